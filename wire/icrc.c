@@ -1,0 +1,108 @@
+#include "wire/icrc.h"
+
+#include <endian.h>
+#include <isa-l/crc.h>
+#include <string.h>
+
+#include "wire/packet.h"
+
+enum {
+	LRH_BYTES = 8,
+	IPV4_ID_AT = 4
+};
+
+/* Polynomials modulo CRC-32's, bit-reflected as in its register: the top bit is x^0. */
+#define POLY 0xedb88320U
+#define POLY_ONE 0x80000000U
+#define POLY_INVERSE_X (POLY << 1 | 1)
+
+static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+{
+	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SN_BTH_BYTES];
+	uint8_t *ip = masked + LRH_BYTES;
+	uint8_t *bth = ip + sn_ip_encode(ip, envelope, len_bytes);
+
+	memset(masked, 0xff, LRH_BYTES);
+	if (sn_addr_is_ipv4(&envelope->dst)) {
+		ip[1] = ip[8] = ip[10] = ip[11] = 0xff; /* TOS, TTL, checksum */
+	} else {
+		ip[0] |= 0x0f;
+		ip[1] = ip[2] = ip[3] = ip[7] = 0xff; /* traffic class, flow label, hop limit */
+	}
+	bth[-2] = bth[-1] = 0xff; /* UDP's checksum */
+	memcpy(bth, packet, SN_BTH_BYTES);
+	bth[4] = 0xff; /* FECN, BECN */
+
+	return crc32_gzip_refl(crc32_gzip_refl(0, masked, bth + SN_BTH_BYTES - masked),
+			       packet + SN_BTH_BYTES, len_bytes - SN_BTH_BYTES - SN_ICRC_BYTES);
+}
+
+/* The bits in which the packet's ICRC differs from the right one. */
+static uint32_t mismatch(const struct sn_envelope *envelope, const uint8_t *packet,
+			 size_t len_bytes)
+{
+	uint32_t found;
+
+	memcpy(&found, packet + len_bytes - SN_ICRC_BYTES, sizeof(found));
+	return le32toh(found) ^ compute(envelope, packet, len_bytes);
+}
+
+void sn_icrc_seal(const struct sn_envelope *envelope, uint8_t *packet, size_t len_bytes)
+{
+	uint32_t icrc = htole32(compute(envelope, packet, len_bytes));
+
+	memcpy(packet + len_bytes - SN_ICRC_BYTES, &icrc, sizeof(icrc));
+}
+
+bool sn_icrc_verify(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+{
+	return len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES && !mismatch(envelope, packet, len_bytes);
+}
+
+static uint32_t multiply(uint32_t a, uint32_t b)
+{
+	uint32_t product = 0;
+
+	for (; a; a <<= 1) {
+		product ^= a & POLY_ONE ? b : 0;
+		b = b >> 1 ^ (b & 1 ? POLY : 0);
+	}
+	return product;
+}
+
+/* x^-bits: multiplying by it runs the CRC register backwards over that many zero bits. */
+static uint32_t rewind_factor(size_t bits)
+{
+	uint32_t factor = POLY_ONE;
+
+	for (uint32_t power = POLY_INVERSE_X; bits; bits >>= 1, power = multiply(power, power))
+		if (bits & 1)
+			factor = multiply(factor, power);
+	return factor;
+}
+
+/*
+ * A CRC is linear, so a wrong ID changes it by the error in the ID, carried through the bytes
+ * that follow. Carry the mismatch back to the ID's place: it must fit in those 16 bits.
+ */
+bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_envelope *envelope,
+		     const uint8_t *packet, size_t len_bytes)
+{
+	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
+		return false;
+
+	uint32_t error = mismatch(envelope, packet, len_bytes);
+
+	if (!error || !sn_addr_is_ipv4(&envelope->dst))
+		return !error;
+	if (cache->len_bytes != len_bytes) {
+		cache->len_bytes = len_bytes;
+		cache->rewind = rewind_factor(8 * (SN_IPV4_BYTES - IPV4_ID_AT + SN_UDP_BYTES +
+						   len_bytes - SN_ICRC_BYTES));
+	}
+	error = multiply(error, cache->rewind);
+	if (error > UINT16_MAX)
+		return false;
+	envelope->ip_id ^= __builtin_bswap16((uint16_t)error);
+	return true;
+}

@@ -1,0 +1,199 @@
+#include "wire/ip.h"
+
+#include <arpa/inet.h>
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <string.h>
+
+#include "wire/bytes.h"
+
+enum {
+	MAPPED_AT = 12,
+	IPV4_NO_OPTIONS = 0x45
+};
+
+struct in6_addr sn_addr_from_ipv4(const void *four_bytes)
+{
+	struct in6_addr addr = { .s6_addr = { [10] = 0xff, [11] = 0xff } };
+
+	memcpy(addr.s6_addr + MAPPED_AT, four_bytes, 4);
+	return addr;
+}
+
+bool sn_addr_is_loopback(const struct in6_addr *addr)
+{
+	return sn_addr_is_ipv4(addr) ? addr->s6_addr[MAPPED_AT] == IN_LOOPBACKNET
+				     : IN6_IS_ADDR_LOOPBACK(addr);
+}
+
+bool sn_addr_is_multicast(const struct in6_addr *addr)
+{
+	return sn_addr_is_ipv4(addr) ? IN_MULTICAST(sn_get32(addr->s6_addr + MAPPED_AT))
+				     : IN6_IS_ADDR_MULTICAST(addr);
+}
+
+bool sn_addr_is_unspecified(const struct in6_addr *addr)
+{
+	return sn_addr_is_ipv4(addr) ? !addr->s6_addr32[3] : IN6_IS_ADDR_UNSPECIFIED(addr);
+}
+
+struct sn_addr_text sn_addr_text(const struct in6_addr *addr)
+{
+	struct sn_addr_text out;
+
+	if (sn_addr_is_ipv4(addr))
+		inet_ntop(AF_INET, addr->s6_addr + MAPPED_AT, out.text, sizeof(out.text));
+	else
+		inet_ntop(AF_INET6, addr, out.text, sizeof(out.text));
+	return out;
+}
+
+/* The Internet checksum of @bytes, on top of the partial @sum. */
+static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t len_bytes)
+{
+	for (size_t i = 0; i < len_bytes; i++)
+		sum += i % 2 ? bytes[i] : bytes[i] << 8;
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return (uint16_t)~sum;
+}
+
+static size_t encode_ipv4(uint8_t *out, const struct sn_envelope *envelope, size_t udp_bytes)
+{
+	out[0] = IPV4_NO_OPTIONS;
+	out[1] = envelope->tos;
+	sn_put16(out + 2, SN_IPV4_BYTES + udp_bytes);
+	sn_put16(out + 4, envelope->ip_id);
+	sn_put16(out + 6, IP_DF);
+	out[8] = envelope->ttl;
+	out[9] = IPPROTO_UDP;
+	sn_put16(out + 10, 0);
+	memcpy(out + 12, envelope->src.s6_addr + MAPPED_AT, 4);
+	memcpy(out + 16, envelope->dst.s6_addr + MAPPED_AT, 4);
+	return SN_IPV4_BYTES;
+}
+
+static size_t encode_ipv6(uint8_t *out, const struct sn_envelope *envelope, size_t udp_bytes)
+{
+	sn_put32(out, 6U << 28 | (uint32_t)envelope->tos << 20);
+	sn_put16(out + 4, udp_bytes);
+	out[6] = IPPROTO_UDP;
+	out[7] = envelope->ttl;
+	memcpy(out + 8, &envelope->src, 16);
+	memcpy(out + 24, &envelope->dst, 16);
+	return SN_IPV6_BYTES;
+}
+
+size_t sn_ip_encode(uint8_t *out, const struct sn_envelope *envelope, size_t packet_bytes)
+{
+	size_t udp_bytes = SN_UDP_BYTES + packet_bytes;
+	size_t ip_bytes = sn_addr_is_ipv4(&envelope->dst) ? encode_ipv4(out, envelope, udp_bytes)
+							  : encode_ipv6(out, envelope, udp_bytes);
+	uint8_t *udp = out + ip_bytes;
+
+	sn_put16(udp, envelope->src_port);
+	sn_put16(udp + 2, envelope->dst_port);
+	sn_put16(udp + 4, udp_bytes);
+	sn_put16(udp + 6, 0);
+	return ip_bytes + SN_UDP_BYTES;
+}
+
+static void fill_ipv4_checksum(uint8_t *header)
+{
+	sn_put16(header + 10, checksum(0, header, SN_IPV4_BYTES));
+}
+
+void sn_grh_encode(uint8_t *out, const struct sn_envelope *envelope, size_t packet_bytes)
+{
+	uint8_t *ipv4 = out + SN_GRH_BYTES - SN_IPV4_BYTES;
+
+	if (!sn_addr_is_ipv4(&envelope->dst)) {
+		encode_ipv6(out, envelope, SN_UDP_BYTES + packet_bytes);
+		return;
+	}
+	memset(out, 0, ipv4 - out);
+	encode_ipv4(ipv4, envelope, SN_UDP_BYTES + packet_bytes);
+	fill_ipv4_checksum(ipv4);
+}
+
+static void encode_mac(uint8_t *out, const struct in6_addr *addr)
+{
+	sn_put16(out, 0x0200); /* locally administered */
+	memcpy(out + 2, addr->s6_addr + MAPPED_AT, 4);
+}
+
+size_t sn_frame_encode(uint8_t *out, const struct sn_envelope *envelope, const uint8_t *packet,
+		       size_t packet_bytes)
+{
+	bool ipv4 = sn_addr_is_ipv4(&envelope->dst);
+	uint8_t *ip = out + SN_ETHERNET_BYTES;
+	uint8_t *payload = ip + sn_ip_encode(ip, envelope, packet_bytes);
+	size_t udp_bytes = SN_UDP_BYTES + packet_bytes;
+
+	encode_mac(out, &envelope->dst);
+	encode_mac(out + ETH_ALEN, &envelope->src);
+	sn_put16(ip - 2, ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+	if (ipv4)
+		fill_ipv4_checksum(ip);
+	memcpy(payload, packet, packet_bytes);
+
+	/* In both IP versions the two addresses end the header, so they adjoin UDP's. */
+	size_t addr_bytes = ipv4 ? 8 : 32;
+	uint16_t sum = checksum(IPPROTO_UDP + udp_bytes, payload - SN_UDP_BYTES - addr_bytes,
+				addr_bytes + udp_bytes);
+
+	sn_put16(payload - 2, sum ? sum : 0xffff);
+	return payload + packet_bytes - out;
+}
+
+/* These two return the IP header's length, or 0 unless a whole UDP datagram follows it. */
+static size_t parse_ipv4(struct sn_envelope *envelope, const uint8_t *ip, size_t len_bytes)
+{
+	if (len_bytes < SN_IPV4_BYTES || ip[0] != IPV4_NO_OPTIONS || ip[9] != IPPROTO_UDP ||
+	    sn_get16(ip + 6) & (IP_MF | IP_OFFMASK))
+		return 0;
+	*envelope = (struct sn_envelope){ .src = sn_addr_from_ipv4(ip + 12),
+					  .dst = sn_addr_from_ipv4(ip + 16),
+					  .ip_id = sn_get16(ip + 4),
+					  .tos = ip[1],
+					  .ttl = ip[8] };
+	return SN_IPV4_BYTES;
+}
+
+static size_t parse_ipv6(struct sn_envelope *envelope, const uint8_t *ip, size_t len_bytes)
+{
+	if (len_bytes < SN_IPV6_BYTES || ip[0] >> 4 != 6 || ip[6] != IPPROTO_UDP)
+		return 0;
+	*envelope = (struct sn_envelope){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
+	memcpy(&envelope->src, ip + 8, 16);
+	memcpy(&envelope->dst, ip + 24, 16);
+	return SN_IPV6_BYTES;
+}
+
+const uint8_t *sn_frame_parse(struct sn_envelope *envelope, size_t *packet_bytes,
+			      const uint8_t *frame, size_t frame_bytes)
+{
+	if (frame_bytes < SN_ETHERNET_BYTES)
+		return NULL;
+
+	const uint8_t *ip = frame + SN_ETHERNET_BYTES;
+	size_t left_bytes = frame_bytes - SN_ETHERNET_BYTES;
+	size_t ip_bytes = 0;
+
+	if (sn_get16(ip - 2) == ETHERTYPE_IP)
+		ip_bytes = parse_ipv4(envelope, ip, left_bytes);
+	else if (sn_get16(ip - 2) == ETHERTYPE_IPV6)
+		ip_bytes = parse_ipv6(envelope, ip, left_bytes);
+	if (!ip_bytes || left_bytes < ip_bytes + SN_UDP_BYTES)
+		return NULL;
+
+	const uint8_t *udp = ip + ip_bytes;
+	size_t udp_bytes = sn_get16(udp + 4);
+
+	if (udp_bytes < SN_UDP_BYTES || udp_bytes > left_bytes - ip_bytes)
+		return NULL;
+	envelope->src_port = sn_get16(udp);
+	envelope->dst_port = sn_get16(udp + 2);
+	*packet_bytes = udp_bytes - SN_UDP_BYTES;
+	return udp + SN_UDP_BYTES;
+}

@@ -1,0 +1,87 @@
+/*
+ * The BTH opcodes of RC, UC and UD, and the one table that says what each one means and which
+ * headers follow it.
+ */
+#ifndef WIRE_OPCODE_H
+#define WIRE_OPCODE_H
+
+#include <stdint.h>
+
+/* The top three bits of an opcode. */
+enum sn_service {
+	SN_RC = 0x00,
+	SN_UC = 0x20,
+	SN_UD = 0x60,
+	SN_SERVICE_MASK = 0xe0,
+};
+
+/* The low five bits. SN_RC is 0, so these are also the RC opcodes. */
+enum sn_op {
+	SN_OP_SEND_FIRST = 0x00,
+	SN_OP_SEND_MIDDLE = 0x01,
+	SN_OP_SEND_LAST = 0x02,
+	SN_OP_SEND_LAST_IMM = 0x03,
+	SN_OP_SEND_ONLY = 0x04,
+	SN_OP_SEND_ONLY_IMM = 0x05,
+	SN_OP_WRITE_FIRST = 0x06,
+	SN_OP_WRITE_MIDDLE = 0x07,
+	SN_OP_WRITE_LAST = 0x08,
+	SN_OP_WRITE_LAST_IMM = 0x09,
+	SN_OP_WRITE_ONLY = 0x0a,
+	SN_OP_WRITE_ONLY_IMM = 0x0b,
+	SN_OP_READ_REQUEST = 0x0c,
+	SN_OP_READ_RESPONSE_FIRST = 0x0d,
+	SN_OP_READ_RESPONSE_MIDDLE = 0x0e,
+	SN_OP_READ_RESPONSE_LAST = 0x0f,
+	SN_OP_READ_RESPONSE_ONLY = 0x10,
+	SN_OP_ACK = 0x11,
+	SN_OP_ATOMIC_ACK = 0x12,
+	SN_OP_COMPARE_SWAP = 0x13,
+	SN_OP_FETCH_ADD = 0x14,
+	SN_OP_SEND_LAST_INV = 0x16,
+	SN_OP_SEND_ONLY_INV = 0x17,
+	/* RoCEv2's congestion notification. It is a whole opcode, of no service. */
+	SN_OP_CNP = 0x81,
+};
+
+enum sn_op_flag {
+	/* What follows the BTH, in wire order. */
+	SN_HAS_DETH = 1 << 0,
+	SN_HAS_RETH = 1 << 1,
+	SN_HAS_ATOMIC_ETH = 1 << 2,
+	SN_HAS_AETH = 1 << 3,
+	SN_HAS_ATOMIC_ACK_ETH = 1 << 4,
+	SN_HAS_IMM = 1 << 5,
+	SN_HAS_IETH = 1 << 6,
+	SN_HAS_PAYLOAD = 1 << 7,
+	/* The operation. A plain ACK has only SN_IS_RESPONSE. */
+	SN_IS_SEND = 1 << 8,
+	SN_IS_WRITE = 1 << 9,
+	SN_IS_READ = 1 << 10,
+	SN_IS_ATOMIC = 1 << 11,
+	SN_IS_RESPONSE = 1 << 12,
+	/* The packet's place in its message. An ONLY packet has both. */
+	SN_IS_FIRST = 1 << 13,
+	SN_IS_LAST = 1 << 14,
+};
+
+enum {
+	SN_BTH_BYTES = 12,
+	SN_DETH_BYTES = 8,
+	SN_RETH_BYTES = 16,
+	SN_ATOMIC_ETH_BYTES = 28,
+	SN_AETH_BYTES = 4,
+	SN_ATOMIC_ACK_ETH_BYTES = 8,
+	SN_IMM_BYTES = 4,
+	SN_IETH_BYTES = 4,
+};
+
+struct sn_opcode_info {
+	const char *name; /* NULL where the opcode is reserved, or of a service that we lack */
+	uint16_t flags;
+	uint8_t header_bytes; /* the BTH and all that precedes the payload */
+};
+
+extern const struct sn_opcode_info sn_opcodes[256];
+
+#endif
