@@ -1,0 +1,30 @@
+AC_INIT([softnic], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects no-dist-gzip dist-xz -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+dnl The provider uses libibverbs' headers only: it finds the library in the process.
+PKG_CHECK_MODULES([IBVERBS], [libibverbs])
+PKG_CHECK_MODULES([ISAL], [libisal])
+PKG_CHECK_MODULES([PCAP], [libpcap])
+PKG_CHECK_MODULES([URING], [liburing >= 2.3])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AC_ARG_ENABLE([asan], [AS_HELP_STRING([--enable-asan], [build with ASan and UBSan])])
+
+CHECK_CFLAGS="-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes -Wvla"
+AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror"])
+AS_IF([test "$enable_asan" = yes],
+      [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_SUBST([CHECK_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

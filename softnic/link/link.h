@@ -1,0 +1,30 @@
+/*
+ * What the transport needs of a link: a place to build each packet. The link's owner makes it
+ * send what was committed, and hands what arrives to sn_port_receive().
+ */
+#ifndef SOFTNIC_LINK_LINK_H
+#define SOFTNIC_LINK_LINK_H
+
+#include "softnic/gids.h"
+#include "wire/packet.h"
+
+/* What a packet costs a receiver's buffer beyond its bytes. Windows count in this unit. */
+enum {
+	SN_PACKET_COST_BYTES = 512
+};
+
+/* Under the NIC's lock. */
+struct sn_link {
+	/*
+	 * Room for sn_packet_bytes(@packet) bytes, valid until the next call. Also sets the ports
+	 * and the IP ID that the packet will have. Returns NULL if the receiver cannot take it now.
+	 */
+	uint8_t *(*reserve)(struct sn_link *link, const struct sn_route *route,
+			    const struct sn_packet *packet, struct sn_envelope *envelope);
+	/* Send the packet that was last reserved. Without this call it is forgotten. */
+	void (*commit)(struct sn_link *link);
+	/* How much a receiver like this one can hold. */
+	uint32_t buffer_bytes;
+};
+
+#endif

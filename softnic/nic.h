@@ -1,0 +1,91 @@
+/*
+ * The NIC of one process: its objects and its transport. It does no I/O and reads no clock.
+ *
+ * Its owner holds one lock around every call into the NIC or its objects, and keeps @now_ns
+ * current. After posting work or handing in packets, the owner calls sn_nic_transmit(); and
+ * sn_nic_run_timers() once sn_nic_deadline_ns() has come.
+ */
+#ifndef SOFTNIC_NIC_H
+#define SOFTNIC_NIC_H
+
+#include <infiniband/verbs.h>
+
+#include "softnic/counters.h"
+#include "softnic/explain.h"
+#include "softnic/link/link.h"
+#include "softnic/profile.h"
+#include "softnic/transport/peer.h"
+#include "softnic/util/map.h"
+#include "softnic/util/timers.h"
+#include "wire/icrc.h"
+
+struct sn_nic;
+
+/* One packet as it passes the port. */
+struct sn_sighting {
+	const struct sn_envelope *envelope;
+	const uint8_t *bytes;
+	size_t len_bytes;
+	bool sent;
+	uint32_t peer_qpn; /* the QP at the other end, or 0 if that is unknown */
+};
+
+struct sn_nic_ops {
+	/* Unpredictable bits, for keys and QP numbers. */
+	uint32_t (*random)(struct sn_nic *nic);
+	/* Sees every packet, in and out. May be NULL. */
+	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
+	/* Whether a process on this host holds the range of @qpn. May be NULL. */
+	bool (*is_local_qpn_held)(struct sn_nic *nic, uint32_t qpn);
+};
+
+struct sn_nic {
+	/* Set by the owner before sn_nic_init(). */
+	const struct sn_nic_ops *ops;
+	const struct sn_profile *profile;
+	const struct sn_gid_table *gids;
+	struct sn_link *link;
+	struct sn_subject subject;
+	uint32_t range;
+	uint64_t now_ns;
+
+	struct sn_counters counters;
+	/* Requests that a program may wait for without polling: WRITEs, READs and atomics. */
+	uint64_t one_sided_packets;
+
+	struct sn_map qps;  /* by QP number */
+	struct sn_map keys; /* MRs, by the top 24 bits of each key */
+	uint32_t next_qpn;
+	uint32_t pd_count;
+	uint32_t mr_count;
+	uint32_t cq_count;
+	uint32_t ah_count;
+
+	struct sn_map peers;
+	struct sn_peer datagram_peer; /* stands in for the many peers of UD QPs */
+	struct sn_list ready_peers;   /* with a QP that has requests to send */
+	struct sn_list replying;      /* QPs that owe a response */
+	struct sn_list overrun;	      /* QPs that lost a completion, and so must fail */
+	struct sn_timers timers;
+	struct sn_icrc_cache icrc_cache;
+};
+
+void sn_nic_init(struct sn_nic *nic);
+
+/* Every object must be gone. */
+void sn_nic_free(struct sn_nic *nic);
+
+/* Take one more object on @count. Returns 0, or ENOMEM at the profile's @limit. */
+int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, const char *kind);
+
+static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}
+
+static inline enum ibv_mtu sn_mtu_from_bytes(uint32_t mtu_bytes)
+{
+	return (enum ibv_mtu)(__builtin_ctz(mtu_bytes) - 7);
+}
+
+#endif

@@ -1,0 +1,95 @@
+#include "softnic/objects/ah.h"
+
+#include <errno.h>
+#include <string.h>
+
+static bool check_fields(const struct sn_gid_table *table, const struct ibv_ah_attr *attr,
+			 struct sn_why *why)
+{
+	if (attr->port_num != 1)
+		return sn_because(why, "ah_attr.port_num is %u; the only port is 1",
+				  attr->port_num);
+	if (!attr->is_global)
+		return sn_because(why, "ah_attr.is_global is 0, but RoCE has no LIDs: set it to 1, "
+				       "with grh.dgid and grh.sgid_index (stock tools take -g 0)");
+	if (attr->grh.sgid_index >= table->count)
+		return sn_because(why, "ah_attr.grh.sgid_index is %u; the port has GIDs 0 to %u",
+				  attr->grh.sgid_index, table->count - 1);
+	return true;
+}
+
+static bool check_addresses(const struct sn_route *route, struct sn_why *why)
+{
+	if (sn_addr_is_unspecified(&route->dst))
+		return sn_because(why, "ah_attr.grh.dgid is zero; it must be the peer's GID");
+	if (sn_addr_is_multicast(&route->dst))
+		return sn_because(why, "dgid %s is a multicast address, which the device lacks",
+				  sn_addr_text(&route->dst).text);
+	if (sn_addr_is_ipv4(&route->src) != sn_addr_is_ipv4(&route->dst))
+		return sn_because(why,
+				  "the source GID, %s, and dgid, %s, are of different IP versions; "
+				  "choose another sgid_index",
+				  sn_addr_text(&route->src).text, sn_addr_text(&route->dst).text);
+	return true;
+}
+
+static bool check_reach(const struct sn_gid_table *table, const struct sn_route *route,
+			struct sn_why *why)
+{
+	if (route->local)
+		return true;
+	if (!table->netdev_index)
+		return sn_because(why,
+				  "%s is not an address of this host; to reach other hosts, give "
+				  "softnic run --netdev INTERFACE, or --netdev auto",
+				  sn_addr_text(&route->dst).text);
+	if (sn_addr_is_loopback(&route->src))
+		return sn_because(why,
+				  "%s is on another host, which the source GID, %s, cannot reach; "
+				  "choose another sgid_index",
+				  sn_addr_text(&route->dst).text, sn_addr_text(&route->src).text);
+	return true;
+}
+
+int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
+		     const struct ibv_ah_attr *attr, struct sn_why *why)
+{
+	if (!check_fields(table, attr, why))
+		return EINVAL;
+
+	const struct sn_gid *source = &table->gids[attr->grh.sgid_index];
+
+	*route = (struct sn_route){ .src = source->addr, .tos = attr->grh.traffic_class };
+	memcpy(&route->dst, attr->grh.dgid.raw, sizeof(route->dst));
+	route->local = sn_gids_include(table, &route->dst);
+	if (!route->local)
+		route->ifindex = table->netdev_index;
+	else if (IN6_IS_ADDR_LINKLOCAL(&route->dst) || IN6_IS_ADDR_LINKLOCAL(&route->src))
+		route->ifindex = source->ifindex;
+
+	if (!check_addresses(route, why))
+		return EINVAL;
+	return check_reach(table, route, why) ? 0 : ENETUNREACH;
+}
+
+int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr)
+{
+	struct sn_nic *nic = pd->nic;
+	struct sn_why why;
+	int err = sn_route_resolve(&ah->route, nic->gids, attr, &why);
+
+	if (err)
+		return sn_refuse(nic, err, "ibv_create_ah: %s", why.text);
+	err = sn_nic_count_object(nic, &nic->ah_count, nic->profile->max_ah, "AH");
+	if (err)
+		return err;
+	ah->pd = pd;
+	pd->ah_count++;
+	return 0;
+}
+
+void sn_ah_free(struct sn_ah *ah)
+{
+	ah->pd->ah_count--;
+	ah->pd->nic->ah_count--;
+}

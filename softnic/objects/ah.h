@@ -1,0 +1,20 @@
+/* An address handle, and the check of an address vector that connected QPs share with it. */
+#ifndef SOFTNIC_OBJECTS_AH_H
+#define SOFTNIC_OBJECTS_AH_H
+
+#include "softnic/objects/pd.h"
+
+struct sn_ah {
+	struct sn_pd *pd;
+	struct sn_route route;
+};
+
+/* Returns 0, or an errno with the cause: EINVAL, or ENETUNREACH where no packet could go. */
+int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
+		     const struct ibv_ah_attr *attr, struct sn_why *why);
+
+/* Returns 0 or an errno. */
+int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr);
+void sn_ah_free(struct sn_ah *ah);
+
+#endif

@@ -1,0 +1,113 @@
+#include "softnic/objects/cq.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+static struct sn_cqe *entry(const struct sn_cq *cq, uint32_t nth)
+{
+	return &cq->entries[(cq->head + nth) & cq->capacity];
+}
+
+static void set_count(struct sn_cq *cq, uint32_t count)
+{
+	atomic_store_explicit(&cq->count, count, memory_order_relaxed);
+}
+
+int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_listener *listener)
+{
+	if (entries < 1 || (uint32_t)entries > nic->profile->max_cqe)
+		return sn_refuse(nic, EINVAL, "ibv_create_cq: cqe is %d; the device allows 1 to %u",
+				 entries, nic->profile->max_cqe);
+
+	int err = sn_nic_count_object(nic, &nic->cq_count, nic->profile->max_cq, "CQ");
+
+	if (err)
+		return err;
+	*cq = (struct sn_cq){ .nic = nic,
+			      .listener = listener,
+			      .capacity = sn_round_up_pow2(entries + 1) - 1 };
+	cq->entries = calloc(cq->capacity + 1, sizeof(*cq->entries));
+	if (!cq->entries) {
+		nic->cq_count--;
+		return sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
+	}
+	return 0;
+}
+
+int sn_cq_free(struct sn_cq *cq)
+{
+	if (cq->user_count)
+		return sn_refuse(cq->nic, EBUSY,
+				 "ibv_destroy_cq: %u work queues still complete to this CQ; "
+				 "destroy their QPs first",
+				 cq->user_count);
+	cq->nic->cq_count--;
+	free(cq->entries);
+	cq->entries = NULL;
+	return 0;
+}
+
+int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+{
+	uint32_t count = sn_cq_count(cq);
+	uint32_t taken = max > 0 ? sn_min(count, max) : 0;
+
+	if (!count && cq->overrun)
+		return -EOVERFLOW;
+	for (uint32_t i = 0; i < taken; i++) {
+		const struct sn_cqe *cqe = entry(cq, i);
+
+		wcs[i] = cqe->wc;
+		cqe->wq->freed = cqe->frees_up_to;
+	}
+	/* Starting over keeps a large, mostly empty CQ in a few pages. */
+	cq->head = taken == count ? 0 : cq->head + taken;
+	set_count(cq, count - taken);
+	return (int)taken;
+}
+
+void sn_cq_arm(struct sn_cq *cq, bool solicited_only)
+{
+	cq->arming = sn_max(cq->arming, solicited_only ? SN_CQ_ARMED_SOLICITED : SN_CQ_ARMED);
+}
+
+static void overrun(struct sn_cq *cq, const struct ibv_wc *wc)
+{
+	cq->overrun = true;
+	sn_explain(cq->nic,
+		   "IBV_EVENT_CQ_ERR: a CQ of %u entries was full when wr_id %" PRIu64
+		   " of QP %#08x completed, and is now unusable; poll sooner, or make it as large "
+		   "as the queues that use it",
+		   cq->capacity, wc->wr_id, wc->qp_num);
+	cq->listener->async_event(cq->listener, IBV_EVENT_CQ_ERR);
+}
+
+bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
+{
+	uint32_t count = sn_cq_count(cq);
+
+	if (count == cq->capacity && !cq->overrun)
+		overrun(cq, &cqe->wc);
+	if (cq->overrun)
+		return false;
+	*entry(cq, count) = *cqe;
+	set_count(cq, count + 1);
+
+	/* A failure counts as solicited. */
+	if (cq->arming >= (solicited || cqe->wc.status ? SN_CQ_ARMED_SOLICITED : SN_CQ_ARMED)) {
+		cq->arming = SN_CQ_UNARMED;
+		cq->listener->completion_event(cq->listener);
+	}
+	return true;
+}
+
+void sn_cq_purge(struct sn_cq *cq, uint32_t qpn)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
+		if (entry(cq, i)->wc.qp_num != qpn)
+			*entry(cq, kept++) = *entry(cq, i);
+	set_count(cq, kept);
+}

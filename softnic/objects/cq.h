@@ -1,0 +1,58 @@
+/* A completion queue. */
+#ifndef SOFTNIC_OBJECTS_CQ_H
+#define SOFTNIC_OBJECTS_CQ_H
+
+#include <stdatomic.h>
+
+#include "softnic/nic.h"
+#include "softnic/objects/events.h"
+#include "softnic/objects/wq.h"
+
+struct sn_cqe {
+	struct ibv_wc wc;
+	/* Polling frees the slots of @wq up to this index: as on hardware, nothing else does. */
+	struct sn_wq *wq;
+	uint32_t frees_up_to;
+};
+
+enum sn_cq_arming {
+	SN_CQ_UNARMED,
+	SN_CQ_ARMED_SOLICITED,
+	SN_CQ_ARMED
+};
+
+struct sn_cq {
+	struct sn_nic *nic;
+	struct sn_listener *listener;
+	struct sn_cqe *entries;
+	uint32_t capacity; /* one less than a power of two, so also the ring's mask */
+	uint32_t head;
+	_Atomic uint32_t count; /* may be read without the lock, as a hint */
+	uint32_t user_count;
+	enum sn_cq_arming arming;
+	bool overrun;
+};
+
+/* Returns 0 or an errno. @cq->capacity is then at least @entries. */
+int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_listener *listener);
+
+/* Returns 0, or EBUSY while a QP uses it. */
+int sn_cq_free(struct sn_cq *cq);
+
+/* Returns the number taken, or -EOVERFLOW once a CQ that overran has given what it held. */
+int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs);
+
+void sn_cq_arm(struct sn_cq *cq, bool solicited_only);
+
+/* Returns false if the completion is lost, because the CQ has overrun. */
+bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited);
+
+/* Remove the completions of one QP. */
+void sn_cq_purge(struct sn_cq *cq, uint32_t qpn);
+
+static inline uint32_t sn_cq_count(const struct sn_cq *cq)
+{
+	return atomic_load_explicit(&cq->count, memory_order_relaxed);
+}
+
+#endif

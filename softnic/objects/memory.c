@@ -1,0 +1,212 @@
+#include "softnic/objects/memory.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "softnic/objects/guard.h"
+#include "softnic/objects/mr.h"
+
+enum {
+	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
+};
+
+#define RANGE_FORMAT "%" PRIu64 " bytes at %#" PRIx64
+
+static const char *key_kind(const struct sn_access *access)
+{
+	return access->right & REMOTE ? "rkey" : "lkey";
+}
+
+static uint32_t key_for(const struct sn_mr *mr, const struct sn_access *access)
+{
+	return access->right & REMOTE ? mr->rkey : mr->lkey;
+}
+
+static const char *right_name(unsigned int right)
+{
+	switch (right) {
+	case IBV_ACCESS_REMOTE_READ:
+		return "IBV_ACCESS_REMOTE_READ";
+	case IBV_ACCESS_REMOTE_WRITE:
+		return "IBV_ACCESS_REMOTE_WRITE";
+	case IBV_ACCESS_REMOTE_ATOMIC:
+		return "IBV_ACCESS_REMOTE_ATOMIC";
+	default:
+		return "IBV_ACCESS_LOCAL_WRITE";
+	}
+}
+
+static bool covers(const struct sn_mr *mr, const struct sn_access *access)
+{
+	return access->va >= mr->iova && access->len_bytes <= mr->len_bytes &&
+	       access->va - mr->iova <= mr->len_bytes - access->len_bytes;
+}
+
+static uint64_t distance(const struct sn_mr *mr, uint64_t va)
+{
+	return va < mr->iova ? mr->iova - va : va - mr->iova - sn_min(va - mr->iova, mr->len_bytes);
+}
+
+static bool unknown_key(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
+{
+	const struct sn_map *keys = &pd->nic->keys;
+	const struct sn_mr *nearest = NULL;
+
+	for (uint32_t i = 0; i < keys->capacity; i++) {
+		const struct sn_mr *mr = keys->slots[i].value;
+
+		if (mr && mr->pd == pd &&
+		    (!nearest || distance(mr, access->va) < distance(nearest, access->va)))
+			nearest = mr;
+	}
+	if (!nearest)
+		return sn_because(why, "%s %#x belongs to no MR, and the PD has none",
+				  key_kind(access), access->key);
+	return sn_because(why,
+			  "%s %#x, for " RANGE_FORMAT ", is wrong or was deregistered; the nearest "
+			  "MR is " RANGE_FORMAT " with %s %#x",
+			  key_kind(access), access->key, (uint64_t)access->len_bytes, access->va,
+			  nearest->len_bytes, nearest->iova, key_kind(access),
+			  key_for(nearest, access));
+}
+
+static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_access *access,
+		    struct sn_why *why)
+{
+	if (!mr || (access->key != mr->lkey && access->key != mr->rkey))
+		return unknown_key(pd, access, why);
+	if (access->key != key_for(mr, access))
+		return sn_because(why, "%#x is the MR's %s, but its %s, %#x, is needed here",
+				  access->key, access->key == mr->lkey ? "lkey" : "rkey",
+				  key_kind(access), key_for(mr, access));
+	if (mr->pd != pd)
+		return sn_because(why, "the MR of %s %#x is in another PD than the QP",
+				  key_kind(access), access->key);
+	if (access->right & ~mr->access)
+		return sn_because(why, "the MR of %s %#x was registered without %s",
+				  key_kind(access), access->key, right_name(access->right));
+	if (!covers(mr, access))
+		return sn_because(why,
+				  "the " RANGE_FORMAT " are not within the MR of %s %#x, which is "
+				  "the " RANGE_FORMAT,
+				  (uint64_t)access->len_bytes, access->va, key_kind(access),
+				  access->key, mr->len_bytes, mr->iova);
+	return true;
+}
+
+static void store_bytes(uint8_t *to, const uint8_t *from, size_t len_bytes)
+{
+	for (size_t i = 0; i < len_bytes; i++)
+		atomic_store_explicit((_Atomic uint8_t *)(to + i), from[i], memory_order_release);
+}
+
+/*
+ * Programs spin on a byte and then trust all before it. memcpy() stores in any order, so copy
+ * upwards, with each store released after the last.
+ */
+static void store_in_order(uint8_t *to, const uint8_t *from, size_t len_bytes)
+{
+	size_t at = sn_min(-(uintptr_t)to % sizeof(uint64_t), len_bytes);
+	size_t words = (len_bytes - at) / sizeof(uint64_t);
+
+	store_bytes(to, from, at);
+#pragma GCC unroll 8
+	for (size_t i = 0; i < words; i++, at += sizeof(uint64_t)) {
+		uint64_t word;
+
+		memcpy(&word, from + at, sizeof(word));
+		atomic_store_explicit((_Atomic uint64_t *)(to + at), word, memory_order_release);
+	}
+	store_bytes(to + at, from + at, len_bytes - at);
+}
+
+static void touch(void *addr, const void *arg)
+{
+	const struct sn_access *access = arg;
+	uint64_t found = access->compare;
+
+	switch (access->op) {
+	case SN_MEMORY_CHECK:
+		break;
+	case SN_MEMORY_LOAD:
+		memcpy(access->out, addr, access->len_bytes);
+		break;
+	case SN_MEMORY_STORE:
+		store_in_order(addr, access->in, access->len_bytes);
+		break;
+	case SN_MEMORY_FETCH_ADD:
+		*(uint64_t *)access->out =
+			atomic_fetch_add((_Atomic uint64_t *)addr, access->swap_add);
+		break;
+	case SN_MEMORY_COMPARE_SWAP:
+		atomic_compare_exchange_strong((_Atomic uint64_t *)addr, &found, access->swap_add);
+		*(uint64_t *)access->out = found;
+		break;
+	}
+}
+
+bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
+{
+	if (!access->len_bytes)
+		return true;
+
+	const struct sn_mr *mr = sn_map_get(&pd->nic->keys, access->key >> SN_KEY_INDEX_SHIFT);
+
+	if (!permits(mr, pd, access, why))
+		return false;
+
+	uint8_t *addr = mr->addr + (access->va - mr->iova);
+
+	if (access->right == IBV_ACCESS_REMOTE_ATOMIC && (uintptr_t)addr % SN_ATOMIC_BYTES)
+		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
+	if (!sn_guard_run(addr, access->len_bytes, touch, access))
+		return sn_because(why,
+				  "the " RANGE_FORMAT " were unmapped or protected while the MR of "
+				  "%s %#x still held them; hardware would use the old pages",
+				  (uint64_t)access->len_bytes, access->va, key_kind(access),
+				  access->key);
+	return true;
+}
+
+/* Do @access, which has its op, right and buffer, to each piece of @span. */
+static bool walk(const struct sn_pd *pd, struct sn_span span, struct sn_access access,
+		 struct sn_why *why)
+{
+	for (const struct ibv_sge *sge = span.sges; span.len_bytes; sge++) {
+		if (span.offset_bytes >= sge->length) {
+			span.offset_bytes -= sge->length;
+			continue;
+		}
+		access.key = sge->lkey;
+		access.va = sge->addr + span.offset_bytes;
+		access.len_bytes = sn_min(span.len_bytes, sge->length - span.offset_bytes);
+		if (!sn_memory_access(pd, &access, why)) {
+			struct sn_why cause = *why;
+
+			return sn_because(why, "in SGE %td, %s", sge - span.sges, cause.text);
+		}
+		if (access.op == SN_MEMORY_LOAD)
+			access.out = (uint8_t *)access.out + access.len_bytes;
+		else
+			access.in = (const uint8_t *)access.in + access.len_bytes;
+		span.len_bytes -= access.len_bytes;
+		span.offset_bytes = 0;
+	}
+	return true;
+}
+
+bool sn_memory_gather(const struct sn_pd *pd, struct sn_span from, void *to, struct sn_why *why)
+{
+	return walk(pd, from, (struct sn_access){ .op = SN_MEMORY_LOAD, .out = to }, why);
+}
+
+bool sn_memory_scatter(const struct sn_pd *pd, struct sn_span to, const void *from,
+		       struct sn_why *why)
+{
+	struct sn_access store = { .op = SN_MEMORY_STORE,
+				   .right = IBV_ACCESS_LOCAL_WRITE,
+				   .in = from };
+
+	return walk(pd, to, store, why);
+}

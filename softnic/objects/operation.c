@@ -1,0 +1,34 @@
+#include "softnic/objects/operation.h"
+
+#include "softnic/util/util.h"
+#include "wire/opcode.h"
+
+enum {
+	RC = 1 << IBV_QPT_RC,
+	UD = 1 << IBV_QPT_UD
+};
+
+#define PACKETS(op, suffix)                                             \
+	.only = SN_OP_##op##_ONLY##suffix, .first = SN_OP_##op##_FIRST, \
+	.middle = SN_OP_##op##_MIDDLE, .last = SN_OP_##op##_LAST##suffix
+#define FETCH(op) .only = SN_OP_##op, .fetches = true
+
+const struct sn_operation sn_operations[] = {
+	[IBV_WR_RDMA_WRITE] = { "RDMA WRITE", RC, IBV_WC_RDMA_WRITE, PACKETS(WRITE, ) },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { "RDMA WRITE", RC, IBV_WC_RDMA_WRITE,
+					 PACKETS(WRITE, _IMM) },
+	[IBV_WR_SEND] = { "SEND", RC | UD, IBV_WC_SEND, PACKETS(SEND, ) },
+	[IBV_WR_SEND_WITH_IMM] = { "SEND", RC | UD, IBV_WC_SEND, PACKETS(SEND, _IMM) },
+	[IBV_WR_RDMA_READ] = { "RDMA READ", RC, IBV_WC_RDMA_READ, FETCH(READ_REQUEST) },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { "compare-and-swap", RC, IBV_WC_COMP_SWAP,
+					FETCH(COMPARE_SWAP) },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", RC, IBV_WC_FETCH_ADD, FETCH(FETCH_ADD) },
+};
+
+const struct sn_operation *sn_operation_find(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
+{
+	if ((size_t)opcode >= SN_ARRAY_SIZE(sn_operations) ||
+	    !(sn_operations[opcode].qp_types & 1U << type))
+		return NULL;
+	return &sn_operations[opcode];
+}

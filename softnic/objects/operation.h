@@ -1,0 +1,23 @@
+/* What each opcode of a send work request means, as one table. */
+#ifndef SOFTNIC_OBJECTS_OPERATION_H
+#define SOFTNIC_OBJECTS_OPERATION_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+struct sn_operation {
+	const char *name;
+	unsigned int qp_types; /* a bit for each ibv_qp_type that has it */
+	enum ibv_wc_opcode wc_opcode;
+	/* The wire opcode of each packet, by its place in the message. */
+	uint8_t only, first, middle, last;
+	/* A READ or an atomic: only its own response completes it, and that fills its SGEs. */
+	bool fetches;
+};
+
+extern const struct sn_operation sn_operations[];
+
+/* NULL if QPs of @type lack @opcode, which may be any number. */
+const struct sn_operation *sn_operation_find(enum ibv_qp_type type, enum ibv_wr_opcode opcode);
+
+#endif

@@ -1,0 +1,20 @@
+/* A protection domain: the MRs, QPs and AHs that may be used together. */
+#ifndef SOFTNIC_OBJECTS_PD_H
+#define SOFTNIC_OBJECTS_PD_H
+
+#include "softnic/nic.h"
+
+struct sn_pd {
+	struct sn_nic *nic;
+	uint32_t mr_count;
+	uint32_t qp_count;
+	uint32_t ah_count;
+};
+
+/* Returns 0 or ENOMEM. */
+int sn_pd_init(struct sn_pd *pd, struct sn_nic *nic);
+
+/* Returns 0, or EBUSY while it has objects. */
+int sn_pd_free(struct sn_pd *pd);
+
+#endif

@@ -1,0 +1,82 @@
+/* A queue pair: its queues, its attributes, and its state in each role of the transport. */
+#ifndef SOFTNIC_OBJECTS_QP_H
+#define SOFTNIC_OBJECTS_QP_H
+
+#include "softnic/objects/ah.h"
+#include "softnic/objects/cq.h"
+#include "softnic/transport/requester.h"
+#include "softnic/transport/responder.h"
+
+struct sn_qp {
+	struct sn_subject subject;
+	struct sn_nic *nic;
+	struct sn_pd *pd;
+	struct sn_listener *listener;
+	uint32_t qpn;
+	enum ibv_qp_type type;
+	bool signal_all;
+	struct ibv_qp_attr attr; /* as the program set it, with the live qp_state and real caps */
+
+	struct sn_wq sq;
+	struct sn_wq rq;
+	struct sn_cq *send_cq;
+	struct sn_cq *recv_cq;
+
+	/* From RTR on. */
+	struct sn_route route;
+	struct sn_peer *peer;
+	uint32_t mtu_bytes;
+
+	struct sn_requester requester;
+	struct sn_responder responder;
+	struct sn_timer timer;
+	struct sn_list sending_node;
+	struct sn_list replying_node;
+	struct sn_list overrun_node;
+};
+
+struct sn_qp_params {
+	struct sn_pd *pd;
+	struct sn_cq *send_cq;
+	struct sn_cq *recv_cq;
+	struct sn_listener *listener;
+	enum ibv_qp_type type;
+	struct ibv_qp_cap cap;
+	bool signal_all;
+};
+
+/* Returns 0 or an errno. @qp->attr.cap then holds the real sizes. */
+int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params);
+void sn_qp_free(struct sn_qp *qp);
+
+/* Returns 0, or an errno with nothing changed. */
+int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr);
+
+/* Queue one request, and ignore @wr->next. UD needs @ah. These return 0 or an errno. */
+int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah);
+int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr);
+
+/* Enter ERR, and flush both queues. */
+void sn_qp_enter_error(struct sn_qp *qp);
+
+/* Enter RESET, and forget every request, completion and attribute. */
+void sn_qp_reset(struct sn_qp *qp);
+
+static inline enum ibv_qp_state sn_qp_state(const struct sn_qp *qp)
+{
+	return qp->attr.qp_state;
+}
+
+static inline void sn_qp_raise(struct sn_qp *qp, enum ibv_event_type type)
+{
+	qp->listener->async_event(qp->listener, type);
+}
+
+/* How many packets a message of @len_bytes takes. */
+static inline uint32_t sn_qp_packets(const struct sn_qp *qp, uint32_t len_bytes)
+{
+	return len_bytes <= qp->mtu_bytes ? 1 : (len_bytes - 1) / qp->mtu_bytes + 1;
+}
+
+#endif

@@ -1,0 +1,20 @@
+#include "softnic/objects/wq.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int sn_wq_init(struct sn_wq *wq, uint32_t depth, uint32_t max_sge, size_t slot_bytes)
+{
+	*wq = (struct sn_wq){ .slot_bytes = slot_bytes, .max_sge = max_sge };
+	if (!depth)
+		return 0;
+	wq->depth = sn_round_up_pow2(depth);
+	wq->slots = calloc(wq->depth, slot_bytes);
+	return wq->slots ? 0 : ENOMEM;
+}
+
+void sn_wq_free(struct sn_wq *wq)
+{
+	free(wq->slots);
+	wq->slots = NULL;
+}

@@ -1,0 +1,73 @@
+/* A work queue: a ring of WQEs of one size. Its indexes run freely, and wrap at 2^32. */
+#ifndef SOFTNIC_OBJECTS_WQ_H
+#define SOFTNIC_OBJECTS_WQ_H
+
+#include <infiniband/verbs.h>
+
+#include "softnic/gids.h"
+#include "softnic/util/util.h"
+
+struct sn_send_wqe {
+	uint64_t wr_id;
+	enum ibv_wr_opcode opcode;
+	unsigned int send_flags;
+	/* A failure that was found early, and waits for the requests before it to complete. */
+	enum ibv_wc_status status;
+	uint32_t len_bytes;
+	uint32_t imm;
+	uint32_t packets;
+	uint64_t first_seq;
+	union {
+		struct {
+			uint64_t va;
+			uint32_t rkey;
+			uint64_t swap_add;
+			uint64_t compare;
+		} remote;
+		struct {
+			struct sn_route route;
+			uint32_t qpn;
+			uint32_t qkey;
+		} datagram;
+	};
+	struct ibv_sge sges[]; /* or with IBV_SEND_INLINE the data itself */
+};
+
+struct sn_recv_wqe {
+	uint64_t wr_id;
+	uint64_t len_bytes;
+	struct ibv_sge sges[];
+};
+
+struct sn_wq {
+	uint8_t *slots;
+	uint32_t slot_bytes;
+	uint32_t depth; /* 0 or a power of two */
+	uint32_t max_sge;
+	/* freed <= completed <= posted */
+	uint32_t freed;
+	uint32_t completed;
+	uint32_t posted;
+};
+
+/* Make room for at least @depth WQEs. Returns 0 or ENOMEM. */
+int sn_wq_init(struct sn_wq *wq, uint32_t depth, uint32_t max_sge, size_t slot_bytes);
+void sn_wq_free(struct sn_wq *wq);
+
+static inline void *sn_wq_at(const struct sn_wq *wq, uint32_t index)
+{
+	return wq->slots + (size_t)(index & (wq->depth - 1)) * wq->slot_bytes;
+}
+
+static inline bool sn_wq_is_full(const struct sn_wq *wq)
+{
+	return wq->posted - wq->freed == wq->depth;
+}
+
+/* The number of requests that have not completed. */
+static inline uint32_t sn_wq_pending(const struct sn_wq *wq)
+{
+	return wq->posted - wq->completed;
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* A device's identity and limits, as data. The NIC reports these figures and enforces them. */
+#ifndef SOFTNIC_PROFILE_H
+#define SOFTNIC_PROFILE_H
+
+#include <stdint.h>
+
+/* No profile may exceed these, which size arrays. */
+enum {
+	SN_MAX_SGE = 30,
+	SN_MAX_READ_DEPTH = 16
+};
+
+struct sn_profile {
+	uint32_t vendor_id;
+	uint32_t part_id;
+	uint32_t max_pd;
+	uint32_t max_mr;
+	uint32_t max_cq;
+	uint32_t max_cqe;
+	uint32_t max_ah;
+	uint32_t max_qp;
+	uint32_t max_qp_wr;
+	uint32_t max_sge;
+	uint32_t max_inline_bytes;
+	uint32_t max_read_depth;
+	uint32_t max_message_bytes;
+	uint32_t comp_vectors;
+	/* Like hardware, the NIC treats a shorter local ACK timeout as this one. */
+	uint8_t min_ack_timeout;
+};
+
+extern const struct sn_profile sn_default_profile;
+
+#endif

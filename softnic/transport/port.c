@@ -1,0 +1,120 @@
+#include "softnic/transport/port.h"
+
+#include "softnic/objects/names.h"
+#include "softnic/objects/qp.h"
+#include "softnic/transport/completer.h"
+#include "softnic/transport/datagram.h"
+
+enum {
+	PKEY_FULL_MEMBER = 0x8000
+};
+
+bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_packet *packet,
+		   struct sn_outgoing *out)
+{
+	packet->pkey = SN_DEFAULT_PKEY;
+	packet->migrated = true; /* the state of a QP that has no alternate path */
+	out->envelope = (struct sn_envelope){
+		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = SN_DEFAULT_TTL
+	};
+	out->bytes = nic->link->reserve(nic->link, route, packet, &out->envelope);
+	if (!out->bytes)
+		return false;
+	out->payload = sn_packet_encode(out->bytes, packet);
+	out->sighting = (struct sn_sighting){ .envelope = &out->envelope,
+					      .bytes = out->bytes,
+					      .len_bytes = sn_packet_bytes(packet),
+					      .sent = true,
+					      .peer_qpn = packet->dest_qpn };
+	return true;
+}
+
+void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
+{
+	sn_icrc_seal(&out->envelope, out->bytes, out->sighting.len_bytes);
+	nic->counters.sent_packets++;
+	nic->counters.sent_bytes += out->sighting.len_bytes;
+	if (nic->ops->tap)
+		nic->ops->tap(nic, &out->sighting);
+	nic->link->commit(nic->link);
+}
+
+/* Whether @qp, which may be NULL, is one that this packet can be meant for. */
+static bool is_addressee(const struct sn_qp *qp, const struct sn_envelope *envelope,
+			 const struct sn_packet *packet, struct sn_why *why)
+{
+	if (!qp)
+		return sn_because(why, "no such QP exists");
+	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
+		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
+	if ((packet->opcode & SN_SERVICE_MASK) != (qp->type == IBV_QPT_UD ? SN_UD : SN_RC))
+		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
+	if (qp->type == IBV_QPT_UD)
+		return true;
+	if (!sn_addr_equal(&envelope->src, &qp->route.dst))
+		return sn_because(why, "the QP's dgid is %s", sn_addr_text(&qp->route.dst).text);
+	if (!sn_addr_equal(&envelope->dst, &qp->route.src))
+		return sn_because(why, "it was sent to %s, and the QP's source GID is %s",
+				  sn_addr_text(&envelope->dst).text,
+				  sn_addr_text(&qp->route.src).text);
+	return true;
+}
+
+static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+		    const struct sn_packet *packet)
+{
+	struct sn_why why;
+
+	if ((packet->pkey | PKEY_FULL_MEMBER) != SN_DEFAULT_PKEY) {
+		nic->counters.bad_pkey++;
+		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
+			sn_addr_text(&envelope->src).text, packet->pkey);
+	} else if (!is_addressee(qp, envelope, packet, &why)) {
+		/* Correct programs cause these: a peer is a moment early, or late. */
+		nic->counters.stray++;
+		sn_note(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+			sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+	} else if (qp->type == IBV_QPT_UD) {
+		sn_datagram_receive(qp, envelope, packet);
+	} else if (sn_packet_flags(packet) & SN_IS_RESPONSE) {
+		sn_completer_receive(qp, packet);
+	} else {
+		sn_responder_receive(qp, packet);
+	}
+}
+
+static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packet)
+{
+	if (sn_packet_flags(packet) & SN_HAS_DETH)
+		return packet->src_qpn;
+	return qp ? qp->attr.dest_qp_num : 0;
+}
+
+void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uint8_t *bytes,
+		     size_t len_bytes)
+{
+	struct sn_packet packet;
+	const char *flaw = sn_packet_parse(&packet, bytes, len_bytes);
+	bool intact = !flaw && sn_icrc_recover(&nic->icrc_cache, envelope, bytes, len_bytes);
+	struct sn_qp *qp = intact ? sn_map_get(&nic->qps, packet.dest_qpn) : NULL;
+
+	nic->counters.received_packets++;
+	nic->counters.received_bytes += len_bytes;
+	if (nic->ops->tap)
+		nic->ops->tap(nic, &(struct sn_sighting){
+					   .envelope = envelope,
+					   .bytes = bytes,
+					   .len_bytes = len_bytes,
+					   .peer_qpn = intact ? sender_qpn(qp, &packet) : 0 });
+	if (flaw) {
+		nic->counters.malformed++;
+		sn_note(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
+			sn_addr_text(&envelope->src).text, flaw);
+	} else if (!intact) {
+		nic->counters.bad_icrc++;
+		sn_note(nic, "dropped a packet of %zu bytes from %s: its ICRC is wrong", len_bytes,
+			sn_addr_text(&envelope->src).text);
+	} else {
+		deliver(nic, qp, envelope, &packet);
+	}
+}

@@ -1,0 +1,27 @@
+/* The one place that every packet passes, on its way out and in. */
+#ifndef SOFTNIC_TRANSPORT_PORT_H
+#define SOFTNIC_TRANSPORT_PORT_H
+
+#include "softnic/nic.h"
+
+/* A packet that is being built in the link's buffer. */
+struct sn_outgoing {
+	struct sn_sighting sighting;
+	struct sn_envelope envelope;
+	uint8_t *bytes;
+	uint8_t *payload;
+};
+
+/*
+ * Write the headers of @packet. Returns false if the link has no room now. Otherwise the caller
+ * fills @out->payload and calls sn_port_finish(), or just abandons the packet.
+ */
+bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_packet *packet,
+		   struct sn_outgoing *out);
+void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out);
+
+/* Take in one UDP payload, which may hold anything. @envelope->ip_id may be a guess. */
+void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uint8_t *bytes,
+		     size_t len_bytes);
+
+#endif

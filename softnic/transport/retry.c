@@ -1,0 +1,226 @@
+#include "softnic/transport/retry.h"
+
+#include <inttypes.h>
+
+#include "softnic/objects/completion.h"
+
+enum {
+	RNR_RETRY_FOREVER = 7
+};
+
+/* A QP whose own peer is silent must not keep the shared window from the others for longer. */
+#define STALL_NS (20 * SN_MS_NS)
+
+/* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
+#define RNR_PATIENCE_NS (10 * SN_SECOND_NS)
+
+/* 4.096 us times 2^timeout, or SN_NEVER for 0. */
+static uint64_t timeout_ns(const struct sn_qp *qp)
+{
+	if (!qp->attr.timeout)
+		return SN_NEVER;
+	return UINT64_C(4096) << sn_max(qp->attr.timeout, qp->nic->profile->min_ack_timeout);
+}
+
+static uint64_t after(const struct sn_qp *qp, uint64_t delay_ns)
+{
+	return delay_ns == SN_NEVER ? SN_NEVER : qp->nic->now_ns + delay_ns;
+}
+
+static bool is_due(const struct sn_qp *qp, uint64_t at_ns)
+{
+	return at_ns && at_ns <= qp->nic->now_ns;
+}
+
+static void arm(struct sn_qp *qp)
+{
+	const struct sn_requester *req = &qp->requester;
+	const uint64_t waits[] = { req->timeout_at_ns, req->probe_at_ns, req->stall_at_ns,
+				   req->rnr_until_ns };
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(waits); i++)
+		if (waits[i])
+			sn_timer_fire_by(&qp->nic->timers, &qp->timer, waits[i]);
+}
+
+static void stop_waits(struct sn_requester *req)
+{
+	req->timeout_at_ns = req->probe_at_ns = req->stall_at_ns = 0;
+}
+
+/* The waits begin with the sending, so a QP that is queued for its turn does not time out. */
+void sn_retry_on_send(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (req->stall_at_ns)
+		return;
+	if (!req->probe_delay_ns)
+		req->probe_delay_ns = sn_peer_probe_delay_ns(qp->peer);
+	if (!req->timeout_at_ns)
+		req->timeout_at_ns = after(qp, timeout_ns(qp));
+	req->probe_at_ns = after(qp, req->probe_delay_ns);
+	req->stall_at_ns = after(qp, STALL_NS);
+	arm(qp);
+}
+
+void sn_retry_on_progress(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (req->timed_out)
+		sn_peer_mark_lossy(qp->peer);
+	if (req->timed_since_ns && req->acked_seq >= req->timed_seq) {
+		sn_peer_sample_rtt(qp->peer, qp->nic->now_ns - req->timed_since_ns);
+		req->timed_since_ns = 0;
+	}
+	req->retries_left = qp->attr.retry_cnt;
+	req->rnr_retries_left = qp->attr.rnr_retry;
+	req->gap_reported = req->timed_out = req->stalled = false;
+	req->probe_delay_ns = req->rnr_since_ns = req->rnr_until_ns = 0;
+	stop_waits(req);
+	if (req->acked_seq < req->next_seq)
+		sn_retry_on_send(qp);
+}
+
+static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
+{
+	struct sn_nic *nic = qp->nic;
+	uint32_t active_bytes = nic->gids->active_mtu_bytes;
+
+	if (qp->route.local && nic->ops->is_local_qpn_held &&
+	    !nic->ops->is_local_qpn_held(nic, qp->attr.dest_qp_num))
+		return "No process on this host has that QP: it has ended, or dest_qp_num is wrong";
+	if (!qp->route.local &&
+	    sn_min(qp->mtu_bytes, sn_oldest_send(qp)->len_bytes) > active_bytes) {
+		sn_why_set(why, "The path MTU, %u, is above the port's active MTU, %u",
+			   qp->mtu_bytes, active_bytes);
+		return why->text;
+	}
+	if (qp->requester.ever_answered)
+		return "It answered before, so it was destroyed, failed or became unreachable";
+	return "It never answered: check that it is in RTR, and that each side has the other's QP "
+	       "number, GID and first PSN";
+}
+
+/* Spend a retry and go back. Returns false if none is left. */
+static bool retry(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (!req->retries_left)
+		return false;
+	req->retries_left--;
+	stop_waits(req);
+	sn_peer_cut_window(qp->peer);
+	sn_requester_go_back(qp);
+	return true;
+}
+
+static void on_timeout(struct sn_qp *qp)
+{
+	struct sn_why why;
+
+	qp->nic->counters.timeouts++;
+	qp->requester.timed_out = true;
+	qp->requester.gap_reported = false;
+	if (!retry(qp))
+		sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
+			     "QP %#08x at %s did not acknowledge PSN %#" PRIx64
+			     " in %u tries of %" PRIu64 " ms. %s",
+			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
+			     qp->requester.acked_seq & SN_24_BITS, qp->attr.retry_cnt + 1,
+			     timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why));
+}
+
+static void on_probe(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	qp->nic->counters.loss_probes++;
+	req->probe_delay_ns *= 2;
+	req->probe_at_ns = req->stall_at_ns = 0;
+	sn_peer_cut_window(qp->peer);
+	sn_requester_go_back(qp);
+}
+
+void sn_retry_on_gap(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (req->gap_reported || req->rnr_until_ns)
+		return;
+	req->gap_reported = true;
+	req->probe_delay_ns = 0;
+	sn_peer_mark_lossy(qp->peer);
+	if (!retry(qp))
+		sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
+			     "PSN %#" PRIx64 " was lost on the way to or from QP %#08x at %s, and "
+			     "retry_cnt, %u, is used up",
+			     req->acked_seq & SN_24_BITS, qp->attr.dest_qp_num,
+			     sn_addr_text(&qp->route.dst).text, qp->attr.retry_cnt);
+}
+
+static void explain_long_rnr(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (!req->rnr_since_ns)
+		req->rnr_since_ns = qp->nic->now_ns;
+	if (req->rnr_since_ns > qp->nic->now_ns ||
+	    qp->nic->now_ns - req->rnr_since_ns < RNR_PATIENCE_NS)
+		return;
+	req->rnr_since_ns = SN_NEVER;
+	sn_explain(qp,
+		   "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "
+		   "and with rnr_retry 7 it waits for ever",
+		   sn_oldest_send(qp)->wr_id, RNR_PATIENCE_NS / SN_SECOND_NS, qp->attr.dest_qp_num);
+}
+
+void sn_retry_on_rnr(struct sn_qp *qp, unsigned int timer_code)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (req->rnr_until_ns)
+		return;
+	if (qp->attr.rnr_retry == RNR_RETRY_FOREVER) {
+		explain_long_rnr(qp);
+	} else if (!req->rnr_retries_left--) {
+		sn_fail_send(qp, IBV_WC_RNR_RETRY_EXC_ERR,
+			     "no receive was posted on QP %#08x in %u tries; post receives before "
+			     "the peer can send, or raise rnr_retry",
+			     qp->attr.dest_qp_num, qp->attr.rnr_retry + 1);
+		return;
+	}
+	req->retries_left = qp->attr.retry_cnt;
+	req->gap_reported = false;
+	req->probe_delay_ns = 0;
+	req->rnr_until_ns = after(qp, sn_rnr_timer_ns(timer_code));
+	stop_waits(req);
+	sn_requester_go_back(qp);
+	arm(qp);
+}
+
+void sn_retry_on_timer(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	/* After a probe that still waits for its turn, the timeout starts anew with the sending. */
+	if (is_due(qp, req->timeout_at_ns) && req->acked_seq == req->next_seq) {
+		req->timeout_at_ns = 0;
+	} else if (is_due(qp, req->timeout_at_ns)) {
+		on_timeout(qp);
+	} else if (is_due(qp, req->probe_at_ns)) {
+		on_probe(qp);
+	} else if (is_due(qp, req->stall_at_ns)) {
+		req->stall_at_ns = SN_NEVER;
+		req->stalled = true;
+		sn_requester_release(qp);
+	}
+	if (is_due(qp, req->rnr_until_ns))
+		req->rnr_until_ns = 0;
+	if (sn_qp_state(qp) != IBV_QPS_RTS)
+		return;
+	arm(qp);
+	sn_requester_wake(qp);
+}

@@ -1,0 +1,60 @@
+#include "softnic/transport/schedule.h"
+
+#include "softnic/objects/qp.h"
+#include "softnic/transport/replies.h"
+#include "softnic/transport/retry.h"
+
+static void serve_peer(struct sn_peer *peer)
+{
+	while (sn_peer_has_room(peer) && !sn_list_is_empty(&peer->sending)) {
+		struct sn_qp *qp = sn_container_of(peer->sending.next, struct sn_qp, sending_node);
+
+		sn_list_remove(&qp->sending_node);
+		sn_requester_take_turn(qp);
+	}
+	sn_list_remove(&peer->ready_node);
+}
+
+static void fail_overrun_qps(struct sn_nic *nic)
+{
+	while (!sn_list_is_empty(&nic->overrun)) {
+		struct sn_qp *qp = sn_container_of(nic->overrun.next, struct sn_qp, overrun_node);
+
+		sn_list_remove(&qp->overrun_node);
+		sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
+		sn_qp_enter_error(qp);
+	}
+}
+
+void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
+{
+	uint64_t sent_before = nic->counters.sent_packets;
+
+	while (!sn_list_is_empty(&nic->ready_peers))
+		serve_peer(sn_container_of(nic->ready_peers.next, struct sn_peer, ready_node));
+
+	/* Responses come last, so that an ACK can end the batch that the requests began. */
+	sn_list_for_each(node, &nic->replying) {
+		struct sn_qp *qp = sn_container_of(node, struct sn_qp, replying_node);
+
+		if (!hold_acks || nic->counters.sent_packets != sent_before ||
+		    !sn_replies_can_wait(qp))
+			sn_replies_send(qp);
+	}
+	fail_overrun_qps(nic);
+}
+
+void sn_nic_run_timers(struct sn_nic *nic)
+{
+	struct sn_timer *timer;
+
+	/* A QP has one timer for all its waits, and each role checks its own. None restarts as due.
+	 */
+	while ((timer = sn_timers_take_due(&nic->timers, nic->now_ns))) {
+		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);
+
+		sn_replies_schedule(qp);
+		if (sn_qp_state(qp) == IBV_QPS_RTS)
+			sn_retry_on_timer(qp);
+	}
+}

@@ -1,0 +1,29 @@
+/* Who sends next, and when. Idle QPs are on no list and cost nothing here. */
+#ifndef SOFTNIC_TRANSPORT_SCHEDULE_H
+#define SOFTNIC_TRANSPORT_SCHEDULE_H
+
+#include "softnic/nic.h"
+
+/* How soon a QP tries again when the link had no room. */
+#define SN_LINK_RETRY_NS (50 * SN_US_NS)
+
+/*
+ * Hand the link all that may be sent now. With @hold_acks, a plain ACK waits for a later call
+ * unless requests go out too: a program that is about to reply then pays for one send, not two.
+ */
+void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
+
+void sn_nic_run_timers(struct sn_nic *nic);
+
+/* When the next timer is due, or SN_NEVER. */
+static inline uint64_t sn_nic_deadline_ns(const struct sn_nic *nic)
+{
+	return sn_timers_next_ns(&nic->timers);
+}
+
+static inline bool sn_nic_holds_acks(const struct sn_nic *nic)
+{
+	return !sn_list_is_empty(&nic->replying);
+}
+
+#endif

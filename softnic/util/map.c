@@ -1,0 +1,75 @@
+#include "softnic/util/map.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static uint32_t home_of(const struct sn_map *map, uint32_t key)
+{
+	uint32_t hash = key * 0x9e3779b1U;
+
+	return (uint64_t)hash * map->capacity >> 32;
+}
+
+/* The slot that holds @key, or the empty one where it belongs. Half the slots are empty. */
+static struct sn_map_slot *find(const struct sn_map *map, uint32_t key)
+{
+	uint32_t at = home_of(map, key);
+
+	while (map->slots[at].value && map->slots[at].key != key)
+		at = (at + 1) & (map->capacity - 1);
+	return &map->slots[at];
+}
+
+void *sn_map_get(const struct sn_map *map, uint32_t key)
+{
+	return map->count ? find(map, key)->value : NULL;
+}
+
+static int grow(struct sn_map *map)
+{
+	struct sn_map grown = { .capacity = sn_max(16, 2 * map->capacity), .count = map->count };
+
+	grown.slots = calloc(grown.capacity, sizeof(*grown.slots));
+	if (!grown.slots)
+		return ENOMEM;
+	for (uint32_t i = 0; i < map->capacity; i++)
+		if (map->slots[i].value)
+			*find(&grown, map->slots[i].key) = map->slots[i];
+	free(map->slots);
+	*map = grown;
+	return 0;
+}
+
+int sn_map_put(struct sn_map *map, uint32_t key, void *value)
+{
+	if (map->count >= map->capacity / 2 && grow(map))
+		return ENOMEM;
+	*find(map, key) = (struct sn_map_slot){ key, value };
+	map->count++;
+	return 0;
+}
+
+void sn_map_remove(struct sn_map *map, uint32_t key)
+{
+	if (!sn_map_get(map, key))
+		return;
+
+	uint32_t mask = map->capacity - 1;
+	uint32_t hole = find(map, key) - map->slots;
+
+	/* Pull back each later entry whose search would now stop at the hole. */
+	for (uint32_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
+		if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+			map->slots[hole] = map->slots[at];
+			hole = at;
+		}
+	}
+	map->slots[hole].value = NULL;
+	map->count--;
+}
+
+void sn_map_free(struct sn_map *map)
+{
+	free(map->slots);
+	*map = (struct sn_map){ 0 };
+}
