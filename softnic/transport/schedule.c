@@ -26,7 +26,7 @@ static void fail_overrun_qps(struct sn_nic *nic)
 	}
 }
 
-void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
+static void transmit_once(struct sn_nic *nic, bool hold_acks)
 {
 	uint64_t sent_before = nic->counters.sent_packets;
 
@@ -42,6 +42,14 @@ void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 			sn_replies_send(qp);
 	}
 	fail_overrun_qps(nic);
+}
+
+void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
+{
+	/* A QP that fails late in a round frees window for others, which have no timer running. */
+	do
+		transmit_once(nic, hold_acks);
+	while (!sn_list_is_empty(&nic->ready_peers));
 }
 
 void sn_nic_run_timers(struct sn_nic *nic)
