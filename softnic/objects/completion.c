@@ -89,6 +89,8 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 	char outcome[OUTCOME_BYTES];
 	va_list args;
 
+	if (sn_qp_state(qp) == IBV_QPS_ERR)
+		return;
 	snprintf(outcome, sizeof(outcome),
 		 "receive wr_id %" PRIu64 " fails with %s, which flushes all after it",
 		 sn_oldest_receive(qp)->wr_id, sn_status_name(status));

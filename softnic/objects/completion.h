@@ -30,7 +30,7 @@ void sn_fail_if_doomed(struct sn_qp *qp);
 #define sn_fail_send(qp, status, ...) \
 	(sn_doom_send(qp, sn_oldest_send(qp), status, __VA_ARGS__), sn_fail_if_doomed(qp))
 
-/* Fail the oldest receive, and with it the QP. */
+/* Fail the oldest receive, and with it the QP; unless that has just failed, and flushed it. */
 void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *format, ...)
 	SN_PRINTF(3);
 
