@@ -103,9 +103,12 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_fetch *fetch, stru
 				  .len_bytes = packet.payload_bytes,
 				  .out = out.payload };
 
-	if (!sn_memory_access(qp->pd, &load, why))
+	if (sn_memory_access(qp->pd, &load, why))
+		sn_port_finish(qp->nic, &out);
+	else if (fetch->answered)
+		last = true; /* the answer to a duplicate just ends */
+	else
 		return UNREADABLE;
-	sn_port_finish(qp->nic, &out);
 	if (last) {
 		fetch->owed = false;
 		fetch->answered = true;

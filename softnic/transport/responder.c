@@ -164,15 +164,21 @@ static bool access_for(struct sn_qp *qp, const struct sn_packet *packet,
 	return false;
 }
 
+static struct sn_access reth_check(const struct sn_packet *packet, unsigned int right)
+{
+	return (struct sn_access){ .op = SN_MEMORY_CHECK,
+				   .right = right,
+				   .key = packet->rkey,
+				   .va = packet->va,
+				   .len_bytes = packet->dma_bytes };
+}
+
 /* Check all that a RETH names, so that a request which runs past its MR touches nothing. */
 static bool check_reth(struct sn_qp *qp, const struct sn_packet *packet, unsigned int right)
 {
-	return access_for(qp, packet,
-			  &(struct sn_access){ .op = SN_MEMORY_CHECK,
-					       .right = right,
-					       .key = packet->rkey,
-					       .va = packet->va,
-					       .len_bytes = packet->dma_bytes });
+	struct sn_access check = reth_check(packet, right);
+
+	return access_for(qp, packet, &check);
 }
 
 static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
@@ -262,6 +268,15 @@ static void execute(struct sn_qp *qp, const struct sn_packet *packet)
 		add_fetch(qp, packet, sn_qp_packets(qp, packet->dma_bytes));
 }
 
+static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_access check = reth_check(packet, IBV_ACCESS_REMOTE_READ);
+	struct sn_why why;
+
+	return qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_READ &&
+	       sn_memory_access(qp->pd, &check, &why);
+}
+
 /* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */
 static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 {
@@ -274,6 +289,9 @@ static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 		sn_replies_ack(qp);
 		return;
 	}
+	/* A late duplicate may outlive its MR in a correct program, so it must not fail the QP. */
+	if (!atomic && !may_read_again(qp, packet))
+		return;
 	for (uint64_t age = 1; age <= sn_min(resp->fetch_count, SN_MAX_READ_DEPTH); age++) {
 		struct sn_fetch *fetch =
 			&resp->fetches[(resp->fetch_count - age) % SN_MAX_READ_DEPTH];
