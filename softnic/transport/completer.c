@@ -52,6 +52,9 @@ static bool check_fetched(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	if (!(asked & sn_packet_flags(packet) & (SN_IS_READ | SN_IS_ATOMIC)))
 		return sn_because(why, "the peer answered it with %s",
 				  sn_opcodes[packet->opcode].name);
+	if (packet->syndrome & SN_AETH_KIND_MASK)
+		return sn_because(why, "its %s has the syndrome %#x, which is not an ACK's",
+				  sn_opcodes[packet->opcode].name, packet->syndrome);
 	if (asked & SN_IS_READ && packet->payload_bytes != due_bytes)
 		return sn_because(why,
 				  "a response has %u bytes where %u were due; the peer's path MTU "
