@@ -119,10 +119,9 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 /* The peer must still hear of what we executed, or a send that we received would fail there. */
 static void stop_transport(struct sn_qp *qp)
 {
-	sn_replies_send(qp);
-	sn_list_remove(&qp->replying_node);
 	sn_requester_stop(qp);
 	sn_timer_stop(&qp->nic->timers, &qp->timer);
+	sn_replies_finish(qp);
 }
 
 void sn_qp_enter_error(struct sn_qp *qp)
@@ -136,8 +135,9 @@ void sn_qp_enter_error(struct sn_qp *qp)
 
 void sn_qp_reset(struct sn_qp *qp)
 {
-	if (sn_qp_state(qp) != IBV_QPS_ERR)
-		stop_transport(qp);
+	stop_transport(qp);
+	/* In ERR an answer may wait for room on the link. Here it cannot. */
+	sn_timer_stop(&qp->nic->timers, &qp->timer);
 	if (qp->peer)
 		sn_peer_put(qp->peer);
 	qp->peer = NULL;

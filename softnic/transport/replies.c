@@ -174,6 +174,12 @@ void sn_replies_send(struct sn_qp *qp)
 	sn_list_remove(&qp->replying_node);
 }
 
+void sn_replies_finish(struct sn_qp *qp)
+{
+	sn_replies_send(qp);
+	forget_fetches(&qp->responder);
+}
+
 void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 {
 	owe_ack(qp, syndrome, psn);
