@@ -62,7 +62,7 @@ void sn_requester_go_back(struct sn_qp *qp)
 	req->next_seq = req->acked_seq;
 	req->next_index = qp->sq.completed;
 	req->fetches = 0;
-	req->stalled = false;
+	req->stalled = req->unasked = false;
 	req->timed_since_ns = 0; /* an answer could be to either sending */
 	sn_requester_release(qp);
 	sn_requester_wake(qp);
@@ -84,7 +84,7 @@ static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
 	const struct sn_requester *req = &qp->requester;
 
-	if (wqe->status || req->rnr_until_ns || req->stalled)
+	if (wqe->status || req->rnr_until_ns || (req->stalled && !req->unasked))
 		return false;
 	if (wqe->send_flags & IBV_SEND_FENCE && req->next_seq == wqe->first_seq && req->fetches)
 		return false;
@@ -204,6 +204,7 @@ static void record_step(struct sn_qp *qp, const struct sn_send_wqe *wqe, const s
 		return;
 	}
 	req->fetches += sn_operations[wqe->opcode].fetches;
+	req->unasked = !step->packet.ack_request;
 	req->charge += step->cost_bytes;
 	qp->peer->in_flight += step->cost_bytes;
 	if (step->packet.ack_request && !resent && !req->timed_since_ns) {
@@ -213,10 +214,9 @@ static void record_step(struct sn_qp *qp, const struct sn_send_wqe *wqe, const s
 	sn_retry_on_send(qp);
 }
 
-void sn_requester_take_turn(struct sn_qp *qp)
+/* Send until @turn_bytes are spent, which takes at least one packet. */
+static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 {
-	uint32_t turn_bytes = sn_peer_turn_bytes(qp->peer);
-
 	while (qp->requester.next_index != qp->sq.posted) {
 		struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, qp->requester.next_index);
 		struct step step;
@@ -234,4 +234,15 @@ void sn_requester_take_turn(struct sn_qp *qp)
 		turn_bytes -= step.cost_bytes;
 	}
 	sn_fail_if_doomed(qp);
+}
+
+void sn_requester_take_turn(struct sn_qp *qp)
+{
+	send_turn(qp, sn_peer_turn_bytes(qp->peer));
+}
+
+void sn_requester_end_cut_turn(struct sn_qp *qp)
+{
+	if (qp->requester.unasked)
+		send_turn(qp, 0);
 }

@@ -28,6 +28,7 @@ struct sn_requester {
 	bool timed_out;	   /* since the last progress */
 	bool stalled;	   /* silent for long, so it gave up its charge and sends nothing new */
 	bool ever_answered;
+	bool unasked; /* the last packet sent did not ask for an ACK */
 
 	/* Each 0 while it does not apply. */
 	uint64_t timeout_at_ns;
@@ -49,6 +50,12 @@ void sn_requester_enqueue(struct sn_qp *qp, struct sn_send_wqe *wqe);
 /* Ask for a turn, if there is anything to send. */
 void sn_requester_wake(struct sn_qp *qp);
 void sn_requester_take_turn(struct sn_qp *qp);
+
+/*
+ * If a full link cut a turn short, send one packet that asks for an ACK. It needs no room in the
+ * window, which nothing else might ever reopen.
+ */
+void sn_requester_end_cut_turn(struct sn_qp *qp);
 
 /* Send again from the oldest packet that is not acknowledged. */
 void sn_requester_go_back(struct sn_qp *qp);

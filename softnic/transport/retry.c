@@ -223,4 +223,5 @@ void sn_retry_on_timer(struct sn_qp *qp)
 		return;
 	arm(qp);
 	sn_requester_wake(qp);
+	sn_requester_end_cut_turn(qp);
 }
