@@ -26,6 +26,7 @@ struct sn_peer {
 	uint32_t window;
 	uint32_t threshold; /* the window doubles each round trip below this, and creeps above */
 	uint32_t max_window;
+	uint32_t wanted; /* by the first QP in line, for a READ that did not fit; or 0 */
 
 	uint64_t rtt_ns; /* smoothed; 0 before the first sample */
 	uint64_t next_cut_ns;
@@ -55,15 +56,22 @@ void sn_peer_mark_lossy(struct sn_peer *peer);
 /* How long to wait before a resend that spends no retry: SN_NEVER unless loss was seen lately. */
 uint64_t sn_peer_probe_delay_ns(const struct sn_peer *peer);
 
-static inline bool sn_peer_has_room(const struct sn_peer *peer)
-{
-	return peer->in_flight < peer->window;
-}
-
 /* How much one QP may send in one turn. */
 static inline uint32_t sn_peer_turn_bytes(const struct sn_peer *peer)
 {
 	return peer->window / 4;
+}
+
+/* Whether @bytes more overshoot the window by no more than a turn may. One request always fits. */
+static inline bool sn_peer_fits(const struct sn_peer *peer, uint32_t bytes)
+{
+	return !peer->in_flight ||
+	       peer->in_flight + bytes <= peer->window + sn_peer_turn_bytes(peer);
+}
+
+static inline bool sn_peer_has_room(const struct sn_peer *peer)
+{
+	return peer->in_flight < peer->window && sn_peer_fits(peer, peer->wanted);
 }
 
 #endif

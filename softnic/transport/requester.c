@@ -214,6 +214,14 @@ static void record_step(struct sn_qp *qp, const struct sn_send_wqe *wqe, const s
 	sn_retry_on_send(qp);
 }
 
+/* Go first in line, so that smaller requests cannot keep taking the room. */
+static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
+{
+	sn_list_remove(&qp->sending_node);
+	sn_list_append(qp->peer->sending.next, &qp->sending_node);
+	qp->peer->wanted = cost_bytes;
+}
+
 /* Send until @turn_bytes are spent, which takes at least one packet. */
 static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 {
@@ -224,6 +232,10 @@ static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 		if (!may_send(qp, wqe))
 			break;
 		plan(qp, wqe, turn_bytes, &step);
+		if (step.seqs > 1 && !sn_peer_fits(qp->peer, step.cost_bytes)) {
+			wait_for_room(qp, step.cost_bytes);
+			break;
+		}
 		if (!send_step(qp, wqe, &step))
 			break;
 		record_step(qp, wqe, &step);
@@ -238,6 +250,7 @@ static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 
 void sn_requester_take_turn(struct sn_qp *qp)
 {
+	qp->peer->wanted = 0;
 	send_turn(qp, sn_peer_turn_bytes(qp->peer));
 }
 
