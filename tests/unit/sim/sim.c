@@ -1,0 +1,370 @@
+#include "tests/unit/sim/sim.h"
+
+#include <arpa/inet.h>
+
+#include "softnic/qpn.h"
+#include "softnic/transport/port.h"
+#include "softnic/transport/schedule.h"
+#include "tests/unit/sim/end.h"
+
+enum {
+	FIRST_RANGE = 0x40,
+	MAX_STEPS = 5000000,
+};
+
+#define HOLD_NS (20 * SN_US_NS)
+
+struct sim_flight {
+	struct sn_list node;
+	uint64_t at_ns;
+	struct sn_envelope envelope;
+	size_t len_bytes;
+	uint8_t bytes[];
+};
+
+static struct sim_node *node_of(struct sn_nic *nic)
+{
+	return sn_container_of(nic, struct sim_node, nic);
+}
+
+static uint32_t draw(struct sn_nic *nic)
+{
+	return (uint32_t)random_next(&node_of(nic)->sim->seed);
+}
+
+static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
+{
+	return sn_qpn_range(qpn) == nic->range;
+}
+
+static void print(struct sn_log *log, const char *sentence)
+{
+	struct sim *sim = sn_container_of(log, struct sim_node, log)->sim;
+	size_t used = strlen(sim->said);
+
+	snprintf(sim->said + used, sizeof(sim->said) - used, "%s\n", sentence);
+	sim->said_count++;
+}
+
+static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
+			const struct sn_packet *packet, struct sn_envelope *envelope)
+{
+	struct sim_node *node = sn_container_of(link, struct sim_node, link);
+
+	if (node->link_taken >= node->link_room ||
+	    random_percent(&node->sim->seed, node->sim->faults.no_room))
+		return NULL;
+	assert_true(sn_addr_equal(&route->dst, &envelope->dst));
+	envelope->src_port = envelope->dst_port = SN_ROCE_PORT;
+	envelope->ip_id = node->ip_id++;
+	free(node->reserved);
+	node->reserved = must_alloc(sizeof(struct sim_flight) + sn_packet_bytes(packet));
+	node->reserved->envelope = *envelope;
+	node->reserved->len_bytes = sn_packet_bytes(packet);
+	return node->reserved->bytes;
+}
+
+static void record(struct sim_node *from, const struct sn_packet *packet)
+{
+	struct sim *sim = from->sim;
+	size_t count = sim->record_count++;
+
+	if (!(count & (count - 1))) {
+		struct sim_record *grown = must_alloc(sn_max(2 * count, 1) * sizeof(*grown));
+
+		if (count)
+			memcpy(grown, sim->records, count * sizeof(*grown));
+		free(sim->records);
+		sim->records = grown;
+	}
+	sim->records[count] = (struct sim_record){ *packet, from, sim->now_ns };
+	sim->records[count].packet.payload = NULL;
+}
+
+static bool matches(int wanted, uint32_t value)
+{
+	return wanted == SIM_ANY || (uint32_t)wanted == value;
+}
+
+static bool is_lost(struct sim *sim, const struct sn_packet *packet)
+{
+	for (unsigned int i = 0; i < sim->drop_count; i++) {
+		if (sim->drops[i].count && matches(sim->drops[i].opcode, packet->opcode) &&
+		    matches(sim->drops[i].psn, packet->psn)) {
+			sim->drops[i].count--;
+			return true;
+		}
+	}
+	return sn_packet_bytes(packet) > sim->max_packet_bytes ||
+	       random_percent(&sim->seed, sim->faults.drop);
+}
+
+static struct sim_flight *flight_at(const struct sn_list *node)
+{
+	return sn_container_of(node, struct sim_flight, node);
+}
+
+static void enqueue(struct sim_node *to, const struct sim_flight *sent)
+{
+	struct sim *sim = to->sim;
+	size_t cost_bytes = sent->len_bytes + SN_PACKET_COST_BYTES;
+
+	if (to->inbox_bytes + cost_bytes > to->link.buffer_bytes) {
+		sim->overflows++;
+		return;
+	}
+
+	struct sim_flight *flight = must_alloc(sizeof(*sent) + sent->len_bytes);
+	struct sn_list *later = &to->inbox;
+
+	memcpy(flight, sent, sizeof(*sent) + sent->len_bytes);
+	flight->at_ns = sim->now_ns + sim->latency_ns;
+	if (random_percent(&sim->seed, sim->faults.reorder))
+		flight->at_ns += random_below(&sim->seed, sim->latency_ns << sim->seed % 8);
+	while (later->prev != &to->inbox && flight_at(later->prev)->at_ns > flight->at_ns)
+		later = later->prev;
+	sn_list_init(&flight->node);
+	sn_list_append(later, &flight->node);
+	to->inbox_bytes += cost_bytes;
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sim_node *from = sn_container_of(link, struct sim_node, link);
+	struct sim_flight *flight = from->reserved;
+	struct sim *sim = from->sim;
+	struct sn_packet packet;
+
+	assert_null(sn_packet_parse(&packet, flight->bytes, flight->len_bytes));
+	from->link_taken++;
+	record(from, &packet);
+
+	uint32_t to = sn_qpn_range(packet.dest_qpn) - FIRST_RANGE;
+
+	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->envelope.dst) ||
+	    is_lost(sim, &packet))
+		return;
+	flight->envelope.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
+	enqueue(&sim->nodes[to], flight);
+	if (random_percent(&sim->seed, sim->faults.duplicate))
+		enqueue(&sim->nodes[to], flight);
+}
+
+static void init_node(struct sim *sim, unsigned int index)
+{
+	static const struct sn_nic_ops ops = { .random = draw,
+					       .is_local_qpn_held = is_local_qpn_held };
+	struct sim_node *node = &sim->nodes[index];
+	struct sn_gid *gids = node->gids.gids;
+
+	node->sim = sim;
+	node->profile = sn_default_profile;
+	node->gids.count = 3;
+	node->gids.netdev_index = 2;
+	node->gids.active_mtu_bytes = SN_MAX_MTU_BYTES;
+	gids[SIM_IPV4].addr = sn_addr_from_ipv4((uint8_t[]){ 192, 0, 2, index + 1 });
+	inet_pton(AF_INET6, "2001:db8::", &gids[SIM_IPV6].addr);
+	gids[SIM_IPV6].addr.s6_addr[15] = index + 1;
+	gids[SIM_LOOPBACK].addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, 1 });
+	node->log.verbosity = SN_NORMAL;
+	node->log.print = print;
+	node->link = (struct sn_link){ reserve, commit, 8 * MIB };
+	node->link_room = node->flush_at_ns = SN_NEVER;
+	sn_list_init(&node->inbox);
+	node->nic = (struct sn_nic){ .ops = &ops,
+				     .profile = &node->profile,
+				     .gids = &node->gids,
+				     .link = &node->link,
+				     .subject = { .log = &node->log },
+				     .range = FIRST_RANGE + index,
+				     .now_ns = sim->now_ns };
+	sn_nic_init(&node->nic);
+}
+
+struct sim *sim_new(uint64_t seed)
+{
+	struct sim *sim = must_alloc(sizeof(*sim));
+
+	sim->seed = seed;
+	sim->now_ns = SN_SECOND_NS; /* to the NIC, a time of 0 means "off" */
+	sim->latency_ns = 5 * SN_US_NS;
+	sim->service_ns = SN_US_NS;
+	sim->batch_packets = 64;
+	sim->max_packet_bytes = SN_MAX_PACKET_BYTES;
+	for (unsigned int i = 0; i < SIM_NODES; i++)
+		init_node(sim, i);
+	return sim;
+}
+
+void sim_free(struct sim *sim)
+{
+	for (unsigned int i = 0; i < sim->end_count; i++)
+		sim_free_end(sim->ends[i]);
+	for_each_row(node, sim->nodes) {
+		struct sn_nic *nic = &node->nic;
+
+		assert_int_equal(nic->pd_count + nic->mr_count + nic->cq_count + nic->ah_count, 0);
+		assert_int_equal(nic->qps.count + nic->keys.count + nic->peers.count, 0);
+		assert_int_equal(nic->timers.count, 0);
+		sn_nic_free(nic);
+		sn_list_for_each(waiting, &node->inbox)
+			free(flight_at(waiting));
+		free(node->reserved);
+	}
+	free(sim->records);
+	free(sim);
+}
+
+void sim_set_buffers(struct sim *sim, uint32_t buffer_bytes)
+{
+	for_each_row(node, sim->nodes)
+		node->link.buffer_bytes = buffer_bytes;
+}
+
+void sim_drop(struct sim *sim, int opcode, int psn, uint64_t count)
+{
+	require(sim->drop_count < SN_ARRAY_SIZE(sim->drops), "too many drop rules");
+	sim->drops[sim->drop_count].opcode = opcode;
+	sim->drops[sim->drop_count].psn = psn;
+	sim->drops[sim->drop_count++].count = count;
+}
+
+void sim_transmit(struct sim_node *node)
+{
+	struct sim *sim = node->sim;
+
+	sn_nic_transmit(&node->nic, sim->hold_acks && sim->now_ns < node->flush_at_ns);
+	node->link_taken = 0;
+	node->flush_at_ns = sn_nic_holds_acks(&node->nic)
+				    ? sn_min(node->flush_at_ns, sim->now_ns + HOLD_NS)
+				    : SN_NEVER;
+	sim_check_invariants(node);
+}
+
+static uint64_t next_packet_ns(const struct sim_node *node)
+{
+	if (sn_list_is_empty(&node->inbox))
+		return SN_NEVER;
+	return sn_max(flight_at(node->inbox.next)->at_ns, node->busy_until_ns);
+}
+
+static uint64_t next_event_ns(const struct sim_node *node)
+{
+	return sn_min(next_packet_ns(node),
+		      sn_min(node->flush_at_ns, sn_nic_deadline_ns(&node->nic)));
+}
+
+static void receive_batch(struct sim_node *node)
+{
+	struct sim *sim = node->sim;
+	uint32_t count = 0;
+
+	for (; count < sim->batch_packets && next_packet_ns(node) <= sim->now_ns; count++) {
+		struct sim_flight *flight = flight_at(node->inbox.next);
+
+		node->inbox.next = flight->node.next;
+		node->inbox.next->prev = &node->inbox;
+		node->inbox_bytes -= flight->len_bytes + SN_PACKET_COST_BYTES;
+		sn_port_receive(&node->nic, &flight->envelope, flight->bytes, flight->len_bytes);
+		free(flight);
+	}
+	if (count)
+		node->busy_until_ns = sim->now_ns + count * sim->service_ns;
+}
+
+static void set_time(struct sim *sim, uint64_t now_ns)
+{
+	sim->now_ns = sn_max(sim->now_ns, now_ns);
+	for_each_row(node, sim->nodes)
+		node->nic.now_ns = sim->now_ns;
+}
+
+bool sim_step(struct sim *sim, uint64_t until_ns)
+{
+	struct sim_node *next = NULL;
+	uint64_t at_ns = SN_NEVER;
+
+	for_each_row(node, sim->nodes) {
+		if (next_event_ns(node) < at_ns) {
+			at_ns = next_event_ns(node);
+			next = node;
+		}
+	}
+	if (!next || at_ns > until_ns)
+		return false;
+	set_time(sim, at_ns);
+	receive_batch(next);
+	sn_nic_run_timers(&next->nic);
+	sim_transmit(next);
+	return true;
+}
+
+static void run(struct sim *sim, uint64_t until_ns)
+{
+	for_each_row(node, sim->nodes)
+		sim_transmit(node);
+	for (int steps = 0; sim_step(sim, until_ns); steps++)
+		require(steps < MAX_STEPS, "the fabric never comes to rest");
+}
+
+void sim_run_for(struct sim *sim, uint64_t duration_ns)
+{
+	uint64_t until_ns = sim->now_ns + duration_ns;
+
+	run(sim, until_ns);
+	set_time(sim, until_ns);
+}
+
+uint64_t sim_run_until_idle(struct sim *sim)
+{
+	uint64_t start_ns = sim->now_ns;
+
+	run(sim, SN_NEVER);
+	if (!sim->record_count)
+		return 0;
+	return sn_max(sim->records[sim->record_count - 1].at_ns, start_ns) - start_ns;
+}
+
+size_t sim_forge(uint8_t *out, const struct sn_envelope *envelope, const struct sn_packet *packet)
+{
+	uint8_t *payload = sn_packet_encode(out, packet);
+
+	if (packet->payload)
+		memcpy(payload, packet->payload, packet->payload_bytes);
+	else
+		memset(payload, 0xee, packet->payload_bytes);
+	sn_icrc_seal(envelope, out, sn_packet_bytes(packet));
+	return sn_packet_bytes(packet);
+}
+
+void sim_inject_bytes(struct sim_node *to, struct sn_envelope envelope, const uint8_t *bytes,
+		      size_t len_bytes)
+{
+	/* A copy of the exact size lets ASan see a read past the end. */
+	uint8_t *copy = must_alloc(sn_max(len_bytes, 1));
+
+	memcpy(copy, bytes, len_bytes);
+	sn_port_receive(&to->nic, &envelope, copy, len_bytes);
+	free(copy);
+}
+
+size_t sim_count(const struct sim *sim, int opcode)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < sim->record_count; i++)
+		count += matches(opcode, sim->records[i].packet.opcode);
+	return count;
+}
+
+const struct sim_record *sim_sent(const struct sim *sim, int opcode, int nth)
+{
+	size_t skip = nth < 0 ? sim_count(sim, opcode) + nth : (size_t)nth;
+	size_t at = 0;
+
+	while (at < sim->record_count &&
+	       !(matches(opcode, sim->records[at].packet.opcode) && !skip--))
+		at++;
+	require(at < sim->record_count, "packet %d of opcode %d was never sent", nth, opcode);
+	return &sim->records[at];
+}
