@@ -10,9 +10,9 @@ struct sn_list {
 };
 
 /* The body may remove @node. */
-#define sn_list_for_each(node, head)                                                             \
-	for (struct sn_list *node = (head)->next, *node##_next = (node)->next; (node) != (head); \
-	     (node) = node##_next, node##_next = (node)->next)
+#define sn_list_for_each(node, head)                                              \
+	for (struct sn_list * (node) = (head)->next, *node##_next = (node)->next; \
+	     (node) != (head); (node) = node##_next, node##_next = (node)->next)
 
 static inline void sn_list_init(struct sn_list *list)
 {

@@ -35,6 +35,7 @@
 	require(strstr(text, words), "\"%s\" is not in \"%s\"", words, text)
 
 #define PLAIN_TEST(function) cmocka_unit_test(function)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a parameter, not an expression */
 #define NO_STATE __attribute__((unused)) void **state
 
 static inline void *must_alloc(size_t len_bytes)
