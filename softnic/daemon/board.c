@@ -1,0 +1,53 @@
+#include "softnic/daemon/board.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int sn_board_create(void)
+{
+	int fd = memfd_create("softnic-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	/* Sealed, so that nobody can shrink it under another's mapping. */
+	if (fd >= 0 &&
+	    (ftruncate(fd, sizeof(struct sn_board)) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+struct sn_board *sn_board_map(int fd)
+{
+	void *board =
+		mmap(NULL, sizeof(struct sn_board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	return board == MAP_FAILED ? NULL : board;
+}
+
+void sn_board_unmap(struct sn_board *board)
+{
+	if (board)
+		munmap(board, sizeof(*board));
+}
+
+static struct flock lock_of(uint32_t range)
+{
+	return (struct flock){
+		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = range, .l_len = 1
+	};
+}
+
+int sn_board_lock_range(int fd, uint32_t range)
+{
+	struct flock lock = lock_of(range);
+
+	return fcntl(fd, F_SETLK, &lock);
+}
+
+bool sn_board_is_range_locked(int fd, uint32_t range)
+{
+	struct flock lock = lock_of(range);
+
+	return !fcntl(fd, F_GETLK, &lock) && lock.l_type != F_UNLCK;
+}

@@ -1,0 +1,41 @@
+/*
+ * The board is a few pages that the daemon shares with its clients: one entry for each range of
+ * QP numbers. A client also holds a POSIX lock on byte number `range` of the board's file. The
+ * kernel drops that lock when the process ends, in whichever PID namespace and however it ends.
+ */
+#ifndef SOFTNIC_DAEMON_BOARD_H
+#define SOFTNIC_DAEMON_BOARD_H
+
+#include <stdatomic.h>
+
+#include "softnic/qpn.h"
+#include "softnic/util/util.h"
+
+/* Atomics only, and no lock. A reader trusts no value to be in bounds. */
+struct sn_board_entry {
+	/* The daemon's: the holder's place in the socket group, or 0 while the range is free. */
+	_Alignas(64) _Atomic uint32_t socket_index;
+	/* The holder's capture file. It stays when the holder leaves, as its packets may. */
+	_Atomic uint64_t capture_identity;
+	/* link/backlog.h */
+	_Atomic uint32_t backlog_bytes;
+	_Atomic bool given_up;
+	_Atomic uint64_t full_since_ns;
+};
+
+struct sn_board {
+	_Atomic uint64_t unclaimed_datagrams; /* that were for no process's range */
+	struct sn_board_entry ranges[SN_RANGES];
+};
+
+/* These return NULL or -1 with errno set. */
+int sn_board_create(void);
+struct sn_board *sn_board_map(int fd);
+void sn_board_unmap(struct sn_board *board);
+
+int sn_board_lock_range(int fd, uint32_t range);
+
+/* Whether another process than this one holds @range. */
+bool sn_board_is_range_locked(int fd, uint32_t range);
+
+#endif

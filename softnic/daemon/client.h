@@ -1,0 +1,34 @@
+/* A process's lease from the host daemon: a range of QP numbers, and the socket that they reach. */
+#ifndef SOFTNIC_DAEMON_CLIENT_H
+#define SOFTNIC_DAEMON_CLIENT_H
+
+#include "softnic/daemon/board.h"
+#include "softnic/daemon/protocol.h"
+
+struct sn_lease {
+	/* Set by the caller of sn_lease_take(). */
+	const char *daemon_path;
+	uint16_t named_port;
+	bool needs_named_port;
+	unsigned int netdev_index;
+
+	int daemon_fd; /* becomes readable when the daemon dies */
+	int fds[SN_WELCOME_FDS];
+	struct sn_board *board;
+	uint32_t range;
+	uint16_t port;
+};
+
+/* Starts the daemon if none runs. Returns 0, or an errno with the cause. */
+int sn_lease_take(struct sn_lease *lease, struct sn_why *why);
+
+/* The daemon has died: join or start another, and keep the range. Returns the same. */
+int sn_lease_renew(struct sn_lease *lease, struct sn_why *why);
+
+/* Give the lease up; in a forked child, only the child's copies of its descriptors. */
+void sn_lease_drop(struct sn_lease *lease);
+
+/* Whether any process on this host holds @range. */
+bool sn_lease_is_range_held(const struct sn_lease *lease, uint32_t range);
+
+#endif

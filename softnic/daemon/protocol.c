@@ -1,0 +1,81 @@
+#include "softnic/daemon/protocol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+union fd_space {
+	struct cmsghdr align;
+	char bytes[CMSG_SPACE(SN_WELCOME_FDS * sizeof(int))];
+};
+
+struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix)
+{
+	struct sn_unix_name name = { .addr.sun_family = AF_UNIX };
+	int len = snprintf(name.addr.sun_path + 1, sizeof(name.addr.sun_path) - 1,
+			   "softnic.%u.%u%s", geteuid(), port, suffix);
+
+	name.len = offsetof(struct sockaddr_un, sun_path) + 1 + len;
+	return name;
+}
+
+bool sn_is_same_user(int fd)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) && peer.uid == geteuid();
+}
+
+int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count)
+{
+	union fd_space space = { .bytes = { 0 } };
+	struct iovec data = { (void *)message, len_bytes };
+	struct msghdr header = { .msg_iov = &data, .msg_iovlen = 1 };
+
+	if (fd_count) {
+		header.msg_control = &space;
+		header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+		space.align.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
+		space.align.cmsg_level = SOL_SOCKET;
+		space.align.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&space.align), fds, fd_count * sizeof(int));
+	}
+	return sendmsg(fd, &header, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno : 0;
+}
+
+ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
+			   int flags)
+{
+	union fd_space space;
+	struct iovec data = { message, len_bytes };
+	struct msghdr header = { .msg_iov = &data,
+				 .msg_iovlen = 1,
+				 .msg_control = &space,
+				 .msg_controllen = sizeof(space) };
+	ssize_t received = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
+	struct cmsghdr *rights = received < 0 ? NULL : CMSG_FIRSTHDR(&header);
+	int came = rights && rights->cmsg_type == SCM_RIGHTS
+			   ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int))
+			   : 0;
+
+	for (int i = 0; i < came || i < fd_count; i++) {
+		int one = -1;
+
+		if (i < came)
+			memcpy(&one, CMSG_DATA(rights) + i * sizeof(int), sizeof(int));
+		if (i < fd_count)
+			fds[i] = one;
+		else
+			close(one);
+	}
+	return received;
+}
+
+void sn_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}

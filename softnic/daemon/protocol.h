@@ -1,0 +1,71 @@
+/*
+ * What a process and the host daemon say to each other, over a SEQPACKET socket in the abstract
+ * namespace. That namespace belongs to the network namespace, as the UDP port does, and leaves no
+ * file behind. Each side checks that the other is the same user.
+ */
+#ifndef SOFTNIC_DAEMON_PROTOCOL_H
+#define SOFTNIC_DAEMON_PROTOCOL_H
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "softnic/explain.h"
+
+/* Raise it with any change to these messages or to the board. It stays each one's first field. */
+enum {
+	SN_PROTOCOL_VERSION = 1
+};
+
+/* The daemon finds its listening socket here. */
+enum {
+	SN_DAEMON_LISTENER_FD = 3
+};
+
+/* A client's first message. One that lost its daemon names its range, and sends the keeper. */
+struct sn_hello {
+	uint32_t version;
+	uint32_t held_range;
+	uint32_t netdev_index;
+	uint32_t needs_named_port; /* a private port will not do */
+};
+
+/* The answer. A new client also gets descriptors, in this order. */
+enum {
+	SN_FD_UDP,
+	SN_FD_BOARD,
+	SN_FD_KEEPER,
+	SN_WELCOME_FDS
+};
+
+struct sn_welcome {
+	uint32_t version;
+	int32_t error; /* 0, or an errno that @why explains */
+	uint32_t range;
+	uint32_t port; /* the one that is really bound */
+	struct sn_why why;
+};
+
+struct sn_unix_name {
+	struct sockaddr_un addr;
+	socklen_t len;
+};
+
+/* This user's name for the daemon of @port, or with a @suffix for another of its sockets. */
+struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix);
+
+bool sn_is_same_user(int fd);
+
+/* Returns 0 or an errno. */
+int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count);
+
+/*
+ * Returns the message's length, 0 at the end, or -1. Each of the @fd_count places in @fds gets a
+ * descriptor or -1; any more that came are closed.
+ */
+ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
+			   int flags);
+
+/* Close *@fd unless it is -1, which it then is. */
+void sn_close(int *fd);
+
+#endif

@@ -1,0 +1,84 @@
+#include "softnic/daemon/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "softnic/daemon/protocol.h"
+
+enum {
+	STACK_BYTES = 256 << 10
+};
+
+struct launch {
+	char *argv[3];
+	posix_spawn_file_actions_t files;
+	posix_spawnattr_t attributes;
+};
+
+/* Runs in a go-between that shares our memory, while the calling thread is held. */
+static int launch_and_leave(void *arg)
+{
+	struct launch *launch = arg;
+	char *no_environment[] = { NULL };
+	pid_t pid;
+
+	return posix_spawn(&pid, launch->argv[0], &launch->files, &launch->attributes, launch->argv,
+			   no_environment);
+}
+
+/* A child that is cloned with no exit signal is hidden from the program's own wait(). */
+static int run_go_between(struct launch *launch)
+{
+	char *stack = malloc(STACK_BYTES);
+	sigset_t all, before;
+	int status = 0;
+
+	if (!stack)
+		return ENOMEM;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	pid_t pid = clone(launch_and_leave, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
+	int err = pid < 0 ? errno : 0;
+
+	if (pid > 0 && waitpid(pid, &status, __WALL) == pid)
+		err = WEXITSTATUS(status);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	free(stack);
+	return err;
+}
+
+int sn_daemon_spawn(const char *path, uint16_t port, int listener_fd)
+{
+	char port_text[8];
+	struct launch launch = { .argv = { (char *)path, port_text } };
+	sigset_t all, none;
+
+	snprintf(port_text, sizeof(port_text), "%u", port);
+	sigfillset(&all);
+	sigemptyset(&none);
+	posix_spawnattr_init(&launch.attributes);
+	posix_spawnattr_setsigdefault(&launch.attributes, &all);
+	posix_spawnattr_setsigmask(&launch.attributes, &none);
+	posix_spawnattr_setflags(&launch.attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF |
+							     POSIX_SPAWN_SETSIGMASK);
+	posix_spawn_file_actions_init(&launch.files);
+
+	int err =
+		posix_spawn_file_actions_adddup2(&launch.files, listener_fd, SN_DAEMON_LISTENER_FD);
+
+	for (int fd = STDIN_FILENO; !err && fd <= STDERR_FILENO; fd++)
+		err = posix_spawn_file_actions_addopen(&launch.files, fd, "/dev/null", O_RDWR, 0);
+	if (!err)
+		err = run_go_between(&launch);
+	posix_spawn_file_actions_destroy(&launch.files);
+	posix_spawnattr_destroy(&launch.attributes);
+	return err;
+}

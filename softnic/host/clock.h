@@ -1,0 +1,22 @@
+/* The time, for the parts that may read it. */
+#ifndef SOFTNIC_HOST_CLOCK_H
+#define SOFTNIC_HOST_CLOCK_H
+
+#include <time.h>
+
+#include "softnic/util/util.h"
+
+static inline uint64_t sn_clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * SN_SECOND_NS + now.tv_nsec;
+}
+
+static inline struct timespec sn_timespec(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = ns / SN_SECOND_NS, .tv_nsec = ns % SN_SECOND_NS };
+}
+
+#endif

@@ -1,0 +1,44 @@
+#include "softnic/host/report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+	SENTENCE_BYTES = 1500
+};
+
+void sn_report(const char *log_path, const char *format, ...)
+{
+	char sentence[SENTENCE_BYTES], line[SENTENCE_BYTES + 100], who[64] = "";
+	int saved_errno = errno;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(sentence, sizeof(sentence), format, args);
+	va_end(args);
+
+	/* Opened for each line, so that we hold no descriptor of the program's for it. */
+	int log_fd =
+		log_path[0] ? open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
+
+	if (log_fd >= 0)
+		snprintf(who, sizeof(who), "%.32s[%d]: ", program_invocation_short_name, getpid());
+
+	int len_bytes = snprintf(line, sizeof(line), "softnic: %s%s\n", who, sentence);
+
+	/* Names and paths come from the user, and must not break the line or drive a terminal. */
+	for (int i = 0; i < len_bytes - 1; i++)
+		if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
+			line[i] = '?';
+
+	/* One write, so that the lines of several processes do not mix. */
+	if (log_fd < 0 || write(log_fd, line, len_bytes) < 0)
+		(void)!write(STDERR_FILENO, line, len_bytes);
+	if (log_fd >= 0)
+		close(log_fd);
+	errno = saved_errno;
+}

@@ -1,0 +1,124 @@
+#include "softnic/host/settings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The place of @word in the NULL-ended @words, or -1. */
+static int place_of(const char *word, const char *const *words)
+{
+	for (int i = 0; words[i]; i++)
+		if (!strcmp(word, words[i]))
+			return i;
+	return -1;
+}
+
+static bool copy_text(char *to, size_t size, const char *value)
+{
+	if (!value[0] || strlen(value) >= size)
+		return false;
+	memcpy(to, value, strlen(value) + 1);
+	return true;
+}
+
+static const char *parse_netdev(struct sn_settings *settings, const char *value)
+{
+	return copy_text(settings->netdev, sizeof(settings->netdev), value)
+		       ? NULL
+		       : "auto, or an interface's name of up to 15 characters";
+}
+
+static const char *parse_port(struct sn_settings *settings, const char *value)
+{
+	char *end;
+	long port = strtol(value, &end, 10);
+
+	if (*end || port < 1 || port > UINT16_MAX)
+		return "a number from 1 to 65535";
+	settings->port = port;
+	return NULL;
+}
+
+static const char *parse_io(struct sn_settings *settings, const char *value)
+{
+	int place = place_of(value, (const char *const[]){ "auto", "uring", "sockets", NULL });
+
+	if (place < 0)
+		return "auto, uring or sockets";
+	settings->io = place;
+	return NULL;
+}
+
+static const char *parse_link(struct sn_settings *settings, const char *value)
+{
+	int place = place_of(value, (const char *const[]){ "auto", "udp", NULL });
+
+	if (place < 0)
+		return "auto or udp";
+	settings->link = place;
+	return NULL;
+}
+
+static const char *parse_flag(bool *flag, const char *value)
+{
+	int place = place_of(value, (const char *const[]){ "0", "1", NULL });
+
+	*flag = place == 1;
+	return place < 0 ? "1 or 0" : NULL;
+}
+
+static const char *parse_quiet(struct sn_settings *settings, const char *value)
+{
+	return parse_flag(&settings->quiet, value);
+}
+
+static const char *parse_verbose(struct sn_settings *settings, const char *value)
+{
+	return parse_flag(&settings->verbose, value);
+}
+
+static const char *parse_path(char *path, const char *value)
+{
+	return copy_text(path, PATH_MAX, value) ? NULL : "a file's path of up to 4095 bytes";
+}
+
+static const char *parse_log(struct sn_settings *settings, const char *value)
+{
+	return parse_path(settings->log, value);
+}
+
+static const char *parse_pcap(struct sn_settings *settings, const char *value)
+{
+	return parse_path(settings->pcap, value);
+}
+
+const struct sn_option sn_options[SN_OPTION_COUNT] = {
+	{ "netdev", "SOFTNIC_NETDEV", "IF|auto",
+	  "talk to other hosts or containers through this interface", parse_netdev },
+	{ "port", "SOFTNIC_PORT", "N", "UDP port (4791)", parse_port },
+	{ "io", "SOFTNIC_IO", "auto|uring|sockets", "I/O back end", parse_io },
+	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link },
+	{ "pcap", "SOFTNIC_PCAP", "FILE", "capture every packet of the command and its children",
+	  parse_pcap },
+	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet },
+	{ "verbose", "SOFTNIC_VERBOSE", NULL, "all explanations, and the counters at the end",
+	  parse_verbose },
+	{ "log", "SOFTNIC_LOG", "FILE",
+	  "append every process's explanations to FILE, not to stderr", parse_log },
+};
+
+bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
+{
+	bool valid = true;
+
+	*settings = (struct sn_settings){ 0 };
+	for (int i = 0; i < SN_OPTION_COUNT; i++) {
+		const char *value = getenv(sn_options[i].variable);
+		const char *wanted =
+			value && value[0] ? sn_options[i].parse(settings, value) : NULL;
+
+		if (wanted)
+			valid = sn_because(why, "%s is '%.100s'; it must be %s",
+					   sn_options[i].variable, value, wanted);
+	}
+	return valid;
+}

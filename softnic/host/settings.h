@@ -1,0 +1,57 @@
+/* The options of `softnic run`. They reach each process as environment variables. */
+#ifndef SOFTNIC_HOST_SETTINGS_H
+#define SOFTNIC_HOST_SETTINGS_H
+
+#include <limits.h>
+#include <net/if.h>
+
+#include "softnic/explain.h"
+
+enum sn_io_choice {
+	SN_IO_AUTO,
+	SN_IO_URING,
+	SN_IO_SOCKETS
+};
+enum sn_link_choice {
+	SN_LINK_AUTO,
+	SN_LINK_UDP
+};
+
+/* Zeroed, these are the defaults. An empty string is an option that was not given. */
+struct sn_settings {
+	char netdev[IF_NAMESIZE];
+	uint16_t port;
+	enum sn_io_choice io;
+	enum sn_link_choice link;
+	bool quiet;
+	bool verbose;
+	char log[PATH_MAX];
+	char pcap[PATH_MAX];
+};
+
+struct sn_option {
+	const char *name;
+	const char *variable;
+	const char *value_name; /* NULL for a flag, whose variable is 1 or 0 */
+	const char *help;
+	/* Returns NULL, or what the value should have been. */
+	const char *(*parse)(struct sn_settings *settings, const char *value);
+};
+
+enum {
+	SN_OPTION_COUNT = 8
+};
+
+extern const struct sn_option sn_options[SN_OPTION_COUNT];
+
+/* Read every variable. A bad one keeps its default, and makes this return false with the cause. */
+bool sn_settings_load(struct sn_settings *settings, struct sn_why *why);
+
+static inline enum sn_verbosity sn_settings_verbosity(const struct sn_settings *settings)
+{
+	if (settings->verbose)
+		return SN_VERBOSE;
+	return settings->quiet ? SN_QUIET : SN_NORMAL;
+}
+
+#endif
