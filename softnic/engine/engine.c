@@ -1,0 +1,279 @@
+/* An engine's life: start, fork, exit and stop. */
+#include "softnic/engine/engine.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "softnic/host/clock.h"
+#include "softnic/host/report.h"
+
+/* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
+#define EXIT_PATIENCE_NS (200 * SN_MS_NS)
+
+/* Taken before an engine's own lock. */
+static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sn_engine *current;
+static _Atomic pid_t current_pid;
+
+static struct sn_engine *engine_of(struct sn_nic *nic)
+{
+	return sn_container_of(nic, struct sn_engine, nic);
+}
+
+static uint32_t draw_random(struct sn_nic *nic)
+{
+	uint32_t bits = 0;
+
+	(void)nic;
+	TEMP_FAILURE_RETRY(getrandom(&bits, sizeof(bits), 0));
+	return bits;
+}
+
+static void tap(struct sn_nic *nic, const struct sn_sighting *sighting)
+{
+	sn_capture_record(&engine_of(nic)->capture, nic, sighting);
+}
+
+static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
+{
+	return sn_lease_is_range_held(&engine_of(nic)->lease, sn_qpn_range(qpn));
+}
+
+static const struct sn_nic_ops nic_ops = {
+	.random = draw_random,
+	.tap = tap,
+	.is_local_qpn_held = is_local_qpn_held,
+};
+
+static void print_sentence(struct sn_log *log, const char *sentence)
+{
+	sn_report(sn_container_of(log, struct sn_engine, log)->host->settings.log, "%s", sentence);
+}
+
+static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
+{
+	enum sn_io_choice choice = engine->host->settings.io;
+	int udp_fd = engine->lease.fds[SN_FD_UDP], doorbell_fd = engine->progress.doorbell_fd;
+	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, doorbell_fd);
+
+	if (io)
+		return io;
+	if (choice == SN_IO_URING) {
+		sn_why_set(why, "--io uring: this system refuses io_uring, or its kernel is older "
+				"than 6.0 (%m); use --io auto or --io sockets");
+		return NULL;
+	}
+	if (choice == SN_IO_AUTO)
+		sn_note(&engine->nic, "io_uring is refused (%m), so plain sockets are used");
+	io = sn_io_sockets_open(udp_fd, doorbell_fd);
+	if (!io)
+		sn_why_set(why, "out of memory");
+	return io;
+}
+
+/* Let go of every descriptor. The background thread must not be running. */
+static void disconnect(struct sn_engine *engine)
+{
+	sn_udp_close(&engine->udp);
+	sn_capture_close(&engine->capture);
+	sn_progress_close(&engine->progress);
+	sn_lease_drop(&engine->lease);
+}
+
+static int connect_link(struct sn_engine *engine, struct sn_why *why)
+{
+	const char *pcap_path = engine->host->settings.pcap;
+	int err = sn_progress_open(&engine->progress, engine->lease.daemon_fd, why);
+
+	if (err)
+		return err;
+	if (pcap_path[0] && !sn_capture_open(&engine->capture, pcap_path, &engine->lease, why))
+		return EIO;
+
+	struct sn_io *io = open_io(engine, why);
+
+	if (!io)
+		return errno;
+	sn_udp_init(&engine->udp, &engine->nic, &engine->lease, io);
+	engine->nic.range = engine->lease.range;
+	sn_nic_init(&engine->nic);
+	sn_note(&engine->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
+		engine->lease.range << SN_RANGE_SHIFT, engine->lease.port,
+		engine->lease.port == engine->lease.named_port ? "" : " (4791 is taken)", io->name);
+	return sn_progress_start(engine, why);
+}
+
+static int start(struct sn_engine *engine, const struct sn_host *host, struct sn_why *why)
+{
+	const struct sn_settings *settings = &host->settings;
+
+	pthread_mutex_init(&engine->lock, NULL);
+	engine->host = host;
+	engine->log.verbosity = sn_settings_verbosity(settings);
+	engine->log.print = print_sentence;
+	engine->nic = (struct sn_nic){ .ops = &nic_ops,
+				       .profile = &sn_default_profile,
+				       .gids = &host->gids,
+				       .link = &engine->udp.link,
+				       .subject.log = &engine->log };
+	engine->lease = (struct sn_lease){
+		.daemon_path = host->daemon_path,
+		.named_port = settings->port ? settings->port : SN_ROCE_PORT,
+		.needs_named_port = settings->port || host->gids.netdev_index,
+		.netdev_index = host->gids.netdev_index,
+	};
+
+	int err = sn_lease_take(&engine->lease, why);
+
+	if (err)
+		return err;
+	err = connect_link(engine, why);
+	if (err)
+		disconnect(engine);
+	return err;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&current_lock);
+	if (current)
+		sn_engine_enter(current);
+}
+
+static void after_fork_in_parent(void)
+{
+	if (current)
+		sn_engine_leave(current);
+	pthread_mutex_unlock(&current_lock);
+}
+
+/* The child may open the device for itself. What it inherited must not speak for the parent. */
+static void after_fork_in_child(void)
+{
+	if (current) {
+		current->inherited = true;
+		current->lock_waiters = 0;
+		disconnect(current);
+		pthread_mutex_unlock(&current->lock);
+	}
+	current = NULL;
+	pthread_mutex_unlock(&current_lock);
+}
+
+static void hook_process(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	at_quick_exit(sn_engine_on_exit);
+}
+
+/* Mapped, so that the large buffers cost only the pages that traffic touches. */
+static struct sn_engine *create(const struct sn_host *host)
+{
+	static struct sn_why last_failure;
+	struct sn_why why = { "out of memory" };
+	struct sn_engine *engine = mmap(NULL, sizeof(*engine), PROT_READ | PROT_WRITE,
+					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int err = engine == MAP_FAILED ? ENOMEM : start(engine, host, &why);
+
+	if (!err)
+		return engine;
+	/* Middleware tries several times. */
+	if (strcmp(why.text, last_failure.text) != 0)
+		sn_report(host->settings.log, "%s", why.text);
+	last_failure = why;
+	if (engine != MAP_FAILED)
+		munmap(engine, sizeof(*engine));
+	errno = err;
+	return NULL;
+}
+
+struct sn_engine *sn_engine_get(const struct sn_host *host)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, hook_process);
+	pthread_mutex_lock(&current_lock);
+	if (!current)
+		current = create(host);
+
+	struct sn_engine *engine = current;
+
+	if (engine) {
+		engine->user_count++;
+		current_pid = getpid();
+	}
+	pthread_mutex_unlock(&current_lock);
+	return engine;
+}
+
+static void note_counters(struct sn_engine *engine)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} counters[] = {
+#define SN_COUNTER_ROW(name) { #name, engine->nic.counters.name },
+		SN_COUNTERS(SN_COUNTER_ROW)
+#undef SN_COUNTER_ROW
+			{ "host_unclaimed", engine->lease.board->unclaimed_datagrams },
+	};
+	char text[SN_LINE_BYTES] = "";
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(counters); i++)
+		if (counters[i].value || !i)
+			snprintf(text + strlen(text), sizeof(text) - strlen(text), " %s=%" PRIu64,
+				 counters[i].name, counters[i].value);
+	sn_note(&engine->nic, "counters:%s", text);
+}
+
+/* With the lock held. */
+static void take_leave(struct sn_engine *engine)
+{
+	bool is_first = !engine->progress.ending;
+
+	sn_progress_end(engine);
+	sn_log_release_held(&engine->log);
+	if (is_first && engine->log.verbosity == SN_VERBOSE)
+		note_counters(engine);
+}
+
+void sn_engine_put(struct sn_engine *engine)
+{
+	pthread_mutex_lock(&current_lock);
+	if (!--engine->user_count) {
+		if (!engine->inherited) {
+			sn_progress_stop(engine);
+			take_leave(engine);
+			disconnect(engine);
+			current = NULL;
+		}
+		sn_nic_free(&engine->nic);
+		munmap(engine, sizeof(*engine));
+	}
+	pthread_mutex_unlock(&current_lock);
+}
+
+void sn_engine_on_exit(void)
+{
+	struct timespec until = sn_timespec(sn_clock_ns() + EXIT_PATIENCE_NS);
+
+	/* After vfork() this is the parent's memory. */
+	if (current_pid != getpid() ||
+	    pthread_mutex_clocklock(&current_lock, CLOCK_MONOTONIC, &until))
+		return;
+	if (current) {
+		current->lock_waiters++;
+		if (!pthread_mutex_clocklock(&current->lock, CLOCK_MONOTONIC, &until)) {
+			take_leave(current);
+			pthread_mutex_unlock(&current->lock);
+		}
+		current->lock_waiters--;
+	}
+	pthread_mutex_unlock(&current_lock);
+}

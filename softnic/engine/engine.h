@@ -1,0 +1,56 @@
+/*
+ * The engine runs a NIC in a real process: it owns the lock, the clock, the link and the
+ * background thread. A process has at most one, from its first open device to its last.
+ *
+ * A thread that posts or polls does the NIC's work itself, because waking another costs ten times
+ * a packet. progress.h says how it shares that work with the background thread.
+ */
+#ifndef SOFTNIC_ENGINE_ENGINE_H
+#define SOFTNIC_ENGINE_ENGINE_H
+
+#include <pthread.h>
+
+#include "softnic/engine/progress.h"
+#include "softnic/host/settings.h"
+#include "softnic/link/capture.h"
+#include "softnic/link/udp.h"
+
+/* What an engine is made from. It does not change, and outlives the engine. */
+struct sn_host {
+	struct sn_settings settings;
+	struct sn_gid_table gids;
+	char daemon_path[PATH_MAX];
+};
+
+/* @lock guards all of it and every object of the NIC, but for the atomics. */
+struct sn_engine {
+	pthread_mutex_t lock;
+	_Atomic unsigned int lock_waiters;
+	const struct sn_host *host;
+	unsigned int user_count;
+	/* This is a forked child's copy. It has no link and no thread, and can only be taken apart.
+	 */
+	bool inherited;
+
+	struct sn_nic nic;
+	struct sn_log log;
+	struct sn_lease lease;
+	struct sn_capture capture;
+	struct sn_progress progress;
+	struct sn_udp udp;
+};
+
+/* The process's engine, started if need be. On failure says why, sets errno and returns NULL. */
+struct sn_engine *sn_engine_get(const struct sn_host *host);
+
+/* The last user must have destroyed every object. */
+void sn_engine_put(struct sn_engine *engine);
+
+/* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
+void sn_engine_on_exit(void);
+
+/* Around any call into the NIC. Leaving sends whatever the call made ready. */
+void sn_engine_enter(struct sn_engine *engine);
+void sn_engine_leave(struct sn_engine *engine);
+
+#endif

@@ -1,0 +1,236 @@
+/* The background thread, which does the NIC's work when the program does not. */
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softnic/engine/engine.h"
+#include "softnic/host/clock.h"
+#include "softnic/transport/schedule.h"
+
+#define TICK_NS SN_MS_NS
+
+/* A program that called this lately is taken to be at it still. We may have taken its core. */
+#define PRESENT_NS (100 * SN_US_NS)
+
+/* A program that has not called for this long is only a target, and its core may be free. */
+#define PASSIVE_NS (10 * SN_MS_NS)
+
+/* For such a program we stay awake this long after a packet, which spares the sender a wake-up. */
+#define SPIN_NS (50 * SN_US_NS)
+
+enum {
+	ABSENCE_STEP = 4,
+	MAX_ABSENCE = 64
+};
+
+void sn_progress_kick(struct sn_progress *progress)
+{
+	if (progress->wake_ns && progress->kick_fd >= 0)
+		eventfd_write(progress->kick_fd, 1);
+	progress->wake_ns = 0;
+}
+
+static int ring_on(const struct sn_progress *progress, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(progress->doorbell_fd, EPOLL_CTL_ADD, fd, &event);
+}
+
+/* Traffic needs no daemon, so the lock is free while we find another. */
+static void replace_daemon(struct sn_engine *engine)
+{
+	struct sn_lease renewed = engine->lease;
+	struct sn_why why;
+
+	epoll_ctl(engine->progress.doorbell_fd, EPOLL_CTL_DEL, renewed.daemon_fd, NULL);
+	engine->lease.daemon_fd = -1;
+	pthread_mutex_unlock(&engine->lock);
+
+	int err = sn_lease_renew(&renewed, &why);
+
+	sn_progress_lock(engine);
+	engine->lease.daemon_fd = renewed.daemon_fd;
+	if (err || ring_on(&engine->progress, renewed.daemon_fd))
+		sn_explain(&engine->nic,
+			   "the host daemon died, and this process goes on without one: %s",
+			   err ? why.text : strerror(errno));
+	else
+		sn_note(&engine->nic, "the host daemon died, and another has taken its place");
+}
+
+static void answer_doorbell(struct sn_engine *engine)
+{
+	struct pollfd daemon = { engine->lease.daemon_fd, POLLIN, 0 };
+	eventfd_t kicks;
+
+	eventfd_read(engine->progress.kick_fd, &kicks);
+	if (poll(&daemon, 1, 0) > 0)
+		replace_daemon(engine);
+}
+
+static bool was_within(uint64_t when_ns, uint64_t span_ns, uint64_t now_ns)
+{
+	return when_ns + span_ns > now_ns;
+}
+
+/*
+ * A WRITE that comes while nobody polls may be what the program is spinning on, and a parked
+ * thread would let it lie. So each counts against parking, and more than a poll counts for it.
+ */
+static void choose_mode(struct sn_engine *engine, bool was_polling, bool one_sided)
+{
+	struct sn_progress *progress = &engine->progress;
+
+	if (one_sided && !was_polling)
+		progress->absence = sn_min(progress->absence + ABSENCE_STEP, MAX_ABSENCE);
+	else if (was_polling && progress->absence)
+		progress->absence--;
+
+	if (progress->parked)
+		progress->parked =
+			was_within(progress->last_call_ns, PRESENT_NS, engine->nic.now_ns);
+	else
+		progress->parked = was_polling && !progress->absence;
+}
+
+static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
+{
+	const struct sn_progress *progress = &engine->progress;
+	uint64_t now_ns = engine->nic.now_ns;
+
+	if (progress->parked)
+		return now_ns + TICK_NS;
+	if (may_spin && was_within(progress->last_packet_ns, SPIN_NS, now_ns) &&
+	    !was_within(progress->last_call_ns, PASSIVE_NS, now_ns))
+		return now_ns;
+	return sn_max(sn_nic_deadline_ns(&engine->nic), now_ns);
+}
+
+static void sleep_unlocked(struct sn_engine *engine, bool may_spin)
+{
+	struct sn_progress *progress = &engine->progress;
+	struct sn_io *io = engine->udp.io;
+	uint64_t wake_ns = next_wake_ns(engine, may_spin);
+	uint64_t timeout_ns = wake_ns == SN_NEVER ? SN_NEVER : wake_ns - engine->nic.now_ns;
+
+	progress->wake_ns = timeout_ns ? wake_ns : 0;
+	io->watch(io, !progress->parked);
+	pthread_mutex_unlock(&engine->lock);
+	io->sleep(io, timeout_ns);
+	if (!timeout_ns && engine->lock_waiters)
+		sched_yield();
+	sn_progress_lock(engine);
+	progress->wake_ns = 0;
+}
+
+static void work(struct sn_engine *engine)
+{
+	struct sn_progress *progress = &engine->progress;
+	struct sn_nic *nic = &engine->nic;
+	bool was_polling = was_within(progress->last_waiting_ns, PRESENT_NS, nic->now_ns);
+	bool was_parked = progress->parked;
+	uint64_t one_sided_before = nic->one_sided_packets;
+	struct sn_io_news news = engine->udp.io->collect(engine->udp.io, &engine->udp.sink);
+
+	if (news.datagrams)
+		progress->last_packet_ns = nic->now_ns;
+	/* Decide before the work, which takes time, and again for what it turns out to be. */
+	if (was_parked)
+		choose_mode(engine, was_polling, false);
+	sn_progress_step(engine, false);
+	if (!was_parked)
+		choose_mode(engine, was_polling, nic->one_sided_packets != one_sided_before);
+	if (news.doorbell)
+		answer_doorbell(engine);
+}
+
+/*
+ * Since Linux 6.12 a thread that asks for short slices takes the core at once when it wakes.
+ * Without that, a packet waits milliseconds behind a program that spins. Older kernels ignore it.
+ */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attr = { 0 };
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime_ns = 100 * SN_US_NS;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+static void *run(void *arg)
+{
+	struct sn_engine *engine = arg;
+	cpu_set_t cores;
+	bool may_spin = !sched_getaffinity(0, sizeof(cores), &cores) && CPU_COUNT(&cores) > 1;
+
+	pthread_setname_np(pthread_self(), "softnic");
+	ask_for_short_slices();
+	sn_progress_lock(engine);
+	while (!engine->progress.stopping) {
+		sleep_unlocked(engine, may_spin);
+		work(engine);
+	}
+	pthread_mutex_unlock(&engine->lock);
+	return NULL;
+}
+
+int sn_progress_open(struct sn_progress *progress, int daemon_fd, struct sn_why *why)
+{
+	progress->doorbell_fd = epoll_create1(EPOLL_CLOEXEC);
+	progress->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (progress->doorbell_fd >= 0 && progress->kick_fd >= 0 &&
+	    !ring_on(progress, progress->kick_fd) && !ring_on(progress, daemon_fd))
+		return 0;
+
+	int err = errno;
+
+	sn_why_set(why, "cannot make the NIC's descriptors: %m");
+	return err;
+}
+
+int sn_progress_start(struct sn_engine *engine, struct sn_why *why)
+{
+	sigset_t blocked, before;
+
+	/* The thread takes none of the program's signals. Its own faults must reach the guard. */
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+
+	int err = pthread_create(&engine->progress.thread, NULL, run, engine);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (err)
+		sn_why_set(why, "cannot start the NIC's thread: %s", strerror(err));
+	return err;
+}
+
+void sn_progress_stop(struct sn_engine *engine)
+{
+	sn_progress_lock(engine);
+	engine->progress.stopping = true;
+	sn_progress_kick(&engine->progress);
+	pthread_mutex_unlock(&engine->lock);
+	pthread_join(engine->progress.thread, NULL);
+}
+
+void sn_progress_close(struct sn_progress *progress)
+{
+	sn_close(&progress->doorbell_fd);
+	sn_close(&progress->kick_fd);
+}

@@ -1,0 +1,27 @@
+/*
+ * --pcap. A process records all that it sends, and of what it receives only that which the sender
+ * has not put in the same file.
+ */
+#ifndef SOFTNIC_LINK_CAPTURE_H
+#define SOFTNIC_LINK_CAPTURE_H
+
+#include "softnic/daemon/client.h"
+#include "softnic/nic.h"
+#include "wire/pcap_file.h"
+
+/* Under the NIC's lock. Zeroed, it records nothing. */
+struct sn_capture {
+	struct sn_pcap_file *file;
+	const struct sn_lease *lease;
+	bool sent_to_self;
+};
+
+/* Returns true, or false with the cause. */
+bool sn_capture_open(struct sn_capture *capture, const char *path, const struct sn_lease *lease,
+		     struct sn_why *why);
+void sn_capture_close(struct sn_capture *capture);
+
+void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
+		       const struct sn_sighting *sighting);
+
+#endif

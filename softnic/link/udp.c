@@ -1,0 +1,19 @@
+#include "softnic/link/udp.h"
+
+void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease,
+		 struct sn_io *io)
+{
+	udp->nic = nic;
+	udp->lease = lease;
+	udp->io = io;
+	udp->fd = lease->fds[SN_FD_UDP];
+	sn_udp_init_sending(udp);
+	sn_udp_init_receiving(udp);
+}
+
+void sn_udp_close(struct sn_udp *udp)
+{
+	if (udp->io)
+		udp->io->close(udp->io);
+	udp->io = NULL;
+}

@@ -1,0 +1,78 @@
+/*
+ * The UDP link: RoCEv2 through an ordinary socket. Packets are built side by side in one buffer,
+ * and leave as GSO batches. What arrives may be a GRO batch, and is split again.
+ */
+#ifndef SOFTNIC_LINK_UDP_H
+#define SOFTNIC_LINK_UDP_H
+
+#include "softnic/daemon/client.h"
+#include "softnic/link/io.h"
+#include "softnic/nic.h"
+
+enum {
+	SN_UDP_OUTBOX_BYTES = 128 << 10
+};
+
+/* Packets that leave as one datagram. All have one size, but the last may be shorter. */
+struct sn_udp_batch {
+	struct sn_route route;
+	uint32_t range; /* a batch is steered as a whole, so it is for one process */
+	uint32_t start_bytes;
+	uint32_t len_bytes;
+	uint32_t segment_bytes;
+	uint32_t segments;
+};
+
+/* What sendmsg() needs to know of a batch. */
+struct sn_udp_postage {
+	struct iovec data;
+	union {
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} to;
+	_Alignas(struct cmsghdr) uint8_t control[96];
+};
+
+/* Under the NIC's lock. */
+struct sn_udp {
+	struct sn_link link;
+	struct sn_io_sink sink;
+	struct sn_nic *nic;
+	const struct sn_lease *lease;
+	struct sn_io *io; /* NULL once closed: nothing leaves or arrives then */
+	int fd;
+	uint32_t max_segments; /* 1 without GSO */
+
+	struct sn_udp_batch reserved; /* the one packet between reserve() and commit() */
+	struct sn_board_entry *reserved_backlog;
+	struct sn_udp_batch batches[SN_IO_MAX_SENDS];
+	uint32_t batch_count;
+	uint32_t outbox_bytes;
+	struct sn_udp_postage postage[SN_IO_MAX_SENDS];
+	struct mmsghdr messages[SN_IO_MAX_SENDS];
+
+	/* Since the kernel's count of drops was last read. */
+	uint32_t unaudited_bytes;
+	bool unaudited_datagrams;
+	uint32_t known_drops;
+
+	struct sn_inbox inbox;
+	_Alignas(64) uint8_t outbox[SN_UDP_OUTBOX_BYTES];
+};
+
+/* @udp must be zeroed. The link takes @io over. */
+void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease,
+		 struct sn_io *io);
+void sn_udp_close(struct sn_udp *udp);
+
+/* Send all that was committed. */
+void sn_udp_flush(struct sn_udp *udp);
+
+/* Read the socket once, unless the back end owns it. Returns the number of datagrams. */
+unsigned int sn_udp_receive(struct sn_udp *udp);
+
+/* The halves of sn_udp_init(). */
+void sn_udp_init_sending(struct sn_udp *udp);
+void sn_udp_init_receiving(struct sn_udp *udp);
+
+#endif

@@ -1,0 +1,211 @@
+/* The UDP link's way out. */
+#include <errno.h>
+#include <netinet/udp.h>
+#include <poll.h>
+#include <string.h>
+
+#include "softnic/link/backlog.h"
+#include "softnic/link/udp.h"
+
+enum {
+	MAX_SEGMENTS = 64, /* what every kernel with GSO takes */
+	MAX_BATCH_BYTES = UINT16_MAX - SN_MAX_FRAMING_BYTES,
+	/* A full send buffer drains at the interface's speed. */
+	SEND_WAIT_MS = 50,
+};
+
+static void add_control(struct msghdr *header, int level, int type, const void *value, size_t size)
+{
+	struct cmsghdr *control = (void *)((uint8_t *)header->msg_control + header->msg_controllen);
+
+	control->cmsg_len = CMSG_LEN(size);
+	control->cmsg_level = level;
+	control->cmsg_type = type;
+	memcpy(CMSG_DATA(control), value, size);
+	header->msg_controllen += CMSG_SPACE(size);
+}
+
+/* The ICRC covers the source address, so routing must not choose it. */
+static void address(struct msghdr *header, struct sn_udp_postage *postage,
+		    const struct sn_route *route, uint16_t port)
+{
+	bool ipv4 = sn_addr_is_ipv4(&route->dst);
+	int tos = route->tos;
+
+	if (ipv4) {
+		struct in_pktinfo from = { .ipi_ifindex = route->ifindex,
+					   .ipi_spec_dst.s_addr = route->src.s6_addr32[3] };
+
+		postage->to.ipv4 =
+			(struct sockaddr_in){ .sin_family = AF_INET,
+					      .sin_port = htons(port),
+					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
+		header->msg_namelen = sizeof(postage->to.ipv4);
+		add_control(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
+	} else {
+		struct in6_pktinfo from = { .ipi6_addr = route->src,
+					    .ipi6_ifindex = route->ifindex };
+
+		postage->to.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+							  .sin6_port = htons(port),
+							  .sin6_addr = route->dst,
+							  .sin6_scope_id = route->ifindex };
+		header->msg_namelen = sizeof(postage->to.ipv6);
+		add_control(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
+	}
+	if (tos)
+		add_control(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, &tos,
+			    sizeof(tos));
+}
+
+static void stamp(struct sn_udp *udp, uint32_t i)
+{
+	const struct sn_udp_batch *batch = &udp->batches[i];
+	struct sn_udp_postage *postage = &udp->postage[i];
+	struct msghdr *header = &udp->messages[i].msg_hdr;
+	uint16_t segment_bytes = batch->segment_bytes;
+
+	postage->data = (struct iovec){ udp->outbox + batch->start_bytes, batch->len_bytes };
+	*header = (struct msghdr){ .msg_name = &postage->to,
+				   .msg_iov = &postage->data,
+				   .msg_iovlen = 1,
+				   .msg_control = postage->control };
+	address(header, postage, &batch->route, udp->lease->port);
+	if (batch->segments > 1)
+		add_control(header, SOL_UDP, UDP_SEGMENT, &segment_bytes, sizeof(segment_bytes));
+}
+
+/* The packets are lost, as they would be on a wire. */
+static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch, int err)
+{
+	struct sn_nic *nic = udp->nic;
+	struct sn_addr_text to = sn_addr_text(&batch->route.dst);
+
+	nic->counters.send_errors += batch->segments;
+	if (err == EIO && batch->segments > 1) {
+		udp->max_segments = 1;
+		sn_note(nic, "the way to %s cannot segment batches, so GSO is now off", to.text);
+	} else if (err == EMSGSIZE || (err == EINVAL && batch->segments > 1)) {
+		sn_explain(
+			nic,
+			"packets of %u bytes are lost, as the link to %s is too narrow for them; "
+			"path_mtu must not exceed the port's active MTU, %u",
+			batch->segment_bytes, to.text, nic->gids->active_mtu_bytes);
+	} else if (err == EAGAIN || err == ENOBUFS || err == EPERM) {
+		sn_note(nic, "a queue or a firewall dropped packets to %s: %s", to.text,
+			strerror(err));
+	} else {
+		sn_explain(nic, "packets from %s to %s are lost: %s",
+			   sn_addr_text(&batch->route.src).text, to.text, strerror(err));
+	}
+}
+
+static int send_from(struct sn_udp *udp, uint32_t first)
+{
+	/* A lone datagram has nothing to share a submission with, and somebody waits for it. */
+	if (first + 1 == udp->batch_count)
+		return sendmsg(udp->fd, &udp->messages[first].msg_hdr, MSG_DONTWAIT) < 0 ? -errno
+											 : 1;
+	return udp->io->send(udp->io, udp->messages + first, udp->batch_count - first);
+}
+
+void sn_udp_flush(struct sn_udp *udp)
+{
+	struct pollfd writable = { udp->fd, POLLOUT, 0 };
+	bool may_wait = true;
+
+	for (uint32_t i = 0; i < udp->batch_count; i++)
+		stamp(udp, i);
+	for (uint32_t done = 0; udp->io && done < udp->batch_count;) {
+		int sent = send_from(udp, done);
+
+		if (sent == -EAGAIN && may_wait) {
+			may_wait = poll(&writable, 1, SEND_WAIT_MS) > 0;
+			sent = send_from(udp, done);
+		}
+		if (sent <= 0)
+			account_failure(udp, &udp->batches[done], -sent);
+		done += sent > 0 ? sent : 1;
+	}
+	udp->batch_count = udp->outbox_bytes = 0;
+}
+
+/* The batch that the reserved packet can be the next segment of, or NULL. */
+static struct sn_udp_batch *open_batch(struct sn_udp *udp)
+{
+	if (!udp->batch_count)
+		return NULL;
+
+	struct sn_udp_batch *batch = &udp->batches[udp->batch_count - 1];
+	const struct sn_udp_batch *next = &udp->reserved;
+	bool fits = batch->segments < udp->max_segments &&
+		    next->len_bytes <= batch->segment_bytes &&
+		    batch->len_bytes == batch->segments * batch->segment_bytes &&
+		    batch->len_bytes + next->len_bytes <= MAX_BATCH_BYTES;
+
+	return fits && batch->range == next->range && batch->route.tos == next->route.tos &&
+			       sn_addr_equal(&batch->route.dst, &next->route.dst) &&
+			       sn_addr_equal(&batch->route.src, &next->route.src)
+		       ? batch
+		       : NULL;
+}
+
+static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
+			const struct sn_packet *packet, struct sn_envelope *envelope)
+{
+	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
+	uint32_t len_bytes = sn_packet_bytes(packet);
+	uint32_t range = sn_qpn_range(packet->dest_qpn);
+
+	udp->reserved_backlog = NULL;
+	if ((packet->opcode & SN_SERVICE_MASK) != SN_RC && route->local && udp->io) {
+		udp->reserved_backlog = &udp->lease->board->ranges[range];
+		/* The other half of the buffer is left to RC. */
+		if (!sn_backlog_has_room(udp->reserved_backlog, link->buffer_bytes / 2))
+			return NULL;
+	}
+	udp->reserved = (struct sn_udp_batch){ .route = *route,
+					       .range = range,
+					       .len_bytes = len_bytes,
+					       .segment_bytes = len_bytes,
+					       .segments = 1 };
+
+	const struct sn_udp_batch *batch = open_batch(udp);
+
+	/* Flush between batches only, so that each can grow to its full size. */
+	if (!batch && (udp->batch_count == SN_IO_MAX_SENDS ||
+		       udp->outbox_bytes + MAX_BATCH_BYTES > SN_UDP_OUTBOX_BYTES))
+		sn_udp_flush(udp);
+	udp->reserved.start_bytes = udp->outbox_bytes;
+	envelope->src_port = envelope->dst_port = udp->lease->port;
+	/* The kernel numbers the segments of a batch from 0. */
+	envelope->ip_id = batch ? batch->segments : 0;
+	return udp->outbox + udp->outbox_bytes;
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
+	struct sn_udp_batch *batch = open_batch(udp);
+	uint32_t len_bytes = udp->reserved.len_bytes;
+
+	if (batch) {
+		batch->len_bytes += len_bytes;
+		batch->segments++;
+	} else {
+		udp->batches[udp->batch_count++] = udp->reserved;
+	}
+	udp->outbox_bytes += len_bytes;
+	if (udp->reserved_backlog)
+		sn_backlog_add(udp->reserved_backlog, len_bytes + SN_PACKET_COST_BYTES);
+}
+
+void sn_udp_init_sending(struct sn_udp *udp)
+{
+	int none = 0;
+	bool has_gso = !setsockopt(udp->fd, SOL_UDP, UDP_SEGMENT, &none, sizeof(none));
+
+	udp->max_segments = has_gso ? MAX_SEGMENTS : 1;
+	udp->link.reserve = reserve;
+	udp->link.commit = commit;
+}
