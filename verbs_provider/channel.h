@@ -1,0 +1,18 @@
+/*
+ * Completion channels. libibverbs tells no provider of them: it asks the kernel for one with a
+ * write() on the command descriptor, and destroys it with a bare close().
+ */
+#ifndef VERBS_PROVIDER_CHANNEL_H
+#define VERBS_PROVIDER_CHANNEL_H
+
+#include "verbs_provider/context.h"
+
+/* struct sn_provider's write_command. */
+bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
+
+/* These two need the engine's lock. The first returns NULL for another context's channel. */
+struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
+				      const struct ibv_comp_channel *channel);
+void sn_channels_free(struct sn_context *context);
+
+#endif

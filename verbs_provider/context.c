@@ -1,0 +1,137 @@
+#include "verbs_provider/context.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <stdlib.h>
+
+#include "verbs_provider/channel.h"
+
+/* Any write() may look for a context, in a forked child too, so a fork must not leave this held. */
+static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sn_list contexts = { &contexts, &contexts };
+
+static void lock_contexts(void)
+{
+	pthread_mutex_lock(&contexts_lock);
+}
+
+static void unlock_contexts(void)
+{
+	pthread_mutex_unlock(&contexts_lock);
+}
+
+__attribute__((constructor)) static void hook_fork(void)
+{
+	pthread_atfork(lock_contexts, unlock_contexts, unlock_contexts);
+}
+
+int sn_context_open(struct ibv_context *ibv)
+{
+	struct sn_context *context = sn_context_of(ibv);
+
+	context->engine = sn_engine_get(&sn_device.host);
+	if (!context->engine)
+		return errno;
+
+	int err = sn_event_pipe_init(&context->async_events,
+				     sizeof(struct ib_uverbs_async_event_desc));
+
+	if (err) {
+		sn_engine_put(context->engine);
+		return err;
+	}
+	ibv->async_fd = context->async_events.read_fd;
+	ibv->num_comp_vectors = (int)context->engine->nic.profile->comp_vectors;
+	sn_list_init(&context->node);
+	sn_list_init(&context->channels);
+	sn_list_init(&context->objects);
+	lock_contexts();
+	sn_list_append(&contexts, &context->node);
+	unlock_contexts();
+	return 0;
+}
+
+struct sn_context *sn_context_find(int fd)
+{
+	struct sn_context *found = NULL;
+
+	lock_contexts();
+	sn_list_for_each(node, &contexts) {
+		struct sn_context *context = sn_container_of(node, struct sn_context, node);
+
+		if (context->ibv.cmd_fd == fd)
+			found = context;
+	}
+	unlock_contexts();
+	return found;
+}
+
+void sn_verbs_free_context(struct ibv_context *ibv)
+{
+	struct sn_context *context = sn_context_of(ibv);
+
+	lock_contexts();
+	sn_list_remove(&context->node);
+	unlock_contexts();
+
+	sn_engine_enter(context->engine);
+	while (!sn_list_is_empty(&context->objects)) {
+		struct sn_object *object =
+			sn_container_of(context->objects.prev, struct sn_object, node);
+
+		sn_list_remove(&object->node);
+		object->destroy(object);
+		free(object->allocation);
+	}
+	sn_channels_free(context);
+	sn_event_pipe_free(&context->async_events);
+	sn_engine_leave(context->engine);
+
+	sn_engine_put(context->engine);
+	sn_abi_free_context(ibv);
+}
+
+void *sn_object_begin(struct ibv_context *ibv, size_t size)
+{
+	void *allocation = calloc(1, size);
+
+	if (allocation)
+		sn_engine_enter(sn_engine_of(ibv));
+	return allocation;
+}
+
+void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_object *object,
+		       int (*destroy)(struct sn_object *object), int err)
+{
+	if (!err) {
+		*object = (struct sn_object){ .destroy = destroy, .allocation = allocation };
+		sn_list_init(&object->node);
+		sn_list_append(&sn_context_of(ibv)->objects, &object->node);
+	}
+	sn_engine_leave(sn_engine_of(ibv));
+	if (!err)
+		return allocation;
+	free(allocation);
+	errno = err;
+	return NULL;
+}
+
+int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
+{
+	sn_engine_enter(sn_engine_of(ibv));
+
+	int err = object->destroy(object);
+
+	if (!err)
+		sn_list_remove(&object->node);
+	sn_engine_leave(sn_engine_of(ibv));
+	return sn_fail_with(err);
+}
+
+int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object)
+{
+	int err = sn_object_retire(ibv, object);
+
+	if (!err)
+		free(object->allocation);
+	return err;
+}

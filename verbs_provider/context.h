@@ -1,0 +1,74 @@
+/* An open device. It owns the objects made through it, and closing it destroys those that remain.
+ */
+#ifndef VERBS_PROVIDER_CONTEXT_H
+#define VERBS_PROVIDER_CONTEXT_H
+
+#include "verbs_provider/device.h"
+#include "verbs_provider/event_pipe.h"
+
+/* Under the engine's lock. */
+struct sn_context {
+	struct ibv_context ibv;
+	struct sn_engine *engine;
+	struct sn_list node; /* among the process's contexts, under a lock of their own */
+	struct sn_event_pipe async_events;
+	struct sn_list channels;
+	/* An object is made after all that it uses, so the newest can always be destroyed. */
+	struct sn_list objects;
+};
+
+/* Part of every object. */
+struct sn_object {
+	struct sn_list node;
+	/* Take it out of the NIC. Returns 0, or an errno with nothing changed. */
+	int (*destroy)(struct sn_object *object);
+	void *allocation;
+};
+
+int sn_context_open(struct ibv_context *ibv);
+
+/* The context whose command descriptor @fd is, or NULL. */
+struct sn_context *sn_context_find(int fd);
+
+static inline struct sn_context *sn_context_of(struct ibv_context *ibv)
+{
+	return sn_container_of(ibv, struct sn_context, ibv);
+}
+
+static inline struct sn_engine *sn_engine_of(struct ibv_context *ibv)
+{
+	return sn_context_of(ibv)->engine;
+}
+
+/*
+ * A verb that creates an object has this shape:
+ *
+ *	thing = sn_object_begin(context, sizeof(*thing));	zeroed, with the lock held
+ *	if (!thing)
+ *		return NULL;
+ *	err = sn_thing_init(...);
+ *	return sn_object_finish(context, thing, &thing->object, destroy, err);
+ *
+ * The public struct comes first in each object, so that is what the last call returns; or with
+ * an @err it frees the object, and returns NULL with errno set.
+ */
+void *sn_object_begin(struct ibv_context *ibv, size_t size);
+void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_object *object,
+		       int (*destroy)(struct sn_object *object), int err);
+
+/* Take @object out of the NIC and of its context, but leave its memory. Returns 0 or an errno. */
+int sn_object_retire(struct ibv_context *ibv, struct sn_object *object);
+
+/* The same, and then free it. */
+int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object);
+
+/* Most verbs return an errno. Programs also read errno, as the kernel's answer would have set it.
+ */
+static inline int sn_fail_with(int err)
+{
+	if (err)
+		errno = err;
+	return err;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* The one device of this process, and the operations that the files of this folder give it. */
+#ifndef VERBS_PROVIDER_DEVICE_H
+#define VERBS_PROVIDER_DEVICE_H
+
+#include "softnic/engine/engine.h"
+#include "verbs_provider/private_abi.h"
+
+/* Set before the device is first listed, and fixed from then on. */
+struct sn_device {
+	struct sn_host host;
+	uint64_t guid;
+};
+
+extern struct sn_device sn_device;
+extern const struct sn_driver sn_driver;
+
+#define SN_OP(op) __typeof__(*((struct sn_verbs_ops *)NULL)->op) sn_verbs_##op
+
+SN_OP(free_context);
+SN_OP(query_device_ex);
+SN_OP(query_port);
+SN_OP(async_event);
+SN_OP(alloc_pd);
+SN_OP(dealloc_pd);
+SN_OP(reg_mr);
+SN_OP(dereg_mr);
+SN_OP(create_ah);
+SN_OP(destroy_ah);
+SN_OP(create_cq);
+SN_OP(destroy_cq);
+SN_OP(poll_cq);
+SN_OP(req_notify_cq);
+SN_OP(cq_event);
+SN_OP(create_qp);
+SN_OP(destroy_qp);
+SN_OP(modify_qp);
+SN_OP(query_qp);
+SN_OP(query_qp_data_in_order);
+SN_OP(post_send);
+SN_OP(post_recv);
+
+#undef SN_OP
+
+#endif

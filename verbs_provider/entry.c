@@ -1,0 +1,89 @@
+#include "verbs_provider/entry.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "softnic/host/addresses.h"
+#include "softnic/host/report.h"
+#include "verbs_provider/channel.h"
+#include "verbs_provider/device.h"
+#include "verbs_provider/sysfs.h"
+
+struct sn_device sn_device;
+
+static bool host_is_usable;
+
+static void locate_daemon(char *path, size_t size)
+{
+	Dl_info self = { .dli_fname = "" };
+
+	dladdr(&sn_device, &self);
+
+	const char *slash = strrchr(self.dli_fname, '/');
+
+	snprintf(path, size, "%.*s" SN_DAEMON_FILE, slash ? (int)(slash + 1 - self.dli_fname) : 0,
+		 self.dli_fname);
+}
+
+static void load_host(void)
+{
+	struct sn_host *host = &sn_device.host;
+	struct sn_why why;
+
+	host_is_usable = sn_settings_load(&host->settings, &why) &&
+			 sn_addresses_load(&host->gids, host->settings.netdev, &why);
+	if (!host_is_usable)
+		sn_report(host->settings.log, "%s", why.text);
+	locate_daemon(host->daemon_path, sizeof(host->daemon_path));
+	sn_device.guid = sn_node_guid();
+}
+
+static bool has_host(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load_host);
+	return host_is_usable;
+}
+
+static uint64_t announce(void)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static enum sn_registration registration = SN_ABI_ABSENT;
+	struct sn_why why;
+
+	if (!has_host())
+		return 0;
+	pthread_mutex_lock(&lock);
+	if (registration == SN_ABI_ABSENT) {
+		registration = sn_abi_register(&sn_driver, &why);
+		if (registration == SN_ABI_REFUSED)
+			sn_report(sn_device.host.settings.log, "%s", why.text);
+	}
+
+	bool refused = registration == SN_ABI_REFUSED;
+
+	pthread_mutex_unlock(&lock);
+	return refused ? 0 : sn_device.guid;
+}
+
+static int open_attribute(const char *path, int flags)
+{
+	if (has_host())
+		return sn_sysfs_open(path, flags);
+	errno = ENOENT;
+	return -1;
+}
+
+__attribute__((destructor)) static void at_exit(void)
+{
+	sn_engine_on_exit();
+}
+
+SN_EXPORT const struct sn_provider softnic_provider = {
+	.announce = announce,
+	.open_attribute = open_attribute,
+	.write_command = sn_channel_write_command,
+	.on_exit = sn_engine_on_exit,
+};

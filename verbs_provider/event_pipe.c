@@ -1,0 +1,95 @@
+#include "verbs_provider/event_pipe.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return errno;
+	*pipe = (struct sn_event_pipe){ .read_fd = pair[0],
+					.write_fd = pair[1],
+					.event_bytes = event_bytes };
+	return 0;
+}
+
+void sn_event_pipe_free(struct sn_event_pipe *pipe)
+{
+	close(pipe->write_fd);
+	free(pipe->waiting);
+}
+
+static bool append(struct sn_event_pipe *pipe, struct sn_event event)
+{
+	if (pipe->waiting_tail == pipe->capacity) {
+		size_t capacity = sn_max(16, 2 * pipe->capacity);
+		struct sn_event *grown = reallocarray(pipe->waiting, capacity, sizeof(*grown));
+
+		if (!grown)
+			return false;
+		pipe->waiting = grown;
+		pipe->capacity = capacity;
+	}
+	pipe->waiting[pipe->waiting_tail++] = event;
+	return true;
+}
+
+void sn_event_pipe_refill(struct sn_event_pipe *pipe)
+{
+	while (pipe->waiting_head < pipe->waiting_tail &&
+	       send(pipe->write_fd, &pipe->waiting[pipe->waiting_head], pipe->event_bytes,
+		    MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
+		pipe->waiting_head++;
+	/* Move the rest to the front once that costs no more than sending them did. */
+	if (pipe->waiting_head >= pipe->waiting_tail - pipe->waiting_head) {
+		for (size_t i = pipe->waiting_head; i < pipe->waiting_tail; i++)
+			pipe->waiting[i - pipe->waiting_head] = pipe->waiting[i];
+		pipe->waiting_tail -= pipe->waiting_head;
+		pipe->waiting_head = 0;
+	}
+}
+
+bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_t type)
+{
+	bool kept = append(pipe, (struct sn_event){ .element = (uintptr_t)element, .type = type });
+
+	sn_event_pipe_refill(pipe);
+	return kept;
+}
+
+uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element)
+{
+	struct sn_event_pipe before = *pipe;
+	struct sn_event event = { 0 };
+	uint32_t withdrawn = 0;
+
+	/* Queue them all anew, in order: first those in the socket, then those that waited. */
+	pipe->waiting = NULL;
+	pipe->waiting_head = pipe->waiting_tail = pipe->capacity = 0;
+	for (size_t next = before.waiting_head;;) {
+		if (recv(pipe->read_fd, &event, pipe->event_bytes, MSG_DONTWAIT) <= 0) {
+			if (next == before.waiting_tail)
+				break;
+			event = before.waiting[next++];
+		}
+		if (event.element == (uintptr_t)element)
+			withdrawn++;
+		else
+			append(pipe, event);
+	}
+	free(before.waiting);
+	sn_event_pipe_refill(pipe);
+	return withdrawn;
+}
+
+bool sn_event_pipe_is_closed(const struct sn_event_pipe *pipe)
+{
+	struct pollfd end = { .fd = pipe->write_fd };
+
+	return poll(&end, 1, 0) > 0;
+}

@@ -1,0 +1,64 @@
+#include "verbs_provider/events.h"
+
+#include <time.h>
+
+/* Another thread may be just about to acknowledge, which is no mistake. */
+enum {
+	SILENT_WAIT_SECONDS = 1
+};
+
+void sn_event_raise(struct sn_event_source *source, uint32_t type)
+{
+	/* A forked child shares the descriptor with its parent. */
+	if (source->pipe && !source->engine->inherited)
+		source->raised += sn_event_pipe_push(source->pipe, source->element, type);
+}
+
+/* Returns how many are still owed at the time @until, or with NULL waits for them all. */
+static int32_t await_acks(struct sn_event_source *source, const struct timespec *until)
+{
+	int32_t owed;
+
+	pthread_mutex_lock(source->mutex);
+	while ((owed = (int32_t)(source->raised - *source->acknowledged)) > 0 &&
+	       !(until ? pthread_cond_timedwait(source->cond, source->mutex, until)
+		       : pthread_cond_wait(source->cond, source->mutex)))
+		;
+	pthread_mutex_unlock(source->mutex);
+	return owed;
+}
+
+void sn_event_source_settle(struct sn_event_source *source, const char *verb, const char *ack_verb)
+{
+	struct sn_engine *engine = source->engine;
+	struct timespec until = { 0 };
+
+	if (engine->inherited || await_acks(source, &until) <= 0)
+		return;
+	sn_engine_enter(engine);
+	source->raised -= sn_event_pipe_withdraw(source->pipe, source->element);
+	sn_engine_leave(engine);
+
+	clock_gettime(CLOCK_REALTIME, &until);
+	until.tv_sec += SILENT_WAIT_SECONDS;
+
+	int32_t owed = await_acks(source, &until);
+
+	if (owed <= 0)
+		return;
+	sn_engine_enter(engine);
+	sn_explain(&engine->nic, "%s waits for %s: %d of the events that were read still need it",
+		   verb, ack_verb, owed);
+	sn_engine_leave(engine);
+	await_acks(source, NULL);
+}
+
+void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event)
+{
+	struct sn_context *context = sn_context_of(ibv);
+
+	(void)event;
+	sn_engine_enter(context->engine);
+	sn_event_pipe_refill(&context->async_events);
+	sn_engine_leave(context->engine);
+}

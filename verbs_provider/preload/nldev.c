@@ -1,0 +1,219 @@
+#include "verbs_provider/preload/preload.h"
+
+#include "verbs_provider/preload/nldev.h"
+
+#include <errno.h>
+#include <rdma/rdma_netlink.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The kernel fills a dump's datagrams up to the size of the buffer that reads them. */
+enum {
+	DATAGRAM_BYTES = 4096,
+	NODE_TYPE_CA = 1,
+	UVERBS_ABI = 1
+};
+
+struct message {
+	struct nlmsghdr header;
+	uint8_t body[256];
+};
+
+struct exchange {
+	int fd;
+	struct sockaddr_nl asker;
+	const struct nlmsghdr *request;
+	int err;
+};
+
+static void deliver(struct exchange *exchange, struct nlmsghdr *message)
+{
+	message->nlmsg_pid = exchange->asker.nl_pid;
+	if (syscall(SYS_sendto, exchange->fd, message, message->nlmsg_len, MSG_DONTWAIT,
+		    &exchange->asker, sizeof(exchange->asker)) < 0)
+		exchange->err = ENOBUFS;
+}
+
+static bool is_dump(const struct nlmsghdr *request)
+{
+	return (request->nlmsg_flags & NLM_F_DUMP) == NLM_F_DUMP;
+}
+
+static struct message begin(const struct nlmsghdr *request, uint16_t type)
+{
+	return (struct message){ .header = { .nlmsg_len = NLMSG_HDRLEN,
+					     .nlmsg_type = type,
+					     .nlmsg_flags = is_dump(request) ? NLM_F_MULTI : 0,
+					     .nlmsg_seq = request->nlmsg_seq } };
+}
+
+static void append(struct message *message, const void *bytes, size_t len_bytes)
+{
+	memcpy(message->body + message->header.nlmsg_len - NLMSG_HDRLEN, bytes, len_bytes);
+	message->header.nlmsg_len += NLA_ALIGN(len_bytes);
+}
+
+static void put(struct message *message, uint16_t type, const void *value, size_t len_bytes)
+{
+	append(message, &(struct nlattr){ NLA_HDRLEN + len_bytes, type }, NLA_HDRLEN);
+	append(message, value, len_bytes);
+}
+
+#define PUT(message, attribute, type, value) \
+	put(message, RDMA_NLDEV_##attribute, &(type){ value }, sizeof(type))
+#define PUT_TEXT(message, attribute, text) put(message, RDMA_NLDEV_##attribute, text, sizeof(text))
+
+/* End the answer as the kernel would: with DONE, an error, an acknowledgement or nothing. */
+static void finish(struct exchange *exchange, int err)
+{
+	const struct nlmsghdr *request = exchange->request;
+	struct message end = begin(request, is_dump(request) && !err ? NLMSG_DONE : NLMSG_ERROR);
+
+	if (end.header.nlmsg_type == NLMSG_DONE) {
+		append(&end, &err, sizeof(err));
+	} else if (err || request->nlmsg_flags & NLM_F_ACK) {
+		end.header.nlmsg_flags = NLM_F_CAPPED;
+		append(&end, &(struct nlmsgerr){ -err, *request }, sizeof(struct nlmsgerr));
+	} else {
+		return;
+	}
+	deliver(exchange, &end.header);
+}
+
+/* Pass on one datagram of the kernel's. Returns -1 while more follow, and then 0 or an errno. */
+static int relay_datagram(struct exchange *exchange, struct nlmsghdr *message, ssize_t len_bytes)
+{
+	for (; NLMSG_OK(message, len_bytes); message = NLMSG_NEXT(message, len_bytes)) {
+		if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
+			return -*(int *)NLMSG_DATA(message);
+		deliver(exchange, message);
+	}
+	return -1;
+}
+
+/* Ask the kernel, and pass on all but the end of its answer. Returns 0 or an errno. */
+static int relay(struct exchange *exchange)
+{
+	int kernel = syscall(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA);
+	struct nlmsghdr *datagram = malloc(DATAGRAM_BYTES);
+	int err = -1;
+
+	if (kernel < 0)
+		err = EPROTONOSUPPORT;
+	else if (!datagram || syscall(SYS_sendto, kernel, exchange->request,
+				      exchange->request->nlmsg_len, 0, NULL, 0) < 0)
+		err = errno;
+	/* The kernel answers within our calls, so an empty socket means that it has said all. */
+	while (err < 0) {
+		ssize_t len_bytes = recv(kernel, datagram, DATAGRAM_BYTES, MSG_DONTWAIT);
+
+		err = len_bytes > 0 ? relay_datagram(exchange, datagram, len_bytes) : 0;
+	}
+	free(datagram);
+	if (kernel >= 0)
+		close(kernel);
+	return err;
+}
+
+static bool names_our_device(const struct nlmsghdr *request)
+{
+	const uint8_t *bytes = (const uint8_t *)request;
+	struct {
+		struct nlattr header;
+		uint32_t value;
+	} attribute;
+
+	for (size_t at = NLMSG_HDRLEN; at + sizeof(attribute) <= request->nlmsg_len;
+	     at += sn_max(NLA_ALIGN(attribute.header.nla_len), NLA_HDRLEN)) {
+		memcpy(&attribute, bytes + at, sizeof(attribute));
+		if (attribute.header.nla_type == RDMA_NLDEV_ATTR_DEV_INDEX)
+			return attribute.value == SN_DEVICE_INDEX;
+	}
+	return false;
+}
+
+static void describe_device(struct exchange *exchange)
+{
+	const struct sn_provider *provider = sn_provider_load();
+	uint64_t guid = provider ? provider->announce() : 0;
+	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
+
+	if (!guid)
+		return;
+	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_DEVICE_INDEX);
+	PUT_TEXT(&message, ATTR_DEV_NAME, SN_DEVICE_NAME);
+	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
+	PUT(&message, ATTR_NODE_GUID, uint64_t, guid);
+	PUT(&message, ATTR_SYS_IMAGE_GUID, uint64_t, guid);
+	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t, NODE_TYPE_CA);
+	PUT_TEXT(&message, ATTR_DEV_PROTOCOL, "roce");
+	deliver(exchange, &message.header);
+}
+
+static void describe_node(struct exchange *exchange)
+{
+	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
+
+	/* Device number 0 stops libibverbs from comparing it with the node's, and from waiting. */
+	PUT(&message, ATTR_CHARDEV, uint64_t, 0);
+	PUT(&message, ATTR_CHARDEV_ABI, uint64_t, UVERBS_ABI);
+	PUT_TEXT(&message, ATTR_CHARDEV_NAME, SN_UVERBS_NAME);
+	deliver(exchange, &message.header);
+}
+
+static void describe_system(struct exchange *exchange)
+{
+	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
+
+	/* We pin no pages, so fork() needs no care. */
+	PUT(&message, SYS_ATTR_COPY_ON_FORK, uint8_t, 1);
+	deliver(exchange, &message.header);
+}
+
+static int answer_for_our_device(struct exchange *exchange, int command)
+{
+	if (command == RDMA_NLDEV_CMD_GET)
+		describe_device(exchange);
+	else if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
+		describe_node(exchange);
+	else if (!is_dump(exchange->request))
+		return EOPNOTSUPP;
+	return 0;
+}
+
+static int answer_for_all(struct exchange *exchange, int command)
+{
+	int err = relay(exchange);
+
+	/* Ours goes last, so that a real device stays the default. */
+	if (command == RDMA_NLDEV_CMD_GET && is_dump(exchange->request)) {
+		describe_device(exchange);
+		return 0;
+	}
+	if (err != EPROTONOSUPPORT)
+		return err;
+	if (command == RDMA_NLDEV_CMD_SYS_GET)
+		describe_system(exchange);
+	else if (!is_dump(exchange->request))
+		return EOPNOTSUPP;
+	return 0;
+}
+
+int sn_nldev_answer(int fd, const struct nlmsghdr *request)
+{
+	struct exchange exchange = { .fd = fd, .asker.nl_family = AF_NETLINK, .request = request };
+	struct sockaddr *asker = (struct sockaddr *)&exchange.asker;
+	socklen_t len = sizeof(exchange.asker);
+	int command = RDMA_NL_GET_OP(request->nlmsg_type);
+
+	/* A socket gets its address when it first sends, unless it was bound. */
+	(void)!bind(fd, asker, len);
+	if (getsockname(fd, asker, &len))
+		return errno;
+	finish(&exchange, names_our_device(request) ? answer_for_our_device(&exchange, command)
+						    : answer_for_all(&exchange, command));
+	return exchange.err;
+}

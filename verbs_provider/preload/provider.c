@@ -1,0 +1,69 @@
+/* Loading the provider, and the hooks that only pass a call on to it. */
+#include "verbs_provider/preload/preload.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "softnic/host/report.h"
+
+static _Atomic(const struct sn_provider *) provider;
+
+static void load(void)
+{
+	Dl_info self = { .dli_fname = "" };
+	char path[PATH_MAX];
+
+	dladdr((void *)&provider, &self);
+
+	const char *slash = strrchr(self.dli_fname, '/');
+
+	snprintf(path, sizeof(path), "%.*s" SN_PROVIDER_FILE,
+		 slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+
+	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+	const char *log_path = getenv("SOFTNIC_LOG");
+
+	provider = handle ? dlsym(handle, SN_PROVIDER_SYMBOL) : NULL;
+	if (!provider)
+		sn_report(log_path ? log_path : "", "cannot load the provider: %s", dlerror());
+}
+
+const struct sn_provider *sn_provider_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load);
+	return provider;
+}
+
+const struct sn_provider *sn_provider_if_loaded(void)
+{
+	return provider;
+}
+
+SN_EXPORT ssize_t write(int fd, const void *bytes, size_t len_bytes)
+{
+	ssize_t result;
+
+	if (provider && provider->write_command(fd, bytes, len_bytes, &result))
+		return result;
+	return SN_NEXT(write)(fd, bytes, len_bytes);
+}
+
+/* exit() runs the provider's destructor. These run nothing, and an ACK may be waiting. */
+SN_EXPORT void _exit(int status)
+{
+	if (provider)
+		provider->on_exit();
+	SN_NEXT(_exit)(status);
+	__builtin_unreachable();
+}
+
+SN_EXPORT void _Exit(int status)
+{
+	_exit(status);
+}

@@ -1,0 +1,363 @@
+#include "verbs_provider/private_abi.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "verbs_provider/entry.h"
+
+typedef void (*any_function)(void);
+
+/* The private structures that have not changed since release 35. */
+struct match_entry {
+	uint64_t zeros[3]; /* a zeroed entry ends a table */
+};
+
+struct sysfs_device {
+	void *links_and_data[4];
+	unsigned int flags;
+	char uverbs_name[IBV_SYSFS_NAME_MAX];
+};
+
+struct device {
+	struct ibv_device ibv;
+	const struct device_ops *ops;
+	atomic_int references;
+	void *links[2];
+	struct sysfs_device *sysfs;
+	uint64_t core_support;
+	uint64_t room[16];
+};
+
+struct device_ops {
+	const char *name;
+	uint32_t min_abi, max_abi;
+	const struct match_entry *match_table;
+	const void *static_providers;
+	bool (*match_device)(struct sysfs_device *sysfs);
+	void *(*alloc_context)(struct ibv_device *device, int cmd_fd, void *private_data);
+	void *import_context;
+	struct device *(*alloc_device)(struct sysfs_device *sysfs);
+	void (*uninit_device)(struct device *device);
+};
+
+/* A probe cannot see a changed signature, so only ABIs whose source was read are accepted. */
+static const int known_abis[] = { 34, 57, 59, 64, 65 };
+
+enum {
+	OLDEST_RELEASE = 37, /* the first that opens a device which has no sysfs entry */
+	HIGHEST_ABI = 255,
+	MAX_SLOTS = 192,
+	PROBE_CONTEXT_BYTES = 8192,
+};
+
+/* Written once, before libibverbs can call us. */
+static struct {
+	void *handle;
+	void (*register_driver)(const struct device_ops *ops);
+	void *(*new_context)(struct ibv_device *device, int cmd_fd, size_t size,
+			     void *private_part_offset, uint32_t driver_id);
+	void (*set_ops)(void *private_context, const any_function *slots);
+	void (*uninit_context)(void *private_context);
+
+	const struct sn_driver *driver;
+	size_t public_offset; /* of the ibv_context, which ends the private one */
+	any_function slots[MAX_SLOTS];
+} library;
+
+/* A probe's table is full of distinct functions, each of which records that it ran. */
+static int slot_that_ran;
+static char *probe_base;
+
+#define DEFINE_STUB(octal)               \
+	static long stub_##octal(void)   \
+	{                                \
+		slot_that_ran = (octal); \
+		return 0;                \
+	}
+#define LIST_STUB(octal) (any_function) stub_##octal,
+#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define SIXTY_FOUR(X, n)                                                                          \
+	EIGHT(X, n##0)                                                                            \
+	EIGHT(X, n##1) EIGHT(X, n##2) EIGHT(X, n##3) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) \
+		EIGHT(X, n##7)
+#define ALL_STUBS(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02)
+
+ALL_STUBS(DEFINE_STUB)
+
+static const any_function stubs[MAX_SLOTS] = { ALL_STUBS(LIST_STUB) };
+
+static void *symbol(const char *name)
+{
+	return dlsym(library.handle, name);
+}
+
+static void call_free_context(struct ibv_context *context)
+{
+	((int (*)(struct ibv_context *))symbol("ibv_close_device"))(context);
+}
+
+static void call_query_port(struct ibv_context *context)
+{
+	struct ibv_port_attr attr;
+
+	((int (*)(struct ibv_context *, uint8_t, void *))symbol("ibv_query_port"))(context, 1,
+										   &attr);
+}
+
+static void call_data_in_order(struct ibv_context *context)
+{
+	struct ibv_qp qp = { .context = context };
+
+	((int (*)(struct ibv_qp *, enum ibv_wr_opcode, uint32_t))symbol(
+		"ibv_query_qp_data_in_order"))(&qp, IBV_WR_RDMA_WRITE, 0);
+}
+
+#define OURS(op) #op, offsetof(struct sn_verbs_ops, op)
+#define IN_PUBLIC(op, field)                                                           \
+	{                                                                              \
+		OURS(op), .mirror = (ptrdiff_t)offsetof(struct ibv_context, ops.field) \
+	}
+#define IN_COMPAT(op) IN_PUBLIC(op, _compat_##op)
+#define IN_EXTENDED(op)                                                                \
+	{                                                                              \
+		OURS(op), .mirror = (ptrdiff_t)offsetof(struct verbs_context, op) -    \
+				    (ptrdiff_t)offsetof(struct verbs_context, context) \
+	}
+
+/* libibverbs mirrors most slots in a public field. For the rest, we call and see which stub ran. */
+static const struct locator {
+	const char *name;
+	size_t ours;	  /* in struct sn_verbs_ops */
+	ptrdiff_t mirror; /* from the ibv_context */
+	void (*call)(struct ibv_context *context);
+	bool optional;
+} locators[] = {
+	{ OURS(free_context), .call = call_free_context },
+	{ OURS(query_port), .call = call_query_port },
+	/* Only on x86 does libibverbs ask the provider. */
+	{ OURS(query_qp_data_in_order), .call = call_data_in_order, .optional = true },
+	IN_EXTENDED(query_device_ex),
+	IN_COMPAT(async_event),
+	IN_COMPAT(alloc_pd),
+	IN_COMPAT(dealloc_pd),
+	IN_COMPAT(reg_mr),
+	IN_COMPAT(dereg_mr),
+	IN_COMPAT(create_ah),
+	IN_COMPAT(destroy_ah),
+	IN_COMPAT(create_cq),
+	IN_COMPAT(destroy_cq),
+	IN_COMPAT(cq_event),
+	IN_COMPAT(create_qp),
+	IN_COMPAT(destroy_qp),
+	IN_COMPAT(modify_qp),
+	IN_COMPAT(query_qp),
+	IN_PUBLIC(poll_cq, poll_cq),
+	IN_PUBLIC(req_notify_cq, req_notify_cq),
+	IN_PUBLIC(post_send, post_send),
+	IN_PUBLIC(post_recv, post_recv),
+};
+
+_Static_assert(SN_ARRAY_SIZE(locators) * sizeof(any_function) == sizeof(struct sn_verbs_ops),
+	       "every operation needs a locator");
+
+static any_function function_at(const void *base, ptrdiff_t offset)
+{
+	any_function function;
+
+	memcpy(&function, (const char *)base + offset, sizeof(function));
+	return function;
+}
+
+static int locate(const struct locator *locator, struct ibv_context *context)
+{
+	slot_that_ran = -1;
+	if (locator->call) {
+		locator->call(context);
+		return slot_that_ran;
+	}
+	for (int slot = 0; slot < MAX_SLOTS; slot++)
+		if (function_at(context, locator->mirror) == stubs[slot])
+			return slot;
+	return -1;
+}
+
+static void *alloc_probe_context(struct ibv_device *device, int cmd_fd, void *private_data)
+{
+	void *base = library.new_context(device, cmd_fd, PROBE_CONTEXT_BYTES, NULL, 0);
+
+	(void)private_data;
+	if (base)
+		library.set_ops(base, stubs);
+	probe_base = base;
+	return base;
+}
+
+/* Returns NULL, or the name of what could not be found. */
+static const char *probe(void)
+{
+	static const struct device_ops probe_ops = { .alloc_context = alloc_probe_context };
+	struct device scratch = { .ops = &probe_ops, .references = 1 };
+	struct ibv_context *context = ((struct ibv_context * (*)(struct ibv_device *))
+					       symbol("ibv_open_device"))(&scratch.ibv);
+	const char *missing = NULL;
+
+	if (!context)
+		return "a context";
+	library.public_offset = (char *)context - probe_base;
+	for (size_t i = 0; i < SN_ARRAY_SIZE(locators); i++) {
+		int slot = locate(&locators[i], context);
+
+		if (slot >= 0)
+			library.slots[slot] = function_at(&library.driver->ops, locators[i].ours);
+		else if (!locators[i].optional)
+			missing = locators[i].name;
+	}
+	sn_abi_free_context(context);
+	return missing;
+}
+
+void sn_abi_free_context(struct ibv_context *context)
+{
+	char *base = (char *)context - library.public_offset;
+
+	library.uninit_context(base);
+	free(base);
+}
+
+static void *alloc_context(struct ibv_device *device, int cmd_fd, void *private_data)
+{
+	char *base = library.new_context(
+		device, cmd_fd, library.public_offset + library.driver->context_bytes, NULL, 0);
+
+	(void)private_data;
+	if (!base)
+		return NULL;
+	library.set_ops(base, library.slots);
+
+	struct ibv_context *context = (struct ibv_context *)(base + library.public_offset);
+	int err = library.driver->open_context(context);
+
+	if (err) {
+		sn_abi_free_context(context);
+		errno = err;
+		return NULL;
+	}
+	return base;
+}
+
+static bool match_device(struct sysfs_device *sysfs)
+{
+	return !strcmp(sysfs->uverbs_name, SN_UVERBS_NAME);
+}
+
+static struct device *alloc_device(struct sysfs_device *sysfs)
+{
+	(void)sysfs;
+	return calloc(1, sizeof(struct device));
+}
+
+static void uninit_device(struct device *device)
+{
+	free(device);
+}
+
+/* libibverbs walks the table even for a driver that matches by function, once a real device exists.
+ */
+static const struct match_entry no_matches[1];
+
+static const struct device_ops device_ops = {
+	.name = "softnic",
+	.max_abi = UINT32_MAX,
+	.match_table = no_matches,
+	.match_device = match_device,
+	.alloc_context = alloc_context,
+	.alloc_device = alloc_device,
+	.uninit_device = uninit_device,
+};
+
+static int find_library(struct dl_phdr_info *info, size_t size, void *path)
+{
+	const char *slash = strrchr(info->dlpi_name, '/');
+
+	(void)size;
+	if (strncmp(slash ? slash + 1 : info->dlpi_name, "libibverbs", strlen("libibverbs")) != 0)
+		return 0;
+	*(const char **)path = info->dlpi_name;
+	return 1;
+}
+
+/* The ABI's number is part of one symbol's name. Returns 0 if there is none. */
+static int find_abi(void)
+{
+	for (int abi = 1; abi <= HIGHEST_ABI; abi++) {
+		char name[32];
+
+		snprintf(name, sizeof(name), "verbs_register_driver_%d", abi);
+		library.register_driver = symbol(name);
+		if (library.register_driver)
+			return abi;
+	}
+	return 0;
+}
+
+/* From the file's name, as in libibverbs.so.1.14.44.0. Returns 0 if it does not say. */
+static int find_release(const char *path)
+{
+	char *real = realpath(path, NULL);
+	const char *version = real ? strstr(strrchr(real, '/'), ".so.1.") : NULL;
+	const char *release = version ? strchr(version + strlen(".so.1."), '.') : NULL;
+	int number = release ? (int)strtol(release + 1, NULL, 10) : 0;
+
+	free(real);
+	return number;
+}
+
+static bool check_version(const char *path, struct sn_why *why)
+{
+	int abi = find_abi(), release = find_release(path);
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(known_abis); i++)
+		if (abi == known_abis[i] && (!release || release >= OLDEST_RELEASE))
+			return true;
+	return sn_because(why,
+			  "%.100s (release %d, private ABI %d) is not supported, so " SN_DEVICE_NAME
+			  " is left out; use rdma-core %d to %d, or a newer softnic",
+			  path, release, abi, OLDEST_RELEASE,
+			  known_abis[SN_ARRAY_SIZE(known_abis) - 1]);
+}
+
+enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why)
+{
+	const char *path = NULL;
+
+	dl_iterate_phdr(find_library, (void *)&path);
+	/* The handle is never closed, so the library cannot leave with our driver on its list. */
+	library.handle = path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
+	if (!library.handle)
+		return SN_ABI_ABSENT;
+	if (!check_version(path, why))
+		return SN_ABI_REFUSED;
+
+	library.driver = driver;
+	library.new_context = symbol("_verbs_init_and_alloc_context");
+	library.set_ops = symbol("verbs_set_ops");
+	library.uninit_context = symbol("verbs_uninit_context");
+
+	const char *missing = library.new_context && library.set_ops && library.uninit_context
+				      ? probe()
+				      : "its provider interface";
+
+	if (missing) {
+		sn_why_set(why,
+			   "%.100s does not show %s, so " SN_DEVICE_NAME
+			   " is left out; use an unmodified rdma-core",
+			   path, missing);
+		return SN_ABI_REFUSED;
+	}
+	library.register_driver(&device_ops);
+	return SN_ABI_REGISTERED;
+}

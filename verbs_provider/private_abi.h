@@ -1,0 +1,79 @@
+/*
+ * How a provider plugs into libibverbs. That interface is private, has no installed header, and
+ * shifts between releases without a new version number. private_abi.c finds the layout at run
+ * time, and nothing else knows any of it.
+ */
+#ifndef VERBS_PROVIDER_PRIVATE_ABI_H
+#define VERBS_PROVIDER_PRIVATE_ABI_H
+
+#include <infiniband/verbs.h>
+
+#include "softnic/explain.h"
+
+/* libibverbs reads past the public part of these two. Allocate them zeroed. */
+struct sn_abi_mr {
+	struct ibv_mr ibv;
+	int type; /* 0 is an ordinary MR */
+	int access;
+};
+
+union sn_abi_qp {
+	struct ibv_qp ibv;
+	uint8_t room[512];
+};
+
+/* The operations that we implement. For the others libibverbs answers EOPNOTSUPP. */
+struct sn_verbs_ops {
+	void (*free_context)(struct ibv_context *context);
+	int (*query_device_ex)(struct ibv_context *context,
+			       const struct ibv_query_device_ex_input *input,
+			       struct ibv_device_attr_ex *attr, size_t attr_bytes);
+	int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+	void (*async_event)(struct ibv_context *context, struct ibv_async_event *event);
+
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
+	int (*dealloc_pd)(struct ibv_pd *pd);
+	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
+				 int access);
+	int (*dereg_mr)(struct ibv_mr *mr);
+	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+	int (*destroy_ah)(struct ibv_ah *ah);
+
+	struct ibv_cq *(*create_cq)(struct ibv_context *context, int entries,
+				    struct ibv_comp_channel *channel, int vector);
+	int (*destroy_cq)(struct ibv_cq *cq);
+	int (*poll_cq)(struct ibv_cq *cq, int max, struct ibv_wc *wcs);
+	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
+	void (*cq_event)(struct ibv_cq *cq);
+
+	struct ibv_qp *(*create_qp)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+	int (*destroy_qp)(struct ibv_qp *qp);
+	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init_attr);
+	int (*query_qp_data_in_order)(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags);
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+};
+
+struct sn_driver {
+	/* The size of our context, which begins with a struct ibv_context and starts zeroed. */
+	size_t context_bytes;
+	/* Finish a new context, and set its async_fd. Returns 0 or an errno. */
+	int (*open_context)(struct ibv_context *context);
+	struct sn_verbs_ops ops;
+};
+
+enum sn_registration {
+	SN_ABI_ABSENT, /* the process has no libibverbs, yet */
+	SN_ABI_REGISTERED,
+	SN_ABI_REFUSED,
+};
+
+/* Register @driver, which must stay. A refusal has its cause in @why. */
+enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why);
+
+/* The last step of free_context. It closes the context's descriptors, and frees it. */
+void sn_abi_free_context(struct ibv_context *context);
+
+#endif

@@ -1,0 +1,101 @@
+/* What the device and its port say of themselves. */
+#include <endian.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "verbs_provider/context.h"
+
+/* The codes of 4 lanes at 25 Gb/s, of one virtual lane, and of a link that is up. */
+enum {
+	WIDTH_4X = 2,
+	SPEED_EDR = 32,
+	ONE_VL = 1,
+	PHYS_LINK_UP = 5
+};
+
+static struct ibv_device_attr describe(const struct sn_profile *profile)
+{
+	return (struct ibv_device_attr){
+		.fw_ver = PACKAGE_VERSION,
+		.node_guid = htobe64(sn_device.guid),
+		.sys_image_guid = htobe64(sn_device.guid),
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = -(uint64_t)getpagesize(),
+		.vendor_id = profile->vendor_id,
+		.vendor_part_id = profile->part_id,
+		.max_qp = (int)profile->max_qp,
+		.max_qp_wr = (int)profile->max_qp_wr,
+		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+				    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+				    IBV_DEVICE_RC_RNR_NAK_GEN,
+		.max_sge = (int)profile->max_sge,
+		.max_sge_rd = (int)profile->max_sge,
+		.max_cq = (int)profile->max_cq,
+		.max_cqe = (int)profile->max_cqe,
+		.max_mr = (int)profile->max_mr,
+		.max_pd = (int)profile->max_pd,
+		.max_qp_rd_atom = (int)profile->max_read_depth,
+		.max_res_rd_atom = (int)(profile->max_read_depth * profile->max_qp),
+		.max_qp_init_rd_atom = (int)profile->max_read_depth,
+		/* Ours are atomic against the CPU too, but programs must not learn to expect that.
+		 */
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_ah = (int)profile->max_ah,
+		.max_pkeys = 1,
+		.local_ca_ack_delay = profile->min_ack_timeout,
+		.phys_port_cnt = 1,
+	};
+}
+
+int sn_verbs_query_device_ex(struct ibv_context *context,
+			     const struct ibv_query_device_ex_input *input,
+			     struct ibv_device_attr_ex *attr, size_t attr_bytes)
+{
+	struct ibv_device_attr_ex whole = { .orig_attr =
+						    describe(sn_engine_of(context)->nic.profile),
+					    .phys_port_cnt_ex = 1 };
+
+	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
+		return EINVAL;
+	whole.device_cap_flags_ex = whole.orig_attr.device_cap_flags;
+	/* The program's struct may be older or newer than ours. */
+	memset(attr, 0, attr_bytes);
+	memcpy(attr, &whole, sn_min(attr_bytes, sizeof(whole)));
+	return 0;
+}
+
+int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	struct sn_engine *engine = sn_engine_of(context);
+	struct sn_nic *nic = &engine->nic;
+
+	sn_engine_enter(engine);
+
+	struct ibv_port_attr whole = {
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
+		.gid_tbl_len = SN_MAX_GIDS,
+		.port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+		.max_msg_sz = nic->profile->max_message_bytes,
+		.bad_pkey_cntr = nic->counters.bad_pkey,
+		.qkey_viol_cntr = nic->counters.bad_qkey,
+		.pkey_tbl_len = 1,
+		.max_vl_num = ONE_VL,
+		.active_width = WIDTH_4X,
+		.active_speed = SPEED_EDR,
+		.phys_state = PHYS_LINK_UP,
+		.link_layer = IBV_LINK_LAYER_ETHERNET,
+		.flags = IBV_QPF_GRH_REQUIRED,
+	};
+	int err = port == 1 ? 0
+			    : sn_refuse(nic, EINVAL,
+					"ibv_query_port: port_num is %u; the only port is 1", port);
+
+	sn_engine_leave(engine);
+	/* libibverbs has zeroed the rest, whose length depends on its release. */
+	if (!err)
+		memcpy(attr, &whole, offsetof(struct ibv_port_attr, port_cap_flags2));
+	return sn_fail_with(err);
+}
