@@ -1,10 +1,16 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(IBVERBS_CFLAGS) $(ISAL_CFLAGS) $(PCAP_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -DSN_PKGLIBDIR='"$(pkglibdir)"' \
+	$(IBVERBS_CFLAGS) $(ISAL_CFLAGS) $(PCAP_CFLAGS) \
 	$(URING_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)
 
-noinst_LTLIBRARIES = libwire.la libnic.la
+# The build tree has the layout of an installation: bin/softnic, and the rest in lib/softnic.
+bin_PROGRAMS = bin/softnic
+privateexecdir = $(pkglibdir)
+privateexec_PROGRAMS = lib/softnic/softnic-daemon lib/softnic/first_exchange
+pkglib_LTLIBRARIES = libsoftnic-preload.la libsoftnic-verbs.la
+noinst_LTLIBRARIES = libwire.la libnic.la libhost.la libdaemon.la libreport.la
 
 libwire_la_LIBADD = $(ISAL_LIBS) $(PCAP_LIBS)
 libwire_la_SOURCES = \
@@ -52,8 +58,93 @@ libnic_la_SOURCES = \
 	softnic/util/timers.c softnic/util/timers.h \
 	softnic/util/util.h
 
+libreport_la_SOURCES = softnic/host/report.c softnic/host/report.h
+
+libhost_la_SOURCES = \
+	softnic/host/addresses.c softnic/host/addresses.h \
+	softnic/host/clock.h \
+	softnic/host/settings.c softnic/host/settings.h
+
+libdaemon_la_SOURCES = \
+	softnic/daemon/board.c softnic/daemon/board.h \
+	softnic/daemon/protocol.c softnic/daemon/protocol.h
+
+lib_softnic_softnic_daemon_LDADD = libdaemon.la libnic.la libwire.la
+lib_softnic_softnic_daemon_SOURCES = \
+	softnic/daemon/group.c softnic/daemon/group.h \
+	softnic/daemon/main.c \
+	softnic/daemon/socket.c softnic/daemon/socket.h
+
+MODULE_LDFLAGS = -module -avoid-version -Wl,-z,defs -Wl,-z,nodelete
+
+libsoftnic_verbs_la_LDFLAGS = $(MODULE_LDFLAGS)
+libsoftnic_verbs_la_LIBADD = libnic.la libwire.la libhost.la libdaemon.la libreport.la \
+	$(URING_LIBS)
+libsoftnic_verbs_la_SOURCES = \
+	softnic/daemon/client.c softnic/daemon/client.h \
+	softnic/daemon/spawn.c softnic/daemon/spawn.h \
+	softnic/engine/calls.c \
+	softnic/engine/engine.c softnic/engine/engine.h \
+	softnic/engine/progress.h \
+	softnic/engine/thread.c \
+	softnic/link/backlog.c softnic/link/backlog.h \
+	softnic/link/capture.c softnic/link/capture.h \
+	softnic/link/inbox.c \
+	softnic/link/io.h \
+	softnic/link/io_sockets.c \
+	softnic/link/io_uring.c \
+	softnic/link/udp.c softnic/link/udp.h \
+	softnic/link/udp_receive.c \
+	softnic/link/udp_send.c \
+	verbs_provider/channel.c verbs_provider/channel.h \
+	verbs_provider/context.c verbs_provider/context.h \
+	verbs_provider/cq.c \
+	verbs_provider/device.c verbs_provider/device.h \
+	verbs_provider/domain.c \
+	verbs_provider/entry.c verbs_provider/entry.h \
+	verbs_provider/event_pipe.c verbs_provider/event_pipe.h \
+	verbs_provider/events.c verbs_provider/events.h \
+	verbs_provider/objects.h \
+	verbs_provider/private_abi.c verbs_provider/private_abi.h \
+	verbs_provider/qp.c \
+	verbs_provider/query.c \
+	verbs_provider/sysfs.c verbs_provider/sysfs.h
+
+libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS)
+libsoftnic_preload_la_LIBADD = libreport.la
+libsoftnic_preload_la_SOURCES = \
+	verbs_provider/preload/files.c \
+	verbs_provider/preload/netlink.c \
+	verbs_provider/preload/nldev.c verbs_provider/preload/nldev.h \
+	verbs_provider/preload/preload.h \
+	verbs_provider/preload/provider.c
+
+bin_softnic_LDADD = libhost.la libreport.la libnic.la libwire.la
+bin_softnic_SOURCES = \
+	cli/cli.h \
+	cli/demo.c \
+	cli/env.c \
+	cli/environment.c \
+	cli/listing.c cli/listing.h \
+	cli/main.c \
+	cli/options.c \
+	cli/run.c
+
+lib_softnic_first_exchange_LDADD = $(IBVERBS_LIBS)
+lib_softnic_first_exchange_SOURCES = examples/first_exchange.c
+
+BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)
+
+all-local: $(pkglib_LTLIBRARIES)
+	$(AM_V_at)$(MKDIR_P) lib/softnic && \
+		for module in $(BUILT_MODULES); do ln -sf ../../.libs/$$module lib/softnic/; done
+
+clean-local:
+	for module in $(BUILT_MODULES); do rm -f lib/softnic/$$module; done
+
 check_PROGRAMS =
 check_LTLIBRARIES =
 EXTRA_DIST = LICENSE
 
 include tests/unit/unit.am
+include tests/programs/programs.am

@@ -1,0 +1,44 @@
+/* softnic env */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "verbs_provider/entry.h"
+
+/* In single quotes, where a shell gives no character a meaning but the quote itself. */
+static void print_export(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	if (!value)
+		return;
+	printf("export %s='", variable);
+	for (; *value; value++)
+		if (*value == '\'')
+			fputs("'\\''", stdout);
+		else
+			putchar(*value);
+	puts("'");
+}
+
+int sn_cli_env(int argc, char **argv)
+{
+	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+
+	if (arguments.operands[0])
+		sn_cli_die("softnic env takes only options; to run '%s', use softnic run",
+			   arguments.operands[0]);
+	sn_cli_prepare_environment(arguments.names_pcap);
+
+	char *preload = sn_cli_private_file(SN_PRELOAD_FILE);
+
+	if (strchr(preload, ' '))
+		print_export("LD_LIBRARY_PATH");
+	free(preload);
+	print_export("LD_PRELOAD");
+	for (int i = 0; i < SN_OPTION_COUNT; i++)
+		print_export(sn_options[i].variable);
+	if (fflush(stdout))
+		sn_cli_die("cannot write the exports: %m");
+	return 0;
+}

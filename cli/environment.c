@@ -1,0 +1,136 @@
+/* The environment that gives a program the device. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "softnic/host/addresses.h"
+#include "verbs_provider/entry.h"
+#include "wire/pcap_file.h"
+
+static char *joined(const char *first, const char *between, const char *second)
+{
+	char *text;
+
+	if (asprintf(&text, "%s%s%s", first, between, second) < 0)
+		sn_cli_die("out of memory");
+	return text;
+}
+
+static void set(const char *variable, char *value)
+{
+	if (setenv(variable, value, true))
+		sn_cli_die("cannot set %s: %m", variable);
+	free(value);
+}
+
+char *sn_cli_private_file(const char *name)
+{
+	static char self[PATH_MAX], beside[PATH_MAX + sizeof("/lib/softnic")];
+
+	if (!realpath("/proc/self/exe", self))
+		sn_cli_die("cannot find this program's own file: %m");
+	snprintf(beside, sizeof(beside), "%s/lib/softnic", dirname(dirname(self)));
+
+	/* The first serves the build tree, and an installation even after it was moved. */
+	const char *folders[] = { beside, SN_PKGLIBDIR };
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(folders); i++) {
+		char *path = joined(folders[i], "/", name);
+
+		if (!access(path, R_OK))
+			return path;
+		free(path);
+	}
+	sn_cli_die("%s is in neither %s nor %s; run make, or make install", name, beside,
+		   SN_PKGLIBDIR);
+}
+
+/* What the user had stays in front: a sanitizer's runtime insists on coming first. */
+static void add_to_list(const char *variable, const char *separators, const char *item)
+{
+	const char *list = getenv(variable);
+	size_t len = strlen(item);
+
+	for (const char *at = list; at && (at = strstr(at, item)); at++)
+		if ((at == list || strchr(separators, at[-1])) && strchr(separators, at[len]))
+			return;
+	set(variable, list && list[0] ? joined(list, ":", item) : joined(item, "", ""));
+}
+
+static void add_preload(void)
+{
+	char *path = sn_cli_private_file(SN_PRELOAD_FILE);
+
+	if (strpbrk(path, ":;$"))
+		sn_cli_die("the dynamic linker cannot load %s; move softnic to a path without a "
+			   "colon, "
+			   "semicolon or dollar sign",
+			   path);
+	/* A space ends an item of LD_PRELOAD, but not one of LD_LIBRARY_PATH. */
+	if (strchr(path, ' ')) {
+		add_to_list("LD_PRELOAD", ": ", SN_PRELOAD_FILE);
+		add_to_list("LD_LIBRARY_PATH", ":;", dirname(path));
+	} else {
+		add_to_list("LD_PRELOAD", ": ", path);
+	}
+	free(path);
+}
+
+/* A child may change its folder before it opens the file. */
+static void make_absolute(const char *variable, const char *path)
+{
+	if (path[0] == '/')
+		return;
+
+	char *folder = getcwd(NULL, 0);
+
+	if (!folder)
+		sn_cli_die("cannot find the current folder: %m");
+	set(variable, joined(folder, "/", path));
+	free(folder);
+}
+
+static void start_log(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+
+	if (fd < 0)
+		sn_cli_die("--log: cannot write %s: %m", path);
+	close(fd);
+	make_absolute("SOFTNIC_LOG", path);
+}
+
+static void start_capture(const char *path, bool is_new)
+{
+	char error[SN_PCAP_ERROR_BYTES];
+
+	if (!strcmp(path, "-"))
+		sn_cli_die("--pcap needs a file, because standard output is the program's");
+
+	struct sn_pcap_file *file = sn_pcap_open(path, is_new, error);
+
+	if (!file)
+		sn_cli_die("--pcap: cannot write %s", error);
+	sn_pcap_close(file);
+	make_absolute("SOFTNIC_PCAP", path);
+}
+
+void sn_cli_prepare_environment(bool pcap_is_new)
+{
+	static struct sn_settings settings;
+	static struct sn_gid_table gids;
+	struct sn_why why;
+
+	/* Without --netdev, the program may yet bring loopback up, or enter another namespace. */
+	if (!sn_settings_load(&settings, &why) ||
+	    (settings.netdev[0] && !sn_addresses_load(&gids, settings.netdev, &why)))
+		sn_cli_die("%s", why.text);
+	add_preload();
+	if (settings.log[0])
+		start_log(settings.log);
+	if (settings.pcap[0])
+		start_capture(settings.pcap, pcap_is_new);
+}

@@ -1,0 +1,67 @@
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "config.h"
+#include "softnic/host/report.h"
+
+static const struct subcommand {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *arguments;
+	const char *help;
+} subcommands[] = {
+	{ "run", sn_cli_run, "[OPTION]... [--] COMMAND [ARG]...",
+	  "run a program with the RDMA device softnic0, and exit with its status" },
+	{ "env", sn_cli_env, "[OPTION]...",
+	  "print the exports that do the same for a whole shell: eval \"$(softnic env)\"" },
+	{ "demo", sn_cli_demo, "[OPTION]...",
+	  "run a two-process RDMA exchange and show its packets" },
+};
+
+void sn_cli_usage(FILE *out)
+{
+	fputs("softnic is a software RDMA NIC. It needs no hardware, kernel module or root.\n\n",
+	      out);
+	for (size_t i = 0; i < SN_ARRAY_SIZE(subcommands); i++)
+		fprintf(out, "softnic %s %s\n    %s\n", subcommands[i].name,
+			subcommands[i].arguments, subcommands[i].help);
+	fputs("softnic --help | --version\n\nOptions:\n", out);
+	for (const struct sn_option *o = sn_options; o < sn_options + SN_OPTION_COUNT; o++)
+		fprintf(out, "    --%s %-*s%s\n", o->name, 23 - (int)strlen(o->name),
+			o->value_name ? o->value_name : "", o->help);
+	fputs("\nEach option has an environment variable, as SOFTNIC_NETDEV for --netdev.\n", out);
+}
+
+void sn_cli_die(const char *format, ...)
+{
+	char sentence[SN_LINE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(sentence, sizeof(sentence), format, args);
+	va_end(args);
+	sn_report("", "%s", sentence);
+	exit(SN_EXIT_OURS);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		sn_cli_usage(stderr);
+		return SN_EXIT_OURS;
+	}
+	for (size_t i = 0; i < SN_ARRAY_SIZE(subcommands); i++)
+		if (!strcmp(argv[1], subcommands[i].name))
+			return subcommands[i].run(argc - 1, argv + 1);
+	if (!strcmp(argv[1], "--version"))
+		puts(PACKAGE_STRING);
+	else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+		sn_cli_usage(stdout);
+	else
+		sn_cli_die("there is no subcommand '%s'; to run a program, write softnic run -- "
+			   "PROGRAM",
+			   argv[1]);
+	return 0;
+}

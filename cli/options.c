@@ -1,0 +1,51 @@
+/* From the command line to environment variables. */
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+enum {
+	FIRST_OPTION = 256
+};
+
+static void take(const struct sn_option *option, const char *value)
+{
+	static struct sn_settings scratch;
+	const char *wanted = option->parse(&scratch, value);
+
+	if (wanted)
+		sn_cli_die("--%s is '%.100s'; it must be %s", option->name, value, wanted);
+	/* --verbose wins when both are set, so a later --quiet has to undo it. */
+	if (!strcmp(option->name, "quiet") && getenv("SOFTNIC_VERBOSE"))
+		setenv("SOFTNIC_VERBOSE", "0", true);
+	if (setenv(option->variable, value, true))
+		sn_cli_die("cannot set %s: %m", option->variable);
+}
+
+struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
+{
+	struct option known[SN_OPTION_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
+	bool names_pcap = false;
+	int found;
+
+	for (int i = 0; i < SN_OPTION_COUNT; i++)
+		known[i + 1] = (struct option){ sn_options[i].name, !!sn_options[i].value_name,
+						NULL, FIRST_OPTION + i };
+	/* Options end at the first operand, for the rest are the program's own. */
+	for (int at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
+	     at = optind) {
+		if (found == 'h') {
+			sn_cli_usage(stdout);
+			exit(0);
+		}
+		if (found == ':')
+			sn_cli_die("%s needs a value; see softnic --help", argv[at]);
+		if (found == '?')
+			sn_cli_die("softnic %s does not take %s; see softnic --help", argv[0],
+				   argv[at]);
+		take(&sn_options[found - FIRST_OPTION], optarg ? optarg : "1");
+		names_pcap |= !strcmp(sn_options[found - FIRST_OPTION].name, "pcap");
+	}
+	return (struct sn_cli_arguments){ argv + optind, names_pcap };
+}

@@ -1,0 +1,23 @@
+/* softnic run. It becomes the program, so signals, the PID and the exit status are the program's.
+ */
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "softnic/host/report.h"
+
+int sn_cli_run(int argc, char **argv)
+{
+	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+	char **command = arguments.operands;
+
+	if (!command[0])
+		sn_cli_die("softnic run needs a program, as in: softnic run -- ibv_devinfo");
+	sn_cli_prepare_environment(arguments.names_pcap);
+	execvp(command[0], command);
+
+	int status = errno == ENOENT ? SN_EXIT_NOT_FOUND : SN_EXIT_CANNOT_RUN;
+
+	sn_report("", "cannot run %s: %m", command[0]);
+	return status;
+}
