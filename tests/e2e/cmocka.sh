@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# The suites unit and verbs: the cmocka programs that the Makefile lists. tests/run counts the
+# cases that it finds in cmocka.out.
+
+cmocka() {
+	run cmocka env CMOCKA_MESSAGE_OUTPUT=TAP "$@"
+	local planned
+	planned=$(awk -F'[.][.]' '/^1[.][.][0-9]+$/ { sum += $2 } END { print sum + 0 }' cmocka.out)
+	((planned > 0)) || fail "it has no cases"
+	expect_count "$planned" '^(not )?ok [0-9]' cmocka.out
+	# These programs misuse the device on purpose, and check its explanations themselves.
+	may_explain cmocka
+}
+
+programs_in() {
+	make -s -C "$BUILD" -o Makefile --eval "print-variable: ; @echo \$($1)" print-variable
+}
+
+programs=$(programs_in UNIT_TESTS)
+[[ $programs ]] || PREFIX=unit add_test all skip "cmocka was not found by configure"
+for program in $programs; do
+	name=${program##*/}
+	PREFIX=unit TIME_LIMIT=300 add_test "${name%_test}" cmocka "$STAGE/build/$program"
+done
+
+programs=$(programs_in VERBS_TESTS)
+for program in $programs; do
+	name=${program##*/}
+	for io in "${BACK_ENDS[@]}"; do
+		PREFIX=verbs TIME_LIMIT=120 add_test "${name%_test}/$io" \
+			with_io "$io" cmocka softnic run --io "$io" -- "$STAGE/build/$program"
+	done
+done

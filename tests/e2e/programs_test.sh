@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Stock programs, and verbs-compare, on each back end and each kind of link.
+
+devinfo() {
+	local mtu=4096
+	[[ $SERVER_ADDRESS == 127.0.0.1 ]] || mtu=1024
+	need ibv_devinfo
+	run devinfo softnic run "${OPTIONS[@]}" -- ibv_devinfo -v -d softnic0
+	expect_match '^hca_id:\s+softnic0$' devinfo.out
+	expect_match 'state:\s+PORT_ACTIVE' devinfo.out
+	expect_match 'link_layer:\s+Ethernet' devinfo.out
+	expect_match "active_mtu:\s+$mtu " devinfo.out
+	expect_count 2 "GID\[ +[01]\]:\s+::ffff:$SERVER_ADDRESS, RoCE v2" devinfo.out
+}
+add_test_everywhere devinfo devinfo
+
+pingpong() {
+	need "$1"
+	pair "$@" -g 0 -n 50 -c
+	expect_match '^50 iters in' server.out
+	expect_match '^50 iters in' client.out
+	expect_count 0 'invalid data' server.out
+}
+add_test_everywhere rc_pingpong pingpong ibv_rc_pingpong
+add_test_everywhere rc_pingpong-events pingpong ibv_rc_pingpong -e
+add_test_everywhere ud_pingpong pingpong ibv_ud_pingpong -s 1024
+add_test_everywhere ud_pingpong-events pingpong ibv_ud_pingpong -s 1024 -e
+
+for tool in ib_{send,write,read,atomic}_{lat,bw}; do
+	add_test_everywhere "$tool" perftest "$tool" 20
+done
+
+add_test_everywhere compare compare -s 1M
+add_test_everywhere compare-events compare -s 64K --events
+add_test_everywhere compare-ipv6 compare -s 64K -g 2 --only send,write-imm,read,atomics,mtus,ud
