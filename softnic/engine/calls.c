@@ -24,8 +24,7 @@ static void publish(_Atomic uint64_t *when_ns, uint64_t value)
 void sn_progress_lock(struct sn_engine *engine)
 {
 	if (pthread_mutex_trylock(&engine->lock)) {
-		/* A spinning poller would win the lock back every time, so tell it to stand aside.
-		 */
+		/* A spinning poller would always win the lock back, so ask it to wait. */
 		engine->lock_waiters++;
 		pthread_mutex_lock(&engine->lock);
 		engine->lock_waiters--;
@@ -38,11 +37,13 @@ void sn_engine_enter(struct sn_engine *engine)
 	sn_progress_lock(engine);
 }
 
-static void transmit(struct sn_engine *engine, bool hold_acks)
+void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 {
-	/* Only a parked thread is sure to come by soon and send what the program did not. */
-	sn_nic_transmit(&engine->nic,
-			hold_acks && engine->progress.parked && !engine->progress.ending);
+	const struct sn_progress *progress = &engine->progress;
+	/* The background thread must be sure to come by soon, and send what the program did not. */
+	bool may_hold = (progress->parked || progress->reply_due_ns) && !progress->ending;
+
+	sn_nic_transmit(&engine->nic, hold_acks && may_hold);
 	if (engine->udp.batch_count) {
 		sn_udp_flush(&engine->udp);
 		engine->progress.last_packet_ns = engine->nic.now_ns = sn_clock_ns();
@@ -62,27 +63,24 @@ static void unlock(struct sn_engine *engine)
 
 void sn_engine_leave(struct sn_engine *engine)
 {
-	transmit(engine, true);
+	sn_progress_transmit(engine, true);
 	unlock(engine);
 }
 
-unsigned int sn_progress_step(struct sn_engine *engine, bool hold_acks)
+unsigned int sn_progress_receive(struct sn_engine *engine)
 {
 	struct sn_nic *nic = &engine->nic;
 	unsigned int datagrams = sn_udp_receive(&engine->udp);
 
 	if (sn_nic_deadline_ns(nic) <= nic->now_ns) {
-		/* If it was we who were away, the answer that a timer waits for is in the socket.
-		 */
-		for (unsigned int more = datagrams, i = 0;
-		     more == SN_IO_RECEIVES && i < CATCH_UP_ROUNDS; i++)
+		/* If it was we who were away, a timer's answer may be in the socket. */
+		for (unsigned int more = datagrams, i = 0; more && i < CATCH_UP_ROUNDS; i++)
 			more = sn_udp_receive(&engine->udp);
 		sn_nic_run_timers(nic);
 	}
 	if (datagrams)
 		engine->progress.last_packet_ns = nic->now_ns;
 	publish(&engine->progress.last_receive_ns, nic->now_ns);
-	transmit(engine, hold_acks);
 	return datagrams;
 }
 
@@ -94,9 +92,8 @@ static bool may_receive(const struct sn_engine *engine)
 /* Take in packets for a poller. An ACK waits if the program is about to see its message. */
 static void step_for(struct sn_engine *engine, struct sn_cq *cq)
 {
-	sn_progress_step(engine, true);
-	if (!sn_cq_count(cq) && sn_nic_holds_acks(&engine->nic))
-		transmit(engine, false);
+	sn_progress_receive(engine);
+	sn_progress_transmit(engine, sn_cq_count(cq));
 }
 
 int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
@@ -144,5 +141,5 @@ void sn_progress_expect_sleep(struct sn_engine *engine)
 void sn_progress_end(struct sn_engine *engine)
 {
 	engine->progress.ending = true;
-	transmit(engine, false);
+	sn_progress_transmit(engine, false);
 }

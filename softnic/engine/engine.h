@@ -28,8 +28,7 @@ struct sn_engine {
 	_Atomic unsigned int lock_waiters;
 	const struct sn_host *host;
 	unsigned int user_count;
-	/* This is a forked child's copy. It has no link and no thread, and can only be taken apart.
-	 */
+	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */
 	bool inherited;
 
 	struct sn_nic nic;

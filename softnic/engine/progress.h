@@ -28,6 +28,8 @@ struct sn_progress {
 	/* Evidence that the program waits for packets without polling. The thread parks at 0. */
 	unsigned int absence;
 	uint64_t last_packet_ns;
+	uint64_t reply_due_ns;	/* the watching thread holds an ACK until then; or 0 */
+	uint64_t next_guess_ns; /* no reply came for the last such ACK, so hold none before this */
 
 	_Atomic uint64_t last_call_ns;	  /* any verb */
 	_Atomic uint64_t last_waiting_ns; /* a poll that found nothing; 0 if the last found some */
@@ -53,8 +55,11 @@ void sn_progress_expect_sleep(struct sn_engine *engine);
 /* Send every ACK that waits, and hold none from now on. */
 void sn_progress_end(struct sn_engine *engine);
 
-/* Take in what has arrived, run the timers, and send. Returns the number of datagrams read. */
-unsigned int sn_progress_step(struct sn_engine *engine, bool hold_acks);
+/* Take in what has arrived, and run the timers. Returns the number of datagrams read. */
+unsigned int sn_progress_receive(struct sn_engine *engine);
+
+/* Send what is ready. With @hold_acks, a plain ACK may wait to leave with the program's reply. */
+void sn_progress_transmit(struct sn_engine *engine, bool hold_acks);
 
 /* Wake the background thread. */
 void sn_progress_kick(struct sn_progress *progress);

@@ -24,9 +24,13 @@
 /* For such a program we stay awake this long after a packet, which spares the sender a wake-up. */
 #define SPIN_NS (50 * SN_US_NS)
 
+/* How long the ACK of a WRITE may wait for the program's reply, and how rarely in vain. */
+#define REPLY_NS (100 * SN_US_NS)
+#define WRONG_GUESS_NS (20 * SN_MS_NS)
+
 enum {
 	ABSENCE_STEP = 4,
-	MAX_ABSENCE = 64
+	MAX_ABSENCE = 128
 };
 
 void sn_progress_kick(struct sn_progress *progress)
@@ -110,7 +114,9 @@ static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
 	if (may_spin && was_within(progress->last_packet_ns, SPIN_NS, now_ns) &&
 	    !was_within(progress->last_call_ns, PASSIVE_NS, now_ns))
 		return now_ns;
-	return sn_max(sn_nic_deadline_ns(&engine->nic), now_ns);
+	return sn_max(sn_min(sn_nic_deadline_ns(&engine->nic),
+			     progress->reply_due_ns ? progress->reply_due_ns : SN_NEVER),
+		      now_ns);
 }
 
 static void sleep_unlocked(struct sn_engine *engine, bool may_spin)
@@ -130,12 +136,31 @@ static void sleep_unlocked(struct sn_engine *engine, bool may_spin)
 	progress->wake_ns = 0;
 }
 
+/*
+ * A program that called a moment ago, and now gets a lone WRITE, is probably spinning on its
+ * memory in order to reply. Sending the ACK now would keep it off the core, and wake the peer
+ * twice.
+ */
+static void guess_reply(struct sn_engine *engine, bool had_held, bool lone_write)
+{
+	struct sn_progress *progress = &engine->progress;
+	uint64_t now_ns = engine->nic.now_ns;
+
+	if (had_held)
+		progress->next_guess_ns = now_ns + WRONG_GUESS_NS;
+	progress->reply_due_ns = 0;
+	if (lone_write && now_ns >= progress->next_guess_ns &&
+	    was_within(progress->last_call_ns, PRESENT_NS, now_ns))
+		progress->reply_due_ns = now_ns + REPLY_NS;
+}
+
 static void work(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
 	struct sn_nic *nic = &engine->nic;
 	bool was_polling = was_within(progress->last_waiting_ns, PRESENT_NS, nic->now_ns);
 	bool was_parked = progress->parked;
+	bool had_held = progress->reply_due_ns && sn_nic_holds_acks(nic);
 	uint64_t one_sided_before = nic->one_sided_packets;
 	struct sn_io_news news = engine->udp.io->collect(engine->udp.io, &engine->udp.sink);
 
@@ -144,9 +169,18 @@ static void work(struct sn_engine *engine)
 	/* Decide before the work, which takes time, and again for what it turns out to be. */
 	if (was_parked)
 		choose_mode(engine, was_polling, false);
-	sn_progress_step(engine, false);
+	sn_progress_receive(engine);
+
+	uint64_t one_sided = nic->one_sided_packets - one_sided_before;
+
+	guess_reply(engine, had_held, one_sided == 1);
+	sn_progress_transmit(engine, progress->reply_due_ns);
+	if (!sn_nic_holds_acks(nic))
+		progress->reply_due_ns = 0;
 	if (!was_parked)
-		choose_mode(engine, was_polling, nic->one_sided_packets != one_sided_before);
+		choose_mode(engine, was_polling, one_sided);
+	else if (one_sided && !progress->parked)
+		progress->absence = MAX_ABSENCE; /* parking has just cost the program a tick */
 	if (news.doorbell)
 		answer_doorbell(engine);
 }

@@ -35,8 +35,7 @@ static bool sender_recorded(const struct sn_capture *capture, const struct sn_ni
 	if (sighting->peer_qpn)
 		return shares_file(capture, sn_qpn_range(sighting->peer_qpn));
 
-	/* A packet for no connection does not name its sender, so ask if it could be one of ours.
-	 */
+	/* A packet for no connection names no sender, so ask if it could be one of ours. */
 	for (uint32_t range = 0; range < SN_RANGES; range++)
 		if (range == capture->lease->range ? capture->sent_to_self
 						   : shares_file(capture, range))

@@ -20,10 +20,22 @@ void sn_inbox_init(struct sn_inbox *inbox)
 		prepare(inbox, i);
 }
 
+static int read_one(struct sn_inbox *inbox, int udp_fd)
+{
+	ssize_t len_bytes = recvmsg(udp_fd, &inbox->messages[0].msg_hdr, MSG_DONTWAIT);
+
+	inbox->messages[0].msg_len = len_bytes;
+	return len_bytes >= 0;
+}
+
 unsigned int sn_inbox_read(struct sn_inbox *inbox, int udp_fd, struct sn_io_sink *sink)
 {
-	int count = recvmmsg(udp_fd, inbox->messages, SN_IO_RECEIVES, MSG_DONTWAIT, NULL);
+	/* What comes after a silence most often comes alone, and somebody is waiting for it. */
+	int count = inbox->found_some
+			    ? recvmmsg(udp_fd, inbox->messages, SN_IO_RECEIVES, MSG_DONTWAIT, NULL)
+			    : read_one(inbox, udp_fd);
 
+	inbox->found_some = count > 0;
 	for (int i = 0; i < count; i++) {
 		sink->take(sink, &inbox->messages[i].msg_hdr, inbox->messages[i].msg_len);
 		prepare(inbox, i);

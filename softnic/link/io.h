@@ -28,8 +28,7 @@ struct sn_io_news {
 	bool doorbell;
 };
 
-/* Under the NIC's lock, but for sleep(). Only the background thread watches, sleeps and collects.
- */
+/* Under the NIC's lock, but for sleep(). Only the background thread calls more than send(). */
 struct sn_io {
 	const char *name;
 	/* Like sendmmsg(): returns how many left before the first failure, or else -errno. */
@@ -49,6 +48,7 @@ struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd);
 
 /* Buffers for reading the socket directly. */
 struct sn_inbox {
+	bool found_some; /* in the last read */
 	struct mmsghdr messages[SN_IO_RECEIVES];
 	struct sn_inbox_slot {
 		struct iovec data;

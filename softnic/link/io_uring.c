@@ -200,8 +200,7 @@ static void uring_close(struct sn_io *io)
 
 static int open_ring(struct io_uring *ring, unsigned int entries)
 {
-	/* Without COOP_TASKRUN each completion interrupts a core. SINGLE_ISSUER would bar others.
-	 */
+	/* Without COOP_TASKRUN each completion interrupts a core. */
 	int err = io_uring_queue_init(entries, ring,
 				      IORING_SETUP_COOP_TASKRUN | IORING_SETUP_SUBMIT_ALL);
 
