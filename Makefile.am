@@ -148,3 +148,6 @@ EXTRA_DIST = LICENSE
 
 include tests/unit/unit.am
 include tests/programs/programs.am
+include tests/verbs/verbs.am
+include tests/tests.am
+include bench/bench.am
