@@ -28,6 +28,7 @@ enter=() enter_peer=()
 
 as_user=(setpriv --inh-caps=-all --ambient-caps=-all --no-new-privs)
 ((EUID)) || as_user+=(--reuid=65534 --regid=65534 --clear-groups)
+as_user+=(env) # setpriv would search PATH while it still has its privilege
 
 ## Verdicts
 
@@ -168,7 +169,7 @@ compare() {
 	[[ ! " $* " =~ \ --only\ ([^ ]+) ]] || cases=${BASH_REMATCH[1]}
 	pair verbs-compare "$@"
 	for name in ${cases//,/ }; do expect_match "^$name +ok " "client${PAIR-}.out"; done
-	expect_equal "what was not ok" "$(grep -Ev '^[a-z-]+ +ok |^ud-burst ' "client${PAIR-}.out")" ''
+	expect_equal "what was not ok" "$(sed -E '/^[a-z-]+ +ok |^ud-burst /d' "client${PAIR-}.out")" ''
 }
 
 # perftest TOOL ITERATIONS [OPTION]...: a pair of ib_*, which must report that many iterations.

@@ -1,0 +1,121 @@
+# shellcheck shell=bash
+# --pcap, and the packets on a real link.
+
+# Wireshark guesses which protocol a payload belongs to, and finds random test data malformed.
+no_guesses=(--disable-heuristic={eth_over_ib,mellanox_eoib}
+	--disable-protocol={rpcordma,smb_direct,smc,nvme-rdma,lnet,iser,infiniband_sdp,fcoib})
+
+# packets FILE FILTER FIELD...: a line for each packet that tshark's display filter matches.
+packets() {
+	local fields=("${@:3}")
+	tshark -n -r "$1" -o ip.check_checksum:TRUE -o udp.check_checksum:TRUE "${no_guesses[@]}" \
+		-Y "$2" -T fields "${fields[@]/#/-e}" 2>>tshark.err
+}
+
+decodes_as_roce() {
+	need tshark
+	OPTIONS+=(--pcap all.pcap)
+	compare -g "$1" -s 8K -m 1024 --only send,send-imm,write,write-imm,read,atomics,ud
+	packets all.pcap 'infiniband.bth && udp.dstport == 4791 && !_ws.malformed &&
+		!(_ws.expert.severity >= warning) && udp.checksum.status == 1 &&
+		(ipv6 || ip.checksum.status == 1)' infiniband.bth.opcode >opcodes
+	run icrc check-icrc all.pcap
+	expect_match "(^| )$(wc -l <opcodes) correct over $2" icrc.out
+	expect_equal "the opcodes" "$(sort -nu opcodes | xargs)" "$(echo {0..20} 100 101)"
+}
+add_test decodes/ipv4 decodes_as_roce 0 IPv4
+add_test decodes/ipv6 decodes_as_roce 2 IPv6
+
+# expect_ten_sends_each_way FILE
+expect_ten_sends_each_way() {
+	packets "$1" 'infiniband.bth.opcode in {4, 100}' infiniband.bth.{destqp,psn} >sends
+	expect_equal "the sends by QP" "$(cut -f1 sends | sort | uniq -c | awk '{ print $1 }' | xargs)" '10 10'
+	expect_equal "the repeated sends" "$(sort sends | uniq -d)" ''
+}
+
+children_share_a_file() {
+	need tshark "$1"
+	mkfifo -m 666 go
+	# shellcheck disable=SC2016 # for the inner shell
+	start both softnic run --pcap both.pcap -- \
+		sh -ec 'cd /; "$@" & read -r _ <"$HOME/go"; "$@" 127.0.0.1; wait $!' sh "$1" -g 0 -n 10 -s 64
+	wait_until is_listening both tcp "$TCP_PORT"
+	echo >go
+	finish both
+	expect_ten_sends_each_way both.pcap
+}
+
+one_end_sees_both_directions() {
+	need tshark "$1"
+	CLIENT_OPTIONS+=(--pcap client.pcap)
+	pair "$1" -g 0 -n 10 -s 64
+	expect_ten_sends_each_way client.pcap
+}
+
+for transport in rc ud; do
+	add_test "each-packet-once/$transport" children_share_a_file "ibv_${transport}_pingpong"
+	add_test "both-directions/$transport" one_end_sees_both_directions "ibv_${transport}_pingpong"
+done
+add_test both-directions/veth on_veth one_end_sees_both_directions ibv_rc_pingpong
+
+is_larger_than() {
+	(($(stat -c %s "$1") > $2))
+}
+
+survives_a_kill() {
+	need tshark ibv_rc_pingpong
+	CLIENT_OPTIONS+=(--pcap killed.pcap)
+	start_server ibv_rc_pingpong -g 0 -e -s 64 -n 100000000
+	start_client ibv_rc_pingpong -g 0 -e -s 64 -n 100000000
+	wait_until test -e killed.pcap
+	wait_until is_larger_than killed.pcap 20000
+	kill -KILL "${PIDS[client]}" "${PIDS[server]}"
+	finish client 137
+	may_explain server
+	packets killed.pcap 'infiniband.bth && !_ws.malformed' frame.number >frames
+	(($(wc -l <frames) > 100)) || fail "packets are missing"
+	run icrc check-icrc killed.pcap
+	expect_match "^$(wc -l <frames) correct" icrc.out
+}
+add_test survives-kill survives_a_kill
+
+has_captured_the_marker() {
+	echo end-of-test >/dev/udp/198.51.100.2/9
+	grep -q end-of-test raw.pcap
+}
+
+# With offload on, the link would show whole batches, not the packets that a wire carries.
+icrc_on_the_wire() {
+	local gid
+	need dumpcap tshark ethtool
+	on_both_hosts ethtool -K veth0 tx-udp-segmentation off
+	dumpcap -q -P -B 32 -i veth0 -f 'udp dst port 4791 or udp dst port 9' -w - \
+		>raw.pcap 2>dumpcap.err &
+	local dumpcap=$!
+	wait_until test -s raw.pcap
+	for gid in 0 2; do
+		PAIR=$gid compare -g $gid -s 16K --only send,write-imm,read,atomics,ud
+	done
+	wait_until has_captured_the_marker
+	kill $dumpcap
+	wait $dumpcap
+	tshark -r raw.pcap -Y 'udp.dstport == 4791' -F pcap -w wire.pcap 2>tshark.err
+	run icrc check-icrc wire.pcap
+	expect_match '^[0-9]{3,} correct over IPv4, [0-9]{3,} correct over IPv6, 0 wrong$' icrc.out
+}
+add_test_per_io icrc-on-the-wire on_veth icrc_on_the_wire
+
+# checker_rejects CAPTURE OFFSET: of Soft-RoCE's packets, until that byte of the first one changes.
+checker_rejects() {
+	local at=$((24 + 16 + $2)) byte
+	cp "$SRCDIR/tests/captures/$1.pcap" copy.pcap
+	run intact check-icrc copy.pcap
+	byte=$(od -An -tu1 -j $at -N1 copy.pcap)
+	printf %b "\\x$(printf %x $((byte ^ 1)))" | dd of=copy.pcap bs=1 seek=$at conv=notrunc status=none
+	run_to_status 1 flipped check-icrc copy.pcap
+	expect_match '^packet 1 has a wrong ICRC' flipped.out
+	expect_match ' 1 wrong$' flipped.out
+}
+add_test checker-rejects/ip-id checker_rejects rc-send 19
+add_test checker-rejects/ipv4-payload checker_rejects rc-send 100
+add_test checker-rejects/ipv6-payload checker_rejects ipv6-rc 100

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# The host daemon, and processes that come and go.
+
+# The test's PID namespace has no daemon but its own.
+daemons() {
+	grep -lsx softnic-daemon /proc/[0-9]*/comm | cut -d/ -f3
+}
+
+has_no_daemon() {
+	[[ -z $(daemons) ]]
+}
+
+has_ended() {
+	! kill -0 "$1" 2>/dev/null
+}
+
+# The second client keeps the daemon alive, so the pipe closes only if the daemon never held it.
+holds_no_descriptor() {
+	local daemon reader
+	need_namespaces
+	mkfifo -m 666 pipe
+	cat pipe >/dev/null &
+	reader=$!
+	start starter sh -c 'exec softnic run -- ibv_rc_pingpong -g 0 -p 18516 >pipe 2>&1 3>&1 9>&1'
+	wait_until is_listening starter tcp 18516
+	daemon=$(daemons)
+	start_server ibv_rc_pingpong -g 0
+	kill "${PIDS[starter]}"
+	wait_until has_ended $reader
+	expect_equal "the daemon" "$(daemons)" "$daemon"
+	expect_equal "its folder" "$(readlink "/proc/$daemon/cwd")" /
+}
+add_test daemon/holds-no-descriptor holds_no_descriptor
+
+leaves_after_its_last_client() {
+	need_namespaces
+	start_server ibv_rc_pingpong -g 0
+	expect_equal "the number of daemons" "$(daemons | wc -l)" 1
+	kill -KILL "${PIDS[server]}"
+	wait_until has_no_daemon
+	expect_count 0 ':12B7 ' <(cat /proc/net/udp*)
+	PAIR=-again compare -s 4K --only send
+}
+add_test daemon/leaves leaves_after_its_last_client
+
+is_replaced_when_killed() {
+	need_namespaces
+	start_server ibv_rc_pingpong -g 0 -n 10
+	kill -KILL "$(daemons)"
+	start_client ibv_rc_pingpong -g 0 -n 10
+	finish_pair
+}
+add_test daemon/is-replaced is_replaced_when_killed
+
+pairs_share_a_port() {
+	local n program=(verbs-compare --events -s 64K --only "send,write,read,ud")
+	OPTIONS+=(--port 4791)
+	for n in {1..4}; do
+		PAIR=$n TCP_PORT=1900$n start_server "${program[@]}" -p "1900$n" --seed "$n"
+	done
+	for n in {1..4}; do PAIR=$n start_client "${program[@]}" -p "1900$n" --seed "$n"; done
+	for n in {1..4}; do
+		PAIR=$n finish_pair
+		expect_count 4 ' ok ' "client$n.out"
+	done
+}
+add_test_per_io pairs-share-a-port pairs_share_a_port
+
+exit_after_recv() {
+	pair exit-after-recv --how "$1"
+	expect_match '^the last send completed with success' client.out
+}
+for way in _exit _Exit exit quick_exit return destroy; do
+	add_test_per_io "exit-after-recv/$way" exit_after_recv "$way"
+done
