@@ -80,10 +80,9 @@ static char *probe_base;
 	}
 #define LIST_STUB(octal) (any_function) stub_##octal,
 #define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define SIXTY_FOUR(X, n)                                                                          \
-	EIGHT(X, n##0)                                                                            \
-	EIGHT(X, n##1) EIGHT(X, n##2) EIGHT(X, n##3) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) \
-		EIGHT(X, n##7)
+#define LOW_HALF(X, n) EIGHT(X, n##0) EIGHT(X, n##1) EIGHT(X, n##2) EIGHT(X, n##3)
+#define HIGH_HALF(X, n) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
+#define SIXTY_FOUR(X, n) LOW_HALF(X, n) HIGH_HALF(X, n)
 #define ALL_STUBS(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02)
 
 ALL_STUBS(DEFINE_STUB)
@@ -265,7 +264,8 @@ static void uninit_device(struct device *device)
 	free(device);
 }
 
-/* libibverbs walks the table even for a driver that matches by function, once a real device exists.
+/*
+ * libibverbs walks the table even for a driver that matches by function, once a real device exists.
  */
 static const struct match_entry no_matches[1];
 

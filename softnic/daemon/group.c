@@ -201,7 +201,9 @@ static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsign
 	if (err)
 		return err;
 	drain(group->sockets[index]);
-	entry->capture_identity = entry->backlog_bytes = entry->full_since_ns = 0;
+	entry->capture_identity = 0;
+	entry->backlog_bytes = 0;
+	entry->full_since_ns = 0;
 	entry->given_up = false;
 	entry->socket_index = index;
 	err = steer(group);

@@ -103,8 +103,10 @@ static int relay(struct exchange *exchange)
 
 	if (kernel < 0)
 		err = EPROTONOSUPPORT;
-	else if (!datagram || syscall(SYS_sendto, kernel, exchange->request,
-				      exchange->request->nlmsg_len, 0, NULL, 0) < 0)
+	else if (!datagram)
+		err = ENOMEM;
+	else if (syscall(SYS_sendto, kernel, exchange->request, exchange->request->nlmsg_len, 0,
+			 NULL, 0) < 0)
 		err = errno;
 	/* The kernel answers within our calls, so an empty socket means that it has said all. */
 	while (err < 0) {
