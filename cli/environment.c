@@ -66,8 +66,7 @@ static void add_preload(void)
 
 	if (strpbrk(path, ":;$"))
 		sn_cli_die("the dynamic linker cannot load %s; move softnic to a path without a "
-			   "colon, "
-			   "semicolon or dollar sign",
+			   "colon, semicolon or dollar sign",
 			   path);
 	/* A space ends an item of LD_PRELOAD, but not one of LD_LIBRARY_PATH. */
 	if (strchr(path, ' ')) {

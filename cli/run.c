@@ -1,4 +1,5 @@
-/* softnic run. It becomes the program, so signals, the PID and the exit status are the program's.
+/*
+ * softnic run. It becomes the program, so signals, the PID and the exit status are the program's.
  */
 #include <errno.h>
 #include <unistd.h>

@@ -72,7 +72,8 @@ bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize
 {
 	struct create_command command;
 
-	/* Every write() of the program comes here, a signal handler's too, so look before locking.
+	/*
+	 * Every write() of the program comes here, a signal handler's too, so look before locking.
 	 */
 	if (len_bytes != sizeof(command) || !bytes)
 		return false;

@@ -1,4 +1,5 @@
-/* An open device. It owns the objects made through it, and closing it destroys those that remain.
+/*
+ * An open device. It owns the objects made through it, and closing it destroys those that remain.
  */
 #ifndef VERBS_PROVIDER_CONTEXT_H
 #define VERBS_PROVIDER_CONTEXT_H
@@ -62,7 +63,8 @@ int sn_object_retire(struct ibv_context *ibv, struct sn_object *object);
 /* The same, and then free it. */
 int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object);
 
-/* Most verbs return an errno. Programs also read errno, as the kernel's answer would have set it.
+/*
+ * Most verbs return an errno. Programs also read errno, as the kernel's answer would have set it.
  */
 static inline int sn_fail_with(int err)
 {

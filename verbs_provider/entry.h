@@ -31,7 +31,8 @@ struct sn_provider {
 	uint64_t (*announce)(void);
 	/* A descriptor that reads as the file @path below SN_DEVICE_SYSFS, or -1 with errno set. */
 	int (*open_attribute)(const char *path, int flags);
-	/* Whether @fd is a device's command descriptor. If so, this was write(), with its @result.
+	/*
+	 * Whether @fd is a device's command descriptor. If so, this was write(), with its @result.
 	 */
 	bool (*write_command)(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
 	void (*on_exit)(void);

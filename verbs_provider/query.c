@@ -38,7 +38,8 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		.max_qp_rd_atom = (int)profile->max_read_depth,
 		.max_res_rd_atom = (int)(profile->max_read_depth * profile->max_qp),
 		.max_qp_init_rd_atom = (int)profile->max_read_depth,
-		/* Ours are atomic against the CPU too, but programs must not learn to expect that.
+		/*
+		 * Ours are atomic against the CPU too, but programs must not learn to expect that.
 		 */
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_ah = (int)profile->max_ah,

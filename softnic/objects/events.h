@@ -1,4 +1,5 @@
-/* How an object tells its owner of an event. The owner embeds both, and is called under the lock.
+/*
+ * How an object tells its owner of an event. The owner embeds both, and is called under the lock.
  */
 #ifndef SOFTNIC_OBJECTS_EVENTS_H
 #define SOFTNIC_OBJECTS_EVENTS_H

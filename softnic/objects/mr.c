@@ -61,13 +61,13 @@ static int check_range(const struct sn_mr *mr)
 				 mr->len_bytes);
 	if (addr % page_bytes != mr->iova % page_bytes)
 		return sn_refuse(nic, EINVAL,
-				 "ibv_reg_mr: iova %#" PRIx64
-				 " and address %p must have the same offset in their page",
+				 "ibv_reg_mr: iova %#" PRIx64 " and address %p must have the same "
+				 "offset in their page",
 				 mr->iova, mr->addr);
 	if (!touch_pages(mr, page_bytes))
 		return sn_refuse(nic, EFAULT,
-				 "ibv_reg_mr: the %" PRIu64
-				 " bytes at %p are not all mapped and %s",
+				 "ibv_reg_mr: the %" PRIu64 " bytes at %p are not all mapped "
+				 "and %s",
 				 mr->len_bytes, mr->addr,
 				 mr->access & IBV_ACCESS_LOCAL_WRITE ? "writable" : "readable");
 	return 0;

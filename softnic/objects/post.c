@@ -83,8 +83,8 @@ static int copy_inline(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct i
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
 		return sn_refuse(qp, ENOMEM,
-				 SEND_WR " has %" PRIu64
-					 " inline bytes; this QP's max_inline_data is %u",
+				 SEND_WR " has %" PRIu64 " inline bytes; this QP's "
+					 "max_inline_data is %u",
 				 wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
 	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++)
 		if (sge->length)

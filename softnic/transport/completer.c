@@ -96,9 +96,8 @@ static void take_fatal_nak(struct sn_qp *qp, uint8_t syndrome)
 
 	if (syndrome == SN_NAK_ACCESS)
 		sn_fail_send(qp, IBV_WC_REM_ACCESS_ERR,
-			     "QP %#08x refused address %#" PRIx64
-			     " with rkey %#x: the key is wrong "
-			     "or stale, or its MR lacks that range or access flag",
+			     "QP %#08x refused address %#" PRIx64 " with rkey %#x: the key is "
+			     "wrong or stale, or its MR lacks that range or access flag",
 			     peer_qpn, wqe->remote.va, wqe->remote.rkey);
 	else if (syndrome == SN_NAK_INVALID_REQUEST)
 		sn_fail_send(qp, IBV_WC_REM_INV_REQ_ERR,

@@ -56,7 +56,8 @@ void sn_nic_run_timers(struct sn_nic *nic)
 {
 	struct sn_timer *timer;
 
-	/* A QP has one timer for all its waits, and each role checks its own. None restarts as due.
+	/*
+	 * A QP has one timer for all its waits, and each role checks its own. None restarts as due.
 	 */
 	while ((timer = sn_timers_take_due(&nic->timers, nic->now_ns))) {
 		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);

@@ -98,7 +98,8 @@ static void several_peers_share_a_small_buffer(void **state)
 			struct sim *sim = new_fabric(*state, SMALL_BUFFER_BYTES);
 			uint64_t start_ns = sim->now_ns;
 
-			/* A sender whose whole first burst is lost learns so only by its timeout.
+			/*
+			 * A sender whose whole first burst is lost learns so only by its timeout.
 			 */
 			converge(sim, load, *opcode);
 			assert_true(sim_sent(sim, SIM_ANY, -1)->at_ns - start_ns < 100 * SN_MS_NS);

@@ -15,7 +15,8 @@
 #include "softnic/util/util.h"
 #include "verbs_provider/entry.h"
 
-/* The definition of @name that ours hides. Hooks run before any constructor, so it is found late.
+/*
+ * The definition of @name that ours hides. Hooks run before any constructor, so it is found late.
  */
 #define SN_NEXT(name)                                                                   \
 	({                                                                              \

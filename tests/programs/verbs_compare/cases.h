@@ -14,7 +14,8 @@ struct turn {
 	enum op_kind kind; /* for case_sizes() */
 };
 
-/* Each returns NULL if it passed, or why these devices cannot run it. A mismatch ends the program.
+/*
+ * Each returns NULL if it passed, or why these devices cannot run it. A mismatch ends the program.
  */
 typedef const char *case_function(const struct turn *turn);
 

@@ -82,7 +82,8 @@ static const char *run_both_turns(const struct link *link, size_t index)
 	const char *obstacles[2];
 
 	for (int server_leads = 0; server_leads < 2; server_leads++) {
-		/* A case's data does not depend on which others run, so --only repeats a failure.
+		/*
+		 * A case's data does not depend on which others run, so --only repeats a failure.
 		 */
 		uint64_t random = (link->options.seed * CASE_COUNT + index) * 2 + server_leads;
 		struct turn turn = {
