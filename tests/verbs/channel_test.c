@@ -1,0 +1,206 @@
+/* Completion channels. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+
+#include "tests/verbs/fixture/work.h"
+
+enum {
+	MANY_EVENTS = 5000,
+	EVENT_BYTES = 8
+};
+
+static struct ibv_comp_channel *open_channel(struct rig *rig)
+{
+	struct ibv_comp_channel *channel = ibv_create_comp_channel(rig->context);
+
+	require(channel, "ibv_create_comp_channel: %s", strerror(errno));
+	return channel;
+}
+
+/* A pair of which only b has a channel. */
+static struct ibv_comp_channel *open_pair(struct rig *rig)
+{
+	struct end_options options = { .channel = open_channel(rig) };
+
+	rig_pair(rig, NULL, &options);
+	return options.channel;
+}
+
+static void arm(struct end *end, bool solicited_only)
+{
+	assert_int_equal(ibv_req_notify_cq(end->cq, solicited_only), 0);
+}
+
+static void *send_later(void *end)
+{
+	sleep_ms(2);
+	post_send(end, 64, 0);
+	return NULL;
+}
+
+static void a_blocked_reader_is_woken_while_nobody_polls(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_comp_channel *channel = open_pair(rig);
+
+	for (int round = 0; round < 20; round++) {
+		struct ibv_cq *cq;
+		struct ibv_wc wc;
+		pthread_t sender;
+		void *cq_context;
+
+		/* Polling first lets the background thread think that it is not needed. */
+		for (int i = 0; i < 50; i++)
+			exchange(&rig->a, &rig->b, 64, 0);
+		post_recv(&rig->b, 64);
+		arm(&rig->b, false);
+		assert_int_equal(pthread_create(&sender, NULL, send_later, &rig->a), 0);
+		assert_int_equal(ibv_get_cq_event(channel, &cq, &cq_context), 0);
+		pthread_join(sender, NULL);
+		assert_ptr_equal(cq, rig->b.cq);
+		ibv_ack_cq_events(cq, 1);
+		assert_int_equal(ibv_poll_cq(cq, 1, &wc), 1);
+		expect_completion(&rig->a, IBV_WC_SUCCESS);
+	}
+}
+
+static void expect_would_block(struct ibv_comp_channel *channel)
+{
+	struct ibv_cq *cq;
+	void *cq_context;
+
+	assert_false(is_readable(channel->fd, 0));
+	assert_int_equal(ibv_get_cq_event(channel, &cq, &cq_context), -1);
+	assert_int_equal(errno, EAGAIN);
+}
+
+static void a_nonblocking_channel_is_readable_only_while_it_has_an_event(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_comp_channel *channel = open_pair(rig);
+
+	assert_int_equal(fcntl(channel->fd, F_SETFL, O_NONBLOCK), 0);
+	arm(&rig->b, false);
+	expect_would_block(channel);
+	exchange(&rig->a, &rig->b, 64, 0);
+	exchange(&rig->a, &rig->b, 64, 0);
+	expect_cq_event(&rig->b);
+	expect_would_block(channel);
+	ibv_ack_cq_events(rig->b.cq, 1);
+}
+
+static void solicited_only_lets_a_plain_send_pass(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_comp_channel *channel = open_pair(rig);
+
+	arm(&rig->b, true);
+	exchange(&rig->a, &rig->b, 4 * KIB, 0);
+	assert_false(is_readable(channel->fd, 0));
+	exchange(&rig->a, &rig->b, 4 * KIB, IBV_SEND_SOLICITED);
+	expect_cq_event(&rig->b);
+	ibv_ack_cq_events(rig->b.cq, 1);
+}
+
+static struct end *pick(struct rig *rig, uint64_t *seed)
+{
+	return random_percent(seed, 50) ? &rig->a : &rig->b;
+}
+
+/* Leave MANY_EVENTS unread in one channel, of a and b in the order that pick() gives from 0. */
+static struct ibv_comp_channel *pile_up_events(struct rig *rig)
+{
+	struct end_options options = { .channel = open_channel(rig) };
+	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
+	uint64_t seed = 0;
+	int held_bytes;
+
+	/* A receive that is posted in ERR completes at once. */
+	rig_pair(rig, &options, &options);
+	assert_int_equal(ibv_modify_qp(rig->a.qp, &error, IBV_QP_STATE), 0);
+	assert_int_equal(ibv_modify_qp(rig->b.qp, &error, IBV_QP_STATE), 0);
+	for (int i = 0; i < MANY_EVENTS; i++) {
+		struct end *end = pick(rig, &seed);
+
+		arm(end, false);
+		post_recv(end, 64);
+		expect_completion(end, IBV_WC_WR_FLUSH_ERR);
+	}
+	assert_int_equal(ioctl(options.channel->fd, FIONREAD, &held_bytes), 0);
+	require(held_bytes < MANY_EVENTS * EVENT_BYTES, "the socket alone holds all the events");
+	return options.channel;
+}
+
+static void more_events_than_the_socket_holds_come_in_order(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_comp_channel *channel = pile_up_events(rig);
+	uint64_t seed = 0;
+
+	for (int i = 0; i < MANY_EVENTS; i++) {
+		struct end *end = pick(rig, &seed);
+
+		expect_cq_event(end);
+		ibv_ack_cq_events(end->cq, 1);
+	}
+	assert_false(is_readable(channel->fd, 0));
+}
+
+static void destroying_a_cq_takes_back_its_unread_events_and_no_others(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_comp_channel *channel = pile_up_events(rig);
+	uint64_t seed = 0;
+
+	end_close(&rig->a);
+	for (int i = 0; i < MANY_EVENTS; i++) {
+		if (pick(rig, &seed) == &rig->b) {
+			expect_cq_event(&rig->b);
+			ibv_ack_cq_events(rig->b.cq, 1);
+		}
+	}
+	assert_false(is_readable(channel->fd, 0));
+	assert_int_equal(ibv_destroy_comp_channel(channel), EBUSY);
+	end_close(&rig->b);
+	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
+}
+
+static void use_a_channel_once(struct rig *rig)
+{
+	struct ibv_comp_channel *channel = open_pair(rig);
+
+	arm(&rig->b, false);
+	exchange(&rig->a, &rig->b, 64, 0);
+	expect_cq_event(&rig->b);
+	ibv_ack_cq_events(rig->b.cq, 1);
+	end_close(&rig->a);
+	end_close(&rig->b);
+	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
+}
+
+static void channels_come_and_go_and_leak_no_descriptor(void **state)
+{
+	/* The provider's end of the last channel stays open until the next one is made. */
+	use_a_channel_once(*state);
+
+	unsigned int descriptors = count_descriptors();
+
+	for (int cycle = 0; cycle < 300; cycle++)
+		use_a_channel_once(*state);
+	assert_int_equal(count_descriptors(), descriptors);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_blocked_reader_is_woken_while_nobody_polls),
+		RIG_TEST(a_nonblocking_channel_is_readable_only_while_it_has_an_event),
+		RIG_TEST(solicited_only_lets_a_plain_send_pass),
+		RIG_TEST(more_events_than_the_socket_holds_come_in_order),
+		RIG_TEST(destroying_a_cq_takes_back_its_unread_events_and_no_others),
+		RIG_TEST(channels_come_and_go_and_leak_no_descriptor),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,269 @@
+/*
+ * Malformed, stray and hostile packets, from a plain socket to a live QP of this process. It runs
+ * verbosely, because only then are drops and counters told.
+ */
+#include "tests/verbs/fixture/stranger.h"
+#include "tests/verbs/fixture/work.h"
+
+enum {
+	GUARD = 0x5a,
+	GOOD = 0x11,
+	EVIL = 0xee,
+	/* Only the middle of the buffer has the key that the peer knows. */
+	WINDOW_AT = 16 * KIB,
+	WINDOW_BYTES = 4 * KIB,
+	PEER_QPN = 0x000123,
+	PAYLOAD_BYTES = 64
+};
+
+static struct {
+	struct rig *rig;
+	struct ibv_mr *window;
+	struct stranger peer; /* the QP is connected to it */
+	struct stranger other;
+} scene;
+
+static void open_target(void)
+{
+	struct end *end = &scene.rig->a;
+
+	end_open(end, scene.rig->pd, NULL);
+	memset(end->buffer, GUARD, BUFFER_BYTES);
+	scene.window =
+		ibv_reg_mr(scene.rig->pd, end->buffer + WINDOW_AT, WINDOW_BYTES, FULL_ACCESS);
+	require(scene.window, "ibv_reg_mr: %s", strerror(errno));
+	end_connect(end, (struct address){ .gid = scene.peer.gid, .qpn = PEER_QPN });
+}
+
+static int setup(void **state)
+{
+	rig_setup(state);
+	scene.rig = *state;
+
+	uint16_t port = find_nic_socket().port;
+
+	stranger_open(&scene.peer, 2, port);
+	stranger_open(&scene.other, 3, port);
+	open_target();
+	return 0;
+}
+
+static int teardown(void **state)
+{
+	stranger_close(&scene.peer);
+	stranger_close(&scene.other);
+	rig_close(*state);
+	return 0;
+}
+
+static struct sn_packet valid_write(void)
+{
+	return (struct sn_packet){ .opcode = SN_OP_WRITE_ONLY,
+				   .ack_request = true,
+				   .dest_qpn = scene.rig->a.qp->qp_num,
+				   .psn = FIRST_PSN,
+				   .va = (uintptr_t)scene.window->addr,
+				   .rkey = scene.window->rkey,
+				   .dma_bytes = PAYLOAD_BYTES,
+				   .payload_bytes = PAYLOAD_BYTES };
+}
+
+static void send_packet(struct stranger *from, struct sn_packet packet, uint8_t fill)
+{
+	stranger_send(from, stranger_build(from, packet, fill));
+}
+
+static uint8_t await_syndrome(void)
+{
+	struct sn_packet answer = stranger_receive(&scene.peer);
+
+	assert_int_equal(answer.opcode, SN_OP_ACK);
+	assert_int_equal(answer.dest_qpn, PEER_QPN);
+	assert_int_equal(answer.psn, FIRST_PSN);
+	return answer.syndrome;
+}
+
+/* Had anything before it been executed, this WRITE would be a duplicate and store nothing. */
+static void expect_unharmed(void)
+{
+	uint8_t *buffer = scene.rig->a.buffer;
+
+	send_packet(&scene.peer, valid_write(), GOOD);
+	assert_int_equal(await_syndrome() & SN_AETH_KIND_MASK, SN_AETH_ACK);
+	assert_int_equal(end_state(&scene.rig->a), IBV_QPS_RTS);
+	expect_filled(buffer + WINDOW_AT, PAYLOAD_BYTES, GOOD);
+	memset(buffer + WINDOW_AT, GUARD, PAYLOAD_BYTES);
+	expect_filled(buffer, BUFFER_BYTES, GUARD);
+	assert_false(is_readable(scene.peer.fd, 0));
+	assert_false(is_readable(scene.other.fd, 0));
+	assert_false(is_readable(scene.rig->context->async_fd, 0));
+}
+
+/* The counters are told when the device closes. */
+static const char *final_counters(void)
+{
+	rig_close(scene.rig);
+	return expect_said("counters:");
+}
+
+static unsigned long counter(const char *counters, const char *name)
+{
+	const char *at = strstr(counters, name);
+
+	return at ? strtoul(at + strlen(name) + 1, NULL, 10) : 0;
+}
+
+static void a_packet_cut_at_any_length_is_dropped(NO_STATE)
+{
+	/* Without its whole QP number, a packet goes to no process. */
+	const size_t steerable_bytes = 8;
+	size_t whole_bytes = stranger_build(&scene.peer, valid_write(), EVIL);
+
+	for (size_t len_bytes = 0; len_bytes < whole_bytes; len_bytes++)
+		stranger_send(&scene.peer, len_bytes);
+	expect_unharmed();
+
+	const char *counters = final_counters();
+
+	assert_in_range(counter(counters, "malformed") + counter(counters, "bad_icrc"),
+			whole_bytes - steerable_bytes, whole_bytes);
+}
+
+static void a_packet_with_a_wrong_icrc_is_dropped(NO_STATE)
+{
+	size_t len_bytes = stranger_build(&scene.peer, valid_write(), EVIL);
+
+	for (size_t at = SN_BTH_BYTES; at < len_bytes; at++) {
+		scene.peer.bytes[at] ^= 1;
+		stranger_send(&scene.peer, len_bytes);
+		scene.peer.bytes[at] ^= 1;
+	}
+	expect_unharmed();
+	expect_said("its ICRC is wrong");
+
+	const char *counters = final_counters();
+
+	assert_int_equal(counter(counters, "bad_icrc"), len_bytes - SN_BTH_BYTES);
+}
+
+static void noise_behind_the_qps_number_is_dropped(NO_STATE)
+{
+	const unsigned int count = 30;
+	uint64_t seed = 1;
+
+	for (unsigned int i = 0; i < count; i++) {
+		stranger_build(&scene.peer, valid_write(), EVIL);
+		scene.peer.bytes[0] = random_next(&seed);
+		random_fill(&seed, scene.peer.bytes + 8, sizeof(scene.peer.bytes) - 8);
+		stranger_send(&scene.peer, 8 + random_below(&seed, sizeof(scene.peer.bytes) - 8));
+	}
+	expect_unharmed();
+
+	const char *counters = final_counters();
+
+	assert_int_equal(counter(counters, "malformed") + counter(counters, "bad_icrc"), count);
+}
+
+static void a_packet_for_another_qp_or_partition_is_dropped(NO_STATE)
+{
+	struct sn_packet no_qp = valid_write(), datagram = valid_write(), partition = valid_write();
+
+	no_qp.dest_qpn ^= 0x100;
+	datagram.opcode = SN_UD | SN_OP_SEND_ONLY;
+	partition.pkey = 0x8001;
+	send_packet(&scene.peer, no_qp, EVIL);
+	send_packet(&scene.peer, datagram, EVIL);
+	send_packet(&scene.peer, partition, EVIL);
+	expect_unharmed();
+	expect_said("no such QP exists");
+	expect_said("the QP is of type RC");
+
+	struct ibv_port_attr port;
+
+	assert_int_equal(ibv_query_port(scene.rig->context, 1, &port), 0);
+	assert_int_equal(port.bad_pkey_cntr, 1);
+	assert_int_equal(counter(final_counters(), "stray"), 2);
+}
+
+static void a_packet_from_another_address_is_dropped(NO_STATE)
+{
+	send_packet(&scene.other, valid_write(), EVIL);
+	assert_contains(expect_said("from 127.0.0.3"), "the QP's dgid is 127.0.0.2");
+	expect_unharmed();
+	assert_int_equal(counter(final_counters(), "stray"), 1);
+}
+
+static void a_psn_from_the_future_gets_a_sequence_nak(NO_STATE)
+{
+	struct sn_packet early = valid_write();
+
+	early.psn += 5;
+	send_packet(&scene.peer, early, EVIL);
+	assert_int_equal(await_syndrome(), SN_NAK_SEQUENCE);
+	expect_unharmed();
+}
+
+static const struct attack {
+	uint8_t opcode;
+	int64_t offset_bytes; /* from the window's start */
+	uint32_t dma_bytes, payload_bytes;
+	uint32_t rkey_flip;
+	uint8_t nak;
+	const char *words;
+} attacks[] = {
+	{ SN_OP_WRITE_ONLY, 0, 64, 64, 1U << 31, SN_NAK_ACCESS, "is wrong or was deregistered" },
+	{ SN_OP_READ_REQUEST, 0, 64, 0, 1U << 31, SN_NAK_ACCESS, "is wrong or was deregistered" },
+	{ SN_OP_FETCH_ADD, 0, 0, 0, 1U << 31, SN_NAK_ACCESS, "is wrong or was deregistered" },
+	{ SN_OP_WRITE_ONLY, -1, 64, 64, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_WRITE_ONLY, WINDOW_BYTES - 63, 64, 64, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_WRITE_FIRST, 0, WINDOW_BYTES + 1, KIB, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_READ_REQUEST, 1, WINDOW_BYTES, 0, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_FETCH_ADD, WINDOW_BYTES, 0, 0, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_FETCH_ADD, 4, 0, 0, 0, SN_NAK_INVALID_REQUEST, "not 8-byte aligned" },
+	{ SN_OP_WRITE_ONLY, WINDOW_BYTES - 8, 8, 64, 0, SN_NAK_INVALID_REQUEST, "RETH leaves 8" },
+	{ SN_OP_READ_REQUEST, 0, UINT32_MAX, 0, 0, SN_NAK_INVALID_REQUEST, "above max_msg_sz" },
+	{ SN_OP_WRITE_MIDDLE, 0, 0, KIB, 0, SN_NAK_INVALID_REQUEST, "without a FIRST packet" },
+};
+
+static void a_request_beyond_its_key_gets_its_nak_and_touches_nothing(NO_STATE)
+{
+	for_each_row(attack, attacks) {
+		struct sn_packet packet = valid_write();
+
+		packet.opcode = attack->opcode;
+		packet.va += attack->offset_bytes;
+		packet.rkey ^= attack->rkey_flip;
+		packet.dma_bytes = attack->dma_bytes;
+		packet.payload_bytes = attack->payload_bytes;
+		packet.swap_add = 1;
+		send_packet(&scene.peer, packet, EVIL);
+		assert_int_equal(await_syndrome(), attack->nak);
+		assert_int_equal(end_state(&scene.rig->a), IBV_QPS_ERR);
+		assert_false(is_readable(scene.peer.fd, 0));
+		expect_filled(scene.rig->a.buffer, BUFFER_BYTES, GUARD);
+		expect_said(attack->words);
+
+		assert_int_equal(ibv_dereg_mr(scene.window), 0);
+		end_close(&scene.rig->a);
+		open_target();
+	}
+	expect_unharmed();
+}
+
+#define SCENE_TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SCENE_TEST(a_packet_cut_at_any_length_is_dropped),
+		SCENE_TEST(a_packet_with_a_wrong_icrc_is_dropped),
+		SCENE_TEST(noise_behind_the_qps_number_is_dropped),
+		SCENE_TEST(a_packet_for_another_qp_or_partition_is_dropped),
+		SCENE_TEST(a_packet_from_another_address_is_dropped),
+		SCENE_TEST(a_psn_from_the_future_gets_a_sequence_nak),
+		SCENE_TEST(a_request_beyond_its_key_gets_its_nak_and_touches_nothing),
+	};
+
+	setenv("SOFTNIC_VERBOSE", "1", true);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

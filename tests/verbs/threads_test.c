@@ -1,0 +1,122 @@
+/* Many threads in the verbs at once. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "tests/verbs/fixture/work.h"
+
+enum {
+	THREADS = 8,
+	ROUNDS = 20,
+	ADDS_EACH = 200
+};
+
+static void run_in_threads(void *(*body)(void *arg), void *arg)
+{
+	pthread_t threads[THREADS];
+
+	for_each_row(thread, threads)
+		assert_int_equal(pthread_create(thread, NULL, body, arg), 0);
+	for_each_row(thread, threads)
+		assert_int_equal(pthread_join(*thread, NULL), 0);
+}
+
+static void *churn_objects(void *arg)
+{
+	const struct rig *shared = arg;
+	struct rig rig = { .context = shared->context, .pd = shared->pd };
+
+	for (int round = 0; round < ROUNDS; round++) {
+		struct end_options options = { .channel = ibv_create_comp_channel(rig.context) };
+
+		require(options.channel, "ibv_create_comp_channel: %s", strerror(errno));
+		rig_pair(&rig, NULL, &options);
+		assert_int_equal(ibv_req_notify_cq(rig.b.cq, false), 0);
+		exchange(&rig.a, &rig.b, 1 + round * 1000, 0);
+		expect_cq_event(&rig.b);
+		ibv_ack_cq_events(rig.b.cq, 1);
+		exchange(&rig.b, &rig.a, 64, 0);
+		end_close(&rig.a);
+		end_close(&rig.b);
+		assert_int_equal(ibv_destroy_comp_channel(options.channel), 0);
+	}
+	return NULL;
+}
+
+static void threads_create_use_and_destroy_objects_of_one_pd(void **state)
+{
+	struct rig *rig = *state;
+
+	run_in_threads(churn_objects, rig);
+	assert_int_equal(ibv_dealloc_pd(rig->pd), 0);
+}
+
+static void *churn_contexts(void *arg)
+{
+	for (int round = 0; round < ROUNDS / 2; round++) {
+		struct rig rig;
+
+		rig_open(&rig);
+		rig_pair(&rig, NULL, NULL);
+		exchange(&rig.a, &rig.b, 4 * KIB, 0);
+		rig_close(&rig);
+	}
+	return arg;
+}
+
+static void threads_open_and_close_the_device(NO_STATE)
+{
+	unsigned int descriptors = count_descriptors();
+
+	run_in_threads(churn_contexts, NULL);
+	assert_int_equal(count_descriptors(), descriptors);
+}
+
+static atomic_uint next_wr_id, times_completed[THREADS * ADDS_EACH];
+
+/* A thread takes one completion for each request, though seldom its own. */
+static void *add_and_poll(void *arg)
+{
+	struct rig *rig = arg;
+	struct address counter = end_address(&rig->b);
+
+	for (int i = 0; i < ADDS_EACH; i++) {
+		struct ibv_send_wr wr = {
+			.wr_id = next_wr_id++,
+			.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+			.wr.atomic = { .remote_addr = counter.va,
+				       .compare_add = 1,
+				       .rkey = counter.rkey },
+		};
+
+		assert_int_equal(try_post(&rig->a, wr, sizeof(uint64_t)), 0);
+
+		uint64_t wr_id = expect_completion(&rig->a, IBV_WC_SUCCESS).wr_id;
+
+		require(wr_id < next_wr_id, "wr_id %" PRIu64 " was never posted", wr_id);
+		times_completed[wr_id]++;
+	}
+	return NULL;
+}
+
+static void threads_share_one_qp_and_one_cq(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_pair(rig, NULL, NULL);
+	run_in_threads(add_and_poll, rig);
+	assert_int_equal(*(uint64_t *)rig->b.buffer, THREADS * ADDS_EACH);
+	for_each_row(times, times_completed)
+		assert_int_equal(*times, 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(threads_create_use_and_destroy_objects_of_one_pd),
+		BARE_TEST(threads_open_and_close_the_device),
+		RIG_TEST(threads_share_one_qp_and_one_cq),
+	};
+
+	abort_on_failure();
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
