@@ -144,7 +144,7 @@ clean-local:
 
 check_PROGRAMS =
 check_LTLIBRARIES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE README.md docs quickstart
 
 include tests/unit/unit.am
 include tests/programs/programs.am
