@@ -30,15 +30,19 @@ static int destroy_mr(struct sn_object *object)
 struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
 			       int access)
 {
+	struct sn_mr region = { .pd = SN_CORE(pd, pd),
+				.addr = addr,
+				.len_bytes = len_bytes,
+				.iova = iova,
+				.access = access };
+
+	sn_mr_populate(&region);
+
 	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
 
 	if (!mr)
 		return NULL;
-	mr->core = (struct sn_mr){ .pd = SN_CORE(pd, pd),
-				   .addr = addr,
-				   .len_bytes = len_bytes,
-				   .iova = iova,
-				   .access = access };
+	mr->core = region;
 
 	int err = sn_mr_init(&mr->core);
 

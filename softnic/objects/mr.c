@@ -34,20 +34,23 @@ static int check_access(const struct sn_mr *mr)
 	return 0;
 }
 
-/* Fault the pages in, as pinning would. That fails where hardware's registration fails. */
-static bool touch_pages(const struct sn_mr *mr, size_t page_bytes)
+/* This fails where hardware's registration fails. */
+void sn_mr_populate(struct sn_mr *mr)
 {
-	size_t lead_bytes = (uintptr_t)mr->addr % page_bytes;
+	size_t lead_bytes = (uintptr_t)mr->addr % getpagesize();
 	void *start = (void *)((uintptr_t)mr->addr - lead_bytes);
 	int advice = mr->access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 
+	if (mr->populated || mr->access & IBV_ACCESS_ON_DEMAND)
+		return;
 	/* Kernels before 5.14 lack the advice, and can only tell whether the pages are mapped. */
 	if (madvise(start, 0, advice))
-		return !msync(start, lead_bytes + mr->len_bytes, MS_ASYNC);
-	return !madvise(start, lead_bytes + mr->len_bytes, advice);
+		mr->populated = !msync(start, lead_bytes + mr->len_bytes, MS_ASYNC);
+	else
+		mr->populated = !madvise(start, lead_bytes + mr->len_bytes, advice);
 }
 
-static int check_range(const struct sn_mr *mr)
+static int check_range(struct sn_mr *mr)
 {
 	struct sn_nic *nic = mr->pd->nic;
 	uintptr_t addr = (uintptr_t)mr->addr;
@@ -64,7 +67,8 @@ static int check_range(const struct sn_mr *mr)
 				 "ibv_reg_mr: iova %#" PRIx64 " and address %p must have the same "
 				 "offset in their page",
 				 mr->iova, mr->addr);
-	if (!touch_pages(mr, page_bytes))
+	sn_mr_populate(mr);
+	if (!mr->populated)
 		return sn_refuse(nic, EFAULT,
 				 "ibv_reg_mr: the %" PRIu64 " bytes at %p are not all mapped "
 				 "and %s",

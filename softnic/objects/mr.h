@@ -15,9 +15,16 @@ struct sn_mr {
 	uint64_t len_bytes;
 	uint64_t iova; /* the address that work requests use for @addr */
 	unsigned int access;
+	bool populated; /* by sn_mr_populate() */
 	uint32_t lkey;
 	uint32_t rkey;
 };
+
+/*
+ * Fault the pages in, as pinning would. That takes seconds for a large region, so it needs no lock.
+ * sn_mr_init() does it unless it has succeeded.
+ */
+void sn_mr_populate(struct sn_mr *mr);
 
 /* Register @mr, in which the caller has set all but the keys. Returns 0 or an errno. */
 int sn_mr_init(struct sn_mr *mr);
