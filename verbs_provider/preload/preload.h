@@ -15,15 +15,23 @@
 #include "softnic/util/util.h"
 #include "verbs_provider/entry.h"
 
+/* The definition of a function that ours hides. */
+struct sn_next {
+	const char *name;
+	_Atomic(void *) function;
+};
+
+void *sn_next_find(struct sn_next *next);
+
 /*
- * The definition of @name that ours hides. Hooks run before any constructor, so it is found late.
+ * dlsym() takes the loader's lock, frees the text of dlerror() and is not safe in a signal handler.
+ * So a constructor finds all of these, through their section. Only hooks that run before it look.
  */
-#define SN_NEXT(name)                                                                   \
-	({                                                                              \
-		static _Atomic(void *) next;                                            \
-		if (!atomic_load_explicit(&next, memory_order_relaxed))                 \
-			next = dlsym(RTLD_NEXT, #name);                                 \
-		(__typeof__(&(name)))atomic_load_explicit(&next, memory_order_relaxed); \
+#define SN_NEXT(name)                                                                 \
+	({                                                                            \
+		static struct sn_next next                                            \
+			__attribute__((section("sn_nexts"), used)) = { #name, NULL }; \
+		(__typeof__(&(name)))sn_next_find(&next);                             \
 	})
 
 /* The provider, loaded now if need be. NULL, after one line that says why, if it cannot be. */

@@ -12,6 +12,23 @@
 
 static _Atomic(const struct sn_provider *) provider;
 
+void *sn_next_find(struct sn_next *next)
+{
+	if (!atomic_load_explicit(&next->function, memory_order_relaxed))
+		next->function = dlsym(RTLD_NEXT, next->name);
+	return atomic_load_explicit(&next->function, memory_order_relaxed);
+}
+
+#pragma GCC visibility push(hidden)
+extern struct sn_next __start_sn_nexts[], __stop_sn_nexts[];
+#pragma GCC visibility pop
+
+__attribute__((constructor)) static void find_nexts(void)
+{
+	for (struct sn_next *next = __start_sn_nexts; next < __stop_sn_nexts; next++)
+		sn_next_find(next);
+}
+
 static void load(void)
 {
 	Dl_info self = { .dli_fname = "" };
