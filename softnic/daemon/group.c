@@ -82,7 +82,7 @@ static int create_keeper(struct sn_group *group, uint16_t port)
 	return err ? err : keep(group, group->board_fd);
 }
 
-void sn_group_blame_port(uint16_t port, int err, struct sn_why *why)
+static void blame_port(uint16_t port, int err, struct sn_why *why)
 {
 	if (err == EADDRINUSE)
 		sn_why_set(
@@ -110,7 +110,7 @@ int sn_group_create(struct sn_group *group, uint16_t port, bool may_move, struct
 		if (err == EADDRINUSE && may_move)
 			err = add_socket(group, 0);
 		if (err)
-			sn_group_blame_port(port, err, why);
+			blame_port(port, err, why);
 	}
 	if (err)
 		sn_group_close(group);

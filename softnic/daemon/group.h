@@ -46,7 +46,4 @@ void sn_group_take_back(struct sn_group *group, uint32_t range);
 /* Count and drop what came for no client. */
 void sn_group_drop_unclaimed(struct sn_group *group);
 
-/* Word the refusal of a @port that @err kept us from. */
-void sn_group_blame_port(uint16_t port, int err, struct sn_why *why);
-
 #endif

@@ -46,10 +46,26 @@ static void reclaim_orphans(struct daemon *daemon)
 			sn_group_take_back(group, range);
 }
 
+static bool is_in_use(const struct sn_group *group)
+{
+	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++)
+		if (group->board->ranges[range].socket_index)
+			return true;
+	return false;
+}
+
 static int admit(struct daemon *daemon, const struct sn_hello *hello, struct sn_welcome *welcome,
 		 int *udp_fd)
 {
 	struct sn_group *group = &daemon->group;
+
+	if (group->socket_count) {
+		reclaim_orphans(daemon);
+		/* The named port may have become free. */
+		if (group->port != daemon->named_port && !is_in_use(group))
+			sn_group_close(group);
+	}
+
 	int err = group->socket_count ? 0
 				      : sn_group_create(group, daemon->named_port,
 							!hello->needs_named_port, &welcome->why);
@@ -57,10 +73,13 @@ static int admit(struct daemon *daemon, const struct sn_hello *hello, struct sn_
 	if (err)
 		return err;
 	if (hello->needs_named_port && group->port != daemon->named_port) {
-		sn_group_blame_port(daemon->named_port, EADDRINUSE, &welcome->why);
+		sn_why_set(&welcome->why,
+			   "UDP port %u was taken when your other softnic programs started, so "
+			   "they are on a private one; free it and let them end, or give every "
+			   "peer the same other --port",
+			   daemon->named_port);
 		return EADDRINUSE;
 	}
-	reclaim_orphans(daemon);
 	return sn_group_lend(group, hello->netdev_index, &welcome->range, udp_fd, &welcome->why);
 }
 
@@ -74,6 +93,7 @@ static int readmit(struct daemon *daemon, const struct sn_hello *hello, struct s
 		*keeper_fd = -1;
 	}
 	if (!group->socket_count || hello->held_range > SN_LAST_RANGE ||
+	    !group->board->ranges[hello->held_range].socket_index ||
 	    !sn_board_is_range_locked(group->board_fd, hello->held_range)) {
 		sn_why_set(&welcome->why, "the new host daemon does not know this process");
 		return EINVAL;

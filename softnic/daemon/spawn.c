@@ -7,6 +7,8 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,10 +35,31 @@ static int launch_and_leave(void *arg)
 			   no_environment);
 }
 
+/* Runs in a go-between that has a copy of our memory, and stays the daemon's parent. */
+static int launch_and_stay(void *arg)
+{
+	int err = launch_and_leave(arg);
+
+	closefrom(0);
+	if (!err && !chdir("/"))
+		syscall(SYS_wait4, -1, NULL, 0, NULL);
+	return err;
+}
+
+/* As in a container's first process, where the daemon would come back to us as a child. */
+static bool adopts_orphans(void)
+{
+	int is_subreaper = 0;
+
+	prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+	return is_subreaper || getpid() == 1;
+}
+
 /* A child that is cloned with no exit signal is hidden from the program's own wait(). */
 static int run_go_between(struct launch *launch)
 {
 	char *stack = malloc(STACK_BYTES);
+	bool stays = adopts_orphans();
 	sigset_t all, before;
 	int status = 0;
 
@@ -45,10 +68,12 @@ static int run_go_between(struct launch *launch)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	pid_t pid = clone(launch_and_leave, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
+	pid_t pid = stays ? clone(launch_and_stay, stack + STACK_BYTES, 0, launch)
+			  : clone(launch_and_leave, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
+				  launch);
 	int err = pid < 0 ? errno : 0;
 
-	if (pid > 0 && waitpid(pid, &status, __WALL) == pid)
+	if (pid > 0 && !stays && waitpid(pid, &status, __WALL) == pid)
 		err = WEXITSTATUS(status);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	free(stack);
@@ -61,6 +86,8 @@ int sn_daemon_spawn(const char *path, uint16_t port, int listener_fd)
 	struct launch launch = { .argv = { (char *)path, port_text } };
 	sigset_t all, none;
 
+	if (access(path, X_OK))
+		return errno;
 	snprintf(port_text, sizeof(port_text), "%u", port);
 	sigfillset(&all);
 	sigemptyset(&none);
