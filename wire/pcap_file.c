@@ -86,8 +86,14 @@ int sn_pcap_append(struct sn_pcap_file *file, struct timeval when,
 	if (len_bytes > UINT16_MAX)
 		return EMSGSIZE;
 	record.len = record.caplen = sn_frame_encode(file->frame, envelope, packet, len_bytes);
+	/* Another thread's fflush(NULL) must not write half a record. */
+	flockfile(pcap_dump_file(file->dumper));
 	pcap_dump((u_char *)file->dumper, &record, file->frame);
-	return pcap_dump_flush(file->dumper) ? errno : 0;
+
+	int err = pcap_dump_flush(file->dumper) ? errno : 0;
+
+	funlockfile(pcap_dump_file(file->dumper));
+	return err;
 }
 
 uint64_t sn_pcap_identity(const struct sn_pcap_file *file)
