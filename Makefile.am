@@ -63,6 +63,7 @@ libreport_la_SOURCES = softnic/host/report.c softnic/host/report.h
 libhost_la_SOURCES = \
 	softnic/host/addresses.c softnic/host/addresses.h \
 	softnic/host/clock.h \
+	softnic/host/guest.c softnic/host/guest.h \
 	softnic/host/settings.c softnic/host/settings.h
 
 libdaemon_la_SOURCES = \

@@ -113,17 +113,27 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }
 
+static int refuse_child(struct sn_qp *qp, const char *verb)
+{
+	return sn_refuse(qp, EIO,
+			 "%s: the QP belongs to the parent of this forked process; open the device "
+			 "after fork()",
+			 verb);
+}
+
 static int post_one_send(struct sn_engine *engine, struct ibv_qp *qp, struct ibv_send_wr *wr)
 {
-	struct sn_qp *core = SN_CORE(qp, qp);
-
 	if (engine->inherited)
-		return sn_refuse(
-			core, EIO,
-			"ibv_post_send: the QP belongs to the parent of this forked process; "
-			"open the device after fork()");
-	return sn_qp_post_send(core, wr,
+		return refuse_child(SN_CORE(qp, qp), "ibv_post_send");
+	return sn_qp_post_send(SN_CORE(qp, qp), wr,
 			       qp->qp_type == IBV_QPT_UD ? SN_CORE(ah, wr->wr.ud.ah) : NULL);
+}
+
+static int post_one_recv(struct sn_engine *engine, struct ibv_qp *qp, struct ibv_recv_wr *wr)
+{
+	if (engine->inherited)
+		return refuse_child(SN_CORE(qp, qp), "ibv_post_recv");
+	return sn_qp_post_recv(SN_CORE(qp, qp), wr);
 }
 
 int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
@@ -146,7 +156,7 @@ int sn_verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_rec
 	int err = 0;
 
 	sn_engine_enter(engine);
-	while (wr && !(err = sn_qp_post_recv(SN_CORE(qp, qp), wr)))
+	while (wr && !(err = post_one_recv(engine, qp, wr)))
 		wr = wr->next;
 	sn_engine_leave(engine);
 	if (err)

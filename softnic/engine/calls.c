@@ -21,15 +21,35 @@ static void publish(_Atomic uint64_t *when_ns, uint64_t value)
 	atomic_store_explicit(when_ns, value, memory_order_relaxed);
 }
 
+static bool is_forking(const struct sn_engine *engine)
+{
+	return engine->forking_thread && pthread_equal(engine->forking_thread, pthread_self());
+}
+
 void sn_progress_lock(struct sn_engine *engine)
 {
-	if (pthread_mutex_trylock(&engine->lock)) {
-		/* A spinning poller would always win the lock back, so ask it to wait. */
-		engine->lock_waiters++;
-		pthread_mutex_lock(&engine->lock);
-		engine->lock_waiters--;
+	if (!is_forking(engine)) {
+		struct sn_visit visit = sn_visit_begin();
+
+		if (pthread_mutex_trylock(&engine->lock)) {
+			/* A spinning poller would always win the lock back, so ask it to wait. */
+			engine->lock_waiters++;
+			pthread_mutex_lock(&engine->lock);
+			engine->lock_waiters--;
+		}
+		engine->visit = visit;
 	}
 	engine->nic.now_ns = sn_clock_ns();
+}
+
+void sn_progress_unlock(struct sn_engine *engine)
+{
+	struct sn_visit visit = engine->visit;
+
+	if (is_forking(engine))
+		return;
+	pthread_mutex_unlock(&engine->lock);
+	sn_visit_end(visit);
 }
 
 void sn_engine_enter(struct sn_engine *engine)
@@ -58,7 +78,7 @@ static void unlock(struct sn_engine *engine)
 	if (!progress->parked && sn_nic_deadline_ns(&engine->nic) < progress->wake_ns)
 		sn_progress_kick(progress);
 	publish(&progress->last_call_ns, engine->nic.now_ns);
-	pthread_mutex_unlock(&engine->lock);
+	sn_progress_unlock(engine);
 }
 
 void sn_engine_leave(struct sn_engine *engine)

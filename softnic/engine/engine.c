@@ -56,27 +56,6 @@ static void print_sentence(struct sn_log *log, const char *sentence)
 	sn_report(sn_container_of(log, struct sn_engine, log)->host->settings.log, "%s", sentence);
 }
 
-static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
-{
-	enum sn_io_choice choice = engine->host->settings.io;
-	int udp_fd = engine->lease.fds[SN_FD_UDP], doorbell_fd = engine->progress.doorbell_fd;
-	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, doorbell_fd);
-
-	if (io)
-		return io;
-	if (choice == SN_IO_URING) {
-		sn_why_set(why, "--io uring: this system refuses io_uring, or its kernel is older "
-				"than 6.0 (%m); use --io auto or --io sockets");
-		return NULL;
-	}
-	if (choice == SN_IO_AUTO)
-		sn_note(&engine->nic, "io_uring is refused (%m), so plain sockets are used");
-	io = sn_io_sockets_open(udp_fd, doorbell_fd);
-	if (!io)
-		sn_why_set(why, "out of memory");
-	return io;
-}
-
 /* Let go of every descriptor. The background thread must not be running. */
 static void disconnect(struct sn_engine *engine)
 {
@@ -95,17 +74,9 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 		return err;
 	if (pcap_path[0] && !sn_capture_open(&engine->capture, pcap_path, &engine->lease, why))
 		return EIO;
-
-	struct sn_io *io = open_io(engine, why);
-
-	if (!io)
-		return errno;
-	sn_udp_init(&engine->udp, &engine->nic, &engine->lease, io);
 	engine->nic.range = engine->lease.range;
+	sn_udp_init(&engine->udp, &engine->nic, &engine->lease);
 	sn_nic_init(&engine->nic);
-	sn_note(&engine->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
-		engine->lease.range << SN_RANGE_SHIFT, engine->lease.port,
-		engine->lease.port == engine->lease.named_port ? "" : " (4791 is taken)", io->name);
 	return sn_progress_start(engine, why);
 }
 
@@ -142,14 +113,18 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 static void before_fork(void)
 {
 	pthread_mutex_lock(&current_lock);
-	if (current)
+	if (current) {
 		sn_engine_enter(current);
+		current->forking_thread = pthread_self();
+	}
 }
 
 static void after_fork_in_parent(void)
 {
-	if (current)
+	if (current) {
+		current->forking_thread = 0;
 		sn_engine_leave(current);
+	}
 	pthread_mutex_unlock(&current_lock);
 }
 
@@ -159,8 +134,9 @@ static void after_fork_in_child(void)
 	if (current) {
 		current->inherited = true;
 		current->lock_waiters = 0;
+		current->forking_thread = 0;
 		disconnect(current);
-		pthread_mutex_unlock(&current->lock);
+		sn_progress_unlock(current);
 	}
 	current = NULL;
 	pthread_mutex_unlock(&current_lock);
@@ -179,8 +155,10 @@ static struct sn_engine *create(const struct sn_host *host)
 	struct sn_why why = { "out of memory" };
 	struct sn_engine *engine = mmap(NULL, sizeof(*engine), PROT_READ | PROT_WRITE,
 					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	unsigned int plugged = sn_stdio_plug();
 	int err = engine == MAP_FAILED ? ENOMEM : start(engine, host, &why);
 
+	sn_stdio_unplug(plugged);
 	if (!err)
 		return engine;
 	/* Middleware tries several times. */
@@ -196,6 +174,7 @@ static struct sn_engine *create(const struct sn_host *host)
 struct sn_engine *sn_engine_get(const struct sn_host *host)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct sn_visit visit = sn_visit_begin();
 
 	pthread_once(&once, hook_process);
 	pthread_mutex_lock(&current_lock);
@@ -207,8 +186,11 @@ struct sn_engine *sn_engine_get(const struct sn_host *host)
 	if (engine) {
 		engine->user_count++;
 		current_pid = getpid();
+	} else {
+		visit.saved_errno = errno;
 	}
 	pthread_mutex_unlock(&current_lock);
+	sn_visit_end(visit);
 	return engine;
 }
 
@@ -245,6 +227,8 @@ static void take_leave(struct sn_engine *engine)
 
 void sn_engine_put(struct sn_engine *engine)
 {
+	struct sn_visit visit = sn_visit_begin();
+
 	pthread_mutex_lock(&current_lock);
 	if (!--engine->user_count) {
 		if (!engine->inherited) {
@@ -257,6 +241,7 @@ void sn_engine_put(struct sn_engine *engine)
 		munmap(engine, sizeof(*engine));
 	}
 	pthread_mutex_unlock(&current_lock);
+	sn_visit_end(visit);
 }
 
 void sn_engine_on_exit(void)

@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "softnic/engine/progress.h"
+#include "softnic/host/guest.h"
 #include "softnic/host/settings.h"
 #include "softnic/link/capture.h"
 #include "softnic/link/udp.h"
@@ -26,6 +27,9 @@ struct sn_host {
 struct sn_engine {
 	pthread_mutex_t lock;
 	_Atomic unsigned int lock_waiters;
+	struct sn_visit visit; /* of the thread that holds the lock */
+	/* The program's own fork handlers may call verbs while ours holds the lock for them. */
+	_Atomic pthread_t forking_thread;
 	const struct sn_host *host;
 	unsigned int user_count;
 	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */

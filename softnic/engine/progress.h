@@ -66,5 +66,6 @@ void sn_progress_kick(struct sn_progress *progress);
 
 /* Take the lock, and set the NIC's time. */
 void sn_progress_lock(struct sn_engine *engine);
+void sn_progress_unlock(struct sn_engine *engine);
 
 #endif

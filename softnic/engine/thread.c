@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -27,6 +28,9 @@
 /* How long the ACK of a WRITE may wait for the program's reply, and how rarely in vain. */
 #define REPLY_NS (100 * SN_US_NS)
 #define WRONG_GUESS_NS (20 * SN_MS_NS)
+
+/* How often to ask whether the program's threads have all ended, which must end the process. */
+#define ROLL_CALL_NS SN_SECOND_NS
 
 enum {
 	ABSENCE_STEP = 4,
@@ -55,10 +59,12 @@ static void replace_daemon(struct sn_engine *engine)
 
 	epoll_ctl(engine->progress.doorbell_fd, EPOLL_CTL_DEL, renewed.daemon_fd, NULL);
 	engine->lease.daemon_fd = -1;
-	pthread_mutex_unlock(&engine->lock);
+	sn_progress_unlock(engine);
 
+	unsigned int plugged = sn_stdio_plug();
 	int err = sn_lease_renew(&renewed, &why);
 
+	sn_stdio_unplug(plugged);
 	sn_progress_lock(engine);
 	engine->lease.daemon_fd = renewed.daemon_fd;
 	if (err || ring_on(&engine->progress, renewed.daemon_fd))
@@ -119,16 +125,16 @@ static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
 		      now_ns);
 }
 
-static void sleep_unlocked(struct sn_engine *engine, bool may_spin)
+static void sleep_unlocked(struct sn_engine *engine, bool may_spin, uint64_t until_ns)
 {
 	struct sn_progress *progress = &engine->progress;
 	struct sn_io *io = engine->udp.io;
-	uint64_t wake_ns = next_wake_ns(engine, may_spin);
-	uint64_t timeout_ns = wake_ns == SN_NEVER ? SN_NEVER : wake_ns - engine->nic.now_ns;
+	uint64_t wake_ns = sn_min(next_wake_ns(engine, may_spin), until_ns);
+	uint64_t timeout_ns = wake_ns - engine->nic.now_ns;
 
 	progress->wake_ns = timeout_ns ? wake_ns : 0;
 	io->watch(io, !progress->parked);
-	pthread_mutex_unlock(&engine->lock);
+	sn_progress_unlock(engine);
 	io->sleep(io, timeout_ns);
 	if (!timeout_ns && engine->lock_waiters)
 		sched_yield();
@@ -205,20 +211,73 @@ static void ask_for_short_slices(void)
 	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
-static void *run(void *arg)
+static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
 {
-	struct sn_engine *engine = arg;
+	enum sn_io_choice choice = engine->host->settings.io;
+	int udp_fd = engine->lease.fds[SN_FD_UDP], doorbell_fd = engine->progress.doorbell_fd;
+	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, doorbell_fd);
+
+	if (io)
+		return io;
+	if (choice == SN_IO_URING) {
+		sn_why_set(why, "--io uring: this system refuses io_uring, or its kernel is older "
+				"than 6.0 (%m); use --io auto or --io sockets");
+		return NULL;
+	}
+	if (choice == SN_IO_AUTO)
+		sn_note(&engine->nic, "io_uring is refused (%m), so plain sockets are used");
+	io = sn_io_sockets_open(udp_fd, doorbell_fd);
+	if (!io)
+		sn_why_set(why, "out of memory");
+	return io;
+}
+
+static void serve(struct sn_engine *engine)
+{
+	struct sn_progress *progress = &engine->progress;
 	cpu_set_t cores;
 	bool may_spin = !sched_getaffinity(0, sizeof(cores), &cores) && CPU_COUNT(&cores) > 1;
+	uint64_t roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
+
+	while (!progress->stopping) {
+		sleep_unlocked(engine, may_spin, roll_call_ns);
+		work(engine);
+		if (engine->nic.now_ns < roll_call_ns)
+			continue;
+		roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
+		if (!progress->parked && sn_is_last_thread())
+			break;
+	}
+}
+
+struct launch {
+	struct sn_engine *engine;
+	struct sn_why *why;
+	int err;
+	sem_t done;
+};
+
+/* The back end is made here, since closing a ring interrupts every thread that has touched it. */
+static void *run(void *arg)
+{
+	struct launch *launch = arg;
+	struct sn_engine *engine = launch->engine;
+	const struct sn_lease *lease = &engine->lease;
 
 	pthread_setname_np(pthread_self(), "softnic");
 	ask_for_short_slices();
 	sn_progress_lock(engine);
-	while (!engine->progress.stopping) {
-		sleep_unlocked(engine, may_spin);
-		work(engine);
-	}
-	pthread_mutex_unlock(&engine->lock);
+	engine->udp.io = open_io(engine, launch->why);
+	launch->err = engine->udp.io ? 0 : errno;
+	if (engine->udp.io)
+		sn_note(&engine->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
+			lease->range << SN_RANGE_SHIFT, lease->port,
+			lease->port == lease->named_port ? "" : " (4791 is taken)",
+			engine->udp.io->name);
+	sem_post(&launch->done);
+	if (engine->udp.io)
+		serve(engine);
+	sn_progress_unlock(engine);
 	return NULL;
 }
 
@@ -238,20 +297,27 @@ int sn_progress_open(struct sn_progress *progress, int daemon_fd, struct sn_why 
 
 int sn_progress_start(struct sn_engine *engine, struct sn_why *why)
 {
+	struct launch launch = { .engine = engine, .why = why };
 	sigset_t blocked, before;
 
+	sem_init(&launch.done, 0, 0);
 	/* The thread takes none of the program's signals. Its own faults must reach the guard. */
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV);
 	sigdelset(&blocked, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
 
-	int err = pthread_create(&engine->progress.thread, NULL, run, engine);
+	int err = pthread_create(&engine->progress.thread, NULL, run, &launch);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (err)
+	if (err) {
 		sn_why_set(why, "cannot start the NIC's thread: %s", strerror(err));
-	return err;
+		return err;
+	}
+	TEMP_FAILURE_RETRY(sem_wait(&launch.done));
+	if (launch.err)
+		pthread_join(engine->progress.thread, NULL);
+	return launch.err;
 }
 
 void sn_progress_stop(struct sn_engine *engine)
@@ -259,7 +325,7 @@ void sn_progress_stop(struct sn_engine *engine)
 	sn_progress_lock(engine);
 	engine->progress.stopping = true;
 	sn_progress_kick(&engine->progress);
-	pthread_mutex_unlock(&engine->lock);
+	sn_progress_unlock(engine);
 	pthread_join(engine->progress.thread, NULL);
 }
 

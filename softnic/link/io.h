@@ -46,6 +46,9 @@ struct sn_io {
 struct sn_io *sn_io_uring_open(int udp_fd, int doorbell_fd);
 struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd);
 
+/* struct sn_io's send, without a ring. */
+int sn_io_send_directly(int udp_fd, struct mmsghdr *messages, unsigned int count);
+
 /* Buffers for reading the socket directly. */
 struct sn_inbox {
 	bool found_some; /* in the last read */

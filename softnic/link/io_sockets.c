@@ -22,11 +22,16 @@ static struct sockets *sockets_of(struct sn_io *io)
 	return sn_container_of(io, struct sockets, io);
 }
 
-static int sockets_send(struct sn_io *io, struct mmsghdr *messages, unsigned int count)
+int sn_io_send_directly(int udp_fd, struct mmsghdr *messages, unsigned int count)
 {
-	int sent = sendmmsg(sockets_of(io)->polled[SOCKET].fd, messages, count, MSG_DONTWAIT);
+	int sent = sendmmsg(udp_fd, messages, count, MSG_DONTWAIT);
 
 	return sent < 0 ? -errno : sent;
+}
+
+static int sockets_send(struct sn_io *io, struct mmsghdr *messages, unsigned int count)
+{
+	return sn_io_send_directly(sockets_of(io)->polled[SOCKET].fd, messages, count);
 }
 
 static void sockets_watch(struct sn_io *io, bool socket_too)
@@ -40,8 +45,7 @@ static void sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
 	struct timespec timeout = sn_timespec(timeout_ns);
 
 	sockets->polled[DOORBELL].revents = 0;
-	ppoll(sockets->polled, sockets->polled_count, timeout_ns == SN_NEVER ? NULL : &timeout,
-	      NULL);
+	ppoll(sockets->polled, sockets->polled_count, &timeout, NULL);
 }
 
 static struct sn_io_news sockets_collect(struct sn_io *io, struct sn_io_sink *sink)

@@ -1,15 +1,20 @@
 /*
- * The io_uring back end. A request belongs to the thread that submitted it, and dies with that
- * thread, so there are two rings. The background thread alone uses one, for a multishot receive
- * into provided buffers. Any thread uses the other, for sends that are over when the call returns.
+ * The io_uring back end. A request belongs to the thread that submitted it, and closing a ring
+ * interrupts every thread that has used it. So the rings are the background thread's alone: one for
+ * a multishot receive into provided buffers, and one for sends that are over when the call returns.
  */
 #include <errno.h>
 #include <liburing.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "softnic/host/clock.h"
 #include "softnic/link/io.h"
+
+/* The kernel counts a wait in the ring as I/O wait, so an idle thread polls the ring instead. */
+#define RING_WAIT_NS (10 * SN_MS_NS)
 
 enum tag {
 	TAG_RECEIVE = 1,
@@ -34,6 +39,8 @@ struct provided {
 
 struct uring {
 	struct sn_io io;
+	pthread_t owner;
+	bool busy; /* the last wait brought datagrams */
 	int udp_fd;
 	int doorbell_fd;
 	struct io_uring sending;
@@ -57,6 +64,8 @@ static int uring_send(struct sn_io *io, struct mmsghdr *messages, unsigned int c
 	unsigned int head, sent = 0;
 	int err = 0;
 
+	if (!pthread_equal(uring->owner, pthread_self()))
+		return sn_io_send_directly(uring->udp_fd, messages, count);
 	for (unsigned int i = 0; i < count; i++) {
 		struct io_uring_sqe *sqe = io_uring_get_sqe(&uring->sending);
 
@@ -112,14 +121,18 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 static void uring_sleep(struct sn_io *io, uint64_t timeout_ns)
 {
 	struct io_uring *ring = &uring_of(io)->waiting;
-	struct __kernel_timespec timeout = { timeout_ns / SN_SECOND_NS, timeout_ns % SN_SECOND_NS };
+	struct __kernel_timespec short_timeout = { 0, sn_min(timeout_ns, RING_WAIT_NS) };
+	struct timespec timeout = sn_timespec(timeout_ns);
 	struct io_uring_cqe *cqe;
 
-	if (!timeout_ns)
+	if (!timeout_ns) {
 		io_uring_submit_and_get_events(ring);
-	else
-		io_uring_submit_and_wait_timeout(ring, &cqe, 1,
-						 timeout_ns == SN_NEVER ? NULL : &timeout, NULL);
+	} else if (uring_of(io)->busy) {
+		io_uring_submit_and_wait_timeout(ring, &cqe, 1, &short_timeout, NULL);
+	} else {
+		io_uring_submit(ring);
+		ppoll(&(struct pollfd){ ring->ring_fd, POLLIN, 0 }, 1, &timeout, NULL);
+	}
 }
 
 static void provide(struct uring *uring, unsigned short id)
@@ -181,6 +194,7 @@ static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink
 			break;
 	}
 	io_uring_cq_advance(&uring->waiting, seen);
+	uring->busy = news.datagrams;
 	return news;
 }
 
@@ -256,6 +270,7 @@ struct sn_io *sn_io_uring_open(int udp_fd, int doorbell_fd)
 			.sleep = uring_sleep,
 			.collect = uring_collect,
 			.close = uring_close },
+		.owner = pthread_self(),
 		.udp_fd = udp_fd,
 		.doorbell_fd = doorbell_fd,
 		.sending.ring_fd = -1,

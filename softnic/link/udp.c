@@ -1,11 +1,9 @@
 #include "softnic/link/udp.h"
 
-void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease,
-		 struct sn_io *io)
+void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease)
 {
 	udp->nic = nic;
 	udp->lease = lease;
-	udp->io = io;
 	udp->fd = lease->fds[SN_FD_UDP];
 	sn_udp_init_sending(udp);
 	sn_udp_init_receiving(udp);

@@ -60,9 +60,8 @@ struct sn_udp {
 	_Alignas(64) uint8_t outbox[SN_UDP_OUTBOX_BYTES];
 };
 
-/* @udp must be zeroed. The link takes @io over. */
-void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease,
-		 struct sn_io *io);
+/* @udp must be zeroed. Its owner then sets @udp->io, which the link takes over. */
+void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease);
 void sn_udp_close(struct sn_udp *udp);
 
 /* Send all that was committed. */

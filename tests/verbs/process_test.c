@@ -147,6 +147,10 @@ static void misuse_and_destroy_what_was_inherited(void *arg)
 
 	assert_int_equal(try_post(&rig->a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 64), EIO);
 	expect_said("open the device after fork()");
+	assert_int_equal(ibv_post_recv(rig->a.qp, &(struct ibv_recv_wr){ 0 },
+				       &(struct ibv_recv_wr *){ NULL }),
+			 EIO);
+	expect_said("ibv_post_recv: the QP belongs to the parent");
 	end_close(&rig->a);
 	end_close(&rig->b);
 	rig_close(rig);

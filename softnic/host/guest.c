@@ -1,0 +1,42 @@
+#include "softnic/host/guest.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+unsigned int sn_stdio_plug(void)
+{
+	unsigned int plugged = 0;
+
+	for (int i = 0; i <= STDERR_FILENO; i++) {
+		/* Like a closed descriptor, it fails reads and writes with EBADF. */
+		int fd = open("/", O_PATH | O_CLOEXEC);
+
+		if (fd > STDERR_FILENO)
+			close(fd);
+		if (fd < 0 || fd > STDERR_FILENO)
+			break;
+		plugged |= 1U << fd;
+	}
+	return plugged;
+}
+
+void sn_stdio_unplug(unsigned int plugged)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (plugged & 1U << fd)
+			close(fd);
+}
+
+/* A main thread that has ended stays as a zombie, and is counted. */
+bool sn_is_last_thread(void)
+{
+	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char status[4096] = "";
+
+	if (fd < 0)
+		return false;
+	(void)!read(fd, status, sizeof(status) - 1);
+	close(fd);
+	return strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t2\n");
+}
