@@ -13,9 +13,6 @@
 #include "softnic/host/clock.h"
 #include "softnic/link/io.h"
 
-/* The kernel counts a wait in the ring as I/O wait, so an idle thread polls the ring instead. */
-#define RING_WAIT_NS (10 * SN_MS_NS)
-
 enum tag {
 	TAG_RECEIVE = 1,
 	TAG_DOORBELL,
@@ -40,7 +37,6 @@ struct provided {
 struct uring {
 	struct sn_io io;
 	pthread_t owner;
-	bool busy; /* the last wait brought datagrams */
 	int udp_fd;
 	int doorbell_fd;
 	struct io_uring sending;
@@ -118,21 +114,18 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 	}
 }
 
+/* A wait inside the ring would show as I/O wait in top, and hang valgrind's other threads. */
 static void uring_sleep(struct sn_io *io, uint64_t timeout_ns)
 {
 	struct io_uring *ring = &uring_of(io)->waiting;
-	struct __kernel_timespec short_timeout = { 0, sn_min(timeout_ns, RING_WAIT_NS) };
 	struct timespec timeout = sn_timespec(timeout_ns);
-	struct io_uring_cqe *cqe;
 
 	if (!timeout_ns) {
 		io_uring_submit_and_get_events(ring);
-	} else if (uring_of(io)->busy) {
-		io_uring_submit_and_wait_timeout(ring, &cqe, 1, &short_timeout, NULL);
-	} else {
-		io_uring_submit(ring);
-		ppoll(&(struct pollfd){ ring->ring_fd, POLLIN, 0 }, 1, &timeout, NULL);
+		return;
 	}
+	io_uring_submit(ring);
+	ppoll(&(struct pollfd){ ring->ring_fd, POLLIN, 0 }, 1, &timeout, NULL);
 }
 
 static void provide(struct uring *uring, unsigned short id)
@@ -194,7 +187,6 @@ static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink
 			break;
 	}
 	io_uring_cq_advance(&uring->waiting, seen);
-	uring->busy = news.datagrams;
 	return news;
 }
 
