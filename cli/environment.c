@@ -1,8 +1,10 @@
 /* The environment that gives a program the device. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <pcap/pcap.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -102,12 +104,31 @@ static void start_log(const char *path)
 	make_absolute("SOFTNIC_LOG", path);
 }
 
+/* As when the file's name is forgotten, and the program's is taken for it. */
+static bool holds_other_data(const char *path)
+{
+	char error[PCAP_ERRBUF_SIZE];
+	struct stat status;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size)
+		return false;
+
+	pcap_t *capture = pcap_open_offline(path, error);
+
+	if (capture)
+		pcap_close(capture);
+	return !capture;
+}
+
 static void start_capture(const char *path, bool is_new)
 {
 	char error[SN_PCAP_ERROR_BYTES];
 
 	if (!strcmp(path, "-"))
 		sn_cli_die("--pcap needs a file, because standard output is the program's");
+	if (holds_other_data(path))
+		sn_cli_die("--pcap: %s exists and is no capture; remove it, or name another file",
+			   path);
 
 	struct sn_pcap_file *file = sn_pcap_open(path, is_new, error);
 
@@ -128,6 +149,8 @@ void sn_cli_prepare_environment(bool pcap_is_new)
 	    (settings.netdev[0] && !sn_addresses_load(&gids, settings.netdev, &why)))
 		sn_cli_die("%s", why.text);
 	add_preload();
+	/* Or a program built with -fsanitize=address refuses to start behind any preload. */
+	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
 	if (settings.log[0])
 		start_log(settings.log);
 	if (settings.pcap[0])

@@ -19,6 +19,33 @@ cannot_run() {
 add_test status/126 cannot_run 126 ./not-executable 'Permission denied'
 add_test status/127 cannot_run 127 ./missing 'No such file'
 
+keeps_what_is_no_capture() {
+	echo precious >program
+	run_to_status 125 forgetful softnic run --pcap ./program argument
+	expect_explanation forgetful 'exists and is no capture'
+	expect_equal "the file" "$(<program)" precious
+}
+add_test pcap-keeps-other-files keeps_what_is_no_capture
+
+runs_a_program_built_with_asan() {
+	need cc
+	cc -fsanitize=address -o sanitized -x c - -libverbs <<-'C'
+		#include <infiniband/verbs.h>
+		struct ibv_device **list;
+		int main(void) { return ibv_close_device(ibv_open_device(*(list = ibv_get_device_list(0)))); }
+	C
+	run program softnic run --verbose -- ./sanitized
+	may_explain program
+	expect_match 'QP numbers from' program.err
+}
+add_test asan runs_a_program_built_with_asan
+
+runs_under_valgrind() {
+	need valgrind ibv_rc_pingpong
+	pair valgrind -q --tool=none ibv_rc_pingpong -g 0 -n 10 -e
+}
+add_test_per_io valgrind runs_under_valgrind
+
 arguments_are_the_programs() {
 	run program softnic run printf '<%s>' --port 'a b' '' --
 	expect_equal "the output" "$(<program.out)" '<--port><a b><><-->'
