@@ -184,7 +184,8 @@ static bool walk(const struct sn_pd *pd, struct sn_span span, struct sn_access a
 		if (!sn_memory_access(pd, &access, why)) {
 			struct sn_why cause = *why;
 
-			return sn_because(why, "in SGE %td, %s", sge - span.sges, cause.text);
+			return sn_because(why, "in SGE %td, of %u bytes, %s", sge - span.sges,
+					  sge->length, cause.text);
 		}
 		if (access.op == SN_MEMORY_LOAD)
 			access.out = (uint8_t *)access.out + access.len_bytes;

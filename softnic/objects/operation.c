@@ -25,6 +25,13 @@ const struct sn_operation sn_operations[] = {
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", RC, IBV_WC_FETCH_ADD, FETCH(FETCH_ADD) },
 };
 
+const char *sn_operation_name(enum ibv_wr_opcode opcode)
+{
+	return (size_t)opcode < SN_ARRAY_SIZE(sn_operations) && sn_operations[opcode].name
+		       ? sn_operations[opcode].name
+		       : "unknown";
+}
+
 const struct sn_operation *sn_operation_find(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
 {
 	if ((size_t)opcode >= SN_ARRAY_SIZE(sn_operations) ||

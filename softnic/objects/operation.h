@@ -17,6 +17,9 @@ struct sn_operation {
 
 extern const struct sn_operation sn_operations[];
 
+/* @opcode may be any number. */
+const char *sn_operation_name(enum ibv_wr_opcode opcode);
+
 /* NULL if QPs of @type lack @opcode, which may be any number. */
 const struct sn_operation *sn_operation_find(enum ibv_qp_type type, enum ibv_wr_opcode opcode);
 

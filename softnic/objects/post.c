@@ -57,8 +57,9 @@ static int check_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const stru
 		return sn_refuse(qp, EINVAL, SEND_WR ": the QP is in %s; sending needs RTS",
 				 wr->wr_id, sn_state_name(sn_qp_state(qp)));
 	if (!sn_operation_find(qp->type, wr->opcode))
-		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d, which %s QPs lack", wr->wr_id,
-				 wr->opcode, sn_qp_type_name(qp->type));
+		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack",
+				 wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
+				 sn_qp_type_name(qp->type));
 	if (wr->send_flags & ~KNOWN_FLAGS)
 		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
 				 wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);

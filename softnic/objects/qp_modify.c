@@ -118,6 +118,12 @@ static uint32_t value_of(const struct ibv_qp_attr *attr, const struct field *fie
 
 static int check_values(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
+	if (mask & IBV_QP_PATH_MTU &&
+	    (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > IBV_MTU_4096))
+		return sn_refuse(qp, EINVAL,
+				 "ibv_modify_qp: path_mtu is %u; it must be one of IBV_MTU_256 to "
+				 "IBV_MTU_4096, which are 1 to 5",
+				 attr->path_mtu);
 	for (const struct field *field = fields; field < fields + SN_ARRAY_SIZE(fields); field++) {
 		uint32_t value = mask & field->flag ? value_of(attr, field) : field->least;
 

@@ -89,6 +89,21 @@ static void take_fetched(struct sn_qp *qp, const struct sn_packet *packet)
 	}
 }
 
+static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
+{
+	unsigned int flags = sn_opcodes[sn_operations[wqe->opcode].only].flags;
+
+	if (flags & SN_IS_SEND)
+		return "its receive is too small, or its path MTU differs";
+	if (flags & SN_IS_WRITE)
+		return "its qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its path MTU differs";
+	if (flags & SN_IS_READ)
+		return "its qp_access_flags lack IBV_ACCESS_REMOTE_READ, or its max_dest_rd_atomic "
+		       "is too low";
+	return "the address is unaligned, its qp_access_flags lack IBV_ACCESS_REMOTE_ATOMIC, or "
+	       "its max_dest_rd_atomic is too low";
+}
+
 static void take_fatal_nak(struct sn_qp *qp, uint8_t syndrome)
 {
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
@@ -101,10 +116,10 @@ static void take_fatal_nak(struct sn_qp *qp, uint8_t syndrome)
 			     peer_qpn, wqe->remote.va, wqe->remote.rkey);
 	else if (syndrome == SN_NAK_INVALID_REQUEST)
 		sn_fail_send(qp, IBV_WC_REM_INV_REQ_ERR,
-			     "QP %#08x calls it invalid: its receive is too small, it lacks the "
-			     "qp_access_flags, an atomic is unaligned, or it does not share this "
-			     "QP's path MTU, %u, or read depth, %u",
-			     peer_qpn, qp->mtu_bytes, qp->attr.max_rd_atomic);
+			     "QP %#08x calls it invalid: %s. This QP's path MTU is %u and its "
+			     "max_rd_atomic %u",
+			     peer_qpn, likely_invalid_part(wqe), qp->mtu_bytes,
+			     qp->attr.max_rd_atomic);
 	else if (syndrome == SN_NAK_OPERATIONAL)
 		sn_fail_send(
 			qp, IBV_WC_REM_OP_ERR,
@@ -149,6 +164,8 @@ void sn_completer_receive(struct sn_qp *qp, const struct sn_packet *packet)
 
 	if (ahead < 0 || acked_before + ahead >= req->sent_seq) {
 		qp->nic->counters.stale_responses++;
+		req->other_psn_seen = true;
+		req->other_psn = sn_psn_add(packet->psn, !is_nak(packet));
 		return;
 	}
 

@@ -28,6 +28,8 @@ struct sn_requester {
 	bool timed_out;	   /* since the last progress */
 	bool stalled;	   /* silent for long, so it gave up its charge and sends nothing new */
 	bool ever_answered;
+	bool other_psn_seen; /* in a response to nothing that we sent */
+	uint32_t other_psn;
 	bool unasked; /* the last packet sent did not ask for an ACK */
 
 	/* Each 0 while it does not apply. */

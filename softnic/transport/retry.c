@@ -14,6 +14,9 @@ enum {
 /* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
 #define RNR_PATIENCE_NS (10 * SN_SECOND_NS)
 
+/* A program that gives up sooner is told at its end, if it had waited this long. */
+#define RNR_SUSPICION_NS (100 * SN_MS_NS)
+
 /* 4.096 us times 2^timeout, or SN_NEVER for 0. */
 static uint64_t timeout_ns(const struct sn_qp *qp)
 {
@@ -74,6 +77,8 @@ void sn_retry_on_progress(struct sn_qp *qp)
 		sn_peer_sample_rtt(qp->peer, qp->nic->now_ns - req->timed_since_ns);
 		req->timed_since_ns = 0;
 	}
+	if (req->rnr_since_ns)
+		sn_log_drop_held(qp->subject.log);
 	req->retries_left = qp->attr.retry_cnt;
 	req->rnr_retries_left = qp->attr.rnr_retry;
 	req->gap_reported = req->timed_out = req->stalled = false;
@@ -90,7 +95,11 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 
 	if (qp->route.local && nic->ops->is_local_qpn_held &&
 	    !nic->ops->is_local_qpn_held(nic, qp->attr.dest_qp_num))
-		return "No process on this host has that QP: it has ended, or dest_qp_num is wrong";
+		return qp->requester.ever_answered
+			       ? "Its process has ended"
+			       : "No process on this host and port has that QP: it has ended, "
+				 "dest_qp_num is wrong, or it is on another host and both sides "
+				 "need --netdev";
 	if (!qp->route.local &&
 	    sn_min(qp->mtu_bytes, sn_oldest_send(qp)->len_bytes) > active_bytes) {
 		sn_why_set(why, "The path MTU, %u, is above the port's active MTU, %u",
@@ -99,8 +108,16 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	}
 	if (qp->requester.ever_answered)
 		return "It answered before, so it was destroyed, failed or became unreachable";
-	return "It never answered: check that it is in RTR, and that each side has the other's QP "
-	       "number, GID and first PSN";
+	if (qp->requester.other_psn_seen) {
+		sn_why_set(why, "It expects PSN %#x: its rq_psn must be this QP's sq_psn",
+			   qp->requester.other_psn);
+		return why->text;
+	}
+	sn_why_set(why,
+		   "It never answered: check that it is in RTR, %sand that each side has the "
+		   "other's QP number and GID. With --verbose the peer says why it drops packets",
+		   qp->route.local ? "" : "that its UDP port is ours and open, ");
+	return why->text;
 }
 
 /* Spend a retry and go back. Returns false if none is left. */
@@ -168,8 +185,16 @@ static void explain_long_rnr(struct sn_qp *qp)
 	if (!req->rnr_since_ns)
 		req->rnr_since_ns = qp->nic->now_ns;
 	if (req->rnr_since_ns > qp->nic->now_ns ||
-	    qp->nic->now_ns - req->rnr_since_ns < RNR_PATIENCE_NS)
+	    qp->nic->now_ns - req->rnr_since_ns < RNR_SUSPICION_NS)
 		return;
+	if (qp->nic->now_ns - req->rnr_since_ns < RNR_PATIENCE_NS) {
+		sn_log_hold(qp->subject.log,
+			    "QP %#08x: wr_id %" PRIu64
+			    " was still waiting for a receive on QP %#08x",
+			    qp->qpn, sn_oldest_send(qp)->wr_id, qp->attr.dest_qp_num);
+		return;
+	}
+	sn_log_drop_held(qp->subject.log);
 	req->rnr_since_ns = SN_NEVER;
 	sn_explain(qp,
 		   "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "

@@ -137,7 +137,8 @@ static void reads_beyond_the_responders_depth_are_invalid(void **state)
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_REM_INV_REQ_ERR);
-	assert_said(sim, "max_dest_rd_atomic, 2", "read depth, 16");
+	assert_said(sim, "max_dest_rd_atomic, 2", "max_dest_rd_atomic is too low",
+		    "max_rd_atomic 16");
 }
 
 static void unequal_mtus_fail_only_large_messages(void **state)
@@ -151,7 +152,7 @@ static void unequal_mtus_fail_only_large_messages(void **state)
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 
 	assert_fails(sim, IBV_WC_REM_INV_REQ_ERR, IBV_WR_RDMA_WRITE, .len_bytes = 8 * KIB);
-	assert_said(sim, "has 4096 bytes", "path MTU is 1024", "path MTU, 4096");
+	assert_said(sim, "has 4096 bytes", "path MTU is 1024", "path MTU is 4096");
 
 	sim_connect(sim->a, sim->b);
 	assert_fails(sim, IBV_WC_BAD_RESP_ERR, IBV_WR_RDMA_READ, .len_bytes = 8 * KIB);
@@ -194,7 +195,25 @@ static void silence_is_explained_by_its_likely_cause(void **state)
 	post(sim->a, IBV_WR_RDMA_WRITE);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
-	assert_said(sim, "No process on this host has that QP");
+	assert_said(sim, "No process on this host and port has that QP");
+}
+
+static void a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end(void **state)
+{
+	struct sim *sim = *state;
+
+	post(sim->a, IBV_WR_SEND, .len_bytes = 64);
+	sim_run_for(sim, SN_SECOND_NS);
+	post_receive(sim->b, 0, 64);
+	sim_run_until_idle(sim);
+	sn_log_release_held(&sim->nodes[0].log);
+	assert_silent(sim);
+
+	post(sim->a, IBV_WR_SEND, .len_bytes = 64);
+	sim_run_for(sim, SN_SECOND_NS);
+	assert_silent(sim);
+	sn_log_release_held(&sim->nodes[0].log);
+	assert_said(sim, "wr_id 2 was still waiting for a receive");
 }
 
 static void a_wrong_first_psn_exhausts_the_retries(void **state)
@@ -210,7 +229,10 @@ static void a_wrong_first_psn_exhausts_the_retries(void **state)
 
 		assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
 		assert_untouched(sim->b);
-		assert_said(sim, "first PSN");
+		char expected[32];
+
+		snprintf(expected, sizeof(expected), "It expects PSN %#x", SIM_FIRST_PSN + error);
+		assert_said(sim, expected);
 	}
 }
 
@@ -355,6 +377,7 @@ int main(void)
 		TRANSPORT_TEST(unequal_mtus_fail_only_large_messages),
 		TRANSPORT_TEST(a_path_mtu_above_the_links_loses_large_messages),
 		TRANSPORT_TEST(silence_is_explained_by_its_likely_cause),
+		TRANSPORT_TEST(a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end),
 		TRANSPORT_TEST(a_wrong_first_psn_exhausts_the_retries),
 		TRANSPORT_TEST(a_send_longer_than_its_receive_fails_both),
 		TRANSPORT_TEST(a_receive_that_is_not_writable_fails_both),
