@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -DSN_PKGLIBDIR='"$(pkglibdir)"' \
-	$(IBVERBS_CFLAGS) $(ISAL_CFLAGS) $(PCAP_CFLAGS) \
+	$(IBVERBS_CFLAGS) $(RDMACM_CFLAGS) $(ISAL_CFLAGS) $(PCAP_CFLAGS) \
 	$(URING_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)
 
@@ -15,6 +15,7 @@ noinst_LTLIBRARIES = libwire.la libnic.la libhost.la libdaemon.la libreport.la
 libwire_la_LIBADD = $(ISAL_LIBS) $(PCAP_LIBS)
 libwire_la_SOURCES = \
 	wire/bytes.h \
+	wire/cm.c wire/cm.h \
 	wire/icrc.c wire/icrc.h \
 	wire/ip.c wire/ip.h \
 	wire/opcode.c wire/opcode.h \
@@ -23,6 +24,13 @@ libwire_la_SOURCES = \
 
 # The part of the NIC that does no I/O.
 libnic_la_SOURCES = \
+	softnic/cm/address.c \
+	softnic/cm/cm.h \
+	softnic/cm/exchange.c softnic/cm/exchange.h \
+	softnic/cm/id.c softnic/cm/id.h \
+	softnic/cm/qp_attr.c \
+	softnic/cm/receive.c \
+	softnic/cm/registry.c softnic/cm/registry.h \
 	softnic/counters.h \
 	softnic/explain.c softnic/explain.h \
 	softnic/gids.h \
@@ -66,15 +74,19 @@ libhost_la_SOURCES = \
 	softnic/host/guest.c softnic/host/guest.h \
 	softnic/host/settings.c softnic/host/settings.h
 
+# What the daemon and its clients share.
 libdaemon_la_SOURCES = \
 	softnic/daemon/board.c softnic/daemon/board.h \
-	softnic/daemon/protocol.c softnic/daemon/protocol.h
+	softnic/daemon/protocol.c softnic/daemon/protocol.h \
+	softnic/link/inbox.c softnic/link/io.h \
+	softnic/link/postage.c softnic/link/postage.h
 
 lib_softnic_softnic_daemon_LDADD = libdaemon.la libnic.la libwire.la
 lib_softnic_softnic_daemon_SOURCES = \
 	softnic/daemon/group.c softnic/daemon/group.h \
 	softnic/daemon/main.c \
-	softnic/daemon/socket.c softnic/daemon/socket.h
+	softnic/daemon/socket.c softnic/daemon/socket.h \
+	softnic/daemon/switchboard.c softnic/daemon/switchboard.h
 
 MODULE_LDFLAGS = -module -avoid-version -Wl,-z,defs -Wl,-z,nodelete
 
@@ -90,8 +102,6 @@ libsoftnic_verbs_la_SOURCES = \
 	softnic/engine/thread.c \
 	softnic/link/backlog.c softnic/link/backlog.h \
 	softnic/link/capture.c softnic/link/capture.h \
-	softnic/link/inbox.c \
-	softnic/link/io.h \
 	softnic/link/io_sockets.c \
 	softnic/link/io_uring.c \
 	softnic/link/udp.c softnic/link/udp.h \
@@ -109,7 +119,14 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/private_abi.c verbs_provider/private_abi.h \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \
-	verbs_provider/sysfs.c verbs_provider/sysfs.h
+	verbs_provider/sysfs.c verbs_provider/sysfs.h \
+	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
+	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
+	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \
+	verbs_provider/ucma/handlers.c \
+	verbs_provider/ucma/id.c \
+	verbs_provider/ucma/twin.c \
+	verbs_provider/ucma/ucma.h
 
 libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS)
 libsoftnic_preload_la_LIBADD = libreport.la

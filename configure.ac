@@ -9,8 +9,9 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 
-dnl The provider uses libibverbs' headers only: it finds the library in the process.
+dnl The provider uses rdma-core's headers only: it finds the libraries in the process.
 PKG_CHECK_MODULES([IBVERBS], [libibverbs])
+PKG_CHECK_MODULES([RDMACM], [librdmacm])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([PCAP], [libpcap])
 PKG_CHECK_MODULES([URING], [liburing >= 2.3])

@@ -10,6 +10,7 @@
 	X(received_packets)   \
 	X(received_bytes)     \
 	X(resent_packets)     \
+	X(cm_resent)          \
 	X(timeouts)           \
 	X(loss_probes)        \
 	X(response_gaps)      \

@@ -17,6 +17,8 @@ void sn_nic_free(struct sn_nic *nic)
 	sn_map_free(&nic->keys);
 	sn_map_free(&nic->peers);
 	sn_timers_free(&nic->timers);
+	sn_map_free(&nic->cm.ids);
+	sn_timers_free(&nic->cm.timers);
 }
 
 int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, const char *kind)

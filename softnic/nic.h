@@ -10,10 +10,12 @@
 
 #include <infiniband/verbs.h>
 
+#include "softnic/cm/cm.h"
 #include "softnic/counters.h"
 #include "softnic/explain.h"
 #include "softnic/link/link.h"
 #include "softnic/profile.h"
+#include "softnic/qpn.h"
 #include "softnic/transport/peer.h"
 #include "softnic/util/map.h"
 #include "softnic/util/timers.h"
@@ -37,6 +39,9 @@ struct sn_nic_ops {
 	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
 	/* Whether a process on this host holds the range of @qpn. May be NULL. */
 	bool (*is_local_qpn_held)(struct sn_nic *nic, uint32_t qpn);
+	/* Keep other processes from binding ports, or let them again. Returns false if it cannot.
+	 */
+	bool (*lock_registry)(struct sn_nic *nic, bool lock);
 };
 
 struct sn_nic {
@@ -68,6 +73,7 @@ struct sn_nic {
 	struct sn_list overrun;	      /* QPs that lost a completion, and so must fail */
 	struct sn_timers timers;
 	struct sn_icrc_cache icrc_cache;
+	struct sn_cm cm;
 };
 
 void sn_nic_init(struct sn_nic *nic);
@@ -77,6 +83,12 @@ void sn_nic_free(struct sn_nic *nic);
 
 /* Take one more object on @count. Returns 0, or ENOMEM at the profile's @limit. */
 int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, const char *kind);
+
+static inline bool sn_nic_is_range_held(struct sn_nic *nic, uint32_t range)
+{
+	return !nic->ops->is_local_qpn_held ||
+	       nic->ops->is_local_qpn_held(nic, range << SN_RANGE_SHIFT);
+}
 
 static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)
 {

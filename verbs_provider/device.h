@@ -8,7 +8,6 @@
 /* Set before the device is first listed, and fixed from then on. */
 struct sn_device {
 	struct sn_host host;
-	uint64_t guid;
 };
 
 extern struct sn_device sn_device;

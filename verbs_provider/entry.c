@@ -9,6 +9,7 @@
 #include "verbs_provider/channel.h"
 #include "verbs_provider/device.h"
 #include "verbs_provider/sysfs.h"
+#include "verbs_provider/ucma/ucma.h"
 
 struct sn_device sn_device;
 
@@ -36,7 +37,7 @@ static void load_host(void)
 	if (!host_is_usable)
 		sn_report(host->settings.log, "%s", why.text);
 	locate_daemon(host->daemon_path, sizeof(host->daemon_path));
-	sn_device.guid = sn_node_guid();
+	sn_device.host.guid = sn_node_guid();
 }
 
 static bool has_host(void)
@@ -65,7 +66,7 @@ static uint64_t announce(void)
 	bool refused = registration == SN_ABI_REFUSED;
 
 	pthread_mutex_unlock(&lock);
-	return refused ? 0 : sn_device.guid;
+	return refused ? 0 : sn_device.host.guid;
 }
 
 static int open_attribute(const char *path, int flags)
@@ -76,6 +77,17 @@ static int open_attribute(const char *path, int flags)
 	return -1;
 }
 
+static int open_cm(int kernel_fd)
+{
+	return has_host() ? sn_ucma_open(kernel_fd) : kernel_fd;
+}
+
+static bool write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
+{
+	return sn_ucma_write(fd, bytes, len_bytes, result) ||
+	       sn_channel_write_command(fd, bytes, len_bytes, result);
+}
+
 __attribute__((destructor)) static void at_exit(void)
 {
 	sn_engine_on_exit();
@@ -84,6 +96,9 @@ __attribute__((destructor)) static void at_exit(void)
 SN_EXPORT const struct sn_provider softnic_provider = {
 	.announce = announce,
 	.open_attribute = open_attribute,
-	.write_command = sn_channel_write_command,
+	.write_command = write_command,
+	.open_cm = open_cm,
+	.is_cm = sn_ucma_is_channel,
+	.on_close = sn_ucma_close,
 	.on_exit = sn_engine_on_exit,
 };

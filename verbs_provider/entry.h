@@ -11,6 +11,7 @@
 
 #define SN_DEVICE_NAME "softnic0"
 #define SN_UVERBS_NAME "uverbs-softnic0"
+#define SN_CM_NAME "rdma_cm"
 #define SN_DEVICE_SYSFS "/sys/class/infiniband/" SN_DEVICE_NAME
 
 /* The files of one installation lie side by side. */
@@ -35,6 +36,12 @@ struct sn_provider {
 	 * Whether @fd is a device's command descriptor. If so, this was write(), with its @result.
 	 */
 	bool (*write_command)(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
+	/* A new rdma_cm channel, or -1 with errno set. It takes over the real one, @kernel_fd, or
+	 * -1. */
+	int (*open_cm)(int kernel_fd);
+	bool (*is_cm)(int fd);
+	/* The program is about to close @fd, which may be anything. */
+	void (*on_close)(int fd);
 	void (*on_exit)(void);
 };
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <rdma/rdma_cma.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,6 +43,13 @@ struct device_ops {
 	void *import_context;
 	struct device *(*alloc_device)(struct sysfs_device *sysfs);
 	void (*uninit_device)(struct device *device);
+};
+
+struct cm_id {
+	struct rdma_cm_id public;
+	void *device_and_connect_data[2];
+	size_t connect_bytes;
+	atomic_int events_acknowledged;
 };
 
 /* A probe cannot see a changed signature, so only ABIs whose source was read are accepted. */
@@ -360,4 +368,12 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 	}
 	library.register_driver(&device_ops);
 	return SN_ABI_REGISTERED;
+}
+
+int sn_abi_cm_events_owed(uint64_t uid, uint32_t reported)
+{
+	struct cm_id *id = (struct cm_id *)(uintptr_t)uid;
+
+	/* The library itself acknowledges the event that a synchronous id holds. */
+	return (int)reported - id->events_acknowledged - !!id->public.event;
 }

@@ -76,4 +76,7 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 /* The last step of free_context. It closes the context's descriptors, and frees it. */
 void sn_abi_free_context(struct ibv_context *context);
 
+/* How many of its @reported events librdmacm's id at @uid has yet to see acknowledged. */
+int sn_abi_cm_events_owed(uint64_t uid, uint32_t reported);
+
 #endif

@@ -18,8 +18,8 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 {
 	return (struct ibv_device_attr){
 		.fw_ver = PACKAGE_VERSION,
-		.node_guid = htobe64(sn_device.guid),
-		.sys_image_guid = htobe64(sn_device.guid),
+		.node_guid = htobe64(sn_device.host.guid),
+		.sys_image_guid = htobe64(sn_device.host.guid),
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = -(uint64_t)getpagesize(),
 		.vendor_id = profile->vendor_id,

@@ -22,7 +22,7 @@ static void show_guid(int fd, unsigned int index)
 	uint8_t guid[8];
 
 	(void)index;
-	sn_put64(guid, sn_device.guid);
+	sn_put64(guid, sn_device.host.guid);
 	show_groups(fd, guid, sizeof(guid));
 }
 

@@ -67,6 +67,7 @@ enum sn_op_flag {
 
 enum {
 	SN_BTH_BYTES = 12,
+	SN_DEST_QPN_AT = 5,
 	SN_DETH_BYTES = 8,
 	SN_RETH_BYTES = 16,
 	SN_ATOMIC_ETH_BYTES = 28,

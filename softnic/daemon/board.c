@@ -45,6 +45,14 @@ int sn_board_lock_range(int fd, uint32_t range)
 	return fcntl(fd, F_SETLK, &lock);
 }
 
+int sn_board_lock_registry(int fd, bool lock)
+{
+	struct flock request = lock_of(SN_RANGES);
+
+	request.l_type = lock ? F_WRLCK : F_UNLCK;
+	return fcntl(fd, F_SETLK, &request);
+}
+
 bool sn_board_is_range_locked(int fd, uint32_t range)
 {
 	struct flock lock = lock_of(range);

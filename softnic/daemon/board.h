@@ -1,5 +1,5 @@
 /*
- * The board is a few pages that the daemon shares with its clients: one entry for each range of
+ * The board is memory that the daemon shares with its clients: one entry for each range of
  * QP numbers. A client also holds a POSIX lock on byte number `range` of the board's file. The
  * kernel drops that lock when the process ends, in whichever PID namespace and however it ends.
  */
@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 
+#include "softnic/cm/registry.h"
 #include "softnic/qpn.h"
 #include "softnic/util/util.h"
 
@@ -26,6 +27,7 @@ struct sn_board_entry {
 struct sn_board {
 	_Atomic uint64_t unclaimed_datagrams; /* that were for no process's range */
 	struct sn_board_entry ranges[SN_RANGES];
+	struct sn_registry registry;
 };
 
 /* These return NULL or -1 with errno set. */
@@ -34,6 +36,9 @@ struct sn_board *sn_board_map(int fd);
 void sn_board_unmap(struct sn_board *board);
 
 int sn_board_lock_range(int fd, uint32_t range);
+
+/* Take or drop the lock under which ports are bound. It does not wait. */
+int sn_board_lock_registry(int fd, bool lock);
 
 /* Whether another process than this one holds @range. */
 bool sn_board_is_range_locked(int fd, uint32_t range);

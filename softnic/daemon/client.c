@@ -175,6 +175,28 @@ void sn_lease_drop(struct sn_lease *lease)
 	sn_close(&lease->daemon_fd);
 }
 
+int sn_lease_receive(const struct sn_lease *lease, struct sn_relay *relay)
+{
+	ssize_t len = recv(lease->daemon_fd, relay, sizeof(*relay), MSG_DONTWAIT);
+
+	if (len == sizeof(*relay))
+		return 0;
+	return lease->daemon_fd < 0 || (len < 0 && errno == EAGAIN) ? EAGAIN : EPIPE;
+}
+
+bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock)
+{
+	const struct timespec pause = sn_timespec(100 * SN_US_NS);
+	uint64_t until_ns = sn_clock_ns() + PATIENCE_NS;
+
+	while (sn_board_lock_registry(lease->fds[SN_FD_BOARD], lock)) {
+		if (sn_clock_ns() >= until_ns)
+			return false;
+		nanosleep(&pause, NULL);
+	}
+	return true;
+}
+
 bool sn_lease_is_range_held(const struct sn_lease *lease, uint32_t range)
 {
 	return range == lease->range || sn_board_is_range_locked(lease->fds[SN_FD_BOARD], range);

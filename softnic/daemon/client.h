@@ -12,7 +12,7 @@ struct sn_lease {
 	bool needs_named_port;
 	unsigned int netdev_index;
 
-	int daemon_fd; /* becomes readable when the daemon dies */
+	int daemon_fd; /* readable when the daemon relays a packet, or dies */
 	int fds[SN_WELCOME_FDS];
 	struct sn_board *board;
 	uint32_t range;
@@ -27,6 +27,12 @@ int sn_lease_renew(struct sn_lease *lease, struct sn_why *why);
 
 /* Give the lease up; in a forked child, only the child's copies of its descriptors. */
 void sn_lease_drop(struct sn_lease *lease);
+
+/* Never waits. Returns 0, EAGAIN if nothing has come, or EPIPE if the daemon has died. */
+int sn_lease_receive(const struct sn_lease *lease, struct sn_relay *relay);
+
+/* Returns false if another process keeps the lock for seconds, which only a stopped one does. */
+bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock);
 
 /* Whether any process on this host holds @range. */
 bool sn_lease_is_range_held(const struct sn_lease *lease, uint32_t range);

@@ -182,13 +182,10 @@ static uint32_t free_range(const struct sn_group *group)
 	return 0;
 }
 
-static uint64_t drain(int fd)
+static void drain(int fd)
 {
-	uint64_t count = 0;
-
-	while (count < DRAIN_LIMIT && recv(fd, NULL, 0, MSG_DONTWAIT) >= 0)
-		count++;
-	return count;
+	for (int i = 0; i < DRAIN_LIMIT && recv(fd, NULL, 0, MSG_DONTWAIT) >= 0; i++)
+		;
 }
 
 static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsigned int netdev_index)
@@ -240,9 +237,4 @@ void sn_group_take_back(struct sn_group *group, uint32_t range)
 {
 	group->board->ranges[range].socket_index = 0;
 	steer(group);
-}
-
-void sn_group_drop_unclaimed(struct sn_group *group)
-{
-	group->board->unclaimed_datagrams += drain(group->sockets[0]);
 }

@@ -43,7 +43,4 @@ int sn_group_lend(struct sn_group *group, unsigned int netdev_index, uint32_t *r
 		  struct sn_why *why);
 void sn_group_take_back(struct sn_group *group, uint32_t range);
 
-/* Count and drop what came for no client. */
-void sn_group_drop_unclaimed(struct sn_group *group);
-
 #endif

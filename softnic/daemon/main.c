@@ -11,6 +11,7 @@
 
 #include "softnic/daemon/group.h"
 #include "softnic/daemon/protocol.h"
+#include "softnic/daemon/switchboard.h"
 
 enum {
 	LINGER_MS = 1000,
@@ -27,10 +28,17 @@ enum {
 struct daemon {
 	uint16_t named_port;
 	struct sn_group group;
+	struct sn_switchboard switchboard;
 	struct pollfd polled[FIRST_CLIENT + MAX_CLIENTS];
 	uint32_t range_of[FIRST_CLIENT + MAX_CLIENTS]; /* 0 until the client's hello */
 	size_t polled_count;
 };
+
+static void take_back(struct daemon *daemon, uint32_t range)
+{
+	sn_group_take_back(&daemon->group, range);
+	sn_switchboard_hang_up(&daemon->switchboard, range);
+}
 
 /* A dead daemon's clients that had not rejoined may have ended since. */
 static void reclaim_orphans(struct daemon *daemon)
@@ -43,7 +51,7 @@ static void reclaim_orphans(struct daemon *daemon)
 	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++)
 		if (group->board->ranges[range].socket_index && !connected[range] &&
 		    !sn_board_is_range_locked(group->board_fd, range))
-			sn_group_take_back(group, range);
+			take_back(daemon, range);
 }
 
 static bool is_in_use(const struct sn_group *group)
@@ -62,8 +70,10 @@ static int admit(struct daemon *daemon, const struct sn_hello *hello, struct sn_
 	if (group->socket_count) {
 		reclaim_orphans(daemon);
 		/* The named port may have become free. */
-		if (group->port != daemon->named_port && !is_in_use(group))
+		if (group->port != daemon->named_port && !is_in_use(group)) {
+			daemon->switchboard.early_count = 0;
 			sn_group_close(group);
+		}
 	}
 
 	int err = group->socket_count ? 0
@@ -106,7 +116,7 @@ static int readmit(struct daemon *daemon, const struct sn_hello *hello, struct s
 static uint32_t greet(struct daemon *daemon, int fd)
 {
 	struct sn_welcome welcome = { .version = SN_PROTOCOL_VERSION, .error = EPROTO };
-	struct sn_hello hello;
+	struct sn_hello hello = { 0 };
 	int fds[SN_WELCOME_FDS] = { -1 };
 	int keeper_fd;
 	ssize_t len = sn_message_receive(fd, &hello, sizeof(hello), &keeper_fd, 1, MSG_DONTWAIT);
@@ -122,7 +132,10 @@ static uint32_t greet(struct daemon *daemon, int fd)
 	if (sn_message_send(fd, &welcome, sizeof(welcome), fds,
 			    fds[SN_FD_UDP] < 0 ? 0 : SN_WELCOME_FDS))
 		return 0;
-	return welcome.error ? 0 : welcome.range;
+	if (welcome.error)
+		return 0;
+	sn_switchboard_connect(&daemon->switchboard, welcome.range, fd, hello.netdev_index);
+	return welcome.range;
 }
 
 static void drop_client(struct daemon *daemon, size_t at)
@@ -134,7 +147,7 @@ static void drop_client(struct daemon *daemon, size_t at)
 	daemon->polled[at] = daemon->polled[daemon->polled_count];
 	daemon->range_of[at] = daemon->range_of[daemon->polled_count];
 	if (range)
-		sn_group_take_back(&daemon->group, range);
+		take_back(daemon, range);
 }
 
 static void serve_client(struct daemon *daemon, size_t at)
@@ -171,16 +184,18 @@ static bool serve(struct daemon *daemon)
 	daemon->polled[UNCLAIMED].fd =
 		group->socket_count && daemon->polled_count > FIRST_CLIENT ? group->sockets[0] : -1;
 
-	int ready = poll(daemon->polled, daemon->polled_count,
-			 daemon->polled_count > FIRST_CLIENT ? -1 : LINGER_MS);
+	bool has_early = daemon->switchboard.early_count;
+	int idle_ms = daemon->polled_count > FIRST_CLIENT ? -1 : LINGER_MS;
+	int ready = poll(daemon->polled, daemon->polled_count, has_early ? 1 : idle_ms);
 
+	sn_switchboard_retry(&daemon->switchboard);
 	if (ready <= 0)
-		return ready < 0 && errno == EINTR;
-	if (daemon->polled[UNCLAIMED].revents)
-		sn_group_drop_unclaimed(group);
+		return has_early || (ready < 0 && errno == EINTR);
 	for (size_t at = daemon->polled_count; at-- > FIRST_CLIENT;)
 		if (daemon->polled[at].revents)
 			serve_client(daemon, at);
+	if (daemon->polled[UNCLAIMED].revents)
+		sn_switchboard_relay(&daemon->switchboard);
 	if (daemon->polled[LISTENER].revents)
 		accept_client(daemon);
 	return true;
@@ -200,6 +215,7 @@ int main(int argc, char **argv)
 		.polled = { [LISTENER] = { SN_DAEMON_LISTENER_FD, POLLIN, 0 },
 			    [UNCLAIMED] = { -1, POLLIN, 0 } },
 		.polled_count = FIRST_CLIENT,
+		.switchboard.group = &daemon.group,
 	};
 	struct rlimit files;
 

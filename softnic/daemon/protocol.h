@@ -10,10 +10,11 @@
 #include <sys/un.h>
 
 #include "softnic/explain.h"
+#include "wire/cm.h"
 
 /* Raise it with any change to these messages or to the board. It stays each one's first field. */
 enum {
-	SN_PROTOCOL_VERSION = 1
+	SN_PROTOCOL_VERSION = 2
 };
 
 /* The daemon finds its listening socket here. */
@@ -43,6 +44,13 @@ struct sn_welcome {
 	uint32_t range;
 	uint32_t port; /* the one that is really bound */
 	struct sn_why why;
+};
+
+/* All that the daemon says after that: a packet to QP1 that the kernel could not steer. */
+struct sn_relay {
+	struct sn_envelope envelope;
+	uint32_t ifindex;
+	uint8_t packet[SN_CM_PACKET_BYTES];
 };
 
 struct sn_unix_name {

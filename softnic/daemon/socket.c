@@ -5,11 +5,13 @@
 #include <netinet/udp.h>
 #include <unistd.h>
 
-#include "wire/ip.h"
+#include "softnic/cm/registry.h"
 
 enum {
 	LOOPBACK_IFINDEX = 1,
-	DEST_QPN_AT = 5,
+	KIND_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_KIND_AT,
+	IDS_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_HEADER_BYTES,
+	PRELUDE_STEPS = 12,
 	BUFFER_BYTES = 4 << 20
 };
 
@@ -96,11 +98,22 @@ static int attach(int fd, int kind, struct sock_filter *code, size_t count)
 int sn_socket_steer(int fd, const uint32_t socket_of[SN_RANGES])
 {
 	/* It sees the UDP payload. A load past the end returns 0, the daemon's socket. */
-	struct sock_filter code[2 * SN_RANGES + 3] = {
-		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, DEST_QPN_AT),
+	struct sock_filter code[PRELUDE_STEPS + 2 * SN_RANGES + 1] = {
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, SN_DEST_QPN_AT),
 		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_RANGE_SHIFT - 8),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 9),
+		/* To QP1: but for a request, the receiver's communication ID has its range. */
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, KIND_AT),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_CM_SIDR_REP, 5, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_CM_REQ, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_CM_SIDR_REQ, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, IDS_AT + 4),
+		BPF_STMT(BPF_JMP | BPF_JA, 1),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, IDS_AT),
+		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_CM_ID_RANGE_SHIFT),
 	};
-	size_t count = 2;
+	size_t count = PRELUDE_STEPS;
 
 	for (uint32_t range = 0; range < SN_RANGES; range++) {
 		if (!socket_of[range])

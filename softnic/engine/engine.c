@@ -45,7 +45,13 @@ static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
 	return sn_lease_is_range_held(&engine_of(nic)->lease, sn_qpn_range(qpn));
 }
 
+static bool lock_registry(struct sn_nic *nic, bool lock)
+{
+	return sn_lease_lock_registry(&engine_of(nic)->lease, lock);
+}
+
 static const struct sn_nic_ops nic_ops = {
+	.lock_registry = lock_registry,
 	.random = draw_random,
 	.tap = tap,
 	.is_local_qpn_held = is_local_qpn_held,
@@ -76,6 +82,8 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 		return EIO;
 	engine->nic.range = engine->lease.range;
 	sn_udp_init(&engine->udp, &engine->nic, &engine->lease);
+	engine->nic.cm.registry = &engine->lease.board->registry;
+	engine->nic.cm.guid = engine->host->guid;
 	sn_nic_init(&engine->nic);
 	return sn_progress_start(engine, why);
 }
@@ -142,7 +150,8 @@ static void after_fork_in_child(void)
 	pthread_mutex_unlock(&current_lock);
 }
 
-static void hook_process(void)
+/* Early, so that the fork handlers of those who call us with a lock held run before ours. */
+__attribute__((constructor(101))) static void hook_process(void)
 {
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 	at_quick_exit(sn_engine_on_exit);
@@ -173,10 +182,8 @@ static struct sn_engine *create(const struct sn_host *host)
 
 struct sn_engine *sn_engine_get(const struct sn_host *host)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct sn_visit visit = sn_visit_begin();
 
-	pthread_once(&once, hook_process);
 	pthread_mutex_lock(&current_lock);
 	if (!current)
 		current = create(host);

@@ -20,6 +20,7 @@
 struct sn_host {
 	struct sn_settings settings;
 	struct sn_gid_table gids;
+	uint64_t guid;
 	char daemon_path[PATH_MAX];
 };
 

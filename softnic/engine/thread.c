@@ -1,6 +1,5 @@
 /* The background thread, which does the NIC's work when the program does not. */
 #include <errno.h>
-#include <poll.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -33,6 +32,7 @@
 #define ROLL_CALL_NS SN_SECOND_NS
 
 enum {
+	RELAYS_AT_ONCE = 64,
 	ABSENCE_STEP = 4,
 	MAX_ABSENCE = 128
 };
@@ -77,11 +77,16 @@ static void replace_daemon(struct sn_engine *engine)
 
 static void answer_doorbell(struct sn_engine *engine)
 {
-	struct pollfd daemon = { engine->lease.daemon_fd, POLLIN, 0 };
+	struct sn_relay relay;
 	eventfd_t kicks;
+	int err = 0;
 
 	eventfd_read(engine->progress.kick_fd, &kicks);
-	if (poll(&daemon, 1, 0) > 0)
+	for (int i = 0; i < RELAYS_AT_ONCE && !(err = sn_lease_receive(&engine->lease, &relay));
+	     i++)
+		sn_udp_take_relayed(&engine->udp, &relay);
+	sn_progress_transmit(engine, true);
+	if (err == EPIPE)
 		replace_daemon(engine);
 }
 

@@ -7,6 +7,7 @@
 
 #include "softnic/daemon/client.h"
 #include "softnic/link/io.h"
+#include "softnic/link/postage.h"
 #include "softnic/nic.h"
 
 enum {
@@ -21,16 +22,6 @@ struct sn_udp_batch {
 	uint32_t len_bytes;
 	uint32_t segment_bytes;
 	uint32_t segments;
-};
-
-/* What sendmsg() needs to know of a batch. */
-struct sn_udp_postage {
-	struct iovec data;
-	union {
-		struct sockaddr_in ipv4;
-		struct sockaddr_in6 ipv6;
-	} to;
-	_Alignas(struct cmsghdr) uint8_t control[96];
 };
 
 /* Under the NIC's lock. */
@@ -48,7 +39,7 @@ struct sn_udp {
 	struct sn_udp_batch batches[SN_IO_MAX_SENDS];
 	uint32_t batch_count;
 	uint32_t outbox_bytes;
-	struct sn_udp_postage postage[SN_IO_MAX_SENDS];
+	struct sn_postage postage[SN_IO_MAX_SENDS];
 	struct mmsghdr messages[SN_IO_MAX_SENDS];
 
 	/* Since the kernel's count of drops was last read. */
@@ -69,6 +60,9 @@ void sn_udp_flush(struct sn_udp *udp);
 
 /* Read the socket once, unless the back end owns it. Returns the number of datagrams. */
 unsigned int sn_udp_receive(struct sn_udp *udp);
+
+/* Take in a packet to QP1 that the daemon has passed on. */
+void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay);
 
 /* The halves of sn_udp_init(). */
 void sn_udp_init_sending(struct sn_udp *udp);

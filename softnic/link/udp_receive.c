@@ -1,50 +1,10 @@
 /* The UDP link's way in. */
 #include <linux/sock_diag.h>
-#include <netinet/udp.h>
-#include <string.h>
 
 #include "softnic/link/backlog.h"
 #include "softnic/link/udp.h"
 #include "softnic/transport/port.h"
-
-static int int_of(const struct cmsghdr *control)
-{
-	int value;
-
-	memcpy(&value, CMSG_DATA(control), sizeof(value));
-	return value;
-}
-
-static void read_control(const struct cmsghdr *control, struct sn_envelope *envelope,
-			 size_t *segment_bytes)
-{
-	const uint8_t *data = CMSG_DATA(control);
-	int level = control->cmsg_level, type = control->cmsg_type;
-
-	if (level == SOL_UDP && type == UDP_GRO)
-		*segment_bytes = int_of(control);
-	else if (level == SOL_IP && type == IP_PKTINFO)
-		envelope->dst = sn_addr_from_ipv4(data + offsetof(struct in_pktinfo, ipi_addr));
-	else if (level == SOL_IPV6 && type == IPV6_PKTINFO)
-		memcpy(&envelope->dst, data, sizeof(envelope->dst));
-	else if ((level == SOL_IP && type == IP_TTL) ||
-		 (level == SOL_IPV6 && type == IPV6_HOPLIMIT))
-		envelope->ttl = int_of(control);
-	else if (level == SOL_IP && type == IP_TOS)
-		envelope->tos = *data;
-	else if (level == SOL_IPV6 && type == IPV6_TCLASS)
-		envelope->tos = int_of(control);
-}
-
-static void read_sender(const struct msghdr *header, struct sn_envelope *envelope)
-{
-	const struct sockaddr_in6 *ipv6 = header->msg_name;
-	const struct sockaddr_in *ipv4 = header->msg_name;
-
-	envelope->src_port = ntohs(ipv4->sin_port);
-	envelope->src =
-		ipv4->sin_family == AF_INET ? sn_addr_from_ipv4(&ipv4->sin_addr) : ipv6->sin6_addr;
-}
+#include "wire/bytes.h"
 
 static struct sn_board_entry *own_entry(const struct sn_udp *udp)
 {
@@ -84,7 +44,8 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 {
 	uint32_t cost_bytes = len_bytes + SN_PACKET_COST_BYTES;
 
-	if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC) {
+	if (len_bytes >= SN_BTH_BYTES && (bytes[0] & SN_SERVICE_MASK) != SN_RC &&
+	    sn_get24(bytes + SN_DEST_QPN_AT) != SN_CM_QPN) {
 		udp->unaudited_datagrams = true;
 		if (envelope.src_port == udp->lease->port &&
 		    sn_gids_include(udp->nic->gids, &envelope.src))
@@ -96,31 +57,38 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 		audit(udp);
 }
 
+static void drop_foreign(struct sn_udp *udp, const struct sn_envelope *envelope)
+{
+	udp->nic->counters.foreign++;
+	sn_explain(udp->nic,
+		   "dropped a packet from %s: it came by an interface that --netdev does not name",
+		   sn_addr_text(&envelope->src).text);
+}
+
 static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
 {
 	struct sn_udp *udp = sn_container_of(sink, struct sn_udp, sink);
-	struct sn_envelope envelope = { .dst_port = udp->lease->port };
+	struct sn_postmark mark = sn_postmark_read(header, len_bytes, udp->lease->port);
 	const uint8_t *bytes = header->msg_iov->iov_base;
-	size_t segment_bytes = len_bytes;
-
-	read_sender(header, &envelope);
-	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c))
-		read_control(c, &envelope, &segment_bytes);
 
 	/* The socket's filter empties what came by an interface that is not ours. */
-	if (!len_bytes) {
-		udp->nic->counters.foreign++;
-		sn_explain(
-			udp->nic,
-			"dropped a packet from %s: it came by an interface that --netdev does not "
-			"name",
-			sn_addr_text(&envelope.src).text);
-		return;
-	}
-	segment_bytes = sn_max(segment_bytes, 1);
+	if (!len_bytes)
+		drop_foreign(udp, &mark.envelope);
 	/* The IP ID is a guess, which is right for a batch of our own that stayed whole. */
-	for (size_t at = 0; at < len_bytes; at += segment_bytes, envelope.ip_id++)
-		take_packet(udp, envelope, bytes + at, sn_min(segment_bytes, len_bytes - at));
+	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes, mark.envelope.ip_id++)
+		take_packet(udp, mark.envelope, bytes + at,
+			    sn_min(mark.segment_bytes, len_bytes - at));
+}
+
+void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay)
+{
+	const struct sn_gid_table *gids = udp->nic->gids;
+	struct sn_envelope envelope = relay->envelope;
+
+	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &envelope.src))
+		sn_port_receive(udp->nic, &envelope, relay->packet, sizeof(relay->packet));
+	else
+		drop_foreign(udp, &envelope);
 }
 
 unsigned int sn_udp_receive(struct sn_udp *udp)

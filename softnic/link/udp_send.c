@@ -14,65 +14,13 @@ enum {
 	SEND_WAIT_MS = 50,
 };
 
-static void add_control(struct msghdr *header, int level, int type, const void *value, size_t size)
-{
-	struct cmsghdr *control = (void *)((uint8_t *)header->msg_control + header->msg_controllen);
-
-	control->cmsg_len = CMSG_LEN(size);
-	control->cmsg_level = level;
-	control->cmsg_type = type;
-	memcpy(CMSG_DATA(control), value, size);
-	header->msg_controllen += CMSG_SPACE(size);
-}
-
-/* The ICRC covers the source address, so routing must not choose it. */
-static void address(struct msghdr *header, struct sn_udp_postage *postage,
-		    const struct sn_route *route, uint16_t port)
-{
-	bool ipv4 = sn_addr_is_ipv4(&route->dst);
-	int tos = route->tos;
-
-	if (ipv4) {
-		struct in_pktinfo from = { .ipi_ifindex = route->ifindex,
-					   .ipi_spec_dst.s_addr = route->src.s6_addr32[3] };
-
-		postage->to.ipv4 =
-			(struct sockaddr_in){ .sin_family = AF_INET,
-					      .sin_port = htons(port),
-					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
-		header->msg_namelen = sizeof(postage->to.ipv4);
-		add_control(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
-	} else {
-		struct in6_pktinfo from = { .ipi6_addr = route->src,
-					    .ipi6_ifindex = route->ifindex };
-
-		postage->to.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
-							  .sin6_port = htons(port),
-							  .sin6_addr = route->dst,
-							  .sin6_scope_id = route->ifindex };
-		header->msg_namelen = sizeof(postage->to.ipv6);
-		add_control(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
-	}
-	if (tos)
-		add_control(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, &tos,
-			    sizeof(tos));
-}
-
 static void stamp(struct sn_udp *udp, uint32_t i)
 {
 	const struct sn_udp_batch *batch = &udp->batches[i];
-	struct sn_udp_postage *postage = &udp->postage[i];
-	struct msghdr *header = &udp->messages[i].msg_hdr;
-	uint16_t segment_bytes = batch->segment_bytes;
 
-	postage->data = (struct iovec){ udp->outbox + batch->start_bytes, batch->len_bytes };
-	*header = (struct msghdr){ .msg_name = &postage->to,
-				   .msg_iov = &postage->data,
-				   .msg_iovlen = 1,
-				   .msg_control = postage->control };
-	address(header, postage, &batch->route, udp->lease->port);
-	if (batch->segments > 1)
-		add_control(header, SOL_UDP, UDP_SEGMENT, &segment_bytes, sizeof(segment_bytes));
+	udp->postage[i].data = (struct iovec){ udp->outbox + batch->start_bytes, batch->len_bytes };
+	sn_postage_stamp(&udp->postage[i], &udp->messages[i].msg_hdr, &batch->route,
+			 udp->lease->port, batch->segments > 1 ? batch->segment_bytes : 0);
 }
 
 /* The packets are lost, as they would be on a wire. */
@@ -138,7 +86,8 @@ static struct sn_udp_batch *open_batch(struct sn_udp *udp)
 
 	struct sn_udp_batch *batch = &udp->batches[udp->batch_count - 1];
 	const struct sn_udp_batch *next = &udp->reserved;
-	bool fits = batch->segments < udp->max_segments &&
+	/* Packets to QP1 share the range 0, but are for any process. */
+	bool fits = next->range && batch->segments < udp->max_segments &&
 		    next->len_bytes <= batch->segment_bytes &&
 		    batch->len_bytes == batch->segments * batch->segment_bytes &&
 		    batch->len_bytes + next->len_bytes <= MAX_BATCH_BYTES;
@@ -158,7 +107,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	uint32_t range = sn_qpn_range(packet->dest_qpn);
 
 	udp->reserved_backlog = NULL;
-	if ((packet->opcode & SN_SERVICE_MASK) != SN_RC && route->local && udp->io) {
+	if ((packet->opcode & SN_SERVICE_MASK) != SN_RC && range && route->local && udp->io) {
 		udp->reserved_backlog = &udp->lease->board->ranges[range];
 		/* The other half of the buffer is left to RC. */
 		if (!sn_backlog_has_room(udp->reserved_backlog, link->buffer_bytes / 2))

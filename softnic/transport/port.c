@@ -69,6 +69,8 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 		nic->counters.bad_pkey++;
 		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
 			sn_addr_text(&envelope->src).text, packet->pkey);
+	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
+		sn_cm_receive(nic, envelope, packet);
 	} else if (!is_addressee(qp, envelope, packet, &why)) {
 		/* Correct programs cause these: a peer is a moment early, or late. */
 		nic->counters.stray++;
@@ -85,6 +87,9 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 
 static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packet)
 {
+	/* sn_cm_send() puts its process's range in the PSN. */
+	if (packet->dest_qpn == SN_CM_QPN)
+		return packet->psn;
 	if (sn_packet_flags(packet) & SN_HAS_DETH)
 		return packet->src_qpn;
 	return qp ? qp->attr.dest_qp_num : 0;

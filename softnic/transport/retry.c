@@ -93,8 +93,7 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	struct sn_nic *nic = qp->nic;
 	uint32_t active_bytes = nic->gids->active_mtu_bytes;
 
-	if (qp->route.local && nic->ops->is_local_qpn_held &&
-	    !nic->ops->is_local_qpn_held(nic, qp->attr.dest_qp_num))
+	if (qp->route.local && !sn_nic_is_range_held(nic, sn_qpn_range(qp->attr.dest_qp_num)))
 		return qp->requester.ever_answered
 			       ? "Its process has ended"
 			       : "No process on this host and port has that QP: it has ended, "

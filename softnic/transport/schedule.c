@@ -66,4 +66,5 @@ void sn_nic_run_timers(struct sn_nic *nic)
 		if (sn_qp_state(qp) == IBV_QPS_RTS)
 			sn_retry_on_timer(qp);
 	}
+	sn_cm_run_timers(nic);
 }

@@ -18,7 +18,7 @@ void sn_nic_run_timers(struct sn_nic *nic);
 /* When the next timer is due, or SN_NEVER. */
 static inline uint64_t sn_nic_deadline_ns(const struct sn_nic *nic)
 {
-	return sn_timers_next_ns(&nic->timers);
+	return sn_min(sn_timers_next_ns(&nic->timers), sn_timers_next_ns(&nic->cm.timers));
 }
 
 static inline bool sn_nic_holds_acks(const struct sn_nic *nic)

@@ -14,6 +14,8 @@ int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
 int __openat_2(int dir_fd, const char *path, int flags);
 int __openat64_2(int dir_fd, const char *path, int flags);
+int __fxstat(int version, int fd, struct stat *status);
+int __fxstat64(int version, int fd, struct stat64 *status);
 int __xstat(int version, const char *path, struct stat *status);
 int __xstat64(int version, const char *path, struct stat64 *status);
 
@@ -31,6 +33,11 @@ static const char *redirect(const char *path)
 	return strcmp(or_empty(path), "/dev/infiniband/" SN_UVERBS_NAME) ? path : "/dev/null";
 }
 
+static bool is_cm_node(const char *path)
+{
+	return !strcmp(or_empty(path), "/dev/infiniband/" SN_CM_NAME);
+}
+
 static bool is_attribute(const char *path)
 {
 	return !strncmp(or_empty(path), SN_DEVICE_SYSFS "/", strlen(SN_DEVICE_SYSFS "/"));
@@ -42,6 +49,24 @@ static int open_attribute(const char *path, int flags)
 
 	errno = ENOENT;
 	return provider ? provider->open_attribute(path + strlen(SN_DEVICE_SYSFS), flags) : -1;
+}
+
+static int open_cm(const char *path)
+{
+	const struct sn_provider *provider = sn_provider_load();
+	int kernel_fd = SN_NEXT(open)(path, O_RDWR | O_CLOEXEC);
+
+	return provider ? provider->open_cm(kernel_fd) : kernel_fd;
+}
+
+/* librdmacm takes only a character device for a channel. */
+static int pose_as_node(int result, int fd, mode_t *mode)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+
+	if (!result && provider && provider->is_cm(fd))
+		*mode = S_IFCHR | 0666;
+	return result;
 }
 
 static FILE *fopen_attribute(const char *path, const char *mode)
@@ -71,6 +96,8 @@ static FILE *fopen_attribute(const char *path, const char *mode)
 	{                                                   \
 		if (is_attribute(path))                     \
 			return open_attribute(path, flags); \
+		if (is_cm_node(path))                       \
+			return open_cm(path);               \
 		return SN_NEXT(name)(__VA_ARGS__);          \
 	}
 
@@ -105,6 +132,16 @@ HOOK_PATH(stat64, (const char *path, struct stat64 *status), redirect(path), sta
 HOOK_PATH(access, (const char *path, int mode), redirect(path), mode)
 // clang-format on
 
+SN_EXPORT int fstat(int fd, struct stat *status)
+{
+	return pose_as_node(SN_NEXT(fstat)(fd, status), fd, &status->st_mode);
+}
+
+SN_EXPORT int fstat64(int fd, struct stat64 *status)
+{
+	return pose_as_node(SN_NEXT(fstat64)(fd, status), fd, &status->st_mode);
+}
+
 /* Programs built against an older glibc call these. dlsym() cannot find the originals. */
 SN_EXPORT int __xstat(int version, const char *path, struct stat *status)
 {
@@ -116,4 +153,16 @@ SN_EXPORT int __xstat64(int version, const char *path, struct stat64 *status)
 {
 	(void)version;
 	return stat64(path, status);
+}
+
+SN_EXPORT int __fxstat(int version, int fd, struct stat *status)
+{
+	(void)version;
+	return fstat(fd, status);
+}
+
+SN_EXPORT int __fxstat64(int version, int fd, struct stat64 *status)
+{
+	(void)version;
+	return fstat64(fd, status);
 }

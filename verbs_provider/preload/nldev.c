@@ -14,7 +14,8 @@
 enum {
 	DATAGRAM_BYTES = 4096,
 	NODE_TYPE_CA = 1,
-	UVERBS_ABI = 1
+	UVERBS_ABI = 1,
+	CM_ABI = 4
 };
 
 struct message {
@@ -155,14 +156,14 @@ static void describe_device(struct exchange *exchange)
 	deliver(exchange, &message.header);
 }
 
-static void describe_node(struct exchange *exchange)
+static void describe_node(struct exchange *exchange, const char *name, uint64_t abi)
 {
 	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
 
 	/* Device number 0 stops libibverbs from comparing it with the node's, and from waiting. */
 	PUT(&message, ATTR_CHARDEV, uint64_t, 0);
-	PUT(&message, ATTR_CHARDEV_ABI, uint64_t, UVERBS_ABI);
-	PUT_TEXT(&message, ATTR_CHARDEV_NAME, SN_UVERBS_NAME);
+	PUT(&message, ATTR_CHARDEV_ABI, uint64_t, abi);
+	put(&message, RDMA_NLDEV_ATTR_CHARDEV_NAME, name, strlen(name) + 1);
 	deliver(exchange, &message.header);
 }
 
@@ -180,7 +181,7 @@ static int answer_for_our_device(struct exchange *exchange, int command)
 	if (command == RDMA_NLDEV_CMD_GET)
 		describe_device(exchange);
 	else if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
-		describe_node(exchange);
+		describe_node(exchange, SN_UVERBS_NAME, UVERBS_ABI);
 	else if (!is_dump(exchange->request))
 		return EOPNOTSUPP;
 	return 0;
@@ -188,6 +189,14 @@ static int answer_for_our_device(struct exchange *exchange, int command)
 
 static int answer_for_all(struct exchange *exchange, int command)
 {
+	const struct nlmsghdr *request = exchange->request;
+
+	if (command == RDMA_NLDEV_CMD_GET_CHARDEV &&
+	    memmem(request, request->nlmsg_len, SN_CM_NAME, sizeof(SN_CM_NAME))) {
+		describe_node(exchange, SN_CM_NAME, CM_ABI);
+		return 0;
+	}
+
 	int err = relay(exchange);
 
 	/* Ours goes last, so that a real device stays the default. */

@@ -1,0 +1,30 @@
+/*
+ * The connection manager: what the kernel's rdma_cm and ib_cm do, for one process. Like the
+ * transport it does no I/O and reads no clock. It touches no QP; librdmacm asks for the attributes,
+ * and sets them itself.
+ */
+#ifndef SOFTNIC_CM_CM_H
+#define SOFTNIC_CM_CM_H
+
+#include "softnic/cm/registry.h"
+#include "softnic/util/map.h"
+#include "softnic/util/timers.h"
+
+struct sn_nic;
+
+/* Part of the NIC, and under its lock. */
+struct sn_cm {
+	/* Set by the NIC's owner. Without a registry, QP1 takes no packets. */
+	struct sn_registry *registry;
+	uint64_t guid;
+
+	struct sn_map ids; /* by local ID */
+	struct sn_timers timers;
+	uint32_t next_psn;
+};
+
+void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,
+		   const struct sn_packet *packet);
+void sn_cm_run_timers(struct sn_nic *nic);
+
+#endif

@@ -1,0 +1,171 @@
+#include "softnic/cm/exchange.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "softnic/qpn.h"
+#include "softnic/transport/port.h"
+
+static uint64_t duration_ns(unsigned int exponent)
+{
+	return UINT64_C(4096) << exponent;
+}
+
+static void start_timer(struct sn_cm_id *id, uint64_t delay_ns)
+{
+	struct sn_timers *timers = &id->nic->cm.timers;
+
+	sn_timer_stop(timers, &id->timer);
+	sn_timer_fire_by(timers, &id->timer, id->nic->now_ns + delay_ns);
+}
+
+void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
+		const struct sn_cm_message *message)
+{
+	/* Nobody checks QP1's PSN, so it tells this host's captures which process is sending. */
+	struct sn_packet packet =
+		sn_cm_packet(nic->range << SN_RANGE_SHIFT | nic->cm.next_psn++ % SN_QPNS_PER_RANGE);
+	struct sn_outgoing out;
+
+	if (!sn_port_begin(nic, route, &packet, &out))
+		return;
+	sn_cm_encode(out.payload, message);
+	sn_port_finish(nic, &out);
+}
+
+struct sn_cm_message sn_cm_message_of(const struct sn_cm_id *id, enum sn_cm_kind kind)
+{
+	return (struct sn_cm_message){ .kind = kind,
+				       .transaction = id->transaction,
+				       .local_id = id->local_id,
+				       .remote_id = id->remote_id,
+				       .service_id = sn_cm_service_id(id->space, id->src.port) };
+}
+
+static struct sn_cm_message refusal(const struct sn_cm_id *id)
+{
+	struct sn_cm_message message =
+		sn_cm_message_of(id, sn_cm_is_datagram(id) ? SN_CM_SIDR_REP : SN_CM_REJ);
+
+	message.reason = sn_cm_is_datagram(id) ? SN_SIDR_REJECTED : SN_REJ_CONSUMER;
+	if (id->state != SN_CM_REQ_RECEIVED)
+		message.about =
+			id->state == SN_CM_REP_RECEIVED ? SN_CM_ABOUT_REP : SN_CM_ABOUT_OTHER;
+	/* We do not know the peer's ID yet, so it finds the connection by our GUID and ours. */
+	if (id->state == SN_CM_REQ_SENT) {
+		message.reason = SN_REJ_TIMEOUT;
+		message.guid = id->nic->cm.guid;
+		message.info_bytes = sizeof(message.guid);
+	}
+	return message;
+}
+
+bool sn_cm_farewell(const struct sn_cm_id *id, struct sn_cm_message *message)
+{
+	if (id->state < SN_CM_REQ_SENT || id->state == SN_CM_DREQ_SENT ||
+	    id->state >= SN_CM_TIMEWAIT || (id->state == SN_CM_REQ_SENT && sn_cm_is_datagram(id)))
+		return false;
+	if (id->state < SN_CM_ESTABLISHED) {
+		*message = refusal(id);
+	} else if (id->state == SN_CM_ESTABLISHED) {
+		*message = sn_cm_message_of(id, SN_CM_DREQ);
+		message->transaction = (uint64_t)SN_CM_DREQ << 32 | id->local_id;
+		message->qpn = id->qp.dest_qp_num;
+	} else {
+		*message = sn_cm_message_of(id, SN_CM_DREP);
+	}
+	return true;
+}
+
+static void publish(struct sn_cm_id *id)
+{
+	struct sn_record *record = id->record;
+	struct sn_cm_message farewell;
+	uint8_t mad[SN_MAD_BYTES];
+
+	record->flags &= ~SN_RECORD_HAS_FAREWELL;
+	if (!sn_cm_farewell(id, &farewell))
+		return;
+	sn_cm_encode(mad, &farewell);
+	memcpy(record->farewell, mad, sizeof(record->farewell));
+	record->route = id->route;
+	record->remote_id = id->remote_id;
+	record->flags |= SN_RECORD_HAS_FAREWELL;
+}
+
+void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state)
+{
+	id->state = state;
+	sn_timer_stop(&id->nic->cm.timers, &id->timer);
+	if (state == SN_CM_TIMEWAIT)
+		start_timer(id, duration_ns(id->qp.timeout));
+	publish(id);
+}
+
+void sn_cm_send_and_enter(struct sn_cm_id *id, const struct sn_cm_message *message,
+			  enum sn_cm_state state)
+{
+	id->sent = *message;
+	sn_cm_enter(id, state);
+	sn_cm_send(id->nic, &id->route, message);
+	if (state == SN_CM_REQ_SENT || state == SN_CM_REP_SENT || state == SN_CM_DREQ_SENT) {
+		id->retries_left = id->max_retries;
+		start_timer(id, duration_ns(id->timeout));
+	}
+}
+
+void sn_cm_wait_longer(struct sn_cm_id *id, unsigned int timeout)
+{
+	start_timer(id, duration_ns(timeout) + duration_ns(id->qp.timeout));
+}
+
+void sn_cm_report_disconnect(struct sn_cm_id *id, int status)
+{
+	if (!id->disconnected)
+		sn_cm_raise(id, SN_CM_EVENT_DISCONNECTED, status);
+	id->disconnected = true;
+}
+
+static void give_up(struct sn_cm_id *id)
+{
+	bool was_leaving = id->state == SN_CM_DREQ_SENT;
+
+	/* A peer that has gone for good cannot answer a DREQ, which is nobody's mistake. */
+	sn_say(&id->nic->subject, was_leaving ? SN_VERBOSE : SN_NORMAL,
+	       "rdma_cm: %s did not answer our %s in %u tries of %" PRIu64 " ms. Its host must run "
+	       "RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
+	       "or "
+	       "reject",
+	       sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
+	       id->max_retries + 1, duration_ns(id->timeout) / SN_MS_NS);
+	sn_cm_enter(id, was_leaving ? SN_CM_TIMEWAIT : SN_CM_CLOSED);
+	if (was_leaving)
+		sn_cm_report_disconnect(id, -ETIMEDOUT);
+	else
+		sn_cm_raise(id, SN_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+}
+
+static void on_timer(struct sn_cm_id *id)
+{
+	if (id->state == SN_CM_TIMEWAIT) {
+		sn_cm_enter(id, SN_CM_CLOSED);
+		if (id->disconnected)
+			sn_cm_raise(id, SN_CM_EVENT_TIMEWAIT_EXIT, 0);
+	} else if (id->retries_left) {
+		id->retries_left--;
+		id->nic->counters.cm_resent++;
+		sn_cm_send(id->nic, &id->route, &id->sent);
+		start_timer(id, duration_ns(id->timeout));
+	} else {
+		give_up(id);
+	}
+}
+
+void sn_cm_run_timers(struct sn_nic *nic)
+{
+	struct sn_timer *timer;
+
+	while ((timer = sn_timers_take_due(&nic->cm.timers, nic->now_ns)))
+		on_timer(sn_container_of(timer, struct sn_cm_id, timer));
+}

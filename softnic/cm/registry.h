@@ -1,0 +1,76 @@
+/*
+ * The host's rdma_cm ids, in memory that its processes share. That gives them one port space, and
+ * tells the daemon who listens where, and what a killed process would have said to its peers. It
+ * outlives any daemon.
+ */
+#ifndef SOFTNIC_CM_REGISTRY_H
+#define SOFTNIC_CM_REGISTRY_H
+
+#include <stdatomic.h>
+
+#include "softnic/gids.h"
+#include "softnic/util/util.h"
+#include "wire/cm.h"
+
+enum {
+	SN_REGISTRY_RECORDS = 1 << 16,
+	/* The rest of a DREQ, a DREP or a refusal without private data is zeros. */
+	SN_FAREWELL_BYTES = SN_MAD_HEADER_BYTES + 24,
+	/* Like a QP number, a communication ID begins with its process's range. */
+	SN_CM_ID_RANGE_SHIFT = 22,
+};
+
+enum sn_record_flag {
+	SN_RECORD_BOUND = 1 << 0,
+	SN_RECORD_LISTENS = 1 << 1,
+	SN_RECORD_SHARES_PORT = 1 << 2,
+	SN_RECORD_ONE_FAMILY = 1 << 3,
+	SN_RECORD_HAS_FAREWELL = 1 << 4,
+};
+
+struct sn_binding {
+	struct in6_addr ip;
+	uint16_t space;
+	uint16_t port;
+};
+
+/* Only its owner writes it, and sets a flag after the fields that the flag vouches for. */
+struct sn_record {
+	_Atomic uint32_t local_id; /* 0 while the record is free */
+	_Atomic uint32_t remote_id;
+	_Atomic uint32_t flags;
+	struct sn_binding binding;
+	struct sn_route route;
+	uint8_t farewell[SN_FAREWELL_BYTES];
+};
+
+/* Zeroed, it is empty. */
+struct sn_registry {
+	_Atomic uint32_t used; /* records from here on were never touched */
+	struct sn_record records[SN_REGISTRY_RECORDS];
+};
+
+#define sn_registry_for_each(record, registry)                                               \
+	for (struct sn_record * (record) = (registry)->records;                              \
+	     (record) < (registry)->records + sn_min((registry)->used, SN_REGISTRY_RECORDS); \
+	     (record)++)
+
+static inline uint32_t sn_cm_id_range(uint32_t id)
+{
+	return id >> SN_CM_ID_RANGE_SHIFT;
+}
+
+/* NULL if the registry is full. */
+struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local_id);
+void sn_registry_release(struct sn_record *record);
+
+/* Whether @other keeps an id that has these @flags from @binding. */
+bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding *binding,
+			 unsigned int flags);
+
+/* The local ID that @message, which came from @sender, is meant for; or 0. */
+uint32_t sn_registry_find_addressee(struct sn_registry *registry,
+				    const struct sn_cm_message *message,
+				    const struct in6_addr *sender);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * The daemon's part in rdma_cm. The kernel steers most packets to QP1 straight to their process.
+ * Requests name only a port, so they come here, as does all that is for no process.
+ */
+#ifndef SOFTNIC_DAEMON_SWITCHBOARD_H
+#define SOFTNIC_DAEMON_SWITCHBOARD_H
+
+#include "softnic/daemon/group.h"
+#include "softnic/daemon/protocol.h"
+
+enum {
+	SN_EARLY_REQUESTS = 256
+};
+
+/* A packet to QP1, as it came and as it reads. */
+struct sn_call {
+	struct sn_relay relay;
+	struct sn_cm_message message;
+	uint32_t sender_range; /* only a hint */
+	uint64_t refuse_at_ns;
+};
+
+struct sn_switchboard {
+	struct sn_group *group;
+	struct sn_line {
+		bool connected;
+		int fd;
+		unsigned int netdev_index;
+	} lines[SN_RANGES];
+	struct sn_call early[SN_EARLY_REQUESTS]; /* oldest first */
+	unsigned int early_count;
+};
+
+void sn_switchboard_connect(struct sn_switchboard *switchboard, uint32_t range, int fd,
+			    unsigned int netdev_index);
+
+/* The holder of @range has gone: free its ports, and tell its peers what it could not. */
+void sn_switchboard_hang_up(struct sn_switchboard *switchboard, uint32_t range);
+
+/* Pass on, or count and drop, what has come to the daemon's own socket. */
+void sn_switchboard_relay(struct sn_switchboard *switchboard);
+
+/* Try the requests that wait for a listener. Call it every millisecond while there are any. */
+void sn_switchboard_retry(struct sn_switchboard *switchboard);
+
+#endif

@@ -1,0 +1,204 @@
+/* The channels' descriptors: opening, finding, waiting and closing. */
+#include "verbs_provider/ucma/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "verbs_provider/device.h"
+#include "verbs_provider/ucma/ucma.h"
+
+enum {
+	MAX_FD = 1 << 20
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sn_map channels; /* by descriptor */
+
+/* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
+static _Atomic uint8_t may_be_channel[MAX_FD];
+
+static void take_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void sn_ucma_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void hook_fork(void)
+{
+	pthread_atfork(take_lock, sn_ucma_unlock, sn_ucma_unlock);
+}
+
+static int watch(const struct sn_ucma_channel *channel, int operation, int fd)
+{
+	return epoll_ctl(channel->fd, operation, fd, &(struct epoll_event){ .events = EPOLLIN });
+}
+
+static void end(struct sn_ucma_channel *channel)
+{
+	struct sn_engine *engine = channel->engine;
+
+	may_be_channel[channel->fd] = false;
+	sn_map_remove(&channels, channel->fd);
+	/* The ids of a forked child's copy are still its parent's. */
+	if (engine && !engine->inherited) {
+		sn_engine_enter(engine);
+		while (!sn_list_is_empty(&channel->ids))
+			sn_ucma_id_free(
+				sn_container_of(channel->ids.next, struct sn_ucma_id, node));
+		sn_engine_leave(engine);
+		sn_engine_put(engine);
+	}
+	sn_close(&channel->ready_fd);
+	sn_close(&channel->kernel_fd);
+	/* As on the kernel's device, a thread that waits here stays blocked. */
+	if (!channel->sleepers)
+		free(channel);
+}
+
+struct sn_ucma_channel *sn_ucma_find_channel(int fd)
+{
+	return sn_map_get(&channels, fd);
+}
+
+struct sn_ucma_channel *sn_ucma_lock(int fd)
+{
+	if (fd < 0 || fd >= MAX_FD || !may_be_channel[fd])
+		return NULL;
+	take_lock();
+
+	struct sn_ucma_channel *channel = sn_ucma_find_channel(fd);
+	int saved_errno = errno;
+
+	/* dup2() or close_range() may have ended it unseen, and its number be another file's now.
+	 */
+	if (channel && watch(channel, EPOLL_CTL_ADD, channel->ready_fd) && errno == EEXIST) {
+		errno = saved_errno;
+		return channel;
+	}
+	if (channel)
+		epoll_ctl(fd, EPOLL_CTL_DEL, channel->ready_fd, NULL);
+	errno = saved_errno;
+	may_be_channel[fd] = false;
+	sn_ucma_unlock();
+	return NULL;
+}
+
+bool sn_ucma_is_channel(int fd)
+{
+	bool is_channel = sn_ucma_lock(fd);
+
+	if (is_channel)
+		sn_ucma_unlock();
+	return is_channel;
+}
+
+static int set_up(struct sn_ucma_channel *channel)
+{
+	if (channel->fd < 0 || channel->ready_fd < 0 ||
+	    watch(channel, EPOLL_CTL_ADD, channel->ready_fd))
+		return errno;
+	if (channel->kernel_fd >= 0 && (fcntl(channel->kernel_fd, F_SETFL, O_NONBLOCK) ||
+					watch(channel, EPOLL_CTL_ADD, channel->kernel_fd)))
+		return errno;
+	if (channel->fd >= MAX_FD)
+		return EMFILE;
+	sn_list_init(&channel->ids);
+	sn_list_init(&channel->events);
+	sem_init(&channel->wakeups, 0, 0);
+
+	take_lock();
+
+	struct sn_ucma_channel *stale = sn_ucma_find_channel(channel->fd);
+
+	/* Its other descriptors may be gone too, so they are not ours to close. */
+	if (stale) {
+		stale->ready_fd = stale->kernel_fd = -1;
+		end(stale);
+	}
+
+	int err = sn_map_put(&channels, channel->fd, channel);
+
+	may_be_channel[channel->fd] = !err;
+	sn_ucma_unlock();
+	return err;
+}
+
+int sn_ucma_open(int kernel_fd)
+{
+	struct sn_ucma_channel *channel = malloc(sizeof(*channel));
+
+	if (!channel) {
+		sn_close(&kernel_fd);
+		return -1;
+	}
+	*channel = (struct sn_ucma_channel){ .fd = epoll_create1(EPOLL_CLOEXEC),
+					     .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+					     .kernel_fd = kernel_fd,
+					     .pid = getpid() };
+
+	int err = set_up(channel);
+
+	if (!err)
+		return channel->fd;
+	sn_close(&channel->fd);
+	sn_close(&channel->ready_fd);
+	sn_close(&channel->kernel_fd);
+	free(channel);
+	errno = err;
+	return -1;
+}
+
+void sn_ucma_close(int fd)
+{
+	struct sn_ucma_channel *channel = sn_ucma_lock(fd);
+
+	if (!channel)
+		return;
+
+	struct sn_visit visit = sn_visit_begin();
+
+	/* After vfork() this is the parent's memory. */
+	if (channel->pid == getpid() || (channel->engine && channel->engine->inherited))
+		end(channel);
+	sn_ucma_unlock();
+	sn_visit_end(visit);
+}
+
+int sn_ucma_need_engine(struct sn_ucma_channel *channel)
+{
+	if (!channel->engine)
+		channel->engine = sn_engine_get(&sn_device.host);
+	channel->pid = getpid();
+	return channel->engine ? 0 : errno;
+}
+
+static void stop_sleeping(void *channel)
+{
+	((struct sn_ucma_channel *)channel)->sleepers--;
+}
+
+int sn_ucma_unlock_and_wait(struct sn_ucma_channel *channel)
+{
+	struct pollfd either = { channel->fd, POLLIN, 0 };
+	int err;
+
+	if (channel->kernel_fd >= 0) {
+		sn_ucma_unlock();
+		return poll(&either, 1, -1) < 0 ? errno : 0;
+	}
+	channel->sleepers++;
+	sn_ucma_unlock();
+	pthread_cleanup_push(stop_sleeping, channel);
+	err = sem_wait(&channel->wakeups) ? errno : 0;
+	pthread_cleanup_pop(true);
+	return err;
+}

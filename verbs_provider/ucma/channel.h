@@ -1,0 +1,103 @@
+/*
+ * An event channel, with its ids and their events.
+ *
+ * One lock for all channels keeps them and their ids alive, and is taken before the engine's. The
+ * engine's lock guards the lists and the ids' fields, because packets add to them.
+ */
+#ifndef VERBS_PROVIDER_UCMA_CHANNEL_H
+#define VERBS_PROVIDER_UCMA_CHANNEL_H
+
+#include <netinet/in.h>
+#include <semaphore.h>
+
+#include <rdma/rdma_user_cm.h>
+
+#include "softnic/cm/id.h"
+#include "softnic/engine/engine.h"
+
+struct sn_ucma_channel {
+	int fd;	       /* the program's: an epoll set of the next two */
+	int ready_fd;  /* readable while we have events */
+	int kernel_fd; /* the real device's channel, or -1 */
+	pid_t pid;
+	struct sn_engine *engine; /* NULL until the first id */
+	struct sn_list ids;
+	struct sn_list events;
+	/* Unlike poll(), a wait on this goes on after a signal with SA_RESTART, as the kernel's
+	 * does. */
+	sem_t wakeups;
+	_Atomic unsigned int sleepers;
+};
+
+/* An id starts out on both devices where there is a real one, until its address decides. */
+enum sn_ucma_side {
+	SN_UCMA_OURS = 1 << 0,
+	SN_UCMA_KERNELS = 1 << 1,
+};
+
+struct sn_ucma_id {
+	struct sn_cm_id core;
+	struct sn_ucma_channel *channel;
+	struct sn_list node;
+	uint64_t uid; /* the library's; 0 for a request until it is accepted */
+	uint32_t events_reported;
+	uint32_t backlog_left;
+	struct sn_list groups;
+
+	unsigned int sides;
+	bool has_twin;
+	uint32_t twin_handle;
+};
+
+/* A joined multicast group. */
+struct sn_ucma_group {
+	struct sn_list node;
+	uint32_t handle;
+	uint32_t events_reported;
+};
+
+struct sn_ucma_event {
+	struct sn_list node;
+	struct sn_ucma_id *id; /* for a request, the listener */
+	struct sn_ucma_id *request;
+	struct sn_ucma_group *group;
+	struct rdma_ucm_event_resp response;
+};
+
+/* Our handles have this bit, and the kernel's never get so high. */
+enum {
+	SN_UCMA_OUR_HANDLE = 1 << 30
+};
+
+static inline uint32_t sn_ucma_handle(const struct sn_ucma_id *id)
+{
+	return SN_UCMA_OUR_HANDLE | id->core.local_id % (1U << SN_CM_ID_RANGE_SHIFT);
+}
+
+/* The channel of @fd with the channels' lock held, or NULL without it. */
+struct sn_ucma_channel *sn_ucma_lock(int fd);
+void sn_ucma_unlock(void);
+
+/* The rest need the channels' lock. This one drops it, and returns 0 or the errno of the wait. */
+int sn_ucma_unlock_and_wait(struct sn_ucma_channel *channel);
+
+struct sn_ucma_channel *sn_ucma_find_channel(int fd);
+
+/* Returns 0 or an errno. */
+int sn_ucma_need_engine(struct sn_ucma_channel *channel);
+
+/* These need the engine's lock too. */
+
+/* NULL with errno set on failure. */
+struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space);
+struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle);
+
+/* With its events, and the requests that the program has not heard of. */
+void sn_ucma_id_free(struct sn_ucma_id *id);
+void sn_ucma_id_migrate(struct sn_ucma_id *id, struct sn_ucma_channel *to);
+
+/* A zeroed event of @id, already queued, for the caller to finish; or NULL without memory. */
+struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, int status);
+void sn_ucma_event_free(struct sn_ucma_event *event);
+
+#endif

@@ -1,0 +1,316 @@
+/* What each command does on our device. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "verbs_provider/ucma/command.h"
+#include "verbs_provider/ucma/convert.h"
+
+enum {
+	MAX_BACKLOG = 1024,
+	FIRST_USER_PORT = 1024,
+	MAX_ACK_TIMEOUT = 31,
+	EVENT_USER = 18,
+	EVENT_INTERNAL = 19,
+};
+
+/* An older library has room for less. */
+static int respond_with(const struct sn_ucma_command *command, uint64_t at, const void *response,
+			size_t len_bytes)
+{
+	memcpy((void *)(uintptr_t)at, response, sn_min(len_bytes, command->header.out));
+	return 0;
+}
+
+static int respond_number(const struct sn_ucma_command *command, uint64_t at, uint32_t number)
+{
+	return respond_with(command, at, &number, sizeof(number));
+}
+
+static struct sn_nic *nic_of(const struct sn_ucma_command *command)
+{
+	return &command->channel->engine->nic;
+}
+
+static int create_id(struct sn_ucma_command *command)
+{
+	command->id = sn_ucma_id_new(command->channel, command->create.ps);
+	if (!command->id)
+		return errno;
+	command->id->uid = command->create.uid;
+	sn_ucma_create_twin(command);
+	return respond_number(command, command->create.response, sn_ucma_handle(command->id));
+}
+
+static int destroy_id(struct sn_ucma_command *command)
+{
+	uint32_t reported = command->id->events_reported + command->kernel_events_reported;
+
+	sn_ucma_id_free(command->id);
+	return respond_number(command, command->destroy.response, reported);
+}
+
+static int migrate_id(struct sn_ucma_command *command)
+{
+	sn_ucma_id_migrate(command->id, command->channel);
+	return respond_number(command, command->migrate.response,
+			      command->id->events_reported + command->kernel_events_reported);
+}
+
+static int check_port(const struct sn_ucma_command *command, const struct sn_cm_address *address)
+{
+	if (address->port && address->port < FIRST_USER_PORT && geteuid())
+		return sn_refuse(nic_of(command), EACCES,
+				 "rdma_cm: port %u is below %d, and needs root", address->port,
+				 FIRST_USER_PORT);
+	return 0;
+}
+
+static int bind_ip(struct sn_ucma_command *command)
+{
+	struct sn_cm_address address = sn_ucma_read_address(&command->bind.addr);
+	int err = address.family ? check_port(command, &address) : EINVAL;
+
+	return err ? err : sn_cm_bind(&command->id->core, &address);
+}
+
+static int resolve_ip(struct sn_ucma_command *command)
+{
+	struct sn_cm_address src = sn_ucma_read_address(&command->resolve.src_addr);
+	struct sn_cm_address dst = sn_ucma_read_address(&command->resolve.dst_addr);
+	int err = dst.family ? check_port(command, &src) : EINVAL;
+
+	return err ? err : sn_cm_resolve_address(&command->id->core, &src, &dst);
+}
+
+static int resolve_route(struct sn_ucma_command *command)
+{
+	return sn_cm_resolve_route(&command->id->core);
+}
+
+static int query_route(struct sn_ucma_command *command)
+{
+	struct rdma_ucm_query_route_resp route = sn_ucma_describe_route(&command->id->core);
+
+	return respond_with(command, command->query.response, &route, sizeof(route));
+}
+
+static int connect_id(struct sn_ucma_command *command)
+{
+	struct sn_cm_message offer = sn_ucma_read_offer(&command->connect.conn_param);
+
+	return sn_cm_connect(&command->id->core, &offer);
+}
+
+static int listen_id(struct sn_ucma_command *command)
+{
+	uint32_t backlog = command->listen.backlog;
+
+	command->id->backlog_left = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
+	return sn_cm_listen(&command->id->core);
+}
+
+/* Without parameters it is the active side, whose QP is now ready. */
+static int accept_id(struct sn_ucma_command *command)
+{
+	struct sn_cm_message offer = sn_ucma_read_offer(&command->accept.conn_param);
+
+	if (!command->accept.conn_param.valid)
+		return sn_cm_establish(&command->id->core);
+
+	int err = sn_cm_accept(&command->id->core, &offer);
+
+	if (!err)
+		command->id->uid = command->accept.uid;
+	return err;
+}
+
+static int reject_id(struct sn_ucma_command *command)
+{
+	const struct rdma_ucm_reject *reject = &command->reject;
+	struct sn_cm_message offer =
+		sn_ucma_read_private(reject->private_data, reject->private_data_len);
+
+	offer.reason = reject->reason;
+	return sn_cm_reject(&command->id->core, &offer);
+}
+
+static int disconnect_id(struct sn_ucma_command *command)
+{
+	return sn_cm_disconnect(&command->id->core);
+}
+
+static int init_qp_attr(struct sn_ucma_command *command)
+{
+	struct ibv_qp_attr attr;
+	unsigned int mask = 0;
+	int err = sn_cm_qp_attr(&command->id->core, command->qp_attr.qp_state, &attr, &mask);
+
+	if (err)
+		return err;
+
+	struct ib_uverbs_qp_attr response = sn_ucma_write_qp_attr(&attr, mask);
+
+	return respond_with(command, command->qp_attr.response, &response, sizeof(response));
+}
+
+static int get_event(struct sn_ucma_command *command)
+{
+	struct sn_list *events = &command->channel->events;
+
+	if (sn_list_is_empty(events))
+		return EAGAIN;
+
+	struct sn_ucma_event *event = sn_container_of(events->next, struct sn_ucma_event, node);
+
+	respond_with(command, command->get_event.response, &event->response,
+		     sizeof(event->response));
+	event->id->events_reported++;
+	if (event->group)
+		event->group->events_reported++;
+	if (event->request)
+		event->id->backlog_left++;
+	sn_ucma_event_free(event);
+	return 0;
+}
+
+static int set_option(struct sn_ucma_command *command)
+{
+	const struct rdma_ucm_set_option *option = &command->option;
+	const void *value = (const void *)(uintptr_t)option->optval;
+	bool is_flag = option->optname == RDMA_OPTION_ID_REUSEADDR ||
+		       option->optname == RDMA_OPTION_ID_AFONLY;
+	size_t len_bytes = is_flag ? sizeof(int) : sizeof(uint8_t);
+	struct sn_cm_id *id = &command->id->core;
+
+	if (option->level != RDMA_OPTION_ID || option->optname > RDMA_OPTION_ID_ACK_TIMEOUT)
+		return sn_refuse(id->nic, ENOSYS,
+				 "rdma_set_option: there is no option %u at level %u",
+				 option->optname, option->level);
+	if (option->optlen != len_bytes || !value)
+		return sn_refuse(id->nic, EINVAL,
+				 "rdma_set_option: optlen is %u; option %u takes %s",
+				 option->optlen, option->optname, is_flag ? "an int" : "a uint8_t");
+	if (option->optname == RDMA_OPTION_ID_REUSEADDR)
+		return sn_cm_share_port(id, *(const int *)value);
+	if (option->optname == RDMA_OPTION_ID_AFONLY)
+		return sn_cm_keep_to_family(id, *(const int *)value);
+	if (option->optname == RDMA_OPTION_ID_TOS) {
+		id->tos = *(const uint8_t *)value;
+		return 0;
+	}
+	if (sn_cm_is_datagram(id))
+		return sn_refuse(id->nic, EINVAL, "rdma_set_option: only RC has an ACK timeout");
+	id->ack_timeout = sn_min(*(const uint8_t *)value, MAX_ACK_TIMEOUT);
+	id->has_ack_timeout = true;
+	return 0;
+}
+
+static int notify(struct sn_ucma_command *command)
+{
+	if (command->notify.event != IBV_EVENT_COMM_EST)
+		return sn_refuse(nic_of(command), EINVAL,
+				 "rdma_notify takes only IBV_EVENT_COMM_EST");
+	return sn_cm_notify_established(&command->id->core);
+}
+
+static int join_group(struct sn_ucma_command *command)
+{
+	static uint32_t joins;
+	struct sn_cm_address address = sn_ucma_read_address(&command->join.addr);
+	struct sn_ucma_id *id = command->id;
+	struct ibv_ah_attr path;
+	int err = sn_cm_find_group(&id->core, &address, &path);
+
+	if (err)
+		return err;
+
+	struct sn_ucma_group *group = malloc(sizeof(*group));
+	struct sn_ucma_event *event =
+		group ? sn_ucma_event_add(id, SN_CM_EVENT_MULTICAST_JOIN, 0) : NULL;
+
+	if (!event) {
+		free(group);
+		return ENOMEM;
+	}
+	*group = (struct sn_ucma_group){ .handle = SN_UCMA_OUR_HANDLE |
+						   joins++ % SN_UCMA_OUR_HANDLE };
+	sn_list_init(&group->node);
+	sn_list_append(&id->groups, &group->node);
+	event->group = group;
+	event->response.uid = command->join.uid;
+	event->response.id = group->handle;
+	event->response.param.ud = (struct rdma_ucm_ud_param){
+		.qp_num = SN_24_BITS, .qkey = id->core.qp.qkey, .ah_attr = sn_ucma_write_path(&path)
+	};
+	return respond_number(command, command->join.response, group->handle);
+}
+
+static struct sn_ucma_group *find_group(const struct sn_ucma_channel *channel, uint32_t handle)
+{
+	sn_list_for_each(id_node, &channel->ids)
+		sn_list_for_each(node, &sn_container_of(id_node, struct sn_ucma_id, node)->groups)
+			if (sn_container_of(node, struct sn_ucma_group, node)->handle == handle)
+				return sn_container_of(node, struct sn_ucma_group, node);
+	return NULL;
+}
+
+static int leave_group(struct sn_ucma_command *command)
+{
+	struct sn_ucma_group *group = find_group(command->channel, command->destroy.id);
+
+	if (!group)
+		return sn_ucma_forward(command);
+	sn_list_for_each(node, &command->channel->events)
+		if (sn_container_of(node, struct sn_ucma_event, node)->group == group)
+			sn_ucma_event_free(sn_container_of(node, struct sn_ucma_event, node));
+	respond_number(command, command->destroy.response, group->events_reported);
+	sn_list_remove(&group->node);
+	free(group);
+	return 0;
+}
+
+static int write_event(struct sn_ucma_command *command)
+{
+	const struct sn_ucma_write_event *written = &command->write_event;
+
+	if (written->event != EVENT_USER && written->event != EVENT_INTERNAL)
+		return sn_refuse(nic_of(command), EINVAL,
+				 "rdma_write_cm_event takes only RDMA_CM_EVENT_USER");
+
+	struct sn_ucma_event *event =
+		sn_ucma_event_add(command->id, written->event, (int)written->status);
+
+	if (event)
+		memcpy(&event->response.param, &written->arg, sizeof(written->arg));
+	return event ? 0 : ENOMEM;
+}
+
+#define ON_ID(run, body)                                       \
+	{                                                      \
+		run, offsetof(struct sn_ucma_command, body.id) \
+	}
+
+/* The others are for AF_IB, which librdmacm drops once it finds no RDMA_PS_IB. */
+const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS] = {
+	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, 0 },
+	[RDMA_USER_CM_CMD_DESTROY_ID] = ON_ID(destroy_id, destroy),
+	[RDMA_USER_CM_CMD_BIND_IP] = ON_ID(bind_ip, bind),
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = ON_ID(resolve_ip, resolve),
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = ON_ID(resolve_route, resolve_route),
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = ON_ID(query_route, query),
+	[RDMA_USER_CM_CMD_CONNECT] = ON_ID(connect_id, connect),
+	[RDMA_USER_CM_CMD_LISTEN] = ON_ID(listen_id, listen),
+	[RDMA_USER_CM_CMD_ACCEPT] = ON_ID(accept_id, accept),
+	[RDMA_USER_CM_CMD_REJECT] = ON_ID(reject_id, reject),
+	[RDMA_USER_CM_CMD_DISCONNECT] = ON_ID(disconnect_id, disconnect),
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = ON_ID(init_qp_attr, qp_attr),
+	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, 0 },
+	[RDMA_USER_CM_CMD_SET_OPTION] = ON_ID(set_option, option),
+	[RDMA_USER_CM_CMD_NOTIFY] = ON_ID(notify, notify),
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = ON_ID(join_group, join),
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, 0 },
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = ON_ID(migrate_id, migrate),
+	[SN_UCMA_CMD_WRITE_EVENT] = ON_ID(write_event, write_event),
+};

@@ -1,0 +1,182 @@
+/* The ids of a channel, and the queue of their events. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "verbs_provider/ucma/channel.h"
+#include "verbs_provider/ucma/convert.h"
+
+static struct sn_ucma_id *id_of(struct sn_cm_id *core)
+{
+	return sn_container_of(core, struct sn_ucma_id, core);
+}
+
+static struct sn_ucma_event *event_of(struct sn_list *node)
+{
+	return sn_container_of(node, struct sn_ucma_event, node);
+}
+
+static void enqueue(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
+{
+	sn_list_append(&channel->events, &event->node);
+	eventfd_write(channel->ready_fd, 1);
+	sem_post(&channel->wakeups);
+}
+
+static void dequeue(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
+{
+	eventfd_t count;
+
+	sn_list_remove(&event->node);
+	sem_trywait(&channel->wakeups);
+	if (sn_list_is_empty(&channel->events))
+		eventfd_read(channel->ready_fd, &count);
+}
+
+struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, int status)
+{
+	struct sn_ucma_event *event = malloc(sizeof(*event));
+
+	if (!event) {
+		sn_explain(id->core.nic, "an rdma_cm event is lost for lack of memory");
+		return NULL;
+	}
+	*event = (struct sn_ucma_event){
+		.id = id,
+		.response = { .uid = id->uid,
+			      .id = sn_ucma_handle(id),
+			      .event = type,
+			      .status = status },
+	};
+	sn_list_init(&event->node);
+	enqueue(id->channel, event);
+	return event;
+}
+
+void sn_ucma_event_free(struct sn_ucma_event *event)
+{
+	dequeue(event->id->channel, event);
+	free(event);
+}
+
+static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int status,
+		     const struct sn_cm_message *cause)
+{
+	struct sn_ucma_id *id = id_of(core);
+	struct sn_ucma_event *event = NULL;
+
+	/* A request's event is the one that spawn() has just queued. Until it is accepted it has no
+	 * other. */
+	if (type == SN_CM_EVENT_CONNECT_REQUEST)
+		event = event_of(id->channel->events.prev);
+	else if (id->uid)
+		event = sn_ucma_event_add(id, type, status);
+	if (event && cause)
+		sn_ucma_describe_cause(&event->response, core, cause);
+}
+
+static struct sn_cm_id *spawn(struct sn_cm_id *core)
+{
+	struct sn_ucma_id *listener = id_of(core);
+
+	if (!listener->backlog_left) {
+		sn_note(core->nic,
+			"rdma_cm: the backlog of port %u is full, so a request is dropped, "
+			"and will come again in 4 s",
+			core->src.port);
+		return NULL;
+	}
+
+	struct sn_ucma_id *id = sn_ucma_id_new(listener->channel, core->space);
+	struct sn_ucma_event *event =
+		id ? sn_ucma_event_add(listener, SN_CM_EVENT_CONNECT_REQUEST, 0) : NULL;
+
+	if (!event) {
+		if (id)
+			sn_ucma_id_free(id);
+		return NULL;
+	}
+	event->request = id;
+	event->response.id = sn_ucma_handle(id);
+	listener->backlog_left--;
+	return &id->core;
+}
+
+struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space)
+{
+	static const struct sn_cm_owner owner = { on_event, spawn };
+	struct sn_ucma_id *id = calloc(1, sizeof(*id));
+	int err = id ? sn_cm_id_init(&id->core, &channel->engine->nic, space, &owner) : ENOMEM;
+
+	if (err) {
+		free(id);
+		errno = err;
+		return NULL;
+	}
+	id->channel = channel;
+	id->sides = SN_UCMA_OURS;
+	sn_list_init(&id->groups);
+	sn_list_init(&id->node);
+	sn_list_append(&channel->ids, &id->node);
+	return id;
+}
+
+struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle)
+{
+	struct sn_nic *nic = &channel->engine->nic;
+	uint32_t local_id = nic->range << SN_CM_ID_RANGE_SHIFT | (handle & ~SN_UCMA_OUR_HANDLE);
+	struct sn_cm_id *core = sn_map_get(&nic->cm.ids, local_id);
+
+	return core && id_of(core)->channel == channel && sn_ucma_handle(id_of(core)) == handle
+		       ? id_of(core)
+		       : NULL;
+}
+
+static void release(struct sn_ucma_id *id)
+{
+	sn_list_for_each(node, &id->groups)
+		free(sn_container_of(node, struct sn_ucma_group, node));
+	sn_cm_id_free(&id->core);
+	sn_list_remove(&id->node);
+	free(id);
+}
+
+void sn_ucma_id_free(struct sn_ucma_id *id)
+{
+	sn_list_for_each(node, &id->channel->events) {
+		struct sn_ucma_event *event = event_of(node);
+
+		if (event->id == id && event->request)
+			release(event->request);
+		if (event->id == id || event->request == id)
+			sn_ucma_event_free(event);
+	}
+	release(id);
+}
+
+static void move(struct sn_ucma_id *id, struct sn_ucma_channel *to)
+{
+	sn_list_remove(&id->node);
+	sn_list_append(&to->ids, &id->node);
+	id->channel = to;
+}
+
+void sn_ucma_id_migrate(struct sn_ucma_id *id, struct sn_ucma_channel *to)
+{
+	struct sn_ucma_channel *from = id->channel;
+
+	if (from == to)
+		return;
+	sn_list_for_each(node, &from->events) {
+		struct sn_ucma_event *event = event_of(node);
+
+		if (event->id != id)
+			continue;
+		dequeue(from, event);
+		enqueue(to, event);
+		if (event->request)
+			move(event->request, to);
+	}
+	move(id, to);
+}
