@@ -78,6 +78,7 @@ libhost_la_SOURCES = \
 libdaemon_la_SOURCES = \
 	softnic/daemon/board.c softnic/daemon/board.h \
 	softnic/daemon/protocol.c softnic/daemon/protocol.h \
+	softnic/daemon/tally.c softnic/daemon/tally.h \
 	softnic/link/inbox.c softnic/link/io.h \
 	softnic/link/postage.c softnic/link/postage.h
 

@@ -40,4 +40,8 @@ struct sn_counters {
 #undef SN_COUNTER_FIELD
 };
 
+enum {
+	SN_COUNTER_COUNT = sizeof(struct sn_counters) / sizeof(uint64_t)
+};
+
 #endif

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "softnic/cm/registry.h"
+#include "softnic/counters.h"
 #include "softnic/qpn.h"
 #include "softnic/util/util.h"
 
@@ -22,10 +23,13 @@ struct sn_board_entry {
 	_Atomic uint32_t backlog_bytes;
 	_Atomic bool given_up;
 	_Atomic uint64_t full_since_ns;
+	/* tally.h. Apart from the rest, which senders read for every packet. */
+	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT];
 };
 
 struct sn_board {
 	_Atomic uint64_t unclaimed_datagrams; /* that were for no process's range */
+	_Atomic uint64_t retired_counters[SN_COUNTER_COUNT];
 	struct sn_board_entry ranges[SN_RANGES];
 	struct sn_registry registry;
 };

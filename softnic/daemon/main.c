@@ -12,6 +12,7 @@
 #include "softnic/daemon/group.h"
 #include "softnic/daemon/protocol.h"
 #include "softnic/daemon/switchboard.h"
+#include "softnic/daemon/tally.h"
 
 enum {
 	LINGER_MS = 1000,
@@ -36,6 +37,7 @@ struct daemon {
 
 static void take_back(struct daemon *daemon, uint32_t range)
 {
+	sn_tally_retire(daemon->group.board, range);
 	sn_group_take_back(&daemon->group, range);
 	sn_switchboard_hang_up(&daemon->switchboard, range);
 }
@@ -120,8 +122,14 @@ static uint32_t greet(struct daemon *daemon, int fd)
 	int fds[SN_WELCOME_FDS] = { -1 };
 	int keeper_fd;
 	ssize_t len = sn_message_receive(fd, &hello, sizeof(hello), &keeper_fd, 1, MSG_DONTWAIT);
+	bool is_understood = len == sizeof(hello) && hello.version == SN_PROTOCOL_VERSION;
 
-	if (len == sizeof(hello) && hello.version == SN_PROTOCOL_VERSION)
+	if (is_understood && hello.wants_counters) {
+		sn_close(&keeper_fd);
+		sn_tally_answer(daemon->group.socket_count ? daemon->group.board : NULL, fd);
+		return 0;
+	}
+	if (is_understood)
 		welcome.error = hello.held_range ? readmit(daemon, &hello, &welcome, &keeper_fd)
 						 : admit(daemon, &hello, &welcome, &fds[SN_FD_UDP]);
 	sn_close(&keeper_fd);

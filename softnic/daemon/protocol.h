@@ -14,7 +14,7 @@
 
 /* Raise it with any change to these messages or to the board. It stays each one's first field. */
 enum {
-	SN_PROTOCOL_VERSION = 2
+	SN_PROTOCOL_VERSION = 3
 };
 
 /* The daemon finds its listening socket here. */
@@ -28,6 +28,7 @@ struct sn_hello {
 	uint32_t held_range;
 	uint32_t netdev_index;
 	uint32_t needs_named_port; /* a private port will not do */
+	uint32_t wants_counters;   /* and no range: tally.h has the answer */
 };
 
 /* The answer. A new client also gets descriptors, in this order. */

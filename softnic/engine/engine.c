@@ -10,6 +10,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "softnic/daemon/tally.h"
 #include "softnic/host/clock.h"
 #include "softnic/host/report.h"
 
@@ -227,6 +228,7 @@ static void take_leave(struct sn_engine *engine)
 	bool is_first = !engine->progress.ending;
 
 	sn_progress_end(engine);
+	sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
 	sn_log_release_held(&engine->log);
 	if (is_first && engine->log.verbosity == SN_VERBOSE)
 		note_counters(engine);

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softnic/daemon/tally.h"
 #include "softnic/engine/engine.h"
 #include "softnic/host/clock.h"
 #include "softnic/transport/schedule.h"
@@ -247,6 +248,7 @@ static void serve(struct sn_engine *engine)
 	while (!progress->stopping) {
 		sleep_unlocked(engine, may_spin, roll_call_ns);
 		work(engine);
+		sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
 		if (engine->nic.now_ns < roll_call_ns)
 			continue;
 		roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;

@@ -1,0 +1,23 @@
+/*
+ * The counters of a whole host. Each process copies its own to its entry of the board, and the
+ * daemon keeps those of the processes that have left.
+ *
+ * Only the daemon adds them up. It then never meets a process half retired, and a reader needs no
+ * descriptor of the board, closing which would drop that process's lock on its range.
+ */
+#ifndef SOFTNIC_DAEMON_TALLY_H
+#define SOFTNIC_DAEMON_TALLY_H
+
+#include "softnic/daemon/board.h"
+
+/* The holder's side. */
+void sn_tally_publish(struct sn_board *board, uint32_t range, const struct sn_counters *counters);
+
+/* The daemon's side. It has no @board to answer from until its first client. */
+void sn_tally_retire(struct sn_board *board, uint32_t range);
+void sn_tally_answer(const struct sn_board *board, int fd);
+
+/* Ask the daemon of @port. Where none runs, all are 0. Returns 0 or an errno. */
+int sn_tally_ask(uint16_t port, struct sn_counters *sum);
+
+#endif
