@@ -129,14 +129,22 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/ucma/twin.c \
 	verbs_provider/ucma/ucma.h
 
-libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS)
+PRELOAD_MAP = $(srcdir)/verbs_provider/preload/preload.map
+EXTRA_libsoftnic_preload_la_DEPENDENCIES = $(PRELOAD_MAP)
+libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD_MAP)
 libsoftnic_preload_la_LIBADD = libreport.la
 libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/files.c \
+	verbs_provider/preload/folders.c \
+	verbs_provider/preload/links.c \
 	verbs_provider/preload/netlink.c \
 	verbs_provider/preload/nldev.c verbs_provider/preload/nldev.h \
 	verbs_provider/preload/preload.h \
-	verbs_provider/preload/provider.c
+	verbs_provider/preload/preload.map \
+	verbs_provider/preload/provider.c \
+	verbs_provider/preload/search.c \
+	verbs_provider/preload/status.c \
+	verbs_provider/preload/tree.c verbs_provider/preload/tree.h
 
 bin_softnic_LDADD = libhost.la libreport.la libnic.la libwire.la
 bin_softnic_SOURCES = \

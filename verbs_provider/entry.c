@@ -69,12 +69,9 @@ static uint64_t announce(void)
 	return refused ? 0 : sn_device.host.guid;
 }
 
-static int open_attribute(const char *path, int flags)
+static const struct sn_tree *tree(void)
 {
-	if (has_host())
-		return sn_sysfs_open(path, flags);
-	errno = ENOENT;
-	return -1;
+	return has_host() ? sn_sysfs_tree() : NULL;
 }
 
 static int open_cm(int kernel_fd)
@@ -95,7 +92,7 @@ __attribute__((destructor)) static void at_exit(void)
 
 SN_EXPORT const struct sn_provider softnic_provider = {
 	.announce = announce,
-	.open_attribute = open_attribute,
+	.tree = tree,
 	.write_command = write_command,
 	.open_cm = open_cm,
 	.is_cm = sn_ucma_is_channel,

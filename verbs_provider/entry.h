@@ -7,12 +7,15 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 #define SN_DEVICE_NAME "softnic0"
 #define SN_UVERBS_NAME "uverbs-softnic0"
 #define SN_CM_NAME "rdma_cm"
-#define SN_DEVICE_SYSFS "/sys/class/infiniband/" SN_DEVICE_NAME
+
+/* Every path of ours in sysfs starts so. */
+#define SN_SYSFS_CLASS "/sys/class/infiniband"
 
 /* The files of one installation lie side by side. */
 #define SN_PRELOAD_FILE "libsoftnic-preload.so"
@@ -24,20 +27,46 @@ enum {
 	SN_DEVICE_INDEX = 0x40000000
 };
 
+enum {
+	SN_TEXT_BYTES = 64
+};
+
+/* A folder, file or link in sysfs. */
+struct sn_node {
+	char path[124];
+	mode_t mode;
+};
+
+/* All of them. It never changes. */
+struct sn_tree {
+	const struct sn_node *nodes;
+	size_t count;
+	const char *interface; /* the one that the port is on */
+	/* A file's present text or a link's target, in SN_TEXT_BYTES. Returns 0 or an errno. */
+	int (*show)(const struct sn_node *node, char *text);
+};
+
+static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, const char *path)
+{
+	for (size_t i = 0; i < tree->count; i++)
+		if (!strcmp(tree->nodes[i].path, path))
+			return &tree->nodes[i];
+	return NULL;
+}
+
 struct sn_provider {
 	/*
 	 * Devices are being listed: register with libibverbs, if the process has it. Returns the
 	 * node GUID, or 0 after saying why the device must be left out.
 	 */
 	uint64_t (*announce)(void);
-	/* A descriptor that reads as the file @path below SN_DEVICE_SYSFS, or -1 with errno set. */
-	int (*open_attribute)(const char *path, int flags);
+	/* NULL if the device must be left out. */
+	const struct sn_tree *(*tree)(void);
 	/*
 	 * Whether @fd is a device's command descriptor. If so, this was write(), with its @result.
 	 */
 	bool (*write_command)(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
-	/* A new rdma_cm channel, or -1 with errno set. It takes over the real one, @kernel_fd, or
-	 * -1. */
+	/* A new rdma_cm channel, or -1 with errno set. It takes over @kernel_fd, unless -1. */
 	int (*open_cm)(int kernel_fd);
 	bool (*is_cm)(int fd);
 	/* The program is about to close @fd, which may be anything. */

@@ -1,106 +1,239 @@
 #include "verbs_provider/sysfs.h"
 
-#include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "config.h"
+#include "softnic/daemon/tally.h"
 #include "verbs_provider/device.h"
 #include "wire/bytes.h"
 
-static void show_groups(int fd, const uint8_t *bytes, size_t len_bytes)
+#define DEVICE SN_SYSFS_CLASS "/" SN_DEVICE_NAME
+#define PORT DEVICE "/ports/1"
+#define UVERBS SN_SYSFS_CLASS "_verbs"
+
+/* Each of these fills @text, which starts empty, and returns 0 or an errno. */
+typedef int show_function(char *text, size_t index);
+
+static int show_groups(char *text, const uint8_t *bytes, size_t len_bytes)
 {
 	for (size_t at = 0; at < len_bytes; at += 2)
-		dprintf(fd, "%s%04x", at ? ":" : "", sn_get16(bytes + at));
+		text += sprintf(text, "%04x%c", sn_get16(bytes + at),
+				at + 2 < len_bytes ? ':' : '\n');
+	return 0;
 }
 
-static void show_guid(int fd, unsigned int index)
+static int show_guid(char *text, size_t index)
 {
 	uint8_t guid[8];
 
 	(void)index;
 	sn_put64(guid, sn_device.host.guid);
-	show_groups(fd, guid, sizeof(guid));
+	return show_groups(text, guid, sizeof(guid));
 }
 
-static void show_gid(int fd, unsigned int index)
+static int show_gid(char *text, size_t index)
 {
-	show_groups(fd, sn_device.host.gids.gids[index].addr.s6_addr, sizeof(struct in6_addr));
+	return show_groups(text, sn_device.host.gids.gids[index].addr.s6_addr,
+			   sizeof(struct in6_addr));
 }
 
-static void show_interface(int fd, unsigned int index)
+/* The kernel fails the read for an unused GID, and libibverbs counts on it. We fail the open. */
+static int show_if_used(char *text, size_t index, const char *value)
 {
-	dprintf(fd, "%s", sn_device.host.gids.gids[index].ifname);
+	if (index >= sn_device.host.gids.count)
+		return EINVAL;
+	sprintf(text, "%s\n", value);
+	return 0;
 }
 
-enum indexing {
-	PLAIN,
-	EVERY_GID,
-	USED_GIDS
+static int show_gid_type(char *text, size_t index)
+{
+	return show_if_used(text, index, "RoCE v2");
+}
+
+static int show_interface(char *text, size_t index)
+{
+	return show_if_used(text, index, sn_device.host.gids.gids[index].ifname);
+}
+
+static int show_interface_link(char *text, size_t index)
+{
+	sprintf(text, "/sys/class/net/%s", sn_device.host.gids.gids[index].ifname);
+	return 0;
+}
+
+static int show_in_units(char *text, size_t index, unsigned int unit)
+{
+	uint16_t port = sn_device.host.settings.port;
+	union {
+		struct sn_counters named;
+		uint64_t values[SN_COUNTER_COUNT];
+	} sum;
+	int err = sn_tally_ask(port ? port : SN_ROCE_PORT, &sum.named);
+
+	sprintf(text, "%" PRIu64 "\n", sum.values[index] / unit);
+	return err;
+}
+
+static int show_counter(char *text, size_t index)
+{
+	return show_in_units(text, index, 1);
+}
+
+/* InfiniBand counts data in words of four bytes. */
+static int show_words(char *text, size_t index)
+{
+	return show_in_units(text, index, 4);
+}
+
+#define INDEX_OF(counter) (offsetof(struct sn_counters, counter) / sizeof(uint64_t))
+#define COUNTS(counter) .show = show_counter, .index = INDEX_OF(counter)
+#define HW_COUNTER(name) { PORT "/hw_counters/" #name, COUNTS(name) },
+
+enum shape {
+	ONE_FILE,
+	FILE_PER_GID,
+	LINK_TO_INTERFACE
 };
 
 static const struct attribute {
-	const char *path; /* an indexed one ends in its folder */
-	enum indexing indexing;
+	const char *path; /* of the folder, unless it is ONE_FILE */
 	const char *text;
-	void (*show)(int fd, unsigned int index);
+	show_function *show;
+	size_t index;
+	enum shape shape;
 } attributes[] = {
-	{ "/node_type", .text = "1: CA" },
-	{ "/node_desc", .text = "softnic" },
-	{ "/fw_ver", .text = PACKAGE_VERSION },
-	{ "/node_guid", .show = show_guid },
-	{ "/sys_image_guid", .show = show_guid },
-	{ "/ports/1/state", .text = "4: ACTIVE" },
-	{ "/ports/1/phys_state", .text = "5: LinkUp" },
-	{ "/ports/1/link_layer", .text = "Ethernet" },
-	{ "/ports/1/pkeys/0", .text = "0xffff" },
-	{ "/ports/1/gids/", EVERY_GID, .show = show_gid },
-	{ "/ports/1/gid_attrs/types/", USED_GIDS, .text = "RoCE v2" },
-	{ "/ports/1/gid_attrs/ndevs/", USED_GIDS, .show = show_interface },
+	{ DEVICE "/fw_ver", .text = PACKAGE_VERSION },
+	{ DEVICE "/node_desc", .text = "softnic" },
+	{ DEVICE "/node_guid", .show = show_guid },
+	{ DEVICE "/node_type", .text = "1: CA" },
+	{ DEVICE "/parent", .show = show_interface },
+	{ DEVICE "/sys_image_guid", .show = show_guid },
+	{ DEVICE "/uevent", .text = "NAME=" SN_DEVICE_NAME },
+	{ DEVICE "/device/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE },
+	{ DEVICE "/device/numa_node", .text = "-1" },
+
+	/* These say what ibv_query_port() does. */
+	{ PORT "/cap_mask", .text = "0x04000000" },
+	{ PORT "/lid", .text = "0x0" },
+	{ PORT "/lid_mask_count", .text = "0" },
+	{ PORT "/link_layer", .text = "Ethernet" },
+	{ PORT "/phys_state", .text = "5: LinkUp" },
+	{ PORT "/rate", .text = "100 Gb/sec (4X EDR)" },
+	{ PORT "/sm_lid", .text = "0x0" },
+	{ PORT "/sm_sl", .text = "0" },
+	{ PORT "/state", .text = "4: ACTIVE" },
+	{ PORT "/pkeys/0", .text = "0xffff" },
+	{ PORT "/gids", .show = show_gid, .shape = FILE_PER_GID },
+	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID },
+	{ PORT "/gid_attrs/ndevs", .show = show_interface, .shape = FILE_PER_GID },
+
+	{ PORT "/counters/port_xmit_data", .show = show_words, .index = INDEX_OF(sent_bytes) },
+	{ PORT "/counters/port_rcv_data", .show = show_words, .index = INDEX_OF(received_bytes) },
+	{ PORT "/counters/port_xmit_packets", COUNTS(sent_packets) },
+	{ PORT "/counters/port_rcv_packets", COUNTS(received_packets) },
+	{ PORT "/counters/port_xmit_discards", COUNTS(send_errors) },
+	{ PORT "/counters/port_rcv_errors", COUNTS(malformed) },
+	{ PORT "/counters/port_rcv_remote_physical_errors", COUNTS(bad_icrc) },
+	{ PORT "/counters/port_rcv_constraint_errors", COUNTS(bad_pkey) },
+	{ PORT "/counters/excessive_buffer_overrun_errors", COUNTS(socket_overflows) },
+	/* Monitors expect these, though they count what cannot happen without a cable. */
+	{ PORT "/counters/link_downed", .text = "0" },
+	{ PORT "/counters/link_error_recovery", .text = "0" },
+	{ PORT "/counters/local_link_integrity_errors", .text = "0" },
+	{ PORT "/counters/port_rcv_switch_relay_errors", .text = "0" },
+	{ PORT "/counters/port_xmit_constraint_errors", .text = "0" },
+	{ PORT "/counters/symbol_error", .text = "0" },
+	{ PORT "/counters/VL15_dropped", .text = "0" },
+
+	{ UVERBS "/abi_version", .text = "6" },
+	{ UVERBS "/" SN_UVERBS_NAME "/abi_version", .text = "1" },
+	{ UVERBS "/" SN_UVERBS_NAME "/dev", .text = "1:3" }, /* the node is /dev/null */
+	{ UVERBS "/" SN_UVERBS_NAME "/ibdev", .text = SN_DEVICE_NAME },
+
+	SN_COUNTERS(HW_COUNTER)
 };
 
-static bool matches(const struct attribute *attribute, const char *path, unsigned int *index)
-{
-	size_t len = strlen(attribute->path);
-	char *end;
+enum {
+	MAX_FOLDERS = 32,
+	MAX_NODES = SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS + MAX_FOLDERS
+};
 
-	if (attribute->indexing == PLAIN || strncmp(path, attribute->path, len) != 0)
-		return !strcmp(path, attribute->path);
-	*index = sn_min(strtoul(path + len, &end, 10), SN_MAX_GIDS);
-	return end != path + len && !*end && *index < SN_MAX_GIDS;
+/* Written once. Each node has its source in the same place. */
+static struct sn_node nodes[MAX_NODES];
+static struct source {
+	const struct attribute *attribute;
+	size_t index;
+} sources[MAX_NODES];
+
+static int show(const struct sn_node *node, char *text)
+{
+	const struct source *source = &sources[node - nodes];
+
+	text[0] = '\0';
+	if (source->attribute->show)
+		return source->attribute->show(text, source->index);
+	sprintf(text, "%s\n", source->attribute->text);
+	return 0;
 }
 
-static int open_text(const struct attribute *attribute, unsigned int index, int flags)
-{
-	int fd = memfd_create("softnic-sysfs", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+static struct sn_tree tree = { .nodes = nodes, .show = show };
 
-	if (fd < 0)
-		return -1;
-	/* The kernel fails the read for an unused GID. An empty file is as near as a file gets. */
-	if (attribute->indexing == USED_GIDS && index >= sn_device.host.gids.count)
-		return fd;
-	if (attribute->show)
-		attribute->show(fd, index);
-	dprintf(fd, "%s\n", attribute->text ? attribute->text : "");
-	lseek(fd, 0, SEEK_SET);
-	return fd;
+static void add_one(const char *path, mode_t mode, struct source source)
+{
+	if (tree.count == MAX_NODES || sn_tree_find(&tree, path))
+		return;
+	snprintf(nodes[tree.count].path, sizeof(nodes->path), "%s", path);
+	nodes[tree.count].mode = mode;
+	sources[tree.count++] = source;
 }
 
-int sn_sysfs_open(const char *path, int flags)
+/* Add a file or a link, after the folders that lead to it. */
+static void add(char *path, mode_t mode, struct source source)
 {
-	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++) {
-		unsigned int index = 0;
-
-		if (!matches(&attributes[i], path, &index))
-			continue;
-		if ((flags & O_ACCMODE) == O_RDONLY)
-			return open_text(&attributes[i], index, flags);
-		errno = EACCES;
-		return -1;
+	for (char *end = path + strlen(SN_SYSFS_CLASS); (end = strchr(end, '/')); *end++ = '/') {
+		*end = '\0';
+		add_one(path, S_IFDIR | 0555, (struct source){ 0 });
 	}
-	errno = ENOENT;
-	return -1;
+	add_one(path, mode, source);
+}
+
+static void add_attribute(const struct attribute *attribute)
+{
+	char path[sizeof(nodes->path)];
+
+	switch (attribute->shape) {
+	case ONE_FILE:
+		snprintf(path, sizeof(path), "%s", attribute->path);
+		add(path, S_IFREG | 0444, (struct source){ attribute, attribute->index });
+		break;
+	case FILE_PER_GID:
+		for (size_t index = 0; index < SN_MAX_GIDS; index++) {
+			snprintf(path, sizeof(path), "%s/%zu", attribute->path, index);
+			add(path, S_IFREG | 0444, (struct source){ attribute, index });
+		}
+		break;
+	case LINK_TO_INTERFACE:
+		snprintf(path, sizeof(path), "%s/%s", attribute->path, tree.interface);
+		add(path, S_IFLNK | 0777, (struct source){ attribute, 0 });
+		break;
+	}
+}
+
+static void build(void)
+{
+	tree.interface = sn_device.host.gids.gids[0].ifname;
+	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
+		add_attribute(&attributes[i]);
+}
+
+const struct sn_tree *sn_sysfs_tree(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, build);
+	return &tree;
 }

@@ -1,8 +1,10 @@
-/* The device's files in sysfs, where libibverbs reads its GIDs and P_Keys. None is ever on disk. */
+/* What the device has in sysfs. None of it is ever on disk: the preload serves it from here. */
 #ifndef VERBS_PROVIDER_SYSFS_H
 #define VERBS_PROVIDER_SYSFS_H
 
-/* struct sn_provider's open_attribute. */
-int sn_sysfs_open(const char *path, int flags);
+#include "verbs_provider/entry.h"
+
+/* The host must have been loaded. */
+const struct sn_tree *sn_sysfs_tree(void);
 
 #endif

@@ -3,6 +3,7 @@
 #include "verbs_provider/preload/nldev.h"
 
 #include <errno.h>
+#include <net/if.h>
 #include <rdma/rdma_netlink.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,10 +11,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "config.h"
+#include "verbs_provider/preload/tree.h"
+
 /* The kernel fills a dump's datagrams up to the size of the buffer that reads them. */
 enum {
 	DATAGRAM_BYTES = 4096,
 	NODE_TYPE_CA = 1,
+	PORT_ACTIVE = 4,
+	PHYS_LINK_UP = 5,
 	UVERBS_ABI = 1,
 	CM_ABI = 4
 };
@@ -121,7 +127,8 @@ static int relay(struct exchange *exchange)
 	return err;
 }
 
-static bool names_our_device(const struct nlmsghdr *request)
+/* The value of a 32-bit attribute, or 0 if the request has none of that @type. */
+static uint32_t find_u32(const struct nlmsghdr *request, uint16_t type)
 {
 	const uint8_t *bytes = (const uint8_t *)request;
 	struct {
@@ -132,10 +139,10 @@ static bool names_our_device(const struct nlmsghdr *request)
 	for (size_t at = NLMSG_HDRLEN; at + sizeof(attribute) <= request->nlmsg_len;
 	     at += sn_max(NLA_ALIGN(attribute.header.nla_len), NLA_HDRLEN)) {
 		memcpy(&attribute, bytes + at, sizeof(attribute));
-		if (attribute.header.nla_type == RDMA_NLDEV_ATTR_DEV_INDEX)
-			return attribute.value == SN_DEVICE_INDEX;
+		if (attribute.header.nla_type == type)
+			return attribute.value;
 	}
-	return false;
+	return 0;
 }
 
 static void describe_device(struct exchange *exchange)
@@ -149,11 +156,31 @@ static void describe_device(struct exchange *exchange)
 	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_DEVICE_INDEX);
 	PUT_TEXT(&message, ATTR_DEV_NAME, SN_DEVICE_NAME);
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
+	PUT_TEXT(&message, ATTR_FW_VERSION, PACKAGE_VERSION);
 	PUT(&message, ATTR_NODE_GUID, uint64_t, guid);
 	PUT(&message, ATTR_SYS_IMAGE_GUID, uint64_t, guid);
 	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t, NODE_TYPE_CA);
 	PUT_TEXT(&message, ATTR_DEV_PROTOCOL, "roce");
 	deliver(exchange, &message.header);
+}
+
+static int describe_port(struct exchange *exchange)
+{
+	const struct nlmsghdr *request = exchange->request;
+	struct message message = begin(request, request->nlmsg_type);
+	const char *interface = sn_tree()->interface;
+
+	if (!interface || (!is_dump(request) && find_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX) != 1))
+		return EINVAL;
+	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_DEVICE_INDEX);
+	PUT_TEXT(&message, ATTR_DEV_NAME, SN_DEVICE_NAME);
+	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
+	PUT(&message, ATTR_PORT_STATE, uint8_t, PORT_ACTIVE);
+	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, PHYS_LINK_UP);
+	PUT(&message, ATTR_NDEV_INDEX, uint32_t, if_nametoindex(interface));
+	put(&message, RDMA_NLDEV_ATTR_NDEV_NAME, interface, strlen(interface) + 1);
+	deliver(exchange, &message.header);
+	return 0;
 }
 
 static void describe_node(struct exchange *exchange, const char *name, uint64_t abi)
@@ -178,6 +205,8 @@ static void describe_system(struct exchange *exchange)
 
 static int answer_for_our_device(struct exchange *exchange, int command)
 {
+	if (command == RDMA_NLDEV_CMD_PORT_GET)
+		return describe_port(exchange);
 	if (command == RDMA_NLDEV_CMD_GET)
 		describe_device(exchange);
 	else if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
@@ -224,7 +253,9 @@ int sn_nldev_answer(int fd, const struct nlmsghdr *request)
 	(void)!bind(fd, asker, len);
 	if (getsockname(fd, asker, &len))
 		return errno;
-	finish(&exchange, names_our_device(request) ? answer_for_our_device(&exchange, command)
-						    : answer_for_all(&exchange, command));
+	if (find_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX) == SN_DEVICE_INDEX)
+		finish(&exchange, answer_for_our_device(&exchange, command));
+	else
+		finish(&exchange, answer_for_all(&exchange, command));
 	return exchange.err;
 }

@@ -10,7 +10,9 @@
 #undef _FILE_OFFSET_BITS
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "softnic/util/util.h"
 #include "verbs_provider/entry.h"
@@ -33,6 +35,29 @@ void *sn_next_find(struct sn_next *next);
 			__attribute__((section("sn_nexts"), used)) = { #name, NULL }; \
 		(__typeof__(&(name)))sn_next_find(&next);                             \
 	})
+
+/* For what needs a path's worth of stack. A hook may run on a signal handler's small one. */
+#define SN_SLOW_PATH __attribute__((noinline))
+
+static inline int sn_fail(int err)
+{
+	errno = err;
+	return -1;
+}
+
+/* Programs do pass NULL, and the headers' nonnull would let the compiler drop a plain check. */
+static inline const char *sn_or_empty(const char *path)
+{
+	const char *volatile checked = path;
+
+	return checked ? checked : "";
+}
+
+/* The node must be a character device. On /dev/null every ioctl fails, as libibverbs can handle. */
+static inline const char *sn_redirect_node(const char *path)
+{
+	return strcmp(sn_or_empty(path), "/dev/infiniband/" SN_UVERBS_NAME) ? path : "/dev/null";
+}
 
 /* The provider, loaded now if need be. NULL, after one line that says why, if it cannot be. */
 const struct sn_provider *sn_provider_load(void);

@@ -1,0 +1,152 @@
+# shellcheck shell=bash
+# What programs read around the device: sysfs, its counters, and the rdma tool's netlink.
+
+# shellcheck source=tests/e2e/counters.sh
+source "$SRCDIR/tests/e2e/counters.sh"
+
+CLASS=/sys/class/infiniband
+DEVICE=$CLASS/softnic0
+check_count=0
+
+# expect_output WANTED COMMAND...: under softnic run, with nothing on stderr.
+expect_output() {
+	local name=check$((++check_count))
+	run "$name" softnic run "${OPTIONS[@]}" -- "${@:2}"
+	expect_equal "the output of $name" "$(cat "$name.out" "$name.err")" "$1"
+}
+
+# expect_error PATTERN COMMAND...
+expect_error() {
+	local name=check$((++check_count))
+	run_to_status 1 "$name" softnic run "${OPTIONS[@]}" -- "${@:2}"
+	expect_match "$1" "$name.err"
+}
+
+# A /sys/class of our own, so that this host's real devices do not change the listings.
+with_empty_sysfs() {
+	need_namespaces
+	mount -t tmpfs none /sys/class
+	"$@"
+}
+
+shell_tools() {
+	mkdir -p /sys/class/net/veth0
+	echo 1500 >/sys/class/net/veth0/mtu
+	expect_output softnic0 ls "$CLASS"
+	expect_output $'abi_version\nuverbs-softnic0' ls "${CLASS}_verbs"
+	expect_output veth0 ls "$DEVICE/device/net/"
+	expect_output 1500 cat "$DEVICE/device/net/veth0/mtu"
+	expect_output 0000:0000:0000:0000:0000:ffff:c633:6401 cat "$PORT_SYSFS/gids/0"
+	expect_output '4: ACTIVE' bash -c "cat $CLASS/*/ports/*/state"
+	expect_output "$PORT_SYSFS/rate" find "$CLASS" -type f -name rate
+	expect_output "$PORT_SYSFS/link_layer" grep -rl --exclude-dir=gid_attrs Ethernet "$CLASS"
+	expect_output "$DEVICE/device" realpath -e "$CLASS//softnic0/./ports/../device"
+	expect_output /sys/class/net/veth0 readlink "$DEVICE/device/net/veth0"
+	expect_output $'dr-xr-xr-x\n-r--r--r--' stat -c %A "$DEVICE" "$DEVICE/node_guid"
+	expect_output net ls "$CLASS/.."
+	expect_output '' cp "$DEVICE/node_type" copy
+	cmp copy <(echo '1: CA')
+	run long softnic run "${OPTIONS[@]}" -- ls -lR "$CLASS"
+	expect_match ' veth0 -> /sys/class/net/veth0$' long.out
+	expect_equal "what ls -lR complained of" "$(<long.err)" ''
+}
+add_test shell-tools with_empty_sysfs on_veth shell_tools
+
+mistakes() {
+	expect_error 'No such file' cat "$DEVICE/ports/2/state"
+	expect_error 'No such file' cat "$PORT_SYSFS/gids/64"
+	expect_error 'Invalid argument' cat "$PORT_SYSFS/gid_attrs/types/63"
+	expect_error 'Not a directory' cat "$DEVICE/node_type/"
+	expect_error 'Permission denied' tee "$DEVICE/node_desc"
+	expect_error 'name too long' cat "$DEVICE/$(printf %05000d 0)"
+	OPTIONS=()
+	run_to_status 2 absent softnic run -- env SOFTNIC_NETDEV=none0 ls "$DEVICE"
+	expect_explanation absent "no interface 'none0'"
+}
+add_test mistakes mistakes
+
+python_and_libc() {
+	need python3
+	expect_output ok python3 "$SRCDIR/tests/e2e/sysfs_calls.py"
+}
+add_test python-and-libc with_empty_sysfs python_and_libc
+
+beside_real_devices() {
+	mkdir -p /sys/class/{real/mlx5_0/ports,infiniband,infiniband_verbs/uverbs0}
+	ln -s ../real/mlx5_0 "$CLASS"
+	echo real >"$CLASS/mlx5_0/node_desc"
+	echo 6 >"${CLASS}_verbs/abi_version"
+	expect_output $'.\n..\nmlx5_0\nsoftnic0' ls -f "$CLASS"
+	expect_output $'abi_version\nuverbs-softnic0\nuverbs0' ls "${CLASS}_verbs"
+	expect_output $'real\nsoftnic' sh -c "cat $CLASS/*/node_desc"
+	expect_output "$CLASS/mlx5_0/ports"$'\n'"$DEVICE/ports" find -L "$CLASS" -name ports
+	expect_output /sys/class/real/mlx5_0 realpath "$CLASS/mlx5_0"
+}
+add_test beside-real-devices with_empty_sysfs beside_real_devices
+
+nothing_is_written() {
+	need_namespaces
+	need strace ibv_devinfo
+	run traced strace -f -o calls -e trace=%file softnic run -- \
+		sh -c "grep -r . $PORT_SYSFS/counters && ibv_devinfo -d softnic0"
+	expect_match 'port_xmit_packets:0$' traced.out
+	expect_match PORT_ACTIVE traced.out
+	expect_count 0 'O_CREAT|O_TMPFILE|mkdir|mknod|symlink' calls
+}
+add_test nothing-is-written nothing_is_written
+
+# Each side of a ping-pong sends 50 messages of one packet and 1 KiB, and acknowledges some.
+counters_add_up() {
+	local round sent
+	need_namespaces
+	need ibv_rc_pingpong
+	expect_equal "the count before any process" "$(counter counters/port_xmit_packets)" 0
+	hold_device
+	for round in 1 2; do
+		PAIR=$round pair ibv_rc_pingpong -g 0 -n 50 -s 1024
+		expect_counted counters/port_xmit_packets $((round * 100))
+		expect_counted counters/port_rcv_packets $((round * 100))
+		expect_counted counters/port_rcv_data $((round * 100 * 1024 / 4))
+	done
+	sent=$(counter hw_counters/sent_packets)
+	((sent <= 400 + 2 * $(counter hw_counters/resent_packets))) || fail "$sent packets are too many"
+	expect_equal port_xmit_packets "$(counter counters/port_xmit_packets)" "$sent"
+	expect_equal port_xmit_data "$(counter counters/port_xmit_data)" \
+		$(($(counter hw_counters/sent_bytes) / 4))
+	OPTIONS+=(--port 4792)
+	expect_equal "the count on another port" "$(counter counters/port_xmit_packets)" 0
+}
+add_test counters/add-up counters_add_up
+
+counters_are_live() {
+	local before
+	need_namespaces
+	need ibv_rc_pingpong
+	hold_device
+	start_server ibv_rc_pingpong -g 0 -n 100000000 -e
+	start_client ibv_rc_pingpong -g 0 -n 100000000 -e
+	wait_until has_counted hw_counters/sent_packets 1000
+	before=$(counter hw_counters/sent_packets)
+	wait_until has_counted hw_counters/sent_packets $((before + 1000))
+	before=$(counter hw_counters/sent_packets)
+	kill -KILL "${PIDS[server]}" "${PIDS[client]}"
+	finish server 137
+	finish client 137
+	expect_counted hw_counters/sent_packets "$before"
+}
+add_test counters/are-live-and-outlast-a-kill counters_are_live
+
+rdma_tool() {
+	need rdma python3
+	expect_output 'link softnic0/1 state ACTIVE physical_state LINK_UP netdev veth0 ' \
+		rdma link show softnic0/1
+	run links softnic run "${OPTIONS[@]}" -- rdma -j link show
+	python3 -c 'import json, sys
+link = json.load(sys.stdin)[-1]
+print(link["ifname"], link["port"], link["state"], link["netdev"])' <links.out >link.out
+	expect_equal "the last link" "$(<link.out)" 'softnic0 1 ACTIVE veth0'
+	run guid softnic run -- cat "$DEVICE/node_guid"
+	run devices softnic run -- rdma dev show
+	expect_match "^[0-9]+: softnic0: node_type ca fw [0-9.]+ node_guid $(<guid.out) " devices.out
+}
+add_test rdma-tool on_veth rdma_tool

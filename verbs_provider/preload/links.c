@@ -1,0 +1,77 @@
+/* Where a path of ours leads: readlink() and realpath(). */
+#include "verbs_provider/preload/preload.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "verbs_provider/preload/tree.h"
+
+/* What _FORTIFY_SOURCE turns realpath() into. */
+char *__realpath_chk(const char *path, char *resolved, size_t size);
+
+SN_SLOW_PATH static ssize_t read_link_in_tree(int dir_fd, const char *path, char *target,
+					      size_t size)
+{
+	struct sn_place place;
+
+	if (sn_tree_walk(dir_fd, path, false, &place))
+		return -1;
+	if (!place.node)
+		return SN_NEXT(readlink)(place.path, target, size);
+	if (!S_ISLNK(place.node->mode))
+		return sn_fail(EINVAL);
+	sn_tree()->show(place.node, place.path);
+	size = sn_min(size, strlen(place.path));
+	memcpy(target, place.path, size);
+	return (ssize_t)size;
+}
+
+SN_EXPORT ssize_t readlink(const char *path, char *target, size_t size)
+{
+	return sn_tree_claims(AT_FDCWD, path) ? read_link_in_tree(AT_FDCWD, path, target, size)
+					      : SN_NEXT(readlink)(path, target, size);
+}
+
+SN_EXPORT ssize_t readlinkat(int dir_fd, const char *path, char *target, size_t size)
+{
+	return sn_tree_claims(dir_fd, path) ? read_link_in_tree(dir_fd, path, target, size)
+					    : SN_NEXT(readlinkat)(dir_fd, path, target, size);
+}
+
+/* dlsym() may find the older of glibc's two realpath(), which refuses to allocate. */
+static char *resolve_outside(const char *path, char *resolved)
+{
+	return resolved ? SN_NEXT(realpath)(path, resolved) : SN_NEXT(canonicalize_file_name)(path);
+}
+
+SN_SLOW_PATH static char *resolve_in_tree(const char *path, char *resolved)
+{
+	struct sn_place place;
+
+	if (sn_tree_walk(AT_FDCWD, path, true, &place))
+		return NULL;
+	if (!place.node)
+		return resolve_outside(place.path, resolved);
+	return resolved ? memcpy(resolved, place.path, strlen(place.path) + 1) : strdup(place.path);
+}
+
+SN_EXPORT char *realpath(const char *path, char *resolved)
+{
+	return sn_tree_claims(AT_FDCWD, path) ? resolve_in_tree(path, resolved)
+					      : resolve_outside(path, resolved);
+}
+
+SN_EXPORT char *__realpath_chk(const char *path, char *resolved, size_t size)
+{
+	return size >= PATH_MAX && sn_tree_claims(AT_FDCWD, path)
+		       ? resolve_in_tree(path, resolved)
+		       : SN_NEXT(__realpath_chk)(path, resolved, size);
+}
+
+SN_EXPORT char *canonicalize_file_name(const char *path)
+{
+	return sn_tree_claims(AT_FDCWD, path) ? resolve_in_tree(path, NULL)
+					      : resolve_outside(path, NULL);
+}

@@ -1,0 +1,187 @@
+#include "verbs_provider/preload/preload.h"
+
+#include "verbs_provider/preload/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+	STAMP_SECONDS = 0x534e,
+	FILE_BYTES = 4096, /* sysfs says so of every file */
+	BLOCK_BYTES = 512,
+	/* The kernel numbers file systems without a device upwards from 0:1. */
+	DEVICE_MINOR = 0xfffff
+};
+
+/* Until then no descriptor can be a folder of ours, and no hook needs to look. */
+static atomic_bool has_opened_folder;
+
+const struct sn_tree *sn_tree(void)
+{
+	static const struct sn_tree empty;
+	const struct sn_provider *provider = sn_provider_load();
+	const struct sn_tree *tree = provider ? provider->tree() : NULL;
+
+	return tree ? tree : &empty;
+}
+
+const struct sn_node *sn_node_behind(const struct stat *status)
+{
+	if (status->st_nlink || status->st_mtim.tv_sec != STAMP_SECONDS || !sn_provider_if_loaded())
+		return NULL;
+
+	const struct sn_tree *tree = sn_tree();
+	size_t number = status->st_mtim.tv_nsec;
+
+	return number < tree->count ? &tree->nodes[number] : NULL;
+}
+
+const struct sn_node *sn_folder_at(int fd)
+{
+	struct stat status;
+
+	if (fd < 0 || !has_opened_folder || SN_NEXT(fstat)(fd, &status))
+		return NULL;
+
+	const struct sn_node *node = sn_node_behind(&status);
+
+	return node && S_ISDIR(node->mode) ? node : NULL;
+}
+
+bool sn_tree_claims(int dir_fd, const char *path)
+{
+	if (sn_or_empty(path)[0] == '/')
+		return !strncmp(path, SN_SYSFS_CLASS, strlen(SN_SYSFS_CLASS));
+	return sn_folder_at(dir_fd);
+}
+
+/* Move @path by the component that is the first @len bytes of @name. */
+static void step(char *path, const char *name, size_t len)
+{
+	char *last = strrchr(path, '/');
+
+	if (len == 2 && !strncmp(name, "..", len))
+		*(last ? last : path) = '\0';
+	else if (len > 1 || (len && name[0] != '.'))
+		sprintf(path + strlen(path), "/%.*s", (int)len, name);
+}
+
+/* The kernel's folders above ours, through which a walk comes in. */
+static bool is_above(const char *path)
+{
+	return !path[0] || !strcmp(path, "/sys") || !strcmp(path, "/sys/class");
+}
+
+static int leave(struct sn_place *place, const char *rest)
+{
+	size_t len = strlen(place->path);
+
+	place->node = NULL;
+	snprintf(place->path + len, sizeof(place->path) - len, "%s", len || rest[0] ? rest : "/");
+	return 0;
+}
+
+int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_place *place)
+{
+	const struct sn_tree *tree = sn_tree();
+	const char *rest = sn_or_empty(path);
+
+	if (strlen(rest) >= sizeof(place->path) - sizeof(place->node->path) - SN_TEXT_BYTES)
+		return sn_fail(ENAMETOOLONG);
+	place->node = rest[0] == '/' ? NULL : sn_folder_at(dir_fd);
+	snprintf(place->path, sizeof(place->path), "%s", place->node ? place->node->path : "");
+	while (rest[0]) {
+		if (place->node && !S_ISDIR(place->node->mode))
+			return sn_fail(ENOTDIR);
+		rest += strspn(rest, "/");
+
+		size_t len = strcspn(rest, "/");
+
+		step(place->path, rest, len);
+		rest += len;
+		place->node = sn_tree_find(tree, place->path);
+		if (place->node && S_ISLNK(place->node->mode) && (follow_link || rest[0])) {
+			tree->show(place->node, place->path);
+			return leave(place, rest);
+		}
+		if (!place->node && !is_above(place->path))
+			break;
+	}
+	return place->node ? 0 : leave(place, rest);
+}
+
+static int check_flags(const struct sn_node *node, int flags)
+{
+	bool writes = (flags & O_ACCMODE) != O_RDONLY;
+
+	if ((flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL))
+		return EEXIST;
+	if (S_ISDIR(node->mode))
+		return writes ? EISDIR : 0;
+	if (flags & O_DIRECTORY)
+		return ENOTDIR;
+	if (S_ISLNK(node->mode) && !(flags & O_PATH))
+		return ELOOP;
+	return writes ? EACCES : 0;
+}
+
+static int fill(int fd, const struct sn_node *node)
+{
+	const struct sn_tree *tree = sn_tree();
+	const struct timespec stamp = { STAMP_SECONDS, node - tree->nodes };
+	char text[SN_TEXT_BYTES] = "";
+	int err = S_ISREG(node->mode) ? tree->show(node, text) : 0;
+
+	if (err)
+		return err;
+	if (pwrite(fd, text, strlen(text), 0) < 0 ||
+	    futimens(fd, (struct timespec[]){ stamp, stamp }))
+		return errno;
+	return 0;
+}
+
+int sn_node_open(const struct sn_node *node, int flags)
+{
+	int err = check_flags(node, flags);
+
+	if (err)
+		return sn_fail(err);
+
+	int fd = memfd_create("softnic-sysfs", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+
+	if (fd < 0)
+		return -1;
+	err = fill(fd, node);
+	if (err) {
+		close(fd);
+		return sn_fail(err);
+	}
+	if (S_ISDIR(node->mode))
+		has_opened_folder = true;
+	return fd;
+}
+
+void sn_node_stat(const struct sn_node *node, struct stat *status)
+{
+	const struct timespec now = { .tv_sec = time(NULL) };
+	off_t len_bytes = S_ISREG(node->mode) ? FILE_BYTES : 0;
+
+	*status = (struct stat){
+		.st_dev = makedev(0, DEVICE_MINOR),
+		.st_ino = node - sn_tree()->nodes + 1,
+		.st_mode = node->mode,
+		.st_nlink = 1, /* to find, a folder's 1 means that its subfolders are not counted */
+		.st_size = len_bytes,
+		.st_blksize = FILE_BYTES,
+		.st_blocks = len_bytes / BLOCK_BYTES, /* or cp would take the rest for a hole */
+		.st_atim = now,
+		.st_mtim = now,
+		.st_ctim = now,
+	};
+}
