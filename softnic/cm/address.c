@@ -146,6 +146,15 @@ int sn_cm_keep_to_family(struct sn_cm_id *id, bool keeps)
 	return 0;
 }
 
+/*
+ * In Linux a loopback address names no device, and only then does libfabric go on to the addresses
+ * that other hosts can reach. Ours is named so just while loopback is its own interface.
+ */
+static bool names_device(const struct sn_gid_table *gids, const struct in6_addr *ip)
+{
+	return !sn_addr_is_loopback(ip) || sn_addr_is_loopback(&gids->gids[0].addr);
+}
+
 static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const char *call)
 {
 	bool is_wildcard = sn_addr_is_unspecified(&address.ip);
@@ -166,7 +175,7 @@ static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const cha
 		return err;
 	id->src = address;
 	id->dst = wildcard_of(address.family);
-	id->on_device = !is_wildcard;
+	id->on_device = !is_wildcard && names_device(id->nic->gids, &address.ip);
 	id->state = SN_CM_BOUND;
 	return 0;
 }
