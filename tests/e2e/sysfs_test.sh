@@ -46,7 +46,7 @@ shell_tools() {
 	expect_output net ls "$CLASS/.."
 	expect_output '' cp "$DEVICE/node_type" copy
 	cmp copy <(echo '1: CA')
-	run long softnic run "${OPTIONS[@]}" -- ls -lR "$CLASS"
+	run long softnic run "${OPTIONS[@]}" -- ls -lR "$CLASS" "$DEVICE/device/net/veth0/"
 	expect_match ' veth0 -> /sys/class/net/veth0$' long.out
 	expect_equal "what ls -lR complained of" "$(<long.err)" ''
 }

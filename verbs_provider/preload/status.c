@@ -75,14 +75,6 @@ SN_SLOW_PATH static int access_in_tree(int dir_fd, const char *path, int mode, i
 	return mode & ~(place.node->mode & S_IRWXO) ? sn_fail(EACCES) : 0;
 }
 
-/* No node has extended attributes, but ls -l asks, and complains of ENOENT. */
-SN_SLOW_PATH static bool is_node(const char *path, bool follow_link)
-{
-	struct sn_place place;
-
-	return !sn_tree_walk(AT_FDCWD, path, follow_link, &place) && place.node;
-}
-
 /* librdmacm takes only a character device for a channel. */
 static int disguise(int result, int fd, void *buffer)
 {
@@ -110,12 +102,22 @@ static int disguise(int result, int fd, void *buffer)
 		return SN_NEXT(name)(__VA_ARGS__);     \
 	}
 
-#define HOOK_XATTR(name, parameters, follow_link, answer, ...)                    \
-	SN_EXPORT ssize_t name parameters                                         \
-	{                                                                         \
-		if (sn_tree_claims(AT_FDCWD, path) && is_node(path, follow_link)) \
-			return answer;                                            \
-		return SN_NEXT(name)(sn_redirect_node(path), __VA_ARGS__);        \
+/* No node has extended attributes, but ls -l asks, and complains of ENOENT. */
+#define HOOK_XATTR(name, parameters, flags, answer, ...)                               \
+	SN_SLOW_PATH static ssize_t name##_in_tree parameters                          \
+	{                                                                              \
+		struct sn_place place;                                                 \
+                                                                                       \
+		if (walk(AT_FDCWD, path, flags, &place))                               \
+			return -1;                                                     \
+		return place.node ? (answer) : SN_NEXT(name)(place.path, __VA_ARGS__); \
+	}                                                                              \
+                                                                                       \
+	SN_EXPORT ssize_t name parameters                                              \
+	{                                                                              \
+		if (sn_tree_claims(AT_FDCWD, path))                                    \
+			return name##_in_tree(path, __VA_ARGS__);                      \
+		return SN_NEXT(name)(sn_redirect_node(path), __VA_ARGS__);             \
 	}
 
 /* Programs built against an older glibc call these. dlsym() cannot find the originals. */
@@ -163,10 +165,11 @@ HOOK(euidaccess, (const char *path, int mode), AT_FDCWD,
 HOOK(faccessat, (int dir_fd, const char *path, int mode, int flags), dir_fd,
      access_in_tree(dir_fd, path, mode, flags), dir_fd, path, mode, flags)
 
-HOOK_XATTR(getxattr, (const char *path, const char *key, void *value, size_t size), true,
+HOOK_XATTR(getxattr, (const char *path, const char *key, void *value, size_t size), 0,
 	   sn_fail(ENODATA), key, value, size)
-HOOK_XATTR(lgetxattr, (const char *path, const char *key, void *value, size_t size), false,
-	   sn_fail(ENODATA), key, value, size)
-HOOK_XATTR(listxattr, (const char *path, char *keys, size_t size), true, 0, keys, size)
-HOOK_XATTR(llistxattr, (const char *path, char *keys, size_t size), false, 0, keys, size)
+HOOK_XATTR(lgetxattr, (const char *path, const char *key, void *value, size_t size),
+	   AT_SYMLINK_NOFOLLOW, sn_fail(ENODATA), key, value, size)
+HOOK_XATTR(listxattr, (const char *path, char *keys, size_t size), 0, 0, keys, size)
+HOOK_XATTR(llistxattr, (const char *path, char *keys, size_t size), AT_SYMLINK_NOFOLLOW, 0,
+	   keys, size)
 // clang-format on
