@@ -43,12 +43,14 @@ libnic_la_SOURCES = \
 	softnic/objects/guard.c softnic/objects/guard.h \
 	softnic/objects/memory.c softnic/objects/memory.h \
 	softnic/objects/mr.c softnic/objects/mr.h \
+	softnic/objects/multicast.c softnic/objects/multicast.h \
 	softnic/objects/names.c softnic/objects/names.h \
 	softnic/objects/operation.c softnic/objects/operation.h \
 	softnic/objects/pd.c softnic/objects/pd.h \
 	softnic/objects/post.c \
 	softnic/objects/qp.c softnic/objects/qp.h \
 	softnic/objects/qp_modify.c \
+	softnic/objects/srq.c softnic/objects/srq.h \
 	softnic/objects/wq.c softnic/objects/wq.h \
 	softnic/profile.c softnic/profile.h \
 	softnic/qpn.h \
@@ -80,6 +82,7 @@ libdaemon_la_SOURCES = \
 	softnic/daemon/protocol.c softnic/daemon/protocol.h \
 	softnic/daemon/tally.c softnic/daemon/tally.h \
 	softnic/link/inbox.c softnic/link/io.h \
+	softnic/link/membership.c softnic/link/membership.h \
 	softnic/link/postage.c softnic/link/postage.h
 
 lib_softnic_softnic_daemon_LDADD = libdaemon.la libnic.la libwire.la
@@ -99,6 +102,7 @@ libsoftnic_verbs_la_SOURCES = \
 	softnic/daemon/spawn.c softnic/daemon/spawn.h \
 	softnic/engine/calls.c \
 	softnic/engine/engine.c softnic/engine/engine.h \
+	softnic/engine/groups.c softnic/engine/groups.h \
 	softnic/engine/progress.h \
 	softnic/engine/thread.c \
 	softnic/link/backlog.c softnic/link/backlog.h \
@@ -120,6 +124,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/private_abi.c verbs_provider/private_abi.h \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \
+	verbs_provider/srq.c \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
 	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \

@@ -7,7 +7,8 @@
 #include "wire/ip.h"
 
 enum {
-	SN_MAX_GIDS = 64
+	SN_MAX_GIDS = 64,
+	SN_LOOPBACK_IFINDEX = 1
 };
 
 struct sn_gid {

@@ -5,6 +5,7 @@
 void sn_nic_init(struct sn_nic *nic)
 {
 	nic->next_qpn = nic->ops->random(nic);
+	sn_list_init(&nic->groups);
 	sn_list_init(&nic->ready_peers);
 	sn_list_init(&nic->replying);
 	sn_list_init(&nic->overrun);

@@ -42,6 +42,9 @@ struct sn_nic_ops {
 	/* Keep other processes from binding ports, or let them again. Returns false if it cannot.
 	 */
 	bool (*lock_registry)(struct sn_nic *nic, bool lock);
+	/* Make a multicast group's packets arrive. Returns a handle for leaving, or -errno. */
+	int (*join_group)(struct sn_nic *nic, const struct in6_addr *addr);
+	void (*leave_group)(struct sn_nic *nic, int handle);
 };
 
 struct sn_nic {
@@ -65,6 +68,9 @@ struct sn_nic {
 	uint32_t mr_count;
 	uint32_t cq_count;
 	uint32_t ah_count;
+	uint32_t srq_count;
+	uint32_t group_count;
+	struct sn_list groups; /* the multicast groups that have a QP attached */
 
 	struct sn_map peers;
 	struct sn_peer datagram_peer; /* stands in for the many peers of UD QPs */

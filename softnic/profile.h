@@ -20,6 +20,10 @@ struct sn_profile {
 	uint32_t max_ah;
 	uint32_t max_qp;
 	uint32_t max_qp_wr;
+	uint32_t max_srq;
+	uint32_t max_srq_wr;
+	uint32_t max_groups;
+	uint32_t max_group_qps;
 	uint32_t max_sge;
 	uint32_t max_inline_bytes;
 	uint32_t max_read_depth;

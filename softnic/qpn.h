@@ -11,6 +11,7 @@ enum {
 	/* The lowest range holds QP0 and QP1, and the highest the multicast QP number. */
 	SN_FIRST_RANGE = 1,
 	SN_LAST_RANGE = SN_RANGES - 2,
+	SN_MULTICAST_QPN = 0xffffff,
 };
 
 static inline uint32_t sn_qpn_range(uint32_t qpn)

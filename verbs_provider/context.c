@@ -65,6 +65,24 @@ struct sn_context *sn_context_find(int fd)
 	return found;
 }
 
+static void destroy_objects(struct sn_context *context)
+{
+	sn_list_for_each(node, &context->objects) {
+		struct sn_object *object = sn_container_of(node, struct sn_object, node);
+
+		if (object->let_go)
+			object->let_go(object);
+	}
+	while (!sn_list_is_empty(&context->objects)) {
+		struct sn_object *object =
+			sn_container_of(context->objects.prev, struct sn_object, node);
+
+		sn_list_remove(&object->node);
+		object->destroy(object);
+		free(object->allocation);
+	}
+}
+
 void sn_verbs_free_context(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
@@ -74,14 +92,7 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 	unlock_contexts();
 
 	sn_engine_enter(context->engine);
-	while (!sn_list_is_empty(&context->objects)) {
-		struct sn_object *object =
-			sn_container_of(context->objects.prev, struct sn_object, node);
-
-		sn_list_remove(&object->node);
-		object->destroy(object);
-		free(object->allocation);
-	}
+	destroy_objects(context);
 	sn_channels_free(context);
 	sn_event_pipe_free(&context->async_events);
 	sn_engine_leave(context->engine);
@@ -103,7 +114,8 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 		       int (*destroy)(struct sn_object *object), int err)
 {
 	if (!err) {
-		*object = (struct sn_object){ .destroy = destroy, .allocation = allocation };
+		object->destroy = destroy;
+		object->allocation = allocation;
 		sn_list_init(&object->node);
 		sn_list_append(&sn_context_of(ibv)->objects, &object->node);
 	}

@@ -14,7 +14,7 @@ struct sn_context {
 	struct sn_list node; /* among the process's contexts, under a lock of their own */
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
-	/* An object is made after all that it uses, so the newest can always be destroyed. */
+	/* An object comes after all that it uses, so the last can be destroyed once all let go. */
 	struct sn_list objects;
 };
 
@@ -23,6 +23,8 @@ struct sn_object {
 	struct sn_list node;
 	/* Take it out of the NIC. Returns 0, or an errno with nothing changed. */
 	int (*destroy)(struct sn_object *object);
+	/* Undo what keeps this or a newer object from being destroyed. May be NULL. */
+	void (*let_go)(struct sn_object *object);
 	void *allocation;
 };
 

@@ -35,6 +35,14 @@ SN_OP(destroy_qp);
 SN_OP(modify_qp);
 SN_OP(query_qp);
 SN_OP(query_qp_data_in_order);
+SN_OP(create_srq);
+SN_OP(create_srq_ex);
+SN_OP(destroy_srq);
+SN_OP(modify_srq);
+SN_OP(query_srq);
+SN_OP(post_srq_recv);
+SN_OP(attach_mcast);
+SN_OP(detach_mcast);
 SN_OP(post_send);
 SN_OP(post_recv);
 

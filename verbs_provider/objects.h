@@ -33,6 +33,14 @@ struct sn_verbs_cq {
 	struct sn_cq core;
 };
 
+struct sn_verbs_srq {
+	struct ibv_srq ibv;
+	struct sn_object object;
+	struct sn_listener listener;
+	struct sn_event_source async_events;
+	struct sn_srq core;
+};
+
 struct sn_verbs_qp {
 	union sn_abi_qp abi;
 	struct sn_object object;
@@ -40,6 +48,17 @@ struct sn_verbs_qp {
 	struct sn_event_source async_events;
 	struct sn_qp core;
 };
+
+/* For a @verb that posts: returns EIO in a forked child, and otherwise 0. */
+static inline int sn_check_owner(struct sn_engine *engine, const char *verb, const char *kind)
+{
+	if (!engine->inherited)
+		return 0;
+	return sn_refuse(&engine->nic, EIO,
+			 "%s: the %s belongs to the parent of this forked process; open the "
+			 "device after fork()",
+			 verb, kind);
+}
 
 /* From a program's pointer, which may be NULL, to the NIC's object. */
 #define SN_CORE(kind, ibv) ((ibv) ? &((struct sn_verbs_##kind *)(ibv))->core : NULL)

@@ -1,6 +1,8 @@
 /* The verbs of queue pairs. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "softnic/objects/multicast.h"
 #include "verbs_provider/objects.h"
 
 static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
@@ -11,8 +13,12 @@ static void on_async_event(struct sn_listener *listener, enum ibv_event_type typ
 
 static int destroy(struct sn_object *object)
 {
-	sn_qp_free(&sn_container_of(object, struct sn_verbs_qp, object)->core);
-	return 0;
+	return sn_qp_free(&sn_container_of(object, struct sn_verbs_qp, object)->core);
+}
+
+static void let_go(struct sn_object *object)
+{
+	sn_multicast_detach_all(&sn_container_of(object, struct sn_verbs_qp, object)->core);
 }
 
 static bool is_foreign(const struct ibv_cq *cq, const struct ibv_pd *pd)
@@ -27,12 +33,14 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 	struct sn_qp_params params = { .pd = SN_CORE(pd, pd),
 				       .send_cq = SN_CORE(cq, attr->send_cq),
 				       .recv_cq = SN_CORE(cq, attr->recv_cq),
+				       .srq = SN_CORE(srq, attr->srq),
 				       .listener = &qp->listener,
 				       .type = attr->qp_type,
 				       .cap = attr->cap,
 				       .signal_all = attr->sq_sig_all };
 
-	if (is_foreign(attr->send_cq, pd) || is_foreign(attr->recv_cq, pd) || attr->srq)
+	if (is_foreign(attr->send_cq, pd) || is_foreign(attr->recv_cq, pd) ||
+	    (attr->srq && attr->srq->context != pd->context))
 		return sn_refuse(&context->engine->nic, EINVAL,
 				 "ibv_create_qp: its queues must be of the same context as its PD");
 
@@ -46,11 +54,13 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				.pd = pd,
 				.send_cq = attr->send_cq,
 				.recv_cq = attr->recv_cq,
+				.srq = attr->srq,
 				.qp_num = qp->core.qpn,
 				.state = IBV_QPS_RESET,
 				.qp_type = attr->qp_type,
 				.mutex = PTHREAD_MUTEX_INITIALIZER,
 				.cond = PTHREAD_COND_INITIALIZER };
+	qp->object.let_go = let_go;
 	qp->listener.async_event = on_async_event;
 	qp->async_events = SN_EVENT_SOURCE(context, &context->async_events, ibv, events_completed);
 	return 0;
@@ -68,8 +78,10 @@ struct ibv_qp *sn_verbs_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *at
 int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 {
 	struct sn_verbs_qp *qp = (struct sn_verbs_qp *)ibv;
+	int err = sn_object_retire(ibv->context, &qp->object);
 
-	sn_object_retire(ibv->context, &qp->object);
+	if (err)
+		return err;
 	sn_event_source_settle(&qp->async_events, "ibv_destroy_qp", "ibv_ack_async_event");
 	free(qp);
 	return 0;
@@ -100,6 +112,7 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	*init_attr = (struct ibv_qp_init_attr){ .qp_context = qp->qp_context,
 						.send_cq = qp->send_cq,
 						.recv_cq = qp->recv_cq,
+						.srq = qp->srq,
 						.cap = attr->cap,
 						.qp_type = qp->qp_type,
 						.sq_sig_all = core->signal_all };
@@ -113,36 +126,48 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }
 
-static int refuse_child(struct sn_qp *qp, const char *verb)
+static int change_group(struct ibv_qp *qp, const union ibv_gid *gid,
+			int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
 {
-	return sn_refuse(qp, EIO,
-			 "%s: the QP belongs to the parent of this forked process; open the device "
-			 "after fork()",
-			 verb);
+	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct in6_addr addr;
+
+	memcpy(&addr, gid->raw, sizeof(addr));
+	sn_engine_enter(engine);
+
+	int err = change(SN_CORE(qp, qp), &addr);
+
+	sn_engine_leave(engine);
+	return sn_fail_with(err);
 }
 
-static int post_one_send(struct sn_engine *engine, struct ibv_qp *qp, struct ibv_send_wr *wr)
+int sn_verbs_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	if (engine->inherited)
-		return refuse_child(SN_CORE(qp, qp), "ibv_post_send");
+	(void)lid; /* RoCE has none */
+	return change_group(qp, gid, sn_multicast_attach);
+}
+
+int sn_verbs_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	(void)lid;
+	return change_group(qp, gid, sn_multicast_detach);
+}
+
+static int post_one_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
 	return sn_qp_post_send(SN_CORE(qp, qp), wr,
 			       qp->qp_type == IBV_QPT_UD ? SN_CORE(ah, wr->wr.ud.ah) : NULL);
-}
-
-static int post_one_recv(struct sn_engine *engine, struct ibv_qp *qp, struct ibv_recv_wr *wr)
-{
-	if (engine->inherited)
-		return refuse_child(SN_CORE(qp, qp), "ibv_post_recv");
-	return sn_qp_post_recv(SN_CORE(qp, qp), wr);
 }
 
 int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct sn_engine *engine = sn_engine_of(qp->context);
-	int err = 0;
 
 	sn_engine_enter(engine);
-	while (wr && !(err = post_one_send(engine, qp, wr)))
+
+	int err = sn_check_owner(engine, "ibv_post_send", "QP");
+
+	while (!err && wr && !(err = post_one_send(qp, wr)))
 		wr = wr->next;
 	sn_engine_leave(engine);
 	if (err)
@@ -153,10 +178,12 @@ int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_sen
 int sn_verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct sn_engine *engine = sn_engine_of(qp->context);
-	int err = 0;
 
 	sn_engine_enter(engine);
-	while (wr && !(err = post_one_recv(engine, qp, wr)))
+
+	int err = sn_check_owner(engine, "ibv_post_recv", "QP");
+
+	while (!err && wr && !(err = sn_qp_post_recv(SN_CORE(qp, qp), wr)))
 		wr = wr->next;
 	sn_engine_leave(engine);
 	if (err)

@@ -28,7 +28,7 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		.max_qp_wr = (int)profile->max_qp_wr,
 		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
 				    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-				    IBV_DEVICE_RC_RNR_NAK_GEN,
+				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE,
 		.max_sge = (int)profile->max_sge,
 		.max_sge_rd = (int)profile->max_sge,
 		.max_cq = (int)profile->max_cq,
@@ -43,6 +43,12 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		 */
 		.atomic_cap = IBV_ATOMIC_HCA,
 		.max_ah = (int)profile->max_ah,
+		.max_srq = (int)profile->max_srq,
+		.max_srq_wr = (int)profile->max_srq_wr,
+		.max_srq_sge = (int)profile->max_sge,
+		.max_mcast_grp = (int)profile->max_groups,
+		.max_mcast_qp_attach = (int)profile->max_group_qps,
+		.max_total_mcast_qp_attach = (int)(profile->max_groups * profile->max_group_qps),
 		.max_pkeys = 1,
 		.local_ca_ack_delay = profile->min_ack_timeout,
 		.phys_port_cnt = 1,

@@ -7,6 +7,7 @@
 
 #include "softnic/daemon/protocol.h"
 #include "softnic/daemon/socket.h"
+#include "softnic/link/membership.h"
 
 enum {
 	DRAIN_LIMIT = 1 << 16,
@@ -197,6 +198,7 @@ static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsign
 		err = sn_socket_admit(group->sockets[index], netdev_index);
 	if (err)
 		return err;
+	sn_membership_hear_all(group->sockets[index], false);
 	drain(group->sockets[index]);
 	entry->capture_identity = 0;
 	entry->backlog_bytes = 0;
@@ -235,6 +237,10 @@ int sn_group_lend(struct sn_group *group, unsigned int netdev_index, uint32_t *r
 
 void sn_group_take_back(struct sn_group *group, uint32_t range)
 {
+	uint32_t index = group->board->ranges[range].socket_index;
+
+	if (index < group->socket_count)
+		sn_membership_hear_all(group->sockets[index], false);
 	group->board->ranges[range].socket_index = 0;
 	steer(group);
 }

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "softnic/cm/registry.h"
+#include "softnic/link/membership.h"
 
 enum {
-	LOOPBACK_IFINDEX = 1,
 	KIND_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_KIND_AT,
 	IDS_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_HEADER_BYTES,
 	PRELUDE_STEPS = 12,
@@ -33,6 +33,8 @@ static const struct option {
 	{ SOL_IPV6, IPV6_RECVPKTINFO, 1, false },
 	{ SOL_IPV6, IPV6_RECVHOPLIMIT, 1, false },
 	{ SOL_IPV6, IPV6_RECVTCLASS, 1, false },
+	{ SOL_IP, IP_MULTICAST_TTL, SN_DEFAULT_TTL, false },
+	{ SOL_IPV6, IPV6_MULTICAST_HOPS, SN_DEFAULT_TTL, false },
 	/* The GRH that we build has no flow label, so let the packet have none. */
 	{ SOL_IPV6, IPV6_AUTOFLOWLABEL, 0, true },
 	/* RoCE devices send no UDP checksum, over IPv6 either. */
@@ -54,6 +56,7 @@ static int set_up(int fd, bool ipv6, uint16_t port, bool first)
 		if ((ipv6 || o->level != SOL_IPV6) && set_option(fd, o->level, o->name, o->value) &&
 		    !o->optional)
 			return -1;
+	sn_membership_hear_all(fd, false);
 	/* Binding before sharing keeps us out of another program's group. */
 	if (set_option(fd, SOL_SOCKET, SO_REUSEPORT, !first) ||
 	    (ipv6 ? bind(fd, (struct sockaddr *)&any6, sizeof(any6))
@@ -131,7 +134,7 @@ int sn_socket_admit(int fd, unsigned int netdev_index)
 	/* It returns how many bytes to keep, counted from the UDP header. */
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_IFINDEX),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LOOPBACK_IFINDEX, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_LOOPBACK_IFINDEX, 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, netdev_index, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SN_UDP_BYTES),
 		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "softnic/daemon/tally.h"
+#include "softnic/engine/groups.h"
 #include "softnic/host/clock.h"
 #include "softnic/host/report.h"
 
@@ -56,6 +57,8 @@ static const struct sn_nic_ops nic_ops = {
 	.random = draw_random,
 	.tap = tap,
 	.is_local_qpn_held = is_local_qpn_held,
+	.join_group = sn_engine_join_group,
+	.leave_group = sn_engine_leave_group,
 };
 
 static void print_sentence(struct sn_log *log, const char *sentence)
@@ -144,6 +147,7 @@ static void after_fork_in_child(void)
 		current->inherited = true;
 		current->lock_waiters = 0;
 		current->forking_thread = 0;
+		sn_engine_disown_groups(&current->nic);
 		disconnect(current);
 		sn_progress_unlock(current);
 	}

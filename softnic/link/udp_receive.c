@@ -47,7 +47,7 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 	if (len_bytes >= SN_BTH_BYTES && (bytes[0] & SN_SERVICE_MASK) != SN_RC &&
 	    sn_get24(bytes + SN_DEST_QPN_AT) != SN_CM_QPN) {
 		udp->unaudited_datagrams = true;
-		if (envelope.src_port == udp->lease->port &&
+		if (envelope.src_port == udp->lease->port && !sn_addr_is_multicast(&envelope.dst) &&
 		    sn_gids_include(udp->nic->gids, &envelope.src))
 			sn_backlog_take(own_entry(udp), cost_bytes);
 	}

@@ -23,14 +23,27 @@ static bool check_addresses(const struct sn_route *route, struct sn_why *why)
 {
 	if (sn_addr_is_unspecified(&route->dst))
 		return sn_because(why, "ah_attr.grh.dgid is zero; it must be the peer's GID");
-	if (sn_addr_is_multicast(&route->dst))
-		return sn_because(why, "dgid %s is a multicast address, which the device lacks",
-				  sn_addr_text(&route->dst).text);
 	if (sn_addr_is_ipv4(&route->src) != sn_addr_is_ipv4(&route->dst))
 		return sn_because(why,
 				  "the source GID, %s, and dgid, %s, are of different IP versions; "
 				  "choose another sgid_index",
 				  sn_addr_text(&route->src).text, sn_addr_text(&route->dst).text);
+	return true;
+}
+
+/* Without --netdev, and from a loopback address, a group's packets stay on this host. */
+static bool route_to_group(const struct sn_gid_table *table, struct sn_route *route,
+			   struct sn_why *why)
+{
+	if (table->netdev_index && !sn_addr_is_loopback(&route->src))
+		return true;
+	route->ifindex = SN_LOOPBACK_IFINDEX;
+	if (!sn_addr_is_ipv4(&route->dst))
+		return sn_because(why,
+				  "%s is an IPv6 group, which Linux does not carry over loopback; "
+				  "use an IPv4 group, or softnic run --netdev INTERFACE and a GID "
+				  "of that interface",
+				  sn_addr_text(&route->dst).text);
 	return true;
 }
 
@@ -70,6 +83,8 @@ int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 
 	if (!check_addresses(route, why))
 		return EINVAL;
+	if (sn_addr_is_multicast(&route->dst))
+		return route_to_group(table, route, why) ? 0 : ENETUNREACH;
 	return check_reach(table, route, why) ? 0 : ENETUNREACH;
 }
 

@@ -12,12 +12,20 @@ enum {
 
 static void push(struct sn_qp *qp, struct sn_wq *wq, const struct ibv_wc *wc, bool solicited)
 {
-	struct sn_cqe cqe = { .wc = *wc, .wq = wq, .frees_up_to = ++wq->completed };
+	bool shared = qp->srq && wq == &qp->rq;
+	struct sn_cqe cqe = { .wc = *wc,
+			      .wq = shared ? &qp->srq->wq : wq,
+			      .slots = ++wq->completed - wq->reported };
 
+	wq->reported = wq->completed;
 	cqe.wc.qp_num = qp->qpn;
+	if (sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, &cqe, solicited))
+		return;
+	/* The SRQ's other QPs must not lose a slot with this completion. */
+	if (shared)
+		cqe.wq->freed++;
 	/* The caller is in the middle of a packet, so the QP fails a moment later. */
-	if (!sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, &cqe, solicited) &&
-	    sn_qp_state(qp) != IBV_QPS_ERR)
+	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		sn_list_append(&qp->nic->overrun, &qp->overrun_node);
 }
 

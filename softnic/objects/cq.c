@@ -59,7 +59,7 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 		const struct sn_cqe *cqe = entry(cq, i);
 
 		wcs[i] = cqe->wc;
-		cqe->wq->freed = cqe->frees_up_to;
+		cqe->wq->freed += cqe->slots;
 	}
 	/* Starting over keeps a large, mostly empty CQ in a few pages. */
 	cq->head = taken == count ? 0 : cq->head + taken;
@@ -106,8 +106,13 @@ void sn_cq_purge(struct sn_cq *cq, uint32_t qpn)
 {
 	uint32_t kept = 0;
 
-	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
-		if (entry(cq, i)->wc.qp_num != qpn)
-			*entry(cq, kept++) = *entry(cq, i);
+	for (uint32_t i = 0; i < sn_cq_count(cq); i++) {
+		const struct sn_cqe *cqe = entry(cq, i);
+
+		if (cqe->wc.qp_num == qpn)
+			cqe->wq->freed += cqe->slots;
+		else
+			*entry(cq, kept++) = *cqe;
+	}
 	set_count(cq, kept);
 }

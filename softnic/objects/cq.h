@@ -10,9 +10,9 @@
 
 struct sn_cqe {
 	struct ibv_wc wc;
-	/* Polling frees the slots of @wq up to this index: as on hardware, nothing else does. */
+	/* Polling frees this many slots of @wq: as on hardware, nothing else does. */
 	struct sn_wq *wq;
-	uint32_t frees_up_to;
+	uint32_t slots;
 };
 
 enum sn_cq_arming {
@@ -47,7 +47,7 @@ void sn_cq_arm(struct sn_cq *cq, bool solicited_only);
 /* Returns false if the completion is lost, because the CQ has overrun. */
 bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited);
 
-/* Remove the completions of one QP. */
+/* Remove the completions of one QP, and free their slots. */
 void sn_cq_purge(struct sn_cq *cq, uint32_t qpn);
 
 static inline uint32_t sn_cq_count(const struct sn_cq *cq)

@@ -9,6 +9,7 @@ struct sn_pd {
 	uint32_t mr_count;
 	uint32_t qp_count;
 	uint32_t ah_count;
+	uint32_t srq_count;
 };
 
 /* Returns 0 or ENOMEM. */

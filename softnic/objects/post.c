@@ -189,6 +189,9 @@ static int refuse_full_rq(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 
 int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 {
+	if (qp->srq)
+		return sn_refuse(qp, EINVAL, RECV_WR ": the QP has an SRQ; use ibv_post_srq_recv",
+				 wr->wr_id);
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		return sn_refuse(qp, EINVAL, RECV_WR ": the QP is in RESET; move it to INIT first",
 				 wr->wr_id);
@@ -197,13 +200,7 @@ int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 				 wr->wr_id, wr->num_sge, qp->rq.max_sge);
 	if (sn_wq_is_full(&qp->rq))
 		return refuse_full_rq(qp, wr);
-
-	struct sn_recv_wqe *wqe = sn_wq_at(&qp->rq, qp->rq.posted++);
-
-	wqe->wr_id = wr->wr_id;
-	wqe->len_bytes = total_bytes(wr->sg_list, wr->num_sge);
-	for (int i = 0; i < wr->num_sge; i++)
-		wqe->sges[i] = wr->sg_list[i];
+	sn_wq_add_receive(&qp->rq, wr);
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		sn_flush_receives(qp);
 	return 0;

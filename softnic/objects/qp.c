@@ -49,7 +49,12 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 	if (nic->qps.count >= nic->profile->max_qp)
 		return sn_refuse(nic, ENOMEM, "this process has %u QPs, the device's limit",
 				 nic->qps.count);
-	return check_caps(nic, &params->cap);
+
+	struct ibv_qp_cap cap = params->cap;
+
+	if (params->srq)
+		cap.max_recv_wr = cap.max_recv_sge = 0;
+	return check_caps(nic, &cap);
 }
 
 /* Numbers go round, so that one is reused as late as possible. A free one must exist. */
@@ -63,25 +68,33 @@ static uint32_t free_qpn(struct sn_nic *nic)
 	return qpn;
 }
 
-static int alloc_queues(struct sn_qp *qp, const struct ibv_qp_cap *asked)
+static int alloc_sq(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 {
 	const size_t sge_bytes = sizeof(struct ibv_sge);
 	struct ibv_qp_cap *cap = &qp->attr.cap;
 
 	cap->max_send_sge = sn_max(asked->max_send_sge, 1);
-	cap->max_recv_sge = sn_max(asked->max_recv_sge, 1);
 	cap->max_inline_data = (asked->max_inline_data + sge_bytes - 1) / sge_bytes * sge_bytes;
 
 	size_t send_bytes = sn_max(cap->max_send_sge * sge_bytes, cap->max_inline_data);
+	int err = sn_wq_init(&qp->sq, asked->max_send_wr, cap->max_send_sge,
+			     sizeof(struct sn_send_wqe) + send_bytes);
 
-	if (sn_wq_init(&qp->sq, asked->max_send_wr, cap->max_send_sge,
-		       sizeof(struct sn_send_wqe) + send_bytes) ||
-	    sn_wq_init(&qp->rq, asked->max_recv_wr, cap->max_recv_sge,
-		       sizeof(struct sn_recv_wqe) + cap->max_recv_sge * sge_bytes))
-		return ENOMEM;
 	cap->max_send_wr = qp->sq.depth;
-	cap->max_recv_wr = qp->rq.depth;
-	return 0;
+	return err;
+}
+
+static int alloc_rq(struct sn_qp *qp, const struct ibv_qp_cap *asked)
+{
+	if (qp->srq)
+		return sn_wq_init(&qp->rq, 1, qp->srq->wq.max_sge, qp->srq->wq.slot_bytes);
+
+	uint32_t max_sge = sn_max(asked->max_recv_sge, 1);
+	int err = sn_wq_init(&qp->rq, asked->max_recv_wr, max_sge, sn_recv_wqe_bytes(max_sge));
+
+	qp->attr.cap.max_recv_sge = max_sge;
+	qp->attr.cap.max_recv_wr = qp->rq.depth;
+	return err;
 }
 
 int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
@@ -97,13 +110,15 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 			      .qpn = free_qpn(nic),
 			      .type = params->type,
 			      .signal_all = params->signal_all,
+			      .srq = params->srq,
 			      .send_cq = params->send_cq,
 			      .recv_cq = params->recv_cq };
 	qp->subject = (struct sn_subject){ nic->subject.log, qp->qpn };
 	sn_list_init(&qp->sending_node);
 	sn_list_init(&qp->replying_node);
 	sn_list_init(&qp->overrun_node);
-	if (alloc_queues(qp, &params->cap) || sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
+	if (alloc_sq(qp, &params->cap) || alloc_rq(qp, &params->cap) ||
+	    sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
 	    sn_map_put(&nic->qps, qp->qpn, qp)) {
 		sn_wq_free(&qp->sq);
 		sn_wq_free(&qp->rq);
@@ -112,6 +127,8 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	qp->pd->qp_count++;
 	qp->send_cq->user_count++;
 	qp->recv_cq->user_count++;
+	if (qp->srq)
+		qp->srq->qp_count++;
 	sn_log_drop_held(nic->subject.log);
 	return 0;
 }
@@ -128,9 +145,15 @@ void sn_qp_enter_error(struct sn_qp *qp)
 {
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		stop_transport(qp);
+
+	/* Stopping may itself have failed the QP. */
+	bool is_news = sn_qp_state(qp) != IBV_QPS_ERR;
+
 	qp->attr.qp_state = IBV_QPS_ERR;
 	sn_flush_sends(qp);
 	sn_flush_receives(qp);
+	if (is_news && qp->srq)
+		sn_qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 void sn_qp_reset(struct sn_qp *qp)
@@ -144,15 +167,22 @@ void sn_qp_reset(struct sn_qp *qp)
 	sn_list_remove(&qp->overrun_node);
 	sn_cq_purge(qp->send_cq, qp->qpn);
 	sn_cq_purge(qp->recv_cq, qp->qpn);
-	qp->sq.freed = qp->sq.completed = qp->sq.posted = 0;
-	qp->rq.freed = qp->rq.completed = qp->rq.posted = 0;
+	if (qp->srq)
+		qp->srq->wq.freed += sn_wq_pending(&qp->rq);
+	sn_wq_clear(&qp->sq);
+	sn_wq_clear(&qp->rq);
 	qp->requester = (struct sn_requester){ 0 };
 	qp->responder = (struct sn_responder){ 0 };
 	qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET, .cap = qp->attr.cap };
 }
 
-void sn_qp_free(struct sn_qp *qp)
+int sn_qp_free(struct sn_qp *qp)
 {
+	if (qp->group_count)
+		return sn_refuse(qp, EBUSY,
+				 "ibv_destroy_qp: it is still attached to %u multicast groups; "
+				 "call ibv_detach_mcast or rdma_leave_multicast first",
+				 qp->group_count);
 	sn_qp_reset(qp);
 	sn_map_remove(&qp->nic->qps, qp->qpn);
 	sn_wq_free(&qp->sq);
@@ -160,6 +190,9 @@ void sn_qp_free(struct sn_qp *qp)
 	qp->pd->qp_count--;
 	qp->send_cq->user_count--;
 	qp->recv_cq->user_count--;
+	if (qp->srq)
+		qp->srq->qp_count--;
+	return 0;
 }
 
 void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr)

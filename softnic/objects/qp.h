@@ -4,6 +4,7 @@
 
 #include "softnic/objects/ah.h"
 #include "softnic/objects/cq.h"
+#include "softnic/objects/srq.h"
 #include "softnic/transport/requester.h"
 #include "softnic/transport/responder.h"
 
@@ -18,7 +19,9 @@ struct sn_qp {
 	struct ibv_qp_attr attr; /* as the program set it, with the live qp_state and real caps */
 
 	struct sn_wq sq;
-	struct sn_wq rq;
+	struct sn_wq rq; /* with an SRQ, only the receive that was taken from it */
+	struct sn_srq *srq;
+	uint32_t group_count;
 	struct sn_cq *send_cq;
 	struct sn_cq *recv_cq;
 
@@ -39,6 +42,7 @@ struct sn_qp_params {
 	struct sn_pd *pd;
 	struct sn_cq *send_cq;
 	struct sn_cq *recv_cq;
+	struct sn_srq *srq; /* may be NULL */
 	struct sn_listener *listener;
 	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
@@ -47,7 +51,9 @@ struct sn_qp_params {
 
 /* Returns 0 or an errno. @qp->attr.cap then holds the real sizes. */
 int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params);
-void sn_qp_free(struct sn_qp *qp);
+
+/* Returns 0, or EBUSY while it is attached to a multicast group. */
+int sn_qp_free(struct sn_qp *qp);
 
 /* Returns 0, or an errno with nothing changed. */
 int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
@@ -71,6 +77,18 @@ static inline enum ibv_qp_state sn_qp_state(const struct sn_qp *qp)
 static inline void sn_qp_raise(struct sn_qp *qp, enum ibv_event_type type)
 {
 	qp->listener->async_event(qp->listener, type);
+}
+
+/* Whether a message can have a receive now. That is then the oldest of @qp->rq. */
+static inline bool sn_qp_claim_receive(struct sn_qp *qp)
+{
+	return sn_wq_pending(&qp->rq) || (qp->srq && sn_srq_take(qp->srq, &qp->rq));
+}
+
+/* The PD that the buffers of receives must be in. */
+static inline const struct sn_pd *sn_qp_receive_pd(const struct sn_qp *qp)
+{
+	return qp->srq ? qp->srq->pd : qp->pd;
 }
 
 /* How many packets a message of @len_bytes takes. */

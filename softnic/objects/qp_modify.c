@@ -156,6 +156,11 @@ static int connect_path(struct sn_qp *qp, const struct ibv_qp_attr *attr)
 
 	if (err)
 		return sn_refuse(qp, err, "ibv_modify_qp: %s", why.text);
+	if (sn_addr_is_multicast(&qp->route.dst))
+		return sn_refuse(qp, EINVAL,
+				 "ibv_modify_qp: dgid %s is a multicast address, which only UD "
+				 "can send to",
+				 sn_addr_text(&qp->route.dst).text);
 	qp->peer = sn_peer_get(nic, &qp->route, attr->dest_qp_num);
 	if (!qp->peer)
 		return sn_refuse(qp, ENOMEM, "ibv_modify_qp: out of memory");

@@ -18,3 +18,20 @@ void sn_wq_free(struct sn_wq *wq)
 	free(wq->slots);
 	wq->slots = NULL;
 }
+
+void sn_wq_clear(struct sn_wq *wq)
+{
+	wq->freed = wq->reported = wq->completed = wq->posted = 0;
+}
+
+void sn_wq_add_receive(struct sn_wq *wq, const struct ibv_recv_wr *wr)
+{
+	struct sn_recv_wqe *wqe = sn_wq_at(wq, wq->posted++);
+
+	wqe->wr_id = wr->wr_id;
+	wqe->len_bytes = 0;
+	for (int i = 0; i < wr->num_sge; i++) {
+		wqe->sges[i] = wr->sg_list[i];
+		wqe->len_bytes += wr->sg_list[i].length;
+	}
+}

@@ -44,8 +44,9 @@ struct sn_wq {
 	uint32_t slot_bytes;
 	uint32_t depth; /* 0 or a power of two */
 	uint32_t max_sge;
-	/* freed <= completed <= posted */
+	/* freed <= reported <= completed <= posted */
 	uint32_t freed;
+	uint32_t reported; /* by a completion, which stands for the unsignaled ones before it too */
 	uint32_t completed;
 	uint32_t posted;
 };
@@ -53,6 +54,17 @@ struct sn_wq {
 /* Make room for at least @depth WQEs. Returns 0 or ENOMEM. */
 int sn_wq_init(struct sn_wq *wq, uint32_t depth, uint32_t max_sge, size_t slot_bytes);
 void sn_wq_free(struct sn_wq *wq);
+
+/* Forget every request. */
+void sn_wq_clear(struct sn_wq *wq);
+
+/* Add @wr to a queue of receives, which must have room for it. */
+void sn_wq_add_receive(struct sn_wq *wq, const struct ibv_recv_wr *wr);
+
+static inline size_t sn_recv_wqe_bytes(uint32_t max_sge)
+{
+	return sizeof(struct sn_recv_wqe) + max_sge * sizeof(struct ibv_sge);
+}
 
 static inline void *sn_wq_at(const struct sn_wq *wq, uint32_t index)
 {

@@ -12,6 +12,13 @@ enum {
 	SL_IPV4 = 2
 };
 
+/* A QP that only sends to its group gets the group's packets all the same, its own among them. */
+static bool is_bystander(const struct sn_qp *qp, const struct sn_packet *packet)
+{
+	return packet->dest_qpn == SN_MULTICAST_QPN &&
+	       (packet->src_qpn == qp->qpn || (!qp->srq && !qp->rq.posted));
+}
+
 static bool is_wanted(struct sn_qp *qp, const struct sn_envelope *envelope,
 		      const struct sn_packet *packet)
 {
@@ -24,12 +31,12 @@ static bool is_wanted(struct sn_qp *qp, const struct sn_envelope *envelope,
 			   qp->attr.qkey);
 		return false;
 	}
-	if (!sn_wq_pending(&qp->rq)) {
+	if (!sn_qp_claim_receive(qp)) {
 		counters->no_receive++;
-		sn_explain(qp,
-			   "dropped a datagram from QP %#08x at %s: no receive is posted, and UD "
-			   "does not resend",
-			   packet->src_qpn, sn_addr_text(&envelope->src).text);
+		sn_say(&qp->subject, is_bystander(qp, packet) ? SN_VERBOSE : SN_NORMAL,
+		       "dropped a datagram from QP %#08x at %s: no receive is posted, and UD "
+		       "does not resend",
+		       packet->src_qpn, sn_addr_text(&envelope->src).text);
 		return false;
 	}
 	return true;
@@ -60,8 +67,8 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_envelope *envelope,
 				"it holds %" PRIu64 " bytes and needs %u: 40 for the GRH, then the "
 				"datagram's %u",
 				wqe->len_bytes, wc.byte_len, packet->payload_bytes);
-	else if (!sn_memory_scatter(qp->pd, header, grh, &why) ||
-		 !sn_memory_scatter(qp->pd, data, packet->payload, &why))
+	else if (!sn_memory_scatter(sn_qp_receive_pd(qp), header, grh, &why) ||
+		 !sn_memory_scatter(sn_qp_receive_pd(qp), data, packet->payload, &why))
 		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a datagram cannot be stored: %s",
 				why.text);
 	else

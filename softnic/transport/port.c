@@ -1,5 +1,6 @@
 #include "softnic/transport/port.h"
 
+#include "softnic/objects/multicast.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/qp.h"
 #include "softnic/transport/completer.h"
@@ -60,6 +61,29 @@ static bool is_addressee(const struct sn_qp *qp, const struct sn_envelope *envel
 	return true;
 }
 
+static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envelope,
+			     const struct sn_packet *packet)
+{
+	struct sn_group_members *group = sn_multicast_find(nic, &envelope->dst);
+	struct sn_why why;
+
+	/* The socket gets the packets of every group that any process of the host is in. */
+	if (!group)
+		return;
+	if (packet->dest_qpn != SN_MULTICAST_QPN) {
+		nic->counters.stray++;
+		sn_explain(nic,
+			   "dropped a datagram from %s to the group %s: its remote_qpn is %#08x, "
+			   "and multicast needs 0xffffff",
+			   sn_addr_text(&envelope->src).text, sn_addr_text(&envelope->dst).text,
+			   packet->dest_qpn);
+		return;
+	}
+	for (uint32_t i = 0; i < group->qp_count; i++)
+		if (is_addressee(group->qps[i], envelope, packet, &why))
+			sn_datagram_receive(group->qps[i], envelope, packet);
+}
+
 static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
 		    const struct sn_packet *packet)
 {
@@ -69,6 +93,8 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 		nic->counters.bad_pkey++;
 		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
 			sn_addr_text(&envelope->src).text, packet->pkey);
+	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&envelope->dst)) {
+		deliver_to_group(nic, envelope, packet);
 	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
 		sn_cm_receive(nic, envelope, packet);
 	} else if (!is_addressee(qp, envelope, packet, &why)) {

@@ -95,7 +95,7 @@ static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak
 
 static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	if (sn_wq_pending(&qp->rq))
+	if (sn_qp_claim_receive(qp))
 		return true;
 	qp->nic->counters.rnr_naks_sent++;
 	sn_note(qp, "no receive is posted for %s, so it gets an RNR NAK",
@@ -144,7 +144,7 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 			qp, IBV_WC_LOC_LEN_ERR,
 			"it holds %" PRIu64 " bytes, and the SEND has %s%" PRIu64, wqe->len_bytes,
 			sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ", end_bytes);
-	} else if (!sn_memory_scatter(qp->pd, span, packet->payload, &why)) {
+	} else if (!sn_memory_scatter(sn_qp_receive_pd(qp), span, packet->payload, &why)) {
 		sn_replies_nak(qp, SN_NAK_OPERATIONAL, packet->psn);
 		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a SEND cannot be stored: %s", why.text);
 	} else {

@@ -26,9 +26,13 @@ add_test_everywhere rc_pingpong-events pingpong ibv_rc_pingpong -e
 add_test_everywhere ud_pingpong pingpong ibv_ud_pingpong -s 1024
 add_test_everywhere ud_pingpong-events pingpong ibv_ud_pingpong -s 1024 -e
 
+add_test_everywhere srq_pingpong pingpong ibv_srq_pingpong
+
 for tool in ib_{send,write,read,atomic}_{lat,bw}; do
 	add_test_everywhere "$tool" perftest "$tool" 20
 done
+
+add_test_everywhere ib_send_bw-srq perftest ib_send_bw 200 --use-srq
 
 add_test_everywhere compare compare -s 1M
 add_test_everywhere compare-events compare -s 64K --events

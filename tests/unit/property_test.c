@@ -293,6 +293,8 @@ static void open_pair(struct sim *sim, struct flow *flows)
 		struct sim_end *end =
 			sim_add_end(sim, .node = node, .depth = OPS, .memory_bytes = MEMORY_BYTES);
 
+		if (random_percent(&sim->seed, 30))
+			sim_use_srq(end, OPS);
 		end->attr.path_mtu = mtu;
 		end->attr.max_rd_atomic = end->attr.max_dest_rd_atomic = depth;
 		end->attr.ah_attr.grh.sgid_index = gid_index;

@@ -9,8 +9,12 @@ static int create(struct sim *sim, struct sn_qp *qp, enum ibv_qp_type type, stru
 {
 	struct sim_end *a = sim->a;
 
-	return sn_qp_init(qp, &(struct sn_qp_params){ &a->pd, &a->send_cq, &a->recv_cq,
-						      &a->listener, type, cap, false });
+	return sn_qp_init(qp, &(struct sn_qp_params){ .pd = &a->pd,
+						      .send_cq = &a->send_cq,
+						      .recv_cq = &a->recv_cq,
+						      .listener = &a->listener,
+						      .type = type,
+						      .cap = cap });
 }
 
 static int modify(struct sim_end *end, enum ibv_qp_state to, unsigned int mask)

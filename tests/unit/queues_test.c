@@ -113,8 +113,12 @@ static void reset_removes_only_that_qps_completions(void **state)
 {
 	struct sim *sim = *state;
 	struct sim_end *a = sim->a;
-	struct sn_qp_params params = { &a->pd,	   &a->recv_cq,		 &a->recv_cq, &a->listener,
-				       IBV_QPT_RC, { .max_recv_wr = 4 }, false };
+	struct sn_qp_params params = { .pd = &a->pd,
+				       .send_cq = &a->recv_cq,
+				       .recv_cq = &a->recv_cq,
+				       .listener = &a->listener,
+				       .type = IBV_QPT_RC,
+				       .cap.max_recv_wr = 4 };
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
 	struct sn_qp other;
 

@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "softnic/objects/multicast.h"
+
 enum {
 	GUARD_BYTES = 2 * SN_MAX_MTU_BYTES,
 	GUARD_VALUE = 0xa5,
@@ -54,6 +56,7 @@ static void init_queues(struct sim_end *end, const struct sim_end_options *optio
 	struct sn_qp_params params = { .pd = &end->pd,
 				       .send_cq = &end->send_cq,
 				       .recv_cq = &end->recv_cq,
+				       .srq = options->srq,
 				       .listener = &end->listener,
 				       .type = options->type ?: IBV_QPT_RC,
 				       .cap = { depth, depth, SN_MAX_SGE, SN_MAX_SGE, 512 },
@@ -92,6 +95,22 @@ struct sim_end *sim_new_end(struct sim *sim, struct sim_end_options options)
 	return end;
 }
 
+void sim_use_srq(struct sim_end *end, uint32_t depth)
+{
+	struct ibv_srq_attr attr = { .max_wr = depth, .max_sge = SN_MAX_SGE };
+	struct sn_qp_params params = { .pd = &end->pd,
+				       .send_cq = &end->send_cq,
+				       .recv_cq = &end->recv_cq,
+				       .srq = &end->srq,
+				       .listener = &end->listener,
+				       .type = end->qp.type,
+				       .cap = end->qp.attr.cap };
+
+	assert_int_equal(sn_srq_init(&end->srq, &end->pd, &attr, &end->listener), 0);
+	assert_int_equal(sn_qp_free(&end->qp), 0);
+	assert_int_equal(sn_qp_init(&end->qp, &params), 0);
+}
+
 static bool is_intact(const uint8_t *guard)
 {
 	return guard[0] == GUARD_VALUE && memcmp(guard, guard + 1, GUARD_BYTES - 1) == 0;
@@ -99,7 +118,12 @@ static bool is_intact(const uint8_t *guard)
 
 void sim_free_end(struct sim_end *end)
 {
-	sn_qp_free(&end->qp);
+	sn_multicast_detach_all(&end->qp);
+	assert_int_equal(sn_qp_free(&end->qp), 0);
+	if (end->srq.pd) {
+		assert_int_equal(end->srq.wq.freed, end->srq.wq.completed);
+		assert_int_equal(sn_srq_free(&end->srq), 0);
+	}
 	sn_mr_free(&end->mr);
 	if (end->ah.pd)
 		sn_ah_free(&end->ah);
@@ -232,7 +256,7 @@ int try_post_receive(struct sim_end *end, struct ibv_sge *sges, int count)
 	struct ibv_recv_wr wr = { .wr_id = end->receives_posted + 1,
 				  .sg_list = sges,
 				  .num_sge = count };
-	int err = sn_qp_post_recv(&end->qp, &wr);
+	int err = end->srq.pd ? sn_srq_post(&end->srq, &wr) : sn_qp_post_recv(&end->qp, &wr);
 
 	end->receives_posted += !err;
 	return err;

@@ -19,6 +19,7 @@ struct sim_end {
 	struct sn_pd pd;
 	struct sn_cq send_cq, recv_cq;
 	struct sn_qp qp;
+	struct sn_srq srq;	 /* if it has one, its receives are posted there */
 	struct sn_ah ah;	 /* for UD, to @peer */
 	struct ibv_qp_attr attr; /* what the next sim_connect() will set */
 
@@ -45,12 +46,16 @@ struct sim_end_options {
 	int cq_entries;
 	size_t memory_bytes;
 	bool signal_all;
+	struct sn_srq *srq; /* an earlier end's */
 };
 
 /* The new QP is in RESET. The simulator frees the end, and then checks its guard bytes. */
 #define sim_add_end(sim, ...) sim_new_end(sim, (struct sim_end_options){ __VA_ARGS__ })
 struct sim_end *sim_new_end(struct sim *sim, struct sim_end_options options);
 void sim_free_end(struct sim_end *end);
+
+/* Give @end a new QP that takes its receives from @end->srq, which is made here, in its PD. */
+void sim_use_srq(struct sim_end *end, uint32_t depth);
 
 /* Make @sim->a and @sim->b a new connected pair, on nodes 0 and 1. */
 #define sim_use_pair(sim, ...) sim_new_pair(sim, (struct sim_end_options){ __VA_ARGS__ })

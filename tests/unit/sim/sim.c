@@ -37,6 +37,20 @@ static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
 	return sn_qpn_range(qpn) == nic->range;
 }
 
+static int join_group(struct sn_nic *nic, const struct in6_addr *addr)
+{
+	struct sim_node *node = node_of(nic);
+
+	assert_true(sn_addr_is_multicast(addr));
+	return node->join_error ? -node->join_error : (int)node->memberships++;
+}
+
+static void leave_group(struct sn_nic *nic, int handle)
+{
+	assert_true(handle >= 0);
+	node_of(nic)->memberships--;
+}
+
 static void print(struct sn_log *log, const char *sentence)
 {
 	struct sim *sim = sn_container_of(log, struct sim_node, log)->sim;
@@ -141,6 +155,13 @@ static void commit(struct sn_link *link)
 
 	uint32_t to = sn_qpn_range(packet.dest_qpn) - FIRST_RANGE;
 
+	if (sn_addr_is_multicast(&flight->envelope.dst)) {
+		for_each_row(node, sim->nodes)
+			if (node->memberships && !is_lost(sim, &packet))
+				enqueue(node, flight);
+		return;
+	}
+
 	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->envelope.dst) ||
 	    is_lost(sim, &packet))
 		return;
@@ -153,6 +174,8 @@ static void commit(struct sn_link *link)
 static void init_node(struct sim *sim, unsigned int index)
 {
 	static const struct sn_nic_ops ops = { .random = draw,
+					       .join_group = join_group,
+					       .leave_group = leave_group,
 					       .is_local_qpn_held = is_local_qpn_held };
 	struct sim_node *node = &sim->nodes[index];
 	struct sn_gid *gids = node->gids.gids;
@@ -198,14 +221,15 @@ struct sim *sim_new(uint64_t seed)
 
 void sim_free(struct sim *sim)
 {
-	for (unsigned int i = 0; i < sim->end_count; i++)
-		sim_free_end(sim->ends[i]);
+	while (sim->end_count)
+		sim_free_end(sim->ends[--sim->end_count]);
 	for_each_row(node, sim->nodes) {
 		struct sn_nic *nic = &node->nic;
 
 		assert_int_equal(nic->pd_count + nic->mr_count + nic->cq_count + nic->ah_count, 0);
 		assert_int_equal(nic->qps.count + nic->keys.count + nic->peers.count, 0);
 		assert_int_equal(nic->timers.count, 0);
+		assert_int_equal(nic->srq_count + nic->group_count + node->memberships, 0);
 		sn_nic_free(nic);
 		sn_list_for_each(waiting, &node->inbox)
 			free(flight_at(waiting));

@@ -32,6 +32,8 @@ struct sim_node {
 	struct sn_link link;
 	struct sim_flight *reserved;
 	uint16_t ip_id;
+	unsigned int memberships;
+	int join_error; /* what the host answers to a join */
 
 	/* The link takes this many packets in each call into the NIC; SN_NEVER is any number. */
 	uint64_t link_room;

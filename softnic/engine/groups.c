@@ -1,0 +1,40 @@
+#include "softnic/engine/groups.h"
+
+#include <unistd.h>
+
+#include "softnic/engine/engine.h"
+#include "softnic/link/membership.h"
+#include "softnic/objects/multicast.h"
+
+int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr)
+{
+	struct sn_engine *engine = sn_container_of(nic, struct sn_engine, nic);
+
+	if (engine->inherited)
+		return -EIO;
+
+	unsigned int plugged = sn_stdio_plug();
+	int fd = sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index);
+
+	sn_stdio_unplug(plugged);
+	if (fd >= 0)
+		sn_membership_hear_all(engine->udp.fd, true);
+	return fd;
+}
+
+void sn_engine_leave_group(struct sn_nic *nic, int handle)
+{
+	struct sn_engine *engine = sn_container_of(nic, struct sn_engine, nic);
+
+	if (engine->inherited)
+		return;
+	close(handle);
+	if (!nic->group_count)
+		sn_membership_hear_all(engine->udp.fd, false);
+}
+
+void sn_engine_disown_groups(struct sn_nic *nic)
+{
+	sn_list_for_each(node, &nic->groups)
+		close(sn_group_members_at(node)->handle);
+}

@@ -1,0 +1,14 @@
+/* The host's side of the NIC's multicast groups. */
+#ifndef SOFTNIC_ENGINE_GROUPS_H
+#define SOFTNIC_ENGINE_GROUPS_H
+
+#include "softnic/nic.h"
+
+/* For struct sn_nic_ops. */
+int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr);
+void sn_engine_leave_group(struct sn_nic *nic, int handle);
+
+/* In a forked child: let go of the parent's memberships, so that they end with the parent. */
+void sn_engine_disown_groups(struct sn_nic *nic);
+
+#endif

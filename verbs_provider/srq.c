@@ -1,0 +1,132 @@
+/* The verbs of shared receive queues. */
+#include <stdlib.h>
+
+#include "verbs_provider/objects.h"
+
+static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
+{
+	sn_event_raise(&sn_container_of(listener, struct sn_verbs_srq, listener)->async_events,
+		       type);
+}
+
+static int destroy(struct sn_object *object)
+{
+	return sn_srq_free(&sn_container_of(object, struct sn_verbs_srq, object)->core);
+}
+
+static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr *attr,
+		void *srq_context)
+{
+	struct sn_context *context = sn_context_of(pd->context);
+	int err = sn_srq_init(&srq->core, SN_CORE(pd, pd), attr, &srq->listener);
+
+	if (err)
+		return err;
+	attr->max_wr = srq->core.wq.depth;
+	attr->max_sge = srq->core.wq.max_sge;
+	srq->ibv = (struct ibv_srq){ .context = pd->context,
+				     .srq_context = srq_context,
+				     .pd = pd,
+				     .mutex = PTHREAD_MUTEX_INITIALIZER,
+				     .cond = PTHREAD_COND_INITIALIZER };
+	srq->listener.async_event = on_async_event;
+	srq->async_events =
+		SN_EVENT_SOURCE(context, &context->async_events, &srq->ibv, events_completed);
+	return 0;
+}
+
+struct ibv_srq *sn_verbs_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+{
+	struct sn_verbs_srq *srq = sn_object_begin(pd->context, sizeof(*srq));
+
+	if (!srq)
+		return NULL;
+	return sn_object_finish(pd->context, srq, &srq->object, destroy,
+				init(srq, pd, &attr->attr, attr->srq_context));
+}
+
+static int check_extended(struct sn_nic *nic, const struct ibv_srq_init_attr_ex *attr)
+{
+	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type != IBV_SRQT_BASIC) {
+		sn_log_hold(nic->subject.log,
+			    "ibv_create_srq_ex: srq_type is %d; the device has only "
+			    "IBV_SRQT_BASIC, and neither XRC nor tag matching",
+			    attr->srq_type);
+		return EOPNOTSUPP;
+	}
+	if (attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
+		return sn_refuse(nic, EINVAL,
+				 "ibv_create_srq_ex: comp_mask, %#x, has unknown flags",
+				 attr->comp_mask);
+	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !attr->pd)
+		return sn_refuse(nic, EINVAL,
+				 "ibv_create_srq_ex: it needs a pd, and IBV_SRQ_INIT_ATTR_PD");
+	return 0;
+}
+
+struct ibv_srq *sn_verbs_create_srq_ex(struct ibv_context *context,
+				       struct ibv_srq_init_attr_ex *attr)
+{
+	struct sn_verbs_srq *srq = sn_object_begin(context, sizeof(*srq));
+
+	if (!srq)
+		return NULL;
+
+	int err = check_extended(&sn_engine_of(context)->nic, attr);
+
+	if (!err)
+		err = init(srq, attr->pd, &attr->attr, attr->srq_context);
+	return sn_object_finish(context, srq, &srq->object, destroy, err);
+}
+
+int sn_verbs_destroy_srq(struct ibv_srq *ibv)
+{
+	struct sn_verbs_srq *srq = (struct sn_verbs_srq *)ibv;
+	int err = sn_object_retire(ibv->context, &srq->object);
+
+	if (err)
+		return err;
+	sn_event_source_settle(&srq->async_events, "ibv_destroy_srq", "ibv_ack_async_event");
+	free(srq);
+	return 0;
+}
+
+int sn_verbs_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
+{
+	struct sn_engine *engine = sn_engine_of(srq->context);
+
+	sn_engine_enter(engine);
+
+	int err = sn_srq_modify(SN_CORE(srq, srq), attr, mask);
+
+	if (!err && mask & IBV_SRQ_MAX_WR)
+		attr->max_wr = sn_srq_query(SN_CORE(srq, srq)).max_wr;
+	sn_engine_leave(engine);
+	return sn_fail_with(err);
+}
+
+int sn_verbs_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
+{
+	struct sn_engine *engine = sn_engine_of(srq->context);
+
+	sn_engine_enter(engine);
+	*attr = sn_srq_query(SN_CORE(srq, srq));
+	sn_engine_leave(engine);
+	return 0;
+}
+
+int sn_verbs_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct sn_engine *engine = sn_engine_of(srq->context);
+
+	sn_engine_enter(engine);
+
+	int err = sn_check_owner(engine, "ibv_post_srq_recv", "SRQ");
+
+	while (!err && wr && !(err = sn_srq_post(SN_CORE(srq, srq), wr)))
+		wr = wr->next;
+	sn_engine_leave(engine);
+	if (err)
+		*bad_wr = wr;
+	return sn_fail_with(err);
+}
