@@ -34,8 +34,7 @@ static struct sn_cm_address wildcard_of(sa_family_t family)
 							       : in6addr_any };
 }
 
-/* All of 127/8 is this host, as its own name often is, but only one such address is a GID. */
-static struct in6_addr gid_of(const struct in6_addr *ip)
+struct in6_addr sn_cm_gid_of(const struct in6_addr *ip)
 {
 	return sn_addr_is_loopback(ip) ? loopback_like(ip) : *ip;
 }
@@ -210,7 +209,7 @@ static int common_bits(const struct in6_addr *a, const struct in6_addr *b)
 /* The destination itself if it is ours; else the nearest address of the first GID's interface. */
 static struct in6_addr choose_source(const struct sn_gid_table *gids, const struct in6_addr *dst)
 {
-	struct in6_addr best = sn_gids_include(gids, dst) ? gid_of(dst) : loopback_like(dst);
+	struct in6_addr best = sn_gids_include(gids, dst) ? sn_cm_gid_of(dst) : loopback_like(dst);
 	int best_bits = sn_gids_include(gids, dst) ? 128 : -1;
 
 	for (const struct sn_gid *gid = gids->gids; gid < gids->gids + gids->count; gid++) {
@@ -227,7 +226,7 @@ static struct in6_addr choose_source(const struct sn_gid_table *gids, const stru
 static int find_own_path(struct sn_cm_id *id, const struct in6_addr *src_ip,
 			 const struct in6_addr *dst_ip, struct sn_why *why)
 {
-	struct in6_addr src = gid_of(src_ip), dst = gid_of(dst_ip);
+	struct in6_addr src = sn_cm_gid_of(src_ip), dst = sn_cm_gid_of(dst_ip);
 
 	return sn_cm_find_path(id->nic->gids, &src, &dst, id->tos, &id->path, &id->route, why);
 }
@@ -287,7 +286,7 @@ int sn_cm_resolve_route(struct sn_cm_id *id)
 int sn_cm_find_group(struct sn_cm_id *id, const struct sn_cm_address *group,
 		     struct ibv_ah_attr *path)
 {
-	struct in6_addr src = gid_of(&id->src.ip);
+	struct in6_addr src = sn_cm_gid_of(&id->src.ip);
 	struct sn_route route;
 	struct sn_why why;
 

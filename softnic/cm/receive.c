@@ -66,11 +66,24 @@ static void learn_path(struct sn_cm_id *id, const struct arrival *arrival)
 	id->max_retries = request->max_retries;
 }
 
-/* Returns 0, or the reason of a REJ. */
-static unsigned int find_fault(const struct sn_cm_id *listener, const struct sn_cm_message *request)
+/* Else another host could reach a listener on loopback, or pass for this one. */
+static bool names_its_own_path(const struct arrival *arrival)
 {
+	struct in6_addr sender = sn_cm_gid_of(&arrival->message.src_ip);
+	struct in6_addr receiver = sn_cm_gid_of(&arrival->message.dst_ip);
+
+	return arrival->message.ip_version == (sn_addr_is_ipv4(&arrival->route.src) ? 4 : 6) &&
+	       sn_addr_equal(&sender, &arrival->route.dst) &&
+	       sn_addr_equal(&receiver, &arrival->route.src);
+}
+
+/* Returns 0, or the reason of a REJ. */
+static unsigned int find_fault(const struct sn_cm_id *listener, const struct arrival *arrival)
+{
+	const struct sn_cm_message *request = &arrival->message;
+
 	if (sn_cm_is_datagram(listener) != (request->kind == SN_CM_SIDR_REQ) ||
-	    !request->local_id || (request->ip_version != 4 && request->ip_version != 6))
+	    !request->local_id || !names_its_own_path(arrival))
 		return SN_REJ_NO_SERVICE;
 	if (request->transport)
 		return SN_REJ_BAD_TRANSPORT;
@@ -83,7 +96,7 @@ static unsigned int find_fault(const struct sn_cm_id *listener, const struct sn_
 static void take_request(struct sn_cm_id *listener, const struct arrival *arrival)
 {
 	const struct sn_cm_message *request = &arrival->message;
-	unsigned int reason = find_fault(listener, request);
+	unsigned int reason = find_fault(listener, arrival);
 	struct sn_cm_id *id = reason ? NULL : listener->owner->spawn(listener);
 
 	if (reason)
