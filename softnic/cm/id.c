@@ -86,6 +86,15 @@ int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call)
 	return sn_refuse(id->nic, EINVAL, "%s: the id %s", call, states[id->state]);
 }
 
+/* A client may give up at any moment, so a call that comes too late for that is no mistake. */
+static int refuse_answer(const struct sn_cm_id *id, const char *call)
+{
+	if (id->state != SN_CM_CLOSED || id->sent.kind)
+		return sn_cm_refuse_state(id, call);
+	sn_note(id->nic, "%s: %s has taken its request back", call, sn_cm_address_text(&id->dst).text);
+	return EINVAL;
+}
+
 /* Make @offer a message of @kind from this id. */
 static int address_offer(const struct sn_cm_id *id, struct sn_cm_message *offer,
 			 enum sn_cm_kind kind, const char *call)
@@ -161,7 +170,7 @@ int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *offer)
 	bool datagram = sn_cm_is_datagram(id);
 
 	if (id->state != SN_CM_REQ_RECEIVED)
-		return sn_cm_refuse_state(id, "rdma_accept");
+		return refuse_answer(id, "rdma_accept");
 
 	int err = address_offer(id, offer, datagram ? SN_CM_SIDR_REP : SN_CM_REP, "rdma_accept");
 
@@ -183,7 +192,7 @@ int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *offer)
 	struct sn_cm_message refusal;
 
 	if (id->state >= SN_CM_ESTABLISHED || !sn_cm_farewell(id, &refusal))
-		return sn_cm_refuse_state(id, "rdma_reject");
+		return refuse_answer(id, "rdma_reject");
 
 	int err = address_offer(id, offer, refusal.kind, "rdma_reject");
 

@@ -22,6 +22,7 @@ static void answer(const struct arrival *arrival, enum sn_cm_kind kind, unsigned
 					    .local_id = message->remote_id,
 					    .remote_id = message->local_id,
 					    .service_id = message->service_id,
+					    .about = message->kind == SN_CM_REP ? SN_CM_ABOUT_REP : SN_CM_ABOUT_REQ,
 					    .reason = reason });
 }
 
@@ -133,8 +134,19 @@ static void take_repeated_request(struct sn_cm_id *id, const struct arrival *arr
 		refuse_request(arrival, SN_REJ_STALE);
 }
 
-static void take_reply(struct sn_cm_id *id, const struct sn_cm_message *reply)
+/*
+ * The REJ that took the request back was lost, or reached the daemon before the listener had seen
+ * that request. Without another, the accepting side would wait for over a minute.
+ */
+static void refuse_late_reply(const struct arrival *arrival)
 {
+	answer(arrival, SN_CM_REJ, SN_REJ_CONSUMER);
+}
+
+static void take_reply(struct sn_cm_id *id, const struct arrival *arrival)
+{
+	const struct sn_cm_message *reply = &arrival->message;
+
 	if (id->state == SN_CM_REQ_SENT) {
 		learn_qp(id, reply);
 		sn_cm_enter(id, SN_CM_REP_RECEIVED);
@@ -144,6 +156,8 @@ static void take_reply(struct sn_cm_id *id, const struct sn_cm_message *reply)
 		ask_for_time(id, SN_CM_ABOUT_REP);
 	} else if (id->sent.kind == SN_CM_RTU || id->sent.kind == SN_CM_REJ) {
 		sn_cm_send(id->nic, &id->route, &id->sent);
+	} else if (id->sent.kind == SN_CM_REQ) {
+		refuse_late_reply(arrival);
 	}
 }
 
@@ -220,7 +234,7 @@ static void take_for_connection(struct sn_cm_id *id, const struct arrival *arriv
 	} else if (message->kind == SN_CM_SIDR_REP) {
 		take_sidr_reply(id, message);
 	} else if (message->kind == SN_CM_REP) {
-		take_reply(id, message);
+		take_reply(id, arrival);
 	} else if (message->kind == SN_CM_REJ) {
 		take_rejection(id, message);
 	} else if (message->kind == SN_CM_DREQ) {
@@ -264,6 +278,8 @@ static void dispatch(const struct arrival *arrival)
 		refuse_request(arrival, SN_REJ_NO_SERVICE);
 	} else if (message->kind == SN_CM_DREQ) {
 		answer(arrival, SN_CM_DREP, 0);
+	} else if (message->kind == SN_CM_REP) {
+		refuse_late_reply(arrival);
 	} else {
 		nic->counters.stray++;
 	}
