@@ -278,6 +278,9 @@ int sn_cm_resolve_route(struct sn_cm_id *id)
 	if (id->state != SN_CM_ADDR_RESOLVED)
 		return sn_cm_refuse_state(id, "rdma_resolve_route");
 	id->path.grh.traffic_class = id->route.tos = id->tos;
+	/* As part of the path, it goes into the REQ, and so holds for the peer's QP too. */
+	if (id->ack_timeout)
+		id->qp.timeout = id->ack_timeout;
 	id->state = SN_CM_ROUTE_RESOLVED;
 	sn_cm_raise(id, SN_CM_EVENT_ROUTE_RESOLVED, 0);
 	return 0;

@@ -104,8 +104,6 @@ static void take_request(struct sn_cm_id *listener, const struct arrival *arriva
 		refuse_request(arrival, reason);
 	if (!id)
 		return;
-	id->has_ack_timeout = listener->has_ack_timeout;
-	id->ack_timeout = listener->ack_timeout;
 	learn_qp(id, request);
 	learn_path(id, arrival);
 	sn_cm_enter(id, SN_CM_REQ_RECEIVED);

@@ -121,7 +121,7 @@ struct rdma_ucm_query_route_resp sn_ucma_describe_route(const struct sn_cm_id *i
 					   .mtu_selector = EXACTLY,
 					   .rate_selector = EXACTLY,
 					   .packet_life_time_selector = EXACTLY,
-					   .packet_life_time = SN_CM_PACKET_LIFETIME };
+					   .packet_life_time = sn_max(id->qp.timeout, 1) - 1 };
 	memcpy(path->sgid, resolved ? &id->route.src : &id->src.ip, sizeof(path->sgid));
 	memcpy(path->dgid, resolved ? &id->route.dst : &id->dst.ip, sizeof(path->dgid));
 	return route;
