@@ -135,8 +135,7 @@ static void give_up(struct sn_cm_id *id)
 	sn_say(&id->nic->subject, was_leaving ? SN_VERBOSE : SN_NORMAL,
 	       "rdma_cm: %s did not answer our %s in %u tries of %" PRIu64 " ms. Its host must run "
 	       "RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
-	       "or "
-	       "reject",
+	       "or reject",
 	       sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
 	       id->max_retries + 1, duration_ns(id->timeout) / SN_MS_NS);
 	sn_cm_enter(id, was_leaving ? SN_CM_TIMEWAIT : SN_CM_CLOSED);

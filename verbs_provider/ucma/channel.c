@@ -17,6 +17,7 @@ enum {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pthread_t holder;
 static struct sn_map channels; /* by descriptor */
 
 /* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
@@ -25,10 +26,12 @@ static _Atomic uint8_t may_be_channel[MAX_FD];
 static void take_lock(void)
 {
 	pthread_mutex_lock(&lock);
+	holder = pthread_self();
 }
 
 void sn_ucma_unlock(void)
 {
+	holder = 0;
 	pthread_mutex_unlock(&lock);
 }
 
@@ -71,15 +74,15 @@ struct sn_ucma_channel *sn_ucma_find_channel(int fd)
 
 struct sn_ucma_channel *sn_ucma_lock(int fd)
 {
-	if (fd < 0 || fd >= MAX_FD || !may_be_channel[fd])
+	/* The lock's holder may itself close a file that has the number of a lost channel. */
+	if (fd < 0 || fd >= MAX_FD || !may_be_channel[fd] || pthread_equal(holder, pthread_self()))
 		return NULL;
 	take_lock();
 
 	struct sn_ucma_channel *channel = sn_ucma_find_channel(fd);
 	int saved_errno = errno;
 
-	/* dup2() or close_range() may have ended it unseen, and its number be another file's now.
-	 */
+	/* After a dup2() or close_range(), which we do not see, the number is another file's. */
 	if (channel && watch(channel, EPOLL_CTL_ADD, channel->ready_fd) && errno == EEXIST) {
 		errno = saved_errno;
 		return channel;

@@ -23,8 +23,7 @@ struct sn_ucma_channel {
 	struct sn_engine *engine; /* NULL until the first id */
 	struct sn_list ids;
 	struct sn_list events;
-	/* Unlike poll(), a wait on this goes on after a signal with SA_RESTART, as the kernel's
-	 * does. */
+	/* Unlike poll(), a wait on this honours SA_RESTART, as the kernel's does. */
 	sem_t wakeups;
 	_Atomic unsigned int sleepers;
 };

@@ -111,8 +111,7 @@ static void explain_unacknowledged(const struct sn_ucma_command *command, uint64
 	if (owed > 0 && sn_settings_verbosity(settings) != SN_QUIET)
 		sn_report(settings->log,
 			  "rdma_destroy_id waits for rdma_ack_cm_event: %d of the id's events that "
-			  "were "
-			  "read still need it",
+			  "were read still need it",
 			  owed);
 }
 

@@ -29,9 +29,12 @@ static void dequeue(struct sn_ucma_channel *channel, struct sn_ucma_event *event
 	eventfd_t count;
 
 	sn_list_remove(&event->node);
-	sem_trywait(&channel->wakeups);
-	if (sn_list_is_empty(&channel->events))
-		eventfd_read(channel->ready_fd, &count);
+	if (!sn_list_is_empty(&channel->events))
+		return;
+	eventfd_read(channel->ready_fd, &count);
+	/* Not sooner: while an event is left, a wakeup may be on its way to another thread. */
+	while (!sem_trywait(&channel->wakeups))
+		;
 }
 
 struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, int status)
@@ -66,8 +69,7 @@ static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int stat
 	struct sn_ucma_id *id = id_of(core);
 	struct sn_ucma_event *event = NULL;
 
-	/* A request's event is the one that spawn() has just queued. Until it is accepted it has no
-	 * other. */
+	/* spawn() has just queued a request's event, which is its only one until it is accepted. */
 	if (type == SN_CM_EVENT_CONNECT_REQUEST)
 		event = event_of(id->channel->events.prev);
 	else if (id->uid)
