@@ -16,6 +16,7 @@
 
 enum {
 	LINGER_MS = 1000,
+	ORPHAN_CHECK_MS = 100,
 	MAX_CLIENTS = 2 * SN_RANGES
 };
 
@@ -33,6 +34,7 @@ struct daemon {
 	struct pollfd polled[FIRST_CLIENT + MAX_CLIENTS];
 	uint32_t range_of[FIRST_CLIENT + MAX_CLIENTS]; /* 0 until the client's hello */
 	size_t polled_count;
+	bool has_orphans; /* whose end no connection will show */
 };
 
 static void take_back(struct daemon *daemon, uint32_t range)
@@ -50,10 +52,15 @@ static void reclaim_orphans(struct daemon *daemon)
 
 	for (size_t i = FIRST_CLIENT; i < daemon->polled_count; i++)
 		connected[daemon->range_of[i]] = true;
-	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++)
-		if (group->board->ranges[range].socket_index && !connected[range] &&
-		    !sn_board_is_range_locked(group->board_fd, range))
+	daemon->has_orphans = false;
+	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++) {
+		if (!group->board->ranges[range].socket_index || connected[range])
+			continue;
+		if (sn_board_is_range_locked(group->board_fd, range))
+			daemon->has_orphans = true;
+		else
 			take_back(daemon, range);
+	}
 }
 
 static bool is_in_use(const struct sn_group *group)
@@ -111,6 +118,7 @@ static int readmit(struct daemon *daemon, const struct sn_hello *hello, struct s
 		return EINVAL;
 	}
 	welcome->range = hello->held_range;
+	daemon->has_orphans = true;
 	return 0;
 }
 
@@ -192,13 +200,17 @@ static bool serve(struct daemon *daemon)
 	daemon->polled[UNCLAIMED].fd =
 		group->socket_count && daemon->polled_count > FIRST_CLIENT ? group->sockets[0] : -1;
 
+	if (daemon->has_orphans)
+		reclaim_orphans(daemon);
+
 	bool has_early = daemon->switchboard.early_count;
-	int idle_ms = daemon->polled_count > FIRST_CLIENT ? -1 : LINGER_MS;
+	bool has_clients = daemon->polled_count > FIRST_CLIENT;
+	int idle_ms = !has_clients ? LINGER_MS : daemon->has_orphans ? ORPHAN_CHECK_MS : -1;
 	int ready = poll(daemon->polled, daemon->polled_count, has_early ? 1 : idle_ms);
 
 	sn_switchboard_retry(&daemon->switchboard);
 	if (ready <= 0)
-		return has_early || (ready < 0 && errno == EINTR);
+		return has_early || has_clients || (ready < 0 && errno == EINTR);
 	for (size_t at = daemon->polled_count; at-- > FIRST_CLIENT;)
 		if (daemon->polled[at].revents)
 			serve_client(daemon, at);
