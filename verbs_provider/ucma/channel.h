@@ -38,6 +38,7 @@ struct sn_ucma_id {
 	struct sn_cm_id core;
 	struct sn_ucma_channel *channel;
 	struct sn_list node;
+	uint32_t handle; /* its place in the registry */
 	uint64_t uid; /* the library's; 0 for a request until it is accepted */
 	uint32_t events_reported;
 	uint32_t backlog_left;
@@ -63,15 +64,13 @@ struct sn_ucma_event {
 	struct rdma_ucm_event_resp response;
 };
 
-/* Our handles have this bit, and the kernel's never get so high. */
+/*
+ * Beside a real device our handles have this bit, and the kernel's never get so high. Elsewhere an
+ * id's has not, as librdmacm leaves ENOMEM in errno when it meets one above 65535.
+ */
 enum {
 	SN_UCMA_OUR_HANDLE = 1 << 30
 };
-
-static inline uint32_t sn_ucma_handle(const struct sn_ucma_id *id)
-{
-	return SN_UCMA_OUR_HANDLE | id->core.local_id % (1U << SN_CM_ID_RANGE_SHIFT);
-}
 
 /* The channel of @fd with the channels' lock held, or NULL without it. */
 struct sn_ucma_channel *sn_ucma_lock(int fd);

@@ -85,7 +85,7 @@ static int run(struct sn_ucma_command *command, uint64_t *uid)
 	if (command->header.cmd == RDMA_USER_CM_CMD_CREATE_ID && !has_space(command->create.ps))
 		return EINVAL;
 	/* The requests that a real device gets have only the kernel's handle. */
-	if (command->handle && !(*command->handle & SN_UCMA_OUR_HANDLE))
+	if (command->handle && !(*command->handle & SN_UCMA_OUR_HANDLE) && channel->kernel_fd >= 0)
 		return sn_ucma_forward(command);
 	if (!gets_event && (err = sn_ucma_need_engine(channel)))
 		return err;

@@ -40,7 +40,7 @@ static int create_id(struct sn_ucma_command *command)
 		return errno;
 	command->id->uid = command->create.uid;
 	sn_ucma_create_twin(command);
-	return respond_number(command, command->create.response, sn_ucma_handle(command->id));
+	return respond_number(command, command->create.response, command->id->handle);
 }
 
 static int destroy_id(struct sn_ucma_command *command)

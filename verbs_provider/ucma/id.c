@@ -48,7 +48,7 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 	*event = (struct sn_ucma_event){
 		.id = id,
 		.response = { .uid = id->uid,
-			      .id = sn_ucma_handle(id),
+			      .id = id->handle,
 			      .event = type,
 			      .status = status },
 	};
@@ -100,7 +100,7 @@ static struct sn_cm_id *spawn(struct sn_cm_id *core)
 		return NULL;
 	}
 	event->request = id;
-	event->response.id = sn_ucma_handle(id);
+	event->response.id = id->handle;
 	listener->backlog_left--;
 	return &id->core;
 }
@@ -117,6 +117,8 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_
 		return NULL;
 	}
 	id->channel = channel;
+	id->handle = (id->core.record - id->core.nic->cm.registry->records) |
+		     (channel->kernel_fd < 0 ? 0 : SN_UCMA_OUR_HANDLE);
 	id->sides = SN_UCMA_OURS;
 	sn_list_init(&id->groups);
 	sn_list_init(&id->node);
@@ -127,10 +129,10 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_
 struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle)
 {
 	struct sn_nic *nic = &channel->engine->nic;
-	uint32_t local_id = nic->range << SN_CM_ID_RANGE_SHIFT | (handle & ~SN_UCMA_OUR_HANDLE);
+	uint32_t local_id = nic->cm.registry->records[handle % SN_REGISTRY_RECORDS].local_id;
 	struct sn_cm_id *core = sn_map_get(&nic->cm.ids, local_id);
 
-	return core && id_of(core)->channel == channel && sn_ucma_handle(id_of(core)) == handle
+	return core && id_of(core)->channel == channel && id_of(core)->handle == handle
 		       ? id_of(core)
 		       : NULL;
 }
