@@ -39,8 +39,7 @@ struct sn_nic_ops {
 	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
 	/* Whether a process on this host holds the range of @qpn. May be NULL. */
 	bool (*is_local_qpn_held)(struct sn_nic *nic, uint32_t qpn);
-	/* Keep other processes from binding ports, or let them again. Returns false if it cannot.
-	 */
+	/* Keep other processes from binding ports, or let them again. False if it cannot. */
 	bool (*lock_registry)(struct sn_nic *nic, bool lock);
 	/* Make a multicast group's packets arrive. Returns a handle for leaving, or -errno. */
 	int (*join_group)(struct sn_nic *nic, const struct in6_addr *addr);

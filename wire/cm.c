@@ -20,22 +20,12 @@ struct field {
 	uint16_t bits;
 };
 
-#define AT(name, byte, bit, bits)                                              \
-	{                                                                      \
-		offsetof(struct sn_cm_message, name), 8 * (byte) + (bit), bits \
-	}
+// clang-format off
+#define AT(name, byte, bit, bits) { offsetof(struct sn_cm_message, name), 8 * (byte) + (bit), bits }
 #define IDS AT(local_id, 0, 0, 32), AT(remote_id, 4, 0, 32)
 #define IP_HEADER(byte) AT(ip_version, (byte) + 1, 0, 4), AT(src_port, (byte) + 2, 0, 16)
-#define FIELDS(...)            \
-	(const struct field[]) \
-	{                      \
-		__VA_ARGS__,   \
-		{              \
-			0      \
-		}              \
-	}
+#define FIELDS(...) (const struct field[]){ __VA_ARGS__, { 0 } }
 
-// clang-format off
 static const struct layout {
 	const char *name;
 	uint8_t private_at; /* it runs to the MAD's end */

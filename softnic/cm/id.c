@@ -77,10 +77,8 @@ int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call)
 		[SN_CM_REP_SENT] = "was accepted, and is not yet established",
 		[SN_CM_REP_RECEIVED] = "has its response, and rdma_establish is next",
 		[SN_CM_ESTABLISHED] = "is connected",
-		[SN_CM_DREQ_SENT... SN_CM_TIMEWAIT] =
-			"was disconnected, and an id connects only once",
-		[SN_CM_CLOSED] = "was rejected, abandoned by its peer or disconnected, and an id "
-				 "connects only once",
+		[SN_CM_DREQ_SENT... SN_CM_TIMEWAIT] = "was disconnected, and connects only once",
+		[SN_CM_CLOSED] = "was rejected, given up or disconnected, and connects only once",
 	};
 
 	return sn_refuse(id->nic, EINVAL, "%s: the id %s", call, states[id->state]);
@@ -91,7 +89,8 @@ static int refuse_answer(const struct sn_cm_id *id, const char *call)
 {
 	if (id->state != SN_CM_CLOSED || id->sent.kind)
 		return sn_cm_refuse_state(id, call);
-	sn_note(id->nic, "%s: %s has taken its request back", call, sn_cm_address_text(&id->dst).text);
+	sn_note(id->nic, "%s: %s has taken its request back", call,
+		sn_cm_address_text(&id->dst).text);
 	return EINVAL;
 }
 

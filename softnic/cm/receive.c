@@ -22,7 +22,8 @@ static void answer(const struct arrival *arrival, enum sn_cm_kind kind, unsigned
 					    .local_id = message->remote_id,
 					    .remote_id = message->local_id,
 					    .service_id = message->service_id,
-					    .about = message->kind == SN_CM_REP ? SN_CM_ABOUT_REP : SN_CM_ABOUT_REQ,
+					    .about = message->kind == SN_CM_REP ? SN_CM_ABOUT_REP
+										: SN_CM_ABOUT_REQ,
 					    .reason = reason });
 }
 
@@ -257,6 +258,18 @@ static bool is_from_peer(const struct sn_cm_id *id, const struct arrival *arriva
 	       (!id->remote_id || id->remote_id == message->local_id);
 }
 
+static void take_for_nobody(const struct arrival *arrival)
+{
+	if (sn_cm_is_request(&arrival->message))
+		refuse_request(arrival, SN_REJ_NO_SERVICE);
+	else if (arrival->message.kind == SN_CM_DREQ)
+		answer(arrival, SN_CM_DREP, 0);
+	else if (arrival->message.kind == SN_CM_REP)
+		refuse_late_reply(arrival);
+	else
+		arrival->nic->counters.stray++;
+}
+
 static void dispatch(const struct arrival *arrival)
 {
 	const struct sn_cm_message *message = &arrival->message;
@@ -266,21 +279,14 @@ static void dispatch(const struct arrival *arrival)
 	struct sn_cm_id *id = sn_map_get(&nic->cm.ids, local_id);
 	uint32_t range = sn_cm_id_range(local_id);
 
-	if (id && id->state == SN_CM_LISTENING && sn_cm_is_request(message)) {
+	if (id && id->state == SN_CM_LISTENING && sn_cm_is_request(message))
 		take_request(id, arrival);
-	} else if (id && is_from_peer(id, arrival)) {
+	else if (id && is_from_peer(id, arrival))
 		take_for_connection(id, arrival);
-	} else if (range && range != nic->range && sn_nic_is_range_held(nic, range)) {
+	else if (range && range != nic->range && sn_nic_is_range_held(nic, range))
 		nic->counters.stray++; /* another process's, whose peer will send it again */
-	} else if (sn_cm_is_request(message)) {
-		refuse_request(arrival, SN_REJ_NO_SERVICE);
-	} else if (message->kind == SN_CM_DREQ) {
-		answer(arrival, SN_CM_DREP, 0);
-	} else if (message->kind == SN_CM_REP) {
-		refuse_late_reply(arrival);
-	} else {
-		nic->counters.stray++;
-	}
+	else
+		take_for_nobody(arrival);
 }
 
 void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,

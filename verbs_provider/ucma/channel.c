@@ -104,14 +104,17 @@ bool sn_ucma_is_channel(int fd)
 	return is_channel;
 }
 
-static int set_up(struct sn_ucma_channel *channel)
+static bool watch_both(const struct sn_ucma_channel *channel)
 {
 	if (channel->fd < 0 || channel->ready_fd < 0 ||
 	    watch(channel, EPOLL_CTL_ADD, channel->ready_fd))
-		return errno;
-	if (channel->kernel_fd >= 0 && (fcntl(channel->kernel_fd, F_SETFL, O_NONBLOCK) ||
-					watch(channel, EPOLL_CTL_ADD, channel->kernel_fd)))
-		return errno;
+		return false;
+	return channel->kernel_fd < 0 || (!fcntl(channel->kernel_fd, F_SETFL, O_NONBLOCK) &&
+					  !watch(channel, EPOLL_CTL_ADD, channel->kernel_fd));
+}
+
+static int set_up(struct sn_ucma_channel *channel)
+{
 	if (channel->fd >= MAX_FD)
 		return EMFILE;
 	sn_list_init(&channel->ids);
@@ -148,9 +151,10 @@ int sn_ucma_open(int kernel_fd)
 					     .kernel_fd = kernel_fd,
 					     .pid = getpid() };
 
-	int err = set_up(channel);
+	bool watches = watch_both(channel);
+	int err = watches ? set_up(channel) : errno;
 
-	if (!err)
+	if (watches && !err)
 		return channel->fd;
 	sn_close(&channel->fd);
 	sn_close(&channel->ready_fd);

@@ -39,7 +39,7 @@ struct sn_ucma_id {
 	struct sn_ucma_channel *channel;
 	struct sn_list node;
 	uint32_t handle; /* its place in the registry */
-	uint64_t uid; /* the library's; 0 for a request until it is accepted */
+	uint64_t uid;	 /* the library's; 0 for a request until it is accepted */
 	uint32_t events_reported;
 	uint32_t backlog_left;
 	struct sn_list groups;

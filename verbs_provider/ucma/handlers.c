@@ -287,30 +287,27 @@ static int write_event(struct sn_ucma_command *command)
 	return event ? 0 : ENOMEM;
 }
 
-#define ON_ID(run, body)                                       \
-	{                                                      \
-		run, offsetof(struct sn_ucma_command, body.id) \
-	}
+#define AT(member) offsetof(struct sn_ucma_command, member)
 
 /* The others are for AF_IB, which librdmacm drops once it finds no RDMA_PS_IB. */
 const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS] = {
 	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, 0 },
-	[RDMA_USER_CM_CMD_DESTROY_ID] = ON_ID(destroy_id, destroy),
-	[RDMA_USER_CM_CMD_BIND_IP] = ON_ID(bind_ip, bind),
-	[RDMA_USER_CM_CMD_RESOLVE_IP] = ON_ID(resolve_ip, resolve),
-	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = ON_ID(resolve_route, resolve_route),
-	[RDMA_USER_CM_CMD_QUERY_ROUTE] = ON_ID(query_route, query),
-	[RDMA_USER_CM_CMD_CONNECT] = ON_ID(connect_id, connect),
-	[RDMA_USER_CM_CMD_LISTEN] = ON_ID(listen_id, listen),
-	[RDMA_USER_CM_CMD_ACCEPT] = ON_ID(accept_id, accept),
-	[RDMA_USER_CM_CMD_REJECT] = ON_ID(reject_id, reject),
-	[RDMA_USER_CM_CMD_DISCONNECT] = ON_ID(disconnect_id, disconnect),
-	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = ON_ID(init_qp_attr, qp_attr),
+	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, AT(destroy.id) },
+	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, AT(bind.id) },
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, AT(resolve.id) },
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, AT(resolve_route.id) },
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, AT(query.id) },
+	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, AT(connect.id) },
+	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, AT(listen.id) },
+	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, AT(accept.id) },
+	[RDMA_USER_CM_CMD_REJECT] = { reject_id, AT(reject.id) },
+	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, AT(disconnect.id) },
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, AT(qp_attr.id) },
 	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, 0 },
-	[RDMA_USER_CM_CMD_SET_OPTION] = ON_ID(set_option, option),
-	[RDMA_USER_CM_CMD_NOTIFY] = ON_ID(notify, notify),
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = ON_ID(join_group, join),
+	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, AT(option.id) },
+	[RDMA_USER_CM_CMD_NOTIFY] = { notify, AT(notify.id) },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, AT(join.id) },
 	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, 0 },
-	[RDMA_USER_CM_CMD_MIGRATE_ID] = ON_ID(migrate_id, migrate),
-	[SN_UCMA_CMD_WRITE_EVENT] = ON_ID(write_event, write_event),
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, AT(migrate.id) },
+	[SN_UCMA_CMD_WRITE_EVENT] = { write_event, AT(write_event.id) },
 };

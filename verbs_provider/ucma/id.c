@@ -47,10 +47,7 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 	}
 	*event = (struct sn_ucma_event){
 		.id = id,
-		.response = { .uid = id->uid,
-			      .id = id->handle,
-			      .event = type,
-			      .status = status },
+		.response = { .uid = id->uid, .id = id->handle, .event = type, .status = status },
 	};
 	sn_list_init(&event->node);
 	enqueue(id->channel, event);

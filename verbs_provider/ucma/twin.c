@@ -14,11 +14,6 @@ enum {
 	BOTH = SN_UCMA_OURS | SN_UCMA_KERNELS
 };
 
-#define HEADER(name, body, out_bytes)                                                              \
-	{                                                                                          \
-		RDMA_USER_CM_CMD_##name, sizeof(((struct sn_ucma_command *)NULL)->body), out_bytes \
-	}
-
 int sn_ucma_forward(const struct sn_ucma_command *command)
 {
 	struct sn_ucma_command copy = *command;
@@ -39,7 +34,8 @@ int sn_ucma_forward(const struct sn_ucma_command *command)
 static int create(struct sn_ucma_channel *channel, uint16_t space, uint64_t uid, uint32_t *handle)
 {
 	return sn_ucma_forward(&(struct sn_ucma_command){
-		.header = HEADER(CREATE_ID, create, sizeof(*handle)),
+		.header = { RDMA_USER_CM_CMD_CREATE_ID, sizeof(struct rdma_ucm_create_id),
+			    sizeof(*handle) },
 		.create = { .uid = uid, .response = (uintptr_t)handle, .ps = space },
 		.channel = channel });
 }
@@ -47,16 +43,18 @@ static int create(struct sn_ucma_channel *channel, uint16_t space, uint64_t uid,
 static int destroy(struct sn_ucma_channel *channel, uint32_t handle, uint32_t *reported)
 {
 	return sn_ucma_forward(&(struct sn_ucma_command){
-		.header = HEADER(DESTROY_ID, destroy, sizeof(*reported)),
+		.header = { RDMA_USER_CM_CMD_DESTROY_ID, sizeof(struct rdma_ucm_destroy_id),
+			    sizeof(*reported) },
 		.destroy = { .response = (uintptr_t)reported, .id = handle },
 		.channel = channel });
 }
 
 static int bind_to(struct sn_ucma_channel *channel, uint32_t handle, struct sockaddr_in6 address)
 {
-	return sn_ucma_forward(&(struct sn_ucma_command){ .header = HEADER(BIND_IP, bind, 0),
-							  .bind = { .addr = address, .id = handle },
-							  .channel = channel });
+	return sn_ucma_forward(&(struct sn_ucma_command){
+		.header = { RDMA_USER_CM_CMD_BIND_IP, sizeof(struct rdma_ucm_bind_ip), 0 },
+		.bind = { .addr = address, .id = handle },
+		.channel = channel });
 }
 
 void sn_ucma_create_twin(struct sn_ucma_command *command)
@@ -91,7 +89,7 @@ static bool is_named_by_netdev(const struct sn_gid_table *gids, const struct in6
 /* Only a real device lets a scratch id of the kernel's bind to an address. */
 static unsigned int side_of(const struct sn_ucma_command *command, struct sn_cm_address address)
 {
-	uint32_t scratch, reported;
+	uint32_t scratch = 0, reported;
 
 	if (!address.family || sn_addr_is_loopback(&address.ip) ||
 	    is_named_by_netdev(command->id->core.nic->gids, &address.ip) ||
@@ -140,7 +138,8 @@ static int bind_both(struct sn_ucma_command *command)
 
 	if (!err)
 		err = sn_ucma_forward(&(struct sn_ucma_command){
-			.header = HEADER(QUERY_ROUTE, query, sizeof(route)),
+			.header = { RDMA_USER_CM_CMD_QUERY_ROUTE, sizeof(struct rdma_ucm_query),
+				    sizeof(route) },
 			.query = { .response = (uintptr_t)&route, .id = id->twin_handle },
 			.channel = command->channel });
 	if (err)
