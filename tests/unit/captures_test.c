@@ -2,12 +2,14 @@
 #include <pcap/pcap.h>
 
 #include "tests/unit/unit.h"
+#include "wire/cm.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
 
 enum {
 	ALL_PACKETS = 129,
 	IPV4_PACKETS = 105,
+	CM_PACKETS = 14,
 };
 
 struct captured {
@@ -243,6 +245,53 @@ static void the_icrc_covers_addresses_and_ports_but_not_ttl_or_tos(NO_STATE)
 	}
 }
 
+static struct sn_cm_message cm_message(const struct captured *seen)
+{
+	struct sn_cm_message message;
+
+	assert_null(sn_cm_parse(&message, &seen->packet));
+	return message;
+}
+
+static void every_cm_message_encodes_to_the_same_bytes(NO_STATE)
+{
+	unsigned int count = 0;
+
+	for_each_row(seen, all) {
+		if (seen->packet.dest_qpn != SN_CM_QPN)
+			continue;
+
+		struct sn_cm_message message = cm_message(seen);
+		uint8_t mad[SN_MAD_BYTES];
+
+		sn_cm_encode(mad, &message);
+		assert_memory_equal(mad, seen->packet.payload, sizeof(mad));
+		count++;
+	}
+	assert_int_equal(count, CM_PACKETS);
+}
+
+static void cm_fields_agree_with_the_packets_around_them(NO_STATE)
+{
+	static const char *const names[] = { "cm-rping", "ipv6-cm-rping" };
+
+	for_each_row(name, names) {
+		const struct captured *first = find(*name, 0), *first_send = find(*name, 3);
+		struct sn_cm_message request = cm_message(first),
+				     reply = cm_message(find(*name, 1));
+
+		assert_int_equal(request.service_id, 0x01060000 + 7174);
+		assert_true(sn_addr_equal(&request.src_ip, &first->envelope.src));
+		assert_true(sn_addr_equal(&request.dst_ip, &first->envelope.dst));
+		assert_true(sn_addr_equal(&request.remote_gid, &first->envelope.dst));
+		assert_int_equal(reply.remote_id, request.local_id);
+		assert_int_equal(reply.qpn, first_send->packet.dest_qpn);
+		assert_int_equal(reply.psn, first_send->packet.psn);
+	}
+	assert_int_equal(cm_message(find("cm-reject", 1)).reason, SN_REJ_NO_SERVICE);
+	assert_int_equal(cm_message(find("cm-sidr", 1)).qkey, find("cm-sidr", 2)->packet.qkey);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -252,6 +301,8 @@ int main(void)
 		PLAIN_TEST(the_ipv4_id_is_recovered_from_any_guess),
 		PLAIN_TEST(a_flipped_bit_is_rejected),
 		PLAIN_TEST(the_icrc_covers_addresses_and_ports_but_not_ttl_or_tos),
+		PLAIN_TEST(every_cm_message_encodes_to_the_same_bytes),
+		PLAIN_TEST(cm_fields_agree_with_the_packets_around_them),
 	};
 
 	return cmocka_run_group_tests_name("captures", tests, load_all, NULL);

@@ -51,6 +51,14 @@ static void leave_group(struct sn_nic *nic, int handle)
 	node_of(nic)->memberships--;
 }
 
+static bool lock_registry(struct sn_nic *nic, bool lock)
+{
+	bool changes = node_of(nic)->registry_is_locked != lock;
+
+	node_of(nic)->registry_is_locked = lock;
+	return changes;
+}
+
 static void print(struct sn_log *log, const char *sentence)
 {
 	struct sim *sim = sn_container_of(log, struct sim_node, log)->sim;
@@ -142,6 +150,12 @@ static void enqueue(struct sim_node *to, const struct sim_flight *sent)
 	to->inbox_bytes += cost_bytes;
 }
 
+/* Every host has a QP1, so only the address can choose one. */
+static uint32_t host_of(const struct sim_node *from, const struct in6_addr *address)
+{
+	return sn_addr_is_loopback(address) ? from - from->sim->nodes : address->s6_addr[15] - 1;
+}
+
 static void commit(struct sn_link *link)
 {
 	struct sim_node *from = sn_container_of(link, struct sim_node, link);
@@ -154,6 +168,7 @@ static void commit(struct sn_link *link)
 	record(from, &packet);
 
 	uint32_t to = sn_qpn_range(packet.dest_qpn) - FIRST_RANGE;
+	unsigned int copies = 1;
 
 	if (sn_addr_is_multicast(&flight->envelope.dst)) {
 		for_each_row(node, sim->nodes)
@@ -162,11 +177,16 @@ static void commit(struct sn_link *link)
 		return;
 	}
 
+	if (packet.dest_qpn == SN_CM_QPN && sim->cm_filter) {
+		to = host_of(from, &flight->envelope.dst);
+		copies = sim->cm_filter->count_copies(sim->cm_filter, &packet);
+	}
 	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->envelope.dst) ||
 	    is_lost(sim, &packet))
 		return;
 	flight->envelope.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
-	enqueue(&sim->nodes[to], flight);
+	while (copies--)
+		enqueue(&sim->nodes[to], flight);
 	if (random_percent(&sim->seed, sim->faults.duplicate))
 		enqueue(&sim->nodes[to], flight);
 }
@@ -176,6 +196,7 @@ static void init_node(struct sim *sim, unsigned int index)
 	static const struct sn_nic_ops ops = { .random = draw,
 					       .join_group = join_group,
 					       .leave_group = leave_group,
+					       .lock_registry = lock_registry,
 					       .is_local_qpn_held = is_local_qpn_held };
 	struct sim_node *node = &sim->nodes[index];
 	struct sn_gid *gids = node->gids.gids;

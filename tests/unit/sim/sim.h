@@ -34,6 +34,7 @@ struct sim_node {
 	uint16_t ip_id;
 	unsigned int memberships;
 	int join_error; /* what the host answers to a join */
+	bool registry_is_locked;
 
 	/* The link takes this many packets in each call into the NIC; SN_NEVER is any number. */
 	uint64_t link_room;
@@ -57,6 +58,11 @@ struct sim_faults {
 	uint32_t drop, duplicate, reorder, no_room;
 };
 
+/* Sees each packet to QP1, and says how many copies of it go on their way. */
+struct sim_cm_filter {
+	unsigned int (*count_copies)(struct sim_cm_filter *filter, const struct sn_packet *packet);
+};
+
 struct sim {
 	uint64_t seed;
 	uint64_t now_ns;
@@ -76,6 +82,7 @@ struct sim {
 		uint64_t count;
 	} drops[4];
 	unsigned int drop_count;
+	struct sim_cm_filter *cm_filter;
 
 	struct sim_record *records;
 	size_t record_count;

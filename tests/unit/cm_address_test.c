@@ -1,0 +1,181 @@
+/* The port space, and the choice of listeners and source addresses. */
+#include "tests/unit/sim/cm.h"
+
+enum {
+	REUSE = 1 << 0,
+	AFONLY = 1 << 1,
+	UDP = 1 << 2
+};
+
+static struct cm_id *id_with(struct cm_fabric *fabric, unsigned int options)
+{
+	struct cm_id *id = cm_id_new(fabric, 1, options & UDP ? SN_SPACE_UDP : SN_SPACE_TCP);
+
+	assert_int_equal(sn_cm_share_port(&id->core, options & REUSE), 0);
+	if (options & AFONLY)
+		assert_int_equal(sn_cm_keep_to_family(&id->core, true), 0);
+	return id;
+}
+
+static void assert_held(struct cm_fabric *fabric, unsigned int node, const char *words)
+{
+	sn_log_release_held(&fabric->sim->nodes[node].log);
+	assert_said(fabric->sim, words);
+}
+
+static void ports_conflict_as_in_linux(void **state)
+{
+	static const struct {
+		const char *first, *second;
+		unsigned int first_options, second_options;
+		int err;
+	} rows[] = {
+		{ "192.0.2.2", "192.0.2.2", 0, 0, EADDRINUSE },
+		{ "192.0.2.2", "127.0.0.1", 0, 0, 0 },
+		{ "192.0.2.2", "192.0.2.2", 0, UDP, 0 },
+		{ "192.0.2.2", "0.0.0.0", 0, 0, EADDRNOTAVAIL },
+		{ "0.0.0.0", "192.0.2.2", 0, 0, EADDRNOTAVAIL },
+		{ "::", "192.0.2.2", 0, 0, EADDRNOTAVAIL },
+		{ "::", "0.0.0.0", AFONLY, 0, 0 },
+		{ "0.0.0.0", "0.0.0.0", REUSE, REUSE, 0 },
+		{ "192.0.2.2", "192.0.2.2", REUSE, 0, EADDRINUSE },
+		{ "192.0.2.2", "192.0.2.2", 0, REUSE, EADDRINUSE },
+	};
+
+	for_each_row(row, rows) {
+		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_id *first = id_with(fabric, row->first_options);
+		struct cm_id *second = id_with(fabric, row->second_options);
+
+		assert_int_equal(cm_bind(first, row->first, CM_PORT), 0);
+		assert_int_equal(cm_bind(second, row->second, CM_PORT), row->err);
+		if (!row->err)
+			continue;
+		assert_held(fabric, 1, "port 7471 is taken");
+		cm_destroy(first);
+		assert_int_equal(cm_bind(second, row->second, CM_PORT), 0);
+	}
+}
+
+static void a_listener_shares_no_port(void **state)
+{
+	struct cm_fabric *fabric = *state;
+	struct cm_id *first = id_with(fabric, REUSE), *second = id_with(fabric, REUSE);
+
+	assert_int_equal(cm_bind(first, "192.0.2.2", CM_PORT), 0);
+	assert_int_equal(cm_bind(second, "192.0.2.2", CM_PORT), 0);
+	assert_int_equal(sn_cm_listen(&first->core), EADDRINUSE);
+	cm_destroy(second);
+	assert_int_equal(sn_cm_listen(&first->core), 0);
+	assert_int_equal(cm_bind(id_with(fabric, REUSE), "192.0.2.2", CM_PORT), EADDRINUSE);
+	assert_held(fabric, 1, "is taken");
+}
+
+static void chosen_ports_differ(void **state)
+{
+	struct cm_fabric *fabric = *state;
+
+	for (unsigned int i = 0; i < CM_MAX_IDS; i++) {
+		struct cm_id *id = id_with(fabric, REUSE);
+
+		/* The same first guess each time. */
+		fabric->sim->seed = 1;
+		assert_int_equal(cm_bind(id, "0.0.0.0", 0), 0);
+		assert_in_range(id->core.src.port, 32768, 60999);
+		for (unsigned int j = 0; j < i; j++)
+			assert_int_not_equal(fabric->ids[j]->core.src.port, id->core.src.port);
+		fabric->sim->seed = i + 2;
+	}
+}
+
+static void the_port_of_an_ended_process_is_free_at_once(void **state)
+{
+	struct cm_fabric *fabric = *state;
+	struct cm_id *dead = id_with(fabric, 0);
+
+	assert_int_equal(cm_bind(dead, "0.0.0.0", CM_PORT), 0);
+	dead->core.record->local_id += 1 << SN_CM_ID_RANGE_SHIFT;
+	assert_int_equal(cm_bind(id_with(fabric, 0), "0.0.0.0", CM_PORT), 0);
+}
+
+static void a_stuck_lock_fails_the_bind(void **state)
+{
+	struct cm_fabric *fabric = *state;
+
+	fabric->sim->nodes[1].registry_is_locked = true;
+	assert_int_equal(cm_bind(id_with(fabric, 0), "0.0.0.0", CM_PORT), ETIMEDOUT);
+	assert_said(fabric->sim, "a stopped process");
+}
+
+static void a_request_finds_only_its_listener(void **state)
+{
+	static const struct {
+		const char *bound, *dialled;
+		unsigned int options, from_node;
+		bool found;
+	} rows[] = {
+		{ "0.0.0.0", "192.0.2.2", 0, 0, true },
+		{ "0.0.0.0", "2001:db8::2", 0, 0, false },
+		{ "::", "192.0.2.2", 0, 0, true },
+		{ "::", "192.0.2.2", AFONLY, 0, false },
+		{ "::", "2001:db8::2", AFONLY, 0, true },
+		{ "0.0.0.0", "192.0.2.2", UDP, 0, false },
+		{ "127.0.0.1", "192.0.2.2", 0, 0, false },
+		{ "127.0.0.1", "0.0.0.0", 0, 1, true },
+		{ "127.0.1.1", "127.0.1.1", 0, 1, true },
+		{ "127.0.1.1", "127.0.0.1", 0, 1, false },
+	};
+
+	for_each_row(row, rows) {
+		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_id *listener = id_with(fabric, row->options);
+
+		assert_int_equal(cm_bind(listener, row->bound, CM_PORT), 0);
+		assert_int_equal(sn_cm_listen(&listener->core), 0);
+		fabric->client = cm_id_new(fabric, row->from_node, SN_SPACE_TCP);
+		cm_resolve(fabric->client, row->dialled, CM_PORT);
+		cm_connect(fabric);
+		if (row->found) {
+			assert_event(fabric->server, CONNECT_REQUEST, 0);
+		} else {
+			assert_event(fabric->client, REJECTED, SN_REJ_NO_SERVICE);
+			assert_held(fabric, row->from_node,
+				    "no rdma_cm id of that port space listens");
+		}
+	}
+}
+
+static void wrong_addresses_are_explained(void **state)
+{
+	struct cm_fabric *fabric = *state;
+	struct cm_id *id = id_with(fabric, 0);
+	struct sn_cm_address none = { 0 }, ipv4 = cm_address("192.0.2.1", CM_PORT);
+	struct sn_cm_address ipv6 = cm_address("2001:db8::1", CM_PORT);
+
+	assert_int_equal(cm_bind(id, "192.0.2.1", 0), EADDRNOTAVAIL);
+	assert_said(fabric->sim, "192.0.2.1 is not an address of this host");
+	fabric->sim->nodes[1].gids.netdev_index = 0;
+	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv4), 0);
+	assert_event(id, ADDR_ERROR, -ENETUNREACH);
+	assert_said(fabric->sim, "--netdev");
+	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv6), EINVAL);
+	assert_said(fabric->sim, "different families");
+	assert_int_equal(sn_cm_resolve_route(&id->core), EINVAL);
+	assert_said(fabric->sim, "rdma_resolve_route: the id is bound, and has no destination");
+	cm_resolve(id, "127.0.0.1", CM_PORT);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CM_TEST(ports_conflict_as_in_linux),
+		CM_TEST(a_listener_shares_no_port),
+		CM_TEST(chosen_ports_differ),
+		CM_TEST(the_port_of_an_ended_process_is_free_at_once),
+		CM_TEST(a_stuck_lock_fails_the_bind),
+		CM_TEST(a_request_finds_only_its_listener),
+		CM_TEST(wrong_addresses_are_explained),
+	};
+
+	return cmocka_run_group_tests_name("cm_address", tests, NULL, NULL);
+}
