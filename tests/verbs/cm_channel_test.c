@@ -1,0 +1,277 @@
+/* An rdma_cm event channel must behave as the kernel's descriptor does. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "tests/verbs/fixture/cm.h"
+
+/* A new id with ADDR_RESOLVED waiting. */
+static struct rdma_cm_id *with_event(struct rdma_event_channel *channel)
+{
+	struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
+
+	must(rdma_resolve_addr(id, NULL, address_of("127.0.0.1", 1), 1000));
+	return id;
+}
+
+static void it_is_readable_exactly_while_it_has_events(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_event *event;
+
+	must(fcntl(scene->near->fd, F_SETFL, O_NONBLOCK));
+	must_fail(rdma_get_cm_event(scene->near, &event), EAGAIN);
+	scene->client = with_event(scene->near);
+	scene->server = with_event(scene->near);
+	assert_ptr_equal(hear(scene->near, ADDR_RESOLVED, 0).event.id, scene->client);
+	assert_true(is_readable(scene->near->fd, 0));
+	destroy_id(&scene->server);
+	assert_false(is_readable(scene->near->fd, 0));
+	must_fail(rdma_get_cm_event(scene->near, &event), EAGAIN);
+}
+
+static void each_event_is_an_edge(void **state)
+{
+	struct scene *scene = *state;
+	struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
+	int set = epoll_create1(0);
+
+	must(epoll_ctl(set, EPOLL_CTL_ADD, scene->near->fd, &edge));
+	scene->client = with_event(scene->near);
+	assert_int_equal(epoll_wait(set, &edge, 1, 0), 1);
+	assert_int_equal(epoll_wait(set, &edge, 1, 0), 0);
+	scene->server = with_event(scene->near);
+	assert_int_equal(epoll_wait(set, &edge, 1, 0), 1);
+	close(set);
+}
+
+struct waiter {
+	struct rdma_event_channel *channel;
+	pthread_t thread;
+	_Atomic pid_t tid;
+	int err;
+};
+
+static void *wait_for_event(void *arg)
+{
+	struct waiter *waiter = arg;
+	struct rdma_cm_event *event;
+
+	waiter->tid = gettid();
+	waiter->err = rdma_get_cm_event(waiter->channel, &event) ? errno : rdma_ack_cm_event(event);
+	return NULL;
+}
+
+static bool is_asleep(pid_t tid)
+{
+	char path[64], state = 0;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+
+	FILE *file = fopen(path, "r");
+	bool asleep = file && fscanf(file, "%*d %*s %c", &state) == 1 && state == 'S';
+
+	if (file)
+		fclose(file);
+	return asleep;
+}
+
+static void start_waiter(struct waiter *waiter, struct rdma_event_channel *channel)
+{
+	*waiter = (struct waiter){ .channel = channel };
+	must(pthread_create(&waiter->thread, NULL, wait_for_event, waiter));
+	await(is_asleep(waiter->tid), "the thread does not block");
+}
+
+static int finish_waiter(struct waiter *waiter)
+{
+	await(!pthread_tryjoin_np(waiter->thread, NULL), "the thread still waits");
+	return waiter->err;
+}
+
+static atomic_int signals_seen;
+
+static void count_signal(int number)
+{
+	signals_seen += number == SIGUSR1;
+}
+
+static void interrupt(struct waiter *waiter, int flags)
+{
+	signals_seen = 0;
+	must(sigaction(SIGUSR1,
+		       &(struct sigaction){ .sa_handler = count_signal, .sa_flags = flags }, NULL));
+	must(pthread_kill(waiter->thread, SIGUSR1));
+	await(signals_seen, "the handler does not run");
+}
+
+static void a_signal_ends_the_wait_unless_it_restarts(void **state)
+{
+	struct scene *scene = *state;
+	struct waiter waiter;
+
+	start_waiter(&waiter, scene->near);
+	interrupt(&waiter, 0);
+	assert_int_equal(finish_waiter(&waiter), EINTR);
+	start_waiter(&waiter, scene->near);
+	interrupt(&waiter, SA_RESTART);
+	scene->client = with_event(scene->near);
+	assert_int_equal(finish_waiter(&waiter), 0);
+}
+
+static void a_cancelled_waiter_takes_nothing_with_it(void **state)
+{
+	struct scene *scene = *state;
+	struct waiter waiter;
+	void *result;
+
+	scene->server = new_id(scene->near, RDMA_PS_TCP);
+	start_waiter(&waiter, scene->near);
+	must(pthread_cancel(waiter.thread));
+	must(pthread_join(waiter.thread, &result));
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+	scene->client = with_event(scene->near);
+	hear(scene->near, ADDR_RESOLVED, 0);
+}
+
+static void two_events_wake_two_waiters(void **state)
+{
+	struct scene *scene = *state;
+
+	for (int i = 0; i < 50; i++) {
+		struct waiter waiters[2];
+
+		for_each_row(waiter, waiters)
+			start_waiter(waiter, scene->near);
+		scene->client = with_event(scene->near);
+		scene->server = with_event(scene->near);
+		for_each_row(waiter, waiters)
+			assert_int_equal(finish_waiter(waiter), 0);
+		destroy_id(&scene->client);
+		destroy_id(&scene->server);
+	}
+}
+
+static void a_listener_migrates_with_its_unread_requests(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_event_channel *third = new_channel();
+
+	scene->listener = listen_at(third, "127.0.0.1", 0);
+	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	assert_true(is_readable(third->fd, PATIENCE_MS));
+	must(rdma_migrate_id(scene->listener, scene->far));
+	assert_false(is_readable(third->fd, 0));
+	rdma_destroy_event_channel(third);
+	scene_take_request(scene);
+	must(rdma_accept(scene->server, &(struct rdma_conn_param){ .qp_num = 2 }));
+	hear(scene->near, CONNECT_RESPONSE, 0);
+	must(rdma_establish(scene->client));
+	hear(scene->far, ESTABLISHED, 0);
+}
+
+static void a_destroyed_listener_rejects_its_unread_requests(void **state)
+{
+	struct scene *scene = *state;
+
+	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
+	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	assert_true(is_readable(scene->far->fd, PATIENCE_MS));
+	destroy_id(&scene->listener);
+	assert_false(is_readable(scene->far->fd, 0));
+	hear(scene->near, REJECTED, REJECTED_BY_PROGRAM);
+}
+
+static void closing_a_channel_ends_its_ids(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	scene_connect(scene);
+
+	uint16_t port = port_of(scene->listener);
+
+	detach_end(scene->server, &scene->b);
+	scene->server = NULL;
+	rdma_destroy_event_channel(scene->far);
+	scene->far = new_channel();
+	hear(scene->near, DISCONNECTED, 0);
+	scene->listener = listen_at(scene->far, "127.0.0.1", port);
+}
+
+static void channels_leave_no_descriptors(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+
+	unsigned int before = count_descriptors();
+
+	for (int i = 0; i < 100; i++) {
+		struct rdma_event_channel *channel = new_channel();
+		struct rdma_cm_id *id = with_event(channel);
+
+		must(rdma_migrate_id(id, NULL));
+		rdma_destroy_event_channel(channel);
+		destroy_id(&id);
+	}
+	assert_int_equal(count_descriptors(), before);
+}
+
+static void a_file_that_takes_a_channels_number_is_a_file(void **state)
+{
+	struct scene *scene = *state;
+	int fds[2];
+	char byte = 0;
+
+	must(pipe(fds));
+	assert_int_equal(dup2(fds[1], scene->far->fd), scene->far->fd);
+	assert_int_equal(write(scene->far->fd, "x", 1), 1);
+	assert_int_equal(read(fds[0], &byte, 1), 1);
+	assert_int_equal(byte, 'x');
+	close(fds[0]);
+	close(fds[1]);
+}
+
+static void *destroy_client(void *scene)
+{
+	destroy_id(&((struct scene *)scene)->client);
+	return NULL;
+}
+
+static void destroy_waits_for_the_acknowledgement_and_says_so(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_event *event;
+	pthread_t destroyer;
+
+	scene->client = with_event(scene->near);
+	must(rdma_get_cm_event(scene->near, &event));
+	must(pthread_create(&destroyer, NULL, destroy_client, scene));
+	expect_said("rdma_destroy_id waits for rdma_ack_cm_event: 1 of");
+	assert_int_equal(pthread_tryjoin_np(destroyer, NULL), EBUSY);
+	must(rdma_ack_cm_event(event));
+	must(pthread_join(destroyer, NULL));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CM_TEST(it_is_readable_exactly_while_it_has_events),
+		CM_TEST(each_event_is_an_edge),
+		CM_TEST(a_signal_ends_the_wait_unless_it_restarts),
+		CM_TEST(a_cancelled_waiter_takes_nothing_with_it),
+		CM_TEST(two_events_wake_two_waiters),
+		CM_TEST(a_listener_migrates_with_its_unread_requests),
+		CM_TEST(a_destroyed_listener_rejects_its_unread_requests),
+		CM_TEST(closing_a_channel_ends_its_ids),
+		CM_TEST(channels_leave_no_descriptors),
+		CM_TEST(a_file_that_takes_a_channels_number_is_a_file),
+		CM_TEST(destroy_waits_for_the_acknowledgement_and_says_so),
+	};
+
+	return cmocka_run_group_tests_name("cm_channel", tests, NULL, NULL);
+}

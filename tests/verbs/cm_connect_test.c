@@ -1,0 +1,418 @@
+/* Connections by rdma_cm within one process: addresses, parameters, options and refusals. */
+#include <pthread.h>
+
+#include "tests/verbs/fixture/cm.h"
+
+static void a_connection_carries_data_and_ends(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	scene_connect(scene);
+	assert_string_equal(ibv_get_device_name(scene->listener->verbs->device), "softnic0");
+	assert_int_equal(rdma_get_dst_port(scene->server), rdma_get_src_port(scene->client));
+	exchange(&scene->a, &scene->b, BUFFER_BYTES, 0);
+	post_remote(&scene->b, IBV_WR_RDMA_READ, end_address(&scene->a), KIB);
+	expect_completion(&scene->b, IBV_WC_SUCCESS);
+
+	post_recv(&scene->b, KIB);
+	must(rdma_disconnect(scene->client));
+	hear(scene->far, DISCONNECTED, 0);
+	assert_int_equal(end_state(&scene->b), IBV_QPS_RTS);
+	must(rdma_disconnect(scene->server));
+	expect_completion(&scene->b, IBV_WC_WR_FLUSH_ERR);
+	hear(scene->near, DISCONNECTED, 0);
+	hear(scene->near, TIMEWAIT_EXIT, 0);
+	hear(scene->far, TIMEWAIT_EXIT, 0);
+}
+
+static void the_last_message_is_acknowledged_despite_a_disconnect(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	scene_connect(scene);
+	/* Only a program that polls has its ACKs held. */
+	for (int i = 0; i < 200; i++)
+		exchange(&scene->a, &scene->b, 8, 0);
+	post_recv(&scene->b, 8);
+	post_send(&scene->a, 8, 0);
+	expect_completion(&scene->b, IBV_WC_SUCCESS);
+	must(rdma_disconnect(scene->server));
+	hear(scene->near, DISCONNECTED, 0);
+	must(rdma_disconnect(scene->client));
+	expect_completion(&scene->a, IBV_WC_SUCCESS);
+}
+
+static void *echo_synchronously(void *arg)
+{
+	struct scene *scene = arg;
+
+	must(rdma_get_request(scene->listener, &scene->server));
+	attach_end(scene->server, &scene->b);
+	post_recv(&scene->b, KIB);
+	must(rdma_accept(scene->server, NULL));
+	post_send(&scene->b, expect_completion(&scene->b, IBV_WC_SUCCESS).byte_len, 0);
+	expect_completion(&scene->b, IBV_WC_SUCCESS);
+	must(rdma_disconnect(scene->server));
+	return NULL;
+}
+
+static void synchronous_ids_wait_in_each_call(void **state)
+{
+	struct scene *scene = *state;
+	pthread_t server;
+
+	scene->listener = listen_at(NULL, "0.0.0.0", 0);
+	scene->client = new_id(NULL, RDMA_PS_TCP);
+	assert_int_equal(pthread_create(&server, NULL, echo_synchronously, scene), 0);
+	must(rdma_resolve_addr(scene->client, NULL,
+			       address_of("127.0.0.1", port_of(scene->listener)), 1000));
+	must(rdma_resolve_route(scene->client, 1000));
+	attach_end(scene->client, &scene->a);
+	must(rdma_connect(scene->client, NULL));
+	assert_int_equal(scene->client->event->event, RDMA_CM_EVENT_ESTABLISHED);
+	post_recv(&scene->a, KIB);
+	post_send(&scene->a, 100, 0);
+	expect_completion(&scene->a, IBV_WC_SUCCESS);
+	expect_completion(&scene->a, IBV_WC_SUCCESS);
+	must(rdma_disconnect(scene->client));
+	assert_int_equal(scene->client->event->event, RDMA_CM_EVENT_DISCONNECTED);
+	assert_int_equal(pthread_join(server, NULL), 0);
+}
+
+static void a_wildcard_has_no_device_and_takes_both_families(void **state)
+{
+	struct scene *scene = *state;
+
+	scene->listener = listen_at(scene->far, "::", 0);
+	assert_null(scene->listener->verbs);
+	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	scene_take_request(scene);
+	assert_int_equal(rdma_get_peer_addr(scene->server)->sa_family, AF_INET);
+	destroy_id(&scene->client);
+	destroy_id(&scene->server);
+
+	scene->client = new_id(scene->near, RDMA_PS_TCP);
+	aim(scene->client, "::1", port_of(scene->listener));
+	scene_connect(scene);
+	assert_memory_equal(rdma_get_local_addr(scene->server),
+			    address_of("::1", port_of(scene->listener)),
+			    sizeof(struct sockaddr_in6));
+	exchange(&scene->b, &scene->a, BUFFER_BYTES, 0);
+}
+
+static void afonly_leaves_ipv4_to_another_listener(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id *ipv6 = new_id(scene->far, RDMA_PS_TCP);
+
+	must(rdma_set_option(ipv6, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &(int){ 1 },
+			     sizeof(int)));
+	must(rdma_bind_addr(ipv6, address_of("::", 0)));
+	must(rdma_listen(ipv6, 0));
+	scene->client = dial(scene->near, "127.0.0.1", port_of(ipv6));
+	hear(scene->near, REJECTED, REJECTED_NO_LISTENER);
+	destroy_id(&scene->client);
+	scene->listener = listen_at(scene->far, "0.0.0.0", port_of(ipv6));
+	scene->client = dial(scene->near, "127.0.0.1", port_of(ipv6));
+	scene_take_request(scene);
+	destroy_id(&ipv6);
+}
+
+static uint8_t offered[UINT8_MAX];
+
+static struct rdma_conn_param with_data(uint8_t len_bytes)
+{
+	memset(offered, 0xd7, sizeof(offered));
+	return (struct rdma_conn_param){ .private_data = offered,
+					 .private_data_len = len_bytes,
+					 .qp_num = 2 };
+}
+
+/* The wire has no length, so all the room arrives, padded with zeros. */
+static void expect_data(struct heard heard, size_t sent_bytes, size_t room_bytes)
+{
+	assert_int_equal(heard.event.param.conn.private_data_len, room_bytes);
+	expect_filled(heard.data, sent_bytes, 0xd7);
+	expect_filled(heard.data + sent_bytes, room_bytes - sent_bytes, 0);
+}
+
+static void parameters_and_private_data_arrive(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_conn_param request = with_data(57), reply = with_data(196);
+
+	scene_prepare(scene);
+	must_fail(rdma_connect(scene->client, &request), EINVAL);
+	expect_said("private_data_len is 57; a REQ holds 56");
+	request = with_data(10);
+	request.initiator_depth = 3;
+	request.responder_resources = 5;
+	request.retry_count = 6;
+	request.rnr_retry_count = 2;
+	request.srq = request.flow_control = 1;
+	must(rdma_connect(scene->client, &request));
+
+	struct heard heard = scene_take_request(scene);
+	const struct rdma_conn_param *got = &heard.event.param.conn;
+
+	expect_data(heard, 10, 56);
+	assert_true(got->responder_resources == 3 && got->initiator_depth == 5);
+	assert_true(got->retry_count == 6 && got->rnr_retry_count == 2);
+	assert_true(got->srq && got->flow_control && got->qp_num == 2);
+	must(rdma_accept(scene->server, &reply));
+	expect_data(hear(scene->near, CONNECT_RESPONSE, 0), 196, 196);
+}
+
+static void too_long_an_accept_rejects(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_conn_param request = with_data(56), reply = with_data(197);
+
+	scene_prepare(scene);
+	must(rdma_connect(scene->client, &request));
+	expect_data(scene_take_request(scene), 56, 56);
+	must_fail(rdma_accept(scene->server, &reply), EINVAL);
+	expect_said("private_data_len is 197; a REP holds 196");
+	expect_data(hear(scene->near, REJECTED, REJECTED_BY_PROGRAM), 0, 148);
+}
+
+static void a_rejection_carries_data_and_fails_the_qp(void **state)
+{
+	struct scene *scene = *state;
+	const void *data = with_data(0).private_data;
+
+	scene_prepare(scene);
+	attach_end(scene->client, &scene->a);
+	must(rdma_connect(scene->client, NULL));
+	scene_take_request(scene);
+	must_fail(rdma_reject(scene->server, data, 149), EINVAL);
+	expect_said("a REJ holds 148");
+	must(rdma_reject(scene->server, data, 148));
+	expect_data(hear(scene->near, REJECTED, REJECTED_BY_PROGRAM), 148, 148);
+	assert_int_equal(end_state(&scene->a), IBV_QPS_ERR);
+}
+
+static void datagram_ids_learn_the_way_to_a_qp(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_conn_param request = with_data(180), reply = with_data(136);
+
+	scene->listener = new_id(scene->far, RDMA_PS_UDP);
+	must(rdma_listen(scene->listener, 0));
+	scene->client = new_id(scene->near, RDMA_PS_UDP);
+	aim(scene->client, "127.0.0.1", port_of(scene->listener));
+	attach_end(scene->client, &scene->a);
+	must(rdma_connect(scene->client, &request));
+	expect_data(scene_take_request(scene), 180, 180);
+	attach_end(scene->server, &scene->b);
+	must(rdma_accept(scene->server, &reply));
+
+	struct heard heard = hear(scene->near, ESTABLISHED, 0);
+	struct rdma_ud_param *way = &heard.event.param.ud;
+	struct ibv_ah *ah = ibv_create_ah(scene->client->pd, &way->ah_attr);
+
+	expect_data(heard, 136, 136);
+	assert_int_equal(way->qkey, RDMA_UDP_QKEY);
+	post_recv(&scene->b, KIB);
+	must(try_post(&scene->a,
+		      (struct ibv_send_wr){ .opcode = IBV_WR_SEND,
+					    .wr.ud = { ah, way->qp_num, way->qkey } },
+		      8));
+	assert_int_equal(expect_completion(&scene->b, IBV_WC_SUCCESS).src_qp, scene->a.qp->qp_num);
+	must(ibv_destroy_ah(ah));
+}
+
+static void options_reach_both_qps(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_TCP);
+	const struct end *ends[] = { &scene->a, &scene->b };
+
+	must_fail(rdma_set_option(id, RDMA_OPTION_ID, 9, &(int){ 1 }, sizeof(int)), ENOSYS);
+	expect_said("no option 9");
+	must_fail(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(int){ 1 }, sizeof(int)),
+		  EINVAL);
+	expect_said("takes a uint8_t");
+	must(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){ 0x68 }, 1));
+	must(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ 20 }, 1));
+	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
+	aim(id, "127.0.0.1", port_of(scene->listener));
+	assert_int_equal(id->route.path_rec->packet_life_time, 19);
+	scene_connect(scene);
+	for_each_row(end, ends) {
+		struct ibv_qp_init_attr init_attr;
+		struct ibv_qp_attr attr;
+
+		must(ibv_query_qp((*end)->qp, &attr, IBV_QP_AV | IBV_QP_TIMEOUT, &init_attr));
+		assert_int_equal(attr.timeout, 20);
+		assert_int_equal(attr.ah_attr.grh.traffic_class, 0x68);
+	}
+}
+
+static void reuseaddr_shares_a_port_until_one_listens(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id **ids[] = { &scene->listener, &scene->client };
+
+	for_each_row(id, ids) {
+		**id = new_id(scene->near, RDMA_PS_TCP);
+		must(rdma_set_option(**id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &(int){ 1 },
+				     sizeof(int)));
+		must(rdma_bind_addr(**id, address_of("127.0.0.1", port_of(scene->listener))));
+	}
+	must_fail(rdma_listen(scene->listener, 0), EADDRINUSE);
+	destroy_id(&scene->client);
+	must(rdma_listen(scene->listener, 0));
+}
+
+static void bring_up(struct rdma_cm_id *id, struct end *end)
+{
+	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
+		struct ibv_qp_attr attr = { .qp_state = state };
+		int mask;
+
+		must(rdma_init_qp_attr(id, &attr, &mask));
+		must(ibv_modify_qp(end->qp, &attr, mask));
+	}
+}
+
+static void a_program_may_manage_its_own_qps(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	end_open(&scene->a, scene->client->pd, NULL);
+	end_open(&scene->b, scene->client->pd, NULL);
+	must(rdma_connect(scene->client, &(struct rdma_conn_param){ .qp_num = scene->a.qp->qp_num,
+								    .retry_count = 7 }));
+	scene_take_request(scene);
+	bring_up(scene->server, &scene->b);
+	must(rdma_accept(scene->server,
+			 &(struct rdma_conn_param){ .qp_num = scene->b.qp->qp_num }));
+	hear(scene->near, CONNECT_RESPONSE, 0);
+	bring_up(scene->client, &scene->a);
+	exchange(&scene->a, &scene->b, KIB, 0);
+
+	assert_false(is_readable(scene->far->fd, 0));
+	must(rdma_notify(scene->server, IBV_EVENT_COMM_EST));
+	hear(scene->far, ESTABLISHED, 0);
+	must_fail(rdma_notify(scene->server, IBV_EVENT_COMM_EST), EISCONN);
+	must(rdma_establish(scene->client));
+	must(rdma_disconnect(scene->client));
+	hear(scene->far, DISCONNECTED, 0);
+}
+
+static void a_full_backlog_drops_requests_until_one_is_read(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id *witness = listen_at(scene->near, "127.0.0.1", 0), *ids[6];
+
+	scene->listener = new_id(scene->far, RDMA_PS_TCP);
+	must(rdma_listen(scene->listener, 1));
+	ids[0] = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	ids[1] = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	/* Requests keep their order, so this one shows that the second has come. */
+	ids[2] = dial(scene->near, "127.0.0.1", port_of(witness));
+	ids[3] = hear(scene->near, CONNECT_REQUEST, 0).event.id;
+
+	ids[4] = hear(scene->far, CONNECT_REQUEST, 0).event.id;
+	assert_int_equal(rdma_get_dst_port(ids[4]), rdma_get_src_port(ids[0]));
+	assert_false(is_readable(scene->far->fd, 0));
+	ids[5] = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	scene_take_request(scene);
+	for_each_row(id, ids)
+		destroy_id(id);
+	destroy_id(&witness);
+}
+
+/* Whether the REJ or the accept comes first is a race, and neither may leave the server waiting. */
+static void an_abandoned_handshake_ends_for_the_server(void **state)
+{
+	struct scene *scene = *state;
+
+	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
+	for (int i = 0; i < 50; i++) {
+		struct rdma_cm_event *event;
+
+		scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+		destroy_id(&scene->client);
+		scene_take_request(scene);
+		if (rdma_accept(scene->server, &(struct rdma_conn_param){ .qp_num = 2 })) {
+			assert_int_equal(errno, EINVAL);
+		} else {
+			assert_true(is_readable(scene->far->fd, PATIENCE_MS));
+			must(rdma_get_cm_event(scene->far, &event));
+			assert_int_equal(event->event, RDMA_CM_EVENT_REJECTED);
+			must(rdma_ack_cm_event(event));
+		}
+		destroy_id(&scene->server);
+	}
+}
+
+static void a_client_that_leaves_after_the_accept_rejects(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	must(rdma_connect(scene->client, &(struct rdma_conn_param){ .qp_num = 2 }));
+	scene_take_request(scene);
+	attach_end(scene->server, &scene->b);
+	must(rdma_accept(scene->server, NULL));
+	assert_true(is_readable(scene->near->fd, PATIENCE_MS));
+	destroy_id(&scene->client);
+	hear(scene->far, REJECTED, REJECTED_BY_PROGRAM);
+	assert_int_equal(end_state(&scene->b), IBV_QPS_ERR);
+}
+
+/* Programs print errno when an event reports a failure. */
+static void errno_hints_at_no_lack_of_memory(void **state)
+{
+	errno = 0;
+	scene_prepare(*state);
+	assert_int_not_equal(errno, ENOMEM);
+}
+
+static void mistakes_are_explained(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_TCP), *none;
+
+	must_fail(rdma_create_id(scene->near, &none, NULL, RDMA_PS_IB), EINVAL);
+	must_fail(rdma_bind_addr(id, address_of("198.51.100.9", 0)), EADDRNOTAVAIL);
+	expect_said("198.51.100.9 is not an address of this host");
+	must(rdma_resolve_addr(id, NULL, address_of("198.51.100.9", 1), 1000));
+	hear(scene->near, ADDR_ERROR, -ENETUNREACH);
+	expect_said("--netdev");
+	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
+	must_fail(rdma_resolve_route(scene->listener, 1000), EINVAL);
+	expect_said("rdma_resolve_route: the id listens");
+	must_fail(rdma_accept(scene->listener, &(struct rdma_conn_param){ 0 }), EINVAL);
+	expect_said("each request has an id of its own");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CM_TEST(a_connection_carries_data_and_ends),
+		CM_TEST(the_last_message_is_acknowledged_despite_a_disconnect),
+		CM_TEST(synchronous_ids_wait_in_each_call),
+		CM_TEST(a_wildcard_has_no_device_and_takes_both_families),
+		CM_TEST(afonly_leaves_ipv4_to_another_listener),
+		CM_TEST(parameters_and_private_data_arrive),
+		CM_TEST(too_long_an_accept_rejects),
+		CM_TEST(a_rejection_carries_data_and_fails_the_qp),
+		CM_TEST(datagram_ids_learn_the_way_to_a_qp),
+		CM_TEST(options_reach_both_qps),
+		CM_TEST(reuseaddr_shares_a_port_until_one_listens),
+		CM_TEST(a_program_may_manage_its_own_qps),
+		CM_TEST(a_full_backlog_drops_requests_until_one_is_read),
+		CM_TEST(an_abandoned_handshake_ends_for_the_server),
+		CM_TEST(a_client_that_leaves_after_the_accept_rejects),
+		CM_TEST(errno_hints_at_no_lack_of_memory),
+		CM_TEST(mistakes_are_explained),
+	};
+
+	return cmocka_run_group_tests_name("cm_connect", tests, NULL, NULL);
+}

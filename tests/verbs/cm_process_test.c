@@ -1,0 +1,181 @@
+/*
+ * rdma_cm between processes: one port space, fork, and sudden ends. librdmacm keeps the device open
+ * once it has used it, so each player is a child of a process that never has.
+ */
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/verbs/fixture/cm.h"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a parameter, not an expression */
+#define NO_ARG __attribute__((unused)) void *arg
+
+/* What the players tell each other. */
+static struct notes {
+	_Atomic uint16_t port;
+	_Atomic pid_t victim;
+} * notes;
+
+static void play(void (*body)(void *arg))
+{
+	*notes = (struct notes){ 0 };
+	assert_int_equal(child_wait(child_start(body, NULL)), 0);
+}
+
+/* The victim is forked first, so that it inherits nothing of RDMA. */
+static void start_victim(void (*body)(void *arg))
+{
+	notes->victim = child_start(body, NULL);
+}
+
+static void kill_victim(void)
+{
+	must(kill(notes->victim, SIGKILL));
+	assert_true(WIFSIGNALED(child_wait(notes->victim)));
+}
+
+static void listen_until_killed(NO_ARG)
+{
+	notes->port = port_of(listen_at(new_channel(), "127.0.0.1", 0));
+	pause();
+}
+
+static void contend_for_a_port(NO_ARG)
+{
+	start_victim(listen_until_killed);
+	await(notes->port, "the other process does not listen");
+
+	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_TCP);
+
+	must_fail(rdma_bind_addr(id, address_of("127.0.0.1", notes->port)), EADDRINUSE);
+	must_fail(rdma_bind_addr(id, address_of("0.0.0.0", notes->port)), EADDRNOTAVAIL);
+	kill_victim();
+	must(rdma_bind_addr(id, address_of("127.0.0.1", notes->port)));
+	must(rdma_listen(id, 0));
+}
+
+static void a_port_is_taken_for_all_processes_until_its_owner_dies(NO_STATE)
+{
+	play(contend_for_a_port);
+}
+
+static void connect_until_killed(NO_ARG)
+{
+	await(notes->port, "the other process does not listen");
+
+	struct rdma_cm_id *id = dial(new_channel(), "127.0.0.1", notes->port);
+
+	hear(id->channel, CONNECT_RESPONSE, 0);
+	must(rdma_establish(id));
+	pause();
+}
+
+static struct rdma_event_channel *take_victims_request(struct rdma_cm_id **request)
+{
+	start_victim(connect_until_killed);
+
+	struct rdma_event_channel *channel = new_channel();
+
+	notes->port = port_of(listen_at(channel, "127.0.0.1", 0));
+	*request = hear(channel, CONNECT_REQUEST, 0).event.id;
+	return channel;
+}
+
+static void outlive_a_peer(NO_ARG)
+{
+	struct rdma_cm_id *request;
+	struct rdma_event_channel *channel = take_victims_request(&request);
+
+	must(rdma_accept(request, &(struct rdma_conn_param){ .qp_num = 2 }));
+	hear(channel, ESTABLISHED, 0);
+	kill_victim();
+	hear(channel, DISCONNECTED, 0);
+}
+
+static void a_killed_process_disconnects_its_peers(NO_STATE)
+{
+	play(outlive_a_peer);
+}
+
+static void accept_a_stopped_peer(NO_ARG)
+{
+	struct rdma_cm_id *request;
+	struct rdma_event_channel *channel = take_victims_request(&request);
+
+	must(kill(notes->victim, SIGSTOP));
+	assert_true(WIFSTOPPED(child_wait(notes->victim)));
+	must(rdma_accept(request, &(struct rdma_conn_param){ .qp_num = 2 }));
+	kill_victim();
+	hear(channel, REJECTED, REJECTED_BY_TIMEOUT);
+}
+
+static void a_process_killed_in_the_handshake_rejects(NO_STATE)
+{
+	play(accept_a_stopped_peer);
+}
+
+static void misuse_what_was_inherited(void *arg)
+{
+	struct scene *scene = arg;
+
+	must_fail(rdma_listen(scene->listener, 0), EIO);
+	expect_said("belongs to the parent");
+	rdma_destroy_event_channel(scene->far);
+	listen_at(new_channel(), "127.0.0.1", 0);
+}
+
+static void fork_while_connected(NO_ARG)
+{
+	struct scene scene = { .near = new_channel(), .far = new_channel() };
+
+	scene_prepare(&scene);
+	scene_connect(&scene);
+	assert_int_equal(child_wait(child_start(misuse_what_was_inherited, &scene)), 0);
+	exchange(&scene.a, &scene.b, KIB, 0);
+	/* The daemon has seen the child end by the time that it passes this request on. */
+	dial(scene.near, "127.0.0.1", port_of(scene.listener));
+	hear(scene.far, CONNECT_REQUEST, 0);
+	assert_false(is_readable(scene.near->fd, 0));
+}
+
+static void a_forked_child_leaves_its_parents_ids_alone(NO_STATE)
+{
+	play(fork_while_connected);
+}
+
+/* The engine's descriptors get the numbers of channels that were never seen to close. */
+static void start_afresh_after_closefrom(NO_ARG)
+{
+	int first = new_channel()->fd;
+
+	for (int i = 0; i < 8; i++)
+		new_channel();
+	closefrom(first);
+	assert_int_not_equal(port_of(listen_at(new_channel(), "127.0.0.1", 0)), 0);
+}
+
+static void channels_may_vanish_without_close(NO_STATE)
+{
+	play(start_afresh_after_closefrom);
+}
+
+static int map_notes(NO_STATE)
+{
+	notes = map_shared(sizeof(*notes));
+	return 0;
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		BARE_TEST(a_port_is_taken_for_all_processes_until_its_owner_dies),
+		BARE_TEST(a_killed_process_disconnects_its_peers),
+		BARE_TEST(a_process_killed_in_the_handshake_rejects),
+		BARE_TEST(a_forked_child_leaves_its_parents_ids_alone),
+		BARE_TEST(channels_may_vanish_without_close),
+	};
+
+	return cmocka_run_group_tests_name("cm_process", tests, map_notes, NULL);
+}
