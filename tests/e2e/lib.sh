@@ -137,6 +137,11 @@ is_listening() {
 	grep -Eqs "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$3") [0-9A-F:]+ $state " "/proc/$pid/net/$2"{,6}
 }
 
+# The test's PID namespace has no daemon but its own.
+daemons() {
+	grep -lsx softnic-daemon /proc/[0-9]*/comm | cut -d/ -f3
+}
+
 ## Pairs, under softnic run. They are named server and client, followed by $PAIR if it is set.
 
 # start_server PROGRAM...: returns once it listens.

@@ -1,11 +1,6 @@
 # shellcheck shell=bash
 # The host daemon, and processes that come and go.
 
-# The test's PID namespace has no daemon but its own.
-daemons() {
-	grep -lsx softnic-daemon /proc/[0-9]*/comm | cut -d/ -f3
-}
-
 has_no_daemon() {
 	[[ -z $(daemons) ]]
 }

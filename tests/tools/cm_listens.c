@@ -1,0 +1,49 @@
+/*
+ * usage: cm-listens PID...
+ *
+ * Succeeds if an rdma_cm id listens on the host of one of these softnic processes. It only reads
+ * the board: a probe that connected or bound the port would disturb the program under test.
+ */
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "softnic/daemon/board.h"
+
+static bool is_board(const char *link)
+{
+	char target[64] = "";
+
+	return readlink(link, target, sizeof(target) - 1) > 0 && strstr(target, "softnic-board");
+}
+
+static bool has_listener(const char *link)
+{
+	struct sn_board *board =
+		mmap(NULL, sizeof(*board), PROT_READ, MAP_SHARED, open(link, O_RDONLY), 0);
+
+	if (board != MAP_FAILED)
+		sn_registry_for_each(record, &board->registry)
+			if (record->flags & SN_RECORD_LISTENS)
+				return true;
+	return false;
+}
+
+int main(int argc, char **argv)
+{
+	glob_t links = { 0 };
+
+	for (int i = 1; i < argc; i++) {
+		char pattern[64];
+
+		snprintf(pattern, sizeof(pattern), "/proc/%s/fd/*", argv[i]);
+		glob(pattern, GLOB_APPEND, NULL, &links);
+	}
+	for (size_t i = 0; i < links.gl_pathc; i++)
+		if (is_board(links.gl_pathv[i]) && has_listener(links.gl_pathv[i]))
+			return 0;
+	return 1;
+}
