@@ -366,6 +366,47 @@ static void a_client_that_leaves_after_the_accept_rejects(void **state)
 	assert_int_equal(end_state(&scene->b), IBV_QPS_ERR);
 }
 
+static void a_join_names_the_way_to_the_group(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_UDP);
+
+	must(rdma_bind_addr(id, address_of("127.0.0.1", 0)));
+	attach_end(id, &scene->a);
+	must(rdma_join_multicast(id, address_of("239.1.1.1", 0), scene));
+
+	struct heard heard = hear(scene->near, MULTICAST_JOIN, 0);
+	struct rdma_ud_param *way = &heard.event.param.ud;
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND,
+				  .wr.ud = { ibv_create_ah(id->pd, &way->ah_attr), way->qp_num,
+					     way->qkey } };
+
+	assert_ptr_equal(way->private_data, scene);
+	assert_int_equal(way->qp_num, 0xffffff);
+	assert_int_equal(way->qkey, RDMA_UDP_QKEY);
+	post_recv(&scene->a, KIB);
+	must(try_post(&scene->a, wr, 8));
+	expect_completion(&scene->a, IBV_WC_SUCCESS);
+	assert_int_equal(expect_completion(&scene->a, IBV_WC_SUCCESS).opcode, IBV_WC_RECV);
+	must(rdma_leave_multicast(id, address_of("239.1.1.1", 0)));
+	must(ibv_destroy_ah(wr.wr.ud.ah));
+}
+
+static void leaving_a_group_takes_its_unread_event_back(void **state)
+{
+	struct scene *scene = *state;
+	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_UDP);
+
+	must(rdma_resolve_addr(id, NULL, address_of("239.1.1.1", 0), 1000));
+	hear(scene->near, ADDR_RESOLVED, 0);
+	must_fail(rdma_join_multicast(id, address_of("127.0.0.1", 0), NULL), EINVAL);
+	expect_said("127.0.0.1 is not a multicast address");
+	must(rdma_join_multicast(id, address_of("239.1.1.1", 0), NULL));
+	assert_true(is_readable(scene->near->fd, 0));
+	must(rdma_leave_multicast(id, address_of("239.1.1.1", 0)));
+	assert_false(is_readable(scene->near->fd, 0));
+}
+
 /* Programs print errno when an event reports a failure. */
 static void errno_hints_at_no_lack_of_memory(void **state)
 {
@@ -410,6 +451,8 @@ int main(void)
 		CM_TEST(a_full_backlog_drops_requests_until_one_is_read),
 		CM_TEST(an_abandoned_handshake_ends_for_the_server),
 		CM_TEST(a_client_that_leaves_after_the_accept_rejects),
+		CM_TEST(a_join_names_the_way_to_the_group),
+		CM_TEST(leaving_a_group_takes_its_unread_event_back),
 		CM_TEST(errno_hints_at_no_lack_of_memory),
 		CM_TEST(mistakes_are_explained),
 	};
