@@ -116,6 +116,37 @@ static void a_process_killed_in_the_handshake_rejects(NO_STATE)
 	play(accept_a_stopped_peer);
 }
 
+static void accept_too_late(NO_ARG)
+{
+	struct rdma_event_channel *channel = new_channel();
+
+	notes->port = port_of(listen_at(channel, "127.0.0.1", 0));
+	must(raise(SIGSTOP));
+	must(rdma_accept(hear(channel, CONNECT_REQUEST, 0).event.id,
+			 &(struct rdma_conn_param){ .qp_num = 2 }));
+	hear(channel, REJECTED, REJECTED_BY_PROGRAM);
+}
+
+static void abandon_a_stopped_listener(NO_ARG)
+{
+	start_victim(accept_too_late);
+	assert_true(WIFSTOPPED(child_wait(notes->victim)));
+
+	struct rdma_event_channel *channel = new_channel();
+
+	must(rdma_destroy_id(dial(channel, "127.0.0.1", notes->port)));
+	/* The daemon keeps the order, so this shows that it has found nobody for the REJ. */
+	dial(channel, "127.0.0.1", port_of(listen_at(channel, "127.0.0.1", 0)));
+	hear(channel, CONNECT_REQUEST, 0);
+	must(kill(notes->victim, SIGCONT));
+	assert_int_equal(child_wait(notes->victim), 0);
+}
+
+static void a_listener_that_missed_the_withdrawal_is_still_rejected(NO_STATE)
+{
+	play(abandon_a_stopped_listener);
+}
+
 static void misuse_what_was_inherited(void *arg)
 {
 	struct scene *scene = arg;
@@ -153,7 +184,12 @@ static void start_afresh_after_closefrom(NO_ARG)
 	for (int i = 0; i < 8; i++)
 		new_channel();
 	closefrom(first);
-	assert_int_not_equal(port_of(listen_at(new_channel(), "127.0.0.1", 0)), 0);
+
+	/* A wildcard opens no device, so the engine ends with this channel. */
+	struct rdma_cm_id *id = listen_at(new_channel(), "0.0.0.0", 0);
+
+	assert_int_not_equal(port_of(id), 0);
+	rdma_destroy_event_channel(id->channel);
 }
 
 static void channels_may_vanish_without_close(NO_STATE)
@@ -173,6 +209,7 @@ int main(void)
 		BARE_TEST(a_port_is_taken_for_all_processes_until_its_owner_dies),
 		BARE_TEST(a_killed_process_disconnects_its_peers),
 		BARE_TEST(a_process_killed_in_the_handshake_rejects),
+		BARE_TEST(a_listener_that_missed_the_withdrawal_is_still_rejected),
 		BARE_TEST(a_forked_child_leaves_its_parents_ids_alone),
 		BARE_TEST(channels_may_vanish_without_close),
 	};
