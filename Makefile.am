@@ -44,10 +44,12 @@ libnic_la_SOURCES = \
 	softnic/objects/memory.c softnic/objects/memory.h \
 	softnic/objects/mr.c softnic/objects/mr.h \
 	softnic/objects/multicast.c softnic/objects/multicast.h \
+	softnic/objects/mw.c softnic/objects/mw.h \
 	softnic/objects/names.c softnic/objects/names.h \
 	softnic/objects/operation.c softnic/objects/operation.h \
 	softnic/objects/pd.c softnic/objects/pd.h \
-	softnic/objects/post.c \
+	softnic/objects/post_recv.c \
+	softnic/objects/post_send.c \
 	softnic/objects/qp.c softnic/objects/qp.h \
 	softnic/objects/qp_modify.c \
 	softnic/objects/srq.c softnic/objects/srq.h \
@@ -56,6 +58,7 @@ libnic_la_SOURCES = \
 	softnic/qpn.h \
 	softnic/transport/completer.c softnic/transport/completer.h \
 	softnic/transport/datagram.c softnic/transport/datagram.h \
+	softnic/transport/drain.c softnic/transport/drain.h \
 	softnic/transport/peer.c softnic/transport/peer.h \
 	softnic/transport/port.c softnic/transport/port.h \
 	softnic/transport/replies.c softnic/transport/replies.h \

@@ -28,6 +28,7 @@
 	X(stray)              \
 	X(foreign)            \
 	X(no_receive)         \
+	X(refused_messages)   \
 	X(socket_overflows)   \
 	X(send_errors)        \
 	X(failed_completions) \

@@ -61,10 +61,11 @@ struct sn_nic {
 	uint64_t one_sided_packets;
 
 	struct sn_map qps;  /* by QP number */
-	struct sn_map keys; /* MRs, by the top 24 bits of each key */
+	struct sn_map keys; /* MRs and MWs, by the top 24 bits of each key */
 	uint32_t next_qpn;
 	uint32_t pd_count;
 	uint32_t mr_count;
+	uint32_t mw_count;
 	uint32_t cq_count;
 	uint32_t ah_count;
 	uint32_t srq_count;

@@ -8,6 +8,7 @@ const struct sn_profile sn_default_profile = {
 	.part_id = 0x534e,
 	.max_pd = 1 << 20,
 	.max_mr = 1 << 20,
+	.max_mw = 1 << 20,
 	.max_cq = 1 << 20,
 	.max_cqe = (1 << 22) - 1,
 	.max_ah = 1 << 24,

@@ -15,6 +15,7 @@ struct sn_profile {
 	uint32_t part_id;
 	uint32_t max_pd;
 	uint32_t max_mr;
+	uint32_t max_mw;
 	uint32_t max_cq;
 	uint32_t max_cqe;
 	uint32_t max_ah;

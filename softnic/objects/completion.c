@@ -5,6 +5,7 @@
 
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
+#include "softnic/transport/drain.h"
 
 enum {
 	OUTCOME_BYTES = 160
@@ -80,7 +81,8 @@ void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status 
 
 void sn_fail_if_doomed(struct sn_qp *qp)
 {
-	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status)
+	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status ||
+	    sn_drain_holds(qp, sn_oldest_send(qp)))
 		return;
 	push_failure(qp, &qp->sq, sn_oldest_send(qp)->status);
 	if (qp->type == IBV_QPT_RC) {

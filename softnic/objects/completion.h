@@ -23,7 +23,7 @@ void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicit
 void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
 		  const char *format, ...) SN_PRINTF(4);
 
-/* If the oldest send is doomed, fail it and with it the QP, or for UD only the send queue. */
+/* If the oldest send is doomed, fail it and with it the QP, or if not RC its send queue. */
 void sn_fail_if_doomed(struct sn_qp *qp);
 
 /* Fail the oldest send now. */

@@ -14,14 +14,20 @@ static void set_count(struct sn_cq *cq, uint32_t count)
 	atomic_store_explicit(&cq->count, count, memory_order_relaxed);
 }
 
-int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_listener *listener)
+static int check_size(struct sn_nic *nic, int entries, const char *verb)
 {
 	if (entries < 1 || (uint32_t)entries > nic->profile->max_cqe)
-		return sn_refuse(nic, EINVAL, "ibv_create_cq: cqe is %d; the device allows 1 to %u",
+		return sn_refuse(nic, EINVAL, "%s: cqe is %d; the device allows 1 to %u", verb,
 				 entries, nic->profile->max_cqe);
+	return 0;
+}
 
-	int err = sn_nic_count_object(nic, &nic->cq_count, nic->profile->max_cq, "CQ");
+int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_listener *listener)
+{
+	int err = check_size(nic, entries, "ibv_create_cq");
 
+	if (!err)
+		err = sn_nic_count_object(nic, &nic->cq_count, nic->profile->max_cq, "CQ");
 	if (err)
 		return err;
 	*cq = (struct sn_cq){ .nic = nic,
@@ -48,6 +54,32 @@ int sn_cq_free(struct sn_cq *cq)
 	return 0;
 }
 
+int sn_cq_resize(struct sn_cq *cq, int entries)
+{
+	int err = check_size(cq->nic, entries, "ibv_resize_cq");
+
+	if (err)
+		return err;
+	if ((uint32_t)entries < sn_cq_count(cq))
+		return sn_refuse(cq->nic, EINVAL,
+				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completions",
+				 entries, sn_cq_count(cq));
+
+	uint32_t capacity = sn_round_up_pow2(entries + 1) - 1;
+	struct sn_cqe *resized = calloc(capacity + 1, sizeof(*resized));
+
+	if (!resized)
+		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d entries",
+				 entries);
+	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
+		resized[i] = *entry(cq, i);
+	free(cq->entries);
+	cq->entries = resized;
+	cq->capacity = capacity;
+	cq->head = 0;
+	return 0;
+}
+
 int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 {
 	uint32_t count = sn_cq_count(cq);
@@ -55,6 +87,8 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 
 	if (!count && cq->overrun)
 		return -EOVERFLOW;
+	if (wcs == &cq->cursor.wc)
+		cq->cursor.at_ns = entry(cq, 0)->at_ns;
 	for (uint32_t i = 0; i < taken; i++) {
 		const struct sn_cqe *cqe = entry(cq, i);
 
@@ -85,6 +119,9 @@ static void overrun(struct sn_cq *cq, const struct ibv_wc *wc)
 
 bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 {
+	if (sn_cq_count(cq) == cq->capacity && cq->ignores_overrun)
+		sn_cq_poll(cq, 1, &(struct ibv_wc){ 0 });
+
 	uint32_t count = sn_cq_count(cq);
 
 	if (count == cq->capacity && !cq->overrun)
@@ -92,6 +129,7 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 	if (cq->overrun)
 		return false;
 	*entry(cq, count) = *cqe;
+	entry(cq, count)->at_ns = cq->nic->now_ns;
 	set_count(cq, count + 1);
 
 	/* A failure counts as solicited. */

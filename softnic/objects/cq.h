@@ -13,6 +13,7 @@ struct sn_cqe {
 	/* Polling frees this many slots of @wq: as on hardware, nothing else does. */
 	struct sn_wq *wq;
 	uint32_t slots;
+	uint64_t at_ns; /* set by sn_cq_push() */
 };
 
 enum sn_cq_arming {
@@ -31,6 +32,12 @@ struct sn_cq {
 	uint32_t user_count;
 	enum sn_cq_arming arming;
 	bool overrun;
+	bool ignores_overrun; /* it loses its oldest completion instead */
+	/* A poll of one completion into @cursor.wc also gives its time. The poller guards it. */
+	struct {
+		struct ibv_wc wc;
+		uint64_t at_ns;
+	} cursor;
 };
 
 /* Returns 0 or an errno. @cq->capacity is then at least @entries. */
@@ -38,6 +45,9 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_list
 
 /* Returns 0, or EBUSY while a QP uses it. */
 int sn_cq_free(struct sn_cq *cq);
+
+/* Returns 0, or an errno with nothing changed. */
+int sn_cq_resize(struct sn_cq *cq, int entries);
 
 /* Returns the number taken, or -EOVERFLOW once a CQ that overran has given what it held. */
 int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs);

@@ -45,8 +45,11 @@ static void on_signal(int signal_number, siginfo_t *info, void *context)
 {
 	struct guarded_access *access = current;
 
+	/* An implicit MR covers non-canonical addresses too, whose fault on x86 names no address.
+	 */
 	if (access && info->si_code > 0 &&
-	    (uintptr_t)info->si_addr - access->start < access->len_bytes)
+	    (info->si_code == SI_KERNEL ||
+	     (uintptr_t)info->si_addr - access->start < access->len_bytes))
 		siglongjmp(access->on_fault, 1);
 	pass_on(signal_number, info, context);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "softnic/objects/guard.h"
-#include "softnic/objects/mr.h"
+#include "softnic/objects/mw.h"
 
 enum {
 	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
@@ -37,10 +37,9 @@ static const char *right_name(unsigned int right)
 	}
 }
 
-static bool covers(const struct sn_mr *mr, const struct sn_access *access)
+static const char *holder_kind(const struct sn_mr *mr)
 {
-	return access->va >= mr->iova && access->len_bytes <= mr->len_bytes &&
-	       access->va - mr->iova <= mr->len_bytes - access->len_bytes;
+	return mr->is_window ? "MW" : "MR";
 }
 
 static uint64_t distance(const struct sn_mr *mr, uint64_t va)
@@ -56,7 +55,7 @@ static bool unknown_key(const struct sn_pd *pd, const struct sn_access *access, 
 	for (uint32_t i = 0; i < keys->capacity; i++) {
 		const struct sn_mr *mr = keys->slots[i].value;
 
-		if (mr && mr->pd == pd &&
+		if (mr && mr->pd == pd && !mr->is_window &&
 		    (!nearest || distance(mr, access->va) < distance(nearest, access->va)))
 			nearest = mr;
 	}
@@ -71,27 +70,42 @@ static bool unknown_key(const struct sn_pd *pd, const struct sn_access *access, 
 			  key_for(nearest, access));
 }
 
-static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_access *access,
-		    struct sn_why *why)
+static bool check_key(const struct sn_mr *mr, const struct sn_pd *pd,
+		      const struct sn_access *access, struct sn_why *why)
 {
+	if (mr && mr->is_window && !(access->right & REMOTE))
+		return sn_because(why, "%#x is an MW's rkey, but an MR's lkey is needed here",
+				  access->key);
+	if (mr && mr->is_window)
+		return sn_mw_admits(mr, access->qpn, access->key, why);
 	if (!mr || (access->key != mr->lkey && access->key != mr->rkey))
 		return unknown_key(pd, access, why);
 	if (access->key != key_for(mr, access))
 		return sn_because(why, "%#x is the MR's %s, but its %s, %#x, is needed here",
 				  access->key, access->key == mr->lkey ? "lkey" : "rkey",
 				  key_kind(access), key_for(mr, access));
+	return true;
+}
+
+static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_access *access,
+		    struct sn_why *why)
+{
+	if (!check_key(mr, pd, access, why))
+		return false;
 	if (mr->pd != pd)
-		return sn_because(why, "the MR of %s %#x is in another PD than the QP",
-				  key_kind(access), access->key);
+		return sn_because(why, "the %s of %s %#x is in another PD than the QP",
+				  holder_kind(mr), key_kind(access), access->key);
 	if (access->right & ~mr->access)
-		return sn_because(why, "the MR of %s %#x was registered without %s",
-				  key_kind(access), access->key, right_name(access->right));
-	if (!covers(mr, access))
+		return sn_because(why, "the %s of %s %#x was %s without %s", holder_kind(mr),
+				  key_kind(access), access->key,
+				  mr->is_window ? "bound" : "registered",
+				  right_name(access->right));
+	if (!sn_mr_covers(mr, access->va, access->len_bytes))
 		return sn_because(why,
-				  "the " RANGE_FORMAT " are not within the MR of %s %#x, which is "
+				  "the " RANGE_FORMAT " are not within the %s of %s %#x, which is "
 				  "the " RANGE_FORMAT,
-				  (uint64_t)access->len_bytes, access->va, key_kind(access),
-				  access->key, mr->len_bytes, mr->iova);
+				  (uint64_t)access->len_bytes, access->va, holder_kind(mr),
+				  key_kind(access), access->key, mr->len_bytes, mr->iova);
 	return true;
 }
 
@@ -146,27 +160,36 @@ static void touch(void *addr, const void *arg)
 	}
 }
 
+static bool faulted(const struct sn_mr *mr, const struct sn_access *access, struct sn_why *why)
+{
+	if (mr->access & IBV_ACCESS_ON_DEMAND)
+		return sn_because(why,
+				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, are not "
+				  "mapped, or not for this access",
+				  (uint64_t)access->len_bytes, access->va, key_kind(access),
+				  access->key);
+	return sn_because(why,
+			  "the " RANGE_FORMAT " were unmapped or protected while the %s of "
+			  "%s %#x still held them; hardware would use the old pages",
+			  (uint64_t)access->len_bytes, access->va, holder_kind(mr),
+			  key_kind(access), access->key);
+}
+
 bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
 {
 	if (!access->len_bytes)
 		return true;
 
-	const struct sn_mr *mr = sn_map_get(&pd->nic->keys, access->key >> SN_KEY_INDEX_SHIFT);
+	const struct sn_mr *mr = sn_key_holder(pd->nic, access->key);
 
 	if (!permits(mr, pd, access, why))
 		return false;
 
-	uint8_t *addr = mr->addr + (access->va - mr->iova);
+	uint8_t *addr = sn_mr_at(mr, access->va);
 
 	if (access->right == IBV_ACCESS_REMOTE_ATOMIC && (uintptr_t)addr % SN_ATOMIC_BYTES)
 		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
-	if (!sn_guard_run(addr, access->len_bytes, touch, access))
-		return sn_because(why,
-				  "the " RANGE_FORMAT " were unmapped or protected while the MR of "
-				  "%s %#x still held them; hardware would use the old pages",
-				  (uint64_t)access->len_bytes, access->va, key_kind(access),
-				  access->key);
-	return true;
+	return sn_guard_run(addr, access->len_bytes, touch, access) || faulted(mr, access, why);
 }
 
 /* Do @access, which has its op, right and buffer, to each piece of @span. */

@@ -17,6 +17,7 @@ struct sn_access {
 	/* 0 or one IBV_ACCESS_ flag. A remote one makes @key an rkey, and any other an lkey. */
 	unsigned int right;
 	uint32_t key;
+	uint32_t qpn; /* that a remote access came to */
 	uint64_t va;
 	uint32_t len_bytes;
 	void *out;	/* for a load, and for the value that an atomic found */

@@ -12,25 +12,22 @@ enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | NEEDS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
 		       IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
 		       IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE,
-	/* At most one index in eight is taken, so this many draws all fail once in 2^96 times. */
+	/* Under one index in four is taken, so this many draws all fail once in 2^64 times. */
 	KEY_DRAWS = 32,
 };
 
-static int check_access(const struct sn_mr *mr)
+static int check_access(const struct sn_mr *mr, const char *verb)
 {
 	struct sn_nic *nic = mr->pd->nic;
 
 	if (mr->access & ~KNOWN_ACCESS)
-		return sn_refuse(nic, EINVAL, "ibv_reg_mr: access has the unknown flags %#x",
+		return sn_refuse(nic, EINVAL, "%s: access has the unknown flags %#x", verb,
 				 mr->access & ~KNOWN_ACCESS);
 	if (mr->access & NEEDS_LOCAL_WRITE && !(mr->access & IBV_ACCESS_LOCAL_WRITE))
 		return sn_refuse(nic, EINVAL,
-				 "ibv_reg_mr: remote write and remote atomic access also need "
-				 "IBV_ACCESS_LOCAL_WRITE");
-	if (mr->access & IBV_ACCESS_ON_DEMAND) {
-		sn_note(nic, "ibv_reg_mr: the device has no on-demand paging");
-		return EOPNOTSUPP;
-	}
+				 "%s: remote write and remote atomic access also need "
+				 "IBV_ACCESS_LOCAL_WRITE",
+				 verb);
 	return 0;
 }
 
@@ -50,34 +47,33 @@ void sn_mr_populate(struct sn_mr *mr)
 		mr->populated = !madvise(start, lead_bytes + mr->len_bytes, advice);
 }
 
-static int check_range(struct sn_mr *mr)
+static int check_range(struct sn_mr *mr, const char *verb)
 {
 	struct sn_nic *nic = mr->pd->nic;
 	uintptr_t addr = (uintptr_t)mr->addr;
 	size_t page_bytes = getpagesize();
 
 	if (!mr->len_bytes)
-		return sn_refuse(nic, EINVAL, "ibv_reg_mr: the length is 0");
+		return sn_refuse(nic, EINVAL, "%s: the length is 0", verb);
 	if (mr->len_bytes > UINTPTR_MAX - addr || mr->len_bytes - 1 > UINT64_MAX - mr->iova)
-		return sn_refuse(nic, EINVAL,
-				 "ibv_reg_mr: %" PRIu64 " bytes run past the last address",
-				 mr->len_bytes);
+		return sn_refuse(nic, EINVAL, "%s: %" PRIu64 " bytes run past the last address",
+				 verb, mr->len_bytes);
 	if (addr % page_bytes != mr->iova % page_bytes)
 		return sn_refuse(nic, EINVAL,
-				 "ibv_reg_mr: iova %#" PRIx64 " and address %p must have the same "
+				 "%s: iova %#" PRIx64 " and address %p must have the same "
 				 "offset in their page",
-				 mr->iova, mr->addr);
+				 verb, mr->iova, mr->addr);
 	sn_mr_populate(mr);
-	if (!mr->populated)
+	if (!mr->populated && !(mr->access & IBV_ACCESS_ON_DEMAND))
 		return sn_refuse(nic, EFAULT,
-				 "ibv_reg_mr: the %" PRIu64 " bytes at %p are not all mapped "
+				 "%s: the %" PRIu64 " bytes at %p are not all mapped "
 				 "and %s",
-				 mr->len_bytes, mr->addr,
+				 verb, mr->len_bytes, mr->addr,
 				 mr->access & IBV_ACCESS_LOCAL_WRITE ? "writable" : "readable");
 	return 0;
 }
 
-static int draw_key(struct sn_mr *mr, uint32_t *key)
+int sn_mr_draw_key(struct sn_mr *mr, uint32_t *key)
 {
 	struct sn_nic *nic = mr->pd->nic;
 
@@ -93,36 +89,95 @@ static int draw_key(struct sn_mr *mr, uint32_t *key)
 	return ENOMEM;
 }
 
+static int prepare(struct sn_mr *mr, const char *verb)
+{
+	int err = check_access(mr, verb);
+
+	if (!err)
+		err = check_range(mr, verb);
+	if (!err && mr->access & IBV_ACCESS_ZERO_BASED)
+		mr->iova = 0;
+	return err;
+}
+
 int sn_mr_init(struct sn_mr *mr)
 {
 	struct sn_nic *nic = mr->pd->nic;
-	int err = check_access(mr);
+	int err = prepare(mr, "ibv_reg_mr");
 
-	if (!err)
-		err = check_range(mr);
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->mr_count, nic->profile->max_mr, "MR");
 	if (err)
 		return err;
 
 	sn_guard_install();
-	if (mr->access & IBV_ACCESS_ZERO_BASED)
-		mr->iova = 0;
 	mr->pd->mr_count++;
 	mr->lkey = mr->rkey = 0;
-	if (draw_key(mr, &mr->lkey) || draw_key(mr, &mr->rkey)) {
+	if (sn_mr_draw_key(mr, &mr->lkey) || sn_mr_draw_key(mr, &mr->rkey)) {
 		sn_mr_free(mr);
 		return sn_refuse(nic, ENOMEM, "ibv_reg_mr: out of memory");
 	}
 	return 0;
 }
 
-void sn_mr_free(struct sn_mr *mr)
+static int refuse_bound(const struct sn_mr *mr, const char *verb)
+{
+	return sn_refuse(mr->pd->nic, EBUSY,
+			 "%s: %u memory windows are still bound to the MR of lkey %#x; invalidate "
+			 "or deallocate them first",
+			 verb, mr->window_count, mr->lkey);
+}
+
+int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
+{
+	int err = mr->window_count ? refuse_bound(mr, "ibv_rereg_mr")
+				   : prepare(changed, "ibv_rereg_mr");
+
+	if (err)
+		return err;
+	changed->lkey = mr->lkey;
+	changed->rkey = mr->rkey;
+	changed->pd->mr_count++;
+	mr->pd->mr_count--;
+	*mr = *changed;
+	return 0;
+}
+
+#define PREFETCH "ibv_advise_mr: lkey %#x"
+
+int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_writing,
+			struct sn_mr *pages)
+{
+	struct sn_nic *nic = pd->nic;
+	const struct sn_mr *mr = sn_key_holder(nic, sge->lkey);
+
+	if (!mr || mr->lkey != sge->lkey)
+		return sn_refuse(nic, ENOENT, PREFETCH " is no MR's", sge->lkey);
+	if (mr->pd != pd)
+		return sn_refuse(nic, EPERM, PREFETCH " is of another PD", sge->lkey);
+	if (!(mr->access & IBV_ACCESS_ON_DEMAND))
+		return sn_refuse(nic, EINVAL, PREFETCH " lacks IBV_ACCESS_ON_DEMAND", sge->lkey);
+	if (for_writing && !(mr->access & IBV_ACCESS_LOCAL_WRITE))
+		return sn_refuse(nic, EPERM, PREFETCH " lacks IBV_ACCESS_LOCAL_WRITE", sge->lkey);
+	if (!sn_mr_covers(mr, sge->addr, sge->length))
+		return sn_refuse(nic, EFAULT, PREFETCH " does not cover the %u bytes at %#" PRIx64,
+				 sge->lkey, sge->length, sge->addr);
+	*pages = (struct sn_mr){ .addr = sn_mr_at(mr, sge->addr),
+				 .len_bytes = sge->length,
+				 .access = for_writing ? IBV_ACCESS_LOCAL_WRITE : 0 };
+	return 0;
+}
+
+int sn_mr_free(struct sn_mr *mr)
 {
 	struct sn_nic *nic = mr->pd->nic;
+
+	if (mr->window_count)
+		return refuse_bound(mr, "ibv_dereg_mr");
 
 	sn_map_remove(&nic->keys, mr->lkey >> SN_KEY_INDEX_SHIFT);
 	sn_map_remove(&nic->keys, mr->rkey >> SN_KEY_INDEX_SHIFT);
 	nic->mr_count--;
 	mr->pd->mr_count--;
+	return 0;
 }

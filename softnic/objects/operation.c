@@ -5,6 +5,7 @@
 
 enum {
 	RC = 1 << IBV_QPT_RC,
+	UC = 1 << IBV_QPT_UC,
 	UD = 1 << IBV_QPT_UD
 };
 
@@ -14,15 +15,18 @@ enum {
 #define FETCH(op) .only = SN_OP_##op, .fetches = true
 
 const struct sn_operation sn_operations[] = {
-	[IBV_WR_RDMA_WRITE] = { "RDMA WRITE", RC, IBV_WC_RDMA_WRITE, PACKETS(WRITE, ) },
-	[IBV_WR_RDMA_WRITE_WITH_IMM] = { "RDMA WRITE", RC, IBV_WC_RDMA_WRITE,
+	[IBV_WR_RDMA_WRITE] = { "RDMA WRITE", RC | UC, IBV_WC_RDMA_WRITE, PACKETS(WRITE, ) },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { "RDMA WRITE", RC | UC, IBV_WC_RDMA_WRITE,
 					 PACKETS(WRITE, _IMM) },
-	[IBV_WR_SEND] = { "SEND", RC | UD, IBV_WC_SEND, PACKETS(SEND, ) },
-	[IBV_WR_SEND_WITH_IMM] = { "SEND", RC | UD, IBV_WC_SEND, PACKETS(SEND, _IMM) },
+	[IBV_WR_SEND] = { "SEND", RC | UC | UD, IBV_WC_SEND, PACKETS(SEND, ) },
+	[IBV_WR_SEND_WITH_IMM] = { "SEND", RC | UC | UD, IBV_WC_SEND, PACKETS(SEND, _IMM) },
 	[IBV_WR_RDMA_READ] = { "RDMA READ", RC, IBV_WC_RDMA_READ, FETCH(READ_REQUEST) },
 	[IBV_WR_ATOMIC_CMP_AND_SWP] = { "compare-and-swap", RC, IBV_WC_COMP_SWAP,
 					FETCH(COMPARE_SWAP) },
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", RC, IBV_WC_FETCH_ADD, FETCH(FETCH_ADD) },
+	[IBV_WR_LOCAL_INV] = { "local invalidate", RC | UC, IBV_WC_LOCAL_INV, .is_local = true },
+	[IBV_WR_BIND_MW] = { "MW bind", RC | UC, IBV_WC_BIND_MW, .is_local = true },
+	[IBV_WR_SEND_WITH_INV] = { "SEND with invalidate", RC, IBV_WC_SEND, PACKETS(SEND, _INV) },
 };
 
 const char *sn_operation_name(enum ibv_wr_opcode opcode)

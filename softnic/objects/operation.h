@@ -13,6 +13,7 @@ struct sn_operation {
 	uint8_t only, first, middle, last;
 	/* A READ or an atomic: only its own response completes it, and that fills its SGEs. */
 	bool fetches;
+	bool is_local; /* it changes a memory window, and sends nothing */
 };
 
 extern const struct sn_operation sn_operations[];

@@ -10,11 +10,12 @@ int sn_pd_init(struct sn_pd *pd, struct sn_nic *nic)
 
 int sn_pd_free(struct sn_pd *pd)
 {
-	if (pd->mr_count || pd->qp_count || pd->ah_count || pd->srq_count)
-		return sn_refuse(
-			pd->nic, EBUSY,
-			"ibv_dealloc_pd: the PD still has %u MRs, %u QPs and %u AHs, and %u SRQs",
-			pd->mr_count, pd->qp_count, pd->ah_count, pd->srq_count);
+	if (pd->mr_count || pd->qp_count || pd->ah_count || pd->srq_count || pd->mw_count)
+		return sn_refuse(pd->nic, EBUSY,
+				 "ibv_dealloc_pd: the PD still has %u MRs, %u QPs and %u AHs, "
+				 "besides %u SRQs and %u MWs",
+				 pd->mr_count, pd->qp_count, pd->ah_count, pd->srq_count,
+				 pd->mw_count);
 	pd->nic->pd_count--;
 	return 0;
 }

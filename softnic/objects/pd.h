@@ -10,6 +10,7 @@ struct sn_pd {
 	uint32_t qp_count;
 	uint32_t ah_count;
 	uint32_t srq_count;
+	uint32_t mw_count;
 };
 
 /* Returns 0 or ENOMEM. */

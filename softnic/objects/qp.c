@@ -37,10 +37,12 @@ static int check_caps(struct sn_nic *nic, const struct ibv_qp_cap *cap)
 
 static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 {
-	if (params->type != IBV_QPT_RC && params->type != IBV_QPT_UD) {
-		sn_log_hold(nic->subject.log,
-			    "ibv_create_qp: the device has no QPs of type %d (%s)", params->type,
-			    sn_qp_type_name(params->type));
+	if (params->type != IBV_QPT_RC && params->type != IBV_QPT_UC &&
+	    params->type != IBV_QPT_UD) {
+		sn_log_hold(
+			nic->subject.log,
+			"ibv_create_qp: the device has no QPs of type %d (%s), only RC, UC and UD",
+			params->type, sn_qp_type_name(params->type));
 		return EOPNOTSUPP;
 	}
 	if (!params->send_cq || !params->recv_cq)
@@ -199,6 +201,7 @@ void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr)
 {
 	*attr = qp->attr;
 	attr->cur_qp_state = sn_qp_state(qp);
+	attr->sq_draining = sn_qp_state(qp) == IBV_QPS_SQD && qp->attr.sq_draining;
 	attr->sq_psn = qp->requester.sent_seq & SN_24_BITS;
 	attr->rq_psn = qp->responder.expected_psn;
 }

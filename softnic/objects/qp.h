@@ -16,6 +16,7 @@ struct sn_qp {
 	uint32_t qpn;
 	enum ibv_qp_type type;
 	bool signal_all;
+	bool blocks_own_multicast;
 	struct ibv_qp_attr attr; /* as the program set it, with the live qp_state and real caps */
 
 	struct sn_wq sq;
@@ -59,7 +60,20 @@ int sn_qp_free(struct sn_qp *qp);
 int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
 void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr);
 
-/* Queue one request, and ignore @wr->next. UD needs @ah. These return 0 or an errno. */
+/* One request to send, whose @wr->next is ignored. */
+struct sn_posting {
+	const char *verb;
+	const struct ibv_send_wr *wr;
+	const struct sn_ah *ah; /* for UD */
+};
+
+/* Whether it could be queued after @ahead others. Returns 0 or an errno. */
+int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead);
+
+/* Queue a request that passed that check. */
+void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting);
+
+/* Check and queue one request. These return 0 or an errno. */
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah);
 int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr);
 
@@ -72,6 +86,19 @@ void sn_qp_reset(struct sn_qp *qp);
 static inline enum ibv_qp_state sn_qp_state(const struct sn_qp *qp)
 {
 	return qp->attr.qp_state;
+}
+
+/* Whether the requester runs. In SQD it only finishes what it had begun. */
+static inline bool sn_qp_is_sending(const struct sn_qp *qp)
+{
+	return sn_qp_state(qp) == IBV_QPS_RTS || sn_qp_state(qp) == IBV_QPS_SQD;
+}
+
+static inline enum sn_service sn_qp_service(const struct sn_qp *qp)
+{
+	if (qp->type == IBV_QPT_RC)
+		return SN_RC;
+	return qp->type == IBV_QPT_UC ? SN_UC : SN_UD;
 }
 
 static inline void sn_qp_raise(struct sn_qp *qp, enum ibv_event_type type)

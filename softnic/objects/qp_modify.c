@@ -4,6 +4,7 @@
 
 #include "softnic/objects/names.h"
 #include "softnic/objects/qp.h"
+#include "softnic/transport/drain.h"
 
 struct masks {
 	unsigned int required;
@@ -12,32 +13,40 @@ struct masks {
 
 enum {
 	PORT = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
-	RC_IN_RTS = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER |
-		    IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
+	PATH = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+	RETRIES = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
+	RESPONSES = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+	BEFORE_RTR = IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
+	UC_IN_SQD = BEFORE_RTR | IBV_QP_AV | IBV_QP_PATH_MIG_STATE,
+	UC_IN_RTS =
+		IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
+	RC_IN_RTS = UC_IN_RTS | IBV_QP_MIN_RNR_TIMER,
 	UD_IN_RTS = IBV_QP_CUR_STATE | IBV_QP_QKEY,
 };
 
 /* The specification's table of QP state transition properties. Any state may go to RESET or ERR. */
 static const struct transition {
 	enum ibv_qp_state from, to;
-	struct masks rc, ud;
+	struct masks rc, uc, ud;
 } transitions[] = {
 	{ IBV_QPS_RESET, IBV_QPS_INIT, .rc = { PORT | IBV_QP_ACCESS_FLAGS, 0 },
-	  .ud = { PORT | IBV_QP_QKEY, 0 } },
+	  .uc = { PORT | IBV_QP_ACCESS_FLAGS, 0 }, .ud = { PORT | IBV_QP_QKEY, 0 } },
 	{ IBV_QPS_INIT, IBV_QPS_INIT, .rc = { 0, PORT | IBV_QP_ACCESS_FLAGS },
-	  .ud = { 0, PORT | IBV_QP_QKEY } },
-	{ IBV_QPS_INIT, IBV_QPS_RTR,
-	  .rc = { IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-			  IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
-	  .ud = { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY } },
-	{ IBV_QPS_RTR, IBV_QPS_RTS,
-	  .rc = { IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-			  IBV_QP_MAX_QP_RD_ATOMIC,
-		  RC_IN_RTS },
-	  .ud = { IBV_QP_SQ_PSN, UD_IN_RTS } },
-	{ IBV_QPS_RTS, IBV_QPS_RTS, .rc = { 0, RC_IN_RTS }, .ud = { 0, UD_IN_RTS } },
-	{ IBV_QPS_SQE, IBV_QPS_RTS, .ud = { 0, UD_IN_RTS } },
+	  .uc = { 0, PORT | IBV_QP_ACCESS_FLAGS }, .ud = { 0, PORT | IBV_QP_QKEY } },
+	{ IBV_QPS_INIT, IBV_QPS_RTR, .rc = { PATH | RESPONSES, BEFORE_RTR },
+	  .uc = { PATH, BEFORE_RTR }, .ud = { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY } },
+	{ IBV_QPS_RTR, IBV_QPS_RTS, .rc = { IBV_QP_SQ_PSN | RETRIES, RC_IN_RTS },
+	  .uc = { IBV_QP_SQ_PSN, UC_IN_RTS }, .ud = { IBV_QP_SQ_PSN, UD_IN_RTS } },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, .rc = { 0, RC_IN_RTS }, .uc = { 0, UC_IN_RTS },
+	  .ud = { 0, UD_IN_RTS } },
+	{ IBV_QPS_RTS, IBV_QPS_SQD, .rc = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	  .uc = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY }, .ud = { 0, IBV_QP_EN_SQD_ASYNC_NOTIFY } },
+	{ IBV_QPS_SQD, IBV_QPS_SQD, .rc = { 0, UC_IN_SQD | PORT | RETRIES | RESPONSES },
+	  .uc = { 0, UC_IN_SQD }, .ud = { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY } },
+	{ IBV_QPS_SQD, IBV_QPS_RTS, .rc = { 0, RC_IN_RTS }, .uc = { 0, UC_IN_RTS },
+	  .ud = { 0, UD_IN_RTS } },
+	{ IBV_QPS_SQE, IBV_QPS_RTS, .uc = { 0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS },
+	  .ud = { 0, UD_IN_RTS } },
 };
 
 #define FIELD(flag, name, least, most)                                          \
@@ -70,6 +79,13 @@ static const struct field {
 	FIELD(DEST_QPN, dest_qp_num, 0, SN_24_BITS),
 };
 
+static const struct masks *masks_of_type(const struct transition *transition, enum ibv_qp_type type)
+{
+	if (type == IBV_QPT_RC)
+		return &transition->rc;
+	return type == IBV_QPT_UC ? &transition->uc : &transition->ud;
+}
+
 static const struct masks *masks_for(const struct sn_qp *qp, enum ibv_qp_state to)
 {
 	static const struct masks none;
@@ -78,7 +94,7 @@ static const struct masks *masks_for(const struct sn_qp *qp, enum ibv_qp_state t
 		return &none;
 	for (size_t i = 0; i < SN_ARRAY_SIZE(transitions); i++)
 		if (transitions[i].from == sn_qp_state(qp) && transitions[i].to == to)
-			return qp->type == IBV_QPT_UD ? &transitions[i].ud : &transitions[i].rc;
+			return masks_of_type(&transitions[i], qp->type);
 	return NULL;
 }
 
@@ -101,6 +117,11 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 				 from_name, sn_state_name(to), sn_qp_type_name(qp->type),
 				 missing ? "also needs" : "must not have",
 				 sn_attr_mask_names(missing ? missing : extra).text);
+	if (to == IBV_QPS_SQD && sn_qp_state(qp) == IBV_QPS_SQD && qp->attr.sq_draining &&
+	    mask & ~IBV_QP_STATE)
+		return sn_refuse(qp, EINVAL,
+				 "ibv_modify_qp: the send queue is still draining; wait for "
+				 "IBV_EVENT_SQ_DRAINED, or until sq_draining is 0");
 	if (mask & IBV_QP_ALT_PATH)
 		return sn_refuse(qp, EOPNOTSUPP,
 				 "ibv_modify_qp: the device has no alternate paths");
@@ -139,37 +160,46 @@ static int check_values(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsign
 	return 0;
 }
 
-/* The last step that can fail. */
-static int connect_path(struct sn_qp *qp, const struct ibv_qp_attr *attr)
+/* The last step that can fail. Nothing may be in flight. */
+static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t dest_qpn)
 {
-	struct sn_nic *nic = qp->nic;
+	struct sn_route route;
 	struct sn_why why;
-
-	if (qp->type == IBV_QPT_UD) {
-		qp->peer = &nic->datagram_peer;
-		qp->mtu_bytes = nic->gids->active_mtu_bytes;
-		qp->attr.path_mtu = sn_mtu_from_bytes(qp->mtu_bytes);
-		return 0;
-	}
-
-	int err = sn_route_resolve(&qp->route, nic->gids, &attr->ah_attr, &why);
+	int err = sn_route_resolve(&route, qp->nic->gids, path, &why);
 
 	if (err)
 		return sn_refuse(qp, err, "ibv_modify_qp: %s", why.text);
-	if (sn_addr_is_multicast(&qp->route.dst))
+	if (sn_addr_is_multicast(&route.dst))
 		return sn_refuse(qp, EINVAL,
 				 "ibv_modify_qp: dgid %s is a multicast address, which only UD "
 				 "can send to",
-				 sn_addr_text(&qp->route.dst).text);
-	qp->peer = sn_peer_get(nic, &qp->route, attr->dest_qp_num);
-	if (!qp->peer)
+				 sn_addr_text(&route.dst).text);
+
+	struct sn_peer *peer = sn_peer_get(qp->nic, &route, dest_qpn);
+
+	if (!peer)
 		return sn_refuse(qp, ENOMEM, "ibv_modify_qp: out of memory");
-	qp->attr.ah_attr = attr->ah_attr;
-	qp->mtu_bytes = sn_mtu_bytes(attr->path_mtu);
+	if (qp->peer) {
+		sn_requester_stop(qp);
+		sn_peer_put(qp->peer);
+	}
+	qp->peer = peer;
+	qp->route = route;
+	qp->attr.ah_attr = *path;
 	return 0;
 }
 
-static void enter(struct sn_qp *qp, enum ibv_qp_state to)
+static void start_receiving(struct sn_qp *qp)
+{
+	if (qp->type == IBV_QPT_UD) {
+		qp->peer = &qp->nic->datagram_peer;
+		qp->attr.path_mtu = sn_mtu_from_bytes(qp->nic->gids->active_mtu_bytes);
+	}
+	qp->mtu_bytes = sn_mtu_bytes(qp->attr.path_mtu);
+	qp->responder.expected_psn = qp->attr.rq_psn & SN_24_BITS;
+}
+
+static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 {
 	enum ibv_qp_state from = sn_qp_state(qp);
 
@@ -178,12 +208,16 @@ static void enter(struct sn_qp *qp, enum ibv_qp_state to)
 	else if (to == IBV_QPS_ERR)
 		sn_qp_enter_error(qp);
 	else if (to == IBV_QPS_RTR)
-		qp->responder.expected_psn = qp->attr.rq_psn & SN_24_BITS;
+		start_receiving(qp);
 	else if (to == IBV_QPS_RTS && from == IBV_QPS_RTR)
 		sn_requester_start(qp, qp->attr.sq_psn & SN_24_BITS);
 	else if (to == IBV_QPS_RTS && from == IBV_QPS_SQE)
 		sn_requester_start(qp, qp->requester.sent_seq);
+	else if (to == IBV_QPS_RTS && from == IBV_QPS_SQD)
+		sn_drain_resume(qp);
 	qp->attr.qp_state = to;
+	if (to == IBV_QPS_SQD && from == IBV_QPS_RTS)
+		sn_drain_begin(qp, notify_drained);
 }
 
 int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
@@ -193,8 +227,9 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 
 	if (!err)
 		err = check_values(qp, attr, mask);
-	if (!err && to == IBV_QPS_RTR)
-		err = connect_path(qp, attr);
+	if (!err && mask & IBV_QP_AV)
+		err = set_path(qp, &attr->ah_attr,
+			       mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : qp->attr.dest_qp_num);
 	if (err)
 		return err;
 
@@ -202,6 +237,6 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 		if (mask & field->flag)
 			memcpy((char *)&qp->attr + field->offset,
 			       (const char *)attr + field->offset, field->size);
-	enter(qp, to);
+	enter(qp, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
 	return 0;
 }

@@ -7,6 +7,16 @@
 #include "softnic/gids.h"
 #include "softnic/util/util.h"
 
+/* A bind names its objects by key, because they may be gone when its turn comes. */
+struct sn_bind {
+	uint32_t window_key;
+	uint32_t new_key;
+	uint32_t mr_lkey;
+	unsigned int access;
+	uint64_t va;
+	uint64_t len_bytes;
+};
+
 struct sn_send_wqe {
 	uint64_t wr_id;
 	enum ibv_wr_opcode opcode;
@@ -20,7 +30,7 @@ struct sn_send_wqe {
 	union {
 		struct {
 			uint64_t va;
-			uint32_t rkey;
+			uint32_t rkey; /* or the key to invalidate */
 			uint64_t swap_add;
 			uint64_t compare;
 		} remote;
@@ -29,6 +39,7 @@ struct sn_send_wqe {
 			uint32_t qpn;
 			uint32_t qkey;
 		} datagram;
+		struct sn_bind bind;
 	};
 	struct ibv_sge sges[]; /* or with IBV_SEND_INLINE the data itself */
 };

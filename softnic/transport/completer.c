@@ -5,6 +5,7 @@
 #include "softnic/objects/completion.h"
 #include "softnic/objects/memory.h"
 #include "softnic/objects/operation.h"
+#include "softnic/transport/drain.h"
 #include "softnic/transport/retry.h"
 
 static uint64_t end_seq(const struct sn_send_wqe *wqe)
@@ -93,6 +94,9 @@ static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
 {
 	unsigned int flags = sn_opcodes[sn_operations[wqe->opcode].only].flags;
 
+	if (flags & SN_HAS_IETH)
+		return "it cannot invalidate that rkey, its receive is too small, or its path MTU "
+		       "differs";
 	if (flags & SN_IS_SEND)
 		return "its receive is too small, or its path MTU differs";
 	if (flags & SN_IS_WRITE)
@@ -112,7 +116,7 @@ static void take_fatal_nak(struct sn_qp *qp, uint8_t syndrome)
 	if (syndrome == SN_NAK_ACCESS)
 		sn_fail_send(qp, IBV_WC_REM_ACCESS_ERR,
 			     "QP %#08x refused address %#" PRIx64 " with rkey %#x: the key is "
-			     "wrong or stale, or its MR lacks that range or access flag",
+			     "wrong or stale, or its MR or MW lacks that range or access flag",
 			     peer_qpn, wqe->remote.va, wqe->remote.rkey);
 	else if (syndrome == SN_NAK_INVALID_REQUEST)
 		sn_fail_send(qp, IBV_WC_REM_INV_REQ_ERR,
@@ -183,4 +187,6 @@ void sn_completer_receive(struct sn_qp *qp, const struct sn_packet *packet)
 		take_refusal_or_gap(qp, packet, seq);
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		sn_requester_wake(qp);
+	if (sn_qp_state(qp) == IBV_QPS_SQD)
+		sn_drain_check(qp);
 }

@@ -48,7 +48,7 @@ static bool is_addressee(const struct sn_qp *qp, const struct sn_envelope *envel
 		return sn_because(why, "no such QP exists");
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
 		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
-	if ((packet->opcode & SN_SERVICE_MASK) != (qp->type == IBV_QPT_UD ? SN_UD : SN_RC))
+	if ((packet->opcode & SN_SERVICE_MASK) != sn_qp_service(qp))
 		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
 	if (qp->type == IBV_QPT_UD)
 		return true;
@@ -79,9 +79,14 @@ static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envel
 			   packet->dest_qpn);
 		return;
 	}
-	for (uint32_t i = 0; i < group->qp_count; i++)
-		if (is_addressee(group->qps[i], envelope, packet, &why))
-			sn_datagram_receive(group->qps[i], envelope, packet);
+	for (uint32_t i = 0; i < group->qp_count; i++) {
+		struct sn_qp *qp = group->qps[i];
+		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
+				  sn_gids_include(nic->gids, &envelope->src);
+
+		if (!is_blocked && is_addressee(qp, envelope, packet, &why))
+			sn_datagram_receive(qp, envelope, packet);
+	}
 }
 
 static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,

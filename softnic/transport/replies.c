@@ -99,6 +99,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_fetch *fetch, stru
 	struct sn_access load = { .op = SN_MEMORY_LOAD,
 				  .right = IBV_ACCESS_REMOTE_READ,
 				  .key = fetch->rkey,
+				  .qpn = qp->qpn,
 				  .va = fetch->va,
 				  .len_bytes = packet.payload_bytes,
 				  .out = out.payload };

@@ -4,7 +4,9 @@
 
 #include "softnic/objects/completion.h"
 #include "softnic/objects/memory.h"
+#include "softnic/objects/mw.h"
 #include "softnic/objects/operation.h"
+#include "softnic/transport/drain.h"
 #include "softnic/transport/port.h"
 #include "softnic/transport/retry.h"
 #include "softnic/transport/schedule.h"
@@ -50,7 +52,7 @@ void sn_requester_wake(struct sn_qp *qp)
 void sn_requester_enqueue(struct sn_qp *qp, struct sn_send_wqe *wqe)
 {
 	wqe->first_seq = qp->requester.posted_seq;
-	wqe->packets = sn_qp_packets(qp, wqe->len_bytes);
+	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	qp->requester.posted_seq += wqe->packets;
 	sn_requester_wake(qp);
 }
@@ -84,7 +86,8 @@ static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
 	const struct sn_requester *req = &qp->requester;
 
-	if (wqe->status || req->rnr_until_ns || (req->stalled && !req->unasked))
+	if (wqe->status || req->rnr_until_ns || (req->stalled && !req->unasked) ||
+	    sn_drain_holds(qp, wqe))
 		return false;
 	if (wqe->send_flags & IBV_SEND_FENCE && req->next_seq == wqe->first_seq && req->fetches)
 		return false;
@@ -157,12 +160,14 @@ static void plan(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t
 	/* The window reopens only for what is acknowledged, so each turn ends by asking. */
 	packet->ack_request |= step->cost_bytes >= turn_bytes;
 
+	if (qp->type == IBV_QPT_RC)
+		return;
+	packet->opcode |= sn_qp_service(qp);
+	packet->ack_request = false;
 	if (qp->type == IBV_QPT_UD) {
-		packet->opcode |= SN_UD;
 		packet->dest_qpn = wqe->datagram.qpn;
 		packet->qkey = wqe->datagram.qkey;
 		packet->src_qpn = qp->qpn;
-		packet->ack_request = false;
 	}
 }
 
@@ -222,6 +227,32 @@ static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
 	qp->peer->wanted = cost_bytes;
 }
 
+static bool change_window(struct sn_qp *qp, const struct sn_send_wqe *wqe, struct sn_why *why)
+{
+	if (wqe->opcode == IBV_WR_BIND_MW)
+		return sn_mw_bind(qp->pd, qp->qpn, &wqe->bind, why);
+	if (!sn_mw_may_invalidate(qp->pd, qp->qpn, wqe->remote.rkey, why))
+		return false;
+	sn_mw_invalidate(qp->pd, wqe->remote.rkey);
+	return true;
+}
+
+/* It waits until all before it have completed, so going back can never repeat it. */
+static bool execute_local(struct sn_qp *qp, struct sn_send_wqe *wqe)
+{
+	struct sn_why why;
+
+	if (wqe != sn_oldest_send(qp))
+		return false;
+	if (!change_window(qp, wqe, &why)) {
+		sn_doom_send(qp, wqe, IBV_WC_MW_BIND_ERR, "%s", why.text);
+		return false;
+	}
+	qp->requester.next_index++;
+	sn_complete_send(qp);
+	return true;
+}
+
 /* Send until @turn_bytes are spent, which takes at least one packet. */
 static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 {
@@ -229,8 +260,10 @@ static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 		struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, qp->requester.next_index);
 		struct step step;
 
-		if (!may_send(qp, wqe))
+		if (!may_send(qp, wqe) || (!wqe->packets && !execute_local(qp, wqe)))
 			break;
+		if (!wqe->packets)
+			continue;
 		plan(qp, wqe, turn_bytes, &step);
 		if (step.seqs > 1 && !sn_peer_fits(qp->peer, step.cost_bytes)) {
 			wait_for_room(qp, step.cost_bytes);
@@ -246,6 +279,8 @@ static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 		turn_bytes -= step.cost_bytes;
 	}
 	sn_fail_if_doomed(qp);
+	if (sn_qp_state(qp) == IBV_QPS_SQD)
+		sn_drain_check(qp);
 }
 
 void sn_requester_take_turn(struct sn_qp *qp)

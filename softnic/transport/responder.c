@@ -5,6 +5,7 @@
 
 #include "softnic/objects/completion.h"
 #include "softnic/objects/memory.h"
+#include "softnic/objects/mw.h"
 #include "softnic/transport/replies.h"
 
 enum {
@@ -20,8 +21,6 @@ static bool check_order(const struct sn_qp *qp, const struct sn_packet *packet, 
 		return sn_because(why, "it came %s",
 				  qp->responder.message ? "within another message"
 							: "without a FIRST packet");
-	if (flags & SN_HAS_IETH)
-		return sn_because(why, "the device has no keys that a peer may invalidate");
 	return true;
 }
 
@@ -84,19 +83,49 @@ static bool check_operation(const struct sn_qp *qp, const struct sn_packet *pack
 				  "it exceeds max_dest_rd_atomic, %u, which must be at least 1 and "
 				  "at least the peer's max_rd_atomic",
 				  qp->attr.max_dest_rd_atomic);
-	return true;
+	return !(flags & SN_HAS_IETH) || sn_mw_may_invalidate(qp->pd, qp->qpn, packet->rkey, why);
+}
+
+/* The next message takes over its receive. */
+static void abandon_message(struct sn_responder *resp)
+{
+	resp->message = 0;
+	resp->received_bytes = 0;
+}
+
+static void drop(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
+{
+	abandon_message(&qp->responder);
+	sn_explain(qp, "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s",
+		   sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause);
 }
 
 static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
 		   const struct sn_why *why)
 {
-	sn_replies_refuse(qp, packet->opcode, packet->psn, nak, why);
+	if (qp->type == IBV_QPT_RC) {
+		sn_replies_refuse(qp, packet->opcode, packet->psn, nak, why);
+		return;
+	}
+	qp->nic->counters.refused_messages++;
+	drop(qp, packet, why->text);
+}
+
+static void nak_if_reliable(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak)
+{
+	if (qp->type == IBV_QPT_RC)
+		sn_replies_nak(qp, nak, packet->psn);
 }
 
 static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	if (sn_qp_claim_receive(qp))
 		return true;
+	if (qp->type == IBV_QPT_UC) {
+		qp->nic->counters.no_receive++;
+		drop(qp, packet, "no receive is posted");
+		return false;
+	}
 	qp->nic->counters.rnr_naks_sent++;
 	sn_note(qp, "no receive is posted for %s, so it gets an RNR NAK",
 		sn_opcodes[packet->opcode].name);
@@ -121,8 +150,13 @@ static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 	resp->received_bytes = flags & SN_IS_LAST ? 0 : wc.byte_len;
 	if (flags & SN_IS_LAST)
 		resp->msn = sn_psn_add(resp->msn, 1);
+	if (flags & SN_HAS_IETH) {
+		sn_mw_invalidate(qp->pd, packet->rkey);
+		wc.invalidated_rkey = packet->rkey;
+		wc.wc_flags = IBV_WC_WITH_INV;
+	}
 	/* A message that the program has seen must be acknowledged, even unasked. */
-	if (packet->ack_request || flags & SN_IS_LAST)
+	if (qp->type == IBV_QPT_RC && (packet->ack_request || flags & SN_IS_LAST))
 		sn_replies_ack(qp);
 	if (flags & SN_IS_LAST && flags & (SN_IS_SEND | SN_HAS_IMM))
 		sn_complete_receive(qp, &wc, packet->solicited);
@@ -139,13 +173,13 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 	struct sn_why why;
 
 	if (end_bytes > sn_min(wqe->len_bytes, qp->nic->profile->max_message_bytes)) {
-		sn_replies_nak(qp, SN_NAK_INVALID_REQUEST, packet->psn);
+		nak_if_reliable(qp, packet, SN_NAK_INVALID_REQUEST);
 		sn_fail_receive(
 			qp, IBV_WC_LOC_LEN_ERR,
 			"it holds %" PRIu64 " bytes, and the SEND has %s%" PRIu64, wqe->len_bytes,
 			sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ", end_bytes);
 	} else if (!sn_memory_scatter(sn_qp_receive_pd(qp), span, packet->payload, &why)) {
-		sn_replies_nak(qp, SN_NAK_OPERATIONAL, packet->psn);
+		nak_if_reliable(qp, packet, SN_NAK_OPERATIONAL);
 		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a SEND cannot be stored: %s", why.text);
 	} else {
 		finish_packet(qp, packet);
@@ -164,9 +198,11 @@ static bool access_for(struct sn_qp *qp, const struct sn_packet *packet,
 	return false;
 }
 
-static struct sn_access reth_check(const struct sn_packet *packet, unsigned int right)
+static struct sn_access reth_check(const struct sn_qp *qp, const struct sn_packet *packet,
+				   unsigned int right)
 {
 	return (struct sn_access){ .op = SN_MEMORY_CHECK,
+				   .qpn = qp->qpn,
 				   .right = right,
 				   .key = packet->rkey,
 				   .va = packet->va,
@@ -176,7 +212,7 @@ static struct sn_access reth_check(const struct sn_packet *packet, unsigned int 
 /* Check all that a RETH names, so that a request which runs past its MR touches nothing. */
 static bool check_reth(struct sn_qp *qp, const struct sn_packet *packet, unsigned int right)
 {
-	struct sn_access check = reth_check(packet, right);
+	struct sn_access check = reth_check(qp, packet, right);
 
 	return access_for(qp, packet, &check);
 }
@@ -199,6 +235,7 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 	struct sn_access store = { .op = SN_MEMORY_STORE,
 				   .right = IBV_ACCESS_REMOTE_WRITE,
 				   .key = resp->write_rkey,
+				   .qpn = qp->qpn,
 				   .va = resp->write_va + resp->received_bytes,
 				   .len_bytes = packet->payload_bytes,
 				   .in = packet->payload };
@@ -233,6 +270,7 @@ static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
 						  ? SN_MEMORY_FETCH_ADD
 						  : SN_MEMORY_COMPARE_SWAP,
 				    .right = IBV_ACCESS_REMOTE_ATOMIC,
+				    .qpn = qp->qpn,
 				    .key = packet->rkey,
 				    .va = packet->va,
 				    .len_bytes = SN_ATOMIC_BYTES,
@@ -270,7 +308,7 @@ static void execute(struct sn_qp *qp, const struct sn_packet *packet)
 
 static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_access check = reth_check(packet, IBV_ACCESS_REMOTE_READ);
+	struct sn_access check = reth_check(qp, packet, IBV_ACCESS_REMOTE_READ);
 	struct sn_why why;
 
 	return qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_READ &&
@@ -319,22 +357,47 @@ static void take_early(struct sn_qp *qp, const struct sn_packet *packet)
 	sn_replies_nak(qp, SN_NAK_SEQUENCE, resp->expected_psn);
 }
 
-void sn_responder_receive(struct sn_qp *qp, const struct sn_packet *packet)
+static void take_due(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_responder *resp = &qp->responder;
-	int32_t ahead = sn_psn_diff(packet->psn, resp->expected_psn);
+
+	if (!resp->established && sn_qp_state(qp) == IBV_QPS_RTR)
+		sn_qp_raise(qp, IBV_EVENT_COMM_EST);
+	resp->established = true;
+	resp->nak_sent = false;
+	execute(qp, packet);
+}
+
+/* UC follows the sender's PSN wherever it goes, and begins again at the next FIRST packet. */
+static void take_unreliable(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+	bool is_first = sn_packet_flags(packet) & SN_IS_FIRST;
+
+	if (packet->psn != resp->expected_psn) {
+		qp->nic->counters.out_of_sequence++;
+		sn_note(qp, "PSN %#x came where %#x was due, so the messages between are lost",
+			packet->psn, resp->expected_psn);
+	}
+	if (is_first || packet->psn != resp->expected_psn)
+		abandon_message(resp);
+	resp->expected_psn = sn_psn_add(packet->psn, 1);
+	if (is_first || resp->message)
+		take_due(qp, packet);
+}
+
+void sn_responder_receive(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	int32_t ahead = sn_psn_diff(packet->psn, qp->responder.expected_psn);
 
 	if (sn_packet_flags(packet) & ONE_SIDED)
 		qp->nic->one_sided_packets++;
-	if (ahead < 0) {
+	if (qp->type == IBV_QPT_UC)
+		take_unreliable(qp, packet);
+	else if (ahead < 0)
 		take_duplicate(qp, packet);
-	} else if (ahead > 0) {
+	else if (ahead > 0)
 		take_early(qp, packet);
-	} else {
-		if (!resp->established && sn_qp_state(qp) == IBV_QPS_RTR)
-			sn_qp_raise(qp, IBV_EVENT_COMM_EST);
-		resp->established = true;
-		resp->nak_sent = false;
-		execute(qp, packet);
-	}
+	else
+		take_due(qp, packet);
 }

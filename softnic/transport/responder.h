@@ -1,4 +1,8 @@
-/* The RC responder executes requests, in order and once each. replies.h sends its answers. */
+/*
+ * The responder of a connected QP. For RC it executes requests in order and once each, and
+ * replies.h sends its answers. For UC it answers nothing, and drops a message that it cannot
+ * finish.
+ */
 #ifndef SOFTNIC_TRANSPORT_RESPONDER_H
 #define SOFTNIC_TRANSPORT_RESPONDER_H
 

@@ -243,7 +243,7 @@ void sn_retry_on_timer(struct sn_qp *qp)
 	}
 	if (is_due(qp, req->rnr_until_ns))
 		req->rnr_until_ns = 0;
-	if (sn_qp_state(qp) != IBV_QPS_RTS)
+	if (!sn_qp_is_sending(qp))
 		return;
 	arm(qp);
 	sn_requester_wake(qp);

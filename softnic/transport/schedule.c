@@ -63,7 +63,7 @@ void sn_nic_run_timers(struct sn_nic *nic)
 		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);
 
 		sn_replies_schedule(qp);
-		if (sn_qp_state(qp) == IBV_QPS_RTS)
+		if (sn_qp_is_sending(qp))
 			sn_retry_on_timer(qp);
 	}
 	sn_cm_run_timers(nic);

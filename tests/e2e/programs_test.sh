@@ -27,11 +27,14 @@ add_test_everywhere ud_pingpong pingpong ibv_ud_pingpong -s 1024
 add_test_everywhere ud_pingpong-events pingpong ibv_ud_pingpong -s 1024 -e
 
 add_test_everywhere srq_pingpong pingpong ibv_srq_pingpong
+add_test_everywhere uc_pingpong pingpong ibv_uc_pingpong
 
 for tool in ib_{send,write,read,atomic}_{lat,bw}; do
 	add_test_everywhere "$tool" perftest "$tool" 20
 done
 
+add_test_everywhere ib_send_bw-uc perftest ib_send_bw 20 -c UC -s 8192
+add_test_everywhere ib_write_lat-uc perftest ib_write_lat 20 -c UC
 add_test_everywhere ib_send_bw-srq perftest ib_send_bw 200 --use-srq
 
 add_test_everywhere compare compare -s 1M

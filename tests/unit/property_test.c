@@ -243,12 +243,24 @@ static void poll_receives(struct flow *flow)
 	}
 }
 
+/* Pausing the send queue at any moment must change nothing but the timing. */
+static void pause_or_resume(struct flow *flow)
+{
+	bool paused = sn_qp_state(&flow->end->qp) == IBV_QPS_SQD;
+
+	if (!random_percent(seed_of(flow), paused ? 20 : 1))
+		return;
+	sim_set_state(flow->end, paused ? IBV_QPS_RTS : IBV_QPS_SQD);
+	sim_transmit(flow->end->node);
+}
+
 /* What the two programs do next. Receives are sometimes late, which brings RNR NAKs. */
 static void act(struct flow *flow)
 {
 	uint64_t *seed = seed_of(flow);
 	struct op *op;
 
+	pause_or_resume(flow);
 	if (flow->posted < OPS && random_percent(seed, 40)) {
 		for (int n = random_below(seed, 8); n >= 0 && flow->posted < OPS; n--) {
 			op = &flow->ops[flow->posted++];
@@ -313,7 +325,7 @@ static void check_flow(struct flow *flow)
 	poll_sends(flow);
 	poll_receives(flow);
 	assert_null(next_with_receive(flow, &flow->received));
-	assert_state(flow->end, IBV_QPS_RTS);
+	assert_true(sn_qp_is_sending(&flow->end->qp));
 	assert_true(memcmp(flow->end->memory, flow->model, MEMORY_BYTES) == 0);
 	for_each_row(op, flow->ops)
 		free(op->data);
@@ -350,10 +362,53 @@ static void each_operation_takes_effect_once_and_in_order(NO_STATE)
 	sim_for_seeds(200, run_flows);
 }
 
+enum {
+	UC_MESSAGES = 40,
+	UC_SLOT_BYTES = 5 * KIB
+};
+
+/* A message's length tells which one it is. */
+static uint32_t uc_length(uint64_t number)
+{
+	return 1 + number * 125;
+}
+
+static void run_unreliable(struct sim *sim)
+{
+	draw_fabric(sim);
+	sim_use_pair(sim, .type = IBV_QPT_UC, .memory_bytes = (size_t)UC_MESSAGES * UC_SLOT_BYTES);
+	if (random_percent(&sim->seed, 50))
+		sim_use_srq(sim->b, UC_MESSAGES);
+	sim_connect(sim->a, sim->b);
+	for (uint64_t i = 0; i < UC_MESSAGES; i++) {
+		post_receive(sim->b, i * UC_SLOT_BYTES, UC_SLOT_BYTES);
+		post(sim->a, IBV_WR_SEND, .local_at = i * UC_SLOT_BYTES, .len_bytes = uc_length(i));
+	}
+	sim_run_until_idle(sim);
+	assert_all_completed(sim->a);
+	if (!sim->faults.drop && !sim->faults.duplicate && !sim->faults.reorder && !sim->overflows)
+		assert_int_equal(sn_cq_count(&sim->b->recv_cq), UC_MESSAGES);
+	for (uint64_t slot = 0; sn_cq_count(&sim->b->recv_cq); slot++) {
+		uint32_t len_bytes = assert_received(sim->b, IBV_WC_SUCCESS).byte_len;
+		uint64_t number = len_bytes / 125;
+
+		assert_int_equal(len_bytes, uc_length(number));
+		assert_copied(sim->b, slot * UC_SLOT_BYTES, sim->a, number * UC_SLOT_BYTES,
+			      len_bytes);
+	}
+	assert_state(sim->b, IBV_QPS_RTS);
+}
+
+static void uc_delivers_a_message_whole_or_not_at_all(NO_STATE)
+{
+	sim_for_seeds(200, run_unreliable);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SEEDED_TEST(each_operation_takes_effect_once_and_in_order),
+		SEEDED_TEST(uc_delivers_a_message_whole_or_not_at_all),
 	};
 
 	return cmocka_run_group_tests_name("property", tests, NULL, NULL);

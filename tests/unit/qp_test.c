@@ -204,7 +204,6 @@ static void an_address_that_no_packet_could_reach_is_refused(void **state)
 		uint8_t sgid_index;
 		int err;
 	} rows[] = {
-		{ "::ffff:224.0.0.1", "multicast", 2, SIM_IPV4, EINVAL },
 		{ "2001:db8::2", "different IP versions", 2, SIM_IPV4, EINVAL },
 		{ "::ffff:192.0.2.2", "--netdev", 0, SIM_IPV4, ENETUNREACH },
 		{ "::ffff:192.0.2.2", "127.0.0.1, cannot reach", 2, SIM_LOOPBACK, ENETUNREACH },
@@ -224,6 +223,16 @@ static void an_address_that_no_packet_could_reach_is_refused(void **state)
 				 row->err);
 		assert_said(sim, "ibv_modify_qp", row->cause);
 	}
+}
+
+static void a_connected_qp_cannot_aim_at_a_group(void **state)
+{
+	struct sim *sim = *state;
+
+	sim_bring_to(sim->a, IBV_QPS_INIT);
+	inet_pton(AF_INET6, "::ffff:224.0.0.1", &sim->a->attr.ah_attr.grh.dgid);
+	assert_int_equal(modify(sim->a, IBV_QPS_RTR, sim_mask(IBV_QPT_RC, IBV_QPS_RTR)), EINVAL);
+	assert_said(sim, "ibv_modify_qp", "multicast");
 }
 
 static void attributes_can_change_in_rts_and_are_read_back(void **state)
@@ -294,7 +303,8 @@ static void a_malformed_request_is_refused(void **state)
 		int err;
 		const char *words;
 	} rows[] = {
-		{ { .opcode = IBV_WR_LOCAL_INV }, EINVAL, "opcode 7" },
+		{ { .opcode = IBV_WR_TSO }, EINVAL, "opcode 10" },
+		{ { .opcode = IBV_WR_BIND_MW }, EINVAL, "no bind_mw.mw" },
 		{ { .opcode = 0x7fff }, EINVAL, "RC QPs lack" },
 		{ { IBV_WR_SEND, .flags = IBV_SEND_IP_CSUM }, EINVAL, "send_flags 0x10" },
 		{ { IBV_WR_SEND, .sges = sges, .sge_count = 31 }, ENOMEM, "31 SGEs" },
@@ -328,6 +338,7 @@ int main(void)
 		SIM_TEST(each_move_needs_exactly_its_mask),
 		SIM_TEST(a_bad_value_is_named_and_changes_nothing),
 		SIM_TEST(an_address_that_no_packet_could_reach_is_refused),
+		SIM_TEST(a_connected_qp_cannot_aim_at_a_group),
 		SIM_TEST(attributes_can_change_in_rts_and_are_read_back),
 		SIM_TEST(the_high_bits_of_a_psn_are_ignored),
 		SIM_TEST(the_first_request_in_rtr_raises_comm_est),

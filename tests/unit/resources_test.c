@@ -71,7 +71,7 @@ static void registration_fails_where_hardwares_does(void **state)
 		{ 0, 8, 0, IBV_ACCESS_REMOTE_WRITE, EINVAL, "also need IBV_ACCESS_LOCAL_WRITE" },
 		{ 0, 8, 0, IBV_ACCESS_REMOTE_ATOMIC, EINVAL, "also need IBV_ACCESS_LOCAL_WRITE" },
 		{ 0, 8, 0, 1 << 15, EINVAL, "unknown flags 0x8000" },
-		{ 0, 8, 0, IBV_ACCESS_ON_DEMAND, EOPNOTSUPP, NULL },
+		{ 0, 3 * page, 0, IBV_ACCESS_ON_DEMAND | IBV_ACCESS_LOCAL_WRITE, 0, NULL },
 		{ 0, 0, 0, 0, EINVAL, "length is 0" },
 		{ 0, SIZE_MAX, 0, 0, EINVAL, "past the last address" },
 		{ 0, 2 * page, -page, 0, EINVAL, "past the last address" },

@@ -37,7 +37,7 @@ static void send_one(struct sim *sim)
 
 static void each_type_of_qp_receives_through_it(void **state)
 {
-	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UD };
+	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
 	struct sim *sim = *state;
 
 	for_each_row(type, types) {

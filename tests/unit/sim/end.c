@@ -174,11 +174,18 @@ unsigned int sim_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 		[IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
 				IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT,
 	};
+	static const unsigned int uc[] = {
+		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+		[IBV_QPS_RTS] = IBV_QP_SQ_PSN,
+	};
 	static const unsigned int ud[] = {
 		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
 		[IBV_QPS_RTS] = IBV_QP_SQ_PSN,
 	};
 
+	if (type == IBV_QPT_UC)
+		return IBV_QP_STATE | uc[state];
 	return IBV_QP_STATE | (type == IBV_QPT_UD ? ud : rc)[state];
 }
 
@@ -225,6 +232,8 @@ static void set_target(struct ibv_send_wr *wr, const struct sim_end *end,
 		wr->wr.atomic.rkey = work->rkey ?: mr->rkey;
 		wr->wr.atomic.compare_add = work->compare_add;
 		wr->wr.atomic.swap = work->swap;
+	} else if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_SEND_WITH_INV) {
+		wr->invalidate_rkey = work->rkey;
 	} else {
 		wr->wr.rdma.remote_addr = mr->iova + work->remote_at;
 		wr->wr.rdma.rkey = work->rkey ?: mr->rkey;

@@ -1,5 +1,6 @@
 /* What must hold of a NIC whenever it has just transmitted. */
 #include "softnic/objects/completion.h"
+#include "softnic/transport/drain.h"
 #include "tests/unit/sim/sim.h"
 
 static void check_queue(const struct sn_wq *wq)
@@ -19,9 +20,11 @@ static void check_requester(const struct sn_qp *qp)
 	assert_true(req->fetches <= sn_max(qp->attr.max_rd_atomic, 1));
 	if (req->acked_seq == req->next_seq)
 		assert_int_equal(req->charge + req->fetches, 0);
-	if (!sn_wq_pending(&qp->sq))
+	if (!sn_wq_pending(&qp->sq) || sn_drain_holds(qp, sn_oldest_send(qp)))
 		return;
-	assert_true(req->acked_seq - sn_oldest_send(qp)->first_seq < sn_oldest_send(qp)->packets);
+	/* A request that sends nothing is due when all before it are acknowledged. */
+	assert_true(req->acked_seq - sn_oldest_send(qp)->first_seq <
+		    sn_max(sn_oldest_send(qp)->packets, 1));
 	/* Something will move a QP that has work: its timer, its turn, or else only an answer. */
 	assert_true(qp->timer.place || !sn_list_is_empty(&qp->sending_node) ||
 		    (!qp->attr.timeout && req->acked_seq < req->next_seq));
@@ -43,7 +46,7 @@ static void check_qp(const struct sn_qp *qp)
 {
 	check_queue(&qp->sq);
 	check_queue(&qp->rq);
-	if (sn_qp_state(qp) == IBV_QPS_RTS)
+	if (sn_qp_is_sending(qp))
 		check_requester(qp);
 	else
 		assert_int_equal(qp->requester.charge + sn_wq_pending(&qp->sq), 0);

@@ -250,7 +250,8 @@ void sim_free(struct sim *sim)
 		assert_int_equal(nic->pd_count + nic->mr_count + nic->cq_count + nic->ah_count, 0);
 		assert_int_equal(nic->qps.count + nic->keys.count + nic->peers.count, 0);
 		assert_int_equal(nic->timers.count, 0);
-		assert_int_equal(nic->srq_count + nic->group_count + node->memberships, 0);
+		assert_int_equal(
+			nic->srq_count + nic->mw_count + nic->group_count + node->memberships, 0);
 		sn_nic_free(nic);
 		sn_list_for_each(waiting, &node->inbox)
 			free(flight_at(waiting));

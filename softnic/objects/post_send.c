@@ -1,4 +1,4 @@
-/* Work requests become WQEs here, or are refused. */
+/* Requests to send become WQEs here, or are refused. */
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -8,8 +8,7 @@
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
 
-#define SEND_WR "ibv_post_send: wr_id %" PRIu64
-#define RECV_WR "ibv_post_recv: wr_id %" PRIu64
+#define SEND_WR "%s: wr_id %" PRIu64
 #define CONTROLLED_QKEY 0x80000000U
 
 enum {
@@ -31,7 +30,7 @@ static bool is_atomic(enum ibv_wr_opcode opcode)
 }
 
 /* A full queue is how a correct program learns to poll, as long as a completion will come. */
-static int refuse_full_sq(struct sn_qp *qp, const struct ibv_send_wr *wr)
+static int refuse_full_sq(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
 {
 	struct sn_wq *sq = &qp->sq;
 	bool will_free = sn_qp_state(qp) != IBV_QPS_RTS;
@@ -41,59 +40,73 @@ static int refuse_full_sq(struct sn_qp *qp, const struct ibv_send_wr *wr)
 		will_free = ((struct sn_send_wqe *)sn_wq_at(sq, i))->send_flags & IBV_SEND_SIGNALED;
 	if (will_free && sq->depth) {
 		sn_note(qp, SEND_WR ": the send queue is full, with %u requests not yet polled",
-			wr->wr_id, sq->depth);
+			verb, wr->wr_id, sq->depth);
 		return ENOMEM;
 	}
 	return sn_refuse(qp, ENOMEM,
 			 SEND_WR ": the send queue is full of %u unsignaled requests and will stay "
 				 "so; a slot is freed only when its own or a later completion is "
 				 "polled, so signal at least one request in every %u",
-			 wr->wr_id, sq->depth, sq->depth);
+			 verb, wr->wr_id, sq->depth, sq->depth);
 }
 
-static int check_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)
-{
-	if (sn_qp_state(qp) < IBV_QPS_RTS)
-		return sn_refuse(qp, EINVAL, SEND_WR ": the QP is in %s; sending needs RTS",
-				 wr->wr_id, sn_state_name(sn_qp_state(qp)));
-	if (!sn_operation_find(qp->type, wr->opcode))
-		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack",
-				 wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
-				 sn_qp_type_name(qp->type));
-	if (wr->send_flags & ~KNOWN_FLAGS)
-		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
-				 wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
-	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
-		return sn_refuse(qp, ENOMEM, SEND_WR " has %d SGEs; this QP was created for %u",
-				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
-	if (qp->type == IBV_QPT_UD && !ah)
-		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", wr->wr_id);
-	if (qp->type == IBV_QPT_UD && ah->pd != qp->pd)
-		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP",
-				 wr->wr_id);
-	return sn_wq_is_full(&qp->sq) ? refuse_full_sq(qp, wr) : 0;
-}
-
-static int copy_inline(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
+static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
 {
 	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
-	uint8_t *at = (uint8_t *)wqe->sges;
 
 	if (sn_operations[wr->opcode].fetches)
-		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", wr->wr_id,
+		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", verb, wr->wr_id,
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
 		return sn_refuse(qp, ENOMEM,
 				 SEND_WR " has %" PRIu64 " inline bytes; this QP's "
 					 "max_inline_data is %u",
-				 wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
-	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++)
-		if (sge->length)
-			at = mempcpy(at, (const void *)(uintptr_t)sge->addr, sge->length);
+				 verb, wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
 	return 0;
 }
 
-static void copy_sges(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
+int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
+{
+	const struct ibv_send_wr *wr = posting->wr;
+	const struct sn_ah *ah = posting->ah;
+	const char *verb = posting->verb;
+
+	if (sn_qp_state(qp) < IBV_QPS_RTS)
+		return sn_refuse(qp, EINVAL, SEND_WR ": the QP is in %s; sending needs RTS", verb,
+				 wr->wr_id, sn_state_name(sn_qp_state(qp)));
+	if (!sn_operation_find(qp->type, wr->opcode))
+		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack", verb,
+				 wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
+				 sn_qp_type_name(qp->type));
+	if (wr->send_flags & ~KNOWN_FLAGS)
+		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
+				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
+	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
+		return sn_refuse(qp, ENOMEM, SEND_WR " has %d SGEs; this QP was created for %u",
+				 verb, wr->wr_id, wr->num_sge, qp->sq.max_sge);
+	if (qp->type == IBV_QPT_UD && !ah)
+		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr->wr_id);
+	if (qp->type == IBV_QPT_UD && ah->pd != qp->pd)
+		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
+				 wr->wr_id);
+	if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
+		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", verb, wr->wr_id);
+	if (qp->sq.posted - qp->sq.freed + ahead >= qp->sq.depth)
+		return refuse_full_sq(qp, verb, wr);
+	return wr->send_flags & IBV_SEND_INLINE ? check_inline(qp, verb, wr) : 0;
+}
+
+static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
+{
+	uint8_t *at = (uint8_t *)wqe->sges;
+
+	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++)
+		if (sge->length)
+			at = mempcpy(at, (const void *)(uintptr_t)sge->addr, sge->length);
+}
+
+static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wqe,
+		      const struct ibv_send_wr *wr)
 {
 	for (int i = 0; i < wr->num_sge; i++) {
 		wqe->sges[i] = wr->sg_list[i];
@@ -101,8 +114,20 @@ static void copy_sges(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct ib
 			sn_explain(qp,
 				   SEND_WR ": SGE %d has length 0. That is empty here, but not "
 					   "portable: some devices read it as 2 GiB",
-				   wr->wr_id, i);
+				   verb, wr->wr_id, i);
 	}
+}
+
+static struct sn_bind bind_of(const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	return (struct sn_bind){ .window_key = wr->bind_mw.mw->rkey,
+				 .new_key = wr->bind_mw.rkey,
+				 .mr_lkey = info->mr ? info->mr->lkey : 0,
+				 .access = info->mw_access_flags,
+				 .va = info->addr,
+				 .len_bytes = info->length };
 }
 
 static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct ibv_send_wr *wr,
@@ -121,6 +146,10 @@ static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct 
 		wqe->remote.rkey = wr->wr.atomic.rkey;
 		wqe->remote.swap_add = swaps ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
 		wqe->remote.compare = swaps ? wr->wr.atomic.compare_add : 0;
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		wqe->bind = bind_of(wr);
+	} else if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_SEND_WITH_INV) {
+		wqe->remote.rkey = wr->invalidate_rkey;
 	} else {
 		wqe->remote.va = wr->wr.rdma.remote_addr;
 		wqe->remote.rkey = wr->wr.rdma.rkey;
@@ -134,7 +163,7 @@ static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_b
 	uint32_t limit_bytes = datagram ? qp->mtu_bytes : qp->nic->profile->max_message_bytes;
 
 	wqe->len_bytes = sn_min(len_bytes, UINT32_MAX);
-	if (sn_qp_state(qp) != IBV_QPS_RTS)
+	if (!sn_qp_is_sending(qp))
 		return;
 	if (len_bytes > limit_bytes)
 		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
@@ -143,65 +172,36 @@ static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_b
 		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
 }
 
-int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)
+void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 {
-	int err = check_send(qp, wr, ah);
-
-	if (err)
-		return err;
-
+	const struct ibv_send_wr *wr = posting->wr;
 	struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, qp->sq.posted);
 
 	if (wr->send_flags & IBV_SEND_INLINE)
-		err = copy_inline(qp, wqe, wr);
+		copy_inline(wqe, wr);
 	else
-		copy_sges(qp, wqe, wr);
-	if (err)
-		return err;
+		copy_sges(qp, posting->verb, wqe, wr);
 	wqe->wr_id = wr->wr_id;
 	wqe->opcode = wr->opcode;
 	wqe->send_flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
 	wqe->status = IBV_WC_SUCCESS;
 	wqe->imm = be32toh(wr->imm_data);
-	copy_target(qp, wqe, wr, ah);
+	copy_target(qp, wqe, wr, posting->ah);
 	set_length(qp, wqe, total_bytes(wr->sg_list, wr->num_sge));
 	qp->sq.posted++;
 
-	if (sn_qp_state(qp) == IBV_QPS_RTS)
+	if (sn_qp_is_sending(qp))
 		sn_requester_enqueue(qp, wqe);
 	else
 		sn_flush_sends(qp);
-	return 0;
 }
 
-static int refuse_full_rq(struct sn_qp *qp, const struct ibv_recv_wr *wr)
+int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)
 {
-	struct sn_wq *rq = &qp->rq;
-	uint32_t unpolled = rq->completed - rq->freed;
+	struct sn_posting posting = { "ibv_post_send", wr, ah };
+	int err = sn_qp_check_send(qp, &posting, 0);
 
-	qp->nic->counters.queue_full++;
-	sn_say(&qp->subject, unpolled ? SN_VERBOSE : SN_NORMAL,
-	       RECV_WR ": the receive queue is full: max_recv_wr is %u, with %u waiting for a "
-		       "message and %u not yet polled",
-	       wr->wr_id, rq->depth, sn_wq_pending(rq), unpolled);
-	return ENOMEM;
-}
-
-int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
-{
-	if (qp->srq)
-		return sn_refuse(qp, EINVAL, RECV_WR ": the QP has an SRQ; use ibv_post_srq_recv",
-				 wr->wr_id);
-	if (sn_qp_state(qp) == IBV_QPS_RESET)
-		return sn_refuse(qp, EINVAL, RECV_WR ": the QP is in RESET; move it to INIT first",
-				 wr->wr_id);
-	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
-		return sn_refuse(qp, EINVAL, RECV_WR " has %d SGEs; this QP was created for %u",
-				 wr->wr_id, wr->num_sge, qp->rq.max_sge);
-	if (sn_wq_is_full(&qp->rq))
-		return refuse_full_rq(qp, wr);
-	sn_wq_add_receive(&qp->rq, wr);
-	if (sn_qp_state(qp) == IBV_QPS_ERR)
-		sn_flush_receives(qp);
-	return 0;
+	if (!err)
+		sn_qp_add_send(qp, &posting);
+	return err;
 }

@@ -1,0 +1,39 @@
+/* Requests to receive become WQEs here, or are refused. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "softnic/objects/completion.h"
+
+#define RECV_WR "ibv_post_recv: wr_id %" PRIu64
+
+static int refuse_full_rq(struct sn_qp *qp, const struct ibv_recv_wr *wr)
+{
+	struct sn_wq *rq = &qp->rq;
+	uint32_t unpolled = rq->completed - rq->freed;
+
+	qp->nic->counters.queue_full++;
+	sn_say(&qp->subject, unpolled ? SN_VERBOSE : SN_NORMAL,
+	       RECV_WR ": the receive queue is full: max_recv_wr is %u, with %u waiting for a "
+		       "message and %u not yet polled",
+	       wr->wr_id, rq->depth, sn_wq_pending(rq), unpolled);
+	return ENOMEM;
+}
+
+int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
+{
+	if (qp->srq)
+		return sn_refuse(qp, EINVAL, RECV_WR ": the QP has an SRQ; use ibv_post_srq_recv",
+				 wr->wr_id);
+	if (sn_qp_state(qp) == IBV_QPS_RESET)
+		return sn_refuse(qp, EINVAL, RECV_WR ": the QP is in RESET; move it to INIT first",
+				 wr->wr_id);
+	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
+		return sn_refuse(qp, EINVAL, RECV_WR " has %d SGEs; this QP was created for %u",
+				 wr->wr_id, wr->num_sge, qp->rq.max_sge);
+	if (sn_wq_is_full(&qp->rq))
+		return refuse_full_rq(qp, wr);
+	sn_wq_add_receive(&qp->rq, wr);
+	if (sn_qp_state(qp) == IBV_QPS_ERR)
+		sn_flush_receives(qp);
+	return 0;
+}
