@@ -8,7 +8,9 @@
 
 enum {
 	LRH_BYTES = 8,
-	IPV4_ID_AT = 4
+	IPV4_ID_AT = 4,
+	/* A packet up to this size is copied behind its headers, which saves a call of the CRC. */
+	SMALL_BYTES = 128
 };
 
 /* Polynomials modulo CRC-32's, bit-reflected as in its register: the top bit is x^0. */
@@ -18,7 +20,9 @@ enum {
 
 static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
 {
-	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SN_BTH_BYTES];
+	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
+	size_t covered_bytes = len_bytes - SN_ICRC_BYTES;
+	size_t copied_bytes = covered_bytes <= SMALL_BYTES ? covered_bytes : SN_BTH_BYTES;
 	uint8_t *ip = masked + LRH_BYTES;
 	uint8_t *bth = ip + sn_ip_encode(ip, envelope, len_bytes);
 
@@ -30,11 +34,14 @@ static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packe
 		ip[1] = ip[2] = ip[3] = ip[7] = 0xff; /* traffic class, flow label, hop limit */
 	}
 	bth[-2] = bth[-1] = 0xff; /* UDP's checksum */
-	memcpy(bth, packet, SN_BTH_BYTES);
+	memcpy(bth, packet, copied_bytes);
 	bth[4] = 0xff; /* FECN, BECN */
 
-	return crc32_gzip_refl(crc32_gzip_refl(0, masked, bth + SN_BTH_BYTES - masked),
-			       packet + SN_BTH_BYTES, len_bytes - SN_BTH_BYTES - SN_ICRC_BYTES);
+	uint32_t crc = crc32_gzip_refl(0, masked, bth + copied_bytes - masked);
+
+	if (copied_bytes == covered_bytes)
+		return crc;
+	return crc32_gzip_refl(crc, packet + copied_bytes, covered_bytes - copied_bytes);
 }
 
 /* The bits in which the packet's ICRC differs from the right one. */
