@@ -25,7 +25,6 @@ static const struct option {
 	/* With DF, an unconnected socket's IP ID is 0; the ICRC covers both. */
 	{ SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO, false },
 	/* The ICRC needs the destination address, and a UD receive the TTL and the TOS too. */
-	{ SOL_IP, IP_PKTINFO, 1, false },
 	{ SOL_IP, IP_RECVTTL, 1, false },
 	{ SOL_IP, IP_RECVTOS, 1, false },
 	{ SOL_IPV6, IPV6_V6ONLY, 0, false },
@@ -57,6 +56,9 @@ static int set_up(int fd, bool ipv6, uint16_t port, bool first)
 		    !o->optional)
 			return -1;
 	sn_membership_hear_all(fd, false);
+	/* On an IPv6 socket, IPV6_RECVPKTINFO serves both families. */
+	if (!ipv6 && set_option(fd, SOL_IP, IP_PKTINFO, 1))
+		return -1;
 	/* Binding before sharing keeps us out of another program's group. */
 	if (set_option(fd, SOL_SOCKET, SO_REUSEPORT, !first) ||
 	    (ipv6 ? bind(fd, (struct sockaddr *)&any6, sizeof(any6))

@@ -32,7 +32,10 @@ static void address(struct msghdr *header, struct sn_postage *postage, const str
 					      .sin_port = htons(port),
 					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
 		header->msg_namelen = sizeof(postage->to.ipv4);
-		add_control(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
+		/* Saying it costs a lone message a route lookup, and here there is no choice. */
+		if (!sn_addr_equal(&route->src, &route->dst) ||
+		    from.ipi_spec_dst.s_addr != htonl(INADDR_LOOPBACK))
+			add_control(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
 	} else {
 		struct in6_pktinfo from = { .ipi6_addr = route->src,
 					    .ipi6_ifindex = route->ifindex };
