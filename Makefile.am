@@ -35,6 +35,7 @@ libnic_la_SOURCES = \
 	softnic/explain.c softnic/explain.h \
 	softnic/gids.h \
 	softnic/link/link.h \
+	softnic/link/ring.c softnic/link/ring.h \
 	softnic/nic.c softnic/nic.h \
 	softnic/objects/ah.c softnic/objects/ah.h \
 	softnic/objects/completion.c softnic/objects/completion.h \
@@ -104,14 +105,19 @@ libsoftnic_verbs_la_SOURCES = \
 	softnic/daemon/client.c softnic/daemon/client.h \
 	softnic/daemon/spawn.c softnic/daemon/spawn.h \
 	softnic/engine/calls.c \
+	softnic/engine/doorbell.c \
 	softnic/engine/engine.c softnic/engine/engine.h \
 	softnic/engine/groups.c softnic/engine/groups.h \
 	softnic/engine/progress.h \
+	softnic/engine/start.c \
 	softnic/engine/thread.c \
 	softnic/link/backlog.c softnic/link/backlog.h \
 	softnic/link/capture.c softnic/link/capture.h \
 	softnic/link/io_sockets.c \
 	softnic/link/io_uring.c \
+	softnic/link/shm.c softnic/link/shm.h \
+	softnic/link/shm_door.c \
+	softnic/link/shm_send.c \
 	softnic/link/udp.c softnic/link/udp.h \
 	softnic/link/udp_receive.c \
 	softnic/link/udp_send.c \

@@ -9,6 +9,7 @@
 	X(sent_bytes)         \
 	X(received_packets)   \
 	X(received_bytes)     \
+	X(shared_packets)     \
 	X(resent_packets)     \
 	X(cm_resent)          \
 	X(timeouts)           \
@@ -30,6 +31,7 @@
 	X(no_receive)         \
 	X(refused_messages)   \
 	X(socket_overflows)   \
+	X(ring_overflows)     \
 	X(send_errors)        \
 	X(failed_completions) \
 	X(flushed)            \

@@ -163,13 +163,13 @@ int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_sen
 {
 	struct sn_engine *engine = sn_engine_of(qp->context);
 
-	sn_engine_enter(engine);
+	sn_engine_enter_to_post(engine);
 
 	int err = sn_check_owner(engine, "ibv_post_send", "QP");
 
 	while (!err && wr && !(err = post_one_send(qp, wr)))
 		wr = wr->next;
-	sn_engine_leave(engine);
+	sn_engine_leave_posted(engine);
 	if (err)
 		*bad_wr = wr;
 	return sn_fail_with(err);
@@ -179,13 +179,13 @@ int sn_verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_rec
 {
 	struct sn_engine *engine = sn_engine_of(qp->context);
 
-	sn_engine_enter(engine);
+	sn_engine_enter_to_post(engine);
 
 	int err = sn_check_owner(engine, "ibv_post_recv", "QP");
 
 	while (!err && wr && !(err = sn_qp_post_recv(SN_CORE(qp, qp), wr)))
 		wr = wr->next;
-	sn_engine_leave(engine);
+	sn_engine_leave_posted(engine);
 	if (err)
 		*bad_wr = wr;
 	return sn_fail_with(err);

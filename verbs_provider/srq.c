@@ -119,13 +119,13 @@ int sn_verbs_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct i
 {
 	struct sn_engine *engine = sn_engine_of(srq->context);
 
-	sn_engine_enter(engine);
+	sn_engine_enter_to_post(engine);
 
 	int err = sn_check_owner(engine, "ibv_post_srq_recv", "SRQ");
 
 	while (!err && wr && !(err = sn_srq_post(SN_CORE(srq, srq), wr)))
 		wr = wr->next;
-	sn_engine_leave(engine);
+	sn_engine_leave_posted(engine);
 	if (err)
 		*bad_wr = wr;
 	return sn_fail_with(err);

@@ -1,20 +1,33 @@
 #include "softnic/daemon/board.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-int sn_board_create(void)
+int sn_shared_file_create(const char *name, size_t len_bytes)
 {
-	int fd = memfd_create("softnic-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	struct rlimit limit;
 
-	/* Sealed, so that nobody can shrink it under another's mapping. */
-	if (fd >= 0 &&
-	    (ftruncate(fd, sizeof(struct sn_board)) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))) {
+	/* Going past this limit would raise SIGXFSZ. */
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < len_bytes) {
+		errno = EFBIG;
+		return -1;
+	}
+
+	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd >= 0 && (ftruncate(fd, len_bytes) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))) {
 		close(fd);
 		return -1;
 	}
 	return fd;
+}
+
+int sn_board_create(void)
+{
+	return sn_shared_file_create("softnic-board", sizeof(struct sn_board));
 }
 
 struct sn_board *sn_board_map(int fd)

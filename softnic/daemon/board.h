@@ -19,6 +19,9 @@ struct sn_board_entry {
 	_Alignas(64) _Atomic uint32_t socket_index;
 	/* The holder's capture file. It stays when the holder leaves, as its packets may. */
 	_Atomic uint64_t capture_identity;
+	/* link/shm.h: not 0 while the holder takes rings, and different for each holder. */
+	_Atomic uint32_t ring_key;
+	_Atomic bool wants_knock;
 	/* link/backlog.h */
 	_Atomic uint32_t backlog_bytes;
 	_Atomic bool given_up;
@@ -33,6 +36,9 @@ struct sn_board {
 	struct sn_board_entry ranges[SN_RANGES];
 	struct sn_registry registry;
 };
+
+/* Memory with no name, which nobody can shrink under another's mapping; or -1 with errno set. */
+int sn_shared_file_create(const char *name, size_t len_bytes);
 
 /* These return NULL or -1 with errno set. */
 int sn_board_create(void);

@@ -242,5 +242,6 @@ void sn_group_take_back(struct sn_group *group, uint32_t range)
 	if (index < group->socket_count)
 		sn_membership_hear_all(group->sockets[index], false);
 	group->board->ranges[range].socket_index = 0;
+	group->board->ranges[range].ring_key = 0;
 	steer(group);
 }

@@ -7,7 +7,7 @@
 
 union fd_space {
 	struct cmsghdr align;
-	char bytes[CMSG_SPACE(SN_WELCOME_FDS * sizeof(int))];
+	char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(SN_WELCOME_FDS * sizeof(int))];
 };
 
 struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix)
@@ -28,12 +28,17 @@ bool sn_is_same_user(int fd)
 	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) && peer.uid == geteuid();
 }
 
-int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count)
+int sn_message_send_to(int fd, const struct sn_unix_name *to, const void *message, size_t len_bytes,
+		       const int *fds, int fd_count)
 {
 	union fd_space space = { .bytes = { 0 } };
 	struct iovec data = { (void *)message, len_bytes };
 	struct msghdr header = { .msg_iov = &data, .msg_iovlen = 1 };
 
+	if (to) {
+		header.msg_name = (void *)&to->addr;
+		header.msg_namelen = to->len;
+	}
 	if (fd_count) {
 		header.msg_control = &space;
 		header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
@@ -56,6 +61,13 @@ ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, in
 				 .msg_controllen = sizeof(space) };
 	ssize_t received = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
 	struct cmsghdr *rights = received < 0 ? NULL : CMSG_FIRSTHDR(&header);
+	struct ucred sender = { .uid = geteuid() };
+
+	if (rights && rights->cmsg_type == SCM_CREDENTIALS) {
+		memcpy(&sender, CMSG_DATA(rights), sizeof(sender));
+		rights = CMSG_NXTHDR(&header, rights);
+	}
+
 	int came = rights && rights->cmsg_type == SCM_RIGHTS
 			   ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int))
 			   : 0;
@@ -70,7 +82,10 @@ ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, in
 		else
 			close(one);
 	}
-	return received;
+	if (sender.uid == geteuid())
+		return received;
+	errno = EACCES;
+	return -1;
 }
 
 void sn_close(int *fd)

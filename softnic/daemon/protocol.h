@@ -64,12 +64,20 @@ struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix);
 
 bool sn_is_same_user(int fd);
 
-/* Returns 0 or an errno. */
-int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count);
+/* These return 0 or an errno. @to is NULL for a connected socket. */
+int sn_message_send_to(int fd, const struct sn_unix_name *to, const void *message, size_t len_bytes,
+		       const int *fds, int fd_count);
+
+static inline int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds,
+				  int fd_count)
+{
+	return sn_message_send_to(fd, NULL, message, len_bytes, fds, fd_count);
+}
 
 /*
  * Returns the message's length, 0 at the end, or -1. Each of the @fd_count places in @fds gets a
- * descriptor or -1; any more that came are closed.
+ * descriptor or -1; any more that came are closed. With SO_PASSCRED, another user's message
+ * fails with EACCES.
  */
 ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
 			   int flags);

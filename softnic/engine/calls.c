@@ -5,15 +5,26 @@
 #include "softnic/host/clock.h"
 #include "softnic/transport/schedule.h"
 
-/* A poller that has seen no packet for this long offers its core to whoever has work. */
-#define SPIN_NS (25 * SN_US_NS)
+/* The socket is the pollers' for this long after a datagram. */
+#define BUSY_NS (20 * SN_MS_NS)
 
-/* A poller whose CQ is never empty still looks at the socket this often. */
-#define RECEIVE_EVERY_NS (50 * SN_US_NS)
+/* A yield that takes this long has let another thread run. For a while, nobody spins then. */
+#define SWITCH_NS (4 * SN_US_NS)
+#define CROWDED_NS (200 * SN_US_NS)
+
+/* Posts that follow each other this closely are a stream, which a longer pause ends. */
+#define STREAM_GAP_NS (2 * SN_US_NS)
+#define STREAM_PAUSE_NS (200 * SN_US_NS)
 
 enum {
 	SLEEP_ABSENCE = 4,
-	CATCH_UP_ROUNDS = 64
+	CATCH_UP_ROUNDS = 64,
+	STREAM_STREAK = 4,
+	MAX_STREAK = 16,
+	POSTS_PER_DATAGRAM = 64,
+	POSTS_PER_BATCH = 20,
+	/* A poller whose CQ is never empty still looks for packets this often. */
+	POLLS_PER_LOOK = 16
 };
 
 static void publish(_Atomic uint64_t *when_ns, uint64_t value)
@@ -26,7 +37,7 @@ static bool is_forking(const struct sn_engine *engine)
 	return engine->forking_thread && pthread_equal(engine->forking_thread, pthread_self());
 }
 
-void sn_progress_lock(struct sn_engine *engine)
+static void take_lock(struct sn_engine *engine)
 {
 	if (!is_forking(engine)) {
 		struct sn_visit visit = sn_visit_begin();
@@ -39,6 +50,11 @@ void sn_progress_lock(struct sn_engine *engine)
 		}
 		engine->visit = visit;
 	}
+}
+
+void sn_progress_lock(struct sn_engine *engine)
+{
+	take_lock(engine);
 	engine->nic.now_ns = sn_clock_ns();
 }
 
@@ -52,21 +68,22 @@ void sn_progress_unlock(struct sn_engine *engine)
 	sn_visit_end(visit);
 }
 
-void sn_engine_enter(struct sn_engine *engine)
-{
-	sn_progress_lock(engine);
-}
-
 void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 {
-	const struct sn_progress *progress = &engine->progress;
+	struct sn_progress *progress = &engine->progress;
 	/* The background thread must be sure to come by soon, and send what the program did not. */
 	bool may_hold = (progress->parked || progress->reply_due_ns) && !progress->ending;
 
+	progress->held_posts = 0;
 	sn_nic_transmit(&engine->nic, hold_acks && may_hold);
+	if (engine->shm.unflushed) {
+		sn_shm_flush(&engine->shm);
+		progress->last_packet_ns = engine->nic.now_ns;
+	}
 	if (engine->udp.batch_count) {
 		sn_udp_flush(&engine->udp);
-		engine->progress.last_packet_ns = engine->nic.now_ns = sn_clock_ns();
+		progress->last_packet_ns = progress->last_datagram_ns = engine->nic.now_ns =
+			sn_clock_ns();
 	}
 }
 
@@ -81,38 +98,110 @@ static void unlock(struct sn_engine *engine)
 	sn_progress_unlock(engine);
 }
 
+void sn_engine_enter(struct sn_engine *engine)
+{
+	sn_progress_lock(engine);
+	if (engine->progress.held_posts)
+		sn_progress_transmit(engine, true);
+}
+
 void sn_engine_leave(struct sn_engine *engine)
 {
 	sn_progress_transmit(engine, true);
 	unlock(engine);
 }
 
-unsigned int sn_progress_receive(struct sn_engine *engine)
+void sn_engine_enter_to_post(struct sn_engine *engine)
+{
+	take_lock(engine);
+}
+
+/* Whether this post should wait, to share a system call or a cache line with the next ones. */
+static bool is_streaming(struct sn_engine *engine)
+{
+	struct sn_progress *progress = &engine->progress;
+	uint64_t now_ns = engine->nic.now_ns;
+	bool by_udp = sn_progress_is_socket_busy(engine);
+
+	if (sn_was_within(progress->last_post_ns, STREAM_GAP_NS, now_ns) && !progress->has_waited)
+		progress->streak = sn_min(progress->streak + 1, MAX_STREAK);
+	else
+		progress->streak = sn_was_within(progress->last_post_ns, STREAM_PAUSE_NS, now_ns)
+					   ? progress->streak / 2
+					   : 0;
+	progress->has_waited = false;
+	return progress->streak >= STREAM_STREAK && progress->parked && !progress->ending &&
+	       now_ns >= progress->next_guess_ns &&
+	       progress->held_posts + 1 < (by_udp ? POSTS_PER_DATAGRAM : POSTS_PER_BATCH);
+}
+
+void sn_engine_leave_posted(struct sn_engine *engine)
+{
+	struct sn_progress *progress = &engine->progress;
+
+	if (sn_nic_has_requests(&engine->nic)) {
+		engine->nic.now_ns = sn_clock_ns();
+		if (is_streaming(engine))
+			progress->held_posts++;
+		else
+			sn_progress_transmit(engine, true);
+		progress->last_post_ns = engine->nic.now_ns;
+	}
+	unlock(engine);
+}
+
+static unsigned int read_links(struct sn_engine *engine, bool from_socket)
+{
+	struct sn_progress *progress = &engine->progress;
+	unsigned int datagrams = from_socket ? sn_udp_receive(&engine->udp) : 0;
+	unsigned int batches = sn_shm_receive(&engine->shm);
+
+	if (datagrams)
+		progress->last_datagram_ns = engine->nic.now_ns;
+	if (datagrams || batches)
+		progress->last_packet_ns = engine->nic.now_ns;
+	return datagrams + batches;
+}
+
+void sn_progress_receive(struct sn_engine *engine, bool from_socket)
 {
 	struct sn_nic *nic = &engine->nic;
-	unsigned int datagrams = sn_udp_receive(&engine->udp);
+	unsigned int more = read_links(engine, from_socket);
 
 	if (sn_nic_deadline_ns(nic) <= nic->now_ns) {
-		/* If it was we who were away, a timer's answer may be in the socket. */
-		for (unsigned int more = datagrams, i = 0; more && i < CATCH_UP_ROUNDS; i++)
-			more = sn_udp_receive(&engine->udp);
+		/* If it was we who were away, a timer's answer may have come. */
+		for (int i = 0; more && i < CATCH_UP_ROUNDS; i++)
+			more = read_links(engine, from_socket);
 		sn_nic_run_timers(nic);
 	}
-	if (datagrams)
-		engine->progress.last_packet_ns = nic->now_ns;
-	publish(&engine->progress.last_receive_ns, nic->now_ns);
-	return datagrams;
 }
 
-static bool may_receive(const struct sn_engine *engine)
+bool sn_progress_is_socket_busy(const struct sn_engine *engine)
 {
-	return engine->udp.io && !engine->udp.io->owns_socket;
+	return !engine->shm.key ||
+	       sn_was_within(engine->progress.last_datagram_ns, BUSY_NS, engine->nic.now_ns);
 }
 
-/* Take in packets for a poller. An ACK waits if the program is about to see its message. */
+static void offer_core(struct sn_progress *progress, uint64_t now_ns)
+{
+	progress->yielders++;
+	sched_yield();
+
+	uint64_t back_ns = sn_clock_ns();
+
+	publish(&progress->last_call_ns, back_ns);
+	publish(&progress->last_waiting_ns, back_ns);
+	if (back_ns - now_ns > SWITCH_NS)
+		publish(&progress->crowded_ns, back_ns);
+	progress->yielders--;
+}
+
+/* An ACK waits if the program is about to see its message. */
 static void step_for(struct sn_engine *engine, struct sn_cq *cq)
 {
-	sn_progress_receive(engine);
+	engine->nic.now_ns = sn_clock_ns();
+	engine->progress.polls_since_look = 0;
+	sn_progress_receive(engine, sn_progress_is_socket_busy(engine));
 	sn_progress_transmit(engine, sn_cq_count(cq));
 }
 
@@ -120,30 +209,25 @@ int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct
 {
 	struct sn_progress *progress = &engine->progress;
 
-	if (!sn_cq_count(cq) && !cq->overrun && (engine->lock_waiters || !may_receive(engine))) {
-		uint64_t now_ns = sn_clock_ns();
-
-		publish(&progress->last_call_ns, now_ns);
-		publish(&progress->last_waiting_ns, now_ns);
-		sched_yield();
+	if (!sn_cq_count(cq) && !cq->overrun && engine->lock_waiters) {
+		offer_core(progress, sn_clock_ns());
 		return 0;
 	}
-	sn_progress_lock(engine);
-
-	struct sn_nic *nic = &engine->nic;
-
-	if (may_receive(engine) &&
-	    (!sn_cq_count(cq) || nic->now_ns - progress->last_receive_ns > RECEIVE_EVERY_NS))
+	take_lock(engine);
+	if (!sn_cq_count(cq) || ++progress->polls_since_look >= POLLS_PER_LOOK)
 		step_for(engine, cq);
 
+	uint64_t now_ns = engine->nic.now_ns;
 	int taken = sn_cq_poll(cq, max, wcs);
-	bool idle =
-		!taken && (!progress->parked || nic->now_ns - progress->last_packet_ns > SPIN_NS);
+	bool may_spin = progress->parked &&
+			sn_was_within(progress->last_packet_ns, SN_QUIET_NS, now_ns) &&
+			!sn_was_within(progress->crowded_ns, CROWDED_NS, now_ns);
 
-	publish(&progress->last_waiting_ns, taken ? 0 : nic->now_ns);
+	progress->has_waited |= !taken;
+	publish(&progress->last_waiting_ns, taken ? 0 : now_ns);
 	unlock(engine);
-	if (idle)
-		sched_yield();
+	if (!taken && !may_spin)
+		offer_core(progress, now_ns);
 	return taken;
 }
 

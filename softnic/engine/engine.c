@@ -69,27 +69,33 @@ static void print_sentence(struct sn_log *log, const char *sentence)
 /* Let go of every descriptor. The background thread must not be running. */
 static void disconnect(struct sn_engine *engine)
 {
+	sn_shm_close(&engine->shm);
 	sn_udp_close(&engine->udp);
 	sn_capture_close(&engine->capture);
-	sn_progress_close(&engine->progress);
+	sn_doorbell_close(&engine->progress);
 	sn_lease_drop(&engine->lease);
 }
 
 static int connect_link(struct sn_engine *engine, struct sn_why *why)
 {
 	const char *pcap_path = engine->host->settings.pcap;
-	int err = sn_progress_open(&engine->progress, engine->lease.daemon_fd, why);
 
-	if (err)
-		return err;
 	if (pcap_path[0] && !sn_capture_open(&engine->capture, pcap_path, &engine->lease, why))
 		return EIO;
 	engine->nic.range = engine->lease.range;
 	sn_udp_init(&engine->udp, &engine->nic, &engine->lease);
 	engine->nic.cm.registry = &engine->lease.board->registry;
 	engine->nic.cm.guid = engine->host->guid;
+	sn_shm_init(&engine->shm, &engine->nic, &engine->lease, &engine->udp.link);
+	engine->udp.shm = &engine->shm;
+	if (engine->host->settings.link == SN_LINK_AUTO)
+		sn_shm_open(&engine->shm);
+	engine->nic.link = engine->shm.key ? &engine->shm.link : &engine->udp.link;
 	sn_nic_init(&engine->nic);
-	return sn_progress_start(engine, why);
+
+	int err = sn_doorbell_open(engine, why);
+
+	return err ? err : sn_progress_start(engine, why);
 }
 
 static int start(struct sn_engine *engine, const struct sn_host *host, struct sn_why *why)
@@ -98,12 +104,12 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 
 	pthread_mutex_init(&engine->lock, NULL);
 	engine->host = host;
+	engine->progress.doorbell_fd = engine->progress.kick_fd = -1;
 	engine->log.verbosity = sn_settings_verbosity(settings);
 	engine->log.print = print_sentence;
 	engine->nic = (struct sn_nic){ .ops = &nic_ops,
 				       .profile = &sn_default_profile,
 				       .gids = &host->gids,
-				       .link = &engine->udp.link,
 				       .subject.log = &engine->log };
 	engine->lease = (struct sn_lease){
 		.daemon_path = host->daemon_path,

@@ -41,6 +41,7 @@ struct sn_engine {
 	struct sn_lease lease;
 	struct sn_capture capture;
 	struct sn_progress progress;
+	struct sn_shm shm;
 	struct sn_udp udp;
 };
 
@@ -56,5 +57,12 @@ void sn_engine_on_exit(void);
 /* Around any call into the NIC. Leaving sends whatever the call made ready. */
 void sn_engine_enter(struct sn_engine *engine);
 void sn_engine_leave(struct sn_engine *engine);
+
+/*
+ * The same around a call that only posts, and so needs no time. Its requests may wait for the next
+ * ones of a stream: until any other call or an empty poll, and at most for a millisecond.
+ */
+void sn_engine_enter_to_post(struct sn_engine *engine);
+void sn_engine_leave_posted(struct sn_engine *engine);
 
 #endif

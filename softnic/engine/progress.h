@@ -1,11 +1,13 @@
 /*
  * Who moves the packets. The background thread is in one of two modes.
  *
- * Watching, it sleeps on the socket and does all the receiving. That serves a program that blocks,
- * computes or spins on its own memory, at the price of a wake-up for each packet.
+ * Watching, it sleeps on the socket, and asks those who write to our rings for a knock. That serves
+ * a program that blocks, computes or spins on its own memory, at the price of a wake-up for each
+ * packet.
  *
- * Parked, it leaves the socket to the threads that poll, so no packet wakes anybody. It looks in
- * every millisecond, and goes back to watching once the program has stopped calling.
+ * Parked, it leaves the rings to the threads that poll, so no packet wakes anybody; and the socket
+ * too while that is busy, as reading it costs a poller a system call. It looks in every
+ * millisecond, and goes back to watching once the program has stopped calling.
  */
 #ifndef SOFTNIC_ENGINE_PROGRESS_H
 #define SOFTNIC_ENGINE_PROGRESS_H
@@ -14,12 +16,18 @@
 
 #include "softnic/objects/cq.h"
 
+/* Whoever spins, and has seen no packet for this long, offers its core to those with work. */
+#define SN_QUIET_NS (25 * SN_US_NS)
+
+/* After packets were held back in vain, none are for this long. */
+#define SN_WRONG_GUESS_NS (20 * SN_MS_NS)
+
 struct sn_engine;
 
 /* Under the engine's lock, but for the atomics. */
 struct sn_progress {
 	pthread_t thread;
-	int doorbell_fd; /* an epoll set of @kick_fd and the daemon's socket */
+	int doorbell_fd; /* an epoll set of @kick_fd, the daemon's socket and the door */
 	int kick_fd;
 	bool parked;
 	bool stopping;
@@ -28,21 +36,29 @@ struct sn_progress {
 	/* Evidence that the program waits for packets without polling. The thread parks at 0. */
 	unsigned int absence;
 	uint64_t last_packet_ns;
+	uint64_t last_datagram_ns; /* sent or received */
+	uint64_t last_glance_ns;   /* the thread's last system call for its descriptors */
+	uint64_t last_post_ns;	   /* the end of the last post that had requests to send */
+	unsigned int streak;	   /* evidence that such posts come as a stream */
+	unsigned int held_posts;
+	bool has_waited; /* a poll has found nothing since then */
+	unsigned int polls_since_look;
 	uint64_t reply_due_ns;	/* the watching thread holds an ACK until then; or 0 */
-	uint64_t next_guess_ns; /* no reply came for the last such ACK, so hold none before this */
+	uint64_t next_guess_ns; /* holding packets back was in vain, so do not before this */
 
 	_Atomic uint64_t last_call_ns;	  /* any verb */
 	_Atomic uint64_t last_waiting_ns; /* a poll that found nothing; 0 if the last found some */
-	_Atomic uint64_t last_receive_ns; /* a look at the socket */
+	_Atomic unsigned int yielders;	  /* pollers that have lent out their core */
+	_Atomic uint64_t crowded_ns;	  /* when another thread last took one up on that */
 };
 
 /* These two return 0, or an errno with the cause. */
-int sn_progress_open(struct sn_progress *progress, int daemon_fd, struct sn_why *why);
+int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why);
 int sn_progress_start(struct sn_engine *engine, struct sn_why *why);
 
 /* Without the lock. */
 void sn_progress_stop(struct sn_engine *engine);
-void sn_progress_close(struct sn_progress *progress);
+void sn_doorbell_close(struct sn_progress *progress);
 
 /* ibv_poll_cq(). It takes the lock itself, and only if that can be of use. */
 int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs);
@@ -55,8 +71,14 @@ void sn_progress_expect_sleep(struct sn_engine *engine);
 /* Send every ACK that waits, and hold none from now on. */
 void sn_progress_end(struct sn_engine *engine);
 
-/* Take in what has arrived, and run the timers. Returns the number of datagrams read. */
-unsigned int sn_progress_receive(struct sn_engine *engine);
+/* Take in what has arrived, and run the timers. */
+void sn_progress_receive(struct sn_engine *engine, bool from_socket);
+
+bool sn_progress_is_socket_busy(const struct sn_engine *engine);
+
+/* The background thread's work, until it is stopped. */
+void sn_progress_serve(struct sn_engine *engine);
+void sn_doorbell_answer(struct sn_engine *engine);
 
 /* Send what is ready. With @hold_acks, a plain ACK may wait to leave with the program's reply. */
 void sn_progress_transmit(struct sn_engine *engine, bool hold_acks);
@@ -67,5 +89,10 @@ void sn_progress_kick(struct sn_progress *progress);
 /* Take the lock, and set the NIC's time. */
 void sn_progress_lock(struct sn_engine *engine);
 void sn_progress_unlock(struct sn_engine *engine);
+
+static inline bool sn_was_within(uint64_t when_ns, uint64_t span_ns, uint64_t now_ns)
+{
+	return when_ns + span_ns > now_ns;
+}
 
 #endif

@@ -25,6 +25,7 @@ struct sn_io_sink {
 
 struct sn_io_news {
 	unsigned int datagrams;
+	bool readable; /* the socket has more, to be read directly */
 	bool doorbell;
 };
 

@@ -44,14 +44,18 @@ static void sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
 	struct sockets *sockets = sockets_of(io);
 	struct timespec timeout = sn_timespec(timeout_ns);
 
-	sockets->polled[DOORBELL].revents = 0;
 	ppoll(sockets->polled, sockets->polled_count, &timeout, NULL);
 }
 
 static struct sn_io_news sockets_collect(struct sn_io *io, struct sn_io_sink *sink)
 {
+	struct pollfd *polled = sockets_of(io)->polled;
+	struct sn_io_news news = { .doorbell = polled[DOORBELL].revents,
+				   .readable = polled[SOCKET].revents };
+
 	(void)sink;
-	return (struct sn_io_news){ .doorbell = sockets_of(io)->polled[DOORBELL].revents };
+	polled[DOORBELL].revents = polled[SOCKET].revents = 0;
+	return news;
 }
 
 static void sockets_close(struct sn_io *io)

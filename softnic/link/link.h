@@ -25,6 +25,9 @@ struct sn_link {
 	void (*commit)(struct sn_link *link);
 	/* How much a receiver like this one can hold. */
 	uint32_t buffer_bytes;
+	/* The same for the process of @range, if it may differ; or NULL. */
+	uint32_t (*buffer_bytes_to)(struct sn_link *link, const struct sn_route *route,
+				    uint32_t range);
 };
 
 #endif

@@ -8,6 +8,7 @@
 #include "softnic/daemon/client.h"
 #include "softnic/link/io.h"
 #include "softnic/link/postage.h"
+#include "softnic/link/shm.h"
 #include "softnic/nic.h"
 
 enum {
@@ -29,6 +30,7 @@ struct sn_udp {
 	struct sn_link link;
 	struct sn_io_sink sink;
 	struct sn_nic *nic;
+	struct sn_shm *shm; /* whose packets those to QP1 must not overtake */
 	const struct sn_lease *lease;
 	struct sn_io *io; /* NULL once closed: nothing leaves or arrives then */
 	int fd;

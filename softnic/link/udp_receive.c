@@ -44,8 +44,9 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 {
 	uint32_t cost_bytes = len_bytes + SN_PACKET_COST_BYTES;
 
-	if (len_bytes >= SN_BTH_BYTES && (bytes[0] & SN_SERVICE_MASK) != SN_RC &&
-	    sn_get24(bytes + SN_DEST_QPN_AT) != SN_CM_QPN) {
+	if (len_bytes == SN_CM_PACKET_BYTES && sn_get24(bytes + SN_DEST_QPN_AT) == SN_CM_QPN) {
+		sn_shm_catch_up(udp->shm);
+	} else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC) {
 		udp->unaudited_datagrams = true;
 		if (envelope.src_port == udp->lease->port && !sn_addr_is_multicast(&envelope.dst) &&
 		    sn_gids_include(udp->nic->gids, &envelope.src))

@@ -16,16 +16,27 @@ enum {
 #define LOSSY_FOR_NS (10 * SN_SECOND_NS)
 #define MIN_PROBE_DELAY_NS (300 * SN_US_NS)
 
-void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
+static void init(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_bytes)
 {
 	/* The last turn may overshoot the window by a quarter. */
-	uint32_t fits = nic->link->buffer_bytes / 5 * 4;
+	uint32_t fits = buffer_bytes / 5 * 4;
 
 	*peer = (struct sn_peer){ .nic = nic };
 	peer->max_window = peer->threshold = sn_max(sn_min(fits, MAX_WINDOW), MIN_WINDOW);
 	peer->window = sn_min(FIRST_WINDOW, peer->max_window);
 	sn_list_init(&peer->sending);
 	sn_list_init(&peer->ready_node);
+}
+
+void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
+{
+	init(peer, nic, nic->link->buffer_bytes);
+}
+
+static uint32_t buffer_bytes_of(struct sn_link *link, const struct sn_route *route, uint32_t range)
+{
+	return link->buffer_bytes_to ? link->buffer_bytes_to(link, route, range)
+				     : link->buffer_bytes;
 }
 
 /*
@@ -50,7 +61,7 @@ struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, ui
 			free(peer);
 			return NULL;
 		}
-		sn_peer_init(peer, nic);
+		init(peer, nic, buffer_bytes_of(nic->link, route, range));
 		peer->addr = addr;
 		peer->range = range;
 		peer->key = key;

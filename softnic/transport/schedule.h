@@ -21,6 +21,12 @@ static inline uint64_t sn_nic_deadline_ns(const struct sn_nic *nic)
 	return sn_min(sn_timers_next_ns(&nic->timers), sn_timers_next_ns(&nic->cm.timers));
 }
 
+/* Whether a post has left the next transmit something to do. */
+static inline bool sn_nic_has_requests(const struct sn_nic *nic)
+{
+	return !sn_list_is_empty(&nic->ready_peers) || !sn_list_is_empty(&nic->overrun);
+}
+
 static inline bool sn_nic_holds_acks(const struct sn_nic *nic)
 {
 	return !sn_list_is_empty(&nic->replying);

@@ -26,8 +26,8 @@ done
 programs=$(programs_in VERBS_TESTS)
 for program in $programs; do
 	name=${program##*/}
-	for io in "${BACK_ENDS[@]}"; do
+	for io in "${BACK_ENDS[@]}" shm; do
 		PREFIX=verbs TIME_LIMIT=120 add_test "${name%_test}/$io" \
-			with_io "$io" cmocka softnic run --io "$io" -- "$STAGE/build/$program"
+			with_io "$io" cmocka softnic run -- "$STAGE/build/$program"
 	done
 done

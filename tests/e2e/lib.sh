@@ -6,14 +6,14 @@
 #		expect_match '^1000 iters' client.out
 #	}
 #	add_test rc rc_pingpong              # once; TIME_LIMIT=SECONDS in front replaces the 60
-#	add_test_everywhere rc rc_pingpong   # on each back end, on loopback and on a veth pair
+#	add_test_everywhere rc rc_pingpong   # on each link and back end, on loopback and on a veth pair
 #
 # A test runs under set -e, in a folder and in network and PID namespaces of its own, where it may
 # use ip and nft. What it gives to start, run or pair has no privilege, and finds softnic and the
 # test programs on PATH. A line from softnic on stderr fails the test unless it was expected.
 # A file's prepare(), if it has one, runs first and outside the namespaces, to download things.
 
-BACK_ENDS=(uring sockets)
+BACK_ENDS=(uring sockets) # of the UDP link
 PATH=$STAGE/build/bin:$STAGE/build/tests:$STAGE/build/tests/tools:$SRCDIR/tests/tools:$PATH
 
 OPTIONS=()        # for softnic run, at both ends of a pair
@@ -186,10 +186,12 @@ perftest() {
 
 ## Settings. Each wraps the rest of its arguments, so they combine.
 
-# with_io uring|sockets COMMAND...
+# with_io uring|sockets|shm COMMAND...: UDP through that back end, or shared memory.
 with_io() {
 	[[ $1 != uring ]] || "${as_user[@]}" no-io-uring --check || skip "io_uring is refused"
-	OPTIONS+=(--io "$1")
+	export SOFTNIC_LINK=udp SOFTNIC_IO=$1
+	[[ $1 != shm ]] || SOFTNIC_LINK=auto SOFTNIC_IO=auto
+	OPTIONS+=(--link "$SOFTNIC_LINK" --io "$SOFTNIC_IO")
 	"${@:2}"
 }
 
@@ -251,7 +253,12 @@ add_test_per_io() {
 	for io in "${BACK_ENDS[@]}"; do add_test "$1/$io" with_io "$io" "${@:2}"; done
 }
 
+add_test_per_link() {
+	add_test_per_io "$@"
+	add_test "$1/shm" with_io shm "${@:2}"
+}
+
 add_test_everywhere() {
-	add_test_per_io "$1/loopback" on_loopback "${@:2}"
+	add_test_per_link "$1/loopback" on_loopback "${@:2}"
 	add_test_per_io "$1/veth" on_veth "${@:2}"
 }

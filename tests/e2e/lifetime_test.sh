@@ -59,12 +59,12 @@ pairs_share_a_port() {
 		expect_count 4 ' ok ' "client$n.out"
 	done
 }
-add_test_per_io pairs-share-a-port pairs_share_a_port
+add_test_per_link pairs-share-a-port pairs_share_a_port
 
 exit_after_recv() {
 	pair exit-after-recv --how "$1"
 	expect_match '^the last send completed with success' client.out
 }
 for way in _exit _Exit exit quick_exit return destroy; do
-	add_test_per_io "exit-after-recv/$way" exit_after_recv "$way"
+	add_test_per_link "exit-after-recv/$way" exit_after_recv "$way"
 done

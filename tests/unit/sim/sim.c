@@ -212,7 +212,8 @@ static void init_node(struct sim *sim, unsigned int index)
 	gids[SIM_LOOPBACK].addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, 1 });
 	node->log.verbosity = SN_NORMAL;
 	node->log.print = print;
-	node->link = (struct sn_link){ reserve, commit, 8 * MIB };
+	node->link =
+		(struct sn_link){ .reserve = reserve, .commit = commit, .buffer_bytes = 8 * MIB };
 	node->link_room = node->flush_at_ns = SN_NEVER;
 	sn_list_init(&node->inbox);
 	node->nic = (struct sn_nic){ .ops = &ops,

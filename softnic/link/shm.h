@@ -1,0 +1,110 @@
+/*
+ * The shared-memory link: a ring to each process of this host that we send to. It stands in front
+ * of the UDP link, which gets every packet that has no ring.
+ *
+ * A sender makes a ring in a sealed memfd, and passes that through the receiver's door, a Unix
+ * datagram socket. It knocks on the same door when the board says that the receiver sleeps.
+ */
+#ifndef SOFTNIC_LINK_SHM_H
+#define SOFTNIC_LINK_SHM_H
+
+#include "softnic/daemon/client.h"
+#include "softnic/link/ring.h"
+#include "softnic/nic.h"
+
+/* More peers than this are reached by UDP, which bounds the memory of a large job. */
+enum {
+	SN_SHM_MAX_OUTLETS = 32
+};
+
+/* A process, as opposed to its range, which a later one may get. */
+struct sn_shm_peer {
+	uint32_t range;
+	uint32_t key;
+};
+
+struct sn_shm_outlet {
+	struct sn_ring_writer writer; /* its ring is NULL while the outlet is free */
+	struct sn_shm_peer peer;
+	uint64_t full_since_ns;
+};
+
+struct sn_shm_inlet {
+	struct sn_ring_reader reader;
+	struct sn_shm_peer peer;
+};
+
+/* Under the NIC's lock. */
+struct sn_shm {
+	struct sn_link link;
+	struct sn_ring_sink sink;
+	struct sn_link *udp;
+	struct sn_nic *nic;
+	const struct sn_lease *lease;
+	int door_fd;  /* -1 if we do not share */
+	uint32_t key; /* as on the board; 0 if we do not share, or no longer */
+
+	/* What was decided for the process that has @key: an outlet, or NULL for UDP. */
+	struct sn_shm_way {
+		uint32_t key;
+		struct sn_shm_outlet *outlet;
+	} ways[SN_RANGES];
+	struct sn_shm_outlet outlets[SN_SHM_MAX_OUTLETS];
+	uint32_t unflushed; /* a bit for each outlet */
+
+	/* Where the reserved packet is. */
+	enum {
+		SN_SHM_TO_RING,
+		SN_SHM_TO_UDP,
+		SN_SHM_TO_NOWHERE
+	} reserved_to;
+	struct sn_shm_outlet *reserved_outlet;
+	uint8_t nowhere[SN_MAX_PACKET_BYTES];
+
+	uint32_t inlet_count;
+	struct sn_shm_inlet inlets[SN_RANGES];
+};
+
+/* @shm must be zeroed. Until sn_shm_open() succeeds, it passes everything on to @udp. */
+void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *lease,
+		 struct sn_link *udp);
+void sn_shm_open(struct sn_shm *shm);
+void sn_shm_close(struct sn_shm *shm);
+
+/* Let receivers see all that was committed, and wake those that sleep. */
+void sn_shm_flush(struct sn_shm *shm);
+
+/* Read some of each ring. Returns the number of batches. */
+unsigned int sn_shm_receive(struct sn_shm *shm);
+
+/* Read all that has been sent, so that a packet which came another way does not overtake it. */
+void sn_shm_catch_up(struct sn_shm *shm);
+
+/* Take the rings and the knocks that wait at the door. */
+void sn_shm_answer_door(struct sn_shm *shm);
+
+/* Ask for a knock, or for none. Returns false if a ring has packets, so that sleep would be wrong.
+ */
+bool sn_shm_ask_for_knock(struct sn_shm *shm, bool wanted);
+
+/* Let go of the rings of processes that have ended. */
+void sn_shm_sweep(struct sn_shm *shm);
+
+/* Between the link's files. */
+void sn_shm_init_sending(struct sn_shm *shm);
+void sn_shm_drop_outlet(struct sn_shm *shm, struct sn_shm_outlet *outlet);
+bool sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet);
+void sn_shm_knock(const struct sn_shm *shm, struct sn_shm_peer peer);
+
+static inline struct sn_board_entry *sn_shm_entry(const struct sn_shm *shm, uint32_t range)
+{
+	return &shm->lease->board->ranges[range];
+}
+
+static inline bool sn_shm_is_present(const struct sn_shm *shm, struct sn_shm_peer peer)
+{
+	return atomic_load_explicit(&sn_shm_entry(shm, peer.range)->ring_key,
+				    memory_order_acquire) == peer.key;
+}
+
+#endif

@@ -1,0 +1,139 @@
+/* The shared-memory link's way out. */
+#include <sys/mman.h>
+
+#include "softnic/link/shm.h"
+
+/* A receiver that takes nothing for this long loses packets, as it would on a wire. */
+#define PATIENCE_NS SN_SECOND_NS
+
+static uint32_t bit_of(const struct sn_shm *shm, const struct sn_shm_outlet *outlet)
+{
+	return 1U << (outlet - shm->outlets);
+}
+
+void sn_shm_drop_outlet(struct sn_shm *shm, struct sn_shm_outlet *outlet)
+{
+	munmap(outlet->writer.ring, sizeof(struct sn_ring));
+	outlet->writer.ring = NULL;
+	shm->unflushed &= ~bit_of(shm, outlet);
+	shm->ways[outlet->peer.range].outlet = NULL;
+}
+
+static struct sn_shm_outlet *open_outlet(struct sn_shm *shm, struct sn_shm_peer peer)
+{
+	for (struct sn_shm_outlet *outlet = shm->outlets;
+	     outlet < shm->outlets + SN_SHM_MAX_OUTLETS; outlet++) {
+		if (outlet->writer.ring && !sn_shm_is_present(shm, outlet->peer))
+			sn_shm_drop_outlet(shm, outlet);
+		if (outlet->writer.ring)
+			continue;
+		*outlet = (struct sn_shm_outlet){ .peer = peer };
+		return sn_shm_offer_ring(shm, outlet) ? outlet : NULL;
+	}
+	return NULL;
+}
+
+/* The way to a process is chosen once, so that its packets stay in order. */
+static struct sn_shm_outlet *outlet_to(struct sn_shm *shm, const struct sn_route *route,
+				       uint32_t range)
+{
+	if (!shm->key || !route->local)
+		return NULL;
+
+	struct sn_shm_way *way = &shm->ways[range];
+	uint32_t key =
+		atomic_load_explicit(&sn_shm_entry(shm, range)->ring_key, memory_order_acquire);
+
+	if (way->key != key) {
+		if (way->outlet)
+			sn_shm_drop_outlet(shm, way->outlet);
+		way->outlet = key ? open_outlet(shm, (struct sn_shm_peer){ range, key }) : NULL;
+		way->key = key;
+	}
+	return way->outlet;
+}
+
+static uint8_t *wait_or_lose(struct sn_shm *shm, struct sn_shm_outlet *outlet)
+{
+	if (!outlet->full_since_ns)
+		outlet->full_since_ns = shm->nic->now_ns;
+	shm->reserved_to = SN_SHM_TO_NOWHERE;
+	return shm->nic->now_ns - outlet->full_since_ns > PATIENCE_NS ? shm->nowhere : NULL;
+}
+
+static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
+			const struct sn_packet *packet, struct sn_envelope *envelope)
+{
+	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
+	struct sn_shm_outlet *outlet = outlet_to(shm, route, sn_qpn_range(packet->dest_qpn));
+
+	if (!outlet) {
+		shm->reserved_to = SN_SHM_TO_UDP;
+		return shm->udp->reserve(shm->udp, route, packet, envelope);
+	}
+
+	uint8_t *bytes = sn_ring_reserve(&outlet->writer, route, sn_packet_bytes(packet));
+
+	envelope->src_port = envelope->dst_port = shm->lease->port;
+	shm->reserved_outlet = outlet;
+	if (!bytes)
+		return wait_or_lose(shm, outlet);
+	shm->reserved_to = SN_SHM_TO_RING;
+	outlet->full_since_ns = 0;
+	return bytes;
+}
+
+static void wake(struct sn_shm *shm, const struct sn_shm_outlet *outlet)
+{
+	_Atomic bool *sleeps = &sn_shm_entry(shm, outlet->peer.range)->wants_knock;
+
+	if (atomic_load_explicit(sleeps, memory_order_relaxed) && atomic_exchange(sleeps, false))
+		sn_shm_knock(shm, outlet->peer);
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
+	struct sn_shm_outlet *outlet = shm->reserved_outlet;
+
+	if (shm->reserved_to == SN_SHM_TO_UDP) {
+		shm->udp->commit(shm->udp);
+	} else if (shm->reserved_to == SN_SHM_TO_RING) {
+		sn_ring_commit(&outlet->writer);
+		shm->unflushed |= bit_of(shm, outlet);
+		shm->nic->counters.shared_packets++;
+	} else {
+		shm->nic->counters.ring_overflows++;
+		sn_explain(shm->nic,
+			   "the process of the QPs from %#08x has read nothing for a second, so "
+			   "packets "
+			   "to it are lost. RC sends them again, and UD does not",
+			   outlet->peer.range << SN_RANGE_SHIFT);
+	}
+}
+
+void sn_shm_flush(struct sn_shm *shm)
+{
+	for (uint32_t left = shm->unflushed; left; left &= left - 1)
+		sn_ring_flush(&shm->outlets[__builtin_ctz(left)].writer);
+	/* A receiver asks for a knock and then looks at its rings, so one of us sees the other. */
+	atomic_thread_fence(memory_order_seq_cst);
+	for (; shm->unflushed; shm->unflushed &= shm->unflushed - 1)
+		wake(shm, &shm->outlets[__builtin_ctz(shm->unflushed)]);
+}
+
+/* Half a ring leaves the other half to responses and datagrams. */
+static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
+{
+	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
+
+	return outlet_to(shm, route, range) ? SN_RING_BYTES / 2 : link->buffer_bytes;
+}
+
+void sn_shm_init_sending(struct sn_shm *shm)
+{
+	shm->link = (struct sn_link){ .reserve = reserve,
+				      .commit = commit,
+				      .buffer_bytes_to = buffer_bytes_to,
+				      .buffer_bytes = shm->udp->buffer_bytes };
+}

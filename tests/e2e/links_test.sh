@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Which link the packets take.
+
+# counter NAME COUNTER: from the line that --verbose prints at the end.
+counter() {
+	grep '^softnic: counters:' "$1.err" | grep -oP " $2=\K[0-9]+" || echo 0
+}
+
+# exchange_by SERVER-LINK CLIENT-LINK all|none: how many of the packets went through shared memory.
+exchange_by() {
+	local side wanted=0
+	OPTIONS+=(--verbose) SERVER_OPTIONS+=(--link "$1") CLIENT_OPTIONS+=(--link "$2")
+	compare -s 256K --only send,write,read,ud
+	may_explain server client
+	for side in server client; do
+		(($(counter $side sent_packets) > 100)) || fail "the $side sent next to nothing"
+		[[ $3 == none ]] || wanted=$(counter $side sent_packets)
+		expect_equal "the $side's shared packets" "$(counter $side shared_packets)" "$wanted"
+	done
+}
+add_test auto-shares exchange_by auto auto all
+add_test udp-does-not exchange_by udp udp none
+add_test one-side-is-udp exchange_by udp auto none
+
+falls_back_to_udp() {
+	OPTIONS+=(--link auto --verbose)
+	start_server verbs-compare -s 256K --only send,read
+	# A ring is a file to this limit, which must not raise SIGXFSZ either.
+	start_client prlimit --fsize=100000 verbs-compare -s 256K --only send,read
+	finish_pair
+	may_explain server client
+	expect_count 1 'cannot share memory .* so UDP is used' client.err
+	expect_equal "the client's shared packets" "$(counter client shared_packets)" 0
+}
+add_test falls-back-to-udp falls_back_to_udp
+
+# Only the set-up passes descriptors, and the main thread alone is traced.
+polls_without_the_socket() {
+	need strace ibv_rc_pingpong
+	OPTIONS+=(--link auto)
+	start_server ibv_rc_pingpong -g 0 -n 2000
+	start_client strace -o calls -e trace=recvmsg,recvmmsg,sendmsg,sendmmsg ibv_rc_pingpong -g 0 -n 2000
+	finish_pair
+	expect_match '^2000 iters' client.out
+	(($(wc -l <calls) < 50)) || fail "it made $(wc -l <calls) calls on sockets"
+}
+add_test polls-without-the-socket polls_without_the_socket
