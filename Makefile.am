@@ -121,9 +121,11 @@ libsoftnic_verbs_la_SOURCES = \
 	softnic/link/udp.c softnic/link/udp.h \
 	softnic/link/udp_receive.c \
 	softnic/link/udp_send.c \
+	verbs_provider/absent.c \
 	verbs_provider/channel.c verbs_provider/channel.h \
 	verbs_provider/context.c verbs_provider/context.h \
 	verbs_provider/cq.c \
+	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
 	verbs_provider/device.c verbs_provider/device.h \
 	verbs_provider/domain.c \
 	verbs_provider/entry.c verbs_provider/entry.h \
@@ -133,8 +135,10 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/private_abi.c verbs_provider/private_abi.h \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \
+	verbs_provider/region.c \
 	verbs_provider/srq.c \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
+	verbs_provider/wr.c verbs_provider/wr.h \
 	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
 	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \

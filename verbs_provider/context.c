@@ -65,6 +65,13 @@ struct sn_context *sn_context_find(int fd)
 	return found;
 }
 
+static void count_needs(struct sn_object *object, int change)
+{
+	for (size_t i = 0; i < SN_ARRAY_SIZE(object->needs); i++)
+		if (object->needs[i])
+			object->needs[i]->needed_by += change;
+}
+
 static void destroy_objects(struct sn_context *context)
 {
 	sn_list_for_each(node, &context->objects) {
@@ -78,6 +85,7 @@ static void destroy_objects(struct sn_context *context)
 			sn_container_of(context->objects.prev, struct sn_object, node);
 
 		sn_list_remove(&object->node);
+		count_needs(object, -1);
 		object->destroy(object);
 		free(object->allocation);
 	}
@@ -116,6 +124,7 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 	if (!err) {
 		object->destroy = destroy;
 		object->allocation = allocation;
+		count_needs(object, 1);
 		sn_list_init(&object->node);
 		sn_list_append(&sn_context_of(ibv)->objects, &object->node);
 	}
@@ -133,8 +142,10 @@ int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
 
 	int err = object->destroy(object);
 
-	if (!err)
+	if (!err) {
 		sn_list_remove(&object->node);
+		count_needs(object, -1);
+	}
 	sn_engine_leave(sn_engine_of(ibv));
 	return sn_fail_with(err);
 }

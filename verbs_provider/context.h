@@ -26,6 +26,9 @@ struct sn_object {
 	/* Undo what keeps this or a newer object from being destroyed. May be NULL. */
 	void (*let_go)(struct sn_object *object);
 	void *allocation;
+	/* The domains that it needs, where the NIC does not count that. Set before finishing. */
+	struct sn_object *needs[2];
+	uint32_t needed_by;
 };
 
 int sn_context_open(struct ibv_context *ibv);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "verbs_provider/channel.h"
-#include "verbs_provider/objects.h"
+#include "verbs_provider/cq_cursor.h"
 
 static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
 {
@@ -53,6 +53,75 @@ struct ibv_cq *sn_verbs_create_cq(struct ibv_context *context, int entries,
 		return NULL;
 	return sn_object_finish(context, cq, &cq->object, destroy,
 				init(cq, sn_context_of(context), entries, channel, vector));
+}
+
+static int check_extended(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+			  uint32_t flags)
+{
+	struct sn_nic *nic = &sn_engine_of(context)->nic;
+	struct ibv_pd *parent =
+		attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL;
+
+	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) ||
+	    flags & ~(IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN))
+		return sn_refuse(
+			nic, EINVAL,
+			"ibv_create_cq_ex: comp_mask, %#x, or flags, %#x, has unknown bits",
+			attr->comp_mask, flags);
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
+	    (!parent || parent->context != context || !sn_parent_domain_of(parent)))
+		return sn_refuse(
+			nic, EINVAL,
+			"ibv_create_cq_ex: parent_domain is no parent domain of this context");
+	if (attr->wc_flags & ~SN_CURSOR_FIELDS) {
+		sn_log_hold(nic->subject.log,
+			    "ibv_create_cq_ex: wc_flags asks for a VLAN, a flow tag or tag "
+			    "matching, which the device lacks");
+		return EOPNOTSUPP;
+	}
+	return 0;
+}
+
+static int init_extended(struct sn_verbs_cq *cq, struct ibv_context *context,
+			 const struct ibv_cq_init_attr_ex *attr)
+{
+	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+	int err = check_extended(context, attr, flags);
+
+	if (err)
+		return err;
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
+		cq->object.needs[0] = sn_parent_domain_of(attr->parent_domain);
+	sn_cq_cursor_init(cq);
+	err = init(cq, sn_context_of(context), (int)attr->cqe, attr->channel,
+		   (int)attr->comp_vector);
+	cq->core.ignores_overrun = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	return err;
+}
+
+struct ibv_cq_ex *sn_verbs_create_cq_ex(struct ibv_context *context,
+					struct ibv_cq_init_attr_ex *attr)
+{
+	struct sn_verbs_cq *cq = sn_object_begin(context, sizeof(*cq));
+
+	if (!cq)
+		return NULL;
+	return sn_object_finish(context, cq, &cq->object, destroy,
+				init_extended(cq, context, attr));
+}
+
+int sn_verbs_resize_cq(struct ibv_cq *cq, int entries)
+{
+	struct sn_engine *engine = sn_engine_of(cq->context);
+	struct sn_cq *core = SN_CORE(cq, cq);
+
+	sn_engine_enter(engine);
+
+	int err = sn_cq_resize(core, entries);
+
+	cq->cqe = (int)core->capacity;
+	sn_engine_leave(engine);
+	return sn_fail_with(err);
 }
 
 int sn_verbs_destroy_cq(struct ibv_cq *ibv)

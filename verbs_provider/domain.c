@@ -1,9 +1,15 @@
-/* The verbs of protection domains, memory regions and address handles. */
+/* The verbs of protection, thread and parent domains, and of address handles. */
 #include "verbs_provider/objects.h"
 
 static int destroy_pd(struct sn_object *object)
 {
-	return sn_pd_free(&sn_container_of(object, struct sn_verbs_pd, object)->core);
+	struct sn_verbs_pd *pd = sn_container_of(object, struct sn_verbs_pd, object);
+	bool is_parent = sn_parent_domain_of(&pd->ibv);
+
+	if (object->needed_by)
+		return sn_refuse(pd->core->nic, EBUSY, "ibv_dealloc_pd: it still has %u %s",
+				 object->needed_by, is_parent ? "queues" : "parent domains");
+	return is_parent ? 0 : sn_pd_free(pd->core);
 }
 
 struct ibv_pd *sn_verbs_alloc_pd(struct ibv_context *context)
@@ -12,8 +18,9 @@ struct ibv_pd *sn_verbs_alloc_pd(struct ibv_context *context)
 
 	if (!pd)
 		return NULL;
+	pd->core = &pd->own;
 	return sn_object_finish(context, pd, &pd->object, destroy_pd,
-				sn_pd_init(&pd->core, &sn_engine_of(context)->nic));
+				sn_pd_init(pd->core, &sn_engine_of(context)->nic));
 }
 
 int sn_verbs_dealloc_pd(struct ibv_pd *pd)
@@ -21,40 +28,69 @@ int sn_verbs_dealloc_pd(struct ibv_pd *pd)
 	return sn_object_destroy(pd->context, &((struct sn_verbs_pd *)pd)->object);
 }
 
-static int destroy_mr(struct sn_object *object)
+static int destroy_td(struct sn_object *object)
 {
-	sn_mr_free(&sn_container_of(object, struct sn_verbs_mr, object)->core);
+	struct ibv_td *td = &sn_container_of(object, struct sn_verbs_td, object)->ibv;
+
+	if (object->needed_by)
+		return sn_refuse(&sn_engine_of(td->context)->nic, EBUSY,
+				 "ibv_dealloc_td: it still has %u parent domains",
+				 object->needed_by);
 	return 0;
 }
 
-struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
-			       int access)
+/* A thread domain lets a provider skip locks. Ours also guard against the NIC's own thread. */
+struct ibv_td *sn_verbs_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
-	struct sn_mr region = { .pd = SN_CORE(pd, pd),
-				.addr = addr,
-				.len_bytes = len_bytes,
-				.iova = iova,
-				.access = access };
+	struct sn_verbs_td *td = sn_object_begin(context, sizeof(*td));
+	int err = 0;
 
-	sn_mr_populate(&region);
-
-	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
-
-	if (!mr)
+	if (!td)
 		return NULL;
-	mr->core = region;
-
-	int err = sn_mr_init(&mr->core);
-
-	mr->abi.access = access;
-	mr->abi.ibv.lkey = mr->core.lkey;
-	mr->abi.ibv.rkey = mr->core.rkey;
-	return sn_object_finish(pd->context, mr, &mr->object, destroy_mr, err);
+	td->ibv.context = context;
+	if (attr->comp_mask)
+		err = sn_refuse(&sn_engine_of(context)->nic, EINVAL,
+				"ibv_alloc_td: comp_mask is %#x; it must be 0", attr->comp_mask);
+	return sn_object_finish(context, td, &td->object, destroy_td, err);
 }
 
-int sn_verbs_dereg_mr(struct ibv_mr *mr)
+int sn_verbs_dealloc_td(struct ibv_td *td)
 {
-	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object);
+	return sn_object_destroy(td->context, &((struct sn_verbs_td *)td)->object);
+}
+
+/* The allocators are for buffers that a device reads and writes. We have none, so call neither. */
+static int init_parent(struct sn_verbs_pd *parent, struct ibv_context *context,
+		       const struct ibv_parent_domain_init_attr *attr)
+{
+	const uint32_t known =
+		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+	struct sn_nic *nic = &sn_engine_of(context)->nic;
+
+	if (attr->comp_mask & ~known)
+		return sn_refuse(nic, EINVAL,
+				 "ibv_alloc_parent_domain: comp_mask, %#x, has unknown flags",
+				 attr->comp_mask);
+	if (!attr->pd || attr->pd->context != context || (attr->td && attr->td->context != context))
+		return sn_refuse(nic, EINVAL,
+				 "ibv_alloc_parent_domain: it needs a pd, and pd and td must be of "
+				 "its context");
+	parent->ibv.context = context;
+	parent->core = sn_pd_of(attr->pd);
+	parent->object.needs[0] = &((struct sn_verbs_pd *)attr->pd)->object;
+	parent->object.needs[1] = attr->td ? &((struct sn_verbs_td *)attr->td)->object : NULL;
+	return 0;
+}
+
+struct ibv_pd *sn_verbs_alloc_parent_domain(struct ibv_context *context,
+					    struct ibv_parent_domain_init_attr *attr)
+{
+	struct sn_verbs_pd *parent = sn_object_begin(context, sizeof(*parent));
+
+	if (!parent)
+		return NULL;
+	return sn_object_finish(context, parent, &parent->object, destroy_pd,
+				init_parent(parent, context, attr));
 }
 
 static int destroy_ah(struct sn_object *object)
@@ -70,7 +106,7 @@ struct ibv_ah *sn_verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if (!ah)
 		return NULL;
 	return sn_object_finish(pd->context, ah, &ah->object, destroy_ah,
-				sn_ah_init(&ah->core, SN_CORE(pd, pd), attr));
+				sn_ah_init(&ah->core, sn_pd_of(pd), attr));
 }
 
 int sn_verbs_destroy_ah(struct ibv_ah *ah)

@@ -2,14 +2,27 @@
 #ifndef VERBS_PROVIDER_OBJECTS_H
 #define VERBS_PROVIDER_OBJECTS_H
 
-#include "softnic/objects/mr.h"
+#include "softnic/objects/mw.h"
 #include "softnic/objects/qp.h"
 #include "verbs_provider/events.h"
 
+/* A parent domain is another name for the PD that it was made from. */
 struct sn_verbs_pd {
 	struct ibv_pd ibv;
 	struct sn_object object;
-	struct sn_pd core;
+	struct sn_pd *core;
+	struct sn_pd own; /* unused in a parent domain */
+};
+
+struct sn_verbs_td {
+	struct ibv_td ibv;
+	struct sn_object object;
+};
+
+struct sn_verbs_mw {
+	struct ibv_mw ibv;
+	struct sn_object object;
+	struct sn_mw core;
 };
 
 struct sn_verbs_mr {
@@ -25,7 +38,11 @@ struct sn_verbs_ah {
 };
 
 struct sn_verbs_cq {
-	struct ibv_cq ibv;
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+	pthread_mutex_t cursor_lock; /* from ibv_start_poll() to ibv_end_poll() */
 	struct sn_object object;
 	struct sn_listener listener;
 	struct sn_event_source completion_events;
@@ -47,7 +64,21 @@ struct sn_verbs_qp {
 	struct sn_listener listener;
 	struct sn_event_source async_events;
 	struct sn_qp core;
+	struct sn_wr_batch *batch; /* NULL without the ibv_wr_*() calls */
 };
+
+static inline struct sn_pd *sn_pd_of(struct ibv_pd *pd)
+{
+	return ((struct sn_verbs_pd *)pd)->core;
+}
+
+/* NULL if @ibv is an ordinary PD. */
+static inline struct sn_object *sn_parent_domain_of(struct ibv_pd *ibv)
+{
+	struct sn_verbs_pd *pd = (struct sn_verbs_pd *)ibv;
+
+	return pd->core == &pd->own ? NULL : &pd->object;
+}
 
 /* For a @verb that posts: returns EIO in a forked child, and otherwise 0. */
 static inline int sn_check_owner(struct sn_engine *engine, const char *verb, const char *kind)

@@ -60,6 +60,7 @@ enum {
 	HIGHEST_ABI = 255,
 	MAX_SLOTS = 192,
 	PROBE_CONTEXT_BYTES = 8192,
+	QP_IS_EXTENDED = 1 << 1, /* in the private comp_mask */
 };
 
 /* Written once, before libibverbs can call us. */
@@ -72,7 +73,8 @@ static struct {
 	void (*uninit_context)(void *private_context);
 
 	const struct sn_driver *driver;
-	size_t public_offset; /* of the ibv_context, which ends the private one */
+	size_t public_offset;  /* of the ibv_context, which ends the private one */
+	size_t qp_mask_offset; /* it follows the ibv_qp_ex, which grows */
 	any_function slots[MAX_SLOTS];
 } library;
 
@@ -123,6 +125,19 @@ static void call_data_in_order(struct ibv_context *context)
 		"ibv_query_qp_data_in_order"))(&qp, IBV_WR_RDMA_WRITE, 0);
 }
 
+static void call_create_cq_ex(struct ibv_context *context)
+{
+	ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 });
+}
+
+static void call_reg_dmabuf_mr(struct ibv_context *context)
+{
+	struct ibv_mr *(*reg)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int) =
+		symbol("ibv_reg_dmabuf_mr");
+
+	reg(&(struct ibv_pd){ .context = context }, 0, 0, 0, -1, 0);
+}
+
 #define OURS(op) #op, offsetof(struct sn_verbs_ops, op)
 #define IN_PUBLIC(op, field)                                                           \
 	{                                                                              \
@@ -147,7 +162,22 @@ static const struct locator {
 	{ OURS(query_port), .call = call_query_port },
 	/* Only on x86 does libibverbs ask the provider. */
 	{ OURS(query_qp_data_in_order), .call = call_data_in_order, .optional = true },
+	{ OURS(create_cq_ex), .call = call_create_cq_ex },
+	{ OURS(reg_dmabuf_mr), .call = call_reg_dmabuf_mr },
 	IN_EXTENDED(query_device_ex),
+	IN_EXTENDED(query_rt_values),
+	IN_EXTENDED(alloc_td),
+	IN_EXTENDED(dealloc_td),
+	IN_EXTENDED(alloc_parent_domain),
+	IN_EXTENDED(advise_mr),
+	IN_EXTENDED(create_qp_ex),
+	IN_EXTENDED(open_xrcd),
+	IN_EXTENDED(alloc_dm),
+	IN_COMPAT(rereg_mr),
+	IN_COMPAT(resize_cq),
+	IN_PUBLIC(alloc_mw, alloc_mw),
+	IN_PUBLIC(dealloc_mw, dealloc_mw),
+	IN_PUBLIC(bind_mw, bind_mw),
 	IN_COMPAT(async_event),
 	IN_COMPAT(alloc_pd),
 	IN_COMPAT(dealloc_pd),
@@ -211,6 +241,28 @@ static void *alloc_probe_context(struct ibv_device *device, int cmd_fd, void *pr
 	return base;
 }
 
+void sn_abi_mark_extended(union sn_abi_qp *qp)
+{
+	memcpy(qp->room + library.qp_mask_offset, &(uint32_t){ QP_IS_EXTENDED }, sizeof(uint32_t));
+}
+
+/* Try each place behind the members that we fill in. */
+static bool locate_qp_mask(void)
+{
+	struct ibv_qp_ex *(*to_extended)(struct ibv_qp * qp) = symbol("ibv_qp_to_qp_ex");
+
+	for (size_t at = offsetof(struct ibv_qp_ex, wr_abort) + sizeof(any_function);
+	     to_extended && at < sizeof(union sn_abi_qp); at += sizeof(uint32_t)) {
+		union sn_abi_qp qp = { .room = { 0 } };
+
+		library.qp_mask_offset = at;
+		sn_abi_mark_extended(&qp);
+		if (to_extended(&qp.ibv))
+			return true;
+	}
+	return false;
+}
+
 /* Returns NULL, or the name of what could not be found. */
 static const char *probe(void)
 {
@@ -232,7 +284,7 @@ static const char *probe(void)
 			missing = locators[i].name;
 	}
 	sn_abi_free_context(context);
-	return missing;
+	return locate_qp_mask() ? missing : "the mark of an extended QP";
 }
 
 void sn_abi_free_context(struct ibv_context *context)

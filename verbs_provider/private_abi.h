@@ -19,6 +19,7 @@ struct sn_abi_mr {
 
 union sn_abi_qp {
 	struct ibv_qp ibv;
+	struct ibv_qp_ex ex; /* every release has its members up to wr_abort; touch no later one */
 	uint8_t room[512];
 };
 
@@ -29,18 +30,33 @@ struct sn_verbs_ops {
 			       const struct ibv_query_device_ex_input *input,
 			       struct ibv_device_attr_ex *attr, size_t attr_bytes);
 	int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+	int (*query_rt_values)(struct ibv_context *context, struct ibv_values_ex *values);
 	void (*async_event)(struct ibv_context *context, struct ibv_async_event *event);
 
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
 	int (*dealloc_pd)(struct ibv_pd *pd);
+	struct ibv_td *(*alloc_td)(struct ibv_context *context, struct ibv_td_init_attr *attr);
+	int (*dealloc_td)(struct ibv_td *td);
+	struct ibv_pd *(*alloc_parent_domain)(struct ibv_context *context,
+					      struct ibv_parent_domain_init_attr *attr);
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
 				 int access);
 	int (*dereg_mr)(struct ibv_mr *mr);
+	int (*rereg_mr)(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr,
+			size_t len_bytes, int access);
+	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+			 struct ibv_sge *sges, uint32_t count);
+	struct ibv_mw *(*alloc_mw)(struct ibv_pd *pd, enum ibv_mw_type type);
+	int (*dealloc_mw)(struct ibv_mw *mw);
+	int (*bind_mw)(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 	int (*destroy_ah)(struct ibv_ah *ah);
 
 	struct ibv_cq *(*create_cq)(struct ibv_context *context, int entries,
 				    struct ibv_comp_channel *channel, int vector);
+	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *context,
+					  struct ibv_cq_init_attr_ex *attr);
+	int (*resize_cq)(struct ibv_cq *cq, int entries);
 	int (*destroy_cq)(struct ibv_cq *cq);
 	int (*poll_cq)(struct ibv_cq *cq, int max, struct ibv_wc *wcs);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
@@ -56,6 +72,8 @@ struct sn_verbs_ops {
 			     struct ibv_recv_wr **bad_wr);
 
 	struct ibv_qp *(*create_qp)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *context,
+				       struct ibv_qp_init_attr_ex *attr);
 	int (*destroy_qp)(struct ibv_qp *qp);
 	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
@@ -65,6 +83,12 @@ struct sn_verbs_ops {
 	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+	/* These only say why they refuse. */
+	struct ibv_xrcd *(*open_xrcd)(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
+	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
+	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t len_bytes,
+					uint64_t iova, int fd, int access);
 };
 
 struct sn_driver {
@@ -83,6 +107,9 @@ enum sn_registration {
 
 /* Register @driver, which must stay. A refusal has its cause in @why. */
 enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why);
+
+/* Make ibv_qp_to_qp_ex() accept @qp. */
+void sn_abi_mark_extended(union sn_abi_qp *qp);
 
 /* The last step of free_context. It closes the context's descriptors, and frees it. */
 void sn_abi_free_context(struct ibv_context *context);

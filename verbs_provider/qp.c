@@ -1,9 +1,11 @@
 /* The verbs of queue pairs. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "softnic/objects/multicast.h"
-#include "verbs_provider/objects.h"
+#include "softnic/objects/names.h"
+#include "verbs_provider/wr.h"
 
 static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
 {
@@ -13,7 +15,12 @@ static void on_async_event(struct sn_listener *listener, enum ibv_event_type typ
 
 static int destroy(struct sn_object *object)
 {
-	return sn_qp_free(&sn_container_of(object, struct sn_verbs_qp, object)->core);
+	struct sn_verbs_qp *qp = sn_container_of(object, struct sn_verbs_qp, object);
+	int err = sn_qp_free(&qp->core);
+
+	if (!err)
+		sn_wr_free(qp);
+	return err;
 }
 
 static void let_go(struct sn_object *object)
@@ -30,7 +37,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 {
 	struct sn_context *context = sn_context_of(pd->context);
 	struct ibv_qp *ibv = &qp->abi.ibv;
-	struct sn_qp_params params = { .pd = SN_CORE(pd, pd),
+	struct sn_qp_params params = { .pd = sn_pd_of(pd),
 				       .send_cq = SN_CORE(cq, attr->send_cq),
 				       .recv_cq = SN_CORE(cq, attr->recv_cq),
 				       .srq = SN_CORE(srq, attr->srq),
@@ -61,6 +68,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				.mutex = PTHREAD_MUTEX_INITIALIZER,
 				.cond = PTHREAD_COND_INITIALIZER };
 	qp->object.let_go = let_go;
+	qp->object.needs[0] = sn_parent_domain_of(pd);
 	qp->listener.async_event = on_async_event;
 	qp->async_events = SN_EVENT_SOURCE(context, &context->async_events, ibv, events_completed);
 	return 0;
@@ -73,6 +81,66 @@ struct ibv_qp *sn_verbs_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *at
 	if (!qp)
 		return NULL;
 	return sn_object_finish(pd->context, qp, &qp->object, destroy, init(qp, pd, attr));
+}
+
+static int check_extended(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
+			  uint32_t flags)
+{
+	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	struct sn_nic *nic = &sn_engine_of(context)->nic;
+
+	if (attr->comp_mask & ~known || flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) {
+		sn_log_hold(nic->subject.log,
+			    "ibv_create_qp_ex: the device lacks XRC, TSO, RSS and the like, which "
+			    "comp_mask, %#x, or create_flags, %#x, asks for",
+			    attr->comp_mask, flags);
+		return EOPNOTSUPP;
+	}
+	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || attr->pd->context != context)
+		return sn_refuse(
+			nic, EINVAL,
+			"ibv_create_qp_ex: it needs a pd of its context, and IBV_QP_INIT_ATTR_PD");
+
+	uint64_t lacking = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
+				   ? sn_wr_lacking(attr->qp_type, attr->send_ops_flags)
+				   : 0;
+
+	if (!lacking)
+		return 0;
+	sn_log_hold(nic->subject.log,
+		    "ibv_create_qp_ex: the device has no %s QPs with the send_ops_flags %#" PRIx64,
+		    sn_qp_type_name(attr->qp_type), lacking);
+	return EOPNOTSUPP;
+}
+
+static int init_extended(struct sn_verbs_qp *qp, struct ibv_context *context,
+			 struct ibv_qp_init_attr_ex *attr)
+{
+	uint32_t flags = attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS ? attr->create_flags : 0;
+	int err = check_extended(context, attr, flags);
+
+	/* The extended attributes begin with the plain ones. */
+	if (!err)
+		err = init(qp, attr->pd, (struct ibv_qp_init_attr *)attr);
+	if (err)
+		return err;
+	qp->core.blocks_own_multicast = flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		err = sn_wr_init(qp);
+	if (err)
+		sn_qp_free(&qp->core);
+	return err;
+}
+
+struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	struct sn_verbs_qp *qp = sn_object_begin(context, sizeof(*qp));
+
+	if (!qp)
+		return NULL;
+	return sn_object_finish(context, qp, &qp->object, destroy,
+				init_extended(qp, context, attr));
 }
 
 int sn_verbs_destroy_qp(struct ibv_qp *ibv)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "softnic/host/clock.h"
 #include "verbs_provider/context.h"
 
 /* The codes of 4 lanes at 25 Gb/s, of one virtual lane, and of a link that is up. */
@@ -12,6 +13,17 @@ enum {
 	SPEED_EDR = 32,
 	ONE_VL = 1,
 	PHYS_LINK_UP = 5
+};
+
+/* The device's clock is CLOCK_MONOTONIC, and a tick is a nanosecond. */
+enum {
+	CLOCK_KHZ = 1000000
+};
+
+enum {
+	ODP_MESSAGES = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
+	ODP_UC = ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE,
+	ODP_RC = ODP_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC
 };
 
 static struct ibv_device_attr describe(const struct sn_profile *profile)
@@ -28,12 +40,14 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		.max_qp_wr = (int)profile->max_qp_wr,
 		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
 				    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE,
+				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE |
+				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
 		.max_sge = (int)profile->max_sge,
 		.max_sge_rd = (int)profile->max_sge,
 		.max_cq = (int)profile->max_cq,
 		.max_cqe = (int)profile->max_cqe,
 		.max_mr = (int)profile->max_mr,
+		.max_mw = (int)profile->max_mw,
 		.max_pd = (int)profile->max_pd,
 		.max_qp_rd_atom = (int)profile->max_read_depth,
 		.max_res_rd_atom = (int)(profile->max_read_depth * profile->max_qp),
@@ -59,9 +73,14 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 			     const struct ibv_query_device_ex_input *input,
 			     struct ibv_device_attr_ex *attr, size_t attr_bytes)
 {
-	struct ibv_device_attr_ex whole = { .orig_attr =
-						    describe(sn_engine_of(context)->nic.profile),
-					    .phys_port_cnt_ex = 1 };
+	struct ibv_device_attr_ex whole = {
+		.orig_attr = describe(sn_engine_of(context)->nic.profile),
+		.odp_caps = { IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+			      { ODP_RC, ODP_UC, ODP_MESSAGES } },
+		.completion_timestamp_mask = UINT64_MAX,
+		.hca_core_clock = CLOCK_KHZ,
+		.phys_port_cnt_ex = 1,
+	};
 
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
 		return EINVAL;
@@ -69,6 +88,16 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 	/* The program's struct may be older or newer than ours. */
 	memset(attr, 0, attr_bytes);
 	memcpy(attr, &whole, sn_min(attr_bytes, sizeof(whole)));
+	return 0;
+}
+
+int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	(void)context;
+	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
+	/* As on ConnectX, all the ticks are in tv_nsec. */
+	if (values->comp_mask)
+		values->raw_clock = (struct timespec){ .tv_nsec = (long)sn_clock_ns() };
 	return 0;
 }
 

@@ -18,7 +18,7 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 		void *srq_context)
 {
 	struct sn_context *context = sn_context_of(pd->context);
-	int err = sn_srq_init(&srq->core, SN_CORE(pd, pd), attr, &srq->listener);
+	int err = sn_srq_init(&srq->core, sn_pd_of(pd), attr, &srq->listener);
 
 	if (err)
 		return err;
@@ -29,6 +29,7 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 				     .pd = pd,
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
+	srq->object.needs[0] = sn_parent_domain_of(pd);
 	srq->listener.async_event = on_async_event;
 	srq->async_events =
 		SN_EVENT_SOURCE(context, &context->async_events, &srq->ibv, events_completed);
@@ -45,8 +46,10 @@ struct ibv_srq *sn_verbs_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr 
 				init(srq, pd, &attr->attr, attr->srq_context));
 }
 
-static int check_extended(struct sn_nic *nic, const struct ibv_srq_init_attr_ex *attr)
+static int check_extended(struct ibv_context *context, const struct ibv_srq_init_attr_ex *attr)
 {
+	struct sn_nic *nic = &sn_engine_of(context)->nic;
+
 	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type != IBV_SRQT_BASIC) {
 		sn_log_hold(nic->subject.log,
 			    "ibv_create_srq_ex: srq_type is %d; the device has only "
@@ -58,9 +61,10 @@ static int check_extended(struct sn_nic *nic, const struct ibv_srq_init_attr_ex 
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_srq_ex: comp_mask, %#x, has unknown flags",
 				 attr->comp_mask);
-	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !attr->pd)
+	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !attr->pd || attr->pd->context != context)
 		return sn_refuse(nic, EINVAL,
-				 "ibv_create_srq_ex: it needs a pd, and IBV_SRQ_INIT_ATTR_PD");
+				 "ibv_create_srq_ex: it needs a pd of its context, and "
+				 "IBV_SRQ_INIT_ATTR_PD");
 	return 0;
 }
 
@@ -72,7 +76,7 @@ struct ibv_srq *sn_verbs_create_srq_ex(struct ibv_context *context,
 	if (!srq)
 		return NULL;
 
-	int err = check_extended(&sn_engine_of(context)->nic, attr);
+	int err = check_extended(context, attr);
 
 	if (!err)
 		err = init(srq, attr->pd, &attr->attr, attr->srq_context);

@@ -91,6 +91,10 @@ int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_
 				 wr->wr_id);
 	if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
 		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", verb, wr->wr_id);
+	if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw->type == IBV_MW_TYPE_1 &&
+	    !posting->may_bind_type_1)
+		return sn_refuse(qp, EINVAL, SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
+				 verb, wr->wr_id);
 	if (qp->sq.posted - qp->sq.freed + ahead >= qp->sq.depth)
 		return refuse_full_sq(qp, verb, wr);
 	return wr->send_flags & IBV_SEND_INLINE ? check_inline(qp, verb, wr) : 0;
@@ -198,7 +202,7 @@ void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)
 {
-	struct sn_posting posting = { "ibv_post_send", wr, ah };
+	struct sn_posting posting = { .verb = "ibv_post_send", .wr = wr, .ah = ah };
 	int err = sn_qp_check_send(qp, &posting, 0);
 
 	if (!err)

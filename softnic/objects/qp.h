@@ -65,6 +65,7 @@ struct sn_posting {
 	const char *verb;
 	const struct ibv_send_wr *wr;
 	const struct sn_ah *ah; /* for UD */
+	bool may_bind_type_1;
 };
 
 /* Whether it could be queued after @ahead others. Returns 0 or an errno. */

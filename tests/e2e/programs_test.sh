@@ -28,6 +28,16 @@ add_test_everywhere ud_pingpong-events pingpong ibv_ud_pingpong -s 1024 -e
 
 add_test_everywhere srq_pingpong pingpong ibv_srq_pingpong
 add_test_everywhere uc_pingpong pingpong ibv_uc_pingpong
+add_test_everywhere rc_pingpong-wr pingpong ibv_rc_pingpong -N
+add_test_per_io rc_pingpong-odp pingpong ibv_rc_pingpong -o
+add_test_per_io rc_pingpong-implicit pingpong ibv_rc_pingpong -o -O
+add_test_per_io rc_pingpong-prefetch pingpong ibv_rc_pingpong -o -P
+
+timestamps() {
+	pingpong ibv_rc_pingpong -t
+	expect_match '^Max receive completion clock cycles = [1-9]' client.out
+}
+add_test_per_io rc_pingpong-timestamps timestamps
 
 for tool in ib_{send,write,read,atomic}_{lat,bw}; do
 	add_test_everywhere "$tool" perftest "$tool" 20

@@ -87,11 +87,29 @@ static void an_attached_qp_stays_until_it_is_detached(void **state)
 	end_close(&rig->a);
 }
 
+static void a_qp_can_block_its_own_packets(void **state)
+{
+	struct end_options options = { .type = IBV_QPT_UD,
+				       .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB };
+	struct rig *rig = *state;
+	struct ibv_wc wc;
+
+	end_open(&rig->a, rig->pd, &options);
+	end_connect(&rig->a, (struct address){ 0 });
+	assert_int_equal(ibv_attach_mcast(rig->a.qp, &group, 0), 0);
+	post_recv(&rig->a, KIB);
+	open_member(rig, &rig->b);
+	send_to_group(rig, &rig->a);
+	expect_one_copy(&rig->b);
+	assert_int_equal(ibv_poll_cq(rig->a.cq, 1, &wc), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(members_in_two_processes_get_one_copy_each),
 		RIG_TEST(an_attached_qp_stays_until_it_is_detached),
+		RIG_TEST(a_qp_can_block_its_own_packets),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

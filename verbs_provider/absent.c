@@ -1,0 +1,44 @@
+/*
+ * What the device lacks, and programs may count on. Middleware tries these and goes on without, so
+ * the sentence is held until the program ends with no later QP.
+ */
+#include "verbs_provider/context.h"
+
+static void *refuse(struct ibv_context *context, const char *sentence)
+{
+	struct sn_engine *engine = sn_engine_of(context);
+
+	sn_engine_enter(engine);
+	sn_log_hold(&engine->log, "%s", sentence);
+	sn_engine_leave(engine);
+	errno = EOPNOTSUPP;
+	return NULL;
+}
+
+struct ibv_xrcd *sn_verbs_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
+{
+	(void)attr;
+	return refuse(context, "ibv_open_xrcd: the device has no XRC; use RC with an SRQ");
+}
+
+struct ibv_dm *sn_verbs_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
+{
+	(void)attr;
+	return refuse(context, "ibv_alloc_dm: the device has no memory of its own; use ibv_reg_mr");
+}
+
+struct ibv_mr *sn_verbs_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t len_bytes,
+				      uint64_t iova, int fd, int access)
+{
+	(void)offset;
+	(void)len_bytes;
+	(void)iova;
+	(void)access;
+	/* With no descriptor it can only be a probe. */
+	if (fd < 0) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
+	return refuse(pd->context, "ibv_reg_dmabuf_mr: the device reaches only the process's own "
+				   "memory; map the buffer, and use ibv_reg_mr");
+}

@@ -1,0 +1,190 @@
+/* The verbs of memory regions and memory windows. */
+#include <inttypes.h>
+
+#include "verbs_provider/objects.h"
+
+static int destroy_mr(struct sn_object *object)
+{
+	return sn_mr_free(&sn_container_of(object, struct sn_verbs_mr, object)->core);
+}
+
+struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
+			       int access)
+{
+	struct sn_mr region = { .pd = sn_pd_of(pd),
+				.addr = addr,
+				.len_bytes = len_bytes,
+				.iova = iova,
+				.access = access };
+
+	sn_mr_populate(&region);
+
+	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
+
+	if (!mr)
+		return NULL;
+	mr->core = region;
+
+	int err = sn_mr_init(&mr->core);
+
+	mr->abi.access = access;
+	mr->abi.ibv.lkey = mr->core.lkey;
+	mr->abi.ibv.rkey = mr->core.rkey;
+	return sn_object_finish(pd->context, mr, &mr->object, destroy_mr, err);
+}
+
+int sn_verbs_dereg_mr(struct ibv_mr *mr)
+{
+	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object);
+}
+
+static int change(struct sn_verbs_mr *mr, struct ibv_pd *pd, struct sn_mr *changed)
+{
+	struct sn_context *context = sn_context_of(mr->abi.ibv.context);
+
+	if (!pd || pd->context != &context->ibv)
+		return sn_refuse(&context->engine->nic, EINVAL,
+				 "ibv_rereg_mr: pd is NULL, or of another context");
+	changed->pd = sn_pd_of(pd);
+
+	int err = sn_mr_change(&mr->core, changed);
+
+	if (err)
+		return err;
+	/* Its PD may be newer than itself. */
+	sn_list_remove(&mr->object.node);
+	sn_list_append(&context->objects, &mr->object.node);
+	return 0;
+}
+
+int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr,
+		      size_t len_bytes, int access)
+{
+	struct sn_verbs_mr *mr = (struct sn_verbs_mr *)ibv;
+	struct sn_engine *engine = sn_engine_of(ibv->context);
+	bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
+	struct sn_mr changed = {
+		.addr = moves ? addr : mr->core.addr,
+		.len_bytes = moves ? len_bytes : mr->core.len_bytes,
+		.iova = moves ? (uintptr_t)addr : mr->core.iova,
+		.access =
+			flags & IBV_REREG_MR_CHANGE_ACCESS ? (unsigned int)access : mr->core.access,
+	};
+
+	/* A zero-based MR has forgotten the iova that it was registered with. */
+	if (mr->core.access & IBV_ACCESS_ZERO_BASED)
+		changed.iova = (uintptr_t)changed.addr;
+	sn_mr_populate(&changed);
+	sn_engine_enter(engine);
+
+	int err = change(mr, flags & IBV_REREG_MR_CHANGE_PD ? pd : ibv->pd, &changed);
+
+	sn_engine_leave(engine);
+	return sn_fail_with(err);
+}
+
+/* Faulting pages in is slow, so it is done without the lock. */
+static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, bool must_succeed,
+		    const struct ibv_sge *sge)
+{
+	struct sn_engine *engine = sn_engine_of(pd->context);
+	struct sn_mr pages;
+
+	sn_engine_enter(engine);
+
+	int err = sn_mr_plan_prefetch(sn_pd_of(pd), sge,
+				      advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, &pages);
+
+	sn_engine_leave(engine);
+	/* The NIC sees every page that is present, so only a fault can add one. */
+	if (err || advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return err;
+	sn_mr_populate(&pages);
+	if (pages.populated || !must_succeed)
+		return 0;
+	sn_engine_enter(engine);
+	sn_explain(&engine->nic, "ibv_advise_mr: the %u bytes at %#" PRIx64 " are not all mapped",
+		   sge->length, (uint64_t)sge->addr);
+	sn_engine_leave(engine);
+	return EFAULT;
+}
+
+static int check_advice(struct sn_nic *nic, enum ibv_advise_mr_advice advice, uint32_t flags)
+{
+	if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return sn_refuse(nic, EOPNOTSUPP, "ibv_advise_mr: the advice %d is unknown",
+				 advice);
+	if (flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
+		return sn_refuse(nic, EINVAL, "ibv_advise_mr: the flags %#x are unknown", flags);
+	return 0;
+}
+
+int sn_verbs_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		       struct ibv_sge *sges, uint32_t count)
+{
+	struct sn_engine *engine = sn_engine_of(pd->context);
+
+	sn_engine_enter(engine);
+
+	int err = check_advice(&engine->nic, advice, flags);
+
+	sn_engine_leave(engine);
+	for (uint32_t i = 0; !err && i < count; i++)
+		err = prefetch(pd, advice, flags & IBV_ADVISE_MR_FLAG_FLUSH, &sges[i]);
+	return sn_fail_with(err);
+}
+
+static int destroy_mw(struct sn_object *object)
+{
+	sn_mw_free(&sn_container_of(object, struct sn_verbs_mw, object)->core);
+	return 0;
+}
+
+static void unbind_mw(struct sn_object *object)
+{
+	sn_mw_unbind(&sn_container_of(object, struct sn_verbs_mw, object)->core);
+}
+
+struct ibv_mw *sn_verbs_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct sn_verbs_mw *mw = sn_object_begin(pd->context, sizeof(*mw));
+
+	if (!mw)
+		return NULL;
+
+	int err = sn_mw_init(&mw->core, sn_pd_of(pd), type);
+
+	mw->ibv = (struct ibv_mw){
+		.context = pd->context, .pd = pd, .rkey = mw->core.view.rkey, .type = type
+	};
+	mw->object.let_go = unbind_mw;
+	return sn_object_finish(pd->context, mw, &mw->object, destroy_mw, err);
+}
+
+int sn_verbs_dealloc_mw(struct ibv_mw *mw)
+{
+	return sn_object_destroy(mw->context, &((struct sn_verbs_mw *)mw)->object);
+}
+
+int sn_verbs_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct ibv_send_wr wr = { .wr_id = bind->wr_id,
+				  .opcode = IBV_WR_BIND_MW,
+				  .send_flags = bind->send_flags,
+				  .bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info } };
+	struct sn_posting posting = { .verb = "ibv_bind_mw", .wr = &wr, .may_bind_type_1 = true };
+
+	sn_engine_enter(engine);
+
+	int err = sn_check_owner(engine, posting.verb, "QP");
+
+	if (!err)
+		err = sn_qp_check_send(SN_CORE(qp, qp), &posting, 0);
+	if (!err) {
+		sn_qp_add_send(SN_CORE(qp, qp), &posting);
+		mw->rkey = wr.bind_mw.rkey;
+	}
+	sn_engine_leave(engine);
+	return sn_fail_with(err);
+}

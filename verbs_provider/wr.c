@@ -1,0 +1,344 @@
+#include "verbs_provider/wr.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "softnic/objects/operation.h"
+
+#define VERB "ibv_wr_complete"
+
+/* With IBV_SEND_INLINE the data follows the first SGE. */
+struct draft {
+	struct ibv_send_wr wr;
+	struct ibv_sge sges[];
+};
+
+/* @lock is held from ibv_wr_start() to the batch's end, and taken before the engine's. */
+struct sn_wr_batch {
+	pthread_mutex_t lock;
+	struct ibv_qp_cap cap;
+	uint8_t *drafts; /* it grows to the largest batch so far */
+	size_t draft_bytes;
+	uint32_t room;
+	uint32_t count;
+	/* The calls return nothing, so the first failure waits for the end. */
+	int err;
+	const char *cause;
+	struct ibv_send_wr discarded; /* what a builder fills after a failure */
+};
+
+static struct sn_verbs_qp *qp_of(struct ibv_qp_ex *ex)
+{
+	return sn_container_of(ex, struct sn_verbs_qp, abi.ex);
+}
+
+static struct draft *draft_at(const struct sn_wr_batch *batch, uint32_t index)
+{
+	return (struct draft *)(batch->drafts + index * batch->draft_bytes);
+}
+
+static void spoil(struct sn_wr_batch *batch, int err, const char *cause)
+{
+	if (batch->err)
+		return;
+	batch->err = err;
+	batch->cause = cause;
+}
+
+static void grow(struct sn_wr_batch *batch)
+{
+	if (batch->room == batch->cap.max_send_wr) {
+		spoil(batch, ENOMEM, "the batch has more requests than max_send_wr");
+		return;
+	}
+
+	uint32_t room = sn_min(2 * batch->room + 1, batch->cap.max_send_wr);
+	uint8_t *drafts = reallocarray(batch->drafts, room, batch->draft_bytes);
+
+	if (!drafts) {
+		spoil(batch, ENOMEM, "out of memory");
+		return;
+	}
+	batch->drafts = drafts;
+	batch->room = room;
+}
+
+static struct ibv_send_wr *begin(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode)
+{
+	struct sn_wr_batch *batch = qp_of(ex)->batch;
+
+	if (batch->count == batch->room)
+		grow(batch);
+	if (batch->err)
+		return &batch->discarded;
+
+	struct ibv_send_wr *wr = &draft_at(batch, batch->count++)->wr;
+
+	*wr = (struct ibv_send_wr){ .wr_id = ex->wr_id,
+				    .opcode = opcode,
+				    .send_flags = ex->wr_flags & ~IBV_SEND_INLINE };
+	return wr;
+}
+
+static struct ibv_send_wr *begin_rdma(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
+				      uint32_t rkey, uint64_t va)
+{
+	struct ibv_send_wr *wr = begin(ex, opcode);
+
+	wr->wr.rdma.remote_addr = va;
+	wr->wr.rdma.rkey = rkey;
+	return wr;
+}
+
+static struct ibv_send_wr *begin_atomic(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
+					uint32_t rkey, uint64_t va, uint64_t compare_add)
+{
+	struct ibv_send_wr *wr = begin(ex, opcode);
+
+	wr->wr.atomic.remote_addr = va;
+	wr->wr.atomic.rkey = rkey;
+	wr->wr.atomic.compare_add = compare_add;
+	return wr;
+}
+
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, uint64_t compare,
+			      uint64_t swap)
+{
+	begin_atomic(ex, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, va, compare)->wr.atomic.swap = swap;
+}
+
+static void wr_atomic_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, uint64_t add)
+{
+	begin_atomic(ex, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, va, add);
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
+		       const struct ibv_mw_bind_info *info)
+{
+	struct ibv_send_wr *wr = begin(ex, IBV_WR_BIND_MW);
+
+	wr->bind_mw.mw = mw;
+	wr->bind_mw.rkey = rkey;
+	wr->bind_mw.bind_info = *info;
+}
+
+static void wr_local_inv(struct ibv_qp_ex *ex, uint32_t rkey)
+{
+	begin(ex, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va)
+{
+	begin_rdma(ex, IBV_WR_RDMA_READ, rkey, va);
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va)
+{
+	begin_rdma(ex, IBV_WR_RDMA_WRITE, rkey, va);
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, __be32 imm)
+{
+	begin_rdma(ex, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, va)->imm_data = imm;
+}
+
+static void wr_send(struct ibv_qp_ex *ex)
+{
+	begin(ex, IBV_WR_SEND);
+}
+
+static void wr_send_imm(struct ibv_qp_ex *ex, __be32 imm)
+{
+	begin(ex, IBV_WR_SEND_WITH_IMM)->imm_data = imm;
+}
+
+static void wr_send_inv(struct ibv_qp_ex *ex, uint32_t rkey)
+{
+	begin(ex, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
+}
+
+/* The request that a setter is for, or NULL if the batch has failed. */
+static struct draft *newest(struct sn_wr_batch *batch)
+{
+	if (!batch->count)
+		spoil(batch, EINVAL, "an ibv_wr_set call came before any request");
+	return batch->err ? NULL : draft_at(batch, batch->count - 1);
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	if (ex->qp_base.qp_type != IBV_QPT_UD)
+		spoil(qp_of(ex)->batch, EINVAL, "ibv_wr_set_ud_addr is only for UD QPs");
+
+	struct draft *draft = newest(qp_of(ex)->batch);
+
+	if (!draft)
+		return;
+	draft->wr.wr.ud.ah = ah;
+	draft->wr.wr.ud.remote_qpn = qpn;
+	draft->wr.wr.ud.remote_qkey = qkey;
+}
+
+/* The data setters count what does not fit, and leave the refusal to the post's own checks. */
+static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *sges)
+{
+	struct sn_wr_batch *batch = qp_of(ex)->batch;
+	struct draft *draft = newest(batch);
+	uint32_t used = 0;
+
+	if (!draft)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		if (sges[i].length && used < batch->cap.max_send_sge)
+			draft->sges[used] = sges[i];
+		used += sges[i].length > 0;
+	}
+	draft->wr.num_sge = (int)used;
+	draft->wr.send_flags &= ~IBV_SEND_INLINE;
+}
+
+static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t len_bytes)
+{
+	wr_set_sge_list(ex, 1, &(struct ibv_sge){ addr, len_bytes, lkey });
+}
+
+static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
+				    const struct ibv_data_buf *pieces)
+{
+	struct sn_wr_batch *batch = qp_of(ex)->batch;
+	struct draft *draft = newest(batch);
+	uint64_t used_bytes = 0;
+
+	if (!draft)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t len_bytes = sn_min(pieces[i].length, UINT32_MAX);
+
+		if (len_bytes && used_bytes + len_bytes <= batch->cap.max_inline_data)
+			memcpy((uint8_t *)&draft->sges[1] + used_bytes, pieces[i].addr, len_bytes);
+		used_bytes += len_bytes;
+	}
+	draft->sges[0].length = sn_min(used_bytes, UINT32_MAX);
+	draft->wr.num_sge = 1;
+	draft->wr.send_flags |= IBV_SEND_INLINE;
+}
+
+static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t len_bytes)
+{
+	wr_set_inline_data_list(ex, 1, &(struct ibv_data_buf){ addr, len_bytes });
+}
+
+static void wr_start(struct ibv_qp_ex *ex)
+{
+	pthread_mutex_lock(&qp_of(ex)->batch->lock);
+}
+
+static void wr_abort(struct ibv_qp_ex *ex)
+{
+	struct sn_wr_batch *batch = qp_of(ex)->batch;
+
+	batch->count = 0;
+	batch->err = 0;
+	pthread_mutex_unlock(&batch->lock);
+}
+
+/* Growing moves the drafts, so their pointers are set last. */
+static struct sn_posting posting_at(struct sn_verbs_qp *qp, uint32_t index)
+{
+	struct draft *draft = draft_at(qp->batch, index);
+	struct ibv_ah *ah = qp->core.type == IBV_QPT_UD ? draft->wr.wr.ud.ah : NULL;
+
+	draft->wr.sg_list = draft->sges;
+	if (draft->wr.send_flags & IBV_SEND_INLINE)
+		draft->sges[0].addr = (uintptr_t)&draft->sges[1];
+	return (struct sn_posting){ .verb = VERB, .wr = &draft->wr, .ah = SN_CORE(ah, ah) };
+}
+
+static int check_batch(struct sn_engine *engine, struct sn_verbs_qp *qp)
+{
+	const struct sn_wr_batch *batch = qp->batch;
+	int err = sn_check_owner(engine, VERB, "QP");
+
+	if (!err && batch->err)
+		return sn_refuse(&qp->core, batch->err, VERB ": %s", batch->cause);
+	for (uint32_t i = 0; !err && i < batch->count; i++) {
+		struct sn_posting posting = posting_at(qp, i);
+
+		err = sn_qp_check_send(&qp->core, &posting, i);
+	}
+	return err;
+}
+
+static int wr_complete(struct ibv_qp_ex *ex)
+{
+	struct sn_engine *engine = sn_engine_of(ex->qp_base.context);
+	struct sn_verbs_qp *qp = qp_of(ex);
+
+	sn_engine_enter(engine);
+
+	int err = check_batch(engine, qp);
+
+	for (uint32_t i = 0; !err && i < qp->batch->count; i++) {
+		struct sn_posting posting = posting_at(qp, i);
+
+		sn_qp_add_send(&qp->core, &posting);
+	}
+	sn_engine_leave(engine);
+	wr_abort(ex);
+	return sn_fail_with(err);
+}
+
+uint64_t sn_wr_lacking(enum ibv_qp_type type, uint64_t send_ops_flags)
+{
+	/* Up to here, an operation's flag is the bit of its opcode. */
+	for (enum ibv_wr_opcode opcode = 0; opcode <= IBV_WR_SEND_WITH_INV; opcode++)
+		if (type <= IBV_QPT_UD && sn_operation_find(type, opcode))
+			send_ops_flags &= ~(UINT64_C(1) << opcode);
+	return send_ops_flags;
+}
+
+static void set_calls(struct ibv_qp_ex *ex)
+{
+	ex->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+	ex->wr_atomic_fetch_add = wr_atomic_fetch_add;
+	ex->wr_bind_mw = wr_bind_mw;
+	ex->wr_local_inv = wr_local_inv;
+	ex->wr_rdma_read = wr_rdma_read;
+	ex->wr_rdma_write = wr_rdma_write;
+	ex->wr_rdma_write_imm = wr_rdma_write_imm;
+	ex->wr_send = wr_send;
+	ex->wr_send_imm = wr_send_imm;
+	ex->wr_send_inv = wr_send_inv;
+	ex->wr_set_ud_addr = wr_set_ud_addr;
+	ex->wr_set_sge_list = wr_set_sge_list;
+	ex->wr_set_sge = wr_set_sge;
+	ex->wr_set_inline_data_list = wr_set_inline_data_list;
+	ex->wr_set_inline_data = wr_set_inline_data;
+	ex->wr_start = wr_start;
+	ex->wr_abort = wr_abort;
+	ex->wr_complete = wr_complete;
+}
+
+int sn_wr_init(struct sn_verbs_qp *qp)
+{
+	const struct ibv_qp_cap *cap = &qp->core.attr.cap;
+	size_t data_bytes = sn_max(cap->max_send_sge * sizeof(struct ibv_sge),
+				   sizeof(struct ibv_sge) + cap->max_inline_data);
+
+	qp->batch = malloc(sizeof(*qp->batch));
+	if (!qp->batch)
+		return sn_refuse(qp->core.nic, ENOMEM, "ibv_create_qp_ex: out of memory");
+	*qp->batch = (struct sn_wr_batch){ .lock = PTHREAD_MUTEX_INITIALIZER,
+					   .cap = *cap,
+					   .draft_bytes = sizeof(struct draft) + data_bytes };
+	set_calls(&qp->abi.ex);
+	sn_abi_mark_extended(&qp->abi);
+	return 0;
+}
+
+void sn_wr_free(struct sn_verbs_qp *qp)
+{
+	if (qp->batch)
+		free(qp->batch->drafts);
+	free(qp->batch);
+}
