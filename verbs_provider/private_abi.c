@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "verbs_provider/entry.h"
 
@@ -21,6 +22,7 @@ struct sysfs_device {
 	void *links_and_data[4];
 	unsigned int flags;
 	char uverbs_name[IBV_SYSFS_NAME_MAX];
+	dev_t node;
 };
 
 struct device {
@@ -323,7 +325,11 @@ static bool match_device(struct sysfs_device *sysfs)
 
 static struct device *alloc_device(struct sysfs_device *sysfs)
 {
-	(void)sysfs;
+	struct stat node;
+
+	/* ibv_import_device() then knows our descriptors, and says EOPNOTSUPP instead of ENODEV. */
+	if (!sysfs->node && !stat("/dev/infiniband/" SN_UVERBS_NAME, &node))
+		sysfs->node = node.st_rdev;
 	return calloc(1, sizeof(struct device));
 }
 

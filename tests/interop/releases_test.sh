@@ -82,7 +82,7 @@ in_containers() {
 }
 
 ping_pong() {
-	pair ibv_rc_pingpong -d softnic0 -g 0 -n 50 -c
+	pair ibv_rc_pingpong -d softnic0 -g 0 -n 50 -c "$@"
 	expect_match '^50 iters in' client.out
 	expect_count 0 'invalid data' server.out
 }
@@ -99,6 +99,7 @@ rping_pair() {
 for release in system "$OLDEST_RELEASE" newest; do
 	add_test "$release/pingpong/loopback" with_release "$release" ping_pong
 	add_test "$release/pingpong/containers" with_release "$release" in_containers ping_pong
+	add_test "$release/pingpong/extended" with_release "$release" ping_pong -N -t -o -P
 	add_test "$release/rping/loopback" with_release "$release" rping_pair
 	add_test "$release/rping/containers" with_release "$release" in_containers rping_pair
 done

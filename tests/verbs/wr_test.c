@@ -144,6 +144,8 @@ static void what_the_device_lacks_is_said_at_the_end(void **state)
 	expect_lacking(rig, ibv_alloc_dm(rig->context, &(struct ibv_alloc_dm_attr){ 0 }),
 		       "no memory of its own");
 	expect_lacking(rig, ibv_reg_dmabuf_mr(rig->pd, 0, 1, 0, 0, 0), "ibv_reg_dmabuf_mr");
+	assert_null(ibv_import_device(rig->context->cmd_fd));
+	assert_int_equal(errno, EOPNOTSUPP);
 }
 
 static void a_uc_qp_drains_and_goes_on(void **state)
