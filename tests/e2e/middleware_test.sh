@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# libfabric, UCX and Open MPI, with the command lines of docs/middleware.md.
+
+# shellcheck source=tests/e2e/counters.sh
+source "$SRCDIR/tests/e2e/counters.sh"
+
+# No --netdev, and both ends here, on a host that has an Ethernet address.
+on_one_host() {
+	make_peer
+	enter_peer=()
+	"$@"
+}
+
+# over_rdma BYTES COMMAND...: middleware falls back to TCP without a word, so this host's port must
+# have carried the payload.
+over_rdma() {
+	local words
+	hold_device
+	expect_equal "the count at the start" "$(counter counters/port_xmit_packets)" 0
+	"${@:2}"
+	expect_counted counters/port_xmit_packets 1
+	expect_counted counters/port_rcv_packets 1
+	words=$(($(counter counters/port_xmit_data) + $(counter counters/port_rcv_data)))
+	((words * 4 >= $1)) || fail "the port carried $((words * 4)) bytes, of at least $1"
+}
+
+# add_middleware NAME BYTES COMMAND...
+add_middleware() {
+	add_test "$1/one-host" on_one_host over_rdma "${@:2}"
+	add_test "$1/two-hosts" on_veth over_rdma "${@:2}"
+}
+
+# fabric ENDPOINT BYTES
+fabric() {
+	need fi_pingpong
+	TCP_PORT=47592 pair fi_pingpong -p verbs -e "$1" -c -I 50 -S "$2"
+	expect_match '^[0-9]+k? +50 +=50 ' client.out
+}
+add_middleware libfabric/msg $((100 * 65536)) fabric msg 65536
+add_middleware libfabric/rdm $((100 * 262144)) fabric rdm 262144
+add_middleware libfabric/dgram $((100 * 512)) fabric dgram 512
+
+# ucx TEST BYTES
+ucx() {
+	need ucx_perftest
+	TCP_PORT=13337 pair env UCX_TLS=rc_verbs,ud_verbs ucx_perftest -t "$1" -s "$2" -n 50 -w 2
+	expect_match '^Final: +50 ' client.out
+	expect_equal "UCX's complaints" "$(grep -Eh 'UCX +(WARN|ERROR)' ./*.out ./*.err)" ''
+}
+add_middleware ucx/tag_lat $((100 * 512)) ucx tag_lat 512
+add_middleware ucx/tag_bw $((50 * 65536)) ucx tag_bw 65536
+add_middleware ucx/put $((50 * 65536)) ucx ucp_put_bw 65536
+add_middleware ucx/get $((50 * 65536)) ucx ucp_get 65536
+
+# A stand-in for ssh. The peer runs one command, under its own name and with a bare environment.
+start_remote_shell() {
+	mkfifo -m 666 remote-command
+	printf '#!/bin/sh\nshift\necho "$*" >%q\nexec sleep 60\n' "$PWD/remote-command" >remote-shell
+	chmod a+rx remote-shell
+	enter_peer+=(unshare --uts sh -c 'hostname peer && exec "$@"' -)
+	on_peer start remote env -i "PATH=$PATH" "HOME=$HOME" "TMPDIR=$TMPDIR" sh remote-command
+}
+
+mpi() {
+	local hosts=(--host "localhost:4")
+	need mpirun mpi-check
+	if ((${#enter_peer[@]})); then
+		start_remote_shell
+		hosts=(--host "198.51.100.1:2,198.51.100.2:2" --mca plm_rsh_agent "$PWD/remote-shell")
+	fi
+	run job mpirun -n 4 "${hosts[@]}" --bind-to none --mca mpi_yield_when_idle 1 \
+		--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx \
+		-x UCX_TLS=rc_verbs,ud_verbs,self softnic run "${OPTIONS[@]}" -- mpi-check
+	expect_equal "the job's output" "$(cat job.out job.err)" \
+		"$(printf '%s: ok on 4 ranks\n' point-to-point collectives one-sided atomics)"
+}
+# Two ranks have their right neighbour on the other host, and send, put and get 1 MiB each.
+add_middleware open-mpi $((6 << 20)) mpi
