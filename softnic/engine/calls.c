@@ -205,7 +205,7 @@ static void step_for(struct sn_engine *engine, struct sn_cq *cq)
 	sn_progress_transmit(engine, sn_cq_count(cq));
 }
 
-int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
+static int poll_once(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
 {
 	struct sn_progress *progress = &engine->progress;
 
@@ -229,6 +229,17 @@ int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct
 	if (!taken && !may_spin)
 		offer_core(progress, now_ns);
 	return taken;
+}
+
+/*
+ * Completions may have come while we yielded. A program that is told of none, and then of the
+ * disconnect that followed them, destroys the QP and loses them.
+ */
+int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
+{
+	int taken = poll_once(engine, cq, max, wcs);
+
+	return taken || !sn_cq_count(cq) ? taken : poll_once(engine, cq, max, wcs);
 }
 
 void sn_progress_expect_sleep(struct sn_engine *engine)

@@ -1,7 +1,11 @@
 /* Many threads in the verbs at once. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "tests/verbs/fixture/wait.h"
 #include "tests/verbs/fixture/work.h"
 
 enum {
@@ -109,9 +113,38 @@ static void threads_share_one_qp_and_one_cq(void **state)
 		assert_int_equal(*times, 1);
 }
 
+/* This thread's next yield lasts until the rig's end b has received a message. */
+static _Thread_local struct rig *yields_for;
+
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+	struct rig *rig = yields_for;
+
+	yields_for = NULL;
+	if (rig) {
+		post_send(&rig->a, 8, 0);
+		expect_completion(&rig->a, IBV_WC_SUCCESS);
+	}
+	return (int)syscall(SYS_sched_yield);
+}
+
+static void a_poll_returns_what_came_while_it_yielded(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_wc wc;
+	int taken = 0;
+
+	rig_pair(rig, NULL, NULL);
+	post_recv(&rig->b, 8);
+	yields_for = rig;
+	await((taken = ibv_poll_cq(rig->b.cq, 1, &wc)) || !yields_for, "no poll yielded");
+	assert_int_equal(taken, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_poll_returns_what_came_while_it_yielded),
 		RIG_TEST(threads_create_use_and_destroy_objects_of_one_pd),
 		BARE_TEST(threads_open_and_close_the_device),
 		RIG_TEST(threads_share_one_qp_and_one_cq),
