@@ -108,6 +108,7 @@ libsoftnic_verbs_la_SOURCES = \
 	softnic/engine/doorbell.c \
 	softnic/engine/engine.c softnic/engine/engine.h \
 	softnic/engine/groups.c softnic/engine/groups.h \
+	softnic/engine/poll.c \
 	softnic/engine/progress.h \
 	softnic/engine/start.c \
 	softnic/engine/thread.c \

@@ -1,16 +1,10 @@
 /* The NIC's work, as the program's own threads do it. */
-#include <sched.h>
-
 #include "softnic/engine/engine.h"
 #include "softnic/host/clock.h"
 #include "softnic/transport/schedule.h"
 
 /* The socket is the pollers' for this long after a datagram. */
 #define BUSY_NS (20 * SN_MS_NS)
-
-/* A yield that takes this long has let another thread run. For a while, nobody spins then. */
-#define SWITCH_NS (4 * SN_US_NS)
-#define CROWDED_NS (200 * SN_US_NS)
 
 /* Posts that follow each other this closely are a stream, which a longer pause ends. */
 #define STREAM_GAP_NS (2 * SN_US_NS)
@@ -22,22 +16,15 @@ enum {
 	STREAM_STREAK = 4,
 	MAX_STREAK = 16,
 	POSTS_PER_DATAGRAM = 64,
-	POSTS_PER_BATCH = 20,
-	/* A poller whose CQ is never empty still looks for packets this often. */
-	POLLS_PER_LOOK = 16
+	POSTS_PER_BATCH = 20
 };
-
-static void publish(_Atomic uint64_t *when_ns, uint64_t value)
-{
-	atomic_store_explicit(when_ns, value, memory_order_relaxed);
-}
 
 static bool is_forking(const struct sn_engine *engine)
 {
 	return engine->forking_thread && pthread_equal(engine->forking_thread, pthread_self());
 }
 
-static void take_lock(struct sn_engine *engine)
+void sn_progress_lock_untimed(struct sn_engine *engine)
 {
 	if (!is_forking(engine)) {
 		struct sn_visit visit = sn_visit_begin();
@@ -54,7 +41,7 @@ static void take_lock(struct sn_engine *engine)
 
 void sn_progress_lock(struct sn_engine *engine)
 {
-	take_lock(engine);
+	sn_progress_lock_untimed(engine);
 	engine->nic.now_ns = sn_clock_ns();
 }
 
@@ -87,14 +74,14 @@ void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 	}
 }
 
-static void unlock(struct sn_engine *engine)
+void sn_progress_return(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
 
 	/* While it is parked, pollers run the timers, and it is at most a tick late. */
 	if (!progress->parked && sn_nic_deadline_ns(&engine->nic) < progress->wake_ns)
 		sn_progress_kick(progress);
-	publish(&progress->last_call_ns, engine->nic.now_ns);
+	sn_publish(&progress->last_call_ns, engine->nic.now_ns);
 	sn_progress_unlock(engine);
 }
 
@@ -108,12 +95,12 @@ void sn_engine_enter(struct sn_engine *engine)
 void sn_engine_leave(struct sn_engine *engine)
 {
 	sn_progress_transmit(engine, true);
-	unlock(engine);
+	sn_progress_return(engine);
 }
 
 void sn_engine_enter_to_post(struct sn_engine *engine)
 {
-	take_lock(engine);
+	sn_progress_lock_untimed(engine);
 }
 
 /* Whether this post should wait, to share a system call or a cache line with the next ones. */
@@ -147,7 +134,7 @@ void sn_engine_leave_posted(struct sn_engine *engine)
 			sn_progress_transmit(engine, true);
 		progress->last_post_ns = engine->nic.now_ns;
 	}
-	unlock(engine);
+	sn_progress_return(engine);
 }
 
 static unsigned int read_links(struct sn_engine *engine, bool from_socket)
@@ -163,10 +150,11 @@ static unsigned int read_links(struct sn_engine *engine, bool from_socket)
 	return datagrams + batches;
 }
 
-void sn_progress_receive(struct sn_engine *engine, bool from_socket)
+bool sn_progress_receive(struct sn_engine *engine, bool from_socket)
 {
 	struct sn_nic *nic = &engine->nic;
 	unsigned int more = read_links(engine, from_socket);
+	bool any = more;
 
 	if (sn_nic_deadline_ns(nic) <= nic->now_ns) {
 		/* If it was we who were away, a timer's answer may have come. */
@@ -174,6 +162,7 @@ void sn_progress_receive(struct sn_engine *engine, bool from_socket)
 			more = read_links(engine, from_socket);
 		sn_nic_run_timers(nic);
 	}
+	return any;
 }
 
 bool sn_progress_is_socket_busy(const struct sn_engine *engine)
@@ -182,71 +171,12 @@ bool sn_progress_is_socket_busy(const struct sn_engine *engine)
 	       sn_was_within(engine->progress.last_datagram_ns, BUSY_NS, engine->nic.now_ns);
 }
 
-static void offer_core(struct sn_progress *progress, uint64_t now_ns)
-{
-	progress->yielders++;
-	sched_yield();
-
-	uint64_t back_ns = sn_clock_ns();
-
-	publish(&progress->last_call_ns, back_ns);
-	publish(&progress->last_waiting_ns, back_ns);
-	if (back_ns - now_ns > SWITCH_NS)
-		publish(&progress->crowded_ns, back_ns);
-	progress->yielders--;
-}
-
-/* An ACK waits if the program is about to see its message. */
-static void step_for(struct sn_engine *engine, struct sn_cq *cq)
-{
-	engine->nic.now_ns = sn_clock_ns();
-	engine->progress.polls_since_look = 0;
-	sn_progress_receive(engine, sn_progress_is_socket_busy(engine));
-	sn_progress_transmit(engine, sn_cq_count(cq));
-}
-
-static int poll_once(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
-{
-	struct sn_progress *progress = &engine->progress;
-
-	if (!sn_cq_count(cq) && !cq->overrun && engine->lock_waiters) {
-		offer_core(progress, sn_clock_ns());
-		return 0;
-	}
-	take_lock(engine);
-	if (!sn_cq_count(cq) || ++progress->polls_since_look >= POLLS_PER_LOOK)
-		step_for(engine, cq);
-
-	uint64_t now_ns = engine->nic.now_ns;
-	int taken = sn_cq_poll(cq, max, wcs);
-	bool may_spin = progress->parked &&
-			sn_was_within(progress->last_packet_ns, SN_QUIET_NS, now_ns) &&
-			!sn_was_within(progress->crowded_ns, CROWDED_NS, now_ns);
-
-	progress->has_waited |= !taken;
-	publish(&progress->last_waiting_ns, taken ? 0 : now_ns);
-	unlock(engine);
-	if (!taken && !may_spin)
-		offer_core(progress, now_ns);
-	return taken;
-}
-
-/*
- * Completions may have come while we yielded. A program that is told of none, and then of the
- * disconnect that followed them, destroys the QP and loses them.
- */
-int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
-{
-	int taken = poll_once(engine, cq, max, wcs);
-
-	return taken || !sn_cq_count(cq) ? taken : poll_once(engine, cq, max, wcs);
-}
-
 void sn_progress_expect_sleep(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
 
 	progress->absence = sn_max(progress->absence, SLEEP_ABSENCE);
+	sn_publish(&progress->crowded_ns, 0);
 	if (progress->parked) {
 		progress->parked = false;
 		sn_progress_kick(progress);

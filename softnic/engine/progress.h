@@ -43,13 +43,16 @@ struct sn_progress {
 	unsigned int held_posts;
 	bool has_waited; /* a poll has found nothing since then */
 	unsigned int polls_since_look;
+	/* A round of empty polls, which ends when its first CQ comes again. */
+	const struct sn_cq *first_idle_cq;
+	unsigned int idle_polls;
 	uint64_t reply_due_ns;	/* the watching thread holds an ACK until then; or 0 */
 	uint64_t next_guess_ns; /* holding packets back was in vain, so do not before this */
 
 	_Atomic uint64_t last_call_ns;	  /* any verb */
 	_Atomic uint64_t last_waiting_ns; /* a poll that found nothing; 0 if the last found some */
 	_Atomic unsigned int yielders;	  /* pollers that have lent out their core */
-	_Atomic uint64_t crowded_ns;	  /* when another thread last took one up on that */
+	_Atomic uint64_t crowded_ns;	  /* when a waiting poller was last off its core */
 };
 
 /* These two return 0, or an errno with the cause. */
@@ -71,8 +74,8 @@ void sn_progress_expect_sleep(struct sn_engine *engine);
 /* Send every ACK that waits, and hold none from now on. */
 void sn_progress_end(struct sn_engine *engine);
 
-/* Take in what has arrived, and run the timers. */
-void sn_progress_receive(struct sn_engine *engine, bool from_socket);
+/* Take in what has arrived, and run the timers. Returns whether anything had. */
+bool sn_progress_receive(struct sn_engine *engine, bool from_socket);
 
 bool sn_progress_is_socket_busy(const struct sn_engine *engine);
 
@@ -88,7 +91,16 @@ void sn_progress_kick(struct sn_progress *progress);
 
 /* Take the lock, and set the NIC's time. */
 void sn_progress_lock(struct sn_engine *engine);
+void sn_progress_lock_untimed(struct sn_engine *engine);
 void sn_progress_unlock(struct sn_engine *engine);
+
+/* Unlock at the end of a call of the program's. */
+void sn_progress_return(struct sn_engine *engine);
+
+static inline void sn_publish(_Atomic uint64_t *when_ns, uint64_t value)
+{
+	atomic_store_explicit(when_ns, value, memory_order_relaxed);
+}
 
 static inline bool sn_was_within(uint64_t when_ns, uint64_t span_ns, uint64_t now_ns)
 {

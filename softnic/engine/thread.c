@@ -11,6 +11,9 @@
 /* A program that called this lately is taken to be at it still. We may have taken its core. */
 #define PRESENT_NS (100 * SN_US_NS)
 
+/* On a crowded machine, a poller that waits may be off its core for this long. */
+#define QUEUED_NS (10 * SN_MS_NS)
+
 /* A program that has not called for this long is only a target, and its core may be free. */
 #define PASSIVE_NS (10 * SN_MS_NS)
 
@@ -31,6 +34,14 @@ enum {
 	MAX_ABSENCE = 128
 };
 
+static bool is_polling(const struct sn_progress *progress, uint64_t now_ns)
+{
+	bool is_crowded = sn_was_within(progress->crowded_ns, QUEUED_NS, now_ns);
+
+	return progress->yielders || sn_was_within(progress->last_waiting_ns,
+						   is_crowded ? QUEUED_NS : PRESENT_NS, now_ns);
+}
+
 /*
  * A WRITE that comes while nobody polls may be what the program is spinning on, and a parked
  * thread would let it lie. So each counts against parking, and more than a poll counts for it.
@@ -45,9 +56,8 @@ static void choose_mode(struct sn_engine *engine, bool was_polling, bool one_sid
 		progress->absence--;
 
 	if (progress->parked)
-		progress->parked =
-			progress->yielders ||
-			sn_was_within(progress->last_call_ns, PRESENT_NS, engine->nic.now_ns);
+		progress->parked = was_polling || sn_was_within(progress->last_call_ns, PRESENT_NS,
+								engine->nic.now_ns);
 	else
 		progress->parked = was_polling && !progress->absence;
 }
@@ -118,8 +128,7 @@ static void work(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
 	struct sn_nic *nic = &engine->nic;
-	bool was_polling = progress->yielders ||
-			   sn_was_within(progress->last_waiting_ns, PRESENT_NS, nic->now_ns);
+	bool was_polling = is_polling(progress, nic->now_ns);
 	bool was_parked = progress->parked;
 	bool had_held = progress->reply_due_ns && sn_nic_holds_acks(nic);
 	uint64_t one_sided_before = nic->one_sided_packets;
