@@ -1,13 +1,11 @@
-/* An MPI job: rounds of a small and a large all-to-all, checked. It prints their milliseconds. */
+/* An MPI job: small and large all-to-alls, checked. It prints the microseconds of one of each. */
 #include <mpi.h>
 #include <stdio.h>
 
 enum {
 	MAX_RANKS = 16,
 	SMALL_WORDS = 16,
-	LARGE_WORDS = 8192,
-	WARM_UP_ROUNDS = 20,
-	ROUNDS = 300
+	LARGE_WORDS = 8192
 };
 
 static int sent[MAX_RANKS * LARGE_WORDS], received[MAX_RANKS * LARGE_WORDS];
@@ -24,16 +22,24 @@ static void exchange(int round, int words)
 				MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-static double run_rounds(int rounds)
+static double run_rounds(int rounds, int words)
 {
 	double start = MPI_Wtime();
 
-	for (int round = 0; round < rounds; round++) {
-		exchange(round, SMALL_WORDS);
-		exchange(round, LARGE_WORDS);
-	}
+	for (int round = 0; round < rounds; round++)
+		exchange(round, words);
 	MPI_Barrier(MPI_COMM_WORLD);
-	return MPI_Wtime() - start;
+	return (MPI_Wtime() - start) / rounds;
+}
+
+static void measure(const char *name, int rounds, int words)
+{
+	run_rounds(rounds / 4, words);
+
+	double seconds = run_rounds(rounds, words);
+
+	if (!rank)
+		printf("%s %.1f\n", name, seconds * 1e6);
 }
 
 int main(int argc, char **argv)
@@ -43,11 +49,7 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	if (ranks > MAX_RANKS)
 		MPI_Abort(MPI_COMM_WORLD, 2);
-	run_rounds(WARM_UP_ROUNDS);
-
-	double seconds = run_rounds(ROUNDS);
-
-	if (!rank)
-		printf("milliseconds %.0f\n", seconds * 1e3);
+	measure("small", 1000, SMALL_WORDS);
+	measure("large", 300, LARGE_WORDS);
 	return MPI_Finalize();
 }

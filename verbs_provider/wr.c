@@ -274,7 +274,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 	struct sn_engine *engine = sn_engine_of(ex->qp_base.context);
 	struct sn_verbs_qp *qp = qp_of(ex);
 
-	sn_engine_enter(engine);
+	sn_engine_enter_to_post(engine);
 
 	int err = check_batch(engine, qp);
 
@@ -283,7 +283,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 
 		sn_qp_add_send(&qp->core, &posting);
 	}
-	sn_engine_leave(engine);
+	sn_engine_leave_posted(engine);
 	wr_abort(ex);
 	return sn_fail_with(err);
 }

@@ -176,7 +176,7 @@ void sn_progress_expect_sleep(struct sn_engine *engine)
 	struct sn_progress *progress = &engine->progress;
 
 	progress->absence = sn_max(progress->absence, SLEEP_ABSENCE);
-	sn_publish(&progress->crowded_ns, 0);
+	sn_publish(&progress->long_wait_ns, 0);
 	if (progress->parked) {
 		progress->parked = false;
 		sn_progress_kick(progress);

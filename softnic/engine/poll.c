@@ -8,11 +8,25 @@
 #define SWITCH_NS (4 * SN_US_NS)
 #define CROWDED_NS (200 * SN_US_NS)
 
+/* Longer than the background thread keeps a poller from its core. */
+#define LONG_WAIT_NS (100 * SN_US_NS)
+
 enum {
 	/* A poller whose CQ is never empty still looks for packets this often. */
 	POLLS_PER_LOOK = 16,
 	MAX_ROUND_POLLS = 16
 };
+
+/* Returns whether another thread ran meanwhile. */
+static bool note_absence(struct sn_progress *progress, uint64_t since_ns, uint64_t now_ns)
+{
+	if (sn_was_within(since_ns, SWITCH_NS, now_ns))
+		return false;
+	sn_publish(&progress->crowded_ns, now_ns);
+	if (!sn_was_within(since_ns, LONG_WAIT_NS, now_ns))
+		sn_publish(&progress->long_wait_ns, now_ns);
+	return true;
+}
 
 static void offer_core(struct sn_progress *progress)
 {
@@ -25,8 +39,7 @@ static void offer_core(struct sn_progress *progress)
 
 	sn_publish(&progress->last_call_ns, back_ns);
 	sn_publish(&progress->last_waiting_ns, back_ns);
-	if (back_ns - now_ns > SWITCH_NS)
-		sn_publish(&progress->crowded_ns, back_ns);
+	note_absence(progress, now_ns, back_ns);
 	progress->yielders--;
 }
 
@@ -36,12 +49,9 @@ static bool look(struct sn_engine *engine, struct sn_cq *cq)
 	struct sn_progress *progress = &engine->progress;
 	uint64_t now_ns = engine->nic.now_ns = sn_clock_ns();
 
-	/* The program has yielded by itself, as MPI does. */
-	if (progress->last_waiting_ns &&
-	    !sn_was_within(progress->last_call_ns, SWITCH_NS, now_ns)) {
-		sn_publish(&progress->crowded_ns, now_ns);
+	/* The program may have yielded by itself, as MPI does. */
+	if (progress->last_waiting_ns && note_absence(progress, progress->last_call_ns, now_ns))
 		progress->idle_polls = 0;
-	}
 	progress->polls_since_look = 0;
 
 	bool any = sn_progress_receive(engine, sn_progress_is_socket_busy(engine));

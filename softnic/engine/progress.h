@@ -53,6 +53,8 @@ struct sn_progress {
 	_Atomic uint64_t last_waiting_ns; /* a poll that found nothing; 0 if the last found some */
 	_Atomic unsigned int yielders;	  /* pollers that have lent out their core */
 	_Atomic uint64_t crowded_ns;	  /* when a waiting poller was last off its core */
+	_Atomic uint64_t
+		long_wait_ns; /* when one was last off it for longer than we ever take it */
 };
 
 /* These two return 0, or an errno with the cause. */

@@ -8,6 +8,9 @@
 
 #define TICK_NS SN_MS_NS
 
+/* Where cores are short, each look takes one from somebody, and everything is that late anyway. */
+#define CROWDED_TICK_NS (4 * SN_MS_NS)
+
 /* A program that called this lately is taken to be at it still. We may have taken its core. */
 #define PRESENT_NS (100 * SN_US_NS)
 
@@ -36,7 +39,7 @@ enum {
 
 static bool is_polling(const struct sn_progress *progress, uint64_t now_ns)
 {
-	bool is_crowded = sn_was_within(progress->crowded_ns, QUEUED_NS, now_ns);
+	bool is_crowded = sn_was_within(progress->long_wait_ns, QUEUED_NS, now_ns);
 
 	return progress->yielders || sn_was_within(progress->last_waiting_ns,
 						   is_crowded ? QUEUED_NS : PRESENT_NS, now_ns);
@@ -68,7 +71,10 @@ static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
 	uint64_t now_ns = engine->nic.now_ns;
 
 	if (progress->parked)
-		return now_ns + TICK_NS;
+		return now_ns + (progress->last_waiting_ns && sn_was_within(progress->long_wait_ns,
+									    QUEUED_NS, now_ns)
+					 ? CROWDED_TICK_NS
+					 : TICK_NS);
 	if (may_spin && sn_was_within(progress->last_packet_ns, SPIN_NS, now_ns) &&
 	    !sn_was_within(progress->last_call_ns, PASSIVE_NS, now_ns))
 		return now_ns;

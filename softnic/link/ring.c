@@ -15,18 +15,16 @@ enum {
 	WORD_BYTES = sizeof(uint32_t),
 	ADDRESS_BYTES = sizeof(struct in6_addr),
 	ROUTE_BYTES = WORD_BYTES + 2 * ADDRESS_BYTES,
-	/* The writer is told of room in steps, since telling costs both sides a miss. */
-	TELL_BYTES = SN_RING_BYTES / 8,
 };
 
-static uint64_t stamp_at(uint64_t salt, uint64_t position)
+static uint64_t stamp_at(const struct sn_ring_map *map, uint64_t position)
 {
-	return (salt + position / SN_RING_LINE_BYTES) << LENGTH_BITS;
+	return (map->salt + position / SN_RING_LINE_BYTES) << LENGTH_BITS;
 }
 
-static uint8_t *batch_at(struct sn_ring *ring, uint64_t position)
+static uint8_t *batch_at(const struct sn_ring_map *map, uint64_t position)
 {
-	return ring->bytes + position % SN_RING_BYTES;
+	return map->ring->bytes + (position & (map->size_bytes - 1));
 }
 
 static uint32_t whole_lines(uint32_t len_bytes)
@@ -38,24 +36,24 @@ static bool has_room(struct sn_ring_writer *writer, uint32_t batch_bytes)
 {
 	uint64_t end = writer->written_bytes + whole_lines(batch_bytes);
 
-	if (end - writer->known_read_bytes <= SN_RING_BYTES)
+	if (end - writer->known_read_bytes <= writer->map.size_bytes)
 		return true;
 	writer->known_read_bytes =
-		atomic_load_explicit(&writer->ring->read_bytes, memory_order_acquire);
-	return end - writer->known_read_bytes <= SN_RING_BYTES;
+		atomic_load_explicit(&writer->map.ring->read_bytes, memory_order_acquire);
+	return end - writer->known_read_bytes <= writer->map.size_bytes;
 }
 
 static void publish(struct sn_ring_writer *writer, uint32_t batch_bytes)
 {
-	atomic_store_explicit((_Atomic uint64_t *)batch_at(writer->ring, writer->written_bytes),
-			      stamp_at(writer->salt, writer->written_bytes) | batch_bytes,
+	atomic_store_explicit((_Atomic uint64_t *)batch_at(&writer->map, writer->written_bytes),
+			      stamp_at(&writer->map, writer->written_bytes) | batch_bytes,
 			      memory_order_release);
 	writer->written_bytes += whole_lines(batch_bytes);
 }
 
 void sn_ring_flush(struct sn_ring_writer *writer)
 {
-	uint8_t *batch = batch_at(writer->ring, writer->written_bytes);
+	uint8_t *batch = batch_at(&writer->map, writer->written_bytes);
 
 	if (!writer->staged_bytes)
 		return;
@@ -92,7 +90,7 @@ uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *r
 
 	uint8_t *at = start + (writer->reserved_bytes <= SN_RING_STAGE_BYTES
 				       ? writer->stage
-				       : batch_at(writer->ring, writer->written_bytes));
+				       : batch_at(&writer->map, writer->written_bytes));
 
 	if (!same_route) {
 		at = put_word(at, NEW_ROUTE | route->tos);
@@ -116,9 +114,9 @@ void sn_ring_commit(struct sn_ring_writer *writer)
 static uint32_t next_batch_bytes(const struct sn_ring_reader *reader)
 {
 	uint64_t header =
-		atomic_load_explicit((_Atomic uint64_t *)batch_at(reader->ring, reader->read_bytes),
+		atomic_load_explicit((_Atomic uint64_t *)batch_at(&reader->map, reader->read_bytes),
 				     memory_order_acquire);
-	uint64_t len_bytes = header - stamp_at(reader->salt, reader->read_bytes);
+	uint64_t len_bytes = header - stamp_at(&reader->map, reader->read_bytes);
 
 	return len_bytes <= SN_RING_MAX_BATCH_BYTES ? len_bytes : 0;
 }
@@ -131,7 +129,7 @@ bool sn_ring_has_batch(const struct sn_ring_reader *reader)
 static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 		       struct sn_ring_sink *sink)
 {
-	const uint8_t *batch = batch_at(reader->ring, reader->read_bytes);
+	const uint8_t *batch = batch_at(&reader->map, reader->read_bytes);
 
 	for (uint32_t at = HEADER_BYTES; at + WORD_BYTES <= batch_bytes;) {
 		uint32_t word = atomic_load_explicit((const _Atomic uint32_t *)(batch + at),
@@ -165,9 +163,10 @@ unsigned int sn_ring_read(struct sn_ring_reader *reader, uint32_t limit_bytes,
 		read_batch(reader, len_bytes, sink);
 		reader->read_bytes += whole_lines(len_bytes);
 	}
-	if (reader->read_bytes - reader->told_bytes >= TELL_BYTES) {
+	/* The writer is told of room in steps, since telling costs both sides a miss. */
+	if (reader->read_bytes - reader->told_bytes >= reader->map.size_bytes / 8) {
 		reader->told_bytes = reader->read_bytes;
-		atomic_store_explicit(&reader->ring->read_bytes, reader->read_bytes,
+		atomic_store_explicit(&reader->map.ring->read_bytes, reader->read_bytes,
 				      memory_order_release);
 	}
 	return batches;

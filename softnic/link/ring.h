@@ -16,24 +16,32 @@
 #include "wire/packet.h"
 
 enum {
-	SN_RING_BYTES = 1 << 20,
 	SN_RING_LINE_BYTES = 64,
 	SN_RING_MAX_BATCH_BYTES = SN_MAX_MTU_BYTES + 2 * SN_RING_LINE_BYTES,
 	SN_RING_STAGE_BYTES = 8 * SN_RING_LINE_BYTES,
 };
 
-/* It starts zeroed. */
+/* It starts zeroed. A batch does not wrap, but runs on past the end. */
 struct sn_ring {
 	_Alignas(2 * SN_RING_LINE_BYTES) _Atomic uint64_t read_bytes;
-	/* A batch does not wrap: it runs on past the end. */
-	_Alignas(2 * SN_RING_LINE_BYTES) uint8_t bytes[SN_RING_BYTES + SN_RING_MAX_BATCH_BYTES];
+	_Alignas(2 * SN_RING_LINE_BYTES) uint8_t bytes[];
 };
 
-/* Both ends start zeroed but for their first two fields. @salt keeps payloads from passing for
- * stamps. */
-struct sn_ring_writer {
+/* What both ends know of a ring. */
+struct sn_ring_map {
 	struct sn_ring *ring;
-	uint64_t salt;
+	uint64_t salt;	     /* keeps payloads from passing for stamps */
+	uint32_t size_bytes; /* a power of two */
+};
+
+static inline size_t sn_ring_footprint(uint32_t size_bytes)
+{
+	return sizeof(struct sn_ring) + size_bytes + SN_RING_MAX_BATCH_BYTES;
+}
+
+/* Both ends start zeroed, but for @map. */
+struct sn_ring_writer {
+	struct sn_ring_map map;
 	uint64_t written_bytes;
 	uint64_t known_read_bytes;
 	struct sn_route route;		       /* of the last packet */
@@ -46,8 +54,7 @@ struct sn_ring_writer {
 };
 
 struct sn_ring_reader {
-	struct sn_ring *ring;
-	uint64_t salt;
+	struct sn_ring_map map;
 	uint64_t read_bytes;
 	uint64_t told_bytes;
 	struct sn_envelope envelope; /* the ring sets its addresses and TOS */

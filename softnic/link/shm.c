@@ -30,7 +30,7 @@ void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *
 
 static void drop_inlet(struct sn_shm *shm, struct sn_shm_inlet *inlet)
 {
-	munmap(inlet->reader.ring, sizeof(struct sn_ring));
+	munmap(inlet->reader.map.ring, sn_ring_footprint(inlet->reader.map.size_bytes));
 	*inlet = shm->inlets[--shm->inlet_count];
 }
 
@@ -38,7 +38,7 @@ static void drop_inlet(struct sn_shm *shm, struct sn_shm_inlet *inlet)
 void sn_shm_close(struct sn_shm *shm)
 {
 	for (int i = 0; i < SN_SHM_MAX_OUTLETS; i++)
-		if (shm->outlets[i].writer.ring)
+		if (shm->outlets[i].writer.map.ring)
 			sn_shm_drop_outlet(shm, &shm->outlets[i]);
 	while (shm->inlet_count)
 		drop_inlet(shm, &shm->inlets[0]);
@@ -64,7 +64,7 @@ unsigned int sn_shm_receive(struct sn_shm *shm)
 void sn_shm_catch_up(struct sn_shm *shm)
 {
 	sn_shm_answer_door(shm);
-	read_rings(shm, SN_RING_BYTES);
+	read_rings(shm, SN_SHM_LARGE_RING_BYTES);
 }
 
 bool sn_shm_ask_for_knock(struct sn_shm *shm, bool wanted)
@@ -84,7 +84,8 @@ bool sn_shm_ask_for_knock(struct sn_shm *shm, bool wanted)
 void sn_shm_sweep(struct sn_shm *shm)
 {
 	for (int i = 0; i < SN_SHM_MAX_OUTLETS; i++)
-		if (shm->outlets[i].writer.ring && !sn_shm_is_present(shm, shm->outlets[i].peer))
+		if (shm->outlets[i].writer.map.ring &&
+		    !sn_shm_is_present(shm, shm->outlets[i].peer))
 			sn_shm_drop_outlet(shm, &shm->outlets[i]);
 	for (uint32_t i = shm->inlet_count; i--;)
 		if (!sn_shm_is_present(shm, shm->inlets[i].peer) &&

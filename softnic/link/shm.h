@@ -12,8 +12,14 @@
 #include "softnic/link/ring.h"
 #include "softnic/nic.h"
 
-/* More peers than this are reached by UDP, which bounds the memory of a large job. */
+/*
+ * A large ring streams faster, and many of them only fall out of the caches. More peers than
+ * there are outlets are reached by UDP, which bounds the memory of a large job.
+ */
 enum {
+	SN_SHM_LARGE_RING_BYTES = 1 << 20,
+	SN_SHM_SMALL_RING_BYTES = 256 << 10,
+	SN_SHM_LARGE_RINGS = 2,
 	SN_SHM_MAX_OUTLETS = 32
 };
 

@@ -17,6 +17,7 @@ enum {
 struct offer {
 	struct sn_shm_peer sender;
 	uint64_t salt;
+	uint64_t size_bytes;
 };
 
 /* The key is in the name, so nobody can take the name beforehand. */
@@ -63,16 +64,19 @@ void sn_shm_knock(const struct sn_shm *shm, struct sn_shm_peer peer)
 }
 
 /* Sealed against shrinking, it cannot be made to fault. */
-static struct sn_ring *map_ring(int fd)
+static struct sn_ring *map_ring(int fd, uint64_t size_bytes)
 {
+	if (size_bytes != SN_SHM_LARGE_RING_BYTES && size_bytes != SN_SHM_SMALL_RING_BYTES)
+		return NULL;
+
 	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
 
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) ||
-	    status.st_size != sizeof(struct sn_ring))
+	    (size_t)status.st_size != sn_ring_footprint(size_bytes))
 		return NULL;
 
-	void *ring = mmap(NULL, sizeof(struct sn_ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *ring = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	return ring == MAP_FAILED ? NULL : ring;
 }
@@ -82,14 +86,15 @@ bool sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet)
 	struct sn_nic *nic = shm->nic;
 	struct sn_unix_name name = door_of(shm, outlet->peer);
 	struct offer offer = { { shm->lease->range, shm->key },
-			       (uint64_t)nic->ops->random(nic) << 32 | nic->ops->random(nic) };
-	int fd = sn_shared_file_create("softnic-ring", sizeof(struct sn_ring));
+			       (uint64_t)nic->ops->random(nic) << 32 | nic->ops->random(nic),
+			       outlet->writer.map.size_bytes };
+	int fd = sn_shared_file_create("softnic-ring", sn_ring_footprint(offer.size_bytes));
 
 	if (fd >= 0)
-		outlet->writer.ring = map_ring(fd);
-	outlet->writer.salt = offer.salt;
+		outlet->writer.map.ring = map_ring(fd, offer.size_bytes);
+	outlet->writer.map.salt = offer.salt;
 
-	int err = outlet->writer.ring
+	int err = outlet->writer.map.ring
 			  ? sn_message_send_to(shm->door_fd, &name, &offer, sizeof(offer), &fd, 1)
 			  : errno;
 
@@ -99,9 +104,9 @@ bool sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet)
 			"cannot share memory with the process of the QPs from %#08x, so UDP is "
 			"used: %s",
 			outlet->peer.range << SN_RANGE_SHIFT, strerror(err));
-	if (err && outlet->writer.ring)
+	if (err && outlet->writer.map.ring)
 		sn_shm_drop_outlet(shm, outlet);
-	return outlet->writer.ring;
+	return outlet->writer.map.ring;
 }
 
 /* Senders see that on the board, and turn to UDP. What was in the ring is lost. */
@@ -116,15 +121,15 @@ static void take_offer(struct sn_shm *shm, const struct offer *offer, int fd)
 {
 	sn_shm_sweep(shm);
 
-	struct sn_ring *ring = shm->inlet_count < SN_RANGES ? map_ring(fd) : NULL;
+	struct sn_ring *ring =
+		shm->inlet_count < SN_RANGES ? map_ring(fd, offer->size_bytes) : NULL;
 
 	if (!ring) {
 		stop_sharing(shm);
 		return;
 	}
 	shm->inlets[shm->inlet_count++] = (struct sn_shm_inlet){
-		.reader = { .ring = ring,
-			    .salt = offer->salt,
+		.reader = { .map = { ring, offer->salt, offer->size_bytes },
 			    .envelope = { .src_port = shm->lease->port,
 					  .dst_port = shm->lease->port,
 					  .ttl = SN_DEFAULT_TTL } },

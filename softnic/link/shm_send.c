@@ -13,8 +13,8 @@ static uint32_t bit_of(const struct sn_shm *shm, const struct sn_shm_outlet *out
 
 void sn_shm_drop_outlet(struct sn_shm *shm, struct sn_shm_outlet *outlet)
 {
-	munmap(outlet->writer.ring, sizeof(struct sn_ring));
-	outlet->writer.ring = NULL;
+	munmap(outlet->writer.map.ring, sn_ring_footprint(outlet->writer.map.size_bytes));
+	outlet->writer.map.ring = NULL;
 	shm->unflushed &= ~bit_of(shm, outlet);
 	shm->ways[outlet->peer.range].outlet = NULL;
 }
@@ -23,11 +23,14 @@ static struct sn_shm_outlet *open_outlet(struct sn_shm *shm, struct sn_shm_peer 
 {
 	for (struct sn_shm_outlet *outlet = shm->outlets;
 	     outlet < shm->outlets + SN_SHM_MAX_OUTLETS; outlet++) {
-		if (outlet->writer.ring && !sn_shm_is_present(shm, outlet->peer))
+		if (outlet->writer.map.ring && !sn_shm_is_present(shm, outlet->peer))
 			sn_shm_drop_outlet(shm, outlet);
-		if (outlet->writer.ring)
+		if (outlet->writer.map.ring)
 			continue;
 		*outlet = (struct sn_shm_outlet){ .peer = peer };
+		outlet->writer.map.size_bytes = outlet - shm->outlets < SN_SHM_LARGE_RINGS
+							? SN_SHM_LARGE_RING_BYTES
+							: SN_SHM_SMALL_RING_BYTES;
 		return sn_shm_offer_ring(shm, outlet) ? outlet : NULL;
 	}
 	return NULL;
@@ -126,8 +129,9 @@ void sn_shm_flush(struct sn_shm *shm)
 static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
 {
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
+	const struct sn_shm_outlet *outlet = outlet_to(shm, route, range);
 
-	return outlet_to(shm, route, range) ? SN_RING_BYTES / 2 : link->buffer_bytes;
+	return outlet ? outlet->writer.map.size_bytes / 2 : link->buffer_bytes;
 }
 
 void sn_shm_init_sending(struct sn_shm *shm)

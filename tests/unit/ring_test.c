@@ -3,6 +3,7 @@
 #include "tests/unit/unit.h"
 
 enum {
+	RING_BYTES = 256 << 10,
 	STEPS = 20000,
 	MAX_WORDS = SN_MAX_PACKET_BYTES / 4
 };
@@ -67,20 +68,21 @@ static bool write_next(struct bench *bench, bool commits)
 static int set_up(void **state)
 {
 	static struct bench bench;
-	struct sn_ring *ring = aligned_alloc(_Alignof(struct sn_ring), sizeof(*ring));
+	struct sn_ring *ring =
+		aligned_alloc(_Alignof(struct sn_ring), sn_ring_footprint(RING_BYTES));
 
 	require(ring, "no memory");
-	memset(ring, 0, sizeof(*ring));
+	memset(ring, 0, sn_ring_footprint(RING_BYTES));
 	bench = (struct bench){ .sink = { compare },
-				.writer = { ring, 77 },
-				.reader = { ring, 77 } };
+				.writer.map = { ring, 77, RING_BYTES },
+				.reader.map = { ring, 77, RING_BYTES } };
 	*state = &bench;
 	return 0;
 }
 
 static int tear_down(void **state)
 {
-	free(((struct bench *)*state)->writer.ring);
+	free(((struct bench *)*state)->writer.map.ring);
 	return 0;
 }
 
@@ -99,8 +101,8 @@ static void packets_arrive_whole_and_in_order_lap_after_lap(void **state)
 			sn_ring_read(&bench->reader, random_below(&seed, 20000), &bench->sink);
 	}
 	sn_ring_flush(&bench->writer);
-	sn_ring_read(&bench->reader, SN_RING_BYTES, &bench->sink);
-	assert_true(bench->writer.written_bytes > 10 * SN_RING_BYTES);
+	sn_ring_read(&bench->reader, RING_BYTES, &bench->sink);
+	assert_true(bench->writer.written_bytes > 10 * RING_BYTES);
 	assert_int_equal(bench->read, bench->written);
 	assert_false(sn_ring_has_batch(&bench->reader));
 }
@@ -112,10 +114,10 @@ static void a_full_ring_refuses_until_it_is_read(void **state)
 	for (int i = 0; i < STEPS && write_next(bench, true); i++)
 		;
 	sn_ring_flush(&bench->writer);
-	assert_in_range(bench->writer.written_bytes, SN_RING_BYTES - SN_RING_MAX_BATCH_BYTES,
-			SN_RING_BYTES);
+	assert_in_range(bench->writer.written_bytes, RING_BYTES - SN_RING_MAX_BATCH_BYTES,
+			RING_BYTES);
 	assert_false(write_next(bench, true));
-	sn_ring_read(&bench->reader, SN_RING_BYTES, &bench->sink);
+	sn_ring_read(&bench->reader, RING_BYTES, &bench->sink);
 	assert_int_equal(bench->read, bench->written);
 	assert_true(write_next(bench, true));
 }
@@ -124,23 +126,24 @@ static void touch(struct sn_ring_sink *sink, struct sn_envelope *envelope, const
 		  size_t len_bytes)
 {
 	struct bench *bench = sn_container_of(sink, struct bench, sink);
-	const struct sn_ring *ring = bench->reader.ring;
+	const struct sn_ring *ring = bench->reader.map.ring;
 
 	(void)envelope;
 	assert_true(bytes >= ring->bytes &&
-		    len_bytes <= (size_t)(ring->bytes + sizeof(ring->bytes) - bytes));
+		    len_bytes <= (size_t)((const uint8_t *)ring + sn_ring_footprint(RING_BYTES) -
+					  bytes));
 	bench->read++;
 }
 
 static void scribbles_take_neither_end_out_of_the_ring(void **state)
 {
 	struct bench *bench = *state;
-	struct sn_ring *ring = bench->writer.ring;
+	struct sn_ring *ring = bench->writer.map.ring;
 	uint64_t seed = 2;
 
 	bench->sink.take = touch;
 	for (int i = 0; i < STEPS; i++) {
-		uint8_t *batch = ring->bytes + bench->writer.written_bytes % SN_RING_BYTES;
+		uint8_t *batch = ring->bytes + bench->writer.written_bytes % RING_BYTES;
 
 		/* A scribble that spares the stamp gets furthest, so each round starts in step. */
 		bench->reader.read_bytes = bench->writer.written_bytes;
@@ -150,7 +153,7 @@ static void scribbles_take_neither_end_out_of_the_ring(void **state)
 		write_next(bench, true);
 		sn_ring_flush(&bench->writer);
 		random_fill(&seed, batch + random_below(&seed, 48), 1 + random_below(&seed, 2));
-		assert_in_range(sn_ring_read(&bench->reader, SN_RING_BYTES, &bench->sink), 0, 2);
+		assert_in_range(sn_ring_read(&bench->reader, RING_BYTES, &bench->sink), 0, 2);
 	}
 	assert_true(bench->read > STEPS / 2);
 }
