@@ -14,6 +14,9 @@
 /* A program that called this lately is taken to be at it still. We may have taken its core. */
 #define PRESENT_NS (100 * SN_US_NS)
 
+/* One that called this lately is between two calls, as no packet could have woken us so soon. */
+#define CALLING_NS (3 * SN_US_NS)
+
 /* On a crowded machine, a poller that waits may be off its core for this long. */
 #define QUEUED_NS (10 * SN_MS_NS)
 
@@ -41,8 +44,9 @@ static bool is_polling(const struct sn_progress *progress, uint64_t now_ns)
 {
 	bool is_crowded = sn_was_within(progress->long_wait_ns, QUEUED_NS, now_ns);
 
-	return progress->yielders || sn_was_within(progress->last_waiting_ns,
-						   is_crowded ? QUEUED_NS : PRESENT_NS, now_ns);
+	return progress->yielders || sn_was_within(progress->last_call_ns, CALLING_NS, now_ns) ||
+	       sn_was_within(progress->last_waiting_ns, is_crowded ? QUEUED_NS : PRESENT_NS,
+			     now_ns);
 }
 
 /*
