@@ -111,11 +111,7 @@ static const char *check_header(const struct sn_packet *packet)
 		return "it is not a MAD";
 	if (sn_get32(packet->payload) != MAD_OPENING)
 		return "its MAD is not the connection manager's";
-
-	uint16_t kind = sn_get16(packet->payload + SN_MAD_KIND_AT);
-
-	return kind < SN_CM_REQ || kind > SN_CM_SIDR_REP ? "its kind of CM message is not supported"
-							 : NULL;
+	return NULL;
 }
 
 const char *sn_cm_parse(struct sn_cm_message *message, const struct sn_packet *packet)
@@ -124,8 +120,14 @@ const char *sn_cm_parse(struct sn_cm_message *message, const struct sn_packet *p
 
 	if (flaw)
 		return flaw;
+
+	/* Read once, as the packet may lie in memory that its sender can still change. */
+	uint16_t kind = sn_get16(packet->payload + SN_MAD_KIND_AT);
+
+	if (kind < SN_CM_REQ || kind > SN_CM_SIDR_REP)
+		return "its kind of CM message is not supported";
 	*message =
-		(struct sn_cm_message){ .kind = sn_get16(packet->payload + SN_MAD_KIND_AT),
+		(struct sn_cm_message){ .kind = kind,
 					.transaction = sn_get64(packet->payload + TRANSACTION_AT) };
 
 	const struct layout *layout = &layouts[message->kind];
