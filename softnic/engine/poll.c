@@ -52,6 +52,7 @@ static bool look(struct sn_engine *engine, struct sn_cq *cq)
 	/* The program may have yielded by itself, as MPI does. */
 	if (progress->last_waiting_ns && note_absence(progress, progress->last_call_ns, now_ns))
 		progress->idle_polls = 0;
+	progress->last_look_ns = now_ns;
 	progress->polls_since_look = 0;
 
 	bool any = sn_progress_receive(engine, sn_progress_is_socket_busy(engine));

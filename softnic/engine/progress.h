@@ -41,7 +41,8 @@ struct sn_progress {
 	uint64_t last_post_ns;	   /* the end of the last post that had requests to send */
 	unsigned int streak;	   /* evidence that such posts come as a stream */
 	unsigned int held_posts;
-	bool has_waited; /* a poll has found nothing since then */
+	bool has_waited;       /* a poll has found nothing since then */
+	uint64_t last_look_ns; /* a poller's, for packets */
 	unsigned int polls_since_look;
 	/* A round of empty polls, which ends when its first CQ comes again. */
 	const struct sn_cq *first_idle_cq;

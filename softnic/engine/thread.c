@@ -153,8 +153,11 @@ static void work(struct sn_engine *engine)
 		progress->next_guess_ns = nic->now_ns + SN_WRONG_GUESS_NS; /* no stream followed */
 	if (news.doorbell)
 		sn_doorbell_answer(engine);
-	sn_progress_receive(engine,
-			    news.readable || (was_parked && sn_progress_is_socket_busy(engine)));
+	/* What a poller is about to do anyway, it does without a switch of threads. */
+	if (news.readable || !progress->parked ||
+	    !sn_was_within(progress->last_look_ns, TICK_NS / 2, nic->now_ns))
+		sn_progress_receive(engine, news.readable || (was_parked &&
+							      sn_progress_is_socket_busy(engine)));
 
 	uint64_t one_sided = nic->one_sided_packets - one_sided_before;
 

@@ -110,7 +110,7 @@ static void commit(struct sn_link *link)
 		sn_explain(shm->nic,
 			   "the process of the QPs from %#08x has read nothing for a second, so "
 			   "packets "
-			   "to it are lost. RC sends them again, and UD does not",
+			   "to it are lost. RC sends them again, and UC and UD do not",
 			   outlet->peer.range << SN_RANGE_SHIFT);
 	}
 }

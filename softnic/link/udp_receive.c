@@ -32,7 +32,7 @@ static void audit(struct sn_udp *udp)
 		/* RC only slows down, which a correct program may cause. */
 		sn_say(&udp->nic->subject, udp->unaudited_datagrams ? SN_NORMAL : SN_VERBOSE,
 		       "the socket buffer of %u KiB overflowed, and %u packets or batches were "
-		       "lost. RC sends them again, and UD does not; raise net.core.rmem_max",
+		       "lost. RC sends them again, and UC and UD do not; raise net.core.rmem_max",
 		       udp->link.buffer_bytes >> 10, drops);
 	}
 	udp->unaudited_bytes = 0;
