@@ -21,7 +21,9 @@ struct sn_board_entry {
 	_Atomic uint64_t capture_identity;
 	/* link/shm.h: not 0 while the holder takes rings, and different for each holder. */
 	_Atomic uint32_t ring_key;
-	_Atomic bool wants_knock;
+	_Atomic uint32_t sleep_number; /* 0 while it needs no knock, and new for each sleep */
+	_Atomic uint64_t door_secret;
+	_Atomic bool was_ever_lent;
 	/* link/backlog.h */
 	_Atomic uint32_t backlog_bytes;
 	_Atomic bool given_up;

@@ -204,6 +204,7 @@ static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsign
 	entry->backlog_bytes = 0;
 	entry->full_since_ns = 0;
 	entry->given_up = false;
+	entry->was_ever_lent = true;
 	entry->socket_index = index;
 	err = steer(group);
 	if (err)

@@ -7,17 +7,25 @@
 
 union fd_space {
 	struct cmsghdr align;
-	char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(SN_WELCOME_FDS * sizeof(int))];
+	char bytes[CMSG_SPACE(SN_WELCOME_FDS * sizeof(int))];
 };
+
+struct sn_unix_name sn_abstract_name(const char *text)
+{
+	struct sn_unix_name name = { .addr.sun_family = AF_UNIX };
+	size_t len = strnlen(text, sizeof(name.addr.sun_path) - 2);
+
+	memcpy(name.addr.sun_path + 1, text, len);
+	name.len = offsetof(struct sockaddr_un, sun_path) + 1 + len;
+	return name;
+}
 
 struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix)
 {
-	struct sn_unix_name name = { .addr.sun_family = AF_UNIX };
-	int len = snprintf(name.addr.sun_path + 1, sizeof(name.addr.sun_path) - 1,
-			   "softnic.%u.%u%s", geteuid(), port, suffix);
+	char text[64];
 
-	name.len = offsetof(struct sockaddr_un, sun_path) + 1 + len;
-	return name;
+	snprintf(text, sizeof(text), "softnic.%u.%u%s", geteuid(), port, suffix);
+	return sn_abstract_name(text);
 }
 
 bool sn_is_same_user(int fd)
@@ -61,13 +69,6 @@ ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, in
 				 .msg_controllen = sizeof(space) };
 	ssize_t received = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
 	struct cmsghdr *rights = received < 0 ? NULL : CMSG_FIRSTHDR(&header);
-	struct ucred sender = { .uid = geteuid() };
-
-	if (rights && rights->cmsg_type == SCM_CREDENTIALS) {
-		memcpy(&sender, CMSG_DATA(rights), sizeof(sender));
-		rights = CMSG_NXTHDR(&header, rights);
-	}
-
 	int came = rights && rights->cmsg_type == SCM_RIGHTS
 			   ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int))
 			   : 0;
@@ -82,10 +83,7 @@ ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, in
 		else
 			close(one);
 	}
-	if (sender.uid == geteuid())
-		return received;
-	errno = EACCES;
-	return -1;
+	return received;
 }
 
 void sn_close(int *fd)

@@ -59,6 +59,8 @@ struct sn_unix_name {
 	socklen_t len;
 };
 
+struct sn_unix_name sn_abstract_name(const char *text);
+
 /* This user's name for the daemon of @port, or with a @suffix for another of its sockets. */
 struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix);
 
@@ -76,8 +78,7 @@ static inline int sn_message_send(int fd, const void *message, size_t len_bytes,
 
 /*
  * Returns the message's length, 0 at the end, or -1. Each of the @fd_count places in @fds gets a
- * descriptor or -1; any more that came are closed. With SO_PASSCRED, another user's message
- * fails with EACCES.
+ * descriptor or -1; any more that came are closed.
  */
 ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
 			   int flags);

@@ -64,16 +64,19 @@ unsigned int sn_shm_receive(struct sn_shm *shm)
 void sn_shm_catch_up(struct sn_shm *shm)
 {
 	sn_shm_answer_door(shm);
+	/* That may have taken the knock that was to wake the background thread. */
+	if (sn_shm_entry(shm, shm->lease->range)->sleep_number)
+		sn_shm_ask_for_knock(shm, true);
 	read_rings(shm, SN_SHM_LARGE_RING_BYTES);
 }
 
 bool sn_shm_ask_for_knock(struct sn_shm *shm, bool wanted)
 {
-	_Atomic bool *wants_knock = &sn_shm_entry(shm, shm->lease->range)->wants_knock;
+	_Atomic uint32_t *sleep_number = &sn_shm_entry(shm, shm->lease->range)->sleep_number;
 
 	/* Senders read this line all the time, so write it only for a change. */
-	if (*wants_knock != wanted)
-		*wants_knock = wanted;
+	if (wanted || *sleep_number)
+		*sleep_number = wanted ? ++shm->sleep_count << 1 | 1 : 0;
 	atomic_thread_fence(memory_order_seq_cst);
 	for (uint32_t i = 0; wanted && i < shm->inlet_count; i++)
 		if (sn_ring_has_batch(&shm->inlets[i].reader))

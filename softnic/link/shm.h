@@ -3,7 +3,8 @@
  * of the UDP link, which gets every packet that has no ring.
  *
  * A sender makes a ring in a sealed memfd, and passes that through the receiver's door, a Unix
- * datagram socket. It knocks on the same door when the board says that the receiver sleeps.
+ * datagram socket, with a secret from the board. It knocks on the same door when the board says
+ * that the receiver sleeps.
  */
 #ifndef SOFTNIC_LINK_SHM_H
 #define SOFTNIC_LINK_SHM_H
@@ -33,6 +34,7 @@ struct sn_shm_outlet {
 	struct sn_ring_writer writer; /* its ring is NULL while the outlet is free */
 	struct sn_shm_peer peer;
 	uint64_t full_since_ns;
+	uint32_t knocked_for; /* the last of the peer's sleeps that we ended */
 };
 
 struct sn_shm_inlet {
@@ -54,8 +56,10 @@ struct sn_shm {
 	struct sn_shm_way {
 		uint32_t key;
 		struct sn_shm_outlet *outlet;
+		uint64_t busy_since_ns; /* undecided, as the door's queue was full */
 	} ways[SN_RANGES];
 	struct sn_shm_outlet outlets[SN_SHM_MAX_OUTLETS];
+	uint32_t sleep_count;
 	uint32_t unflushed; /* a bit for each outlet */
 
 	/* Where the reserved packet is. */
@@ -99,8 +103,9 @@ void sn_shm_sweep(struct sn_shm *shm);
 /* Between the link's files. */
 void sn_shm_init_sending(struct sn_shm *shm);
 void sn_shm_drop_outlet(struct sn_shm *shm, struct sn_shm_outlet *outlet);
-bool sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet);
-void sn_shm_knock(const struct sn_shm *shm, struct sn_shm_peer peer);
+/* Returns 0 or an errno. */
+int sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet);
+bool sn_shm_knock(struct sn_shm_peer peer, int from_fd);
 
 static inline struct sn_board_entry *sn_shm_entry(const struct sn_shm *shm, uint32_t range)
 {

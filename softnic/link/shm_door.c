@@ -16,29 +16,33 @@ enum {
 /* It comes with the ring's descriptor. A knock is an empty message. */
 struct offer {
 	struct sn_shm_peer sender;
+	uint64_t secret; /* the receiver's, which only its own user can read */
 	uint64_t salt;
 	uint64_t size_bytes;
 };
 
 /* The key is in the name, so nobody can take the name beforehand. */
-static struct sn_unix_name door_of(const struct sn_shm *shm, struct sn_shm_peer peer)
+static struct sn_unix_name door_of(struct sn_shm_peer peer)
 {
-	char suffix[32];
+	char name[48];
 
-	snprintf(suffix, sizeof(suffix), ".door.%u.%08x", peer.range, peer.key);
-	return sn_daemon_name(shm->lease->named_port, suffix);
+	snprintf(name, sizeof(name), "softnic.door.%u.%08x", peer.range, peer.key);
+	return sn_abstract_name(name);
+}
+
+static uint64_t draw_64_bits(struct sn_nic *nic)
+{
+	return (uint64_t)nic->ops->random(nic) << 32 | nic->ops->random(nic);
 }
 
 static int open_door(struct sn_shm *shm, struct sn_shm_peer self)
 {
-	struct sn_unix_name name = door_of(shm, self);
-	int on = 1;
+	struct sn_unix_name name = door_of(self);
 
 	shm->door_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (shm->door_fd < 0 ||
-	    setsockopt(shm->door_fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) ||
-	    bind(shm->door_fd, (struct sockaddr *)&name.addr, name.len))
+	if (shm->door_fd < 0 || bind(shm->door_fd, (struct sockaddr *)&name.addr, name.len))
 		return errno;
+	sn_shm_entry(shm, self.range)->door_secret = draw_64_bits(shm->nic);
 	return 0;
 }
 
@@ -55,12 +59,11 @@ void sn_shm_open(struct sn_shm *shm)
 	sn_shm_entry(shm, self.range)->ring_key = shm->key = self.key;
 }
 
-void sn_shm_knock(const struct sn_shm *shm, struct sn_shm_peer peer)
+bool sn_shm_knock(struct sn_shm_peer peer, int from_fd)
 {
-	struct sn_unix_name name = door_of(shm, peer);
+	struct sn_unix_name name = door_of(peer);
 
-	/* If its queue is full, it has been woken. */
-	sendto(shm->door_fd, "", 0, MSG_DONTWAIT, (struct sockaddr *)&name.addr, name.len);
+	return !sendto(from_fd, "", 0, MSG_DONTWAIT, (struct sockaddr *)&name.addr, name.len);
 }
 
 /* Sealed against shrinking, it cannot be made to fault. */
@@ -81,38 +84,38 @@ static struct sn_ring *map_ring(int fd, uint64_t size_bytes)
 	return ring == MAP_FAILED ? NULL : ring;
 }
 
-bool sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet)
+int sn_shm_offer_ring(struct sn_shm *shm, struct sn_shm_outlet *outlet)
 {
-	struct sn_nic *nic = shm->nic;
-	struct sn_unix_name name = door_of(shm, outlet->peer);
-	struct offer offer = { { shm->lease->range, shm->key },
-			       (uint64_t)nic->ops->random(nic) << 32 | nic->ops->random(nic),
-			       outlet->writer.map.size_bytes };
-	int fd = sn_shared_file_create("softnic-ring", sn_ring_footprint(offer.size_bytes));
+	/* Anybody may take the name of a process that has ended. */
+	if (!sn_lease_is_range_held(shm->lease, outlet->peer.range))
+		return ESRCH;
 
-	if (fd >= 0)
-		outlet->writer.map.ring = map_ring(fd, offer.size_bytes);
-	outlet->writer.map.salt = offer.salt;
+	struct sn_ring_map *map = &outlet->writer.map;
+	struct sn_unix_name name = door_of(outlet->peer);
+	struct offer offer = { .sender = { shm->lease->range, shm->key },
+			       .secret = sn_shm_entry(shm, outlet->peer.range)->door_secret,
+			       .salt = draw_64_bits(shm->nic),
+			       .size_bytes = map->size_bytes };
+	int fd = sn_shared_file_create("softnic-ring", sn_ring_footprint(map->size_bytes));
 
-	int err = outlet->writer.map.ring
-			  ? sn_message_send_to(shm->door_fd, &name, &offer, sizeof(offer), &fd, 1)
-			  : errno;
+	map->salt = offer.salt;
+	map->ring = fd < 0 ? NULL : map_ring(fd, map->size_bytes);
+
+	int err = map->ring ? sn_message_send_to(shm->door_fd, &name, &offer, sizeof(offer), &fd, 1)
+			    : errno;
 
 	sn_close(&fd);
-	if (err)
-		sn_note(nic,
-			"cannot share memory with the process of the QPs from %#08x, so UDP is "
-			"used: %s",
-			outlet->peer.range << SN_RANGE_SHIFT, strerror(err));
-	if (err && outlet->writer.map.ring)
+	if (err && map->ring)
 		sn_shm_drop_outlet(shm, outlet);
-	return outlet->writer.map.ring;
+	return err;
 }
 
 /* Senders see that on the board, and turn to UDP. What was in the ring is lost. */
 static void stop_sharing(struct sn_shm *shm)
 {
-	sn_note(shm->nic, "cannot take over a peer's shared memory, so UDP is used from now on");
+	sn_explain(shm->nic,
+		   "a peer's first packets are lost, for lack of a descriptor or memory for its "
+		   "ring, and UDP is used from now on. RC sends them again, and UC and UD do not");
 	sn_shm_flush(shm);
 	sn_shm_entry(shm, shm->lease->range)->ring_key = shm->key = 0;
 }
@@ -145,10 +148,11 @@ void sn_shm_answer_door(struct sn_shm *shm)
 		ssize_t len = sn_message_receive(shm->door_fd, &offer, sizeof(offer), &fd, 1,
 						 MSG_DONTWAIT);
 
-		if (len == sizeof(offer))
+		if (len == sizeof(offer) &&
+		    offer.secret == sn_shm_entry(shm, shm->lease->range)->door_secret)
 			take_offer(shm, &offer, fd);
 		sn_close(&fd);
-		if (len < 0 && errno != EACCES)
+		if (len < 0)
 			return;
 	}
 }

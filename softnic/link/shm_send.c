@@ -1,10 +1,14 @@
 /* The shared-memory link's way out. */
+#include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "softnic/link/shm.h"
 
 /* A receiver that takes nothing for this long loses packets, as it would on a wire. */
 #define PATIENCE_NS SN_SECOND_NS
+
+#define DOOR_PATIENCE_NS (50 * SN_MS_NS)
 
 static uint32_t bit_of(const struct sn_shm *shm, const struct sn_shm_outlet *outlet)
 {
@@ -19,41 +23,65 @@ void sn_shm_drop_outlet(struct sn_shm *shm, struct sn_shm_outlet *outlet)
 	shm->ways[outlet->peer.range].outlet = NULL;
 }
 
-static struct sn_shm_outlet *open_outlet(struct sn_shm *shm, struct sn_shm_peer peer)
+/* Returns 0 with @way->outlet set, or an errno. */
+static int open_outlet(struct sn_shm *shm, struct sn_shm_way *way, struct sn_shm_peer peer)
 {
-	for (struct sn_shm_outlet *outlet = shm->outlets;
-	     outlet < shm->outlets + SN_SHM_MAX_OUTLETS; outlet++) {
+	for (int i = 0; i < SN_SHM_MAX_OUTLETS; i++) {
+		struct sn_shm_outlet *outlet = &shm->outlets[i];
+
 		if (outlet->writer.map.ring && !sn_shm_is_present(shm, outlet->peer))
 			sn_shm_drop_outlet(shm, outlet);
 		if (outlet->writer.map.ring)
 			continue;
 		*outlet = (struct sn_shm_outlet){ .peer = peer };
-		outlet->writer.map.size_bytes = outlet - shm->outlets < SN_SHM_LARGE_RINGS
-							? SN_SHM_LARGE_RING_BYTES
-							: SN_SHM_SMALL_RING_BYTES;
-		return sn_shm_offer_ring(shm, outlet) ? outlet : NULL;
+		outlet->writer.map.size_bytes =
+			i < SN_SHM_LARGE_RINGS ? SN_SHM_LARGE_RING_BYTES : SN_SHM_SMALL_RING_BYTES;
+
+		int err = sn_shm_offer_ring(shm, outlet);
+
+		way->outlet = err ? NULL : outlet;
+		return err;
 	}
-	return NULL;
+	return EUSERS;
 }
 
-/* The way to a process is chosen once, so that its packets stay in order. */
-static struct sn_shm_outlet *outlet_to(struct sn_shm *shm, const struct sn_route *route,
+/* Returns false if the process has too many offers queued, and should be asked again. */
+static bool choose_way(struct sn_shm *shm, struct sn_shm_way *way, struct sn_shm_peer peer)
+{
+	if (way->outlet)
+		sn_shm_drop_outlet(shm, way->outlet);
+
+	int err = peer.key ? open_outlet(shm, way, peer) : 0;
+
+	if (err == EAGAIN && !way->busy_since_ns)
+		way->busy_since_ns = shm->nic->now_ns;
+	if (err == EAGAIN && shm->nic->now_ns - way->busy_since_ns < DOOR_PATIENCE_NS)
+		return false;
+	if (err)
+		sn_note(shm->nic,
+			"cannot share memory with the process of the QPs from %#08x, so UDP is "
+			"used: %s",
+			peer.range << SN_RANGE_SHIFT, strerror(err));
+	way->key = peer.key;
+	way->busy_since_ns = 0;
+	return true;
+}
+
+/* The way to a process is chosen once, so that its packets stay in order. NULL while it is not. */
+static const struct sn_shm_way *way_to(struct sn_shm *shm, const struct sn_route *route,
 				       uint32_t range)
 {
+	static const struct sn_shm_way by_udp;
+
 	if (!shm->key || !route->local)
-		return NULL;
+		return &by_udp;
 
 	struct sn_shm_way *way = &shm->ways[range];
 	uint32_t key =
 		atomic_load_explicit(&sn_shm_entry(shm, range)->ring_key, memory_order_acquire);
 
-	if (way->key != key) {
-		if (way->outlet)
-			sn_shm_drop_outlet(shm, way->outlet);
-		way->outlet = key ? open_outlet(shm, (struct sn_shm_peer){ range, key }) : NULL;
-		way->key = key;
-	}
-	return way->outlet;
+	return way->key == key || choose_way(shm, way, (struct sn_shm_peer){ range, key }) ? way
+											   : NULL;
 }
 
 static uint8_t *wait_or_lose(struct sn_shm *shm, struct sn_shm_outlet *outlet)
@@ -68,7 +96,12 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 			const struct sn_packet *packet, struct sn_envelope *envelope)
 {
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
-	struct sn_shm_outlet *outlet = outlet_to(shm, route, sn_qpn_range(packet->dest_qpn));
+	const struct sn_shm_way *way = way_to(shm, route, sn_qpn_range(packet->dest_qpn));
+
+	if (!way)
+		return NULL;
+
+	struct sn_shm_outlet *outlet = way->outlet;
 
 	if (!outlet) {
 		shm->reserved_to = SN_SHM_TO_UDP;
@@ -86,12 +119,16 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	return bytes;
 }
 
-static void wake(struct sn_shm *shm, const struct sn_shm_outlet *outlet)
+/* Each sender knocks for itself, so one that dies or stops here keeps no other's packets waiting.
+ */
+static void wake(struct sn_shm *shm, struct sn_shm_outlet *outlet)
 {
-	_Atomic bool *sleeps = &sn_shm_entry(shm, outlet->peer.range)->wants_knock;
+	uint32_t sleep_number = atomic_load_explicit(
+		&sn_shm_entry(shm, outlet->peer.range)->sleep_number, memory_order_relaxed);
 
-	if (atomic_load_explicit(sleeps, memory_order_relaxed) && atomic_exchange(sleeps, false))
-		sn_shm_knock(shm, outlet->peer);
+	if (sleep_number && sleep_number != outlet->knocked_for &&
+	    sn_shm_knock(outlet->peer, shm->door_fd))
+		outlet->knocked_for = sleep_number;
 }
 
 static void commit(struct sn_link *link)
@@ -129,9 +166,11 @@ void sn_shm_flush(struct sn_shm *shm)
 static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
 {
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
-	const struct sn_shm_outlet *outlet = outlet_to(shm, route, range);
+	const struct sn_shm_way *way = way_to(shm, route, range);
 
-	return outlet ? outlet->writer.map.size_bytes / 2 : link->buffer_bytes;
+	if (!way)
+		return SN_SHM_SMALL_RING_BYTES / 2;
+	return way->outlet ? way->outlet->writer.map.size_bytes / 2 : link->buffer_bytes;
 }
 
 void sn_shm_init_sending(struct sn_shm *shm)

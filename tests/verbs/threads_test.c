@@ -137,7 +137,11 @@ static void a_poll_returns_what_came_while_it_yielded(void **state)
 	rig_pair(rig, NULL, NULL);
 	post_recv(&rig->b, 8);
 	yields_for = rig;
-	await((taken = ibv_poll_cq(rig->b.cq, 1, &wc)) || !yields_for, "no poll yielded");
+	/* A program that sleeps between its polls is not made to yield. */
+	for (int64_t end_ms = now_ms() + PATIENCE_MS; yields_for && !taken;) {
+		require(now_ms() < end_ms, "no poll yielded");
+		taken = ibv_poll_cq(rig->b.cq, 1, &wc);
+	}
 	assert_int_equal(taken, 1);
 }
 
