@@ -106,6 +106,7 @@ struct ibv_cq_ex *sn_verbs_create_cq_ex(struct ibv_context *context,
 
 	if (!cq)
 		return NULL;
+	sn_engine_of(context)->shows_timestamps = true;
 	return sn_object_finish(context, cq, &cq->object, destroy,
 				init_extended(cq, context, attr));
 }

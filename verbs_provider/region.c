@@ -38,14 +38,15 @@ int sn_verbs_dereg_mr(struct ibv_mr *mr)
 	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object);
 }
 
-static int change(struct sn_verbs_mr *mr, struct ibv_pd *pd, struct sn_mr *changed)
+static int change(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd *pd, struct sn_mr *changed)
 {
 	struct sn_context *context = sn_context_of(mr->abi.ibv.context);
 
-	if (!pd || pd->context != &context->ibv)
+	if (changes_pd && (!pd || pd->context != &context->ibv))
 		return sn_refuse(&context->engine->nic, EINVAL,
 				 "ibv_rereg_mr: pd is NULL, or of another context");
-	changed->pd = sn_pd_of(pd);
+	/* The parent domain that it was registered with may be gone. */
+	changed->pd = changes_pd ? sn_pd_of(pd) : mr->core.pd;
 
 	int err = sn_mr_change(&mr->core, changed);
 
@@ -77,7 +78,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	sn_mr_populate(&changed);
 	sn_engine_enter(engine);
 
-	int err = change(mr, flags & IBV_REREG_MR_CHANGE_PD ? pd : ibv->pd, &changed);
+	int err = change(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
 
 	sn_engine_leave(engine);
 	return sn_fail_with(err);

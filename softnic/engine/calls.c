@@ -101,6 +101,8 @@ void sn_engine_leave(struct sn_engine *engine)
 void sn_engine_enter_to_post(struct sn_engine *engine)
 {
 	sn_progress_lock_untimed(engine);
+	if (engine->shows_timestamps)
+		engine->nic.now_ns = sn_clock_ns();
 }
 
 /* Whether this post should wait, to share a system call or a cache line with the next ones. */

@@ -35,6 +35,7 @@ struct sn_engine {
 	unsigned int user_count;
 	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */
 	bool inherited;
+	bool shows_timestamps; /* so even a post that is flushed needs the time */
 
 	struct sn_nic nic;
 	struct sn_log log;

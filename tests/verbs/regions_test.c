@@ -159,6 +159,23 @@ static void only_a_prefetch_faults_on_demand_pages_in(void **state)
 	munmap(pages, 2 * page);
 }
 
+static void an_mr_outlives_its_parent_domain(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_pd *parent = ibv_alloc_parent_domain(
+		rig->context, &(struct ibv_parent_domain_init_attr){ .pd = rig->pd });
+	static uint8_t bytes[64];
+
+	assert_non_null(parent);
+
+	struct ibv_mr *mr = ibv_reg_mr(parent, bytes, sizeof(bytes), 0);
+
+	assert_int_equal(ibv_dealloc_pd(parent), 0);
+	mr->pd = NULL; /* it dangles now, so any use of it must show */
+	assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, FULL_ACCESS),
+			 0);
+}
+
 static void a_parent_domain_stands_for_its_pd(void **state)
 {
 	struct rig *rig = *state;
@@ -192,6 +209,7 @@ int main(void)
 		RIG_TEST(type_2_is_bound_and_invalidated_by_requests),
 		RIG_TEST(reregistration_moves_an_mr_or_changes_nothing),
 		RIG_TEST(only_a_prefetch_faults_on_demand_pages_in),
+		RIG_TEST(an_mr_outlives_its_parent_domain),
 		RIG_TEST(a_parent_domain_stands_for_its_pd),
 	};
 
