@@ -8,7 +8,9 @@
 
 #include "verbs_provider/preload/tree.h"
 
-/* What _FORTIFY_SOURCE turns realpath() into. */
+/* What _FORTIFY_SOURCE turns these into. */
+ssize_t __readlink_chk(const char *path, char *target, size_t size, size_t room);
+ssize_t __readlinkat_chk(int dir_fd, const char *path, char *target, size_t size, size_t room);
 char *__realpath_chk(const char *path, char *resolved, size_t size);
 
 SN_SLOW_PATH static ssize_t read_link_in_tree(int dir_fd, const char *path, char *target,
@@ -38,6 +40,19 @@ SN_EXPORT ssize_t readlinkat(int dir_fd, const char *path, char *target, size_t 
 {
 	return sn_tree_claims(dir_fd, path) ? read_link_in_tree(dir_fd, path, target, size)
 					    : SN_NEXT(readlinkat)(dir_fd, path, target, size);
+}
+
+SN_EXPORT ssize_t __readlink_chk(const char *path, char *target, size_t size, size_t room)
+{
+	return size <= room ? readlink(path, target, size)
+			    : SN_NEXT(__readlink_chk)(path, target, size, room);
+}
+
+SN_EXPORT ssize_t __readlinkat_chk(int dir_fd, const char *path, char *target, size_t size,
+				   size_t room)
+{
+	return size <= room ? readlinkat(dir_fd, path, target, size)
+			    : SN_NEXT(__readlinkat_chk)(dir_fd, path, target, size, room);
 }
 
 /* dlsym() may find the older of glibc's two realpath(), which refuses to allocate. */
