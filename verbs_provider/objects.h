@@ -87,7 +87,7 @@ static inline int sn_check_owner(struct sn_engine *engine, const char *verb, con
 		return 0;
 	return sn_refuse(&engine->nic, EIO,
 			 "%s: the %s belongs to the parent of this forked process; open the "
-			 "device after fork()",
+			 "device after fork(), and use librdmacm, which opens it too, only then",
 			 verb, kind);
 }
 

@@ -21,6 +21,7 @@ struct sn_cm {
 	struct sn_map ids; /* by local ID */
 	struct sn_timers timers;
 	uint32_t next_psn;
+	uint64_t refused_since_ns; /* no listener has been found since then; or 0 */
 };
 
 void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,

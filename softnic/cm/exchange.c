@@ -17,7 +17,10 @@ static void start_timer(struct sn_cm_id *id, uint64_t delay_ns)
 	struct sn_timers *timers = &id->nic->cm.timers;
 
 	sn_timer_stop(timers, &id->timer);
-	sn_timer_fire_by(timers, &id->timer, id->nic->now_ns + delay_ns);
+	id->timeout_at_ns = id->nic->now_ns + delay_ns;
+	sn_timer_fire_by(timers, &id->timer, id->timeout_at_ns);
+	if (id->complain_at_ns)
+		sn_timer_fire_by(timers, &id->timer, id->complain_at_ns);
 }
 
 void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
@@ -97,6 +100,7 @@ static void publish(struct sn_cm_id *id)
 void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state)
 {
 	id->state = state;
+	id->complain_at_ns = state == SN_CM_REQ_SENT ? id->nic->now_ns + SN_CM_PATIENCE_NS : 0;
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	if (state == SN_CM_TIMEWAIT)
 		start_timer(id, duration_ns(id->qp.timeout));
@@ -145,9 +149,22 @@ static void give_up(struct sn_cm_id *id)
 		sn_cm_raise(id, SN_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 }
 
+static void complain(struct sn_cm_id *id)
+{
+	sn_explain(id->nic,
+		   "rdma_connect has waited %" PRIu64
+		   " s for %s: its program has not accepted or rejected, or its host runs no "
+		   "softnic with --netdev",
+		   SN_CM_PATIENCE_NS / SN_SECOND_NS, sn_cm_address_text(&id->dst).text);
+	id->complain_at_ns = 0;
+	sn_timer_fire_by(&id->nic->cm.timers, &id->timer, id->timeout_at_ns);
+}
+
 static void on_timer(struct sn_cm_id *id)
 {
-	if (id->state == SN_CM_TIMEWAIT) {
+	if (id->complain_at_ns && id->complain_at_ns <= id->nic->now_ns) {
+		complain(id);
+	} else if (id->state == SN_CM_TIMEWAIT) {
 		sn_cm_enter(id, SN_CM_CLOSED);
 		if (id->disconnected)
 			sn_cm_raise(id, SN_CM_EVENT_TIMEWAIT_EXIT, 0);

@@ -4,6 +4,9 @@
 
 #include "softnic/cm/id.h"
 
+/* A peer may be slow and still correct. One this slow looks to its user like a hang. */
+#define SN_CM_PATIENCE_NS (10 * SN_SECOND_NS)
+
 /* Linux's choices: 4.3 s for an answer, 15 retries, and 69 s more after an MRA. */
 enum {
 	SN_CM_RESPONSE_TIMEOUT = 20,

@@ -118,6 +118,9 @@ static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *offer)
 	offer->qkey = 0;
 	offer->rnr_retry_count = sn_min(offer->rnr_retry_count, MAX_RETRY_COUNT);
 	id->local_qpn = offer->qpn;
+	if (!offer->qpn && !sn_cm_is_datagram(id))
+		sn_explain(id->nic, "rdma_cm: the peer is told of QP 0, so its requests will fail; "
+				    "call rdma_create_qp first, or set conn_param.qp_num");
 	id->qp.max_dest_rd_atomic = offer->responder_resources;
 	id->qp.max_rd_atomic = offer->initiator_depth;
 }

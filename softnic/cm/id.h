@@ -100,7 +100,9 @@ struct sn_cm_id {
 	uint64_t transaction;
 	struct sn_cm_message sent; /* the last one, to send again */
 	struct sn_timer timer;
-	uint8_t timeout; /* as an exponent */
+	uint64_t timeout_at_ns;
+	uint64_t complain_at_ns; /* about a request that has no answer; or 0 */
+	uint8_t timeout;	 /* as an exponent */
 	uint8_t max_retries;
 	uint8_t retries_left;
 	bool disconnected; /* the program has had that event */

@@ -150,6 +150,7 @@ static void take_reply(struct sn_cm_id *id, const struct arrival *arrival)
 		learn_qp(id, reply);
 		sn_cm_enter(id, SN_CM_REP_RECEIVED);
 		sn_log_drop_held(id->nic->subject.log);
+		id->nic->cm.refused_since_ns = 0;
 		id->owner->event(id, SN_CM_EVENT_CONNECT_RESPONSE, 0, reply);
 	} else if (id->state == SN_CM_REP_RECEIVED) {
 		ask_for_time(id, SN_CM_ABOUT_REP);
@@ -160,17 +161,32 @@ static void take_reply(struct sn_cm_id *id, const struct arrival *arrival)
 	}
 }
 
-/* A client may try until its server is up, so a refusal is held until the program ends. */
+/* A client may try until its server is up, so this waits for its exit, or for its patience to look
+ * endless. */
+static void explain_absence(struct sn_cm_id *id, const char *peer)
+{
+	struct sn_nic *nic = id->nic;
+	struct sn_cm *cm = &nic->cm;
+
+	if (!cm->refused_since_ns)
+		cm->refused_since_ns = nic->now_ns;
+	sn_log_hold(nic->subject.log,
+		    "rdma_connect was refused: no rdma_cm id of that port space listens at %s "
+		    "(every peer needs the same --port)",
+		    peer);
+	if (nic->now_ns - cm->refused_since_ns >= SN_CM_PATIENCE_NS) {
+		sn_log_release_held(nic->subject.log);
+		cm->refused_since_ns = 0;
+	}
+}
+
 static void explain_refusal(struct sn_cm_id *id, const struct sn_cm_message *refusal)
 {
 	bool datagram = refusal->kind == SN_CM_SIDR_REP;
 	struct sn_cm_address_text peer = sn_cm_address_text(&id->dst);
 
 	if (refusal->reason == (datagram ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
-		sn_log_hold(
-			id->nic->subject.log,
-			"rdma_connect was refused: no rdma_cm id of that port space listens at %s",
-			peer.text);
+		explain_absence(id, peer.text);
 	else if (datagram || refusal->reason == SN_REJ_CONSUMER ||
 		 refusal->reason == SN_REJ_TIMEOUT)
 		sn_note(id->nic,
@@ -196,6 +212,7 @@ static void take_sidr_reply(struct sn_cm_id *id, const struct sn_cm_message *rep
 		sn_cm_raise(id, SN_CM_EVENT_ADDR_ERROR, -EINVAL);
 	} else {
 		sn_log_drop_held(id->nic->subject.log);
+		id->nic->cm.refused_since_ns = 0;
 		id->owner->event(id, SN_CM_EVENT_ESTABLISHED, 0, reply);
 	}
 }

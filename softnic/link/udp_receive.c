@@ -61,9 +61,10 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 static void drop_foreign(struct sn_udp *udp, const struct sn_envelope *envelope)
 {
 	udp->nic->counters.foreign++;
-	sn_explain(udp->nic,
-		   "dropped a packet from %s: it came by an interface that --netdev does not name",
-		   sn_addr_text(&envelope->src).text);
+	sn_explain(udp->nic, "dropped a packet from %s: %s", sn_addr_text(&envelope->src).text,
+		   udp->nic->gids->netdev_index ? "it came by another interface than --netdev names"
+						: "to hear other hosts, give softnic run --netdev "
+						  "INTERFACE, or --netdev auto");
 }
 
 static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)

@@ -109,6 +109,12 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	udp->reserved_backlog = NULL;
 	if ((packet->opcode & SN_SERVICE_MASK) != SN_RC && range && route->local && udp->io) {
 		udp->reserved_backlog = &udp->lease->board->ranges[range];
+		if (!udp->reserved_backlog->was_ever_lent && range <= SN_LAST_RANGE)
+			sn_explain(udp->nic,
+				   "packets to QP %#08x at %s are lost, as this host and port "
+				   "never had that QP: its number is wrong, or it is on another "
+				   "host and both sides need --netdev",
+				   packet->dest_qpn, sn_addr_text(&route->dst).text);
 		/* The other half of the buffer is left to RC. */
 		if (!sn_backlog_has_room(udp->reserved_backlog, link->buffer_bytes / 2))
 			return NULL;

@@ -45,3 +45,13 @@ polls_without_the_socket() {
 	(($(wc -l <calls) < 50)) || fail "it made $(wc -l <calls) calls on sockets"
 }
 add_test polls-without-the-socket polls_without_the_socket
+
+# Both ends then advertise 127.0.0.1, and nothing answers a datagram.
+both_hosts_lack_netdev() {
+	make_peer
+	start_server ibv_ud_pingpong -g 0
+	start_client ibv_ud_pingpong -g 0
+	wait_until grep -q 'never had that QP.*both sides need --netdev' client.err
+	may_explain client
+}
+add_test both-hosts-lack-netdev both_hosts_lack_netdev
