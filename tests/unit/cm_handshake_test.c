@@ -182,7 +182,7 @@ static void a_slow_program_is_waited_for(void **state)
 	assert_int_equal(fabric->last[SN_CM_MRA].about, SN_CM_ABOUT_REP);
 	cm_establish(fabric);
 	assert_event(fabric->server, ESTABLISHED, 0);
-	assert_said(sim, "rdma_connect has waited 10 s");
+	assert_said(fabric->sim, "rdma_connect has waited 10 s");
 }
 
 static void a_server_that_never_answers_is_given_up(void **state)
