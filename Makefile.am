@@ -12,6 +12,10 @@ privateexec_PROGRAMS = lib/softnic/softnic-daemon lib/softnic/first_exchange
 pkglib_LTLIBRARIES = libsoftnic-preload.la libsoftnic-verbs.la
 noinst_LTLIBRARIES = libwire.la libnic.la libhost.la libdaemon.la libreport.la
 
+AM_LDFLAGS = -fno-lto
+DATA_PATH_CFLAGS = $(AM_CFLAGS) $(SPEED_CFLAGS)
+
+libwire_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libwire_la_LIBADD = $(ISAL_LIBS) $(PCAP_LIBS)
 libwire_la_SOURCES = \
 	wire/bytes.h \
@@ -23,6 +27,7 @@ libwire_la_SOURCES = \
 	wire/pcap_file.c wire/pcap_file.h
 
 # The part of the NIC that does no I/O.
+libnic_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libnic_la_SOURCES = \
 	softnic/cm/address.c \
 	softnic/cm/cm.h \
@@ -98,6 +103,7 @@ lib_softnic_softnic_daemon_SOURCES = \
 
 MODULE_LDFLAGS = -module -avoid-version -Wl,-z,defs -Wl,-z,nodelete
 
+libsoftnic_verbs_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libsoftnic_verbs_la_LDFLAGS = $(MODULE_LDFLAGS)
 libsoftnic_verbs_la_LIBADD = libnic.la libwire.la libhost.la libdaemon.la libreport.la \
 	$(URING_LIBS)

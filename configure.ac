@@ -29,5 +29,17 @@ AS_IF([test "$enable_asan" = yes],
       [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
 AC_SUBST([CHECK_CFLAGS])
 
+dnl A packet passes a dozen small functions in as many files, and GCC clears their structs with
+dnl "rep stos", which is slow to start. Objects stay fat, so that only the provider links slowly.
+AC_DEFUN([SN_TRY_FLAGS], [
+	saved_cflags=$CFLAGS
+	CFLAGS="$CFLAGS -Werror $1"
+	AC_LINK_IFELSE([AC_LANG_PROGRAM()], [SPEED_CFLAGS="$SPEED_CFLAGS $1"])
+	CFLAGS=$saved_cflags])
+AS_IF([test "$enable_asan" != yes], [
+	SN_TRY_FLAGS([-flto=auto -ffat-lto-objects])
+	SN_TRY_FLAGS([-mstringop-strategy=libcall])])
+AC_SUBST([SPEED_CFLAGS])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
