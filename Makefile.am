@@ -198,6 +198,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 EXTRA_DIST = LICENSE README.md docs quickstart
 
+include fabric_prov/fabric.am
 include tests/unit/unit.am
 include tests/programs/programs.am
 include tests/verbs/verbs.am

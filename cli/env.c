@@ -36,6 +36,7 @@ int sn_cli_env(int argc, char **argv)
 		print_export("LD_LIBRARY_PATH");
 	free(preload);
 	print_export("LD_PRELOAD");
+	print_export("FI_PROVIDER_PATH");
 	print_export("ASAN_OPTIONS");
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
 		print_export(sn_options[i].variable);

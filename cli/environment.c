@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "config.h"
 #include "softnic/host/addresses.h"
 #include "verbs_provider/entry.h"
 #include "wire/pcap_file.h"
@@ -80,6 +81,18 @@ static void add_preload(void)
 	free(path);
 }
 
+/* The variable replaces libfabric's own folder, so that goes in too. A leading @ sets an order. */
+static void add_fabric_provider(void)
+{
+	const char *list = getenv("FI_PROVIDER_PATH");
+	char *path = sn_cli_private_file("libsoftnic-fi.so");
+
+	if (!list || !list[0] || !strcmp(list, "@"))
+		set("FI_PROVIDER_PATH", joined(list ? list : "", "", SN_SYSTEM_PROVIDERS));
+	add_to_list("FI_PROVIDER_PATH", ":@", dirname(path));
+	free(path);
+}
+
 /* A child may change its folder before it opens the file. */
 static void make_absolute(const char *variable, const char *path)
 {
@@ -149,6 +162,7 @@ void sn_cli_prepare_environment(bool pcap_is_new)
 	    (settings.netdev[0] && !sn_addresses_load(&gids, settings.netdev, &why)))
 		sn_cli_die("%s", why.text);
 	add_preload();
+	add_fabric_provider();
 	/* Or a program built with -fsanitize=address refuses to start behind any preload. */
 	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
 	if (settings.log[0])

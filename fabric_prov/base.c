@@ -1,0 +1,85 @@
+#include "fabric_prov/base.h"
+
+#include <stdio.h>
+#include <sys/random.h>
+#include <time.h>
+
+ssize_t sf_enosys(void)
+{
+	return -FI_ENOSYS;
+}
+
+uint64_t sf_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 * SF_MS + now.tv_nsec;
+}
+
+uint32_t sf_random(void)
+{
+	uint32_t value;
+
+	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) != sizeof(value))
+		value = sf_now_ns();
+	return value;
+}
+
+const char *sf_tell(const char *text, char *buf, size_t len)
+{
+	if (!buf || !len)
+		return text;
+	snprintf(buf, len, "%s", text);
+	return buf;
+}
+
+bool sf_copy_out(void *to, size_t *room, const void *from, size_t size)
+{
+	size_t len = to ? MIN(*room, size) : 0;
+
+	if (len)
+		memcpy(to, from, len);
+	*room = size;
+	return len == size;
+}
+
+size_t sf_iov_bytes(const struct iovec *iov, size_t count)
+{
+	size_t sum = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (__builtin_add_overflow(sum, iov[i].iov_len, &sum))
+			return SIZE_MAX;
+	return sum;
+}
+
+static void copy(const struct iovec *iov, size_t count, size_t offset, char *flat, size_t len,
+		 bool to_iov)
+{
+	for (size_t i = 0; i < count && len; i++) {
+		if (offset >= iov[i].iov_len) {
+			offset -= iov[i].iov_len;
+			continue;
+		}
+
+		char *piece = (char *)iov[i].iov_base + offset;
+		size_t part = MIN(len, iov[i].iov_len - offset);
+
+		memcpy(to_iov ? piece : flat, to_iov ? flat : piece, part);
+		flat += part;
+		len -= part;
+		offset = 0;
+	}
+}
+
+void sf_iov_gather(void *to, const struct iovec *iov, size_t count, size_t offset, size_t len)
+{
+	copy(iov, count, offset, to, len, false);
+}
+
+void sf_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
+		    size_t len)
+{
+	copy(iov, count, offset, (char *)from, len, true);
+}

@@ -1,0 +1,241 @@
+/* Atomics: each form of the call, as one sf_call with its operands in one piece. */
+#include "fabric_prov/protocol/protocol.h"
+
+/* A list of arrays of the call's datatype. */
+struct arrays {
+	const struct fi_ioc *ioc;
+	size_t count;
+};
+
+#define NONE ((struct arrays){ NULL, 0 })
+#define LIST(ioc, count) ((struct arrays){ (ioc), (count) })
+#define ONE(buf, count) LIST((&(struct fi_ioc){ (void *)(buf), (count) }), 1)
+
+/* family is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. Gives 0 for what it does not have. */
+static size_t element_bytes(enum fi_datatype datatype, enum fi_op op, uint64_t family)
+{
+	if ((family == FI_COMPARE_ATOMIC) != (op >= FI_CSWAP) || (!family && op == FI_ATOMIC_READ))
+		return 0;
+	return sf_atomic_size(datatype, op);
+}
+
+/* The number of bytes, or SIZE_MAX if there are too many vectors. */
+static size_t to_iov(struct iovec *iov, struct arrays arrays, size_t size, size_t iov_limit)
+{
+	if (arrays.count > iov_limit)
+		return SIZE_MAX;
+	for (size_t i = 0; i < arrays.count; i++)
+		iov[i] = (struct iovec){ arrays.ioc[i].addr,
+					 MIN(arrays.ioc[i].count, UINT32_MAX) * size };
+	return sf_iov_bytes(iov, arrays.count);
+}
+
+static bool flatten(char *to, struct arrays arrays, size_t size, size_t len, size_t iov_limit)
+{
+	struct iovec iov[SF_MAX_IOV];
+
+	if (to_iov(iov, arrays, size, iov_limit) != len)
+		return false;
+	sf_iov_gather(to, iov, arrays.count, 0, len);
+	return true;
+}
+
+static ssize_t post(struct fid_ep *ep, uint64_t family, const struct fi_msg_atomic *msg,
+		    struct arrays compares, struct arrays results, uint64_t flags)
+{
+	size_t size = element_bytes(msg->datatype, msg->op, family),
+	       limit = ((struct sf_ctx *)ep)->tx.iov_limit;
+	struct arrays values = LIST(msg->msg_iov, msg->iov_count);
+	struct fi_rma_iov targets[SF_MAX_IOV];
+	struct iovec iov[SF_MAX_IOV];
+	char operands[2 * SF_ATOMIC_BYTES];
+
+	if (!size)
+		return sf_refuse(FI_EOPNOTSUPP, "this call has no operation %d on datatype %d",
+				 msg->op, msg->datatype);
+
+	size_t len = to_iov(iov, family ? results : values, size, limit),
+	       lists = sf_atomic_operands(msg->op);
+
+	if (len == SIZE_MAX || msg->rma_iov_count > SF_MAX_IOV)
+		return sf_refuse(FI_EINVAL, "an atomic has more vectors than the limit");
+	if (len > SF_ATOMIC_BYTES)
+		return sf_refuse(FI_EMSGSIZE, "an atomic of %zu bytes, and the most is %d", len,
+				 SF_ATOMIC_BYTES);
+	if ((lists > 0 && !flatten(operands, values, size, len, limit)) ||
+	    (lists > 1 && !flatten(operands + len, compares, size, len, limit)))
+		return sf_refuse(FI_EINVAL, "an atomic's operands and results differ in number");
+	for (size_t i = 0; i < msg->rma_iov_count; i++)
+		targets[i] = (struct fi_rma_iov){ msg->rma_iov[i].addr,
+						  MIN(msg->rma_iov[i].count, UINT32_MAX) * size,
+						  msg->rma_iov[i].key };
+
+	struct sf_call call = { .kind = FI_ATOMIC | (family ? FI_READ : FI_WRITE),
+				.flags = flags,
+				.iov = iov,
+				.count = results.count,
+				.addr = msg->addr,
+				.context = msg->context,
+				.data = msg->data,
+				.targets = targets,
+				.target_count = msg->rma_iov_count,
+				.operands = operands,
+				.operand_bytes = lists * len,
+				.atomic_bytes = len,
+				.datatype = msg->datatype,
+				.atomic_op = msg->op };
+
+	return sf_post_transmit(ep, &call);
+}
+
+/* One remote array, which is cut to the length of the local ones. */
+static ssize_t post_to(struct fid_ep *ep, uint64_t family, struct arrays values,
+		       struct arrays compares, struct arrays results, fi_addr_t peer, uint64_t addr,
+		       uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context,
+		       uint64_t flags)
+{
+	struct fi_rma_ioc target = { addr, SIZE_MAX, key };
+	struct fi_msg_atomic msg = { values.ioc, NULL,	   values.count, peer,	  &target,
+				     1,		 datatype, op,		 context, 0 };
+
+	return post(ep, family, &msg, compares, results, flags);
+}
+
+int sf_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
+		    struct fi_atomic_attr *attr, uint64_t flags)
+{
+	if (flags && flags != FI_FETCH_ATOMIC && flags != FI_COMPARE_ATOMIC)
+		return flags & FI_TAGGED ? -FI_EOPNOTSUPP : -FI_EBADFLAGS;
+
+	size_t size = element_bytes(datatype, op, flags);
+
+	if (size && attr)
+		*attr = (struct fi_atomic_attr){ SF_ATOMIC_BYTES / size, size };
+	return size ? 0 : -FI_EOPNOTSUPP;
+}
+
+static int most_elements(enum fi_datatype datatype, enum fi_op op, uint64_t family, size_t *count)
+{
+	size_t size = element_bytes(datatype, op, family);
+
+	if (size && count)
+		*count = SF_ATOMIC_BYTES / size;
+	return size ? 0 : -FI_EOPNOTSUPP;
+}
+
+static ssize_t atomic_write(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+			    fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
+			    enum fi_op op, void *context)
+{
+	return post_to(ep, 0, ONE(buf, count), NONE, NONE, peer, addr, key, datatype, op, context,
+		       SF_DEFAULTS);
+}
+
+static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, size_t count,
+			     fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
+			     enum fi_op op, void *context)
+{
+	return post_to(ep, 0, LIST(ioc, count), NONE, NONE, peer, addr, key, datatype, op, context,
+		       SF_DEFAULTS);
+}
+
+static ssize_t atomic_writemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg, uint64_t flags)
+{
+	return post(ep, 0, msg, NONE, NONE, flags);
+}
+
+static int atomic_writevalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
+			     size_t *count)
+{
+	return most_elements(datatype, op, 0, count);
+}
+
+static ssize_t atomic_readwrite(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+				void *result, void *result_desc, fi_addr_t peer, uint64_t addr,
+				uint64_t key, enum fi_datatype datatype, enum fi_op op,
+				void *context)
+{
+	return post_to(ep, FI_FETCH_ATOMIC, ONE(buf, count), NONE, ONE(result, count), peer, addr,
+		       key, datatype, op, context, SF_DEFAULTS);
+}
+
+static ssize_t atomic_readwritev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc,
+				 size_t count, struct fi_ioc *results, void **result_desc,
+				 size_t result_count, fi_addr_t peer, uint64_t addr, uint64_t key,
+				 enum fi_datatype datatype, enum fi_op op, void *context)
+{
+	return post_to(ep, FI_FETCH_ATOMIC, LIST(ioc, count), NONE, LIST(results, result_count),
+		       peer, addr, key, datatype, op, context, SF_DEFAULTS);
+}
+
+static ssize_t atomic_readwritemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+				   struct fi_ioc *results, void **result_desc, size_t result_count,
+				   uint64_t flags)
+{
+	return post(ep, FI_FETCH_ATOMIC, msg, NONE, LIST(results, result_count), flags);
+}
+
+static int atomic_readwritevalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
+				 size_t *count)
+{
+	return most_elements(datatype, op, FI_FETCH_ATOMIC, count);
+}
+
+static ssize_t atomic_compwrite(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+				const void *compare, void *compare_desc, void *result,
+				void *result_desc, fi_addr_t peer, uint64_t addr, uint64_t key,
+				enum fi_datatype datatype, enum fi_op op, void *context)
+{
+	return post_to(ep, FI_COMPARE_ATOMIC, ONE(buf, count), ONE(compare, count),
+		       ONE(result, count), peer, addr, key, datatype, op, context, SF_DEFAULTS);
+}
+
+static ssize_t atomic_compwritev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc,
+				 size_t count, const struct fi_ioc *compares, void **compare_desc,
+				 size_t compare_count, struct fi_ioc *results, void **result_desc,
+				 size_t result_count, fi_addr_t peer, uint64_t addr, uint64_t key,
+				 enum fi_datatype datatype, enum fi_op op, void *context)
+{
+	return post_to(ep, FI_COMPARE_ATOMIC, LIST(ioc, count), LIST(compares, compare_count),
+		       LIST(results, result_count), peer, addr, key, datatype, op, context,
+		       SF_DEFAULTS);
+}
+
+static ssize_t atomic_compwritemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+				   const struct fi_ioc *compares, void **compare_desc,
+				   size_t compare_count, struct fi_ioc *results, void **result_desc,
+				   size_t result_count, uint64_t flags)
+{
+	return post(ep, FI_COMPARE_ATOMIC, msg, LIST(compares, compare_count),
+		    LIST(results, result_count), flags);
+}
+
+static int atomic_compwritevalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
+				 size_t *count)
+{
+	return most_elements(datatype, op, FI_COMPARE_ATOMIC, count);
+}
+
+static ssize_t atomic_inject(struct fid_ep *ep, const void *buf, size_t count, fi_addr_t peer,
+			     uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op)
+{
+	return post_to(ep, 0, ONE(buf, count), NONE, NONE, peer, addr, key, datatype, op, NULL,
+		       SF_INJECTED);
+}
+
+struct fi_ops_atomic sf_atomic_ops = {
+	.size = sizeof(sf_atomic_ops),
+	.write = atomic_write,
+	.writev = atomic_writev,
+	.writemsg = atomic_writemsg,
+	.inject = atomic_inject,
+	.readwrite = atomic_readwrite,
+	.readwritev = atomic_readwritev,
+	.readwritemsg = atomic_readwritemsg,
+	.compwrite = atomic_compwrite,
+	.compwritev = atomic_compwritev,
+	.compwritemsg = atomic_compwritemsg,
+	.writevalid = atomic_writevalid,
+	.readwritevalid = atomic_readwritevalid,
+	.compwritevalid = atomic_compwritevalid,
+};

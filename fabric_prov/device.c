@@ -1,0 +1,106 @@
+#include "fabric_prov/device.h"
+
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#define MAX_DEVICES 32
+
+/* On RoCE the first GIDs are often link-local or of version 1, and neither is routed. */
+static int choose_gid(struct ibv_context *context, const struct sf_device *device)
+{
+	struct ibv_gid_entry entry;
+
+	if (sf_settings.gid_index >= 0)
+		return sf_settings.gid_index;
+	for (int i = 0; i < MIN(device->port_attr.gid_tbl_len, UINT8_MAX); i++)
+		if (!ibv_query_gid_ex(context, device->port, i, &entry, 0) &&
+		    entry.gid_type == IBV_GID_TYPE_ROCE_V2 &&
+		    IN6_IS_ADDR_V4MAPPED((struct in6_addr *)&entry.gid))
+			return i;
+	return 0;
+}
+
+static bool take_gid(struct ibv_context *context, struct sf_device *device)
+{
+	int index = choose_gid(context, device);
+
+	if (index >= MIN(device->port_attr.gid_tbl_len, UINT8_MAX) ||
+	    ibv_query_gid(context, device->port, index, &device->gid) ||
+	    IN6_IS_ADDR_UNSPECIFIED((struct in6_addr *)&device->gid)) {
+		sf_warn("%s has no GID at index %d", device->name, index);
+		return false;
+	}
+	device->gid_index = index;
+	return true;
+}
+
+static bool take_port(struct ibv_context *context, struct sf_device *device)
+{
+	for (int port = 1; port <= device->attr.phys_port_cnt; port++) {
+		device->port = port;
+		if (!ibv_query_port(context, port, &device->port_attr) &&
+		    device->port_attr.state == IBV_PORT_ACTIVE)
+			return take_gid(context, device);
+	}
+	sf_log(FI_LOG_INFO, "%s has no active port", device->name);
+	return false;
+}
+
+static bool probe(struct ibv_device *verbs, struct sf_device *device)
+{
+	snprintf(device->name, sizeof(device->name), "%s", ibv_get_device_name(verbs));
+	if (sf_settings.device && strcmp(sf_settings.device, device->name) != 0) {
+		sf_log(FI_LOG_INFO, "%s is not FI_SOFTNIC_DEVICE, %s", device->name,
+		       sf_settings.device);
+		return false;
+	}
+	/* iWARP has no UD. */
+	if (verbs->transport_type == IBV_TRANSPORT_IWARP)
+		return false;
+
+	struct ibv_context *context = ibv_open_device(verbs);
+
+	if (!context) {
+		sf_warn("cannot open %s: %s", device->name, strerror(errno));
+		return false;
+	}
+
+	bool usable = !ibv_query_device(context, &device->attr) && take_port(context, device);
+
+	ibv_close_device(context);
+	return usable;
+}
+
+const struct sf_device *sf_devices(size_t *count)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct sf_device devices[MAX_DEVICES];
+	static size_t found;
+
+	pthread_mutex_lock(&lock);
+
+	struct ibv_device **list = found ? NULL : ibv_get_device_list(NULL);
+
+	for (size_t i = 0; list && list[i] && found < MAX_DEVICES; i++)
+		found += probe(list[i], &devices[found]);
+	if (list)
+		ibv_free_device_list(list);
+	*count = found;
+	pthread_mutex_unlock(&lock);
+	return devices;
+}
+
+struct ibv_context *sf_device_open(const struct sf_device *device)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	if (!list)
+		return NULL;
+	for (size_t i = 0; list[i] && !context; i++)
+		if (!strcmp(ibv_get_device_name(list[i]), device->name))
+			context = ibv_open_device(list[i]);
+	ibv_free_device_list(list);
+	return context;
+}

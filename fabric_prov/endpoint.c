@@ -1,0 +1,310 @@
+/* Opening and closing endpoints and their contexts, and their options. */
+#include <unistd.h>
+
+#include "fabric_prov/protocol/protocol.h"
+
+static bool is_scalable(const struct sf_ep *ep)
+{
+	return ep->self.fid.fid.fclass == FI_CLASS_SEP;
+}
+
+static void destroy(struct sf_ep *ep)
+{
+	if (ep->name_fd >= 0)
+		close(ep->name_fd);
+	if (ep->link)
+		sf_link_close(ep->link);
+	free(ep);
+}
+
+static void retire_context(struct sf_ctx *ctx)
+{
+	sf_ctx_unbind(ctx);
+	sf_match_drop_receives(ctx);
+	ctx->is_open = ctx->enabled = false;
+}
+
+static int close_endpoint(struct fid *fid)
+{
+	struct sf_ep *ep = (struct sf_ep *)fid;
+	struct sf_domain *domain = ep->domain;
+
+	for (size_t i = 0; is_scalable(ep) && i < ep->tx_count + ep->rx_count; i++)
+		if (ep->tx[i].is_open)
+			return sf_refuse(FI_EBUSY,
+					 "a context of the scalable endpoint is still open");
+	sf_lock(domain);
+	retire_context(&ep->self);
+	sf_peers_close(ep);
+	for (size_t i = 0; i < ep->rx_count; i++)
+		sf_match_drop_messages(&ep->rx[i]);
+	sf_list_remove(&ep->node);
+	if (ep->av)
+		ep->av->users--;
+	domain->users--;
+	destroy(ep);
+	sf_unlock(domain);
+	return 0;
+}
+
+/* Its memory stays with the endpoint, for what is still under way. */
+static int close_context(struct fid *fid)
+{
+	struct sf_ctx *ctx = (struct sf_ctx *)fid;
+
+	sf_lock(ctx->ep->domain);
+	retire_context(ctx);
+	sf_unlock(ctx->ep->domain);
+	return 0;
+}
+
+static struct fi_ops endpoint_fid_ops = SF_FID_OPS(close_endpoint, sf_ctx_bind, sf_ctx_control);
+static struct fi_ops context_fid_ops = SF_FID_OPS(close_context, sf_ctx_bind, sf_ctx_control);
+
+static int open_context(struct sf_ep *ep, int index, const struct fi_tx_attr *tx_attr,
+			const struct fi_rx_attr *rx_attr, struct fid_ep **out, void *context)
+{
+	size_t count = tx_attr ? ep->tx_count : ep->rx_count;
+
+	if (!is_scalable(ep))
+		return sf_refuse(FI_ENOSYS, "only a scalable endpoint has contexts");
+	if (index < 0 || (size_t)index >= count)
+		return sf_refuse(FI_EINVAL, "there is no context %d among %zu", index, count);
+
+	struct sf_ctx *ctx = tx_attr ? &ep->tx[index] : &ep->rx[index];
+	int error;
+
+	sf_lock(ep->domain);
+	if (ctx->is_open)
+		error = sf_refuse(FI_EBUSY, "context %d is open already", index);
+	else
+		error = tx_attr ? sf_ctx_set_tx(ctx, tx_attr) : sf_ctx_set_rx(ctx, rx_attr);
+	if (!error) {
+		ctx->is_open = true;
+		ctx->fid.fid.context = context;
+		*out = &ctx->fid;
+	}
+	sf_unlock(ep->domain);
+	return error;
+}
+
+static int open_tx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, struct fid_ep **out,
+		   void *context)
+{
+	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
+
+	return open_context(ep, index, attr ?: &ep->tx_attr, NULL, out, context);
+}
+
+static int open_rx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, struct fid_ep **out,
+		   void *context)
+{
+	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
+
+	return open_context(ep, index, NULL, attr ?: &ep->rx_attr, out, context);
+}
+
+static ssize_t cancel(fid_t fid, void *context)
+{
+	struct sf_ctx *ctx = (struct sf_ctx *)fid;
+
+	sf_lock(ctx->ep->domain);
+	sf_match_cancel(ctx, context);
+	sf_unlock(ctx->ep->domain);
+	return 0;
+}
+
+static int get_option(fid_t fid, int level, int name, void *value, size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	return sf_copy_out(value, len, &((struct sf_ctx *)fid)->min_multi_recv, sizeof(size_t))
+		       ? 0
+		       : -FI_ETOOSMALL;
+}
+
+static int set_option(fid_t fid, int level, int name, const void *value, size_t len)
+{
+	struct sf_ctx *ctx = (struct sf_ctx *)fid;
+	struct sf_ep *ep = ctx->ep;
+
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (len != sizeof(size_t))
+		return sf_refuse(FI_EINVAL, "FI_OPT_MIN_MULTI_RECV takes a size_t");
+	sf_lock(ep->domain);
+	memcpy(&ctx->min_multi_recv, value, len);
+	for (size_t i = 0; ctx == &ep->self && i < ep->rx_count; i++)
+		ep->rx[i].min_multi_recv = ctx->min_multi_recv;
+	sf_unlock(ep->domain);
+	return 0;
+}
+
+static ssize_t size_left(struct sf_ctx *ctx, const struct sf_queue *queue)
+{
+	sf_lock(ctx->ep->domain);
+
+	ssize_t left = ctx->enabled ? (ssize_t)(queue->size - queue->used) : -FI_EOPBADSTATE;
+
+	sf_unlock(ctx->ep->domain);
+	return left;
+}
+
+static ssize_t rx_size_left(struct fid_ep *fid)
+{
+	return size_left((struct sf_ctx *)fid, &((struct sf_ctx *)fid)->rx);
+}
+
+static ssize_t tx_size_left(struct fid_ep *fid)
+{
+	return size_left((struct sf_ctx *)fid, &((struct sf_ctx *)fid)->tx);
+}
+
+struct fi_ops_ep sf_ep_ops = {
+	.size = sizeof(sf_ep_ops),
+	.cancel = cancel,
+	.getopt = get_option,
+	.setopt = set_option,
+	.tx_ctx = open_tx,
+	.rx_ctx = open_rx,
+	.rx_size_left = rx_size_left,
+	.tx_size_left = tx_size_left,
+};
+
+static int get_name(fid_t fid, void *addr, size_t *len)
+{
+	const struct sf_name *name = &((struct sf_ctx *)fid)->ep->link->name;
+
+	return sf_copy_out(addr, len, name, sizeof(*name)) ? 0 : -FI_ETOOSMALL;
+}
+
+struct fi_ops_cm sf_cm_ops = {
+	.size = sizeof(sf_cm_ops),
+	.setname = SF_ENOSYS,
+	.getname = get_name,
+	.getpeer = SF_ENOSYS,
+	.connect = SF_ENOSYS,
+	.listen = SF_ENOSYS,
+	.accept = SF_ENOSYS,
+	.reject = SF_ENOSYS,
+	.shutdown = SF_ENOSYS,
+	.join = SF_ENOSYS,
+};
+
+/* A scalable endpoint's contexts follow it in memory, those that transmit first. */
+static struct sf_ep *allocate(const struct fi_ep_attr *attr, bool scalable)
+{
+	size_t tx_count = attr->tx_ctx_cnt ?: 1, rx_count = attr->rx_ctx_cnt ?: 1;
+	size_t extra = scalable ? tx_count + rx_count : 0;
+	struct sf_ep *ep = calloc(1, sizeof(*ep) + extra * sizeof(struct sf_ctx));
+
+	if (!ep)
+		return NULL;
+	ep->name_fd = -1;
+	ep->tx_count = scalable ? tx_count : 1;
+	ep->rx_count = scalable ? rx_count : 1;
+	ep->tx = scalable ? (struct sf_ctx *)(ep + 1) : &ep->self;
+	ep->rx = scalable ? ep->tx + tx_count : &ep->self;
+	sf_list_init(&ep->peers);
+	sf_list_init(&ep->stalled);
+	sf_ctx_init(&ep->self, ep, scalable ? FI_CLASS_SEP : FI_CLASS_EP, &endpoint_fid_ops);
+	for (size_t i = 0; i < extra; i++)
+		sf_ctx_init(&ep->tx[i], ep, i < tx_count ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
+			    &context_fid_ops);
+	return ep;
+}
+
+static int take_attributes(struct sf_ep *ep, const struct fi_info *info)
+{
+	if (info->tx_attr)
+		ep->tx_attr = *info->tx_attr;
+	if (info->rx_attr)
+		ep->rx_attr = *info->rx_attr;
+	ep->caps = sf_caps_with_modifiers(info->caps);
+	ep->has_cq_data = !info->domain_attr || info->domain_attr->cq_data_size;
+	if (info->ep_attr->type == FI_EP_DGRAM && info->mode & FI_MSG_PREFIX)
+		ep->prefix_bytes = SF_PREFIX_BYTES;
+
+	int error =
+		sf_ctx_set_tx(&ep->self, &ep->tx_attr) ?: sf_ctx_set_rx(&ep->self, &ep->rx_attr);
+
+	if (is_scalable(ep))
+		ep->self.tx.size = ep->self.rx.size = 0;
+	return error;
+}
+
+static int take_limits(struct sf_ep *ep)
+{
+	bool reliable = ep->link->ops->reliable;
+
+	ep->eager_bytes = ep->link->packet_bytes -
+			  (reliable ? SF_MAX_HEADER_BYTES : sizeof(struct sf_header));
+	ep->max_message_bytes = reliable ? SF_MAX_MESSAGE_BYTES : ep->eager_bytes;
+	ep->inject_bytes = reliable ? SF_INJECT_BYTES : ep->eager_bytes;
+	if (!reliable)
+		ep->caps &= ~(FI_RMA | FI_ATOMIC);
+	if (ep->tx_attr.inject_size > ep->inject_bytes)
+		return sf_refuse(FI_EINVAL, "tx_attr->inject_size is %zu, above the maximum of %zu",
+				 ep->tx_attr.inject_size, ep->inject_bytes);
+	ep->inject_bytes = ep->tx_attr.inject_size ?: ep->inject_bytes;
+	return 0;
+}
+
+static int listen_for_lookups(struct sf_ep *ep, const struct fi_info *info)
+{
+	struct sf_name place = { 0 };
+
+	if (info->src_addr && info->src_addrlen == sizeof(place))
+		memcpy(&place, info->src_addr, sizeof(place));
+	if (place.qpn || !place.port)
+		return 0;
+	ep->name_fd = sf_name_listen(&place, ep->domain->device);
+	return ep->name_fd < 0 ? ep->name_fd : sf_progress_watch(ep->domain, ep->name_fd);
+}
+
+static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, bool scalable,
+			 struct fid_ep **out, void *context)
+{
+	const struct fi_ep_attr *attr = info ? info->ep_attr : NULL;
+	const struct sf_link_ops *link = attr ? sf_link_for(domain->device, attr->type) : NULL;
+
+	if (!link || (scalable && !link->reliable))
+		return sf_refuse(FI_EINVAL, "ep_attr->type names no such endpoint of this device");
+	if (attr->tx_ctx_cnt > SF_MAX_CONTEXTS || attr->rx_ctx_cnt > SF_MAX_CONTEXTS)
+		return sf_refuse(FI_EINVAL,
+				 "an endpoint has at most %d contexts each way, and none shared",
+				 SF_MAX_CONTEXTS);
+
+	struct sf_ep *ep = allocate(attr, scalable);
+
+	if (!ep)
+		return -FI_ENOMEM;
+	ep->domain = domain;
+	ep->self.fid.fid.context = context;
+	sf_lock(domain);
+
+	int error = take_attributes(ep, info) ?: sf_link_open(link, domain, ep, &ep->link) ?: take_limits(ep) ?: listen_for_lookups(ep, info);
+
+	if (error) {
+		destroy(ep);
+	} else {
+		sf_list_append(&domain->endpoints, &ep->node);
+		domain->users++;
+		sf_progress_wake(domain);
+		*out = &ep->self.fid;
+	}
+	sf_unlock(domain);
+	return error;
+}
+
+int sf_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out,
+		     void *context)
+{
+	return open_endpoint((struct sf_domain *)domain, info, false, out, context);
+}
+
+int sf_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out,
+		     void *context)
+{
+	return open_endpoint((struct sf_domain *)domain, info, true, out, context);
+}

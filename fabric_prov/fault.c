@@ -1,0 +1,33 @@
+#include "fabric_prov/fault.h"
+
+#include <rdma/fi_errno.h>
+
+static const struct {
+	int error;
+	const char *text;
+} faults[SF_FAULT_COUNT] = {
+	[SF_OK] = { 0, "success" },
+	[SF_TRUNCATED] = { FI_ETRUNC, "the message is longer than the receive buffer" },
+	[SF_CANCELED] = { FI_ECANCELED, "the operation was canceled" },
+	[SF_NO_MESSAGE] = { FI_ENOMSG, "no message that has arrived matches" },
+	[SF_BAD_KEY] = { FI_EKEYREJECTED, "the target has no memory region with this key" },
+	[SF_BAD_RANGE] = { FI_EACCES, "the range lies outside the target's memory region" },
+	[SF_BAD_ACCESS] = { FI_EACCES, "the target's region or endpoint forbids this access" },
+	[SF_BAD_CONTEXT] = { FI_EADDRNOTAVAIL, "the peer has no receive context of this index" },
+	[SF_NO_ANSWER] = { FI_EHOSTUNREACH, "the peer did not answer the request to connect" },
+	[SF_PEER_LOST] = { FI_ECONNABORTED, "the peer stopped answering; it may have died" },
+	[SF_PEER_CLOSED] = { FI_ECONNRESET, "the peer closed its endpoint" },
+	[SF_BAD_PACKET] = { FI_EIO, "the peer sent a packet that breaks the protocol" },
+	[SF_NO_MEMORY] = { FI_ENOMEM, "the provider ran out of memory" },
+	[SF_DEVICE_ERROR] = { FI_EIO, "the device failed the work; FI_LOG_LEVEL=warn says how" },
+};
+
+int sf_fault_errno(enum sf_fault fault)
+{
+	return faults[fault].error;
+}
+
+const char *sf_fault_text(int fault)
+{
+	return fault >= 0 && fault < SF_FAULT_COUNT ? faults[fault].text : "unknown error";
+}

@@ -1,0 +1,74 @@
+/* The entry point, the settings and the fabric. */
+#include "fabric_prov/domain.h"
+#include "fabric_prov/info.h"
+
+/* The newest API that was tried. A core skips a provider that claims less than a program asks. */
+#define NEWEST_API FI_VERSION(2, 6)
+
+struct sf_settings sf_settings = { .gid_index = -1, .connect_timeout_s = 20, .rdma = true };
+
+static int close_fabric(struct fid *fid)
+{
+	struct sf_fabric *fabric = (struct sf_fabric *)fid;
+
+	if (fabric->users)
+		return sf_refuse(FI_EBUSY, "the fabric still has a domain or an event queue");
+	free(fabric);
+	return 0;
+}
+
+static struct fi_ops fid_ops = SF_FID_OPS(close_fabric, SF_ENOSYS, SF_ENOSYS);
+
+static struct fi_ops_fabric fabric_ops = {
+	.size = sizeof(fabric_ops),
+	.domain = sf_domain_open,
+	.passive_ep = SF_ENOSYS,
+	.eq_open = sf_eq_open,
+	.wait_open = SF_ENOSYS,
+	.trywait = sf_trywait,
+	.domain2 = SF_ENOSYS,
+};
+
+static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context)
+{
+	struct sf_fabric *fabric = calloc(1, sizeof(*fabric));
+
+	if (!fabric)
+		return -FI_ENOMEM;
+	fabric->fid.fid = (struct fid){ FI_CLASS_FABRIC, context, &fid_ops };
+	fabric->fid.ops = &fabric_ops;
+	*out = &fabric->fid;
+	return 0;
+}
+
+struct fi_provider sf_provider = {
+	.version = FI_VERSION(0, 1),
+	.name = "softnic",
+	.getinfo = sf_getinfo,
+	.fabric = open_fabric,
+};
+
+static void read_setting(const char *name, enum fi_param_type type, void *value, const char *help)
+{
+	fi_param_define(&sf_provider, name, type, "%s", help);
+	fi_param_get(&sf_provider, name, value);
+}
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+	sf_provider.fi_version = MIN(fi_version(), NEWEST_API);
+	read_setting("device", FI_PARAM_STRING, &sf_settings.device,
+		     "The only verbs device to offer (default: all that have an active port)");
+	read_setting("gid_index", FI_PARAM_INT, &sf_settings.gid_index,
+		     "The GID to use (default: the first of RoCEv2 and IPv4, or else 0)");
+	read_setting("strict_hints", FI_PARAM_BOOL, &sf_settings.strict_hints,
+		     "Turn remote CQ data off unless the hints ask for it or for FI_RMA_EVENT "
+		     "(default: no)");
+	read_setting("connect_timeout", FI_PARAM_INT, &sf_settings.connect_timeout_s,
+		     "Seconds to wait for a peer's first answer (default: 20)");
+	read_setting("rdma", FI_PARAM_BOOL, &sf_settings.rdma,
+		     "Move large transfers by RDMA read, not by copies and sends (default: yes)");
+	return &sf_provider;
+}
