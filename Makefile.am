@@ -202,5 +202,6 @@ include fabric_prov/fabric.am
 include tests/unit/unit.am
 include tests/programs/programs.am
 include tests/verbs/verbs.am
+include tests/fabric/fabric.am
 include tests/tests.am
 include bench/bench.am

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The suites unit and verbs: the cmocka programs that the Makefile lists. tests/run counts the
+# The suites unit, verbs and fabric: the cmocka programs of the Makefile. tests/run counts the
 # cases that it finds in cmocka.out.
 
 cmocka() {
@@ -31,3 +31,23 @@ for program in $programs; do
 			with_io "$io" cmocka softnic run -- "$STAGE/build/$program"
 	done
 done
+
+# A filter sees a batch as one datagram, so a loss takes many packets at once.
+with_fabric_loss() {
+	need_namespaces
+	need nft
+	nft 'table inet loss { chain input { type filter hook input priority 0;
+		udp dport 4791 numgen random mod 50 == 0 drop; }; }'
+	with_io sockets "$@"
+}
+
+programs=$(programs_in FABRIC_TESTS)
+for program in $programs; do
+	name=${program##*/}
+	fabric=(cmocka softnic run -- "$STAGE/build/$program")
+	PREFIX=fabric add_test "${name%_test}/rdma" "${fabric[@]}"
+	PREFIX=fabric add_test "${name%_test}/copies" cmocka env FI_SOFTNIC_RDMA=0 "${fabric[@]:1}"
+	PREFIX=fabric TIME_LIMIT=180 add_test "${name%_test}/loss" with_fabric_loss "${fabric[@]}" '!datagram*'
+done
+[[ ! $programs ]] || PREFIX=fabric add_test strict-hints cmocka env FI_SOFTNIC_STRICT_HINTS=1 \
+	softnic run -- "$STAGE/build/tests/fabric/rma_test" 'cq_data_size*'

@@ -1,0 +1,137 @@
+/* Each failure is an error completion with a sentence, and harms nothing else. */
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/fabric/rig.h"
+
+static void a_truncated_receive_says_what_was_lost(void **state)
+{
+	static const size_t rows[][2] = {
+		{ 100, 60 }, { 100000, 0 }, { 100000, 60 }, { 100000, 50000 }
+	};
+
+	rig_open();
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		size_t sent = rows[i][0], room = rows[i][1];
+
+		ok(fi_recv(b.ep, b.bytes, room, NULL, FI_ADDR_UNSPEC, NULL));
+		ok(fi_send(a.ep, a.bytes, sent, NULL, PEER, NULL));
+
+		struct fi_cq_err_entry error = failed(b.rx, FI_ETRUNC, "longer than the receive");
+
+		assert_int_equal(error.len, room);
+		assert_int_equal(error.olen, sent - room);
+		expect_landed(room);
+		completed(a.tx);
+	}
+}
+
+static void a_bad_key_range_or_access_fails_one_operation(void **state)
+{
+	struct fid_mr *read_only;
+
+	rig_open();
+	ok(fi_mr_reg(b.domain, b.bytes, BUFFER_BYTES, FI_REMOTE_READ, 0, KEY + 1, 0, &read_only,
+		     NULL));
+	for (size_t len = 8; len < BUFFER_BYTES; len *= 10000) {
+		ok(fi_write(a.ep, a.bytes, len, NULL, PEER, 0, KEY + 2, NULL));
+		failed(a.tx, FI_EKEYREJECTED, "no memory region with this key");
+		ok(fi_read(a.ep, a.bytes, len, NULL, PEER, BUFFER_BYTES - len + 1, KEY, NULL));
+		failed(a.tx, FI_EACCES, "outside");
+		ok(fi_write(a.ep, a.bytes, len, NULL, PEER, UINT64_MAX, KEY, NULL));
+		failed(a.tx, FI_EACCES, "outside");
+		ok(fi_write(a.ep, a.bytes, len, NULL, PEER, 0, KEY + 1, NULL));
+		failed(a.tx, FI_EACCES, "forbids");
+	}
+	expect_landed(0);
+	exchange(100);
+	ok(fi_close(&read_only->fid));
+}
+
+static void a_peer_that_closes_fails_what_waits_for_it(void **state)
+{
+	rig_open();
+	exchange(1);
+	ok(fi_send(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	ok(fi_send(a.ep, a.bytes, 1, NULL, PEER, NULL));
+	completed(a.tx);
+	close_end(&b);
+	failed(a.tx, FI_ECONNRESET, "closed its endpoint");
+}
+
+static void a_peer_that_never_answers_times_out(void **state)
+{
+	rig_open();
+	close_end(&b);
+	ok(fi_send(a.ep, a.bytes, 1, NULL, PEER, NULL));
+	failed(a.tx, FI_EHOSTUNREACH, "did not answer");
+}
+
+static int be_victim(void)
+{
+	char name[FI_NAME_MAX] = { 0 };
+	size_t len = sizeof(name);
+
+	rig_setup(NULL);
+	open_end(&b);
+	ok(fi_getname(&b.ep->fid, name, &len));
+	assert_int_equal(write(STDOUT_FILENO, name, sizeof(name)), sizeof(name));
+	return sleep(PATIENCE_MS / 1000);
+}
+
+static pid_t start_victim(fi_addr_t *addr)
+{
+	char name[FI_NAME_MAX], *argv[] = { "failures_test", "victim", NULL };
+	posix_spawn_file_actions_t actions;
+	int fds[2];
+	pid_t pid;
+
+	ok(pipe(fds));
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, fds[1], STDOUT_FILENO);
+	ok(posix_spawn(&pid, "/proc/self/exe", &actions, NULL, argv, environ));
+	posix_spawn_file_actions_destroy(&actions);
+	close(fds[1]);
+	assert_int_equal(read(fds[0], name, sizeof(name)), sizeof(name));
+	close(fds[0]);
+	assert_int_equal(fi_av_insert(a.av, name, 1, addr, 0, NULL), 1);
+	return pid;
+}
+
+/* The large send has been acknowledged and waits for a match, so only a probe can end it. */
+static void a_killed_peer_fails_its_operations_and_no_others(void **state)
+{
+	fi_addr_t victim;
+
+	rig_open();
+
+	pid_t pid = start_victim(&victim);
+
+	ok(fi_send(a.ep, a.bytes, BUFFER_BYTES, NULL, victim, &victim));
+	ok(fi_send(a.ep, a.bytes, 1, NULL, victim, NULL));
+	completed(a.tx);
+	ok(kill(pid, SIGKILL));
+	assert_int_equal(waitpid(pid, NULL, 0), pid);
+	assert_ptr_equal(failed(a.tx, FI_ECONNABORTED, "may have died").op_context, &victim);
+	ok(fi_inject(a.ep, a.bytes, 1, victim));
+	failed(a.tx, FI_ECONNABORTED, "may have died");
+	exchange(BUFFER_BYTES);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(a_truncated_receive_says_what_was_lost),
+		rig_test(a_bad_key_range_or_access_fails_one_operation),
+		rig_test(a_peer_that_closes_fails_what_waits_for_it),
+		rig_test(a_peer_that_never_answers_times_out),
+		rig_test(a_killed_peer_fails_its_operations_and_no_others),
+	};
+
+	if (argc > 1 && !strcmp(argv[1], "victim"))
+		return be_victim();
+	setenv("FI_SOFTNIC_CONNECT_TIMEOUT", "2", false);
+	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+}

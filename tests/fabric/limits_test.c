@@ -1,0 +1,226 @@
+/* Queue sizes, vectors, scalable endpoints and the datagram prefix. */
+#include "tests/fabric/rig.h"
+
+enum {
+	MAX_SIZE = 1 << 20,
+	VECTORS = 30,
+	CONTEXTS = 16,
+	PREFIX = 40
+};
+
+static void any_size_up_to_the_maximum_is_granted(void **state)
+{
+	static const size_t sizes[] = { 0, 1, 288, 300, MAX_SIZE };
+	struct fi_info *info;
+
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		hints->tx_attr->size = hints->rx_attr->size = sizes[i];
+		open_end(&a);
+		assert_int_equal(a.info->tx_attr->size, sizes[i] ?: 4096);
+		assert_int_equal(a.info->rx_attr->size, sizes[i] ?: 65536);
+		assert_int_equal(fi_tx_size_left(a.ep), a.info->tx_attr->size);
+		assert_int_equal(fi_rx_size_left(a.ep), a.info->rx_attr->size);
+		close_end(&a);
+	}
+	hints->tx_attr->size++;
+	assert_int_equal(get_info(&info), -FI_ENODATA);
+	hints->tx_attr->size--;
+	hints->rx_attr->size++;
+	assert_int_equal(get_info(&info), -FI_ENODATA);
+}
+
+static void a_size_changed_after_getinfo_follows_the_same_rule(void **state)
+{
+	struct fid_ep *ep;
+
+	hints->rx_attr->size = 5;
+	ok(get_info(&a.info));
+	a.info->tx_attr->size = 5000;
+	a.info->rx_attr->size = 0;
+	open_end(&a);
+	assert_int_equal(fi_tx_size_left(a.ep), 5000);
+	assert_int_equal(fi_rx_size_left(a.ep), 65536);
+	a.info->rx_attr->size = MAX_SIZE + 1;
+	assert_int_equal(fi_endpoint(a.domain, a.info, &ep, NULL), -FI_EINVAL);
+}
+
+/* Unmatched, a large send stays in its queue. The first ones also find no connection. */
+static void only_a_full_queue_says_again(void **state)
+{
+	hints->tx_attr->size = hints->rx_attr->size = 300;
+	rig_open();
+	for (int left = 300; left; left--) {
+		assert_int_equal(fi_tx_size_left(a.ep), left);
+		assert_int_equal(fi_rx_size_left(a.ep), left);
+		ok(fi_send(a.ep, a.bytes, 20000, NULL, PEER, NULL));
+		ok(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+	}
+	assert_int_equal(fi_send(a.ep, NULL, 0, NULL, PEER, NULL), -FI_EAGAIN);
+	assert_int_equal(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL), -FI_EAGAIN);
+	ok(fi_recv(b.ep, b.bytes, 20000, NULL, FI_ADDR_UNSPEC, NULL));
+	completed(a.tx);
+	assert_int_equal(fi_tx_size_left(a.ep), 1);
+}
+
+static void cut(struct iovec *iov, size_t count, unsigned char *bytes, size_t len)
+{
+	for (size_t i = 0; i < count; i++)
+		iov[i] = (struct iovec){ bytes + len * i / count,
+					 len * (i + 1) / count - len * i / count };
+}
+
+static void thirty_vectors_are_cut_differently_at_each_end(void **state)
+{
+	static const size_t sizes[] = { 20, 3000, 50000, BUFFER_BYTES };
+	struct iovec from[VECTORS], to[VECTORS];
+
+	hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = VECTORS;
+	rig_open();
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		cut(from, VECTORS, a.bytes, sizes[i]);
+		cut(to, VECTORS - 1, b.bytes, sizes[i]);
+		ok(fi_recvv(b.ep, to, NULL, VECTORS - 1, FI_ADDR_UNSPEC, NULL));
+		ok(fi_sendv(a.ep, from, NULL, VECTORS, PEER, NULL));
+		completed(b.rx);
+		completed(a.tx);
+		expect_landed(sizes[i]);
+		ok(fi_trecvv(b.ep, to, NULL, VECTORS - 1, FI_ADDR_UNSPEC, 1, 0, NULL));
+		ok(fi_tsendv(a.ep, from, NULL, VECTORS, PEER, 1, NULL));
+		completed(b.rx);
+		completed(a.tx);
+		expect_landed(sizes[i]);
+		ok(fi_writev(a.ep, from, NULL, VECTORS, PEER, 0, KEY, NULL));
+		completed(a.tx);
+		expect_landed(sizes[i]);
+		ok(fi_readv(b.ep, to, NULL, VECTORS - 1, PEER, 0, KEY, NULL));
+		completed(b.tx);
+		expect_landed(sizes[i]);
+	}
+}
+
+static void one_vector_above_the_granted_limit_is_refused(void **state)
+{
+	struct iovec iov[6];
+
+	hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = 5;
+	rig_open();
+	cut(iov, 6, a.bytes, 60);
+	assert_int_equal(fi_sendv(a.ep, iov, NULL, 6, PEER, NULL), -FI_EINVAL);
+	assert_int_equal(fi_trecvv(a.ep, iov, NULL, 6, PEER, 0, 0, NULL), -FI_EINVAL);
+	assert_int_equal(fi_writev(a.ep, iov, NULL, 6, PEER, 0, KEY, NULL), -FI_EINVAL);
+}
+
+struct context {
+	struct fid_ep *ep;
+	struct fid_cq *cq;
+};
+
+static void open_scalable(struct end *end, struct context *contexts, bool transmits)
+{
+	open_domain(end);
+	ok(fi_scalable_ep(end->domain, end->info, &end->ep, NULL));
+	ok(fi_scalable_ep_bind(end->ep, &end->av->fid, 0));
+	for (int i = 0; i < CONTEXTS; i++) {
+		struct context *context = &contexts[i];
+
+		ok(transmits ? fi_tx_context(end->ep, i, NULL, &context->ep, NULL)
+			     : fi_rx_context(end->ep, i, NULL, &context->ep, NULL));
+		context->cq = open_cq(end);
+		ok(fi_ep_bind(context->ep, &context->cq->fid, transmits ? FI_TRANSMIT : FI_RECV));
+		ok(fi_enable(context->ep));
+	}
+	ok(fi_enable(end->ep));
+}
+
+static void each_of_16_contexts_reaches_each(void **state)
+{
+	struct context all[2 * CONTEXTS], *tx = all, *rx = all + CONTEXTS;
+
+	hints->caps |= FI_NAMED_RX_CTX;
+	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = CONTEXTS;
+	open_scalable(&a, tx, true);
+	open_scalable(&b, rx, false);
+	introduce(&a, b.ep);
+	for (int from = 0; from < CONTEXTS; from++) {
+		for (int to = 0; to < CONTEXTS; to++) {
+			ok(fi_recv(rx[to].ep, b.bytes + to, 1, NULL, FI_ADDR_UNSPEC, NULL));
+			ok(fi_senddata(tx[from].ep, a.bytes + to, 1, NULL, from,
+				       fi_rx_addr(PEER, to, RX_CTX_BITS), NULL));
+		}
+		for (int to = 0; to < CONTEXTS; to++) {
+			assert_int_equal(completed(rx[to].cq).data, from);
+			completed(tx[from].cq);
+		}
+		expect_landed(CONTEXTS);
+	}
+	assert_int_equal(fi_close(&a.ep->fid), -FI_EBUSY);
+	for (size_t i = 0; i < COUNT(all); i++) {
+		expect_empty(all[i].cq);
+		ok(fi_close(&all[i].ep->fid));
+		ok(fi_close(&all[i].cq->fid));
+	}
+}
+
+static void open_datagrams(uint64_t mode)
+{
+	hints->ep_attr->type = FI_EP_DGRAM;
+	hints->caps = FI_MSG;
+	hints->mode = mode;
+	rig_open();
+	assert_int_equal(a.info->mode, mode);
+	assert_int_equal(a.info->ep_attr->msg_prefix_size, mode ? PREFIX : 0);
+}
+
+static void datagram_prefix_counts_toward_no_limit(void **state)
+{
+	open_datagrams(FI_MSG_PREFIX);
+
+	size_t most = PREFIX + a.info->tx_attr->inject_size;
+
+	assert_int_equal(fi_inject(a.ep, a.bytes, most + 1, PEER), -FI_EMSGSIZE);
+	assert_int_equal(fi_inject(a.ep, a.bytes, PREFIX - 1, PEER), -FI_EINVAL);
+	assert_int_equal(fi_recv(b.ep, b.bytes, PREFIX - 1, NULL, FI_ADDR_UNSPEC, NULL),
+			 -FI_EINVAL);
+	ok(fi_recv(b.ep, b.bytes, most, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_inject(a.ep, a.bytes, most, PEER));
+	assert_int_equal(completed(b.rx).len, most);
+	ok(memcmp(a.bytes + PREFIX, b.bytes + PREFIX, most - PREFIX));
+}
+
+static void datagram_needs_no_prefix(void **state)
+{
+	open_datagrams(0);
+	exchange(0);
+	exchange(a.info->ep_attr->max_msg_size);
+	assert_int_equal(
+		fi_send(a.ep, a.bytes, a.info->ep_attr->max_msg_size + 1, NULL, PEER, NULL),
+		-FI_EMSGSIZE);
+}
+
+static void only_our_own_entries_are_offered_from_api_1_3(void **state)
+{
+	hints->ep_attr->type = FI_EP_UNSPEC;
+	hints->caps = 0;
+	ok(fi_getinfo(FI_VERSION(1, 3), NULL, NULL, 0, hints, &a.info));
+	for (struct fi_info *info = a.info; info; info = info->next) {
+		assert_string_equal(info->fabric_attr->prov_name, "softnic");
+		assert_int_equal(info->domain_attr->mr_mode, FI_MR_SCALABLE);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(any_size_up_to_the_maximum_is_granted),
+		rig_test(a_size_changed_after_getinfo_follows_the_same_rule),
+		rig_test(only_a_full_queue_says_again),
+		rig_test(thirty_vectors_are_cut_differently_at_each_end),
+		rig_test(one_vector_above_the_granted_limit_is_refused),
+		rig_test(each_of_16_contexts_reaches_each),
+		rig_test(datagram_prefix_counts_toward_no_limit),
+		rig_test(datagram_needs_no_prefix),
+		rig_test(only_our_own_entries_are_offered_from_api_1_3),
+	};
+
+	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+}

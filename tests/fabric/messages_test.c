@@ -1,0 +1,212 @@
+/* Messages, tagged messages, and finding a peer. */
+#include <poll.h>
+
+#include "tests/fabric/rig.h"
+
+static const size_t sizes[] = { 0, 1, 4096, 16384, 16385, 100001, BUFFER_BYTES };
+
+static void every_size_arrives(void **state)
+{
+	rig_open();
+	for (size_t i = 0; i < COUNT(sizes); i++)
+		exchange(sizes[i]);
+}
+
+/* Returns once all that a sent before has reached b. */
+static void flush(void)
+{
+	ok(fi_write(a.ep, NULL, 0, NULL, PEER, 0, KEY, hints));
+	for (int i = 0; completed(a.tx).op_context != hints; i++)
+		assert_in_range(i, 0, 4096);
+}
+
+static void an_unexpected_message_waits_for_its_tag(void **state)
+{
+	rig_open();
+	for (size_t i = 0; i < COUNT(sizes); i++)
+		ok(fi_tsenddata(a.ep, a.bytes, sizes[i], NULL, ~i, PEER, 0x100 + i, NULL));
+	flush();
+	for (size_t i = COUNT(sizes); i--;) {
+		ok(fi_trecv(b.ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, i, 0xf00, NULL));
+
+		struct fi_cq_tagged_entry entry = completed(b.rx);
+
+		assert_int_equal(entry.tag, 0x100 + i);
+		assert_int_equal(entry.data, ~i);
+		expect_landed(sizes[i]);
+	}
+}
+
+static void a_flood_is_held_at_the_sender_and_keeps_its_order(void **state)
+{
+	enum {
+		MESSAGES = 600,
+		BYTES = 4096,
+		MOST_BUFFERED = (1 << 20) / BYTES
+	};
+
+	rig_open();
+	for (int i = 0; i < MESSAGES; i++)
+		ok(fi_tinject(a.ep, a.bytes + i, BYTES, PEER, i));
+	flush();
+	assert_in_range(a.info->tx_attr->size - fi_tx_size_left(a.ep), MESSAGES - MOST_BUFFERED,
+			MESSAGES);
+	for (int i = 0; i < MESSAGES; i++) {
+		ok(fi_trecv(b.ep, b.bytes, BYTES, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX, NULL));
+		assert_int_equal(completed(b.rx).tag, i);
+		ok(memcmp(b.bytes, a.bytes + i, BYTES));
+	}
+}
+
+static void twenty_thousand_receives_can_be_posted_ahead(void **state)
+{
+	enum {
+		MESSAGES = 20000,
+		BATCH = 1000
+	};
+
+	rig_open();
+	for (int i = 0; i < MESSAGES; i++)
+		ok(fi_trecv(b.ep, b.bytes + i, 1, NULL, FI_ADDR_UNSPEC, i, 0, NULL));
+	for (int first = 0; first < MESSAGES; first += BATCH) {
+		for (int i = first; i < first + BATCH; i++)
+			ok(fi_tinject(a.ep, a.bytes + i, 1, PEER, i));
+		for (int i = first; i < first + BATCH; i++)
+			assert_int_equal(completed(b.rx).tag, i);
+	}
+	expect_landed(MESSAGES);
+}
+
+static void peek_claim_and_discard(void **state)
+{
+	struct fi_context context;
+	struct iovec iov = { b.bytes, BUFFER_BYTES };
+	struct fi_msg_tagged msg = { &iov, NULL, 1, FI_ADDR_UNSPEC, 5, 0, &context, 0 };
+
+	rig_open();
+	for (size_t len = 10; len < BUFFER_BYTES; len *= 10000) {
+		ok(fi_tsend(a.ep, a.bytes, len, NULL, PEER, 5, NULL));
+		ok(fi_tsend(a.ep, a.bytes, len + 1, NULL, PEER, 5, NULL));
+		flush();
+		ok(fi_trecvmsg(b.ep, &msg, FI_PEEK));
+		assert_int_equal(completed(b.rx).len, len);
+		ok(fi_trecvmsg(b.ep, &msg, FI_PEEK | FI_CLAIM));
+		assert_int_equal(completed(b.rx).len, len);
+		ok(fi_trecvmsg(b.ep, &msg, FI_PEEK | FI_DISCARD));
+		assert_int_equal(completed(b.rx).len, len + 1);
+		ok(fi_trecvmsg(b.ep, &msg, FI_PEEK));
+		failed(b.rx, FI_ENOMSG, "no message");
+		ok(fi_trecvmsg(b.ep, &msg, FI_CLAIM));
+		assert_int_equal(completed(b.rx).len, len);
+		expect_landed(len);
+		assert_int_equal(fi_trecvmsg(b.ep, &msg, FI_CLAIM), -FI_EINVAL);
+	}
+}
+
+static void a_directed_receive_takes_only_its_peer_and_can_be_canceled(void **state)
+{
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source = FI_ADDR_NOTAVAIL;
+
+	hints->caps |= FI_DIRECTED_RECV | FI_SOURCE;
+	rig_open();
+	ok(fi_recv(b.ep, b.bytes, 8, NULL, introduce(&b, b.ep), &b));
+	ok(fi_recv(b.ep, b.bytes, 8, NULL, PEER, &a));
+	ok(fi_inject(a.ep, a.bytes, 8, PEER));
+	assert_int_equal(fi_cq_sreadfrom(b.rx, &entry, 1, &source, NULL, PATIENCE_MS), 1);
+	assert_ptr_equal(entry.op_context, &a);
+	assert_int_equal(source, PEER);
+	ok(fi_cancel(&b.ep->fid, &b));
+	assert_ptr_equal(failed(b.rx, FI_ECANCELED, "canceled").op_context, &b);
+}
+
+static void a_multi_receive_buffer_goes_back_with_its_last_message(void **state)
+{
+	enum {
+		BYTES = 30000
+	};
+	struct iovec iov = { b.bytes, 3 * BYTES + 10 };
+
+	hints->caps |= FI_MULTI_RECV;
+	rig_open();
+	ok(fi_recvmsg(b.ep, &(struct fi_msg){ &iov, NULL, 1, FI_ADDR_UNSPEC, NULL, 0 },
+		      FI_MULTI_RECV));
+	for (int i = 0; i < 3; i++)
+		ok(fi_send(a.ep, a.bytes + i * BYTES, BYTES, NULL, PEER, NULL));
+	for (int i = 0; i < 3; i++) {
+		struct fi_cq_tagged_entry entry = completed(b.rx);
+
+		assert_ptr_equal(entry.buf, b.bytes + i * BYTES);
+		assert_int_equal(entry.flags & FI_MULTI_RECV, i == 2 ? FI_MULTI_RECV : 0);
+	}
+	expect_landed(3 * BYTES);
+	assert_int_equal(fi_rx_size_left(b.ep), b.info->rx_attr->size);
+}
+
+static void selective_completion_reports_only_what_asks(void **state)
+{
+	struct iovec iov = { a.bytes, 8 };
+
+	a.bind_flags = FI_SELECTIVE_COMPLETION;
+	rig_open();
+	ok(fi_recv(b.ep, b.bytes + 8, 4, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_recv(b.ep, b.bytes, 8, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_send(a.ep, NULL, 0, NULL, PEER, NULL));
+	ok(fi_sendmsg(a.ep, &(struct fi_msg){ &iov, NULL, 1, PEER, &a, 0 },
+		      FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_FENCE));
+	assert_ptr_equal(completed(a.tx).op_context, &a);
+	expect_landed(8);
+	expect_empty(a.tx);
+}
+
+static void a_descriptor_wakes_a_program_that_makes_no_calls(void **state)
+{
+	struct pollfd readable = { .events = POLLIN };
+
+	rig_open();
+	ok(fi_control(&b.rx->fid, FI_GETWAIT, &readable.fd));
+	ok(fi_recv(b.ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_trywait(b.fabric, (struct fid *[]){ &b.rx->fid }, 1));
+	ok(poll(&readable, 1, 0));
+	ok(fi_send(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	assert_int_equal(poll(&readable, 1, PATIENCE_MS), 1);
+	expect_landed(BUFFER_BYTES);
+}
+
+static void a_peer_is_found_by_node_and_service(void **state)
+{
+	ok(fi_getinfo(FI_VERSION(1, 17), NULL, "47600", FI_SOURCE, hints, &b.info));
+	ok(fi_getinfo(FI_VERSION(1, 17), "127.0.0.1", "47600", 0, hints, &a.info));
+	open_end(&a);
+	open_end(&b);
+	assert_int_equal(fi_av_insert(a.av, a.info->dest_addr, 1, NULL, 0, NULL), 1);
+	exchange(100);
+}
+
+static void an_endpoint_reaches_itself(void **state)
+{
+	open_end(&a);
+	ok(fi_send(a.ep, a.bytes, BUFFER_BYTES, NULL, introduce(&a, a.ep), NULL));
+	ok(fi_recv(a.ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+	completed(a.rx);
+	expect_landed(BUFFER_BYTES);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(every_size_arrives),
+		rig_test(an_unexpected_message_waits_for_its_tag),
+		rig_test(a_flood_is_held_at_the_sender_and_keeps_its_order),
+		rig_test(twenty_thousand_receives_can_be_posted_ahead),
+		rig_test(peek_claim_and_discard),
+		rig_test(a_directed_receive_takes_only_its_peer_and_can_be_canceled),
+		rig_test(a_multi_receive_buffer_goes_back_with_its_last_message),
+		rig_test(selective_completion_reports_only_what_asks),
+		rig_test(a_descriptor_wakes_a_program_that_makes_no_calls),
+		rig_test(a_peer_is_found_by_node_and_service),
+		rig_test(an_endpoint_reaches_itself),
+	};
+
+	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+}

@@ -1,0 +1,160 @@
+#include "tests/fabric/rig.h"
+
+struct fi_info *hints;
+struct end a, b;
+
+int rig_run(const struct CMUnitTest *tests, size_t count, const char *pattern)
+{
+	if (pattern[0] == '!')
+		cmocka_set_skip_filter(pattern + 1);
+	else if (pattern[0])
+		cmocka_set_test_filter(pattern);
+	return _cmocka_run_group_tests("fabric", tests, count, NULL, NULL);
+}
+
+int rig_setup(void **state)
+{
+	memset(&a, 0, sizeof(a));
+	memset(&b, 0, sizeof(b));
+	for (size_t i = 0; i < BUFFER_BYTES; i++)
+		a.bytes[i] = 1 + (i + i / 251) % 255;
+	hints = fi_allocinfo();
+	hints->fabric_attr->prov_name = strdup("softnic");
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC;
+	return 0;
+}
+
+int rig_teardown(void **state)
+{
+	close_end(&a);
+	close_end(&b);
+	fi_freeinfo(hints);
+	return 0;
+}
+
+int get_info(struct fi_info **info)
+{
+	return fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
+}
+
+struct fid_cq *open_cq(struct end *end)
+{
+	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD };
+	struct fid_cq *cq = NULL;
+
+	ok(fi_cq_open(end->domain, &attr, &cq, NULL));
+	return cq;
+}
+
+void open_domain(struct end *end)
+{
+	if (!end->info)
+		ok(get_info(&end->info));
+	ok(fi_fabric(end->info->fabric_attr, &end->fabric, NULL));
+	ok(fi_domain(end->fabric, end->info, &end->domain, NULL));
+	ok(fi_av_open(end->domain, &(struct fi_av_attr){ .rx_ctx_bits = RX_CTX_BITS }, &end->av,
+		      NULL));
+	ok(fi_mr_reg(end->domain, end->bytes, BUFFER_BYTES, FI_REMOTE_READ | FI_REMOTE_WRITE, 0,
+		     KEY, 0, &end->mr, NULL));
+}
+
+void open_end(struct end *end)
+{
+	open_domain(end);
+	end->tx = open_cq(end);
+	end->rx = open_cq(end);
+	ok(fi_cntr_open(end->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_UNSPEC },
+			&end->remote_writes, NULL));
+	ok(fi_endpoint(end->domain, end->info, &end->ep, NULL));
+	ok(fi_ep_bind(end->ep, &end->av->fid, 0));
+	ok(fi_ep_bind(end->ep, &end->tx->fid, FI_TRANSMIT | end->bind_flags));
+	ok(fi_ep_bind(end->ep, &end->rx->fid, FI_RECV));
+	ok(fi_ep_bind(end->ep, &end->remote_writes->fid, FI_REMOTE_WRITE));
+	ok(fi_enable(end->ep));
+}
+
+void close_end(struct end *end)
+{
+	void *objects[] = { end->ep, end->mr, end->remote_writes, end->tx,
+			    end->rx, end->av, end->domain,	  end->fabric };
+
+	for (size_t i = 0; i < COUNT(objects); i++)
+		if (objects[i])
+			ok(fi_close(objects[i]));
+	fi_freeinfo(end->info);
+	memset(end, 0, offsetof(struct end, bytes));
+}
+
+fi_addr_t introduce(struct end *to, struct fid_ep *ep)
+{
+	char name[FI_NAME_MAX];
+	size_t len = sizeof(name);
+	fi_addr_t addr = FI_ADDR_NOTAVAIL;
+
+	ok(fi_getname(&ep->fid, name, &len));
+	assert_int_equal(fi_av_insert(to->av, name, 1, &addr, 0, NULL), 1);
+	return addr;
+}
+
+void rig_open(void)
+{
+	open_end(&a);
+	open_end(&b);
+	assert_int_equal(introduce(&a, b.ep), PEER);
+	assert_int_equal(introduce(&b, a.ep), PEER);
+}
+
+struct fi_cq_tagged_entry completed(struct fid_cq *cq)
+{
+	struct fi_cq_tagged_entry entry = { 0 };
+	struct fi_cq_err_entry error = { 0 };
+	ssize_t result = fi_cq_sread(cq, &entry, 1, NULL, PATIENCE_MS);
+
+	if (result == -FI_EAVAIL && fi_cq_readerr(cq, &error, 0) == 1)
+		fail_msg("%s", fi_cq_strerror(cq, error.prov_errno, error.err_data, NULL, 0));
+	assert_int_equal(result, 1);
+	return entry;
+}
+
+struct fi_cq_err_entry failed(struct fid_cq *cq, int error, const char *words)
+{
+	struct fi_cq_tagged_entry entry;
+	struct fi_cq_err_entry found = { 0 };
+
+	assert_int_equal(fi_cq_sread(cq, &entry, 1, NULL, PATIENCE_MS), -FI_EAVAIL);
+	assert_int_equal(fi_cq_readerr(cq, &found, 0), 1);
+	assert_int_equal(found.err, error);
+	assert_non_null(
+		strstr(fi_cq_strerror(cq, found.prov_errno, found.err_data, NULL, 0), words));
+	return found;
+}
+
+void expect_empty(struct fid_cq *cq)
+{
+	struct fi_cq_tagged_entry entry;
+
+	assert_int_equal(fi_cq_read(cq, &entry, 1), -FI_EAGAIN);
+}
+
+void expect_landed(size_t len)
+{
+	ok(memcmp(a.bytes, b.bytes, len));
+	if (len < BUFFER_BYTES)
+		assert_int_equal(b.bytes[len], 0);
+	memset(b.bytes, 0, len);
+}
+
+void exchange(size_t len)
+{
+	ok(fi_recv(b.ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, &b));
+	ok(fi_send(a.ep, a.bytes, len, NULL, PEER, &a));
+	assert_ptr_equal(completed(a.tx).op_context, &a);
+
+	struct fi_cq_tagged_entry entry = completed(b.rx);
+
+	assert_ptr_equal(entry.op_context, &b);
+	assert_int_equal(entry.flags, FI_MSG | FI_RECV);
+	assert_int_equal(entry.len, len);
+	expect_landed(len);
+}

@@ -1,0 +1,149 @@
+/* RMA, remote CQ data and atomics, against a target that makes no calls. */
+#include "tests/fabric/rig.h"
+
+static const size_t sizes[] = { 0, 1, 16384, 16385, BUFFER_BYTES };
+
+static void writes_and_reads_of_every_size(void **state)
+{
+	rig_open();
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		ok(fi_write(a.ep, a.bytes, sizes[i], NULL, PEER, 0, KEY, NULL));
+		assert_int_equal(completed(a.tx).flags, FI_RMA | FI_WRITE);
+		expect_landed(sizes[i]);
+		ok(fi_read(b.ep, b.bytes, sizes[i], NULL, PEER, 0, KEY, NULL));
+		assert_int_equal(completed(b.tx).flags, FI_RMA | FI_READ);
+		expect_landed(sizes[i]);
+	}
+}
+
+static void a_send_does_not_pass_a_write(void **state)
+{
+	rig_open();
+	ok(fi_recv(b.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_write(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, 0, KEY, NULL));
+	ok(fi_inject(a.ep, NULL, 0, PEER));
+	completed(b.rx);
+	expect_landed(BUFFER_BYTES);
+}
+
+static void expect_cq_data(uint64_t data, size_t len)
+{
+	struct fi_cq_tagged_entry entry = completed(b.rx);
+
+	expect_landed(len);
+	assert_int_equal(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
+	assert_int_equal(entry.data, data);
+	assert_int_equal(entry.len, len);
+	assert_null(entry.op_context);
+}
+
+/* Makes COUNT(sizes) + 2 writes. */
+static void write_with_and_without_data(void)
+{
+	rig_open();
+	ok(fi_recv(b.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		ok(fi_writedata(a.ep, a.bytes, sizes[i], NULL, ~i, PEER, 0, KEY, NULL));
+		expect_cq_data(~i, sizes[i]);
+		completed(a.tx);
+	}
+	ok(fi_inject_writedata(a.ep, a.bytes, 64, 9, PEER, 0, KEY));
+	expect_cq_data(9, 64);
+	ok(fi_write(a.ep, a.bytes, 64, NULL, PEER, 0, KEY, &a));
+	assert_ptr_equal(completed(a.tx).op_context, &a);
+	expect_empty(b.rx);
+	assert_int_equal(fi_rx_size_left(b.ep), b.info->rx_attr->size - 1);
+}
+
+static void cq_data_gives_one_completion_without_rma_event(void **state)
+{
+	write_with_and_without_data();
+	assert_int_equal(fi_cntr_read(b.remote_writes), 0);
+}
+
+static void rma_event_counts_both_kinds_of_write(void **state)
+{
+	hints->caps |= FI_RMA_EVENT;
+	write_with_and_without_data();
+	ok(fi_cntr_wait(b.remote_writes, COUNT(sizes) + 2, PATIENCE_MS));
+	assert_int_equal(fi_cntr_wait(b.remote_writes, COUNT(sizes) + 3, 1), -FI_ETIMEDOUT);
+}
+
+static void cq_data_size_is_8_for_any_hint_unless_strict(void **state)
+{
+	bool strict = getenv("FI_SOFTNIC_STRICT_HINTS");
+	struct fi_info *info;
+
+	for (int i = 0; i < 2 * 9; i++) {
+		hints->domain_attr->cq_data_size = i % 9;
+		hints->caps |= i < 9 ? 0 : FI_RMA_EVENT;
+		ok(get_info(&info));
+		assert_int_equal(info->domain_attr->cq_data_size, strict && !i ? 0 : 8);
+		fi_freeinfo(info);
+	}
+	hints->domain_attr->cq_data_size = 9;
+	assert_int_equal(get_info(&info), -FI_ENODATA);
+}
+
+static void atomics_fetch_the_old_value_and_store_the_new(void **state)
+{
+	static const struct {
+		enum fi_op op;
+		int32_t compare, after;
+	} rows[] = {
+		{ FI_MIN, 0, -6 },	 { FI_MAX, 0, 12 },	    { FI_SUM, 0, 6 },
+		{ FI_PROD, 0, -72 },	 { FI_LOR, 0, 1 },	    { FI_LAND, 0, 1 },
+		{ FI_LXOR, 0, 0 },	 { FI_BOR, 0, -2 },	    { FI_BAND, 0, 8 },
+		{ FI_BXOR, 0, -10 },	 { FI_ATOMIC_READ, 0, 12 }, { FI_ATOMIC_WRITE, 0, -6 },
+		{ FI_CSWAP, 12, -6 },	 { FI_CSWAP, 11, 12 },	    { FI_CSWAP_NE, 11, -6 },
+		{ FI_CSWAP_LE, 12, -6 }, { FI_CSWAP_LT, 12, 12 },   { FI_CSWAP_GE, 11, 12 },
+		{ FI_CSWAP_GT, 13, -6 }, { FI_MSWAP, 7, 10 },
+	};
+	const int32_t before = 12, operand = -6;
+
+	rig_open();
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		int32_t old = 0;
+
+		memcpy(b.bytes, &before, sizeof(before));
+		if (rows[i].op >= FI_CSWAP)
+			ok(fi_compare_atomic(a.ep, &operand, 1, NULL, &rows[i].compare, NULL, &old,
+					     NULL, PEER, 0, KEY, FI_INT32, rows[i].op, NULL));
+		else
+			ok(fi_fetch_atomic(a.ep, &operand, 1, NULL, &old, NULL, PEER, 0, KEY,
+					   FI_INT32, rows[i].op, NULL));
+		completed(a.tx);
+		assert_int_equal(old, before);
+		assert_memory_equal(b.bytes, &rows[i].after, sizeof(before));
+	}
+}
+
+static void an_atomic_takes_as_many_elements_as_it_says(void **state)
+{
+	size_t most = 0;
+
+	rig_open();
+	ok(fi_atomicvalid(a.ep, FI_UINT8, FI_SUM, &most));
+	assert_int_equal(fi_atomicvalid(a.ep, FI_DOUBLE, FI_BOR, NULL), -FI_EOPNOTSUPP);
+	assert_int_equal(
+		fi_atomic(a.ep, a.bytes, most + 1, NULL, PEER, 0, KEY, FI_UINT8, FI_SUM, NULL),
+		-FI_EMSGSIZE);
+	ok(fi_atomic(a.ep, a.bytes, most, NULL, PEER, 0, KEY, FI_UINT8, FI_SUM, NULL));
+	completed(a.tx);
+	expect_landed(most);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(writes_and_reads_of_every_size),
+		rig_test(a_send_does_not_pass_a_write),
+		rig_test(cq_data_gives_one_completion_without_rma_event),
+		rig_test(rma_event_counts_both_kinds_of_write),
+		rig_test(cq_data_size_is_8_for_any_hint_unless_strict),
+		rig_test(atomics_fetch_the_old_value_and_store_the_new),
+		rig_test(an_atomic_takes_as_many_elements_as_it_says),
+	};
+
+	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+}
