@@ -8,9 +8,10 @@
 #define LAST_INTERVAL_NS (320 * SF_MS)
 #define LEAVE_NS (100 * SF_MS)
 #define INLINE_BYTES 128
-#define ACK_TIMEOUT 14 /* 67 ms */
+#define ACK_TIMEOUT 16 /* 268 ms */
 #define RNR_TIMER 8    /* 0.16 ms */
-#define RETRIES 7      /* for RNR, no limit */
+#define RETRIES 6      /* Soft-RoCE takes 7 for no limit, and never gives up on a dead peer */
+#define RNR_FOREVER 7
 
 static void hello_sent(struct sf_link *link, struct sf_work *work, const struct ibv_wc *wc)
 {
@@ -117,7 +118,7 @@ static int join(struct sf_link *link, struct sf_rc_route *route, const struct sf
 		.min_rnr_timer = RNR_TIMER,
 		.timeout = ACK_TIMEOUT,
 		.retry_cnt = RETRIES,
-		.rnr_retry = RETRIES,
+		.rnr_retry = RNR_FOREVER,
 	};
 
 	errno = ibv_modify_qp(route->qp, &attr,
