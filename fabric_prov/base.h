@@ -94,10 +94,12 @@ static inline void sf_list_remove(struct sf_list *node)
 }
 
 /* The body may remove the item, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name take none */
 #define sf_list_for_each(type, item, list, member)                            \
 	for (type *item = SF_OWNER((list)->next, type, member), *item##_next; \
 	     &item->member != (list) &&                                       \
 	     (item##_next = SF_OWNER(item->member.next, type, member), true); \
-	     item = item##_next) /* NOLINT(bugprone-macro-parentheses) */
+	     item = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -61,24 +61,24 @@ static int close_context(struct fid *fid)
 static struct fi_ops endpoint_fid_ops = SF_FID_OPS(close_endpoint, sf_ctx_bind, sf_ctx_control);
 static struct fi_ops context_fid_ops = SF_FID_OPS(close_context, sf_ctx_bind, sf_ctx_control);
 
-static int open_context(struct sf_ep *ep, int index, const struct fi_tx_attr *tx_attr,
-			const struct fi_rx_attr *rx_attr, struct fid_ep **out, void *context)
+static int open_context(struct sf_ep *ep, int index, bool transmits, const void *attr,
+			struct fid_ep **out, void *context)
 {
-	size_t count = tx_attr ? ep->tx_count : ep->rx_count;
+	size_t count = transmits ? ep->tx_count : ep->rx_count;
 
 	if (!is_scalable(ep))
 		return sf_refuse(FI_ENOSYS, "only a scalable endpoint has contexts");
 	if (index < 0 || (size_t)index >= count)
 		return sf_refuse(FI_EINVAL, "there is no context %d among %zu", index, count);
 
-	struct sf_ctx *ctx = tx_attr ? &ep->tx[index] : &ep->rx[index];
+	struct sf_ctx *ctx = transmits ? &ep->tx[index] : &ep->rx[index];
 	int error;
 
 	sf_lock(ep->domain);
 	if (ctx->is_open)
 		error = sf_refuse(FI_EBUSY, "context %d is open already", index);
 	else
-		error = tx_attr ? sf_ctx_set_tx(ctx, tx_attr) : sf_ctx_set_rx(ctx, rx_attr);
+		error = transmits ? sf_ctx_set_tx(ctx, attr) : sf_ctx_set_rx(ctx, attr);
 	if (!error) {
 		ctx->is_open = true;
 		ctx->fid.fid.context = context;
@@ -93,7 +93,7 @@ static int open_tx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, struc
 {
 	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
 
-	return open_context(ep, index, attr ?: &ep->tx_attr, NULL, out, context);
+	return open_context(ep, index, true, attr ?: &ep->tx_attr, out, context);
 }
 
 static int open_rx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, struct fid_ep **out,
@@ -101,7 +101,7 @@ static int open_rx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, struc
 {
 	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
 
-	return open_context(ep, index, NULL, attr ?: &ep->rx_attr, out, context);
+	return open_context(ep, index, false, attr ?: &ep->rx_attr, out, context);
 }
 
 static ssize_t cancel(fid_t fid, void *context)

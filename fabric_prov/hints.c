@@ -120,8 +120,8 @@ static int grant_mr_mode(uint32_t version, int asked)
 
 static void apply_to_queues(const struct fi_info *hints, struct fi_info *info)
 {
-	info->tx_attr->caps = info->caps & ~RX_ONLY;
-	info->rx_attr->caps = info->caps & ~TX_ONLY;
+	info->tx_attr->caps = info->caps & ~(RX_ONLY | SF_COMM_CAPS);
+	info->rx_attr->caps = info->caps & ~(TX_ONLY | SF_COMM_CAPS);
 	info->tx_attr->mode = info->rx_attr->mode = info->mode;
 	GRANT(tx_attr, op_flags, 0);
 	GRANT(rx_attr, op_flags, 0);
@@ -151,7 +151,7 @@ void sf_hints_apply(uint32_t version, const struct fi_info *hints, struct fi_inf
 
 	if (asked)
 		info->caps &= sf_caps_with_modifiers(asked) | HINT(tx_attr, caps) |
-			      HINT(rx_attr, caps) | FI_LOCAL_COMM | FI_REMOTE_COMM;
+			      HINT(rx_attr, caps) | SF_COMM_CAPS;
 	if (info->ep_attr->type == FI_EP_DGRAM && hints && hints->mode & FI_MSG_PREFIX) {
 		info->mode = FI_MSG_PREFIX;
 		info->ep_attr->msg_prefix_size = SF_PREFIX_BYTES;

@@ -7,10 +7,9 @@
 /* A private flag of the core, on the queries of ofi_rxm and ofi_rxd for a provider to sit on. */
 #define LAYERING_QUERY (1ULL << 59)
 
-#define COMM_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define DGRAM_CAPS                                                                               \
 	(FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_SOURCE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
-	 COMM_CAPS)
+	 SF_COMM_CAPS)
 #define RDM_CAPS                                                                                   \
 	(DGRAM_CAPS | FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE | \
 	 FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_FENCE)
@@ -31,7 +30,7 @@ static void describe_domain(struct fi_domain_attr *attr, const struct sf_device 
 	attr->cq_cnt = attr->cntr_cnt = attr->mr_cnt = INT32_MAX;
 	attr->max_ep_tx_ctx = attr->max_ep_rx_ctx = contexts;
 	attr->mr_iov_limit = 1;
-	attr->caps = COMM_CAPS;
+	attr->caps = SF_COMM_CAPS;
 }
 
 static void describe_rdm(struct fi_info *info)

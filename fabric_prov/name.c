@@ -64,7 +64,7 @@ int sf_name_parse(const char *node, const char *service, uint64_t flags, struct 
 	const struct addrinfo *best = list;
 
 	/* A listener that names no node has IPv4 only. */
-	for (const struct addrinfo *at = list; at; at = at->ai_next)
+	for (const struct addrinfo *at = list->ai_next; at; at = at->ai_next)
 		if (at->ai_family == AF_INET && best->ai_family != AF_INET)
 			best = at;
 	take_address(place, (const union address *)best->ai_addr, node);
