@@ -41,6 +41,12 @@ with_fabric_loss() {
 	with_io sockets "$@"
 }
 
+# The protocol must not lean on RC's order.
+out_of_order() {
+	cmocka env "LD_PRELOAD=$STAGE/build/tests/tools/.libs/reversed-cq.so" "$@"
+	[[ -e reversed ]] || fail "no packet passed another"
+}
+
 programs=$(programs_in FABRIC_TESTS)
 for program in $programs; do
 	name=${program##*/}
@@ -49,5 +55,7 @@ for program in $programs; do
 	PREFIX=fabric add_test "${name%_test}/copies" cmocka env FI_SOFTNIC_RDMA=0 "${fabric[@]:1}"
 	PREFIX=fabric TIME_LIMIT=180 add_test "${name%_test}/loss" with_fabric_loss "${fabric[@]}" '!datagram*'
 done
+[[ ! $programs ]] || PREFIX=fabric add_test messages/reordered out_of_order \
+	env FI_SOFTNIC_RDMA=0 softnic run -- "$STAGE/build/tests/fabric/messages_test"
 [[ ! $programs ]] || PREFIX=fabric add_test strict-hints cmocka env FI_SOFTNIC_STRICT_HINTS=1 \
 	softnic run -- "$STAGE/build/tests/fabric/rma_test" 'cq_data_size*'

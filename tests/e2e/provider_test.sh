@@ -53,6 +53,13 @@ mpi_on_one_host() {
 }
 add_test open-mpi/one-host mpi_on_one_host
 
+netpipe() {
+	need mpirun NPopenmpi
+	run job "${MPIRUN[@]}" -n 2 softnic run -- NPopenmpi -i -n 2 -u 1048577
+	expect_count 37 'Integrity check passed' job.err
+}
+add_test open-mpi/netpipe netpipe
+
 # Hosts 1 to 4 on a bridge, whose own address is the launcher's.
 make_hosts() {
 	need_namespaces
@@ -69,7 +76,7 @@ make_hosts() {
 
 # Each host runs the one command that a stand-in for ssh hands it.
 mpi_on_four_hosts() {
-	local hosts=() host enter_peer
+	local hosts=() host
 	need mpirun mpi-check
 	make_hosts
 	# shellcheck disable=SC2016 # the script's own arguments
@@ -77,6 +84,7 @@ mpi_on_four_hosts() {
 	chmod a+rx remote-shell
 	for host in "${!hosts[@]}"; do
 		mkfifo -m 666 "198.51.100.$host"
+		# shellcheck disable=SC2034 # on_peer reads it
 		enter_peer=(nsenter "--net=${hosts[host]}" unshare --uts sh -c "hostname host$host && exec \"\$@\"" -)
 		on_peer start "host$host" sh "198.51.100.$host"
 	done
