@@ -1,5 +1,6 @@
 /* Messages, tagged messages, and finding a peer. */
 #include <poll.h>
+#include <pthread.h>
 
 #include "tests/fabric/rig.h"
 
@@ -192,6 +193,68 @@ static void an_endpoint_reaches_itself(void **state)
 	expect_landed(BUFFER_BYTES);
 }
 
+enum {
+	THREADS = 4,
+	ROUNDS = 8,
+	SLICE_BYTES = BUFFER_BYTES / THREADS / ROUNDS
+};
+
+/* Gives NULL, unless a call failed: cmocka's checks are for the main thread. */
+static void *move_slices(void *arg)
+{
+	size_t first = (uintptr_t)arg * ROUNDS;
+	struct fi_cq_tagged_entry entry;
+
+	for (size_t i = first; i < first + ROUNDS; i++)
+		if (fi_tsend(a.ep, a.bytes + i * SLICE_BYTES, SLICE_BYTES, NULL, PEER, i, NULL) ||
+		    fi_trecv(b.ep, b.bytes + i * SLICE_BYTES, SLICE_BYTES, NULL, PEER, i, 0,
+			     NULL) ||
+		    fi_cq_sread(a.tx, &entry, 1, NULL, PATIENCE_MS) != 1 ||
+		    fi_cq_sread(b.rx, &entry, 1, NULL, PATIENCE_MS) != 1)
+			return &a;
+	return NULL;
+}
+
+static void threads_share_endpoints_and_queues(void **state)
+{
+	pthread_t threads[THREADS];
+	void *failure[THREADS];
+
+	rig_open();
+	for (uintptr_t i = 0; i < THREADS; i++)
+		ok(pthread_create(&threads[i], NULL, move_slices, (void *)i));
+	for (int i = 0; i < THREADS; i++)
+		ok(pthread_join(threads[i], &failure[i]));
+	for (int i = 0; i < THREADS; i++)
+		assert_null(failure[i]);
+	expect_landed(BUFFER_BYTES);
+}
+
+static void each_cq_format_fills_only_its_own_entry(void **state)
+{
+	static const size_t entry_bytes[] = { [FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+					      sizeof(struct fi_cq_msg_entry),
+					      sizeof(struct fi_cq_data_entry),
+					      sizeof(struct fi_cq_tagged_entry) };
+	const struct fi_cq_tagged_entry whole = { &b, FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA,
+						  3,  b.bytes,
+						  4,  5 };
+
+	open_end(&a);
+	for (int format = FI_CQ_FORMAT_CONTEXT; format <= FI_CQ_FORMAT_TAGGED; format++) {
+		struct fi_cq_tagged_entry got = { 0 }, wanted = { 0 };
+
+		b.format = format;
+		open_end(&b);
+		ok(fi_trecv(b.ep, b.bytes, 3, NULL, FI_ADDR_UNSPEC, 5, 0, &b));
+		ok(fi_tinjectdata(a.ep, a.bytes, 3, 4, introduce(&a, b.ep), 5));
+		assert_int_equal(fi_cq_sread(b.rx, &got, 1, NULL, PATIENCE_MS), 1);
+		memcpy(&wanted, &whole, entry_bytes[format]);
+		assert_memory_equal(&got, &wanted, sizeof(got));
+		close_end(&b);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -206,6 +269,8 @@ int main(int argc, char **argv)
 		rig_test(a_descriptor_wakes_a_program_that_makes_no_calls),
 		rig_test(a_peer_is_found_by_node_and_service),
 		rig_test(an_endpoint_reaches_itself),
+		rig_test(threads_share_endpoints_and_queues),
+		rig_test(each_cq_format_fills_only_its_own_entry),
 	};
 
 	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");

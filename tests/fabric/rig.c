@@ -40,7 +40,8 @@ int get_info(struct fi_info **info)
 
 struct fid_cq *open_cq(struct end *end)
 {
-	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD };
+	struct fi_cq_attr attr = { .format = end->format ?: FI_CQ_FORMAT_TAGGED,
+				   .wait_obj = FI_WAIT_FD };
 	struct fid_cq *cq = NULL;
 
 	ok(fi_cq_open(end->domain, &attr, &cq, NULL));

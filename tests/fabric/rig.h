@@ -41,6 +41,7 @@ struct end {
 	struct fid_ep *ep;
 	struct fid_mr *mr; /* of bytes, with KEY */
 	uint64_t bind_flags;
+	enum fi_cq_format format; /* tagged unless set */
 	_Alignas(16) unsigned char bytes[BUFFER_BYTES];
 };
 

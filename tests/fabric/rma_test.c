@@ -16,6 +16,21 @@ static void writes_and_reads_of_every_size(void **state)
 	}
 }
 
+static void basic_registration_takes_addresses_and_our_keys(void **state)
+{
+	hints->domain_attr->mr_mode = FI_MR_BASIC;
+	rig_open();
+
+	struct fi_rma_iov halves[] = { { (uintptr_t)b.bytes, 50000, fi_mr_key(b.mr) },
+				       { (uintptr_t)b.bytes + 50000, 30000, fi_mr_key(b.mr) } };
+	struct iovec iov = { a.bytes, 80000 };
+
+	assert_int_not_equal(fi_mr_key(b.mr), KEY);
+	ok(fi_writemsg(a.ep, &(struct fi_msg_rma){ &iov, NULL, 1, PEER, halves, 2, NULL, 0 }, 0));
+	completed(a.tx);
+	expect_landed(iov.iov_len);
+}
+
 static void a_send_does_not_pass_a_write(void **state)
 {
 	rig_open();
@@ -137,6 +152,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(writes_and_reads_of_every_size),
+		rig_test(basic_registration_takes_addresses_and_our_keys),
 		rig_test(a_send_does_not_pass_a_write),
 		rig_test(cq_data_gives_one_completion_without_rma_event),
 		rig_test(rma_event_counts_both_kinds_of_write),
