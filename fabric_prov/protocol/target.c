@@ -32,13 +32,13 @@ static enum sf_fault resolve(struct sf_op *op, const struct sf_header *header)
 }
 
 /* The reply takes its copy now, so that no later write shows in it. */
-static void reply_with_copy(struct sf_op *op)
+static struct sf_op *copy_for_reply(struct sf_op *op)
 {
 	struct sf_op *reply = sf_op_new(SF_HELPER, 1, 0, op->len);
 
 	if (!reply) {
 		op->fault = SF_NO_MEMORY;
-		return;
+		return NULL;
 	}
 	sf_iov_gather(reply->bytes, op->iov, op->count, 0, op->len);
 	reply->iov[0] = (struct iovec){ reply->bytes, op->len };
@@ -46,7 +46,7 @@ static void reply_with_copy(struct sf_op *op)
 	reply->peer = op->peer;
 	reply->remote_id = op->remote_id;
 	op->owes_done = false;
-	sf_peer_queue(reply, SF_SEND_DATA);
+	return reply;
 }
 
 static void apply_atomic(struct sf_op *op, const struct sf_header *header)
@@ -60,16 +60,21 @@ static void apply_atomic(struct sf_op *op, const struct sf_header *header)
 	sf_iov_scatter(op->iov, op->count, 0, values, op->len);
 }
 
+/* The reply goes last: the initiator takes it to mean that memory has changed. */
 static void serve_at_once(struct sf_op *op, const struct sf_header *header)
 {
+	struct sf_op *reply = NULL;
+
 	op->owes_done = true;
 	if (header->type == SF_WRITE)
 		sf_iov_scatter(op->iov, op->count, 0, sf_payload(header), op->len);
 	else if (header->flags & SF_FETCHES)
-		reply_with_copy(op);
+		reply = copy_for_reply(op);
 	if (header->type == SF_ATOMIC && !op->fault)
 		apply_atomic(op, header);
 	sf_op_settle(op);
+	if (reply)
+		sf_peer_queue(reply, SF_SEND_DATA);
 }
 
 void sf_target_serve(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header)
