@@ -62,6 +62,13 @@ static struct sf_op *cut_piece(struct sf_op *buffer, size_t len)
 	return piece;
 }
 
+static void unpost(struct sf_op *op)
+{
+	sf_list_remove(&op->node);
+	if (op->peer)
+		op->peer->directed--;
+}
+
 /* Says whether the receive stays posted. If not, it may be gone. */
 static bool consume(struct sf_op *op, struct sf_peer *peer, const struct sf_header *header)
 {
@@ -74,7 +81,7 @@ static bool consume(struct sf_op *op, struct sf_peer *peer, const struct sf_head
 		return true;
 	}
 	if (!stays)
-		sf_list_remove(&op->node);
+		unpost(op);
 	deliver(taker, peer, header);
 	return stays;
 }
@@ -175,6 +182,8 @@ int sf_match_receive(struct sf_op *op)
 	if (op->flags & FI_CLAIM)
 		return take_claimed(op);
 	sf_list_append(&op->ctx->posted[tagged], &op->node);
+	if (op->peer)
+		op->peer->directed++;
 	sf_list_for_each(struct sf_kept, kept, &op->ctx->unexpected[tagged], node) {
 		if (!matches(op, kept->peer, &kept->header))
 			continue;
@@ -189,13 +198,13 @@ int sf_match_receive(struct sf_op *op)
 }
 
 /* A buffer with pieces under way goes back with the last of them. */
-static void withdraw(struct sf_op *op)
+static void withdraw(struct sf_op *op, enum sf_fault fault)
 {
-	sf_list_remove(&op->node);
+	unpost(op);
 	if (op->pieces)
 		return;
 	op->len = 0;
-	sf_op_fail(op, SF_CANCELED);
+	sf_op_fail(op, fault);
 }
 
 void sf_match_cancel(struct sf_ctx *ctx, void *context)
@@ -203,16 +212,24 @@ void sf_match_cancel(struct sf_ctx *ctx, void *context)
 	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++)
 		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
 			if (op->context == context) {
-				withdraw(op);
+				withdraw(op, SF_CANCELED);
 				return;
 			}
+}
+
+void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer)
+{
+	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++)
+		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
+			if (op->peer == peer)
+				withdraw(op, peer->fault);
 }
 
 void sf_match_drop_receives(struct sf_ctx *ctx)
 {
 	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++)
 		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
-			withdraw(op);
+			withdraw(op, SF_CANCELED);
 }
 
 void sf_match_drop_messages(struct sf_ctx *ctx)

@@ -151,15 +151,24 @@ void sf_peer_work_done(struct sf_work *work, enum sf_fault fault)
 	sf_peer_push(peer);
 }
 
-/* Only a packet on its way lets the link find out that a peer is dead. */
+static void probe(struct sf_peer *peer)
+{
+	/* Only a packet on its way lets the link find out that a peer is dead. */
+	if (peer->is_up && !peer->work_count && (peer->directed || !sf_list_empty(&peer->waiting)))
+		sf_peer_send_credit(peer);
+	/* After an orderly close they stay, for the program to cancel as it shuts down too. */
+	for (size_t i = 0;
+	     peer->fault && !peer->has_left && peer->directed && i < peer->ep->rx_count; i++)
+		sf_match_fail_directed(&peer->ep->rx[i], peer);
+}
+
 void sf_peers_probe(struct sf_ep *ep, uint64_t now_ns)
 {
-	if (now_ns < ep->probe_ns || ep->closing)
+	if (now_ns < ep->probe_ns || ep->closing || !ep->link->ops->reliable)
 		return;
 	ep->probe_ns = now_ns + PROBE_NS;
 	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
-		if (peer->is_up && !peer->work_count && !sf_list_empty(&peer->waiting))
-			sf_peer_send_credit(peer);
+		probe(peer);
 }
 
 static bool are_drained(void *arg)

@@ -72,6 +72,7 @@ struct sf_peer {
 	struct sf_list waiting;		  /* operations that await a packet */
 	struct sf_list works;		  /* at the link, oldest first */
 	unsigned work_count, holding_back;
+	size_t directed; /* posted receives that only this peer can match */
 	uint32_t next_id, send_seq, receive_seq, confirmed_seq;
 	struct sf_list early; /* packets that passed others */
 	size_t credit_bytes, owed_bytes;
@@ -117,6 +118,7 @@ void sf_match_arrival(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_
 		      size_t len);
 int sf_match_receive(struct sf_op *op);
 void sf_match_cancel(struct sf_ctx *ctx, void *context);
+void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer);
 void sf_match_drop_receives(struct sf_ctx *ctx);
 void sf_match_drop_messages(struct sf_ctx *ctx);
 

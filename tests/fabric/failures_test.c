@@ -105,6 +105,7 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state)
 {
 	fi_addr_t victim;
 
+	hints->caps |= FI_DIRECTED_RECV;
 	rig_open();
 
 	pid_t pid = start_victim(&victim);
@@ -112,9 +113,11 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state)
 	ok(fi_send(a.ep, a.bytes, BUFFER_BYTES, NULL, victim, &victim));
 	ok(fi_send(a.ep, a.bytes, 1, NULL, victim, NULL));
 	completed(a.tx);
+	ok(fi_recv(a.ep, NULL, 0, NULL, victim, NULL));
 	ok(kill(pid, SIGKILL));
 	assert_int_equal(waitpid(pid, NULL, 0), pid);
 	assert_ptr_equal(failed(a.tx, FI_ECONNABORTED, "may have died").op_context, &victim);
+	failed(a.rx, FI_ECONNABORTED, "may have died");
 	ok(fi_inject(a.ep, a.bytes, 1, victim));
 	failed(a.tx, FI_ECONNABORTED, "may have died");
 	exchange(BUFFER_BYTES);
