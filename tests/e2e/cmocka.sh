@@ -37,8 +37,10 @@ with_fabric_loss() {
 	need_namespaces
 	need nft
 	nft 'table inet loss { chain input { type filter hook input priority 0;
-		udp dport 4791 numgen random mod 50 == 0 drop; }; }'
+		udp dport 4791 counter numgen random mod 50 == 0 drop; }; }'
 	with_io sockets "$@"
+	nft list table inet loss >rules.out
+	expect_match 'counter packets [1-9]' rules.out
 }
 
 # The protocol must not lean on RC's order.

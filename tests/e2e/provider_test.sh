@@ -37,6 +37,15 @@ add_test pingpong/rdm/veth on_veth pingpong rdm 6m
 add_test pingpong/dgram/loopback pingpong dgram 3k
 add_test pingpong/dgram/veth on_veth pingpong dgram 768
 
+# The filter leaves only GID 2, which is IPv6, a way through.
+on_another_gid() {
+	need nft
+	nft 'table ip no4 { chain input { type filter hook input priority 0; udp dport 4791 drop; }; }'
+	export FI_SOFTNIC_GID_INDEX=2
+	"$@"
+}
+add_test pingpong/gid-index on_veth on_another_gid pingpong dgram 768
+
 # With no other transport named, a job cannot fall back to one.
 MPIRUN=(mpirun --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca pml cm --mca mtl ofi
 	--mca mtl_ofi_provider_include softnic --mca btl self --mca osc pt2pt)
