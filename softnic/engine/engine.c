@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -168,15 +167,31 @@ __attribute__((constructor(101))) static void hook_process(void)
 	at_quick_exit(sn_engine_on_exit);
 }
 
-/* Mapped, so that the large buffers cost only the pages that traffic touches. */
+/*
+ * calloc(), unlike aligned_alloc(), leaves untouched the pages of buffers that traffic never needs.
+ * Memory from mmap() would hide all that the engine points to from leak checkers.
+ */
+static struct sn_engine *allocate(void)
+{
+	const size_t alignment = _Alignof(struct sn_engine);
+	char *allocation = calloc(1, sizeof(struct sn_engine) + alignment);
+
+	if (!allocation)
+		return NULL;
+
+	struct sn_engine *engine = (void *)(allocation + -(uintptr_t)allocation % alignment);
+
+	engine->allocation = allocation;
+	return engine;
+}
+
 static struct sn_engine *create(const struct sn_host *host)
 {
 	static struct sn_why last_failure;
 	struct sn_why why = { "out of memory" };
-	struct sn_engine *engine = mmap(NULL, sizeof(*engine), PROT_READ | PROT_WRITE,
-					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct sn_engine *engine = allocate();
 	unsigned int plugged = sn_stdio_plug();
-	int err = engine == MAP_FAILED ? ENOMEM : start(engine, host, &why);
+	int err = engine ? start(engine, host, &why) : ENOMEM;
 
 	sn_stdio_unplug(plugged);
 	if (!err)
@@ -185,8 +200,8 @@ static struct sn_engine *create(const struct sn_host *host)
 	if (strcmp(why.text, last_failure.text) != 0)
 		sn_report(host->settings.log, "%s", why.text);
 	last_failure = why;
-	if (engine != MAP_FAILED)
-		munmap(engine, sizeof(*engine));
+	if (engine)
+		free(engine->allocation);
 	errno = err;
 	return NULL;
 }
@@ -257,7 +272,7 @@ void sn_engine_put(struct sn_engine *engine)
 			current = NULL;
 		}
 		sn_nic_free(&engine->nic);
-		munmap(engine, sizeof(*engine));
+		free(engine->allocation);
 	}
 	pthread_mutex_unlock(&current_lock);
 	sn_visit_end(visit);

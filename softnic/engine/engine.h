@@ -32,6 +32,7 @@ struct sn_engine {
 	/* The program's own fork handlers may call verbs while ours holds the lock for them. */
 	_Atomic pthread_t forking_thread;
 	const struct sn_host *host;
+	void *allocation;
 	unsigned int user_count;
 	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */
 	bool inherited;

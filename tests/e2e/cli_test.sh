@@ -32,7 +32,13 @@ runs_a_program_built_with_asan() {
 	cc -fsanitize=address -o sanitized -x c - -libverbs <<-'C'
 		#include <infiniband/verbs.h>
 		struct ibv_device **list;
-		int main(void) { return ibv_close_device(ibv_open_device(*(list = ibv_get_device_list(0)))); }
+		struct ibv_mr *mr; /* still reachable at exit, so nothing has leaked */
+		int main(void)
+		{
+			list = ibv_get_device_list(0);
+			mr = ibv_reg_mr(ibv_alloc_pd(ibv_open_device(*list)), &list, 8, 0);
+			return !mr;
+		}
 	C
 	run program softnic run --verbose -- ./sanitized
 	may_explain program
