@@ -73,7 +73,7 @@ int sf_name_parse(const char *node, const char *service, uint64_t flags, struct 
 }
 
 /* A place without a host stands for the IPv4 address given. */
-static int open_socket(const struct sf_name *place, in_addr_t otherwise, bool listens)
+static union address address_of(const struct sf_name *place, in_addr_t otherwise)
 {
 	union address address = { .v4 = { AF_INET, htons(place->port), { htonl(otherwise) } } };
 
@@ -84,28 +84,34 @@ static int open_socket(const struct sf_name *place, in_addr_t otherwise, bool li
 						    .sin6_port = htons(place->port) };
 		memcpy(&address.v6.sin6_addr, place->gid, sizeof(place->gid));
 	}
+	return address;
+}
 
-	int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+/* One that asks stays unconnected: a host with several addresses may answer from another. */
+static int open_socket(const union address *address, bool listens)
+{
+	int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd >= 0 && !(listens ? bind(fd, &address.any, sizeof(address))
-				 : connect(fd, &address.any, sizeof(address))))
+	if (fd >= 0 && (!listens || !bind(fd, &address->any, sizeof(*address))))
 		return fd;
 
 	char text[SF_NAME_TEXT_BYTES];
+	struct sf_name place;
 	int error = errno;
 
+	take_address(&place, address, true);
 	if (fd >= 0)
 		close(fd);
 	return sf_refuse(error, "cannot %s %s: %s", listens ? "listen at" : "reach",
-			 sf_name_text(place, text), strerror(error));
+			 sf_name_text(&place, text), strerror(error));
 }
 
-static bool ask(int fd, struct sf_name *name)
+static bool ask(int fd, const union address *address, struct sf_name *name)
 {
 	struct pollfd readable = { .fd = fd, .events = POLLIN };
 	struct message reply;
 
-	send(fd, &question, sizeof(question), 0);
+	sendto(fd, &question, sizeof(question), 0, &address->any, sizeof(*address));
 	if (poll(&readable, 1, ASK_EVERY_MS) <= 0)
 		return false;
 	if (recv(fd, &reply, sizeof(reply), 0) == sizeof(reply) &&
@@ -113,7 +119,7 @@ static bool ask(int fd, struct sf_name *name)
 		*name = reply.name;
 		return true;
 	}
-	/* Nobody listens yet. */
+	/* Something else listens there. */
 	poll(NULL, 0, ASK_EVERY_MS);
 	return false;
 }
@@ -129,11 +135,12 @@ int sf_name_resolve(struct sf_name *name)
 		return sf_refuse(FI_EADDRNOTAVAIL, "%s names neither an endpoint nor a service",
 				 sf_name_text(name, text));
 
-	int fd = open_socket(name, INADDR_LOOPBACK, false);
+	union address address = address_of(name, INADDR_LOOPBACK);
+	int fd = open_socket(&address, false);
 
 	if (fd < 0)
 		return fd;
-	while (!ask(fd, name) && sf_now_ns() < until_ns)
+	while (!ask(fd, &address, name) && sf_now_ns() < until_ns)
 		continue;
 	close(fd);
 	return name->qpn ? 0
@@ -146,8 +153,9 @@ int sf_name_listen(const struct sf_name *place, const struct sf_device *device)
 	/* A loopback GID is of no use to another host, so none is told. */
 	bool is_local = !memcmp(device->gid.raw, v4_prefix, sizeof(v4_prefix)) &&
 			device->gid.raw[sizeof(v4_prefix)] == IN_LOOPBACKNET;
+	union address address = address_of(place, is_local ? INADDR_LOOPBACK : INADDR_ANY);
 
-	return open_socket(place, is_local ? INADDR_LOOPBACK : INADDR_ANY, true);
+	return open_socket(&address, true);
 }
 
 void sf_name_answer(int fd, const struct sf_name *name)

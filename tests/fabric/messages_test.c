@@ -184,6 +184,16 @@ static void a_peer_is_found_by_node_and_service(void **state)
 	exchange(100);
 }
 
+static void a_lookup_may_be_answered_from_another_address(void **state)
+{
+	ok(fi_getinfo(FI_VERSION(1, 17), "0.0.0.0", "47601", FI_SOURCE, hints, &b.info));
+	ok(fi_getinfo(FI_VERSION(1, 17), "127.0.0.2", "47601", 0, hints, &a.info));
+	open_end(&a);
+	open_end(&b);
+	assert_int_equal(fi_av_insert(a.av, a.info->dest_addr, 1, NULL, 0, NULL), 1);
+	exchange(100);
+}
+
 static void an_endpoint_reaches_itself(void **state)
 {
 	open_end(&a);
@@ -268,6 +278,7 @@ int main(int argc, char **argv)
 		rig_test(selective_completion_reports_only_what_asks),
 		rig_test(a_descriptor_wakes_a_program_that_makes_no_calls),
 		rig_test(a_peer_is_found_by_node_and_service),
+		rig_test(a_lookup_may_be_answered_from_another_address),
 		rig_test(an_endpoint_reaches_itself),
 		rig_test(threads_share_endpoints_and_queues),
 		rig_test(each_cq_format_fills_only_its_own_entry),
