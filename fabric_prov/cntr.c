@@ -18,6 +18,8 @@ static uint64_t load(struct fid_cntr *fid, bool errors)
 
 	uint64_t value = errors ? cntr->errors : cntr->value;
 
+	if (errors)
+		cntr->errors_known = value;
 	sf_unlock(cntr->domain);
 	return value;
 }
@@ -29,6 +31,8 @@ static int change(struct fid_cntr *fid, bool errors, bool adds, uint64_t value)
 
 	sf_lock(cntr->domain);
 	*field = adds ? *field + value : value;
+	if (errors)
+		cntr->errors_known = *field;
 	sf_progress_notify(cntr->domain);
 	sf_unlock(cntr->domain);
 	return 0;
@@ -86,10 +90,12 @@ static int wait_for(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 		sf_warn("waiting on a counter opened with FI_WAIT_NONE is not portable");
 	sf_lock(cntr->domain);
 
-	struct goal goal = { cntr, threshold, cntr->errors };
+	struct goal goal = { cntr, threshold, cntr->errors_known };
 
 	if (sf_progress_until(cntr->domain, is_decided, &goal, timeout_ms))
 		result = cntr->value >= threshold ? 0 : -FI_EAVAIL;
+	if (result == -FI_EAVAIL)
+		cntr->errors_known = cntr->errors;
 	sf_unlock(cntr->domain);
 	return result;
 }

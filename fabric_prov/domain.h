@@ -122,6 +122,7 @@ struct sf_cntr {
 	struct sf_domain *domain;
 	unsigned users;
 	uint64_t value, errors;
+	uint64_t errors_known; /* to the program; any others end a wait at once */
 	bool can_wait;
 };
 
