@@ -47,13 +47,14 @@ static int close_endpoint(struct fid *fid)
 	return 0;
 }
 
-/* Its memory stays with the endpoint, for what is still under way. */
+/* Its memory stays with the endpoint, for the messages that it has not received. */
 static int close_context(struct fid *fid)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
 	sf_lock(ctx->ep->domain);
 	retire_context(ctx);
+	sf_peers_drain_context(ctx);
 	sf_unlock(ctx->ep->domain);
 	return 0;
 }

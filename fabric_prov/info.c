@@ -170,8 +170,11 @@ int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	const struct sf_device *devices = sf_devices(&count);
 	int error = count ? take_addresses(&query, node, service, flags) : 0;
 
-	if (!count)
-		sf_log(FI_LOG_INFO, "there is no usable verbs device");
+	if (!count && sf_settings.device)
+		sf_warn("FI_SOFTNIC_DEVICE is '%s', which is no usable verbs device",
+			sf_settings.device);
+	else if (!count)
+		sf_warn("there is no usable verbs device; `softnic run` gives a program one");
 	for (size_t i = 0; !error && i < count * SF_COUNT(types); i++) {
 		error = offer(&query, &devices[i % count], types[i / count], tail);
 		if (*tail)

@@ -69,14 +69,15 @@ struct ibv_ah_attr sf_link_path(const struct sf_link *link, const struct sf_name
 }
 
 /* The one returned last, whose buffer is still in the cache. */
-struct sf_work *sf_link_take_work(struct sf_link *link)
+struct sf_work *sf_link_take_work(struct sf_link *link, size_t kept)
 {
-	if (sf_list_empty(&link->free_works))
+	if (link->free_count <= kept)
 		return NULL;
 
 	struct sf_work *work = SF_OWNER(link->free_works.prev, struct sf_work, node);
 
 	sf_list_remove(&work->node);
+	link->free_count--;
 	work->completed = sf_link_work_completed;
 	return work;
 }
@@ -84,6 +85,7 @@ struct sf_work *sf_link_take_work(struct sf_link *link)
 void sf_link_return_work(struct sf_link *link, struct sf_work *work)
 {
 	sf_list_append(&link->free_works, &work->node);
+	link->free_count++;
 }
 
 void sf_link_work_completed(struct sf_link *link, struct sf_work *work, const struct ibv_wc *wc)

@@ -7,9 +7,11 @@
 
 #include "fabric_prov/domain.h"
 
-#define SF_LINK_WORKS 256    /* sends and reads at a time, for all peers */
-#define SF_LINK_WINDOW 64    /* and for one */
-#define SF_LINK_RECEIVES 128 /* the most that one receive queue holds */
+#define SF_LINK_WORKS 256      /* sends and reads at a time, for all peers */
+#define SF_LINK_WINDOW 64      /* and for one */
+#define SF_LINK_OWN_WORKS 16   /* that only the link takes, so that it can always connect */
+#define SF_LINK_SPARE_WORKS 48 /* that no peer takes as its second, so that none starves */
+#define SF_LINK_RECEIVES 128   /* the most that one receive queue holds */
 
 struct sf_link;
 struct sf_peer;
@@ -79,6 +81,7 @@ struct sf_link {
 	struct ibv_cq *cq;
 	struct sf_pool sends;
 	struct sf_list free_works;
+	size_t free_count;
 };
 
 extern const struct sf_link_ops sf_rc_link, sf_ud_link;
@@ -91,8 +94,8 @@ void sf_link_close(struct sf_link *link);
 /* Handles some completions, and gives their number. */
 size_t sf_link_poll(struct sf_link *link);
 
-/* NULL if all are in use. */
-struct sf_work *sf_link_take_work(struct sf_link *link);
+/* NULL unless more than kept are free. */
+struct sf_work *sf_link_take_work(struct sf_link *link, size_t kept);
 void sf_link_return_work(struct sf_link *link, struct sf_work *work);
 /* The completion handler of the protocol's works. */
 void sf_link_work_completed(struct sf_link *link, struct sf_work *work, const struct ibv_wc *wc);

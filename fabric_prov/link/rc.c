@@ -57,7 +57,7 @@ static int open_link(struct sf_link *link)
 		rc->receives.works[i].completed = received;
 		error = post_receive(rc, &rc->receives.works[i]);
 	}
-	return error ?: sf_ud_open(&rc->ud, sizeof(struct sf_rc_hello));
+	return error ?: sf_ud_open(&rc->ud);
 }
 
 static void close_link(struct sf_link *link)

@@ -22,7 +22,7 @@ static void hello_sent(struct sf_link *link, struct sf_work *work, const struct 
 static void say_hello(struct sf_link *link, struct sf_rc_route *route)
 {
 	const struct sf_device *device = link->domain->device;
-	struct sf_work *work = sf_link_take_work(link);
+	struct sf_work *work = sf_link_take_work(link, 0);
 
 	if (!work)
 		return;

@@ -3,6 +3,8 @@
 #include "fabric_prov/protocol/packet.h"
 
 #define GRH_BYTES sizeof(struct ibv_grh)
+/* Room for the largest MTU: a datagram longer than its buffer would break the QP. */
+#define RECEIVE_BYTES (GRH_BYTES + 4096)
 #define MAGIC (0x53464400 | SF_PROTOCOL_VERSION)
 
 static int post_receive(struct sf_ud *ud, struct sf_work *work)
@@ -41,7 +43,7 @@ static int make_ready(struct sf_ud *ud)
 	return errno ? sf_link_refused("start the UD QP") : 0;
 }
 
-int sf_ud_open(struct sf_ud *ud, size_t payload_bytes)
+int sf_ud_open(struct sf_ud *ud)
 {
 	struct sf_link *link = &ud->link;
 	const struct sf_device *device = link->domain->device;
@@ -61,10 +63,9 @@ int sf_ud_open(struct sf_ud *ud, size_t payload_bytes)
 				       .lid = device->port_attr.lid };
 	memcpy(link->name.gid, device->gid.raw, sizeof(link->name.gid));
 
-	int error =
-		make_ready(ud)
-			?: sf_pool_open(&ud->receives, link->domain->pd, SF_LINK_RECEIVES,
-					GRH_BYTES + sizeof(struct sf_ud_header) + payload_bytes);
+	int error = make_ready(ud)
+			    ?: sf_pool_open(&ud->receives, link->domain->pd, SF_LINK_RECEIVES,
+					    RECEIVE_BYTES);
 
 	for (size_t i = 0; !error && i < SF_LINK_RECEIVES; i++) {
 		ud->receives.works[i].completed = received;
@@ -135,8 +136,7 @@ static int open_link(struct sf_link *link)
 
 	ud->magic = MAGIC;
 	ud->deliver = deliver;
-	/* Room for the largest MTU: a datagram longer than its buffer would break the QP. */
-	return sf_ud_open(ud, 4096);
+	return sf_ud_open(ud);
 }
 
 static bool tick(struct sf_link *link, uint64_t now_ns)

@@ -21,7 +21,7 @@ struct sf_ud {
 };
 
 /* Expects magic and deliver set. */
-int sf_ud_open(struct sf_ud *ud, size_t payload_bytes);
+int sf_ud_open(struct sf_ud *ud);
 void sf_ud_close(struct sf_link *link);
 /* The payload follows room for an sf_ud_header in the work's buffer. */
 int sf_ud_send(struct sf_link *link, struct sf_route *route, struct sf_work *work, size_t len);

@@ -209,7 +209,9 @@ static void destroy(struct sf_peer *peer)
 
 void sf_peers_close(struct sf_ep *ep)
 {
-	sf_progress_until(ep->domain, are_drained, ep, DRAIN_MS);
+	if (!sf_progress_until(ep->domain, are_drained, ep, DRAIN_MS))
+		sf_warn("the endpoint closes with transfers that no peer has taken, which are "
+			"lost");
 	ep->closing = true;
 	sf_list_for_each(struct sf_peer, peer, &ep->peers, node) {
 		peer->is_up = false;
@@ -219,4 +221,42 @@ void sf_peers_close(struct sf_ep *ep)
 	sf_progress_until(ep->domain, are_gone, ep, LEAVE_MS);
 	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
 		destroy(peer);
+}
+
+static bool is_idle(void *arg)
+{
+	const struct sf_ctx *ctx = arg;
+
+	return !ctx->tx.used && !ctx->rx.used;
+}
+
+static bool uses_buffers(const struct sf_op *op, const struct sf_ctx *ctx)
+{
+	return op->ctx == ctx && op->role != SF_TARGET;
+}
+
+static bool serves(const struct sf_peer *peer, const struct sf_ctx *ctx)
+{
+	bool found = false;
+
+	sf_list_for_each(struct sf_op, op, &peer->requests, node)
+		found |= uses_buffers(op, ctx);
+	sf_list_for_each(struct sf_op, op, &peer->replies, node)
+		found |= uses_buffers(op, ctx);
+	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
+		found |= uses_buffers(op, ctx);
+	sf_list_for_each(struct sf_work, work, &peer->works, node)
+		found |= uses_buffers(work->op, ctx);
+	return found;
+}
+
+/* A peer may be reading the buffers, so only the end of its connection gives them back. */
+void sf_peers_drain_context(struct sf_ctx *ctx)
+{
+	if (sf_progress_until(ctx->ep->domain, is_idle, ctx, DRAIN_MS))
+		return;
+	sf_list_for_each(struct sf_peer, peer, &ctx->ep->peers, node)
+		if (serves(peer, ctx))
+			sf_peer_fail(peer, SF_CANCELED);
+	sf_progress_until(ctx->ep->domain, is_idle, ctx, DRAIN_MS);
 }

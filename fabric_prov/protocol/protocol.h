@@ -101,6 +101,8 @@ fi_addr_t sf_peer_address(struct sf_peer *peer);
 void sf_peers_probe(struct sf_ep *ep, uint64_t now_ns);
 /* Lets what was sent arrive, says goodbye and frees the peers. It may sleep. */
 void sf_peers_close(struct sf_ep *ep);
+/* Ends the context's operations, so that the program may free their buffers. It may sleep. */
+void sf_peers_drain_context(struct sf_ctx *ctx);
 
 /* transmit.c. The operation may be gone when sf_peer_queue returns. */
 void sf_peer_queue(struct sf_op *op, enum sf_step step);

@@ -100,12 +100,22 @@ static bool take_reply(struct sf_peer *peer, const struct sf_header *header)
 	return true;
 }
 
+/* A message can wait for its context to open, but a write's completion needs a CQ now. */
+static bool has_context(const struct sf_ep *ep, const struct sf_header *header)
+{
+	return header->rx_index < ep->rx_count &&
+	       (header->type == SF_MESSAGE || !(header->flags & SF_HAS_CQ_DATA) ||
+		ep->rx == &ep->self || ep->rx[header->rx_index].is_open);
+}
+
 static void take_request(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
 	struct sf_ep *ep = peer->ep;
 	bool is_eager = header->type == SF_MESSAGE && !(header->flags & SF_DEFERRED);
 
-	if (header->rx_index >= ep->rx_count) {
+	if (!has_context(ep, header)) {
+		sf_warn("a transfer for receive context %u, which is not open, is dropped",
+			header->rx_index);
 		if (is_eager)
 			peer->owed_bytes += sf_credit_cost(header->len);
 		if (!is_eager || header->flags & SF_WANTS_DONE)

@@ -174,12 +174,35 @@ static void post(struct sf_op *op, struct sf_work *work)
 		sf_list_remove(&op->node);
 }
 
-static bool has_unfinished_requests(const struct sf_peer *peer)
+static bool has_unfinished_requests(const struct sf_peer *peer, const struct sf_ctx *ctx)
 {
 	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-		if (op->role == SF_INITIATOR)
+		if (op->role == SF_INITIATOR && op->ctx == ctx)
 			return true;
-	return peer->work_count;
+	sf_list_for_each(struct sf_work, work, &peer->works, node)
+		if (work->op->role == SF_INITIATOR && work->op->ctx == ctx)
+			return true;
+	return false;
+}
+
+/* A fence stops its own context, and no other. */
+static struct sf_op *next_request(const struct sf_peer *peer)
+{
+	uint64_t fenced = 0;
+	size_t running = peer->ep->tx_count;
+
+	sf_list_for_each(struct sf_op, op, &peer->requests, node) {
+		uint64_t bit = 1ULL << (op->ctx - peer->ep->tx);
+
+		if (fenced & bit)
+			continue;
+		if (!(op->flags & FI_FENCE) || !has_unfinished_requests(peer, op->ctx))
+			return op;
+		fenced |= bit;
+		if (!--running)
+			break;
+	}
+	return NULL;
 }
 
 /* Nothing but another of its kind passes a large write, so a later read or send finds it landed. */
@@ -187,14 +210,10 @@ static struct sf_op *next_op(const struct sf_peer *peer)
 {
 	if (!sf_list_empty(&peer->replies))
 		return SF_OWNER(peer->replies.next, struct sf_op, node);
-	if (sf_list_empty(&peer->requests))
-		return NULL;
 
-	struct sf_op *op = SF_OWNER(peer->requests.next, struct sf_op, node);
+	struct sf_op *op = next_request(peer);
 
-	if (op->flags & FI_FENCE && has_unfinished_requests(peer))
-		return NULL;
-	return !peer->holding_back || is_large_write(op) ? op : NULL;
+	return op && (!peer->holding_back || is_large_write(op)) ? op : NULL;
 }
 
 void sf_peer_push(struct sf_peer *peer)
@@ -203,10 +222,12 @@ void sf_peer_push(struct sf_peer *peer)
 
 	while (peer->is_up && !peer->fault && peer->work_count < SF_LINK_WINDOW &&
 	       (op = next_op(peer))) {
-		struct sf_work *work = sf_link_take_work(peer->ep->link);
+		struct sf_work *work = sf_link_take_work(
+			peer->ep->link, peer->work_count ? SF_LINK_SPARE_WORKS : SF_LINK_OWN_WORKS);
 
 		if (!work) {
-			if (sf_list_empty(&peer->stall_node))
+			/* A peer with works goes on when one of them retires. */
+			if (!peer->work_count && sf_list_empty(&peer->stall_node))
 				sf_list_append(&peer->ep->stalled, &peer->stall_node);
 			return;
 		}
@@ -216,7 +237,7 @@ void sf_peer_push(struct sf_peer *peer)
 
 void sf_peers_resume(struct sf_ep *ep)
 {
-	while (!sf_list_empty(&ep->stalled) && !sf_list_empty(&ep->link->free_works)) {
+	while (!sf_list_empty(&ep->stalled) && ep->link->free_count > SF_LINK_OWN_WORKS) {
 		struct sf_peer *peer = SF_OWNER(ep->stalled.next, struct sf_peer, stall_node);
 
 		sf_list_remove(&peer->stall_node);

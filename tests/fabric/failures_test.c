@@ -123,6 +123,73 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state)
 	exchange(BUFFER_BYTES);
 }
 
+static void stuck_peers_leave_room_for_a_new_one(void **state)
+{
+	enum {
+		VICTIMS = 4,
+		SENDS = 64
+	};
+	fi_addr_t victims[VICTIMS];
+	pid_t pids[VICTIMS];
+
+	rig_open();
+	for (int i = 0; i < VICTIMS; i++) {
+		pids[i] = start_victim(&victims[i]);
+		ok(fi_send(a.ep, a.bytes, 1, NULL, victims[i], NULL));
+		completed(a.tx);
+	}
+	for (int i = 0; i < VICTIMS; i++) {
+		ok(kill(pids[i], SIGSTOP));
+		assert_int_equal(waitpid(pids[i], NULL, WUNTRACED), pids[i]);
+	}
+	for (int i = 0; i < VICTIMS * SENDS; i++)
+		ok(fi_inject(a.ep, a.bytes, 1, victims[i % VICTIMS]));
+	exchange(100);
+	for (int i = 0; i < VICTIMS; i++) {
+		ok(kill(pids[i], SIGKILL));
+		assert_int_equal(waitpid(pids[i], NULL, 0), pids[i]);
+	}
+	for (int i = 0; i < VICTIMS * SENDS; i++)
+		failed(a.tx, FI_ECONNABORTED, "may have died");
+}
+
+static void a_stray_datagram_does_not_stop_connections(void **state)
+{
+	static struct end stray;
+
+	rig_open();
+	hints->ep_attr->type = FI_EP_DGRAM;
+	hints->caps = FI_MSG;
+	open_end(&stray);
+	ok(fi_send(stray.ep, a.bytes, 500, NULL, introduce(&stray, b.ep), NULL));
+	completed(stray.tx);
+	close_end(&stray);
+	exchange(100);
+}
+
+static void a_counter_wait_tells_of_an_earlier_error_once(void **state)
+{
+	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fid_cntr *writes;
+
+	open_domain(&a);
+	open_end(&b);
+	a.tx = open_cq(&a);
+	ok(fi_cntr_open(a.domain, &attr, &writes, NULL));
+	ok(fi_endpoint(a.domain, a.info, &a.ep, NULL));
+	ok(fi_ep_bind(a.ep, &a.av->fid, 0));
+	ok(fi_ep_bind(a.ep, &a.tx->fid, FI_TRANSMIT | FI_RECV));
+	ok(fi_ep_bind(a.ep, &writes->fid, FI_WRITE));
+	ok(fi_enable(a.ep));
+	ok(fi_write(a.ep, a.bytes, 8, NULL, introduce(&a, b.ep), 0, KEY + 1, NULL));
+	failed(a.tx, FI_EKEYREJECTED, "no memory region");
+	assert_int_equal(fi_cntr_wait(writes, 1, 1000), -FI_EAVAIL);
+	assert_int_equal(fi_cntr_wait(writes, 1, 1), -FI_ETIMEDOUT);
+	ok(fi_close(&a.ep->fid));
+	a.ep = NULL;
+	ok(fi_close(&writes->fid));
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -131,6 +198,9 @@ int main(int argc, char **argv)
 		rig_test(a_peer_that_closes_fails_what_waits_for_it),
 		rig_test(a_peer_that_never_answers_times_out),
 		rig_test(a_killed_peer_fails_its_operations_and_no_others),
+		rig_test(stuck_peers_leave_room_for_a_new_one),
+		rig_test(a_stray_datagram_does_not_stop_connections),
+		rig_test(a_counter_wait_tells_of_an_earlier_error_once),
 	};
 
 	if (argc > 1 && !strcmp(argv[1], "victim"))

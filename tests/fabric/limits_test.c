@@ -132,15 +132,36 @@ static void open_scalable(struct end *end, struct context *contexts, bool transm
 	ok(fi_enable(end->ep));
 }
 
-static void each_of_16_contexts_reaches_each(void **state)
-{
-	struct context all[2 * CONTEXTS], *tx = all, *rx = all + CONTEXTS;
+static struct context all[2 * CONTEXTS], *const tx = all, *const rx = all + CONTEXTS;
 
-	hints->caps |= FI_NAMED_RX_CTX;
+static void open_contexts(void)
+{
+	hints->caps |= FI_NAMED_RX_CTX | FI_FENCE;
 	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = CONTEXTS;
 	open_scalable(&a, tx, true);
 	open_scalable(&b, rx, false);
 	introduce(&a, b.ep);
+}
+
+static void close_context(struct context *context)
+{
+	ok(fi_close(&context->ep->fid));
+	context->ep = NULL;
+}
+
+static void close_contexts(void)
+{
+	for (size_t i = 0; i < COUNT(all); i++) {
+		expect_empty(all[i].cq);
+		if (all[i].ep)
+			close_context(&all[i]);
+		ok(fi_close(&all[i].cq->fid));
+	}
+}
+
+static void each_of_16_contexts_reaches_each(void **state)
+{
+	open_contexts();
 	for (int from = 0; from < CONTEXTS; from++) {
 		for (int to = 0; to < CONTEXTS; to++) {
 			ok(fi_recv(rx[to].ep, b.bytes + to, 1, NULL, FI_ADDR_UNSPEC, NULL));
@@ -154,11 +175,52 @@ static void each_of_16_contexts_reaches_each(void **state)
 		expect_landed(CONTEXTS);
 	}
 	assert_int_equal(fi_close(&a.ep->fid), -FI_EBUSY);
-	for (size_t i = 0; i < COUNT(all); i++) {
-		expect_empty(all[i].cq);
-		ok(fi_close(&all[i].ep->fid));
-		ok(fi_close(&all[i].cq->fid));
-	}
+	close_contexts();
+}
+
+static void a_fence_stops_only_its_own_context(void **state)
+{
+	open_contexts();
+	ok(fi_send(tx[0].ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	ok(fi_sendmsg(tx[0].ep,
+		      &(struct fi_msg){ .addr = fi_rx_addr(PEER, 1, RX_CTX_BITS), .data = 2 },
+		      FI_FENCE | FI_REMOTE_CQ_DATA));
+	ok(fi_senddata(tx[1].ep, NULL, 0, NULL, 1, fi_rx_addr(PEER, 1, RX_CTX_BITS), NULL));
+	ok(fi_recv(rx[1].ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_recv(rx[1].ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+	assert_int_equal(completed(rx[1].cq).data, 1);
+	completed(tx[1].cq);
+	expect_empty(rx[1].cq);
+	ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+	completed(rx[0].cq);
+	assert_int_equal(completed(rx[1].cq).data, 2);
+	completed(tx[0].cq);
+	completed(tx[0].cq);
+	close_contexts();
+}
+
+static void a_closed_context_is_done_with_its_buffers(void **state)
+{
+	open_contexts();
+	ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+	ok(fi_send(tx[0].ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	close_context(&tx[0]);
+	expect_landed(BUFFER_BYTES);
+	completed(rx[0].cq);
+	/* The send may have completed before the close began. */
+	fi_cq_read(tx[0].cq, &(struct fi_cq_tagged_entry){ 0 }, 1);
+	close_contexts();
+}
+
+static void a_write_with_data_needs_an_open_context(void **state)
+{
+	open_contexts();
+	close_context(&rx[1]);
+	ok(fi_writedata(tx[0].ep, a.bytes, 8, NULL, 1, fi_rx_addr(PEER, 1, RX_CTX_BITS), 0, KEY,
+			NULL));
+	failed(tx[0].cq, FI_EADDRNOTAVAIL, "context");
+	expect_landed(0);
+	close_contexts();
 }
 
 static void open_datagrams(uint64_t mode)
@@ -217,6 +279,9 @@ int main(int argc, char **argv)
 		rig_test(thirty_vectors_are_cut_differently_at_each_end),
 		rig_test(one_vector_above_the_granted_limit_is_refused),
 		rig_test(each_of_16_contexts_reaches_each),
+		rig_test(a_fence_stops_only_its_own_context),
+		rig_test(a_closed_context_is_done_with_its_buffers),
+		rig_test(a_write_with_data_needs_an_open_context),
 		rig_test(datagram_prefix_counts_toward_no_limit),
 		rig_test(datagram_needs_no_prefix),
 		rig_test(only_our_own_entries_are_offered_from_api_1_3),
