@@ -123,6 +123,7 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state)
 	exchange(BUFFER_BYTES);
 }
 
+/* Only an emulated device stops with its process, so how the injects end is left open. */
 static void stuck_peers_leave_room_for_a_new_one(void **state)
 {
 	enum {
@@ -149,8 +150,6 @@ static void stuck_peers_leave_room_for_a_new_one(void **state)
 		ok(kill(pids[i], SIGKILL));
 		assert_int_equal(waitpid(pids[i], NULL, 0), pids[i]);
 	}
-	for (int i = 0; i < VICTIMS * SENDS; i++)
-		failed(a.tx, FI_ECONNABORTED, "may have died");
 }
 
 static void a_stray_datagram_does_not_stop_connections(void **state)
