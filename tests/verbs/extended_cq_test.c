@@ -3,7 +3,7 @@
 
 static struct ibv_poll_cq_attr plain;
 
-/* a is a UC QP, whose WRITEs complete within the post. */
+/* a is a UC QP, whose WRITEs complete as they leave. */
 static struct ibv_cq_ex *open_pair(struct rig *rig, uint32_t entries, uint32_t flags)
 {
 	struct ibv_cq_init_attr_ex attr = {
@@ -21,13 +21,19 @@ static struct ibv_cq_ex *open_pair(struct rig *rig, uint32_t entries, uint32_t f
 	return cq;
 }
 
+/* A stream of posts may leave later, so b tells when the last has, and nobody polls a. */
 static void complete_writes(struct rig *rig, uint64_t first_id, uint64_t last_id)
 {
 	struct address to = end_address(&rig->b);
 	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE, .wr.rdma = { to.va, to.rkey } };
 
-	for (wr.wr_id = first_id; wr.wr_id <= last_id; wr.wr_id++)
+	post_recv(&rig->b, 0);
+	for (wr.wr_id = first_id; wr.wr_id <= last_id; wr.wr_id++) {
+		if (wr.wr_id == last_id)
+			wr.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
 		assert_int_equal(try_post(&rig->a, wr, 8), 0);
+	}
+	expect_completion(&rig->b, IBV_WC_SUCCESS);
 }
 
 static void expect_exactly(struct ibv_cq_ex *cq, uint64_t first_id, uint64_t last_id)
