@@ -2,13 +2,13 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -DSN_PKGLIBDIR='"$(pkglibdir)"' \
 	$(IBVERBS_CFLAGS) $(RDMACM_CFLAGS) $(ISAL_CFLAGS) $(PCAP_CFLAGS) \
-	$(URING_CFLAGS) $(CMOCKA_CFLAGS)
+	$(URING_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)
 
 # The build tree has the layout of an installation: bin/softnic, and the rest in lib/softnic.
 bin_PROGRAMS = bin/softnic
 privateexecdir = $(pkglibdir)
-privateexec_PROGRAMS = lib/softnic/softnic-daemon lib/softnic/first_exchange
+privateexec_PROGRAMS = lib/softnic/softnic-daemon
 pkglib_LTLIBRARIES = libsoftnic-preload.la libsoftnic-verbs.la
 noinst_LTLIBRARIES = libwire.la libnic.la libhost.la libdaemon.la libreport.la
 
@@ -79,28 +79,6 @@ libnic_la_SOURCES = \
 
 libreport_la_SOURCES = softnic/host/report.c softnic/host/report.h
 
-libhost_la_SOURCES = \
-	softnic/host/addresses.c softnic/host/addresses.h \
-	softnic/host/clock.h \
-	softnic/host/guest.c softnic/host/guest.h \
-	softnic/host/settings.c softnic/host/settings.h
-
-# What the daemon and its clients share.
-libdaemon_la_SOURCES = \
-	softnic/daemon/board.c softnic/daemon/board.h \
-	softnic/daemon/protocol.c softnic/daemon/protocol.h \
-	softnic/daemon/tally.c softnic/daemon/tally.h \
-	softnic/link/inbox.c softnic/link/io.h \
-	softnic/link/membership.c softnic/link/membership.h \
-	softnic/link/postage.c softnic/link/postage.h
-
-lib_softnic_softnic_daemon_LDADD = libdaemon.la libnic.la libwire.la
-lib_softnic_softnic_daemon_SOURCES = \
-	softnic/daemon/group.c softnic/daemon/group.h \
-	softnic/daemon/main.c \
-	softnic/daemon/socket.c softnic/daemon/socket.h \
-	softnic/daemon/switchboard.c softnic/daemon/switchboard.h
-
 MODULE_LDFLAGS = -module -avoid-version -Wl,-z,defs -Wl,-z,nodelete
 
 libsoftnic_verbs_la_CFLAGS = $(DATA_PATH_CFLAGS)
@@ -108,26 +86,6 @@ libsoftnic_verbs_la_LDFLAGS = $(MODULE_LDFLAGS)
 libsoftnic_verbs_la_LIBADD = libnic.la libwire.la libhost.la libdaemon.la libreport.la \
 	$(URING_LIBS)
 libsoftnic_verbs_la_SOURCES = \
-	softnic/daemon/client.c softnic/daemon/client.h \
-	softnic/daemon/spawn.c softnic/daemon/spawn.h \
-	softnic/engine/calls.c \
-	softnic/engine/doorbell.c \
-	softnic/engine/engine.c softnic/engine/engine.h \
-	softnic/engine/groups.c softnic/engine/groups.h \
-	softnic/engine/poll.c \
-	softnic/engine/progress.h \
-	softnic/engine/start.c \
-	softnic/engine/thread.c \
-	softnic/link/backlog.c softnic/link/backlog.h \
-	softnic/link/capture.c softnic/link/capture.h \
-	softnic/link/io_sockets.c \
-	softnic/link/io_uring.c \
-	softnic/link/shm.c softnic/link/shm.h \
-	softnic/link/shm_door.c \
-	softnic/link/shm_send.c \
-	softnic/link/udp.c softnic/link/udp.h \
-	softnic/link/udp_receive.c \
-	softnic/link/udp_send.c \
 	verbs_provider/absent.c \
 	verbs_provider/channel.c verbs_provider/channel.h \
 	verbs_provider/context.c verbs_provider/context.h \
@@ -171,20 +129,6 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/status.c \
 	verbs_provider/preload/tree.c verbs_provider/preload/tree.h
 
-bin_softnic_LDADD = libhost.la libreport.la libnic.la libwire.la
-bin_softnic_SOURCES = \
-	cli/cli.h \
-	cli/demo.c \
-	cli/env.c \
-	cli/environment.c \
-	cli/listing.c cli/listing.h \
-	cli/main.c \
-	cli/options.c \
-	cli/run.c
-
-lib_softnic_first_exchange_LDADD = $(IBVERBS_LIBS)
-lib_softnic_first_exchange_SOURCES = examples/first_exchange.c
-
 BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)
 
 all-local: $(pkglib_LTLIBRARIES)
@@ -198,6 +142,10 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 EXTRA_DIST = LICENSE README.md docs quickstart
 
+include softnic/engine.am
+include cli/cli.am
+include cli/decode.am
+include examples/examples.am
 include fabric_prov/fabric.am
 include tests/unit/unit.am
 include tests/programs/programs.am

@@ -54,6 +54,7 @@ struct sn_nic {
 	struct sn_link *link;
 	struct sn_subject subject;
 	uint32_t range;
+	uint64_t seed; /* of what is random and yet repeatable */
 	uint64_t now_ns;
 
 	struct sn_counters counters;

@@ -1,8 +1,12 @@
 #include "softnic/profile.h"
 
+#include <string.h>
+
 #include "softnic/qpn.h"
+#include "softnic/util/util.h"
 
 const struct sn_profile sn_default_profile = {
+	.name = "default",
 	/* A locally administered OUI, so no library takes the device for one that it knows. */
 	.vendor_id = 0x02534e,
 	.part_id = 0x534e,
@@ -25,3 +29,15 @@ const struct sn_profile sn_default_profile = {
 	.comp_vectors = 4,
 	.min_ack_timeout = 14,
 };
+
+static const struct sn_profile *const profiles[] = { &sn_default_profile };
+
+const char sn_profile_names[] = "default";
+
+const struct sn_profile *sn_profile_find(const char *name)
+{
+	for (size_t i = 0; i < SN_ARRAY_SIZE(profiles); i++)
+		if (!strcmp(name, profiles[i]->name))
+			return profiles[i];
+	return NULL;
+}

@@ -11,6 +11,7 @@ enum {
 };
 
 struct sn_profile {
+	const char *name;
 	uint32_t vendor_id;
 	uint32_t part_id;
 	uint32_t max_pd;
@@ -35,5 +36,11 @@ struct sn_profile {
 };
 
 extern const struct sn_profile sn_default_profile;
+
+/* The names that sn_profile_find() knows, for a sentence. */
+extern const char sn_profile_names[];
+
+/* NULL if there is none of that name. */
+const struct sn_profile *sn_profile_find(const char *name);
 
 #endif

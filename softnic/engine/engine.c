@@ -107,7 +107,8 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	engine->log.verbosity = sn_settings_verbosity(settings);
 	engine->log.print = print_sentence;
 	engine->nic = (struct sn_nic){ .ops = &nic_ops,
-				       .profile = &sn_default_profile,
+				       .profile = sn_settings_profile(settings),
+				       .seed = settings->seed,
 				       .gids = &host->gids,
 				       .subject.log = &engine->log };
 	engine->lease = (struct sn_lease){

@@ -1,5 +1,6 @@
 #include "softnic/host/settings.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,6 +59,26 @@ static const char *parse_link(struct sn_settings *settings, const char *value)
 	return NULL;
 }
 
+static const char *parse_profile(struct sn_settings *settings, const char *value)
+{
+	settings->profile = sn_profile_find(value);
+	return settings->profile ? NULL : sn_profile_names;
+}
+
+static const char *parse_seed(struct sn_settings *settings, const char *value)
+{
+	char *end;
+
+	errno = 0;
+
+	uint64_t seed = strtoull(value, &end, 10);
+
+	if (value[0] < '0' || value[0] > '9' || *end || errno)
+		return "a whole number from 0 to 18446744073709551615";
+	settings->seed = seed;
+	return NULL;
+}
+
 static const char *parse_flag(bool *flag, const char *value)
 {
 	int place = place_of(value, (const char *const[]){ "0", "1", NULL });
@@ -99,6 +120,10 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link },
 	{ "pcap", "SOFTNIC_PCAP", "FILE", "capture every packet of the command and its children",
 	  parse_pcap },
+	{ "profile", "SOFTNIC_PROFILE", "NAME", "the device to imitate: default, connectx5 or efa",
+	  parse_profile },
+	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)",
+	  parse_seed },
 	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet },
 	{ "verbose", "SOFTNIC_VERBOSE", NULL, "all explanations, and the counters at the end",
 	  parse_verbose },

@@ -6,6 +6,7 @@
 #include <net/if.h>
 
 #include "softnic/explain.h"
+#include "softnic/profile.h"
 
 enum sn_io_choice {
 	SN_IO_AUTO,
@@ -23,6 +24,8 @@ struct sn_settings {
 	uint16_t port;
 	enum sn_io_choice io;
 	enum sn_link_choice link;
+	const struct sn_profile *profile; /* NULL for the default */
+	uint64_t seed;
 	bool quiet;
 	bool verbose;
 	char log[PATH_MAX];
@@ -39,13 +42,18 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 8
+	SN_OPTION_COUNT = 10
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];
 
 /* Read every variable. A bad one keeps its default, and makes this return false with the cause. */
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why);
+
+static inline const struct sn_profile *sn_settings_profile(const struct sn_settings *settings)
+{
+	return settings->profile ? settings->profile : &sn_default_profile;
+}
 
 static inline enum sn_verbosity sn_settings_verbosity(const struct sn_settings *settings)
 {
