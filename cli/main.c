@@ -18,6 +18,8 @@ static const struct subcommand {
 	  "print the exports that do the same for a whole shell: eval \"$(softnic env)\"" },
 	{ "demo", sn_cli_demo, "[OPTION]...",
 	  "run a two-process RDMA exchange and show its packets" },
+	{ "decode", sn_cli_decode, "[DECODE-OPTION]... FILE",
+	  "tell the story of a RoCEv2 capture; softnic decode --help lists its options" },
 };
 
 void sn_cli_usage(FILE *out)
