@@ -2,6 +2,7 @@
 #ifndef SOFTNIC_PROFILE_H
 #define SOFTNIC_PROFILE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* No profile may exceed these, which size arrays. */
@@ -12,6 +13,7 @@ enum {
 
 struct sn_profile {
 	const char *name;
+	bool is_efa;
 	uint32_t vendor_id;
 	uint32_t part_id;
 	uint32_t max_pd;

@@ -6,6 +6,8 @@
 #include "softnic/cm/exchange.h"
 #include "softnic/objects/ah.h"
 
+#define NO_CM "the device has no rdma_cm; exchange GIDs and QP numbers by other means"
+
 /* Linux's default range of local ports. */
 enum {
 	FIRST_FREE_PORT = 32768,
@@ -160,6 +162,11 @@ static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const cha
 
 	if (id->state != SN_CM_IDLE)
 		return sn_cm_refuse_state(id, call);
+	if (!is_wildcard && id->nic->profile->is_efa) {
+		/* Middleware tries each address, and goes on without. */
+		sn_log_hold(id->nic->subject.log, "%s: " NO_CM, call);
+		return ENODEV;
+	}
 	if (!is_wildcard && !sn_gids_include(id->nic->gids, &address.ip))
 		return sn_refuse(
 			id->nic, EADDRNOTAVAIL,
@@ -228,6 +235,10 @@ static int find_own_path(struct sn_cm_id *id, const struct in6_addr *src_ip,
 {
 	struct in6_addr src = sn_cm_gid_of(src_ip), dst = sn_cm_gid_of(dst_ip);
 
+	if (id->nic->profile->is_efa) {
+		sn_why_set(why, NO_CM);
+		return ENODEV;
+	}
 	return sn_cm_find_path(id->nic->gids, &src, &dst, id->tos, &id->path, &id->route, why);
 }
 

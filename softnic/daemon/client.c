@@ -70,7 +70,8 @@ static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_welcome
 	struct sn_hello hello = { .version = SN_PROTOCOL_VERSION,
 				  .held_range = lease->range,
 				  .netdev_index = lease->netdev_index,
-				  .needs_named_port = lease->needs_named_port };
+				  .needs_named_port = lease->needs_named_port,
+				  .needs_short_qpns = lease->needs_short_qpns };
 	struct pollfd answer = { lease->daemon_fd, POLLIN, 0 };
 	bool renewing = lease->range;
 

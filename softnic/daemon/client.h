@@ -10,6 +10,7 @@ struct sn_lease {
 	const char *daemon_path;
 	uint16_t named_port;
 	bool needs_named_port;
+	bool needs_short_qpns;
 	unsigned int netdev_index;
 
 	int daemon_fd; /* readable when the daemon relays a packet, or dies */

@@ -167,9 +167,9 @@ static uint32_t free_socket_index(const struct sn_group *group)
 }
 
 /* Random, so that a stale or foreign QP number rarely hits a live QP. 0 if none is free. */
-static uint32_t free_range(const struct sn_group *group)
+static uint32_t free_range(const struct sn_group *group, uint32_t last_range)
 {
-	const uint32_t count = SN_LAST_RANGE - SN_FIRST_RANGE + 1;
+	const uint32_t count = last_range - SN_FIRST_RANGE + 1;
 	uint32_t start = 0;
 
 	(void)!getrandom(&start, sizeof(start), 0);
@@ -212,20 +212,21 @@ static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsign
 	return err;
 }
 
-int sn_group_lend(struct sn_group *group, unsigned int netdev_index, uint32_t *range, int *udp_fd,
-		  struct sn_why *why)
+int sn_group_lend(struct sn_group *group, const struct sn_hello *hello, uint32_t *range,
+		  int *udp_fd, struct sn_why *why)
 {
+	uint32_t last_range = hello->needs_short_qpns ? SN_LAST_SHORT_RANGE : SN_LAST_RANGE;
 	uint32_t index = free_socket_index(group);
 
-	*range = free_range(group);
+	*range = free_range(group, last_range);
 	if (!*range || index == SN_RANGES) {
 		sn_why_set(why,
-			   "%d processes have the device open, which is the limit for one port",
-			   SN_LAST_RANGE - SN_FIRST_RANGE + 1);
+			   "%u processes have the device open, which is the limit for one port",
+			   last_range - SN_FIRST_RANGE + 1);
 		return EUSERS;
 	}
 
-	int err = assign(group, *range, index, netdev_index);
+	int err = assign(group, *range, index, hello->netdev_index);
 
 	if (err)
 		sn_why_set(why,

@@ -11,6 +11,7 @@
 #define SOFTNIC_DAEMON_GROUP_H
 
 #include "softnic/daemon/board.h"
+#include "softnic/daemon/protocol.h"
 #include "softnic/explain.h"
 
 struct sn_group {
@@ -37,10 +38,10 @@ void sn_group_close(struct sn_group *group);
 
 /*
  * Give a new client a random free range and a socket that takes packets from loopback and
- * @netdev_index alone. Returns 0, or an errno with the cause.
+ * the interface in its @hello alone. Returns 0, or an errno with the cause.
  */
-int sn_group_lend(struct sn_group *group, unsigned int netdev_index, uint32_t *range, int *udp_fd,
-		  struct sn_why *why);
+int sn_group_lend(struct sn_group *group, const struct sn_hello *hello, uint32_t *range,
+		  int *udp_fd, struct sn_why *why);
 void sn_group_take_back(struct sn_group *group, uint32_t range);
 
 #endif

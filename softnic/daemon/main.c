@@ -99,7 +99,7 @@ static int admit(struct daemon *daemon, const struct sn_hello *hello, struct sn_
 			   daemon->named_port);
 		return EADDRINUSE;
 	}
-	return sn_group_lend(group, hello->netdev_index, &welcome->range, udp_fd, &welcome->why);
+	return sn_group_lend(group, hello, &welcome->range, udp_fd, &welcome->why);
 }
 
 static int readmit(struct daemon *daemon, const struct sn_hello *hello, struct sn_welcome *welcome,

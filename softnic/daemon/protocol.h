@@ -14,7 +14,7 @@
 
 /* Raise it with any change to these messages or to the board. It stays each one's first field. */
 enum {
-	SN_PROTOCOL_VERSION = 3
+	SN_PROTOCOL_VERSION = 4
 };
 
 /* The daemon finds its listening socket here. */
@@ -29,6 +29,7 @@ struct sn_hello {
 	uint32_t netdev_index;
 	uint32_t needs_named_port; /* a private port will not do */
 	uint32_t wants_counters;   /* and no range: tally.h has the answer */
+	uint32_t needs_short_qpns;
 };
 
 /* The answer. A new client also gets descriptors, in this order. */

@@ -11,7 +11,7 @@
 enum {
 	KIND_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_KIND_AT,
 	IDS_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_HEADER_BYTES,
-	PRELUDE_STEPS = 12,
+	PRELUDE_STEPS = 13,
 	BUFFER_BYTES = 4 << 20
 };
 
@@ -105,7 +105,9 @@ int sn_socket_steer(int fd, const uint32_t socket_of[SN_RANGES])
 	/* It sees the UDP payload. A load past the end returns 0, the daemon's socket. */
 	struct sock_filter code[PRELUDE_STEPS + 2 * SN_RANGES + 1] = {
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, SN_DEST_QPN_AT),
-		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_RANGE_SHIFT - 8),
+		/* Those are the number's top 16 bits, which of a short one are its range. */
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SN_LAST_SHORT_RANGE, 0, 1),
+		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_RANGE_SHIFT - SN_SHORT_RANGE_SHIFT),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 9),
 		/* To QP1: but for a request, the receiver's communication ID has its range. */
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, KIND_AT),

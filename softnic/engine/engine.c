@@ -115,6 +115,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 		.daemon_path = host->daemon_path,
 		.named_port = settings->port ? settings->port : SN_ROCE_PORT,
 		.needs_named_port = settings->port || host->gids.netdev_index,
+		.needs_short_qpns = engine->nic.profile->is_efa,
 		.netdev_index = host->gids.netdev_index,
 	};
 
