@@ -23,10 +23,22 @@ static void take(const struct sn_option *option, const char *value)
 		sn_cli_die("cannot set %s: %m", option->variable);
 }
 
+/* The rules of one command line add up, and together replace any that were inherited. */
+static void take_another_rule(const struct sn_option *option, const char *value)
+{
+	char *all;
+
+	if (asprintf(&all, "%s;%s", getenv(option->variable), value) < 0)
+		sn_cli_die("out of memory");
+	take(option, value);
+	take(option, all);
+	free(all);
+}
+
 struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
 {
 	struct option known[SN_OPTION_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
-	bool names_pcap = false;
+	bool names_pcap = false, names_fault = false;
 	int found;
 
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
@@ -44,8 +56,13 @@ struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
 		if (found == '?')
 			sn_cli_die("softnic %s does not take %s; see softnic --help", argv[0],
 				   argv[at]);
-		take(&sn_options[found - FIRST_OPTION], optarg ? optarg : "1");
-		names_pcap |= !strcmp(sn_options[found - FIRST_OPTION].name, "pcap");
+
+		const struct sn_option *option = &sn_options[found - FIRST_OPTION];
+		bool is_fault = !strcmp(option->name, "fault");
+
+		(is_fault && names_fault ? take_another_rule : take)(option, optarg ? optarg : "1");
+		names_fault |= is_fault;
+		names_pcap |= !strcmp(option->name, "pcap");
 	}
 	return (struct sn_cli_arguments){ argv + optind, names_pcap };
 }

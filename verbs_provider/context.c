@@ -24,6 +24,23 @@ __attribute__((constructor)) static void hook_fork(void)
 	pthread_atfork(lock_contexts, unlock_contexts, unlock_contexts);
 }
 
+static void raise_port_event(struct sn_engine_user *user, enum ibv_event_type type)
+{
+	const uintptr_t port = 1;
+
+	sn_event_pipe_push(&sn_container_of(user, struct sn_context, user)->async_events,
+			   (const void *)port, type);
+}
+
+static void join_engine(struct sn_context *context)
+{
+	context->user.port_event = raise_port_event;
+	sn_list_init(&context->user.node);
+	sn_engine_enter(context->engine);
+	sn_list_append(&context->engine->users, &context->user.node);
+	sn_engine_leave(context->engine);
+}
+
 int sn_context_open(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
@@ -44,6 +61,7 @@ int sn_context_open(struct ibv_context *ibv)
 	sn_list_init(&context->node);
 	sn_list_init(&context->channels);
 	sn_list_init(&context->objects);
+	join_engine(context);
 	lock_contexts();
 	sn_list_append(&contexts, &context->node);
 	unlock_contexts();
@@ -100,6 +118,7 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 	unlock_contexts();
 
 	sn_engine_enter(context->engine);
+	sn_list_remove(&context->user.node);
 	destroy_objects(context);
 	sn_channels_free(context);
 	sn_event_pipe_free(&context->async_events);

@@ -12,6 +12,7 @@ struct sn_context {
 	struct ibv_context ibv;
 	struct sn_engine *engine;
 	struct sn_list node; /* among the process's contexts, under a lock of their own */
+	struct sn_engine_user user;
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
 	/* An object comes after all that it uses, so the last can be destroyed once all let go. */

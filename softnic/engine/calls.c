@@ -74,12 +74,20 @@ void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 	}
 }
 
+uint64_t sn_progress_deadline_ns(const struct sn_engine *engine)
+{
+	uint64_t deadline_ns = sn_nic_deadline_ns(&engine->nic);
+
+	return engine->faults ? sn_min(deadline_ns, sn_faults_deadline_ns(engine->faults))
+			      : deadline_ns;
+}
+
 void sn_progress_return(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
 
 	/* While it is parked, pollers run the timers, and it is at most a tick late. */
-	if (!progress->parked && sn_nic_deadline_ns(&engine->nic) < progress->wake_ns)
+	if (!progress->parked && sn_progress_deadline_ns(engine) < progress->wake_ns)
 		sn_progress_kick(progress);
 	sn_publish(&progress->last_call_ns, engine->nic.now_ns);
 	sn_progress_unlock(engine);
@@ -158,6 +166,8 @@ bool sn_progress_receive(struct sn_engine *engine, bool from_socket)
 	unsigned int more = read_links(engine, from_socket);
 	bool any = more;
 
+	if (engine->faults && sn_faults_deadline_ns(engine->faults) <= nic->now_ns)
+		sn_faults_run(engine->faults);
 	if (sn_nic_deadline_ns(nic) <= nic->now_ns) {
 		/* If it was we who were away, a timer's answer may have come. */
 		for (int i = 0; more && i < CATCH_UP_ROUNDS; i++)
@@ -188,5 +198,7 @@ void sn_progress_expect_sleep(struct sn_engine *engine)
 void sn_progress_end(struct sn_engine *engine)
 {
 	engine->progress.ending = true;
+	if (engine->faults)
+		sn_faults_end(engine->faults);
 	sn_progress_transmit(engine, false);
 }

@@ -36,9 +36,25 @@ static uint32_t draw_random(struct sn_nic *nic)
 	return bits;
 }
 
-static void tap(struct sn_nic *nic, const struct sn_sighting *sighting)
+static void record(struct sn_nic *nic, const struct sn_sighting *sighting)
 {
 	sn_capture_record(&engine_of(nic)->capture, nic, sighting);
+}
+
+/* A capture shows what leaves as the faults have left it. */
+static void tap(struct sn_nic *nic, const struct sn_sighting *sighting)
+{
+	if (!sighting->sent || !engine_of(nic)->faults)
+		record(nic, sighting);
+}
+
+static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
+{
+	sn_list_for_each(node, &engine_of(nic)->users) {
+		struct sn_engine_user *user = sn_container_of(node, struct sn_engine_user, node);
+
+		user->port_event(user, type);
+	}
 }
 
 static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
@@ -75,6 +91,32 @@ static void disconnect(struct sn_engine *engine)
 	sn_lease_drop(&engine->lease);
 }
 
+static int start_faults(struct sn_engine *engine, struct sn_why *why)
+{
+	static const struct sn_faults_ops ops = { .tap = record, .port_event = raise_port_event };
+	const struct sn_fault_rules *rules = &engine->host->settings.faults;
+
+	if (!rules->count)
+		return 0;
+	engine->faults = malloc(sizeof(*engine->faults));
+	if (!engine->faults) {
+		sn_why_set(why, "out of memory");
+		return ENOMEM;
+	}
+	engine->nic.now_ns = sn_clock_ns();
+	sn_faults_init(engine->faults, &engine->nic, rules, &ops);
+	return 0;
+}
+
+static void discard(struct sn_engine *engine)
+{
+	if (engine->faults)
+		sn_faults_free(engine->faults);
+	free(engine->faults);
+	sn_nic_free(&engine->nic);
+	free(engine->allocation);
+}
+
 static int connect_link(struct sn_engine *engine, struct sn_why *why)
 {
 	const char *pcap_path = engine->host->settings.pcap;
@@ -92,8 +134,10 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 	engine->nic.link = engine->shm.key ? &engine->shm.link : &engine->udp.link;
 	sn_nic_init(&engine->nic);
 
-	int err = sn_doorbell_open(engine, why);
+	int err = start_faults(engine, why);
 
+	if (!err)
+		err = sn_doorbell_open(engine, why);
 	return err ? err : sn_progress_start(engine, why);
 }
 
@@ -103,6 +147,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 
 	pthread_mutex_init(&engine->lock, NULL);
 	engine->host = host;
+	sn_list_init(&engine->users);
 	engine->progress.doorbell_fd = engine->progress.kick_fd = -1;
 	engine->log.verbosity = sn_settings_verbosity(settings);
 	engine->log.print = print_sentence;
@@ -203,7 +248,7 @@ static struct sn_engine *create(const struct sn_host *host)
 		sn_report(host->settings.log, "%s", why.text);
 	last_failure = why;
 	if (engine)
-		free(engine->allocation);
+		discard(engine);
 	errno = err;
 	return NULL;
 }
@@ -240,12 +285,19 @@ static void note_counters(struct sn_engine *engine)
 #undef SN_COUNTER_ROW
 			{ "host_unclaimed", engine->lease.board->unclaimed_datagrams },
 	};
+	const size_t longest_bytes = 64;
 	char text[SN_LINE_BYTES] = "";
 
-	for (size_t i = 0; i < SN_ARRAY_SIZE(counters); i++)
-		if (counters[i].value || !i)
-			snprintf(text + strlen(text), sizeof(text) - strlen(text), " %s=%" PRIu64,
-				 counters[i].name, counters[i].value);
+	for (size_t i = 0; i < SN_ARRAY_SIZE(counters); i++) {
+		if (!counters[i].value && i)
+			continue;
+		if (strlen(text) > sizeof(text) - longest_bytes) {
+			sn_note(&engine->nic, "counters:%s", text);
+			text[0] = '\0';
+		}
+		snprintf(text + strlen(text), sizeof(text) - strlen(text), " %s=%" PRIu64,
+			 counters[i].name, counters[i].value);
+	}
 	sn_note(&engine->nic, "counters:%s", text);
 }
 
@@ -273,8 +325,7 @@ void sn_engine_put(struct sn_engine *engine)
 			disconnect(engine);
 			current = NULL;
 		}
-		sn_nic_free(&engine->nic);
-		free(engine->allocation);
+		discard(engine);
 	}
 	pthread_mutex_unlock(&current_lock);
 	sn_visit_end(visit);

@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "softnic/engine/progress.h"
+#include "softnic/faults/faults.h"
 #include "softnic/host/guest.h"
 #include "softnic/host/settings.h"
 #include "softnic/link/capture.h"
@@ -22,6 +23,12 @@ struct sn_host {
 	struct sn_gid_table gids;
 	uint64_t guid;
 	char daemon_path[PATH_MAX];
+};
+
+/* An open device, as the engine knows it. It is called with the lock held. */
+struct sn_engine_user {
+	struct sn_list node;
+	void (*port_event)(struct sn_engine_user *user, enum ibv_event_type type);
 };
 
 /* @lock guards all of it and every object of the NIC, but for the atomics. */
@@ -38,6 +45,8 @@ struct sn_engine {
 	bool inherited;
 	bool shows_timestamps; /* so even a post that is flushed needs the time */
 
+	struct sn_list users;
+	struct sn_faults *faults; /* NULL without --fault */
 	struct sn_nic nic;
 	struct sn_log log;
 	struct sn_lease lease;
@@ -55,6 +64,12 @@ void sn_engine_put(struct sn_engine *engine);
 
 /* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
 void sn_engine_on_exit(void);
+
+/* With the lock held. */
+static inline bool sn_engine_is_port_down(const struct sn_engine *engine)
+{
+	return engine->faults && engine->faults->is_port_down;
+}
 
 /* Around any call into the NIC. Leaving sends whatever the call made ready. */
 void sn_engine_enter(struct sn_engine *engine);

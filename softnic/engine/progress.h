@@ -80,6 +80,9 @@ void sn_progress_end(struct sn_engine *engine);
 /* Take in what has arrived, and run the timers. Returns whether anything had. */
 bool sn_progress_receive(struct sn_engine *engine, bool from_socket);
 
+/* When the next timer is due, the faults' included. */
+uint64_t sn_progress_deadline_ns(const struct sn_engine *engine);
+
 bool sn_progress_is_socket_busy(const struct sn_engine *engine);
 
 /* The background thread's work, until it is stopped. */

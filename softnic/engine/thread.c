@@ -82,7 +82,7 @@ static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
 	if (may_spin && sn_was_within(progress->last_packet_ns, SPIN_NS, now_ns) &&
 	    !sn_was_within(progress->last_call_ns, PASSIVE_NS, now_ns))
 		return now_ns;
-	return sn_max(sn_min(sn_nic_deadline_ns(&engine->nic),
+	return sn_max(sn_min(sn_progress_deadline_ns(engine),
 			     progress->reply_due_ns ? progress->reply_due_ns : SN_NEVER),
 		      now_ns);
 }

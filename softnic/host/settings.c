@@ -65,6 +65,11 @@ static const char *parse_profile(struct sn_settings *settings, const char *value
 	return settings->profile ? NULL : sn_profile_names;
 }
 
+static const char *parse_fault(struct sn_settings *settings, const char *value)
+{
+	return sn_fault_rules_parse(&settings->faults, value);
+}
+
 static const char *parse_seed(struct sn_settings *settings, const char *value)
 {
 	char *end;
@@ -122,6 +127,8 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  parse_pcap },
 	{ "profile", "SOFTNIC_PROFILE", "NAME", "the device to imitate: default, connectx5 or efa",
 	  parse_profile },
+	{ "fault", "SOFTNIC_FAULT", "RULE",
+	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault },
 	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)",
 	  parse_seed },
 	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet },

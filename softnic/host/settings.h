@@ -6,6 +6,7 @@
 #include <net/if.h>
 
 #include "softnic/explain.h"
+#include "softnic/faults/rule.h"
 #include "softnic/profile.h"
 
 enum sn_io_choice {
@@ -25,6 +26,7 @@ struct sn_settings {
 	enum sn_io_choice io;
 	enum sn_link_choice link;
 	const struct sn_profile *profile; /* NULL for the default */
+	struct sn_fault_rules faults;
 	uint64_t seed;
 	bool quiet;
 	bool verbose;
@@ -42,7 +44,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 10
+	SN_OPTION_COUNT = 11
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

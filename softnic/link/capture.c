@@ -52,11 +52,11 @@ static int append(struct sn_capture *capture, const struct sn_sighting *sighting
 	struct timeval now;
 
 	/* A private port is our own affair, and Wireshark knows RoCE by its port. */
-	if (lease->port != lease->named_port && sighting->len_bytes <= sizeof(resealed) &&
-	    sn_icrc_verify(&envelope, bytes, sighting->len_bytes)) {
+	if (lease->port != lease->named_port && sighting->len_bytes <= sizeof(resealed)) {
 		envelope.src_port = envelope.dst_port = lease->named_port;
 		bytes = memcpy(resealed, bytes, sighting->len_bytes);
-		sn_icrc_seal(&envelope, resealed, sighting->len_bytes);
+		if (sn_icrc_verify(sighting->envelope, bytes, sighting->len_bytes))
+			sn_icrc_seal(&envelope, resealed, sighting->len_bytes);
 	}
 	gettimeofday(&now, NULL);
 	return sn_pcap_append(capture->file, now, &envelope, bytes, sighting->len_bytes);

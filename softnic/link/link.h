@@ -1,6 +1,6 @@
 /*
  * What the transport needs of a link: a place to build each packet. The link's owner makes it
- * send what was committed, and hands what arrives to sn_port_receive().
+ * send what was committed, and hands what arrives to sn_link_hand_in().
  */
 #ifndef SOFTNIC_LINK_LINK_H
 #define SOFTNIC_LINK_LINK_H
@@ -23,6 +23,10 @@ struct sn_link {
 			    const struct sn_packet *packet, struct sn_envelope *envelope);
 	/* Send the packet that was last reserved. Without this call it is forgotten. */
 	void (*commit)(struct sn_link *link);
+	/* Takes what arrives in place of sn_port_receive(), and passes it on as it will; or NULL.
+	 */
+	void (*intercept)(struct sn_link *link, struct sn_envelope *envelope, const uint8_t *bytes,
+			  size_t len_bytes);
 	/* How much a receiver like this one can hold. */
 	uint32_t buffer_bytes;
 	/* The same for the process of @range, if it may differ; or NULL. */

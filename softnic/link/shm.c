@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "softnic/transport/port.h"
+#include "softnic/link/arrival.h"
 
 /* After this much from one ring, the others and the ACKs have their turn. */
 enum {
@@ -13,7 +13,7 @@ enum {
 static void take_packet(struct sn_ring_sink *sink, struct sn_envelope *envelope,
 			const uint8_t *bytes, size_t len_bytes)
 {
-	sn_port_receive(sn_container_of(sink, struct sn_shm, sink)->nic, envelope, bytes,
+	sn_link_hand_in(sn_container_of(sink, struct sn_shm, sink)->nic, envelope, bytes,
 			len_bytes);
 }
 

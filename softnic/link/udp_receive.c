@@ -1,9 +1,9 @@
 /* The UDP link's way in. */
 #include <linux/sock_diag.h>
 
+#include "softnic/link/arrival.h"
 #include "softnic/link/backlog.h"
 #include "softnic/link/udp.h"
-#include "softnic/transport/port.h"
 #include "wire/bytes.h"
 
 static struct sn_board_entry *own_entry(const struct sn_udp *udp)
@@ -52,7 +52,7 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 		    sn_gids_include(udp->nic->gids, &envelope.src))
 			sn_backlog_take(own_entry(udp), cost_bytes);
 	}
-	sn_port_receive(udp->nic, &envelope, bytes, len_bytes);
+	sn_link_hand_in(udp->nic, &envelope, bytes, len_bytes);
 	udp->unaudited_bytes += cost_bytes;
 	if (udp->unaudited_bytes >= udp->link.buffer_bytes / 4)
 		audit(udp);
@@ -88,7 +88,7 @@ void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay)
 	struct sn_envelope envelope = relay->envelope;
 
 	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &envelope.src))
-		sn_port_receive(udp->nic, &envelope, relay->packet, sizeof(relay->packet));
+		sn_link_hand_in(udp->nic, &envelope, relay->packet, sizeof(relay->packet));
 	else
 		drop_foreign(udp, &envelope);
 }
