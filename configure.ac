@@ -12,6 +12,7 @@ LT_INIT([disable-static])
 dnl The provider uses rdma-core's headers only: it finds the libraries in the process.
 PKG_CHECK_MODULES([IBVERBS], [libibverbs])
 PKG_CHECK_MODULES([RDMACM], [librdmacm])
+PKG_CHECK_MODULES([EFA], [libefa])
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17])
 PKG_CHECK_VAR([FABRIC_LIBDIR], [libfabric], [libdir])
 AC_DEFINE_UNQUOTED([SN_SYSTEM_PROVIDERS], ["$FABRIC_LIBDIR/libfabric"],

@@ -40,6 +40,11 @@ extern struct sf_settings {
 		-(error);             \
 	})
 
+/* libfabric's names for a value of an enum fi_type, valid within the enclosing block. */
+#define SF_NAMES_BYTES 512
+#define sf_names(pointer, type) \
+	fi_tostr_r((char[SF_NAMES_BYTES]){ 0 }, SF_NAMES_BYTES, pointer, type)
+
 /* libfabric calls through its tables unchecked, so what we lack needs an entry too. */
 ssize_t sf_enosys(void);
 #define SF_ENOSYS ((void *)sf_enosys)

@@ -35,17 +35,24 @@ static void wake(struct sf_cq *cq)
 
 void sf_cq_add(struct sf_cq *cq, const struct sf_completion *completion)
 {
-	if (cq->count < cq->capacity || grow(cq))
+	if (cq->count < cq->capacity || grow(cq)) {
 		*entry_at(cq, cq->count++) = *completion;
-	else
+		cq->remote_writes += !!(completion->entry.flags & FI_REMOTE_WRITE);
+	} else {
 		cq->overrun = true;
+	}
 	wake(cq);
 }
 
 static void drop_first(struct sf_cq *cq)
 {
+	bool is_remote_write = entry_at(cq, 0)->entry.flags & FI_REMOTE_WRITE;
+
 	cq->head++;
 	cq->count--;
+	cq->remote_writes -= is_remote_write;
+	if (is_remote_write && !sf_list_empty(&cq->held))
+		sf_target_release_one(cq);
 }
 
 static ssize_t take(struct sf_cq *cq, char *buf, size_t count, fi_addr_t *sources)
@@ -265,6 +272,8 @@ int sf_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	cq->domain = (struct sf_domain *)domain;
 	cq->entry_bytes = entry_bytes[attr->format];
 	cq->wait_obj = attr->wait_obj;
+	cq->asked_size = attr->size;
+	sf_list_init(&cq->held);
 	attr->format = attr->format ?: FI_CQ_FORMAT_CONTEXT;
 	sf_domain_adopt(cq->domain);
 	*out = &cq->fid;

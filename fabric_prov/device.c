@@ -68,6 +68,7 @@ static bool probe(struct ibv_device *verbs, struct sf_device *device)
 
 	bool usable = !ibv_query_device(context, &device->attr) && take_port(context, device);
 
+	device->has_srd = !efadv_query_device(context, &device->efa, sizeof(device->efa));
 	ibv_close_device(context);
 	return usable;
 }

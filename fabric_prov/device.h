@@ -2,7 +2,7 @@
 #ifndef FABRIC_PROV_DEVICE_H
 #define FABRIC_PROV_DEVICE_H
 
-#include <infiniband/verbs.h>
+#include <infiniband/efadv.h>
 
 #include "fabric_prov/base.h"
 
@@ -12,6 +12,8 @@ struct sf_device {
 	union ibv_gid gid;
 	struct ibv_device_attr attr;
 	struct ibv_port_attr port_attr;
+	bool has_srd;
+	struct efadv_device_attr efa; /* if so */
 };
 
 /* Probes until it has found a device. The list then stays as it is for the process's life. */

@@ -108,6 +108,7 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	sf_list_init(&domain->endpoints);
+	sf_list_init(&domain->handles);
 	sf_cond_init(&domain->changed);
 
 	int error = start(domain);

@@ -30,6 +30,7 @@ struct sf_domain {
 	pthread_mutex_t lock;
 	unsigned users;
 	struct sf_list endpoints; /* those that have a link */
+	struct sf_list handles;	  /* address handles, which the links share */
 	void *regions;		  /* a tree for tsearch, by key */
 
 	pthread_t thread;
@@ -110,11 +111,17 @@ struct sf_cq {
 	enum fi_wait_obj wait_obj;
 	int fd;
 	bool fd_armed, signaled, overrun;
+
+	/* No receive limits the entries of remote writes, so beyond a limit their writers wait. */
+	size_t asked_size, remote_writes;
+	struct sf_list held; /* the answers to those writers */
 };
 
 int sf_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **out,
 	       void *context);
 void sf_cq_add(struct sf_cq *cq, const struct sf_completion *completion);
+/* In the protocol: sends the oldest answer that is held. */
+void sf_target_release_one(struct sf_cq *cq);
 int sf_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
 
 struct sf_cntr {

@@ -19,9 +19,11 @@ static void destroy(struct sf_ep *ep)
 
 static void retire_context(struct sf_ctx *ctx)
 {
+	ctx->is_open = ctx->enabled = false;
+	sf_target_release_all(ctx);
 	sf_ctx_unbind(ctx);
 	sf_match_drop_receives(ctx);
-	ctx->is_open = ctx->enabled = false;
+	sf_parting_send(ctx);
 }
 
 static int close_endpoint(struct fid *fid)
@@ -36,8 +38,6 @@ static int close_endpoint(struct fid *fid)
 	sf_lock(domain);
 	retire_context(&ep->self);
 	sf_peers_close(ep);
-	for (size_t i = 0; i < ep->rx_count; i++)
-		sf_match_drop_messages(&ep->rx[i]);
 	sf_list_remove(&ep->node);
 	if (ep->av)
 		ep->av->users--;
@@ -209,6 +209,7 @@ static struct sf_ep *allocate(const struct fi_ep_attr *attr, bool scalable)
 	sf_list_init(&ep->peers);
 	sf_list_init(&ep->stalled);
 	sf_ctx_init(&ep->self, ep, scalable ? FI_CLASS_SEP : FI_CLASS_EP, &endpoint_fid_ops);
+	ep->self.is_open = true;
 	for (size_t i = 0; i < extra; i++)
 		sf_ctx_init(&ep->tx[i], ep, i < tx_count ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
 			    &context_fid_ops);
@@ -263,6 +264,17 @@ static int listen_for_lookups(struct sf_ep *ep, const struct fi_info *info)
 	return ep->name_fd < 0 ? ep->name_fd : sf_progress_watch(ep->domain, ep->name_fd);
 }
 
+static int start(struct sf_ep *ep, const struct fi_info *info, const struct sf_link_ops *link)
+{
+	int error = take_attributes(ep, info);
+
+	if (!error)
+		error = sf_link_open(link, ep->domain, ep, ep->rx_count, &ep->link);
+	if (!error)
+		error = take_limits(ep);
+	return error ?: listen_for_lookups(ep, info);
+}
+
 static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, bool scalable,
 			 struct fid_ep **out, void *context)
 {
@@ -284,7 +296,7 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 	ep->self.fid.fid.context = context;
 	sf_lock(domain);
 
-	int error = take_attributes(ep, info) ?: sf_link_open(link, domain, ep, &ep->link) ?: take_limits(ep) ?: listen_for_lookups(ep, info);
+	int error = start(ep, info, link);
 
 	if (error) {
 		destroy(ep);

@@ -61,7 +61,7 @@ struct sf_ep {
 	struct sf_list peers;
 	struct sf_list stalled; /* peers that wait for a work */
 	size_t datagram_bytes;	/* held for want of a receive */
-	uint64_t probe_ns;
+	uint64_t review_ns, reviews;
 };
 
 int sf_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out,

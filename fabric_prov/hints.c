@@ -28,16 +28,21 @@ static bool at_most(const struct fi_info *most, const char *field, size_t hint, 
 	return hint <= limit || misfit("%s is %zu, above the maximum of %zu", field, hint, limit);
 }
 
-static bool within(const struct fi_info *most, const char *field, uint64_t hint, uint64_t bits)
+/* The number too, since libfabric has no name for some bits. */
+static bool within(const struct fi_info *most, const char *field, uint64_t hint, uint64_t bits,
+		   enum fi_type type)
 {
-	return !(hint & ~bits) || misfit("%s has the bits 0x%" PRIx64 ", which are not supported",
-					 field, hint & ~bits);
+	uint64_t excess = hint & ~bits;
+
+	return !excess || misfit("%s has [%s] (0x%" PRIx64 "), which is not supported", field,
+				 sf_names(&excess, type), excess);
 }
 
-static bool same(const struct fi_info *most, const char *field, uint32_t hint, uint32_t ours)
+static bool same(const struct fi_info *most, const char *field, uint32_t hint, uint32_t ours,
+		 enum fi_type type)
 {
 	return !hint || hint == ours ||
-	       misfit("%s is %u, and only %u is supported", field, hint, ours);
+	       misfit("%s is %s, which is not supported", field, sf_names(&hint, type));
 }
 
 static bool named(const struct fi_info *most, const char *field, const char *hint, const char *ours)
@@ -45,26 +50,31 @@ static bool named(const struct fi_info *most, const char *field, const char *hin
 	return !hint || !strcmp(hint, ours) || misfit("%s is %s, not %s", field, hint, ours);
 }
 
-#define CHECK(rule, field) rule(most, #field, hints->field, most->field)
+#define CHECK(rule, field, ...) rule(most, #field, hints->field, most->field, ##__VA_ARGS__)
 
 static bool tx_fits(const struct fi_info *hints, const struct fi_info *most)
 {
-	return CHECK(within, tx_attr->caps) && CHECK(within, tx_attr->op_flags) &&
-	       CHECK(within, tx_attr->msg_order) && CHECK(within, tx_attr->comp_order) &&
+	return CHECK(within, tx_attr->caps, FI_TYPE_CAPS) &&
+	       CHECK(within, tx_attr->op_flags, FI_TYPE_OP_FLAGS) &&
+	       CHECK(within, tx_attr->msg_order, FI_TYPE_MSG_ORDER) &&
+	       CHECK(within, tx_attr->comp_order, FI_TYPE_MSG_ORDER) &&
 	       CHECK(at_most, tx_attr->inject_size) && CHECK(at_most, tx_attr->size) &&
 	       CHECK(at_most, tx_attr->iov_limit) && CHECK(at_most, tx_attr->rma_iov_limit);
 }
 
 static bool rx_fits(const struct fi_info *hints, const struct fi_info *most)
 {
-	return CHECK(within, rx_attr->caps) && CHECK(within, rx_attr->op_flags) &&
-	       CHECK(within, rx_attr->msg_order) && CHECK(within, rx_attr->comp_order) &&
+	return CHECK(within, rx_attr->caps, FI_TYPE_CAPS) &&
+	       CHECK(within, rx_attr->op_flags, FI_TYPE_OP_FLAGS) &&
+	       CHECK(within, rx_attr->msg_order, FI_TYPE_MSG_ORDER) &&
+	       CHECK(within, rx_attr->comp_order, FI_TYPE_MSG_ORDER) &&
 	       CHECK(at_most, rx_attr->size) && CHECK(at_most, rx_attr->iov_limit);
 }
 
 static bool ep_fits(const struct fi_info *hints, const struct fi_info *most)
 {
-	return CHECK(same, ep_attr->type) && CHECK(same, ep_attr->protocol) &&
+	return CHECK(same, ep_attr->type, FI_TYPE_EP_TYPE) &&
+	       CHECK(same, ep_attr->protocol, FI_TYPE_PROTOCOL) &&
 	       CHECK(at_most, ep_attr->protocol_version) && CHECK(at_most, ep_attr->max_msg_size) &&
 	       CHECK(at_most, ep_attr->max_order_raw_size) &&
 	       CHECK(at_most, ep_attr->max_order_war_size) &&
@@ -74,7 +84,7 @@ static bool ep_fits(const struct fi_info *hints, const struct fi_info *most)
 
 static bool domain_fits(const struct fi_info *hints, const struct fi_info *most)
 {
-	return CHECK(named, domain_attr->name) && CHECK(within, domain_attr->caps) &&
+	return CHECK(named, domain_attr->name) && CHECK(within, domain_attr->caps, FI_TYPE_CAPS) &&
 	       CHECK(at_most, domain_attr->mr_key_size) &&
 	       CHECK(at_most, domain_attr->cq_data_size) && CHECK(at_most, domain_attr->cq_cnt) &&
 	       CHECK(at_most, domain_attr->ep_cnt) && CHECK(at_most, domain_attr->tx_ctx_cnt) &&
@@ -89,8 +99,9 @@ static bool domain_fits(const struct fi_info *hints, const struct fi_info *most)
 
 bool sf_hints_fit(const struct fi_info *hints, const struct fi_info *most)
 {
-	return (!hints->ep_attr || ep_fits(hints, most)) && CHECK(within, caps) &&
-	       CHECK(same, addr_format) && (!hints->tx_attr || tx_fits(hints, most)) &&
+	return (!hints->ep_attr || ep_fits(hints, most)) && CHECK(within, caps, FI_TYPE_CAPS) &&
+	       CHECK(same, addr_format, FI_TYPE_ADDR_FORMAT) &&
+	       (!hints->tx_attr || tx_fits(hints, most)) &&
 	       (!hints->rx_attr || rx_fits(hints, most)) &&
 	       (!hints->domain_attr || domain_fits(hints, most)) &&
 	       (!hints->fabric_attr || CHECK(named, fabric_attr->name));

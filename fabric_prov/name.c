@@ -106,22 +106,23 @@ static int open_socket(const union address *address, bool listens)
 			 sf_name_text(&place, text), strerror(error));
 }
 
-static bool ask(int fd, const union address *address, struct sf_name *name)
+/* Sets the name if an answer comes. Gives an errno if asking again would not help. */
+static int ask(int fd, const union address *address, struct sf_name *name)
 {
 	struct pollfd readable = { .fd = fd, .events = POLLIN };
 	struct message reply;
 
-	sendto(fd, &question, sizeof(question), 0, &address->any, sizeof(*address));
+	if (sendto(fd, &question, sizeof(question), 0, &address->any, sizeof(*address)) < 0 &&
+	    errno != EAGAIN && errno != ENOBUFS && errno != EINTR)
+		return errno;
 	if (poll(&readable, 1, ASK_EVERY_MS) <= 0)
-		return false;
+		return 0;
 	if (recv(fd, &reply, sizeof(reply), 0) == sizeof(reply) &&
-	    !memcmp(reply.kind, answer.kind, sizeof(reply.kind)) && reply.name.qpn) {
+	    !memcmp(reply.kind, answer.kind, sizeof(reply.kind)) && reply.name.qpn)
 		*name = reply.name;
-		return true;
-	}
-	/* Something else listens there. */
-	poll(NULL, 0, ASK_EVERY_MS);
-	return false;
+	else
+		poll(NULL, 0, ASK_EVERY_MS); /* something else listens there */
+	return 0;
 }
 
 int sf_name_resolve(struct sf_name *name)
@@ -136,13 +137,17 @@ int sf_name_resolve(struct sf_name *name)
 				 sf_name_text(name, text));
 
 	union address address = address_of(name, INADDR_LOOPBACK);
-	int fd = open_socket(&address, false);
+	int fd = open_socket(&address, false), error;
 
 	if (fd < 0)
 		return fd;
-	while (!ask(fd, &address, name) && sf_now_ns() < until_ns)
-		continue;
+	do
+		error = ask(fd, &address, name);
+	while (!error && !name->qpn && sf_now_ns() < until_ns);
 	close(fd);
+	if (error)
+		return sf_refuse(error, "cannot reach %s: %s", sf_name_text(name, text),
+				 strerror(error));
 	return name->qpn ? 0
 			 : sf_refuse(FI_EADDRNOTAVAIL, "no endpoint answers at %s",
 				     sf_name_text(name, text));

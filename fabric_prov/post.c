@@ -14,16 +14,17 @@ static int check_call(struct sf_ctx *ctx, struct sf_queue *queue, struct sf_call
 		      uint64_t known_flags)
 {
 	struct sf_ep *ep = ctx->ep;
+	uint64_t unknown = call->flags & ~(known_flags | HARMLESS_FLAGS);
 
 	if (!ctx->enabled || !ep->av)
 		return sf_refuse(FI_EOPBADSTATE, "the endpoint is not enabled");
 	if (!queue->size || call->kind & ~ep->caps)
-		return sf_refuse(FI_EOPNOTSUPP,
-				 "the context lacks this side, or the capabilities 0x%" PRIx64,
-				 call->kind);
-	if (call->flags & ~(known_flags | HARMLESS_FLAGS))
-		return sf_refuse(FI_EBADFLAGS, "flags 0x%" PRIx64 " are not supported here",
-				 (uint64_t)(call->flags & ~(known_flags | HARMLESS_FLAGS)));
+		return sf_refuse(FI_EOPNOTSUPP, "the context lacks this side, or one of [%s]",
+				 sf_names(&call->kind, FI_TYPE_CAPS));
+	if (unknown)
+		return sf_refuse(FI_EBADFLAGS,
+				 "the flags [%s] (0x%" PRIx64 ") are not supported here",
+				 sf_names(&unknown, FI_TYPE_OP_FLAGS), unknown);
 	if (call->count > queue->iov_limit)
 		return sf_refuse(FI_EINVAL, "%zu vectors, and iov_limit is %zu", call->count,
 				 queue->iov_limit);

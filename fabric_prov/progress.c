@@ -34,7 +34,7 @@ static bool do_chores(struct sf_domain *domain)
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
 		if (ep->name_fd >= 0)
 			sf_name_answer(ep->name_fd, &ep->link->name);
-		sf_peers_probe(ep, now_ns);
+		sf_peers_review(ep, now_ns);
 		soon |= ep->link->ops->tick(ep->link, now_ns);
 	}
 	return soon;
@@ -60,15 +60,19 @@ void sf_progress_wake(struct sf_domain *domain)
 	eventfd_write(domain->wake_fd, 1);
 }
 
-static void arm(struct sf_domain *domain)
+/* Gives the time for which no completion can go unnoticed. */
+static int arm(struct sf_domain *domain)
 {
+	int sleep_ms = IDLE_MS;
 	struct ibv_cq *cq;
 	void *context;
 
 	while (!ibv_get_cq_event(domain->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node)
-		ibv_req_notify_cq(ep->link->cq, 0);
+		if (!ep->link->cq->channel || ibv_req_notify_cq(ep->link->cq, 0))
+			sleep_ms = 1;
+	return sleep_ms;
 }
 
 /* Gives the time for which the thread may then sleep. */
@@ -78,8 +82,9 @@ static int take_turn(struct sf_domain *domain)
 
 	sf_lock(domain);
 	if (!poll_endpoints(domain)) {
-		arm(domain);
-		sleep_ms = poll_endpoints(domain) ? 0 : IDLE_MS;
+		sleep_ms = arm(domain);
+		if (poll_endpoints(domain))
+			sleep_ms = 0;
 	}
 	if (do_chores(domain))
 		sleep_ms = MIN(sleep_ms, GLANCE_MS);

@@ -4,12 +4,17 @@
 #include <sys/mman.h>
 
 #define POLL_BATCH 16
+#define CQ_ENTRIES (SF_LINK_WORKS + 2 * SF_LINK_RECEIVES)
 
 const struct sf_link_ops *sf_link_for(const struct sf_device *device, enum fi_ep_type type)
 {
 	if (type == FI_EP_DGRAM)
 		return &sf_ud_link;
-	return type == FI_EP_RDM && device->attr.max_srq ? &sf_rc_link : NULL;
+	if (type != FI_EP_RDM)
+		return NULL;
+	if (device->has_srd)
+		return &sf_srd_link;
+	return device->attr.max_srq ? &sf_rc_link : NULL;
 }
 
 int sf_link_refused(const char *what)
@@ -88,11 +93,19 @@ void sf_link_return_work(struct sf_link *link, struct sf_work *work)
 	link->free_count++;
 }
 
+/* The first two are RC's words for it, and the others SRD's. */
+static bool means_peer_lost(enum ibv_wc_status status)
+{
+	return status == IBV_WC_RETRY_EXC_ERR || status == IBV_WC_WR_FLUSH_ERR ||
+	       status == IBV_WC_RESP_TIMEOUT_ERR || status == IBV_WC_REM_ABORT_ERR ||
+	       status == SF_WC_NO_SUCH_QP;
+}
+
 void sf_link_work_completed(struct sf_link *link, struct sf_work *work, const struct ibv_wc *wc)
 {
 	enum sf_fault fault = SF_OK;
 
-	if (wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_WR_FLUSH_ERR) {
+	if (means_peer_lost(wc->status)) {
 		fault = SF_PEER_LOST;
 	} else if (wc->status) {
 		sf_warn("QP 0x%x: %s", wc->qp_num, ibv_wc_status_str(wc->status));
@@ -121,8 +134,10 @@ static int start(struct sf_link *link)
 {
 	struct sf_domain *domain = link->domain;
 
-	link->cq = ibv_create_cq(domain->verbs, SF_LINK_WORKS + 2 * SF_LINK_RECEIVES, NULL,
-				 domain->channel, 0);
+	link->cq = ibv_create_cq(domain->verbs, CQ_ENTRIES, NULL, domain->channel, 0);
+	/* Early EFA devices have no completion events. */
+	if (!link->cq && errno == EOPNOTSUPP)
+		link->cq = ibv_create_cq(domain->verbs, CQ_ENTRIES, NULL, NULL, 0);
 	if (!link->cq)
 		return sf_link_refused("create a CQ");
 
@@ -137,7 +152,7 @@ static int start(struct sf_link *link)
 }
 
 int sf_link_open(const struct sf_link_ops *ops, struct sf_domain *domain, struct sf_ep *ep,
-		 struct sf_link **out)
+		 size_t rx_count, struct sf_link **out)
 {
 	struct sf_link *link = calloc(1, ops->link_bytes);
 
@@ -146,6 +161,7 @@ int sf_link_open(const struct sf_link_ops *ops, struct sf_domain *domain, struct
 	link->ops = ops;
 	link->domain = domain;
 	link->ep = ep;
+	link->rx_count = rx_count;
 	link->packet_bytes = ops->packet_bytes(domain->device);
 	sf_list_init(&link->free_works);
 

@@ -26,9 +26,10 @@ static void received(struct sf_link *link, struct sf_work *work, const struct ib
 
 	if (!wc->status && wc->wc_flags & IBV_WC_WITH_IMM) {
 		uint32_t index = be32toh(wc->imm_data);
+		struct sf_rc_route *route = index < rc->route_count ? rc->routes[index] : NULL;
 
-		if (index < rc->route_count && rc->routes[index]->qpn == wc->qp_num)
-			sf_peer_receive(rc->routes[index]->route.peer, work->buffer, wc->byte_len);
+		if (route && route->connection.ours.qpn == wc->qp_num)
+			sf_peer_receive(route->connection.route.peer, work->buffer, wc->byte_len);
 	}
 	post_receive(rc, work);
 }
@@ -42,9 +43,9 @@ static int open_link(struct sf_link *link)
 	};
 	size_t count = attr.attr.max_wr;
 
-	sf_list_init(&rc->timers);
-	rc->ud.magic = MAGIC;
-	rc->ud.deliver = sf_rc_hear;
+	sf_handshake_init(&rc->handshake, &sf_rc_handshake);
+	rc->handshake.ud.magic = MAGIC;
+	rc->handshake.ud.deliver = sf_handshake_hear;
 	if (sf_settings.rdma && device->attr.max_qp_init_rd_atom)
 		link->read_bytes = MIN(device->port_attr.max_msg_sz, 1U << 30);
 	rc->srq = ibv_create_srq(link->domain->pd, &attr);
@@ -57,7 +58,7 @@ static int open_link(struct sf_link *link)
 		rc->receives.works[i].completed = received;
 		error = post_receive(rc, &rc->receives.works[i]);
 	}
-	return error ?: sf_ud_open(&rc->ud);
+	return error ?: sf_ud_open(&rc->handshake.ud);
 }
 
 static void close_link(struct sf_link *link)
@@ -110,12 +111,13 @@ const struct sf_link_ops sf_rc_link = {
 	.reliable = true,
 	.packet_bytes = packet_bytes,
 	.open = open_link,
+	.stop = sf_ud_stop,
 	.close = close_link,
-	.tick = sf_rc_tick,
-	.connect = sf_rc_connect,
-	.abort = sf_rc_abort,
-	.leave = sf_rc_leave,
-	.forget = sf_rc_forget,
+	.tick = sf_handshake_tick,
+	.connect = sf_handshake_connect,
+	.abort = sf_handshake_abort,
+	.leave = sf_handshake_leave,
+	.forget = sf_handshake_forget,
 	.send = send_packet,
 	.read = read_remote,
 };

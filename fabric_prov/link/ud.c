@@ -13,108 +13,130 @@ static int post_receive(struct sf_ud *ud, struct sf_work *work)
 	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)work, .sg_list = &sge, .num_sge = 1 }, *bad;
 
 	errno = ibv_post_recv(ud->qp, &wr, &bad);
-	return errno ? sf_link_refused("post a UD receive") : 0;
+	return errno ? sf_link_refused("post a receive for datagrams") : 0;
 }
 
 static void received(struct sf_link *link, struct sf_work *work, const struct ibv_wc *wc)
 {
 	struct sf_ud *ud = (struct sf_ud *)link;
-	const struct sf_ud_header *header = (void *)(work->buffer + GRH_BYTES);
-	size_t overhead = GRH_BYTES + sizeof(*header);
+	const struct sf_ud_header *header = (void *)(work->buffer + ud->grh_bytes);
+	size_t overhead = ud->grh_bytes + sizeof(*header);
 
 	if (wc->status) {
-		sf_warn("a UD receive failed: %s", ibv_wc_status_str(wc->status));
+		sf_warn("the receive of a datagram failed: %s", ibv_wc_status_str(wc->status));
 		return;
 	}
 	if (wc->byte_len >= overhead && header->magic == ud->magic &&
 	    header->sender.qpn == wc->src_qp)
-		ud->deliver(ud, &header->sender, header + 1, wc->byte_len - overhead);
+		ud->deliver(ud, header, wc->byte_len - overhead);
 	post_receive(ud, work);
 }
 
-static int make_ready(struct sf_ud *ud)
+static int make_ready(struct sf_ud *ud, uint8_t rnr_retry)
 {
-	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .qkey = ud->link.name.qkey,
-				    .port_num = ud->link.domain->device->port };
-	struct ibv_qp_attr rtr = { .qp_state = IBV_QPS_RTR }, rts = { .qp_state = IBV_QPS_RTS };
+				    .port_num = ud->link.domain->device->port,
+				    .rnr_retry = rnr_retry };
 
-	errno = ibv_modify_qp(ud->qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY) ?: ibv_modify_qp(ud->qp, &rtr, IBV_QP_STATE) ?: ibv_modify_qp(ud->qp, &rts, IBV_QP_STATE | IBV_QP_SQ_PSN);
-	return errno ? sf_link_refused("start the UD QP") : 0;
+	errno = ibv_modify_qp(ud->qp, &attr,
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+	attr.qp_state = IBV_QPS_RTR;
+	if (!errno)
+		errno = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE);
+	attr.qp_state = IBV_QPS_RTS;
+	if (!errno)
+		errno = ibv_modify_qp(ud->qp, &attr,
+				      IBV_QP_STATE | IBV_QP_SQ_PSN |
+					      (rnr_retry ? IBV_QP_RNR_RETRY : 0));
+	return errno ? sf_link_refused("start the QP for datagrams") : 0;
 }
 
-int sf_ud_open(struct sf_ud *ud)
+int sf_ud_start(struct sf_ud *ud, size_t receive_count, size_t receive_bytes, uint8_t rnr_retry)
 {
 	struct sf_link *link = &ud->link;
 	const struct sf_device *device = link->domain->device;
-	struct ibv_qp_init_attr attr = {
-		.send_cq = link->cq,
-		.recv_cq = link->cq,
-		.cap = { SF_LINK_WORKS, SF_LINK_RECEIVES, 1, 1, 0 },
-		.qp_type = IBV_QPT_UD,
-	};
 
-	ud->qp = ibv_create_qp(link->domain->pd, &attr);
-	if (!ud->qp)
-		return sf_link_refused("create a UD QP");
 	/* A Q_Key with its top bit set is privileged. */
 	link->name = (struct sf_name){ .qpn = ud->qp->qp_num,
 				       .qkey = sf_random() >> 1,
 				       .lid = device->port_attr.lid };
 	memcpy(link->name.gid, device->gid.raw, sizeof(link->name.gid));
 
-	int error = make_ready(ud)
-			    ?: sf_pool_open(&ud->receives, link->domain->pd, SF_LINK_RECEIVES,
-					    RECEIVE_BYTES);
+	int error = make_ready(ud, rnr_retry);
 
-	for (size_t i = 0; !error && i < SF_LINK_RECEIVES; i++) {
+	if (!error)
+		error = sf_pool_open(&ud->receives, link->domain->pd, receive_count, receive_bytes);
+	for (size_t i = 0; !error && i < receive_count; i++) {
 		ud->receives.works[i].completed = received;
 		error = post_receive(ud, &ud->receives.works[i]);
 	}
 	return error;
 }
 
-void sf_ud_close(struct sf_link *link)
+static int post(struct sf_ud *ud, struct sf_work *work)
 {
-	struct sf_ud *ud = (struct sf_ud *)link;
-
-	if (ud->qp)
-		ibv_destroy_qp(ud->qp);
-	sf_pool_close(&ud->receives);
-}
-
-int sf_ud_send(struct sf_link *link, struct sf_route *route, struct sf_work *work, size_t len)
-{
-	struct sf_ud *ud = (struct sf_ud *)link;
-
-	if (!route->ah) {
-		struct ibv_ah_attr path = sf_link_path(link, &route->name);
-
-		route->ah = ibv_create_ah(link->domain->pd, &path);
-		if (!route->ah)
-			return -sf_link_refused("create an address handle");
-	}
-
-	struct ibv_sge sge = sf_pool_sge(&link->sends, work, sizeof(struct sf_ud_header) + len);
+	const struct sf_route *route = work->route;
+	struct ibv_sge sge = sf_pool_sge(&ud->link.sends, work, work->len);
 	struct ibv_send_wr *bad, wr = {
 		.wr_id = (uintptr_t)work,
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED,
-		.wr.ud = { route->ah, route->name.qpn, route->name.qkey },
+		.wr.ud = { route->ah->verbs, route->name.qpn, route->name.qkey },
 	};
 
-	*(struct sf_ud_header *)work->buffer =
-		(struct sf_ud_header){ .magic = ud->magic, .sender = link->name };
 	return ibv_post_send(ud->qp, &wr, &bad);
 }
 
-void sf_ud_forget(struct sf_link *link, struct sf_route *route)
+int sf_ud_open(struct sf_ud *ud)
 {
-	if (route->ah)
-		ibv_destroy_ah(route->ah);
-	route->ah = NULL;
+	struct ibv_qp_init_attr attr = {
+		.send_cq = ud->link.cq,
+		.recv_cq = ud->link.cq,
+		.cap = { SF_LINK_WORKS, SF_LINK_RECEIVES, 1, 1, 0 },
+		.qp_type = IBV_QPT_UD,
+	};
+
+	ud->grh_bytes = GRH_BYTES;
+	ud->post = post;
+	ud->qp = ibv_create_qp(ud->link.domain->pd, &attr);
+	return ud->qp ? sf_ud_start(ud, SF_LINK_RECEIVES, RECEIVE_BYTES, 0)
+		      : sf_link_refused("create a UD QP");
+}
+
+void sf_ud_stop(struct sf_link *link)
+{
+	struct sf_ud *ud = (struct sf_ud *)link;
+
+	if (ud->qp)
+		ibv_destroy_qp(ud->qp);
+	ud->qp = NULL;
+}
+
+void sf_ud_close(struct sf_link *link)
+{
+	sf_ud_stop(link);
+	sf_pool_close(&((struct sf_ud *)link)->receives);
+}
+
+int sf_ud_address(struct sf_ud *ud, struct sf_route *route, struct sf_work *work, size_t len,
+		  bool is_hello)
+{
+	*(struct sf_ud_header *)work->buffer =
+		(struct sf_ud_header){ ud->magic, is_hello, ud->link.name };
+	work->route = route;
+	work->len = sizeof(struct sf_ud_header) + len;
+	return -sf_route_take_ah(&ud->link, route);
+}
+
+static int send_packet(struct sf_link *link, struct sf_route *route, struct sf_work *work,
+		       size_t len)
+{
+	struct sf_ud *ud = (struct sf_ud *)link;
+
+	return sf_ud_address(ud, route, work, len, false) ?: post(ud, work);
 }
 
 static size_t packet_bytes(const struct sf_device *device)
@@ -122,12 +144,12 @@ static size_t packet_bytes(const struct sf_device *device)
 	return sf_device_mtu_bytes(device) - sizeof(struct sf_ud_header);
 }
 
-static void deliver(struct sf_ud *ud, const struct sf_name *sender, const void *bytes, size_t len)
+static void deliver(struct sf_ud *ud, const struct sf_ud_header *header, size_t len)
 {
-	struct sf_route *route = sf_peer_route(ud->link.ep, sender, true);
+	struct sf_route *route = sf_peer_route(ud->link.ep, &header->sender, true);
 
 	if (route)
-		sf_peer_receive(route->peer, bytes, len);
+		sf_peer_receive(route->peer, header + 1, len);
 }
 
 static int open_link(struct sf_link *link)
@@ -146,11 +168,11 @@ static bool tick(struct sf_link *link, uint64_t now_ns)
 
 static void connect_route(struct sf_link *link, struct sf_route *route)
 {
-	sf_peer_up(route->peer);
+	sf_peer_up(route->peer, 1);
 }
 
 /* A datagram's completion waits for no peer. */
-static void abort_route(struct sf_link *link, struct sf_route *route)
+static void abort_route(struct sf_link *link, struct sf_route *route, bool tells_peer)
 {
 }
 
@@ -165,11 +187,12 @@ const struct sf_link_ops sf_ud_link = {
 	.headroom_bytes = sizeof(struct sf_ud_header),
 	.packet_bytes = packet_bytes,
 	.open = open_link,
+	.stop = sf_ud_stop,
 	.close = sf_ud_close,
 	.tick = tick,
 	.connect = connect_route,
 	.abort = abort_route,
 	.leave = leave,
-	.forget = sf_ud_forget,
-	.send = sf_ud_send,
+	.forget = sf_route_drop_ah,
+	.send = send_packet,
 };

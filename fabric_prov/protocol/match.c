@@ -8,13 +8,13 @@ static bool matches(const struct sf_op *op, const struct sf_peer *peer,
 	       (!(op->kind & FI_TAGGED) || !((op->tag ^ header->tag) & ~op->ignore));
 }
 
-static void return_credit(struct sf_peer *peer, size_t len)
+static void return_credit(struct sf_peer *peer, const struct sf_header *header)
 {
 	size_t before = peer->owed_bytes, enough = SF_CREDIT_BYTES / 4;
 
-	if (!peer->ep->link->ops->reliable)
+	if (!peer->ep->link->ops->reliable || header->flags & SF_TOOK_NO_CREDIT)
 		return;
-	peer->owed_bytes += sf_credit_cost(len);
+	peer->owed_bytes += sf_credit_cost(header->len);
 	if (before < enough && peer->owed_bytes >= enough)
 		sf_peer_send_credit(peer);
 }
@@ -40,7 +40,7 @@ static void deliver(struct sf_op *op, struct sf_peer *peer, const struct sf_head
 	}
 	sf_iov_scatter(op->iov, op->count, 0, sf_payload(header), op->len);
 	sf_op_settle(op);
-	return_credit(peer, header->len);
+	return_credit(peer, header);
 }
 
 static struct sf_op *cut_piece(struct sf_op *buffer, size_t len)
@@ -106,6 +106,8 @@ void sf_match_arrival(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_
 		return;
 	if (!reliable)
 		ctx->ep->datagram_bytes += sf_credit_cost(header->len);
+	if (header->flags & SF_DEFERRED)
+		sf_list_append(&peer->deferred, &kept->deferred_node);
 	sf_list_append(&ctx->unexpected[tagged], &kept->node);
 }
 
@@ -115,8 +117,7 @@ static void release(struct sf_kept *kept)
 
 	if (!ep->link->ops->reliable)
 		ep->datagram_bytes -= sf_credit_cost(kept->header.len);
-	sf_list_remove(&kept->node);
-	free(kept);
+	sf_kept_free(kept);
 }
 
 /* Completes a peek or a discard, which tells of the message and takes none of its bytes. */
@@ -132,7 +133,7 @@ static void report(struct sf_op *op, struct sf_kept *kept)
 	if (kept->header.flags & SF_DEFERRED)
 		sf_peer_send_done(kept->peer, kept->header.sender_id, SF_OK);
 	else
-		return_credit(kept->peer, kept->header.len);
+		return_credit(kept->peer, &kept->header);
 	release(kept);
 }
 
@@ -152,7 +153,7 @@ static void peek(struct sf_op *op)
 		return;
 	}
 	op->len = 0;
-	sf_op_fail(op, SF_NO_MESSAGE);
+	sf_op_end(op, SF_NO_MESSAGE);
 }
 
 static int take_claimed(struct sf_op *op)
@@ -204,7 +205,7 @@ static void withdraw(struct sf_op *op, enum sf_fault fault)
 	if (op->pieces)
 		return;
 	op->len = 0;
-	sf_op_fail(op, fault);
+	sf_op_end(op, fault);
 }
 
 void sf_match_cancel(struct sf_ctx *ctx, void *context)
@@ -238,5 +239,5 @@ void sf_match_drop_messages(struct sf_ctx *ctx)
 
 	for (size_t i = 0; i < SF_COUNT(lists); i++)
 		sf_list_for_each(struct sf_kept, kept, lists[i], node)
-			free(kept);
+			sf_kept_free(kept);
 }

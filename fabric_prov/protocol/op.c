@@ -86,7 +86,8 @@ static void complete_transmit(struct sf_op *op)
 						   : SF_ON_WRITE;
 
 	ctx->tx.used--;
-	op->peer->holding_back -= op->holds_back;
+	sf_lane_of(op)->started -= op->is_started;
+	sf_lane_of(op)->holding_back -= op->holds_back;
 	if (ctx->tx.cq && (op->fault || is_reported(op, &ctx->tx)))
 		sf_cq_add(ctx->tx.cq, &completion);
 	sf_cntr_count(ctx->cntrs[event], op->fault);
@@ -159,13 +160,13 @@ void sf_op_settle(struct sf_op *op)
 		complete_receive(op);
 	else if (op->role == SF_TARGET)
 		complete_target(op);
-	if (op->owes_done)
+	if (op->owes_done && !(op->role == SF_TARGET && sf_target_holds_done(op)))
 		sf_peer_send_done(op->peer, op->remote_id, op->fault);
 	free(op->offers);
 	free(op);
 }
 
-void sf_op_fail(struct sf_op *op, enum sf_fault fault)
+void sf_op_end(struct sf_op *op, enum sf_fault fault)
 {
 	op->fault = op->fault ?: fault;
 	sf_list_remove(&op->node);

@@ -6,6 +6,7 @@
  *   large ones      MESSAGE or WRITE, deferred    > the fetch
  *   small read      READ, or ATOMIC with operands > DATA, or DONE if nothing is fetched
  *   large read      READ                          > OFFER > the fetch
+ *   closing         PARTING, for a deferred inject > DONE
  *
  * In the fetch, the side that wants the bytes reads the offered segments by RDMA. If there are
  * none, or it cannot, it sends PULL and gets DATA. It ends with DONE.
@@ -16,7 +17,7 @@
 #include "fabric_prov/domain.h"
 #include "fabric_prov/info.h"
 
-#define SF_PROTOCOL_VERSION 1
+#define SF_PROTOCOL_VERSION 2
 
 enum sf_packet_type {
 	SF_MESSAGE,
@@ -27,6 +28,7 @@ enum sf_packet_type {
 	SF_PULL,
 	SF_DATA,
 	SF_DONE,
+	SF_PARTING,
 	SF_CREDIT, /* says nothing but its header's credit, and so serves as a probe too */
 };
 
@@ -36,6 +38,7 @@ enum {
 	SF_DEFERRED = 4,
 	SF_WANTS_DONE = 8,
 	SF_FETCHES = 16,
+	SF_TOOK_NO_CREDIT = 32, /* never sent: marks a kept message that PARTING has filled */
 };
 
 struct sf_header {

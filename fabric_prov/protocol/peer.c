@@ -1,9 +1,9 @@
-/* A peer's life: found by name, connected on demand, probed while we wait on it, and ended once. */
+/* A peer's life: found by name, connected on demand, probed while we wait on it, and freed at last.
+ */
 #include "fabric_prov/protocol/protocol.h"
 
-#define PROBE_NS (500 * SF_MS)
-#define DRAIN_MS 5000
-#define LEAVE_MS 500
+#define REVIEW_NS (500 * SF_MS)
+#define STRANGER_REVIEWS 4 /* between the probes of an idle peer that the AV lacks */
 
 static struct sf_peer **bucket_of(struct sf_ep *ep, const struct sf_name *name)
 {
@@ -21,21 +21,25 @@ static struct sf_peer *find(struct sf_ep *ep, const struct sf_name *name)
 
 static struct sf_peer *create(struct sf_ep *ep, const struct sf_name *name)
 {
-	struct sf_peer *peer = calloc(1, sizeof(*peer) + ep->link->ops->route_bytes);
+	struct sf_peer *peer = calloc(1, sizeof(*peer) + ep->tx_count * sizeof(struct sf_lane) +
+						 ep->link->ops->route_bytes);
 
 	if (!peer)
 		return NULL;
 	peer->ep = ep;
-	peer->route = (struct sf_route *)(peer + 1);
+	peer->route = (struct sf_route *)(peer->lanes + ep->tx_count);
 	peer->route->peer = peer;
 	peer->route->name = *name;
 	peer->credit_bytes = SF_CREDIT_BYTES;
 	sf_list_init(&peer->stall_node);
-	sf_list_init(&peer->requests);
 	sf_list_init(&peer->replies);
 	sf_list_init(&peer->waiting);
 	sf_list_init(&peer->works);
+	sf_list_init(&peer->held);
 	sf_list_init(&peer->early);
+	sf_list_init(&peer->deferred);
+	for (size_t i = 0; i < ep->tx_count; i++)
+		sf_list_init(&peer->lanes[i].requests);
 	sf_list_append(&ep->peers, &peer->node);
 	peer->next_in_bucket = *bucket_of(ep, name);
 	*bucket_of(ep, name) = peer;
@@ -60,7 +64,12 @@ fi_addr_t sf_peer_address(struct sf_peer *peer)
 
 	if (!av)
 		return FI_ADDR_NOTAVAIL;
-	if (peer->av_generation != av->generation)
+	if (peer->av_generation == av->generation)
+		return peer->addr;
+
+	const struct sf_name *name = sf_av_name(av, peer->addr);
+
+	if (!name || !sf_name_equal(name, &peer->route->name))
 		peer->addr = sf_av_find(av, &peer->route->name);
 	peer->av_generation = av->generation;
 	return peer->addr;
@@ -71,8 +80,9 @@ bool sf_peer_has_works(const struct sf_peer *peer)
 	return peer->work_count;
 }
 
-void sf_peer_up(struct sf_peer *peer)
+void sf_peer_up(struct sf_peer *peer, size_t rx_count)
 {
+	peer->rx_count = rx_count;
 	peer->is_up = true;
 	sf_peer_push(peer);
 }
@@ -80,7 +90,7 @@ void sf_peer_up(struct sf_peer *peer)
 static void fail_all(struct sf_list *queue, enum sf_fault fault)
 {
 	sf_list_for_each(struct sf_op, op, queue, node)
-		sf_op_fail(op, fault);
+		sf_op_end(op, fault);
 }
 
 void sf_peer_fail(struct sf_peer *peer, enum sf_fault fault)
@@ -93,10 +103,14 @@ void sf_peer_fail(struct sf_peer *peer, enum sf_fault fault)
 	if (!peer->ep->closing && fault != SF_PEER_CLOSED)
 		sf_warn("%s: %s", sf_name_text(&peer->route->name, text), sf_fault_text(fault));
 	peer->fault = fault;
-	link->ops->abort(link, peer->route);
+	link->ops->abort(link, peer->route,
+			 fault != SF_PEER_LOST && fault != SF_PEER_CLOSED && fault != SF_NO_ANSWER);
 	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-		sf_op_fail(op, fault);
-	fail_all(&peer->requests, fault);
+		sf_op_end(op, fault);
+	sf_list_for_each(struct sf_op, op, &peer->held, wait_node)
+		sf_op_end(op, fault);
+	for (size_t i = 0; i < peer->ep->tx_count; i++)
+		fail_all(&peer->lanes[i].requests, fault);
 	fail_all(&peer->replies, fault);
 	sf_progress_notify(peer->ep->domain);
 }
@@ -151,112 +165,66 @@ void sf_peer_work_done(struct sf_work *work, enum sf_fault fault)
 	sf_peer_push(peer);
 }
 
-static void probe(struct sf_peer *peer)
-{
-	/* Only a packet on its way lets the link find out that a peer is dead. */
-	if (peer->is_up && !peer->work_count && (peer->directed || !sf_list_empty(&peer->waiting)))
-		sf_peer_send_credit(peer);
-	/* After an orderly close they stay, for the program to cancel as it shuts down too. */
-	for (size_t i = 0;
-	     peer->fault && !peer->has_left && peer->directed && i < peer->ep->rx_count; i++)
-		sf_match_fail_directed(&peer->ep->rx[i], peer);
-}
-
-void sf_peers_probe(struct sf_ep *ep, uint64_t now_ns)
-{
-	if (now_ns < ep->probe_ns || ep->closing || !ep->link->ops->reliable)
-		return;
-	ep->probe_ns = now_ns + PROBE_NS;
-	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
-		probe(peer);
-}
-
-static bool are_drained(void *arg)
-{
-	sf_list_for_each(struct sf_peer, peer, &((struct sf_ep *)arg)->peers, node) {
-		if (peer->work_count || !sf_list_empty(&peer->requests) ||
-		    !sf_list_empty(&peer->replies))
-			return false;
-		/* The program takes an injected message for sent, even if it had to be deferred. */
-		sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-			if (op->flags & SF_SILENT)
-				return false;
-	}
-	return true;
-}
-
-static bool are_gone(void *arg)
-{
-	sf_list_for_each(struct sf_peer, peer, &((struct sf_ep *)arg)->peers, node)
-		if (!peer->fault || peer->work_count)
-			return false;
-	return true;
-}
-
-static void destroy(struct sf_peer *peer)
+void sf_peer_free(struct sf_peer *peer)
 {
 	struct sf_link *link = peer->ep->link;
+	struct sf_peer **slot = bucket_of(peer->ep, &peer->route->name);
 
-	sf_peer_fail(peer, SF_CANCELED);
 	link->ops->forget(link, peer->route);
 	sf_list_for_each(struct sf_work, work, &peer->works, node)
 		retire(peer, work);
 	sf_list_for_each(struct sf_kept, kept, &peer->early, node)
-		free(kept);
+		sf_kept_free(kept);
+	while (*slot != peer)
+		slot = &(*slot)->next_in_bucket;
+	*slot = peer->next_in_bucket;
+	sf_list_remove(&peer->node);
 	sf_list_remove(&peer->stall_node);
 	free(peer);
 }
 
-void sf_peers_close(struct sf_ep *ep)
+static bool is_stranger(struct sf_peer *peer)
 {
-	if (!sf_progress_until(ep->domain, are_drained, ep, DRAIN_MS))
-		sf_warn("the endpoint closes with transfers that no peer has taken, which are "
-			"lost");
-	ep->closing = true;
-	sf_list_for_each(struct sf_peer, peer, &ep->peers, node) {
-		peer->is_up = false;
-		if (!peer->fault)
-			ep->link->ops->leave(ep->link, peer->route, peer->receive_seq);
-	}
-	sf_progress_until(ep->domain, are_gone, ep, LEAVE_MS);
-	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
-		destroy(peer);
+	return sf_peer_address(peer) == FI_ADDR_NOTAVAIL;
 }
 
-static bool is_idle(void *arg)
+/* Only a packet on its way lets the link find out that a peer is dead. */
+static void probe(struct sf_peer *peer)
 {
-	const struct sf_ctx *ctx = arg;
-
-	return !ctx->tx.used && !ctx->rx.used;
+	if (peer->is_up && !peer->work_count &&
+	    (peer->directed || !sf_list_empty(&peer->waiting) ||
+	     (!(peer->ep->reviews % STRANGER_REVIEWS) && is_stranger(peer))))
+		sf_peer_send_credit(peer);
 }
 
-static bool uses_buffers(const struct sf_op *op, const struct sf_ctx *ctx)
+static void tidy_after_failure(struct sf_peer *peer)
 {
-	return op->ctx == ctx && op->role != SF_TARGET;
+	sf_list_for_each(struct sf_kept, kept, &peer->early, node)
+		sf_kept_free(kept);
+	/* After an orderly close they stay, for the program to cancel as it shuts down too. */
+	for (size_t i = 0; !peer->has_left && peer->directed && i < peer->ep->rx_count; i++)
+		sf_match_fail_directed(&peer->ep->rx[i], peer);
 }
 
-static bool serves(const struct sf_peer *peer, const struct sf_ctx *ctx)
+/* While the program has its address, a failed peer stays, to fail the next call at once. */
+static bool is_needed(struct sf_peer *peer)
 {
-	bool found = false;
-
-	sf_list_for_each(struct sf_op, op, &peer->requests, node)
-		found |= uses_buffers(op, ctx);
-	sf_list_for_each(struct sf_op, op, &peer->replies, node)
-		found |= uses_buffers(op, ctx);
-	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-		found |= uses_buffers(op, ctx);
-	sf_list_for_each(struct sf_work, work, &peer->works, node)
-		found |= uses_buffers(work->op, ctx);
-	return found;
+	return peer->route->is_held || peer->work_count || peer->directed || peer->kept_count ||
+	       !sf_list_empty(&peer->stall_node) || !is_stranger(peer);
 }
 
-/* A peer may be reading the buffers, so only the end of its connection gives them back. */
-void sf_peers_drain_context(struct sf_ctx *ctx)
+void sf_peers_review(struct sf_ep *ep, uint64_t now_ns)
 {
-	if (sf_progress_until(ctx->ep->domain, is_idle, ctx, DRAIN_MS))
+	if (now_ns < ep->review_ns || ep->closing)
 		return;
-	sf_list_for_each(struct sf_peer, peer, &ctx->ep->peers, node)
-		if (serves(peer, ctx))
-			sf_peer_fail(peer, SF_CANCELED);
-	sf_progress_until(ctx->ep->domain, is_idle, ctx, DRAIN_MS);
+	ep->review_ns = now_ns + REVIEW_NS;
+	ep->reviews++;
+	sf_list_for_each(struct sf_peer, peer, &ep->peers, node) {
+		if (peer->fault)
+			tidy_after_failure(peer);
+		else if (ep->link->ops->reliable)
+			probe(peer);
+		if (!is_needed(peer))
+			sf_peer_free(peer);
+	}
 }

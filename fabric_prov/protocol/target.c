@@ -104,3 +104,47 @@ void sf_target_serve(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_h
 		serve_at_once(op, header);
 	}
 }
+
+bool sf_target_holds_done(const struct sf_op *op)
+{
+	struct sf_cq *cq = op->ctx->rx.cq;
+
+	if (op->fault || !(op->kind & FI_REMOTE_CQ_DATA) || !cq ||
+	    cq->remote_writes <= MAX(op->ctx->rx.size, cq->asked_size))
+		return false;
+
+	struct sf_op *done = sf_peer_new_notice(op->peer, op->remote_id, SF_OK);
+
+	if (done) {
+		done->ctx = op->ctx;
+		sf_list_append(&cq->held, &done->node);
+		sf_list_append(&op->peer->held, &done->wait_node);
+	}
+	return true;
+}
+
+static void release(struct sf_op *done)
+{
+	sf_list_remove(&done->node);
+	sf_list_remove(&done->wait_node);
+	done->ctx = NULL;
+	sf_peer_enqueue(done, SF_SEND_DONE);
+}
+
+void sf_target_release_one(struct sf_cq *cq)
+{
+	struct sf_op *done = SF_OWNER(cq->held.next, struct sf_op, node);
+
+	release(done);
+	sf_peer_push(done->peer);
+}
+
+void sf_target_release_all(struct sf_ctx *ctx)
+{
+	sf_list_for_each(struct sf_peer, peer, &ctx->ep->peers, node) {
+		sf_list_for_each(struct sf_op, done, &peer->held, wait_node)
+			if (done->ctx == ctx)
+				release(done);
+		sf_peer_push(peer);
+	}
+}

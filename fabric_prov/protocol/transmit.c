@@ -58,11 +58,13 @@ static size_t fill_request(struct sf_header *header, struct sf_op *op)
 	header->tag = op->tag;
 	header->cq_data = op->cq_data;
 	add_segments(header, op);
+	op->is_started = true;
+	sf_lane_of(op)->started++;
 	if (op->type != SF_MESSAGE || header->flags & (SF_DEFERRED | SF_WANTS_DONE))
 		sf_op_await(op);
 	if (header->flags & SF_DEFERRED) {
 		op->holds_back = op->type == SF_WRITE;
-		op->peer->holding_back += op->holds_back;
+		sf_lane_of(op)->holding_back += op->holds_back;
 		add_offers(header, op);
 		return 0;
 	}
@@ -92,6 +94,10 @@ static size_t fill(struct sf_header *header, struct sf_op *op)
 		return fill_request(header, op);
 	case SF_SEND_DATA:
 		return fill_data(header, op);
+	case SF_SEND_PARTING:
+		header->type = SF_PARTING;
+		sf_iov_gather(sf_payload(header), op->iov, op->count, 0, op->len);
+		return op->len;
 	case SF_SEND_OFFER:
 		header->type = SF_OFFER;
 		add_offers(header, op);
@@ -118,6 +124,7 @@ static int post_packet(struct sf_op *op, struct sf_work *work)
 				      .credit_bytes = peer->owed_bytes,
 				      .receiver_id = op->remote_id,
 				      .len = op->len };
+	peer->lent_bytes -= peer->owed_bytes;
 	peer->owed_bytes = 0;
 
 	size_t len = fill(header, op);
@@ -160,7 +167,7 @@ static void post(struct sf_op *op, struct sf_work *work)
 		if (peer->ep->link->ops->reliable)
 			sf_peer_fail(peer, SF_DEVICE_ERROR);
 		else
-			sf_op_fail(op, SF_DEVICE_ERROR);
+			sf_op_end(op, SF_DEVICE_ERROR);
 		return;
 	}
 	work->peer = peer;
@@ -172,48 +179,36 @@ static void post(struct sf_op *op, struct sf_work *work)
 	op->works++;
 	if (!(reads || op->step == SF_SEND_DATA) || op->moved == op->len)
 		sf_list_remove(&op->node);
-}
-
-static bool has_unfinished_requests(const struct sf_peer *peer, const struct sf_ctx *ctx)
-{
-	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-		if (op->role == SF_INITIATOR && op->ctx == ctx)
-			return true;
-	sf_list_for_each(struct sf_work, work, &peer->works, node)
-		if (work->op->role == SF_INITIATOR && work->op->ctx == ctx)
-			return true;
-	return false;
-}
-
-/* A fence stops its own context, and no other. */
-static struct sf_op *next_request(const struct sf_peer *peer)
-{
-	uint64_t fenced = 0;
-	size_t running = peer->ep->tx_count;
-
-	sf_list_for_each(struct sf_op, op, &peer->requests, node) {
-		uint64_t bit = 1ULL << (op->ctx - peer->ep->tx);
-
-		if (fenced & bit)
-			continue;
-		if (!(op->flags & FI_FENCE) || !has_unfinished_requests(peer, op->ctx))
-			return op;
-		fenced |= bit;
-		if (!--running)
-			break;
-	}
-	return NULL;
+	if (sf_is_stranded(op))
+		sf_peer_enqueue(op, SF_SEND_PARTING);
 }
 
 /* Nothing but another of its kind passes a large write, so a later read or send finds it landed. */
-static struct sf_op *next_op(const struct sf_peer *peer)
+static struct sf_op *next_request(const struct sf_lane *lane)
 {
+	if (sf_list_empty(&lane->requests))
+		return NULL;
+
+	struct sf_op *op = SF_OWNER(lane->requests.next, struct sf_op, node);
+
+	if (op->flags & FI_FENCE && lane->started)
+		return NULL;
+	return !lane->holding_back || is_large_write(op) ? op : NULL;
+}
+
+/* Replies come first, and then the lanes take turns. */
+static struct sf_op *next_op(struct sf_peer *peer)
+{
+	struct sf_op *op = NULL;
+
 	if (!sf_list_empty(&peer->replies))
 		return SF_OWNER(peer->replies.next, struct sf_op, node);
-
-	struct sf_op *op = next_request(peer);
-
-	return op && (!peer->holding_back || is_large_write(op)) ? op : NULL;
+	for (size_t i = 0; !op && i < peer->ep->tx_count; i++) {
+		op = next_request(&peer->lanes[peer->next_lane]);
+		if (++peer->next_lane == peer->ep->tx_count)
+			peer->next_lane = 0;
+	}
+	return op;
 }
 
 void sf_peer_push(struct sf_peer *peer)
@@ -222,6 +217,11 @@ void sf_peer_push(struct sf_peer *peer)
 
 	while (peer->is_up && !peer->fault && peer->work_count < SF_LINK_WINDOW &&
 	       (op = next_op(peer))) {
+		if (op->step == SF_SEND_REQUEST && op->rx_index >= peer->rx_count) {
+			sf_op_end(op, SF_BAD_CONTEXT);
+			continue;
+		}
+
 		struct sf_work *work = sf_link_take_work(
 			peer->ep->link, peer->work_count ? SF_LINK_SPARE_WORKS : SF_LINK_OWN_WORKS);
 
@@ -245,16 +245,22 @@ void sf_peers_resume(struct sf_ep *ep)
 	}
 }
 
+void sf_peer_enqueue(struct sf_op *op, enum sf_step step)
+{
+	op->step = step;
+	sf_list_append(step == SF_SEND_REQUEST ? &sf_lane_of(op)->requests : &op->peer->replies,
+		       &op->node);
+}
+
 void sf_peer_queue(struct sf_op *op, enum sf_step step)
 {
 	struct sf_peer *peer = op->peer;
 
 	if (peer->fault) {
-		sf_op_fail(op, peer->fault);
+		sf_op_end(op, peer->fault);
 		return;
 	}
-	op->step = step;
-	sf_list_append(step == SF_SEND_REQUEST ? &peer->requests : &peer->replies, &op->node);
+	sf_peer_enqueue(op, step);
 	if (!peer->is_called) {
 		peer->is_called = true;
 		peer->ep->link->ops->connect(peer->ep->link, peer->route);
@@ -262,29 +268,32 @@ void sf_peer_queue(struct sf_op *op, enum sf_step step)
 	sf_peer_push(peer);
 }
 
-static void send_notice(struct sf_peer *peer, enum sf_step step, uint32_t id, enum sf_fault fault)
+struct sf_op *sf_peer_new_notice(struct sf_peer *peer, uint32_t id, enum sf_fault fault)
 {
-	if (peer->fault)
-		return;
-
-	struct sf_op *op = sf_op_new(SF_HELPER, 0, 0, 0);
+	struct sf_op *op = peer->fault ? NULL : sf_op_new(SF_HELPER, 0, 0, 0);
 
 	if (!op) {
 		sf_peer_fail(peer, SF_NO_MEMORY);
-		return;
+		return NULL;
 	}
 	op->peer = peer;
 	op->remote_id = id;
 	op->reply_fault = fault;
-	sf_peer_queue(op, step);
+	return op;
 }
 
 void sf_peer_send_done(struct sf_peer *peer, uint32_t id, enum sf_fault fault)
 {
-	send_notice(peer, SF_SEND_DONE, id, fault);
+	struct sf_op *op = sf_peer_new_notice(peer, id, fault);
+
+	if (op)
+		sf_peer_queue(op, SF_SEND_DONE);
 }
 
 void sf_peer_send_credit(struct sf_peer *peer)
 {
-	send_notice(peer, SF_SEND_CREDIT, 0, SF_OK);
+	struct sf_op *op = sf_peer_new_notice(peer, 0, SF_OK);
+
+	if (op)
+		sf_peer_queue(op, SF_SEND_CREDIT);
 }
