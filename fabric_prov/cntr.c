@@ -85,7 +85,10 @@ static int wait_for(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 	struct sf_cntr *cntr = (struct sf_cntr *)fid;
 	int result = -FI_ETIMEDOUT;
 
-	/* The manual forbids it, but libfabric's own tests do it, and we need no wait object. */
+	/* The manual forbids it, but fi_multi_mr of fabtests does it, and we need no wait object.
+	 */
+	if (!cntr->can_wait && sf_settings.strict_hints)
+		return sf_refuse(FI_EINVAL, "a counter opened with FI_WAIT_NONE cannot block");
 	if (!cntr->can_wait)
 		sf_warn("waiting on a counter opened with FI_WAIT_NONE is not portable");
 	sf_lock(cntr->domain);

@@ -64,8 +64,8 @@ struct fi_provider *fi_prov_ini(void)
 	read_setting("gid_index", FI_PARAM_INT, &sf_settings.gid_index,
 		     "The GID to use (default: the first of RoCEv2 and IPv4, or else 0)");
 	read_setting("strict_hints", FI_PARAM_BOOL, &sf_settings.strict_hints,
-		     "Turn remote CQ data off unless the hints ask for it or for FI_RMA_EVENT "
-		     "(default: no)");
+		     "Turn remote CQ data off unless the hints ask for it or for FI_RMA_EVENT, "
+		     "and refuse to wait on a counter without a wait object (default: no)");
 	read_setting("connect_timeout", FI_PARAM_INT, &sf_settings.connect_timeout_s,
 		     "Seconds to wait for a peer's first answer (default: 20)");
 	read_setting("rdma", FI_PARAM_BOOL, &sf_settings.rdma,

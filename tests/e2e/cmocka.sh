@@ -54,10 +54,12 @@ for program in $programs; do
 	name=${program##*/}
 	fabric=(cmocka softnic run -- "$STAGE/build/$program")
 	PREFIX=fabric add_test "${name%_test}/rdma" "${fabric[@]}"
+	[[ $name != internals_test ]] || continue
+	fabric+=('!slow*')
 	PREFIX=fabric add_test "${name%_test}/copies" cmocka env FI_SOFTNIC_RDMA=0 "${fabric[@]:1}"
 	PREFIX=fabric TIME_LIMIT=180 add_test "${name%_test}/loss" with_fabric_loss "${fabric[@]}" '!datagram*'
 done
 [[ ! $programs ]] || PREFIX=fabric add_test messages/reordered out_of_order \
 	env FI_SOFTNIC_RDMA=0 softnic run -- "$STAGE/build/tests/fabric/messages_test"
 [[ ! $programs ]] || PREFIX=fabric add_test strict-hints cmocka env FI_SOFTNIC_STRICT_HINTS=1 \
-	softnic run -- "$STAGE/build/tests/fabric/rma_test" 'cq_data_size*'
+	softnic run -- "$STAGE/build/tests/fabric/rma_test" '*strict*'

@@ -12,7 +12,9 @@ add_test info is_listed
 says_why_a_hint_fails() {
 	need fi_info
 	run_to_status 61 info env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -c FI_MULTICAST
-	expect_match 'softnic0 FI_EP_RDM: hint caps has the bits 0x20, which are not' info.err
+	expect_match 'softnic0 FI_EP_RDM: hint caps has \[FI_MULTICAST\] ' info.err
+	run_to_status 61 type env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -t FI_EP_MSG
+	expect_match 'hint ep_attr->type is FI_EP_MSG, which is not' type.err
 	run_to_status 61 other env FI_LOG_LEVEL=info FI_SOFTNIC_DEVICE=none softnic run -- fi_info -p softnic
 	expect_match 'softnic0 is not FI_SOFTNIC_DEVICE' other.err
 }

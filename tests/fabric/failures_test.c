@@ -205,5 +205,5 @@ int main(int argc, char **argv)
 	if (argc > 1 && !strcmp(argv[1], "victim"))
 		return be_victim();
 	setenv("FI_SOFTNIC_CONNECT_TIMEOUT", "2", false);
-	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+	return rig_run(tests, COUNT(tests), argv + 1);
 }

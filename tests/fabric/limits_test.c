@@ -199,6 +199,33 @@ static void a_fence_stops_only_its_own_context(void **state)
 	close_contexts();
 }
 
+static void a_long_queue_behind_a_fence_keeps_its_order(void **state)
+{
+	enum {
+		QUEUED = 3000
+	};
+	const fi_addr_t second = fi_rx_addr(PEER, 1, RX_CTX_BITS);
+
+	open_contexts();
+	ok(fi_send(tx[0].ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	ok(fi_sendmsg(tx[0].ep, &(struct fi_msg){ .addr = second, .data = QUEUED },
+		      FI_FENCE | FI_REMOTE_CQ_DATA));
+	for (int i = 0; i < QUEUED; i++) {
+		ok(fi_injectdata(tx[0].ep, NULL, 0, QUEUED + 1 + i, second));
+		ok(fi_injectdata(tx[1].ep, NULL, 0, i, second));
+	}
+	for (int i = 0; i <= 2 * QUEUED; i++) {
+		if (i == QUEUED)
+			ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+		ok(fi_recv(rx[1].ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+		assert_int_equal(completed(rx[1].cq).data, i);
+	}
+	completed(rx[0].cq);
+	completed(tx[0].cq);
+	completed(tx[0].cq);
+	close_contexts();
+}
+
 static void a_closed_context_is_done_with_its_buffers(void **state)
 {
 	open_contexts();
@@ -210,6 +237,35 @@ static void a_closed_context_is_done_with_its_buffers(void **state)
 	/* The send may have completed before the close began. */
 	fi_cq_read(tx[0].cq, &(struct fi_cq_tagged_entry){ 0 }, 1);
 	close_contexts();
+}
+
+/* Nobody receives the large send, so only the end of the connection frees its buffer. */
+static void slow_close_of_a_context_cuts_off_a_peer_that_holds_its_buffer(void **state)
+{
+	open_contexts();
+	ok(fi_send(tx[0].ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	close_context(&tx[0]);
+	ok(fi_send(tx[1].ep, a.bytes, 1, NULL, PEER, NULL));
+	failed(tx[1].cq, FI_ECANCELED, "canceled");
+	ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+	failed(rx[0].cq, FI_ECONNABORTED, "stopped answering");
+	expect_landed(0);
+	close_contexts();
+}
+
+static void a_transfer_to_a_context_that_the_peer_lacks_fails(void **state)
+{
+	fi_addr_t second = fi_rx_addr(PEER, 1, RX_CTX_BITS);
+
+	rig_open();
+	for (size_t len = 8; len < BUFFER_BYTES; len *= 10000) {
+		ok(fi_send(a.ep, a.bytes, len, NULL, second, NULL));
+		failed(a.tx, FI_EADDRNOTAVAIL, "context");
+		ok(fi_write(a.ep, a.bytes, len, NULL, second, 0, KEY, NULL));
+		failed(a.tx, FI_EADDRNOTAVAIL, "context");
+	}
+	expect_landed(0);
+	exchange(100);
 }
 
 static void a_write_with_data_needs_an_open_context(void **state)
@@ -280,12 +336,15 @@ int main(int argc, char **argv)
 		rig_test(one_vector_above_the_granted_limit_is_refused),
 		rig_test(each_of_16_contexts_reaches_each),
 		rig_test(a_fence_stops_only_its_own_context),
+		rig_test(a_long_queue_behind_a_fence_keeps_its_order),
 		rig_test(a_closed_context_is_done_with_its_buffers),
+		rig_test(slow_close_of_a_context_cuts_off_a_peer_that_holds_its_buffer),
+		rig_test(a_transfer_to_a_context_that_the_peer_lacks_fails),
 		rig_test(a_write_with_data_needs_an_open_context),
 		rig_test(datagram_prefix_counts_toward_no_limit),
 		rig_test(datagram_needs_no_prefix),
 		rig_test(only_our_own_entries_are_offered_from_api_1_3),
 	};
 
-	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+	return rig_run(tests, COUNT(tests), argv + 1);
 }

@@ -59,6 +59,38 @@ static void a_flood_is_held_at_the_sender_and_keeps_its_order(void **state)
 	}
 }
 
+/* Before the close, none of the receives is posted, or some are, which then race with it. */
+static void injects_beyond_the_credit_outlive_their_sender(void **state)
+{
+	enum {
+		MESSAGES = 600,
+		BYTES = 4096
+	};
+	static unsigned char got[MESSAGES][BYTES];
+
+	open_end(&b);
+	for (int ahead = 0; ahead < MESSAGES; ahead += 400) {
+		open_end(&a);
+		introduce(&a, b.ep);
+		memset(got, 0, sizeof(got));
+		for (int i = 0; i < MESSAGES; i++)
+			ok(fi_tinjectdata(a.ep, a.bytes + i, BYTES, ~i, PEER, i));
+		if (ahead)
+			flush();
+		for (int i = 0; i < MESSAGES; i++) {
+			if (i == ahead)
+				close_end(&a);
+			ok(fi_trecv(b.ep, got[i], BYTES, NULL, FI_ADDR_UNSPEC, i, 0, NULL));
+		}
+		for (int i = 0; i < MESSAGES; i++) {
+			struct fi_cq_tagged_entry entry = completed(b.rx);
+
+			assert_int_equal(entry.data, ~entry.tag);
+			ok(memcmp(got[entry.tag], a.bytes + entry.tag, BYTES));
+		}
+	}
+}
+
 static void twenty_thousand_receives_can_be_posted_ahead(void **state)
 {
 	enum {
@@ -194,6 +226,16 @@ static void a_lookup_may_be_answered_from_another_address(void **state)
 	exchange(100);
 }
 
+/* The kernel refuses to send to the loopback network's broadcast address. */
+static void a_lookup_that_cannot_be_sent_gives_that_error(void **state)
+{
+	int error = 0;
+
+	open_domain(&a);
+	ok(fi_av_insertsvc(a.av, "127.255.255.255", "47602", NULL, FI_SYNC_ERR, &error));
+	assert_int_equal(error, FI_EACCES);
+}
+
 static void an_endpoint_reaches_itself(void **state)
 {
 	open_end(&a);
@@ -271,6 +313,7 @@ int main(int argc, char **argv)
 		rig_test(every_size_arrives),
 		rig_test(an_unexpected_message_waits_for_its_tag),
 		rig_test(a_flood_is_held_at_the_sender_and_keeps_its_order),
+		rig_test(injects_beyond_the_credit_outlive_their_sender),
 		rig_test(twenty_thousand_receives_can_be_posted_ahead),
 		rig_test(peek_claim_and_discard),
 		rig_test(a_directed_receive_takes_only_its_peer_and_can_be_canceled),
@@ -279,10 +322,11 @@ int main(int argc, char **argv)
 		rig_test(a_descriptor_wakes_a_program_that_makes_no_calls),
 		rig_test(a_peer_is_found_by_node_and_service),
 		rig_test(a_lookup_may_be_answered_from_another_address),
+		rig_test(a_lookup_that_cannot_be_sent_gives_that_error),
 		rig_test(an_endpoint_reaches_itself),
 		rig_test(threads_share_endpoints_and_queues),
 		rig_test(each_cq_format_fills_only_its_own_entry),
 	};
 
-	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+	return rig_run(tests, COUNT(tests), argv + 1);
 }

@@ -1,15 +1,34 @@
 #include "tests/fabric/rig.h"
 
+#include <fnmatch.h>
+
 struct fi_info *hints;
 struct end a, b;
 
-int rig_run(const struct CMUnitTest *tests, size_t count, const char *pattern)
+static bool is_chosen(const char *name, char **patterns)
 {
-	if (pattern[0] == '!')
-		cmocka_set_skip_filter(pattern + 1);
-	else if (pattern[0])
-		cmocka_set_test_filter(pattern);
-	return _cmocka_run_group_tests("fabric", tests, count, NULL, NULL);
+	for (; *patterns; patterns++) {
+		bool excludes = **patterns == '!';
+
+		if (!fnmatch(*patterns + excludes, name, 0) == excludes)
+			return false;
+	}
+	return true;
+}
+
+int rig_run(const struct CMUnitTest *tests, size_t count, char **patterns)
+{
+	struct CMUnitTest *chosen = calloc(count, sizeof(*chosen));
+	size_t chosen_count = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (is_chosen(tests[i].name, patterns))
+			chosen[chosen_count++] = tests[i];
+
+	int failures = _cmocka_run_group_tests("fabric", chosen, chosen_count, NULL, NULL);
+
+	free(chosen);
+	return failures;
 }
 
 int rig_setup(void **state)

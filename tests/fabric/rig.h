@@ -49,8 +49,9 @@ struct end {
 extern struct fi_info *hints;
 extern struct end a, b;
 
-/* Runs the tests that match the pattern, or with a leading ! all others, or for "" all. */
-int rig_run(const struct CMUnitTest *tests, size_t count, const char *pattern);
+/* Runs all tests that each argument allows. One is a pattern to match, or with a leading ! not to.
+ */
+int rig_run(const struct CMUnitTest *tests, size_t count, char **patterns);
 int rig_setup(void **state);
 int rig_teardown(void **state);
 /* Opens both, and makes each the other's PEER. */

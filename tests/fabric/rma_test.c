@@ -84,6 +84,46 @@ static void rma_event_counts_both_kinds_of_write(void **state)
 	assert_int_equal(fi_cntr_wait(b.remote_writes, COUNT(sizes) + 3, 1), -FI_ETIMEDOUT);
 }
 
+static void cq_data_waits_for_a_target_that_does_not_read_its_cq(void **state)
+{
+	enum {
+		SENDS = 20,
+		ENTRIES = 50
+	};
+
+	hints->tx_attr->size = SENDS + 1;
+	hints->rx_attr->size = ENTRIES;
+	rig_open();
+	for (int i = 0; i < ENTRIES + SENDS; i++) {
+		ok(fi_writedata(a.ep, a.bytes, 8, NULL, i, PEER, 0, KEY, NULL));
+		if (i < ENTRIES)
+			completed(a.tx);
+	}
+	/* This one is answered at once, so the others would have been before it. */
+	ok(fi_write(a.ep, a.bytes, 8, NULL, PEER, 0, KEY, &a));
+	assert_ptr_equal(completed(a.tx).op_context, &a);
+	assert_int_equal(fi_tx_size_left(a.ep), 1);
+	for (int i = 0; i < SENDS / 2; i++) {
+		assert_int_equal(completed(b.rx).data, i);
+		completed(a.tx);
+	}
+	expect_empty(a.tx);
+	close_end(&b);
+	for (int i = 0; i < SENDS / 2; i++)
+		completed(a.tx);
+}
+
+static void strict_hints_refuse_a_wait_on_a_counter_without_wait_object(void **state)
+{
+	struct fid_cntr *cntr;
+
+	open_domain(&a);
+	ok(fi_cntr_open(a.domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_NONE }, &cntr, NULL));
+	assert_int_equal(fi_cntr_wait(cntr, 1, 1),
+			 getenv("FI_SOFTNIC_STRICT_HINTS") ? -FI_EINVAL : -FI_ETIMEDOUT);
+	ok(fi_close(&cntr->fid));
+}
+
 static void cq_data_size_is_8_for_any_hint_unless_strict(void **state)
 {
 	bool strict = getenv("FI_SOFTNIC_STRICT_HINTS");
@@ -156,10 +196,12 @@ int main(int argc, char **argv)
 		rig_test(a_send_does_not_pass_a_write),
 		rig_test(cq_data_gives_one_completion_without_rma_event),
 		rig_test(rma_event_counts_both_kinds_of_write),
+		rig_test(cq_data_waits_for_a_target_that_does_not_read_its_cq),
+		rig_test(strict_hints_refuse_a_wait_on_a_counter_without_wait_object),
 		rig_test(cq_data_size_is_8_for_any_hint_unless_strict),
 		rig_test(atomics_fetch_the_old_value_and_store_the_new),
 		rig_test(an_atomic_takes_as_many_elements_as_it_says),
 	};
 
-	return rig_run(tests, COUNT(tests), argc > 1 ? argv[1] : "");
+	return rig_run(tests, COUNT(tests), argv + 1);
 }

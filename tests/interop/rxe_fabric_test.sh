@@ -16,6 +16,6 @@ on_rxe() {
 		env "PATH=$STAGE/build/tests/fabric:/usr/bin:/bin" \
 		"FI_PROVIDER_PATH=$STAGE/build/lib/softnic" >rxe.out
 	expect_count 2 '^passed: ' softnic.out
-	expect_count 6 '^passed: ' rxe.out
+	expect_count 7 '^passed: ' rxe.out
 }
 TIME_LIMIT=600 add_test provider on_rxe
