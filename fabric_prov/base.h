@@ -27,6 +27,7 @@ extern struct sf_settings {
 	int strict_hints;
 	int connect_timeout_s;
 	int rdma;
+	int mr_cache;
 } sf_settings;
 
 #define sf_warn(...) sf_log(FI_LOG_WARN, __VA_ARGS__)

@@ -47,6 +47,21 @@ static bool take_port(struct ibv_context *context, struct sf_device *device)
 	return false;
 }
 
+static bool take_attributes(struct ibv_context *context, struct sf_device *device)
+{
+	/* A read's local side needs the device to write. */
+	const uint32_t needed = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
+	struct ibv_device_attr_ex attr;
+
+	if (ibv_query_device_ex(context, NULL, &attr))
+		return false;
+	device->attr = attr.orig_attr;
+	device->reads_on_demand = attr.odp_caps.general_caps & IBV_ODP_SUPPORT &&
+				  (attr.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
+	device->has_srd = !efadv_query_device(context, &device->efa, sizeof(device->efa));
+	return true;
+}
+
 static bool probe(struct ibv_device *verbs, struct sf_device *device)
 {
 	snprintf(device->name, sizeof(device->name), "%s", ibv_get_device_name(verbs));
@@ -66,9 +81,8 @@ static bool probe(struct ibv_device *verbs, struct sf_device *device)
 		return false;
 	}
 
-	bool usable = !ibv_query_device(context, &device->attr) && take_port(context, device);
+	bool usable = take_attributes(context, device) && take_port(context, device);
 
-	device->has_srd = !efadv_query_device(context, &device->efa, sizeof(device->efa));
 	ibv_close_device(context);
 	return usable;
 }

@@ -12,6 +12,7 @@ struct sf_device {
 	union ibv_gid gid;
 	struct ibv_device_attr attr;
 	struct ibv_port_attr port_attr;
+	bool reads_on_demand; /* RC reads work on memory with on-demand paging */
 	bool has_srd;
 	struct efadv_device_attr efa; /* if so */
 };

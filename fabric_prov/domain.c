@@ -22,6 +22,7 @@ int sf_domain_release(struct sf_domain *domain, const unsigned *users, const cha
 
 static void destroy(struct sf_domain *domain)
 {
+	sf_pins_close(domain);
 	if (domain->channel)
 		ibv_destroy_comp_channel(domain->channel);
 	if (domain->pd)

@@ -17,6 +17,16 @@ struct sf_fabric {
 	atomic_uint users;
 };
 
+#define SF_KEPT_PINS 64
+
+/* A registration that outlives its transfers. */
+struct sf_pin {
+	struct ibv_mr *mr;
+	int access;
+	unsigned users;
+	uint64_t last_use;
+};
+
 struct sf_domain {
 	struct fid_domain fid;
 	struct sf_fabric *fabric;
@@ -32,6 +42,8 @@ struct sf_domain {
 	struct sf_list endpoints; /* those that have a link */
 	struct sf_list handles;	  /* address handles, which the links share */
 	void *regions;		  /* a tree for tsearch, by key */
+	struct sf_pin pins[SF_KEPT_PINS];
+	uint64_t pin_uses;
 
 	pthread_t thread;
 	pthread_cond_t changed; /* broadcast after progress, if there are sleepers */
@@ -58,6 +70,11 @@ static inline void sf_unlock(struct sf_domain *domain)
 /* Count an object in, and out unless it has users of its own. Both take the lock. */
 void sf_domain_adopt(struct sf_domain *domain);
 int sf_domain_release(struct sf_domain *domain, const unsigned *users, const char *what);
+
+/* pin.c. The region covers the bytes, and perhaps more. NULL if the device refuses. */
+struct ibv_mr *sf_pin(struct sf_domain *domain, void *addr, size_t len, int access);
+void sf_unpin(struct sf_domain *domain, struct ibv_mr *mr);
+void sf_pins_close(struct sf_domain *domain);
 
 /* progress.c */
 int sf_progress_start(struct sf_domain *domain);

@@ -5,7 +5,9 @@
 /* The newest API that was tried. A core skips a provider that claims less than a program asks. */
 #define NEWEST_API FI_VERSION(2, 6)
 
-struct sf_settings sf_settings = { .gid_index = -1, .connect_timeout_s = 20, .rdma = true };
+struct sf_settings sf_settings = {
+	.gid_index = -1, .connect_timeout_s = 20, .rdma = true, .mr_cache = true
+};
 
 static int close_fabric(struct fid *fid)
 {
@@ -70,5 +72,8 @@ struct fi_provider *fi_prov_ini(void)
 		     "Seconds to wait for a peer's first answer (default: 20)");
 	read_setting("rdma", FI_PARAM_BOOL, &sf_settings.rdma,
 		     "Move large transfers by RDMA read, not by copies and sends (default: yes)");
+	read_setting("mr_cache", FI_PARAM_BOOL, &sf_settings.mr_cache,
+		     "Keep the registrations of large buffers, if the device has on-demand paging "
+		     "(default: yes)");
 	return &sf_provider;
 }

@@ -28,7 +28,7 @@ static void unpin(struct sf_op *op)
 		return;
 	for (size_t i = 0; i < op->count; i++)
 		if (op->pins[i])
-			ibv_dereg_mr(op->pins[i]);
+			sf_unpin(op->peer->ep->domain, op->pins[i]);
 	free(op->pins);
 	op->pins = NULL;
 }
@@ -46,8 +46,7 @@ bool sf_op_pin(struct sf_op *op, int access)
 		size_t len = MIN(left, op->iov[i].iov_len);
 
 		left -= len;
-		op->pins[i] =
-			len ? ibv_reg_mr(ep->domain->pd, op->iov[i].iov_base, len, access) : NULL;
+		op->pins[i] = len ? sf_pin(ep->domain, op->iov[i].iov_base, len, access) : NULL;
 		if (len && !op->pins[i])
 			unpin(op);
 	}

@@ -11,14 +11,13 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define REAL(name) ((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
 
-static _Atomic size_t registered_bytes, registrations, handles;
+static _Atomic size_t registered_bytes, handles;
 static bool lacks_events;
 
 #undef ibv_reg_mr
 EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
 	registered_bytes += length;
-	registrations++;
 	return REAL(ibv_reg_mr)(pd, addr, length, access);
 }
 
@@ -229,6 +228,29 @@ static void datagram_peers_of_one_host_share_an_address_handle(void **state)
 	await_resources(0, 0);
 }
 
+static size_t kept_registrations(const struct end *end)
+{
+	size_t count = 0;
+
+	sf_lock(inside(end)->domain);
+	for (size_t i = 0; i < SF_KEPT_PINS; i++)
+		count += inside(end)->domain->pins[i].mr != NULL;
+	sf_unlock(inside(end)->domain);
+	return count;
+}
+
+static void a_registration_is_kept_only_with_on_demand_paging(void **state)
+{
+	rig_open();
+	exchange(BUFFER_BYTES);
+	exchange(BUFFER_BYTES / 2);
+
+	bool keeps = inside(&a)->link->read_bytes && inside(&a)->domain->device->reads_on_demand;
+
+	assert_int_equal(kept_registrations(&a), keeps);
+	assert_int_equal(kept_registrations(&b), keeps);
+}
+
 static void an_endpoint_fits_the_usual_limit_of_locked_memory(void **state)
 {
 	registered_bytes = 0;
@@ -256,6 +278,7 @@ int main(int argc, char **argv)
 		rig_test(packets_wait_for_a_peer_that_is_out_of_receives),
 		rig_test(departed_peers_are_freed_once_nothing_needs_them),
 		rig_test(datagram_peers_of_one_host_share_an_address_handle),
+		rig_test(a_registration_is_kept_only_with_on_demand_paging),
 		rig_test(an_endpoint_fits_the_usual_limit_of_locked_memory),
 		rig_test(a_device_without_completion_events_is_polled),
 	};

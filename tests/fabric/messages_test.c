@@ -1,6 +1,7 @@
 /* Messages, tagged messages, and finding a peer. */
 #include <poll.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "tests/fabric/rig.h"
 
@@ -36,6 +37,46 @@ static void an_unexpected_message_waits_for_its_tag(void **state)
 		assert_int_equal(entry.data, ~i);
 		expect_landed(sizes[i]);
 	}
+}
+
+static void buffers_may_be_mapped_anew_at_the_same_address(void **state)
+{
+	enum {
+		BYTES = 100000
+	};
+	unsigned char *from = NULL;
+
+	rig_open();
+	for (int round = 0; round < 3; round++) {
+		from = mmap(from, 2 * BYTES, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | (from ? MAP_FIXED : 0), -1, 0);
+		assert_ptr_not_equal(from, MAP_FAILED);
+		memcpy(from, a.bytes + round, BYTES);
+		ok(fi_recv(b.ep, from + BYTES, BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+		ok(fi_send(a.ep, from, BYTES, NULL, PEER, NULL));
+		completed(a.tx);
+		completed(b.rx);
+		ok(memcmp(from + BYTES, a.bytes + round, BYTES));
+	}
+	ok(munmap(from, 2 * BYTES));
+}
+
+static void a_hundred_large_buffers_wait_at_once(void **state)
+{
+	enum {
+		MESSAGES = 100,
+		BYTES = 20000
+	};
+
+	rig_open();
+	for (int i = 0; i < MESSAGES; i++)
+		ok(fi_send(a.ep, a.bytes + i, BYTES, NULL, PEER, NULL));
+	for (int i = 0; i < MESSAGES; i++) {
+		ok(fi_recv(b.ep, b.bytes + i, BYTES, NULL, FI_ADDR_UNSPEC, NULL));
+		completed(b.rx);
+		completed(a.tx);
+	}
+	expect_landed(MESSAGES - 1 + BYTES);
 }
 
 static void a_flood_is_held_at_the_sender_and_keeps_its_order(void **state)
@@ -312,6 +353,8 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		rig_test(every_size_arrives),
 		rig_test(an_unexpected_message_waits_for_its_tag),
+		rig_test(buffers_may_be_mapped_anew_at_the_same_address),
+		rig_test(a_hundred_large_buffers_wait_at_once),
 		rig_test(a_flood_is_held_at_the_sender_and_keeps_its_order),
 		rig_test(injects_beyond_the_credit_outlive_their_sender),
 		rig_test(twenty_thousand_receives_can_be_posted_ahead),
