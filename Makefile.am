@@ -45,6 +45,7 @@ libnic_la_SOURCES = \
 	softnic/objects/ah.c softnic/objects/ah.h \
 	softnic/objects/completion.c softnic/objects/completion.h \
 	softnic/objects/cq.c softnic/objects/cq.h \
+	softnic/objects/efa_rules.c softnic/objects/efa_rules.h \
 	softnic/objects/events.h \
 	softnic/objects/guard.c softnic/objects/guard.h \
 	softnic/objects/memory.c softnic/objects/memory.h \
@@ -58,10 +59,18 @@ libnic_la_SOURCES = \
 	softnic/objects/post_send.c \
 	softnic/objects/qp.c softnic/objects/qp.h \
 	softnic/objects/qp_modify.c \
+	softnic/objects/sizes.c softnic/objects/sizes.h \
 	softnic/objects/srq.c softnic/objects/srq.h \
 	softnic/objects/wq.c softnic/objects/wq.h \
 	softnic/profile.c softnic/profile.h \
 	softnic/qpn.h \
+	softnic/srd/answers.c \
+	softnic/srd/flows.c softnic/srd/flows.h \
+	softnic/srd/path.h \
+	softnic/srd/requests.c \
+	softnic/srd/respond.c \
+	softnic/srd/send.c \
+	softnic/srd/srd.h \
 	softnic/transport/completer.c softnic/transport/completer.h \
 	softnic/transport/datagram.c softnic/transport/datagram.h \
 	softnic/transport/drain.c softnic/transport/drain.h \
@@ -72,8 +81,10 @@ libnic_la_SOURCES = \
 	softnic/transport/responder.c softnic/transport/responder.h \
 	softnic/transport/retry.c softnic/transport/retry.h \
 	softnic/transport/schedule.c softnic/transport/schedule.h \
+	softnic/util/addr_map.c softnic/util/addr_map.h \
 	softnic/util/list.h \
 	softnic/util/map.c softnic/util/map.h \
+	softnic/util/random.h \
 	softnic/util/timers.c softnic/util/timers.h \
 	softnic/util/util.h
 
@@ -93,6 +104,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
 	verbs_provider/device.c verbs_provider/device.h \
 	verbs_provider/domain.c \
+	verbs_provider/efa.c verbs_provider/efa.h \
 	verbs_provider/entry.c verbs_provider/entry.h \
 	verbs_provider/event_pipe.c verbs_provider/event_pipe.h \
 	verbs_provider/events.c verbs_provider/events.h \
@@ -117,6 +129,7 @@ EXTRA_libsoftnic_preload_la_DEPENDENCIES = $(PRELOAD_MAP)
 libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD_MAP)
 libsoftnic_preload_la_LIBADD = libreport.la
 libsoftnic_preload_la_SOURCES = \
+	verbs_provider/preload/efadv.c \
 	verbs_provider/preload/files.c \
 	verbs_provider/preload/folders.c \
 	verbs_provider/preload/links.c \

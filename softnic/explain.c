@@ -37,7 +37,8 @@ void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const ch
 
 	uint64_t count = count_use(log, format);
 	bool limited = count >= (log->verbosity == SN_VERBOSE ? FREE_LINES_VERBOSE : FREE_LINES);
-	char who[16] = "", cause[SN_LINE_BYTES], repeats[64] = "", line[2 * SN_LINE_BYTES];
+	char who[16] = "", cause[SN_LINE_BYTES], profile[32] = "", repeats[64] = "",
+	     line[2 * SN_LINE_BYTES];
 	int saved_errno = errno;
 
 	if (limited && !is_power_of_ten(count))
@@ -45,11 +46,13 @@ void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const ch
 	vsnprintf(cause, sizeof(cause), format, args);
 	if (subject->qpn)
 		snprintf(who, sizeof(who), "QP %#08x: ", subject->qpn);
+	if (log->profile)
+		snprintf(profile, sizeof(profile), " [profile %s]", log->profile);
 	if (limited)
 		snprintf(repeats, sizeof(repeats), " [%" PRIu64 " of this kind; most go unsaid]",
 			 count);
-	snprintf(line, sizeof(line), "%s%s%s%s%s", who, outcome ? outcome : "", outcome ? ": " : "",
-		 cause, repeats);
+	snprintf(line, sizeof(line), "%s%s%s%s%s%s", who, outcome ? outcome : "",
+		 outcome ? ": " : "", cause, profile, repeats);
 	log->print(log, line);
 	errno = saved_errno;
 }

@@ -24,6 +24,7 @@ enum {
 struct sn_log {
 	enum sn_verbosity verbosity;
 	void (*print)(struct sn_log *log, const char *sentence);
+	const char *profile; /* named after each sentence, unless NULL */
 	char held[SN_LINE_BYTES];
 	struct {
 		const char *format;

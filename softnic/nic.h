@@ -17,7 +17,7 @@
 #include "softnic/profile.h"
 #include "softnic/qpn.h"
 #include "softnic/transport/peer.h"
-#include "softnic/util/map.h"
+#include "softnic/util/addr_map.h"
 #include "softnic/util/timers.h"
 #include "wire/icrc.h"
 
@@ -69,6 +69,9 @@ struct sn_nic {
 	uint32_t mw_count;
 	uint32_t cq_count;
 	uint32_t ah_count;
+	struct sn_addr_map shared_ahs; /* on EFA, by GID and PD */
+	struct sn_map ah_numbers;
+	uint32_t next_ahn;
 	uint32_t srq_count;
 	uint32_t group_count;
 	struct sn_list groups; /* the multicast groups that have a QP attached */
@@ -78,6 +81,8 @@ struct sn_nic {
 	struct sn_list ready_peers;   /* with a QP that has requests to send */
 	struct sn_list replying;      /* QPs that owe a response */
 	struct sn_list overrun;	      /* QPs that lost a completion, and so must fail */
+	struct sn_addr_map srd_flows; /* srd/flows.h */
+	struct sn_list srd_flow_list;
 	struct sn_timers timers;
 	struct sn_icrc_cache icrc_cache;
 	struct sn_cm cm;
@@ -88,13 +93,17 @@ void sn_nic_init(struct sn_nic *nic);
 /* Every object must be gone. */
 void sn_nic_free(struct sn_nic *nic);
 
-/* Take one more object on @count. Returns 0, or ENOMEM at the profile's @limit. */
+/* Take one more object on @count. Returns 0, ENOMEM at the profile's @limit, or EOPNOTSUPP. */
 int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, const char *kind);
+
+/* Returns 0 if the device has @feature, or else EOPNOTSUPP with "@verb: the device @lack". */
+int sn_nic_require(struct sn_nic *nic, enum sn_feature feature, const char *verb, const char *lack);
 
 static inline bool sn_nic_is_range_held(struct sn_nic *nic, uint32_t range)
 {
 	return !nic->ops->is_local_qpn_held ||
-	       nic->ops->is_local_qpn_held(nic, range << SN_RANGE_SHIFT);
+	       (range >= SN_FIRST_RANGE &&
+		nic->ops->is_local_qpn_held(nic, range << SN_RANGE_SHIFT));
 }
 
 static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)

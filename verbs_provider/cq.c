@@ -73,6 +73,11 @@ static int check_extended(struct ibv_context *context, const struct ibv_cq_init_
 		return sn_refuse(
 			nic, EINVAL,
 			"ibv_create_cq_ex: parent_domain is no parent domain of this context");
+	if (attr->wc_flags & SN_CURSOR_FIELDS & ~(uint64_t)IBV_WC_STANDARD_FLAGS &&
+	    !sn_profile_can(nic->profile, SN_CAN_TIMESTAMP)) {
+		sn_log_hold(nic->subject.log, "ibv_create_cq_ex: the device has no timestamps");
+		return EOPNOTSUPP;
+	}
 	if (attr->wc_flags & ~SN_CURSOR_FIELDS) {
 		sn_log_hold(nic->subject.log,
 			    "ibv_create_cq_ex: wc_flags asks for a VLAN, a flow tag or tag "

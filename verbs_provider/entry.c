@@ -8,6 +8,7 @@
 #include "softnic/host/report.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/device.h"
+#include "verbs_provider/efa.h"
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
 
@@ -98,4 +99,5 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.is_cm = sn_ucma_is_channel,
 	.on_close = sn_ucma_close,
 	.on_exit = sn_engine_on_exit,
+	.efa = &sn_efa_calls,
 };

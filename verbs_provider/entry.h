@@ -42,6 +42,7 @@ struct sn_tree {
 	const struct sn_node *nodes;
 	size_t count;
 	const char *interface; /* the one that the port is on */
+	bool is_efa;
 	/* A file's present text or a link's target, in SN_TEXT_BYTES. Returns 0 or an errno. */
 	int (*show)(const struct sn_node *node, char *text);
 };
@@ -72,6 +73,7 @@ struct sn_provider {
 	/* The program is about to close @fd, which may be anything. */
 	void (*on_close)(int fd);
 	void (*on_exit)(void);
+	const struct sn_efa_calls *efa;
 };
 
 /* The provider's one exported symbol. */

@@ -4,6 +4,7 @@
 
 #include "softnic/objects/mw.h"
 #include "softnic/objects/qp.h"
+#include "verbs_provider/efa.h"
 #include "verbs_provider/events.h"
 
 /* A parent domain is another name for the PD that it was made from. */
@@ -48,6 +49,7 @@ struct sn_verbs_cq {
 	struct sn_event_source completion_events;
 	struct sn_event_source async_events;
 	struct sn_cq core;
+	struct sn_efa_cq efa;
 };
 
 struct sn_verbs_srq {
@@ -66,6 +68,10 @@ struct sn_verbs_qp {
 	struct sn_qp core;
 	struct sn_wr_batch *batch; /* NULL without the ibv_wr_*() calls */
 };
+
+/* ibv_create_qp_ex(). Only libefa's calls may ask for SRD. */
+struct ibv_qp *sn_qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				     bool may_be_srd);
 
 static inline struct sn_pd *sn_pd_of(struct ibv_pd *pd)
 {

@@ -5,6 +5,7 @@
 
 #include "softnic/objects/multicast.h"
 #include "softnic/objects/names.h"
+#include "softnic/objects/operation.h"
 #include "verbs_provider/wr.h"
 
 static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
@@ -33,7 +34,8 @@ static bool is_foreign(const struct ibv_cq *cq, const struct ibv_pd *pd)
 	return cq && cq->context != pd->context;
 }
 
-static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+		uint64_t send_ops)
 {
 	struct sn_context *context = sn_context_of(pd->context);
 	struct ibv_qp *ibv = &qp->abi.ibv;
@@ -44,6 +46,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				       .listener = &qp->listener,
 				       .type = attr->qp_type,
 				       .cap = attr->cap,
+				       .send_ops = send_ops,
 				       .signal_all = attr->sq_sig_all };
 
 	if (is_foreign(attr->send_cq, pd) || is_foreign(attr->recv_cq, pd) ||
@@ -74,13 +77,31 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 	return 0;
 }
 
+static int check_type(struct ibv_context *context, enum ibv_qp_type type)
+{
+	struct sn_nic *nic = &sn_engine_of(context)->nic;
+
+	if (type != IBV_QPT_DRIVER || !nic->profile->is_efa)
+		return 0;
+	return sn_refuse(nic, EOPNOTSUPP, "ibv_create_qp: an SRD QP comes from efadv_create_qp_ex");
+}
+
 struct ibv_qp *sn_verbs_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	struct sn_verbs_qp *qp = sn_object_begin(pd->context, sizeof(*qp));
 
 	if (!qp)
 		return NULL;
-	return sn_object_finish(pd->context, qp, &qp->object, destroy, init(qp, pd, attr));
+
+	int err = check_type(pd->context, attr->qp_type);
+
+	return sn_object_finish(pd->context, qp, &qp->object, destroy,
+				err ? err : init(qp, pd, attr, 0));
+}
+
+static uint64_t send_ops_of(const struct ibv_qp_init_attr_ex *attr)
+{
+	return attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr->send_ops_flags : 0;
 }
 
 static int check_extended(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
@@ -102,9 +123,7 @@ static int check_extended(struct ibv_context *context, const struct ibv_qp_init_
 			nic, EINVAL,
 			"ibv_create_qp_ex: it needs a pd of its context, and IBV_QP_INIT_ATTR_PD");
 
-	uint64_t lacking = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
-				   ? sn_wr_lacking(attr->qp_type, attr->send_ops_flags)
-				   : 0;
+	uint64_t lacking = sn_wr_lacking(nic->profile, attr->qp_type, send_ops_of(attr));
 
 	if (!lacking)
 		return 0;
@@ -122,7 +141,7 @@ static int init_extended(struct sn_verbs_qp *qp, struct ibv_context *context,
 
 	/* The extended attributes begin with the plain ones. */
 	if (!err)
-		err = init(qp, attr->pd, (struct ibv_qp_init_attr *)attr);
+		err = init(qp, attr->pd, (struct ibv_qp_init_attr *)attr, send_ops_of(attr));
 	if (err)
 		return err;
 	qp->core.blocks_own_multicast = flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
@@ -133,14 +152,23 @@ static int init_extended(struct sn_verbs_qp *qp, struct ibv_context *context,
 	return err;
 }
 
-struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+struct ibv_qp *sn_qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				     bool may_be_srd)
 {
 	struct sn_verbs_qp *qp = sn_object_begin(context, sizeof(*qp));
 
 	if (!qp)
 		return NULL;
+
+	int err = may_be_srd ? 0 : check_type(context, attr->qp_type);
+
 	return sn_object_finish(context, qp, &qp->object, destroy,
-				init_extended(qp, context, attr));
+				err ? err : init_extended(qp, context, attr));
+}
+
+struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	return sn_qp_create_extended(context, attr, false);
 }
 
 int sn_verbs_destroy_qp(struct ibv_qp *ibv)
@@ -189,8 +217,9 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 
 int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
 {
-	(void)qp;
 	(void)flags;
+	if (((struct sn_verbs_qp *)qp)->core.srd)
+		return 0;
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }
 
@@ -223,8 +252,10 @@ int sn_verbs_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t 
 
 static int post_one_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
 {
-	return sn_qp_post_send(SN_CORE(qp, qp), wr,
-			       qp->qp_type == IBV_QPT_UD ? SN_CORE(ah, wr->wr.ud.ah) : NULL);
+	struct sn_qp *core = SN_CORE(qp, qp);
+	bool has_ah = sn_qp_is_datagram(core) && !sn_operation_is_rdma(wr->opcode);
+
+	return sn_qp_post_send(core, wr, has_ah ? SN_CORE(ah, wr->wr.ud.ah) : NULL);
 }
 
 int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)

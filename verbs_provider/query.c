@@ -26,24 +26,32 @@ enum {
 	ODP_RC = ODP_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC
 };
 
+static unsigned int cap_flags(const struct sn_profile *profile)
+{
+	if (profile->is_efa)
+		return 0;
+	return IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
+	       IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
+	       IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+	       (sn_profile_can(profile, SN_CAN_RESIZE_SRQ) ? IBV_DEVICE_SRQ_RESIZE : 0);
+}
+
 static struct ibv_device_attr describe(const struct sn_profile *profile)
 {
 	return (struct ibv_device_attr){
 		.fw_ver = PACKAGE_VERSION,
 		.node_guid = htobe64(sn_device.host.guid),
 		.sys_image_guid = htobe64(sn_device.host.guid),
-		.max_mr_size = UINT64_MAX,
+		.max_mr_size = profile->max_mr_bytes,
 		.page_size_cap = -(uint64_t)getpagesize(),
 		.vendor_id = profile->vendor_id,
 		.vendor_part_id = profile->part_id,
+		.hw_ver = profile->is_efa ? profile->part_id : 0,
 		.max_qp = (int)profile->max_qp,
-		.max_qp_wr = (int)profile->max_qp_wr,
-		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
-				    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE |
-				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
-		.max_sge = (int)profile->max_sge,
-		.max_sge_rd = (int)profile->max_sge,
+		.max_qp_wr = (int)profile->max_send_wr,
+		.device_cap_flags = cap_flags(profile),
+		.max_sge = (int)profile->max_send_sge,
+		.max_sge_rd = (int)profile->max_rdma_sge,
 		.max_cq = (int)profile->max_cq,
 		.max_cqe = (int)profile->max_cqe,
 		.max_mr = (int)profile->max_mr,
@@ -55,11 +63,11 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		/*
 		 * Ours are atomic against the CPU too, but programs must not learn to expect that.
 		 */
-		.atomic_cap = IBV_ATOMIC_HCA,
+		.atomic_cap = profile->max_read_depth ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
 		.max_ah = (int)profile->max_ah,
 		.max_srq = (int)profile->max_srq,
 		.max_srq_wr = (int)profile->max_srq_wr,
-		.max_srq_sge = (int)profile->max_sge,
+		.max_srq_sge = profile->max_srq ? (int)profile->max_recv_sge : 0,
 		.max_mcast_grp = (int)profile->max_groups,
 		.max_mcast_qp_attach = (int)profile->max_group_qps,
 		.max_total_mcast_qp_attach = (int)(profile->max_groups * profile->max_group_qps),
@@ -73,17 +81,18 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 			     const struct ibv_query_device_ex_input *input,
 			     struct ibv_device_attr_ex *attr, size_t attr_bytes)
 {
-	struct ibv_device_attr_ex whole = {
-		.orig_attr = describe(sn_engine_of(context)->nic.profile),
-		.odp_caps = { IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
-			      { ODP_RC, ODP_UC, ODP_MESSAGES } },
-		.completion_timestamp_mask = UINT64_MAX,
-		.hca_core_clock = CLOCK_KHZ,
-		.phys_port_cnt_ex = 1,
-	};
+	const struct sn_profile *profile = sn_engine_of(context)->nic.profile;
+	struct ibv_device_attr_ex whole = { .orig_attr = describe(profile), .phys_port_cnt_ex = 1 };
 
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
 		return EINVAL;
+	if (sn_profile_can(profile, SN_CAN_PAGE))
+		whole.odp_caps = (struct ibv_odp_caps){ IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+							{ ODP_RC, ODP_UC, ODP_MESSAGES } };
+	if (sn_profile_can(profile, SN_CAN_TIMESTAMP)) {
+		whole.completion_timestamp_mask = UINT64_MAX;
+		whole.hca_core_clock = CLOCK_KHZ;
+	}
 	whole.device_cap_flags_ex = whole.orig_attr.device_cap_flags;
 	/* The program's struct may be older or newer than ours. */
 	memset(attr, 0, attr_bytes);
@@ -93,12 +102,23 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	(void)context;
+	if (!sn_profile_can(sn_engine_of(context)->nic.profile, SN_CAN_TIMESTAMP))
+		return sn_fail_with(EOPNOTSUPP);
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
 	/* As on ConnectX, all the ticks are in tv_nsec. */
 	if (values->comp_mask)
 		values->raw_clock = (struct timespec){ .tv_nsec = (long)sn_clock_ns() };
 	return 0;
+}
+
+/* EFA is no RoCE. It has one GID, and its datagrams do not depend on the interface's MTU. */
+static void make_efa(struct ibv_port_attr *attr)
+{
+	attr->active_mtu = IBV_MTU_4096;
+	attr->gid_tbl_len = 1;
+	attr->port_cap_flags = attr->flags = 0;
+	attr->lmc = 1;
+	attr->link_layer = IBV_LINK_LAYER_UNSPECIFIED;
 }
 
 int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
@@ -130,6 +150,8 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 					"ibv_query_port: port_num is %u; the only port is 1", port);
 
 	sn_engine_leave(engine);
+	if (nic->profile->is_efa)
+		make_efa(&whole);
 	/* libibverbs has zeroed the rest, whose length depends on its release. */
 	if (!err)
 		memcpy(attr, &whole, offsetof(struct ibv_port_attr, port_cap_flags2));

@@ -117,7 +117,7 @@ static int check_advice(struct sn_nic *nic, enum ibv_advise_mr_advice advice, ui
 				 advice);
 	if (flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
 		return sn_refuse(nic, EINVAL, "ibv_advise_mr: the flags %#x are unknown", flags);
-	return 0;
+	return sn_nic_require(nic, SN_CAN_PAGE, "ibv_advise_mr", "has no on-demand paging");
 }
 
 int sn_verbs_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,

@@ -12,6 +12,8 @@
 
 #define DEVICE SN_SYSFS_CLASS "/" SN_DEVICE_NAME
 #define PORT DEVICE "/ports/1"
+/* EFA's software reads a PCI address and a driver's name from where these links lead. */
+#define PCI DEVICE "/0000:00:1f.7"
 #define UVERBS SN_SYSFS_CLASS "_verbs"
 
 /* Each of these fills @text, which starts empty, and returns 0 or an errno. */
@@ -32,6 +34,20 @@ static int show_guid(char *text, size_t index)
 	(void)index;
 	sn_put64(guid, sn_device.host.guid);
 	return show_groups(text, guid, sizeof(guid));
+}
+
+static int show_vendor(char *text, size_t index)
+{
+	(void)index;
+	sprintf(text, "%#06x\n", sn_settings_profile(&sn_device.host.settings)->vendor_id);
+	return 0;
+}
+
+static int show_part(char *text, size_t index)
+{
+	(void)index;
+	sprintf(text, "%#06x\n", sn_settings_profile(&sn_device.host.settings)->part_id);
+	return 0;
 }
 
 static int show_gid(char *text, size_t index)
@@ -96,7 +112,14 @@ static int show_words(char *text, size_t index)
 enum shape {
 	ONE_FILE,
 	FILE_PER_GID,
-	LINK_TO_INTERFACE
+	LINK_TO_INTERFACE,
+	LINK_TO_TEXT
+};
+
+enum devices {
+	ANY_DEVICE,
+	ONLY_ROCE,
+	ONLY_EFA
 };
 
 static const struct attribute {
@@ -105,22 +128,24 @@ static const struct attribute {
 	show_function *show;
 	size_t index;
 	enum shape shape;
+	enum devices on;
 } attributes[] = {
 	{ DEVICE "/fw_ver", .text = PACKAGE_VERSION },
 	{ DEVICE "/node_desc", .text = "softnic" },
 	{ DEVICE "/node_guid", .show = show_guid },
-	{ DEVICE "/node_type", .text = "1: CA" },
+	{ DEVICE "/node_type", .text = "1: CA", .on = ONLY_ROCE },
 	{ DEVICE "/parent", .show = show_interface },
 	{ DEVICE "/sys_image_guid", .show = show_guid },
 	{ DEVICE "/uevent", .text = "NAME=" SN_DEVICE_NAME },
-	{ DEVICE "/device/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE },
-	{ DEVICE "/device/numa_node", .text = "-1" },
+	{ DEVICE "/device/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE,
+	  .on = ONLY_ROCE },
+	{ DEVICE "/device/numa_node", .text = "-1", .on = ONLY_ROCE },
 
 	/* These say what ibv_query_port() does. */
-	{ PORT "/cap_mask", .text = "0x04000000" },
+	{ PORT "/cap_mask", .text = "0x04000000", .on = ONLY_ROCE },
 	{ PORT "/lid", .text = "0x0" },
-	{ PORT "/lid_mask_count", .text = "0" },
-	{ PORT "/link_layer", .text = "Ethernet" },
+	{ PORT "/lid_mask_count", .text = "0", .on = ONLY_ROCE },
+	{ PORT "/link_layer", .text = "Ethernet", .on = ONLY_ROCE },
 	{ PORT "/phys_state", .text = "5: LinkUp" },
 	{ PORT "/rate", .text = "100 Gb/sec (4X EDR)" },
 	{ PORT "/sm_lid", .text = "0x0" },
@@ -128,8 +153,21 @@ static const struct attribute {
 	{ PORT "/state", .text = "4: ACTIVE" },
 	{ PORT "/pkeys/0", .text = "0xffff" },
 	{ PORT "/gids", .show = show_gid, .shape = FILE_PER_GID },
-	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID },
-	{ PORT "/gid_attrs/ndevs", .show = show_interface, .shape = FILE_PER_GID },
+	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID, .on = ONLY_ROCE },
+	{ PORT "/gid_attrs/ndevs", .show = show_interface, .shape = FILE_PER_GID, .on = ONLY_ROCE },
+
+	{ DEVICE "/node_type", .text = "7: unspecified", .on = ONLY_EFA },
+	{ DEVICE "/device", .text = PCI, .shape = LINK_TO_TEXT, .on = ONLY_EFA },
+	{ PCI "/driver", .text = PCI "/efa", .shape = LINK_TO_TEXT, .on = ONLY_EFA },
+	{ PCI "/efa/version", .text = PACKAGE_VERSION, .on = ONLY_EFA },
+	{ PCI "/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE, .on = ONLY_EFA },
+	{ PCI "/numa_node", .text = "-1", .on = ONLY_EFA },
+	{ PCI "/vendor", .show = show_vendor, .on = ONLY_EFA },
+	{ PCI "/device", .show = show_part, .on = ONLY_EFA },
+	{ PORT "/cap_mask", .text = "0x00000000", .on = ONLY_EFA },
+	{ PORT "/lid_mask_count", .text = "1", .on = ONLY_EFA },
+	{ PORT "/link_layer", .text = "Unknown", .on = ONLY_EFA },
+	{ PORT "/gid_attrs/types/0", .text = "IB/RoCE v1", .on = ONLY_EFA },
 
 	{ PORT "/counters/port_xmit_data", .show = show_words, .index = INDEX_OF(sent_bytes) },
 	{ PORT "/counters/port_rcv_data", .show = show_words, .index = INDEX_OF(received_bytes) },
@@ -176,7 +214,7 @@ static int show(const struct sn_node *node, char *text)
 	text[0] = '\0';
 	if (source->attribute->show)
 		return source->attribute->show(text, source->index);
-	sprintf(text, "%s\n", source->attribute->text);
+	sprintf(text, "%s%s", source->attribute->text, S_ISLNK(node->mode) ? "" : "\n");
 	return 0;
 }
 
@@ -211,10 +249,14 @@ static void add_attribute(const struct attribute *attribute)
 		add(path, S_IFREG | 0444, (struct source){ attribute, attribute->index });
 		break;
 	case FILE_PER_GID:
-		for (size_t index = 0; index < SN_MAX_GIDS; index++) {
+		for (size_t index = 0; index < (tree.is_efa ? 1 : SN_MAX_GIDS); index++) {
 			snprintf(path, sizeof(path), "%s/%zu", attribute->path, index);
 			add(path, S_IFREG | 0444, (struct source){ attribute, index });
 		}
+		break;
+	case LINK_TO_TEXT:
+		snprintf(path, sizeof(path), "%s", attribute->path);
+		add(path, S_IFLNK | 0777, (struct source){ attribute, 0 });
 		break;
 	case LINK_TO_INTERFACE:
 		snprintf(path, sizeof(path), "%s/%s", attribute->path, tree.interface);
@@ -226,8 +268,10 @@ static void add_attribute(const struct attribute *attribute)
 static void build(void)
 {
 	tree.interface = sn_device.host.gids.gids[0].ifname;
+	tree.is_efa = sn_settings_profile(&sn_device.host.settings)->is_efa;
 	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
-		add_attribute(&attributes[i]);
+		if (attributes[i].on != (tree.is_efa ? ONLY_ROCE : ONLY_EFA))
+			add_attribute(&attributes[i]);
 }
 
 const struct sn_tree *sn_sysfs_tree(void)

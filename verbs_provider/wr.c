@@ -10,6 +10,9 @@
 /* With IBV_SEND_INLINE the data follows the first SGE. */
 struct draft {
 	struct ibv_send_wr wr;
+	struct ibv_ah *ah;
+	uint32_t qpn;
+	uint32_t qkey;
 	struct ibv_sge sges[];
 };
 
@@ -72,12 +75,12 @@ static struct ibv_send_wr *begin(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode
 	if (batch->err)
 		return &batch->discarded;
 
-	struct ibv_send_wr *wr = &draft_at(batch, batch->count++)->wr;
+	struct draft *draft = draft_at(batch, batch->count++);
 
-	*wr = (struct ibv_send_wr){ .wr_id = ex->wr_id,
-				    .opcode = opcode,
-				    .send_flags = ex->wr_flags & ~IBV_SEND_INLINE };
-	return wr;
+	*draft = (struct draft){ .wr = { .wr_id = ex->wr_id,
+					 .opcode = opcode,
+					 .send_flags = ex->wr_flags & ~IBV_SEND_INLINE } };
+	return &draft->wr;
 }
 
 static struct ibv_send_wr *begin_rdma(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
@@ -167,16 +170,17 @@ static struct draft *newest(struct sn_wr_batch *batch)
 
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
-	if (ex->qp_base.qp_type != IBV_QPT_UD)
-		spoil(qp_of(ex)->batch, EINVAL, "ibv_wr_set_ud_addr is only for UD QPs");
+	if (!sn_qp_is_datagram(&qp_of(ex)->core))
+		spoil(qp_of(ex)->batch, EINVAL,
+		      "ibv_wr_set_ud_addr is only for UD QPs, and SRD ones");
 
 	struct draft *draft = newest(qp_of(ex)->batch);
 
 	if (!draft)
 		return;
-	draft->wr.wr.ud.ah = ah;
-	draft->wr.wr.ud.remote_qpn = qpn;
-	draft->wr.wr.ud.remote_qkey = qkey;
+	draft->ah = ah;
+	draft->qpn = qpn;
+	draft->qkey = qkey;
 }
 
 /* The data setters count what does not fit, and leave the refusal to the post's own checks. */
@@ -246,12 +250,16 @@ static void wr_abort(struct ibv_qp_ex *ex)
 static struct sn_posting posting_at(struct sn_verbs_qp *qp, uint32_t index)
 {
 	struct draft *draft = draft_at(qp->batch, index);
-	struct ibv_ah *ah = qp->core.type == IBV_QPT_UD ? draft->wr.wr.ud.ah : NULL;
 
 	draft->wr.sg_list = draft->sges;
 	if (draft->wr.send_flags & IBV_SEND_INLINE)
 		draft->sges[0].addr = (uintptr_t)&draft->sges[1];
-	return (struct sn_posting){ .verb = VERB, .wr = &draft->wr, .ah = SN_CORE(ah, ah) };
+	return (struct sn_posting){ .verb = VERB,
+				    .wr = &draft->wr,
+				    .ah = SN_CORE(ah, draft->ah),
+				    .qpn = draft->qpn,
+				    .qkey = draft->qkey,
+				    .is_built = true };
 }
 
 static int check_batch(struct sn_engine *engine, struct sn_verbs_qp *qp)
@@ -288,11 +296,21 @@ static int wr_complete(struct ibv_qp_ex *ex)
 	return sn_fail_with(err);
 }
 
-uint64_t sn_wr_lacking(enum ibv_qp_type type, uint64_t send_ops_flags)
+static bool has_operation(const struct sn_profile *profile, enum ibv_qp_type type,
+			  enum ibv_wr_opcode opcode)
+{
+	if (sn_operation_is_rdma(opcode) &&
+	    !sn_profile_can(profile, opcode == IBV_WR_RDMA_READ ? SN_CAN_READ : SN_CAN_WRITE))
+		return false;
+	return sn_operation_find(type, opcode);
+}
+
+uint64_t sn_wr_lacking(const struct sn_profile *profile, enum ibv_qp_type type,
+		       uint64_t send_ops_flags)
 {
 	/* Up to here, an operation's flag is the bit of its opcode. */
 	for (enum ibv_wr_opcode opcode = 0; opcode <= IBV_WR_SEND_WITH_INV; opcode++)
-		if (type <= IBV_QPT_UD && sn_operation_find(type, opcode))
+		if (has_operation(profile, type, opcode))
 			send_ops_flags &= ~(UINT64_C(1) << opcode);
 	return send_ops_flags;
 }
@@ -322,8 +340,10 @@ static void set_calls(struct ibv_qp_ex *ex)
 int sn_wr_init(struct sn_verbs_qp *qp)
 {
 	const struct ibv_qp_cap *cap = &qp->core.attr.cap;
-	size_t data_bytes = sn_max(cap->max_send_sge * sizeof(struct ibv_sge),
-				   sizeof(struct ibv_sge) + cap->max_inline_data);
+	const size_t sge_bytes = sizeof(struct ibv_sge);
+	size_t data_bytes =
+		sge_bytes *
+		sn_max(cap->max_send_sge, 1 + (cap->max_inline_data + sge_bytes - 1) / sge_bytes);
 
 	qp->batch = malloc(sizeof(*qp->batch));
 	if (!qp->batch)

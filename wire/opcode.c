@@ -2,12 +2,14 @@
 
 #define HEADER_BYTES(f)                                                                          \
 	(SN_BTH_BYTES + !!((f)&SN_HAS_DETH) * SN_DETH_BYTES +                                    \
-	 !!((f)&SN_HAS_RETH) * SN_RETH_BYTES + !!((f)&SN_HAS_ATOMIC_ETH) * SN_ATOMIC_ETH_BYTES + \
-	 !!((f)&SN_HAS_AETH) * SN_AETH_BYTES +                                                   \
+	 !!((f)&SN_HAS_CHUNK) * SN_CHUNK_BYTES + !!((f)&SN_HAS_RETH) * SN_RETH_BYTES +           \
+	 !!((f)&SN_HAS_ATOMIC_ETH) * SN_ATOMIC_ETH_BYTES + !!((f)&SN_HAS_AETH) * SN_AETH_BYTES + \
 	 !!((f)&SN_HAS_ATOMIC_ACK_ETH) * SN_ATOMIC_ACK_ETH_BYTES +                               \
 	 !!((f)&SN_HAS_IMM) * SN_IMM_BYTES + !!((f)&SN_HAS_IETH) * SN_IETH_BYTES)
 
 #define ROW(service, op, f) [SN_##service | SN_OP_##op] = { #service "_" #op, f, HEADER_BYTES(f) }
+#define EFA_ROW(service, op, name, f) \
+	[SN_##service | SN_OP_##op] = { #service "_" name, CHUNK | (f), HEADER_BYTES(CHUNK | (f)) }
 #define RC_AND_UC(op, f) ROW(RC, op, f), ROW(UC, op, f)
 
 enum {
@@ -16,6 +18,7 @@ enum {
 	WRITE = SN_IS_WRITE | SN_HAS_PAYLOAD,
 	READ_RESPONSE = SN_IS_READ | SN_IS_RESPONSE | SN_HAS_PAYLOAD,
 	ACK = SN_IS_RESPONSE | SN_HAS_AETH | ONLY,
+	CHUNK = SN_HAS_DETH | SN_HAS_CHUNK,
 };
 
 const struct sn_opcode_info sn_opcodes[256] = {
@@ -44,6 +47,15 @@ const struct sn_opcode_info sn_opcodes[256] = {
 	ROW(RC, SEND_ONLY_INV, SEND | ONLY | SN_HAS_IETH),
 	ROW(UD, SEND_ONLY, SEND | ONLY | SN_HAS_DETH),
 	ROW(UD, SEND_ONLY_IMM, SEND | ONLY | SN_HAS_DETH | SN_HAS_IMM),
+	EFA_ROW(SRD, SEND_ONLY, "SEND", SEND),
+	EFA_ROW(SRD, SEND_ONLY_IMM, "SEND_IMM", SEND | SN_HAS_IMM),
+	EFA_ROW(SRD, WRITE_ONLY, "WRITE", WRITE | SN_HAS_RETH),
+	EFA_ROW(SRD, WRITE_ONLY_IMM, "WRITE_IMM", WRITE | SN_HAS_RETH | SN_HAS_IMM),
+	EFA_ROW(SRD, READ_REQUEST, "READ_REQUEST", SN_IS_READ | SN_HAS_RETH),
+	EFA_ROW(SRD, READ_RESPONSE_ONLY, "READ_RESPONSE", READ_RESPONSE),
+	EFA_ROW(SRD, ACK, "ACK", SN_IS_RESPONSE | SN_HAS_AETH),
+	EFA_ROW(EFA_UD, SEND_ONLY, "SEND", SEND),
+	EFA_ROW(EFA_UD, SEND_ONLY_IMM, "SEND_IMM", SEND | SN_HAS_IMM),
 	/* Its 16 reserved bytes read as a payload. */
 	[SN_OP_CNP] = { "CNP", SN_HAS_PAYLOAD | ONLY, SN_BTH_BYTES },
 };

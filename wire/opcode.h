@@ -1,6 +1,6 @@
 /*
- * The BTH opcodes of RC, UC and UD, and the one table that says what each one means and which
- * headers follow it.
+ * The BTH opcodes of RC, UC and UD and of our EFA, and the one table that says what each one means
+ * and which headers follow it.
  */
 #ifndef WIRE_OPCODE_H
 #define WIRE_OPCODE_H
@@ -12,6 +12,9 @@ enum sn_service {
 	SN_RC = 0x00,
 	SN_UC = 0x20,
 	SN_UD = 0x60,
+	/* The specification leaves these two to manufacturers. They are our own, for EFA. */
+	SN_SRD = 0xc0,
+	SN_EFA_UD = 0xe0,
 	SN_SERVICE_MASK = 0xe0,
 };
 
@@ -63,12 +66,15 @@ enum sn_op_flag {
 	/* The packet's place in its message. An ONLY packet has both. */
 	SN_IS_FIRST = 1 << 13,
 	SN_IS_LAST = 1 << 14,
+	/* A fragment of a chunk of a message. That header follows the DETH. */
+	SN_HAS_CHUNK = 1 << 15,
 };
 
 enum {
 	SN_BTH_BYTES = 12,
 	SN_DEST_QPN_AT = 5,
 	SN_DETH_BYTES = 8,
+	SN_CHUNK_BYTES = 16,
 	SN_RETH_BYTES = 16,
 	SN_ATOMIC_ETH_BYTES = 28,
 	SN_AETH_BYTES = 4,

@@ -39,6 +39,11 @@ static void parse_extensions(struct sn_packet *packet, const uint8_t *at)
 		packet->src_qpn = sn_get24(at + 5);
 		at += SN_DETH_BYTES;
 	}
+	if (flags & SN_HAS_CHUNK) {
+		packet->chunk = (struct sn_chunk_header){ sn_get64(at), at[8], at[9],
+							  sn_get16(at + 10), sn_get32(at + 12) };
+		at += SN_CHUNK_BYTES;
+	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		packet->va = sn_get64(at);
 		packet->rkey = sn_get32(at + 8);
@@ -72,6 +77,7 @@ const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size
 
 	const struct sn_opcode_info *info = &sn_opcodes[packet->opcode];
 	size_t framing_bytes = info->header_bytes + (bytes[1] >> BTH_PAD_SHIFT & 3) + SN_ICRC_BYTES;
+	size_t extra_bytes = info->flags & SN_HAS_CHUNK ? SN_SRD_EXTRA_BYTES : 0;
 
 	if (bytes[1] & BTH_VERSION_MASK)
 		return "its transport version is not 0";
@@ -81,7 +87,7 @@ const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size
 		return "its length is not a multiple of 4";
 	if (len_bytes < framing_bytes)
 		return "it is shorter than the headers and pad that it announces";
-	if (len_bytes - framing_bytes > SN_MAX_MTU_BYTES)
+	if (len_bytes - framing_bytes + extra_bytes > SN_MAX_MTU_BYTES)
 		return "its payload is longer than any MTU";
 	if (!(info->flags & SN_HAS_PAYLOAD) && len_bytes != info->header_bytes + 4U)
 		return "it has a payload, which its opcode does not allow";
@@ -100,6 +106,14 @@ static void encode_extensions(uint8_t *at, const struct sn_packet *packet)
 		sn_put32(at, packet->qkey);
 		sn_put32(at + 4, packet->src_qpn & SN_24_BITS);
 		at += SN_DETH_BYTES;
+	}
+	if (flags & SN_HAS_CHUNK) {
+		sn_put64(at, packet->chunk.seq);
+		at[8] = packet->chunk.fragment;
+		at[9] = packet->chunk.fragments;
+		sn_put16(at + 10, packet->chunk.fragment_bytes);
+		sn_put32(at + 12, packet->chunk.message_bytes);
+		at += SN_CHUNK_BYTES;
 	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		sn_put64(at, packet->va);

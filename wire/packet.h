@@ -15,6 +15,8 @@ enum {
 	/* The longest headers in front of a payload are those of WRITE_ONLY_IMM. */
 	SN_MAX_OVERHEAD_BYTES = SN_BTH_BYTES + SN_RETH_BYTES + SN_IMM_BYTES + SN_ICRC_BYTES,
 	SN_MAX_PACKET_BYTES = SN_MAX_MTU_BYTES + SN_MAX_OVERHEAD_BYTES,
+	/* A fragment is this much shorter than the MTU, which covers its longer headers. */
+	SN_SRD_EXTRA_BYTES = 32,
 	SN_24_BITS = 0xffffff,
 	SN_DEFAULT_PKEY = 0xffff,
 	SN_ATOMIC_BYTES = 8,
@@ -34,6 +36,15 @@ enum {
 	SN_NAK_OPERATIONAL = SN_AETH_NAK | 3,
 };
 
+/* Where a packet of SRD or of EFA's UD belongs. */
+struct sn_chunk_header {
+	uint64_t seq; /* of the chunk; its low five bits are its lane */
+	uint8_t fragment;
+	uint8_t fragments;
+	uint16_t fragment_bytes; /* of each but the last */
+	uint32_t message_bytes;
+};
+
 /* All in host order. Only the fields of the headers that the opcode has mean anything. */
 struct sn_packet {
 	/* BTH */
@@ -49,13 +60,14 @@ struct sn_packet {
 	/* DETH */
 	uint32_t qkey;
 	uint32_t src_qpn;
+	struct sn_chunk_header chunk;
 	/* RETH and AtomicETH. The IETH is an rkey too. */
 	uint64_t va;
 	uint32_t rkey;
 	uint32_t dma_bytes;
 	uint64_t swap_add;
 	uint64_t compare;
-	/* AETH and AtomicAckETH */
+	/* AETH and AtomicAckETH. SRD's syndrome is EFA's completion code. */
 	uint8_t syndrome;
 	uint32_t msn;
 	uint64_t original;
@@ -69,6 +81,12 @@ struct sn_packet {
 static inline unsigned int sn_packet_flags(const struct sn_packet *packet)
 {
 	return sn_opcodes[packet->opcode].flags;
+}
+
+/* Within its chunk. */
+static inline uint32_t sn_fragment_offset(const struct sn_packet *packet)
+{
+	return packet->chunk.fragment * packet->chunk.fragment_bytes;
 }
 
 /* The packet's whole length, from the BTH to the ICRC. */

@@ -1,7 +1,10 @@
 #include "softnic/objects/ah.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "softnic/srd/srd.h"
 
 static bool check_fields(const struct sn_gid_table *table, const struct ibv_ah_attr *attr,
 			 struct sn_why *why)
@@ -88,17 +91,79 @@ int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 	return check_reach(table, route, why) ? 0 : ENETUNREACH;
 }
 
+static struct sn_shared_ah *find_shared(const struct sn_pd *pd, const struct in6_addr *addr)
+{
+	struct sn_addr_entry *entry = sn_addr_map_get(&pd->nic->shared_ahs, addr, (uintptr_t)pd);
+
+	return entry ? sn_container_of(entry, struct sn_shared_ah, entry) : NULL;
+}
+
+uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr)
+{
+	const struct sn_shared_ah *shared = find_shared(pd, addr);
+
+	return shared ? shared->ahn : SN_SRD_UNKNOWN_AHN;
+}
+
+/* A number is free, since the AH has been counted. NULL without memory. */
+static struct sn_shared_ah *add_shared(struct sn_pd *pd, const struct in6_addr *addr)
+{
+	struct sn_nic *nic = pd->nic;
+	struct sn_shared_ah *shared = malloc(sizeof(*shared));
+
+	if (!shared)
+		return NULL;
+	*shared = (struct sn_shared_ah){ .entry = { *addr, (uintptr_t)pd } };
+	do
+		shared->ahn = nic->next_ahn++ % nic->profile->max_ah;
+	while (sn_map_get(&nic->ah_numbers, shared->ahn));
+	if (!sn_map_put(&nic->ah_numbers, shared->ahn, shared) &&
+	    !sn_addr_map_put(&nic->shared_ahs, &shared->entry))
+		return shared;
+	sn_map_remove(&nic->ah_numbers, shared->ahn);
+	free(shared);
+	return NULL;
+}
+
+static int take_room(struct sn_ah *ah, struct sn_pd *pd)
+{
+	struct sn_nic *nic = pd->nic;
+
+	ah->shared = find_shared(pd, &ah->route.dst);
+	if (ah->shared)
+		return 0;
+
+	int err = sn_nic_count_object(nic, &nic->ah_count, nic->profile->max_ah, "AH");
+
+	if (err || !nic->profile->is_efa)
+		return err;
+	ah->shared = add_shared(pd, &ah->route.dst);
+	if (ah->shared)
+		return 0;
+	nic->ah_count--;
+	return sn_refuse(nic, ENOMEM, "ibv_create_ah: out of memory");
+}
+
 int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr)
 {
 	struct sn_nic *nic = pd->nic;
 	struct sn_why why;
+
+	if (nic->profile->is_efa && attr->grh.sgid_index)
+		return sn_refuse(nic, EINVAL, "ibv_create_ah: sgid_index is %u; the only GID is 0",
+				 attr->grh.sgid_index);
+
 	int err = sn_route_resolve(&ah->route, nic->gids, attr, &why);
 
 	if (err)
 		return sn_refuse(nic, err, "ibv_create_ah: %s", why.text);
-	err = sn_nic_count_object(nic, &nic->ah_count, nic->profile->max_ah, "AH");
+	if (nic->profile->is_efa && sn_addr_is_multicast(&ah->route.dst))
+		return sn_refuse(nic, EINVAL, "ibv_create_ah: the device has no multicast");
+	err = take_room(ah, pd);
 	if (err)
 		return err;
+	if (ah->shared)
+		ah->shared->user_count++;
 	ah->pd = pd;
 	pd->ah_count++;
 	return 0;
@@ -106,6 +171,15 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 
 void sn_ah_free(struct sn_ah *ah)
 {
+	struct sn_nic *nic = ah->pd->nic;
+
 	ah->pd->ah_count--;
-	ah->pd->nic->ah_count--;
+	if (ah->shared && --ah->shared->user_count)
+		return;
+	nic->ah_count--;
+	if (!ah->shared)
+		return;
+	sn_map_remove(&nic->ah_numbers, ah->shared->ahn);
+	sn_addr_map_remove(&nic->shared_ahs, &ah->shared->entry);
+	free(ah->shared);
 }

@@ -5,29 +5,38 @@
 
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
+#include "softnic/srd/srd.h"
 #include "softnic/transport/drain.h"
 
 enum {
 	OUTCOME_BYTES = 160
 };
 
-static void push(struct sn_qp *qp, struct sn_wq *wq, const struct ibv_wc *wc, bool solicited)
+/* @cqe has its wc and source. */
+static void push(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, bool solicited)
 {
 	bool shared = qp->srq && wq == &qp->rq;
-	struct sn_cqe cqe = { .wc = *wc,
-			      .wq = shared ? &qp->srq->wq : wq,
-			      .slots = ++wq->completed - wq->reported };
 
+	cqe->wq = shared ? &qp->srq->wq : wq;
+	cqe->slots = ++wq->completed - wq->reported;
+	cqe->wc.qp_num = qp->qpn;
 	wq->reported = wq->completed;
-	cqe.wc.qp_num = qp->qpn;
-	if (sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, &cqe, solicited))
+	if (sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, cqe, solicited))
 		return;
 	/* The SRQ's other QPs must not lose a slot with this completion. */
 	if (shared)
-		cqe.wq->freed++;
+		cqe->wq->freed++;
 	/* The caller is in the middle of a packet, so the QP fails a moment later. */
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		sn_list_append(&qp->nic->overrun, &qp->overrun_node);
+}
+
+static void count_failure(struct sn_qp *qp, enum ibv_wc_status status)
+{
+	if (status == IBV_WC_WR_FLUSH_ERR)
+		qp->nic->counters.flushed++;
+	else if (status)
+		qp->nic->counters.failed_completions++;
 }
 
 /* Unsignaled requests complete too when they fail. Only these fields are defined then. */
@@ -35,32 +44,47 @@ static void push_failure(struct sn_qp *qp, struct sn_wq *wq, enum ibv_wc_status 
 {
 	uint64_t wr_id = wq == &qp->sq ? sn_oldest_send(qp)->wr_id : sn_oldest_receive(qp)->wr_id;
 
-	if (status == IBV_WC_WR_FLUSH_ERR)
-		qp->nic->counters.flushed++;
-	else
-		qp->nic->counters.failed_completions++;
-	push(qp, wq, &(struct ibv_wc){ .wr_id = wr_id, .status = status }, false);
+	count_failure(qp, status);
+	push(qp, wq, &(struct sn_cqe){ .wc = { .wr_id = wr_id, .status = status } }, false);
 }
 
 void sn_complete_send(struct sn_qp *qp)
 {
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
-	struct ibv_wc wc = { .wr_id = wqe->wr_id,
-			     .opcode = sn_operations[wqe->opcode].wc_opcode,
-			     .byte_len = wqe->len_bytes };
 
-	if (wqe->send_flags & IBV_SEND_SIGNALED)
-		push(qp, &qp->sq, &wc, false);
-	else
+	if (!(wqe->send_flags & IBV_SEND_SIGNALED)) {
 		qp->sq.completed++;
+		return;
+	}
+
+	struct sn_cqe cqe = { .wc = { .wr_id = wqe->wr_id,
+				      .opcode = sn_operations[wqe->opcode].wc_opcode,
+				      .byte_len = wqe->len_bytes } };
+
+	push(qp, &qp->sq, &cqe, false);
+}
+
+void sn_complete_any_send(struct sn_qp *qp, const struct ibv_wc *wc)
+{
+	count_failure(qp, wc->status);
+	push(qp, &qp->sq, &(struct sn_cqe){ .wc = *wc }, false);
 }
 
 void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicited)
 {
-	struct ibv_wc whole = *wc;
+	struct sn_cqe cqe = { .wc = *wc };
 
-	whole.wr_id = sn_oldest_receive(qp)->wr_id;
-	push(qp, &qp->rq, &whole, solicited);
+	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
+	push(qp, &qp->rq, &cqe, solicited);
+}
+
+void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
+			      const struct in6_addr *source)
+{
+	struct sn_cqe cqe = { .wc = *wc, .source = *source };
+
+	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
+	push(qp, &qp->rq, &cqe, false);
 }
 
 void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
@@ -122,7 +146,10 @@ static void flush(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
 
 void sn_flush_sends(struct sn_qp *qp)
 {
-	flush(qp, &qp->sq, "sends");
+	if (qp->srd)
+		sn_srd_flush(qp);
+	else
+		flush(qp, &qp->sq, "sends");
 }
 
 void sn_flush_receives(struct sn_qp *qp)

@@ -19,6 +19,11 @@ static inline struct sn_recv_wqe *sn_oldest_receive(const struct sn_qp *qp)
 void sn_complete_send(struct sn_qp *qp);
 void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicited);
 
+/* For EFA, whose sends end in any order and any way, and whose receives tell the sender's GID. */
+void sn_complete_any_send(struct sn_qp *qp, const struct ibv_wc *wc);
+void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
+			      const struct in6_addr *source);
+
 /* Explain why @wqe must fail, and mark it. It does so in its turn, by sn_fail_if_doomed(). */
 void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
 		  const char *format, ...) SN_PRINTF(4);

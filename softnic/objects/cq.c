@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "softnic/objects/sizes.h"
+
 static struct sn_cqe *entry(const struct sn_cq *cq, uint32_t nth)
 {
-	return &cq->entries[(cq->head + nth) & cq->capacity];
+	return &cq->entries[(cq->head + nth) & cq->index_mask];
 }
 
 static void set_count(struct sn_cq *cq, uint32_t count)
@@ -32,8 +34,9 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_list
 		return err;
 	*cq = (struct sn_cq){ .nic = nic,
 			      .listener = listener,
-			      .capacity = sn_round_up_pow2(entries + 1) - 1 };
-	cq->entries = calloc(cq->capacity + 1, sizeof(*cq->entries));
+			      .capacity = sn_size_cq(nic->profile, entries) };
+	cq->index_mask = sn_round_up_pow2(cq->capacity) - 1;
+	cq->entries = calloc(cq->index_mask + 1, sizeof(*cq->entries));
 	if (!cq->entries) {
 		nic->cq_count--;
 		return sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
@@ -56,8 +59,10 @@ int sn_cq_free(struct sn_cq *cq)
 
 int sn_cq_resize(struct sn_cq *cq, int entries)
 {
-	int err = check_size(cq->nic, entries, "ibv_resize_cq");
+	int err = sn_nic_require(cq->nic, SN_CAN_RESIZE_CQ, "ibv_resize_cq", "cannot resize a CQ");
 
+	if (!err)
+		err = check_size(cq->nic, entries, "ibv_resize_cq");
 	if (err)
 		return err;
 	if ((uint32_t)entries < sn_cq_count(cq))
@@ -65,8 +70,8 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completions",
 				 entries, sn_cq_count(cq));
 
-	uint32_t capacity = sn_round_up_pow2(entries + 1) - 1;
-	struct sn_cqe *resized = calloc(capacity + 1, sizeof(*resized));
+	uint32_t capacity = sn_size_cq(cq->nic->profile, entries);
+	struct sn_cqe *resized = calloc(sn_round_up_pow2(capacity), sizeof(*resized));
 
 	if (!resized)
 		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d entries",
@@ -76,6 +81,7 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	free(cq->entries);
 	cq->entries = resized;
 	cq->capacity = capacity;
+	cq->index_mask = sn_round_up_pow2(capacity) - 1;
 	cq->head = 0;
 	return 0;
 }
@@ -87,8 +93,10 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 
 	if (!count && cq->overrun)
 		return -EOVERFLOW;
-	if (wcs == &cq->cursor.wc)
+	if (wcs == &cq->cursor.wc) {
 		cq->cursor.at_ns = entry(cq, 0)->at_ns;
+		cq->cursor.source = entry(cq, 0)->source;
+	}
 	for (uint32_t i = 0; i < taken; i++) {
 		const struct sn_cqe *cqe = entry(cq, i);
 

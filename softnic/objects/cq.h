@@ -13,7 +13,8 @@ struct sn_cqe {
 	/* Polling frees this many slots of @wq: as on hardware, nothing else does. */
 	struct sn_wq *wq;
 	uint32_t slots;
-	uint64_t at_ns; /* set by sn_cq_push() */
+	uint64_t at_ns;		/* set by sn_cq_push() */
+	struct in6_addr source; /* of a receive on EFA */
 };
 
 enum sn_cq_arming {
@@ -26,17 +27,19 @@ struct sn_cq {
 	struct sn_nic *nic;
 	struct sn_listener *listener;
 	struct sn_cqe *entries;
-	uint32_t capacity; /* one less than a power of two, so also the ring's mask */
+	uint32_t capacity;
+	uint32_t index_mask;
 	uint32_t head;
 	_Atomic uint32_t count; /* may be read without the lock, as a hint */
 	uint32_t user_count;
 	enum sn_cq_arming arming;
 	bool overrun;
 	bool ignores_overrun; /* it loses its oldest completion instead */
-	/* A poll of one completion into @cursor.wc also gives its time. The poller guards it. */
+	/* A poll of one completion into @cursor.wc also gives the rest. The poller guards it. */
 	struct {
 		struct ibv_wc wc;
 		uint64_t at_ns;
+		struct in6_addr source;
 	} cursor;
 };
 

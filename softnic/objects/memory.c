@@ -6,6 +6,7 @@
 
 #include "softnic/objects/guard.h"
 #include "softnic/objects/mw.h"
+#include "softnic/objects/names.h"
 
 enum {
 	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
@@ -21,20 +22,6 @@ static const char *key_kind(const struct sn_access *access)
 static uint32_t key_for(const struct sn_mr *mr, const struct sn_access *access)
 {
 	return access->right & REMOTE ? mr->rkey : mr->lkey;
-}
-
-static const char *right_name(unsigned int right)
-{
-	switch (right) {
-	case IBV_ACCESS_REMOTE_READ:
-		return "IBV_ACCESS_REMOTE_READ";
-	case IBV_ACCESS_REMOTE_WRITE:
-		return "IBV_ACCESS_REMOTE_WRITE";
-	case IBV_ACCESS_REMOTE_ATOMIC:
-		return "IBV_ACCESS_REMOTE_ATOMIC";
-	default:
-		return "IBV_ACCESS_LOCAL_WRITE";
-	}
 }
 
 static const char *holder_kind(const struct sn_mr *mr)
@@ -99,7 +86,7 @@ static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct
 		return sn_because(why, "the %s of %s %#x was %s without %s", holder_kind(mr),
 				  key_kind(access), access->key,
 				  mr->is_window ? "bound" : "registered",
-				  right_name(access->right));
+				  sn_access_name(access->right));
 	if (!sn_mr_covers(mr, access->va, access->len_bytes))
 		return sn_because(why,
 				  "the " RANGE_FORMAT " are not within the %s of %s %#x, which is "

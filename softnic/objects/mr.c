@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "softnic/objects/guard.h"
+#include "softnic/objects/names.h"
 
 enum {
 	NEEDS_LOCAL_WRITE = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
@@ -15,6 +16,15 @@ enum {
 	/* Under one index in four is taken, so this many draws all fail once in 2^64 times. */
 	KEY_DRAWS = 32,
 };
+
+static unsigned int lacking_access(const struct sn_profile *profile)
+{
+	return (sn_profile_can(profile, SN_CAN_READ) ? 0 : IBV_ACCESS_REMOTE_READ) |
+	       (sn_profile_can(profile, SN_CAN_WRITE) ? 0 : IBV_ACCESS_REMOTE_WRITE) |
+	       (sn_profile_can(profile, SN_CAN_PAGE) ? 0 : IBV_ACCESS_ON_DEMAND) |
+	       (profile->max_read_depth ? 0 : IBV_ACCESS_REMOTE_ATOMIC) |
+	       (profile->max_mw ? 0 : IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED);
+}
 
 static int check_access(const struct sn_mr *mr, const char *verb)
 {
@@ -28,6 +38,12 @@ static int check_access(const struct sn_mr *mr, const char *verb)
 				 "%s: remote write and remote atomic access also need "
 				 "IBV_ACCESS_LOCAL_WRITE",
 				 verb);
+
+	unsigned int lacking = mr->access & lacking_access(nic->profile);
+
+	if (lacking)
+		return sn_refuse(nic, EOPNOTSUPP, "%s: the device lacks %s", verb,
+				 sn_access_name(lacking & -lacking));
 	return 0;
 }
 
@@ -58,6 +74,10 @@ static int check_range(struct sn_mr *mr, const char *verb)
 	if (mr->len_bytes > UINTPTR_MAX - addr || mr->len_bytes - 1 > UINT64_MAX - mr->iova)
 		return sn_refuse(nic, EINVAL, "%s: %" PRIu64 " bytes run past the last address",
 				 verb, mr->len_bytes);
+	if (mr->len_bytes > nic->profile->max_mr_bytes)
+		return sn_refuse(nic, EINVAL,
+				 "%s: the length is %" PRIu64 "; max_mr_size is %" PRIu64, verb,
+				 mr->len_bytes, nic->profile->max_mr_bytes);
 	if (addr % page_bytes != mr->iova % page_bytes)
 		return sn_refuse(nic, EINVAL,
 				 "%s: iova %#" PRIx64 " and address %p must have the same "
@@ -130,9 +150,11 @@ static int refuse_bound(const struct sn_mr *mr, const char *verb)
 
 int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
 {
-	int err = mr->window_count ? refuse_bound(mr, "ibv_rereg_mr")
-				   : prepare(changed, "ibv_rereg_mr");
+	const char *verb = "ibv_rereg_mr";
+	int err = sn_nic_require(mr->pd->nic, SN_CAN_REREGISTER, verb, "cannot change an MR");
 
+	if (!err)
+		err = mr->window_count ? refuse_bound(mr, verb) : prepare(changed, verb);
 	if (err)
 		return err;
 	changed->lkey = mr->lkey;

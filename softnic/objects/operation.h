@@ -24,4 +24,10 @@ const char *sn_operation_name(enum ibv_wr_opcode opcode);
 /* NULL if QPs of @type lack @opcode, which may be any number. */
 const struct sn_operation *sn_operation_find(enum ibv_qp_type type, enum ibv_wr_opcode opcode);
 
+static inline bool sn_operation_is_rdma(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+	       opcode == IBV_WR_RDMA_READ;
+}
+
 #endif

@@ -27,6 +27,10 @@ int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		return sn_refuse(qp, EINVAL, RECV_WR ": the QP is in RESET; move it to INIT first",
 				 wr->wr_id);
+	if (sn_qp_state(qp) == IBV_QPS_ERR && qp->srd)
+		return sn_refuse(qp, EINVAL,
+				 RECV_WR ": the QP is in ERR, where this device takes no request",
+				 wr->wr_id);
 	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
 		return sn_refuse(qp, EINVAL, RECV_WR " has %d SGEs; this QP was created for %u",
 				 wr->wr_id, wr->num_sge, qp->rq.max_sge);

@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "softnic/objects/completion.h"
+#include "softnic/objects/efa_rules.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
+#include "softnic/srd/srd.h"
 
 #define SEND_WR "%s: wr_id %" PRIu64
-#define CONTROLLED_QKEY 0x80000000U
 
 enum {
 	KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE
@@ -33,7 +34,7 @@ static bool is_atomic(enum ibv_wr_opcode opcode)
 static int refuse_full_sq(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
 {
 	struct sn_wq *sq = &qp->sq;
-	bool will_free = sn_qp_state(qp) != IBV_QPS_RTS;
+	bool will_free = sn_qp_state(qp) != IBV_QPS_RTS || qp->srd;
 
 	qp->nic->counters.queue_full++;
 	for (uint32_t i = sq->freed; i != sq->posted && !will_free; i++)
@@ -50,6 +51,12 @@ static int refuse_full_sq(struct sn_qp *qp, const char *verb, const struct ibv_s
 			 verb, wr->wr_id, sq->depth, sq->depth);
 }
 
+/* What a request that is too large for its WQE gets from the device's library. */
+static int too_large(const struct sn_qp *qp)
+{
+	return qp->srd ? EINVAL : ENOMEM;
+}
+
 static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
 {
 	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
@@ -58,7 +65,7 @@ static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_sen
 		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", verb, wr->wr_id,
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
-		return sn_refuse(qp, ENOMEM,
+		return sn_refuse(qp, too_large(qp),
 				 SEND_WR " has %" PRIu64 " inline bytes; this QP's "
 					 "max_inline_data is %u",
 				 verb, wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
@@ -81,12 +88,18 @@ int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_
 	if (wr->send_flags & ~KNOWN_FLAGS)
 		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
 				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
+
+	int err = qp->srd ? sn_efa_check_send(qp, posting) : 0;
+
+	if (err)
+		return err;
 	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
-		return sn_refuse(qp, ENOMEM, SEND_WR " has %d SGEs; this QP was created for %u",
-				 verb, wr->wr_id, wr->num_sge, qp->sq.max_sge);
-	if (qp->type == IBV_QPT_UD && !ah)
+		return sn_refuse(qp, too_large(qp),
+				 SEND_WR " has %d SGEs; this QP was created for %u", verb,
+				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
+	if (sn_qp_is_datagram(qp) && !ah)
 		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr->wr_id);
-	if (qp->type == IBV_QPT_UD && ah->pd != qp->pd)
+	if (sn_qp_is_datagram(qp) && ah->pd != qp->pd)
 		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
 				 wr->wr_id);
 	if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
@@ -114,7 +127,7 @@ static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wq
 {
 	for (int i = 0; i < wr->num_sge; i++) {
 		wqe->sges[i] = wr->sg_list[i];
-		if (!wqe->sges[i].length)
+		if (!wqe->sges[i].length && !qp->srd)
 			sn_explain(qp,
 				   SEND_WR ": SGE %d has length 0. That is empty here, but not "
 					   "portable: some devices read it as 2 GiB",
@@ -134,15 +147,15 @@ static struct sn_bind bind_of(const struct ibv_send_wr *wr)
 				 .len_bytes = info->length };
 }
 
-static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct ibv_send_wr *wr,
-			const struct sn_ah *ah)
+static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct sn_posting *posting)
 {
-	if (qp->type == IBV_QPT_UD) {
-		uint32_t qkey = wr->wr.ud.remote_qkey;
+	const struct ibv_send_wr *wr = posting->wr;
 
-		wqe->datagram.route = ah->route;
-		wqe->datagram.qpn = wr->wr.ud.remote_qpn & SN_24_BITS;
-		wqe->datagram.qkey = qkey & CONTROLLED_QKEY ? qp->attr.qkey : qkey;
+	if (sn_qp_service(qp) == SN_UD) {
+		wqe->datagram.route = posting->ah->route;
+		wqe->datagram.qpn = posting->qpn & SN_24_BITS;
+		wqe->datagram.qkey =
+			posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
 	} else if (is_atomic(wr->opcode)) {
 		bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 
@@ -167,7 +180,7 @@ static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_b
 	uint32_t limit_bytes = datagram ? qp->mtu_bytes : qp->nic->profile->max_message_bytes;
 
 	wqe->len_bytes = sn_min(len_bytes, UINT32_MAX);
-	if (!sn_qp_is_sending(qp))
+	if (!sn_qp_is_sending(qp) || qp->srd)
 		return;
 	if (len_bytes > limit_bytes)
 		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
@@ -179,7 +192,7 @@ static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_b
 void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 {
 	const struct ibv_send_wr *wr = posting->wr;
-	struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, qp->sq.posted);
+	struct sn_send_wqe *wqe = qp->srd ? sn_srd_free_wqe(qp) : sn_wq_at(&qp->sq, qp->sq.posted);
 
 	if (wr->send_flags & IBV_SEND_INLINE)
 		copy_inline(wqe, wr);
@@ -190,11 +203,13 @@ void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 	wqe->send_flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
 	wqe->status = IBV_WC_SUCCESS;
 	wqe->imm = be32toh(wr->imm_data);
-	copy_target(qp, wqe, wr, posting->ah);
+	copy_target(qp, wqe, posting);
 	set_length(qp, wqe, total_bytes(wr->sg_list, wr->num_sge));
 	qp->sq.posted++;
 
-	if (sn_qp_is_sending(qp))
+	if (qp->srd)
+		sn_srd_enqueue(qp, posting);
+	else if (sn_qp_is_sending(qp))
 		sn_requester_enqueue(qp, wqe);
 	else
 		sn_flush_sends(qp);
@@ -202,7 +217,11 @@ void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)
 {
-	struct sn_posting posting = { .verb = "ibv_post_send", .wr = wr, .ah = ah };
+	struct sn_posting posting = { .verb = "ibv_post_send",
+				      .wr = wr,
+				      .ah = ah,
+				      .qpn = wr->wr.ud.remote_qpn,
+				      .qkey = wr->wr.ud.remote_qkey };
 	int err = sn_qp_check_send(qp, &posting, 0);
 
 	if (!err)

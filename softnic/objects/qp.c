@@ -5,44 +5,25 @@
 
 #include "softnic/objects/completion.h"
 #include "softnic/objects/names.h"
+#include "softnic/objects/sizes.h"
 #include "softnic/qpn.h"
+#include "softnic/srd/srd.h"
 #include "softnic/transport/replies.h"
 
-static int check_caps(struct sn_nic *nic, const struct ibv_qp_cap *cap)
+static bool has_type(const struct sn_profile *profile, enum ibv_qp_type type)
 {
-	const struct sn_profile *profile = nic->profile;
-	const struct {
-		const char *name;
-		uint32_t asked, limit;
-	} caps[] = {
-		{ "max_send_wr", cap->max_send_wr, profile->max_qp_wr },
-		{ "max_recv_wr", cap->max_recv_wr, profile->max_qp_wr },
-		{ "max_send_sge", cap->max_send_sge, profile->max_sge },
-		{ "max_recv_sge", cap->max_recv_sge, profile->max_sge },
-	};
-
-	for (size_t i = 0; i < SN_ARRAY_SIZE(caps); i++)
-		if (caps[i].asked > caps[i].limit)
-			return sn_refuse(nic, EINVAL,
-					 "ibv_create_qp: cap.%s is %u; the device's limit is %u",
-					 caps[i].name, caps[i].asked, caps[i].limit);
-	if (cap->max_inline_data > profile->max_inline_bytes) {
-		sn_log_hold(nic->subject.log,
-			    "ibv_create_qp: cap.max_inline_data is %u; the device's limit is %u",
-			    cap->max_inline_data, profile->max_inline_bytes);
-		return EINVAL;
-	}
-	return 0;
+	if (profile->is_efa)
+		return type == IBV_QPT_UD || type == IBV_QPT_DRIVER;
+	return type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD;
 }
 
 static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 {
-	if (params->type != IBV_QPT_RC && params->type != IBV_QPT_UC &&
-	    params->type != IBV_QPT_UD) {
-		sn_log_hold(
-			nic->subject.log,
-			"ibv_create_qp: the device has no QPs of type %d (%s), only RC, UC and UD",
-			params->type, sn_qp_type_name(params->type));
+	if (!has_type(nic->profile, params->type)) {
+		sn_log_hold(nic->subject.log,
+			    "ibv_create_qp: the device has no QPs of type %d (%s), only %s",
+			    params->type, sn_qp_type_name(params->type),
+			    nic->profile->is_efa ? "UD and SRD" : "RC, UC and UD");
 		return EOPNOTSUPP;
 	}
 	if (!params->send_cq || !params->recv_cq)
@@ -51,59 +32,58 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 	if (nic->qps.count >= nic->profile->max_qp)
 		return sn_refuse(nic, ENOMEM, "this process has %u QPs, the device's limit",
 				 nic->qps.count);
-
-	struct ibv_qp_cap cap = params->cap;
-
-	if (params->srq)
-		cap.max_recv_wr = cap.max_recv_sge = 0;
-	return check_caps(nic, &cap);
+	return 0;
 }
 
 /* Numbers go round, so that one is reused as late as possible. A free one must exist. */
 static uint32_t free_qpn(struct sn_nic *nic)
 {
+	unsigned int shift = nic->profile->is_efa ? SN_SHORT_RANGE_SHIFT : SN_RANGE_SHIFT;
 	uint32_t qpn;
 
 	do
-		qpn = nic->range << SN_RANGE_SHIFT | nic->next_qpn++ % SN_QPNS_PER_RANGE;
+		qpn = nic->range << shift | nic->next_qpn++ % (1U << shift);
 	while (sn_map_get(&nic->qps, qpn));
 	return qpn;
 }
 
-static int alloc_sq(struct sn_qp *qp, const struct ibv_qp_cap *asked)
+static int alloc_sq(struct sn_qp *qp)
 {
+	const struct ibv_qp_cap *cap = &qp->attr.cap;
 	const size_t sge_bytes = sizeof(struct ibv_sge);
-	struct ibv_qp_cap *cap = &qp->attr.cap;
+	size_t sges = sn_max(cap->max_send_sge, (cap->max_inline_data + sge_bytes - 1) / sge_bytes);
+	int err = sn_wq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge,
+			     sizeof(struct sn_send_wqe) + sges * sge_bytes);
 
-	cap->max_send_sge = sn_max(asked->max_send_sge, 1);
-	cap->max_inline_data = (asked->max_inline_data + sge_bytes - 1) / sge_bytes * sge_bytes;
-
-	size_t send_bytes = sn_max(cap->max_send_sge * sge_bytes, cap->max_inline_data);
-	int err = sn_wq_init(&qp->sq, asked->max_send_wr, cap->max_send_sge,
-			     sizeof(struct sn_send_wqe) + send_bytes);
-
-	cap->max_send_wr = qp->sq.depth;
-	return err;
+	return err || !qp->nic->profile->is_efa ? err : sn_srd_init(qp);
 }
 
-static int alloc_rq(struct sn_qp *qp, const struct ibv_qp_cap *asked)
+static int alloc_rq(struct sn_qp *qp)
 {
+	const struct ibv_qp_cap *cap = &qp->attr.cap;
+
 	if (qp->srq)
 		return sn_wq_init(&qp->rq, 1, qp->srq->wq.max_sge, qp->srq->wq.slot_bytes);
+	return sn_wq_init(&qp->rq, cap->max_recv_wr, cap->max_recv_sge,
+			  sn_recv_wqe_bytes(cap->max_recv_sge));
+}
 
-	uint32_t max_sge = sn_max(asked->max_recv_sge, 1);
-	int err = sn_wq_init(&qp->rq, asked->max_recv_wr, max_sge, sn_recv_wqe_bytes(max_sge));
-
-	qp->attr.cap.max_recv_sge = max_sge;
-	qp->attr.cap.max_recv_wr = qp->rq.depth;
-	return err;
+static void free_queues(struct sn_qp *qp)
+{
+	if (qp->srd)
+		sn_srd_free(qp);
+	sn_wq_free(&qp->sq);
+	sn_wq_free(&qp->rq);
 }
 
 int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 {
 	struct sn_nic *nic = params->pd->nic;
+	struct ibv_qp_cap cap;
 	int err = check_params(nic, params);
 
+	if (!err)
+		err = sn_size_qp(nic, params, &cap);
 	if (err)
 		return err;
 	*qp = (struct sn_qp){ .nic = nic,
@@ -111,6 +91,8 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 			      .listener = params->listener,
 			      .qpn = free_qpn(nic),
 			      .type = params->type,
+			      .send_ops = params->send_ops,
+			      .attr.cap = cap,
 			      .signal_all = params->signal_all,
 			      .srq = params->srq,
 			      .send_cq = params->send_cq,
@@ -119,11 +101,9 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	sn_list_init(&qp->sending_node);
 	sn_list_init(&qp->replying_node);
 	sn_list_init(&qp->overrun_node);
-	if (alloc_sq(qp, &params->cap) || alloc_rq(qp, &params->cap) ||
-	    sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
+	if (alloc_sq(qp) || alloc_rq(qp) || sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
 	    sn_map_put(&nic->qps, qp->qpn, qp)) {
-		sn_wq_free(&qp->sq);
-		sn_wq_free(&qp->rq);
+		free_queues(qp);
 		return sn_refuse(nic, ENOMEM, "ibv_create_qp: no memory for the queues");
 	}
 	qp->pd->qp_count++;
@@ -171,6 +151,8 @@ void sn_qp_reset(struct sn_qp *qp)
 	sn_cq_purge(qp->recv_cq, qp->qpn);
 	if (qp->srq)
 		qp->srq->wq.freed += sn_wq_pending(&qp->rq);
+	if (qp->srd)
+		sn_srd_reset(qp);
 	sn_wq_clear(&qp->sq);
 	sn_wq_clear(&qp->rq);
 	qp->requester = (struct sn_requester){ 0 };
@@ -187,8 +169,7 @@ int sn_qp_free(struct sn_qp *qp)
 				 qp->group_count);
 	sn_qp_reset(qp);
 	sn_map_remove(&qp->nic->qps, qp->qpn);
-	sn_wq_free(&qp->sq);
-	sn_wq_free(&qp->rq);
+	free_queues(qp);
 	qp->pd->qp_count--;
 	qp->send_cq->user_count--;
 	qp->recv_cq->user_count--;

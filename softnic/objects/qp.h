@@ -8,6 +8,9 @@
 #include "softnic/transport/requester.h"
 #include "softnic/transport/responder.h"
 
+/* A Q_Key with this bit needs privilege. In a request, it stands for the QP's own. */
+#define SN_CONTROLLED_QKEY 0x80000000U
+
 struct sn_qp {
 	struct sn_subject subject;
 	struct sn_nic *nic;
@@ -15,6 +18,7 @@ struct sn_qp {
 	struct sn_listener *listener;
 	uint32_t qpn;
 	enum ibv_qp_type type;
+	uint64_t send_ops;
 	bool signal_all;
 	bool blocks_own_multicast;
 	struct ibv_qp_attr attr; /* as the program set it, with the live qp_state and real caps */
@@ -33,6 +37,7 @@ struct sn_qp {
 
 	struct sn_requester requester;
 	struct sn_responder responder;
+	struct sn_srd *srd; /* on EFA, in place of those two */
 	struct sn_timer timer;
 	struct sn_list sending_node;
 	struct sn_list replying_node;
@@ -47,6 +52,7 @@ struct sn_qp_params {
 	struct sn_listener *listener;
 	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
+	uint64_t send_ops; /* the send_ops_flags, or 0 */
 	bool signal_all;
 };
 
@@ -64,7 +70,11 @@ void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr);
 struct sn_posting {
 	const char *verb;
 	const struct ibv_send_wr *wr;
-	const struct sn_ah *ah; /* for UD */
+	/* For UD and SRD. In @wr these share their place with an rkey, which SRD needs too. */
+	const struct sn_ah *ah;
+	uint32_t qpn;
+	uint32_t qkey;
+	bool is_built; /* by the ibv_wr_*() calls */
 	bool may_bind_type_1;
 };
 
@@ -95,8 +105,16 @@ static inline bool sn_qp_is_sending(const struct sn_qp *qp)
 	return sn_qp_state(qp) == IBV_QPS_RTS || sn_qp_state(qp) == IBV_QPS_SQD;
 }
 
+/* Whether each request names its own peer. */
+static inline bool sn_qp_is_datagram(const struct sn_qp *qp)
+{
+	return qp->type == IBV_QPT_UD || qp->type == IBV_QPT_DRIVER;
+}
+
 static inline enum sn_service sn_qp_service(const struct sn_qp *qp)
 {
+	if (qp->srd)
+		return qp->type == IBV_QPT_UD ? SN_EFA_UD : SN_SRD;
 	if (qp->type == IBV_QPT_RC)
 		return SN_RC;
 	return qp->type == IBV_QPT_UC ? SN_UC : SN_UD;

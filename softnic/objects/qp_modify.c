@@ -2,8 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "softnic/objects/efa_rules.h"
 #include "softnic/objects/names.h"
-#include "softnic/objects/qp.h"
+#include "softnic/srd/srd.h"
 #include "softnic/transport/drain.h"
 
 struct masks {
@@ -109,8 +110,11 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 				 "INIT, RTR, RTS",
 				 from_name, sn_state_name(to));
 
+	bool takes_rnr_retry =
+		qp->type == IBV_QPT_DRIVER && sn_qp_state(qp) == IBV_QPS_RTR && to == IBV_QPS_RTS;
 	unsigned int missing = masks->required & ~mask;
-	unsigned int extra = mask & ~(IBV_QP_STATE | masks->required | masks->optional);
+	unsigned int extra = mask & ~(IBV_QP_STATE | masks->required | masks->optional |
+				      (takes_rnr_retry ? IBV_QP_RNR_RETRY : 0));
 
 	if (missing || extra)
 		return sn_refuse(qp, EINVAL, "ibv_modify_qp: from %s to %s, the mask for %s %s %s",
@@ -191,7 +195,9 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 
 static void start_receiving(struct sn_qp *qp)
 {
-	if (qp->type == IBV_QPT_UD) {
+	if (qp->type == IBV_QPT_DRIVER)
+		qp->attr.rnr_retry = SN_SRD_RNR_RETRY_FOREVER;
+	if (sn_qp_is_datagram(qp)) {
 		qp->peer = &qp->nic->datagram_peer;
 		qp->attr.path_mtu = sn_mtu_from_bytes(qp->nic->gids->active_mtu_bytes);
 	}
@@ -223,8 +229,10 @@ static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : sn_qp_state(qp);
-	int err = check_mask(qp, to, mask);
+	int err = qp->srd ? sn_efa_check_modify(qp, attr, mask) : 0;
 
+	if (!err)
+		err = check_mask(qp, to, mask);
 	if (!err)
 		err = check_values(qp, attr, mask);
 	if (!err && mask & IBV_QP_AV)

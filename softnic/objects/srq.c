@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "softnic/objects/sizes.h"
+
 #define RECV_WR "ibv_post_srq_recv: wr_id %" PRIu64
 
 static int alloc_queue(struct sn_nic *nic, struct sn_wq *wq, uint32_t depth, uint32_t max_sge,
@@ -12,7 +14,7 @@ static int alloc_queue(struct sn_nic *nic, struct sn_wq *wq, uint32_t depth, uin
 	if (!depth || depth > nic->profile->max_srq_wr)
 		return sn_refuse(nic, EINVAL, "%s: max_wr is %u; the device allows 1 to %u", verb,
 				 depth, nic->profile->max_srq_wr);
-	if (sn_wq_init(wq, depth, max_sge, sn_recv_wqe_bytes(max_sge)))
+	if (sn_wq_init(wq, sn_size_srq(nic->profile, depth), max_sge, sn_recv_wqe_bytes(max_sge)))
 		return sn_refuse(nic, ENOMEM, "%s: no memory for %u receives", verb, depth);
 	return 0;
 }
@@ -22,10 +24,15 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 {
 	struct sn_nic *nic = pd->nic;
 
-	if (attr->max_sge > nic->profile->max_sge)
+	/* Middleware tries, and goes on without. */
+	if (!nic->profile->max_srq) {
+		sn_log_hold(nic->subject.log, "ibv_create_srq: the device has no SRQs");
+		return EOPNOTSUPP;
+	}
+	if (attr->max_sge > nic->profile->max_recv_sge)
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_srq: max_sge is %u; the device's limit is %u",
-				 attr->max_sge, nic->profile->max_sge);
+				 attr->max_sge, nic->profile->max_recv_sge);
 	*srq = (struct sn_srq){ .pd = pd, .listener = listener };
 
 	int err = alloc_queue(nic, &srq->wq, attr->max_wr, sn_max(attr->max_sge, 1),
@@ -70,6 +77,7 @@ static int resize(struct sn_srq *srq, uint32_t depth)
 	sn_wq_free(wq);
 	wq->slots = resized.slots;
 	wq->depth = resized.depth;
+	wq->index_mask = resized.index_mask;
 	return 0;
 }
 
@@ -82,6 +90,8 @@ int sn_srq_modify(struct sn_srq *srq, const struct ibv_srq_attr *attr, unsigned 
 	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
 		return sn_refuse(nic, EINVAL, "ibv_modify_srq: the mask, %#x, has unknown flags",
 				 mask);
+	if (mask & IBV_SRQ_MAX_WR && !sn_profile_can(nic->profile, SN_CAN_RESIZE_SRQ))
+		return sn_refuse(nic, EINVAL, "ibv_modify_srq: the device cannot resize an SRQ");
 	if (limit > depth)
 		return sn_refuse(nic, EINVAL, "ibv_modify_srq: srq_limit, %u, is above max_wr, %u",
 				 limit, depth);

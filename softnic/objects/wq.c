@@ -8,8 +8,9 @@ int sn_wq_init(struct sn_wq *wq, uint32_t depth, uint32_t max_sge, size_t slot_b
 	*wq = (struct sn_wq){ .slot_bytes = slot_bytes, .max_sge = max_sge };
 	if (!depth)
 		return 0;
-	wq->depth = sn_round_up_pow2(depth);
-	wq->slots = calloc(wq->depth, slot_bytes);
+	wq->depth = depth;
+	wq->index_mask = sn_round_up_pow2(depth) - 1;
+	wq->slots = calloc(wq->index_mask + 1, slot_bytes);
 	return wq->slots ? 0 : ENOMEM;
 }
 

@@ -53,7 +53,8 @@ struct sn_recv_wqe {
 struct sn_wq {
 	uint8_t *slots;
 	uint32_t slot_bytes;
-	uint32_t depth; /* 0 or a power of two */
+	uint32_t depth;
+	uint32_t index_mask; /* the ring is rounded up to a power of two */
 	uint32_t max_sge;
 	/* freed <= reported <= completed <= posted */
 	uint32_t freed;
@@ -62,7 +63,7 @@ struct sn_wq {
 	uint32_t posted;
 };
 
-/* Make room for at least @depth WQEs. Returns 0 or ENOMEM. */
+/* Make room for @depth WQEs. Returns 0 or ENOMEM. */
 int sn_wq_init(struct sn_wq *wq, uint32_t depth, uint32_t max_sge, size_t slot_bytes);
 void sn_wq_free(struct sn_wq *wq);
 
@@ -79,7 +80,7 @@ static inline size_t sn_recv_wqe_bytes(uint32_t max_sge)
 
 static inline void *sn_wq_at(const struct sn_wq *wq, uint32_t index)
 {
-	return wq->slots + (size_t)(index & (wq->depth - 1)) * wq->slot_bytes;
+	return wq->slots + (size_t)(index & wq->index_mask) * wq->slot_bytes;
 }
 
 static inline bool sn_wq_is_full(const struct sn_wq *wq)

@@ -1,6 +1,7 @@
 #include "softnic/transport/drain.h"
 
 #include "softnic/objects/completion.h"
+#include "softnic/srd/srd.h"
 
 void sn_drain_begin(struct sn_qp *qp, bool notify)
 {
@@ -9,10 +10,16 @@ void sn_drain_begin(struct sn_qp *qp, bool notify)
 	sn_drain_check(qp);
 }
 
+static bool is_busy(const struct sn_qp *qp)
+{
+	if (qp->srd)
+		return sn_srd_is_busy(qp);
+	return sn_wq_pending(&qp->sq) && !sn_drain_holds(qp, sn_oldest_send(qp));
+}
+
 void sn_drain_check(struct sn_qp *qp)
 {
-	if (!qp->attr.sq_draining ||
-	    (sn_wq_pending(&qp->sq) && !sn_drain_holds(qp, sn_oldest_send(qp))))
+	if (!qp->attr.sq_draining || is_busy(qp))
 		return;
 	qp->attr.sq_draining = false;
 	if (qp->attr.en_sqd_async_notify)
@@ -26,5 +33,8 @@ void sn_drain_resume(struct sn_qp *qp)
 		qp->requester.retries_left = qp->attr.retry_cnt;
 		qp->requester.rnr_retries_left = qp->attr.rnr_retry;
 	}
-	sn_requester_wake(qp);
+	if (qp->srd)
+		sn_srd_wake(qp);
+	else
+		sn_requester_wake(qp);
 }

@@ -2,7 +2,7 @@
 
 #include "softnic/objects/multicast.h"
 #include "softnic/objects/names.h"
-#include "softnic/objects/qp.h"
+#include "softnic/srd/srd.h"
 #include "softnic/transport/completer.h"
 #include "softnic/transport/datagram.h"
 
@@ -40,17 +40,19 @@ void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 	nic->link->commit(nic->link);
 }
 
-/* Whether @qp, which may be NULL, is one that this packet can be meant for. */
-static bool is_addressee(const struct sn_qp *qp, const struct sn_envelope *envelope,
-			 const struct sn_packet *packet, struct sn_why *why)
+bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
+		    const struct sn_packet *packet, struct sn_why *why)
 {
 	if (!qp)
 		return sn_because(why, "no such QP exists");
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
 		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
 	if ((packet->opcode & SN_SERVICE_MASK) != sn_qp_service(qp))
-		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
-	if (qp->type == IBV_QPT_UD)
+		return sn_because(why, "the QP is of type %s%s", sn_qp_type_name(qp->type),
+				  !qp->srd == !(sn_packet_flags(packet) & SN_HAS_CHUNK)
+					  ? ""
+					  : ", and only one end has an EFA profile");
+	if (sn_qp_is_datagram(qp))
 		return true;
 	if (!sn_addr_equal(&envelope->src, &qp->route.dst))
 		return sn_because(why, "the QP's dgid is %s", sn_addr_text(&qp->route.dst).text);
@@ -84,9 +86,14 @@ static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envel
 		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
 				  sn_gids_include(nic->gids, &envelope->src);
 
-		if (!is_blocked && is_addressee(qp, envelope, packet, &why))
+		if (!is_blocked && sn_port_is_for(qp, envelope, packet, &why))
 			sn_datagram_receive(qp, envelope, packet);
 	}
+}
+
+static bool is_efa_request(const struct sn_packet *packet)
+{
+	return (sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) == SN_HAS_CHUNK;
 }
 
 static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
@@ -98,15 +105,19 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 		nic->counters.bad_pkey++;
 		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
 			sn_addr_text(&envelope->src).text, packet->pkey);
+	} else if (nic->profile->is_efa && is_efa_request(packet)) {
+		sn_srd_take_request(nic, qp, envelope, packet);
 	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&envelope->dst)) {
 		deliver_to_group(nic, envelope, packet);
 	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
 		sn_cm_receive(nic, envelope, packet);
-	} else if (!is_addressee(qp, envelope, packet, &why)) {
+	} else if (!sn_port_is_for(qp, envelope, packet, &why)) {
 		/* Correct programs cause these: a peer is a moment early, or late. */
 		nic->counters.stray++;
 		sn_note(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
 			sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+	} else if (qp->srd) {
+		sn_srd_take_response(qp, envelope, packet);
 	} else if (qp->type == IBV_QPT_UD) {
 		sn_datagram_receive(qp, envelope, packet);
 	} else if (sn_packet_flags(packet) & SN_IS_RESPONSE) {

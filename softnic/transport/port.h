@@ -20,6 +20,12 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 		   struct sn_outgoing *out);
 void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out);
 
+struct sn_qp;
+
+/* Whether @qp, which may be NULL, is one that this packet can be meant for. */
+bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
+		    const struct sn_packet *packet, struct sn_why *why);
+
 /* Take in one UDP payload, which may hold anything. @envelope->ip_id may be a guess. */
 void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uint8_t *bytes,
 		     size_t len_bytes);

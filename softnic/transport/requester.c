@@ -223,7 +223,7 @@ static void record_step(struct sn_qp *qp, const struct sn_send_wqe *wqe, const s
 static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
 {
 	sn_list_remove(&qp->sending_node);
-	sn_list_append(qp->peer->sending.next, &qp->sending_node);
+	sn_list_prepend(&qp->peer->sending, &qp->sending_node);
 	qp->peer->wanted = cost_bytes;
 }
 

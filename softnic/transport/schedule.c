@@ -1,6 +1,6 @@
 #include "softnic/transport/schedule.h"
 
-#include "softnic/objects/qp.h"
+#include "softnic/srd/srd.h"
 #include "softnic/transport/replies.h"
 #include "softnic/transport/retry.h"
 
@@ -10,7 +10,10 @@ static void serve_peer(struct sn_peer *peer)
 		struct sn_qp *qp = sn_container_of(peer->sending.next, struct sn_qp, sending_node);
 
 		sn_list_remove(&qp->sending_node);
-		sn_requester_take_turn(qp);
+		if (qp->srd)
+			sn_srd_take_turn(qp);
+		else
+			sn_requester_take_turn(qp);
 	}
 	sn_list_remove(&peer->ready_node);
 }
@@ -63,7 +66,9 @@ void sn_nic_run_timers(struct sn_nic *nic)
 		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);
 
 		sn_replies_schedule(qp);
-		if (sn_qp_is_sending(qp))
+		if (sn_qp_is_sending(qp) && qp->srd)
+			sn_srd_on_timer(qp);
+		else if (sn_qp_is_sending(qp))
 			sn_retry_on_timer(qp);
 	}
 	sn_cm_run_timers(nic);

@@ -43,4 +43,9 @@ static inline void sn_list_append(struct sn_list *head, struct sn_list *node)
 	head->prev = node;
 }
 
+static inline void sn_list_prepend(struct sn_list *head, struct sn_list *node)
+{
+	sn_list_append(head->next, node);
+}
+
 #endif

@@ -29,13 +29,14 @@ static void the_devices_limits_are_enforced(void **state)
 
 	profile->max_pd = profile->max_mr = profile->max_qp = 1;
 	profile->max_cq = 2;
-	profile->max_ah = 0;
+	profile->max_ah = 1;
+	assert_int_equal(sn_ah_init(&a->ah, &a->pd, &a->attr.ah_attr), 0);
 	assert_int_equal(sn_pd_init(&pd, a->pd.nic), ENOMEM);
 	assert_int_equal(sn_mr_init(&mr), ENOMEM);
 	assert_int_equal(sn_cq_init(&cq, a->pd.nic, 1, NULL), ENOMEM);
 	assert_int_equal(sn_ah_init(&ah, &a->pd, &a->attr.ah_attr), ENOMEM);
 	assert_int_equal(sn_qp_init(&qp, &params), ENOMEM);
-	assert_said(sim, "1 PDs", "1 MRs", "2 CQs", "0 AHs", "1 QPs", "the device's limit");
+	assert_said(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "the device's limit");
 }
 
 static void keys_are_distinct_and_follow_no_order(void **state)

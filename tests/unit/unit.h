@@ -13,6 +13,7 @@
 
 #include <cmocka.h>
 
+#include "softnic/util/random.h"
 #include "softnic/util/util.h"
 
 #define KIB 1024U
@@ -46,15 +47,7 @@ static inline void *must_alloc(size_t len_bytes)
 	return memory;
 }
 
-/* SplitMix64, for which any seed is good. */
-static inline uint64_t random_next(uint64_t *seed)
-{
-	uint64_t bits = *seed += UINT64_C(0x9e3779b97f4a7c15);
-
-	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-	return bits ^ bits >> 31;
-}
+#define random_next sn_random_next
 
 static inline uint32_t random_below(uint64_t *seed, uint32_t limit)
 {

@@ -18,6 +18,7 @@
 enum {
 	DATAGRAM_BYTES = 4096,
 	NODE_TYPE_CA = 1,
+	NODE_TYPE_UNSPECIFIED = 7,
 	PORT_ACTIVE = 4,
 	PHYS_LINK_UP = 5,
 	UVERBS_ABI = 1,
@@ -159,8 +160,10 @@ static void describe_device(struct exchange *exchange)
 	PUT_TEXT(&message, ATTR_FW_VERSION, PACKAGE_VERSION);
 	PUT(&message, ATTR_NODE_GUID, uint64_t, guid);
 	PUT(&message, ATTR_SYS_IMAGE_GUID, uint64_t, guid);
-	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t, NODE_TYPE_CA);
-	PUT_TEXT(&message, ATTR_DEV_PROTOCOL, "roce");
+	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t,
+	    sn_tree()->is_efa ? NODE_TYPE_UNSPECIFIED : NODE_TYPE_CA);
+	if (!sn_tree()->is_efa)
+		PUT_TEXT(&message, ATTR_DEV_PROTOCOL, "roce");
 	deliver(exchange, &message.header);
 }
 

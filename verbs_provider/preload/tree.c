@@ -108,7 +108,9 @@ int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_place
 		place->node = sn_tree_find(tree, place->path);
 		if (place->node && S_ISLNK(place->node->mode) && (follow_link || rest[0])) {
 			tree->show(place->node, place->path);
-			return leave(place, rest);
+			place->node = sn_tree_find(tree, place->path);
+			if (!place->node)
+				break;
 		}
 		if (!place->node && !is_above(place->path))
 			break;

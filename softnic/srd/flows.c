@@ -1,0 +1,68 @@
+#include "softnic/srd/flows.h"
+
+#include <stdlib.h>
+
+enum {
+	MAX_FLOWS = 1 << 16
+};
+
+struct flow {
+	struct sn_addr_entry entry;
+	struct sn_list node; /* among the NIC's, the longest silent first */
+	uint64_t heard_ns;
+	struct sn_srd_lane lanes[SN_SRD_LANES];
+};
+
+static void forget_silent(struct sn_nic *nic, uint64_t silence_ns)
+{
+	sn_list_for_each(node, &nic->srd_flow_list) {
+		struct flow *flow = sn_container_of(node, struct flow, node);
+
+		if (nic->now_ns - flow->heard_ns < silence_ns)
+			return;
+		for (int i = 0; i < SN_SRD_LANES; i++)
+			free(flow->lanes[i].message);
+		sn_list_remove(node);
+		sn_addr_map_remove(&nic->srd_flows, &flow->entry);
+		free(flow);
+	}
+}
+
+void sn_srd_forget_flows(struct sn_nic *nic)
+{
+	forget_silent(nic, 0);
+	sn_addr_map_free(&nic->srd_flows);
+}
+
+static struct flow *add_flow(struct sn_nic *nic, const struct in6_addr *addr, uint64_t qpns)
+{
+	struct flow *flow = nic->srd_flows.count < MAX_FLOWS ? calloc(1, sizeof(*flow)) : NULL;
+
+	if (!flow)
+		return NULL;
+	flow->entry = (struct sn_addr_entry){ .addr = *addr, .number = qpns };
+	sn_list_init(&flow->node);
+	if (!sn_addr_map_put(&nic->srd_flows, &flow->entry))
+		return flow;
+	free(flow);
+	return NULL;
+}
+
+struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope *envelope,
+				   const struct sn_packet *packet)
+{
+	uint64_t qpns = (uint64_t)packet->src_qpn << 32 | packet->dest_qpn;
+
+	forget_silent(nic, SN_SRD_MEMORY_NS);
+
+	struct sn_addr_entry *entry = sn_addr_map_get(&nic->srd_flows, &envelope->src, qpns);
+	struct flow *flow = entry ? sn_container_of(entry, struct flow, entry)
+				  : add_flow(nic, &envelope->src, qpns);
+
+	if (!flow)
+		return NULL;
+	flow->heard_ns = nic->now_ns;
+	sn_list_remove(&flow->node);
+	sn_list_append(&nic->srd_flow_list, &flow->node);
+	return &flow->lanes[packet->chunk.seq % SN_SRD_LANES];
+}

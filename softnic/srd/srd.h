@@ -1,0 +1,86 @@
+/*
+ * EFA's two services: SRD, which is reliable, at most once and unordered, and its UD, whose
+ * datagrams are longer than our packets. docs/profiles.md has the wire format, which is our own.
+ *
+ * A message travels in chunks, and a chunk in fragments of one packet each. Between two QPs there
+ * are a few lanes, each with one chunk at a time. The responder remembers the newest chunk of each
+ * lane, and so executes none twice. It answers a whole chunk, and the requester resends a whole
+ * one.
+ */
+#ifndef SOFTNIC_SRD_SRD_H
+#define SOFTNIC_SRD_SRD_H
+
+#include "softnic/objects/qp.h"
+
+enum {
+	SN_SRD_LANES = 32,
+	SN_SRD_MAX_FRAGMENTS = 64,
+	SN_SRD_RDMA_FRAGMENTS = 8,
+	SN_SRD_RNR_RETRY_FOREVER = 7,
+	SN_SRD_UNKNOWN_AHN = 0xffff,
+};
+
+/* A requester gives up on a chunk after this long, well before the responder forgets it. */
+#define SN_SRD_PATIENCE_NS (10 * SN_SECOND_NS)
+#define SN_SRD_MEMORY_NS (60 * SN_SECOND_NS)
+
+/* EFA's own codes for how a request ends, which programs read in wc.vendor_err. */
+enum sn_srd_outcome {
+	SN_SRD_OK = 0,
+	SN_SRD_FLUSHED = 1,
+	SN_SRD_INTERNAL_ERROR = 2,
+	SN_SRD_BAD_LKEY = 5,
+	SN_SRD_TOO_LONG = 6,
+	SN_SRD_BAD_RKEY = 7,
+	SN_SRD_BAD_QPN = 9,
+	SN_SRD_RNR = 10,
+	SN_SRD_RECEIVE_TOO_SHORT = 11,
+	SN_SRD_BAD_STATUS = 12,
+	SN_SRD_UNRESPONSIVE = 13,
+	SN_SRD_UNKNOWN_PEER = 14,
+	SN_SRD_UNREACHABLE = 15,
+};
+
+/* Give a new QP, which has its send queue, @qp->srd. Returns 0 or ENOMEM. */
+int sn_srd_init(struct sn_qp *qp);
+void sn_srd_free(struct sn_qp *qp);
+
+/* Forget every request, with no completion. */
+void sn_srd_reset(struct sn_qp *qp);
+
+/* Requests end in any order, so a WQE lies in any free slot of the send queue. */
+struct sn_send_wqe *sn_srd_free_wqe(struct sn_qp *qp);
+
+/* That WQE has been filled and counted as posted. */
+void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting);
+
+void sn_srd_flush(struct sn_qp *qp);
+
+/* Whether a request has begun and not ended. */
+bool sn_srd_is_busy(const struct sn_qp *qp);
+
+/* Ask for a turn, in which all is sent that may be. */
+void sn_srd_wake(struct sn_qp *qp);
+void sn_srd_take_turn(struct sn_qp *qp);
+void sn_srd_on_timer(struct sn_qp *qp);
+
+/* @qp is that of the packet's dest_qpn, or NULL. */
+void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+			 const struct sn_packet *packet);
+void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
+			  const struct sn_packet *packet);
+
+/* Free what the responder remembers. */
+void sn_srd_forget_flows(struct sn_nic *nic);
+
+static inline uint64_t sn_srd_all_fragments(unsigned int count)
+{
+	return UINT64_MAX >> (SN_SRD_MAX_FRAGMENTS - count);
+}
+
+static inline uint32_t sn_srd_fragments(uint32_t len_bytes, uint32_t fragment_bytes)
+{
+	return len_bytes ? (len_bytes - 1) / fragment_bytes + 1 : 1;
+}
+
+#endif

@@ -1,0 +1,248 @@
+#include "verbs_provider/efa.h"
+
+#include <infiniband/efadv.h>
+#include <string.h>
+
+#include "softnic/srd/srd.h"
+#include "verbs_provider/objects.h"
+
+enum {
+	CAPS_RDMA_WRITE = 1 << 3
+};
+
+struct device_attr {
+	uint64_t comp_mask;
+	uint32_t max_sq_wr, max_rq_wr;
+	uint16_t max_sq_sge, max_rq_sge;
+	uint16_t inline_bytes, wide_inline_bytes;
+	uint32_t caps;
+	uint32_t max_rdma_bytes;
+};
+
+struct qp_attr {
+	uint64_t comp_mask;
+	uint32_t type;
+	uint16_t flags;
+	uint8_t sl, reserved;
+	uint64_t wr_flags;
+};
+
+struct cq_attr {
+	uint64_t comp_mask;
+	uint64_t wc_flags;
+	uint64_t flags;
+};
+
+struct sq_depth_attr {
+	uint64_t comp_mask;
+	uint32_t flags, max_send_sge, max_rdma_sge, max_inline_bytes;
+};
+
+struct rq_depth_attr {
+	uint64_t comp_mask;
+	uint32_t max_recv_sge;
+};
+
+static const struct sn_profile *profile(void)
+{
+	return sn_settings_profile(&sn_device.host.settings);
+}
+
+static bool serves(struct ibv_context *context)
+{
+	return context->ops.poll_cq == sn_verbs_poll_cq && profile()->is_efa;
+}
+
+static int refuse(struct ibv_context *context, int err, const char *call, const char *cause)
+{
+	struct sn_engine *engine = sn_engine_of(context);
+
+	sn_engine_enter(engine);
+	sn_explain(&engine->nic, "%s: %s", call, cause);
+	sn_engine_leave(engine);
+	return sn_fail_with(err);
+}
+
+/* The program's struct must reach the end of @field. */
+#define LEAST(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
+
+static int give(struct ibv_context *context, const char *call, void *to, uint32_t len_bytes,
+		size_t least_bytes, const void *from, size_t from_bytes)
+{
+	if (len_bytes < least_bytes)
+		return refuse(context, EINVAL, call, "inlen is below the size of its struct");
+	memset(to, 0, len_bytes);
+	memcpy(to, from, sn_min(len_bytes, from_bytes));
+	return 0;
+}
+
+static int take(struct ibv_context *context, const char *call, const void *from, uint32_t len_bytes,
+		size_t least_bytes, void *to, size_t to_bytes)
+{
+	if (len_bytes < least_bytes)
+		return refuse(context, EINVAL, call, "inlen is below the size of its struct");
+	memset(to, 0, to_bytes);
+	memcpy(to, from, sn_min(len_bytes, to_bytes));
+	return *(const uint64_t *)to ? refuse(context, EINVAL, call, "comp_mask must be 0") : 0;
+}
+
+static int query_device(struct ibv_context *context, void *attr, uint32_t len_bytes)
+{
+	const struct sn_profile *efa = profile();
+	struct device_attr whole = {
+		.max_sq_wr = efa->max_send_wr,
+		.max_rq_wr = efa->max_recv_wr,
+		.max_sq_sge = efa->max_send_sge,
+		.max_rq_sge = efa->max_recv_sge,
+		.inline_bytes = efa->max_inline_bytes,
+		.wide_inline_bytes = efa->max_inline_bytes,
+		.caps = EFADV_DEVICE_ATTR_CAPS_RNR_RETRY | EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID |
+			(sn_profile_can(efa, SN_CAN_READ) ? EFADV_DEVICE_ATTR_CAPS_RDMA_READ : 0) |
+			(sn_profile_can(efa, SN_CAN_WRITE) ? CAPS_RDMA_WRITE : 0),
+		.max_rdma_bytes = efa->max_rdma_bytes,
+	};
+
+	return give(context, "efadv_query_device", attr, len_bytes,
+		    LEAST(struct device_attr, inline_bytes), &whole, sizeof(whole));
+}
+
+static int get_max_sq_depth(struct ibv_context *context, void *attr, uint32_t len_bytes)
+{
+	const char *call = "efadv_get_max_sq_depth";
+	const struct sn_profile *efa = profile();
+	struct sq_depth_attr asked;
+	int err = take(context, call, attr, len_bytes, sizeof(asked), &asked, sizeof(asked));
+
+	if (!err && (asked.flags || asked.max_send_sge > efa->max_send_sge ||
+		     asked.max_rdma_sge > efa->max_rdma_sge ||
+		     asked.max_inline_bytes > efa->max_inline_bytes))
+		err = refuse(
+			context, EINVAL, call,
+			"it asks for inline WRITEs, or for more than efadv_query_device reports");
+	return err ? -err : (int)efa->max_send_wr;
+}
+
+static int get_max_rq_depth(struct ibv_context *context, void *attr, uint32_t len_bytes)
+{
+	const char *call = "efadv_get_max_rq_depth";
+	struct rq_depth_attr asked;
+	int err = take(context, call, attr, len_bytes, LEAST(struct rq_depth_attr, max_recv_sge),
+		       &asked, sizeof(asked));
+
+	if (err)
+		return -err;
+	if (!asked.max_recv_sge || asked.max_recv_sge > profile()->max_recv_sge)
+		return -refuse(context, EINVAL, call, "max_recv_sge must be from 1 to max_rq_sge");
+	return (int)(profile()->max_recv_wr / asked.max_recv_sge);
+}
+
+static int query_ah(struct ibv_ah *ah, void *attr, uint32_t len_bytes)
+{
+	struct efadv_ah_attr whole = { .ahn = ((struct sn_verbs_ah *)ah)->core.shared->ahn };
+
+	return give(ah->context, "efadv_query_ah", attr, len_bytes,
+		    LEAST(struct efadv_ah_attr, ahn), &whole, sizeof(whole));
+}
+
+/* No region has an interconnect's id, so every field is 0. */
+static int query_mr(struct ibv_mr *mr, void *attr, uint32_t len_bytes)
+{
+	const uint64_t whole[2] = { 0 };
+
+	return give(mr->context, "efadv_query_mr", attr, len_bytes, sizeof(whole), whole,
+		    sizeof(whole));
+}
+
+static struct ibv_qp *create_srd_qp(struct ibv_context *context, const char *call,
+				    struct ibv_qp_init_attr_ex *attr, const struct qp_attr *efa)
+{
+	if (attr->qp_type != IBV_QPT_DRIVER)
+		refuse(context, EINVAL, call, "qp_type must be IBV_QPT_DRIVER");
+	else if (efa->type != EFADV_QP_DRIVER_TYPE_SRD)
+		refuse(context, EOPNOTSUPP, call,
+		       "driver_qp_type must be EFADV_QP_DRIVER_TYPE_SRD");
+	else if (efa->flags || efa->wr_flags)
+		refuse(context, EOPNOTSUPP, call,
+		       "the device lacks unsolicited and inline WRITEs, and processing hints");
+	else
+		return sn_qp_create_extended(context, attr, true);
+	return NULL;
+}
+
+static struct ibv_qp *create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+				       uint32_t type)
+{
+	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
+
+	/* The extended attributes begin with the plain ones. */
+	memcpy(&extended, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+
+	struct ibv_qp *qp = create_srd_qp(pd->context, "efadv_create_driver_qp", &extended,
+					  &(struct qp_attr){ .type = type });
+
+	attr->cap = extended.cap;
+	return qp;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				   void *efa_attr, uint32_t len_bytes)
+{
+	const char *call = "efadv_create_qp_ex";
+	struct qp_attr efa;
+
+	if (take(context, call, efa_attr, len_bytes, LEAST(struct qp_attr, type), &efa,
+		 sizeof(efa)))
+		return NULL;
+	return create_srd_qp(context, call, attr, &efa);
+}
+
+/* As on EFA, the GID comes only from a sender that has no AH here. */
+static int read_sgid(struct sn_efa_cq *efa, union ibv_gid *sgid)
+{
+	const struct sn_cq *cq = &sn_container_of(efa, struct sn_verbs_cq, efa)->core;
+
+	if (cq->cursor.wc.slid != SN_SRD_UNKNOWN_AHN)
+		return -ENOENT;
+	memcpy(sgid->raw, &cq->cursor.source, sizeof(sgid->raw));
+	return 0;
+}
+
+static struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+				   void *efa_attr, uint32_t len_bytes)
+{
+	const char *call = "efadv_create_cq";
+	struct cq_attr efa;
+
+	if (take(context, call, efa_attr, len_bytes, LEAST(struct cq_attr, wc_flags), &efa,
+		 sizeof(efa)))
+		return NULL;
+	if (efa.wc_flags & ~(uint64_t)EFADV_WC_EX_WITH_SGID || efa.flags) {
+		refuse(context, EOPNOTSUPP, call,
+		       "the device has only EFADV_WC_EX_WITH_SGID, and no CQs in external memory");
+		return NULL;
+	}
+
+	struct ibv_cq_ex *cq = ibv_create_cq_ex(context, attr);
+
+	if (cq && efa.wc_flags)
+		((struct sn_verbs_cq *)cq)->efa.read_sgid = read_sgid;
+	return cq;
+}
+
+static struct efadv_cq *cq_from_ibv_cq_ex(struct ibv_cq_ex *cq)
+{
+	return (struct efadv_cq *)&((struct sn_verbs_cq *)cq)->efa;
+}
+
+const struct sn_efa_calls sn_efa_calls = {
+	.serves = serves,
+	.query_device = query_device,
+	.get_max_sq_depth = get_max_sq_depth,
+	.get_max_rq_depth = get_max_rq_depth,
+	.query_ah = query_ah,
+	.query_mr = query_mr,
+	.create_driver_qp = create_driver_qp,
+	.create_qp_ex = create_qp_ex,
+	.create_cq = create_cq,
+	.cq_from_ibv_cq_ex = cq_from_ibv_cq_ex,
+};
