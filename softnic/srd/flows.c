@@ -15,14 +15,14 @@ struct flow {
 
 static void forget_silent(struct sn_nic *nic, uint64_t silence_ns)
 {
-	sn_list_for_each(node, &nic->srd_flow_list) {
-		struct flow *flow = sn_container_of(node, struct flow, node);
+	while (nic->srd_flows.count) {
+		struct flow *flow = sn_container_of(nic->srd_flow_list.next, struct flow, node);
 
 		if (nic->now_ns - flow->heard_ns < silence_ns)
 			return;
 		for (int i = 0; i < SN_SRD_LANES; i++)
 			free(flow->lanes[i].message);
-		sn_list_remove(node);
+		sn_list_remove(&flow->node);
 		sn_addr_map_remove(&nic->srd_flows, &flow->entry);
 		free(flow);
 	}
