@@ -20,6 +20,8 @@ static const struct subcommand {
 	  "run a two-process RDMA exchange and show its packets" },
 	{ "decode", sn_cli_decode, "[DECODE-OPTION]... FILE",
 	  "tell the story of a RoCEv2 capture; softnic decode --help lists its options" },
+	{ "status", sn_cli_status, "[--json] [PID]...",
+	  "show the live processes and their queue pairs, and why they are stuck" },
 };
 
 void sn_cli_usage(FILE *out)

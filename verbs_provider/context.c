@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "verbs_provider/channel.h"
+#include "verbs_provider/events.h"
 
 /* Any write() may look for a context, in a forked child too, so a fork must not leave this held. */
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -37,6 +38,7 @@ static void join_engine(struct sn_context *context)
 	context->user.port_event = raise_port_event;
 	sn_list_init(&context->user.node);
 	sn_engine_enter(context->engine);
+	context->engine->describe_channel = sn_events_describe_channel;
 	sn_list_append(&context->engine->users, &context->user.node);
 	sn_engine_leave(context->engine);
 }

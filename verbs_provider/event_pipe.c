@@ -1,8 +1,10 @@
 #include "verbs_provider/event_pipe.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -85,6 +87,13 @@ uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element)
 	free(before.waiting);
 	sn_event_pipe_refill(pipe);
 	return withdrawn;
+}
+
+bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe)
+{
+	int queued_bytes = 0;
+
+	return !ioctl(pipe->write_fd, SIOCOUTQ, &queued_bytes) && queued_bytes;
 }
 
 bool sn_event_pipe_is_closed(const struct sn_event_pipe *pipe)

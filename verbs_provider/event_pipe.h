@@ -38,6 +38,7 @@ void sn_event_pipe_refill(struct sn_event_pipe *pipe);
 /* Take back the unread events of @element. Returns how many there were. */
 uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element);
 
+bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe);
 bool sn_event_pipe_is_closed(const struct sn_event_pipe *pipe);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "verbs_provider/objects.h"
+
 /* Another thread may be just about to acknowledge, which is no mistake. */
 enum {
 	SILENT_WAIT_SECONDS = 1
@@ -49,8 +51,21 @@ void sn_event_source_settle(struct sn_event_source *source, const char *verb, co
 	sn_engine_enter(engine);
 	sn_explain(&engine->nic, "%s waits for %s: %d of the events that were read still need it",
 		   verb, ack_verb, owed);
+	engine->blocked_destroys++;
 	sn_engine_leave(engine);
 	await_acks(source, NULL);
+	sn_engine_enter(engine);
+	engine->blocked_destroys--;
+	sn_engine_leave(engine);
+}
+
+void sn_events_describe_channel(const struct sn_cq *cq, struct sn_cq_status *status)
+{
+	const struct sn_event_pipe *pipe =
+		sn_container_of(cq, struct sn_verbs_cq, core)->completion_events.pipe;
+
+	status->has_channel = pipe;
+	status->has_unread_event = pipe && sn_event_pipe_has_unread(pipe);
 }
 
 void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event)

@@ -33,4 +33,7 @@ void sn_event_raise(struct sn_event_source *source, uint32_t type);
  */
 void sn_event_source_settle(struct sn_event_source *source, const char *verb, const char *ack_verb);
 
+/* For softnic status. */
+sn_describe_channel sn_events_describe_channel;
+
 #endif

@@ -4,12 +4,13 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "softnic/engine/engine.h"
+#include "softnic/engine/status.h"
 
 enum caller {
 	KICK,
 	DAEMON,
 	DOOR,
+	STATUS,
 	CALLERS
 };
 
@@ -26,7 +27,9 @@ void sn_progress_kick(struct sn_progress *progress)
 
 static int ring_on(const struct sn_progress *progress, int fd, enum caller caller)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.u32 = caller };
+	/* A connection that we lack a descriptor for stays, and must not ring for ever. */
+	struct epoll_event event = { .events = EPOLLIN | (caller == STATUS ? EPOLLET : 0),
+				     .data.u32 = caller };
 
 	return epoll_ctl(progress->doorbell_fd, EPOLL_CTL_ADD, fd, &event);
 }
@@ -80,6 +83,8 @@ void sn_doorbell_answer(struct sn_engine *engine)
 			eventfd_read(engine->progress.kick_fd, &kicks);
 		else if (events[i].data.u32 == DOOR)
 			sn_shm_answer_door(&engine->shm);
+		else if (events[i].data.u32 == STATUS)
+			sn_status_answer(engine);
 		else
 			hear_daemon(engine);
 	}
@@ -95,6 +100,7 @@ int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why)
 	if (progress->doorbell_fd >= 0 && progress->kick_fd >= 0 &&
 	    !ring_on(progress, progress->kick_fd, KICK) &&
 	    !ring_on(progress, engine->lease.daemon_fd, DAEMON) &&
+	    (engine->status_fd < 0 || !ring_on(progress, engine->status_fd, STATUS)) &&
 	    (door_fd < 0 || !ring_on(progress, door_fd, DOOR)))
 		return 0;
 

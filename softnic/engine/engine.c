@@ -11,6 +11,7 @@
 
 #include "softnic/daemon/tally.h"
 #include "softnic/engine/groups.h"
+#include "softnic/engine/status.h"
 #include "softnic/host/clock.h"
 #include "softnic/host/report.h"
 
@@ -88,6 +89,7 @@ static void disconnect(struct sn_engine *engine)
 	sn_udp_close(&engine->udp);
 	sn_capture_close(&engine->capture);
 	sn_doorbell_close(&engine->progress);
+	sn_close(&engine->status_fd);
 	sn_lease_drop(&engine->lease);
 }
 
@@ -133,6 +135,7 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 		sn_shm_open(&engine->shm);
 	engine->nic.link = engine->shm.key ? &engine->shm.link : &engine->udp.link;
 	sn_nic_init(&engine->nic);
+	sn_status_listen(engine);
 
 	int err = start_faults(engine, why);
 
@@ -148,7 +151,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	pthread_mutex_init(&engine->lock, NULL);
 	engine->host = host;
 	sn_list_init(&engine->users);
-	engine->progress.doorbell_fd = engine->progress.kick_fd = -1;
+	engine->progress.doorbell_fd = engine->progress.kick_fd = engine->status_fd = -1;
 	engine->log.verbosity = sn_settings_verbosity(settings);
 	engine->log.print = print_sentence;
 	engine->nic = (struct sn_nic){ .ops = &nic_ops,

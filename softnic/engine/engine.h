@@ -16,6 +16,7 @@
 #include "softnic/host/settings.h"
 #include "softnic/link/capture.h"
 #include "softnic/link/udp.h"
+#include "softnic/status/snapshot.h"
 
 /* What an engine is made from. It does not change, and outlives the engine. */
 struct sn_host {
@@ -44,6 +45,11 @@ struct sn_engine {
 	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */
 	bool inherited;
 	bool shows_timestamps; /* so even a post that is flushed needs the time */
+
+	/* For softnic status. The provider keeps the last two. */
+	int status_fd;
+	sn_describe_channel *describe_channel;
+	uint32_t blocked_destroys;
 
 	struct sn_list users;
 	struct sn_faults *faults; /* NULL without --fault */

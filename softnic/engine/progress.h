@@ -27,7 +27,7 @@ struct sn_engine;
 /* Under the engine's lock, but for the atomics. */
 struct sn_progress {
 	pthread_t thread;
-	int doorbell_fd; /* an epoll set of @kick_fd, the daemon's socket and the door */
+	int doorbell_fd; /* an epoll set of @kick_fd, and the Unix sockets */
 	int kick_fd;
 	bool parked;
 	bool stopping;

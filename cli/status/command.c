@@ -1,0 +1,64 @@
+/* softnic status */
+#include <getopt.h>
+#include <stdlib.h>
+
+#include "cli/cli.h"
+#include "cli/status/print.h"
+
+/* Returns whether --json is given. */
+static bool take_options(int argc, char **argv)
+{
+	static const struct option known[] = { { "json", no_argument, NULL, 'j' },
+					       { "help", no_argument, NULL, 'h' },
+					       { 0 } };
+	bool as_json = false;
+	int found;
+
+	while ((found = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
+		if (found == 'h') {
+			sn_cli_usage(stdout);
+			exit(0);
+		}
+		if (found != 'j')
+			sn_cli_die("softnic status takes only --json and PIDs");
+		as_json = true;
+	}
+	return as_json;
+}
+
+static void want(const struct sn_survey *survey, bool *is_wanted, const char *operand)
+{
+	char *end;
+	long pid = strtol(operand, &end, 10);
+	bool any = false;
+
+	if (*end || pid < 1)
+		sn_cli_die("softnic status takes only --json and PIDs, and '%.100s' is neither",
+			   operand);
+	for (size_t i = 0; i < survey->count; i++)
+		if (survey->processes[i].pid == pid)
+			any = is_wanted[i] = true;
+	if (!any)
+		sn_cli_die("no process %ld of yours has softnic0 open in this network namespace",
+			   pid);
+}
+
+int sn_cli_status(int argc, char **argv)
+{
+	bool as_json = take_options(argc, argv);
+	struct sn_survey survey = sn_survey_take();
+	bool *is_wanted = calloc(survey.count + 1, sizeof(*is_wanted));
+
+	if (!is_wanted)
+		sn_cli_die("out of memory");
+	for (size_t i = 0; i < survey.count; i++)
+		is_wanted[i] = optind == argc;
+	for (int i = optind; i < argc; i++)
+		want(&survey, is_wanted, argv[i]);
+	(as_json ? sn_status_print_json : sn_status_print_text)(&survey, is_wanted);
+	if (fflush(stdout))
+		sn_cli_die("cannot write the status: %m");
+	free(is_wanted);
+	sn_survey_free(&survey);
+	return 0;
+}

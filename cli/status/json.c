@@ -1,0 +1,149 @@
+/* softnic status --json. docs/status.md has the fields. */
+#include <jansson.h>
+
+#include "cli/cli.h"
+#include "cli/status/print.h"
+#include "softnic/objects/names.h"
+
+/* Raise it when a field goes, or changes its meaning. */
+enum {
+	JSON_VERSION = 1
+};
+
+static json_t *of_reasons(const struct sn_reasons *reasons)
+{
+	json_t *list = json_array();
+
+	for (const struct sn_reason *r = reasons->items; r < reasons->items + reasons->count; r++)
+		json_array_append_new(list,
+				      json_pack("{ss ss ss}", "code", r->code, "gravity",
+						sn_gravity_name(r->gravity), "text", r->text));
+	return list;
+}
+
+static json_t *of_queue(const struct sn_wq_status *wq, const struct sn_cq_status *cq)
+{
+	return json_pack("{si si si si sI s{si si sb sb sb}}", "depth", wq->depth, "pending",
+			 wq->pending, "unpolled", wq->unpolled, "unsignaled", wq->unsignaled,
+			 "posted", (json_int_t)wq->posted, "cq", "size", cq->capacity, "held",
+			 cq->count, "has_channel", cq->has_channel, "armed",
+			 cq->arming != SN_CQ_UNARMED, "overrun", cq->overrun);
+}
+
+static json_t *of_pid(const struct sn_surveyed *process)
+{
+	return process && process->pid ? json_integer(process->pid) : json_null();
+}
+
+static json_t *of_peer(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+{
+	if (!qp->has_peer)
+		return json_null();
+	return json_pack("{ss si so}", "address", sn_addr_text(&qp->peer_addr).text, "qpn",
+			 qp->peer_qpn, "pid",
+			 of_pid(sn_survey_find_peer(inquiry->survey, inquiry->process, qp)));
+}
+
+static json_t *of_transport(const struct sn_qp_status *qp)
+{
+	return json_pack("{si si si sI si si}", "mtu", qp->mtu_bytes, "next_psn", qp->next_psn,
+			 "expected_psn", qp->expected_psn, "sent_packets",
+			 (json_int_t)qp->sent_packets, "unacknowledged_packets",
+			 qp->unacked_packets, "retries_left", qp->retries_left);
+}
+
+static json_t *of_qp(struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+{
+	struct sn_reasons reasons;
+
+	sn_reasons_of_qp(&reasons, inquiry, qp);
+	return json_pack("{si ss ss ss so so so so sb so}", "qpn", qp->qpn, "type", qp->type_name,
+			 "state", sn_state_name(qp->state), "activity",
+			 sn_activity_name(&reasons, inquiry->process, qp), "peer",
+			 of_peer(inquiry, qp), "transport", of_transport(qp), "sends",
+			 of_queue(&qp->sq, &qp->send_cq), "receives",
+			 of_queue(&qp->rq, &qp->recv_cq), "has_srq", qp->has_srq, "reasons",
+			 of_reasons(&reasons));
+}
+
+static json_t *of_address(const struct sn_cm_address *address, bool is_set)
+{
+	if (!is_set)
+		return json_null();
+	return json_pack("{ss si}", "address", sn_addr_text(&address->ip).text, "port",
+			 address->port);
+}
+
+static json_t *of_cm_id(const struct sn_surveyed *process, const struct sn_cm_id_status *id)
+{
+	struct sn_reasons reasons;
+
+	sn_reasons_of_cm_id(&reasons, process, id);
+	return json_pack("{ss so so so so}", "state", sn_cm_state_name(id->state), "local",
+			 of_address(&id->src, id->state != SN_CM_IDLE), "peer",
+			 of_address(&id->dst, id->state >= SN_CM_ADDR_RESOLVED), "qpn",
+			 id->qpn ? json_integer(id->qpn) : json_null(), "reasons",
+			 of_reasons(&reasons));
+}
+
+static json_t *of_counters(const struct sn_counters *counters)
+{
+	json_t *object = json_object();
+
+#define ADD(name) json_object_set_new(object, #name, json_integer((json_int_t)counters->name));
+	SN_COUNTERS(ADD)
+#undef ADD
+	return object;
+}
+
+static json_t *of_answer(const struct sn_survey *survey, const struct sn_surveyed *process)
+{
+	struct sn_inquiry inquiry = { .survey = survey, .process = process };
+	struct sn_process_status *now = process->now;
+	json_t *qps = json_array(), *ids = json_array();
+	json_int_t idle_ms =
+		(json_int_t)((now->now_ns - sn_min(now->last_call_ns, now->now_ns)) / SN_MS_NS);
+
+	for (uint32_t i = 0; i < now->qp_count; i++)
+		json_array_append_new(qps, of_qp(&inquiry, &now->qps[i]));
+	for (uint32_t i = 0; i < now->cm_id_count; i++)
+		json_array_append_new(ids, of_cm_id(process, &sn_snapshot_cm_ids(now)[i]));
+	sn_map_free(&inquiry.explained_cqs);
+	return json_pack("{ss si ss sb sb sI s{si si si si} so so so}", "profile", now->profile,
+			 "port", now->named_port, "io", now->io, "shared_memory",
+			 now->shares_memory, "polling", sn_survey_is_polling(process),
+			 "since_last_call_ms", idle_ms, "objects", "cqs", now->cq_count, "srqs",
+			 now->srq_count, "mrs", now->mr_count, "pds", now->pd_count, "counters",
+			 of_counters(&now->counters), "cm_ids", ids, "qps", qps);
+}
+
+static json_t *of_process(const struct sn_survey *survey, const struct sn_surveyed *process)
+{
+	struct sn_reasons reasons;
+
+	sn_reasons_of_process(&reasons, process);
+
+	json_t *object = json_pack("{so ss sb so}", "pid", of_pid(process), "name", process->name,
+				   "answers", !!process->now, "reasons", of_reasons(&reasons));
+
+	if (process->now && json_object_update_new(object, of_answer(survey, process)))
+		sn_cli_die("out of memory");
+	return object;
+}
+
+void sn_status_print_json(const struct sn_survey *survey, const bool *is_wanted)
+{
+	json_t *processes = json_array();
+
+	for (size_t i = 0; i < survey->count; i++)
+		if (is_wanted[i])
+			json_array_append_new(processes, of_process(survey, &survey->processes[i]));
+
+	json_t *all = json_pack("{si si so}", "version", JSON_VERSION, "interval_ms",
+				SN_SURVEY_INTERVAL_MS, "processes", processes);
+
+	if (json_dumpf(all, stdout, JSON_INDENT(2)))
+		sn_cli_die("cannot write the status: %m");
+	putchar('\n');
+	json_decref(all);
+}

@@ -1,0 +1,191 @@
+/* The reasons that lie within one process: its calls, its queues and its CQs. */
+#include "cli/status/reasons.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "softnic/cm/exchange.h"
+
+void sn_reasons_add(struct sn_reasons *reasons, enum sn_gravity gravity, const char *code,
+		    const char *format, ...)
+{
+	va_list args;
+
+	if (reasons->count == SN_ARRAY_SIZE(reasons->items))
+		return;
+
+	struct sn_reason *reason = &reasons->items[reasons->count++];
+
+	reason->code = code;
+	reason->gravity = gravity;
+	va_start(args, format);
+	vsnprintf(reason->text, sizeof(reason->text), format, args);
+	va_end(args);
+}
+
+void sn_reasons_of_process(struct sn_reasons *reasons, const struct sn_surveyed *process)
+{
+	reasons->count = 0;
+	if (process->presence == SN_STOPPED)
+		sn_reasons_add(reasons, SN_STUCK, "stopped",
+			       "it is stopped, by a signal or a debugger. Its NIC stops with it, "
+			       "unlike hardware, so its peers may time out");
+	if (process->presence == SN_SILENT)
+		sn_reasons_add(reasons, SN_STUCK, "no_answer",
+			       "it does not answer: it is frozen, starved of CPU, or out of "
+			       "descriptors or memory");
+	if (process->presence == SN_OTHER_VERSION)
+		sn_reasons_add(reasons, SN_WAITS, "other_version",
+			       "it runs another version of softnic, whose status can tell more");
+	if (process->now && process->now->is_port_down)
+		sn_reasons_add(reasons, SN_STUCK, "port_down", "--fault has taken its port down");
+	if (process->now && process->now->blocked_destroys)
+		sn_reasons_add(
+			reasons, SN_STUCK, "events_unacknowledged",
+			"a call that destroys a CQ, a QP or an SRQ waits for events that were "
+			"read: call ibv_ack_cq_events or ibv_ack_async_event for each");
+}
+
+static bool has_stood_still(const struct sn_surveyed *process, const struct sn_cm_id_status *id)
+{
+	const struct sn_cm_id_status *ids =
+		process->before ? sn_snapshot_cm_ids(process->before) : NULL;
+
+	for (uint32_t i = 0; ids && i < process->before->cm_id_count; i++)
+		if (ids[i].local_id == id->local_id)
+			return ids[i].state == id->state;
+	return false;
+}
+
+void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_surveyed *process,
+			 const struct sn_cm_id_status *id)
+{
+	static const char *const sentences[SN_CM_CLOSED + 1] = {
+		[SN_CM_REQ_SENT] =
+			"has not answered rdma_connect: its program has not accepted, or "
+			"a message was lost",
+		[SN_CM_REQ_RECEIVED] = "asks for a connection, and the program has called neither "
+				       "rdma_accept nor rdma_reject",
+		[SN_CM_REP_SENT] = "was accepted, and has not confirmed: its program has not read "
+				   "the event, or a message was lost",
+		[SN_CM_REP_RECEIVED] = "has accepted, and the program has not read that event, or "
+				       "not called rdma_establish",
+		[SN_CM_DREQ_SENT] = "has not answered rdma_disconnect: its program has neither "
+				    "disconnected nor destroyed its id",
+	};
+
+	reasons->count = 0;
+	if (id->state < SN_ARRAY_SIZE(sentences) && sentences[id->state] &&
+	    has_stood_still(process, id))
+		sn_reasons_add(reasons, SN_STUCK, "handshake", "%s %s",
+			       sn_cm_address_text(&id->dst).text, sentences[id->state]);
+}
+
+static void explain_unsignaled(struct sn_reasons *reasons, const struct sn_qp_status *qp)
+{
+	const struct sn_wq_status *sq = &qp->sq;
+
+	if (!sq->unsignaled || sq->pending || sq->unpolled)
+		return;
+	if (sq->unsignaled == sq->depth)
+		sn_reasons_add(
+			reasons, SN_STUCK, "only_unsignaled",
+			"the send queue is full of %u unsignaled requests, and only polling a "
+			"completion frees a slot: set IBV_SEND_SIGNALED on one in every %u",
+			sq->depth, sq->depth);
+	else if (sq->unsignaled == sq->posted || !qp->rq.pending)
+		sn_reasons_add(reasons, SN_WAITS, "only_unsignaled",
+			       "its last %u sends are done, but were unsignaled, so no completion "
+			       "will come for them: set IBV_SEND_SIGNALED on the last",
+			       sq->unsignaled);
+}
+
+static void explain_unpolled(struct sn_reasons *reasons, const struct sn_surveyed *process,
+			     const struct sn_cq_status *cq, const char *which)
+{
+	uint64_t age_ms = (process->now->now_ns - cq->oldest_at_ns) / SN_MS_NS;
+	char held[96];
+
+	snprintf(held, sizeof(held), "its %s holds %u completions, the oldest for %" PRIu64 " ms",
+		 which, cq->count, age_ms);
+	if (sn_survey_is_polling(process))
+		sn_reasons_add(reasons, SN_STUCK, "completions_unpolled",
+			       "%s, while the program polls another CQ", held);
+	else if (!cq->has_channel || cq->has_unread_event)
+		sn_reasons_add(reasons, SN_STUCK, "completions_unpolled",
+			       "%s, and the program does not poll it%s", held,
+			       cq->has_channel ? ", nor read the event in its channel" : "");
+	else if (cq->arming == SN_CQ_UNARMED)
+		sn_reasons_add(reasons, SN_STUCK, "cq_not_armed",
+			       "%s, and is not armed, so ibv_get_cq_event sleeps on: call "
+			       "ibv_req_notify_cq at first and after each event, and then poll",
+			       held);
+	else
+		sn_reasons_add(reasons, SN_STUCK, "cq_armed_late",
+			       "%s. They came before it was armed%s, and so raise no event: poll "
+			       "until it is empty after each ibv_req_notify_cq",
+			       held, cq->arming == SN_CQ_ARMED ? "" : ", or are not solicited");
+}
+
+static bool is_first_mention(struct sn_inquiry *inquiry, const struct sn_cq_status *cq)
+{
+	uint32_t key = cq->identity >> 3 ^ cq->identity >> 35;
+
+	if (sn_map_get(&inquiry->explained_cqs, key))
+		return false;
+	sn_map_put(&inquiry->explained_cqs, key, inquiry);
+	return true;
+}
+
+static void explain_cq(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
+		       const struct sn_cq_status *cq, const char *which, bool awaits_completion)
+{
+	const struct sn_surveyed *process = inquiry->process;
+	uint64_t then_ns = process->before ? process->before->now_ns : 0;
+	bool is_neglected = cq->count && cq->oldest_at_ns < then_ns;
+	bool is_deaf = !cq->count && awaits_completion && cq->has_channel &&
+		       cq->arming == SN_CQ_UNARMED && process->now->last_call_ns < then_ns;
+
+	if (!(cq->overrun || is_neglected || is_deaf) || !is_first_mention(inquiry, cq))
+		return;
+	if (cq->overrun)
+		sn_reasons_add(
+			reasons, SN_STUCK, "cq_overrun",
+			"its %s, of %u entries, has overrun and is unusable: poll sooner, or "
+			"make it as large as its queues",
+			which, cq->capacity);
+	else if (is_neglected)
+		explain_unpolled(reasons, process, cq, which);
+	else
+		sn_reasons_add(reasons, SN_WAITS, "cq_not_armed",
+			       "its %s has a channel and is not armed, so the next completion will "
+			       "not wake ibv_get_cq_event: call ibv_req_notify_cq",
+			       which);
+}
+
+void sn_reasons_of_qp(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
+		      const struct sn_qp_status *qp)
+{
+	reasons->count = 0;
+	if (!sn_survey_has_moved(inquiry->process, qp)) {
+		sn_reasons_add_of_transport(reasons, inquiry, qp);
+		explain_unsignaled(reasons, qp);
+	}
+	if (qp->send_cq.identity == qp->recv_cq.identity) {
+		explain_cq(reasons, inquiry, &qp->send_cq, "CQ", qp->sq.pending || qp->rq.pending);
+		return;
+	}
+	explain_cq(reasons, inquiry, &qp->send_cq, "send CQ", qp->sq.pending);
+	explain_cq(reasons, inquiry, &qp->recv_cq, "receive CQ", qp->rq.pending);
+}
+
+const char *sn_activity_name(const struct sn_reasons *reasons, const struct sn_surveyed *process,
+			     const struct sn_qp_status *qp)
+{
+	if (sn_survey_has_moved(process, qp))
+		return "moving";
+	for (unsigned int i = 0; i < reasons->count; i++)
+		if (reasons->items[i].gravity == SN_STUCK)
+			return "stuck";
+	return "idle";
+}

@@ -1,0 +1,175 @@
+/* The reasons of a QP that has not moved, for which both of its ends are looked at. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/status/reasons.h"
+#include "softnic/objects/names.h"
+
+/* The other end, as far as it can be seen from here. */
+struct far_end {
+	const struct sn_surveyed *process;
+	const struct sn_qp_status *qp;
+	char name[128];
+};
+
+static struct far_end far_end_of(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+{
+	struct far_end far = { .process =
+				       sn_survey_find_peer(inquiry->survey, inquiry->process, qp) };
+
+	if (far.process) {
+		far.qp = sn_status_find_qp(far.process->now, qp->peer_qpn);
+		snprintf(far.name, sizeof(far.name), "QP %#08x of %s[%d]", qp->peer_qpn,
+			 far.process->name, far.process->pid);
+	} else {
+		snprintf(far.name, sizeof(far.name), "QP %#08x at %s", qp->peer_qpn,
+			 sn_addr_text(&qp->peer_addr).text);
+	}
+	return far;
+}
+
+/* Whether all is well with the peer, as far as we can see. */
+static bool is_peer_sound(const struct sn_qp_status *qp, const struct far_end *far,
+			  struct sn_why *why)
+{
+	if (!qp->peer_is_local)
+		return true;
+	if (!far->process)
+		return sn_because(why, "no process of yours has that QP: it has ended, or "
+				       "dest_qp_num is wrong");
+	if (!far->process->now)
+		return sn_because(why, "its process %s",
+				  far->process->presence == SN_STOPPED ? "is stopped"
+								       : "does not answer");
+	if (far->process->now->is_port_down)
+		return sn_because(why, "--fault has taken its port down");
+	if (!far->qp)
+		return sn_because(why, "it was destroyed, or dest_qp_num is wrong");
+	if (far->qp->state < IBV_QPS_RTR || far->qp->state == IBV_QPS_ERR)
+		return sn_because(why, "it is in %s", sn_state_name(far->qp->state));
+	if (!far->qp->has_peer || far->qp->is_reliable != qp->is_reliable)
+		return sn_because(why, "it is of type %s", far->qp->type_name);
+	if (far->qp->peer_qpn != qp->qpn)
+		return sn_because(why, "its dest_qp_num is %#08x, and not this QP",
+				  far->qp->peer_qpn);
+	if (!sn_addr_equal(&far->qp->peer_addr, &qp->addr) ||
+	    !sn_addr_equal(&far->qp->addr, &qp->peer_addr))
+		return sn_because(
+			why, "its path is from %s to %s, and this QP's must be the reverse",
+			sn_addr_text(&far->qp->addr).text, sn_addr_text(&far->qp->peer_addr).text);
+	return true;
+}
+
+static void find_cause_of_silence(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp,
+				  const struct far_end *far, struct sn_why *why)
+{
+	int32_t ahead = far->qp ? sn_psn_diff(far->qp->expected_psn, qp->unacked_psn) : 0;
+	bool has_faults =
+		inquiry->process->now->fault_rules || (far->qp && far->process->now->fault_rules);
+
+	if (inquiry->process->now->is_port_down)
+		sn_why_set(why, "this process's port is down");
+	else if (!is_peer_sound(qp, far, why))
+		return;
+	else if (ahead < 0 || (uint32_t)ahead > qp->unacked_packets)
+		sn_why_set(why, "it expects PSN %#x, so its rq_psn is not this QP's sq_psn",
+			   far->qp->expected_psn);
+	else if (has_faults)
+		sn_why_set(why, "--fault loses or delays packets");
+	else if (far->qp)
+		sn_why_set(why, "packets are lost, or its process is starved of CPU");
+	else
+		sn_why_set(why, "%s; run softnic status on its host",
+			   qp->ever_answered ? "it answered before" : "it never answered");
+}
+
+static void explain_pending_send(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
+				 const struct sn_qp_status *qp, const struct far_end *far)
+{
+	struct sn_why why;
+
+	if (qp->waits_for_receive && is_peer_sound(qp, far, &why)) {
+		sn_reasons_add(reasons, SN_STUCK, "peer_has_no_receive",
+			       "wr_id %" PRIu64 " waits, as no receive is posted on %s%s",
+			       qp->oldest_wr_id, far->name,
+			       far->qp && far->qp->rq.unpolled
+				       ? ", whose program has not polled the last ones either"
+				       : "");
+	} else if (qp->unacked_packets) {
+		find_cause_of_silence(inquiry, qp, far, &why);
+		sn_reasons_add(reasons, SN_STUCK, "peer_silent",
+			       "wr_id %" PRIu64 " waits for %s to acknowledge PSN %#x%s: %s",
+			       qp->oldest_wr_id, far->name, qp->unacked_psn,
+			       qp->never_times_out ? ", for ever since timeout is 0" : "",
+			       why.text);
+	} else {
+		sn_reasons_add(reasons, SN_STUCK, "send_held",
+			       "wr_id %" PRIu64 " has not left, as %s", qp->oldest_wr_id,
+			       qp->state == IBV_QPS_SQD ? "the QP is in SQD"
+							: "its receiver takes no packets");
+	}
+}
+
+static void explain_pending_receive(struct sn_reasons *reasons, const struct sn_qp_status *qp,
+				    const struct far_end *far)
+{
+	struct sn_why why;
+
+	if (!is_peer_sound(qp, far, &why))
+		sn_reasons_add(
+			reasons, SN_STUCK, "peer_absent",
+			"it waits for a message from %s, but %s. Nothing tells that to a side "
+			"that only receives",
+			far->name, why.text);
+	else if (far->qp && !far->qp->sq.pending)
+		sn_reasons_add(reasons, SN_WAITS, "no_message",
+			       "it waits for a message, and %s has nothing to send%s", far->name,
+			       far->qp->rq.pending ? ": both ends have only receives posted" : "");
+}
+
+static bool turns_messages_away(const struct sn_surveyed *process, const struct sn_qp_status *qp)
+{
+	const struct sn_counters *counters = &process->now->counters;
+
+	return qp->is_reliable ? qp->has_sent_nak && counters->rnr_naks_sent
+			       : counters->no_receive > process->before->counters.no_receive;
+}
+
+static void explain_running(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
+			    const struct sn_qp_status *qp)
+{
+	struct far_end far = far_end_of(inquiry, qp);
+
+	if (qp->sq.pending)
+		explain_pending_send(reasons, inquiry, qp, &far);
+	else if (qp->rq.pending && qp->has_peer)
+		explain_pending_receive(reasons, qp, &far);
+	if (!qp->rq.pending && (qp->is_reliable || qp->rq.depth) &&
+	    turns_messages_away(inquiry->process, qp))
+		sn_reasons_add(reasons, SN_STUCK, "no_receive",
+			       "no receive is posted%s, and messages that come %s",
+			       qp->has_srq ? " on its SRQ" : "",
+			       qp->is_reliable ? "get an RNR NAK" : "are dropped");
+}
+
+void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
+				 const struct sn_qp_status *qp)
+{
+	if (qp->state < IBV_QPS_RTR)
+		sn_reasons_add(
+			reasons, SN_WAITS, "not_connected",
+			"it is in %s, and takes no packet until ibv_modify_qp brings it to RTR",
+			sn_state_name(qp->state));
+	else if (qp->state == IBV_QPS_ERR)
+		sn_reasons_add(
+			reasons, SN_STUCK, "qp_error",
+			"it is in ERR, after a failure or a disconnect, and flushes all that is "
+			"posted until it goes through RESET");
+	else if (qp->state == IBV_QPS_SQE)
+		sn_reasons_add(
+			reasons, SN_STUCK, "qp_error",
+			"it is in SQE after a failed send, and flushes all sends until it is "
+			"moved to RTS");
+	else
+		explain_running(reasons, inquiry, qp);
+}

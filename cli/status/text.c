@@ -1,0 +1,160 @@
+/* softnic status, for people. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/status/print.h"
+#include "softnic/cm/exchange.h"
+#include "softnic/objects/names.h"
+
+enum {
+	COLUMNS = 100
+};
+
+/* After @label, and under its end on further lines. */
+static void print_wrapped(int indent, const char *label, const char *text)
+{
+	int margin = printf("%*s%-10s", indent, "", label);
+	size_t room = COLUMNS - margin;
+
+	while (strlen(text) > room) {
+		const char *space = memrchr(text, ' ', room + 1);
+
+		if (!space)
+			break;
+		printf("%.*s\n%*s", (int)(space - text), text, margin, "");
+		text = space + 1;
+	}
+	puts(text);
+}
+
+static void print_reasons(int indent, const struct sn_reasons *reasons)
+{
+	for (unsigned int i = 0; i < reasons->count; i++)
+		print_wrapped(indent, reasons->items[i].gravity == SN_STUCK ? "STUCK" : "waits",
+			      reasons->items[i].text);
+}
+
+static void print_queue(const char *label, const struct sn_wq_status *wq,
+			const struct sn_cq_status *cq)
+{
+	const char *arming = cq->arming == SN_CQ_UNARMED ? ", not armed" : ", armed";
+
+	printf("    %-10s%u pending of %u, %u unpolled", label, wq->pending, wq->depth,
+	       wq->unpolled);
+	if (wq->unsignaled)
+		printf(", %u unsignaled", wq->unsignaled);
+	printf(", %u posted in all; CQ %u of %u%s\n", wq->posted, cq->count, cq->capacity,
+	       cq->has_channel ? arming : "");
+}
+
+static void print_psns(const struct sn_qp_status *qp)
+{
+	printf("    %-10snext 0x%06x", "PSNs", qp->next_psn);
+	if (qp->has_peer)
+		printf(", expects 0x%06x", qp->expected_psn);
+	printf("; %" PRIu64 " sent", qp->sent_packets);
+	if (qp->is_reliable)
+		printf(", %u unacknowledged, %u retries left", qp->unacked_packets,
+		       qp->retries_left);
+	putchar('\n');
+}
+
+static void print_qp(struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+{
+	const struct sn_surveyed *peer = sn_survey_find_peer(inquiry->survey, inquiry->process, qp);
+	struct sn_reasons reasons;
+
+	sn_reasons_of_qp(&reasons, inquiry, qp);
+	printf("  QP %#08x  %s  %s  %s", qp->qpn, qp->type_name, sn_state_name(qp->state),
+	       sn_activity_name(&reasons, inquiry->process, qp));
+	if (qp->has_peer)
+		printf("  to QP %#08x at %s", qp->peer_qpn, sn_addr_text(&qp->peer_addr).text);
+	if (peer)
+		printf(", %s[%d]", peer->name, peer->pid);
+	putchar('\n');
+	print_queue("sends", &qp->sq, &qp->send_cq);
+	print_queue(qp->has_srq ? "SRQ" : "receives", &qp->rq, &qp->recv_cq);
+	if (qp->state >= IBV_QPS_RTR)
+		print_psns(qp);
+	print_reasons(4, &reasons);
+}
+
+static void print_cm_id(const struct sn_surveyed *process, const struct sn_cm_id_status *id)
+{
+	struct sn_reasons reasons;
+
+	printf("  rdma_cm id  %s", sn_cm_state_name(id->state));
+	if (id->state != SN_CM_IDLE)
+		printf("  %s", sn_cm_address_text(&id->src).text);
+	if (id->state >= SN_CM_ADDR_RESOLVED)
+		printf("  to %s", sn_cm_address_text(&id->dst).text);
+	putchar('\n');
+	sn_reasons_of_cm_id(&reasons, process, id);
+	print_reasons(4, &reasons);
+}
+
+static void print_counters(const struct sn_counters *counters)
+{
+	char text[SN_COUNTER_COUNT * 64] = "", *at = text;
+
+#define PRINT(name)         \
+	if (counters->name) \
+		at += sprintf(at, " " #name "=%" PRIu64, counters->name);
+	SN_COUNTERS(PRINT)
+#undef PRINT
+	if (at != text)
+		print_wrapped(2, "counters", text + 1);
+}
+
+static void print_device(const struct sn_surveyed *process)
+{
+	const struct sn_process_status *now = process->now;
+
+	if (sn_survey_is_polling(process))
+		printf(": is polling\n");
+	else if (now->last_call_ns + SN_SURVEY_INTERVAL_MS * SN_MS_NS > now->now_ns)
+		printf(": is making calls\n");
+	else
+		printf(": last call %.1f s ago\n", (double)(now->now_ns - now->last_call_ns) / 1e9);
+	printf("  %-10sprofile %s, port %u, %sUDP through %s\n", "device", now->profile,
+	       now->named_port, now->shares_memory ? "shared memory and " : "", now->io);
+	printf("  %-10sQPs %u, CQs %u, SRQs %u, MRs %u, PDs %u\n", "objects", now->qp_count,
+	       now->cq_count, now->srq_count, now->mr_count, now->pd_count);
+	print_counters(&now->counters);
+}
+
+static void print_process(const struct sn_survey *survey, const struct sn_surveyed *process)
+{
+	struct sn_inquiry inquiry = { .survey = survey, .process = process };
+	struct sn_process_status *now = process->now;
+	struct sn_reasons reasons;
+
+	printf("%s[%d]", process->name, process->pid);
+	if (now)
+		print_device(process);
+	else
+		putchar('\n');
+	sn_reasons_of_process(&reasons, process);
+	print_reasons(2, &reasons);
+	for (uint32_t i = 0; now && i < now->cm_id_count; i++)
+		print_cm_id(process, &sn_snapshot_cm_ids(now)[i]);
+	for (uint32_t i = 0; now && i < now->qp_count; i++)
+		print_qp(&inquiry, &now->qps[i]);
+	sn_map_free(&inquiry.explained_cqs);
+}
+
+void sn_status_print_text(const struct sn_survey *survey, const bool *is_wanted)
+{
+	size_t printed = 0;
+
+	for (size_t i = 0; i < survey->count; i++) {
+		if (!is_wanted[i])
+			continue;
+		if (printed++)
+			putchar('\n');
+		print_process(survey, &survey->processes[i]);
+	}
+	if (!printed)
+		puts("None of your processes in this network namespace has softnic0 open.");
+}
