@@ -1,6 +1,8 @@
 /*
  * Each side repeats its stage until it is up, and answers a peer that is not yet. Nobody is client
  * or server, so two calls that cross, or a call to oneself, need no rule.
+ *
+ * One that leaves waits for the peer's last word, so that nothing is sent to a QP that is gone.
  */
 #include "fabric_prov/link/handshake.h"
 
@@ -39,6 +41,7 @@ static void hello_sent(struct sf_link *link, struct sf_work *work, const struct 
 	struct sf_connection *connection = (struct sf_connection *)work->route;
 
 	connection->route.is_speaking = false;
+	connection->is_heard = !wc->status && ops_of(link)->confirms;
 	sf_link_return_work(link, work);
 	if (wc->status == SF_WC_NO_SUCH_QP)
 		sf_peer_fail(connection->route.peer,
@@ -47,14 +50,20 @@ static void hello_sent(struct sf_link *link, struct sf_work *work, const struct 
 		sf_handshake_say(link, connection);
 }
 
-/* One at a time, since SRD holds each for as long as a peer is silent. One not sent is as lost. */
+/*
+ * One at a time, since SRD holds each for as long as a peer is silent, and the last must pass no
+ * packet. One that cannot be sent counts as lost.
+ */
 void sf_handshake_say(struct sf_link *link, struct sf_connection *connection)
 {
 	struct sf_ud *ud = (struct sf_ud *)link;
 	struct sf_route *route = &connection->route;
-	struct sf_work *work = route->is_speaking ? NULL : sf_link_take_work(link, 0);
+	bool waits = route->is_speaking ||
+		     (connection->ours.stage == SF_CLOSED && sf_peer_has_works(route->peer));
+	struct sf_work *work = waits ? NULL : sf_link_take_work(link, 0);
 
-	connection->owes_hello = route->is_speaking;
+	connection->owes_hello = waits;
+	connection->is_heard = false;
 	if (!work)
 		return;
 	if (!route->is_held)
@@ -118,6 +127,17 @@ static void hear_call(struct sf_link *link, struct sf_connection *connection,
 		sf_peer_up(connection->route.peer, theirs->rx_count);
 }
 
+/* If we are leaving too, that is our answer. */
+static void hear_farewell(struct sf_link *link, struct sf_connection *connection,
+			  const struct sf_hello *theirs)
+{
+	bool crosses = connection->ours.stage == SF_LEAVING;
+
+	sf_peer_left(connection->route.peer, theirs->received);
+	if (!crosses)
+		sf_handshake_say(link, connection);
+}
+
 void sf_handshake_hear(struct sf_ud *ud, const struct sf_ud_header *header, size_t len)
 {
 	const struct sf_hello *theirs = (const struct sf_hello *)(header + 1);
@@ -130,14 +150,22 @@ void sf_handshake_hear(struct sf_ud *ud, const struct sf_ud_header *header, size
 
 	if (!connection)
 		return;
-	if (theirs->stage == SF_CLOSED) {
+	if (theirs->stage == SF_CLOSED)
 		sf_peer_fail(connection->route.peer, SF_PEER_LOST);
-	} else if (theirs->stage == SF_LEAVING) {
-		sf_peer_left(connection->route.peer, theirs->received);
-		sf_handshake_say(&ud->link, connection);
-	} else {
+	else if (theirs->stage == SF_LEAVING)
+		hear_farewell(&ud->link, connection, theirs);
+	else
 		hear_call(&ud->link, connection, theirs);
-	}
+}
+
+static void wind_up(struct sf_link *link, struct sf_connection *connection)
+{
+	if (connection->route.is_speaking || sf_peer_has_works(connection->route.peer))
+		return;
+	if (connection->owes_hello)
+		sf_handshake_say(link, connection);
+	else
+		sf_handshake_forget(link, &connection->route);
 }
 
 bool sf_handshake_tick(struct sf_link *link, uint64_t now_ns)
@@ -145,20 +173,18 @@ bool sf_handshake_tick(struct sf_link *link, uint64_t now_ns)
 	struct sf_list *timers = &((struct sf_handshake *)link)->timers;
 
 	sf_list_for_each(struct sf_connection, connection, timers, timer_node) {
-		struct sf_route *route = &connection->route;
+		enum sf_stage stage = connection->ours.stage;
 
-		if (now_ns < connection->repeat_ns)
+		if (now_ns < connection->repeat_ns || (stage == SF_LEAVING && connection->is_heard))
 			continue;
 		connection->interval_ns = MIN(2 * connection->interval_ns, LAST_INTERVAL_NS);
 		connection->repeat_ns = now_ns + connection->interval_ns;
-		if (connection->ours.stage == SF_CLOSED) {
-			if (!route->is_speaking && !sf_peer_has_works(route->peer))
-				sf_handshake_forget(link, route);
-		} else if (now_ns >= connection->give_up_ns) {
-			sf_peer_fail(route->peer, SF_NO_ANSWER);
-		} else {
+		if (stage == SF_CLOSED)
+			wind_up(link, connection);
+		else if (now_ns >= connection->give_up_ns)
+			sf_peer_fail(connection->route.peer, SF_NO_ANSWER);
+		else if (!connection->route.is_speaking)
 			sf_handshake_say(link, connection);
-		}
 	}
 	return !sf_list_empty(timers);
 }

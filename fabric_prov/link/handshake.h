@@ -29,7 +29,7 @@ struct sf_connection {
 	struct sf_route route;
 	struct sf_hello ours;
 	uint32_t remote_nonce;
-	bool owes_hello;
+	bool owes_hello, is_heard; /* the second: the device says that the last hello arrived */
 	struct sf_list timer_node; /* valid while the route is held */
 	uint64_t repeat_ns, interval_ns, give_up_ns;
 };
@@ -42,6 +42,7 @@ struct sf_handshake_ops {
 	void (*flush)(struct sf_link *link, struct sf_connection *connection);
 	/* Undoes prepare. It may come more than once. */
 	void (*release)(struct sf_link *link, struct sf_connection *connection);
+	bool confirms; /* a hello completes only once it has arrived */
 };
 
 struct sf_handshake {

@@ -126,4 +126,6 @@ static void release(struct sf_link *link, struct sf_connection *connection)
 	rc->first_free = MIN(rc->first_free, connection->ours.index);
 }
 
-const struct sf_handshake_ops sf_rc_handshake = { prepare, join, flush, release };
+const struct sf_handshake_ops sf_rc_handshake = {
+	.prepare = prepare, .join = join, .flush = flush, .release = release
+};

@@ -170,7 +170,7 @@ static struct ibv_qp *create_qp(struct sf_link *link)
 
 static int open_link(struct sf_link *link)
 {
-	static const struct sf_handshake_ops steps = { .prepare = prepare };
+	static const struct sf_handshake_ops steps = { .prepare = prepare, .confirms = true };
 	const struct sf_device *device = link->domain->device;
 	uint32_t caps = device->efa.device_caps;
 	struct srd *srd = (struct srd *)link;

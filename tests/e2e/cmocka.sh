@@ -2,6 +2,9 @@
 # The suites unit, verbs and fabric: the cmocka programs of the Makefile. tests/run counts the
 # cases that it finds in cmocka.out.
 
+# shellcheck source=tests/e2e/provider.sh
+source "$SRCDIR/tests/e2e/provider.sh"
+
 cmocka() {
 	run cmocka env CMOCKA_MESSAGE_OUTPUT=TAP "$@"
 	local planned
@@ -32,17 +35,6 @@ for program in $programs; do
 	done
 done
 
-# A filter sees a batch as one datagram, so a loss takes many packets at once.
-with_fabric_loss() {
-	need_namespaces
-	need nft
-	nft 'table inet loss { chain input { type filter hook input priority 0;
-		udp dport 4791 counter numgen random mod 50 == 0 drop; }; }'
-	with_io sockets "$@"
-	nft list table inet loss >rules.out
-	expect_match 'counter packets [1-9]' rules.out
-}
-
 # The protocol must not lean on RC's order.
 out_of_order() {
 	cmocka env "LD_PRELOAD=$STAGE/build/tests/tools/.libs/reversed-cq.so" "$@"
@@ -63,3 +55,14 @@ done
 	env FI_SOFTNIC_RDMA=0 softnic run -- "$STAGE/build/tests/fabric/messages_test"
 [[ ! $programs ]] || PREFIX=fabric add_test strict-hints cmocka env FI_SOFTNIC_STRICT_HINTS=1 \
 	softnic run -- "$STAGE/build/tests/fabric/rma_test" '*strict*'
+
+# A sample of what tests/interop/profiles_test.sh runs in full.
+fabric_on() { # PROFILE PROGRAM [PATTERN]...
+	[[ ! $programs ]] || PREFIX=fabric add_test "$2/$1" \
+		cmocka softnic run --profile "$1" -- "$STAGE/build/tests/fabric/$2_test" "${@:3}"
+}
+fabric_on efa internals
+fabric_on efa limits '!slow*'
+fabric_on efa messages
+fabric_on efa-no-rdma rma
+fabric_on connectx5 messages
