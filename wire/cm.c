@@ -72,6 +72,14 @@ uint32_t sn_cm_private_limit(enum sn_cm_kind kind)
 	return SN_MAD_BYTES - SN_MAD_HEADER_BYTES - layouts[kind].private_at;
 }
 
+uint32_t sn_cm_field_end(enum sn_cm_kind kind, size_t member)
+{
+	for (const struct field *field = layouts[kind].fields; field->member; field++)
+		if (field->member == member)
+			return SN_MAD_HEADER_BYTES + (field->first_bit + field->bits + 7) / 8;
+	return 0;
+}
+
 static uint64_t get_bits(const uint8_t *body, const struct field *field)
 {
 	uint64_t value = 0;

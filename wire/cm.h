@@ -108,6 +108,12 @@ const char *sn_cm_kind_name(enum sn_cm_kind kind);
 /* How much private data a program may put in a message of @kind. */
 uint32_t sn_cm_private_limit(enum sn_cm_kind kind);
 
+/*
+ * How much of a MAD of @kind it takes to hold the number at @member, an offset in struct
+ * sn_cm_message. Returns 0 if the kind has no such field.
+ */
+uint32_t sn_cm_field_end(enum sn_cm_kind kind, size_t member);
+
 /* Read a packet that was sent to QP1. Returns NULL, or why it is no CM message of ours. */
 const char *sn_cm_parse(struct sn_cm_message *message, const struct sn_packet *packet);
 

@@ -9,6 +9,7 @@
 enum {
 	LRH_BYTES = 8,
 	IPV4_ID_AT = 4,
+	MAX_IP_BYTES = 60,
 	/* A packet up to this size is copied behind its headers, which saves a call of the CRC. */
 	SMALL_BYTES = 128
 };
@@ -18,16 +19,16 @@ enum {
 #define POLY_ONE 0x80000000U
 #define POLY_INVERSE_X (POLY << 1 | 1)
 
-static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+/* @masked has the IP and UDP headers from LRH_BYTES to @bth, and room for SMALL_BYTES there. */
+static inline uint32_t compute_behind(uint8_t *masked, uint8_t *bth, const uint8_t *packet,
+				      size_t len_bytes)
 {
-	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
 	size_t covered_bytes = len_bytes - SN_ICRC_BYTES;
 	size_t copied_bytes = covered_bytes <= SMALL_BYTES ? covered_bytes : SN_BTH_BYTES;
 	uint8_t *ip = masked + LRH_BYTES;
-	uint8_t *bth = ip + sn_ip_encode(ip, envelope, len_bytes);
 
 	memset(masked, 0xff, LRH_BYTES);
-	if (sn_addr_is_ipv4(&envelope->dst)) {
+	if (ip[0] >> 4 == 4) {
 		ip[1] = ip[8] = ip[10] = ip[11] = 0xff; /* TOS, TTL, checksum */
 	} else {
 		ip[0] |= 0x0f;
@@ -44,14 +45,28 @@ static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packe
 	return crc32_gzip_refl(crc, packet + copied_bytes, covered_bytes - copied_bytes);
 }
 
-/* The bits in which the packet's ICRC differs from the right one. */
-static uint32_t mismatch(const struct sn_envelope *envelope, const uint8_t *packet,
-			 size_t len_bytes)
+static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+{
+	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
+	uint8_t *ip = masked + LRH_BYTES;
+
+	return compute_behind(masked, ip + sn_ip_encode(ip, envelope, len_bytes), packet,
+			      len_bytes);
+}
+
+static uint32_t stored(const uint8_t *packet, size_t len_bytes)
 {
 	uint32_t found;
 
 	memcpy(&found, packet + len_bytes - SN_ICRC_BYTES, sizeof(found));
-	return le32toh(found) ^ compute(envelope, packet, len_bytes);
+	return le32toh(found);
+}
+
+/* The bits in which the packet's ICRC differs from the right one. */
+static uint32_t mismatch(const struct sn_envelope *envelope, const uint8_t *packet,
+			 size_t len_bytes)
+{
+	return stored(packet, len_bytes) ^ compute(envelope, packet, len_bytes);
 }
 
 void sn_icrc_seal(const struct sn_envelope *envelope, uint8_t *packet, size_t len_bytes)
@@ -64,6 +79,18 @@ void sn_icrc_seal(const struct sn_envelope *envelope, uint8_t *packet, size_t le
 bool sn_icrc_verify(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
 {
 	return len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES && !mismatch(envelope, packet, len_bytes);
+}
+
+bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes)
+{
+	uint8_t masked[LRH_BYTES + MAX_IP_BYTES + SN_UDP_BYTES + SMALL_BYTES];
+	size_t headers_bytes = packet - ip;
+
+	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES || headers_bytes > MAX_IP_BYTES + SN_UDP_BYTES)
+		return false;
+	memcpy(masked + LRH_BYTES, ip, headers_bytes);
+	return compute_behind(masked, masked + LRH_BYTES + headers_bytes, packet, len_bytes) ==
+	       stored(packet, len_bytes);
 }
 
 static uint32_t multiply(uint32_t a, uint32_t b)

@@ -19,6 +19,9 @@ void sn_icrc_seal(const struct sn_envelope *envelope, uint8_t *packet, size_t le
 /* Whether the ICRC is right for exactly this envelope. */
 bool sn_icrc_verify(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes);
 
+/* The same for a captured packet, whose IP and UDP headers lie from @ip to @packet. */
+bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes);
+
 /*
  * The same for a receiver on a UDP socket, which never sees the IPv4 ID. @envelope holds a guess
  * at it. At most one ID explains the ICRC: if one does, store it and return true.

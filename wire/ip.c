@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 #include <net/ethernet.h>
 #include <netinet/ip.h>
+#include <pcap/dlt.h>
 #include <string.h>
 
 #include "wire/bytes.h"
+#include "wire/frame.h"
 
 enum {
 	MAPPED_AT = 12,
@@ -146,54 +148,15 @@ size_t sn_frame_encode(uint8_t *out, const struct sn_envelope *envelope, const u
 	return payload + packet_bytes - out;
 }
 
-/* These two return the IP header's length, or 0 unless a whole UDP datagram follows it. */
-static size_t parse_ipv4(struct sn_envelope *envelope, const uint8_t *ip, size_t len_bytes)
-{
-	if (len_bytes < SN_IPV4_BYTES || ip[0] != IPV4_NO_OPTIONS || ip[9] != IPPROTO_UDP ||
-	    sn_get16(ip + 6) & (IP_MF | IP_OFFMASK))
-		return 0;
-	*envelope = (struct sn_envelope){ .src = sn_addr_from_ipv4(ip + 12),
-					  .dst = sn_addr_from_ipv4(ip + 16),
-					  .ip_id = sn_get16(ip + 4),
-					  .tos = ip[1],
-					  .ttl = ip[8] };
-	return SN_IPV4_BYTES;
-}
-
-static size_t parse_ipv6(struct sn_envelope *envelope, const uint8_t *ip, size_t len_bytes)
-{
-	if (len_bytes < SN_IPV6_BYTES || ip[0] >> 4 != 6 || ip[6] != IPPROTO_UDP)
-		return 0;
-	*envelope = (struct sn_envelope){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
-	memcpy(&envelope->src, ip + 8, 16);
-	memcpy(&envelope->dst, ip + 24, 16);
-	return SN_IPV6_BYTES;
-}
-
 const uint8_t *sn_frame_parse(struct sn_envelope *envelope, size_t *packet_bytes,
 			      const uint8_t *frame, size_t frame_bytes)
 {
-	if (frame_bytes < SN_ETHERNET_BYTES)
+	struct sn_udp udp;
+
+	if (sn_frame_dissect(&udp, DLT_EN10MB, frame, frame_bytes) != SN_FRAME_UDP ||
+	    udp.captured_bytes < udp.len_bytes)
 		return NULL;
-
-	const uint8_t *ip = frame + SN_ETHERNET_BYTES;
-	size_t left_bytes = frame_bytes - SN_ETHERNET_BYTES;
-	size_t ip_bytes = 0;
-
-	if (sn_get16(ip - 2) == ETHERTYPE_IP)
-		ip_bytes = parse_ipv4(envelope, ip, left_bytes);
-	else if (sn_get16(ip - 2) == ETHERTYPE_IPV6)
-		ip_bytes = parse_ipv6(envelope, ip, left_bytes);
-	if (!ip_bytes || left_bytes < ip_bytes + SN_UDP_BYTES)
-		return NULL;
-
-	const uint8_t *udp = ip + ip_bytes;
-	size_t udp_bytes = sn_get16(udp + 4);
-
-	if (udp_bytes < SN_UDP_BYTES || udp_bytes > left_bytes - ip_bytes)
-		return NULL;
-	envelope->src_port = sn_get16(udp);
-	envelope->dst_port = sn_get16(udp + 2);
-	*packet_bytes = udp_bytes - SN_UDP_BYTES;
-	return udp + SN_UDP_BYTES;
+	*envelope = udp.envelope;
+	*packet_bytes = udp.len_bytes;
+	return udp.payload;
 }

@@ -1,0 +1,165 @@
+#include "cli/decode/story.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "cli/decode/problem.h"
+#include "cli/decode/progress.h"
+#include "cli/decode/survey.h"
+
+enum {
+	OP_FLUSH = 0x1c,
+	OP_ATOMIC_WRITE = 0x1d,
+	SERVICE_RD = 0x40,
+	MIB = 1 << 20,
+};
+
+void sn_seen_parse(struct sn_seen *seen)
+{
+	const struct sn_record *record = &seen->record;
+	const struct sn_opcode_info *info = &sn_opcodes[record->headers[0]];
+
+	seen->packet = (struct sn_packet){ 0 };
+	seen->flaw = sn_packet_parse(&seen->packet, record->headers, record->len_bytes);
+	seen->packet.payload = NULL;
+	if (record->unsized)
+		seen->packet.payload_bytes = 0;
+	seen->flags = seen->flaw ? 0 : info->flags;
+	seen->has_headers = record->captured_bytes >= info->header_bytes;
+}
+
+bool sn_seen_is_foreign(const struct sn_seen *seen)
+{
+	uint8_t opcode = seen->packet.opcode;
+
+	return seen->flaw && !sn_opcodes[opcode].name &&
+	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD || opcode == OP_FLUSH ||
+		opcode == OP_ATOMIC_WRITE);
+}
+
+void sn_story_packet(struct sn_story *story, uint32_t index, struct sn_seen *seen)
+{
+	seen->index = index;
+	seen->record = *(const struct sn_record *)sn_spool_read(&story->records, index);
+	seen->flow = story->flows[seen->record.flow];
+	seen->connection = seen->flow->connection;
+	seen->side = seen->flow->side;
+	if (seen->record.talk != SN_NONE) {
+		const struct sn_talk *talk = sn_spool_read(&story->talks, seen->record.talk);
+
+		seen->connection = story->connections[talk->connection];
+		seen->side = talk->side;
+	}
+	sn_seen_parse(seen);
+}
+
+int64_t sn_story_time_ns(struct sn_story *story, uint32_t index)
+{
+	return ((const struct sn_record *)sn_spool_read(&story->records, index))->time_ns;
+}
+
+static bool is_filtered(const struct sn_story *story)
+{
+	return story->options->qpn_count || story->options->number_count;
+}
+
+bool sn_story_next(struct sn_story *story, struct sn_seen *seen)
+{
+	for (uint32_t index = seen->index + 1; index < story->records.count; index++) {
+		sn_story_packet(story, index, seen);
+		if (seen->record.sightings % story->multiplicity == 0 &&
+		    (seen->connection ? seen->connection->chosen : !is_filtered(story)))
+			return true;
+	}
+	return false;
+}
+
+uint32_t sn_story_talk(struct sn_story *story, const struct sn_seen *seen,
+		       struct sn_cm_message *message)
+{
+	const struct sn_talk *talk = sn_spool_read(&story->talks, seen->record.talk);
+	struct sn_packet packet = seen->packet;
+
+	packet.payload = talk->mad;
+	sn_cm_parse(message, &packet);
+	return talk->captured_bytes;
+}
+
+static bool is_among(uint32_t value, const uint32_t *values, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		if (values[i] == value)
+			return true;
+	return false;
+}
+
+static bool is_wanted(const struct sn_decode_options *options,
+		      const struct sn_connection *connection)
+{
+	return is_among(connection->number, options->numbers, options->number_count) ||
+	       is_among(connection->sides[0].qpn, options->qpns, options->qpn_count) ||
+	       is_among(connection->sides[1].qpn, options->qpns, options->qpn_count);
+}
+
+static int by_first_packet(const void *a, const void *b)
+{
+	uint32_t first = (*(struct sn_connection *const *)a)->first_packet;
+	uint32_t second = (*(struct sn_connection *const *)b)->first_packet;
+
+	return (first > second) - (first < second);
+}
+
+static void number_and_choose(struct sn_story *story)
+{
+	size_t item_bytes = sizeof(struct sn_connection *);
+	uint32_t count = story->connection_count;
+
+	story->chosen =
+		memcpy(sn_decode_alloc(count, item_bytes), story->connections, count * item_bytes);
+	qsort(story->chosen, count, item_bytes, by_first_packet);
+	for (uint32_t i = 0; i < count; i++) {
+		struct sn_connection *connection = story->chosen[i];
+
+		connection->number = i + 1;
+		connection->chosen = !is_filtered(story) || is_wanted(story->options, connection);
+		if (connection->chosen)
+			story->chosen[story->chosen_count++] = connection;
+	}
+	if (is_filtered(story) && !story->chosen_count)
+		sn_cli_die(
+			"no connection of the capture's %u matches; without --qp and --connection "
+			"they are listed",
+			count);
+}
+
+void sn_story_learn(struct sn_story *story, const struct sn_decode_options *options)
+{
+	*story = (struct sn_story){ .options = options, .multiplicity = 1 };
+	sn_spool_init(&story->records, sizeof(struct sn_record), 24 * MIB);
+	sn_spool_init(&story->talks, sizeof(struct sn_talk), 2 * MIB);
+	sn_spool_init(&story->problems, sizeof(struct sn_problem), 2 * MIB);
+	story->flows = sn_decode_alloc(SN_MAX_FLOWS, sizeof(struct sn_flow *));
+	story->connections = sn_decode_alloc(SN_MAX_FLOWS, sizeof(struct sn_connection *));
+
+	sn_read_capture(story);
+	sn_survey_end(story);
+	sn_pair_flows(story);
+	number_and_choose(story);
+	sn_follow_connections(story);
+	sn_progress_end();
+}
+
+void sn_story_free(struct sn_story *story)
+{
+	for (uint32_t i = 0; i < story->flow_count; i++)
+		free(story->flows[i]);
+	for (uint32_t i = 0; i < story->connection_count; i++)
+		free(story->connections[i]);
+	free(story->flows);
+	free(story->connections);
+	free(story->chosen);
+	sn_spool_free(&story->records);
+	sn_spool_free(&story->talks);
+	sn_spool_free(&story->problems);
+}

@@ -1,0 +1,235 @@
+#include "cli/decode/survey.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+enum {
+	MIN_MTU_BYTES = 256,
+	/* So many wrong ICRCs in a flow, and no right one, are not chance. */
+	SYSTEMATIC_PACKETS = 8,
+};
+
+struct filing {
+	struct sn_key key;
+	void *value;
+};
+
+static int compare_keys(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct sn_key));
+}
+
+void *sn_survey_find(struct sn_story *story, const struct sn_key *key)
+{
+	struct filing **found = tfind(key, &story->index, compare_keys);
+
+	return found ? (*found)->value : NULL;
+}
+
+void sn_survey_file(struct sn_story *story, const struct sn_key *key, void *value)
+{
+	struct filing *filing = sn_decode_alloc(1, sizeof(*filing));
+
+	filing->key = *key;
+
+	struct filing **found = tsearch(filing, &story->index, compare_keys);
+
+	if (!found)
+		sn_cli_die("out of memory");
+	(*found)->value = value;
+	if (*found != filing)
+		free(filing);
+}
+
+void sn_survey_end(struct sn_story *story)
+{
+	tdestroy(story->index, free);
+	story->index = NULL;
+}
+
+struct sn_flow *sn_flow_new(struct sn_story *story, const struct sn_key *key)
+{
+	if (story->flow_count == SN_MAX_FLOWS)
+		return NULL;
+
+	struct sn_flow *flow = sn_decode_alloc(1, sizeof(*flow));
+
+	flow->key = *key;
+	flow->index = story->flow_count;
+	flow->first_packet = story->records.count;
+	story->flows[story->flow_count++] = flow;
+	sn_survey_file(story, key, flow);
+	return flow;
+}
+
+struct sn_connection *sn_connection_new(struct sn_story *story, const struct in6_addr *first,
+					const struct in6_addr *second)
+{
+	if (story->connection_count == SN_MAX_FLOWS)
+		return NULL;
+
+	struct sn_connection *connection = sn_decode_alloc(1, sizeof(*connection));
+
+	connection->index = story->connection_count;
+	connection->first_packet = story->records.count;
+	for (int side = 0; side < 2; side++)
+		connection->sides[side] = (struct sn_side){ .addr = side ? *second : *first,
+							    .qpn = SN_NONE,
+							    .port = SN_NONE };
+	story->connections[story->connection_count++] = connection;
+	return connection;
+}
+
+void sn_connection_attach(struct sn_connection *connection, int side, struct sn_flow *flow)
+{
+	flow->connection = connection;
+	flow->side = side;
+	connection->sides[side].flow = flow;
+	connection->sides[!side].qpn = flow->key.number;
+	if (flow->key.space == SN_KEY_DATAGRAM)
+		connection->sides[side].qpn = flow->key.src_number;
+	connection->first_packet = sn_min(connection->first_packet, flow->first_packet);
+}
+
+bool sn_flow_has_no_right_icrc(const struct sn_story *story, const struct sn_flow *flow)
+{
+	return !flow->sound_packets &&
+	       (flow->packets >= SYSTEMATIC_PACKETS || !story->census.sound_packets);
+}
+
+void sn_psn_range_add(struct sn_psn_range *range, uint32_t psn)
+{
+	int64_t seq = range->high + sn_psn_diff(psn, (uint32_t)range->high);
+
+	if (!range->any)
+		*range = (struct sn_psn_range){ true, psn, psn };
+	else if (seq > range->high)
+		range->high = seq;
+	else if (seq < range->low)
+		range->low = seq;
+}
+
+static enum sn_transport transport_of(const struct sn_seen *seen)
+{
+	switch (seen->packet.opcode & SN_SERVICE_MASK) {
+	case SN_RC:
+		return SN_TRANSPORT_RC;
+	case SN_UC:
+		return SN_TRANSPORT_UC;
+	case SN_UD:
+		return SN_TRANSPORT_UD;
+	default:
+		return SN_TRANSPORT_UNKNOWN;
+	}
+}
+
+/* A NIC gives a QP number out again, and the next connection starts at a PSN of its own. */
+static bool starts_anew(const struct sn_flow *flow, const struct sn_seen *seen)
+{
+	bool responds = seen->flags & SN_IS_RESPONSE;
+	const struct sn_psn_range *range = responds ? &flow->responses : &flow->requests;
+	int32_t step = sn_psn_diff(seen->packet.psn, (uint32_t)range->high);
+
+	if (flow->key.space != SN_KEY_CONNECTED || !flow->sound_packets || !transport_of(seen) ||
+	    !flow->transport)
+		return false;
+	if (flow->transport != transport_of(seen))
+		return true;
+	if (!range->any || !(seen->flags & SN_IS_FIRST) || flow->connection)
+		return false;
+	return step < -SN_FAR_PSNS ||
+	       step > SN_FAR_PSNS + (responds ? 0 : (int64_t)flow->read_psns);
+}
+
+static void learn(struct sn_flow *flow, const struct sn_seen *seen)
+{
+	const struct sn_packet *packet = &seen->packet;
+
+	if (!transport_of(seen))
+		return;
+	flow->transport = transport_of(seen);
+	flow->src_port = seen->record.src_port;
+	if (!flow->mtu_bytes && !(seen->flags & SN_IS_LAST) && sn_is_mtu(packet->payload_bytes))
+		flow->mtu_bytes = packet->payload_bytes;
+	if (seen->flags & SN_IS_RESPONSE) {
+		sn_psn_range_add(&flow->responses, packet->psn);
+		return;
+	}
+	sn_psn_range_add(&flow->requests, packet->psn);
+	flow->fetches |= !!(seen->flags & (SN_IS_READ | SN_IS_ATOMIC));
+	if (seen->flags & SN_IS_READ)
+		flow->read_psns = sn_max(flow->read_psns, packet->dma_bytes / MIN_MTU_BYTES);
+}
+
+/* A datagram names both of its QPs. */
+static void connect_datagrams(struct sn_story *story, struct sn_flow *flow)
+{
+	const struct sn_key *key = &flow->key;
+	struct sn_key back = { key->dst, key->src, SN_KEY_DATAGRAM, key->src_number, key->number };
+	struct sn_key resolved = { key->src, key->dst, SN_KEY_RESOLVED, key->number, 0 };
+	struct sn_flow *peer = sn_survey_find(story, &back);
+	struct sn_connection *connection = sn_survey_find(story, &resolved);
+
+	if (peer && peer->connection) {
+		sn_connection_attach(peer->connection, !peer->side, flow);
+		return;
+	}
+	if (!connection || connection->sides[0].flow)
+		connection = sn_connection_new(story, &key->src, &key->dst);
+	if (connection) {
+		connection->pairing = SN_PAIRED_BY_HEADER;
+		sn_connection_attach(connection, 0, flow);
+	}
+}
+
+static struct sn_key key_of(const struct sn_seen *seen, const struct sn_envelope *envelope)
+{
+	struct sn_key key = { envelope->src, envelope->dst, SN_KEY_CONNECTED, seen->packet.dest_qpn,
+			      0 };
+
+	if (seen->record.len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES ||
+	    seen->packet.dest_qpn == SN_CM_QPN ||
+	    (seen->flags & SN_HAS_DETH && !seen->has_headers)) {
+		key.space = SN_KEY_STRAY;
+		key.number = 0;
+	} else if (seen->flags & SN_HAS_DETH) {
+		key.space = SN_KEY_DATAGRAM;
+		key.src_number = seen->packet.src_qpn;
+	}
+	return key;
+}
+
+bool sn_survey_packet(struct sn_story *story, struct sn_seen *seen,
+		      const struct sn_segment *segment)
+{
+	bool sound = seen->record.verdict != SN_ICRC_WRONG;
+	struct sn_key key = key_of(seen, &segment->envelope);
+	struct sn_flow *flow = sn_survey_find(story, &key);
+
+	if (!flow || (sound && !seen->flaw && starts_anew(flow, seen)))
+		flow = sn_flow_new(story, &key);
+	if (!flow)
+		return false;
+	seen->record.flow = flow->index;
+	flow->packets++;
+	story->census.sound_packets += sound;
+	if (seen->flaw || (!sound && flow->sound_packets))
+		return true;
+	/* Until now the flow knew only what damaged packets said. */
+	if (sound && !flow->sound_packets++) {
+		flow->requests = flow->responses = (struct sn_psn_range){ 0 };
+		flow->mtu_bytes = 0;
+	}
+	if (key.space != SN_KEY_STRAY)
+		learn(flow, seen);
+	if (!sound && story->census.sound_packets && flow->packets < SYSTEMATIC_PACKETS)
+		return true;
+	if (key.space == SN_KEY_STRAY)
+		sn_survey_talk(story, seen, segment);
+	else if (key.space == SN_KEY_DATAGRAM && !flow->connection)
+		connect_datagrams(story, flow);
+	return true;
+}

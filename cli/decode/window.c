@@ -1,0 +1,133 @@
+/*
+ * The requests of a stream that may still be resent or answered. They leave for join.c in the order
+ * of their PSNs, when any that were lost have come in.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/decode/stream.h"
+
+/* Past these the oldest leaves unsettled, as all do in a capture of one direction. */
+enum {
+	MAX_ITEMS = 1 << 14,
+	MAX_ITEMS_IN_ALL = 1 << 19,
+};
+
+/* The place of the first item whose seq is above @seq. */
+static uint32_t place_after(const struct sn_window *window, int64_t seq)
+{
+	uint32_t low = window->first, high = window->end;
+
+	if (low < high && window->items[high - 1].seq <= seq)
+		return high;
+	while (low < high) {
+		uint32_t middle = (low + high) / 2;
+
+		if (window->items[middle].seq <= seq)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct sn_sent *sn_window_at_or_before(struct sn_window *window, int64_t seq)
+{
+	uint32_t place = place_after(window, seq);
+
+	return place > window->first ? &window->items[place - 1] : NULL;
+}
+
+struct sn_sent *sn_window_holding(struct sn_window *window, int64_t seq)
+{
+	struct sn_sent *sent = sn_window_at_or_before(window, seq);
+
+	return sent && seq < sent->seq + sent->span ? sent : NULL;
+}
+
+static void retire_oldest(struct sn_stream *stream)
+{
+	sn_join(stream, &stream->window.items[stream->window.first++]);
+}
+
+/* At least half of the room is free afterwards, so that this is seldom needed. */
+static void make_room(struct sn_stream *stream)
+{
+	struct sn_window *window = &stream->window;
+	size_t *in_all = &stream->story->window_items;
+	uint32_t capacity = window->capacity;
+
+	if (!capacity || (window->first < capacity / 2 && capacity < 2 * MAX_ITEMS &&
+			  *in_all < 2 * MAX_ITEMS_IN_ALL))
+		capacity = sn_max(2 * capacity, 4);
+	while (window->end - window->first > capacity / 2)
+		retire_oldest(stream);
+
+	uint32_t count = window->end - window->first;
+	struct sn_sent *items = window->items;
+
+	if (capacity != window->capacity)
+		items = sn_decode_alloc(capacity, sizeof(*items));
+	if (count)
+		memmove(items, window->items + window->first, count * sizeof(*items));
+	if (items != window->items)
+		free(window->items);
+	*in_all += capacity - window->capacity;
+	*window = (struct sn_window){ items, 0, count, capacity };
+}
+
+struct sn_sent *sn_window_insert(struct sn_stream *stream, const struct sn_sent *sent)
+{
+	struct sn_window *window = &stream->window;
+
+	if (window->end == window->capacity)
+		make_room(stream);
+
+	uint32_t place = place_after(window, sent->seq);
+	struct sn_sent *at = &window->items[place];
+
+	memmove(at + 1, at, (window->end++ - place) * sizeof(*at));
+	*at = *sent;
+	return at;
+}
+
+/* Only its own responses complete a READ or an atomic. For now, a later answer stands in. */
+void sn_window_acknowledge(struct sn_stream *stream, int64_t end, uint32_t answer)
+{
+	struct sn_window *window = &stream->window;
+	uint32_t place = place_after(window, stream->acked);
+
+	if (end <= stream->acked)
+		return;
+	for (place -= place > window->first; place < window->end; place++) {
+		struct sn_sent *sent = &window->items[place];
+
+		if (sent->seq + sent->span > end)
+			break;
+		if (sent->answer == SN_NONE && (sent->spanned || sent->seq + sent->span < end))
+			sent->answer = answer;
+	}
+	stream->acked = end;
+	stream->last_answer = answer;
+}
+
+static bool is_settled(const struct sn_sent *sent)
+{
+	return sent->answer != SN_NONE && !sent->refused &&
+	       (!sn_sent_fetches(sent) || (sent->spanned && sent->got >= sent->span));
+}
+
+void sn_window_retire(struct sn_stream *stream)
+{
+	struct sn_window *window = &stream->window;
+
+	while (window->first < window->end && is_settled(&window->items[window->first]))
+		retire_oldest(stream);
+}
+
+void sn_window_close(struct sn_stream *stream)
+{
+	while (stream->window.first < stream->window.end)
+		retire_oldest(stream);
+	free(stream->window.items);
+}

@@ -1,0 +1,128 @@
+#include "wire/batch.h"
+
+#include "wire/bytes.h"
+#include "wire/packet.h"
+
+enum {
+	MIN_PACKET_BYTES = SN_BTH_BYTES + SN_ICRC_BYTES,
+	PKEY_AT = 2,
+	DMA_BYTES_AT = SN_BTH_BYTES + 12,
+};
+
+static size_t least(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static bool starts_packet(const struct sn_udp *udp, size_t at)
+{
+	if (at + SN_BTH_BYTES > udp->captured_bytes)
+		return false;
+
+	const uint8_t *bth = udp->payload + at;
+
+	return sn_get16(bth + PKEY_AT) == sn_get16(udp->payload + PKEY_AT) &&
+	       sn_opcodes[bth[0]].name && !(bth[1] & 0x0f) && !(bth[8] & 0x7f);
+}
+
+/* GSO counts the IPv4 ID up from the batch's, and GRO may have joined any IDs. */
+static struct sn_segment segment_at(struct sn_batch *batch, size_t at, size_t segment_bytes)
+{
+	const struct sn_udp *udp = batch->udp;
+	struct sn_segment segment = { .envelope = udp->envelope,
+				      .bytes = udp->payload + at,
+				      .len_bytes = least(segment_bytes, udp->len_bytes - at) };
+
+	segment.captured_bytes = least(segment.len_bytes, udp->captured_bytes - at);
+	if (at && segment_bytes && sn_addr_is_ipv4(&segment.envelope.dst))
+		segment.envelope.ip_id += at / segment_bytes;
+	if (segment.captured_bytes == segment.len_bytes)
+		segment.icrc = sn_icrc_recover(&batch->cache, &segment.envelope, segment.bytes,
+					       segment.len_bytes)
+				       ? SN_ICRC_RIGHT
+				       : SN_ICRC_WRONG;
+	return segment;
+}
+
+/* The second packet serves as well as the first, which may be the damaged one. */
+static bool splits_into(struct sn_batch *batch, size_t segment_bytes)
+{
+	const struct sn_udp *udp = batch->udp;
+
+	if (!starts_packet(udp, segment_bytes) && !starts_packet(udp, 2 * segment_bytes))
+		return false;
+	return segment_at(batch, 0, segment_bytes).icrc == SN_ICRC_RIGHT ||
+	       segment_at(batch, segment_bytes, segment_bytes).icrc == SN_ICRC_RIGHT;
+}
+
+static bool find_boundary(struct sn_batch *batch)
+{
+	size_t limit = least(batch->udp->captured_bytes - SN_BTH_BYTES, SN_MAX_PACKET_BYTES);
+
+	for (size_t bytes = MIN_PACKET_BYTES; bytes <= limit; bytes += 4) {
+		if (splits_into(batch, bytes)) {
+			batch->segment_bytes = bytes;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* With no second packet in sight, only a length that the first cannot have shows a batch. */
+static void judge_by_first_packet(struct sn_batch *batch)
+{
+	const struct sn_udp *udp = batch->udp;
+	const struct sn_opcode_info *info = &sn_opcodes[udp->payload[0]];
+	size_t framing_bytes = info->header_bytes + SN_ICRC_BYTES;
+	size_t stated_bytes = SIZE_MAX;
+
+	if (!info->name || udp->len_bytes < framing_bytes + MIN_PACKET_BYTES)
+		return;
+	if (!(info->flags & SN_HAS_PAYLOAD))
+		stated_bytes = framing_bytes;
+	else if (info->flags & SN_HAS_RETH && info->flags & SN_IS_LAST &&
+		 udp->captured_bytes >= DMA_BYTES_AT + 4)
+		stated_bytes = framing_bytes + ((sn_get32(udp->payload + DMA_BYTES_AT) + 3) & ~3U);
+
+	size_t payload_bytes = udp->len_bytes - framing_bytes;
+
+	if (stated_bytes <= least(udp->len_bytes - MIN_PACKET_BYTES, SN_MAX_PACKET_BYTES))
+		batch->segment_bytes = stated_bytes;
+	else
+		batch->unsized = payload_bytes > SN_MAX_MTU_BYTES ||
+				 (!(info->flags & SN_IS_LAST) && !sn_is_mtu(payload_bytes));
+}
+
+void sn_batch_open(struct sn_batch *batch, const struct sn_udp *udp)
+{
+	bool whole = udp->captured_bytes == udp->len_bytes;
+
+	*batch = (struct sn_batch){ .udp = udp,
+				    .cache = batch->cache,
+				    .segment_bytes = udp->len_bytes };
+	batch->verified = whole && sn_icrc_verify_captured(udp->ip, udp->payload, udp->len_bytes);
+	if (!batch->verified && udp->captured_bytes >= SN_BTH_BYTES && !find_boundary(batch) &&
+	    !whole)
+		judge_by_first_packet(batch);
+}
+
+bool sn_batch_next(struct sn_batch *batch, struct sn_segment *segment)
+{
+	const struct sn_udp *udp = batch->udp;
+	size_t at = batch->next_at;
+	bool whole = udp->captured_bytes == udp->len_bytes;
+
+	/* A whole datagram that is too short for a BTH is a packet too, if a malformed one. */
+	if (at + SN_BTH_BYTES > udp->captured_bytes && (at || !whole))
+		return false;
+	batch->next_at += batch->segment_bytes ? batch->segment_bytes : 1;
+	if (batch->segment_bytes < udp->len_bytes) {
+		*segment = segment_at(batch, at, batch->segment_bytes);
+		return true;
+	}
+	*segment = (struct sn_segment){ udp->envelope, udp->payload, udp->len_bytes,
+					udp->captured_bytes, SN_ICRC_UNSEEN };
+	if (whole && udp->len_bytes >= MIN_PACKET_BYTES)
+		segment->icrc = batch->verified ? SN_ICRC_RIGHT : SN_ICRC_WRONG;
+	return true;
+}

@@ -1,0 +1,256 @@
+#include "wire/frame.h"
+
+#include <isa-l/crc.h>
+#include <linux/if_ether.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+#include <pcap/dlt.h>
+#include <string.h>
+
+#include "wire/bytes.h"
+
+/* A layer is named by its EtherType, or else by one of these. */
+enum {
+	END = 0,
+	ANY_IP = 1,
+	IP_PROTOCOL = 0x10000, /* plus its number */
+	ETHERNET = ETH_P_TEB,
+	ROCE_V1 = 0x8915,
+};
+
+enum {
+	MAX_LAYERS = 16,
+	VXLAN_PORT = 4789,
+	GRE_CHECKSUM = 0x80,
+	GRE_KEY = 0x20,
+	GRE_SEQUENCE = 0x10,
+};
+
+static const struct link {
+	int type;
+	uint8_t header_bytes;
+	uint8_t ether_type_at;
+	uint32_t first_layer; /* END where the header names it */
+} links[] = {
+	{ DLT_EN10MB, 0, 0, ETHERNET }, { DLT_LINUX_SLL, 16, 14, END },
+	{ DLT_LINUX_SLL2, 20, 0, END }, { DLT_RAW, 0, 0, ANY_IP },
+	{ DLT_IPV4, 0, 0, ANY_IP },	{ DLT_IPV6, 0, 0, ANY_IP },
+	{ DLT_NULL, 4, 0, ANY_IP },	{ DLT_LOOP, 4, 0, ANY_IP },
+};
+
+struct walk {
+	const uint8_t *at;
+	size_t left_bytes;
+	struct sn_udp *udp;
+	enum sn_frame_kind verdict;
+	enum sn_frame_kind if_udp;
+};
+
+/* Step over a header, and return it. Returns NULL if the frame ends first. */
+static const uint8_t *take(struct walk *walk, size_t len_bytes)
+{
+	if (len_bytes > walk->left_bytes) {
+		walk->verdict = SN_FRAME_CUT;
+		return NULL;
+	}
+	walk->at += len_bytes;
+	walk->left_bytes -= len_bytes;
+	return walk->at - len_bytes;
+}
+
+static const uint8_t *take_as_vantage(struct walk *walk, size_t len_bytes)
+{
+	const uint8_t *header = take(walk, len_bytes);
+
+	if (header)
+		walk->udp->vantage = crc32_gzip_refl(walk->udp->vantage, header, len_bytes);
+	return header;
+}
+
+/* Values below 0x600 are lengths. */
+static uint32_t ether_type(const uint8_t *at)
+{
+	return sn_get16(at) >= ETH_P_802_3_MIN ? sn_get16(at) : END;
+}
+
+/* Each of the following steps over one layer, and returns the next. */
+
+static uint32_t ethernet(struct walk *walk)
+{
+	const uint8_t *header = take_as_vantage(walk, ETH_HLEN);
+
+	return header ? ether_type(header + 2 * ETH_ALEN) : END;
+}
+
+static uint32_t vlan(struct walk *walk)
+{
+	const uint8_t *tag = take_as_vantage(walk, 4);
+
+	if (!tag)
+		return END;
+	walk->udp->vlan = sn_get16(tag) & 0xfff;
+	return ether_type(tag + 2);
+}
+
+static uint32_t ipv4(struct walk *walk)
+{
+	const uint8_t *ip = take(walk, SN_IPV4_BYTES);
+
+	if (!ip || ip[0] >> 4 != 4 || (ip[0] & 15) < 5 || sn_get16(ip + 6) & IP_OFFMASK ||
+	    !take(walk, 4 * (ip[0] & 15) - SN_IPV4_BYTES))
+		return END;
+	if (sn_get16(ip + 6) & IP_MF)
+		walk->if_udp = SN_FRAME_FRAGMENT;
+	walk->udp->ip = ip;
+	walk->udp->envelope = (struct sn_envelope){ .src = sn_addr_from_ipv4(ip + 12),
+						    .dst = sn_addr_from_ipv4(ip + 16),
+						    .ip_id = sn_get16(ip + 4),
+						    .tos = ip[1],
+						    .ttl = ip[8] };
+	return IP_PROTOCOL + ip[9];
+}
+
+static uint32_t ipv6(struct walk *walk)
+{
+	const uint8_t *ip = take(walk, SN_IPV6_BYTES);
+	struct sn_envelope *envelope = &walk->udp->envelope;
+
+	if (!ip || ip[0] >> 4 != 6)
+		return END;
+	walk->udp->ip = ip;
+	*envelope = (struct sn_envelope){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
+	memcpy(&envelope->src, ip + 8, 16);
+	memcpy(&envelope->dst, ip + 24, 16);
+	return IP_PROTOCOL + ip[6];
+}
+
+static uint32_t ipv6_fragment(struct walk *walk)
+{
+	const uint8_t *header = take(walk, 8);
+
+	if (!header || sn_get16(header + 2) >> 3)
+		return END;
+	walk->if_udp = SN_FRAME_FRAGMENT;
+	return IP_PROTOCOL + header[0];
+}
+
+static uint32_t icmp(struct walk *walk, uint8_t unreachable)
+{
+	const uint8_t *header = take(walk, 8);
+
+	if (!header || header[0] != unreachable)
+		return END;
+	walk->if_udp = SN_FRAME_UNREACHABLE;
+	return ANY_IP;
+}
+
+static uint32_t gre(struct walk *walk)
+{
+	const uint8_t *header = take(walk, 4);
+
+	if (!header || !take(walk, 4 * __builtin_popcount(header[0] &
+							  (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))))
+		return END;
+	/* ERSPAN's type I has neither a sequence number nor a header. */
+	if (sn_get16(header + 2) == ETH_P_ERSPAN && !(header[0] & GRE_SEQUENCE))
+		return ETHERNET;
+	return ether_type(header + 2);
+}
+
+static uint32_t erspan_3(struct walk *walk)
+{
+	const uint8_t *header = take(walk, 12);
+
+	return header && take(walk, header[11] & 1 ? 8 : 0) ? ETHERNET : END;
+}
+
+static uint32_t datagram(struct walk *walk)
+{
+	const uint8_t *header = take(walk, SN_UDP_BYTES);
+	struct sn_udp *udp = walk->udp;
+
+	if (!header || sn_get16(header + 4) < SN_UDP_BYTES)
+		return END;
+	if (sn_get16(header + 2) == VXLAN_PORT && walk->left_bytes >= 8 &&
+	    sn_get32(walk->at) == 0x08000000)
+		return take(walk, 8) ? ETHERNET : END;
+	udp->envelope.src_port = sn_get16(header);
+	udp->envelope.dst_port = sn_get16(header + 2);
+	udp->payload = walk->at;
+	udp->len_bytes = sn_get16(header + 4) - SN_UDP_BYTES;
+	udp->captured_bytes = walk->left_bytes < udp->len_bytes ? walk->left_bytes : udp->len_bytes;
+	udp->vantage += udp->envelope.ttl;
+	walk->verdict = walk->if_udp;
+	return END;
+}
+
+static uint32_t step(struct walk *walk, uint32_t layer)
+{
+	switch (layer) {
+	case ETHERNET:
+		return ethernet(walk);
+	case ETH_P_8021Q:
+	case ETH_P_8021AD:
+	case ETH_P_QINQ1:
+		return vlan(walk);
+	case ANY_IP:
+		return walk->left_bytes && walk->at[0] >> 4 == 6 ? ipv6(walk) : ipv4(walk);
+	case ETH_P_IP:
+		return ipv4(walk);
+	case ETH_P_IPV6:
+		return ipv6(walk);
+	case IP_PROTOCOL + IPPROTO_FRAGMENT:
+		return ipv6_fragment(walk);
+	case IP_PROTOCOL + IPPROTO_ICMP:
+		return icmp(walk, ICMP_DEST_UNREACH);
+	case IP_PROTOCOL + IPPROTO_ICMPV6:
+		return icmp(walk, ICMP6_DST_UNREACH);
+	case IP_PROTOCOL + IPPROTO_GRE:
+		return gre(walk);
+	case ETH_P_ERSPAN:
+		return take(walk, 8) ? ETHERNET : END;
+	case ETH_P_ERSPAN2:
+		return erspan_3(walk);
+	case IP_PROTOCOL + IPPROTO_UDP:
+		return datagram(walk);
+	case ETH_P_PAUSE:
+		walk->verdict = SN_FRAME_PAUSE;
+		return END;
+	case ROCE_V1:
+		walk->verdict = SN_FRAME_ROCE_V1;
+		return END;
+	default:
+		return END;
+	}
+}
+
+static const struct link *find_link(int type)
+{
+	for (size_t i = 0; i < sizeof(links) / sizeof(links[0]); i++)
+		if (links[i].type == type)
+			return &links[i];
+	return NULL;
+}
+
+bool sn_frame_knows_link(int link_type)
+{
+	return find_link(link_type);
+}
+
+enum sn_frame_kind sn_frame_dissect(struct sn_udp *udp, int link_type, const uint8_t *frame,
+				    size_t captured_bytes)
+{
+	struct walk walk = { frame, captured_bytes, udp, SN_FRAME_OTHER, SN_FRAME_UDP };
+	const struct link *link = find_link(link_type);
+
+	*udp = (struct sn_udp){ .vlan = SN_NO_VLAN };
+	if (!link || !take_as_vantage(&walk, link->header_bytes))
+		return walk.verdict;
+
+	uint32_t layer =
+		link->first_layer ? link->first_layer : ether_type(frame + link->ether_type_at);
+
+	for (int depth = 0; layer != END && depth < MAX_LAYERS; depth++)
+		layer = step(&walk, layer);
+	return walk.verdict;
+}
