@@ -76,6 +76,7 @@ libnic_la_SOURCES = \
 	softnic/transport/drain.c softnic/transport/drain.h \
 	softnic/transport/peer.c softnic/transport/peer.h \
 	softnic/transport/port.c softnic/transport/port.h \
+	softnic/transport/reasons.c softnic/transport/reasons.h \
 	softnic/transport/replies.c softnic/transport/replies.h \
 	softnic/transport/requester.c softnic/transport/requester.h \
 	softnic/transport/responder.c softnic/transport/responder.h \
@@ -163,6 +164,7 @@ include fabric_prov/fabric.am
 include tests/unit/unit.am
 include tests/programs/programs.am
 include tests/verbs/verbs.am
+include tests/unit/profiles.am
 include tests/fabric/fabric.am
 include tests/tests.am
 include bench/bench.am

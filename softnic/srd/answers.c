@@ -86,17 +86,19 @@ static const char *refusal_cause(unsigned int code)
 	}
 }
 
-static void take_refusal(struct sn_qp *qp, struct sn_srd_chunk *chunk, unsigned int code)
+static void take_refusal(struct sn_qp *qp, struct sn_srd_chunk *chunk, const struct sn_packet *ack)
 {
-	const char *cause = refusal_cause(code);
-	enum sn_srd_outcome outcome = cause ? code : SN_SRD_BAD_STATUS;
+	const struct sn_srd_path *path = chunk->request->path;
+	const char *cause = refusal_cause(ack->syndrome);
+	enum sn_srd_outcome outcome = cause ? ack->syndrome : SN_SRD_BAD_STATUS;
+	struct sn_why why;
 
+	if (sn_reason_find(qp->nic, &path->route, path->qpn, ack->psn, 1, &why))
+		cause = why.text;
 	if (!chunk->request->outcome)
 		sn_explain(qp, "%s: " PEER " refused it: %s",
-			   sn_srd_failure_text(chunk->request, outcome).text,
-			   PEER_OF(chunk->request->path),
-			   cause ? cause
-				 : "it could not carry it out; its receive may have a bad SGE");
+			   sn_srd_failure_text(chunk->request, outcome).text, PEER_OF(path),
+			   cause ? cause : "most often its receive has a bad SGE");
 	sn_srd_close_chunk(qp, chunk, outcome);
 }
 
@@ -106,14 +108,14 @@ static bool may_lack_receive(const struct sn_srd_chunk *chunk)
 	       !chunk->request->outcome;
 }
 
-static void take_ack(struct sn_qp *qp, struct sn_srd_chunk *chunk, unsigned int code)
+static void take_ack(struct sn_qp *qp, struct sn_srd_chunk *chunk, const struct sn_packet *ack)
 {
-	if (code == SN_SRD_OK && chunk->request->wqe->opcode != IBV_WR_RDMA_READ)
+	if (ack->syndrome == SN_SRD_OK && chunk->request->wqe->opcode != IBV_WR_RDMA_READ)
 		succeed(qp, chunk);
-	else if (code == SN_SRD_RNR && may_lack_receive(chunk))
+	else if (ack->syndrome == SN_SRD_RNR && may_lack_receive(chunk))
 		take_rnr(qp, chunk);
 	else
-		take_refusal(qp, chunk, code);
+		take_refusal(qp, chunk, ack);
 }
 
 static void take_fetched(struct sn_qp *qp, struct sn_srd_chunk *chunk,
@@ -156,7 +158,7 @@ void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
 	if (sn_packet_flags(packet) & SN_IS_READ)
 		take_fetched(qp, chunk, packet);
 	else
-		take_ack(qp, chunk, packet->syndrome);
+		take_ack(qp, chunk, packet);
 	if (path->request_count)
 		sn_srd_wake_path(qp, path);
 }

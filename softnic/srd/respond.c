@@ -50,6 +50,21 @@ static void acknowledge(const struct arrival *in, enum sn_srd_outcome outcome)
 		sn_port_finish(in->nic, &out);
 }
 
+static enum sn_srd_outcome refuse(const struct arrival *in, enum sn_srd_outcome outcome,
+				  const struct sn_why *why)
+{
+	sn_reason_leave(in->nic, in->packet->dest_qpn, in->packet->psn, why);
+	return outcome;
+}
+
+static enum sn_srd_outcome explain_and_refuse(const struct arrival *in, enum sn_srd_outcome outcome,
+					      const struct sn_why *why)
+{
+	sn_explain(in->qp, "refused %s from " SENDER ": %s", sn_opcodes[in->packet->opcode].name,
+		   SENDER_OF(in), why->text);
+	return refuse(in, outcome, why);
+}
+
 static enum sn_srd_outcome check_qp(const struct arrival *in)
 {
 	struct sn_why why;
@@ -59,21 +74,18 @@ static enum sn_srd_outcome check_qp(const struct arrival *in)
 		sn_note(in->nic, "dropped %s from " SENDER " to QP %#08x: %s",
 			sn_opcodes[in->packet->opcode].name, SENDER_OF(in), in->packet->dest_qpn,
 			why.text);
-		return SN_SRD_BAD_QPN;
+		return refuse(in, SN_SRD_BAD_QPN, &why);
 	}
 	if (in->packet->qkey != in->qp->attr.qkey) {
 		in->nic->counters.bad_qkey++;
-		sn_explain(in->qp, "dropped %s from " SENDER ": its Q_Key is %#x, not %#x",
-			   sn_opcodes[in->packet->opcode].name, SENDER_OF(in), in->packet->qkey,
-			   in->qp->attr.qkey);
-		return SN_SRD_BAD_QPN;
+		sn_why_set(&why, "its Q_Key is %#x, not %#x", in->packet->qkey, in->qp->attr.qkey);
+		return explain_and_refuse(in, SN_SRD_BAD_QPN, &why);
 	}
 	if (sn_packet_flags(in->packet) & SN_HAS_RETH &&
 	    sn_ah_number(in->qp->pd, &in->envelope->src) == SN_SRD_UNKNOWN_AHN) {
-		sn_explain(in->qp,
-			   "refused %s from " SENDER ": RDMA needs an AH for that GID in this PD",
-			   sn_opcodes[in->packet->opcode].name, SENDER_OF(in));
-		return SN_SRD_UNKNOWN_PEER;
+		sn_why_set(&why, "RDMA needs the target's PD to have an AH for %s",
+			   sn_addr_text(&in->envelope->src).text);
+		return explain_and_refuse(in, SN_SRD_UNKNOWN_PEER, &why);
 	}
 	return SN_SRD_OK;
 }
@@ -95,9 +107,7 @@ static enum sn_srd_outcome try_access(const struct arrival *in, const struct sn_
 
 	if (sn_memory_access(in->qp->pd, access, &why))
 		return SN_SRD_OK;
-	sn_explain(in->qp, "refused %s from " SENDER ": %s", sn_opcodes[in->packet->opcode].name,
-		   SENDER_OF(in), why.text);
-	return SN_SRD_BAD_RKEY;
+	return explain_and_refuse(in, SN_SRD_BAD_RKEY, &why);
 }
 
 /* A late duplicate may outlive its MR in a correct program, so it is refused in silence. */
@@ -122,7 +132,7 @@ static enum sn_srd_outcome answer_read(const struct arrival *in, bool is_duplica
 		response.payload_bytes = sn_min(request->chunk.fragment_bytes,
 						request->dma_bytes - sn_fragment_offset(&response));
 		if (!begin_answer(in, &response, &out))
-			break;
+			continue;
 		load.op = SN_MEMORY_LOAD;
 		load.va = request->va + sn_fragment_offset(&response);
 		load.len_bytes = response.payload_bytes;
@@ -172,16 +182,16 @@ static enum sn_srd_outcome fill_receive(const struct arrival *in, const uint8_t 
 
 	*len_bytes += span.offset_bytes;
 	if (*len_bytes > wqe->len_bytes) {
-		sn_fail_receive(in->qp, IBV_WC_LOC_LEN_ERR,
-				"it holds %" PRIu64 " bytes and needs %u%s", wqe->len_bytes,
-				*len_bytes,
-				is_reliable(in) ? "" : ", since a datagram starts after 40");
-		return SN_SRD_RECEIVE_TOO_SHORT;
+		sn_why_set(&why, "the receive holds %" PRIu64 " bytes and needs %u%s",
+			   wqe->len_bytes, *len_bytes,
+			   is_reliable(in) ? "" : ", since a datagram starts after 40");
+		sn_fail_receive(in->qp, IBV_WC_LOC_LEN_ERR, "%s", why.text);
+		return refuse(in, SN_SRD_RECEIVE_TOO_SHORT, &why);
 	}
 	if (sn_memory_scatter(in->qp->pd, span, message, &why))
 		return SN_SRD_OK;
 	sn_fail_receive(in->qp, IBV_WC_LOC_PROT_ERR, "a SEND cannot be stored: %s", why.text);
-	return SN_SRD_BAD_STATUS;
+	return refuse(in, SN_SRD_BAD_STATUS, &why);
 }
 
 /* A SEND, whose bytes are in @message, or a WRITE with immediate data has all arrived. */

@@ -108,30 +108,45 @@ static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
 	       "its max_dest_rd_atomic is too low";
 }
 
-static void take_fatal_nak(struct sn_qp *qp, uint8_t syndrome)
+/* A local peer's own reason, or else the likely ones. */
+static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
+{
+	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	struct sn_why why;
+
+	if (sn_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
+		return why;
+	if (nak->syndrome == SN_NAK_ACCESS)
+		sn_why_set(&why, "the key is wrong or stale, or its MR or MW lacks that range or "
+				 "access flag");
+	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
+		sn_why_set(&why, "%s", likely_invalid_part(wqe));
+	else
+		sn_why_set(&why, "most often its receive has a bad SGE");
+	return why;
+}
+
+static void take_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 {
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	uint32_t peer_qpn = qp->attr.dest_qp_num;
+	struct sn_why cause = cause_of_nak(qp, nak);
 
-	if (syndrome == SN_NAK_ACCESS)
+	if (nak->syndrome == SN_NAK_ACCESS)
 		sn_fail_send(qp, IBV_WC_REM_ACCESS_ERR,
-			     "QP %#08x refused address %#" PRIx64 " with rkey %#x: the key is "
-			     "wrong or stale, or its MR or MW lacks that range or access flag",
-			     peer_qpn, wqe->remote.va, wqe->remote.rkey);
-	else if (syndrome == SN_NAK_INVALID_REQUEST)
+			     "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s", peer_qpn,
+			     wqe->remote.va, wqe->remote.rkey, cause.text);
+	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
 		sn_fail_send(qp, IBV_WC_REM_INV_REQ_ERR,
 			     "QP %#08x calls it invalid: %s. This QP's path MTU is %u and its "
 			     "max_rd_atomic %u",
-			     peer_qpn, likely_invalid_part(wqe), qp->mtu_bytes,
-			     qp->attr.max_rd_atomic);
-	else if (syndrome == SN_NAK_OPERATIONAL)
-		sn_fail_send(
-			qp, IBV_WC_REM_OP_ERR,
-			"QP %#08x could not carry it out; most often its receive has a bad SGE",
-			peer_qpn);
+			     peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
+	else if (nak->syndrome == SN_NAK_OPERATIONAL)
+		sn_fail_send(qp, IBV_WC_REM_OP_ERR, "QP %#08x could not carry it out: %s", peer_qpn,
+			     cause.text);
 	else
 		sn_fail_send(qp, IBV_WC_BAD_RESP_ERR, "QP %#08x sent the reserved syndrome %#x",
-			     peer_qpn, syndrome);
+			     peer_qpn, nak->syndrome);
 }
 
 static bool is_nak(const struct sn_packet *packet)
@@ -152,7 +167,7 @@ static void take_refusal_or_gap(struct sn_qp *qp, const struct sn_packet *packet
 		counters->rnr_naks_seen++;
 		sn_retry_on_rnr(qp, packet->syndrome & SN_AETH_VALUE_MASK);
 	} else if (is_nak(packet) && !is_rnr && seq < end_seq(sn_oldest_send(qp))) {
-		take_fatal_nak(qp, packet->syndrome);
+		take_fatal_nak(qp, packet);
 	} else if (qp->requester.acked_seq < seq) {
 		/* The specification's implied NAK: a response before this one is missing. */
 		counters->response_gaps += !qp->requester.gap_reported;

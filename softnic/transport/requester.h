@@ -24,9 +24,10 @@ struct sn_requester {
 
 	uint8_t retries_left;
 	uint8_t rnr_retries_left;
-	bool gap_reported; /* we went back for a gap at acked_seq, so ignore more word of it */
-	bool timed_out;	   /* since the last progress */
-	bool stalled;	   /* silent for long, so it gave up its charge and sends nothing new */
+	uint8_t long_stalls; /* messages that met the longest RNR timer */
+	bool gap_reported;   /* we went back for a gap at acked_seq, so ignore more word of it */
+	bool timed_out;	     /* since the last progress */
+	bool stalled;	     /* silent for long, so it gave up its charge and sends nothing new */
 	bool ever_answered;
 	bool other_psn_seen; /* in a response to nothing that we sent */
 	uint32_t other_psn;

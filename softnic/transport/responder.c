@@ -32,7 +32,7 @@ static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet,
 	    (!(flags & SN_IS_LAST) && packet->payload_bytes != qp->mtu_bytes))
 		return sn_because(
 			why,
-			"it has %u bytes and this QP's path MTU is %u; both QPs must have "
+			"it has %u bytes and the responder's path MTU is %u; both QPs must have "
 			"the same path_mtu",
 			packet->payload_bytes, qp->mtu_bytes);
 	if (!(flags & SN_IS_FIRST) && !packet->payload_bytes)
@@ -111,10 +111,22 @@ static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak
 	drop(qp, packet, why->text);
 }
 
-static void nak_if_reliable(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak)
+static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
+			 enum ibv_wc_status status, const struct sn_why *why)
 {
-	if (qp->type == IBV_QPT_RC)
-		sn_replies_nak(qp, nak, packet->psn);
+	if (qp->type == IBV_QPT_RC) {
+		struct sn_why reason;
+
+		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
+			   sn_oldest_receive(qp)->wr_id, why->text);
+		sn_reason_leave(qp->nic, qp->qpn, packet->psn, &reason);
+		sn_replies_nak(qp,
+			       status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
+							    : SN_NAK_OPERATIONAL,
+			       packet->psn);
+	}
+	sn_fail_receive(qp, status, "%s%s",
+			status == IBV_WC_LOC_LEN_ERR ? "" : "a SEND cannot be stored: ", why->text);
 }
 
 static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
@@ -173,14 +185,12 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 	struct sn_why why;
 
 	if (end_bytes > sn_min(wqe->len_bytes, qp->nic->profile->max_message_bytes)) {
-		nak_if_reliable(qp, packet, SN_NAK_INVALID_REQUEST);
-		sn_fail_receive(
-			qp, IBV_WC_LOC_LEN_ERR,
-			"it holds %" PRIu64 " bytes, and the SEND has %s%" PRIu64, wqe->len_bytes,
-			sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ", end_bytes);
+		sn_why_set(&why, "it holds %" PRIu64 " bytes, and the SEND has %s%" PRIu64,
+			   wqe->len_bytes, sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ",
+			   end_bytes);
+		fail_receive(qp, packet, IBV_WC_LOC_LEN_ERR, &why);
 	} else if (!sn_memory_scatter(sn_qp_receive_pd(qp), span, packet->payload, &why)) {
-		nak_if_reliable(qp, packet, SN_NAK_OPERATIONAL);
-		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a SEND cannot be stored: %s", why.text);
+		fail_receive(qp, packet, IBV_WC_LOC_PROT_ERR, &why);
 	} else {
 		finish_packet(qp, packet);
 	}
@@ -315,6 +325,18 @@ static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packe
 	       sn_memory_access(qp->pd, &check, &why);
 }
 
+/* A requester that never hears from us may be one that we were aimed past. */
+static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_why why;
+
+	if (!qp->route.local || !qp->responder.established || !packet->ack_request)
+		return;
+	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x",
+		   qp->attr.dest_qp_num);
+	sn_reason_leave(qp->nic, qp->qpn, packet->psn, &why);
+}
+
 /* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */
 static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 {
@@ -323,6 +345,7 @@ static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 	bool atomic = flags & SN_IS_ATOMIC;
 
 	qp->nic->counters.duplicate_requests++;
+	leave_destination(qp, packet);
 	if (!(flags & (SN_IS_READ | SN_IS_ATOMIC))) {
 		sn_replies_ack(qp);
 		return;

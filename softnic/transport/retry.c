@@ -5,7 +5,9 @@
 #include "softnic/objects/completion.h"
 
 enum {
-	RNR_RETRY_FOREVER = 7
+	RNR_RETRY_FOREVER = 7,
+	/* rdma_cm sets the longest timer, and a correct program may lose one race to it. */
+	STALLS_TO_EXPLAIN = 3
 };
 
 /* A QP whose own peer is silent must not keep the shared window from the others for longer. */
@@ -88,6 +90,18 @@ void sn_retry_on_progress(struct sn_qp *qp)
 		sn_retry_on_send(qp);
 }
 
+static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
+{
+	const struct sn_requester *req = &qp->requester;
+	struct sn_why reason;
+
+	if (!sn_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, req->acked_seq & SN_24_BITS,
+			    req->sent_seq - req->acked_seq, &reason))
+		return false;
+	sn_why_set(why, "Its process says: %s", reason.text);
+	return true;
+}
+
 static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 {
 	struct sn_nic *nic = qp->nic;
@@ -105,6 +119,8 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 			   qp->mtu_bytes, active_bytes);
 		return why->text;
 	}
+	if (quote_peer(qp, why))
+		return why->text;
 	if (qp->requester.ever_answered)
 		return "It answered before, so it was destroyed, failed or became unreachable";
 	if (qp->requester.other_psn_seen) {
@@ -201,12 +217,27 @@ static void explain_long_rnr(struct sn_qp *qp)
 		   sn_oldest_send(qp)->wr_id, RNR_PATIENCE_NS / SN_SECOND_NS, qp->attr.dest_qp_num);
 }
 
+static void explain_stalls(struct sn_qp *qp)
+{
+	struct sn_requester *req = &qp->requester;
+
+	if (req->rnr_since_ns || req->rnr_retries_left != qp->attr.rnr_retry ||
+	    req->long_stalls == STALLS_TO_EXPLAIN || ++req->long_stalls < STALLS_TO_EXPLAIN)
+		return;
+	sn_explain(qp,
+		   "%d messages have each stalled for 655 ms, as no receive was posted on QP %#08x "
+		   "and its min_rnr_timer is 0, the longest; post receives sooner, or set it to 12",
+		   STALLS_TO_EXPLAIN, qp->attr.dest_qp_num);
+}
+
 void sn_retry_on_rnr(struct sn_qp *qp, unsigned int timer_code)
 {
 	struct sn_requester *req = &qp->requester;
 
 	if (req->rnr_until_ns)
 		return;
+	if (!timer_code && qp->attr.rnr_retry)
+		explain_stalls(qp);
 	if (qp->attr.rnr_retry == RNR_RETRY_FOREVER) {
 		explain_long_rnr(qp);
 	} else if (!req->rnr_retries_left--) {

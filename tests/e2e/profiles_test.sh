@@ -40,3 +40,64 @@ aws_pyverbs() {
 	may_explain suite
 }
 add_test aws/pyverbs with_profile efa on_veth aws_pyverbs
+
+# unportable CASE PROFILE OUTCOME EXPLANATION [OPTION]...
+unportable() {
+	run default softnic run -- unportable "$1"
+	expect_equal "the outcome on our own device" "$(<default.out)" ok
+	run profile softnic run --profile "$2" "${@:5}" -- unportable "$1"
+	expect_equal "the outcome under $2" "$(<profile.out)" "$3"
+	expect_match "^softnic: .*$4.* \[profile $2\]$" profile.err
+	may_explain profile
+}
+add_unportable() { add_test "unportable/$1" unportable "$@"; }
+add_unportable deep_queue connectx5 'Invalid argument' 'max_send_wr is 32768; .* limit is 8192'
+add_unportable much_inline connectx5 'Invalid argument' 'max_inline_data is 1024; .* limit is 828'
+add_unportable grow_srq connectx5 'Invalid argument' 'cannot resize an SRQ'
+add_unportable rc efa 'Operation not supported' 'no QPs of type 2 \(RC\), only UD and SRD'
+add_unportable srq efa 'Operation not supported' 'has no SRQs'
+add_unportable four_sges efa 'Invalid argument' 'max_send_sge is 4; .* limit is 2'
+add_unportable unsignaled efa 'Invalid argument' 'every request needs IBV_SEND_SIGNALED'
+add_unportable order efa 'Out of order' 'overtakes wr_id [0-9]+, as the device keeps no order' --verbose
+add_unportable bind_address efa 'No such device' 'has no rdma_cm'
+add_unportable remote_read efa-no-rdma 'Operation not supported' 'lacks IBV_ACCESS_REMOTE_READ'
+
+# describes PROFILE PATTERN...
+describes() {
+	local pattern
+	need ibv_devinfo
+	run info softnic run --profile "$1" -- ibv_devinfo -v
+	for pattern in "${@:2}"; do expect_match "^\s*$pattern" info.out; done
+}
+add_test devinfo/connectx5 describes connectx5 'vendor_id:\s+0x2534e' 'max_srq_wr:\s+32767'
+add_test devinfo/efa describes efa 'vendor_id:\s+0x1d0f' 'vendor_part_id:\s+61346' \
+	'transport:\s+unspecified' 'max_msg_sz:\s+0x22e0' 'gid_tbl_len:\s+1$' 'atomic_cap:\s+ATOMIC_NONE'
+
+# libefa itself then answers, and it refuses a device that is not its own.
+others_reach_libefa() {
+	need fi_info
+	run_to_status 61 info env LD_DEBUG=bindings softnic run -- fi_info -p efa
+	expect_match "binding file .*libefa.* to .*libefa.* symbol .efadv_query_device" info.err
+}
+add_test efadv-is-forwarded others_reach_libefa
+
+stock_tools_run() {
+	need ibv_srq_pingpong
+	PAIR=-srq pair ibv_srq_pingpong -g 0 -n 100
+	PAIR=-write perftest ib_write_bw 1000 -x 0
+	PAIR=-compare compare
+}
+add_test connectx5/stock-tools with_profile connectx5 stock_tools_run
+
+ud_pingpong() {
+	need ibv_ud_pingpong
+	pair ibv_ud_pingpong -g 0 -c
+	expect_match '^1000 iters' client.out
+}
+add_test efa/ud-pingpong with_profile efa ud_pingpong
+
+an_unknown_one_is_refused() {
+	run_to_status 125 run softnic run --profile connectx9 -- true
+	expect_explanation run "connectx9'; it must be default, connectx5, efa, efa-no-write or"
+}
+add_test unknown an_unknown_one_is_refused

@@ -216,6 +216,25 @@ static void a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end(void
 	assert_said(sim, "wr_id 2 was still waiting for a receive");
 }
 
+static void the_third_stall_of_655_ms_is_explained(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->b->attr.min_rnr_timer = 0;
+	sim_connect(sim->a, sim->b);
+	for (int i = 1; i <= 5; i++) {
+		post(sim->a, IBV_WR_SEND);
+		sim_run_for(sim, SN_SECOND_NS);
+		post_receive(sim->b, 0, 0);
+		sim_run_until_idle(sim);
+		assert_all_completed(sim->a);
+		if (i == 3)
+			assert_said(sim, "3 messages have each stalled for 655 ms",
+				    "min_rnr_timer");
+		assert_silent(sim);
+	}
+}
+
 static void a_wrong_first_psn_exhausts_the_retries(void **state)
 {
 	struct sim *sim = *state;
@@ -378,6 +397,7 @@ int main(void)
 		TRANSPORT_TEST(a_path_mtu_above_the_links_loses_large_messages),
 		TRANSPORT_TEST(silence_is_explained_by_its_likely_cause),
 		TRANSPORT_TEST(a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end),
+		TRANSPORT_TEST(the_third_stall_of_655_ms_is_explained),
 		TRANSPORT_TEST(a_wrong_first_psn_exhausts_the_retries),
 		TRANSPORT_TEST(a_send_longer_than_its_receive_fails_both),
 		TRANSPORT_TEST(a_receive_that_is_not_writable_fails_both),

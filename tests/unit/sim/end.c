@@ -46,7 +46,8 @@ static void init_memory(struct sim_end *end, size_t len_bytes)
 	memset(end->memory + len_bytes, GUARD_VALUE, GUARD_BYTES);
 	random_fill(&end->node->sim->seed, end->memory, len_bytes);
 	memcpy(end->original, end->memory, len_bytes);
-	register_memory(end, SIM_ALL_ACCESS);
+	register_memory(end, SIM_ALL_ACCESS &
+				     ~(end->node->profile.is_efa ? IBV_ACCESS_REMOTE_ATOMIC : 0));
 }
 
 static void init_queues(struct sim_end *end, const struct sim_end_options *options)
@@ -62,6 +63,10 @@ static void init_queues(struct sim_end *end, const struct sim_end_options *optio
 				       .cap = { depth, depth, SN_MAX_SGE, SN_MAX_SGE, 512 },
 				       .signal_all = options->signal_all };
 
+	if (end->node->profile.is_efa) {
+		params.cap = (struct ibv_qp_cap){ depth, depth, 2, 2, 32 };
+		params.send_ops = UINT64_MAX;
+	}
 	assert_int_equal(sn_cq_init(&end->send_cq, end->pd.nic, entries, &end->listener), 0);
 	assert_int_equal(sn_cq_init(&end->recv_cq, end->pd.nic, entries, &end->listener), 0);
 	assert_int_equal(sn_qp_init(&end->qp, &params), 0);
@@ -157,7 +162,7 @@ void sim_aim(struct sim_end *end, struct sim_end *peer)
 	end->attr.dest_qp_num = peer->qp.qpn;
 	end->attr.rq_psn = peer->attr.sq_psn;
 	memcpy(&end->attr.ah_attr.grh.dgid, address_of(peer), sizeof(union ibv_gid));
-	if (end->qp.type != IBV_QPT_UD)
+	if (!sn_qp_is_datagram(&end->qp))
 		return;
 	if (end->ah.pd)
 		sn_ah_free(&end->ah);
@@ -186,7 +191,7 @@ unsigned int sim_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 
 	if (type == IBV_QPT_UC)
 		return IBV_QP_STATE | uc[state];
-	return IBV_QP_STATE | (type == IBV_QPT_UD ? ud : rc)[state];
+	return IBV_QP_STATE | (type == IBV_QPT_RC ? rc : ud)[state];
 }
 
 void sim_bring_to(struct sim_end *end, enum ibv_qp_state state)
@@ -240,6 +245,22 @@ static void set_target(struct ibv_send_wr *wr, const struct sim_end *end,
 	}
 }
 
+/* As the ibv_wr_*() calls do. */
+static int post_built(struct sim_end *end, const struct ibv_send_wr *wr, uint32_t qkey)
+{
+	struct sn_posting posting = { .verb = "ibv_wr_complete",
+				      .wr = wr,
+				      .ah = &end->ah,
+				      .qpn = end->attr.dest_qp_num,
+				      .qkey = qkey,
+				      .is_built = true };
+	int err = sn_qp_check_send(&end->qp, &posting, 0);
+
+	if (!err)
+		sn_qp_add_send(&end->qp, &posting);
+	return err;
+}
+
 int sim_post(struct sim_end *end, struct sim_work work)
 {
 	struct ibv_sge sge = sge_at(end, work.local_at, work.len_bytes);
@@ -254,7 +275,8 @@ int sim_post(struct sim_end *end, struct sim_work work)
 		wr.send_flags |= IBV_SEND_SIGNALED;
 	set_target(&wr, end, &work);
 
-	int err = sn_qp_post_send(&end->qp, &wr, end->ah.pd ? &end->ah : NULL);
+	int err = end->qp.srd ? post_built(end, &wr, work.qkey ?: SIM_QKEY)
+			      : sn_qp_post_send(&end->qp, &wr, end->ah.pd ? &end->ah : NULL);
 
 	end->sends_posted += !err;
 	return err;

@@ -84,6 +84,7 @@ struct sim_work {
 	bool unsignaled;
 	uint64_t compare_add, swap;
 	uint32_t rkey;	      /* or the Q_Key; 0 for the right one */
+	uint32_t qkey;	      /* on EFA */
 	struct ibv_sge *sges; /* in place of @local_at and @len_bytes */
 	int sge_count;
 };

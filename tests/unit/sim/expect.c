@@ -9,6 +9,16 @@ int sim_setup(void **state)
 	return 0;
 }
 
+int sim_setup_srd(void **state)
+{
+	struct sim *sim = sim_new(1);
+
+	*state = sim;
+	sim_use_profile(sim, "efa");
+	sim_use_pair(sim, .type = IBV_QPT_DRIVER, .memory_bytes = MIB);
+	return 0;
+}
+
 int sim_setup_holding(void **state)
 {
 	sim_setup(state);

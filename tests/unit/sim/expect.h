@@ -16,6 +16,10 @@
 #define HOLDING_TEST(name, function) \
 	((struct CMUnitTest){ name, function, sim_setup_holding, sim_teardown, NULL })
 
+/* The same, but a and b are SRD QPs under the profile efa. */
+#define SRD_TEST(function) cmocka_unit_test_setup_teardown(function, sim_setup_srd, sim_teardown)
+
+int sim_setup_srd(void **state);
 int sim_setup(void **state);
 int sim_setup_holding(void **state);
 int sim_teardown(void **state);

@@ -46,7 +46,10 @@ static void check_qp(const struct sn_qp *qp)
 {
 	check_queue(&qp->sq);
 	check_queue(&qp->rq);
-	if (sn_qp_is_sending(qp))
+	if (sn_qp_is_sending(qp) && qp->srd)
+		assert_true(qp->timer.place || !sn_wq_pending(&qp->sq) ||
+			    sn_qp_state(qp) == IBV_QPS_SQD);
+	else if (sn_qp_is_sending(qp))
 		check_requester(qp);
 	else
 		assert_int_equal(qp->requester.charge + sn_wq_pending(&qp->sq), 0);

@@ -262,6 +262,17 @@ void sim_free(struct sim *sim)
 	free(sim);
 }
 
+void sim_use_profile(struct sim *sim, const char *name)
+{
+	const struct sn_profile *profile = sn_profile_find(name);
+
+	require(profile && !sim->end_count, "cannot use the profile %s", name);
+	for_each_row(node, sim->nodes) {
+		node->profile = *profile;
+		node->nic.seed = sim->seed;
+	}
+}
+
 void sim_set_buffers(struct sim *sim, uint32_t buffer_bytes)
 {
 	for_each_row(node, sim->nodes)

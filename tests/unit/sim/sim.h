@@ -96,6 +96,9 @@ struct sim *sim_new(uint64_t seed);
 /* Also checks that every object's count returns to 0. */
 void sim_free(struct sim *sim);
 
+/* Give every node that profile. No end may exist yet. */
+void sim_use_profile(struct sim *sim, const char *name);
+
 /* The size of every node's receive buffer. Set it before QPs connect. */
 void sim_set_buffers(struct sim *sim, uint32_t buffer_bytes);
 
