@@ -76,7 +76,7 @@ libnic_la_SOURCES = \
 	softnic/transport/drain.c softnic/transport/drain.h \
 	softnic/transport/peer.c softnic/transport/peer.h \
 	softnic/transport/port.c softnic/transport/port.h \
-	softnic/transport/reasons.c softnic/transport/reasons.h \
+	softnic/transport/refusals.c softnic/transport/refusals.h \
 	softnic/transport/replies.c softnic/transport/replies.h \
 	softnic/transport/requester.c softnic/transport/requester.h \
 	softnic/transport/responder.c softnic/transport/responder.h \

@@ -17,7 +17,7 @@
 #include "softnic/profile.h"
 #include "softnic/qpn.h"
 #include "softnic/transport/peer.h"
-#include "softnic/transport/reasons.h"
+#include "softnic/transport/refusals.h"
 #include "softnic/util/addr_map.h"
 #include "softnic/util/timers.h"
 #include "wire/icrc.h"
@@ -53,7 +53,7 @@ struct sn_nic {
 	const struct sn_profile *profile;
 	const struct sn_gid_table *gids;
 	struct sn_link *link;
-	struct sn_reasons *reasons; /* the host's; may be NULL */
+	struct sn_refusals *refusals; /* the host's; may be NULL */
 	struct sn_subject subject;
 	uint32_t range;
 	uint64_t seed; /* of what is random and yet repeatable */

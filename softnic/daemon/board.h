@@ -11,7 +11,7 @@
 #include "softnic/cm/registry.h"
 #include "softnic/counters.h"
 #include "softnic/qpn.h"
-#include "softnic/transport/reasons.h"
+#include "softnic/transport/refusals.h"
 #include "softnic/util/util.h"
 
 /* Atomics only, and no lock. A reader trusts no value to be in bounds. */
@@ -38,7 +38,7 @@ struct sn_board {
 	_Atomic uint64_t retired_counters[SN_COUNTER_COUNT];
 	struct sn_board_entry ranges[SN_RANGES];
 	struct sn_registry registry;
-	struct sn_reasons reasons;
+	struct sn_refusals refusals;
 };
 
 /* Memory with no name, which nobody can shrink under another's mapping; or -1 with errno set. */

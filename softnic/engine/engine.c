@@ -128,7 +128,7 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 	engine->nic.range = engine->lease.range;
 	sn_udp_init(&engine->udp, &engine->nic, &engine->lease);
 	engine->nic.cm.registry = &engine->lease.board->registry;
-	engine->nic.reasons = &engine->lease.board->reasons;
+	engine->nic.refusals = &engine->lease.board->refusals;
 	engine->nic.cm.guid = engine->host->guid;
 	sn_shm_init(&engine->shm, &engine->nic, &engine->lease, &engine->udp.link);
 	engine->udp.shm = &engine->shm;

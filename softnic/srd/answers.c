@@ -93,7 +93,7 @@ static void take_refusal(struct sn_qp *qp, struct sn_srd_chunk *chunk, const str
 	enum sn_srd_outcome outcome = cause ? ack->syndrome : SN_SRD_BAD_STATUS;
 	struct sn_why why;
 
-	if (sn_reason_find(qp->nic, &path->route, path->qpn, ack->psn, 1, &why))
+	if (sn_refusal_find(qp->nic, &path->route, path->qpn, ack->psn, 1, &why))
 		cause = why.text;
 	if (!chunk->request->outcome)
 		sn_explain(qp, "%s: " PEER " refused it: %s",

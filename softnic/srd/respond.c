@@ -53,7 +53,7 @@ static void acknowledge(const struct arrival *in, enum sn_srd_outcome outcome)
 static enum sn_srd_outcome refuse(const struct arrival *in, enum sn_srd_outcome outcome,
 				  const struct sn_why *why)
 {
-	sn_reason_leave(in->nic, in->packet->dest_qpn, in->packet->psn, why);
+	sn_refusal_leave(in->nic, in->packet->dest_qpn, in->packet->psn, why);
 	return outcome;
 }
 
@@ -230,7 +230,9 @@ static bool keep_fragment(const struct arrival *in, struct sn_srd_lane *lane)
 static void finish(const struct arrival *in, struct sn_srd_lane *lane, enum sn_srd_outcome outcome)
 {
 	free(lane->message);
-	*lane = (struct sn_srd_lane){ .seq = lane->seq, .is_done = true, .outcome = outcome };
+	lane->message = NULL;
+	lane->is_done = true;
+	lane->outcome = outcome;
 	acknowledge(in, outcome);
 }
 
@@ -294,7 +296,10 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_e
 		return;
 	if (packet->chunk.seq > lane->seq) {
 		free(lane->message);
-		*lane = (struct sn_srd_lane){ .seq = packet->chunk.seq };
+		lane->message = NULL;
+		lane->seq = packet->chunk.seq;
+		lane->arrived = 0;
+		lane->is_done = false;
 	}
 
 	bool is_current = packet->chunk.seq == lane->seq;

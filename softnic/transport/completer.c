@@ -114,7 +114,7 @@ static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	struct sn_why why;
 
-	if (sn_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
+	if (sn_refusal_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
 		return why;
 	if (nak->syndrome == SN_NAK_ACCESS)
 		sn_why_set(&why, "the key is wrong or stale, or its MR or MW lacks that range or "

@@ -115,7 +115,7 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 		/* Correct programs cause these: a peer is a moment early, or late. */
 		nic->counters.stray++;
 		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE))
-			sn_reason_leave(nic, packet->dest_qpn, packet->psn, &why);
+			sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
 		sn_note(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
 			sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
 	} else if (qp->srd) {

@@ -165,7 +165,7 @@ void sn_replies_send(struct sn_qp *qp)
 
 	if (outcome == UNREADABLE) {
 		forget_fetches(&qp->responder);
-		sn_reason_leave(qp->nic, qp->qpn, stopped->psn, &why);
+		sn_refusal_leave(qp->nic, qp->qpn, stopped->psn, &why);
 		owe_ack(qp, SN_NAK_ACCESS, stopped->psn);
 		send_ack(qp);
 		announce_refusal(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
@@ -191,7 +191,7 @@ void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 void sn_replies_refuse(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint8_t syndrome,
 		       const struct sn_why *why)
 {
-	sn_reason_leave(qp->nic, qp->qpn, psn, why);
+	sn_refusal_leave(qp->nic, qp->qpn, psn, why);
 	sn_replies_nak(qp, syndrome, psn);
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		return;

@@ -119,7 +119,7 @@ static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
 
 		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
 			   sn_oldest_receive(qp)->wr_id, why->text);
-		sn_reason_leave(qp->nic, qp->qpn, packet->psn, &reason);
+		sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &reason);
 		sn_replies_nak(qp,
 			       status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
 							    : SN_NAK_OPERATIONAL,
@@ -334,7 +334,7 @@ static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
 		return;
 	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x",
 		   qp->attr.dest_qp_num);
-	sn_reason_leave(qp->nic, qp->qpn, packet->psn, &why);
+	sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &why);
 }
 
 /* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */

@@ -95,8 +95,8 @@ static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
 	const struct sn_requester *req = &qp->requester;
 	struct sn_why reason;
 
-	if (!sn_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, req->acked_seq & SN_24_BITS,
-			    req->sent_seq - req->acked_seq, &reason))
+	if (!sn_refusal_find(qp->nic, &qp->route, qp->attr.dest_qp_num, req->acked_seq & SN_24_BITS,
+			     req->sent_seq - req->acked_seq, &reason))
 		return false;
 	sn_why_set(why, "Its process says: %s", reason.text);
 	return true;

@@ -2,8 +2,8 @@
  * Why a responder refused or dropped a packet. A NAK carries only a code, so each process also
  * leaves its latest reasons in the host's shared memory, where a local requester finds them.
  */
-#ifndef SOFTNIC_TRANSPORT_REASONS_H
-#define SOFTNIC_TRANSPORT_REASONS_H
+#ifndef SOFTNIC_TRANSPORT_REFUSALS_H
+#define SOFTNIC_TRANSPORT_REFUSALS_H
 
 #include <stdatomic.h>
 
@@ -14,25 +14,25 @@
 struct sn_nic;
 
 enum {
-	SN_REASONS_PER_RANGE = 4,
-	SN_REASON_WORDS = sizeof(struct sn_why) / sizeof(uint64_t)
+	SN_REFUSALS_PER_RANGE = 4,
+	SN_REFUSAL_WORDS = sizeof(struct sn_why) / sizeof(uint64_t)
 };
 
 /* Only its range's holder writes it. A reader takes the text if @about is the same after it. */
-struct sn_reason {
+struct sn_refusal {
 	_Atomic uint64_t about; /* the packet's dest_qpn and PSN; 0 while it is written */
-	_Atomic uint64_t words[SN_REASON_WORDS];
+	_Atomic uint64_t words[SN_REFUSAL_WORDS];
 };
 
-struct sn_reasons {
-	struct sn_reason of[SN_RANGES][SN_REASONS_PER_RANGE];
+struct sn_refusals {
+	struct sn_refusal of[SN_RANGES][SN_REFUSALS_PER_RANGE];
 };
 
 /* Do this before the answer leaves. */
-void sn_reason_leave(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const struct sn_why *why);
+void sn_refusal_leave(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const struct sn_why *why);
 
 /* Whether @qpn, at the end of @route, left a reason for one of the @count PSNs from @psn. */
-bool sn_reason_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
-		    uint32_t psn, uint32_t count, struct sn_why *why);
+bool sn_refusal_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
+		     uint32_t psn, uint32_t count, struct sn_why *why);
 
 #endif
