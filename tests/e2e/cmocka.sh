@@ -41,13 +41,13 @@ out_of_order() {
 	[[ -e reversed ]] || fail "no packet passed another"
 }
 
+# The cases named slow* wait out a time limit, and are left to tests/interop/profiles_test.sh.
 programs=$(programs_in FABRIC_TESTS)
 for program in $programs; do
 	name=${program##*/}
-	fabric=(cmocka softnic run -- "$STAGE/build/$program")
+	fabric=(cmocka softnic run -- "$STAGE/build/$program" '!slow*')
 	PREFIX=fabric add_test "${name%_test}/rdma" "${fabric[@]}"
 	[[ $name != internals_test ]] || continue
-	fabric+=('!slow*')
 	PREFIX=fabric add_test "${name%_test}/copies" cmocka env FI_SOFTNIC_RDMA=0 "${fabric[@]:1}"
 	PREFIX=fabric TIME_LIMIT=180 add_test "${name%_test}/loss" with_fabric_loss "${fabric[@]}" '!datagram*'
 done
@@ -57,12 +57,12 @@ done
 	softnic run -- "$STAGE/build/tests/fabric/rma_test" '*strict*'
 
 # A sample of what tests/interop/profiles_test.sh runs in full.
-fabric_on() { # PROFILE PROGRAM [PATTERN]...
+fabric_on() { # PROFILE PROGRAM
 	[[ ! $programs ]] || PREFIX=fabric add_test "$2/$1" \
-		cmocka softnic run --profile "$1" -- "$STAGE/build/tests/fabric/$2_test" "${@:3}"
+		cmocka softnic run --profile "$1" -- "$STAGE/build/tests/fabric/$2_test" '!slow*'
 }
 fabric_on efa internals
-fabric_on efa limits '!slow*'
+fabric_on efa limits
 fabric_on efa messages
 fabric_on efa-no-rdma rma
 fabric_on connectx5 messages

@@ -152,6 +152,28 @@ static void stuck_peers_leave_room_for_a_new_one(void **state)
 	}
 }
 
+/* A write is answered by the peer's program, so this one stays open on any device. */
+static void slow_close_ends_although_a_peer_is_stuck(void **state)
+{
+	fi_addr_t victim;
+
+	open_end(&a);
+
+	pid_t pid = start_victim(&victim);
+
+	ok(fi_send(a.ep, a.bytes, 1, NULL, victim, NULL));
+	completed(a.tx);
+	ok(kill(pid, SIGSTOP));
+	assert_int_equal(waitpid(pid, NULL, WUNTRACED), pid);
+	for (int i = 0; i < 1000; i++)
+		ok(fi_inject_write(a.ep, a.bytes, 8, victim, 0, KEY));
+	close_end(&a);
+	ok(kill(pid, SIGKILL));
+	assert_int_equal(waitpid(pid, NULL, 0), pid);
+	rig_open();
+	exchange(100);
+}
+
 static void a_stray_datagram_does_not_stop_connections(void **state)
 {
 	static struct end stray;
@@ -198,6 +220,7 @@ int main(int argc, char **argv)
 		rig_test(a_peer_that_never_answers_times_out),
 		rig_test(a_killed_peer_fails_its_operations_and_no_others),
 		rig_test(stuck_peers_leave_room_for_a_new_one),
+		rig_test(slow_close_ends_although_a_peer_is_stuck),
 		rig_test(a_stray_datagram_does_not_stop_connections),
 		rig_test(a_counter_wait_tells_of_an_earlier_error_once),
 	};

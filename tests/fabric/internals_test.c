@@ -57,18 +57,23 @@ static int send_tampered(struct sf_link *link, struct sf_route *route, struct sf
 	return honest->send(link, route, work, len);
 }
 
-static void corrupt(struct end *end, typeof(tamper) how)
+/* Call it with the domain locked. */
+static struct sf_link_ops *own_link_ops(struct sf_ep *ep)
 {
 	static struct sf_link_ops ops;
-	struct sf_ep *ep = inside(end);
 
-	sf_lock(ep->domain);
 	honest = ep->link->ops;
-	tamper = how;
 	ops = *honest;
-	ops.send = send_tampered;
 	ep->link->ops = &ops;
-	sf_unlock(ep->domain);
+	return &ops;
+}
+
+static void corrupt(struct end *end, typeof(tamper) how)
+{
+	sf_lock(inside(end)->domain);
+	tamper = how;
+	own_link_ops(inside(end))->send = send_tampered;
+	sf_unlock(inside(end)->domain);
 }
 
 static void ignore_credit(struct sf_header *header, size_t *len, struct sf_peer *peer)
@@ -207,6 +212,40 @@ static void departed_peers_are_freed_once_nothing_needs_them(void **state)
 	exchange(100);
 }
 
+static void abort_silently(struct sf_link *link, struct sf_route *route, bool tells_peer)
+{
+	honest->abort(link, route, false);
+}
+
+/* a gives b up, as if its word of that were lost, and frees it. b still counts as connected. */
+static void make_a_forget_b(void)
+{
+	rig_open();
+	exchange(1);
+	sf_lock(inside(&a)->domain);
+	own_link_ops(inside(&a))->abort = abort_silently;
+	SF_OWNER(inside(&a)->peers.next, struct sf_peer, node)->credit_bytes = 2 * SF_CREDIT_BYTES;
+	sf_unlock(inside(&a)->domain);
+	ok(fi_av_remove(a.av, &(fi_addr_t){ PEER }, 1, 0));
+	ok(fi_send(b.ep, NULL, 0, NULL, PEER, NULL));
+	completed(b.tx);
+	await_resources(0, 1);
+}
+
+static void slow_peer_that_was_forgotten_learns_of_it(void **state)
+{
+	make_a_forget_b();
+	ok(fi_send(b.ep, b.bytes, BUFFER_BYTES, NULL, PEER, NULL));
+	failed(b.tx, FI_ECONNABORTED, "stopped answering");
+}
+
+static void a_new_call_does_not_join_an_old_connection(void **state)
+{
+	make_a_forget_b();
+	ok(fi_send(a.ep, NULL, 0, NULL, introduce(&a, b.ep), NULL));
+	failed(a.tx, FI_ECONNABORTED, "stopped answering");
+}
+
 static void datagram_peers_of_one_host_share_an_address_handle(void **state)
 {
 	fi_addr_t addrs[2];
@@ -277,6 +316,8 @@ int main(int argc, char **argv)
 		rig_test(a_read_does_not_succeed_without_its_bytes),
 		rig_test(packets_wait_for_a_peer_that_is_out_of_receives),
 		rig_test(departed_peers_are_freed_once_nothing_needs_them),
+		rig_test(slow_peer_that_was_forgotten_learns_of_it),
+		rig_test(a_new_call_does_not_join_an_old_connection),
 		rig_test(datagram_peers_of_one_host_share_an_address_handle),
 		rig_test(a_registration_is_kept_only_with_on_demand_paging),
 		rig_test(an_endpoint_fits_the_usual_limit_of_locked_memory),

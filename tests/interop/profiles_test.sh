@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# All of the libfabric provider's tests, and the Open MPI programs, on each other profile.
+# All of the libfabric provider's tests, and the Open MPI programs, on each profile.
 
 # shellcheck source=tests/e2e/provider.sh
 source "$SRCDIR/tests/e2e/provider.sh"
@@ -24,6 +24,7 @@ lossy_suite() {
 	done
 }
 
+TIME_LIMIT=180 add_test default/suite whole_suite
 for profile in connectx5 efa efa-no-write efa-no-rdma; do
 	TIME_LIMIT=180 add_test "$profile/suite" on_profile "$profile" whole_suite
 	add_test "$profile/pingpong/rdm" on_profile "$profile" on_veth pingpong rdm 6m
