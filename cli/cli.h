@@ -8,6 +8,7 @@
 
 /* As in env(1), so that they stay apart from the statuses of most programs. */
 enum {
+	SN_EXIT_FINDING = 123,
 	SN_EXIT_OURS = 125,
 	SN_EXIT_CANNOT_RUN = 126,
 	SN_EXIT_NOT_FOUND = 127

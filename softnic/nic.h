@@ -54,6 +54,7 @@ struct sn_nic {
 	const struct sn_gid_table *gids;
 	struct sn_link *link;
 	struct sn_refusals *refusals; /* the host's; may be NULL */
+	struct sn_check *check;	      /* NULL without --check */
 	struct sn_subject subject;
 	uint32_t range;
 	uint64_t seed; /* of what is random and yet repeatable */

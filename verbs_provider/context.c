@@ -33,9 +33,24 @@ static void raise_port_event(struct sn_engine_user *user, enum ibv_event_type ty
 			   (const void *)port, type);
 }
 
+static uint32_t count_unacknowledged(struct sn_engine_user *user)
+{
+	uint32_t count = 0;
+
+	sn_list_for_each(node, &sn_container_of(user, struct sn_context, user)->objects) {
+		const struct sn_object *object = sn_container_of(node, struct sn_object, node);
+
+		for (size_t i = 0; i < SN_ARRAY_SIZE(object->events); i++)
+			if (object->events[i])
+				count += sn_event_source_owed(object->events[i]);
+	}
+	return count;
+}
+
 static void join_engine(struct sn_context *context)
 {
 	context->user.port_event = raise_port_event;
+	context->user.count_unacknowledged = count_unacknowledged;
 	sn_list_init(&context->user.node);
 	sn_engine_enter(context->engine);
 	context->engine->describe_channel = sn_events_describe_channel;
@@ -111,6 +126,20 @@ static void destroy_objects(struct sn_context *context)
 	}
 }
 
+static void check_and_destroy_objects(struct sn_context *context)
+{
+	const char *when = "ibv_close_device";
+	struct sn_engine *engine = context->engine;
+	struct sn_census before = sn_check_census(&engine->nic);
+
+	sn_engine_check_events(engine, &context->user, when);
+	destroy_objects(context);
+
+	struct sn_census after = sn_check_census(&engine->nic);
+
+	sn_check_left(&engine->check, &before, &after, when);
+}
+
 void sn_verbs_free_context(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
@@ -121,7 +150,10 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 
 	sn_engine_enter(context->engine);
 	sn_list_remove(&context->user.node);
-	destroy_objects(context);
+	if (context->engine->nic.check && !context->engine->inherited)
+		check_and_destroy_objects(context);
+	else
+		destroy_objects(context);
 	sn_channels_free(context);
 	sn_event_pipe_free(&context->async_events);
 	sn_engine_leave(context->engine);

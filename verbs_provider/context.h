@@ -30,6 +30,7 @@ struct sn_object {
 	/* The domains that it needs, where the NIC does not count that. Set before finishing. */
 	struct sn_object *needs[2];
 	uint32_t needed_by;
+	const struct sn_event_source *events[2]; /* those that it has */
 };
 
 int sn_context_open(struct ibv_context *ibv);

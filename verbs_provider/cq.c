@@ -37,6 +37,8 @@ static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 	cq->completion_events = SN_EVENT_SOURCE(context, pipe, &cq->ibv, comp_events_completed);
 	cq->async_events =
 		SN_EVENT_SOURCE(context, &context->async_events, &cq->ibv, async_events_completed);
+	cq->object.events[0] = &cq->completion_events;
+	cq->object.events[1] = &cq->async_events;
 
 	int err = sn_cq_init(&cq->core, nic, entries, &cq->listener);
 
@@ -162,9 +164,11 @@ int sn_verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 
 void sn_verbs_cq_event(struct ibv_cq *ibv)
 {
+	struct sn_event_source *source = &((struct sn_verbs_cq *)ibv)->completion_events;
 	struct sn_engine *engine = sn_engine_of(ibv->context);
 
 	sn_engine_enter(engine);
-	sn_event_pipe_refill(((struct sn_verbs_cq *)ibv)->completion_events.pipe);
+	source->read++;
+	sn_event_pipe_refill(source->pipe);
 	sn_engine_leave(engine);
 }

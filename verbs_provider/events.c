@@ -16,6 +16,15 @@ void sn_event_raise(struct sn_event_source *source, uint32_t type)
 		source->raised += sn_event_pipe_push(source->pipe, source->element, type);
 }
 
+/* Not under the object's mutex, which a thread that is interrupted at exit may hold. */
+uint32_t sn_event_source_owed(const struct sn_event_source *source)
+{
+	int32_t owed =
+		(int32_t)(source->read - __atomic_load_n(source->acknowledged, __ATOMIC_RELAXED));
+
+	return owed > 0 ? owed : 0;
+}
+
 /* Returns how many are still owed at the time @until, or with NULL waits for them all. */
 static int32_t await_acks(struct sn_event_source *source, const struct timespec *until)
 {
@@ -68,12 +77,31 @@ void sn_events_describe_channel(const struct sn_cq *cq, struct sn_cq_status *sta
 	status->has_unread_event = pipe && sn_event_pipe_has_unread(pipe);
 }
 
+/* NULL for an event of the port. */
+static struct sn_event_source *source_of(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_PORT_ACTIVE:
+		return NULL;
+	case IBV_EVENT_CQ_ERR:
+		return &((struct sn_verbs_cq *)event->element.cq)->async_events;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		return &((struct sn_verbs_srq *)event->element.srq)->async_events;
+	default:
+		return &((struct sn_verbs_qp *)event->element.qp)->async_events;
+	}
+}
+
 void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event)
 {
 	struct sn_context *context = sn_context_of(ibv);
+	struct sn_event_source *source = source_of(event);
 
-	(void)event;
 	sn_engine_enter(context->engine);
+	if (source)
+		source->read++;
 	sn_event_pipe_refill(&context->async_events);
 	sn_engine_leave(context->engine);
 }

@@ -10,6 +10,7 @@ struct sn_event_source {
 	struct sn_event_pipe *pipe; /* NULL if the events go nowhere */
 	const void *element;
 	uint32_t raised;
+	uint32_t read;
 	/* Where libibverbs counts the program's acknowledgements. */
 	pthread_mutex_t *mutex;
 	pthread_cond_t *cond;
@@ -26,6 +27,9 @@ struct sn_event_source {
 				   .acknowledged = &(ibv)->counter })
 
 void sn_event_raise(struct sn_event_source *source, uint32_t type);
+
+/* How many were read and not acknowledged. */
+uint32_t sn_event_source_owed(const struct sn_event_source *source);
 
 /*
  * The object is being destroyed: take back its unread events, and wait until the program has

@@ -74,6 +74,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 	qp->object.needs[0] = sn_parent_domain_of(pd);
 	qp->listener.async_event = on_async_event;
 	qp->async_events = SN_EVENT_SOURCE(context, &context->async_events, ibv, events_completed);
+	qp->object.events[0] = &qp->async_events;
 	return 0;
 }
 

@@ -7,11 +7,12 @@
 #include "softnic/host/clock.h"
 #include "verbs_provider/context.h"
 
-/* The codes of 4 lanes at 25 Gb/s, of one virtual lane, and of a link that is up. */
+/* The codes of 4 lanes at 25 Gb/s, of one virtual lane, and of a link that is down or up. */
 enum {
 	WIDTH_4X = 2,
 	SPEED_EDR = 32,
 	ONE_VL = 1,
+	PHYS_DISABLED = 3,
 	PHYS_LINK_UP = 5
 };
 
@@ -31,8 +32,8 @@ static unsigned int cap_flags(const struct sn_profile *profile)
 	if (profile->is_efa)
 		return 0;
 	return IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
-	       IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
-	       IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+	       IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
+	       IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
 	       (sn_profile_can(profile, SN_CAN_RESIZE_SRQ) ? IBV_DEVICE_SRQ_RESIZE : 0);
 }
 
@@ -128,8 +129,9 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 
 	sn_engine_enter(engine);
 
+	bool is_down = sn_engine_is_port_down(engine);
 	struct ibv_port_attr whole = {
-		.state = IBV_PORT_ACTIVE,
+		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
 		.gid_tbl_len = SN_MAX_GIDS,
@@ -141,7 +143,7 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 		.max_vl_num = ONE_VL,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
-		.phys_state = PHYS_LINK_UP,
+		.phys_state = is_down ? PHYS_DISABLED : PHYS_LINK_UP,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 		.flags = IBV_QPF_GRH_REQUIRED,
 	};

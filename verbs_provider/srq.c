@@ -33,6 +33,7 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 	srq->listener.async_event = on_async_event;
 	srq->async_events =
 		SN_EVENT_SOURCE(context, &context->async_events, &srq->ibv, events_completed);
+	srq->object.events[0] = &srq->async_events;
 	return 0;
 }
 

@@ -50,6 +50,20 @@ static int show_part(char *text, size_t index)
 	return 0;
 }
 
+static int show_state(char *text, size_t index)
+{
+	(void)index;
+	sprintf(text, "%s\n", sn_process_port_is_down() ? "1: DOWN" : "4: ACTIVE");
+	return 0;
+}
+
+static int show_phys_state(char *text, size_t index)
+{
+	(void)index;
+	sprintf(text, "%s\n", sn_process_port_is_down() ? "3: Disabled" : "5: LinkUp");
+	return 0;
+}
+
 static int show_gid(char *text, size_t index)
 {
 	return show_groups(text, sn_device.host.gids.gids[index].addr.s6_addr,
@@ -146,11 +160,11 @@ static const struct attribute {
 	{ PORT "/lid", .text = "0x0" },
 	{ PORT "/lid_mask_count", .text = "0", .on = ONLY_ROCE },
 	{ PORT "/link_layer", .text = "Ethernet", .on = ONLY_ROCE },
-	{ PORT "/phys_state", .text = "5: LinkUp" },
+	{ PORT "/phys_state", .show = show_phys_state },
 	{ PORT "/rate", .text = "100 Gb/sec (4X EDR)" },
 	{ PORT "/sm_lid", .text = "0x0" },
 	{ PORT "/sm_sl", .text = "0" },
-	{ PORT "/state", .text = "4: ACTIVE" },
+	{ PORT "/state", .show = show_state },
 	{ PORT "/pkeys/0", .text = "0xffff" },
 	{ PORT "/gids", .show = show_gid, .shape = FILE_PER_GID },
 	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID, .on = ONLY_ROCE },
@@ -178,8 +192,8 @@ static const struct attribute {
 	{ PORT "/counters/port_rcv_remote_physical_errors", COUNTS(bad_icrc) },
 	{ PORT "/counters/port_rcv_constraint_errors", COUNTS(bad_pkey) },
 	{ PORT "/counters/excessive_buffer_overrun_errors", COUNTS(socket_overflows) },
+	{ PORT "/counters/link_downed", COUNTS(injected_port_downs) },
 	/* Monitors expect these, though they count what cannot happen without a cable. */
-	{ PORT "/counters/link_downed", .text = "0" },
 	{ PORT "/counters/link_error_recovery", .text = "0" },
 	{ PORT "/counters/local_link_integrity_errors", .text = "0" },
 	{ PORT "/counters/port_rcv_switch_relay_errors", .text = "0" },

@@ -46,6 +46,8 @@ static json_t *of_peer(const struct sn_inquiry *inquiry, const struct sn_qp_stat
 
 static json_t *of_transport(const struct sn_qp_status *qp)
 {
+	if (!qp->has_psns)
+		return json_null();
 	return json_pack("{si si si sI si si}", "mtu", qp->mtu_bytes, "next_psn", qp->next_psn,
 			 "expected_psn", qp->expected_psn, "sent_packets",
 			 (json_int_t)qp->sent_packets, "unacknowledged_packets",

@@ -1,6 +1,7 @@
 /* The reasons of a QP that has not moved, for which both of its ends are looked at. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/status/reasons.h"
 #include "softnic/objects/names.h"
@@ -47,8 +48,10 @@ static bool is_peer_sound(const struct sn_qp_status *qp, const struct far_end *f
 		return sn_because(why, "it was destroyed, or dest_qp_num is wrong");
 	if (far->qp->state < IBV_QPS_RTR || far->qp->state == IBV_QPS_ERR)
 		return sn_because(why, "it is in %s", sn_state_name(far->qp->state));
-	if (!far->qp->has_peer || far->qp->is_reliable != qp->is_reliable)
+	if (strcmp(far->qp->type_name, qp->type_name) != 0)
 		return sn_because(why, "it is of type %s", far->qp->type_name);
+	if (!qp->has_peer)
+		return true;
 	if (far->qp->peer_qpn != qp->qpn)
 		return sn_because(why, "its dest_qp_num is %#08x, and not this QP",
 				  far->qp->peer_qpn);
@@ -63,7 +66,8 @@ static bool is_peer_sound(const struct sn_qp_status *qp, const struct far_end *f
 static void find_cause_of_silence(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp,
 				  const struct far_end *far, struct sn_why *why)
 {
-	int32_t ahead = far->qp ? sn_psn_diff(far->qp->expected_psn, qp->unacked_psn) : 0;
+	int32_t ahead =
+		far->qp && qp->has_psns ? sn_psn_diff(far->qp->expected_psn, qp->unacked_psn) : 0;
 	bool has_faults =
 		inquiry->process->now->fault_rules || (far->qp && far->process->now->fault_rules);
 
@@ -98,8 +102,8 @@ static void explain_pending_send(struct sn_reasons *reasons, const struct sn_inq
 	} else if (qp->unacked_packets) {
 		find_cause_of_silence(inquiry, qp, far, &why);
 		sn_reasons_add(reasons, SN_STUCK, "peer_silent",
-			       "wr_id %" PRIu64 " waits for %s to acknowledge PSN %#x%s: %s",
-			       qp->oldest_wr_id, far->name, qp->unacked_psn,
+			       "wr_id %" PRIu64 " waits for %s to acknowledge it%s: %s",
+			       qp->oldest_wr_id, far->name,
 			       qp->never_times_out ? ", for ever since timeout is 0" : "",
 			       why.text);
 	} else {

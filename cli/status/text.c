@@ -70,12 +70,12 @@ static void print_qp(struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
 	       sn_activity_name(&reasons, inquiry->process, qp));
 	if (qp->has_peer)
 		printf("  to QP %#08x at %s", qp->peer_qpn, sn_addr_text(&qp->peer_addr).text);
-	if (peer)
+	if (qp->has_peer && peer)
 		printf(", %s[%d]", peer->name, peer->pid);
 	putchar('\n');
 	print_queue("sends", &qp->sq, &qp->send_cq);
 	print_queue(qp->has_srq ? "SRQ" : "receives", &qp->rq, &qp->recv_cq);
-	if (qp->state >= IBV_QPS_RTR)
+	if (qp->has_psns && qp->state >= IBV_QPS_RTR)
 		print_psns(qp);
 	print_reasons(4, &reasons);
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "softnic/check/check.h"
 #include "softnic/cm/exchange.h"
 #include "softnic/objects/ah.h"
 
@@ -156,6 +157,15 @@ static bool names_device(const struct sn_gid_table *gids, const struct in6_addr 
 	return !sn_addr_is_loopback(ip) || sn_addr_is_loopback(&gids->gids[0].addr);
 }
 
+static void check_loopback(struct sn_nic *nic, const struct in6_addr *ip, const char *call)
+{
+	if (nic->check && sn_addr_is_loopback(ip))
+		sn_check_warn(nic->check, &nic->subject, SN_WARN_LOOPBACK,
+			      "%s: %s works here, but no RoCE device has that address, so hardware "
+			      "may leave id->verbs NULL or find no device",
+			      call, sn_addr_text(ip).text);
+}
+
 static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const char *call)
 {
 	bool is_wildcard = sn_addr_is_unspecified(&address.ip);
@@ -179,6 +189,7 @@ static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const cha
 
 	if (err)
 		return err;
+	check_loopback(id->nic, &address.ip, call);
 	id->src = address;
 	id->dst = wildcard_of(address.family);
 	id->on_device = !is_wildcard && names_device(id->nic->gids, &address.ip);
@@ -280,6 +291,7 @@ int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
 		return sn_refuse(id->nic, EINVAL,
 				 "%s: the source, %s, and %s are of different families", call,
 				 sn_addr_text(&id->src.ip).text, sn_addr_text(&dst->ip).text);
+	check_loopback(id->nic, &dst->ip, call);
 	resolve(id, *dst);
 	return 0;
 }

@@ -22,6 +22,7 @@
 static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sn_engine *current;
 static _Atomic pid_t current_pid;
+static _Atomic bool current_port_is_down;
 
 static struct sn_engine *engine_of(struct sn_nic *nic)
 {
@@ -51,6 +52,7 @@ static void tap(struct sn_nic *nic, const struct sn_sighting *sighting)
 
 static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 {
+	current_port_is_down = type == IBV_EVENT_PORT_ERR;
 	sn_list_for_each(node, &engine_of(nic)->users) {
 		struct sn_engine_user *user = sn_container_of(node, struct sn_engine_user, node);
 
@@ -82,6 +84,16 @@ static void print_sentence(struct sn_log *log, const char *sentence)
 	sn_report(sn_container_of(log, struct sn_engine, log)->host->settings.log, "%s", sentence);
 }
 
+static void report_finding(struct sn_nic *nic)
+{
+	const char *path = engine_of(nic)->host->settings.findings;
+	int err = sn_report_finding(path);
+
+	if (err)
+		sn_say(&nic->subject, SN_QUIET,
+		       "softnic run cannot be told of that, through %s: %s", path, strerror(err));
+}
+
 /* Let go of every descriptor. The background thread must not be running. */
 static void disconnect(struct sn_engine *engine)
 {
@@ -90,6 +102,7 @@ static void disconnect(struct sn_engine *engine)
 	sn_capture_close(&engine->capture);
 	sn_doorbell_close(&engine->progress);
 	sn_close(&engine->status_fd);
+	current_port_is_down = false;
 	sn_lease_drop(&engine->lease);
 }
 
@@ -115,6 +128,8 @@ static void discard(struct sn_engine *engine)
 	if (engine->faults)
 		sn_faults_free(engine->faults);
 	free(engine->faults);
+	if (engine->nic.check)
+		sn_check_free(engine->nic.check);
 	sn_nic_free(&engine->nic);
 	free(engine->allocation);
 }
@@ -160,6 +175,8 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 				       .seed = settings->seed,
 				       .gids = &host->gids,
 				       .subject.log = &engine->log };
+	if (settings->check)
+		sn_check_init(&engine->check, &engine->nic, report_finding);
 	engine->lease = (struct sn_lease){
 		.daemon_path = host->daemon_path,
 		.named_port = settings->port ? settings->port : SN_ROCE_PORT,
@@ -278,6 +295,11 @@ struct sn_engine *sn_engine_get(const struct sn_host *host)
 	return engine;
 }
 
+bool sn_process_port_is_down(void)
+{
+	return current_port_is_down;
+}
+
 static void note_counters(struct sn_engine *engine)
 {
 	const struct {
@@ -305,6 +327,29 @@ static void note_counters(struct sn_engine *engine)
 	sn_note(&engine->nic, "counters:%s", text);
 }
 
+void sn_engine_check_events(struct sn_engine *engine, struct sn_engine_user *user, const char *when)
+{
+	uint32_t count = user->count_unacknowledged(user);
+
+	if (count)
+		sn_check_warn(&engine->check, &engine->nic.subject, SN_WARN_EVENTS_LEFT,
+			      "not acknowledged by %s: %u of the events that were read. Destroying "
+			      "their CQ, QP or SRQ would hang; call ibv_ack_cq_events or "
+			      "ibv_ack_async_event",
+			      when, count);
+}
+
+static void check_what_is_left(struct sn_engine *engine)
+{
+	const char *when = "the program's exit";
+	struct sn_census census = sn_check_census(&engine->nic);
+
+	sn_list_for_each(node, &engine->users)
+		sn_engine_check_events(engine, sn_container_of(node, struct sn_engine_user, node),
+				       when);
+	sn_check_left(&engine->check, &census, &(struct sn_census){ 0 }, when);
+}
+
 /* With the lock held. */
 static void take_leave(struct sn_engine *engine)
 {
@@ -313,6 +358,8 @@ static void take_leave(struct sn_engine *engine)
 	sn_progress_end(engine);
 	sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
 	sn_log_release_held(&engine->log);
+	if (engine->nic.check)
+		check_what_is_left(engine);
 	if (is_first && engine->log.verbosity == SN_VERBOSE)
 		note_counters(engine);
 }

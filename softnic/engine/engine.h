@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#include "softnic/check/check.h"
 #include "softnic/engine/progress.h"
 #include "softnic/faults/faults.h"
 #include "softnic/host/guest.h"
@@ -30,6 +31,8 @@ struct sn_host {
 struct sn_engine_user {
 	struct sn_list node;
 	void (*port_event)(struct sn_engine_user *user, enum ibv_event_type type);
+	/* How many events the program has read and not acknowledged. */
+	uint32_t (*count_unacknowledged)(struct sn_engine_user *user);
 };
 
 /* @lock guards all of it and every object of the NIC, but for the atomics. */
@@ -54,6 +57,7 @@ struct sn_engine {
 	struct sn_list users;
 	struct sn_faults *faults; /* NULL without --fault */
 	struct sn_nic nic;
+	struct sn_check check; /* in use if the NIC points to it */
 	struct sn_log log;
 	struct sn_lease lease;
 	struct sn_capture capture;
@@ -71,7 +75,13 @@ void sn_engine_put(struct sn_engine *engine);
 /* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
 void sn_engine_on_exit(void);
 
-/* With the lock held. */
+/* Without any lock. It is not while the process has no engine. */
+bool sn_process_port_is_down(void);
+
+/* These need the lock. The first is for --check, and the device that @user is. */
+void sn_engine_check_events(struct sn_engine *engine, struct sn_engine_user *user,
+			    const char *when);
+
 static inline bool sn_engine_is_port_down(const struct sn_engine *engine)
 {
 	return engine->faults && engine->faults->is_port_down;

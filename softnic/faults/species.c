@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "softnic/util/util.h"
+#include "softnic/srd/srd.h"
 #include "wire/bytes.h"
 
 enum {
@@ -40,7 +40,9 @@ unsigned int sn_species_of(const struct sn_packet *packet)
 
 	if (packet->dest_qpn == SN_CM_QPN)
 		return species_of_mad(packet);
-	if ((packet->opcode & ~SN_SERVICE_MASK) == SN_OP_ACK && kind != SN_AETH_ACK)
+	if (packet->opcode == (SN_SRD | SN_OP_ACK) && packet->syndrome)
+		return packet->syndrome == SN_SRD_RNR ? SN_SPECIES_RNR_NAK : SN_SPECIES_NAK;
+	if (packet->opcode == SN_OP_ACK && kind != SN_AETH_ACK)
 		return kind == SN_AETH_RNR ? SN_SPECIES_RNR_NAK : SN_SPECIES_NAK;
 	return packet->opcode;
 }

@@ -28,7 +28,9 @@ struct sn_account *sn_account_of_qp(struct sn_accounts *accounts, const struct s
 		return &accounts->of_no_qp;
 	}
 	account->qpn = qp->qpn;
-	account->nth_qp = (qp->qpn - accounts->first_qpn) % SN_QPNS_PER_RANGE + 1;
+	account->nth_qp = 1 + (qp->qpn - accounts->first_qpn) %
+				      (qp->qpn < SN_SHORT_QPNS ? 1U << SN_SHORT_RANGE_SHIFT
+							       : SN_QPNS_PER_RANGE);
 	return account;
 }
 

@@ -8,6 +8,7 @@
 
 #include "softnic/faults/rule.h"
 #include "softnic/objects/qp.h"
+#include "softnic/util/random.h"
 
 enum sn_direction {
 	SN_OUTBOUND,
@@ -69,14 +70,11 @@ struct sn_passage sn_accounts_enter(struct sn_accounts *accounts, enum sn_direct
 				    const struct sn_envelope *envelope,
 				    const struct sn_packet *packet);
 
-/* SplitMix64's finalizer, over two words. */
 static inline uint64_t sn_mix(uint64_t a, uint64_t b)
 {
-	uint64_t bits = a + (b + 1) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t seed = sn_random_next(&a) ^ b;
 
-	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-	return bits ^ bits >> 31;
+	return sn_random_next(&seed);
 }
 
 #endif

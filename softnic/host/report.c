@@ -42,3 +42,16 @@ void sn_report(const char *log_path, const char *format, ...)
 		close(log_fd);
 	errno = saved_errno;
 }
+
+int sn_report_finding(const char *path)
+{
+	if (!path[0])
+		return 0;
+
+	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	int err = fd < 0 || write(fd, "!", 1) != 1 ? errno : 0;
+
+	if (fd >= 0)
+		close(fd);
+	return err;
+}

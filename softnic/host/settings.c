@@ -92,6 +92,11 @@ static const char *parse_flag(bool *flag, const char *value)
 	return place < 0 ? "1 or 0" : NULL;
 }
 
+static const char *parse_check(struct sn_settings *settings, const char *value)
+{
+	return parse_flag(&settings->check, value);
+}
+
 static const char *parse_quiet(struct sn_settings *settings, const char *value)
 {
 	return parse_flag(&settings->quiet, value);
@@ -131,6 +136,8 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault },
 	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)",
 	  parse_seed },
+	{ "check", "SOFTNIC_CHECK", NULL,
+	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check },
 	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet },
 	{ "verbose", "SOFTNIC_VERBOSE", NULL, "all explanations, and the counters at the end",
 	  parse_verbose },
@@ -140,9 +147,12 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 {
+	const char *findings = getenv(SN_FINDINGS_VARIABLE);
 	bool valid = true;
 
 	*settings = (struct sn_settings){ 0 };
+	if (findings)
+		parse_path(settings->findings, findings);
 	for (int i = 0; i < SN_OPTION_COUNT; i++) {
 		const char *value = getenv(sn_options[i].variable);
 		const char *wanted =

@@ -9,6 +9,8 @@
 #include "softnic/faults/rule.h"
 #include "softnic/profile.h"
 
+#define SN_FINDINGS_VARIABLE "SOFTNIC_FINDINGS"
+
 enum sn_io_choice {
 	SN_IO_AUTO,
 	SN_IO_URING,
@@ -28,10 +30,12 @@ struct sn_settings {
 	const struct sn_profile *profile; /* NULL for the default */
 	struct sn_fault_rules faults;
 	uint64_t seed;
+	bool check;
 	bool quiet;
 	bool verbose;
 	char log[PATH_MAX];
 	char pcap[PATH_MAX];
+	char findings[PATH_MAX]; /* no option: softnic run --check sets it */
 };
 
 struct sn_option {
@@ -44,7 +48,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 11
+	SN_OPTION_COUNT = 12
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
 #include "softnic/srd/srd.h"
@@ -44,6 +45,8 @@ static void push_failure(struct sn_qp *qp, struct sn_wq *wq, enum ibv_wc_status 
 {
 	uint64_t wr_id = wq == &qp->sq ? sn_oldest_send(qp)->wr_id : sn_oldest_receive(qp)->wr_id;
 
+	if (qp->nic->check && wq == &qp->sq)
+		sn_check_send_ended(qp, sn_oldest_send(qp), false);
 	count_failure(qp, status);
 	push(qp, wq, &(struct sn_cqe){ .wc = { .wr_id = wr_id, .status = status } }, false);
 }
@@ -52,6 +55,8 @@ void sn_complete_send(struct sn_qp *qp)
 {
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
 
+	if (qp->nic->check)
+		sn_check_send_ended(qp, wqe, true);
 	if (!(wqe->send_flags & IBV_SEND_SIGNALED)) {
 		qp->sq.completed++;
 		return;

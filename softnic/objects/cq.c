@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/sizes.h"
 
 static struct sn_cqe *entry(const struct sn_cq *cq, uint32_t nth)
@@ -41,6 +42,8 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_list
 		nic->cq_count--;
 		return sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
 	}
+	if (nic->check)
+		sn_check_cq_resized(cq, 0, "ibv_create_cq");
 	return 0;
 }
 
@@ -51,6 +54,12 @@ int sn_cq_free(struct sn_cq *cq)
 				 "ibv_destroy_cq: %u work queues still complete to this CQ; "
 				 "destroy their QPs first",
 				 cq->user_count);
+
+	uint32_t old_capacity = cq->capacity;
+
+	cq->capacity = cq->asked_by_srq = 0;
+	if (cq->nic->check)
+		sn_check_cq_resized(cq, old_capacity, "ibv_destroy_cq");
 	cq->nic->cq_count--;
 	free(cq->entries);
 	cq->entries = NULL;
@@ -70,7 +79,7 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completions",
 				 entries, sn_cq_count(cq));
 
-	uint32_t capacity = sn_size_cq(cq->nic->profile, entries);
+	uint32_t capacity = sn_size_cq(cq->nic->profile, entries), old_capacity = cq->capacity;
 	struct sn_cqe *resized = calloc(sn_round_up_pow2(capacity), sizeof(*resized));
 
 	if (!resized)
@@ -83,6 +92,8 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	cq->capacity = capacity;
 	cq->index_mask = sn_round_up_pow2(capacity) - 1;
 	cq->head = 0;
+	if (cq->nic->check)
+		sn_check_cq_resized(cq, old_capacity, "ibv_resize_cq");
 	return 0;
 }
 
@@ -106,6 +117,8 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 	/* Starting over keeps a large, mostly empty CQ in a few pages. */
 	cq->head = taken == count ? 0 : cq->head + taken;
 	set_count(cq, count - taken);
+	if (taken && cq->nic->check)
+		sn_check_polled(cq->nic->check, wcs, taken);
 	return (int)taken;
 }
 
@@ -138,6 +151,8 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 		return false;
 	*entry(cq, count) = *cqe;
 	entry(cq, count)->at_ns = cq->nic->now_ns;
+	if (cq->nic->check)
+		sn_check_poison(cq->nic, &entry(cq, count)->wc);
 	set_count(cq, count + 1);
 
 	/* A failure counts as solicited. */

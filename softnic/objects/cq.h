@@ -41,6 +41,9 @@ struct sn_cq {
 		uint64_t at_ns;
 		struct in6_addr source;
 	} cursor;
+	/* For --check: the depths of the queues that use it. */
+	uint64_t asked_by_qps;
+	uint32_t asked_by_srq;
 };
 
 /* Returns 0 or an errno. @cq->capacity is then at least @entries. */

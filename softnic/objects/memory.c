@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/guard.h"
 #include "softnic/objects/mw.h"
 #include "softnic/objects/names.h"
@@ -162,6 +163,19 @@ static bool faulted(const struct sn_mr *mr, const struct sn_access *access, stru
 			  key_kind(access), access->key);
 }
 
+static bool touch_and_check(const struct sn_mr *mr, uint8_t *addr, const struct sn_access *access)
+{
+	if (access->op == SN_MEMORY_CHECK)
+		return true;
+	if (access->op != SN_MEMORY_LOAD)
+		sn_check_before_store(mr->pd->nic->check, addr, access->len_bytes);
+
+	bool touched = sn_guard_run(addr, access->len_bytes, touch, access);
+
+	sn_check_accessed(mr, addr, access->len_bytes, !touched);
+	return touched;
+}
+
 bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
 {
 	if (!access->len_bytes)
@@ -176,6 +190,8 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 
 	if (access->right == IBV_ACCESS_REMOTE_ATOMIC && (uintptr_t)addr % SN_ATOMIC_BYTES)
 		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
+	if (pd->nic->check)
+		return touch_and_check(mr, addr, access) || faulted(mr, access, why);
 	return sn_guard_run(addr, access->len_bytes, touch, access) || faulted(mr, access, why);
 }
 

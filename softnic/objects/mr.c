@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/guard.h"
 #include "softnic/objects/names.h"
 
@@ -132,6 +133,8 @@ int sn_mr_init(struct sn_mr *mr)
 
 	sn_guard_install();
 	mr->pd->mr_count++;
+	if (nic->check)
+		sn_check_registered(mr, "ibv_reg_mr");
 	mr->lkey = mr->rkey = 0;
 	if (sn_mr_draw_key(mr, &mr->lkey) || sn_mr_draw_key(mr, &mr->rkey)) {
 		sn_mr_free(mr);
@@ -161,7 +164,11 @@ int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
 	changed->rkey = mr->rkey;
 	changed->pd->mr_count++;
 	mr->pd->mr_count--;
+	if (mr->pd->nic->check)
+		sn_check_deregistered(mr);
 	*mr = *changed;
+	if (mr->pd->nic->check)
+		sn_check_registered(mr, verb);
 	return 0;
 }
 
@@ -199,6 +206,8 @@ int sn_mr_free(struct sn_mr *mr)
 
 	sn_map_remove(&nic->keys, mr->lkey >> SN_KEY_INDEX_SHIFT);
 	sn_map_remove(&nic->keys, mr->rkey >> SN_KEY_INDEX_SHIFT);
+	if (nic->check)
+		sn_check_deregistered(mr);
 	nic->mr_count--;
 	mr->pd->mr_count--;
 	return 0;

@@ -9,6 +9,12 @@ enum {
 	SN_KEY_INDEX_SHIFT = 8
 };
 
+/* check/pages.c */
+struct sn_page_mark {
+	struct sn_marked_page *page;
+	uint32_t generation;
+};
+
 struct sn_mr {
 	struct sn_pd *pd;
 	uint8_t *addr;
@@ -20,6 +26,7 @@ struct sn_mr {
 	uint32_t lkey;
 	uint32_t rkey;
 	uint32_t window_count; /* bound to it */
+	struct sn_page_mark marks[2];
 };
 
 static inline struct sn_mr *sn_key_holder(const struct sn_nic *nic, uint32_t key)

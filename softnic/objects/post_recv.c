@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/completion.h"
 
 #define RECV_WR "ibv_post_recv: wr_id %" PRIu64
@@ -36,6 +37,8 @@ int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 				 wr->wr_id, wr->num_sge, qp->rq.max_sge);
 	if (sn_wq_is_full(&qp->rq))
 		return refuse_full_rq(qp, wr);
+	if (qp->nic->check)
+		sn_check_receive(qp->nic->check, &qp->subject, &qp->rq, wr);
 	sn_wq_add_receive(&qp->rq, wr);
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		sn_flush_receives(qp);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/completion.h"
 #include "softnic/objects/efa_rules.h"
 #include "softnic/objects/names.h"
@@ -122,16 +123,28 @@ static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 			at = mempcpy(at, (const void *)(uintptr_t)sge->addr, sge->length);
 }
 
+#define EMPTY_SGE                                                                                 \
+	SEND_WR ": SGE %d has length 0. That is empty here, but not portable: some devices read " \
+		"it "                                                                             \
+		"as 2 GiB"
+
+static void explain_empty_sge(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr,
+			      int index)
+{
+	if (qp->nic->check)
+		sn_check_warn(qp->nic->check, &qp->subject, SN_WARN_EMPTY_SGE, EMPTY_SGE, verb,
+			      wr->wr_id, index);
+	else
+		sn_explain(qp, EMPTY_SGE, verb, wr->wr_id, index);
+}
+
 static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wqe,
 		      const struct ibv_send_wr *wr)
 {
 	for (int i = 0; i < wr->num_sge; i++) {
 		wqe->sges[i] = wr->sg_list[i];
 		if (!wqe->sges[i].length && !qp->srd)
-			sn_explain(qp,
-				   SEND_WR ": SGE %d has length 0. That is empty here, but not "
-					   "portable: some devices read it as 2 GiB",
-				   verb, wr->wr_id, i);
+			explain_empty_sge(qp, verb, wr, i);
 	}
 }
 
@@ -206,6 +219,8 @@ void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 	copy_target(qp, wqe, posting);
 	set_length(qp, wqe, total_bytes(wr->sg_list, wr->num_sge));
 	qp->sq.posted++;
+	if (qp->nic->check)
+		sn_check_send_posted(qp, wqe, wr->num_sge);
 
 	if (qp->srd)
 		sn_srd_enqueue(qp, posting);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/completion.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/sizes.h"
@@ -112,6 +113,8 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	if (qp->srq)
 		qp->srq->qp_count++;
 	sn_log_drop_held(nic->subject.log);
+	if (nic->check)
+		sn_check_qp_created(qp, &params->cap);
 	return 0;
 }
 
@@ -153,6 +156,8 @@ void sn_qp_reset(struct sn_qp *qp)
 		qp->srq->wq.freed += sn_wq_pending(&qp->rq);
 	if (qp->srd)
 		sn_srd_reset(qp);
+	if (qp->nic->check)
+		sn_check_forget_sends(qp);
 	sn_wq_clear(&qp->sq);
 	sn_wq_clear(&qp->rq);
 	qp->requester = (struct sn_requester){ 0 };
@@ -168,6 +173,8 @@ int sn_qp_free(struct sn_qp *qp)
 				 "call ibv_detach_mcast or rdma_leave_multicast first",
 				 qp->group_count);
 	sn_qp_reset(qp);
+	if (qp->nic->check)
+		sn_check_qp_destroyed(qp);
 	sn_map_remove(&qp->nic->qps, qp->qpn);
 	free_queues(qp);
 	qp->pd->qp_count--;

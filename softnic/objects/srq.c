@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/sizes.h"
 
 #define RECV_WR "ibv_post_srq_recv: wr_id %" PRIu64
@@ -44,6 +45,7 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 		sn_wq_free(&srq->wq);
 	else
 		pd->srq_count++;
+	srq->wq.asked = attr->max_wr;
 	return err;
 }
 
@@ -130,6 +132,8 @@ int sn_srq_post(struct sn_srq *srq, const struct ibv_recv_wr *wr)
 				 wr->num_sge, srq->wq.max_sge);
 	if (sn_wq_is_full(&srq->wq))
 		return refuse_full(srq, wr);
+	if (srq->pd->nic->check)
+		sn_check_receive(srq->pd->nic->check, &srq->pd->nic->subject, &srq->wq, wr);
 	sn_wq_add_receive(&srq->wq, wr);
 	return 0;
 }

@@ -55,6 +55,7 @@ struct sn_wq {
 	uint32_t slot_bytes;
 	uint32_t depth;
 	uint32_t index_mask; /* the ring is rounded up to a power of two */
+	uint32_t asked;	     /* the depth that the program asked for; kept for --check */
 	uint32_t max_sge;
 	/* freed <= reported <= completed <= posted */
 	uint32_t freed;

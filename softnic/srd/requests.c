@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/completion.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
@@ -141,6 +142,8 @@ static void complete(struct sn_qp *qp, struct sn_srd_request *request, enum sn_s
 	/* EFA's library tells only a WRITE from a SEND. */
 	bool is_write = sn_operations[wqe->opcode].wc_opcode == IBV_WC_RDMA_WRITE;
 
+	if (qp->nic->check)
+		sn_check_send_ended(qp, wqe, !outcome);
 	sn_complete_any_send(
 		qp, &(struct ibv_wc){ .wr_id = wqe->wr_id,
 				      .status = status_of(outcome),

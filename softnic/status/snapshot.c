@@ -4,11 +4,12 @@
 
 #include "softnic/objects/completion.h"
 #include "softnic/objects/names.h"
+#include "softnic/srd/path.h"
 
 static struct sn_cq_status of_cq(const struct sn_cq *cq, sn_describe_channel *describe_channel)
 {
 	struct sn_cq_status status = { .identity = (uintptr_t)cq,
-				       .oldest_at_ns = cq->entries[cq->head & cq->capacity].at_ns,
+				       .oldest_at_ns = cq->entries[cq->head & cq->index_mask].at_ns,
 				       .capacity = cq->capacity,
 				       .count = sn_cq_count(cq),
 				       .arming = cq->arming,
@@ -56,6 +57,26 @@ static void describe_transport(struct sn_qp_status *status, const struct sn_qp *
 	status->ever_answered = req->ever_answered;
 	status->waits_for_receive = req->rnr_since_ns || req->rnr_until_ns;
 	status->has_sent_nak = qp->responder.nak_sent;
+	status->oldest_wr_id = sn_wq_pending(&qp->sq) ? sn_oldest_send(qp)->wr_id : 0;
+}
+
+/* Requests go to many peers and end in any order, so any that is pending stands for them. */
+static void describe_srd(struct sn_qp_status *status, const struct sn_qp *qp)
+{
+	for (uint32_t i = 0; i < qp->sq.depth; i++) {
+		const struct sn_srd_path *path = qp->srd->requests[i].path;
+
+		if (!path)
+			continue;
+		status->peer_is_local = path->route.local;
+		status->peer_qpn = path->qpn;
+		status->peer_addr = path->route.dst;
+		status->unacked_packets = __builtin_popcount(path->open_lanes);
+		status->ever_answered = path->ever_answered;
+		status->waits_for_receive = path->rnr_delay_ns;
+		status->oldest_wr_id = qp->srd->requests[i].wqe->wr_id;
+		return;
+	}
 }
 
 static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
@@ -72,8 +93,8 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 	status->peer_qpn = qp->attr.dest_qp_num;
 	status->addr = qp->route.src;
 	status->peer_addr = qp->route.dst;
-	describe_transport(status, qp);
-	status->oldest_wr_id = sn_wq_pending(&qp->sq) ? sn_oldest_send(qp)->wr_id : 0;
+	status->has_psns = !qp->srd;
+	(qp->srd ? describe_srd : describe_transport)(status, qp);
 	status->sq = of_queue(&qp->sq);
 	status->rq = of_receives(qp);
 	status->send_cq = of_cq(qp->send_cq, describe_channel);

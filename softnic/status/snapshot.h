@@ -45,12 +45,13 @@ struct sn_qp_status {
 	bool has_srq;
 	uint32_t mtu_bytes;
 
-	bool has_peer;
+	bool has_peer; /* if not, the peer is that of a pending send on EFA */
 	bool peer_is_local;
 	uint32_t peer_qpn;
 	struct in6_addr addr;
 	struct in6_addr peer_addr;
 
+	bool has_psns; /* not on EFA */
 	uint32_t next_psn;
 	uint32_t unacked_psn;
 	uint32_t expected_psn;

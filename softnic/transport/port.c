@@ -1,5 +1,6 @@
 #include "softnic/transport/port.h"
 
+#include "softnic/check/check.h"
 #include "softnic/objects/multicast.h"
 #include "softnic/objects/names.h"
 #include "softnic/srd/srd.h"
@@ -139,6 +140,11 @@ static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packe
 	return qp ? qp->attr.dest_qp_num : 0;
 }
 
+static bool is_own(const struct sn_nic *nic, const struct sn_envelope *envelope, uint32_t qpn)
+{
+	return sn_qpn_range(qpn) == nic->range && sn_gids_include(nic->gids, &envelope->src);
+}
+
 void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uint8_t *bytes,
 		     size_t len_bytes)
 {
@@ -164,6 +170,9 @@ void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uin
 		sn_note(nic, "dropped a packet of %zu bytes from %s: its ICRC is wrong", len_bytes,
 			sn_addr_text(&envelope->src).text);
 	} else {
+		if (nic->check)
+			sn_check_arrival(nic->check, &packet,
+					 is_own(nic, envelope, sender_qpn(qp, &packet)));
 		deliver(nic, qp, envelope, &packet);
 	}
 }

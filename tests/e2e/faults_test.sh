@@ -128,6 +128,29 @@ the_port_goes_down() {
 }
 add_test port-down/events the_port_goes_down
 
+the_port_says_that_it_is_down() {
+	need ibv_devinfo python3
+	run devinfo softnic run --fault port-down -- ibv_devinfo -v -d softnic0
+	expect_match 'state:\s+PORT_DOWN' devinfo.out
+	run sysfs softnic run --fault port-down -- python3 -c 'import ctypes as c
+verbs = c.CDLL("libibverbs.so.1")
+verbs.ibv_get_device_list.restype = c.POINTER(c.c_void_p)
+verbs.ibv_open_device(c.c_void_p(verbs.ibv_get_device_list(None)[0]))
+print(open("/sys/class/infiniband/softnic0/ports/1/state").read())'
+	expect_match '^1: DOWN$' sysfs.out
+	may_explain devinfo sysfs
+}
+add_test port-down/state the_port_says_that_it_is_down
+
+srd_under_every_fault() {
+	need fi_pingpong
+	export FI_EFA_ENABLE_SHM_TRANSFER=0
+	OPTIONS+=(--profile efa)
+	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -c -I 20 -S 100000
+	expect_match '^97k +20 +=20 ' client.out
+}
+add_test every-fault/efa under_every_fault srd_under_every_fault
+
 a_short_outage_is_survived() {
 	CLIENT_OPTIONS+=(--fault 'port-down,after=20,for=100ms')
 	compare -s 64K --only send,read

@@ -143,7 +143,7 @@ static void what_is_wrong_with_a_peer_is_named(void **state)
 
 	expect_reason(qp_of(process, &rnr[0]), "stuck", "peer_has_no_receive", "of status_test[");
 	expect_reason(qp_of(process, &rnr[1]), "stuck", "no_receive", "RNR NAK");
-	expect_reason(qp_of(process, &unready[0]), "stuck", "peer_silent", "0x1000: it is in INIT");
+	expect_reason(qp_of(process, &unready[0]), "stuck", "peer_silent", ": it is in INIT");
 	expect_reason(qp_of(process, &unready[1]), "waits", "not_connected", "in INIT");
 	expect_reason(qp_of(process, &crossed[0]), "stuck", "peer_silent", "its dest_qp_num is");
 	expect_reason(qp_of(process, &failed[0]), "stuck", "peer_absent", "it is in ERR");

@@ -1,0 +1,75 @@
+#include "softnic/check/check.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	POISON_BYTE = 0xa5
+};
+
+void sn_check_init(struct sn_check *check, struct sn_nic *nic,
+		   void (*on_first_finding)(struct sn_nic *nic))
+{
+	*check = (struct sn_check){ .nic = nic, .on_first_finding = on_first_finding };
+	sn_list_init(&check->watches);
+	nic->check = check;
+}
+
+void sn_check_free(struct sn_check *check)
+{
+	sn_addr_map_free(&check->marked_pages);
+	check->nic->check = NULL;
+}
+
+/* Even --quiet must say why the run fails. */
+void sn_check_find(struct sn_check *check, const struct sn_subject *subject, const char *name,
+		   const char *format, ...)
+{
+	char marker[64];
+	va_list args;
+
+	snprintf(marker, sizeof(marker), SN_FINDING_MARKER " (%s)", name);
+	va_start(args, format);
+	sn_vsay(subject, SN_QUIET, marker, format, args);
+	va_end(args);
+	if (!check->has_found)
+		check->on_first_finding(check->nic);
+	check->has_found = true;
+}
+
+void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
+		   enum sn_warning warning, const char *format, ...)
+{
+	static const char *const markers[] = {
+		[SN_WARN_UNSIGNALED_REUSE] = SN_WARNING_MARKER " (unsignaled-reuse)",
+		[SN_WARN_RECEIVES_OVERLAP] = SN_WARNING_MARKER " (receives-overlap)",
+		[SN_WARN_CQ_TOO_SMALL] = SN_WARNING_MARKER " (cq-too-small)",
+		[SN_WARN_MEMLOCK] = SN_WARNING_MARKER " (memlock)",
+		[SN_WARN_OBJECTS_LEFT] = SN_WARNING_MARKER " (objects-left)",
+		[SN_WARN_EVENTS_LEFT] = SN_WARNING_MARKER " (events-left)",
+		[SN_WARN_EMPTY_SGE] = SN_WARNING_MARKER " (empty-sge)",
+		[SN_WARN_LOOPBACK] = SN_WARNING_MARKER " (loopback)",
+	};
+	va_list args;
+
+	if (sn_check_has_warned(check, warning))
+		return;
+	check->warned |= 1U << warning;
+	va_start(args, format);
+	sn_vsay(subject, SN_NORMAL, markers[warning], format, args);
+	va_end(args);
+}
+
+void sn_check_poison(const struct sn_nic *nic, struct ibv_wc *wc)
+{
+	struct ibv_wc defined = *wc;
+
+	/* EFA's library fills the other fields all the same, and its own software reads them. */
+	if (!wc->status || nic->profile->is_efa)
+		return;
+	memset(wc, POISON_BYTE, sizeof(*wc));
+	wc->wr_id = defined.wr_id;
+	wc->status = defined.status;
+	wc->qp_num = defined.qp_num;
+	wc->vendor_err = defined.vendor_err;
+}

@@ -1,0 +1,155 @@
+/* The warnings about sizes, overlaps and what is left over. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "softnic/check/check.h"
+
+enum {
+	/* ConnectX's entries, at their smallest. */
+	CQE_BYTES = 64,
+	SEND_WQE_BYTES = 64,
+	RECEIVE_WQE_BYTES = 16,
+	/* A new receive is compared with this many before it. */
+	MAX_COMPARED = 1024,
+};
+
+void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb)
+{
+	struct rlimit limit;
+
+	check->pinned_bytes += change_bytes;
+	if (change_bytes <= 0 || getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    check->pinned_bytes <= limit.rlim_cur)
+		return;
+	sn_check_warn(
+		check, &check->nic->subject, SN_WARN_MEMLOCK,
+		"%s: hardware would now pin %" PRIu64 " KiB for MRs and queues, and ulimit -l "
+		"is %" PRIu64 " KiB, so without CAP_IPC_LOCK this call would fail with ENOMEM",
+		verb, (check->pinned_bytes + 1023) >> 10, (uint64_t)limit.rlim_cur >> 10);
+}
+
+static void check_room(const struct sn_cq *cq, const char *verb)
+{
+	uint64_t needed = cq->asked_by_qps + cq->asked_by_srq;
+
+	if (needed > cq->capacity && !cq->ignores_overrun)
+		sn_check_warn(cq->nic->check, &cq->nic->subject, SN_WARN_CQ_TOO_SMALL,
+			      "%s: a CQ of %u entries serves queues of %" PRIu64 " requests. It "
+			      "overruns if more complete at once, as they all do when a QP fails",
+			      verb, cq->capacity, needed);
+}
+
+void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb)
+{
+	sn_check_pin(cq->nic->check, ((int64_t)cq->capacity - old_capacity) * CQE_BYTES, verb);
+	check_room(cq, verb);
+}
+
+static int64_t queue_bytes(const struct sn_qp *qp)
+{
+	return (int64_t)qp->sq.depth * SEND_WQE_BYTES + (int64_t)qp->rq.depth * RECEIVE_WQE_BYTES;
+}
+
+/* What the program asked for counts, since it rarely fills what the device rounded up to. */
+void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
+{
+	const char *verb = "ibv_create_qp";
+
+	qp->sq.asked = asked->max_send_wr;
+	qp->rq.asked = qp->srq ? 0 : asked->max_recv_wr;
+	qp->send_cq->asked_by_qps += qp->sq.asked;
+	qp->recv_cq->asked_by_qps += qp->rq.asked;
+	if (qp->srq)
+		qp->recv_cq->asked_by_srq = sn_max(qp->recv_cq->asked_by_srq, qp->srq->wq.asked);
+	check_room(qp->send_cq, verb);
+	check_room(qp->recv_cq, verb);
+	sn_check_pin(qp->nic->check, queue_bytes(qp), verb);
+}
+
+void sn_check_qp_destroyed(struct sn_qp *qp)
+{
+	qp->send_cq->asked_by_qps -= qp->sq.asked;
+	qp->recv_cq->asked_by_qps -= qp->rq.asked;
+	if (qp->srq && qp->srq->qp_count == 1)
+		qp->recv_cq->asked_by_srq = 0;
+	sn_check_pin(qp->nic->check, -queue_bytes(qp), "ibv_destroy_qp");
+}
+
+/* Addresses are relative to their MR, so only those of one key can be compared without it. */
+static bool share_bytes(const struct sn_nic *nic, const struct ibv_sge *a, const struct ibv_sge *b)
+{
+	uint64_t a_start = a->addr, b_start = b->addr;
+
+	if (a->lkey != b->lkey) {
+		const struct sn_mr *a_mr = sn_key_holder(nic, a->lkey);
+		const struct sn_mr *b_mr = sn_key_holder(nic, b->lkey);
+
+		if (!a_mr || !b_mr)
+			return false;
+		a_start = (uintptr_t)sn_mr_at(a_mr, a->addr);
+		b_start = (uintptr_t)sn_mr_at(b_mr, b->addr);
+	}
+	return sn_max(a_start, b_start) < sn_min(a_start + a->length, b_start + b->length);
+}
+
+static const struct ibv_sge *find_overlap(const struct sn_nic *nic, const struct sn_recv_wqe *wqe,
+					  const struct ibv_recv_wr *wr)
+{
+	/* UD programs give all their receives one place for the GRH that they do not want. */
+	int first = wr->num_sge > 1 && wr->sg_list[0].length == SN_GRH_BYTES;
+	const struct ibv_sge *earlier = wqe->sges;
+
+	for (uint64_t left_bytes = wqe->len_bytes; left_bytes; left_bytes -= earlier++->length)
+		for (int i = first; i < wr->num_sge; i++)
+			if (share_bytes(nic, earlier, &wr->sg_list[i]))
+				return &wr->sg_list[i];
+	return NULL;
+}
+
+void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,
+		      const struct sn_wq *wq, const struct ibv_recv_wr *wr)
+{
+	uint32_t count = sn_min(sn_wq_pending(wq), MAX_COMPARED);
+
+	for (uint32_t age = 1;
+	     age <= count && !sn_check_has_warned(check, SN_WARN_RECEIVES_OVERLAP); age++) {
+		const struct sn_recv_wqe *wqe = sn_wq_at(wq, wq->posted - age);
+		const struct ibv_sge *sge = find_overlap(check->nic, wqe, wr);
+
+		if (sge)
+			sn_check_warn(check, subject, SN_WARN_RECEIVES_OVERLAP,
+				      "receive wr_id %" PRIu64 " has %u bytes at %#" PRIx64 " that "
+				      "overlap wr_id %" PRIu64 ", which is still posted, so one "
+				      "message may overwrite another before it is read",
+				      wr->wr_id, sge->length, (uint64_t)sge->addr, wqe->wr_id);
+	}
+}
+
+struct sn_census sn_check_census(const struct sn_nic *nic)
+{
+	return (struct sn_census){ { nic->qps.count, nic->cq_count, nic->srq_count, nic->mr_count,
+				     nic->mw_count, nic->ah_count, nic->pd_count,
+				     nic->cm.ids.count } };
+}
+
+void sn_check_left(struct sn_check *check, const struct sn_census *before,
+		   const struct sn_census *after, const char *when)
+{
+	static const char *const kinds[SN_ARRAY_SIZE(before->counts)] = { "QP", "CQ",	     "SRQ",
+									  "MR", "MW",	     "AH",
+									  "PD", "rdma_cm id" };
+	char list[SN_ARRAY_SIZE(kinds) * 32] = "";
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(kinds); i++) {
+		uint32_t count = before->counts[i] - after->counts[i];
+
+		if (count)
+			snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%u %s%s",
+				 list[0] ? ", " : "", count, kinds[i], count > 1 ? "s" : "");
+	}
+	if (list[0])
+		sn_check_warn(check, &check->nic->subject, SN_WARN_OBJECTS_LEFT,
+			      "not destroyed by %s: %s", when, list);
+}
