@@ -1,12 +1,20 @@
 #include "verbs_provider/channel.h"
 
+#include <inttypes.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "verbs_provider/objects.h"
+
+/* Another thread may be about to poll or to arm, which is no mistake. */
+#define PATIENCE_NS (2 * SN_SECOND_NS)
+
 struct channel {
 	struct sn_list node;
 	struct sn_event_pipe pipe;
+	struct sn_list cqs;
+	uint64_t explained_ns; /* the time of the completion whose neglect was last explained */
 };
 
 struct create_command {
@@ -22,6 +30,7 @@ static struct channel *channel_of(struct sn_list *node)
 static void free_channel(struct channel *channel)
 {
 	sn_list_remove(&channel->node);
+	sn_list_remove(&channel->cqs);
 	sn_event_pipe_free(&channel->pipe);
 	free(channel);
 }
@@ -45,6 +54,43 @@ struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 	return newest;
 }
 
+void sn_channel_add_cq(struct sn_event_pipe *pipe, struct sn_list *node)
+{
+	sn_list_append(&sn_container_of(pipe, struct channel, pipe)->cqs, node);
+}
+
+static void explain_hang(struct sn_nic *nic, struct channel *channel)
+{
+	uint64_t oldest_ns = nic->now_ns;
+	uint32_t unpolled = 0;
+
+	sn_list_for_each(node, &channel->cqs) {
+		const struct sn_cq *cq =
+			&sn_container_of(node, struct sn_verbs_cq, channel_node)->core;
+
+		if (cq->arming != SN_CQ_UNARMED)
+			return;
+		unpolled += sn_cq_count(cq);
+		oldest_ns = sn_min(oldest_ns, sn_cq_oldest_ns(cq));
+	}
+	if (nic->now_ns - oldest_ns < PATIENCE_NS || oldest_ns == channel->explained_ns ||
+	    sn_event_pipe_has_unread(&channel->pipe) || !sn_is_being_read(channel->pipe.read_fd))
+		return;
+	channel->explained_ns = oldest_ns;
+	sn_explain(nic,
+		   "ibv_get_cq_event will not return: no CQ of its channel is armed, and %u "
+		   "completions are unpolled, the oldest for %" PRIu64
+		   " s. Call ibv_req_notify_cq at "
+		   "first and after each event, and then poll until the CQ is empty",
+		   unpolled, (nic->now_ns - oldest_ns) / SN_SECOND_NS);
+}
+
+void sn_channels_explain_hangs(struct sn_context *context)
+{
+	sn_list_for_each(node, &context->channels)
+		explain_hang(&context->engine->nic, channel_of(node));
+}
+
 static int create_channel(struct sn_context *context, uint32_t *fd)
 {
 	/* This is when we learn which earlier ones were destroyed, and close our ends of them. */
@@ -52,7 +98,7 @@ static int create_channel(struct sn_context *context, uint32_t *fd)
 		if (sn_event_pipe_is_closed(&channel_of(node)->pipe))
 			free_channel(channel_of(node));
 
-	struct channel *channel = malloc(sizeof(*channel));
+	struct channel *channel = calloc(1, sizeof(*channel));
 	int err = channel ? sn_event_pipe_init(&channel->pipe,
 					       sizeof(struct ib_uverbs_comp_event_desc))
 			  : ENOMEM;
@@ -62,6 +108,7 @@ static int create_channel(struct sn_context *context, uint32_t *fd)
 		return sn_refuse(&context->engine->nic, err, "ibv_create_comp_channel: %s",
 				 strerror(err));
 	}
+	sn_list_init(&channel->cqs);
 	sn_list_init(&channel->node);
 	sn_list_append(&context->channels, &channel->node);
 	*fd = channel->pipe.read_fd;

@@ -10,9 +10,15 @@
 /* struct sn_provider's write_command. */
 bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
 
-/* These two need the engine's lock. The first returns NULL for another context's channel. */
+/* The rest need the engine's lock. The first returns NULL for another context's channel. */
 struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 				      const struct ibv_comp_channel *channel);
 void sn_channels_free(struct sn_context *context);
+
+/* @node is a CQ's channel_node, and leaves its list when the CQ is destroyed. */
+void sn_channel_add_cq(struct sn_event_pipe *pipe, struct sn_list *node);
+
+/* Say so if a thread sleeps in ibv_get_cq_event() beside completions that can raise no event. */
+void sn_channels_explain_hangs(struct sn_context *context);
 
 #endif

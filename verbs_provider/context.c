@@ -47,10 +47,16 @@ static uint32_t count_unacknowledged(struct sn_engine_user *user)
 	return count;
 }
 
+static void explain_hangs(struct sn_engine_user *user)
+{
+	sn_channels_explain_hangs(sn_container_of(user, struct sn_context, user));
+}
+
 static void join_engine(struct sn_context *context)
 {
 	context->user.port_event = raise_port_event;
 	context->user.count_unacknowledged = count_unacknowledged;
+	context->user.explain_hangs = explain_hangs;
 	sn_list_init(&context->user.node);
 	sn_engine_enter(context->engine);
 	context->engine->describe_channel = sn_events_describe_channel;

@@ -18,7 +18,12 @@ static void on_completion(struct sn_listener *listener)
 
 static int destroy(struct sn_object *object)
 {
-	return sn_cq_free(&sn_container_of(object, struct sn_verbs_cq, object)->core);
+	struct sn_verbs_cq *cq = sn_container_of(object, struct sn_verbs_cq, object);
+	int err = sn_cq_free(&cq->core);
+
+	if (!err)
+		sn_list_remove(&cq->channel_node);
+	return err;
 }
 
 static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
@@ -43,6 +48,9 @@ static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 	int err = sn_cq_init(&cq->core, nic, entries, &cq->listener);
 
 	cq->ibv.cqe = (int)cq->core.capacity;
+	sn_list_init(&cq->channel_node);
+	if (pipe && !err)
+		sn_channel_add_cq(pipe, &cq->channel_node);
 	return err;
 }
 

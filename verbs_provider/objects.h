@@ -47,6 +47,7 @@ struct sn_verbs_cq {
 	struct sn_object object;
 	struct sn_listener listener;
 	struct sn_event_source completion_events;
+	struct sn_list channel_node;
 	struct sn_event_source async_events;
 	struct sn_cq core;
 	struct sn_efa_cq efa;

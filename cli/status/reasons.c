@@ -142,7 +142,7 @@ static void explain_cq(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
 {
 	const struct sn_surveyed *process = inquiry->process;
 	uint64_t then_ns = process->before ? process->before->now_ns : 0;
-	bool is_neglected = cq->count && cq->oldest_at_ns < then_ns;
+	bool is_neglected = cq->oldest_at_ns < then_ns;
 	bool is_deaf = !cq->count && awaits_completion && cq->has_channel &&
 		       cq->arming == SN_CQ_UNARMED && process->now->last_call_ns < then_ns;
 

@@ -31,6 +31,8 @@ struct sn_host {
 struct sn_engine_user {
 	struct sn_list node;
 	void (*port_event)(struct sn_engine_user *user, enum ibv_event_type type);
+	/* Called once a second. */
+	void (*explain_hangs)(struct sn_engine_user *user);
 	/* How many events the program has read and not acknowledged. */
 	uint32_t (*count_unacknowledged)(struct sn_engine_user *user);
 };

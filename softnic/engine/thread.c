@@ -171,6 +171,15 @@ static void work(struct sn_engine *engine)
 		progress->absence = MAX_ABSENCE; /* parking has just cost the program a tick */
 }
 
+static void explain_hangs(struct sn_engine *engine)
+{
+	sn_list_for_each(node, &engine->users) {
+		struct sn_engine_user *user = sn_container_of(node, struct sn_engine_user, node);
+
+		user->explain_hangs(user);
+	}
+}
+
 void sn_progress_serve(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
@@ -186,6 +195,7 @@ void sn_progress_serve(struct sn_engine *engine)
 			continue;
 		roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
 		sn_shm_sweep(&engine->shm);
+		explain_hangs(engine);
 		if (!progress->parked && sn_is_last_thread())
 			break;
 	}

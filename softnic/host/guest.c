@@ -1,7 +1,10 @@
 #include "softnic/host/guest.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 unsigned int sn_stdio_plug(void)
@@ -39,4 +42,35 @@ bool sn_is_last_thread(void)
 	(void)!read(fd, status, sizeof(status) - 1);
 	close(fd);
 	return strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t2\n");
+}
+
+/* That file has the call's number and then its arguments, or "running". */
+static bool is_in_call(const char *thread, const char *call)
+{
+	char path[64], text[64] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/task/%.16s/syscall", thread);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+	(void)!read(fd, text, sizeof(text) - 1);
+	close(fd);
+	return !strncmp(text, call, strlen(call));
+}
+
+bool sn_is_being_read(int fd)
+{
+	DIR *threads = opendir("/proc/self/task");
+	bool found = false;
+	char call[32];
+
+	if (!threads)
+		return false;
+	snprintf(call, sizeof(call), "%d 0x%x ", SYS_read, fd);
+	for (const struct dirent *thread; !found && (thread = readdir(threads));)
+		found = thread->d_name[0] != '.' && is_in_call(thread->d_name, call);
+	closedir(threads);
+	return found;
 }

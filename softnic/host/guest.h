@@ -36,4 +36,7 @@ void sn_stdio_unplug(unsigned int plugged);
 /* Whether all of the program's threads have ended, and only the caller's keeps it alive. */
 bool sn_is_last_thread(void);
 
+/* Whether a thread of this process is blocked in read() on @fd. False if /proc does not tell. */
+bool sn_is_being_read(int fd);
+
 #endif

@@ -71,4 +71,10 @@ static inline uint32_t sn_cq_count(const struct sn_cq *cq)
 	return atomic_load_explicit(&cq->count, memory_order_relaxed);
 }
 
+/* When its oldest completion came, or SN_NEVER. */
+static inline uint64_t sn_cq_oldest_ns(const struct sn_cq *cq)
+{
+	return sn_cq_count(cq) ? cq->entries[cq->head & cq->index_mask].at_ns : SN_NEVER;
+}
+
 #endif

@@ -9,7 +9,7 @@
 static struct sn_cq_status of_cq(const struct sn_cq *cq, sn_describe_channel *describe_channel)
 {
 	struct sn_cq_status status = { .identity = (uintptr_t)cq,
-				       .oldest_at_ns = cq->entries[cq->head & cq->index_mask].at_ns,
+				       .oldest_at_ns = sn_cq_oldest_ns(cq),
 				       .capacity = cq->capacity,
 				       .count = sn_cq_count(cq),
 				       .arming = cq->arming,

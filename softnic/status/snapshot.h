@@ -18,7 +18,7 @@ enum {
 
 struct sn_cq_status {
 	uint64_t identity;
-	uint64_t oldest_at_ns; /* if it holds any */
+	uint64_t oldest_at_ns; /* or SN_NEVER */
 	uint32_t capacity;
 	uint32_t count;
 	enum sn_cq_arming arming;

@@ -162,3 +162,14 @@ rping_pair() {
 	finish_pair
 }
 add_test stock/rping passes rping_pair
+
+# This needs no --check. A correct program may leave its CQ unarmed while it does something else.
+a_sleep_that_nothing_can_end() {
+	[[ -x $MISUSE ]] || skip "cmocka was not found by configure"
+	start computes softnic run -- "$MISUSE" computes_unarmed
+	wait_until grep -q computing computes.out
+	start sleeps softnic run -- "$MISUSE" sleeps_unarmed
+	wait_until grep -q '^softnic:' sleeps.err
+	expect_explanation sleeps 'ibv_get_cq_event will not return: .* 2 completions are unpolled'
+}
+add_test unarmed-cq a_sleep_that_nothing_can_end

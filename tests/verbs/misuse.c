@@ -1,6 +1,6 @@
 /*
  * misuse NAME: a small program for each finding and warning of --check, and for what is nearly one.
- * tests/e2e/check_test.sh runs them. Each exits with 0, as it would on a forgiving device.
+ * tests/e2e/check_test.sh runs them. Each exits with 0, but for the last two, which hang.
  */
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -323,6 +323,35 @@ static void loopback(void)
 	destroy_id(&id);
 }
 
+/* The first message raises an event, and the next two find the CQ unarmed. */
+static void arm_only_once(void)
+{
+	rig_pair(&rig, NULL,
+		 &(struct end_options){ .channel = ibv_create_comp_channel(rig.context) });
+	assert_int_equal(ibv_req_notify_cq(b->cq, false), 0);
+	exchange(a, b, 64, 0);
+	expect_cq_event(b);
+	ibv_ack_cq_events(b->cq, 1);
+	for (int i = 0; i < 2; i++) {
+		post_recv(b, 64);
+		post_send(a, 64, 0);
+	}
+}
+
+static void sleeps_unarmed(void)
+{
+	arm_only_once();
+	ibv_get_cq_event(b->cq->channel, &(struct ibv_cq *){ NULL }, &(void *){ NULL });
+}
+
+static void computes_unarmed(void)
+{
+	arm_only_once();
+	puts("computing");
+	fflush(stdout);
+	pause();
+}
+
 #define CASE(function)              \
 	{                           \
 #function, function \
@@ -357,6 +386,8 @@ static const struct {
 	CASE(async_event_left),
 	CASE(empty_sge),
 	CASE(loopback),
+	CASE(sleeps_unarmed),
+	CASE(computes_unarmed),
 };
 
 int main(int argc, char **argv)
