@@ -161,6 +161,7 @@ include cli/cli.am
 include cli/decode.am
 include examples/examples.am
 include fabric_prov/fabric.am
+include packaging.am
 include tests/unit/unit.am
 include tests/programs/programs.am
 include tests/verbs/verbs.am

@@ -20,6 +20,7 @@ int sn_cli_env(int argc, char **argv);
 int sn_cli_demo(int argc, char **argv);
 int sn_cli_decode(int argc, char **argv);
 int sn_cli_status(int argc, char **argv);
+int sn_cli_doctor(int argc, char **argv);
 
 void sn_cli_usage(FILE *out);
 

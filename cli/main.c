@@ -22,6 +22,8 @@ static const struct subcommand {
 	  "tell the story of a RoCEv2 capture; softnic decode --help lists its options" },
 	{ "status", sn_cli_status, "[--json] [PID]...",
 	  "show the live processes and their queue pairs, and why they are stuck" },
+	{ "doctor", sn_cli_doctor, "[OPTION]... [PROGRAM]",
+	  "check this machine, and PROGRAM, and say how to fix what is wrong" },
 };
 
 void sn_cli_usage(FILE *out)

@@ -1,0 +1,48 @@
+/* softnic doctor */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "cli/doctor/doctor.h"
+
+bool sn_doctor_say(enum sn_health health, const char *check, const char *format, ...)
+{
+	static const char *const words[] = { "ok", "warn", "FAIL" };
+	char sentence[PATH_MAX + SN_LINE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(sentence, sizeof(sentence), format, args);
+	va_end(args);
+	/* Paths and scripts' first lines must not break the line or drive a terminal. */
+	for (char *at = sentence; *at; at++)
+		if ((unsigned char)*at < ' ' || *at == '\x7f')
+			*at = '?';
+	if (printf("%-4s  %-9s  %s\n", words[health], check, sentence) < 0 || fflush(stdout))
+		sn_cli_die("cannot write the verdicts: %m");
+	return health != SN_HEALTH_FAIL;
+}
+
+/* A fault rule or a profile says nothing of the machine, and --quiet would hide the causes. */
+static void keep_options_of_the_machine(void)
+{
+	for (const struct sn_option *o = sn_options; o < sn_options + SN_OPTION_COUNT; o++)
+		if (strcmp(o->name, "netdev") != 0 && strcmp(o->name, "port") != 0 &&
+		    strcmp(o->name, "io") != 0 && strcmp(o->name, "link") != 0)
+			unsetenv(o->variable);
+}
+
+int sn_cli_doctor(int argc, char **argv)
+{
+	char **command = sn_cli_take_options(argc, argv).operands;
+
+	keep_options_of_the_machine();
+	sn_cli_prepare_environment(false);
+
+	bool works = sn_doctor_check_machine();
+
+	/* Its arguments may follow, so that doctor can stand in the place of run. */
+	if (command[0])
+		works &= sn_doctor_check_program(command[0]);
+	return !works;
+}

@@ -1,0 +1,132 @@
+/* What this machine gives the device. */
+#include "cli/cli.h"
+#include "cli/doctor/doctor.h"
+#include "softnic/host/addresses.h"
+#include "verbs_provider/entry.h"
+#include "wire/packet.h"
+
+enum {
+	FULL_BUFFER_BYTES = 4 << 20 /* what the daemon asks for */
+};
+
+static bool check_address(const struct sn_settings *settings)
+{
+	static struct sn_gid_table gids;
+	struct sn_why why;
+
+	if (!sn_addresses_load(&gids, settings->netdev, &why))
+		return sn_doctor_say(SN_HEALTH_FAIL, "address", "%s", why.text);
+	return sn_doctor_say(SN_HEALTH_OK, "address", "GID 0 is %s, and the MTU is %u",
+			     sn_addr_text(&gids.gids[0].addr).text, gids.active_mtu_bytes);
+}
+
+static bool check_rdma_core(const struct sn_trial *trial)
+{
+	if (!trial->report.is_listed)
+		return sn_doctor_say(SN_HEALTH_FAIL, "rdma-core", "%s", trial->cause);
+	return sn_doctor_say(SN_HEALTH_OK, "rdma-core", "%s lists " SN_DEVICE_NAME,
+			     trial->report.libibverbs);
+}
+
+static bool check_device(const struct sn_trial *trial)
+{
+	if (!trial->report.has_written)
+		return sn_doctor_say(SN_HEALTH_FAIL, "device", "%s", trial->cause);
+	return sn_doctor_say(SN_HEALTH_OK, "device", "an RDMA WRITE of %d KiB arrived intact",
+			     SN_PROBE_WRITE_BYTES >> 10);
+}
+
+/* Between local processes it is only the fallback, so it gets a trial of its own. */
+static void check_udp(void)
+{
+	struct sn_trial trial = sn_doctor_try("SOFTNIC_LINK", "udp");
+
+	if (trial.report.has_written)
+		sn_doctor_say(SN_HEALTH_OK, "UDP", "the same WRITE arrived with --link udp");
+	else
+		sn_doctor_say(SN_HEALTH_WARN, "UDP",
+			      "only shared memory works, and rdma_cm, multicast and other hosts "
+			      "need UDP; "
+			      "let the firewall pass it on lo. With --link udp: %s",
+			      trial.cause);
+}
+
+static void check_io_uring(void)
+{
+	struct sn_trial trial = sn_doctor_try("SOFTNIC_IO", "uring");
+
+	if (trial.report.has_written)
+		sn_doctor_say(SN_HEALTH_OK, "io_uring", "it is allowed");
+	else
+		sn_doctor_say(
+			SN_HEALTH_WARN, "io_uring",
+			"plain sockets take its place; to have it, allow it in the container's "
+			"seccomp profile and in kernel.io_uring_disabled. With %s",
+			trial.cause);
+}
+
+static void check_port(unsigned int port)
+{
+	char text[8];
+
+	snprintf(text, sizeof(text), "%u", port);
+
+	struct sn_trial trial = sn_doctor_try("SOFTNIC_PORT", text);
+
+	if (trial.report.has_written)
+		sn_doctor_say(SN_HEALTH_OK, "port", "the device can have UDP port %u", port);
+	else
+		sn_doctor_say(SN_HEALTH_WARN, "port",
+			      "a private port serves this host, but --netdev cannot work: %s",
+			      trial.cause);
+}
+
+static void check_buffers(const struct sn_probe_report *report)
+{
+	int in_kib = report->receive_buffer_bytes >> 10, out_kib = report->send_buffer_bytes >> 10;
+
+	if (sn_min(in_kib, out_kib) >= FULL_BUFFER_BYTES >> 10)
+		sn_doctor_say(SN_HEALTH_OK, "buffers", "%d KiB to receive and %d KiB to send",
+			      in_kib, out_kib);
+	else
+		sn_doctor_say(
+			SN_HEALTH_WARN, "buffers",
+			"%d KiB to receive and %d KiB to send, so UDP is slower and UD bursts "
+			"from other hosts may be lost; on the host, run: sudo sysctl -w "
+			"net.core.rmem_max=%d net.core.wmem_max=%d",
+			in_kib, out_kib, FULL_BUFFER_BYTES, FULL_BUFFER_BYTES);
+}
+
+static void check_gso(const struct sn_probe_report *report)
+{
+	if (report->has_gso)
+		sn_doctor_say(SN_HEALTH_OK, "GSO", "the kernel takes packets in batches");
+	else
+		sn_doctor_say(
+			SN_HEALTH_WARN, "GSO",
+			"the kernel takes packets one by one, so UDP is slower; use Linux 4.18 "
+			"or later, outside any sandbox that lacks UDP_SEGMENT");
+}
+
+bool sn_doctor_check_machine(void)
+{
+	static struct sn_settings settings;
+	struct sn_why why;
+
+	if (!sn_settings_load(&settings, &why))
+		sn_cli_die("%s", why.text);
+	if (!check_address(&settings))
+		return false;
+
+	struct sn_trial trial = sn_doctor_try(NULL, NULL);
+
+	/* Every further trial would fail for the same cause. */
+	if (!check_rdma_core(&trial) || !check_device(&trial))
+		return false;
+	check_udp();
+	check_io_uring();
+	check_port(settings.port ? settings.port : SN_ROCE_PORT);
+	check_buffers(&trial.report);
+	check_gso(&trial.report);
+	return true;
+}

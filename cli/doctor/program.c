@@ -1,0 +1,196 @@
+/* Whether the dynamic linker will put our preload into a program. The program is never run. */
+#include <fcntl.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/doctor/doctor.h"
+
+#define ok(...) sn_doctor_say(SN_HEALTH_OK, "program", __VA_ARGS__)
+#define warn(...) sn_doctor_say(SN_HEALTH_WARN, "program", __VA_ARGS__)
+#define fail(...) sn_doctor_say(SN_HEALTH_FAIL, "program", __VA_ARGS__)
+
+enum {
+	FIRST_LINE_BYTES = 256, /* what Linux reads of a script */
+	MAX_INTERPRETERS = 5
+};
+
+struct file {
+	char path[PATH_MAX];
+	bool is_readable;
+	char line[FIRST_LINE_BYTES + 1];
+	ElfW(Ehdr) elf;	       /* the same bytes */
+	char linker[PATH_MAX]; /* empty if it names none */
+};
+
+static bool is_executable(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+/* As execvp() does. */
+static bool locate(struct file *file, const char *name)
+{
+	const char *folders = getenv("PATH");
+
+	if (strchr(name, '/'))
+		return snprintf(file->path, PATH_MAX, "%s", name) < PATH_MAX && is_executable(name);
+	for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
+		int len = (int)strcspn(at, ":");
+
+		if (snprintf(file->path, PATH_MAX, "%.*s%s%s", len, at, len ? "/" : "./", name) <
+			    PATH_MAX &&
+		    is_executable(file->path))
+			return true;
+		at += len;
+		if (!*at)
+			return false;
+	}
+}
+
+static bool is_elf(const struct file *file)
+{
+	return !memcmp(file->elf.e_ident, ELFMAG, SELFMAG);
+}
+
+static void read_linker(struct file *file, int fd)
+{
+	ElfW(Phdr) segment;
+
+	for (size_t i = 0; i < file->elf.e_phnum; i++) {
+		if (pread(fd, &segment, sizeof(segment),
+			  (off_t)(file->elf.e_phoff + i * sizeof(segment))) != sizeof(segment))
+			return;
+		if (segment.p_type == PT_INTERP) {
+			(void)!pread(fd, file->linker, sn_min(segment.p_filesz, PATH_MAX - 1),
+				     (off_t)segment.p_offset);
+			return;
+		}
+	}
+}
+
+static void read_file(struct file *file)
+{
+	int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+
+	file->is_readable = fd >= 0 && read(fd, file->line, FIRST_LINE_BYTES) >= 0;
+	memcpy(&file->elf, file->line, sizeof(file->elf));
+	if (is_elf(file))
+		read_linker(file, fd);
+	if (fd >= 0)
+		close(fd);
+}
+
+/* The program that a script's first line asks for, even by way of env. */
+static const char *interpreter_of(struct file *script)
+{
+	char *rest;
+
+	script->line[strcspn(script->line, "\n")] = '\0';
+
+	const char *first = strtok_r(script->line + strlen("#!"), " \t", &rest);
+
+	if (!first || strcmp(basename(first), "env") != 0)
+		return first ? first : "/bin/sh";
+	for (const char *word; (word = strtok_r(NULL, " \t", &rest));)
+		if (word[0] != '-' && !strchr(word, '='))
+			return word;
+	return first;
+}
+
+/* What would raise the program's privilege, or NULL; and whether it does so for us, here. */
+static const char *privilege_of(const char *path, bool *counts)
+{
+	struct stat status = { 0 };
+	struct statvfs mount = { 0 };
+
+	stat(path, &status);
+	statvfs(path, &mount);
+
+	bool is_setuid = status.st_mode & S_ISUID;
+	bool is_setgid = (status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP);
+	bool has_capabilities = getxattr(path, "security.capability", NULL, 0) > 0;
+	bool changes_ids = (is_setuid && status.st_uid != getuid()) ||
+			   (is_setgid && status.st_gid != getgid());
+
+	*counts = !(mount.f_flag & ST_NOSUID) &&
+		  ((changes_ids && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1) ||
+		   (has_capabilities && getuid()));
+	if (has_capabilities)
+		return "has file capabilities";
+	return is_setuid ? "is setuid" : is_setgid ? "is setgid" : NULL;
+}
+
+static bool check_privilege(const struct file *file)
+{
+	bool counts;
+	const char *privilege = privilege_of(file->path, &counts);
+
+	if (privilege && counts)
+		return fail("%s %s, so it ignores LD_PRELOAD; run a copy made with cp, for softnic "
+			    "needs no privilege",
+			    file->path, privilege);
+	if (privilege)
+		return warn("%s %s. That has no effect here, but where it has, LD_PRELOAD is "
+			    "ignored; run a copy made with cp",
+			    file->path, privilege);
+	if (!file->is_readable)
+		return warn("%s cannot be read, so it may be static; ask its owner", file->path);
+	return ok("%s is dynamically linked, and takes the preload", file->path);
+}
+
+static bool check_binary(const struct file *file)
+{
+	struct file self = { .path = "/proc/self/exe" };
+
+	read_file(&self);
+	if (file->elf.e_machine != self.elf.e_machine ||
+	    file->elf.e_ident[EI_CLASS] != self.elf.e_ident[EI_CLASS])
+		return fail("%s is for another architecture than this softnic; build both for one",
+			    file->path);
+	if (!file->linker[0])
+		return fail(
+			"%s is statically linked, so it ignores LD_PRELOAD; link it dynamically. "
+			"Programs that it starts do get the device",
+			file->path);
+	if (strcmp(basename(file->linker), basename(self.linker)) != 0)
+		return fail(
+			"%s is for another C library (%s) than this softnic; build both for one",
+			file->path, file->linker);
+	return check_privilege(file);
+}
+
+bool sn_doctor_check_program(const char *name)
+{
+	char interpreter[FIRST_LINE_BYTES];
+
+	for (int depth = 0; depth <= MAX_INTERPRETERS; depth++) {
+		struct file file = { 0 };
+
+		if (!locate(&file, name))
+			return fail(
+				"'%.300s' is no executable file%s; install it, or give its path",
+				name, strchr(name, '/') ? "" : " on PATH");
+		read_file(&file);
+		if (!file.is_readable)
+			return check_privilege(&file);
+		if (is_elf(&file))
+			return check_binary(&file);
+		/* execvp() hands any other file to the shell. */
+		snprintf(interpreter, sizeof(interpreter), "%s",
+			 strncmp(file.line, "#!", 2) ? "/bin/sh" : interpreter_of(&file));
+		name = interpreter;
+		ok("%s is a script for %s; check the programs that it starts, too", file.path,
+		   name);
+	}
+	return fail("more than %d scripts interpret one another; name a binary after #!",
+		    MAX_INTERPRETERS);
+}
