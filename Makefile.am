@@ -74,6 +74,7 @@ libnic_la_SOURCES = \
 	softnic/transport/completer.c softnic/transport/completer.h \
 	softnic/transport/datagram.c softnic/transport/datagram.h \
 	softnic/transport/drain.c softnic/transport/drain.h \
+	softnic/transport/patience.c softnic/transport/patience.h \
 	softnic/transport/peer.c softnic/transport/peer.h \
 	softnic/transport/port.c softnic/transport/port.h \
 	softnic/transport/refusals.c softnic/transport/refusals.h \

@@ -40,6 +40,8 @@ struct sn_nic_ops {
 	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
 	/* Whether a process on this host holds the range of @qpn. May be NULL. */
 	bool (*is_local_qpn_held)(struct sn_nic *nic, uint32_t qpn);
+	/* A number that changes while the local process of @range runs. May be NULL. */
+	uint32_t (*pulse_of)(struct sn_nic *nic, uint32_t range);
 	/* Keep other processes from binding ports, or let them again. False if it cannot. */
 	bool (*lock_registry)(struct sn_nic *nic, bool lock);
 	/* Make a multicast group's packets arrive. Returns a handle for leaving, or -errno. */
@@ -57,7 +59,8 @@ struct sn_nic {
 	struct sn_check *check;	      /* NULL without --check */
 	struct sn_subject subject;
 	uint32_t range;
-	uint64_t seed; /* of what is random and yet repeatable */
+	uint64_t seed;		 /* of what is random and yet repeatable */
+	uint64_t min_timeout_ns; /* before a silent peer on another host is lost */
 	uint64_t now_ns;
 
 	struct sn_counters counters;
@@ -107,6 +110,17 @@ static inline bool sn_nic_is_range_held(struct sn_nic *nic, uint32_t range)
 	return !nic->ops->is_local_qpn_held ||
 	       (range >= SN_FIRST_RANGE &&
 		nic->ops->is_local_qpn_held(nic, range << SN_RANGE_SHIFT));
+}
+
+/* Whether @route and @range lead to another live process of this host. If so, sets @pulse. */
+static inline bool sn_nic_feel_pulse(struct sn_nic *nic, const struct sn_route *route,
+				     uint32_t range, uint32_t *pulse)
+{
+	if (!route->local || range == nic->range || !nic->ops->pulse_of ||
+	    !sn_nic_is_range_held(nic, range))
+		return false;
+	*pulse = nic->ops->pulse_of(nic, range);
+	return true;
 }
 
 static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)

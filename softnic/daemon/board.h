@@ -31,6 +31,7 @@ struct sn_board_entry {
 	_Atomic uint64_t full_since_ns;
 	/* tally.h. Apart from the rest, which senders read for every packet. */
 	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT];
+	_Atomic uint32_t pulse; /* transport/patience.h */
 };
 
 struct sn_board {

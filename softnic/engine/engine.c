@@ -65,6 +65,11 @@ static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
 	return sn_lease_is_range_held(&engine_of(nic)->lease, sn_qpn_range(qpn));
 }
 
+static uint32_t pulse_of(struct sn_nic *nic, uint32_t range)
+{
+	return engine_of(nic)->lease.board->ranges[range].pulse;
+}
+
 static bool lock_registry(struct sn_nic *nic, bool lock)
 {
 	return sn_lease_lock_registry(&engine_of(nic)->lease, lock);
@@ -75,6 +80,7 @@ static const struct sn_nic_ops nic_ops = {
 	.random = draw_random,
 	.tap = tap,
 	.is_local_qpn_held = is_local_qpn_held,
+	.pulse_of = pulse_of,
 	.join_group = sn_engine_join_group,
 	.leave_group = sn_engine_leave_group,
 };
@@ -173,6 +179,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	engine->nic = (struct sn_nic){ .ops = &nic_ops,
 				       .profile = sn_settings_profile(settings),
 				       .seed = settings->seed,
+				       .min_timeout_ns = settings->min_timeout_ns,
 				       .gids = &host->gids,
 				       .subject.log = &engine->log };
 	if (settings->check)

@@ -190,6 +190,7 @@ void sn_progress_serve(struct sn_engine *engine)
 	while (!progress->stopping) {
 		sleep_unlocked(engine, may_spin, roll_call_ns);
 		work(engine);
+		engine->lease.board->ranges[engine->lease.range].pulse++;
 		sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
 		if (engine->nic.now_ns < roll_call_ns)
 			continue;

@@ -1,8 +1,14 @@
 #include "softnic/host/settings.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+	DEFAULT_TIMEOUT_S = 5,
+	MAX_TIMEOUT_S = 86400
+};
 
 /* The place of @word in the NULL-ended @words, or -1. */
 static int place_of(const char *word, const char *const *words)
@@ -84,6 +90,21 @@ static const char *parse_seed(struct sn_settings *settings, const char *value)
 	return NULL;
 }
 
+/* In the C locale, whichever the program has set. */
+static const char *parse_min_timeout(struct sn_settings *settings, const char *value)
+{
+	locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
+	char *end = NULL;
+	double seconds = plain ? strtod_l(value, &end, plain) : -1;
+
+	if (plain)
+		freelocale(plain);
+	if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_S) || end == value || *end)
+		return "a number of seconds from 0 to 86400, as in 30 or 0.5";
+	settings->min_timeout_ns = (uint64_t)(seconds * SN_SECOND_NS);
+	return NULL;
+}
+
 static const char *parse_flag(bool *flag, const char *value)
 {
 	int place = place_of(value, (const char *const[]){ "0", "1", NULL });
@@ -138,6 +159,9 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  parse_seed },
 	{ "check", "SOFTNIC_CHECK", NULL,
 	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check },
+	{ "min-timeout", "SOFTNIC_MIN_TIMEOUT", "SEC",
+	  "least time before a silent remote peer counts as lost (5; 0 is exact)",
+	  parse_min_timeout },
 	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet },
 	{ "verbose", "SOFTNIC_VERBOSE", NULL, "all explanations, and the counters at the end",
 	  parse_verbose },
@@ -150,7 +174,7 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 	const char *findings = getenv(SN_FINDINGS_VARIABLE);
 	bool valid = true;
 
-	*settings = (struct sn_settings){ 0 };
+	*settings = (struct sn_settings){ .min_timeout_ns = DEFAULT_TIMEOUT_S * SN_SECOND_NS };
 	if (findings)
 		parse_path(settings->findings, findings);
 	for (int i = 0; i < SN_OPTION_COUNT; i++) {

@@ -21,7 +21,7 @@ enum sn_link_choice {
 	SN_LINK_UDP
 };
 
-/* Zeroed, these are the defaults. An empty string is an option that was not given. */
+/* But for @min_timeout_ns, a default is 0. An empty string is an option that was not given. */
 struct sn_settings {
 	char netdev[IF_NAMESIZE];
 	uint16_t port;
@@ -31,6 +31,7 @@ struct sn_settings {
 	struct sn_fault_rules faults;
 	uint64_t seed;
 	bool check;
+	uint64_t min_timeout_ns;
 	bool quiet;
 	bool verbose;
 	char log[PATH_MAX];
@@ -48,7 +49,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 12
+	SN_OPTION_COUNT = 13
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

@@ -184,17 +184,36 @@ static bool give_up_if_gone(struct sn_qp *qp, struct sn_srd_path *path,
 	return true;
 }
 
+/* The time that a local peer is stopped does not count against it. */
+static void excuse_absence(struct sn_qp *qp, struct sn_srd_path *path)
+{
+	uint64_t now_ns = qp->nic->now_ns;
+	uint32_t pulse;
+
+	if (!sn_nic_feel_pulse(qp->nic, &path->route, sn_qpn_range(path->qpn), &pulse))
+		return;
+	if (pulse != path->pulse || !path->pulse_ns) {
+		path->pulse = pulse;
+		path->pulse_ns = now_ns;
+	}
+	if (now_ns - path->pulse_ns > SN_ABSENCE_NS)
+		for (int lane = 0; lane < SN_SRD_LANES; lane++)
+			path->lanes[lane].begun_ns = now_ns;
+}
+
 static bool give_up_if_late(struct sn_qp *qp, struct sn_srd_path *path,
 			    const struct sn_srd_chunk *chunk)
 {
 	enum sn_srd_outcome outcome =
 		path->ever_answered ? SN_SRD_UNRESPONSIVE : SN_SRD_UNREACHABLE;
+	uint64_t patience_ns =
+		sn_max(SN_SRD_PATIENCE_NS, path->route.local ? 0 : qp->nic->min_timeout_ns);
 
-	if (qp->nic->now_ns - chunk->begun_ns < SN_SRD_PATIENCE_NS)
+	if (qp->nic->now_ns - chunk->begun_ns < patience_ns)
 		return false;
 	sn_explain(qp, "%s, as do all to " PEER ": it did not answer in %" PRIu64 " s. %s",
 		   sn_srd_failure_text(chunk->request, outcome).text, PEER_OF(path),
-		   SN_SRD_PATIENCE_NS / SN_SECOND_NS,
+		   patience_ns / SN_SECOND_NS,
 		   path->ever_answered
 			   ? "It did before, so it has ended or become unreachable"
 			   : "It never has: check its GID, its QP number and that it has "
@@ -236,6 +255,8 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 			continue;
 		if (!has_looked && give_up_if_gone(qp, path, chunk))
 			return;
+		if (!has_looked)
+			excuse_absence(qp, path);
 		has_looked = true;
 		resend(qp, path, lane);
 	}

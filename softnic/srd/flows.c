@@ -3,8 +3,14 @@
 #include <stdlib.h>
 
 enum {
+	/* We may have been stopped with its duplicates unread, so a silent one is kept if it can
+	 * be. */
+	KEPT_FLOWS = 1 << 10,
 	MAX_FLOWS = 1 << 16
 };
+
+/* A requester counts from its host's uptime, which only a reboot sets back this far. */
+#define REBOOT_SEQS (UINT64_C(1) << 40)
 
 struct flow {
 	struct sn_addr_entry entry;
@@ -13,9 +19,9 @@ struct flow {
 	struct sn_srd_lane lanes[SN_SRD_LANES];
 };
 
-static void forget_silent(struct sn_nic *nic, uint64_t silence_ns)
+static void forget_silent(struct sn_nic *nic, uint64_t silence_ns, uint32_t kept_count)
 {
-	while (nic->srd_flows.count) {
+	while (nic->srd_flows.count > kept_count) {
 		struct flow *flow = sn_container_of(nic->srd_flow_list.next, struct flow, node);
 
 		if (nic->now_ns - flow->heard_ns < silence_ns)
@@ -30,7 +36,7 @@ static void forget_silent(struct sn_nic *nic, uint64_t silence_ns)
 
 void sn_srd_forget_flows(struct sn_nic *nic)
 {
-	forget_silent(nic, 0);
+	forget_silent(nic, 0, 0);
 	sn_addr_map_free(&nic->srd_flows);
 }
 
@@ -53,7 +59,7 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope 
 {
 	uint64_t qpns = (uint64_t)packet->src_qpn << 32 | packet->dest_qpn;
 
-	forget_silent(nic, SN_SRD_MEMORY_NS);
+	forget_silent(nic, SN_SRD_MEMORY_NS, KEPT_FLOWS);
 
 	struct sn_addr_entry *entry = sn_addr_map_get(&nic->srd_flows, &envelope->src, qpns);
 	struct flow *flow = entry ? sn_container_of(entry, struct flow, entry)
@@ -64,5 +70,13 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope 
 	flow->heard_ns = nic->now_ns;
 	sn_list_remove(&flow->node);
 	sn_list_append(&nic->srd_flow_list, &flow->node);
-	return &flow->lanes[packet->chunk.seq % SN_SRD_LANES];
+
+	struct sn_srd_lane *lane = &flow->lanes[packet->chunk.seq % SN_SRD_LANES];
+
+	if (lane->seq > packet->chunk.seq && lane->seq - packet->chunk.seq > REBOOT_SEQS &&
+	    nic->now_ns - lane->heard_ns >= SN_SRD_MEMORY_NS)
+		lane->seq = 0;
+	if (packet->chunk.seq >= lane->seq)
+		lane->heard_ns = nic->now_ns;
+	return lane;
 }

@@ -9,6 +9,7 @@
 
 struct sn_srd_lane {
 	uint64_t seq;
+	uint64_t heard_ns;
 	uint64_t arrived; /* a bit for each fragment */
 	uint8_t *message; /* a SEND of several fragments, until it is whole */
 	bool is_done;

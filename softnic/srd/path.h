@@ -54,6 +54,8 @@ struct sn_srd_path {
 	uint32_t window;
 	uint64_t rtt_ns;
 	uint64_t next_cut_ns;
+	uint32_t pulse; /* of a local peer, and when it last changed */
+	uint64_t pulse_ns;
 	bool ever_answered;
 	bool seems_gone;
 

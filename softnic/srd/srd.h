@@ -20,7 +20,8 @@ enum {
 	SN_SRD_UNKNOWN_AHN = 0xffff,
 };
 
-/* A requester gives up on a chunk after this long, well before the responder forgets it. */
+/* A requester gives up on a chunk after the first. The responder remembers for at least the second.
+ */
 #define SN_SRD_PATIENCE_NS (10 * SN_SECOND_NS)
 #define SN_SRD_MEMORY_NS (60 * SN_SECOND_NS)
 

@@ -9,6 +9,7 @@
 #define SOFTNIC_TRANSPORT_REQUESTER_H
 
 #include "softnic/objects/wq.h"
+#include "softnic/transport/patience.h"
 
 struct sn_qp;
 
@@ -32,12 +33,14 @@ struct sn_requester {
 	bool other_psn_seen; /* in a response to nothing that we sent */
 	uint32_t other_psn;
 	bool unasked; /* the last packet sent did not ask for an ACK */
+	struct sn_patience patience;
 
 	/* Each 0 while it does not apply. */
 	uint64_t timeout_at_ns;
 	uint64_t probe_at_ns;
 	uint64_t probe_delay_ns;
 	uint64_t stall_at_ns;
+	uint64_t look_at_ns; /* whether a local peer's process has ended */
 	uint64_t rnr_until_ns;
 	uint64_t rnr_since_ns;
 	uint64_t timed_since_ns; /* a round trip is being timed, until timed_seq is acknowledged */

@@ -13,6 +13,10 @@ enum {
 /* A QP whose own peer is silent must not keep the shared window from the others for longer. */
 #define STALL_NS (20 * SN_MS_NS)
 
+/* How often to ask whether a silent local peer has ended, or runs again. */
+#define LOOK_NS (20 * SN_MS_NS)
+#define PULSE_WAIT_NS (250 * SN_MS_NS)
+
 /* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
 #define RNR_PATIENCE_NS (10 * SN_SECOND_NS)
 
@@ -41,7 +45,7 @@ static void arm(struct sn_qp *qp)
 {
 	const struct sn_requester *req = &qp->requester;
 	const uint64_t waits[] = { req->timeout_at_ns, req->probe_at_ns, req->stall_at_ns,
-				   req->rnr_until_ns };
+				   req->look_at_ns, req->rnr_until_ns };
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(waits); i++)
 		if (waits[i])
@@ -50,7 +54,7 @@ static void arm(struct sn_qp *qp)
 
 static void stop_waits(struct sn_requester *req)
 {
-	req->timeout_at_ns = req->probe_at_ns = req->stall_at_ns = 0;
+	req->timeout_at_ns = req->probe_at_ns = req->stall_at_ns = req->look_at_ns = 0;
 }
 
 /* The waits begin with the sending, so a QP that is queued for its turn does not time out. */
@@ -64,6 +68,10 @@ void sn_retry_on_send(struct sn_qp *qp)
 		req->probe_delay_ns = sn_peer_probe_delay_ns(qp->peer);
 	if (!req->timeout_at_ns)
 		req->timeout_at_ns = after(qp, timeout_ns(qp));
+	if (!req->patience.silent_since_ns)
+		req->patience.silent_since_ns = qp->nic->now_ns;
+	if (!req->look_at_ns && qp->route.local && qp->attr.timeout)
+		req->look_at_ns = after(qp, LOOK_NS);
 	req->probe_at_ns = after(qp, req->probe_delay_ns);
 	req->stall_at_ns = after(qp, STALL_NS);
 	arm(qp);
@@ -84,10 +92,20 @@ void sn_retry_on_progress(struct sn_qp *qp)
 	req->retries_left = qp->attr.retry_cnt;
 	req->rnr_retries_left = qp->attr.rnr_retry;
 	req->gap_reported = req->timed_out = req->stalled = false;
+	req->patience = (struct sn_patience){ 0 };
 	req->probe_delay_ns = req->rnr_since_ns = req->rnr_until_ns = 0;
 	stop_waits(req);
 	if (req->acked_seq < req->next_seq)
 		sn_retry_on_send(qp);
+}
+
+static const char *cause_of_absence(const struct sn_qp *qp)
+{
+	return qp->requester.ever_answered
+		       ? "Its process has ended"
+		       : "No process on this host and port has that QP: it has ended, dest_qp_num "
+			 "is "
+			 "wrong, or it is on another host and both sides need --netdev";
 }
 
 static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
@@ -108,11 +126,7 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	uint32_t active_bytes = nic->gids->active_mtu_bytes;
 
 	if (qp->route.local && !sn_nic_is_range_held(nic, sn_qpn_range(qp->attr.dest_qp_num)))
-		return qp->requester.ever_answered
-			       ? "Its process has ended"
-			       : "No process on this host and port has that QP: it has ended, "
-				 "dest_qp_num is wrong, or it is on another host and both sides "
-				 "need --netdev";
+		return cause_of_absence(qp);
 	if (!qp->route.local &&
 	    sn_min(qp->mtu_bytes, sn_oldest_send(qp)->len_bytes) > active_bytes) {
 		sn_why_set(why, "The path MTU, %u, is above the port's active MTU, %u",
@@ -135,34 +149,79 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	return why->text;
 }
 
+static void try_again(struct sn_qp *qp)
+{
+	sn_patience_note_try(qp);
+	stop_waits(&qp->requester);
+	sn_peer_cut_window(qp->peer);
+	sn_requester_go_back(qp);
+}
+
 /* Spend a retry and go back. Returns false if none is left. */
 static bool retry(struct sn_qp *qp)
 {
-	struct sn_requester *req = &qp->requester;
-
-	if (!req->retries_left)
+	if (!qp->requester.retries_left)
 		return false;
-	req->retries_left--;
-	stop_waits(req);
-	sn_peer_cut_window(qp->peer);
-	sn_requester_go_back(qp);
+	qp->requester.retries_left--;
+	try_again(qp);
 	return true;
+}
+
+static void give_up(struct sn_qp *qp)
+{
+	struct sn_why why;
+
+	sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
+		     "QP %#08x at %s did not acknowledge PSN %#" PRIx64 " in %u tries of %" PRIu64
+		     " ms. %s",
+		     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
+		     qp->requester.acked_seq & SN_24_BITS,
+		     (unsigned int)sn_max(qp->requester.patience.timeouts, qp->attr.retry_cnt + 1),
+		     timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why));
 }
 
 static void on_timeout(struct sn_qp *qp)
 {
-	struct sn_why why;
+	struct sn_requester *req = &qp->requester;
+	bool has_waited = req->patience.is_waiting;
 
-	qp->nic->counters.timeouts++;
-	qp->requester.timed_out = true;
-	qp->requester.gap_reported = false;
-	if (!retry(qp))
+	qp->nic->counters.timeouts += !has_waited;
+	req->patience.timeouts += !has_waited;
+	req->timed_out = true;
+	req->gap_reported = req->patience.is_waiting = false;
+	if (retry(qp))
+		return;
+	switch (sn_patience_judge(qp)) {
+	case SN_PEER_IS_LOST:
+		give_up(qp);
+		break;
+	case SN_PEER_NEEDS_TIME:
+		if (!has_waited)
+			sn_note(qp,
+				"the process of QP %#08x may be stopped or starved, so it gets "
+				"more time",
+				qp->attr.dest_qp_num);
+		req->patience.is_waiting = true;
+		req->timeout_at_ns = after(qp, sn_min(timeout_ns(qp), PULSE_WAIT_NS));
+		break;
+	case SN_PEER_IS_BACK:
+		req->retries_left = qp->attr.retry_cnt;
+		try_again(qp);
+		break;
+	case SN_PEER_NEEDS_A_RESEND:
+		try_again(qp);
+		break;
+	}
+}
+
+static void look_for_peer(struct sn_qp *qp)
+{
+	qp->requester.look_at_ns = after(qp, LOOK_NS);
+	if (sn_patience_has_peer_ended(qp))
 		sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
-			     "QP %#08x at %s did not acknowledge PSN %#" PRIx64
-			     " in %u tries of %" PRIu64 " ms. %s",
+			     "QP %#08x at %s will never acknowledge PSN %#" PRIx64 ". %s",
 			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
-			     qp->requester.acked_seq & SN_24_BITS, qp->attr.retry_cnt + 1,
-			     timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why));
+			     qp->requester.acked_seq & SN_24_BITS, cause_of_absence(qp));
 }
 
 static void on_probe(struct sn_qp *qp)
@@ -248,6 +307,7 @@ void sn_retry_on_rnr(struct sn_qp *qp, unsigned int timer_code)
 		return;
 	}
 	req->retries_left = qp->attr.retry_cnt;
+	req->patience = (struct sn_patience){ 0 };
 	req->gap_reported = false;
 	req->probe_delay_ns = 0;
 	req->rnr_until_ns = after(qp, sn_rnr_timer_ns(timer_code));
@@ -260,6 +320,10 @@ void sn_retry_on_timer(struct sn_qp *qp)
 {
 	struct sn_requester *req = &qp->requester;
 
+	if (is_due(qp, req->look_at_ns))
+		look_for_peer(qp);
+	if (!sn_qp_is_sending(qp))
+		return;
 	/* After a probe that still waits for its turn, the timeout starts anew with the sending. */
 	if (is_due(qp, req->timeout_at_ns) && req->acked_seq == req->next_seq) {
 		req->timeout_at_ns = 0;

@@ -317,18 +317,36 @@ static void a_long_datagram_starts_after_40_bytes_and_is_not_resent(void **state
 	assert_int_equal(sim_count(sim, SIM_ANY), 6);
 }
 
+static void a_late_duplicate_is_known_and_a_rebooted_requester_served(void **state)
+{
+	struct sim *sim = *state;
+	struct sn_packet packet = { SEND, .chunk = { UINT64_C(1) << 50, 0, 1, 8, 0 },
+				    .qkey = SIM_QKEY };
+
+	for (int i = 0; i < 3; i++)
+		post_receive(sim->b, 0, 0);
+	for (int i = 0; i < 2; i++) {
+		sim_inject(sim->b, packet);
+		sim_run_for(sim, 2 * SN_SRD_MEMORY_NS);
+		assert_int_equal(sn_cq_count(&sim->b->recv_cq), 1);
+	}
+	packet.chunk.seq = SN_SRD_LANES;
+	sim_inject(sim->b, packet);
+	assert_int_equal(sn_cq_count(&sim->b->recv_cq), 2);
+}
+
 static void silent_requesters_are_forgotten(void **state)
 {
 	struct sim *sim = *state;
 	struct sn_packet packet = { SEND, .chunk = { 1, 0, 2, 8, 16 }, .qkey = SIM_QKEY,
 				    .payload_bytes = 8 };
 
-	for (packet.src_qpn = 1; packet.src_qpn <= 1000; packet.src_qpn++)
+	for (packet.src_qpn = 1; packet.src_qpn <= 2000; packet.src_qpn++)
 		sim_inject(sim->b, packet);
-	assert_int_equal(sim->b->node->nic.srd_flows.count, 1000);
+	assert_int_equal(sim->b->node->nic.srd_flows.count, 2000);
 	sim_run_for(sim, SN_SRD_MEMORY_NS);
 	expect_usable(sim);
-	assert_int_equal(sim->b->node->nic.srd_flows.count, 1);
+	assert_int_equal(sim->b->node->nic.srd_flows.count, 1024 + 1);
 }
 
 int main(void)
@@ -347,6 +365,7 @@ int main(void)
 		SRD_TEST(a_silent_peer_times_out_and_holds_up_no_other),
 		SRD_TEST(sqd_finishes_what_has_begun_and_err_flushes_the_rest),
 		SRD_TEST(a_long_datagram_starts_after_40_bytes_and_is_not_resent),
+		SRD_TEST(a_late_duplicate_is_known_and_a_rebooted_requester_served),
 		SRD_TEST(silent_requesters_are_forgotten),
 	};
 

@@ -34,7 +34,11 @@ static uint32_t draw(struct sn_nic *nic)
 
 static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
 {
-	return sn_qpn_range(qpn) == nic->range;
+	const struct sim *sim = node_of(nic)->sim;
+	uint32_t index = sn_qpn_range(qpn) - FIRST_RANGE;
+
+	return sn_qpn_range(qpn) == nic->range ||
+	       (sim->is_one_host && index < SIM_NODES && !sim->nodes[index].has_ended);
 }
 
 static int join_group(struct sn_nic *nic, const struct in6_addr *addr)
@@ -191,9 +195,21 @@ static void commit(struct sn_link *link)
 		enqueue(&sim->nodes[to], flight);
 }
 
+/* Each packet and each second wakes a process, unless it is stopped. */
+static uint32_t pulse_of(struct sn_nic *nic, uint32_t range)
+{
+	const struct sim *sim = node_of(nic)->sim;
+	const struct sim_node *node = &sim->nodes[range - FIRST_RANGE];
+
+	if (node->busy_until_ns > sim->now_ns + SN_MS_NS)
+		return 0;
+	return sim->now_ns / SN_SECOND_NS + node->nic.counters.received_packets;
+}
+
 static void init_node(struct sim *sim, unsigned int index)
 {
 	static const struct sn_nic_ops ops = { .random = draw,
+					       .pulse_of = pulse_of,
 					       .join_group = join_group,
 					       .leave_group = leave_group,
 					       .lock_registry = lock_registry,

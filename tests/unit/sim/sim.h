@@ -35,6 +35,7 @@ struct sim_node {
 	unsigned int memberships;
 	int join_error; /* what the host answers to a join */
 	bool registry_is_locked;
+	bool has_ended;
 
 	/* The link takes this many packets in each call into the NIC; SN_NEVER is any number. */
 	uint64_t link_room;
@@ -71,6 +72,7 @@ struct sim {
 	unsigned int end_count;
 	struct sim_end *a, *b; /* on nodes 0 and 1 */
 
+	bool is_one_host; /* the nodes see each other's pulse */
 	bool hold_acks;
 	uint64_t latency_ns;
 	uint64_t service_ns;	/* what a receiver spends on a packet */

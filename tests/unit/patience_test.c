@@ -1,0 +1,120 @@
+/* Peers that are stopped, slow or dead. */
+#include "tests/unit/sim/expect.h"
+
+#define STOP_NS (30 * SN_SECOND_NS)
+
+static struct sim *on_one_host(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->is_one_host = true;
+	sim->nodes[1].gids = sim->nodes[0].gids;
+	sim_connect(sim->a, sim->b);
+	return sim;
+}
+
+static void stop(struct sim_end *end, uint64_t duration_ns)
+{
+	end->node->busy_until_ns = end->node->sim->now_ns + duration_ns;
+}
+
+/* Returns how long the request took to end so. */
+static uint64_t time_write(struct sim *sim, enum ibv_wc_status status)
+{
+	uint64_t start_ns = sim->now_ns;
+
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
+	sim_transmit(sim->a->node);
+	while (!sn_cq_count(&sim->a->send_cq))
+		require(sim_step(sim, start_ns + 2 * STOP_NS), "it never ended");
+	assert_completed(sim->a, status);
+	return sim->now_ns - start_ns;
+}
+
+static void a_stopped_local_peer_uses_up_no_retry(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	for (sim->a->attr.retry_cnt = 0; sim->a->attr.retry_cnt <= 7; sim->a->attr.retry_cnt += 7) {
+		if (!sim->a->qp.srd)
+			sim_connect(sim->a, sim->b);
+		for (uint64_t stop_ns = SN_SECOND_NS; stop_ns <= STOP_NS; stop_ns *= 30) {
+			stop(sim->b, stop_ns);
+			assert_in_range(time_write(sim, IBV_WC_SUCCESS), stop_ns,
+					stop_ns + SN_MS_NS);
+			sim_run_until_idle(sim);
+		}
+	}
+}
+
+static void what_was_lost_meanwhile_is_sent_again(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	stop(sim->b, STOP_NS);
+	sim_drop(sim, SIM_ANY, SIM_ANY, 8);
+	assert_in_range(time_write(sim, IBV_WC_SUCCESS), STOP_NS, STOP_NS + SN_SECOND_NS);
+}
+
+static void a_running_local_peer_gets_just_the_retries(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	sim_set_state(sim->b, IBV_QPS_ERR);
+	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 538 * SN_MS_NS);
+	assert_said(sim, "8 tries of 67 ms");
+
+	/* One that hears nothing shows its pulse within a second. */
+	sim_connect(sim->a, sim->b);
+	sim->faults.drop = 100;
+	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 1700 * SN_MS_NS);
+	assert_said(sim, "8 tries of 67 ms");
+	assert_int_equal(sim_count(sim, SN_OP_WRITE_ONLY), 16);
+}
+
+static void a_peer_that_has_ended_fails_at_once(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	sim->a->attr.timeout = 20;
+	sim_connect(sim->a, sim->b);
+	time_write(sim, IBV_WC_SUCCESS);
+	stop(sim->b, STOP_NS);
+	sim->b->node->has_ended = true;
+	assert_in_range(
+		time_write(sim, sim->a->qp.srd ? IBV_WC_REM_INV_RD_REQ_ERR : IBV_WC_RETRY_EXC_ERR),
+		0, 50 * SN_MS_NS);
+	assert_said(sim, "ts process has ended");
+}
+
+static void a_remote_peer_gets_the_minimum_timeout(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->a->node->nic.min_timeout_ns = 20 * SN_SECOND_NS;
+	stop(sim->b, 19 * SN_SECOND_NS);
+	time_write(sim, IBV_WC_SUCCESS);
+	sim_run_until_idle(sim);
+	sim->faults.drop = 100;
+	assert_in_range(
+		time_write(sim, sim->a->qp.srd ? IBV_WC_RESP_TIMEOUT_ERR : IBV_WC_RETRY_EXC_ERR),
+		20 * SN_SECOND_NS, 21 * SN_SECOND_NS);
+	assert_said(sim, sim->a->qp.srd ? "in 20 s" : "299 tries");
+}
+
+#define BOTH_TESTS(function)                                                                   \
+	SIM_TEST(function), ((struct CMUnitTest){ #function " (SRD)", function, sim_setup_srd, \
+						  sim_teardown, NULL })
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		BOTH_TESTS(a_stopped_local_peer_uses_up_no_retry),
+		SIM_TEST(what_was_lost_meanwhile_is_sent_again),
+		SIM_TEST(a_running_local_peer_gets_just_the_retries),
+		BOTH_TESTS(a_peer_that_has_ended_fails_at_once),
+		BOTH_TESTS(a_remote_peer_gets_the_minimum_timeout),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
