@@ -170,3 +170,4 @@ include tests/unit/profiles.am
 include tests/fabric/fabric.am
 include tests/tests.am
 include bench/bench.am
+include tests/fuzz/fuzz.am

@@ -28,11 +28,16 @@ AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([asan], [AS_HELP_STRING([--enable-asan], [build with ASan and UBSan])])
+AC_ARG_ENABLE([fuzzing], [AS_HELP_STRING([--enable-fuzzing],
+	      [build for libFuzzer, with ASan and UBSan; needs CC=clang])])
+AS_IF([test "$enable_fuzzing" = yes], [enable_asan=yes])
+AM_CONDITIONAL([FUZZING], [test "$enable_fuzzing" = yes && test "$have_cmocka" = yes])
 
 CHECK_CFLAGS="-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes -Wvla"
 AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror"])
 AS_IF([test "$enable_asan" = yes],
       [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+AS_IF([test "$enable_fuzzing" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=fuzzer-no-link"])
 AC_SUBST([CHECK_CFLAGS])
 
 dnl A packet passes a dozen small functions in as many files, and GCC clears their structs with

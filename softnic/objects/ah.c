@@ -113,7 +113,7 @@ static struct sn_shared_ah *add_shared(struct sn_pd *pd, const struct in6_addr *
 
 	if (!shared)
 		return NULL;
-	*shared = (struct sn_shared_ah){ .entry = { *addr, (uintptr_t)pd } };
+	*shared = (struct sn_shared_ah){ .entry = { .addr = *addr, .number = (uintptr_t)pd } };
 	do
 		shared->ahn = nic->next_ahn++ % nic->profile->max_ah;
 	while (sn_map_get(&nic->ah_numbers, shared->ahn));

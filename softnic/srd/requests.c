@@ -71,7 +71,7 @@ static struct sn_srd_path *path_to(struct sn_srd *srd, const struct sn_route *ro
 
 	if (!path)
 		return NULL;
-	*path = (struct sn_srd_path){ .entry = { route->dst, qpn },
+	*path = (struct sn_srd_path){ .entry = { .addr = route->dst, .number = qpn },
 				      .route = *route,
 				      .qpn = qpn,
 				      .window = SN_SRD_MAX_WINDOW };

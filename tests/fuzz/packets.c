@@ -1,0 +1,76 @@
+/* Changed copies of real packets, with a right ICRC, into QPs of each type that are at work. */
+#include "tests/fuzz/input.h"
+#include "tests/unit/sim/expect.h"
+
+enum {
+	MAX_STEPS = 64,
+	MEMORY_BYTES = 16 * KIB,
+	HEADER_BYTES = 64
+};
+
+static void post_some(struct sim_end *end, struct input *input)
+{
+	static const enum ibv_wr_opcode opcodes[] = {
+		IBV_WR_SEND,	      IBV_WR_SEND_WITH_IMM,	  IBV_WR_RDMA_WRITE,
+		IBV_WR_RDMA_READ,     IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_ATOMIC_FETCH_AND_ADD,
+		IBV_WR_SEND_WITH_INV, IBV_WR_ATOMIC_CMP_AND_SWP,
+	};
+	enum ibv_wr_opcode opcode = opcodes[take_byte(input) % SN_ARRAY_SIZE(opcodes)];
+	uint32_t len_bytes = take_byte(input);
+	struct ibv_sge sge = sge_at(end->peer, 0, MEMORY_BYTES);
+
+	try_post_receive(end->peer, &sge, 1);
+	try_post(end, opcode, .len_bytes = len_bytes < 128 ? len_bytes : len_bytes * 32);
+}
+
+static void forge(struct sim *sim, struct input *input)
+{
+	const struct sim_record *seen = &sim->records[take_byte(input) % sim->record_count];
+	struct sim_end *to = seen->from == sim->a->node ? sim->b : sim->a;
+	struct sn_envelope envelope = sim_envelope_to(to);
+	uint8_t bytes[2 * SN_MAX_PACKET_BYTES] = { 0 };
+	size_t len_bytes = sim_forge(bytes, &envelope, &seen->packet);
+
+	take_changes(input, bytes, HEADER_BYTES);
+	if (take_byte(input) & 1)
+		len_bytes = SN_BTH_BYTES + SN_ICRC_BYTES + (size_t)4 * take_byte(input) * 5;
+	sn_icrc_seal(&envelope, bytes, len_bytes);
+	sim_inject_bytes(to->node, envelope, bytes, len_bytes);
+}
+
+static struct sim *start(uint8_t kind)
+{
+	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
+						  IBV_QPT_DRIVER, IBV_QPT_UD };
+	struct sim *sim = sim_new(1);
+	size_t nth = kind % SN_ARRAY_SIZE(types);
+
+	sim_use_profile(sim, nth < 3 ? "default" : "efa");
+	for_each_row(node, sim->nodes) node->log.verbosity = SN_VERBOSE;
+	sim_use_pair(sim, .type = types[nth], .memory_bytes = MEMORY_BYTES);
+	return sim;
+}
+
+/* The simulator checks its invariants at each step, and at the end the bytes around each MR. */
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
+{
+	struct input input = { bytes, len_bytes };
+	struct sim *sim = start(take_byte(&input));
+
+	for (int step = 0; input.left_bytes && step < MAX_STEPS; step++) {
+		uint8_t choice = take_byte(&input);
+
+		if (choice % 4 == 0 || !sim->record_count)
+			post_some(choice & 4 ? sim->a : sim->b, &input);
+		else
+			forge(sim, &input);
+		sim->faults.drop = choice & 8 ? 100 : 0;
+		sim_run_for(sim, (uint64_t)1 << (choice >> 4) * 3 / 2);
+		sim_forget_said(sim);
+	}
+	sim_set_state(sim->a, IBV_QPS_ERR);
+	require(sn_cq_count(&sim->a->send_cq) == sim->a->sends_posted,
+		"a request ended twice or never");
+	sim_free(sim);
+	return 0;
+}
