@@ -169,5 +169,6 @@ include tests/verbs/verbs.am
 include tests/unit/profiles.am
 include tests/fabric/fabric.am
 include tests/tests.am
+include tests/survival.am
 include bench/bench.am
 include tests/fuzz/fuzz.am

@@ -28,6 +28,7 @@ AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([asan], [AS_HELP_STRING([--enable-asan], [build with ASan and UBSan])])
+AC_ARG_ENABLE([tsan], [AS_HELP_STRING([--enable-tsan], [build with TSan])])
 AC_ARG_ENABLE([fuzzing], [AS_HELP_STRING([--enable-fuzzing],
 	      [build for libFuzzer, with ASan and UBSan; needs CC=clang])])
 AS_IF([test "$enable_fuzzing" = yes], [enable_asan=yes])
@@ -37,6 +38,10 @@ CHECK_CFLAGS="-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes -W
 AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror"])
 AS_IF([test "$enable_asan" = yes],
       [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+dnl TSan does not follow fences. Ours only order a wake-up between processes, which it cannot see.
+AS_IF([test "$enable_tsan" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=thread"
+      AS_IF([$CC -Werror -Wno-tsan -Wtsan -E - </dev/null >/dev/null 2>&1],
+	    [CHECK_CFLAGS="$CHECK_CFLAGS -Wno-tsan"])])
 AS_IF([test "$enable_fuzzing" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=fuzzer-no-link"])
 AC_SUBST([CHECK_CFLAGS])
 
@@ -47,7 +52,7 @@ AC_DEFUN([SN_TRY_FLAGS], [
 	CFLAGS="$CFLAGS -Werror $1"
 	AC_LINK_IFELSE([AC_LANG_PROGRAM()], [SPEED_CFLAGS="$SPEED_CFLAGS $1"])
 	CFLAGS=$saved_cflags])
-AS_IF([test "$enable_asan" != yes], [
+AS_IF([test "$enable_asan" != yes && test "$enable_tsan" != yes], [
 	SN_TRY_FLAGS([-flto=auto -ffat-lto-objects])
 	SN_TRY_FLAGS([-mstringop-strategy=libcall])])
 AC_SUBST([SPEED_CFLAGS])
