@@ -1,25 +1,68 @@
 /* softnic demo */
+#include <libgen.h>
+#include <pcap/pcap.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "cli/listing.h"
+#include "cli/decode/decode.h"
+#include "cli/lessons.h"
+#include "softnic/host/report.h"
+#include "verbs_provider/entry.h"
 
-static bool run_lesson(void)
+static bool asks_for_list(char **argv)
 {
-	char *argv[] = { sn_cli_private_file("first_exchange"), NULL };
-	int status = 0;
-	pid_t pid;
-	int err = posix_spawn(&pid, argv[0], NULL, NULL, argv, environ);
+	while (*argv && strcmp(*argv, "--list") != 0)
+		argv++;
+	return *argv;
+}
 
-	if (err)
-		sn_cli_die("cannot run %s: %s", argv[0], strerror(err));
-	free(argv[0]);
-	return waitpid(pid, &status, 0) == pid && !status;
+/* Options may also follow the name, so they are read once more without it. */
+static const char *take_arguments(int argc, char **argv, bool *names_pcap)
+{
+	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+	char **at = arguments.operands;
+	const char *name = *at;
+
+	if (name) {
+		memmove(at, at + 1, (argv + argc - at) * sizeof(*at));
+		optind = 1;
+		arguments = sn_cli_take_options(argc - 1, argv);
+	}
+	if (arguments.operands[0])
+		sn_cli_die("softnic demo runs one lesson at a time");
+	*names_pcap = arguments.names_pcap;
+	return name;
+}
+
+static const struct sn_lesson *choose_lesson(const char *name)
+{
+	const struct sn_lesson *lesson = sn_lesson_find(name);
+
+	if (lesson)
+		return lesson;
+	sn_report("", "there is no lesson '%.100s'; these are the lessons:", name);
+	sn_lessons_list(stderr);
+	exit(SN_EXIT_OURS);
+}
+
+static void check_profile(const struct sn_lesson *lesson, const struct sn_profile *profile)
+{
+	if (profile->is_efa && lesson->beyond_efa)
+		sn_cli_die("the lesson %s needs %s, which the profile %s lacks; use --profile "
+			   "default or connectx5",
+			   lesson->name, lesson->beyond_efa, profile->name);
+}
+
+static void set(const char *variable, const char *value)
+{
+	if (setenv(variable, value, true))
+		sn_cli_die("cannot set %s: %m", variable);
 }
 
 /* The lesson inherits the descriptor, and no file is left behind however it ends. */
@@ -28,26 +71,117 @@ static void capture_to_memory(void)
 	int fd = memfd_create("softnic-demo.pcap", 0);
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (fd < 0 || setenv("SOFTNIC_PCAP", path, true))
+	if (fd < 0)
 		sn_cli_die("cannot make a file for the capture: %m");
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	set("SOFTNIC_PCAP", path);
+}
+
+/* The user's rules, "none" included, replace the lesson's. */
+static void choose_faults(const struct sn_lesson *lesson)
+{
+	const char *rules = getenv("SOFTNIC_FAULT");
+
+	if (!lesson->faults || (rules && rules[0]))
+		return;
+	set("SOFTNIC_FAULT", lesson->faults);
+	printf("With --fault '%s'\n", lesson->faults);
+}
+
+/* Returns the status, as waitpid() gives it. */
+static int run_program(char *program)
+{
+	/* A host may have real devices too, and other providers of libfabric. */
+	char *argv[] = { program, "-d", SN_DEVICE_NAME, NULL };
+	int status, err;
+	pid_t pid;
+
+	unsetenv("FI_PROVIDER");
+	fflush(stdout);
+	err = posix_spawn(&pid, program, NULL, NULL, argv, environ);
+	if (err)
+		sn_cli_die("cannot run %s: %s", program, strerror(err));
+	if (waitpid(pid, &status, 0) != pid)
+		sn_cli_die("cannot wait for %s: %m", program);
+	return status;
+}
+
+static void show_packets(const char *path, uint16_t port)
+{
+	struct stat status;
+
+	if (!stat(path, &status) && (size_t)status.st_size <= sizeof(struct pcap_file_header)) {
+		puts("\nNo packet reached the wire.");
+		return;
+	}
+	puts("\nOn the wire:\n");
+	sn_decode_tell(stdout, path, port);
+}
+
+/* A packager may have left the sources out. */
+static void name_source(const struct sn_lesson *lesson, const char *folder)
+{
+	char path[PATH_MAX], real[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/examples/%s", folder, lesson->source);
+	if (realpath(path, real))
+		printf("The source: %s\n", real);
+}
+
+static void show_what_next(const struct sn_lesson *lesson, const char *folder, bool names_pcap)
+{
+	const struct sn_lesson *next = sn_lesson_next(lesson);
+
+	putchar('\n');
+	name_source(lesson, folder);
+	if (!names_pcap)
+		printf("For Wireshark: softnic demo %s --pcap %s.pcap\n", lesson->name,
+		       lesson->name);
+	if (next)
+		printf("The next lesson: softnic demo %s (--list names them all)\n", next->name);
+}
+
+static void teach(const struct sn_lesson *lesson, const struct sn_settings *settings,
+		  bool names_pcap)
+{
+	char name[NAME_MAX], *program;
+	int status;
+
+	snprintf(name, sizeof(name), "lesson-%s", lesson->name);
+	program = sn_cli_private_file(name);
+	printf("Lesson %s: %s\n", lesson->name, lesson->summary);
+	choose_faults(lesson);
+	putchar('\n');
+	status = run_program(program);
+	/* After a failure, the packets are what tells why. */
+	show_packets(settings->pcap, settings->port);
+	fflush(stdout);
+	if (WIFSIGNALED(status))
+		sn_cli_die("the lesson %s failed: %s", lesson->name, strsignal(WTERMSIG(status)));
+	if (status)
+		sn_cli_die("the lesson %s failed", lesson->name);
+	show_what_next(lesson, dirname(program), names_pcap);
+	free(program);
 }
 
 int sn_cli_demo(int argc, char **argv)
 {
-	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+	static struct sn_settings settings;
+	const struct sn_lesson *lesson;
+	struct sn_why why;
+	bool names_pcap;
 
-	if (arguments.operands[0])
-		sn_cli_die("softnic demo has one lesson, and takes only options");
-	if (!arguments.names_pcap)
+	if (asks_for_list(argv)) {
+		sn_lessons_list(stdout);
+		return 0;
+	}
+	lesson = choose_lesson(take_arguments(argc, argv, &names_pcap));
+	if (!names_pcap)
 		capture_to_memory();
+	if (!sn_settings_load(&settings, &why))
+		sn_cli_die("%s", why.text);
+	check_profile(lesson, sn_settings_profile(&settings));
 	sn_cli_prepare_environment(true);
-	if (!run_lesson())
-		sn_cli_die("the lesson failed");
-
-	puts("\nOn the wire, as RoCEv2:\n");
-	sn_cli_list_packets(getenv("SOFTNIC_PCAP"));
-	if (!arguments.names_pcap)
-		puts("\nTo open these packets in Wireshark: softnic demo --pcap demo.pcap");
+	teach(lesson, &settings, names_pcap);
 	return 0;
 }

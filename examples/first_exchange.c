@@ -10,7 +10,7 @@
  * Only the SEND needs the responder's program. For the rest, its NIC does all the work.
  *
  * Build: cc -o first_exchange first_exchange.c -libverbs
- * Run:   softnic run -- ./first_exchange [GID_INDEX]
+ * Run:   softnic run -- ./first_exchange [-d DEVICE] [-g GID_INDEX]
  */
 #include <infiniband/verbs.h>
 #include <inttypes.h>
@@ -51,6 +51,11 @@ struct address {
 	uint32_t qp_num;   /* which queue pair */
 };
 
+struct options {
+	const char *device; /* NULL for the first */
+	uint8_t gid_index;
+};
+
 struct side {
 	int socket;
 	uint8_t gid_index;
@@ -71,12 +76,15 @@ static void require(bool condition, const char *complaint)
 	exit(EXIT_FAILURE);
 }
 
-static void open_device(struct side *side)
+static void open_device(struct side *side, const char *name)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
 
 	require(devices && devices[0], "no RDMA device; start this with 'softnic run --'");
-	side->context = ibv_open_device(devices[0]);
+	while (*device && name && strcmp(ibv_get_device_name(*device), name) != 0)
+		device++;
+	require(*device, "no RDMA device has that name; ibv_devices lists them");
+	side->context = ibv_open_device(*device);
 	require(side->context, "cannot open the device");
 	ibv_free_device_list(devices);
 }
@@ -292,11 +300,11 @@ static void run_responder(struct side *side)
 	require(memory->counter == COUNTER_START + COUNTER_STEP, "the counter is wrong");
 }
 
-static void run_side(int socket, uint8_t gid_index, void (*role)(struct side *side))
+static void run_side(int socket, struct options options, void (*role)(struct side *side))
 {
-	struct side side = { .socket = socket, .gid_index = gid_index };
+	struct side side = { .socket = socket, .gid_index = options.gid_index };
 
-	open_device(&side);
+	open_device(&side, options.device);
 	create_objects(&side);
 	swap_addresses(&side);
 	connect_qp(&side);
@@ -304,20 +312,30 @@ static void run_side(int socket, uint8_t gid_index, void (*role)(struct side *si
 	destroy_objects(&side);
 }
 
-static uint8_t parse_gid_index(int argc, char **argv)
+static struct options parse_options(int argc, char **argv)
 {
-	const char *text = argc > 1 ? argv[1] : "0";
+	const char *usage = "the options are [-d DEVICE] [-g GID_INDEX]";
+	const char *device = NULL, *gid_text = "0";
+	unsigned long index;
 	char *end;
-	unsigned long index = strtoul(text, &end, 10);
 
-	require(argc <= 2 && end != text && !*end && index <= UINT8_MAX,
-		"usage: first_exchange [GID_INDEX]");
-	return index;
+	for (int letter; (letter = getopt(argc, argv, ":d:g:")) != -1;) {
+		require(letter == 'd' || letter == 'g', usage);
+		if (letter == 'd')
+			device = optarg;
+		else
+			gid_text = optarg;
+	}
+	if (optind == argc - 1) /* the -g may be left out */
+		gid_text = argv[optind++];
+	index = strtoul(gid_text, &end, 10);
+	require(optind == argc && end != gid_text && !*end && index <= UINT8_MAX, usage);
+	return (struct options){ device, index };
 }
 
 int main(int argc, char **argv)
 {
-	uint8_t gid_index = parse_gid_index(argc, argv);
+	struct options options = parse_options(argc, argv);
 	int sockets[2], status;
 	pid_t child;
 
@@ -328,11 +346,11 @@ int main(int argc, char **argv)
 	alarm(2 * TIMEOUT_SECONDS); /* neither process waits for the other for ever */
 	if (child == 0) {
 		close(sockets[0]);
-		run_side(sockets[1], gid_index, run_responder);
+		run_side(sockets[1], options, run_responder);
 		return EXIT_SUCCESS;
 	}
 	close(sockets[1]);
-	run_side(sockets[0], gid_index, run_requester);
+	run_side(sockets[0], options, run_requester);
 	require(waitpid(child, &status, 0) == child && status == 0, "the responder failed");
 	printf("The responder found the greeting, the %d bytes and a counter of %d.\n", BLOCK_BYTES,
 	       COUNTER_START + COUNTER_STEP);

@@ -1,0 +1,179 @@
+#include "common.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#define USAGE "the options are [-d DEVICE] [-g GID_INDEX]"
+
+static const char *program;
+
+void give_up(const char *complaint)
+{
+	fprintf(stderr, "%s: %s\n", program, complaint);
+	exit(EXIT_FAILURE);
+}
+
+static uint8_t parse_gid_index(const char *text)
+{
+	char *end;
+	unsigned long index = strtoul(text, &end, 10);
+
+	require(end != text && !*end && index <= UINT8_MAX, "a GID index is from 0 to 255");
+	return index;
+}
+
+struct options start_lesson(int argc, char **argv)
+{
+	const char *slash = strrchr(argv[0], '/');
+	struct options options = { 0 };
+
+	program = slash ? slash + 1 : argv[0];
+	setvbuf(stdout, NULL, _IOLBF, 0); /* so that lines on stderr keep their place in a pipe */
+	for (int letter; (letter = getopt(argc, argv, ":d:g:")) != -1;) {
+		require(letter == 'd' || letter == 'g', USAGE);
+		if (letter == 'd')
+			options.device = optarg;
+		else
+			options.gid_index = parse_gid_index(optarg);
+	}
+	require(optind == argc, USAGE);
+	return options;
+}
+
+double now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+struct ibv_context *open_device(struct options options)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
+	struct ibv_context *context;
+
+	require(devices && devices[0], "no RDMA device; start this with 'softnic run --'");
+	while (*device && options.device &&
+	       strcmp(ibv_get_device_name(*device), options.device) != 0)
+		device++;
+	require(*device, "no RDMA device has that name; ibv_devices lists them");
+	context = ibv_open_device(*device);
+	require(context, "cannot open the device");
+	ibv_free_device_list(devices);
+	return context;
+}
+
+void open_side(struct side *side, struct options options, enum ibv_qp_type type)
+{
+	static uint32_t sides;
+	struct ibv_qp_init_attr attr = {
+		.qp_type = type,
+		.cap.max_send_wr = QUEUE_DEPTH,
+		.cap.max_recv_wr = QUEUE_DEPTH,
+		.cap.max_send_sge = MAX_SGES,
+		.cap.max_recv_sge = MAX_SGES,
+	};
+
+	*side = (struct side){ .context = open_device(options), .gid_index = options.gid_index };
+	side->first_psn = 0x100 * ++sides; /* easy to follow; real programs pick it at random */
+	require(!ibv_query_gid(side->context, PORT, side->gid_index, &side->gid) &&
+			side->gid.global.interface_id,
+		"the device has no GID at that index; ibv_devinfo -v lists them");
+	side->pd = ibv_alloc_pd(side->context);
+	require(side->pd, "cannot allocate a protection domain");
+	side->mr = ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, IBV_ACCESS_LOCAL_WRITE);
+	require(side->mr, "cannot register memory");
+	side->cq = ibv_create_cq(side->context, 2 * QUEUE_DEPTH, NULL, NULL, 0);
+	require(side->cq, "cannot create a completion queue");
+	attr.send_cq = attr.recv_cq = side->cq;
+	side->qp = ibv_create_qp(side->pd, &attr);
+	require(side->qp, "cannot create a queue pair");
+}
+
+void close_side(struct side *side)
+{
+	require(!ibv_destroy_qp(side->qp) && !ibv_destroy_cq(side->cq) && !ibv_dereg_mr(side->mr) &&
+			!ibv_dealloc_pd(side->pd) && !ibv_close_device(side->context),
+		"cannot release the device");
+}
+
+void make_ready_to_receive(struct side *side, const struct side *peer)
+{
+	struct ibv_qp_attr init = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = PORT,
+		.qp_access_flags =
+			IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+	};
+	struct ibv_qp_attr rtr = {
+		.qp_state = IBV_QPS_RTR,
+		.ah_attr.is_global = 1,
+		.ah_attr.grh = { .dgid = peer->gid,
+				 .sgid_index = side->gid_index,
+				 .hop_limit = 64 },
+		.ah_attr.port_num = PORT,
+		.path_mtu = IBV_MTU_1024,
+		.dest_qp_num = peer->qp->qp_num,
+		.rq_psn = peer->first_psn,
+		.max_dest_rd_atomic = QUEUE_DEPTH,
+		.min_rnr_timer = 12,
+	};
+	int init_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+	int rtr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+		       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+
+	require(!ibv_modify_qp(side->qp, &init, init_mask), "cannot move the QP to INIT");
+	require(!ibv_modify_qp(side->qp, &rtr, rtr_mask), "cannot move the QP to RTR");
+}
+
+void make_ready_to_send(struct side *side)
+{
+	struct ibv_qp_attr rts = {
+		.qp_state = IBV_QPS_RTS,
+		.sq_psn = side->first_psn,
+		.timeout = 16, /* 4.096 us * 2^16, or 268 ms */
+		.retry_cnt = 7,
+		.rnr_retry = 7,
+		.max_rd_atomic = QUEUE_DEPTH,
+	};
+	int mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+		   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+
+	require(!ibv_modify_qp(side->qp, &rts, mask), "cannot move the QP to RTS");
+}
+
+void open_connection(struct side *a, struct side *b, struct options options)
+{
+	open_side(a, options, IBV_QPT_RC);
+	open_side(b, options, IBV_QPT_RC);
+	make_ready_to_receive(a, b);
+	make_ready_to_receive(b, a);
+	make_ready_to_send(a);
+	make_ready_to_send(b);
+}
+
+enum ibv_qp_state state_of(struct ibv_qp *qp)
+{
+	struct ibv_qp_init_attr init_attr;
+	struct ibv_qp_attr attr;
+
+	require(!ibv_query_qp(qp, &attr, IBV_QP_STATE, &init_attr), "cannot query the QP");
+	return attr.qp_state;
+}
+
+struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status)
+{
+	double deadline_ms = now_ms() + PATIENCE_MS;
+	char complaint[128];
+	struct ibv_wc wc;
+	int count;
+
+	while ((count = ibv_poll_cq(cq, 1, &wc)) == 0)
+		require(now_ms() < deadline_ms, "no completion came");
+	require(count == 1, "cannot poll the completion queue");
+	snprintf(complaint, sizeof(complaint), "a request ended in \"%s\", not in \"%s\"",
+		 ibv_wc_status_str(wc.status), ibv_wc_status_str(status));
+	require(wc.status == status, complaint);
+	return wc;
+}

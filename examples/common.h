@@ -1,0 +1,76 @@
+/*
+ * The set-up that first_exchange.c and qp_states.c spell out, for the lessons that follow them.
+ *
+ * Those lessons play both ends in one process, so that they read from top to bottom. The ends share
+ * no verbs object, and all that passes between their QPs goes through the NIC as packets.
+ */
+#ifndef EXAMPLES_COMMON_H
+#define EXAMPLES_COMMON_H
+
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	PORT = 1,
+	QUEUE_DEPTH = 4,
+	MAX_SGES = 3,
+	BUFFER_BYTES = 8192,
+	PATIENCE_MS = 30000,
+};
+
+struct options {
+	const char *device; /* NULL for the first */
+	uint8_t gid_index;
+};
+
+/* One end of a conversation. */
+struct side {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq; /* for both queues */
+	struct ibv_qp *qp;
+	struct ibv_mr *mr;  /* covers the buffer, and gives a peer no access */
+	uint32_t first_psn; /* of the packets that it sends */
+	union ibv_gid gid;
+	uint8_t gid_index;
+	_Alignas(8) char buffer[BUFFER_BYTES];
+};
+
+_Noreturn void give_up(const char *complaint);
+
+static inline void require(bool condition, const char *complaint)
+{
+	if (!condition)
+		give_up(complaint);
+}
+
+/* Reads [-d DEVICE] [-g GID_INDEX]. */
+struct options start_lesson(int argc, char **argv);
+
+double now_ms(void);
+
+struct ibv_context *open_device(struct options options);
+
+/* Opens the device and creates the side's objects. Its QP is in RESET, and its buffer is zeroed. */
+void open_side(struct side *side, struct options options, enum ibv_qp_type type);
+void close_side(struct side *side);
+
+/* Takes an RC QP from RESET to RTR, with a path MTU of 1024. */
+void make_ready_to_receive(struct side *side, const struct side *peer);
+
+/* Takes it on to RTS. */
+void make_ready_to_send(struct side *side);
+
+/* Opens two sides, and takes their RC QPs to RTS. */
+void open_connection(struct side *a, struct side *b, struct options options);
+
+enum ibv_qp_state state_of(struct ibv_qp *qp);
+
+/* Waits for the next completion, which must have this status. */
+struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status);
+
+#endif

@@ -1,0 +1,298 @@
+# shellcheck shell=bash
+# softnic demo: each lesson's outcome and packets, the samples, and the installed sources.
+
+lessons() {
+	softnic demo --list | cut -d' ' -f1
+}
+
+checkout() {
+	sed -n 's/^abs_top_srcdir = //p' "$BUILD/Makefile"
+}
+
+# packets FILE [CONDITION]: the opcodes of those that meet a condition of jq's, on one line.
+packets() {
+	softnic decode --json --packets "$1" | jq -r "[.packets[] | select(${2:-true}).name] | join(\" \")"
+}
+
+# An ACK may serve several requests, and load may cause a resend. So both are left out here.
+FIRST_SENDINGS='.name != "RC_ACK" and (.resent | not)'
+NAK='.name == "RC_ACK" and .syndrome'
+
+# expect_packets OPCODE...: of $capture
+expect_packets() {
+	expect_equal "the packets of $capture" "$(packets "$capture" "$FIRST_SENDINGS")" "$*"
+}
+
+# expect_facts FILTER WANTED: of $capture
+expect_facts() {
+	expect_equal "$1 of $capture" "$(softnic decode --json --packets "$capture" | jq -c "$1")" "$2"
+}
+
+expect_no_problem() {
+	expect_facts .problems '[]'
+}
+
+## What each lesson must put on the wire. Its sample must pass too.
+
+wire_first_exchange() {
+	expect_packets RC_SEND_ONLY RC_WRITE_{FIRST,MIDDLE,LAST} RC_READ_REQUEST \
+		RC_READ_RESPONSE_{FIRST,MIDDLE,LAST} RC_FETCH_ADD RC_ATOMIC_ACK
+}
+
+wire_qp_states() {
+	expect_packets RC_SEND_ONLY
+}
+
+wire_send_recv() {
+	expect_packets RC_SEND_{ONLY,ONLY,FIRST,LAST}
+	expect_facts '[.operations[].bytes]' '[5,1024,1500]'
+	expect_no_problem
+}
+
+wire_sge_lists() {
+	expect_packets RC_SEND_ONLY
+	grep -qa 'PUT:scatter and gather:END' "$capture" || fail "the pieces were not joined"
+}
+
+wire_write_imm() {
+	expect_packets RC_WRITE_{FIRST,LAST,FIRST,LAST_IMM}
+	expect_no_problem
+}
+
+wire_read() {
+	expect_packets RC_READ_{REQUEST,RESPONSE_ONLY,REQUEST} RC_READ_RESPONSE_{FIRST,MIDDLE,LAST}
+	expect_facts '[.operations[].bytes]' '[8,2500]'
+}
+
+wire_atomics() {
+	expect_facts '[.operations[] | [.connection, .verb[:1], .original[-1:]] | join("")]' \
+		'["1F7","2F8","1C0","2C1","1C1","2C0"]'
+	expect_no_problem
+}
+
+wire_ud() {
+	expect_facts '[.packets[] | [.name, .from, .payload_bytes]]' \
+		'[["UD_SEND_ONLY",0,13],["UD_SEND_ONLY",1,11]]'
+}
+
+# Syndrome 54 is an RNR NAK with timer code 22. The late receive comes after any number of them.
+wire_rnr() {
+	expect_facts "[.packets[] | select($NAK == 54).connection] | [.[0], map(select(. == 2))]" \
+		'[1,[2,2,2]]'
+	expect_facts '[.operations[].outcome == "completed"]' '[true,false]'
+}
+
+# Syndrome 96 is a sequence NAK.
+wire_loss() {
+	expect_facts '[.packets[:3][].name]' '["RC_FETCH_ADD","RC_FETCH_ADD","RC_ATOMIC_ACK"]'
+	expect_facts "[.packets[] | select($NAK == 96).psn]" "[$((0x103))]"
+	expect_facts '[.operations[] | .outcome, .resent_packets > 0]' \
+		'["completed",true,"completed",true]'
+}
+
+# Syndrome 98 is a remote-access NAK. The flushed WRITE never leaves.
+wire_wrong_key() {
+	expect_packets RC_WRITE_{ONLY,ONLY}
+	expect_facts "[.packets[] | select($NAK == 98).psn]" "[$((0x101))]"
+}
+
+wire_rdma_cm() {
+	expect_facts '[.cm[].text | split(":")[0]]' '["CM REQ","CM REP","CM RTU","CM DREQ","CM DREP"]'
+	expect_facts '[.operations[] | .verb, .bytes]' '["SEND",22]'
+	expect_no_problem
+}
+
+wire_fabric_cq_data() {
+	expect_facts '[.connections[].transport]' '["UD","RC"]'
+	expect_equal "the copies of the text" "$(grep -oa 'Hello, fabric!' "$capture" | wc -l)" 2
+}
+
+## What each must say, to demo.out and demo.err.
+
+says_first_exchange() {
+	expect_match 'found the greeting, the 2500 bytes and a counter of 42' demo.out
+}
+
+says_qp_states() {
+	expect_explanation demo 'cannot go from RESET to RTS'
+	expect_equal "the states" "$(sed -n 's/^QP .* is in //p' demo.out | xargs)" \
+		'INIT. RTR. INIT. RTR. RTS. ERR. RESET.'
+}
+
+says_send_recv() {
+	expect_match "wr_id 2 holds 1500 bytes of 'c'" demo.out
+	expect_match 'one completion, for wr_id 2' demo.out
+}
+
+says_sge_lists() {
+	expect_match 'got 26 bytes, as "PUT:scatter" " and gather:END"' demo.out
+}
+
+says_write_imm() {
+	expect_match 'immediate data 2, byte_len 1500' demo.out
+}
+
+says_read() {
+	expect_match 'read the value, "wxyzabcdef' demo.out
+}
+
+says_atomics() {
+	expect_match 'the next ticket is 9, and client 2 has the lock' demo.out
+}
+
+says_ud() {
+	expect_match 'byte_len is 53, .* At offset 40: "Who is there\?"' demo.out
+	expect_match 'an IPv4 header, from 127.0.0.1' demo.out
+}
+
+says_rnr() {
+	expect_explanation demo 'IBV_WC_RNR_RETRY_EXC_ERR.* no receive was posted .* in 3 tries'
+	expect_match 'posts a receive at last, and gets "anyone home\?"' demo.out
+}
+
+says_loss() {
+	expect_match 'The counter went from 41 to 42' demo.out
+	expect_count 3 '^The device.s count of .* rose by [1-9]' demo.out
+}
+
+says_wrong_key() {
+	may_explain demo
+	expect_count 2 '^softnic:' demo.err
+	expect_match '^softnic: .*remote-access NAK.* was deregistered' demo.err
+	expect_match '^softnic: .*wr_id 2 .*IBV_WC_REM_ACCESS_ERR' demo.err
+	expect_match 'got the event "local access violation' demo.out
+	expect_match 'still holds "welcome"' demo.out
+}
+
+says_rdma_cm() {
+	expect_count 2 'RDMA_CM_EVENT_ESTABLISHED' demo.out
+	expect_count 2 'RDMA_CM_EVENT_DISCONNECTED' demo.out
+}
+
+says_fabric_cq_data() {
+	expect_match 'FI_RECV \| FI_REMOTE_CQ_DATA, data 0x1111' demo.out
+	expect_match 'FI_REMOTE_WRITE \| FI_REMOTE_CQ_DATA, data 0x2222' demo.out
+}
+
+# lesson NAME [OPTION]...
+lesson() {
+	local capture=demo.pcap
+	need jq
+	run demo softnic demo "$1" --pcap $capture "${@:2}"
+	expect_match '^[0-9]+ RoCEv2 packets in ' demo.out
+	"says_${1//-/_}"
+	"wire_${1//-/_}"
+}
+
+LESSONS=(first-exchange qp-states send-recv sge-lists write-imm read atomics ud rnr loss wrong-key
+	rdma-cm fabric-cq-data)
+for name in "${LESSONS[@]}"; do add_test "$name" lesson "$name"; done
+
+# 127.0.0.1 earns rdma_cm a warning, since no hardware has it. So this host gets another address.
+under_check() {
+	local name
+	make_peer
+	export FI_VERBS_DEVICE_NAME=none # libfabric's own provider probes the device with a tiny CQ
+	for name in "${LESSONS[@]}"; do
+		run "$name" softnic demo --check --netdev veth0 --log "$name.log" "$name"
+		expect_count 0 'CHECK FAILED|check warning' "$name.log"
+	done
+	expect_match 'IBV_WC_REM_ACCESS_ERR' wrong-key.log
+}
+add_test under-check under_check
+
+list() {
+	expect_equal "the lessons" "$(lessons | xargs)" "${LESSONS[*]}"
+	expect_equal "the tutorial's lessons" \
+		"$(sed -n 's/^## [0-9]*\. .\([a-z-]*\).*/\1/p' "$(checkout)/docs/tutorial.md" | xargs)" \
+		"${LESSONS[*]}"
+	run_to_status 125 unknown softnic demo ../softnic-daemon
+	expect_explanation unknown "there is no lesson '../softnic-daemon'"
+	expect_equal "the list that follows" "$(sed 1d unknown.err)" "$(softnic demo --list)"
+	run_to_status 125 two softnic demo read ud
+	expect_explanation two 'one lesson at a time'
+}
+add_test list list
+
+nothing_lost() {
+	run bare softnic run -- "$STAGE/build/lib/softnic/lesson-loss"
+	expect_match 'nothing was lost' bare.out
+}
+add_test nothing-lost nothing_lost
+
+# The user's rules replace the lesson's, and add up on both sides of its name.
+own_faults() {
+	run demo softnic demo --fault drop,opcode=write-first,nth=1 loss --fault duplicate,opcode=atomic
+	expect_count 0 '^With --fault' demo.out
+	expect_match 'repeated requests rose by [1-9]' demo.out
+	expect_match 'PSN 0x101, sequence NAK' demo.out
+}
+add_test own-faults own_faults
+
+failure() {
+	run_to_status 125 demo softnic demo read --fault qp-error,after=1
+	may_explain demo
+	expect_match '^lesson-read: a request ended in "Work Request Flushed Error"' demo.err
+	expect_match '^softnic: the lesson read failed' demo.err
+	expect_match ' RC_READ_RESPONSE_ONLY ' demo.out
+}
+add_test failure failure
+
+profiles() {
+	local name
+	for name in "${LESSONS[@]}"; do
+		run "$name" softnic demo --quiet --profile connectx5 "$name"
+		[[ $name != fabric-cq-data ]] || continue
+		run_to_status 125 "efa-$name" softnic demo --profile efa "$name"
+		expect_explanation "efa-$name" "the lesson $name needs .*, which the profile efa lacks"
+	done
+	run efa softnic demo --profile efa fabric-cq-data
+	expect_match 'data 0x2222. The buffer holds' efa.out
+}
+add_test profiles profiles
+
+choice_of_device() {
+	local name program
+	for name in first-exchange ud rdma-cm fabric-cq-data; do
+		program=$STAGE/build/lib/softnic/lesson-$name
+		run "$name" softnic run -- "$program" -d softnic0 -g 1
+		run_to_status 1 "device-$name" softnic run -- "$program" -d absent0
+		expect_match 'no RDMA device has that name|no provider fits' "device-$name.err"
+		run_to_status 1 "gid-$name" softnic run --quiet -- "$program" -g 200
+		expect_match 'no GID at that index|no provider fits' "gid-$name.err"
+	done
+}
+add_test choice-of-device choice_of_device
+
+samples() {
+	local folder name capture count
+	need jq
+	folder=$(checkout)/pcap_samples
+	expect_equal "the number of samples" "$(find "$folder" -name '*.pcap' | wc -l)" ${#LESSONS[@]}
+	expect_count ${#LESSONS[@]} '\.pcap\)' "$folder/README.md"
+	for name in "${LESSONS[@]}"; do
+		capture=$folder/$name.pcap
+		"wire_${name//-/_}"
+		count=$(packets "$capture" .icrc_ok | wc -w)
+		expect_match "^\| \[$name.pcap\]\($name.pcap\) \|.*\| $count \|" "$folder/README.md"
+	done
+}
+add_test samples samples
+
+# A student has only the installed sources, and the command that each gives.
+installed_sources() {
+	local name source
+	need cc
+	make -s -C "$BUILD" -o Makefile install prefix="$PWD/first"
+	mv first moved
+	run demo moved/bin/softnic demo ud
+	source=$(sed -n 's/^The source: //p' demo.out)
+	expect_equal "the source" "$source" "$(pwd -P)/moved/lib/softnic/examples/ud.c"
+	cp -R "${source%/*}" mine
+	for name in "${LESSONS[@]//-/_}"; do
+		(cd mine && sed -n 's/^ \* Build: //p' "$name.c" | sh -e && [[ -x $name ]])
+	done
+	run mine softnic run -- mine/sge_lists
+	expect_match 'got 26 bytes' mine.out
+}
+add_test installed-sources installed_sources

@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# The lessons on the kernel's Soft-RoCE, with no preload. Each checks its own outcome.
+
+prepare() {
+	! command -v qemu-system-x86_64 >/dev/null || rxe-guest --fetch
+}
+
+on_rxe() {
+	local folder=$STAGE/build/lib/softnic
+	need_namespaces
+	need qemu-system-x86_64 busybox cpio xz
+	[[ -w /dev/net/tun ]] || skip "/dev/net/tun is not writable"
+	# shellcheck disable=SC2016
+	rxe-guest --timeout 240 -- env "FI_PROVIDER_PATH=$folder" sh -c \
+		'for lesson; do "$lesson" -d rxe0 -g 1 && echo "passed: $lesson"; done' sh \
+		"$folder"/lesson-* >rxe.out
+	expect_count "$(softnic demo --list | wc -l)" '^passed: ' rxe.out
+	expect_match 'nothing was lost' rxe.out
+}
+TIME_LIMIT=300 add_test lessons on_rxe
