@@ -12,8 +12,11 @@
 
 #define DEVICE SN_SYSFS_CLASS "/" SN_DEVICE_NAME
 #define PORT DEVICE "/ports/1"
-/* EFA's software reads a PCI address and a driver's name from where these links lead. */
-#define PCI DEVICE "/0000:00:1f.7"
+/*
+ * EFA's software reads a PCI address and a driver's name from where its links lead. MPICH crashes
+ * unless the host has something at that address, so it is that of the host bridge.
+ */
+#define PCI DEVICE "/0000:00:00.0"
 #define UVERBS SN_SYSFS_CLASS "_verbs"
 
 /* Each of these fills @text, which starts empty, and returns 0 or an errno. */
