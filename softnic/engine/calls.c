@@ -198,6 +198,7 @@ void sn_progress_expect_sleep(struct sn_engine *engine)
 void sn_progress_end(struct sn_engine *engine)
 {
 	engine->progress.ending = true;
+	sn_nic_hurry(&engine->nic);
 	if (engine->faults)
 		sn_faults_end(engine->faults);
 	sn_progress_transmit(engine, false);

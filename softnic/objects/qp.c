@@ -143,6 +143,8 @@ void sn_qp_enter_error(struct sn_qp *qp)
 
 void sn_qp_reset(struct sn_qp *qp)
 {
+	if (qp->srd)
+		sn_srd_hurry(qp);
 	stop_transport(qp);
 	/* In ERR an answer may wait for room on the link. Here it cannot. */
 	sn_timer_stop(&qp->nic->timers, &qp->timer);

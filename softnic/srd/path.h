@@ -72,6 +72,7 @@ struct sn_srd {
 	struct sn_list ready_paths;
 	struct sn_list free_requests;
 	uint32_t begun_count;
+	bool hurries;
 	uint64_t chunk_count;
 	uint64_t random;
 	struct sn_srd_request requests[];

@@ -198,7 +198,7 @@ static void advance(struct sn_qp *qp, struct sn_srd_request *request)
 	if (sn_operation_is_rdma(wqe->opcode))
 		len_bytes = sn_min(left_bytes, SN_SRD_RDMA_FRAGMENTS * sn_srd_fragment_bytes(qp));
 	sn_list_remove(&request->node);
-	if (request->lags) {
+	if (request->lags && !qp->srd->hurries) {
 		lag(qp, request);
 		return;
 	}
@@ -250,4 +250,19 @@ void sn_srd_take_turn(struct sn_qp *qp)
 		sn_list_remove(&path->ready_node);
 		serve(qp, path);
 	}
+}
+
+void sn_srd_hurry(struct sn_qp *qp)
+{
+	if (!sn_qp_is_sending(qp))
+		return;
+	sn_list_for_each(node, &qp->srd->busy_paths) {
+		struct sn_srd_path *path = sn_container_of(node, struct sn_srd_path, node);
+
+		sn_srd_release(path, &path->lagging);
+		sn_list_append(&qp->srd->ready_paths, &path->ready_node);
+	}
+	qp->srd->hurries = true;
+	sn_srd_take_turn(qp);
+	qp->srd->hurries = false;
 }

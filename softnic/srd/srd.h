@@ -63,6 +63,13 @@ bool sn_srd_is_busy(const struct sn_qp *qp);
 /* Ask for a turn, in which all is sent that may be. */
 void sn_srd_wake(struct sn_qp *qp);
 void sn_srd_take_turn(struct sn_qp *qp);
+
+/*
+ * Send what only lags. On hardware that would have left long before a QP is destroyed or a process
+ * ends, and AWS's own software counts on it.
+ */
+void sn_srd_hurry(struct sn_qp *qp);
+
 void sn_srd_on_timer(struct sn_qp *qp);
 
 /* @qp is that of the packet's dest_qpn, or NULL. */

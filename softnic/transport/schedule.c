@@ -55,6 +55,13 @@ void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 	while (!sn_list_is_empty(&nic->ready_peers));
 }
 
+void sn_nic_hurry(struct sn_nic *nic)
+{
+	for (uint32_t i = 0; nic->profile->is_efa && i < nic->qps.capacity; i++)
+		if (nic->qps.slots[i].value)
+			sn_srd_hurry(nic->qps.slots[i].value);
+}
+
 void sn_nic_run_timers(struct sn_nic *nic)
 {
 	struct sn_timer *timer;

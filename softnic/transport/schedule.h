@@ -13,6 +13,9 @@
  */
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
 
+/* The process is ending: send the requests that only wait to be overtaken. */
+void sn_nic_hurry(struct sn_nic *nic);
+
 void sn_nic_run_timers(struct sn_nic *nic);
 
 /* When the next timer is due, or SN_NEVER. */

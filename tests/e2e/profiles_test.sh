@@ -31,6 +31,17 @@ with_aws_reads() {
 }
 add_test aws/rdm/reads with_profile efa with_aws_reads aws_pingpong rdm 6m
 
+aws_under_open_mpi() {
+	need mpirun mpi-check
+	need_namespaces
+	export FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
+	run job mpirun --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca pml cm \
+		--mca mtl ofi --mca mtl_ofi_provider_include efa --mca btl self --mca osc pt2pt \
+		-n 4 softnic run --profile efa -- mpi-check
+	expect_count 4 ': ok on 4 ranks$' job.out
+}
+add_test aws/open-mpi aws_under_open_mpi
+
 aws_pyverbs() {
 	/usr/bin/python3 -c 'import pyverbs' 2>/dev/null || skip "python3-pyverbs is not installed"
 	[[ -d /usr/share/doc/rdma-core/tests ]] || skip "/usr/share/doc/rdma-core/tests is missing"

@@ -2,6 +2,7 @@
 #include <endian.h>
 
 #include "softnic/srd/srd.h"
+#include "softnic/transport/schedule.h"
 #include "tests/unit/sim/expect.h"
 
 enum {
@@ -150,6 +151,26 @@ static void a_lost_ack_repeats_no_message_even_if_the_qp_is_gone(void **state)
 	expect_end(sim, IBV_WC_SUCCESS, SN_SRD_OK);
 	assert_int_equal(sim_count(sim, SEND), 2);
 	assert_no_completion(sim->b);
+}
+
+static void a_send_arrives_though_its_qp_or_process_ends_at_once(void **state)
+{
+	struct sim *sim = *state;
+
+	for (int i = 0; i < 64; i++) {
+		size_t sent_before = sim_count(sim, SEND);
+
+		post_receive(sim->b, 0, 8);
+		post(sim->a, IBV_WR_SEND, .len_bytes = 8);
+		sim_transmit(sim->a->node);
+		if (i % 2)
+			sn_nic_hurry(&sim->a->node->nic);
+		else
+			sim_bring_to(sim->a, IBV_QPS_RTS);
+		assert_int_equal(sim_count(sim, SEND), sent_before + 1);
+		sim_run_until_idle(sim);
+		assert_received(sim->b, IBV_WC_SUCCESS);
+	}
 }
 
 static void a_refusal_fails_one_request_and_not_the_qp(void **state)
@@ -357,6 +378,7 @@ int main(void)
 		PLAIN_TEST(the_seed_decides_the_order),
 		SRD_TEST(a_writes_last_byte_may_land_early_but_its_immediate_never),
 		SRD_TEST(a_lost_ack_repeats_no_message_even_if_the_qp_is_gone),
+		SRD_TEST(a_send_arrives_though_its_qp_or_process_ends_at_once),
 		SRD_TEST(a_refusal_fails_one_request_and_not_the_qp),
 		SRD_TEST(a_short_receive_fails_at_both_ends),
 		SRD_TEST(only_an_ah_names_a_sender_and_admits_its_rdma),
