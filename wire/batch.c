@@ -88,6 +88,8 @@ static void judge_by_first_packet(struct sn_batch *batch)
 
 	if (stated_bytes <= least(udp->len_bytes - MIN_PACKET_BYTES, SN_MAX_PACKET_BYTES))
 		batch->segment_bytes = stated_bytes;
+	else if (info->flags & SN_HAS_CHUNK)
+		batch->unsized = payload_bytes > SN_MAX_MTU_BYTES - SN_SRD_EXTRA_BYTES;
 	else
 		batch->unsized = payload_bytes > SN_MAX_MTU_BYTES ||
 				 (!(info->flags & SN_IS_LAST) && !sn_is_mtu(payload_bytes));

@@ -1,5 +1,6 @@
 /* The likely cause of each problem, and what to look at. */
 #include "cli/decode/problem.h"
+#include "softnic/srd/srd.h"
 
 static const char *of_rejection(const struct sn_problem *problem)
 {
@@ -81,6 +82,10 @@ static const char *of_loss(const struct sn_problem *problem)
 		       "without a word; or the capture missed them.";
 	if (problem->detail == SN_CORRUPTED)
 		return "The packet was damaged on its way.";
+	if (problem->detail == SN_PLAIN)
+		return "A drop on the way: a full queue without PFC, a full socket buffer, a "
+		       "filter, or "
+		       "a bad link. Look at the discard counters.";
 	if (problem->detail == SN_BEFORE_CAPTURE)
 		return "A drop between the packet's sender and the capture point: a full queue "
 		       "without "
@@ -119,7 +124,7 @@ static const char *const usual[SN_PROBLEM_KINDS] = {
 	[SN_PROBLEM_CM_REPEAT] =
 		"The message or its answer was lost, or the peer was slow to answer.",
 	[SN_PROBLEM_REORDER] = "The packets take more than one path or queue: a bond, or ECMP or "
-			       "adaptive routing by packet. The responder takes it for loss.",
+			       "adaptive routing by packet. The receiver takes it for loss.",
 	[SN_PROBLEM_DUPLICATE] =
 		"The network or the capture repeated it. The responder executes it "
 		"only once.",
@@ -131,9 +136,37 @@ static const char *const usual[SN_PROBLEM_KINDS] = {
 		"cuts the QP's rate.",
 };
 
+static const char *of_srd(const struct sn_problem *problem)
+{
+	static const char *const refusals[] = {
+		[SN_SRD_BAD_RKEY] =
+			"The R_Key is wrong or stale, the range runs outside its MR, or "
+			"the MR lacks the remote access flag.",
+		[SN_SRD_BAD_QPN] = "The peer has no such QP, or the Q_Key is wrong.",
+		[SN_SRD_RECEIVE_TOO_SHORT] = "The message is longer than the posted receive.",
+		[SN_SRD_BAD_STATUS] = "The posted receive has a bad SGE.",
+		[SN_SRD_UNKNOWN_PEER] = "RDMA needs an AH for the requester in the target's PD.",
+	};
+
+	if (problem->about != SN_NONE)
+		return problem->value < SN_ARRAY_SIZE(refusals) && refusals[problem->value]
+			       ? refusals[problem->value]
+			       : "The responder failed by itself.";
+	if (problem->kind == SN_PROBLEM_RNR || problem->kind == SN_PROBLEM_RNR_STUCK)
+		return "No receive was posted in time. Post receives earlier, or post more.";
+	if (problem->kind == SN_PROBLEM_NO_ANSWER)
+		return "The peer's process has ended or is stopped, or the path drops the packets.";
+	return "A fragment or an answer was lost, or the responder was slow. SRD resends the whole "
+	       "chunk after four round trips, or 5 ms at least.";
+}
+
 const char *sn_likely_cause(struct sn_story *story, const struct sn_problem *problem)
 {
 	switch (problem->detail) {
+	case SN_OF_SRD:
+		return of_srd(problem);
+	case SN_LATE:
+		return usual[SN_PROBLEM_REORDER];
 	case SN_SYSTEMATIC:
 		return "Something rewrites the headers that the ICRC covers (NAT, an anonymiser), "
 		       "the "

@@ -1,7 +1,7 @@
 /* softnic decode */
-#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/cli.h"
 #include "cli/decode/decode.h"
@@ -18,18 +18,25 @@ static const char usage[] =
 	"    --all             fold nothing of a long story\n"
 	"    --packets         show every packet too\n"
 	"    --json            print it as JSON\n"
+	"    --html FILE       write it as one web page, with a ladder diagram of each connection\n"
 	"    --port N          RoCE's UDP port (4791)\n";
 
 static const struct option known[] = {
-	{ "qp", required_argument, NULL, 'q' }, { "connection", required_argument, NULL, 'c' },
-	{ "all", no_argument, NULL, 'a' },	{ "packets", no_argument, NULL, 'p' },
-	{ "json", no_argument, NULL, 'j' },	{ "port", required_argument, NULL, 'u' },
-	{ "help", no_argument, NULL, 'h' },	{ 0 },
+	{ "qp", required_argument, NULL, 'q' },
+	{ "connection", required_argument, NULL, 'c' },
+	{ "all", no_argument, NULL, 'a' },
+	{ "packets", no_argument, NULL, 'p' },
+	{ "json", no_argument, NULL, 'j' },
+	{ "html", required_argument, NULL, 'w' },
+	{ "port", required_argument, NULL, 'u' },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
 };
 
 struct command {
 	struct sn_decode_options options;
 	bool json;
+	const char *html_path;
 };
 
 /* A leading 0 does not mean octal. */
@@ -80,6 +87,9 @@ static void take_option(struct command *command, int letter, const char *argumen
 	case 'j':
 		command->json = true;
 		break;
+	case 'w':
+		command->html_path = optarg;
+		break;
 	case 'h':
 		fputs(usage, stdout);
 		exit(0);
@@ -100,6 +110,10 @@ static struct command parse(int argc, char **argv)
 	if (argc - optind != 1)
 		sn_cli_die("softnic decode takes one capture file, or - for standard input; see "
 			   "softnic decode --help");
+	if (command.json && command.html_path && !strcmp(command.html_path, "-"))
+		sn_cli_die("--json and --html - would both write to standard output");
+	if (command.html_path)
+		sn_check_html_path(command.html_path);
 	command.options.path = argv[optind];
 	return command;
 }
@@ -110,9 +124,11 @@ int sn_cli_decode(int argc, char **argv)
 	struct sn_story story;
 
 	sn_story_learn(&story, &command.options);
+	if (command.html_path)
+		sn_tell_html(command.html_path, &story);
 	if (command.json)
 		sn_tell_json(stdout, &story, command.options.packets);
-	else
+	else if (!command.html_path)
 		sn_tell_text(stdout, &story);
 	if (fflush(stdout) || ferror(stdout))
 		sn_cli_die("cannot write the output: %m");

@@ -22,7 +22,7 @@ struct sn_original {
 	uint8_t sightings;
 };
 
-static uint64_t hash_of(const struct sn_record *record, const struct sn_envelope *envelope)
+static uint64_t hash_of(const struct sn_digest *record, const struct sn_envelope *envelope)
 {
 	struct {
 		struct in6_addr src, dst;

@@ -17,7 +17,6 @@ static struct sn_stream *new_stream(struct sn_story *story, struct sn_connection
 	*stream = (struct sn_stream){ .story = story,
 				      .connection = connection,
 				      .side = side,
-				      .corrupt_psn = SN_NONE,
 				      .last_answer = SN_NONE,
 				      .incident = SN_NONE,
 				      .talk_problem = SN_NONE };
@@ -76,6 +75,7 @@ static void count(struct sn_story *story, const struct sn_seen *seen)
 static bool check_integrity(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	struct sn_story *story = stream->story;
+	bool responds = seen->flags & SN_IS_RESPONSE;
 
 	if (seen->record.verdict == SN_ICRC_WRONG && !seen->flaw &&
 	    sn_flow_has_no_right_icrc(story, seen->flow)) {
@@ -83,10 +83,12 @@ static bool check_integrity(struct sn_stream *stream, const struct sn_seen *seen
 				   SN_SYSTEMATIC);
 	} else if (seen->record.verdict == SN_ICRC_WRONG && (!seen->flaw || seen->connection)) {
 		sn_problem_raise(story, seen, SN_PROBLEM_BAD_ICRC, SN_PLAIN);
-		stream->corrupt_psn = seen->packet.psn;
+		if (seen->connection && seen->packet.opcode != SN_OP_ACK)
+			sn_absence_note(stream_of(story, seen, seen->side ^ responds),
+					seen->packet.psn, responds, SN_CORRUPTED);
 		return false;
 	}
-	if (seen->record.verdict != SN_ICRC_WRONG && sn_seen_is_foreign(seen))
+	if (seen->record.verdict != SN_ICRC_WRONG && seen->is_foreign)
 		story->census.foreign_packets++;
 	else if (seen->flaw)
 		sn_stream_complain(stream, SN_RUNNING_MALFORMED, seen, SN_PROBLEM_MALFORMED,
@@ -102,6 +104,24 @@ static void check_congestion(struct sn_stream *stream, const struct sn_seen *see
 		sn_stream_complain(stream, SN_RUNNING_ECN, seen, SN_PROBLEM_ECN, SN_PLAIN);
 }
 
+static void follow_transport(struct sn_stream *own, const struct sn_seen *seen)
+{
+	bool responds = seen->flags & SN_IS_RESPONSE;
+	struct sn_stream *stream = responds ? stream_of(own->story, seen, !seen->side) : own;
+
+	if (seen->flags & SN_HAS_CHUNK) {
+		sn_follow_srd(stream, seen);
+		return;
+	}
+	sn_check_size(own, seen);
+	if (responds)
+		sn_reliable_response(stream, seen);
+	else if ((seen->packet.opcode & SN_SERVICE_MASK) == SN_RC)
+		sn_reliable_request(stream, seen);
+	else
+		sn_unreliable_request(stream, seen);
+}
+
 static void follow(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	if (!check_integrity(stream, seen))
@@ -113,13 +133,7 @@ static void follow(struct sn_stream *stream, const struct sn_seen *seen)
 		sn_follow_talk(stream, seen);
 		return;
 	}
-	sn_check_size(stream, seen);
-	if (seen->flags & SN_IS_RESPONSE)
-		sn_reliable_response(stream_of(stream->story, seen, !seen->side), seen);
-	else if (seen->flow->transport == SN_TRANSPORT_RC)
-		sn_reliable_request(stream, seen);
-	else
-		sn_unreliable_request(stream, seen);
+	follow_transport(stream, seen);
 }
 
 static void end_streams(struct sn_connection *connection)
@@ -132,6 +146,7 @@ static void end_streams(struct sn_connection *connection)
 		sn_reliable_end(stream);
 		sn_window_close(stream);
 		sn_join_end(stream);
+		sn_follow_srd_end(stream);
 		sn_follow_talk_end(stream);
 		free(stream);
 		connection->sides[side].stream = NULL;

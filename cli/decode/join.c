@@ -36,10 +36,12 @@ struct sn_sent sn_sent_from(const struct sn_stream *stream, const struct sn_seen
 	return sent;
 }
 
-static void tally(struct sn_stream *stream, const struct sn_deed *deed)
+void sn_keep_deed(struct sn_stream *stream, const struct sn_deed *deed, uint32_t keeper)
 {
+	struct sn_digest *record = sn_spool_change(&stream->story->records, keeper);
 	struct sn_side *side = stream->side;
 
+	record->deed = *deed;
 	stream->story->census.operations++;
 	side->verbs[deed->verb]++;
 	side->bytes += deed->bytes;
@@ -47,7 +49,7 @@ static void tally(struct sn_stream *stream, const struct sn_deed *deed)
 		return;
 
 	int64_t latency_ns = sn_story_time_ns(stream->story, deed->answer) -
-			     sn_story_time_ns(stream->story, stream->joint.keeper);
+			     sn_story_time_ns(stream->story, keeper);
 
 	if (latency_ns < 0)
 		latency_ns = 0;
@@ -61,12 +63,9 @@ static void tally(struct sn_stream *stream, const struct sn_deed *deed)
 static void finish(struct sn_stream *stream)
 {
 	struct sn_joint *joint = &stream->joint;
-	struct sn_record *keeper;
 
 	joint->deed.unsized = !joint->stated && (joint->deed.unsized || joint->deed.partial);
-	tally(stream, &joint->deed);
-	keeper = sn_spool_change(&stream->story->records, joint->keeper);
-	keeper->deed = joint->deed;
+	sn_keep_deed(stream, &joint->deed, joint->keeper);
 	joint->deed.outcome = SN_NO_OPERATION;
 }
 

@@ -7,7 +7,6 @@
 
 #include "cli/cli.h"
 #include "cli/decode/problem.h"
-#include "cli/decode/progress.h"
 
 enum {
 	VERSION = 1
@@ -262,6 +261,12 @@ static void set_headers(json_t *object, const struct sn_seen *seen, unsigned int
 		set_number(object, "qkey", packet->qkey);
 		set_number(object, "src_qpn", packet->src_qpn);
 	}
+	if (flags & SN_HAS_CHUNK) {
+		set_hex(object, "chunk_seq", packet->chunk.seq);
+		set_number(object, "fragment", packet->chunk.fragment);
+		set_number(object, "fragments", packet->chunk.fragments);
+		set_number(object, "message_bytes", packet->chunk.message_bytes);
+	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		set_hex(object, "va", packet->va);
 		set_number(object, "rkey", packet->rkey);
@@ -319,7 +324,7 @@ static void put_operations(struct writer *writer)
 
 static void set_envelope(json_t *object, const struct sn_seen *seen)
 {
-	const struct sn_record *record = &seen->record;
+	const struct sn_digest *record = &seen->record;
 
 	if (record->vlan != SN_NO_VLAN)
 		set_number(object, "vlan", record->vlan);

@@ -32,7 +32,7 @@ static const struct note {
 	     "delivered but not captured: the capture missed that, not the network"),
 	NOTE(foreign_packets, "packet",
 	     "of XRC, RD, FLUSH, ATOMIC_WRITE or a vendor's opcode: listed, but not followed"),
-	NOTE(unfollowed, "packet", "past the limit of 65,536 QPs: left out; filter the capture"),
+	NOTE(unfollowed, "packet", "past the limit on QPs: not followed; filter the capture first"),
 };
 
 static void describe_ending(struct sn_words *words, const struct sn_story *story)

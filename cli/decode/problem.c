@@ -96,6 +96,10 @@ static const char *place_of_loss(const struct sn_problem *problem)
 		return "was lost after the capture point";
 	case SN_CORRUPTED:
 		return "was dropped for its wrong ICRC";
+	case SN_OF_SRD:
+		return "was lost or late";
+	case SN_LATE:
+		return "came out of order";
 	default:
 		return "was lost";
 	}
@@ -118,10 +122,12 @@ static void describe_loss(struct sn_words *words, const struct sn_problem *probl
 
 /* Name the QP's timeout attribute, if the wait is 4.096 us times a power of two or a little more.
  */
-static void describe_wait(struct sn_words *words, int64_t wait_ns)
+static void describe_wait(struct sn_words *words, const struct sn_problem *problem)
 {
+	int64_t wait_ns = problem->wait_ns;
+
 	sn_append(words, "%s", sn_duration(wait_ns).text);
-	for (int timeout = 12; timeout < 32; timeout++) {
+	for (int timeout = 12; timeout < 32 && problem->detail != SN_OF_SRD; timeout++) {
 		double ratio = (double)wait_ns / (double)(INT64_C(4096) << timeout);
 
 		if (ratio > 0.95 && ratio < 1.12)
@@ -141,25 +147,27 @@ static void describe_silence(struct sn_words *words, const struct sn_problem *pr
 	if (seen->record.talk != SN_NONE)
 		sn_append(words, "%s", sn_duration(problem->wait_ns).text);
 	else
-		describe_wait(words, problem->wait_ns);
+		describe_wait(words, problem);
 	if (problem->resent > problem->times)
 		describe_resending(words, problem);
 	if (problem->kind != SN_PROBLEM_NO_ANSWER)
 		return;
 	sn_append(words, "; never answered");
-	if (seen->record.talk == SN_NONE && problem->times <= MAX_RETRIES)
+	if (seen->record.talk == SN_NONE && problem->detail != SN_OF_SRD &&
+	    problem->times <= MAX_RETRIES)
 		sn_append(words, ", which fits retry_cnt %u", problem->times);
 }
 
 static void describe_rnr(struct sn_words *words, const struct sn_problem *problem)
 {
-	sn_append(words, "%s for PSN 0x%x, asking to wait %s (min_rnr_timer %u); ",
-		  sn_count(problem->times, "RNR NAK").text, problem->psn,
-		  sn_duration(sn_rnr_timer_ns(problem->value)).text, problem->value);
+	sn_append(words, "%s for PSN 0x%x", sn_count(problem->times, "RNR NAK").text, problem->psn);
+	if (problem->detail != SN_OF_SRD)
+		sn_append(words, ", asking to wait %s (min_rnr_timer %u)",
+			  sn_duration(sn_rnr_timer_ns(problem->value)).text, problem->value);
 	if (problem->recovered)
-		sn_append(words, "accepted after %s", sn_duration(problem->lasted_ns).text);
+		sn_append(words, "; accepted after %s", sn_duration(problem->lasted_ns).text);
 	else
-		sn_append(words, "not accepted in the capture");
+		sn_append(words, "; not accepted in the capture");
 	if (problem->kind == SN_PROBLEM_RNR_STUCK && problem->times <= MAX_RETRIES)
 		sn_append(words, ", which fits rnr_retry %u", problem->times - 1);
 }
@@ -169,12 +177,18 @@ static void describe_refusal(struct sn_words *words, struct sn_story *story,
 {
 	struct sn_seen request;
 
-	sn_append(words, "%s for PSN 0x%x", sn_syndrome_name(seen->packet.syndrome), problem->psn);
+	if (problem->detail == SN_OF_SRD)
+		sn_append(words, "EFA's code %u", problem->value);
+	else
+		sn_append(words, "%s", sn_syndrome_name(seen->packet.syndrome));
+	sn_append(words, " for PSN 0x%x", problem->psn);
 	if (problem->about != SN_NONE) {
 		sn_story_packet(story, problem->about, &request);
 		sn_append(words, ", a ");
 		sn_describe_request(words, &request);
 	}
+	if (problem->detail == SN_OF_SRD)
+		return;
 	sn_append(words, "; the requester gets %s",
 		  problem->kind == SN_PROBLEM_ACCESS	? "IBV_WC_REM_ACCESS_ERR"
 		  : problem->kind == SN_PROBLEM_INVALID ? "IBV_WC_REM_INV_REQ_ERR"
@@ -222,7 +236,7 @@ static void describe_response_loss(struct sn_words *words, const struct sn_probl
 {
 	sn_append(words, "the response with PSN 0x%x %s; asked for again after ", problem->psn,
 		  place_of_loss(problem));
-	describe_wait(words, problem->wait_ns);
+	describe_wait(words, problem);
 	describe_repeats(words, problem);
 }
 
@@ -288,7 +302,7 @@ void sn_describe_problem(struct sn_words *words, struct sn_story *story,
 		break;
 	case SN_PROBLEM_ACK_LOSS:
 		sn_append(words, "PSN 0x%x was acknowledged, yet sent again after ", problem->psn);
-		describe_wait(words, problem->wait_ns);
+		describe_wait(words, problem);
 		describe_resending(words, problem);
 		break;
 	default:

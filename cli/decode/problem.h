@@ -37,9 +37,12 @@ enum sn_detail {
 	SN_BEFORE_CAPTURE,
 	SN_AFTER_CAPTURE,
 	SN_CORRUPTED,
+	SN_LATE,
 	SN_UNRELIABLE,
 	/* Of wrong ICRCs. */
 	SN_SYSTEMATIC,
+	/* Of any kind, on SRD; for a refusal, @value is EFA's code. */
+	SN_OF_SRD,
 	/* Of silence. */
 	SN_ANSWERED_BEFORE,
 	/* Of a violation; @value and @wanted are the numbers. */

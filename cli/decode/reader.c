@@ -97,9 +97,9 @@ static void open_capture(struct reader *reader, const char *path)
 	check_link(reader);
 }
 
-static struct sn_record make_record(const struct reader *reader, const struct sn_segment *segment)
+static struct sn_digest make_record(const struct reader *reader, const struct sn_segment *segment)
 {
-	struct sn_record record = { .time_ns = reader->time_ns,
+	struct sn_digest record = { .time_ns = reader->time_ns,
 				    .frame = reader->story->census.frames,
 				    .talk = SN_NONE,
 				    .len_bytes = segment->len_bytes,

@@ -4,9 +4,6 @@
  */
 #include "cli/decode/stream.h"
 
-/* No requester gives up on an answer this soon, and no path delays a packet this long. */
-#define DUPLICATE_NS (100 * (int64_t)SN_US_NS)
-
 static int64_t seq_of(const struct sn_stream *stream, uint32_t psn)
 {
 	return stream->next + sn_psn_diff(psn, (uint32_t)stream->next);
@@ -40,6 +37,7 @@ static void note_mismatch(struct sn_stream *stream, const struct sn_seen *seen,
 	problem->detail = SN_PLAIN;
 	problem->value = stream->base & SN_24_BITS;
 	problem->wanted = expected_psn;
+	stream->prompted = true;
 	stream->nak_pending = false;
 }
 
@@ -51,18 +49,20 @@ static bool is_unproven(const struct sn_stream *stream)
 
 /* ---- Requests ---- */
 
-static void classify_fetch(struct sn_stream *stream, const struct sn_seen *seen,
-			   const struct sn_sent *sent, int64_t seq)
+/* Where the packet @psn went missing, if its receiver asks for it again. */
+static enum sn_detail place_of_loss(struct sn_stream *stream, uint32_t psn, bool of_response,
+				    bool was_seen)
 {
-	const struct sn_stream *peer = stream->connection->sides[!seen->side].stream;
-	enum sn_detail place =
-		sent && seq >= sent->seq + sent->got ? SN_BEFORE_CAPTURE : SN_AFTER_CAPTURE;
+	const struct sn_absence *absence = sn_absence_behind(stream, psn, of_response);
 
-	if (peer && peer->corrupt_psn == seen->packet.psn)
-		place = SN_CORRUPTED;
-	else if (stream->story->census.cut_batches || seq < stream->base)
-		place = SN_PLAIN;
-	open_incident(stream, seen, SN_PROBLEM_RESPONSE_LOSS, place);
+	if (absence && absence->why != SN_BEFORE_CAPTURE)
+		return absence->why;
+	if (was_seen && !absence)
+		return SN_AFTER_CAPTURE;
+	if (!stream->begun || seq_of(stream, psn) < stream->base ||
+	    stream->story->census.cut_batches)
+		return SN_PLAIN;
+	return SN_BEFORE_CAPTURE;
 }
 
 static bool is_hole(const struct sn_stream *stream, const struct sn_sent *sent, int64_t seq)
@@ -70,19 +70,36 @@ static bool is_hole(const struct sn_stream *stream, const struct sn_sent *sent, 
 	return !sent && seq >= (stream->joint.begun ? stream->joint.next : stream->base);
 }
 
+/* Until the packets behind it come again too, it looks late, and not lost. */
+static void open_reordering(struct sn_stream *stream, const struct sn_seen *seen)
+{
+	open_incident(stream, seen, SN_PROBLEM_REORDER, SN_PLAIN);
+	sn_absence_note(stream, seen->packet.psn, false, SN_LATE);
+	sn_absence_find(stream, seen->packet.psn, false)->problem = stream->incident;
+}
+
 /* The requester goes back, and no NAK asked it to. */
 static void classify(struct sn_stream *stream, const struct sn_seen *seen,
 		     const struct sn_sent *sent, int64_t seq)
 {
+	uint32_t psn = seen->packet.psn;
+	const struct sn_absence *absence = sn_absence_find(stream, psn, false);
 	int64_t wait_ns = seen->record.time_ns - (sent ? sent->sent_ns : stream->last_ns);
+	bool fetches = seen->flags & (SN_IS_READ | SN_IS_ATOMIC);
+	bool skipped =
+		is_hole(stream, sent, seq) ||
+		(absence && absence->why == SN_BEFORE_CAPTURE && (fetches || seq >= stream->acked));
 
-	if (stream->corrupt_psn == seen->packet.psn)
+	if (absence && absence->why == SN_CORRUPTED)
 		open_incident(stream, seen, SN_PROBLEM_LOSS, SN_CORRUPTED);
-	else if (is_hole(stream, sent, seq) && !stream->story->census.cut_batches)
-		open_incident(stream, seen, SN_PROBLEM_REORDER, SN_PLAIN);
-	else if (seen->flags & (SN_IS_READ | SN_IS_ATOMIC) &&
-		 (seq < stream->acked || (sent && seq > sent->seq)))
-		classify_fetch(stream, seen, sent, seq);
+	else if (skipped && !stream->story->census.cut_batches)
+		open_reordering(stream, seen);
+	else if (fetches && (seq < stream->acked || (sent && seq > sent->seq) ||
+			     sn_absence_find(stream, psn, true)))
+		open_incident(
+			stream, seen, SN_PROBLEM_RESPONSE_LOSS,
+			place_of_loss(stream, psn, true,
+				      sent ? seq < sent->seq + sent->got : seq >= stream->base));
 	else if (seq < stream->acked && stream->last_answer != SN_NONE)
 		open_incident(stream, seen, SN_PROBLEM_ACK_LOSS, SN_PLAIN);
 	else
@@ -91,14 +108,16 @@ static void classify(struct sn_stream *stream, const struct sn_seen *seen,
 	incident(stream)->wait_ns = wait_ns;
 }
 
-static void go_back(struct sn_stream *stream, const struct sn_seen *seen,
+/* Returns whether the packet is only late, and not resent. */
+static bool go_back(struct sn_stream *stream, const struct sn_seen *seen,
 		    const struct sn_sent *sent, int64_t seq)
 {
 	struct sn_problem *problem = incident(stream);
 	bool same = problem && problem->psn == seen->packet.psn;
+	uint32_t before = stream->incident;
 
 	if (problem && problem->kind == SN_PROBLEM_PSN_MISMATCH && is_unproven(stream))
-		return;
+		return false;
 	if (problem && stream->nak_pending) {
 		if (!problem->resent)
 			problem->wait_ns = seen->record.time_ns - stream->nak_ns;
@@ -113,30 +132,36 @@ static void go_back(struct sn_stream *stream, const struct sn_seen *seen,
 	}
 	stream->nak_pending = false;
 	stream->incident_next = stream->next;
+	return stream->incident != before && incident(stream)->kind == SN_PROBLEM_REORDER;
 }
 
-static void count_resent(struct sn_stream *stream, const struct sn_seen *seen, struct sn_sent *sent,
-			 bool going_on)
+/* A late packet comes alone. If the next PSN follows it unasked, it was lost and resent. */
+static void rethink_reordering(struct sn_stream *stream)
 {
 	struct sn_problem *problem = incident(stream);
-	struct sn_record *record = sn_spool_change(&stream->story->records, seen->index);
 
-	if (problem && problem->kind == SN_PROBLEM_REORDER && !sent && !problem->resent)
+	if (!problem || problem->kind != SN_PROBLEM_REORDER || problem->resent || problem->value)
 		return;
-	/* A late packet comes alone. This one brought those behind it, so it was resent too. */
-	if (problem && problem->kind == SN_PROBLEM_REORDER && going_on && !problem->resent &&
-	    !problem->value) {
-		problem->kind = SN_PROBLEM_LOSS;
-		problem->detail = SN_BEFORE_CAPTURE;
-		problem->resent++;
-		stream->side->resent++;
-	}
+	problem->kind = SN_PROBLEM_LOSS;
+	problem->detail = SN_BEFORE_CAPTURE;
+	problem->resent++;
+	stream->side->resent++;
+	sn_absence_forget(stream, problem->psn, false);
+}
+
+static void count_resent(struct sn_stream *stream, const struct sn_seen *seen, struct sn_sent *sent)
+{
+	struct sn_problem *problem = incident(stream);
+	struct sn_digest *record = sn_spool_change(&stream->story->records, seen->index);
+
 	record->resent = true;
 	stream->side->resent++;
 	if (problem)
 		problem->resent++;
 	if (sent)
 		sent->resent++;
+	sn_absence_forget(stream, seen->packet.psn, false);
+	sn_absence_forget(stream, seen->packet.psn, true);
 }
 
 static struct sn_sent *admit(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
@@ -148,39 +173,53 @@ static struct sn_sent *admit(struct sn_stream *stream, const struct sn_seen *see
 	if (seq < stream->acked && !sn_sent_fetches(&fresh))
 		fresh.answer = stream->last_answer;
 	fresh.blamed = problem && problem->psn == seen->packet.psn;
-	stream->last_end = seq + fresh.span;
 	return sn_window_insert(stream, &fresh);
+}
+
+/* Its receiver now waits for the first PSN of the gap. */
+static void note_gap(struct sn_stream *stream, int64_t from, int64_t to, bool of_responses)
+{
+	if (to > from)
+		sn_absence_note(stream, from & SN_24_BITS, of_responses, SN_BEFORE_CAPTURE);
 }
 
 static void take_old(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
 {
 	struct sn_sent *sent = sn_window_holding(&stream->window, seq);
-	bool going_on = stream->resending && seq >= stream->last_end;
+	bool asked = stream->nak_pending && stream->nak_psn == seen->packet.psn;
+	int64_t turn = stream->last_end;
+	bool late = false;
 
-	if (seq == stream->last_seq && seen->record.sightings && !stream->nak_pending &&
-	    !stream->fetched && seen->record.time_ns - stream->last_ns < DUPLICATE_NS) {
+	if (seq == stream->last_seq && !stream->nak_pending && !stream->prompted &&
+	    seen->record.time_ns - stream->last_ns < SN_DUPLICATE_NS) {
 		sn_problem_raise(stream->story, seen, SN_PROBLEM_DUPLICATE, SN_PLAIN);
 		return;
 	}
-	if (!going_on)
-		go_back(stream, seen, sent, seq);
-	stream->resending = true;
-	stream->last_end = seq + 1;
-	count_resent(stream, seen, sent, going_on);
-	if (sent) {
+	if (stream->was_late && seq == stream->late_end && !asked)
+		rethink_reordering(stream);
+	else if (stream->resending && seq >= turn && !asked)
+		note_gap(stream, turn, seq, false);
+	else
+		late = go_back(stream, seen, sent, seq);
+	if (!sent && is_hole(stream, NULL, seq))
+		sent = admit(stream, seen, seq);
+	if (!late)
+		count_resent(stream, seen, sent);
+	stream->resending |= !late;
+	stream->was_late = late;
+	stream->late_end = sent ? sent->seq + sent->span : seq + 1;
+	stream->last_end = late ? turn : stream->late_end;
+	if (sent)
 		sent->sent_ns = seen->record.time_ns;
-		stream->last_end = sent->seq + sent->span;
-		if (sn_sent_fetches(sent))
-			sent->got = sn_max(sent->got, seq - sent->seq);
-	} else if (is_hole(stream, NULL, seq)) {
-		admit(stream, seen, seq)->resent = incident(stream) && incident(stream)->resent;
-	}
+	if (sent && sn_sent_fetches(sent))
+		sent->got = sn_max(sent->got, seq - sent->seq);
 }
 
 void sn_reliable_request(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	if (!stream->begun) {
 		stream->base = stream->next = stream->acked = seen->packet.psn;
+		stream->last_end = stream->response_end = stream->base;
 		stream->begun = true;
 	}
 
@@ -190,11 +229,12 @@ void sn_reliable_request(struct sn_stream *stream, const struct sn_seen *seen)
 		take_old(stream, seen, seq);
 	} else {
 		sn_check_request(stream, seen, seq == stream->next);
-		admit(stream, seen, seq);
-		stream->next = stream->last_end;
-		stream->resending = false;
+		note_gap(stream, stream->last_end, seq, false);
+		sn_absence_forget(stream, seen->packet.psn, false);
+		stream->next = stream->last_end = seq + admit(stream, seen, seq)->span;
+		stream->resending = stream->was_late = false;
 	}
-	stream->fetched = false;
+	stream->prompted = false;
 	stream->last_seq = seq;
 	stream->last_ns = seen->record.time_ns;
 	sn_window_retire(stream);
@@ -210,27 +250,45 @@ static void acknowledge(struct sn_stream *stream, const struct sn_seen *seen, ui
 	if (problem && !problem->recovered && sn_psn_diff(psn, problem->psn) > 0 &&
 	    (problem->kind != SN_PROBLEM_PSN_MISMATCH || seq_of(stream, psn) <= stream->next)) {
 		problem->recovered = true;
-		stream->nak_pending = false;
 		if (problem->kind == SN_PROBLEM_RNR)
 			problem->lasted_ns = seen->record.time_ns -
 					     sn_story_time_ns(stream->story, problem->packet);
 	}
+	/* A requester that is told of a loss goes back even if the packet was only late. */
+	if (sn_psn_diff(psn, stream->nak_psn) > 0 && seq_of(stream, psn) >= stream->next)
+		stream->nak_pending = false;
 	if (stream->begun)
 		sn_window_acknowledge(stream, seq_of(stream, psn), seen->index);
+}
+
+static void watch_response_order(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
+{
+	struct sn_absence *absence = sn_absence_find(stream, seen->packet.psn, true);
+	const struct sn_sent *awaited = sn_window_holding(&stream->window, stream->response_end);
+
+	if (absence && absence->why == SN_BEFORE_CAPTURE && seq < stream->response_end) {
+		absence->why = SN_LATE;
+		return;
+	}
+	sn_absence_forget(stream, seen->packet.psn, true);
+	if (awaited && sn_sent_fetches(awaited))
+		note_gap(stream, stream->response_end, seq, true);
+	stream->response_end = seq + 1;
 }
 
 static void take_fetched(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
 {
 	struct sn_sent *sent = sn_window_at_or_before(&stream->window, seq);
 
-	stream->fetched |= seen->flags & SN_IS_READ && seq > stream->last_seq;
+	watch_response_order(stream, seen, seq);
+	stream->prompted |= seen->flags & SN_IS_READ && seq != stream->last_seq;
 	if (!sent || !sn_sent_fetches(sent) || (sent->spanned && seq >= sent->seq + sent->span))
 		return;
 	if (!sent->spanned) {
 		sent->span = sn_max(sent->span, seq + 1 - sent->seq);
 		sent->spanned = seen->flags & SN_IS_LAST;
 		if (stream->next < sent->seq + sent->span)
-			stream->next = sent->seq + sent->span;
+			stream->next = stream->last_end = sent->seq + sent->span;
 	}
 	if (seq != sent->seq + sent->got)
 		return;
@@ -241,36 +299,41 @@ static void take_fetched(struct sn_stream *stream, const struct sn_seen *seen, i
 		sent->answer = seen->index;
 }
 
-static enum sn_detail place_of_loss(struct sn_stream *stream, uint32_t psn)
+/* A sequence NAK may be about the incident at hand, or about an earlier reordering. */
+static struct sn_problem *incident_for_nak(struct sn_stream *stream, const struct sn_seen *seen)
 {
-	int64_t seq = seq_of(stream, psn);
+	uint32_t psn = seen->packet.psn;
+	const struct sn_absence *absence = sn_absence_behind(stream, psn, false);
+	struct sn_problem *problem = incident(stream);
 
-	if (stream->corrupt_psn == psn)
-		return SN_CORRUPTED;
-	if (stream->begun && sn_window_holding(&stream->window, seq))
-		return SN_AFTER_CAPTURE;
-	if (!stream->begun || seq < stream->base || stream->story->census.cut_batches)
-		return SN_PLAIN;
-	return SN_BEFORE_CAPTURE;
+	if (problem && problem->psn == psn &&
+	    (problem->kind == SN_PROBLEM_LOSS || problem->kind == SN_PROBLEM_RNR))
+		return problem;
+	if (absence && absence->problem != SN_NONE) {
+		stream->incident = absence->problem;
+		return incident(stream);
+	}
+	return open_incident(
+		stream, seen, SN_PROBLEM_LOSS,
+		place_of_loss(stream, psn, false,
+			      sn_window_holding(&stream->window, seq_of(stream, psn))));
 }
 
 /* A sequence NAK or an RNR NAK, which the requester answers by going back. */
 static void take_retry_nak(struct sn_stream *stream, const struct sn_seen *seen, bool rnr)
 {
 	struct sn_problem *problem = incident(stream);
-	bool same = problem && problem->psn == seen->packet.psn;
 
-	if (same && rnr && problem->kind == SN_PROBLEM_RNR)
+	if (!rnr)
+		problem = incident_for_nak(stream, seen);
+	else if (problem && problem->psn == seen->packet.psn && problem->kind == SN_PROBLEM_RNR)
 		problem = sn_problem_repeat(stream->story, stream->incident, seen);
-	else if (rnr)
+	else
 		problem = open_incident(stream, seen, SN_PROBLEM_RNR, SN_PLAIN);
-	else if (!same || (problem->kind != SN_PROBLEM_LOSS &&
-			   problem->kind != SN_PROBLEM_REORDER && problem->kind != SN_PROBLEM_RNR))
-		problem = open_incident(stream, seen, SN_PROBLEM_LOSS,
-					place_of_loss(stream, seen->packet.psn));
 	if (rnr || problem->kind != SN_PROBLEM_RNR)
 		problem->value = rnr ? seen->packet.syndrome & SN_AETH_VALUE_MASK : 1;
 	stream->nak_pending = true;
+	stream->nak_psn = seen->packet.psn;
 	stream->nak_ns = seen->record.time_ns;
 }
 
@@ -310,16 +373,17 @@ static void take_nak(struct sn_stream *stream, const struct sn_seen *seen, int64
 		take_refusal(stream, seen, seq);
 }
 
-/* An ACK for a PSN that was never sent comes from a responder that takes all for duplicates. */
-static bool is_mismatch(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
+/* Whether the first answers are to PSNs that were never sent, as far as the capture shows. */
+static bool is_astray(const struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
 {
-	if (!is_unproven(stream) || seen->packet.opcode != SN_OP_ACK)
+	const struct sn_psn_range *answered = &seen->flow->responses;
+
+	if (!is_unproven(stream) || seen->packet.opcode != SN_OP_ACK ||
+	    answered->low != answered->high)
 		return false;
-	if (seq < stream->base - SN_FAR_PSNS || seq > stream->next + SN_FAR_PSNS)
-		return stream->connection->sides[seen->side].flow->responses.high -
-			       stream->connection->sides[seen->side].flow->responses.low ==
-		       0;
-	return seq >= stream->next && stream->side->resent;
+	return seq < stream->base - SN_FAR_PSNS || seq > stream->next + SN_FAR_PSNS ||
+	       (seq >= stream->next && seen->packet.syndrome < SN_AETH_RNR &&
+		!stream->story->census.cut_batches);
 }
 
 void sn_reliable_response(struct sn_stream *stream, const struct sn_seen *seen)
@@ -328,8 +392,10 @@ void sn_reliable_response(struct sn_stream *stream, const struct sn_seen *seen)
 	int64_t seq = seq_of(stream, psn);
 	bool nak = seen->packet.opcode == SN_OP_ACK && seen->packet.syndrome >= SN_AETH_RNR;
 
-	if (is_mismatch(stream, seen, seq)) {
-		note_mismatch(stream, seen, nak ? psn : sn_psn_add(psn, 1));
+	if (is_astray(stream, seen, seq)) {
+		/* A responder that takes all for duplicates repeats its last ACK. */
+		if (nak || stream->side->resent)
+			note_mismatch(stream, seen, nak ? psn : sn_psn_add(psn, 1));
 	} else if (nak) {
 		take_nak(stream, seen, seq);
 	} else {

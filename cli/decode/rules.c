@@ -13,18 +13,13 @@ static void violate(struct sn_stream *stream, const struct sn_seen *seen, enum s
 	problem->wanted = wanted;
 }
 
-/* What looks like one cut packet may be a batch of them. */
-static bool has_sure_size(const struct sn_seen *seen)
-{
-	return !sn_seen_is_cut(seen);
-}
-
 void sn_check_size(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	uint32_t bytes = seen->packet.payload_bytes, mtu_bytes = stream->connection->mtu_bytes;
 	bool last = seen->flags & SN_IS_LAST;
 
-	if (!has_sure_size(seen))
+	/* What looks like one cut packet may be a batch of them. */
+	if (sn_seen_is_cut(seen))
 		return;
 	if (!last && !sn_is_mtu(bytes))
 		violate(stream, seen, SN_NOT_AN_MTU, bytes, 0);
@@ -41,7 +36,7 @@ static void check_write_length(struct sn_stream *stream, const struct sn_seen *s
 		manners->written_bytes = 0;
 		manners->stated_bytes = seen->packet.dma_bytes;
 	}
-	manners->counting = seen->flags & SN_IS_WRITE && has_sure_size(seen) &&
+	manners->counting = seen->flags & SN_IS_WRITE && !sn_seen_is_cut(seen) &&
 			    (first || (in_order && manners->counting));
 	if (!manners->counting)
 		return;

@@ -12,12 +12,28 @@ enum {
 	OP_FLUSH = 0x1c,
 	OP_ATOMIC_WRITE = 0x1d,
 	SERVICE_RD = 0x40,
+	LANE_BITS = 5,
 	MIB = 1 << 20,
 };
 
+/* XRC, RD, FLUSH, ATOMIC_WRITE, or a manufacturer's. */
+static bool is_foreign(const struct sn_seen *seen)
+{
+	const struct sn_packet *packet = &seen->packet;
+	uint8_t opcode = packet->opcode;
+
+	/* Others use the opcodes of our SRD too, but without its chunk header. */
+	if (sn_opcodes[opcode].flags & SN_HAS_CHUNK)
+		return seen->flaw || (seen->has_headers &&
+				      (packet->chunk.seq >> LANE_BITS & SN_24_BITS) != packet->psn);
+	return !sn_opcodes[opcode].name &&
+	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD || opcode == OP_FLUSH ||
+		opcode == OP_ATOMIC_WRITE);
+}
+
 void sn_seen_parse(struct sn_seen *seen)
 {
-	const struct sn_record *record = &seen->record;
+	const struct sn_digest *record = &seen->record;
 	const struct sn_opcode_info *info = &sn_opcodes[record->headers[0]];
 
 	seen->packet = (struct sn_packet){ 0 };
@@ -25,23 +41,17 @@ void sn_seen_parse(struct sn_seen *seen)
 	seen->packet.payload = NULL;
 	if (record->unsized)
 		seen->packet.payload_bytes = 0;
-	seen->flags = seen->flaw ? 0 : info->flags;
 	seen->has_headers = record->captured_bytes >= info->header_bytes;
-}
-
-bool sn_seen_is_foreign(const struct sn_seen *seen)
-{
-	uint8_t opcode = seen->packet.opcode;
-
-	return seen->flaw && !sn_opcodes[opcode].name &&
-	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD || opcode == OP_FLUSH ||
-		opcode == OP_ATOMIC_WRITE);
+	seen->is_foreign = is_foreign(seen);
+	if (seen->is_foreign)
+		seen->flaw = "its opcode is not one of ours";
+	seen->flags = seen->flaw ? 0 : info->flags;
 }
 
 void sn_story_packet(struct sn_story *story, uint32_t index, struct sn_seen *seen)
 {
 	seen->index = index;
-	seen->record = *(const struct sn_record *)sn_spool_read(&story->records, index);
+	seen->record = *(const struct sn_digest *)sn_spool_read(&story->records, index);
 	seen->flow = story->flows[seen->record.flow];
 	seen->connection = seen->flow->connection;
 	seen->side = seen->flow->side;
@@ -56,7 +66,7 @@ void sn_story_packet(struct sn_story *story, uint32_t index, struct sn_seen *see
 
 int64_t sn_story_time_ns(struct sn_story *story, uint32_t index)
 {
-	return ((const struct sn_record *)sn_spool_read(&story->records, index))->time_ns;
+	return ((const struct sn_digest *)sn_spool_read(&story->records, index))->time_ns;
 }
 
 static bool is_filtered(const struct sn_story *story)
@@ -136,7 +146,7 @@ static void number_and_choose(struct sn_story *story)
 void sn_story_learn(struct sn_story *story, const struct sn_decode_options *options)
 {
 	*story = (struct sn_story){ .options = options, .multiplicity = 1 };
-	sn_spool_init(&story->records, sizeof(struct sn_record), 24 * MIB);
+	sn_spool_init(&story->records, sizeof(struct sn_digest), 24 * MIB);
 	sn_spool_init(&story->talks, sizeof(struct sn_talk), 2 * MIB);
 	sn_spool_init(&story->problems, sizeof(struct sn_problem), 2 * MIB);
 	story->flows = sn_decode_alloc(SN_MAX_FLOWS, sizeof(struct sn_flow *));

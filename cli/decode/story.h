@@ -23,7 +23,9 @@ enum {
 	SN_MAX_CHOICES = 64,
 	/* PSNs further apart than this are not of one connection. */
 	SN_FAR_PSNS = 1 << 16,
-	SN_KEPT_BYTES = SN_BTH_BYTES + SN_ATOMIC_ETH_BYTES,
+	/* The longest headers. */
+	SN_KEPT_BYTES =
+		SN_BTH_BYTES + SN_DETH_BYTES + SN_CHUNK_BYTES + SN_RETH_BYTES + SN_IMM_BYTES,
 };
 
 enum sn_transport {
@@ -31,6 +33,7 @@ enum sn_transport {
 	SN_TRANSPORT_RC,
 	SN_TRANSPORT_UC,
 	SN_TRANSPORT_UD,
+	SN_TRANSPORT_SRD,
 };
 
 enum sn_verb {
@@ -68,7 +71,7 @@ struct sn_deed {
 };
 
 /* A packet, as the spool holds it. */
-struct sn_record {
+struct sn_digest {
 	int64_t time_ns; /* since the first frame */
 	uint64_t frame;
 	uint32_t flow;
@@ -175,10 +178,11 @@ struct sn_connection {
 /* A packet, read back. */
 struct sn_seen {
 	uint32_t index;
-	struct sn_record record;
+	struct sn_digest record;
 	struct sn_packet packet;
 	unsigned int flags; /* of its opcode */
 	const char *flaw;   /* why it does not parse */
+	bool is_foreign;    /* the opcode is lawful, but not in our table */
 	bool has_headers;   /* none of them is cut */
 	struct sn_flow *flow;
 	struct sn_connection *connection; /* or NULL */
@@ -191,7 +195,7 @@ struct sn_census {
 	uint64_t pauses, fragments, unreachables;
 	uint64_t batches, cut_batches;
 	uint64_t copies;
-	uint64_t unfollowed; /* past SN_MAX_FLOWS */
+	uint64_t unfollowed; /* past a limit */
 	uint64_t sound_packets;
 	uint16_t other_port; /* that has RoCE too */
 	/* These count only the chosen connections. */
@@ -224,7 +228,8 @@ struct sn_story {
 	struct sn_connection **chosen;	    /* by number */
 	uint32_t flow_count, connection_count, chosen_count;
 	void *index; /* survey.c's */
-	size_t window_items;
+	/* What all streams hold together. */
+	size_t window_items, lane_sets;
 };
 
 /* Ends the command, with the cause, unless the capture has a story. */
@@ -262,10 +267,6 @@ static inline bool sn_seen_is_cut(const struct sn_seen *seen)
 	return seen->record.captured_bytes < seen->record.len_bytes || seen->record.unsized;
 }
 
-/* Whether its opcode is lawful, but not in our table: XRC, RD, FLUSH, ATOMIC_WRITE or a vendor's.
- */
-bool sn_seen_is_foreign(const struct sn_seen *seen);
-
 /* The steps. */
 void sn_read_capture(struct sn_story *story);
 void sn_pair_flows(struct sn_story *story);
@@ -275,5 +276,8 @@ void sn_follow_connections(struct sn_story *story);
 void sn_tell_text(FILE *out, struct sn_story *story);
 void sn_tell_json(FILE *out, struct sn_story *story, bool packets);
 void sn_tell_html(const char *path, struct sn_story *story);
+
+/* Ends the command if the page would replace a capture. */
+void sn_check_html_path(const char *path);
 
 #endif

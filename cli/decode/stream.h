@@ -7,6 +7,9 @@
 
 #include "cli/decode/problem.h"
 
+/* No requester gives up on an answer this soon. */
+#define SN_DUPLICATE_NS (100 * (int64_t)SN_US_NS)
+
 /* A request packet that is not settled yet. */
 struct sn_sent {
 	int64_t seq;
@@ -49,6 +52,18 @@ struct sn_manners {
 	uint32_t written_bytes, stated_bytes;
 };
 
+/* A PSN that its receiver has not had in its turn. */
+struct sn_absence {
+	uint32_t psn;
+	uint32_t problem; /* that a late packet raised, or SN_NONE */
+	uint8_t why;	  /* enum sn_detail; SN_PLAIN in a free slot */
+	bool of_response;
+};
+
+enum {
+	SN_ABSENCES = 8
+};
+
 /* Problems that later packets of the same side only add to. */
 enum sn_running {
 	SN_RUNNING_ECN,
@@ -67,17 +82,26 @@ struct sn_stream {
 	struct sn_joint joint;
 	struct sn_manners manners;
 	uint32_t running[SN_RUNNING_COUNT];
-	uint32_t corrupt_psn; /* of this side's last packet with a wrong ICRC, or SN_NONE */
+	struct sn_absence absences[SN_ABSENCES];
+	uint32_t absence_count;
 
 	/* reliable.c's */
 	bool begun, resending, nak_pending;
+	bool was_late;	  /* the request before was out of turn, */
+	int64_t late_end; /* and ended here */
 	int64_t base, next, acked;
 	int64_t last_seq, last_end, last_ns; /* of the request before */
-	bool fetched; /* since that request, READ responses have come that may show a gap */
+	bool prompted;	      /* since that request, an answer has come that may make it go back */
+	int64_t response_end; /* behind the response before */
 	int64_t nak_ns;
+	uint32_t nak_psn;
 	uint32_t last_answer; /* or SN_NONE */
 	uint32_t incident;    /* the latest problem that makes it resend, or SN_NONE */
 	int64_t incident_next;
+
+	struct sn_lanes *lanes; /* srd.c's */
+
+	bool psn_moves; /* unreliable.c's */
 
 	/* talks.c's: this side's last CM message */
 	enum sn_cm_kind talk_kind;
@@ -109,9 +133,20 @@ struct sn_sent sn_sent_from(const struct sn_stream *stream, const struct sn_seen
 void sn_join(struct sn_stream *stream, const struct sn_sent *sent);
 void sn_join_end(struct sn_stream *stream);
 
+/* Count an operation, and store it with @keeper, its earliest packet. */
+void sn_keep_deed(struct sn_stream *stream, const struct sn_deed *deed, uint32_t keeper);
+
 /* rules.c. @in_order says that the packet follows the one that was checked before it. */
 void sn_check_request(struct sn_stream *stream, const struct sn_seen *seen, bool in_order);
 void sn_check_size(struct sn_stream *stream, const struct sn_seen *seen);
+
+/* absence.c */
+void sn_absence_note(struct sn_stream *stream, uint32_t psn, bool of_response, enum sn_detail why);
+void sn_absence_forget(struct sn_stream *stream, uint32_t psn, bool of_response);
+struct sn_absence *sn_absence_find(struct sn_stream *stream, uint32_t psn, bool of_response);
+
+/* Why @psn is asked for again: it was absent, or was dropped for passing a late packet. */
+struct sn_absence *sn_absence_behind(struct sn_stream *stream, uint32_t psn, bool of_response);
 
 /* reliable.c */
 void sn_reliable_request(struct sn_stream *stream, const struct sn_seen *seen);
@@ -120,6 +155,10 @@ void sn_reliable_end(struct sn_stream *stream);
 
 /* unreliable.c */
 void sn_unreliable_request(struct sn_stream *stream, const struct sn_seen *seen);
+
+/* srd.c. @stream is the requester's. */
+void sn_follow_srd(struct sn_stream *stream, const struct sn_seen *seen);
+void sn_follow_srd_end(struct sn_stream *stream);
 
 /* talks.c */
 void sn_follow_talk(struct sn_stream *stream, const struct sn_seen *seen);

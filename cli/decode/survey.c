@@ -120,7 +120,10 @@ static enum sn_transport transport_of(const struct sn_seen *seen)
 	case SN_UC:
 		return SN_TRANSPORT_UC;
 	case SN_UD:
+	case SN_EFA_UD:
 		return SN_TRANSPORT_UD;
+	case SN_SRD:
+		return SN_TRANSPORT_SRD;
 	default:
 		return SN_TRANSPORT_UNKNOWN;
 	}
@@ -152,7 +155,8 @@ static void learn(struct sn_flow *flow, const struct sn_seen *seen)
 		return;
 	flow->transport = transport_of(seen);
 	flow->src_port = seen->record.src_port;
-	if (!flow->mtu_bytes && !(seen->flags & SN_IS_LAST) && sn_is_mtu(packet->payload_bytes))
+	if (!flow->mtu_bytes && !(seen->flags & (SN_IS_LAST | SN_HAS_CHUNK)) &&
+	    sn_is_mtu(packet->payload_bytes))
 		flow->mtu_bytes = packet->payload_bytes;
 	if (seen->flags & SN_IS_RESPONSE) {
 		sn_psn_range_add(&flow->responses, packet->psn);

@@ -22,7 +22,7 @@ static void note_latecomer(struct sn_stream *stream, const struct sn_seen *seen)
 	struct sn_problem *gap =
 		stream->incident == SN_NONE ? NULL : sn_problem_at(story, stream->incident);
 
-	if (seen->record.sightings) {
+	if (seen->record.sightings || seen->packet.psn == stream->last_seq) {
 		sn_problem_raise(story, seen, SN_PROBLEM_DUPLICATE, SN_PLAIN);
 	} else if (gap && gap->psn == seen->packet.psn && gap->value == 1) {
 		gap->kind = SN_PROBLEM_REORDER;
@@ -32,13 +32,13 @@ static void note_latecomer(struct sn_stream *stream, const struct sn_seen *seen)
 	}
 }
 
-/* A UD QP counts its PSNs over all destinations, and no receiver looks at them. */
+/* A UD QP counts its PSNs over all destinations, or not at all; no receiver looks at them. */
 void sn_unreliable_request(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	bool ordered = stream->begun && !(seen->flags & SN_HAS_DETH);
 	int32_t step = ordered ? sn_psn_diff(seen->packet.psn, (uint32_t)stream->next) : 0;
 
-	if (step < 0) {
+	if (step < 0 || (stream->psn_moves && seen->packet.psn == stream->last_seq)) {
 		note_latecomer(stream, seen);
 		return;
 	}
@@ -49,6 +49,8 @@ void sn_unreliable_request(struct sn_stream *stream, const struct sn_seen *seen)
 	struct sn_sent sent =
 		sn_sent_from(stream, seen, stream->begun ? stream->next + step : seen->packet.psn);
 
+	stream->psn_moves |= stream->begun && seen->packet.psn != stream->last_seq;
+	stream->last_seq = seen->packet.psn;
 	stream->begun = true;
 	stream->next = sent.seq + 1;
 	sn_join(stream, &sent);

@@ -93,7 +93,7 @@ const char *sn_verb_name(enum sn_verb verb)
 
 const char *sn_transport_name(enum sn_transport transport)
 {
-	return (const char *const[]){ NULL, "RC", "UC", "UD" }[transport];
+	return (const char *const[]){ NULL, "RC", "UC", "UD", "SRD" }[transport];
 }
 
 const char *sn_handshake_name(enum sn_handshake state)
@@ -107,7 +107,7 @@ struct sn_word sn_opcode_name(const struct sn_seen *seen)
 	uint8_t opcode = seen->record.headers[0];
 	struct sn_word word;
 
-	if (sn_opcodes[opcode].name)
+	if (sn_opcodes[opcode].name && !seen->is_foreign)
 		snprintf(word.text, sizeof(word.text), "%s", sn_opcodes[opcode].name);
 	else
 		snprintf(word.text, sizeof(word.text), "OPCODE_0x%02x", opcode);
@@ -164,7 +164,7 @@ static void describe_operands(struct sn_words *words, const struct sn_seen *seen
 		sn_append(words, ", immediate 0x%x", packet->imm);
 	if (seen->flags & SN_HAS_IETH)
 		sn_append(words, ", invalidates R_Key 0x%x", packet->rkey);
-	if (seen->flags & SN_HAS_DETH)
+	if (seen->flags & SN_HAS_DETH && !(seen->flags & SN_IS_RESPONSE))
 		sn_append(words, ", Q_Key 0x%x", packet->qkey);
 }
 
@@ -215,7 +215,9 @@ void sn_describe_operation(struct sn_words *words, const struct sn_tale *tale)
 void sn_describe_request(struct sn_words *words, const struct sn_seen *seen)
 {
 	sn_append(words, "%s", sn_verb_name(sn_verb_of(seen)));
-	if (seen->flags & SN_HAS_RETH && seen->has_headers)
+	if (seen->flags & SN_HAS_CHUNK)
+		sn_append(words, " of %s", sn_count(seen->packet.chunk.message_bytes, "byte").text);
+	else if (seen->flags & SN_HAS_RETH && seen->has_headers)
 		sn_append(words, " of %s", sn_count(seen->packet.dma_bytes, "byte").text);
 	else if (seen->flags & SN_IS_SEND && seen->flags & SN_IS_FIRST && seen->flags & SN_IS_LAST)
 		sn_append(words, " of %s", sn_count(seen->packet.payload_bytes, "byte").text);
@@ -228,6 +230,11 @@ static void describe_answer(struct sn_words *words, const struct sn_seen *seen)
 
 	if (!(seen->flags & SN_HAS_AETH) || !seen->has_headers)
 		return;
+	if (seen->flags & SN_HAS_CHUNK) {
+		if (packet->syndrome)
+			sn_append(words, ", refused with code %u", packet->syndrome);
+		return;
+	}
 	if (packet->syndrome >= SN_AETH_RNR)
 		sn_append(words, ", %s", sn_syndrome_name(packet->syndrome));
 	if ((packet->syndrome & SN_AETH_KIND_MASK) == SN_AETH_RNR)
@@ -244,6 +251,9 @@ void sn_describe_packet(struct sn_words *words, const struct sn_seen *seen)
 	bool has_payload = seen->flags & SN_HAS_PAYLOAD && packet->opcode != SN_OP_CNP;
 
 	sn_append(words, "PSN 0x%x", packet->psn);
+	if (seen->flags & SN_HAS_CHUNK && has_payload && seen->has_headers)
+		sn_append(words, ", fragment %u of %u", packet->chunk.fragment + 1U,
+			  packet->chunk.fragments);
 	if (seen->record.unsized)
 		sn_append(words, ", the first of a cut batch");
 	else if (has_payload)

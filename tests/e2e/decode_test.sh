@@ -1,0 +1,79 @@
+# shellcheck shell=bash
+# softnic decode. The checks are in decode/.
+
+# check SCRIPT [ARG]...
+check() {
+	need python3
+	run check python3 -B "$SRCDIR/tests/e2e/decode/$1.py" "${@:2}"
+}
+
+# with TOOL COMMAND...
+with() {
+	need "$1"
+	"${@:2}"
+}
+
+add_test answer-key check references answer_key
+add_test tshark/references with tshark check references tshark
+add_test editcap with editcap check references editcap
+add_test framings check references framings
+add_test healthy-in-part check references healthy_in_part
+for name in problems pairing twins batches filters folding hostile_text refusals; do
+	add_test "${name/_/-}" check stories "$name"
+done
+
+# It is of the unit suite, which CI runs under ASan and UBSan too.
+PREFIX=unit/decode add_test fuzz check fuzz 1 200
+
+every_opcode_agrees_with_tshark() {
+	need tshark
+	OPTIONS+=(--pcap all.pcap)
+	compare -s 4K -m 1024 --only send,send-imm,write,write-imm,read,atomics,ud
+	check live agree_with_tshark all.pcap
+}
+add_test tshark/own every_opcode_agrees_with_tshark
+
+# has_captured MARKER
+has_captured() {
+	echo "$1" >/dev/udp/127.0.0.1/9
+	grep -q "$1" raw.pcap
+}
+
+# healthy_on INTERFACE COMMAND...: the kernel's capture tells the same story as our own.
+healthy_on() {
+	need_namespaces
+	need dumpcap
+	dumpcap -q -P -B 64 -i "$1" -f 'udp dst port 4791 or udp dst port 9' -w - >raw.pcap 2>dumpcap.log &
+	local dumpcap=$!
+	wait_until has_captured start-of-test
+	OPTIONS+=(--link udp --pcap own.pcap)
+	"${@:2}"
+	wait_until has_captured end-of-test
+	kill $dumpcap
+	wait $dumpcap
+	check live healthy own.pcap raw.pcap
+}
+
+# A long timeout, so that a loaded machine resends nothing.
+add_test healthy/writes healthy_on lo perftest ib_write_bw 160 -u 20 -q 8 -s 9000 -n 20
+add_test healthy/reads healthy_on any perftest ib_read_bw 20 -u 20 -m 1024 -s 20000
+
+# under FAULT TOOL VERB KIND...
+under() {
+	OPTIONS+=(--pcap out.pcap --fault "$1")
+	perftest "$2" 60 -s 5000 -m 1024
+	check live recovers out.pcap "$3" 60 5000 "${@:4}"
+}
+add_test faults/drop under drop=3%,opcode=write ib_write_bw WRITE loss
+add_test faults/corrupt under corrupt=3%,opcode=write ib_write_bw WRITE bad_icrc loss
+add_test faults/reorder under reorder=3%,opcode=write ib_write_bw WRITE reorder
+add_test faults/drop-response under drop=3%,opcode=read-response ib_read_bw READ response_loss
+
+srd_is_told_in_messages() {
+	need fi_pingpong
+	export FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
+	OPTIONS+=(--profile efa --pcap out.pcap)
+	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -I 2 -S 2000000
+	check live srd out.pcap 4 2000000
+}
+add_test srd srd_is_told_in_messages
