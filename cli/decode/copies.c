@@ -66,6 +66,8 @@ bool sn_copies_check(struct sn_copies *copies, struct sn_seen *seen,
 		/* 240 is a multiple of every multiplicity. */
 		original->sightings = original->sightings % 240 + 1;
 		seen->record.sightings = original->sightings;
+		for (int times = 2; times <= SN_MAX_MULTIPLICITY; times++)
+			copies->surplus[times] += original->sightings % times != 0;
 		if (age_ns < PROMPT_NS && original->naks == copies->naks &&
 		    original->sightings < SN_MAX_MULTIPLICITY)
 			copies->echoes[original->sightings]++;
@@ -79,7 +81,7 @@ bool sn_copies_check(struct sn_copies *copies, struct sn_seen *seen,
 	return false;
 }
 
-uint32_t sn_copies_end(struct sn_copies *copies)
+void sn_copies_end(struct sn_copies *copies, struct sn_story *story)
 {
 	uint32_t multiplicity = 1;
 
@@ -89,5 +91,6 @@ uint32_t sn_copies_end(struct sn_copies *copies)
 		multiplicity++;
 	sn_map_free(&copies->by_hash);
 	free(copies->recent);
-	return multiplicity;
+	story->multiplicity = multiplicity;
+	story->census.copies += copies->surplus[multiplicity];
 }

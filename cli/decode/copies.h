@@ -19,14 +19,15 @@ struct sn_copies {
 	struct sn_original *recent;
 	uint64_t originals;
 	uint32_t naks;
-	uint64_t echoes[SN_MAX_MULTIPLICITY]; /* originals, by their prompt repeats */
+	uint64_t echoes[SN_MAX_MULTIPLICITY];	   /* originals, by their prompt repeats */
+	uint64_t surplus[SN_MAX_MULTIPLICITY + 1]; /* the copies, for each multiplicity */
 };
 
 /* Whether the packet was seen at another place already. If not, sets its record's sightings. */
 bool sn_copies_check(struct sn_copies *copies, struct sn_seen *seen,
 		     const struct sn_envelope *envelope, uint32_t vantage);
 
-/* Free it all. Returns how often the capture shows each packet from one place. */
-uint32_t sn_copies_end(struct sn_copies *copies);
+/* Free it all, and tell @story how often the capture shows each packet from one place. */
+void sn_copies_end(struct sn_copies *copies, struct sn_story *story);
 
 #endif

@@ -274,7 +274,7 @@ void sn_read_capture(struct sn_story *story)
 	read_frames(&reader);
 	sigaction(SIGINT, &before, NULL);
 	pcap_close(reader.pcap);
-	story->multiplicity = sn_copies_end(&reader.copies);
+	sn_copies_end(&reader.copies, story);
 	if (!story->records.count)
 		refuse_without_roce(&reader);
 }

@@ -220,7 +220,10 @@ def framings():
     wanted = plot(decode(pcap(frames)), numbering)
     for name, (link, wrap) in ways.items():
         capture = pcap([(micros, each) for micros, frame in frames for each in wrap(frame)], link)
-        same(name, plot(decode(capture), numbering), wanted)
+        story = decode(capture)
+        same(name, plot(story, numbering), wanted)
+        counts = story["capture"]
+        same(name, counts["packets"] + counts["copies"] + counts["other_frames"], counts["frames"])
     tagged = pcap([(micros, ways["VLAN"][1](frame)[0]) for micros, frame in frames])
     has("the tag", decode(tagged, "--packets")["packets"][0], vlan=5)
 
