@@ -66,3 +66,17 @@ print(len(s.recv(1)))'
 }
 # Only root has a second user to be.
 ((EUID)) || add_test own-user only_its_own_user_is_served
+
+an_srd_send_that_nobody_answers() {
+	need fi_pingpong
+	local program=(fi_pingpong -p efa -e rdm -I 100000000 -S 64)
+	export FI_EFA_ENABLE_SHM_TRANSFER=0
+	OPTIONS+=(--profile efa)
+	SERVER_OPTIONS+=(--fault 'drop,dir=in')
+	TCP_PORT=47592 start_server "${program[@]}"
+	start_client "${program[@]}"
+	wait_until shows '^  QP 0x00[0-9a-f]{4}  SRD  RTS  stuck$' "${PIDS[client]}"
+	expect_match "waits for QP 0x00[0-9a-f]{4} of fi_pingpong\[${PIDS[server]}\]" status.out
+	may_explain server client
+}
+add_test efa an_srd_send_that_nobody_answers
