@@ -16,6 +16,7 @@ installs_and_uninstalls() {
 		moved/share/bash-completion/completions/softnic
 	cmp "$SOURCE/README.md" moved/share/doc/softnic/README.md
 	diff -r -x '*~' "$SOURCE/docs" moved/share/doc/softnic/docs
+	ls moved/share/doc/softnic/{examples/first_exchange.c,pcap_samples/first-exchange.pcap}
 	make_here uninstall DESTDIR="$PWD/staged" prefix=/opt/rdma >>make.out
 	expect_equal "what is left" "$(find staged ! -type d -o -name '*softnic*')" ''
 	run doctor moved/bin/softnic doctor
@@ -102,6 +103,8 @@ completes() {
 	offers udp env --link = u
 	offers lo doctor --netdev lo
 	offers 'efa efa-no-rdma efa-no-write' demo --profile e
+	offers '--link --list' demo --li
+	offers 'rdma-cm read rnr' demo --seed 1 r
 	offers '' run --port ''
 	offers some.pcap run --pcap so
 	offers some.pcap decode so
