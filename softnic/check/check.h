@@ -76,6 +76,7 @@ void sn_check_accessed(const struct sn_mr *holder, const uint8_t *addr, size_t l
 void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb);
 void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb);
 void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked);
+void sn_check_qp_left_reset(const struct sn_qp *qp);
 void sn_check_qp_destroyed(struct sn_qp *qp);
 /* Before @wr is added to @wq. */
 void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,

@@ -30,21 +30,21 @@ void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb
 		verb, (check->pinned_bytes + 1023) >> 10, (uint64_t)limit.rlim_cur >> 10);
 }
 
-static void check_room(const struct sn_cq *cq, const char *verb)
+static void check_room(const struct sn_cq *cq)
 {
 	uint64_t needed = cq->asked_by_qps + cq->asked_by_srq;
 
 	if (needed > cq->capacity && !cq->ignores_overrun)
 		sn_check_warn(cq->nic->check, &cq->nic->subject, SN_WARN_CQ_TOO_SMALL,
-			      "%s: a CQ of %u entries serves queues of %" PRIu64 " requests. It "
+			      "a CQ of %u entries serves queues of %" PRIu64 " requests. It "
 			      "overruns if more complete at once, as they all do when a QP fails",
-			      verb, cq->capacity, needed);
+			      cq->capacity, needed);
 }
 
 void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb)
 {
 	sn_check_pin(cq->nic->check, ((int64_t)cq->capacity - old_capacity) * CQE_BYTES, verb);
-	check_room(cq, verb);
+	check_room(cq);
 }
 
 static int64_t queue_bytes(const struct sn_qp *qp)
@@ -55,17 +55,20 @@ static int64_t queue_bytes(const struct sn_qp *qp)
 /* What the program asked for counts, since it rarely fills what the device rounded up to. */
 void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 {
-	const char *verb = "ibv_create_qp";
-
 	qp->sq.asked = asked->max_send_wr;
 	qp->rq.asked = qp->srq ? 0 : asked->max_recv_wr;
 	qp->send_cq->asked_by_qps += qp->sq.asked;
 	qp->recv_cq->asked_by_qps += qp->rq.asked;
 	if (qp->srq)
 		qp->recv_cq->asked_by_srq = sn_max(qp->recv_cq->asked_by_srq, qp->srq->wq.asked);
-	check_room(qp->send_cq, verb);
-	check_room(qp->recv_cq, verb);
-	sn_check_pin(qp->nic->check, queue_bytes(qp), verb);
+	sn_check_pin(qp->nic->check, queue_bytes(qp), "ibv_create_qp");
+}
+
+/* Not sooner, since middleware makes QPs only to probe the device's limits. */
+void sn_check_qp_left_reset(const struct sn_qp *qp)
+{
+	check_room(qp->send_cq);
+	check_room(qp->recv_cq);
 }
 
 void sn_check_qp_destroyed(struct sn_qp *qp)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "softnic/check/check.h"
 #include "softnic/objects/efa_rules.h"
 #include "softnic/objects/names.h"
 #include "softnic/srd/srd.h"
@@ -245,6 +246,8 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 		if (mask & field->flag)
 			memcpy((char *)&qp->attr + field->offset,
 			       (const char *)attr + field->offset, field->size);
+	if (qp->nic->check && to == IBV_QPS_INIT)
+		sn_check_qp_left_reset(qp);
 	enter(qp, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
 	return 0;
 }

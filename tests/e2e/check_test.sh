@@ -51,7 +51,7 @@ warns|loopback|loopback|rdma_bind_addr: 127.0.0.1 works here
 TABLE
 
 for case in changed_after_the_{poll,reply} changed_by_a_read_before_a_fence stale_but_unused \
-	mapped_again_on_demand receives_adjoin within_memlock; do
+	mapped_again_on_demand receives_adjoin probes_with_a_small_cq within_memlock; do
 	add_test "silent/$case" misuse 0 "$case"
 done
 

@@ -240,6 +240,16 @@ static void cq_too_small(void)
 	end_open(a, rig.pd, &(struct end_options){ .depth = 100, .cq_entries = 100 });
 }
 
+static void probes_with_a_small_cq(void)
+{
+	a->cq = ibv_create_cq(rig.context, 1, NULL, NULL, 0);
+	a->qp = ibv_create_qp(rig.pd, &(struct ibv_qp_init_attr){ .send_cq = a->cq,
+								  .recv_cq = a->cq,
+								  .qp_type = IBV_QPT_RC,
+								  .cap = { 64, 64, 1, 1, 0 } });
+	assert_non_null(a->qp);
+}
+
 /* Twice 300 KiB, of which the first may have gone again. */
 static void register_twice(bool keeps_first)
 {
@@ -378,6 +388,7 @@ static const struct {
 	CASE(receives_overlap),
 	CASE(receives_adjoin),
 	CASE(cq_too_small),
+	CASE(probes_with_a_small_cq),
 	CASE(above_memlock),
 	CASE(within_memlock),
 	CASE(left_at_exit),
