@@ -78,7 +78,6 @@ static bool lock_registry(struct sn_nic *nic, bool lock)
 static const struct sn_nic_ops nic_ops = {
 	.lock_registry = lock_registry,
 	.random = draw_random,
-	.tap = tap,
 	.is_local_qpn_held = is_local_qpn_held,
 	.pulse_of = pulse_of,
 	.join_group = sn_engine_join_group,
@@ -146,6 +145,8 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 
 	if (pcap_path[0] && !sn_capture_open(&engine->capture, pcap_path, &engine->lease, why))
 		return EIO;
+	if (pcap_path[0])
+		engine->nic_ops.tap = tap;
 	engine->nic.range = engine->lease.range;
 	sn_udp_init(&engine->udp, &engine->nic, &engine->lease);
 	engine->nic.cm.registry = &engine->lease.board->registry;
@@ -176,7 +177,8 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	engine->progress.doorbell_fd = engine->progress.kick_fd = engine->status_fd = -1;
 	engine->log.verbosity = sn_settings_verbosity(settings);
 	engine->log.print = print_sentence;
-	engine->nic = (struct sn_nic){ .ops = &nic_ops,
+	engine->nic_ops = nic_ops;
+	engine->nic = (struct sn_nic){ .ops = &engine->nic_ops,
 				       .profile = sn_settings_profile(settings),
 				       .seed = settings->seed,
 				       .min_timeout_ns = settings->min_timeout_ns,

@@ -58,6 +58,7 @@ struct sn_engine {
 
 	struct sn_list users;
 	struct sn_faults *faults; /* NULL without --fault */
+	struct sn_nic_ops nic_ops;
 	struct sn_nic nic;
 	struct sn_check check; /* in use if the NIC points to it */
 	struct sn_log log;

@@ -53,8 +53,8 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 void sn_faults_free(struct sn_faults *faults);
 
 /* The owner calls the second once the first has come, and then sn_nic_transmit(). */
-uint64_t sn_faults_deadline_ns(const struct sn_faults *faults);
-void sn_faults_run(struct sn_faults *faults);
+SN_COLD uint64_t sn_faults_deadline_ns(const struct sn_faults *faults);
+SN_COLD void sn_faults_run(struct sn_faults *faults);
 
 /* The process is ending. What is on a wire would still arrive, so it leaves now, early. */
 void sn_faults_end(struct sn_faults *faults);

@@ -9,6 +9,7 @@
 #define SN_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define sn_container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
 #define SN_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define SN_COLD __attribute__((cold, noinline)) /* out of the way of the data path */
 #define SN_EXPORT __attribute__((visibility("default")))
 
 #define SN_US_NS UINT64_C(1000)
