@@ -164,14 +164,14 @@ add_test script/circular script '#!./script' FAIL 'interpret one another'
 privileged() {
 	local listed=1
 	need ibv_devices "$3"
-	cp "$(command -v ibv_devices)" program
-	"${@:3}" program
 	if [[ $1 == FAIL ]]; then
 		((EUID == 0)) || skip "only root can give a file more privilege than its user has"
 		[[ $(findmnt -no OPTIONS -T .) != *nosuid* ]] || skip "$PWD is mounted nosuid"
 		as_user=(setpriv --reuid=65534 --regid=65534 --clear-groups env)
 		listed=0
 	fi
+	cp "$(command -v ibv_devices)" program
+	"${@:3}" program
 	verdict "$1" program "$2.*made with cp" ./program
 	run program sh -c 'softnic run -- ./program; true'
 	expect_count $listed '^\s+softnic0\s' program.out
