@@ -41,7 +41,6 @@ enum {
 	.is_efa = true,                         \
 	.rounding = SN_ROUND_EFA,               \
 	.vendor_id = 0x1d0f,                    \
-	.part_id = 0xefa2,                      \
 	.max_pd = 256,                          \
 	.max_mr = 1 << 18,                      \
 	.max_cq = 512,                          \
@@ -71,9 +70,10 @@ const struct sn_profile sn_default_profile = {
 static const struct sn_profile others[] = {
 	{ "connectx5", OUR_IDS, ROCE_LIMITS, .rounding = SN_ROUND_MLX5, .features = CONNECTX,
 	  .max_srq_wr = (1 << 15) - 1, .max_inline_bytes = 1004 },
-	{ "efa", EFA_LIMITS, .features = RDMA, .max_rdma_bytes = 1 << 30 },
-	{ "efa-no-write", EFA_LIMITS, .features = SN_CAN_READ, .max_rdma_bytes = 1 << 30 },
-	{ "efa-no-rdma", EFA_LIMITS },
+	{ "efa", EFA_LIMITS, .part_id = 0xefa2, .features = RDMA, .max_rdma_bytes = 1 << 30 },
+	{ "efa-no-write", EFA_LIMITS, .part_id = 0xefa1, .features = SN_CAN_READ,
+	  .max_rdma_bytes = 1 << 30 },
+	{ "efa-no-rdma", EFA_LIMITS, .part_id = 0xefa0 },
 };
 
 const char sn_profile_names[] = "default, connectx5, efa, efa-no-write or efa-no-rdma";

@@ -69,6 +69,8 @@ struct sn_shm {
 		SN_SHM_TO_NOWHERE
 	} reserved_to;
 	struct sn_shm_outlet *reserved_outlet;
+	uint32_t reserved_qpn; /* these two only of a packet that goes nowhere */
+	bool reserved_is_resent;
 	uint8_t nowhere[SN_MAX_PACKET_BYTES];
 
 	uint32_t inlet_count;

@@ -84,8 +84,13 @@ static const struct sn_shm_way *way_to(struct sn_shm *shm, const struct sn_route
 											   : NULL;
 }
 
-static uint8_t *wait_or_lose(struct sn_shm *shm, struct sn_shm_outlet *outlet)
+static uint8_t *wait_or_lose(struct sn_shm *shm, struct sn_shm_outlet *outlet,
+			     const struct sn_packet *packet)
 {
+	enum sn_service service = packet->opcode & SN_SERVICE_MASK;
+
+	shm->reserved_qpn = packet->dest_qpn;
+	shm->reserved_is_resent = service == SN_RC || service == SN_SRD;
 	if (!outlet->full_since_ns)
 		outlet->full_since_ns = shm->nic->now_ns;
 	shm->reserved_to = SN_SHM_TO_NOWHERE;
@@ -113,7 +118,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	envelope->src_port = envelope->dst_port = shm->lease->port;
 	shm->reserved_outlet = outlet;
 	if (!bytes)
-		return wait_or_lose(shm, outlet);
+		return wait_or_lose(shm, outlet, packet);
 	shm->reserved_to = SN_SHM_TO_RING;
 	outlet->full_since_ns = 0;
 	return bytes;
@@ -144,11 +149,11 @@ static void commit(struct sn_link *link)
 		shm->nic->counters.shared_packets++;
 	} else {
 		shm->nic->counters.ring_overflows++;
-		sn_explain(shm->nic,
-			   "the process of the QPs from %#08x has read nothing for a second, so "
-			   "packets "
-			   "to it are lost. RC sends them again, and UC and UD do not",
-			   outlet->peer.range << SN_RANGE_SHIFT);
+		sn_say(&shm->nic->subject, shm->reserved_is_resent ? SN_VERBOSE : SN_NORMAL,
+		       "the process of QP %#08x has read nothing for a second, so packets to it "
+		       "are "
+		       "lost. RC and SRD send them again, and UC and UD do not",
+		       shm->reserved_qpn);
 	}
 }
 

@@ -13,9 +13,10 @@ static bool check_fields(const struct sn_gid_table *table, const struct ibv_ah_a
 		return sn_because(why, "ah_attr.port_num is %u; the only port is 1",
 				  attr->port_num);
 	if (!attr->is_global)
-		return sn_because(why, "ah_attr.is_global is 0, but RoCE has no LIDs: set it to 1, "
-				       "with grh.dgid and grh.sgid_index (stock tools need -g with "
-				       "a GID that is in use, as in -g 0)");
+		return sn_because(
+			why, "ah_attr.is_global is 0, but the device has no LIDs: set it to 1, "
+			     "with grh.dgid and grh.sgid_index (give the ping-pongs -g 0, "
+			     "and perftest -x 0)");
 	if (attr->grh.sgid_index >= table->count)
 		return sn_because(why, "ah_attr.grh.sgid_index is %u; the port has GIDs 0 to %u",
 				  attr->grh.sgid_index, table->count - 1);

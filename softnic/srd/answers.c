@@ -184,21 +184,24 @@ static bool give_up_if_gone(struct sn_qp *qp, struct sn_srd_path *path,
 	return true;
 }
 
-/* The time that a local peer is stopped does not count against it. */
-static void excuse_absence(struct sn_qp *qp, struct sn_srd_path *path)
+static bool is_peer_stopped(struct sn_qp *qp, struct sn_srd_path *path)
 {
-	uint64_t now_ns = qp->nic->now_ns;
 	uint32_t pulse;
 
 	if (!sn_nic_feel_pulse(qp->nic, &path->route, sn_qpn_range(path->qpn), &pulse))
-		return;
+		return false;
 	if (pulse != path->pulse || !path->pulse_ns) {
 		path->pulse = pulse;
-		path->pulse_ns = now_ns;
+		path->pulse_ns = qp->nic->now_ns;
 	}
-	if (now_ns - path->pulse_ns > SN_ABSENCE_NS)
-		for (int lane = 0; lane < SN_SRD_LANES; lane++)
-			path->lanes[lane].begun_ns = now_ns;
+	return qp->nic->now_ns - path->pulse_ns > SN_ABSENCE_NS;
+}
+
+/* Time in which this process or its peer did not run counts against no chunk. */
+static void excuse_absence(struct sn_qp *qp, struct sn_srd_path *path)
+{
+	for (int lane = 0; lane < SN_SRD_LANES; lane++)
+		path->lanes[lane].begun_ns = qp->nic->now_ns;
 }
 
 static bool give_up_if_late(struct sn_qp *qp, struct sn_srd_path *path,
@@ -245,6 +248,9 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 {
 	bool has_looked = false;
 
+	if (qp->nic->now_ns - path->checked_ns > SN_ABSENCE_NS)
+		excuse_absence(qp, path);
+	path->checked_ns = qp->nic->now_ns;
 	for (uint32_t left = path->open_lanes; left; left &= left - 1) {
 		unsigned int lane = __builtin_ctz(left);
 		const struct sn_srd_chunk *chunk = &path->lanes[lane];
@@ -255,7 +261,7 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 			continue;
 		if (!has_looked && give_up_if_gone(qp, path, chunk))
 			return;
-		if (!has_looked)
+		if (!has_looked && is_peer_stopped(qp, path))
 			excuse_absence(qp, path);
 		has_looked = true;
 		resend(qp, path, lane);

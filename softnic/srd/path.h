@@ -56,6 +56,7 @@ struct sn_srd_path {
 	uint64_t next_cut_ns;
 	uint32_t pulse; /* of a local peer, and when it last changed */
 	uint64_t pulse_ns;
+	uint64_t checked_ns; /* by the timer, which fires at least at each resend */
 	bool ever_answered;
 	bool seems_gone;
 

@@ -38,7 +38,10 @@ void sn_patience_note_try(struct sn_qp *qp);
 /* The retries are used up. */
 enum sn_verdict_on_peer sn_patience_judge(struct sn_qp *qp);
 
-/* Its last answers may have been on their way at one look, so a process has ended at the second. */
+/*
+ * Its last answers may have been on their way at one look, so a process has ended at the second.
+ * Never for a QP of rdma_cm, whose program must hear of the disconnect first, as on hardware.
+ */
 bool sn_patience_has_peer_ended(struct sn_qp *qp);
 
 #endif

@@ -49,10 +49,7 @@ bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
 		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
 	if ((packet->opcode & SN_SERVICE_MASK) != sn_qp_service(qp))
-		return sn_because(why, "the QP is of type %s%s", sn_qp_type_name(qp->type),
-				  !qp->srd == !(sn_packet_flags(packet) & SN_HAS_CHUNK)
-					  ? ""
-					  : ", and only one end has an EFA profile");
+		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
 	if (sn_qp_is_datagram(qp))
 		return true;
 	if (!sn_addr_equal(&envelope->src, &qp->route.dst))
@@ -97,6 +94,17 @@ static bool is_efa_request(const struct sn_packet *packet)
 	return (sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) == SN_HAS_CHUNK;
 }
 
+static void drop_foreign_kind(struct sn_nic *nic, const struct sn_envelope *envelope,
+			      const struct sn_packet *packet)
+{
+	struct sn_why why = { "only one end has an EFA profile, and EFA and RoCE cannot talk" };
+
+	nic->counters.stray++;
+	sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
+	sn_explain(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+		   sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+}
+
 static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
 		    const struct sn_packet *packet)
 {
@@ -106,6 +114,8 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 		nic->counters.bad_pkey++;
 		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
 			sn_addr_text(&envelope->src).text, packet->pkey);
+	} else if (nic->profile->is_efa != !!(sn_packet_flags(packet) & SN_HAS_CHUNK) && qp) {
+		drop_foreign_kind(nic, envelope, packet);
 	} else if (nic->profile->is_efa && is_efa_request(packet)) {
 		sn_srd_take_request(nic, qp, envelope, packet);
 	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&envelope->dst)) {

@@ -107,6 +107,22 @@ ud_pingpong() {
 }
 add_test efa/ud-pingpong with_profile efa ud_pingpong
 
+srd_perftest() {
+	perftest "$1" 1000 -x 0 -c SRD -s 8192
+}
+add_test efa/ib_send_bw with_profile efa srd_perftest ib_send_bw
+add_test efa/ib_read_bw with_profile efa-no-write srd_perftest ib_read_bw
+
+efa_and_roce_do_not_mix() {
+	need ibv_ud_pingpong
+	CLIENT_OPTIONS+=(--profile efa)
+	start_server ibv_ud_pingpong -g 0
+	start_client ibv_ud_pingpong -g 0
+	wait_until grep -q . server.err
+	expect_explanation server 'only one end has an EFA profile'
+}
+add_test efa/mixed efa_and_roce_do_not_mix
+
 an_unknown_one_is_refused() {
 	run_to_status 125 run softnic run --profile connectx9 -- true
 	expect_explanation run "connectx9'; it must be default, connectx5, efa, efa-no-write or"

@@ -47,6 +47,18 @@ static void a_stopped_local_peer_uses_up_no_retry(void **state)
 	}
 }
 
+static void its_own_stop_does_not_count_against_the_peer(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	sim_drop(sim, SIM_ANY, SIM_ANY, 1);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
+	sim_run_for(sim, SN_MS_NS);
+	sim->now_ns += STOP_NS;
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_SUCCESS);
+}
+
 static void what_was_lost_meanwhile_is_sent_again(void **state)
 {
 	struct sim *sim = on_one_host(state);
@@ -110,6 +122,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		BOTH_TESTS(a_stopped_local_peer_uses_up_no_retry),
+		BOTH_TESTS(its_own_stop_does_not_count_against_the_peer),
 		SIM_TEST(what_was_lost_meanwhile_is_sent_again),
 		SIM_TEST(a_running_local_peer_gets_just_the_retries),
 		BOTH_TESTS(a_peer_that_has_ended_fails_at_once),
