@@ -2,10 +2,13 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "softnic/daemon/valgrind.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/report.h"
+#include "softnic/objects/guard.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/device.h"
 #include "verbs_provider/efa.h"
@@ -86,9 +89,19 @@ static bool write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *
 	       sn_channel_write_command(fd, bytes, len_bytes, result);
 }
 
+static void after_all_destructors(int status, void *arg)
+{
+	(void)status;
+	(void)arg;
+	sn_engine_end_thread();
+}
+
 __attribute__((destructor)) static void at_exit(void)
 {
 	sn_engine_on_exit();
+	/* Its leak check would report the memory of a thread that still runs. */
+	if (RUNNING_ON_VALGRIND)
+		on_exit(after_all_destructors, NULL);
 }
 
 SN_EXPORT const struct sn_provider softnic_provider = {
@@ -98,6 +111,8 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.open_cm = open_cm,
 	.is_cm = sn_ucma_is_channel,
 	.on_close = sn_ucma_close,
+	.first_kept_fd = sn_fd_first_kept,
+	.chain_handler = sn_guard_chain,
 	.on_exit = sn_engine_on_exit,
 	.efa = &sn_efa_calls,
 };

@@ -5,6 +5,7 @@
 #ifndef VERBS_PROVIDER_ENTRY_H
 #define VERBS_PROVIDER_ENTRY_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -70,8 +71,12 @@ struct sn_provider {
 	/* A new rdma_cm channel, or -1 with errno set. It takes over @kernel_fd, unless -1. */
 	int (*open_cm)(int kernel_fd);
 	bool (*is_cm)(int fd);
-	/* The program is about to close @fd, which may be anything. */
-	void (*on_close)(int fd);
+	/* The program is about to close these descriptors, which may be anything. */
+	void (*on_close)(unsigned int first, unsigned int last);
+	/* The lowest of these that is the NIC's own, or -1. */
+	int (*first_kept_fd)(unsigned int first, unsigned int last);
+	/* Whether the guard has this signal. If so, this was sigaction(), and it succeeded. */
+	bool (*chain_handler)(int number, const struct sigaction *action, struct sigaction *before);
 	void (*on_exit)(void);
 	const struct sn_efa_calls *efa;
 };

@@ -6,7 +6,16 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
+#include <sys/stat.h>
+
+#include "softnic/daemon/descriptors.h"
+
+static ino_t socket_identity(int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
 
 int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes)
 {
@@ -15,14 +24,15 @@ int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return errno;
 	*pipe = (struct sn_event_pipe){ .read_fd = pair[0],
-					.write_fd = pair[1],
+					.read_identity = socket_identity(pair[0]),
+					.write_fd = sn_fd_keep(pair[1]),
 					.event_bytes = event_bytes };
 	return 0;
 }
 
 void sn_event_pipe_free(struct sn_event_pipe *pipe)
 {
-	close(pipe->write_fd);
+	sn_close(&pipe->write_fd);
 	free(pipe->waiting);
 }
 
@@ -43,7 +53,7 @@ static bool append(struct sn_event_pipe *pipe, struct sn_event event)
 
 void sn_event_pipe_refill(struct sn_event_pipe *pipe)
 {
-	while (pipe->waiting_head < pipe->waiting_tail &&
+	while (pipe->waiting_head < pipe->waiting_tail && !sn_fd_is_lost(pipe->write_fd) &&
 	       send(pipe->write_fd, &pipe->waiting[pipe->waiting_head], pipe->event_bytes,
 		    MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
 		pipe->waiting_head++;
@@ -87,6 +97,11 @@ uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element)
 	free(before.waiting);
 	sn_event_pipe_refill(pipe);
 	return withdrawn;
+}
+
+bool sn_event_pipe_has_reader(const struct sn_event_pipe *pipe)
+{
+	return socket_identity(pipe->read_fd) == pipe->read_identity;
 }
 
 bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe)

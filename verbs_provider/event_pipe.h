@@ -5,6 +5,8 @@
 #ifndef VERBS_PROVIDER_EVENT_PIPE_H
 #define VERBS_PROVIDER_EVENT_PIPE_H
 
+#include <sys/types.h>
+
 #include "softnic/util/util.h"
 
 /* An async event as the kernel gives it. A completion event is only the first field. */
@@ -16,7 +18,8 @@ struct sn_event {
 
 /* Under the engine's lock. */
 struct sn_event_pipe {
-	int read_fd; /* the program's, and libibverbs closes it */
+	int read_fd;	     /* the program's, and libibverbs closes it */
+	ino_t read_identity; /* as the program may close it early, and reuse the number */
 	int write_fd;
 	size_t event_bytes;
 	struct sn_event *waiting;
@@ -35,7 +38,10 @@ bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_
 /* The program has read an event, so there may be room for those that wait. */
 void sn_event_pipe_refill(struct sn_event_pipe *pipe);
 
-/* Take back the unread events of @element. Returns how many there were. */
+/* Whether @read_fd is still this pipe. */
+bool sn_event_pipe_has_reader(const struct sn_event_pipe *pipe);
+
+/* If it is, take back the unread events of @element. Returns how many there were. */
 uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element);
 
 bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe);

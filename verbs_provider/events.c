@@ -47,7 +47,10 @@ void sn_event_source_settle(struct sn_event_source *source, const char *verb, co
 	if (engine->inherited || await_acks(source, &until) <= 0)
 		return;
 	sn_engine_enter(engine);
-	source->raised -= sn_event_pipe_withdraw(source->pipe, source->element);
+	if (sn_event_pipe_has_reader(source->pipe))
+		source->raised -= sn_event_pipe_withdraw(source->pipe, source->element);
+	else
+		source->raised = source->read;
 	sn_engine_leave(engine);
 
 	clock_gettime(CLOCK_REALTIME, &until);

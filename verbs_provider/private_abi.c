@@ -315,6 +315,11 @@ static void *alloc_context(struct ibv_device *device, int cmd_fd, void *private_
 		errno = err;
 		return NULL;
 	}
+
+	/* All other pointers are into its middle, so valgrind would call what it holds lost. */
+	__attribute__((used)) static void *_Atomic starts[64];
+
+	starts[(unsigned int)cmd_fd % SN_ARRAY_SIZE(starts)] = base;
 	return base;
 }
 

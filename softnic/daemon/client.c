@@ -12,6 +12,7 @@
 #define PATIENCE_NS (10 * SN_SECOND_NS)
 
 enum {
+	MAX_TAKES = 8,
 	PAUSE_MS = 2,
 	POLL_MS = 100
 };
@@ -44,7 +45,7 @@ static int connect_daemon(struct sn_lease *lease, struct sn_why *why)
 	struct sn_unix_name name = sn_daemon_name(lease->named_port, "");
 	struct sockaddr *addr = (struct sockaddr *)&name.addr;
 
-	lease->daemon_fd = open_unix_socket();
+	lease->daemon_fd = sn_fd_keep(open_unix_socket());
 	if (lease->daemon_fd < 0) {
 		int err = errno;
 
@@ -128,6 +129,9 @@ static int settle(struct sn_lease *lease, const struct sn_welcome *welcome, stru
 {
 	lease->range = welcome->range % SN_RANGES;
 	lease->port = welcome->port;
+	/* Before the lock is taken, which closing any copy of the board would drop. */
+	for (int i = 0; i < SN_WELCOME_FDS; i++)
+		lease->fds[i] = sn_fd_keep(lease->fds[i]);
 	/* The kernel drops, from the last one back, the descriptors that we have no room for. */
 	errno = EMFILE;
 	if (lease->fds[SN_WELCOME_FDS - 1] >= 0)
@@ -141,7 +145,7 @@ static int settle(struct sn_lease *lease, const struct sn_welcome *welcome, stru
 	return err;
 }
 
-int sn_lease_take(struct sn_lease *lease, struct sn_why *why)
+static int take_once(struct sn_lease *lease, struct sn_why *why)
 {
 	struct sn_welcome welcome = { 0 };
 
@@ -157,6 +161,27 @@ int sn_lease_take(struct sn_lease *lease, struct sn_why *why)
 	if (err)
 		sn_lease_drop(lease);
 	return err;
+}
+
+/* If the daemon died before we had locked our range, the next one may have taken that back. */
+static bool is_sound(const struct sn_lease *lease)
+{
+	struct pollfd hang_up = { lease->daemon_fd, 0, 0 };
+
+	return poll(&hang_up, 1, 0) <= 0 && lease->board->ranges[lease->range].socket_index;
+}
+
+int sn_lease_take(struct sn_lease *lease, struct sn_why *why)
+{
+	for (int tries = 0; tries < MAX_TAKES; tries++) {
+		int err = take_once(lease, why);
+
+		if (err || is_sound(lease))
+			return err;
+		sn_lease_drop(lease);
+	}
+	sn_why_set(why, "the host daemon of port %u keeps dying", lease->named_port);
+	return ECONNRESET;
 }
 
 int sn_lease_renew(struct sn_lease *lease, struct sn_why *why)

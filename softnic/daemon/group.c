@@ -86,12 +86,11 @@ static int create_keeper(struct sn_group *group, uint16_t port)
 static void blame_port(uint16_t port, int err, struct sn_why *why)
 {
 	if (err == EADDRINUSE)
-		sn_why_set(
-			why,
-			"UDP port %u is taken, by another program, another user's softnic or "
-			"Soft-RoCE (`ss -ulpn` shows which); free it, or give every peer the same "
-			"other --port",
-			port);
+		sn_why_set(why,
+			   "UDP port %u is taken, by another program, another user or version of "
+			   "softnic, or Soft-RoCE (`ss -ulpn` shows which); free it, or give every "
+			   "peer the same other --port",
+			   port);
 	else
 		sn_why_set(why,
 			   "cannot bind UDP port %u: %s; give every peer the same other --port",

@@ -1,7 +1,9 @@
 #include "softnic/daemon/protocol.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,11 +22,34 @@ struct sn_unix_name sn_abstract_name(const char *text)
 	return name;
 }
 
+/* Under `unshare -r` everybody is 0, so go by who we are outside the user namespace. */
+static unsigned long outer_uid(void)
+{
+	int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
+	unsigned long uid = geteuid();
+	char map[1024] = "", *at = map;
+
+	if (fd >= 0)
+		(void)!read(fd, map, sizeof(map) - 1);
+	sn_close(&fd);
+	for (;;) {
+		unsigned long inner = strtoul(at, &at, 10);
+		unsigned long outer = strtoul(at, &at, 10);
+		unsigned long count = strtoul(at, &at, 10);
+
+		if (!count)
+			return uid;
+		if (uid - inner < count)
+			return uid - inner + outer;
+	}
+}
+
 struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix)
 {
 	char text[64];
 
-	snprintf(text, sizeof(text), "softnic.%u.%u%s", geteuid(), port, suffix);
+	snprintf(text, sizeof(text), "softnic.v%d.%lu.%u%s", SN_PROTOCOL_VERSION, outer_uid(), port,
+		 suffix);
 	return sn_abstract_name(text);
 }
 
@@ -84,11 +109,4 @@ ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, in
 			close(one);
 	}
 	return received;
-}
-
-void sn_close(int *fd)
-{
-	if (*fd >= 0)
-		close(*fd);
-	*fd = -1;
 }

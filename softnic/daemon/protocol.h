@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "softnic/daemon/descriptors.h"
 #include "softnic/explain.h"
 #include "wire/cm.h"
 
@@ -62,7 +63,10 @@ struct sn_unix_name {
 
 struct sn_unix_name sn_abstract_name(const char *text);
 
-/* This user's name for the daemon of @port, or with a @suffix for another of its sockets. */
+/*
+ * The name of the daemon of @port, or with a @suffix of another of its sockets. Each user and each
+ * version has its own, and to the others is just a program that holds the port.
+ */
 struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix);
 
 bool sn_is_same_user(int fd);
@@ -83,8 +87,5 @@ static inline int sn_message_send(int fd, const void *message, size_t len_bytes,
  */
 ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
 			   int flags);
-
-/* Close *@fd unless it is -1, which it then is. */
-void sn_close(int *fd);
 
 #endif

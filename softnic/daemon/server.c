@@ -7,7 +7,8 @@
 
 enum {
 	LINGER_MS = 1000,
-	ORPHAN_CHECK_MS = 100
+	/* So that a DREQ comes before its peer's requester finds the process gone, in 40 ms. */
+	ORPHAN_CHECK_MS = 5
 };
 
 /* Places in the poll set. The clients follow. */
@@ -20,8 +21,9 @@ enum {
 static void take_back(struct sn_server *server, uint32_t range)
 {
 	sn_tally_retire(server->group.board, range);
-	sn_group_take_back(&server->group, range);
+	/* First, so that if we are killed here the next daemon still finds the range to clear. */
 	sn_switchboard_hang_up(&server->switchboard, range);
+	sn_group_take_back(&server->group, range);
 }
 
 /* A dead daemon's clients that had not rejoined may have ended since. */

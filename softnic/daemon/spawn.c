@@ -13,6 +13,10 @@
 #include <unistd.h>
 
 #include "softnic/daemon/protocol.h"
+#include "softnic/daemon/valgrind.h"
+
+/* clone() itself. TSan takes the other name for a fork, and resets the memory that is shared. */
+int __clone(int (*run)(void *arg), void *stack, int flags, void *arg, ...);
 
 enum {
 	STACK_BYTES = 256 << 10
@@ -22,28 +26,44 @@ struct launch {
 	char *argv[3];
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attributes;
+	int err;
 };
 
-/* Runs in a go-between that shares our memory, while the calling thread is held. */
-static int launch_and_leave(void *arg)
+static void launch_daemon(struct launch *launch)
 {
-	struct launch *launch = arg;
 	char *no_environment[] = { NULL };
 	pid_t pid;
 
-	return posix_spawn(&pid, launch->argv[0], &launch->files, &launch->attributes, launch->argv,
-			   no_environment);
+	launch->err = posix_spawn(&pid, launch->argv[0], &launch->files, &launch->attributes,
+				  launch->argv, no_environment);
+}
+
+static long exit_at_once(void)
+{
+	return syscall(SYS_exit_group, 0);
+}
+
+/* To valgrind a go-between is a copy of the program, on whose end it would report. */
+static int leave_unseen(void)
+{
+	return (int)VALGRIND_NON_SIMD_CALL0(exit_at_once);
+}
+
+/* Runs in a go-between that shares our memory, while the calling thread is held. */
+static int launch_and_leave(void *launch)
+{
+	launch_daemon(launch);
+	return leave_unseen();
 }
 
 /* Runs in a go-between that has a copy of our memory, and stays the daemon's parent. */
-static int launch_and_stay(void *arg)
+static int launch_and_stay(void *launch)
 {
-	int err = launch_and_leave(arg);
-
+	launch_daemon(launch);
 	closefrom(0);
-	if (!err && !chdir("/"))
+	if (!chdir("/"))
 		syscall(SYS_wait4, -1, NULL, 0, NULL);
-	return err;
+	return leave_unseen();
 }
 
 /* As in a container's first process, where the daemon would come back to us as a child. */
@@ -61,20 +81,19 @@ static int run_go_between(struct launch *launch)
 	char *stack = malloc(STACK_BYTES);
 	bool stays = adopts_orphans();
 	sigset_t all, before;
-	int status = 0;
 
 	if (!stack)
 		return ENOMEM;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	pid_t pid = stays ? clone(launch_and_stay, stack + STACK_BYTES, 0, launch)
-			  : clone(launch_and_leave, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
-				  launch);
+	pid_t pid = stays ? __clone(launch_and_stay, stack + STACK_BYTES, 0, launch)
+			  : __clone(launch_and_leave, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
+				    launch);
 	int err = pid < 0 ? errno : 0;
 
-	if (pid > 0 && !stays && waitpid(pid, &status, __WALL) == pid)
-		err = WEXITSTATUS(status);
+	if (pid > 0 && !stays && waitpid(pid, NULL, __WALL) == pid)
+		err = launch->err;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	free(stack);
 	return err;

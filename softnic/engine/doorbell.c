@@ -95,8 +95,8 @@ int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why)
 	struct sn_progress *progress = &engine->progress;
 	int door_fd = engine->shm.door_fd;
 
-	progress->doorbell_fd = epoll_create1(EPOLL_CLOEXEC);
-	progress->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	progress->doorbell_fd = sn_fd_keep(epoll_create1(EPOLL_CLOEXEC));
+	progress->kick_fd = sn_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (progress->doorbell_fd >= 0 && progress->kick_fd >= 0 &&
 	    !ring_on(progress, progress->kick_fd, KICK) &&
 	    !ring_on(progress, engine->lease.daemon_fd, DAEMON) &&

@@ -21,6 +21,7 @@
 /* Taken before an engine's own lock. */
 static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sn_engine *current;
+__attribute__((used)) static void *current_allocation; /* for leak checkers, which want its start */
 static _Atomic pid_t current_pid;
 static _Atomic bool current_port_is_down;
 
@@ -258,7 +259,7 @@ static struct sn_engine *allocate(void)
 
 	struct sn_engine *engine = (void *)(allocation + -(uintptr_t)allocation % alignment);
 
-	engine->allocation = allocation;
+	engine->allocation = current_allocation = allocation;
 	return engine;
 }
 
@@ -391,17 +392,43 @@ void sn_engine_put(struct sn_engine *engine)
 	sn_visit_end(visit);
 }
 
+/* By the wall clock, as TSan does not know pthread_mutex_clocklock(). */
+static bool lock_soon(pthread_mutex_t *lock)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+
+	struct timespec until =
+		sn_timespec(now.tv_sec * SN_SECOND_NS + now.tv_nsec + EXIT_PATIENCE_NS);
+
+	return !pthread_mutex_timedlock(lock, &until);
+}
+
+/* After vfork() this is the parent's memory. */
+static bool lock_at_exit(void)
+{
+	return current_pid == getpid() && lock_soon(&current_lock);
+}
+
+void sn_engine_end_thread(void)
+{
+	if (!lock_at_exit())
+		return;
+	if (current && lock_soon(&current->lock)) {
+		pthread_mutex_unlock(&current->lock);
+		sn_progress_stop(current);
+	}
+	pthread_mutex_unlock(&current_lock);
+}
+
 void sn_engine_on_exit(void)
 {
-	struct timespec until = sn_timespec(sn_clock_ns() + EXIT_PATIENCE_NS);
-
-	/* After vfork() this is the parent's memory. */
-	if (current_pid != getpid() ||
-	    pthread_mutex_clocklock(&current_lock, CLOCK_MONOTONIC, &until))
+	if (!lock_at_exit())
 		return;
 	if (current) {
 		current->lock_waiters++;
-		if (!pthread_mutex_clocklock(&current->lock, CLOCK_MONOTONIC, &until)) {
+		if (lock_soon(&current->lock)) {
 			take_leave(current);
 			pthread_mutex_unlock(&current->lock);
 		}

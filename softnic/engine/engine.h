@@ -78,6 +78,9 @@ void sn_engine_put(struct sn_engine *engine);
 /* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
 void sn_engine_on_exit(void);
 
+/* Join the background thread. No verb may follow. */
+void sn_engine_end_thread(void);
+
 /* Without any lock. It is not while the process has no engine. */
 bool sn_process_port_is_down(void);
 

@@ -1,7 +1,5 @@
 #include "softnic/engine/groups.h"
 
-#include <unistd.h>
-
 #include "softnic/engine/engine.h"
 #include "softnic/link/membership.h"
 #include "softnic/objects/multicast.h"
@@ -14,7 +12,7 @@ int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr)
 		return -EIO;
 
 	unsigned int plugged = sn_stdio_plug();
-	int fd = sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index);
+	int fd = sn_fd_keep(sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index));
 
 	sn_stdio_unplug(plugged);
 	if (fd >= 0)
@@ -28,7 +26,7 @@ void sn_engine_leave_group(struct sn_nic *nic, int handle)
 
 	if (engine->inherited)
 		return;
-	close(handle);
+	sn_close(&handle);
 	if (!nic->group_count)
 		sn_membership_hear_all(engine->udp.fd, false);
 }
@@ -36,5 +34,5 @@ void sn_engine_leave_group(struct sn_nic *nic, int handle)
 void sn_engine_disown_groups(struct sn_nic *nic)
 {
 	sn_list_for_each(node, &nic->groups)
-		close(sn_group_members_at(node)->handle);
+		sn_close(&(int){ sn_group_members_at(node)->handle });
 }

@@ -14,7 +14,8 @@ void sn_status_listen(struct sn_engine *engine)
 
 	struct sn_unix_name name = sn_abstract_name(text);
 
-	engine->status_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	engine->status_fd =
+		sn_fd_keep(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (engine->status_fd >= 0 &&
 	    !bind(engine->status_fd, (struct sockaddr *)&name.addr, name.len) &&
 	    !listen(engine->status_fd, SOMAXCONN))

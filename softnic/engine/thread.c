@@ -87,7 +87,8 @@ static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
 		      now_ns);
 }
 
-static void sleep_unlocked(struct sn_engine *engine, bool may_spin, uint64_t until_ns)
+/* Returns false if our descriptors are gone. */
+static bool sleep_unlocked(struct sn_engine *engine, bool may_spin, uint64_t until_ns)
 {
 	struct sn_progress *progress = &engine->progress;
 	struct sn_io *io = engine->udp.io;
@@ -108,12 +109,27 @@ static void sleep_unlocked(struct sn_engine *engine, bool may_spin, uint64_t unt
 		io->watch(io, !progress->parked || !socket_is_busy);
 	}
 	sn_progress_unlock(engine);
-	if (glances)
-		io->sleep(io, timeout_ns);
+
+	bool has_descriptors = !glances || io->sleep(io, timeout_ns);
+
 	if (!timeout_ns && (engine->lock_waiters || is_idle))
 		sched_yield();
 	sn_progress_lock(engine);
 	progress->wake_ns = 0;
+	return has_descriptors;
+}
+
+/* The daemon takes us for dead, and lends our socket and our range to another process. */
+static void give_up(struct sn_engine *engine)
+{
+	sn_explain(
+		&engine->nic,
+		"the program has closed the NIC's descriptors by a bare system call, so the device "
+		"is dead; use libc's close_range or closefrom, or open the device afterwards");
+	sn_fd_lose_all();
+	sn_shm_close(&engine->shm);
+	sn_udp_close(&engine->udp);
+	sn_capture_close(&engine->capture);
 }
 
 /*
@@ -188,7 +204,10 @@ void sn_progress_serve(struct sn_engine *engine)
 	uint64_t roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
 
 	while (!progress->stopping) {
-		sleep_unlocked(engine, may_spin, roll_call_ns);
+		if (!sleep_unlocked(engine, may_spin, roll_call_ns)) {
+			give_up(engine);
+			break;
+		}
 		work(engine);
 		engine->lease.board->ranges[engine->lease.range].pulse++;
 		sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);

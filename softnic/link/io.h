@@ -36,7 +36,8 @@ struct sn_io {
 	int (*send)(struct sn_io *io, struct mmsghdr *messages, unsigned int count);
 	/* Whether a datagram ends the next sleep. The doorbell always does. */
 	void (*watch)(struct sn_io *io, bool socket_too);
-	void (*sleep)(struct sn_io *io, uint64_t timeout_ns);
+	/* Returns false if a descriptor has been closed under it. */
+	bool (*sleep)(struct sn_io *io, uint64_t timeout_ns);
 	struct sn_io_news (*collect)(struct sn_io *io, struct sn_io_sink *sink);
 	void (*close)(struct sn_io *io);
 	/* While it is set, a direct read would overtake datagrams. May be read without the lock. */

@@ -39,12 +39,13 @@ static void sockets_watch(struct sn_io *io, bool socket_too)
 	sockets_of(io)->polled_count = 1 + socket_too;
 }
 
-static void sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
+static bool sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
 {
 	struct sockets *sockets = sockets_of(io);
 	struct timespec timeout = sn_timespec(timeout_ns);
 
 	ppoll(sockets->polled, sockets->polled_count, &timeout, NULL);
+	return !((sockets->polled[DOORBELL].revents | sockets->polled[SOCKET].revents) & POLLNVAL);
 }
 
 static struct sn_io_news sockets_collect(struct sn_io *io, struct sn_io_sink *sink)

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "softnic/daemon/descriptors.h"
 #include "softnic/host/clock.h"
 #include "softnic/link/io.h"
 
@@ -115,17 +116,17 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 }
 
 /* A wait inside the ring would show as I/O wait in top, and hang valgrind's other threads. */
-static void uring_sleep(struct sn_io *io, uint64_t timeout_ns)
+static bool uring_sleep(struct sn_io *io, uint64_t timeout_ns)
 {
 	struct io_uring *ring = &uring_of(io)->waiting;
 	struct timespec timeout = sn_timespec(timeout_ns);
+	struct pollfd polled = { ring->ring_fd, POLLIN, 0 };
 
-	if (!timeout_ns) {
-		io_uring_submit_and_get_events(ring);
-		return;
-	}
+	if (!timeout_ns)
+		return io_uring_submit_and_get_events(ring) != -EBADF;
 	io_uring_submit(ring);
-	ppoll(&(struct pollfd){ ring->ring_fd, POLLIN, 0 }, 1, &timeout, NULL);
+	ppoll(&polled, 1, &timeout, NULL);
+	return !(polled.revents & POLLNVAL);
 }
 
 static void provide(struct uring *uring, unsigned short id)
@@ -190,15 +191,25 @@ static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink
 	return news;
 }
 
+static void close_ring(struct io_uring *ring)
+{
+	int fd = ring->ring_fd;
+
+	if (fd < 0)
+		return;
+	if (sn_fd_is_lost(fd))
+		ring->ring_fd = -1;
+	sn_fd_let_go(fd);
+	io_uring_queue_exit(ring);
+}
+
 /* The background thread has ended, which cancelled its requests. */
 static void uring_close(struct sn_io *io)
 {
 	struct uring *uring = uring_of(io);
 
-	if (uring->sending.ring_fd >= 0)
-		io_uring_queue_exit(&uring->sending);
-	if (uring->waiting.ring_fd >= 0)
-		io_uring_queue_exit(&uring->waiting);
+	close_ring(&uring->sending);
+	close_ring(&uring->waiting);
 	if (uring->provided != MAP_FAILED)
 		munmap(uring->provided, sizeof(*uring->provided));
 	free(uring);
@@ -210,8 +221,7 @@ static int open_ring(struct io_uring *ring, unsigned int entries)
 	int err = io_uring_queue_init(entries, ring,
 				      IORING_SETUP_COOP_TASKRUN | IORING_SETUP_SUBMIT_ALL);
 
-	if (err)
-		ring->ring_fd = -1;
+	ring->ring_fd = ring->enter_ring_fd = err ? -1 : sn_fd_keep(ring->ring_fd);
 	return -err;
 }
 

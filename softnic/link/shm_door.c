@@ -39,7 +39,7 @@ static int open_door(struct sn_shm *shm, struct sn_shm_peer self)
 {
 	struct sn_unix_name name = door_of(self);
 
-	shm->door_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	shm->door_fd = sn_fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (shm->door_fd < 0 || bind(shm->door_fd, (struct sockaddr *)&name.addr, name.len))
 		return errno;
 	sn_shm_entry(shm, self.range)->door_secret = draw_64_bits(shm->nic);

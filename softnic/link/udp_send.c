@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "softnic/daemon/valgrind.h"
 #include "softnic/link/backlog.h"
 #include "softnic/link/udp.h"
 
@@ -62,6 +63,8 @@ void sn_udp_flush(struct sn_udp *udp)
 	struct pollfd writable = { udp->fd, POLLOUT, 0 };
 	bool may_wait = true;
 
+	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
+	(void)VALGRIND_MAKE_MEM_DEFINED(udp->outbox, udp->outbox_bytes);
 	for (uint32_t i = 0; i < udp->batch_count; i++)
 		stamp(udp, i);
 	for (uint32_t done = 0; udp->io && done < udp->batch_count;) {

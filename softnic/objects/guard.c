@@ -2,8 +2,15 @@
 
 #include <pthread.h>
 #include <setjmp.h>
-#include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
+
+/* libc's own, beneath the preload's hook and a sanitizer's. */
+int __sigaction(int signal_number, const struct sigaction *action, struct sigaction *before);
+
+/* TSan's, in a program that has it. Like DMA, our accesses are ordered by what it cannot see. */
+void AnnotateIgnoreReadsBegin(const char *file, int line) __attribute__((weak));
+void AnnotateIgnoreReadsEnd(const char *file, int line) __attribute__((weak));
 
 struct guarded_access {
 	uintptr_t start;
@@ -13,25 +20,47 @@ struct guarded_access {
 
 /* Initial-exec, because the other TLS models may allocate, which a signal handler must not. */
 static __thread struct guarded_access *volatile current __attribute__((tls_model("initial-exec")));
-static struct sigaction earlier_segv, earlier_bus;
+
+/* The program's handler. A new one takes the next slot, so that a fault never reads half of one. */
+static struct chain {
+	struct sigaction slots[8];
+	_Atomic unsigned int taken;
+	struct sigaction *_Atomic latest;
+} segv_chain, bus_chain;
+
+static _Atomic pid_t guarded_pid;
+
+static struct chain *chain_of(int signal_number)
+{
+	return signal_number == SIGSEGV ? &segv_chain : &bus_chain;
+}
+
+/* Returns the handler that it replaces. */
+static const struct sigaction *set_next(int signal_number, const struct sigaction *action)
+{
+	struct chain *chain = chain_of(signal_number);
+	struct sigaction *slot = &chain->slots[chain->taken++ % SN_ARRAY_SIZE(chain->slots)];
+
+	*slot = *action;
+	return atomic_exchange(&chain->latest, slot);
+}
 
 static void pass_on(int signal_number, siginfo_t *info, void *context)
 {
-	struct sigaction *slot = signal_number == SIGSEGV ? &earlier_segv : &earlier_bus;
-	struct sigaction earlier = *slot;
+	struct sigaction earlier = *chain_of(signal_number)->latest;
 	bool was_sent = info->si_code <= 0;
 
 	if (earlier.sa_handler == SIG_IGN && was_sent)
 		return;
 	if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
 		/* A fault repeats when we return, and then takes the default action. */
-		sigaction(signal_number, &earlier, NULL);
+		__sigaction(signal_number, &earlier, NULL);
 		if (was_sent)
 			raise(signal_number);
 		return;
 	}
 	if (earlier.sa_flags & SA_RESETHAND)
-		*slot = (struct sigaction){ .sa_handler = SIG_DFL };
+		set_next(signal_number, &(struct sigaction){ .sa_handler = SIG_DFL });
 	if (!(earlier.sa_flags & SA_NODEFER))
 		sigaddset(&earlier.sa_mask, signal_number);
 	pthread_sigmask(SIG_BLOCK, &earlier.sa_mask, NULL);
@@ -54,14 +83,29 @@ static void on_signal(int signal_number, siginfo_t *info, void *context)
 	pass_on(signal_number, info, context);
 }
 
-static void install(void)
+static void guard(int signal_number)
 {
 	/* With SA_NODEFER the jump has no mask to restore, which saves a system call per access. */
 	struct sigaction action = { .sa_sigaction = on_signal,
 				    .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK };
+	struct sigaction earlier;
 
-	sigaction(SIGSEGV, &action, &earlier_segv);
-	sigaction(SIGBUS, &action, &earlier_bus);
+	__sigaction(signal_number, NULL, &earlier);
+	set_next(signal_number, &earlier);
+	__sigaction(signal_number, &action, NULL);
+}
+
+static void note_pid(void)
+{
+	guarded_pid = getpid();
+}
+
+static void install(void)
+{
+	note_pid();
+	pthread_atfork(NULL, NULL, note_pid);
+	guard(SIGSEGV);
+	guard(SIGBUS);
 }
 
 void sn_guard_install(void)
@@ -69,6 +113,34 @@ void sn_guard_install(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, install);
+}
+
+bool sn_guard_chain(int signal_number, const struct sigaction *action, struct sigaction *before)
+{
+	struct sigaction first;
+
+	/* After vfork() this is the parent's memory. A bare system call may have replaced us. */
+	if ((signal_number != SIGSEGV && signal_number != SIGBUS) || guarded_pid != getpid() ||
+	    __sigaction(signal_number, NULL, &first) || first.sa_sigaction != on_signal)
+		return false;
+	/* Who saved the guard itself, by such a call, puts back what is there. */
+	if (action && action->sa_sigaction == on_signal)
+		action = NULL;
+
+	const struct sigaction *replaced =
+		action ? set_next(signal_number, action) : chain_of(signal_number)->latest;
+
+	if (before)
+		*before = *replaced;
+	return true;
+}
+
+static bool leave(bool touched)
+{
+	current = NULL;
+	if (AnnotateIgnoreReadsEnd)
+		AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
+	return touched;
 }
 
 bool sn_guard_run(void *addr, size_t len_bytes, void (*touch)(void *addr, const void *arg),
@@ -80,14 +152,13 @@ bool sn_guard_run(void *addr, size_t len_bytes, void (*touch)(void *addr, const 
 
 	access.start = (uintptr_t)addr - slack_bytes;
 	access.len_bytes = len_bytes + 2 * slack_bytes;
-	if (sigsetjmp(access.on_fault, 0)) {
-		current = NULL;
-		return false;
-	}
+	if (AnnotateIgnoreReadsBegin)
+		AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
+	if (sigsetjmp(access.on_fault, 0))
+		return leave(false);
 	current = &access;
 	atomic_signal_fence(memory_order_seq_cst);
 	touch(addr, arg);
 	atomic_signal_fence(memory_order_seq_cst);
-	current = NULL;
-	return true;
+	return leave(true);
 }

@@ -71,13 +71,6 @@ SN_EXPORT ssize_t write(int fd, const void *bytes, size_t len_bytes)
 	return SN_NEXT(write)(fd, bytes, len_bytes);
 }
 
-SN_EXPORT int close(int fd)
-{
-	if (provider)
-		provider->on_close(fd);
-	return SN_NEXT(close)(fd);
-}
-
 /* exit() runs the provider's destructor. These run nothing, and an ACK may be waiting. */
 SN_EXPORT void _exit(int status)
 {

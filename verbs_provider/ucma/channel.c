@@ -12,16 +12,13 @@
 #include "verbs_provider/device.h"
 #include "verbs_provider/ucma/ucma.h"
 
-enum {
-	MAX_FD = 1 << 20
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pthread_t holder;
 static struct sn_map channels; /* by descriptor */
 
 /* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
-static _Atomic uint8_t may_be_channel[MAX_FD];
+static _Atomic uint8_t may_be_channel[SN_MAX_FD];
+static _Atomic unsigned int channels_below;
 
 static void take_lock(void)
 {
@@ -75,14 +72,16 @@ struct sn_ucma_channel *sn_ucma_find_channel(int fd)
 struct sn_ucma_channel *sn_ucma_lock(int fd)
 {
 	/* The lock's holder may itself close a file that has the number of a lost channel. */
-	if (fd < 0 || fd >= MAX_FD || !may_be_channel[fd] || pthread_equal(holder, pthread_self()))
+	if (fd < 0 || fd >= SN_MAX_FD || !may_be_channel[fd] ||
+	    pthread_equal(holder, pthread_self()))
 		return NULL;
 	take_lock();
 
 	struct sn_ucma_channel *channel = sn_ucma_find_channel(fd);
 	int saved_errno = errno;
 
-	/* After a dup2() or close_range(), which we do not see, the number is another file's. */
+	/* After a dup2() or a bare system call, which we do not see, the number is another file's.
+	 */
 	if (channel && watch(channel, EPOLL_CTL_ADD, channel->ready_fd) && errno == EEXIST) {
 		errno = saved_errno;
 		return channel;
@@ -115,7 +114,7 @@ static bool watch_both(const struct sn_ucma_channel *channel)
 
 static int set_up(struct sn_ucma_channel *channel)
 {
-	if (channel->fd >= MAX_FD)
+	if (channel->fd >= SN_MAX_FD)
 		return EMFILE;
 	sn_list_init(&channel->ids);
 	sn_list_init(&channel->events);
@@ -125,15 +124,14 @@ static int set_up(struct sn_ucma_channel *channel)
 
 	struct sn_ucma_channel *stale = sn_ucma_find_channel(channel->fd);
 
-	/* Its other descriptors may be gone too, so they are not ours to close. */
-	if (stale) {
-		stale->ready_fd = stale->kernel_fd = -1;
+	if (stale)
 		end(stale);
-	}
 
 	int err = sn_map_put(&channels, channel->fd, channel);
 
 	may_be_channel[channel->fd] = !err;
+	if (channels_below <= (unsigned int)channel->fd)
+		channels_below = channel->fd + 1;
 	sn_ucma_unlock();
 	return err;
 }
@@ -147,8 +145,9 @@ int sn_ucma_open(int kernel_fd)
 		return -1;
 	}
 	*channel = (struct sn_ucma_channel){ .fd = epoll_create1(EPOLL_CLOEXEC),
-					     .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-					     .kernel_fd = kernel_fd,
+					     .ready_fd = sn_fd_keep(
+						     eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+					     .kernel_fd = sn_fd_keep(kernel_fd),
 					     .pid = getpid() };
 
 	bool watches = watch_both(channel);
@@ -164,7 +163,7 @@ int sn_ucma_open(int kernel_fd)
 	return -1;
 }
 
-void sn_ucma_close(int fd)
+static void close_channel(int fd)
 {
 	struct sn_ucma_channel *channel = sn_ucma_lock(fd);
 
@@ -178,6 +177,12 @@ void sn_ucma_close(int fd)
 		end(channel);
 	sn_ucma_unlock();
 	sn_visit_end(visit);
+}
+
+void sn_ucma_close(unsigned int first, unsigned int last)
+{
+	for (unsigned int fd = first; fd <= last && fd < channels_below; fd++)
+		close_channel((int)fd);
 }
 
 int sn_ucma_need_engine(struct sn_ucma_channel *channel)

@@ -34,6 +34,15 @@ enum sn_ucma_side {
 	SN_UCMA_KERNELS = 1 << 1,
 };
 
+struct sn_ucma_event {
+	struct sn_list node;
+	struct sn_ucma_id *id; /* for a request, the listener */
+	struct sn_ucma_id *request;
+	struct sn_ucma_group *group;
+	bool is_spare;
+	struct rdma_ucm_event_resp response;
+};
+
 struct sn_ucma_id {
 	struct sn_cm_id core;
 	struct sn_ucma_channel *channel;
@@ -43,6 +52,9 @@ struct sn_ucma_id {
 	uint32_t events_reported;
 	uint32_t backlog_left;
 	struct sn_list groups;
+	/* So that a connection is reported, and its end, when memory has run out. Free if @id is
+	 * NULL. */
+	struct sn_ucma_event spares[2];
 
 	unsigned int sides;
 	bool has_twin;
@@ -54,14 +66,6 @@ struct sn_ucma_group {
 	struct sn_list node;
 	uint32_t handle;
 	uint32_t events_reported;
-};
-
-struct sn_ucma_event {
-	struct sn_list node;
-	struct sn_ucma_id *id; /* for a request, the listener */
-	struct sn_ucma_id *request;
-	struct sn_ucma_group *group;
-	struct rdma_ucm_event_resp response;
 };
 
 /*

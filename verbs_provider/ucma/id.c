@@ -37,9 +37,18 @@ static void dequeue(struct sn_ucma_channel *channel, struct sn_ucma_event *event
 		;
 }
 
+static struct sn_ucma_event *free_spare(struct sn_ucma_id *id)
+{
+	for (size_t i = 0; i < SN_ARRAY_SIZE(id->spares); i++)
+		if (!id->spares[i].id)
+			return &id->spares[i];
+	return NULL;
+}
+
 struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, int status)
 {
-	struct sn_ucma_event *event = malloc(sizeof(*event));
+	struct sn_ucma_event *spare = free_spare(id);
+	struct sn_ucma_event *event = spare ? spare : malloc(sizeof(*event));
 
 	if (!event) {
 		sn_explain(id->core.nic, "an rdma_cm event is lost for lack of memory");
@@ -47,6 +56,7 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 	}
 	*event = (struct sn_ucma_event){
 		.id = id,
+		.is_spare = spare,
 		.response = { .uid = id->uid, .id = id->handle, .event = type, .status = status },
 	};
 	sn_list_init(&event->node);
@@ -57,7 +67,9 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 void sn_ucma_event_free(struct sn_ucma_event *event)
 {
 	dequeue(event->id->channel, event);
-	free(event);
+	event->id = NULL;
+	if (!event->is_spare)
+		free(event);
 }
 
 static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int status,

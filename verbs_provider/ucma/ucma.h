@@ -11,6 +11,6 @@
 int sn_ucma_open(int kernel_fd);
 bool sn_ucma_is_channel(int fd);
 bool sn_ucma_write(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
-void sn_ucma_close(int fd);
+void sn_ucma_close(unsigned int first, unsigned int last);
 
 #endif

@@ -1,0 +1,101 @@
+#include "softnic/daemon/descriptors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "softnic/util/util.h"
+
+/* Above the numbers that shells and programs choose, and within a small descriptor table. */
+enum {
+	HIGH_FD = 768
+};
+
+enum state {
+	FOREIGN,
+	KEPT,
+	LOST
+};
+
+static _Atomic uint8_t states[SN_MAX_FD];
+static _Atomic unsigned int kept_below;
+static _Atomic pid_t keeper;
+
+static void adopt(void)
+{
+	keeper = getpid();
+}
+
+/* First, so that a child's other fork handlers see its descriptors as kept. */
+__attribute__((constructor(101))) static void hook_fork(void)
+{
+	adopt();
+	pthread_atfork(NULL, NULL, adopt);
+}
+
+void sn_fd_keep_in_place(int fd)
+{
+	if (fd < 0 || fd >= SN_MAX_FD)
+		return;
+	states[fd] = KEPT;
+	for (unsigned int seen = kept_below; seen <= (unsigned int)fd;)
+		atomic_compare_exchange_weak(&kept_below, &seen, fd + 1);
+}
+
+int sn_fd_keep(int fd)
+{
+	if (fd < 0)
+		return fd;
+
+	int saved_errno = errno;
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+
+	int high = fcntl(fd, F_DUPFD_CLOEXEC, (int)sn_min(limit.rlim_cur / 4 * 3, HIGH_FD));
+
+	sn_fd_keep_in_place(high < 0 ? fd : high);
+	if (high >= 0)
+		close(fd);
+	errno = saved_errno;
+	return high < 0 ? fd : high;
+}
+
+void sn_fd_let_go(int fd)
+{
+	if (fd >= 0 && (unsigned int)fd < kept_below)
+		states[fd] = FOREIGN;
+}
+
+void sn_fd_lose_all(void)
+{
+	for (unsigned int fd = 0; fd < kept_below; fd++)
+		if (states[fd] == KEPT)
+			states[fd] = LOST;
+}
+
+bool sn_fd_is_lost(int fd)
+{
+	return fd >= 0 && (unsigned int)fd < kept_below && states[fd] == LOST;
+}
+
+int sn_fd_first_kept(unsigned int first, unsigned int last)
+{
+	for (unsigned int fd = first; fd <= last && fd < kept_below; fd++)
+		if (states[fd] == KEPT)
+			return keeper == getpid() ? (int)fd : -1;
+	return -1;
+}
+
+void sn_close(int *fd)
+{
+	bool is_open = *fd >= 0 && !sn_fd_is_lost(*fd);
+
+	sn_fd_let_go(*fd);
+	if (is_open)
+		close(*fd);
+	*fd = -1;
+}

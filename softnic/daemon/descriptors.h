@@ -1,0 +1,32 @@
+/*
+ * The descriptors that we keep open in a program's process. The program does not know of them, and
+ * may close every number or dup2() onto one. So ours lie high, and the preload spares them.
+ * Nothing here takes a lock, as close() may be called by a signal handler.
+ */
+#ifndef SOFTNIC_DAEMON_DESCRIPTORS_H
+#define SOFTNIC_DAEMON_DESCRIPTORS_H
+
+#include <stdbool.h>
+
+enum {
+	SN_MAX_FD = 1 << 20
+};
+
+/* Keep @fd, and return its new number. -1 passes through, and errno is left alone. */
+int sn_fd_keep(int fd);
+
+/* For one whose number another library holds. Let it go before that library closes it. */
+void sn_fd_keep_in_place(int fd);
+void sn_fd_let_go(int fd);
+
+/* They were closed behind libc's back, so none of the numbers is ours to use or to close. */
+void sn_fd_lose_all(void);
+bool sn_fd_is_lost(int fd);
+
+/* The lowest kept descriptor from @first to @last, or -1. A vfork() child keeps none. */
+int sn_fd_first_kept(unsigned int first, unsigned int last);
+
+/* Close *@fd, kept or not, unless it is -1, which it then is. */
+void sn_close(int *fd);
+
+#endif

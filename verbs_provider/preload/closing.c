@@ -1,0 +1,65 @@
+/* The calls that end a descriptor. They spare those of the NIC, which the program never opened. */
+#include "verbs_provider/preload/preload.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+static int first_kept(unsigned int first, unsigned int last)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+
+	return provider ? provider->first_kept_fd(first, last) : -1;
+}
+
+static bool is_kept(int fd)
+{
+	return fd >= 0 && first_kept(fd, fd) >= 0;
+}
+
+static void announce(unsigned int first, unsigned int last)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+
+	if (provider)
+		provider->on_close(first, last);
+}
+
+SN_EXPORT int close(int fd)
+{
+	if (is_kept(fd))
+		return sn_fail(EBADF);
+	announce(fd, fd);
+	return SN_NEXT(close)(fd);
+}
+
+SN_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
+{
+	if (flags & CLOSE_RANGE_CLOEXEC || first > last)
+		return SN_NEXT(close_range)(first, last, flags);
+	announce(first, last);
+	for (int kept; (kept = first_kept(first, last)) >= 0; first = kept + 1)
+		if ((unsigned int)kept > first && SN_NEXT(close_range)(first, kept - 1, flags))
+			return -1;
+	return first > last ? 0 : SN_NEXT(close_range)(first, last, flags);
+}
+
+/* It must not fail, as close_range() does under an old kernel or a seccomp filter. */
+SN_EXPORT void closefrom(int first)
+{
+	first = sn_max(first, 0);
+	announce(first, UINT_MAX);
+	for (int kept; (kept = first_kept(first, UINT_MAX)) >= 0; first++)
+		while (first < kept)
+			SN_NEXT(close)(first++);
+	SN_NEXT(closefrom)(first);
+}
+
+SN_EXPORT int dup2(int from, int to)
+{
+	return is_kept(to) ? sn_fail(EBUSY) : SN_NEXT(dup2)(from, to);
+}
+
+SN_EXPORT int dup3(int from, int to, int flags)
+{
+	return is_kept(to) ? sn_fail(EBUSY) : SN_NEXT(dup3)(from, to, flags);
+}
