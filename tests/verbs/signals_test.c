@@ -2,6 +2,7 @@
  * Faults in registered memory, and the program's own signals. cmocka replaces the SIGSEGV handler
  * around every test, so each case runs in a child, and this process never opens the device.
  */
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -140,6 +141,53 @@ static void the_programs_handler_gets_its_own_faults_and_no_others(NO_STATE)
 	assert_int_equal(child_wait(child_start(handle_own_faults, NULL)), 0);
 }
 
+static void on_plain_fault(int number)
+{
+	(void)number;
+	siglongjmp(recovery, 1);
+}
+
+/* As Python's subprocess does before it calls exec. */
+static int reset_handler(void *arg)
+{
+	(void)arg;
+	return signal(SIGSEGV, SIG_DFL) == SIG_ERR;
+}
+
+static void reset_handler_after_vfork(void)
+{
+	static char stack[64 * KIB];
+
+	assert_int_equal(child_wait(clone(reset_handler, stack + sizeof(stack),
+					  CLONE_VM | CLONE_VFORK | SIGCHLD, NULL)),
+			 0);
+}
+
+static void set_handlers_late(void *arg)
+{
+	struct sigaction seen;
+
+	hit_lost_memory(&losses[0], false);
+	assert_ptr_equal(signal(SIGSEGV, on_plain_fault), SIG_DFL);
+	assert_ptr_equal(__sysv_signal(SIGBUS, on_plain_fault), SIG_DFL);
+	hit_each_kind_of_lost_memory(NULL);
+	if (!sigsetjmp(recovery, true)) {
+		raise(SIGBUS);
+		fail_msg("the handler did not run");
+	}
+	assert_ptr_equal(signal(SIGBUS, SIG_DFL), SIG_DFL);
+	handle_own_faults(arg);
+	reset_handler_after_vfork();
+	assert_int_equal(sigaction(SIGSEGV, NULL, &seen), 0);
+	assert_ptr_equal(seen.sa_sigaction, on_fault);
+	fault_in_the_program(arg);
+}
+
+static void a_handler_that_is_set_after_registration_goes_behind_the_guard(NO_STATE)
+{
+	assert_int_equal(child_wait(child_start(set_handlers_late, NULL)), 0);
+}
+
 static void without_a_handler_the_programs_fault_is_fatal(NO_STATE)
 {
 	int status = child_wait(child_start(fault_in_the_program, NULL));
@@ -175,6 +223,7 @@ int main(void)
 		BARE_TEST(a_peer_that_hits_lost_memory_gets_an_access_error),
 		BARE_TEST(a_send_from_lost_memory_is_a_protection_error),
 		BARE_TEST(the_programs_handler_gets_its_own_faults_and_no_others),
+		BARE_TEST(a_handler_that_is_set_after_registration_goes_behind_the_guard),
 		BARE_TEST(without_a_handler_the_programs_fault_is_fatal),
 		BARE_TEST(the_background_thread_takes_no_signal_of_the_programs),
 	};

@@ -1,0 +1,142 @@
+/*
+ * shortage descriptors|memory|allocations: give each side of a talk in turn too little of that,
+ * and then a step more, until it has enough. A call may fail, and its peer must then be told.
+ */
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/survival/match.h"
+
+enum {
+	MAX_STEPS = 400,
+	MEMORY_STEP_BYTES = 192 * KIB,
+	/* A sweep goes on past its first success, which may have been by a fallback. */
+	SUCCESSES_IN_A_ROW = 8
+};
+
+static unsigned int step;
+
+static void limit(int resource, bool on, rlim_t value)
+{
+	struct rlimit limits;
+
+	assert_int_equal(getrlimit(resource, &limits), 0);
+	limits.rlim_cur = on ? value : limits.rlim_max;
+	assert_int_equal(setrlimit(resource, &limits), 0);
+}
+
+static void lack_descriptors(bool on)
+{
+	limit(RLIMIT_NOFILE, on, STDERR_FILENO + 1 + step);
+}
+
+static size_t mapped_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	char text[32] = "";
+
+	require(file && fgets(text, sizeof(text), file), "cannot read statm");
+	fclose(file);
+	return strtoul(text, NULL, 10) * getpagesize();
+}
+
+static void lack_memory(bool on)
+{
+	limit(RLIMIT_AS, on, on ? mapped_bytes() + (rlim_t)step * MEMORY_STEP_BYTES : 0);
+}
+
+/* A limit on memory seldom stops a small allocation, so fail each of softnic's in turn. */
+static _Atomic int allocations_left = -1;
+
+static void lack_allocations(bool on)
+{
+	allocations_left = on ? (int)step : -1;
+}
+
+static bool is_denied(const void *caller)
+{
+	struct dl_find_object object;
+
+	if (allocations_left < 0 || _dl_find_object((void *)caller, &object) ||
+	    !strstr(object.dlfo_link_map->l_name, "libsoftnic"))
+		return false;
+	if (allocations_left--)
+		return false;
+	errno = ENOMEM;
+	return true;
+}
+
+void *__libc_malloc(size_t len_bytes);
+void *__libc_calloc(size_t count, size_t len_bytes);
+void *__libc_realloc(void *memory, size_t len_bytes);
+
+SN_EXPORT void *malloc(size_t len_bytes)
+{
+	return is_denied(__builtin_return_address(0)) ? NULL : __libc_malloc(len_bytes);
+}
+
+SN_EXPORT void *calloc(size_t count, size_t len_bytes)
+{
+	return is_denied(__builtin_return_address(0)) ? NULL : __libc_calloc(count, len_bytes);
+}
+
+SN_EXPORT void *reallocarray(void *memory, size_t count, size_t len_bytes)
+{
+	return is_denied(__builtin_return_address(0)) ? NULL
+						      : __libc_realloc(memory, count * len_bytes);
+}
+
+/* Returns whether it had enough. Every other step finds no daemon, and must start one. */
+static bool play_step(struct match *match, struct side *poor, void (*lack)(bool on))
+{
+	const struct side *other = poor == &match->server ? &match->client : &match->server;
+
+	if (step % 2)
+		kill_daemons();
+	match_reset(match, 3);
+	poor->handicap = lack;
+	side_start(&match->server);
+	match_await(match, TALK_LISTENS, &match->server);
+	if (match->talk.stage == TALK_LISTENS)
+		side_start(&match->client);
+	match_finish(match);
+	if (match_went_well(match))
+		return true;
+	printf("step %u: %s: %s\n", step, poor->result.call ? poor->result.call : "no call",
+	       strerror(poor->result.err));
+	require(poor->result.end != TALK_DONE && other->result.end != TALK_CALL_FAILED,
+		"the sides ended as %d and %d", poor->result.end, other->result.end);
+	return false;
+}
+
+static void sweep(struct match *match, struct side *poor, void (*lack)(bool on))
+{
+	unsigned int successes = 0, failures = 0;
+
+	for (step = 0; successes < SUCCESSES_IN_A_ROW; step++) {
+		require(step < MAX_STEPS, "it never had enough");
+		successes = play_step(match, poor, lack) ? successes + 1 : 0;
+		failures += !successes;
+	}
+	printf("the %s failed at %u steps\n", poor == &match->server ? "server" : "client",
+	       failures);
+}
+
+int main(int argc, char **argv)
+{
+	struct match *match = match_create();
+
+	require(argc == 2, "give descriptors, memory or allocations");
+
+	void (*lack)(bool on) = !strcmp(argv[1], "descriptors") ? lack_descriptors
+				: !strcmp(argv[1], "memory")	? lack_memory
+								: lack_allocations;
+
+	sweep(match, &match->server, lack);
+	sweep(match, &match->client, lack);
+	match_expect_normal(match);
+	expect_nothing_left();
+	return 0;
+}

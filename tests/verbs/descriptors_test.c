@@ -1,0 +1,197 @@
+/* Programs that close every descriptor, and then use the numbers for their own files. */
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/verbs/fixture/cm.h"
+
+enum {
+	FIRST_FD = 3,
+	ALL_FDS = 1024,
+	BAIT_BYTES = 8
+};
+
+static void close_one_by_one(void)
+{
+	for (int fd = FIRST_FD; fd < ALL_FDS; fd++)
+		close(fd);
+}
+
+static void close_from(void)
+{
+	closefrom(FIRST_FD);
+}
+
+static void close_the_range(void)
+{
+	must(close_range(FIRST_FD, ~0U, 0));
+}
+
+static void overwrite_each(void)
+{
+	for (int fd = FIRST_FD; fd < ALL_FDS; fd++)
+		if ((fd % 2 ? dup2(STDIN_FILENO, fd) : dup3(STDIN_FILENO, fd, 0)) == fd)
+			close(fd);
+}
+
+static const struct way {
+	void (*close_all)(void);
+} ways[] = { { close_one_by_one }, { close_from }, { close_the_range }, { overwrite_each } };
+
+static void in_a_child_each_way(void (*body)(void *way))
+{
+	for_each_row(way, ways)
+		assert_int_equal(child_wait(child_start(body, (void *)way)), 0);
+}
+
+/* Each free number becomes a socket with one message, which any read, write or close changes. */
+static struct bait {
+	int fds[ALL_FDS];
+	int count;
+} bait;
+
+static void lay_bait(void)
+{
+	struct rlimit limit = { ALL_FDS, ALL_FDS };
+
+	must(setrlimit(RLIMIT_NOFILE, &limit));
+	for (int *pair = bait.fds; !socketpair(AF_UNIX, SOCK_STREAM, 0, pair); pair += 2) {
+		assert_int_equal(write(pair[0], "the bait", BAIT_BYTES), BAIT_BYTES);
+		assert_int_equal(write(pair[1], "the bait", BAIT_BYTES), BAIT_BYTES);
+		bait.count += 2;
+	}
+	assert_in_range(bait.count, ALL_FDS - 32, ALL_FDS);
+}
+
+static void expect_bait_untouched(void)
+{
+	for (const int *fd = bait.fds; fd < bait.fds + bait.count; fd++) {
+		int queued_bytes = 0;
+
+		require(!ioctl(*fd, FIONREAD, &queued_bytes) && queued_bytes == BAIT_BYTES,
+			"descriptor %d was touched", *fd);
+	}
+}
+
+static void expect_no_spinning(void)
+{
+	const int span_ms = 60;
+	clock_t before = clock();
+
+	sleep_ms(span_ms);
+	assert_in_range((clock() - before) / (CLOCKS_PER_SEC / 1000), 0, span_ms / 2);
+}
+
+static void close_and_then_open(void *way)
+{
+	struct rig rig;
+
+	ibv_free_device_list(ibv_get_device_list(NULL));
+	((const struct way *)way)->close_all();
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	rig_close(&rig);
+}
+
+static void the_device_opens_after_all_were_closed(NO_STATE)
+{
+	in_a_child_each_way(close_and_then_open);
+}
+
+static void open_and_then_close(void *way)
+{
+	struct rig rig;
+
+	rig_open(&rig);
+	rig_pair(&rig, NULL,
+		 &(struct end_options){ .channel = ibv_create_comp_channel(rig.context) });
+	listen_at(new_channel(), "127.0.0.1", 0);
+	assert_int_equal(ibv_req_notify_cq(rig.b.cq, false), 0);
+	exchange(&rig.a, &rig.b, 64, 0);
+	((const struct way *)way)->close_all();
+	lay_bait();
+	assert_int_equal(ibv_req_notify_cq(rig.b.cq, false), 0);
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	expect_no_spinning();
+	/* This takes the unread events back from a channel whose number is now the bait's. */
+	end_close(&rig.b);
+	end_close(&rig.a);
+	/* libibverbs itself would close these two numbers. */
+	rig.context->cmd_fd = rig.context->async_fd = -1;
+	rig_close(&rig);
+	expect_bait_untouched();
+}
+
+static void traffic_goes_on_and_no_reused_number_is_touched(NO_STATE)
+{
+	in_a_child_each_way(open_and_then_close);
+}
+
+static void open_and_then_close_with_a_capture(void *way)
+{
+	setenv("SOFTNIC_PCAP", "closed.pcap", true);
+	open_and_then_close(way);
+	must(unlink("closed.pcap"));
+}
+
+static void a_capture_writes_to_no_reused_number(NO_STATE)
+{
+	assert_int_equal(child_wait(child_start(open_and_then_close_with_a_capture, (void *)ways)),
+			 0);
+}
+
+static void open_and_then_fork(void *way)
+{
+	struct rig rig;
+
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	assert_int_equal(child_wait(child_start(close_and_then_open, way)), 0);
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+}
+
+static void a_forked_child_may_close_all_and_open_its_own_device(NO_STATE)
+{
+	in_a_child_each_way(open_and_then_fork);
+}
+
+static void close_behind_libc(void *arg)
+{
+	struct rig rig;
+
+	(void)arg;
+	rig_open(&rig);
+	for (int fd = FIRST_FD; fd < ALL_FDS; fd++)
+		syscall(SYS_close, fd);
+	expect_said("closed the NIC's descriptors by a bare system call");
+	lay_bait();
+	expect_no_spinning();
+	rig_pair(&rig, NULL, NULL);
+	post_remote(&rig.a, IBV_WR_RDMA_WRITE, end_address(&rig.b), 8);
+	rig.context->cmd_fd = rig.context->async_fd = -1;
+	rig_close(&rig);
+	expect_bait_untouched();
+}
+
+static void a_bare_system_call_kills_the_device_with_an_explanation(NO_STATE)
+{
+	assert_int_equal(child_wait(child_start(close_behind_libc, NULL)), 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		BARE_TEST(the_device_opens_after_all_were_closed),
+		BARE_TEST(traffic_goes_on_and_no_reused_number_is_touched),
+		BARE_TEST(a_capture_writes_to_no_reused_number),
+		BARE_TEST(a_forked_child_may_close_all_and_open_its_own_device),
+		BARE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
