@@ -139,9 +139,7 @@ static const char *const usual[SN_PROBLEM_KINDS] = {
 static const char *of_srd(const struct sn_problem *problem)
 {
 	static const char *const refusals[] = {
-		[SN_SRD_BAD_RKEY] =
-			"The R_Key is wrong or stale, the range runs outside its MR, or "
-			"the MR lacks the remote access flag.",
+		[SN_SRD_BAD_RKEY] = "The R_Key, the range or the MR's access flags are wrong.",
 		[SN_SRD_BAD_QPN] = "The peer has no such QP, or the Q_Key is wrong.",
 		[SN_SRD_RECEIVE_TOO_SHORT] = "The message is longer than the posted receive.",
 		[SN_SRD_BAD_STATUS] = "The posted receive has a bad SGE.",

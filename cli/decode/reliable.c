@@ -201,6 +201,9 @@ static void take_old(struct sn_stream *stream, const struct sn_seen *seen, int64
 		note_gap(stream, turn, seq, false);
 	else
 		late = go_back(stream, seen, sent, seq);
+	/* The very first request may be the one that was lost. */
+	if (seq < stream->base && is_unproven(stream) && !stream->joint.begun)
+		stream->base = stream->acked = seq;
 	if (!sent && is_hole(stream, NULL, seq))
 		sent = admit(stream, seen, seq);
 	if (!late)

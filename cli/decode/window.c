@@ -7,10 +7,12 @@
 
 #include "cli/decode/stream.h"
 
-/* Past these the oldest leaves unsettled, as all do in a capture of one direction. */
+/* Past these the oldest leaves unsettled. */
 enum {
 	MAX_ITEMS = 1 << 14,
 	MAX_ITEMS_IN_ALL = 1 << 19,
+	/* In a capture of one direction it leaves while the spool's cache still has its packet. */
+	MAX_UNANSWERABLE_AGE = 100000,
 };
 
 /* The place of the first item whose seq is above @seq. */
@@ -117,11 +119,23 @@ static bool is_settled(const struct sn_sent *sent)
 	       (!sn_sent_fetches(sent) || (sent->spanned && sent->got >= sent->span));
 }
 
+static bool waits_in_vain(const struct sn_stream *stream)
+{
+	const struct sn_window *window = &stream->window;
+	const struct sn_side *sides = stream->connection->sides;
+	const struct sn_flow *back = sides[stream->side == sides].flow;
+
+	return (!back || !back->responses.any) &&
+	       window->items[window->first].packet + MAX_UNANSWERABLE_AGE <
+		       window->items[window->end - 1].packet;
+}
+
 void sn_window_retire(struct sn_stream *stream)
 {
 	struct sn_window *window = &stream->window;
 
-	while (window->first < window->end && is_settled(&window->items[window->first]))
+	while (window->first < window->end &&
+	       (is_settled(&window->items[window->first]) || waits_in_vain(stream)))
 		retire_oldest(stream);
 }
 

@@ -17,6 +17,7 @@ REST = [request(READ, 2, headers=reth(264)), response(DATA_FIRST, 2), DATA_3[2]]
 # A name, the packets, the problems, words of the story, and how many operations complete.
 STORIES = [
     ("loss before the capture", [S(1), S(3), NAK(2), S(2), S(3), OK(3)], ["loss"], "before the capture point", 3),
+    ("the first packet lost", [S(2), NAK(1), S(1), S(2), OK(2)], ["loss"], "2 packets resent", 2),
     ("loss across the wrap", [S(-2), S(0), NAK(-1), S(-1), S(0), OK(0)], ["loss"], "PSN 0xffffff", 3),
     ("a message's first packet lost", [S(1), request(SEND_LAST, 3), NAK(2), request(SEND_FIRST, 2),
      request(SEND_LAST, 3), OK(3)], ["loss"], "SEND, 2 packets, 264 bytes, 2 packets resent", 2),
