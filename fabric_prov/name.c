@@ -75,7 +75,9 @@ int sf_name_parse(const char *node, const char *service, uint64_t flags, struct 
 /* A place without a host stands for the IPv4 address given. */
 static union address address_of(const struct sf_name *place, in_addr_t otherwise)
 {
-	union address address = { .v4 = { AF_INET, htons(place->port), { htonl(otherwise) } } };
+	union address address = { .v4 = { .sin_family = AF_INET,
+					  .sin_port = htons(place->port),
+					  .sin_addr = { htonl(otherwise) } } };
 
 	if (!memcmp(place->gid, v4_prefix, sizeof(v4_prefix))) {
 		memcpy(&address.v4.sin_addr, place->gid + sizeof(v4_prefix), 4);

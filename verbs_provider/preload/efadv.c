@@ -25,17 +25,18 @@ static const struct sn_efa_calls *calls_for(struct ibv_context *context)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are types, and lists that have their own */
-#define DEFINE_HOOK(type, call, parameters, arguments, context, refusal)                         \
-	SN_EXPORT type efadv_##call parameters;                                                  \
-	SN_EXPORT type efadv_##call parameters                                                   \
-	{                                                                                        \
-		const struct sn_efa_calls *ours = calls_for(context);                            \
-		type(*function) parameters = ours ? ours->call : find_in_libefa("efadv_" #call); \
-                                                                                                 \
-		if (function)                                                                    \
-			return function arguments;                                               \
-		errno = EOPNOTSUPP;                                                              \
-		return refusal;                                                                  \
+#define DEFINE_HOOK(type, call, parameters, arguments, context, refusal)            \
+	SN_EXPORT type efadv_##call parameters;                                     \
+	SN_EXPORT type efadv_##call parameters                                      \
+	{                                                                           \
+		const struct sn_efa_calls *ours = calls_for(context);               \
+		type(*function) parameters =                                        \
+			ours ? (void *)ours->call : find_in_libefa("efadv_" #call); \
+                                                                                    \
+		if (function)                                                       \
+			return function arguments;                                  \
+		errno = EOPNOTSUPP;                                                 \
+		return refusal;                                                     \
 	}
 
 #define DEFINE_QUERY(call, type, context, refusal)                              \
