@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +15,9 @@
 #include "cli/cli.h"
 #include "softnic/check/check.h"
 #include "softnic/host/report.h"
+
+/* The sender may be between one member of the group and the next. */
+#define WITNESS_PATIENCE_NS (20 * SN_MS_NS)
 
 /*
  * Each process with a finding adds a byte to this file. A descriptor would not reach those whose
@@ -56,24 +60,79 @@ static long close_tally(struct tally *tally)
 	return count;
 }
 
-/* A terminal signals the whole process group, and so does a program that signals its own. */
-static bool has_reached(pid_t child, const siginfo_t *info)
+/*
+ * Nothing in a signal says whether it went to the whole process group, and so to the program too.
+ * A witness in that group is asked whether it got the same one.
+ */
+static _Noreturn void bear_witness(int fd)
 {
-	if (info->si_code == SI_KERNEL)
-		return info->si_signo == SIGINT || info->si_signo == SIGQUIT ||
-		       info->si_signo == SIGWINCH;
-	return info->si_pid == child;
+	const struct timespec patience = { .tv_nsec = WITNESS_PATIENCE_NS };
+	int signal_number;
+
+	dup2(fd, STDIN_FILENO);
+	closefrom(STDIN_FILENO + 1);
+	while (read(STDIN_FILENO, &signal_number, sizeof(signal_number)) > 0) {
+		sigset_t only;
+
+		sigemptyset(&only);
+		sigaddset(&only, signal_number);
+
+		bool got_it = sigtimedwait(&only, NULL, &patience) > 0;
+
+		send(STDIN_FILENO, &got_it, sizeof(got_it), MSG_NOSIGNAL);
+	}
+	_exit(0);
+}
+
+struct witness {
+	pid_t pid;
+	int fd;
+};
+
+/* Without one, every signal is passed on. */
+static struct witness call_witness(void)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return (struct witness){ -1, -1 };
+
+	pid_t pid = fork();
+
+	if (!pid) {
+		close(pair[0]);
+		bear_witness(pair[1]);
+	}
+	close(pair[1]);
+	return (struct witness){ pid, pair[0] };
+}
+
+static void dismiss(struct witness witness)
+{
+	if (witness.pid > 0 && !kill(witness.pid, SIGKILL))
+		waitpid(witness.pid, NULL, 0);
+}
+
+static bool has_reached(pid_t child, struct witness witness, const siginfo_t *info)
+{
+	bool got_it = false;
+
+	if (send(witness.fd, &info->si_signo, sizeof(info->si_signo), MSG_NOSIGNAL) > 0)
+		recv(witness.fd, &got_it, sizeof(got_it), 0);
+	return info->si_pid == child || (got_it && getpgid(child) == getpgrp());
 }
 
 static int wait_for(pid_t child, const sigset_t *signals)
 {
+	struct witness witness = call_witness();
 	siginfo_t info;
 	int status = 0;
 
 	while (!waitpid(child, &status, WNOHANG))
 		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    !has_reached(child, &info))
+		    !has_reached(child, witness, &info))
 			kill(child, info.si_signo);
+	dismiss(witness);
 	return status;
 }
 

@@ -1,9 +1,14 @@
 /* softnic status */
 #include <getopt.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/cli.h"
 #include "cli/status/print.h"
+
+enum {
+	MAX_GENERATIONS = 256
+};
 
 /* Returns whether --json is given. */
 static bool take_options(int argc, char **argv)
@@ -26,6 +31,33 @@ static bool take_options(int argc, char **argv)
 	return as_json;
 }
 
+/* 0 if it has ended. Its name, in brackets before the field, may hold anything. */
+static long parent_of(long pid)
+{
+	char path[32], line[512] = "";
+
+	snprintf(path, sizeof(path), "/proc/%ld/stat", pid);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return 0;
+	line[fread(line, 1, sizeof(line) - 1, file)] = '\0';
+	fclose(file);
+
+	const char *name_end = strrchr(line, ')');
+
+	return name_end ? strtol(name_end + strlen(") S"), NULL, 10) : 0;
+}
+
+/* A shell's $! may be a launcher: mpirun, or softnic run --check. */
+static bool is_or_descends_from(long pid, long ancestor)
+{
+	for (int depth = 0; pid > 0 && pid != ancestor && depth < MAX_GENERATIONS; depth++)
+		pid = parent_of(pid);
+	return pid == ancestor;
+}
+
 static void want(const struct sn_survey *survey, bool *is_wanted, const char *operand)
 {
 	char *end;
@@ -36,7 +68,7 @@ static void want(const struct sn_survey *survey, bool *is_wanted, const char *op
 		sn_cli_die("softnic status takes only --json and PIDs, and '%.100s' is neither",
 			   operand);
 	for (size_t i = 0; i < survey->count; i++)
-		if (survey->processes[i].pid == pid)
+		if (is_or_descends_from(survey->processes[i].pid, pid))
 			any = is_wanted[i] = true;
 	if (!any)
 		sn_cli_die("no process %ld of yours has softnic0 open in this network namespace",

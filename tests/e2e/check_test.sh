@@ -109,6 +109,35 @@ passes_signals_on() {
 }
 add_test signals/passed-on passes_signals_on
 
+# Real-time signals queue, so none can hide behind another. The last comes after any second copy.
+a_groups_signal_comes_once() {
+	need python3
+	start program setsid softnic run --check -- python3 -uc 'import signal as s
+both = {s.SIGRTMIN, s.SIGRTMIN + 1}
+s.pthread_sigmask(s.SIG_BLOCK, both)
+print("ready")
+while s.sigwait(both) == s.SIGRTMIN: print("got it")'
+	wait_until grep -q ready program.out
+	wait_until has_two_children "${PIDS[program]}"
+	kill -RTMIN -- "-${PIDS[program]}"
+	kill -RTMIN+1 "${PIDS[program]}"
+	finish program
+	expect_count 1 'got it' program.out
+}
+has_two_children() {
+	(($(grep -ls "^PPid:\s*$1$" /proc/[0-9]*/status | wc -l) == 2))
+}
+add_test signals/to-the-group a_groups_signal_comes_once
+
+status_finds_the_program() {
+	OPTIONS+=(--check)
+	start_server ibv_rc_pingpong -g 0
+	run status softnic status "${PIDS[server]}"
+	expect_match '^ibv_rc_pingpong\[' status.out
+	may_explain server # its receives overlap
+}
+add_test status/by-the-pid-of-run status_finds_the_program
+
 has_ended() {
 	! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
 }
