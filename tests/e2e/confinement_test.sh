@@ -3,22 +3,13 @@
 
 # shellcheck source=tests/e2e/talk.sh
 source "$SRCDIR/tests/e2e/talk.sh"
+# shellcheck source=tests/e2e/hosts.sh
+source "$SRCDIR/tests/e2e/hosts.sh"
 
-# A copy of the installation, whose daemon the test may replace.
-use_own_copy() {
-	need_namespaces
-	cp -R "$STAGE"/build/{bin,lib} .
-	chmod -R a+rX bin lib
-	PATH=$PWD/bin:$PATH
-}
-
-# The daemon gets no environment, so a script in its place adds the preloads.
 lock_down() {
 	local tools=$STAGE/build/tests/tools/.libs folder
 	local preload=$tools/old-kernel.so:$tools/small-buffers.so
-	use_own_copy
-	printf '#!/bin/sh\nLD_PRELOAD="%s" exec "%s" "$@"\n' "$preload" \
-		"$STAGE/build/lib/softnic/softnic-daemon" >lib/softnic/softnic-daemon
+	preload_daemon "$preload"
 	mkdir home
 	for folder in home /dev/shm; do mount -t tmpfs -o ro none "$folder"; done
 	as_user=("${as_user[0]}" --bounding-set=-all "${as_user[@]:1}" -C home no-io-uring

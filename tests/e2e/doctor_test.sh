@@ -1,13 +1,8 @@
 # shellcheck shell=bash
 # softnic doctor: each verdict, good and bad.
 
-# borrow FILE FUNCTION: a setting from another file, without that file's tests.
-borrow() {
-	eval "$(sed -n "/^$2() {/,/^}/p" "$SRCDIR/tests/e2e/$1")"
-}
-borrow refusals_test.sh with_port_taken
-borrow hardship_test.sh with_small_buffers
-borrow hardship_test.sh without_io_uring
+# shellcheck source=tests/e2e/hosts.sh
+source "$SRCDIR/tests/e2e/hosts.sh"
 
 # doctor STATUS [ARG]...
 doctor() {
@@ -92,7 +87,7 @@ behind_a_firewall() {
 		add rule inet wall input udp dport 4791 drop'
 	"$@"
 }
-add_test firewall behind_a_firewall verdict warn UDP 'let the firewall pass'
+add_test firewall behind_a_firewall verdict warn UDP 'let the firewall pass' --link auto
 
 add_test small-buffers with_small_buffers \
 	verdict warn buffers '208 KiB to receive and 208 KiB to send.*sysctl -w net.core.rmem_max=4194304'

@@ -1,22 +1,9 @@
 # shellcheck shell=bash
 # Small socket buffers, packet loss and a refused io_uring may slow a program, but not fail it.
 
-# The daemon makes the sockets and gets no environment, so a script in its place adds the preload.
-with_small_buffers() {
-	need_namespaces
-	need ss
-	cp -R "$STAGE"/build/{bin,lib} .
-	cp "$STAGE/build/tests/tools/.libs/small-buffers.so" .
-	printf '#!/bin/sh\nLD_PRELOAD="%s" exec "%s" "$@"\n' "$PWD/small-buffers.so" \
-		"$STAGE/build/lib/softnic/softnic-daemon" >lib/softnic/softnic-daemon
-	chmod -R a+rX bin lib small-buffers.so
-	PATH=$PWD/bin:$PATH
-	"$@"
-	# A new process shows what the daemon hands out. The kernel reports twice the size.
-	start probe softnic run -- ibv_rc_pingpong -g 0
-	wait_until is_listening probe tcp "$TCP_PORT"
-	expect_equal "the buffer" "$(ss -Huam 'sport = :4791' | grep -o 'rb[0-9]*' | sort -u)" rb425984
-}
+# shellcheck source=tests/e2e/hosts.sh
+source "$SRCDIR/tests/e2e/hosts.sh"
+
 add_test_per_io small-buffers/compare with_small_buffers \
 	compare --only send,write,read,pipeline,reads,duplex,many-qps,ud-burst
 add_test_per_io small-buffers/compare-veth on_veth with_small_buffers \
@@ -39,11 +26,6 @@ with_loss() {
 add_test_per_io loss/compare on_veth with_loss \
 	compare -s 256K --only send,write-imm,read,atomics,fence,pipeline,reads,duplex
 add_test_per_io loss/ib_write_bw on_veth with_loss perftest ib_write_bw 100
-
-without_io_uring() {
-	as_user+=(no-io-uring)
-	"$@"
-}
 
 falls_back_and_says_so() {
 	CLIENT_OPTIONS+=(--verbose)

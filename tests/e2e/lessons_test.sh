@@ -192,7 +192,6 @@ for name in "${LESSONS[@]}"; do add_test "$name" lesson "$name"; done
 under_check() {
 	local name
 	make_peer
-	export FI_VERBS_DEVICE_NAME=none # libfabric's own provider probes the device with a tiny CQ
 	for name in "${LESSONS[@]}"; do
 		run "$name" softnic demo --check --netdev veth0 --log "$name.log" "$name"
 		expect_count 0 'CHECK FAILED|check warning' "$name.log"

@@ -1,16 +1,8 @@
 # shellcheck shell=bash
 # What cannot work gets one line that says what to do, and the device is private by default.
 
-with_port_taken() {
-	need_namespaces
-	need python3
-	start squatter python3 -c 'import signal, socket
-held = socket.socket(type=socket.SOCK_DGRAM)
-held.bind(("", 4791))
-signal.pause()'
-	wait_until is_listening squatter udp 4791
-	"$@"
-}
+# shellcheck source=tests/e2e/hosts.sh
+source "$SRCDIR/tests/e2e/hosts.sh"
 
 port_is_refused() {
 	run_to_status 1 program softnic run "${OPTIONS[@]}" "$@" -- ibv_rc_pingpong -g 0
