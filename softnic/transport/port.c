@@ -41,11 +41,9 @@ void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 	nic->link->commit(nic->link);
 }
 
-bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
-		    const struct sn_packet *packet, struct sn_why *why)
+static bool takes(const struct sn_qp *qp, const struct sn_envelope *envelope,
+		  const struct sn_packet *packet, struct sn_why *why)
 {
-	if (!qp)
-		return sn_because(why, "no such QP exists");
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
 		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
 	if ((packet->opcode & SN_SERVICE_MASK) != sn_qp_service(qp))
@@ -59,6 +57,12 @@ bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
 				  sn_addr_text(&envelope->dst).text,
 				  sn_addr_text(&qp->route.src).text);
 	return true;
+}
+
+bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
+		    const struct sn_packet *packet, struct sn_why *why)
+{
+	return qp ? takes(qp, envelope, packet, why) : sn_because(why, "no such QP exists");
 }
 
 static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envelope,
