@@ -155,6 +155,9 @@ clean-local:
 
 check_PROGRAMS =
 check_LTLIBRARIES =
+MOSTLYCLEANFILES =
+CLEANFILES =
+DISTCLEANFILES =
 EXTRA_DIST = LICENSE README.md docs quickstart
 
 include softnic/engine.am
