@@ -2,6 +2,10 @@
 #include "cli/decode/problem.h"
 #include "softnic/srd/srd.h"
 
+#define EARLY_RESENDING                                                                      \
+	"A sender may also resend early, to probe for loss: softnic does after a few round " \
+	"trips, on a path that has lost packets."
+
 static const char *of_rejection(const struct sn_problem *problem)
 {
 	bool sidr = problem->wanted == SN_CM_SIDR_REP;
@@ -90,9 +94,32 @@ static const char *of_loss(const struct sn_problem *problem)
 		return "A drop between the packet's sender and the capture point: a full queue "
 		       "without "
 		       "PFC, a filter, or a bad link. Look at the discard counters there.";
+	if (problem->kind == SN_PROBLEM_RESPONSE_LOSS)
+		return "A drop between the capture point and the requester, or the response was "
+		       "still on its way. " EARLY_RESENDING;
 	return "A drop between the capture point and the packet's receiver: a full queue without "
 	       "PFC, a full socket buffer, a filter, or a bad link. Look at the discard counters "
 	       "there.";
+}
+
+static const char *of_duplicate(struct sn_story *story, const struct sn_problem *problem)
+{
+	struct sn_seen seen;
+
+	sn_story_packet(story, problem->packet, &seen);
+	switch (seen.packet.opcode & SN_SERVICE_MASK) {
+	case SN_RC:
+		return "The network or the capture repeated it. " EARLY_RESENDING
+		       " The responder executes it only once.";
+	case SN_UC:
+		return "The network or the capture repeated it. UC then executes a message of one "
+		       "packet twice, and may drop a longer one.";
+	case SN_UD:
+		return "The network or the capture repeated it. UD does not notice: a second copy "
+		       "that arrives is delivered too, and uses up a receive.";
+	default:
+		return "The network or the capture repeated it. The receiver takes it only once.";
+	}
 }
 
 static const char *const usual[SN_PROBLEM_KINDS] = {
@@ -113,11 +140,12 @@ static const char *const usual[SN_PROBLEM_KINDS] = {
 	[SN_PROBLEM_BAD_ICRC] =
 		"The packet was damaged before the capture point, by a link, a switch "
 		"or the sender's memory. Its receiver drops it.",
-	[SN_PROBLEM_TIMEOUT] = "The last packets of a burst or their ACK were lost, so that no NAK "
-			       "could tell; or the responder was slow, or not yet in RTR.",
+	[SN_PROBLEM_TIMEOUT] =
+		"The last packets of a burst or their ACK were lost, so that no NAK could "
+		"tell; or the responder was slow, or not yet in RTR. " EARLY_RESENDING,
 	[SN_PROBLEM_ACK_LOSS] =
 		"The ACK was lost after the capture point, or came too late for the "
-		"requester's timeout; or the network repeated the request.",
+		"requester's timeout; or the network repeated the request. " EARLY_RESENDING,
 	[SN_PROBLEM_RNR] =
 		"The receive was posted late. Post receives earlier or post more; a lower "
 		"min_rnr_timer shortens the stall.",
@@ -125,9 +153,6 @@ static const char *const usual[SN_PROBLEM_KINDS] = {
 		"The message or its answer was lost, or the peer was slow to answer.",
 	[SN_PROBLEM_REORDER] = "The packets take more than one path or queue: a bond, or ECMP or "
 			       "adaptive routing by packet. The receiver takes it for loss.",
-	[SN_PROBLEM_DUPLICATE] =
-		"The network or the capture repeated it. The responder executes it "
-		"only once.",
 	[SN_PROBLEM_ECN] =
 		"A switch's queue passed its ECN threshold: more is sent to one port than "
 		"it can carry.",
@@ -188,6 +213,8 @@ const char *sn_likely_cause(struct sn_story *story, const struct sn_problem *pro
 	case SN_PROBLEM_LOSS:
 	case SN_PROBLEM_RESPONSE_LOSS:
 		return of_loss(problem);
+	case SN_PROBLEM_DUPLICATE:
+		return of_duplicate(story, problem);
 	default:
 		return usual[problem->kind];
 	}

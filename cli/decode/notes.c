@@ -30,6 +30,9 @@ static const struct note {
 	     "more"),
 	NOTE(missed, "packet",
 	     "delivered but not captured: the capture missed that, not the network"),
+	NOTE(duplicate_responses, "duplicate",
+	     "of an ACK or another response, with no request resent: the network or the capture "
+	     "repeats packets, and a requester ignores these"),
 	NOTE(foreign_packets, "packet",
 	     "of XRC, RD, FLUSH, ATOMIC_WRITE or a vendor's opcode: listed, but not followed"),
 	NOTE(unfollowed, "packet", "past the limit on QPs: not followed; filter the capture first"),

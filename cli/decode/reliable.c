@@ -78,6 +78,16 @@ static void open_reordering(struct sn_stream *stream, const struct sn_seen *seen
 	sn_absence_find(stream, seen->packet.psn, false)->problem = stream->incident;
 }
 
+static void open_response_loss(struct sn_stream *stream, const struct sn_seen *seen,
+			       const struct sn_sent *sent, int64_t seq)
+{
+	bool was_seen = sent ? seq < sent->seq + sent->got : seq >= stream->base;
+
+	open_incident(stream, seen, SN_PROBLEM_RESPONSE_LOSS,
+		      place_of_loss(stream, seen->packet.psn, true, was_seen));
+	sn_responses_reconsider(stream, stream->incident, seq);
+}
+
 /* The requester goes back, and no NAK asked it to. */
 static void classify(struct sn_stream *stream, const struct sn_seen *seen,
 		     const struct sn_sent *sent, int64_t seq)
@@ -96,10 +106,7 @@ static void classify(struct sn_stream *stream, const struct sn_seen *seen,
 		open_reordering(stream, seen);
 	else if (fetches && (seq < stream->acked || (sent && seq > sent->seq) ||
 			     sn_absence_find(stream, psn, true)))
-		open_incident(
-			stream, seen, SN_PROBLEM_RESPONSE_LOSS,
-			place_of_loss(stream, psn, true,
-				      sent ? seq < sent->seq + sent->got : seq >= stream->base));
+		open_response_loss(stream, seen, sent, seq);
 	else if (seq < stream->acked && stream->last_answer != SN_NONE)
 		open_incident(stream, seen, SN_PROBLEM_ACK_LOSS, SN_PLAIN);
 	else
@@ -177,10 +184,10 @@ static struct sn_sent *admit(struct sn_stream *stream, const struct sn_seen *see
 }
 
 /* Its receiver now waits for the first PSN of the gap. */
-static void note_gap(struct sn_stream *stream, int64_t from, int64_t to, bool of_responses)
+static void note_gap(struct sn_stream *stream, int64_t from, int64_t to)
 {
 	if (to > from)
-		sn_absence_note(stream, from & SN_24_BITS, of_responses, SN_BEFORE_CAPTURE);
+		sn_absence_note(stream, from & SN_24_BITS, false, SN_BEFORE_CAPTURE);
 }
 
 static void take_old(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
@@ -190,6 +197,7 @@ static void take_old(struct sn_stream *stream, const struct sn_seen *seen, int64
 	int64_t turn = stream->last_end;
 	bool late = false;
 
+	sn_responses_note_resending(stream, seq);
 	if (seq == stream->last_seq && !stream->nak_pending && !stream->prompted &&
 	    seen->record.time_ns - stream->last_ns < SN_DUPLICATE_NS) {
 		sn_problem_raise(stream->story, seen, SN_PROBLEM_DUPLICATE, SN_PLAIN);
@@ -198,7 +206,7 @@ static void take_old(struct sn_stream *stream, const struct sn_seen *seen, int64
 	if (stream->was_late && seq == stream->late_end && !asked)
 		rethink_reordering(stream);
 	else if (stream->resending && seq >= turn && !asked)
-		note_gap(stream, turn, seq, false);
+		note_gap(stream, turn, seq);
 	else
 		late = go_back(stream, seen, sent, seq);
 	/* The very first request may be the one that was lost. */
@@ -222,7 +230,7 @@ void sn_reliable_request(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	if (!stream->begun) {
 		stream->base = stream->next = stream->acked = seen->packet.psn;
-		stream->last_end = stream->response_end = stream->base;
+		stream->last_end = stream->responses.end = stream->base;
 		stream->begun = true;
 	}
 
@@ -232,7 +240,7 @@ void sn_reliable_request(struct sn_stream *stream, const struct sn_seen *seen)
 		take_old(stream, seen, seq);
 	} else {
 		sn_check_request(stream, seen, seq == stream->next);
-		note_gap(stream, stream->last_end, seq, false);
+		note_gap(stream, stream->last_end, seq);
 		sn_absence_forget(stream, seen->packet.psn, false);
 		stream->next = stream->last_end = seq + admit(stream, seen, seq)->span;
 		stream->resending = stream->was_late = false;
@@ -264,26 +272,11 @@ static void acknowledge(struct sn_stream *stream, const struct sn_seen *seen, ui
 		sn_window_acknowledge(stream, seq_of(stream, psn), seen->index);
 }
 
-static void watch_response_order(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
-{
-	struct sn_absence *absence = sn_absence_find(stream, seen->packet.psn, true);
-	const struct sn_sent *awaited = sn_window_holding(&stream->window, stream->response_end);
-
-	if (absence && absence->why == SN_BEFORE_CAPTURE && seq < stream->response_end) {
-		absence->why = SN_LATE;
-		return;
-	}
-	sn_absence_forget(stream, seen->packet.psn, true);
-	if (awaited && sn_sent_fetches(awaited))
-		note_gap(stream, stream->response_end, seq, true);
-	stream->response_end = seq + 1;
-}
-
 static void take_fetched(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq)
 {
 	struct sn_sent *sent = sn_window_at_or_before(&stream->window, seq);
 
-	watch_response_order(stream, seen, seq);
+	sn_responses_watch_order(stream, seen, seq);
 	stream->prompted |= seen->flags & SN_IS_READ && seq != stream->last_seq;
 	if (!sent || !sn_sent_fetches(sent) || (sent->spanned && seq >= sent->seq + sent->span))
 		return;
@@ -395,6 +388,7 @@ void sn_reliable_response(struct sn_stream *stream, const struct sn_seen *seen)
 	int64_t seq = seq_of(stream, psn);
 	bool nak = seen->packet.opcode == SN_OP_ACK && seen->packet.syndrome >= SN_AETH_RNR;
 
+	sn_responses_count_duplicate(stream, seen, seq);
 	if (is_astray(stream, seen, seq)) {
 		/* A responder that takes all for duplicates repeats its last ACK. */
 		if (nak || stream->side->resent)

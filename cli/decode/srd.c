@@ -282,7 +282,6 @@ static void take_refusal(struct sn_stream *stream, struct chunk *chunk, const st
 
 static void take_response(struct sn_stream *stream, struct chunk *chunk, const struct sn_seen *seen)
 {
-	stream->last_answer = seen->index;
 	if (!chunk->message || chunk->seq != seen->packet.chunk.seq)
 		return;
 	if (seen->flags & SN_IS_READ) {

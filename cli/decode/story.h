@@ -201,6 +201,7 @@ struct sn_census {
 	/* These count only the chosen connections. */
 	uint64_t packets, cut_packets, cut_headers, foreign_packets;
 	uint64_t missed; /* acknowledged, but not captured */
+	uint64_t duplicate_responses;
 	uint64_t operations, talks;
 };
 

@@ -61,7 +61,33 @@ struct sn_absence {
 };
 
 enum {
-	SN_ABSENCES = 8
+	SN_ABSENCES = 8,
+	SN_SUSPICIONS = 4
+};
+
+/* A response that seems lost before the capture point, unless it still shows up. */
+struct sn_suspicion {
+	int64_t seq;
+	uint32_t problem;
+	uint32_t answers_due; /* to the requests that asked for it again */
+	bool is_open;
+	bool was_passed; /* by a later response */
+	bool has_just_come, came_as_first;
+	int64_t end_before; /* of the responses, when it came */
+};
+
+/* What responses.c remembers. */
+struct sn_responses {
+	int64_t end;	      /* behind the latest with data that was not late */
+	bool jumped;	      /* that one did not follow the one before */
+	int64_t shuffled_end; /* behind the last that passed a late one */
+	int64_t resent_end;   /* behind all requests, when one last came again */
+	struct {
+		uint32_t psn;
+		uint8_t opcode, syndrome;
+	} last;
+	struct sn_suspicion suspicions[SN_SUSPICIONS];
+	uint32_t suspicion_count;
 };
 
 /* Problems that later packets of the same side only add to. */
@@ -81,6 +107,7 @@ struct sn_stream {
 	struct sn_window window;
 	struct sn_joint joint;
 	struct sn_manners manners;
+	struct sn_responses responses;
 	uint32_t running[SN_RUNNING_COUNT];
 	struct sn_absence absences[SN_ABSENCES];
 	uint32_t absence_count;
@@ -91,8 +118,7 @@ struct sn_stream {
 	int64_t late_end; /* and ended here */
 	int64_t base, next, acked;
 	int64_t last_seq, last_end, last_ns; /* of the request before */
-	bool prompted;	      /* since that request, an answer has come that may make it go back */
-	int64_t response_end; /* behind the response before */
+	bool prompted; /* since that request, an answer has come that may make it go back */
 	int64_t nak_ns;
 	uint32_t nak_psn;
 	uint32_t last_answer; /* or SN_NONE */
@@ -147,6 +173,15 @@ struct sn_absence *sn_absence_find(struct sn_stream *stream, uint32_t psn, bool 
 
 /* Why @psn is asked for again: it was absent, or was dropped for passing a late packet. */
 struct sn_absence *sn_absence_behind(struct sn_stream *stream, uint32_t psn, bool of_response);
+
+/* responses.c. The first two are for each request that comes again, and each response with data. */
+void sn_responses_note_resending(struct sn_stream *stream, int64_t seq);
+void sn_responses_watch_order(struct sn_stream *stream, const struct sn_seen *seen, int64_t seq);
+void sn_responses_count_duplicate(struct sn_stream *stream, const struct sn_seen *seen,
+				  int64_t seq);
+
+/* Correct problem @index, the loss of response @seq, if that proves late: now, or when it comes. */
+void sn_responses_reconsider(struct sn_stream *stream, uint32_t index, int64_t seq);
 
 /* reliable.c */
 void sn_reliable_request(struct sn_stream *stream, const struct sn_seen *seen);

@@ -68,6 +68,7 @@ add_test faults/drop under drop=3%,opcode=write ib_write_bw WRITE loss
 add_test faults/corrupt under corrupt=3%,opcode=write ib_write_bw WRITE bad_icrc loss
 add_test faults/reorder under reorder=3%,opcode=write ib_write_bw WRITE reorder
 add_test faults/drop-response under drop=3%,opcode=read-response ib_read_bw READ response_loss
+add_test faults/reorder-response under reorder=3%,opcode=read-response ib_read_bw READ response_loss
 
 srd_is_told_in_messages() {
 	need fi_pingpong
