@@ -3,11 +3,11 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "bench/own_qp.h"
+#include "cli/doctor/own_qp.h"
 
 int main(void)
 {
-	struct own_device device = open_own_device();
+	struct own_device device = open_own_device(find_own_device());
 	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED },
 			   *bad;
 	struct timeval now;

@@ -2,7 +2,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "bench/own_qp.h"
+#include "cli/doctor/own_qp.h"
 
 enum {
 	IDLE_QPS = 16000
@@ -17,7 +17,7 @@ static size_t heap_bytes(void)
 
 __attribute__((constructor)) static void make_idle_qps(void)
 {
-	struct own_device device = open_own_device();
+	struct own_device device = open_own_device(find_own_device());
 	size_t before = heap_bytes();
 
 	for (int i = 0; i < IDLE_QPS; i++)

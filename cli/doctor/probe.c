@@ -1,15 +1,12 @@
 #include "cli/doctor/probe.h"
 
 #include <dlfcn.h>
-#include <err.h>
-#include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "softnic/util/util.h"
-#include "verbs_provider/entry.h"
+#include "cli/doctor/own_qp.h"
 
 static struct sn_probe_report report;
 
@@ -19,69 +16,12 @@ static void save_report(void)
 		err(1, "only softnic doctor can run this program");
 }
 
-static void *must(void *object, const char *call)
-{
-	if (!object)
-		err(1, "%s", call);
-	return object;
-}
-
-static struct ibv_device *find_device(void)
+static void find_library(void)
 {
 	Dl_info library = { .dli_fname = "" };
 
 	dladdr(dlsym(RTLD_NEXT, "ibv_get_device_list"), &library);
 	must(realpath(library.dli_fname, report.libibverbs), "cannot find libibverbs");
-	for (struct ibv_device **at = must(ibv_get_device_list(NULL), "ibv_get_device_list"); *at;
-	     at++)
-		if (!strcmp(ibv_get_device_name(*at), SN_DEVICE_NAME))
-			return *at;
-	errx(1, "libibverbs does not list " SN_DEVICE_NAME);
-}
-
-static void connect_to_itself(struct ibv_qp *qp)
-{
-	static const struct {
-		enum ibv_qp_state state;
-		int mask;
-	} steps[] = {
-		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
-		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
-		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
-	};
-	struct ibv_qp_attr attr = { .port_num = 1,
-				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-				    .ah_attr = { .is_global = 1, .port_num = 1 },
-				    .dest_qp_num = qp->qp_num,
-				    .timeout = 14,
-				    .retry_cnt = 7 };
-	struct ibv_port_attr port;
-
-	if (ibv_query_port(qp->context, 1, &port) ||
-	    ibv_query_gid(qp->context, 1, 0, &attr.ah_attr.grh.dgid))
-		errx(1, "cannot query the port");
-	attr.path_mtu = port.active_mtu;
-	for (size_t i = 0; i < SN_ARRAY_SIZE(steps); i++) {
-		attr.qp_state = steps[i].state;
-		if (ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask))
-			err(1, "ibv_modify_qp");
-	}
-}
-
-static struct ibv_qp *open_qp(struct ibv_device *device)
-{
-	struct ibv_context *context = must(ibv_open_device(device), "ibv_open_device");
-	struct ibv_pd *pd = must(ibv_alloc_pd(context), "ibv_alloc_pd");
-	struct ibv_cq *cq = must(ibv_create_cq(context, 1, NULL, NULL, 0), "ibv_create_cq");
-	struct ibv_qp_init_attr init = {
-		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
-	};
-	struct ibv_qp *qp = must(ibv_create_qp(pd, &init), "ibv_create_qp");
-
-	connect_to_itself(qp);
-	return qp;
 }
 
 /* It sleeps between polls, so that the background thread and its I/O back end do the work. */
@@ -148,12 +88,16 @@ int main(void)
 {
 	closefrom(STDERR_FILENO + 1);
 	alarm(SN_PROBE_SECONDS);
+	find_library();
 
-	struct ibv_device *device = find_device();
+	struct ibv_device *listed = find_own_device();
 
 	report.is_listed = true;
 	save_report();
-	write_to_itself(open_qp(device));
+
+	struct own_device device = open_own_device(listed);
+
+	write_to_itself(connect_own_qp(&device));
 	describe_socket();
 	report.has_written = true;
 	save_report();
