@@ -27,6 +27,22 @@ void sn_cli_usage(FILE *out);
 /* Print one line and exit with SN_EXIT_OURS. */
 _Noreturn void sn_cli_die(const char *format, ...) SN_PRINTF(1);
 
+/* These end the command on a failure. */
+void *sn_cli_must_have(void *memory) __attribute__((returns_nonnull));
+void sn_cli_setenv(const char *variable, const char *value);
+const struct sn_settings *sn_cli_load_settings(void); /* each call fills the same ones anew */
+
+enum sn_contents {
+	SN_HOLDS_NOTHING, /* it is absent, empty or no regular file */
+	SN_HOLDS_CAPTURE,
+	SN_HOLDS_OTHER_DATA
+};
+
+enum sn_contents sn_cli_contents_of(const char *path);
+
+/* Finish a line that stands at column @margin, and go on from that column on further ones. */
+void sn_cli_put_wrapped(FILE *out, int margin, const char *text);
+
 struct sn_cli_arguments {
 	char **operands;
 	bool names_pcap; /* --pcap was given here, and not inherited */
@@ -39,7 +55,7 @@ struct sn_cli_arguments sn_cli_take_options(int argc, char **argv);
  * Check those variables, start the log and the capture, and set what loads the preload. Unless
  * @pcap_is_new, the capture is that of an enclosing run or shell, and keeps what it holds.
  */
-void sn_cli_prepare_environment(bool pcap_is_new);
+const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new);
 
 /* The path of one of our private files, in the build tree or the installation. To be freed. */
 char *sn_cli_private_file(const char *name);

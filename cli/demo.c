@@ -59,12 +59,6 @@ static void check_profile(const struct sn_lesson *lesson, const struct sn_profil
 			   lesson->name, lesson->beyond_efa, profile->name);
 }
 
-static void set(const char *variable, const char *value)
-{
-	if (setenv(variable, value, true))
-		sn_cli_die("cannot set %s: %m", variable);
-}
-
 /* The lesson inherits the descriptor, and no file is left behind however it ends. */
 static void capture_to_memory(void)
 {
@@ -74,7 +68,7 @@ static void capture_to_memory(void)
 	if (fd < 0)
 		sn_cli_die("cannot make a file for the capture: %m");
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	set("SOFTNIC_PCAP", path);
+	sn_cli_setenv("SOFTNIC_PCAP", path);
 }
 
 /* The user's rules, "none" included, replace the lesson's. */
@@ -84,7 +78,7 @@ static void choose_faults(const struct sn_lesson *lesson)
 
 	if (!lesson->faults || (rules && rules[0]))
 		return;
-	set("SOFTNIC_FAULT", lesson->faults);
+	sn_cli_setenv("SOFTNIC_FAULT", lesson->faults);
 	printf("With --fault '%s'\n", lesson->faults);
 }
 
@@ -166,9 +160,7 @@ static void teach(const struct sn_lesson *lesson, const struct sn_settings *sett
 
 int sn_cli_demo(int argc, char **argv)
 {
-	static struct sn_settings settings;
 	const struct sn_lesson *lesson;
-	struct sn_why why;
 	bool names_pcap;
 
 	if (asks_for_list(argv)) {
@@ -178,10 +170,7 @@ int sn_cli_demo(int argc, char **argv)
 	lesson = choose_lesson(take_arguments(argc, argv, &names_pcap));
 	if (!names_pcap)
 		capture_to_memory();
-	if (!sn_settings_load(&settings, &why))
-		sn_cli_die("%s", why.text);
-	check_profile(lesson, sn_settings_profile(&settings));
-	sn_cli_prepare_environment(true);
-	teach(lesson, &settings, names_pcap);
+	check_profile(lesson, sn_settings_profile(sn_cli_load_settings()));
+	teach(lesson, sn_cli_prepare_environment(true), names_pcap);
 	return 0;
 }

@@ -1,10 +1,8 @@
 /* The environment that gives a program the device. */
 #include <fcntl.h>
 #include <libgen.h>
-#include <pcap/pcap.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -24,8 +22,7 @@ static char *joined(const char *first, const char *between, const char *second)
 
 static void set(const char *variable, char *value)
 {
-	if (setenv(variable, value, true))
-		sn_cli_die("cannot set %s: %m", variable);
+	sn_cli_setenv(variable, value);
 	free(value);
 }
 
@@ -117,29 +114,14 @@ static void start_log(const char *path)
 	make_absolute("SOFTNIC_LOG", path);
 }
 
-/* As when the file's name is forgotten, and the program's is taken for it. */
-static bool holds_other_data(const char *path)
-{
-	char error[PCAP_ERRBUF_SIZE];
-	struct stat status;
-
-	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size)
-		return false;
-
-	pcap_t *capture = pcap_open_offline(path, error);
-
-	if (capture)
-		pcap_close(capture);
-	return !capture;
-}
-
 static void start_capture(const char *path, bool is_new)
 {
 	char error[SN_PCAP_ERROR_BYTES];
 
 	if (!strcmp(path, "-"))
 		sn_cli_die("--pcap needs a file, because standard output is the program's");
-	if (holds_other_data(path))
+	/* As when the file's name is forgotten, and the program's is taken for it. */
+	if (sn_cli_contents_of(path) == SN_HOLDS_OTHER_DATA)
 		sn_cli_die("--pcap: %s exists and is no capture; remove it, or name another file",
 			   path);
 
@@ -151,22 +133,22 @@ static void start_capture(const char *path, bool is_new)
 	make_absolute("SOFTNIC_PCAP", path);
 }
 
-void sn_cli_prepare_environment(bool pcap_is_new)
+const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 {
-	static struct sn_settings settings;
 	static struct sn_gid_table gids;
+	const struct sn_settings *settings = sn_cli_load_settings();
 	struct sn_why why;
 
 	/* Without --netdev, the program may yet bring loopback up, or enter another namespace. */
-	if (!sn_settings_load(&settings, &why) ||
-	    (settings.netdev[0] && !sn_addresses_load(&gids, settings.netdev, &why)))
+	if (settings->netdev[0] && !sn_addresses_load(&gids, settings->netdev, &why))
 		sn_cli_die("%s", why.text);
 	add_preload();
 	add_fabric_provider();
 	/* Or a program built with -fsanitize=address refuses to start behind any preload. */
 	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
-	if (settings.log[0])
-		start_log(settings.log);
-	if (settings.pcap[0])
-		start_capture(settings.pcap, pcap_is_new);
+	if (settings->log[0])
+		start_log(settings->log);
+	if (settings->pcap[0])
+		start_capture(settings->pcap, pcap_is_new);
+	return settings;
 }

@@ -1,10 +1,7 @@
-#include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
 #include "config.h"
-#include "softnic/host/report.h"
 
 static const struct subcommand {
 	const char *name;
@@ -38,18 +35,6 @@ void sn_cli_usage(FILE *out)
 		fprintf(out, "    --%s %-*s%s\n", o->name, 23 - (int)strlen(o->name),
 			o->value_name ? o->value_name : "", o->help);
 	fputs("\nEach option has an environment variable, as SOFTNIC_NETDEV for --netdev.\n", out);
-}
-
-void sn_cli_die(const char *format, ...)
-{
-	char sentence[SN_LINE_BYTES];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(sentence, sizeof(sentence), format, args);
-	va_end(args);
-	sn_report("", "%s", sentence);
-	exit(SN_EXIT_OURS);
 }
 
 int main(int argc, char **argv)

@@ -18,9 +18,8 @@ static void take(const struct sn_option *option, const char *value)
 		sn_cli_die("--%s is '%.100s'; it must be %s", option->name, value, wanted);
 	/* --verbose wins when both are set, so a later --quiet has to undo it. */
 	if (!strcmp(option->name, "quiet") && getenv("SOFTNIC_VERBOSE"))
-		setenv("SOFTNIC_VERBOSE", "0", true);
-	if (setenv(option->variable, value, true))
-		sn_cli_die("cannot set %s: %m", option->variable);
+		sn_cli_setenv("SOFTNIC_VERBOSE", "0");
+	sn_cli_setenv(option->variable, value);
 }
 
 /* The rules of one command line add up, and together replace any that were inherited. */

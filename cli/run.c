@@ -3,20 +3,11 @@
  * Only --check puts a parent in between.
  */
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "cli/supervisor.h"
 #include "softnic/host/report.h"
-
-static bool is_checking(void)
-{
-	const char *value = getenv("SOFTNIC_CHECK");
-
-	return value && !strcmp(value, "1");
-}
 
 int sn_cli_run(int argc, char **argv)
 {
@@ -25,8 +16,7 @@ int sn_cli_run(int argc, char **argv)
 
 	if (!command[0])
 		sn_cli_die("softnic run needs a program, as in: softnic run -- ibv_devinfo");
-	sn_cli_prepare_environment(arguments.names_pcap);
-	if (is_checking())
+	if (sn_cli_prepare_environment(arguments.names_pcap)->check)
 		sn_cli_supervise();
 	execvp(command[0], command);
 

@@ -3,10 +3,8 @@
  * base64. So no byte of a capture is ever markup, and a long story makes a small file.
  */
 #include <isa-l/igzip_lib.h>
-#include <pcap/pcap.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/cli.h"
 #include "cli/decode/page.h"
@@ -66,10 +64,9 @@ static ssize_t pack(void *cookie, const char *bytes, size_t len_bytes)
 static void put_data(FILE *out, struct sn_story *story)
 {
 	struct packer *packer = sn_decode_alloc(1, sizeof(*packer));
-	FILE *json = fopencookie(packer, "w", (cookie_io_functions_t){ .write = pack });
+	FILE *json = sn_cli_must_have(
+		fopencookie(packer, "w", (cookie_io_functions_t){ .write = pack }));
 
-	if (!json)
-		sn_cli_die("out of memory");
 	packer->out = out;
 	isal_deflate_init(&packer->zip);
 	packer->zip.gzip_flag = IGZIP_GZIP;
@@ -110,12 +107,7 @@ static void put_page(FILE *out, struct sn_story *story)
 
 void sn_check_html_path(const char *path)
 {
-	char error[PCAP_ERRBUF_SIZE];
-	struct stat status;
-
-	if (!strcmp(path, "-") || stat(path, &status) || !S_ISREG(status.st_mode))
-		return;
-	if (pcap_open_offline(path, error))
+	if (strcmp(path, "-") != 0 && sn_cli_contents_of(path) == SN_HOLDS_CAPTURE)
 		sn_cli_die("--html would overwrite %s, which is a capture; give the page's name",
 			   path);
 }

@@ -22,11 +22,7 @@ struct sn_spool_page {
 
 void *sn_decode_alloc(size_t count, size_t item_bytes)
 {
-	void *memory = calloc(count ? count : 1, item_bytes);
-
-	if (!memory)
-		sn_cli_die("out of memory");
-	return memory;
+	return sn_cli_must_have(calloc(count ? count : 1, item_bytes));
 }
 
 void sn_spool_init(struct sn_spool *spool, size_t item_bytes, size_t cache_bytes)

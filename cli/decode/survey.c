@@ -35,10 +35,8 @@ void sn_survey_file(struct sn_story *story, const struct sn_key *key, void *valu
 
 	filing->key = *key;
 
-	struct filing **found = tsearch(filing, &story->index, compare_keys);
+	struct filing **found = sn_cli_must_have(tsearch(filing, &story->index, compare_keys));
 
-	if (!found)
-		sn_cli_die("out of memory");
 	(*found)->value = value;
 	if (*found != filing)
 		free(filing);

@@ -1,12 +1,11 @@
 /* The story as text: a summary, and then the events in the order of time. */
 #include <inttypes.h>
-#include <string.h>
 
+#include "cli/cli.h"
 #include "cli/decode/problem.h"
 #include "cli/decode/timeline.h"
 
 enum {
-	COLUMNS = 100,
 	RATE_FROM_BYTES = 1 << 20,
 	/* Without --all: */
 	SHOWN_CONNECTIONS = 16,
@@ -23,15 +22,7 @@ struct group {
 
 static void put_wrapped(FILE *out, int indent, const char *text)
 {
-	size_t width = COLUMNS - indent;
-
-	while (*text) {
-		const char *space = strlen(text) > width ? memrchr(text, ' ', width + 1) : NULL;
-		size_t len_bytes = space ? (size_t)(space - text) : strlen(text);
-
-		fprintf(out, "%*s%.*s\n", indent, "", (int)len_bytes, text);
-		text += len_bytes + !!space;
-	}
+	sn_cli_put_wrapped(out, fprintf(out, "%*s", indent, ""), text);
 }
 
 static void put_heading(FILE *out, const struct sn_story *story)

@@ -37,9 +37,8 @@ int sn_cli_doctor(int argc, char **argv)
 	char **command = sn_cli_take_options(argc, argv).operands;
 
 	keep_options_of_the_machine();
-	sn_cli_prepare_environment(false);
 
-	bool works = sn_doctor_check_machine();
+	bool works = sn_doctor_check_machine(sn_cli_prepare_environment(false));
 
 	/* Its arguments may follow, so that doctor can stand in the place of run. */
 	if (command[0])

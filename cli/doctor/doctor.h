@@ -4,6 +4,7 @@
 
 #include "cli/doctor/probe.h"
 #include "softnic/explain.h"
+#include "softnic/host/settings.h"
 
 enum sn_health {
 	SN_HEALTH_OK,
@@ -15,7 +16,7 @@ enum sn_health {
 bool sn_doctor_say(enum sn_health health, const char *check, const char *format, ...) SN_PRINTF(3);
 
 /* These return false if the device cannot work. The first needs the environment of softnic run. */
-bool sn_doctor_check_machine(void);
+bool sn_doctor_check_machine(const struct sn_settings *settings);
 bool sn_doctor_check_program(const char *name);
 
 struct sn_trial {

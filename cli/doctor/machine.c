@@ -1,5 +1,6 @@
 /* What this machine gives the device. */
-#include "cli/cli.h"
+#include <stdio.h>
+
 #include "cli/doctor/doctor.h"
 #include "softnic/host/addresses.h"
 #include "verbs_provider/entry.h"
@@ -108,14 +109,9 @@ static void check_gso(const struct sn_probe_report *report)
 			"or later, outside any sandbox that lacks UDP_SEGMENT");
 }
 
-bool sn_doctor_check_machine(void)
+bool sn_doctor_check_machine(const struct sn_settings *settings)
 {
-	static struct sn_settings settings;
-	struct sn_why why;
-
-	if (!sn_settings_load(&settings, &why))
-		sn_cli_die("%s", why.text);
-	if (!check_address(&settings))
+	if (!check_address(settings))
 		return false;
 
 	struct sn_trial trial = sn_doctor_try(NULL, NULL);
@@ -125,7 +121,7 @@ bool sn_doctor_check_machine(void)
 		return false;
 	check_udp();
 	check_io_uring();
-	check_port(settings.port ? settings.port : SN_ROCE_PORT);
+	check_port(settings->port ? settings->port : SN_ROCE_PORT);
 	check_buffers(&trial.report);
 	check_gso(&trial.report);
 	return true;

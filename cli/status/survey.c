@@ -15,13 +15,6 @@ enum {
 	LITTLE_PATIENCE_MS = 100
 };
 
-static void *must_have(void *memory)
-{
-	if (!memory)
-		sn_cli_die("out of memory");
-	return memory;
-}
-
 /* A program chooses its own name, which must not drive a terminal. */
 static void make_printable(char *text, size_t size)
 {
@@ -43,8 +36,8 @@ static void add_if_new(struct sn_survey *survey, const char *name, size_t prefix
 		if (!strcmp(survey->processes[i].socket.addr.sun_path + 1,
 			    process.socket.addr.sun_path + 1))
 			return;
-	survey->processes =
-		must_have(reallocarray(survey->processes, survey->count + 1, sizeof(process)));
+	survey->processes = sn_cli_must_have(
+		reallocarray(survey->processes, survey->count + 1, sizeof(process)));
 	survey->processes[survey->count++] = process;
 }
 
@@ -102,7 +95,7 @@ static struct sn_process_status *read_snapshot(int fd)
 	if (fstat(fd, &file) || (size_t)file.st_size < sizeof(struct sn_process_status))
 		return NULL;
 
-	struct sn_process_status *status = must_have(malloc(file.st_size));
+	struct sn_process_status *status = sn_cli_must_have(malloc(file.st_size));
 
 	if (pread(fd, status, file.st_size, 0) != file.st_size ||
 	    status->version != SN_SNAPSHOT_VERSION ||

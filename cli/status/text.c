@@ -1,31 +1,16 @@
 /* softnic status, for people. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
+#include "cli/cli.h"
 #include "cli/status/print.h"
 #include "softnic/cm/exchange.h"
 #include "softnic/objects/names.h"
 
-enum {
-	COLUMNS = 100
-};
-
 /* After @label, and under its end on further lines. */
 static void print_wrapped(int indent, const char *label, const char *text)
 {
-	int margin = printf("%*s%-10s", indent, "", label);
-	size_t room = COLUMNS - margin;
-
-	while (strlen(text) > room) {
-		const char *space = memrchr(text, ' ', room + 1);
-
-		if (!space)
-			break;
-		printf("%.*s\n%*s", (int)(space - text), text, margin, "");
-		text = space + 1;
-	}
-	puts(text);
+	sn_cli_put_wrapped(stdout, printf("%*s%-10s", indent, "", label), text);
 }
 
 static void print_reasons(int indent, const struct sn_reasons *reasons)

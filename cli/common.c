@@ -1,0 +1,79 @@
+/* What the subcommands share. */
+#include <pcap/pcap.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/cli.h"
+#include "softnic/host/report.h"
+
+enum {
+	COLUMNS = 100
+};
+
+void sn_cli_die(const char *format, ...)
+{
+	char sentence[SN_LINE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(sentence, sizeof(sentence), format, args);
+	va_end(args);
+	sn_report("", "%s", sentence);
+	exit(SN_EXIT_OURS);
+}
+
+void *sn_cli_must_have(void *memory)
+{
+	if (!memory)
+		sn_cli_die("out of memory");
+	return memory;
+}
+
+void sn_cli_setenv(const char *variable, const char *value)
+{
+	if (setenv(variable, value, true))
+		sn_cli_die("cannot set %s: %m", variable);
+}
+
+const struct sn_settings *sn_cli_load_settings(void)
+{
+	static struct sn_settings settings;
+	struct sn_why why;
+
+	if (!sn_settings_load(&settings, &why))
+		sn_cli_die("%s", why.text);
+	return &settings;
+}
+
+enum sn_contents sn_cli_contents_of(const char *path)
+{
+	char error[PCAP_ERRBUF_SIZE];
+	struct stat status;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size)
+		return SN_HOLDS_NOTHING;
+
+	pcap_t *capture = pcap_open_offline(path, error);
+
+	if (!capture)
+		return SN_HOLDS_OTHER_DATA;
+	pcap_close(capture);
+	return SN_HOLDS_CAPTURE;
+}
+
+void sn_cli_put_wrapped(FILE *out, int margin, const char *text)
+{
+	size_t room = COLUMNS - margin;
+
+	while (strlen(text) > room) {
+		const char *space = memrchr(text, ' ', room + 1);
+
+		if (!space)
+			break;
+		fprintf(out, "%.*s\n%*s", (int)(space - text), text, margin, "");
+		text = space + 1;
+	}
+	fprintf(out, "%s\n", text);
+}
