@@ -17,6 +17,28 @@ uint64_t sf_now_ns(void)
 	return now.tv_sec * 1000 * SF_MS + now.tv_nsec;
 }
 
+void sf_cond_init(pthread_cond_t *cond)
+{
+	pthread_condattr_t attr;
+
+	pthread_condattr_init(&attr);
+	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+	pthread_cond_init(cond, &attr);
+	pthread_condattr_destroy(&attr);
+}
+
+uint64_t sf_deadline_ns(int timeout_ms)
+{
+	return timeout_ms < 0 ? INT64_MAX : sf_now_ns() + timeout_ms * SF_MS;
+}
+
+bool sf_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t until_ns)
+{
+	struct timespec until = { until_ns / (1000 * SF_MS), until_ns % (1000 * SF_MS) };
+
+	return pthread_cond_timedwait(cond, lock, &until) != ETIMEDOUT;
+}
+
 uint32_t sf_random(void)
 {
 	uint32_t value;

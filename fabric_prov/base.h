@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 #include <rdma/providers/fi_log.h>
@@ -56,6 +57,12 @@ ssize_t sf_enosys(void);
 	}
 
 uint64_t sf_now_ns(void);
+/* A negative time is no limit. */
+uint64_t sf_deadline_ns(int timeout_ms);
+void sf_cond_init(pthread_cond_t *cond);
+/* False once the deadline has passed. */
+bool sf_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t until_ns);
+
 uint32_t sf_random(void);
 
 /* Gives the caller a copy of text if it brought a buffer, as the strerror calls do. */

@@ -51,7 +51,17 @@ static int grant(size_t *granted, const char *field, size_t asked, size_t otherw
 int sf_ctx_set_tx(struct sf_ctx *ctx, const struct fi_tx_attr *attr)
 {
 	ctx->tx.op_flags = attr->op_flags & SF_TX_OP_FLAGS;
-	return grant(&ctx->tx.size, "tx_attr->size", attr->size, SF_DEFAULT_TX_SIZE, SF_MAX_QUEUE_SIZE) ?: grant(&ctx->tx.iov_limit, "tx_attr->iov_limit", attr->iov_limit, SF_DEFAULT_IOV, SF_MAX_IOV) ?: grant(&ctx->rma_iov_limit, "tx_attr->rma_iov_limit", attr->rma_iov_limit, SF_DEFAULT_IOV, SF_MAX_IOV);
+
+	int error = grant(&ctx->tx.size, "tx_attr->size", attr->size, SF_DEFAULT_TX_SIZE,
+			  SF_MAX_QUEUE_SIZE);
+
+	if (!error)
+		error = grant(&ctx->tx.iov_limit, "tx_attr->iov_limit", attr->iov_limit,
+			      SF_DEFAULT_IOV, SF_MAX_IOV);
+	if (!error)
+		error = grant(&ctx->rma_iov_limit, "tx_attr->rma_iov_limit", attr->rma_iov_limit,
+			      SF_DEFAULT_IOV, SF_MAX_IOV);
+	return error;
 }
 
 int sf_ctx_set_rx(struct sf_ctx *ctx, const struct fi_rx_attr *attr)

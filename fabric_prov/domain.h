@@ -88,10 +88,6 @@ void sf_progress_notify(struct sf_domain *domain);
 /* Makes progress until ready(arg), and says whether it came to that. A negative time is no limit.
  */
 bool sf_progress_until(struct sf_domain *domain, bool (*ready)(void *), void *arg, int timeout_ms);
-void sf_cond_init(pthread_cond_t *cond);
-uint64_t sf_deadline_ns(int timeout_ms);
-/* False once the deadline has passed. */
-bool sf_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t until_ns);
 
 /* An address is an index, in both types. */
 struct sf_av {

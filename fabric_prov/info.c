@@ -51,7 +51,7 @@ static void describe_dgram(struct fi_info *info, const struct sf_device *device)
 {
 	info->caps = DGRAM_CAPS;
 	info->tx_attr->op_flags = SF_TX_OP_FLAGS & ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE);
-	info->ep_attr->max_msg_size = sf_ud_link.packet_bytes(device) - sizeof(struct sf_header);
+	info->ep_attr->max_msg_size = sf_dgram_link.packet_bytes(device) - sizeof(struct sf_header);
 	info->tx_attr->inject_size = info->ep_attr->max_msg_size;
 }
 

@@ -169,28 +169,6 @@ void sf_progress_stop(struct sf_domain *domain)
 	close_descriptors(domain);
 }
 
-void sf_cond_init(pthread_cond_t *cond)
-{
-	pthread_condattr_t attr;
-
-	pthread_condattr_init(&attr);
-	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
-	pthread_cond_init(cond, &attr);
-	pthread_condattr_destroy(&attr);
-}
-
-uint64_t sf_deadline_ns(int timeout_ms)
-{
-	return timeout_ms < 0 ? INT64_MAX : sf_now_ns() + timeout_ms * SF_MS;
-}
-
-bool sf_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t until_ns)
-{
-	struct timespec until = { until_ns / (1000 * SF_MS), until_ns % (1000 * SF_MS) };
-
-	return pthread_cond_timedwait(cond, lock, &until) != ETIMEDOUT;
-}
-
 bool sf_progress_until(struct sf_domain *domain, bool (*ready)(void *), void *arg, int timeout_ms)
 {
 	if (ready(arg))

@@ -63,4 +63,8 @@ void sf_handshake_abort(struct sf_link *link, struct sf_route *route, bool tells
 void sf_handshake_leave(struct sf_link *link, struct sf_route *route, uint32_t received);
 void sf_handshake_forget(struct sf_link *link, struct sf_route *route);
 
+#define SF_HANDSHAKE_LINK_OPS                                                  \
+	.reliable = true, .stop = sf_ud_stop, .connect = sf_handshake_connect, \
+	.abort = sf_handshake_abort, .leave = sf_handshake_leave, .forget = sf_handshake_forget
+
 #endif

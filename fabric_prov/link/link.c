@@ -9,7 +9,7 @@
 const struct sf_link_ops *sf_link_for(const struct sf_device *device, enum fi_ep_type type)
 {
 	if (type == FI_EP_DGRAM)
-		return &sf_ud_link;
+		return &sf_dgram_link;
 	if (type != FI_EP_RDM)
 		return NULL;
 	if (device->has_srd)

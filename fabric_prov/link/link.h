@@ -105,7 +105,7 @@ struct sf_link {
 	size_t free_count;
 };
 
-extern const struct sf_link_ops sf_rc_link, sf_srd_link, sf_ud_link;
+extern const struct sf_link_ops sf_rc_link, sf_srd_link, sf_dgram_link;
 
 /* NULL if the device cannot carry that endpoint type. */
 const struct sf_link_ops *sf_link_for(const struct sf_device *device, enum fi_ep_type type);

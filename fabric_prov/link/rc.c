@@ -108,16 +108,11 @@ static int read_remote(struct sf_link *link, struct sf_route *base, struct sf_wo
 const struct sf_link_ops sf_rc_link = {
 	.link_bytes = sizeof(struct sf_rc),
 	.route_bytes = sizeof(struct sf_rc_route),
-	.reliable = true,
 	.packet_bytes = packet_bytes,
 	.open = open_link,
-	.stop = sf_ud_stop,
 	.close = close_link,
 	.tick = sf_handshake_tick,
-	.connect = sf_handshake_connect,
-	.abort = sf_handshake_abort,
-	.leave = sf_handshake_leave,
-	.forget = sf_handshake_forget,
 	.send = send_packet,
 	.read = read_remote,
+	SF_HANDSHAKE_LINK_OPS,
 };

@@ -1,5 +1,5 @@
 /*
- * A queue pair of datagrams. As UD it is the link of FI_EP_DGRAM, and carries the handshake of the
+ * A queue pair of datagrams. As UD it carries the link of FI_EP_DGRAM, and the handshake of the
  * RC link. The SRD link brings a QP of its own.
  */
 #ifndef FABRIC_PROV_LINK_UD_H
