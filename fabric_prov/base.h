@@ -31,6 +31,11 @@ extern struct sf_settings {
 	int mr_cache;
 } sf_settings;
 
+static inline uint64_t sf_connect_timeout_ns(void)
+{
+	return MAX(sf_settings.connect_timeout_s, 0) * (1000 * SF_MS);
+}
+
 #define sf_warn(...) sf_log(FI_LOG_WARN, __VA_ARGS__)
 #define sf_log(level, format, ...) \
 	FI_LOG(&sf_provider, level, FI_LOG_CORE, format "\n", ##__VA_ARGS__)

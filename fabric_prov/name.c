@@ -129,7 +129,7 @@ static int ask(int fd, const union address *address, struct sf_name *name)
 
 int sf_name_resolve(struct sf_name *name)
 {
-	uint64_t until_ns = sf_now_ns() + sf_settings.connect_timeout_s * 1000 * SF_MS;
+	uint64_t until_ns = sf_now_ns() + sf_connect_timeout_ns();
 	char text[SF_NAME_TEXT_BYTES];
 
 	if (name->qpn)

@@ -81,7 +81,7 @@ static bool begin(struct sf_link *link, struct sf_connection *connection)
 	connection->ours = (struct sf_hello){ .nonce = sf_random(),
 					      .stage = SF_CALLING,
 					      .rx_count = link->rx_count };
-	start_timer(link, connection, sf_settings.connect_timeout_s * 1000 * SF_MS);
+	start_timer(link, connection, sf_connect_timeout_ns());
 
 	int error = ops_of(link)->prepare(link, connection);
 

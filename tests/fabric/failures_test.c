@@ -100,6 +100,39 @@ static pid_t start_victim(fi_addr_t *addr)
 	return pid;
 }
 
+/* In a process of its own, since the provider reads its settings once. */
+static int be_patient(void)
+{
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t victim;
+
+	setenv("FI_SOFTNIC_CONNECT_TIMEOUT", "2147483647", true);
+	rig_setup(NULL);
+	open_end(&a);
+
+	pid_t pid = start_victim(&victim);
+
+	ok(kill(pid, SIGSTOP));
+	assert_int_equal(waitpid(pid, NULL, WUNTRACED), pid);
+	ok(fi_send(a.ep, a.bytes, 1, NULL, victim, NULL));
+
+	ssize_t result = fi_cq_sread(a.tx, &entry, 1, NULL, 200);
+
+	ok(kill(pid, SIGKILL));
+	return result != -FI_EAGAIN;
+}
+
+static void the_longest_connect_timeout_does_not_overflow(void **state)
+{
+	char *argv[] = { "failures_test", "patient", NULL };
+	int status = -1;
+	pid_t pid;
+
+	ok(posix_spawn(&pid, "/proc/self/exe", NULL, NULL, argv, environ));
+	assert_int_equal(waitpid(pid, &status, 0), pid);
+	ok(status);
+}
+
 /* The large send has been acknowledged and waits for a match, so only a probe can end it. */
 static void a_killed_peer_fails_its_operations_and_no_others(void **state)
 {
@@ -218,6 +251,7 @@ int main(int argc, char **argv)
 		rig_test(a_bad_key_range_or_access_fails_one_operation),
 		rig_test(a_peer_that_closes_fails_what_waits_for_it),
 		rig_test(a_peer_that_never_answers_times_out),
+		rig_test(the_longest_connect_timeout_does_not_overflow),
 		rig_test(a_killed_peer_fails_its_operations_and_no_others),
 		rig_test(stuck_peers_leave_room_for_a_new_one),
 		rig_test(slow_close_ends_although_a_peer_is_stuck),
@@ -227,6 +261,8 @@ int main(int argc, char **argv)
 
 	if (argc > 1 && !strcmp(argv[1], "victim"))
 		return be_victim();
+	if (argc > 1 && !strcmp(argv[1], "patient"))
+		return be_patient();
 	setenv("FI_SOFTNIC_CONNECT_TIMEOUT", "2", false);
 	return rig_run(tests, COUNT(tests), argv + 1);
 }
