@@ -18,8 +18,10 @@ DATA_PATH_CFLAGS = $(AM_CFLAGS) $(SPEED_CFLAGS)
 libwire_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libwire_la_LIBADD = $(ISAL_LIBS) $(PCAP_LIBS)
 libwire_la_SOURCES = \
+	wire/batch.c wire/batch.h \
 	wire/bytes.h \
 	wire/cm.c wire/cm.h \
+	wire/frame.c wire/frame.h \
 	wire/icrc.c wire/icrc.h \
 	wire/ip.c wire/ip.h \
 	wire/opcode.c wire/opcode.h \
@@ -128,12 +130,16 @@ libsoftnic_verbs_la_SOURCES = \
 
 PRELOAD_MAP = $(srcdir)/verbs_provider/preload/preload.map
 EXTRA_libsoftnic_preload_la_DEPENDENCIES = $(PRELOAD_MAP)
-libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD_MAP)
+# A hook that calls another must not go back through a sanitizer's, which may have called it.
+libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD_MAP) \
+	-Wl,-Bsymbolic-functions
 libsoftnic_preload_la_LIBADD = libreport.la
 libsoftnic_preload_la_SOURCES = \
+	verbs_provider/preload/closing.c \
 	verbs_provider/preload/efadv.c \
 	verbs_provider/preload/files.c \
 	verbs_provider/preload/folders.c \
+	verbs_provider/preload/handlers.c \
 	verbs_provider/preload/links.c \
 	verbs_provider/preload/netlink.c \
 	verbs_provider/preload/nldev.c verbs_provider/preload/nldev.h \
@@ -169,7 +175,6 @@ include packaging.am
 include tests/unit/unit.am
 include tests/programs/programs.am
 include tests/verbs/verbs.am
-include tests/unit/profiles.am
 include tests/fabric/fabric.am
 include tests/tests.am
 include tests/survival.am
