@@ -41,6 +41,7 @@ libnic_la_SOURCES = \
 	softnic/counters.h \
 	softnic/explain.c softnic/explain.h \
 	softnic/gids.h \
+	softnic/host/owner.c softnic/host/owner.h \
 	softnic/link/link.h \
 	softnic/link/ring.c softnic/link/ring.h \
 	softnic/nic.c softnic/nic.h \

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "softnic/host/owner.h"
 #include "softnic/util/util.h"
 
 /* Above the numbers that shells and programs choose, and within a small descriptor table. */
@@ -22,19 +22,6 @@ enum state {
 
 static _Atomic uint8_t states[SN_MAX_FD];
 static _Atomic unsigned int kept_below;
-static _Atomic pid_t keeper;
-
-static void adopt(void)
-{
-	keeper = getpid();
-}
-
-/* First, so that a child's other fork handlers see its descriptors as kept. */
-__attribute__((constructor(101))) static void hook_fork(void)
-{
-	adopt();
-	pthread_atfork(NULL, NULL, adopt);
-}
 
 void sn_fd_keep_in_place(int fd)
 {
@@ -86,7 +73,7 @@ int sn_fd_first_kept(unsigned int first, unsigned int last)
 {
 	for (unsigned int fd = first; fd <= last && fd < kept_below; fd++)
 		if (states[fd] == KEPT)
-			return keeper == getpid() ? (int)fd : -1;
+			return sn_is_owner() ? (int)fd : -1;
 	return -1;
 }
 

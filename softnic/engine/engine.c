@@ -13,6 +13,7 @@
 #include "softnic/engine/groups.h"
 #include "softnic/engine/status.h"
 #include "softnic/host/clock.h"
+#include "softnic/host/owner.h"
 #include "softnic/host/report.h"
 
 /* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
@@ -22,7 +23,6 @@
 static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sn_engine *current;
 __attribute__((used)) static void *current_allocation; /* for leak checkers, which want its start */
-static _Atomic pid_t current_pid;
 static _Atomic bool current_port_is_down;
 
 static struct sn_engine *engine_of(struct sn_nic *nic)
@@ -288,18 +288,17 @@ struct sn_engine *sn_engine_get(const struct sn_host *host)
 {
 	struct sn_visit visit = sn_visit_begin();
 
+	sn_become_owner();
 	pthread_mutex_lock(&current_lock);
 	if (!current)
 		current = create(host);
 
 	struct sn_engine *engine = current;
 
-	if (engine) {
+	if (engine)
 		engine->user_count++;
-		current_pid = getpid();
-	} else {
+	else
 		visit.saved_errno = errno;
-	}
 	pthread_mutex_unlock(&current_lock);
 	sn_visit_end(visit);
 	return engine;
@@ -405,10 +404,9 @@ static bool lock_soon(pthread_mutex_t *lock)
 	return !pthread_mutex_timedlock(lock, &until);
 }
 
-/* After vfork() this is the parent's memory. */
 static bool lock_at_exit(void)
 {
-	return current_pid == getpid() && lock_soon(&current_lock);
+	return sn_is_owner() && lock_soon(&current_lock);
 }
 
 void sn_engine_end_thread(void)

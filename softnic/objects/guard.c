@@ -3,7 +3,8 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdatomic.h>
-#include <unistd.h>
+
+#include "softnic/host/owner.h"
 
 /* libc's own, beneath the preload's hook and a sanitizer's. */
 int __sigaction(int signal_number, const struct sigaction *action, struct sigaction *before);
@@ -27,8 +28,6 @@ static struct chain {
 	_Atomic unsigned int taken;
 	struct sigaction *_Atomic latest;
 } segv_chain, bus_chain;
-
-static _Atomic pid_t guarded_pid;
 
 static struct chain *chain_of(int signal_number)
 {
@@ -95,15 +94,8 @@ static void guard(int signal_number)
 	__sigaction(signal_number, &action, NULL);
 }
 
-static void note_pid(void)
-{
-	guarded_pid = getpid();
-}
-
 static void install(void)
 {
-	note_pid();
-	pthread_atfork(NULL, NULL, note_pid);
 	guard(SIGSEGV);
 	guard(SIGBUS);
 }
@@ -119,8 +111,8 @@ bool sn_guard_chain(int signal_number, const struct sigaction *action, struct si
 {
 	struct sigaction first;
 
-	/* After vfork() this is the parent's memory. A bare system call may have replaced us. */
-	if ((signal_number != SIGSEGV && signal_number != SIGBUS) || guarded_pid != getpid() ||
+	/* A bare system call may have replaced us. */
+	if ((signal_number != SIGSEGV && signal_number != SIGBUS) || !sn_is_owner() ||
 	    __sigaction(signal_number, NULL, &first) || first.sa_sigaction != on_signal)
 		return false;
 	/* Who saved the guard itself, by such a call, puts back what is there. */

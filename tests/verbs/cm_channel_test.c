@@ -236,6 +236,26 @@ static void a_file_that_takes_a_channels_number_is_a_file(void **state)
 	close(fds[1]);
 }
 
+/* As a launcher does before it calls exec. */
+static int reuse_and_close_all(void *channel)
+{
+	int fd = ((struct rdma_event_channel *)channel)->fd;
+
+	if (dup2(STDIN_FILENO, fd) != fd)
+		return 1;
+	closefrom(STDERR_FILENO + 1);
+	return 0;
+}
+
+static void a_vfork_child_leaves_its_parents_channel_alone(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	assert_int_equal(child_wait(child_vfork(reuse_and_close_all, scene->far)), 0);
+	scene_connect(scene);
+}
+
 static void *destroy_client(void *scene)
 {
 	destroy_id(&((struct scene *)scene)->client);
@@ -270,6 +290,7 @@ int main(void)
 		CM_TEST(closing_a_channel_ends_its_ids),
 		CM_TEST(channels_leave_no_descriptors),
 		CM_TEST(a_file_that_takes_a_channels_number_is_a_file),
+		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 		CM_TEST(destroy_waits_for_the_acknowledgement_and_says_so),
 	};
 

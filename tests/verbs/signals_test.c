@@ -2,7 +2,6 @@
  * Faults in registered memory, and the program's own signals. cmocka replaces the SIGSEGV handler
  * around every test, so each case runs in a child, and this process never opens the device.
  */
-#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -154,15 +153,6 @@ static int reset_handler(void *arg)
 	return signal(SIGSEGV, SIG_DFL) == SIG_ERR;
 }
 
-static void reset_handler_after_vfork(void)
-{
-	static char stack[64 * KIB];
-
-	assert_int_equal(child_wait(clone(reset_handler, stack + sizeof(stack),
-					  CLONE_VM | CLONE_VFORK | SIGCHLD, NULL)),
-			 0);
-}
-
 static void set_handlers_late(void *arg)
 {
 	struct sigaction seen;
@@ -177,7 +167,7 @@ static void set_handlers_late(void *arg)
 	}
 	assert_ptr_equal(signal(SIGBUS, SIG_DFL), SIG_DFL);
 	handle_own_faults(arg);
-	reset_handler_after_vfork();
+	assert_int_equal(child_wait(child_vfork(reset_handler, NULL)), 0);
 	assert_int_equal(sigaction(SIGSEGV, NULL, &seen), 0);
 	assert_ptr_equal(seen.sa_sigaction, on_fault);
 	fault_in_the_program(arg);

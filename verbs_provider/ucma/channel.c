@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "softnic/host/owner.h"
 #include "verbs_provider/device.h"
 #include "verbs_provider/ucma/ucma.h"
 
@@ -73,7 +74,7 @@ struct sn_ucma_channel *sn_ucma_lock(int fd)
 {
 	/* The lock's holder may itself close a file that has the number of a lost channel. */
 	if (fd < 0 || fd >= SN_MAX_FD || !may_be_channel[fd] ||
-	    pthread_equal(holder, pthread_self()))
+	    pthread_equal(holder, pthread_self()) || !sn_is_owner())
 		return NULL;
 	take_lock();
 
@@ -144,11 +145,11 @@ int sn_ucma_open(int kernel_fd)
 		sn_close(&kernel_fd);
 		return -1;
 	}
+	sn_become_owner();
 	*channel = (struct sn_ucma_channel){ .fd = epoll_create1(EPOLL_CLOEXEC),
 					     .ready_fd = sn_fd_keep(
 						     eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-					     .kernel_fd = sn_fd_keep(kernel_fd),
-					     .pid = getpid() };
+					     .kernel_fd = sn_fd_keep(kernel_fd) };
 
 	bool watches = watch_both(channel);
 	int err = watches ? set_up(channel) : errno;
@@ -172,9 +173,7 @@ static void close_channel(int fd)
 
 	struct sn_visit visit = sn_visit_begin();
 
-	/* After vfork() this is the parent's memory. */
-	if (channel->pid == getpid() || (channel->engine && channel->engine->inherited))
-		end(channel);
+	end(channel);
 	sn_ucma_unlock();
 	sn_visit_end(visit);
 }
@@ -189,7 +188,6 @@ int sn_ucma_need_engine(struct sn_ucma_channel *channel)
 {
 	if (!channel->engine)
 		channel->engine = sn_engine_get(&sn_device.host);
-	channel->pid = getpid();
 	return channel->engine ? 0 : errno;
 }
 

@@ -16,10 +16,9 @@
 #include "softnic/engine/engine.h"
 
 struct sn_ucma_channel {
-	int fd;	       /* the program's: an epoll set of the next two */
-	int ready_fd;  /* readable while we have events */
-	int kernel_fd; /* the real device's channel, or -1 */
-	pid_t pid;
+	int fd;			  /* the program's: an epoll set of the next two */
+	int ready_fd;		  /* readable while we have events */
+	int kernel_fd;		  /* the real device's channel, or -1 */
 	struct sn_engine *engine; /* NULL until the first id */
 	struct sn_list ids;
 	struct sn_list events;
