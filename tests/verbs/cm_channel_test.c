@@ -236,6 +236,21 @@ static void a_file_that_takes_a_channels_number_is_a_file(void **state)
 	close(fds[1]);
 }
 
+static void a_channel_that_is_overwritten_ends_its_ids(void **state)
+{
+	struct scene *scene = *state;
+	int fd = scene->far->fd;
+
+	scene_prepare(scene);
+	must_fail(dup2(-1, fd), EBADF);
+	assert_int_equal(dup2(fd, fd), fd);
+	scene_connect(scene);
+	detach_end(scene->server, &scene->b);
+	scene->server = scene->listener = NULL;
+	assert_int_equal(dup2(STDIN_FILENO, fd), fd);
+	hear(scene->near, DISCONNECTED, 0);
+}
+
 /* As a launcher does before it calls exec. */
 static int reuse_and_close_all(void *channel)
 {
@@ -290,6 +305,7 @@ int main(void)
 		CM_TEST(closing_a_channel_ends_its_ids),
 		CM_TEST(channels_leave_no_descriptors),
 		CM_TEST(a_file_that_takes_a_channels_number_is_a_file),
+		CM_TEST(a_channel_that_is_overwritten_ends_its_ids),
 		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 		CM_TEST(destroy_waits_for_the_acknowledgement_and_says_so),
 	};

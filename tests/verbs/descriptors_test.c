@@ -160,6 +160,26 @@ static void a_forked_child_may_close_all_and_open_its_own_device(NO_STATE)
 	in_a_child_each_way(open_and_then_fork);
 }
 
+static void close_from_below_zero(void *arg)
+{
+	struct rig rig;
+
+	(void)arg;
+	rig_open(&rig);
+
+	int last_fd = ALL_FDS;
+
+	while (last_fd > FIRST_FD && fcntl(last_fd, F_GETFD) < 0)
+		last_fd--;
+	closefrom(-1);
+	_exit(fcntl(STDIN_FILENO, F_GETFD) >= 0 || fcntl(last_fd, F_GETFD) < 0);
+}
+
+static void closefrom_takes_a_negative_number_for_zero(NO_STATE)
+{
+	assert_int_equal(child_wait(child_start(close_from_below_zero, NULL)), 0);
+}
+
 static void close_behind_libc(void *arg)
 {
 	struct rig rig;
@@ -190,6 +210,7 @@ int main(void)
 		BARE_TEST(traffic_goes_on_and_no_reused_number_is_touched),
 		BARE_TEST(a_capture_writes_to_no_reused_number),
 		BARE_TEST(a_forked_child_may_close_all_and_open_its_own_device),
+		BARE_TEST(closefrom_takes_a_negative_number_for_zero),
 		BARE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
 	};
 

@@ -1,6 +1,7 @@
 /* The calls that end a descriptor. They spare those of the NIC, which the program never opened. */
 #include "verbs_provider/preload/preload.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -46,7 +47,8 @@ SN_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 /* It must not fail, as close_range() does under an old kernel or a seccomp filter. */
 SN_EXPORT void closefrom(int first)
 {
-	first = sn_max(first, 0);
+	if (first < 0)
+		first = 0;
 	announce(first, UINT_MAX);
 	for (int kept; (kept = first_kept(first, UINT_MAX)) >= 0; first++)
 		while (first < kept)
@@ -54,12 +56,21 @@ SN_EXPORT void closefrom(int first)
 	SN_NEXT(closefrom)(first);
 }
 
+static bool may_replace(int from, int to)
+{
+	if (is_kept(to))
+		return false;
+	if (sn_provider_if_loaded() && from != to && fcntl(from, F_GETFD) >= 0)
+		announce(to, to);
+	return true;
+}
+
 SN_EXPORT int dup2(int from, int to)
 {
-	return is_kept(to) ? sn_fail(EBUSY) : SN_NEXT(dup2)(from, to);
+	return may_replace(from, to) ? SN_NEXT(dup2)(from, to) : sn_fail(EBUSY);
 }
 
 SN_EXPORT int dup3(int from, int to, int flags)
 {
-	return is_kept(to) ? sn_fail(EBUSY) : SN_NEXT(dup3)(from, to, flags);
+	return may_replace(from, to) ? SN_NEXT(dup3)(from, to, flags) : sn_fail(EBUSY);
 }

@@ -81,8 +81,7 @@ struct sn_ucma_channel *sn_ucma_lock(int fd)
 	struct sn_ucma_channel *channel = sn_ucma_find_channel(fd);
 	int saved_errno = errno;
 
-	/* After a dup2() or a bare system call, which we do not see, the number is another file's.
-	 */
+	/* After a bare system call, which we do not see, the number is another file's. */
 	if (channel && watch(channel, EPOLL_CTL_ADD, channel->ready_fd) && errno == EEXIST) {
 		errno = saved_errno;
 		return channel;
