@@ -91,11 +91,17 @@ void sn_channels_explain_hangs(struct sn_context *context)
 		explain_hang(&context->engine->nic, channel_of(node));
 }
 
+/* A program may close the descriptor alone, and its CQs still point to the pipe. */
+static bool is_destroyed(const struct channel *channel)
+{
+	return sn_list_is_empty(&channel->cqs) && sn_event_pipe_is_closed(&channel->pipe);
+}
+
 static int create_channel(struct sn_context *context, uint32_t *fd)
 {
 	/* This is when we learn which earlier ones were destroyed, and close our ends of them. */
 	sn_list_for_each(node, &context->channels)
-		if (sn_event_pipe_is_closed(&channel_of(node)->pipe))
+		if (is_destroyed(channel_of(node)))
 			free_channel(channel_of(node));
 
 	struct channel *channel = calloc(1, sizeof(*channel));

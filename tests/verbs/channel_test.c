@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "tests/verbs/fixture/work.h"
 
@@ -191,6 +192,25 @@ static void channels_come_and_go_and_leak_no_descriptor(void **state)
 	assert_int_equal(count_descriptors(), descriptors);
 }
 
+static void a_cq_outlives_the_descriptor_of_its_channel(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_comp_channel *closed = open_pair(rig), *later[16];
+
+	close(closed->fd);
+	closed->fd = -1;
+	for_each_row(channel, later)
+		*channel = open_channel(rig);
+	arm(&rig->b, false);
+	exchange(&rig->a, &rig->b, 64, 0);
+	for_each_row(channel, later) {
+		assert_false(is_readable((*channel)->fd, 0));
+		assert_int_equal(ibv_destroy_comp_channel(*channel), 0);
+	}
+	end_close(&rig->b);
+	assert_int_equal(ibv_destroy_comp_channel(closed), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -200,6 +220,7 @@ int main(void)
 		RIG_TEST(more_events_than_the_socket_holds_come_in_order),
 		RIG_TEST(destroying_a_cq_takes_back_its_unread_events_and_no_others),
 		RIG_TEST(channels_come_and_go_and_leak_no_descriptor),
+		RIG_TEST(a_cq_outlives_the_descriptor_of_its_channel),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
