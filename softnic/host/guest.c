@@ -34,6 +34,13 @@ void sn_stdio_unplug(unsigned int plugged)
 /* A main thread that has ended stays as a zombie, and is counted. */
 bool sn_is_last_thread(void)
 {
+	char byte;
+
+	/* This link ends with the main thread. Until then, take no number that open() is due to
+	 * give. */
+	if (readlink("/proc/self/exe", &byte, 1) >= 0)
+		return false;
+
 	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
 	char status[4096] = "";
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -134,6 +135,19 @@ static void output_to_a_closed_stdout_does_not_reach_the_nic(void **state)
 	in_a_child(open_without_stdio);
 }
 
+/* To do so each second would take the number that the program's next open() is due to get. */
+static void an_idle_nic_opens_no_file_to_count_the_threads(void **state)
+{
+	int watcher = inotify_init1(IN_CLOEXEC);
+
+	(void)state;
+	assert_true(inotify_add_watch(watcher, "/proc/self/status", IN_OPEN) >= 0);
+	assert_false(is_readable(watcher, 1300));
+	close(open("/proc/self/status", O_RDONLY));
+	assert_true(is_readable(watcher, 0));
+	close(watcher);
+}
+
 static void closing_the_device_interrupts_no_call(void **state)
 {
 	int waiter = epoll_create1(EPOLL_CLOEXEC);
@@ -210,6 +224,7 @@ int main(void)
 		BARE_TEST(output_to_a_closed_stdout_does_not_reach_the_nic),
 		BARE_TEST(closing_the_device_interrupts_no_call),
 		RIG_TEST(verbs_that_succeed_leave_errno_alone),
+		RIG_TEST(an_idle_nic_opens_no_file_to_count_the_threads),
 		RIG_TEST(a_thread_is_not_cancelled_inside_a_verb),
 		RIG_TEST(an_earlier_fork_handler_may_call_verbs),
 		RIG_TEST(traffic_flows_while_a_large_region_is_registered),
