@@ -61,6 +61,7 @@ struct sn_nic {
 	uint32_t range;
 	uint64_t seed;		 /* of what is random and yet repeatable */
 	uint64_t min_timeout_ns; /* before a silent peer on another host is lost */
+	bool has_faults;	 /* set by faults/faults.h */
 	uint64_t now_ns;
 
 	struct sn_counters counters;

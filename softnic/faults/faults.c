@@ -244,6 +244,7 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 				      .rules = rules,
 				      .opened_ns = nic->now_ns };
 	nic->link = &faults->link;
+	nic->has_faults = true;
 	sn_accounts_init(&faults->accounts, nic);
 	sn_held_queue_init(&faults->held[SN_OUTBOUND]);
 	sn_held_queue_init(&faults->held[SN_INBOUND]);
@@ -253,6 +254,7 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 void sn_faults_free(struct sn_faults *faults)
 {
 	faults->nic->link = faults->inner;
+	faults->nic->has_faults = false;
 	sn_held_queue_free(&faults->held[SN_OUTBOUND]);
 	sn_held_queue_free(&faults->held[SN_INBOUND]);
 	sn_accounts_free(&faults->accounts);

@@ -149,6 +149,22 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	return why->text;
 }
 
+/* To follow a sentence. The peer usually has the same rules, and its losses are not counted here.
+ */
+static struct sn_why fault_hint(const struct sn_nic *nic)
+{
+	const struct sn_counters *counters = &nic->counters;
+	uint64_t lost = counters->injected_drops + counters->injected_corruptions +
+			counters->port_down_drops;
+	struct sn_why hint = { "" };
+
+	if (lost)
+		sn_why_set(&hint, ". --fault has cost this process %" PRIu64 " packets", lost);
+	else if (nic->has_faults)
+		sn_why_set(&hint, ". --fault is on, and may be the cause");
+	return hint;
+}
+
 static void try_again(struct sn_qp *qp)
 {
 	sn_patience_note_try(qp);
@@ -173,11 +189,12 @@ static void give_up(struct sn_qp *qp)
 
 	sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
 		     "QP %#08x at %s did not acknowledge PSN %#" PRIx64 " in %u tries of %" PRIu64
-		     " ms. %s",
+		     " ms. %s%s",
 		     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
 		     qp->requester.acked_seq & SN_24_BITS,
 		     (unsigned int)sn_max(qp->requester.patience.timeouts, qp->attr.retry_cnt + 1),
-		     timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why));
+		     timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why),
+		     fault_hint(qp->nic).text);
 }
 
 static void on_timeout(struct sn_qp *qp)
@@ -247,9 +264,10 @@ void sn_retry_on_gap(struct sn_qp *qp)
 	if (!retry(qp))
 		sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
 			     "PSN %#" PRIx64 " was lost on the way to or from QP %#08x at %s, and "
-			     "retry_cnt, %u, is used up",
+			     "retry_cnt, %u, is used up%s",
 			     req->acked_seq & SN_24_BITS, qp->attr.dest_qp_num,
-			     sn_addr_text(&qp->route.dst).text, qp->attr.retry_cnt);
+			     sn_addr_text(&qp->route.dst).text, qp->attr.retry_cnt,
+			     fault_hint(qp->nic).text);
 }
 
 static void explain_long_rnr(struct sn_qp *qp)

@@ -269,6 +269,25 @@ static void rc_outlasts_a_short_outage_but_not_a_long_one(void **state)
 	assert_said(sim, "the port goes down", "the port is active again", "RETRY_EXC_ERR");
 }
 
+static void exceeded_retries_point_to_the_faults(void **state)
+{
+	static const char *const rows[][2] = {
+		{ "drop", "--fault has cost this process 8 packets" },
+		{ "corrupt", "--fault has cost this process 8 packets" },
+		{ "drop,opcode=ack", "--fault is on" },
+	};
+	struct sim *sim = *state;
+
+	for_each_row(row, rows) {
+		inject_into(sim, IBV_QPT_RC, (*row)[0]);
+		*sim->a->counters = (struct sn_counters){ 0 };
+		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
+		run_for(sim, 10 * SN_SECOND_NS);
+		assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+		assert_said(sim, "RETRY_EXC_ERR", (*row)[1]);
+	}
+}
+
 static void a_late_run_skips_no_event(void **state)
 {
 	struct sim *sim = *state;
@@ -387,6 +406,7 @@ int main(void)
 		FAULT_TEST(a_qp_fails_after_its_packets),
 		FAULT_TEST(an_idle_qp_fails_at_its_time_and_only_once),
 		FAULT_TEST(rc_outlasts_a_short_outage_but_not_a_long_one),
+		FAULT_TEST(exceeded_retries_point_to_the_faults),
 		FAULT_TEST(a_late_run_skips_no_event),
 		FAULT_TEST(what_is_on_the_wire_outlives_its_sender),
 		FAULT_TEST(a_seed_picks_the_same_packets_whatever_the_numbers_and_timing),
