@@ -26,7 +26,8 @@ libwire_la_SOURCES = \
 	wire/ip.c wire/ip.h \
 	wire/opcode.c wire/opcode.h \
 	wire/packet.c wire/packet.h \
-	wire/pcap_file.c wire/pcap_file.h
+	wire/pcap_file.c wire/pcap_file.h \
+	wire/srd.h
 
 # The part of the NIC that does no I/O.
 libnic_la_CFLAGS = $(DATA_PATH_CFLAGS)

@@ -1,6 +1,6 @@
 /* The likely cause of each problem, and what to look at. */
 #include "cli/decode/problem.h"
-#include "softnic/srd/srd.h"
+#include "wire/srd.h"
 
 #define EARLY_RESENDING                                                                      \
 	"A sender may also resend early, to probe for loss: softnic does after a few round " \

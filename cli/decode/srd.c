@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/decode/stream.h"
-#include "softnic/srd/srd.h"
+#include "wire/srd.h"
 
 enum {
 	MESSAGES = SN_SRD_LANES + 8,

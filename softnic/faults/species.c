@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "softnic/srd/srd.h"
+#include "softnic/util/util.h"
 #include "wire/bytes.h"
+#include "wire/srd.h"
 
 enum {
 	OPERATION = SN_IS_SEND | SN_IS_WRITE | SN_IS_READ | SN_IS_ATOMIC | SN_IS_RESPONSE

@@ -11,10 +11,9 @@
 #define SOFTNIC_SRD_SRD_H
 
 #include "softnic/objects/qp.h"
+#include "wire/srd.h"
 
 enum {
-	SN_SRD_LANES = 32,
-	SN_SRD_MAX_FRAGMENTS = 64,
 	SN_SRD_RDMA_FRAGMENTS = 8,
 	SN_SRD_RNR_RETRY_FOREVER = 7,
 	SN_SRD_UNKNOWN_AHN = 0xffff,
@@ -24,23 +23,6 @@ enum {
  */
 #define SN_SRD_PATIENCE_NS (10 * SN_SECOND_NS)
 #define SN_SRD_MEMORY_NS (60 * SN_SECOND_NS)
-
-/* EFA's own codes for how a request ends, which programs read in wc.vendor_err. */
-enum sn_srd_outcome {
-	SN_SRD_OK = 0,
-	SN_SRD_FLUSHED = 1,
-	SN_SRD_INTERNAL_ERROR = 2,
-	SN_SRD_BAD_LKEY = 5,
-	SN_SRD_TOO_LONG = 6,
-	SN_SRD_BAD_RKEY = 7,
-	SN_SRD_BAD_QPN = 9,
-	SN_SRD_RNR = 10,
-	SN_SRD_RECEIVE_TOO_SHORT = 11,
-	SN_SRD_BAD_STATUS = 12,
-	SN_SRD_UNRESPONSIVE = 13,
-	SN_SRD_UNKNOWN_PEER = 14,
-	SN_SRD_UNREACHABLE = 15,
-};
 
 /* Give a new QP, which has its send queue, @qp->srd. Returns 0 or ENOMEM. */
 int sn_srd_init(struct sn_qp *qp);
@@ -80,15 +62,5 @@ void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
 
 /* Free what the responder remembers. */
 void sn_srd_forget_flows(struct sn_nic *nic);
-
-static inline uint64_t sn_srd_all_fragments(unsigned int count)
-{
-	return UINT64_MAX >> (SN_SRD_MAX_FRAGMENTS - count);
-}
-
-static inline uint32_t sn_srd_fragments(uint32_t len_bytes, uint32_t fragment_bytes)
-{
-	return len_bytes ? (len_bytes - 1) / fragment_bytes + 1 : 1;
-}
 
 #endif
