@@ -38,8 +38,8 @@ struct sn_nic_ops {
 	uint32_t (*random)(struct sn_nic *nic);
 	/* Sees every packet, in and out. May be NULL. */
 	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
-	/* Whether a process on this host holds the range of @qpn. May be NULL. */
-	bool (*is_local_qpn_held)(struct sn_nic *nic, uint32_t qpn);
+	/* Whether a process on this host holds @range. May be NULL. */
+	bool (*is_range_held)(struct sn_nic *nic, uint32_t range);
 	/* A number that changes while the local process of @range runs. May be NULL. */
 	uint32_t (*pulse_of)(struct sn_nic *nic, uint32_t range);
 	/* Keep other processes from binding ports, or let them again. False if it cannot. */
@@ -108,9 +108,8 @@ int sn_nic_require(struct sn_nic *nic, enum sn_feature feature, const char *verb
 
 static inline bool sn_nic_is_range_held(struct sn_nic *nic, uint32_t range)
 {
-	return !nic->ops->is_local_qpn_held ||
-	       (range >= SN_FIRST_RANGE &&
-		nic->ops->is_local_qpn_held(nic, range << SN_RANGE_SHIFT));
+	return !nic->ops->is_range_held ||
+	       (range >= SN_FIRST_RANGE && nic->ops->is_range_held(nic, range));
 }
 
 /* Whether @route and @range lead to another live process of this host. If so, sets @pulse. */

@@ -75,10 +75,8 @@ static uint64_t read_completion_ts(struct ibv_cq_ex *ex)
 static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
 {
 	uint64_t age_ns = sn_clock_ns() - read_completion_ts(ex);
-	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * SN_SECOND_NS + now.tv_nsec - age_ns;
+	return sn_read_clock_ns(CLOCK_REALTIME) - age_ns;
 }
 
 void sn_cq_cursor_init(struct sn_verbs_cq *cq)

@@ -1,9 +1,6 @@
 #include "verbs_provider/entry.h"
 
-#include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "softnic/daemon/valgrind.h"
 #include "softnic/host/addresses.h"
@@ -19,18 +16,6 @@ struct sn_device sn_device;
 
 static bool host_is_usable;
 
-static void locate_daemon(char *path, size_t size)
-{
-	Dl_info self = { .dli_fname = "" };
-
-	dladdr(&sn_device, &self);
-
-	const char *slash = strrchr(self.dli_fname, '/');
-
-	snprintf(path, size, "%.*s" SN_DAEMON_FILE, slash ? (int)(slash + 1 - self.dli_fname) : 0,
-		 self.dli_fname);
-}
-
 static void load_host(void)
 {
 	struct sn_host *host = &sn_device.host;
@@ -40,7 +25,7 @@ static void load_host(void)
 			 sn_addresses_load(&host->gids, host->settings.netdev, &why);
 	if (!host_is_usable)
 		sn_report(host->settings.log, "%s", why.text);
-	locate_daemon(host->daemon_path, sizeof(host->daemon_path));
+	sn_path_beside(host->daemon_path, &sn_device, SN_DAEMON_FILE);
 	sn_device.host.guid = sn_node_guid();
 }
 

@@ -5,9 +5,12 @@
 #ifndef VERBS_PROVIDER_ENTRY_H
 #define VERBS_PROVIDER_ENTRY_H
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/types.h>
 
@@ -22,6 +25,19 @@
 #define SN_PRELOAD_FILE "libsoftnic-preload.so"
 #define SN_PROVIDER_FILE "libsoftnic-verbs.so"
 #define SN_DAEMON_FILE "softnic-daemon"
+
+/* The path of the file @name beside the library that has the variable at @addr. */
+static inline void sn_path_beside(char path[PATH_MAX], const void *addr, const char *name)
+{
+	Dl_info self = { .dli_fname = "" };
+
+	dladdr(addr, &self);
+
+	const char *slash = strrchr(self.dli_fname, '/');
+
+	snprintf(path, PATH_MAX, "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0,
+		 self.dli_fname, name);
+}
 
 /* The kernel's indexes count up from 0. */
 enum {

@@ -100,12 +100,11 @@ static int show_interface_link(char *text, size_t index)
 
 static int show_in_units(char *text, size_t index, unsigned int unit)
 {
-	uint16_t port = sn_device.host.settings.port;
 	union {
 		struct sn_counters named;
 		uint64_t values[SN_COUNTER_COUNT];
 	} sum;
-	int err = sn_tally_ask(port ? port : SN_ROCE_PORT, &sum.named);
+	int err = sn_tally_ask(sn_settings_port(&sn_device.host.settings), &sum.named);
 
 	sprintf(text, "%" PRIu64 "\n", sum.values[index] / unit);
 	return err;

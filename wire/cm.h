@@ -122,6 +122,11 @@ void sn_cm_encode(uint8_t mad[SN_MAD_BYTES], const struct sn_cm_message *message
 /* The headers of the packet that carries a MAD. */
 struct sn_packet sn_cm_packet(uint32_t psn);
 
+static inline uint64_t sn_cm_service_id(uint16_t space, uint16_t port)
+{
+	return (uint64_t)space << 16 | port;
+}
+
 static inline bool sn_cm_is_request(const struct sn_cm_message *message)
 {
 	return message->kind == SN_CM_REQ || message->kind == SN_CM_SIDR_REQ;

@@ -114,6 +114,12 @@ const char *sn_syndrome_name(uint8_t syndrome);
 /* The wait that an RNR NAK's five-bit timer code asks for. */
 uint64_t sn_rnr_timer_ns(unsigned int code);
 
+/* The wait that the exponent of an ACK timeout, or of one of the CM's, stands for. */
+static inline uint64_t sn_timeout_ns(unsigned int exponent)
+{
+	return UINT64_C(4096) << exponent;
+}
+
 static inline uint32_t sn_psn_add(uint32_t psn, uint32_t count)
 {
 	return (psn + count) & SN_24_BITS;

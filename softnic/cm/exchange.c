@@ -7,11 +7,6 @@
 #include "softnic/qpn.h"
 #include "softnic/transport/port.h"
 
-static uint64_t duration_ns(unsigned int exponent)
-{
-	return UINT64_C(4096) << exponent;
-}
-
 static void start_timer(struct sn_cm_id *id, uint64_t delay_ns)
 {
 	struct sn_timers *timers = &id->nic->cm.timers;
@@ -103,7 +98,7 @@ void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state)
 	id->complain_at_ns = state == SN_CM_REQ_SENT ? id->nic->now_ns + SN_CM_PATIENCE_NS : 0;
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	if (state == SN_CM_TIMEWAIT)
-		start_timer(id, duration_ns(id->qp.timeout));
+		start_timer(id, sn_timeout_ns(id->qp.timeout));
 	publish(id);
 }
 
@@ -115,13 +110,13 @@ void sn_cm_send_and_enter(struct sn_cm_id *id, const struct sn_cm_message *messa
 	sn_cm_send(id->nic, &id->route, message);
 	if (state == SN_CM_REQ_SENT || state == SN_CM_REP_SENT || state == SN_CM_DREQ_SENT) {
 		id->retries_left = id->max_retries;
-		start_timer(id, duration_ns(id->timeout));
+		start_timer(id, sn_timeout_ns(id->timeout));
 	}
 }
 
 void sn_cm_wait_longer(struct sn_cm_id *id, unsigned int timeout)
 {
-	start_timer(id, duration_ns(timeout) + duration_ns(id->qp.timeout));
+	start_timer(id, sn_timeout_ns(timeout) + sn_timeout_ns(id->qp.timeout));
 }
 
 void sn_cm_report_disconnect(struct sn_cm_id *id, int status)
@@ -141,7 +136,7 @@ static void give_up(struct sn_cm_id *id)
 	       "RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
 	       "or reject",
 	       sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
-	       id->max_retries + 1, duration_ns(id->timeout) / SN_MS_NS);
+	       id->max_retries + 1, sn_timeout_ns(id->timeout) / SN_MS_NS);
 	sn_cm_enter(id, was_leaving ? SN_CM_TIMEWAIT : SN_CM_CLOSED);
 	if (was_leaving)
 		sn_cm_report_disconnect(id, -ETIMEDOUT);
@@ -172,7 +167,7 @@ static void on_timer(struct sn_cm_id *id)
 		id->retries_left--;
 		id->nic->counters.cm_resent++;
 		sn_cm_send(id->nic, &id->route, &id->sent);
-		start_timer(id, duration_ns(id->timeout));
+		start_timer(id, sn_timeout_ns(id->timeout));
 	} else {
 		give_up(id);
 	}

@@ -58,9 +58,4 @@ static inline void sn_cm_raise(struct sn_cm_id *id, enum sn_cm_event_type type, 
 	id->owner->event(id, type, status, NULL);
 }
 
-static inline uint64_t sn_cm_service_id(enum sn_port_space space, uint16_t port)
-{
-	return (uint64_t)space << 16 | port;
-}
-
 #endif

@@ -54,7 +54,7 @@ static bool listens_for(const struct sn_record *record, const struct sn_cm_messa
 	const struct sn_binding *binding = &record->binding;
 
 	if (!(flags & SN_RECORD_LISTENS) ||
-	    request->service_id != ((uint64_t)binding->space << 16 | binding->port))
+	    request->service_id != sn_cm_service_id(binding->space, binding->port))
 		return false;
 	if (!sn_addr_is_unspecified(&binding->ip))
 		return sn_addr_equal(&binding->ip, &request->dst_ip);

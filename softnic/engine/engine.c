@@ -61,9 +61,9 @@ static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 	}
 }
 
-static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
+static bool is_range_held(struct sn_nic *nic, uint32_t range)
 {
-	return sn_lease_is_range_held(&engine_of(nic)->lease, sn_qpn_range(qpn));
+	return sn_lease_is_range_held(&engine_of(nic)->lease, range);
 }
 
 static uint32_t pulse_of(struct sn_nic *nic, uint32_t range)
@@ -79,7 +79,7 @@ static bool lock_registry(struct sn_nic *nic, bool lock)
 static const struct sn_nic_ops nic_ops = {
 	.lock_registry = lock_registry,
 	.random = draw_random,
-	.is_local_qpn_held = is_local_qpn_held,
+	.is_range_held = is_range_held,
 	.pulse_of = pulse_of,
 	.join_group = sn_engine_join_group,
 	.leave_group = sn_engine_leave_group,
@@ -189,7 +189,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 		sn_check_init(&engine->check, &engine->nic, report_finding);
 	engine->lease = (struct sn_lease){
 		.daemon_path = host->daemon_path,
-		.named_port = settings->port ? settings->port : SN_ROCE_PORT,
+		.named_port = sn_settings_port(settings),
 		.needs_named_port = settings->port || host->gids.netdev_index,
 		.needs_short_qpns = engine->nic.profile->is_efa,
 		.netdev_index = host->gids.netdev_index,
@@ -394,12 +394,7 @@ void sn_engine_put(struct sn_engine *engine)
 /* By the wall clock, as TSan does not know pthread_mutex_clocklock(). */
 static bool lock_soon(pthread_mutex_t *lock)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-
-	struct timespec until =
-		sn_timespec(now.tv_sec * SN_SECOND_NS + now.tv_nsec + EXIT_PATIENCE_NS);
+	struct timespec until = sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + EXIT_PATIENCE_NS);
 
 	return !pthread_mutex_timedlock(lock, &until);
 }

@@ -224,10 +224,7 @@ static void intercept(struct sn_link *link, struct sn_envelope *envelope, const 
 
 static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
 {
-	struct sn_link *inner = faults_of(link)->inner;
-
-	return inner->buffer_bytes_to ? inner->buffer_bytes_to(inner, route, range)
-				      : inner->buffer_bytes;
+	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, range);
 }
 
 void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,

@@ -6,12 +6,17 @@
 
 #include "softnic/util/util.h"
 
-static inline uint64_t sn_clock_ns(void)
+static inline uint64_t sn_read_clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * SN_SECOND_NS + now.tv_nsec;
+}
+
+static inline uint64_t sn_clock_ns(void)
+{
+	return sn_read_clock_ns(CLOCK_MONOTONIC);
 }
 
 static inline struct timespec sn_timespec(uint64_t ns)

@@ -8,6 +8,7 @@
 #include "softnic/explain.h"
 #include "softnic/faults/rule.h"
 #include "softnic/profile.h"
+#include "wire/packet.h"
 
 #define SN_FINDINGS_VARIABLE "SOFTNIC_FINDINGS"
 
@@ -60,6 +61,11 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why);
 static inline const struct sn_profile *sn_settings_profile(const struct sn_settings *settings)
 {
 	return settings->profile ? settings->profile : &sn_default_profile;
+}
+
+static inline uint16_t sn_settings_port(const struct sn_settings *settings)
+{
+	return settings->port ? settings->port : SN_ROCE_PORT;
 }
 
 static inline enum sn_verbosity sn_settings_verbosity(const struct sn_settings *settings)

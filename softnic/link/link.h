@@ -34,4 +34,11 @@ struct sn_link {
 				    uint32_t range);
 };
 
+static inline uint32_t sn_link_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
+					       uint32_t range)
+{
+	return link->buffer_bytes_to ? link->buffer_bytes_to(link, route, range)
+				     : link->buffer_bytes;
+}
+
 #endif

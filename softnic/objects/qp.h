@@ -11,6 +11,10 @@
 /* A Q_Key with this bit needs privilege. In a request, it stands for the QP's own. */
 #define SN_CONTROLLED_QKEY 0x80000000U
 
+enum {
+	SN_RNR_RETRY_FOREVER = 7
+};
+
 struct sn_qp {
 	struct sn_subject subject;
 	struct sn_nic *nic;

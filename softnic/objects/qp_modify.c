@@ -197,7 +197,7 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 static void start_receiving(struct sn_qp *qp)
 {
 	if (qp->type == IBV_QPT_DRIVER)
-		qp->attr.rnr_retry = SN_SRD_RNR_RETRY_FOREVER;
+		qp->attr.rnr_retry = SN_RNR_RETRY_FOREVER;
 	if (sn_qp_is_datagram(qp)) {
 		qp->peer = &qp->nic->datagram_peer;
 		qp->attr.path_mtu = sn_mtu_from_bytes(qp->nic->gids->active_mtu_bytes);

@@ -50,7 +50,7 @@ static void take_rnr(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	struct sn_srd_path *path = request->path;
 
 	qp->nic->counters.rnr_naks_seen++;
-	if (qp->attr.rnr_retry == SN_SRD_RNR_RETRY_FOREVER) {
+	if (qp->attr.rnr_retry == SN_RNR_RETRY_FOREVER) {
 		if (path->rnr_delay_ns == MAX_RNR_DELAY_NS)
 			sn_log_hold(qp->subject.log,
 				    "QP %#08x: wr_id %" PRIu64

@@ -15,7 +15,6 @@
 
 enum {
 	SN_SRD_RDMA_FRAGMENTS = 8,
-	SN_SRD_RNR_RETRY_FOREVER = 7,
 	SN_SRD_UNKNOWN_AHN = 0xffff,
 };
 

@@ -33,12 +33,6 @@ void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
 	init(peer, nic, nic->link->buffer_bytes);
 }
 
-static uint32_t buffer_bytes_of(struct sn_link *link, const struct sn_route *route, uint32_t range)
-{
-	return link->buffer_bytes_to ? link->buffer_bytes_to(link, route, range)
-				     : link->buffer_bytes;
-}
-
 /*
  * Peers whose hashes collide take the following keys. If the first then leaves, a later search
  * makes a second peer for one buffer, which costs only some sharing.
@@ -61,7 +55,7 @@ struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, ui
 			free(peer);
 			return NULL;
 		}
-		init(peer, nic, buffer_bytes_of(nic->link, route, range));
+		init(peer, nic, sn_link_buffer_bytes_to(nic->link, route, range));
 		peer->addr = addr;
 		peer->range = range;
 		peer->key = key;

@@ -5,7 +5,6 @@
 #include "softnic/objects/completion.h"
 
 enum {
-	RNR_RETRY_FOREVER = 7,
 	/* rdma_cm sets the longest timer, and a correct program may lose one race to it. */
 	STALLS_TO_EXPLAIN = 3
 };
@@ -28,7 +27,7 @@ static uint64_t timeout_ns(const struct sn_qp *qp)
 {
 	if (!qp->attr.timeout)
 		return SN_NEVER;
-	return UINT64_C(4096) << sn_max(qp->attr.timeout, qp->nic->profile->min_ack_timeout);
+	return sn_timeout_ns(sn_max(qp->attr.timeout, qp->nic->profile->min_ack_timeout));
 }
 
 static uint64_t after(const struct sn_qp *qp, uint64_t delay_ns)
@@ -315,7 +314,7 @@ void sn_retry_on_rnr(struct sn_qp *qp, unsigned int timer_code)
 		return;
 	if (!timer_code && qp->attr.rnr_retry)
 		explain_stalls(qp);
-	if (qp->attr.rnr_retry == RNR_RETRY_FOREVER) {
+	if (qp->attr.rnr_retry == SN_RNR_RETRY_FOREVER) {
 		explain_long_rnr(qp);
 	} else if (!req->rnr_retries_left--) {
 		sn_fail_send(qp, IBV_WC_RNR_RETRY_EXC_ERR,

@@ -1,11 +1,8 @@
 /* Loading the provider, and the hooks that only pass a call on to it. */
 #include "verbs_provider/preload/preload.h"
 
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "softnic/host/report.h"
@@ -31,15 +28,9 @@ __attribute__((constructor)) static void find_nexts(void)
 
 static void load(void)
 {
-	Dl_info self = { .dli_fname = "" };
 	char path[PATH_MAX];
 
-	dladdr((void *)&provider, &self);
-
-	const char *slash = strrchr(self.dli_fname, '/');
-
-	snprintf(path, sizeof(path), "%.*s" SN_PROVIDER_FILE,
-		 slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+	sn_path_beside(path, (const void *)&provider, SN_PROVIDER_FILE);
 
 	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 	const char *log_path = getenv("SOFTNIC_LOG");

@@ -32,12 +32,12 @@ static uint32_t draw(struct sn_nic *nic)
 	return (uint32_t)random_next(&node_of(nic)->sim->seed);
 }
 
-static bool is_local_qpn_held(struct sn_nic *nic, uint32_t qpn)
+static bool is_range_held(struct sn_nic *nic, uint32_t range)
 {
 	const struct sim *sim = node_of(nic)->sim;
-	uint32_t index = sn_qpn_range(qpn) - FIRST_RANGE;
+	uint32_t index = range - FIRST_RANGE;
 
-	return sn_qpn_range(qpn) == nic->range ||
+	return range == nic->range ||
 	       (sim->is_one_host && index < SIM_NODES && !sim->nodes[index].has_ended);
 }
 
@@ -213,7 +213,7 @@ static void init_node(struct sim *sim, unsigned int index)
 					       .join_group = join_group,
 					       .leave_group = leave_group,
 					       .lock_registry = lock_registry,
-					       .is_local_qpn_held = is_local_qpn_held };
+					       .is_range_held = is_range_held };
 	struct sim_node *node = &sim->nodes[index];
 	struct sn_gid *gids = node->gids.gids;
 
