@@ -96,6 +96,11 @@ int sn_pcap_append(struct sn_pcap_file *file, struct timeval when,
 	return err;
 }
 
+int sn_pcap_fd(const struct sn_pcap_file *file)
+{
+	return fileno(pcap_dump_file(file->dumper));
+}
+
 uint64_t sn_pcap_identity(const struct sn_pcap_file *file)
 {
 	return file->identity;

@@ -25,6 +25,8 @@ struct sn_pcap_file *sn_pcap_open(const char *path, bool truncate, char error[SN
 int sn_pcap_append(struct sn_pcap_file *file, struct timeval when,
 		   const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes);
 
+int sn_pcap_fd(const struct sn_pcap_file *file);
+
 /* A number, never 0, that two processes share if they have the same file open. */
 uint64_t sn_pcap_identity(const struct sn_pcap_file *file);
 

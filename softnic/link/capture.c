@@ -1,22 +1,6 @@
 #include "softnic/link/capture.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-
-/* libpcap opens the file itself. */
-static int find_appender(const char *path)
-{
-	struct stat wanted, found;
-
-	if (stat(path, &wanted))
-		return -1;
-	for (int fd = 0; fd < SN_MAX_FD; fd++)
-		if (!fstat(fd, &found) && found.st_dev == wanted.st_dev &&
-		    found.st_ino == wanted.st_ino && fcntl(fd, F_GETFL) & O_APPEND)
-			return fd;
-	return -1;
-}
 
 bool sn_capture_open(struct sn_capture *capture, const char *path, const struct sn_lease *lease,
 		     struct sn_why *why)
@@ -26,16 +10,15 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 	*capture = (struct sn_capture){ .file = sn_pcap_open(path, false, error), .lease = lease };
 	if (!capture->file)
 		return sn_because(why, "--pcap: %s", error);
-	capture->fd = find_appender(path);
-	sn_fd_keep_in_place(capture->fd);
+	sn_fd_keep_in_place(sn_pcap_fd(capture->file));
 	lease->board->ranges[lease->range].capture_identity = sn_pcap_identity(capture->file);
 	return true;
 }
 
 void sn_capture_close(struct sn_capture *capture)
 {
-	if (capture->file && !sn_fd_is_lost(capture->fd)) {
-		sn_fd_let_go(capture->fd);
+	if (capture->file && !sn_fd_is_lost(sn_pcap_fd(capture->file))) {
+		sn_fd_let_go(sn_pcap_fd(capture->file));
 		sn_pcap_close(capture->file);
 	}
 	capture->file = NULL;

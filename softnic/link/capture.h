@@ -12,7 +12,6 @@
 /* Under the NIC's lock. Zeroed, it records nothing. */
 struct sn_capture {
 	struct sn_pcap_file *file;
-	int fd; /* the file's */
 	const struct sn_lease *lease;
 	bool sent_to_self;
 };
