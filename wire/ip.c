@@ -3,11 +3,9 @@
 #include <arpa/inet.h>
 #include <net/ethernet.h>
 #include <netinet/ip.h>
-#include <pcap/dlt.h>
 #include <string.h>
 
 #include "wire/bytes.h"
-#include "wire/frame.h"
 
 enum {
 	MAPPED_AT = 12,
@@ -146,17 +144,4 @@ size_t sn_frame_encode(uint8_t *out, const struct sn_envelope *envelope, const u
 
 	sn_put16(payload - 2, sum ? sum : 0xffff);
 	return payload + packet_bytes - out;
-}
-
-const uint8_t *sn_frame_parse(struct sn_envelope *envelope, size_t *packet_bytes,
-			      const uint8_t *frame, size_t frame_bytes)
-{
-	struct sn_udp udp;
-
-	if (sn_frame_dissect(&udp, DLT_EN10MB, frame, frame_bytes) != SN_FRAME_UDP ||
-	    udp.captured_bytes < udp.len_bytes)
-		return NULL;
-	*envelope = udp.envelope;
-	*packet_bytes = udp.len_bytes;
-	return udp.payload;
 }

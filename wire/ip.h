@@ -63,8 +63,4 @@ void sn_grh_encode(uint8_t *out, const struct sn_envelope *envelope, size_t pack
 size_t sn_frame_encode(uint8_t *out, const struct sn_envelope *envelope, const uint8_t *packet,
 		       size_t packet_bytes);
 
-/* Find the UDP payload of an Ethernet frame. Returns NULL if it has none, or only part of one. */
-const uint8_t *sn_frame_parse(struct sn_envelope *envelope, size_t *packet_bytes,
-			      const uint8_t *frame, size_t frame_bytes);
-
 #endif

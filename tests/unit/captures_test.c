@@ -1,6 +1,7 @@
 /* Packets that Soft-RoCE sent, as an independent check of the wire format. */
 #include <pcap/pcap.h>
 
+#include "tests/unit/frame.h"
 #include "tests/unit/unit.h"
 #include "wire/cm.h"
 #include "wire/icrc.h"
@@ -40,7 +41,8 @@ static struct captured all[ALL_PACKETS];
 
 static void parse_frame(struct captured *out, const uint8_t *frame, size_t frame_bytes)
 {
-	const uint8_t *bytes = sn_frame_parse(&out->envelope, &out->len_bytes, frame, frame_bytes);
+	const uint8_t *bytes =
+		payload_of_frame(&out->envelope, &out->len_bytes, frame, frame_bytes);
 
 	require(bytes && out->len_bytes <= sizeof(out->bytes), "a frame holds no packet");
 	memcpy(out->bytes, bytes, out->len_bytes);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/unit/frame.h"
 #include "tests/unit/unit.h"
 #include "wire/bytes.h"
 #include "wire/icrc.h"
@@ -178,8 +179,8 @@ static void assert_frame_holds(const uint8_t *frame, size_t frame_bytes,
 			       size_t len_bytes)
 {
 	struct sn_envelope found;
-	size_t found_bytes;
-	const uint8_t *payload = sn_frame_parse(&found, &found_bytes, frame, frame_bytes);
+	size_t found_bytes = 0;
+	const uint8_t *payload = payload_of_frame(&found, &found_bytes, frame, frame_bytes);
 
 	assert_non_null(payload);
 	assert_int_equal(found_bytes, len_bytes);
@@ -224,7 +225,7 @@ static void a_cut_frame_has_no_packet(NO_STATE)
 		for (size_t len_bytes = 1, found_bytes; len_bytes < whole_bytes; len_bytes++) {
 			uint8_t *cut = memcpy(must_alloc(len_bytes), frame, len_bytes);
 
-			assert_null(sn_frame_parse(&envelope, &found_bytes, cut, len_bytes));
+			assert_null(payload_of_frame(&envelope, &found_bytes, cut, len_bytes));
 			free(cut);
 		}
 	}
@@ -251,7 +252,7 @@ static void a_frame_that_is_not_whole_udp_has_no_packet(NO_STATE)
 		size_t len_bytes = sn_frame_encode(frame, &envelope, packet, sizeof(packet));
 
 		frame[row->at] = row->value;
-		assert_null(sn_frame_parse(&envelope, &len_bytes, frame, len_bytes));
+		assert_null(payload_of_frame(&envelope, &len_bytes, frame, len_bytes));
 	}
 }
 

@@ -1,0 +1,23 @@
+/* Reading back an Ethernet frame. */
+#ifndef TESTS_UNIT_FRAME_H
+#define TESTS_UNIT_FRAME_H
+
+#include <pcap/dlt.h>
+
+#include "wire/frame.h"
+
+/* Returns NULL if the frame has no UDP payload, or only part of one. */
+static inline const uint8_t *payload_of_frame(struct sn_envelope *envelope, size_t *packet_bytes,
+					      const uint8_t *frame, size_t frame_bytes)
+{
+	struct sn_udp udp;
+
+	if (sn_frame_dissect(&udp, DLT_EN10MB, frame, frame_bytes) != SN_FRAME_UDP ||
+	    udp.captured_bytes < udp.len_bytes)
+		return NULL;
+	*envelope = udp.envelope;
+	*packet_bytes = udp.len_bytes;
+	return udp.payload;
+}
+
+#endif
