@@ -17,6 +17,8 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -145,7 +147,7 @@ static struct fi_cq_data_entry next_completion(struct end *end)
 	while ((count = fi_cq_read(end->cq, &entry, 1)) == -FI_EAGAIN)
 		continue;
 	if (count == -FI_EAVAIL && fi_cq_readerr(end->cq, &error, 0) == 1)
-		count = -error.err;
+		give_up(fi_cq_strerror(end->cq, error.prov_errno, error.err_data, NULL, 0));
 	check(count, "fi_cq_read");
 	return entry;
 }
@@ -218,6 +220,8 @@ int main(int argc, char **argv)
 	child = fork();
 	require(child >= 0, "cannot fork");
 	alarm(2 * PATIENCE_MS / 1000); /* this bounds every wait */
+	if (!child) /* the target must not poll on after the initiator has failed */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	end.socket = sockets[!child];
 	close(sockets[!!child]);
 
