@@ -74,9 +74,8 @@ static const char *of_silence(struct sn_story *story, const struct sn_problem *p
 		       "tries "
 		       "the requester gets IBV_WC_RETRY_EXC_ERR.";
 	return "The peer's QP is not in RTR or is gone, a QP number or GID is wrong on either "
-	       "side, "
-	       "or the path drops the packets (firewall, MTU). After retry_cnt tries the requester "
-	       "gets IBV_WC_RETRY_EXC_ERR.";
+	       "side, or the path drops the packets or their answers (firewall, MTU). After "
+	       "retry_cnt tries the requester gets IBV_WC_RETRY_EXC_ERR.";
 }
 
 static const char *of_loss(const struct sn_problem *problem)

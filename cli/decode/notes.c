@@ -19,7 +19,9 @@ static const struct note {
 	NOTE(unreachables, "ICMP message",
 	     "of an unreachable RoCE port: the host has no RDMA device there, or a firewall "
 	     "refuses"),
-	NOTE(copies, "repeat", "of packets that the capture saw more than once: left out"),
+	NOTE(copies, "repeat",
+	     "of packets that the capture saw more than once, or on a path that duplicates "
+	     "nearly all: left out"),
 	NOTE(batches, "frame", "with a GSO or GRO batch: split into packets"),
 	NOTE(cut_batches, "frame",
 	     "with a batch that the snap length cut: later packets are hidden, and sizes "

@@ -18,7 +18,7 @@ static const struct {
 	[SN_PROBLEM_MALFORMED] = { "malformed", "Malformed packet" },
 	[SN_PROBLEM_BAD_ICRC] = { "bad_icrc", "Wrong ICRC" },
 	[SN_PROBLEM_LOSS] = { "loss", "Request lost" },
-	[SN_PROBLEM_RESPONSE_LOSS] = { "response_loss", "Response lost" },
+	[SN_PROBLEM_RESPONSE_LOSS] = { "response_loss", "Response lost or late" },
 	[SN_PROBLEM_TIMEOUT] = { "timeout", "Timeout" },
 	[SN_PROBLEM_ACK_LOSS] = { "ack_loss", "ACK lost or late" },
 	[SN_PROBLEM_RNR] = { "rnr", "Receiver not ready" },

@@ -29,6 +29,8 @@ STORIES = [
     ("a lost tail", [S(1), OK(1), S(2), 67, S(2), OK(2)], ["timeout"], "fits timeout 14.*resend early", 2),
     ("a lost ACK", [S(1), OK(1), 67, S(1), OK(1)], ["ack_loss"], "acknowledged, yet sent again", 1),
     ("a peer that dies", [S(1), OK(1), S(2), 67, S(2), 67, S(2)], ["no_answer"], "answered before", 1),
+    ("no answer ever", [S(1), 67, S(1), 67, S(1)], ["no_answer"], "drops the packets or their answers", 0),
+    ("everything twice", [S(1), S(1), OK(1), OK(1)], [], "2 repeats.*duplicates nearly all", 1),
     ("one direction", [S(1), 67, S(1), 67, S(1), S(2), S(3)], ["timeout"], "", 0),
     ("reordering", [S(1), S(3), S(2), S(4), NAK(2), NAK(3), S(3), S(4), OK(4)], ["reorder"], "", 4),
     ("a duplicate", [S(1), S(2), S(2), S(3), OK(3)], ["duplicate"], "resend early.*only once", 3),
