@@ -155,6 +155,27 @@ static void two_events_wake_two_waiters(void **state)
 	}
 }
 
+/* As rping does at its end. Ending the idle ids takes long enough for the waiter to wake. */
+static void a_woken_waiter_stays_blocked_if_its_channel_is_closed(NO_STATE)
+{
+	for (int round = 0; round < 10; round++) {
+		struct rdma_event_channel *channel = new_channel();
+		struct waiter waiter;
+		void *result = NULL;
+
+		for (int i = 0; i < 500; i++)
+			new_id(channel, RDMA_PS_TCP);
+		start_waiter(&waiter, channel);
+		with_event(channel);
+		close(channel->fd);
+		sleep_ms(2);
+		must(pthread_cancel(waiter.thread));
+		must(pthread_join(waiter.thread, &result));
+		require(result == PTHREAD_CANCELED || !waiter.err, "its wait ended with: %s",
+			strerror(waiter.err));
+	}
+}
+
 static void a_listener_migrates_with_its_unread_requests(void **state)
 {
 	struct scene *scene = *state;
@@ -300,6 +321,7 @@ int main(void)
 		CM_TEST(a_signal_ends_the_wait_unless_it_restarts),
 		CM_TEST(a_cancelled_waiter_takes_nothing_with_it),
 		CM_TEST(two_events_wake_two_waiters),
+		cmocka_unit_test(a_woken_waiter_stays_blocked_if_its_channel_is_closed),
 		CM_TEST(a_listener_migrates_with_its_unread_requests),
 		CM_TEST(a_destroyed_listener_rejects_its_unread_requests),
 		CM_TEST(closing_a_channel_ends_its_ids),

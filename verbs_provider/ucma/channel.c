@@ -61,6 +61,7 @@ static void end(struct sn_ucma_channel *channel)
 	sn_close(&channel->ready_fd);
 	sn_close(&channel->kernel_fd);
 	/* As on the kernel's device, a thread that waits here stays blocked. */
+	channel->has_ended = true;
 	if (!channel->sleepers)
 		free(channel);
 }
@@ -195,19 +196,29 @@ static void stop_sleeping(void *channel)
 	((struct sn_ucma_channel *)channel)->sleepers--;
 }
 
-int sn_ucma_unlock_and_wait(struct sn_ucma_channel *channel)
+static int sleep_unlocked(struct sn_ucma_channel *channel)
 {
 	struct pollfd either = { channel->fd, POLLIN, 0 };
+	bool has_kernel = channel->kernel_fd >= 0;
+
+	sn_ucma_unlock();
+
+	int err = (has_kernel ? poll(&either, 1, -1) : sem_wait(&channel->wakeups)) < 0 ? errno : 0;
+
+	take_lock();
+	return err;
+}
+
+int sn_ucma_wait(struct sn_ucma_channel *channel)
+{
 	int err;
 
-	if (channel->kernel_fd >= 0) {
-		sn_ucma_unlock();
-		return poll(&either, 1, -1) < 0 ? errno : 0;
-	}
 	channel->sleepers++;
-	sn_ucma_unlock();
 	pthread_cleanup_push(stop_sleeping, channel);
-	err = sem_wait(&channel->wakeups) ? errno : 0;
+	/* The event that woke this thread may have ended with the channel. */
+	do
+		err = sleep_unlocked(channel);
+	while (!err && channel->has_ended);
 	pthread_cleanup_pop(true);
 	return err;
 }

@@ -25,6 +25,7 @@ struct sn_ucma_channel {
 	/* Unlike poll(), a wait on this honours SA_RESTART, as the kernel's does. */
 	sem_t wakeups;
 	_Atomic unsigned int sleepers;
+	bool has_ended; /* and is kept only for them */
 };
 
 /* An id starts out on both devices where there is a real one, until its address decides. */
@@ -79,8 +80,8 @@ enum {
 struct sn_ucma_channel *sn_ucma_lock(int fd);
 void sn_ucma_unlock(void);
 
-/* The rest need the channels' lock. This one drops it, and returns 0 or the errno of the wait. */
-int sn_ucma_unlock_and_wait(struct sn_ucma_channel *channel);
+/* The rest need the channels' lock. This one sleeps without it, and returns 0 or an errno. */
+int sn_ucma_wait(struct sn_ucma_channel *channel);
 
 struct sn_ucma_channel *sn_ucma_find_channel(int fd);
 

@@ -129,10 +129,9 @@ static int run_until_done(struct sn_ucma_command *command, int fd)
 		if (err != EAGAIN || command->header.cmd != RDMA_USER_CM_CMD_GET_EVENT ||
 		    fcntl(fd, F_GETFL) & O_NONBLOCK)
 			break;
-		err = sn_ucma_unlock_and_wait(command->channel);
-		command->channel = err ? NULL : sn_ucma_lock(fd);
-		if (!command->channel)
-			return err ? err : EBADF;
+		err = sn_ucma_wait(command->channel);
+		if (err)
+			break;
 	}
 	sn_ucma_unlock();
 	if (!err && uid && command->header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
