@@ -6,6 +6,7 @@
 #include "softnic/srd/srd.h"
 #include "softnic/transport/completer.h"
 #include "softnic/transport/datagram.h"
+#include "softnic/transport/replies.h"
 
 enum {
 	PKEY_FULL_MEMBER = 0x8000
@@ -129,7 +130,9 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelo
 	} else if (!sn_port_is_for(qp, envelope, packet, &why)) {
 		/* Correct programs cause these: a peer is a moment early, or late. */
 		nic->counters.stray++;
-		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE))
+		/* What was sent behind a refused request must not displace its reason. */
+		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE) &&
+		    !(qp && sn_replies_have_refused(qp)))
 			sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
 		sn_note(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
 			sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);

@@ -27,6 +27,14 @@ void sn_replies_send(struct sn_qp *qp);
 /* The QP is stopping: send what can go now. After that only an ACK or a NAK may stay owed. */
 void sn_replies_finish(struct sn_qp *qp);
 
+/* Whether a request of its peer's has ended the QP. */
+static inline bool sn_replies_have_refused(const struct sn_qp *qp)
+{
+	uint8_t syndrome = qp->responder.ack_syndrome;
+
+	return syndrome >= SN_NAK_INVALID_REQUEST && syndrome <= SN_NAK_OPERATIONAL;
+}
+
 /* Whether only an ACK is owed. */
 static inline bool sn_replies_can_wait(const struct sn_qp *qp)
 {

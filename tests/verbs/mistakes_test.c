@@ -27,6 +27,20 @@ static void a_range_past_the_mr_gets_the_mrs_bounds(void **state)
 	expect_said("refused RC_READ_REQUEST");
 }
 
+static void the_packets_after_a_refused_one_leave_its_reason(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_pair(rig, NULL, NULL);
+
+	struct address to = end_address(&rig->b);
+
+	to.va += BUFFER_BYTES - 1;
+	post_remote(&rig->a, IBV_WR_RDMA_WRITE, to, BUFFER_BYTES / 2);
+	expect_told(&rig->a, IBV_WC_REM_ACCESS_ERR, "which is the 65536 bytes at");
+	expect_said("refused RC_WRITE_FIRST");
+}
+
 static void a_small_receive_gets_both_lengths(void **state)
 {
 	struct rig *rig = *state;
@@ -143,6 +157,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_range_past_the_mr_gets_the_mrs_bounds),
+		RIG_TEST(the_packets_after_a_refused_one_leave_its_reason),
 		RIG_TEST(a_small_receive_gets_both_lengths),
 		RIG_TEST(a_receive_outside_its_mr_gets_the_sge),
 		RIG_TEST(missing_qp_access_gets_the_flag),
