@@ -2,13 +2,9 @@
 #include <stdio.h>
 
 #include "cli/doctor/doctor.h"
+#include "softnic/daemon/socket.h"
 #include "softnic/host/addresses.h"
 #include "verbs_provider/entry.h"
-#include "wire/packet.h"
-
-enum {
-	FULL_BUFFER_BYTES = 4 << 20 /* what the daemon asks for */
-};
 
 static bool check_address(const struct sn_settings *settings)
 {
@@ -86,7 +82,7 @@ static void check_buffers(const struct sn_probe_report *report)
 {
 	int in_kib = report->receive_buffer_bytes >> 10, out_kib = report->send_buffer_bytes >> 10;
 
-	if (sn_min(in_kib, out_kib) >= FULL_BUFFER_BYTES >> 10)
+	if (sn_min(in_kib, out_kib) >= SN_SOCKET_BUFFER_BYTES >> 10)
 		sn_doctor_say(SN_HEALTH_OK, "buffers", "%d KiB to receive and %d KiB to send",
 			      in_kib, out_kib);
 	else
@@ -95,7 +91,7 @@ static void check_buffers(const struct sn_probe_report *report)
 			"%d KiB to receive and %d KiB to send, so UDP is slower and UD bursts "
 			"from other hosts may be lost; on the host, run: sudo sysctl -w "
 			"net.core.rmem_max=%d net.core.wmem_max=%d",
-			in_kib, out_kib, FULL_BUFFER_BYTES, FULL_BUFFER_BYTES);
+			in_kib, out_kib, SN_SOCKET_BUFFER_BYTES, SN_SOCKET_BUFFER_BYTES);
 }
 
 static void check_gso(const struct sn_probe_report *report)
@@ -121,7 +117,7 @@ bool sn_doctor_check_machine(const struct sn_settings *settings)
 		return false;
 	check_udp();
 	check_io_uring();
-	check_port(settings->port ? settings->port : SN_ROCE_PORT);
+	check_port(sn_settings_port(settings));
 	check_buffers(&trial.report);
 	check_gso(&trial.report);
 	return true;

@@ -11,8 +11,7 @@
 enum {
 	KIND_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_KIND_AT,
 	IDS_AT = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_HEADER_BYTES,
-	PRELUDE_STEPS = 13,
-	BUFFER_BYTES = 4 << 20
+	PRELUDE_STEPS = 13
 };
 
 static const struct option {
@@ -20,8 +19,8 @@ static const struct option {
 	bool optional;
 } options[] = {
 	/* The kernel cuts these down to net.core.rmem_max and wmem_max. */
-	{ SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES, false },
-	{ SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES, false },
+	{ SOL_SOCKET, SO_RCVBUF, SN_SOCKET_BUFFER_BYTES, false },
+	{ SOL_SOCKET, SO_SNDBUF, SN_SOCKET_BUFFER_BYTES, false },
 	/* With DF, an unconnected socket's IP ID is 0; the ICRC covers both. */
 	{ SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO, false },
 	/* The ICRC needs the destination address, and a UD receive the TTL and the TOS too. */

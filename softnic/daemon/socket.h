@@ -5,6 +5,10 @@
 #include "softnic/qpn.h"
 #include "softnic/util/util.h"
 
+enum {
+	SN_SOCKET_BUFFER_BYTES = 4 << 20 /* what it asks for, each way */
+};
+
 /*
  * A socket on every address, IPv4 and IPv6 where the kernel has it, set up for RoCEv2. The @first
  * of a group fails if anything else has the port. Returns -1 with errno set on failure.
