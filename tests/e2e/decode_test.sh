@@ -73,8 +73,9 @@ add_test faults/reorder-response under reorder=3%,opcode=read-response ib_read_b
 srd_is_told_in_messages() {
 	need fi_pingpong
 	export FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
-	OPTIONS+=(--profile efa --pcap out.pcap)
+	OPTIONS+=(--profile efa --pcap out.pcap --verbose --log nic.log)
 	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -I 2 -S 2000000
-	check live srd out.pcap 4 2000000
+	expect_match 'counters:' nic.log
+	check live srd out.pcap 4 2000000 nic.log
 }
 add_test srd srd_is_told_in_messages

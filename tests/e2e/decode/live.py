@@ -45,10 +45,13 @@ def recovers(path, verb, count, size, *wanted):
          [(int(size), "completed")] * int(count))
 
 
-def srd(path, count, size):
+def srd(path, count, size, log):
+    """On a loaded machine the NICs resend, and then their counters in @log say so."""
+    resent = "resent_packets=" in open(log).read()
+    excused = {"timeout", "ack_loss", "response_loss", "duplicate"} if resent else set()
     story = decode(path)
     has(path, story["connections"][0], transport="SRD")
-    same("the problems", set(kinds(story)) - {"rnr", "timeout", "ack_loss", "response_loss"}, set())
+    same("the problems", set(kinds(story)) - {"rnr"} - excused, set())
     reads = [each for each in story["operations"] if each["verb"] == "READ"]
     same("the READs", [(each["bytes"], each["outcome"], each["partial"]) for each in reads],
          [(int(size), "completed", False)] * int(count))
