@@ -11,10 +11,9 @@
 #include "softnic/transport/retry.h"
 #include "softnic/transport/schedule.h"
 
-/* A READ asks for at most this much at once. */
 enum {
-	READ_PIECE_BYTES = 64 << 10,
-	READ_PIECE_PACKETS = 64
+	MIN_READ_PIECE_BYTES = 64 << 10,
+	MAX_READ_PIECE_PACKETS = 64
 };
 
 void sn_requester_start(struct sn_qp *qp, uint64_t first_seq)
@@ -73,11 +72,13 @@ void sn_requester_go_back(struct sn_qp *qp)
 /*
  * Nothing paces a READ's response, so a long one is asked for in pieces that the window can
  * meter. The cuts must not depend on the window: the responder accepts a repeated request only
- * within one that it has seen.
+ * within one that it has seen. They may depend on its ceiling, and each costs a datagram, as the
+ * packets on both sides of it are longer than the rest.
  */
 uint32_t sn_requester_fetch_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth)
 {
-	uint32_t piece = sn_min(READ_PIECE_BYTES / qp->mtu_bytes, READ_PIECE_PACKETS);
+	uint32_t piece_bytes = sn_max(qp->peer->max_window / 4, MIN_READ_PIECE_BYTES);
+	uint32_t piece = sn_min(piece_bytes / qp->mtu_bytes, MAX_READ_PIECE_PACKETS);
 
 	return sn_min((nth / piece + 1) * piece, wqe->packets);
 }

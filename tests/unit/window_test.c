@@ -196,6 +196,30 @@ static struct sim_end *fill_window_in_vain(struct sim *sim)
 	return dead;
 }
 
+static void a_reads_pieces_grow_with_the_buffer(void **state)
+{
+	const struct {
+		uint32_t buffer_bytes;
+		enum ibv_mtu mtu;
+		size_t requests;
+	} rows[] = {
+		{ SMALL_BUFFER_BYTES, IBV_MTU_4096, 16 },
+		{ 4 * MIB, IBV_MTU_4096, 4 },
+		{ 4 * MIB, IBV_MTU_1024, 16 },
+	};
+
+	for_each_row(row, rows) {
+		struct sim *sim = new_fabric(*state, row->buffer_bytes);
+		struct sim_end *end = add_pair(sim, 0, 1, MIB, row->mtu);
+
+		post(end, IBV_WR_RDMA_READ, .len_bytes = MIB);
+		sim_run_until_idle(sim);
+		assert_moved(end, IBV_WR_RDMA_READ);
+		assert_int_equal(sim_count(sim, SN_OP_READ_REQUEST), row->requests);
+		sim_free(sim);
+	}
+}
+
 static void a_large_read_is_not_starved_by_writes(void **state)
 {
 	struct sim *sim = *state;
@@ -264,6 +288,7 @@ int main(void)
 		TRANSPORT_TEST(a_link_with_little_room_causes_no_resend),
 		TRANSPORT_TEST(a_link_that_is_full_for_a_while_causes_no_resend),
 		TRANSPORT_TEST(qps_to_one_peer_take_turns),
+		TRANSPORT_TEST(a_reads_pieces_grow_with_the_buffer),
 		TRANSPORT_TEST(a_large_read_is_not_starved_by_writes),
 		TRANSPORT_TEST(a_dead_qp_does_not_starve_the_others),
 		TRANSPORT_TEST(a_qp_that_waits_for_a_receive_does_not_hold_the_window),
