@@ -273,25 +273,6 @@ static void a_channel_that_is_overwritten_ends_its_ids(void **state)
 }
 
 /* As a launcher does before it calls exec. */
-static int reuse_and_close_all(void *channel)
-{
-	int fd = ((struct rdma_event_channel *)channel)->fd;
-
-	if (dup2(STDIN_FILENO, fd) != fd)
-		return 1;
-	closefrom(STDERR_FILENO + 1);
-	return 0;
-}
-
-static void a_vfork_child_leaves_its_parents_channel_alone(void **state)
-{
-	struct scene *scene = *state;
-
-	scene_prepare(scene);
-	assert_int_equal(child_wait(child_vfork(reuse_and_close_all, scene->far)), 0);
-	scene_connect(scene);
-}
-
 static void *destroy_client(void *scene)
 {
 	destroy_id(&((struct scene *)scene)->client);
@@ -328,7 +309,6 @@ int main(void)
 		CM_TEST(channels_leave_no_descriptors),
 		CM_TEST(a_file_that_takes_a_channels_number_is_a_file),
 		CM_TEST(a_channel_that_is_overwritten_ends_its_ids),
-		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 		CM_TEST(destroy_waits_for_the_acknowledgement_and_says_so),
 	};
 

@@ -203,6 +203,25 @@ static void a_bare_system_call_kills_the_device_with_an_explanation(NO_STATE)
 	assert_int_equal(child_wait(child_start(close_behind_libc, NULL)), 0);
 }
 
+static int reuse_and_close_all(void *channel)
+{
+	int fd = ((struct rdma_event_channel *)channel)->fd;
+
+	if (dup2(STDIN_FILENO, fd) != fd)
+		return 1;
+	closefrom(STDERR_FILENO + 1);
+	return 0;
+}
+
+static void a_vfork_child_leaves_its_parents_channel_alone(void **state)
+{
+	struct scene *scene = *state;
+
+	scene_prepare(scene);
+	assert_int_equal(child_wait(child_vfork(reuse_and_close_all, scene->far)), 0);
+	scene_connect(scene);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -212,6 +231,8 @@ int main(void)
 		BARE_TEST(a_forked_child_may_close_all_and_open_its_own_device),
 		BARE_TEST(closefrom_takes_a_negative_number_for_zero),
 		BARE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
+		/* Last, as librdmacm then keeps the device open. */
+		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
