@@ -22,6 +22,7 @@ with_rxe() {
 	expect_count 0 '^softnic:' rxe.out
 	expect_count 22 '^passed: ' softnic.out
 	expect_count 22 '^passed: ' rxe.out
-	expect_count 2 'counter packets [1-9]' softnic.out
+	expect_count 2 'counter packets [1-9].* drop' softnic.out
+	expect_count 2 'counter packets [1-9].* accept' softnic.out
 }
 TIME_LIMIT=360 add_test both-roles-and-beside with_rxe
