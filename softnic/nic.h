@@ -42,6 +42,8 @@ struct sn_nic_ops {
 	bool (*is_range_held)(struct sn_nic *nic, uint32_t range);
 	/* A number that changes while the local process of @range runs. May be NULL. */
 	uint32_t (*pulse_of)(struct sn_nic *nic, uint32_t range);
+	/* Do now what the end of this call would: send all that is pending. May be NULL. */
+	void (*flush)(struct sn_nic *nic);
 	/* Keep other processes from binding ports, or let them again. False if it cannot. */
 	bool (*lock_registry)(struct sn_nic *nic, bool lock);
 	/* Make a multicast group's packets arrive. Returns a handle for leaving, or -errno. */

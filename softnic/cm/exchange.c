@@ -76,38 +76,64 @@ bool sn_cm_farewell(const struct sn_cm_id *id, struct sn_cm_message *message)
 	return true;
 }
 
-static void publish(struct sn_cm_id *id)
+static void add_to_will(struct sn_will *will, const struct sn_cm_message *message)
 {
-	struct sn_record *record = id->record;
-	struct sn_cm_message farewell;
 	uint8_t mad[SN_MAD_BYTES];
 
-	record->flags &= ~SN_RECORD_HAS_FAREWELL;
-	if (!sn_cm_farewell(id, &farewell))
-		return;
-	sn_cm_encode(mad, &farewell);
-	memcpy(record->farewell, mad, sizeof(record->farewell));
-	record->route = id->route;
-	record->remote_id = id->remote_id;
-	record->flags |= SN_RECORD_HAS_FAREWELL;
+	sn_cm_encode(mad, message);
+	memcpy(will->messages[will->count++], mad, SN_FAREWELL_BYTES);
 }
 
-void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state)
+/*
+ * Leave the state's farewell in the registry. A process that is killed before @unsent has left
+ * must not owe its peer an RTU, nor lose the farewell that this message is.
+ */
+static void publish(struct sn_cm_id *id, const struct sn_cm_message *unsent)
+{
+	struct sn_will will = { 0 };
+	struct sn_cm_message farewell;
+
+	if (sn_cm_farewell(id, &farewell)) {
+		if (unsent && unsent->kind == SN_CM_RTU)
+			add_to_will(&will, unsent);
+		add_to_will(&will, &farewell);
+		id->record->route = id->route;
+		id->record->remote_id = id->remote_id;
+	}
+	if (will.count || !unsent)
+		sn_record_set_will(id->record, &will);
+}
+
+static void set_state(struct sn_cm_id *id, enum sn_cm_state state)
 {
 	id->state = state;
 	id->complain_at_ns = state == SN_CM_REQ_SENT ? id->nic->now_ns + SN_CM_PATIENCE_NS : 0;
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	if (state == SN_CM_TIMEWAIT)
 		start_timer(id, sn_timeout_ns(id->qp.timeout));
-	publish(id);
+}
+
+void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state)
+{
+	set_state(id, state);
+	publish(id, NULL);
+}
+
+void sn_cm_send_at_once(struct sn_cm_id *id, const struct sn_cm_message *message)
+{
+	sn_cm_send(id->nic, &id->route, message);
+	if (id->nic->ops->flush)
+		id->nic->ops->flush(id->nic);
 }
 
 void sn_cm_send_and_enter(struct sn_cm_id *id, const struct sn_cm_message *message,
 			  enum sn_cm_state state)
 {
 	id->sent = *message;
-	sn_cm_enter(id, state);
-	sn_cm_send(id->nic, &id->route, message);
+	set_state(id, state);
+	publish(id, message);
+	sn_cm_send_at_once(id, message);
+	publish(id, NULL);
 	if (state == SN_CM_REQ_SENT || state == SN_CM_REP_SENT || state == SN_CM_DREQ_SENT) {
 		id->retries_left = id->max_retries;
 		start_timer(id, sn_timeout_ns(id->timeout));

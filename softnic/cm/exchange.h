@@ -35,6 +35,9 @@ int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
 		const struct sn_cm_message *message);
 
+/* The same, but it has left on return. Only for the program's calls. */
+void sn_cm_send_at_once(struct sn_cm_id *id, const struct sn_cm_message *message);
+
 /* A message of @kind with the id's IDs and transaction. */
 struct sn_cm_message sn_cm_message_of(const struct sn_cm_id *id, enum sn_cm_kind kind);
 

@@ -58,7 +58,7 @@ void sn_cm_id_free(struct sn_cm_id *id)
 	struct sn_cm_message farewell;
 
 	if (sn_cm_farewell(id, &farewell))
-		sn_cm_send(id->nic, &id->route, &farewell);
+		sn_cm_send_at_once(id, &farewell);
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	sn_map_remove(&id->nic->cm.ids, id->local_id);
 	sn_registry_release(id->record);

@@ -21,8 +21,17 @@ struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local
 	return NULL;
 }
 
+void sn_record_set_will(struct sn_record *record, const struct sn_will *will)
+{
+	bool spare = !record->in_force;
+
+	record->wills[spare] = *will;
+	record->in_force = spare;
+}
+
 void sn_registry_release(struct sn_record *record)
 {
+	sn_record_set_will(record, &(struct sn_will){ 0 });
 	record->flags = 0;
 	record->remote_id = 0;
 	record->local_id = 0;

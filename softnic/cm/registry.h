@@ -14,7 +14,7 @@
 
 enum {
 	SN_REGISTRY_RECORDS = 1 << 16,
-	/* The rest of a DREQ, a DREP or a refusal without private data is zeros. */
+	/* The rest of an RTU, a DREQ, a DREP or a refusal without private data is zeros. */
 	SN_FAREWELL_BYTES = SN_MAD_HEADER_BYTES + 24,
 	/* Like a QP number, a communication ID begins with its process's range. */
 	SN_CM_ID_RANGE_SHIFT = 22,
@@ -25,13 +25,18 @@ enum sn_record_flag {
 	SN_RECORD_LISTENS = 1 << 1,
 	SN_RECORD_SHARES_PORT = 1 << 2,
 	SN_RECORD_ONE_FAMILY = 1 << 3,
-	SN_RECORD_HAS_FAREWELL = 1 << 4,
 };
 
 struct sn_binding {
 	struct in6_addr ip;
 	uint16_t space;
 	uint16_t port;
+};
+
+/* The messages that the daemon sends, in this order, if the id's process ends. */
+struct sn_will {
+	uint8_t count;
+	uint8_t messages[2][SN_FAREWELL_BYTES];
 };
 
 /* Only its owner writes it, and sets a flag after the fields that the flag vouches for. */
@@ -41,7 +46,9 @@ struct sn_record {
 	_Atomic uint32_t flags;
 	struct sn_binding binding;
 	struct sn_route route;
-	uint8_t farewell[SN_FAREWELL_BYTES];
+	/* A kill may come at any instruction, so a new will is written beside the one in force. */
+	_Atomic uint8_t in_force;
+	struct sn_will wills[2];
 };
 
 /* Zeroed, it is empty. */
@@ -63,6 +70,13 @@ static inline uint32_t sn_cm_id_range(uint32_t id)
 /* NULL if the registry is full. */
 struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local_id);
 void sn_registry_release(struct sn_record *record);
+
+void sn_record_set_will(struct sn_record *record, const struct sn_will *will);
+
+static inline const struct sn_will *sn_record_will(const struct sn_record *record)
+{
+	return &record->wills[!!record->in_force];
+}
 
 /* Whether @other keeps an id that has these @flags from @binding. */
 bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding *binding,

@@ -27,7 +27,8 @@ void sn_switchboard_connect(struct sn_switchboard *switchboard, uint32_t range, 
 }
 
 /* Like the kernel for a process that has ended, it sends once. */
-static void send_farewell(const struct sn_group *group, const struct sn_record *record)
+static void send_farewell(const struct sn_group *group, const struct sn_record *record,
+			  const uint8_t message[SN_FAREWELL_BYTES])
 {
 	uint8_t bytes[SN_CM_PACKET_BYTES] = { 0 };
 	struct sn_route route = record->route;
@@ -38,7 +39,7 @@ static void send_farewell(const struct sn_group *group, const struct sn_record *
 	};
 	struct msghdr header;
 
-	memcpy(sn_packet_encode(bytes, &packet), record->farewell, sizeof(record->farewell));
+	memcpy(sn_packet_encode(bytes, &packet), message, SN_FAREWELL_BYTES);
 	sn_icrc_seal(&envelope, bytes, sizeof(bytes));
 	sn_postage_stamp(&postage, &header, &route, group->port, 0);
 	sendmsg(group->sockets[0], &header, MSG_DONTWAIT);
@@ -52,8 +53,11 @@ void sn_switchboard_hang_up(struct sn_switchboard *switchboard, uint32_t range)
 	sn_registry_for_each(record, &group->board->registry) {
 		if (sn_cm_id_range(record->local_id) != range)
 			continue;
-		if (record->flags & SN_RECORD_HAS_FAREWELL)
-			send_farewell(group, record);
+
+		const struct sn_will *will = sn_record_will(record);
+
+		for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++)
+			send_farewell(group, record, will->messages[i]);
 		sn_registry_release(record);
 	}
 }

@@ -76,7 +76,13 @@ static bool lock_registry(struct sn_nic *nic, bool lock)
 	return sn_lease_lock_registry(&engine_of(nic)->lease, lock);
 }
 
+static void flush(struct sn_nic *nic)
+{
+	sn_progress_transmit(engine_of(nic), true);
+}
+
 static const struct sn_nic_ops nic_ops = {
+	.flush = flush,
 	.lock_registry = lock_registry,
 	.random = draw_random,
 	.is_range_held = is_range_held,

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Kills, crowds and shortages. Each program checks that no process or socket is left in the end.
+# Kills, crowds and shortages. Each leaves no file, and most check processes and sockets too.
 
 PATH=$STAGE/build/tests/survival:$PATH
 
@@ -21,6 +21,12 @@ kills() {
 TIME_LIMIT=400 add_test kills/shm with_io shm kills 200 1
 TIME_LIMIT=400 add_test kills/uring with_io uring kills 100 2
 TIME_LIMIT=400 add_test kills/sockets with_io sockets kills 100 3
+
+steps() {
+	alone steps 100
+	expect_count 3 '^rdma_[a-z_]+: [1-9][0-9]+ kills$' program.out
+}
+TIME_LIMIT=400 add_test steps steps
 
 crowd() {
 	alone crowd "$@"

@@ -301,8 +301,8 @@ static void destroying_an_id_tells_its_peer(void **state)
 		uint8_t left[SN_MAD_BYTES] = { 0 }, said[SN_MAD_BYTES];
 
 		/* The daemon sends this for a process that was killed. */
-		assert_true(leaver->core.record->flags & SN_RECORD_HAS_FAREWELL);
-		memcpy(left, leaver->core.record->farewell, SN_FAREWELL_BYTES);
+		assert_int_equal(sn_record_will(leaver->core.record)->count, 1);
+		memcpy(left, sn_record_will(leaver->core.record)->messages[0], SN_FAREWELL_BYTES);
 		cm_destroy(leaver);
 		sim_run_until_idle(fabric->sim);
 		cm_expect_event(row->by_client ? fabric->server : fabric->client, row->type,
