@@ -84,9 +84,22 @@ static void add_to_will(struct sn_will *will, const struct sn_cm_message *messag
 	memcpy(will->messages[will->count++], mad, SN_FAREWELL_BYTES);
 }
 
+/* What a peer that never got @unsent must hear, as it would not understand @farewell. */
+static void add_preface(struct sn_will *will, const struct sn_cm_message *unsent,
+			struct sn_cm_message farewell)
+{
+	if (unsent->kind == SN_CM_RTU) {
+		add_to_will(will, unsent);
+	} else if (unsent->kind == SN_CM_REP) {
+		/* Linux takes a REJ about the REQ only before the REP, and any other only after. */
+		farewell.about = SN_CM_ABOUT_REQ;
+		add_to_will(will, &farewell);
+	}
+}
+
 /*
- * Leave the state's farewell in the registry. A process that is killed before @unsent has left
- * must not owe its peer an RTU, nor lose the farewell that this message is.
+ * Leave the state's farewell in the registry. It must hold whether or not @unsent has left, and
+ * that message may be a farewell itself.
  */
 static void publish(struct sn_cm_id *id, const struct sn_cm_message *unsent)
 {
@@ -94,8 +107,8 @@ static void publish(struct sn_cm_id *id, const struct sn_cm_message *unsent)
 	struct sn_cm_message farewell;
 
 	if (sn_cm_farewell(id, &farewell)) {
-		if (unsent && unsent->kind == SN_CM_RTU)
-			add_to_will(&will, unsent);
+		if (unsent)
+			add_preface(&will, unsent, farewell);
 		add_to_will(&will, &farewell);
 		id->record->route = id->route;
 		id->record->remote_id = id->remote_id;

@@ -35,7 +35,7 @@ int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
 		const struct sn_cm_message *message);
 
-/* The same, but it has left on return. Only for the program's calls. */
+/* The same, but it has left on return, unless a fault delays it. Not while a packet is taken in. */
 void sn_cm_send_at_once(struct sn_cm_id *id, const struct sn_cm_message *message);
 
 /* A message of @kind with the id's IDs and transaction. */
@@ -44,7 +44,7 @@ struct sn_cm_message sn_cm_message_of(const struct sn_cm_id *id, enum sn_cm_kind
 /* Enter @state, which ends any resending, and leave the fitting farewell in the registry. */
 void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state);
 
-/* Enter @state and send @message; again and again, if that state waits for an answer. */
+/* Enter @state and send @message at once; again and again, if that state waits for an answer. */
 void sn_cm_send_and_enter(struct sn_cm_id *id, const struct sn_cm_message *message,
 			  enum sn_cm_state state);
 

@@ -111,7 +111,7 @@ struct sn_cm_id {
 int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space space,
 		  const struct sn_cm_owner *owner);
 
-/* The peer gets a DREQ or a refusal, as the state asks. */
+/* The peer gets a DREQ or a refusal if the state asks for one, by sn_cm_send_at_once(). */
 void sn_cm_id_free(struct sn_cm_id *id);
 
 static inline bool sn_cm_is_datagram(const struct sn_cm_id *id)

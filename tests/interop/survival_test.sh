@@ -24,7 +24,7 @@ TIME_LIMIT=400 add_test kills/sockets with_io sockets kills 100 3
 
 steps() {
 	alone steps 100
-	expect_count 3 '^rdma_[a-z_]+: [1-9][0-9]+ kills$' program.out
+	expect_count 5 '^rdma_[a-z_]+: [1-9][0-9]+ kills$' program.out
 }
 TIME_LIMIT=400 add_test steps steps
 

@@ -1,4 +1,4 @@
-/* steps STRIDE: kill -9 a client within its calls, at every STRIDEth instruction of each. */
+/* steps STRIDE: kill -9 a peer within its calls, at every STRIDEth instruction of each. */
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -13,7 +13,11 @@ enum {
 struct call {
 	const char *name;
 	int (*make)(struct rdma_cm_id *id);
-	bool is_connected;
+	enum {
+		REQUESTED,
+		ANSWERED,
+		CONNECTED
+	} stage; /* at REQUESTED the server makes the call, and later the client */
 };
 
 static struct round {
@@ -23,17 +27,50 @@ static struct round {
 	bool has_returned;
 } * shared;
 
-static void be_killed(void *arg)
+static int accept_request(struct rdma_cm_id *id)
 {
-	struct round *round = arg;
+	return rdma_accept(id, &(struct rdma_conn_param){ .qp_num = 2 });
+}
 
+static int reject_request(struct rdma_cm_id *id)
+{
+	return rdma_reject(id, NULL, 0);
+}
+
+static struct rdma_cm_id *be_server(struct round *round)
+{
+	struct rdma_event_channel *channel = new_channel();
+
+	round->port = port_of(listen_at(channel, "127.0.0.1", 0));
+
+	struct rdma_cm_id *id = hear(channel, CONNECT_REQUEST, 0).event.id;
+
+	if (round->call->stage >= ANSWERED)
+		must(accept_request(id));
+	if (round->call->stage == CONNECTED)
+		hear(channel, ESTABLISHED, 0);
+	return id;
+}
+
+static struct rdma_cm_id *be_client(struct round *round)
+{
 	await(round->port, "the server does not listen");
 
 	struct rdma_cm_id *id = dial(new_channel(), "127.0.0.1", round->port);
 
-	hear(id->channel, CONNECT_RESPONSE, 0);
-	if (round->call->is_connected)
+	if (round->call->stage >= ANSWERED)
+		hear(id->channel, CONNECT_RESPONSE, 0);
+	if (round->call->stage == CONNECTED)
 		must(rdma_establish(id));
+	return id;
+}
+
+static void be_killed(void *arg)
+{
+	struct round *round = arg;
+	struct rdma_cm_id *id =
+		round->call->stage == REQUESTED ? be_server(round) : be_client(round);
+
 	must(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
 	must(raise(SIGSTOP));
 	must(round->call->make(id));
@@ -41,25 +78,28 @@ static void be_killed(void *arg)
 	pause();
 }
 
-static void kill_within(const struct round *round, pid_t client)
+static void kill_within(const struct round *round, pid_t victim)
 {
-	assert_true(WIFSTOPPED(child_wait(client)));
+	assert_true(WIFSTOPPED(child_wait(victim)));
 	for (long left = round->steps; left && !round->has_returned; left--) {
-		must(ptrace(PTRACE_SINGLESTEP, client, NULL, NULL));
-		assert_true(WIFSTOPPED(child_wait(client)));
+		must(ptrace(PTRACE_SINGLESTEP, victim, NULL, NULL));
+		assert_true(WIFSTOPPED(child_wait(victim)));
 	}
-	must(kill(client, SIGKILL));
-	assert_true(WIFSIGNALED(child_wait(client)));
+	must(kill(victim, SIGKILL));
+	assert_true(WIFSIGNALED(child_wait(victim)));
 }
 
-static void hear_refusal_or_connection(struct rdma_event_channel *channel)
+/* The handshake may have gone one step further. */
+static void hear_its_end(struct rdma_event_channel *channel)
 {
 	struct rdma_cm_event *event;
 
-	require(is_readable(channel->fd, PATIENCE_MS), "the client's end went unnoticed");
+	require(is_readable(channel->fd, PATIENCE_MS), "the peer's end went unnoticed");
 	must(rdma_get_cm_event(channel, &event));
 	if (event->event == RDMA_CM_EVENT_ESTABLISHED)
 		hear(channel, DISCONNECTED, 0);
+	else if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE)
+		hear(channel, REJECTED, REJECTED_BY_PROGRAM);
 	else
 		assert_string_equal(rdma_event_str(event->event), "RDMA_CM_EVENT_REJECTED");
 	must(rdma_ack_cm_event(event));
@@ -68,19 +108,15 @@ static void hear_refusal_or_connection(struct rdma_event_channel *channel)
 static void survive(void *arg)
 {
 	struct round *round = arg;
-	pid_t client = child_start(be_killed, round);
-	struct rdma_event_channel *channel = new_channel();
+	pid_t victim = child_start(be_killed, round);
+	struct rdma_cm_id *id =
+		round->call->stage == REQUESTED ? be_client(round) : be_server(round);
 
-	round->port = port_of(listen_at(channel, "127.0.0.1", 0));
-	must(rdma_accept(hear(channel, CONNECT_REQUEST, 0).event.id,
-			 &(struct rdma_conn_param){ .qp_num = 2 }));
-	if (round->call->is_connected)
-		hear(channel, ESTABLISHED, 0);
-	kill_within(round, client);
-	if (round->call->is_connected)
-		hear(channel, DISCONNECTED, 0);
+	kill_within(round, victim);
+	if (round->call->stage == CONNECTED)
+		hear(id->channel, DISCONNECTED, 0);
 	else
-		hear_refusal_or_connection(channel);
+		hear_its_end(id->channel);
 }
 
 static void step_through(const struct call *call, long stride)
@@ -98,9 +134,11 @@ static void step_through(const struct call *call, long stride)
 
 int main(int argc, char **argv)
 {
-	static const struct call calls[] = { { "rdma_establish", rdma_establish, false },
-					     { "rdma_disconnect", rdma_disconnect, true },
-					     { "rdma_destroy_id", rdma_destroy_id, true } };
+	static const struct call calls[] = { { "rdma_accept", accept_request, REQUESTED },
+					     { "rdma_reject", reject_request, REQUESTED },
+					     { "rdma_establish", rdma_establish, ANSWERED },
+					     { "rdma_disconnect", rdma_disconnect, CONNECTED },
+					     { "rdma_destroy_id", rdma_destroy_id, CONNECTED } };
 
 	abort_on_failure();
 	require(argc == 2, "give the stride");

@@ -312,6 +312,47 @@ static void destroying_an_id_tells_its_peer(void **state)
 	}
 }
 
+static const struct sn_record *watched;
+static struct sn_will will_while_sending;
+
+static void copy_will(struct sn_nic *nic)
+{
+	(void)nic;
+	will_while_sending = *sn_record_will(watched);
+}
+
+static void assert_refusal(const uint8_t farewell[SN_FAREWELL_BYTES], unsigned int about)
+{
+	uint8_t mad[SN_MAD_BYTES] = { 0 };
+	struct sn_packet packet = sn_cm_packet(0);
+	struct sn_cm_message message;
+
+	packet.payload = memcpy(mad, farewell, SN_FAREWELL_BYTES);
+	assert_null(sn_cm_parse(&message, &packet));
+	assert_int_equal(message.kind, SN_CM_REJ);
+	assert_int_equal(message.about, about);
+}
+
+static void a_kill_within_accept_refuses_with_or_without_the_reply(void **state)
+{
+	static struct sn_nic_ops ops;
+	struct cm_fabric *fabric = *state;
+
+	cm_bring_to(fabric, SN_CM_REQ_SENT);
+	watched = fabric->server->core.record;
+	ops = *fabric->server->core.nic->ops;
+	ops.flush = copy_will;
+	fabric->server->core.nic->ops = &ops;
+	cm_accept(fabric);
+	assert_event(fabric->client, CONNECT_RESPONSE, 0);
+
+	assert_int_equal(will_while_sending.count, 2);
+	assert_refusal(will_while_sending.messages[0], SN_CM_ABOUT_REQ);
+	assert_refusal(will_while_sending.messages[1], SN_CM_ABOUT_OTHER);
+	assert_int_equal(sn_record_will(watched)->count, 1);
+	assert_refusal(sn_record_will(watched)->messages[0], SN_CM_ABOUT_OTHER);
+}
+
 static void a_reply_to_a_client_that_has_gone_is_rejected(void **state)
 {
 	struct cm_fabric *fabric = *state;
@@ -433,6 +474,7 @@ int main(void)
 		CM_TEST(notify_stands_in_for_a_lost_rtu),
 		CM_TEST(a_lost_rejection_is_repeated_with_its_data),
 		CM_TEST(destroying_an_id_tells_its_peer),
+		CM_TEST(a_kill_within_accept_refuses_with_or_without_the_reply),
 		CM_TEST(a_reply_to_a_client_that_has_gone_is_rejected),
 		CM_TEST(answering_a_withdrawn_request_fails_in_silence),
 		CM_TEST(crossed_disconnects_end_both_sides_once),

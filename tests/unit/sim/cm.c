@@ -54,6 +54,15 @@ struct cm_fabric *cm_fabric_new(struct sim *sim)
 	return fabric;
 }
 
+static void assert_all_free(struct sn_registry *registry)
+{
+	sn_registry_for_each(record, registry)
+	{
+		assert_int_equal(record->local_id | record->flags, 0);
+		assert_int_equal(sn_record_will(record)->count, 0);
+	}
+}
+
 void cm_fabric_free(struct cm_fabric *fabric)
 {
 	for (unsigned int i = 0; i < fabric->id_count; i++) {
@@ -65,8 +74,7 @@ void cm_fabric_free(struct cm_fabric *fabric)
 
 		assert_int_equal(cm->ids.count + cm->timers.count, 0);
 		if (cm->registry)
-			sn_registry_for_each(record, cm->registry)
-				assert_int_equal(record->local_id | record->flags, 0);
+			assert_all_free(cm->registry);
 		free(cm->registry);
 	}
 	fabric->sim->cm_filter = NULL;
