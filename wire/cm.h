@@ -41,6 +41,7 @@ enum {
 
 /* A REJ's reason, and a SIDR_REP's status. */
 enum {
+	SN_REJ_NO_RESOURCES = 3,
 	SN_REJ_TIMEOUT = 4,
 	SN_REJ_NO_SERVICE = 8,
 	SN_REJ_BAD_TRANSPORT = 9,
@@ -51,6 +52,7 @@ enum {
 	SN_REJ_VENDOR_OPTION = 35,
 	SN_SIDR_NO_SERVICE = 1,
 	SN_SIDR_REJECTED = 2,
+	SN_SIDR_NO_QP = 3,
 };
 
 /* In host order. "Local" is the sender's side. A field that the kind lacks is 0. */

@@ -17,6 +17,8 @@ static const char *of_rejection(const struct sn_problem *problem)
 	if (problem->value == (sidr ? SN_SIDR_REJECTED : SN_REJ_CONSUMER))
 		return "The program called rdma_reject(), or destroyed its id or ended before it "
 		       "accepted. The private data may say why.";
+	if (problem->value == (sidr ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
+		return "The peer is out of memory, QPs or connection ids.";
 	if (!sidr && problem->value == SN_REJ_TIMEOUT)
 		return "One side stopped waiting: the other took too long to accept, or the id was "
 		       "destroyed while it connected.";

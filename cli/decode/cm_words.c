@@ -15,7 +15,7 @@ const char *sn_rejection_name(enum sn_cm_kind kind, uint32_t reason)
 	};
 	static const char *const reasons[] = {
 		[1] = "no QP available",
-		[3] = "no resources",
+		[SN_REJ_NO_RESOURCES] = "no resources",
 		[SN_REJ_TIMEOUT] = "timeout",
 		[5] = "unsupported request",
 		[6] = "invalid communication ID",

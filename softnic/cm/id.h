@@ -65,8 +65,11 @@ struct sn_cm_owner {
 	/* @cause is the message behind the event, if the program sees any of it. */
 	void (*event)(struct sn_cm_id *id, enum sn_cm_event_type type, int status,
 		      const struct sn_cm_message *cause);
-	/* A new id, after sn_cm_id_init(), for a request to @listener; or NULL to ignore that. */
-	struct sn_cm_id *(*spawn)(struct sn_cm_id *listener);
+	/*
+	 * Make @id, with sn_cm_id_init(), for a request to @listener. Returns 0, EAGAIN to ignore
+	 * the request until it comes again, or ENOMEM to reject it.
+	 */
+	int (*spawn)(struct sn_cm_id *listener, struct sn_cm_id **id);
 };
 
 /* Under the NIC's lock. */

@@ -32,7 +32,8 @@ static void refuse_request(const struct arrival *arrival, unsigned int reason)
 	if (arrival->message.kind == SN_CM_REQ)
 		answer(arrival, SN_CM_REJ, reason);
 	else
-		answer(arrival, SN_CM_SIDR_REP, SN_SIDR_NO_SERVICE);
+		answer(arrival, SN_CM_SIDR_REP,
+		       reason == SN_REJ_NO_RESOURCES ? SN_SIDR_NO_QP : SN_SIDR_NO_SERVICE);
 }
 
 /* What a REQ and a REP both say of the peer's QP. */
@@ -99,8 +100,14 @@ static void take_request(struct sn_cm_id *listener, const struct arrival *arriva
 {
 	const struct sn_cm_message *request = &arrival->message;
 	unsigned int reason = find_fault(listener, arrival);
-	struct sn_cm_id *id = reason ? NULL : listener->owner->spawn(listener);
+	struct sn_cm_id *id = NULL;
 
+	if (!reason && listener->owner->spawn(listener, &id) == ENOMEM) {
+		sn_explain(listener->nic,
+			   "rdma_cm: a request to port %u is rejected, for lack of memory or ids",
+			   listener->src.port);
+		reason = SN_REJ_NO_RESOURCES;
+	}
 	if (reason)
 		refuse_request(arrival, reason);
 	if (!id)
@@ -187,6 +194,9 @@ static void explain_refusal(struct sn_cm_id *id, const struct sn_cm_message *ref
 
 	if (refusal->reason == (datagram ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
 		explain_absence(id, peer.text);
+	else if (refusal->reason == (datagram ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
+		sn_explain(id->nic, "rdma_cm: %s rejected the connection, for lack of resources",
+			   peer.text);
 	else if (datagram || refusal->reason == SN_REJ_CONSUMER ||
 		 refusal->reason == SN_REJ_TIMEOUT)
 		sn_note(id->nic,

@@ -40,7 +40,7 @@ shortage() {
 	alone shortage "$1"
 	expect_count 2 '^the (server|client) failed at [1-9][0-9]* steps' program.out
 }
-for lack in descriptors memory allocations; do
+for lack in descriptors memory allocations heap; do
 	TIME_LIMIT=300 add_test "shortage/$lack/shm" with_io shm shortage "$lack"
 	TIME_LIMIT=300 add_test "shortage/$lack/udp" with_io sockets shortage "$lack"
 done

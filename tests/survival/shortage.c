@@ -1,6 +1,6 @@
 /*
- * shortage descriptors|memory|allocations: give each side of a talk in turn too little of that,
- * and then a step more, until it has enough. A call may fail, and its peer must then be told.
+ * shortage descriptors|memory|allocations|heap: give each side of a talk in turn too little of
+ * that, and then a step more, until it has enough. A call may fail, and its peer must then be told.
  */
 #include <dlfcn.h>
 #include <link.h>
@@ -55,6 +55,15 @@ static void lack_allocations(bool on)
 	allocations_left = on ? (int)step : -1;
 }
 
+/* The same, but all later ones fail too, so that trying again does not help. */
+static bool stays_short;
+
+static void lack_heap(bool on)
+{
+	stays_short = on;
+	lack_allocations(on);
+}
+
 static bool is_denied(const void *caller)
 {
 	struct dl_find_object object;
@@ -64,6 +73,8 @@ static bool is_denied(const void *caller)
 		return false;
 	if (allocations_left--)
 		return false;
+	if (stays_short)
+		allocations_left = 0;
 	errno = ENOMEM;
 	return true;
 }
@@ -128,10 +139,11 @@ int main(int argc, char **argv)
 {
 	struct match *match = match_create();
 
-	require(argc == 2, "give descriptors, memory or allocations");
+	require(argc == 2, "give descriptors, memory, allocations or heap");
 
 	void (*lack)(bool on) = !strcmp(argv[1], "descriptors") ? lack_descriptors
 				: !strcmp(argv[1], "memory")	? lack_memory
+				: !strcmp(argv[1], "heap")	? lack_heap
 								: lack_allocations;
 
 	sweep(match, &match->server, lack);

@@ -398,12 +398,29 @@ static void a_request_that_found_no_room_comes_again(void **state)
 	struct cm_fabric *fabric = *state;
 
 	cm_prepare(fabric, SN_SPACE_TCP);
-	fabric->backlog_is_full = true;
+	fabric->spawn_err = EAGAIN;
 	cm_connect(fabric);
 	assert_null(fabric->server);
-	fabric->backlog_is_full = false;
+	fabric->spawn_err = 0;
 	sim_run_for(fabric->sim, RESPONSE_NS);
 	assert_event(fabric->server, CONNECT_REQUEST, 0);
+}
+
+static void a_request_that_found_no_memory_is_refused(void **state)
+{
+	for (int datagram = 0; datagram < 2; datagram++) {
+		struct cm_fabric *fabric = cm_start_over(state);
+
+		cm_prepare(fabric, datagram ? SN_SPACE_UDP : SN_SPACE_TCP);
+		fabric->spawn_err = ENOMEM;
+		cm_connect(fabric);
+		if (datagram)
+			assert_event(fabric->client, UNREACHABLE, SN_SIDR_NO_QP);
+		else
+			assert_event(fabric->client, REJECTED, SN_REJ_NO_RESOURCES);
+		assert_said(fabric->sim, "port 7471 is rejected, for lack of memory",
+			    "192.0.2.2 port 7471 rejected", "lack of resources");
+	}
 }
 
 static void sidr_names_the_servers_qp_despite_loss(void **state)
@@ -479,6 +496,7 @@ int main(void)
 		CM_TEST(answering_a_withdrawn_request_fails_in_silence),
 		CM_TEST(crossed_disconnects_end_both_sides_once),
 		CM_TEST(a_request_that_found_no_room_comes_again),
+		CM_TEST(a_request_that_found_no_memory_is_refused),
 		CM_TEST(sidr_names_the_servers_qp_despite_loss),
 		CM_TEST(a_refused_sidr_is_unreachable),
 		CM_TEST(a_refusal_goes_unsaid_if_a_later_try_succeeds),

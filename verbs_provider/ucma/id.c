@@ -87,7 +87,7 @@ static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int stat
 		sn_ucma_describe_cause(&event->response, core, cause);
 }
 
-static struct sn_cm_id *spawn(struct sn_cm_id *core)
+static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
 {
 	struct sn_ucma_id *listener = id_of(core);
 
@@ -96,7 +96,7 @@ static struct sn_cm_id *spawn(struct sn_cm_id *core)
 			"rdma_cm: the backlog of port %u is full, so a request is dropped, "
 			"and will come again in 4 s",
 			core->src.port);
-		return NULL;
+		return EAGAIN;
 	}
 
 	struct sn_ucma_id *id = sn_ucma_id_new(listener->channel, core->space);
@@ -106,12 +106,13 @@ static struct sn_cm_id *spawn(struct sn_cm_id *core)
 	if (!event) {
 		if (id)
 			sn_ucma_id_free(id);
-		return NULL;
+		return ENOMEM;
 	}
 	event->request = id;
 	event->response.id = id->handle;
 	listener->backlog_left--;
-	return &id->core;
+	*spawned = &id->core;
+	return 0;
 }
 
 struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space)

@@ -18,15 +18,16 @@ static void keep_event(struct sn_cm_id *core, enum sn_cm_event_type type, int st
 				   cause ? *cause : (struct sn_cm_message){ 0 } };
 }
 
-static struct sn_cm_id *spawn(struct sn_cm_id *listener)
+static int spawn(struct sn_cm_id *listener, struct sn_cm_id **id)
 {
 	struct cm_fabric *fabric = id_of(listener)->fabric;
 	struct sim_node *node = sn_container_of(listener->nic, struct sim_node, nic);
 
-	if (fabric->backlog_is_full)
-		return NULL;
+	if (fabric->spawn_err)
+		return fabric->spawn_err;
 	fabric->server = cm_id_new(fabric, node - fabric->sim->nodes, listener->space);
-	return &fabric->server->core;
+	*id = &fabric->server->core;
+	return 0;
 }
 
 static unsigned int count_copies(struct sim_cm_filter *filter, const struct sn_packet *packet)

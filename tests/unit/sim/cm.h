@@ -36,7 +36,7 @@ struct cm_fabric {
 	struct cm_id *listener; /* on node 1 */
 	struct cm_id *client;	/* on node 0 */
 	struct cm_id *server;	/* of the last request */
-	bool backlog_is_full;
+	int spawn_err;		/* what the next requests meet */
 
 	/* By kind of message. */
 	unsigned int to_lose[CM_KINDS], to_repeat[CM_KINDS], sent[CM_KINDS];
