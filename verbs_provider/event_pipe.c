@@ -4,11 +4,17 @@
 #include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "softnic/daemon/descriptors.h"
+
+/* Taken at once, so that ordinary events need no memory when it may have run out. */
+enum {
+	FIRST_CAPACITY = 64
+};
 
 static ino_t socket_identity(int fd)
 {
@@ -19,14 +25,21 @@ static ino_t socket_identity(int fd)
 
 int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes)
 {
+	struct sn_event *waiting = calloc(FIRST_CAPACITY, sizeof(*waiting));
 	int pair[2];
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return errno;
+	if (!waiting || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) {
+		int err = errno;
+
+		free(waiting);
+		return err;
+	}
 	*pipe = (struct sn_event_pipe){ .read_fd = pair[0],
 					.read_identity = socket_identity(pair[0]),
 					.write_fd = sn_fd_keep(pair[1]),
-					.event_bytes = event_bytes };
+					.event_bytes = event_bytes,
+					.waiting = waiting,
+					.capacity = FIRST_CAPACITY };
 	return 0;
 }
 
@@ -36,10 +49,10 @@ void sn_event_pipe_free(struct sn_event_pipe *pipe)
 	free(pipe->waiting);
 }
 
-static bool append(struct sn_event_pipe *pipe, struct sn_event event)
+static bool insert(struct sn_event_pipe *pipe, size_t at, struct sn_event event)
 {
 	if (pipe->waiting_tail == pipe->capacity) {
-		size_t capacity = sn_max(16, 2 * pipe->capacity);
+		size_t capacity = 2 * pipe->capacity;
 		struct sn_event *grown = reallocarray(pipe->waiting, capacity, sizeof(*grown));
 
 		if (!grown)
@@ -47,7 +60,9 @@ static bool append(struct sn_event_pipe *pipe, struct sn_event event)
 		pipe->waiting = grown;
 		pipe->capacity = capacity;
 	}
-	pipe->waiting[pipe->waiting_tail++] = event;
+	memmove(pipe->waiting + at + 1, pipe->waiting + at,
+		(pipe->waiting_tail++ - at) * sizeof(event));
+	pipe->waiting[at] = event;
 	return true;
 }
 
@@ -68,7 +83,8 @@ void sn_event_pipe_refill(struct sn_event_pipe *pipe)
 
 bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_t type)
 {
-	bool kept = append(pipe, (struct sn_event){ .element = (uintptr_t)element, .type = type });
+	bool kept = insert(pipe, pipe->waiting_tail,
+			   (struct sn_event){ .element = (uintptr_t)element, .type = type });
 
 	sn_event_pipe_refill(pipe);
 	return kept;
@@ -76,25 +92,24 @@ bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_
 
 uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element)
 {
-	struct sn_event_pipe before = *pipe;
 	struct sn_event event = { 0 };
-	uint32_t withdrawn = 0;
+	size_t kept = pipe->waiting_head;
 
-	/* Queue them all anew, in order: first those in the socket, then those that waited. */
-	pipe->waiting = NULL;
-	pipe->waiting_head = pipe->waiting_tail = pipe->capacity = 0;
-	for (size_t next = before.waiting_head;;) {
-		if (recv(pipe->read_fd, &event, pipe->event_bytes, MSG_DONTWAIT) <= 0) {
-			if (next == before.waiting_tail)
-				break;
-			event = before.waiting[next++];
-		}
+	for (size_t i = pipe->waiting_head; i < pipe->waiting_tail; i++)
+		if (pipe->waiting[i].element != (uintptr_t)element)
+			pipe->waiting[kept++] = pipe->waiting[i];
+
+	uint32_t withdrawn = pipe->waiting_tail - kept;
+	size_t at = pipe->waiting_head;
+
+	pipe->waiting_tail = kept;
+	/* Those in the socket are older than those that wait. */
+	while (recv(pipe->read_fd, &event, pipe->event_bytes, MSG_DONTWAIT) > 0) {
 		if (event.element == (uintptr_t)element)
 			withdrawn++;
 		else
-			append(pipe, event);
+			at += insert(pipe, at, event);
 	}
-	free(before.waiting);
 	sn_event_pipe_refill(pipe);
 	return withdrawn;
 }

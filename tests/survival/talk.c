@@ -200,7 +200,7 @@ static void sleep_on_cq(struct party *party)
 	struct ibv_cq *cq;
 	void *context;
 
-	if (poll(either, 2, 1000) > 0 && either[0].revents &&
+	if (poll(either, 2, PATIENCE_SECONDS * 1000) > 0 && either[0].revents &&
 	    !ibv_get_cq_event(party->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 }
