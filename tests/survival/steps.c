@@ -1,4 +1,5 @@
 /* steps STRIDE: kill -9 a peer within its calls, at every STRIDEth instruction of each. */
+#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -132,6 +133,16 @@ static void step_through(const struct call *call, long stride)
 	printf("%s: %ld kills\n", call->name, steps / stride);
 }
 
+/* A single step that wakes another core takes three times as long. */
+static void keep_to_one_core(void)
+{
+	cpu_set_t cores;
+
+	CPU_ZERO(&cores);
+	CPU_SET(sched_getcpu(), &cores);
+	must(sched_setaffinity(0, sizeof(cores), &cores));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct call calls[] = { { "rdma_accept", accept_request, REQUESTED },
@@ -142,6 +153,7 @@ int main(int argc, char **argv)
 
 	abort_on_failure();
 	require(argc == 2, "give the stride");
+	keep_to_one_core();
 	shared = map_shared(sizeof(*shared));
 	for_each_row(call, calls)
 		step_through(call, strtol(argv[1], NULL, 10));
