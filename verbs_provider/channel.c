@@ -105,7 +105,7 @@ static int create_channel(struct sn_context *context, uint32_t *fd)
 			free_channel(channel_of(node));
 
 	struct channel *channel = calloc(1, sizeof(*channel));
-	int err = channel ? sn_event_pipe_init(&channel->pipe,
+	int err = channel ? sn_event_pipe_init(&channel->pipe, context->engine->nic.subject,
 					       sizeof(struct ib_uverbs_comp_event_desc))
 			  : ENOMEM;
 

@@ -72,7 +72,7 @@ int sn_context_open(struct ibv_context *ibv)
 	if (!context->engine)
 		return errno;
 
-	int err = sn_event_pipe_init(&context->async_events,
+	int err = sn_event_pipe_init(&context->async_events, context->engine->nic.subject,
 				     sizeof(struct ib_uverbs_async_event_desc));
 
 	if (err) {

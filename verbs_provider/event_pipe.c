@@ -11,9 +11,9 @@
 
 #include "softnic/daemon/descriptors.h"
 
-/* Taken at once, so that ordinary events need no memory when it may have run out. */
+/* More than a socket of the usual size holds, and taken at once, as memory may run out later. */
 enum {
-	FIRST_CAPACITY = 64
+	FIRST_CAPACITY = 512
 };
 
 static ino_t socket_identity(int fd)
@@ -23,7 +23,7 @@ static ino_t socket_identity(int fd)
 	return !fstat(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes)
+int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes)
 {
 	struct sn_event *waiting = calloc(FIRST_CAPACITY, sizeof(*waiting));
 	int pair[2];
@@ -34,7 +34,8 @@ int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes)
 		free(waiting);
 		return err;
 	}
-	*pipe = (struct sn_event_pipe){ .read_fd = pair[0],
+	*pipe = (struct sn_event_pipe){ .subject = subject,
+					.read_fd = pair[0],
 					.read_identity = socket_identity(pair[0]),
 					.write_fd = sn_fd_keep(pair[1]),
 					.event_bytes = event_bytes,
@@ -55,8 +56,11 @@ static bool insert(struct sn_event_pipe *pipe, size_t at, struct sn_event event)
 		size_t capacity = 2 * pipe->capacity;
 		struct sn_event *grown = reallocarray(pipe->waiting, capacity, sizeof(*grown));
 
-		if (!grown)
+		if (!grown) {
+			sn_explain(pipe,
+				   "an event is lost, as there is no memory for more unread ones");
 			return false;
+		}
 		pipe->waiting = grown;
 		pipe->capacity = capacity;
 	}

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "softnic/util/util.h"
+#include "softnic/explain.h"
 
 /* An async event as the kernel gives it. A completion event is only the first field. */
 struct sn_event {
@@ -18,6 +18,7 @@ struct sn_event {
 
 /* Under the engine's lock. */
 struct sn_event_pipe {
+	struct sn_subject subject;
 	int read_fd;	     /* the program's, and libibverbs closes it */
 	ino_t read_identity; /* as the program may close it early, and reuse the number */
 	int write_fd;
@@ -29,10 +30,10 @@ struct sn_event_pipe {
 };
 
 /* Returns 0 or an errno. */
-int sn_event_pipe_init(struct sn_event_pipe *pipe, size_t event_bytes);
+int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes);
 void sn_event_pipe_free(struct sn_event_pipe *pipe);
 
-/* Returns false if the event is lost for lack of memory. */
+/* Returns false, with an explanation, if the event is lost for lack of memory. */
 bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_t type);
 
 /* The program has read an event, so there may be room for those that wait. */

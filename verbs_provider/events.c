@@ -12,13 +12,8 @@ enum {
 void sn_event_raise(struct sn_event_source *source, uint32_t type)
 {
 	/* A forked child shares the descriptor with its parent. */
-	if (!source->pipe || source->engine->inherited)
-		return;
-	if (sn_event_pipe_push(source->pipe, source->element, type))
-		source->raised++;
-	else
-		sn_explain(&source->engine->nic,
-			   "an event is lost for lack of memory, as too many are unread");
+	if (source->pipe && !source->engine->inherited)
+		source->raised += sn_event_pipe_push(source->pipe, source->element, type);
 }
 
 /* Not under the object's mutex, which a thread that is interrupted at exit may hold. */

@@ -48,7 +48,7 @@ int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space sp
 	if (sn_timers_reserve(&cm->timers, cm->ids.count + 1) ||
 	    sn_map_put(&cm->ids, id->local_id, id)) {
 		sn_registry_release(id->record);
-		return sn_refuse(nic, ENOMEM, "rdma_create_id: out of memory");
+		return sn_refuse(nic, ENOMEM, "rdma_cm: no memory for another id");
 	}
 	return 0;
 }

@@ -141,8 +141,11 @@ static void hold(struct sn_faults *faults, const struct sn_passage *passage,
 	struct sn_held *held = sn_held_add(&faults->held[passage->direction], &flight->packet,
 					   flight->bytes, due_ns + reorders * OVERTAKING_NS);
 
-	if (!held)
+	if (!held) {
+		sn_explain(faults->nic,
+			   "--fault: a packet is lost, as there is no memory to hold it");
 		return;
+	}
 	held->route = flight->route;
 	held->envelope = flight->envelope;
 	held->copies += sn_verdict_has(verdict, SN_FAULT_DUPLICATE);

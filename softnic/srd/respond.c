@@ -224,6 +224,9 @@ static bool keep_fragment(const struct arrival *in, struct sn_srd_lane *lane)
 	if (lane->message)
 		memcpy(lane->message + sn_fragment_offset(in->packet), in->packet->payload,
 		       in->packet->payload_bytes);
+	else
+		sn_explain(in->nic, "dropped part of a message from " SENDER ", for lack of memory",
+			   SENDER_OF(in));
 	return lane->message;
 }
 
@@ -292,8 +295,13 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_e
 
 	struct sn_srd_lane *lane = sn_srd_lane_of(nic, envelope, packet);
 
-	if (!lane)
+	if (!lane) {
+		sn_explain(nic,
+			   "dropped a packet from " SENDER
+			   ": there is no memory or room for another sender",
+			   SENDER_OF(&in));
 		return;
+	}
 	if (packet->chunk.seq > lane->seq) {
 		free(lane->message);
 		lane->message = NULL;
