@@ -373,7 +373,7 @@ static int find_library(struct dl_phdr_info *info, size_t size, void *path)
 static int find_abi(void)
 {
 	for (int abi = 1; abi <= HIGHEST_ABI; abi++) {
-		char name[32];
+		char name[40];
 
 		snprintf(name, sizeof(name), "verbs_register_driver_%d", abi);
 		library.register_driver = symbol(name);
