@@ -3,6 +3,8 @@
 
 # shellcheck source=tests/e2e/counters.sh
 source "$SRCDIR/tests/e2e/counters.sh"
+# shellcheck source=tests/e2e/mpirun.sh
+source "$SRCDIR/tests/e2e/mpirun.sh"
 
 # No --netdev, and both ends here, on a host that has an Ethernet address.
 on_one_host() {
@@ -62,13 +64,15 @@ start_remote_shell() {
 }
 
 mpi() {
-	local hosts=(--host "localhost:4")
+	local hosts=(--host "localhost:4") prefix=()
 	need mpirun mpi-check
 	if ((${#enter_peer[@]})); then
+		need strace
 		start_remote_shell
+		prefix=("${WITHOUT_SETPGID_RACE[@]}")
 		hosts=(--host "198.51.100.1:2,198.51.100.2:2" --mca plm_rsh_agent "$PWD/remote-shell")
 	fi
-	run job mpirun -n 4 "${hosts[@]}" --bind-to none --mca mpi_yield_when_idle 1 \
+	run job "${prefix[@]}" mpirun -n 4 "${hosts[@]}" --bind-to none --mca mpi_yield_when_idle 1 \
 		--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx \
 		-x UCX_TLS=rc_verbs,ud_verbs,self softnic run "${OPTIONS[@]}" -- mpi-check
 	expect_equal "the job's output" "$(cat job.out job.err)" \

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # What the tests of our libfabric provider share. The command lines are those of docs/libfabric.md.
 
+# shellcheck source=tests/e2e/mpirun.sh
+source "$SRCDIR/tests/e2e/mpirun.sh"
+
 # pingpong ENDPOINT LAST-SIZE
 pingpong() {
 	need fi_pingpong
@@ -46,7 +49,7 @@ make_hosts() {
 # Each host runs the one command that a stand-in for ssh hands it.
 mpi_on_four_hosts() {
 	local hosts=() host
-	need mpirun mpi-check
+	need mpirun mpi-check strace
 	make_hosts
 	# shellcheck disable=SC2016 # the script's own arguments
 	printf '#!/bin/sh\nhost=$1\nshift\necho "$*" >%q/"$host"\nexec sleep 60\n' "$PWD" >remote-shell
@@ -57,7 +60,8 @@ mpi_on_four_hosts() {
 		enter_peer=(nsenter "--net=${hosts[host]}" unshare --uts sh -c "hostname host$host && exec \"\$@\"" -)
 		on_peer start "host$host" sh "198.51.100.$host"
 	done
-	run job "${MPIRUN[@]}" -n 4 --host 198.51.100.1,198.51.100.2,198.51.100.3,198.51.100.4 \
+	run job "${WITHOUT_SETPGID_RACE[@]}" "${MPIRUN[@]}" -n 4 \
+		--host 198.51.100.1,198.51.100.2,198.51.100.3,198.51.100.4 \
 		--mca plm_rsh_agent "$PWD/remote-shell" --mca plm_rsh_no_tree_spawn 1 \
 		softnic run --netdev veth0 --profile "${SOFTNIC_PROFILE:-default}" -- mpi-check
 	expect_job 4
