@@ -3,10 +3,19 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
 	FREE_LINES = 10,
-	FREE_LINES_VERBOSE = 100
+	FREE_LINES_VERBOSE = 100,
+	/* One for each QP that a process can have. The rate limit would hide any more. */
+	MAX_HELD_PER_TOPIC = 1 << 14
+};
+
+struct held_line {
+	const char *format; /* which selects the rate limit; NULL once the line is printed */
+	char text[];
 };
 
 static uint64_t count_use(struct sn_log *log, const char *format)
@@ -27,33 +36,50 @@ static bool is_power_of_ten(uint64_t n)
 	return n == 1;
 }
 
-void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
-	     const char *format, va_list args)
+static uint64_t free_lines(const struct sn_log *log)
+{
+	return log->verbosity == SN_VERBOSE ? FREE_LINES_VERBOSE : FREE_LINES;
+}
+
+/* Count a line of @format. Returns its number, or 0 if the rate limit hides it. */
+static uint64_t admit_line(struct sn_log *log, const char *format)
+{
+	uint64_t count = count_use(log, format);
+
+	return count < free_lines(log) || is_power_of_ten(count) ? count : 0;
+}
+
+static void print_line(const struct sn_subject *subject, uint64_t count, const char *outcome,
+		       const char *cause)
 {
 	struct sn_log *log = subject->log;
+	char who[16] = "", profile[32] = "", repeats[64] = "", line[2 * SN_LINE_BYTES];
 
-	if (log->verbosity < level)
-		return;
-
-	uint64_t count = count_use(log, format);
-	bool limited = count >= (log->verbosity == SN_VERBOSE ? FREE_LINES_VERBOSE : FREE_LINES);
-	char who[16] = "", cause[SN_LINE_BYTES], profile[32] = "", repeats[64] = "",
-	     line[2 * SN_LINE_BYTES];
-	int saved_errno = errno;
-
-	if (limited && !is_power_of_ten(count))
-		return;
-	vsnprintf(cause, sizeof(cause), format, args);
 	if (subject->qpn)
 		snprintf(who, sizeof(who), "QP %#08x: ", subject->qpn);
 	if (log->profile)
 		snprintf(profile, sizeof(profile), " [profile %s]", log->profile);
-	if (limited)
+	if (count >= free_lines(log))
 		snprintf(repeats, sizeof(repeats), " [%" PRIu64 " of this kind; most go unsaid]",
 			 count);
 	snprintf(line, sizeof(line), "%s%s%s%s%s%s", who, outcome ? outcome : "",
 		 outcome ? ": " : "", cause, profile, repeats);
 	log->print(log, line);
+}
+
+void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
+	     const char *format, va_list args)
+{
+	uint64_t count = subject->log->verbosity < level ? 0 : admit_line(subject->log, format);
+
+	if (!count)
+		return;
+
+	char cause[SN_LINE_BYTES];
+	int saved_errno = errno;
+
+	vsnprintf(cause, sizeof(cause), format, args);
+	print_line(subject, count, outcome, cause);
 	errno = saved_errno;
 }
 
@@ -75,25 +101,73 @@ void sn_why_set(struct sn_why *why, const char *format, ...)
 	va_end(args);
 }
 
-void sn_log_hold(struct sn_log *log, const char *format, ...)
+static void store_line(struct sn_map *lines, uint32_t object, const char *format, const char *text)
 {
-	va_list args;
+	size_t text_bytes = strlen(text) + 1;
+	struct held_line *line = malloc(sizeof(*line) + text_bytes);
 
-	va_start(args, format);
-	vsnprintf(log->held, sizeof(log->held), format, args);
-	va_end(args);
-	if (log->verbosity == SN_VERBOSE)
-		sn_log_release_held(log);
+	if (!line)
+		return;
+	line->format = format;
+	memcpy(line->text, text, text_bytes);
+	if (sn_map_put(lines, object, line))
+		free(line);
 }
 
-void sn_log_drop_held(struct sn_log *log)
+void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const char *format, ...)
 {
-	log->held[0] = '\0';
+	char text[SN_LINE_BYTES];
+	va_list args;
+
+	sn_log_drop_held(log, topic, object);
+	va_start(args, format);
+	if (log->verbosity == SN_VERBOSE) {
+		sn_vsay(&(struct sn_subject){ .log = log }, SN_NORMAL, NULL, format, args);
+	} else if (log->verbosity == SN_NORMAL && log->held[topic].count < MAX_HELD_PER_TOPIC) {
+		vsnprintf(text, sizeof(text), format, args);
+		store_line(&log->held[topic], object, format, text);
+	}
+	va_end(args);
+}
+
+void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	struct held_line *line = sn_map_get(&log->held[topic], object);
+
+	sn_map_remove(&log->held[topic], object);
+	free(line);
+}
+
+static void print_held(struct sn_log *log, struct held_line *line)
+{
+	if (!line || !line->format)
+		return;
+
+	uint64_t count = admit_line(log, line->format);
+
+	line->format = NULL;
+	if (count)
+		print_line(&(struct sn_subject){ .log = log }, count, NULL, line->text);
+}
+
+void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	print_held(log, sn_map_get(&log->held[topic], object));
+	sn_log_drop_held(log, topic, object);
 }
 
 void sn_log_release_held(struct sn_log *log)
 {
-	if (log->held[0])
-		sn_say(&(struct sn_subject){ .log = log }, SN_NORMAL, "%s", log->held);
-	sn_log_drop_held(log);
+	for (struct sn_map *lines = log->held; lines < log->held + SN_TOPICS; lines++)
+		for (uint32_t i = 0; i < lines->capacity; i++)
+			print_held(log, lines->slots[i].value);
+}
+
+void sn_log_free(struct sn_log *log)
+{
+	for (struct sn_map *lines = log->held; lines < log->held + SN_TOPICS; lines++) {
+		for (uint32_t i = 0; i < lines->capacity; i++)
+			free(lines->slots[i].value);
+		sn_map_free(lines);
+	}
 }

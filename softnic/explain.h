@@ -7,7 +7,7 @@
 
 #include <stdarg.h>
 
-#include "softnic/util/util.h"
+#include "softnic/util/map.h"
 
 enum sn_verbosity {
 	SN_QUIET,
@@ -20,12 +20,26 @@ enum {
 	SN_LOG_SITES = 256
 };
 
-/* Under the NIC's lock. */
+/* What a held line is about. Each comment names the success that drops it, and the object. */
+enum sn_topic {
+	SN_TOPIC_QP_TYPE,    /* a QP is created */
+	SN_TOPIC_QP_SIZE,    /* a QP is created */
+	SN_TOPIC_SRQ,	     /* an SRQ is created, or a QP that does without one */
+	SN_TOPIC_CQ,	     /* a CQ is created */
+	SN_TOPIC_MR,	     /* an MR is registered */
+	SN_TOPIC_CM_DEVICE,  /* a QP is created, so the program does without rdma_cm */
+	SN_TOPIC_CM_BIND,    /* an id listens, or gets the port that it names; by port space */
+	SN_TOPIC_CM_CONNECT, /* the peer accepts; by its address and port */
+	SN_TOPIC_RNR,	     /* the peer takes the message; by QP, and on SRD by peer too */
+	SN_TOPICS
+};
+
+/* Under the NIC's lock. Zeroed, it holds no line. */
 struct sn_log {
 	enum sn_verbosity verbosity;
 	void (*print)(struct sn_log *log, const char *sentence);
-	const char *profile; /* named after each sentence, unless NULL */
-	char held[SN_LINE_BYTES];
+	const char *profile;	       /* named after each sentence, unless NULL */
+	struct sn_map held[SN_TOPICS]; /* by object */
 	struct {
 		const char *format;
 		uint64_t count;
@@ -62,11 +76,24 @@ void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const ch
 void sn_why_set(struct sn_why *why, const char *format, ...) SN_PRINTF(2);
 
 /*
- * A refusal may be a program's probe for a limit that it cannot query. Hold its sentence; drop
- * it if a later try succeeds, and release it when the program ends without one.
+ * Keep a line until the program ends, because the refusal may be a probe or be tried again.
+ *
+ * It replaces the line that is held for the same @topic and @object. @object is 0 for a topic
+ * that has no objects. Under --verbose the line is printed at once.
  */
-void sn_log_hold(struct sn_log *log, const char *format, ...) SN_PRINTF(2);
-void sn_log_drop_held(struct sn_log *log);
+void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const char *format, ...)
+	SN_PRINTF(4);
+
+/* A later try has succeeded: forget the line that is held for @topic and @object, if any. */
+void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object);
+
+/* Print the line that is held for @topic and @object now, if there is one, and forget it. */
+void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object);
+
+/* Print every held line, once. It neither allocates nor frees, as a signal handler may exit. */
 void sn_log_release_held(struct sn_log *log);
+
+/* Free the held lines without printing them. */
+void sn_log_free(struct sn_log *log);
 
 #endif

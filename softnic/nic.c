@@ -29,6 +29,7 @@ void sn_nic_free(struct sn_nic *nic)
 	sn_timers_free(&nic->timers);
 	sn_map_free(&nic->cm.ids);
 	sn_timers_free(&nic->cm.timers);
+	sn_log_free(nic->subject.log);
 }
 
 int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, const char *kind)

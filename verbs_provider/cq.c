@@ -85,11 +85,12 @@ static int check_extended(struct ibv_context *context, const struct ibv_cq_init_
 			"ibv_create_cq_ex: parent_domain is no parent domain of this context");
 	if (attr->wc_flags & SN_CURSOR_FIELDS & ~(uint64_t)IBV_WC_STANDARD_FLAGS &&
 	    !sn_profile_can(nic->profile, SN_CAN_TIMESTAMP)) {
-		sn_log_hold(nic->subject.log, "ibv_create_cq_ex: the device has no timestamps");
+		sn_log_hold(nic->subject.log, SN_TOPIC_CQ, 0,
+			    "ibv_create_cq_ex: the device has no timestamps");
 		return EOPNOTSUPP;
 	}
 	if (attr->wc_flags & ~SN_CURSOR_FIELDS) {
-		sn_log_hold(nic->subject.log,
+		sn_log_hold(nic->subject.log, SN_TOPIC_CQ, 0,
 			    "ibv_create_cq_ex: wc_flags asks for a VLAN, a flow tag or tag "
 			    "matching, which the device lacks");
 		return EOPNOTSUPP;

@@ -113,7 +113,7 @@ static int check_extended(struct ibv_context *context, const struct ibv_qp_init_
 	struct sn_nic *nic = &sn_engine_of(context)->nic;
 
 	if (attr->comp_mask & ~known || flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) {
-		sn_log_hold(nic->subject.log,
+		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 			    "ibv_create_qp_ex: the device lacks XRC, TSO, RSS and the like, which "
 			    "comp_mask, %#x, or create_flags, %#x, asks for",
 			    attr->comp_mask, flags);
@@ -128,7 +128,7 @@ static int check_extended(struct ibv_context *context, const struct ibv_qp_init_
 
 	if (!lacking)
 		return 0;
-	sn_log_hold(nic->subject.log,
+	sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 		    "ibv_create_qp_ex: the device has no %s QPs with the send_ops_flags %#" PRIx64,
 		    sn_qp_type_name(attr->qp_type), lacking);
 	return EOPNOTSUPP;

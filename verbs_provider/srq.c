@@ -52,7 +52,7 @@ static int check_extended(struct ibv_context *context, const struct ibv_srq_init
 	struct sn_nic *nic = &sn_engine_of(context)->nic;
 
 	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type != IBV_SRQT_BASIC) {
-		sn_log_hold(nic->subject.log,
+		sn_log_hold(nic->subject.log, SN_TOPIC_SRQ, 0,
 			    "ibv_create_srq_ex: srq_type is %d; the device has only "
 			    "IBV_SRQT_BASIC, and neither XRC nor tag matching",
 			    attr->srq_type);

@@ -106,6 +106,7 @@ static int take_port(struct sn_cm_id *id, struct sn_cm_address *address, unsigne
 {
 	struct sn_nic *nic = id->nic;
 	struct sn_binding binding = { address->ip, id->space, address->port };
+	bool names_port = address->port;
 
 	if (!nic->ops->lock_registry(nic, true))
 		return sn_refuse(nic, ETIMEDOUT,
@@ -123,10 +124,11 @@ static int take_port(struct sn_cm_id *id, struct sn_cm_address *address, unsigne
 	nic->ops->lock_registry(nic, false);
 	/* Programs try one port after another. */
 	if (err)
-		sn_log_hold(nic->subject.log, "%s: %s is taken, by another rdma_cm id on this host",
-			    call, sn_cm_address_text(address).text);
-	else if (flags & SN_RECORD_LISTENS)
-		sn_log_drop_held(nic->subject.log);
+		sn_log_hold(nic->subject.log, SN_TOPIC_CM_BIND, id->space,
+			    "%s: %s is taken, by another rdma_cm id on this host", call,
+			    sn_cm_address_text(address).text);
+	else if (names_port)
+		sn_log_drop_held(nic->subject.log, SN_TOPIC_CM_BIND, id->space);
 	return err;
 }
 
@@ -174,7 +176,7 @@ static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const cha
 		return sn_cm_refuse_state(id, call);
 	if (!is_wildcard && id->nic->profile->is_efa) {
 		/* Middleware tries each address, and goes on without. */
-		sn_log_hold(id->nic->subject.log, "%s: " NO_CM, call);
+		sn_log_hold(id->nic->subject.log, SN_TOPIC_CM_DEVICE, 0, "%s: " NO_CM, call);
 		return ENODEV;
 	}
 	if (!is_wildcard && !sn_gids_include(id->nic->gids, &address.ip))

@@ -22,6 +22,11 @@ struct sn_cm {
 	struct sn_timers timers;
 	uint32_t next_psn;
 	uint64_t refused_since_ns; /* no listener has been found since then; or 0 */
+	struct {
+		uint32_t key; /* of its held line */
+		uint16_t port;
+		sa_family_t family;
+	} last_refused; /* the latest address at which nobody listened */
 };
 
 void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,

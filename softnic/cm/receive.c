@@ -149,6 +149,23 @@ static void refuse_late_reply(const struct arrival *arrival)
 	answer(arrival, SN_CM_REJ, SN_REJ_CONSUMER);
 }
 
+static uint32_t peer_key(const struct sn_cm_id *id)
+{
+	return sn_addr_hash(&id->dst.ip, sn_cm_service_id(id->space, id->dst.port));
+}
+
+/* The peer listens after all. A client may also have tried its name in the other family first. */
+static void drop_absence(struct sn_cm_id *id)
+{
+	struct sn_log *log = id->nic->subject.log;
+	struct sn_cm *cm = &id->nic->cm;
+
+	sn_log_drop_held(log, SN_TOPIC_CM_CONNECT, peer_key(id));
+	if (cm->last_refused.port == id->dst.port && cm->last_refused.family != id->dst.family)
+		sn_log_drop_held(log, SN_TOPIC_CM_CONNECT, cm->last_refused.key);
+	cm->refused_since_ns = 0;
+}
+
 static void take_reply(struct sn_cm_id *id, const struct arrival *arrival)
 {
 	const struct sn_cm_message *reply = &arrival->message;
@@ -156,8 +173,7 @@ static void take_reply(struct sn_cm_id *id, const struct arrival *arrival)
 	if (id->state == SN_CM_REQ_SENT) {
 		learn_qp(id, reply);
 		sn_cm_enter(id, SN_CM_REP_RECEIVED);
-		sn_log_drop_held(id->nic->subject.log);
-		id->nic->cm.refused_since_ns = 0;
+		drop_absence(id);
 		id->owner->event(id, SN_CM_EVENT_CONNECT_RESPONSE, 0, reply);
 	} else if (id->state == SN_CM_REP_RECEIVED) {
 		ask_for_time(id, SN_CM_ABOUT_REP);
@@ -177,12 +193,15 @@ static void explain_absence(struct sn_cm_id *id, const char *peer)
 
 	if (!cm->refused_since_ns)
 		cm->refused_since_ns = nic->now_ns;
-	sn_log_hold(nic->subject.log,
+	cm->last_refused.key = peer_key(id);
+	cm->last_refused.port = id->dst.port;
+	cm->last_refused.family = id->dst.family;
+	sn_log_hold(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id),
 		    "rdma_connect was refused: no rdma_cm id of that port space listens at %s "
 		    "(every peer needs the same --port)",
 		    peer);
 	if (nic->now_ns - cm->refused_since_ns >= SN_CM_PATIENCE_NS) {
-		sn_log_release_held(nic->subject.log);
+		sn_log_release_one(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id));
 		cm->refused_since_ns = 0;
 	}
 }
@@ -221,8 +240,7 @@ static void take_sidr_reply(struct sn_cm_id *id, const struct sn_cm_message *rep
 			   id->qp.qkey);
 		sn_cm_raise(id, SN_CM_EVENT_ADDR_ERROR, -EINVAL);
 	} else {
-		sn_log_drop_held(id->nic->subject.log);
-		id->nic->cm.refused_since_ns = 0;
+		drop_absence(id);
 		id->owner->event(id, SN_CM_EVENT_ESTABLISHED, 0, reply);
 	}
 }

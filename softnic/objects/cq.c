@@ -42,6 +42,7 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_list
 		nic->cq_count--;
 		return sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
 	}
+	sn_log_drop_held(nic->subject.log, SN_TOPIC_CQ, 0);
 	if (nic->check)
 		sn_check_cq_resized(cq, 0, "ibv_create_cq");
 	return 0;

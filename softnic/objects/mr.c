@@ -133,6 +133,7 @@ int sn_mr_init(struct sn_mr *mr)
 
 	sn_guard_install();
 	mr->pd->mr_count++;
+	sn_log_drop_held(nic->subject.log, SN_TOPIC_MR, 0);
 	if (nic->check)
 		sn_check_registered(mr, "ibv_reg_mr");
 	mr->lkey = mr->rkey = 0;

@@ -21,7 +21,7 @@ static bool has_type(const struct sn_profile *profile, enum ibv_qp_type type)
 static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 {
 	if (!has_type(nic->profile, params->type)) {
-		sn_log_hold(nic->subject.log,
+		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 			    "ibv_create_qp: the device has no QPs of type %d (%s), only %s",
 			    params->type, sn_qp_type_name(params->type),
 			    nic->profile->is_efa ? "UD and SRD" : "RC, UC and UD");
@@ -77,6 +77,18 @@ static void free_queues(struct sn_qp *qp)
 	sn_wq_free(&qp->rq);
 }
 
+/* The program has a QP, so the refusals on its way there were probes. */
+static void drop_held_probes(const struct sn_qp *qp)
+{
+	struct sn_log *log = qp->subject.log;
+
+	sn_log_drop_held(log, SN_TOPIC_QP_TYPE, 0);
+	sn_log_drop_held(log, SN_TOPIC_QP_SIZE, 0);
+	sn_log_drop_held(log, SN_TOPIC_CM_DEVICE, 0);
+	if (!qp->srq)
+		sn_log_drop_held(log, SN_TOPIC_SRQ, 0);
+}
+
 int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 {
 	struct sn_nic *nic = params->pd->nic;
@@ -112,7 +124,7 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	qp->recv_cq->user_count++;
 	if (qp->srq)
 		qp->srq->qp_count++;
-	sn_log_drop_held(nic->subject.log);
+	drop_held_probes(qp);
 	if (nic->check)
 		sn_check_qp_created(qp, &params->cap);
 	return 0;

@@ -51,7 +51,7 @@ static int check_inline(struct sn_nic *nic, uint32_t asked, uint32_t limit)
 {
 	if (asked <= limit)
 		return 0;
-	sn_log_hold(nic->subject.log,
+	sn_log_hold(nic->subject.log, SN_TOPIC_QP_SIZE, 0,
 		    "ibv_create_qp: cap.max_inline_data is %u; the device's limit is %u", asked,
 		    limit);
 	return EINVAL;
@@ -93,7 +93,7 @@ static int round_mlx5_sends(struct sn_nic *nic, uint32_t header_bytes, struct ib
 	/* Programs halve their sizes until they fit, as no query tells this limit. */
 	if (queue_bytes > max_queue_bytes) {
 		sn_log_hold(
-			nic->subject.log,
+			nic->subject.log, SN_TOPIC_QP_SIZE, 0,
 			"ibv_create_qp: cap.max_send_wr is %u; with %u SGEs and %u inline bytes "
 			"an entry takes %u bytes, and the device's limit is %u of those",
 			cap->max_send_wr, cap->max_send_sge, cap->max_inline_data, entry_bytes,

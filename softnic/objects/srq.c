@@ -27,7 +27,8 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 
 	/* Middleware tries, and goes on without. */
 	if (!nic->profile->max_srq) {
-		sn_log_hold(nic->subject.log, "ibv_create_srq: the device has no SRQs");
+		sn_log_hold(nic->subject.log, SN_TOPIC_SRQ, 0,
+			    "ibv_create_srq: the device has no SRQs");
 		return EOPNOTSUPP;
 	}
 	if (attr->max_sge > nic->profile->max_recv_sge)
@@ -41,12 +42,14 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->srq_count, nic->profile->max_srq, "SRQ");
-	if (err)
+	if (err) {
 		sn_wq_free(&srq->wq);
-	else
-		pd->srq_count++;
+		return err;
+	}
+	pd->srq_count++;
 	srq->wq.asked = attr->max_wr;
-	return err;
+	sn_log_drop_held(nic->subject.log, SN_TOPIC_SRQ, 0);
+	return 0;
 }
 
 int sn_srq_free(struct sn_srq *srq)

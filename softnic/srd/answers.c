@@ -10,6 +10,12 @@
 #define PEER "QP %#08x at %s"
 #define PEER_OF(path) (path)->qpn, sn_addr_text(&(path)->route.dst).text
 
+/* The object of a held line about a missing receive. EFA's QP numbers have 16 bits. */
+static uint32_t rnr_key(const struct sn_qp *qp, const struct sn_srd_path *path)
+{
+	return sn_addr_hash(&path->route.dst, qp->qpn << 16 | path->qpn);
+}
+
 static void succeed(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 {
 	struct sn_srd_path *path = chunk->request->path;
@@ -20,7 +26,7 @@ static void succeed(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 		path->rtt_ns = path->rtt_ns ? (7 * path->rtt_ns + rtt_ns) / 8 : rtt_ns;
 	path->window = sn_min(path->window + growth, SN_SRD_MAX_WINDOW);
 	if (path->rnr_delay_ns)
-		sn_log_drop_held(qp->subject.log);
+		sn_log_drop_held(qp->subject.log, SN_TOPIC_RNR, rnr_key(qp, path));
 	path->rnr_delay_ns = 0;
 	sn_srd_close_chunk(qp, chunk, SN_SRD_OK);
 }
@@ -52,7 +58,7 @@ static void take_rnr(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	qp->nic->counters.rnr_naks_seen++;
 	if (qp->attr.rnr_retry == SN_RNR_RETRY_FOREVER) {
 		if (path->rnr_delay_ns == MAX_RNR_DELAY_NS)
-			sn_log_hold(qp->subject.log,
+			sn_log_hold(qp->subject.log, SN_TOPIC_RNR, rnr_key(qp, path),
 				    "QP %#08x: wr_id %" PRIu64
 				    " was still waiting for a receive on " PEER,
 				    qp->qpn, request->wqe->wr_id, PEER_OF(path));
@@ -61,7 +67,7 @@ static void take_rnr(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 		try_later(qp, chunk);
 	} else {
 		path->rnr_delay_ns = sn_max(path->rnr_delay_ns, 1);
-		sn_log_hold(qp->subject.log,
+		sn_log_hold(qp->subject.log, SN_TOPIC_RNR, rnr_key(qp, path),
 			    "QP %#08x: %s: no receive was posted on " PEER " in %u tries", qp->qpn,
 			    sn_srd_failure_text(request, SN_SRD_RNR).text, PEER_OF(path),
 			    request->rnr_count);

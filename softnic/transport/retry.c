@@ -87,7 +87,7 @@ void sn_retry_on_progress(struct sn_qp *qp)
 		req->timed_since_ns = 0;
 	}
 	if (req->rnr_since_ns)
-		sn_log_drop_held(qp->subject.log);
+		sn_log_drop_held(qp->subject.log, SN_TOPIC_RNR, qp->qpn);
 	req->retries_left = qp->attr.retry_cnt;
 	req->rnr_retries_left = qp->attr.rnr_retry;
 	req->gap_reported = req->timed_out = req->stalled = false;
@@ -279,13 +279,13 @@ static void explain_long_rnr(struct sn_qp *qp)
 	    qp->nic->now_ns - req->rnr_since_ns < RNR_SUSPICION_NS)
 		return;
 	if (qp->nic->now_ns - req->rnr_since_ns < RNR_PATIENCE_NS) {
-		sn_log_hold(qp->subject.log,
+		sn_log_hold(qp->subject.log, SN_TOPIC_RNR, qp->qpn,
 			    "QP %#08x: wr_id %" PRIu64
 			    " was still waiting for a receive on QP %#08x",
 			    qp->qpn, sn_oldest_send(qp)->wr_id, qp->attr.dest_qp_num);
 		return;
 	}
-	sn_log_drop_held(qp->subject.log);
+	sn_log_drop_held(qp->subject.log, SN_TOPIC_RNR, qp->qpn);
 	req->rnr_since_ns = SN_NEVER;
 	sn_explain(qp,
 		   "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "

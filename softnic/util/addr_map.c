@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-static uint32_t hash(const struct in6_addr *addr, uint64_t number)
+uint32_t sn_addr_hash(const struct in6_addr *addr, uint64_t number)
 {
 	const uint32_t prime = 0x01000193;
 	uint32_t bits = (uint32_t)number * prime ^ number >> 32;
@@ -15,7 +15,7 @@ static uint32_t hash(const struct in6_addr *addr, uint64_t number)
 struct sn_addr_entry *sn_addr_map_get(const struct sn_addr_map *map, const struct in6_addr *addr,
 				      uint64_t number)
 {
-	struct sn_addr_entry *entry = sn_map_get(&map->chains, hash(addr, number));
+	struct sn_addr_entry *entry = sn_map_get(&map->chains, sn_addr_hash(addr, number));
 
 	while (entry && !(entry->number == number && sn_addr_equal(&entry->addr, addr)))
 		entry = entry->next;
@@ -24,7 +24,7 @@ struct sn_addr_entry *sn_addr_map_get(const struct sn_addr_map *map, const struc
 
 int sn_addr_map_put(struct sn_addr_map *map, struct sn_addr_entry *entry)
 {
-	uint32_t key = hash(&entry->addr, entry->number);
+	uint32_t key = sn_addr_hash(&entry->addr, entry->number);
 	struct sn_addr_entry *first = sn_map_get(&map->chains, key);
 
 	entry->next = first ? first->next : NULL;
@@ -38,7 +38,7 @@ int sn_addr_map_put(struct sn_addr_map *map, struct sn_addr_entry *entry)
 
 void sn_addr_map_remove(struct sn_addr_map *map, struct sn_addr_entry *entry)
 {
-	uint32_t key = hash(&entry->addr, entry->number);
+	uint32_t key = sn_addr_hash(&entry->addr, entry->number);
 	struct sn_addr_entry *before = sn_map_get(&map->chains, key);
 
 	map->count--;

@@ -17,6 +17,9 @@ struct sn_addr_map {
 	uint32_t count;
 };
 
+/* The 32-bit hash of a key. Keys that differ only in the low half of @number never share one. */
+uint32_t sn_addr_hash(const struct in6_addr *addr, uint64_t number);
+
 struct sn_addr_entry *sn_addr_map_get(const struct sn_addr_map *map, const struct in6_addr *addr,
 				      uint64_t number);
 

@@ -471,7 +471,7 @@ static void a_refusal_goes_unsaid_if_a_later_try_succeeds(void **state)
 	cm_resolve(fabric->client, "192.0.2.2", CM_PORT);
 	cm_connect(fabric);
 	assert_event(fabric->client, REJECTED, SN_REJ_NO_SERVICE);
-	assert_contains(fabric->sim->nodes[0].log.held, "no rdma_cm id");
+	assert_int_equal(fabric->sim->nodes[0].log.held[SN_TOPIC_CM_CONNECT].count, 1);
 	cm_bring_to(fabric, SN_CM_ESTABLISHED);
 }
 
