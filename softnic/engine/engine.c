@@ -1,4 +1,4 @@
-/* An engine's life: start, fork, exit and stop. */
+/* An engine's life: start, exit and stop. */
 #include "softnic/engine/engine.h"
 
 #include <errno.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "softnic/daemon/tally.h"
+#include "softnic/engine/fork.h"
 #include "softnic/engine/groups.h"
 #include "softnic/engine/status.h"
 #include "softnic/host/clock.h"
@@ -106,8 +107,7 @@ static void report_finding(struct sn_nic *nic)
 		       "softnic run cannot be told of that, through %s: %s", path, strerror(err));
 }
 
-/* Let go of every descriptor. The background thread must not be running. */
-static void disconnect(struct sn_engine *engine)
+void sn_engine_disconnect(struct sn_engine *engine)
 {
 	sn_shm_close(&engine->shm);
 	sn_udp_close(&engine->udp);
@@ -207,47 +207,14 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 		return err;
 	err = connect_link(engine, why);
 	if (err)
-		disconnect(engine);
+		sn_engine_disconnect(engine);
 	return err;
-}
-
-static void before_fork(void)
-{
-	pthread_mutex_lock(&current_lock);
-	if (current) {
-		sn_engine_enter(current);
-		current->forking_thread = pthread_self();
-	}
-}
-
-static void after_fork_in_parent(void)
-{
-	if (current) {
-		current->forking_thread = 0;
-		sn_engine_leave(current);
-	}
-	pthread_mutex_unlock(&current_lock);
-}
-
-/* The child may open the device for itself. What it inherited must not speak for the parent. */
-static void after_fork_in_child(void)
-{
-	if (current) {
-		current->inherited = true;
-		current->lock_waiters = 0;
-		current->forking_thread = 0;
-		sn_engine_disown_groups(&current->nic);
-		disconnect(current);
-		sn_progress_unlock(current);
-	}
-	current = NULL;
-	pthread_mutex_unlock(&current_lock);
 }
 
 /* Early, so that the fork handlers of those who call us with a lock held run before ours. */
 __attribute__((constructor(101))) static void hook_process(void)
 {
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	sn_fork_install(&current_lock, &current);
 	at_quick_exit(sn_engine_on_exit);
 }
 
@@ -388,7 +355,7 @@ void sn_engine_put(struct sn_engine *engine)
 		if (!engine->inherited) {
 			sn_progress_stop(engine);
 			take_leave(engine);
-			disconnect(engine);
+			sn_engine_disconnect(engine);
 			current = NULL;
 		}
 		discard(engine);

@@ -75,6 +75,12 @@ struct sn_engine *sn_engine_get(const struct sn_host *host);
 /* The last user must have destroyed every object. */
 void sn_engine_put(struct sn_engine *engine);
 
+/*
+ * Close the engine's descriptors and unmap its shared memory. The background thread must not be
+ * running. The fork handler calls this in a child too, so it must change nothing that is shared.
+ */
+void sn_engine_disconnect(struct sn_engine *engine);
+
 /* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
 void sn_engine_on_exit(void);
 
