@@ -13,7 +13,7 @@
 enum {
 	END = 0,
 	ANY_IP = 1,
-	IP_PROTOCOL = 0x10000, /* plus its number */
+	IP_PAYLOAD = 0x10000, /* plus its number */
 	ETHERNET = ETH_P_TEB,
 	ROCE_V1 = 0x8915,
 };
@@ -107,7 +107,7 @@ static uint32_t ipv4(struct walk *walk)
 						    .ip_id = sn_get16(ip + 4),
 						    .tos = ip[1],
 						    .ttl = ip[8] };
-	return IP_PROTOCOL + ip[9];
+	return IP_PAYLOAD + ip[9];
 }
 
 static uint32_t ipv6(struct walk *walk)
@@ -121,7 +121,7 @@ static uint32_t ipv6(struct walk *walk)
 	*envelope = (struct sn_envelope){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
 	memcpy(&envelope->src, ip + 8, 16);
 	memcpy(&envelope->dst, ip + 24, 16);
-	return IP_PROTOCOL + ip[6];
+	return IP_PAYLOAD + ip[6];
 }
 
 static uint32_t ipv6_fragment(struct walk *walk)
@@ -131,7 +131,7 @@ static uint32_t ipv6_fragment(struct walk *walk)
 	if (!header || sn_get16(header + 2) >> 3)
 		return END;
 	walk->if_udp = SN_FRAME_FRAGMENT;
-	return IP_PROTOCOL + header[0];
+	return IP_PAYLOAD + header[0];
 }
 
 static uint32_t icmp(struct walk *walk, uint8_t unreachable)
@@ -199,19 +199,19 @@ static uint32_t step(struct walk *walk, uint32_t layer)
 		return ipv4(walk);
 	case ETH_P_IPV6:
 		return ipv6(walk);
-	case IP_PROTOCOL + IPPROTO_FRAGMENT:
+	case IP_PAYLOAD + IPPROTO_FRAGMENT:
 		return ipv6_fragment(walk);
-	case IP_PROTOCOL + IPPROTO_ICMP:
+	case IP_PAYLOAD + IPPROTO_ICMP:
 		return icmp(walk, ICMP_DEST_UNREACH);
-	case IP_PROTOCOL + IPPROTO_ICMPV6:
+	case IP_PAYLOAD + IPPROTO_ICMPV6:
 		return icmp(walk, ICMP6_DST_UNREACH);
-	case IP_PROTOCOL + IPPROTO_GRE:
+	case IP_PAYLOAD + IPPROTO_GRE:
 		return gre(walk);
 	case ETH_P_ERSPAN:
 		return take(walk, 8) ? ETHERNET : END;
 	case ETH_P_ERSPAN2:
 		return erspan_3(walk);
-	case IP_PROTOCOL + IPPROTO_UDP:
+	case IP_PAYLOAD + IPPROTO_UDP:
 		return datagram(walk);
 	case ETH_P_PAUSE:
 		walk->verdict = SN_FRAME_PAUSE;
