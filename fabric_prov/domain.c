@@ -104,8 +104,8 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		.fabric = (struct sf_fabric *)fabric,
 		.device = device,
 		.av_type = attr->av_type,
-		.virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR),
-		.own_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY),
+		.virtual_addresses = attr->mr_mode & (SF_MR_BASIC | FI_MR_VIRT_ADDR),
+		.own_keys = attr->mr_mode & (SF_MR_BASIC | FI_MR_PROV_KEY),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	sf_list_init(&domain->endpoints);

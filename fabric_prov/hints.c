@@ -84,6 +84,11 @@ static bool ep_fits(const struct fi_info *hints, const struct fi_info *most)
 
 static bool domain_fits(const struct fi_info *hints, const struct fi_info *most)
 {
+#if FI_MAJOR_VERSION >= 2
+	if (!CHECK(at_most, domain_attr->max_ep_auth_key) ||
+	    !CHECK(at_most, domain_attr->max_group_id))
+		return false;
+#endif
 	return CHECK(named, domain_attr->name) && CHECK(within, domain_attr->caps, FI_TYPE_CAPS) &&
 	       CHECK(at_most, domain_attr->mr_key_size) &&
 	       CHECK(at_most, domain_attr->cq_data_size) && CHECK(at_most, domain_attr->cq_cnt) &&
@@ -121,9 +126,9 @@ uint64_t sf_caps_with_modifiers(uint64_t caps)
 /* We need no mode, and follow the two fixed ones of the API before 1.5. */
 static int grant_mr_mode(uint32_t version, int asked)
 {
-	if (asked == FI_MR_BASIC || asked == FI_MR_SCALABLE)
+	if (asked == SF_MR_BASIC || asked == SF_MR_SCALABLE)
 		return asked;
-	return version < FI_VERSION(1, 5) ? FI_MR_SCALABLE : 0;
+	return version < FI_VERSION(1, 5) ? SF_MR_SCALABLE : 0;
 }
 
 #define HINT(attr, field) (hints && hints->attr ? hints->attr->field : 0)

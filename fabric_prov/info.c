@@ -7,16 +7,20 @@
 /* A private flag of the core, on the queries of ofi_rxm and ofi_rxd for a provider to sit on. */
 #define LAYERING_QUERY (1ULL << 59)
 
+/* The top bit marks a protocol as a provider's own. The low bits spell "SN". */
+#define PROTOCOL_ID (1U << 31 | 0x534e)
+
 #define DGRAM_CAPS                                                                               \
 	(FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_SOURCE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
 	 SF_COMM_CAPS)
 #define RDM_CAPS                                                                                   \
 	(DGRAM_CAPS | FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE | \
 	 FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_FENCE)
-#define RDM_ORDER                                                                             \
-	(FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR |           \
-	 FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | \
-	 FI_ORDER_ATOMIC_WAW)
+#define RDM_ORDER                                                                                  \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_WAS | \
+	 FI_ORDER_SAR | FI_ORDER_SAW | FI_ORDER_SAS | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |        \
+	 FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |         \
+	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
 static void describe_domain(struct fi_domain_attr *attr, const struct sf_device *device,
 			    size_t contexts)
@@ -72,7 +76,7 @@ static struct fi_info *describe(const struct sf_device *device, enum fi_ep_type 
 	info->tx_attr->iov_limit = info->rx_attr->iov_limit = SF_MAX_IOV;
 	info->rx_attr->op_flags = SF_RX_OP_FLAGS;
 	info->ep_attr->type = type;
-	info->ep_attr->protocol = FI_PROV_SPECIFIC | 0x534e;
+	info->ep_attr->protocol = PROTOCOL_ID;
 	info->ep_attr->protocol_version = SF_PROTOCOL_VERSION;
 	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = contexts;
 	info->domain_attr->name = strdup(device->name);

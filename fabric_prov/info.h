@@ -16,6 +16,10 @@
 #define SF_MAX_MESSAGE_BYTES ((size_t)1 << 40)
 #define SF_PREFIX_BYTES 40
 
+/* Programs still pass FI_MR_BASIC and FI_MR_SCALABLE, but libfabric 2 warns about those names. */
+#define SF_MR_BASIC (1 << 0)
+#define SF_MR_SCALABLE (1 << 1)
+
 #define SF_COMM_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define SF_COMPLETION_LEVELS \
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)

@@ -2,8 +2,11 @@
 #include "fabric_prov/domain.h"
 #include "fabric_prov/info.h"
 
-/* The newest API that was tried. A core skips a provider that claims less than a program asks. */
-#define NEWEST_API FI_VERSION(2, 6)
+/*
+ * libfabric skips a provider that claims an older API than the program asks for, and programs ask
+ * for that of their headers. Minor versions are compatible, so we claim every one of API 2.
+ */
+#define NEWEST_API FI_VERSION(2, UINT16_MAX)
 
 struct sf_settings sf_settings = {
 	.gid_index = -1, .connect_timeout_s = 20, .rdma = true, .mr_cache = true

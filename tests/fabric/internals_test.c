@@ -13,6 +13,12 @@
 
 static _Atomic size_t registered_bytes, handles;
 static bool lacks_events;
+static uint32_t pretended_api;
+
+EXPORTED uint32_t fi_version(void)
+{
+	return pretended_api ?: ((typeof(fi_version) *)dlsym(RTLD_NEXT, "fi_version"))();
+}
 
 #undef ibv_reg_mr
 EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -309,9 +315,40 @@ static void a_device_without_completion_events_is_polled(void **state)
 	expect_landed(BUFFER_BYTES);
 }
 
+/* Returns the API version that the loaded provider claims if libfabric's is @library_api. */
+static uint32_t claimed_api(uint32_t library_api)
+{
+	Dl_info file;
+
+	assert_true(dladdr(a.fabric->ops->domain, &file));
+
+	void *library = dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+	struct fi_provider *(*initialise)(void) = dlsym(library, "fi_prov_ini");
+
+	pretended_api = library_api;
+
+	uint32_t claimed = initialise()->fi_version;
+
+	pretended_api = 0;
+	initialise();
+	dlclose(library);
+	return claimed;
+}
+
+static void any_minor_version_of_api_2_is_claimed_but_not_api_3(void **state)
+{
+	open_domain(&a);
+	assert_int_equal(claimed_api(FI_VERSION(1, 17)), FI_VERSION(1, 17));
+	assert_int_equal(claimed_api(FI_VERSION(2, 0)), FI_VERSION(2, 0));
+	assert_int_equal(claimed_api(FI_VERSION(2, 7)), FI_VERSION(2, 7));
+	assert_int_equal(claimed_api(FI_VERSION(2, 300)), FI_VERSION(2, 300));
+	assert_int_equal(FI_MAJOR(claimed_api(FI_VERSION(3, 0))), 2);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
+		rig_test(any_minor_version_of_api_2_is_claimed_but_not_api_3),
 		rig_test(a_peer_that_breaks_a_rule_is_cut_off_and_told),
 		rig_test(a_read_does_not_succeed_without_its_bytes),
 		rig_test(packets_wait_for_a_peer_that_is_out_of_receives),

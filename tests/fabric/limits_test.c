@@ -322,9 +322,29 @@ static void only_our_own_entries_are_offered_from_api_1_3(void **state)
 	ok(fi_getinfo(FI_VERSION(1, 3), NULL, NULL, 0, hints, &a.info));
 	for (struct fi_info *info = a.info; info; info = info->next) {
 		assert_string_equal(info->fabric_attr->prov_name, "softnic");
-		assert_int_equal(info->domain_attr->mr_mode, FI_MR_SCALABLE);
+		assert_int_equal(info->domain_attr->mr_mode, MR_SCALABLE);
 	}
 }
+
+static void the_api_of_the_loaded_library_is_served(void **state)
+{
+	ok(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &a.info));
+	ok(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &b.info));
+	assert_int_equal(a.info->fabric_attr->api_version, fi_version());
+	rig_open();
+	exchange(100);
+}
+
+#if FI_MAJOR_VERSION >= 2
+static void peer_groups_and_authorization_keys_are_refused(void **state)
+{
+	hints->domain_attr->max_group_id = 1;
+	assert_int_equal(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &a.info), -FI_ENODATA);
+	hints->domain_attr->max_group_id = 0;
+	hints->domain_attr->max_ep_auth_key = 1;
+	assert_int_equal(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &a.info), -FI_ENODATA);
+}
+#endif
 
 int main(int argc, char **argv)
 {
@@ -344,6 +364,10 @@ int main(int argc, char **argv)
 		rig_test(datagram_prefix_counts_toward_no_limit),
 		rig_test(datagram_needs_no_prefix),
 		rig_test(only_our_own_entries_are_offered_from_api_1_3),
+		rig_test(the_api_of_the_loaded_library_is_served),
+#if FI_MAJOR_VERSION >= 2
+		rig_test(peer_groups_and_authorization_keys_are_refused),
+#endif
 	};
 
 	return rig_run(tests, COUNT(tests), argv + 1);

@@ -31,6 +31,12 @@ enum {
 	PEER = 0
 };
 
+/* FI_MR_BASIC and FI_MR_SCALABLE, whose names the headers of libfabric 2 warn about. */
+enum {
+	MR_BASIC = 1,
+	MR_SCALABLE = 2
+};
+
 struct end {
 	struct fi_info *info;
 	struct fid_fabric *fabric;

@@ -18,7 +18,7 @@ static void writes_and_reads_of_every_size(void **state)
 
 static void basic_registration_takes_addresses_and_our_keys(void **state)
 {
-	hints->domain_attr->mr_mode = FI_MR_BASIC;
+	hints->domain_attr->mr_mode = MR_BASIC;
 	rig_open();
 
 	struct fi_rma_iov halves[] = { { (uintptr_t)b.bytes, 50000, fi_mr_key(b.mr) },
