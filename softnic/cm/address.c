@@ -69,7 +69,9 @@ static unsigned int sharing_flags(const struct sn_cm_id *id)
  */
 static int find_conflict(struct sn_cm_id *id, const struct sn_binding *binding, unsigned int flags)
 {
-	sn_registry_for_each(other, id->nic->cm.registry)
+	struct sn_port_walk walk = { .registry = id->nic->cm.registry, .port = binding->port };
+
+	for (const struct sn_record *other; (other = sn_port_walk_next(&walk));)
 		if (other != id->record && sn_record_conflicts(other, binding, flags) &&
 		    sn_nic_is_range_held(id->nic, sn_cm_id_range(other->local_id)))
 			return sn_addr_is_unspecified(&binding->ip) ||
@@ -79,22 +81,25 @@ static int find_conflict(struct sn_cm_id *id, const struct sn_binding *binding, 
 	return 0;
 }
 
+static bool is_port_bound(const struct sn_cm_id *id, uint16_t port)
+{
+	struct sn_port_walk walk = { .registry = id->nic->cm.registry, .port = port };
+
+	while (sn_port_walk_next(&walk))
+		if (walk.record->flags & SN_RECORD_BOUND && walk.record->binding.space == id->space)
+			return true;
+	return false;
+}
+
 /* One that no id has at all, or 0. */
 static uint16_t find_free_port(struct sn_cm_id *id)
 {
 	uint32_t start = id->nic->ops->random(id->nic) % FREE_PORTS;
-	uint8_t taken[(UINT16_MAX + 1) / 8] = { 0 };
 
-	sn_registry_for_each(other, id->nic->cm.registry) {
-		uint16_t port = other->binding.port;
-
-		if (other->flags & SN_RECORD_BOUND && other->binding.space == id->space)
-			taken[port / 8] |= 1 << port % 8;
-	}
 	for (uint32_t i = 0; i < FREE_PORTS; i++) {
 		uint16_t port = FIRST_FREE_PORT + (start + i) % FREE_PORTS;
 
-		if (!(taken[port / 8] >> port % 8 & 1))
+		if (!is_port_bound(id, port))
 			return port;
 	}
 	return 0;
@@ -117,8 +122,7 @@ static int take_port(struct sn_cm_id *id, struct sn_cm_address *address, unsigne
 	int err = binding.port ? find_conflict(id, &binding, flags) : EADDRNOTAVAIL;
 
 	if (!err) {
-		id->record->binding = binding;
-		id->record->flags = flags | SN_RECORD_BOUND;
+		sn_registry_bind(nic->cm.registry, id->record, &binding, flags);
 		address->port = binding.port;
 	}
 	nic->ops->lock_registry(nic, false);

@@ -7,6 +7,7 @@
 #define SOFTNIC_CM_CM_H
 
 #include "softnic/cm/registry.h"
+#include "softnic/qpn.h"
 #include "softnic/util/map.h"
 #include "softnic/util/timers.h"
 
@@ -26,11 +27,15 @@ struct sn_cm {
 		uint32_t key; /* of its held line */
 		uint16_t port;
 		sa_family_t family;
-	} last_refused; /* the latest address at which nobody listened */
+	} last_refused;			       /* the latest address at which nobody listened */
+	uint32_t ids_of_qp[SN_QPNS_PER_RANGE]; /* how many have named each QP to their peer */
 };
 
 void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,
 		   const struct sn_packet *packet);
 void sn_cm_run_timers(struct sn_nic *nic);
+
+/* Whether an id that still exists has named @qpn, a QP of this NIC, to its peer. */
+bool sn_cm_has_id_for(const struct sn_nic *nic, uint32_t qpn);
 
 #endif

@@ -110,8 +110,7 @@ static void publish(struct sn_cm_id *id, const struct sn_cm_message *unsent)
 		if (unsent)
 			add_preface(&will, unsent, farewell);
 		add_to_will(&will, &farewell);
-		id->record->route = id->route;
-		id->record->remote_id = id->remote_id;
+		sn_registry_set_peer(id->nic->cm.registry, id->record, id->remote_id, &id->route);
 	}
 	if (will.count || !unsent)
 		sn_record_set_will(id->record, &will);

@@ -47,10 +47,28 @@ int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space sp
 				 SN_REGISTRY_RECORDS);
 	if (sn_timers_reserve(&cm->timers, cm->ids.count + 1) ||
 	    sn_map_put(&cm->ids, id->local_id, id)) {
-		sn_registry_release(id->record);
+		sn_registry_release(cm->registry, id->record);
 		return sn_refuse(nic, ENOMEM, "rdma_cm: no memory for another id");
 	}
 	return 0;
+}
+
+static void count_id_of_qp(struct sn_nic *nic, uint32_t qpn, int change)
+{
+	if (qpn >> SN_RANGE_SHIFT == nic->range)
+		nic->cm.ids_of_qp[qpn % SN_QPNS_PER_RANGE] += change;
+}
+
+static void set_local_qpn(struct sn_cm_id *id, uint32_t qpn)
+{
+	count_id_of_qp(id->nic, id->local_qpn, -1);
+	count_id_of_qp(id->nic, qpn, 1);
+	id->local_qpn = qpn;
+}
+
+bool sn_cm_has_id_for(const struct sn_nic *nic, uint32_t qpn)
+{
+	return nic->cm.ids_of_qp[qpn % SN_QPNS_PER_RANGE];
 }
 
 void sn_cm_id_free(struct sn_cm_id *id)
@@ -61,7 +79,8 @@ void sn_cm_id_free(struct sn_cm_id *id)
 		sn_cm_send_at_once(id, &farewell);
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	sn_map_remove(&id->nic->cm.ids, id->local_id);
-	sn_registry_release(id->record);
+	set_local_qpn(id, 0);
+	sn_registry_release(id->nic->cm.registry, id->record);
 }
 
 int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call)
@@ -117,7 +136,7 @@ static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *offer)
 	offer->psn = id->qp.rq_psn;
 	offer->qkey = 0;
 	offer->rnr_retry_count = sn_min(offer->rnr_retry_count, MAX_RETRY_COUNT);
-	id->local_qpn = offer->qpn;
+	set_local_qpn(id, offer->qpn);
 	if (!offer->qpn && !sn_cm_is_datagram(id))
 		sn_explain(id->nic, "rdma_cm: the peer is told of QP 0, so its requests will fail; "
 				    "call rdma_create_qp first, or set conn_param.qp_num");

@@ -2,6 +2,9 @@
  * The host's rdma_cm ids, in memory that its processes share. That gives them one port space, and
  * tells the daemon who listens where, and what a killed process would have said to its peers. It
  * outlives any daemon.
+ *
+ * Three indexes spare each call a scan of all records. A process may be killed at any instruction,
+ * so an index only names candidates, and the records themselves decide.
  */
 #ifndef SOFTNIC_CM_REGISTRY_H
 #define SOFTNIC_CM_REGISTRY_H
@@ -14,6 +17,7 @@
 
 enum {
 	SN_REGISTRY_RECORDS = 1 << 16,
+	SN_REGISTRY_PEER_SLOTS = 2 * SN_REGISTRY_RECORDS,
 	/* The rest of an RTU, a DREQ, a DREP or a refusal without private data is zeros. */
 	SN_FAREWELL_BYTES = SN_MAD_HEADER_BYTES + 24,
 	/* Like a QP number, a communication ID begins with its process's range. */
@@ -49,12 +53,20 @@ struct sn_record {
 	/* A kill may come at any instruction, so a new will is written beside the one in force. */
 	_Atomic uint8_t in_force;
 	struct sn_will wills[2];
+	uint32_t peer_slot; /* its place in the index by peer, if it has a remote ID */
+	/* It stays on its port's list until it is bound again. Written under the registry's lock.
+	 */
+	_Atomic uint16_t listed_port; /* 0 if it is on none */
+	_Atomic uint32_t next_on_port;
 };
 
-/* Zeroed, it is empty. */
+/* Zeroed, it is empty. The indexes name a record by its position plus 1, and none by 0. */
 struct sn_registry {
 	_Atomic uint32_t used; /* records from here on were never touched */
 	struct sn_record records[SN_REGISTRY_RECORDS];
+	_Atomic uint64_t claimed[SN_REGISTRY_RECORDS / 64]; /* a set bit means a record in use */
+	_Atomic uint32_t first_on_port[UINT16_MAX + 1];
+	_Atomic uint32_t by_peer[SN_REGISTRY_PEER_SLOTS]; /* with part of the peer's hash on top */
 };
 
 #define sn_registry_for_each(record, registry)                                               \
@@ -69,7 +81,31 @@ static inline uint32_t sn_cm_id_range(uint32_t id)
 
 /* NULL if the registry is full. */
 struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local_id);
-void sn_registry_release(struct sn_record *record);
+
+/* Free @record. The daemon may repeat a release that its owner was killed in. */
+void sn_registry_release(struct sn_registry *registry, struct sn_record *record);
+
+/* Note the peer's @remote_id, which may be 0, and the @route to it. Neither changes once set. */
+void sn_registry_set_peer(struct sn_registry *registry, struct sn_record *record,
+			  uint32_t remote_id, const struct sn_route *route);
+
+/* Give @record the @binding, whose port is not 0, and @flags. Needs the registry's lock. */
+void sn_registry_bind(struct sn_registry *registry, struct sn_record *record,
+		      const struct sn_binding *binding, unsigned int flags);
+
+/* A walk over the records that may be bound to one port. Set @registry and @port to begin. */
+struct sn_port_walk {
+	struct sn_registry *registry;
+	uint16_t port;
+	struct sn_record *record;
+	uint32_t steps;
+};
+
+/*
+ * The next record of @walk, or NULL at its end. The caller checks the record's flags and binding.
+ * Without the registry's lock, a record may come twice.
+ */
+struct sn_record *sn_port_walk_next(struct sn_port_walk *walk);
 
 void sn_record_set_will(struct sn_record *record, const struct sn_will *will);
 

@@ -15,7 +15,7 @@
 
 /* Raise it with any change to these messages or to the board. It stays each one's first field. */
 enum {
-	SN_PROTOCOL_VERSION = 5
+	SN_PROTOCOL_VERSION = 6
 };
 
 /* The daemon finds its listening socket here. */

@@ -58,7 +58,7 @@ void sn_switchboard_hang_up(struct sn_switchboard *switchboard, uint32_t range)
 
 		for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++)
 			send_farewell(group, record, will->messages[i]);
-		sn_registry_release(record);
+		sn_registry_release(&group->board->registry, record);
 	}
 }
 
