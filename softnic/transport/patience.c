@@ -1,6 +1,5 @@
 #include "softnic/transport/patience.h"
 
-#include "softnic/cm/id.h"
 #include "softnic/objects/qp.h"
 
 static uint32_t peer_range(const struct sn_qp *qp)
@@ -47,24 +46,11 @@ enum sn_verdict_on_peer sn_patience_judge(struct sn_qp *qp)
 	return SN_PEER_IS_LOST;
 }
 
-static bool has_cm_id(const struct sn_qp *qp)
-{
-	const struct sn_map *ids = &qp->nic->cm.ids;
-
-	for (uint32_t i = 0; i < ids->capacity; i++) {
-		const struct sn_cm_id *id = ids->slots[i].value;
-
-		if (id && id->local_qpn == qp->qpn)
-			return true;
-	}
-	return false;
-}
-
 bool sn_patience_has_peer_ended(struct sn_qp *qp)
 {
 	struct sn_patience *patience = &qp->requester.patience;
 	bool seemed_gone = patience->seems_gone;
 
 	patience->seems_gone = !sn_nic_is_range_held(qp->nic, peer_range(qp));
-	return seemed_gone && patience->seems_gone && !has_cm_id(qp);
+	return seemed_gone && patience->seems_gone && !sn_cm_has_id_for(qp->nic, qp->qpn);
 }
