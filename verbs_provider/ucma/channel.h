@@ -35,8 +35,9 @@ enum sn_ucma_side {
 };
 
 struct sn_ucma_event {
-	struct sn_list node;
-	struct sn_ucma_id *id; /* for a request, the listener */
+	struct sn_list node;	/* among the channel's events */
+	struct sn_list id_node; /* among those of @id */
+	struct sn_ucma_id *id;	/* for a request, the listener */
 	struct sn_ucma_id *request;
 	struct sn_ucma_group *group;
 	bool is_spare;
@@ -51,7 +52,10 @@ struct sn_ucma_id {
 	uint64_t uid;	 /* the library's; 0 for a request until it is accepted */
 	uint32_t events_reported;
 	uint32_t backlog_left;
+	struct sn_list events;		     /* the unread ones */
+	struct sn_ucma_event *request_event; /* the unread one that announces this id, or NULL */
 	struct sn_list groups;
+	uint64_t join_count;
 	/* So that a connection is reported, and its end, when memory has run out. Free if @id is
 	 * NULL. */
 	struct sn_ucma_event spares[2];
@@ -61,11 +65,12 @@ struct sn_ucma_id {
 	uint32_t twin_handle;
 };
 
-/* A joined multicast group. */
+/* A joined multicast group. Its handle ends in the same 16 bits as that of its id. */
 struct sn_ucma_group {
 	struct sn_list node;
 	uint32_t handle;
 	uint32_t events_reported;
+	struct sn_ucma_event *join_event; /* NULL once it is read */
 };
 
 /*
@@ -93,6 +98,9 @@ int sn_ucma_need_engine(struct sn_ucma_channel *channel);
 /* NULL with errno set on failure. */
 struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space);
 struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle);
+
+/* The id of this channel whose handle ends in the same 16 bits as @handle, or NULL. */
+struct sn_ucma_id *sn_ucma_id_at(const struct sn_ucma_channel *channel, uint32_t handle);
 
 /* With its events, and the requests that the program has not heard of. */
 void sn_ucma_id_free(struct sn_ucma_id *id);

@@ -9,6 +9,7 @@
 
 enum {
 	MAX_BACKLOG = 1024,
+	MAX_GROUPS_PER_ID = SN_UCMA_OUR_HANDLE / SN_REGISTRY_RECORDS,
 	FIRST_USER_PORT = 1024,
 	MAX_ACK_TIMEOUT = 31,
 	EVENT_USER = 18,
@@ -215,9 +216,29 @@ static int notify(struct sn_ucma_command *command)
 	return sn_cm_notify_established(&command->id->core);
 }
 
+static struct sn_ucma_group *find_group(const struct sn_ucma_id *id, uint32_t handle)
+{
+	sn_list_for_each(node, &id->groups)
+		if (sn_container_of(node, struct sn_ucma_group, node)->handle == handle)
+			return sn_container_of(node, struct sn_ucma_group, node);
+	return NULL;
+}
+
+/* Returns 0 if the id has no handle left. */
+static uint32_t new_group_handle(struct sn_ucma_id *id)
+{
+	for (int tries = 0; tries < MAX_GROUPS_PER_ID; tries++) {
+		uint32_t handle = SN_UCMA_OUR_HANDLE | id->handle |
+				  id->join_count++ % MAX_GROUPS_PER_ID * SN_REGISTRY_RECORDS;
+
+		if (id->join_count <= MAX_GROUPS_PER_ID || !find_group(id, handle))
+			return handle;
+	}
+	return 0;
+}
+
 static int join_group(struct sn_ucma_command *command)
 {
-	static uint32_t joins;
 	struct sn_cm_address address = sn_ucma_read_address(&command->join.addr);
 	struct sn_ucma_id *id = command->id;
 	struct ibv_ah_attr path;
@@ -225,6 +246,13 @@ static int join_group(struct sn_ucma_command *command)
 
 	if (err)
 		return err;
+
+	uint32_t handle = new_group_handle(id);
+
+	if (!handle)
+		return sn_refuse(id->core.nic, ENOMEM,
+				 "rdma_join_multicast: the id is in %d groups, which is the limit",
+				 MAX_GROUPS_PER_ID);
 
 	struct sn_ucma_group *group = malloc(sizeof(*group));
 	struct sn_ucma_event *event =
@@ -234,11 +262,11 @@ static int join_group(struct sn_ucma_command *command)
 		free(group);
 		return ENOMEM;
 	}
-	*group = (struct sn_ucma_group){ .handle = SN_UCMA_OUR_HANDLE |
-						   joins++ % SN_UCMA_OUR_HANDLE };
+	*group = (struct sn_ucma_group){ .handle = handle };
 	sn_list_init(&group->node);
 	sn_list_append(&id->groups, &group->node);
 	event->group = group;
+	group->join_event = event;
 	event->response.uid = command->join.uid;
 	event->response.id = group->handle;
 	event->response.param.ud = (struct rdma_ucm_ud_param){
@@ -247,24 +275,15 @@ static int join_group(struct sn_ucma_command *command)
 	return respond_number(command, command->join.response, group->handle);
 }
 
-static struct sn_ucma_group *find_group(const struct sn_ucma_channel *channel, uint32_t handle)
-{
-	sn_list_for_each(id_node, &channel->ids)
-		sn_list_for_each(node, &sn_container_of(id_node, struct sn_ucma_id, node)->groups)
-			if (sn_container_of(node, struct sn_ucma_group, node)->handle == handle)
-				return sn_container_of(node, struct sn_ucma_group, node);
-	return NULL;
-}
-
 static int leave_group(struct sn_ucma_command *command)
 {
-	struct sn_ucma_group *group = find_group(command->channel, command->destroy.id);
+	struct sn_ucma_id *id = sn_ucma_id_at(command->channel, command->destroy.id);
+	struct sn_ucma_group *group = id ? find_group(id, command->destroy.id) : NULL;
 
 	if (!group)
 		return sn_ucma_forward(command);
-	sn_list_for_each(node, &command->channel->events)
-		if (sn_container_of(node, struct sn_ucma_event, node)->group == group)
-			sn_ucma_event_free(sn_container_of(node, struct sn_ucma_event, node));
+	if (group->join_event)
+		sn_ucma_event_free(group->join_event);
 	respond_number(command, command->destroy.response, group->events_reported);
 	sn_list_remove(&group->node);
 	free(group);

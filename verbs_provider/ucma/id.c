@@ -12,9 +12,9 @@ static struct sn_ucma_id *id_of(struct sn_cm_id *core)
 	return sn_container_of(core, struct sn_ucma_id, core);
 }
 
-static struct sn_ucma_event *event_of(struct sn_list *node)
+static struct sn_ucma_event *event_of(struct sn_list *id_node)
 {
-	return sn_container_of(node, struct sn_ucma_event, node);
+	return sn_container_of(id_node, struct sn_ucma_event, id_node);
 }
 
 static void enqueue(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
@@ -60,6 +60,8 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 		.response = { .uid = id->uid, .id = id->handle, .event = type, .status = status },
 	};
 	sn_list_init(&event->node);
+	sn_list_init(&event->id_node);
+	sn_list_append(&id->events, &event->id_node);
 	enqueue(id->channel, event);
 	return event;
 }
@@ -67,6 +69,11 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 void sn_ucma_event_free(struct sn_ucma_event *event)
 {
 	dequeue(event->id->channel, event);
+	sn_list_remove(&event->id_node);
+	if (event->request)
+		event->request->request_event = NULL;
+	if (event->group)
+		event->group->join_event = NULL;
 	event->id = NULL;
 	if (!event->is_spare)
 		free(event);
@@ -80,7 +87,7 @@ static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int stat
 
 	/* spawn() has just queued a request's event, which is its only one until it is accepted. */
 	if (type == SN_CM_EVENT_CONNECT_REQUEST)
-		event = event_of(id->channel->events.prev);
+		event = id->request_event;
 	else if (id->uid)
 		event = sn_ucma_event_add(id, type, status);
 	if (event && cause)
@@ -109,6 +116,7 @@ static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
 		return ENOMEM;
 	}
 	event->request = id;
+	id->request_event = event;
 	event->response.id = id->handle;
 	listener->backlog_left--;
 	*spawned = &id->core;
@@ -130,21 +138,27 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_
 	id->handle = (id->core.record - id->core.nic->cm.registry->records) |
 		     (channel->kernel_fd < 0 ? 0 : SN_UCMA_OUR_HANDLE);
 	id->sides = SN_UCMA_OURS;
+	sn_list_init(&id->events);
 	sn_list_init(&id->groups);
 	sn_list_init(&id->node);
 	sn_list_append(&channel->ids, &id->node);
 	return id;
 }
 
-struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle)
+struct sn_ucma_id *sn_ucma_id_at(const struct sn_ucma_channel *channel, uint32_t handle)
 {
 	struct sn_nic *nic = &channel->engine->nic;
 	uint32_t local_id = nic->cm.registry->records[handle % SN_REGISTRY_RECORDS].local_id;
 	struct sn_cm_id *core = sn_map_get(&nic->cm.ids, local_id);
 
-	return core && id_of(core)->channel == channel && id_of(core)->handle == handle
-		       ? id_of(core)
-		       : NULL;
+	return core && id_of(core)->channel == channel ? id_of(core) : NULL;
+}
+
+struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle)
+{
+	struct sn_ucma_id *id = sn_ucma_id_at(channel, handle);
+
+	return id && id->handle == handle ? id : NULL;
 }
 
 static void release(struct sn_ucma_id *id)
@@ -158,13 +172,14 @@ static void release(struct sn_ucma_id *id)
 
 void sn_ucma_id_free(struct sn_ucma_id *id)
 {
-	sn_list_for_each(node, &id->channel->events) {
-		struct sn_ucma_event *event = event_of(node);
+	if (id->request_event)
+		sn_ucma_event_free(id->request_event);
+	sn_list_for_each(node, &id->events) {
+		struct sn_ucma_id *request = event_of(node)->request;
 
-		if (event->id == id && event->request)
-			release(event->request);
-		if (event->id == id || event->request == id)
-			sn_ucma_event_free(event);
+		sn_ucma_event_free(event_of(node));
+		if (request)
+			release(request);
 	}
 	release(id);
 }
@@ -182,11 +197,9 @@ void sn_ucma_id_migrate(struct sn_ucma_id *id, struct sn_ucma_channel *to)
 
 	if (from == to)
 		return;
-	sn_list_for_each(node, &from->events) {
+	sn_list_for_each(node, &id->events) {
 		struct sn_ucma_event *event = event_of(node);
 
-		if (event->id != id)
-			continue;
 		dequeue(from, event);
 		enqueue(to, event);
 		if (event->request)
