@@ -139,13 +139,10 @@ static int run_until_done(struct sn_ucma_command *command, int fd)
 	return err;
 }
 
-bool sn_ucma_write(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
+/* Not inlined, as every write() passes its caller, perhaps on a signal handler's small stack. */
+__attribute__((noinline)) static ssize_t write_to_channel(struct sn_ucma_channel *channel, int fd,
+							  const void *bytes, size_t len_bytes)
 {
-	struct sn_ucma_channel *channel = sn_ucma_lock(fd);
-
-	if (!channel)
-		return false;
-
 	struct sn_ucma_command command = { .channel = channel };
 	int saved_errno = errno;
 	int err = read_command(&command, bytes, len_bytes);
@@ -155,6 +152,14 @@ bool sn_ucma_write(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
 	else
 		err = run_until_done(&command, fd);
 	errno = err ? err : saved_errno;
-	*result = err ? -1 : (ssize_t)len_bytes;
-	return true;
+	return err ? -1 : (ssize_t)len_bytes;
+}
+
+bool sn_ucma_write(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
+{
+	struct sn_ucma_channel *channel = sn_ucma_lock(fd);
+
+	if (channel)
+		*result = write_to_channel(channel, fd, bytes, len_bytes);
+	return channel;
 }
