@@ -82,16 +82,27 @@ static void on_signal(int signal_number, siginfo_t *info, void *context)
 	pass_on(signal_number, info, context);
 }
 
-static void guard(int signal_number)
+/* The guard runs on the stack that @next asks for, and restarts the calls that @next would. */
+static void stand_before(int signal_number, const struct sigaction *next)
 {
+	const int copied_flags = SA_ONSTACK | SA_RESTART;
+	bool has_handler = next->sa_handler != SIG_DFL && next->sa_handler != SIG_IGN;
 	/* With SA_NODEFER the jump has no mask to restore, which saves a system call per access. */
 	struct sigaction action = { .sa_sigaction = on_signal,
-				    .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK };
+				    .sa_flags = SA_SIGINFO | SA_NODEFER |
+						(has_handler ? next->sa_flags & copied_flags
+							     : copied_flags) };
+
+	__sigaction(signal_number, &action, NULL);
+}
+
+static void guard(int signal_number)
+{
 	struct sigaction earlier;
 
 	__sigaction(signal_number, NULL, &earlier);
 	set_next(signal_number, &earlier);
-	__sigaction(signal_number, &action, NULL);
+	stand_before(signal_number, &earlier);
 }
 
 static void install(void)
@@ -107,6 +118,17 @@ void sn_guard_install(void)
 	pthread_once(&once, install);
 }
 
+/* @action as the kernel would report it. libc has given @installed its restorer and that flag. */
+static struct sigaction as_installed(struct sigaction action, const struct sigaction *installed)
+{
+	action.sa_flags |=
+		installed->sa_flags & ~(SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART);
+	action.sa_restorer = installed->sa_restorer;
+	sigdelset(&action.sa_mask, SIGKILL);
+	sigdelset(&action.sa_mask, SIGSTOP);
+	return action;
+}
+
 bool sn_guard_chain(int signal_number, const struct sigaction *action, struct sigaction *before)
 {
 	struct sigaction first;
@@ -119,9 +141,14 @@ bool sn_guard_chain(int signal_number, const struct sigaction *action, struct si
 	if (action && action->sa_sigaction == on_signal)
 		action = NULL;
 
-	const struct sigaction *replaced =
-		action ? set_next(signal_number, action) : chain_of(signal_number)->latest;
+	const struct sigaction *replaced = chain_of(signal_number)->latest;
 
+	if (action) {
+		struct sigaction next = as_installed(*action, &first);
+
+		replaced = set_next(signal_number, &next);
+		stand_before(signal_number, &next);
+	}
 	if (before)
 		*before = *replaced;
 	return true;

@@ -20,6 +20,8 @@ static sighandler_t set_handler(int number, sighandler_t handler, int flags,
 {
 	struct sigaction action = { .sa_handler = handler, .sa_flags = flags }, before;
 
+	if (!(flags & SA_NODEFER) && (number == SIGSEGV || number == SIGBUS))
+		sigaddset(&action.sa_mask, number);
 	return handler != SIG_ERR && chain(number, &action, &before) ? before.sa_handler
 								     : next(number, handler);
 }
@@ -33,4 +35,22 @@ SN_EXPORT sighandler_t signal(int number, sighandler_t handler)
 SN_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
 	return set_handler(number, handler, SA_RESETHAND | SA_NODEFER, SN_NEXT(__sysv_signal));
+}
+
+/* glibc's other names for the two. Its headers declare this one only for old standards. */
+sighandler_t bsd_signal(int number, sighandler_t handler);
+
+SN_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler)
+{
+	return signal(number, handler);
+}
+
+SN_EXPORT sighandler_t ssignal(int number, sighandler_t handler)
+{
+	return signal(number, handler);
+}
+
+SN_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+	return __sysv_signal(number, handler);
 }
