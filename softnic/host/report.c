@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +11,32 @@
 enum {
 	SENTENCE_BYTES = 1500
 };
+
+/*
+ * Write without raising the SIGPIPE of a pipe that nobody reads, or the SIGXFSZ of a file at its
+ * limit. Either would end the program. Returns whether the write succeeded.
+ */
+static bool write_without_signal(int fd, const char *bytes, size_t len_bytes)
+{
+	sigset_t signals, mask_before, pending_before;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGPIPE);
+	sigaddset(&signals, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &signals, &mask_before);
+	sigpending(&pending_before);
+
+	int err = write(fd, bytes, len_bytes) < 0 ? errno : 0;
+	int raised = err == EPIPE ? SIGPIPE : SIGXFSZ;
+
+	if ((err == EPIPE || err == EFBIG) && !sigismember(&pending_before, raised)) {
+		sigemptyset(&signals);
+		sigaddset(&signals, raised);
+		sigtimedwait(&signals, NULL, &(struct timespec){ 0 });
+	}
+	pthread_sigmask(SIG_SETMASK, &mask_before, NULL);
+	return !err;
+}
 
 void sn_report(const char *log_path, const char *format, ...)
 {
@@ -36,8 +63,8 @@ void sn_report(const char *log_path, const char *format, ...)
 			line[i] = '?';
 
 	/* One write, so that the lines of several processes do not mix. */
-	if (log_fd < 0 || write(log_fd, line, len_bytes) < 0)
-		(void)!write(STDERR_FILENO, line, len_bytes);
+	if (log_fd < 0 || !write_without_signal(log_fd, line, len_bytes))
+		write_without_signal(STDERR_FILENO, line, len_bytes);
 	if (log_fd >= 0)
 		close(log_fd);
 	errno = saved_errno;
