@@ -105,6 +105,7 @@ libsoftnic_verbs_la_LIBADD = libnic.la libwire.la libhost.la libdaemon.la librep
 libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/absent.c \
 	verbs_provider/channel.c verbs_provider/channel.h \
+	verbs_provider/command_fds.c verbs_provider/command_fds.h \
 	verbs_provider/context.c verbs_provider/context.h \
 	verbs_provider/cq.c \
 	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
@@ -133,8 +134,9 @@ libsoftnic_verbs_la_SOURCES = \
 PRELOAD_MAP = $(srcdir)/verbs_provider/preload/preload.map
 EXTRA_libsoftnic_preload_la_DEPENDENCIES = $(PRELOAD_MAP)
 # A hook that calls another must not go back through a sanitizer's, which may have called it.
+# Lazy binding takes kilobytes of stack, which a signal handler that calls a hook may not have.
 libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD_MAP) \
-	-Wl,-Bsymbolic-functions
+	-Wl,-Bsymbolic-functions -Wl,-z,now
 libsoftnic_preload_la_LIBADD = libreport.la
 libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/closing.c \

@@ -1,12 +1,22 @@
 #include "verbs_provider/device.h"
 
+#include "verbs_provider/command_fds.h"
 #include "verbs_provider/context.h"
+
+static int open_context(struct ibv_context *ibv)
+{
+	int err = sn_context_open(ibv);
+
+	if (!err)
+		sn_command_fds_add(ibv->cmd_fd);
+	return err;
+}
 
 #define OP(op) .op = sn_verbs_##op
 
 const struct sn_driver sn_driver = {
 	.context_bytes = sizeof(struct sn_context),
-	.open_context = sn_context_open,
+	.open_context = open_context,
 	.ops = {
 		OP(free_context),
 		OP(query_device_ex),

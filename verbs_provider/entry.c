@@ -7,6 +7,7 @@
 #include "softnic/host/report.h"
 #include "softnic/objects/guard.h"
 #include "verbs_provider/channel.h"
+#include "verbs_provider/command_fds.h"
 #include "verbs_provider/device.h"
 #include "verbs_provider/efa.h"
 #include "verbs_provider/sysfs.h"
@@ -71,7 +72,13 @@ static int open_cm(int kernel_fd)
 static bool write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
 {
 	return sn_ucma_write(fd, bytes, len_bytes, result) ||
-	       sn_channel_write_command(fd, bytes, len_bytes, result);
+	       (sn_is_command_fd(fd) && sn_channel_write_command(fd, bytes, len_bytes, result));
+}
+
+static void on_close(unsigned int first, unsigned int last)
+{
+	sn_command_fds_remove(first, last);
+	sn_ucma_close(first, last);
 }
 
 static void after_all_destructors(int status, void *arg)
@@ -95,7 +102,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.write_command = write_command,
 	.open_cm = open_cm,
 	.is_cm = sn_ucma_is_channel,
-	.on_close = sn_ucma_close,
+	.on_close = on_close,
 	.first_kept_fd = sn_fd_first_kept,
 	.chain_handler = sn_guard_chain,
 	.on_exit = sn_engine_on_exit,

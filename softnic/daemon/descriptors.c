@@ -28,8 +28,7 @@ void sn_fd_keep_in_place(int fd)
 	if (fd < 0 || fd >= SN_MAX_FD)
 		return;
 	states[fd] = KEPT;
-	for (unsigned int seen = kept_below; seen <= (unsigned int)fd;)
-		atomic_compare_exchange_weak(&kept_below, &seen, fd + 1);
+	sn_raise_to(&kept_below, fd + 1);
 }
 
 int sn_fd_keep(int fd)

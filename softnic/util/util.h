@@ -2,6 +2,7 @@
 #ifndef SOFTNIC_UTIL_UTIL_H
 #define SOFTNIC_UTIL_UTIL_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,6 +32,13 @@ static inline uint64_t sn_max(uint64_t a, uint64_t b)
 static inline uint32_t sn_round_up_pow2(uint32_t n)
 {
 	return n <= 1 ? 1 : 1U << (32 - __builtin_clz(n - 1));
+}
+
+/* Set *@maximum to @value, unless it is or meanwhile becomes at least that. */
+static inline void sn_raise_to(atomic_uint *maximum, unsigned int value)
+{
+	for (unsigned int seen = *maximum; seen < value;)
+		atomic_compare_exchange_weak(maximum, &seen, value);
 }
 
 #endif

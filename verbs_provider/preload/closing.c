@@ -35,7 +35,8 @@ SN_EXPORT int close(int fd)
 
 SN_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 {
-	if (flags & CLOSE_RANGE_CLOEXEC || first > last)
+	/* Such a call closes nothing, or fails. */
+	if (flags & ~CLOSE_RANGE_UNSHARE || first > last)
 		return SN_NEXT(close_range)(first, last, flags);
 	announce(first, last);
 	for (int kept; (kept = first_kept(first, last)) >= 0; first = kept + 1)
@@ -56,12 +57,14 @@ SN_EXPORT void closefrom(int first)
 	SN_NEXT(closefrom)(first);
 }
 
+/* A call that will fail by itself, or that replaces nothing, may go ahead. */
 static bool may_replace(int from, int to)
 {
+	if (!sn_provider_if_loaded() || from == to || to < 0 || fcntl(from, F_GETFD) < 0)
+		return true;
 	if (is_kept(to))
 		return false;
-	if (sn_provider_if_loaded() && from != to && fcntl(from, F_GETFD) >= 0)
-		announce(to, to);
+	announce(to, to);
 	return true;
 }
 
@@ -72,5 +75,6 @@ SN_EXPORT int dup2(int from, int to)
 
 SN_EXPORT int dup3(int from, int to, int flags)
 {
-	return may_replace(from, to) ? SN_NEXT(dup3)(from, to, flags) : sn_fail(EBUSY);
+	return flags & ~O_CLOEXEC || may_replace(from, to) ? SN_NEXT(dup3)(from, to, flags)
+							   : sn_fail(EBUSY);
 }

@@ -28,24 +28,47 @@ static int open_cm(const char *path)
 	return provider ? provider->open_cm(kernel_fd) : kernel_fd;
 }
 
-SN_SLOW_PATH static int open_in_tree(int dir_fd, const char *path, int flags, mode_t mode)
+/* @kernel_fd is what the kernel has opened at @path, or -1. It is returned or closed. */
+SN_SLOW_PATH static int open_ours(int kernel_fd, int dir_fd, const char *path, int flags,
+				  mode_t mode)
 {
 	struct sn_place place;
 
 	if (sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &place))
-		return -1;
-	return place.node ? sn_node_open(place.node, flags)
-			  : SN_NEXT(open)(place.path, flags, mode);
+		return kernel_fd;
+	if (!place.node)
+		return kernel_fd >= 0 ? kernel_fd : SN_NEXT(open)(place.path, flags, mode);
+	if (kernel_fd >= 0)
+		close(kernel_fd);
+	return sn_node_open(place.node, flags);
 }
 
-SN_SLOW_PATH static FILE *fopen_in_tree(const char *path, const char *mode)
+/* The result of open(), which the kernel has answered with @kernel_fd. */
+static int finish_open(int kernel_fd, int errno_before, int dir_fd, const char *path, int flags,
+		       mode_t mode)
+{
+	if (sn_path_was_read(kernel_fd < 0) && is_cm_node(path)) {
+		if (kernel_fd >= 0)
+			close(kernel_fd);
+		return open_cm(path);
+	}
+	if (!sn_call_is_ours(kernel_fd < 0, dir_fd, path))
+		return kernel_fd;
+	errno = errno_before;
+	return open_ours(kernel_fd, dir_fd, path, flags, mode);
+}
+
+/* @kernel_stream is what the kernel has opened at @path, or NULL. It is returned or closed. */
+SN_SLOW_PATH static FILE *fopen_ours(FILE *kernel_stream, const char *path, const char *mode)
 {
 	struct sn_place place;
 
 	if (sn_tree_walk(AT_FDCWD, path, true, &place))
-		return NULL;
+		return kernel_stream;
 	if (!place.node)
-		return SN_NEXT(fopen)(place.path, mode);
+		return kernel_stream ? kernel_stream : SN_NEXT(fopen)(place.path, mode);
+	if (kernel_stream)
+		fclose(kernel_stream);
 
 	bool only_reads = mode[0] == 'r' && !strchr(mode, '+');
 	int fd = sn_node_open(place.node, O_CLOEXEC | (only_reads ? O_RDONLY : O_WRONLY));
@@ -68,24 +91,26 @@ SN_SLOW_PATH static FILE *fopen_in_tree(const char *path, const char *mode)
 		given;                                                   \
 	})
 
-#define HOOK_OPEN(name, parameters, start_fd, find_mode, ...)             \
-	SN_EXPORT int name parameters                                     \
-	{                                                                 \
-		mode_t mode = find_mode;                                  \
-                                                                          \
-		if (sn_tree_claims(start_fd, path))                       \
-			return open_in_tree(start_fd, path, flags, mode); \
-		if (is_cm_node(path))                                     \
-			return open_cm(path);                             \
-		path = sn_redirect_node(path);                            \
-		return SN_NEXT(name)(__VA_ARGS__);                        \
+#define HOOK_OPEN(name, parameters, start_fd, find_mode, ...)                      \
+	SN_EXPORT int name parameters                                              \
+	{                                                                          \
+		mode_t mode = find_mode;                                           \
+		int errno_before = errno;                                          \
+		int fd = SN_NEXT(name)(__VA_ARGS__);                               \
+                                                                                   \
+		return finish_open(fd, errno_before, start_fd, path, flags, mode); \
 	}
 
-#define HOOK_FOPEN(name)                                                           \
-	SN_EXPORT FILE *name(const char *path, const char *mode)                   \
-	{                                                                          \
-		return sn_tree_claims(AT_FDCWD, path) ? fopen_in_tree(path, mode)  \
-						      : SN_NEXT(name)(path, mode); \
+#define HOOK_FOPEN(name)                                         \
+	SN_EXPORT FILE *name(const char *path, const char *mode) \
+	{                                                        \
+		int errno_before = errno;                        \
+		FILE *stream = SN_NEXT(name)(path, mode);        \
+                                                                 \
+		if (!sn_call_is_ours(!stream, AT_FDCWD, path))   \
+			return stream;                           \
+		errno = errno_before;                            \
+		return fopen_ours(stream, path, mode);           \
 	}
 
 // clang-format off

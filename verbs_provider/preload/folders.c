@@ -147,14 +147,17 @@ static void seek(struct listing *listing, long position)
 		;
 }
 
-SN_SLOW_PATH static DIR *open_in_tree(const char *path)
+/* @kernel_dir is what the kernel has opened at @path, or NULL. It is returned or closed. */
+SN_SLOW_PATH static DIR *open_in_tree(DIR *kernel_dir, const char *path)
 {
 	struct sn_place place;
 
 	if (sn_tree_walk(AT_FDCWD, path, true, &place))
-		return NULL;
+		return kernel_dir;
 	if (!place.node)
-		return SN_NEXT(opendir)(place.path);
+		return kernel_dir ? kernel_dir : SN_NEXT(opendir)(place.path);
+	if (kernel_dir)
+		SN_NEXT(closedir)(kernel_dir);
 
 	int fd = sn_node_open(place.node, O_DIRECTORY | O_CLOEXEC);
 	DIR *dir = fd < 0 ? NULL : begin(fd, place.node);
@@ -166,7 +169,13 @@ SN_SLOW_PATH static DIR *open_in_tree(const char *path)
 
 SN_EXPORT DIR *opendir(const char *path)
 {
-	return sn_tree_claims(AT_FDCWD, path) ? open_in_tree(path) : SN_NEXT(opendir)(path);
+	int errno_before = errno;
+	DIR *dir = SN_NEXT(opendir)(path);
+
+	if (!sn_call_is_ours(!dir, AT_FDCWD, path))
+		return dir;
+	errno = errno_before;
+	return open_in_tree(dir, path);
 }
 
 SN_EXPORT DIR *fdopendir(int fd)

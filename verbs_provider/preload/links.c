@@ -30,16 +30,30 @@ SN_SLOW_PATH static ssize_t read_link_in_tree(int dir_fd, const char *path, char
 	return (ssize_t)size;
 }
 
+/* The kernel has none of our links, and a target that it has given may have overwritten @path. */
+static ssize_t finish_read_link(ssize_t result, int errno_before, int dir_fd, const char *path,
+				char *target, size_t size)
+{
+	if (result >= 0 || !sn_call_is_ours(true, dir_fd, path))
+		return result;
+	errno = errno_before;
+	return read_link_in_tree(dir_fd, path, target, size);
+}
+
 SN_EXPORT ssize_t readlink(const char *path, char *target, size_t size)
 {
-	return sn_tree_claims(AT_FDCWD, path) ? read_link_in_tree(AT_FDCWD, path, target, size)
-					      : SN_NEXT(readlink)(path, target, size);
+	int errno_before = errno;
+	ssize_t result = SN_NEXT(readlink)(path, target, size);
+
+	return finish_read_link(result, errno_before, AT_FDCWD, path, target, size);
 }
 
 SN_EXPORT ssize_t readlinkat(int dir_fd, const char *path, char *target, size_t size)
 {
-	return sn_tree_claims(dir_fd, path) ? read_link_in_tree(dir_fd, path, target, size)
-					    : SN_NEXT(readlinkat)(dir_fd, path, target, size);
+	int errno_before = errno;
+	ssize_t result = SN_NEXT(readlinkat)(dir_fd, path, target, size);
+
+	return finish_read_link(result, errno_before, dir_fd, path, target, size);
 }
 
 SN_EXPORT ssize_t __readlink_chk(const char *path, char *target, size_t size, size_t room)

@@ -1,7 +1,8 @@
 /*
  * A program that asks for an RDMA netlink socket gets a NETLINK_USERSOCK one. That kind may send
  * to itself, so we put the answers in its queue, and every way of polling or receiving just works.
- * Only sending needs hooks; one that we missed would fail at once, as no kernel listens there.
+ * Only sending needs hooks. No kernel listens there, so a request fails with ECONNREFUSED, and a
+ * hook looks at nothing else. By then the kernel has read the message, so its pointers are good.
  */
 #include "verbs_provider/preload/preload.h"
 
@@ -14,7 +15,9 @@
 
 enum {
 	MAX_REQUEST_BYTES = 1024,
-	QUEUE_BYTES = 4 << 20
+	QUEUE_BYTES = 4 << 20,
+	/* Netlink ignores SO_RCVLOWAT, so this value tells our sockets from the program's own. */
+	STAND_IN_LOW_WATER = 0x534e
 };
 
 static atomic_bool has_stand_in;
@@ -24,7 +27,12 @@ SN_EXPORT int socket(int domain, int type, int protocol)
 	if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
 		return SN_NEXT(socket)(domain, type, protocol);
 	has_stand_in = true;
-	return SN_NEXT(socket)(domain, type, NETLINK_USERSOCK);
+
+	int fd = SN_NEXT(socket)(domain, type, NETLINK_USERSOCK);
+
+	if (fd >= 0)
+		setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){ STAND_IN_LOW_WATER }, sizeof(int));
+	return fd;
 }
 
 static bool has_option(int fd, int name, int expected)
@@ -35,68 +43,76 @@ static bool has_option(int fd, int name, int expected)
 	return !getsockopt(fd, SOL_SOCKET, name, &value, &len) && value == expected;
 }
 
-/* Whether this send is an RDMA netlink request. If so, it has been answered, with this @result. */
-static bool intercept(int fd, const struct iovec *parts, size_t part_count, ssize_t *result)
+/* Whether a send on @fd, which has just returned @result, was for RDMA netlink. This keeps errno.
+ */
+static bool is_request(ssize_t result, int fd)
+{
+	if (result >= 0 || errno != ECONNREFUSED || !has_stand_in)
+		return false;
+
+	bool is_stand_in = has_option(fd, SO_DOMAIN, AF_NETLINK) &&
+			   has_option(fd, SO_RCVLOWAT, STAND_IN_LOW_WATER);
+
+	errno = ECONNREFUSED;
+	return is_stand_in;
+}
+
+/* Queue the answer to the request in @parts. Returns the result of the send. */
+SN_SLOW_PATH static ssize_t answer_request(int fd, const struct iovec *parts, size_t part_count,
+					   int errno_before)
 {
 	union {
 		struct nlmsghdr header;
 		uint8_t bytes[MAX_REQUEST_BYTES];
-	} request;
+	} request = { 0 };
 	size_t len_bytes = 0;
-
-	/* Most sends end here, without a system call. */
-	if (!has_stand_in || !part_count || parts[0].iov_len < NLMSG_HDRLEN || !parts[0].iov_base)
-		return false;
-	memcpy(&request.header, parts[0].iov_base, NLMSG_HDRLEN);
-	if (RDMA_NL_GET_CLIENT(request.header.nlmsg_type) != RDMA_NL_NLDEV ||
-	    request.header.nlmsg_len > MAX_REQUEST_BYTES ||
-	    !has_option(fd, SO_DOMAIN, AF_NETLINK) ||
-	    !has_option(fd, SO_PROTOCOL, NETLINK_USERSOCK))
-		return false;
 
 	for (size_t i = 0; i < part_count; len_bytes += parts[i++].iov_len)
 		if (parts[i].iov_len && len_bytes < sizeof(request))
 			memcpy(request.bytes + len_bytes, parts[i].iov_base,
 			       sn_min(parts[i].iov_len, sizeof(request) - len_bytes));
+	if (RDMA_NL_GET_CLIENT(request.header.nlmsg_type) != RDMA_NL_NLDEV ||
+	    request.header.nlmsg_len > MAX_REQUEST_BYTES)
+		return sn_fail(ECONNREFUSED);
+	if (!NLMSG_OK(&request.header, len_bytes))
+		return sn_fail(EINVAL);
 
 	/* The whole answer is queued before the program reads any of it. */
-	int queue_bytes = QUEUE_BYTES;
+	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ QUEUE_BYTES }, sizeof(int));
 
-	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &queue_bytes, sizeof(queue_bytes));
+	int err = sn_nldev_answer(fd, &request.header);
 
-	int err = NLMSG_OK(&request.header, len_bytes) ? sn_nldev_answer(fd, &request.header)
-						       : EINVAL;
-
-	*result = err ? -1 : (ssize_t)len_bytes;
-	if (err)
-		errno = err;
-	return true;
+	errno = errno_before;
+	return err ? sn_fail(err) : (ssize_t)len_bytes;
 }
 
 SN_EXPORT ssize_t sendmsg(int fd, const struct msghdr *header, int flags)
 {
-	ssize_t result;
+	int errno_before = errno;
+	ssize_t result = SN_NEXT(sendmsg)(fd, header, flags);
 
-	if (header && intercept(fd, header->msg_iov, header->msg_iovlen, &result))
+	if (!is_request(result, fd))
 		return result;
-	return SN_NEXT(sendmsg)(fd, header, flags);
+	return answer_request(fd, header->msg_iov, header->msg_iovlen, errno_before);
 }
 
 SN_EXPORT ssize_t sendto(int fd, const void *bytes, size_t len_bytes, int flags,
 			 __CONST_SOCKADDR_ARG to, socklen_t to_len)
 {
-	ssize_t result;
+	int errno_before = errno;
+	ssize_t result = SN_NEXT(sendto)(fd, bytes, len_bytes, flags, to, to_len);
 
-	if (intercept(fd, &(struct iovec){ (void *)bytes, len_bytes }, 1, &result))
+	if (!is_request(result, fd))
 		return result;
-	return SN_NEXT(sendto)(fd, bytes, len_bytes, flags, to, to_len);
+	return answer_request(fd, &(struct iovec){ (void *)bytes, len_bytes }, 1, errno_before);
 }
 
 SN_EXPORT ssize_t send(int fd, const void *bytes, size_t len_bytes, int flags)
 {
-	ssize_t result;
+	int errno_before = errno;
+	ssize_t result = SN_NEXT(send)(fd, bytes, len_bytes, flags);
 
-	if (intercept(fd, &(struct iovec){ (void *)bytes, len_bytes }, 1, &result))
+	if (!is_request(result, fd))
 		return result;
-	return SN_NEXT(send)(fd, bytes, len_bytes, flags);
+	return answer_request(fd, &(struct iovec){ (void *)bytes, len_bytes }, 1, errno_before);
 }

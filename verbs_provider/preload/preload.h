@@ -53,12 +53,6 @@ static inline const char *sn_or_empty(const char *path)
 	return checked ? checked : "";
 }
 
-/* The node must be a character device. On /dev/null every ioctl fails, as libibverbs can handle. */
-static inline const char *sn_redirect_node(const char *path)
-{
-	return strcmp(sn_or_empty(path), "/dev/infiniband/" SN_UVERBS_NAME) ? path : "/dev/null";
-}
-
 /* The provider, loaded now if need be. NULL, after one line that says why, if it cannot be. */
 const struct sn_provider *sn_provider_load(void);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "softnic/host/guest.h"
 #include "softnic/host/report.h"
 
 static _Atomic(const struct sn_provider *) provider;
@@ -65,8 +66,13 @@ SN_EXPORT ssize_t write(int fd, const void *bytes, size_t len_bytes)
 /* exit() runs the provider's destructor. These run nothing, and an ACK may be waiting. */
 SN_EXPORT void _exit(int status)
 {
-	if (provider)
+	/* Sending is a cancellation point, and _exit() is none. */
+	if (provider) {
+		struct sn_visit visit = sn_visit_begin();
+
 		provider->on_exit();
+		sn_visit_end(visit);
+	}
 	SN_NEXT(_exit)(status);
 	__builtin_unreachable();
 }

@@ -84,7 +84,7 @@ static int disguise(int result, int fd, void *buffer)
 	if (result || !provider)
 		return result;
 
-	const struct sn_node *node = sn_node_behind(status);
+	const struct sn_node *node = sn_node_behind(fd, status);
 
 	if (node)
 		sn_node_stat(node, status);
@@ -93,31 +93,27 @@ static int disguise(int result, int fd, void *buffer)
 	return 0;
 }
 
-#define HOOK(name, parameters, start_fd, in_tree, ...) \
-	SN_EXPORT int name parameters                  \
-	{                                              \
-		if (sn_tree_claims(start_fd, path))    \
-			return in_tree;                \
-		path = sn_redirect_node(path);         \
-		return SN_NEXT(name)(__VA_ARGS__);     \
+#define HOOK(name, parameters, start_fd, in_tree, ...)                                       \
+	SN_EXPORT int name parameters                                                        \
+	{                                                                                    \
+		return SN_CALL_OR_OURS(SN_NEXT(name)(__VA_ARGS__), start_fd, path, in_tree); \
 	}
 
 /* No node has extended attributes, but ls -l asks, and complains of ENOENT. */
-#define HOOK_XATTR(name, parameters, flags, answer, ...)                               \
-	SN_SLOW_PATH static ssize_t name##_in_tree parameters                          \
-	{                                                                              \
-		struct sn_place place;                                                 \
-                                                                                       \
-		if (walk(AT_FDCWD, path, flags, &place))                               \
-			return -1;                                                     \
-		return place.node ? (answer) : SN_NEXT(name)(place.path, __VA_ARGS__); \
-	}                                                                              \
-                                                                                       \
-	SN_EXPORT ssize_t name parameters                                              \
-	{                                                                              \
-		if (sn_tree_claims(AT_FDCWD, path))                                    \
-			return name##_in_tree(path, __VA_ARGS__);                      \
-		return SN_NEXT(name)(sn_redirect_node(path), __VA_ARGS__);             \
+#define HOOK_XATTR(name, parameters, flags, answer, ...)                                 \
+	SN_SLOW_PATH static ssize_t name##_in_tree parameters                            \
+	{                                                                                \
+		struct sn_place place;                                                   \
+                                                                                         \
+		if (walk(AT_FDCWD, path, flags, &place))                                 \
+			return -1;                                                       \
+		return place.node ? (answer) : SN_NEXT(name)(place.path, __VA_ARGS__);   \
+	}                                                                                \
+                                                                                         \
+	SN_EXPORT ssize_t name parameters                                                \
+	{                                                                                \
+		return SN_CALL_OR_OURS(SN_NEXT(name)(path, __VA_ARGS__), AT_FDCWD, path, \
+				       name##_in_tree(path, __VA_ARGS__));               \
 	}
 
 /* Programs built against an older glibc call these. dlsym() cannot find the originals. */

@@ -16,7 +16,8 @@ enum {
 	FILE_BYTES = 4096, /* sysfs says so of every file */
 	BLOCK_BYTES = 512,
 	/* The kernel numbers file systems without a device upwards from 0:1. */
-	DEVICE_MINOR = 0xfffff
+	DEVICE_MINOR = 0xfffff,
+	SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE
 };
 
 /* Until then no descriptor can be a folder of ours, and no hook needs to look. */
@@ -25,15 +26,28 @@ static atomic_bool has_opened_folder;
 const struct sn_tree *sn_tree(void)
 {
 	static const struct sn_tree empty;
+	int saved_errno = errno;
 	const struct sn_provider *provider = sn_provider_load();
 	const struct sn_tree *tree = provider ? provider->tree() : NULL;
 
+	errno = saved_errno;
 	return tree ? tree : &empty;
 }
 
-const struct sn_node *sn_node_behind(const struct stat *status)
+/* Any deleted file may have our time stamp, but only a memfd has seals. */
+static bool has_our_seals(int fd)
 {
-	if (status->st_nlink || status->st_mtim.tv_sec != STAMP_SECONDS || !sn_provider_if_loaded())
+	int saved_errno = errno;
+	int seals = fcntl(fd, F_GET_SEALS);
+
+	errno = saved_errno;
+	return seals >= 0 && (seals & SEALS) == SEALS;
+}
+
+const struct sn_node *sn_node_behind(int fd, const struct stat *status)
+{
+	if (status->st_nlink || status->st_mtim.tv_sec != STAMP_SECONDS ||
+	    !sn_provider_if_loaded() || !has_our_seals(fd))
 		return NULL;
 
 	const struct sn_tree *tree = sn_tree();
@@ -46,11 +60,14 @@ const struct sn_node *sn_folder_at(int fd)
 {
 	struct stat status;
 
-	if (fd < 0 || !has_opened_folder || SN_NEXT(fstat)(fd, &status))
+	if (fd < 0 || !has_opened_folder)
 		return NULL;
 
-	const struct sn_node *node = sn_node_behind(&status);
+	int saved_errno = errno;
+	const struct sn_node *node =
+		SN_NEXT(fstat)(fd, &status) ? NULL : sn_node_behind(fd, &status);
 
+	errno = saved_errno;
 	return node && S_ISDIR(node->mode) ? node : NULL;
 }
 
@@ -59,6 +76,23 @@ bool sn_tree_claims(int dir_fd, const char *path)
 	if (sn_or_empty(path)[0] == '/')
 		return !strncmp(path, SN_SYSFS_CLASS, strlen(SN_SYSFS_CLASS));
 	return sn_folder_at(dir_fd);
+}
+
+/* These are the errors of a path's lookup. Any other may precede the reading of the path. */
+bool sn_path_was_read(bool failed)
+{
+	return !failed || errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
+	       errno == EPERM || errno == EROFS || errno == ENXIO || errno == ENODEV;
+}
+
+static bool is_uverbs_node(const char *path)
+{
+	return !strcmp(sn_or_empty(path), "/dev/infiniband/" SN_UVERBS_NAME);
+}
+
+bool sn_call_is_ours(bool failed, int dir_fd, const char *path)
+{
+	return sn_path_was_read(failed) && (sn_tree_claims(dir_fd, path) || is_uverbs_node(path));
 }
 
 /* Move @path by the component that is the first @len bytes of @name. */
@@ -89,6 +123,13 @@ static int leave(struct sn_place *place, const char *rest)
 
 int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_place *place)
 {
+	/* It must be a character device. On /dev/null every ioctl fails, as libibverbs can handle.
+	 */
+	if (is_uverbs_node(path)) {
+		place->path[0] = '\0';
+		return leave(place, "/dev/null");
+	}
+
 	const struct sn_tree *tree = sn_tree();
 	const char *rest = sn_or_empty(path);
 
@@ -143,7 +184,7 @@ static int fill(int fd, const struct sn_node *node)
 	if (err)
 		return err;
 	if (pwrite(fd, text, strlen(text), 0) < 0 ||
-	    futimens(fd, (struct timespec[]){ stamp, stamp }))
+	    futimens(fd, (struct timespec[]){ stamp, stamp }) || fcntl(fd, F_ADD_SEALS, SEALS))
 		return errno;
 	return 0;
 }
@@ -155,7 +196,8 @@ int sn_node_open(const struct sn_node *node, int flags)
 	if (err)
 		return sn_fail(err);
 
-	int fd = memfd_create("softnic-sysfs", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+	int fd = memfd_create("softnic-sysfs",
+			      MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
 
 	if (fd < 0)
 		return -1;

@@ -2,8 +2,8 @@
  * The device's part of /sys, served from memory. The kernel knows nothing of it, so paths are
  * walked here. A path may lead out again, as to a real device, and is then the kernel's.
  *
- * An open file is a memfd with its text, and an open folder an empty one. Each carries its node's
- * number in its time stamp, so that no table has to follow dup(), fork() and close().
+ * An open file is a sealed memfd with its text, and an open folder an empty one. Each carries its
+ * node's number in its time stamp, so that no table has to follow dup(), fork() and close().
  */
 #ifndef VERBS_PROVIDER_PRELOAD_TREE_H
 #define VERBS_PROVIDER_PRELOAD_TREE_H
@@ -22,8 +22,34 @@ struct sn_place {
 /* The tree, loaded now if need be. It is empty if the device is left out. */
 const struct sn_tree *sn_tree(void);
 
-/* Whether @path, which may be NULL, starts in the tree. Every hook asks this first. */
+/* Whether @path starts in the tree. It must be readable or NULL. This keeps errno. */
 bool sn_tree_claims(int dir_fd, const char *path);
+
+/*
+ * A bad pointer must give EFAULT, so a hook passes its call on before it reads the path. It then
+ * asks this, with @failed and errno as the call left them. Returns true if the kernel has read
+ * @path, and it is in the tree or is the uverbs node. This keeps errno.
+ */
+bool sn_call_is_ours(bool failed, int dir_fd, const char *path);
+
+/* Whether a call that has just returned, and @failed or not, shows that its path is readable. */
+bool sn_path_was_read(bool failed);
+
+/*
+ * The result of @call, or of @our_call if the path is ours. @call must have no lasting effect, and
+ * must fail with a negative result.
+ */
+#define SN_CALL_OR_OURS(call, dir_fd, path, our_call)            \
+	({                                                       \
+		int errno_before = errno;                        \
+		__typeof__(call) result = (call);                \
+                                                                 \
+		if (sn_call_is_ours(result < 0, dir_fd, path)) { \
+			errno = errno_before;                    \
+			result = (our_call);                     \
+		}                                                \
+		result;                                          \
+	})
 
 /* Walk a claimed path. Returns 0, or -1 with errno set. */
 int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_place *place);
@@ -33,10 +59,10 @@ int sn_node_open(const struct sn_node *node, int flags);
 
 void sn_node_stat(const struct sn_node *node, struct stat *status);
 
-/* The node that the kernel's @status of a descriptor stands for, or NULL. */
-const struct sn_node *sn_node_behind(const struct stat *status);
+/* The node that is open at @fd, whose @status the kernel has given, or NULL. This keeps errno. */
+const struct sn_node *sn_node_behind(int fd, const struct stat *status);
 
-/* The folder of ours that is open at @fd, or NULL. */
+/* The folder of ours that is open at @fd, or NULL. This keeps errno. */
 const struct sn_node *sn_folder_at(int fd);
 
 #endif
