@@ -139,8 +139,10 @@ libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD
 	-Wl,-Bsymbolic-functions -Wl,-z,now
 libsoftnic_preload_la_LIBADD = libreport.la
 libsoftnic_preload_la_SOURCES = \
+	softnic/host/environment.c \
 	verbs_provider/preload/closing.c \
 	verbs_provider/preload/efadv.c \
+	verbs_provider/preload/environment.c \
 	verbs_provider/preload/files.c \
 	verbs_provider/preload/folders.c \
 	verbs_provider/preload/handlers.c \
@@ -150,6 +152,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/preload.h \
 	verbs_provider/preload/preload.map \
 	verbs_provider/preload/provider.c \
+	verbs_provider/preload/sched.c \
 	verbs_provider/preload/search.c \
 	verbs_provider/preload/status.c \
 	verbs_provider/preload/tree.c verbs_provider/preload/tree.h

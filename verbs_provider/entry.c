@@ -4,6 +4,7 @@
 
 #include "softnic/daemon/valgrind.h"
 #include "softnic/host/addresses.h"
+#include "softnic/host/environment.h"
 #include "softnic/host/report.h"
 #include "softnic/objects/guard.h"
 #include "verbs_provider/channel.h"
@@ -97,6 +98,7 @@ __attribute__((destructor)) static void at_exit(void)
 }
 
 SN_EXPORT const struct sn_provider softnic_provider = {
+	.set_saved_variables = sn_environment_set_saved,
 	.announce = announce,
 	.tree = tree,
 	.write_command = write_command,
@@ -105,6 +107,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.on_close = on_close,
 	.first_kept_fd = sn_fd_first_kept,
 	.chain_handler = sn_guard_chain,
+	.before_realtime = sn_progress_before_realtime,
 	.on_exit = sn_engine_on_exit,
 	.efa = &sn_efa_calls,
 };

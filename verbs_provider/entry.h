@@ -73,6 +73,8 @@ static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, con
 }
 
 struct sn_provider {
+	/* sn_environment_set_saved(). It comes before any call that reads the options. */
+	void (*set_saved_variables)(const char *saved);
 	/*
 	 * Devices are being listed: register with libibverbs, if the process has it. Returns the
 	 * node GUID, or 0 after saying why the device must be left out.
@@ -93,6 +95,8 @@ struct sn_provider {
 	int (*first_kept_fd)(unsigned int first, unsigned int last);
 	/* Whether the guard has this signal. If so, this was sigaction(), and it succeeded. */
 	bool (*chain_handler)(int number, const struct sigaction *action, struct sigaction *before);
+	/* A thread of this process is about to get a real-time policy. */
+	void (*before_realtime)(void);
 	void (*on_exit)(void);
 	const struct sn_efa_calls *efa;
 };

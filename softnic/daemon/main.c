@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "softnic/daemon/server.h"
+#include "softnic/host/scheduling.h"
 
 static bool is_listener(int fd)
 {
@@ -37,6 +38,10 @@ int main(int argc, char **argv)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
+	/* A starter that is pinned or real-time may go on to spin on its core. */
+	sn_thread_unpin(0);
+	if (sn_thread_priority(0))
+		sn_thread_raise_priority(0);
 	while (sn_server_serve(&server, true))
 		;
 	/* The port must be free before the name is, or our successor would find it taken. */

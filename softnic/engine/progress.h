@@ -66,6 +66,19 @@ int sn_progress_start(struct sn_engine *engine, struct sn_why *why);
 void sn_progress_stop(struct sn_engine *engine);
 void sn_doorbell_close(struct sn_progress *progress);
 
+/*
+ * A thread of the program is about to get a real-time policy, so give the background thread the
+ * highest priority that is allowed, and every core. Any thread may call this, with or without the
+ * lock. It does nothing if no device is open.
+ */
+void sn_progress_before_realtime(void);
+
+/*
+ * The same, for the background thread to call, if a thread already has a real-time priority that is
+ * not below its own. It looks only at the main thread unless @of_all_threads, which is slower.
+ */
+void sn_progress_check_priority(bool of_all_threads);
+
 /* ibv_poll_cq(). It takes the lock itself, and only if that can be of use. */
 int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs);
 

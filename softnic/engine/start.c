@@ -1,4 +1,4 @@
-/* Starting and stopping the background thread. */
+/* Starting and stopping the background thread, and seeing to it that it gets a core. */
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -8,6 +8,10 @@
 #include <unistd.h>
 
 #include "softnic/engine/engine.h"
+#include "softnic/host/scheduling.h"
+
+/* The background thread's, or 0. A forked child inherits its parent's. */
+static _Atomic pid_t background_tid;
 
 /*
  * Since Linux 6.12 a thread that asks for short slices takes the core at once when it wakes.
@@ -27,6 +31,26 @@ static void ask_for_short_slices(void)
 		return;
 	attr.runtime_ns = 100 * SN_US_NS;
 	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+void sn_progress_check_priority(bool of_all_threads)
+{
+	int highest = of_all_threads ? sn_highest_other_priority() : sn_thread_priority(getpid());
+
+	if (!highest || highest < sn_thread_priority(0))
+		return;
+	/* The privilege may allow no higher priority, and then only another core helps. */
+	sn_thread_raise_priority(0);
+	sn_thread_unpin(0);
+}
+
+void sn_progress_before_realtime(void)
+{
+	pid_t tid = background_tid;
+
+	/* Without the privilege, the program's own call is about to fail too. */
+	if (tid && sn_is_own_thread(tid) && sn_thread_raise_priority(tid))
+		sn_thread_unpin(tid);
 }
 
 static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
@@ -66,6 +90,8 @@ static void *run(void *arg)
 
 	pthread_setname_np(pthread_self(), "softnic");
 	ask_for_short_slices();
+	background_tid = gettid();
+	sn_progress_check_priority(true);
 	sn_progress_lock(engine);
 	engine->udp.io = open_io(engine, launch->why);
 	launch->err = engine->udp.io ? 0 : errno;
@@ -77,6 +103,7 @@ static void *run(void *arg)
 	sem_post(&launch->done);
 	if (engine->udp.io)
 		sn_progress_serve(engine);
+	background_tid = 0;
 	sn_progress_unlock(engine);
 	return NULL;
 }

@@ -35,6 +35,9 @@
 /* How often to ask whether the program's threads have all ended, which must end the process. */
 #define ROLL_CALL_NS SN_SECOND_NS
 
+/* If we wake this much too late, a real-time thread of the program may have kept us waiting. */
+#define STARVED_NS (50 * SN_MS_NS)
+
 enum {
 	ABSENCE_STEP = 4,
 	MAX_ABSENCE = 128
@@ -213,6 +216,7 @@ void sn_progress_serve(struct sn_engine *engine)
 		sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
 		if (engine->nic.now_ns < roll_call_ns)
 			continue;
+		sn_progress_check_priority(engine->nic.now_ns > roll_call_ns + STARVED_NS);
 		roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
 		sn_shm_sweep(&engine->shm);
 		explain_hangs(engine);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softnic/host/environment.h"
+
 enum {
 	DEFAULT_TIMEOUT_S = 5,
 	MAX_TIMEOUT_S = 86400
@@ -171,14 +173,14 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 {
-	const char *findings = getenv(SN_FINDINGS_VARIABLE);
+	const char *findings = sn_getenv(SN_FINDINGS_VARIABLE);
 	bool valid = true;
 
 	*settings = (struct sn_settings){ .min_timeout_ns = DEFAULT_TIMEOUT_S * SN_SECOND_NS };
 	if (findings)
 		parse_path(settings->findings, findings);
 	for (int i = 0; i < SN_OPTION_COUNT; i++) {
-		const char *value = getenv(sn_options[i].variable);
+		const char *value = sn_getenv(sn_options[i].variable);
 		const char *wanted =
 			value && value[0] ? sn_options[i].parse(settings, value) : NULL;
 

@@ -35,6 +35,14 @@ for program in $programs; do
 	done
 done
 
+with_realtime_privilege() {
+	chrt --fifo 99 true || skip "real-time priorities are refused"
+	((EUID)) || as_user=("${as_user[@]/caps=-all/caps=-all,+sys_nice}")
+	"$@"
+}
+[[ ! $programs ]] || PREFIX=verbs add_test_per_link realtime \
+	with_realtime_privilege cmocka softnic run -- "$STAGE/build/tests/verbs/realtime_test"
+
 # The protocol must not lean on RC's order.
 out_of_order() {
 	cmocka env "LD_PRELOAD=$STAGE/build/tests/tools/.libs/reversed-cq.so" "$@"

@@ -53,6 +53,10 @@ static inline const char *sn_or_empty(const char *path)
 	return checked ? checked : "";
 }
 
+/* The SOFTNIC_ variables that the process started with, as sn_environment_set_saved() takes them.
+ */
+extern char sn_saved_variables[];
+
 /* The provider, loaded now if need be. NULL, after one line that says why, if it cannot be. */
 const struct sn_provider *sn_provider_load(void);
 

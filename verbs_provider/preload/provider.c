@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "softnic/host/environment.h"
 #include "softnic/host/guest.h"
 #include "softnic/host/report.h"
 
@@ -34,10 +35,12 @@ static void load(void)
 	sn_path_beside(path, (const void *)&provider, SN_PROVIDER_FILE);
 
 	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	const char *log_path = getenv("SOFTNIC_LOG");
+	const char *log_path = sn_getenv("SOFTNIC_LOG");
 
 	provider = handle ? dlsym(handle, SN_PROVIDER_SYMBOL) : NULL;
-	if (!provider)
+	if (provider)
+		provider->set_saved_variables(sn_saved_variables);
+	else
 		sn_report(log_path ? log_path : "", "cannot load the provider: %s", dlerror());
 }
 

@@ -1,0 +1,137 @@
+/* The options reach a program whatever it does to its environment, and its output harms nothing. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/verbs/fixture/cm.h"
+
+/* The option under test. The default profile has another vendor. */
+#define VARIABLE "SOFTNIC_PROFILE"
+#define PROFILE "efa"
+
+enum {
+	AMAZON = 0x1d0f
+};
+
+static void clear(void)
+{
+	must(clearenv());
+}
+
+static void unset(void)
+{
+	must(unsetenv(VARIABLE));
+}
+
+static void replace_the_array(void)
+{
+	static char *another[] = { "LANG=C", NULL };
+
+	environ = another;
+}
+
+/* As a daemon does to make room for its title in ps. */
+static void overwrite_the_strings(void)
+{
+	for (char **entry = environ; *entry; entry++)
+		memset(*entry, ' ', strlen(*entry));
+}
+
+static void choose_another(void)
+{
+	must(clearenv() || setenv(VARIABLE, "default", true));
+}
+
+static void make_empty(void)
+{
+	must(setenv(VARIABLE, "", true));
+}
+
+static const struct change {
+	void (*apply)(void);
+	bool keeps_option;
+} changes[] = {
+	{ clear, true },
+	{ unset, true },
+	{ replace_the_array, true },
+	{ overwrite_the_strings, true },
+	{ choose_another, false },
+	{ make_empty, false },
+};
+
+/* The main function of a program that has started with the option. */
+static int change_and_open(const struct change *change)
+{
+	struct ibv_device_attr attr;
+
+	change->apply();
+	must(ibv_query_device(open_softnic(), &attr));
+	return (attr.vendor_id == AMAZON) != change->keeps_option;
+}
+
+static void start_with_the_option(void *change)
+{
+	char number[] = { (char)('0' + ((const struct change *)change - changes)), '\0' };
+
+	must(setenv(VARIABLE, PROFILE, true));
+	must(execl("/proc/self/exe", "environment_test", number, NULL));
+}
+
+static void an_option_holds_until_the_program_gives_its_variable_a_value(NO_STATE)
+{
+	for_each_row(change, changes)
+		require(!child_wait(child_start(start_with_the_option, (void *)change)),
+			"change %td had the wrong effect", change - changes);
+}
+
+static void provoke_an_explanation(void)
+{
+	sigset_t pending;
+
+	assert_int_equal(ibv_query_port(open_softnic(), 2, &(struct ibv_port_attr){ 0 }), EINVAL);
+	must(sigpending(&pending));
+	assert_true(sigisemptyset(&pending));
+}
+
+static void explain_to_a_pipe_without_a_reader(void *arg)
+{
+	int ends[2];
+
+	(void)arg;
+	signal(SIGPIPE, SIG_DFL);
+	must(pipe(ends) || close(ends[0]) || dup2(ends[1], STDERR_FILENO) < 0);
+	provoke_an_explanation();
+	said_start();
+}
+
+static void explain_to_a_log_at_its_limit(void *arg)
+{
+	const rlim_t limit_bytes = 1024ULL * MIB; /* the device's shared memory counts too */
+	int fd = open("full.log", O_WRONLY | O_CREAT, 0600);
+
+	(void)arg;
+	must(fd < 0 || ftruncate(fd, limit_bytes) || setenv("SOFTNIC_LOG", "full.log", true));
+	must(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit_bytes, limit_bytes }));
+	provoke_an_explanation();
+	expect_said("the only port is 1");
+	must(unlink("full.log"));
+}
+
+static void an_explanation_that_cannot_be_written_raises_no_signal(NO_STATE)
+{
+	assert_int_equal(child_wait(child_start(explain_to_a_pipe_without_a_reader, NULL)), 0);
+	assert_int_equal(child_wait(child_start(explain_to_a_log_at_its_limit, NULL)), 0);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		BARE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
+		BARE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
+	};
+
+	if (argc > 1)
+		return change_and_open(&changes[argv[1][0] - '0']);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

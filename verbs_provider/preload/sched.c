@@ -1,0 +1,50 @@
+/*
+ * The calls that give a thread a real-time policy. The NIC's thread must outrank it beforehand,
+ * because neither that thread nor the caller may get a core afterwards.
+ */
+#include "verbs_provider/preload/preload.h"
+
+#include <pthread.h>
+
+#include "softnic/host/scheduling.h"
+
+/* The thread @tid, or one of this process for 0, is about to get @policy. */
+static void announce_policy(pid_t tid, int policy)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+	int saved_errno = errno;
+
+	if (provider && sn_is_realtime_policy(policy) && sn_is_own_thread(tid))
+		provider->before_realtime();
+	errno = saved_errno;
+}
+
+SN_EXPORT int sched_setscheduler(pid_t tid, int policy, const struct sched_param *param)
+{
+	announce_policy(tid, policy);
+	return SN_NEXT(sched_setscheduler)(tid, policy, param);
+}
+
+SN_EXPORT int pthread_setschedparam(pthread_t thread, int policy, const struct sched_param *param)
+{
+	announce_policy(0, policy);
+	return SN_NEXT(pthread_setschedparam)(thread, policy, param);
+}
+
+/* The policy that @attr, which may be NULL, gives a new thread. SCHED_OTHER if it is inherited. */
+static int explicit_policy(const pthread_attr_t *attr)
+{
+	int inheritance, policy;
+
+	if (!attr || pthread_attr_getinheritsched(attr, &inheritance) ||
+	    inheritance != PTHREAD_EXPLICIT_SCHED || pthread_attr_getschedpolicy(attr, &policy))
+		return SCHED_OTHER;
+	return policy;
+}
+
+SN_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
+			     void *(*start)(void *arg), void *arg)
+{
+	announce_policy(0, explicit_policy(attr));
+	return SN_NEXT(pthread_create)(thread, attr, start, arg);
+}
