@@ -61,7 +61,9 @@ perftest() {
 
 # ucx NAME TRANSPORTS AWK-EXPRESSION ARG...: the expression reads the line of final figures.
 ucx() {
-	local tool=(env "UCX_TLS=$2" UCX_NET_DEVICES=lo UCX_WARN_UNUSED_ENV_VARS=n ucx_perftest -p "$TCP_PORT")
+	# A ucx_perftest that was built with MPI wants mpirun unless its input is a terminal.
+	local tool=(sh -c 'exec "$@" </dev/ptmx' -
+		env "UCX_TLS=$2" UCX_NET_DEVICES=lo UCX_WARN_UNUSED_ENV_VARS=n ucx_perftest -p "$TCP_PORT")
 
 	start_server "${tool[@]}"
 	run_client "${tool[@]}" "$ADDRESS" "${@:4}"

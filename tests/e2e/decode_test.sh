@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # softnic decode. The checks are in decode/.
 
+# shellcheck source=tests/e2e/efa.sh
+source "$SRCDIR/tests/e2e/efa.sh"
+
 # check SCRIPT [ARG]...
 check() {
 	need python3
@@ -55,7 +58,12 @@ healthy_on() {
 }
 
 # A long timeout, so that a loaded machine resends nothing.
-add_test healthy/writes healthy_on lo perftest ib_write_bw 160 -u 20 -q 8 -s 9000 -n 20
+writes_on_eight_qps() {
+	need ib_write_bw
+	pair ib_write_bw -F -n 20 -u 20 -q 8 -s 9000
+	expect_match '^ *9000\s+160\s+[0-9.]+\s' client.out
+}
+add_test healthy/writes healthy_on lo writes_on_eight_qps
 add_test healthy/reads healthy_on any perftest ib_read_bw 20 -u 20 -m 1024 -s 20000
 
 # under FAULT TOOL VERB KIND...
@@ -71,10 +79,9 @@ add_test faults/drop-response under drop=3%,opcode=read-response ib_read_bw READ
 add_test faults/reorder-response under reorder=3%,opcode=read-response ib_read_bw READ response_loss
 
 srd_is_told_in_messages() {
-	need fi_pingpong
-	export FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
+	export FI_EFA_USE_DEVICE_RDMA=1
 	OPTIONS+=(--profile efa --pcap out.pcap --verbose --log nic.log)
-	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -I 2 -S 2000000
+	efa_pingpong -e rdm -I 2 -S 2000000
 	expect_match 'counters:' nic.log
 	check live srd out.pcap 4 2000000 nic.log
 }

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # --fault, with stock programs on real links.
 
+# shellcheck source=tests/e2e/efa.sh
+source "$SRCDIR/tests/e2e/efa.sh"
+
 EVERY_FAULT=(--fault drop=2% --fault duplicate=2% --fault reorder=2% --fault corrupt=2%)
 
 # expect_injected FILE NAME...: --verbose has counted some of each.
@@ -143,10 +146,8 @@ print(open("/sys/class/infiniband/softnic0/ports/1/state").read())'
 add_test port-down/state the_port_says_that_it_is_down
 
 srd_under_every_fault() {
-	need fi_pingpong
-	export FI_EFA_ENABLE_SHM_TRANSFER=0
 	OPTIONS+=(--profile efa)
-	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -c -I 20 -S 100000
+	efa_pingpong -e rdm -c -I 20 -S 100000
 	expect_match '^97k +20 +=20 ' client.out
 }
 add_test every-fault/efa under_every_fault srd_under_every_fault

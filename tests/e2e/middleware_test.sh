@@ -42,10 +42,14 @@ add_middleware libfabric/msg $((100 * 65536)) fabric msg 65536
 add_middleware libfabric/rdm $((100 * 262144)) fabric rdm 262144
 add_middleware libfabric/dgram $((100 * 512)) fabric dgram 512
 
-# ucx TEST BYTES
+# UCX's strong fence works on Mellanox devices only. UCX 1.13 has none, and warns about the variable.
+WEAK_FENCE=(UCX_FENCE_MODE=weak UCX_WARN_UNUSED_ENV_VARS=n)
+
+# ucx TEST BYTES. A ucx_perftest that was built with MPI wants mpirun unless its input is a terminal.
 ucx() {
 	need ucx_perftest
-	TCP_PORT=13337 pair env UCX_TLS=rc_verbs,ud_verbs ucx_perftest -t "$1" -s "$2" -n 50 -w 2
+	TCP_PORT=13337 pair sh -c 'exec "$@" </dev/ptmx' - \
+		env UCX_TLS=rc_verbs,ud_verbs "${WEAK_FENCE[@]}" ucx_perftest -t "$1" -s "$2" -n 50 -w 2
 	expect_match '^Final: +50 ' client.out
 	expect_equal "UCX's complaints" "$(grep -Eh 'UCX +(WARN|ERROR)' ./*.out ./*.err)" ''
 }
@@ -70,11 +74,12 @@ mpi() {
 		need strace
 		start_remote_shell
 		prefix=("${WITHOUT_SETPGID_RACE[@]}")
-		hosts=(--host "198.51.100.1:2,198.51.100.2:2" --mca plm_rsh_agent "$PWD/remote-shell")
+		hosts=(--host "$HOSTNAME:2,198.51.100.2:2" --mca plm_rsh_agent "$PWD/remote-shell")
 	fi
 	run job "${prefix[@]}" mpirun -n 4 "${hosts[@]}" --bind-to none --mca mpi_yield_when_idle 1 \
 		--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx \
-		-x UCX_TLS=rc_verbs,ud_verbs,self softnic run "${OPTIONS[@]}" -- mpi-check
+		-x UCX_TLS=rc_verbs,ud_verbs,self -x "${WEAK_FENCE[0]}" -x "${WEAK_FENCE[1]}" \
+		softnic run "${OPTIONS[@]}" -- mpi-check
 	expect_equal "the job's output" "$(cat job.out job.err)" \
 		"$(printf '%s: ok on 4 ranks\n' point-to-point collectives one-sided atomics)"
 }

@@ -1,17 +1,20 @@
 # shellcheck shell=bash
 # The profiles, as the vendors' own software meets them.
 
+# shellcheck source=tests/e2e/efa.sh
+source "$SRCDIR/tests/e2e/efa.sh"
+# shellcheck source=tests/e2e/mpirun.sh
+source "$SRCDIR/tests/e2e/mpirun.sh"
+
 # with_profile NAME COMMAND...
 with_profile() {
 	OPTIONS+=(--profile "$1")
 	"${@:2}"
 }
 
-# aws_pingpong ENDPOINT LAST-SIZE: libfabric's efa provider, without its shared-memory shortcut.
+# aws_pingpong ENDPOINT LAST-SIZE
 aws_pingpong() {
-	need fi_pingpong
-	export FI_EFA_ENABLE_SHM_TRANSFER=0
-	TCP_PORT=47592 pair fi_pingpong -p efa -e "$1" -c -I 2 -S all
+	efa_pingpong -e "$1" -c -I 2 -S all
 	expect_match "^$2 +2 +=2 " client.out
 }
 add_test aws/rdm/loopback with_profile efa aws_pingpong rdm 6m
@@ -19,6 +22,15 @@ add_test aws/rdm/veth with_profile efa on_veth aws_pingpong rdm 6m
 add_test aws/rdm/no-rdma with_profile efa-no-rdma aws_pingpong rdm 6m
 add_test aws/dgram/loopback with_profile efa aws_pingpong dgram 8k
 add_test aws/dgram/veth with_profile efa on_veth aws_pingpong dgram 8k
+
+# The command of docs/profiles.md, which gets efa-direct from libfabric 2.1 on.
+aws_first_fabric() {
+	need fi_pingpong
+	export FI_EFA_ENABLE_SHM_TRANSFER=0
+	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -c
+	expect_match '^4k +10 +=10 ' client.out
+}
+add_test aws/rdm/first-fabric with_profile efa aws_first_fabric
 
 # The provider reads large messages only when it is told to.
 with_aws_reads() {
@@ -35,9 +47,7 @@ aws_under_open_mpi() {
 	need mpirun mpi-check
 	need_namespaces
 	export FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
-	run job mpirun --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca pml cm \
-		--mca mtl ofi --mca mtl_ofi_provider_include efa --mca btl self --mca osc pt2pt \
-		-n 4 softnic run --profile efa -- mpi-check
+	run job "${MPIRUN_OVER_LIBFABRIC[@]}" -x FI_PROVIDER=efa -n 4 softnic run --profile efa -- mpi-check
 	expect_count 4 ': ok on 4 ranks$' job.out
 }
 add_test aws/open-mpi aws_under_open_mpi

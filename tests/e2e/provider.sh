@@ -11,9 +11,7 @@ pingpong() {
 	expect_match "^$2 +2 +=2 " client.out
 }
 
-# With no other transport named, a job cannot fall back to one.
-MPIRUN=(mpirun --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca pml cm --mca mtl ofi
-	--mca mtl_ofi_provider_include softnic --mca btl self --mca osc pt2pt)
+MPIRUN=("${MPIRUN_OVER_LIBFABRIC[@]}" -x FI_PROVIDER=softnic)
 
 expect_job() { # RANKS
 	expect_equal "the job's output" "$(cat job.out job.err)" \

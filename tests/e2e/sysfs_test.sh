@@ -147,6 +147,7 @@ print(link["ifname"], link["port"], link["state"], link["netdev"])' <links.out >
 	expect_equal "the last link" "$(<link.out)" 'softnic0 1 ACTIVE veth0'
 	run guid softnic run -- cat "$DEVICE/node_guid"
 	run devices softnic run -- rdma dev show
-	expect_match "^[0-9]+: softnic0: node_type ca fw [0-9.]+ node_guid $(<guid.out) " devices.out
+	expect_match "^[0-9]+: softnic0: node_type ca (protocol roce )?fw [0-9.]+ node_guid $(<guid.out) " \
+		devices.out
 }
 add_test rdma-tool on_veth rdma_tool

@@ -53,8 +53,11 @@ def srd(path, count, size, log):
     has(path, story["connections"][0], transport="SRD")
     same("the problems", set(kinds(story)) - {"rnr"} - excused, set())
     reads = [each for each in story["operations"] if each["verb"] == "READ"]
+    # libfabric 2 reads only from a peer whose handshake it has, so it copies the first message.
+    copied = sum(each["bytes"] for each in story["operations"] if each["verb"] == "SEND") // int(size)
+    assert copied <= 1, f"{copied} messages were copied"
     same("the READs", [(each["bytes"], each["outcome"], each["partial"]) for each in reads],
-         [(int(size), "completed", False)] * int(count))
+         [(int(size), "completed", False)] * (int(count) - copied))
 
 
 if __name__ == "__main__":

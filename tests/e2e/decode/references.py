@@ -86,6 +86,8 @@ def answer_key():
 
 
 def number(value):
+    """Older releases of tshark print a flag as 0 or 1, and newer ones as False or True."""
+    value = {"False": 0, "True": 1}.get(value, value)
     return int(value, 0) if isinstance(value, str) else int(value)
 
 
