@@ -113,6 +113,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/domain.c \
 	verbs_provider/efa.c verbs_provider/efa.h \
 	verbs_provider/entry.c verbs_provider/entry.h \
+	verbs_provider/event_fds.c verbs_provider/event_fds.h \
 	verbs_provider/event_pipe.c verbs_provider/event_pipe.h \
 	verbs_provider/events.c verbs_provider/events.h \
 	verbs_provider/objects.h \
@@ -145,6 +146,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/environment.c \
 	verbs_provider/preload/files.c \
 	verbs_provider/preload/folders.c \
+	verbs_provider/preload/fork.c \
 	verbs_provider/preload/handlers.c \
 	verbs_provider/preload/links.c \
 	verbs_provider/preload/netlink.c \

@@ -3,6 +3,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
+#include "softnic/host/at_fork.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/events.h"
 
@@ -22,7 +23,11 @@ static void unlock_contexts(void)
 
 __attribute__((constructor)) static void hook_fork(void)
 {
-	pthread_atfork(lock_contexts, unlock_contexts, unlock_contexts);
+	static struct sn_fork_handlers handlers = { .before = lock_contexts,
+						    .in_parent = unlock_contexts,
+						    .in_child = unlock_contexts };
+
+	sn_at_fork(&handlers);
 }
 
 static void raise_port_event(struct sn_engine_user *user, enum ibv_event_type type)

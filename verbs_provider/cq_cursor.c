@@ -1,5 +1,6 @@
 #include "verbs_provider/cq_cursor.h"
 
+#include "softnic/engine/fork.h"
 #include "softnic/host/clock.h"
 
 static struct sn_verbs_cq *cq_of(struct ibv_cq_ex *ex)
@@ -35,7 +36,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 		sn_engine_leave(engine);
 		return EINVAL;
 	}
-	pthread_mutex_lock(&cq_of(ex)->cursor_lock);
+	sn_fork_safe_lock(engine, &cq_of(ex)->cursor_lock);
 
 	int err = advance(ex);
 

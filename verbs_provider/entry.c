@@ -4,6 +4,7 @@
 
 #include "softnic/daemon/valgrind.h"
 #include "softnic/host/addresses.h"
+#include "softnic/host/at_fork.h"
 #include "softnic/host/environment.h"
 #include "softnic/host/report.h"
 #include "softnic/objects/guard.h"
@@ -108,6 +109,9 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.first_kept_fd = sn_fd_first_kept,
 	.chain_handler = sn_guard_chain,
 	.before_realtime = sn_progress_before_realtime,
+	.before_fork = sn_run_before_fork,
+	.after_fork_in_parent = sn_run_in_parent,
+	.after_fork_in_child = sn_run_in_child,
 	.on_exit = sn_engine_on_exit,
 	.efa = &sn_efa_calls,
 };

@@ -97,6 +97,10 @@ struct sn_provider {
 	bool (*chain_handler)(int number, const struct sigaction *action, struct sigaction *before);
 	/* A thread of this process is about to get a real-time policy. */
 	void (*before_realtime)(void);
+	/* The three arguments of pthread_atfork(). */
+	void (*before_fork)(void);
+	void (*after_fork_in_parent)(void);
+	void (*after_fork_in_child)(void);
 	void (*on_exit)(void);
 	const struct sn_efa_calls *efa;
 };

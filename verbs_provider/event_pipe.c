@@ -7,21 +7,14 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "softnic/daemon/descriptors.h"
+#include "verbs_provider/event_fds.h"
 
 /* More than a socket of the usual size holds, and taken at once, as memory may run out later. */
 enum {
 	FIRST_CAPACITY = 512
 };
-
-static ino_t socket_identity(int fd)
-{
-	struct stat status;
-
-	return !fstat(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-}
 
 int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes)
 {
@@ -36,11 +29,12 @@ int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, si
 	}
 	*pipe = (struct sn_event_pipe){ .subject = subject,
 					.read_fd = pair[0],
-					.read_identity = socket_identity(pair[0]),
+					.read_identity = sn_socket_inode(pair[0]),
 					.write_fd = sn_fd_keep(pair[1]),
 					.event_bytes = event_bytes,
 					.waiting = waiting,
 					.capacity = FIRST_CAPACITY };
+	sn_event_fds_add(pipe->read_fd);
 	return 0;
 }
 
@@ -120,7 +114,7 @@ uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element)
 
 bool sn_event_pipe_has_reader(const struct sn_event_pipe *pipe)
 {
-	return socket_identity(pipe->read_fd) == pipe->read_identity;
+	return sn_socket_inode(pipe->read_fd) == pipe->read_identity;
 }
 
 bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe)

@@ -1,6 +1,7 @@
 /* The verbs of memory regions and memory windows. */
 #include <inttypes.h>
 
+#include "softnic/engine/fork.h"
 #include "verbs_provider/objects.h"
 
 static int destroy_mr(struct sn_object *object)
@@ -17,6 +18,8 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 				.iova = iova,
 				.access = access };
 
+	if (!(access & IBV_ACCESS_ON_DEMAND))
+		sn_fork_keep_shared_pages(addr, len_bytes);
 	sn_mr_populate(&region);
 
 	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
@@ -72,6 +75,8 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 			flags & IBV_REREG_MR_CHANGE_ACCESS ? (unsigned int)access : mr->core.access,
 	};
 
+	if (moves)
+		sn_fork_keep_shared_pages(addr, len_bytes);
 	/* A zero-based MR has forgotten the iova that it was registered with. */
 	if (mr->core.access & IBV_ACCESS_ZERO_BASED)
 		changed.iova = (uintptr_t)changed.addr;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softnic/engine/fork.h"
 #include "softnic/objects/operation.h"
 
 #define VERB "ibv_wr_complete"
@@ -234,7 +235,7 @@ static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t len_byte
 
 static void wr_start(struct ibv_qp_ex *ex)
 {
-	pthread_mutex_lock(&qp_of(ex)->batch->lock);
+	sn_fork_safe_lock(sn_engine_of(ex->qp_base.context), &qp_of(ex)->batch->lock);
 }
 
 static void wr_abort(struct ibv_qp_ex *ex)

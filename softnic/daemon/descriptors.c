@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "softnic/host/owner.h"
@@ -17,11 +18,19 @@ enum {
 enum state {
 	FOREIGN,
 	KEPT,
+	MARKED, /* kept, and to be closed in a forked child */
 	LOST
 };
 
 static _Atomic uint8_t states[SN_MAX_FD];
 static _Atomic unsigned int kept_below;
+
+static bool is_kept(unsigned int fd)
+{
+	enum state state = states[fd];
+
+	return state == KEPT || state == MARKED;
+}
 
 void sn_fd_keep_in_place(int fd)
 {
@@ -56,10 +65,30 @@ void sn_fd_let_go(int fd)
 		states[fd] = FOREIGN;
 }
 
+void sn_fd_mark_for_child(int fd)
+{
+	if (fd >= 0 && (unsigned int)fd < kept_below)
+		states[fd] = MARKED;
+}
+
+void sn_fd_close_marked(void)
+{
+	for (unsigned int fd = 0; fd < kept_below; fd++)
+		if (states[fd] == MARKED)
+			sn_close(&(int){ (int)fd });
+}
+
+ino_t sn_socket_inode(int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
 void sn_fd_lose_all(void)
 {
 	for (unsigned int fd = 0; fd < kept_below; fd++)
-		if (states[fd] == KEPT)
+		if (is_kept(fd))
 			states[fd] = LOST;
 }
 
@@ -71,7 +100,7 @@ bool sn_fd_is_lost(int fd)
 int sn_fd_first_kept(unsigned int first, unsigned int last)
 {
 	for (unsigned int fd = first; fd <= last && fd < kept_below; fd++)
-		if (states[fd] == KEPT)
+		if (is_kept(fd))
 			return sn_is_owner() ? (int)fd : -1;
 	return -1;
 }

@@ -7,6 +7,7 @@
 #define SOFTNIC_DAEMON_DESCRIPTORS_H
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum {
 	SN_MAX_FD = 1 << 20
@@ -18,6 +19,18 @@ int sn_fd_keep(int fd);
 /* For one whose number another library holds. Let it go before that library closes it. */
 void sn_fd_keep_in_place(int fd);
 void sn_fd_let_go(int fd);
+
+/*
+ * Have sn_fd_close_marked() close the kept descriptor @fd, which may be -1. This is for one whose
+ * number is stored on the heap, of which a forked child may lack pages.
+ */
+void sn_fd_mark_for_child(int fd);
+
+/* In a forked child: close every marked descriptor. Its holder must never be used again. */
+void sn_fd_close_marked(void);
+
+/* The inode of the socket @fd, which tells it from a later one. 0 if @fd is no socket. */
+ino_t sn_socket_inode(int fd);
 
 /* They were closed behind libc's back, so none of the numbers is ours to use or to close. */
 void sn_fd_lose_all(void);

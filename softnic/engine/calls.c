@@ -62,6 +62,8 @@ void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 	bool may_hold = (progress->parked || progress->reply_due_ns) && !progress->ending;
 
 	progress->held_posts = 0;
+	if (engine->inherited)
+		return;
 	sn_nic_transmit(&engine->nic, hold_acks && may_hold);
 	if (engine->shm.unflushed) {
 		sn_shm_flush(&engine->shm);

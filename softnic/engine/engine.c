@@ -140,8 +140,8 @@ static void discard(struct sn_engine *engine)
 	if (engine->faults)
 		sn_faults_free(engine->faults);
 	free(engine->faults);
-	if (engine->nic.check)
-		sn_check_free(engine->nic.check);
+	if (engine->check.nic)
+		sn_check_free(&engine->check);
 	sn_nic_free(&engine->nic);
 	free(engine->allocation);
 }
@@ -211,7 +211,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	return err;
 }
 
-/* Early, so that the fork handlers of those who call us with a lock held run before ours. */
+/* Early, so that a fork takes the provider's other locks before the engine's. */
 __attribute__((constructor(101))) static void hook_process(void)
 {
 	sn_fork_install(&current_lock, &current);
@@ -221,11 +221,12 @@ __attribute__((constructor(101))) static void hook_process(void)
 /*
  * calloc(), unlike aligned_alloc(), leaves untouched the pages of buffers that traffic never needs.
  * Memory from mmap() would hide all that the engine points to from leak checkers.
+ * The engine shares no page with other data, which a forked child might lack.
  */
 static struct sn_engine *allocate(void)
 {
-	const size_t alignment = _Alignof(struct sn_engine);
-	char *allocation = calloc(1, sizeof(struct sn_engine) + alignment);
+	const size_t alignment = getpagesize();
+	char *allocation = calloc(1, sizeof(struct sn_engine) + 2 * alignment);
 
 	if (!allocation)
 		return NULL;

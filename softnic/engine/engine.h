@@ -42,7 +42,7 @@ struct sn_engine {
 	pthread_mutex_t lock;
 	_Atomic unsigned int lock_waiters;
 	struct sn_visit visit; /* of the thread that holds the lock */
-	/* The program's own fork handlers may call verbs while ours holds the lock for them. */
+	/* A library's fork handlers may call verbs while ours holds the lock for them. */
 	_Atomic pthread_t forking_thread;
 	const struct sn_host *host;
 	void *allocation;
@@ -77,7 +77,8 @@ void sn_engine_put(struct sn_engine *engine);
 
 /*
  * Close the engine's descriptors and unmap its shared memory. The background thread must not be
- * running. The fork handler calls this in a child too, so it must change nothing that is shared.
+ * running. The fork handler calls this in a child too, so it must change nothing that is shared,
+ * and must not use the heap.
  */
 void sn_engine_disconnect(struct sn_engine *engine);
 

@@ -2,7 +2,6 @@
 
 #include "softnic/engine/engine.h"
 #include "softnic/link/membership.h"
-#include "softnic/objects/multicast.h"
 
 int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr)
 {
@@ -15,6 +14,7 @@ int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr)
 	int fd = sn_fd_keep(sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index));
 
 	sn_stdio_unplug(plugged);
+	sn_fd_mark_for_child(fd);
 	if (fd >= 0)
 		sn_membership_hear_all(engine->udp.fd, true);
 	return fd;
@@ -29,10 +29,4 @@ void sn_engine_leave_group(struct sn_nic *nic, int handle)
 	sn_close(&handle);
 	if (!nic->group_count)
 		sn_membership_hear_all(engine->udp.fd, false);
-}
-
-void sn_engine_disown_groups(struct sn_nic *nic)
-{
-	sn_list_for_each(node, &nic->groups)
-		sn_close(&(int){ sn_group_members_at(node)->handle });
 }

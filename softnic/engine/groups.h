@@ -8,7 +8,4 @@
 int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr);
 void sn_engine_leave_group(struct sn_nic *nic, int handle);
 
-/* In a forked child: let go of the parent's memberships, so that they end with the parent. */
-void sn_engine_disown_groups(struct sn_nic *nic);
-
 #endif

@@ -1,7 +1,7 @@
 /* ibv_poll_cq(): looking for packets, and giving the core to whoever has work. */
 #include <sched.h>
 
-#include "softnic/engine/engine.h"
+#include "softnic/engine/fork.h"
 #include "softnic/host/clock.h"
 
 /* A waiting poller that was away this long has let another thread run. For a while none spins. */
@@ -109,6 +109,9 @@ static int poll_once(struct sn_engine *engine, struct sn_cq *cq, int max, struct
 
 int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
 {
+	if (engine->inherited)
+		return sn_fork_refuse_poll(engine);
+
 	bool yields;
 	int taken = poll_once(engine, cq, max, wcs, &yields);
 

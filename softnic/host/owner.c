@@ -15,7 +15,6 @@ void sn_become_owner(void)
 	owner = getpid();
 }
 
-/* First, so that a child's other fork handlers find it the owner. */
 __attribute__((constructor(101))) static void hook_fork(void)
 {
 	sn_become_owner();

@@ -11,6 +11,7 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 	if (!capture->file)
 		return sn_because(why, "--pcap: %s", error);
 	sn_fd_keep_in_place(sn_pcap_fd(capture->file));
+	sn_fd_mark_for_child(sn_pcap_fd(capture->file));
 	lease->board->ranges[lease->range].capture_identity = sn_pcap_identity(capture->file);
 	return true;
 }

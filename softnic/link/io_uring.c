@@ -222,7 +222,8 @@ static int open_ring(struct io_uring *ring, unsigned int entries)
 				      IORING_SETUP_COOP_TASKRUN | IORING_SETUP_SUBMIT_ALL);
 
 	ring->ring_fd = ring->enter_ring_fd = err ? -1 : sn_fd_keep(ring->ring_fd);
-	return -err;
+	sn_fd_mark_for_child(ring->ring_fd);
+	return -(err ? err : io_uring_ring_dontfork(ring));
 }
 
 /* A multishot recvmsg has no probe of its own. It came in Linux 6.0, with this opcode. */

@@ -120,8 +120,8 @@ static void explain_to_a_log_at_its_limit(void *arg)
 
 static void an_explanation_that_cannot_be_written_raises_no_signal(NO_STATE)
 {
-	assert_int_equal(child_wait(child_start(explain_to_a_pipe_without_a_reader, NULL)), 0);
-	assert_int_equal(child_wait(child_start(explain_to_a_log_at_its_limit, NULL)), 0);
+	child_run(explain_to_a_pipe_without_a_reader, NULL);
+	child_run(explain_to_a_log_at_its_limit, NULL);
 }
 
 int main(int argc, char **argv)

@@ -102,11 +102,6 @@ static int nic_policy(void)
 	return sched_getscheduler(find_task("/proc/self/task/*/comm", "softnic"));
 }
 
-static void in_a_child(void (*body)(void *arg))
-{
-	assert_int_equal(child_wait(child_start(body, NULL)), 0);
-}
-
 static void stay_ordinary(void *arg)
 {
 	confine_to_this_core();
@@ -118,7 +113,7 @@ static void stay_ordinary(void *arg)
 
 static void a_pinned_thread_sees_writes_from_an_ordinary_nic_thread(NO_STATE)
 {
-	in_a_child(stay_ordinary);
+	child_run(stay_ordinary, NULL);
 }
 
 static void become_realtime_first(void *arg)
@@ -131,7 +126,7 @@ static void become_realtime_first(void *arg)
 
 static void a_thread_that_was_realtime_first_sees_writes_on_one_core(NO_STATE)
 {
-	in_a_child(become_realtime_first);
+	child_run(become_realtime_first, NULL);
 }
 
 static void call_sched_setscheduler(void)
@@ -179,7 +174,7 @@ static void become_realtime_later(void *way)
 static void a_thread_that_becomes_realtime_later_sees_writes_on_one_core(NO_STATE)
 {
 	for_each_row(way, ways)
-		assert_int_equal(child_wait(child_start(become_realtime_later, (void *)way)), 0);
+		child_run(become_realtime_later, way);
 }
 
 static atomic_bool is_connected;
@@ -203,7 +198,7 @@ static void open_beside_a_realtime_thread(void *arg)
 
 static void a_realtime_thread_sees_writes_if_another_thread_opens_the_device(NO_STATE)
 {
-	in_a_child(open_beside_a_realtime_thread);
+	child_run(open_beside_a_realtime_thread, NULL);
 }
 
 static int count_cores(pid_t pid)
@@ -230,7 +225,7 @@ static void the_highest_priority_drives_the_nic_and_the_daemon_to_another_core(N
 {
 	if (count_cores(0) < 2)
 		skip();
-	in_a_child(take_the_highest_priority);
+	child_run(take_the_highest_priority, NULL);
 }
 
 static void *become_realtime_unseen(void *stops_first)

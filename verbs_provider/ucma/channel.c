@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "softnic/host/at_fork.h"
 #include "softnic/host/owner.h"
 #include "verbs_provider/device.h"
 #include "verbs_provider/ucma/ucma.h"
@@ -20,6 +21,11 @@ static struct sn_map channels; /* by descriptor */
 /* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
 static _Atomic uint8_t may_be_channel[SN_MAX_FD];
 static _Atomic unsigned int channels_below;
+
+/* In may_be_channel, beside false and true: a channel of the parent's, in a forked child. */
+enum {
+	INHERITED = 2
+};
 
 static void take_lock(void)
 {
@@ -33,9 +39,21 @@ void sn_ucma_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
+static void after_fork_in_child(void)
+{
+	for (unsigned int fd = 0; fd < channels_below; fd++)
+		if (may_be_channel[fd])
+			may_be_channel[fd] = INHERITED;
+	sn_ucma_unlock();
+}
+
 __attribute__((constructor)) static void hook_fork(void)
 {
-	pthread_atfork(take_lock, sn_ucma_unlock, sn_ucma_unlock);
+	static struct sn_fork_handlers handlers = { .before = take_lock,
+						    .in_parent = sn_ucma_unlock,
+						    .in_child = after_fork_in_child };
+
+	sn_at_fork(&handlers);
 }
 
 static int watch(const struct sn_ucma_channel *channel, int operation, int fd)
@@ -164,8 +182,17 @@ int sn_ucma_open(int kernel_fd)
 	return -1;
 }
 
+bool sn_ucma_is_inherited(const struct sn_ucma_channel *channel)
+{
+	return may_be_channel[channel->fd] == INHERITED;
+}
+
 static void close_channel(int fd)
 {
+	/* A child that is about to exec closes descriptors, and may lack pages of the heap. */
+	if (may_be_channel[fd] == INHERITED && sn_is_owner())
+		may_be_channel[fd] = false;
+
 	struct sn_ucma_channel *channel = sn_ucma_lock(fd);
 
 	if (!channel)

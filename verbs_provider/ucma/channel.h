@@ -90,6 +90,9 @@ int sn_ucma_wait(struct sn_ucma_channel *channel);
 
 struct sn_ucma_channel *sn_ucma_find_channel(int fd);
 
+/* Whether this process is a forked child, and @channel is its parent's. */
+bool sn_ucma_is_inherited(const struct sn_ucma_channel *channel);
+
 /* Returns 0 or an errno. */
 int sn_ucma_need_engine(struct sn_ucma_channel *channel);
 

@@ -52,11 +52,6 @@ static int run_in_engine(struct sn_ucma_command *command, uint64_t *uid)
 	struct sn_ucma_channel *home = home_of(command);
 	bool ours_too = true;
 
-	if (engine->inherited)
-		return sn_refuse(
-			&engine->nic, EIO,
-			"rdma_cm: the channel belongs to the parent of this forked process; "
-			"make it after fork()");
 	if (command->handle) {
 		command->id = home && home->engine == engine
 				      ? sn_ucma_id_find(home, *command->handle)
@@ -75,12 +70,28 @@ static int run_in_engine(struct sn_ucma_command *command, uint64_t *uid)
 	return err;
 }
 
+/* The channel may have no engine, and so no log. */
+static int refuse_in_child(void)
+{
+	static atomic_flag has_explained = ATOMIC_FLAG_INIT;
+	const struct sn_settings *settings = &sn_device.host.settings;
+
+	if (sn_settings_verbosity(settings) != SN_QUIET &&
+	    !atomic_flag_test_and_set(&has_explained))
+		sn_report(settings->log,
+			  "rdma_cm: the channel belongs to the parent of this forked process; "
+			  "make it after fork()");
+	return EIO;
+}
+
 static int run(struct sn_ucma_command *command, uint64_t *uid)
 {
 	struct sn_ucma_channel *channel = command->channel;
 	bool gets_event = command->header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
 	int err = gets_event ? EAGAIN : 0;
 
+	if (sn_ucma_is_inherited(channel))
+		return refuse_in_child();
 	/* librdmacm tries RDMA_PS_IB at its start, which should cost no engine. */
 	if (command->header.cmd == RDMA_USER_CM_CMD_CREATE_ID && !has_space(command->create.ps))
 		return EINVAL;

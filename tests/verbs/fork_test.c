@@ -1,0 +1,262 @@
+/* fork() with the device open: what the child needs of our memory, and whose handlers run when. */
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/verbs/fixture/cm.h"
+
+enum {
+	SMALL_BYTES = 64,
+	ENDS = 8,
+	FORKS_IN_HANDLERS = 8
+};
+
+static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 4 } };
+
+/* Each test opens the device in a child, as libibverbs decides about fork() once for a process. */
+static struct rig rig;
+
+/* The child calls only what POSIX allows after fork() in a process with threads. */
+static void fork_and_exec(void)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		(void)!write(STDOUT_FILENO, "", 0);
+		closefrom(STDERR_FILENO + 1);
+		execl("/bin/true", "true", NULL);
+		_exit(1);
+	}
+	assert_int_equal(child_wait(pid), 0);
+}
+
+static void call_ibv_fork_init(void)
+{
+	assert_int_equal(ibv_fork_init(), 0);
+}
+
+static void set_rdmav_fork_safe(void)
+{
+	must(setenv("RDMAV_FORK_SAFE", "1", true));
+}
+
+static const struct way {
+	void (*ask_for_safety)(void);
+	bool marks_pages; /* as older releases of libibverbs do, whichever release this is */
+	bool rounds;	  /* to whole pages, as a registration cache does */
+} ways[] = {
+	{ call_ibv_fork_init, false, false },
+	{ set_rdmav_fork_safe, false, false },
+	{ call_ibv_fork_init, true, false },
+	{ call_ibv_fork_init, true, true },
+};
+
+static void register_range(const struct way *way, char *start, size_t len_bytes)
+{
+	char *page = start - (uintptr_t)start % getpagesize();
+	size_t pages_bytes =
+		(start + len_bytes - page + getpagesize() - 1) & -(size_t)getpagesize();
+
+	if (way->marks_pages)
+		must(madvise(page, pages_bytes, MADV_DONTFORK));
+	assert_non_null(way->rounds ? ibv_reg_mr(rig.pd, page, pages_bytes, FULL_ACCESS)
+				    : ibv_reg_mr(rig.pd, start, len_bytes, FULL_ACCESS));
+}
+
+static void destroy_ends(void *ends)
+{
+	for (int i = 0; i < ENDS; i++)
+		end_close((struct end *)ends + i);
+	rig_close(&rig);
+}
+
+static void register_beside_objects(void *way)
+{
+	struct end ends[ENDS];
+
+	((const struct way *)way)->ask_for_safety();
+	must(setenv("SOFTNIC_PCAP", "fork.pcap", true));
+
+	char *before_the_device = must_alloc(SMALL_BYTES);
+
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	register_range(way, before_the_device, SMALL_BYTES);
+	register_range(way, (char *)rig.pd, SMALL_BYTES);
+	register_range(way, (char *)fopen("/dev/null", "r"), SMALL_BYTES);
+	for (int i = 0; i < ENDS; i++) {
+		end_open(&ends[i], rig.pd, NULL);
+		register_range(way, must_alloc(SMALL_BYTES), SMALL_BYTES);
+	}
+	fork_and_exec();
+	child_run(destroy_ends, ends);
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	must(unlink("fork.pcap"));
+}
+
+static void a_child_has_what_shares_a_page_with_a_registered_buffer(NO_STATE)
+{
+	for_each_row(way, ways)
+		child_run(register_beside_objects, way);
+}
+
+static void expect_only_the_outer_pages(void *start)
+{
+	unsigned char resident;
+
+	for (size_t page = 0; page < 3; page++)
+		assert_int_equal(mincore((char *)start + page * getpagesize(), 1, &resident),
+				 page == 1 ? -1 : 0);
+}
+
+static void register_inside_a_mapping(void *way)
+{
+	size_t len_bytes = 3 * (size_t)getpagesize();
+	char *start = map_shared(len_bytes);
+
+	rig_open(&rig);
+	register_range(way, start + 1, len_bytes - 2);
+	child_run(expect_only_the_outer_pages, start);
+}
+
+static void pages_that_hold_only_the_buffer_stay_out_of_the_child(NO_STATE)
+{
+	child_run(register_inside_a_mapping, &(struct way){ .marks_pages = true });
+}
+
+static void leave_the_heap_out(void *arg)
+{
+	/* What lies below this block is glibc's and cmocka's. */
+	char *padding = must_alloc((size_t)2 * getpagesize());
+	char *start = padding + getpagesize() - (uintptr_t)padding % getpagesize();
+
+	(void)arg;
+	mallopt(M_ARENA_MAX, 1);
+	rig_open(&rig);
+	rig_pair(&rig, &(struct end_options){ .type = IBV_QPT_UD },
+		 &(struct end_options){ .type = IBV_QPT_UD,
+					.channel = ibv_create_comp_channel(rig.context) });
+	must(ibv_attach_mcast(rig.a.qp, &group, 0));
+	listen_at(new_channel(), "127.0.0.1", 0);
+	must(madvise(start, (char *)sbrk(0) - start, MADV_DONTFORK));
+	fork_and_exec();
+	free(padding);
+}
+
+static void a_child_that_execs_needs_nothing_of_ours_on_the_heap(NO_STATE)
+{
+	child_run(leave_the_heap_out, NULL);
+}
+
+static struct ibv_context *closed_before_fork;
+static struct ibv_mr *dropped_before_fork;
+
+static void close_a_device(void)
+{
+	must(ibv_close_device(closed_before_fork));
+}
+
+static void close_the_rig(void)
+{
+	assert_int_equal(try_post(&rig.a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 1), EIO);
+	end_close(&rig.a);
+	rig_close(&rig);
+}
+
+static void do_nothing(void *arg)
+{
+	(void)arg;
+}
+
+static void fork_with_handlers(void *arg)
+{
+	must(pthread_atfork(close_a_device, NULL, close_the_rig));
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	closed_before_fork = open_softnic();
+	dropped_before_fork = ibv_reg_mr(rig.pd, rig.a.buffer, SMALL_BYTES, 0);
+	assert_non_null(dropped_before_fork);
+	child_run(do_nothing, arg);
+	expect_said("ibv_post_send: the QP belongs to the parent");
+	assert_null(dropped_before_fork);
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+}
+
+static void drop_a_region(void)
+{
+	if (dropped_before_fork && !ibv_dereg_mr(dropped_before_fork))
+		dropped_before_fork = NULL;
+}
+
+static void register_like_a_library(void)
+{
+	pthread_atfork(drop_a_region, NULL, NULL);
+}
+
+/* A library's constructor runs before the preload's, and so does this. */
+__attribute__((section(".preinit_array"),
+	       used)) static void (*const earliest)(void) = register_like_a_library;
+
+static void handlers_that_were_registered_before_the_device_opened_may_call_verbs(NO_STATE)
+{
+	child_run(fork_with_handlers, NULL);
+}
+
+static atomic_int handler_forks;
+
+static void fork_in_handler(int number)
+{
+	int saved_errno = errno, status = -1;
+	pid_t pid = fork();
+
+	(void)number;
+	if (!pid)
+		_exit(0);
+	if (waitpid(pid, &status, 0) == pid && !status)
+		handler_forks++;
+	errno = saved_errno;
+}
+
+static void poll_under_a_timer(void *arg)
+{
+	const struct itimerval soon = { .it_value.tv_usec = 1000 };
+	struct ibv_wc wc;
+
+	(void)arg;
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	signal(SIGVTALRM, fork_in_handler);
+	for (int forks = 0; forks < FORKS_IN_HANDLERS; forks++) {
+		int64_t end_ms = now_ms() + PATIENCE_MS;
+
+		must(setitimer(ITIMER_VIRTUAL, &soon, NULL));
+		while (handler_forks == forks)
+			require(!ibv_poll_cq(rig.a.cq, 1, &wc) && now_ms() < end_ms,
+				"no fork succeeded");
+	}
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+}
+
+static void a_signal_handler_may_fork_in_the_middle_of_a_poll(NO_STATE)
+{
+	child_run(poll_under_a_timer, NULL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		BARE_TEST(a_child_has_what_shares_a_page_with_a_registered_buffer),
+		BARE_TEST(pages_that_hold_only_the_buffer_stay_out_of_the_child),
+		BARE_TEST(a_child_that_execs_needs_nothing_of_ours_on_the_heap),
+		BARE_TEST(handlers_that_were_registered_before_the_device_opened_may_call_verbs),
+		BARE_TEST(a_signal_handler_may_fork_in_the_middle_of_a_poll),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,45 @@
+#include "verbs_provider/event_fds.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "softnic/daemon/descriptors.h"
+#include "softnic/host/at_fork.h"
+#include "softnic/host/guest.h"
+#include "softnic/util/util.h"
+
+/* By descriptor, or 0. It is not on the heap, of which a child may lack pages. */
+static _Atomic ino_t inodes[SN_MAX_FD];
+static atomic_uint inodes_below;
+
+void sn_event_fds_add(int fd)
+{
+	if (fd >= SN_MAX_FD)
+		return;
+	inodes[fd] = sn_socket_inode(fd);
+	sn_raise_to(&inodes_below, fd + 1);
+}
+
+static void replace_in_child(void)
+{
+	struct sn_visit visit = sn_visit_begin();
+	int unconnected = -1;
+
+	for (int fd = 0; (unsigned int)fd < inodes_below; fd++) {
+		if (!inodes[fd] || inodes[fd] != sn_socket_inode(fd))
+			continue;
+		if (unconnected < 0)
+			unconnected = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+		dup3(unconnected, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+	}
+	sn_close(&unconnected);
+	sn_visit_end(visit);
+}
+
+__attribute__((constructor)) static void hook_fork(void)
+{
+	static struct sn_fork_handlers handlers = { .in_child = replace_in_child };
+
+	sn_at_fork(&handlers);
+}
