@@ -15,6 +15,7 @@ enum {
 struct flow {
 	struct sn_addr_entry entry;
 	struct sn_list node; /* among the NIC's, the longest silent first */
+	struct in6_addr own_addr;
 	uint64_t heard_ns;
 	struct sn_srd_lane lanes[SN_SRD_LANES];
 };
@@ -67,6 +68,7 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope 
 
 	if (!flow)
 		return NULL;
+	flow->own_addr = envelope->dst;
 	flow->heard_ns = nic->now_ns;
 	sn_list_remove(&flow->node);
 	sn_list_append(&nic->srd_flow_list, &flow->node);
@@ -79,4 +81,26 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope 
 	if (packet->chunk.seq >= lane->seq)
 		lane->heard_ns = nic->now_ns;
 	return lane;
+}
+
+void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *visit)
+{
+	for (struct sn_list *node = nic->srd_flow_list.prev; node != &nic->srd_flow_list;
+	     node = node->prev) {
+		const struct flow *flow = sn_container_of(node, struct flow, node);
+		struct sn_envelope envelope = { .src = flow->entry.addr, .dst = flow->own_addr };
+		struct sn_packet request = { .opcode = SN_SRD,
+					     .src_qpn = flow->entry.number >> 32,
+					     .dest_qpn = (uint32_t)flow->entry.number };
+
+		if (nic->now_ns - flow->heard_ns > within_ns)
+			return;
+		for (const struct sn_srd_lane *lane = flow->lanes;
+		     lane < flow->lanes + SN_SRD_LANES; lane++) {
+			request.psn = lane->psn;
+			request.chunk.seq = lane->seq;
+			if (lane->is_done && nic->now_ns - lane->heard_ns <= within_ns)
+				visit(nic, &envelope, &request, lane->outcome);
+		}
+	}
 }

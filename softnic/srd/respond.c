@@ -12,6 +12,13 @@
 #define SENDER "QP %#08x at %s"
 #define SENDER_OF(in) (in)->packet->src_qpn, sn_addr_text(&(in)->envelope->src).text
 
+/* A requester that lacks an ACK resends at least twice a second, so a quieter lane has its ACK. */
+#define UNSETTLED_NS (2 * SN_SECOND_NS)
+
+enum {
+	FINAL_ACK_COPIES = 3
+};
+
 struct arrival {
 	struct sn_nic *nic;
 	struct sn_qp *qp; /* may be NULL */
@@ -306,6 +313,7 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_e
 		free(lane->message);
 		lane->message = NULL;
 		lane->seq = packet->chunk.seq;
+		lane->psn = packet->psn;
 		lane->arrived = 0;
 		lane->is_done = false;
 	}
@@ -319,4 +327,17 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_e
 		acknowledge(&in, lane->outcome);
 	else if (is_new || (is_current && is_read))
 		take_fragment(&in, lane);
+}
+
+static void repeat_ack(struct sn_nic *nic, const struct sn_envelope *envelope,
+		       const struct sn_packet *request, enum sn_srd_outcome outcome)
+{
+	if (nic->has_faults || !sn_gids_include(nic->gids, &envelope->src))
+		acknowledge(&(struct arrival){ nic, NULL, envelope, request }, outcome);
+}
+
+void sn_srd_repeat_acks(struct sn_nic *nic)
+{
+	for (int copy = 0; copy < FINAL_ACK_COPIES; copy++)
+		sn_srd_for_each_answer(nic, UNSETTLED_NS, repeat_ack);
 }

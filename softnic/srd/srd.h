@@ -59,6 +59,12 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_e
 void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
 			  const struct sn_packet *packet);
 
+/*
+ * The process is ending: repeat each recent ACK that a wire or a fault rule may have lost.
+ * EFA outlives a process and answers the resend, so programs exit right after their last receive.
+ */
+void sn_srd_repeat_acks(struct sn_nic *nic);
+
 /* Free what the responder remembers. */
 void sn_srd_forget_flows(struct sn_nic *nic);
 

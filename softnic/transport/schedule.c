@@ -60,6 +60,7 @@ void sn_nic_hurry(struct sn_nic *nic)
 	for (uint32_t i = 0; nic->profile->is_efa && i < nic->qps.capacity; i++)
 		if (nic->qps.slots[i].value)
 			sn_srd_hurry(nic->qps.slots[i].value);
+	sn_srd_repeat_acks(nic);
 }
 
 void sn_nic_run_timers(struct sn_nic *nic)

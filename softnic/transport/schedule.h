@@ -13,7 +13,7 @@
  */
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
 
-/* The process is ending: send the requests that only wait to be overtaken. */
+/* The process is ending: send the requests that only wait to be overtaken, and SRD's last ACKs. */
 void sn_nic_hurry(struct sn_nic *nic);
 
 void sn_nic_run_timers(struct sn_nic *nic);

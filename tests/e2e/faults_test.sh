@@ -152,6 +152,22 @@ srd_under_every_fault() {
 }
 add_test every-fault/efa under_every_fault srd_under_every_fault
 
+# With no iteration, each end exits after the other's closing message. On efa-direct nothing else
+# is exchanged, so the server is gone before the client's delayed resend arrives.
+the_last_srd_ack_is_lost() {
+	need fi_pingpong
+	export FI_EFA_ENABLE_SHM_TRANSFER=0
+	OPTIONS+=(--profile efa)
+	SERVER_OPTIONS+=(--fault 'drop,opcode=ack,nth=1' --verbose --log server.log)
+	CLIENT_OPTIONS+=(--fault 'delay=30ms,opcode=send')
+	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -I 0 -S 64
+	expect_injected server.log drops
+	# The other fabric sends a handshake, which may come too late. libfabric ignores that failure.
+	! grep -Ehv '^softnic: .*\(SEND of [0-9]{2} bytes\) fails' client.err || fail "the client complained"
+	may_explain client
+}
+add_test last-ack/efa the_last_srd_ack_is_lost
+
 a_short_outage_is_survived() {
 	CLIENT_OPTIONS+=(--fault 'port-down,after=20,for=100ms')
 	compare -s 64K --only send,read

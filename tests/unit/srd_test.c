@@ -153,6 +153,20 @@ static void a_lost_ack_repeats_no_message_even_if_the_qp_is_gone(void **state)
 	assert_no_completion(sim->b);
 }
 
+static void a_lost_ack_is_repeated_when_the_process_ends(void **state)
+{
+	struct sim *sim = *state;
+
+	sim_drop(sim, ACK, SIM_ANY, 3);
+	post_receive(sim->b, 0, 8);
+	post(sim->a, IBV_WR_SEND, .len_bytes = 8);
+	sim_run_for(sim, SN_MS_NS);
+	assert_received(sim->b, IBV_WC_SUCCESS);
+	sn_nic_hurry(&sim->b->node->nic);
+	expect_end(sim, IBV_WC_SUCCESS, SN_SRD_OK);
+	assert_int_equal(sim_count(sim, SEND), 1);
+}
+
 static void a_send_arrives_though_its_qp_or_process_ends_at_once(void **state)
 {
 	struct sim *sim = *state;
@@ -378,6 +392,7 @@ int main(void)
 		PLAIN_TEST(the_seed_decides_the_order),
 		SRD_TEST(a_writes_last_byte_may_land_early_but_its_immediate_never),
 		SRD_TEST(a_lost_ack_repeats_no_message_even_if_the_qp_is_gone),
+		SRD_TEST(a_lost_ack_is_repeated_when_the_process_ends),
 		SRD_TEST(a_send_arrives_though_its_qp_or_process_ends_at_once),
 		SRD_TEST(a_refusal_fails_one_request_and_not_the_qp),
 		SRD_TEST(a_short_receive_fails_at_both_ends),
