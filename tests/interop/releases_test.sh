@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # One build of softnic under several releases of rdma-core: the system's, and conda-forge's.
+# The libfabric provider also runs under conda-forge's newest libfabric.
 
 OLDEST_RELEASE=53
 CONDA_CACHE=${XDG_CACHE_HOME:-${HOME-}/.cache}/softnic-tests
 
 # fetch NAME PACKAGE. The newest release changes, so a copy serves for a week.
 fetch() {
-	local prefix=$CONDA_CACHE/rdma-core-$1
+	local prefix=$CONDA_CACHE/$1
 	[[ -z $(find "$prefix/complete" -mtime -7 2>/dev/null) ]] || return 0
 	rm -rf "$prefix"
 	micromamba create -y -q -p "$prefix" -c conda-forge "$2" && touch "$prefix/complete"
@@ -14,16 +15,22 @@ fetch() {
 
 prepare() {
 	command -v micromamba >/dev/null || return 0
-	fetch "$OLDEST_RELEASE" "rdma-core=$OLDEST_RELEASE"
-	fetch newest rdma-core
+	fetch "rdma-core-$OLDEST_RELEASE" "rdma-core=$OLDEST_RELEASE"
+	fetch rdma-core-newest rdma-core
+	fetch libfabric-newest libfabric
+}
+
+# need_fetched NAME
+need_fetched() {
+	[[ -e $CONDA_CACHE/$1/complete ]] || need micromamba
+	[[ -e $CONDA_CACHE/$1/complete ]] || fail "conda-forge's $1 could not be fetched"
 }
 
 # with_release system|NAME COMMAND...
 with_release() {
 	local prefix=$CONDA_CACHE/rdma-core-$1
 	if [[ $1 != system ]]; then
-		[[ -e $prefix/complete ]] || need micromamba
-		[[ -e $prefix/complete ]] || fail "conda-forge's rdma-core ($1) could not be fetched"
+		need_fetched "rdma-core-$1"
 		# The programs run as a user who may be unable to read the cache.
 		mkdir -p release/{bin,lib}
 		cp "$prefix"/bin/{ibv_rc_pingpong,rping} release/bin
@@ -102,4 +109,22 @@ for release in system "$OLDEST_RELEASE" newest; do
 	add_test "$release/pingpong/extended" with_release "$release" ping_pong -N -t -o -P
 	add_test "$release/rping/loopback" with_release "$release" rping_pair
 	add_test "$release/rping/containers" with_release "$release" in_containers rping_pair
+done
+
+# newest_libfabric PROGRAM: the provider and its tests keep their build against the system's headers.
+newest_libfabric() {
+	local program=$STAGE/build/tests/fabric/$1_test newest=(env "LD_LIBRARY_PATH=$PWD/release")
+	need fi_info "$program"
+	need_fetched libfabric-newest
+	mkdir release
+	cp -P "$CONDA_CACHE"/libfabric-newest/lib/lib{fabric,ibverbs,rdmacm,efa,nl-}*.so* release
+	chmod -R a+rX release
+	run version "${newest[@]}" fi_info --version
+	expect_match '^libfabric: 2\.([6-9]|[1-9][0-9])\.' version.out
+	run suite "${newest[@]}" softnic run -- "$program" '!slow*'
+	expect_match 'PASSED .* [1-9][0-9]* test' suite.err
+	may_explain suite
+}
+for program in failures internals limits messages rma; do
+	add_test "libfabric/$program" newest_libfabric "$program"
 done
