@@ -231,7 +231,7 @@ static void poll_under_a_timer(void *arg)
 	(void)arg;
 	rig_open(&rig);
 	rig_pair(&rig, NULL, NULL);
-	signal(SIGVTALRM, fork_in_handler);
+	must(sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = fork_in_handler }, NULL));
 	for (int forks = 0; forks < FORKS_IN_HANDLERS; forks++) {
 		int64_t end_ms = now_ms() + PATIENCE_MS;
 

@@ -13,9 +13,8 @@
 #include "tests/verbs/fixture/cm.h"
 
 enum {
-	/* The kernel lets starved threads run once a second, which serves one of these WRITEs. */
 	WRITES = 10,
-	SPIN_LIMIT_MS = 1000,
+	SPIN_LIMIT_MS = 500, /* after 950, the kernel lets starved threads run */
 	HOUSEKEEPING_MS = 1000
 };
 
@@ -30,6 +29,32 @@ static int64_t thread_cpu_ms(void)
 	return used.tv_sec * 1000 + used.tv_nsec / 1000000;
 }
 
+/* The first thread or process that matches @pattern, a path to comm files, and is called @name. */
+static pid_t find_task(const char *pattern, const char *name)
+{
+	pid_t found = 0;
+	glob_t paths;
+
+	must(glob(pattern, 0, NULL, &paths));
+	for (size_t i = 0; !found && i < paths.gl_pathc; i++) {
+		FILE *file = fopen(paths.gl_pathv[i], "r");
+		char comm[32];
+
+		if (file && fscanf(file, "%31s", comm) == 1 && !strcmp(comm, name))
+			found = (pid_t)strtol(strpbrk(paths.gl_pathv[i], "123456789"), NULL, 10);
+		if (file)
+			fclose(file);
+	}
+	globfree(&paths);
+	require(found, "no task is called %s", name);
+	return found;
+}
+
+static int nic_policy(void)
+{
+	return sched_getscheduler(find_task("/proc/self/task/*/comm", "softnic"));
+}
+
 /* The limit is on the time spent spinning, so a loaded machine does not reach it. */
 static void *spin_for_writes(void *arg)
 {
@@ -42,6 +67,12 @@ static void *spin_for_writes(void *arg)
 		while (*target != value)
 			require(thread_cpu_ms() < end_ms, "WRITE %d did not land", value);
 	}
+
+	struct sched_param own;
+
+	/* An ordinary thread may have been lucky, and had its turn among the starved ones. */
+	must(sched_getparam(0, &own));
+	assert_int_equal(nic_policy(), own.sched_priority ? SCHED_FIFO : SCHED_OTHER);
 	return arg;
 }
 
@@ -76,39 +107,12 @@ static void confine_to_this_core(void)
 		   &(struct sock_fprog){ SN_ARRAY_SIZE(steps), steps }));
 }
 
-/* The first thread or process that matches @pattern, a path to comm files, and is called @name. */
-static pid_t find_task(const char *pattern, const char *name)
-{
-	pid_t found = 0;
-	glob_t paths;
-
-	must(glob(pattern, 0, NULL, &paths));
-	for (size_t i = 0; !found && i < paths.gl_pathc; i++) {
-		FILE *file = fopen(paths.gl_pathv[i], "r");
-		char comm[32];
-
-		if (file && fscanf(file, "%31s", comm) == 1 && !strcmp(comm, name))
-			found = (pid_t)strtol(strpbrk(paths.gl_pathv[i], "123456789"), NULL, 10);
-		if (file)
-			fclose(file);
-	}
-	globfree(&paths);
-	require(found, "no task is called %s", name);
-	return found;
-}
-
-static int nic_policy(void)
-{
-	return sched_getscheduler(find_task("/proc/self/task/*/comm", "softnic"));
-}
-
 static void stay_ordinary(void *arg)
 {
 	confine_to_this_core();
 	open_and_connect();
 	must(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 }));
 	spin_for_writes(arg);
-	assert_int_equal(nic_policy(), SCHED_OTHER);
 }
 
 static void a_pinned_thread_sees_writes_from_an_ordinary_nic_thread(NO_STATE)
