@@ -101,6 +101,12 @@ int sn_pcap_fd(const struct sn_pcap_file *file)
 	return fileno(pcap_dump_file(file->dumper));
 }
 
+/* libpcap appends only to a stream that it has opened itself, and stdio has no call for this. */
+void sn_pcap_set_fd(struct sn_pcap_file *file, int fd)
+{
+	pcap_dump_file(file->dumper)->_fileno = fd;
+}
+
 uint64_t sn_pcap_identity(const struct sn_pcap_file *file)
 {
 	return file->identity;

@@ -27,6 +27,9 @@ int sn_pcap_append(struct sn_pcap_file *file, struct timeval when,
 
 int sn_pcap_fd(const struct sn_pcap_file *file);
 
+/* Write to @fd from now on. The caller has moved the file's descriptor to that number. */
+void sn_pcap_set_fd(struct sn_pcap_file *file, int fd);
+
 /* A number, never 0, that two processes share if they have the same file open. */
 uint64_t sn_pcap_identity(const struct sn_pcap_file *file);
 

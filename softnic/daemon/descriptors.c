@@ -32,9 +32,9 @@ static bool is_kept(unsigned int fd)
 	return state == KEPT || state == MARKED;
 }
 
-void sn_fd_keep_in_place(int fd)
+static void keep_in_place(int fd)
 {
-	if (fd < 0 || fd >= SN_MAX_FD)
+	if (fd >= SN_MAX_FD)
 		return;
 	states[fd] = KEPT;
 	sn_raise_to(&kept_below, fd + 1);
@@ -52,7 +52,7 @@ int sn_fd_keep(int fd)
 
 	int high = fcntl(fd, F_DUPFD_CLOEXEC, (int)sn_min(limit.rlim_cur / 4 * 3, HIGH_FD));
 
-	sn_fd_keep_in_place(high < 0 ? fd : high);
+	keep_in_place(high < 0 ? fd : high);
 	if (high >= 0)
 		close(fd);
 	errno = saved_errno;

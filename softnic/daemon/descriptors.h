@@ -16,8 +16,7 @@ enum {
 /* Keep @fd, and return its new number. -1 passes through, and errno is left alone. */
 int sn_fd_keep(int fd);
 
-/* For one whose number another library holds. Let it go before that library closes it. */
-void sn_fd_keep_in_place(int fd);
+/* Stop keeping @fd, because another library holds its number and is about to close it. */
 void sn_fd_let_go(int fd);
 
 /*

@@ -10,7 +10,7 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 	*capture = (struct sn_capture){ .file = sn_pcap_open(path, false, error), .lease = lease };
 	if (!capture->file)
 		return sn_because(why, "--pcap: %s", error);
-	sn_fd_keep_in_place(sn_pcap_fd(capture->file));
+	sn_pcap_set_fd(capture->file, sn_fd_keep(sn_pcap_fd(capture->file)));
 	sn_fd_mark_for_child(sn_pcap_fd(capture->file));
 	lease->board->ranges[lease->range].capture_identity = sn_pcap_identity(capture->file);
 	return true;

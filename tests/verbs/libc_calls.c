@@ -117,7 +117,8 @@ static void call_with_readable_path(const char *name, int dir_fd, const char *pa
 static void call_with_paths(void)
 {
 	static char long_path[2 * PATH_MAX];
-	char *unterminated = (char *)unreadable - strlen("/sys");
+	static const char prefix[] = { '/', 's', 'y', 's' };
+	char *unterminated = (char *)unreadable - sizeof(prefix);
 	char link[64] = "folder/to-sysfs";
 
 	must(mkdir("folder", 0700));
@@ -128,7 +129,7 @@ static void call_with_paths(void)
 
 	call_with_path("NULL", folder_fd, null);
 	call_with_path("unreadable", folder_fd, unreadable);
-	call_with_path("unterminated", folder_fd, memcpy(unterminated, "/sys", strlen("/sys")));
+	call_with_path("unterminated", folder_fd, memcpy(unterminated, prefix, sizeof(prefix)));
 	SHOW(opens_folder(opendir(unterminated)));
 	call_with_readable_path("empty", folder_fd, "");
 	call_with_readable_path("a folder", AT_FDCWD, "folder");
@@ -223,6 +224,8 @@ static void close_and_replace(void)
 	SHOW(fcntl(FREE_FD, F_GETFD));
 	SHOW(close_range(FREE_FD, ~0U, 0));
 	SHOW(fcntl(FREE_FD, F_GETFD));
+	for (int fd = STDERR_FILENO + 1; fd < FREE_FD; fd++)
+		SHOW(dup2(STDIN_FILENO, fd) != fd || close(fd));
 	/* The NIC's descriptors are among these. */
 	for (int fd = FREE_FD; fd < 1024; fd++) {
 		SHOW(close(fd));
