@@ -51,7 +51,9 @@ libnic_la_SOURCES = \
 	softnic/objects/cq.c softnic/objects/cq.h \
 	softnic/objects/efa_rules.c softnic/objects/efa_rules.h \
 	softnic/objects/events.h \
+	softnic/objects/full_queue.c softnic/objects/full_queue.h \
 	softnic/objects/guard.c softnic/objects/guard.h \
+	softnic/objects/hints.c softnic/objects/hints.h \
 	softnic/objects/memory.c softnic/objects/memory.h \
 	softnic/objects/mr.c softnic/objects/mr.h \
 	softnic/objects/multicast.c softnic/objects/multicast.h \
@@ -117,6 +119,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/event_pipe.c verbs_provider/event_pipe.h \
 	verbs_provider/events.c verbs_provider/events.h \
 	verbs_provider/objects.h \
+	verbs_provider/port_tables.c verbs_provider/port_tables.h \
 	verbs_provider/private_abi.c verbs_provider/private_abi.h \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \

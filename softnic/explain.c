@@ -15,6 +15,9 @@ enum {
 
 struct held_line {
 	const char *format; /* which selects the rate limit; NULL once the line is printed */
+	sn_progress_reader *read_progress; /* NULL unless it is watched */
+	const void *source;
+	uint32_t progress;
 	char text[];
 };
 
@@ -62,8 +65,9 @@ static void print_line(const struct sn_subject *subject, uint64_t count, const c
 	if (count >= free_lines(log))
 		snprintf(repeats, sizeof(repeats), " [%" PRIu64 " of this kind; most go unsaid]",
 			 count);
-	snprintf(line, sizeof(line), "%s%s%s%s%s%s", who, outcome ? outcome : "",
-		 outcome ? ": " : "", cause, profile, repeats);
+	snprintf(line, sizeof(line), "%s%s%s%s%s%s%s%s", who, outcome ? outcome : "",
+		 outcome ? ": " : "", cause, subject->remark ? ". " : "",
+		 subject->remark ? subject->remark : "", profile, repeats);
 	log->print(log, line);
 }
 
@@ -108,7 +112,7 @@ static void store_line(struct sn_map *lines, uint32_t object, const char *format
 
 	if (!line)
 		return;
-	line->format = format;
+	*line = (struct held_line){ .format = format };
 	memcpy(line->text, text, text_bytes);
 	if (sn_map_put(lines, object, line))
 		free(line);
@@ -138,9 +142,36 @@ void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object)
 	free(line);
 }
 
+void sn_log_watch(struct sn_log *log, enum sn_topic topic, uint32_t object,
+		  sn_progress_reader *read_progress, const void *source)
+{
+	struct held_line *line = sn_map_get(&log->held[topic], object);
+
+	if (!line)
+		return;
+	line->read_progress = read_progress;
+	line->source = source;
+	line->progress = read_progress(source);
+}
+
+static bool has_progressed(const struct held_line *line)
+{
+	return line->read_progress && line->read_progress(line->source) != line->progress;
+}
+
+void sn_log_unwatch(struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	struct held_line *line = sn_map_get(&log->held[topic], object);
+
+	if (line && has_progressed(line))
+		sn_log_drop_held(log, topic, object);
+	else if (line)
+		line->read_progress = NULL;
+}
+
 static void print_held(struct sn_log *log, struct held_line *line)
 {
-	if (!line || !line->format)
+	if (!line || !line->format || has_progressed(line))
 		return;
 
 	uint64_t count = admit_line(log, line->format);

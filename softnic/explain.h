@@ -31,6 +31,11 @@ enum sn_topic {
 	SN_TOPIC_CM_BIND,    /* an id listens, or gets the port that it names; by port space */
 	SN_TOPIC_CM_CONNECT, /* the peer accepts; by its address and port */
 	SN_TOPIC_RNR,	     /* the peer takes the message; by QP, and on SRD by peer too */
+	SN_TOPIC_SQ_FULL,    /* a send is polled or posted; by QP */
+	SN_TOPIC_RQ_FULL,    /* the QP is connected or used; by QP */
+	SN_TOPIC_SRQ_FULL,   /* one of its QPs is connected, or takes a message; by SRQ */
+	SN_TOPIC_RESET,	     /* a receive is posted again, or the QP is destroyed unused; by QP */
+	SN_TOPIC_GID,	     /* a GID that is in use is read, or the whole table */
 	SN_TOPICS
 };
 
@@ -49,7 +54,8 @@ struct sn_log {
 /* What a sentence is about. The macros below take any pointer to a struct with a .subject. */
 struct sn_subject {
 	struct sn_log *log;
-	uint32_t qpn; /* 0 for the device as a whole */
+	uint32_t qpn;	    /* 0 for the device as a whole */
+	const char *remark; /* a sentence to follow the cause, or NULL */
 };
 
 /* A cause, worded where it is known, for a caller to put in its own sentence. */
@@ -86,6 +92,20 @@ void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const
 
 /* A later try has succeeded: forget the line that is held for @topic and @object, if any. */
 void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object);
+
+/* A number that changes when the program goes on with @source. */
+typedef uint32_t sn_progress_reader(const void *source);
+
+/*
+ * Let the line that was just held count as dropped once @read_progress gives another number than
+ * it does now. The data path then needs no call to drop it. Call sn_log_unwatch() before @source
+ * is freed or its number starts anew.
+ */
+void sn_log_watch(struct sn_log *log, enum sn_topic topic, uint32_t object,
+		  sn_progress_reader *read_progress, const void *source);
+
+/* Drop the line if its source has made progress, and otherwise hold it without that source. */
+void sn_log_unwatch(struct sn_log *log, enum sn_topic topic, uint32_t object);
 
 /* Print the line that is held for @topic and @object now, if there is one, and forget it. */
 void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object);

@@ -96,12 +96,13 @@ int sn_context_open(struct ibv_context *ibv)
 	return 0;
 }
 
+/* The newest comes first, as a program usually makes its channel right after opening the device. */
 struct sn_context *sn_context_find(int fd)
 {
 	struct sn_context *found = NULL;
 
 	lock_contexts();
-	sn_list_for_each(node, &contexts) {
+	for (struct sn_list *node = contexts.prev; !found && node != &contexts; node = node->prev) {
 		struct sn_context *context = sn_container_of(node, struct sn_context, node);
 
 		if (context->ibv.cmd_fd == fd)
@@ -109,6 +110,25 @@ struct sn_context *sn_context_find(int fd)
 	}
 	unlock_contexts();
 	return found;
+}
+
+void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void *arg),
+			    const void *arg)
+{
+	lock_contexts();
+
+	/* A forked child's own contexts are newer than those that it inherited. */
+	struct sn_engine *engine =
+		sn_list_is_empty(&contexts)
+			? NULL
+			: sn_container_of(contexts.prev, struct sn_context, node)->engine;
+
+	if (engine && !engine->inherited) {
+		sn_engine_enter(engine);
+		action(engine, arg);
+		sn_engine_leave(engine);
+	}
+	unlock_contexts();
 }
 
 static void count_needs(struct sn_object *object, int change)

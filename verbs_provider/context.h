@@ -38,6 +38,10 @@ int sn_context_open(struct ibv_context *ibv);
 /* The context whose command descriptor @fd is, or NULL. */
 struct sn_context *sn_context_find(int fd);
 
+/* Call @action with the engine's lock held, unless this process has no open device of its own. */
+void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void *arg),
+			    const void *arg);
+
 static inline struct sn_context *sn_context_of(struct ibv_context *ibv)
 {
 	return sn_container_of(ibv, struct sn_context, ibv);

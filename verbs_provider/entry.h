@@ -62,6 +62,8 @@ struct sn_tree {
 	bool is_efa;
 	/* A file's present text or a link's target, in SN_TEXT_BYTES. Returns 0 or an errno. */
 	int (*show)(const struct sn_node *node, char *text);
+	/* The program opens @path, which is resolved and need not exist. It keeps errno. */
+	void (*on_open)(const char *path);
 };
 
 static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, const char *path)

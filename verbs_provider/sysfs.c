@@ -8,6 +8,7 @@
 #include "config.h"
 #include "softnic/daemon/tally.h"
 #include "verbs_provider/device.h"
+#include "verbs_provider/port_tables.h"
 #include "wire/bytes.h"
 
 #define DEVICE SN_SYSFS_CLASS "/" SN_DEVICE_NAME
@@ -234,7 +235,7 @@ static int show(const struct sn_node *node, char *text)
 	return 0;
 }
 
-static struct sn_tree tree = { .nodes = nodes, .show = show };
+static struct sn_tree tree = { .nodes = nodes, .show = show, .on_open = sn_port_table_on_open };
 
 static void add_one(const char *path, mode_t mode, struct source source)
 {

@@ -52,7 +52,10 @@ static void spoil(struct sn_wr_batch *batch, int err, const char *cause)
 static void grow(struct sn_wr_batch *batch)
 {
 	if (batch->room == batch->cap.max_send_wr) {
-		spoil(batch, ENOMEM, "the batch has more requests than max_send_wr");
+		spoil(batch, ENOMEM,
+		      batch->room ? "the batch has more requests than max_send_wr"
+				  : "the QP was created with cap.max_send_wr 0, so it has no send "
+				    "queue");
 		return;
 	}
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "softnic/check/check.h"
+#include "softnic/objects/hints.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
 #include "softnic/srd/srd.h"
@@ -95,16 +96,19 @@ void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
 void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
 		  const char *format, ...)
 {
+	struct sn_subject subject = qp->subject;
 	char outcome[OUTCOME_BYTES];
+	struct sn_why hint;
 	va_list args;
 
 	wqe->status = status;
+	subject.remark = sn_hint_for_send(qp, wqe, &hint);
 	snprintf(outcome, sizeof(outcome),
 		 "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it",
 		 wqe->wr_id, sn_operations[wqe->opcode].name, wqe->len_bytes,
 		 sn_status_name(status));
 	va_start(args, format);
-	sn_vsay(&qp->subject, SN_NORMAL, outcome, format, args);
+	sn_vsay(&subject, SN_NORMAL, outcome, format, args);
 	va_end(args);
 }
 

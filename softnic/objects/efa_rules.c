@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "softnic/objects/hints.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
 
@@ -34,8 +35,10 @@ static int check_rdma(struct sn_qp *qp, const struct sn_posting *posting)
 
 	if (!posting->is_built)
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR " is an %s; on this device that needs the ibv_wr_* calls",
-				 verb, wr->wr_id, sn_operation_name(wr->opcode));
+				 SEND_WR
+				 " is an %s; on this device that needs the ibv_wr_* calls%s",
+				 verb, wr->wr_id, sn_operation_name(wr->opcode),
+				 wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
 	if (!(qp->send_ops >> wr->opcode & 1))
 		return sn_refuse(qp, EINVAL,
 				 SEND_WR " is an %s, which the QP's send_ops_flags do not name",

@@ -4,21 +4,9 @@
 
 #include "softnic/check/check.h"
 #include "softnic/objects/completion.h"
+#include "softnic/objects/full_queue.h"
 
 #define RECV_WR "ibv_post_recv: wr_id %" PRIu64
-
-static int refuse_full_rq(struct sn_qp *qp, const struct ibv_recv_wr *wr)
-{
-	struct sn_wq *rq = &qp->rq;
-	uint32_t unpolled = rq->completed - rq->freed;
-
-	qp->nic->counters.queue_full++;
-	sn_say(&qp->subject, unpolled ? SN_VERBOSE : SN_NORMAL,
-	       RECV_WR ": the receive queue is full: max_recv_wr is %u, with %u waiting for a "
-		       "message and %u not yet polled",
-	       wr->wr_id, rq->depth, sn_wq_pending(rq), unpolled);
-	return ENOMEM;
-}
 
 int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 {
@@ -36,7 +24,7 @@ int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 		return sn_refuse(qp, EINVAL, RECV_WR " has %d SGEs; this QP was created for %u",
 				 wr->wr_id, wr->num_sge, qp->rq.max_sge);
 	if (sn_wq_is_full(&qp->rq))
-		return refuse_full_rq(qp, wr);
+		return sn_refuse_full_rq(qp, wr->wr_id);
 	if (qp->nic->check)
 		sn_check_receive(qp->nic->check, &qp->subject, &qp->rq, wr);
 	sn_wq_add_receive(&qp->rq, wr);

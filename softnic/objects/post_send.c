@@ -7,6 +7,8 @@
 #include "softnic/check/check.h"
 #include "softnic/objects/completion.h"
 #include "softnic/objects/efa_rules.h"
+#include "softnic/objects/full_queue.h"
+#include "softnic/objects/hints.h"
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
 #include "softnic/srd/srd.h"
@@ -31,27 +33,6 @@ static bool is_atomic(enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-/* A full queue is how a correct program learns to poll, as long as a completion will come. */
-static int refuse_full_sq(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
-{
-	struct sn_wq *sq = &qp->sq;
-	bool will_free = sn_qp_state(qp) != IBV_QPS_RTS || qp->srd;
-
-	qp->nic->counters.queue_full++;
-	for (uint32_t i = sq->freed; i != sq->posted && !will_free; i++)
-		will_free = ((struct sn_send_wqe *)sn_wq_at(sq, i))->send_flags & IBV_SEND_SIGNALED;
-	if (will_free && sq->depth) {
-		sn_note(qp, SEND_WR ": the send queue is full, with %u requests not yet polled",
-			verb, wr->wr_id, sq->depth);
-		return ENOMEM;
-	}
-	return sn_refuse(qp, ENOMEM,
-			 SEND_WR ": the send queue is full of %u unsignaled requests and will stay "
-				 "so; a slot is freed only when its own or a later completion is "
-				 "polled, so signal at least one request in every %u",
-			 verb, wr->wr_id, sq->depth, sq->depth);
-}
-
 /* What a request that is too large for its WQE gets from the device's library. */
 static int too_large(const struct sn_qp *qp)
 {
@@ -73,19 +54,36 @@ static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_sen
 	return 0;
 }
 
+static int check_destination(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	const char *verb = posting->verb;
+	uint64_t wr_id = posting->wr->wr_id;
+
+	if (!posting->ah)
+		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr_id);
+	if (posting->ah->pd != qp->pd)
+		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
+				 wr_id);
+	/* Hardware ignores the high bits, so the datagram leaves all the same. */
+	if (sn_is_swapped_qpn(posting->qpn))
+		sn_explain(qp, SEND_WR " will not reach its QP: remote_qpn " SN_SWAPPED_QPN, verb,
+			   wr_id, posting->qpn, bswap_32(posting->qpn));
+	return 0;
+}
+
 int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
 {
 	const struct ibv_send_wr *wr = posting->wr;
-	const struct sn_ah *ah = posting->ah;
 	const char *verb = posting->verb;
 
 	if (sn_qp_state(qp) < IBV_QPS_RTS)
 		return sn_refuse(qp, EINVAL, SEND_WR ": the QP is in %s; sending needs RTS", verb,
 				 wr->wr_id, sn_state_name(sn_qp_state(qp)));
 	if (!sn_operation_find(qp->type, wr->opcode))
-		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack", verb,
-				 wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
-				 sn_qp_type_name(qp->type));
+		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack%s",
+				 verb, wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
+				 sn_qp_type_name(qp->type),
+				 wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
 	if (wr->send_flags & ~KNOWN_FLAGS)
 		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
 				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
@@ -98,11 +96,8 @@ int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_
 		return sn_refuse(qp, too_large(qp),
 				 SEND_WR " has %d SGEs; this QP was created for %u", verb,
 				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
-	if (sn_qp_is_datagram(qp) && !ah)
-		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr->wr_id);
-	if (sn_qp_is_datagram(qp) && ah->pd != qp->pd)
-		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
-				 wr->wr_id);
+	if (sn_qp_is_datagram(qp) && (err = check_destination(qp, posting)))
+		return err;
 	if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
 		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", verb, wr->wr_id);
 	if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw->type == IBV_MW_TYPE_1 &&
@@ -110,7 +105,7 @@ int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_
 		return sn_refuse(qp, EINVAL, SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
 				 verb, wr->wr_id);
 	if (qp->sq.posted - qp->sq.freed + ahead >= qp->sq.depth)
-		return refuse_full_sq(qp, verb, wr);
+		return sn_refuse_full_sq(qp, verb, wr->wr_id);
 	return wr->send_flags & IBV_SEND_INLINE ? check_inline(qp, verb, wr) : 0;
 }
 
@@ -135,7 +130,7 @@ static void explain_empty_sge(struct sn_qp *qp, const char *verb, const struct i
 		sn_check_warn(qp->nic->check, &qp->subject, SN_WARN_EMPTY_SGE, EMPTY_SGE, verb,
 			      wr->wr_id, index);
 	else
-		sn_explain(qp, EMPTY_SGE, verb, wr->wr_id, index);
+		sn_note(qp, EMPTY_SGE, verb, wr->wr_id, index);
 }
 
 static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wqe,

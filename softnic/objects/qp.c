@@ -110,7 +110,7 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 			      .srq = params->srq,
 			      .send_cq = params->send_cq,
 			      .recv_cq = params->recv_cq };
-	qp->subject = (struct sn_subject){ nic->subject.log, qp->qpn };
+	qp->subject = (struct sn_subject){ .log = nic->subject.log, .qpn = qp->qpn };
 	sn_list_init(&qp->sending_node);
 	sn_list_init(&qp->replying_node);
 	sn_list_init(&qp->overrun_node);
@@ -164,6 +164,8 @@ void sn_qp_reset(struct sn_qp *qp)
 		sn_peer_put(qp->peer);
 	qp->peer = NULL;
 	sn_list_remove(&qp->overrun_node);
+	sn_log_unwatch(qp->subject.log, SN_TOPIC_SQ_FULL, qp->qpn);
+	sn_log_unwatch(qp->subject.log, SN_TOPIC_RQ_FULL, qp->qpn);
 	sn_cq_purge(qp->send_cq, qp->qpn);
 	sn_cq_purge(qp->recv_cq, qp->qpn);
 	if (qp->srq)
@@ -186,6 +188,10 @@ int sn_qp_free(struct sn_qp *qp)
 				 "ibv_destroy_qp: it is still attached to %u multicast groups; "
 				 "call ibv_detach_mcast or rdma_leave_multicast first",
 				 qp->group_count);
+	/* Some programs reset a QP only in order to destroy it. */
+	if (sn_qp_state(qp) == IBV_QPS_RESET)
+		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
+	sn_log_unwatch(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
 	sn_qp_reset(qp);
 	if (qp->nic->check)
 		sn_check_qp_destroyed(qp);
@@ -197,6 +203,22 @@ int sn_qp_free(struct sn_qp *qp)
 	if (qp->srq)
 		qp->srq->qp_count--;
 	return 0;
+}
+
+uint32_t sn_qp_count_signaled(const struct sn_qp *qp, uint32_t limit)
+{
+	const struct sn_wq *sq = &qp->sq;
+	uint32_t count = 0;
+
+	/* EFA takes no unsignaled request. */
+	if (qp->srd)
+		return sn_min(sq->posted - sq->freed, limit);
+	for (uint32_t i = sq->freed; i != sq->posted && count < limit; i++) {
+		const struct sn_send_wqe *wqe = sn_wq_at(sq, i);
+
+		count += !!(wqe->send_flags & IBV_SEND_SIGNALED);
+	}
+	return count;
 }
 
 void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr)

@@ -92,6 +92,9 @@ void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting);
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah);
 int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr);
 
+/* How many of the sends that were not yet polled are signaled. It stops counting at @limit. */
+uint32_t sn_qp_count_signaled(const struct sn_qp *qp, uint32_t limit);
+
 /* Enter ERR, and flush both queues. */
 void sn_qp_enter_error(struct sn_qp *qp);
 

@@ -4,6 +4,8 @@
 
 #include "softnic/check/check.h"
 #include "softnic/objects/efa_rules.h"
+#include "softnic/objects/full_queue.h"
+#include "softnic/objects/hints.h"
 #include "softnic/objects/names.h"
 #include "softnic/srd/srd.h"
 #include "softnic/transport/drain.h"
@@ -150,6 +152,9 @@ static int check_values(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsign
 				 "ibv_modify_qp: path_mtu is %u; it must be one of IBV_MTU_256 to "
 				 "IBV_MTU_4096, which are 1 to 5",
 				 attr->path_mtu);
+	if (mask & IBV_QP_DEST_QPN && sn_is_swapped_qpn(attr->dest_qp_num))
+		return sn_refuse(qp, EINVAL, "ibv_modify_qp: dest_qp_num " SN_SWAPPED_QPN,
+				 attr->dest_qp_num, bswap_32(attr->dest_qp_num));
 	for (const struct field *field = fields; field < fields + SN_ARRAY_SIZE(fields); field++) {
 		uint32_t value = mask & field->flag ? value_of(attr, field) : field->least;
 
@@ -206,6 +211,39 @@ static void start_receiving(struct sn_qp *qp)
 	qp->responder.expected_psn = qp->attr.rq_psn & SN_24_BITS;
 }
 
+static uint32_t count_posted_receives(const void *qp)
+{
+	return ((const struct sn_qp *)qp)->rq.posted;
+}
+
+/*
+ * A program that resets a QP in ERR has given its requests up. One that leaves receives behind may
+ * well post them again, so that line is held.
+ */
+static void explain_reset(struct sn_qp *qp)
+{
+	uint32_t sends = sn_qp_count_signaled(qp, UINT32_MAX);
+	uint32_t receives = qp->srq ? 0 : qp->rq.posted - qp->rq.freed;
+	const char *from = sn_state_name(sn_qp_state(qp));
+	bool is_in_err = sn_qp_state(qp) == IBV_QPS_ERR;
+
+	if (qp->rq.posted)
+		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
+	if (sends)
+		sn_say(&qp->subject, is_in_err ? SN_VERBOSE : SN_NORMAL,
+		       "ibv_modify_qp: going from %s to RESET discards %u signaled sends that were "
+		       "not polled, and no completion will come for them; poll them first, after a "
+		       "move to ERR if they should be flushed",
+		       from, sends);
+	if (receives && !is_in_err)
+		sn_log_hold(
+			qp->subject.log, SN_TOPIC_RESET, qp->qpn,
+			"QP %#08x: ibv_modify_qp: going from %s to RESET discarded %u receives, "
+			"with no completion; post them again after RESET, or move to ERR to have "
+			"them flushed",
+			qp->qpn, from, receives);
+}
+
 static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 {
 	enum ibv_qp_state from = sn_qp_state(qp);
@@ -248,6 +286,12 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 			       (const char *)attr + field->offset, field->size);
 	if (qp->nic->check && to == IBV_QPS_INIT)
 		sn_check_qp_left_reset(qp);
+	if (to == IBV_QPS_RESET)
+		explain_reset(qp);
+	else if (to == IBV_QPS_RTR || to == IBV_QPS_RTS)
+		sn_full_receives_excuse(qp);
 	enter(qp, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
+	if (to == IBV_QPS_RESET)
+		sn_log_watch(qp->subject.log, SN_TOPIC_RESET, qp->qpn, count_posted_receives, qp);
 	return 0;
 }

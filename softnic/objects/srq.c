@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "softnic/check/check.h"
+#include "softnic/objects/full_queue.h"
 #include "softnic/objects/sizes.h"
 
 #define RECV_WR "ibv_post_srq_recv: wr_id %" PRIu64
@@ -58,6 +59,7 @@ int sn_srq_free(struct sn_srq *srq)
 		return sn_refuse(srq->pd->nic, EBUSY,
 				 "ibv_destroy_srq: %u QPs still use this SRQ; destroy them first",
 				 srq->qp_count);
+	sn_full_srq_unwatch(srq);
 	sn_wq_free(&srq->wq);
 	srq->pd->srq_count--;
 	srq->pd->nic->srq_count--;
@@ -113,20 +115,6 @@ struct ibv_srq_attr sn_srq_query(const struct sn_srq *srq)
 	return (struct ibv_srq_attr){ srq->wq.depth, srq->wq.max_sge, srq->limit };
 }
 
-/* Programs top an SRQ up until it refuses, since they cannot tell how much its QPs have taken. */
-static int refuse_full(struct sn_srq *srq, const struct ibv_recv_wr *wr)
-{
-	struct sn_nic *nic = srq->pd->nic;
-	uint32_t unpolled = srq->wq.completed - srq->wq.freed;
-
-	nic->counters.queue_full++;
-	sn_say(&nic->subject, srq->wq.completed ? SN_VERBOSE : SN_NORMAL,
-	       RECV_WR ": the SRQ is full: max_wr is %u, with %u waiting for a message and %u not "
-		       "yet polled",
-	       wr->wr_id, srq->wq.depth, sn_wq_pending(&srq->wq), unpolled);
-	return ENOMEM;
-}
-
 int sn_srq_post(struct sn_srq *srq, const struct ibv_recv_wr *wr)
 {
 	if ((uint32_t)wr->num_sge > srq->wq.max_sge)
@@ -134,7 +122,7 @@ int sn_srq_post(struct sn_srq *srq, const struct ibv_recv_wr *wr)
 				 RECV_WR " has %d SGEs; this SRQ was created for %u", wr->wr_id,
 				 wr->num_sge, srq->wq.max_sge);
 	if (sn_wq_is_full(&srq->wq))
-		return refuse_full(srq, wr);
+		return sn_refuse_full_srq(srq, wr->wr_id);
 	if (srq->pd->nic->check)
 		sn_check_receive(srq->pd->nic->check, &srq->pd->nic->subject, &srq->wq, wr);
 	sn_wq_add_receive(&srq->wq, wr);

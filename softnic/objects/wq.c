@@ -23,6 +23,7 @@ void sn_wq_free(struct sn_wq *wq)
 void sn_wq_clear(struct sn_wq *wq)
 {
 	wq->freed = wq->reported = wq->completed = wq->posted = 0;
+	wq->was_full = false;
 }
 
 void sn_wq_add_receive(struct sn_wq *wq, const struct ibv_recv_wr *wr)

@@ -62,6 +62,7 @@ struct sn_wq {
 	uint32_t reported; /* by a completion, which stands for the unsignaled ones before it too */
 	uint32_t completed;
 	uint32_t posted;
+	bool was_full; /* a request has been refused for lack of room */
 };
 
 /* Make room for @depth WQEs. Returns 0 or ENOMEM. */

@@ -227,6 +227,10 @@ static void an_sge_of_length_0_is_empty_but_not_portable(void **state)
 
 	assert_all_completed(sim->a);
 	assert_int_equal(assert_received(sim->b, IBV_WC_SUCCESS).byte_len, 0);
+	assert_silent(sim);
+
+	sim->a->node->log.verbosity = SN_VERBOSE;
+	post(sim->a, IBV_WR_SEND, .sges = &sge, .sge_count = 1);
 	assert_said(sim, "SGE 0 has length 0", "not portable");
 }
 

@@ -51,6 +51,7 @@ static void a_full_receive_queue_is_explained_unless_polling_would_help(void **s
 	post_receive(sim->b, 0, 0);
 	post_receive(sim->b, 0, 0);
 	assert_int_equal(try_post_receive(sim->b, NULL, 0), ENOMEM);
+	sn_log_release_held(&sim->b->node->log);
 	assert_said(sim, "max_recv_wr is 2");
 
 	post(sim->a, IBV_WR_SEND);

@@ -151,6 +151,8 @@ static void a_lost_ack_repeats_no_message_even_if_the_qp_is_gone(void **state)
 	expect_end(sim, IBV_WC_SUCCESS, SN_SRD_OK);
 	assert_int_equal(sim_count(sim, SEND), 2);
 	assert_no_completion(sim->b);
+	sn_log_release_held(&sim->b->node->log);
+	assert_said(sim, "RESET discarded 1 receives");
 }
 
 static void a_lost_ack_is_repeated_when_the_process_ends(void **state)
@@ -184,6 +186,8 @@ static void a_send_arrives_though_its_qp_or_process_ends_at_once(void **state)
 		assert_int_equal(sim_count(sim, SEND), sent_before + 1);
 		sim_run_until_idle(sim);
 		assert_received(sim->b, IBV_WC_SUCCESS);
+		if (!(i % 2))
+			assert_said(sim, "to RESET discards");
 	}
 }
 

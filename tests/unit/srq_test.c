@@ -92,6 +92,7 @@ static void a_slot_is_freed_by_polling_or_by_resetting_its_qp(void **state)
 	share(sim, IBV_QPT_RC);
 	fill(sim->b);
 	assert_int_equal(try_post_receive(sim->b, NULL, 0), ENOMEM);
+	sn_log_release_held(&sim->b->node->log);
 	assert_said(sim, "the SRQ is full: max_wr is 4");
 	send_one(sim);
 	send_one(sim);

@@ -36,6 +36,8 @@ SN_SLOW_PATH static int open_ours(int kernel_fd, int dir_fd, const char *path, i
 
 	if (sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &place))
 		return kernel_fd;
+	if (sn_tree()->on_open)
+		sn_tree()->on_open(place.path);
 	if (!place.node)
 		return kernel_fd >= 0 ? kernel_fd : SN_NEXT(open)(place.path, flags, mode);
 	if (kernel_fd >= 0)

@@ -1,0 +1,238 @@
+/* Fields that are left at 0, swapped or mixed up. Each gets a line that names the mistake. */
+#include <byteswap.h>
+
+#include "tests/verbs/fixture/work.h"
+
+#define OWN_NUMBER "dest_qp_num is its own number"
+#define UNSET_OPCODE "An opcode that is left at 0 means IBV_WR_RDMA_WRITE"
+
+/* Go to RTS with one short try, for a request that is meant to fail. */
+static void start_impatiently(struct end *end, uint32_t sq_psn)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_RTS, .sq_psn = sq_psn, .timeout = 14, .retry_cnt = 3
+	};
+	int mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+		   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+
+	assert_int_equal(ibv_modify_qp(end->qp, &attr, mask), 0);
+}
+
+static void a_gid_or_pkey_outside_its_table_is_explained(void **state)
+{
+	struct rig *rig = *state;
+	union ibv_gid gid;
+	__be16 pkey;
+
+	assert_int_equal(ibv_query_gid(rig->context, 1, 99, &gid), -1);
+	expect_said("ibv_query_gid: index is 99; the port has GIDs 0 to");
+	assert_int_equal(ibv_query_gid(rig->context, 1, -1, &gid), -1);
+	expect_said("ibv_query_gid: index is -1");
+	assert_int_equal(ibv_query_gid(rig->context, 0, 0, &gid), -1);
+	expect_said("ibv_query_gid: port_num is 0");
+	assert_int_equal(ibv_query_pkey(rig->context, 1, 5, &pkey), -1);
+	expect_said("ibv_query_pkey: index is 5");
+}
+
+static void an_unused_gid_is_explained_at_the_end_unless_the_program_finds_another(void **state)
+{
+	struct rig *rig = *state;
+	union ibv_gid gid;
+
+	assert_int_equal(ibv_query_gid(rig->context, 1, 50, &gid), 0);
+	assert_int_equal(ibv_query_gid(rig->context, 1, 0, &gid), 0);
+	rig_close(rig);
+	expect_silence();
+
+	rig_open(rig);
+	assert_int_equal(ibv_query_gid(rig->context, 1, 40, &gid), 0);
+	assert_int_equal(gid.global.interface_id, 0);
+	rig_close(rig);
+	expect_said("ibv_query_gid: index 40 is not in use");
+}
+
+static void a_scan_of_the_tables_gets_no_line(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_port_attr port;
+	union ibv_gid gid;
+	int index = 0;
+
+	assert_int_equal(ibv_query_port(rig->context, 1, &port), 0);
+	while (index <= port.gid_tbl_len && !ibv_query_gid(rig->context, 1, index, &gid))
+		index++;
+	assert_int_equal(index, port.gid_tbl_len);
+	assert_int_equal(ibv_get_pkey_index(rig->context, 1, 0x1234), -1);
+}
+
+static void queue_sizes_that_are_left_at_0_are_named(void **state)
+{
+	struct rig *rig = *state;
+	struct end *a = &rig->a;
+
+	end_open(a, rig->pd, NULL);
+	assert_int_equal(ibv_destroy_qp(a->qp), 0);
+
+	struct ibv_qp_init_attr_ex init = { .qp_type = IBV_QPT_RC,
+					    .send_cq = a->cq,
+					    .recv_cq = a->cq,
+					    .pd = rig->pd,
+					    .comp_mask = IBV_QP_INIT_ATTR_PD |
+							 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+					    .send_ops_flags = IBV_QP_EX_WITH_SEND };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	struct ibv_recv_wr receive = { 0 }, *bad;
+
+	a->qp = ibv_create_qp_ex(rig->context, &init);
+	require(a->qp, "ibv_create_qp_ex: %s", strerror(errno));
+	assert_int_equal(
+		ibv_modify_qp(a->qp, &attr,
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+		0);
+	end_connect(a, end_address(a));
+	assert_int_equal(ibv_post_recv(a->qp, &receive, &bad), ENOMEM);
+	expect_said("created with cap.max_recv_wr 0");
+	assert_int_equal(try_post(a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 8), ENOMEM);
+	expect_said("created with cap.max_send_wr 0");
+
+	struct ibv_qp_ex *ex = ibv_qp_to_qp_ex(a->qp);
+
+	ibv_wr_start(ex);
+	ibv_wr_send(ex);
+	assert_int_equal(ibv_wr_complete(ex), ENOMEM);
+	expect_said("ibv_wr_complete: the QP was created with cap.max_send_wr 0");
+}
+
+static void an_opcode_that_is_left_at_0_is_named_on_each_type(void **state)
+{
+	static const struct {
+		enum ibv_qp_type type;
+		int code;
+		enum ibv_wc_status status;
+		const char *line;
+	} rows[] = {
+		{ IBV_QPT_RC, 0, IBV_WC_REM_ACCESS_ERR, "fails with IBV_WC_REM_ACCESS_ERR" },
+		{ IBV_QPT_UC, 0, IBV_WC_SUCCESS, "dropped the message of UC_WRITE_ONLY" },
+		{ IBV_QPT_UD, EINVAL, .line = "which UD QPs lack" },
+	};
+	struct rig *rig = *state;
+
+	for_each_row(row, rows) {
+		struct end_options options = { .type = row->type };
+
+		rig_pair(rig, &options, &options);
+		assert_int_equal(try_post(&rig->a, (struct ibv_send_wr){ 0 }, 8), row->code);
+		if (!row->code)
+			expect_completion(&rig->a, row->status);
+		assert_contains(expect_said(row->line), UNSET_OPCODE);
+		end_close(&rig->a);
+		end_close(&rig->b);
+	}
+	expect_said("refused RC_WRITE_ONLY");
+}
+
+static void a_qp_that_is_connected_to_itself_is_told_so_when_it_fails(void **state)
+{
+	struct rig *rig = *state;
+
+	end_open(&rig->a, rig->pd, NULL);
+	end_listen(&rig->a, end_address(&rig->a));
+	start_impatiently(&rig->a, FIRST_PSN);
+	post_recv(&rig->a, 8);
+	post_send(&rig->a, 8, 0);
+	expect_completion(&rig->a, IBV_WC_SUCCESS);
+	expect_completion(&rig->a, IBV_WC_SUCCESS);
+	expect_silence();
+	post_send(&rig->a, 8, 0);
+	expect_completion(&rig->a, IBV_WC_RNR_RETRY_EXC_ERR);
+	assert_contains(expect_said("no receive was posted"), OWN_NUMBER);
+
+	/* Its own rq_psn is the peer's sq_psn. */
+	end_open(&rig->b, rig->pd, NULL);
+	end_listen(&rig->b, end_address(&rig->b));
+	start_impatiently(&rig->b, FIRST_PSN + 0x100);
+	post_send(&rig->b, 8, 0);
+	expect_completion(&rig->b, IBV_WC_RETRY_EXC_ERR);
+	assert_contains(expect_said("IBV_WC_RETRY_EXC_ERR"), OWN_NUMBER);
+}
+
+/* Open @end again and again, until the lowest byte of its QP number is 0 or is not. */
+static void open_with_low_byte(struct end *end, struct ibv_pd *pd, enum ibv_qp_type type,
+			       bool is_zero)
+{
+	for (int tries = 0; tries < 1024; tries++) {
+		end_open(end, pd, &(struct end_options){ .type = type, .depth = 1 });
+
+		uint32_t qpn = end->qp->qp_num, swapped = bswap_32(qpn);
+
+		/* The swapped number must not happen to be of this process too. */
+		if (!(qpn & 0xff) == is_zero && swapped >> 14 != qpn >> 14)
+			return;
+		end_close(end);
+	}
+	fail_msg("no QP had such a number");
+}
+
+static void a_swapped_qp_number_is_named_with_the_right_one(void **state)
+{
+	struct rig *rig = *state;
+	char right[32];
+
+	open_with_low_byte(&rig->a, rig->pd, IBV_QPT_UD, false);
+	snprintf(right, sizeof(right), "looks like %#08x", rig->a.qp->qp_num);
+
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR,
+				    .path_mtu = IBV_MTU_1024,
+				    .dest_qp_num = bswap_32(rig->a.qp->qp_num),
+				    .ah_attr = end_route(&rig->a, end_address(&rig->a).gid) };
+
+	end_open(&rig->b, rig->pd, &(struct end_options){ .type = IBV_QPT_UC });
+	assert_int_equal(ibv_modify_qp(rig->b.qp, &attr,
+				       IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
+					       IBV_QP_DEST_QPN | IBV_QP_RQ_PSN),
+			 EINVAL);
+	assert_contains(expect_said("ibv_modify_qp: dest_qp_num is"), right);
+
+	end_connect(&rig->a, end_address(&rig->a));
+	post_datagram(&rig->a, ibv_create_ah(rig->pd, &attr.ah_attr), attr.dest_qp_num, 8);
+	expect_completion(&rig->a, IBV_WC_SUCCESS);
+	assert_contains(expect_said("will not reach its QP: remote_qpn is"), right);
+	/* The link says so too, unless the low 24 bits happen to name a process. */
+	rig_close(rig);
+	said_claim_all("are lost");
+}
+
+static void a_swapped_qp_number_that_fits_is_named_when_nobody_answers(void **state)
+{
+	struct rig *rig = *state;
+	char right[64];
+
+	open_with_low_byte(&rig->b, rig->pd, IBV_QPT_RC, true);
+	end_open(&rig->a, rig->pd, NULL);
+
+	struct address to = end_address(&rig->b);
+
+	snprintf(right, sizeof(right), "QP %#08x, which is dest_qp_num in the other", to.qpn);
+	to.qpn = bswap_32(to.qpn);
+	end_listen(&rig->a, to);
+	start_impatiently(&rig->a, FIRST_PSN);
+	post_send(&rig->a, 8, 0);
+	expect_completion(&rig->a, IBV_WC_RETRY_EXC_ERR);
+	assert_contains(expect_said("IBV_WC_RETRY_EXC_ERR"), right);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_gid_or_pkey_outside_its_table_is_explained),
+		RIG_TEST(an_unused_gid_is_explained_at_the_end_unless_the_program_finds_another),
+		RIG_TEST(a_scan_of_the_tables_gets_no_line),
+		RIG_TEST(queue_sizes_that_are_left_at_0_are_named),
+		RIG_TEST(an_opcode_that_is_left_at_0_is_named_on_each_type),
+		RIG_TEST(a_qp_that_is_connected_to_itself_is_told_so_when_it_fails),
+		RIG_TEST(a_swapped_qp_number_is_named_with_the_right_one),
+		RIG_TEST(a_swapped_qp_number_that_fits_is_named_when_nobody_answers),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,87 @@
+#include "verbs_provider/port_tables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "verbs_provider/context.h"
+#include "verbs_provider/entry.h"
+
+#define PORTS SN_SYSFS_CLASS "/" SN_DEVICE_NAME "/ports/"
+#define GIDS_IN_USE "the port has GIDs 0 to %u, which `ibv_devinfo -v` lists"
+
+struct query {
+	long port;
+	long index;
+	bool is_gid; /* or else a P_Key */
+};
+
+/* The GID indexes that this process has read, a bit each. Under the engine's lock. */
+static uint64_t gids_read;
+
+static bool parse_query(const char *path, struct query *query)
+{
+	char *rest;
+
+	if (strncmp(path, PORTS, strlen(PORTS)) != 0)
+		return false;
+	query->port = strtol(path + strlen(PORTS), &rest, 10);
+	query->is_gid = !strncmp(rest, "/gids/", strlen("/gids/"));
+	if (!query->is_gid && strncmp(rest, "/pkeys/", strlen("/pkeys/")) != 0)
+		return false;
+
+	const char *name = strchr(rest + 1, '/') + 1;
+
+	query->index = strtol(name, &rest, 10);
+	return rest != name && !rest[0];
+}
+
+/* Correct programs read one index after another, up to the table's end or the first failure. */
+static bool continues_scan(long index)
+{
+	return index > 0 && index <= SN_MAX_GIDS && gids_read >> (index - 1) & 1;
+}
+
+static void explain_gid(struct sn_nic *nic, long index)
+{
+	unsigned int table_size = nic->profile->is_efa ? 1 : SN_MAX_GIDS;
+	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
+	bool is_in_table = index >= 0 && index < table_size;
+
+	if (continues_scan(index) || (is_in_table && index <= last_used))
+		sn_log_drop_held(nic->subject.log, SN_TOPIC_GID, 0);
+	else if (is_in_table)
+		sn_log_hold(
+			nic->subject.log, SN_TOPIC_GID, 0,
+			"ibv_query_gid: index %ld is not in use, so its GID is zero; " GIDS_IN_USE,
+			index, last_used);
+	else
+		sn_explain(nic, "ibv_query_gid: index is %ld; " GIDS_IN_USE, index, last_used);
+	if (is_in_table)
+		gids_read |= UINT64_C(1) << index;
+}
+
+static void explain_query(struct sn_engine *engine, const void *arg)
+{
+	const struct query *query = arg;
+	struct sn_nic *nic = &engine->nic;
+
+	if (query->port != 1)
+		sn_explain(nic, "%s: port_num is %ld; the only port is 1",
+			   query->is_gid ? "ibv_query_gid" : "ibv_query_pkey", query->port);
+	else if (query->is_gid)
+		explain_gid(nic, query->index);
+	/* ibv_get_pkey_index() reads until it fails, which is at index 1. */
+	else if (query->index < 0 || query->index > 1)
+		sn_explain(nic, "ibv_query_pkey: index is %ld; the only P_Key is at 0",
+			   query->index);
+}
+
+void sn_port_table_on_open(const char *path)
+{
+	int saved_errno = errno;
+	struct query query;
+
+	if (parse_query(path, &query))
+		sn_context_with_engine(explain_query, &query);
+	errno = saved_errno;
+}
