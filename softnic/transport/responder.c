@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "softnic/objects/completion.h"
+#include "softnic/objects/hints.h"
 #include "softnic/objects/memory.h"
 #include "softnic/objects/mw.h"
 #include "softnic/transport/replies.h"
@@ -96,8 +97,10 @@ static void abandon_message(struct sn_responder *resp)
 static void drop(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
 {
 	abandon_message(&qp->responder);
-	sn_explain(qp, "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s",
-		   sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause);
+	sn_explain(qp,
+		   "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s%s",
+		   sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
+		   sn_unset_opcode_hint(packet));
 }
 
 static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
@@ -332,8 +335,9 @@ static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
 
 	if (!qp->route.local || !qp->responder.established || !packet->ack_request)
 		return;
-	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x",
-		   qp->attr.dest_qp_num);
+	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x%s",
+		   qp->attr.dest_qp_num,
+		   qp->attr.dest_qp_num == qp->qpn ? ", which is its own number" : "");
 	sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &why);
 }
 

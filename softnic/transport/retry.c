@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "softnic/objects/completion.h"
+#include "softnic/objects/hints.h"
 
 enum {
 	/* rdma_cm sets the longest timer, and a correct program may lose one race to it. */
@@ -281,16 +282,18 @@ static void explain_long_rnr(struct sn_qp *qp)
 	if (qp->nic->now_ns - req->rnr_since_ns < RNR_PATIENCE_NS) {
 		sn_log_hold(qp->subject.log, SN_TOPIC_RNR, qp->qpn,
 			    "QP %#08x: wr_id %" PRIu64
-			    " was still waiting for a receive on QP %#08x",
-			    qp->qpn, sn_oldest_send(qp)->wr_id, qp->attr.dest_qp_num);
+			    " was still waiting for a receive on QP %#08x%s",
+			    qp->qpn, sn_oldest_send(qp)->wr_id, qp->attr.dest_qp_num,
+			    sn_own_number_hint(qp));
 		return;
 	}
 	sn_log_drop_held(qp->subject.log, SN_TOPIC_RNR, qp->qpn);
 	req->rnr_since_ns = SN_NEVER;
 	sn_explain(qp,
 		   "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "
-		   "and with rnr_retry 7 it waits for ever",
-		   sn_oldest_send(qp)->wr_id, RNR_PATIENCE_NS / SN_SECOND_NS, qp->attr.dest_qp_num);
+		   "and with rnr_retry 7 it waits for ever%s",
+		   sn_oldest_send(qp)->wr_id, RNR_PATIENCE_NS / SN_SECOND_NS, qp->attr.dest_qp_num,
+		   sn_own_number_hint(qp));
 }
 
 static void explain_stalls(struct sn_qp *qp)
