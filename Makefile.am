@@ -90,11 +90,13 @@ libnic_la_SOURCES = \
 	softnic/transport/retry.c softnic/transport/retry.h \
 	softnic/transport/schedule.c softnic/transport/schedule.h \
 	softnic/util/addr_map.c softnic/util/addr_map.h \
+	softnic/util/intervals.c softnic/util/intervals.h \
 	softnic/util/list.h \
 	softnic/util/map.c softnic/util/map.h \
 	softnic/util/random.h \
 	softnic/util/timers.c softnic/util/timers.h \
-	softnic/util/util.h
+	softnic/util/util.h \
+	softnic/util/words.c softnic/util/words.h
 
 libreport_la_SOURCES = softnic/host/report.c softnic/host/report.h
 

@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "softnic/check/check.h"
 #include "softnic/objects/guard.h"
 #include "softnic/objects/mw.h"
 #include "softnic/objects/names.h"
+#include "softnic/util/words.h"
 
 enum {
 	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
@@ -97,32 +97,6 @@ static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct
 	return true;
 }
 
-static void store_bytes(uint8_t *to, const uint8_t *from, size_t len_bytes)
-{
-	for (size_t i = 0; i < len_bytes; i++)
-		atomic_store_explicit((_Atomic uint8_t *)(to + i), from[i], memory_order_release);
-}
-
-/*
- * Programs spin on a byte and then trust all before it. memcpy() stores in any order, so copy
- * upwards, with each store released after the last.
- */
-static void store_in_order(uint8_t *to, const uint8_t *from, size_t len_bytes)
-{
-	size_t at = sn_min(-(uintptr_t)to % sizeof(uint64_t), len_bytes);
-	size_t words = (len_bytes - at) / sizeof(uint64_t);
-
-	store_bytes(to, from, at);
-#pragma GCC unroll 8
-	for (size_t i = 0; i < words; i++, at += sizeof(uint64_t)) {
-		uint64_t word;
-
-		memcpy(&word, from + at, sizeof(word));
-		atomic_store_explicit((_Atomic uint64_t *)(to + at), word, memory_order_release);
-	}
-	store_bytes(to + at, from + at, len_bytes - at);
-}
-
 static void touch(void *addr, const void *arg)
 {
 	const struct sn_access *access = arg;
@@ -132,10 +106,10 @@ static void touch(void *addr, const void *arg)
 	case SN_MEMORY_CHECK:
 		break;
 	case SN_MEMORY_LOAD:
-		memcpy(access->out, addr, access->len_bytes);
+		sn_load_words(access->out, addr, access->len_bytes);
 		break;
 	case SN_MEMORY_STORE:
-		store_in_order(addr, access->in, access->len_bytes);
+		sn_store_words(addr, access->in, access->len_bytes);
 		break;
 	case SN_MEMORY_FETCH_ADD:
 		*(uint64_t *)access->out =
