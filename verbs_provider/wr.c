@@ -5,6 +5,7 @@
 
 #include "softnic/engine/fork.h"
 #include "softnic/objects/operation.h"
+#include "softnic/util/words.h"
 
 #define VERB "ibv_wr_complete"
 
@@ -223,7 +224,8 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 		uint64_t len_bytes = sn_min(pieces[i].length, UINT32_MAX);
 
 		if (len_bytes && used_bytes + len_bytes <= batch->cap.max_inline_data)
-			memcpy((uint8_t *)&draft->sges[1] + used_bytes, pieces[i].addr, len_bytes);
+			sn_load_words((uint8_t *)&draft->sges[1] + used_bytes, pieces[i].addr,
+				      len_bytes);
 		used_bytes += len_bytes;
 	}
 	draft->sges[0].length = sn_min(used_bytes, UINT32_MAX);

@@ -12,6 +12,7 @@
 #include "softnic/objects/names.h"
 #include "softnic/objects/operation.h"
 #include "softnic/srd/srd.h"
+#include "softnic/util/words.h"
 
 #define SEND_WR "%s: wr_id %" PRIu64
 
@@ -113,9 +114,10 @@ static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 {
 	uint8_t *at = (uint8_t *)wqe->sges;
 
-	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++)
-		if (sge->length)
-			at = mempcpy(at, (const void *)(uintptr_t)sge->addr, sge->length);
+	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+		sn_load_words(at, (const void *)(uintptr_t)sge->addr, sge->length);
+		at += sge->length;
+	}
 }
 
 #define EMPTY_SGE                                                                                 \
