@@ -52,7 +52,6 @@ libnic_la_SOURCES = \
 	softnic/objects/efa_rules.c softnic/objects/efa_rules.h \
 	softnic/objects/events.h \
 	softnic/objects/full_queue.c softnic/objects/full_queue.h \
-	softnic/objects/guard.c softnic/objects/guard.h \
 	softnic/objects/hints.c softnic/objects/hints.h \
 	softnic/objects/memory.c softnic/objects/memory.h \
 	softnic/objects/mr.c softnic/objects/mr.h \
@@ -90,7 +89,7 @@ libnic_la_SOURCES = \
 	softnic/transport/retry.c softnic/transport/retry.h \
 	softnic/transport/schedule.c softnic/transport/schedule.h \
 	softnic/util/addr_map.c softnic/util/addr_map.h \
-	softnic/util/intervals.c softnic/util/intervals.h \
+	softnic/util/dma.h \
 	softnic/util/list.h \
 	softnic/util/map.c softnic/util/map.h \
 	softnic/util/random.h \
@@ -162,6 +161,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/sched.c \
 	verbs_provider/preload/search.c \
 	verbs_provider/preload/status.c \
+	verbs_provider/preload/syscall.c \
 	verbs_provider/preload/tree.c verbs_provider/preload/tree.h
 
 BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)

@@ -19,6 +19,7 @@
 #include "softnic/transport/peer.h"
 #include "softnic/transport/refusals.h"
 #include "softnic/util/addr_map.h"
+#include "softnic/util/dma.h"
 #include "softnic/util/timers.h"
 #include "wire/icrc.h"
 
@@ -51,9 +52,24 @@ struct sn_nic_ops {
 	void (*leave_group)(struct sn_nic *nic, int handle);
 };
 
+/* How the NIC reaches the program's memory. softnic/os/pin.h has the contracts in full. */
+struct sn_memory_ops {
+	size_t (*page_bytes)(void);
+	/* Called for each new MR, before any access to it. */
+	void (*prepare)(void);
+	/* Fault pages in. Returns false if they could not be pinned. Needs no lock. */
+	bool (*populate)(uintptr_t addr, size_t len_bytes, bool for_writing);
+	/* Keep hold of the pages that are at @addr now. Returns NULL for lack of memory. */
+	struct sn_pin *(*pin)(uintptr_t addr, size_t len_bytes);
+	void (*unpin)(struct sn_pin *pin);
+	/* Carry out @dma on the pages of @pin, or with NULL on those that are at its address. */
+	enum sn_dma_result (*access)(struct sn_pin *pin, struct sn_dma *dma);
+};
+
 struct sn_nic {
 	/* Set by the owner before sn_nic_init(). */
 	const struct sn_nic_ops *ops;
+	const struct sn_memory_ops *memory;
 	const struct sn_profile *profile;
 	const struct sn_gid_table *gids;
 	struct sn_link *link;

@@ -7,7 +7,8 @@
 #include "softnic/host/at_fork.h"
 #include "softnic/host/environment.h"
 #include "softnic/host/report.h"
-#include "softnic/objects/guard.h"
+#include "softnic/os/guard.h"
+#include "softnic/os/memory_calls.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/command_fds.h"
 #include "verbs_provider/device.h"
@@ -112,6 +113,8 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.before_fork = sn_run_before_fork,
 	.after_fork_in_parent = sn_run_in_parent,
 	.after_fork_in_child = sn_run_in_child,
+	.wants_memory_call = sn_memory_call_is_needed,
+	.memory_call = sn_memory_call,
 	.on_exit = sn_engine_on_exit,
 	.efa = &sn_efa_calls,
 };

@@ -103,6 +103,9 @@ struct sn_provider {
 	void (*before_fork)(void);
 	void (*after_fork_in_parent)(void);
 	void (*after_fork_in_child)(void);
+	/* Whether the system call @number concerns registered memory. If so, the next makes it. */
+	bool (*wants_memory_call)(long number);
+	long (*memory_call)(long number, const long args[6]);
 	void (*on_exit)(void);
 	const struct sn_efa_calls *efa;
 };

@@ -1,12 +1,37 @@
 /* The verbs of memory regions and memory windows. */
 #include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #include "softnic/engine/fork.h"
+#include "softnic/os/hooks.h"
 #include "verbs_provider/objects.h"
 
 static int destroy_mr(struct sn_object *object)
 {
 	return sn_mr_free(&sn_container_of(object, struct sn_verbs_mr, object)->core);
+}
+
+/* What a registration does before it takes the lock. */
+static void prepare_pinning(struct ibv_context *context, struct sn_mr *region)
+{
+	static _Atomic bool has_explained;
+	struct sn_engine *engine = sn_engine_of(context);
+
+	if (region->access & IBV_ACCESS_ON_DEMAND)
+		return;
+
+	int err = sn_memory_hooks_install();
+
+	sn_mr_populate(region);
+	if (!err || atomic_exchange(&has_explained, true))
+		return;
+	sn_engine_enter(engine);
+	sn_explain(&engine->nic,
+		   "ibv_reg_mr: libc's memory calls cannot be patched here (%s), so an MR follows "
+		   "its address and does not keep its pages. Deregister memory before freeing it",
+		   strerror(err));
+	sn_engine_leave(engine);
 }
 
 struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
@@ -20,7 +45,7 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 
 	if (!(access & IBV_ACCESS_ON_DEMAND))
 		sn_fork_keep_shared_pages(addr, len_bytes);
-	sn_mr_populate(&region);
+	prepare_pinning(pd->context, &region);
 
 	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
 
@@ -68,6 +93,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	struct sn_engine *engine = sn_engine_of(ibv->context);
 	bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 	struct sn_mr changed = {
+		.pd = mr->core.pd,
 		.addr = moves ? addr : mr->core.addr,
 		.len_bytes = moves ? len_bytes : mr->core.len_bytes,
 		.iova = moves ? (uintptr_t)addr : mr->core.iova,
@@ -80,7 +106,12 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	/* A zero-based MR has forgotten the iova that it was registered with. */
 	if (mr->core.access & IBV_ACCESS_ZERO_BASED)
 		changed.iova = (uintptr_t)changed.addr;
-	sn_mr_populate(&changed);
+	/* ConnectX pins anew only for another range, or if the pages must become writable. */
+	if (!moves && !(changed.access & IBV_ACCESS_ON_DEMAND) &&
+	    !(changed.access & ~mr->core.access & IBV_ACCESS_LOCAL_WRITE))
+		changed.pin = mr->core.pin;
+	changed.populated = changed.pin;
+	prepare_pinning(ibv->context, &changed);
 	sn_engine_enter(engine);
 
 	int err = change(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);

@@ -17,7 +17,6 @@ void sn_check_init(struct sn_check *check, struct sn_nic *nic,
 
 void sn_check_free(struct sn_check *check)
 {
-	sn_addr_map_free(&check->marked_pages);
 	check->nic->check = NULL;
 }
 
@@ -49,6 +48,7 @@ void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
 		[SN_WARN_EVENTS_LEFT] = SN_WARNING_MARKER " (events-left)",
 		[SN_WARN_EMPTY_SGE] = SN_WARNING_MARKER " (empty-sge)",
 		[SN_WARN_LOOPBACK] = SN_WARNING_MARKER " (loopback)",
+		[SN_WARN_KEY_MIXUP] = SN_WARNING_MARKER " (key-mixup)",
 	};
 	va_list args;
 

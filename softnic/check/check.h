@@ -21,6 +21,7 @@ enum sn_warning {
 	SN_WARN_EVENTS_LEFT,
 	SN_WARN_EMPTY_SGE,
 	SN_WARN_LOOPBACK,
+	SN_WARN_KEY_MIXUP,
 };
 
 /* Under the NIC's lock. */
@@ -34,7 +35,6 @@ struct sn_check {
 	uint32_t watch_count;
 	bool is_peeking; /* the access that is under way is our own */
 
-	struct sn_addr_map marked_pages; /* pages.c */
 	uint64_t pinned_bytes;
 };
 
@@ -66,11 +66,10 @@ void sn_check_before_store(struct sn_check *check, const uint8_t *addr, size_t l
 void sn_check_forget_sends(struct sn_qp *qp);
 
 /* pages.c */
-void sn_check_registered(struct sn_mr *mr, const char *verb);
-void sn_check_deregistered(struct sn_mr *mr);
-/* An access to @len_bytes at @addr through @holder, an MR or an MW, has been tried. */
-void sn_check_accessed(const struct sn_mr *holder, const uint8_t *addr, size_t len_bytes,
-		       bool faulted);
+void sn_check_registered(const struct sn_mr *mr, const char *verb);
+void sn_check_deregistered(const struct sn_mr *mr);
+/* Warn if @key, which @mr has accepted, is its lkey where an rkey belongs, or the reverse. */
+void sn_check_key(const struct sn_mr *mr, uint32_t key, bool needs_rkey);
 
 /* hazards.c */
 void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb);

@@ -12,6 +12,7 @@
 #include "softnic/daemon/tally.h"
 #include "softnic/engine/fork.h"
 #include "softnic/engine/groups.h"
+#include "softnic/engine/memory_ops.h"
 #include "softnic/engine/status.h"
 #include "softnic/host/clock.h"
 #include "softnic/host/owner.h"
@@ -186,6 +187,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	engine->log.print = print_sentence;
 	engine->nic_ops = nic_ops;
 	engine->nic = (struct sn_nic){ .ops = &engine->nic_ops,
+				       .memory = &sn_process_memory,
 				       .profile = sn_settings_profile(settings),
 				       .seed = settings->seed,
 				       .min_timeout_ns = settings->min_timeout_ns,

@@ -1,10 +1,11 @@
 #include "softnic/objects/memory.h"
 
+#include <byteswap.h>
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "softnic/check/check.h"
-#include "softnic/objects/guard.h"
 #include "softnic/objects/mw.h"
 #include "softnic/objects/names.h"
 #include "softnic/util/words.h"
@@ -30,26 +31,34 @@ static const char *holder_kind(const struct sn_mr *mr)
 	return mr->is_window ? "MW" : "MR";
 }
 
-static uint64_t distance(const struct sn_mr *mr, uint64_t va)
+/* Whether @key is that of an MR, or of a window that is bound. */
+static bool is_live_key(const struct sn_nic *nic, uint32_t key)
 {
-	return va < mr->iova ? mr->iova - va : va - mr->iova - sn_min(va - mr->iova, mr->len_bytes);
+	const struct sn_mr *holder = sn_key_holder(nic, key);
+
+	return sn_mr_has_key(holder, key) ||
+	       (holder && holder->rkey == key && sn_container_of(holder, struct sn_mw, view)->mr);
 }
 
-static bool unknown_key(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
+static SN_COLD bool unknown_key(const struct sn_pd *pd, const struct sn_access *access,
+				struct sn_why *why)
 {
-	const struct sn_map *keys = &pd->nic->keys;
-	const struct sn_mr *nearest = NULL;
+	if (is_live_key(pd->nic, bswap_32(access->key)))
+		return sn_because(why,
+				  "%s %#x is in the wrong byte order: the %s has %s %#x. Verbs "
+				  "takes keys in host order, so look for a missing or extra ntohl",
+				  key_kind(access), access->key,
+				  holder_kind(sn_key_holder(pd->nic, bswap_32(access->key))),
+				  key_kind(access), bswap_32(access->key));
 
-	for (uint32_t i = 0; i < keys->capacity; i++) {
-		const struct sn_mr *mr = keys->slots[i].value;
+	const struct sn_interval *interval = sn_intervals_nearest(&pd->mrs, access->va);
 
-		if (mr && mr->pd == pd && !mr->is_window &&
-		    (!nearest || distance(mr, access->va) < distance(nearest, access->va)))
-			nearest = mr;
-	}
-	if (!nearest)
+	if (!interval)
 		return sn_because(why, "%s %#x belongs to no MR, and the PD has none",
 				  key_kind(access), access->key);
+
+	const struct sn_mr *nearest = sn_container_of(interval, struct sn_mr, in_pd);
+
 	return sn_because(why,
 			  "%s %#x, for " RANGE_FORMAT ", is wrong or was deregistered; the nearest "
 			  "MR is " RANGE_FORMAT " with %s %#x",
@@ -66,13 +75,7 @@ static bool check_key(const struct sn_mr *mr, const struct sn_pd *pd,
 				  access->key);
 	if (mr && mr->is_window)
 		return sn_mw_admits(mr, access->qpn, access->key, why);
-	if (!mr || (access->key != mr->lkey && access->key != mr->rkey))
-		return unknown_key(pd, access, why);
-	if (access->key != key_for(mr, access))
-		return sn_because(why, "%#x is the MR's %s, but its %s, %#x, is needed here",
-				  access->key, access->key == mr->lkey ? "lkey" : "rkey",
-				  key_kind(access), key_for(mr, access));
-	return true;
+	return sn_mr_has_key(mr, access->key) || unknown_key(pd, access, why);
 }
 
 static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_access *access,
@@ -97,57 +100,87 @@ static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct
 	return true;
 }
 
-static void touch(void *addr, const void *arg)
+struct access_dma {
+	struct sn_dma dma;
+	const struct sn_access *access;
+};
+
+static void transfer(const struct sn_dma *dma, void *bytes, size_t offset_bytes, size_t len_bytes)
 {
-	const struct sn_access *access = arg;
+	const struct sn_access *access = sn_container_of(dma, struct access_dma, dma)->access;
 	uint64_t found = access->compare;
 
 	switch (access->op) {
 	case SN_MEMORY_CHECK:
 		break;
 	case SN_MEMORY_LOAD:
-		sn_load_words(access->out, addr, access->len_bytes);
+		sn_load_words((uint8_t *)access->out + offset_bytes, bytes, len_bytes);
 		break;
 	case SN_MEMORY_STORE:
-		sn_store_words(addr, access->in, access->len_bytes);
+		sn_store_words(bytes, (const uint8_t *)access->in + offset_bytes, len_bytes);
 		break;
 	case SN_MEMORY_FETCH_ADD:
 		*(uint64_t *)access->out =
-			atomic_fetch_add((_Atomic uint64_t *)addr, access->swap_add);
+			atomic_fetch_add((_Atomic uint64_t *)bytes, access->swap_add);
 		break;
 	case SN_MEMORY_COMPARE_SWAP:
-		atomic_compare_exchange_strong((_Atomic uint64_t *)addr, &found, access->swap_add);
+		atomic_compare_exchange_strong((_Atomic uint64_t *)bytes, &found, access->swap_add);
 		*(uint64_t *)access->out = found;
 		break;
 	}
 }
 
-static bool faulted(const struct sn_mr *mr, const struct sn_access *access, struct sn_why *why)
+static SN_COLD bool out_of_reach(const struct sn_mr *mr, const struct sn_access *access,
+				 enum sn_dma_result result, struct sn_why *why)
 {
-	if (mr->access & IBV_ACCESS_ON_DEMAND)
+	static const char *const causes[] = {
+		[SN_DMA_FAULTED] = "were unmapped or protected in a way that softnic cannot see, "
+				   "such as a system call in assembly or a truncated file",
+		[SN_DMA_NOT_KEPT] = "were unmapped, and softnic lacked the memory, a descriptor or "
+				    "/proc to keep them",
+		[SN_DMA_PROTECTED] = "were protected by mprotect, and this system refuses the way "
+				     "past that, /proc/self/mem",
+		[SN_DMA_BUSY] = "had to wait for a call such as munmap, which has not returned in "
+				"10 s",
+	};
+
+	if (!mr->pin)
 		return sn_because(why,
 				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, are not "
 				  "mapped, or not for this access",
 				  (uint64_t)access->len_bytes, access->va, key_kind(access),
 				  access->key);
 	return sn_because(why,
-			  "the " RANGE_FORMAT " were unmapped or protected while the %s of "
-			  "%s %#x still held them; hardware would use the old pages",
-			  (uint64_t)access->len_bytes, access->va, holder_kind(mr),
-			  key_kind(access), access->key);
+			  "the " RANGE_FORMAT ", still registered with %s %#x, %s; hardware would "
+			  "use the old pages",
+			  (uint64_t)access->len_bytes, access->va, key_kind(access), access->key,
+			  causes[result]);
 }
 
-static bool touch_and_check(const struct sn_mr *mr, uint8_t *addr, const struct sn_access *access)
+#define STALE_MR                                                                               \
+	"%s the " RANGE_FORMAT " through the MR of %s %#x, whose memory was unmapped %s%s "    \
+	"since ibv_reg_mr. Hardware uses the old pages, and not what is at that address now. " \
+	"Call ibv_dereg_mr before free() or munmap(), or invalidate the registration cache"
+
+/* A request through a stale MR succeeds, so nothing else would tell the program. */
+static SN_COLD void explain_stale_mr(struct sn_mr *mr, const struct sn_access *access,
+				     const struct sn_dma *dma, enum sn_dma_result result)
 {
-	if (access->op == SN_MEMORY_CHECK)
-		return true;
-	if (access->op != SN_MEMORY_LOAD)
-		sn_check_before_store(mr->pd->nic->check, addr, access->len_bytes);
+	struct sn_nic *nic = mr->pd->nic;
+	char sentence[SN_LINE_BYTES];
 
-	bool touched = sn_guard_run(addr, access->len_bytes, touch, access);
-
-	sn_check_accessed(mr, addr, access->len_bytes, !touched);
-	return touched;
+	if (mr->was_found_stale || access->is_duplicate || (nic->check && nic->check->is_peeking))
+		return;
+	mr->was_found_stale = true;
+	snprintf(sentence, sizeof(sentence), STALE_MR,
+		 access->right & REMOTE ? "a peer used" : "a work request used",
+		 (uint64_t)access->len_bytes, access->va, key_kind(access), key_for(mr, access),
+		 dma->unmapped_by ? "by " : "or protected",
+		 dma->unmapped_by ? dma->unmapped_by : "");
+	if (nic->check)
+		sn_check_find(nic->check, &nic->subject, "memory-unmapped", "%s", sentence);
+	else if (!result)
+		sn_explain(nic, "stale MR: %s", sentence);
 }
 
 bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
@@ -155,18 +188,35 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 	if (!access->len_bytes)
 		return true;
 
-	const struct sn_mr *mr = sn_key_holder(pd->nic, access->key);
+	struct sn_nic *nic = pd->nic;
+	struct sn_mr *holder = sn_key_holder(nic, access->key);
 
-	if (!permits(mr, pd, access, why))
+	if (!permits(holder, pd, access, why))
 		return false;
 
-	uint8_t *addr = sn_mr_at(mr, access->va);
+	uint8_t *addr = sn_mr_at(holder, access->va);
 
 	if (access->right == IBV_ACCESS_REMOTE_ATOMIC && (uintptr_t)addr % SN_ATOMIC_BYTES)
 		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
-	if (pd->nic->check)
-		return touch_and_check(mr, addr, access) || faulted(mr, access, why);
-	return sn_guard_run(addr, access->len_bytes, touch, access) || faulted(mr, access, why);
+	if (access->op == SN_MEMORY_CHECK)
+		return true;
+
+	struct sn_mr *mr =
+		holder->is_window ? sn_container_of(holder, struct sn_mw, view)->mr : holder;
+	struct access_dma work = { { (uintptr_t)addr, access->len_bytes,
+				     .writes = access->op != SN_MEMORY_LOAD, .transfer = transfer },
+				   access };
+
+	if (nic->check)
+		sn_check_key(holder, access->key, access->right & REMOTE);
+	if (nic->check && work.dma.writes)
+		sn_check_before_store(nic->check, addr, access->len_bytes);
+
+	enum sn_dma_result result = nic->memory->access(mr->pin, &work.dma);
+
+	if (work.dma.unmapped_by || (result == SN_DMA_FAULTED && mr->pin))
+		explain_stale_mr(mr, access, &work.dma, result);
+	return !result || out_of_reach(mr, access, result, why);
 }
 
 /* Do @access, which has its op, right and buffer, to each piece of @span. */

@@ -1,4 +1,7 @@
-/* The one door to registered memory. It checks the key, and keeps a store's bytes in order. */
+/*
+ * Every access to registered memory. It checks the key, reaches the pages that were registered,
+ * splits no aligned word, and stores a message's bytes in order.
+ */
 #ifndef SOFTNIC_OBJECTS_MEMORY_H
 #define SOFTNIC_OBJECTS_MEMORY_H
 
@@ -24,6 +27,7 @@ struct sn_access {
 	const void *in; /* for a store */
 	uint64_t swap_add;
 	uint64_t compare;
+	bool is_duplicate; /* of a request that was answered; the program may have moved on */
 };
 
 /* These return true, or false with the cause. An access of 0 bytes needs no valid key. */

@@ -2,11 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "softnic/check/check.h"
-#include "softnic/objects/guard.h"
 #include "softnic/objects/names.h"
 
 enum {
@@ -51,24 +48,16 @@ static int check_access(const struct sn_mr *mr, const char *verb)
 /* This fails where hardware's registration fails. */
 void sn_mr_populate(struct sn_mr *mr)
 {
-	size_t lead_bytes = (uintptr_t)mr->addr % getpagesize();
-	void *start = (void *)((uintptr_t)mr->addr - lead_bytes);
-	int advice = mr->access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-
-	if (mr->populated || mr->access & IBV_ACCESS_ON_DEMAND)
-		return;
-	/* Kernels before 5.14 lack the advice, and can only tell whether the pages are mapped. */
-	if (madvise(start, 0, advice))
-		mr->populated = !msync(start, lead_bytes + mr->len_bytes, MS_ASYNC);
-	else
-		mr->populated = !madvise(start, lead_bytes + mr->len_bytes, advice);
+	if (!mr->populated && !(mr->access & IBV_ACCESS_ON_DEMAND))
+		mr->populated = mr->pd->nic->memory->populate((uintptr_t)mr->addr, mr->len_bytes,
+							      mr->access & IBV_ACCESS_LOCAL_WRITE);
 }
 
 static int check_range(struct sn_mr *mr, const char *verb)
 {
 	struct sn_nic *nic = mr->pd->nic;
 	uintptr_t addr = (uintptr_t)mr->addr;
-	size_t page_bytes = getpagesize();
+	size_t page_bytes = nic->memory->page_bytes();
 
 	if (!mr->len_bytes)
 		return sn_refuse(nic, EINVAL, "%s: the length is 0", verb);
@@ -121,27 +110,70 @@ static int prepare(struct sn_mr *mr, const char *verb)
 	return err;
 }
 
-int sn_mr_init(struct sn_mr *mr)
+static int pin_pages(struct sn_mr *mr, const char *verb)
 {
 	struct sn_nic *nic = mr->pd->nic;
-	int err = prepare(mr, "ibv_reg_mr");
+
+	nic->memory->prepare();
+	if (mr->pin || mr->access & IBV_ACCESS_ON_DEMAND)
+		return 0;
+	mr->pin = nic->memory->pin((uintptr_t)mr->addr, mr->len_bytes);
+	return mr->pin ? 0 : sn_refuse(nic, ENOMEM, "%s: out of memory", verb);
+}
+
+static void join_pd(struct sn_mr *mr, const char *verb)
+{
+	/* An MR may end at 2^64, which a range cannot. */
+	uint64_t start = sn_min(mr->iova, UINT64_MAX - 1);
+
+	mr->in_pd.range =
+		(struct sn_range){ start, start + sn_min(mr->len_bytes, UINT64_MAX - start) };
+	sn_intervals_add(&mr->pd->mrs, &mr->in_pd);
+	mr->pd->mr_count++;
+	if (mr->pd->nic->check)
+		sn_check_registered(mr, verb);
+}
+
+static void leave_pd(struct sn_mr *mr)
+{
+	sn_intervals_remove(&mr->pd->mrs, &mr->in_pd);
+	mr->pd->mr_count--;
+	if (mr->pd->nic->check)
+		sn_check_deregistered(mr);
+}
+
+/* Only keys that differ can show which of them a program has used. */
+static int draw_keys(struct sn_mr *mr)
+{
+	int err = sn_mr_draw_key(mr, &mr->lkey);
+
+	mr->rkey = mr->lkey;
+	if (!err && mr->pd->nic->check)
+		err = sn_mr_draw_key(mr, &mr->rkey);
+	return err ? sn_refuse(mr->pd->nic, err, "ibv_reg_mr: out of memory") : 0;
+}
+
+int sn_mr_init(struct sn_mr *mr)
+{
+	const char *verb = "ibv_reg_mr";
+	struct sn_nic *nic = mr->pd->nic;
+	int err = prepare(mr, verb);
 
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->mr_count, nic->profile->max_mr, "MR");
 	if (err)
 		return err;
 
-	sn_guard_install();
-	mr->pd->mr_count++;
-	sn_log_drop_held(nic->subject.log, SN_TOPIC_MR, 0);
-	if (nic->check)
-		sn_check_registered(mr, "ibv_reg_mr");
 	mr->lkey = mr->rkey = 0;
-	if (sn_mr_draw_key(mr, &mr->lkey) || sn_mr_draw_key(mr, &mr->rkey)) {
+	mr->pin = NULL;
+	mr->was_found_stale = false;
+	join_pd(mr, verb);
+	err = pin_pages(mr, verb);
+	if (!err)
+		err = draw_keys(mr);
+	if (err)
 		sn_mr_free(mr);
-		return sn_refuse(nic, ENOMEM, "ibv_reg_mr: out of memory");
-	}
-	return 0;
+	return err;
 }
 
 static int refuse_bound(const struct sn_mr *mr, const char *verb)
@@ -159,17 +191,18 @@ int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
 
 	if (!err)
 		err = mr->window_count ? refuse_bound(mr, verb) : prepare(changed, verb);
+	if (!err)
+		err = pin_pages(changed, verb);
 	if (err)
 		return err;
 	changed->lkey = mr->lkey;
 	changed->rkey = mr->rkey;
-	changed->pd->mr_count++;
-	mr->pd->mr_count--;
-	if (mr->pd->nic->check)
-		sn_check_deregistered(mr);
+	changed->was_found_stale = mr->was_found_stale && changed->pin == mr->pin;
+	if (mr->pin && mr->pin != changed->pin)
+		mr->pd->nic->memory->unpin(mr->pin);
+	leave_pd(mr);
 	*mr = *changed;
-	if (mr->pd->nic->check)
-		sn_check_registered(mr, verb);
+	join_pd(mr, verb);
 	return 0;
 }
 
@@ -181,8 +214,10 @@ int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_wr
 	struct sn_nic *nic = pd->nic;
 	const struct sn_mr *mr = sn_key_holder(nic, sge->lkey);
 
-	if (!mr || mr->lkey != sge->lkey)
+	if (!sn_mr_has_key(mr, sge->lkey))
 		return sn_refuse(nic, ENOENT, PREFETCH " is no MR's", sge->lkey);
+	if (nic->check)
+		sn_check_key(mr, sge->lkey, false);
 	if (mr->pd != pd)
 		return sn_refuse(nic, EPERM, PREFETCH " is of another PD", sge->lkey);
 	if (!(mr->access & IBV_ACCESS_ON_DEMAND))
@@ -192,7 +227,8 @@ int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_wr
 	if (!sn_mr_covers(mr, sge->addr, sge->length))
 		return sn_refuse(nic, EFAULT, PREFETCH " does not cover the %u bytes at %#" PRIx64,
 				 sge->lkey, sge->length, sge->addr);
-	*pages = (struct sn_mr){ .addr = sn_mr_at(mr, sge->addr),
+	*pages = (struct sn_mr){ .pd = pd,
+				 .addr = sn_mr_at(mr, sge->addr),
 				 .len_bytes = sge->length,
 				 .access = for_writing ? IBV_ACCESS_LOCAL_WRITE : 0 };
 	return 0;
@@ -207,9 +243,9 @@ int sn_mr_free(struct sn_mr *mr)
 
 	sn_map_remove(&nic->keys, mr->lkey >> SN_KEY_INDEX_SHIFT);
 	sn_map_remove(&nic->keys, mr->rkey >> SN_KEY_INDEX_SHIFT);
-	if (nic->check)
-		sn_check_deregistered(mr);
+	if (mr->pin)
+		nic->memory->unpin(mr->pin);
+	leave_pd(mr);
 	nic->mr_count--;
-	mr->pd->mr_count--;
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* A memory region. Its two keys are random, and never equal. */
+/* A memory region. Its key is random, and serves as both lkey and rkey. */
 #ifndef SOFTNIC_OBJECTS_MR_H
 #define SOFTNIC_OBJECTS_MR_H
 
@@ -7,12 +7,6 @@
 /* The top 24 bits of a key find its region, as on hardware; the low 8 only have to match. */
 enum {
 	SN_KEY_INDEX_SHIFT = 8
-};
-
-/* check/pages.c */
-struct sn_page_mark {
-	struct sn_marked_page *page;
-	uint32_t generation;
 };
 
 struct sn_mr {
@@ -24,14 +18,22 @@ struct sn_mr {
 	bool populated; /* by sn_mr_populate() */
 	bool is_window; /* it is the view of a struct sn_mw */
 	uint32_t lkey;
-	uint32_t rkey;
+	uint32_t rkey; /* differs from @lkey only under --check, and either works for both uses */
 	uint32_t window_count; /* bound to it */
-	struct sn_page_mark marks[2];
+	struct sn_pin *pin;    /* NULL with IBV_ACCESS_ON_DEMAND, and in a window */
+	bool was_found_stale;  /* its use after an unmapping has been explained */
+	struct sn_interval in_pd;
 };
 
 static inline struct sn_mr *sn_key_holder(const struct sn_nic *nic, uint32_t key)
 {
 	return sn_map_get(&nic->keys, key >> SN_KEY_INDEX_SHIFT);
+}
+
+/* Whether @mr, which may be NULL or a window, is an MR that has @key. */
+static inline bool sn_mr_has_key(const struct sn_mr *mr, uint32_t key)
+{
+	return mr && !mr->is_window && (key == mr->lkey || key == mr->rkey);
 }
 
 static inline bool sn_mr_covers(const struct sn_mr *mr, uint64_t va, uint64_t len_bytes)
@@ -58,7 +60,11 @@ int sn_mr_init(struct sn_mr *mr);
 /* Returns 0, or EBUSY while a window is bound to it. */
 int sn_mr_free(struct sn_mr *mr);
 
-/* Give @mr the PD, range and access of @changed. It keeps its keys. Returns 0 or an errno. */
+/*
+ * Give @mr the PD, range and access of @changed. It keeps its keys. It also keeps its pages if
+ * @changed has its @pin; with NULL there, it gets those that are now at the address. Returns 0 or
+ * an errno, and then @mr is as it was.
+ */
 int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed);
 
 /*

@@ -74,7 +74,7 @@ static bool check_window(const struct sn_mw *mw, const struct sn_pd *pd, const s
 static bool check_region(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_bind *bind,
 			 struct sn_why *why)
 {
-	if (!mr || mr->lkey != bind->mr_lkey)
+	if (!sn_mr_has_key(mr, bind->mr_lkey))
 		return sn_because(why, "bind_info.mr is NULL, or was deregistered");
 	if (mr->pd != pd)
 		return sn_because(why, "the MR is in another PD than the QP");

@@ -3,9 +3,11 @@
 #define SOFTNIC_OBJECTS_PD_H
 
 #include "softnic/nic.h"
+#include "softnic/util/intervals.h"
 
 struct sn_pd {
 	struct sn_nic *nic;
+	struct sn_intervals mrs; /* by iova */
 	uint32_t mr_count;
 	uint32_t qp_count;
 	uint32_t ah_count;

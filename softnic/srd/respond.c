@@ -124,6 +124,7 @@ static enum sn_srd_outcome answer_read(const struct arrival *in, bool is_duplica
 	struct sn_access load = chunk_access(in, IBV_ACCESS_REMOTE_READ);
 	struct sn_why why;
 
+	load.is_duplicate = is_duplicate;
 	if (is_duplicate && !sn_memory_access(in->qp->pd, &load, &why))
 		return SN_SRD_BAD_RKEY;
 

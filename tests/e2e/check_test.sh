@@ -35,9 +35,13 @@ finds|changed_at_once|buffer-changed|changed while wr_id 0 \(RDMA WRITE of 65536
 finds|changed_before_the_poll|buffer-changed|RDMA WRITE of 64 bytes
 finds|changed_towards_itself|buffer-changed|RDMA WRITE of 64 bytes
 finds|changed_while_no_receive_is_posted|buffer-changed|SEND of 64 bytes
-finds|unmapped|memory-unmapped|64 bytes at 0x.* unmapped or protected
-finds|mapped_again|memory-unmapped|unmapped and mapped again
-finds|mapped_and_registered_again|memory-unmapped|unmapped and mapped again
+finds|unmapped|memory-unmapped|a peer used the 64 bytes at 0x.* unmapped by munmap since
+finds|unmapped_unseen|memory-unmapped|64 bytes at 0x.* unmapped or protected
+finds|discarded_in_the_middle|memory-unmapped|unmapped by madvise
+finds|mapped_again|memory-unmapped|a work request used .* unmapped by mmap with MAP_FIXED
+finds|mapped_and_registered_again|memory-unmapped|unmapped by mmap with MAP_FIXED
+warns|lkey_as_rkey|key-mixup|a peer used 0x.*, which is the lkey of the MR
+warns|rkey_as_lkey|key-mixup|a work request used 0x.*, which is the rkey of the MR
 warns|changed_after_an_unsignaled_write|unsignaled-reuse|RDMA WRITE of 64 bytes
 warns|receives_overlap|receives-overlap|has 1 bytes at 0x
 warns|cq_too_small|cq-too-small|a CQ of 127 entries serves queues of 200 requests
@@ -51,7 +55,7 @@ warns|loopback|loopback|rdma_bind_addr: 127.0.0.1 works here
 TABLE
 
 for case in changed_after_the_{poll,reply} changed_by_a_read_before_a_fence stale_but_unused \
-	mapped_again_on_demand receives_adjoin probes_with_a_small_cq within_memlock; do
+	locked_and_protected mapped_again_on_demand receives_adjoin probes_with_a_small_cq within_memlock; do
 	add_test "silent/$case" misuse 0 "$case"
 done
 

@@ -1,4 +1,6 @@
 /* Each error status: its cause, its sentence, and what it does to the two QPs. */
+#include <byteswap.h>
+
 #include "tests/unit/sim/expect.h"
 
 /* Post @work between two good requests. It must fail with @status, and flush the one after it. */
@@ -71,7 +73,7 @@ static void remote_access_needs_the_right_key(void **state)
 		assert_denied(sim, row, stale, 0,
 			      "was deregistered; the nearest MR is 65536 bytes");
 		assert_denied(sim, row, sim->b->mr.rkey ^ 1, 0, "is wrong");
-		assert_denied(sim, row, sim->b->mr.lkey, 0, "is the MR's lkey");
+		assert_denied(sim, row, bswap_32(sim->b->mr.rkey), 0, "in the wrong byte order");
 		assert_denied(sim, row, elsewhere.rkey, 0, "another PD");
 	}
 	sn_mr_free(&elsewhere);
@@ -292,7 +294,7 @@ static void a_bad_local_sge_is_a_protection_error(void **state)
 		const char *cause;
 	} rows[] = {
 		{ { mr->iova, 64, mr->lkey ^ 0x100 }, "the nearest MR" },
-		{ { mr->iova, 64, mr->rkey }, "is the MR's rkey" },
+		{ { mr->iova, 64, bswap_32(mr->lkey) }, "in the wrong byte order" },
 		{ { mr->iova + mr->len_bytes - 63, 64, mr->lkey }, "not within the MR" },
 	};
 

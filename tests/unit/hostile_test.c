@@ -294,7 +294,7 @@ static struct sn_packet draw_packet(uint64_t *seed, const struct sim_end *to,
 	static const uint8_t syndromes[] = { SN_ACK_NO_CREDITS, SN_ACK_NO_CREDITS, SN_AETH_RNR | 1,
 					     SN_NAK_SEQUENCE,	SN_NAK_ACCESS,	   0xff };
 	static const int64_t offsets[] = { 0, 0, 8, 1, -1, -8, 3584, 3840, 4088, 4096, INT64_MIN };
-	const uint32_t keys[] = { mr->rkey, mr->rkey, mr->rkey, mr->lkey, to->mr.rkey, 0 };
+	const uint32_t keys[] = { mr->rkey, mr->rkey, mr->rkey, mr->rkey ^ 1, to->mr.rkey, 0 };
 	struct sn_packet packet = { .opcode = random_below(seed, SN_OP_FETCH_ADD + 1) };
 	bool is_response = sn_packet_flags(&packet) & SN_IS_RESPONSE;
 

@@ -1,7 +1,7 @@
 /*
- * Memory that goes away under an MR, and the order of stores. cmocka sets its own SIGSEGV handler
- * around each test and the NIC sets one only once, so each case runs in a child, and this process
- * never registers memory.
+ * Memory that goes away under an MR with no hook to see it, and the order of stores. cmocka sets
+ * its own SIGSEGV handler around each test and the NIC sets one only once, so each case runs in a
+ * child, and this process never registers memory.
  */
 #include <signal.h>
 #include <sys/mman.h>

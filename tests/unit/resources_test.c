@@ -39,7 +39,7 @@ static void the_devices_limits_are_enforced(void **state)
 	assert_said(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "the device's limit");
 }
 
-static void keys_are_distinct_and_follow_no_order(void **state)
+static void each_mr_has_one_key_and_keys_follow_no_order(void **state)
 {
 	static struct sn_mr mrs[500];
 	struct sim *sim = *state;
@@ -48,10 +48,9 @@ static void keys_are_distinct_and_follow_no_order(void **state)
 	for_each_row(mr, mrs) {
 		*mr = sim->a->mr;
 		assert_int_equal(sn_mr_init(mr), 0);
-		assert_int_not_equal(mr->lkey, mr->rkey);
+		assert_int_equal(mr->lkey, mr->rkey);
 		for (const struct sn_mr *old = mrs; old < mr; old++)
-			assert_true(old->lkey != mr->lkey && old->lkey != mr->rkey &&
-				    old->rkey != mr->lkey && old->rkey != mr->rkey);
+			assert_int_not_equal(old->rkey, mr->rkey);
 		rises += mr > mrs && mr->rkey > mr[-1].rkey;
 	}
 	assert_in_range(rises, 200, 300);
@@ -176,7 +175,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		SIM_TEST(an_object_in_use_cannot_be_freed),
 		SIM_TEST(the_devices_limits_are_enforced),
-		SIM_TEST(keys_are_distinct_and_follow_no_order),
+		SIM_TEST(each_mr_has_one_key_and_keys_follow_no_order),
 		SIM_TEST(registration_fails_where_hardwares_does),
 		SIM_TEST(requests_address_an_mr_by_its_iova),
 		SIM_TEST(sending_needs_no_access_flag_but_reading_needs_local_write),

@@ -195,9 +195,9 @@ static void a_refusal_fails_one_request_and_not_the_qp(void **state)
 {
 	struct sim *sim = *state;
 
-	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 100 * KIB, .rkey = sim->b->mr.lkey);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 100 * KIB, .rkey = sim->b->mr.rkey ^ 1);
 	expect_end(sim, IBV_WC_REM_ACCESS_ERR, SN_SRD_BAD_RKEY);
-	assert_said(sim, "is the MR's lkey", "the rkey is wrong");
+	assert_said(sim, "is wrong or was deregistered", "the rkey is wrong");
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 2, .remote_at = MIB - 1);
 	expect_end(sim, IBV_WC_REM_ACCESS_ERR, SN_SRD_BAD_RKEY);
 	assert_said(sim, "are not within the MR");

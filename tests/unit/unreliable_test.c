@@ -50,12 +50,12 @@ static void a_refused_message_is_dropped_and_the_qps_go_on(void **state)
 	struct sim *sim = use_uc(state);
 
 	post(sim->a, IBV_WR_SEND, .len_bytes = 3 * KIB);
-	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 3 * KIB, .rkey = sim->b->mr.lkey);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 3 * KIB, .rkey = sim->b->mr.rkey ^ 1);
 	sim_run_until_idle(sim);
 	assert_int_equal(sim->said_count, 2);
 	assert_int_equal(sim->b->counters->no_receive, 1);
 	assert_int_equal(sim->b->counters->refused_messages, 1);
-	assert_said(sim, "no receive is posted", "is the MR's lkey");
+	assert_said(sim, "no receive is posted", "is wrong or was deregistered");
 	assert_untouched(sim->b);
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
 	sim_run_until_idle(sim);

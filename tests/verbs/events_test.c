@@ -48,7 +48,7 @@ static void the_first_message_in_rtr_raises_comm_est(void **state)
 	assert_false(is_readable(rig->context->async_fd, 0));
 }
 
-static void a_write_with_the_lkey_raises_an_access_error(void **state)
+static void a_write_with_a_wrong_key_raises_an_access_error(void **state)
 {
 	struct rig *rig = *state;
 
@@ -56,7 +56,7 @@ static void a_write_with_the_lkey_raises_an_access_error(void **state)
 
 	struct address target = end_address(&rig->b);
 
-	target.rkey = rig->b.mr->lkey;
+	target.rkey ^= 1;
 	memset(rig->a.buffer, 0xab, 64);
 	post_remote(&rig->a, IBV_WR_RDMA_WRITE, target, 64);
 	expect_completion(&rig->a, IBV_WC_REM_ACCESS_ERR);
@@ -67,7 +67,7 @@ static void a_write_with_the_lkey_raises_an_access_error(void **state)
 	ibv_ack_async_event(&event);
 	assert_int_equal(end_state(&rig->b), IBV_QPS_ERR);
 	expect_filled(rig->b.buffer, BUFFER_BYTES, 0);
-	expect_said("is the MR's lkey");
+	expect_said("is wrong or was deregistered");
 	expect_said("REM_ACCESS_ERR");
 }
 
@@ -156,7 +156,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(an_overrun_raises_cq_err),
 		RIG_TEST(the_first_message_in_rtr_raises_comm_est),
-		RIG_TEST(a_write_with_the_lkey_raises_an_access_error),
+		RIG_TEST(a_write_with_a_wrong_key_raises_an_access_error),
 		RIG_TEST(destroying_a_qp_takes_back_its_unread_event),
 		RIG_TEST(destroy_cq_waits_for_the_last_ack_and_says_why),
 		RIG_TEST(destroy_qp_waits_for_the_ack_and_says_why),

@@ -1,4 +1,5 @@
 /* The mistakes that only the responder can see. A requester on the same host is told them too. */
+#include <byteswap.h>
 #include <unistd.h>
 
 #include "tests/verbs/fixture/work.h"
@@ -119,7 +120,7 @@ struct meeting {
 	_Atomic bool is_ready;
 };
 
-static void give_away_the_lkey(void *arg)
+static void give_away_a_swapped_key(void *arg)
 {
 	struct meeting *meeting = arg;
 	struct rig rig;
@@ -128,7 +129,10 @@ static void give_away_the_lkey(void *arg)
 	end_open(&rig.b, rig.pd, NULL);
 	end_connect(&rig.b, meeting->of_parent);
 	meeting->of_child = end_address(&rig.b);
-	meeting->of_child.rkey = rig.b.mr->lkey;
+	/* One key in 65,536 reads the same both ways. */
+	while (rig.b.mr->rkey == bswap_32(rig.b.mr->rkey))
+		rig.b.mr = ibv_reg_mr(rig.pd, rig.b.buffer, BUFFER_BYTES, FULL_ACCESS);
+	meeting->of_child.rkey = bswap_32(rig.b.mr->rkey);
 	meeting->is_ready = true;
 	expect_said("refused RC_WRITE_ONLY");
 	rig_close(&rig);
@@ -143,13 +147,13 @@ static void the_reason_crosses_between_processes(void **state)
 	end_open(&rig->a, rig->pd, NULL);
 	meeting->of_parent = end_address(&rig->a);
 
-	pid_t child = child_start(give_away_the_lkey, meeting);
+	pid_t child = child_start(give_away_a_swapped_key, meeting);
 
 	for (; !meeting->is_ready; sleep_ms(1))
 		require(now_ms() < end_ms, "the child never got ready");
 	end_connect(&rig->a, meeting->of_child);
 	post_remote(&rig->a, IBV_WR_RDMA_WRITE, meeting->of_child, 8);
-	expect_told(&rig->a, IBV_WC_REM_ACCESS_ERR, "is the MR's lkey, but its rkey");
+	expect_told(&rig->a, IBV_WC_REM_ACCESS_ERR, "is in the wrong byte order: the MR has rkey");
 	assert_int_equal(child_wait(child), 0);
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tests/verbs/fixture/cm.h"
+#include "tests/verbs/fixture/memory.h"
 
 static struct rig rig;
 static struct end *const a = &rig.a, *const b = &rig.b;
@@ -147,7 +148,47 @@ static void unmapped(void)
 	munmap(b->buffer, BUFFER_BYTES);
 	b->buffer = NULL;
 	post_remote(a, IBV_WR_RDMA_WRITE, end_address(b), 64);
+	expect_completion(a, IBV_WC_SUCCESS);
+}
+
+static void unmapped_unseen(void)
+{
+	rig_pair(&rig, NULL, NULL);
+	unhooked_syscall()(SYS_munmap, b->buffer, BUFFER_BYTES);
+	b->buffer = NULL;
+	post_remote(a, IBV_WR_RDMA_WRITE, end_address(b), 64);
 	expect_completion(a, IBV_WC_REM_ACCESS_ERR);
+}
+
+static void discarded_in_the_middle(void)
+{
+	rig_pair(&rig, NULL, NULL);
+	assert_int_equal(madvise(b->buffer + BUFFER_BYTES / 2, 1, MADV_DONTNEED), 0);
+	post_remote(a, IBV_WR_RDMA_WRITE, end_address(b), BUFFER_BYTES);
+	expect_completion(a, IBV_WC_SUCCESS);
+}
+
+static void locked_and_protected(void)
+{
+	rig_pair(&rig, NULL, NULL);
+	assert_int_equal(mlock(a->buffer, 1) || munlock(a->buffer, BUFFER_BYTES), 0);
+	assert_int_equal(mprotect(b->buffer, BUFFER_BYTES, PROT_READ), 0);
+	exchange(a, b, 64, 0);
+}
+
+static void lkey_as_rkey(void)
+{
+	rig_pair(&rig, NULL, NULL);
+	b->mr->rkey = b->mr->lkey;
+	post_remote(a, IBV_WR_RDMA_WRITE, end_address(b), 64);
+	expect_completion(a, IBV_WC_SUCCESS);
+}
+
+static void rkey_as_lkey(void)
+{
+	rig_pair(&rig, NULL, NULL);
+	a->mr->lkey = a->mr->rkey;
+	exchange(a, b, 64, 0);
 }
 
 static void map_again(struct end *end)
@@ -161,7 +202,10 @@ static void mapped_again(void)
 {
 	rig_pair(&rig, NULL, NULL);
 	map_again(a);
-	exchange(a, b, 64, 0);
+	memset(a->buffer, NEW_BYTE, 64);
+	post_remote(a, IBV_WR_RDMA_WRITE, end_address(b), 64);
+	expect_completion(a, IBV_WC_SUCCESS);
+	expect_filled(b->buffer, 64, 0);
 }
 
 /* A second MR on the new pages does not make the first one sound. */
@@ -380,6 +424,11 @@ static const struct {
 	CASE(changed_after_the_reply),
 	CASE(changed_by_a_read_before_a_fence),
 	CASE(unmapped),
+	CASE(unmapped_unseen),
+	CASE(discarded_in_the_middle),
+	CASE(locked_and_protected),
+	CASE(lkey_as_rkey),
+	CASE(rkey_as_lkey),
 	CASE(mapped_again),
 	CASE(mapped_and_registered_again),
 	CASE(stale_but_unused),

@@ -7,19 +7,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/work.h"
+#include "tests/verbs/fixture/memory.h"
 
-#define UNMAPPED "were unmapped or protected while the MR"
+/* Each way to lose memory here passes the hooks, which would otherwise keep the pages. */
+#define UNMAPPED "were unmapped or protected in a way that softnic cannot see"
 
 /* It leaves the addresses taken, as munmap() would not, so nothing else can come to lie there. */
 static void protect(struct end *end)
 {
-	assert_int_equal(mprotect(end->buffer, BUFFER_BYTES, PROT_NONE), 0);
+	assert_int_equal(unhooked_syscall()(SYS_mprotect, end->buffer, BUFFER_BYTES, PROT_NONE), 0);
 }
 
 static void unmap(struct end *end)
 {
-	assert_int_equal(munmap(end->buffer, BUFFER_BYTES), 0);
+	assert_int_equal(unhooked_syscall()(SYS_munmap, end->buffer, BUFFER_BYTES), 0);
 	end->buffer = NULL;
 }
 
@@ -28,9 +29,9 @@ static void replace_with_an_empty_file(struct end *end)
 {
 	int fd = memfd_create("empty", 0);
 
-	assert_ptr_equal(mmap(end->buffer, BUFFER_BYTES, PROT_READ | PROT_WRITE,
-			      MAP_SHARED | MAP_FIXED, fd, 0),
-			 end->buffer);
+	assert_int_equal(unhooked_syscall()(SYS_mmap, end->buffer, BUFFER_BYTES, READ_WRITE,
+					    MAP_SHARED | MAP_FIXED, fd, 0L),
+			 (uintptr_t)end->buffer);
 	close(fd);
 }
 

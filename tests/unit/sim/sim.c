@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include "softnic/engine/memory_ops.h"
 #include "softnic/qpn.h"
 #include "softnic/transport/port.h"
 #include "softnic/transport/schedule.h"
@@ -233,6 +234,7 @@ static void init_node(struct sim *sim, unsigned int index)
 	node->link_room = node->flush_at_ns = SN_NEVER;
 	sn_list_init(&node->inbox);
 	node->nic = (struct sn_nic){ .ops = &ops,
+				     .memory = &sn_process_memory,
 				     .profile = &node->profile,
 				     .gids = &node->gids,
 				     .link = &node->link,

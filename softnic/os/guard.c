@@ -1,4 +1,4 @@
-#include "softnic/objects/guard.h"
+#include "softnic/os/guard.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -162,22 +162,20 @@ static bool leave(bool touched)
 	return touched;
 }
 
-bool sn_guard_run(void *addr, size_t len_bytes, void (*touch)(void *addr, const void *arg),
-		  const void *arg)
+bool sn_guard_transfer(const struct sn_dma *dma, uintptr_t addr, size_t offset_bytes,
+		       size_t len_bytes)
 {
-	/* memcpy() may read from the aligned block around its source, and fault there first. */
-	const size_t slack_bytes = 64;
 	struct guarded_access access;
 
-	access.start = (uintptr_t)addr - slack_bytes;
-	access.len_bytes = len_bytes + 2 * slack_bytes;
+	access.start = addr;
+	access.len_bytes = len_bytes;
 	if (AnnotateIgnoreReadsBegin)
 		AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
 	if (sigsetjmp(access.on_fault, 0))
 		return leave(false);
 	current = &access;
 	atomic_signal_fence(memory_order_seq_cst);
-	touch(addr, arg);
+	dma->transfer(dma, (void *)addr, offset_bytes, len_bytes);
 	atomic_signal_fence(memory_order_seq_cst);
 	return leave(true);
 }

@@ -1,0 +1,297 @@
+#include "softnic/os/keep.h"
+
+#include <sys/mman.h>
+
+#include "softnic/daemon/valgrind.h"
+#include "softnic/os/procfs.h"
+
+#define GIB_BYTES (UINT64_C(1) << 30)
+
+enum {
+	/* A copy of this much takes milliseconds, and needs the memory twice meanwhile. */
+	MIN_MOVED_BYTES = 16 << 20,
+	RESERVE_TRIES = 8,
+	MOVE_TO = MREMAP_MAYMOVE | MREMAP_FIXED
+};
+
+static _Atomic bool has_userfaultfd;
+
+void sn_keep_note_userfaultfd(void)
+{
+	has_userfaultfd = true;
+}
+
+/*
+ * Kept pages go 256 to 384 GiB below the libraries. The program's next mmap() then gets the address
+ * that it would get on hardware, and may still claim a range that it has freed.
+ */
+static uint64_t next_hint(uint64_t len_bytes)
+{
+	uint64_t top = sn_page_floor((uintptr_t)&has_userfaultfd);
+
+	sn_extents->reserved_bytes = (sn_extents->reserved_bytes + len_bytes) % (128 * GIB_BYTES);
+	return top > 512 * GIB_BYTES ? top - 256 * GIB_BYTES - sn_extents->reserved_bytes : 0;
+}
+
+/* Enter the new mapping at @place in the table, unless the call or a pin also claims it. */
+static struct sn_extent *claim(struct sn_change *change, struct sn_range pages,
+			       struct sn_range place)
+{
+	struct sn_extent *kept = NULL;
+
+	if (sn_ranges_overlap(place, change->ranges[0]) ||
+	    sn_ranges_overlap(place, change->ranges[1]))
+		return NULL;
+	sn_futex_lock(&sn_extents->lock);
+	if (!sn_extents_first(place))
+		kept = sn_extent_add(NULL, pages, place.start);
+	if (kept) {
+		kept->kept_page_bytes = sn_page_bytes;
+		sn_list_append(&change->kept, &kept->node);
+	}
+	sn_futex_unlock(&sn_extents->lock);
+	return kept;
+}
+
+/* Map fresh memory at a multiple of @alignment_bytes. Returns its address, or -errno. */
+static long map_aligned(uint64_t len_bytes, uint64_t alignment_bytes)
+{
+	uint64_t padded_bytes = len_bytes + alignment_bytes - sn_page_bytes;
+	long addr =
+		sn_syscall(SYS_mmap, next_hint(padded_bytes), padded_bytes, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+
+	if (addr < 0)
+		return addr;
+
+	uint64_t lead_bytes = -(uint64_t)addr % alignment_bytes;
+
+	if (lead_bytes)
+		sn_syscall(SYS_munmap, addr, lead_bytes);
+	if (lead_bytes + len_bytes < padded_bytes)
+		sn_syscall(SYS_munmap, addr + lead_bytes + len_bytes,
+			   padded_bytes - lead_bytes - len_bytes);
+	/* While it is untouched, the mapping merges with its neighbour once their flags agree. */
+	sn_syscall(SYS_madvise, addr + lead_bytes, len_bytes, MADV_DONTFORK);
+	return addr + (long)lead_bytes;
+}
+
+/* Make room for @pages. Returns NULL for lack of memory. */
+static struct sn_extent *reserve(struct sn_change *change, struct sn_range pages,
+				 uint64_t alignment_bytes)
+{
+	uint64_t len_bytes = sn_range_bytes(pages);
+	long rejected[RESERVE_TRIES];
+	struct sn_extent *kept = NULL;
+	int rejected_count = 0;
+
+	/* A rejected mapping stays until the end, so that the kernel chooses another address. */
+	while (!kept && rejected_count < RESERVE_TRIES) {
+		long addr = map_aligned(len_bytes, alignment_bytes);
+
+		if (addr < 0)
+			break;
+		kept = claim(change, pages, (struct sn_range){ addr, addr + len_bytes });
+		if (!kept)
+			rejected[rejected_count++] = addr;
+	}
+	while (rejected_count)
+		sn_syscall(SYS_munmap, rejected[--rejected_count], len_bytes);
+	return kept;
+}
+
+/* Give up the room of @kept, unless it @is_filled. Returns @is_filled. */
+static bool release_unless(bool is_filled, struct sn_extent *kept)
+{
+	if (kept && !is_filled) {
+		sn_futex_lock(&sn_extents->lock);
+		sn_extent_remove(kept);
+		sn_futex_unlock(&sn_extents->lock);
+	}
+	return is_filled;
+}
+
+static bool remap_to(const struct sn_extent *kept, uint64_t old_bytes, int flags)
+{
+	return sn_syscall(SYS_mremap, kept->origin.range.start, old_bytes,
+			  sn_range_bytes(kept->origin.range), MOVE_TO | flags,
+			  kept->place.range.start) >= 0;
+}
+
+static bool copy_pages(struct sn_change *change, struct sn_range pages)
+{
+	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
+
+	if (!kept)
+		return false;
+	sn_syscall(SYS_madvise, kept->place.range.start, sn_range_bytes(pages),
+		   MADV_POPULATE_WRITE);
+	return release_unless(sn_read_own_memory((void *)kept->place.range.start, pages.start,
+						 sn_range_bytes(pages)),
+			      kept);
+}
+
+/* With an old size of 0, mremap() maps shared pages a second time. */
+static bool alias_pages(struct sn_change *change, struct sn_range pages)
+{
+	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
+
+	return release_unless(kept && remap_to(kept, 0, 0), kept);
+}
+
+/* MREMAP_DONTUNMAP would unlock the whole mapping, and msync() tells whether it is locked. */
+static bool move_pages(struct sn_change *change, struct sn_range pages)
+{
+	uint64_t len_bytes = sn_range_bytes(pages);
+
+	if (len_bytes < MIN_MOVED_BYTES || has_userfaultfd || RUNNING_ON_VALGRIND ||
+	    sn_syscall(SYS_msync, pages.start, len_bytes, MS_ASYNC | MS_INVALIDATE))
+		return false;
+
+	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
+
+	if (!kept)
+		return false;
+	kept->was_moved = remap_to(kept, len_bytes, MREMAP_DONTUNMAP);
+	return release_unless(kept->was_moved, kept);
+}
+
+void sn_keep_before_mapping(void)
+{
+	for (sn_extents->mapping_calls++; sn_extents->has_hole; sn_extents->mapping_calls++) {
+		sn_extents->mapping_calls--;
+		sn_sleep_briefly();
+	}
+}
+
+void sn_keep_after_mapping(void)
+{
+	sn_extents->mapping_calls--;
+}
+
+/* Huge pages, and valgrind, allow neither a second mapping nor MREMAP_DONTUNMAP. */
+static bool move_and_refill(struct sn_extent *kept)
+{
+	struct sn_range pages = kept->origin.range;
+
+	sn_extents->has_hole = true;
+	for (int i = 0; sn_extents->mapping_calls && i < SN_MAX_BRIEF_SLEEPS; i++)
+		sn_sleep_briefly();
+	kept->was_moved = remap_to(kept, sn_range_bytes(pages), 0);
+	if (kept->was_moved)
+		sn_syscall(SYS_mmap, pages.start, sn_range_bytes(pages), PROT_NONE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
+	sn_extents->has_hole = false;
+	return kept->was_moved;
+}
+
+/*
+ * Move the whole pages around @pages, which must lie within @limit. mremap() accepts only their
+ * true size, which may be huge. Returns the end of what was moved, or of @pages if nothing was.
+ */
+static uint64_t move_shared_pages(struct sn_change *change, struct sn_range pages,
+				  struct sn_range limit)
+{
+	for (uint64_t size = sn_page_bytes; size <= GIB_BYTES; size *= 2) {
+		struct sn_range whole = { pages.start & -size, (pages.end + size - 1) & -size };
+
+		if (whole.start < limit.start || whole.end > limit.end)
+			break;
+
+		struct sn_extent *kept = reserve(change, whole, size);
+
+		if (release_unless(kept && move_and_refill(kept), kept)) {
+			kept->kept_page_bytes = size;
+			return whole.end;
+		}
+	}
+	return pages.end;
+}
+
+/* Set aside @pages, which lie in @mapping. Returns the end of what was dealt with. */
+static uint64_t keep_in_mapping(struct sn_change *change, struct sn_range pages,
+				const struct sn_mapping *mapping, enum sn_removal removal)
+{
+	if (mapping->is_shared && removal == SN_DROPS_PRIVATE) {
+		sn_change_skip(pages);
+	} else if (mapping->is_shared && removal != SN_DROPS_FROM_FILE) {
+		if (!alias_pages(change, pages) && removal == SN_UNMAPS)
+			return move_shared_pages(change, pages, mapping->range);
+	} else if ((removal != SN_UNMAPS && removal != SN_DROPS_PRIVATE) ||
+		   !move_pages(change, pages)) {
+		copy_pages(change, pages);
+	}
+	return pages.end;
+}
+
+void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_removal removal)
+{
+	struct sn_range rest = range, run;
+	struct sn_mapping mapping;
+	struct sn_maps maps;
+
+	if (!sn_change_find_run(rest, &run))
+		return;
+	sn_maps_open(&maps);
+	while (sn_maps_find(&maps, run.start, &mapping)) {
+		struct sn_range pages = sn_range_common(run, mapping.range);
+
+		mapping.range = sn_range_common(mapping.range, range);
+		run.start = pages.start < pages.end
+				    ? keep_in_mapping(change, pages, &mapping, removal)
+				    : run.end;
+		rest.start = run.start;
+		if (run.start >= run.end && !sn_change_find_run(rest, &run))
+			break;
+	}
+	sn_maps_close(&maps);
+}
+
+bool sn_keep_unmap_moved(struct sn_change *change)
+{
+	bool found = false;
+
+	sn_list_for_each(node, &change->kept) {
+		const struct sn_extent *kept = sn_container_of(node, struct sn_extent, node);
+
+		if (kept->was_moved)
+			sn_syscall(SYS_munmap, kept->origin.range.start,
+				   sn_range_bytes(kept->origin.range));
+		found |= kept->was_moved;
+	}
+	return found;
+}
+
+static void hand_over(struct sn_change *change, const struct sn_extent *kept)
+{
+	sn_syscall(SYS_madvise, kept->place.range.start, sn_range_bytes(kept->place.range),
+		   MADV_DONTFORK);
+	sn_change_relocate(change, kept->origin.range, kept->place.range.start,
+			   kept->kept_page_bytes);
+}
+
+static void put_back(struct sn_extent *kept)
+{
+	uint64_t len_bytes = sn_range_bytes(kept->place.range);
+
+	/* Its place is then free, and may be another thread's at once. */
+	if (sn_syscall(SYS_mremap, kept->place.range.start, len_bytes, len_bytes, MOVE_TO,
+		       kept->origin.range.start) >= 0)
+		kept->kept_page_bytes = 0;
+}
+
+void sn_keep_finish(struct sn_change *change, struct sn_range range, bool took_effect)
+{
+	sn_list_for_each(node, &change->kept) {
+		struct sn_extent *kept = sn_container_of(node, struct sn_extent, node);
+
+		if (!sn_ranges_overlap(kept->origin.range, range))
+			continue;
+		if (took_effect)
+			hand_over(change, kept);
+		else if (kept->was_moved)
+			put_back(kept);
+	}
+	if (took_effect)
+		sn_change_lose(change, range, SN_DMA_NOT_KEPT);
+}

@@ -1,0 +1,355 @@
+#include "softnic/os/memory_calls.h"
+
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/uio.h>
+
+#include "softnic/os/keep.h"
+#include "softnic/os/procfs.h"
+
+/* Linux's numbers, which older headers lack. */
+enum {
+	ADVICE_DONTNEED_LOCKED = 24,
+	ADVICE_GUARD_INSTALL = 102
+};
+
+static const struct sn_range no_pages;
+
+struct call {
+	long number;
+	const long *args;
+};
+
+static long pass_on(struct call call)
+{
+	const long *args = call.args;
+
+	return sn_syscall6(call.number, args[0], args[1], args[2], args[3], args[4], args[5]);
+}
+
+/* The pages that a call names. There are none if it will fail for its alignment. */
+static struct sn_range named_pages(uint64_t addr, uint64_t len_bytes)
+{
+	return addr % sn_page_bytes ? no_pages : sn_pages_of(addr, len_bytes);
+}
+
+/* The kernel found @range free, so any pinned pages there were unmapped out of our sight. */
+static void note_new_mapping(struct sn_range range)
+{
+	struct sn_change change;
+
+	if (!sn_change_begin(&change, NULL, range, no_pages))
+		return;
+	sn_change_lose(&change, range, SN_DMA_FAULTED);
+	sn_change_end(&change);
+}
+
+static long map_anywhere(struct call call)
+{
+	sn_keep_before_mapping();
+
+	long result = pass_on(call);
+
+	sn_keep_after_mapping();
+	return result;
+}
+
+static bool took_effect(struct call call, long result)
+{
+	/* madvise() acts on what is mapped, and then reports the holes. */
+	if (call.number == SYS_madvise || call.number == SYS_process_madvise)
+		return result >= 0 || result == -ENOMEM;
+	return call.number == SYS_brk ? result == call.args[0] : result >= 0;
+}
+
+static long remove_pages(struct call call, const char *name, struct sn_range range,
+			 enum sn_removal removal)
+{
+	struct sn_change change;
+
+	if (!sn_change_begin(&change, name, range, no_pages))
+		return pass_on(call);
+	sn_keep_pages(&change, range, removal);
+
+	long result = pass_on(call);
+
+	sn_keep_finish(&change, range, took_effect(call, result));
+	sn_change_end(&change);
+	return result;
+}
+
+static long call_munmap(struct call call)
+{
+	return remove_pages(call, "munmap", named_pages(call.args[0], call.args[1]), SN_UNMAPS);
+}
+
+static long call_remap_file_pages(struct call call)
+{
+	uint64_t start = sn_page_floor(call.args[0]);
+
+	return remove_pages(call, "remap_file_pages",
+			    named_pages(start, sn_page_floor(call.args[1])), SN_MAY_UNMAP);
+}
+
+static long call_mmap(struct call call)
+{
+	long len_bytes = call.args[1], flags = call.args[3];
+
+	if (flags & MAP_FIXED && !(flags & MAP_FIXED_NOREPLACE))
+		return remove_pages(call, "mmap with MAP_FIXED",
+				    named_pages(call.args[0], len_bytes), SN_UNMAPS);
+
+	long addr = map_anywhere(call);
+
+	if (addr >= 0)
+		note_new_mapping(named_pages(addr, len_bytes));
+	return addr;
+}
+
+static long call_brk(struct call call)
+{
+	uint64_t old_end = sn_page_ceiling(sn_syscall(SYS_brk, 0));
+	uint64_t new_end = sn_page_ceiling(call.args[0]);
+
+	if (new_end && new_end < old_end)
+		return remove_pages(call, "brk", (struct sn_range){ new_end, old_end }, SN_UNMAPS);
+
+	long end = pass_on(call);
+
+	note_new_mapping((struct sn_range){ old_end, sn_page_ceiling(end) });
+	return end;
+}
+
+static long call_mremap(struct call call)
+{
+	const long *args = call.args;
+	struct sn_range source = named_pages(args[0], args[1]);
+	struct sn_range target = args[3] & MREMAP_FIXED ? named_pages(args[4], args[2]) : no_pages;
+	struct sn_range staying = sn_range_common(source, named_pages(args[0], args[2]));
+	struct sn_range cut_off = { staying.end, source.end };
+	struct sn_change change;
+	long addr;
+
+	if (sn_change_begin(&change, "mremap", source, target)) {
+		sn_keep_pages(&change, target, SN_UNMAPS);
+		sn_keep_pages(&change, cut_off, SN_MAY_UNMAP);
+		addr = pass_on(call);
+		sn_keep_finish(&change, target, addr >= 0);
+		sn_keep_finish(&change, cut_off, addr >= 0);
+		if (addr >= 0 && addr != args[0])
+			sn_change_relocate(&change, staying, addr, 0);
+		sn_change_end(&change);
+	} else {
+		addr = map_anywhere(call);
+		if (addr >= 0 && addr != args[0])
+			note_new_mapping(named_pages(addr, sn_range_bytes(staying)));
+	}
+	if (addr >= 0)
+		note_new_mapping((struct sn_range){ addr + sn_range_bytes(staying),
+						    sn_page_ceiling(addr + args[2]) });
+	return addr;
+}
+
+/* The kernel never reclaims a pinned page, so it stays at its address. A write has that effect. */
+static long free_lazily(struct call call, struct sn_range range)
+{
+	struct sn_change change;
+	struct sn_range run;
+
+	if (!sn_change_begin(&change, "madvise", range, no_pages))
+		return pass_on(call);
+
+	long result = pass_on(call);
+
+	for (; took_effect(call, result) && sn_change_find_run(range, &run); range.start = run.end)
+		sn_syscall(SYS_madvise, run.start, sn_range_bytes(run), MADV_POPULATE_WRITE);
+	sn_change_end(&change);
+	return result;
+}
+
+static bool is_destructive(int advice)
+{
+	return advice == MADV_DONTNEED || advice == ADVICE_DONTNEED_LOCKED || advice == MADV_FREE ||
+	       advice == MADV_REMOVE || advice == ADVICE_GUARD_INSTALL;
+}
+
+static long advise(struct call call, struct sn_range range, int advice)
+{
+	if (!is_destructive(advice))
+		return pass_on(call);
+	if (advice == MADV_FREE)
+		return free_lazily(call, range);
+	return remove_pages(call, "madvise", range,
+			    advice == MADV_REMOVE	     ? SN_DROPS_FROM_FILE
+			    : advice == ADVICE_GUARD_INSTALL ? SN_MAY_UNMAP
+							     : SN_DROPS_PRIVATE);
+}
+
+static long call_madvise(struct call call)
+{
+	return advise(call, named_pages(call.args[0], call.args[1]), (int)call.args[2]);
+}
+
+/* The kernel takes destructive advice only for the caller's own process, a vector at a time. */
+static long call_process_madvise(struct call call)
+{
+	const long *args = call.args;
+	const struct iovec *vectors = (const struct iovec *)args[1];
+	long done_bytes = 0;
+
+	if (!is_destructive((int)args[3]) || args[2] <= 0 || args[2] > IOV_MAX)
+		return pass_on(call);
+	for (long i = 0; i < args[2]; i++) {
+		const long one[6] = { args[0], (long)&vectors[i], 1, args[3], args[4] };
+		struct iovec vector = { 0 };
+
+		sn_read_own_memory(&vector, (uintptr_t)&vectors[i], sizeof(vector));
+
+		long result = advise((struct call){ call.number, one },
+				     named_pages((uintptr_t)vector.iov_base, vector.iov_len),
+				     (int)args[3]);
+
+		if (result < 0)
+			return done_bytes ? done_bytes : result;
+		done_bytes += result;
+	}
+	return done_bytes;
+}
+
+static long call_mprotect(struct call call)
+{
+	struct sn_range range = named_pages(call.args[0], call.args[1]);
+	int prot = (int)call.args[2], key = call.number == SYS_mprotect ? -1 : (int)call.args[3];
+	struct sn_change change;
+
+	if (!sn_change_begin(&change, "mprotect", range, no_pages))
+		return pass_on(call);
+
+	long result = pass_on(call);
+
+	/* A call that failed may have changed some of the pages. */
+	if (!result || (result != -EINVAL && (~prot & (PROT_READ | PROT_WRITE) || key > 0)))
+		sn_change_protect(range, result ? PROT_NONE : prot, result ? -1 : key);
+	sn_change_end(&change);
+	return result;
+}
+
+/* The mappings of the System V segment that is attached at @addr. mprotect() may have split it. */
+static __attribute__((noinline)) struct sn_range attached_pages(uint64_t addr)
+{
+	struct sn_range pages = { addr, addr };
+	struct sn_mapping mapping;
+	struct sn_maps maps;
+	struct shmid_ds segment;
+	uint64_t inode = 0;
+
+	sn_maps_open(&maps);
+	while (sn_maps_find(&maps, pages.end, &mapping) && mapping.is_shared &&
+	       mapping.range.start - addr == mapping.offset_bytes &&
+	       (pages.end == addr || mapping.inode == inode)) {
+		inode = mapping.inode;
+		pages.end = mapping.range.end;
+	}
+	sn_maps_close(&maps);
+	/* A segment's inode number is its id. */
+	return sn_syscall(SYS_shmctl, inode, IPC_STAT, &segment) ? no_pages : pages;
+}
+
+static long call_shmdt(struct call call)
+{
+	struct sn_range range = attached_pages(call.args[0]);
+	struct sn_change change;
+
+	if (!sn_change_begin(&change, "shmdt", range, no_pages))
+		return pass_on(call);
+	sn_keep_pages(&change, range, SN_UNMAPS);
+
+	long result = pass_on(call);
+
+	/* shmdt() passes by what fills the place of moved pages, and may find nothing else. */
+	if (sn_keep_unmap_moved(&change))
+		result = 0;
+	sn_keep_finish(&change, range, !result);
+	sn_change_end(&change);
+	return result;
+}
+
+static long call_shmat(struct call call)
+{
+	uint64_t addr =
+		call.args[2] & SHM_RND ? sn_page_floor(call.args[1]) : (uint64_t)call.args[1];
+	struct shmid_ds segment;
+
+	if (sn_syscall(SYS_shmctl, call.args[0], IPC_STAT, &segment))
+		segment.shm_segsz = 0;
+	if (call.args[2] & SHM_REMAP)
+		return remove_pages(call, "shmat with SHM_REMAP",
+				    named_pages(addr, segment.shm_segsz), SN_UNMAPS);
+
+	long attached = map_anywhere(call);
+
+	if (attached >= 0)
+		note_new_mapping(named_pages(attached, segment.shm_segsz));
+	return attached;
+}
+
+typedef long call_handler(struct call call);
+
+static call_handler *handler_of(long number)
+{
+	switch (number) {
+	case SYS_brk:
+		return call_brk;
+	case SYS_madvise:
+		return call_madvise;
+	case SYS_mmap:
+		return call_mmap;
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+		return call_mprotect;
+	case SYS_mremap:
+		return call_mremap;
+	case SYS_munmap:
+		return call_munmap;
+	case SYS_process_madvise:
+		return call_process_madvise;
+	case SYS_remap_file_pages:
+		return call_remap_file_pages;
+	case SYS_shmat:
+		return call_shmat;
+	case SYS_shmdt:
+		return call_shmdt;
+	default:
+		return NULL;
+	}
+}
+
+bool sn_memory_call_is_needed(long number)
+{
+	if (number == SYS_userfaultfd)
+		sn_keep_note_userfaultfd();
+	return handler_of(number) && sn_extents_exist();
+}
+
+long sn_memory_call(long number, const long args[6])
+{
+	call_handler *handler = sn_extents_exist() ? handler_of(number) : NULL;
+	long result = (handler ? handler : pass_on)((struct call){ number, args });
+
+	if (result >= 0)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
+void sn_memory_will_unmap(struct sn_range range, const char *call_name)
+{
+	struct sn_change change;
+
+	if (!sn_change_begin(&change, call_name, range, no_pages))
+		return;
+	sn_keep_pages(&change, range, SN_MAY_UNMAP);
+	sn_keep_finish(&change, range, true);
+	sn_change_end(&change);
+}

@@ -1,0 +1,180 @@
+/*
+ * The jump is one instruction, stored at once. It reaches only so far, so it leads to a trampoline
+ * in a page nearby, which holds the full address.
+ */
+#include "softnic/os/patch.h"
+
+#include <sys/mman.h>
+
+#include "softnic/daemon/valgrind.h"
+#include "softnic/os/procfs.h"
+#include "softnic/os/syscall.h"
+
+typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
+typedef uint32_t instruction_word __attribute__((aligned(1), may_alias));
+
+struct trampoline {
+	uint64_t code;
+	const void *target;
+};
+
+#if defined(__x86_64__)
+
+#define REACH_BYTES (INT64_C(1) << 30)
+#define LANDING_PAD 0xfa1e0ff3U			     /* endbr64 */
+#define TRAMPOLINE_CODE UINT64_C(0xcccc0000000225ff) /* jmp *2(%rip) */
+
+static bool is_jump(const uint8_t *code)
+{
+	return code[0] == 0xe9 || code[0] == 0xcc ||   /* jmp; int3 */
+	       (code[0] == 0xff && code[1] == 0x25) || /* jmp *N(%rip) */
+	       (code[0] == 0x48 && code[1] == 0xb8) || /* UCX's movabs to %rax */
+	       (code[0] == 0x49 && code[1] == 0xbb);   /* the others' movabs to %r11 */
+}
+
+/* The 8 bytes of code @old, with a jump by @distance_bytes at their start. */
+static uint64_t with_jump(uint64_t old, int64_t distance_bytes)
+{
+	const int jump_bytes = 5;
+
+	return old >> 8 * jump_bytes << 8 * jump_bytes |
+	       (uint64_t)(uint32_t)(distance_bytes - jump_bytes) << 8 | 0xe9;
+}
+
+#elif defined(__aarch64__)
+
+#define REACH_BYTES (INT64_C(120) << 20)
+#define LANDING_PAD 0xd503245fU			     /* bti c */
+#define TRAMPOLINE_CODE UINT64_C(0xd61f020058000050) /* ldr x16, .+8; br x16 */
+
+/* The others load an address in up to four instructions, and then branch to the register. */
+static bool is_jump(const uint8_t *code)
+{
+	const instruction_word *words = (const instruction_word *)code;
+	bool found = words[0] >> 26 == 0x05 || words[0] >> 21 == 0x6a1; /* b; brk */
+
+	for (int i = 1; i <= 4; i++)
+		found |= (words[i] & 0xfffffc1f) == 0xd61f0000; /* br */
+	return found;
+}
+
+static uint64_t with_jump(uint64_t old, int64_t distance_bytes)
+{
+	return old >> 32 << 32 | 0x14000000 | (distance_bytes / 4 & 0x3ffffff);
+}
+
+#endif
+
+#ifdef REACH_BYTES
+
+enum {
+	PLACES_TRIED = 64
+};
+
+/* An indirect call must still meet the landing pad, where the processor enforces that. */
+static uint8_t *patch_site(const void *function)
+{
+	return (uint8_t *)function + (*(const instruction_word *)function == LANDING_PAD ? 4 : 0);
+}
+
+bool sn_is_patched(const void *function)
+{
+	return is_jump(patch_site(function));
+}
+
+static bool is_in_reach(uintptr_t from, uintptr_t to)
+{
+	return to - from + REACH_BYTES < 2 * REACH_BYTES;
+}
+
+/* A page of code near @site, or NULL. The tries go downwards first, and then upwards. */
+static struct trampoline *map_trampolines(uintptr_t site)
+{
+	for (int i = 0; i < 2 * PLACES_TRIED; i++) {
+		int64_t step = i < PLACES_TRIED ? -i : i - PLACES_TRIED;
+		long addr = sn_syscall(
+			SYS_mmap, sn_page_floor(site + step * (REACH_BYTES / PLACES_TRIED)),
+			sn_page_bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+		if (addr < 0)
+			break;
+		if (is_in_reach(site, addr))
+			return (struct trampoline *)addr;
+		sn_syscall(SYS_munmap, addr, sn_page_bytes);
+	}
+	return NULL;
+}
+
+/* Where a policy forbids code that is writable, a debugger's way may still be open. */
+static long store_as_debugger(void *site, uint64_t code)
+{
+	long fd = sn_proc_mem_open();
+
+	if (fd < 0)
+		return fd;
+
+	long result = sn_syscall(SYS_pwrite64, fd, &code, sizeof(code), site);
+
+	sn_syscall(SYS_close, fd);
+	return result;
+}
+
+/* Functions are aligned, so the 8 bytes lie in one cache line. Returns 0 or an errno. */
+static int store_code(void *site, uint64_t code)
+{
+	struct sn_range pages = sn_pages_of((uintptr_t)site, sizeof(code));
+	long result = sn_syscall(SYS_mprotect, pages.start, sn_range_bytes(pages),
+				 PROT_READ | PROT_WRITE | PROT_EXEC);
+
+	if (result) {
+		result = store_as_debugger(site, code);
+	} else {
+		*(volatile unaligned_word *)site = code;
+		sn_syscall(SYS_mprotect, pages.start, sn_range_bytes(pages), PROT_READ | PROT_EXEC);
+	}
+	__builtin___clear_cache(site, (char *)site + sizeof(code));
+	VALGRIND_DISCARD_TRANSLATIONS(site, sizeof(code));
+	return result < 0 ? (int)-result : 0;
+}
+
+int sn_patch(void *function, const void *replacement)
+{
+	static struct trampoline *trampolines;
+	static size_t used_count;
+	uint8_t *site = patch_site(function);
+
+	if (!trampolines || used_count == sn_page_bytes / sizeof(*trampolines) ||
+	    !is_in_reach((uintptr_t)site, (uintptr_t)trampolines)) {
+		trampolines = map_trampolines((uintptr_t)site);
+		used_count = 0;
+	}
+	if (!trampolines)
+		return ENOMEM;
+
+	struct trampoline *trampoline = &trampolines[used_count++];
+	int err = store_code(&trampoline->code, TRAMPOLINE_CODE);
+
+	if (!err)
+		err = store_code(&trampoline->target, (uintptr_t)replacement);
+	if (!err)
+		err = store_code(site, with_jump(*(unaligned_word *)site,
+						 (intptr_t)trampoline - (intptr_t)site));
+	return err;
+}
+
+#else
+
+bool sn_is_patched(const void *function)
+{
+	(void)function;
+	return false;
+}
+
+int sn_patch(void *function, const void *replacement)
+{
+	(void)function;
+	(void)replacement;
+	return ENOSYS;
+}
+
+#endif

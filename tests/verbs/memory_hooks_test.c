@@ -1,0 +1,330 @@
+/* The memory hooks among threads, signal handlers, children and monitors, and what passes them. */
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include "tests/verbs/fixture/memory.h"
+
+enum {
+	BYTES = 64 * KIB,
+	ROUNDS = 300
+};
+
+static uint64_t mapped_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "r");
+	char text[128] = "";
+
+	require(file && fgets(text, sizeof(text), file), "cannot read statm");
+	fclose(file);
+	return strtoull(text, NULL, 10) * getpagesize();
+}
+
+/* As a registration cache does it. It gets no line. */
+static void kept_pages_go_with_their_last_mr(void **state)
+{
+	const size_t len_bytes = 20 * MIB;
+	static const int kinds[] = { MAP_PRIVATE, MAP_SHARED };
+	struct rig *rig = *state;
+
+	for_each_row(kind, kinds) {
+		uint8_t *pages = map_pages(NULL, len_bytes, *kind | MAP_ANONYMOUS, -1);
+		struct ibv_mr *all = register_filled(rig, pages, len_bytes);
+		struct ibv_mr *middle = register_filled(rig, pages + 5 * MIB, 10 * MIB);
+		uint64_t before_bytes = mapped_bytes();
+
+		assert_int_equal(munmap(pages, len_bytes), 0);
+		assert_in_range(mapped_bytes(), before_bytes, before_bytes + MIB);
+		assert_int_equal(ibv_dereg_mr(all), 0);
+		assert_in_range(before_bytes - mapped_bytes(), 9 * MIB, 10 * MIB);
+		assert_int_equal(ibv_dereg_mr(middle), 0);
+		assert_in_range(before_bytes - mapped_bytes(), 19 * MIB, 20 * MIB);
+	}
+}
+
+static struct race {
+	struct rig *rig;
+	_Atomic uint32_t rkey;
+	uint8_t *pages;
+	_Atomic unsigned int writes;
+	_Atomic bool is_over;
+} race;
+
+static void *write_until_over(void *arg)
+{
+	struct end *a = &race.rig->a;
+
+	memset(a->buffer, PEER_BYTE, BYTES);
+	for (; !race.is_over; race.writes++) {
+		post_remote(a, IBV_WR_RDMA_WRITE,
+			    (struct address){ .rkey = race.rkey, .va = (uintptr_t)race.pages },
+			    BYTES);
+		expect_completion(a, IBV_WC_SUCCESS);
+	}
+	return arg;
+}
+
+static void a_write_in_progress_never_reaches_the_new_owner(void **state)
+{
+	pthread_t writer;
+
+	abort_on_failure();
+	race = (struct race){ .rig = *state, .pages = map_pages(NULL, BYTES, ANONYMOUS, -1) };
+	race.rkey = register_filled(race.rig, race.pages, BYTES)->rkey;
+	assert_int_equal(pthread_create(&writer, NULL, write_until_over, NULL), 0);
+	for (int round = 0; round < ROUNDS / 3; round++) {
+		unsigned int writes = race.writes;
+
+		await(race.writes > writes + 1, "the writer has stopped");
+		map_pages(race.pages, BYTES, ANONYMOUS | MAP_FIXED, -1);
+		expect_filled(race.pages, BYTES, 0);
+		race.rkey = register_filled(race.rig, race.pages, BYTES)->rkey;
+	}
+	race.is_over = true;
+	pthread_join(writer, NULL);
+	said_claim_all("stale MR: ");
+	munmap(race.pages, BYTES);
+}
+
+static uint8_t *handler_pages;
+static volatile sig_atomic_t handler_runs;
+
+static void protect_in_handler(int number)
+{
+	(void)number;
+	mprotect(handler_pages, BYTES, handler_runs++ % 2 ? PROT_READ : READ_WRITE);
+	munmap(mmap(NULL, BYTES, READ_WRITE, ANONYMOUS, -1, 0), BYTES);
+}
+
+/* The signal interrupts registrations, accesses and other hooks, and runs on a small stack. */
+static void a_signal_handler_may_call_the_hooks(void **state)
+{
+	static char stack[24 * KIB];
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
+	struct itimerspec often = { { 0, 300000 }, { 0, 300000 } };
+	struct rig *rig = *state;
+	timer_t timer;
+
+	handler_pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+
+	struct ibv_mr *mr = register_filled(rig, handler_pages, BYTES);
+
+	assert_int_equal(sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL),
+			 0);
+	sigaction(SIGUSR1,
+		  &(struct sigaction){ .sa_handler = protect_in_handler,
+				       .sa_flags = SA_ONSTACK | SA_RESTART },
+		  NULL);
+	assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+	timer_settime(timer, 0, &often, NULL);
+	for (int round = 0; round < 100 * ROUNDS && handler_runs < ROUNDS; round++) {
+		struct ibv_mr *other =
+			register_filled(rig, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+
+		peer_writes(rig, address_in(mr, 0));
+		assert_int_equal(munmap(other->addr, BYTES), 0);
+		assert_int_equal(ibv_dereg_mr(other), 0);
+	}
+	timer_delete(timer);
+	sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL);
+	assert_true(handler_runs >= ROUNDS);
+	expect_filled(handler_pages, PROBE_BYTES, PEER_BYTE);
+	munmap(handler_pages, BYTES);
+}
+
+static void *register_and_unmap(void *rig)
+{
+	while (!race.is_over) {
+		struct ibv_mr *mr =
+			register_filled(rig, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+
+		assert_int_equal(munmap(mr->addr, BYTES), 0);
+		assert_int_equal(ibv_dereg_mr(mr), 0);
+	}
+	return NULL;
+}
+
+/* _Fork() runs no handler, so another thread may hold any lock. One page is absent, too. */
+static void a_child_unmaps_its_copy_freely(void **state)
+{
+	struct rig *rig = *state;
+	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	pthread_t thread;
+
+	abort_on_failure();
+	race.is_over = false;
+	assert_int_equal(madvise(pages, 1, MADV_DONTFORK), 0);
+	assert_int_equal(pthread_create(&thread, NULL, register_and_unmap, rig), 0);
+	for (int round = 0; round < 20; round++) {
+		pid_t child = _Fork();
+
+		if (!child)
+			syscall(SYS_exit_group,
+				munmap(pages, BYTES) || is_mapped(pages + BYTES / 2));
+		assert_int_equal(child_wait(child), 0);
+	}
+	race.is_over = true;
+	pthread_join(thread, NULL);
+	expect_old_pages(rig, address_in(mr, 0));
+	expect_filled(pages, PROBE_BYTES, PEER_BYTE);
+	munmap(pages, BYTES);
+}
+
+static void pin_in_child(void *inherited)
+{
+	struct rig rig;
+
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+
+	struct ibv_mr *mr = register_filled(&rig, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+
+	ibv_dereg_mr(inherited);
+	said_claim_all("fork");
+	assert_int_equal(munmap(mr->addr, BYTES), 0);
+	expect_old_pages(&rig, address_in(mr, 0));
+	expect_stale("by munmap");
+}
+
+static void a_child_has_pins_of_its_own(void **state)
+{
+	struct ibv_mr *mr = register_filled(*state, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+
+	assert_int_equal(munmap(mr->addr, BYTES), 0);
+	assert_int_equal(child_wait(child_start(pin_in_child, mr)), 0);
+	expect_old_pages(*state, address_in(mr, 0));
+	expect_stale("by munmap");
+}
+
+struct monitor {
+	int fd;
+	struct ibv_mr *mr;
+	struct uffd_msg event;
+};
+
+/* The unmapping thread waits in the kernel until its event is read. */
+static void *deregister_and_read(void *arg)
+{
+	struct monitor *monitor = arg;
+
+	assert_true(is_readable(monitor->fd, PATIENCE_MS));
+	assert_int_equal(ibv_dereg_mr(monitor->mr), 0);
+	assert_int_equal(read(monitor->fd, &monitor->event, sizeof(monitor->event)),
+			 sizeof(monitor->event));
+	return NULL;
+}
+
+static void a_userfaultfd_monitor_sees_only_the_programs_call(void **state)
+{
+	const size_t len_bytes = 20 * MIB;
+	uint8_t *pages = map_pages(NULL, len_bytes, ANONYMOUS, -1);
+	struct monitor monitor = { syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY),
+				   .mr = register_filled(*state, pages, len_bytes) };
+	struct uffdio_api api = { UFFD_API, .features = UFFD_FEATURE_EVENT_UNMAP |
+							UFFD_FEATURE_EVENT_REMOVE |
+							UFFD_FEATURE_EVENT_REMAP };
+	struct uffdio_register range = { { (uintptr_t)pages, len_bytes },
+					 .mode = UFFDIO_REGISTER_MODE_MISSING };
+	pthread_t thread;
+
+	if (monitor.fd < 0)
+		skip();
+	abort_on_failure();
+	assert_int_equal(ioctl(monitor.fd, UFFDIO_API, &api), 0);
+	assert_int_equal(ioctl(monitor.fd, UFFDIO_REGISTER, &range), 0);
+	assert_int_equal(pthread_create(&thread, NULL, deregister_and_read, &monitor), 0);
+	assert_int_equal(munmap(pages, len_bytes), 0);
+	pthread_join(thread, NULL);
+	assert_int_equal(monitor.event.event, UFFD_EVENT_UNMAP);
+	assert_int_equal(monitor.event.arg.remove.start, (uintptr_t)pages);
+	close(monitor.fd);
+}
+
+static void expect_write_refused(struct rig *rig, const struct ibv_mr *mr, const char *cause)
+{
+	post_remote(&rig->a, IBV_WR_RDMA_WRITE, address_in(mr, 0), 8);
+	expect_completion(&rig->a, IBV_WC_REM_ACCESS_ERR);
+	assert_int_equal(said_claim_all(cause), 2);
+}
+
+static void an_unseen_unmapping_fails_the_request_once_the_address_is_reused(void **state)
+{
+	struct rig *rig = *state;
+	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+
+	memset(rig->a.buffer, PEER_BYTE, BYTES);
+	assert_int_equal(unhooked_syscall()(SYS_munmap, pages, BYTES), 0);
+	map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
+	expect_write_refused(rig, mr, "in a way that softnic cannot see");
+	expect_filled(pages, BYTES, 0);
+	munmap(pages, BYTES);
+}
+
+static void pages_that_cannot_be_kept_fail_the_request(void **state)
+{
+	struct rig *rig = *state;
+	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	struct rlimit limit;
+
+	memset(rig->a.buffer, PEER_BYTE, BYTES);
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max });
+	map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED, -1);
+	setrlimit(RLIMIT_NOFILE, &limit);
+	expect_write_refused(rig, mr, "softnic lacked");
+	expect_filled(pages, BYTES, 0);
+	munmap(pages, BYTES);
+}
+
+static void *store_whole_words(void *words)
+{
+	for (uint64_t value = 0; !race.is_over; value = ~value)
+		for (size_t i = 0; i < KIB / sizeof(value); i++)
+			((_Atomic uint64_t *)words)[i] = value;
+	return NULL;
+}
+
+/* tests/unit/words_test.c tries each alignment, an instruction at a time. */
+static void a_read_returns_only_words_that_were_stored(void **state)
+{
+	struct rig *rig = *state;
+	const uint64_t *words = (const uint64_t *)rig->a.buffer;
+	pthread_t thread;
+
+	race.is_over = false;
+	abort_on_failure();
+	assert_int_equal(pthread_create(&thread, NULL, store_whole_words, rig->b.buffer), 0);
+	for (int round = 0; round < 30 * ROUNDS; round++) {
+		post_remote(&rig->a, IBV_WR_RDMA_READ, end_address(&rig->b), KIB);
+		expect_completion(&rig->a, IBV_WC_SUCCESS);
+		for (size_t i = 0; i < KIB / sizeof(*words); i++)
+			require(!words[i] || !~words[i], "%#" PRIx64 " was never stored", words[i]);
+	}
+	race.is_over = true;
+	pthread_join(thread, NULL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		PAIR_TEST(kept_pages_go_with_their_last_mr),
+		PAIR_TEST(an_unseen_unmapping_fails_the_request_once_the_address_is_reused),
+		PAIR_TEST(pages_that_cannot_be_kept_fail_the_request),
+		PAIR_TEST(a_child_has_pins_of_its_own),
+		PAIR_TEST(a_signal_handler_may_call_the_hooks),
+		PAIR_TEST(a_write_in_progress_never_reaches_the_new_owner),
+		PAIR_TEST(a_child_unmaps_its_copy_freely),
+		PAIR_TEST(a_userfaultfd_monitor_sees_only_the_programs_call),
+		PAIR_TEST(a_read_returns_only_words_that_were_stored),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
