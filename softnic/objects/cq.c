@@ -17,6 +17,30 @@ static void set_count(struct sn_cq *cq, uint32_t count)
 	atomic_store_explicit(&cq->count, count, memory_order_relaxed);
 }
 
+static void drop_index(struct sn_cq *cq)
+{
+	cq->indexed = cq->holes = 0;
+	sn_map_free(&cq->newest_of_qp);
+}
+
+static SN_COLD void close_holes(struct sn_cq *cq)
+{
+	for (uint32_t i = 0, kept = 0; kept < sn_cq_count(cq); i++)
+		if (entry(cq, i)->wq)
+			*entry(cq, kept++) = *entry(cq, i);
+	drop_index(cq);
+}
+
+static void skip_holes(struct sn_cq *cq)
+{
+	for (; cq->holes && !entry(cq, 0)->wq; cq->head++) {
+		cq->holes--;
+		cq->indexed--;
+	}
+	if (!cq->indexed)
+		drop_index(cq);
+}
+
 static int check_size(struct sn_nic *nic, int entries, const char *verb)
 {
 	if (entries < 1 || (uint32_t)entries > nic->profile->max_cqe)
@@ -62,6 +86,7 @@ int sn_cq_free(struct sn_cq *cq)
 	if (cq->nic->check)
 		sn_check_cq_resized(cq, old_capacity, "ibv_destroy_cq");
 	cq->nic->cq_count--;
+	drop_index(cq);
 	free(cq->entries);
 	cq->entries = NULL;
 	return 0;
@@ -86,6 +111,7 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	if (!resized)
 		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d entries",
 				 entries);
+	close_holes(cq);
 	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
 		resized[i] = *entry(cq, i);
 	free(cq->entries);
@@ -96,6 +122,22 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	if (cq->nic->check)
 		sn_check_cq_resized(cq, old_capacity, "ibv_resize_cq");
 	return 0;
+}
+
+static void take_entry(const struct sn_cqe *cqe, struct ibv_wc *wc)
+{
+	*wc = cqe->wc;
+	cqe->wq->freed += cqe->slots;
+}
+
+static SN_COLD void take_indexed(struct sn_cq *cq, uint32_t count, struct ibv_wc *wcs)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		take_entry(entry(cq, 0), &wcs[i]);
+		cq->head++;
+		cq->indexed -= !!cq->indexed;
+		skip_holes(cq);
+	}
 }
 
 int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
@@ -109,14 +151,14 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 		cq->cursor.at_ns = entry(cq, 0)->at_ns;
 		cq->cursor.source = entry(cq, 0)->source;
 	}
-	for (uint32_t i = 0; i < taken; i++) {
-		const struct sn_cqe *cqe = entry(cq, i);
-
-		wcs[i] = cqe->wc;
-		cqe->wq->freed += cqe->slots;
+	if (cq->indexed) {
+		take_indexed(cq, taken, wcs);
+	} else {
+		for (uint32_t i = 0; i < taken; i++)
+			take_entry(entry(cq, i), &wcs[i]);
+		/* Starting over keeps a large, mostly empty CQ in a few pages. */
+		cq->head = taken == count ? 0 : cq->head + taken;
 	}
-	/* Starting over keeps a large, mostly empty CQ in a few pages. */
-	cq->head = taken == count ? 0 : cq->head + taken;
 	set_count(cq, count - taken);
 	if (taken && cq->nic->check)
 		sn_check_polled(cq->nic->check, wcs, taken);
@@ -139,21 +181,31 @@ static void overrun(struct sn_cq *cq, const struct ibv_wc *wc)
 	cq->listener->async_event(cq->listener, IBV_EVENT_CQ_ERR);
 }
 
-bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
+/* The ring may be full, of completions or of holes. */
+static SN_COLD void make_room(struct sn_cq *cq, const struct ibv_wc *wc)
 {
 	if (sn_cq_count(cq) == cq->capacity && cq->ignores_overrun)
 		sn_cq_poll(cq, 1, &(struct ibv_wc){ 0 });
+	if (sn_cq_count(cq) == cq->capacity && !cq->overrun)
+		overrun(cq, wc);
+	if (cq->holes && sn_cq_count(cq) + cq->holes > cq->index_mask)
+		close_holes(cq);
+}
 
-	uint32_t count = sn_cq_count(cq);
-
-	if (count == cq->capacity && !cq->overrun)
-		overrun(cq, &cqe->wc);
+bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
+{
+	if (sn_cq_count(cq) + cq->holes >= cq->capacity)
+		make_room(cq, &cqe->wc);
 	if (cq->overrun)
 		return false;
-	*entry(cq, count) = *cqe;
-	entry(cq, count)->at_ns = cq->nic->now_ns;
+
+	uint32_t count = sn_cq_count(cq);
+	struct sn_cqe *last = entry(cq, count + cq->holes);
+
+	*last = *cqe;
+	last->at_ns = cq->nic->now_ns;
 	if (cq->nic->check)
-		sn_check_poison(cq->nic, &entry(cq, count)->wc);
+		sn_check_poison(cq->nic, &last->wc);
 	set_count(cq, count + 1);
 
 	/* A failure counts as solicited. */
@@ -164,17 +216,57 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 	return true;
 }
 
+/* How far from the head the newest indexed entry of @qpn is, or UINT32_MAX if there is none. */
+static uint32_t find_newest(const struct sn_cq *cq, uint32_t qpn)
+{
+	const struct sn_cqe *cqe = sn_map_get(&cq->newest_of_qp, qpn);
+
+	if (!cqe)
+		return UINT32_MAX;
+
+	uint32_t nth = (cqe - cq->entries - cq->head) & cq->index_mask;
+
+	return nth < cq->indexed && cqe->wc.qp_num == qpn ? nth : UINT32_MAX;
+}
+
+/* Without memory it stops early, and the rest of the entries stay outside the index. */
+static void extend_index(struct sn_cq *cq)
+{
+	for (; cq->indexed < sn_cq_count(cq) + cq->holes; cq->indexed++) {
+		struct sn_cqe *cqe = entry(cq, cq->indexed);
+		uint32_t previous = find_newest(cq, cqe->wc.qp_num);
+
+		cqe->gap = previous == UINT32_MAX ? 0 : cq->indexed - previous;
+		if (sn_map_set(&cq->newest_of_qp, cqe->wc.qp_num, cqe))
+			return;
+	}
+}
+
+static void make_hole(struct sn_cq *cq, struct sn_cqe *cqe)
+{
+	cqe->wq->freed += cqe->slots;
+	cqe->wq = NULL;
+	cq->holes++;
+	set_count(cq, sn_cq_count(cq) - 1);
+}
+
 void sn_cq_purge(struct sn_cq *cq, uint32_t qpn)
 {
-	uint32_t kept = 0;
+	uint32_t span = sn_cq_count(cq) + cq->holes;
 
-	for (uint32_t i = 0; i < sn_cq_count(cq); i++) {
-		const struct sn_cqe *cqe = entry(cq, i);
-
-		if (cqe->wc.qp_num == qpn)
-			cqe->wq->freed += cqe->slots;
-		else
-			*entry(cq, kept++) = *cqe;
+	extend_index(cq);
+	/* An entry that was polled lies before the head, where the unsigned distance wraps. */
+	for (uint32_t nth = find_newest(cq, qpn); nth < cq->indexed; nth -= entry(cq, nth)->gap) {
+		make_hole(cq, entry(cq, nth));
+		if (!entry(cq, nth)->gap)
+			break;
 	}
-	set_count(cq, kept);
+	sn_map_remove(&cq->newest_of_qp, qpn);
+	for (uint32_t nth = cq->indexed; nth < span; nth++)
+		if (entry(cq, nth)->wc.qp_num == qpn)
+			make_hole(cq, entry(cq, nth));
+	if (cq->indexed < span)
+		close_holes(cq);
+	else
+		skip_holes(cq);
 }

@@ -13,7 +13,8 @@ struct sn_cqe {
 	/* Polling frees this many slots of @wq: as on hardware, nothing else does. */
 	struct sn_wq *wq;
 	uint32_t slots;
-	uint64_t at_ns;		/* set by sn_cq_push() */
+	uint32_t gap;	/* if it is indexed: how far back its QP's previous entry is, or 0 */
+	uint64_t at_ns; /* set by sn_cq_push() */
 	struct in6_addr source; /* of a receive on EFA */
 };
 
@@ -31,6 +32,13 @@ struct sn_cq {
 	uint32_t index_mask;
 	uint32_t head;
 	_Atomic uint32_t count; /* may be read without the lock, as a hint */
+	/*
+	 * Removing the completions of many QPs must not take a scan for each. So sn_cq_purge()
+	 * indexes the entries that are new to it, and leaves holes, whose wq is NULL. The first
+	 * entry is never a hole.
+	 */
+	uint32_t indexed; /* entries from the head on, holes included */
+	uint32_t holes;	  /* among those; @count leaves them out */
 	uint32_t user_count;
 	enum sn_cq_arming arming;
 	bool overrun;
@@ -41,6 +49,7 @@ struct sn_cq {
 		uint64_t at_ns;
 		struct in6_addr source;
 	} cursor;
+	struct sn_map newest_of_qp; /* its indexed entry, which may have been polled since */
 	/* For --check: the depths of the queues that use it. */
 	uint64_t asked_by_qps;
 	uint32_t asked_by_srq;

@@ -49,6 +49,14 @@ int sn_map_put(struct sn_map *map, uint32_t key, void *value)
 	return 0;
 }
 
+int sn_map_set(struct sn_map *map, uint32_t key, void *value)
+{
+	if (!sn_map_get(map, key))
+		return sn_map_put(map, key, value);
+	find(map, key)->value = value;
+	return 0;
+}
+
 void sn_map_remove(struct sn_map *map, uint32_t key)
 {
 	if (!sn_map_get(map, key))

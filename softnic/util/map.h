@@ -20,6 +20,9 @@ void *sn_map_get(const struct sn_map *map, uint32_t key);
 /* @key must be absent. Returns 0 or ENOMEM. */
 int sn_map_put(struct sn_map *map, uint32_t key, void *value);
 
+/* The same, but if @key is present it gets the new @value, which cannot fail. */
+int sn_map_set(struct sn_map *map, uint32_t key, void *value);
+
 void sn_map_remove(struct sn_map *map, uint32_t key);
 void sn_map_free(struct sn_map *map);
 
