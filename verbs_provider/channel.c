@@ -5,13 +5,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softnic/daemon/descriptors.h"
+#include "softnic/host/owner.h"
 #include "verbs_provider/objects.h"
 
 /* Another thread may be about to poll or to arm, which is no mistake. */
 #define PATIENCE_NS (2 * SN_SECOND_NS)
 
+/* Asking whether a thread reads a channel costs a file in /proc for each thread. */
+enum {
+	READER_CHECKS_PER_SECOND = 8
+};
+
 struct channel {
 	struct sn_list node;
+	struct sn_context *context;
+	uint64_t token; /* its entry in idle_tokens; 0 while it has a CQ */
 	struct sn_event_pipe pipe;
 	struct sn_list cqs;
 	uint64_t explained_ns; /* the time of the completion whose neglect was last explained */
@@ -27,10 +36,64 @@ static struct channel *channel_of(struct sn_list *node)
 	return sn_container_of(node, struct channel, node);
 }
 
+/*
+ * A channel that has no CQ leaves a token here, under the program's descriptor: a serial number
+ * above our own descriptor. Whoever takes the token out owns our descriptor, so close() can release
+ * it without a lock.
+ */
+static _Atomic uint64_t idle_tokens[SN_MAX_FD];
+static atomic_uint tokens_below;
+
+static void close_by_token(uint64_t token)
+{
+	if (token)
+		sn_close(&(int){ (int)(uint32_t)token });
+}
+
+void sn_channels_on_close(unsigned int first, unsigned int last)
+{
+	for (unsigned int fd = first; fd <= last && fd < tokens_below; fd++)
+		if (idle_tokens[fd] && sn_is_owner())
+			close_by_token(atomic_exchange(&idle_tokens[fd], 0));
+}
+
+/* A token that is still there belongs to a channel that a bare system call has closed. */
+static void leave_token(struct channel *channel)
+{
+	static atomic_uint serial;
+	int fd = channel->pipe.read_fd;
+
+	if (fd >= SN_MAX_FD)
+		return;
+	channel->token = (uint64_t)(serial++ % UINT32_MAX + 1) << 32 | channel->pipe.write_fd;
+	sn_raise_to(&tokens_below, fd + 1);
+	close_by_token(atomic_exchange(&idle_tokens[fd], channel->token));
+}
+
+/* If close() was quicker, our descriptor is gone, and the channel's events go nowhere. */
+static void take_token_back(struct channel *channel)
+{
+	uint64_t token = channel->token;
+
+	if (token &&
+	    !atomic_compare_exchange_strong(&idle_tokens[channel->pipe.read_fd], &token, 0))
+		channel->pipe.write_fd = -1;
+	channel->token = 0;
+}
+
+static bool is_destroyed(const struct channel *channel)
+{
+	return channel->token && idle_tokens[channel->pipe.read_fd] != channel->token;
+}
+
 static void free_channel(struct channel *channel)
 {
+	struct sn_map *channel_of_fd = &channel->context->channel_of_fd;
+
+	if (sn_map_get(channel_of_fd, channel->pipe.read_fd) == channel)
+		sn_map_remove(channel_of_fd, channel->pipe.read_fd);
+	take_token_back(channel);
 	sn_list_remove(&channel->node);
-	sn_list_remove(&channel->cqs);
 	sn_event_pipe_free(&channel->pipe);
 	free(channel);
 }
@@ -39,27 +102,42 @@ void sn_channels_free(struct sn_context *context)
 {
 	sn_list_for_each(node, &context->channels)
 		free_channel(channel_of(node));
+	sn_map_free(&context->channel_of_fd);
 }
 
 struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 				      const struct ibv_comp_channel *channel)
 {
-	struct sn_event_pipe *newest = NULL;
+	struct channel *ours = sn_map_get(&context->channel_of_fd, channel->fd);
 
-	/* A destroyed channel that a forked child keeps open may have had the same number. */
-	sn_list_for_each(node, &context->channels)
-		if (channel->context == &context->ibv &&
-		    channel_of(node)->pipe.read_fd == channel->fd)
-			newest = &channel_of(node)->pipe;
-	return newest;
+	return channel->context == &context->ibv && ours && !is_destroyed(ours) ? &ours->pipe
+										: NULL;
 }
 
 void sn_channel_add_cq(struct sn_event_pipe *pipe, struct sn_list *node)
 {
-	sn_list_append(&sn_container_of(pipe, struct channel, pipe)->cqs, node);
+	struct channel *channel = sn_container_of(pipe, struct channel, pipe);
+
+	take_token_back(channel);
+	sn_list_append(&channel->cqs, node);
 }
 
-static void explain_hang(struct sn_nic *nic, struct channel *channel)
+void sn_channel_remove_cq(struct sn_event_pipe *pipe, struct sn_list *node)
+{
+	struct channel *channel = sn_container_of(pipe, struct channel, pipe);
+
+	sn_list_remove(node);
+	if (!sn_list_is_empty(&channel->cqs))
+		return;
+	/* A program may have closed the descriptor alone, while its CQs still used the pipe. */
+	if (pipe->write_fd >= 0 && sn_event_pipe_has_reader(pipe))
+		leave_token(channel);
+	else
+		free_channel(channel);
+}
+
+/* Returns whether it had to ask if a thread reads the channel. */
+static bool explain_hang(struct sn_nic *nic, struct channel *channel)
 {
 	uint64_t oldest_ns = nic->now_ns;
 	uint32_t unpolled = 0;
@@ -69,13 +147,15 @@ static void explain_hang(struct sn_nic *nic, struct channel *channel)
 			&sn_container_of(node, struct sn_verbs_cq, channel_node)->core;
 
 		if (cq->arming != SN_CQ_UNARMED)
-			return;
+			return false;
 		unpolled += sn_cq_count(cq);
 		oldest_ns = sn_min(oldest_ns, sn_cq_oldest_ns(cq));
 	}
 	if (nic->now_ns - oldest_ns < PATIENCE_NS || oldest_ns == channel->explained_ns ||
-	    sn_event_pipe_has_unread(&channel->pipe) || !sn_is_being_read(channel->pipe.read_fd))
-		return;
+	    sn_event_pipe_has_unread(&channel->pipe))
+		return false;
+	if (!sn_is_being_read(channel->pipe.read_fd))
+		return true;
 	channel->explained_ns = oldest_ns;
 	sn_explain(nic,
 		   "ibv_get_cq_event will not return: no CQ of its channel is armed, and %u "
@@ -83,42 +163,77 @@ static void explain_hang(struct sn_nic *nic, struct channel *channel)
 		   " s. Call ibv_req_notify_cq at "
 		   "first and after each event, and then poll until the CQ is empty",
 		   unpolled, (nic->now_ns - oldest_ns) / SN_SECOND_NS);
+	return true;
 }
 
-void sn_channels_explain_hangs(struct sn_context *context)
+void sn_channels_housekeep(struct sn_context *context)
 {
-	sn_list_for_each(node, &context->channels)
-		explain_hang(&context->engine->nic, channel_of(node));
-}
+	struct sn_list *last_checked = NULL;
+	int checks = 0;
 
-/* A program may close the descriptor alone, and its CQs still point to the pipe. */
-static bool is_destroyed(const struct channel *channel)
-{
-	return sn_list_is_empty(&channel->cqs) && sn_event_pipe_is_closed(&channel->pipe);
-}
-
-static int create_channel(struct sn_context *context, uint32_t *fd)
-{
-	/* This is when we learn which earlier ones were destroyed, and close our ends of them. */
-	sn_list_for_each(node, &context->channels)
-		if (is_destroyed(channel_of(node)))
+	sn_list_for_each(node, &context->channels) {
+		if (is_destroyed(channel_of(node))) {
 			free_channel(channel_of(node));
+		} else if (checks < READER_CHECKS_PER_SECOND &&
+			   explain_hang(&context->engine->nic, channel_of(node))) {
+			checks++;
+			last_checked = node;
+		}
+	}
+	/* Move the list's head, so that the next round begins where this one ran out of checks. */
+	if (checks == READER_CHECKS_PER_SECOND) {
+		sn_list_remove(&context->channels);
+		sn_list_prepend(last_checked, &context->channels);
+	}
+}
 
+/* It takes the place of an earlier channel that had the same number. Returns 0 or ENOMEM. */
+static int add_channel(struct sn_context *context, struct channel *channel)
+{
+	struct channel *earlier = sn_map_get(&context->channel_of_fd, channel->pipe.read_fd);
+
+	channel->context = context;
+	sn_list_init(&channel->cqs);
+	sn_list_init(&channel->node);
+	sn_list_append(&context->channels, &channel->node);
+	leave_token(channel);
+	if (earlier && is_destroyed(earlier))
+		free_channel(earlier);
+	return sn_map_set(&context->channel_of_fd, channel->pipe.read_fd, channel);
+}
+
+static int open_channel(struct sn_context *context, uint32_t *fd)
+{
 	struct channel *channel = calloc(1, sizeof(*channel));
 	int err = channel ? sn_event_pipe_init(&channel->pipe, context->engine->nic.subject,
-					       sizeof(struct ib_uverbs_comp_event_desc))
+					       sizeof(struct ib_uverbs_comp_event_desc),
+					       sn_completion_event_list)
 			  : ENOMEM;
 
 	if (err) {
 		free(channel);
-		return sn_refuse(&context->engine->nic, err, "ibv_create_comp_channel: %s",
-				 strerror(err));
+		return err;
 	}
-	sn_list_init(&channel->cqs);
-	sn_list_init(&channel->node);
-	sn_list_append(&context->channels, &channel->node);
-	*fd = channel->pipe.read_fd;
+
+	int read_fd = channel->pipe.read_fd;
+
+	err = add_channel(context, channel);
+	if (err) {
+		free_channel(channel);
+		sn_close(&read_fd);
+		return err;
+	}
+	*fd = read_fd;
 	return 0;
+}
+
+static int create_channel(struct sn_context *context, uint32_t *fd)
+{
+	int err = open_channel(context, fd);
+
+	return err ? sn_refuse(&context->engine->nic, err, "ibv_create_comp_channel: %s",
+			       strerror(err))
+		   : 0;
 }
 
 bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result)

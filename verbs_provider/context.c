@@ -54,7 +54,7 @@ static uint32_t count_unacknowledged(struct sn_engine_user *user)
 
 static void explain_hangs(struct sn_engine_user *user)
 {
-	sn_channels_explain_hangs(sn_container_of(user, struct sn_context, user));
+	sn_channels_housekeep(sn_container_of(user, struct sn_context, user));
 }
 
 static void join_engine(struct sn_context *context)
@@ -77,8 +77,9 @@ int sn_context_open(struct ibv_context *ibv)
 	if (!context->engine)
 		return errno;
 
-	int err = sn_event_pipe_init(&context->async_events, context->engine->nic.subject,
-				     sizeof(struct ib_uverbs_async_event_desc));
+	int err =
+		sn_event_pipe_init(&context->async_events, context->engine->nic.subject,
+				   sizeof(struct ib_uverbs_async_event_desc), sn_async_event_list);
 
 	if (err) {
 		sn_engine_put(context->engine);

@@ -15,6 +15,7 @@ struct sn_context {
 	struct sn_engine_user user;
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
+	struct sn_map channel_of_fd; /* the newest channel that had each number */
 	/* An object comes after all that it uses, so the last can be destroyed once all let go. */
 	struct sn_list objects;
 };

@@ -20,10 +20,15 @@ static int destroy(struct sn_object *object)
 {
 	struct sn_verbs_cq *cq = sn_container_of(object, struct sn_verbs_cq, object);
 	int err = sn_cq_free(&cq->core);
+	struct sn_event_pipe *pipe = cq->completion_events.pipe;
 
-	if (!err)
-		sn_list_remove(&cq->channel_node);
-	return err;
+	if (err)
+		return err;
+	sn_event_source_withdraw(&cq->completion_events);
+	sn_event_source_withdraw(&cq->async_events);
+	if (pipe)
+		sn_channel_remove_cq(pipe, &cq->channel_node);
+	return 0;
 }
 
 static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
@@ -33,15 +38,17 @@ static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 	struct sn_event_pipe *pipe = channel ? sn_channel_pipe(context, channel) : NULL;
 
 	if (channel && !pipe)
-		return sn_refuse(nic, EINVAL, "ibv_create_cq: the channel is another context's");
+		return sn_refuse(nic, EINVAL,
+				 "ibv_create_cq: the channel is another context's, or was closed");
 	if (vector < 0 || vector >= context->ibv.num_comp_vectors)
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_cq: comp_vector is %d; the device has 0 to %d", vector,
 				 context->ibv.num_comp_vectors - 1);
 	cq->listener = (struct sn_listener){ on_async_event, on_completion };
-	cq->completion_events = SN_EVENT_SOURCE(context, pipe, &cq->ibv, comp_events_completed);
-	cq->async_events =
-		SN_EVENT_SOURCE(context, &context->async_events, &cq->ibv, async_events_completed);
+	SN_EVENT_SOURCE_INIT(&cq->completion_events, context, pipe, &cq->ibv,
+			     comp_events_completed);
+	SN_EVENT_SOURCE_INIT(&cq->async_events, context, &context->async_events, &cq->ibv,
+			     async_events_completed);
 	cq->object.events[0] = &cq->completion_events;
 	cq->object.events[1] = &cq->async_events;
 
@@ -177,7 +184,6 @@ void sn_verbs_cq_event(struct ibv_cq *ibv)
 	struct sn_engine *engine = sn_engine_of(ibv->context);
 
 	sn_engine_enter(engine);
-	source->read++;
-	sn_event_pipe_refill(source->pipe);
+	sn_event_source_count_read(source);
 	sn_engine_leave(engine);
 }

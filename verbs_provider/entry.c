@@ -81,6 +81,7 @@ static bool write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *
 static void on_close(unsigned int first, unsigned int last)
 {
 	sn_command_fds_remove(first, last);
+	sn_channels_on_close(first, last);
 	sn_ucma_close(first, last);
 }
 

@@ -2,29 +2,44 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "softnic/daemon/descriptors.h"
 #include "verbs_provider/event_fds.h"
 
-/* More than a socket of the usual size holds, and taken at once, as memory may run out later. */
 enum {
-	FIRST_CAPACITY = 512
+	/* More than a socket of the usual size holds. */
+	RESERVED_EVENTS = 512,
+	/*
+	 * Taking one event back drains the whole socket. Filling it again only this fast keeps that
+	 * cheap when many objects are destroyed, and is still faster than the program reads.
+	 */
+	EVENTS_PER_REFILL = 2
 };
 
-int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes)
+struct sn_waiting_event {
+	struct sn_list node;	    /* on the pipe's list */
+	struct sn_list object_node; /* on its object's list */
+	struct sn_event event;
+};
+
+static struct sn_waiting_event *waiting_at(struct sn_list *node)
 {
-	struct sn_event *waiting = calloc(FIRST_CAPACITY, sizeof(*waiting));
+	return sn_container_of(node, struct sn_waiting_event, node);
+}
+
+int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes,
+		       sn_event_list_finder *find_list)
+{
+	struct sn_waiting_event *reserve = malloc(RESERVED_EVENTS * sizeof(*reserve));
 	int pair[2];
 
-	if (!waiting || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) {
+	if (!reserve || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) {
 		int err = errno;
 
-		free(waiting);
+		free(reserve);
 		return err;
 	}
 	*pipe = (struct sn_event_pipe){ .subject = subject,
@@ -32,84 +47,109 @@ int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, si
 					.read_identity = sn_socket_inode(pair[0]),
 					.write_fd = sn_fd_keep(pair[1]),
 					.event_bytes = event_bytes,
-					.waiting = waiting,
-					.capacity = FIRST_CAPACITY };
+					.find_list = find_list,
+					.reserve = reserve };
+	sn_list_init(&pipe->waiting);
+	sn_list_init(&pipe->reserve_free);
 	sn_event_fds_add(pipe->read_fd);
 	return 0;
+}
+
+static struct sn_waiting_event *allocate_event(struct sn_event_pipe *pipe)
+{
+	if (!sn_list_is_empty(&pipe->reserve_free)) {
+		struct sn_waiting_event *waiting = waiting_at(pipe->reserve_free.next);
+
+		sn_list_remove(&waiting->node);
+		return waiting;
+	}
+	if (pipe->reserve_touched < RESERVED_EVENTS)
+		return &pipe->reserve[pipe->reserve_touched++];
+	return malloc(sizeof(struct sn_waiting_event));
+}
+
+static void free_event(struct sn_event_pipe *pipe, struct sn_waiting_event *waiting)
+{
+	sn_list_remove(&waiting->node);
+	sn_list_remove(&waiting->object_node);
+	if ((uintptr_t)waiting - (uintptr_t)pipe->reserve < RESERVED_EVENTS * sizeof(*waiting))
+		sn_list_append(&pipe->reserve_free, &waiting->node);
+	else
+		free(waiting);
 }
 
 void sn_event_pipe_free(struct sn_event_pipe *pipe)
 {
 	sn_close(&pipe->write_fd);
-	free(pipe->waiting);
+	sn_list_for_each(node, &pipe->waiting)
+		free_event(pipe, waiting_at(node));
+	free(pipe->reserve);
 }
 
-static bool insert(struct sn_event_pipe *pipe, size_t at, struct sn_event event)
+/* Let @event wait in front of @successor, which is a waiting event or the list's head. */
+static bool add_waiting(struct sn_event_pipe *pipe, const struct sn_event *event,
+			struct sn_list *successor)
 {
-	if (pipe->waiting_tail == pipe->capacity) {
-		size_t capacity = 2 * pipe->capacity;
-		struct sn_event *grown = reallocarray(pipe->waiting, capacity, sizeof(*grown));
+	struct sn_waiting_event *waiting = allocate_event(pipe);
+	struct sn_list *object_list = pipe->find_list(event);
 
-		if (!grown) {
-			sn_explain(pipe,
-				   "an event is lost, as there is no memory for more unread ones");
-			return false;
-		}
-		pipe->waiting = grown;
-		pipe->capacity = capacity;
+	if (!waiting) {
+		sn_explain(pipe, "an event is lost, as there is no memory for more unread ones");
+		return false;
 	}
-	memmove(pipe->waiting + at + 1, pipe->waiting + at,
-		(pipe->waiting_tail++ - at) * sizeof(event));
-	pipe->waiting[at] = event;
+	waiting->event = *event;
+	sn_list_init(&waiting->node);
+	sn_list_init(&waiting->object_node);
+	sn_list_append(successor, &waiting->node);
+	if (object_list)
+		sn_list_append(object_list, &waiting->object_node);
 	return true;
+}
+
+static bool send_event(const struct sn_event_pipe *pipe, const struct sn_event *event)
+{
+	return !sn_fd_is_lost(pipe->write_fd) &&
+	       send(pipe->write_fd, event, pipe->event_bytes, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
 void sn_event_pipe_refill(struct sn_event_pipe *pipe)
 {
-	while (pipe->waiting_head < pipe->waiting_tail && !sn_fd_is_lost(pipe->write_fd) &&
-	       send(pipe->write_fd, &pipe->waiting[pipe->waiting_head], pipe->event_bytes,
-		    MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
-		pipe->waiting_head++;
-	/* Move the rest to the front once that costs no more than sending them did. */
-	if (pipe->waiting_head >= pipe->waiting_tail - pipe->waiting_head) {
-		for (size_t i = pipe->waiting_head; i < pipe->waiting_tail; i++)
-			pipe->waiting[i - pipe->waiting_head] = pipe->waiting[i];
-		pipe->waiting_tail -= pipe->waiting_head;
-		pipe->waiting_head = 0;
+	int sent = 0;
+
+	sn_list_for_each(node, &pipe->waiting) {
+		if (sent++ == EVENTS_PER_REFILL || !send_event(pipe, &waiting_at(node)->event))
+			return;
+		free_event(pipe, waiting_at(node));
 	}
 }
 
 bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_t type)
 {
-	bool kept = insert(pipe, pipe->waiting_tail,
-			   (struct sn_event){ .element = (uintptr_t)element, .type = type });
+	struct sn_event event = { .element = (uintptr_t)element, .type = type };
 
 	sn_event_pipe_refill(pipe);
-	return kept;
+	return (sn_list_is_empty(&pipe->waiting) && send_event(pipe, &event)) ||
+	       add_waiting(pipe, &event, &pipe->waiting);
 }
 
-uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element)
+void sn_event_pipe_drain(struct sn_event_pipe *pipe)
 {
+	struct sn_list *oldest_waiting = pipe->waiting.next;
 	struct sn_event event = { 0 };
-	size_t kept = pipe->waiting_head;
 
-	for (size_t i = pipe->waiting_head; i < pipe->waiting_tail; i++)
-		if (pipe->waiting[i].element != (uintptr_t)element)
-			pipe->waiting[kept++] = pipe->waiting[i];
+	while (recv(pipe->read_fd, &event, pipe->event_bytes, MSG_DONTWAIT) > 0)
+		add_waiting(pipe, &event, oldest_waiting);
+}
 
-	uint32_t withdrawn = pipe->waiting_tail - kept;
-	size_t at = pipe->waiting_head;
+uint32_t sn_event_pipe_forget(struct sn_event_pipe *pipe, struct sn_list *list)
+{
+	uint32_t count = 0;
 
-	pipe->waiting_tail = kept;
-	/* Those in the socket are older than those that wait. */
-	while (recv(pipe->read_fd, &event, pipe->event_bytes, MSG_DONTWAIT) > 0) {
-		if (event.element == (uintptr_t)element)
-			withdrawn++;
-		else
-			at += insert(pipe, at, event);
+	sn_list_for_each(node, list) {
+		free_event(pipe, sn_container_of(node, struct sn_waiting_event, object_node));
+		count++;
 	}
-	sn_event_pipe_refill(pipe);
-	return withdrawn;
+	return count;
 }
 
 bool sn_event_pipe_has_reader(const struct sn_event_pipe *pipe)
@@ -122,11 +162,4 @@ bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe)
 	int queued_bytes = 0;
 
 	return !ioctl(pipe->write_fd, SIOCOUTQ, &queued_bytes) && queued_bytes;
-}
-
-bool sn_event_pipe_is_closed(const struct sn_event_pipe *pipe)
-{
-	struct pollfd end = { .fd = pipe->write_fd };
-
-	return poll(&end, 1, 0) > 0;
 }

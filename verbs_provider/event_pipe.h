@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "softnic/explain.h"
+#include "softnic/util/list.h"
 
 /* An async event as the kernel gives it. A completion event is only the first field. */
 struct sn_event {
@@ -16,6 +17,9 @@ struct sn_event {
 	uint32_t reserved;
 };
 
+/* The list on which the object of @event has its waiting events, or NULL if it has none. */
+typedef struct sn_list *sn_event_list_finder(const struct sn_event *event);
+
 /* Under the engine's lock. */
 struct sn_event_pipe {
 	struct sn_subject subject;
@@ -23,29 +27,34 @@ struct sn_event_pipe {
 	ino_t read_identity; /* as the program may close it early, and reuse the number */
 	int write_fd;
 	size_t event_bytes;
-	struct sn_event *waiting;
-	size_t waiting_head;
-	size_t waiting_tail;
-	size_t capacity;
+	sn_event_list_finder *find_list;
+	struct sn_list waiting; /* oldest first, and all newer than those in the socket */
+	/* Room for waiting events that is taken at the start, as memory may run out later. */
+	struct sn_waiting_event *reserve;
+	size_t reserve_touched;
+	struct sn_list reserve_free;
 };
 
-/* Returns 0 or an errno. */
-int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes);
+/* Each event takes @event_bytes of a struct sn_event. Returns 0 or an errno. */
+int sn_event_pipe_init(struct sn_event_pipe *pipe, struct sn_subject subject, size_t event_bytes,
+		       sn_event_list_finder *find_list);
 void sn_event_pipe_free(struct sn_event_pipe *pipe);
 
 /* Returns false, with an explanation, if the event is lost for lack of memory. */
 bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_t type);
 
-/* The program has read an event, so there may be room for those that wait. */
+/* Send some of the waiting events. Call it after each read, and after the socket was drained. */
 void sn_event_pipe_refill(struct sn_event_pipe *pipe);
 
 /* Whether @read_fd is still this pipe. */
 bool sn_event_pipe_has_reader(const struct sn_event_pipe *pipe);
 
-/* If it is, take back the unread events of @element. Returns how many there were. */
-uint32_t sn_event_pipe_withdraw(struct sn_event_pipe *pipe, const void *element);
+/* Move the socket's events into memory, so that they can be taken back. It needs its reader. */
+void sn_event_pipe_drain(struct sn_event_pipe *pipe);
+
+/* Forget the waiting events on an object's @list. Returns how many there were. */
+uint32_t sn_event_pipe_forget(struct sn_event_pipe *pipe, struct sn_list *list);
 
 bool sn_event_pipe_has_unread(const struct sn_event_pipe *pipe);
-bool sn_event_pipe_is_closed(const struct sn_event_pipe *pipe);
 
 #endif

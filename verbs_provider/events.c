@@ -25,6 +25,35 @@ uint32_t sn_event_source_owed(const struct sn_event_source *source)
 	return owed > 0 ? owed : 0;
 }
 
+static void refill(struct sn_engine *engine, struct sn_event_pipe *pipe)
+{
+	if (pipe && !engine->inherited)
+		sn_event_pipe_refill(pipe);
+}
+
+void sn_event_source_count_read(struct sn_event_source *source)
+{
+	source->read++;
+	refill(source->engine, source->pipe);
+}
+
+void sn_event_source_withdraw(struct sn_event_source *source)
+{
+	struct sn_event_pipe *pipe = source->pipe;
+
+	source->pipe = NULL;
+	if (!pipe || (source->raised == source->read && sn_list_is_empty(&source->waiting)))
+		return;
+	if (source->engine->inherited || !sn_event_pipe_has_reader(pipe)) {
+		sn_event_pipe_forget(pipe, &source->waiting);
+		source->raised = source->read;
+		return;
+	}
+	sn_event_pipe_drain(pipe);
+	source->raised -= sn_event_pipe_forget(pipe, &source->waiting);
+	sn_event_pipe_refill(pipe);
+}
+
 /* Returns how many are still owed at the time @until, or with NULL waits for them all. */
 static int32_t await_acks(struct sn_event_source *source, const struct timespec *until)
 {
@@ -46,13 +75,6 @@ void sn_event_source_settle(struct sn_event_source *source, const char *verb, co
 
 	if (engine->inherited || await_acks(source, &until) <= 0)
 		return;
-	sn_engine_enter(engine);
-	if (sn_event_pipe_has_reader(source->pipe))
-		source->raised -= sn_event_pipe_withdraw(source->pipe, source->element);
-	else
-		source->raised = source->read;
-	sn_engine_leave(engine);
-
 	clock_gettime(CLOCK_REALTIME, &until);
 	until.tv_sec += SILENT_WAIT_SECONDS;
 
@@ -81,30 +103,43 @@ void sn_events_describe_channel(const struct sn_cq *cq, struct sn_cq_status *sta
 }
 
 /* NULL for an event of the port. */
-static struct sn_event_source *source_of(const struct ibv_async_event *event)
+static struct sn_event_source *source_of(enum ibv_event_type type, void *element)
 {
-	switch (event->event_type) {
+	switch (type) {
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_PORT_ACTIVE:
 		return NULL;
 	case IBV_EVENT_CQ_ERR:
-		return &((struct sn_verbs_cq *)event->element.cq)->async_events;
+		return &((struct sn_verbs_cq *)element)->async_events;
 	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
-		return &((struct sn_verbs_srq *)event->element.srq)->async_events;
+		return &((struct sn_verbs_srq *)element)->async_events;
 	default:
-		return &((struct sn_verbs_qp *)event->element.qp)->async_events;
+		return &((struct sn_verbs_qp *)element)->async_events;
 	}
+}
+
+struct sn_list *sn_async_event_list(const struct sn_event *event)
+{
+	struct sn_event_source *source = source_of(event->type, (void *)(uintptr_t)event->element);
+
+	return source ? &source->waiting : NULL;
+}
+
+struct sn_list *sn_completion_event_list(const struct sn_event *event)
+{
+	return &((struct sn_verbs_cq *)(uintptr_t)event->element)->completion_events.waiting;
 }
 
 void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event)
 {
 	struct sn_context *context = sn_context_of(ibv);
-	struct sn_event_source *source = source_of(event);
+	/* The members of that union are all pointers, but for the port's number. */
+	struct sn_event_source *source = source_of(event->event_type, event->element.qp);
 
 	sn_engine_enter(context->engine);
 	if (source)
 		source->read++;
-	sn_event_pipe_refill(&context->async_events);
+	refill(context->engine, &context->async_events);
 	sn_engine_leave(context->engine);
 }

@@ -11,29 +11,42 @@ struct sn_event_source {
 	const void *element;
 	uint32_t raised;
 	uint32_t read;
+	struct sn_list waiting; /* its events that are not yet in the pipe's socket */
 	/* Where libibverbs counts the program's acknowledgements. */
 	pthread_mutex_t *mutex;
 	pthread_cond_t *cond;
 	uint32_t *acknowledged;
 };
 
-/* For the verbs object @ibv, whose member @counter counts these events' acknowledgements. */
-#define SN_EVENT_SOURCE(context, to_pipe, ibv, counter)         \
-	((struct sn_event_source){ .engine = (context)->engine, \
-				   .pipe = (to_pipe),           \
-				   .element = (ibv),            \
-				   .mutex = &(ibv)->mutex,      \
-				   .cond = &(ibv)->cond,        \
-				   .acknowledged = &(ibv)->counter })
+/* Set @source up for the verbs object @ibv, whose member @counter counts the acknowledgements. */
+#define SN_EVENT_SOURCE_INIT(source, context, to_pipe, ibv, counter)                              \
+	(*(source) =                                                                              \
+		 (struct sn_event_source){ .engine = (context)->engine,                           \
+					   .pipe = (to_pipe),                                     \
+					   .element = (ibv),                                      \
+					   .waiting = { &(source)->waiting, &(source)->waiting }, \
+					   .mutex = &(ibv)->mutex,                                \
+					   .cond = &(ibv)->cond,                                  \
+					   .acknowledged = &(ibv)->counter })
+
+/* For the pipe of a context's async events, and for that of a completion channel. */
+sn_event_list_finder sn_async_event_list;
+sn_event_list_finder sn_completion_event_list;
 
 void sn_event_raise(struct sn_event_source *source, uint32_t type);
 
 /* How many were read and not acknowledged. */
 uint32_t sn_event_source_owed(const struct sn_event_source *source);
 
+/* The program has read one of the events of @source. */
+void sn_event_source_count_read(struct sn_event_source *source);
+
+/* The object is being destroyed: take back its unread events. It uses the pipe no more. */
+void sn_event_source_withdraw(struct sn_event_source *source);
+
 /*
- * The object is being destroyed: take back its unread events, and wait until the program has
- * acknowledged the others, as hardware's libraries do. Call it without the lock.
+ * After that, wait until the program has acknowledged the other events, as hardware's libraries do.
+ * Call it without the lock.
  */
 void sn_event_source_settle(struct sn_event_source *source, const char *verb, const char *ack_verb);
 

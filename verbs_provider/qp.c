@@ -19,9 +19,11 @@ static int destroy(struct sn_object *object)
 	struct sn_verbs_qp *qp = sn_container_of(object, struct sn_verbs_qp, object);
 	int err = sn_qp_free(&qp->core);
 
-	if (!err)
-		sn_wr_free(qp);
-	return err;
+	if (err)
+		return err;
+	sn_wr_free(qp);
+	sn_event_source_withdraw(&qp->async_events);
+	return 0;
 }
 
 static void let_go(struct sn_object *object)
@@ -73,7 +75,8 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 	qp->object.let_go = let_go;
 	qp->object.needs[0] = sn_parent_domain_of(pd);
 	qp->listener.async_event = on_async_event;
-	qp->async_events = SN_EVENT_SOURCE(context, &context->async_events, ibv, events_completed);
+	SN_EVENT_SOURCE_INIT(&qp->async_events, context, &context->async_events, ibv,
+			     events_completed);
 	qp->object.events[0] = &qp->async_events;
 	return 0;
 }

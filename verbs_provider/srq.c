@@ -11,7 +11,12 @@ static void on_async_event(struct sn_listener *listener, enum ibv_event_type typ
 
 static int destroy(struct sn_object *object)
 {
-	return sn_srq_free(&sn_container_of(object, struct sn_verbs_srq, object)->core);
+	struct sn_verbs_srq *srq = sn_container_of(object, struct sn_verbs_srq, object);
+	int err = sn_srq_free(&srq->core);
+
+	if (!err)
+		sn_event_source_withdraw(&srq->async_events);
+	return err;
 }
 
 static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr *attr,
@@ -31,8 +36,8 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 				     .cond = PTHREAD_COND_INITIALIZER };
 	srq->object.needs[0] = sn_parent_domain_of(pd);
 	srq->listener.async_event = on_async_event;
-	srq->async_events =
-		SN_EVENT_SOURCE(context, &context->async_events, &srq->ibv, events_completed);
+	SN_EVENT_SOURCE_INIT(&srq->async_events, context, &context->async_events, &srq->ibv,
+			     events_completed);
 	srq->object.events[0] = &srq->async_events;
 	return 0;
 }

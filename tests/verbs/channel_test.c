@@ -182,7 +182,7 @@ static void use_a_channel_once(struct rig *rig)
 
 static void channels_come_and_go_and_leak_no_descriptor(void **state)
 {
-	/* The provider's end of the last channel stays open until the next one is made. */
+	/* The first traffic may open descriptors of the link. */
 	use_a_channel_once(*state);
 
 	unsigned int descriptors = count_descriptors();
