@@ -153,6 +153,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/fork.c \
 	verbs_provider/preload/handlers.c \
 	verbs_provider/preload/links.c \
+	verbs_provider/preload/memory.c \
 	verbs_provider/preload/netlink.c \
 	verbs_provider/preload/nldev.c verbs_provider/preload/nldev.h \
 	verbs_provider/preload/preload.h \
@@ -161,7 +162,6 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/sched.c \
 	verbs_provider/preload/search.c \
 	verbs_provider/preload/status.c \
-	verbs_provider/preload/syscall.c \
 	verbs_provider/preload/tree.c verbs_provider/preload/tree.h
 
 BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)

@@ -116,6 +116,8 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.after_fork_in_child = sn_run_in_child,
 	.wants_memory_call = sn_memory_call_is_needed,
 	.memory_call = sn_memory_call,
+	.after_unseen_unmapping = sn_memory_find_unmapped,
+	.on_signal_mask = sn_guard_forget_mask,
 	.on_exit = sn_engine_on_exit,
 	.efa = &sn_efa_calls,
 };

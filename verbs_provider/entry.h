@@ -106,6 +106,10 @@ struct sn_provider {
 	/* Whether the system call @number concerns registered memory. If so, the next makes it. */
 	bool (*wants_memory_call)(long number);
 	long (*memory_call)(long number, const long args[6]);
+	/* Memory may have been unmapped by a call that no hook sees. */
+	void (*after_unseen_unmapping)(void);
+	/* This thread is changing its signal mask. */
+	void (*on_signal_mask)(void);
 	void (*on_exit)(void);
 	const struct sn_efa_calls *efa;
 };

@@ -135,7 +135,7 @@ static SN_COLD bool out_of_reach(const struct sn_mr *mr, const struct sn_access 
 {
 	static const char *const causes[] = {
 		[SN_DMA_FAULTED] = "were unmapped or protected in a way that softnic cannot see, "
-				   "such as a system call in assembly or a truncated file",
+				   "such as dlclose, ftruncate or a system call in assembly",
 		[SN_DMA_NOT_KEPT] = "were unmapped, and softnic lacked the memory, a descriptor or "
 				    "/proc to keep them",
 		[SN_DMA_PROTECTED] = "were protected by mprotect, and this system refuses the way "

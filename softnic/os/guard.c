@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "softnic/host/owner.h"
+#include "softnic/os/syscall.h"
 
 /* libc's own, beneath the preload's hook and a sanitizer's. */
 int __sigaction(int signal_number, const struct sigaction *action, struct sigaction *before);
@@ -21,6 +22,8 @@ struct guarded_access {
 
 /* Initial-exec, because the other TLS models may allocate, which a signal handler must not. */
 static __thread struct guarded_access *volatile current __attribute__((tls_model("initial-exec")));
+
+static __thread bool is_known_to_take_faults __attribute__((tls_model("initial-exec")));
 
 /* The program's handler. A new one takes the next slot, so that a fault never reads half of one. */
 static struct chain {
@@ -178,4 +181,23 @@ bool sn_guard_transfer(const struct sn_dma *dma, uintptr_t addr, size_t offset_b
 	dma->transfer(dma, (void *)addr, offset_bytes, len_bytes);
 	atomic_signal_fence(memory_order_seq_cst);
 	return leave(true);
+}
+
+bool sn_guard_transfer_unpinned(const struct sn_dma *dma)
+{
+	uint64_t signal_mask = is_known_to_take_faults ? 0 : sn_signals_allow_faults();
+	bool was_blocked = sn_mask_blocks_faults(signal_mask);
+
+	is_known_to_take_faults = !was_blocked;
+
+	bool is_done = sn_guard_transfer(dma, dma->addr, 0, dma->len_bytes);
+
+	if (was_blocked)
+		sn_signals_restore(signal_mask);
+	return is_done;
+}
+
+void sn_guard_forget_mask(void)
+{
+	is_known_to_take_faults = false;
 }

@@ -26,4 +26,13 @@ bool sn_guard_chain(int signal_number, const struct sigaction *action, struct si
 bool sn_guard_transfer(const struct sn_dma *dma, uintptr_t addr, size_t offset_bytes,
 		       size_t len_bytes);
 
+/*
+ * Do all of @dma, on memory that may well be unmapped. Unlike sn_guard_transfer(), this survives a
+ * fault in a thread that blocks SIGSEGV, where it costs two system calls.
+ */
+bool sn_guard_transfer_unpinned(const struct sn_dma *dma);
+
+/* The calling thread is changing its signal mask. Safe in a signal handler. */
+void sn_guard_forget_mask(void);
+
 #endif

@@ -353,3 +353,34 @@ void sn_memory_will_unmap(struct sn_range range, const char *call_name)
 	sn_keep_finish(&change, range, true);
 	sn_change_end(&change);
 }
+
+/* Another thread may have mapped and pinned part of @hole since it was found, so look again. */
+static void lose_hole(struct sn_range hole)
+{
+	struct sn_mapping next;
+	struct sn_change change;
+	struct sn_maps maps;
+
+	if (!sn_change_begin(&change, NULL, hole, no_pages))
+		return;
+	sn_maps_open(&maps);
+	if (sn_maps_find(&maps, hole.start, &next)) {
+		hole.end = sn_min(hole.end, next.range.start);
+		sn_change_lose(&change, hole, SN_DMA_FAULTED);
+	}
+	sn_maps_close(&maps);
+	sn_change_end(&change);
+}
+
+void sn_memory_find_unmapped(void)
+{
+	struct sn_mapping next;
+	struct sn_maps maps;
+
+	if (!sn_extents_exist())
+		return;
+	sn_maps_open(&maps);
+	for (uint64_t addr = 0; sn_maps_find(&maps, addr, &next); addr = next.range.end)
+		lose_hole((struct sn_range){ addr, next.range.start });
+	sn_maps_close(&maps);
+}

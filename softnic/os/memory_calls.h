@@ -16,4 +16,7 @@ bool sn_memory_call_is_needed(long number);
 /* The whole pages of @range will be unmapped out of our sight, by @call_name. Keep them now. */
 void sn_memory_will_unmap(struct sn_range range, const char *call_name);
 
+/* Look for pinned pages that are no longer mapped, so that no access reaches their next owner. */
+void sn_memory_find_unmapped(void);
+
 #endif

@@ -111,7 +111,8 @@ static SN_COLD enum sn_dma_result access_by_extents(struct sn_pin *pin, struct s
 	uint64_t signal_mask = sn_signals_block();
 	enum sn_dma_result result = SN_DMA_BUSY;
 
-	sn_signals_allow_faults(signal_mask);
+	if (sn_mask_blocks_faults(signal_mask))
+		sn_signals_allow_faults();
 	if (sn_futex_timedlock(&sn_extents->change_lock)) {
 		for (result = SN_DMA_DONE; !result && rest.start < rest.end;) {
 			const struct sn_extent *extent =
@@ -130,8 +131,7 @@ static SN_COLD enum sn_dma_result access_by_extents(struct sn_pin *pin, struct s
 enum sn_dma_result sn_pin_access(struct sn_pin *pin, struct sn_dma *dma)
 {
 	if (!pin)
-		return sn_guard_transfer(dma, dma->addr, 0, dma->len_bytes) ? SN_DMA_DONE
-									    : SN_DMA_FAULTED;
+		return sn_guard_transfer_unpinned(dma) ? SN_DMA_DONE : SN_DMA_FAULTED;
 
 	/* A change either sees @accessor and waits, or we see its count. change.c has the fence. */
 	atomic_store_explicit(&pin->accessor, &sn_thread_tag, memory_order_relaxed);

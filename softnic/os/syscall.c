@@ -60,10 +60,14 @@ uint64_t sn_signals_block(void)
 	return change_mask(SIG_BLOCK, ~(FAULT_SIGNALS | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP)));
 }
 
-void sn_signals_allow_faults(uint64_t old_mask)
+uint64_t sn_signals_allow_faults(void)
 {
-	if (old_mask & FAULT_SIGNALS)
-		change_mask(SIG_UNBLOCK, FAULT_SIGNALS);
+	return change_mask(SIG_UNBLOCK, FAULT_SIGNALS);
+}
+
+bool sn_mask_blocks_faults(uint64_t mask)
+{
+	return mask & FAULT_SIGNALS;
 }
 
 void sn_signals_restore(uint64_t old_mask)

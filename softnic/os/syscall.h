@@ -42,10 +42,13 @@ static inline struct sn_range sn_pages_of(uint64_t addr, uint64_t len_bytes)
 /* Block each signal that the thread's own instructions cannot cause. Returns the old mask. */
 uint64_t sn_signals_block(void);
 
-/* Unblock SIGSEGV and SIGBUS, if @old_mask has them blocked, so that a fault reaches the guard. */
-void sn_signals_allow_faults(uint64_t old_mask);
+/* Unblock SIGSEGV and SIGBUS, so that a fault reaches the guard. Returns the old mask. */
+uint64_t sn_signals_allow_faults(void);
 
-/* Set the mask that sn_signals_block() returned. */
+/* Whether @mask blocks SIGSEGV or SIGBUS. A fault then ends the process, whatever its handler. */
+bool sn_mask_blocks_faults(uint64_t mask);
+
+/* Set a mask that one of these returned. */
 void sn_signals_restore(uint64_t old_mask);
 
 /* Sleep for 100 microseconds, in a loop that waits for another thread. */

@@ -1,5 +1,8 @@
 /* The memory hooks among threads, signal handlers, children and monitors, and what passes them. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/lib-names.h>
+#include <link.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
@@ -267,6 +270,51 @@ static void an_unseen_unmapping_fails_the_request_once_the_address_is_reused(voi
 	munmap(pages, BYTES);
 }
 
+/* The dynamic linker passes every hook both ways. The library is one of glibc's that nobody uses.
+ */
+static void so_does_dlclose(void **state)
+{
+	struct rig *rig = *state;
+	void *library = dlopen(LIBBROKENLOCALE_SO, RTLD_NOW);
+	struct link_map *map;
+
+	require(library, "%s", dlerror());
+	assert_int_equal(dlinfo(library, RTLD_DI_LINKMAP, &map), 0);
+
+	uint8_t *page = (uint8_t *)map->l_ld - (uintptr_t)map->l_ld % getpagesize();
+	struct ibv_mr *mr = ibv_reg_mr(rig->pd, page, 8, IBV_ACCESS_REMOTE_READ);
+
+	assert_int_equal(dlclose(library), 0);
+	assert_int_equal(unhooked_syscall()(SYS_mmap, page, 8L, READ_WRITE,
+					    ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0L),
+			 (uintptr_t)page);
+	post_remote(&rig->a, IBV_WR_RDMA_READ, address_in(mr, 0), 8);
+	expect_completion(&rig->a, IBV_WC_REM_ACCESS_ERR);
+	assert_int_equal(said_claim_all("such as dlclose"), 2);
+	munmap(page, 8);
+}
+
+/* The posting thread reads the buffer itself, so the fault is its own. */
+static void an_on_demand_fault_spares_a_thread_that_blocks_signals(void **state)
+{
+	struct rig *rig = *state;
+	sigset_t faults, mask;
+
+	assert_int_equal(ibv_rereg_mr(rig->a.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+				      FULL_ACCESS | IBV_ACCESS_ON_DEMAND),
+			 0);
+	exchange(&rig->a, &rig->b, 64, 0);
+	sigemptyset(&faults);
+	sigaddset(&faults, SIGSEGV);
+	pthread_sigmask(SIG_BLOCK, &faults, NULL);
+	assert_int_equal(mprotect(rig->a.buffer, BUFFER_BYTES, PROT_NONE), 0);
+	post_send(&rig->a, 64, 0);
+	expect_completion(&rig->a, IBV_WC_LOC_PROT_ERR);
+	expect_said("in the on-demand MR");
+	pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
+	assert_true(sigismember(&mask, SIGSEGV));
+}
+
 static void pages_that_cannot_be_kept_fail_the_request(void **state)
 {
 	struct rig *rig = *state;
@@ -317,6 +365,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		PAIR_TEST(kept_pages_go_with_their_last_mr),
 		PAIR_TEST(an_unseen_unmapping_fails_the_request_once_the_address_is_reused),
+		PAIR_TEST(so_does_dlclose),
+		PAIR_TEST(an_on_demand_fault_spares_a_thread_that_blocks_signals),
 		PAIR_TEST(pages_that_cannot_be_kept_fail_the_request),
 		PAIR_TEST(a_child_has_pins_of_its_own),
 		PAIR_TEST(a_signal_handler_may_call_the_hooks),

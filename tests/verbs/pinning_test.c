@@ -507,7 +507,7 @@ static void *register_own_stack(void *rig)
 	return register_filled(rig, on_stack, sizeof(on_stack));
 }
 
-static void glibc_thread_exit_keeps_the_pages_of_its_stack(void **state)
+static void thread_exit_keeps_the_pages_of_its_stack(void **state)
 {
 	struct ibv_mr *mr = run_thread(register_own_stack, *state);
 
@@ -571,7 +571,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(glibc_realloc_takes_the_pages_along),
 		PAIR_TEST(glibc_heap_trimming_keeps_the_pages),
 		PAIR_TEST(glibc_sbrk_keeps_the_pages),
-		PAIR_TEST(glibc_thread_exit_keeps_the_pages_of_its_stack),
+		PAIR_TEST(thread_exit_keeps_the_pages_of_its_stack),
 		PAIR_TEST(reserved_huge_pages_are_kept),
 	};
 	struct CMUnitTest chosen[SN_ARRAY_SIZE(tests)];

@@ -1,0 +1,53 @@
+/* What the patches of softnic/os/hooks.h cannot tell about registered memory. */
+#include "verbs_provider/preload/preload.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+/* Other hooks and some allocators unmap by this. Like libc's, it always passes on six arguments. */
+SN_EXPORT long syscall(long number, ...)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+	long args[6];
+	va_list list;
+
+	va_start(list, number);
+	for (size_t i = 0; i < SN_ARRAY_SIZE(args); i++)
+		args[i] = va_arg(list, long);
+	va_end(list);
+	if (provider && provider->wants_memory_call(number))
+		return provider->memory_call(number, args);
+	return SN_NEXT(syscall)(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+}
+
+/* The dynamic linker unmaps a library by a munmap() of its own. */
+SN_EXPORT int dlclose(void *handle)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+	int result = SN_NEXT(dlclose)(handle);
+
+	if (provider)
+		provider->after_unseen_unmapping();
+	return result;
+}
+
+static void announce_mask(const sigset_t *set)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+
+	if (provider && set)
+		provider->on_signal_mask();
+}
+
+SN_EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *before)
+{
+	announce_mask(set);
+	return SN_NEXT(pthread_sigmask)(how, set, before);
+}
+
+SN_EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *before)
+{
+	announce_mask(set);
+	return SN_NEXT(sigprocmask)(how, set, before);
+}
