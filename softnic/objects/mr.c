@@ -173,6 +173,8 @@ int sn_mr_init(struct sn_mr *mr)
 		err = draw_keys(mr);
 	if (err)
 		sn_mr_free(mr);
+	else
+		sn_log_drop_held(nic->subject.log, SN_TOPIC_MR, 0);
 	return err;
 }
 
