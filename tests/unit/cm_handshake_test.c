@@ -475,6 +475,18 @@ static void a_refusal_goes_unsaid_if_a_later_try_succeeds(void **state)
 	cm_bring_to(fabric, SN_CM_ESTABLISHED);
 }
 
+static void a_refusal_goes_unsaid_if_the_other_ip_version_succeeds(void **state)
+{
+	struct cm_fabric *fabric = *state;
+
+	cm_id_new(fabric, 1, SN_SPACE_TCP);
+	fabric->client = cm_id_new(fabric, 0, SN_SPACE_TCP);
+	cm_resolve(fabric->client, "2001:db8::2", CM_PORT);
+	cm_connect(fabric);
+	assert_event(fabric->client, REJECTED, SN_REJ_NO_SERVICE);
+	cm_bring_to(fabric, SN_CM_ESTABLISHED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -500,6 +512,7 @@ int main(void)
 		CM_TEST(sidr_names_the_servers_qp_despite_loss),
 		CM_TEST(a_refused_sidr_is_unreachable),
 		CM_TEST(a_refusal_goes_unsaid_if_a_later_try_succeeds),
+		CM_TEST(a_refusal_goes_unsaid_if_the_other_ip_version_succeeds),
 	};
 
 	return cmocka_run_group_tests_name("cm_handshake", tests, NULL, NULL);

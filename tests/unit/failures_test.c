@@ -218,6 +218,26 @@ static void a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end(void
 	assert_said(sim, "wr_id 2 was still waiting for a receive");
 }
 
+static void a_missing_receive_is_still_told_after_another_qp_has_found_one(void **state)
+{
+	struct sim *sim = *state;
+	char who[16];
+
+	snprintf(who, sizeof(who), "QP %#08x: ", sim->a->qp.qpn);
+	post(sim->a, IBV_WR_SEND, .len_bytes = 64);
+	sim_run_for(sim, SN_SECOND_NS);
+
+	sim_use_pair(sim, .type = IBV_QPT_RC);
+	post(sim->a, IBV_WR_SEND, .len_bytes = 64);
+	sim_run_for(sim, SN_SECOND_NS);
+	post_receive(sim->b, 0, 64);
+	sim_run_for(sim, SN_SECOND_NS);
+	assert_completed(sim->a, IBV_WC_SUCCESS);
+	sn_log_release_held(&sim->nodes[0].log);
+	assert_int_equal(sim->said_count, 1);
+	assert_said(sim, who, "was still waiting for a receive");
+}
+
 static void the_third_stall_of_655_ms_is_explained(void **state)
 {
 	struct sim *sim = *state;
@@ -399,6 +419,7 @@ int main(void)
 		TRANSPORT_TEST(a_path_mtu_above_the_links_loses_large_messages),
 		TRANSPORT_TEST(silence_is_explained_by_its_likely_cause),
 		TRANSPORT_TEST(a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end),
+		TRANSPORT_TEST(a_missing_receive_is_still_told_after_another_qp_has_found_one),
 		TRANSPORT_TEST(the_third_stall_of_655_ms_is_explained),
 		TRANSPORT_TEST(a_wrong_first_psn_exhausts_the_retries),
 		TRANSPORT_TEST(a_send_longer_than_its_receive_fails_both),

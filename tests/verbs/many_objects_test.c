@@ -10,8 +10,9 @@ enum {
 	CHANNELS = 300,
 	CQS = 20000,
 	QPS = 10000,
-	/* A scan of all ids in each call would outlast the watchdog. */
 	IDS = 50000,
+	/* If each scanned the events of all ids, these would outlast the watchdog. */
+	MIGRATIONS = 100000,
 	RECV_CALLS_PER_OBJECT = 4,
 	CYCLES = 200,
 	/* The allocator's caches, and hash tables that have grown. */
@@ -191,6 +192,8 @@ static void many_ids_move_and_are_destroyed_with_an_unread_event(void **state)
 		*id = new_id(scene->near, (id - ids) % 2 ? RDMA_PS_TCP : RDMA_PS_UDP);
 		must(rdma_resolve_addr(*id, NULL, address_of("127.0.0.1", 7001), PATIENCE_MS));
 	}
+	for (int i = 0; i < MIGRATIONS; i++)
+		must(rdma_migrate_id(ids[0], i % 2 ? scene->near : scene->far));
 	for (int i = 0; i < IDS; i++) {
 		if (stays(i))
 			must(rdma_migrate_id(ids[i], scene->far));
