@@ -97,7 +97,7 @@ struct sn_provider {
 	int (*first_kept_fd)(unsigned int first, unsigned int last);
 	/* Whether the guard has this signal. If so, this was sigaction(), and it succeeded. */
 	bool (*chain_handler)(int number, const struct sigaction *action, struct sigaction *before);
-	/* A thread of this process is about to get a real-time policy. */
+	/* A thread of this process is about to get a real-time policy, or has just got one. */
 	void (*before_realtime)(void);
 	/* The three arguments of pthread_atfork(). */
 	void (*before_fork)(void);

@@ -42,7 +42,8 @@ int sn_highest_other_priority(void)
 	return highest;
 }
 
-/* By the system call, because the preload's hook of sched_setscheduler() leads here. */
+/* The preload's hooks lead back here: that of syscall() only afterwards, when nothing is left to
+ * do. */
 static bool raise_to(pid_t tid, int priority)
 {
 	return sn_thread_priority(tid) >= priority ||

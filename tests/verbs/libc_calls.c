@@ -11,9 +11,11 @@
 #include <linux/netlink.h>
 #include <pthread.h>
 #include <rdma/rdma_netlink.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -234,6 +236,32 @@ static void close_and_replace(void)
 	}
 }
 
+static void change_memory_and_policy(void)
+{
+	size_t len_bytes = getpagesize();
+	char *page = map_shared(len_bytes);
+
+	SHOW(munmap(page + 1, len_bytes));
+	SHOW(munmap(page, 0));
+	SHOW(munmap(page, SIZE_MAX));
+	SHOW(mprotect(page + 1, len_bytes, PROT_READ));
+	SHOW(mprotect(page, len_bytes, PROT_READ));
+	SHOW(madvise(page, len_bytes, -1));
+	SHOW(madvise(page, len_bytes, MADV_DONTNEED));
+	SHOW(mremap(page, len_bytes, 0, 0));
+	SHOW(mmap(page, 0, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	SHOW(syscall(SYS_munmap, page + 1, len_bytes));
+	SHOW(syscall(SYS_munmap, page, len_bytes));
+	SHOW(madvise(page, len_bytes, MADV_DONTNEED));
+	SHOW(syscall(-1));
+	SHOW(sched_setscheduler(0, SCHED_FIFO, unreadable));
+	SHOW(sched_setscheduler(-1, SCHED_FIFO, &(struct sched_param){ 1 }));
+	SHOW(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 }));
+	SHOW(syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &(struct sched_param){ 0 }));
+	SHOW(syscall(SYS_sched_setattr, 0, unreadable, 0));
+	SHOW(pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){ 0 }));
+}
+
 static void ignore_signal(int number)
 {
 	(void)number;
@@ -359,6 +387,7 @@ int main(int argc, char **argv)
 	call_with_paths();
 	stat_a_deleted_file();
 	send_on_each_kind(has_device);
+	change_memory_and_policy();
 	close_and_replace();
 	for_each_row(number, signal_numbers)
 		set_handlers(*number);

@@ -145,6 +145,12 @@ static void call_pthread_setschedparam(void)
 	spin_for_writes(NULL);
 }
 
+static void call_syscall(void)
+{
+	must(syscall(SYS_sched_setscheduler, 0, SCHED_FIFO, &usual));
+	spin_for_writes(NULL);
+}
+
 static pthread_t start_realtime_thread(void *(*body)(void *arg), void *arg)
 {
 	pthread_attr_t attr;
@@ -166,7 +172,10 @@ static void call_pthread_create(void)
 
 static const struct way {
 	void (*spin_in_real_time)(void);
-} ways[] = { { call_sched_setscheduler }, { call_pthread_setschedparam }, { call_pthread_create } };
+} ways[] = { { call_sched_setscheduler },
+	     { call_pthread_setschedparam },
+	     { call_syscall },
+	     { call_pthread_create } };
 
 static void become_realtime_later(void *way)
 {
@@ -232,9 +241,15 @@ static void the_highest_priority_drives_the_nic_and_the_daemon_to_another_core(N
 	child_run(take_the_highest_priority, NULL);
 }
 
+/* As chrt --pid does. */
+static void set_policy_of(void *tid)
+{
+	must(sched_setscheduler(*(pid_t *)tid, SCHED_FIFO, &usual));
+}
+
 static void *become_realtime_unseen(void *stops_first)
 {
-	must(syscall(SYS_sched_setscheduler, 0, SCHED_FIFO, &usual));
+	child_run(set_policy_of, &(pid_t){ gettid() });
 	if (*(bool *)stops_first)
 		raise(SIGSTOP);
 	await(nic_policy() == SCHED_FIFO, "the NIC's thread did not notice");
@@ -261,7 +276,7 @@ static void change_another_thread(void *arg)
 	must(pthread_join(thread, NULL));
 }
 
-static void a_policy_that_a_bare_system_call_sets_is_noticed(NO_STATE)
+static void a_policy_that_another_process_sets_is_noticed(NO_STATE)
 {
 	pid_t of_main = child_start(change_the_main_thread, NULL);
 	pid_t of_another = child_start(change_another_thread, NULL);
@@ -281,7 +296,7 @@ int main(void)
 		BARE_TEST(a_thread_that_was_realtime_first_sees_writes_on_one_core),
 		BARE_TEST(a_thread_that_becomes_realtime_later_sees_writes_on_one_core),
 		BARE_TEST(a_realtime_thread_sees_writes_if_another_thread_opens_the_device),
-		BARE_TEST(a_policy_that_a_bare_system_call_sets_is_noticed),
+		BARE_TEST(a_policy_that_another_process_sets_is_noticed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Other hooks and some allocators unmap by this. Like libc's, it always passes on six arguments. */
@@ -18,7 +19,13 @@ SN_EXPORT long syscall(long number, ...)
 	va_end(list);
 	if (provider && provider->wants_memory_call(number))
 		return provider->memory_call(number, args);
-	return SN_NEXT(syscall)(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+
+	long result =
+		SN_NEXT(syscall)(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+
+	if (!result && (number == SYS_sched_setattr || number == SYS_sched_setscheduler))
+		sn_after_policy_change((pid_t)args[0]);
+	return result;
 }
 
 /* The dynamic linker unmaps a library by a munmap() of its own. */

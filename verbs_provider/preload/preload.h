@@ -57,6 +57,12 @@ static inline const char *sn_or_empty(const char *path)
  */
 extern char sn_saved_variables[];
 
+/*
+ * The thread @tid, or the caller for 0, has just got a scheduling policy that the hook could not
+ * read beforehand. Tell the provider if it is a real-time one. This keeps errno.
+ */
+void sn_after_policy_change(pid_t tid);
+
 /* The provider, loaded now if need be. NULL, after one line that says why, if it cannot be. */
 const struct sn_provider *sn_provider_load(void);
 

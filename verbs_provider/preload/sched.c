@@ -19,6 +19,26 @@ static void announce_policy(pid_t tid, int policy)
 	errno = saved_errno;
 }
 
+void sn_after_policy_change(pid_t tid)
+{
+	int saved_errno = errno;
+
+	if (sn_provider_if_loaded())
+		announce_policy(tid, sched_getscheduler(tid));
+	errno = saved_errno;
+}
+
+#if __GLIBC_PREREQ(2, 41)
+SN_EXPORT int sched_setattr(pid_t tid, struct sched_attr *attr, unsigned int flags)
+{
+	int result = SN_NEXT(sched_setattr)(tid, attr, flags);
+
+	if (!result)
+		sn_after_policy_change(tid);
+	return result;
+}
+#endif
+
 SN_EXPORT int sched_setscheduler(pid_t tid, int policy, const struct sched_param *param)
 {
 	announce_policy(tid, policy);
