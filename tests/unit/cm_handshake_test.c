@@ -462,29 +462,25 @@ static void a_refused_sidr_is_unreachable(void **state)
 	assert_said(fabric->sim, "listens at 192.0.2.2 port 7472");
 }
 
-static void a_refusal_goes_unsaid_if_a_later_try_succeeds(void **state)
+static void be_refused_and_then_connect(struct cm_fabric *fabric, const char *first_ip)
 {
-	struct cm_fabric *fabric = *state;
-
 	cm_id_new(fabric, 1, SN_SPACE_TCP);
 	fabric->client = cm_id_new(fabric, 0, SN_SPACE_TCP);
-	cm_resolve(fabric->client, "192.0.2.2", CM_PORT);
+	cm_resolve(fabric->client, first_ip, CM_PORT);
 	cm_connect(fabric);
 	assert_event(fabric->client, REJECTED, SN_REJ_NO_SERVICE);
 	assert_int_equal(fabric->sim->nodes[0].log.held[SN_TOPIC_CM_CONNECT].count, 1);
 	cm_bring_to(fabric, SN_CM_ESTABLISHED);
 }
 
+static void a_refusal_goes_unsaid_if_a_later_try_succeeds(void **state)
+{
+	be_refused_and_then_connect(*state, "192.0.2.2");
+}
+
 static void a_refusal_goes_unsaid_if_the_other_ip_version_succeeds(void **state)
 {
-	struct cm_fabric *fabric = *state;
-
-	cm_id_new(fabric, 1, SN_SPACE_TCP);
-	fabric->client = cm_id_new(fabric, 0, SN_SPACE_TCP);
-	cm_resolve(fabric->client, "2001:db8::2", CM_PORT);
-	cm_connect(fabric);
-	assert_event(fabric->client, REJECTED, SN_REJ_NO_SERVICE);
-	cm_bring_to(fabric, SN_CM_ESTABLISHED);
+	be_refused_and_then_connect(*state, "2001:db8::2");
 }
 
 int main(void)

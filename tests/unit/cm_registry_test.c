@@ -76,7 +76,8 @@ static void a_full_registry_finds_each_listener_and_peer(void **state)
 			assert_int_equal(find_for_request(registry, &stranger, 1, port),
 					 FIRST_ID + i);
 		}
-		sn_registry_for_each(record, registry) sn_registry_release(registry, record);
+		sn_registry_for_each(record, registry)
+			sn_registry_release(registry, record);
 		assert_int_equal(find_for_request(registry, &peer, peer_ids, 1), 0);
 	}
 	for_each_row(slot, registry->by_peer)

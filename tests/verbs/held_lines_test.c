@@ -28,6 +28,22 @@ static void reinit(struct end *end)
 		0);
 }
 
+/* Run @body in a child. It gets our capture of standard error, for exit_into_capture(). */
+static void run_to_its_exit(void (*body)(void *capture))
+{
+	int capture = dup(STDERR_FILENO);
+
+	assert_int_equal(child_wait(child_start(body, &capture)), 0);
+	close(capture);
+}
+
+static void exit_into_capture(const int *capture)
+{
+	expect_silence();
+	dup2(*capture, STDERR_FILENO);
+	exit(0);
+}
+
 static void fill_send_queue(struct end *end, struct end *peer)
 {
 	for (int i = 0; i < DEPTH; i++)
@@ -97,17 +113,12 @@ static void fail_twice_and_then_connect(void *arg)
 				 address_of("127.0.0.1", port_of(scene->listener))),
 		  EADDRINUSE);
 	scene_connect(scene);
-	expect_silence();
-	dup2(*(int *)arg, STDERR_FILENO);
-	exit(0);
+	exit_into_capture(arg);
 }
 
 static void a_connection_elsewhere_drops_no_line_about_a_port(NO_STATE)
 {
-	int our_capture = dup(STDERR_FILENO);
-
-	assert_int_equal(child_wait(child_start(fail_twice_and_then_connect, &our_capture)), 0);
-	close(our_capture);
+	run_to_its_exit(fail_twice_and_then_connect);
 	expect_said("listens at 127.0.0.1 port 7001");
 	expect_said("is taken, by another rdma_cm id");
 }
@@ -137,16 +148,12 @@ static void fill_and_exit(void *arg)
 	fill_send_queue(&rig.a, &rig.b);
 	fill_send_queue(&rig.b, &rig.a);
 	expect_completion(&rig.b, IBV_WC_SUCCESS);
-	dup2(*(int *)arg, STDERR_FILENO);
-	exit(0);
+	exit_into_capture(arg);
 }
 
 static void a_full_send_queue_is_explained_at_an_exit_that_destroys_nothing(NO_STATE)
 {
-	int our_capture = dup(STDERR_FILENO);
-
-	assert_int_equal(child_wait(child_start(fill_and_exit, &our_capture)), 0);
-	close(our_capture);
+	run_to_its_exit(fill_and_exit);
 	expect_said("only ibv_poll_cq frees their slots");
 }
 
