@@ -61,6 +61,15 @@ static int watch(const struct sn_ucma_channel *channel, int operation, int fd)
 	return epoll_ctl(channel->fd, operation, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
+/* A thread that is cancelled in its wait calls this without the lock. */
+static void drop_reference(void *arg)
+{
+	struct sn_ucma_channel *channel = arg;
+
+	if (!--channel->references)
+		free(channel);
+}
+
 static void end(struct sn_ucma_channel *channel)
 {
 	struct sn_engine *engine = channel->engine;
@@ -80,8 +89,7 @@ static void end(struct sn_ucma_channel *channel)
 	sn_close(&channel->kernel_fd);
 	/* As on the kernel's device, a thread that waits here stays blocked. */
 	channel->has_ended = true;
-	if (!channel->sleepers)
-		free(channel);
+	drop_reference(channel);
 }
 
 struct sn_ucma_channel *sn_ucma_find_channel(int fd)
@@ -138,6 +146,7 @@ static int set_up(struct sn_ucma_channel *channel)
 	sn_list_init(&channel->ids);
 	sn_list_init(&channel->events);
 	sem_init(&channel->wakeups, 0, 0);
+	channel->references = 1;
 
 	take_lock();
 
@@ -218,11 +227,6 @@ int sn_ucma_need_engine(struct sn_ucma_channel *channel)
 	return channel->engine ? 0 : errno;
 }
 
-static void stop_sleeping(void *channel)
-{
-	((struct sn_ucma_channel *)channel)->sleepers--;
-}
-
 static int sleep_unlocked(struct sn_ucma_channel *channel)
 {
 	struct pollfd either = { channel->fd, POLLIN, 0 };
@@ -240,8 +244,8 @@ int sn_ucma_wait(struct sn_ucma_channel *channel)
 {
 	int err;
 
-	channel->sleepers++;
-	pthread_cleanup_push(stop_sleeping, channel);
+	channel->references++;
+	pthread_cleanup_push(drop_reference, channel);
 	/* The event that woke this thread may have ended with the channel. */
 	do
 		err = sleep_unlocked(channel);

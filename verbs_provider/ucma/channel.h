@@ -24,8 +24,8 @@ struct sn_ucma_channel {
 	struct sn_list events;
 	/* Unlike poll(), a wait on this honours SA_RESTART, as the kernel's does. */
 	sem_t wakeups;
-	_Atomic unsigned int sleepers;
-	bool has_ended; /* and is kept only for them */
+	_Atomic unsigned int references; /* one until it ends, and one for each thread that waits */
+	bool has_ended;
 };
 
 /* An id starts out on both devices where there is a real one, until its address decides. */
