@@ -81,6 +81,17 @@ under_valgrind() {
 	passes valgrind -q --error-exitcode=9 "$PINNING" 'protecting_shared_*' 'free_*' 'glibc_*'
 }
 
+# As under systemd's MemoryDenyWriteExecute, libc's code cannot be made writable.
+without_writable_code() {
+	local deny='import ctypes, os, sys
+PR_SET_MDWE = 65
+if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_long, (1, 0, 0, 0))): sys.exit(1)
+os.execvp(sys.argv[1], sys.argv[1:])'
+	need python3
+	python3 -c "$deny" true || skip "Linux before 6.3 has no PR_SET_MDWE"
+	passes python3 -c "$deny" "$PINNING"
+}
+
 add() { TIME_LIMIT=180 add_test "$@"; }
 
 add ucx/code beside_ucx bistro
@@ -95,3 +106,4 @@ for compiler in gcc clang; do
 	add "tsan/$compiler" sanitized "$compiler" thread
 done
 add valgrind under_valgrind
+add no-writable-code without_writable_code
