@@ -79,7 +79,8 @@ libnic_la_SOURCES = \
 	softnic/transport/completer.c softnic/transport/completer.h \
 	softnic/transport/datagram.c softnic/transport/datagram.h \
 	softnic/transport/drain.c softnic/transport/drain.h \
-	softnic/transport/patience.c softnic/transport/patience.h \
+	softnic/transport/liveness.c softnic/transport/liveness.h \
+	softnic/transport/owed_acks.c softnic/transport/owed_acks.h \
 	softnic/transport/peer.c softnic/transport/peer.h \
 	softnic/transport/port.c softnic/transport/port.h \
 	softnic/transport/refusals.c softnic/transport/refusals.h \
@@ -148,6 +149,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/closing.c \
 	verbs_provider/preload/efadv.c \
 	verbs_provider/preload/environment.c \
+	verbs_provider/preload/exec.c \
 	verbs_provider/preload/files.c \
 	verbs_provider/preload/folders.c \
 	verbs_provider/preload/fork.c \

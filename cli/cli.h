@@ -57,6 +57,15 @@ struct sn_cli_arguments sn_cli_take_options(int argc, char **argv);
  */
 const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new);
 
+/*
+ * Start the host daemon, and keep it while this process and its descendants run. Those that change
+ * their user get a key to it in the environment.
+ */
+void sn_cli_begin_run(const struct sn_settings *settings);
+
+/* The same for the shell that called us, but with no key, as our output may be logged or saved. */
+void sn_cli_begin_shell(const struct sn_settings *settings);
+
 /* The path of one of our private files, in the build tree or the installation. To be freed. */
 char *sn_cli_private_file(const char *name);
 

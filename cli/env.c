@@ -28,7 +28,7 @@ int sn_cli_env(int argc, char **argv)
 	if (arguments.operands[0])
 		sn_cli_die("softnic env takes only options; to run '%s', use softnic run",
 			   arguments.operands[0]);
-	sn_cli_prepare_environment(arguments.names_pcap);
+	sn_cli_begin_shell(sn_cli_prepare_environment(arguments.names_pcap));
 
 	char *preload = sn_cli_private_file(SN_PRELOAD_FILE);
 

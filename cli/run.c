@@ -16,7 +16,11 @@ int sn_cli_run(int argc, char **argv)
 
 	if (!command[0])
 		sn_cli_die("softnic run needs a program, as in: softnic run -- ibv_devinfo");
-	if (sn_cli_prepare_environment(arguments.names_pcap)->check)
+
+	const struct sn_settings *settings = sn_cli_prepare_environment(arguments.names_pcap);
+
+	sn_cli_begin_run(settings);
+	if (settings->check)
 		sn_cli_supervise();
 	execvp(command[0], command);
 

@@ -49,3 +49,17 @@ int sn_nic_require(struct sn_nic *nic, enum sn_feature feature, const char *verb
 		return 0;
 	return sn_refuse(nic, EOPNOTSUPP, "%s: the device %s", verb, lack);
 }
+
+struct sn_why sn_nic_other_user_hint(struct sn_nic *nic)
+{
+	struct sn_why hint = { "" };
+	uint32_t uid;
+
+	if (nic->ops->find_other_user && nic->ops->find_other_user(nic, &uid))
+		sn_why_set(
+			&hint,
+			". Processes of user %u also use softnic here, and unrelated users cannot "
+			"reach each other; start both sides as one user, or from one softnic run",
+			uid);
+	return hint;
+}

@@ -16,6 +16,7 @@
 #include "softnic/link/link.h"
 #include "softnic/profile.h"
 #include "softnic/qpn.h"
+#include "softnic/transport/owed_acks.h"
 #include "softnic/transport/peer.h"
 #include "softnic/transport/refusals.h"
 #include "softnic/util/addr_map.h"
@@ -34,6 +35,12 @@ struct sn_sighting {
 	uint32_t peer_qpn; /* the QP at the other end, or 0 if that is unknown */
 };
 
+/* What the host's shared memory says of one local process. */
+struct sn_heartbeat {
+	bool is_lent;	 /* its range is not free */
+	uint64_t ticket; /* every request for a heartbeat up to this one has been answered */
+};
+
 struct sn_nic_ops {
 	/* Unpredictable bits, for keys and QP numbers. */
 	uint32_t (*random)(struct sn_nic *nic);
@@ -41,8 +48,16 @@ struct sn_nic_ops {
 	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
 	/* Whether a process on this host holds @range. May be NULL. */
 	bool (*is_range_held)(struct sn_nic *nic, uint32_t range);
-	/* A number that changes while the local process of @range runs. May be NULL. */
-	uint32_t (*pulse_of)(struct sn_nic *nic, uint32_t range);
+	/* liveness.h: ask the local process of @range for a heartbeat. Returns the ticket. */
+	uint64_t (*request_heartbeat)(struct sn_nic *nic, uint32_t range);
+	struct sn_heartbeat (*read_heartbeat)(struct sn_nic *nic, uint32_t range);
+	/*
+	 * A number that changes when a full queue on this host delays an answer to our QP @qpn, or
+	 * drops a packet to us or to the process of @range.
+	 */
+	uint32_t (*count_overloads)(struct sn_nic *nic, uint32_t qpn, uint32_t range);
+	/* Whether processes of an unrelated user, @uid, have the device open here. May be NULL. */
+	bool (*find_other_user)(struct sn_nic *nic, uint32_t *uid);
 	/* Do now what the end of this call would: send all that is pending. May be NULL. */
 	void (*flush)(struct sn_nic *nic);
 	/* Keep other processes from binding ports, or let them again. False if it cannot. */
@@ -109,6 +124,8 @@ struct sn_nic {
 	struct sn_addr_map srd_flows; /* srd/flows.h */
 	struct sn_list srd_flow_list;
 	struct sn_timers timers;
+	struct sn_owed_acks owed_acks; /* the owner may set its records */
+	bool has_local_posts;	       /* to this host, since the last transmit */
 	struct sn_icrc_cache icrc_cache;
 	struct sn_cm cm;
 };
@@ -130,16 +147,11 @@ static inline bool sn_nic_is_range_held(struct sn_nic *nic, uint32_t range)
 	       (range >= SN_FIRST_RANGE && nic->ops->is_range_held(nic, range));
 }
 
-/* Whether @route and @range lead to another live process of this host. If so, sets @pulse. */
-static inline bool sn_nic_feel_pulse(struct sn_nic *nic, const struct sn_route *route,
-				     uint32_t range, uint32_t *pulse)
-{
-	if (!route->local || range == nic->range || !nic->ops->pulse_of ||
-	    !sn_nic_is_range_held(nic, range))
-		return false;
-	*pulse = nic->ops->pulse_of(nic, range);
-	return true;
-}
+/*
+ * A sentence to append to an explanation about a local peer that cannot be found. It is empty
+ * unless another user's processes have the device open, and so may be that peer.
+ */
+struct sn_why sn_nic_other_user_hint(struct sn_nic *nic);
 
 static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)
 {

@@ -119,5 +119,6 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.after_unseen_unmapping = sn_memory_find_unmapped,
 	.on_signal_mask = sn_guard_forget_mask,
 	.on_exit = sn_engine_on_exit,
+	.before_exec = sn_engine_before_exec,
 	.efa = &sn_efa_calls,
 };

@@ -111,6 +111,7 @@ struct sn_provider {
 	/* This thread is changing its signal mask. */
 	void (*on_signal_mask)(void);
 	void (*on_exit)(void);
+	void (*before_exec)(void);
 	const struct sn_efa_calls *efa;
 };
 

@@ -105,7 +105,8 @@ static int show_in_units(char *text, size_t index, unsigned int unit)
 		struct sn_counters named;
 		uint64_t values[SN_COUNTER_COUNT];
 	} sum;
-	int err = sn_tally_ask(sn_settings_port(&sn_device.host.settings), &sum.named);
+	int err = sn_tally_ask(sn_settings_port(&sn_device.host.settings),
+			       &sn_device.host.settings.run_key, &sum.named);
 
 	sprintf(text, "%" PRIu64 "\n", sum.values[index] / unit);
 	return err;

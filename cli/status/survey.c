@@ -24,12 +24,17 @@ static void make_printable(char *text, size_t size)
 			*text = '?';
 }
 
-static void add_if_new(struct sn_survey *survey, const char *name, size_t prefix_len)
+/* @name is SN_STATUS_PREFIX, its user, its port, its range, a key, and its daemon's user. */
+static void add_if_ours(struct sn_survey *survey, const char *name)
 {
 	char *end;
-	struct sn_surveyed process = { .socket = sn_abstract_name(name),
-				       .port = strtoul(name + prefix_len, &end, 10) };
+	struct sn_surveyed process = { .socket = sn_abstract_name(name) };
 
+	process.uid = strtoul(name + strlen(SN_STATUS_PREFIX "."), &end, 10);
+	if (!*end ||
+	    (process.uid != geteuid() && strtoul(strrchr(name, '.') + 1, NULL, 10) != geteuid()))
+		return;
+	process.port = strtoul(end + 1, &end, 10);
 	process.range = *end ? strtoul(end + 1, NULL, 10) : 0;
 	/* A connection that waits has its listener's name. */
 	for (size_t i = 0; i < survey->count; i++)
@@ -44,17 +49,16 @@ static void add_if_new(struct sn_survey *survey, const char *name, size_t prefix
 static void find_sockets(struct sn_survey *survey)
 {
 	FILE *table = fopen("/proc/net/unix", "re");
-	char line[512], prefix[64];
-	int len = snprintf(prefix, sizeof(prefix), " @" SN_STATUS_PREFIX ".%u.", geteuid());
+	char line[512];
 
 	if (!table)
 		sn_cli_die("cannot read /proc/net/unix, which lists the processes' sockets: %m");
 	while (fgets(line, sizeof(line), table)) {
-		const char *at = strstr(line, prefix);
+		const char *at = strstr(line, " @" SN_STATUS_PREFIX ".");
 
 		line[strcspn(line, "\n")] = '\0';
 		if (at)
-			add_if_new(survey, at + strlen(" @"), len - strlen(" @"));
+			add_if_ours(survey, at + strlen(" @"));
 	}
 	fclose(table);
 }
@@ -117,7 +121,7 @@ static enum sn_presence converse(struct sn_surveyed *process, int fd, int *patie
 		return errno == EAGAIN ? SN_SILENT : SN_GONE;
 	/* Anybody may take a name that looks like ours. */
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ||
-	    peer.uid != geteuid())
+	    peer.uid != process->uid)
 		return SN_GONE;
 	process->pid = peer.pid;
 	if (is_stopped(process))

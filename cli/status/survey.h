@@ -21,6 +21,7 @@ struct sn_surveyed {
 	struct sn_unix_name socket;
 	uint32_t port;
 	uint32_t range;
+	uid_t uid;
 	pid_t pid; /* 0 if it is in a PID namespace that we cannot see */
 	char name[32];
 	enum sn_presence presence;

@@ -2,6 +2,7 @@
 
 #include "softnic/util/addr_map.h"
 #include "softnic/util/random.h"
+#include "wire/bytes.h"
 
 enum {
 	/* The index is at most half full, so the odds that this many in a row are taken are nil. */
@@ -202,4 +203,15 @@ uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 		if (listens_for(walk.record, message))
 			local_id = walk.record->local_id;
 	return local_id;
+}
+
+/* It must agree with the program in daemon/socket.c. */
+uint32_t sn_cm_steering_range(const uint8_t mad[SN_MAD_BYTES])
+{
+	unsigned int kind = sn_get16(mad + SN_MAD_KIND_AT);
+	const uint8_t *ids = mad + SN_MAD_HEADER_BYTES;
+
+	if (kind == SN_CM_REQ || kind == SN_CM_SIDR_REQ)
+		return 0;
+	return sn_cm_id_range(sn_get32(kind == SN_CM_SIDR_REP ? ids : ids + sizeof(uint32_t)));
 }

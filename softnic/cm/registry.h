@@ -79,6 +79,9 @@ static inline uint32_t sn_cm_id_range(uint32_t id)
 	return id >> SN_CM_ID_RANGE_SHIFT;
 }
 
+/* The range that the kernel steers the CM message @mad to. A request goes to 0, the daemon. */
+uint32_t sn_cm_steering_range(const uint8_t mad[SN_MAD_BYTES]);
+
 /* NULL if the registry is full. */
 struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local_id);
 

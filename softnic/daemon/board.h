@@ -10,28 +10,46 @@
 
 #include "softnic/cm/registry.h"
 #include "softnic/counters.h"
+#include "softnic/link/backlog.h"
 #include "softnic/qpn.h"
+#include "softnic/transport/owed_acks.h"
 #include "softnic/transport/refusals.h"
 #include "softnic/util/util.h"
+
+enum {
+	SN_DELAY_COUNTERS = 1024
+};
 
 /* Atomics only, and no lock. A reader trusts no value to be in bounds. */
 struct sn_board_entry {
 	/* The daemon's: the holder's place in the socket group, or 0 while the range is free. */
 	_Alignas(64) _Atomic uint32_t socket_index;
+	_Atomic uint32_t lease_count; /* how many processes have held the range */
 	/* The holder's capture file. It stays when the holder leaves, as its packets may. */
 	_Atomic uint64_t capture_identity;
-	/* link/shm.h: not 0 while the holder takes rings, and different for each holder. */
+	/* link/shm.h: @door_key is new for each holder, and @ring_key equals it or is 0. */
+	_Atomic uint32_t door_key;
 	_Atomic uint32_t ring_key;
 	_Atomic uint32_t sleep_number; /* 0 while it needs no knock, and new for each sleep */
 	_Atomic uint64_t door_secret;
-	_Atomic bool was_ever_lent;
-	/* link/backlog.h */
-	_Atomic uint32_t backlog_bytes;
-	_Atomic bool given_up;
-	_Atomic uint64_t full_since_ns;
-	/* tally.h. Apart from the rest, which senders read for every packet. */
-	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT];
-	_Atomic uint32_t pulse; /* transport/patience.h */
+	_Atomic uint32_t socket_overflows;
+	_Atomic uint32_t relay_queue_bytes; /* what the daemon has yet to pass on to the holder */
+
+	/* The rest is apart from those, which senders read for every packet. */
+	struct sn_backlog backlog;
+
+	/* transport/liveness.h: the tickets of the last request, and of the last one answered. */
+	_Alignas(64) _Atomic uint64_t heartbeat_requests;
+	_Atomic uint64_t heartbeat;
+
+	/* link/relay.h: the number of the holder's last relayed packet, and of the last one that
+	 * each receiver has read. */
+	_Atomic uint32_t relay_number;
+	_Atomic uint32_t relays_read[SN_RANGES];
+	_Atomic uint16_t delayed_answers[SN_DELAY_COUNTERS]; /* by the holder's QP numbers */
+
+	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT]; /* tally.h */
+	struct sn_owed_ack owed_acks[SN_OWED_ACKS];
 };
 
 struct sn_board {

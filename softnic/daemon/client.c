@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softnic/daemon/spawn.h"
+#include "softnic/daemon/connect.h"
 #include "softnic/host/clock.h"
 
 /* How long to try, which only a stopped daemon or a stopped client of a dead one uses up. */
@@ -17,54 +17,7 @@ enum {
 	POLL_MS = 100
 };
 
-static int open_unix_socket(void)
-{
-	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-}
-
-/* Whoever binds the name starts the daemon, so two never start, and nobody waits for one. */
-static int start_daemon(const struct sn_lease *lease, const struct sn_unix_name *name,
-			struct sn_why *why)
-{
-	int fd = open_unix_socket();
-	int err;
-
-	if (fd < 0 || bind(fd, (struct sockaddr *)&name->addr, name->len) || listen(fd, SOMAXCONN))
-		err = errno == EADDRINUSE ? 0 : errno;
-	else
-		err = sn_daemon_spawn(lease->daemon_path, lease->named_port, fd);
-	if (err)
-		sn_why_set(why, "cannot start %s: %s", lease->daemon_path, strerror(err));
-	sn_close(&fd);
-	return err;
-}
-
-/* These two return EAGAIN for what another try may cure. */
-static int connect_daemon(struct sn_lease *lease, struct sn_why *why)
-{
-	struct sn_unix_name name = sn_daemon_name(lease->named_port, "");
-	struct sockaddr *addr = (struct sockaddr *)&name.addr;
-
-	lease->daemon_fd = sn_fd_keep(open_unix_socket());
-	if (lease->daemon_fd < 0) {
-		int err = errno;
-
-		sn_why_set(why, "cannot make a socket to reach the host daemon: %m");
-		return err;
-	}
-	if (connect(lease->daemon_fd, addr, name.len)) {
-		int err = start_daemon(lease, &name, why);
-
-		if (err || connect(lease->daemon_fd, addr, name.len))
-			return err ? err : EAGAIN;
-	}
-	if (sn_is_same_user(lease->daemon_fd))
-		return 0;
-	sn_why_set(why, "another user holds the socket @%s of your host daemon; use another --port",
-		   name.addr.sun_path + 1);
-	return EACCES;
-}
-
+/* Returns EAGAIN for what another try may cure. */
 static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_welcome *welcome,
 		    struct sn_why *why)
 {
@@ -72,7 +25,8 @@ static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_welcome
 				  .held_range = lease->range,
 				  .netdev_index = lease->netdev_index,
 				  .needs_named_port = lease->needs_named_port,
-				  .needs_short_qpns = lease->needs_short_qpns };
+				  .needs_short_qpns = lease->needs_short_qpns,
+				  .run_secret = lease->run_key.secret };
 	struct pollfd answer = { lease->daemon_fd, POLLIN, 0 };
 	bool renewing = lease->range;
 
@@ -102,17 +56,24 @@ static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_welcome
 	return welcome->error;
 }
 
-static int join(struct sn_lease *lease, struct sn_welcome *welcome, struct sn_why *why)
+static int join(struct sn_lease *lease, bool may_start, struct sn_welcome *welcome,
+		struct sn_why *why)
 {
+	struct sn_daemon_address address = { .uid = lease->daemon_uid,
+					     .port = lease->named_port,
+					     .program = may_start ? lease->daemon_path : NULL };
 	uint64_t until_ns = sn_clock_ns() + PATIENCE_NS;
 
 	do {
-		int err = connect_daemon(lease, why);
+		int err = sn_daemon_connect(&address, &lease->daemon_fd, why);
 
 		if (!err)
 			err = exchange(lease, until_ns, welcome, why);
 		if (err)
 			sn_close(&lease->daemon_fd);
+		else
+			setsockopt(lease->daemon_fd, SOL_SOCKET, SO_SNDBUF,
+				   &(int){ SN_RELAY_SOCKET_BYTES }, sizeof(int));
 		if (err != EAGAIN)
 			return err;
 		poll(NULL, 0, PAUSE_MS);
@@ -129,6 +90,7 @@ static int settle(struct sn_lease *lease, const struct sn_welcome *welcome, stru
 {
 	lease->range = welcome->range % SN_RANGES;
 	lease->port = welcome->port;
+	lease->daemon_seccomp_filters = welcome->seccomp_filters;
 	/* Before the lock is taken, which closing any copy of the board would drop. */
 	for (int i = 0; i < SN_WELCOME_FDS; i++)
 		lease->fds[i] = sn_fd_keep(lease->fds[i]);
@@ -145,6 +107,21 @@ static int settle(struct sn_lease *lease, const struct sn_welcome *welcome, stru
 	return err;
 }
 
+/* A process that has changed its user belongs with its run, if that run's daemon admits it. */
+static int join_first(struct sn_lease *lease, struct sn_welcome *welcome, struct sn_why *why)
+{
+	if (sn_has_changed_user(&lease->run_key)) {
+		lease->daemon_uid = lease->run_key.uid;
+
+		int err = join(lease, false, welcome, why);
+
+		if (err != ECONNREFUSED && err != EACCES)
+			return err;
+	}
+	lease->daemon_uid = sn_outer_uid(geteuid());
+	return join(lease, true, welcome, why);
+}
+
 static int take_once(struct sn_lease *lease, struct sn_why *why)
 {
 	struct sn_welcome welcome = { 0 };
@@ -154,7 +131,7 @@ static int take_once(struct sn_lease *lease, struct sn_why *why)
 	for (int i = 0; i < SN_WELCOME_FDS; i++)
 		lease->fds[i] = -1;
 
-	int err = join(lease, &welcome, why);
+	int err = join_first(lease, &welcome, why);
 
 	if (!err)
 		err = settle(lease, &welcome, why);
@@ -187,9 +164,13 @@ int sn_lease_take(struct sn_lease *lease, struct sn_why *why)
 int sn_lease_renew(struct sn_lease *lease, struct sn_why *why)
 {
 	struct sn_welcome welcome;
+	/* A seccomp filter that the last daemon did not start under may kill us for a new process.
+	 */
+	bool may_start = lease->daemon_uid == sn_outer_uid(geteuid()) &&
+			 sn_count_seccomp_filters() <= lease->daemon_seccomp_filters;
 
 	sn_close(&lease->daemon_fd);
-	return join(lease, &welcome, why);
+	return join(lease, may_start, &welcome, why);
 }
 
 void sn_lease_drop(struct sn_lease *lease)
@@ -201,13 +182,22 @@ void sn_lease_drop(struct sn_lease *lease)
 	sn_close(&lease->daemon_fd);
 }
 
-int sn_lease_receive(const struct sn_lease *lease, struct sn_relay *relay)
+int sn_lease_join_group(const struct sn_lease *lease, const struct in6_addr *group)
 {
-	ssize_t len = recv(lease->daemon_fd, relay, sizeof(*relay), MSG_DONTWAIT);
+	struct sn_welcome welcome;
+	struct sn_daemon_address address = { .uid = lease->daemon_uid, .port = lease->named_port };
+	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_MEMBERSHIP,
+							.netdev_index = lease->netdev_index,
+							.run_secret = lease->run_key.secret,
+							.group = *group },
+					     .sent_fd = -1,
+					     .answer = &welcome,
+					     .answer_bytes = sizeof(welcome) };
+	int err = sn_daemon_request(&address, &request);
 
-	if (len == sizeof(*relay))
-		return 0;
-	return lease->daemon_fd < 0 || (len < 0 && errno == EAGAIN) ? EAGAIN : EPIPE;
+	if (!err && request.received_fd < 0)
+		err = welcome.error ? welcome.error : EMFILE;
+	return err ? -err : request.received_fd;
 }
 
 bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock)

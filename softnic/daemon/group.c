@@ -60,7 +60,7 @@ static int add_socket(struct sn_group *group, uint16_t port)
 /* The keeper has a name only so that a new daemon can tell whether an old one's still exists. */
 static int create_keeper(struct sn_group *group, uint16_t port)
 {
-	struct sn_unix_name name = sn_daemon_name(port, ".keeper");
+	struct sn_unix_name name = sn_daemon_name(sn_outer_uid(geteuid()), port, SN_KEEPER_SUFFIX);
 	int buffer_bytes = KEEPER_BUFFER_BYTES;
 	int pair[2];
 
@@ -200,10 +200,8 @@ static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsign
 	sn_membership_hear_all(group->sockets[index], false);
 	drain(group->sockets[index]);
 	entry->capture_identity = 0;
-	entry->backlog_bytes = 0;
-	entry->full_since_ns = 0;
-	entry->given_up = false;
-	entry->was_ever_lent = true;
+	sn_backlog_clear(&entry->backlog);
+	entry->lease_count++;
 	entry->socket_index = index;
 	err = steer(group);
 	if (err)
@@ -244,5 +242,6 @@ void sn_group_take_back(struct sn_group *group, uint32_t range)
 		sn_membership_hear_all(group->sockets[index], false);
 	group->board->ranges[range].socket_index = 0;
 	group->board->ranges[range].ring_key = 0;
+	group->board->ranges[range].door_key = 0;
 	steer(group);
 }

@@ -1,6 +1,7 @@
 /*
- * softnic-daemon PORT: lends the sockets of one UDP port to one user's processes. The first of
- * them starts it, with its listening socket in place, and it leaves soon after the last.
+ * softnic-daemon PORT: lends the sockets of one UDP port to one user's processes. softnic run or
+ * the first of them starts it, with its listening socket in place, and it leaves soon after the
+ * last.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,8 +45,5 @@ int main(int argc, char **argv)
 		sn_thread_raise_priority(0);
 	while (sn_server_serve(&server, true))
 		;
-	/* The port must be free before the name is, or our successor would find it taken. */
-	if (server.group.socket_count)
-		sn_group_close(&server.group);
 	return 0;
 }

@@ -22,11 +22,9 @@ struct sn_unix_name sn_abstract_name(const char *text)
 	return name;
 }
 
-/* Under `unshare -r` everybody is 0, so go by who we are outside the user namespace. */
-static unsigned long outer_uid(void)
+uint32_t sn_outer_uid(uid_t uid)
 {
 	int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
-	unsigned long uid = geteuid();
 	char map[1024] = "", *at = map;
 
 	if (fd >= 0)
@@ -44,21 +42,72 @@ static unsigned long outer_uid(void)
 	}
 }
 
-struct sn_unix_name sn_daemon_name(uint16_t port, const char *suffix)
+struct sn_unix_name sn_daemon_name(uint32_t uid, uint16_t port, const char *suffix)
 {
 	char text[64];
 
-	snprintf(text, sizeof(text), "softnic.v%d.%lu.%u%s", SN_PROTOCOL_VERSION, outer_uid(), port,
-		 suffix);
+	snprintf(text, sizeof(text), "softnic.v%d.%u.%u%s", SN_PROTOCOL_VERSION, uid, port, suffix);
 	return sn_abstract_name(text);
 }
 
-bool sn_is_same_user(int fd)
+uid_t sn_peer_uid(int fd)
 {
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
 
-	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) && peer.uid == geteuid();
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) ? (uid_t)-1 : peer.uid;
+}
+
+/* A keeper exists just while a daemon has its UDP sockets. */
+bool sn_find_other_daemon(uint32_t uid, uint16_t port, uint32_t *other_uid)
+{
+	FILE *table = fopen("/proc/net/unix", "re");
+	char line[256], suffix[32];
+	bool found = false;
+
+	snprintf(suffix, sizeof(suffix), ".%u" SN_KEEPER_SUFFIX "\n", port);
+	while (table && !found && fgets(line, sizeof(line), table)) {
+		char *at = strstr(line, " @softnic.v");
+
+		at = at ? strchr(at + strlen(" @softnic.v"), '.') : NULL;
+		if (!at)
+			continue;
+		*other_uid = strtoul(at + 1, &at, 10);
+		found = *other_uid != uid && !strcmp(at, suffix);
+	}
+	if (table)
+		fclose(table);
+	return found;
+}
+
+uint32_t sn_count_seccomp_filters(void)
+{
+	static const char label[] = "Seccomp_filters:";
+	FILE *status = fopen("/proc/thread-self/status", "re");
+	uint32_t count = 0;
+	char line[128];
+
+	while (status && fgets(line, sizeof(line), status))
+		if (!strncmp(line, label, strlen(label)))
+			count = strtoul(line + strlen(label), NULL, 10);
+	if (status)
+		fclose(status);
+	return count;
+}
+
+int sn_relay_receive(int fd, struct sn_relay *relay)
+{
+	ssize_t len = recv(fd, relay, sizeof(*relay), MSG_DONTWAIT);
+
+	/* An end that left messages unread resets the connection, but its own can still be read. */
+	if (len < 0 && errno == ECONNRESET)
+		len = recv(fd, relay, sizeof(*relay), MSG_DONTWAIT);
+	if (len < 0 && errno == EAGAIN)
+		return EAGAIN;
+	return len > (ssize_t)offsetof(struct sn_relay, packet) &&
+			       (size_t)len == sn_relay_bytes(relay)
+		       ? 0
+		       : EPIPE;
 }
 
 int sn_message_send_to(int fd, const struct sn_unix_name *to, const void *message, size_t len_bytes,

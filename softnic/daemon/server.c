@@ -1,14 +1,21 @@
 #include "softnic/daemon/server.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "softnic/daemon/tally.h"
+#include "softnic/host/clock.h"
+#include "softnic/link/membership.h"
+
+#define LINGER_NS SN_SECOND_NS
+
+/* The peers of an orphan that has ended wait for this check. */
+#define ORPHAN_CHECK_NS (5 * SN_MS_NS)
 
 enum {
-	LINGER_MS = 1000,
-	/* So that a DREQ comes before its peer's requester finds the process gone, in 40 ms. */
-	ORPHAN_CHECK_MS = 5
+	RELAYS_AT_ONCE = 64,
+	MAX_FOREIGN = SN_RANGES / 4
 };
 
 /* Places in the poll set. The clients follow. */
@@ -33,7 +40,7 @@ static void reclaim_orphans(struct sn_server *server)
 	bool connected[SN_RANGES] = { false };
 
 	for (size_t i = FIRST_CLIENT; i < server->polled_count; i++)
-		connected[server->range_of[i]] = true;
+		connected[server->roles[i].range] = true;
 	server->has_orphans = false;
 	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++) {
 		if (!group->board->ranges[range].socket_index || connected[range])
@@ -53,6 +60,13 @@ static bool is_in_use(const struct sn_group *group)
 	return false;
 }
 
+static void close_group(struct sn_server *server)
+{
+	server->switchboard.early_count = 0;
+	sn_teardown_clear(&server->switchboard.teardown);
+	sn_group_close(&server->group);
+}
+
 static int admit(struct sn_server *server, const struct sn_hello *hello, struct sn_welcome *welcome,
 		 int *udp_fd)
 {
@@ -61,10 +75,8 @@ static int admit(struct sn_server *server, const struct sn_hello *hello, struct 
 	if (group->socket_count) {
 		reclaim_orphans(server);
 		/* The named port may have become free. */
-		if (group->port != server->named_port && !is_in_use(group)) {
-			server->switchboard.early_count = 0;
-			sn_group_close(group);
-		}
+		if (group->port != server->named_port && !is_in_use(group))
+			close_group(server);
 	}
 
 	int err = group->socket_count ? 0
@@ -104,61 +116,158 @@ static int readmit(struct sn_server *server, const struct sn_hello *hello,
 	return 0;
 }
 
-/* Answer a client's first message. Returns its range, or 0 to hang up. */
-static uint32_t greet(struct sn_server *server, int fd)
+static void add_polled(struct sn_server *server, int fd, struct sn_polled_role role)
 {
-	struct sn_welcome welcome = { .version = SN_PROTOCOL_VERSION, .error = EPROTO };
-	struct sn_hello hello = { 0 };
-	int fds[SN_WELCOME_FDS] = { -1 };
-	int keeper_fd;
-	ssize_t len = sn_message_receive(fd, &hello, sizeof(hello), &keeper_fd, 1, MSG_DONTWAIT);
-	bool is_understood = len == sizeof(hello) && hello.version == SN_PROTOCOL_VERSION;
+	server->roles[server->polled_count] = role;
+	server->polled[server->polled_count++] = (struct pollfd){ fd, POLLIN, 0 };
+	server->kind_counts[role.kind]++;
+}
 
-	if (is_understood && hello.wants_counters) {
-		sn_close(&keeper_fd);
-		sn_tally_answer(server->group.socket_count ? server->group.board : NULL, fd);
-		return 0;
-	}
-	if (is_understood)
-		welcome.error = hello.held_range ? readmit(server, &hello, &welcome, &keeper_fd)
-						 : admit(server, &hello, &welcome, &fds[SN_FD_UDP]);
-	sn_close(&keeper_fd);
+/* Take a descriptor out of the poll set, and return it. The last one takes its place. */
+static int remove_polled(struct sn_server *server, size_t at)
+{
+	int fd = server->polled[at].fd;
+
+	server->kind_counts[server->roles[at].kind]--;
+	server->polled_count--;
+	server->polled[at] = server->polled[server->polled_count];
+	server->roles[at] = server->roles[server->polled_count];
+	return fd;
+}
+
+/*
+ * Only a client of one of our user's daemons holds a socket of that name whose other end our user
+ * made. Anybody can connect to a listener of our user's, but the other end then has a name too.
+ */
+static bool is_our_keeper(const struct sn_server *server, int fd)
+{
+	struct sn_unix_name wanted =
+		sn_daemon_name(sn_outer_uid(geteuid()), server->named_port, SN_KEEPER_SUFFIX);
+	struct sn_unix_name own = { .len = sizeof(own.addr) }, other = own;
+
+	return !getsockname(fd, (struct sockaddr *)&own.addr, &own.len) && own.len == wanted.len &&
+	       !memcmp(&own.addr, &wanted.addr, own.len) &&
+	       !getpeername(fd, (struct sockaddr *)&other.addr, &other.len) &&
+	       other.len == sizeof(sa_family_t) && sn_peer_uid(fd) == geteuid();
+}
+
+static bool is_permitted(const struct sn_server *server, int fd, const struct sn_hello *hello,
+			 int sent_fd)
+{
+	return sn_peer_uid(fd) == geteuid() || sn_runs_include(&server->runs, hello->run_secret) ||
+	       (hello->purpose == SN_FOR_LEASE && hello->held_range &&
+		is_our_keeper(server, sent_fd));
+}
+
+/* Returns whether @fd is now a client's. It may take over *@keeper_fd. */
+static bool grant_lease(struct sn_server *server, int fd, const struct sn_hello *hello,
+			int *keeper_fd)
+{
+	struct sn_welcome welcome = { .version = SN_PROTOCOL_VERSION,
+				      .seccomp_filters = server->seccomp_filters };
+	int fds[SN_WELCOME_FDS] = { -1 };
+
+	welcome.error = hello->held_range ? readmit(server, hello, &welcome, keeper_fd)
+					  : admit(server, hello, &welcome, &fds[SN_FD_UDP]);
 	welcome.port = server->group.port;
 	fds[SN_FD_BOARD] = server->group.board_fd;
 	fds[SN_FD_KEEPER] = server->group.keeper_fd;
+	server->busy_ns = sn_clock_ns();
+
 	/* If this fails, the range stays unlocked and is reclaimed as an orphan's. */
 	if (sn_message_send(fd, &welcome, sizeof(welcome), fds,
-			    fds[SN_FD_UDP] < 0 ? 0 : SN_WELCOME_FDS))
-		return 0;
-	if (welcome.error)
-		return 0;
-	sn_switchboard_connect(&server->switchboard, welcome.range, fd, hello.netdev_index);
-	return welcome.range;
+			    fds[SN_FD_UDP] < 0 ? 0 : SN_WELCOME_FDS) ||
+	    welcome.error)
+		return false;
+	sn_switchboard_connect(&server->switchboard, welcome.range, fd, hello->netdev_index);
+	add_polled(server, fd, (struct sn_polled_role){ SN_POLLED_CLIENT, welcome.range });
+	return true;
 }
 
-static void drop_client(struct sn_server *server, size_t at)
+/* Send a welcome that grants no lease, with @result_fd unless that is negative. */
+static void answer(int fd, int err, int result_fd)
 {
-	uint32_t range = server->range_of[at];
+	struct sn_welcome welcome = { .version = SN_PROTOCOL_VERSION, .error = err };
 
-	close(server->polled[at].fd);
-	server->polled_count--;
-	server->polled[at] = server->polled[server->polled_count];
-	server->range_of[at] = server->range_of[server->polled_count];
-	if (range)
-		take_back(server, range);
+	sn_message_send(fd, &welcome, sizeof(welcome), &result_fd, result_fd >= 0);
+}
+
+/* Without room for its pidfd, the run is still found later as a descendant. */
+static void add_run(struct sn_server *server, int fd, const struct sn_hello *hello, int *pidfd)
+{
+	sn_runs_add(&server->runs, hello->run_secret);
+	server->has_had_run = true;
+	if (*pidfd >= 0 && server->kind_counts[SN_POLLED_RUN] < SN_RANGES) {
+		add_polled(server, *pidfd, (struct sn_polled_role){ .kind = SN_POLLED_RUN });
+		*pidfd = -1;
+	}
+	answer(fd, 0, -1);
+}
+
+static void join_group(const struct sn_server *server, int fd, const struct sn_hello *hello)
+{
+	int member_fd =
+		server->group.socket_count && sn_addr_is_multicast(&hello->group)
+			? sn_membership_open(&hello->group, server->group.port, hello->netdev_index)
+			: -EINVAL;
+
+	answer(fd, member_fd < 0 ? -member_fd : 0, member_fd);
+	sn_close(&member_fd);
+}
+
+/* Answer a connection's first message. Only a client's stays open. */
+static void greet(struct sn_server *server, int fd)
+{
+	struct sn_hello hello = { 0 };
+	int sent_fd;
+	ssize_t len = sn_message_receive(fd, &hello, sizeof(hello), &sent_fd, 1, MSG_DONTWAIT);
+
+	if (len != sizeof(hello) || hello.version != SN_PROTOCOL_VERSION)
+		answer(fd, EPROTO, -1);
+	else if (!is_permitted(server, fd, &hello, sent_fd))
+		answer(fd, EACCES, -1);
+	else if (hello.purpose == SN_FOR_COUNTERS)
+		sn_tally_answer(server->group.socket_count ? server->group.board : NULL, fd);
+	else if (hello.purpose == SN_FOR_RUN)
+		add_run(server, fd, &hello, &sent_fd);
+	else if (hello.purpose == SN_FOR_MEMBERSHIP)
+		join_group(server, fd, &hello);
+	else if (hello.purpose == SN_FOR_LEASE && grant_lease(server, fd, &hello, &sent_fd))
+		fd = -1;
+	sn_close(&sent_fd);
+	sn_close(&fd);
 }
 
 static void serve_client(struct sn_server *server, size_t at)
 {
-	/* A client says nothing after its hello, so anything more is its end. */
-	if (!server->range_of[at]) {
-		server->range_of[at] = greet(server, server->polled[at].fd);
-		if (server->range_of[at])
-			return;
-	}
-	drop_client(server, at);
+	uint32_t range = server->roles[at].range;
+	struct sn_relay relay;
+	int err = 0;
+
+	if (server->polled[at].revents & POLLOUT)
+		sn_switchboard_flush(&server->switchboard, range);
+	for (int i = 0;
+	     i < RELAYS_AT_ONCE && !(err = sn_relay_receive(server->polled[at].fd, &relay)); i++)
+		sn_switchboard_forward(&server->switchboard, range, &relay);
+	if (err != EPIPE)
+		return;
+	close(remove_polled(server, at));
+	take_back(server, range);
+	server->busy_ns = sn_clock_ns();
 }
 
+static void serve_polled(struct sn_server *server, size_t at)
+{
+	if (server->roles[at].kind == SN_POLLED_CLIENT)
+		serve_client(server, at);
+	else if (server->roles[at].kind == SN_POLLED_RUN)
+		close(remove_polled(server, at));
+	else
+		greet(server, remove_polled(server, at));
+	server->event_ns = sn_clock_ns();
+}
+
+/* Other users get few places, so that they cannot keep ours out. */
 static void accept_client(struct sn_server *server)
 {
 	const int pause_us = 10000;
@@ -166,49 +275,107 @@ static void accept_client(struct sn_server *server)
 
 	if (fd < 0) {
 		usleep(pause_us); /* out of descriptors: the listener stays ready */
-	} else if (!sn_is_same_user(fd) || server->polled_count == SN_ARRAY_SIZE(server->polled)) {
-		close(fd);
-	} else {
-		server->range_of[server->polled_count] = 0;
-		server->polled[server->polled_count++] = (struct pollfd){ fd, POLLIN, 0 };
+		return;
 	}
+
+	bool is_foreign = sn_peer_uid(fd) != geteuid();
+
+	if (server->polled_count == SN_ARRAY_SIZE(server->polled) ||
+	    (is_foreign && server->kind_counts[SN_POLLED_FOREIGN] == MAX_FOREIGN))
+		close(fd);
+	else
+		add_polled(server, fd,
+			   (struct sn_polled_role){ .kind = is_foreign ? SN_POLLED_FOREIGN
+								       : SN_POLLED_NEW });
 }
 
 void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_port)
 {
 	server->named_port = named_port;
 	server->polled[LISTENER] = (struct pollfd){ listener_fd, POLLIN, 0 };
-	server->polled[UNCLAIMED] = (struct pollfd){ -1, POLLIN, 0 };
 	server->polled_count = FIRST_CLIENT;
 	server->switchboard.group = &server->group;
+	sn_teardown_init(&server->switchboard.teardown, &server->group);
+	server->seccomp_filters = sn_count_seccomp_filters();
+	server->event_ns = sn_clock_ns();
+}
+
+/*
+ * Free the port a second after its last user. A dead daemon's client that may not start another
+ * can take that long to come back. Returns when to call this again, or SN_NEVER.
+ */
+static uint64_t release_idle_port(struct sn_server *server)
+{
+	uint64_t now_ns = sn_clock_ns();
+
+	if (!server->group.socket_count || server->kind_counts[SN_POLLED_CLIENT])
+		return SN_NEVER;
+	if (server->has_orphans || server->switchboard.teardown.paced_count)
+		server->busy_ns = now_ns;
+	if (now_ns < server->busy_ns + LINGER_NS)
+		return server->busy_ns + LINGER_NS;
+	close_group(server);
+	return SN_NEVER;
+}
+
+/* Returns when to call this again, SN_NEVER while the daemon is needed, or 0 if it is to leave. */
+static uint64_t decide_to_stay(struct sn_server *server)
+{
+	if (server->group.socket_count || server->kind_counts[SN_POLLED_RUN] ||
+	    server->kind_counts[SN_POLLED_NEW])
+		return SN_NEVER;
+	if (sn_clock_ns() < server->event_ns + LINGER_NS)
+		return server->event_ns + LINGER_NS;
+
+	int pidfd = server->has_had_run ? sn_runs_find_descendant() : -1;
+
+	if (pidfd < 0)
+		return 0;
+	add_polled(server, pidfd, (struct sn_polled_role){ .kind = SN_POLLED_RUN });
+	return SN_NEVER;
+}
+
+/* Returns when to call this again, or 0 if the daemon is to leave. */
+static uint64_t run_timers(struct sn_server *server)
+{
+	if (server->has_orphans)
+		reclaim_orphans(server);
+
+	uint64_t wake_ns = sn_switchboard_retry(&server->switchboard);
+
+	if (server->has_orphans)
+		wake_ns = sn_min(wake_ns, sn_clock_ns() + ORPHAN_CHECK_NS);
+	wake_ns = sn_min(wake_ns, release_idle_port(server));
+	return sn_min(wake_ns, decide_to_stay(server));
+}
+
+static void choose_events(struct sn_server *server)
+{
+	const struct sn_group *group = &server->group;
+
+	server->polled[UNCLAIMED] =
+		(struct pollfd){ group->socket_count ? group->sockets[0] : -1, POLLIN, 0 };
+	for (size_t at = FIRST_CLIENT; at < server->polled_count; at++) {
+		bool has_queue = server->switchboard.lines[server->roles[at].range].queue.first;
+
+		server->polled[at].events = has_queue ? POLLIN | POLLOUT : POLLIN;
+	}
 }
 
 bool sn_server_serve(struct sn_server *server, bool may_wait)
 {
-	struct sn_group *group = &server->group;
+	uint64_t wake_ns = run_timers(server), now_ns = sn_clock_ns();
+	struct timespec timeout = sn_timespec(may_wait ? sn_max(wake_ns, now_ns) - now_ns : 0);
 
-	server->polled[UNCLAIMED].fd =
-		group->socket_count && server->polled_count > FIRST_CLIENT ? group->sockets[0] : -1;
-
-	if (server->has_orphans)
-		reclaim_orphans(server);
-
-	bool has_early = server->switchboard.early_count;
-	bool has_clients = server->polled_count > FIRST_CLIENT;
-	int idle_ms = !has_clients ? LINGER_MS : server->has_orphans ? ORPHAN_CHECK_MS : -1;
-	int ready = poll(server->polled, server->polled_count,
-			 !may_wait   ? 0
-			 : has_early ? 1
-				     : idle_ms);
-
-	sn_switchboard_retry(&server->switchboard);
-	if (ready <= 0)
-		return has_early || has_clients || (ready < 0 && errno == EINTR);
-	for (size_t at = server->polled_count; at-- > FIRST_CLIENT;)
-		if (server->polled[at].revents)
-			serve_client(server, at);
+	choose_events(server);
+	if (ppoll(server->polled, server->polled_count, &timeout, NULL) <= 0)
+		return wake_ns;
+	/* First, so that a request that came by UDP is not overtaken by one that was relayed. */
 	if (server->polled[UNCLAIMED].revents)
 		sn_switchboard_relay(&server->switchboard);
+	for (size_t at = server->polled_count; at-- > FIRST_CLIENT;)
+		if (server->polled[at].revents)
+			serve_polled(server, at);
 	if (server->polled[LISTENER].revents)
 		accept_client(server);
 	return true;

@@ -4,11 +4,22 @@
 
 #include <poll.h>
 
+#include "softnic/daemon/runs.h"
 #include "softnic/daemon/switchboard.h"
 
-/* Its two own sockets, and room for as many who wait for an answer as there are clients. */
+/* Its two own sockets, the clients, and as many again of runs and of those who wait for an answer.
+ */
 enum {
-	SN_SERVER_SOCKETS = 2 + 2 * SN_RANGES
+	SN_SERVER_SOCKETS = 2 + 3 * SN_RANGES
+};
+
+/* What a descriptor in the poll set is. */
+enum sn_polled_kind {
+	SN_POLLED_NEW,	   /* a connection of our user's, before its hello */
+	SN_POLLED_FOREIGN, /* the same of another user's */
+	SN_POLLED_CLIENT,
+	SN_POLLED_RUN, /* a pidfd */
+	SN_POLLED_KINDS
 };
 
 struct sn_server {
@@ -16,9 +27,18 @@ struct sn_server {
 	struct sn_group group;
 	struct sn_switchboard switchboard;
 	struct pollfd polled[SN_SERVER_SOCKETS];
-	uint32_t range_of[SN_SERVER_SOCKETS]; /* 0 until the client's hello */
+	struct sn_polled_role {
+		enum sn_polled_kind kind;
+		uint32_t range; /* of a client, or 0 */
+	} roles[SN_SERVER_SOCKETS];
+	size_t kind_counts[SN_POLLED_KINDS];
 	size_t polled_count;
 	bool has_orphans; /* whose end no connection will show */
+	bool has_had_run;
+	uint64_t busy_ns;  /* when the port was last in use */
+	uint64_t event_ns; /* when a connection or a run last had news */
+	uint32_t seccomp_filters;
+	struct sn_runs runs;
 };
 
 /* @server must be zeroed. */

@@ -5,7 +5,6 @@
 #include "softnic/host/clock.h"
 #include "softnic/link/io.h"
 #include "softnic/link/postage.h"
-#include "wire/icrc.h"
 
 /*
  * Hardware takes milliseconds to set up a QP, and programs such as perftest count on that to start
@@ -14,83 +13,64 @@
 #define GRACE_NS (100 * SN_MS_NS)
 
 enum {
-	LINE_BUFFER_BYTES = 4 << 20
+	READS_AT_ONCE = 64
 };
+
+static struct sn_board_entry *entry_of(const struct sn_switchboard *switchboard, uint32_t range)
+{
+	return &switchboard->group->board->ranges[range];
+}
 
 void sn_switchboard_connect(struct sn_switchboard *switchboard, uint32_t range, int fd,
 			    unsigned int netdev_index)
 {
-	int buffer_bytes = LINE_BUFFER_BYTES;
+	struct sn_line *line = &switchboard->lines[range];
 
-	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
-	switchboard->lines[range] = (struct sn_line){ true, fd, netdev_index };
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SN_RELAY_SOCKET_BYTES }, sizeof(int));
+	line->queue.is_connected = true;
+	line->queue.fd = fd;
+	line->netdev_index = netdev_index;
+	sn_switchboard_flush(switchboard, range);
 }
 
-/* Like the kernel for a process that has ended, it sends once. */
-static void send_farewell(const struct sn_group *group, const struct sn_record *record,
-			  const uint8_t message[SN_FAREWELL_BYTES])
+void sn_switchboard_flush(struct sn_switchboard *switchboard, uint32_t range)
 {
-	uint8_t bytes[SN_CM_PACKET_BYTES] = { 0 };
-	struct sn_route route = record->route;
-	struct sn_packet packet = sn_cm_packet(1); /* of the range 0, which no process has */
-	struct sn_postage postage = { .data = { bytes, sizeof(bytes) } };
-	struct sn_envelope envelope = {
-		.src = route.src, .dst = route.dst, .src_port = group->port, .dst_port = group->port
-	};
-	struct msghdr header;
-
-	memcpy(sn_packet_encode(bytes, &packet), message, SN_FAREWELL_BYTES);
-	sn_icrc_seal(&envelope, bytes, sizeof(bytes));
-	sn_postage_stamp(&postage, &header, &route, group->port, 0);
-	sendmsg(group->sockets[0], &header, MSG_DONTWAIT);
+	sn_relay_queue_flush(&switchboard->lines[range].queue, entry_of(switchboard, range));
 }
 
-void sn_switchboard_hang_up(struct sn_switchboard *switchboard, uint32_t range)
+/* A dead daemon's client may not have connected again yet, and its packets wait for that. */
+static bool pass_on(struct sn_switchboard *switchboard, uint32_t range,
+		    const struct sn_relay *relay)
 {
-	const struct sn_group *group = switchboard->group;
+	struct sn_board_entry *receiver = entry_of(switchboard, range);
 
-	switchboard->lines[range].connected = false;
-	sn_registry_for_each(record, &group->board->registry) {
-		if (sn_cm_id_range(record->local_id) != range)
-			continue;
-
-		const struct sn_will *will = sn_record_will(record);
-
-		for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++)
-			send_farewell(group, record, will->messages[i]);
-		sn_registry_release(&group->board->registry, record);
-	}
-}
-
-static bool pass_on(const struct sn_line *line, const struct sn_relay *relay)
-{
-	return line->connected && !sn_message_send(line->fd, relay, sizeof(*relay), NULL, 0);
+	return receiver->socket_index &&
+	       sn_relay_queue_push(&switchboard->lines[range].queue, receiver, relay);
 }
 
 /*
  * What is for nobody still deserves its REJ or DREP. A process sends that, so that --netdev and
  * --pcap apply: one that serves the packet's interface, or else the sender, if it is one of ours.
  */
-static void find_stand_in(const struct sn_switchboard *switchboard, const struct sn_call *call)
+static void find_stand_in(struct sn_switchboard *switchboard, const struct sn_call *call)
 {
-	const struct sn_line *lines = switchboard->lines;
-
-	for (const struct sn_line *line = lines; line < lines + SN_RANGES; line++)
-		if (line->netdev_index == call->relay.ifindex && pass_on(line, &call->relay))
+	for (uint32_t range = 0; range < SN_RANGES; range++)
+		if (switchboard->lines[range].netdev_index == call->relay.ifindex &&
+		    pass_on(switchboard, range, &call->relay))
 			return;
-	if (!pass_on(&lines[call->sender_range], &call->relay))
+	if (!pass_on(switchboard, call->sender_range, &call->relay))
 		switchboard->group->board->unclaimed_datagrams++;
 }
 
 /* Returns false if the call has to wait. */
-static bool put_through(const struct sn_switchboard *switchboard, const struct sn_call *call)
+static bool put_through(struct sn_switchboard *switchboard, const struct sn_call *call)
 {
 	uint32_t addressee = sn_registry_find_addressee(&switchboard->group->board->registry,
 							&call->message, &call->relay.envelope.src);
-	const struct sn_line *line = &switchboard->lines[sn_cm_id_range(addressee)];
+	uint32_t range = sn_cm_id_range(addressee);
 
-	if (line->connected)
-		pass_on(line, &call->relay);
+	if (entry_of(switchboard, range)->socket_index)
+		pass_on(switchboard, range, &call->relay);
 	else if (sn_clock_ns() < call->refuse_at_ns)
 		return false;
 	else
@@ -109,34 +89,124 @@ static void try_early(struct sn_switchboard *switchboard, const struct sn_call *
 			last && last->message.local_id == call->message.local_id &&
 			sn_addr_equal(&last->relay.envelope.src, &call->relay.envelope.src);
 
-		if (!withdrawn && !put_through(switchboard, call))
-			switchboard->early[kept++] = *call;
+		if (withdrawn || put_through(switchboard, call))
+			continue;
+		if (kept != i)
+			switchboard->early[kept] = *call;
+		kept++;
 	}
 	switchboard->early_count = kept;
 }
 
-void sn_switchboard_retry(struct sn_switchboard *switchboard)
+uint64_t sn_switchboard_retry(struct sn_switchboard *switchboard)
 {
+	uint64_t resend_at_ns = sn_teardown_run(&switchboard->teardown);
+
 	try_early(switchboard, NULL);
+	return switchboard->early_count ? sn_min(resend_at_ns, sn_clock_ns() + SN_MS_NS)
+					: resend_at_ns;
+}
+
+/* Find the process for @call->relay. Returns false if that is no CM message. */
+static bool route_call(struct sn_switchboard *switchboard, struct sn_call *call)
+{
+	struct sn_packet packet;
+
+	if (call->relay.len_bytes != SN_CM_PACKET_BYTES ||
+	    sn_packet_parse(&packet, call->relay.packet, call->relay.len_bytes) ||
+	    packet.dest_qpn != SN_CM_QPN || sn_cm_parse(&call->message, &packet))
+		return false;
+	if (sn_teardown_take_answer(&switchboard->teardown, &call->message,
+				    &call->relay.envelope.src))
+		return true;
+	call->sender_range = sn_qpn_range(packet.psn);
+	try_early(switchboard, call);
+	if (sn_cm_is_request(&call->message) && switchboard->early_count < SN_EARLY_REQUESTS)
+		call->refuse_at_ns = sn_clock_ns() + GRACE_NS;
+	if (!put_through(switchboard, call))
+		switchboard->early[switchboard->early_count++] = *call;
+	return true;
+}
+
+void sn_switchboard_forward(struct sn_switchboard *switchboard, uint32_t range,
+			    struct sn_relay *relay)
+{
+	relay->from_range = range;
+	relay->to_range %= SN_RANGES;
+	if (pass_on(switchboard, relay->to_range, relay))
+		return;
+	/* No process will read it as it is, so its sender must not wait for that. */
+	relay->from_range = 0;
+	if (!route_call(switchboard, &(struct sn_call){ .relay = *relay }))
+		switchboard->group->board->unclaimed_datagrams++;
+	entry_of(switchboard, range)->relays_read[relay->to_range] = relay->number;
+}
+
+static void send_owed_acks(struct sn_switchboard *switchboard, uint32_t range)
+{
+	struct sn_owed_ack *records = entry_of(switchboard, range)->owed_acks;
+	struct sn_relay relay;
+	struct sn_packet ack;
+
+	for (struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS; record++) {
+		if (!sn_owed_ack_read(record, &ack))
+			continue;
+		sn_teardown_build(switchboard->group, &record->route, &ack, NULL, &relay);
+		if (record->route.local)
+			pass_on(switchboard, sn_qpn_range(ack.dest_qpn), &relay);
+		else
+			sn_teardown_send(switchboard->group, &record->route, &relay);
+		record->numbers = 0;
+	}
+}
+
+static void send_will_locally(struct sn_switchboard *switchboard, const struct sn_record *record)
+{
+	const struct sn_will *will = sn_record_will(record);
+	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
+
+	for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++) {
+		struct sn_call call = { 0 };
+
+		sn_teardown_build(switchboard->group, &record->route, &header, will->messages[i],
+				  &call.relay);
+		route_call(switchboard, &call);
+	}
+}
+
+/* The ACKs go first, or a peer would flush on the DREQ a request that had arrived. */
+void sn_switchboard_hang_up(struct sn_switchboard *switchboard, uint32_t range)
+{
+	struct sn_registry *registry = &switchboard->group->board->registry;
+	struct sn_line *line = &switchboard->lines[range];
+
+	line->queue.is_connected = false;
+	line->netdev_index = 0;
+	send_owed_acks(switchboard, range);
+	sn_registry_for_each(record, registry) {
+		if (sn_cm_id_range(record->local_id) != range)
+			continue;
+		if (record->route.local)
+			send_will_locally(switchboard, record);
+		else
+			sn_teardown_add(&switchboard->teardown, record);
+		sn_registry_release(registry, record);
+	}
+	sn_relay_queue_clear(&line->queue, entry_of(switchboard, range));
 }
 
 static bool relay_packet(struct sn_switchboard *switchboard, const struct sn_postmark *mark,
 			 const uint8_t *bytes, size_t len_bytes)
 {
-	struct sn_call call = { .relay = { .envelope = mark->envelope, .ifindex = mark->ifindex } };
-	struct sn_packet packet;
-
-	if (len_bytes != sizeof(call.relay.packet) || sn_packet_parse(&packet, bytes, len_bytes) ||
-	    packet.dest_qpn != SN_CM_QPN || sn_cm_parse(&call.message, &packet))
+	if (len_bytes != SN_CM_PACKET_BYTES)
 		return false;
+
+	struct sn_call call = { .relay = { .envelope = mark->envelope,
+					   .ifindex = mark->ifindex,
+					   .len_bytes = len_bytes } };
+
 	memcpy(call.relay.packet, bytes, len_bytes);
-	call.sender_range = sn_qpn_range(packet.psn);
-	try_early(switchboard, &call);
-	if (sn_cm_is_request(&call.message) && switchboard->early_count < SN_EARLY_REQUESTS)
-		call.refuse_at_ns = sn_clock_ns() + GRACE_NS;
-	if (!put_through(switchboard, &call))
-		switchboard->early[switchboard->early_count++] = call;
-	return true;
+	return route_call(switchboard, &call);
 }
 
 struct reading {
@@ -162,7 +232,14 @@ void sn_switchboard_relay(struct sn_switchboard *switchboard)
 {
 	static struct sn_inbox inbox;
 	struct reading reading = { { take_datagram }, switchboard };
+	struct sn_backlog *backlog = &entry_of(switchboard, 0)->backlog;
+	uint32_t sent_bytes = sn_backlog_sent_bytes(backlog);
 
 	sn_inbox_init(&inbox);
-	sn_inbox_read(&inbox, switchboard->group->sockets[0], &reading.sink);
+	for (int i = 0; i < READS_AT_ONCE; i++) {
+		if (!sn_inbox_read(&inbox, switchboard->group->sockets[0], &reading.sink)) {
+			sn_backlog_settle(backlog, sent_bytes);
+			return;
+		}
+	}
 }

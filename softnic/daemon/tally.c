@@ -1,16 +1,11 @@
 #include "softnic/daemon/tally.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "softnic/daemon/connect.h"
 #include "softnic/daemon/protocol.h"
-
-/* Only a stopped daemon uses this up. */
-enum {
-	PATIENCE_MS = 2000
-};
 
 struct answer {
 	uint32_t version;
@@ -53,41 +48,20 @@ void sn_tally_answer(const struct sn_board *board, int fd)
 	sn_message_send(fd, &answer, sizeof(answer), NULL, 0);
 }
 
-/* A daemon that hangs up without a word was on its way out, and leaves @sum at 0. */
-static int exchange(int fd, struct sn_counters *sum)
+int sn_tally_ask(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum)
 {
-	struct sn_hello hello = { .version = SN_PROTOCOL_VERSION, .wants_counters = true };
-	struct pollfd polled = { fd, POLLIN, 0 };
-	struct answer answer;
+	struct answer answer = { 0 };
+	struct sn_daemon_address address = { .uid = key->uid, .port = port };
+	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_COUNTERS,
+							.run_secret = key->secret },
+					     .sent_fd = -1,
+					     .answer = &answer,
+					     .answer_bytes = sizeof(answer) };
+	int err = sn_has_changed_user(key) ? sn_daemon_request(&address, &request) : ECONNREFUSED;
 
-	if (!sn_is_same_user(fd))
-		return EACCES;
-	if (sn_message_send(fd, &hello, sizeof(hello), NULL, 0))
-		return 0;
-	if (TEMP_FAILURE_RETRY(poll(&polled, 1, PATIENCE_MS)) <= 0)
-		return ETIMEDOUT;
-
-	ssize_t len = sn_message_receive(fd, &answer, sizeof(answer), NULL, 0, 0);
-
-	if (len <= 0)
-		return 0;
-	if (len != sizeof(answer) || answer.version != SN_PROTOCOL_VERSION)
-		return EPROTO;
+	address.uid = sn_outer_uid(geteuid());
+	if (err)
+		err = sn_daemon_request(&address, &request);
 	memcpy(sum, answer.values, sizeof(*sum));
-	return 0;
-}
-
-int sn_tally_ask(uint16_t port, struct sn_counters *sum)
-{
-	struct sn_unix_name name = sn_daemon_name(port, "");
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	int err;
-
-	*sum = (struct sn_counters){ 0 };
-	if (fd < 0 || connect(fd, (struct sockaddr *)&name.addr, name.len))
-		err = errno == ECONNREFUSED ? 0 : errno;
-	else
-		err = exchange(fd, sum);
-	sn_close(&fd);
-	return err;
+	return err == ECONNREFUSED ? 0 : err;
 }

@@ -9,6 +9,7 @@
 #define SOFTNIC_DAEMON_TALLY_H
 
 #include "softnic/daemon/board.h"
+#include "softnic/daemon/run_key.h"
 
 /* The holder's side. */
 void sn_tally_publish(struct sn_board *board, uint32_t range, const struct sn_counters *counters);
@@ -17,7 +18,7 @@ void sn_tally_publish(struct sn_board *board, uint32_t range, const struct sn_co
 void sn_tally_retire(struct sn_board *board, uint32_t range);
 void sn_tally_answer(const struct sn_board *board, int fd);
 
-/* Ask the daemon of @port. Where none runs, all are 0. Returns 0 or an errno. */
-int sn_tally_ask(uint16_t port, struct sn_counters *sum);
+/* Ask the daemon of @port that @key leads to. Where none runs, all are 0. Returns 0 or an errno. */
+int sn_tally_ask(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum);
 
 #endif

@@ -15,8 +15,7 @@ enum {
 	CATCH_UP_ROUNDS = 64,
 	STREAM_STREAK = 4,
 	MAX_STREAK = 16,
-	POSTS_PER_DATAGRAM = 64,
-	POSTS_PER_BATCH = 20
+	POSTS_PER_DATAGRAM = 64
 };
 
 static bool is_forking(const struct sn_engine *engine)
@@ -59,7 +58,8 @@ void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 {
 	struct sn_progress *progress = &engine->progress;
 	/* The background thread must be sure to come by soon, and send what the program did not. */
-	bool may_hold = (progress->parked || progress->reply_due_ns) && !progress->ending;
+	bool may_hold = (progress->parked || progress->reply_due_ns) && !progress->ending &&
+			engine->lease.daemon_fd >= 0;
 
 	progress->held_posts = 0;
 	if (engine->inherited)
@@ -74,6 +74,10 @@ void sn_progress_transmit(struct sn_engine *engine, bool hold_acks)
 		progress->last_packet_ns = progress->last_datagram_ns = engine->nic.now_ns =
 			sn_clock_ns();
 	}
+	/* An ACK that a fault delays has not left yet. */
+	if (engine->nic.owed_acks.in_use &&
+	    !(engine->faults && sn_held_first(&engine->faults->held[SN_OUTBOUND])))
+		sn_owed_acks_release(&engine->nic);
 }
 
 uint64_t sn_progress_deadline_ns(const struct sn_engine *engine)
@@ -115,12 +119,11 @@ void sn_engine_enter_to_post(struct sn_engine *engine)
 		engine->nic.now_ns = sn_clock_ns();
 }
 
-/* Whether this post should wait, to share a system call or a cache line with the next ones. */
+/* Whether this post should wait, to share a system call with the next ones. */
 static bool is_streaming(struct sn_engine *engine)
 {
 	struct sn_progress *progress = &engine->progress;
 	uint64_t now_ns = engine->nic.now_ns;
-	bool by_udp = sn_progress_is_socket_busy(engine);
 
 	if (sn_was_within(progress->last_post_ns, STREAM_GAP_NS, now_ns) && !progress->has_waited)
 		progress->streak = sn_min(progress->streak + 1, MAX_STREAK);
@@ -130,8 +133,7 @@ static bool is_streaming(struct sn_engine *engine)
 					   : 0;
 	progress->has_waited = false;
 	return progress->streak >= STREAM_STREAK && progress->parked && !progress->ending &&
-	       now_ns >= progress->next_guess_ns &&
-	       progress->held_posts + 1 < (by_udp ? POSTS_PER_DATAGRAM : POSTS_PER_BATCH);
+	       now_ns >= progress->next_guess_ns && progress->held_posts + 1 < POSTS_PER_DATAGRAM;
 }
 
 void sn_engine_leave_posted(struct sn_engine *engine)
@@ -140,7 +142,8 @@ void sn_engine_leave_posted(struct sn_engine *engine)
 
 	if (sn_nic_has_requests(&engine->nic)) {
 		engine->nic.now_ns = sn_clock_ns();
-		if (is_streaming(engine))
+		/* By shared memory, a request is visible to its peer when the post returns. */
+		if (!(engine->shm.key && engine->nic.has_local_posts) && is_streaming(engine))
 			progress->held_posts++;
 		else
 			sn_progress_transmit(engine, true);
@@ -197,11 +200,20 @@ void sn_progress_expect_sleep(struct sn_engine *engine)
 	}
 }
 
+void sn_progress_flush(struct sn_engine *engine)
+{
+	sn_nic_hurry(&engine->nic);
+	sn_progress_transmit(engine, false);
+	if (!engine->faults)
+		return;
+	sn_faults_flush(engine->faults);
+	sn_progress_transmit(engine, false);
+}
+
 void sn_progress_end(struct sn_engine *engine)
 {
 	engine->progress.ending = true;
-	sn_nic_hurry(&engine->nic);
 	if (engine->faults)
 		sn_faults_end(engine->faults);
-	sn_progress_transmit(engine, false);
+	sn_progress_flush(engine);
 }

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "softnic/engine/heartbeat.h"
 #include "softnic/engine/status.h"
 
 enum caller {
@@ -12,10 +13,6 @@ enum caller {
 	DOOR,
 	STATUS,
 	CALLERS
-};
-
-enum {
-	RELAYS_AT_ONCE = 64
 };
 
 void sn_progress_kick(struct sn_progress *progress)
@@ -35,13 +32,14 @@ static int ring_on(const struct sn_progress *progress, int fd, enum caller calle
 }
 
 /* Traffic needs no daemon, so the lock is free while we find another. */
-static void replace_daemon(struct sn_engine *engine)
+void sn_progress_replace_daemon(struct sn_engine *engine)
 {
 	struct sn_lease renewed = engine->lease;
 	struct sn_why why;
 
 	epoll_ctl(engine->progress.doorbell_fd, EPOLL_CTL_DEL, renewed.daemon_fd, NULL);
 	engine->lease.daemon_fd = -1;
+	sn_relay_link_reset(&engine->relay);
 	sn_progress_unlock(engine);
 
 	unsigned int plugged = sn_stdio_plug();
@@ -50,6 +48,9 @@ static void replace_daemon(struct sn_engine *engine)
 	sn_stdio_unplug(plugged);
 	sn_progress_lock(engine);
 	engine->lease.daemon_fd = renewed.daemon_fd;
+	engine->progress.awaits_daemon = err == ECONNREFUSED;
+	if (engine->progress.awaits_daemon)
+		return;
 	if (err || ring_on(&engine->progress, renewed.daemon_fd, DAEMON))
 		sn_explain(&engine->nic,
 			   "the host daemon died, and this process goes on without one: %s",
@@ -58,19 +59,10 @@ static void replace_daemon(struct sn_engine *engine)
 		sn_note(&engine->nic, "the host daemon died, and another has taken its place");
 }
 
-static void hear_daemon(struct sn_engine *engine)
+void sn_progress_catch_up(struct sn_engine *engine)
 {
-	struct sn_relay relay;
-	int err = 0;
-
-	sn_shm_catch_up(&engine->shm);
-	for (int i = 0; i < RELAYS_AT_ONCE && !(err = sn_lease_receive(&engine->lease, &relay));
-	     i++)
-		sn_udp_take_relayed(&engine->udp, &relay);
-	if (err != EPIPE)
-		return;
-	sn_progress_transmit(engine, false);
-	replace_daemon(engine);
+	if (!sn_heartbeat_give(engine))
+		sn_progress_replace_daemon(engine);
 }
 
 void sn_doorbell_answer(struct sn_engine *engine)
@@ -86,7 +78,7 @@ void sn_doorbell_answer(struct sn_engine *engine)
 		else if (events[i].data.u32 == STATUS)
 			sn_status_answer(engine);
 		else
-			hear_daemon(engine);
+			sn_progress_catch_up(engine);
 	}
 }
 

@@ -12,6 +12,7 @@
 #include "softnic/daemon/tally.h"
 #include "softnic/engine/fork.h"
 #include "softnic/engine/groups.h"
+#include "softnic/engine/heartbeat.h"
 #include "softnic/engine/memory_ops.h"
 #include "softnic/engine/status.h"
 #include "softnic/host/clock.h"
@@ -68,9 +69,19 @@ static bool is_range_held(struct sn_nic *nic, uint32_t range)
 	return sn_lease_is_range_held(&engine_of(nic)->lease, range);
 }
 
-static uint32_t pulse_of(struct sn_nic *nic, uint32_t range)
+/* Each lost datagram may ask, so an answer is kept for a second. */
+static bool find_other_user(struct sn_nic *nic, uint32_t *uid)
 {
-	return engine_of(nic)->lease.board->ranges[range].pulse;
+	struct sn_engine *engine = engine_of(nic);
+
+	if (nic->now_ns >= engine->other_user.valid_until_ns) {
+		engine->other_user.valid_until_ns = nic->now_ns + SN_SECOND_NS;
+		engine->other_user.found =
+			sn_find_other_daemon(engine->lease.daemon_uid, engine->lease.named_port,
+					     &engine->other_user.uid);
+	}
+	*uid = engine->other_user.uid;
+	return engine->other_user.found;
 }
 
 static bool lock_registry(struct sn_nic *nic, bool lock)
@@ -88,7 +99,10 @@ static const struct sn_nic_ops nic_ops = {
 	.lock_registry = lock_registry,
 	.random = draw_random,
 	.is_range_held = is_range_held,
-	.pulse_of = pulse_of,
+	.request_heartbeat = sn_engine_request_heartbeat,
+	.read_heartbeat = sn_engine_read_heartbeat,
+	.count_overloads = sn_engine_count_overloads,
+	.find_other_user = find_other_user,
 	.join_group = sn_engine_join_group,
 	.leave_group = sn_engine_leave_group,
 };
@@ -110,6 +124,7 @@ static void report_finding(struct sn_nic *nic)
 
 void sn_engine_disconnect(struct sn_engine *engine)
 {
+	engine->nic.owed_acks = (struct sn_owed_acks){ 0 };
 	sn_shm_close(&engine->shm);
 	sn_udp_close(&engine->udp);
 	sn_capture_close(&engine->capture);
@@ -159,12 +174,14 @@ static int connect_link(struct sn_engine *engine, struct sn_why *why)
 	sn_udp_init(&engine->udp, &engine->nic, &engine->lease);
 	engine->nic.cm.registry = &engine->lease.board->registry;
 	engine->nic.refusals = &engine->lease.board->refusals;
+	engine->nic.owed_acks.records = engine->lease.board->ranges[engine->lease.range].owed_acks;
 	engine->nic.cm.guid = engine->host->guid;
 	sn_shm_init(&engine->shm, &engine->nic, &engine->lease, &engine->udp.link);
 	engine->udp.shm = &engine->shm;
-	if (engine->host->settings.link == SN_LINK_AUTO)
-		sn_shm_open(&engine->shm);
-	engine->nic.link = engine->shm.key ? &engine->shm.link : &engine->udp.link;
+	sn_shm_open(&engine->shm, engine->host->settings.link == SN_LINK_AUTO);
+	sn_relay_link_init(&engine->relay, engine->shm.key ? &engine->shm.link : &engine->udp.link,
+			   &engine->udp);
+	engine->nic.link = &engine->relay.link;
 	sn_nic_init(&engine->nic);
 	sn_status_listen(engine);
 
@@ -201,6 +218,7 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 		.needs_named_port = settings->port || host->gids.netdev_index,
 		.needs_short_qpns = engine->nic.profile->is_efa,
 		.netdev_index = host->gids.netdev_index,
+		.run_key = settings->run_key,
 	};
 
 	int err = sn_lease_take(&engine->lease, why);
@@ -391,17 +409,37 @@ void sn_engine_end_thread(void)
 	pthread_mutex_unlock(&current_lock);
 }
 
-void sn_engine_on_exit(void)
+/* Call @action on the engine, unless there is none or its lock cannot be had soon. */
+static void act_before_end(void (*action)(struct sn_engine *engine))
 {
 	if (!lock_at_exit())
 		return;
 	if (current) {
 		current->lock_waiters++;
 		if (lock_soon(&current->lock)) {
-			take_leave(current);
+			action(current);
 			pthread_mutex_unlock(&current->lock);
 		}
 		current->lock_waiters--;
 	}
 	pthread_mutex_unlock(&current_lock);
+}
+
+void sn_engine_on_exit(void)
+{
+	act_before_end(take_leave);
+}
+
+static void flush_for_exec(struct sn_engine *engine)
+{
+	sn_progress_flush(engine);
+	sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
+}
+
+void sn_engine_before_exec(void)
+{
+	struct sn_visit visit = sn_visit_begin();
+
+	act_before_end(flush_for_exec);
+	sn_visit_end(visit);
 }

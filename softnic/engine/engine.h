@@ -16,6 +16,7 @@
 #include "softnic/host/guest.h"
 #include "softnic/host/settings.h"
 #include "softnic/link/capture.h"
+#include "softnic/link/relay.h"
 #include "softnic/link/udp.h"
 #include "softnic/status/snapshot.h"
 
@@ -53,8 +54,16 @@ struct sn_engine {
 
 	/* For softnic status. The provider keeps the last two. */
 	int status_fd;
+	uid_t status_uid;
 	sn_describe_channel *describe_channel;
 	uint32_t blocked_destroys;
+
+	/* The last search for another user's processes. */
+	struct {
+		uint64_t valid_until_ns;
+		bool found;
+		uint32_t uid;
+	} other_user;
 
 	struct sn_list users;
 	struct sn_faults *faults; /* NULL without --fault */
@@ -67,6 +76,7 @@ struct sn_engine {
 	struct sn_progress progress;
 	struct sn_shm shm;
 	struct sn_udp udp;
+	struct sn_relay_link relay;
 };
 
 /* The process's engine, started if need be. On failure says why, sets errno and returns NULL. */
@@ -84,6 +94,9 @@ void sn_engine_disconnect(struct sn_engine *engine);
 
 /* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
 void sn_engine_on_exit(void);
+
+/* The same before exec, which may yet fail. It is safe in a child of vfork(). */
+void sn_engine_before_exec(void);
 
 /* Join the background thread. No verb may follow. */
 void sn_engine_end_thread(void);
@@ -105,8 +118,8 @@ void sn_engine_enter(struct sn_engine *engine);
 void sn_engine_leave(struct sn_engine *engine);
 
 /*
- * The same around a call that only posts, and so needs no time. Its requests may wait for the next
- * ones of a stream: until any other call or an empty poll, and at most for a millisecond.
+ * The same around a call that only posts, and so needs no time. Its requests by UDP may wait for
+ * the next ones of a stream: until any other call or an empty poll, and at most for a millisecond.
  */
 void sn_engine_enter_to_post(struct sn_engine *engine);
 void sn_engine_leave_posted(struct sn_engine *engine);

@@ -11,8 +11,11 @@ int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr)
 		return -EIO;
 
 	unsigned int plugged = sn_stdio_plug();
-	int fd = sn_fd_keep(sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index));
+	int fd = sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index);
 
+	if (fd == -EADDRINUSE)
+		fd = sn_lease_join_group(&engine->lease, addr);
+	fd = sn_fd_keep(fd);
 	sn_stdio_unplug(plugged);
 	sn_fd_mark_for_child(fd);
 	if (fd >= 0)

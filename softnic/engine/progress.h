@@ -31,10 +31,12 @@ struct sn_progress {
 	int kick_fd;
 	bool parked;
 	bool stopping;
-	bool ending;	  /* the process is on its way out, so no ACK may wait */
-	uint64_t wake_ns; /* when the thread wakes by itself; 0 while it is awake or kicked */
+	bool awaits_daemon; /* the last one died, and only another process may start the next */
+	bool ending;	    /* the process is on its way out, so no ACK may wait */
+	uint64_t wake_ns;   /* when the thread wakes by itself; 0 while it is awake or kicked */
 	/* Evidence that the program waits for packets without polling. The thread parks at 0. */
 	unsigned int absence;
+	uint64_t last_backlog; /* for sn_backlog_expire() */
 	uint64_t last_packet_ns;
 	uint64_t last_datagram_ns; /* sent or received */
 	uint64_t last_glance_ns;   /* the thread's last system call for its descriptors */
@@ -87,6 +89,9 @@ int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct
 /* The program has armed a CQ, so it is about to sleep. */
 void sn_progress_expect_sleep(struct sn_engine *engine);
 
+/* Send every request and ACK that is held back. */
+void sn_progress_flush(struct sn_engine *engine);
+
 /* Send every ACK that waits, and hold none from now on. */
 void sn_progress_end(struct sn_engine *engine);
 
@@ -101,6 +106,12 @@ bool sn_progress_is_socket_busy(const struct sn_engine *engine);
 /* The background thread's work, until it is stopped. */
 void sn_progress_serve(struct sn_engine *engine);
 void sn_doorbell_answer(struct sn_engine *engine);
+
+/* Give a heartbeat, which reads the daemon's connection too, and replace a daemon that has died. */
+void sn_progress_catch_up(struct sn_engine *engine);
+
+/* Join or start a daemon in place of a dead one. It lets go of the lock meanwhile. */
+void sn_progress_replace_daemon(struct sn_engine *engine);
 
 /* Send what is ready. With @hold_acks, a plain ACK may wait to leave with the program's reply. */
 void sn_progress_transmit(struct sn_engine *engine, bool hold_acks);

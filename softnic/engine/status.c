@@ -8,9 +8,14 @@ void sn_status_listen(struct sn_engine *engine)
 {
 	char text[80];
 
-	/* The key keeps others from taking the name beforehand. */
-	snprintf(text, sizeof(text), SN_STATUS_PREFIX ".%u.%u.%u.%08x", geteuid(),
-		 engine->lease.port, engine->lease.range, engine->nic.ops->random(&engine->nic));
+	/*
+	 * The key keeps others from taking the name beforehand. The name ends with the daemon's
+	 * user, who may ask too, and who differs from ours if the program has changed its user.
+	 */
+	engine->status_uid = sn_peer_uid(engine->lease.daemon_fd);
+	snprintf(text, sizeof(text), SN_STATUS_PREFIX ".%u.%u.%u.%08x.%u", geteuid(),
+		 engine->lease.port, engine->lease.range, engine->nic.ops->random(&engine->nic),
+		 engine->status_uid);
 
 	struct sn_unix_name name = sn_abstract_name(text);
 
@@ -68,7 +73,9 @@ void sn_status_answer(struct sn_engine *engine)
 	for (int i = 0;
 	     i <= SOMAXCONN && (fd = accept4(engine->status_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;
 	     i++) {
-		if (sn_is_same_user(fd) && !has_left(fd))
+		uid_t uid = sn_peer_uid(fd);
+
+		if ((uid == geteuid() || uid == engine->status_uid) && !has_left(fd))
 			send_snapshot(engine, fd);
 		close(fd);
 	}

@@ -3,6 +3,7 @@
 
 #include "softnic/daemon/tally.h"
 #include "softnic/engine/engine.h"
+#include "softnic/engine/heartbeat.h"
 #include "softnic/host/clock.h"
 #include "softnic/transport/schedule.h"
 
@@ -31,6 +32,9 @@
 
 /* While it spins on rings alone, it makes a system call for the rest this often. */
 #define GLANCE_NS (200 * SN_US_NS)
+
+/* The least time between two heartbeats, each of which costs several system calls. */
+#define HEARTBEAT_GAP_NS (100 * SN_US_NS)
 
 /* How often to ask whether the program's threads have all ended, which must end the process. */
 #define ROLL_CALL_NS SN_SECOND_NS
@@ -77,6 +81,9 @@ static uint64_t next_wake_ns(const struct sn_engine *engine, bool may_spin)
 	const struct sn_progress *progress = &engine->progress;
 	uint64_t now_ns = engine->nic.now_ns;
 
+	/* No sender wakes us for a request that came during the last heartbeat. */
+	if (sn_heartbeat_is_requested(engine))
+		return now_ns + HEARTBEAT_GAP_NS;
 	if (progress->parked)
 		return now_ns + (progress->last_waiting_ns && sn_was_within(progress->long_wait_ns,
 									    QUEUED_NS, now_ns)
@@ -212,13 +219,17 @@ void sn_progress_serve(struct sn_engine *engine)
 			break;
 		}
 		work(engine);
-		engine->lease.board->ranges[engine->lease.range].pulse++;
+		if (sn_heartbeat_is_requested(engine))
+			sn_progress_catch_up(engine);
 		sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);
 		if (engine->nic.now_ns < roll_call_ns)
 			continue;
 		sn_progress_check_priority(engine->nic.now_ns > roll_call_ns + STARVED_NS);
 		roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
 		sn_shm_sweep(&engine->shm);
+		sn_heartbeat_settle_backlog(engine);
+		if (progress->awaits_daemon)
+			sn_progress_replace_daemon(engine);
 		explain_hangs(engine);
 		if (!progress->parked && sn_is_last_thread())
 			break;

@@ -276,6 +276,15 @@ void sn_faults_run(struct sn_faults *faults)
 	release(faults, SN_INBOUND);
 }
 
+void sn_faults_flush(struct sn_faults *faults)
+{
+	bool was_ending = faults->ending;
+
+	faults->ending = true;
+	release(faults, SN_OUTBOUND);
+	faults->ending = was_ending;
+}
+
 void sn_faults_end(struct sn_faults *faults)
 {
 	sn_held_queue_free(&faults->held[SN_INBOUND]);

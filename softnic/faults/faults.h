@@ -56,7 +56,10 @@ void sn_faults_free(struct sn_faults *faults);
 SN_COLD uint64_t sn_faults_deadline_ns(const struct sn_faults *faults);
 SN_COLD void sn_faults_run(struct sn_faults *faults);
 
-/* The process is ending. What is on a wire would still arrive, so it leaves now, early. */
+/* The process may be about to vanish. What is on a wire would still arrive, so it leaves now. */
+void sn_faults_flush(struct sn_faults *faults);
+
+/* The same, and no packet is held from now on. */
 void sn_faults_end(struct sn_faults *faults);
 
 #endif

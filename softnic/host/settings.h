@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <net/if.h>
 
+#include "softnic/daemon/run_key.h"
 #include "softnic/explain.h"
 #include "softnic/faults/rule.h"
 #include "softnic/profile.h"
@@ -37,7 +38,8 @@ struct sn_settings {
 	bool verbose;
 	char log[PATH_MAX];
 	char pcap[PATH_MAX];
-	char findings[PATH_MAX]; /* no option: softnic run --check sets it */
+	char findings[PATH_MAX];   /* no option: softnic run --check sets it */
+	struct sn_run_key run_key; /* no option: softnic run sets it */
 };
 
 struct sn_option {

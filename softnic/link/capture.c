@@ -34,7 +34,7 @@ static bool shares_file(const struct sn_capture *capture, uint32_t range)
 static bool sender_recorded(const struct sn_capture *capture, const struct sn_nic *nic,
 			    const struct sn_sighting *sighting)
 {
-	if (sighting->envelope->src_port != capture->lease->port ||
+	if (capture->is_from_daemon || sighting->envelope->src_port != capture->lease->port ||
 	    !sn_gids_include(nic->gids, &sighting->envelope->src))
 		return false;
 	if (sighting->peer_qpn)

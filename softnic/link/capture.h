@@ -14,6 +14,7 @@ struct sn_capture {
 	struct sn_pcap_file *file;
 	const struct sn_lease *lease;
 	bool sent_to_self;
+	bool is_from_daemon; /* so is the packet that is being taken in, and nobody recorded it */
 };
 
 /* Returns true, or false with the cause. */

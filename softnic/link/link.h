@@ -18,6 +18,7 @@ struct sn_link {
 	/*
 	 * Room for sn_packet_bytes(@packet) bytes, valid until the next call. Also sets the ports
 	 * and the IP ID that the packet will have. Returns NULL if the receiver cannot take it now.
+	 * The payload of @packet may be NULL.
 	 */
 	uint8_t *(*reserve)(struct sn_link *link, const struct sn_route *route,
 			    const struct sn_packet *packet, struct sn_envelope *envelope);

@@ -33,7 +33,6 @@ struct sn_shm_peer {
 struct sn_shm_outlet {
 	struct sn_ring_writer writer; /* its ring is NULL while the outlet is free */
 	struct sn_shm_peer peer;
-	uint64_t full_since_ns;
 	uint32_t knocked_for; /* the last of the peer's sleeps that we ended */
 };
 
@@ -49,7 +48,7 @@ struct sn_shm {
 	struct sn_link *udp;
 	struct sn_nic *nic;
 	const struct sn_lease *lease;
-	int door_fd;  /* -1 if we do not share */
+	int door_fd;  /* -1 if it could not be made */
 	uint32_t key; /* as on the board; 0 if we do not share, or no longer */
 
 	/* What was decided for the process that has @key: an outlet, or NULL for UDP. */
@@ -62,16 +61,7 @@ struct sn_shm {
 	uint32_t sleep_count;
 	uint32_t unflushed; /* a bit for each outlet */
 
-	/* Where the reserved packet is. */
-	enum {
-		SN_SHM_TO_RING,
-		SN_SHM_TO_UDP,
-		SN_SHM_TO_NOWHERE
-	} reserved_to;
-	struct sn_shm_outlet *reserved_outlet;
-	uint32_t reserved_qpn; /* these two only of a packet that goes nowhere */
-	bool reserved_is_resent;
-	uint8_t nowhere[SN_MAX_PACKET_BYTES];
+	struct sn_shm_outlet *reserved_outlet; /* NULL if the reserved packet is in the UDP link */
 
 	uint32_t inlet_count;
 	struct sn_shm_inlet inlets[SN_RANGES];
@@ -80,7 +70,9 @@ struct sn_shm {
 /* @shm must be zeroed. Until sn_shm_open() succeeds, it passes everything on to @udp. */
 void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *lease,
 		 struct sn_link *udp);
-void sn_shm_open(struct sn_shm *shm);
+
+/* Open the door, through which others wake us. With @shares, also take and offer rings. */
+void sn_shm_open(struct sn_shm *shm, bool shares);
 void sn_shm_close(struct sn_shm *shm);
 
 /* Let receivers see all that was committed, and wake those that sleep. */
@@ -98,6 +90,9 @@ void sn_shm_answer_door(struct sn_shm *shm);
 /* Ask for a knock, or for none. Returns false if a ring has packets, so that sleep would be wrong.
  */
 bool sn_shm_ask_for_knock(struct sn_shm *shm, bool wanted);
+
+/* Wake the background thread of the process of @range, which may be this one. */
+void sn_shm_wake(struct sn_shm *shm, uint32_t range);
 
 /* Let go of the rings of processes that have ended. */
 void sn_shm_sweep(struct sn_shm *shm);

@@ -46,7 +46,7 @@ static int open_door(struct sn_shm *shm, struct sn_shm_peer self)
 	return 0;
 }
 
-void sn_shm_open(struct sn_shm *shm)
+void sn_shm_open(struct sn_shm *shm, bool shares)
 {
 	struct sn_shm_peer self = { shm->lease->range, shm->nic->ops->random(shm->nic) | 1 };
 	int err = open_door(shm, self);
@@ -56,7 +56,9 @@ void sn_shm_open(struct sn_shm *shm)
 		sn_close(&shm->door_fd);
 		return;
 	}
-	sn_shm_entry(shm, self.range)->ring_key = shm->key = self.key;
+	sn_shm_entry(shm, self.range)->door_key = self.key;
+	if (shares)
+		sn_shm_entry(shm, self.range)->ring_key = shm->key = self.key;
 }
 
 bool sn_shm_knock(struct sn_shm_peer peer, int from_fd)
@@ -64,6 +66,12 @@ bool sn_shm_knock(struct sn_shm_peer peer, int from_fd)
 	struct sn_unix_name name = door_of(peer);
 
 	return !sendto(from_fd, "", 0, MSG_DONTWAIT, (struct sockaddr *)&name.addr, name.len);
+}
+
+void sn_shm_wake(struct sn_shm *shm, uint32_t range)
+{
+	sn_shm_knock((struct sn_shm_peer){ range, sn_shm_entry(shm, range)->door_key },
+		     shm->door_fd);
 }
 
 /* Sealed against shrinking, it cannot be made to fault. */

@@ -5,9 +5,6 @@
 
 #include "softnic/link/shm.h"
 
-/* A receiver that takes nothing for this long loses packets, as it would on a wire. */
-#define PATIENCE_NS SN_SECOND_NS
-
 #define DOOR_PATIENCE_NS (50 * SN_MS_NS)
 
 static uint32_t bit_of(const struct sn_shm *shm, const struct sn_shm_outlet *outlet)
@@ -84,19 +81,6 @@ static const struct sn_shm_way *way_to(struct sn_shm *shm, const struct sn_route
 											   : NULL;
 }
 
-static uint8_t *wait_or_lose(struct sn_shm *shm, struct sn_shm_outlet *outlet,
-			     const struct sn_packet *packet)
-{
-	enum sn_service service = packet->opcode & SN_SERVICE_MASK;
-
-	shm->reserved_qpn = packet->dest_qpn;
-	shm->reserved_is_resent = service == SN_RC || service == SN_SRD;
-	if (!outlet->full_since_ns)
-		outlet->full_since_ns = shm->nic->now_ns;
-	shm->reserved_to = SN_SHM_TO_NOWHERE;
-	return shm->nic->now_ns - outlet->full_since_ns > PATIENCE_NS ? shm->nowhere : NULL;
-}
-
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 			const struct sn_packet *packet, struct sn_envelope *envelope)
 {
@@ -105,23 +89,11 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 
 	if (!way)
 		return NULL;
-
-	struct sn_shm_outlet *outlet = way->outlet;
-
-	if (!outlet) {
-		shm->reserved_to = SN_SHM_TO_UDP;
+	shm->reserved_outlet = way->outlet;
+	if (!way->outlet)
 		return shm->udp->reserve(shm->udp, route, packet, envelope);
-	}
-
-	uint8_t *bytes = sn_ring_reserve(&outlet->writer, route, sn_packet_bytes(packet));
-
 	envelope->src_port = envelope->dst_port = shm->lease->port;
-	shm->reserved_outlet = outlet;
-	if (!bytes)
-		return wait_or_lose(shm, outlet, packet);
-	shm->reserved_to = SN_SHM_TO_RING;
-	outlet->full_since_ns = 0;
-	return bytes;
+	return sn_ring_reserve(&way->outlet->writer, route, sn_packet_bytes(packet));
 }
 
 /* Each sender knocks for itself, so one that dies or stops here keeps no other's packets waiting.
@@ -141,20 +113,13 @@ static void commit(struct sn_link *link)
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	struct sn_shm_outlet *outlet = shm->reserved_outlet;
 
-	if (shm->reserved_to == SN_SHM_TO_UDP) {
+	if (!outlet) {
 		shm->udp->commit(shm->udp);
-	} else if (shm->reserved_to == SN_SHM_TO_RING) {
-		sn_ring_commit(&outlet->writer);
-		shm->unflushed |= bit_of(shm, outlet);
-		shm->nic->counters.shared_packets++;
-	} else {
-		shm->nic->counters.ring_overflows++;
-		sn_say(&shm->nic->subject, shm->reserved_is_resent ? SN_VERBOSE : SN_NORMAL,
-		       "the process of QP %#08x has read nothing for a second, so packets to it "
-		       "are "
-		       "lost. RC and SRD send them again, and UC and UD do not",
-		       shm->reserved_qpn);
+		return;
 	}
+	sn_ring_commit(&outlet->writer);
+	shm->unflushed |= bit_of(shm, outlet);
+	shm->nic->counters.shared_packets++;
 }
 
 void sn_shm_flush(struct sn_shm *shm)

@@ -23,6 +23,7 @@ struct sn_udp_batch {
 	uint32_t len_bytes;
 	uint32_t segment_bytes;
 	uint32_t segments;
+	struct sn_backlog *backlog; /* of a local receiver; or NULL */
 };
 
 /* Under the NIC's lock. */
@@ -37,12 +38,17 @@ struct sn_udp {
 	uint32_t max_segments; /* 1 without GSO */
 
 	struct sn_udp_batch reserved; /* the one packet between reserve() and commit() */
-	struct sn_board_entry *reserved_backlog;
 	struct sn_udp_batch batches[SN_IO_MAX_SENDS];
 	uint32_t batch_count;
 	uint32_t outbox_bytes;
 	struct sn_postage postage[SN_IO_MAX_SENDS];
 	struct mmsghdr messages[SN_IO_MAX_SENDS];
+
+	/* For each local receiver whose socket was full: what it had taken, and when. */
+	struct sn_udp_stall {
+		uint32_t taken_bytes;
+		uint64_t since_ns;
+	} stalls[SN_RANGES];
 
 	/* Since the kernel's count of drops was last read. */
 	uint32_t unaudited_bytes;
@@ -63,7 +69,10 @@ void sn_udp_flush(struct sn_udp *udp);
 /* Read the socket once, unless the back end owns it. Returns the number of datagrams. */
 unsigned int sn_udp_receive(struct sn_udp *udp);
 
-/* Take in a packet to QP1 that the daemon has passed on. */
+/* Count and explain the datagrams that the kernel has dropped since the last call. */
+void sn_udp_audit(struct sn_udp *udp);
+
+/* Take in a packet that the daemon has passed on. */
 void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay);
 
 /* The halves of sn_udp_init(). */

@@ -20,15 +20,14 @@ static uint32_t kernel_drops(const struct sn_udp *udp)
 	return info[SK_MEMINFO_DROPS];
 }
 
-/* A buffer that overflowed was full, so we read much from it afterwards. That is when to ask. */
-static void audit(struct sn_udp *udp)
+void sn_udp_audit(struct sn_udp *udp)
 {
 	uint32_t drops = kernel_drops(udp) - udp->known_drops;
 
 	if (drops) {
 		udp->known_drops += drops;
 		udp->nic->counters.socket_overflows += drops;
-		sn_backlog_take(own_entry(udp), UINT32_MAX);
+		own_entry(udp)->socket_overflows += drops;
 		/* RC only slows down, which a correct program may cause. */
 		sn_say(&udp->nic->subject, udp->unaudited_datagrams ? SN_NORMAL : SN_VERBOSE,
 		       "the socket buffer of %u KiB overflowed, and %u packets or batches were "
@@ -44,18 +43,15 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 {
 	uint32_t cost_bytes = len_bytes + SN_PACKET_COST_BYTES;
 
-	if (len_bytes == SN_CM_PACKET_BYTES && sn_get24(bytes + SN_DEST_QPN_AT) == SN_CM_QPN) {
+	if (len_bytes == SN_CM_PACKET_BYTES && sn_get24(bytes + SN_DEST_QPN_AT) == SN_CM_QPN)
 		sn_shm_catch_up(udp->shm);
-	} else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC) {
+	else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC)
 		udp->unaudited_datagrams = true;
-		if (envelope.src_port == udp->lease->port && !sn_addr_is_multicast(&envelope.dst) &&
-		    sn_gids_include(udp->nic->gids, &envelope.src))
-			sn_backlog_take(own_entry(udp), cost_bytes);
-	}
 	sn_link_hand_in(udp->nic, &envelope, bytes, len_bytes);
 	udp->unaudited_bytes += cost_bytes;
+	/* A buffer that overflowed was full, so we read much from it afterwards. */
 	if (udp->unaudited_bytes >= udp->link.buffer_bytes / 4)
-		audit(udp);
+		sn_udp_audit(udp);
 }
 
 static void drop_foreign(struct sn_udp *udp, const struct sn_envelope *envelope)
@@ -67,6 +63,13 @@ static void drop_foreign(struct sn_udp *udp, const struct sn_envelope *envelope)
 						  "INTERFACE, or --netdev auto");
 }
 
+/* Whether its sender has counted it in our backlog. */
+static bool is_in_backlog(const struct sn_udp *udp, const struct sn_envelope *envelope)
+{
+	return envelope->src_port == udp->lease->port && !sn_addr_is_multicast(&envelope->dst) &&
+	       sn_gids_include(udp->nic->gids, &envelope->src);
+}
+
 static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
 {
 	struct sn_udp *udp = sn_container_of(sink, struct sn_udp, sink);
@@ -76,6 +79,10 @@ static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t
 	/* The socket's filter empties what came by an interface that is not ours. */
 	if (!len_bytes)
 		drop_foreign(udp, &mark.envelope);
+	else if (is_in_backlog(udp, &mark.envelope))
+		sn_backlog_take(&own_entry(udp)->backlog,
+				len_bytes + ((len_bytes - 1) / mark.segment_bytes + 1) *
+						    SN_PACKET_COST_BYTES);
 	/* The IP ID is a guess, which is right for a batch of our own that stayed whole. */
 	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes, mark.envelope.ip_id++)
 		take_packet(udp, mark.envelope, bytes + at,
@@ -88,7 +95,7 @@ void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay)
 	struct sn_envelope envelope = relay->envelope;
 
 	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &envelope.src))
-		sn_link_hand_in(udp->nic, &envelope, relay->packet, sizeof(relay->packet));
+		sn_link_hand_in(udp->nic, &envelope, relay->packet, relay->len_bytes);
 	else
 		drop_foreign(udp, &envelope);
 }

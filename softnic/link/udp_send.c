@@ -8,6 +8,8 @@
 #include "softnic/link/backlog.h"
 #include "softnic/link/udp.h"
 
+#define STALL_NS (200 * SN_US_NS)
+
 enum {
 	MAX_SEGMENTS = 64, /* what every kernel with GSO takes */
 	MAX_BATCH_BYTES = UINT16_MAX - SN_MAX_FRAMING_BYTES,
@@ -78,6 +80,12 @@ void sn_udp_flush(struct sn_udp *udp)
 			account_failure(udp, &udp->batches[done], -sent);
 		done += sent > 0 ? sent : 1;
 	}
+	for (struct sn_udp_batch *batch = udp->batches;
+	     udp->io && batch < udp->batches + udp->batch_count; batch++)
+		if (batch->backlog)
+			sn_backlog_mark_sent(batch->backlog,
+					     batch->len_bytes +
+						     batch->segments * SN_PACKET_COST_BYTES);
 	udp->batch_count = udp->outbox_bytes = 0;
 }
 
@@ -95,11 +103,76 @@ static struct sn_udp_batch *open_batch(struct sn_udp *udp)
 		    batch->len_bytes == batch->segments * batch->segment_bytes &&
 		    batch->len_bytes + next->len_bytes <= MAX_BATCH_BYTES;
 
-	return fits && batch->range == next->range && batch->route.tos == next->route.tos &&
+	return fits && batch->range == next->range && batch->backlog == next->backlog &&
+			       batch->route.tos == next->route.tos &&
 			       sn_addr_equal(&batch->route.dst, &next->route.dst) &&
 			       sn_addr_equal(&batch->route.src, &next->route.src)
 		       ? batch
 		       : NULL;
+}
+
+static SN_COLD void explain_unknown_qp(struct sn_udp *udp, const struct sn_route *route,
+				       uint32_t qpn)
+{
+	sn_explain(
+		udp->nic,
+		"packets to QP %#08x at %s are lost, as this host and port never had that QP: its "
+		"number is wrong, or it is on another host and both sides need --netdev%s",
+		qpn, sn_addr_text(&route->dst).text, sn_nic_other_user_hint(udp->nic).text);
+}
+
+/*
+ * The kernel charges up to twice our cost against twice the buffer, and frees a quarter of that
+ * late. RC's data leaves some of the rest to the packets that others may be waiting behind.
+ */
+static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_packet *packet)
+{
+	bool is_rc_data =
+		(packet->opcode & SN_SERVICE_MASK) == SN_RC && packet->opcode != SN_OP_ACK;
+
+	return udp->link.buffer_bytes / 8 * (is_rc_data ? 5 : 6);
+}
+
+/* The backlog may consist of lost packets, which the receiver writes off at a heartbeat. */
+static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t range)
+{
+	struct sn_udp_stall *stall = &udp->stalls[range];
+	uint32_t taken_bytes = udp->lease->board->ranges[range].backlog.taken_bytes;
+	bool has_moved = stall->taken_bytes != taken_bytes;
+
+	if (!has_moved && udp->nic->now_ns - stall->since_ns < STALL_NS)
+		return;
+	*stall = (struct sn_udp_stall){ taken_bytes, udp->nic->now_ns };
+	if (!has_moved)
+		udp->nic->ops->request_heartbeat(udp->nic, range);
+}
+
+/* Set *@backlog for a packet to this host, if anybody will read it. Returns false without room. */
+static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
+			    const struct sn_packet *packet, struct sn_backlog **backlog)
+{
+	bool is_cm = packet->dest_qpn == SN_CM_QPN && packet->payload;
+	uint32_t range =
+		is_cm ? sn_cm_steering_range(packet->payload) : sn_qpn_range(packet->dest_qpn);
+	struct sn_board_entry *receiver = &udp->lease->board->ranges[range];
+
+	/* The daemon reads the CM messages that are for no process. */
+	if (is_cm && !receiver->socket_index) {
+		*backlog = &udp->lease->board->ranges[0].backlog;
+		return sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)) ||
+		       udp->lease->daemon_fd < 0;
+	}
+	if (!receiver->socket_index) {
+		if (!receiver->lease_count && range && range <= SN_LAST_RANGE &&
+		    (packet->opcode & SN_SERVICE_MASK) != SN_RC)
+			explain_unknown_qp(udp, route, packet->dest_qpn);
+		return true;
+	}
+	*backlog = &receiver->backlog;
+	if (sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)))
+		return true;
+	note_full_socket(udp, range);
+	return false;
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
@@ -108,25 +181,16 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
 	uint32_t len_bytes = sn_packet_bytes(packet);
 	uint32_t range = sn_qpn_range(packet->dest_qpn);
+	struct sn_backlog *backlog = NULL;
 
-	udp->reserved_backlog = NULL;
-	if ((packet->opcode & SN_SERVICE_MASK) != SN_RC && range && route->local && udp->io) {
-		udp->reserved_backlog = &udp->lease->board->ranges[range];
-		if (!udp->reserved_backlog->was_ever_lent && range <= SN_LAST_RANGE)
-			sn_explain(udp->nic,
-				   "packets to QP %#08x at %s are lost, as this host and port "
-				   "never had that QP: its number is wrong, or it is on another "
-				   "host and both sides need --netdev",
-				   packet->dest_qpn, sn_addr_text(&route->dst).text);
-		/* The other half of the buffer is left to RC. */
-		if (!sn_backlog_has_room(udp->reserved_backlog, link->buffer_bytes / 2))
-			return NULL;
-	}
+	if (route->local && udp->io && !find_local_room(udp, route, packet, &backlog))
+		return NULL;
 	udp->reserved = (struct sn_udp_batch){ .route = *route,
 					       .range = range,
 					       .len_bytes = len_bytes,
 					       .segment_bytes = len_bytes,
-					       .segments = 1 };
+					       .segments = 1,
+					       .backlog = backlog };
 
 	const struct sn_udp_batch *batch = open_batch(udp);
 
@@ -154,8 +218,8 @@ static void commit(struct sn_link *link)
 		udp->batches[udp->batch_count++] = udp->reserved;
 	}
 	udp->outbox_bytes += len_bytes;
-	if (udp->reserved_backlog)
-		sn_backlog_add(udp->reserved_backlog, len_bytes + SN_PACKET_COST_BYTES);
+	if (udp->reserved.backlog)
+		sn_backlog_add(udp->reserved.backlog, len_bytes + SN_PACKET_COST_BYTES);
 }
 
 void sn_udp_init_sending(struct sn_udp *udp)

@@ -176,6 +176,7 @@ void sn_qp_reset(struct sn_qp *qp)
 		sn_check_forget_sends(qp);
 	sn_wq_clear(&qp->sq);
 	sn_wq_clear(&qp->rq);
+	sn_owed_acks_detach(qp);
 	qp->requester = (struct sn_requester){ 0 };
 	qp->responder = (struct sn_responder){ 0 };
 	qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET, .cap = qp->attr.cap };

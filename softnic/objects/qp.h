@@ -43,6 +43,7 @@ struct sn_qp {
 	struct sn_responder responder;
 	struct sn_srd *srd; /* on EFA, in place of those two */
 	struct sn_timer timer;
+	uint64_t link_full_since_ns; /* 0 if the link took the QP's last packet */
 	struct sn_list sending_node;
 	struct sn_list replying_node;
 	struct sn_list overrun_node;

@@ -7,6 +7,9 @@
 #define MIN_RNR_DELAY_NS (100 * SN_US_NS)
 #define MAX_RNR_DELAY_NS (50 * SN_MS_NS)
 
+/* An inquiry about a running peer takes three resends, which is less than this. */
+#define ABSENCE_NS (2 * SN_SECOND_NS)
+
 #define PEER "QP %#08x at %s"
 #define PEER_OF(path) (path)->qpn, sn_addr_text(&(path)->route.dst).text
 
@@ -160,7 +163,8 @@ void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
 		return;
 	}
 	path->ever_answered = true;
-	path->seems_gone = false;
+	path->caught_up_ns = qp->nic->now_ns;
+	path->inquiry = (struct sn_liveness){ 0 };
 	if (sn_packet_flags(packet) & SN_IS_READ)
 		take_fetched(qp, chunk, packet);
 	else
@@ -169,41 +173,33 @@ void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
 		sn_srd_wake_path(qp, path);
 }
 
-/*
- * A real device would answer for a process that has ended. It counts as that only at the second
- * look, since its last answers may have been on their way at the first.
- */
-static bool give_up_if_gone(struct sn_qp *qp, struct sn_srd_path *path,
-			    const struct sn_srd_chunk *chunk)
+/* A real device would answer for a process that has ended. */
+static void give_up_on_ended(struct sn_qp *qp, struct sn_srd_path *path,
+			     const struct sn_srd_chunk *chunk)
 {
-	bool seemed_gone = path->seems_gone;
-
-	path->seems_gone =
-		path->route.local && !sn_nic_is_range_held(qp->nic, sn_qpn_range(path->qpn));
-	if (!seemed_gone || !path->seems_gone)
-		return false;
-	sn_explain(qp, "%s, as do all to " PEER ": %s",
+	sn_explain(qp, "%s, as do all to " PEER ": %s%s",
 		   sn_srd_failure_text(chunk->request, SN_SRD_BAD_QPN).text, PEER_OF(path),
 		   path->ever_answered ? "its process has ended"
-				       : "no process on this host and port has that QP");
+				       : "no process on this host and port has that QP",
+		   path->ever_answered ? "" : sn_nic_other_user_hint(qp->nic).text);
+	path->inquiry = (struct sn_liveness){ 0 };
 	sn_srd_fail_path(qp, path, SN_SRD_BAD_QPN);
+}
+
+/* Returns false if the peer's process has ended. */
+static bool inquire_about_peer(struct sn_qp *qp, struct sn_srd_path *path)
+{
+	sn_liveness_step(qp->nic, &path->inquiry, path->qpn);
+	if (sn_liveness_has_ended(&path->inquiry))
+		return false;
+	if (sn_liveness_is_silent(&path->inquiry)) {
+		path->caught_up_ns = qp->nic->now_ns;
+		path->inquiry = (struct sn_liveness){ 0 };
+	}
 	return true;
 }
 
-static bool is_peer_stopped(struct sn_qp *qp, struct sn_srd_path *path)
-{
-	uint32_t pulse;
-
-	if (!sn_nic_feel_pulse(qp->nic, &path->route, sn_qpn_range(path->qpn), &pulse))
-		return false;
-	if (pulse != path->pulse || !path->pulse_ns) {
-		path->pulse = pulse;
-		path->pulse_ns = qp->nic->now_ns;
-	}
-	return qp->nic->now_ns - path->pulse_ns > SN_ABSENCE_NS;
-}
-
-/* Time in which this process or its peer did not run counts against no chunk. */
+/* Time in which this process or its local peer was stopped or behind counts against no chunk. */
 static void excuse_absence(struct sn_qp *qp, struct sn_srd_path *path)
 {
 	for (int lane = 0; lane < SN_SRD_LANES; lane++)
@@ -254,7 +250,8 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 {
 	bool has_looked = false;
 
-	if (qp->nic->now_ns - path->checked_ns > SN_ABSENCE_NS)
+	if (qp->nic->now_ns - path->checked_ns > ABSENCE_NS ||
+	    (path->route.local && qp->nic->now_ns - path->caught_up_ns > ABSENCE_NS))
 		excuse_absence(qp, path);
 	path->checked_ns = qp->nic->now_ns;
 	for (uint32_t left = path->open_lanes; left; left &= left - 1) {
@@ -265,10 +262,10 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 			return;
 		if (chunk->unsent || !has_come(qp, chunk->resend_at_ns))
 			continue;
-		if (!has_looked && give_up_if_gone(qp, path, chunk))
+		if (!has_looked && path->route.local && !inquire_about_peer(qp, path)) {
+			give_up_on_ended(qp, path, chunk);
 			return;
-		if (!has_looked && is_peer_stopped(qp, path))
-			excuse_absence(qp, path);
+		}
 		has_looked = true;
 		resend(qp, path, lane);
 	}

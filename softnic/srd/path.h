@@ -54,11 +54,10 @@ struct sn_srd_path {
 	uint32_t window;
 	uint64_t rtt_ns;
 	uint64_t next_cut_ns;
-	uint32_t pulse; /* of a local peer, and when it last changed */
-	uint64_t pulse_ns;
-	uint64_t checked_ns; /* by the timer, which fires at least at each resend */
+	struct sn_liveness inquiry; /* about a local peer, since its last answer */
+	uint64_t caught_up_ns; /* when it last answered, or was found to have read everything */
+	uint64_t checked_ns;   /* by the timer, which fires at least at each resend */
 	bool ever_answered;
-	bool seems_gone;
 
 	/* A bit for each lane. */
 	uint32_t open_lanes;

@@ -94,9 +94,10 @@ static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	struct sn_why why;
 
 	if (!sn_port_begin(qp->nic, &chunk->request->path->route, &packet, &out)) {
-		fire_by(qp, qp->nic->now_ns + SN_LINK_RETRY_NS);
+		sn_schedule_link_retry(qp);
 		return false;
 	}
+	qp->link_full_since_ns = 0;
 	if (wqe->send_flags & IBV_SEND_INLINE) {
 		memcpy(out.payload, (const uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
 	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {

@@ -31,8 +31,10 @@ void sn_replies_ack(struct sn_qp *qp)
 	struct sn_responder *resp = &qp->responder;
 
 	/* A NAK that has not left yet says all that this ACK would, and more. */
-	if (!(resp->ack_owed && resp->nak_sent))
-		owe_ack(qp, SN_ACK_NO_CREDITS, sn_psn_add(resp->expected_psn, SN_24_BITS));
+	if (resp->ack_owed && resp->nak_sent)
+		return;
+	owe_ack(qp, SN_ACK_NO_CREDITS, sn_psn_add(resp->expected_psn, SN_24_BITS));
+	sn_owed_acks_record(qp);
 }
 
 void sn_replies_owe_fetch(struct sn_qp *qp, struct sn_fetch *fetch, const struct sn_packet *request)
@@ -62,6 +64,7 @@ static bool send_ack(struct sn_qp *qp)
 	if (!sn_port_begin(qp->nic, &qp->route, &packet, &out))
 		return false;
 	sn_port_finish(qp->nic, &out);
+	qp->link_full_since_ns = 0;
 	resp->ack_owed = false;
 	return true;
 }
@@ -95,6 +98,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_fetch *fetch, stru
 
 	if (!sn_port_begin(qp->nic, &qp->route, &packet, &out))
 		return LATER;
+	qp->link_full_since_ns = 0;
 
 	struct sn_access load = { .op = SN_MEMORY_LOAD,
 				  .right = IBV_ACCESS_REMOTE_READ,
@@ -171,7 +175,7 @@ void sn_replies_send(struct sn_qp *qp)
 		announce_refusal(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
 		sn_qp_enter_error(qp);
 	} else if (outcome == LATER || (qp->responder.ack_owed && !send_ack(qp))) {
-		sn_timer_fire_by(&qp->nic->timers, &qp->timer, qp->nic->now_ns + SN_LINK_RETRY_NS);
+		sn_schedule_link_retry(qp);
 	}
 	sn_list_remove(&qp->replying_node);
 }

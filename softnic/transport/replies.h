@@ -35,10 +35,11 @@ static inline bool sn_replies_have_refused(const struct sn_qp *qp)
 	return syndrome >= SN_NAK_INVALID_REQUEST && syndrome <= SN_NAK_OPERATIONAL;
 }
 
-/* Whether only an ACK is owed. */
+/* Whether only an ACK is owed, and it is safe to hold that back. */
 static inline bool sn_replies_can_wait(const struct sn_qp *qp)
 {
-	return !qp->responder.owed_fetches && qp->responder.ack_syndrome == SN_ACK_NO_CREDITS;
+	return !qp->responder.owed_fetches && qp->responder.ack_syndrome == SN_ACK_NO_CREDITS &&
+	       sn_owed_acks_allow_delay(qp);
 }
 
 #endif

@@ -48,11 +48,17 @@ void sn_requester_wake(struct sn_qp *qp)
 	sn_peer_wake(qp->peer);
 }
 
+static const struct sn_route *route_of(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
+{
+	return qp->type == IBV_QPT_UD ? &wqe->datagram.route : &qp->route;
+}
+
 void sn_requester_enqueue(struct sn_qp *qp, struct sn_send_wqe *wqe)
 {
 	wqe->first_seq = qp->requester.posted_seq;
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	qp->requester.posted_seq += wqe->packets;
+	qp->nic->has_local_posts |= route_of(qp, wqe)->local;
 	sn_requester_wake(qp);
 }
 
@@ -174,15 +180,15 @@ static void plan(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t
 
 static bool send_step(struct sn_qp *qp, struct sn_send_wqe *wqe, struct step *step)
 {
-	const struct sn_route *route = qp->type == IBV_QPT_UD ? &wqe->datagram.route : &qp->route;
 	struct sn_span span = { wqe->sges, step->offset_bytes, step->packet.payload_bytes };
 	struct sn_outgoing out;
 	struct sn_why why;
 
-	if (!sn_port_begin(qp->nic, route, &step->packet, &out)) {
-		sn_timer_fire_by(&qp->nic->timers, &qp->timer, qp->nic->now_ns + SN_LINK_RETRY_NS);
+	if (!sn_port_begin(qp->nic, route_of(qp, wqe), &step->packet, &out)) {
+		sn_schedule_link_retry(qp);
 		return false;
 	}
+	qp->link_full_since_ns = 0;
 	if (wqe->send_flags & IBV_SEND_INLINE) {
 		memcpy(out.payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
 	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {

@@ -9,7 +9,7 @@
 #define SOFTNIC_TRANSPORT_REQUESTER_H
 
 #include "softnic/objects/wq.h"
-#include "softnic/transport/patience.h"
+#include "softnic/transport/liveness.h"
 
 struct sn_qp;
 
@@ -32,15 +32,23 @@ struct sn_requester {
 	bool ever_answered;
 	bool other_psn_seen; /* in a response to nothing that we sent */
 	uint32_t other_psn;
-	bool unasked; /* the last packet sent did not ask for an ACK */
-	struct sn_patience patience;
+	bool unasked;	    /* the last packet sent did not ask for an ACK */
+	uint32_t overloads; /* for sn_liveness_take_overload() */
+
+	/* Zeroed whenever the peer answers. */
+	struct sn_silence {
+		uint64_t since_ns;
+		uint32_t timeouts;
+		bool is_overdue; /* the timeout has passed, but a local peer is behind */
+		struct sn_liveness inquiry;
+	} silence;
 
 	/* Each 0 while it does not apply. */
 	uint64_t timeout_at_ns;
 	uint64_t probe_at_ns;
 	uint64_t probe_delay_ns;
 	uint64_t stall_at_ns;
-	uint64_t look_at_ns; /* whether a local peer's process has ended */
+	uint64_t look_at_ns; /* the next step of the inquiry about a local peer */
 	uint64_t rnr_until_ns;
 	uint64_t rnr_since_ns;
 	uint64_t timed_since_ns; /* a round trip is being timed, until timed_seq is acknowledged */

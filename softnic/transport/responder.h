@@ -47,6 +47,7 @@ struct sn_responder {
 	bool ack_owed;
 	uint8_t ack_syndrome;
 	uint32_t ack_psn;
+	struct sn_owed_ack *ack_record; /* owed_acks.h; NULL if it has none */
 
 	uint32_t owed_fetches;
 	uint64_t fetch_count; /* ever; the newest is at (fetch_count - 1) % SN_MAX_READ_DEPTH */

@@ -13,9 +13,8 @@ enum {
 /* A QP whose own peer is silent must not keep the shared window from the others for longer. */
 #define STALL_NS (20 * SN_MS_NS)
 
-/* How often to ask whether a silent local peer has ended, or runs again. */
+/* The inquiry about a silent local peer takes three such steps, within the shortest timeout. */
 #define LOOK_NS (20 * SN_MS_NS)
-#define PULSE_WAIT_NS (250 * SN_MS_NS)
 
 /* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
 #define RNR_PATIENCE_NS (10 * SN_SECOND_NS)
@@ -68,8 +67,8 @@ void sn_retry_on_send(struct sn_qp *qp)
 		req->probe_delay_ns = sn_peer_probe_delay_ns(qp->peer);
 	if (!req->timeout_at_ns)
 		req->timeout_at_ns = after(qp, timeout_ns(qp));
-	if (!req->patience.silent_since_ns)
-		req->patience.silent_since_ns = qp->nic->now_ns;
+	if (!req->silence.since_ns)
+		req->silence.since_ns = qp->nic->now_ns;
 	if (!req->look_at_ns && qp->route.local && qp->attr.timeout)
 		req->look_at_ns = after(qp, LOOK_NS);
 	req->probe_at_ns = after(qp, req->probe_delay_ns);
@@ -92,20 +91,24 @@ void sn_retry_on_progress(struct sn_qp *qp)
 	req->retries_left = qp->attr.retry_cnt;
 	req->rnr_retries_left = qp->attr.rnr_retry;
 	req->gap_reported = req->timed_out = req->stalled = false;
-	req->patience = (struct sn_patience){ 0 };
+	req->silence = (struct sn_silence){ 0 };
 	req->probe_delay_ns = req->rnr_since_ns = req->rnr_until_ns = 0;
 	stop_waits(req);
 	if (req->acked_seq < req->next_seq)
 		sn_retry_on_send(qp);
 }
 
-static const char *cause_of_absence(const struct sn_qp *qp)
+static struct sn_why cause_of_absence(const struct sn_qp *qp)
 {
-	return qp->requester.ever_answered
-		       ? "Its process has ended"
-		       : "No process on this host and port has that QP: it has ended, dest_qp_num "
-			 "is "
-			 "wrong, or it is on another host and both sides need --netdev";
+	struct sn_why why = { "Its process has ended" };
+
+	if (!qp->requester.ever_answered)
+		sn_why_set(
+			&why,
+			"No process on this host and port has that QP: it has ended, dest_qp_num "
+			"is wrong, or it is on another host and both sides need --netdev%s",
+			sn_nic_other_user_hint(qp->nic).text);
+	return why;
 }
 
 static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
@@ -125,8 +128,10 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	struct sn_nic *nic = qp->nic;
 	uint32_t active_bytes = nic->gids->active_mtu_bytes;
 
-	if (qp->route.local && !sn_nic_is_range_held(nic, sn_qpn_range(qp->attr.dest_qp_num)))
-		return cause_of_absence(qp);
+	if (qp->route.local && !sn_nic_is_range_held(nic, sn_qpn_range(qp->attr.dest_qp_num))) {
+		*why = cause_of_absence(qp);
+		return why->text;
+	}
 	if (!qp->route.local &&
 	    sn_min(qp->mtu_bytes, sn_oldest_send(qp)->len_bytes) > active_bytes) {
 		sn_why_set(why, "The path MTU, %u, is above the port's active MTU, %u",
@@ -167,18 +172,28 @@ static struct sn_why fault_hint(const struct sn_nic *nic)
 
 static void try_again(struct sn_qp *qp)
 {
-	sn_patience_note_try(qp);
+	qp->requester.silence.inquiry = (struct sn_liveness){ 0 };
+	qp->requester.silence.is_overdue = false;
 	stop_waits(&qp->requester);
 	sn_peer_cut_window(qp->peer);
 	sn_requester_go_back(qp);
 }
 
+/* A delay or a loss in this host's own queues is not the network's, and so costs no retry. */
+static bool was_host_overloaded(struct sn_qp *qp)
+{
+	return qp->route.local && sn_liveness_take_overload(qp->nic, qp->qpn, qp->attr.dest_qp_num,
+							    &qp->requester.overloads);
+}
+
 /* Spend a retry and go back. Returns false if none is left. */
 static bool retry(struct sn_qp *qp)
 {
-	if (!qp->requester.retries_left)
-		return false;
-	qp->requester.retries_left--;
+	if (!was_host_overloaded(qp)) {
+		if (!qp->requester.retries_left)
+			return false;
+		qp->requester.retries_left--;
+	}
 	try_again(qp);
 	return true;
 }
@@ -192,7 +207,7 @@ static void give_up(struct sn_qp *qp)
 		     " ms. %s%s",
 		     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
 		     qp->requester.acked_seq & SN_24_BITS,
-		     (unsigned int)sn_max(qp->requester.patience.timeouts, qp->attr.retry_cnt + 1),
+		     (unsigned int)sn_max(qp->requester.silence.timeouts, qp->attr.retry_cnt + 1),
 		     timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why),
 		     fault_hint(qp->nic).text);
 }
@@ -200,45 +215,49 @@ static void give_up(struct sn_qp *qp)
 static void on_timeout(struct sn_qp *qp)
 {
 	struct sn_requester *req = &qp->requester;
-	bool has_waited = req->patience.is_waiting;
 
-	qp->nic->counters.timeouts += !has_waited;
-	req->patience.timeouts += !has_waited;
+	/* look_for_peer() makes the timeout due again once the peer has caught up. */
+	if (qp->route.local && !sn_liveness_is_silent(&req->silence.inquiry)) {
+		if (!req->silence.is_overdue)
+			sn_note(qp,
+				"the process of QP %#08x is stopped or behind, so it gets more "
+				"time",
+				qp->attr.dest_qp_num);
+		req->silence.is_overdue = true;
+		req->timeout_at_ns = SN_NEVER;
+		return;
+	}
+	qp->nic->counters.timeouts++;
+	req->silence.timeouts++;
 	req->timed_out = true;
-	req->gap_reported = req->patience.is_waiting = false;
+	req->gap_reported = false;
 	if (retry(qp))
 		return;
-	switch (sn_patience_judge(qp)) {
-	case SN_PEER_IS_LOST:
+	/* A peer on another host shows no heartbeat, so it gets a fixed time. */
+	if (!qp->route.local && qp->nic->now_ns - req->silence.since_ns < qp->nic->min_timeout_ns)
+		try_again(qp);
+	else
 		give_up(qp);
-		break;
-	case SN_PEER_NEEDS_TIME:
-		if (!has_waited)
-			sn_note(qp,
-				"the process of QP %#08x may be stopped or starved, so it gets "
-				"more time",
-				qp->attr.dest_qp_num);
-		req->patience.is_waiting = true;
-		req->timeout_at_ns = after(qp, sn_min(timeout_ns(qp), PULSE_WAIT_NS));
-		break;
-	case SN_PEER_IS_BACK:
-		req->retries_left = qp->attr.retry_cnt;
-		try_again(qp);
-		break;
-	case SN_PEER_NEEDS_A_RESEND:
-		try_again(qp);
-		break;
-	}
 }
 
 static void look_for_peer(struct sn_qp *qp)
 {
-	qp->requester.look_at_ns = after(qp, LOOK_NS);
-	if (sn_patience_has_peer_ended(qp))
+	struct sn_requester *req = &qp->requester;
+	struct sn_liveness *inquiry = &req->silence.inquiry;
+
+	req->look_at_ns = after(qp, LOOK_NS);
+	/* A full link has cut the oldest message short, before a packet that asks for an ACK. */
+	if (req->unasked && req->next_index == qp->sq.completed)
+		return;
+	sn_liveness_step(qp->nic, inquiry, qp->attr.dest_qp_num);
+	if (req->silence.is_overdue && sn_liveness_is_silent(inquiry))
+		req->timeout_at_ns = qp->nic->now_ns;
+	/* The program of an rdma_cm QP must hear of the disconnect first, as on hardware. */
+	if (sn_liveness_has_ended(inquiry) && !sn_cm_has_id_for(qp->nic, qp->qpn))
 		sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
 			     "QP %#08x at %s will never acknowledge PSN %#" PRIx64 ". %s",
 			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
-			     qp->requester.acked_seq & SN_24_BITS, cause_of_absence(qp));
+			     req->acked_seq & SN_24_BITS, cause_of_absence(qp).text);
 }
 
 static void on_probe(struct sn_qp *qp)
@@ -327,7 +346,7 @@ void sn_retry_on_rnr(struct sn_qp *qp, unsigned int timer_code)
 		return;
 	}
 	req->retries_left = qp->attr.retry_cnt;
-	req->patience = (struct sn_patience){ 0 };
+	req->silence = (struct sn_silence){ 0 };
 	req->gap_reported = false;
 	req->probe_delay_ns = 0;
 	req->rnr_until_ns = after(qp, sn_rnr_timer_ns(timer_code));

@@ -4,6 +4,8 @@
 #include "softnic/transport/replies.h"
 #include "softnic/transport/retry.h"
 
+#define MAX_LINK_RETRY_NS (16 * SN_MS_NS)
+
 static void serve_peer(struct sn_peer *peer)
 {
 	while (sn_peer_has_room(peer) && !sn_list_is_empty(&peer->sending)) {
@@ -49,6 +51,7 @@ static void transmit_once(struct sn_nic *nic, bool hold_acks)
 
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 {
+	nic->has_local_posts = false;
 	/* A QP that fails late in a round frees window for others, which have no timer running. */
 	do
 		transmit_once(nic, hold_acks);
@@ -61,6 +64,22 @@ void sn_nic_hurry(struct sn_nic *nic)
 		if (nic->qps.slots[i].value)
 			sn_srd_hurry(nic->qps.slots[i].value);
 	sn_srd_repeat_acks(nic);
+}
+
+void sn_schedule_link_retry(struct sn_qp *qp)
+{
+	uint64_t now_ns = qp->nic->now_ns;
+
+	if (!qp->link_full_since_ns)
+		qp->link_full_since_ns = now_ns;
+
+	uint64_t wait_ns = sn_min((now_ns - qp->link_full_since_ns) / 4, MAX_LINK_RETRY_NS);
+	uint64_t due_ns = now_ns + sn_max(wait_ns, SN_LINK_RETRY_NS);
+
+	/* Long waits end at round times, so that one wakeup serves all the QPs that wait. */
+	if (wait_ns >= SN_MS_NS)
+		due_ns -= due_ns % (sn_round_up_pow2(wait_ns) / 2);
+	sn_timer_fire_by(&qp->nic->timers, &qp->timer, due_ns);
 }
 
 void sn_nic_run_timers(struct sn_nic *nic)

@@ -4,7 +4,9 @@
 
 #include "softnic/nic.h"
 
-/* How soon a QP tries again when the link had no room. */
+struct sn_qp;
+
+/* How soon a QP first tries again when the link had no room. */
 #define SN_LINK_RETRY_NS (50 * SN_US_NS)
 
 /*
@@ -15,6 +17,12 @@ void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
 
 /* The process is ending: send the requests that only wait to be overtaken, and SRD's last ACKs. */
 void sn_nic_hurry(struct sn_nic *nic);
+
+/*
+ * The link had no room for a packet of @qp: start the QP's timer for another try. The wait grows
+ * while the link stays full, so that many senders leave the cores to a receiver that is behind.
+ */
+void sn_schedule_link_retry(struct sn_qp *qp);
 
 void sn_nic_run_timers(struct sn_nic *nic);
 

@@ -29,9 +29,11 @@ done
 programs=$(programs_in VERBS_TESTS)
 for program in $programs; do
 	name=${program##*/}
+	launcher=(softnic run --)
+	[[ $name != @(manners|realtime)_test ]] || launcher=("${PRELOADED[@]}")
 	for io in "${BACK_ENDS[@]}" shm; do
 		PREFIX=verbs TIME_LIMIT=120 add_test "${name%_test}/$io" \
-			with_io "$io" cmocka softnic run -- "$STAGE/build/$program"
+			with_io "$io" cmocka "${launcher[@]}" "$STAGE/build/$program"
 	done
 done
 

@@ -85,7 +85,8 @@ as_another_version() {
 	if [[ ! -d other ]]; then
 		mkdir other
 		cp -R "$STAGE"/build/{bin,lib} other
-		sed -i 's/softnic\.v%d\./softnic.w%d./' other/lib/softnic/{softnic-daemon,*-verbs.so}
+		sed -i 's/softnic\.v%d\./softnic.w%d./' other/bin/softnic \
+			other/lib/softnic/{softnic-daemon,*-verbs.so}
 		chmod -R a+rX other
 	fi
 	"$@"
@@ -113,13 +114,13 @@ two_users_who_both_are_root() {
 	two_users
 }
 
-# It asks the daemon for a lease, and tries to open the process's descriptors through /proc.
+# It asks the daemon for a lease with a made-up key, and tries to open the process's descriptors through /proc.
 another_user_gets_nothing() {
 	local name ask='import socket, struct, sys
 s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 s.connect("\0" + sys.argv[1])
 try:
-    s.send(struct.pack("6I", int(sys.argv[1].split(".")[1][1:]), 0, 0, 0, 0, 0))
+    s.send(struct.pack("I20xQ16x", int(sys.argv[1].split(".")[1][1:]), 1234))
     print(len(socket.recv_fds(s, 4096, 8)[1]))
 except ConnectionError:
     print(0)'
@@ -136,9 +137,60 @@ except ConnectionError:
 	finish_talk talker
 }
 
+# The explanation is held until the client's end, in case a later try succeeds.
+unrelated_users_are_told() {
+	need_namespaces
+	start_talk talker
+	as_another_user run_to_status 1 caller softnic run -- talker client 1
+	expect_explanation caller 'no rdma_cm id .* listens .* user 65534 .* unrelated users cannot reach'
+	PAIR=-verbs start_server ibv_rc_pingpong -g 0
+	PAIR=-verbs as_another_user start_client ibv_rc_pingpong -g 0
+	finish client-verbs 1
+	expect_explanation client-verbs 'RETRY_EXC_ERR.* user 65534 .* unrelated users cannot reach'
+	may_explain server-verbs
+	finish_talk talker
+}
+
+# in_one_run SCRIPT: root starts it, and in it "as UID COMMAND..." changes the user.
+in_one_run() {
+	# shellcheck disable=SC2016 # for the inner shell
+	local as_user=(env) prelude='as() { setpriv --reuid "$1" --regid "$1" --clear-groups env "${@:2}"; }
+		await() { for _ in {1..1000}; do "$@" && return; sleep 0.02; done; false; }'
+	need_namespaces
+	run run softnic run "${OPTIONS[@]}" -- bash -ec "$prelude; $1"
+}
+
+# Two processes that have left root behind talk first, and so neither could start root's daemon.
+descendants_reach_each_other() {
+	in_one_run 'as 65534 talker server 100 >first & await grep -q listening first
+		softnic status >status
+		as 65533 softnic run -- talker client 100
+		wait $!
+		as 65533 cat /sys/class/infiniband/softnic0/ports/1/counters/port_xmit_packets >packets
+		talker server 100 >second & await grep -q listening second
+		as 65534 talker client 100
+		wait $!'
+	expect_count 2 'the talk went well' run.out
+	expect_match talker status
+	(($(<packets) > 100)) || fail "another user of the run counts $(<packets) packets"
+}
+
+# shellcheck disable=SC2016 # for the inner shell
+descendants_share_a_group() {
+	need mckey
+	in_one_run 'mckey=(mckey -m 239.1.2.3 -C 20 -b 127.0.0.1)
+		as 65534 "${mckey[@]}" &
+		as 65533 "${mckey[@]}" -s
+		wait $!'
+	expect_count 2 '^data transfers complete' run.out
+}
+
 # Only root has a second user to be.
 if ((EUID == 0)); then
 	add_test users/two two_users
 	add_test users/both-root two_users_who_both_are_root
+	add_test users/unrelated-are-told unrelated_users_are_told
+	add_test_per_link users/one-run descendants_reach_each_other
+	TIME_LIMIT=20 add_test users/one-run-multicast descendants_share_a_group
 	add_test users/other-gets-nothing another_user_gets_nothing
 fi

@@ -30,6 +30,9 @@ as_user=(setpriv --inh-caps=-all --ambient-caps=-all --no-new-privs)
 ((EUID)) || as_user+=(--reuid=65534 --regid=65534 --clear-groups)
 as_user+=(env) # setpriv would search PATH while it still has its privilege
 
+# In place of softnic run, which would start the daemon before the program can.
+PRELOADED=(env "LD_PRELOAD=$STAGE/build/lib/softnic/libsoftnic-preload.so")
+
 ## Verdicts
 
 fail() {

@@ -38,6 +38,31 @@ leaves_after_its_last_client() {
 }
 add_test daemon/leaves leaves_after_its_last_client
 
+has_free_port() {
+	! grep -qs ':12B7 ' /proc/net/udp*
+}
+
+stays_for_a_run_but_frees_the_port() {
+	need_namespaces
+	start shell softnic run -- sh -c 'ibv_devinfo; exec sleep 60'
+	wait_until grep -q softnic0 shell.out
+	wait_until has_free_port
+	expect_equal "the number of daemons" "$(daemons | wc -l)" 1
+	kill "${PIDS[shell]}"
+	wait_until has_no_daemon
+}
+add_test daemon/stays-for-a-run stays_for_a_run_but_frees_the_port
+
+# As a container's first process, the program would be the daemon's parent.
+is_no_child_of_the_first_process() {
+	local as_user=(unshare --pid --fork --mount-proc "${as_user[@]}")
+	need_namespaces
+	need python3
+	run_to_status 1 program softnic run -- python3 -c 'import os; os.waitpid(-1, os.WNOHANG)'
+	expect_match ChildProcessError program.err
+}
+add_test daemon/is-no-child is_no_child_of_the_first_process
+
 is_replaced_when_killed() {
 	need_namespaces
 	start_server ibv_rc_pingpong -g 0 -n 10
@@ -61,10 +86,39 @@ pairs_share_a_port() {
 }
 add_test_per_link pairs-share-a-port pairs_share_a_port
 
+# exit_after_recv WAY [STATUS]
 exit_after_recv() {
-	pair exit-after-recv --how "$1"
+	start_server exit-after-recv --how "$1"
+	start_client exit-after-recv
+	finish client
+	finish server "${2-0}"
 	expect_match '^the last send completed with success' client.out
 }
 for way in _exit _Exit exit quick_exit return destroy; do
 	add_test_per_link "exit-after-recv/$way" exit_after_recv "$way"
 done
+add_test_everywhere exit-after-recv/exec exit_after_recv exec
+add_test_everywhere exit-after-recv/abort exit_after_recv abort 134
+add_test_everywhere exit-after-recv/kill exit_after_recv kill 137
+
+# The daemon ends together with a container's first process, and so sends nothing for it.
+container_ends_after_recv() {
+	local as_user=(unshare --pid --fork --mount-proc "${as_user[@]}")
+	exit_after_recv bare-exit
+}
+add_test exit-after-recv/container on_veth container_ends_after_recv
+
+# The capture has the daemon's ACK too, so it tells of no unanswered request.
+killed_under_a_capture() {
+	OPTIONS+=(--pcap both.pcap)
+	exit_after_recv kill 137
+	run decode softnic decode both.pcap
+	expect_match 'no problems' decode.out
+}
+add_test exit-after-recv/captured killed_under_a_capture
+
+killed_under_a_delay() {
+	OPTIONS+=(--fault delay=200us)
+	exit_after_recv kill 137
+}
+add_test exit-after-recv/delayed killed_under_a_delay

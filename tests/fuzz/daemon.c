@@ -20,7 +20,7 @@ static void start(void)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	name = sn_daemon_name(NAMED_PORT, "");
+	name = sn_daemon_name(sn_outer_uid(geteuid()), NAMED_PORT, "");
 	if (bind(fd, (struct sockaddr *)&name.addr, name.len) || listen(fd, SOMAXCONN))
 		abort();
 	sn_server_init(&server, fd, NAMED_PORT);
@@ -42,6 +42,21 @@ static void say_hello(int fd, struct input *input)
 	take_changes(input, hellos, sizeof(hellos[0]));
 	sn_message_send(fd, hellos, choice & 1 ? choice % sizeof(hellos) : sizeof(hellos[0]), &fd,
 			choice >> 7);
+}
+
+/* What a client sends after its hello. */
+static void relay_packet(int fd, struct input *input)
+{
+	struct sn_relay relay = { .len_bytes = SN_CM_PACKET_BYTES };
+	struct sn_packet packet = sn_cm_packet(0);
+
+	sn_cm_encode(sn_packet_encode(relay.packet, &packet),
+		     &(struct sn_cm_message){ .kind = SN_CM_DREQ });
+
+	size_t len_bytes = sn_relay_bytes(&relay);
+
+	take_changes(input, &relay, len_bytes);
+	sn_message_send(fd, &relay, len_bytes, NULL, 0);
 }
 
 static void send_packet(struct input *input)
@@ -101,6 +116,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
 			say_hello(*fd, &input);
 		if (choice & 16 && server.group.socket_count)
 			send_packet(&input);
+		if (choice & 32)
+			relay_packet(*fd, &input);
 		let_it_work();
 	}
 	expect_service(fds);

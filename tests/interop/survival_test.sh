@@ -7,7 +7,7 @@ PATH=$STAGE/build/tests/survival:$PATH
 alone() {
 	need_namespaces
 	mount -t tmpfs none /dev/shm
-	run program softnic run "${OPTIONS[@]}" -- "$@"
+	run program "${PRELOADED[@]}" "$@"
 	expect_equal "the files" "$(find . /dev/shm -mindepth 1 | sort | xargs)" \
 		'./log ./program.err ./program.out'
 }

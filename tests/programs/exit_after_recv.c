@@ -3,9 +3,12 @@
  * client's send. A device that delays ACKs has to get the last one out however the process ends.
  * The ping-pongs that come first put such a device into its busy-polling state.
  */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tests/programs/harness/endpoint.h"
@@ -16,13 +19,40 @@ enum {
 	LAST_MESSAGE = 2 * WARM_UP_ROUNDS, /* the client sends the even ones */
 };
 
+static void leave_by_exec(int status)
+{
+	execlp("true", "true", NULL);
+	_exit(!status);
+}
+
+static void leave_by_abort(int status)
+{
+	(void)status;
+	prctl(PR_SET_DUMPABLE, 0);
+	abort();
+}
+
+static void leave_by_kill(int status)
+{
+	(void)status;
+	raise(SIGKILL);
+}
+
+static void leave_by_system_call(int status)
+{
+	syscall(SYS_exit_group, status);
+}
+
 static const struct way {
 	const char *name;
 	void (*leave)(int status); /* NULL to return from main() */
 	bool destroys_qp;
 } ways[] = {
-	{ "_exit", _exit, false },	     { "_Exit", _Exit, false }, { "exit", exit, false },
-	{ "quick_exit", quick_exit, false }, { "return", NULL, false }, { "destroy", NULL, true },
+	{ "_exit", _exit, false },	  { "_Exit", _Exit, false },
+	{ "exit", exit, false },	  { "quick_exit", quick_exit, false },
+	{ "return", NULL, false },	  { "destroy", NULL, true },
+	{ "exec", leave_by_exec, false }, { "abort", leave_by_abort, false },
+	{ "kill", leave_by_kill, false }, { "bare-exit", leave_by_system_call, false },
 };
 
 struct player {
@@ -35,8 +65,8 @@ struct player {
 static void print_help(void)
 {
 	puts("  -s BYTES         message size (64)\n"
-	     "  --how WAY        how the server leaves: _exit, _Exit, exit, quick_exit, return, "
-	     "or\n"
+	     "  --how WAY        how the server leaves: _exit, _Exit, exit, quick_exit, return,\n"
+	     "                   exec, abort, kill, bare-exit, or\n"
 	     "                   destroy, which destroys the QP and sleeps until the client is "
 	     "done.\n"
 	     "                   The server needs it and the client ignores it.");

@@ -117,7 +117,8 @@ static void a_stopped_peer_does_not_hold_datagrams_up_for_ever(void **state)
 
 	kill(child, SIGSTOP);
 	assert_true(WIFSTOPPED(child_wait(child)));
-	for (int i = 0; i < 1000; i++) {
+	/* That is more than the daemon holds for one process. */
+	for (int i = 0; i < 20000; i++) {
 		post_datagram(&rig->a, ah, peer.qpn, 4096);
 		expect_completion(&rig->a, IBV_WC_SUCCESS);
 	}

@@ -196,21 +196,44 @@ static void commit(struct sn_link *link)
 		enqueue(&sim->nodes[to], flight);
 }
 
-/* Each packet and each second wakes a process, unless it is stopped. */
-static uint32_t pulse_of(struct sn_nic *nic, uint32_t range)
+/* A ticket is the time of the request. */
+static uint64_t request_heartbeat(struct sn_nic *nic, uint32_t range)
+{
+	(void)range;
+	return nic->now_ns;
+}
+
+/* A node has answered for the time before its oldest unread packet, unless it is stopped. */
+static struct sn_heartbeat read_heartbeat(struct sn_nic *nic, uint32_t range)
 {
 	const struct sim *sim = node_of(nic)->sim;
+
+	if (!is_range_held(nic, range))
+		return (struct sn_heartbeat){ 0 };
+
 	const struct sim_node *node = &sim->nodes[range - FIRST_RANGE];
+	uint64_t ticket = sim->now_ns;
 
 	if (node->busy_until_ns > sim->now_ns + SN_MS_NS)
-		return 0;
-	return sim->now_ns / SN_SECOND_NS + node->nic.counters.received_packets;
+		ticket = 0;
+	else if (!sn_list_is_empty(&node->inbox))
+		ticket = flight_at(node->inbox.next)->at_ns - sim->latency_ns - 1;
+	return (struct sn_heartbeat){ .is_lent = true, .ticket = ticket };
+}
+
+static uint32_t count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t range)
+{
+	(void)qpn;
+	(void)range;
+	return node_of(nic)->sim->overflows;
 }
 
 static void init_node(struct sim *sim, unsigned int index)
 {
 	static const struct sn_nic_ops ops = { .random = draw,
-					       .pulse_of = pulse_of,
+					       .request_heartbeat = request_heartbeat,
+					       .read_heartbeat = read_heartbeat,
+					       .count_overloads = count_overloads,
 					       .join_group = join_group,
 					       .leave_group = leave_group,
 					       .lock_registry = lock_registry,

@@ -72,7 +72,7 @@ struct sim {
 	unsigned int end_count;
 	struct sim_end *a, *b; /* on nodes 0 and 1 */
 
-	bool is_one_host; /* the nodes see each other's pulse */
+	bool is_one_host; /* the nodes see each other's heartbeats */
 	bool hold_acks;
 	uint64_t latency_ns;
 	uint64_t service_ns;	/* what a receiver spends on a packet */

@@ -64,8 +64,57 @@ static void what_was_lost_meanwhile_is_sent_again(void **state)
 	struct sim *sim = on_one_host(state);
 
 	stop(sim->b, STOP_NS);
-	sim_drop(sim, SIM_ANY, SIM_ANY, 8);
+	sim_drop(sim, SIM_ANY, SIM_ANY, 7);
 	assert_in_range(time_write(sim, IBV_WC_SUCCESS), STOP_NS, STOP_NS + SN_SECOND_NS);
+}
+
+/* Each of its packets takes it a millisecond, and hundreds come before ours. */
+static void a_local_peer_that_is_behind_uses_up_no_retry(void **state)
+{
+	struct sim *sim = on_one_host(state);
+	struct sn_envelope envelope = { .src = sim->a->qp.route.src, .dst = sim->a->qp.route.dst };
+
+	sim->a->attr.retry_cnt = 0;
+	sim_connect(sim->a, sim->b);
+	sim->service_ns = SN_MS_NS;
+	sim->batch_packets = 1;
+	for (int i = 0; i < 500; i++) {
+		struct sn_packet stray = { .opcode = SN_OP_ACK, .dest_qpn = sim->b->qp.qpn ^ 1 };
+		struct sn_link *link = &sim->nodes[2].link;
+
+		sim_forge(link->reserve(link, &sim->a->qp.route, &stray, &envelope), &envelope,
+			  &stray);
+		link->commit(link);
+	}
+	assert_in_range(time_write(sim, IBV_WC_SUCCESS), 499 * SN_MS_NS, 502 * SN_MS_NS);
+	assert_int_equal(sim_count(sim, SN_OP_WRITE_ONLY), 1);
+	assert_int_equal(sim->a->node->nic.counters.timeouts, 0);
+}
+
+static void an_answer_that_lies_unread_uses_up_no_retry(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	sim->a->attr.retry_cnt = 0;
+	sim_connect(sim->a, sim->b);
+	stop(sim->a, SN_SECOND_NS);
+	assert_in_range(time_write(sim, IBV_WC_SUCCESS), SN_SECOND_NS, SN_SECOND_NS + SN_MS_NS);
+	assert_int_equal(sim_count(sim, SN_OP_WRITE_ONLY), 1);
+}
+
+static void a_socket_that_overflowed_uses_up_no_retry(void **state)
+{
+	struct sim *sim = on_one_host(state);
+
+	sim->a->attr.retry_cnt = 0;
+	sim_connect(sim->a, sim->b);
+	sim->b->node->link.buffer_bytes = 0;
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
+	sim_run_for(sim, SN_SECOND_NS);
+	sim->b->node->link.buffer_bytes = MIB;
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_SUCCESS);
+	assert_true(sim->overflows > 8);
 }
 
 static void a_running_local_peer_gets_just_the_retries(void **state)
@@ -76,10 +125,10 @@ static void a_running_local_peer_gets_just_the_retries(void **state)
 	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 538 * SN_MS_NS);
 	assert_said(sim, "8 tries of 67 ms");
 
-	/* One that hears nothing shows its pulse within a second. */
+	/* One that hears nothing gives its heartbeat all the same. */
 	sim_connect(sim->a, sim->b);
 	sim->faults.drop = 100;
-	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 1700 * SN_MS_NS);
+	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 538 * SN_MS_NS);
 	assert_said(sim, "8 tries of 67 ms");
 	assert_int_equal(sim_count(sim, SN_OP_WRITE_ONLY), 16);
 }
@@ -124,6 +173,9 @@ int main(void)
 		BOTH_TESTS(a_stopped_local_peer_uses_up_no_retry),
 		BOTH_TESTS(its_own_stop_does_not_count_against_the_peer),
 		SIM_TEST(what_was_lost_meanwhile_is_sent_again),
+		SIM_TEST(a_local_peer_that_is_behind_uses_up_no_retry),
+		SIM_TEST(an_answer_that_lies_unread_uses_up_no_retry),
+		SIM_TEST(a_socket_that_overflowed_uses_up_no_retry),
 		SIM_TEST(a_running_local_peer_gets_just_the_retries),
 		BOTH_TESTS(a_peer_that_has_ended_fails_at_once),
 		BOTH_TESTS(a_remote_peer_gets_the_minimum_timeout),

@@ -1,0 +1,186 @@
+#include "softnic/daemon/teardown.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "softnic/cm/exchange.h"
+#include "softnic/host/clock.h"
+#include "softnic/link/postage.h"
+#include "wire/bytes.h"
+#include "wire/icrc.h"
+
+#define REFILL_NS (2 * SN_MS_NS)
+
+enum {
+	CONNECTIONS_PER_REFILL = 64
+};
+
+struct connection {
+	struct sn_list node;
+	uint32_t local_id;
+	struct sn_route route;
+	struct sn_will will;
+	unsigned int retries_left;
+	bool was_paced;
+	uint64_t resend_at_ns;
+};
+
+static struct connection *first_of(const struct sn_list *list)
+{
+	return sn_list_is_empty(list) ? NULL : sn_container_of(list->next, struct connection, node);
+}
+
+void sn_teardown_init(struct sn_teardown *teardown, const struct sn_group *group)
+{
+	teardown->group = group;
+	sn_list_init(&teardown->ready);
+	sn_list_init(&teardown->waiting);
+}
+
+void sn_teardown_build(const struct sn_group *group, const struct sn_route *route,
+		       const struct sn_packet *packet, const uint8_t *payload, struct sn_relay *out)
+{
+	*out = (struct sn_relay){ .envelope = { .src = route->src,
+						.dst = route->dst,
+						.src_port = group->port,
+						.dst_port = group->port,
+						.tos = route->tos,
+						.ttl = SN_DEFAULT_TTL },
+				  .ifindex = SN_LOOPBACK_IFINDEX,
+				  .len_bytes = sn_packet_bytes(packet),
+				  .is_from_daemon = true };
+
+	uint8_t *at = sn_packet_encode(out->packet, packet);
+
+	if (payload)
+		memcpy(at, payload, SN_FAREWELL_BYTES);
+	sn_icrc_seal(&out->envelope, out->packet, out->len_bytes);
+}
+
+void sn_teardown_send(const struct sn_group *group, const struct sn_route *route,
+		      const struct sn_relay *packet)
+{
+	struct sn_postage postage = { .data = { (void *)packet->packet, packet->len_bytes } };
+	struct msghdr header;
+
+	sn_postage_stamp(&postage, &header, route, group->port, 0);
+	sendmsg(group->sockets[0], &header, MSG_DONTWAIT);
+}
+
+static void send_will(const struct sn_group *group, const struct sn_route *route,
+		      const struct sn_will *will)
+{
+	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
+	struct sn_relay packet;
+
+	for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++) {
+		sn_teardown_build(group, route, &header, will->messages[i], &packet);
+		sn_teardown_send(group, route, &packet);
+	}
+}
+
+static bool ends_in_dreq(const struct sn_will *will)
+{
+	size_t last = sn_min(will->count, SN_ARRAY_SIZE(will->messages)) - 1;
+
+	return sn_get16(will->messages[last] + SN_MAD_KIND_AT) == SN_CM_DREQ;
+}
+
+static void forget(struct sn_teardown *teardown, struct connection *connection)
+{
+	teardown->paced_count -= connection->was_paced;
+	sn_map_remove(&teardown->by_id, connection->local_id);
+	sn_list_remove(&connection->node);
+	free(connection);
+}
+
+/* Returns false if the pace allows nothing more now. */
+static bool send_next(struct sn_teardown *teardown, uint64_t now_ns)
+{
+	struct connection *connection = first_of(&teardown->ready);
+
+	if (now_ns >= teardown->refill_at_ns) {
+		teardown->refill_at_ns = now_ns + REFILL_NS;
+		teardown->credits = CONNECTIONS_PER_REFILL;
+	}
+	if (!connection || !teardown->credits)
+		return false;
+	teardown->credits--;
+	send_will(teardown->group, &connection->route, &connection->will);
+	if (!connection->retries_left--) {
+		forget(teardown, connection);
+		return true;
+	}
+	connection->resend_at_ns = now_ns + sn_timeout_ns(SN_CM_RESPONSE_TIMEOUT);
+	sn_list_remove(&connection->node);
+	sn_list_append(&teardown->waiting, &connection->node);
+	return true;
+}
+
+void sn_teardown_add(struct sn_teardown *teardown, const struct sn_record *record)
+{
+	const struct sn_will *will = sn_record_will(record);
+
+	if (!will->count)
+		return;
+
+	struct connection *connection = malloc(sizeof(*connection));
+
+	if (!connection || sn_map_get(&teardown->by_id, record->local_id) ||
+	    sn_map_put(&teardown->by_id, record->local_id, connection)) {
+		free(connection);
+		send_will(teardown->group, &record->route, will);
+		return;
+	}
+	*connection =
+		(struct connection){ .local_id = record->local_id,
+				     .route = record->route,
+				     .will = *will,
+				     .retries_left = ends_in_dreq(will) ? SN_CM_MAX_RETRIES : 0 };
+	sn_list_init(&connection->node);
+
+	bool is_next = sn_list_is_empty(&teardown->ready);
+
+	sn_list_append(&teardown->ready, &connection->node);
+	if (is_next && send_next(teardown, sn_clock_ns()))
+		return;
+	connection->was_paced = true;
+	teardown->paced_count++;
+}
+
+bool sn_teardown_take_answer(struct sn_teardown *teardown, const struct sn_cm_message *message,
+			     const struct in6_addr *sender)
+{
+	struct connection *connection = sn_map_get(&teardown->by_id, message->remote_id);
+
+	if (!connection || message->kind != SN_CM_DREP ||
+	    !sn_addr_equal(sender, &connection->route.dst))
+		return false;
+	forget(teardown, connection);
+	return true;
+}
+
+uint64_t sn_teardown_run(struct sn_teardown *teardown)
+{
+	uint64_t now_ns = sn_clock_ns();
+	struct connection *oldest;
+
+	while ((oldest = first_of(&teardown->waiting)) && oldest->resend_at_ns <= now_ns) {
+		sn_list_remove(&oldest->node);
+		sn_list_append(&teardown->ready, &oldest->node);
+	}
+	while (send_next(teardown, now_ns))
+		;
+	if (!sn_list_is_empty(&teardown->ready))
+		return teardown->refill_at_ns;
+	oldest = first_of(&teardown->waiting);
+	return oldest ? oldest->resend_at_ns : SN_NEVER;
+}
+
+void sn_teardown_clear(struct sn_teardown *teardown)
+{
+	sn_list_for_each(node, &teardown->ready)
+		forget(teardown, sn_container_of(node, struct connection, node));
+	sn_list_for_each(node, &teardown->waiting)
+		forget(teardown, sn_container_of(node, struct connection, node));
+}

@@ -1,0 +1,134 @@
+#include "softnic/engine/heartbeat.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "softnic/engine/engine.h"
+
+static struct sn_engine *engine_of(struct sn_nic *nic)
+{
+	return sn_container_of(nic, struct sn_engine, nic);
+}
+
+static struct sn_board_entry *entry_of(const struct sn_engine *engine, uint32_t range)
+{
+	return &engine->lease.board->ranges[range];
+}
+
+static struct sn_board_entry *own_entry(const struct sn_engine *engine)
+{
+	return entry_of(engine, engine->lease.range);
+}
+
+uint64_t sn_engine_request_heartbeat(struct sn_nic *nic, uint32_t range)
+{
+	struct sn_board_entry *entry = entry_of(engine_of(nic), range);
+	uint64_t ticket = ++entry->heartbeat_requests;
+
+	/* A process that owes an earlier heartbeat looks for new requests after it has given that.
+	 */
+	if (entry->heartbeat == ticket - 1)
+		sn_shm_wake(&engine_of(nic)->shm, range);
+	return ticket;
+}
+
+struct sn_heartbeat sn_engine_read_heartbeat(struct sn_nic *nic, uint32_t range)
+{
+	struct sn_engine *engine = engine_of(nic);
+	const struct sn_board_entry *entry = entry_of(engine, range);
+
+	/* A heartbeat does not cover the packets that are still on their way to the daemon. */
+	return (struct sn_heartbeat){ .is_lent = entry->socket_index,
+				      .ticket = sn_relay_link_has_unread(&engine->relay, range)
+							? 0
+							: entry->heartbeat };
+}
+
+uint32_t sn_engine_count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t range)
+{
+	const struct sn_board_entry *self = own_entry(engine_of(nic));
+
+	return self->delayed_answers[qpn % SN_DELAY_COUNTERS] + self->socket_overflows +
+	       entry_of(engine_of(nic), range)->socket_overflows;
+}
+
+bool sn_heartbeat_is_requested(const struct sn_engine *engine)
+{
+	return own_entry(engine)->heartbeat != own_entry(engine)->heartbeat_requests;
+}
+
+static uint64_t received_cost_bytes(const struct sn_nic *nic)
+{
+	return nic->counters.received_bytes + nic->counters.received_packets * SN_PACKET_COST_BYTES;
+}
+
+/* Senders may keep the socket from ever being empty, so it is enough to read all that it can hold.
+ */
+static void drain_socket(struct sn_engine *engine)
+{
+	struct sn_udp *udp = &engine->udp;
+	uint64_t kernel_bytes = 2 * (uint64_t)udp->link.buffer_bytes;
+	uint64_t end_bytes = received_cost_bytes(&engine->nic) + 2 * kernel_bytes;
+	uint32_t sent_bytes = sn_backlog_sent_bytes(&own_entry(engine)->backlog);
+	bool has_more = true;
+
+	for (uint64_t round = 0; has_more && round < kernel_bytes / SN_PACKET_COST_BYTES &&
+				 received_cost_bytes(&engine->nic) < end_bytes;
+	     round++) {
+		/* io_uring moves datagrams to its own queue during a system call, so ask first. */
+		has_more = poll(&(struct pollfd){ udp->fd, POLLIN, 0 }, 1, 0) > 0;
+		udp->io->collect(udp->io, &udp->sink);
+		if (has_more)
+			sn_udp_receive(udp);
+		sn_progress_transmit(engine, false);
+	}
+	sn_backlog_settle(&own_entry(engine)->backlog, sent_bytes);
+	sn_udp_audit(udp);
+}
+
+/* Take in relayed packets of @len_bytes in all. Returns false if the daemon has died. */
+static bool read_relayed(struct sn_engine *engine, int len_bytes)
+{
+	struct pollfd hang_up = { engine->lease.daemon_fd, 0, 0 };
+	struct sn_relay relay;
+
+	for (; len_bytes > 0; len_bytes -= (int)sn_relay_bytes(&relay)) {
+		if (sn_relay_receive(hang_up.fd, &relay))
+			return false;
+		engine->capture.is_from_daemon = relay.is_from_daemon;
+		sn_udp_take_relayed(&engine->udp, &relay);
+		engine->capture.is_from_daemon = false;
+		sn_progress_transmit(engine, false);
+		sn_relay_link_mark_read(&engine->relay, &relay);
+	}
+	return poll(&hang_up, 1, 0) <= 0 || (!ioctl(hang_up.fd, FIONREAD, &len_bytes) && len_bytes);
+}
+
+bool sn_heartbeat_give(struct sn_engine *engine)
+{
+	struct sn_board_entry *self = own_entry(engine);
+	uint64_t ticket = self->heartbeat_requests;
+	bool daemon_has_more = engine->lease.daemon_fd >= 0 && self->relay_queue_bytes;
+	int relayed_bytes = 0;
+
+	/* Measured first, so that each of these packets comes after all that was sent before it. */
+	ioctl(engine->lease.daemon_fd, FIONREAD, &relayed_bytes);
+	sn_shm_catch_up(&engine->shm);
+	drain_socket(engine);
+
+	bool has_daemon = read_relayed(engine, relayed_bytes);
+
+	if (has_daemon && !daemon_has_more)
+		self->heartbeat = ticket;
+	return has_daemon;
+}
+
+void sn_heartbeat_settle_backlog(struct sn_engine *engine)
+{
+	struct sn_backlog *backlog = &own_entry(engine)->backlog;
+
+	sn_backlog_expire(backlog, &engine->progress.last_backlog);
+	if (sn_backlog_sent_bytes(backlog) != backlog->taken_bytes)
+		drain_socket(engine);
+}

@@ -1,0 +1,241 @@
+#include "softnic/link/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ROOM_TIMEOUT_NS SN_SECOND_NS
+
+enum {
+	DAEMON_TIMEOUT_MS = 5000 /* only a stopped daemon uses it up */
+};
+
+static struct sn_relay_link *relay_of(struct sn_link *link)
+{
+	return sn_container_of(link, struct sn_relay_link, link);
+}
+
+static struct sn_board_entry *entry_of(const struct sn_relay_link *relay, uint32_t range)
+{
+	return &relay->lease->board->ranges[range];
+}
+
+static uint32_t last_read(const struct sn_relay_link *relay, uint32_t range)
+{
+	return entry_of(relay, relay->lease->range)->relays_read[range];
+}
+
+bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t range)
+{
+	struct sn_relay_peer *peer = &relay->peers[range];
+
+	if (!peer->unread_number)
+		return false;
+
+	const struct sn_board_entry *receiver = entry_of(relay, range);
+	bool has_ended =
+		range && (!receiver->socket_index || receiver->lease_count != peer->lease_count);
+
+	if (has_ended || last_read(relay, range) == peer->unread_number)
+		peer->unread_number = 0;
+	return peer->unread_number;
+}
+
+void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message)
+{
+	if (message->from_range)
+		entry_of(relay, message->from_range % SN_RANGES)->relays_read[relay->lease->range] =
+			message->number;
+}
+
+void sn_relay_link_reset(struct sn_relay_link *relay)
+{
+	memset(relay->peers, 0, sizeof(relay->peers));
+	relay->is_daemon_stuck = false;
+}
+
+static bool is_ack(const struct sn_packet *packet)
+{
+	return (packet->opcode & ~SN_SERVICE_MASK) == SN_OP_ACK;
+}
+
+static bool is_reliable(const struct sn_packet *packet)
+{
+	enum sn_service service = packet->opcode & SN_SERVICE_MASK;
+
+	return service == SN_RC || service == SN_SRD;
+}
+
+static bool can_relay_data(const struct sn_relay_link *relay, uint32_t range)
+{
+	return relay->lease->daemon_fd >= 0 &&
+	       entry_of(relay, range)->relay_queue_bytes < SN_RELAY_QUEUE_BYTES;
+}
+
+/* A receiver that works through our relayed packets will soon have room again. */
+static bool has_waited_enough(struct sn_relay_link *relay, uint32_t range)
+{
+	struct sn_relay_peer *peer = &relay->peers[range];
+	uint32_t read_number = last_read(relay, range);
+
+	if (!peer->full_since_ns || (peer->unread_number && read_number != peer->read_number))
+		peer->full_since_ns = relay->nic->now_ns;
+	peer->read_number = read_number;
+	return relay->nic->now_ns - peer->full_since_ns > ROOM_TIMEOUT_NS;
+}
+
+static uint8_t *reserve_own(struct sn_relay_link *relay, const struct sn_route *route,
+			    const struct sn_packet *packet, struct sn_envelope *envelope)
+{
+	envelope->src_port = envelope->dst_port = relay->lease->port;
+	envelope->ip_id = 0;
+	relay->is_reserved = true;
+	relay->route = *route;
+	relay->packet = *packet;
+	relay->message.envelope = *envelope;
+	relay->message.len_bytes = sn_packet_bytes(packet);
+	relay->message.to_range = sn_qpn_range(packet->dest_qpn);
+	return relay->message.packet;
+}
+
+static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const struct sn_route *route,
+					  const struct sn_packet *packet,
+					  struct sn_envelope *envelope)
+{
+	uint32_t range = sn_qpn_range(packet->dest_qpn);
+	bool goes_now;
+
+	/* The requester must not take this delay for a loss. */
+	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
+		entry_of(relay, range)->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
+	if (is_ack(packet))
+		goes_now = relay->lease->daemon_fd >= 0;
+	else
+		goes_now = has_waited_enough(relay, range) &&
+			   (can_relay_data(relay, range) || !is_reliable(packet));
+	return goes_now ? reserve_own(relay, route, packet, envelope) : NULL;
+}
+
+static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
+			const struct sn_packet *packet, struct sn_envelope *envelope)
+{
+	struct sn_relay_link *relay = relay_of(link);
+	uint32_t range = sn_qpn_range(packet->dest_qpn);
+
+	relay->is_reserved = false;
+	if (!route->local || !relay->lease->board)
+		return relay->inner->reserve(relay->inner, route, packet, envelope);
+	/* Only its payload tells which process a CM message is for. */
+	if (packet->dest_qpn == SN_CM_QPN && sn_packet_bytes(packet) == SN_CM_PACKET_BYTES)
+		return reserve_own(relay, route, packet, envelope);
+
+	uint8_t *bytes = sn_relay_link_has_unread(relay, range)
+				 ? NULL
+				 : relay->inner->reserve(relay->inner, route, packet, envelope);
+
+	if (!bytes)
+		return reserve_when_full(relay, route, packet, envelope);
+	relay->peers[range].full_since_ns = 0;
+	return bytes;
+}
+
+static bool send_to_daemon(struct sn_relay_link *relay)
+{
+	struct pollfd writable = { relay->lease->daemon_fd, POLLOUT, 0 };
+	const struct sn_relay *message = &relay->message;
+	int err = sn_message_send(writable.fd, message, sn_relay_bytes(message), NULL, 0);
+
+	if (err == EAGAIN && !relay->is_daemon_stuck &&
+	    TEMP_FAILURE_RETRY(poll(&writable, 1, DAEMON_TIMEOUT_MS)) > 0)
+		err = sn_message_send(writable.fd, message, sn_relay_bytes(message), NULL, 0);
+	relay->is_daemon_stuck = err;
+	return !err;
+}
+
+static bool relay_reserved(struct sn_relay_link *relay)
+{
+	struct sn_board_entry *self = entry_of(relay, relay->lease->range);
+	struct sn_relay *message = &relay->message;
+	struct sn_relay_peer *peer = &relay->peers[message->to_range];
+	uint32_t lease_count = entry_of(relay, message->to_range)->lease_count;
+
+	/* What went another way must be there first. */
+	sn_shm_flush(relay->udp->shm);
+	sn_udp_flush(relay->udp);
+	message->ifindex = SN_LOOPBACK_IFINDEX;
+	message->number = ++self->relay_number << 1 | 1;
+	if (!send_to_daemon(relay))
+		return false;
+	peer->unread_number = message->number;
+	peer->lease_count = lease_count;
+	return true;
+}
+
+/* Returns false if the receiver's socket is full, or has relayed packets in front of it. */
+static bool send_cm_directly(struct sn_relay_link *relay)
+{
+	struct sn_relay *message = &relay->message;
+	struct sn_link *udp = &relay->udp->link;
+
+	relay->packet.payload = message->packet + SN_BTH_BYTES + SN_DETH_BYTES;
+	message->to_range = sn_cm_steering_range(relay->packet.payload);
+
+	uint8_t *bytes =
+		sn_relay_link_has_unread(relay, message->to_range)
+			? NULL
+			: udp->reserve(udp, &relay->route, &relay->packet, &message->envelope);
+
+	if (!bytes)
+		return false;
+	memcpy(bytes, message->packet, message->len_bytes);
+	udp->commit(udp);
+	return true;
+}
+
+static SN_COLD void commit_own(struct sn_relay_link *relay)
+{
+	const struct sn_packet *packet = &relay->packet;
+	bool is_cm =
+		packet->dest_qpn == SN_CM_QPN && relay->message.len_bytes == SN_CM_PACKET_BYTES;
+	bool is_resent = is_cm || is_reliable(packet);
+
+	if (is_cm && send_cm_directly(relay))
+		return;
+	if ((is_resent || can_relay_data(relay, relay->message.to_range)) && relay_reserved(relay))
+		return;
+	relay->nic->counters.ring_overflows++;
+	sn_say(&relay->nic->subject, is_resent ? SN_VERBOSE : SN_NORMAL,
+	       "the process of QP %#08x has read nothing for a second, and the host daemon can "
+	       "hold "
+	       "no more for it, so packets to it are lost. RC and SRD send them again, and UC and "
+	       "UD do not",
+	       packet->dest_qpn);
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sn_relay_link *relay = relay_of(link);
+
+	if (relay->is_reserved)
+		commit_own(relay);
+	else
+		relay->inner->commit(relay->inner);
+}
+
+static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
+{
+	return sn_link_buffer_bytes_to(relay_of(link)->inner, route, range);
+}
+
+void sn_relay_link_init(struct sn_relay_link *relay, struct sn_link *inner, struct sn_udp *udp)
+{
+	relay->link = (struct sn_link){ .reserve = reserve,
+					.commit = commit,
+					.buffer_bytes = inner->buffer_bytes,
+					.buffer_bytes_to = buffer_bytes_to };
+	relay->inner = inner;
+	relay->udp = udp;
+	relay->nic = udp->nic;
+	relay->lease = udp->lease;
+}

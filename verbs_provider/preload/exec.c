@@ -1,0 +1,99 @@
+/*
+ * exec runs no destructor, and requests by UDP may still be waiting for their batch. Within glibc
+ * these functions call each other directly, so each needs a hook of its own.
+ */
+#include "verbs_provider/preload/preload.h"
+
+#include <alloca.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+static void flush(void)
+{
+	const struct sn_provider *provider = sn_provider_if_loaded();
+
+	if (provider)
+		provider->before_exec();
+}
+
+SN_EXPORT int execve(const char *path, char *const argv[], char *const envp[])
+{
+	flush();
+	return SN_NEXT(execve)(path, argv, envp);
+}
+
+SN_EXPORT int execveat(int folder_fd, const char *path, char *const argv[], char *const envp[],
+		       int flags)
+{
+	flush();
+	return SN_NEXT(execveat)(folder_fd, path, argv, envp, flags);
+}
+
+SN_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
+{
+	flush();
+	return SN_NEXT(fexecve)(fd, argv, envp);
+}
+
+SN_EXPORT int execv(const char *path, char *const argv[])
+{
+	flush();
+	return SN_NEXT(execv)(path, argv);
+}
+
+SN_EXPORT int execvp(const char *file, char *const argv[])
+{
+	flush();
+	return SN_NEXT(execvp)(file, argv);
+}
+
+SN_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
+{
+	flush();
+	return SN_NEXT(execvpe)(file, argv, envp);
+}
+
+enum list_form {
+	BY_PATH,
+	BY_SEARCH,
+	WITH_ENVIRONMENT
+};
+
+/* A list cannot be passed on as it is, so it becomes a vector. POSIX allows no malloc() here. */
+static int exec_list(enum list_form form, const char *file, const char *first, va_list rest)
+{
+	size_t count = 1;
+	va_list counted;
+
+	va_copy(counted, rest);
+	while (va_arg(counted, char *))
+		count++;
+	va_end(counted);
+
+	char **argv = alloca((count + 1) * sizeof(*argv));
+
+	argv[0] = (char *)first;
+	for (size_t i = 1; i <= count; i++)
+		argv[i] = va_arg(rest, char *);
+	flush();
+	if (form == BY_SEARCH)
+		return SN_NEXT(execvp)(file, argv);
+	return SN_NEXT(execve)(file, argv, form == BY_PATH ? environ : va_arg(rest, char **));
+}
+
+#define LIST_HOOK(name, form)                                        \
+	SN_EXPORT int name(const char *file, const char *first, ...) \
+	{                                                            \
+		va_list rest;                                        \
+                                                                     \
+		va_start(rest, first);                               \
+                                                                     \
+		int result = exec_list(form, file, first, rest);     \
+                                                                     \
+		va_end(rest);                                        \
+		return result;                                       \
+	}
+
+LIST_HOOK(execl, BY_PATH)
+LIST_HOOK(execlp, BY_SEARCH)
+LIST_HOOK(execle, WITH_ENVIRONMENT)
