@@ -177,7 +177,7 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 	bool valid = true;
 
 	*settings = (struct sn_settings){ .min_timeout_ns = DEFAULT_TIMEOUT_S * SN_SECOND_NS };
-	settings->run_key = sn_run_key_parse(getenv(SN_RUN_KEY_VARIABLE));
+	settings->run_key = sn_run_key_parse(sn_getenv(SN_RUN_KEY_VARIABLE));
 	if (findings)
 		parse_path(settings->findings, findings);
 	for (int i = 0; i < SN_OPTION_COUNT; i++) {

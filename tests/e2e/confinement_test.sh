@@ -185,6 +185,21 @@ descendants_share_a_group() {
 	expect_count 2 '^data transfers complete' run.out
 }
 
+# A daemon drops its privilege and its environment together. Only its run's counters are above 0.
+a_descendant_without_an_environment_stays_in_its_run() {
+	need python3
+	cat >count.py <<-'EOF'
+		import ctypes
+		ctypes.CDLL(None).clearenv()
+		print(open("/sys/class/infiniband/softnic0/ports/1/counters/port_xmit_packets").read())
+	EOF
+	in_one_run 'talker server 100 >first & await grep -q listening first
+		talker client 100
+		wait $!
+		as 65533 python3 count.py >packets'
+	(($(<packets) > 100)) || fail "the descendant counts $(<packets) packets"
+}
+
 # Only root has a second user to be.
 if ((EUID == 0)); then
 	add_test users/two two_users
@@ -192,5 +207,6 @@ if ((EUID == 0)); then
 	add_test users/unrelated-are-told unrelated_users_are_told
 	add_test_per_link users/one-run descendants_reach_each_other
 	TIME_LIMIT=20 add_test users/one-run-multicast descendants_share_a_group
+	add_test users/one-run-clearenv a_descendant_without_an_environment_stays_in_its_run
 	add_test users/other-gets-nothing another_user_gets_nothing
 fi
