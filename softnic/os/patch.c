@@ -1,6 +1,10 @@
 /*
  * The jump is one instruction, stored at once. It reaches only so far, so it leads to a trampoline
  * in a page nearby, which holds the full address.
+ *
+ * Another thread may have been preempted between any two instructions, so the jump must lie within
+ * a single one. Where the first is too short, the jump replaces a later instruction of the
+ * prologue, and the trampoline undoes those before it.
  */
 #include "softnic/os/patch.h"
 
@@ -14,8 +18,15 @@ typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
 typedef uint32_t instruction_word __attribute__((aligned(1), may_alias));
 
 struct trampoline {
+	uint64_t undo_code;
 	uint64_t code;
 	const void *target;
+};
+
+/* Where the jump goes, and the code that returns from there to the state at the function's entry. */
+struct site {
+	uint8_t *code;
+	uint64_t undo_code;
 };
 
 #if defined(__x86_64__)
@@ -23,6 +34,7 @@ struct trampoline {
 #define REACH_BYTES (INT64_C(1) << 30)
 #define LANDING_PAD 0xfa1e0ff3U			     /* endbr64 */
 #define TRAMPOLINE_CODE UINT64_C(0xcccc0000000225ff) /* jmp *2(%rip) */
+#define NOPS UINT64_C(0x9090909090909090)
 
 static bool is_jump(const uint8_t *code)
 {
@@ -30,6 +42,52 @@ static bool is_jump(const uint8_t *code)
 	       (code[0] == 0xff && code[1] == 0x25) || /* jmp *N(%rip) */
 	       (code[0] == 0x48 && code[1] == 0xb8) || /* UCX's movabs to %rax */
 	       (code[0] == 0x49 && code[1] == 0xbb);   /* the others' movabs to %r11 */
+}
+
+/* Whether @code is an instruction of 5 bytes or more, of those that libc's wrappers start with. */
+static bool has_room_for_jump(const uint8_t *code)
+{
+	uint32_t word = *(const instruction_word *)code;
+
+	return (word & 0xf8) == 0xb8 ||		/* mov $N,%eax, or to another register */
+	       (word & 0xffffff) == 0xc1f741 || /* test $N,%r9d */
+	       word == 0x2444894c ||		/* mov %r8,N(%rsp) */
+	       word == 0x048b4864;		/* mov %fs:N,%rax */
+}
+
+/* Advance @site past short instructions that keep the arguments. Returns false at any other. */
+static bool skip_instruction(struct site *site)
+{
+	uint32_t word = *(const instruction_word *)site->code;
+
+	if ((word & 0xfffff7) == 0xca8941) { /* mov %ecx,%r10d; mov %rcx,%r10 */
+		site->code += 3;
+	} else if (word == 0x74fff983) { /* cmp $-1,%ecx; je, to pkey_mprotect()'s mprotect() */
+		site->code += 5;
+	} else if ((word & 0xffffff) == 0x45894c) { /* mov %r8,N(%rbp) */
+		site->code += 4;
+	} else if (word == 0xe5894855 && site->undo_code == NOPS) { /* push %rbp; mov %rsp,%rbp */
+		site->code += 4;
+		site->undo_code = NOPS << 8 | 0x5d; /* pop %rbp */
+	} else if ((word & 0xffffff) == 0xec8348 && site->undo_code >> 32 == NOPS >> 32) {
+		/* sub $N,%rsp, which add $N,%rsp undoes */
+		site->code += 4;
+		site->undo_code = site->undo_code << 32 | (word & 0xff000000) | 0xc48348;
+	} else {
+		return false;
+	}
+	return true;
+}
+
+/* In a prologue that is not known here, the jump has to cover several instructions at @entry. */
+static struct site find_site(uint8_t *entry)
+{
+	struct site site = { entry, NOPS };
+
+	while (!is_jump(site.code) && !has_room_for_jump(site.code))
+		if (!skip_instruction(&site))
+			return (struct site){ entry, NOPS };
+	return site;
 }
 
 /* The 8 bytes of code @old, with a jump by @distance_bytes at their start. */
@@ -46,6 +104,13 @@ static uint64_t with_jump(uint64_t old, int64_t distance_bytes)
 #define REACH_BYTES (INT64_C(120) << 20)
 #define LANDING_PAD 0xd503245fU			     /* bti c */
 #define TRAMPOLINE_CODE UINT64_C(0xd61f020058000050) /* ldr x16, .+8; br x16 */
+#define NOPS UINT64_C(0xd503201fd503201f)
+
+/* Every instruction is as long as the jump. */
+static struct site find_site(uint8_t *entry)
+{
+	return (struct site){ entry, NOPS };
+}
 
 /* The others load an address in up to four instructions, and then branch to the register. */
 static bool is_jump(const uint8_t *code)
@@ -72,14 +137,15 @@ enum {
 };
 
 /* An indirect call must still meet the landing pad, where the processor enforces that. */
-static uint8_t *patch_site(const void *function)
+static struct site patch_site(const void *function)
 {
-	return (uint8_t *)function + (*(const instruction_word *)function == LANDING_PAD ? 4 : 0);
+	return find_site((uint8_t *)function +
+			 (*(const instruction_word *)function == LANDING_PAD ? 4 : 0));
 }
 
 bool sn_is_patched(const void *function)
 {
-	return is_jump(patch_site(function));
+	return is_jump(patch_site(function).code);
 }
 
 static bool is_in_reach(uintptr_t from, uintptr_t to)
@@ -119,7 +185,10 @@ static long store_as_debugger(void *site, uint64_t code)
 	return result;
 }
 
-/* Functions are aligned, so the 8 bytes lie in one cache line. Returns 0 or an errno. */
+/*
+ * Functions are aligned to 16 bytes, so a store up to 8 bytes into one lies in one cache line.
+ * Returns 0 or an errno.
+ */
 static int store_code(void *site, uint64_t code)
 {
 	struct sn_range pages = sn_pages_of((uintptr_t)site, sizeof(code));
@@ -141,24 +210,26 @@ int sn_patch(void *function, const void *replacement)
 {
 	static struct trampoline *trampolines;
 	static size_t used_count;
-	uint8_t *site = patch_site(function);
+	struct site site = patch_site(function);
 
 	if (!trampolines || used_count == sn_page_bytes / sizeof(*trampolines) ||
-	    !is_in_reach((uintptr_t)site, (uintptr_t)trampolines)) {
-		trampolines = map_trampolines((uintptr_t)site);
+	    !is_in_reach((uintptr_t)site.code, (uintptr_t)trampolines)) {
+		trampolines = map_trampolines((uintptr_t)site.code);
 		used_count = 0;
 	}
 	if (!trampolines)
 		return ENOMEM;
 
 	struct trampoline *trampoline = &trampolines[used_count++];
-	int err = store_code(&trampoline->code, TRAMPOLINE_CODE);
+	int err = store_code(&trampoline->undo_code, site.undo_code);
 
+	if (!err)
+		err = store_code(&trampoline->code, TRAMPOLINE_CODE);
 	if (!err)
 		err = store_code(&trampoline->target, (uintptr_t)replacement);
 	if (!err)
-		err = store_code(site, with_jump(*(unaligned_word *)site,
-						 (intptr_t)trampoline - (intptr_t)site));
+		err = store_code(site.code, with_jump(*(unaligned_word *)site.code,
+						      (intptr_t)trampoline - (intptr_t)site.code));
 	return err;
 }
 

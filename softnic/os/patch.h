@@ -1,11 +1,11 @@
-/* Replacing a function by a jump at its first instruction, on x86-64 and arm64. */
+/* Replacing a function by a jump in its prologue, on x86-64 and arm64. */
 #ifndef SOFTNIC_OS_PATCH_H
 #define SOFTNIC_OS_PATCH_H
 
 #include "softnic/util/util.h"
 
 /*
- * Whether @function already begins with a jump or a breakpoint. The jump may be ours, or that of
+ * Whether @function already has a jump or a breakpoint there. The jump may be ours, or that of
  * UCX, Open MPI or libfabric.
  */
 bool sn_is_patched(const void *function);
