@@ -3,11 +3,19 @@
 #include <linux/membarrier.h>
 #include <sys/mman.h>
 
+static bool has_pinned_pages(struct sn_range range)
+{
+	sn_for_each_extent(extent, range)
+		if (!extent->is_vacated)
+			return true;
+	return false;
+}
+
 static bool is_any_pinned(const struct sn_change *change)
 {
 	sn_futex_lock(&sn_extents->lock);
 
-	bool is_pinned = sn_extents_first(change->ranges[0]) || sn_extents_first(change->ranges[1]);
+	bool is_pinned = has_pinned_pages(change->ranges[0]) || has_pinned_pages(change->ranges[1]);
 
 	sn_futex_unlock(&sn_extents->lock);
 	return is_pinned;
@@ -84,6 +92,8 @@ bool sn_change_begin(struct sn_change *change, const char *call_name, struct sn_
 static void deselect(struct sn_extent *extent)
 {
 	sn_list_remove(&extent->node);
+	if (extent->is_vacated)
+		sn_extent_lose(extent, SN_DMA_FAULTED);
 	sn_extent_recount(extent);
 }
 
@@ -97,6 +107,27 @@ void sn_change_end(struct sn_change *change)
 	sn_futex_unlock(&sn_extents->lock);
 	sn_futex_unlock(&sn_extents->change_lock);
 	sn_signals_restore(change->signal_mask);
+}
+
+bool sn_change_note_vacated(struct sn_range range)
+{
+	uint64_t signal_mask = sn_signals_block();
+	bool is_changing = false;
+
+	sn_futex_lock(&sn_extents->lock);
+	sn_for_each_extent(extent, range)
+		is_changing |= sn_extent_is_selected(extent);
+	if (is_changing) {
+		sn_extents_split(range);
+		sn_for_each_extent(extent, range)
+			extent->is_vacated = sn_extent_is_selected(extent);
+	}
+
+	bool has_others = has_pinned_pages(range);
+
+	sn_futex_unlock(&sn_extents->lock);
+	sn_signals_restore(signal_mask);
+	return has_others;
 }
 
 bool sn_change_find_run(struct sn_range range, struct sn_range *run)

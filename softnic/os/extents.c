@@ -79,7 +79,7 @@ struct sn_extent *sn_extent_add(struct sn_pin *pin, struct sn_range origin, uint
 	extent->unmapped_by = NULL;
 	extent->loss = SN_DMA_DONE;
 	extent->kept_page_bytes = 0;
-	extent->was_moved = extent->is_protected = false;
+	extent->was_moved = extent->is_protected = extent->is_vacated = false;
 	extent->has_protection_key = extent->is_altered = false;
 	sn_intervals_add(&sn_extents->places, &extent->place);
 	if (pin)
@@ -132,6 +132,7 @@ void sn_extent_move(struct sn_extent *extent, uint64_t place_start)
 	extent->place.range =
 		(struct sn_range){ place_start,
 				   place_start + sn_range_bytes(extent->origin.range) };
+	extent->is_vacated = false;
 	sn_intervals_add(&sn_extents->places, &extent->place);
 }
 
@@ -161,6 +162,7 @@ static void split_extent(struct sn_extent *lower, uint64_t addr)
 	upper->kept_page_bytes = lower->kept_page_bytes;
 	upper->is_protected = lower->is_protected;
 	upper->has_protection_key = lower->has_protection_key;
+	upper->is_vacated = lower->is_vacated;
 	if (sn_extent_is_selected(lower))
 		sn_list_prepend(&lower->node, &upper->node);
 	sn_extent_recount(upper);

@@ -38,6 +38,7 @@ struct sn_extent {
 	bool was_moved;		   /* set aside, and no longer at their origin */
 	bool is_protected;	   /* they may not be both readable and writable */
 	bool has_protection_key;
+	bool is_vacated; /* selected, and the kernel has already given @place to a new mapping */
 	bool is_altered; /* counted in the pin's @altered_count */
 };
 
@@ -94,7 +95,8 @@ void sn_extent_lose(struct sn_extent *extent, enum sn_dma_result loss);
 
 /*
  * Split the extents of pins so that none crosses an end of @range. The caller also holds
- * @change_lock. An extent that cannot be split, for lack of memory, is lost.
+ * @change_lock, or has found a selected extent, which shows that a change holds it. An extent that
+ * cannot be split, for lack of memory, is lost.
  */
 void sn_extents_split(struct sn_range range);
 

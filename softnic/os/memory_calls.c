@@ -34,12 +34,13 @@ static struct sn_range named_pages(uint64_t addr, uint64_t len_bytes)
 	return addr % sn_page_bytes ? no_pages : sn_pages_of(addr, len_bytes);
 }
 
-/* The kernel found @range free, so any pinned pages there were unmapped out of our sight. */
+/* The kernel found @range free, so pinned pages there are being unmapped, or went unseen. */
 static void note_new_mapping(struct sn_range range)
 {
 	struct sn_change change;
 
-	if (!sn_change_begin(&change, NULL, range, no_pages))
+	if (range.start >= range.end || !sn_change_note_vacated(range) ||
+	    !sn_change_begin(&change, NULL, range, no_pages))
 		return;
 	sn_change_lose(&change, range, SN_DMA_FAULTED);
 	sn_change_end(&change);

@@ -223,30 +223,69 @@ static void *deregister_and_read(void *arg)
 	return NULL;
 }
 
-static void a_userfaultfd_monitor_sees_only_the_programs_call(void **state)
+/* Returns a userfaultfd that reports each change to the mapping of @pages. */
+static int watch_pages(void *pages, size_t len_bytes)
 {
-	const size_t len_bytes = 20 * MIB;
-	uint8_t *pages = map_pages(NULL, len_bytes, ANONYMOUS, -1);
-	struct monitor monitor = { syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY),
-				   .mr = register_filled(*state, pages, len_bytes) };
+	int fd = syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
 	struct uffdio_api api = { UFFD_API, .features = UFFD_FEATURE_EVENT_UNMAP |
 							UFFD_FEATURE_EVENT_REMOVE |
 							UFFD_FEATURE_EVENT_REMAP };
 	struct uffdio_register range = { { (uintptr_t)pages, len_bytes },
 					 .mode = UFFDIO_REGISTER_MODE_MISSING };
+
+	if (fd < 0)
+		skip();
+	assert_int_equal(ioctl(fd, UFFDIO_API, &api), 0);
+	assert_int_equal(ioctl(fd, UFFDIO_REGISTER, &range), 0);
+	return fd;
+}
+
+static void a_userfaultfd_monitor_sees_only_the_programs_call(void **state)
+{
+	const size_t len_bytes = 20 * MIB;
+	uint8_t *pages = map_pages(NULL, len_bytes, ANONYMOUS, -1);
+	struct monitor monitor = { .mr = register_filled(*state, pages, len_bytes) };
 	pthread_t thread;
 
-	if (monitor.fd < 0)
-		skip();
+	monitor.fd = watch_pages(pages, len_bytes);
 	abort_on_failure();
-	assert_int_equal(ioctl(monitor.fd, UFFDIO_API, &api), 0);
-	assert_int_equal(ioctl(monitor.fd, UFFDIO_REGISTER, &range), 0);
 	assert_int_equal(pthread_create(&thread, NULL, deregister_and_read, &monitor), 0);
 	assert_int_equal(munmap(pages, len_bytes), 0);
 	pthread_join(thread, NULL);
 	assert_int_equal(monitor.event.event, UFFD_EVENT_UNMAP);
 	assert_int_equal(monitor.event.arg.remove.start, (uintptr_t)pages);
 	close(monitor.fd);
+}
+
+static void *reuse_range_and_read(void *arg)
+{
+	struct monitor *monitor = arg;
+	void *pages = monitor->mr->addr;
+
+	assert_true(is_readable(monitor->fd, PATIENCE_MS));
+	memset(map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED_NOREPLACE, -1), NEW_BYTE, BYTES);
+	assert_int_equal(munmap(pages, BYTES / 2), 0);
+	assert_int_equal(read(monitor->fd, &monitor->event, sizeof(monitor->event)),
+			 sizeof(monitor->event));
+	return NULL;
+}
+
+static void a_monitor_may_reuse_the_range_before_it_reads_the_event(void **state)
+{
+	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+	struct monitor monitor = { .mr = register_filled(*state, pages, BYTES) };
+	pthread_t thread;
+
+	monitor.fd = watch_pages(pages, BYTES);
+	abort_on_failure();
+	assert_int_equal(pthread_create(&thread, NULL, reuse_range_and_read, &monitor), 0);
+	assert_int_equal(munmap(pages, BYTES), 0);
+	pthread_join(thread, NULL);
+	close(monitor.fd);
+	expect_old_pages(*state, address_in(monitor.mr, BYTES / 2 - 200));
+	expect_stale("by munmap");
+	expect_filled(pages + BYTES / 2, BYTES / 2, NEW_BYTE);
+	munmap(pages + BYTES / 2, BYTES / 2);
 }
 
 static void expect_write_refused(struct rig *rig, const struct ibv_mr *mr, const char *cause)
@@ -373,6 +412,7 @@ int main(void)
 		PAIR_TEST(a_write_in_progress_never_reaches_the_new_owner),
 		PAIR_TEST(a_child_unmaps_its_copy_freely),
 		PAIR_TEST(a_userfaultfd_monitor_sees_only_the_programs_call),
+		PAIR_TEST(a_monitor_may_reuse_the_range_before_it_reads_the_event),
 		PAIR_TEST(a_read_returns_only_words_that_were_stored),
 	};
 
