@@ -262,6 +262,40 @@ bool sn_keep_unmap_moved(struct sn_change *change)
 	return found;
 }
 
+/* Whether the shared pages that were set aside in @kept are at their origin again, and as usable. */
+static bool is_mapped_again(const struct sn_extent *kept)
+{
+	uint64_t addrs[] = { kept->place.range.start, kept->origin.range.start };
+	struct sn_mapping found[2];
+	const struct sn_mapping *old = &found[0], *new = &found[1];
+	int lower = addrs[1] < addrs[0];
+	struct sn_maps maps;
+
+	sn_maps_open(&maps);
+
+	bool are_shared = sn_maps_find(&maps, addrs[lower], &found[lower]) &&
+			  found[lower].is_shared &&
+			  sn_maps_find(&maps, addrs[!lower], &found[!lower]) &&
+			  found[!lower].is_shared;
+
+	sn_maps_close(&maps);
+	return are_shared && old->inode == new->inode && old->device_major == new->device_major &&
+	       old->device_minor == new->device_minor &&
+	       old->offset_bytes + (addrs[0] - old->range.start) ==
+		       new->offset_bytes + (addrs[1] - new->range.start) &&
+	       (new->is_writable || !old->is_writable);
+}
+
+void sn_keep_skip_mapped_again(struct sn_change *change, int prot)
+{
+	sn_list_for_each(node, &change->kept) {
+		const struct sn_extent *kept = sn_container_of(node, struct sn_extent, node);
+
+		if (is_mapped_again(kept))
+			sn_change_protect(kept->origin.range, prot, 0);
+	}
+}
+
 static void hand_over(struct sn_change *change, const struct sn_extent *kept)
 {
 	sn_syscall(SYS_madvise, kept->place.range.start, sn_range_bytes(kept->place.range),

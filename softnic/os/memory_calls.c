@@ -80,6 +80,24 @@ static long remove_pages(struct call call, const char *name, struct sn_range ran
 	return result;
 }
 
+/* As remove_pages(), for a call that may put the same shared pages back, with @prot. */
+static long map_shared_over(struct call call, const char *name, struct sn_range range, int prot)
+{
+	struct sn_change change;
+
+	if (!sn_change_begin(&change, name, range, no_pages))
+		return pass_on(call);
+	sn_keep_pages(&change, range, SN_UNMAPS);
+
+	long result = pass_on(call);
+
+	if (result >= 0)
+		sn_keep_skip_mapped_again(&change, prot);
+	sn_keep_finish(&change, range, result >= 0);
+	sn_change_end(&change);
+	return result;
+}
+
 static long call_munmap(struct call call)
 {
 	return remove_pages(call, "munmap", named_pages(call.args[0], call.args[1]), SN_UNMAPS);
@@ -97,9 +115,13 @@ static long call_mmap(struct call call)
 {
 	long len_bytes = call.args[1], flags = call.args[3];
 
-	if (flags & MAP_FIXED && !(flags & MAP_FIXED_NOREPLACE))
-		return remove_pages(call, "mmap with MAP_FIXED",
-				    named_pages(call.args[0], len_bytes), SN_UNMAPS);
+	if (flags & MAP_FIXED && !(flags & MAP_FIXED_NOREPLACE)) {
+		const char *name = "mmap with MAP_FIXED";
+		struct sn_range range = named_pages(call.args[0], len_bytes);
+
+		return flags & MAP_SHARED ? map_shared_over(call, name, range, (int)call.args[2])
+					  : remove_pages(call, name, range, SN_UNMAPS);
+	}
 
 	long addr = map_anywhere(call);
 
@@ -285,8 +307,9 @@ static long call_shmat(struct call call)
 	if (sn_syscall(SYS_shmctl, call.args[0], IPC_STAT, &segment))
 		segment.shm_segsz = 0;
 	if (call.args[2] & SHM_REMAP)
-		return remove_pages(call, "shmat with SHM_REMAP",
-				    named_pages(addr, segment.shm_segsz), SN_UNMAPS);
+		return map_shared_over(call, "shmat with SHM_REMAP",
+				       named_pages(addr, segment.shm_segsz),
+				       PROT_READ | (call.args[2] & SHM_RDONLY ? 0 : PROT_WRITE));
 
 	long attached = map_anywhere(call);
 

@@ -11,10 +11,12 @@
 struct vma_query {
 	uint64_t size_bytes, flags, addr;
 	uint64_t vma_start, vma_end, vma_flags, vma_page_bytes, vma_offset_bytes, inode;
+	uint32_t device_major, device_minor;
 };
 
 enum {
 	FULL_QUERY_BYTES = 104,
+	QUERY_VMA_WRITABLE = 0x02,
 	QUERY_VMA_SHARED = 0x08,
 	QUERY_COVERING_OR_NEXT = 0x10
 };
@@ -70,12 +72,14 @@ static bool read_line(struct sn_maps *maps, struct sn_mapping *mapping)
 
 	mapping->range.start = next_number(maps, 16);
 	mapping->range.end = next_number(maps, 16);
-	mapping->is_shared = false;
-	while ((c = next_char(maps)) && c != ' ')
-		mapping->is_shared = c == 's';
+	mapping->is_shared = mapping->is_writable = false;
+	while ((c = next_char(maps)) && c != ' ') {
+		mapping->is_shared |= c == 's';
+		mapping->is_writable |= c == 'w';
+	}
 	mapping->offset_bytes = next_number(maps, 16);
-	next_number(maps, 16);
-	next_number(maps, 16);
+	mapping->device_major = next_number(maps, 16);
+	mapping->device_minor = next_number(maps, 16);
 	mapping->inode = next_number(maps, 10);
 	while ((c = next_char(maps)) && c != '\n')
 		continue;
@@ -87,10 +91,13 @@ static long query_mapping(struct sn_maps *maps, uint64_t addr)
 	struct vma_query query = { sizeof(query), QUERY_COVERING_OR_NEXT, .addr = addr };
 	long result = sn_syscall(SYS_ioctl, maps->fd, VMA_QUERY, &query);
 
-	maps->latest = (struct sn_mapping){ { query.vma_start, query.vma_end },
-					    query.vma_flags & QUERY_VMA_SHARED,
-					    query.vma_offset_bytes,
-					    query.inode };
+	maps->latest = (struct sn_mapping){ .range = { query.vma_start, query.vma_end },
+					    .is_shared = query.vma_flags & QUERY_VMA_SHARED,
+					    .is_writable = query.vma_flags & QUERY_VMA_WRITABLE,
+					    .offset_bytes = query.vma_offset_bytes,
+					    .inode = query.inode,
+					    .device_major = query.device_major,
+					    .device_minor = query.device_minor };
 	return result;
 }
 

@@ -7,8 +7,11 @@
 struct sn_mapping {
 	struct sn_range range;
 	bool is_shared;
+	bool is_writable;
 	uint64_t offset_bytes; /* of its start, in its file */
 	uint64_t inode;
+	uint32_t device_major;
+	uint32_t device_minor;
 };
 
 /* An open /proc/self/maps. It is small, because a hook may run on a signal stack. */

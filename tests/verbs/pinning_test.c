@@ -261,6 +261,36 @@ static void shared_pages_still_reach_their_file(void **state)
 	munmap(view, BYTES);
 }
 
+static void mapping_the_same_pages_again_leaves_the_mr_fresh(void **state)
+{
+	struct rig *rig = *state;
+	int fd = memfd_create("pinned", 0), other_fd = memfd_create("other", 0);
+
+	assert_int_equal(ftruncate(fd, BYTES) || ftruncate(other_fd, BYTES), 0);
+
+	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+	struct ibv_mr *low =
+		register_filled(rig, map_pages(pages, HALF, MAP_SHARED | MAP_FIXED, fd), HALF);
+
+	map_pages(pages, BYTES, MAP_SHARED | MAP_FIXED, fd);
+	expect_old_pages(rig, address_in(low, 0));
+	expect_filled(pages, PROBE_BYTES, PEER_BYTE);
+	expect_silence();
+
+	struct ibv_mr *high = register_filled(rig, pages + HALF, HALF);
+
+	/* Another offset has other pages, and so has another file. */
+	map_pages(pages + HALF, HALF, MAP_SHARED | MAP_FIXED, fd);
+	expect_old_pages(rig, address_in(high, 0));
+	expect_stale("by mmap with");
+	map_pages(pages, HALF, MAP_SHARED | MAP_FIXED, other_fd);
+	expect_peer_reads(rig, address_in(low, 0), PEER_BYTE);
+	expect_stale("by mmap with");
+	munmap(pages, BYTES);
+	close(fd);
+	close(other_fd);
+}
+
 static void pages_that_leave_their_file_stay_with_the_mr(void **state)
 {
 	struct rig *rig = *state;
@@ -560,6 +590,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(an_on_demand_mr_follows_the_address),
 		PAIR_TEST(mremap_takes_the_pages_along_or_cuts_them_off),
 		PAIR_TEST(shared_pages_still_reach_their_file),
+		PAIR_TEST(mapping_the_same_pages_again_leaves_the_mr_fresh),
 		PAIR_TEST(pages_that_leave_their_file_stay_with_the_mr),
 		PAIR_TEST(a_detached_segment_is_still_reached),
 		PAIR_TEST(lazily_freed_pages_stay_in_place),
