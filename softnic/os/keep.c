@@ -233,7 +233,7 @@ void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_remo
 	if (!sn_change_find_run(rest, &run))
 		return;
 	sn_maps_open(&maps);
-	while (sn_maps_find(&maps, run.start, &mapping)) {
+	while (sn_maps_find_sharing(&maps, run, &mapping)) {
 		struct sn_range pages = sn_range_common(run, mapping.range);
 
 		mapping.range = sn_range_common(mapping.range, range);

@@ -7,6 +7,9 @@
 #include "softnic/daemon/valgrind.h"
 #include "softnic/os/syscall.h"
 
+/* An address in the main thread's stack, which lies above the other mappings. */
+extern void *__libc_stack_end;
+
 /* The start of Linux's struct procmap_query, which the headers of Debian 12 lack. */
 struct vma_query {
 	uint64_t size_bytes, flags, addr;
@@ -101,7 +104,8 @@ static long query_mapping(struct sn_maps *maps, uint64_t addr)
 	return result;
 }
 
-bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mapping)
+/* Bring @latest up to @addr, if the kernel answers queries. Returns false at the end of the list. */
+static bool try_query(struct sn_maps *maps, uint64_t addr)
 {
 	if (maps->fd < 0)
 		return false;
@@ -112,11 +116,61 @@ bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mappin
 			return false;
 		maps->is_read_as_text = result < 0;
 	}
+	return true;
+}
+
+bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mapping)
+{
+	if (!try_query(maps, addr))
+		return false;
 	while (maps->latest.range.end <= addr)
 		if (!read_line(maps, &maps->latest))
 			return false;
 	*mapping = maps->latest;
 	return true;
+}
+
+/*
+ * Ask to grow the @old_bytes at @addr in place, over the main thread's stack, which cannot succeed.
+ * Returns the errno: EFAULT unless they lie in one mapping, EINVAL or EFAULT for huge pages, EINVAL
+ * if @old_bytes is 0 and the mapping is private, and otherwise ENOMEM.
+ */
+static long refusal_to_grow(uint64_t addr, uint64_t old_bytes)
+{
+	uint64_t stack = sn_page_floor((uintptr_t)__libc_stack_end);
+
+	if (addr + old_bytes >= stack)
+		return EFAULT;
+
+	long err = -sn_syscall(SYS_mremap, addr, old_bytes, stack + sn_page_bytes - addr, 0);
+
+	/* A locked mapping meets its limit first. */
+	return err == EAGAIN ? ENOMEM : err;
+}
+
+/* Describe @pages, if they lie in one mapping of ordinary pages. */
+static bool probe_mapping(struct sn_range pages, struct sn_mapping *mapping)
+{
+	static char private_byte;
+
+	/* An emulator has errors of its own, which a page that is known to be private reveals. */
+	if (RUNNING_ON_VALGRIND ||
+	    refusal_to_grow(sn_page_floor((uintptr_t)&private_byte), 0) != EINVAL ||
+	    refusal_to_grow(pages.start, sn_range_bytes(pages)) != ENOMEM)
+		return false;
+
+	long err = refusal_to_grow(pages.start, 0);
+
+	*mapping = (struct sn_mapping){ .range = pages, .is_shared = err == ENOMEM };
+	return err == ENOMEM || err == EINVAL;
+}
+
+bool sn_maps_find_sharing(struct sn_maps *maps, struct sn_range pages, struct sn_mapping *mapping)
+{
+	if (!try_query(maps, pages.start))
+		return false;
+	return (maps->latest.range.end <= pages.start && probe_mapping(pages, mapping)) ||
+	       sn_maps_find(maps, pages.start, mapping);
 }
 
 long sn_proc_mem_open(void)

@@ -33,6 +33,12 @@ void sn_maps_open(struct sn_maps *maps);
  */
 bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mapping);
 
+/*
+ * As sn_maps_find() for the start of @pages, but only @mapping's is_shared and range are set, and
+ * the range may be just @pages. An older kernel then rarely has to print every lower mapping.
+ */
+bool sn_maps_find_sharing(struct sn_maps *maps, struct sn_range pages, struct sn_mapping *mapping);
+
 /* Close what sn_maps_open() opened. */
 void sn_maps_close(struct sn_maps *maps);
 

@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -371,6 +374,77 @@ static void pages_that_cannot_be_kept_fail_the_request(void **state)
 	munmap(pages, BYTES);
 }
 
+/* From now on, each system call @number of this thread ends in the seccomp @action. */
+static void filter_call(uint32_t number, uint32_t action)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, action),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { SN_ARRAY_SIZE(code), code };
+
+	assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
+	assert_int_equal(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program), 0);
+}
+
+static void run_thread(void *(*body)(void *arg), void *arg)
+{
+	pthread_t thread;
+
+	abort_on_failure();
+	assert_int_equal(pthread_create(&thread, NULL, body, arg), 0);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+/* Linux before 6.11 has no PROCMAP_QUERY. */
+static void *unmap_without_queries(void *pages)
+{
+	filter_call(SYS_ioctl, SECCOMP_RET_ERRNO | ENOTTY);
+	assert_int_equal(munmap(pages, BYTES), 0);
+	return NULL;
+}
+
+static void *unmap_without_queries_or_text(void *pages)
+{
+	filter_call(SYS_read, SECCOMP_RET_ERRNO | EIO);
+	return unmap_without_queries(pages);
+}
+
+/* The first @private_bytes of the MR are private, and the rest is shared. */
+static void unmap_in_thread_and_probe(struct rig *rig, size_t private_bytes,
+				      void *(*unmap)(void *pages))
+{
+	int fd = memfd_create("pinned", 0);
+
+	assert_int_equal(ftruncate(fd, BYTES), 0);
+
+	uint8_t *pages = map_pages(NULL, BYTES, MAP_SHARED, fd);
+	uint8_t *view = map_pages(NULL, BYTES, MAP_SHARED, fd);
+
+	if (private_bytes)
+		map_pages(pages, private_bytes, ANONYMOUS | MAP_FIXED, -1);
+
+	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+
+	run_thread(unmap, pages);
+	expect_old_pages(rig, address_in(mr, 0));
+	expect_old_pages(rig, address_in(mr, BYTES / 2));
+	expect_stale("by munmap");
+	expect_filled(view, PROBE_BYTES, private_bytes ? 0 : PEER_BYTE);
+	expect_filled(view + BYTES / 2, PROBE_BYTES, private_bytes == BYTES ? 0 : PEER_BYTE);
+	munmap(view, BYTES);
+	close(fd);
+}
+
+static void an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several(void **state)
+{
+	unmap_in_thread_and_probe(*state, BYTES, unmap_without_queries_or_text);
+	unmap_in_thread_and_probe(*state, 0, unmap_without_queries_or_text);
+	unmap_in_thread_and_probe(*state, BYTES / 2, unmap_without_queries);
+}
+
 static void *store_whole_words(void *words)
 {
 	for (uint64_t value = 0; !race.is_over; value = ~value)
@@ -413,6 +487,7 @@ int main(void)
 		PAIR_TEST(a_child_unmaps_its_copy_freely),
 		PAIR_TEST(a_userfaultfd_monitor_sees_only_the_programs_call),
 		PAIR_TEST(a_monitor_may_reuse_the_range_before_it_reads_the_event),
+		PAIR_TEST(an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several),
 		PAIR_TEST(a_read_returns_only_words_that_were_stored),
 	};
 
