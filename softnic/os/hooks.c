@@ -1,11 +1,15 @@
 #include "softnic/os/hooks.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "softnic/os/extents.h"
+#include "softnic/os/keep.h"
 #include "softnic/os/memory_calls.h"
 #include "softnic/os/patch.h"
 
@@ -125,8 +129,26 @@ static void on_sanitizer_free(const void *block)
 		sn_memory_will_unmap(sn_pages_of((uintptr_t)block, len_bytes), "free");
 }
 
+/* The preload's syscall() reports a userfaultfd only once the provider is loaded. */
+static void find_earlier_userfaultfd(void)
+{
+	DIR *fds = opendir("/proc/thread-self/fd");
+
+	if (!fds)
+		return;
+	for (const struct dirent *entry; (entry = readdir(fds));) {
+		char target[32] = "";
+
+		if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1) > 0 &&
+		    !strcmp(target, "anon_inode:[userfaultfd]"))
+			sn_keep_note_userfaultfd();
+	}
+	closedir(fds);
+}
+
 static void set_up_once(void)
 {
+	find_earlier_userfaultfd();
 	for (size_t i = 0; i < SN_ARRAY_SIZE(hooks); i++)
 		hooks[i].function = sn_libc_symbol(hooks[i].name);
 	libc_sbrk = sn_libc_symbol("sbrk");

@@ -10,6 +10,8 @@
 enum {
 	/* A copy of this much takes milliseconds, and needs the memory twice meanwhile. */
 	MIN_MOVED_BYTES = 16 << 20,
+	/* What cannot be moved is copied and unmapped in pieces of this size. */
+	PIECE_BYTES = 32 << 20,
 	RESERVE_TRIES = 8,
 	MOVE_TO = MREMAP_MAYMOVE | MREMAP_FIXED
 };
@@ -140,12 +142,45 @@ static bool alias_pages(struct sn_change *change, struct sn_range pages)
 }
 
 /* MREMAP_DONTUNMAP would unlock the whole mapping, and msync() tells whether it is locked. */
+static bool may_move(struct sn_range pages)
+{
+	return !has_userfaultfd && !RUNNING_ON_VALGRIND &&
+	       sn_syscall(SYS_msync, pages.start, sn_range_bytes(pages),
+			  MS_ASYNC | MS_INVALIDATE) != -EBUSY;
+}
+
+uint64_t sn_keep_piece_end(struct sn_range range)
+{
+	if (range.start >= range.end || sn_range_bytes(range) <= PIECE_BYTES)
+		return range.end;
+
+	uint64_t signal_mask = sn_signals_block(), end = range.end;
+
+	sn_futex_lock(&sn_extents->lock);
+
+	const struct sn_extent *first = sn_extents_first(range);
+
+	if (first) {
+		uint64_t start = sn_max(range.start, first->place.range.start);
+
+		end = (start + 2 * (uint64_t)PIECE_BYTES - 1) & -(uint64_t)PIECE_BYTES;
+	}
+
+	bool has_more = end < range.end && sn_extents_first((struct sn_range){ end, range.end });
+
+	sn_futex_unlock(&sn_extents->lock);
+	sn_signals_restore(signal_mask);
+	/* A call whose range ends in unmapped memory may be invalid, and must then do nothing. */
+	if (!has_more || sn_syscall(SYS_msync, range.end - sn_page_bytes, sn_page_bytes, MS_ASYNC))
+		return range.end;
+	return may_move(range) ? range.end : end;
+}
+
 static bool move_pages(struct sn_change *change, struct sn_range pages)
 {
 	uint64_t len_bytes = sn_range_bytes(pages);
 
-	if (len_bytes < MIN_MOVED_BYTES || has_userfaultfd || RUNNING_ON_VALGRIND ||
-	    sn_syscall(SYS_msync, pages.start, len_bytes, MS_ASYNC | MS_INVALIDATE))
+	if (len_bytes < MIN_MOVED_BYTES || !may_move(pages))
 		return false;
 
 	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);

@@ -18,6 +18,12 @@ enum sn_removal {
 	SN_MAY_UNMAP,	    /* as SN_UNMAPS, but the mapping must stay intact until the call */
 };
 
+/*
+ * Where a call that removes @range should stop for now, so that only a piece of its pinned pages is
+ * copied at a time. Returns the end of @range unless it is large and its pages cannot be moved.
+ */
+uint64_t sn_keep_piece_end(struct sn_range range);
+
 /* Set aside the selected pages of @range, before the call is made. */
 void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_removal removal);
 

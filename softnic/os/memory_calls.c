@@ -80,6 +80,34 @@ static long remove_pages(struct call call, const char *name, struct sn_range ran
 	return result;
 }
 
+/*
+ * As remove_pages(), for a call whose first two arguments are @range. Each piece frees its pages
+ * before the next is copied, and lets the NIC in between.
+ */
+static long remove_in_pieces(struct call call, const char *name, struct sn_range range,
+			     enum sn_removal removal)
+{
+	long args[6] = { call.args[0], call.args[1], call.args[2] }, result = 0;
+
+	for (uint64_t end; (end = sn_keep_piece_end(range)) < range.end; range.start = end) {
+		const long piece_args[6] = { args[0], (long)(end - range.start), args[2] };
+		struct call piece = { call.number, piece_args };
+		long piece_result =
+			remove_pages(piece, name, (struct sn_range){ range.start, end }, removal);
+
+		/* The piece may end inside a huge page, so the rest gets one call. */
+		if (!took_effect(piece, piece_result))
+			break;
+		result = result ? result : piece_result;
+		args[0] += piece_args[1];
+		args[1] -= piece_args[1];
+	}
+
+	long last_result = remove_pages((struct call){ call.number, args }, name, range, removal);
+
+	return last_result ? last_result : result;
+}
+
 /* As remove_pages(), for a call that may put the same shared pages back, with @prot. */
 static long map_shared_over(struct call call, const char *name, struct sn_range range, int prot)
 {
@@ -100,7 +128,7 @@ static long map_shared_over(struct call call, const char *name, struct sn_range 
 
 static long call_munmap(struct call call)
 {
-	return remove_pages(call, "munmap", named_pages(call.args[0], call.args[1]), SN_UNMAPS);
+	return remove_in_pieces(call, "munmap", named_pages(call.args[0], call.args[1]), SN_UNMAPS);
 }
 
 static long call_remap_file_pages(struct call call)
@@ -203,6 +231,9 @@ static long advise(struct call call, struct sn_range range, int advice)
 		return pass_on(call);
 	if (advice == MADV_FREE)
 		return free_lazily(call, range);
+	if (call.number == SYS_madvise &&
+	    (advice == MADV_DONTNEED || advice == ADVICE_DONTNEED_LOCKED))
+		return remove_in_pieces(call, "madvise", range, SN_DROPS_PRIVATE);
 	return remove_pages(call, "madvise", range,
 			    advice == MADV_REMOVE	     ? SN_DROPS_FROM_FILE
 			    : advice == ADVICE_GUARD_INSTALL ? SN_MAY_UNMAP

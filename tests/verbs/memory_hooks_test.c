@@ -18,6 +18,7 @@
 
 enum {
 	BYTES = 64 * KIB,
+	MAX_PIECE_BYTES = 64 * MIB, /* the most that one step of an unmapping copies */
 	ROUNDS = 300
 };
 
@@ -226,37 +227,132 @@ static void *deregister_and_read(void *arg)
 	return NULL;
 }
 
-/* Returns a userfaultfd that reports each change to the mapping of @pages. */
-static int watch_pages(void *pages, size_t len_bytes)
+/* Make a userfaultfd by @make_call, which is some syscall(). */
+static int open_userfaultfd(long (*make_call)(long number, ...))
 {
-	int fd = syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	int fd = (int)make_call(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
+
+	if (fd < 0)
+		skip();
+	return fd;
+}
+
+/* Make the userfaultfd @fd report each change to the mapping of @pages. Returns @fd. */
+static int watch_pages(int fd, void *pages, size_t len_bytes)
+{
 	struct uffdio_api api = { UFFD_API, .features = UFFD_FEATURE_EVENT_UNMAP |
 							UFFD_FEATURE_EVENT_REMOVE |
 							UFFD_FEATURE_EVENT_REMAP };
 	struct uffdio_register range = { { (uintptr_t)pages, len_bytes },
 					 .mode = UFFDIO_REGISTER_MODE_MISSING };
 
-	if (fd < 0)
-		skip();
 	assert_int_equal(ioctl(fd, UFFDIO_API, &api), 0);
 	assert_int_equal(ioctl(fd, UFFDIO_REGISTER, &range), 0);
 	return fd;
 }
 
-static void a_userfaultfd_monitor_sees_only_the_programs_call(void **state)
+static void expect_only_the_programs_call(struct rig *rig, int userfault_fd)
 {
 	const size_t len_bytes = 20 * MIB;
 	uint8_t *pages = map_pages(NULL, len_bytes, ANONYMOUS, -1);
-	struct monitor monitor = { .mr = register_filled(*state, pages, len_bytes) };
+	struct monitor monitor = { .mr = register_filled(rig, pages, len_bytes) };
 	pthread_t thread;
 
-	monitor.fd = watch_pages(pages, len_bytes);
+	monitor.fd = watch_pages(userfault_fd, pages, len_bytes);
 	abort_on_failure();
 	assert_int_equal(pthread_create(&thread, NULL, deregister_and_read, &monitor), 0);
 	assert_int_equal(munmap(pages, len_bytes), 0);
 	pthread_join(thread, NULL);
 	assert_int_equal(monitor.event.event, UFFD_EVENT_UNMAP);
 	assert_int_equal(monitor.event.arg.remove.start, (uintptr_t)pages);
+	close(monitor.fd);
+}
+
+static void a_userfaultfd_monitor_sees_only_the_programs_call(void **state)
+{
+	expect_only_the_programs_call(*state, open_userfaultfd(syscall));
+}
+
+static void monitor_before_opening(void *arg)
+{
+	int fd = open_userfaultfd(unhooked_syscall());
+	struct rig rig;
+
+	(void)arg;
+	rig_open(&rig);
+	expect_only_the_programs_call(&rig, fd);
+}
+
+/* This is the first test, so the child has not registered any memory yet. */
+static void a_monitor_that_is_older_than_the_device_sees_only_that_call(NO_STATE)
+{
+	close(open_userfaultfd(unhooked_syscall()));
+	assert_int_equal(child_wait(child_start(monitor_before_opening, NULL)), 0);
+}
+
+static void *read_each_unmapping(void *arg)
+{
+	struct monitor *monitor = arg;
+	const struct uffd_msg *event = &monitor->event;
+	uint64_t at = (uintptr_t)monitor->mr->addr, end = at + monitor->mr->length;
+
+	for (; at < end; at = event->arg.remove.end) {
+		assert_true(is_readable(monitor->fd, PATIENCE_MS));
+		assert_int_equal(read(monitor->fd, &monitor->event, sizeof(*event)),
+				 sizeof(*event));
+		assert_int_equal(event->event, UFFD_EVENT_UNMAP);
+		assert_int_equal(event->arg.remove.start, at);
+		assert_in_range(event->arg.remove.end - at, 1, MAX_PIECE_BYTES);
+	}
+	assert_int_equal(at, end);
+	return NULL;
+}
+
+/* There is room for a copy of a piece of @mr, but not for one of all of it. */
+static void unmap_with_little_room(struct rig *rig, struct ibv_mr *mr)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_AS, &limit);
+	setrlimit(RLIMIT_AS,
+		  &(struct rlimit){ mapped_bytes() + MAX_PIECE_BYTES + MIB, limit.rlim_max });
+	assert_int_equal(munmap(mr->addr, mr->length), 0);
+	setrlimit(RLIMIT_AS, &limit);
+	for (size_t at = 0; at < mr->length; at += 8 * MIB) {
+		assert_false(is_mapped((uint8_t *)mr->addr + at));
+		expect_old_pages(rig, address_in(mr, at));
+	}
+	expect_stale("by munmap");
+}
+
+static struct ibv_mr *register_several_pieces(struct rig *rig)
+{
+	const size_t len_bytes = MAX_PIECE_BYTES + 8 * MIB;
+
+	return register_filled(rig, map_pages(NULL, len_bytes, ANONYMOUS, -1), len_bytes);
+}
+
+/* This comes before the process has a userfaultfd, which would have the same effect. */
+static void large_locked_memory_is_not_needed_twice(void **state)
+{
+	struct ibv_mr *mr = register_several_pieces(*state);
+
+	/* An ordinary user may lock only a little. */
+	assert_true(!mlock(mr->addr, mr->length) || !mlock(mr->addr, 1));
+	unmap_with_little_room(*state, mr);
+}
+
+static void large_monitored_memory_is_not_needed_twice(void **state)
+{
+	struct monitor monitor = { open_userfaultfd(syscall),
+				   .mr = register_several_pieces(*state) };
+	pthread_t thread;
+
+	watch_pages(monitor.fd, monitor.mr->addr, monitor.mr->length);
+	abort_on_failure();
+	assert_int_equal(pthread_create(&thread, NULL, read_each_unmapping, &monitor), 0);
+	unmap_with_little_room(*state, monitor.mr);
+	pthread_join(thread, NULL);
 	close(monitor.fd);
 }
 
@@ -279,7 +375,7 @@ static void a_monitor_may_reuse_the_range_before_it_reads_the_event(void **state
 	struct monitor monitor = { .mr = register_filled(*state, pages, BYTES) };
 	pthread_t thread;
 
-	monitor.fd = watch_pages(pages, BYTES);
+	monitor.fd = watch_pages(open_userfaultfd(syscall), pages, BYTES);
 	abort_on_failure();
 	assert_int_equal(pthread_create(&thread, NULL, reuse_range_and_read, &monitor), 0);
 	assert_int_equal(munmap(pages, BYTES), 0);
@@ -476,7 +572,9 @@ static void a_read_returns_only_words_that_were_stored(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		PLAIN_TEST(a_monitor_that_is_older_than_the_device_sees_only_that_call),
 		PAIR_TEST(kept_pages_go_with_their_last_mr),
+		PAIR_TEST(large_locked_memory_is_not_needed_twice),
 		PAIR_TEST(an_unseen_unmapping_fails_the_request_once_the_address_is_reused),
 		PAIR_TEST(so_does_dlclose),
 		PAIR_TEST(an_on_demand_fault_spares_a_thread_that_blocks_signals),
@@ -486,6 +584,7 @@ int main(void)
 		PAIR_TEST(a_write_in_progress_never_reaches_the_new_owner),
 		PAIR_TEST(a_child_unmaps_its_copy_freely),
 		PAIR_TEST(a_userfaultfd_monitor_sees_only_the_programs_call),
+		PAIR_TEST(large_monitored_memory_is_not_needed_twice),
 		PAIR_TEST(a_monitor_may_reuse_the_range_before_it_reads_the_event),
 		PAIR_TEST(an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several),
 		PAIR_TEST(a_read_returns_only_words_that_were_stored),
