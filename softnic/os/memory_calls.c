@@ -5,6 +5,7 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
+#include "softnic/daemon/valgrind.h"
 #include "softnic/os/keep.h"
 #include "softnic/os/procfs.h"
 
@@ -184,7 +185,8 @@ static long call_mremap(struct call call)
 
 	if (sn_change_begin(&change, "mremap", source, target)) {
 		sn_keep_pages(&change, target, SN_UNMAPS);
-		sn_keep_pages(&change, cut_off, SN_MAY_UNMAP);
+		/* Unlike the kernel, valgrind shrinks only a range that is still one mapping. */
+		sn_keep_pages(&change, cut_off, RUNNING_ON_VALGRIND ? SN_MAY_UNMAP : SN_UNMAPS);
 		addr = pass_on(call);
 		sn_keep_finish(&change, target, addr >= 0);
 		sn_keep_finish(&change, cut_off, addr >= 0);

@@ -545,6 +545,25 @@ static void thread_exit_keeps_the_pages_of_its_stack(void **state)
 	expect_stale("by madvise");
 }
 
+static void shrink_and_probe(struct rig *rig, uint8_t *pages, size_t half_bytes)
+{
+	struct ibv_mr *mr = register_filled(rig, pages, 2 * half_bytes);
+
+	assert_int_equal(syscall(SYS_mremap, pages, 2 * half_bytes, half_bytes, 0L, NULL),
+			 (uintptr_t)pages);
+	assert_false(is_mapped(pages + half_bytes));
+	expect_old_pages(rig, address_in(mr, half_bytes - 200));
+	expect_filled(pages + half_bytes - 200, 200, PEER_BYTE);
+	expect_stale("by mremap");
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+	munmap(pages, half_bytes);
+}
+
+static void mremap_cuts_off_a_large_part(void **state)
+{
+	shrink_and_probe(*state, map_pages(NULL, LARGE_BYTES, ANONYMOUS, -1), LARGE_BYTES / 2);
+}
+
 static void reserved_huge_pages_are_kept(void **state)
 {
 	struct rig *rig = *state;
@@ -567,6 +586,10 @@ static void reserved_huge_pages_are_kept(void **state)
 	munmap(private, HUGE_BYTES);
 	munmap(view, HUGE_BYTES);
 	detach_and_probe(rig, HUGE_BYTES, SHM_HUGETLB);
+	view = map_file_twice(&pages, 2 * (size_t)HUGE_BYTES, MFD_HUGETLB);
+	shrink_and_probe(rig, pages, HUGE_BYTES);
+	expect_filled(view + HUGE_BYTES - 200, PROBE_BYTES, PEER_BYTE);
+	munmap(view, 2 * (size_t)HUGE_BYTES);
 }
 
 /* Only an administrator can reserve them. */
@@ -589,6 +612,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(reregistration_pins_anew_only_for_a_new_range),
 		PAIR_TEST(an_on_demand_mr_follows_the_address),
 		PAIR_TEST(mremap_takes_the_pages_along_or_cuts_them_off),
+		PAIR_TEST(mremap_cuts_off_a_large_part),
 		PAIR_TEST(shared_pages_still_reach_their_file),
 		PAIR_TEST(mapping_the_same_pages_again_leaves_the_mr_fresh),
 		PAIR_TEST(pages_that_leave_their_file_stay_with_the_mr),
