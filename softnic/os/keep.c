@@ -113,11 +113,21 @@ static bool release_unless(bool is_filled, struct sn_extent *kept)
 	return is_filled;
 }
 
-static bool remap_to(const struct sn_extent *kept, uint64_t old_bytes, int flags)
+/*
+ * The kernel may unmap the target before it fails, and another thread may then map that address.
+ * A mark tells whether the room is still ours to unmap.
+ */
+static bool remap_to(struct sn_extent *kept, uint64_t old_bytes, int flags)
 {
-	return sn_syscall(SYS_mremap, kept->origin.range.start, old_bytes,
-			  sn_range_bytes(kept->origin.range), MOVE_TO | flags,
-			  kept->place.range.start) >= 0;
+	uint64_t target = kept->place.range.start, mark = ~target, found;
+
+	*(volatile uint64_t *)target = mark;
+	if (sn_syscall(SYS_mremap, kept->origin.range.start, old_bytes,
+		       sn_range_bytes(kept->origin.range), MOVE_TO | flags, target) >= 0)
+		return true;
+	if (!sn_read_own_memory(&found, target, sizeof(found)) || found != mark)
+		kept->kept_page_bytes = 0;
+	return false;
 }
 
 static bool copy_pages(struct sn_change *change, struct sn_range pages)

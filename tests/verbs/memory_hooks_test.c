@@ -541,6 +541,61 @@ static void an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several(v
 	unmap_in_thread_and_probe(*state, BYTES / 2, unmap_without_queries);
 }
 
+static struct {
+	long (*bare_syscall)(long number, ...);
+	void *addrs[8];
+	size_t lens_bytes[8];
+	size_t count;
+} reused;
+
+/* mremap() fails after it has unmapped its target, which another thread then maps. */
+static void fail_and_reuse_target(int number, siginfo_t *info, void *context)
+{
+	mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+
+	(void)number;
+	(void)info;
+#ifdef __x86_64__
+	long len_bytes = machine->gregs[REG_RDX], flags = machine->gregs[REG_R10];
+	long target = machine->gregs[REG_R8];
+
+	machine->gregs[REG_RAX] = -EINVAL;
+#else
+	long len_bytes = machine->regs[2], flags = machine->regs[3], target = machine->regs[4];
+
+	machine->regs[0] = -EINVAL;
+#endif
+	if (!(flags & MREMAP_FIXED) || reused.count == SN_ARRAY_SIZE(reused.addrs))
+		return;
+	reused.addrs[reused.count] = (void *)reused.bare_syscall(
+		SYS_mmap, target, len_bytes, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0L);
+	reused.lens_bytes[reused.count++] = len_bytes;
+}
+
+static void *unmap_while_mremap_fails(void *pages)
+{
+	filter_call(SYS_mremap, SECCOMP_RET_TRAP);
+	assert_int_equal(munmap(pages, BYTES), 0);
+	return NULL;
+}
+
+static void a_failed_move_spares_the_next_owner_of_its_target(void **state)
+{
+	uint8_t *pages = map_pages(NULL, BYTES, MAP_SHARED | MAP_ANONYMOUS, -1);
+	struct sigaction action = { .sa_sigaction = fail_and_reuse_target, .sa_flags = SA_SIGINFO };
+
+	register_filled(*state, pages, BYTES);
+	reused.bare_syscall = unhooked_syscall();
+	sigaction(SIGSYS, &action, NULL);
+	run_thread(unmap_while_mremap_fails, pages);
+	signal(SIGSYS, SIG_DFL);
+	assert_true(reused.count);
+	for (size_t i = 0; i < reused.count; i++) {
+		assert_true(is_mapped(reused.addrs[i]));
+		munmap(reused.addrs[i], reused.lens_bytes[i]);
+	}
+}
+
 static void *store_whole_words(void *words)
 {
 	for (uint64_t value = 0; !race.is_over; value = ~value)
@@ -587,6 +642,7 @@ int main(void)
 		PAIR_TEST(large_monitored_memory_is_not_needed_twice),
 		PAIR_TEST(a_monitor_may_reuse_the_range_before_it_reads_the_event),
 		PAIR_TEST(an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several),
+		PAIR_TEST(a_failed_move_spares_the_next_owner_of_its_target),
 		PAIR_TEST(a_read_returns_only_words_that_were_stored),
 	};
 
