@@ -26,9 +26,9 @@ bool sn_change_begin(struct sn_change *change, const char *call_name, struct sn_
 void sn_change_end(struct sn_change *change);
 
 /*
- * The kernel has given @range to a new mapping. If another thread's change has selected pages there,
- * no call on the new mapping waits for that change, which may itself be waiting for this thread to
- * read a userfaultfd. Returns whether @range has any other pinned pages.
+ * The kernel has given @range to a new mapping. If another thread's change has selected pages
+ * there, no call on the new mapping waits for that change, which may itself be waiting for this
+ * thread to read a userfaultfd. Returns whether @range has any other pinned pages.
  */
 bool sn_change_note_vacated(struct sn_range range);
 

@@ -307,7 +307,7 @@ bool sn_keep_unmap_moved(struct sn_change *change)
 	return found;
 }
 
-/* Whether the shared pages that were set aside in @kept are at their origin again, and as usable. */
+/* Whether the shared pages of @kept are at their origin again, and no less writable. */
 static bool is_mapped_again(const struct sn_extent *kept)
 {
 	uint64_t addrs[] = { kept->place.range.start, kept->origin.range.start };
@@ -318,10 +318,9 @@ static bool is_mapped_again(const struct sn_extent *kept)
 
 	sn_maps_open(&maps);
 
-	bool are_shared = sn_maps_find(&maps, addrs[lower], &found[lower]) &&
-			  found[lower].is_shared &&
-			  sn_maps_find(&maps, addrs[!lower], &found[!lower]) &&
-			  found[!lower].is_shared;
+	bool are_shared =
+		sn_maps_find(&maps, addrs[lower], &found[lower]) && found[lower].is_shared &&
+		sn_maps_find(&maps, addrs[!lower], &found[!lower]) && found[!lower].is_shared;
 
 	sn_maps_close(&maps);
 	return are_shared && old->inode == new->inode && old->device_major == new->device_major &&

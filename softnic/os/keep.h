@@ -31,8 +31,8 @@ void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_remo
 bool sn_keep_unmap_moved(struct sn_change *change);
 
 /*
- * The call has made a shared mapping with the protection @prot. Where that shows the very pages that
- * were set aside, leave the extents at their address. This comes before sn_keep_finish().
+ * The call has made a shared mapping with the protection @prot. Where that shows the very pages
+ * that were set aside, leave the extents at their address. This comes before sn_keep_finish().
  */
 void sn_keep_skip_mapped_again(struct sn_change *change, int prot);
 

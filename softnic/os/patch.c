@@ -23,7 +23,7 @@ struct trampoline {
 	const void *target;
 };
 
-/* Where the jump goes, and the code that returns from there to the state at the function's entry. */
+/* Where the jump goes, and the code that undoes the instructions before it. */
 struct site {
 	uint8_t *code;
 	uint64_t undo_code;

@@ -104,7 +104,7 @@ static long query_mapping(struct sn_maps *maps, uint64_t addr)
 	return result;
 }
 
-/* Bring @latest up to @addr, if the kernel answers queries. Returns false at the end of the list. */
+/* Bring @latest up to @addr, if the kernel answers queries. Returns false if the list ends. */
 static bool try_query(struct sn_maps *maps, uint64_t addr)
 {
 	if (maps->fd < 0)

@@ -16,9 +16,10 @@ enum {
 typedef int wrapper(long a, long b, long c, long d, long e, long f);
 
 /* brk() is left out, because it has no argument for which it fails. */
-static const char *const names[] = { "madvise", "mmap",	 "mprotect",	  "mremap",
-				     "munmap",	"shmat", "pkey_mprotect", "process_madvise",
-				     "shmdt",	"remap_file_pages" };
+static const char *const names[] = {
+	"madvise", "mmap",	    "mprotect",	       "mremap", "munmap",
+	"shmat",   "pkey_mprotect", "process_madvise", "shmdt",	 "remap_file_pages"
+};
 
 static wrapper *function;
 
