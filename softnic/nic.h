@@ -125,7 +125,8 @@ struct sn_nic {
 	struct sn_list srd_flow_list;
 	struct sn_timers timers;
 	struct sn_owed_acks owed_acks; /* the owner may set its records */
-	bool has_local_posts;	       /* to this host, since the last transmit */
+	bool is_urgent;	      /* the packets that are sent now may not wait for room on the link */
+	bool has_local_posts; /* to this host, since the last transmit */
 	struct sn_icrc_cache icrc_cache;
 	struct sn_cm cm;
 };

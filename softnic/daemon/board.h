@@ -60,6 +60,14 @@ struct sn_board {
 	struct sn_refusals refusals;
 };
 
+/* The packets up to @number that @sender relayed to @range have been read, or never will be. */
+static inline void sn_board_mark_relay_read(struct sn_board_entry *sender, uint32_t range,
+					    uint32_t number)
+{
+	if ((int32_t)(number - sender->relays_read[range]) > 0)
+		sender->relays_read[range] = number;
+}
+
 /* Memory with no name, which nobody can shrink under another's mapping; or -1 with errno set. */
 int sn_shared_file_create(const char *name, size_t len_bytes);
 

@@ -1,4 +1,6 @@
 #include "softnic/daemon/protocol.h"
+#include "softnic/cm/registry.h"
+#include "wire/icrc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -93,6 +95,26 @@ uint32_t sn_count_seccomp_filters(void)
 	if (status)
 		fclose(status);
 	return count;
+}
+
+void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn_packet *packet,
+		    const uint8_t *payload, struct sn_relay *out)
+{
+	*out = (struct sn_relay){ .envelope = { .src = route->src,
+						.dst = route->dst,
+						.src_port = port,
+						.dst_port = port,
+						.tos = route->tos,
+						.ttl = SN_DEFAULT_TTL },
+				  .ifindex = SN_LOOPBACK_IFINDEX,
+				  .len_bytes = sn_packet_bytes(packet),
+				  .is_from_daemon = true };
+
+	uint8_t *at = sn_packet_encode(out->packet, packet);
+
+	if (payload)
+		memcpy(at, payload, SN_FAREWELL_BYTES);
+	sn_icrc_seal(&out->envelope, out->packet, out->len_bytes);
 }
 
 int sn_relay_receive(int fd, struct sn_relay *relay)

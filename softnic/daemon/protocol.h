@@ -14,6 +14,7 @@
 #include "softnic/daemon/descriptors.h"
 #include "softnic/daemon/run_key.h"
 #include "softnic/explain.h"
+#include "softnic/gids.h"
 #include "wire/cm.h"
 
 /* Raise it with any change to these messages or to the board. It stays each one's first field. */
@@ -91,6 +92,13 @@ static inline size_t sn_relay_bytes(const struct sn_relay *relay)
 {
 	return offsetof(struct sn_relay, packet) + relay->len_bytes;
 }
+
+/*
+ * Fill @out with a packet that an ended process owed, as it travels @route between two ends on
+ * @port. @payload has SN_FAREWELL_BYTES, or is NULL.
+ */
+void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn_packet *packet,
+		    const uint8_t *payload, struct sn_relay *out);
 
 /* Read one relayed packet from @fd without waiting. Returns 0, EAGAIN, or EPIPE at the end. */
 int sn_relay_receive(int fd, struct sn_relay *relay);

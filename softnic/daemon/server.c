@@ -113,6 +113,9 @@ static int readmit(struct sn_server *server, const struct sn_hello *hello,
 	}
 	welcome->range = hello->held_range;
 	server->has_orphans = true;
+	/* A dead daemon's clients bring the secrets of their runs back. */
+	sn_runs_add(&server->runs, hello->run_secret);
+	server->has_had_run |= hello->run_secret != 0;
 	return 0;
 }
 
@@ -267,7 +270,14 @@ static void serve_polled(struct sn_server *server, size_t at)
 	server->event_ns = sn_clock_ns();
 }
 
-/* Other users get few places, so that they cannot keep ours out. */
+/* Other users get few places, and lose them to newer ones, so that they keep nobody out. */
+static void make_room_for_foreign(struct sn_server *server)
+{
+	for (size_t at = FIRST_CLIENT; server->kind_counts[SN_POLLED_FOREIGN] == MAX_FOREIGN; at++)
+		if (server->roles[at].kind == SN_POLLED_FOREIGN)
+			close(remove_polled(server, at));
+}
+
 static void accept_client(struct sn_server *server)
 {
 	const int pause_us = 10000;
@@ -280,8 +290,9 @@ static void accept_client(struct sn_server *server)
 
 	bool is_foreign = sn_peer_uid(fd) != geteuid();
 
-	if (server->polled_count == SN_ARRAY_SIZE(server->polled) ||
-	    (is_foreign && server->kind_counts[SN_POLLED_FOREIGN] == MAX_FOREIGN))
+	if (is_foreign)
+		make_room_for_foreign(server);
+	if (server->polled_count == SN_ARRAY_SIZE(server->polled))
 		close(fd);
 	else
 		add_polled(server, fd,

@@ -139,7 +139,7 @@ void sn_switchboard_forward(struct sn_switchboard *switchboard, uint32_t range,
 	relay->from_range = 0;
 	if (!route_call(switchboard, &(struct sn_call){ .relay = *relay }))
 		switchboard->group->board->unclaimed_datagrams++;
-	entry_of(switchboard, range)->relays_read[relay->to_range] = relay->number;
+	sn_board_mark_relay_read(entry_of(switchboard, range), relay->to_range, relay->number);
 }
 
 static void send_owed_acks(struct sn_switchboard *switchboard, uint32_t range)
@@ -151,7 +151,7 @@ static void send_owed_acks(struct sn_switchboard *switchboard, uint32_t range)
 	for (struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS; record++) {
 		if (!sn_owed_ack_read(record, &ack))
 			continue;
-		sn_teardown_build(switchboard->group, &record->route, &ack, NULL, &relay);
+		sn_relay_build(switchboard->group->port, &record->route, &ack, NULL, &relay);
 		if (record->route.local)
 			pass_on(switchboard, sn_qpn_range(ack.dest_qpn), &relay);
 		else
@@ -168,8 +168,8 @@ static void send_will_locally(struct sn_switchboard *switchboard, const struct s
 	for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++) {
 		struct sn_call call = { 0 };
 
-		sn_teardown_build(switchboard->group, &record->route, &header, will->messages[i],
-				  &call.relay);
+		sn_relay_build(switchboard->group->port, &record->route, &header, will->messages[i],
+			       &call.relay);
 		route_call(switchboard, &call);
 	}
 }

@@ -1,13 +1,11 @@
 #include "softnic/daemon/teardown.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "softnic/cm/exchange.h"
 #include "softnic/host/clock.h"
 #include "softnic/link/postage.h"
 #include "wire/bytes.h"
-#include "wire/icrc.h"
 
 #define REFILL_NS (2 * SN_MS_NS)
 
@@ -37,26 +35,6 @@ void sn_teardown_init(struct sn_teardown *teardown, const struct sn_group *group
 	sn_list_init(&teardown->waiting);
 }
 
-void sn_teardown_build(const struct sn_group *group, const struct sn_route *route,
-		       const struct sn_packet *packet, const uint8_t *payload, struct sn_relay *out)
-{
-	*out = (struct sn_relay){ .envelope = { .src = route->src,
-						.dst = route->dst,
-						.src_port = group->port,
-						.dst_port = group->port,
-						.tos = route->tos,
-						.ttl = SN_DEFAULT_TTL },
-				  .ifindex = SN_LOOPBACK_IFINDEX,
-				  .len_bytes = sn_packet_bytes(packet),
-				  .is_from_daemon = true };
-
-	uint8_t *at = sn_packet_encode(out->packet, packet);
-
-	if (payload)
-		memcpy(at, payload, SN_FAREWELL_BYTES);
-	sn_icrc_seal(&out->envelope, out->packet, out->len_bytes);
-}
-
 void sn_teardown_send(const struct sn_group *group, const struct sn_route *route,
 		      const struct sn_relay *packet)
 {
@@ -74,7 +52,7 @@ static void send_will(const struct sn_group *group, const struct sn_route *route
 	struct sn_relay packet;
 
 	for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++) {
-		sn_teardown_build(group, route, &header, will->messages[i], &packet);
+		sn_relay_build(group->port, route, &header, will->messages[i], &packet);
 		sn_teardown_send(group, route, &packet);
 	}
 }

@@ -2,6 +2,8 @@
  * What the daemon sends to other hosts for a process that has ended. Thousands of connections may
  * end at once, and a peer's socket holds only hundreds of packets. So the messages are paced, and a
  * DREQ is sent again until its DREP comes, as often and as far apart as the CM's own.
+ * Only a burst that had to be paced keeps the daemon from leaving meanwhile. Linux itself sends the
+ * DREQ of an ended process just once.
  */
 #ifndef SOFTNIC_DAEMON_TEARDOWN_H
 #define SOFTNIC_DAEMON_TEARDOWN_H
@@ -27,12 +29,7 @@ struct sn_teardown {
 /* @teardown must be zeroed. It sends through the first socket of @group. */
 void sn_teardown_init(struct sn_teardown *teardown, const struct sn_group *group);
 
-/* Fill @out with @packet and its @payload of SN_FAREWELL_BYTES or NULL, as it travels @route. */
-void sn_teardown_build(const struct sn_group *group, const struct sn_route *route,
-		       const struct sn_packet *packet, const uint8_t *payload,
-		       struct sn_relay *out);
-
-/* Send @packet, which sn_teardown_build() made for @route, at once. */
+/* Send @packet, which sn_relay_build() made for @route, at once. */
 void sn_teardown_send(const struct sn_group *group, const struct sn_route *route,
 		      const struct sn_relay *packet);
 

@@ -202,12 +202,14 @@ void sn_progress_expect_sleep(struct sn_engine *engine)
 
 void sn_progress_flush(struct sn_engine *engine)
 {
+	engine->nic.is_urgent = true;
 	sn_nic_hurry(&engine->nic);
 	sn_progress_transmit(engine, false);
-	if (!engine->faults)
-		return;
-	sn_faults_flush(engine->faults);
-	sn_progress_transmit(engine, false);
+	if (engine->faults) {
+		sn_faults_flush(engine->faults);
+		sn_progress_transmit(engine, false);
+	}
+	engine->nic.is_urgent = false;
 }
 
 void sn_progress_end(struct sn_engine *engine)

@@ -21,6 +21,16 @@ static struct sn_board_entry *own_entry(const struct sn_engine *engine)
 	return entry_of(engine, engine->lease.range);
 }
 
+bool sn_engine_is_range_held(struct sn_nic *nic, uint32_t range)
+{
+	struct sn_engine *engine = engine_of(nic);
+	bool is_held = sn_lease_is_range_held(&engine->lease, range);
+
+	if (!is_held && engine->lease.board && entry_of(engine, range)->socket_index)
+		engine->progress.unreclaimed[range / 64] |= UINT64_C(1) << range % 64;
+	return is_held;
+}
+
 uint64_t sn_engine_request_heartbeat(struct sn_nic *nic, uint32_t range)
 {
 	struct sn_board_entry *entry = entry_of(engine_of(nic), range);
@@ -58,23 +68,18 @@ bool sn_heartbeat_is_requested(const struct sn_engine *engine)
 	return own_entry(engine)->heartbeat != own_entry(engine)->heartbeat_requests;
 }
 
-static uint64_t received_cost_bytes(const struct sn_nic *nic)
-{
-	return nic->counters.received_bytes + nic->counters.received_packets * SN_PACKET_COST_BYTES;
-}
-
 /* Senders may keep the socket from ever being empty, so it is enough to read all that it can hold.
  */
 static void drain_socket(struct sn_engine *engine)
 {
 	struct sn_udp *udp = &engine->udp;
 	uint64_t kernel_bytes = 2 * (uint64_t)udp->link.buffer_bytes;
-	uint64_t end_bytes = received_cost_bytes(&engine->nic) + 2 * kernel_bytes;
+	uint64_t end_bytes = udp->read_cost_bytes + 2 * kernel_bytes;
 	uint32_t sent_bytes = sn_backlog_sent_bytes(&own_entry(engine)->backlog);
 	bool has_more = true;
 
 	for (uint64_t round = 0; has_more && round < kernel_bytes / SN_PACKET_COST_BYTES &&
-				 received_cost_bytes(&engine->nic) < end_bytes;
+				 udp->read_cost_bytes < end_bytes;
 	     round++) {
 		/* io_uring moves datagrams to its own queue during a system call, so ask first. */
 		has_more = poll(&(struct pollfd){ udp->fd, POLLIN, 0 }, 1, 0) > 0;
@@ -87,6 +92,46 @@ static void drain_socket(struct sn_engine *engine)
 	sn_udp_audit(udp);
 }
 
+static void take_relayed(struct sn_engine *engine, const struct sn_relay *relay)
+{
+	engine->capture.is_from_daemon = relay->is_from_daemon;
+	sn_udp_take_relayed(&engine->udp, relay);
+	engine->capture.is_from_daemon = false;
+	sn_progress_transmit(engine, false);
+}
+
+/* The process of @range has ended, and no daemon has sent us its ACKs. It may be stopped or dead.
+ */
+static void take_owed_acks(struct sn_engine *engine, uint32_t range)
+{
+	struct sn_owed_ack *records = entry_of(engine, range)->owed_acks;
+	struct sn_relay relay;
+	struct sn_packet ack;
+
+	for (struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS; record++) {
+		if (!sn_owed_ack_read(record, &ack) || !record->route.local ||
+		    sn_qpn_range(ack.dest_qpn) != engine->lease.range)
+			continue;
+		sn_relay_build(engine->lease.port, &record->route, &ack, NULL, &relay);
+		record->numbers = 0;
+		take_relayed(engine, &relay);
+	}
+}
+
+static void take_unreclaimed_acks(struct sn_engine *engine)
+{
+	uint64_t *words = engine->progress.unreclaimed;
+
+	for (uint32_t i = 0; i < SN_ARRAY_SIZE(engine->progress.unreclaimed); i++) {
+		for (; words[i]; words[i] &= words[i] - 1) {
+			uint32_t range = 64 * i + __builtin_ctzll(words[i]);
+
+			if (!sn_lease_is_range_held(&engine->lease, range))
+				take_owed_acks(engine, range);
+		}
+	}
+}
+
 /* Take in relayed packets of @len_bytes in all. Returns false if the daemon has died. */
 static bool read_relayed(struct sn_engine *engine, int len_bytes)
 {
@@ -96,10 +141,7 @@ static bool read_relayed(struct sn_engine *engine, int len_bytes)
 	for (; len_bytes > 0; len_bytes -= (int)sn_relay_bytes(&relay)) {
 		if (sn_relay_receive(hang_up.fd, &relay))
 			return false;
-		engine->capture.is_from_daemon = relay.is_from_daemon;
-		sn_udp_take_relayed(&engine->udp, &relay);
-		engine->capture.is_from_daemon = false;
-		sn_progress_transmit(engine, false);
+		take_relayed(engine, &relay);
 		sn_relay_link_mark_read(&engine->relay, &relay);
 	}
 	return poll(&hang_up, 1, 0) <= 0 || (!ioctl(hang_up.fd, FIONREAD, &len_bytes) && len_bytes);
@@ -119,6 +161,7 @@ bool sn_heartbeat_give(struct sn_engine *engine)
 
 	bool has_daemon = read_relayed(engine, relayed_bytes);
 
+	take_unreclaimed_acks(engine);
 	if (has_daemon && !daemon_has_more)
 		self->heartbeat = ticket;
 	return has_daemon;

@@ -7,6 +7,7 @@
 struct sn_engine;
 
 /* For struct sn_nic_ops. */
+bool sn_engine_is_range_held(struct sn_nic *nic, uint32_t range);
 uint64_t sn_engine_request_heartbeat(struct sn_nic *nic, uint32_t range);
 struct sn_heartbeat sn_engine_read_heartbeat(struct sn_nic *nic, uint32_t range);
 uint32_t sn_engine_count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t range);

@@ -36,17 +36,26 @@ bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t range)
 	const struct sn_board_entry *receiver = entry_of(relay, range);
 	bool has_ended =
 		range && (!receiver->socket_index || receiver->lease_count != peer->lease_count);
+	uint32_t read_number = last_read(relay, range);
 
-	if (has_ended || last_read(relay, range) == peer->unread_number)
-		peer->unread_number = 0;
+	if (has_ended || (int32_t)(read_number - peer->unread_number) >= 0)
+		peer->unread_number = peer->unread_data = 0;
+	else if ((int32_t)(read_number - peer->unread_data) >= 0)
+		peer->unread_data = 0;
 	return peer->unread_number;
+}
+
+static bool has_unread_data(struct sn_relay_link *relay, uint32_t range)
+{
+	return relay->peers[range].unread_data && sn_relay_link_has_unread(relay, range) &&
+	       relay->peers[range].unread_data;
 }
 
 void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message)
 {
 	if (message->from_range)
-		entry_of(relay, message->from_range % SN_RANGES)->relays_read[relay->lease->range] =
-			message->number;
+		sn_board_mark_relay_read(entry_of(relay, message->from_range % SN_RANGES),
+					 relay->lease->range, message->number);
 }
 
 void sn_relay_link_reset(struct sn_relay_link *relay)
@@ -79,7 +88,7 @@ static bool has_waited_enough(struct sn_relay_link *relay, uint32_t range)
 	struct sn_relay_peer *peer = &relay->peers[range];
 	uint32_t read_number = last_read(relay, range);
 
-	if (!peer->full_since_ns || (peer->unread_number && read_number != peer->read_number))
+	if (!peer->full_since_ns || (peer->unread_data && read_number != peer->read_number))
 		peer->full_since_ns = relay->nic->now_ns;
 	peer->read_number = read_number;
 	return relay->nic->now_ns - peer->full_since_ns > ROOM_TIMEOUT_NS;
@@ -99,22 +108,33 @@ static uint8_t *reserve_own(struct sn_relay_link *relay, const struct sn_route *
 	return relay->message.packet;
 }
 
+/* Whether @packet, which found no room, is now relayed or given up. */
+static bool may_skip_waiting(struct sn_relay_link *relay, const struct sn_packet *packet,
+			     uint32_t range)
+{
+	if (is_ack(packet) && relay->lease->daemon_fd >= 0)
+		return true;
+
+	bool is_overdue = has_waited_enough(relay, range);
+
+	if (can_relay_data(relay, range))
+		return is_overdue || relay->nic->is_urgent || packet->opcode == SN_OP_ATOMIC_ACK ||
+		       sn_shm_is_offer_pending(relay->udp->shm, range);
+	/* Without a daemon, nobody frees the ring or the socket of a process that has ended. */
+	return is_overdue && (!is_reliable(packet) || !sn_lease_is_range_held(relay->lease, range));
+}
+
 static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const struct sn_route *route,
 					  const struct sn_packet *packet,
 					  struct sn_envelope *envelope)
 {
 	uint32_t range = sn_qpn_range(packet->dest_qpn);
-	bool goes_now;
 
 	/* The requester must not take this delay for a loss. */
 	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
 		entry_of(relay, range)->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
-	if (is_ack(packet))
-		goes_now = relay->lease->daemon_fd >= 0;
-	else
-		goes_now = has_waited_enough(relay, range) &&
-			   (can_relay_data(relay, range) || !is_reliable(packet));
-	return goes_now ? reserve_own(relay, route, packet, envelope) : NULL;
+	return may_skip_waiting(relay, packet, range) ? reserve_own(relay, route, packet, envelope)
+						      : NULL;
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
@@ -130,7 +150,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	if (packet->dest_qpn == SN_CM_QPN && sn_packet_bytes(packet) == SN_CM_PACKET_BYTES)
 		return reserve_own(relay, route, packet, envelope);
 
-	uint8_t *bytes = sn_relay_link_has_unread(relay, range)
+	uint8_t *bytes = has_unread_data(relay, range)
 				 ? NULL
 				 : relay->inner->reserve(relay->inner, route, packet, envelope);
 
@@ -153,7 +173,7 @@ static bool send_to_daemon(struct sn_relay_link *relay)
 	return !err;
 }
 
-static bool relay_reserved(struct sn_relay_link *relay)
+static bool relay_reserved(struct sn_relay_link *relay, bool is_data)
 {
 	struct sn_board_entry *self = entry_of(relay, relay->lease->range);
 	struct sn_relay *message = &relay->message;
@@ -168,6 +188,8 @@ static bool relay_reserved(struct sn_relay_link *relay)
 	if (!send_to_daemon(relay))
 		return false;
 	peer->unread_number = message->number;
+	if (is_data)
+		peer->unread_data = message->number;
 	peer->lease_count = lease_count;
 	return true;
 }
@@ -202,7 +224,8 @@ static SN_COLD void commit_own(struct sn_relay_link *relay)
 
 	if (is_cm && send_cm_directly(relay))
 		return;
-	if ((is_resent || can_relay_data(relay, relay->message.to_range)) && relay_reserved(relay))
+	if ((is_resent || can_relay_data(relay, relay->message.to_range)) &&
+	    relay_reserved(relay, !is_cm && !is_ack(packet)))
 		return;
 	relay->nic->counters.ring_overflows++;
 	sn_say(&relay->nic->subject, is_resent ? SN_VERBOSE : SN_NORMAL,

@@ -3,12 +3,13 @@
  * in its own memory. It stands in front of the other links, and passes on all that they have room
  * for.
  *
- * An ACK or a CM message takes this way at once, because its sender may be about to end. Any other
- * packet first waits a second for room. Hardware would not hold a sender up for a receiver that is
- * stopped, and would not lose the packets either.
+ * An ACK, a CM message or a packet that the NIC calls urgent takes this way at once, because its
+ * sender may be about to end. Other data first waits a second for room. Hardware would not hold a
+ * sender up for a receiver that is stopped, and would not lose the packets either.
  *
- * Packets stay in order. A receiver empties its rings and its socket before it reads a relayed
- * packet, and a sender uses no other way until its last relayed packet has been read.
+ * A relayed packet overtakes none, as a receiver empties its rings and its socket before it reads
+ * one. No packet overtakes relayed data, and no CM message overtakes any relayed packet: the sender
+ * uses no other way for them until that packet has been read.
  */
 #ifndef SOFTNIC_LINK_RELAY_H
 #define SOFTNIC_LINK_RELAY_H
@@ -27,6 +28,7 @@ struct sn_relay_link {
 
 	struct sn_relay_peer {
 		uint32_t unread_number; /* of our last relayed packet, or 0 once that was read */
+		uint32_t unread_data;	/* the same of our last one that was no ACK or CM message */
 		uint32_t lease_count;	/* the receiver's at that time */
 		uint32_t read_number;	/* of the last that it had read at @full_since_ns */
 		uint64_t full_since_ns; /* 0 if the last packet found room */

@@ -94,6 +94,9 @@ bool sn_shm_ask_for_knock(struct sn_shm *shm, bool wanted);
 /* Wake the background thread of the process of @range, which may be this one. */
 void sn_shm_wake(struct sn_shm *shm, uint32_t range);
 
+/* Whether a ring for the process of @range is put off, because its door was full a moment ago. */
+bool sn_shm_is_offer_pending(const struct sn_shm *shm, uint32_t range);
+
 /* Let go of the rings of processes that have ended. */
 void sn_shm_sweep(struct sn_shm *shm);
 

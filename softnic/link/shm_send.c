@@ -42,6 +42,13 @@ static int open_outlet(struct sn_shm *shm, struct sn_shm_way *way, struct sn_shm
 	return EUSERS;
 }
 
+bool sn_shm_is_offer_pending(const struct sn_shm *shm, uint32_t range)
+{
+	uint64_t since_ns = shm->ways[range].busy_since_ns;
+
+	return since_ns && shm->nic->now_ns - since_ns < DOOR_PATIENCE_NS;
+}
+
 /* Returns false if the process has too many offers queued, and should be asked again. */
 static bool choose_way(struct sn_shm *shm, struct sn_shm_way *way, struct sn_shm_peer peer)
 {
@@ -52,7 +59,7 @@ static bool choose_way(struct sn_shm *shm, struct sn_shm_way *way, struct sn_shm
 
 	if (err == EAGAIN && !way->busy_since_ns)
 		way->busy_since_ns = shm->nic->now_ns;
-	if (err == EAGAIN && shm->nic->now_ns - way->busy_since_ns < DOOR_PATIENCE_NS)
+	if (err == EAGAIN && sn_shm_is_offer_pending(shm, peer.range))
 		return false;
 	if (err)
 		sn_note(shm->nic,

@@ -50,6 +50,8 @@ struct sn_udp {
 		uint64_t since_ns;
 	} stalls[SN_RANGES];
 
+	uint64_t read_cost_bytes; /* of every packet that the socket has given */
+
 	/* Since the kernel's count of drops was last read. */
 	uint32_t unaudited_bytes;
 	bool unaudited_datagrams;

@@ -48,6 +48,7 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 	else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC)
 		udp->unaudited_datagrams = true;
 	sn_link_hand_in(udp->nic, &envelope, bytes, len_bytes);
+	udp->read_cost_bytes += cost_bytes;
 	udp->unaudited_bytes += cost_bytes;
 	/* A buffer that overflowed was full, so we read much from it afterwards. */
 	if (udp->unaudited_bytes >= udp->link.buffer_bytes / 4)

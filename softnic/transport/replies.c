@@ -180,9 +180,18 @@ void sn_replies_send(struct sn_qp *qp)
 	sn_list_remove(&qp->replying_node);
 }
 
+void sn_replies_send_urgently(struct sn_qp *qp)
+{
+	bool was_urgent = qp->nic->is_urgent;
+
+	qp->nic->is_urgent = true;
+	sn_replies_send(qp);
+	qp->nic->is_urgent = was_urgent;
+}
+
 void sn_replies_finish(struct sn_qp *qp)
 {
-	sn_replies_send(qp);
+	sn_replies_send_urgently(qp);
 	forget_fetches(&qp->responder);
 }
 

@@ -24,6 +24,9 @@ void sn_replies_schedule(struct sn_qp *qp);
 /* Send what is owed, or as much as is fair; the QP's timer brings it back for the rest. */
 void sn_replies_send(struct sn_qp *qp);
 
+/* The same, but a local link takes the packets even if it is full, as there may be no later try. */
+void sn_replies_send_urgently(struct sn_qp *qp);
+
 /* The QP is stopping: send what can go now. After that only an ACK or a NAK may stay owed. */
 void sn_replies_finish(struct sn_qp *qp);
 

@@ -300,9 +300,12 @@ static void execute(struct sn_qp *qp, const struct sn_packet *packet)
 	unsigned int flags = sn_packet_flags(packet);
 	struct sn_why why;
 
-	/* A READ sees memory as it was before the requests that follow it. */
+	/*
+	 * A READ sees memory as it was before the requests that follow it. The program may also end
+	 * as soon as it has seen such a request, whose ACK cannot pass the responses.
+	 */
 	if (qp->responder.owed_fetches && !(flags & SN_IS_READ)) {
-		sn_replies_send(qp);
+		sn_replies_send_urgently(qp);
 		if (sn_qp_state(qp) == IBV_QPS_ERR)
 			return;
 	}

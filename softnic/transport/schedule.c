@@ -60,9 +60,17 @@ void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 
 void sn_nic_hurry(struct sn_nic *nic)
 {
-	for (uint32_t i = 0; nic->profile->is_efa && i < nic->qps.capacity; i++)
-		if (nic->qps.slots[i].value)
-			sn_srd_hurry(nic->qps.slots[i].value);
+	for (uint32_t i = 0; i < nic->qps.capacity; i++) {
+		struct sn_qp *qp = nic->qps.slots[i].value;
+
+		if (qp && qp->srd) {
+			sn_srd_hurry(qp);
+		} else if (qp && qp->link_full_since_ns) {
+			sn_replies_schedule(qp);
+			if (sn_qp_is_sending(qp))
+				sn_requester_wake(qp);
+		}
+	}
 	sn_srd_repeat_acks(nic);
 }
 

@@ -15,7 +15,10 @@ struct sn_qp;
  */
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
 
-/* The process is ending: send the requests that only wait to be overtaken, and SRD's last ACKs. */
+/*
+ * The process is ending: send SRD's last ACKs, and the requests that only wait to be overtaken. The
+ * next transmit also tries again what found the link full.
+ */
 void sn_nic_hurry(struct sn_nic *nic);
 
 /*

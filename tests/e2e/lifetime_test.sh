@@ -117,6 +117,18 @@ killed_under_a_capture() {
 }
 add_test exit-after-recv/captured killed_under_a_capture
 
+killed_beside_a_stopped_daemon() {
+	need_namespaces
+	start_server exit-after-recv --how stop
+	start_client exit-after-recv
+	wait_until grep -qs 'State:.T' "/proc/${PIDS[server]}/status"
+	kill -STOP "$(daemons)"
+	kill -KILL "${PIDS[server]}"
+	finish client
+	finish server 137
+}
+add_test exit-after-recv/stopped-daemon killed_beside_a_stopped_daemon
+
 killed_under_a_delay() {
 	OPTIONS+=(--fault delay=200us)
 	exit_after_recv kill 137

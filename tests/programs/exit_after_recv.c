@@ -38,6 +38,12 @@ static void leave_by_kill(int status)
 	raise(SIGKILL);
 }
 
+static void leave_by_stop(int status)
+{
+	(void)status;
+	raise(SIGSTOP);
+}
+
 static void leave_by_system_call(int status)
 {
 	syscall(SYS_exit_group, status);
@@ -53,6 +59,7 @@ static const struct way {
 	{ "return", NULL, false },	  { "destroy", NULL, true },
 	{ "exec", leave_by_exec, false }, { "abort", leave_by_abort, false },
 	{ "kill", leave_by_kill, false }, { "bare-exit", leave_by_system_call, false },
+	{ "stop", leave_by_stop, false },
 };
 
 struct player {
@@ -66,7 +73,7 @@ static void print_help(void)
 {
 	puts("  -s BYTES         message size (64)\n"
 	     "  --how WAY        how the server leaves: _exit, _Exit, exit, quick_exit, return,\n"
-	     "                   exec, abort, kill, bare-exit, or\n"
+	     "                   exec, abort, kill, stop, bare-exit, or\n"
 	     "                   destroy, which destroys the QP and sleeps until the client is "
 	     "done.\n"
 	     "                   The server needs it and the client ignores it.");

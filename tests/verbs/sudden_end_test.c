@@ -34,7 +34,7 @@ static struct meeting {
 	unsigned int qp_count;
 	enum ending ending;
 	struct address parent[MANY_QPS], child[MANY_QPS];
-	atomic_bool child_is_connected, parent_is_connected, child_is_polling;
+	atomic_bool child_is_connected, parent_is_connected, child_is_polling, parent_is_stopped;
 } * meeting;
 
 static struct end ends[MANY_QPS];
@@ -208,9 +208,81 @@ static void sends_on_many_qps_succeed_though_their_receiver_is_killed(void **sta
 	}
 }
 
+enum {
+	RC_END,
+	UC_END,
+	FLOOD_MESSAGES = 200 /* of 64 KiB, which is more than any ring or socket holds */
+};
+
+static void open_rc_and_uc(struct address *own, const struct address *peers, atomic_bool *is_ready,
+			   const atomic_bool *is_peer_ready)
+{
+	static struct rig rig;
+
+	rig_open(&rig);
+	end_open(&ends[RC_END], rig.pd, NULL);
+	end_open(&ends[UC_END], rig.pd,
+		 &(struct end_options){ .type = IBV_QPT_UC, .depth = FLOOD_MESSAGES });
+	post_recv(&ends[RC_END], sizeof(uint64_t));
+	for (int i = RC_END; i <= UC_END; i++)
+		own[i] = end_address(&ends[i]);
+	*is_ready = true;
+	await(*is_peer_ready, "the peer has no QPs");
+	for (int i = RC_END; i <= UC_END; i++)
+		end_connect(&ends[i], peers[i]);
+}
+
+/* The delay lets it fill the link before it sees the requests. */
+static void fill_the_link_then_see_a_message_and_end(void *arg)
+{
+	(void)arg;
+	setenv("SOFTNIC_FAULT", "delay=300ms,dir=in", true);
+	open_rc_and_uc(meeting->child, meeting->parent, &meeting->child_is_connected,
+		       &meeting->parent_is_connected);
+	meeting->child_is_polling = true;
+	await(meeting->parent_is_stopped, "the requester was not stopped");
+	for (int i = 0; i < FLOOD_MESSAGES; i++)
+		post_remote(&ends[UC_END], IBV_WR_RDMA_WRITE, meeting->parent[UC_END],
+			    BUFFER_BYTES);
+	expect_completion(&ends[RC_END], IBV_WC_SUCCESS);
+	raise(SIGKILL);
+}
+
+static void read_add_and_send_then_stop(void *arg)
+{
+	struct end *end = &ends[RC_END];
+
+	(void)arg;
+	open_rc_and_uc(meeting->parent, meeting->child, &meeting->parent_is_connected,
+		       &meeting->child_is_connected);
+	await(meeting->child_is_polling, "the responder did not connect");
+	post_remote(end, IBV_WR_RDMA_READ, meeting->child[RC_END], 8 * KIB);
+	post_remote(end, IBV_WR_ATOMIC_FETCH_AND_ADD, meeting->child[RC_END], sizeof(uint64_t));
+	post_send(end, sizeof(uint64_t), 0);
+	raise(SIGSTOP);
+	for (int i = 0; i < 3; i++)
+		expect_completion(end, IBV_WC_SUCCESS);
+}
+
+/* It comes first, because a child inherits the options once its parent has read them. */
+static void responses_outlive_their_sender_though_the_link_is_full(NO_STATE)
+{
+	*meeting = (struct meeting){ 0 };
+
+	pid_t responder = child_start(fill_the_link_then_see_a_message_and_end, NULL);
+	pid_t requester = child_start(read_add_and_send_then_stop, NULL);
+
+	assert_true(WIFSTOPPED(child_wait(requester)));
+	meeting->parent_is_stopped = true;
+	assert_int_equal(child_wait(responder), SIGKILL);
+	kill(requester, SIGCONT);
+	assert_int_equal(child_wait(requester), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		BARE_TEST(responses_outlive_their_sender_though_the_link_is_full),
 		RIG_TEST(a_burst_arrives_though_exec_follows_it),
 		RIG_TEST(traffic_goes_on_after_a_failed_exec),
 		RIG_TEST(sends_on_many_qps_succeed_though_their_receiver_is_killed),
