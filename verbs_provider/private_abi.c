@@ -2,12 +2,14 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "verbs_provider/entry.h"
 
@@ -73,6 +75,7 @@ static struct {
 			     void *private_part_offset, uint32_t driver_id);
 	void (*set_ops)(void *private_context, const any_function *slots);
 	void (*uninit_context)(void *private_context);
+	int (*dontfork_range)(void *base, size_t size);
 
 	const struct sn_driver *driver;
 	size_t public_offset;  /* of the ibv_context, which ends the private one */
@@ -425,6 +428,7 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 	library.new_context = symbol("_verbs_init_and_alloc_context");
 	library.set_ops = symbol("verbs_set_ops");
 	library.uninit_context = symbol("verbs_uninit_context");
+	library.dontfork_range = symbol("ibv_dontfork_range");
 
 	const char *missing = library.new_context && library.set_ops && library.uninit_context
 				      ? probe()
@@ -439,6 +443,28 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 	}
 	library.register_driver(&device_ops);
 	return SN_ABI_REGISTERED;
+}
+
+static bool has_fork_protection;
+
+/*
+ * ibv_is_fork_initialized() says IBV_FORK_UNNEEDED either way. So ask libibverbs to protect a page
+ * that no process can map, which fails only if it really calls madvise().
+ */
+static void probe_fork_protection(void)
+{
+	uintptr_t page_bytes = getpagesize();
+
+	has_fork_protection =
+		library.dontfork_range && library.dontfork_range((void *)(-2 * page_bytes), 1);
+}
+
+bool sn_abi_has_fork_protection(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, probe_fork_protection);
+	return has_fork_protection;
 }
 
 int sn_abi_cm_events_owed(uint64_t uid, uint32_t reported)

@@ -114,6 +114,12 @@ void sn_abi_mark_extended(union sn_abi_qp *qp);
 /* The last step of free_context. It closes the context's descriptors, and frees it. */
 void sn_abi_free_context(struct ibv_context *context);
 
+/*
+ * Whether libibverbs marks the pages of each MR with MADV_DONTFORK, as older releases do after
+ * ibv_fork_init(). Call this only during a registration that pins, after which the answer is final.
+ */
+bool sn_abi_has_fork_protection(void);
+
 /* How many of its @reported events librdmacm's id at @uid has yet to see acknowledged. */
 int sn_abi_cm_events_owed(uint64_t uid, uint32_t reported);
 

@@ -2,14 +2,30 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "softnic/engine/fork.h"
 #include "softnic/os/hooks.h"
 #include "verbs_provider/objects.h"
 
 static int destroy_mr(struct sn_object *object)
 {
 	return sn_mr_free(&sn_container_of(object, struct sn_verbs_mr, object)->core);
+}
+
+/*
+ * Give a forked child the pages of a new MR, as a kernel with copy on fork does. Any of them may
+ * also hold our objects, or a FILE or a malloc arena, which glibc's fork() writes to in the child
+ * only because our thread exists.
+ */
+static void undo_fork_protection(void *addr, size_t len_bytes)
+{
+	uintptr_t offset = (uintptr_t)addr % getpagesize();
+	int saved_errno = errno;
+
+	if (len_bytes && sn_abi_has_fork_protection())
+		madvise((void *)((uintptr_t)addr - offset), offset + len_bytes, MADV_DOFORK);
+	errno = saved_errno;
 }
 
 /* What a registration does before it takes the lock. */
@@ -44,7 +60,7 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 				.access = access };
 
 	if (!(access & IBV_ACCESS_ON_DEMAND))
-		sn_fork_keep_shared_pages(addr, len_bytes);
+		undo_fork_protection(addr, len_bytes);
 	prepare_pinning(pd->context, &region);
 
 	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
@@ -102,7 +118,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	};
 
 	if (moves)
-		sn_fork_keep_shared_pages(addr, len_bytes);
+		undo_fork_protection(addr, len_bytes);
 	/* A zero-based MR has forgotten the iova that it was registered with. */
 	if (mr->core.access & IBV_ACCESS_ZERO_BASED)
 		changed.iova = (uintptr_t)changed.addr;

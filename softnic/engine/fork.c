@@ -1,7 +1,6 @@
 #include "softnic/engine/fork.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "softnic/host/at_fork.h"
@@ -130,31 +129,6 @@ void sn_fork_install(pthread_mutex_t *lock, struct sn_engine **engine)
 	current_lock = lock;
 	current = engine;
 	sn_at_fork(&handlers);
-}
-
-static void keep_pages(uintptr_t start, uintptr_t end)
-{
-	start &= -(uintptr_t)getpagesize();
-	madvise((void *)start, end - start, MADV_DOFORK);
-}
-
-void sn_fork_keep_shared_pages(void *addr, size_t len_bytes)
-{
-	uintptr_t start = (uintptr_t)addr, end = start + len_bytes;
-	int saved_errno = errno;
-
-	if (end <= start)
-		return;
-	/* Registration caches round to pages and merge ranges, so no page of the heap is safe. */
-	if ((intptr_t)end <= (intptr_t)sbrk(0)) {
-		keep_pages(start, end);
-	} else {
-		if (start % getpagesize())
-			keep_pages(start, start + 1);
-		if (end % getpagesize())
-			keep_pages(end - 1, end);
-	}
-	errno = saved_errno;
 }
 
 int sn_fork_refuse_poll(struct sn_engine *engine)

@@ -10,15 +10,6 @@
  */
 void sn_fork_install(pthread_mutex_t *lock, struct sn_engine **engine);
 
-/*
- * Keep in every child those pages of a new MR that may hold other data too.
- *
- * After ibv_fork_init(), older releases of libibverbs leave all pages of an MR out of a child. Our
- * objects may lie on one, and so may a FILE, which glibc's fork() writes to only because our thread
- * exists. Call this after libibverbs has marked the @len_bytes at @addr. It keeps errno.
- */
-void sn_fork_keep_shared_pages(void *addr, size_t len_bytes);
-
 /* ibv_poll_cq() on an inherited @engine, without the lock: explain, and return -EIO. */
 int sn_fork_refuse_poll(struct sn_engine *engine);
 

@@ -14,6 +14,7 @@
 enum {
 	SMALL_BYTES = 64,
 	ENDS = 8,
+	MAPPING_PAGES = 3,
 	FORKS_IN_HANDLERS = 8
 };
 
@@ -48,14 +49,20 @@ static void set_rdmav_fork_safe(void)
 
 static const struct way {
 	void (*ask_for_safety)(void);
-	bool marks_pages; /* as older releases of libibverbs do, whichever release this is */
-	bool rounds;	  /* to whole pages, as a registration cache does */
+	bool rounds; /* to whole pages, as a registration cache does */
 } ways[] = {
-	{ call_ibv_fork_init, false, false },
-	{ set_rdmav_fork_safe, false, false },
-	{ call_ibv_fork_init, true, false },
-	{ call_ibv_fork_init, true, true },
+	{ call_ibv_fork_init, false },
+	{ set_rdmav_fork_safe, false },
+	{ call_ibv_fork_init, true },
 };
+
+static void open_with_fork_protection(const struct way *way)
+{
+	/* Without this, the newest releases of libibverbs mark no page. */
+	must(setenv("RDMAV_USE_MADVISE", "1", true));
+	way->ask_for_safety();
+	rig_open(&rig);
+}
 
 static void register_range(const struct way *way, char *start, size_t len_bytes)
 {
@@ -63,8 +70,6 @@ static void register_range(const struct way *way, char *start, size_t len_bytes)
 	size_t pages_bytes =
 		(start + len_bytes - page + getpagesize() - 1) & -(size_t)getpagesize();
 
-	if (way->marks_pages)
-		must(madvise(page, pages_bytes, MADV_DONTFORK));
 	assert_non_null(way->rounds ? ibv_reg_mr(rig.pd, page, pages_bytes, FULL_ACCESS)
 				    : ibv_reg_mr(rig.pd, start, len_bytes, FULL_ACCESS));
 }
@@ -80,12 +85,11 @@ static void register_beside_objects(void *way)
 {
 	struct end ends[ENDS];
 
-	((const struct way *)way)->ask_for_safety();
 	must(setenv("SOFTNIC_PCAP", "fork.pcap", true));
 
 	char *before_the_device = must_alloc(SMALL_BYTES);
 
-	rig_open(&rig);
+	open_with_fork_protection(way);
 	rig_pair(&rig, NULL, NULL);
 	register_range(way, before_the_device, SMALL_BYTES);
 	register_range(way, (char *)rig.pd, SMALL_BYTES);
@@ -106,28 +110,92 @@ static void a_child_has_what_shares_a_page_with_a_registered_buffer(NO_STATE)
 		child_run(register_beside_objects, way);
 }
 
-static void expect_only_the_outer_pages(void *start)
+static void *register_in_own_arena(void *way)
 {
-	unsigned char resident;
-
-	for (size_t page = 0; page < 3; page++)
-		assert_int_equal(mincore((char *)start + page * getpagesize(), 1, &resident),
-				 page == 1 ? -1 : 0);
+	register_range(way, must_alloc(SMALL_BYTES), SMALL_BYTES);
+	register_range(way, (char *)fopen("/dev/null", "r"), SMALL_BYTES);
+	return NULL;
 }
 
-static void register_inside_a_mapping(void *way)
+static void register_from_a_thread(void *way)
 {
-	size_t len_bytes = 3 * (size_t)getpagesize();
-	char *start = map_shared(len_bytes);
+	pthread_t thread;
 
-	rig_open(&rig);
+	open_with_fork_protection(way);
+	must(pthread_create(&thread, NULL, register_in_own_arena, way));
+	must(pthread_join(thread, NULL));
+	fork_and_exec();
+}
+
+static void a_child_has_the_arena_of_a_thread_that_registered_a_buffer(NO_STATE)
+{
+	for_each_row(way, ways)
+		child_run(register_from_a_thread, way);
+}
+
+static char *map_pages(size_t count)
+{
+	char *start = mmap(NULL, count * getpagesize(), PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	assert_ptr_not_equal(start, MAP_FAILED);
+	return start;
+}
+
+/* How many of the MAPPING_PAGES pages at @start a forked child has. */
+static int count_pages_in_child(char *start)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		unsigned char resident;
+		int count = 0;
+
+		for (size_t page = 0; page < MAPPING_PAGES; page++)
+			count += !mincore(start + page * getpagesize(), 1, &resident);
+		_exit(count);
+	}
+
+	int status = child_wait(pid);
+
+	assert_true(WIFEXITED(status));
+	return WEXITSTATUS(status);
+}
+
+/* mremap() fails on a range that has been split into mappings with different flags. */
+static void register_and_expect_in_child(const struct way *way, char *start, int pages_in_child)
+{
+	size_t len_bytes = MAPPING_PAGES * (size_t)getpagesize();
+
 	register_range(way, start + 1, len_bytes - 2);
-	child_run(expect_only_the_outer_pages, start);
+	assert_int_equal(count_pages_in_child(start), pages_in_child);
+	assert_ptr_not_equal(mremap(start, len_bytes, 2 * len_bytes, MREMAP_MAYMOVE), MAP_FAILED);
 }
 
-static void pages_that_hold_only_the_buffer_stay_out_of_the_child(NO_STATE)
+static void register_with_fork_protection(void *way)
 {
-	child_run(register_inside_a_mapping, &(struct way){ .marks_pages = true });
+	open_with_fork_protection(way);
+	register_and_expect_in_child(way, map_pages(MAPPING_PAGES), MAPPING_PAGES);
+}
+
+static void a_child_has_every_page_of_a_region_after_ibv_fork_init(NO_STATE)
+{
+	for_each_row(way, ways)
+		child_run(register_with_fork_protection, way);
+}
+
+static void register_what_the_program_marked(void *way)
+{
+	char *start = map_pages(MAPPING_PAGES);
+
+	must(madvise(start, MAPPING_PAGES * (size_t)getpagesize(), MADV_DONTFORK));
+	rig_open(&rig);
+	register_and_expect_in_child(way, start, 0);
+}
+
+static void registration_keeps_the_programs_own_madv_dontfork(NO_STATE)
+{
+	child_run(register_what_the_program_marked, &(struct way){ .rounds = false });
 }
 
 static void leave_the_heap_out(void *arg)
@@ -252,7 +320,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		BARE_TEST(a_child_has_what_shares_a_page_with_a_registered_buffer),
-		BARE_TEST(pages_that_hold_only_the_buffer_stay_out_of_the_child),
+		BARE_TEST(a_child_has_the_arena_of_a_thread_that_registered_a_buffer),
+		BARE_TEST(a_child_has_every_page_of_a_region_after_ibv_fork_init),
+		BARE_TEST(registration_keeps_the_programs_own_madv_dontfork),
 		BARE_TEST(a_child_that_execs_needs_nothing_of_ours_on_the_heap),
 		BARE_TEST(handlers_that_were_registered_before_the_device_opened_may_call_verbs),
 		BARE_TEST(a_signal_handler_may_fork_in_the_middle_of_a_poll),
