@@ -7,28 +7,8 @@
 #include "verbs_provider/channel.h"
 #include "verbs_provider/events.h"
 
-/* Any write() may look for a context, in a forked child too, so a fork must not leave this held. */
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Under SN_LOCK_CONTEXTS. */
 static struct sn_list contexts = { &contexts, &contexts };
-
-static void lock_contexts(void)
-{
-	pthread_mutex_lock(&contexts_lock);
-}
-
-static void unlock_contexts(void)
-{
-	pthread_mutex_unlock(&contexts_lock);
-}
-
-__attribute__((constructor)) static void hook_fork(void)
-{
-	static struct sn_fork_handlers handlers = { .before = lock_contexts,
-						    .in_parent = unlock_contexts,
-						    .in_child = unlock_contexts };
-
-	sn_at_fork(&handlers);
-}
 
 static void raise_port_event(struct sn_engine_user *user, enum ibv_event_type type)
 {
@@ -91,9 +71,9 @@ int sn_context_open(struct ibv_context *ibv)
 	sn_list_init(&context->channels);
 	sn_list_init(&context->objects);
 	join_engine(context);
-	lock_contexts();
+	sn_process_lock(SN_LOCK_CONTEXTS);
 	sn_list_append(&contexts, &context->node);
-	unlock_contexts();
+	sn_process_unlock(SN_LOCK_CONTEXTS);
 	return 0;
 }
 
@@ -102,21 +82,21 @@ struct sn_context *sn_context_find(int fd)
 {
 	struct sn_context *found = NULL;
 
-	lock_contexts();
+	sn_process_lock(SN_LOCK_CONTEXTS);
 	for (struct sn_list *node = contexts.prev; !found && node != &contexts; node = node->prev) {
 		struct sn_context *context = sn_container_of(node, struct sn_context, node);
 
 		if (context->ibv.cmd_fd == fd)
 			found = context;
 	}
-	unlock_contexts();
+	sn_process_unlock(SN_LOCK_CONTEXTS);
 	return found;
 }
 
 void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void *arg),
 			    const void *arg)
 {
-	lock_contexts();
+	sn_process_lock(SN_LOCK_CONTEXTS);
 
 	/* A forked child's own contexts are newer than those that it inherited. */
 	struct sn_engine *engine =
@@ -129,7 +109,7 @@ void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void 
 		action(engine, arg);
 		sn_engine_leave(engine);
 	}
-	unlock_contexts();
+	sn_process_unlock(SN_LOCK_CONTEXTS);
 }
 
 static void count_needs(struct sn_object *object, int change)
@@ -176,9 +156,9 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
 
-	lock_contexts();
+	sn_process_lock(SN_LOCK_CONTEXTS);
 	sn_list_remove(&context->node);
-	unlock_contexts();
+	sn_process_unlock(SN_LOCK_CONTEXTS);
 
 	sn_engine_enter(context->engine);
 	sn_list_remove(&context->user.node);

@@ -15,6 +15,7 @@
 #include "softnic/engine/heartbeat.h"
 #include "softnic/engine/memory_ops.h"
 #include "softnic/engine/status.h"
+#include "softnic/host/at_fork.h"
 #include "softnic/host/clock.h"
 #include "softnic/host/owner.h"
 #include "softnic/host/report.h"
@@ -22,9 +23,8 @@
 /* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
 #define EXIT_PATIENCE_NS (200 * SN_MS_NS)
 
-/* Taken before an engine's own lock. */
-static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct sn_engine *current;
+/* It changes under SN_LOCK_CURRENT_ENGINE. */
+static struct sn_engine *_Atomic current;
 __attribute__((used)) static void *current_allocation; /* for leak checkers, which want its start */
 static _Atomic bool current_port_is_down;
 
@@ -226,10 +226,10 @@ static int start(struct sn_engine *engine, const struct sn_host *host, struct sn
 	return err;
 }
 
-/* Early, so that a fork takes the provider's other locks before the engine's. */
+/* Early, so that a child's engine is isolated before the provider's other fork handlers run. */
 __attribute__((constructor(101))) static void hook_process(void)
 {
-	sn_fork_install(&current_lock, &current);
+	sn_fork_install(&current);
 	at_quick_exit(sn_engine_on_exit);
 }
 
@@ -278,7 +278,7 @@ struct sn_engine *sn_engine_get(const struct sn_host *host)
 	struct sn_visit visit = sn_visit_begin();
 
 	sn_become_owner();
-	pthread_mutex_lock(&current_lock);
+	sn_process_lock(SN_LOCK_CURRENT_ENGINE);
 	if (!current)
 		current = create(host);
 
@@ -288,7 +288,7 @@ struct sn_engine *sn_engine_get(const struct sn_host *host)
 		engine->user_count++;
 	else
 		visit.saved_errno = errno;
-	pthread_mutex_unlock(&current_lock);
+	sn_process_unlock(SN_LOCK_CURRENT_ENGINE);
 	sn_visit_end(visit);
 	return engine;
 }
@@ -366,31 +366,39 @@ void sn_engine_put(struct sn_engine *engine)
 {
 	struct sn_visit visit = sn_visit_begin();
 
-	pthread_mutex_lock(&current_lock);
+	sn_process_lock(SN_LOCK_CURRENT_ENGINE);
 	if (!--engine->user_count) {
 		if (!engine->inherited) {
 			sn_progress_stop(engine);
 			take_leave(engine);
 			sn_engine_disconnect(engine);
 			current = NULL;
+			sn_fork_wait_for_readers();
 		}
 		discard(engine);
 	}
-	pthread_mutex_unlock(&current_lock);
+	sn_process_unlock(SN_LOCK_CURRENT_ENGINE);
 	sn_visit_end(visit);
 }
 
 /* By the wall clock, as TSan does not know pthread_mutex_clocklock(). */
+static struct timespec exit_deadline(void)
+{
+	return sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + EXIT_PATIENCE_NS);
+}
+
 static bool lock_soon(pthread_mutex_t *lock)
 {
-	struct timespec until = sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + EXIT_PATIENCE_NS);
+	struct timespec until = exit_deadline();
 
 	return !pthread_mutex_timedlock(lock, &until);
 }
 
 static bool lock_at_exit(void)
 {
-	return sn_is_owner() && lock_soon(&current_lock);
+	struct timespec until = exit_deadline();
+
+	return sn_is_owner() && sn_process_lock_until(SN_LOCK_CURRENT_ENGINE, &until);
 }
 
 void sn_engine_end_thread(void)
@@ -401,7 +409,7 @@ void sn_engine_end_thread(void)
 		pthread_mutex_unlock(&current->lock);
 		sn_progress_stop(current);
 	}
-	pthread_mutex_unlock(&current_lock);
+	sn_process_unlock(SN_LOCK_CURRENT_ENGINE);
 }
 
 /* Call @action on the engine, unless there is none or its lock cannot be had soon. */
@@ -417,7 +425,7 @@ static void act_before_end(void (*action)(struct sn_engine *engine))
 		}
 		current->lock_waiters--;
 	}
-	pthread_mutex_unlock(&current_lock);
+	sn_process_unlock(SN_LOCK_CURRENT_ENGINE);
 }
 
 void sn_engine_on_exit(void)

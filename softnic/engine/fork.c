@@ -1,6 +1,8 @@
 #include "softnic/engine/fork.h"
 
+#include <linux/futex.h>
 #include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softnic/host/at_fork.h"
@@ -9,11 +11,13 @@ enum {
 	OWNER_WAIT_MS = 100
 };
 
-static pthread_mutex_t *current_lock;
-static struct sn_engine **current;
+static struct sn_engine *_Atomic *current;
 
-/* Under current_lock. A signal handler has called fork() in the middle of a verb. */
-static bool is_inside_verb;
+/* The threads that are using *current without SN_LOCK_CURRENT_ENGINE. */
+static _Atomic unsigned int readers;
+
+/* How many process-wide locks this thread's fork() has skipped, as a signal handler's may. */
+static __thread unsigned int skipped_locks __attribute__((tls_model("initial-exec")));
 
 /* What a child must not free, as it may lack pages of the heap. Leak checkers find it here. */
 __attribute__((used)) static struct {
@@ -41,34 +45,60 @@ static bool is_held_by_caller(pthread_mutex_t *lock)
 	return true;
 }
 
-static void before_fork(void)
+static bool caller_holds_engine_lock(void)
 {
-	pthread_mutex_lock(current_lock);
+	readers++;
 
 	struct sn_engine *engine = *current;
+	bool holds = engine && is_held_by_caller(&engine->lock);
 
-	if (!engine)
-		return;
+	/*
+	 * The signal may have come while this thread owed the next waiter its wakeup. That waiter
+	 * may hold a process-wide lock, which we are about to wait for.
+	 */
+	if (engine && !holds)
+		syscall(SYS_futex, &engine->lock.__data.__lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+	readers--;
+	return holds;
+}
 
+void sn_fork_wait_for_readers(void)
+{
+	while (readers)
+		poll(NULL, 0, 1);
+}
+
+/* The engine that this thread's fork() locks, or NULL. */
+static struct sn_engine *engine_to_lock(void)
+{
+	return skipped_locks <= SN_LOCK_CURRENT_ENGINE ? *current : NULL;
+}
+
+static void before_fork(void)
+{
 	struct sn_visit visit = sn_visit_begin();
+	bool holds_engine_lock = caller_holds_engine_lock();
 
-	is_inside_verb = is_held_by_caller(&engine->lock);
 	sn_visit_end(visit);
-	if (is_inside_verb)
-		return;
-	sn_engine_enter(engine);
-	engine->forking_thread = pthread_self();
+	skipped_locks = sn_process_locks_before_fork(holds_engine_lock);
+
+	struct sn_engine *engine = engine_to_lock();
+
+	if (engine) {
+		sn_engine_enter(engine);
+		engine->forking_thread = pthread_self();
+	}
 }
 
 static void after_fork_in_parent(void)
 {
-	struct sn_engine *engine = *current;
+	struct sn_engine *engine = engine_to_lock();
 
-	if (engine && !is_inside_verb) {
+	if (engine) {
 		engine->forking_thread = 0;
 		sn_engine_leave(engine);
 	}
-	pthread_mutex_unlock(current_lock);
+	sn_process_locks_after_fork(skipped_locks, false);
 }
 
 static uint8_t *refuse_packet(struct sn_link *link, const struct sn_route *route,
@@ -111,22 +141,22 @@ static void after_fork_in_child(void)
 		isolate(engine);
 		engine->lock_waiters = 0;
 		engine->forking_thread = 0;
-		if (is_inside_verb)
-			pthread_mutex_init(&engine->lock, NULL);
-		else
+		if (engine_to_lock())
 			sn_progress_unlock(engine);
+		else
+			pthread_mutex_init(&engine->lock, NULL);
 	}
 	*current = NULL;
-	pthread_mutex_unlock(current_lock);
+	readers = 0;
+	sn_process_locks_after_fork(skipped_locks, true);
 }
 
-void sn_fork_install(pthread_mutex_t *lock, struct sn_engine **engine)
+void sn_fork_install(struct sn_engine *_Atomic *engine)
 {
 	static struct sn_fork_handlers handlers = { .before = before_fork,
 						    .in_parent = after_fork_in_parent,
 						    .in_child = after_fork_in_child };
 
-	current_lock = lock;
 	current = engine;
 	sn_at_fork(&handlers);
 }

@@ -6,9 +6,13 @@
 
 /*
  * Register the fork handlers, once for the process. *@engine is the process's engine or NULL, and
- * @lock guards that pointer. In a child, the engine is marked as inherited and *@engine is NULL.
+ * changes under SN_LOCK_CURRENT_ENGINE. In a child, the engine is marked as inherited and *@engine
+ * is NULL.
  */
-void sn_fork_install(pthread_mutex_t *lock, struct sn_engine **engine);
+void sn_fork_install(struct sn_engine *_Atomic *engine);
+
+/* A fork handler reads that pointer without the lock. Call this between clearing it and free(). */
+void sn_fork_wait_for_readers(void);
 
 /* ibv_poll_cq() on an inherited @engine, without the lock: explain, and return -EIO. */
 int sn_fork_refuse_poll(struct sn_engine *engine);

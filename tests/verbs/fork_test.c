@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -316,6 +317,110 @@ static void a_signal_handler_may_fork_in_the_middle_of_a_poll(NO_STATE)
 	child_run(poll_under_a_timer, NULL);
 }
 
+static void query_a_bad_gid(void)
+{
+	assert_int_not_equal(ibv_query_gid(rig.context, 1, 1000, &(union ibv_gid){ 0 }), 0);
+}
+
+static void query_a_bad_port(void)
+{
+	assert_int_equal(ibv_query_port(rig.context, 2, &(struct ibv_port_attr){ 0 }), EINVAL);
+}
+
+static struct rdma_cm_id *cm_id;
+
+static void bind_to_a_foreign_address(void)
+{
+	must_fail(rdma_bind_addr(cm_id, address_of("192.0.2.1", 0)), EADDRNOTAVAIL);
+}
+
+/* An explanation is written under every lock of its call, so its SIGIO arrives under them too. */
+static void interrupt_explanation(void (*call)(void), void (*handler)(int number))
+{
+	int ends[2];
+
+	must(pipe(ends) || dup2(ends[1], STDERR_FILENO) < 0);
+	must(sigaction(SIGIO, &(struct sigaction){ .sa_handler = handler }, NULL));
+	must(fcntl(ends[0], F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() }));
+	must(fcntl(ends[0], F_SETFL, O_ASYNC));
+	call();
+	must(fcntl(ends[0], F_SETFL, 0));
+	said_start();
+	assert_int_equal(handler_forks, 1);
+}
+
+static void open_with_a_cm_id(void)
+{
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	cm_id = new_id(new_channel(), RDMA_PS_TCP);
+	/* librdmacm opens its devices at its first bind. */
+	listen_at(cm_id->channel, "127.0.0.1", 0);
+}
+
+static void fork_inside(void *call)
+{
+	open_with_a_cm_id();
+	interrupt_explanation(*(void (**)(void))call, fork_in_handler);
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	fork_and_exec();
+}
+
+static void a_signal_handler_may_fork_inside_rdma_cm_or_ibv_query_gid(NO_STATE)
+{
+	static void (*const calls[])(void) = { bind_to_a_foreign_address, query_a_bad_gid };
+
+	for_each_row(call, calls)
+		child_run(fork_inside, call);
+}
+
+static sem_t waiter_may_start;
+static _Atomic pid_t waiter_tid;
+
+static void *bind_when_told(void *arg)
+{
+	must(sem_wait(&waiter_may_start));
+	waiter_tid = gettid();
+	must(rdma_bind_addr(cm_id, address_of("127.0.0.1", 0)));
+	return arg;
+}
+
+static bool is_asleep(pid_t tid)
+{
+	char path[64], status[128] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", tid);
+
+	int fd = open(path, O_RDONLY);
+
+	must(fd < 0 || read(fd, status, sizeof(status) - 1) < 0 || close(fd));
+	return strstr(status, ") S ");
+}
+
+static void fork_once_the_other_thread_waits(int number)
+{
+	sem_post(&waiter_may_start);
+	await(waiter_tid && is_asleep(waiter_tid), "the other thread did not wait for the NIC");
+	fork_in_handler(number);
+}
+
+static void fork_beside_a_waiter(void *arg)
+{
+	pthread_t thread;
+
+	open_with_a_cm_id();
+	must(sem_init(&waiter_may_start, 0, 0));
+	must(pthread_create(&thread, NULL, bind_when_told, arg));
+	interrupt_explanation(query_a_bad_port, fork_once_the_other_thread_waits);
+	must(pthread_join(thread, NULL));
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+}
+
+static void a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for(NO_STATE)
+{
+	child_run(fork_beside_a_waiter, NULL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -326,6 +431,8 @@ int main(void)
 		BARE_TEST(a_child_that_execs_needs_nothing_of_ours_on_the_heap),
 		BARE_TEST(handlers_that_were_registered_before_the_device_opened_may_call_verbs),
 		BARE_TEST(a_signal_handler_may_fork_in_the_middle_of_a_poll),
+		BARE_TEST(a_signal_handler_may_fork_inside_rdma_cm_or_ibv_query_gid),
+		BARE_TEST(a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

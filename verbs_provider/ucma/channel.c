@@ -14,9 +14,7 @@
 #include "verbs_provider/device.h"
 #include "verbs_provider/ucma/ucma.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic pthread_t holder;
-static struct sn_map channels; /* by descriptor */
+static struct sn_map channels; /* by descriptor, under SN_LOCK_CM_CHANNELS */
 
 /* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
 static _Atomic uint8_t may_be_channel[SN_MAX_FD];
@@ -27,16 +25,9 @@ enum {
 	INHERITED = 2
 };
 
-static void take_lock(void)
-{
-	pthread_mutex_lock(&lock);
-	holder = pthread_self();
-}
-
 void sn_ucma_unlock(void)
 {
-	holder = 0;
-	pthread_mutex_unlock(&lock);
+	sn_process_unlock(SN_LOCK_CM_CHANNELS);
 }
 
 static void after_fork_in_child(void)
@@ -44,14 +35,11 @@ static void after_fork_in_child(void)
 	for (unsigned int fd = 0; fd < channels_below; fd++)
 		if (may_be_channel[fd])
 			may_be_channel[fd] = INHERITED;
-	sn_ucma_unlock();
 }
 
 __attribute__((constructor)) static void hook_fork(void)
 {
-	static struct sn_fork_handlers handlers = { .before = take_lock,
-						    .in_parent = sn_ucma_unlock,
-						    .in_child = after_fork_in_child };
+	static struct sn_fork_handlers handlers = { .in_child = after_fork_in_child };
 
 	sn_at_fork(&handlers);
 }
@@ -101,9 +89,9 @@ struct sn_ucma_channel *sn_ucma_lock(int fd)
 {
 	/* The lock's holder may itself close a file that has the number of a lost channel. */
 	if (fd < 0 || fd >= SN_MAX_FD || !may_be_channel[fd] ||
-	    pthread_equal(holder, pthread_self()) || !sn_is_owner())
+	    sn_process_lock_is_entered(SN_LOCK_CM_CHANNELS) || !sn_is_owner())
 		return NULL;
-	take_lock();
+	sn_process_lock(SN_LOCK_CM_CHANNELS);
 
 	struct sn_ucma_channel *channel = sn_ucma_find_channel(fd);
 	int saved_errno = errno;
@@ -148,7 +136,7 @@ static int set_up(struct sn_ucma_channel *channel)
 	sem_init(&channel->wakeups, 0, 0);
 	channel->references = 1;
 
-	take_lock();
+	sn_process_lock(SN_LOCK_CM_CHANNELS);
 
 	struct sn_ucma_channel *stale = sn_ucma_find_channel(channel->fd);
 
@@ -236,7 +224,7 @@ static int sleep_unlocked(struct sn_ucma_channel *channel)
 
 	int err = (has_kernel ? poll(&either, 1, -1) : sem_wait(&channel->wakeups)) < 0 ? errno : 0;
 
-	take_lock();
+	sn_process_lock(SN_LOCK_CM_CHANNELS);
 	return err;
 }
 
