@@ -263,9 +263,24 @@ static void drop_a_region(void)
 		dropped_before_fork = NULL;
 }
 
+static bool library_uses_the_device;
+
+static void open_another_device(void)
+{
+	if (library_uses_the_device)
+		must(ibv_close_device(open_softnic()));
+}
+
+static void close_the_rig_if_used(void)
+{
+	if (library_uses_the_device)
+		close_the_rig();
+}
+
 static void register_like_a_library(void)
 {
 	pthread_atfork(drop_a_region, NULL, NULL);
+	pthread_atfork(open_another_device, open_another_device, close_the_rig_if_used);
 }
 
 /* A library's constructor runs before the preload's, and so does this. */
@@ -275,6 +290,21 @@ __attribute__((section(".preinit_array"),
 static void handlers_that_were_registered_before_the_device_opened_may_call_verbs(NO_STATE)
 {
 	child_run(fork_with_handlers, NULL);
+}
+
+static void fork_with_a_librarys_handlers(void *arg)
+{
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	library_uses_the_device = true;
+	child_run(do_nothing, arg);
+	expect_said("ibv_post_send: the QP belongs to the parent");
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+}
+
+static void handlers_from_a_librarys_constructor_run_outside_ours(NO_STATE)
+{
+	child_run(fork_with_a_librarys_handlers, NULL);
 }
 
 static atomic_int handler_forks;
@@ -430,6 +460,7 @@ int main(void)
 		BARE_TEST(registration_keeps_the_programs_own_madv_dontfork),
 		BARE_TEST(a_child_that_execs_needs_nothing_of_ours_on_the_heap),
 		BARE_TEST(handlers_that_were_registered_before_the_device_opened_may_call_verbs),
+		BARE_TEST(handlers_from_a_librarys_constructor_run_outside_ours),
 		BARE_TEST(a_signal_handler_may_fork_in_the_middle_of_a_poll),
 		BARE_TEST(a_signal_handler_may_fork_inside_rdma_cm_or_ibv_query_gid),
 		BARE_TEST(a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for),

@@ -4,6 +4,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* For a function that a sanitizer's runtime calls before it is ready for instrumented code. */
+#define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+typedef void fork_handler(void);
+
+/* What glibc's pthread_atfork() calls. No header declares it. */
+int __register_atfork(fork_handler *before, fork_handler *in_parent, fork_handler *in_child,
+		      void *library);
+
 /* Another thread may load the provider during a fork, and it must get both calls or neither. */
 static __thread const struct sn_provider *forking __attribute__((tls_model("initial-exec")));
 
@@ -26,16 +35,53 @@ static void after_fork_in_child(void)
 		forking->after_fork_in_child();
 }
 
+UNINSTRUMENTED static int register_with_libc(fork_handler *before, fork_handler *in_parent,
+					     fork_handler *in_child, void *library)
+{
+	static __typeof__(&__register_atfork) next;
+
+	/* The first call comes before main(), at the latest from our constructor. */
+	if (!next)
+		next = dlsym(RTLD_NEXT, "__register_atfork");
+	return next(before, in_parent, in_child, library);
+}
+
+static bool has_registered;
+
+/*
+ * We allocate under our locks, so an allocator must take its own after them. It registers its
+ * handlers on first use, which therefore has to come first.
+ */
 __attribute__((constructor)) static void register_fork_handlers(void)
 {
+	if (has_registered)
+		return;
+	has_registered = true;
+
 	int saved_errno = errno;
-	/*
-	 * We allocate under our locks, so an allocator must take its own after them. It registers
-	 * its handlers on first use, which therefore has to come first.
-	 */
 	void *volatile first_use = malloc(1);
 
 	free(first_use);
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	register_with_libc(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
 	errno = saved_errno;
+}
+
+/* Whether @handler lies in the library that defines malloc(). */
+UNINSTRUMENTED static bool belongs_to_allocator(fork_handler *handler)
+{
+	Dl_info of_handler, of_malloc;
+
+	return dladdr(handler, &of_handler) && dladdr(malloc, &of_malloc) &&
+	       of_handler.dli_fbase == of_malloc.dli_fbase;
+}
+
+/* The constructors of the program's libraries run before ours, and may register handlers. */
+UNINSTRUMENTED SN_EXPORT int __register_atfork(fork_handler *before, fork_handler *in_parent,
+					       fork_handler *in_child, void *library)
+{
+	fork_handler *any = before ? before : in_child ? in_child : in_parent;
+
+	if (!has_registered && !belongs_to_allocator(any))
+		register_fork_handlers();
+	return register_with_libc(before, in_parent, in_child, library);
 }
