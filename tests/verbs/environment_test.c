@@ -1,5 +1,7 @@
 /* The options reach a program whatever it does to its environment, and its output harms nothing. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <rdma/fabric.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -85,6 +87,32 @@ static void an_option_holds_until_the_program_gives_its_variable_a_value(NO_STAT
 			"change %td had the wrong effect", change - changes);
 }
 
+/* Only this test loads libfabric, because some of its dependencies are slow to start. */
+static void find_the_provider_without_its_variable(void *arg)
+{
+	void *libfabric = dlopen("libfabric.so.1", RTLD_NOW);
+	struct fi_info *found;
+
+	(void)arg;
+	assert_non_null(libfabric);
+
+	__typeof__(&fi_getinfo) getinfo = dlsym(libfabric, "fi_getinfo");
+	__typeof__(&fi_freeinfo) freeinfo = dlsym(libfabric, "fi_freeinfo");
+
+	clear();
+	abort_on_failure();
+	must(setenv("FI_PROVIDER", "softnic", true));
+	assert_int_equal(getinfo(FI_VERSION(1, 17), NULL, NULL, 0, NULL, &found), 0);
+	assert_string_equal(found->fabric_attr->prov_name, "softnic");
+	assert_null(getenv("FI_PROVIDER_PATH"));
+	freeinfo(found);
+}
+
+static void libfabric_alone_still_sees_a_provider_path_that_was_removed(NO_STATE)
+{
+	child_run(find_the_provider_without_its_variable, NULL);
+}
+
 static void provoke_an_explanation(void)
 {
 	sigset_t pending;
@@ -128,6 +156,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		BARE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
+		BARE_TEST(libfabric_alone_still_sees_a_provider_path_that_was_removed),
 		BARE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
 	};
 

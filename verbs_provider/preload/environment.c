@@ -4,19 +4,31 @@
  */
 #include "verbs_provider/preload/preload.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "softnic/host/environment.h"
 
+#define FABRIC_PATH_VARIABLE "FI_PROVIDER_PATH"
+
 /* Several times what all options together can take. Only the pages in use cost memory. */
 char sn_saved_variables[64 << 10];
+
+static const char *saved_fabric_path;
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
 
 __attribute__((constructor)) static void save_variables(void)
 {
 	size_t used_bytes = 0;
 
 	for (char **entry = environ; entry && *entry; entry++) {
-		if (strncmp(*entry, SN_VARIABLE_PREFIX, strlen(SN_VARIABLE_PREFIX)) != 0)
+		bool is_fabric_path = starts_with(*entry, FABRIC_PATH_VARIABLE "=");
+
+		if (!is_fabric_path && !starts_with(*entry, SN_VARIABLE_PREFIX))
 			continue;
 
 		size_t len_bytes = strlen(*entry) + 1;
@@ -24,7 +36,30 @@ __attribute__((constructor)) static void save_variables(void)
 		if (used_bytes + len_bytes >= sizeof(sn_saved_variables))
 			continue;
 		memcpy(sn_saved_variables + used_bytes, *entry, len_bytes);
+		if (is_fabric_path)
+			saved_fabric_path = strchr(sn_saved_variables + used_bytes, '=') + 1;
 		used_bytes += len_bytes;
 	}
 	sn_environment_set_saved(sn_saved_variables);
+}
+
+static bool is_in_libfabric(const void *code)
+{
+	Dl_info library;
+
+	return dladdr(code, &library) && starts_with(basename(library.dli_fname), "libfabric.so");
+}
+
+/*
+ * libfabric finds our provider only through its variable. If the program has removed that,
+ * libfabric alone still gets the value that the process started with.
+ */
+SN_EXPORT char *getenv(const char *name)
+{
+	char *value = SN_NEXT(getenv)(name);
+
+	if (!value && saved_fabric_path && !strcmp(name, FABRIC_PATH_VARIABLE) &&
+	    is_in_libfabric(__builtin_return_address(0)))
+		return (char *)saved_fabric_path;
+	return value;
 }

@@ -53,8 +53,7 @@ static inline const char *sn_or_empty(const char *path)
 	return checked ? checked : "";
 }
 
-/* The SOFTNIC_ variables that the process started with, as sn_environment_set_saved() takes them.
- */
+/* Our variables as the process started with them, in the form of sn_environment_set_saved(). */
 extern char sn_saved_variables[];
 
 /*
