@@ -126,6 +126,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \
 	verbs_provider/region.c \
+	verbs_provider/renumber.c verbs_provider/renumber.h \
 	verbs_provider/srq.c \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
 	verbs_provider/wr.c verbs_provider/wr.h \

@@ -105,6 +105,30 @@ void sn_channels_free(struct sn_context *context)
 	sn_map_free(&context->channel_of_fd);
 }
 
+/* Put our end's new number @fd in the token, if there is one. False if close() has taken that. */
+static bool renumber_token(struct channel *channel, int fd)
+{
+	uint64_t token = channel->token, renumbered = token >> 32 << 32 | fd;
+
+	if (!token)
+		return true;
+	if (!atomic_compare_exchange_strong(&idle_tokens[channel->pipe.read_fd], &token,
+					    renumbered))
+		return false;
+	channel->token = renumbered;
+	return true;
+}
+
+void sn_channels_renumber(struct sn_context *context, struct sn_fd_move *move)
+{
+	sn_list_for_each(node, &context->channels) {
+		struct channel *channel = channel_of(node);
+
+		if (channel->pipe.write_fd == move->from && renumber_token(channel, move->to))
+			sn_fd_renumber(move, &channel->pipe.write_fd);
+	}
+}
+
 struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 				      const struct ibv_comp_channel *channel)
 {

@@ -20,6 +20,7 @@ void sn_channels_on_close(unsigned int first, unsigned int last);
 struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 				      const struct ibv_comp_channel *channel);
 void sn_channels_free(struct sn_context *context);
+void sn_channels_renumber(struct sn_context *context, struct sn_fd_move *move);
 
 /* @node is a CQ's channel_node. Removing the last CQ may free @pipe, if it was closed before. */
 void sn_channel_add_cq(struct sn_event_pipe *pipe, struct sn_list *node);

@@ -112,6 +112,21 @@ void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void 
 	sn_process_unlock(SN_LOCK_CONTEXTS);
 }
 
+void sn_contexts_renumber(struct sn_fd_move *move)
+{
+	sn_list_for_each(node, &contexts) {
+		struct sn_context *context = sn_container_of(node, struct sn_context, node);
+
+		/* An inherited engine is not the one whose lock the caller holds. */
+		if (context->engine->inherited)
+			sn_engine_enter(context->engine);
+		sn_fd_renumber(move, &context->async_events.write_fd);
+		sn_channels_renumber(context, move);
+		if (context->engine->inherited)
+			sn_engine_leave(context->engine);
+	}
+}
+
 static void count_needs(struct sn_object *object, int change)
 {
 	for (size_t i = 0; i < SN_ARRAY_SIZE(object->needs); i++)

@@ -39,6 +39,9 @@ int sn_context_open(struct ibv_context *ibv);
 /* The context whose command descriptor @fd is, or NULL. */
 struct sn_context *sn_context_find(int fd);
 
+/* Update every context and completion channel. It needs SN_LOCK_CONTEXTS and the engine's lock. */
+void sn_contexts_renumber(struct sn_fd_move *move);
+
 /* Call @action with the engine's lock held, unless this process has no open device of its own. */
 void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void *arg),
 			    const void *arg);

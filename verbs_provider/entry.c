@@ -13,6 +13,7 @@
 #include "verbs_provider/command_fds.h"
 #include "verbs_provider/device.h"
 #include "verbs_provider/efa.h"
+#include "verbs_provider/renumber.h"
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
 
@@ -109,6 +110,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.is_cm = sn_ucma_is_channel,
 	.on_close = on_close,
 	.first_kept_fd = sn_fd_first_kept,
+	.vacate_fd = sn_vacate_fd,
 	.chain_handler = sn_guard_chain,
 	.before_realtime = sn_progress_before_realtime,
 	.before_fork = sn_run_before_fork,

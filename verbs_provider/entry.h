@@ -95,6 +95,8 @@ struct sn_provider {
 	void (*on_close)(unsigned int first, unsigned int last);
 	/* The lowest of these that is the NIC's own, or -1. */
 	int (*first_kept_fd)(unsigned int first, unsigned int last);
+	/* sn_vacate_fd(), for one of those that dup2() is about to replace. */
+	int (*vacate_fd)(int fd, int replacement);
 	/* Whether the guard has this signal. If so, this was sigaction(), and it succeeded. */
 	bool (*chain_handler)(int number, const struct sigaction *action, struct sigaction *before);
 	/* A thread of this process is about to get a real-time policy, or has just got one. */

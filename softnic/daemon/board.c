@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -56,6 +57,45 @@ int sn_board_lock_range(int fd, uint32_t range)
 	struct flock lock = lock_of(range);
 
 	return fcntl(fd, F_SETLK, &lock);
+}
+
+static int set_lock(int fd, int command, short type, uint32_t range)
+{
+	struct flock lock = lock_of(range);
+
+	lock.l_type = type;
+	return fcntl(fd, command, &lock);
+}
+
+/*
+ * A lock of an open file description outlasts a close(). It needs a description that no other
+ * process has, so that it still ends with this one. Only read locks can overlap.
+ */
+int sn_board_reopen_locked(int fd, uint32_t range)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+	int reopened = open(path, O_RDWR | O_CLOEXEC);
+
+	if (reopened < 0)
+		return -1;
+	if (!set_lock(fd, F_SETLK, F_RDLCK, range) &&
+	    !set_lock(reopened, F_OFD_SETLK, F_RDLCK, range))
+		return reopened;
+	close(reopened);
+	sn_board_lock_range(fd, range);
+	errno = ENOLCK;
+	return -1;
+}
+
+void sn_board_restore_lock(int fd, uint32_t range)
+{
+	if (set_lock(fd, F_SETLK, F_RDLCK, range))
+		return;
+	set_lock(fd, F_OFD_SETLK, F_UNLCK, range);
+	sn_board_lock_range(fd, range);
 }
 
 int sn_board_lock_registry(int fd, bool lock)

@@ -78,6 +78,15 @@ void sn_board_unmap(struct sn_board *board);
 
 int sn_board_lock_range(int fd, uint32_t range);
 
+/*
+ * Closing any copy of the board's descriptor @fd drops the process's lock on @range, and peers then
+ * take the process for dead. Between these two calls the range stays locked whatever is closed.
+ * The first returns a new descriptor of the board, or -1 with errno set. The second takes that one
+ * or a copy of it.
+ */
+int sn_board_reopen_locked(int fd, uint32_t range);
+void sn_board_restore_lock(int fd, uint32_t range);
+
 /* Take or drop the lock under which ports are bound. It does not wait. */
 int sn_board_lock_registry(int fd, bool lock);
 

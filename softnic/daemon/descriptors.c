@@ -40,23 +40,41 @@ static void keep_in_place(int fd)
 	sn_raise_to(&kept_below, fd + 1);
 }
 
+static int copy_to_high_number(int fd)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return fcntl(fd, F_DUPFD_CLOEXEC, (int)sn_min(limit.rlim_cur / 4 * 3, HIGH_FD));
+}
+
 int sn_fd_keep(int fd)
 {
 	if (fd < 0)
 		return fd;
 
 	int saved_errno = errno;
-	struct rlimit limit = { 0 };
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-
-	int high = fcntl(fd, F_DUPFD_CLOEXEC, (int)sn_min(limit.rlim_cur / 4 * 3, HIGH_FD));
+	int high = copy_to_high_number(fd);
 
 	keep_in_place(high < 0 ? fd : high);
 	if (high >= 0)
 		close(fd);
 	errno = saved_errno;
 	return high < 0 ? fd : high;
+}
+
+int sn_fd_keep_copy(int fd)
+{
+	int copy = copy_to_high_number(fd);
+
+	if (copy < 0)
+		copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (copy < 0)
+		return -1;
+	keep_in_place(copy);
+	if (states[fd] == MARKED)
+		sn_fd_mark_for_child(copy);
+	return copy;
 }
 
 void sn_fd_let_go(int fd)

@@ -1,6 +1,7 @@
 /*
  * The descriptors that we keep open in a program's process. The program does not know of them, and
- * may close every number or dup2() onto one. So ours lie high, and the preload spares them.
+ * may close every number or dup2() onto one. So ours lie high, the preload refuses to close them,
+ * and one that is the target of a dup2() gets another number.
  * Nothing here takes a lock, as close() may be called by a signal handler.
  */
 #ifndef SOFTNIC_DAEMON_DESCRIPTORS_H
@@ -15,6 +16,25 @@ enum {
 
 /* Keep @fd, and return its new number. -1 passes through, and errno is left alone. */
 int sn_fd_keep(int fd);
+
+/* A kept descriptor's change of number. Both numbers are open while its holders are updated. */
+struct sn_fd_move {
+	int from, to;
+	bool has_holder;
+};
+
+/* Keep a copy of @fd, which is kept itself, in the same way. Returns it, or -1 with errno set. */
+int sn_fd_keep_copy(int fd);
+
+/* If *@fd is the number that @move gives up, store the new one there and return true. */
+static inline bool sn_fd_renumber(struct sn_fd_move *move, int *fd)
+{
+	if (*fd != move->from)
+		return false;
+	*fd = move->to;
+	move->has_holder = true;
+	return true;
+}
 
 /* Stop keeping @fd, because another library holds its number and is about to close it. */
 void sn_fd_let_go(int fd);

@@ -102,6 +102,19 @@ int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why)
 	return err;
 }
 
+void sn_doorbell_renumber(struct sn_engine *engine, struct sn_fd_move *move)
+{
+	struct sn_progress *progress = &engine->progress;
+
+	sn_fd_renumber(move, &progress->doorbell_fd);
+	sn_fd_renumber(move, &progress->kick_fd);
+	sn_fd_renumber(move, &engine->status_fd);
+	sn_fd_renumber(move, &engine->shm.door_fd);
+	/* An entry lasts as long as its file, but this one is later removed by its number. */
+	if (sn_fd_renumber(move, &engine->lease.daemon_fd) && !ring_on(progress, move->to, DAEMON))
+		epoll_ctl(progress->doorbell_fd, EPOLL_CTL_DEL, move->from, NULL);
+}
+
 void sn_doorbell_close(struct sn_progress *progress)
 {
 	sn_close(&progress->doorbell_fd);

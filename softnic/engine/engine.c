@@ -293,6 +293,11 @@ struct sn_engine *sn_engine_get(const struct sn_host *host)
 	return engine;
 }
 
+struct sn_engine *sn_engine_current(void)
+{
+	return current;
+}
+
 bool sn_process_port_is_down(void)
 {
 	return current_port_is_down;

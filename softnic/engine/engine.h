@@ -82,6 +82,9 @@ struct sn_engine {
 /* The process's engine, started if need be. On failure says why, sets errno and returns NULL. */
 struct sn_engine *sn_engine_get(const struct sn_host *host);
 
+/* The process's engine or NULL. The caller holds SN_LOCK_CURRENT_ENGINE. */
+struct sn_engine *sn_engine_current(void);
+
 /* The last user must have destroyed every object. */
 void sn_engine_put(struct sn_engine *engine);
 

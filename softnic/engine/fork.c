@@ -45,7 +45,7 @@ static bool is_held_by_caller(pthread_mutex_t *lock)
 	return true;
 }
 
-static bool caller_holds_engine_lock(void)
+bool sn_caller_holds_engine_lock(void)
 {
 	readers++;
 
@@ -77,7 +77,7 @@ static struct sn_engine *engine_to_lock(void)
 static void before_fork(void)
 {
 	struct sn_visit visit = sn_visit_begin();
-	bool holds_engine_lock = caller_holds_engine_lock();
+	bool holds_engine_lock = sn_caller_holds_engine_lock();
 
 	sn_visit_end(visit);
 	skipped_locks = sn_process_locks_before_fork(holds_engine_lock);

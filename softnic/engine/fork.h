@@ -11,7 +11,10 @@
  */
 void sn_fork_install(struct sn_engine *_Atomic *engine);
 
-/* A fork handler reads that pointer without the lock. Call this between clearing it and free(). */
+/* Whether the calling thread holds the lock of that engine, as it may in a signal handler. */
+bool sn_caller_holds_engine_lock(void);
+
+/* That function reads the pointer without a lock. Call this between clearing it and free(). */
 void sn_fork_wait_for_readers(void);
 
 /* ibv_poll_cq() on an inherited @engine, without the lock: explain, and return -EIO. */

@@ -23,6 +23,7 @@
 #define SN_WRONG_GUESS_NS (20 * SN_MS_NS)
 
 struct sn_engine;
+struct sn_fd_move;
 
 /* Under the engine's lock, but for the atomics. */
 struct sn_progress {
@@ -31,6 +32,8 @@ struct sn_progress {
 	int kick_fd;
 	bool parked;
 	bool stopping;
+	bool must_pause;    /* a descriptor is about to get another number */
+	bool is_paused;	    /* the thread uses no descriptor until that is over, or has ended */
 	bool awaits_daemon; /* the last one died, and only another process may start the next */
 	bool ending;	    /* the process is on its way out, so no ACK may wait */
 	uint64_t wake_ns;   /* when the thread wakes by itself; 0 while it is awake or kicked */
@@ -108,6 +111,9 @@ bool sn_progress_is_socket_busy(const struct sn_engine *engine);
 /* The background thread's work, until it is stopped. */
 void sn_progress_serve(struct sn_engine *engine);
 void sn_doorbell_answer(struct sn_engine *engine);
+
+/* Update the numbers of the epoll set, and of the descriptors in it. */
+void sn_doorbell_renumber(struct sn_engine *engine, struct sn_fd_move *move);
 
 /* Give a heartbeat, which reads the daemon's connection too, and replace a daemon that has died. */
 void sn_progress_catch_up(struct sn_engine *engine);

@@ -104,6 +104,7 @@ static void *run(void *arg)
 	if (engine->udp.io)
 		sn_progress_serve(engine);
 	background_tid = 0;
+	engine->progress.is_paused = true;
 	sn_progress_unlock(engine);
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include "softnic/daemon/tally.h"
 #include "softnic/engine/engine.h"
 #include "softnic/engine/heartbeat.h"
+#include "softnic/engine/renumber.h"
 #include "softnic/host/clock.h"
 #include "softnic/transport/schedule.h"
 
@@ -214,6 +215,8 @@ void sn_progress_serve(struct sn_engine *engine)
 	uint64_t roll_call_ns = engine->nic.now_ns + ROLL_CALL_NS;
 
 	while (!progress->stopping) {
+		if (progress->must_pause)
+			sn_progress_stay_paused(engine);
 		if (!sleep_unlocked(engine, may_spin, roll_call_ns)) {
 			give_up(engine);
 			break;

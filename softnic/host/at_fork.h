@@ -24,7 +24,7 @@ void sn_process_unlock(enum sn_process_lock lock);
 /* Returns false if @lock is still another's at @until, which is a time of CLOCK_REALTIME. */
 bool sn_process_lock_until(enum sn_process_lock lock, const struct timespec *until);
 
-/* Whether the calling thread holds @lock, or is taking or releasing it. Safe in a signal handler. */
+/* Whether the calling thread holds @lock, or is taking or releasing it. It is signal-safe. */
 bool sn_process_lock_is_entered(enum sn_process_lock lock);
 
 /*

@@ -11,6 +11,8 @@
 
 #include "softnic/util/util.h"
 
+struct sn_fd_move;
+
 enum {
 	SN_IO_MAX_SENDS = 64,
 	SN_IO_RECEIVES = 8,
@@ -39,6 +41,8 @@ struct sn_io {
 	/* Returns false if a descriptor has been closed under it. */
 	bool (*sleep)(struct sn_io *io, uint64_t timeout_ns);
 	struct sn_io_news (*collect)(struct sn_io *io, struct sn_io_sink *sink);
+	/* Any thread may call this one too, while the background thread is not in sleep(). */
+	void (*renumber)(struct sn_io *io, struct sn_fd_move *move);
 	void (*close)(struct sn_io *io);
 	/* While it is set, a direct read would overtake datagrams. May be read without the lock. */
 	_Atomic bool owns_socket;

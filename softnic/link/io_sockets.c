@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "softnic/daemon/descriptors.h"
 #include "softnic/host/clock.h"
 #include "softnic/link/io.h"
 
@@ -59,6 +60,12 @@ static struct sn_io_news sockets_collect(struct sn_io *io, struct sn_io_sink *si
 	return news;
 }
 
+static void sockets_renumber(struct sn_io *io, struct sn_fd_move *move)
+{
+	sn_fd_renumber(move, &sockets_of(io)->polled[DOORBELL].fd);
+	sn_fd_renumber(move, &sockets_of(io)->polled[SOCKET].fd);
+}
+
 static void sockets_close(struct sn_io *io)
 {
 	free(sockets_of(io));
@@ -76,6 +83,7 @@ struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd)
 			.watch = sockets_watch,
 			.sleep = sockets_sleep,
 			.collect = sockets_collect,
+			.renumber = sockets_renumber,
 			.close = sockets_close },
 		.polled = { [DOORBELL] = { doorbell_fd, POLLIN, 0 },
 			    [SOCKET] = { udp_fd, POLLIN, 0 } },

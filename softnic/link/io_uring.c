@@ -191,6 +191,19 @@ static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink
 	return news;
 }
 
+/* A request in flight holds its file and not the number, so it goes on. */
+static void uring_renumber(struct sn_io *io, struct sn_fd_move *move)
+{
+	struct uring *uring = uring_of(io);
+
+	sn_fd_renumber(move, &uring->udp_fd);
+	sn_fd_renumber(move, &uring->doorbell_fd);
+	if (sn_fd_renumber(move, &uring->sending.ring_fd))
+		uring->sending.enter_ring_fd = move->to;
+	if (sn_fd_renumber(move, &uring->waiting.ring_fd))
+		uring->waiting.enter_ring_fd = move->to;
+}
+
 static void close_ring(struct io_uring *ring)
 {
 	int fd = ring->ring_fd;
@@ -272,6 +285,7 @@ struct sn_io *sn_io_uring_open(int udp_fd, int doorbell_fd)
 			.watch = uring_watch,
 			.sleep = uring_sleep,
 			.collect = uring_collect,
+			.renumber = uring_renumber,
 			.close = uring_close },
 		.owner = pthread_self(),
 		.udp_fd = udp_fd,

@@ -1,5 +1,7 @@
 /* Programs that close every descriptor, and then use the numbers for their own files. */
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -12,7 +14,10 @@
 enum {
 	FIRST_FD = 3,
 	ALL_FDS = 1024,
-	BAIT_BYTES = 8
+	BAIT_BYTES = 8,
+	FIRST_HIGH_FD = 768,
+	TAKEN_FDS = 100,
+	BOARD_MOVES = 200
 };
 
 static void close_one_by_one(void)
@@ -33,9 +38,10 @@ static void close_the_range(void)
 
 static void overwrite_each(void)
 {
-	for (int fd = FIRST_FD; fd < ALL_FDS; fd++)
-		if ((fd % 2 ? dup2(STDIN_FILENO, fd) : dup3(STDIN_FILENO, fd, 0)) == fd)
-			close(fd);
+	for (int fd = FIRST_FD; fd < ALL_FDS; fd++) {
+		assert_int_equal(fd % 2 ? dup2(STDIN_FILENO, fd) : dup3(STDIN_FILENO, fd, 0), fd);
+		must(close(fd));
+	}
 }
 
 static const struct way {
@@ -203,6 +209,153 @@ static void a_bare_system_call_kills_the_device_with_an_explanation(NO_STATE)
 	assert_int_equal(child_wait(child_start(close_behind_libc, NULL)), 0);
 }
 
+/* Each of the NIC's descriptors moves to the next free number, and so is driven on many times. */
+static void take_high_numbers(void)
+{
+	int pair[2];
+
+	must(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	assert_int_equal(write(pair[1], "the bait", BAIT_BYTES), BAIT_BYTES);
+	for (int fd = FIRST_HIGH_FD; fd < FIRST_HIGH_FD + TAKEN_FDS; fd++) {
+		assert_int_equal(fd % 2 ? dup2(pair[0], fd) : dup3(pair[0], fd, O_CLOEXEC), fd);
+		assert_int_equal(fcntl(fd, F_GETFD), fd % 2 ? 0 : FD_CLOEXEC);
+		bait.fds[bait.count++] = fd;
+	}
+}
+
+static atomic_bool is_done;
+static atomic_uint rounds;
+
+static void *exchange_until_done(void *arg)
+{
+	struct rig *rig = arg;
+
+	for (; !is_done; rounds++)
+		exchange(&rig->a, &rig->b, KIB, 0);
+	return NULL;
+}
+
+static void take_numbers_in_child(void *arg)
+{
+	(void)arg;
+	for (int fd = FIRST_HIGH_FD + TAKEN_FDS; fd < ALL_FDS; fd++)
+		must(dup2(STDIN_FILENO, fd) != fd || close(fd));
+}
+
+static void take_numbers_beside_traffic(void *arg)
+{
+	static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 5 } };
+	struct rig rig;
+	struct end member;
+	pthread_t thread;
+
+	must(setenv("SOFTNIC_PCAP", "moved.pcap", true));
+	rig_open(&rig);
+
+	struct scene scene = { .near = new_channel(), .far = new_channel() };
+	struct ibv_comp_channel *busy = ibv_create_comp_channel(rig.context);
+	struct ibv_comp_channel *idle = ibv_create_comp_channel(rig.context);
+
+	rig_pair(&rig, NULL, &(struct end_options){ .channel = busy });
+	end_open(&member, rig.pd, &(struct end_options){ .type = IBV_QPT_UD });
+	must(ibv_attach_mcast(member.qp, &group, 0));
+	scene_prepare(&scene);
+	must(pthread_create(&thread, NULL, exchange_until_done, &rig));
+	await(rounds, "no traffic began");
+
+	unsigned int descriptors_before = count_descriptors();
+
+	take_high_numbers();
+	is_done = true;
+	must(pthread_join(thread, NULL));
+	assert_int_equal(count_descriptors(), descriptors_before + TAKEN_FDS + 2);
+	child_run(take_numbers_in_child, arg);
+
+	scene_connect(&scene);
+	must(ibv_req_notify_cq(rig.b.cq, false));
+	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	assert_true(is_readable(busy->fd, PATIENCE_MS));
+	must(ibv_destroy_comp_channel(idle) || ibv_detach_mcast(member.qp, &group, 0));
+	rig_close(&rig);
+	expect_bait_untouched();
+	must(unlink("moved.pcap"));
+}
+
+static void dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on(NO_STATE)
+{
+	child_run(take_numbers_beside_traffic, NULL);
+}
+
+static int find_board_fd(void)
+{
+	for (int fd = FIRST_HIGH_FD; fd < ALL_FDS; fd++) {
+		char path[32], target[64] = "";
+
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+		if (readlink(path, target, sizeof(target) - 1) > 0 &&
+		    strstr(target, "softnic-board"))
+			return fd;
+	}
+	fail_msg("the board is not open");
+	return -1;
+}
+
+/* Shared with the process that moves its descriptor of the board. */
+struct mover {
+	atomic_bool is_ready, may_start, has_finished;
+};
+
+static void move_the_board_repeatedly(void *arg)
+{
+	struct mover *mover = arg;
+
+	open_softnic();
+	mover->is_ready = true;
+	await(mover->may_start, "the observer did not start");
+	for (int i = 0; i < BOARD_MOVES; i++) {
+		int fd = find_board_fd();
+
+		must(dup2(STDIN_FILENO, fd) != fd || close(fd));
+	}
+	mover->has_finished = true;
+	await(!mover->may_start, "the observer did not finish");
+}
+
+static struct flock find_other_lock(int fd)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+
+	must(fcntl(fd, F_GETLK, &lock));
+	return lock;
+}
+
+/* Peers take a process for dead as soon as they find its range of QP numbers unlocked. */
+static void watch_the_lock_of_a_mover(void *arg)
+{
+	struct mover *mover = arg;
+	pid_t pid = child_start(move_the_board_repeatedly, mover);
+	int64_t until_ms = now_ms() + PATIENCE_MS;
+
+	await(mover->is_ready, "the other process did not open the device");
+	open_softnic();
+
+	int fd = find_board_fd();
+
+	for (mover->may_start = true; !mover->has_finished;)
+		require(find_other_lock(fd).l_type != F_UNLCK && now_ms() < until_ms,
+			"the range was unlocked, or the moves did not end");
+	assert_int_equal(find_other_lock(fd).l_type, F_WRLCK);
+	assert_int_equal(find_other_lock(fd).l_pid, pid);
+	mover->may_start = false;
+	assert_int_equal(child_wait(pid), 0);
+	assert_int_equal(find_other_lock(fd).l_type, F_UNLCK);
+}
+
+static void a_process_keeps_its_range_while_dup2_replaces_its_board(NO_STATE)
+{
+	child_run(watch_the_lock_of_a_mover, map_shared(sizeof(struct mover)));
+}
+
 static int reuse_and_close_all(void *channel)
 {
 	int fd = ((struct rdma_event_channel *)channel)->fd;
@@ -231,6 +384,8 @@ int main(void)
 		BARE_TEST(a_forked_child_may_close_all_and_open_its_own_device),
 		BARE_TEST(closefrom_takes_a_negative_number_for_zero),
 		BARE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
+		BARE_TEST(dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on),
+		BARE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_board),
 		/* Last, as librdmacm then keeps the device open. */
 		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 	};

@@ -57,24 +57,29 @@ SN_EXPORT void closefrom(int first)
 	SN_NEXT(closefrom)(first);
 }
 
-/* A call that will fail by itself, or that replaces nothing, may go ahead. */
-static bool may_replace(int from, int to)
+/* Returns 0 or an errno. A call that will fail by itself, or replaces nothing, needs no care. */
+static int prepare_to_replace(int from, int to)
 {
-	if (!sn_provider_if_loaded() || from == to || to < 0 || fcntl(from, F_GETFD) < 0)
-		return true;
+	const struct sn_provider *provider = sn_provider_if_loaded();
+
+	if (!provider || from == to || to < 0 || fcntl(from, F_GETFD) < 0)
+		return 0;
 	if (is_kept(to))
-		return false;
+		return provider->vacate_fd(to, from);
 	announce(to, to);
-	return true;
+	return 0;
 }
 
 SN_EXPORT int dup2(int from, int to)
 {
-	return may_replace(from, to) ? SN_NEXT(dup2)(from, to) : sn_fail(EBUSY);
+	int err = prepare_to_replace(from, to);
+
+	return err ? sn_fail(err) : SN_NEXT(dup2)(from, to);
 }
 
 SN_EXPORT int dup3(int from, int to, int flags)
 {
-	return flags & ~O_CLOEXEC || may_replace(from, to) ? SN_NEXT(dup3)(from, to, flags)
-							   : sn_fail(EBUSY);
+	int err = flags & ~O_CLOEXEC ? 0 : prepare_to_replace(from, to);
+
+	return err ? sn_fail(err) : SN_NEXT(dup3)(from, to, flags);
 }

@@ -208,6 +208,24 @@ void sn_ucma_close(unsigned int first, unsigned int last)
 		close_channel((int)fd);
 }
 
+void sn_ucma_renumber(struct sn_fd_move *move)
+{
+	for (size_t i = 0; i < channels.capacity; i++) {
+		struct sn_ucma_channel *channel = channels.slots[i].value;
+
+		if (!channel)
+			continue;
+		sn_fd_renumber(move, &channel->kernel_fd);
+		/*
+		 * sn_ucma_lock() knows the epoll set by this number. The old entry stays, because a
+		 * parent may share the set. Modifying it fails if the set is no longer ours.
+		 */
+		if (sn_fd_renumber(move, &channel->ready_fd) &&
+		    !watch(channel, EPOLL_CTL_MOD, move->from))
+			watch(channel, EPOLL_CTL_ADD, move->to);
+	}
+}
+
 int sn_ucma_need_engine(struct sn_ucma_channel *channel)
 {
 	if (!channel->engine)

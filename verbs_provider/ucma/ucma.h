@@ -13,4 +13,9 @@ bool sn_ucma_is_channel(int fd);
 bool sn_ucma_write(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
 void sn_ucma_close(unsigned int first, unsigned int last);
 
+struct sn_fd_move;
+
+/* Update every channel. The caller holds SN_LOCK_CM_CHANNELS, and the lock of any engine. */
+void sn_ucma_renumber(struct sn_fd_move *move);
+
 #endif

@@ -1,0 +1,103 @@
+#include "verbs_provider/renumber.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "softnic/engine/fork.h"
+#include "softnic/engine/renumber.h"
+#include "softnic/host/at_fork.h"
+#include "verbs_provider/context.h"
+#include "verbs_provider/ucma/ucma.h"
+
+/* A descriptor has no holder while another thread makes or destroys its context or channel. */
+enum {
+	HOLDER_WAIT_MS = 1000
+};
+
+static void hand_over(int fd, int replacement)
+{
+	sn_fd_let_go(fd);
+	if (dup3(replacement, fd, O_CLOEXEC) < 0)
+		close(fd);
+}
+
+static int vacate_board_fd(struct sn_engine *engine, int fd, int replacement)
+{
+	struct sn_lease *lease = &engine->lease;
+	unsigned int plugged = sn_stdio_plug();
+	int reopened = sn_fd_keep(sn_board_reopen_locked(fd, lease->range));
+	int err = errno == EMFILE ? EMFILE : EBUSY;
+
+	sn_stdio_unplug(plugged);
+	if (reopened < 0)
+		return err;
+	lease->fds[SN_FD_BOARD] = reopened;
+	hand_over(fd, replacement);
+	sn_board_restore_lock(reopened, lease->range);
+	return 0;
+}
+
+/* Every lock is held, and @engine is paused or NULL. Returns EAGAIN if @fd has no holder. */
+static int vacate_locked(struct sn_engine *engine, int fd, int replacement)
+{
+	if (sn_fd_first_kept(fd, fd) < 0)
+		return 0;
+	if (engine && fd == engine->lease.fds[SN_FD_BOARD])
+		return vacate_board_fd(engine, fd, replacement);
+
+	struct sn_fd_move move = { .from = fd, .to = sn_fd_keep_copy(fd) };
+
+	if (move.to < 0)
+		return errno;
+	if (engine)
+		sn_engine_renumber(engine, &move);
+	sn_contexts_renumber(&move);
+	sn_ucma_renumber(&move);
+	if (!move.has_holder) {
+		sn_close(&move.to);
+		return EAGAIN;
+	}
+	hand_over(fd, replacement);
+	return 0;
+}
+
+static int try_to_vacate(int fd, int replacement)
+{
+	for (int lock = 0; lock < SN_PROCESS_LOCKS; lock++)
+		sn_process_lock(lock);
+
+	struct sn_engine *engine = sn_engine_current();
+
+	if (engine)
+		sn_engine_pause(engine);
+
+	int err = vacate_locked(engine, fd, replacement);
+
+	if (engine)
+		sn_engine_resume(engine);
+	for (int lock = SN_PROCESS_LOCKS; lock-- > 0;)
+		sn_process_unlock(lock);
+	return err;
+}
+
+static bool caller_holds_a_lock(void)
+{
+	for (int lock = 0; lock < SN_PROCESS_LOCKS; lock++)
+		if (sn_process_lock_is_entered(lock))
+			return true;
+	return sn_caller_holds_engine_lock();
+}
+
+int sn_vacate_fd(int fd, int replacement)
+{
+	struct sn_visit visit = sn_visit_begin();
+	int err = caller_holds_a_lock() ? EBUSY : try_to_vacate(fd, replacement);
+
+	for (int ms = 0; err == EAGAIN && ms < HOLDER_WAIT_MS; ms++) {
+		poll(NULL, 0, 1);
+		err = try_to_vacate(fd, replacement);
+	}
+	sn_visit_end(visit);
+	return err == EAGAIN ? EBUSY : err;
+}
