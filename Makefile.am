@@ -181,7 +181,7 @@ check_LTLIBRARIES =
 MOSTLYCLEANFILES =
 CLEANFILES =
 DISTCLEANFILES =
-EXTRA_DIST = LICENSE README.md docs quickstart
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs quickstart
 
 include softnic/engine.am
 include cli/cli.am
