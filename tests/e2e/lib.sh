@@ -31,6 +31,7 @@ as_user=(setpriv --inh-caps=-all --ambient-caps=-all --no-new-privs)
 as_user+=(env) # setpriv would search PATH while it still has its privilege
 
 # In place of softnic run, which would start the daemon before the program can.
+# shellcheck disable=SC2034 # for the tests
 PRELOADED=(env "LD_PRELOAD=$STAGE/build/lib/softnic/libsoftnic-preload.so")
 
 ## Verdicts
