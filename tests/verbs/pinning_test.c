@@ -585,11 +585,15 @@ static void reserved_huge_pages_are_kept(void **state)
 	munmap(pages, HUGE_BYTES);
 	munmap(private, HUGE_BYTES);
 	munmap(view, HUGE_BYTES);
-	detach_and_probe(rig, HUGE_BYTES, SHM_HUGETLB);
 	view = map_file_twice(&pages, 2 * (size_t)HUGE_BYTES, MFD_HUGETLB);
 	shrink_and_probe(rig, pages, HUGE_BYTES);
 	expect_filled(view + HUGE_BYTES - 200, PROBE_BYTES, PEER_BYTE);
 	munmap(view, 2 * (size_t)HUGE_BYTES);
+}
+
+static void reserved_huge_segments_are_kept(void **state)
+{
+	detach_and_probe(*state, HUGE_BYTES, SHM_HUGETLB);
 }
 
 /* Only an administrator can reserve them. */
@@ -599,6 +603,14 @@ static bool has_huge_pages(void)
 	void *pages = mmap(NULL, len_bytes, READ_WRITE, ANONYMOUS | MAP_HUGETLB, -1, 0);
 
 	return pages != MAP_FAILED && !munmap(pages, len_bytes);
+}
+
+/* A segment of huge pages needs CAP_IPC_LOCK, or the group in vm.hugetlb_shm_group. */
+static bool has_huge_segments(void)
+{
+	int id = has_huge_pages() ? shmget(IPC_PRIVATE, HUGE_BYTES, 0600 | SHM_HUGETLB) : -1;
+
+	return id >= 0 && !shmctl(id, IPC_RMID, NULL);
 }
 
 int main(int argc, char **argv)
@@ -628,6 +640,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(glibc_sbrk_keeps_the_pages),
 		PAIR_TEST(thread_exit_keeps_the_pages_of_its_stack),
 		PAIR_TEST(reserved_huge_pages_are_kept),
+		PAIR_TEST(reserved_huge_segments_are_kept),
 	};
 	struct CMUnitTest chosen[SN_ARRAY_SIZE(tests)];
 	size_t count = 0;
@@ -636,6 +649,8 @@ int main(int argc, char **argv)
 		bool is_chosen =
 			test->test_func != reserved_huge_pages_are_kept || has_huge_pages();
 
+		is_chosen &=
+			test->test_func != reserved_huge_segments_are_kept || has_huge_segments();
 		for (int i = 1; i < argc; i++)
 			is_chosen &= fnmatch(argv[i], test->name, 0) != 0;
 		if (is_chosen)
