@@ -321,7 +321,10 @@ static long call_shmdt(struct call call)
 		return pass_on(call);
 	sn_keep_pages(&change, range, SN_UNMAPS);
 
-	long result = pass_on(call);
+	/* valgrind aborts if shmdt() succeeds after the segment's first page was moved. */
+	long result = RUNNING_ON_VALGRIND
+			      ? sn_syscall(SYS_munmap, range.start, sn_range_bytes(range))
+			      : pass_on(call);
 
 	/* shmdt() passes by what fills the place of moved pages, and may find nothing else. */
 	if (sn_keep_unmap_moved(&change))

@@ -328,6 +328,7 @@ static void detach_and_probe(struct rig *rig, size_t len_bytes, int flags)
 static void a_detached_segment_is_still_reached(void **state)
 {
 	detach_and_probe(*state, BYTES, 0);
+	detach_and_probe(*state, 2 * (size_t)BYTES, 0);
 }
 
 /* Reclaim passes a pinned page by, so the program and the peer go on sharing it. */
