@@ -147,15 +147,16 @@ static void send_owed_acks(struct sn_switchboard *switchboard, uint32_t range)
 	struct sn_owed_ack *records = entry_of(switchboard, range)->owed_acks;
 	struct sn_relay relay;
 	struct sn_packet ack;
+	struct sn_route route;
 
 	for (struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS; record++) {
-		if (!sn_owed_ack_read(record, &ack))
+		if (!sn_owed_ack_read(record, &ack, &route))
 			continue;
-		sn_relay_build(switchboard->group->port, &record->route, &ack, NULL, &relay);
-		if (record->route.local)
+		sn_relay_build(switchboard->group->port, &route, &ack, NULL, &relay);
+		if (route.local)
 			pass_on(switchboard, sn_qpn_range(ack.dest_qpn), &relay);
 		else
-			sn_teardown_send(switchboard->group, &record->route, &relay);
+			sn_teardown_send(switchboard->group, &route, &relay);
 		record->numbers = 0;
 	}
 }

@@ -64,6 +64,11 @@ static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 	}
 }
 
+static bool is_range_held(struct sn_nic *nic, uint32_t range)
+{
+	return sn_lease_is_range_held(&engine_of(nic)->lease, range);
+}
+
 /* Each lost datagram may ask, so an answer is kept for a second. */
 static bool find_other_user(struct sn_nic *nic, uint32_t *uid)
 {
@@ -93,7 +98,7 @@ static const struct sn_nic_ops nic_ops = {
 	.flush = flush,
 	.lock_registry = lock_registry,
 	.random = draw_random,
-	.is_range_held = sn_engine_is_range_held,
+	.is_range_held = is_range_held,
 	.request_heartbeat = sn_engine_request_heartbeat,
 	.read_heartbeat = sn_engine_read_heartbeat,
 	.count_overloads = sn_engine_count_overloads,

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "softnic/engine/engine.h"
+#include "softnic/objects/qp.h"
 
 static struct sn_engine *engine_of(struct sn_nic *nic)
 {
@@ -19,16 +20,6 @@ static struct sn_board_entry *entry_of(const struct sn_engine *engine, uint32_t 
 static struct sn_board_entry *own_entry(const struct sn_engine *engine)
 {
 	return entry_of(engine, engine->lease.range);
-}
-
-bool sn_engine_is_range_held(struct sn_nic *nic, uint32_t range)
-{
-	struct sn_engine *engine = engine_of(nic);
-	bool is_held = sn_lease_is_range_held(&engine->lease, range);
-
-	if (!is_held && engine->lease.board && entry_of(engine, range)->socket_index)
-		engine->progress.unreclaimed[range / 64] |= UINT64_C(1) << range % 64;
-	return is_held;
 }
 
 uint64_t sn_engine_request_heartbeat(struct sn_nic *nic, uint32_t range)
@@ -48,6 +39,8 @@ struct sn_heartbeat sn_engine_read_heartbeat(struct sn_nic *nic, uint32_t range)
 	struct sn_engine *engine = engine_of(nic);
 	const struct sn_board_entry *entry = entry_of(engine, range);
 
+	if (range != nic->range && entry->heartbeat != entry->heartbeat_requests)
+		engine->progress.late_peers[range / 64] |= UINT64_C(1) << range % 64;
 	/* A heartbeat does not cover the packets that are still on their way to the daemon. */
 	return (struct sn_heartbeat){ .is_lent = entry->socket_index,
 				      .ticket = sn_relay_link_has_unread(&engine->relay, range)
@@ -100,34 +93,44 @@ static void take_relayed(struct sn_engine *engine, const struct sn_relay *relay)
 	sn_progress_transmit(engine, false);
 }
 
-/* The process of @range has ended, and no daemon has sent us its ACKs. It may be stopped or dead.
- */
+/* Whether @ack, which the process of @range owes, acknowledges anything new to a QP of ours. */
+static bool is_awaited(struct sn_nic *nic, uint32_t range, const struct sn_packet *ack)
+{
+	const struct sn_qp *qp = sn_map_get(&nic->qps, ack->dest_qpn);
+
+	return qp && sn_qpn_range(qp->attr.dest_qp_num) == range &&
+	       sn_psn_diff(ack->psn, qp->requester.acked_seq & SN_24_BITS) >= 0;
+}
+
 static void take_owed_acks(struct sn_engine *engine, uint32_t range)
 {
-	struct sn_owed_ack *records = entry_of(engine, range)->owed_acks;
+	const struct sn_owed_ack *records = entry_of(engine, range)->owed_acks;
 	struct sn_relay relay;
 	struct sn_packet ack;
+	struct sn_route route;
 
-	for (struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS; record++) {
-		if (!sn_owed_ack_read(record, &ack) || !record->route.local ||
-		    sn_qpn_range(ack.dest_qpn) != engine->lease.range)
+	for (const struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS;
+	     record++) {
+		if (!sn_owed_ack_read(record, &ack, &route) || !route.local ||
+		    !is_awaited(&engine->nic, range, &ack))
 			continue;
-		sn_relay_build(engine->lease.port, &record->route, &ack, NULL, &relay);
-		record->numbers = 0;
+		/* It may overtake a READ's response, which must then cost no retry. */
+		own_entry(engine)->delayed_answers[ack.dest_qpn % SN_DELAY_COUNTERS]++;
+		sn_relay_build(engine->lease.port, &route, &ack, NULL, &relay);
 		take_relayed(engine, &relay);
 	}
 }
 
-static void take_unreclaimed_acks(struct sn_engine *engine)
+void sn_heartbeat_take_late_acks(struct sn_engine *engine)
 {
-	uint64_t *words = engine->progress.unreclaimed;
+	uint64_t *words = engine->progress.late_peers;
 
-	for (uint32_t i = 0; i < SN_ARRAY_SIZE(engine->progress.unreclaimed); i++) {
-		for (; words[i]; words[i] &= words[i] - 1) {
+	for (uint32_t i = 0; i < SN_ARRAY_SIZE(engine->progress.late_peers); i++) {
+		while (words[i]) {
 			uint32_t range = 64 * i + __builtin_ctzll(words[i]);
 
-			if (!sn_lease_is_range_held(&engine->lease, range))
-				take_owed_acks(engine, range);
+			words[i] &= words[i] - 1;
+			take_owed_acks(engine, range);
 		}
 	}
 }
@@ -161,7 +164,6 @@ bool sn_heartbeat_give(struct sn_engine *engine)
 
 	bool has_daemon = read_relayed(engine, relayed_bytes);
 
-	take_unreclaimed_acks(engine);
 	if (has_daemon && !daemon_has_more)
 		self->heartbeat = ticket;
 	return has_daemon;

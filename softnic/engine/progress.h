@@ -39,9 +39,8 @@ struct sn_progress {
 	uint64_t wake_ns;   /* when the thread wakes by itself; 0 while it is awake or kicked */
 	/* Evidence that the program waits for packets without polling. The thread parks at 0. */
 	unsigned int absence;
-	uint64_t last_backlog; /* for sn_backlog_expire() */
-	uint64_t unreclaimed[SN_RANGES /
-			     64]; /* ranges that were still lent after their process's end */
+	uint64_t last_backlog;		     /* for sn_backlog_expire() */
+	uint64_t late_peers[SN_RANGES / 64]; /* a bit for each range that owes a heartbeat */
 	uint64_t last_packet_ns;
 	uint64_t last_datagram_ns; /* sent or received */
 	uint64_t last_glance_ns;   /* the thread's last system call for its descriptors */

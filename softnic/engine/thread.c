@@ -222,6 +222,7 @@ void sn_progress_serve(struct sn_engine *engine)
 			break;
 		}
 		work(engine);
+		sn_heartbeat_take_late_acks(engine);
 		if (sn_heartbeat_is_requested(engine))
 			sn_progress_catch_up(engine);
 		sn_tally_publish(engine->lease.board, engine->lease.range, &engine->nic.counters);

@@ -46,11 +46,22 @@ struct uring {
 	struct msghdr layout; /* tells the kernel how to divide a buffer */
 	bool doorbell_armed;
 	bool cancelling;
+	bool is_arming; /* the receive is queued, and not yet submitted */
+
+	/* The program may forbid io_uring_enter() at any time. We then poll the descriptors too. */
+	bool is_refused;
+	bool wants_socket;
+	struct sn_io_news polled_news;
 };
 
 static struct uring *uring_of(struct sn_io *io)
 {
 	return sn_container_of(io, struct uring, io);
+}
+
+static bool is_refusal(int result)
+{
+	return result == -EPERM || result == -EACCES || result == -ENOSYS;
 }
 
 /* The sends are linked, so that they leave in order and stop at the first failure. */
@@ -61,7 +72,7 @@ static int uring_send(struct sn_io *io, struct mmsghdr *messages, unsigned int c
 	unsigned int head, sent = 0;
 	int err = 0;
 
-	if (!pthread_equal(uring->owner, pthread_self()))
+	if (!pthread_equal(uring->owner, pthread_self()) || uring->is_refused)
 		return sn_io_send_directly(uring->udp_fd, messages, count);
 	for (unsigned int i = 0; i < count; i++) {
 		struct io_uring_sqe *sqe = io_uring_get_sqe(&uring->sending);
@@ -77,7 +88,7 @@ static int uring_send(struct sn_io *io, struct mmsghdr *messages, unsigned int c
 	if (io_uring_cq_ready(&uring->sending) < count) {
 		uring->sending.sq.sqe_tail = uring->sending.sq.sqe_head = *uring->sending.sq.ktail =
 			*uring->sending.sq.khead;
-		return err;
+		return is_refusal(err) ? sn_io_send_directly(uring->udp_fd, messages, count) : err;
 	}
 	io_uring_for_each_cqe(&uring->sending, head, cqe)
 	{
@@ -94,6 +105,9 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 	struct uring *uring = uring_of(io);
 	struct io_uring_sqe *sqe;
 
+	uring->wants_socket = socket_too;
+	if (uring->is_refused)
+		return;
 	if (!uring->doorbell_armed && (sqe = io_uring_get_sqe(&uring->waiting))) {
 		io_uring_prep_poll_add(sqe, uring->doorbell_fd, POLLIN);
 		io_uring_sqe_set_data64(sqe, TAG_DOORBELL);
@@ -107,7 +121,7 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 		io_uring_sqe_set_flags(sqe, IOSQE_BUFFER_SELECT);
 		io_uring_sqe_set_data64(sqe, TAG_RECEIVE);
 		sqe->buf_group = BUFFER_GROUP;
-		io->owns_socket = true;
+		io->owns_socket = uring->is_arming = true;
 	} else if (sqe) {
 		io_uring_prep_cancel64(sqe, TAG_RECEIVE, 0);
 		io_uring_sqe_set_data64(sqe, TAG_CANCEL);
@@ -115,16 +129,41 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 	}
 }
 
+/* A receive that was armed before the refusal goes on until it runs out of buffers. */
+static bool sleep_without_submitting(struct uring *uring, const struct timespec *timeout)
+{
+	bool polls_socket = uring->wants_socket && !uring->io.owns_socket;
+	struct pollfd polled[] = { { uring->waiting.ring_fd, POLLIN, 0 },
+				   { uring->doorbell_fd, POLLIN, 0 },
+				   { polls_socket ? uring->udp_fd : -1, POLLIN, 0 } };
+
+	ppoll(polled, SN_ARRAY_SIZE(polled), timeout, NULL);
+	uring->polled_news =
+		(struct sn_io_news){ .doorbell = polled[1].revents, .readable = polled[2].revents };
+	return !(polled[0].revents & POLLNVAL);
+}
+
 /* A wait inside the ring would show as I/O wait in top, and hang valgrind's other threads. */
 static bool uring_sleep(struct sn_io *io, uint64_t timeout_ns)
 {
-	struct io_uring *ring = &uring_of(io)->waiting;
+	struct uring *uring = uring_of(io);
+	struct io_uring *ring = &uring->waiting;
 	struct timespec timeout = sn_timespec(timeout_ns);
 	struct pollfd polled = { ring->ring_fd, POLLIN, 0 };
 
-	if (!timeout_ns)
-		return io_uring_submit_and_get_events(ring) != -EBADF;
-	io_uring_submit(ring);
+	if (!uring->is_refused) {
+		int result =
+			timeout_ns ? io_uring_submit(ring) : io_uring_submit_and_get_events(ring);
+
+		uring->is_refused = is_refusal(result);
+		if (uring->is_refused && uring->is_arming)
+			io->owns_socket = false;
+		uring->is_arming = false;
+		if (!uring->is_refused && !timeout_ns)
+			return result != -EBADF;
+	}
+	if (uring->is_refused)
+		return sleep_without_submitting(uring, &timeout);
 	ppoll(&polled, 1, &timeout, NULL);
 	return !(polled.revents & POLLNVAL);
 }
@@ -166,7 +205,7 @@ static void take_datagram(struct uring *uring, const struct io_uring_cqe *cqe,
 static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink)
 {
 	struct uring *uring = uring_of(io);
-	struct sn_io_news news = { 0 };
+	struct sn_io_news news = uring->polled_news;
 	struct io_uring_cqe *cqe;
 	unsigned int head, seen = 0;
 
@@ -188,6 +227,7 @@ static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink
 			break;
 	}
 	io_uring_cq_advance(&uring->waiting, seen);
+	uring->polled_news = (struct sn_io_news){ 0 };
 	return news;
 }
 

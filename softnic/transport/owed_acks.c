@@ -5,7 +5,8 @@
 #define IS_OWED (UINT64_C(1) << 63)
 
 enum {
-	MSN_SHIFT = 32
+	MSN_SHIFT = 24,
+	GENERATION_SHIFT = 48
 };
 
 void sn_owed_acks_record(struct sn_qp *qp)
@@ -22,11 +23,14 @@ void sn_owed_acks_record(struct sn_qp *qp)
 		owed->in_use |= 1U << index;
 		owed->qps[index] = qp;
 		resp->ack_record = &owed->records[index];
+		atomic_thread_fence(memory_order_release); /* after the store that freed it */
+		resp->ack_record->generation++;
 		resp->ack_record->dest_qpn = qp->attr.dest_qp_num;
 		resp->ack_record->route = qp->route;
 	}
 	atomic_store_explicit(&resp->ack_record->numbers,
-			      IS_OWED | (uint64_t)resp->msn << MSN_SHIFT | resp->ack_psn,
+			      IS_OWED | (uint64_t)resp->ack_record->generation << GENERATION_SHIFT |
+				      (uint64_t)resp->msn << MSN_SHIFT | resp->ack_psn,
 			      memory_order_release);
 }
 
@@ -65,10 +69,14 @@ void sn_owed_acks_release(struct sn_nic *nic)
 	}
 }
 
-bool sn_owed_ack_read(const struct sn_owed_ack *record, struct sn_packet *ack)
+bool sn_owed_ack_read(const struct sn_owed_ack *record, struct sn_packet *ack,
+		      struct sn_route *route)
 {
 	uint64_t numbers = record->numbers;
 
+	if (!numbers)
+		return false;
+	*route = record->route;
 	*ack = (struct sn_packet){ .opcode = SN_OP_ACK,
 				   .migrated = true,
 				   .pkey = SN_DEFAULT_PKEY,
@@ -76,5 +84,6 @@ bool sn_owed_ack_read(const struct sn_owed_ack *record, struct sn_packet *ack)
 				   .psn = numbers & SN_24_BITS,
 				   .syndrome = SN_ACK_NO_CREDITS,
 				   .msn = numbers >> MSN_SHIFT & SN_24_BITS };
-	return numbers;
+	atomic_thread_fence(memory_order_acquire);
+	return record->numbers == numbers;
 }

@@ -1,6 +1,7 @@
 /*
  * A program may see a message, and be killed before the ACK has left. So each ACK that is owed is
  * also written to the host's shared memory, and the daemon sends those that a process leaves there.
+ * A local requester also reads them itself, when the process or the daemon is stopped.
  */
 #ifndef SOFTNIC_TRANSPORT_OWED_ACKS_H
 #define SOFTNIC_TRANSPORT_OWED_ACKS_H
@@ -19,8 +20,10 @@ enum {
 
 /* A kill may come at any instruction, so the other fields change only while @numbers is 0. */
 struct sn_owed_ack {
-	_Alignas(64) _Atomic uint64_t numbers; /* the PSN and the MSN; 0 if nothing is owed */
+	_Alignas(64) _Atomic uint64_t
+		numbers; /* the PSN, the MSN and a generation; 0 if nothing is owed */
 	uint32_t dest_qpn;
+	uint16_t generation; /* how often it was given to a QP */
 	struct sn_route route;
 };
 
@@ -43,7 +46,8 @@ void sn_owed_acks_detach(struct sn_qp *qp);
 /* Free the records of the ACKs that were sent. The link must hold no packet back any more. */
 void sn_owed_acks_release(struct sn_nic *nic);
 
-/* For the daemon: fill @ack from @record. Returns false if the record is free. */
-bool sn_owed_ack_read(const struct sn_owed_ack *record, struct sn_packet *ack);
+/* Fill @ack and @route from another process's @record. Returns false if it is free or changing. */
+bool sn_owed_ack_read(const struct sn_owed_ack *record, struct sn_packet *ack,
+		      struct sn_route *route);
 
 #endif

@@ -69,7 +69,7 @@ void sn_retry_on_send(struct sn_qp *qp)
 		req->timeout_at_ns = after(qp, timeout_ns(qp));
 	if (!req->silence.since_ns)
 		req->silence.since_ns = qp->nic->now_ns;
-	if (!req->look_at_ns && qp->route.local && qp->attr.timeout)
+	if (!req->look_at_ns && qp->route.local)
 		req->look_at_ns = after(qp, LOOK_NS);
 	req->probe_at_ns = after(qp, req->probe_delay_ns);
 	req->stall_at_ns = after(qp, STALL_NS);
@@ -252,8 +252,13 @@ static void look_for_peer(struct sn_qp *qp)
 	sn_liveness_step(qp->nic, inquiry, qp->attr.dest_qp_num);
 	if (req->silence.is_overdue && sn_liveness_is_silent(inquiry))
 		req->timeout_at_ns = qp->nic->now_ns;
+	/* With no timeout a request never fails, so only an ACK that is held back was of interest.
+	 */
+	if (!qp->attr.timeout && sn_liveness_is_silent(inquiry))
+		req->look_at_ns = SN_NEVER;
 	/* The program of an rdma_cm QP must hear of the disconnect first, as on hardware. */
-	if (sn_liveness_has_ended(inquiry) && !sn_cm_has_id_for(qp->nic, qp->qpn))
+	if (qp->attr.timeout && sn_liveness_has_ended(inquiry) &&
+	    !sn_cm_has_id_for(qp->nic, qp->qpn))
 		sn_fail_send(qp, IBV_WC_RETRY_EXC_ERR,
 			     "QP %#08x at %s will never acknowledge PSN %#" PRIx64 ". %s",
 			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,

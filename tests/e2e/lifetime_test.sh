@@ -117,6 +117,14 @@ killed_under_a_capture() {
 }
 add_test exit-after-recv/captured killed_under_a_capture
 
+stopped_after_recv() {
+	start_server exit-after-recv --how stop
+	start_client exit-after-recv
+	finish client
+	expect_match '^the last send completed with success' client.out
+}
+add_test_per_link exit-after-recv/stop stopped_after_recv
+
 killed_beside_a_stopped_daemon() {
 	need_namespaces
 	start_server exit-after-recv --how stop

@@ -1,0 +1,73 @@
+/* A program may forbid a system call that only the NIC makes, at any time. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tests/verbs/fixture/process.h"
+#include "tests/verbs/fixture/rig.h"
+#include "tests/verbs/fixture/work.h"
+
+enum {
+	ROUNDS = 20
+};
+
+static void refuse_in_every_thread(unsigned int call)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { sizeof(code) / sizeof(code[0]), code };
+
+	assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+	assert_int_equal(
+		syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program),
+		0);
+}
+
+/* Each round needs the polling thread first, and then the background thread. */
+static void forbid_io_uring_in_round(void *arg)
+{
+	const int forbidding_round = *(int *)arg;
+	struct rig rig;
+
+	if (forbidding_round < 0)
+		refuse_in_every_thread(SYS_io_uring_enter);
+	rig_open(&rig);
+	rig_pair(&rig, NULL, NULL);
+	for (int round = 0; round < ROUNDS; round++) {
+		_Atomic uint8_t *last = (_Atomic uint8_t *)&rig.b.buffer[BUFFER_BYTES - 1];
+
+		if (round == forbidding_round)
+			refuse_in_every_thread(SYS_io_uring_enter);
+		exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+		*last = 0;
+		memset(rig.a.buffer, 1, BUFFER_BYTES);
+		post_remote(&rig.a, IBV_WR_RDMA_WRITE, end_address(&rig.b), BUFFER_BYTES);
+		await(*last, "the WRITE did not land");
+		expect_completion(&rig.a, IBV_WC_SUCCESS);
+	}
+}
+
+static void traffic_goes_on_when_io_uring_is_forbidden(NO_STATE)
+{
+	static const int rounds[] = { -1, 0, ROUNDS / 2 };
+
+	for_each_row(round, rounds)
+		assert_int_equal(child_wait(child_start(forbid_io_uring_in_round, (void *)round)),
+				 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		BARE_TEST(traffic_goes_on_when_io_uring_is_forbidden),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
