@@ -358,6 +358,12 @@ static void put_back(struct sn_extent *kept)
 		kept->kept_page_bytes = 0;
 }
 
+/* mmap(), mremap() and shmat() may unmap their target first, and then fail. */
+static bool is_origin_unmapped(const struct sn_extent *kept)
+{
+	return sn_syscall(SYS_msync, kept->origin.range.start, sn_page_bytes, MS_ASYNC) == -ENOMEM;
+}
+
 void sn_keep_finish(struct sn_change *change, struct sn_range range, bool took_effect)
 {
 	sn_list_for_each(node, &change->kept) {
@@ -365,7 +371,7 @@ void sn_keep_finish(struct sn_change *change, struct sn_range range, bool took_e
 
 		if (!sn_ranges_overlap(kept->origin.range, range))
 			continue;
-		if (took_effect)
+		if (took_effect || is_origin_unmapped(kept))
 			hand_over(change, kept);
 		else if (kept->was_moved)
 			put_back(kept);

@@ -38,7 +38,8 @@ void sn_keep_skip_mapped_again(struct sn_change *change, int prot);
 
 /*
  * After the call: if it @took_effect, point the extents of @range at the pages that were set aside,
- * and lose those for which that had failed. If not, put back whatever was moved.
+ * and lose those for which that had failed. If not, put back whatever was moved, except where the
+ * call has unmapped the range before it failed.
  */
 void sn_keep_finish(struct sn_change *change, struct sn_range range, bool took_effect);
 

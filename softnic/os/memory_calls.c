@@ -57,12 +57,53 @@ static long map_anywhere(struct call call)
 	return result;
 }
 
+static bool is_advice(struct call call)
+{
+	return call.number == SYS_madvise || call.number == SYS_process_madvise;
+}
+
 static bool took_effect(struct call call, long result)
 {
 	/* madvise() acts on what is mapped, and then reports the holes. */
-	if (call.number == SYS_madvise || call.number == SYS_process_madvise)
+	if (is_advice(call))
 		return result >= 0 || result == -ENOMEM;
 	return call.number == SYS_brk ? result == call.args[0] : result >= 0;
+}
+
+/* Give the advice of @call again, for @range only. Returns whether the kernel took it. */
+static bool repeat_advice(struct call call, struct sn_range range)
+{
+	const long *args = call.args;
+	struct iovec vector = { (void *)range.start, sn_range_bytes(range) };
+	long result = call.number == SYS_madvise
+			      ? sn_syscall(call.number, range.start, vector.iov_len, args[2])
+			      : sn_syscall(call.number, args[0], &vector, 1, args[3], args[4]);
+
+	return took_effect(call, result);
+}
+
+/*
+ * The end of the part of @range that the failed @call has acted on. The kernel applies advice to
+ * one mapping after another, and stops at the first that refuses it. The same advice for a shorter
+ * range therefore succeeds only if the call has already acted on all of that range.
+ */
+static uint64_t partial_effect_end(struct call call, struct sn_range range)
+{
+	uint64_t taken_end = range.start, refused_end = range.end;
+
+	/* process_madvise() may refuse a long vector for its length, before it does anything. */
+	if (!is_advice(call) ||
+	    (call.number == SYS_process_madvise && sn_range_bytes(range) > SSIZE_MAX))
+		return range.start;
+	/* One page comes first, because most calls that fail have done nothing. */
+	for (uint64_t end = range.start + sn_page_bytes; taken_end < end && end < refused_end;
+	     end = sn_page_floor(taken_end + (refused_end - taken_end) / 2)) {
+		if (repeat_advice(call, (struct sn_range){ range.start, end }))
+			taken_end = end;
+		else
+			refused_end = end;
+	}
+	return taken_end;
 }
 
 static long remove_pages(struct call call, const char *name, struct sn_range range,
@@ -75,8 +116,12 @@ static long remove_pages(struct call call, const char *name, struct sn_range ran
 	sn_keep_pages(&change, range, removal);
 
 	long result = pass_on(call);
+	uint64_t end = took_effect(call, result) ? range.end : partial_effect_end(call, range);
 
-	sn_keep_finish(&change, range, took_effect(call, result));
+	if (range.start < end)
+		sn_keep_finish(&change, (struct sn_range){ range.start, end }, true);
+	if (end < range.end)
+		sn_keep_finish(&change, (struct sn_range){ end, range.end }, false);
 	sn_change_end(&change);
 	return result;
 }
@@ -215,7 +260,9 @@ static long free_lazily(struct call call, struct sn_range range)
 
 	long result = pass_on(call);
 
-	for (; took_effect(call, result) && sn_change_find_run(range, &run); range.start = run.end)
+	if (!took_effect(call, result))
+		range.end = partial_effect_end(call, range);
+	for (; range.start < range.end && sn_change_find_run(range, &run); range.start = run.end)
 		sn_syscall(SYS_madvise, run.start, sn_range_bytes(run), MADV_POPULATE_WRITE);
 	sn_change_end(&change);
 	return result;

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/shm.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include "tests/verbs/fixture/memory.h"
@@ -437,6 +438,31 @@ static void a_call_that_fails_changes_nothing(void **state)
 	}
 }
 
+static void a_call_that_fails_halfway_keeps_the_pages(void **state)
+{
+	struct rig *rig = *state;
+	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+
+	/* The kernel discards the pages below the locked one, and no others. */
+	assert_int_equal(syscall(SYS_mlock, pages + HALF, (size_t)1), 0);
+	assert_int_equal(madvise(pages, BYTES, MADV_DONTNEED), -1);
+	assert_int_equal(errno, EINVAL);
+	expect_old_pages(rig, address_in(mr, HALF - 200));
+	expect_filled(pages, HALF, 0);
+	expect_filled(pages + HALF, PROBE_BYTES - 200, PEER_BYTE);
+	expect_stale("by madvise");
+	/* The kernel unmaps the range before it learns that a socket cannot be mapped. */
+	mr = register_filled(rig, pages, BYTES);
+	assert_ptr_equal(mmap(pages, BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0), MAP_FAILED);
+	expect_old_pages(rig, address_in(mr, 0));
+	said_claim_all("by mmap with");
+	if (is_mapped(pages))
+		munmap(pages, BYTES);
+	close(fd);
+}
+
 static void free_of_a_large_block_keeps_its_pages(void **state)
 {
 	struct rig *rig = *state;
@@ -635,6 +661,7 @@ int main(int argc, char **argv)
 		PAIR_TEST(protecting_private_pages_does_not_stop_the_nic),
 		PAIR_TEST(protecting_shared_pages_does_not_stop_the_nic),
 		PAIR_TEST(a_call_that_fails_changes_nothing),
+		PAIR_TEST(a_call_that_fails_halfway_keeps_the_pages),
 		PAIR_TEST(free_of_a_large_block_keeps_its_pages),
 		PAIR_TEST(glibc_realloc_takes_the_pages_along),
 		PAIR_TEST(glibc_heap_trimming_keeps_the_pages),
