@@ -165,8 +165,29 @@ static bool probe_mapping(struct sn_range pages, struct sn_mapping *mapping)
 	return err == ENOMEM || err == EINVAL;
 }
 
+/* Describe the part of @pages that lies in the same mapping as their first page. */
+static bool probe_first_mapping(struct sn_range pages, struct sn_mapping *mapping)
+{
+	uint64_t inside_end = pages.start, outside_end = pages.end + sn_page_bytes;
+
+	for (uint64_t end = pages.end; end > inside_end;
+	     end = sn_page_floor(inside_end + (outside_end - inside_end) / 2)) {
+		struct sn_mapping found;
+
+		if (probe_mapping((struct sn_range){ pages.start, end }, &found)) {
+			*mapping = found;
+			inside_end = end;
+		} else {
+			outside_end = end;
+		}
+	}
+	return inside_end > pages.start;
+}
+
 bool sn_maps_find_sharing(struct sn_maps *maps, struct sn_range pages, struct sn_mapping *mapping)
 {
+	if (maps->fd < 0)
+		return probe_first_mapping(pages, mapping);
 	if (!try_query(maps, pages.start))
 		return false;
 	return (maps->latest.range.end <= pages.start && probe_mapping(pages, mapping)) ||

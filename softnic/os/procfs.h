@@ -36,6 +36,8 @@ bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mappin
 /*
  * As sn_maps_find() for the start of @pages, but only @mapping's is_shared and range are set, and
  * the range may be just @pages. An older kernel then rarely has to print every lower mapping.
+ * If the list could not be opened, this still finds a mapping of ordinary pages that holds the
+ * start of @pages.
  */
 bool sn_maps_find_sharing(struct sn_maps *maps, struct sn_range pages, struct sn_mapping *mapping);
 

@@ -461,10 +461,10 @@ static void pages_that_cannot_be_kept_fail_the_request(void **state)
 	struct rlimit limit;
 
 	memset(rig->a.buffer, PEER_BYTE, BYTES);
-	getrlimit(RLIMIT_NOFILE, &limit);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max });
+	getrlimit(RLIMIT_AS, &limit);
+	setrlimit(RLIMIT_AS, &(struct rlimit){ mapped_bytes() + BYTES / 2, limit.rlim_max });
 	map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED, -1);
-	setrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_AS, &limit);
 	expect_write_refused(rig, mr, "softnic lacked");
 	expect_filled(pages, BYTES, 0);
 	munmap(pages, BYTES);
@@ -539,6 +539,20 @@ static void an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several(v
 	unmap_in_thread_and_probe(*state, BYTES, unmap_without_queries_or_text);
 	unmap_in_thread_and_probe(*state, 0, unmap_without_queries_or_text);
 	unmap_in_thread_and_probe(*state, BYTES / 2, unmap_without_queries);
+}
+
+static void *unmap_without_procfs(void *pages)
+{
+	filter_call(SYS_openat, SECCOMP_RET_ERRNO | ENOENT);
+	assert_int_equal(madvise((uint8_t *)pages + BYTES / 2, BYTES / 2, MADV_DONTNEED), 0);
+	assert_int_equal(munmap(pages, BYTES), 0);
+	return NULL;
+}
+
+static void pages_are_kept_without_procfs(void **state)
+{
+	unmap_in_thread_and_probe(*state, 0, unmap_without_procfs);
+	unmap_in_thread_and_probe(*state, BYTES / 2, unmap_without_procfs);
 }
 
 static struct {
@@ -642,6 +656,7 @@ int main(void)
 		PAIR_TEST(large_monitored_memory_is_not_needed_twice),
 		PAIR_TEST(a_monitor_may_reuse_the_range_before_it_reads_the_event),
 		PAIR_TEST(an_old_kernel_lists_its_mappings_only_for_an_mr_that_spans_several),
+		PAIR_TEST(pages_are_kept_without_procfs),
 		PAIR_TEST(a_failed_move_spares_the_next_owner_of_its_target),
 		PAIR_TEST(a_read_returns_only_words_that_were_stored),
 	};
