@@ -190,7 +190,7 @@ static bool move_pages(struct sn_change *change, struct sn_range pages)
 {
 	uint64_t len_bytes = sn_range_bytes(pages);
 
-	if (len_bytes < MIN_MOVED_BYTES || !may_move(pages))
+	if (!may_move(pages))
 		return false;
 
 	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
@@ -253,6 +253,17 @@ static uint64_t move_shared_pages(struct sn_change *change, struct sn_range page
 	return pages.end;
 }
 
+/* Small ranges are moved only if the copy fails, as for PROT_NONE without /proc/self/mem. */
+static void move_or_copy_pages(struct sn_change *change, struct sn_range pages)
+{
+	if (sn_range_bytes(pages) < MIN_MOVED_BYTES) {
+		if (!copy_pages(change, pages))
+			move_pages(change, pages);
+	} else if (!move_pages(change, pages)) {
+		copy_pages(change, pages);
+	}
+}
+
 /* Set aside @pages, which lie in @mapping. Returns the end of what was dealt with. */
 static uint64_t keep_in_mapping(struct sn_change *change, struct sn_range pages,
 				const struct sn_mapping *mapping, enum sn_removal removal)
@@ -262,8 +273,9 @@ static uint64_t keep_in_mapping(struct sn_change *change, struct sn_range pages,
 	} else if (mapping->is_shared && removal != SN_DROPS_FROM_FILE) {
 		if (!alias_pages(change, pages) && removal == SN_UNMAPS)
 			return move_shared_pages(change, pages, mapping->range);
-	} else if ((removal != SN_UNMAPS && removal != SN_DROPS_PRIVATE) ||
-		   !move_pages(change, pages)) {
+	} else if (removal == SN_UNMAPS || removal == SN_DROPS_PRIVATE) {
+		move_or_copy_pages(change, pages);
+	} else {
 		copy_pages(change, pages);
 	}
 	return pages.end;
@@ -344,6 +356,10 @@ static void hand_over(struct sn_change *change, const struct sn_extent *kept)
 {
 	sn_syscall(SYS_madvise, kept->place.range.start, sn_range_bytes(kept->place.range),
 		   MADV_DONTFORK);
+	/* Moved pages bring the program's protection along, but only the NIC uses them now. */
+	if (kept->was_moved)
+		sn_syscall(SYS_mprotect, kept->place.range.start, sn_range_bytes(kept->place.range),
+			   PROT_READ | PROT_WRITE);
 	sn_change_relocate(change, kept->origin.range, kept->place.range.start,
 			   kept->kept_page_bytes);
 }

@@ -3,7 +3,8 @@
  *
  * Shared pages get a second mapping, so that they still reach their file. Private pages are copied:
  * nobody else can see them once the call is done, and a copy leaves the program's mapping, its
- * locks and its userfaultfd exactly as the call expects them. Only large ranges are moved instead.
+ * locks and its userfaultfd exactly as the call expects them. Only large ranges, and pages that
+ * cannot be read, are moved instead.
  */
 #ifndef SOFTNIC_OS_KEEP_H
 #define SOFTNIC_OS_KEEP_H

@@ -332,7 +332,7 @@ static long call_mprotect(struct call call)
 	long result = pass_on(call);
 
 	/* A call that failed may have changed some of the pages. */
-	if (!result || (result != -EINVAL && (~prot & (PROT_READ | PROT_WRITE) || key > 0)))
+	if (!result || ~prot & (PROT_READ | PROT_WRITE) || key > 0)
 		sn_change_protect(range, result ? PROT_NONE : prot, result ? -1 : key);
 	sn_change_end(&change);
 	return result;

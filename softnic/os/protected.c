@@ -52,12 +52,13 @@ static bool transfer_by_procfs(const struct sn_dma *dma, uintptr_t addr, size_t 
 	return is_done;
 }
 
-/* A page that may still be read needs no detour for that. */
-static bool load_if_readable(const struct sn_dma *dma, uintptr_t addr, size_t offset_bytes,
-			     size_t len_bytes)
+/* A page whose protection allows the access needs no detour. */
+static bool transfer_if_permitted(const struct sn_dma *dma, uintptr_t addr, size_t offset_bytes,
+				  size_t len_bytes)
 {
-	return !dma->writes &&
-	       !sn_syscall(SYS_madvise, sn_page_floor(addr), sn_page_bytes, MADV_POPULATE_READ) &&
+	int advice = dma->writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+
+	return !sn_syscall(SYS_madvise, sn_page_floor(addr), sn_page_bytes, advice) &&
 	       sn_guard_transfer(dma, addr, offset_bytes, len_bytes);
 }
 
@@ -66,7 +67,7 @@ bool sn_protected_transfer(const struct sn_dma *dma, uintptr_t addr, size_t offs
 {
 	for (size_t at = 0, part_bytes; at < len_bytes; at += part_bytes) {
 		part_bytes = sn_min(len_bytes - at, sn_page_bytes - (addr + at) % sn_page_bytes);
-		if (!load_if_readable(dma, addr + at, offset_bytes + at, part_bytes) &&
+		if (!transfer_if_permitted(dma, addr + at, offset_bytes + at, part_bytes) &&
 		    !transfer_by_alias(dma, addr + at, offset_bytes + at, part_bytes) &&
 		    !transfer_by_procfs(dma, addr + at, offset_bytes + at, part_bytes))
 			return false;

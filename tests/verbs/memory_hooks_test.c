@@ -555,6 +555,29 @@ static void pages_are_kept_without_procfs(void **state)
 	unmap_in_thread_and_probe(*state, BYTES / 2, unmap_without_procfs);
 }
 
+/* This comes before the process has a userfaultfd, which forbids moving the pages. */
+static void protected_pages_are_kept_without_a_free_descriptor(void **state)
+{
+	static const int protections[] = { PROT_READ, PROT_NONE };
+	struct rig *rig = *state;
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	for_each_row(prot, protections) {
+		uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
+		struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+		int lowest_free_fd = open("/dev/null", O_RDONLY);
+
+		close(lowest_free_fd);
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free_fd, limit.rlim_max });
+		assert_int_equal(mprotect(pages, BYTES, *prot), 0);
+		assert_int_equal(munmap(pages, BYTES), 0);
+		expect_old_pages(rig, address_in(mr, 0));
+		setrlimit(RLIMIT_NOFILE, &limit);
+		expect_stale("by munmap");
+	}
+}
+
 static struct {
 	long (*bare_syscall)(long number, ...);
 	void *addrs[8];
@@ -652,6 +675,7 @@ int main(void)
 		PAIR_TEST(a_signal_handler_may_call_the_hooks),
 		PAIR_TEST(a_write_in_progress_never_reaches_the_new_owner),
 		PAIR_TEST(a_child_unmaps_its_copy_freely),
+		PAIR_TEST(protected_pages_are_kept_without_a_free_descriptor),
 		PAIR_TEST(a_userfaultfd_monitor_sees_only_the_programs_call),
 		PAIR_TEST(large_monitored_memory_is_not_needed_twice),
 		PAIR_TEST(a_monitor_may_reuse_the_range_before_it_reads_the_event),
