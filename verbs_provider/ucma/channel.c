@@ -16,6 +16,9 @@
 
 static struct sn_map channels; /* by descriptor, under SN_LOCK_CM_CHANNELS */
 
+/* Those that have ended and are not yet freed, under the same lock. */
+static struct sn_ucma_channel *ended_channels;
+
 /* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
 static _Atomic uint8_t may_be_channel[SN_MAX_FD];
 static _Atomic unsigned int channels_below;
@@ -35,6 +38,7 @@ static void after_fork_in_child(void)
 	for (unsigned int fd = 0; fd < channels_below; fd++)
 		if (may_be_channel[fd])
 			may_be_channel[fd] = INHERITED;
+	ended_channels = NULL; /* their waiters are threads of the parent */
 }
 
 __attribute__((constructor)) static void hook_fork(void)
@@ -49,13 +53,18 @@ static int watch(const struct sn_ucma_channel *channel, int operation, int fd)
 	return epoll_ctl(channel->fd, operation, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
-/* A thread that is cancelled in its wait calls this without the lock. */
-static void drop_reference(void *arg)
+static void free_ended_channels_without_waiters(void)
 {
-	struct sn_ucma_channel *channel = arg;
+	for (struct sn_ucma_channel **link = &ended_channels; *link;) {
+		struct sn_ucma_channel *channel = *link;
 
-	if (!--channel->references)
-		free(channel);
+		if (channel->waiters) {
+			link = &channel->next_ended;
+		} else {
+			*link = channel->next_ended;
+			free(channel);
+		}
+	}
 }
 
 static void end(struct sn_ucma_channel *channel)
@@ -77,7 +86,9 @@ static void end(struct sn_ucma_channel *channel)
 	sn_close(&channel->kernel_fd);
 	/* As on the kernel's device, a thread that waits here stays blocked. */
 	channel->has_ended = true;
-	drop_reference(channel);
+	channel->next_ended = ended_channels;
+	ended_channels = channel;
+	free_ended_channels_without_waiters();
 }
 
 struct sn_ucma_channel *sn_ucma_find_channel(int fd)
@@ -134,7 +145,6 @@ static int set_up(struct sn_ucma_channel *channel)
 	sn_list_init(&channel->ids);
 	sn_list_init(&channel->events);
 	sem_init(&channel->wakeups, 0, 0);
-	channel->references = 1;
 
 	sn_process_lock(SN_LOCK_CM_CHANNELS);
 
@@ -233,6 +243,18 @@ int sn_ucma_need_engine(struct sn_ucma_channel *channel)
 	return channel->engine ? 0 : errno;
 }
 
+/*
+ * A thread that is cancelled in its wait calls this without the lock, and leaves an ended channel
+ * for the next close or wait to free. ThreadSanitizer sees no lock and no atomic operation of a
+ * thread that was cancelled in sem_wait() or poll(), so it could not check a free() here.
+ */
+static void stop_waiting(void *arg)
+{
+	struct sn_ucma_channel *channel = arg;
+
+	channel->waiters--;
+}
+
 static int sleep_unlocked(struct sn_ucma_channel *channel)
 {
 	struct pollfd either = { channel->fd, POLLIN, 0 };
@@ -250,12 +272,13 @@ int sn_ucma_wait(struct sn_ucma_channel *channel)
 {
 	int err;
 
-	channel->references++;
-	pthread_cleanup_push(drop_reference, channel);
+	channel->waiters++;
+	pthread_cleanup_push(stop_waiting, channel);
 	/* The event that woke this thread may have ended with the channel. */
 	do
 		err = sleep_unlocked(channel);
 	while (!err && channel->has_ended);
 	pthread_cleanup_pop(true);
+	free_ended_channels_without_waiters();
 	return err;
 }

@@ -24,8 +24,9 @@ struct sn_ucma_channel {
 	struct sn_list events;
 	/* Unlike poll(), a wait on this honours SA_RESTART, as the kernel's does. */
 	sem_t wakeups;
-	_Atomic unsigned int references; /* one until it ends, and one for each thread that waits */
+	_Atomic unsigned int waiters; /* the threads in sn_ucma_wait(), which keep it allocated */
 	bool has_ended;
+	struct sn_ucma_channel *next_ended;
 };
 
 /* An id starts out on both devices where there is a real one, until its address decides. */
