@@ -152,12 +152,41 @@ static void an_explanation_that_cannot_be_written_raises_no_signal(NO_STATE)
 	child_run(explain_to_a_log_at_its_limit, NULL);
 }
 
+static void query_the_gid_under_file_size_limits(void *arg)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = ibv_open_device(devices[0]);
+	union ibv_gid expected, gid;
+	struct rlimit before;
+
+	(void)arg;
+	assert_non_null(context);
+	must(ibv_query_gid(context, 1, 0, &expected) || getrlimit(RLIMIT_FSIZE, &before));
+	/* A limit of 8 bytes would cut the text short without a signal. */
+	for (rlim_t limit_bytes = 0; limit_bytes <= 8; limit_bytes += 8) {
+		must(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit_bytes, before.rlim_max }));
+
+		int err = ibv_query_gid(context, 1, 0, &gid);
+
+		must(setrlimit(RLIMIT_FSIZE, &before) || err);
+		assert_memory_equal(&gid, &expected, sizeof(gid));
+	}
+	must(ibv_close_device(context));
+	ibv_free_device_list(devices);
+}
+
+static void sysfs_is_readable_under_any_file_size_limit(NO_STATE)
+{
+	child_run(query_the_gid_under_file_size_limits, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		BARE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
 		BARE_TEST(libfabric_alone_still_sees_a_provider_path_that_was_removed),
 		BARE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
+		BARE_TEST(sysfs_is_readable_under_any_file_size_limit),
 	};
 
 	if (argc > 1)

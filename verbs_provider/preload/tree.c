@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
@@ -174,41 +175,64 @@ static int check_flags(const struct sn_node *node, int flags)
 	return writes ? EACCES : 0;
 }
 
-static int fill(int fd, const struct sn_node *node)
+/* A write beyond RLIMIT_FSIZE raises SIGXFSZ, even a write to a memfd. */
+static bool exceeds_file_size_limit(size_t len_bytes)
 {
-	const struct sn_tree *tree = sn_tree();
-	const struct timespec stamp = { STAMP_SECONDS, node - tree->nodes };
-	char text[SN_TEXT_BYTES] = "";
-	int err = S_ISREG(node->mode) ? tree->show(node, text) : 0;
+	struct rlimit limit;
 
-	if (err)
-		return err;
-	if (pwrite(fd, text, strlen(text), 0) < 0 ||
-	    futimens(fd, (struct timespec[]){ stamp, stamp }) || fcntl(fd, F_ADD_SEALS, SEALS))
-		return errno;
-	return 0;
+	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < len_bytes;
 }
 
-int sn_node_open(const struct sn_node *node, int flags)
+static int open_as_pipe(const char *text, int flags)
 {
-	int err = check_flags(node, flags);
+	int ends[2];
 
-	if (err)
-		return sn_fail(err);
+	if (pipe2(ends, O_CLOEXEC))
+		return -1;
 
+	bool failed = write(ends[1], text, strlen(text)) < 0 ||
+		      (!(flags & O_CLOEXEC) && fcntl(ends[0], F_SETFD, 0));
+	int err = errno;
+
+	close(ends[1]);
+	if (!failed)
+		return ends[0];
+	close(ends[0]);
+	return sn_fail(err);
+}
+
+static int open_as_memfd(const struct sn_node *node, const char *text, int flags)
+{
+	const struct timespec stamp = { STAMP_SECONDS, node - sn_tree()->nodes };
 	int fd = memfd_create("softnic-sysfs",
 			      MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
 
 	if (fd < 0)
 		return -1;
-	err = fill(fd, node);
-	if (err) {
+	if (pwrite(fd, text, strlen(text), 0) < 0 ||
+	    futimens(fd, (struct timespec[]){ stamp, stamp }) || fcntl(fd, F_ADD_SEALS, SEALS)) {
+		int err = errno;
+
 		close(fd);
 		return sn_fail(err);
 	}
 	if (S_ISDIR(node->mode))
 		has_opened_folder = true;
 	return fd;
+}
+
+int sn_node_open(const struct sn_node *node, int flags)
+{
+	char text[SN_TEXT_BYTES] = "";
+	int err = check_flags(node, flags);
+
+	if (!err && S_ISREG(node->mode))
+		err = sn_tree()->show(node, text);
+	if (err)
+		return sn_fail(err);
+	if (exceeds_file_size_limit(strlen(text)))
+		return open_as_pipe(text, flags);
+	return open_as_memfd(node, text, flags);
 }
 
 void sn_node_stat(const struct sn_node *node, struct stat *status)

@@ -4,6 +4,7 @@
  *
  * An open file is a sealed memfd with its text, and an open folder an empty one. Each carries its
  * node's number in its time stamp, so that no table has to follow dup(), fork() and close().
+ * If RLIMIT_FSIZE leaves no room for the text, the file is a pipe, on which lseek() fails.
  */
 #ifndef VERBS_PROVIDER_PRELOAD_TREE_H
 #define VERBS_PROVIDER_PRELOAD_TREE_H
