@@ -1,6 +1,7 @@
 /* An rdma_cm event channel must behave as the kernel's descriptor does. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <rdma/rdma_cma_abi.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
@@ -65,6 +66,23 @@ static void *wait_for_event(void *arg)
 	return NULL;
 }
 
+/* rdma_get_cm_event() follows an event with a query, which would race with a close(). */
+static void *wait_with_one_command(void *arg)
+{
+	struct waiter *waiter = arg;
+	struct ucma_abi_event_resp response;
+	const struct ucma_abi_get_event command = {
+		.cmd = UCMA_CMD_GET_EVENT,
+		.in = sizeof(command) - sizeof(struct ucma_abi_cmd_hdr),
+		.out = sizeof(response),
+		.response = (uintptr_t)&response,
+	};
+
+	waiter->tid = gettid();
+	waiter->err = write(waiter->channel->fd, &command, sizeof(command)) < 0 ? errno : 0;
+	return NULL;
+}
+
 static bool is_asleep(pid_t tid)
 {
 	char path[64], state = 0;
@@ -79,11 +97,17 @@ static bool is_asleep(pid_t tid)
 	return asleep;
 }
 
-static void start_waiter(struct waiter *waiter, struct rdma_event_channel *channel)
+static void start_waiter_in(void *(*wait)(void *), struct waiter *waiter,
+			    struct rdma_event_channel *channel)
 {
 	*waiter = (struct waiter){ .channel = channel };
-	must(pthread_create(&waiter->thread, NULL, wait_for_event, waiter));
+	must(pthread_create(&waiter->thread, NULL, wait, waiter));
 	await(is_asleep(waiter->tid), "the thread does not block");
+}
+
+static void start_waiter(struct waiter *waiter, struct rdma_event_channel *channel)
+{
+	start_waiter_in(wait_for_event, waiter, channel);
 }
 
 static int finish_waiter(struct waiter *waiter)
@@ -165,7 +189,7 @@ static void a_woken_waiter_stays_blocked_if_its_channel_is_closed(NO_STATE)
 
 		for (int i = 0; i < 500; i++)
 			new_id(channel, RDMA_PS_TCP);
-		start_waiter(&waiter, channel);
+		start_waiter_in(wait_with_one_command, &waiter, channel);
 		with_event(channel);
 		close(channel->fd);
 		sleep_ms(2);
