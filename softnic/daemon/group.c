@@ -103,7 +103,13 @@ int sn_group_create(struct sn_group *group, uint16_t port, bool may_move, struct
 
 	int err = create_keeper(group, port);
 
-	if (err) {
+	if (err == EFBIG) {
+		sn_why_set(why,
+			   "the host daemon cannot start: its shared memory counts as a file of "
+			   "%zu MiB, "
+			   "which is above the limit on file sizes; raise ulimit -f",
+			   (sizeof(struct sn_board) >> 20) + 1);
+	} else if (err) {
 		sn_why_set(why, "the host daemon cannot start: %s", strerror(err));
 	} else {
 		err = add_socket(group, port);
