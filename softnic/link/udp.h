@@ -44,6 +44,11 @@ struct sn_udp {
 	struct sn_postage postage[SN_IO_MAX_SENDS];
 	struct mmsghdr messages[SN_IO_MAX_SENDS];
 
+	/* The last packets' cost is added to their receiver's backlog in one step, which is
+	 * cheaper. */
+	struct sn_backlog *uncounted_for;
+	uint32_t uncounted_bytes;
+
 	/* For each local receiver whose socket was full: what it had taken, and when. */
 	struct sn_udp_stall {
 		uint32_t taken_bytes;

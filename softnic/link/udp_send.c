@@ -11,7 +11,8 @@
 #define STALL_NS (200 * SN_US_NS)
 
 enum {
-	MAX_SEGMENTS = 64, /* what every kernel with GSO takes */
+	STEPS_PER_BUFFER = 128, /* so many senders may each overshoot a backlog's limit by a step */
+	MAX_SEGMENTS = 64,	/* what every kernel with GSO takes */
 	MAX_BATCH_BYTES = UINT16_MAX - SN_MAX_FRAMING_BYTES,
 	/* A full send buffer drains at the interface's speed. */
 	SEND_WAIT_MS = 50,
@@ -60,11 +61,20 @@ static int send_from(struct sn_udp *udp, uint32_t first)
 	return udp->io->send(udp->io, udp->messages + first, udp->batch_count - first);
 }
 
+static void count_in_backlog(struct sn_udp *udp)
+{
+	if (udp->uncounted_for && udp->io)
+		sn_backlog_add(udp->uncounted_for, udp->uncounted_bytes);
+	udp->uncounted_for = NULL;
+	udp->uncounted_bytes = 0;
+}
+
 void sn_udp_flush(struct sn_udp *udp)
 {
 	struct pollfd writable = { udp->fd, POLLOUT, 0 };
 	bool may_wait = true;
 
+	count_in_backlog(udp);
 	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
 	(void)VALGRIND_MAKE_MEM_DEFINED(udp->outbox, udp->outbox_bytes);
 	for (uint32_t i = 0; i < udp->batch_count; i++)
@@ -169,7 +179,8 @@ static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
 		return true;
 	}
 	*backlog = &receiver->backlog;
-	if (sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)))
+	if (*backlog == udp->uncounted_for ||
+	    sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)))
 		return true;
 	note_full_socket(udp, range);
 	return false;
@@ -218,8 +229,12 @@ static void commit(struct sn_link *link)
 		udp->batches[udp->batch_count++] = udp->reserved;
 	}
 	udp->outbox_bytes += len_bytes;
-	if (udp->reserved.backlog)
-		sn_backlog_add(udp->reserved.backlog, len_bytes + SN_PACKET_COST_BYTES);
+	if (udp->reserved.backlog != udp->uncounted_for)
+		count_in_backlog(udp);
+	udp->uncounted_for = udp->reserved.backlog;
+	udp->uncounted_bytes += len_bytes + SN_PACKET_COST_BYTES;
+	if (udp->uncounted_bytes >= udp->link.buffer_bytes / STEPS_PER_BUFFER)
+		count_in_backlog(udp);
 }
 
 void sn_udp_init_sending(struct sn_udp *udp)
