@@ -57,8 +57,7 @@ struct cm_fabric *cm_fabric_new(struct sim *sim)
 
 static void assert_all_free(struct sn_registry *registry)
 {
-	sn_registry_for_each(record, registry)
-	{
+	sn_registry_for_each(record, registry) {
 		assert_int_equal(record->local_id | record->flags, 0);
 		assert_int_equal(sn_record_will(record)->count, 0);
 	}
