@@ -32,63 +32,64 @@ libwire_la_SOURCES = \
 # The part of the NIC that does no I/O.
 libnic_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libnic_la_SOURCES = \
-	softnic/cm/address.c \
-	softnic/cm/cm.h \
-	softnic/cm/exchange.c softnic/cm/exchange.h \
-	softnic/cm/id.c softnic/cm/id.h \
-	softnic/cm/qp_attr.c \
-	softnic/cm/receive.c \
-	softnic/cm/registry.c softnic/cm/registry.h \
-	softnic/counters.h \
-	softnic/explain.c softnic/explain.h \
-	softnic/gids.h \
-	softnic/host/owner.c softnic/host/owner.h \
-	softnic/link/link.h \
-	softnic/link/ring.c softnic/link/ring.h \
-	softnic/nic.c softnic/nic.h \
-	softnic/objects/ah.c softnic/objects/ah.h \
-	softnic/objects/completion.c softnic/objects/completion.h \
-	softnic/objects/cq.c softnic/objects/cq.h \
-	softnic/objects/efa_rules.c softnic/objects/efa_rules.h \
-	softnic/objects/events.h \
-	softnic/objects/full_queue.c softnic/objects/full_queue.h \
-	softnic/objects/hints.c softnic/objects/hints.h \
-	softnic/objects/memory.c softnic/objects/memory.h \
-	softnic/objects/mr.c softnic/objects/mr.h \
-	softnic/objects/multicast.c softnic/objects/multicast.h \
-	softnic/objects/mw.c softnic/objects/mw.h \
-	softnic/objects/names.c softnic/objects/names.h \
-	softnic/objects/operation.c softnic/objects/operation.h \
-	softnic/objects/pd.c softnic/objects/pd.h \
-	softnic/objects/post_recv.c \
-	softnic/objects/post_send.c \
-	softnic/objects/qp.c softnic/objects/qp.h \
-	softnic/objects/qp_modify.c \
-	softnic/objects/sizes.c softnic/objects/sizes.h \
-	softnic/objects/srq.c softnic/objects/srq.h \
-	softnic/objects/wq.c softnic/objects/wq.h \
-	softnic/profile.c softnic/profile.h \
-	softnic/qpn.h \
-	softnic/srd/answers.c \
-	softnic/srd/flows.c softnic/srd/flows.h \
-	softnic/srd/path.h \
-	softnic/srd/requests.c \
-	softnic/srd/respond.c \
-	softnic/srd/send.c \
-	softnic/srd/srd.h \
-	softnic/transport/completer.c softnic/transport/completer.h \
-	softnic/transport/datagram.c softnic/transport/datagram.h \
-	softnic/transport/drain.c softnic/transport/drain.h \
-	softnic/transport/liveness.c softnic/transport/liveness.h \
-	softnic/transport/owed_acks.c softnic/transport/owed_acks.h \
-	softnic/transport/peer.c softnic/transport/peer.h \
-	softnic/transport/port.c softnic/transport/port.h \
-	softnic/transport/refusals.c softnic/transport/refusals.h \
-	softnic/transport/replies.c softnic/transport/replies.h \
-	softnic/transport/requester.c softnic/transport/requester.h \
-	softnic/transport/responder.c softnic/transport/responder.h \
-	softnic/transport/retry.c softnic/transport/retry.h \
-	softnic/transport/schedule.c softnic/transport/schedule.h \
+	softnic/core/cm/address.c \
+	softnic/core/cm/cm.h \
+	softnic/core/cm/exchange.c softnic/core/cm/exchange.h \
+	softnic/core/cm/id.c softnic/core/cm/id.h \
+	softnic/core/cm/qp_attr.c \
+	softnic/core/cm/receive.c \
+	softnic/core/cm/registry.c softnic/core/cm/registry.h \
+	softnic/core/check_ops.h \
+	softnic/core/counters.h \
+	softnic/util/log.c softnic/util/log.h \
+	softnic/core/gids.h \
+	softnic/os/owner.c softnic/os/owner.h \
+	softnic/core/port/link.h \
+	softnic/link/shm/ring.c softnic/link/shm/ring.h \
+	softnic/core/nic.c softnic/core/nic.h \
+	softnic/core/objects/ah.c softnic/core/objects/ah.h \
+	softnic/core/objects/completion.c softnic/core/objects/completion.h \
+	softnic/core/objects/cq.c softnic/core/objects/cq.h \
+	softnic/core/efa/rules.c softnic/core/efa/rules.h \
+	softnic/core/objects/event_ops.h \
+	softnic/core/objects/full_queue.c softnic/core/objects/full_queue.h \
+	softnic/core/objects/hints.c softnic/core/objects/hints.h \
+	softnic/core/objects/memory.c softnic/core/objects/memory.h \
+	softnic/core/objects/mr.c softnic/core/objects/mr.h \
+	softnic/core/objects/multicast.c softnic/core/objects/multicast.h \
+	softnic/core/objects/mw.c softnic/core/objects/mw.h \
+	softnic/core/objects/names.c softnic/core/objects/names.h \
+	softnic/core/objects/operation.c softnic/core/objects/operation.h \
+	softnic/core/objects/pd.c softnic/core/objects/pd.h \
+	softnic/core/objects/post_recv.c \
+	softnic/core/objects/post_send.c \
+	softnic/core/objects/qp.c softnic/core/objects/qp.h \
+	softnic/core/objects/qp_modify.c \
+	softnic/core/objects/sizes.c softnic/core/objects/sizes.h \
+	softnic/core/objects/srq.c softnic/core/objects/srq.h \
+	softnic/core/objects/wq.c softnic/core/objects/wq.h \
+	softnic/core/profile.c softnic/core/profile.h \
+	softnic/core/qpn.h \
+	softnic/core/efa/answers.c \
+	softnic/core/efa/flows.c softnic/core/efa/flows.h \
+	softnic/core/efa/path.h \
+	softnic/core/efa/requests.c \
+	softnic/core/efa/respond.c \
+	softnic/core/efa/send.c \
+	softnic/core/efa/srd.h \
+	softnic/core/rc/completer.c softnic/core/rc/completer.h \
+	softnic/core/rc/datagram.c softnic/core/rc/datagram.h \
+	softnic/core/objects/drain.c softnic/core/objects/drain.h \
+	softnic/core/port/liveness.c softnic/core/port/liveness.h \
+	softnic/core/rc/owed_acks.c softnic/core/rc/owed_acks.h \
+	softnic/core/port/peer.c softnic/core/port/peer.h \
+	softnic/core/port/port.c softnic/core/port/port.h \
+	softnic/core/port/nak_reasons.c softnic/core/port/nak_reasons.h \
+	softnic/core/rc/replies.c softnic/core/rc/replies.h \
+	softnic/core/rc/requester.c softnic/core/rc/requester.h \
+	softnic/core/rc/responder.c softnic/core/rc/responder.h \
+	softnic/core/rc/retry.c softnic/core/rc/retry.h \
+	softnic/core/port/schedule.c softnic/core/port/schedule.h \
 	softnic/util/addr_map.c softnic/util/addr_map.h \
 	softnic/util/dma.h \
 	softnic/util/list.h \
@@ -98,7 +99,7 @@ libnic_la_SOURCES = \
 	softnic/util/util.h \
 	softnic/util/words.c softnic/util/words.h
 
-libreport_la_SOURCES = softnic/host/report.c softnic/host/report.h
+libreport_la_SOURCES = softnic/os/report.c softnic/os/report.h
 
 MODULE_LDFLAGS = -module -avoid-version -Wl,-z,defs -Wl,-z,nodelete
 
@@ -113,7 +114,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/context.c verbs_provider/context.h \
 	verbs_provider/cq.c \
 	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
-	verbs_provider/device.c verbs_provider/device.h \
+	verbs_provider/ops.c verbs_provider/ops.h \
 	verbs_provider/domain.c \
 	verbs_provider/efa.c verbs_provider/efa.h \
 	verbs_provider/entry.c verbs_provider/entry.h \
@@ -135,7 +136,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \
 	verbs_provider/ucma/handlers.c \
 	verbs_provider/ucma/id.c \
-	verbs_provider/ucma/twin.c \
+	verbs_provider/ucma/kernel_id.c \
 	verbs_provider/ucma/ucma.h
 
 PRELOAD_MAP = $(srcdir)/verbs_provider/preload/preload.map
@@ -146,15 +147,15 @@ libsoftnic_preload_la_LDFLAGS = $(MODULE_LDFLAGS) -Wl,--version-script=$(PRELOAD
 	-Wl,-Bsymbolic-functions -Wl,-z,now
 libsoftnic_preload_la_LIBADD = libreport.la
 libsoftnic_preload_la_SOURCES = \
-	softnic/host/environment.c \
+	softnic/os/environment.c \
 	verbs_provider/preload/closing.c \
 	verbs_provider/preload/efadv.c \
 	verbs_provider/preload/environment.c \
 	verbs_provider/preload/exec.c \
 	verbs_provider/preload/files.c \
-	verbs_provider/preload/folders.c \
+	verbs_provider/preload/dirent.c \
 	verbs_provider/preload/fork.c \
-	verbs_provider/preload/handlers.c \
+	verbs_provider/preload/signal.c \
 	verbs_provider/preload/links.c \
 	verbs_provider/preload/memory.c \
 	verbs_provider/preload/netlink.c \
@@ -164,7 +165,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/provider.c \
 	verbs_provider/preload/sched.c \
 	verbs_provider/preload/search.c \
-	verbs_provider/preload/status.c \
+	verbs_provider/preload/stat.c \
 	verbs_provider/preload/tree.c verbs_provider/preload/tree.h
 
 BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)
@@ -183,7 +184,7 @@ CLEANFILES =
 DISTCLEANFILES =
 EXTRA_DIST = CHANGELOG.md LICENSE README.md docs quickstart
 
-include softnic/engine.am
+include softnic/softnic.am
 include cli/cli.am
 include cli/decode.am
 include examples/examples.am

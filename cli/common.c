@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 
 #include "cli/cli.h"
-#include "softnic/host/report.h"
+#include "softnic/netem/rule.h"
+#include "softnic/os/report.h"
 
 enum {
 	COLUMNS = 100
@@ -40,9 +41,11 @@ void sn_cli_setenv(const char *variable, const char *value)
 const struct sn_settings *sn_cli_load_settings(void)
 {
 	static struct sn_settings settings;
+	struct sn_fault_rules rules;
 	struct sn_why why;
 
-	if (!sn_settings_load(&settings, &why))
+	if (!sn_settings_load(&settings, &why) ||
+	    !sn_fault_rules_load(&rules, settings.faults, &why))
 		sn_cli_die("%s", why.text);
 	return &settings;
 }

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "softnic/daemon/connect.h"
-#include "softnic/daemon/descriptors.h"
-#include "verbs_provider/entry.h"
+#include "softnic/host/connect.h"
+#include "softnic/host/names.h"
+#include "softnic/os/descriptors.h"
 
 enum {
 	MAX_TRIES = 50,

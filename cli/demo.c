@@ -12,8 +12,8 @@
 #include "cli/cli.h"
 #include "cli/decode/decode.h"
 #include "cli/lessons.h"
-#include "softnic/host/report.h"
-#include "verbs_provider/entry.h"
+#include "softnic/host/names.h"
+#include "softnic/os/report.h"
 
 static bool asks_for_list(char **argv)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
-#include "verbs_provider/entry.h"
+#include "softnic/host/names.h"
 
 /* In single quotes, where a shell gives no character a meaning but the quote itself. */
 static void print_export(const char *variable)

@@ -8,7 +8,7 @@
 #include "cli/cli.h"
 #include "config.h"
 #include "softnic/host/addresses.h"
-#include "verbs_provider/entry.h"
+#include "softnic/host/names.h"
 #include "wire/pcap_file.h"
 
 static char *joined(const char *first, const char *between, const char *second)

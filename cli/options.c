@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "softnic/netem/rule.h"
 
 enum {
 	FIRST_OPTION = 256
@@ -14,6 +15,8 @@ static void take(const struct sn_option *option, const char *value)
 	static struct sn_settings scratch;
 	const char *wanted = option->parse(&scratch, value);
 
+	if (!strcmp(option->name, "fault"))
+		wanted = sn_fault_rules_parse(&(struct sn_fault_rules){ 0 }, value);
 	if (wanted)
 		sn_cli_die("--%s is '%.100s'; it must be %s", option->name, value, wanted);
 	/* --verbose wins when both are set, so a later --quiet has to undo it. */

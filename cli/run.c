@@ -7,7 +7,7 @@
 
 #include "cli/cli.h"
 #include "cli/supervisor.h"
-#include "softnic/host/report.h"
+#include "softnic/os/report.h"
 
 int sn_cli_run(int argc, char **argv)
 {

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "softnic/check/check.h"
-#include "softnic/host/report.h"
+#include "softnic/core/check_ops.h"
+#include "softnic/os/report.h"
 
 /* The sender may be between one member of the group and the next. */
 #define WITNESS_PATIENCE_NS (20 * SN_MS_NS)

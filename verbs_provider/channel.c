@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softnic/daemon/descriptors.h"
-#include "softnic/host/owner.h"
+#include "softnic/os/descriptors.h"
+#include "softnic/os/owner.h"
 #include "verbs_provider/objects.h"
 
 /* Another thread may be about to poll or to arm, which is no mistake. */

@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
-#include "softnic/daemon/descriptors.h"
-#include "softnic/host/owner.h"
+#include "softnic/os/descriptors.h"
+#include "softnic/os/owner.h"
 #include "softnic/util/util.h"
 
 static atomic_bool is_command[SN_MAX_FD];

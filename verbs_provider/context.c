@@ -3,7 +3,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
-#include "softnic/host/at_fork.h"
+#include "softnic/os/at_fork.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/events.h"
 

@@ -4,8 +4,8 @@
 #ifndef VERBS_PROVIDER_CONTEXT_H
 #define VERBS_PROVIDER_CONTEXT_H
 
-#include "verbs_provider/device.h"
 #include "verbs_provider/event_pipe.h"
+#include "verbs_provider/ops.h"
 
 /* Under the engine's lock. */
 struct sn_context {

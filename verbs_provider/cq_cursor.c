@@ -1,7 +1,7 @@
 #include "verbs_provider/cq_cursor.h"
 
-#include "softnic/engine/fork.h"
-#include "softnic/host/clock.h"
+#include "softnic/device/fork.h"
+#include "softnic/os/clock.h"
 
 static struct sn_verbs_cq *cq_of(struct ibv_cq_ex *ex)
 {

@@ -3,7 +3,7 @@
 #include <infiniband/efadv.h>
 #include <string.h>
 
-#include "softnic/srd/srd.h"
+#include "softnic/core/efa/srd.h"
 #include "verbs_provider/objects.h"
 
 enum {

@@ -2,17 +2,17 @@
 
 #include <stdlib.h>
 
-#include "softnic/daemon/valgrind.h"
 #include "softnic/host/addresses.h"
-#include "softnic/host/at_fork.h"
-#include "softnic/host/environment.h"
-#include "softnic/host/report.h"
+#include "softnic/os/at_fork.h"
+#include "softnic/os/environment.h"
 #include "softnic/os/guard.h"
 #include "softnic/os/memory_calls.h"
+#include "softnic/os/report.h"
+#include "softnic/os/valgrind.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/command_fds.h"
-#include "verbs_provider/device.h"
 #include "verbs_provider/efa.h"
+#include "verbs_provider/ops.h"
 #include "verbs_provider/renumber.h"
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
@@ -27,6 +27,7 @@ static void load_host(void)
 	struct sn_why why;
 
 	host_is_usable = sn_settings_load(&host->settings, &why) &&
+			 sn_fault_rules_load(&host->fault_rules, host->settings.faults, &why) &&
 			 sn_addresses_load(&host->gids, host->settings.netdev, &why);
 	if (!host_is_usable)
 		sn_report(host->settings.log, "%s", why.text);

@@ -14,17 +14,13 @@
 #include <string.h>
 #include <sys/types.h>
 
-#define SN_DEVICE_NAME "softnic0"
+#include "softnic/host/names.h"
+
 #define SN_UVERBS_NAME "uverbs-softnic0"
 #define SN_CM_NAME "rdma_cm"
 
 /* Every path of ours in sysfs starts so. */
 #define SN_SYSFS_CLASS "/sys/class/infiniband"
-
-/* The files of one installation lie side by side. */
-#define SN_PRELOAD_FILE "libsoftnic-preload.so"
-#define SN_PROVIDER_FILE "libsoftnic-verbs.so"
-#define SN_DAEMON_FILE "softnic-daemon"
 
 /* The path of the file @name beside the library that has the variable at @addr. */
 static inline void sn_path_beside(char path[PATH_MAX], const void *addr, const char *name)

@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "softnic/daemon/descriptors.h"
-#include "softnic/host/at_fork.h"
-#include "softnic/host/guest.h"
+#include "softnic/os/at_fork.h"
+#include "softnic/os/descriptors.h"
+#include "softnic/os/libc_state.h"
 #include "softnic/util/util.h"
 
 /* By descriptor, or 0. It is not on the heap, of which a child may lack pages. */

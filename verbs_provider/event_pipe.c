@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "softnic/daemon/descriptors.h"
+#include "softnic/os/descriptors.h"
 #include "verbs_provider/event_fds.h"
 
 enum {

@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-#include "softnic/explain.h"
 #include "softnic/util/list.h"
+#include "softnic/util/log.h"
 
 /* An async event as the kernel gives it. A completion event is only the first field. */
 struct sn_event {

@@ -2,8 +2,8 @@
 #ifndef VERBS_PROVIDER_OBJECTS_H
 #define VERBS_PROVIDER_OBJECTS_H
 
-#include "softnic/objects/mw.h"
-#include "softnic/objects/qp.h"
+#include "softnic/core/objects/mw.h"
+#include "softnic/core/objects/qp.h"
 #include "verbs_provider/efa.h"
 #include "verbs_provider/events.h"
 

@@ -8,7 +8,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "softnic/explain.h"
+#include "softnic/util/log.h"
 
 /* libibverbs reads past the public part of these two. Allocate them zeroed. */
 struct sn_abi_mr {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softnic/objects/multicast.h"
-#include "softnic/objects/names.h"
-#include "softnic/objects/operation.h"
+#include "softnic/core/objects/multicast.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/operation.h"
 #include "verbs_provider/wr.h"
 
 static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "softnic/host/clock.h"
+#include "softnic/os/clock.h"
 #include "verbs_provider/context.h"
 
 /* The codes of 4 lanes at 25 Gb/s, of one virtual lane, and of a link that is down or up. */

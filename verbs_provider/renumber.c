@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "softnic/engine/fork.h"
-#include "softnic/engine/renumber.h"
-#include "softnic/host/at_fork.h"
+#include "softnic/device/fork.h"
+#include "softnic/device/renumber.h"
+#include "softnic/os/at_fork.h"
 #include "verbs_provider/context.h"
 #include "verbs_provider/ucma/ucma.h"
 

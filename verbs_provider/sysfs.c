@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "config.h"
-#include "softnic/daemon/tally.h"
-#include "verbs_provider/device.h"
+#include "softnic/host/host_counters.h"
+#include "verbs_provider/ops.h"
 #include "verbs_provider/port_tables.h"
 #include "wire/bytes.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softnic/engine/fork.h"
-#include "softnic/objects/operation.h"
+#include "softnic/core/objects/operation.h"
+#include "softnic/device/fork.h"
 #include "softnic/util/words.h"
 
 #define VERB "ibv_wr_complete"

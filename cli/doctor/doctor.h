@@ -3,8 +3,8 @@
 #define CLI_DOCTOR_DOCTOR_H
 
 #include "cli/doctor/probe.h"
-#include "softnic/explain.h"
 #include "softnic/host/settings.h"
+#include "softnic/util/log.h"
 
 enum sn_health {
 	SN_HEALTH_OK,

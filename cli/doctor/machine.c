@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "cli/doctor/doctor.h"
-#include "softnic/daemon/socket.h"
 #include "softnic/host/addresses.h"
-#include "verbs_provider/entry.h"
+#include "softnic/host/names.h"
+#include "softnic/host/udp_socket.h"
 
 static bool check_address(const struct sn_settings *settings)
 {

@@ -8,8 +8,8 @@
 #include <err.h>
 #include <infiniband/verbs.h>
 
+#include "softnic/host/names.h"
 #include "softnic/util/util.h"
-#include "verbs_provider/entry.h"
 
 struct own_device {
 	struct ibv_pd *pd;

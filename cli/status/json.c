@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/status/print.h"
-#include "softnic/objects/names.h"
+#include "softnic/core/objects/names.h"
 
 /* Raise it when a field goes, or changes its meaning. */
 enum {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/status/reasons.h"
-#include "softnic/objects/names.h"
+#include "softnic/core/objects/names.h"
 
 /* The other end, as far as it can be seen from here. */
 struct far_end {

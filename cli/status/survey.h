@@ -2,8 +2,8 @@
 #ifndef CLI_STATUS_SURVEY_H
 #define CLI_STATUS_SURVEY_H
 
-#include "softnic/daemon/protocol.h"
-#include "softnic/status/snapshot.h"
+#include "softnic/core/snapshot.h"
+#include "softnic/host/protocol.h"
 
 enum {
 	SN_SURVEY_INTERVAL_MS = 250

@@ -4,8 +4,8 @@
 
 #include "cli/cli.h"
 #include "cli/status/print.h"
-#include "softnic/cm/exchange.h"
-#include "softnic/objects/names.h"
+#include "softnic/core/cm/exchange.h"
+#include "softnic/core/objects/names.h"
 
 /* After @label, and under its end on further lines. */
 static void print_wrapped(int indent, const char *label, const char *text)

@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "softnic/check/check.h"
-#include "softnic/objects/memory.h"
-#include "softnic/objects/operation.h"
+#include "softnic/core/objects/memory.h"
+#include "softnic/core/objects/operation.h"
 
 /* These bound the time that one call holds the NIC's lock. */
 enum {

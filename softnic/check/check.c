@@ -7,12 +7,39 @@ enum {
 	POISON_BYTE = 0xa5
 };
 
+static bool is_own_access(const struct sn_check *check)
+{
+	return check->is_peeking;
+}
+
+static const struct sn_check_ops check_ops = {
+	.is_own_access = is_own_access,
+	.find = sn_check_find,
+	.warn = sn_check_warn,
+	.poison = sn_check_poison,
+	.send_posted = sn_check_send_posted,
+	.send_ended = sn_check_send_ended,
+	.forget_sends = sn_check_forget_sends,
+	.receive = sn_check_receive,
+	.polled = sn_check_polled,
+	.arrival = sn_check_arrival,
+	.before_store = sn_check_before_store,
+	.registered = sn_check_registered,
+	.deregistered = sn_check_deregistered,
+	.key = sn_check_key,
+	.cq_resized = sn_check_cq_resized,
+	.qp_created = sn_check_qp_created,
+	.qp_left_reset = sn_check_qp_left_reset,
+	.qp_destroyed = sn_check_qp_destroyed,
+};
+
 void sn_check_init(struct sn_check *check, struct sn_nic *nic,
 		   void (*on_first_finding)(struct sn_nic *nic))
 {
 	*check = (struct sn_check){ .nic = nic, .on_first_finding = on_first_finding };
 	sn_list_init(&check->watches);
 	nic->check = check;
+	nic->check_ops = &check_ops;
 }
 
 void sn_check_free(struct sn_check *check)

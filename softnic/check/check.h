@@ -1,28 +1,9 @@
-/*
- * --check. A finding is a mistake that hardware lets pass, and fails the run. A warning is a hazard
- * that working programs also have. Every hook here is called only if the NIC has a struct sn_check.
- */
+/* --check, which implements core/check_ops.h. */
 #ifndef SOFTNIC_CHECK_CHECK_H
 #define SOFTNIC_CHECK_CHECK_H
 
-#include "softnic/objects/mr.h"
-#include "softnic/objects/qp.h"
-
-/* docs/check.md promises these words, and the names that follow them. */
-#define SN_FINDING_MARKER "CHECK FAILED"
-#define SN_WARNING_MARKER "check warning"
-
-enum sn_warning {
-	SN_WARN_UNSIGNALED_REUSE,
-	SN_WARN_RECEIVES_OVERLAP,
-	SN_WARN_CQ_TOO_SMALL,
-	SN_WARN_MEMLOCK,
-	SN_WARN_OBJECTS_LEFT,
-	SN_WARN_EVENTS_LEFT,
-	SN_WARN_EMPTY_SGE,
-	SN_WARN_LOOPBACK,
-	SN_WARN_KEY_MIXUP,
-};
+#include "softnic/core/objects/mr.h"
+#include "softnic/core/objects/qp.h"
 
 /* Under the NIC's lock. */
 struct sn_check {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "softnic/daemon/server.h"
-#include "softnic/host/scheduling.h"
+#include "softnic/os/scheduling.h"
 
 static bool is_listener(int fd)
 {

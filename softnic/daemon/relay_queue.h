@@ -5,8 +5,8 @@
 #ifndef SOFTNIC_DAEMON_RELAY_QUEUE_H
 #define SOFTNIC_DAEMON_RELAY_QUEUE_H
 
-#include "softnic/daemon/board.h"
-#include "softnic/daemon/protocol.h"
+#include "softnic/host/host_shm.h"
+#include "softnic/host/protocol.h"
 
 /* Zeroed, it is empty and has no connection. */
 struct sn_relay_queue {

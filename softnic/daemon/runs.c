@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "softnic/host/names.h"
 #include "softnic/util/util.h"
 
 void sn_runs_add(struct sn_runs *runs, uint64_t secret)

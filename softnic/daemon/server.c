@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "softnic/daemon/tally.h"
-#include "softnic/host/clock.h"
-#include "softnic/link/membership.h"
+#include "softnic/host/host_counters.h"
+#include "softnic/host/membership.h"
+#include "softnic/os/clock.h"
 
 #define LINGER_NS SN_SECOND_NS
 

@@ -4,8 +4,8 @@
 
 #include <poll.h>
 
+#include "softnic/daemon/forwarder.h"
 #include "softnic/daemon/runs.h"
-#include "softnic/daemon/switchboard.h"
 
 /* Its two own sockets, the clients, and as many again of runs and of those who wait for an answer.
  */

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "softnic/cm/exchange.h"
-#include "softnic/host/clock.h"
-#include "softnic/link/postage.h"
+#include "softnic/core/cm/exchange.h"
+#include "softnic/link/udp/cmsg.h"
+#include "softnic/os/clock.h"
 #include "wire/bytes.h"
 
 #define REFILL_NS (2 * SN_MS_NS)

@@ -8,7 +8,7 @@
 #ifndef SOFTNIC_DAEMON_TEARDOWN_H
 #define SOFTNIC_DAEMON_TEARDOWN_H
 
-#include "softnic/daemon/group.h"
+#include "softnic/daemon/reuseport.h"
 #include "softnic/util/list.h"
 #include "softnic/util/map.h"
 

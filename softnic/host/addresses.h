@@ -2,8 +2,8 @@
 #ifndef SOFTNIC_HOST_ADDRESSES_H
 #define SOFTNIC_HOST_ADDRESSES_H
 
-#include "softnic/explain.h"
-#include "softnic/gids.h"
+#include "softnic/core/gids.h"
+#include "softnic/util/log.h"
 
 /* @netdev is empty, "auto" or an interface. Returns true, or false with the cause. */
 bool sn_addresses_load(struct sn_gid_table *table, const char *netdev, struct sn_why *why);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softnic/host/environment.h"
+#include "softnic/os/environment.h"
 
 enum {
 	DEFAULT_TIMEOUT_S = 5,
@@ -75,7 +75,8 @@ static const char *parse_profile(struct sn_settings *settings, const char *value
 
 static const char *parse_fault(struct sn_settings *settings, const char *value)
 {
-	return sn_fault_rules_parse(&settings->faults, value);
+	settings->faults = value;
+	return NULL;
 }
 
 static const char *parse_seed(struct sn_settings *settings, const char *value)

@@ -5,10 +5,9 @@
 #include <limits.h>
 #include <net/if.h>
 
-#include "softnic/daemon/run_key.h"
-#include "softnic/explain.h"
-#include "softnic/faults/rule.h"
-#include "softnic/profile.h"
+#include "softnic/core/profile.h"
+#include "softnic/host/run_key.h"
+#include "softnic/util/log.h"
 #include "wire/packet.h"
 
 #define SN_FINDINGS_VARIABLE "SOFTNIC_FINDINGS"
@@ -30,7 +29,7 @@ struct sn_settings {
 	enum sn_io_choice io;
 	enum sn_link_choice link;
 	const struct sn_profile *profile; /* NULL for the default */
-	struct sn_fault_rules faults;
+	const char *faults; /* the text that netem/rule.h parses, valid until setenv(); or NULL */
 	uint64_t seed;
 	bool check;
 	uint64_t min_timeout_ns;

@@ -5,8 +5,8 @@
 #ifndef SOFTNIC_LINK_CAPTURE_H
 #define SOFTNIC_LINK_CAPTURE_H
 
-#include "softnic/daemon/client.h"
-#include "softnic/nic.h"
+#include "softnic/core/nic.h"
+#include "softnic/host/lease.h"
 #include "wire/pcap_file.h"
 
 /* Under the NIC's lock. Zeroed, it records nothing. */

@@ -14,8 +14,8 @@
 #ifndef SOFTNIC_LINK_RELAY_H
 #define SOFTNIC_LINK_RELAY_H
 
-#include "softnic/link/shm.h"
-#include "softnic/link/udp.h"
+#include "softnic/link/shm/shm.h"
+#include "softnic/link/udp/udp.h"
 
 /* Under the NIC's lock. */
 struct sn_relay_link {

@@ -4,7 +4,7 @@
 #include <setjmp.h>
 #include <stdatomic.h>
 
-#include "softnic/host/owner.h"
+#include "softnic/os/owner.h"
 #include "softnic/os/syscall.h"
 
 /* libc's own, beneath the preload's hook and a sanitizer's. */

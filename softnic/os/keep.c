@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "softnic/daemon/valgrind.h"
 #include "softnic/os/procfs.h"
+#include "softnic/os/valgrind.h"
 
 #define GIB_BYTES (UINT64_C(1) << 30)
 

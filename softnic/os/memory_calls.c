@@ -5,9 +5,9 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
-#include "softnic/daemon/valgrind.h"
 #include "softnic/os/keep.h"
 #include "softnic/os/procfs.h"
+#include "softnic/os/valgrind.h"
 
 /* Linux's numbers, which older headers lack. */
 enum {

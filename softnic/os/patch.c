@@ -10,9 +10,9 @@
 
 #include <sys/mman.h>
 
-#include "softnic/daemon/valgrind.h"
 #include "softnic/os/procfs.h"
 #include "softnic/os/syscall.h"
+#include "softnic/os/valgrind.h"
 
 typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
 typedef uint32_t instruction_word __attribute__((aligned(1), may_alias));

@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
-#include "softnic/daemon/valgrind.h"
 #include "softnic/os/syscall.h"
+#include "softnic/os/valgrind.h"
 
 /* An address in the main thread's stack, which lies above the other mappings. */
 extern void *__libc_stack_end;

@@ -1,7 +1,7 @@
 /* The text of --fault. */
 #include <stdlib.h>
 
-#include "softnic/faults/rule.h"
+#include "softnic/netem/rule.h"
 #include "tests/fuzz/input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)

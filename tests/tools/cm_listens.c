@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softnic/daemon/board.h"
+#include "softnic/host/host_shm.h"
 
 static bool is_board(const char *link)
 {

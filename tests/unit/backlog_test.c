@@ -1,5 +1,5 @@
 /* The count of what local senders have queued for a socket. */
-#include "softnic/link/backlog.h"
+#include "softnic/host/backlog.h"
 #include "tests/unit/unit.h"
 
 /* The least limit under which there is room. */

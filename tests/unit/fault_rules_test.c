@@ -1,5 +1,5 @@
 /* The text of --fault, as people type it. */
-#include "softnic/faults/rule.h"
+#include "softnic/netem/rule.h"
 #include "tests/unit/unit.h"
 
 static struct sn_fault_rules rules;

@@ -1,7 +1,7 @@
 /* UD multicast. */
 #include <arpa/inet.h>
 
-#include "softnic/objects/multicast.h"
+#include "softnic/core/objects/multicast.h"
 #include "tests/unit/sim/expect.h"
 
 static struct in6_addr group_number(uint8_t number)

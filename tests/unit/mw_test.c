@@ -1,5 +1,5 @@
 /* Memory windows. Each test has one on b, which a uses. */
-#include "softnic/objects/mw.h"
+#include "softnic/core/objects/mw.h"
 #include "tests/unit/sim/expect.h"
 
 enum {

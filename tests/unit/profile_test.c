@@ -1,5 +1,5 @@
 /* The sizes that each profile grants, and what its objects refuse. */
-#include "softnic/objects/sizes.h"
+#include "softnic/core/objects/sizes.h"
 #include "tests/unit/sim/expect.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* Creating a QP, its state machine, and what posting refuses. */
 #include <arpa/inet.h>
 
-#include "softnic/objects/names.h"
-#include "softnic/qpn.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/qpn.h"
 #include "tests/unit/sim/expect.h"
 
 static int create(struct sim *sim, struct sn_qp *qp, enum ibv_qp_type type, struct ibv_qp_cap cap)

@@ -1,5 +1,5 @@
 /* The ring of the shared-memory link, with both of its ends in one thread. */
-#include "softnic/link/ring.h"
+#include "softnic/link/shm/ring.h"
 #include "tests/unit/unit.h"
 
 enum {

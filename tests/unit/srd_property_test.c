@@ -1,5 +1,5 @@
 /* SRD under random work, random faults and random packets. */
-#include "softnic/srd/srd.h"
+#include "softnic/core/efa/srd.h"
 #include "tests/unit/sim/expect.h"
 
 /* Each request has an area of its own at both ends, and each receive one after those. */

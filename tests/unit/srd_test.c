@@ -1,8 +1,8 @@
 /* SRD, and EFA's UD. */
 #include <endian.h>
 
-#include "softnic/srd/srd.h"
-#include "softnic/transport/schedule.h"
+#include "softnic/core/efa/srd.h"
+#include "softnic/core/port/schedule.h"
 #include "tests/unit/sim/expect.h"
 
 enum {

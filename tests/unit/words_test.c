@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "softnic/objects/memory.h"
+#include "softnic/core/objects/memory.h"
 #include "softnic/util/words.h"
 #include "tests/unit/sim/expect.h"
 

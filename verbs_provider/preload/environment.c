@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "softnic/host/environment.h"
+#include "softnic/os/environment.h"
 
 #define FABRIC_PATH_VARIABLE "FI_PROVIDER_PATH"
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "softnic/host/environment.h"
-#include "softnic/host/guest.h"
-#include "softnic/host/report.h"
+#include "softnic/os/environment.h"
+#include "softnic/os/libc_state.h"
+#include "softnic/os/report.h"
 
 static _Atomic(const struct sn_provider *) provider;
 

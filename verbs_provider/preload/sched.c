@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "softnic/host/scheduling.h"
+#include "softnic/os/scheduling.h"
 
 /* The thread @tid, or one of this process for 0, is about to get @policy. */
 static void announce_policy(pid_t tid, int policy)

@@ -9,9 +9,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "softnic/host/at_fork.h"
-#include "softnic/host/owner.h"
-#include "verbs_provider/device.h"
+#include "softnic/os/at_fork.h"
+#include "softnic/os/owner.h"
+#include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/ucma.h"
 
 static struct sn_map channels; /* by descriptor, under SN_LOCK_CM_CHANNELS */

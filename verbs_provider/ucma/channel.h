@@ -12,8 +12,8 @@
 
 #include <rdma/rdma_user_cm.h>
 
-#include "softnic/cm/id.h"
-#include "softnic/engine/engine.h"
+#include "softnic/core/cm/id.h"
+#include "softnic/device/device.h"
 
 struct sn_ucma_channel {
 	int fd;			  /* the program's: an epoll set of the next two */

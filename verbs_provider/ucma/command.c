@@ -6,8 +6,8 @@
 #include <poll.h>
 #include <string.h>
 
-#include "softnic/host/report.h"
-#include "verbs_provider/device.h"
+#include "softnic/os/report.h"
+#include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/ucma.h"
 
 /* Another thread may be just about to acknowledge, which is no mistake. */

@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SIM_CM_H
 #define TESTS_UNIT_SIM_CM_H
 
-#include "softnic/cm/exchange.h"
+#include "softnic/core/cm/exchange.h"
 #include "tests/unit/sim/expect.h"
 
 enum {

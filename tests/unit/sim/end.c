@@ -2,7 +2,7 @@
 
 #include <endian.h>
 
-#include "softnic/objects/multicast.h"
+#include "softnic/core/objects/multicast.h"
 
 enum {
 	GUARD_BYTES = 2 * SN_MAX_MTU_BYTES,

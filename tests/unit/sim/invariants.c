@@ -1,6 +1,6 @@
 /* What must hold of a NIC whenever it has just transmitted. */
-#include "softnic/objects/completion.h"
-#include "softnic/transport/drain.h"
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/drain.h"
 #include "tests/unit/sim/sim.h"
 
 static void check_queue(const struct sn_wq *wq)

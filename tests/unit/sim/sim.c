@@ -2,10 +2,10 @@
 
 #include <arpa/inet.h>
 
-#include "softnic/engine/memory_ops.h"
-#include "softnic/qpn.h"
-#include "softnic/transport/port.h"
-#include "softnic/transport/schedule.h"
+#include "softnic/core/port/port.h"
+#include "softnic/core/port/schedule.h"
+#include "softnic/core/qpn.h"
+#include "softnic/device/memory_ops.h"
 #include "tests/unit/sim/end.h"
 
 enum {

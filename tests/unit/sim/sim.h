@@ -6,8 +6,8 @@
 #ifndef TESTS_UNIT_SIM_SIM_H
 #define TESTS_UNIT_SIM_SIM_H
 
-#include "softnic/objects/mr.h"
-#include "softnic/objects/qp.h"
+#include "softnic/core/objects/mr.h"
+#include "softnic/core/objects/qp.h"
 #include "tests/unit/unit.h"
 
 enum {

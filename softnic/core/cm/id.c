@@ -1,0 +1,268 @@
+/* An id's life, and the calls that make and end its connection. */
+#include "softnic/core/cm/id.h"
+
+#include <errno.h>
+
+#include "softnic/core/cm/exchange.h"
+
+enum {
+	MAX_RETRY_COUNT = 7,
+	ID_DRAWS = 32
+};
+
+/* Unpredictable, as it is all that guards a connection from a forged DREQ. 0 if none is found. */
+static uint32_t draw_local_id(struct sn_nic *nic)
+{
+	for (int i = 0; i < ID_DRAWS; i++) {
+		uint32_t drawn = nic->range << SN_CM_ID_RANGE_SHIFT |
+				 nic->ops->random(nic) % (1U << SN_CM_ID_RANGE_SHIFT);
+
+		if (!sn_map_get(&nic->cm.ids, drawn))
+			return drawn;
+	}
+	return 0;
+}
+
+int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space space,
+		  const struct sn_cm_owner *owner)
+{
+	struct sn_cm *cm = &nic->cm;
+
+	*id = (struct sn_cm_id){
+		.nic = nic,
+		.owner = owner,
+		.space = space,
+		.local_id = draw_local_id(nic),
+		.qp = { .path_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
+			.rq_psn = nic->ops->random(nic) & SN_24_BITS,
+			.qkey = SN_CM_DEFAULT_QKEY,
+			.port_num = 1,
+			.timeout = SN_CM_PACKET_LIFETIME + 1 },
+		.timeout = SN_CM_RESPONSE_TIMEOUT,
+		.max_retries = SN_CM_MAX_RETRIES,
+	};
+	id->record = id->local_id ? sn_registry_claim(cm->registry, id->local_id) : NULL;
+	if (!id->record)
+		return sn_refuse(nic, ENOMEM, "this host has %d rdma_cm ids, which is the limit",
+				 SN_REGISTRY_RECORDS);
+	if (sn_timers_reserve(&cm->timers, cm->ids.count + 1) ||
+	    sn_map_put(&cm->ids, id->local_id, id)) {
+		sn_registry_release(cm->registry, id->record);
+		return sn_refuse(nic, ENOMEM, "rdma_cm: no memory for another id");
+	}
+	return 0;
+}
+
+static void count_id_of_qp(struct sn_nic *nic, uint32_t qpn, int change)
+{
+	if (qpn >> SN_RANGE_SHIFT == nic->range)
+		nic->cm.ids_of_qp[qpn % SN_QPNS_PER_RANGE] += change;
+}
+
+static void set_local_qpn(struct sn_cm_id *id, uint32_t qpn)
+{
+	count_id_of_qp(id->nic, id->local_qpn, -1);
+	count_id_of_qp(id->nic, qpn, 1);
+	id->local_qpn = qpn;
+}
+
+bool sn_cm_has_id_for(const struct sn_nic *nic, uint32_t qpn)
+{
+	return nic->cm.ids_of_qp[qpn % SN_QPNS_PER_RANGE];
+}
+
+void sn_cm_id_free(struct sn_cm_id *id)
+{
+	struct sn_cm_message farewell;
+
+	if (sn_cm_farewell(id, &farewell))
+		sn_cm_send_at_once(id, &farewell);
+	sn_timer_stop(&id->nic->cm.timers, &id->timer);
+	sn_map_remove(&id->nic->cm.ids, id->local_id);
+	set_local_qpn(id, 0);
+	sn_registry_release(id->nic->cm.registry, id->record);
+}
+
+int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call)
+{
+	static const char *const states[] = {
+		[SN_CM_IDLE] = "has no address yet",
+		[SN_CM_BOUND] = "is bound, and has no destination",
+		[SN_CM_LISTENING] = "listens; each request has an id of its own, event->id",
+		[SN_CM_ADDR_RESOLVED] = "has its address resolved, and rdma_resolve_route is next",
+		[SN_CM_ROUTE_RESOLVED] = "has its route resolved, and rdma_connect is next",
+		[SN_CM_REQ_SENT] = "waits for the answer to rdma_connect",
+		[SN_CM_REQ_RECEIVED] = "is a request, and rdma_accept or rdma_reject is next",
+		[SN_CM_REP_SENT] = "was accepted, and is not yet established",
+		[SN_CM_REP_RECEIVED] = "has its response, and rdma_establish is next",
+		[SN_CM_ESTABLISHED] = "is connected",
+		[SN_CM_DREQ_SENT... SN_CM_TIMEWAIT] = "was disconnected, and connects only once",
+		[SN_CM_CLOSED] = "was rejected, given up or disconnected, and connects only once",
+	};
+
+	return sn_refuse(id->nic, EINVAL, "%s: the id %s", call, states[id->state]);
+}
+
+/* A client may give up at any moment, so a call that comes too late for that is no mistake. */
+static int refuse_answer(const struct sn_cm_id *id, const char *call)
+{
+	if (id->state != SN_CM_CLOSED || id->sent.kind)
+		return sn_cm_refuse_state(id, call);
+	sn_note(id->nic, "%s: %s has taken its request back", call,
+		sn_cm_address_text(&id->dst).text);
+	return EINVAL;
+}
+
+/* Make @offer a message of @kind from this id. */
+static int address_offer(const struct sn_cm_id *id, struct sn_cm_message *offer,
+			 enum sn_cm_kind kind, const char *call)
+{
+	if (offer->private_bytes > sn_cm_private_limit(kind))
+		return sn_refuse(id->nic, EINVAL, "%s: private_data_len is %u; a %s holds %u", call,
+				 offer->private_bytes, sn_cm_kind_name(kind),
+				 sn_cm_private_limit(kind));
+	offer->kind = kind;
+	offer->transaction = id->transaction;
+	offer->local_id = id->local_id;
+	offer->remote_id = id->remote_id;
+	offer->service_id = sn_cm_service_id(id->space, id->src.port);
+	return 0;
+}
+
+/* What a REQ and a REP both say of our QP. */
+static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *offer)
+{
+	offer->guid = id->nic->cm.guid;
+	offer->psn = id->qp.rq_psn;
+	offer->qkey = 0;
+	offer->rnr_retry_count = sn_min(offer->rnr_retry_count, MAX_RETRY_COUNT);
+	set_local_qpn(id, offer->qpn);
+	if (!offer->qpn && !sn_cm_is_datagram(id))
+		sn_explain(id->nic, "rdma_cm: the peer is told of QP 0, so its requests will fail; "
+				    "call rdma_create_qp first, or set conn_param.qp_num");
+	id->qp.max_dest_rd_atomic = offer->responder_resources;
+	id->qp.max_rd_atomic = offer->initiator_depth;
+}
+
+static void describe_path(const struct sn_cm_id *id, struct sn_cm_message *request)
+{
+	request->service_id = sn_cm_service_id(id->space, id->dst.port);
+	request->pkey = SN_DEFAULT_PKEY;
+	request->mtu = id->qp.path_mtu;
+	request->ack_timeout = id->qp.timeout;
+	request->remote_timeout = request->local_timeout = id->timeout;
+	request->max_retries = id->max_retries;
+	request->lids = UINT32_MAX; /* both are the permissive LID */
+	request->traffic_class = id->route.tos;
+	request->hop_limit = SN_DEFAULT_TTL;
+	request->local_gid = id->route.src;
+	request->remote_gid = id->route.dst;
+	request->ip_version = sn_addr_is_ipv4(&id->dst.ip) ? 4 : 6;
+	request->src_port = id->src.port;
+	request->src_ip = id->src.ip;
+	request->dst_ip = id->dst.ip;
+}
+
+int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *offer)
+{
+	enum sn_cm_kind kind = sn_cm_is_datagram(id) ? SN_CM_SIDR_REQ : SN_CM_REQ;
+
+	if (id->state != SN_CM_ROUTE_RESOLVED)
+		return sn_cm_refuse_state(id, "rdma_connect");
+	if (sn_addr_is_multicast(&id->dst.ip))
+		return sn_refuse(id->nic, EINVAL,
+				 "rdma_connect: %s is a multicast group; use rdma_join_multicast",
+				 sn_addr_text(&id->dst.ip).text);
+	id->transaction = (uint64_t)kind << 32 | id->local_id;
+
+	int err = address_offer(id, offer, kind, "rdma_connect");
+
+	if (err)
+		return err;
+	id->qp.retry_cnt = offer->retry_count = sn_min(offer->retry_count, MAX_RETRY_COUNT);
+	describe_qp(id, offer);
+	describe_path(id, offer);
+	sn_cm_send_and_enter(id, offer, SN_CM_REQ_SENT);
+	return 0;
+}
+
+int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *offer)
+{
+	bool datagram = sn_cm_is_datagram(id);
+
+	if (id->state != SN_CM_REQ_RECEIVED)
+		return refuse_answer(id, "rdma_accept");
+
+	int err = address_offer(id, offer, datagram ? SN_CM_SIDR_REP : SN_CM_REP, "rdma_accept");
+
+	if (err) {
+		sn_cm_reject(id, &(struct sn_cm_message){ 0 });
+		return err;
+	}
+	if (datagram)
+		offer->qkey = id->qp.qkey;
+	else
+		describe_qp(id, offer);
+	offer->ack_timeout = id->nic->profile->min_ack_timeout;
+	sn_cm_send_and_enter(id, offer, datagram ? SN_CM_CLOSED : SN_CM_REP_SENT);
+	return 0;
+}
+
+int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *offer)
+{
+	struct sn_cm_message refusal;
+
+	if (id->state >= SN_CM_ESTABLISHED || !sn_cm_farewell(id, &refusal))
+		return refuse_answer(id, "rdma_reject");
+
+	int err = address_offer(id, offer, refusal.kind, "rdma_reject");
+
+	if (err)
+		return err;
+	if (!offer->reason || refusal.reason != SN_REJ_CONSUMER)
+		offer->reason = refusal.reason;
+	offer->about = refusal.about;
+	offer->guid = refusal.guid;
+	offer->info_bytes = refusal.info_bytes;
+	sn_cm_send_and_enter(id, offer, SN_CM_CLOSED);
+	return 0;
+}
+
+/* librdmacm calls it for the program, so a peer that left a moment ago is no mistake of that. */
+int sn_cm_establish(struct sn_cm_id *id)
+{
+	struct sn_cm_message ready = sn_cm_message_of(id, SN_CM_RTU);
+
+	if (id->state != SN_CM_REP_RECEIVED)
+		return id->state > SN_CM_ESTABLISHED ? EINVAL
+						     : sn_cm_refuse_state(id, "rdma_establish");
+	sn_cm_send_and_enter(id, &ready, SN_CM_ESTABLISHED);
+	return 0;
+}
+
+/* The RTU may overtake the program at any moment, so neither refusal is worth a line. */
+int sn_cm_notify_established(struct sn_cm_id *id)
+{
+	if (id->state != SN_CM_REP_SENT)
+		return id->state == SN_CM_ESTABLISHED ? EISCONN : EINVAL;
+	sn_cm_enter(id, SN_CM_ESTABLISHED);
+	sn_cm_raise(id, SN_CM_EVENT_ESTABLISHED, 0);
+	return 0;
+}
+
+int sn_cm_disconnect(struct sn_cm_id *id)
+{
+	struct sn_cm_message farewell;
+
+	/* Programs call it on the way out, whatever became of the id. */
+	if (id->state < SN_CM_LISTENING || id->state == SN_CM_ADDR_RESOLVED ||
+	    id->state == SN_CM_ROUTE_RESOLVED) {
+		sn_note(id->nic, "rdma_disconnect: the id never had a peer");
+		return EINVAL;
+	}
+	if (id->state >= SN_CM_ESTABLISHED && sn_cm_farewell(id, &farewell))
+		sn_cm_send_and_enter(id, &farewell,
+				     farewell.kind == SN_CM_DREQ ? SN_CM_DREQ_SENT
+								 : SN_CM_TIMEWAIT);
+	return 0;
+}

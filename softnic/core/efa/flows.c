@@ -1,0 +1,106 @@
+#include "softnic/core/efa/flows.h"
+
+#include <stdlib.h>
+
+enum {
+	/* We may have been stopped with its duplicates unread, so a silent one is kept if it can
+	 * be. */
+	KEPT_FLOWS = 1 << 10,
+	MAX_FLOWS = 1 << 16
+};
+
+/* A requester counts from its host's uptime, which only a reboot sets back this far. */
+#define REBOOT_SEQS (UINT64_C(1) << 40)
+
+struct flow {
+	struct sn_addr_entry entry;
+	struct sn_list node; /* among the NIC's, the longest silent first */
+	struct in6_addr own_addr;
+	uint64_t heard_ns;
+	struct sn_srd_lane lanes[SN_SRD_LANES];
+};
+
+static void forget_silent(struct sn_nic *nic, uint64_t silence_ns, uint32_t kept_count)
+{
+	while (nic->srd_flows.count > kept_count) {
+		struct flow *flow = sn_container_of(nic->srd_flow_list.next, struct flow, node);
+
+		if (nic->now_ns - flow->heard_ns < silence_ns)
+			return;
+		for (int i = 0; i < SN_SRD_LANES; i++)
+			free(flow->lanes[i].message);
+		sn_list_remove(&flow->node);
+		sn_addr_map_remove(&nic->srd_flows, &flow->entry);
+		free(flow);
+	}
+}
+
+void sn_srd_forget_flows(struct sn_nic *nic)
+{
+	forget_silent(nic, 0, 0);
+	sn_addr_map_free(&nic->srd_flows);
+}
+
+static struct flow *add_flow(struct sn_nic *nic, const struct in6_addr *addr, uint64_t qpns)
+{
+	struct flow *flow = nic->srd_flows.count < MAX_FLOWS ? calloc(1, sizeof(*flow)) : NULL;
+
+	if (!flow)
+		return NULL;
+	flow->entry = (struct sn_addr_entry){ .addr = *addr, .number = qpns };
+	sn_list_init(&flow->node);
+	if (!sn_addr_map_put(&nic->srd_flows, &flow->entry))
+		return flow;
+	free(flow);
+	return NULL;
+}
+
+struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope *envelope,
+				   const struct sn_packet *packet)
+{
+	uint64_t qpns = (uint64_t)packet->src_qpn << 32 | packet->dest_qpn;
+
+	forget_silent(nic, SN_SRD_MEMORY_NS, KEPT_FLOWS);
+
+	struct sn_addr_entry *entry = sn_addr_map_get(&nic->srd_flows, &envelope->src, qpns);
+	struct flow *flow = entry ? sn_container_of(entry, struct flow, entry)
+				  : add_flow(nic, &envelope->src, qpns);
+
+	if (!flow)
+		return NULL;
+	flow->own_addr = envelope->dst;
+	flow->heard_ns = nic->now_ns;
+	sn_list_remove(&flow->node);
+	sn_list_append(&nic->srd_flow_list, &flow->node);
+
+	struct sn_srd_lane *lane = &flow->lanes[packet->chunk.seq % SN_SRD_LANES];
+
+	if (lane->seq > packet->chunk.seq && lane->seq - packet->chunk.seq > REBOOT_SEQS &&
+	    nic->now_ns - lane->heard_ns >= SN_SRD_MEMORY_NS)
+		lane->seq = 0;
+	if (packet->chunk.seq >= lane->seq)
+		lane->heard_ns = nic->now_ns;
+	return lane;
+}
+
+void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *visit)
+{
+	for (struct sn_list *node = nic->srd_flow_list.prev; node != &nic->srd_flow_list;
+	     node = node->prev) {
+		const struct flow *flow = sn_container_of(node, struct flow, node);
+		struct sn_envelope envelope = { .src = flow->entry.addr, .dst = flow->own_addr };
+		struct sn_packet request = { .opcode = SN_SRD,
+					     .src_qpn = flow->entry.number >> 32,
+					     .dest_qpn = (uint32_t)flow->entry.number };
+
+		if (nic->now_ns - flow->heard_ns > within_ns)
+			return;
+		for (const struct sn_srd_lane *lane = flow->lanes;
+		     lane < flow->lanes + SN_SRD_LANES; lane++) {
+			request.psn = lane->psn;
+			request.chunk.seq = lane->seq;
+			if (lane->is_done && nic->now_ns - lane->heard_ns <= within_ns)
+				visit(nic, &envelope, &request, lane->outcome);
+		}
+	}
+}

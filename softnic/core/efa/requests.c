@@ -1,0 +1,306 @@
+/* A request's life, from its post to its completion, and that of the path it takes. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "softnic/core/efa/path.h"
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/drain.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/operation.h"
+#include "softnic/util/random.h"
+
+enum {
+	MAX_KEPT_PATHS = 256,
+	ONE_LAGS_IN = 8
+};
+
+int sn_srd_init(struct sn_qp *qp)
+{
+	struct sn_srd *srd = calloc(1, sizeof(*srd) + qp->sq.depth * sizeof(srd->requests[0]));
+
+	if (!srd)
+		return ENOMEM;
+	sn_list_init(&srd->busy_paths);
+	sn_list_init(&srd->idle_paths);
+	sn_list_init(&srd->ready_paths);
+	sn_list_init(&srd->free_requests);
+	for (uint32_t i = 0; i < qp->sq.depth; i++) {
+		srd->requests[i].wqe = sn_wq_at(&qp->sq, i);
+		sn_list_init(&srd->requests[i].node);
+		sn_list_append(&srd->free_requests, &srd->requests[i].node);
+	}
+	/* A chunk takes over a nanosecond, so an earlier QP of this number had only lower ones. */
+	srd->chunk_count = qp->nic->now_ns;
+	srd->random = qp->nic->seed;
+	qp->srd = srd;
+	return 0;
+}
+
+static void free_idlest_path(struct sn_srd *srd)
+{
+	struct sn_srd_path *path = sn_container_of(srd->idle_paths.next, struct sn_srd_path, node);
+
+	sn_list_remove(&path->node);
+	sn_list_remove(&path->ready_node);
+	sn_addr_map_remove(&srd->paths, &path->entry);
+	free(path);
+}
+
+void sn_srd_free(struct sn_qp *qp)
+{
+	while (!sn_list_is_empty(&qp->srd->idle_paths))
+		free_idlest_path(qp->srd);
+	sn_addr_map_free(&qp->srd->paths);
+	free(qp->srd);
+	qp->srd = NULL;
+}
+
+/* NULL without memory. */
+static struct sn_srd_path *path_to(struct sn_srd *srd, const struct sn_route *route, uint32_t qpn)
+{
+	struct sn_addr_entry *entry = sn_addr_map_get(&srd->paths, &route->dst, qpn);
+
+	if (entry)
+		return sn_container_of(entry, struct sn_srd_path, entry);
+	if (srd->paths.count >= MAX_KEPT_PATHS && !sn_list_is_empty(&srd->idle_paths))
+		free_idlest_path(srd);
+
+	struct sn_srd_path *path = malloc(sizeof(*path));
+
+	if (!path)
+		return NULL;
+	*path = (struct sn_srd_path){ .entry = { .addr = route->dst, .number = qpn },
+				      .route = *route,
+				      .qpn = qpn,
+				      .window = SN_SRD_MAX_WINDOW };
+	sn_list_init(&path->node);
+	sn_list_init(&path->ready_node);
+	sn_list_init(&path->waiting);
+	sn_list_init(&path->lagging);
+	sn_list_init(&path->refused);
+	if (!sn_addr_map_put(&srd->paths, &path->entry))
+		return path;
+	free(path);
+	return NULL;
+}
+
+static void move_path(struct sn_srd_path *path, struct sn_list *list)
+{
+	sn_list_remove(&path->node);
+	sn_list_append(list, &path->node);
+}
+
+static enum ibv_wc_status status_of(enum sn_srd_outcome outcome)
+{
+	static const enum ibv_wc_status statuses[] = {
+		[SN_SRD_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
+		[SN_SRD_INTERNAL_ERROR] = IBV_WC_LOC_QP_OP_ERR,
+		[SN_SRD_BAD_LKEY] = IBV_WC_LOC_PROT_ERR,
+		[SN_SRD_TOO_LONG] = IBV_WC_LOC_LEN_ERR,
+		[SN_SRD_BAD_RKEY] = IBV_WC_REM_ACCESS_ERR,
+		[SN_SRD_BAD_QPN] = IBV_WC_REM_INV_RD_REQ_ERR,
+		[SN_SRD_RNR] = IBV_WC_RNR_RETRY_EXC_ERR,
+		[SN_SRD_RECEIVE_TOO_SHORT] = IBV_WC_REM_INV_REQ_ERR,
+		[SN_SRD_BAD_STATUS] = IBV_WC_BAD_RESP_ERR,
+		[SN_SRD_UNRESPONSIVE] = IBV_WC_RESP_TIMEOUT_ERR,
+		[SN_SRD_UNKNOWN_PEER] = IBV_WC_REM_OP_ERR,
+		[SN_SRD_UNREACHABLE] = IBV_WC_RESP_TIMEOUT_ERR,
+	};
+
+	return statuses[outcome];
+}
+
+struct sn_why sn_srd_failure_text(const struct sn_srd_request *request, enum sn_srd_outcome outcome)
+{
+	struct sn_why text;
+
+	sn_why_set(&text, "wr_id %" PRIu64 " (%s of %u bytes) fails with %s", request->wqe->wr_id,
+		   sn_operations[request->wqe->opcode].name, request->wqe->len_bytes,
+		   sn_status_name(status_of(outcome)));
+	return text;
+}
+
+/* It has no open chunk. Its path stays, so the caller may go on using that. */
+static void retire(struct sn_srd *srd, struct sn_srd_request *request)
+{
+	struct sn_srd_path *path = request->path;
+
+	srd->begun_count -= request->has_begun;
+	sn_list_remove(&request->node);
+	*request = (struct sn_srd_request){ .wqe = request->wqe };
+	sn_list_init(&request->node);
+	sn_list_prepend(&srd->free_requests, &request->node);
+	if (path && !--path->request_count)
+		move_path(path, &srd->idle_paths);
+}
+
+static void complete(struct sn_qp *qp, struct sn_srd_request *request, enum sn_srd_outcome outcome)
+{
+	const struct sn_send_wqe *wqe = request->wqe;
+	/* EFA's library tells only a WRITE from a SEND. */
+	bool is_write = sn_operations[wqe->opcode].wc_opcode == IBV_WC_RDMA_WRITE;
+
+	if (qp->nic->check)
+		qp->nic->check_ops->send_ended(qp, wqe, !outcome);
+	sn_complete_any_send(
+		qp, &(struct ibv_wc){ .wr_id = wqe->wr_id,
+				      .status = status_of(outcome),
+				      .vendor_err = outcome,
+				      .opcode = is_write ? IBV_WC_RDMA_WRITE : IBV_WC_SEND });
+	retire(qp->srd, request);
+	if (sn_qp_state(qp) == IBV_QPS_SQD)
+		sn_drain_check(qp);
+}
+
+struct sn_send_wqe *sn_srd_free_wqe(struct sn_qp *qp)
+{
+	return sn_srd_request_at(qp->srd->free_requests.next)->wqe;
+}
+
+static bool check_length(const struct sn_qp *qp, const struct sn_send_wqe *wqe, struct sn_why *why)
+{
+	const struct sn_profile *profile = qp->nic->profile;
+
+	if (sn_operation_is_rdma(wqe->opcode))
+		return wqe->len_bytes <= profile->max_rdma_bytes ||
+		       sn_because(why, "the limit is max_rdma_size, %u bytes",
+				  profile->max_rdma_bytes);
+	return wqe->len_bytes <= profile->max_message_bytes ||
+	       sn_because(why, "the limit is max_msg_sz, %u bytes, as the device cuts no SEND up",
+			  profile->max_message_bytes);
+}
+
+void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	struct sn_srd *srd = qp->srd;
+	struct sn_srd_request *request = sn_srd_request_at(srd->free_requests.next);
+	struct sn_why why;
+
+	if (!sn_qp_is_sending(qp)) {
+		complete(qp, request, SN_SRD_FLUSHED);
+		return;
+	}
+	if (!check_length(qp, request->wqe, &why)) {
+		sn_srd_fail_locally(qp, request, SN_SRD_TOO_LONG, why.text);
+		return;
+	}
+
+	struct sn_srd_path *path = path_to(srd, &posting->ah->route, posting->qpn & SN_24_BITS);
+
+	if (!path) {
+		sn_srd_fail_locally(qp, request, SN_SRD_INTERNAL_ERROR, "out of memory");
+		return;
+	}
+	qp->nic->has_local_posts |= path->route.local;
+	request->path = path;
+	request->qkey = posting->qkey;
+	request->dice = sn_random_next(&srd->random);
+	request->lags = request->dice % ONE_LAGS_IN == 0;
+	sn_list_remove(&request->node);
+	sn_list_append(&path->waiting, &request->node);
+	if (!path->request_count++)
+		move_path(path, &srd->busy_paths);
+	sn_srd_wake_path(qp, path);
+}
+
+static void free_lane(struct sn_srd_chunk *chunk)
+{
+	struct sn_srd_path *path = chunk->request->path;
+	uint32_t bit = 1U << chunk->seq % SN_SRD_LANES;
+
+	path->open_lanes &= ~bit;
+	path->sending_lanes &= ~bit;
+	path->in_flight -= sn_srd_chunk_cost(chunk);
+	chunk->request->open_chunks--;
+	chunk->request = NULL;
+}
+
+void sn_srd_close_chunk(struct sn_qp *qp, struct sn_srd_chunk *chunk, enum sn_srd_outcome outcome)
+{
+	struct sn_srd_request *request = chunk->request;
+
+	free_lane(chunk);
+	if (outcome && !request->outcome) {
+		request->outcome = outcome;
+		sn_list_remove(&request->node);
+	}
+	if (request->open_chunks)
+		return;
+	if (request->outcome || request->is_all_begun)
+		complete(qp, request, request->outcome);
+	else
+		sn_list_prepend(&request->path->waiting, &request->node);
+}
+
+/* Take every request of @path out of its lanes and lists, and put it in @all. */
+static void gather(struct sn_srd_path *path, struct sn_list *all)
+{
+	sn_srd_release(path, &path->lagging);
+	sn_srd_release(path, &path->refused);
+	while (path->open_lanes) {
+		struct sn_srd_chunk *chunk = &path->lanes[__builtin_ctz(path->open_lanes)];
+
+		sn_list_remove(&chunk->request->node);
+		sn_list_append(all, &chunk->request->node);
+		free_lane(chunk);
+	}
+	sn_list_for_each(node, &path->waiting) {
+		sn_list_remove(node);
+		sn_list_append(all, node);
+	}
+}
+
+void sn_srd_fail_path(struct sn_qp *qp, struct sn_srd_path *path, enum sn_srd_outcome outcome)
+{
+	struct sn_list all;
+
+	sn_list_init(&all);
+	gather(path, &all);
+	while (!sn_list_is_empty(&all))
+		complete(qp, sn_srd_request_at(all.next), outcome);
+}
+
+static void gather_all(struct sn_qp *qp, struct sn_list *all)
+{
+	sn_list_init(all);
+	sn_list_for_each(node, &qp->srd->busy_paths)
+		gather(sn_container_of(node, struct sn_srd_path, node), all);
+}
+
+void sn_srd_flush(struct sn_qp *qp)
+{
+	struct sn_list all;
+
+	gather_all(qp, &all);
+	while (!sn_list_is_empty(&all))
+		complete(qp, sn_srd_request_at(all.next), SN_SRD_FLUSHED);
+}
+
+void sn_srd_reset(struct sn_qp *qp)
+{
+	struct sn_list all;
+
+	gather_all(qp, &all);
+	while (!sn_list_is_empty(&all))
+		retire(qp->srd, sn_srd_request_at(all.next));
+}
+
+void sn_srd_fail_locally(struct sn_qp *qp, struct sn_srd_request *request,
+			 enum sn_srd_outcome outcome, const char *cause)
+{
+	struct sn_list all;
+
+	sn_explain(qp, "%s, which flushes all the others: %s",
+		   sn_srd_failure_text(request, outcome).text, cause);
+	qp->attr.qp_state = IBV_QPS_SQE;
+	gather_all(qp, &all);
+	complete(qp, request, outcome);
+	while (!sn_list_is_empty(&all))
+		complete(qp, sn_srd_request_at(all.next), SN_SRD_FLUSHED);
+}
+
+bool sn_srd_is_busy(const struct sn_qp *qp)
+{
+	return qp->srd->begun_count;
+}

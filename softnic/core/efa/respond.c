@@ -1,0 +1,344 @@
+/* The responder. An answer that finds the link full is lost, and the resend gets another. */
+#include <endian.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "softnic/core/efa/flows.h"
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/memory.h"
+#include "softnic/core/port/port.h"
+
+#define SENDER "QP %#08x at %s"
+#define SENDER_OF(in) (in)->packet->src_qpn, sn_addr_text(&(in)->envelope->src).text
+
+/* A requester that lacks an ACK resends at least twice a second, so a quieter lane has its ACK. */
+#define UNSETTLED_NS (2 * SN_SECOND_NS)
+
+enum {
+	FINAL_ACK_COPIES = 3
+};
+
+struct arrival {
+	struct sn_nic *nic;
+	struct sn_qp *qp; /* may be NULL */
+	const struct sn_envelope *envelope;
+	const struct sn_packet *packet;
+};
+
+static bool is_reliable(const struct arrival *in)
+{
+	return (in->packet->opcode & SN_SERVICE_MASK) == SN_SRD;
+}
+
+static bool begin_answer(const struct arrival *in, struct sn_packet *answer,
+			 struct sn_outgoing *out)
+{
+	const struct sn_gid_table *gids = in->nic->gids;
+	struct sn_route route = { .src = in->envelope->dst,
+				  .dst = in->envelope->src,
+				  .local = sn_gids_include(gids, &in->envelope->src) };
+
+	if (!route.local || IN6_IS_ADDR_LINKLOCAL(&route.dst))
+		route.ifindex = gids->netdev_index;
+	answer->dest_qpn = in->packet->src_qpn;
+	answer->src_qpn = in->packet->dest_qpn;
+	answer->psn = in->packet->psn;
+	answer->chunk.seq = in->packet->chunk.seq;
+	return sn_port_begin(in->nic, &route, answer, out);
+}
+
+static void acknowledge(const struct arrival *in, enum sn_srd_outcome outcome)
+{
+	struct sn_packet ack = { .opcode = SN_SRD | SN_OP_ACK, .syndrome = outcome };
+	struct sn_outgoing out;
+
+	if (is_reliable(in) && begin_answer(in, &ack, &out))
+		sn_port_finish(in->nic, &out);
+}
+
+static enum sn_srd_outcome refuse(const struct arrival *in, enum sn_srd_outcome outcome,
+				  const struct sn_why *why)
+{
+	sn_refusal_leave(in->nic, in->packet->dest_qpn, in->packet->psn, why);
+	return outcome;
+}
+
+static enum sn_srd_outcome explain_and_refuse(const struct arrival *in, enum sn_srd_outcome outcome,
+					      const struct sn_why *why)
+{
+	sn_explain(in->qp, "refused %s from " SENDER ": %s", sn_opcodes[in->packet->opcode].name,
+		   SENDER_OF(in), why->text);
+	return refuse(in, outcome, why);
+}
+
+static enum sn_srd_outcome check_qp(const struct arrival *in)
+{
+	struct sn_why why;
+
+	if (!sn_port_is_for(in->qp, in->envelope, in->packet, &why)) {
+		in->nic->counters.stray++;
+		sn_note(in->nic, "dropped %s from " SENDER " to QP %#08x: %s",
+			sn_opcodes[in->packet->opcode].name, SENDER_OF(in), in->packet->dest_qpn,
+			why.text);
+		return refuse(in, SN_SRD_BAD_QPN, &why);
+	}
+	if (in->packet->qkey != in->qp->attr.qkey) {
+		in->nic->counters.bad_qkey++;
+		sn_why_set(&why, "its Q_Key is %#x, not %#x", in->packet->qkey, in->qp->attr.qkey);
+		return explain_and_refuse(in, SN_SRD_BAD_QPN, &why);
+	}
+	if (sn_packet_flags(in->packet) & SN_HAS_RETH &&
+	    sn_ah_number(in->qp->pd, &in->envelope->src) == SN_SRD_UNKNOWN_AHN) {
+		sn_why_set(&why, "RDMA needs the target's PD to have an AH for %s",
+			   sn_addr_text(&in->envelope->src).text);
+		return explain_and_refuse(in, SN_SRD_UNKNOWN_PEER, &why);
+	}
+	return SN_SRD_OK;
+}
+
+/* What the RETH names, which is the whole chunk. */
+static struct sn_access chunk_access(const struct arrival *in, unsigned int right)
+{
+	return (struct sn_access){ .op = SN_MEMORY_CHECK,
+				   .right = right,
+				   .key = in->packet->rkey,
+				   .qpn = in->qp->qpn,
+				   .va = in->packet->va,
+				   .len_bytes = in->packet->dma_bytes };
+}
+
+static enum sn_srd_outcome try_access(const struct arrival *in, const struct sn_access *access)
+{
+	struct sn_why why;
+
+	if (sn_memory_access(in->qp->pd, access, &why))
+		return SN_SRD_OK;
+	return explain_and_refuse(in, SN_SRD_BAD_RKEY, &why);
+}
+
+/* A late duplicate may outlive its MR in a correct program, so it is refused in silence. */
+static enum sn_srd_outcome answer_read(const struct arrival *in, bool is_duplicate)
+{
+	const struct sn_packet *request = in->packet;
+	struct sn_access load = chunk_access(in, IBV_ACCESS_REMOTE_READ);
+	struct sn_why why;
+
+	load.is_duplicate = is_duplicate;
+	if (is_duplicate && !sn_memory_access(in->qp->pd, &load, &why))
+		return SN_SRD_BAD_RKEY;
+
+	enum sn_srd_outcome outcome = try_access(in, &load);
+
+	for (unsigned int i = 0; !outcome && i < request->chunk.fragments; i++) {
+		struct sn_packet response = { .opcode = SN_SRD | SN_OP_READ_RESPONSE_ONLY,
+					      .chunk = request->chunk };
+		struct sn_outgoing out;
+
+		/* Backwards, for a program that watches the last byte. */
+		response.chunk.fragment = request->chunk.fragments - 1 - i;
+		response.payload_bytes = sn_min(request->chunk.fragment_bytes,
+						request->dma_bytes - sn_fragment_offset(&response));
+		if (!begin_answer(in, &response, &out))
+			continue;
+		load.op = SN_MEMORY_LOAD;
+		load.va = request->va + sn_fragment_offset(&response);
+		load.len_bytes = response.payload_bytes;
+		load.out = out.payload;
+		outcome = try_access(in, &load);
+		if (!outcome)
+			sn_port_finish(in->nic, &out);
+	}
+	return outcome;
+}
+
+static enum sn_srd_outcome store_write(const struct arrival *in)
+{
+	struct sn_access store = chunk_access(in, IBV_ACCESS_REMOTE_WRITE);
+	enum sn_srd_outcome outcome = try_access(in, &store);
+
+	store.op = SN_MEMORY_STORE;
+	store.va += sn_fragment_offset(in->packet);
+	store.len_bytes = in->packet->payload_bytes;
+	store.in = in->packet->payload;
+	return outcome ? outcome : try_access(in, &store);
+}
+
+static enum sn_srd_outcome lack_receive(const struct arrival *in)
+{
+	if (is_reliable(in)) {
+		in->nic->counters.rnr_naks_sent++;
+		sn_note(in->qp, "no receive is posted for %s from " SENDER,
+			sn_opcodes[in->packet->opcode].name, SENDER_OF(in));
+	} else {
+		in->nic->counters.no_receive++;
+		sn_explain(in->qp,
+			   "dropped a datagram from " SENDER
+			   ": no receive is posted, and UD does not resend",
+			   SENDER_OF(in));
+	}
+	return SN_SRD_RNR;
+}
+
+/* UD leaves room for a GRH, but EFA writes none. */
+static enum sn_srd_outcome fill_receive(const struct arrival *in, const uint8_t *message,
+					uint32_t *len_bytes)
+{
+	const struct sn_recv_wqe *wqe = sn_oldest_receive(in->qp);
+	struct sn_span span = { wqe->sges, is_reliable(in) ? 0 : SN_GRH_BYTES, *len_bytes };
+	struct sn_why why;
+
+	*len_bytes += span.offset_bytes;
+	if (*len_bytes > wqe->len_bytes) {
+		sn_why_set(&why, "the receive holds %" PRIu64 " bytes and needs %u%s",
+			   wqe->len_bytes, *len_bytes,
+			   is_reliable(in) ? "" : ", since a datagram starts after 40");
+		sn_fail_receive(in->qp, IBV_WC_LOC_LEN_ERR, "%s", why.text);
+		return refuse(in, SN_SRD_RECEIVE_TOO_SHORT, &why);
+	}
+	if (sn_memory_scatter(in->qp->pd, span, message, &why))
+		return SN_SRD_OK;
+	sn_fail_receive(in->qp, IBV_WC_LOC_PROT_ERR, "a SEND cannot be stored: %s", why.text);
+	return refuse(in, SN_SRD_BAD_STATUS, &why);
+}
+
+/* A SEND, whose bytes are in @message, or a WRITE with immediate data has all arrived. */
+static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *message)
+{
+	const struct sn_packet *packet = in->packet;
+	bool is_send = sn_packet_flags(packet) & SN_IS_SEND;
+	struct ibv_wc wc = { .opcode = is_send ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
+			     .byte_len = packet->chunk.message_bytes,
+			     .imm_data = htobe32(packet->imm),
+			     .src_qp = packet->src_qpn,
+			     .wc_flags = sn_packet_flags(packet) & SN_HAS_IMM ? IBV_WC_WITH_IMM : 0,
+			     .slid = sn_ah_number(in->qp->pd, &in->envelope->src) };
+
+	if (!sn_qp_claim_receive(in->qp))
+		return lack_receive(in);
+
+	enum sn_srd_outcome outcome = is_send ? fill_receive(in, message, &wc.byte_len) : SN_SRD_OK;
+
+	if (!outcome)
+		sn_complete_receive_from(in->qp, &wc, &in->envelope->src);
+	return outcome;
+}
+
+/* Returns false without memory, and the fragment is then as good as lost. */
+static bool keep_fragment(const struct arrival *in, struct sn_srd_lane *lane)
+{
+	if (!lane->message)
+		lane->message = calloc(1, in->nic->profile->max_message_bytes);
+	if (lane->message)
+		memcpy(lane->message + sn_fragment_offset(in->packet), in->packet->payload,
+		       in->packet->payload_bytes);
+	else
+		sn_explain(in->nic, "dropped part of a message from " SENDER ", for lack of memory",
+			   SENDER_OF(in));
+	return lane->message;
+}
+
+static void finish(const struct arrival *in, struct sn_srd_lane *lane, enum sn_srd_outcome outcome)
+{
+	free(lane->message);
+	lane->message = NULL;
+	lane->is_done = true;
+	lane->outcome = outcome;
+	acknowledge(in, outcome);
+}
+
+static void take_fragment(const struct arrival *in, struct sn_srd_lane *lane)
+{
+	const struct sn_packet *packet = in->packet;
+	unsigned int flags = sn_packet_flags(packet);
+	bool is_cut = packet->chunk.fragments > 1;
+	enum sn_srd_outcome outcome = check_qp(in);
+
+	if (!outcome && flags & SN_IS_READ)
+		outcome = answer_read(in, lane->arrived);
+	else if (!outcome && flags & SN_IS_WRITE)
+		outcome = store_write(in);
+	else if (!outcome && is_cut && !keep_fragment(in, lane))
+		return;
+	lane->arrived |= UINT64_C(1) << packet->chunk.fragment;
+	if (!outcome &&
+	    (flags & SN_IS_READ || lane->arrived != sn_srd_all_fragments(packet->chunk.fragments)))
+		return;
+	if (!outcome && flags & (SN_IS_SEND | SN_HAS_IMM))
+		outcome = use_receive(in, is_cut ? lane->message : packet->payload);
+	finish(in, lane, outcome);
+}
+
+static bool is_well_formed(const struct sn_nic *nic, const struct sn_packet *packet)
+{
+	const struct sn_chunk_header *chunk = &packet->chunk;
+	unsigned int flags = sn_packet_flags(packet);
+	uint32_t len_bytes = flags & SN_HAS_RETH ? packet->dma_bytes : chunk->message_bytes;
+
+	if (!chunk->fragment_bytes ||
+	    chunk->fragment_bytes > SN_MAX_MTU_BYTES - SN_SRD_EXTRA_BYTES ||
+	    chunk->fragments != sn_srd_fragments(len_bytes, chunk->fragment_bytes) ||
+	    chunk->fragments > SN_SRD_MAX_FRAGMENTS || chunk->fragment >= chunk->fragments)
+		return false;
+	if (flags & SN_IS_SEND && len_bytes > nic->profile->max_message_bytes)
+		return false;
+	return flags & SN_IS_READ ||
+	       packet->payload_bytes ==
+		       sn_min(chunk->fragment_bytes, len_bytes - sn_fragment_offset(packet));
+}
+
+void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+			 const struct sn_packet *packet)
+{
+	const struct arrival in = { nic, qp, envelope, packet };
+	bool is_read = sn_packet_flags(packet) & SN_IS_READ;
+
+	if (!is_well_formed(nic, packet)) {
+		nic->counters.malformed++;
+		sn_note(nic, "dropped %s from " SENDER ": its lengths do not add up",
+			sn_opcodes[packet->opcode].name, SENDER_OF(&in));
+		return;
+	}
+	nic->one_sided_packets += !(sn_packet_flags(packet) & SN_IS_SEND);
+
+	struct sn_srd_lane *lane = sn_srd_lane_of(nic, envelope, packet);
+
+	if (!lane) {
+		sn_explain(nic,
+			   "dropped a packet from " SENDER
+			   ": there is no memory or room for another sender",
+			   SENDER_OF(&in));
+		return;
+	}
+	if (packet->chunk.seq > lane->seq) {
+		free(lane->message);
+		lane->message = NULL;
+		lane->seq = packet->chunk.seq;
+		lane->psn = packet->psn;
+		lane->arrived = 0;
+		lane->is_done = false;
+	}
+
+	bool is_current = packet->chunk.seq == lane->seq;
+	bool is_new =
+		is_current && !lane->is_done && !(lane->arrived >> packet->chunk.fragment & 1);
+
+	nic->counters.duplicate_requests += !is_new;
+	if (is_current && lane->is_done)
+		acknowledge(&in, lane->outcome);
+	else if (is_new || (is_current && is_read))
+		take_fragment(&in, lane);
+}
+
+static void repeat_ack(struct sn_nic *nic, const struct sn_envelope *envelope,
+		       const struct sn_packet *request, enum sn_srd_outcome outcome)
+{
+	if (nic->has_faults || !sn_gids_include(nic->gids, &envelope->src))
+		acknowledge(&(struct arrival){ nic, NULL, envelope, request }, outcome);
+}
+
+void sn_srd_repeat_acks(struct sn_nic *nic)
+{
+	for (int copy = 0; copy < FINAL_ACK_COPIES; copy++)
+		sn_srd_for_each_answer(nic, UNSETTLED_NS, repeat_ack);
+}

@@ -1,0 +1,269 @@
+/* Which chunk leaves next, and its packets. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "softnic/core/efa/path.h"
+#include "softnic/core/objects/memory.h"
+#include "softnic/core/objects/operation.h"
+#include "softnic/core/port/port.h"
+#include "softnic/core/port/schedule.h"
+#include "softnic/util/random.h"
+
+/* How long a request lags if none comes to pass it. */
+#define LAG_NS (100 * SN_US_NS)
+
+#define MIN_RESEND_NS (5 * SN_MS_NS)
+#define MAX_RESEND_NS (500 * SN_MS_NS)
+
+enum {
+	MAX_DOUBLINGS = 8
+};
+
+void sn_srd_wake_path(struct sn_qp *qp, struct sn_srd_path *path)
+{
+	sn_list_append(&qp->srd->ready_paths, &path->ready_node);
+	sn_list_append(&qp->peer->sending, &qp->sending_node);
+	sn_peer_wake(qp->peer);
+}
+
+void sn_srd_wake(struct sn_qp *qp)
+{
+	sn_list_for_each(node, &qp->srd->busy_paths)
+		sn_srd_wake_path(qp, sn_container_of(node, struct sn_srd_path, node));
+}
+
+void sn_srd_release(struct sn_srd_path *path, struct sn_list *list)
+{
+	while (!sn_list_is_empty(list)) {
+		struct sn_list *last = list->prev;
+
+		sn_list_remove(last);
+		sn_list_prepend(&path->waiting, last);
+	}
+}
+
+static void fire_by(struct sn_qp *qp, uint64_t due_ns)
+{
+	sn_timer_fire_by(&qp->nic->timers, &qp->timer, due_ns);
+}
+
+static bool is_last(const struct sn_srd_chunk *chunk)
+{
+	return chunk->offset_bytes + chunk->len_bytes == chunk->request->wqe->len_bytes;
+}
+
+static struct sn_packet packet_for(const struct sn_qp *qp, const struct sn_srd_chunk *chunk)
+{
+	const struct sn_srd_request *request = chunk->request;
+	const struct sn_send_wqe *wqe = request->wqe;
+	uint8_t op = sn_operations[wqe->opcode].only;
+	struct sn_packet packet = {
+		.opcode = sn_qp_service(qp) |
+			  (op == SN_OP_WRITE_ONLY_IMM && !is_last(chunk) ? SN_OP_WRITE_ONLY : op),
+		.dest_qpn = request->path->qpn,
+		.psn = chunk->seq / SN_SRD_LANES & SN_24_BITS,
+		.qkey = request->qkey,
+		.src_qpn = qp->qpn,
+		.chunk = { .seq = chunk->seq,
+			   .fragments = chunk->fragments,
+			   .fragment_bytes = sn_srd_fragment_bytes(qp),
+			   .message_bytes = wqe->len_bytes },
+		.va = wqe->remote.va + chunk->offset_bytes,
+		.rkey = wqe->remote.rkey,
+		.dma_bytes = chunk->len_bytes,
+		.imm = wqe->imm,
+	};
+
+	if (op == SN_OP_READ_REQUEST)
+		return packet;
+	packet.chunk.fragment =
+		(chunk->first_fragment + chunk->fragments - chunk->unsent) % chunk->fragments;
+	packet.payload_bytes =
+		sn_min(packet.chunk.fragment_bytes, chunk->len_bytes - sn_fragment_offset(&packet));
+	return packet;
+}
+
+/* Returns false if the link is full, or the send queue has failed. */
+static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
+{
+	const struct sn_send_wqe *wqe = chunk->request->wqe;
+	struct sn_packet packet = packet_for(qp, chunk);
+	struct sn_span span = { wqe->sges, chunk->offset_bytes + sn_fragment_offset(&packet),
+				packet.payload_bytes };
+	struct sn_outgoing out;
+	struct sn_why why;
+
+	if (!sn_port_begin(qp->nic, &chunk->request->path->route, &packet, &out)) {
+		sn_schedule_link_retry(qp);
+		return false;
+	}
+	qp->link_full_since_ns = 0;
+	if (wqe->send_flags & IBV_SEND_INLINE) {
+		memcpy(out.payload, (const uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
+	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {
+		sn_srd_fail_locally(qp, chunk->request, SN_SRD_BAD_LKEY, why.text);
+		return false;
+	}
+	sn_port_finish(qp->nic, &out);
+	qp->nic->counters.resent_packets += chunk->tries > 0;
+	chunk->unsent = wqe->opcode == IBV_WR_RDMA_READ ? 0 : chunk->unsent - 1;
+	return true;
+}
+
+static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int lane)
+{
+	struct sn_srd_chunk *chunk = &path->lanes[lane];
+	uint64_t wait_ns = sn_max(4 * path->rtt_ns, MIN_RESEND_NS);
+
+	while (chunk->unsent)
+		if (!send_fragment(qp, chunk))
+			return false;
+	path->sending_lanes &= ~(1U << lane);
+	if (qp->type == IBV_QPT_UD) {
+		sn_srd_close_chunk(qp, chunk, SN_SRD_OK);
+		return true;
+	}
+	chunk->resend_at_ns = qp->nic->now_ns + sn_min(wait_ns << chunk->tries, MAX_RESEND_NS);
+	chunk->tries = sn_min(chunk->tries + 1, MAX_DOUBLINGS);
+	fire_by(qp, chunk->resend_at_ns);
+	return true;
+}
+
+/* Lanes are used in turn, so that a datagram's late fragments seldom meet the next one's. */
+static unsigned int free_lane(const struct sn_srd_path *path, uint64_t chunk_count)
+{
+	unsigned int lane = chunk_count % SN_SRD_LANES;
+
+	while (path->open_lanes >> lane & 1)
+		lane = (lane + 1) % SN_SRD_LANES;
+	return lane;
+}
+
+static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_t len_bytes)
+{
+	struct sn_srd *srd = qp->srd;
+	struct sn_srd_path *path = request->path;
+	unsigned int lane = free_lane(path, ++srd->chunk_count);
+	uint8_t fragments = sn_srd_fragments(len_bytes, sn_srd_fragment_bytes(qp));
+	uint64_t dice = request->dice + request->begun_bytes;
+
+	path->lanes[lane] = (struct sn_srd_chunk){
+		.request = request,
+		.seq = srd->chunk_count * SN_SRD_LANES + lane,
+		.offset_bytes = request->begun_bytes,
+		.len_bytes = len_bytes,
+		.fragments = fragments,
+		.first_fragment = sn_random_next(&dice) % fragments,
+		.unsent = fragments,
+		.begun_ns = qp->nic->now_ns,
+	};
+	path->open_lanes |= 1U << lane;
+	path->sending_lanes |= 1U << lane;
+	path->in_flight += sn_srd_chunk_cost(&path->lanes[lane]);
+	srd->begun_count += !request->has_begun;
+	request->has_begun = true;
+	request->open_chunks++;
+	request->begun_bytes += len_bytes;
+	request->is_all_begun = is_last(&path->lanes[lane]);
+}
+
+static void lag(struct sn_qp *qp, struct sn_srd_request *request)
+{
+	struct sn_srd_path *path = request->path;
+
+	request->lags = false;
+	if (sn_list_is_empty(&path->lagging))
+		path->lag_until_ns = qp->nic->now_ns + LAG_NS;
+	fire_by(qp, path->lag_until_ns);
+	sn_list_append(&path->lagging, &request->node);
+}
+
+static void pass_lagging(struct sn_qp *qp, const struct sn_srd_request *request)
+{
+	struct sn_srd_path *path = request->path;
+
+	if (sn_list_is_empty(&path->lagging))
+		return;
+	sn_note(qp, "wr_id %" PRIu64 " overtakes wr_id %" PRIu64 ", as the device keeps no order",
+		request->wqe->wr_id, sn_srd_request_at(path->lagging.next)->wqe->wr_id);
+	sn_srd_release(path, &path->lagging);
+}
+
+/* Take the first request in line one step further. */
+static void advance(struct sn_qp *qp, struct sn_srd_request *request)
+{
+	const struct sn_send_wqe *wqe = request->wqe;
+	uint32_t left_bytes = wqe->len_bytes - request->begun_bytes;
+	uint32_t len_bytes = left_bytes;
+
+	if (sn_operation_is_rdma(wqe->opcode))
+		len_bytes = sn_min(left_bytes, SN_SRD_RDMA_FRAGMENTS * sn_srd_fragment_bytes(qp));
+	sn_list_remove(&request->node);
+	if (request->lags && !qp->srd->hurries) {
+		lag(qp, request);
+		return;
+	}
+	/* Immediate data announces the whole WRITE. The last open chunk puts it back in line. */
+	if (wqe->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && len_bytes == left_bytes &&
+	    request->open_chunks)
+		return;
+	open_chunk(qp, request, len_bytes);
+	if (request->is_all_begun)
+		pass_lagging(qp, request);
+	else
+		sn_list_prepend(&request->path->waiting, &request->node);
+}
+
+/* In SQD, only what has begun goes on. */
+static struct sn_srd_request *next_request(const struct sn_qp *qp, struct sn_srd_path *path)
+{
+	if (path->open_lanes == UINT32_MAX || path->in_flight >= path->window)
+		return NULL;
+	sn_list_for_each(node, &path->waiting)
+		if (sn_qp_state(qp) == IBV_QPS_RTS || sn_srd_request_at(node)->has_begun)
+			return sn_srd_request_at(node);
+	return NULL;
+}
+
+static void serve(struct sn_qp *qp, struct sn_srd_path *path)
+{
+	for (;;) {
+		while (path->sending_lanes)
+			if (!send_chunk(qp, path, __builtin_ctz(path->sending_lanes)))
+				return;
+
+		struct sn_srd_request *request = next_request(qp, path);
+
+		if (!request)
+			return;
+		advance(qp, request);
+	}
+}
+
+void sn_srd_take_turn(struct sn_qp *qp)
+{
+	struct sn_list *ready = &qp->srd->ready_paths;
+
+	while (!sn_list_is_empty(ready)) {
+		struct sn_srd_path *path =
+			sn_container_of(ready->next, struct sn_srd_path, ready_node);
+
+		sn_list_remove(&path->ready_node);
+		serve(qp, path);
+	}
+}
+
+void sn_srd_hurry(struct sn_qp *qp)
+{
+	if (!sn_qp_is_sending(qp))
+		return;
+	sn_list_for_each(node, &qp->srd->busy_paths) {
+		struct sn_srd_path *path = sn_container_of(node, struct sn_srd_path, node);
+
+		sn_srd_release(path, &path->lagging);
+		sn_list_append(&qp->srd->ready_paths, &path->ready_node);
+	}
+	qp->srd->hurries = true;
+	sn_srd_take_turn(qp);
+	qp->srd->hurries = false;
+}

@@ -1,0 +1,65 @@
+#include "softnic/core/nic.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "softnic/core/efa/srd.h"
+
+void sn_nic_init(struct sn_nic *nic)
+{
+	nic->next_qpn = nic->ops->random(nic);
+	if (strcmp(nic->profile->name, sn_default_profile.name) != 0)
+		nic->subject.log->profile = nic->profile->name;
+	sn_list_init(&nic->srd_flow_list);
+	sn_list_init(&nic->groups);
+	sn_list_init(&nic->ready_peers);
+	sn_list_init(&nic->replying);
+	sn_list_init(&nic->overrun);
+	sn_peer_init(&nic->datagram_peer, nic);
+}
+
+void sn_nic_free(struct sn_nic *nic)
+{
+	sn_map_free(&nic->qps);
+	sn_map_free(&nic->keys);
+	sn_map_free(&nic->peers);
+	sn_addr_map_free(&nic->shared_ahs);
+	sn_map_free(&nic->ah_numbers);
+	sn_srd_forget_flows(nic);
+	sn_timers_free(&nic->timers);
+	sn_map_free(&nic->cm.ids);
+	sn_timers_free(&nic->cm.timers);
+	sn_log_free(nic->subject.log);
+}
+
+int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, const char *kind)
+{
+	if (!limit)
+		return sn_refuse(nic, EOPNOTSUPP, "the device has no %ss", kind);
+	if (*count >= limit)
+		return sn_refuse(nic, ENOMEM, "this process has %u %ss, the device's limit", limit,
+				 kind);
+	++*count;
+	return 0;
+}
+
+int sn_nic_require(struct sn_nic *nic, enum sn_feature feature, const char *verb, const char *lack)
+{
+	if (sn_profile_can(nic->profile, feature))
+		return 0;
+	return sn_refuse(nic, EOPNOTSUPP, "%s: the device %s", verb, lack);
+}
+
+struct sn_why sn_nic_other_user_hint(struct sn_nic *nic)
+{
+	struct sn_why hint = { "" };
+	uint32_t uid;
+
+	if (nic->ops->find_other_user && nic->ops->find_other_user(nic, &uid))
+		sn_why_set(
+			&hint,
+			". Processes of user %u also use softnic here, and unrelated users cannot "
+			"reach each other; start both sides as one user, or from one softnic run",
+			uid);
+	return hint;
+}

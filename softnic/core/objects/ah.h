@@ -1,0 +1,31 @@
+/* An address handle, and the check of an address vector that connected QPs share with it. */
+#ifndef SOFTNIC_CORE_OBJECTS_AH_H
+#define SOFTNIC_CORE_OBJECTS_AH_H
+
+#include "softnic/core/objects/pd.h"
+
+/* On EFA, a PD's AHs for one GID are one, with a number that receives report as their slid. */
+struct sn_shared_ah {
+	struct sn_addr_entry entry;
+	uint16_t ahn;
+	uint32_t user_count;
+};
+
+struct sn_ah {
+	struct sn_pd *pd;
+	struct sn_route route;
+	struct sn_shared_ah *shared; /* only on EFA */
+};
+
+/* Returns 0, or an errno with the cause: EINVAL, or ENETUNREACH where no packet could go. */
+int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
+		     const struct ibv_ah_attr *attr, struct sn_why *why);
+
+/* Returns 0 or an errno. */
+int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr);
+void sn_ah_free(struct sn_ah *ah);
+
+/* SN_SRD_UNKNOWN_AHN if @pd has no AH for @addr. */
+uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr);
+
+#endif

@@ -1,0 +1,166 @@
+#include "softnic/core/objects/completion.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "softnic/core/efa/srd.h"
+#include "softnic/core/objects/drain.h"
+#include "softnic/core/objects/hints.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/operation.h"
+
+enum {
+	OUTCOME_BYTES = 160
+};
+
+/* @cqe has its wc and source. */
+static void push(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, bool solicited)
+{
+	bool shared = qp->srq && wq == &qp->rq;
+
+	cqe->wq = shared ? &qp->srq->wq : wq;
+	cqe->slots = ++wq->completed - wq->reported;
+	cqe->wc.qp_num = qp->qpn;
+	wq->reported = wq->completed;
+	if (sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, cqe, solicited))
+		return;
+	/* The SRQ's other QPs must not lose a slot with this completion. */
+	if (shared)
+		cqe->wq->freed++;
+	/* The caller is in the middle of a packet, so the QP fails a moment later. */
+	if (sn_qp_state(qp) != IBV_QPS_ERR)
+		sn_list_append(&qp->nic->overrun, &qp->overrun_node);
+}
+
+static void count_failure(struct sn_qp *qp, enum ibv_wc_status status)
+{
+	if (status == IBV_WC_WR_FLUSH_ERR)
+		qp->nic->counters.flushed++;
+	else if (status)
+		qp->nic->counters.failed_completions++;
+}
+
+/* Unsignaled requests complete too when they fail. Only these fields are defined then. */
+static void push_failure(struct sn_qp *qp, struct sn_wq *wq, enum ibv_wc_status status)
+{
+	uint64_t wr_id = wq == &qp->sq ? sn_oldest_send(qp)->wr_id : sn_oldest_receive(qp)->wr_id;
+
+	if (qp->nic->check && wq == &qp->sq)
+		qp->nic->check_ops->send_ended(qp, sn_oldest_send(qp), false);
+	count_failure(qp, status);
+	push(qp, wq, &(struct sn_cqe){ .wc = { .wr_id = wr_id, .status = status } }, false);
+}
+
+void sn_complete_send(struct sn_qp *qp)
+{
+	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+
+	if (qp->nic->check)
+		qp->nic->check_ops->send_ended(qp, wqe, true);
+	if (!(wqe->send_flags & IBV_SEND_SIGNALED)) {
+		qp->sq.completed++;
+		return;
+	}
+
+	struct sn_cqe cqe = { .wc = { .wr_id = wqe->wr_id,
+				      .opcode = sn_operations[wqe->opcode].wc_opcode,
+				      .byte_len = wqe->len_bytes } };
+
+	push(qp, &qp->sq, &cqe, false);
+}
+
+void sn_complete_any_send(struct sn_qp *qp, const struct ibv_wc *wc)
+{
+	count_failure(qp, wc->status);
+	push(qp, &qp->sq, &(struct sn_cqe){ .wc = *wc }, false);
+}
+
+void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicited)
+{
+	struct sn_cqe cqe = { .wc = *wc };
+
+	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
+	push(qp, &qp->rq, &cqe, solicited);
+}
+
+void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
+			      const struct in6_addr *source)
+{
+	struct sn_cqe cqe = { .wc = *wc, .source = *source };
+
+	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
+	push(qp, &qp->rq, &cqe, false);
+}
+
+void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
+		  const char *format, ...)
+{
+	struct sn_subject subject = qp->subject;
+	char outcome[OUTCOME_BYTES];
+	struct sn_why hint;
+	va_list args;
+
+	wqe->status = status;
+	subject.remark = sn_hint_for_send(qp, wqe, &hint);
+	snprintf(outcome, sizeof(outcome),
+		 "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it",
+		 wqe->wr_id, sn_operations[wqe->opcode].name, wqe->len_bytes,
+		 sn_status_name(status));
+	va_start(args, format);
+	sn_vsay(&subject, SN_NORMAL, outcome, format, args);
+	va_end(args);
+}
+
+void sn_fail_if_doomed(struct sn_qp *qp)
+{
+	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status ||
+	    sn_drain_holds(qp, sn_oldest_send(qp)))
+		return;
+	push_failure(qp, &qp->sq, sn_oldest_send(qp)->status);
+	if (qp->type == IBV_QPT_RC) {
+		sn_qp_enter_error(qp);
+		return;
+	}
+	sn_requester_stop(qp);
+	qp->attr.qp_state = IBV_QPS_SQE;
+	sn_flush_sends(qp);
+}
+
+void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *format, ...)
+{
+	char outcome[OUTCOME_BYTES];
+	va_list args;
+
+	if (sn_qp_state(qp) == IBV_QPS_ERR)
+		return;
+	snprintf(outcome, sizeof(outcome),
+		 "receive wr_id %" PRIu64 " fails with %s, which flushes all after it",
+		 sn_oldest_receive(qp)->wr_id, sn_status_name(status));
+	va_start(args, format);
+	sn_vsay(&qp->subject, SN_NORMAL, outcome, format, args);
+	va_end(args);
+	push_failure(qp, &qp->rq, status);
+	sn_qp_enter_error(qp);
+}
+
+static void flush(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
+{
+	if (sn_wq_pending(wq))
+		sn_note(qp, "%u %s end in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
+			sn_wq_pending(wq), kind, sn_state_name(sn_qp_state(qp)));
+	while (sn_wq_pending(wq))
+		push_failure(qp, wq, IBV_WC_WR_FLUSH_ERR);
+}
+
+void sn_flush_sends(struct sn_qp *qp)
+{
+	if (qp->srd)
+		sn_srd_flush(qp);
+	else
+		flush(qp, &qp->sq, "sends");
+}
+
+void sn_flush_receives(struct sn_qp *qp)
+{
+	flush(qp, &qp->rq, "receives");
+}

@@ -1,0 +1,15 @@
+/*
+ * How an object tells its owner of an event. The owner embeds both, and is called under the lock.
+ */
+#ifndef SOFTNIC_CORE_OBJECTS_EVENT_OPS_H
+#define SOFTNIC_CORE_OBJECTS_EVENT_OPS_H
+
+#include <infiniband/verbs.h>
+
+struct sn_listener {
+	void (*async_event)(struct sn_listener *listener, enum ibv_event_type type);
+	/* A completion reached a CQ that was armed for it. */
+	void (*completion_event)(struct sn_listener *listener);
+};
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * Mistakes that show only in the values of a request or a QP. Each of these values can also be
+ * meant, so a hint is added only to a line about a failure.
+ */
+#ifndef SOFTNIC_CORE_OBJECTS_HINTS_H
+#define SOFTNIC_CORE_OBJECTS_HINTS_H
+
+#include <byteswap.h>
+
+#include "softnic/core/objects/qp.h"
+
+#define SN_UNSET_OPCODE_HINT                                                                 \
+	"An opcode that is left at 0 means IBV_WR_RDMA_WRITE; to send a message, set it to " \
+	"IBV_WR_SEND"
+
+/* To follow the name of a field. It takes the QP number, and then that with its bytes swapped. */
+#define SN_SWAPPED_QPN                                                                          \
+	"is %#x, but a QP number has 24 bits; it looks like %#08x in the wrong byte order, so " \
+	"check htonl and ntohl"
+
+/* Whether @qpn is too large for a QP number, and would fit with its bytes swapped. */
+static inline bool sn_is_swapped_qpn(uint32_t qpn)
+{
+	return qpn > SN_24_BITS && bswap_32(qpn) <= SN_24_BITS;
+}
+
+/* A sentence on the likely mistake behind the failure in @wqe->status, or NULL. It may use @room.
+ */
+const char *sn_hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe, struct sn_why *room);
+
+/* To follow a sentence: ". " and the hint if @qp is connected to its own number, or else "". */
+const char *sn_own_number_hint(const struct sn_qp *qp);
+
+/* To follow a sentence: ". " and the hint if @packet begins a WRITE to nowhere, or else "". */
+const char *sn_unset_opcode_hint(const struct sn_packet *packet);
+
+#endif

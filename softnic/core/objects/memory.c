@@ -1,0 +1,263 @@
+#include "softnic/core/objects/memory.h"
+
+#include <byteswap.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "softnic/core/objects/mw.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/util/words.h"
+
+enum {
+	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
+};
+
+#define RANGE_FORMAT "%" PRIu64 " bytes at %#" PRIx64
+
+static const char *key_kind(const struct sn_access *access)
+{
+	return access->right & REMOTE ? "rkey" : "lkey";
+}
+
+static uint32_t key_for(const struct sn_mr *mr, const struct sn_access *access)
+{
+	return access->right & REMOTE ? mr->rkey : mr->lkey;
+}
+
+static const char *holder_kind(const struct sn_mr *mr)
+{
+	return mr->is_window ? "MW" : "MR";
+}
+
+/* Whether @key is that of an MR, or of a window that is bound. */
+static bool is_live_key(const struct sn_nic *nic, uint32_t key)
+{
+	const struct sn_mr *holder = sn_key_holder(nic, key);
+
+	return sn_mr_has_key(holder, key) ||
+	       (holder && holder->rkey == key && sn_container_of(holder, struct sn_mw, view)->mr);
+}
+
+static SN_COLD bool unknown_key(const struct sn_pd *pd, const struct sn_access *access,
+				struct sn_why *why)
+{
+	if (is_live_key(pd->nic, bswap_32(access->key)))
+		return sn_because(why,
+				  "%s %#x is in the wrong byte order: the %s has %s %#x. Verbs "
+				  "takes keys in host order, so look for a missing or extra ntohl",
+				  key_kind(access), access->key,
+				  holder_kind(sn_key_holder(pd->nic, bswap_32(access->key))),
+				  key_kind(access), bswap_32(access->key));
+
+	const struct sn_interval *interval = sn_intervals_nearest(&pd->mrs, access->va);
+
+	if (!interval)
+		return sn_because(why, "%s %#x belongs to no MR, and the PD has none",
+				  key_kind(access), access->key);
+
+	const struct sn_mr *nearest = sn_container_of(interval, struct sn_mr, in_pd);
+
+	return sn_because(why,
+			  "%s %#x, for " RANGE_FORMAT ", is wrong or was deregistered; the nearest "
+			  "MR is " RANGE_FORMAT " with %s %#x",
+			  key_kind(access), access->key, (uint64_t)access->len_bytes, access->va,
+			  nearest->len_bytes, nearest->iova, key_kind(access),
+			  key_for(nearest, access));
+}
+
+static bool check_key(const struct sn_mr *mr, const struct sn_pd *pd,
+		      const struct sn_access *access, struct sn_why *why)
+{
+	if (mr && mr->is_window && !(access->right & REMOTE))
+		return sn_because(why, "%#x is an MW's rkey, but an MR's lkey is needed here",
+				  access->key);
+	if (mr && mr->is_window)
+		return sn_mw_admits(mr, access->qpn, access->key, why);
+	return sn_mr_has_key(mr, access->key) || unknown_key(pd, access, why);
+}
+
+static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_access *access,
+		    struct sn_why *why)
+{
+	if (!check_key(mr, pd, access, why))
+		return false;
+	if (mr->pd != pd)
+		return sn_because(why, "the %s of %s %#x is in another PD than the QP",
+				  holder_kind(mr), key_kind(access), access->key);
+	if (access->right & ~mr->access)
+		return sn_because(why, "the %s of %s %#x was %s without %s", holder_kind(mr),
+				  key_kind(access), access->key,
+				  mr->is_window ? "bound" : "registered",
+				  sn_access_name(access->right));
+	if (!sn_mr_covers(mr, access->va, access->len_bytes))
+		return sn_because(why,
+				  "the " RANGE_FORMAT " are not within the %s of %s %#x, which is "
+				  "the " RANGE_FORMAT,
+				  (uint64_t)access->len_bytes, access->va, holder_kind(mr),
+				  key_kind(access), access->key, mr->len_bytes, mr->iova);
+	return true;
+}
+
+struct access_dma {
+	struct sn_dma dma;
+	const struct sn_access *access;
+};
+
+static void transfer(const struct sn_dma *dma, void *bytes, size_t offset_bytes, size_t len_bytes)
+{
+	const struct sn_access *access = sn_container_of(dma, struct access_dma, dma)->access;
+	uint64_t found = access->compare;
+
+	switch (access->op) {
+	case SN_MEMORY_CHECK:
+		break;
+	case SN_MEMORY_LOAD:
+		sn_load_words((uint8_t *)access->out + offset_bytes, bytes, len_bytes);
+		break;
+	case SN_MEMORY_STORE:
+		sn_store_words(bytes, (const uint8_t *)access->in + offset_bytes, len_bytes);
+		break;
+	case SN_MEMORY_FETCH_ADD:
+		*(uint64_t *)access->out =
+			atomic_fetch_add((_Atomic uint64_t *)bytes, access->swap_add);
+		break;
+	case SN_MEMORY_COMPARE_SWAP:
+		atomic_compare_exchange_strong((_Atomic uint64_t *)bytes, &found, access->swap_add);
+		*(uint64_t *)access->out = found;
+		break;
+	}
+}
+
+static SN_COLD bool out_of_reach(const struct sn_mr *mr, const struct sn_access *access,
+				 enum sn_dma_result result, struct sn_why *why)
+{
+	static const char *const causes[] = {
+		[SN_DMA_FAULTED] = "were unmapped or protected in a way that softnic cannot see, "
+				   "such as dlclose, ftruncate or a system call in assembly",
+		[SN_DMA_NOT_KEPT] = "were unmapped, and softnic lacked the memory, a descriptor or "
+				    "/proc to keep them",
+		[SN_DMA_PROTECTED] = "were protected by mprotect, and this system refuses the way "
+				     "past that, /proc/self/mem",
+		[SN_DMA_BUSY] = "had to wait for a call such as munmap, which has not returned in "
+				"10 s",
+	};
+
+	if (!mr->pin)
+		return sn_because(why,
+				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, are not "
+				  "mapped, or not for this access",
+				  (uint64_t)access->len_bytes, access->va, key_kind(access),
+				  access->key);
+	return sn_because(why,
+			  "the " RANGE_FORMAT ", still registered with %s %#x, %s; hardware would "
+			  "use the old pages",
+			  (uint64_t)access->len_bytes, access->va, key_kind(access), access->key,
+			  causes[result]);
+}
+
+#define STALE_MR                                                                               \
+	"%s the " RANGE_FORMAT " through the MR of %s %#x, whose memory was unmapped %s%s "    \
+	"since ibv_reg_mr. Hardware uses the old pages, and not what is at that address now. " \
+	"Call ibv_dereg_mr before free() or munmap(), or invalidate the registration cache"
+
+/* A request through a stale MR succeeds, so nothing else would tell the program. */
+static SN_COLD void explain_stale_mr(struct sn_mr *mr, const struct sn_access *access,
+				     const struct sn_dma *dma, enum sn_dma_result result)
+{
+	struct sn_nic *nic = mr->pd->nic;
+	char sentence[SN_LINE_BYTES];
+
+	if (mr->was_found_stale || access->is_duplicate ||
+	    (nic->check && nic->check_ops->is_own_access(nic->check)))
+		return;
+	mr->was_found_stale = true;
+	snprintf(sentence, sizeof(sentence), STALE_MR,
+		 access->right & REMOTE ? "a peer used" : "a work request used",
+		 (uint64_t)access->len_bytes, access->va, key_kind(access), key_for(mr, access),
+		 dma->unmapped_by ? "by " : "or protected",
+		 dma->unmapped_by ? dma->unmapped_by : "");
+	if (nic->check)
+		nic->check_ops->find(nic->check, &nic->subject, "memory-unmapped", "%s", sentence);
+	else if (!result)
+		sn_explain(nic, "stale MR: %s", sentence);
+}
+
+bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)
+{
+	if (!access->len_bytes)
+		return true;
+
+	struct sn_nic *nic = pd->nic;
+	struct sn_mr *holder = sn_key_holder(nic, access->key);
+
+	if (!permits(holder, pd, access, why))
+		return false;
+
+	uint8_t *addr = sn_mr_at(holder, access->va);
+
+	if (access->right == IBV_ACCESS_REMOTE_ATOMIC && (uintptr_t)addr % SN_ATOMIC_BYTES)
+		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
+	if (access->op == SN_MEMORY_CHECK)
+		return true;
+
+	struct sn_mr *mr =
+		holder->is_window ? sn_container_of(holder, struct sn_mw, view)->mr : holder;
+	struct access_dma work = { { (uintptr_t)addr, access->len_bytes,
+				     .writes = access->op != SN_MEMORY_LOAD, .transfer = transfer },
+				   access };
+
+	if (nic->check)
+		nic->check_ops->key(holder, access->key, access->right & REMOTE);
+	if (nic->check && work.dma.writes)
+		nic->check_ops->before_store(nic->check, addr, access->len_bytes);
+
+	enum sn_dma_result result = nic->memory->access(mr->pin, &work.dma);
+
+	if (work.dma.unmapped_by || (result == SN_DMA_FAULTED && mr->pin))
+		explain_stale_mr(mr, access, &work.dma, result);
+	return !result || out_of_reach(mr, access, result, why);
+}
+
+/* Do @access, which has its op, right and buffer, to each piece of @span. */
+static bool walk(const struct sn_pd *pd, struct sn_span span, struct sn_access access,
+		 struct sn_why *why)
+{
+	for (const struct ibv_sge *sge = span.sges; span.len_bytes; sge++) {
+		if (span.offset_bytes >= sge->length) {
+			span.offset_bytes -= sge->length;
+			continue;
+		}
+		access.key = sge->lkey;
+		access.va = sge->addr + span.offset_bytes;
+		access.len_bytes = sn_min(span.len_bytes, sge->length - span.offset_bytes);
+		if (!sn_memory_access(pd, &access, why)) {
+			struct sn_why cause = *why;
+
+			return sn_because(why, "in SGE %td, of %u bytes, %s", sge - span.sges,
+					  sge->length, cause.text);
+		}
+		if (access.op == SN_MEMORY_LOAD)
+			access.out = (uint8_t *)access.out + access.len_bytes;
+		else
+			access.in = (const uint8_t *)access.in + access.len_bytes;
+		span.len_bytes -= access.len_bytes;
+		span.offset_bytes = 0;
+	}
+	return true;
+}
+
+bool sn_memory_gather(const struct sn_pd *pd, struct sn_span from, void *to, struct sn_why *why)
+{
+	return walk(pd, from, (struct sn_access){ .op = SN_MEMORY_LOAD, .out = to }, why);
+}
+
+bool sn_memory_scatter(const struct sn_pd *pd, struct sn_span to, const void *from,
+		       struct sn_why *why)
+{
+	struct sn_access store = { .op = SN_MEMORY_STORE,
+				   .right = IBV_ACCESS_LOCAL_WRITE,
+				   .in = from };
+
+	return walk(pd, to, store, why);
+}

@@ -1,0 +1,21 @@
+#include "softnic/core/objects/pd.h"
+
+#include <errno.h>
+
+int sn_pd_init(struct sn_pd *pd, struct sn_nic *nic)
+{
+	*pd = (struct sn_pd){ .nic = nic };
+	return sn_nic_count_object(nic, &nic->pd_count, nic->profile->max_pd, "PD");
+}
+
+int sn_pd_free(struct sn_pd *pd)
+{
+	if (pd->mr_count || pd->qp_count || pd->ah_count || pd->srq_count || pd->mw_count)
+		return sn_refuse(pd->nic, EBUSY,
+				 "ibv_dealloc_pd: the PD still has %u MRs, %u QPs and %u AHs, "
+				 "besides %u SRQs and %u MWs",
+				 pd->mr_count, pd->qp_count, pd->ah_count, pd->srq_count,
+				 pd->mw_count);
+	pd->nic->pd_count--;
+	return 0;
+}

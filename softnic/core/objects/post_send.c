@@ -1,0 +1,241 @@
+/* Requests to send become WQEs here, or are refused. */
+#include <endian.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "softnic/core/efa/rules.h"
+#include "softnic/core/efa/srd.h"
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/full_queue.h"
+#include "softnic/core/objects/hints.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/operation.h"
+#include "softnic/util/words.h"
+
+#define SEND_WR "%s: wr_id %" PRIu64
+
+enum {
+	KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE
+};
+
+static uint64_t total_bytes(const struct ibv_sge *sges, int count)
+{
+	uint64_t total = 0;
+
+	for (int i = 0; i < count; i++)
+		total += sges[i].length;
+	return total;
+}
+
+static bool is_atomic(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+/* What a request that is too large for its WQE gets from the device's library. */
+static int too_large(const struct sn_qp *qp)
+{
+	return qp->srd ? EINVAL : ENOMEM;
+}
+
+static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
+{
+	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
+
+	if (sn_operations[wr->opcode].fetches)
+		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", verb, wr->wr_id,
+				 sn_operations[wr->opcode].name);
+	if (len_bytes > qp->attr.cap.max_inline_data)
+		return sn_refuse(qp, too_large(qp),
+				 SEND_WR " has %" PRIu64 " inline bytes; this QP's "
+					 "max_inline_data is %u",
+				 verb, wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
+	return 0;
+}
+
+static int check_destination(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	const char *verb = posting->verb;
+	uint64_t wr_id = posting->wr->wr_id;
+
+	if (!posting->ah)
+		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr_id);
+	if (posting->ah->pd != qp->pd)
+		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
+				 wr_id);
+	/* Hardware ignores the high bits, so the datagram leaves all the same. */
+	if (sn_is_swapped_qpn(posting->qpn))
+		sn_explain(qp, SEND_WR " will not reach its QP: remote_qpn " SN_SWAPPED_QPN, verb,
+			   wr_id, posting->qpn, bswap_32(posting->qpn));
+	return 0;
+}
+
+int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
+{
+	const struct ibv_send_wr *wr = posting->wr;
+	const char *verb = posting->verb;
+
+	if (sn_qp_state(qp) < IBV_QPS_RTS)
+		return sn_refuse(qp, EINVAL, SEND_WR ": the QP is in %s; sending needs RTS", verb,
+				 wr->wr_id, sn_state_name(sn_qp_state(qp)));
+	if (!sn_operation_find(qp->type, wr->opcode))
+		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack%s",
+				 verb, wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
+				 sn_qp_type_name(qp->type),
+				 wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
+	if (wr->send_flags & ~KNOWN_FLAGS)
+		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
+				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
+
+	int err = qp->srd ? sn_efa_check_send(qp, posting) : 0;
+
+	if (err)
+		return err;
+	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
+		return sn_refuse(qp, too_large(qp),
+				 SEND_WR " has %d SGEs; this QP was created for %u", verb,
+				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
+	if (sn_qp_is_datagram(qp) && (err = check_destination(qp, posting)))
+		return err;
+	if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
+		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", verb, wr->wr_id);
+	if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw->type == IBV_MW_TYPE_1 &&
+	    !posting->may_bind_type_1)
+		return sn_refuse(qp, EINVAL, SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
+				 verb, wr->wr_id);
+	if (qp->sq.posted - qp->sq.freed + ahead >= qp->sq.depth)
+		return sn_refuse_full_sq(qp, verb, wr->wr_id);
+	return wr->send_flags & IBV_SEND_INLINE ? check_inline(qp, verb, wr) : 0;
+}
+
+static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
+{
+	uint8_t *at = (uint8_t *)wqe->sges;
+
+	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+		sn_load_words(at, (const void *)(uintptr_t)sge->addr, sge->length);
+		at += sge->length;
+	}
+}
+
+#define EMPTY_SGE                                                                                 \
+	SEND_WR ": SGE %d has length 0. That is empty here, but not portable: some devices read " \
+		"it "                                                                             \
+		"as 2 GiB"
+
+static void explain_empty_sge(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr,
+			      int index)
+{
+	if (qp->nic->check)
+		qp->nic->check_ops->warn(qp->nic->check, &qp->subject, SN_WARN_EMPTY_SGE, EMPTY_SGE,
+					 verb, wr->wr_id, index);
+	else
+		sn_note(qp, EMPTY_SGE, verb, wr->wr_id, index);
+}
+
+static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wqe,
+		      const struct ibv_send_wr *wr)
+{
+	for (int i = 0; i < wr->num_sge; i++) {
+		wqe->sges[i] = wr->sg_list[i];
+		if (!wqe->sges[i].length && !qp->srd)
+			explain_empty_sge(qp, verb, wr, i);
+	}
+}
+
+static struct sn_bind bind_of(const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	return (struct sn_bind){ .window_key = wr->bind_mw.mw->rkey,
+				 .new_key = wr->bind_mw.rkey,
+				 .mr_lkey = info->mr ? info->mr->lkey : 0,
+				 .access = info->mw_access_flags,
+				 .va = info->addr,
+				 .len_bytes = info->length };
+}
+
+static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct sn_posting *posting)
+{
+	const struct ibv_send_wr *wr = posting->wr;
+
+	if (sn_qp_service(qp) == SN_UD) {
+		wqe->datagram.route = posting->ah->route;
+		wqe->datagram.qpn = posting->qpn & SN_24_BITS;
+		wqe->datagram.qkey =
+			posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
+	} else if (is_atomic(wr->opcode)) {
+		bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+
+		wqe->remote.va = wr->wr.atomic.remote_addr;
+		wqe->remote.rkey = wr->wr.atomic.rkey;
+		wqe->remote.swap_add = swaps ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
+		wqe->remote.compare = swaps ? wr->wr.atomic.compare_add : 0;
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		wqe->bind = bind_of(wr);
+	} else if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_SEND_WITH_INV) {
+		wqe->remote.rkey = wr->invalidate_rkey;
+	} else {
+		wqe->remote.va = wr->wr.rdma.remote_addr;
+		wqe->remote.rkey = wr->wr.rdma.rkey;
+	}
+}
+
+/* Hardware finds a bad length only when it reads the WQE, so that is a failed completion. */
+static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_bytes)
+{
+	bool datagram = qp->type == IBV_QPT_UD;
+	uint32_t limit_bytes = datagram ? qp->mtu_bytes : qp->nic->profile->max_message_bytes;
+
+	wqe->len_bytes = sn_min(len_bytes, UINT32_MAX);
+	if (!sn_qp_is_sending(qp) || qp->srd)
+		return;
+	if (len_bytes > limit_bytes)
+		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
+			     datagram ? "the port's MTU" : "max_msg_sz", limit_bytes);
+	else if (is_atomic(wqe->opcode) && len_bytes != SN_ATOMIC_BYTES)
+		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
+}
+
+void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	const struct ibv_send_wr *wr = posting->wr;
+	struct sn_send_wqe *wqe = qp->srd ? sn_srd_free_wqe(qp) : sn_wq_at(&qp->sq, qp->sq.posted);
+
+	if (wr->send_flags & IBV_SEND_INLINE)
+		copy_inline(wqe, wr);
+	else
+		copy_sges(qp, posting->verb, wqe, wr);
+	wqe->wr_id = wr->wr_id;
+	wqe->opcode = wr->opcode;
+	wqe->send_flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
+	wqe->status = IBV_WC_SUCCESS;
+	wqe->imm = be32toh(wr->imm_data);
+	copy_target(qp, wqe, posting);
+	set_length(qp, wqe, total_bytes(wr->sg_list, wr->num_sge));
+	qp->sq.posted++;
+	if (qp->nic->check)
+		qp->nic->check_ops->send_posted(qp, wqe, wr->num_sge);
+
+	if (qp->srd)
+		sn_srd_enqueue(qp, posting);
+	else if (sn_qp_is_sending(qp))
+		sn_requester_enqueue(qp, wqe);
+	else
+		sn_flush_sends(qp);
+}
+
+int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)
+{
+	struct sn_posting posting = { .verb = "ibv_post_send",
+				      .wr = wr,
+				      .ah = ah,
+				      .qpn = wr->wr.ud.remote_qpn,
+				      .qkey = wr->wr.ud.remote_qkey };
+	int err = sn_qp_check_send(qp, &posting, 0);
+
+	if (!err)
+		sn_qp_add_send(qp, &posting);
+	return err;
+}

@@ -1,0 +1,231 @@
+/* A QP's life: creation, the error state, reset and destruction. */
+#include "softnic/core/objects/qp.h"
+
+#include <errno.h>
+
+#include "softnic/core/efa/srd.h"
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/sizes.h"
+#include "softnic/core/qpn.h"
+#include "softnic/core/rc/replies.h"
+
+static bool has_type(const struct sn_profile *profile, enum ibv_qp_type type)
+{
+	if (profile->is_efa)
+		return type == IBV_QPT_UD || type == IBV_QPT_DRIVER;
+	return type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD;
+}
+
+static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
+{
+	if (!has_type(nic->profile, params->type)) {
+		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
+			    "ibv_create_qp: the device has no QPs of type %d (%s), only %s",
+			    params->type, sn_qp_type_name(params->type),
+			    nic->profile->is_efa ? "UD and SRD" : "RC, UC and UD");
+		return EOPNOTSUPP;
+	}
+	if (!params->send_cq || !params->recv_cq)
+		return sn_refuse(nic, EINVAL, "ibv_create_qp: %s is NULL",
+				 params->send_cq ? "recv_cq" : "send_cq");
+	if (nic->qps.count >= nic->profile->max_qp)
+		return sn_refuse(nic, ENOMEM, "this process has %u QPs, the device's limit",
+				 nic->qps.count);
+	return 0;
+}
+
+/* Numbers go round, so that one is reused as late as possible. A free one must exist. */
+static uint32_t free_qpn(struct sn_nic *nic)
+{
+	unsigned int shift = nic->profile->is_efa ? SN_SHORT_RANGE_SHIFT : SN_RANGE_SHIFT;
+	uint32_t qpn;
+
+	do
+		qpn = nic->range << shift | nic->next_qpn++ % (1U << shift);
+	while (sn_map_get(&nic->qps, qpn));
+	return qpn;
+}
+
+static int alloc_sq(struct sn_qp *qp)
+{
+	const struct ibv_qp_cap *cap = &qp->attr.cap;
+	const size_t sge_bytes = sizeof(struct ibv_sge);
+	size_t sges = sn_max(cap->max_send_sge, (cap->max_inline_data + sge_bytes - 1) / sge_bytes);
+	int err = sn_wq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge,
+			     sizeof(struct sn_send_wqe) + sges * sge_bytes);
+
+	return err || !qp->nic->profile->is_efa ? err : sn_srd_init(qp);
+}
+
+static int alloc_rq(struct sn_qp *qp)
+{
+	const struct ibv_qp_cap *cap = &qp->attr.cap;
+
+	if (qp->srq)
+		return sn_wq_init(&qp->rq, 1, qp->srq->wq.max_sge, qp->srq->wq.slot_bytes);
+	return sn_wq_init(&qp->rq, cap->max_recv_wr, cap->max_recv_sge,
+			  sn_recv_wqe_bytes(cap->max_recv_sge));
+}
+
+static void free_queues(struct sn_qp *qp)
+{
+	if (qp->srd)
+		sn_srd_free(qp);
+	sn_wq_free(&qp->sq);
+	sn_wq_free(&qp->rq);
+}
+
+/* The program has a QP, so the refusals on its way there were probes. */
+static void drop_held_probes(const struct sn_qp *qp)
+{
+	struct sn_log *log = qp->subject.log;
+
+	sn_log_drop_held(log, SN_TOPIC_QP_TYPE, 0);
+	sn_log_drop_held(log, SN_TOPIC_QP_SIZE, 0);
+	sn_log_drop_held(log, SN_TOPIC_CM_DEVICE, 0);
+	if (!qp->srq)
+		sn_log_drop_held(log, SN_TOPIC_SRQ, 0);
+}
+
+int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
+{
+	struct sn_nic *nic = params->pd->nic;
+	struct ibv_qp_cap cap;
+	int err = check_params(nic, params);
+
+	if (!err)
+		err = sn_size_qp(nic, params, &cap);
+	if (err)
+		return err;
+	*qp = (struct sn_qp){ .nic = nic,
+			      .pd = params->pd,
+			      .listener = params->listener,
+			      .qpn = free_qpn(nic),
+			      .type = params->type,
+			      .send_ops = params->send_ops,
+			      .attr.cap = cap,
+			      .signal_all = params->signal_all,
+			      .srq = params->srq,
+			      .send_cq = params->send_cq,
+			      .recv_cq = params->recv_cq };
+	qp->subject = (struct sn_subject){ .log = nic->subject.log, .qpn = qp->qpn };
+	sn_list_init(&qp->sending_node);
+	sn_list_init(&qp->replying_node);
+	sn_list_init(&qp->overrun_node);
+	if (alloc_sq(qp) || alloc_rq(qp) || sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
+	    sn_map_put(&nic->qps, qp->qpn, qp)) {
+		free_queues(qp);
+		return sn_refuse(nic, ENOMEM, "ibv_create_qp: no memory for the queues");
+	}
+	qp->pd->qp_count++;
+	qp->send_cq->user_count++;
+	qp->recv_cq->user_count++;
+	if (qp->srq)
+		qp->srq->qp_count++;
+	drop_held_probes(qp);
+	if (nic->check)
+		nic->check_ops->qp_created(qp, &params->cap);
+	return 0;
+}
+
+/* The peer must still hear of what we executed, or a send that we received would fail there. */
+static void stop_transport(struct sn_qp *qp)
+{
+	sn_requester_stop(qp);
+	sn_timer_stop(&qp->nic->timers, &qp->timer);
+	sn_replies_finish(qp);
+}
+
+void sn_qp_enter_error(struct sn_qp *qp)
+{
+	if (sn_qp_state(qp) != IBV_QPS_ERR)
+		stop_transport(qp);
+
+	/* Stopping may itself have failed the QP. */
+	bool is_news = sn_qp_state(qp) != IBV_QPS_ERR;
+
+	qp->attr.qp_state = IBV_QPS_ERR;
+	sn_flush_sends(qp);
+	sn_flush_receives(qp);
+	if (is_news && qp->srq)
+		sn_qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+void sn_qp_reset(struct sn_qp *qp)
+{
+	if (qp->srd)
+		sn_srd_hurry(qp);
+	stop_transport(qp);
+	/* In ERR an answer may wait for room on the link. Here it cannot. */
+	sn_timer_stop(&qp->nic->timers, &qp->timer);
+	if (qp->peer)
+		sn_peer_put(qp->peer);
+	qp->peer = NULL;
+	sn_list_remove(&qp->overrun_node);
+	sn_log_unwatch(qp->subject.log, SN_TOPIC_SQ_FULL, qp->qpn);
+	sn_log_unwatch(qp->subject.log, SN_TOPIC_RQ_FULL, qp->qpn);
+	sn_cq_purge(qp->send_cq, qp->qpn);
+	sn_cq_purge(qp->recv_cq, qp->qpn);
+	if (qp->srq)
+		qp->srq->wq.freed += sn_wq_pending(&qp->rq);
+	if (qp->srd)
+		sn_srd_reset(qp);
+	if (qp->nic->check)
+		qp->nic->check_ops->forget_sends(qp);
+	sn_wq_clear(&qp->sq);
+	sn_wq_clear(&qp->rq);
+	sn_owed_acks_detach(qp);
+	qp->requester = (struct sn_requester){ 0 };
+	qp->responder = (struct sn_responder){ 0 };
+	qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET, .cap = qp->attr.cap };
+}
+
+int sn_qp_free(struct sn_qp *qp)
+{
+	if (qp->group_count)
+		return sn_refuse(qp, EBUSY,
+				 "ibv_destroy_qp: it is still attached to %u multicast groups; "
+				 "call ibv_detach_mcast or rdma_leave_multicast first",
+				 qp->group_count);
+	/* Some programs reset a QP only in order to destroy it. */
+	if (sn_qp_state(qp) == IBV_QPS_RESET)
+		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
+	sn_log_unwatch(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
+	sn_qp_reset(qp);
+	if (qp->nic->check)
+		qp->nic->check_ops->qp_destroyed(qp);
+	sn_map_remove(&qp->nic->qps, qp->qpn);
+	free_queues(qp);
+	qp->pd->qp_count--;
+	qp->send_cq->user_count--;
+	qp->recv_cq->user_count--;
+	if (qp->srq)
+		qp->srq->qp_count--;
+	return 0;
+}
+
+uint32_t sn_qp_count_signaled(const struct sn_qp *qp, uint32_t limit)
+{
+	const struct sn_wq *sq = &qp->sq;
+	uint32_t count = 0;
+
+	/* EFA takes no unsignaled request. */
+	if (qp->srd)
+		return sn_min(sq->posted - sq->freed, limit);
+	for (uint32_t i = sq->freed; i != sq->posted && count < limit; i++) {
+		const struct sn_send_wqe *wqe = sn_wq_at(sq, i);
+
+		count += !!(wqe->send_flags & IBV_SEND_SIGNALED);
+	}
+	return count;
+}
+
+void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr)
+{
+	*attr = qp->attr;
+	attr->cur_qp_state = sn_qp_state(qp);
+	attr->sq_draining = sn_qp_state(qp) == IBV_QPS_SQD && qp->attr.sq_draining;
+	attr->sq_psn = qp->requester.sent_seq & SN_24_BITS;
+	attr->rq_psn = qp->responder.expected_psn;
+}

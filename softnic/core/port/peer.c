@@ -1,0 +1,120 @@
+#include "softnic/core/port/peer.h"
+
+#include <stdlib.h>
+
+#include "softnic/core/nic.h"
+#include "softnic/core/qpn.h"
+
+enum {
+	FULL_PACKET = SN_MAX_MTU_BYTES + SN_PACKET_COST_BYTES,
+	MIN_WINDOW = 4 * FULL_PACKET,
+	FIRST_WINDOW = 128 << 10,
+	/* More in flight than this only falls out of the caches. */
+	MAX_WINDOW = 1 << 20,
+};
+
+#define LOSSY_FOR_NS (10 * SN_SECOND_NS)
+#define MIN_PROBE_DELAY_NS (300 * SN_US_NS)
+
+static void init(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_bytes)
+{
+	/* The last turn may overshoot the window by a quarter. */
+	uint32_t fits = buffer_bytes / 5 * 4;
+
+	*peer = (struct sn_peer){ .nic = nic };
+	peer->max_window = peer->threshold = sn_max(sn_min(fits, MAX_WINDOW), MIN_WINDOW);
+	peer->window = sn_min(FIRST_WINDOW, peer->max_window);
+	sn_list_init(&peer->sending);
+	sn_list_init(&peer->ready_node);
+}
+
+void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
+{
+	init(peer, nic, nic->link->buffer_bytes);
+}
+
+/*
+ * Peers whose hashes collide take the following keys. If the first then leaves, a later search
+ * makes a second peer for one buffer, which costs only some sharing.
+ */
+struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, uint32_t qpn)
+{
+	struct in6_addr addr = route->local ? in6addr_loopback : route->dst;
+	uint32_t range = sn_qpn_range(qpn);
+	uint32_t key = range;
+	struct sn_peer *peer;
+
+	for (int i = 0; i < 4; i++)
+		key = (key ^ addr.s6_addr32[i]) * 0x01000193U;
+	while ((peer = sn_map_get(&nic->peers, key)) &&
+	       !(peer->range == range && sn_addr_equal(&peer->addr, &addr)))
+		key++;
+	if (!peer) {
+		peer = malloc(sizeof(*peer));
+		if (!peer || sn_map_put(&nic->peers, key, peer)) {
+			free(peer);
+			return NULL;
+		}
+		init(peer, nic, sn_link_buffer_bytes_to(nic->link, route, range));
+		peer->addr = addr;
+		peer->range = range;
+		peer->key = key;
+	}
+	peer->qp_count++;
+	return peer;
+}
+
+void sn_peer_put(struct sn_peer *peer)
+{
+	if (peer == &peer->nic->datagram_peer || --peer->qp_count)
+		return;
+	sn_list_remove(&peer->ready_node);
+	sn_map_remove(&peer->nic->peers, peer->key);
+	free(peer);
+}
+
+void sn_peer_wake(struct sn_peer *peer)
+{
+	if (sn_peer_has_room(peer) && !sn_list_is_empty(&peer->sending))
+		sn_list_append(&peer->nic->ready_peers, &peer->ready_node);
+}
+
+void sn_peer_release(struct sn_peer *peer, uint32_t bytes, bool arrived)
+{
+	/* A window that is not in use has proved nothing. */
+	if (arrived && peer->in_flight >= peer->window / 2) {
+		uint64_t growth = peer->window < peer->threshold
+					  ? bytes
+					  : (uint64_t)bytes * FULL_PACKET / peer->window;
+
+		peer->window = sn_min(peer->window + growth, peer->max_window);
+	}
+	peer->in_flight -= bytes;
+	sn_peer_wake(peer);
+}
+
+void sn_peer_sample_rtt(struct sn_peer *peer, uint64_t rtt_ns)
+{
+	peer->rtt_ns = peer->rtt_ns ? (7 * peer->rtt_ns + rtt_ns) / 8 : rtt_ns;
+}
+
+void sn_peer_cut_window(struct sn_peer *peer)
+{
+	/* One overflow hits many QPs, and counts once. */
+	if (peer->nic->now_ns < peer->next_cut_ns)
+		return;
+	peer->next_cut_ns = peer->nic->now_ns + peer->rtt_ns;
+	peer->window = peer->threshold = sn_max(peer->window / 2, MIN_WINDOW);
+}
+
+void sn_peer_mark_lossy(struct sn_peer *peer)
+{
+	peer->lossy_until_ns = peer->nic->now_ns + LOSSY_FOR_NS;
+}
+
+uint64_t sn_peer_probe_delay_ns(const struct sn_peer *peer)
+{
+	if (peer->nic->now_ns >= peer->lossy_until_ns)
+		return SN_NEVER;
+	return sn_max(3 * peer->rtt_ns, MIN_PROBE_DELAY_NS);
+}

@@ -1,0 +1,194 @@
+#include "softnic/core/port/port.h"
+
+#include "softnic/core/efa/srd.h"
+#include "softnic/core/objects/multicast.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/rc/completer.h"
+#include "softnic/core/rc/datagram.h"
+#include "softnic/core/rc/replies.h"
+
+enum {
+	PKEY_FULL_MEMBER = 0x8000
+};
+
+bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_packet *packet,
+		   struct sn_outgoing *out)
+{
+	packet->pkey = SN_DEFAULT_PKEY;
+	packet->migrated = true; /* the state of a QP that has no alternate path */
+	out->envelope = (struct sn_envelope){
+		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = SN_DEFAULT_TTL
+	};
+	out->bytes = nic->link->reserve(nic->link, route, packet, &out->envelope);
+	if (!out->bytes)
+		return false;
+	out->payload = sn_packet_encode(out->bytes, packet);
+	out->sighting = (struct sn_sighting){ .envelope = &out->envelope,
+					      .bytes = out->bytes,
+					      .len_bytes = sn_packet_bytes(packet),
+					      .sent = true,
+					      .peer_qpn = packet->dest_qpn };
+	return true;
+}
+
+void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
+{
+	sn_icrc_seal(&out->envelope, out->bytes, out->sighting.len_bytes);
+	nic->counters.sent_packets++;
+	nic->counters.sent_bytes += out->sighting.len_bytes;
+	if (nic->ops->tap)
+		nic->ops->tap(nic, &out->sighting);
+	nic->link->commit(nic->link);
+}
+
+static bool takes(const struct sn_qp *qp, const struct sn_envelope *envelope,
+		  const struct sn_packet *packet, struct sn_why *why)
+{
+	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
+		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
+	if ((packet->opcode & SN_SERVICE_MASK) != sn_qp_service(qp))
+		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
+	if (sn_qp_is_datagram(qp))
+		return true;
+	if (!sn_addr_equal(&envelope->src, &qp->route.dst))
+		return sn_because(why, "the QP's dgid is %s", sn_addr_text(&qp->route.dst).text);
+	if (!sn_addr_equal(&envelope->dst, &qp->route.src))
+		return sn_because(why, "it was sent to %s, and the QP's source GID is %s",
+				  sn_addr_text(&envelope->dst).text,
+				  sn_addr_text(&qp->route.src).text);
+	return true;
+}
+
+bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
+		    const struct sn_packet *packet, struct sn_why *why)
+{
+	return qp ? takes(qp, envelope, packet, why) : sn_because(why, "no such QP exists");
+}
+
+static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envelope,
+			     const struct sn_packet *packet)
+{
+	struct sn_group_members *group = sn_multicast_find(nic, &envelope->dst);
+	struct sn_why why;
+
+	/* The socket gets the packets of every group that any process of the host is in. */
+	if (!group)
+		return;
+	if (packet->dest_qpn != SN_MULTICAST_QPN) {
+		nic->counters.stray++;
+		sn_explain(nic,
+			   "dropped a datagram from %s to the group %s: its remote_qpn is %#08x, "
+			   "and multicast needs 0xffffff",
+			   sn_addr_text(&envelope->src).text, sn_addr_text(&envelope->dst).text,
+			   packet->dest_qpn);
+		return;
+	}
+	for (uint32_t i = 0; i < group->qp_count; i++) {
+		struct sn_qp *qp = group->qps[i];
+		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
+				  sn_gids_include(nic->gids, &envelope->src);
+
+		if (!is_blocked && sn_port_is_for(qp, envelope, packet, &why))
+			sn_datagram_receive(qp, envelope, packet);
+	}
+}
+
+static bool is_efa_request(const struct sn_packet *packet)
+{
+	return (sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) == SN_HAS_CHUNK;
+}
+
+static void drop_foreign_kind(struct sn_nic *nic, const struct sn_envelope *envelope,
+			      const struct sn_packet *packet)
+{
+	struct sn_why why = { "only one end has an EFA profile, and EFA and RoCE cannot talk" };
+
+	nic->counters.stray++;
+	sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
+	sn_explain(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+		   sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+}
+
+static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+		    const struct sn_packet *packet)
+{
+	struct sn_why why;
+
+	if ((packet->pkey | PKEY_FULL_MEMBER) != SN_DEFAULT_PKEY) {
+		nic->counters.bad_pkey++;
+		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
+			sn_addr_text(&envelope->src).text, packet->pkey);
+	} else if (nic->profile->is_efa != !!(sn_packet_flags(packet) & SN_HAS_CHUNK) && qp) {
+		drop_foreign_kind(nic, envelope, packet);
+	} else if (nic->profile->is_efa && is_efa_request(packet)) {
+		sn_srd_take_request(nic, qp, envelope, packet);
+	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&envelope->dst)) {
+		deliver_to_group(nic, envelope, packet);
+	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
+		sn_cm_receive(nic, envelope, packet);
+	} else if (!sn_port_is_for(qp, envelope, packet, &why)) {
+		/* Correct programs cause these: a peer is a moment early, or late. */
+		nic->counters.stray++;
+		/* What was sent behind a refused request must not displace its reason. */
+		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE) &&
+		    !(qp && sn_replies_have_refused(qp)))
+			sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
+		sn_note(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+			sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+	} else if (qp->srd) {
+		sn_srd_take_response(qp, envelope, packet);
+	} else if (qp->type == IBV_QPT_UD) {
+		sn_datagram_receive(qp, envelope, packet);
+	} else if (sn_packet_flags(packet) & SN_IS_RESPONSE) {
+		sn_completer_receive(qp, packet);
+	} else {
+		sn_responder_receive(qp, packet);
+	}
+}
+
+static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packet)
+{
+	/* sn_cm_send() puts its process's range in the PSN. */
+	if (packet->dest_qpn == SN_CM_QPN)
+		return packet->psn;
+	if (sn_packet_flags(packet) & SN_HAS_DETH)
+		return packet->src_qpn;
+	return qp ? qp->attr.dest_qp_num : 0;
+}
+
+static bool is_own(const struct sn_nic *nic, const struct sn_envelope *envelope, uint32_t qpn)
+{
+	return sn_qpn_range(qpn) == nic->range && sn_gids_include(nic->gids, &envelope->src);
+}
+
+void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uint8_t *bytes,
+		     size_t len_bytes)
+{
+	struct sn_packet packet;
+	const char *flaw = sn_packet_parse(&packet, bytes, len_bytes);
+	bool intact = !flaw && sn_icrc_recover(&nic->icrc_cache, envelope, bytes, len_bytes);
+	struct sn_qp *qp = intact ? sn_map_get(&nic->qps, packet.dest_qpn) : NULL;
+
+	nic->counters.received_packets++;
+	nic->counters.received_bytes += len_bytes;
+	if (nic->ops->tap)
+		nic->ops->tap(nic, &(struct sn_sighting){
+					   .envelope = envelope,
+					   .bytes = bytes,
+					   .len_bytes = len_bytes,
+					   .peer_qpn = intact ? sender_qpn(qp, &packet) : 0 });
+	if (flaw) {
+		nic->counters.malformed++;
+		sn_note(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
+			sn_addr_text(&envelope->src).text, flaw);
+	} else if (!intact) {
+		nic->counters.bad_icrc++;
+		sn_note(nic, "dropped a packet of %zu bytes from %s: its ICRC is wrong", len_bytes,
+			sn_addr_text(&envelope->src).text);
+	} else {
+		if (nic->check)
+			nic->check_ops->arrival(nic->check, &packet,
+						is_own(nic, envelope, sender_qpn(qp, &packet)));
+		deliver(nic, qp, envelope, &packet);
+	}
+}

@@ -1,0 +1,110 @@
+#include "softnic/core/port/schedule.h"
+
+#include "softnic/core/efa/srd.h"
+#include "softnic/core/rc/replies.h"
+#include "softnic/core/rc/retry.h"
+
+#define MAX_LINK_RETRY_NS (16 * SN_MS_NS)
+
+static void serve_peer(struct sn_peer *peer)
+{
+	while (sn_peer_has_room(peer) && !sn_list_is_empty(&peer->sending)) {
+		struct sn_qp *qp = sn_container_of(peer->sending.next, struct sn_qp, sending_node);
+
+		sn_list_remove(&qp->sending_node);
+		if (qp->srd)
+			sn_srd_take_turn(qp);
+		else
+			sn_requester_take_turn(qp);
+	}
+	sn_list_remove(&peer->ready_node);
+}
+
+static void fail_overrun_qps(struct sn_nic *nic)
+{
+	while (!sn_list_is_empty(&nic->overrun)) {
+		struct sn_qp *qp = sn_container_of(nic->overrun.next, struct sn_qp, overrun_node);
+
+		sn_list_remove(&qp->overrun_node);
+		sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
+		sn_qp_enter_error(qp);
+	}
+}
+
+static void transmit_once(struct sn_nic *nic, bool hold_acks)
+{
+	uint64_t sent_before = nic->counters.sent_packets;
+
+	while (!sn_list_is_empty(&nic->ready_peers))
+		serve_peer(sn_container_of(nic->ready_peers.next, struct sn_peer, ready_node));
+
+	/* Responses come last, so that an ACK can end the batch that the requests began. */
+	sn_list_for_each(node, &nic->replying) {
+		struct sn_qp *qp = sn_container_of(node, struct sn_qp, replying_node);
+
+		if (!hold_acks || nic->counters.sent_packets != sent_before ||
+		    !sn_replies_can_wait(qp))
+			sn_replies_send(qp);
+	}
+	fail_overrun_qps(nic);
+}
+
+void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
+{
+	nic->has_local_posts = false;
+	/* A QP that fails late in a round frees window for others, which have no timer running. */
+	do
+		transmit_once(nic, hold_acks);
+	while (!sn_list_is_empty(&nic->ready_peers));
+}
+
+void sn_nic_hurry(struct sn_nic *nic)
+{
+	for (uint32_t i = 0; i < nic->qps.capacity; i++) {
+		struct sn_qp *qp = nic->qps.slots[i].value;
+
+		if (qp && qp->srd) {
+			sn_srd_hurry(qp);
+		} else if (qp && qp->link_full_since_ns) {
+			sn_replies_schedule(qp);
+			if (sn_qp_is_sending(qp))
+				sn_requester_wake(qp);
+		}
+	}
+	sn_srd_repeat_acks(nic);
+}
+
+void sn_schedule_link_retry(struct sn_qp *qp)
+{
+	uint64_t now_ns = qp->nic->now_ns;
+
+	if (!qp->link_full_since_ns)
+		qp->link_full_since_ns = now_ns;
+
+	uint64_t wait_ns = sn_min((now_ns - qp->link_full_since_ns) / 4, MAX_LINK_RETRY_NS);
+	uint64_t due_ns = now_ns + sn_max(wait_ns, SN_LINK_RETRY_NS);
+
+	/* Long waits end at round times, so that one wakeup serves all the QPs that wait. */
+	if (wait_ns >= SN_MS_NS)
+		due_ns -= due_ns % (sn_round_up_pow2(wait_ns) / 2);
+	sn_timer_fire_by(&qp->nic->timers, &qp->timer, due_ns);
+}
+
+void sn_nic_run_timers(struct sn_nic *nic)
+{
+	struct sn_timer *timer;
+
+	/*
+	 * A QP has one timer for all its waits, and each role checks its own. None restarts as due.
+	 */
+	while ((timer = sn_timers_take_due(&nic->timers, nic->now_ns))) {
+		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);
+
+		sn_replies_schedule(qp);
+		if (sn_qp_is_sending(qp) && qp->srd)
+			sn_srd_on_timer(qp);
+		else if (sn_qp_is_sending(qp))
+			sn_retry_on_timer(qp);
+	}
+	sn_cm_run_timers(nic);
+}

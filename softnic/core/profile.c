@@ -1,0 +1,87 @@
+#include "softnic/core/profile.h"
+
+#include <string.h>
+
+#include "softnic/core/qpn.h"
+#include "softnic/util/util.h"
+
+/* A locally administered OUI, so no library takes the device for one that it knows. */
+#define OUR_IDS .vendor_id = 0x02534e, .part_id = 0x534e
+
+enum {
+	RDMA = SN_CAN_READ | SN_CAN_WRITE,
+	CONNECTX = RDMA | SN_CAN_PAGE | SN_CAN_REREGISTER | SN_CAN_RESIZE_CQ | SN_CAN_TIMESTAMP,
+};
+
+/* clang-format off */
+#define ROCE_LIMITS                             \
+	.max_pd = 1 << 20,                      \
+	.max_mr = 1 << 20,                      \
+	.max_mw = 1 << 20,                      \
+	.max_cq = 1 << 20,                      \
+	.max_cqe = (1 << 22) - 1,               \
+	.max_ah = 1 << 24,                      \
+	.max_qp = SN_QPNS_PER_RANGE,            \
+	.max_send_wr = 1 << 15,                 \
+	.max_recv_wr = 1 << 15,                 \
+	.max_srq = 1 << 20,                     \
+	.max_groups = 256,                      \
+	.max_group_qps = 256,                   \
+	.max_send_sge = SN_MAX_SGE,             \
+	.max_recv_sge = SN_MAX_SGE,             \
+	.max_rdma_sge = SN_MAX_SGE,             \
+	.max_read_depth = SN_MAX_READ_DEPTH,    \
+	.max_message_bytes = 1 << 30,           \
+	.max_rdma_bytes = 1 << 30,              \
+	.max_mr_bytes = UINT64_MAX,             \
+	.comp_vectors = 4,                      \
+	.min_ack_timeout = 14
+
+#define EFA_LIMITS                              \
+	.is_efa = true,                         \
+	.rounding = SN_ROUND_EFA,               \
+	.vendor_id = 0x1d0f,                    \
+	.max_pd = 256,                          \
+	.max_mr = 1 << 18,                      \
+	.max_cq = 512,                          \
+	.max_cqe = 1 << 15,                     \
+	.max_ah = 1024,                         \
+	.max_qp = 1 << SN_SHORT_RANGE_SHIFT,    \
+	.max_send_wr = 4096,                    \
+	.max_recv_wr = 1 << 15,                 \
+	.max_send_sge = 2,                      \
+	.max_recv_sge = 3,                      \
+	.max_rdma_sge = 1,                      \
+	.max_inline_bytes = 32,                 \
+	.max_message_bytes = 8928,              \
+	.max_mr_bytes = UINT64_C(96) << 30,     \
+	.comp_vectors = 4
+/* clang-format on */
+
+const struct sn_profile sn_default_profile = {
+	"default",
+	OUR_IDS,
+	ROCE_LIMITS,
+	.features = CONNECTX | SN_CAN_RESIZE_SRQ,
+	.max_srq_wr = 1 << 15,
+	.max_inline_bytes = 1024,
+};
+
+static const struct sn_profile others[] = {
+	{ "connectx5", OUR_IDS, ROCE_LIMITS, .rounding = SN_ROUND_MLX5, .features = CONNECTX,
+	  .max_srq_wr = (1 << 15) - 1, .max_inline_bytes = 1004 },
+	{ "efa", EFA_LIMITS, .part_id = 0xefa2, .features = RDMA, .max_rdma_bytes = 1 << 30 },
+	{ "efa-no-write", EFA_LIMITS, .part_id = 0xefa1, .features = SN_CAN_READ,
+	  .max_rdma_bytes = 1 << 30 },
+	{ "efa-no-rdma", EFA_LIMITS, .part_id = 0xefa0 },
+};
+
+const char sn_profile_names[] = "default, connectx5, efa, efa-no-write or efa-no-rdma";
+
+const struct sn_profile *sn_profile_find(const char *name)
+{
+	for (size_t i = 0; i < SN_ARRAY_SIZE(others); i++)
+		if (!strcmp(name, others[i].name))
+			return &others[i];
+	return strcmp(name, sn_default_profile.name) ? NULL : &sn_default_profile;
+}

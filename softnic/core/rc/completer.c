@@ -1,0 +1,207 @@
+#include "softnic/core/rc/completer.h"
+
+#include <inttypes.h>
+
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/drain.h"
+#include "softnic/core/objects/memory.h"
+#include "softnic/core/objects/operation.h"
+#include "softnic/core/rc/retry.h"
+
+static uint64_t end_seq(const struct sn_send_wqe *wqe)
+{
+	return wqe->first_seq + wqe->packets;
+}
+
+/* Everything before @seq is done. It must not lie beyond the oldest WQE's end. */
+static void advance(struct sn_qp *qp, uint64_t seq)
+{
+	struct sn_requester *req = &qp->requester;
+	uint64_t in_flight = req->next_seq - req->acked_seq;
+	uint64_t arrived = seq - req->acked_seq;
+	uint32_t bytes = arrived >= in_flight ? req->charge : req->charge * arrived / in_flight;
+
+	req->charge -= bytes;
+	sn_peer_release(qp->peer, bytes, true);
+	req->acked_seq = seq;
+	if (seq == end_seq(sn_oldest_send(qp)))
+		sn_complete_send(qp);
+	/* An answer to the first sending may overtake a resend. */
+	if (seq >= req->next_seq) {
+		req->next_seq = seq;
+		req->next_index = qp->sq.completed;
+	}
+}
+
+/* A response acknowledges all before it, but a READ or an atomic needs its own. */
+static void acknowledge_before(struct sn_qp *qp, uint64_t seq)
+{
+	while (qp->requester.acked_seq < seq) {
+		const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+
+		if (sn_operations[wqe->opcode].fetches || wqe->status)
+			break;
+		advance(qp, sn_min(seq, end_seq(wqe)));
+	}
+}
+
+static bool check_fetched(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
+			  const struct sn_packet *packet, uint32_t due_bytes, struct sn_why *why)
+{
+	unsigned int asked = sn_opcodes[sn_operations[wqe->opcode].only].flags;
+
+	if (!(asked & sn_packet_flags(packet) & (SN_IS_READ | SN_IS_ATOMIC)))
+		return sn_because(why, "the peer answered it with %s",
+				  sn_opcodes[packet->opcode].name);
+	if (packet->syndrome & SN_AETH_KIND_MASK)
+		return sn_because(why, "its %s has the syndrome %#x, which is not an ACK's",
+				  sn_opcodes[packet->opcode].name, packet->syndrome);
+	if (asked & SN_IS_READ && packet->payload_bytes != due_bytes)
+		return sn_because(why,
+				  "a response has %u bytes where %u were due; the peer's path MTU "
+				  "may differ from this QP's, %u",
+				  packet->payload_bytes, due_bytes, qp->mtu_bytes);
+	return true;
+}
+
+/* Take the response of a READ or an atomic, at acked_seq. */
+static void take_fetched(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_requester *req = &qp->requester;
+	struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	uint32_t nth = req->acked_seq - wqe->first_seq;
+	struct sn_span span = { .sges = wqe->sges, .offset_bytes = nth * qp->mtu_bytes };
+	const void *data = packet->payload;
+	struct sn_why why;
+
+	span.len_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - span.offset_bytes);
+	if (packet->opcode == SN_OP_ATOMIC_ACK)
+		data = &packet->original;
+	if (!check_fetched(qp, wqe, packet, span.len_bytes, &why)) {
+		sn_doom_send(qp, wqe, IBV_WC_BAD_RESP_ERR, "the response is wrong: %s", why.text);
+	} else if (!sn_memory_scatter(qp->pd, span, data, &why)) {
+		sn_doom_send(qp, wqe, IBV_WC_LOC_PROT_ERR, "its result cannot be stored: %s",
+			     why.text);
+	} else {
+		if (req->acked_seq < req->next_seq &&
+		    nth + 1 == sn_requester_fetch_end(qp, wqe, nth))
+			req->fetches--;
+		advance(qp, req->acked_seq + 1);
+	}
+}
+
+static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
+{
+	unsigned int flags = sn_opcodes[sn_operations[wqe->opcode].only].flags;
+
+	if (flags & SN_HAS_IETH)
+		return "it cannot invalidate that rkey, its receive is too small, or its path MTU "
+		       "differs";
+	if (flags & SN_IS_SEND)
+		return "its receive is too small, or its path MTU differs";
+	if (flags & SN_IS_WRITE)
+		return "its qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its path MTU differs";
+	if (flags & SN_IS_READ)
+		return "its qp_access_flags lack IBV_ACCESS_REMOTE_READ, or its max_dest_rd_atomic "
+		       "is too low";
+	return "the address is unaligned, its qp_access_flags lack IBV_ACCESS_REMOTE_ATOMIC, or "
+	       "its max_dest_rd_atomic is too low";
+}
+
+/* A local peer's own reason, or else the likely ones. */
+static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
+{
+	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	struct sn_why why;
+
+	if (sn_refusal_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
+		return why;
+	if (nak->syndrome == SN_NAK_ACCESS)
+		sn_why_set(&why, "the key is wrong or stale, or its MR or MW lacks that range or "
+				 "access flag");
+	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
+		sn_why_set(&why, "%s", likely_invalid_part(wqe));
+	else
+		sn_why_set(&why, "most often its receive has a bad SGE");
+	return why;
+}
+
+static void take_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
+{
+	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	uint32_t peer_qpn = qp->attr.dest_qp_num;
+	struct sn_why cause = cause_of_nak(qp, nak);
+
+	if (nak->syndrome == SN_NAK_ACCESS)
+		sn_fail_send(qp, IBV_WC_REM_ACCESS_ERR,
+			     "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s", peer_qpn,
+			     wqe->remote.va, wqe->remote.rkey, cause.text);
+	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
+		sn_fail_send(qp, IBV_WC_REM_INV_REQ_ERR,
+			     "QP %#08x calls it invalid: %s. This QP's path MTU is %u and its "
+			     "max_rd_atomic %u",
+			     peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
+	else if (nak->syndrome == SN_NAK_OPERATIONAL)
+		sn_fail_send(qp, IBV_WC_REM_OP_ERR, "QP %#08x could not carry it out: %s", peer_qpn,
+			     cause.text);
+	else
+		sn_fail_send(qp, IBV_WC_BAD_RESP_ERR, "QP %#08x sent the reserved syndrome %#x",
+			     peer_qpn, nak->syndrome);
+}
+
+static bool is_nak(const struct sn_packet *packet)
+{
+	return packet->opcode == SN_OP_ACK && packet->syndrome & SN_AETH_KIND_MASK;
+}
+
+/* What follows once everything before @seq that can be is acknowledged. */
+static void take_refusal_or_gap(struct sn_qp *qp, const struct sn_packet *packet, uint64_t seq)
+{
+	struct sn_counters *counters = &qp->nic->counters;
+	bool is_rnr = (packet->syndrome & SN_AETH_KIND_MASK) == SN_AETH_RNR;
+
+	if (is_nak(packet) && packet->syndrome == SN_NAK_SEQUENCE) {
+		counters->sequence_naks_seen++;
+		sn_retry_on_gap(qp);
+	} else if (is_nak(packet) && is_rnr && qp->requester.acked_seq == seq) {
+		counters->rnr_naks_seen++;
+		sn_retry_on_rnr(qp, packet->syndrome & SN_AETH_VALUE_MASK);
+	} else if (is_nak(packet) && !is_rnr && seq < end_seq(sn_oldest_send(qp))) {
+		take_fatal_nak(qp, packet);
+	} else if (qp->requester.acked_seq < seq) {
+		/* The specification's implied NAK: a response before this one is missing. */
+		counters->response_gaps += !qp->requester.gap_reported;
+		sn_retry_on_gap(qp);
+	}
+}
+
+void sn_completer_receive(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_requester *req = &qp->requester;
+	uint64_t acked_before = req->acked_seq;
+	int32_t ahead = sn_psn_diff(packet->psn, acked_before & SN_24_BITS);
+
+	if (ahead < 0 || acked_before + ahead >= req->sent_seq) {
+		qp->nic->counters.stale_responses++;
+		req->other_psn_seen = true;
+		req->other_psn = sn_psn_add(packet->psn, !is_nak(packet));
+		return;
+	}
+
+	/* An ACK covers its own PSN. A NAK, and a response with data, cover those before it. */
+	uint64_t seq = acked_before + ahead + (packet->opcode == SN_OP_ACK && !is_nak(packet));
+
+	req->ever_answered = true;
+	acknowledge_before(qp, seq);
+	if (packet->opcode != SN_OP_ACK && req->acked_seq == seq && !sn_oldest_send(qp)->status)
+		take_fetched(qp, packet);
+	if (req->acked_seq != acked_before)
+		sn_retry_on_progress(qp);
+	sn_fail_if_doomed(qp);
+	if (sn_qp_state(qp) != IBV_QPS_ERR)
+		take_refusal_or_gap(qp, packet, seq);
+	if (sn_qp_state(qp) != IBV_QPS_ERR)
+		sn_requester_wake(qp);
+	if (sn_qp_state(qp) == IBV_QPS_SQD)
+		sn_drain_check(qp);
+}

@@ -1,0 +1,76 @@
+#include "softnic/core/rc/datagram.h"
+
+#include <endian.h>
+#include <inttypes.h>
+
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/memory.h"
+
+/* On RoCE, ConnectX reports the kind of packet in wc.sl, and UCX relies on that. */
+enum {
+	SL_IPV6 = 1,
+	SL_IPV4 = 2
+};
+
+/* A QP that only sends to its group gets the group's packets all the same, its own among them. */
+static bool is_bystander(const struct sn_qp *qp, const struct sn_packet *packet)
+{
+	return packet->dest_qpn == SN_MULTICAST_QPN &&
+	       (packet->src_qpn == qp->qpn || (!qp->srq && !qp->rq.posted));
+}
+
+static bool is_wanted(struct sn_qp *qp, const struct sn_envelope *envelope,
+		      const struct sn_packet *packet)
+{
+	struct sn_counters *counters = &qp->nic->counters;
+
+	if (packet->qkey != qp->attr.qkey) {
+		counters->bad_qkey++;
+		sn_explain(qp, "dropped a datagram from QP %#08x at %s: its Q_Key is %#x, not %#x",
+			   packet->src_qpn, sn_addr_text(&envelope->src).text, packet->qkey,
+			   qp->attr.qkey);
+		return false;
+	}
+	if (!sn_qp_claim_receive(qp)) {
+		counters->no_receive++;
+		sn_say(&qp->subject, is_bystander(qp, packet) ? SN_VERBOSE : SN_NORMAL,
+		       "dropped a datagram from QP %#08x at %s: no receive is posted, and UD "
+		       "does not resend",
+		       packet->src_qpn, sn_addr_text(&envelope->src).text);
+		return false;
+	}
+	return true;
+}
+
+void sn_datagram_receive(struct sn_qp *qp, const struct sn_envelope *envelope,
+			 const struct sn_packet *packet)
+{
+	if (!is_wanted(qp, envelope, packet))
+		return;
+
+	const struct sn_recv_wqe *wqe = sn_oldest_receive(qp);
+	bool has_imm = sn_packet_flags(packet) & SN_HAS_IMM;
+	struct ibv_wc wc = { .opcode = IBV_WC_RECV,
+			     .byte_len = SN_GRH_BYTES + packet->payload_bytes,
+			     .imm_data = htobe32(packet->imm),
+			     .src_qp = packet->src_qpn,
+			     .wc_flags = IBV_WC_GRH | (has_imm ? IBV_WC_WITH_IMM : 0),
+			     .sl = sn_addr_is_ipv4(&envelope->src) ? SL_IPV4 : SL_IPV6 };
+	struct sn_span header = { wqe->sges, 0, SN_GRH_BYTES };
+	struct sn_span data = { wqe->sges, SN_GRH_BYTES, packet->payload_bytes };
+	uint8_t grh[SN_GRH_BYTES];
+	struct sn_why why;
+
+	sn_grh_encode(grh, envelope, sn_packet_bytes(packet));
+	if (wc.byte_len > wqe->len_bytes)
+		sn_fail_receive(qp, IBV_WC_LOC_LEN_ERR,
+				"it holds %" PRIu64 " bytes and needs %u: 40 for the GRH, then the "
+				"datagram's %u",
+				wqe->len_bytes, wc.byte_len, packet->payload_bytes);
+	else if (!sn_memory_scatter(sn_qp_receive_pd(qp), header, grh, &why) ||
+		 !sn_memory_scatter(sn_qp_receive_pd(qp), data, packet->payload, &why))
+		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a datagram cannot be stored: %s",
+				why.text);
+	else
+		sn_complete_receive(qp, &wc, packet->solicited);
+}

@@ -1,0 +1,433 @@
+#include "softnic/core/rc/responder.h"
+
+#include <endian.h>
+#include <inttypes.h>
+
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/hints.h"
+#include "softnic/core/objects/memory.h"
+#include "softnic/core/objects/mw.h"
+#include "softnic/core/rc/replies.h"
+
+enum {
+	ONE_SIDED = SN_IS_WRITE | SN_IS_READ | SN_IS_ATOMIC
+};
+
+static bool check_order(const struct sn_qp *qp, const struct sn_packet *packet, struct sn_why *why)
+{
+	unsigned int flags = sn_packet_flags(packet);
+	unsigned int continues = flags & SN_IS_FIRST ? 0 : flags & (SN_IS_SEND | SN_IS_WRITE);
+
+	if (continues != qp->responder.message)
+		return sn_because(why, "it came %s",
+				  qp->responder.message ? "within another message"
+							: "without a FIRST packet");
+	return true;
+}
+
+static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet, struct sn_why *why)
+{
+	unsigned int flags = sn_packet_flags(packet);
+
+	if (packet->payload_bytes > qp->mtu_bytes ||
+	    (!(flags & SN_IS_LAST) && packet->payload_bytes != qp->mtu_bytes))
+		return sn_because(
+			why,
+			"it has %u bytes and the responder's path MTU is %u; both QPs must have "
+			"the same path_mtu",
+			packet->payload_bytes, qp->mtu_bytes);
+	if (!(flags & SN_IS_FIRST) && !packet->payload_bytes)
+		return sn_because(why, "it is empty");
+	if (flags & SN_HAS_RETH && packet->dma_bytes > qp->nic->profile->max_message_bytes)
+		return sn_because(why, "its length, %u, is above max_msg_sz, %u", packet->dma_bytes,
+				  qp->nic->profile->max_message_bytes);
+	if (flags & SN_IS_WRITE) {
+		uint32_t left_bytes = flags & SN_IS_FIRST ? packet->dma_bytes
+							  : qp->responder.write_bytes -
+								    qp->responder.received_bytes;
+
+		if (flags & SN_IS_LAST ? packet->payload_bytes != left_bytes
+				       : packet->payload_bytes >= left_bytes)
+			return sn_because(why, "it has %u bytes where its RETH leaves %u",
+					  packet->payload_bytes, left_bytes);
+	}
+	return true;
+}
+
+static uint32_t unanswered_fetches(const struct sn_responder *resp)
+{
+	uint32_t count = 0;
+
+	for (int i = 0; resp->owed_fetches && i < SN_MAX_READ_DEPTH; i++)
+		count += resp->fetches[i].owed && !resp->fetches[i].answered;
+	return count;
+}
+
+static bool check_operation(const struct sn_qp *qp, const struct sn_packet *packet,
+			    struct sn_why *why)
+{
+	unsigned int flags = sn_packet_flags(packet);
+	unsigned int allowed = qp->attr.qp_access_flags;
+
+	if (flags & SN_IS_WRITE && !(allowed & IBV_ACCESS_REMOTE_WRITE))
+		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_WRITE");
+	if (flags & SN_IS_READ && !(allowed & IBV_ACCESS_REMOTE_READ))
+		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_READ");
+	if (flags & SN_IS_ATOMIC && !(allowed & IBV_ACCESS_REMOTE_ATOMIC))
+		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_ATOMIC");
+	if (flags & SN_IS_ATOMIC && packet->va % SN_ATOMIC_BYTES)
+		return sn_because(why, "its address, %#" PRIx64 ", is not 8-byte aligned",
+				  packet->va);
+	if (flags & (SN_IS_READ | SN_IS_ATOMIC) &&
+	    unanswered_fetches(&qp->responder) >= qp->attr.max_dest_rd_atomic)
+		return sn_because(why,
+				  "it exceeds max_dest_rd_atomic, %u, which must be at least 1 and "
+				  "at least the peer's max_rd_atomic",
+				  qp->attr.max_dest_rd_atomic);
+	return !(flags & SN_HAS_IETH) || sn_mw_may_invalidate(qp->pd, qp->qpn, packet->rkey, why);
+}
+
+/* The next message takes over its receive. */
+static void abandon_message(struct sn_responder *resp)
+{
+	resp->message = 0;
+	resp->received_bytes = 0;
+}
+
+static void drop(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
+{
+	abandon_message(&qp->responder);
+	sn_explain(qp,
+		   "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s%s",
+		   sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
+		   sn_unset_opcode_hint(packet));
+}
+
+static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
+		   const struct sn_why *why)
+{
+	if (qp->type == IBV_QPT_RC) {
+		sn_replies_refuse(qp, packet->opcode, packet->psn, nak, why);
+		return;
+	}
+	qp->nic->counters.refused_messages++;
+	drop(qp, packet, why->text);
+}
+
+static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
+			 enum ibv_wc_status status, const struct sn_why *why)
+{
+	if (qp->type == IBV_QPT_RC) {
+		struct sn_why reason;
+
+		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
+			   sn_oldest_receive(qp)->wr_id, why->text);
+		sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &reason);
+		sn_replies_nak(qp,
+			       status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
+							    : SN_NAK_OPERATIONAL,
+			       packet->psn);
+	}
+	sn_fail_receive(qp, status, "%s%s",
+			status == IBV_WC_LOC_LEN_ERR ? "" : "a SEND cannot be stored: ", why->text);
+}
+
+static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	if (sn_qp_claim_receive(qp))
+		return true;
+	if (qp->type == IBV_QPT_UC) {
+		qp->nic->counters.no_receive++;
+		drop(qp, packet, "no receive is posted");
+		return false;
+	}
+	qp->nic->counters.rnr_naks_sent++;
+	sn_note(qp, "no receive is posted for %s, so it gets an RNR NAK",
+		sn_opcodes[packet->opcode].name);
+	qp->responder.nak_sent = true;
+	sn_replies_nak(qp, SN_AETH_RNR | qp->attr.min_rnr_timer, packet->psn);
+	return false;
+}
+
+/* A packet of a SEND or a WRITE has been stored. */
+static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+	unsigned int flags = sn_packet_flags(packet);
+	struct ibv_wc wc = { .opcode = flags & SN_IS_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
+			     .byte_len = resp->received_bytes + packet->payload_bytes,
+			     .imm_data = htobe32(packet->imm),
+			     .wc_flags = flags & SN_HAS_IMM ? IBV_WC_WITH_IMM : 0,
+			     .src_qp = qp->attr.dest_qp_num };
+
+	resp->expected_psn = sn_psn_add(packet->psn, 1);
+	resp->message = flags & SN_IS_LAST ? 0 : flags & (SN_IS_SEND | SN_IS_WRITE);
+	resp->received_bytes = flags & SN_IS_LAST ? 0 : wc.byte_len;
+	if (flags & SN_IS_LAST)
+		resp->msn = sn_psn_add(resp->msn, 1);
+	if (flags & SN_HAS_IETH) {
+		sn_mw_invalidate(qp->pd, packet->rkey);
+		wc.invalidated_rkey = packet->rkey;
+		wc.wc_flags = IBV_WC_WITH_INV;
+	}
+	/* A message that the program has seen must be acknowledged, even unasked. */
+	if (qp->type == IBV_QPT_RC && (packet->ack_request || flags & SN_IS_LAST))
+		sn_replies_ack(qp);
+	if (flags & SN_IS_LAST && flags & (SN_IS_SEND | SN_HAS_IMM))
+		sn_complete_receive(qp, &wc, packet->solicited);
+}
+
+static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	if (!has_receive(qp, packet))
+		return;
+
+	const struct sn_recv_wqe *wqe = sn_oldest_receive(qp);
+	struct sn_span span = { wqe->sges, qp->responder.received_bytes, packet->payload_bytes };
+	uint64_t end_bytes = (uint64_t)span.offset_bytes + span.len_bytes;
+	struct sn_why why;
+
+	if (end_bytes > sn_min(wqe->len_bytes, qp->nic->profile->max_message_bytes)) {
+		sn_why_set(&why, "it holds %" PRIu64 " bytes, and the SEND has %s%" PRIu64,
+			   wqe->len_bytes, sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ",
+			   end_bytes);
+		fail_receive(qp, packet, IBV_WC_LOC_LEN_ERR, &why);
+	} else if (!sn_memory_scatter(sn_qp_receive_pd(qp), span, packet->payload, &why)) {
+		fail_receive(qp, packet, IBV_WC_LOC_PROT_ERR, &why);
+	} else {
+		finish_packet(qp, packet);
+	}
+}
+
+/* Do @access, or refuse the request. */
+static bool access_for(struct sn_qp *qp, const struct sn_packet *packet,
+		       const struct sn_access *access)
+{
+	struct sn_why why;
+
+	if (sn_memory_access(qp->pd, access, &why))
+		return true;
+	refuse(qp, packet, SN_NAK_ACCESS, &why);
+	return false;
+}
+
+static struct sn_access reth_check(const struct sn_qp *qp, const struct sn_packet *packet,
+				   unsigned int right)
+{
+	return (struct sn_access){ .op = SN_MEMORY_CHECK,
+				   .qpn = qp->qpn,
+				   .right = right,
+				   .key = packet->rkey,
+				   .va = packet->va,
+				   .len_bytes = packet->dma_bytes };
+}
+
+/* Check all that a RETH names, so that a request which runs past its MR touches nothing. */
+static bool check_reth(struct sn_qp *qp, const struct sn_packet *packet, unsigned int right)
+{
+	struct sn_access check = reth_check(qp, packet, right);
+
+	return access_for(qp, packet, &check);
+}
+
+static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+	unsigned int flags = sn_packet_flags(packet);
+
+	if (flags & SN_HAS_IMM && !has_receive(qp, packet))
+		return;
+	if (flags & SN_IS_FIRST) {
+		if (!(flags & SN_IS_LAST) && !check_reth(qp, packet, IBV_ACCESS_REMOTE_WRITE))
+			return;
+		resp->write_va = packet->va;
+		resp->write_rkey = packet->rkey;
+		resp->write_bytes = packet->dma_bytes;
+	}
+
+	struct sn_access store = { .op = SN_MEMORY_STORE,
+				   .right = IBV_ACCESS_REMOTE_WRITE,
+				   .key = resp->write_rkey,
+				   .qpn = qp->qpn,
+				   .va = resp->write_va + resp->received_bytes,
+				   .len_bytes = packet->payload_bytes,
+				   .in = packet->payload };
+
+	if (access_for(qp, packet, &store))
+		finish_packet(qp, packet);
+}
+
+/* Take the request's PSNs, in place of the oldest one kept. Its response acknowledges it. */
+static struct sn_fetch *add_fetch(struct sn_qp *qp, const struct sn_packet *packet,
+				  uint32_t packets)
+{
+	struct sn_responder *resp = &qp->responder;
+	struct sn_fetch *fetch = &resp->fetches[resp->fetch_count++ % SN_MAX_READ_DEPTH];
+
+	resp->owed_fetches -= fetch->owed;
+	resp->expected_psn = sn_psn_add(packet->psn, packets);
+	resp->msn = sn_psn_add(resp->msn, 1);
+	resp->ack_owed = false;
+	*fetch = (struct sn_fetch){ .first_psn = packet->psn,
+				    .packets = packets,
+				    .msn = resp->msn,
+				    .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
+	sn_replies_owe_fetch(qp, fetch, packet);
+	return fetch;
+}
+
+static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	uint64_t original = 0;
+	struct sn_access atomic = { .op = packet->opcode == SN_OP_FETCH_ADD
+						  ? SN_MEMORY_FETCH_ADD
+						  : SN_MEMORY_COMPARE_SWAP,
+				    .right = IBV_ACCESS_REMOTE_ATOMIC,
+				    .qpn = qp->qpn,
+				    .key = packet->rkey,
+				    .va = packet->va,
+				    .len_bytes = SN_ATOMIC_BYTES,
+				    .out = &original,
+				    .swap_add = packet->swap_add,
+				    .compare = packet->compare };
+
+	if (access_for(qp, packet, &atomic))
+		add_fetch(qp, packet, 1)->original = original;
+}
+
+static void execute(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	unsigned int flags = sn_packet_flags(packet);
+	struct sn_why why;
+
+	/*
+	 * A READ sees memory as it was before the requests that follow it. The program may also end
+	 * as soon as it has seen such a request, whose ACK cannot pass the responses.
+	 */
+	if (qp->responder.owed_fetches && !(flags & SN_IS_READ)) {
+		sn_replies_send_urgently(qp);
+		if (sn_qp_state(qp) == IBV_QPS_ERR)
+			return;
+	}
+	if (!check_order(qp, packet, &why) || !check_length(qp, packet, &why) ||
+	    !check_operation(qp, packet, &why))
+		refuse(qp, packet, SN_NAK_INVALID_REQUEST, &why);
+	else if (flags & SN_IS_SEND)
+		execute_send(qp, packet);
+	else if (flags & SN_IS_WRITE)
+		execute_write(qp, packet);
+	else if (flags & SN_IS_ATOMIC)
+		execute_atomic(qp, packet);
+	else if (check_reth(qp, packet, IBV_ACCESS_REMOTE_READ))
+		add_fetch(qp, packet, sn_qp_packets(qp, packet->dma_bytes));
+}
+
+static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_access check = reth_check(qp, packet, IBV_ACCESS_REMOTE_READ);
+	struct sn_why why;
+
+	return qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_READ &&
+	       sn_memory_access(qp->pd, &check, &why);
+}
+
+/* A requester that never hears from us may be one that we were aimed past. */
+static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_why why;
+
+	if (!qp->route.local || !qp->responder.established || !packet->ack_request)
+		return;
+	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x%s",
+		   qp->attr.dest_qp_num,
+		   qp->attr.dest_qp_num == qp->qpn ? ", which is its own number" : "");
+	sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &why);
+}
+
+/* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */
+static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+	unsigned int flags = sn_packet_flags(packet);
+	bool atomic = flags & SN_IS_ATOMIC;
+
+	qp->nic->counters.duplicate_requests++;
+	leave_destination(qp, packet);
+	if (!(flags & (SN_IS_READ | SN_IS_ATOMIC))) {
+		sn_replies_ack(qp);
+		return;
+	}
+	/* A late duplicate may outlive its MR in a correct program, so it must not fail the QP. */
+	if (!atomic && !may_read_again(qp, packet))
+		return;
+	for (uint64_t age = 1; age <= sn_min(resp->fetch_count, SN_MAX_READ_DEPTH); age++) {
+		struct sn_fetch *fetch =
+			&resp->fetches[(resp->fetch_count - age) % SN_MAX_READ_DEPTH];
+		uint32_t nth = (packet->psn - fetch->first_psn) & SN_24_BITS;
+
+		if (fetch->atomic == atomic &&
+		    nth + sn_qp_packets(qp, packet->dma_bytes) <= fetch->packets) {
+			sn_replies_owe_fetch(qp, fetch, packet);
+			return;
+		}
+	}
+}
+
+static void take_early(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+
+	qp->nic->counters.out_of_sequence++;
+	if (resp->nak_sent)
+		return;
+	resp->nak_sent = true;
+	qp->nic->counters.sequence_naks_sent++;
+	sn_note(qp, "PSN %#x came where %#x was due, so it gets a sequence NAK", packet->psn,
+		resp->expected_psn);
+	sn_replies_nak(qp, SN_NAK_SEQUENCE, resp->expected_psn);
+}
+
+static void take_due(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+
+	if (!resp->established && sn_qp_state(qp) == IBV_QPS_RTR)
+		sn_qp_raise(qp, IBV_EVENT_COMM_EST);
+	resp->established = true;
+	resp->nak_sent = false;
+	execute(qp, packet);
+}
+
+/* UC follows the sender's PSN wherever it goes, and begins again at the next FIRST packet. */
+static void take_unreliable(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	struct sn_responder *resp = &qp->responder;
+	bool is_first = sn_packet_flags(packet) & SN_IS_FIRST;
+
+	if (packet->psn != resp->expected_psn) {
+		qp->nic->counters.out_of_sequence++;
+		sn_note(qp, "PSN %#x came where %#x was due, so the messages between are lost",
+			packet->psn, resp->expected_psn);
+	}
+	if (is_first || packet->psn != resp->expected_psn)
+		abandon_message(resp);
+	resp->expected_psn = sn_psn_add(packet->psn, 1);
+	if (is_first || resp->message)
+		take_due(qp, packet);
+}
+
+void sn_responder_receive(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	int32_t ahead = sn_psn_diff(packet->psn, qp->responder.expected_psn);
+
+	if (sn_packet_flags(packet) & ONE_SIDED)
+		qp->nic->one_sided_packets++;
+	if (qp->type == IBV_QPT_UC)
+		take_unreliable(qp, packet);
+	else if (ahead < 0)
+		take_duplicate(qp, packet);
+	else if (ahead > 0)
+		take_early(qp, packet);
+	else
+		take_due(qp, packet);
+}

@@ -1,0 +1,115 @@
+/*
+ * What a process tells `softnic status`: one struct sn_process_status, then its QPs, then its
+ * rdma_cm ids. It is made only when asked for, from what the NIC keeps anyway.
+ */
+#ifndef SOFTNIC_CORE_SNAPSHOT_H
+#define SOFTNIC_CORE_SNAPSHOT_H
+
+#include "softnic/core/cm/id.h"
+#include "softnic/core/objects/qp.h"
+
+/* Raise it with any change to these structs. It stays the first field. */
+enum {
+	SN_SNAPSHOT_VERSION = 1
+};
+
+/* A process listens at the abstract name PREFIX.UID.PORT.RANGE.KEY, with the port that is bound. */
+#define SN_STATUS_PREFIX "softnic.status"
+
+struct sn_cq_status {
+	uint64_t identity;
+	uint64_t oldest_at_ns; /* or SN_NEVER */
+	uint32_t capacity;
+	uint32_t count;
+	enum sn_cq_arming arming;
+	bool overrun;
+	/* Only the provider knows these. */
+	bool has_channel;
+	bool has_unread_event; /* in its channel */
+};
+
+/* Of an SRQ, if the QP has one. */
+struct sn_wq_status {
+	uint32_t depth;
+	uint32_t posted; /* ever, modulo 2^32 */
+	uint32_t pending;
+	uint32_t unsignaled; /* done, but no completion stands for them yet */
+	uint32_t unpolled;
+};
+
+struct sn_qp_status {
+	uint32_t qpn;
+	enum ibv_qp_state state;
+	char type_name[12];
+	bool is_reliable;
+	bool has_srq;
+	uint32_t mtu_bytes;
+
+	bool has_peer; /* if not, the peer is that of a pending send on EFA */
+	bool peer_is_local;
+	uint32_t peer_qpn;
+	struct in6_addr addr;
+	struct in6_addr peer_addr;
+
+	bool has_psns; /* not on EFA */
+	uint32_t next_psn;
+	uint32_t unacked_psn;
+	uint32_t expected_psn;
+	uint64_t sent_packets; /* first sendings, and a READ's responses */
+	uint32_t unacked_packets;
+	uint8_t retries_left;
+	bool never_times_out;
+	bool ever_answered;
+	bool waits_for_receive; /* at the peer */
+	bool has_sent_nak;
+
+	uint64_t oldest_wr_id; /* of the pending sends */
+	struct sn_wq_status sq, rq;
+	struct sn_cq_status send_cq, recv_cq;
+};
+
+struct sn_cm_id_status {
+	uint32_t local_id;
+	enum sn_cm_state state;
+	struct sn_cm_address src, dst;
+	uint32_t qpn;
+};
+
+struct sn_process_status {
+	uint32_t version;
+	uint32_t qp_count;
+	uint32_t cm_id_count;
+	uint32_t pd_count, mr_count, cq_count, srq_count;
+	uint16_t named_port;
+	char name[32];
+	char profile[16];
+	char io[16];
+	bool shares_memory;
+	bool is_port_down;
+	uint32_t fault_rules;
+	uint32_t blocked_destroys; /* that wait for events to be acknowledged */
+	uint64_t now_ns;
+	uint64_t last_call_ns;
+	uint64_t last_empty_poll_ns; /* 0 if the last poll found completions */
+	struct sn_counters counters;
+	struct sn_qp_status qps[];
+};
+
+typedef void sn_describe_channel(const struct sn_cq *cq, struct sn_cq_status *status);
+
+static inline size_t sn_snapshot_bytes(uint32_t qp_count, uint32_t cm_id_count)
+{
+	return sizeof(struct sn_process_status) + qp_count * sizeof(struct sn_qp_status) +
+	       cm_id_count * sizeof(struct sn_cm_id_status);
+}
+
+static inline struct sn_cm_id_status *sn_snapshot_cm_ids(struct sn_process_status *status)
+{
+	return (struct sn_cm_id_status *)(status->qps + status->qp_count);
+}
+
+/* Fill in what the NIC knows. @status is zeroed, and has room for all its QPs and ids. */
+void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic,
+		      sn_describe_channel *describe_channel);
+
+#endif

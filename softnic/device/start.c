@@ -1,0 +1,144 @@
+/* Starting and stopping the background thread, and seeing to it that it gets a core. */
+#include <errno.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "softnic/device/device.h"
+#include "softnic/os/scheduling.h"
+
+/* The background thread's, or 0. A forked child inherits its parent's. */
+static _Atomic pid_t background_tid;
+
+/*
+ * Since Linux 6.12 a thread that asks for short slices takes the core at once when it wakes.
+ * Without that, a packet waits milliseconds behind a program that spins. Older kernels ignore it.
+ */
+static void ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attr = { 0 };
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime_ns = 100 * SN_US_NS;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+void sn_progress_check_priority(bool of_all_threads)
+{
+	int highest = of_all_threads ? sn_highest_other_priority() : sn_thread_priority(getpid());
+
+	if (!highest || highest < sn_thread_priority(0))
+		return;
+	/* The privilege may allow no higher priority, and then only another core helps. */
+	sn_thread_raise_priority(0);
+	sn_thread_unpin(0);
+}
+
+void sn_progress_before_realtime(void)
+{
+	pid_t tid = background_tid;
+
+	/* Without the privilege, the program's own call is about to fail too. */
+	if (tid && sn_is_own_thread(tid) && sn_thread_raise_priority(tid))
+		sn_thread_unpin(tid);
+}
+
+static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
+{
+	enum sn_io_choice choice = engine->host->settings.io;
+	int udp_fd = engine->lease.fds[SN_FD_UDP], doorbell_fd = engine->progress.doorbell_fd;
+	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, doorbell_fd);
+
+	if (io)
+		return io;
+	if (choice == SN_IO_URING) {
+		sn_why_set(why, "--io uring: this system refuses io_uring, or its kernel is older "
+				"than 6.0 (%m); use --io auto or --io sockets");
+		return NULL;
+	}
+	if (choice == SN_IO_AUTO)
+		sn_note(&engine->nic, "io_uring is refused (%m), so plain sockets are used");
+	io = sn_io_sockets_open(udp_fd, doorbell_fd);
+	if (!io)
+		sn_why_set(why, "out of memory");
+	return io;
+}
+
+struct launch {
+	struct sn_engine *engine;
+	struct sn_why *why;
+	int err;
+	sem_t done;
+};
+
+/* The back end is made here, since closing a ring interrupts every thread that has touched it. */
+static void *run(void *arg)
+{
+	struct launch *launch = arg;
+	struct sn_engine *engine = launch->engine;
+	const struct sn_lease *lease = &engine->lease;
+
+	pthread_setname_np(pthread_self(), "softnic");
+	ask_for_short_slices();
+	background_tid = gettid();
+	sn_progress_check_priority(true);
+	sn_progress_lock(engine);
+	engine->udp.io = open_io(engine, launch->why);
+	launch->err = engine->udp.io ? 0 : errno;
+	if (engine->udp.io)
+		sn_note(&engine->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
+			lease->range << SN_RANGE_SHIFT, lease->port,
+			lease->port == lease->named_port ? "" : " (4791 is taken)",
+			engine->udp.io->name);
+	sem_post(&launch->done);
+	if (engine->udp.io)
+		sn_progress_serve(engine);
+	background_tid = 0;
+	engine->progress.is_paused = true;
+	sn_progress_unlock(engine);
+	return NULL;
+}
+
+int sn_progress_start(struct sn_engine *engine, struct sn_why *why)
+{
+	struct launch launch = { .engine = engine, .why = why };
+	sigset_t blocked, before;
+
+	sem_init(&launch.done, 0, 0);
+	/* The thread takes none of the program's signals. Its own faults must reach the guard. */
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+
+	int err = pthread_create(&engine->progress.thread, NULL, run, &launch);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (err) {
+		sn_why_set(why, "cannot start the NIC's thread: %s", strerror(err));
+		return err;
+	}
+	TEMP_FAILURE_RETRY(sem_wait(&launch.done));
+	if (launch.err)
+		pthread_join(engine->progress.thread, NULL);
+	return launch.err;
+}
+
+void sn_progress_stop(struct sn_engine *engine)
+{
+	sn_progress_lock(engine);
+	engine->progress.stopping = true;
+	sn_progress_kick(&engine->progress);
+	sn_progress_unlock(engine);
+	pthread_join(engine->progress.thread, NULL);
+}

@@ -1,0 +1,96 @@
+/*
+ * The board is memory that the daemon shares with its clients: one entry for each range of
+ * QP numbers. A client also holds a POSIX lock on byte number `range` of the board's file. The
+ * kernel drops that lock when the process ends, in whichever PID namespace and however it ends.
+ */
+#ifndef SOFTNIC_HOST_HOST_SHM_H
+#define SOFTNIC_HOST_HOST_SHM_H
+
+#include <stdatomic.h>
+
+#include "softnic/core/cm/registry.h"
+#include "softnic/core/counters.h"
+#include "softnic/core/port/nak_reasons.h"
+#include "softnic/core/qpn.h"
+#include "softnic/core/rc/owed_acks.h"
+#include "softnic/host/backlog.h"
+#include "softnic/util/util.h"
+
+enum {
+	SN_DELAY_COUNTERS = 1024
+};
+
+/* Atomics only, and no lock. A reader trusts no value to be in bounds. */
+struct sn_board_entry {
+	/* The daemon's: the holder's place in the socket group, or 0 while the range is free. */
+	_Alignas(64) _Atomic uint32_t socket_index;
+	_Atomic uint32_t lease_count; /* how many processes have held the range */
+	/* The holder's capture file. It stays when the holder leaves, as its packets may. */
+	_Atomic uint64_t capture_identity;
+	/* link/shm/shm.h: @door_key is new for each holder, and @ring_key equals it or is 0. */
+	_Atomic uint32_t door_key;
+	_Atomic uint32_t ring_key;
+	_Atomic uint32_t sleep_number; /* 0 while it needs no knock, and new for each sleep */
+	_Atomic uint64_t door_secret;
+	_Atomic uint32_t socket_overflows;
+	_Atomic uint32_t relay_queue_bytes; /* what the daemon has yet to pass on to the holder */
+
+	/* The rest is apart from those, which senders read for every packet. */
+	struct sn_backlog backlog;
+
+	/* core/port/liveness.h: the tickets of the last request, and of the last one answered. */
+	_Alignas(64) _Atomic uint64_t heartbeat_requests;
+	_Atomic uint64_t heartbeat;
+
+	/* link/relay.h: the number of the holder's last relayed packet, and of the last one that
+	 * each receiver has read. */
+	_Atomic uint32_t relay_number;
+	_Atomic uint32_t relays_read[SN_RANGES];
+	_Atomic uint16_t delayed_answers[SN_DELAY_COUNTERS]; /* by the holder's QP numbers */
+
+	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT]; /* tally.h */
+	struct sn_owed_ack owed_acks[SN_OWED_ACKS];
+};
+
+struct sn_board {
+	_Atomic uint64_t unclaimed_datagrams; /* that were for no process's range */
+	_Atomic uint64_t retired_counters[SN_COUNTER_COUNT];
+	struct sn_board_entry ranges[SN_RANGES];
+	struct sn_registry registry;
+	struct sn_refusals refusals;
+};
+
+/* The packets up to @number that @sender relayed to @range have been read, or never will be. */
+static inline void sn_board_mark_relay_read(struct sn_board_entry *sender, uint32_t range,
+					    uint32_t number)
+{
+	if ((int32_t)(number - sender->relays_read[range]) > 0)
+		sender->relays_read[range] = number;
+}
+
+/* Memory with no name, which nobody can shrink under another's mapping; or -1 with errno set. */
+int sn_shared_file_create(const char *name, size_t len_bytes);
+
+/* These return NULL or -1 with errno set. */
+int sn_board_create(void);
+struct sn_board *sn_board_map(int fd);
+void sn_board_unmap(struct sn_board *board);
+
+int sn_board_lock_range(int fd, uint32_t range);
+
+/*
+ * Closing any copy of the board's descriptor @fd drops the process's lock on @range, and peers then
+ * take the process for dead. Between these two calls the range stays locked whatever is closed.
+ * The first returns a new descriptor of the board, or -1 with errno set. The second takes that one
+ * or a copy of it.
+ */
+int sn_board_reopen_locked(int fd, uint32_t range);
+void sn_board_restore_lock(int fd, uint32_t range);
+
+/* Take or drop the lock under which ports are bound. It does not wait. */
+int sn_board_lock_registry(int fd, bool lock);
+
+/* Whether another process than this one holds @range. */
+bool sn_board_is_range_locked(int fd, uint32_t range);
+
+#endif

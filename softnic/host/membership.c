@@ -1,0 +1,60 @@
+#include "softnic/host/membership.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int join_on(int fd, const struct in6_addr *group, unsigned int ifindex)
+{
+	struct ip_mreqn ipv4 = { .imr_multiaddr.s_addr = group->s6_addr32[3],
+				 .imr_ifindex = (int)ifindex };
+	struct ipv6_mreq ipv6 = { .ipv6mr_multiaddr = *group, .ipv6mr_interface = ifindex };
+
+	if (sn_addr_is_ipv4(group))
+		return setsockopt(fd, SOL_IP, IP_ADD_MEMBERSHIP, &ipv4, sizeof(ipv4));
+	return setsockopt(fd, SOL_IPV6, IPV6_ADD_MEMBERSHIP, &ipv6, sizeof(ipv6));
+}
+
+/*
+ * If only one socket wants an IPv4 group's packet, recent kernels treat it as unicast, and the
+ * reuseport program steers it to the daemon. So be a second such socket, which keeps nothing.
+ */
+static int listen_too(int fd, const struct in6_addr *group, uint16_t port)
+{
+	struct sock_filter keep_nothing = BPF_STMT(BPF_RET | BPF_K, 0);
+	struct sock_fprog filter = { .len = 1, .filter = &keep_nothing };
+	struct sockaddr_in name = { .sin_family = AF_INET,
+				    .sin_port = htons(port),
+				    .sin_addr.s_addr = group->s6_addr32[3] };
+	int on = 1;
+
+	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) ||
+	       setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)) ||
+	       bind(fd, (struct sockaddr *)&name, sizeof(name));
+}
+
+int sn_membership_open(const struct in6_addr *group, uint16_t port, unsigned int netdev_index)
+{
+	int fd = socket(sn_addr_is_ipv4(group) ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	if ((!sn_addr_is_ipv4(group) || !listen_too(fd, group, port)) &&
+	    !join_on(fd, group, SN_LOOPBACK_IFINDEX) &&
+	    (netdev_index <= SN_LOOPBACK_IFINDEX || !join_on(fd, group, netdev_index)))
+		return fd;
+
+	int err = errno;
+
+	close(fd);
+	return -err;
+}
+
+void sn_membership_hear_all(int udp_fd, bool hear)
+{
+	int value = hear;
+
+	setsockopt(udp_fd, SOL_IP, IP_MULTICAST_ALL, &value, sizeof(value));
+	setsockopt(udp_fd, SOL_IPV6, IPV6_MULTICAST_ALL, &value, sizeof(value));
+}

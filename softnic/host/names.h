@@ -1,0 +1,12 @@
+/* The names by which softnic's parts, and the programs that use it, find each other. */
+#ifndef SOFTNIC_HOST_NAMES_H
+#define SOFTNIC_HOST_NAMES_H
+
+#define SN_DEVICE_NAME "softnic0"
+
+/* The files of one installation lie side by side. */
+#define SN_PRELOAD_FILE "libsoftnic-preload.so"
+#define SN_PROVIDER_FILE "libsoftnic-verbs.so"
+#define SN_DAEMON_FILE "softnic-daemon"
+
+#endif

@@ -1,0 +1,173 @@
+#include "softnic/link/shm/ring.h"
+
+#include <string.h>
+
+/*
+ * A batch is a header, which has the stamp above the batch's length, and then entries. Each is a
+ * word with a packet's length and then the packet; or NEW_ROUTE with the TOS, and then the two
+ * addresses of the packets that follow.
+ */
+#define NEW_ROUTE 0x80000000U
+
+enum {
+	HEADER_BYTES = sizeof(uint64_t),
+	LENGTH_BITS = 16,
+	WORD_BYTES = sizeof(uint32_t),
+	ADDRESS_BYTES = sizeof(struct in6_addr),
+	ROUTE_BYTES = WORD_BYTES + 2 * ADDRESS_BYTES,
+};
+
+static uint64_t stamp_at(const struct sn_ring_map *map, uint64_t position)
+{
+	return (map->salt + position / SN_RING_LINE_BYTES) << LENGTH_BITS;
+}
+
+static uint8_t *batch_at(const struct sn_ring_map *map, uint64_t position)
+{
+	return map->ring->bytes + (position & (map->size_bytes - 1));
+}
+
+static uint32_t whole_lines(uint32_t len_bytes)
+{
+	return (len_bytes + SN_RING_LINE_BYTES - 1) & -SN_RING_LINE_BYTES;
+}
+
+static bool has_room(struct sn_ring_writer *writer, uint32_t batch_bytes)
+{
+	uint64_t end = writer->written_bytes + whole_lines(batch_bytes);
+
+	if (end - writer->known_read_bytes <= writer->map.size_bytes)
+		return true;
+	writer->known_read_bytes =
+		atomic_load_explicit(&writer->map.ring->read_bytes, memory_order_acquire);
+	return end - writer->known_read_bytes <= writer->map.size_bytes;
+}
+
+static void publish(struct sn_ring_writer *writer, uint32_t batch_bytes)
+{
+	atomic_store_explicit((_Atomic uint64_t *)batch_at(&writer->map, writer->written_bytes),
+			      stamp_at(&writer->map, writer->written_bytes) | batch_bytes,
+			      memory_order_release);
+	writer->written_bytes += whole_lines(batch_bytes);
+}
+
+void sn_ring_flush(struct sn_ring_writer *writer)
+{
+	uint8_t *batch = batch_at(&writer->map, writer->written_bytes);
+
+	if (!writer->staged_bytes)
+		return;
+	for (uint32_t at = SN_RING_LINE_BYTES; at < writer->staged_bytes; at += SN_RING_LINE_BYTES)
+		memcpy(batch + at, writer->stage + at, SN_RING_LINE_BYTES);
+	memcpy(batch + HEADER_BYTES, writer->stage + HEADER_BYTES,
+	       SN_RING_LINE_BYTES - HEADER_BYTES);
+	publish(writer, writer->staged_bytes);
+	writer->staged_bytes = 0;
+}
+
+static uint8_t *put_word(uint8_t *at, uint32_t word)
+{
+	return mempcpy(at, &word, sizeof(word));
+}
+
+uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *route,
+			 uint32_t len_bytes)
+{
+	bool same_route = sn_addr_equal(&route->src, &writer->route.src) &&
+			  sn_addr_equal(&route->dst, &writer->route.dst) &&
+			  route->tos == writer->route.tos;
+	uint32_t entry_bytes = (same_route ? 0 : ROUTE_BYTES) + WORD_BYTES + len_bytes;
+
+	if (writer->staged_bytes + entry_bytes > SN_RING_STAGE_BYTES)
+		sn_ring_flush(writer);
+
+	uint32_t start = sn_max(writer->staged_bytes, HEADER_BYTES);
+
+	writer->reserved_bytes = start + entry_bytes;
+	writer->reserved_route = same_route ? NULL : route;
+	if (!has_room(writer, writer->reserved_bytes))
+		return NULL;
+
+	uint8_t *at = start + (writer->reserved_bytes <= SN_RING_STAGE_BYTES
+				       ? writer->stage
+				       : batch_at(&writer->map, writer->written_bytes));
+
+	if (!same_route) {
+		at = put_word(at, NEW_ROUTE | route->tos);
+		at = mempcpy(at, &route->src, ADDRESS_BYTES);
+		at = mempcpy(at, &route->dst, ADDRESS_BYTES);
+	}
+	return put_word(at, len_bytes);
+}
+
+void sn_ring_commit(struct sn_ring_writer *writer)
+{
+	if (writer->reserved_route)
+		writer->route = *writer->reserved_route;
+	if (writer->reserved_bytes <= SN_RING_STAGE_BYTES)
+		writer->staged_bytes = writer->reserved_bytes;
+	else
+		publish(writer, writer->reserved_bytes);
+}
+
+/* The length of the next batch, or 0 if it has not come. */
+static uint32_t next_batch_bytes(const struct sn_ring_reader *reader)
+{
+	uint64_t header =
+		atomic_load_explicit((_Atomic uint64_t *)batch_at(&reader->map, reader->read_bytes),
+				     memory_order_acquire);
+	uint64_t len_bytes = header - stamp_at(&reader->map, reader->read_bytes);
+
+	return len_bytes <= SN_RING_MAX_BATCH_BYTES ? len_bytes : 0;
+}
+
+bool sn_ring_has_batch(const struct sn_ring_reader *reader)
+{
+	return next_batch_bytes(reader);
+}
+
+static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
+		       struct sn_ring_sink *sink)
+{
+	const uint8_t *batch = batch_at(&reader->map, reader->read_bytes);
+
+	for (uint32_t at = HEADER_BYTES; at + WORD_BYTES <= batch_bytes;) {
+		uint32_t word = atomic_load_explicit((const _Atomic uint32_t *)(batch + at),
+						     memory_order_relaxed);
+		uint32_t len_bytes = word & NEW_ROUTE ? ROUTE_BYTES - WORD_BYTES : word;
+
+		at += WORD_BYTES;
+		if (len_bytes > batch_bytes - at || len_bytes % WORD_BYTES)
+			return;
+		if (word & NEW_ROUTE) {
+			reader->envelope.tos = word;
+			memcpy(&reader->envelope.src, batch + at, ADDRESS_BYTES);
+			memcpy(&reader->envelope.dst, batch + at + ADDRESS_BYTES, ADDRESS_BYTES);
+		} else {
+			struct sn_envelope envelope = reader->envelope;
+
+			sink->take(sink, &envelope, batch + at, len_bytes);
+		}
+		at += len_bytes;
+	}
+}
+
+unsigned int sn_ring_read(struct sn_ring_reader *reader, uint32_t limit_bytes,
+			  struct sn_ring_sink *sink)
+{
+	uint64_t end = reader->read_bytes + limit_bytes;
+	unsigned int batches = 0;
+
+	for (uint32_t len_bytes; reader->read_bytes < end && (len_bytes = next_batch_bytes(reader));
+	     batches++) {
+		read_batch(reader, len_bytes, sink);
+		reader->read_bytes += whole_lines(len_bytes);
+	}
+	/* The writer is told of room in steps, since telling costs both sides a miss. */
+	if (reader->read_bytes - reader->told_bytes >= reader->map.size_bytes / 8) {
+		reader->told_bytes = reader->read_bytes;
+		atomic_store_explicit(&reader->map.ring->read_bytes, reader->read_bytes,
+				      memory_order_release);
+	}
+	return batches;
+}

@@ -1,0 +1,118 @@
+#include "softnic/link/udp/cmsg.h"
+
+#include <netinet/udp.h>
+#include <string.h>
+
+#include "softnic/util/util.h"
+
+static void add_control(struct msghdr *header, int level, int type, const void *value, size_t size)
+{
+	struct cmsghdr *control = (void *)((uint8_t *)header->msg_control + header->msg_controllen);
+
+	control->cmsg_len = CMSG_LEN(size);
+	control->cmsg_level = level;
+	control->cmsg_type = type;
+	memcpy(CMSG_DATA(control), value, size);
+	header->msg_controllen += CMSG_SPACE(size);
+}
+
+/* The ICRC covers the source address, so routing must not choose it. */
+static void address(struct msghdr *header, struct sn_postage *postage, const struct sn_route *route,
+		    uint16_t port)
+{
+	bool ipv4 = sn_addr_is_ipv4(&route->dst);
+	int tos = route->tos;
+
+	if (ipv4) {
+		struct in_pktinfo from = { .ipi_ifindex = route->ifindex,
+					   .ipi_spec_dst.s_addr = route->src.s6_addr32[3] };
+
+		postage->to.ipv4 =
+			(struct sockaddr_in){ .sin_family = AF_INET,
+					      .sin_port = htons(port),
+					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
+		header->msg_namelen = sizeof(postage->to.ipv4);
+		/* Saying it costs a lone message a route lookup, and here there is no choice. */
+		if (!sn_addr_equal(&route->src, &route->dst) ||
+		    from.ipi_spec_dst.s_addr != htonl(INADDR_LOOPBACK))
+			add_control(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
+	} else {
+		struct in6_pktinfo from = { .ipi6_addr = route->src,
+					    .ipi6_ifindex = route->ifindex };
+
+		postage->to.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+							  .sin6_port = htons(port),
+							  .sin6_addr = route->dst,
+							  .sin6_scope_id = route->ifindex };
+		header->msg_namelen = sizeof(postage->to.ipv6);
+		add_control(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
+	}
+	if (tos)
+		add_control(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, &tos,
+			    sizeof(tos));
+}
+
+void sn_postage_stamp(struct sn_postage *postage, struct msghdr *header,
+		      const struct sn_route *route, uint16_t port, uint16_t segment_bytes)
+{
+	*header = (struct msghdr){ .msg_name = &postage->to,
+				   .msg_iov = &postage->data,
+				   .msg_iovlen = 1,
+				   .msg_control = postage->control };
+	address(header, postage, route, port);
+	if (segment_bytes)
+		add_control(header, SOL_UDP, UDP_SEGMENT, &segment_bytes, sizeof(segment_bytes));
+}
+
+static int int_at(const uint8_t *data)
+{
+	int value;
+
+	memcpy(&value, data, sizeof(value));
+	return value;
+}
+
+static void read_control(const struct cmsghdr *control, struct sn_postmark *mark)
+{
+	struct sn_envelope *envelope = &mark->envelope;
+	const uint8_t *data = CMSG_DATA(control);
+	int level = control->cmsg_level, type = control->cmsg_type;
+
+	if (level == SOL_UDP && type == UDP_GRO) {
+		mark->segment_bytes = int_at(data);
+	} else if (level == SOL_IP && type == IP_PKTINFO) {
+		envelope->dst = sn_addr_from_ipv4(data + offsetof(struct in_pktinfo, ipi_addr));
+		mark->ifindex = int_at(data + offsetof(struct in_pktinfo, ipi_ifindex));
+	} else if (level == SOL_IPV6 && type == IPV6_PKTINFO) {
+		memcpy(&envelope->dst, data, sizeof(envelope->dst));
+		mark->ifindex = int_at(data + offsetof(struct in6_pktinfo, ipi6_ifindex));
+	} else if ((level == SOL_IP && type == IP_TTL) ||
+		   (level == SOL_IPV6 && type == IPV6_HOPLIMIT)) {
+		envelope->ttl = int_at(data);
+	} else if (level == SOL_IP && type == IP_TOS) {
+		envelope->tos = *data;
+	} else if (level == SOL_IPV6 && type == IPV6_TCLASS) {
+		envelope->tos = int_at(data);
+	}
+}
+
+static void read_sender(const struct msghdr *header, struct sn_envelope *envelope)
+{
+	const struct sockaddr_in6 *ipv6 = header->msg_name;
+	const struct sockaddr_in *ipv4 = header->msg_name;
+
+	envelope->src_port = ntohs(ipv4->sin_port);
+	envelope->src =
+		ipv4->sin_family == AF_INET ? sn_addr_from_ipv4(&ipv4->sin_addr) : ipv6->sin6_addr;
+}
+
+struct sn_postmark sn_postmark_read(struct msghdr *header, size_t len_bytes, uint16_t port)
+{
+	struct sn_postmark mark = { .envelope.dst_port = port, .segment_bytes = len_bytes };
+
+	read_sender(header, &mark.envelope);
+	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c))
+		read_control(c, &mark);
+	mark.segment_bytes = sn_max(mark.segment_bytes, 1);
+	return mark;
+}

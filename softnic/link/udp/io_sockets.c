@@ -1,0 +1,92 @@
+/* The back end for where io_uring is refused: sendmmsg(), ppoll(), and direct reads. */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "softnic/link/udp/io.h"
+#include "softnic/os/clock.h"
+#include "softnic/os/descriptors.h"
+
+enum {
+	DOORBELL,
+	SOCKET
+};
+
+struct sockets {
+	struct sn_io io;
+	struct pollfd polled[2];
+	nfds_t polled_count;
+};
+
+static struct sockets *sockets_of(struct sn_io *io)
+{
+	return sn_container_of(io, struct sockets, io);
+}
+
+int sn_io_send_directly(int udp_fd, struct mmsghdr *messages, unsigned int count)
+{
+	int sent = sendmmsg(udp_fd, messages, count, MSG_DONTWAIT);
+
+	return sent < 0 ? -errno : sent;
+}
+
+static int sockets_send(struct sn_io *io, struct mmsghdr *messages, unsigned int count)
+{
+	return sn_io_send_directly(sockets_of(io)->polled[SOCKET].fd, messages, count);
+}
+
+static void sockets_watch(struct sn_io *io, bool socket_too)
+{
+	sockets_of(io)->polled_count = 1 + socket_too;
+}
+
+static bool sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
+{
+	struct sockets *sockets = sockets_of(io);
+	struct timespec timeout = sn_timespec(timeout_ns);
+
+	ppoll(sockets->polled, sockets->polled_count, &timeout, NULL);
+	return !((sockets->polled[DOORBELL].revents | sockets->polled[SOCKET].revents) & POLLNVAL);
+}
+
+static struct sn_io_news sockets_collect(struct sn_io *io, struct sn_io_sink *sink)
+{
+	struct pollfd *polled = sockets_of(io)->polled;
+	struct sn_io_news news = { .doorbell = polled[DOORBELL].revents,
+				   .readable = polled[SOCKET].revents };
+
+	(void)sink;
+	polled[DOORBELL].revents = polled[SOCKET].revents = 0;
+	return news;
+}
+
+static void sockets_renumber(struct sn_io *io, struct sn_fd_move *move)
+{
+	sn_fd_renumber(move, &sockets_of(io)->polled[DOORBELL].fd);
+	sn_fd_renumber(move, &sockets_of(io)->polled[SOCKET].fd);
+}
+
+static void sockets_close(struct sn_io *io)
+{
+	free(sockets_of(io));
+}
+
+struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd)
+{
+	struct sockets *sockets = malloc(sizeof(*sockets));
+
+	if (!sockets)
+		return NULL;
+	*sockets = (struct sockets){
+		.io = { .name = "sockets",
+			.send = sockets_send,
+			.watch = sockets_watch,
+			.sleep = sockets_sleep,
+			.collect = sockets_collect,
+			.renumber = sockets_renumber,
+			.close = sockets_close },
+		.polled = { [DOORBELL] = { doorbell_fd, POLLIN, 0 },
+			    [SOCKET] = { udp_fd, POLLIN, 0 } },
+	};
+	return &sockets->io;
+}

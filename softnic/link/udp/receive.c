@@ -1,0 +1,122 @@
+/* The UDP link's way in. */
+#include <linux/sock_diag.h>
+
+#include "softnic/core/port/port.h"
+#include "softnic/host/backlog.h"
+#include "softnic/link/udp/udp.h"
+#include "wire/bytes.h"
+
+static struct sn_board_entry *own_entry(const struct sn_udp *udp)
+{
+	return &udp->lease->board->ranges[udp->lease->range];
+}
+
+static uint32_t kernel_drops(const struct sn_udp *udp)
+{
+	uint32_t info[SK_MEMINFO_VARS] = { 0 };
+	socklen_t len = sizeof(info);
+
+	getsockopt(udp->fd, SOL_SOCKET, SO_MEMINFO, info, &len);
+	return info[SK_MEMINFO_DROPS];
+}
+
+void sn_udp_audit(struct sn_udp *udp)
+{
+	uint32_t drops = kernel_drops(udp) - udp->known_drops;
+
+	if (drops) {
+		udp->known_drops += drops;
+		udp->nic->counters.socket_overflows += drops;
+		own_entry(udp)->socket_overflows += drops;
+		/* RC only slows down, which a correct program may cause. */
+		sn_say(&udp->nic->subject, udp->unaudited_datagrams ? SN_NORMAL : SN_VERBOSE,
+		       "the socket buffer of %u KiB overflowed, and %u packets or batches were "
+		       "lost. RC sends them again, and UC and UD do not; raise net.core.rmem_max",
+		       udp->link.buffer_bytes >> 10, drops);
+	}
+	udp->unaudited_bytes = 0;
+	udp->unaudited_datagrams = false;
+}
+
+static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const uint8_t *bytes,
+			size_t len_bytes)
+{
+	uint32_t cost_bytes = len_bytes + SN_PACKET_COST_BYTES;
+
+	if (len_bytes == SN_CM_PACKET_BYTES && sn_get24(bytes + SN_DEST_QPN_AT) == SN_CM_QPN)
+		sn_shm_catch_up(udp->shm);
+	else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC)
+		udp->unaudited_datagrams = true;
+	sn_link_hand_in(udp->nic, &envelope, bytes, len_bytes);
+	udp->read_cost_bytes += cost_bytes;
+	udp->unaudited_bytes += cost_bytes;
+	/* A buffer that overflowed was full, so we read much from it afterwards. */
+	if (udp->unaudited_bytes >= udp->link.buffer_bytes / 4)
+		sn_udp_audit(udp);
+}
+
+static void drop_foreign(struct sn_udp *udp, const struct sn_envelope *envelope)
+{
+	udp->nic->counters.foreign++;
+	sn_explain(udp->nic, "dropped a packet from %s: %s", sn_addr_text(&envelope->src).text,
+		   udp->nic->gids->netdev_index ? "it came by another interface than --netdev names"
+						: "to hear other hosts, give softnic run --netdev "
+						  "INTERFACE, or --netdev auto");
+}
+
+/* Whether its sender has counted it in our backlog. */
+static bool is_in_backlog(const struct sn_udp *udp, const struct sn_envelope *envelope)
+{
+	return envelope->src_port == udp->lease->port && !sn_addr_is_multicast(&envelope->dst) &&
+	       sn_gids_include(udp->nic->gids, &envelope->src);
+}
+
+static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
+{
+	struct sn_udp *udp = sn_container_of(sink, struct sn_udp, sink);
+	struct sn_postmark mark = sn_postmark_read(header, len_bytes, udp->lease->port);
+	const uint8_t *bytes = header->msg_iov->iov_base;
+
+	/* The socket's filter empties what came by an interface that is not ours. */
+	if (!len_bytes)
+		drop_foreign(udp, &mark.envelope);
+	else if (is_in_backlog(udp, &mark.envelope))
+		sn_backlog_take(&own_entry(udp)->backlog,
+				len_bytes + ((len_bytes - 1) / mark.segment_bytes + 1) *
+						    SN_PACKET_COST_BYTES);
+	/* The IP ID is a guess, which is right for a batch of our own that stayed whole. */
+	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes, mark.envelope.ip_id++)
+		take_packet(udp, mark.envelope, bytes + at,
+			    sn_min(mark.segment_bytes, len_bytes - at));
+}
+
+void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay)
+{
+	const struct sn_gid_table *gids = udp->nic->gids;
+	struct sn_envelope envelope = relay->envelope;
+
+	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &envelope.src))
+		sn_link_hand_in(udp->nic, &envelope, relay->packet, relay->len_bytes);
+	else
+		drop_foreign(udp, &envelope);
+}
+
+unsigned int sn_udp_receive(struct sn_udp *udp)
+{
+	if (!udp->io || udp->io->owns_socket)
+		return 0;
+	return sn_inbox_read(&udp->inbox, udp->fd, &udp->sink);
+}
+
+void sn_udp_init_receiving(struct sn_udp *udp)
+{
+	int doubled_bytes = 0;
+	socklen_t len = sizeof(doubled_bytes);
+
+	/* The kernel doubles what it grants, for the rounding of its own allocations. */
+	getsockopt(udp->fd, SOL_SOCKET, SO_RCVBUF, &doubled_bytes, &len);
+	udp->link.buffer_bytes = doubled_bytes / 2;
+	udp->known_drops = kernel_drops(udp);
+	udp->sink.take = take_datagram;
+	sn_inbox_init(&udp->inbox);
+}

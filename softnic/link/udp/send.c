@@ -1,0 +1,248 @@
+/* The UDP link's way out. */
+#include <errno.h>
+#include <netinet/udp.h>
+#include <poll.h>
+#include <string.h>
+
+#include "softnic/host/backlog.h"
+#include "softnic/link/udp/udp.h"
+#include "softnic/os/valgrind.h"
+
+#define STALL_NS (200 * SN_US_NS)
+
+enum {
+	STEPS_PER_BUFFER = 128, /* so many senders may each overshoot a backlog's limit by a step */
+	MAX_SEGMENTS = 64,	/* what every kernel with GSO takes */
+	MAX_BATCH_BYTES = UINT16_MAX - SN_MAX_FRAMING_BYTES,
+	/* A full send buffer drains at the interface's speed. */
+	SEND_WAIT_MS = 50,
+};
+
+static void stamp(struct sn_udp *udp, uint32_t i)
+{
+	const struct sn_udp_batch *batch = &udp->batches[i];
+
+	udp->postage[i].data = (struct iovec){ udp->outbox + batch->start_bytes, batch->len_bytes };
+	sn_postage_stamp(&udp->postage[i], &udp->messages[i].msg_hdr, &batch->route,
+			 udp->lease->port, batch->segments > 1 ? batch->segment_bytes : 0);
+}
+
+/* The packets are lost, as they would be on a wire. */
+static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch, int err)
+{
+	struct sn_nic *nic = udp->nic;
+	struct sn_addr_text to = sn_addr_text(&batch->route.dst);
+
+	nic->counters.send_errors += batch->segments;
+	if (err == EIO && batch->segments > 1) {
+		udp->max_segments = 1;
+		sn_note(nic, "the way to %s cannot segment batches, so GSO is now off", to.text);
+	} else if (err == EMSGSIZE || (err == EINVAL && batch->segments > 1)) {
+		sn_explain(
+			nic,
+			"packets of %u bytes are lost, as the link to %s is too narrow for them; "
+			"path_mtu must not exceed the port's active MTU, %u",
+			batch->segment_bytes, to.text, nic->gids->active_mtu_bytes);
+	} else if (err == EAGAIN || err == ENOBUFS || err == EPERM) {
+		sn_note(nic, "a queue or a firewall dropped packets to %s: %s", to.text,
+			strerror(err));
+	} else {
+		sn_explain(nic, "packets from %s to %s are lost: %s",
+			   sn_addr_text(&batch->route.src).text, to.text, strerror(err));
+	}
+}
+
+static int send_from(struct sn_udp *udp, uint32_t first)
+{
+	/* A lone datagram has nothing to share a submission with, and somebody waits for it. */
+	if (first + 1 == udp->batch_count)
+		return sendmsg(udp->fd, &udp->messages[first].msg_hdr, MSG_DONTWAIT) < 0 ? -errno
+											 : 1;
+	return udp->io->send(udp->io, udp->messages + first, udp->batch_count - first);
+}
+
+static void count_in_backlog(struct sn_udp *udp)
+{
+	if (udp->uncounted_for && udp->io)
+		sn_backlog_add(udp->uncounted_for, udp->uncounted_bytes);
+	udp->uncounted_for = NULL;
+	udp->uncounted_bytes = 0;
+}
+
+void sn_udp_flush(struct sn_udp *udp)
+{
+	struct pollfd writable = { udp->fd, POLLOUT, 0 };
+	bool may_wait = true;
+
+	count_in_backlog(udp);
+	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
+	(void)VALGRIND_MAKE_MEM_DEFINED(udp->outbox, udp->outbox_bytes);
+	for (uint32_t i = 0; i < udp->batch_count; i++)
+		stamp(udp, i);
+	for (uint32_t done = 0; udp->io && done < udp->batch_count;) {
+		int sent = send_from(udp, done);
+
+		if (sent == -EAGAIN && may_wait) {
+			may_wait = poll(&writable, 1, SEND_WAIT_MS) > 0;
+			sent = send_from(udp, done);
+		}
+		if (sent <= 0)
+			account_failure(udp, &udp->batches[done], -sent);
+		done += sent > 0 ? sent : 1;
+	}
+	for (struct sn_udp_batch *batch = udp->batches;
+	     udp->io && batch < udp->batches + udp->batch_count; batch++)
+		if (batch->backlog)
+			sn_backlog_mark_sent(batch->backlog,
+					     batch->len_bytes +
+						     batch->segments * SN_PACKET_COST_BYTES);
+	udp->batch_count = udp->outbox_bytes = 0;
+}
+
+/* The batch that the reserved packet can be the next segment of, or NULL. */
+static struct sn_udp_batch *open_batch(struct sn_udp *udp)
+{
+	if (!udp->batch_count)
+		return NULL;
+
+	struct sn_udp_batch *batch = &udp->batches[udp->batch_count - 1];
+	const struct sn_udp_batch *next = &udp->reserved;
+	/* Packets to QP1 share the range 0, but are for any process. */
+	bool fits = next->range && batch->segments < udp->max_segments &&
+		    next->len_bytes <= batch->segment_bytes &&
+		    batch->len_bytes == batch->segments * batch->segment_bytes &&
+		    batch->len_bytes + next->len_bytes <= MAX_BATCH_BYTES;
+
+	return fits && batch->range == next->range && batch->backlog == next->backlog &&
+			       batch->route.tos == next->route.tos &&
+			       sn_addr_equal(&batch->route.dst, &next->route.dst) &&
+			       sn_addr_equal(&batch->route.src, &next->route.src)
+		       ? batch
+		       : NULL;
+}
+
+static SN_COLD void explain_unknown_qp(struct sn_udp *udp, const struct sn_route *route,
+				       uint32_t qpn)
+{
+	sn_explain(
+		udp->nic,
+		"packets to QP %#08x at %s are lost, as this host and port never had that QP: its "
+		"number is wrong, or it is on another host and both sides need --netdev%s",
+		qpn, sn_addr_text(&route->dst).text, sn_nic_other_user_hint(udp->nic).text);
+}
+
+/*
+ * The kernel charges up to twice our cost against twice the buffer, and frees a quarter of that
+ * late. RC's data leaves some of the rest to the packets that others may be waiting behind.
+ */
+static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_packet *packet)
+{
+	bool is_rc_data =
+		(packet->opcode & SN_SERVICE_MASK) == SN_RC && packet->opcode != SN_OP_ACK;
+
+	return udp->link.buffer_bytes / 8 * (is_rc_data ? 5 : 6);
+}
+
+/* The backlog may consist of lost packets, which the receiver writes off at a heartbeat. */
+static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t range)
+{
+	struct sn_udp_stall *stall = &udp->stalls[range];
+	uint32_t taken_bytes = udp->lease->board->ranges[range].backlog.taken_bytes;
+	bool has_moved = stall->taken_bytes != taken_bytes;
+
+	if (!has_moved && udp->nic->now_ns - stall->since_ns < STALL_NS)
+		return;
+	*stall = (struct sn_udp_stall){ taken_bytes, udp->nic->now_ns };
+	if (!has_moved)
+		udp->nic->ops->request_heartbeat(udp->nic, range);
+}
+
+/* Set *@backlog for a packet to this host, if anybody will read it. Returns false without room. */
+static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
+			    const struct sn_packet *packet, struct sn_backlog **backlog)
+{
+	bool is_cm = packet->dest_qpn == SN_CM_QPN && packet->payload;
+	uint32_t range =
+		is_cm ? sn_cm_steering_range(packet->payload) : sn_qpn_range(packet->dest_qpn);
+	struct sn_board_entry *receiver = &udp->lease->board->ranges[range];
+
+	/* The daemon reads the CM messages that are for no process. */
+	if (is_cm && !receiver->socket_index) {
+		*backlog = &udp->lease->board->ranges[0].backlog;
+		return sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)) ||
+		       udp->lease->daemon_fd < 0;
+	}
+	if (!receiver->socket_index) {
+		if (!receiver->lease_count && range && range <= SN_LAST_RANGE &&
+		    (packet->opcode & SN_SERVICE_MASK) != SN_RC)
+			explain_unknown_qp(udp, route, packet->dest_qpn);
+		return true;
+	}
+	*backlog = &receiver->backlog;
+	if (*backlog == udp->uncounted_for ||
+	    sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)))
+		return true;
+	note_full_socket(udp, range);
+	return false;
+}
+
+static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
+			const struct sn_packet *packet, struct sn_envelope *envelope)
+{
+	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
+	uint32_t len_bytes = sn_packet_bytes(packet);
+	uint32_t range = sn_qpn_range(packet->dest_qpn);
+	struct sn_backlog *backlog = NULL;
+
+	if (route->local && udp->io && !find_local_room(udp, route, packet, &backlog))
+		return NULL;
+	udp->reserved = (struct sn_udp_batch){ .route = *route,
+					       .range = range,
+					       .len_bytes = len_bytes,
+					       .segment_bytes = len_bytes,
+					       .segments = 1,
+					       .backlog = backlog };
+
+	const struct sn_udp_batch *batch = open_batch(udp);
+
+	/* Flush between batches only, so that each can grow to its full size. */
+	if (!batch && (udp->batch_count == SN_IO_MAX_SENDS ||
+		       udp->outbox_bytes + MAX_BATCH_BYTES > SN_UDP_OUTBOX_BYTES))
+		sn_udp_flush(udp);
+	udp->reserved.start_bytes = udp->outbox_bytes;
+	envelope->src_port = envelope->dst_port = udp->lease->port;
+	/* The kernel numbers the segments of a batch from 0. */
+	envelope->ip_id = batch ? batch->segments : 0;
+	return udp->outbox + udp->outbox_bytes;
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
+	struct sn_udp_batch *batch = open_batch(udp);
+	uint32_t len_bytes = udp->reserved.len_bytes;
+
+	if (batch) {
+		batch->len_bytes += len_bytes;
+		batch->segments++;
+	} else {
+		udp->batches[udp->batch_count++] = udp->reserved;
+	}
+	udp->outbox_bytes += len_bytes;
+	if (udp->reserved.backlog != udp->uncounted_for)
+		count_in_backlog(udp);
+	udp->uncounted_for = udp->reserved.backlog;
+	udp->uncounted_bytes += len_bytes + SN_PACKET_COST_BYTES;
+	if (udp->uncounted_bytes >= udp->link.buffer_bytes / STEPS_PER_BUFFER)
+		count_in_backlog(udp);
+}
+
+void sn_udp_init_sending(struct sn_udp *udp)
+{
+	int none = 0;
+	bool has_gso = !setsockopt(udp->fd, SOL_UDP, UDP_SEGMENT, &none, sizeof(none));
+
+	udp->max_segments = has_gso ? MAX_SEGMENTS : 1;
+	udp->link.reserve = reserve;
+	udp->link.commit = commit;
+}

@@ -1,0 +1,141 @@
+#include "softnic/netem/outage.h"
+
+#include "softnic/netem/verdict.h"
+
+static void set_port(struct sn_faults *faults, bool is_down)
+{
+	struct sn_nic *nic = faults->nic;
+
+	if (is_down == faults->is_port_down)
+		return;
+	faults->is_port_down = is_down;
+	nic->counters.injected_port_downs += is_down;
+	if (is_down)
+		sn_explain(nic, "--fault: the port goes down, and no packet leaves or arrives");
+	else
+		sn_explain(nic, "--fault: the port is active again");
+	faults->ops->port_event(nic, is_down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+}
+
+static void run_by(struct sn_faults *faults, uint64_t at_ns)
+{
+	faults->next_outage_ns = sn_min(faults->next_outage_ns, at_ns);
+}
+
+/* Set the port as the rules have it at @at_ns, and find when they next change anything. */
+static void update_port(struct sn_faults *faults, uint64_t at_ns)
+{
+	bool is_down = false;
+
+	at_ns = faults->port_set_ns = sn_max(at_ns, faults->port_set_ns);
+	for (unsigned int i = 0; i < faults->rules->count; i++) {
+		const struct sn_fault_rule *rule = &faults->rules->rules[i];
+		uint64_t start_ns = faults->starts_ns[i];
+		uint64_t end_ns = rule->span.ns ? start_ns + rule->span.ns : SN_NEVER;
+
+		if (at_ns < start_ns || rule->action == SN_FAULT_QP_ERROR) {
+			run_by(faults, start_ns);
+		} else if (at_ns < end_ns) {
+			is_down = true;
+			run_by(faults, end_ns);
+		}
+	}
+	set_port(faults, is_down);
+}
+
+void sn_outages_init(struct sn_faults *faults)
+{
+	for (unsigned int i = 0; i < faults->rules->count; i++) {
+		const struct sn_fault_rule *rule = &faults->rules->rules[i];
+		bool is_timed = sn_rule_is_timed_failure(rule) ||
+				(rule->action == SN_FAULT_PORT_DOWN && !rule->after.packets);
+
+		faults->starts_ns[i] = is_timed ? faults->opened_ns + rule->after.ns : SN_NEVER;
+	}
+	faults->next_outage_ns = SN_NEVER;
+	update_port(faults, faults->opened_ns);
+}
+
+void sn_outages_count_packet(struct sn_faults *faults)
+{
+	uint64_t before = faults->sent_packets++;
+
+	for (unsigned int i = 0; before && i < faults->rules->count; i++) {
+		const struct sn_fault_rule *rule = &faults->rules->rules[i];
+
+		if (rule->action == SN_FAULT_PORT_DOWN && rule->after.packets == before) {
+			faults->starts_ns[i] = faults->nic->now_ns;
+			update_port(faults, faults->nic->now_ns);
+		}
+	}
+}
+
+void sn_outages_doom(struct sn_faults *faults, struct sn_account *account)
+{
+	account->is_doomed = account->qpn;
+	run_by(faults, faults->nic->now_ns);
+}
+
+static bool is_running(const struct sn_qp *qp)
+{
+	return qp && sn_qp_state(qp) >= IBV_QPS_RTR && sn_qp_state(qp) != IBV_QPS_ERR;
+}
+
+static void doom_running_qps(struct sn_faults *faults, const struct sn_fault_rule *rule)
+{
+	const struct sn_map *qps = &faults->nic->qps;
+
+	for (uint32_t i = 0; i < qps->capacity; i++) {
+		if (!is_running(qps->slots[i].value))
+			continue;
+
+		struct sn_account *account =
+			sn_account_of_qp(&faults->accounts, qps->slots[i].value);
+
+		if (!rule->nth_qp || rule->nth_qp == account->nth_qp)
+			account->is_doomed = account->qpn;
+	}
+}
+
+static void fail_doomed_qps(struct sn_faults *faults)
+{
+	const struct sn_map *qps = &faults->nic->qps;
+	const struct sn_map *accounts = &faults->accounts.by_qpn;
+
+	for (uint32_t i = 0; i < accounts->capacity; i++) {
+		struct sn_account *account = accounts->slots[i].value;
+
+		if (!account || !account->is_doomed)
+			continue;
+
+		struct sn_qp *qp = sn_map_get(qps, account->qpn);
+
+		if (is_running(qp)) {
+			faults->nic->counters.injected_qp_errors++;
+			sn_explain(qp, "--fault: IBV_EVENT_QP_FATAL, which flushes both queues");
+			sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
+			sn_qp_enter_error(qp);
+		}
+		account->is_doomed = false;
+	}
+}
+
+void sn_outages_run(struct sn_faults *faults)
+{
+	/* Each change in its turn, so that a late run skips no event of a short outage. */
+	while (faults->next_outage_ns <= faults->nic->now_ns) {
+		uint64_t at_ns = faults->next_outage_ns;
+
+		for (unsigned int i = 0; i < faults->rules->count; i++) {
+			const struct sn_fault_rule *rule = &faults->rules->rules[i];
+
+			if (rule->action == SN_FAULT_QP_ERROR && faults->starts_ns[i] <= at_ns) {
+				faults->starts_ns[i] = SN_NEVER;
+				doom_running_qps(faults, rule);
+			}
+		}
+		faults->next_outage_ns = SN_NEVER;
+		update_port(faults, at_ns);
+		fail_doomed_qps(faults);
+	}
+}

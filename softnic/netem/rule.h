@@ -1,0 +1,59 @@
+/* The rules of --fault, and their text. docs/faults.md has the grammar. */
+#ifndef SOFTNIC_NETEM_RULE_H
+#define SOFTNIC_NETEM_RULE_H
+
+#include "softnic/netem/packet_class.h"
+#include "softnic/util/log.h"
+
+enum sn_fault_action {
+	SN_FAULT_DROP,
+	SN_FAULT_DUPLICATE,
+	SN_FAULT_REORDER,
+	SN_FAULT_CORRUPT,
+	SN_FAULT_DELAY,
+	SN_FAULT_QP_ERROR,
+	SN_FAULT_PORT_DOWN,
+	SN_FAULT_ACTIONS
+};
+
+enum {
+	SN_MAX_FAULT_RULES = 16,
+	SN_CERTAIN_PPB = 1000000000
+};
+
+/* A number of packets or a time. At most one is not 0. */
+struct sn_extent {
+	uint64_t packets;
+	uint64_t ns;
+};
+
+struct sn_fault_rule {
+	enum sn_fault_action action;
+	uint32_t chance_ppb;
+	uint64_t delay_ns;
+	bool inbound;
+	bool names_species;
+	struct sn_species_set species;
+	uint32_t nth_qp; /* by creation, from 1; or 0 for all */
+	struct sn_extent after;
+	struct sn_extent span; /* endless if 0 */
+};
+
+struct sn_fault_rules {
+	unsigned int count;
+	struct sn_fault_rule rules[SN_MAX_FAULT_RULES];
+};
+
+/*
+ * Replace @rules with those of @text, where semicolons or line ends part them. Returns NULL, or
+ * with @rules empty what the text should have been.
+ */
+const char *sn_fault_rules_parse(struct sn_fault_rules *rules, const char *text);
+
+/*
+ * Replace @rules with those of @text, which is the value of SOFTNIC_FAULT or NULL. Returns false,
+ * with the cause in @why, if the text is wrong.
+ */
+bool sn_fault_rules_load(struct sn_fault_rules *rules, const char *text, struct sn_why *why);
+
+#endif

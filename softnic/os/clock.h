@@ -1,0 +1,27 @@
+/* The time, for the parts that may read it. */
+#ifndef SOFTNIC_OS_CLOCK_H
+#define SOFTNIC_OS_CLOCK_H
+
+#include <time.h>
+
+#include "softnic/util/util.h"
+
+static inline uint64_t sn_read_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * SN_SECOND_NS + now.tv_nsec;
+}
+
+static inline uint64_t sn_clock_ns(void)
+{
+	return sn_read_clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline struct timespec sn_timespec(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = ns / SN_SECOND_NS, .tv_nsec = ns % SN_SECOND_NS };
+}
+
+#endif

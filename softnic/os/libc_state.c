@@ -1,0 +1,83 @@
+#include "softnic/os/libc_state.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+unsigned int sn_stdio_plug(void)
+{
+	unsigned int plugged = 0;
+
+	for (int i = 0; i <= STDERR_FILENO; i++) {
+		/* Like a closed descriptor, it fails reads and writes with EBADF. */
+		int fd = open("/", O_PATH | O_CLOEXEC);
+
+		if (fd > STDERR_FILENO)
+			close(fd);
+		if (fd < 0 || fd > STDERR_FILENO)
+			break;
+		plugged |= 1U << fd;
+	}
+	return plugged;
+}
+
+void sn_stdio_unplug(unsigned int plugged)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (plugged & 1U << fd)
+			close(fd);
+}
+
+/* A main thread that has ended stays as a zombie, and is counted. */
+bool sn_is_last_thread(void)
+{
+	char byte;
+
+	/* This link ends with the main thread. Until then, take no number that open() is due to
+	 * give. */
+	if (readlink("/proc/self/exe", &byte, 1) >= 0)
+		return false;
+
+	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char status[4096] = "";
+
+	if (fd < 0)
+		return false;
+	(void)!read(fd, status, sizeof(status) - 1);
+	close(fd);
+	return strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t2\n");
+}
+
+/* That file has the call's number and then its arguments, or "running". */
+static bool is_in_call(const char *thread, const char *call)
+{
+	char path[64], text[64] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/task/%.16s/syscall", thread);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+	(void)!read(fd, text, sizeof(text) - 1);
+	close(fd);
+	return !strncmp(text, call, strlen(call));
+}
+
+bool sn_is_being_read(int fd)
+{
+	DIR *threads = opendir("/proc/self/task");
+	bool found = false;
+	char call[32];
+
+	if (!threads)
+		return false;
+	snprintf(call, sizeof(call), "%d 0x%x ", SYS_read, fd);
+	for (const struct dirent *thread; !found && (thread = readdir(threads));)
+		found = thread->d_name[0] != '.' && is_in_call(thread->d_name, call);
+	closedir(threads);
+	return found;
+}

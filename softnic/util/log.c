@@ -1,0 +1,204 @@
+#include "softnic/util/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	FREE_LINES = 10,
+	FREE_LINES_VERBOSE = 100,
+	/* One for each QP that a process can have. The rate limit would hide any more. */
+	MAX_HELD_PER_TOPIC = 1 << 14
+};
+
+struct held_line {
+	const char *format; /* which selects the rate limit; NULL once the line is printed */
+	sn_progress_reader *read_progress; /* NULL unless it is watched */
+	const void *source;
+	uint32_t progress;
+	char text[];
+};
+
+static uint64_t count_use(struct sn_log *log, const char *format)
+{
+	size_t at = (uintptr_t)format % SN_LOG_SITES;
+
+	for (int tries = 1; tries < SN_LOG_SITES; tries++, at = (at + 1) % SN_LOG_SITES)
+		if (!log->sites[at].format || log->sites[at].format == format)
+			break;
+	log->sites[at].format = format;
+	return ++log->sites[at].count;
+}
+
+static bool is_power_of_ten(uint64_t n)
+{
+	while (n % 10 == 0)
+		n /= 10;
+	return n == 1;
+}
+
+static uint64_t free_lines(const struct sn_log *log)
+{
+	return log->verbosity == SN_VERBOSE ? FREE_LINES_VERBOSE : FREE_LINES;
+}
+
+/* Count a line of @format. Returns its number, or 0 if the rate limit hides it. */
+static uint64_t admit_line(struct sn_log *log, const char *format)
+{
+	uint64_t count = count_use(log, format);
+
+	return count < free_lines(log) || is_power_of_ten(count) ? count : 0;
+}
+
+static void print_line(const struct sn_subject *subject, uint64_t count, const char *outcome,
+		       const char *cause)
+{
+	struct sn_log *log = subject->log;
+	char who[16] = "", profile[32] = "", repeats[64] = "", line[2 * SN_LINE_BYTES];
+
+	if (subject->qpn)
+		snprintf(who, sizeof(who), "QP %#08x: ", subject->qpn);
+	if (log->profile)
+		snprintf(profile, sizeof(profile), " [profile %s]", log->profile);
+	if (count >= free_lines(log))
+		snprintf(repeats, sizeof(repeats), " [%" PRIu64 " of this kind; most go unsaid]",
+			 count);
+	snprintf(line, sizeof(line), "%s%s%s%s%s%s%s%s", who, outcome ? outcome : "",
+		 outcome ? ": " : "", cause, subject->remark ? ". " : "",
+		 subject->remark ? subject->remark : "", profile, repeats);
+	log->print(log, line);
+}
+
+void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
+	     const char *format, va_list args)
+{
+	uint64_t count = subject->log->verbosity < level ? 0 : admit_line(subject->log, format);
+
+	if (!count)
+		return;
+
+	char cause[SN_LINE_BYTES];
+	int saved_errno = errno;
+
+	vsnprintf(cause, sizeof(cause), format, args);
+	print_line(subject, count, outcome, cause);
+	errno = saved_errno;
+}
+
+void sn_say(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	sn_vsay(subject, level, NULL, format, args);
+	va_end(args);
+}
+
+void sn_why_set(struct sn_why *why, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why->text, sizeof(why->text), format, args);
+	va_end(args);
+}
+
+static void store_line(struct sn_map *lines, uint32_t object, const char *format, const char *text)
+{
+	size_t text_bytes = strlen(text) + 1;
+	struct held_line *line = malloc(sizeof(*line) + text_bytes);
+
+	if (!line)
+		return;
+	*line = (struct held_line){ .format = format };
+	memcpy(line->text, text, text_bytes);
+	if (sn_map_put(lines, object, line))
+		free(line);
+}
+
+void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const char *format, ...)
+{
+	char text[SN_LINE_BYTES];
+	va_list args;
+
+	sn_log_drop_held(log, topic, object);
+	va_start(args, format);
+	if (log->verbosity == SN_VERBOSE) {
+		sn_vsay(&(struct sn_subject){ .log = log }, SN_NORMAL, NULL, format, args);
+	} else if (log->verbosity == SN_NORMAL && log->held[topic].count < MAX_HELD_PER_TOPIC) {
+		vsnprintf(text, sizeof(text), format, args);
+		store_line(&log->held[topic], object, format, text);
+	}
+	va_end(args);
+}
+
+void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	struct held_line *line = sn_map_get(&log->held[topic], object);
+
+	sn_map_remove(&log->held[topic], object);
+	free(line);
+}
+
+void sn_log_watch(struct sn_log *log, enum sn_topic topic, uint32_t object,
+		  sn_progress_reader *read_progress, const void *source)
+{
+	struct held_line *line = sn_map_get(&log->held[topic], object);
+
+	if (!line)
+		return;
+	line->read_progress = read_progress;
+	line->source = source;
+	line->progress = read_progress(source);
+}
+
+static bool has_progressed(const struct held_line *line)
+{
+	return line->read_progress && line->read_progress(line->source) != line->progress;
+}
+
+void sn_log_unwatch(struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	struct held_line *line = sn_map_get(&log->held[topic], object);
+
+	if (line && has_progressed(line))
+		sn_log_drop_held(log, topic, object);
+	else if (line)
+		line->read_progress = NULL;
+}
+
+static void print_held(struct sn_log *log, struct held_line *line)
+{
+	if (!line || !line->format || has_progressed(line))
+		return;
+
+	uint64_t count = admit_line(log, line->format);
+
+	line->format = NULL;
+	if (count)
+		print_line(&(struct sn_subject){ .log = log }, count, NULL, line->text);
+}
+
+void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	print_held(log, sn_map_get(&log->held[topic], object));
+	sn_log_drop_held(log, topic, object);
+}
+
+void sn_log_release_held(struct sn_log *log)
+{
+	for (struct sn_map *lines = log->held; lines < log->held + SN_TOPICS; lines++)
+		for (uint32_t i = 0; i < lines->capacity; i++)
+			print_held(log, lines->slots[i].value);
+}
+
+void sn_log_free(struct sn_log *log)
+{
+	for (struct sn_map *lines = log->held; lines < log->held + SN_TOPICS; lines++) {
+		for (uint32_t i = 0; i < lines->capacity; i++)
+			free(lines->slots[i].value);
+		sn_map_free(lines);
+	}
+}

@@ -1,0 +1,66 @@
+/* The one device of this process, and the operations that the files of this folder give it. */
+#ifndef VERBS_PROVIDER_OPS_H
+#define VERBS_PROVIDER_OPS_H
+
+#include "softnic/device/device.h"
+#include "verbs_provider/private_abi.h"
+
+/* Set before the device is first listed, and fixed from then on. */
+struct sn_device {
+	struct sn_host host;
+};
+
+extern struct sn_device sn_device;
+extern const struct sn_driver sn_driver;
+
+#define SN_OP(op) __typeof__(*((struct sn_verbs_ops *)NULL)->op) sn_verbs_##op
+
+SN_OP(free_context);
+SN_OP(query_device_ex);
+SN_OP(query_port);
+SN_OP(async_event);
+SN_OP(alloc_pd);
+SN_OP(dealloc_pd);
+SN_OP(reg_mr);
+SN_OP(dereg_mr);
+SN_OP(create_ah);
+SN_OP(destroy_ah);
+SN_OP(create_cq);
+SN_OP(destroy_cq);
+SN_OP(poll_cq);
+SN_OP(req_notify_cq);
+SN_OP(cq_event);
+SN_OP(create_qp);
+SN_OP(destroy_qp);
+SN_OP(modify_qp);
+SN_OP(query_qp);
+SN_OP(query_qp_data_in_order);
+SN_OP(create_srq);
+SN_OP(create_srq_ex);
+SN_OP(destroy_srq);
+SN_OP(modify_srq);
+SN_OP(query_srq);
+SN_OP(post_srq_recv);
+SN_OP(attach_mcast);
+SN_OP(detach_mcast);
+SN_OP(alloc_td);
+SN_OP(dealloc_td);
+SN_OP(alloc_parent_domain);
+SN_OP(rereg_mr);
+SN_OP(advise_mr);
+SN_OP(alloc_mw);
+SN_OP(dealloc_mw);
+SN_OP(bind_mw);
+SN_OP(create_cq_ex);
+SN_OP(resize_cq);
+SN_OP(create_qp_ex);
+SN_OP(query_rt_values);
+SN_OP(open_xrcd);
+SN_OP(alloc_dm);
+SN_OP(reg_dmabuf_mr);
+SN_OP(post_send);
+SN_OP(post_recv);
+
+#undef SN_OP
+
+#endif
