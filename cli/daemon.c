@@ -20,12 +20,12 @@ enum {
 /* Returns whether the daemon of @address now stays while the process @pid runs. */
 static bool register_run(const struct sn_daemon_address *address, uint64_t secret, pid_t pid)
 {
-	struct sn_welcome welcome = { 0 };
+	struct sn_hello_reply reply = { 0 };
 	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_RUN,
 							.run_secret = secret },
 					     .sent_fd = pidfd_open(pid, 0),
-					     .answer = &welcome,
-					     .answer_bytes = sizeof(welcome) };
+					     .answer = &reply,
+					     .answer_bytes = sizeof(reply) };
 	int err = sn_daemon_request(address, &request);
 
 	/* One daemon may be leaving, or another process may be starting the next. */
@@ -35,7 +35,7 @@ static bool register_run(const struct sn_daemon_address *address, uint64_t secre
 		err = sn_daemon_request(address, &request);
 	}
 	sn_close(&request.sent_fd);
-	return !err && !welcome.error;
+	return !err && !reply.error;
 }
 
 /* If this fails, the program meets the same failure when it opens the device, and explains it. */

@@ -17,7 +17,7 @@
 #include "softnic/os/report.h"
 
 /* The sender may be between one member of the group and the next. */
-#define WITNESS_PATIENCE_NS (20 * SN_MS_NS)
+#define WITNESS_TIMEOUT_NS (20 * SN_MS_NS)
 
 /*
  * Each process with a finding adds a byte to this file. A descriptor would not reach those whose
@@ -66,7 +66,7 @@ static long close_tally(struct tally *tally)
  */
 static _Noreturn void bear_witness(int fd)
 {
-	const struct timespec patience = { .tv_nsec = WITNESS_PATIENCE_NS };
+	const struct timespec timeout_budget = { .tv_nsec = WITNESS_TIMEOUT_NS };
 	int signal_number;
 
 	dup2(fd, STDIN_FILENO);
@@ -77,7 +77,7 @@ static _Noreturn void bear_witness(int fd)
 		sigemptyset(&only);
 		sigaddset(&only, signal_number);
 
-		bool got_it = sigtimedwait(&only, NULL, &patience) > 0;
+		bool got_it = sigtimedwait(&only, NULL, &timeout_budget) > 0;
 
 		send(STDIN_FILENO, &got_it, sizeof(got_it), MSG_NOSIGNAL);
 	}

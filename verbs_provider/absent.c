@@ -6,11 +6,11 @@
 
 static void *refuse(struct ibv_context *context, enum sn_topic topic, const char *sentence)
 {
-	struct sn_engine *engine = sn_engine_of(context);
+	struct sn_device *device = sn_device_of(context);
 
-	sn_engine_enter(engine);
-	sn_log_hold(&engine->log, topic, 0, "%s", sentence);
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	sn_log_hold(&device->log, topic, 0, "%s", sentence);
+	sn_device_leave(device);
 	errno = EOPNOTSUPP;
 	return NULL;
 }

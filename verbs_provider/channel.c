@@ -10,7 +10,7 @@
 #include "verbs_provider/objects.h"
 
 /* Another thread may be about to poll or to arm, which is no mistake. */
-#define PATIENCE_NS (2 * SN_SECOND_NS)
+#define TIMEOUT_NS (2 * SN_SECOND_NS)
 
 /* Asking whether a thread reads a channel costs a file in /proc for each thread. */
 enum {
@@ -175,18 +175,18 @@ static bool explain_hang(struct sn_nic *nic, struct channel *channel)
 		unpolled += sn_cq_count(cq);
 		oldest_ns = sn_min(oldest_ns, sn_cq_oldest_ns(cq));
 	}
-	if (nic->now_ns - oldest_ns < PATIENCE_NS || oldest_ns == channel->explained_ns ||
+	if (nic->now_ns - oldest_ns < TIMEOUT_NS || oldest_ns == channel->explained_ns ||
 	    sn_event_pipe_has_unread(&channel->pipe))
 		return false;
 	if (!sn_is_being_read(channel->pipe.read_fd))
 		return true;
 	channel->explained_ns = oldest_ns;
-	sn_explain(nic,
-		   "ibv_get_cq_event will not return: no CQ of its channel is armed, and %u "
-		   "completions are unpolled, the oldest for %" PRIu64
-		   " s. Call ibv_req_notify_cq at "
-		   "first and after each event, and then poll until the CQ is empty",
-		   unpolled, (nic->now_ns - oldest_ns) / SN_SECOND_NS);
+	sn_log_warn(nic,
+		    "ibv_get_cq_event will not return: no CQ of its channel is armed, and %u "
+		    "completions are unpolled, the oldest for %" PRIu64
+		    " s. Call ibv_req_notify_cq at "
+		    "first and after each event, and then poll until the CQ is empty",
+		    unpolled, (nic->now_ns - oldest_ns) / SN_SECOND_NS);
 	return true;
 }
 
@@ -199,7 +199,7 @@ void sn_channels_housekeep(struct sn_context *context)
 		if (is_destroyed(channel_of(node))) {
 			free_channel(channel_of(node));
 		} else if (checks < READER_CHECKS_PER_SECOND &&
-			   explain_hang(&context->engine->nic, channel_of(node))) {
+			   explain_hang(&context->device->nic, channel_of(node))) {
 			checks++;
 			last_checked = node;
 		}
@@ -229,7 +229,7 @@ static int add_channel(struct sn_context *context, struct channel *channel)
 static int open_channel(struct sn_context *context, uint32_t *fd)
 {
 	struct channel *channel = calloc(1, sizeof(*channel));
-	int err = channel ? sn_event_pipe_init(&channel->pipe, context->engine->nic.subject,
+	int err = channel ? sn_event_pipe_init(&channel->pipe, context->device->nic.subject,
 					       sizeof(struct ib_uverbs_comp_event_desc),
 					       sn_completion_event_list)
 			  : ENOMEM;
@@ -255,7 +255,7 @@ static int create_channel(struct sn_context *context, uint32_t *fd)
 {
 	int err = open_channel(context, fd);
 
-	return err ? sn_refuse(&context->engine->nic, err, "ibv_create_comp_channel: %s",
+	return err ? sn_refuse(&context->device->nic, err, "ibv_create_comp_channel: %s",
 			       strerror(err))
 		   : 0;
 }
@@ -280,11 +280,11 @@ bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize
 
 	if (!context)
 		return false;
-	sn_engine_enter(context->engine);
+	sn_device_enter(context->device);
 
 	int err = create_channel(context, &response->fd);
 
-	sn_engine_leave(context->engine);
+	sn_device_leave(context->device);
 	*result = sn_fail_with(err) ? -1 : (ssize_t)len_bytes;
 	return true;
 }

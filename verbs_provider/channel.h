@@ -16,7 +16,7 @@ bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize
  */
 void sn_channels_on_close(unsigned int first, unsigned int last);
 
-/* The rest need the engine's lock. The first returns NULL for a closed or foreign channel. */
+/* The rest need the device's lock. The first returns NULL for a closed or foreign channel. */
 struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 				      const struct ibv_comp_channel *channel);
 void sn_channels_free(struct sn_context *context);

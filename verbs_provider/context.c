@@ -10,7 +10,7 @@
 /* Under SN_LOCK_CONTEXTS. */
 static struct sn_list contexts = { &contexts, &contexts };
 
-static void raise_port_event(struct sn_engine_user *user, enum ibv_event_type type)
+static void raise_port_event(struct sn_device_client *user, enum ibv_event_type type)
 {
 	const uintptr_t port = 1;
 
@@ -18,7 +18,7 @@ static void raise_port_event(struct sn_engine_user *user, enum ibv_event_type ty
 			   (const void *)port, type);
 }
 
-static uint32_t count_unacknowledged(struct sn_engine_user *user)
+static uint32_t count_unacknowledged(struct sn_device_client *user)
 {
 	uint32_t count = 0;
 
@@ -32,45 +32,45 @@ static uint32_t count_unacknowledged(struct sn_engine_user *user)
 	return count;
 }
 
-static void explain_hangs(struct sn_engine_user *user)
+static void explain_hangs(struct sn_device_client *user)
 {
 	sn_channels_housekeep(sn_container_of(user, struct sn_context, user));
 }
 
-static void join_engine(struct sn_context *context)
+static void join_device(struct sn_context *context)
 {
 	context->user.port_event = raise_port_event;
 	context->user.count_unacknowledged = count_unacknowledged;
 	context->user.explain_hangs = explain_hangs;
 	sn_list_init(&context->user.node);
-	sn_engine_enter(context->engine);
-	context->engine->describe_channel = sn_events_describe_channel;
-	sn_list_append(&context->engine->users, &context->user.node);
-	sn_engine_leave(context->engine);
+	sn_device_enter(context->device);
+	context->device->describe_channel = sn_events_describe_channel;
+	sn_list_append(&context->device->users, &context->user.node);
+	sn_device_leave(context->device);
 }
 
 int sn_context_open(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
 
-	context->engine = sn_engine_get(&sn_device.host);
-	if (!context->engine)
+	context->device = sn_device_get(&sn_verbs_device.host);
+	if (!context->device)
 		return errno;
 
 	int err =
-		sn_event_pipe_init(&context->async_events, context->engine->nic.subject,
+		sn_event_pipe_init(&context->async_events, context->device->nic.subject,
 				   sizeof(struct ib_uverbs_async_event_desc), sn_async_event_list);
 
 	if (err) {
-		sn_engine_put(context->engine);
+		sn_device_put(context->device);
 		return err;
 	}
 	ibv->async_fd = context->async_events.read_fd;
-	ibv->num_comp_vectors = (int)context->engine->nic.profile->comp_vectors;
+	ibv->num_comp_vectors = (int)context->device->nic.profile->comp_vectors;
 	sn_list_init(&context->node);
 	sn_list_init(&context->channels);
 	sn_list_init(&context->objects);
-	join_engine(context);
+	join_device(context);
 	sn_process_lock(SN_LOCK_CONTEXTS);
 	sn_list_append(&contexts, &context->node);
 	sn_process_unlock(SN_LOCK_CONTEXTS);
@@ -93,21 +93,21 @@ struct sn_context *sn_context_find(int fd)
 	return found;
 }
 
-void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void *arg),
+void sn_context_with_device(void (*action)(struct sn_device *device, const void *arg),
 			    const void *arg)
 {
 	sn_process_lock(SN_LOCK_CONTEXTS);
 
 	/* A forked child's own contexts are newer than those that it inherited. */
-	struct sn_engine *engine =
+	struct sn_device *device =
 		sn_list_is_empty(&contexts)
 			? NULL
-			: sn_container_of(contexts.prev, struct sn_context, node)->engine;
+			: sn_container_of(contexts.prev, struct sn_context, node)->device;
 
-	if (engine && !engine->inherited) {
-		sn_engine_enter(engine);
-		action(engine, arg);
-		sn_engine_leave(engine);
+	if (device && !device->inherited) {
+		sn_device_enter(device);
+		action(device, arg);
+		sn_device_leave(device);
 	}
 	sn_process_unlock(SN_LOCK_CONTEXTS);
 }
@@ -117,13 +117,13 @@ void sn_contexts_renumber(struct sn_fd_move *move)
 	sn_list_for_each(node, &contexts) {
 		struct sn_context *context = sn_container_of(node, struct sn_context, node);
 
-		/* An inherited engine is not the one whose lock the caller holds. */
-		if (context->engine->inherited)
-			sn_engine_enter(context->engine);
+		/* An inherited device is not the one whose lock the caller holds. */
+		if (context->device->inherited)
+			sn_device_enter(context->device);
 		sn_fd_renumber(move, &context->async_events.write_fd);
 		sn_channels_renumber(context, move);
-		if (context->engine->inherited)
-			sn_engine_leave(context->engine);
+		if (context->device->inherited)
+			sn_device_leave(context->device);
 	}
 }
 
@@ -156,15 +156,15 @@ static void destroy_objects(struct sn_context *context)
 static void check_and_destroy_objects(struct sn_context *context)
 {
 	const char *when = "ibv_close_device";
-	struct sn_engine *engine = context->engine;
-	struct sn_census before = sn_check_census(&engine->nic);
+	struct sn_device *device = context->device;
+	struct sn_census before = sn_check_census(&device->nic);
 
-	sn_engine_check_events(engine, &context->user, when);
+	sn_device_check_events(device, &context->user, when);
 	destroy_objects(context);
 
-	struct sn_census after = sn_check_census(&engine->nic);
+	struct sn_census after = sn_check_census(&device->nic);
 
-	sn_check_left(&engine->check, &before, &after, when);
+	sn_check_left(&device->check, &before, &after, when);
 }
 
 void sn_verbs_free_context(struct ibv_context *ibv)
@@ -175,17 +175,17 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 	sn_list_remove(&context->node);
 	sn_process_unlock(SN_LOCK_CONTEXTS);
 
-	sn_engine_enter(context->engine);
+	sn_device_enter(context->device);
 	sn_list_remove(&context->user.node);
-	if (context->engine->nic.check && !context->engine->inherited)
+	if (context->device->nic.check && !context->device->inherited)
 		check_and_destroy_objects(context);
 	else
 		destroy_objects(context);
 	sn_channels_free(context);
 	sn_event_pipe_free(&context->async_events);
-	sn_engine_leave(context->engine);
+	sn_device_leave(context->device);
 
-	sn_engine_put(context->engine);
+	sn_device_put(context->device);
 	sn_abi_free_context(ibv);
 }
 
@@ -194,7 +194,7 @@ void *sn_object_begin(struct ibv_context *ibv, size_t size)
 	void *allocation = calloc(1, size);
 
 	if (allocation)
-		sn_engine_enter(sn_engine_of(ibv));
+		sn_device_enter(sn_device_of(ibv));
 	return allocation;
 }
 
@@ -208,7 +208,7 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 		sn_list_init(&object->node);
 		sn_list_append(&sn_context_of(ibv)->objects, &object->node);
 	}
-	sn_engine_leave(sn_engine_of(ibv));
+	sn_device_leave(sn_device_of(ibv));
 	if (!err)
 		return allocation;
 	free(allocation);
@@ -218,7 +218,7 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 
 int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
 {
-	sn_engine_enter(sn_engine_of(ibv));
+	sn_device_enter(sn_device_of(ibv));
 
 	int err = object->destroy(object);
 
@@ -226,7 +226,7 @@ int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
 		sn_list_remove(&object->node);
 		count_needs(object, -1);
 	}
-	sn_engine_leave(sn_engine_of(ibv));
+	sn_device_leave(sn_device_of(ibv));
 	return sn_fail_with(err);
 }
 

@@ -7,12 +7,12 @@
 #include "verbs_provider/event_pipe.h"
 #include "verbs_provider/ops.h"
 
-/* Under the engine's lock. */
+/* Under the device's lock. */
 struct sn_context {
 	struct ibv_context ibv;
-	struct sn_engine *engine;
+	struct sn_device *device;
 	struct sn_list node; /* among the process's contexts, under a lock of their own */
-	struct sn_engine_user user;
+	struct sn_device_client user;
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
 	struct sn_map channel_of_fd; /* the newest channel that had each number */
@@ -39,11 +39,11 @@ int sn_context_open(struct ibv_context *ibv);
 /* The context whose command descriptor @fd is, or NULL. */
 struct sn_context *sn_context_find(int fd);
 
-/* Update every context and completion channel. It needs SN_LOCK_CONTEXTS and the engine's lock. */
+/* Update every context and completion channel. It needs SN_LOCK_CONTEXTS and the device's lock. */
 void sn_contexts_renumber(struct sn_fd_move *move);
 
-/* Call @action with the engine's lock held, unless this process has no open device of its own. */
-void sn_context_with_engine(void (*action)(struct sn_engine *engine, const void *arg),
+/* Call @action with the device's lock held, unless this process has no open device of its own. */
+void sn_context_with_device(void (*action)(struct sn_device *device, const void *arg),
 			    const void *arg);
 
 static inline struct sn_context *sn_context_of(struct ibv_context *ibv)
@@ -51,9 +51,9 @@ static inline struct sn_context *sn_context_of(struct ibv_context *ibv)
 	return sn_container_of(ibv, struct sn_context, ibv);
 }
 
-static inline struct sn_engine *sn_engine_of(struct ibv_context *ibv)
+static inline struct sn_device *sn_device_of(struct ibv_context *ibv)
 {
-	return sn_context_of(ibv)->engine;
+	return sn_context_of(ibv)->device;
 }
 
 /*

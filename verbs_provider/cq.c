@@ -4,16 +4,16 @@
 #include "verbs_provider/channel.h"
 #include "verbs_provider/cq_cursor.h"
 
-static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
+static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
 {
-	sn_event_raise(&sn_container_of(listener, struct sn_verbs_cq, listener)->async_events,
+	sn_event_raise(&sn_container_of(event_ops, struct sn_verbs_cq, event_ops)->async_events,
 		       type);
 }
 
-static void on_completion(struct sn_listener *listener)
+static void on_completion(struct sn_event_ops *event_ops)
 {
-	sn_event_raise(&sn_container_of(listener, struct sn_verbs_cq, listener)->completion_events,
-		       0);
+	sn_event_raise(
+		&sn_container_of(event_ops, struct sn_verbs_cq, event_ops)->completion_events, 0);
 }
 
 static int destroy(struct sn_object *object)
@@ -34,7 +34,7 @@ static int destroy(struct sn_object *object)
 static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 		const struct ibv_comp_channel *channel, int vector)
 {
-	struct sn_nic *nic = &context->engine->nic;
+	struct sn_nic *nic = &context->device->nic;
 	struct sn_event_pipe *pipe = channel ? sn_channel_pipe(context, channel) : NULL;
 
 	if (channel && !pipe)
@@ -44,7 +44,7 @@ static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_cq: comp_vector is %d; the device has 0 to %d", vector,
 				 context->ibv.num_comp_vectors - 1);
-	cq->listener = (struct sn_listener){ on_async_event, on_completion };
+	cq->event_ops = (struct sn_event_ops){ on_async_event, on_completion };
 	SN_EVENT_SOURCE_INIT(&cq->completion_events, context, pipe, &cq->ibv,
 			     comp_events_completed);
 	SN_EVENT_SOURCE_INIT(&cq->async_events, context, &context->async_events, &cq->ibv,
@@ -52,7 +52,7 @@ static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 	cq->object.events[0] = &cq->completion_events;
 	cq->object.events[1] = &cq->async_events;
 
-	int err = sn_cq_init(&cq->core, nic, entries, &cq->listener);
+	int err = sn_cq_init(&cq->core, nic, entries, &cq->event_ops);
 
 	cq->ibv.cqe = (int)cq->core.capacity;
 	sn_list_init(&cq->channel_node);
@@ -75,7 +75,7 @@ struct ibv_cq *sn_verbs_create_cq(struct ibv_context *context, int entries,
 static int check_extended(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
 			  uint32_t flags)
 {
-	struct sn_nic *nic = &sn_engine_of(context)->nic;
+	struct sn_nic *nic = &sn_device_of(context)->nic;
 	struct ibv_pd *parent =
 		attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL;
 
@@ -129,22 +129,22 @@ struct ibv_cq_ex *sn_verbs_create_cq_ex(struct ibv_context *context,
 
 	if (!cq)
 		return NULL;
-	sn_engine_of(context)->shows_timestamps = true;
+	sn_device_of(context)->shows_timestamps = true;
 	return sn_object_finish(context, cq, &cq->object, destroy,
 				init_extended(cq, context, attr));
 }
 
 int sn_verbs_resize_cq(struct ibv_cq *cq, int entries)
 {
-	struct sn_engine *engine = sn_engine_of(cq->context);
+	struct sn_device *device = sn_device_of(cq->context);
 	struct sn_cq *core = SN_CORE(cq, cq);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
 	int err = sn_cq_resize(core, entries);
 
 	cq->cqe = (int)core->capacity;
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 
@@ -163,27 +163,27 @@ int sn_verbs_destroy_cq(struct ibv_cq *ibv)
 
 int sn_verbs_poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *wcs)
 {
-	return sn_progress_poll(sn_engine_of(cq->context), SN_CORE(cq, cq), max, wcs);
+	return sn_progress_poll(sn_device_of(cq->context), SN_CORE(cq, cq), max, wcs);
 }
 
 int sn_verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	struct sn_engine *engine = sn_engine_of(cq->context);
+	struct sn_device *device = sn_device_of(cq->context);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 	sn_cq_arm(SN_CORE(cq, cq), solicited_only);
 	if (cq->channel)
-		sn_progress_expect_sleep(engine);
-	sn_engine_leave(engine);
+		sn_progress_expect_sleep(device);
+	sn_device_leave(device);
 	return 0;
 }
 
 void sn_verbs_cq_event(struct ibv_cq *ibv)
 {
 	struct sn_event_source *source = &((struct sn_verbs_cq *)ibv)->completion_events;
-	struct sn_engine *engine = sn_engine_of(ibv->context);
+	struct sn_device *device = sn_device_of(ibv->context);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 	sn_event_source_count_read(source);
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 }

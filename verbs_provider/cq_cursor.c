@@ -11,7 +11,7 @@ static struct sn_verbs_cq *cq_of(struct ibv_cq_ex *ex)
 static int advance(struct ibv_cq_ex *ex)
 {
 	struct sn_cq *core = &cq_of(ex)->core;
-	int taken = sn_progress_poll(sn_engine_of(ex->context), core, 1, &core->cursor.wc);
+	int taken = sn_progress_poll(sn_device_of(ex->context), core, 1, &core->cursor.wc);
 
 	if (taken <= 0)
 		return taken ? -taken : ENOENT;
@@ -27,16 +27,16 @@ static void end_poll(struct ibv_cq_ex *ex)
 
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
-	struct sn_engine *engine = sn_engine_of(ex->context);
+	struct sn_device *device = sn_device_of(ex->context);
 
 	if (attr && attr->comp_mask) {
-		sn_engine_enter(engine);
-		sn_explain(&engine->nic, "ibv_start_poll: comp_mask is %#x; it must be 0",
-			   attr->comp_mask);
-		sn_engine_leave(engine);
+		sn_device_enter(device);
+		sn_log_warn(&device->nic, "ibv_start_poll: comp_mask is %#x; it must be 0",
+			    attr->comp_mask);
+		sn_device_leave(device);
 		return EINVAL;
 	}
-	sn_fork_safe_lock(engine, &cq_of(ex)->cursor_lock);
+	sn_fork_safe_lock(device, &cq_of(ex)->cursor_lock);
 
 	int err = advance(ex);
 

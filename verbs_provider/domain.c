@@ -20,7 +20,7 @@ struct ibv_pd *sn_verbs_alloc_pd(struct ibv_context *context)
 		return NULL;
 	pd->core = &pd->own;
 	return sn_object_finish(context, pd, &pd->object, destroy_pd,
-				sn_pd_init(pd->core, &sn_engine_of(context)->nic));
+				sn_pd_init(pd->core, &sn_device_of(context)->nic));
 }
 
 int sn_verbs_dealloc_pd(struct ibv_pd *pd)
@@ -33,7 +33,7 @@ static int destroy_td(struct sn_object *object)
 	struct ibv_td *td = &sn_container_of(object, struct sn_verbs_td, object)->ibv;
 
 	if (object->needed_by)
-		return sn_refuse(&sn_engine_of(td->context)->nic, EBUSY,
+		return sn_refuse(&sn_device_of(td->context)->nic, EBUSY,
 				 "ibv_dealloc_td: it still has %u parent domains",
 				 object->needed_by);
 	return 0;
@@ -49,7 +49,7 @@ struct ibv_td *sn_verbs_alloc_td(struct ibv_context *context, struct ibv_td_init
 		return NULL;
 	td->ibv.context = context;
 	if (attr->comp_mask)
-		err = sn_refuse(&sn_engine_of(context)->nic, EINVAL,
+		err = sn_refuse(&sn_device_of(context)->nic, EINVAL,
 				"ibv_alloc_td: comp_mask is %#x; it must be 0", attr->comp_mask);
 	return sn_object_finish(context, td, &td->object, destroy_td, err);
 }
@@ -65,7 +65,7 @@ static int init_parent(struct sn_verbs_pd *parent, struct ibv_context *context,
 {
 	const uint32_t known =
 		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
-	struct sn_nic *nic = &sn_engine_of(context)->nic;
+	struct sn_nic *nic = &sn_device_of(context)->nic;
 
 	if (attr->comp_mask & ~known)
 		return sn_refuse(nic, EINVAL,

@@ -45,7 +45,7 @@ struct rq_depth_attr {
 
 static const struct sn_profile *profile(void)
 {
-	return sn_settings_profile(&sn_device.host.settings);
+	return sn_settings_profile(&sn_verbs_device.host.settings);
 }
 
 static bool serves(struct ibv_context *context)
@@ -55,11 +55,11 @@ static bool serves(struct ibv_context *context)
 
 static int refuse(struct ibv_context *context, int err, const char *call, const char *cause)
 {
-	struct sn_engine *engine = sn_engine_of(context);
+	struct sn_device *device = sn_device_of(context);
 
-	sn_engine_enter(engine);
-	sn_explain(&engine->nic, "%s: %s", call, cause);
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	sn_log_warn(&device->nic, "%s: %s", call, cause);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 

@@ -17,13 +17,13 @@
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
 
-struct sn_device sn_device;
+struct sn_verbs_device sn_verbs_device;
 
 static bool host_is_usable;
 
 static void load_host(void)
 {
-	struct sn_host *host = &sn_device.host;
+	struct sn_device_config *host = &sn_verbs_device.host;
 	struct sn_why why;
 
 	host_is_usable = sn_settings_load(&host->settings, &why) &&
@@ -31,8 +31,8 @@ static void load_host(void)
 			 sn_addresses_load(&host->gids, host->settings.netdev, &why);
 	if (!host_is_usable)
 		sn_report(host->settings.log, "%s", why.text);
-	sn_path_beside(host->daemon_path, &sn_device, SN_DAEMON_FILE);
-	sn_device.host.guid = sn_node_guid();
+	sn_path_beside(host->daemon_path, &sn_verbs_device, SN_DAEMON_FILE);
+	sn_verbs_device.host.guid = sn_node_guid();
 }
 
 static bool has_host(void)
@@ -55,13 +55,13 @@ static uint64_t announce(void)
 	if (registration == SN_ABI_ABSENT) {
 		registration = sn_abi_register(&sn_driver, &why);
 		if (registration == SN_ABI_REFUSED)
-			sn_report(sn_device.host.settings.log, "%s", why.text);
+			sn_report(sn_verbs_device.host.settings.log, "%s", why.text);
 	}
 
 	bool refused = registration == SN_ABI_REFUSED;
 
 	pthread_mutex_unlock(&lock);
-	return refused ? 0 : sn_device.host.guid;
+	return refused ? 0 : sn_verbs_device.host.guid;
 }
 
 static const struct sn_tree *tree(void)
@@ -91,12 +91,12 @@ static void after_all_destructors(int status, void *arg)
 {
 	(void)status;
 	(void)arg;
-	sn_engine_end_thread();
+	sn_device_end_thread();
 }
 
 __attribute__((destructor)) static void at_exit(void)
 {
-	sn_engine_on_exit();
+	sn_device_on_exit();
 	/* Its leak check would report the memory of a thread that still runs. */
 	if (RUNNING_ON_VALGRIND)
 		on_exit(after_all_destructors, NULL);
@@ -121,7 +121,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.memory_call = sn_memory_call,
 	.after_unseen_unmapping = sn_memory_find_unmapped,
 	.on_signal_mask = sn_guard_forget_mask,
-	.on_exit = sn_engine_on_exit,
-	.before_exec = sn_engine_before_exec,
+	.on_exit = sn_device_on_exit,
+	.before_exec = sn_device_before_exec,
 	.efa = &sn_efa_calls,
 };

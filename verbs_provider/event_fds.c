@@ -23,7 +23,7 @@ void sn_event_fds_add(int fd)
 
 static void replace_in_child(void)
 {
-	struct sn_visit visit = sn_visit_begin();
+	struct sn_call_guard guard = sn_call_guard_begin();
 	int unconnected = -1;
 
 	for (int fd = 0; (unsigned int)fd < inodes_below; fd++) {
@@ -34,7 +34,7 @@ static void replace_in_child(void)
 		dup3(unconnected, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
 	}
 	sn_close(&unconnected);
-	sn_visit_end(visit);
+	sn_call_guard_end(guard);
 }
 
 __attribute__((constructor)) static void hook_fork(void)

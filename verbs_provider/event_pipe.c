@@ -94,7 +94,7 @@ static bool add_waiting(struct sn_event_pipe *pipe, const struct sn_event *event
 	struct sn_list *object_list = pipe->find_list(event);
 
 	if (!waiting) {
-		sn_explain(pipe, "an event is lost, as there is no memory for more unread ones");
+		sn_log_warn(pipe, "an event is lost, as there is no memory for more unread ones");
 		return false;
 	}
 	waiting->event = *event;

@@ -20,7 +20,7 @@ struct sn_event {
 /* The list on which the object of @event has its waiting events, or NULL if it has none. */
 typedef struct sn_list *sn_event_list_finder(const struct sn_event *event);
 
-/* Under the engine's lock. */
+/* Under the device's lock. */
 struct sn_event_pipe {
 	struct sn_subject subject;
 	int read_fd;	     /* the program's, and libibverbs closes it */

@@ -12,7 +12,7 @@ enum {
 void sn_event_raise(struct sn_event_source *source, uint32_t type)
 {
 	/* A forked child shares the descriptor with its parent. */
-	if (source->pipe && !source->engine->inherited)
+	if (source->pipe && !source->device->inherited)
 		source->raised += sn_event_pipe_push(source->pipe, source->element, type);
 }
 
@@ -25,16 +25,16 @@ uint32_t sn_event_source_owed(const struct sn_event_source *source)
 	return owed > 0 ? owed : 0;
 }
 
-static void refill(struct sn_engine *engine, struct sn_event_pipe *pipe)
+static void refill(struct sn_device *device, struct sn_event_pipe *pipe)
 {
-	if (pipe && !engine->inherited)
+	if (pipe && !device->inherited)
 		sn_event_pipe_refill(pipe);
 }
 
 void sn_event_source_count_read(struct sn_event_source *source)
 {
 	source->read++;
-	refill(source->engine, source->pipe);
+	refill(source->device, source->pipe);
 }
 
 void sn_event_source_withdraw(struct sn_event_source *source)
@@ -44,7 +44,7 @@ void sn_event_source_withdraw(struct sn_event_source *source)
 	source->pipe = NULL;
 	if (!pipe || (source->raised == source->read && sn_list_is_empty(&source->waiting)))
 		return;
-	if (source->engine->inherited || !sn_event_pipe_has_reader(pipe)) {
+	if (source->device->inherited || !sn_event_pipe_has_reader(pipe)) {
 		sn_event_pipe_forget(pipe, &source->waiting);
 		source->raised = source->read;
 		return;
@@ -70,10 +70,10 @@ static int32_t await_acks(struct sn_event_source *source, const struct timespec 
 
 void sn_event_source_settle(struct sn_event_source *source, const char *verb, const char *ack_verb)
 {
-	struct sn_engine *engine = source->engine;
+	struct sn_device *device = source->device;
 	struct timespec until = { 0 };
 
-	if (engine->inherited || await_acks(source, &until) <= 0)
+	if (device->inherited || await_acks(source, &until) <= 0)
 		return;
 	clock_gettime(CLOCK_REALTIME, &until);
 	until.tv_sec += SILENT_WAIT_SECONDS;
@@ -82,15 +82,15 @@ void sn_event_source_settle(struct sn_event_source *source, const char *verb, co
 
 	if (owed <= 0)
 		return;
-	sn_engine_enter(engine);
-	sn_explain(&engine->nic, "%s waits for %s: %d of the events that were read still need it",
-		   verb, ack_verb, owed);
-	engine->blocked_destroys++;
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	sn_log_warn(&device->nic, "%s waits for %s: %d of the events that were read still need it",
+		    verb, ack_verb, owed);
+	device->blocked_destroys++;
+	sn_device_leave(device);
 	await_acks(source, NULL);
-	sn_engine_enter(engine);
-	engine->blocked_destroys--;
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	device->blocked_destroys--;
+	sn_device_leave(device);
 }
 
 void sn_events_describe_channel(const struct sn_cq *cq, struct sn_cq_status *status)
@@ -137,9 +137,9 @@ void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event
 	/* The members of that union are all pointers, but for the port's number. */
 	struct sn_event_source *source = source_of(event->event_type, event->element.qp);
 
-	sn_engine_enter(context->engine);
+	sn_device_enter(context->device);
 	if (source)
 		source->read++;
-	refill(context->engine, &context->async_events);
-	sn_engine_leave(context->engine);
+	refill(context->device, &context->async_events);
+	sn_device_leave(context->device);
 }

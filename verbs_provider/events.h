@@ -4,9 +4,9 @@
 
 #include "verbs_provider/context.h"
 
-/* Under the engine's lock. */
+/* Under the device's lock. */
 struct sn_event_source {
-	struct sn_engine *engine;
+	struct sn_device *device;
 	struct sn_event_pipe *pipe; /* NULL if the events go nowhere */
 	const void *element;
 	uint32_t raised;
@@ -21,7 +21,7 @@ struct sn_event_source {
 /* Set @source up for the verbs object @ibv, whose member @counter counts the acknowledgements. */
 #define SN_EVENT_SOURCE_INIT(source, context, to_pipe, ibv, counter)                              \
 	(*(source) =                                                                              \
-		 (struct sn_event_source){ .engine = (context)->engine,                           \
+		 (struct sn_event_source){ .device = (context)->device,                           \
 					   .pipe = (to_pipe),                                     \
 					   .element = (ibv),                                      \
 					   .waiting = { &(source)->waiting, &(source)->waiting }, \

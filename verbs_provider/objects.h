@@ -45,7 +45,7 @@ struct sn_verbs_cq {
 	};
 	pthread_mutex_t cursor_lock; /* from ibv_start_poll() to ibv_end_poll() */
 	struct sn_object object;
-	struct sn_listener listener;
+	struct sn_event_ops event_ops;
 	struct sn_event_source completion_events;
 	struct sn_list channel_node;
 	struct sn_event_source async_events;
@@ -56,7 +56,7 @@ struct sn_verbs_cq {
 struct sn_verbs_srq {
 	struct ibv_srq ibv;
 	struct sn_object object;
-	struct sn_listener listener;
+	struct sn_event_ops event_ops;
 	struct sn_event_source async_events;
 	struct sn_srq core;
 };
@@ -64,7 +64,7 @@ struct sn_verbs_srq {
 struct sn_verbs_qp {
 	union sn_abi_qp abi;
 	struct sn_object object;
-	struct sn_listener listener;
+	struct sn_event_ops event_ops;
 	struct sn_event_source async_events;
 	struct sn_qp core;
 	struct sn_wr_batch *batch; /* NULL without the ibv_wr_*() calls */
@@ -88,11 +88,12 @@ static inline struct sn_object *sn_parent_domain_of(struct ibv_pd *ibv)
 }
 
 /* For a @verb that posts: returns EIO in a forked child, and otherwise 0. */
-static inline int sn_check_owner(struct sn_engine *engine, const char *verb, const char *kind)
+static inline int sn_refuse_if_inherited(struct sn_device *device, const char *verb,
+					 const char *kind)
 {
-	if (!engine->inherited)
+	if (!device->inherited)
 		return 0;
-	return sn_refuse(&engine->nic, EIO,
+	return sn_refuse(&device->nic, EIO,
 			 "%s: the %s belongs to the parent of this forked process; open the "
 			 "device after fork(), and use librdmacm, which opens it too, only then",
 			 verb, kind);

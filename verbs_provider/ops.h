@@ -6,11 +6,11 @@
 #include "verbs_provider/private_abi.h"
 
 /* Set before the device is first listed, and fixed from then on. */
-struct sn_device {
-	struct sn_host host;
+struct sn_verbs_device {
+	struct sn_device_config host;
 };
 
-extern struct sn_device sn_device;
+extern struct sn_verbs_device sn_verbs_device;
 extern const struct sn_driver sn_driver;
 
 #define SN_OP(op) __typeof__(*((struct sn_verbs_ops *)NULL)->op) sn_verbs_##op

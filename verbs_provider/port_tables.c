@@ -15,7 +15,7 @@ struct query {
 	bool is_gid; /* or else a P_Key */
 };
 
-/* The GID indexes that this process has read, a bit each. Under the engine's lock. */
+/* The GID indexes that this process has read, a bit each. Under the device's lock. */
 static uint64_t gids_read;
 
 static bool parse_query(const char *path, struct query *query)
@@ -55,25 +55,25 @@ static void explain_gid(struct sn_nic *nic, long index)
 			"ibv_query_gid: index %ld is not in use, so its GID is zero; " GIDS_IN_USE,
 			index, last_used);
 	else
-		sn_explain(nic, "ibv_query_gid: index is %ld; " GIDS_IN_USE, index, last_used);
+		sn_log_warn(nic, "ibv_query_gid: index is %ld; " GIDS_IN_USE, index, last_used);
 	if (is_in_table)
 		gids_read |= UINT64_C(1) << index;
 }
 
-static void explain_query(struct sn_engine *engine, const void *arg)
+static void explain_query(struct sn_device *device, const void *arg)
 {
 	const struct query *query = arg;
-	struct sn_nic *nic = &engine->nic;
+	struct sn_nic *nic = &device->nic;
 
 	if (query->port != 1)
-		sn_explain(nic, "%s: port_num is %ld; the only port is 1",
-			   query->is_gid ? "ibv_query_gid" : "ibv_query_pkey", query->port);
+		sn_log_warn(nic, "%s: port_num is %ld; the only port is 1",
+			    query->is_gid ? "ibv_query_gid" : "ibv_query_pkey", query->port);
 	else if (query->is_gid)
 		explain_gid(nic, query->index);
 	/* ibv_get_pkey_index() reads until it fails, which is at index 1. */
 	else if (query->index < 0 || query->index > 1)
-		sn_explain(nic, "ibv_query_pkey: index is %ld; the only P_Key is at 0",
-			   query->index);
+		sn_log_warn(nic, "ibv_query_pkey: index is %ld; the only P_Key is at 0",
+			    query->index);
 }
 
 void sn_port_table_on_open(const char *path)
@@ -82,6 +82,6 @@ void sn_port_table_on_open(const char *path)
 	struct query query;
 
 	if (parse_query(path, &query))
-		sn_context_with_engine(explain_query, &query);
+		sn_context_with_device(explain_query, &query);
 	errno = saved_errno;
 }

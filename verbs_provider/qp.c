@@ -8,9 +8,9 @@
 #include "softnic/core/objects/operation.h"
 #include "verbs_provider/wr.h"
 
-static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
+static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
 {
-	sn_event_raise(&sn_container_of(listener, struct sn_verbs_qp, listener)->async_events,
+	sn_event_raise(&sn_container_of(event_ops, struct sn_verbs_qp, event_ops)->async_events,
 		       type);
 }
 
@@ -45,7 +45,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				       .send_cq = SN_CORE(cq, attr->send_cq),
 				       .recv_cq = SN_CORE(cq, attr->recv_cq),
 				       .srq = SN_CORE(srq, attr->srq),
-				       .listener = &qp->listener,
+				       .event_ops = &qp->event_ops,
 				       .type = attr->qp_type,
 				       .cap = attr->cap,
 				       .send_ops = send_ops,
@@ -53,7 +53,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 
 	if (is_foreign(attr->send_cq, pd) || is_foreign(attr->recv_cq, pd) ||
 	    (attr->srq && attr->srq->context != pd->context))
-		return sn_refuse(&context->engine->nic, EINVAL,
+		return sn_refuse(&context->device->nic, EINVAL,
 				 "ibv_create_qp: its queues must be of the same context as its PD");
 
 	int err = sn_qp_init(&qp->core, &params);
@@ -74,7 +74,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				.cond = PTHREAD_COND_INITIALIZER };
 	qp->object.let_go = let_go;
 	qp->object.needs[0] = sn_parent_domain_of(pd);
-	qp->listener.async_event = on_async_event;
+	qp->event_ops.async_event = on_async_event;
 	SN_EVENT_SOURCE_INIT(&qp->async_events, context, &context->async_events, ibv,
 			     events_completed);
 	qp->object.events[0] = &qp->async_events;
@@ -83,7 +83,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 
 static int check_type(struct ibv_context *context, enum ibv_qp_type type)
 {
-	struct sn_nic *nic = &sn_engine_of(context)->nic;
+	struct sn_nic *nic = &sn_device_of(context)->nic;
 
 	if (type != IBV_QPT_DRIVER || !nic->profile->is_efa)
 		return 0;
@@ -113,7 +113,7 @@ static int check_extended(struct ibv_context *context, const struct ibv_qp_init_
 {
 	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	struct sn_nic *nic = &sn_engine_of(context)->nic;
+	struct sn_nic *nic = &sn_device_of(context)->nic;
 
 	if (attr->comp_mask & ~known || flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
@@ -189,26 +189,26 @@ int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 
 int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct sn_device *device = sn_device_of(qp->context);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
 	int err = sn_qp_modify(SN_CORE(qp, qp), attr, mask);
 
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 
 int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		      struct ibv_qp_init_attr *init_attr)
 {
-	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct sn_device *device = sn_device_of(qp->context);
 	const struct sn_qp *core = SN_CORE(qp, qp);
 
 	(void)mask; /* a device may return more than was asked for */
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 	sn_qp_query(core, attr);
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	*init_attr = (struct ibv_qp_init_attr){ .qp_context = qp->qp_context,
 						.send_cq = qp->send_cq,
 						.recv_cq = qp->recv_cq,
@@ -230,15 +230,15 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 static int change_group(struct ibv_qp *qp, const union ibv_gid *gid,
 			int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
 {
-	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct sn_device *device = sn_device_of(qp->context);
 	struct in6_addr addr;
 
 	memcpy(&addr, gid->raw, sizeof(addr));
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
 	int err = change(SN_CORE(qp, qp), &addr);
 
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 
@@ -264,15 +264,15 @@ static int post_one_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
 
 int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct sn_device *device = sn_device_of(qp->context);
 
-	sn_engine_enter_to_post(engine);
+	sn_device_enter_to_post(device);
 
-	int err = sn_check_owner(engine, "ibv_post_send", "QP");
+	int err = sn_refuse_if_inherited(device, "ibv_post_send", "QP");
 
 	while (!err && wr && !(err = post_one_send(qp, wr)))
 		wr = wr->next;
-	sn_engine_leave_posted(engine);
+	sn_device_leave_posted(device);
 	if (err)
 		*bad_wr = wr;
 	return sn_fail_with(err);
@@ -280,15 +280,15 @@ int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_sen
 
 int sn_verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct sn_device *device = sn_device_of(qp->context);
 
-	sn_engine_enter_to_post(engine);
+	sn_device_enter_to_post(device);
 
-	int err = sn_check_owner(engine, "ibv_post_recv", "QP");
+	int err = sn_refuse_if_inherited(device, "ibv_post_recv", "QP");
 
 	while (!err && wr && !(err = sn_qp_post_recv(SN_CORE(qp, qp), wr)))
 		wr = wr->next;
-	sn_engine_leave_posted(engine);
+	sn_device_leave_posted(device);
 	if (err)
 		*bad_wr = wr;
 	return sn_fail_with(err);

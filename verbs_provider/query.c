@@ -41,8 +41,8 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 {
 	return (struct ibv_device_attr){
 		.fw_ver = PACKAGE_VERSION,
-		.node_guid = htobe64(sn_device.host.guid),
-		.sys_image_guid = htobe64(sn_device.host.guid),
+		.node_guid = htobe64(sn_verbs_device.host.guid),
+		.sys_image_guid = htobe64(sn_verbs_device.host.guid),
 		.max_mr_size = profile->max_mr_bytes,
 		.page_size_cap = -(uint64_t)getpagesize(),
 		.vendor_id = profile->vendor_id,
@@ -69,9 +69,10 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		.max_srq = (int)profile->max_srq,
 		.max_srq_wr = (int)profile->max_srq_wr,
 		.max_srq_sge = profile->max_srq ? (int)profile->max_recv_sge : 0,
-		.max_mcast_grp = (int)profile->max_groups,
-		.max_mcast_qp_attach = (int)profile->max_group_qps,
-		.max_total_mcast_qp_attach = (int)(profile->max_groups * profile->max_group_qps),
+		.max_mcast_grp = (int)profile->max_mcast_groups,
+		.max_mcast_qp_attach = (int)profile->max_mcast_qps,
+		.max_total_mcast_qp_attach =
+			(int)(profile->max_mcast_groups * profile->max_mcast_qps),
 		.max_pkeys = 1,
 		.local_ca_ack_delay = profile->min_ack_timeout,
 		.phys_port_cnt = 1,
@@ -82,7 +83,7 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 			     const struct ibv_query_device_ex_input *input,
 			     struct ibv_device_attr_ex *attr, size_t attr_bytes)
 {
-	const struct sn_profile *profile = sn_engine_of(context)->nic.profile;
+	const struct sn_profile *profile = sn_device_of(context)->nic.profile;
 	struct ibv_device_attr_ex whole = { .orig_attr = describe(profile), .phys_port_cnt_ex = 1 };
 
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
@@ -103,7 +104,7 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	if (!sn_profile_can(sn_engine_of(context)->nic.profile, SN_CAN_TIMESTAMP))
+	if (!sn_profile_can(sn_device_of(context)->nic.profile, SN_CAN_TIMESTAMP))
 		return sn_fail_with(EOPNOTSUPP);
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
 	/* As on ConnectX, all the ticks are in tv_nsec. */
@@ -124,12 +125,12 @@ static void make_efa(struct ibv_port_attr *attr)
 
 int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
-	struct sn_engine *engine = sn_engine_of(context);
-	struct sn_nic *nic = &engine->nic;
+	struct sn_device *device = sn_device_of(context);
+	struct sn_nic *nic = &device->nic;
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
-	bool is_down = sn_engine_is_port_down(engine);
+	bool is_down = sn_device_is_port_down(device);
 	struct ibv_port_attr whole = {
 		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
@@ -151,7 +152,7 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 			    : sn_refuse(nic, EINVAL,
 					"ibv_query_port: port_num is %u; the only port is 1", port);
 
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	if (nic->profile->is_efa)
 		make_efa(&whole);
 	/* libibverbs has zeroed the rest, whose length depends on its release. */

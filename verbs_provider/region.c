@@ -32,7 +32,7 @@ static void undo_fork_protection(void *addr, size_t len_bytes)
 static void prepare_pinning(struct ibv_context *context, struct sn_mr *region)
 {
 	static _Atomic bool has_explained;
-	struct sn_engine *engine = sn_engine_of(context);
+	struct sn_device *device = sn_device_of(context);
 
 	if (region->access & IBV_ACCESS_ON_DEMAND)
 		return;
@@ -42,12 +42,12 @@ static void prepare_pinning(struct ibv_context *context, struct sn_mr *region)
 	sn_mr_populate(region);
 	if (!err || atomic_exchange(&has_explained, true))
 		return;
-	sn_engine_enter(engine);
-	sn_explain(&engine->nic,
-		   "ibv_reg_mr: libc's memory calls cannot be patched here (%s), so an MR follows "
-		   "its address and does not keep its pages. Deregister memory before freeing it",
-		   strerror(err));
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	sn_log_warn(&device->nic,
+		    "ibv_reg_mr: libc's memory calls cannot be patched here (%s), so an MR follows "
+		    "its address and does not keep its pages. Deregister memory before freeing it",
+		    strerror(err));
+	sn_device_leave(device);
 }
 
 struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
@@ -87,7 +87,7 @@ static int change(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd *pd, st
 	struct sn_context *context = sn_context_of(mr->abi.ibv.context);
 
 	if (changes_pd && (!pd || pd->context != &context->ibv))
-		return sn_refuse(&context->engine->nic, EINVAL,
+		return sn_refuse(&context->device->nic, EINVAL,
 				 "ibv_rereg_mr: pd is NULL, or of another context");
 	/* The parent domain that it was registered with may be gone. */
 	changed->pd = changes_pd ? sn_pd_of(pd) : mr->core.pd;
@@ -106,7 +106,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 		      size_t len_bytes, int access)
 {
 	struct sn_verbs_mr *mr = (struct sn_verbs_mr *)ibv;
-	struct sn_engine *engine = sn_engine_of(ibv->context);
+	struct sn_device *device = sn_device_of(ibv->context);
 	bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 	struct sn_mr changed = {
 		.pd = mr->core.pd,
@@ -128,11 +128,11 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 		changed.pin = mr->core.pin;
 	changed.populated = changed.pin;
 	prepare_pinning(ibv->context, &changed);
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
 	int err = change(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
 
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 
@@ -140,25 +140,25 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, bool must_succeed,
 		    const struct ibv_sge *sge)
 {
-	struct sn_engine *engine = sn_engine_of(pd->context);
+	struct sn_device *device = sn_device_of(pd->context);
 	struct sn_mr pages;
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
 	int err = sn_mr_plan_prefetch(sn_pd_of(pd), sge,
 				      advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, &pages);
 
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	/* The NIC sees every page that is present, so only a fault can add one. */
 	if (err || advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return err;
 	sn_mr_populate(&pages);
 	if (pages.populated || !must_succeed)
 		return 0;
-	sn_engine_enter(engine);
-	sn_explain(&engine->nic, "ibv_advise_mr: the %u bytes at %#" PRIx64 " are not all mapped",
-		   sge->length, (uint64_t)sge->addr);
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	sn_log_warn(&device->nic, "ibv_advise_mr: the %u bytes at %#" PRIx64 " are not all mapped",
+		    sge->length, (uint64_t)sge->addr);
+	sn_device_leave(device);
 	return EFAULT;
 }
 
@@ -175,13 +175,13 @@ static int check_advice(struct sn_nic *nic, enum ibv_advise_mr_advice advice, ui
 int sn_verbs_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
 		       struct ibv_sge *sges, uint32_t count)
 {
-	struct sn_engine *engine = sn_engine_of(pd->context);
+	struct sn_device *device = sn_device_of(pd->context);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
-	int err = check_advice(&engine->nic, advice, flags);
+	int err = check_advice(&device->nic, advice, flags);
 
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	for (uint32_t i = 0; !err && i < count; i++)
 		err = prefetch(pd, advice, flags & IBV_ADVISE_MR_FLAG_FLUSH, &sges[i]);
 	return sn_fail_with(err);
@@ -221,23 +221,23 @@ int sn_verbs_dealloc_mw(struct ibv_mw *mw)
 
 int sn_verbs_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
-	struct sn_engine *engine = sn_engine_of(qp->context);
+	struct sn_device *device = sn_device_of(qp->context);
 	struct ibv_send_wr wr = { .wr_id = bind->wr_id,
 				  .opcode = IBV_WR_BIND_MW,
 				  .send_flags = bind->send_flags,
 				  .bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info } };
 	struct sn_posting posting = { .verb = "ibv_bind_mw", .wr = &wr, .may_bind_type_1 = true };
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
-	int err = sn_check_owner(engine, posting.verb, "QP");
+	int err = sn_refuse_if_inherited(device, posting.verb, "QP");
 
 	if (!err)
-		err = sn_qp_check_send(SN_CORE(qp, qp), &posting, 0);
+		err = sn_qp_validate_send(SN_CORE(qp, qp), &posting, 0);
 	if (!err) {
 		sn_qp_add_send(SN_CORE(qp, qp), &posting);
 		mw->rkey = wr.bind_mw.rkey;
 	}
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }

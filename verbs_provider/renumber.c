@@ -22,36 +22,36 @@ static void hand_over(int fd, int replacement)
 		close(fd);
 }
 
-static int vacate_board_fd(struct sn_engine *engine, int fd, int replacement)
+static int vacate_host_shm_fd(struct sn_device *device, int fd, int replacement)
 {
-	struct sn_lease *lease = &engine->lease;
-	unsigned int plugged = sn_stdio_plug();
-	int reopened = sn_fd_keep(sn_board_reopen_locked(fd, lease->range));
+	struct sn_lease *lease = &device->lease;
+	unsigned int reserved_fds = sn_stdio_fds_reserve();
+	int reopened = sn_fd_keep(sn_host_shm_reopen_locked(fd, lease->qpn_block));
 	int err = errno == EMFILE ? EMFILE : EBUSY;
 
-	sn_stdio_unplug(plugged);
+	sn_stdio_fds_release(reserved_fds);
 	if (reopened < 0)
 		return err;
-	lease->fds[SN_FD_BOARD] = reopened;
+	lease->fds[SN_FD_HOST_SHM] = reopened;
 	hand_over(fd, replacement);
-	sn_board_restore_lock(reopened, lease->range);
+	sn_host_shm_restore_lock(reopened, lease->qpn_block);
 	return 0;
 }
 
-/* Every lock is held, and @engine is paused or NULL. Returns EAGAIN if @fd has no holder. */
-static int vacate_locked(struct sn_engine *engine, int fd, int replacement)
+/* Every lock is held, and @device is paused or NULL. Returns EAGAIN if @fd has no holder. */
+static int vacate_locked(struct sn_device *device, int fd, int replacement)
 {
 	if (sn_fd_first_kept(fd, fd) < 0)
 		return 0;
-	if (engine && fd == engine->lease.fds[SN_FD_BOARD])
-		return vacate_board_fd(engine, fd, replacement);
+	if (device && fd == device->lease.fds[SN_FD_HOST_SHM])
+		return vacate_host_shm_fd(device, fd, replacement);
 
 	struct sn_fd_move move = { .from = fd, .to = sn_fd_keep_copy(fd) };
 
 	if (move.to < 0)
 		return errno;
-	if (engine)
-		sn_engine_renumber(engine, &move);
+	if (device)
+		sn_device_renumber(device, &move);
 	sn_contexts_renumber(&move);
 	sn_ucma_renumber(&move);
 	if (!move.has_holder) {
@@ -67,15 +67,15 @@ static int try_to_vacate(int fd, int replacement)
 	for (int lock = 0; lock < SN_PROCESS_LOCKS; lock++)
 		sn_process_lock(lock);
 
-	struct sn_engine *engine = sn_engine_current();
+	struct sn_device *device = sn_device_current();
 
-	if (engine)
-		sn_engine_pause(engine);
+	if (device)
+		sn_device_pause(device);
 
-	int err = vacate_locked(engine, fd, replacement);
+	int err = vacate_locked(device, fd, replacement);
 
-	if (engine)
-		sn_engine_resume(engine);
+	if (device)
+		sn_device_resume(device);
 	for (int lock = SN_PROCESS_LOCKS; lock-- > 0;)
 		sn_process_unlock(lock);
 	return err;
@@ -86,18 +86,18 @@ static bool caller_holds_a_lock(void)
 	for (int lock = 0; lock < SN_PROCESS_LOCKS; lock++)
 		if (sn_process_lock_is_entered(lock))
 			return true;
-	return sn_caller_holds_engine_lock();
+	return sn_caller_holds_device_lock();
 }
 
 int sn_vacate_fd(int fd, int replacement)
 {
-	struct sn_visit visit = sn_visit_begin();
+	struct sn_call_guard guard = sn_call_guard_begin();
 	int err = caller_holds_a_lock() ? EBUSY : try_to_vacate(fd, replacement);
 
 	for (int ms = 0; err == EAGAIN && ms < HOLDER_WAIT_MS; ms++) {
 		poll(NULL, 0, 1);
 		err = try_to_vacate(fd, replacement);
 	}
-	sn_visit_end(visit);
+	sn_call_guard_end(guard);
 	return err == EAGAIN ? EBUSY : err;
 }

@@ -3,9 +3,9 @@
 
 #include "verbs_provider/objects.h"
 
-static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
+static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
 {
-	sn_event_raise(&sn_container_of(listener, struct sn_verbs_srq, listener)->async_events,
+	sn_event_raise(&sn_container_of(event_ops, struct sn_verbs_srq, event_ops)->async_events,
 		       type);
 }
 
@@ -23,7 +23,7 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 		void *srq_context)
 {
 	struct sn_context *context = sn_context_of(pd->context);
-	int err = sn_srq_init(&srq->core, sn_pd_of(pd), attr, &srq->listener);
+	int err = sn_srq_init(&srq->core, sn_pd_of(pd), attr, &srq->event_ops);
 
 	if (err)
 		return err;
@@ -35,7 +35,7 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
 	srq->object.needs[0] = sn_parent_domain_of(pd);
-	srq->listener.async_event = on_async_event;
+	srq->event_ops.async_event = on_async_event;
 	SN_EVENT_SOURCE_INIT(&srq->async_events, context, &context->async_events, &srq->ibv,
 			     events_completed);
 	srq->object.events[0] = &srq->async_events;
@@ -54,7 +54,7 @@ struct ibv_srq *sn_verbs_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr 
 
 static int check_extended(struct ibv_context *context, const struct ibv_srq_init_attr_ex *attr)
 {
-	struct sn_nic *nic = &sn_engine_of(context)->nic;
+	struct sn_nic *nic = &sn_device_of(context)->nic;
 
 	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type != IBV_SRQT_BASIC) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_SRQ, 0,
@@ -103,39 +103,39 @@ int sn_verbs_destroy_srq(struct ibv_srq *ibv)
 
 int sn_verbs_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
-	struct sn_engine *engine = sn_engine_of(srq->context);
+	struct sn_device *device = sn_device_of(srq->context);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 
 	int err = sn_srq_modify(SN_CORE(srq, srq), attr, mask);
 
 	if (!err && mask & IBV_SRQ_MAX_WR)
 		attr->max_wr = sn_srq_query(SN_CORE(srq, srq)).max_wr;
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 
 int sn_verbs_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
-	struct sn_engine *engine = sn_engine_of(srq->context);
+	struct sn_device *device = sn_device_of(srq->context);
 
-	sn_engine_enter(engine);
+	sn_device_enter(device);
 	*attr = sn_srq_query(SN_CORE(srq, srq));
-	sn_engine_leave(engine);
+	sn_device_leave(device);
 	return 0;
 }
 
 int sn_verbs_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct sn_engine *engine = sn_engine_of(srq->context);
+	struct sn_device *device = sn_device_of(srq->context);
 
-	sn_engine_enter_to_post(engine);
+	sn_device_enter_to_post(device);
 
-	int err = sn_check_owner(engine, "ibv_post_srq_recv", "SRQ");
+	int err = sn_refuse_if_inherited(device, "ibv_post_srq_recv", "SRQ");
 
 	while (!err && wr && !(err = sn_srq_post(SN_CORE(srq, srq), wr)))
 		wr = wr->next;
-	sn_engine_leave_posted(engine);
+	sn_device_leave_posted(device);
 	if (err)
 		*bad_wr = wr;
 	return sn_fail_with(err);

@@ -36,21 +36,21 @@ static int show_guid(char *text, size_t index)
 	uint8_t guid[8];
 
 	(void)index;
-	sn_put64(guid, sn_device.host.guid);
+	sn_put64(guid, sn_verbs_device.host.guid);
 	return show_groups(text, guid, sizeof(guid));
 }
 
 static int show_vendor(char *text, size_t index)
 {
 	(void)index;
-	sprintf(text, "%#06x\n", sn_settings_profile(&sn_device.host.settings)->vendor_id);
+	sprintf(text, "%#06x\n", sn_settings_profile(&sn_verbs_device.host.settings)->vendor_id);
 	return 0;
 }
 
 static int show_part(char *text, size_t index)
 {
 	(void)index;
-	sprintf(text, "%#06x\n", sn_settings_profile(&sn_device.host.settings)->part_id);
+	sprintf(text, "%#06x\n", sn_settings_profile(&sn_verbs_device.host.settings)->part_id);
 	return 0;
 }
 
@@ -70,14 +70,14 @@ static int show_phys_state(char *text, size_t index)
 
 static int show_gid(char *text, size_t index)
 {
-	return show_groups(text, sn_device.host.gids.gids[index].addr.s6_addr,
+	return show_groups(text, sn_verbs_device.host.gids.gids[index].addr.s6_addr,
 			   sizeof(struct in6_addr));
 }
 
 /* The kernel fails the read for an unused GID, and libibverbs counts on it. We fail the open. */
 static int show_if_used(char *text, size_t index, const char *value)
 {
-	if (index >= sn_device.host.gids.count)
+	if (index >= sn_verbs_device.host.gids.count)
 		return EINVAL;
 	sprintf(text, "%s\n", value);
 	return 0;
@@ -90,12 +90,12 @@ static int show_gid_type(char *text, size_t index)
 
 static int show_interface(char *text, size_t index)
 {
-	return show_if_used(text, index, sn_device.host.gids.gids[index].ifname);
+	return show_if_used(text, index, sn_verbs_device.host.gids.gids[index].ifname);
 }
 
 static int show_interface_link(char *text, size_t index)
 {
-	sprintf(text, "/sys/class/net/%s", sn_device.host.gids.gids[index].ifname);
+	sprintf(text, "/sys/class/net/%s", sn_verbs_device.host.gids.gids[index].ifname);
 	return 0;
 }
 
@@ -105,8 +105,8 @@ static int show_in_units(char *text, size_t index, unsigned int unit)
 		struct sn_counters named;
 		uint64_t values[SN_COUNTER_COUNT];
 	} sum;
-	int err = sn_tally_ask(sn_settings_port(&sn_device.host.settings),
-			       &sn_device.host.settings.run_key, &sum.named);
+	int err = sn_host_counters_query(sn_settings_port(&sn_verbs_device.host.settings),
+					 &sn_verbs_device.host.settings.run_key, &sum.named);
 
 	sprintf(text, "%" PRIu64 "\n", sum.values[index] / unit);
 	return err;
@@ -285,8 +285,8 @@ static void add_attribute(const struct attribute *attribute)
 
 static void build(void)
 {
-	tree.interface = sn_device.host.gids.gids[0].ifname;
-	tree.is_efa = sn_settings_profile(&sn_device.host.settings)->is_efa;
+	tree.interface = sn_verbs_device.host.gids.gids[0].ifname;
+	tree.is_efa = sn_settings_profile(&sn_verbs_device.host.settings)->is_efa;
 	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
 		if (attributes[i].on != (tree.is_efa ? ONLY_ROCE : ONLY_EFA))
 			add_attribute(&attributes[i]);

@@ -18,7 +18,7 @@ struct draft {
 	struct ibv_sge sges[];
 };
 
-/* @lock is held from ibv_wr_start() to the batch's end, and taken before the engine's. */
+/* @lock is held from ibv_wr_start() to the batch's end, and taken before the device's. */
 struct sn_wr_batch {
 	pthread_mutex_t lock;
 	struct ibv_qp_cap cap;
@@ -240,7 +240,7 @@ static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t len_byte
 
 static void wr_start(struct ibv_qp_ex *ex)
 {
-	sn_fork_safe_lock(sn_engine_of(ex->qp_base.context), &qp_of(ex)->batch->lock);
+	sn_fork_safe_lock(sn_device_of(ex->qp_base.context), &qp_of(ex)->batch->lock);
 }
 
 static void wr_abort(struct ibv_qp_ex *ex)
@@ -268,36 +268,36 @@ static struct sn_posting posting_at(struct sn_verbs_qp *qp, uint32_t index)
 				    .is_built = true };
 }
 
-static int check_batch(struct sn_engine *engine, struct sn_verbs_qp *qp)
+static int check_batch(struct sn_device *device, struct sn_verbs_qp *qp)
 {
 	const struct sn_wr_batch *batch = qp->batch;
-	int err = sn_check_owner(engine, VERB, "QP");
+	int err = sn_refuse_if_inherited(device, VERB, "QP");
 
 	if (!err && batch->err)
 		return sn_refuse(&qp->core, batch->err, VERB ": %s", batch->cause);
 	for (uint32_t i = 0; !err && i < batch->count; i++) {
 		struct sn_posting posting = posting_at(qp, i);
 
-		err = sn_qp_check_send(&qp->core, &posting, i);
+		err = sn_qp_validate_send(&qp->core, &posting, i);
 	}
 	return err;
 }
 
 static int wr_complete(struct ibv_qp_ex *ex)
 {
-	struct sn_engine *engine = sn_engine_of(ex->qp_base.context);
+	struct sn_device *device = sn_device_of(ex->qp_base.context);
 	struct sn_verbs_qp *qp = qp_of(ex);
 
-	sn_engine_enter_to_post(engine);
+	sn_device_enter_to_post(device);
 
-	int err = check_batch(engine, qp);
+	int err = check_batch(device, qp);
 
 	for (uint32_t i = 0; !err && i < qp->batch->count; i++) {
 		struct sn_posting posting = posting_at(qp, i);
 
 		sn_qp_add_send(&qp->core, &posting);
 	}
-	sn_engine_leave_posted(engine);
+	sn_device_leave_posted(device);
 	wr_abort(ex);
 	return sn_fail_with(err);
 }

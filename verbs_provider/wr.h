@@ -1,5 +1,5 @@
 /*
- * The ibv_wr_*() calls. They gather requests without the engine's lock, since a program may call
+ * The ibv_wr_*() calls. They gather requests without the device's lock, since a program may call
  * other verbs meanwhile, and ibv_wr_complete() then posts all of them or none.
  */
 #ifndef VERBS_PROVIDER_WR_H

@@ -29,15 +29,15 @@ static bool starts_packet(const struct sn_udp *udp, size_t at)
 static struct sn_segment segment_at(struct sn_batch *batch, size_t at, size_t segment_bytes)
 {
 	const struct sn_udp *udp = batch->udp;
-	struct sn_segment segment = { .envelope = udp->envelope,
+	struct sn_segment segment = { .ip_udp = udp->ip_udp,
 				      .bytes = udp->payload + at,
 				      .len_bytes = least(segment_bytes, udp->len_bytes - at) };
 
 	segment.captured_bytes = least(segment.len_bytes, udp->captured_bytes - at);
-	if (at && segment_bytes && sn_addr_is_ipv4(&segment.envelope.dst))
-		segment.envelope.ip_id += at / segment_bytes;
+	if (at && segment_bytes && sn_addr_is_ipv4(&segment.ip_udp.dst))
+		segment.ip_udp.ip_id += at / segment_bytes;
 	if (segment.captured_bytes == segment.len_bytes)
-		segment.icrc = sn_icrc_recover(&batch->cache, &segment.envelope, segment.bytes,
+		segment.icrc = sn_icrc_recover(&batch->cache, &segment.ip_udp, segment.bytes,
 					       segment.len_bytes)
 				       ? SN_ICRC_RIGHT
 				       : SN_ICRC_WRONG;
@@ -122,7 +122,7 @@ bool sn_batch_next(struct sn_batch *batch, struct sn_segment *segment)
 		*segment = segment_at(batch, at, batch->segment_bytes);
 		return true;
 	}
-	*segment = (struct sn_segment){ udp->envelope, udp->payload, udp->len_bytes,
+	*segment = (struct sn_segment){ udp->ip_udp, udp->payload, udp->len_bytes,
 					udp->captured_bytes, SN_ICRC_UNSEEN };
 	if (whole && udp->len_bytes >= MIN_PACKET_BYTES)
 		segment->icrc = batch->verified ? SN_ICRC_RIGHT : SN_ICRC_WRONG;

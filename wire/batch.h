@@ -24,7 +24,7 @@ struct sn_batch {
 };
 
 struct sn_segment {
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	const uint8_t *bytes;
 	size_t len_bytes;
 	size_t captured_bytes;

@@ -102,25 +102,25 @@ static uint32_t ipv4(struct walk *walk)
 	if (sn_get16(ip + 6) & IP_MF)
 		walk->if_udp = SN_FRAME_FRAGMENT;
 	walk->udp->ip = ip;
-	walk->udp->envelope = (struct sn_envelope){ .src = sn_addr_from_ipv4(ip + 12),
-						    .dst = sn_addr_from_ipv4(ip + 16),
-						    .ip_id = sn_get16(ip + 4),
-						    .tos = ip[1],
-						    .ttl = ip[8] };
+	walk->udp->ip_udp = (struct sn_ip_udp_info){ .src = sn_addr_from_ipv4(ip + 12),
+						     .dst = sn_addr_from_ipv4(ip + 16),
+						     .ip_id = sn_get16(ip + 4),
+						     .tos = ip[1],
+						     .ttl = ip[8] };
 	return IP_PAYLOAD + ip[9];
 }
 
 static uint32_t ipv6(struct walk *walk)
 {
 	const uint8_t *ip = take(walk, SN_IPV6_BYTES);
-	struct sn_envelope *envelope = &walk->udp->envelope;
+	struct sn_ip_udp_info *ip_udp = &walk->udp->ip_udp;
 
 	if (!ip || ip[0] >> 4 != 6)
 		return END;
 	walk->udp->ip = ip;
-	*envelope = (struct sn_envelope){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
-	memcpy(&envelope->src, ip + 8, 16);
-	memcpy(&envelope->dst, ip + 24, 16);
+	*ip_udp = (struct sn_ip_udp_info){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
+	memcpy(&ip_udp->src, ip + 8, 16);
+	memcpy(&ip_udp->dst, ip + 24, 16);
 	return IP_PAYLOAD + ip[6];
 }
 
@@ -174,12 +174,12 @@ static uint32_t datagram(struct walk *walk)
 	if (sn_get16(header + 2) == VXLAN_PORT && walk->left_bytes >= 8 &&
 	    sn_get32(walk->at) == 0x08000000)
 		return take(walk, 8) ? ETHERNET : END;
-	udp->envelope.src_port = sn_get16(header);
-	udp->envelope.dst_port = sn_get16(header + 2);
+	udp->ip_udp.src_port = sn_get16(header);
+	udp->ip_udp.dst_port = sn_get16(header + 2);
 	udp->payload = walk->at;
 	udp->len_bytes = sn_get16(header + 4) - SN_UDP_BYTES;
 	udp->captured_bytes = walk->left_bytes < udp->len_bytes ? walk->left_bytes : udp->len_bytes;
-	udp->vantage += udp->envelope.ttl;
+	udp->vantage += udp->ip_udp.ttl;
 	walk->verdict = walk->if_udp;
 	return END;
 }

@@ -20,7 +20,7 @@ enum {
 };
 
 struct sn_udp {
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	const uint8_t *ip; /* the headers run from here to the payload */
 	const uint8_t *payload;
 	size_t len_bytes;

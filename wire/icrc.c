@@ -45,13 +45,13 @@ static inline uint32_t compute_behind(uint8_t *masked, uint8_t *bth, const uint8
 	return crc32_gzip_refl(crc, packet + copied_bytes, covered_bytes - copied_bytes);
 }
 
-static uint32_t compute(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+static uint32_t compute(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
+			size_t len_bytes)
 {
 	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
 	uint8_t *ip = masked + LRH_BYTES;
 
-	return compute_behind(masked, ip + sn_ip_encode(ip, envelope, len_bytes), packet,
-			      len_bytes);
+	return compute_behind(masked, ip + sn_ip_encode(ip, ip_udp, len_bytes), packet, len_bytes);
 }
 
 static uint32_t stored(const uint8_t *packet, size_t len_bytes)
@@ -63,22 +63,22 @@ static uint32_t stored(const uint8_t *packet, size_t len_bytes)
 }
 
 /* The bits in which the packet's ICRC differs from the right one. */
-static uint32_t mismatch(const struct sn_envelope *envelope, const uint8_t *packet,
+static uint32_t mismatch(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 			 size_t len_bytes)
 {
-	return stored(packet, len_bytes) ^ compute(envelope, packet, len_bytes);
+	return stored(packet, len_bytes) ^ compute(ip_udp, packet, len_bytes);
 }
 
-void sn_icrc_seal(const struct sn_envelope *envelope, uint8_t *packet, size_t len_bytes)
+void sn_icrc_seal(const struct sn_ip_udp_info *ip_udp, uint8_t *packet, size_t len_bytes)
 {
-	uint32_t icrc = htole32(compute(envelope, packet, len_bytes));
+	uint32_t icrc = htole32(compute(ip_udp, packet, len_bytes));
 
 	memcpy(packet + len_bytes - SN_ICRC_BYTES, &icrc, sizeof(icrc));
 }
 
-bool sn_icrc_verify(const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+bool sn_icrc_verify(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, size_t len_bytes)
 {
-	return len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES && !mismatch(envelope, packet, len_bytes);
+	return len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES && !mismatch(ip_udp, packet, len_bytes);
 }
 
 bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes)
@@ -119,15 +119,15 @@ static uint32_t rewind_factor(size_t bits)
  * A CRC is linear, so a wrong ID changes it by the error in the ID, carried through the bytes
  * that follow. Carry the mismatch back to the ID's place: it must fit in those 16 bits.
  */
-bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_envelope *envelope,
+bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 		     const uint8_t *packet, size_t len_bytes)
 {
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
 		return false;
 
-	uint32_t error = mismatch(envelope, packet, len_bytes);
+	uint32_t error = mismatch(ip_udp, packet, len_bytes);
 
-	if (!error || !sn_addr_is_ipv4(&envelope->dst))
+	if (!error || !sn_addr_is_ipv4(&ip_udp->dst))
 		return !error;
 	if (cache->len_bytes != len_bytes) {
 		cache->len_bytes = len_bytes;
@@ -137,6 +137,6 @@ bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_envelope *envelope,
 	error = multiply(error, cache->rewind);
 	if (error > UINT16_MAX)
 		return false;
-	envelope->ip_id ^= __builtin_bswap16((uint16_t)error);
+	ip_udp->ip_id ^= __builtin_bswap16((uint16_t)error);
 	return true;
 }

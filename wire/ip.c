@@ -58,41 +58,41 @@ static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t len_bytes)
 	return (uint16_t)~sum;
 }
 
-static size_t encode_ipv4(uint8_t *out, const struct sn_envelope *envelope, size_t udp_bytes)
+static size_t encode_ipv4(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t udp_bytes)
 {
 	out[0] = IPV4_NO_OPTIONS;
-	out[1] = envelope->tos;
+	out[1] = ip_udp->tos;
 	sn_put16(out + 2, SN_IPV4_BYTES + udp_bytes);
-	sn_put16(out + 4, envelope->ip_id);
+	sn_put16(out + 4, ip_udp->ip_id);
 	sn_put16(out + 6, IP_DF);
-	out[8] = envelope->ttl;
+	out[8] = ip_udp->ttl;
 	out[9] = IPPROTO_UDP;
 	sn_put16(out + 10, 0);
-	memcpy(out + 12, envelope->src.s6_addr + MAPPED_AT, 4);
-	memcpy(out + 16, envelope->dst.s6_addr + MAPPED_AT, 4);
+	memcpy(out + 12, ip_udp->src.s6_addr + MAPPED_AT, 4);
+	memcpy(out + 16, ip_udp->dst.s6_addr + MAPPED_AT, 4);
 	return SN_IPV4_BYTES;
 }
 
-static size_t encode_ipv6(uint8_t *out, const struct sn_envelope *envelope, size_t udp_bytes)
+static size_t encode_ipv6(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t udp_bytes)
 {
-	sn_put32(out, 6U << 28 | (uint32_t)envelope->tos << 20);
+	sn_put32(out, 6U << 28 | (uint32_t)ip_udp->tos << 20);
 	sn_put16(out + 4, udp_bytes);
 	out[6] = IPPROTO_UDP;
-	out[7] = envelope->ttl;
-	memcpy(out + 8, &envelope->src, 16);
-	memcpy(out + 24, &envelope->dst, 16);
+	out[7] = ip_udp->ttl;
+	memcpy(out + 8, &ip_udp->src, 16);
+	memcpy(out + 24, &ip_udp->dst, 16);
 	return SN_IPV6_BYTES;
 }
 
-size_t sn_ip_encode(uint8_t *out, const struct sn_envelope *envelope, size_t packet_bytes)
+size_t sn_ip_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes)
 {
 	size_t udp_bytes = SN_UDP_BYTES + packet_bytes;
-	size_t ip_bytes = sn_addr_is_ipv4(&envelope->dst) ? encode_ipv4(out, envelope, udp_bytes)
-							  : encode_ipv6(out, envelope, udp_bytes);
+	size_t ip_bytes = sn_addr_is_ipv4(&ip_udp->dst) ? encode_ipv4(out, ip_udp, udp_bytes)
+							: encode_ipv6(out, ip_udp, udp_bytes);
 	uint8_t *udp = out + ip_bytes;
 
-	sn_put16(udp, envelope->src_port);
-	sn_put16(udp + 2, envelope->dst_port);
+	sn_put16(udp, ip_udp->src_port);
+	sn_put16(udp + 2, ip_udp->dst_port);
 	sn_put16(udp + 4, udp_bytes);
 	sn_put16(udp + 6, 0);
 	return ip_bytes + SN_UDP_BYTES;
@@ -103,16 +103,16 @@ static void fill_ipv4_checksum(uint8_t *header)
 	sn_put16(header + 10, checksum(0, header, SN_IPV4_BYTES));
 }
 
-void sn_grh_encode(uint8_t *out, const struct sn_envelope *envelope, size_t packet_bytes)
+void sn_grh_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes)
 {
 	uint8_t *ipv4 = out + SN_GRH_BYTES - SN_IPV4_BYTES;
 
-	if (!sn_addr_is_ipv4(&envelope->dst)) {
-		encode_ipv6(out, envelope, SN_UDP_BYTES + packet_bytes);
+	if (!sn_addr_is_ipv4(&ip_udp->dst)) {
+		encode_ipv6(out, ip_udp, SN_UDP_BYTES + packet_bytes);
 		return;
 	}
 	memset(out, 0, ipv4 - out);
-	encode_ipv4(ipv4, envelope, SN_UDP_BYTES + packet_bytes);
+	encode_ipv4(ipv4, ip_udp, SN_UDP_BYTES + packet_bytes);
 	fill_ipv4_checksum(ipv4);
 }
 
@@ -122,16 +122,16 @@ static void encode_mac(uint8_t *out, const struct in6_addr *addr)
 	memcpy(out + 2, addr->s6_addr + MAPPED_AT, 4);
 }
 
-size_t sn_frame_encode(uint8_t *out, const struct sn_envelope *envelope, const uint8_t *packet,
+size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 		       size_t packet_bytes)
 {
-	bool ipv4 = sn_addr_is_ipv4(&envelope->dst);
+	bool ipv4 = sn_addr_is_ipv4(&ip_udp->dst);
 	uint8_t *ip = out + SN_ETHERNET_BYTES;
-	uint8_t *payload = ip + sn_ip_encode(ip, envelope, packet_bytes);
+	uint8_t *payload = ip + sn_ip_encode(ip, ip_udp, packet_bytes);
 	size_t udp_bytes = SN_UDP_BYTES + packet_bytes;
 
-	encode_mac(out, &envelope->dst);
-	encode_mac(out + ETH_ALEN, &envelope->src);
+	encode_mac(out, &ip_udp->dst);
+	encode_mac(out + ETH_ALEN, &ip_udp->src);
 	sn_put16(ip - 2, ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
 	if (ipv4)
 		fill_ipv4_checksum(ip);

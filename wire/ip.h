@@ -18,7 +18,7 @@ enum {
 };
 
 /* What IP and UDP say about one packet. An IPv4 address is mapped, as in a GID. */
-struct sn_envelope {
+struct sn_ip_udp_info {
 	struct in6_addr src;
 	struct in6_addr dst;
 	uint16_t src_port;
@@ -51,16 +51,16 @@ bool sn_addr_is_unspecified(const struct in6_addr *addr);
 struct sn_addr_text sn_addr_text(const struct in6_addr *addr);
 
 /* Write the IP and UDP headers for a packet, with both checksums 0. Returns their length. */
-size_t sn_ip_encode(uint8_t *out, const struct sn_envelope *envelope, size_t packet_bytes);
+size_t sn_ip_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes);
 
 /* The 40 bytes in front of a UD message: an IPv6 header, or 20 zeros and an IPv4 header. */
-void sn_grh_encode(uint8_t *out, const struct sn_envelope *envelope, size_t packet_bytes);
+void sn_grh_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes);
 
 /*
  * Wrap @packet in an Ethernet frame with valid checksums. The MAC addresses are made from the IP
  * addresses. @out holds @packet_bytes + SN_MAX_FRAMING_BYTES. Returns the frame's length.
  */
-size_t sn_frame_encode(uint8_t *out, const struct sn_envelope *envelope, const uint8_t *packet,
+size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 		       size_t packet_bytes);
 
 #endif

@@ -79,13 +79,13 @@ struct sn_pcap_file *sn_pcap_open(const char *path, bool truncate, char error[SN
 }
 
 int sn_pcap_append(struct sn_pcap_file *file, struct timeval when,
-		   const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes)
+		   const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, size_t len_bytes)
 {
 	struct pcap_pkthdr record = { .ts = when };
 
 	if (len_bytes > UINT16_MAX)
 		return EMSGSIZE;
-	record.len = record.caplen = sn_frame_encode(file->frame, envelope, packet, len_bytes);
+	record.len = record.caplen = sn_frame_encode(file->frame, ip_udp, packet, len_bytes);
 	/* Another thread's fflush(NULL) must not write half a record. */
 	flockfile(pcap_dump_file(file->dumper));
 	pcap_dump((u_char *)file->dumper, &record, file->frame);

@@ -21,9 +21,9 @@ struct sn_pcap_file;
  */
 struct sn_pcap_file *sn_pcap_open(const char *path, bool truncate, char error[SN_PCAP_ERROR_BYTES]);
 
-/* Append a packet, in a frame made from @envelope. Returns 0 or an errno. */
+/* Append a packet, in a frame made from @ip_udp. Returns 0 or an errno. */
 int sn_pcap_append(struct sn_pcap_file *file, struct timeval when,
-		   const struct sn_envelope *envelope, const uint8_t *packet, size_t len_bytes);
+		   const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, size_t len_bytes);
 
 int sn_pcap_fd(const struct sn_pcap_file *file);
 

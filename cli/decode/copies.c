@@ -22,13 +22,13 @@ struct sn_original {
 	uint8_t sightings;
 };
 
-static uint64_t hash_of(const struct sn_digest *record, const struct sn_envelope *envelope)
+static uint64_t hash_of(const struct sn_digest *record, const struct sn_ip_udp_info *ip_udp)
 {
 	struct {
 		struct in6_addr src, dst;
 		uint32_t ip_id, icrc;
 		uint8_t headers[SN_KEPT_BYTES];
-	} same = { envelope->src, envelope->dst, record->ip_id, record->icrc, { 0 } };
+	} same = { ip_udp->src, ip_udp->dst, record->ip_id, record->icrc, { 0 } };
 
 	memcpy(same.headers, record->headers, sizeof(same.headers));
 	same.headers[CONGESTION_BITS_AT] = 0;
@@ -52,9 +52,9 @@ static struct sn_original *remember(struct sn_copies *copies, uint64_t hash)
 }
 
 bool sn_copies_check(struct sn_copies *copies, struct sn_seen *seen,
-		     const struct sn_envelope *envelope, uint32_t vantage)
+		     const struct sn_ip_udp_info *ip_udp, uint32_t vantage)
 {
-	uint64_t hash = hash_of(&seen->record, envelope);
+	uint64_t hash = hash_of(&seen->record, ip_udp);
 	struct sn_original *original = sn_map_get(&copies->by_hash, (uint32_t)hash);
 	int64_t age_ns = original && original->hash == hash
 				 ? llabs(seen->record.time_ns - original->time_ns)

@@ -25,7 +25,7 @@ struct sn_copies {
 
 /* Whether the packet was seen at another place already. If not, sets its record's sightings. */
 bool sn_copies_check(struct sn_copies *copies, struct sn_seen *seen,
-		     const struct sn_envelope *envelope, uint32_t vantage);
+		     const struct sn_ip_udp_info *ip_udp, uint32_t vantage);
 
 /* Free it all, and tell @story how often the capture shows each packet from one place. */
 void sn_copies_end(struct sn_copies *copies, struct sn_story *story);

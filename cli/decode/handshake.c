@@ -10,7 +10,7 @@ enum {
 
 struct context {
 	struct sn_story *story;
-	const struct sn_envelope *envelope;
+	const struct sn_ip_udp_info *ip_udp;
 	struct sn_cm_message message;
 	uint32_t bytes; /* captured */
 	struct sn_connection *connection;
@@ -20,13 +20,13 @@ struct context {
 /* The SIDR's request IDs are numbers of their own. */
 static struct sn_key id_key(const struct context *at, bool local)
 {
-	const struct sn_envelope *envelope = at->envelope;
+	const struct sn_ip_udp_info *ip_udp = at->ip_udp;
 	bool sidr = at->message.kind >= SN_CM_SIDR_REQ;
 
 	if (local)
-		return (struct sn_key){ envelope->src, envelope->dst, SN_KEY_CM_ID,
+		return (struct sn_key){ ip_udp->src, ip_udp->dst, SN_KEY_CM_ID,
 					at->message.local_id, sidr };
-	return (struct sn_key){ envelope->dst, envelope->src, SN_KEY_CM_ID, at->message.remote_id,
+	return (struct sn_key){ ip_udp->dst, ip_udp->src, SN_KEY_CM_ID, at->message.remote_id,
 				sidr };
 }
 
@@ -72,7 +72,7 @@ static bool find_connection(struct context *at)
 static void make_connection(struct context *at)
 {
 	enum sn_cm_kind kind = at->message.kind;
-	const struct in6_addr *addrs[] = { &at->envelope->src, &at->envelope->dst };
+	const struct in6_addr *addrs[] = { &at->ip_udp->src, &at->ip_udp->dst };
 
 	at->side = kind == SN_CM_REP || kind == SN_CM_SIDR_REP || kind == SN_CM_REJ;
 	at->connection = sn_connection_new(at->story, addrs[at->side], addrs[!at->side]);
@@ -88,8 +88,8 @@ static void make_connection(struct context *at)
 static void take_qp(struct context *at)
 {
 	struct sn_connection *connection = at->connection;
-	struct sn_key key = { at->envelope->dst, at->envelope->src, SN_KEY_CONNECTED,
-			      at->message.qpn, 0 };
+	struct sn_key key = { at->ip_udp->dst, at->ip_udp->src, SN_KEY_CONNECTED, at->message.qpn,
+			      0 };
 
 	if (!sn_cm_has(&at->message, at->bytes, qpn) || connection->sides[!at->side].flow)
 		return;
@@ -126,8 +126,8 @@ static void take_request(struct context *at)
 /* In a capture that began later than the connection, only a DREQ says whose the IDs are. */
 static void take_farewell(struct context *at)
 {
-	struct sn_key key = { at->envelope->src, at->envelope->dst, SN_KEY_CONNECTED,
-			      at->message.qpn, 0 };
+	struct sn_key key = { at->ip_udp->src, at->ip_udp->dst, SN_KEY_CONNECTED, at->message.qpn,
+			      0 };
 
 	if (!sn_cm_has(&at->message, at->bytes, qpn) || at->connection->sides[at->side].flow)
 		return;
@@ -143,8 +143,8 @@ static void take_farewell(struct context *at)
 
 static void take_resolution(struct context *at)
 {
-	struct sn_key key = { at->envelope->dst, at->envelope->src, SN_KEY_RESOLVED,
-			      at->message.qpn, 0 };
+	struct sn_key key = { at->ip_udp->dst, at->ip_udp->src, SN_KEY_RESOLVED, at->message.qpn,
+			      0 };
 
 	at->connection->transport = SN_TRANSPORT_UD;
 	if (at->message.reason || !sn_cm_has(&at->message, at->bytes, qpn) ||
@@ -187,7 +187,7 @@ static enum sn_handshake take_message(struct context *at)
 void sn_survey_talk(struct sn_story *story, struct sn_seen *seen, const struct sn_segment *segment)
 {
 	size_t header_bytes = sn_opcodes[seen->packet.opcode].header_bytes;
-	struct context at = { .story = story, .envelope = &segment->envelope };
+	struct context at = { .story = story, .ip_udp = &segment->ip_udp };
 	struct sn_packet packet = seen->packet;
 	struct sn_talk talk = { 0 };
 

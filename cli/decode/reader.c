@@ -104,11 +104,11 @@ static struct sn_digest make_record(const struct reader *reader, const struct sn
 				    .talk = SN_NONE,
 				    .len_bytes = segment->len_bytes,
 				    .captured_bytes = segment->captured_bytes,
-				    .src_port = segment->envelope.src_port,
-				    .ip_id = segment->envelope.ip_id,
+				    .src_port = segment->ip_udp.src_port,
+				    .ip_id = segment->ip_udp.ip_id,
 				    .vlan = reader->batch.udp->vlan,
-				    .tos = segment->envelope.tos,
-				    .ttl = segment->envelope.ttl,
+				    .tos = segment->ip_udp.tos,
+				    .ttl = segment->ip_udp.ttl,
 				    .verdict = segment->icrc,
 				    .unsized = reader->batch.unsized };
 	size_t header_bytes =
@@ -139,7 +139,7 @@ static void take_roce(struct reader *reader, const struct sn_udp *udp)
 		struct sn_seen seen = { .record = make_record(reader, &segment) };
 
 		sn_seen_parse(&seen);
-		if (sn_copies_check(&reader->copies, &seen, &segment.envelope, udp->vantage))
+		if (sn_copies_check(&reader->copies, &seen, &segment.ip_udp, udp->vantage))
 			census->copies++;
 		else if (sn_survey_packet(reader->story, &seen, &segment))
 			sn_spool_append(&reader->story->records, &seen.record);
@@ -164,7 +164,7 @@ static void probe_for_roce(struct reader *reader, const struct sn_udp *udp)
 	if (segment.icrc == SN_ICRC_RIGHT ||
 	    (segment.icrc == SN_ICRC_UNSEEN && sn_opcodes[segment.bytes[0]].name &&
 	     (sn_get32(segment.bytes) & 0x000fffff) == SN_DEFAULT_PKEY))
-		reader->story->census.other_port = udp->envelope.dst_port;
+		reader->story->census.other_port = udp->ip_udp.dst_port;
 }
 
 static void take_frame(struct reader *reader, const uint8_t *frame, size_t captured_bytes)
@@ -173,7 +173,7 @@ static void take_frame(struct reader *reader, const uint8_t *frame, size_t captu
 	struct sn_udp udp;
 	enum sn_frame_kind kind =
 		sn_frame_dissect(&udp, pcap_datalink(reader->pcap), frame, captured_bytes);
-	bool to_our_port = udp.envelope.dst_port == reader->story->options->port;
+	bool to_our_port = udp.ip_udp.dst_port == reader->story->options->port;
 
 	if (kind == SN_FRAME_UDP && to_our_port) {
 		take_roce(reader, &udp);

@@ -187,9 +187,9 @@ static void connect_datagrams(struct sn_story *story, struct sn_flow *flow)
 	}
 }
 
-static struct sn_key key_of(const struct sn_seen *seen, const struct sn_envelope *envelope)
+static struct sn_key key_of(const struct sn_seen *seen, const struct sn_ip_udp_info *ip_udp)
 {
-	struct sn_key key = { envelope->src, envelope->dst, SN_KEY_CONNECTED, seen->packet.dest_qpn,
+	struct sn_key key = { ip_udp->src, ip_udp->dst, SN_KEY_CONNECTED, seen->packet.dest_qpn,
 			      0 };
 
 	if (seen->record.len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES ||
@@ -208,7 +208,7 @@ bool sn_survey_packet(struct sn_story *story, struct sn_seen *seen,
 		      const struct sn_segment *segment)
 {
 	bool sound = seen->record.verdict != SN_ICRC_WRONG;
-	struct sn_key key = key_of(seen, &segment->envelope);
+	struct sn_key key = key_of(seen, &segment->ip_udp);
 	struct sn_flow *flow = sn_survey_find(story, &key);
 
 	if (!flow || (sound && !seen->flaw && starts_anew(flow, seen)))

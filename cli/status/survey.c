@@ -11,8 +11,8 @@
 
 /* Once one process has used up the first, the others get the second, so that a hundred cannot. */
 enum {
-	PATIENCE_MS = 2000,
-	LITTLE_PATIENCE_MS = 100
+	TIMEOUT_MS = 2000,
+	SHORT_TIMEOUT_MS = 100
 };
 
 /* A program chooses its own name, which must not drive a terminal. */
@@ -35,7 +35,7 @@ static void add_if_ours(struct sn_survey *survey, const char *name)
 	    (process.uid != geteuid() && strtoul(strrchr(name, '.') + 1, NULL, 10) != geteuid()))
 		return;
 	process.port = strtoul(end + 1, &end, 10);
-	process.range = *end ? strtoul(end + 1, NULL, 10) : 0;
+	process.qpn_block = *end ? strtoul(end + 1, NULL, 10) : 0;
 	/* A connection that waits has its listener's name. */
 	for (size_t i = 0; i < survey->count; i++)
 		if (!strcmp(survey->processes[i].socket.addr.sun_path + 1,
@@ -111,7 +111,7 @@ static struct sn_process_status *read_snapshot(int fd)
 	return status;
 }
 
-static enum sn_presence converse(struct sn_surveyed *process, int fd, int *patience_ms)
+static enum sn_presence converse(struct sn_surveyed *process, int fd, int *timeout_ms)
 {
 	struct ucred peer = { 0 };
 	int snapshot_fd;
@@ -126,8 +126,8 @@ static enum sn_presence converse(struct sn_surveyed *process, int fd, int *patie
 	process->pid = peer.pid;
 	if (is_stopped(process))
 		return SN_STOPPED;
-	if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, *patience_ms) <= 0) {
-		*patience_ms = LITTLE_PATIENCE_MS;
+	if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, *timeout_ms) <= 0) {
+		*timeout_ms = SHORT_TIMEOUT_MS;
 		return is_stopped(process) ? SN_STOPPED : SN_SILENT;
 	}
 	/* A listener that closes resets the connection; one that cannot answer just hangs up. */
@@ -146,7 +146,7 @@ static enum sn_presence converse(struct sn_surveyed *process, int fd, int *patie
 /* Ask those that have not failed to answer. Returns whether any did. */
 static bool ask_all(struct sn_survey *survey)
 {
-	int patience_ms = PATIENCE_MS;
+	int timeout_ms = TIMEOUT_MS;
 	size_t kept = 0;
 	bool any = false;
 
@@ -159,7 +159,7 @@ static bool ask_all(struct sn_survey *survey)
 		process->before = process->now;
 		process->now = NULL;
 		if (process->presence == SN_ANSWERS)
-			process->presence = converse(process, fd, &patience_ms);
+			process->presence = converse(process, fd, &timeout_ms);
 		close(fd);
 		make_printable(process->name, sizeof(process->name));
 		any |= process->presence == SN_ANSWERS;
@@ -216,7 +216,7 @@ const struct sn_surveyed *sn_survey_find_peer(const struct sn_survey *survey,
 {
 	for (size_t i = 0; qp->peer_is_local && i < survey->count; i++)
 		if (survey->processes[i].port == process->port &&
-		    survey->processes[i].range == sn_qpn_range(qp->peer_qpn))
+		    survey->processes[i].qpn_block == sn_qpn_block(qp->peer_qpn))
 			return &survey->processes[i];
 	return NULL;
 }

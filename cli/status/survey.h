@@ -20,7 +20,7 @@ enum sn_presence {
 struct sn_surveyed {
 	struct sn_unix_name socket;
 	uint32_t port;
-	uint32_t range;
+	uint32_t qpn_block;
 	uid_t uid;
 	pid_t pid; /* 0 if it is in a PID namespace that we cannot see */
 	char name[32];

@@ -56,7 +56,7 @@ void sn_check_find(struct sn_check *check, const struct sn_subject *subject, con
 
 	snprintf(marker, sizeof(marker), SN_FINDING_MARKER " (%s)", name);
 	va_start(args, format);
-	sn_vsay(subject, SN_QUIET, marker, format, args);
+	sn_vlog_at(subject, SN_QUIET, marker, format, args);
 	va_end(args);
 	if (!check->has_found)
 		check->on_first_finding(check->nic);
@@ -83,7 +83,7 @@ void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
 		return;
 	check->warned |= 1U << warning;
 	va_start(args, format);
-	sn_vsay(subject, SN_NORMAL, markers[warning], format, args);
+	sn_vlog_at(subject, SN_NORMAL, markers[warning], format, args);
 	va_end(args);
 }
 

@@ -11,7 +11,7 @@ void sn_nic_init(struct sn_nic *nic)
 	if (strcmp(nic->profile->name, sn_default_profile.name) != 0)
 		nic->subject.log->profile = nic->profile->name;
 	sn_list_init(&nic->srd_flow_list);
-	sn_list_init(&nic->groups);
+	sn_list_init(&nic->mcast_groups);
 	sn_list_init(&nic->ready_peers);
 	sn_list_init(&nic->replying);
 	sn_list_init(&nic->overrun);

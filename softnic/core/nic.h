@@ -28,8 +28,8 @@
 struct sn_nic;
 
 /* One packet as it passes the port. */
-struct sn_sighting {
-	const struct sn_envelope *envelope;
+struct sn_tap_record {
+	const struct sn_ip_udp_info *ip_udp;
 	const uint8_t *bytes;
 	size_t len_bytes;
 	bool sent;
@@ -38,7 +38,7 @@ struct sn_sighting {
 
 /* What the host's shared memory says of one local process. */
 struct sn_heartbeat {
-	bool is_lent;	 /* its range is not free */
+	bool is_leased;	 /* its range is not free */
 	uint64_t ticket; /* every request for a heartbeat up to this one has been answered */
 };
 
@@ -46,17 +46,17 @@ struct sn_nic_ops {
 	/* Unpredictable bits, for keys and QP numbers. */
 	uint32_t (*random)(struct sn_nic *nic);
 	/* Sees every packet, in and out. May be NULL. */
-	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
-	/* Whether a process on this host holds @range. May be NULL. */
-	bool (*is_range_held)(struct sn_nic *nic, uint32_t range);
-	/* liveness.h: ask the local process of @range for a heartbeat. Returns the ticket. */
-	uint64_t (*request_heartbeat)(struct sn_nic *nic, uint32_t range);
-	struct sn_heartbeat (*read_heartbeat)(struct sn_nic *nic, uint32_t range);
+	void (*tap)(struct sn_nic *nic, const struct sn_tap_record *tap_record);
+	/* Whether a process on this host holds @qpn_block. May be NULL. */
+	bool (*is_block_held)(struct sn_nic *nic, uint32_t qpn_block);
+	/* liveness.h: ask the local process of @qpn_block for a heartbeat. Returns the ticket. */
+	uint64_t (*request_heartbeat)(struct sn_nic *nic, uint32_t qpn_block);
+	struct sn_heartbeat (*read_heartbeat)(struct sn_nic *nic, uint32_t qpn_block);
 	/*
 	 * A number that changes when a full queue on this host delays an answer to our QP @qpn, or
-	 * drops a packet to us or to the process of @range.
+	 * drops a packet to us or to the process of @qpn_block.
 	 */
-	uint32_t (*count_overloads)(struct sn_nic *nic, uint32_t qpn, uint32_t range);
+	uint32_t (*count_overloads)(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block);
 	/* Whether processes of an unrelated user, @uid, have the device open here. May be NULL. */
 	bool (*find_other_user)(struct sn_nic *nic, uint32_t *uid);
 	/* Do now what the end of this call would: send all that is pending. May be NULL. */
@@ -64,8 +64,8 @@ struct sn_nic_ops {
 	/* Keep other processes from binding ports, or let them again. False if it cannot. */
 	bool (*lock_registry)(struct sn_nic *nic, bool lock);
 	/* Make a multicast group's packets arrive. Returns a handle for leaving, or -errno. */
-	int (*join_group)(struct sn_nic *nic, const struct in6_addr *addr);
-	void (*leave_group)(struct sn_nic *nic, int handle);
+	int (*join_mcast)(struct sn_nic *nic, const struct in6_addr *addr);
+	void (*leave_mcast)(struct sn_nic *nic, int handle);
 };
 
 /* How the NIC reaches the program's memory. softnic/os/pin.h has the contracts in full. */
@@ -89,11 +89,11 @@ struct sn_nic {
 	const struct sn_profile *profile;
 	const struct sn_gid_table *gids;
 	struct sn_link *link;
-	struct sn_refusals *refusals;	      /* the host's; may be NULL */
+	struct sn_nak_reasons *nak_reasons;   /* the host's; may be NULL */
 	struct sn_check *check;		      /* NULL without --check */
 	const struct sn_check_ops *check_ops; /* set together with @check */
 	struct sn_subject subject;
-	uint32_t range;
+	uint32_t qpn_block;
 	uint64_t seed;		 /* of what is random and yet repeatable */
 	uint64_t min_timeout_ns; /* before a silent peer on another host is lost */
 	bool has_faults;	 /* set by netem/faults.h */
@@ -115,8 +115,8 @@ struct sn_nic {
 	struct sn_map ah_numbers;
 	uint32_t next_ahn;
 	uint32_t srq_count;
-	uint32_t group_count;
-	struct sn_list groups; /* the multicast groups that have a QP attached */
+	uint32_t mcast_count;
+	struct sn_list mcast_groups; /* the multicast groups that have a QP attached */
 
 	struct sn_map peers;
 	struct sn_peer datagram_peer; /* stands in for the many peers of UD QPs */
@@ -144,10 +144,10 @@ int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, con
 /* Returns 0 if the device has @feature, or else EOPNOTSUPP with "@verb: the device @lack". */
 int sn_nic_require(struct sn_nic *nic, enum sn_feature feature, const char *verb, const char *lack);
 
-static inline bool sn_nic_is_range_held(struct sn_nic *nic, uint32_t range)
+static inline bool sn_nic_is_block_held(struct sn_nic *nic, uint32_t qpn_block)
 {
-	return !nic->ops->is_range_held ||
-	       (range >= SN_FIRST_RANGE && nic->ops->is_range_held(nic, range));
+	return !nic->ops->is_block_held ||
+	       (qpn_block >= SN_FIRST_QPN_BLOCK && nic->ops->is_block_held(nic, qpn_block));
 }
 
 /*

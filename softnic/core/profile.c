@@ -21,12 +21,12 @@ enum {
 	.max_cq = 1 << 20,                      \
 	.max_cqe = (1 << 22) - 1,               \
 	.max_ah = 1 << 24,                      \
-	.max_qp = SN_QPNS_PER_RANGE,            \
+	.max_qp = SN_QPNS_PER_BLOCK,            \
 	.max_send_wr = 1 << 15,                 \
 	.max_recv_wr = 1 << 15,                 \
 	.max_srq = 1 << 20,                     \
-	.max_groups = 256,                      \
-	.max_group_qps = 256,                   \
+	.max_mcast_groups = 256,                      \
+	.max_mcast_qps = 256,                   \
 	.max_send_sge = SN_MAX_SGE,             \
 	.max_recv_sge = SN_MAX_SGE,             \
 	.max_rdma_sge = SN_MAX_SGE,             \
@@ -46,7 +46,7 @@ enum {
 	.max_cq = 512,                          \
 	.max_cqe = 1 << 15,                     \
 	.max_ah = 1024,                         \
-	.max_qp = 1 << SN_SHORT_RANGE_SHIFT,    \
+	.max_qp = 1 << SN_SHORT_QPN_BLOCK_SHIFT,    \
 	.max_send_wr = 4096,                    \
 	.max_recv_wr = 1 << 15,                 \
 	.max_send_sge = 2,                      \

@@ -51,8 +51,8 @@ struct sn_profile {
 	uint32_t max_recv_wr;
 	uint32_t max_srq;
 	uint32_t max_srq_wr;
-	uint32_t max_groups;
-	uint32_t max_group_qps;
+	uint32_t max_mcast_groups;
+	uint32_t max_mcast_qps;
 	uint32_t max_send_sge;
 	uint32_t max_recv_sge;
 	uint32_t max_rdma_sge;

@@ -8,22 +8,22 @@
 #include <stdint.h>
 
 enum {
-	SN_RANGE_SHIFT = 14,
-	SN_QPNS_PER_RANGE = 1 << SN_RANGE_SHIFT,
-	SN_RANGES = 1024,
+	SN_QPN_BLOCK_SHIFT = 14,
+	SN_QPNS_PER_BLOCK = 1 << SN_QPN_BLOCK_SHIFT,
+	SN_QPN_BLOCKS = 1024,
 	SN_SHORT_QPNS = 1 << 16,
-	SN_SHORT_RANGE_SHIFT = 8,
+	SN_SHORT_QPN_BLOCK_SHIFT = 8,
 	/* The lowest ranges would hold the short numbers, and the highest the multicast one. */
-	SN_FIRST_RANGE = SN_SHORT_QPNS >> SN_RANGE_SHIFT,
-	SN_LAST_RANGE = SN_RANGES - 2,
-	SN_LAST_SHORT_RANGE = (SN_SHORT_QPNS >> SN_SHORT_RANGE_SHIFT) - 1,
+	SN_FIRST_QPN_BLOCK = SN_SHORT_QPNS >> SN_QPN_BLOCK_SHIFT,
+	SN_LAST_QPN_BLOCK = SN_QPN_BLOCKS - 2,
+	SN_LAST_SHORT_QPN_BLOCK = (SN_SHORT_QPNS >> SN_SHORT_QPN_BLOCK_SHIFT) - 1,
 	SN_MULTICAST_QPN = 0xffffff,
 };
 
-static inline uint32_t sn_qpn_range(uint32_t qpn)
+static inline uint32_t sn_qpn_block(uint32_t qpn)
 {
-	return qpn >> (qpn < SN_SHORT_QPNS ? SN_SHORT_RANGE_SHIFT : SN_RANGE_SHIFT) &
-	       (SN_RANGES - 1);
+	return qpn >> (qpn < SN_SHORT_QPNS ? SN_SHORT_QPN_BLOCK_SHIFT : SN_QPN_BLOCK_SHIFT) &
+	       (SN_QPN_BLOCKS - 1);
 }
 
 #endif

@@ -16,41 +16,41 @@ enum {
 };
 
 /* A packet to QP1, as it came and as it reads. */
-struct sn_call {
+struct sn_cm_forward {
 	struct sn_relay relay;
 	struct sn_cm_message message;
-	uint32_t sender_range; /* only a hint */
+	uint32_t sender_block; /* only a hint */
 	uint64_t refuse_at_ns;
 };
 
-struct sn_switchboard {
-	struct sn_group *group;
-	struct sn_line {
+struct sn_forwarder {
+	struct sn_reuseport *reuseport;
+	struct sn_forward_client {
 		struct sn_relay_queue queue;
 		unsigned int netdev_index;
-	} lines[SN_RANGES];
-	struct sn_call early[SN_EARLY_REQUESTS]; /* oldest first */
+	} clients[SN_QPN_BLOCKS];
+	struct sn_cm_forward early[SN_EARLY_REQUESTS]; /* oldest first */
 	unsigned int early_count;
 	struct sn_teardown teardown;
 };
 
-void sn_switchboard_connect(struct sn_switchboard *switchboard, uint32_t range, int fd,
-			    unsigned int netdev_index);
+void sn_forwarder_connect(struct sn_forwarder *forwarder, uint32_t qpn_block, int fd,
+			  unsigned int netdev_index);
 
-/* The holder of @range has gone: free its ports, and tell its peers what it could not. */
-void sn_switchboard_hang_up(struct sn_switchboard *switchboard, uint32_t range);
+/* The holder of @qpn_block has gone: free its ports, and tell its peers what it could not. */
+void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block);
 
-/* Send on what waits for the holder of @range, whose connection has become writable. */
-void sn_switchboard_flush(struct sn_switchboard *switchboard, uint32_t range);
+/* Send on what waits for the holder of @qpn_block, whose connection has become writable. */
+void sn_forwarder_flush(struct sn_forwarder *forwarder, uint32_t qpn_block);
 
-/* Pass on @relay, which the holder of @range has sent. */
-void sn_switchboard_forward(struct sn_switchboard *switchboard, uint32_t range,
-			    struct sn_relay *relay);
+/* Pass on @relay, which the holder of @qpn_block has sent. */
+void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
+			  struct sn_relay *relay);
 
 /* Pass on, or count and drop, what has come to the daemon's own socket. */
-void sn_switchboard_relay(struct sn_switchboard *switchboard);
+void sn_forwarder_read_socket(struct sn_forwarder *forwarder);
 
 /* Try the requests that wait for a listener, and resend. Returns when to call it again. */
-uint64_t sn_switchboard_retry(struct sn_switchboard *switchboard);
+uint64_t sn_forwarder_retry(struct sn_forwarder *forwarder);
 
 #endif

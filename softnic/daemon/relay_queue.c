@@ -14,7 +14,7 @@ static bool try_send(const struct sn_relay_queue *queue, const void *message, si
 	return queue->is_connected && !sn_message_send(queue->fd, message, len_bytes, NULL, 0);
 }
 
-bool sn_relay_queue_push(struct sn_relay_queue *queue, struct sn_board_entry *receiver,
+bool sn_relay_queue_push(struct sn_relay_queue *queue, struct sn_block_state *receiver,
 			 const struct sn_relay *relay)
 {
 	size_t len_bytes = sn_relay_bytes(relay);
@@ -45,14 +45,14 @@ static void drop_first(struct sn_relay_queue *queue)
 	free(first);
 }
 
-void sn_relay_queue_flush(struct sn_relay_queue *queue, struct sn_board_entry *receiver)
+void sn_relay_queue_flush(struct sn_relay_queue *queue, struct sn_block_state *receiver)
 {
 	while (queue->first && try_send(queue, queue->first->message, queue->first->len_bytes))
 		drop_first(queue);
 	receiver->relay_queue_bytes = queue->len_bytes;
 }
 
-void sn_relay_queue_clear(struct sn_relay_queue *queue, struct sn_board_entry *receiver)
+void sn_relay_queue_clear(struct sn_relay_queue *queue, struct sn_block_state *receiver)
 {
 	while (queue->first)
 		drop_first(queue);

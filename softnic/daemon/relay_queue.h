@@ -20,13 +20,13 @@ struct sn_relay_queue {
  * Pass @relay on, now or later, to the process whose entry is @receiver. Returns false, and drops
  * the packet, if memory has run out or twice SN_RELAY_QUEUE_BYTES wait already.
  */
-bool sn_relay_queue_push(struct sn_relay_queue *queue, struct sn_board_entry *receiver,
+bool sn_relay_queue_push(struct sn_relay_queue *queue, struct sn_block_state *receiver,
 			 const struct sn_relay *relay);
 
 /* Send as much as the connection takes. Call it when that is new or has become writable. */
-void sn_relay_queue_flush(struct sn_relay_queue *queue, struct sn_board_entry *receiver);
+void sn_relay_queue_flush(struct sn_relay_queue *queue, struct sn_block_state *receiver);
 
 /* Drop every packet and forget the connection, because the process has ended. */
-void sn_relay_queue_clear(struct sn_relay_queue *queue, struct sn_board_entry *receiver);
+void sn_relay_queue_clear(struct sn_relay_queue *queue, struct sn_block_state *receiver);
 
 #endif

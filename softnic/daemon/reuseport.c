@@ -11,76 +11,79 @@
 
 enum {
 	DRAIN_LIMIT = 1 << 16,
-	KEEPER_BUFFER_BYTES = 1 << 20
+	FD_STORE_BUFFER_BYTES = 1 << 20
 };
 
 /* The keeper's queue holds its inlet, the board, and then the sockets in their order. */
-static int keep(struct sn_group *group, int fd)
+static int keep(struct sn_reuseport *reuseport, int fd)
 {
-	return sn_message_send(group->keeper_inlet_fd, "", 1, &fd, 1);
+	return sn_message_send(reuseport->fd_store_write_fd, "", 1, &fd, 1);
 }
 
-static int peek_kept(int keeper_fd)
+static int peek_kept(int fd_store_fd)
 {
 	char byte;
 	int fd;
 
-	sn_message_receive(keeper_fd, &byte, 1, &fd, 1, MSG_PEEK | MSG_DONTWAIT);
+	sn_message_receive(fd_store_fd, &byte, 1, &fd, 1, MSG_PEEK | MSG_DONTWAIT);
 	return fd;
 }
 
-static void init_closed(struct sn_group *group)
+static void init_closed(struct sn_reuseport *reuseport)
 {
-	*group = (struct sn_group){ .keeper_fd = -1, .keeper_inlet_fd = -1, .board_fd = -1 };
+	*reuseport = (struct sn_reuseport){ .fd_store_fd = -1,
+					    .fd_store_write_fd = -1,
+					    .host_shm_fd = -1 };
 }
 
-void sn_group_close(struct sn_group *group)
+void sn_reuseport_close(struct sn_reuseport *reuseport)
 {
-	for (uint32_t i = 0; i < group->socket_count; i++)
-		close(group->sockets[i]);
-	sn_board_unmap(group->board);
-	sn_close(&group->board_fd);
-	sn_close(&group->keeper_inlet_fd);
-	sn_close(&group->keeper_fd);
-	init_closed(group);
+	for (uint32_t i = 0; i < reuseport->socket_count; i++)
+		close(reuseport->sockets[i]);
+	sn_host_shm_unmap(reuseport->host_shm);
+	sn_close(&reuseport->host_shm_fd);
+	sn_close(&reuseport->fd_store_write_fd);
+	sn_close(&reuseport->fd_store_fd);
+	init_closed(reuseport);
 }
 
-static int add_socket(struct sn_group *group, uint16_t port)
+static int add_socket(struct sn_reuseport *reuseport, uint16_t port)
 {
-	int fd = sn_socket_open(port, !group->socket_count);
-	int err = fd < 0 ? errno : keep(group, fd);
+	int fd = sn_socket_open(port, !reuseport->socket_count);
+	int err = fd < 0 ? errno : keep(reuseport, fd);
 
 	if (err)
 		sn_close(&fd);
 	else
-		group->sockets[group->socket_count++] = fd;
+		reuseport->sockets[reuseport->socket_count++] = fd;
 	return err;
 }
 
 /* The keeper has a name only so that a new daemon can tell whether an old one's still exists. */
-static int create_keeper(struct sn_group *group, uint16_t port)
+static int create_fd_store(struct sn_reuseport *reuseport, uint16_t port)
 {
-	struct sn_unix_name name = sn_daemon_name(sn_outer_uid(geteuid()), port, SN_KEEPER_SUFFIX);
-	int buffer_bytes = KEEPER_BUFFER_BYTES;
+	struct sn_unix_name name =
+		sn_daemon_name(sn_outer_uid(geteuid()), port, SN_FD_STORE_SUFFIX);
+	int buffer_bytes = FD_STORE_BUFFER_BYTES;
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return errno;
-	group->keeper_fd = pair[0];
-	group->keeper_inlet_fd = pair[1];
+	reuseport->fd_store_fd = pair[0];
+	reuseport->fd_store_write_fd = pair[1];
 	setsockopt(pair[1], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
 	if (bind(pair[0], (struct sockaddr *)&name.addr, name.len))
 		return errno == EADDRINUSE ? EALREADY : errno;
-	group->board_fd = sn_board_create();
-	if (group->board_fd < 0)
+	reuseport->host_shm_fd = sn_host_shm_create();
+	if (reuseport->host_shm_fd < 0)
 		return errno;
-	group->board = sn_board_map(group->board_fd);
-	if (!group->board)
+	reuseport->host_shm = sn_host_shm_map(reuseport->host_shm_fd);
+	if (!reuseport->host_shm)
 		return errno;
 
-	int err = keep(group, group->keeper_inlet_fd);
+	int err = keep(reuseport, reuseport->fd_store_write_fd);
 
-	return err ? err : keep(group, group->board_fd);
+	return err ? err : keep(reuseport, reuseport->host_shm_fd);
 }
 
 static void blame_port(uint16_t port, int err, struct sn_why *why)
@@ -97,93 +100,94 @@ static void blame_port(uint16_t port, int err, struct sn_why *why)
 			   port, strerror(err));
 }
 
-int sn_group_create(struct sn_group *group, uint16_t port, bool may_move, struct sn_why *why)
+int sn_reuseport_create(struct sn_reuseport *reuseport, uint16_t port, bool may_move,
+			struct sn_why *why)
 {
-	init_closed(group);
+	init_closed(reuseport);
 
-	int err = create_keeper(group, port);
+	int err = create_fd_store(reuseport, port);
 
 	if (err == EFBIG) {
 		sn_why_set(why,
 			   "the host daemon cannot start: its shared memory counts as a file of "
 			   "%zu MiB, "
 			   "which is above the limit on file sizes; raise ulimit -f",
-			   (sizeof(struct sn_board) >> 20) + 1);
+			   (sizeof(struct sn_host_shm) >> 20) + 1);
 	} else if (err) {
 		sn_why_set(why, "the host daemon cannot start: %s", strerror(err));
 	} else {
-		err = add_socket(group, port);
+		err = add_socket(reuseport, port);
 		if (err == EADDRINUSE && may_move)
-			err = add_socket(group, 0);
+			err = add_socket(reuseport, 0);
 		if (err)
 			blame_port(port, err, why);
 	}
 	if (err)
-		sn_group_close(group);
+		sn_reuseport_close(reuseport);
 	else
-		group->port = sn_socket_port(group->sockets[0]);
+		reuseport->port = sn_socket_port(reuseport->sockets[0]);
 	return err;
 }
 
-bool sn_group_adopt(struct sn_group *group, int keeper_fd)
+bool sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd)
 {
 	int from_start = 0;
 
-	init_closed(group);
-	group->keeper_fd = keeper_fd;
-	if (!setsockopt(keeper_fd, SOL_SOCKET, SO_PEEK_OFF, &from_start, sizeof(from_start))) {
-		group->keeper_inlet_fd = peek_kept(keeper_fd);
-		group->board_fd = peek_kept(keeper_fd);
-		group->board = sn_board_map(group->board_fd);
+	init_closed(reuseport);
+	reuseport->fd_store_fd = fd_store_fd;
+	if (!setsockopt(fd_store_fd, SOL_SOCKET, SO_PEEK_OFF, &from_start, sizeof(from_start))) {
+		reuseport->fd_store_write_fd = peek_kept(fd_store_fd);
+		reuseport->host_shm_fd = peek_kept(fd_store_fd);
+		reuseport->host_shm = sn_host_shm_map(reuseport->host_shm_fd);
 	}
-	for (int fd;
-	     group->board && group->socket_count < SN_RANGES && (fd = peek_kept(keeper_fd)) >= 0;)
-		group->sockets[group->socket_count++] = fd;
-	if (!group->socket_count) {
-		sn_group_close(group);
+	for (int fd; reuseport->host_shm && reuseport->socket_count < SN_QPN_BLOCKS &&
+		     (fd = peek_kept(fd_store_fd)) >= 0;)
+		reuseport->sockets[reuseport->socket_count++] = fd;
+	if (!reuseport->socket_count) {
+		sn_reuseport_close(reuseport);
 		return false;
 	}
-	group->port = sn_socket_port(group->sockets[0]);
+	reuseport->port = sn_socket_port(reuseport->sockets[0]);
 	return true;
 }
 
-static int steer(const struct sn_group *group)
+static int steer(const struct sn_reuseport *reuseport)
 {
-	uint32_t socket_of[SN_RANGES];
+	uint32_t socket_of[SN_QPN_BLOCKS];
 
-	for (uint32_t range = 0; range < SN_RANGES; range++) {
-		uint32_t index = group->board->ranges[range].socket_index;
+	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++) {
+		uint32_t index = reuseport->host_shm->blocks[qpn_block].socket_index;
 
-		socket_of[range] = index < group->socket_count ? index : 0;
+		socket_of[qpn_block] = index < reuseport->socket_count ? index : 0;
 	}
-	return sn_socket_steer(group->sockets[0], socket_of);
+	return sn_socket_steer(reuseport->sockets[0], socket_of);
 }
 
-static uint32_t free_socket_index(const struct sn_group *group)
+static uint32_t free_socket_index(const struct sn_reuseport *reuseport)
 {
-	bool lent[SN_RANGES + 1] = { true };
+	bool lent[SN_QPN_BLOCKS + 1] = { true };
 	uint32_t index = 0;
 
-	for (uint32_t range = 0; range < SN_RANGES; range++)
-		lent[group->board->ranges[range].socket_index % SN_RANGES] = true;
-	while (index < group->socket_count && lent[index])
+	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++)
+		lent[reuseport->host_shm->blocks[qpn_block].socket_index % SN_QPN_BLOCKS] = true;
+	while (index < reuseport->socket_count && lent[index])
 		index++;
 	return index;
 }
 
 /* Random, so that a stale or foreign QP number rarely hits a live QP. 0 if none is free. */
-static uint32_t free_range(const struct sn_group *group, uint32_t last_range)
+static uint32_t free_block(const struct sn_reuseport *reuseport, uint32_t last_range)
 {
-	const uint32_t count = last_range - SN_FIRST_RANGE + 1;
+	const uint32_t count = last_range - SN_FIRST_QPN_BLOCK + 1;
 	uint32_t start = 0;
 
 	(void)!getrandom(&start, sizeof(start), 0);
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t range = SN_FIRST_RANGE + (start % count + i) % count;
+		uint32_t qpn_block = SN_FIRST_QPN_BLOCK + (start % count + i) % count;
 
-		if (!group->board->ranges[range].socket_index &&
-		    !sn_board_is_range_locked(group->board_fd, range))
-			return range;
+		if (!reuseport->host_shm->blocks[qpn_block].socket_index &&
+		    !sn_host_shm_is_block_locked(reuseport->host_shm_fd, qpn_block))
+			return qpn_block;
 	}
 	return 0;
 }
@@ -194,60 +198,61 @@ static void drain(int fd)
 		;
 }
 
-static int assign(struct sn_group *group, uint32_t range, uint32_t index, unsigned int netdev_index)
+static int assign(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t index,
+		  unsigned int netdev_index)
 {
-	struct sn_board_entry *entry = &group->board->ranges[range];
-	int err = index < group->socket_count ? 0 : add_socket(group, group->port);
+	struct sn_block_state *entry = &reuseport->host_shm->blocks[qpn_block];
+	int err = index < reuseport->socket_count ? 0 : add_socket(reuseport, reuseport->port);
 
 	if (!err)
-		err = sn_socket_admit(group->sockets[index], netdev_index);
+		err = sn_socket_admit(reuseport->sockets[index], netdev_index);
 	if (err)
 		return err;
-	sn_membership_hear_all(group->sockets[index], false);
-	drain(group->sockets[index]);
+	sn_membership_hear_all(reuseport->sockets[index], false);
+	drain(reuseport->sockets[index]);
 	entry->capture_identity = 0;
 	sn_backlog_clear(&entry->backlog);
 	entry->lease_count++;
 	entry->socket_index = index;
-	err = steer(group);
+	err = steer(reuseport);
 	if (err)
 		entry->socket_index = 0;
 	return err;
 }
 
-int sn_group_lend(struct sn_group *group, const struct sn_hello *hello, uint32_t *range,
-		  int *udp_fd, struct sn_why *why)
+int sn_reuseport_grant(struct sn_reuseport *reuseport, const struct sn_hello *hello,
+		       uint32_t *qpn_block, int *udp_fd, struct sn_why *why)
 {
-	uint32_t last_range = hello->needs_short_qpns ? SN_LAST_SHORT_RANGE : SN_LAST_RANGE;
-	uint32_t index = free_socket_index(group);
+	uint32_t last_range = hello->needs_short_qpns ? SN_LAST_SHORT_QPN_BLOCK : SN_LAST_QPN_BLOCK;
+	uint32_t index = free_socket_index(reuseport);
 
-	*range = free_range(group, last_range);
-	if (!*range || index == SN_RANGES) {
+	*qpn_block = free_block(reuseport, last_range);
+	if (!*qpn_block || index == SN_QPN_BLOCKS) {
 		sn_why_set(why,
 			   "%u processes have the device open, which is the limit for one port",
-			   last_range - SN_FIRST_RANGE + 1);
+			   last_range - SN_FIRST_QPN_BLOCK + 1);
 		return EUSERS;
 	}
 
-	int err = assign(group, *range, index, hello->netdev_index);
+	int err = assign(reuseport, *qpn_block, index, hello->netdev_index);
 
 	if (err)
 		sn_why_set(why,
 			   "the host daemon cannot share UDP port %u with process number %u: %s",
-			   group->port, index, strerror(err));
+			   reuseport->port, index, strerror(err));
 	else
-		*udp_fd = group->sockets[index];
+		*udp_fd = reuseport->sockets[index];
 	return err;
 }
 
-void sn_group_take_back(struct sn_group *group, uint32_t range)
+void sn_reuseport_reclaim(struct sn_reuseport *reuseport, uint32_t qpn_block)
 {
-	uint32_t index = group->board->ranges[range].socket_index;
+	uint32_t index = reuseport->host_shm->blocks[qpn_block].socket_index;
 
-	if (index < group->socket_count)
-		sn_membership_hear_all(group->sockets[index], false);
-	group->board->ranges[range].socket_index = 0;
-	group->board->ranges[range].ring_key = 0;
-	group->board->ranges[range].door_key = 0;
-	steer(group);
+	if (index < reuseport->socket_count)
+		sn_membership_hear_all(reuseport->sockets[index], false);
+	reuseport->host_shm->blocks[qpn_block].socket_index = 0;
+	reuseport->host_shm->blocks[qpn_block].ring_key = 0;
+	reuseport->host_shm->blocks[qpn_block].control_key = 0;
+	steer(reuseport);
 }

@@ -46,7 +46,7 @@ static bool has_preload(const char *process)
 	FILE *maps = fopen(path, "re");
 
 	while (maps && !found && getline(&line, &size, maps) > 0)
-		found = strstr(line, "/libsoftnic-preload.so");
+		found = strstr(line, "/" SN_PRELOAD_FILE);
 	free(line);
 	if (maps)
 		fclose(maps);

@@ -15,7 +15,7 @@
 
 enum {
 	RELAYS_AT_ONCE = 64,
-	MAX_FOREIGN = SN_RANGES / 4
+	MAX_FOREIGN = SN_QPN_BLOCKS / 4
 };
 
 /* Places in the poll set. The clients follow. */
@@ -25,93 +25,94 @@ enum {
 	FIRST_CLIENT
 };
 
-static void take_back(struct sn_server *server, uint32_t range)
+static void take_back(struct sn_server *server, uint32_t qpn_block)
 {
-	sn_tally_retire(server->group.board, range);
+	sn_host_counters_retire(server->reuseport.host_shm, qpn_block);
 	/* First, so that if we are killed here the next daemon still finds the range to clear. */
-	sn_switchboard_hang_up(&server->switchboard, range);
-	sn_group_take_back(&server->group, range);
+	sn_forwarder_disconnect(&server->forwarder, qpn_block);
+	sn_reuseport_reclaim(&server->reuseport, qpn_block);
 }
 
 /* A dead daemon's clients that had not rejoined may have ended since. */
 static void reclaim_orphans(struct sn_server *server)
 {
-	struct sn_group *group = &server->group;
-	bool connected[SN_RANGES] = { false };
+	struct sn_reuseport *reuseport = &server->reuseport;
+	bool connected[SN_QPN_BLOCKS] = { false };
 
 	for (size_t i = FIRST_CLIENT; i < server->polled_count; i++)
-		connected[server->roles[i].range] = true;
+		connected[server->roles[i].qpn_block] = true;
 	server->has_orphans = false;
-	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++) {
-		if (!group->board->ranges[range].socket_index || connected[range])
+	for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; qpn_block <= SN_LAST_QPN_BLOCK; qpn_block++) {
+		if (!reuseport->host_shm->blocks[qpn_block].socket_index || connected[qpn_block])
 			continue;
-		if (sn_board_is_range_locked(group->board_fd, range))
+		if (sn_host_shm_is_block_locked(reuseport->host_shm_fd, qpn_block))
 			server->has_orphans = true;
 		else
-			take_back(server, range);
+			take_back(server, qpn_block);
 	}
 }
 
-static bool is_in_use(const struct sn_group *group)
+static bool is_in_use(const struct sn_reuseport *reuseport)
 {
-	for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++)
-		if (group->board->ranges[range].socket_index)
+	for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; qpn_block <= SN_LAST_QPN_BLOCK; qpn_block++)
+		if (reuseport->host_shm->blocks[qpn_block].socket_index)
 			return true;
 	return false;
 }
 
-static void close_group(struct sn_server *server)
+static void close_reuseport(struct sn_server *server)
 {
-	server->switchboard.early_count = 0;
-	sn_teardown_clear(&server->switchboard.teardown);
-	sn_group_close(&server->group);
+	server->forwarder.early_count = 0;
+	sn_teardown_clear(&server->forwarder.teardown);
+	sn_reuseport_close(&server->reuseport);
 }
 
-static int admit(struct sn_server *server, const struct sn_hello *hello, struct sn_welcome *welcome,
-		 int *udp_fd)
+static int admit(struct sn_server *server, const struct sn_hello *hello,
+		 struct sn_hello_reply *reply, int *udp_fd)
 {
-	struct sn_group *group = &server->group;
+	struct sn_reuseport *reuseport = &server->reuseport;
 
-	if (group->socket_count) {
+	if (reuseport->socket_count) {
 		reclaim_orphans(server);
 		/* The named port may have become free. */
-		if (group->port != server->named_port && !is_in_use(group))
-			close_group(server);
+		if (reuseport->port != server->named_port && !is_in_use(reuseport))
+			close_reuseport(server);
 	}
 
-	int err = group->socket_count ? 0
-				      : sn_group_create(group, server->named_port,
-							!hello->needs_named_port, &welcome->why);
+	int err = reuseport->socket_count
+			  ? 0
+			  : sn_reuseport_create(reuseport, server->named_port,
+						!hello->needs_named_port, &reply->why);
 
 	if (err)
 		return err;
-	if (hello->needs_named_port && group->port != server->named_port) {
-		sn_why_set(&welcome->why,
+	if (hello->needs_named_port && reuseport->port != server->named_port) {
+		sn_why_set(&reply->why,
 			   "UDP port %u was taken when your other softnic programs started, so "
 			   "they are on a private one; free it and let them end, or give every "
 			   "peer the same other --port",
 			   server->named_port);
 		return EADDRINUSE;
 	}
-	return sn_group_lend(group, hello, &welcome->range, udp_fd, &welcome->why);
+	return sn_reuseport_grant(reuseport, hello, &reply->qpn_block, udp_fd, &reply->why);
 }
 
 static int readmit(struct sn_server *server, const struct sn_hello *hello,
-		   struct sn_welcome *welcome, int *keeper_fd)
+		   struct sn_hello_reply *reply, int *fd_store_fd)
 {
-	struct sn_group *group = &server->group;
+	struct sn_reuseport *reuseport = &server->reuseport;
 
-	if (!group->socket_count && *keeper_fd >= 0) {
-		sn_group_adopt(group, *keeper_fd);
-		*keeper_fd = -1;
+	if (!reuseport->socket_count && *fd_store_fd >= 0) {
+		sn_reuseport_adopt(reuseport, *fd_store_fd);
+		*fd_store_fd = -1;
 	}
-	if (!group->socket_count || hello->held_range > SN_LAST_RANGE ||
-	    !group->board->ranges[hello->held_range].socket_index ||
-	    !sn_board_is_range_locked(group->board_fd, hello->held_range)) {
-		sn_why_set(&welcome->why, "the new host daemon does not know this process");
+	if (!reuseport->socket_count || hello->held_block > SN_LAST_QPN_BLOCK ||
+	    !reuseport->host_shm->blocks[hello->held_block].socket_index ||
+	    !sn_host_shm_is_block_locked(reuseport->host_shm_fd, hello->held_block)) {
+		sn_why_set(&reply->why, "the new host daemon does not know this process");
 		return EINVAL;
 	}
-	welcome->range = hello->held_range;
+	reply->qpn_block = hello->held_block;
 	server->has_orphans = true;
 	/* A dead daemon's clients bring the secrets of their runs back. */
 	sn_runs_add(&server->runs, hello->run_secret);
@@ -142,10 +143,10 @@ static int remove_polled(struct sn_server *server, size_t at)
  * Only a client of one of our user's daemons holds a socket of that name whose other end our user
  * made. Anybody can connect to a listener of our user's, but the other end then has a name too.
  */
-static bool is_our_keeper(const struct sn_server *server, int fd)
+static bool is_our_fd_store(const struct sn_server *server, int fd)
 {
 	struct sn_unix_name wanted =
-		sn_daemon_name(sn_outer_uid(geteuid()), server->named_port, SN_KEEPER_SUFFIX);
+		sn_daemon_name(sn_outer_uid(geteuid()), server->named_port, SN_FD_STORE_SUFFIX);
 	struct sn_unix_name own = { .len = sizeof(own.addr) }, other = own;
 
 	return !getsockname(fd, (struct sockaddr *)&own.addr, &own.len) && own.len == wanted.len &&
@@ -158,41 +159,41 @@ static bool is_permitted(const struct sn_server *server, int fd, const struct sn
 			 int sent_fd)
 {
 	return sn_peer_uid(fd) == geteuid() || sn_runs_include(&server->runs, hello->run_secret) ||
-	       (hello->purpose == SN_FOR_LEASE && hello->held_range &&
-		is_our_keeper(server, sent_fd));
+	       (hello->purpose == SN_FOR_LEASE && hello->held_block &&
+		is_our_fd_store(server, sent_fd));
 }
 
-/* Returns whether @fd is now a client's. It may take over *@keeper_fd. */
+/* Returns whether @fd is now a client's. It may take over *@fd_store_fd. */
 static bool grant_lease(struct sn_server *server, int fd, const struct sn_hello *hello,
-			int *keeper_fd)
+			int *fd_store_fd)
 {
-	struct sn_welcome welcome = { .version = SN_PROTOCOL_VERSION,
-				      .seccomp_filters = server->seccomp_filters };
-	int fds[SN_WELCOME_FDS] = { -1 };
+	struct sn_hello_reply reply = { .version = SN_PROTOCOL_VERSION,
+					.seccomp_filters = server->seccomp_filters };
+	int fds[SN_LEASE_FDS] = { -1 };
 
-	welcome.error = hello->held_range ? readmit(server, hello, &welcome, keeper_fd)
-					  : admit(server, hello, &welcome, &fds[SN_FD_UDP]);
-	welcome.port = server->group.port;
-	fds[SN_FD_BOARD] = server->group.board_fd;
-	fds[SN_FD_KEEPER] = server->group.keeper_fd;
+	reply.error = hello->held_block ? readmit(server, hello, &reply, fd_store_fd)
+					: admit(server, hello, &reply, &fds[SN_FD_UDP]);
+	reply.port = server->reuseport.port;
+	fds[SN_FD_HOST_SHM] = server->reuseport.host_shm_fd;
+	fds[SN_FD_FD_STORE] = server->reuseport.fd_store_fd;
 	server->busy_ns = sn_clock_ns();
 
 	/* If this fails, the range stays unlocked and is reclaimed as an orphan's. */
-	if (sn_message_send(fd, &welcome, sizeof(welcome), fds,
-			    fds[SN_FD_UDP] < 0 ? 0 : SN_WELCOME_FDS) ||
-	    welcome.error)
+	if (sn_message_send(fd, &reply, sizeof(reply), fds,
+			    fds[SN_FD_UDP] < 0 ? 0 : SN_LEASE_FDS) ||
+	    reply.error)
 		return false;
-	sn_switchboard_connect(&server->switchboard, welcome.range, fd, hello->netdev_index);
-	add_polled(server, fd, (struct sn_polled_role){ SN_POLLED_CLIENT, welcome.range });
+	sn_forwarder_connect(&server->forwarder, reply.qpn_block, fd, hello->netdev_index);
+	add_polled(server, fd, (struct sn_polled_role){ SN_POLLED_CLIENT, reply.qpn_block });
 	return true;
 }
 
 /* Send a welcome that grants no lease, with @result_fd unless that is negative. */
 static void answer(int fd, int err, int result_fd)
 {
-	struct sn_welcome welcome = { .version = SN_PROTOCOL_VERSION, .error = err };
+	struct sn_hello_reply reply = { .version = SN_PROTOCOL_VERSION, .error = err };
 
-	sn_message_send(fd, &welcome, sizeof(welcome), &result_fd, result_fd >= 0);
+	sn_message_send(fd, &reply, sizeof(reply), &result_fd, result_fd >= 0);
 }
 
 /* Without room for its pidfd, the run is still found later as a descendant. */
@@ -200,19 +201,19 @@ static void add_run(struct sn_server *server, int fd, const struct sn_hello *hel
 {
 	sn_runs_add(&server->runs, hello->run_secret);
 	server->has_had_run = true;
-	if (*pidfd >= 0 && server->kind_counts[SN_POLLED_RUN] < SN_RANGES) {
+	if (*pidfd >= 0 && server->kind_counts[SN_POLLED_RUN] < SN_QPN_BLOCKS) {
 		add_polled(server, *pidfd, (struct sn_polled_role){ .kind = SN_POLLED_RUN });
 		*pidfd = -1;
 	}
 	answer(fd, 0, -1);
 }
 
-static void join_group(const struct sn_server *server, int fd, const struct sn_hello *hello)
+static void join_mcast(const struct sn_server *server, int fd, const struct sn_hello *hello)
 {
-	int member_fd =
-		server->group.socket_count && sn_addr_is_multicast(&hello->group)
-			? sn_membership_open(&hello->group, server->group.port, hello->netdev_index)
-			: -EINVAL;
+	int member_fd = server->reuseport.socket_count && sn_addr_is_multicast(&hello->group)
+				? sn_membership_open(&hello->group, server->reuseport.port,
+						     hello->netdev_index)
+				: -EINVAL;
 
 	answer(fd, member_fd < 0 ? -member_fd : 0, member_fd);
 	sn_close(&member_fd);
@@ -230,11 +231,12 @@ static void greet(struct sn_server *server, int fd)
 	else if (!is_permitted(server, fd, &hello, sent_fd))
 		answer(fd, EACCES, -1);
 	else if (hello.purpose == SN_FOR_COUNTERS)
-		sn_tally_answer(server->group.socket_count ? server->group.board : NULL, fd);
+		sn_host_counters_answer(
+			server->reuseport.socket_count ? server->reuseport.host_shm : NULL, fd);
 	else if (hello.purpose == SN_FOR_RUN)
 		add_run(server, fd, &hello, &sent_fd);
 	else if (hello.purpose == SN_FOR_MEMBERSHIP)
-		join_group(server, fd, &hello);
+		join_mcast(server, fd, &hello);
 	else if (hello.purpose == SN_FOR_LEASE && grant_lease(server, fd, &hello, &sent_fd))
 		fd = -1;
 	sn_close(&sent_fd);
@@ -243,19 +245,19 @@ static void greet(struct sn_server *server, int fd)
 
 static void serve_client(struct sn_server *server, size_t at)
 {
-	uint32_t range = server->roles[at].range;
+	uint32_t qpn_block = server->roles[at].qpn_block;
 	struct sn_relay relay;
 	int err = 0;
 
 	if (server->polled[at].revents & POLLOUT)
-		sn_switchboard_flush(&server->switchboard, range);
+		sn_forwarder_flush(&server->forwarder, qpn_block);
 	for (int i = 0;
 	     i < RELAYS_AT_ONCE && !(err = sn_relay_receive(server->polled[at].fd, &relay)); i++)
-		sn_switchboard_forward(&server->switchboard, range, &relay);
+		sn_forwarder_forward(&server->forwarder, qpn_block, &relay);
 	if (err != EPIPE)
 		return;
 	close(remove_polled(server, at));
-	take_back(server, range);
+	take_back(server, qpn_block);
 	server->busy_ns = sn_clock_ns();
 }
 
@@ -305,8 +307,8 @@ void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_po
 	server->named_port = named_port;
 	server->polled[LISTENER] = (struct pollfd){ listener_fd, POLLIN, 0 };
 	server->polled_count = FIRST_CLIENT;
-	server->switchboard.group = &server->group;
-	sn_teardown_init(&server->switchboard.teardown, &server->group);
+	server->forwarder.reuseport = &server->reuseport;
+	sn_teardown_init(&server->forwarder.teardown, &server->reuseport);
 	server->seccomp_filters = sn_count_seccomp_filters();
 	server->event_ns = sn_clock_ns();
 }
@@ -319,20 +321,20 @@ static uint64_t release_idle_port(struct sn_server *server)
 {
 	uint64_t now_ns = sn_clock_ns();
 
-	if (!server->group.socket_count || server->kind_counts[SN_POLLED_CLIENT])
+	if (!server->reuseport.socket_count || server->kind_counts[SN_POLLED_CLIENT])
 		return SN_NEVER;
-	if (server->has_orphans || server->switchboard.teardown.paced_count)
+	if (server->has_orphans || server->forwarder.teardown.paced_count)
 		server->busy_ns = now_ns;
 	if (now_ns < server->busy_ns + LINGER_NS)
 		return server->busy_ns + LINGER_NS;
-	close_group(server);
+	close_reuseport(server);
 	return SN_NEVER;
 }
 
 /* Returns when to call this again, SN_NEVER while the daemon is needed, or 0 if it is to leave. */
 static uint64_t decide_to_stay(struct sn_server *server)
 {
-	if (server->group.socket_count || server->kind_counts[SN_POLLED_RUN] ||
+	if (server->reuseport.socket_count || server->kind_counts[SN_POLLED_RUN] ||
 	    server->kind_counts[SN_POLLED_NEW])
 		return SN_NEVER;
 	if (sn_clock_ns() < server->event_ns + LINGER_NS)
@@ -352,7 +354,7 @@ static uint64_t run_timers(struct sn_server *server)
 	if (server->has_orphans)
 		reclaim_orphans(server);
 
-	uint64_t wake_ns = sn_switchboard_retry(&server->switchboard);
+	uint64_t wake_ns = sn_forwarder_retry(&server->forwarder);
 
 	if (server->has_orphans)
 		wake_ns = sn_min(wake_ns, sn_clock_ns() + ORPHAN_CHECK_NS);
@@ -362,12 +364,12 @@ static uint64_t run_timers(struct sn_server *server)
 
 static void choose_events(struct sn_server *server)
 {
-	const struct sn_group *group = &server->group;
+	const struct sn_reuseport *reuseport = &server->reuseport;
 
 	server->polled[UNCLAIMED] =
-		(struct pollfd){ group->socket_count ? group->sockets[0] : -1, POLLIN, 0 };
+		(struct pollfd){ reuseport->socket_count ? reuseport->sockets[0] : -1, POLLIN, 0 };
 	for (size_t at = FIRST_CLIENT; at < server->polled_count; at++) {
-		bool has_queue = server->switchboard.lines[server->roles[at].range].queue.first;
+		bool has_queue = server->forwarder.clients[server->roles[at].qpn_block].queue.first;
 
 		server->polled[at].events = has_queue ? POLLIN | POLLOUT : POLLIN;
 	}
@@ -383,7 +385,7 @@ bool sn_server_serve(struct sn_server *server, bool may_wait)
 		return wake_ns;
 	/* First, so that a request that came by UDP is not overtaken by one that was relayed. */
 	if (server->polled[UNCLAIMED].revents)
-		sn_switchboard_relay(&server->switchboard);
+		sn_forwarder_read_socket(&server->forwarder);
 	for (size_t at = server->polled_count; at-- > FIRST_CLIENT;)
 		if (server->polled[at].revents)
 			serve_polled(server, at);

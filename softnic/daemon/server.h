@@ -10,7 +10,7 @@
 /* Its two own sockets, the clients, and as many again of runs and of those who wait for an answer.
  */
 enum {
-	SN_SERVER_SOCKETS = 2 + 3 * SN_RANGES
+	SN_SERVER_SOCKETS = 2 + 3 * SN_QPN_BLOCKS
 };
 
 /* What a descriptor in the poll set is. */
@@ -24,12 +24,12 @@ enum sn_polled_kind {
 
 struct sn_server {
 	uint16_t named_port;
-	struct sn_group group;
-	struct sn_switchboard switchboard;
+	struct sn_reuseport reuseport;
+	struct sn_forwarder forwarder;
 	struct pollfd polled[SN_SERVER_SOCKETS];
 	struct sn_polled_role {
 		enum sn_polled_kind kind;
-		uint32_t range; /* of a client, or 0 */
+		uint32_t qpn_block; /* of a client, or 0 */
 	} roles[SN_SERVER_SOCKETS];
 	size_t kind_counts[SN_POLLED_KINDS];
 	size_t polled_count;

@@ -17,7 +17,7 @@ struct connection {
 	struct sn_list node;
 	uint32_t local_id;
 	struct sn_route route;
-	struct sn_will will;
+	struct sn_teardown_mads teardown_mads;
 	unsigned int retries_left;
 	bool was_paced;
 	uint64_t resend_at_ns;
@@ -28,40 +28,42 @@ static struct connection *first_of(const struct sn_list *list)
 	return sn_list_is_empty(list) ? NULL : sn_container_of(list->next, struct connection, node);
 }
 
-void sn_teardown_init(struct sn_teardown *teardown, const struct sn_group *group)
+void sn_teardown_init(struct sn_teardown *teardown, const struct sn_reuseport *reuseport)
 {
-	teardown->group = group;
+	teardown->reuseport = reuseport;
 	sn_list_init(&teardown->ready);
 	sn_list_init(&teardown->waiting);
 }
 
-void sn_teardown_send(const struct sn_group *group, const struct sn_route *route,
+void sn_teardown_send(const struct sn_reuseport *reuseport, const struct sn_route *route,
 		      const struct sn_relay *packet)
 {
-	struct sn_postage postage = { .data = { (void *)packet->packet, packet->len_bytes } };
+	struct sn_tx_msghdr tx_msghdr = { .data = { (void *)packet->packet, packet->len_bytes } };
 	struct msghdr header;
 
-	sn_postage_stamp(&postage, &header, route, group->port, 0);
-	sendmsg(group->sockets[0], &header, MSG_DONTWAIT);
+	sn_tx_msghdr_fill(&tx_msghdr, &header, route, reuseport->port, 0);
+	sendmsg(reuseport->sockets[0], &header, MSG_DONTWAIT);
 }
 
-static void send_will(const struct sn_group *group, const struct sn_route *route,
-		      const struct sn_will *will)
+static void send_teardown_mads(const struct sn_reuseport *reuseport, const struct sn_route *route,
+			       const struct sn_teardown_mads *teardown_mads)
 {
 	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
 	struct sn_relay packet;
 
-	for (size_t i = 0; i < sn_min(will->count, SN_ARRAY_SIZE(will->messages)); i++) {
-		sn_relay_build(group->port, route, &header, will->messages[i], &packet);
-		sn_teardown_send(group, route, &packet);
+	for (size_t i = 0; i < sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages));
+	     i++) {
+		sn_relay_build(reuseport->port, route, &header, teardown_mads->messages[i],
+			       &packet);
+		sn_teardown_send(reuseport, route, &packet);
 	}
 }
 
-static bool ends_in_dreq(const struct sn_will *will)
+static bool ends_in_dreq(const struct sn_teardown_mads *teardown_mads)
 {
-	size_t last = sn_min(will->count, SN_ARRAY_SIZE(will->messages)) - 1;
+	size_t last = sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages)) - 1;
 
-	return sn_get16(will->messages[last] + SN_MAD_KIND_AT) == SN_CM_DREQ;
+	return sn_get16(teardown_mads->messages[last] + SN_MAD_KIND_AT) == SN_CM_DREQ;
 }
 
 static void forget(struct sn_teardown *teardown, struct connection *connection)
@@ -84,7 +86,7 @@ static bool send_next(struct sn_teardown *teardown, uint64_t now_ns)
 	if (!connection || !teardown->credits)
 		return false;
 	teardown->credits--;
-	send_will(teardown->group, &connection->route, &connection->will);
+	send_teardown_mads(teardown->reuseport, &connection->route, &connection->teardown_mads);
 	if (!connection->retries_left--) {
 		forget(teardown, connection);
 		return true;
@@ -97,9 +99,9 @@ static bool send_next(struct sn_teardown *teardown, uint64_t now_ns)
 
 void sn_teardown_add(struct sn_teardown *teardown, const struct sn_record *record)
 {
-	const struct sn_will *will = sn_record_will(record);
+	const struct sn_teardown_mads *teardown_mads = sn_record_teardown(record);
 
-	if (!will->count)
+	if (!teardown_mads->count)
 		return;
 
 	struct connection *connection = malloc(sizeof(*connection));
@@ -107,14 +109,15 @@ void sn_teardown_add(struct sn_teardown *teardown, const struct sn_record *recor
 	if (!connection || sn_map_get(&teardown->by_id, record->local_id) ||
 	    sn_map_put(&teardown->by_id, record->local_id, connection)) {
 		free(connection);
-		send_will(teardown->group, &record->route, will);
+		send_teardown_mads(teardown->reuseport, &record->route, teardown_mads);
 		return;
 	}
 	*connection =
 		(struct connection){ .local_id = record->local_id,
 				     .route = record->route,
-				     .will = *will,
-				     .retries_left = ends_in_dreq(will) ? SN_CM_MAX_RETRIES : 0 };
+				     .teardown_mads = *teardown_mads,
+				     .retries_left =
+					     ends_in_dreq(teardown_mads) ? SN_CM_MAX_RETRIES : 0 };
 	sn_list_init(&connection->node);
 
 	bool is_next = sn_list_is_empty(&teardown->ready);

@@ -17,7 +17,7 @@ enum {
 };
 
 struct sn_teardown {
-	const struct sn_group *group;
+	const struct sn_reuseport *reuseport;
 	struct sn_list ready;	/* connections that wait for the pace to allow their messages */
 	struct sn_list waiting; /* those that wait for a DREP, the oldest first */
 	struct sn_map by_id;
@@ -26,11 +26,11 @@ struct sn_teardown {
 	uint64_t refill_at_ns;
 };
 
-/* @teardown must be zeroed. It sends through the first socket of @group. */
-void sn_teardown_init(struct sn_teardown *teardown, const struct sn_group *group);
+/* @teardown must be zeroed. It sends through the first socket of @reuseport. */
+void sn_teardown_init(struct sn_teardown *teardown, const struct sn_reuseport *reuseport);
 
 /* Send @packet, which sn_relay_build() made for @route, at once. */
-void sn_teardown_send(const struct sn_group *group, const struct sn_route *route,
+void sn_teardown_send(const struct sn_reuseport *reuseport, const struct sn_route *route,
 		      const struct sn_relay *packet);
 
 /* Send the messages of @record, which may be released afterwards, to its peer on another host. */

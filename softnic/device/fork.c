@@ -11,9 +11,9 @@ enum {
 	OWNER_WAIT_MS = 100
 };
 
-static struct sn_engine *_Atomic *current;
+static struct sn_device *_Atomic *current;
 
-/* The threads that are using *current without SN_LOCK_CURRENT_ENGINE. */
+/* The threads that are using *current without SN_LOCK_CURRENT_DEVICE. */
 static _Atomic unsigned int readers;
 
 /* How many process-wide locks this thread's fork() has skipped, as a signal handler's may. */
@@ -45,19 +45,19 @@ static bool is_held_by_caller(pthread_mutex_t *lock)
 	return true;
 }
 
-bool sn_caller_holds_engine_lock(void)
+bool sn_caller_holds_device_lock(void)
 {
 	readers++;
 
-	struct sn_engine *engine = *current;
-	bool holds = engine && is_held_by_caller(&engine->lock);
+	struct sn_device *device = *current;
+	bool holds = device && is_held_by_caller(&device->lock);
 
 	/*
 	 * The signal may have come while this thread owed the next waiter its wakeup. That waiter
 	 * may hold a process-wide lock, which we are about to wait for.
 	 */
-	if (engine && !holds)
-		syscall(SYS_futex, &engine->lock.__data.__lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+	if (device && !holds)
+		syscall(SYS_futex, &device->lock.__data.__lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
 	readers--;
 	return holds;
 }
@@ -68,106 +68,106 @@ void sn_fork_wait_for_readers(void)
 		poll(NULL, 0, 1);
 }
 
-/* The engine that this thread's fork() locks, or NULL. */
-static struct sn_engine *engine_to_lock(void)
+/* The device that this thread's fork() locks, or NULL. */
+static struct sn_device *device_to_lock(void)
 {
-	return skipped_locks <= SN_LOCK_CURRENT_ENGINE ? *current : NULL;
+	return skipped_locks <= SN_LOCK_CURRENT_DEVICE ? *current : NULL;
 }
 
 static void before_fork(void)
 {
-	struct sn_visit visit = sn_visit_begin();
-	bool holds_engine_lock = sn_caller_holds_engine_lock();
+	struct sn_call_guard guard = sn_call_guard_begin();
+	bool holds_device_lock = sn_caller_holds_device_lock();
 
-	sn_visit_end(visit);
-	skipped_locks = sn_process_locks_before_fork(holds_engine_lock);
+	sn_call_guard_end(guard);
+	skipped_locks = sn_process_locks_before_fork(holds_device_lock);
 
-	struct sn_engine *engine = engine_to_lock();
+	struct sn_device *device = device_to_lock();
 
-	if (engine) {
-		sn_engine_enter(engine);
-		engine->forking_thread = pthread_self();
+	if (device) {
+		sn_device_enter(device);
+		device->forking_thread = pthread_self();
 	}
 }
 
 static void after_fork_in_parent(void)
 {
-	struct sn_engine *engine = engine_to_lock();
+	struct sn_device *device = device_to_lock();
 
-	if (engine) {
-		engine->forking_thread = 0;
-		sn_engine_leave(engine);
+	if (device) {
+		device->forking_thread = 0;
+		sn_device_leave(device);
 	}
 	sn_process_locks_after_fork(skipped_locks, false);
 }
 
 static uint8_t *refuse_packet(struct sn_link *link, const struct sn_route *route,
-			      const struct sn_packet *packet, struct sn_envelope *envelope)
+			      const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	(void)link;
 	(void)route;
 	(void)packet;
-	(void)envelope;
+	(void)ip_udp;
 	return NULL;
 }
 
-/* Cut every way from a child's copy of @engine to the parent, its peers and the host. */
-static void isolate(struct sn_engine *engine)
+/* Cut every way from a child's copy of @device to the parent, its peers and the host. */
+static void isolate(struct sn_device *device)
 {
 	static struct sn_link no_link = { .reserve = refuse_packet };
-	struct sn_visit visit = sn_visit_begin();
+	struct sn_call_guard guard = sn_call_guard_begin();
 
-	engine->inherited = true;
-	no_link.buffer_bytes = engine->udp.link.buffer_bytes;
-	engine->nic.link = &no_link;
-	engine->nic.refusals = NULL;
+	device->inherited = true;
+	no_link.buffer_bytes = device->udp.link.buffer_bytes;
+	device->nic.link = &no_link;
+	device->nic.nak_reasons = NULL;
 	/* A child may destroy its copies in any order, and a finding would fail the whole run. */
-	engine->nic.check = NULL;
-	abandoned.io = engine->udp.io;
-	abandoned.capture_file = engine->capture.file;
-	engine->udp.io = NULL;
-	engine->capture.file = NULL;
+	device->nic.check = NULL;
+	abandoned.io = device->udp.io;
+	abandoned.capture_file = device->capture.file;
+	device->udp.io = NULL;
+	device->capture.file = NULL;
 	sn_fd_close_marked();
-	sn_engine_disconnect(engine);
-	sn_visit_end(visit);
+	sn_device_disconnect(device);
+	sn_call_guard_end(guard);
 }
 
-/* The child may open the device for itself. This touches no memory on the heap but the engine. */
+/* The child may open the device for itself. This touches no memory on the heap but the device. */
 static void after_fork_in_child(void)
 {
-	struct sn_engine *engine = *current;
+	struct sn_device *device = *current;
 
-	if (engine) {
-		isolate(engine);
-		engine->lock_waiters = 0;
-		engine->forking_thread = 0;
-		if (engine_to_lock())
-			sn_progress_unlock(engine);
+	if (device) {
+		isolate(device);
+		device->lock_waiters = 0;
+		device->forking_thread = 0;
+		if (device_to_lock())
+			sn_progress_unlock(device);
 		else
-			pthread_mutex_init(&engine->lock, NULL);
+			pthread_mutex_init(&device->lock, NULL);
 	}
 	*current = NULL;
 	readers = 0;
 	sn_process_locks_after_fork(skipped_locks, true);
 }
 
-void sn_fork_install(struct sn_engine *_Atomic *engine)
+void sn_fork_install(struct sn_device *_Atomic *device)
 {
 	static struct sn_fork_handlers handlers = { .before = before_fork,
 						    .in_parent = after_fork_in_parent,
 						    .in_child = after_fork_in_child };
 
-	current = engine;
+	current = device;
 	sn_at_fork(&handlers);
 }
 
-int sn_fork_refuse_poll(struct sn_engine *engine)
+int sn_fork_refuse_poll(struct sn_device *device)
 {
-	sn_engine_enter(engine);
-	sn_explain(&engine->nic,
-		   "ibv_poll_cq: the CQ belongs to the parent of this forked process; open the "
-		   "device after fork()");
-	sn_engine_leave(engine);
+	sn_device_enter(device);
+	sn_log_warn(&device->nic,
+		    "ibv_poll_cq: the CQ belongs to the parent of this forked process; open the "
+		    "device after fork()");
+	sn_device_leave(device);
 	errno = EIO;
 	return -EIO;
 }

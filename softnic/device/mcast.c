@@ -3,33 +3,33 @@
 #include "softnic/device/device.h"
 #include "softnic/host/membership.h"
 
-int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr)
+int sn_device_join_mcast(struct sn_nic *nic, const struct in6_addr *addr)
 {
-	struct sn_engine *engine = sn_container_of(nic, struct sn_engine, nic);
+	struct sn_device *device = sn_container_of(nic, struct sn_device, nic);
 
-	if (engine->inherited)
+	if (device->inherited)
 		return -EIO;
 
-	unsigned int plugged = sn_stdio_plug();
-	int fd = sn_membership_open(addr, engine->lease.port, nic->gids->netdev_index);
+	unsigned int reserved_fds = sn_stdio_fds_reserve();
+	int fd = sn_membership_open(addr, device->lease.port, nic->gids->netdev_index);
 
 	if (fd == -EADDRINUSE)
-		fd = sn_lease_join_group(&engine->lease, addr);
+		fd = sn_lease_join_mcast(&device->lease, addr);
 	fd = sn_fd_keep(fd);
-	sn_stdio_unplug(plugged);
+	sn_stdio_fds_release(reserved_fds);
 	sn_fd_mark_for_child(fd);
 	if (fd >= 0)
-		sn_membership_hear_all(engine->udp.fd, true);
+		sn_membership_hear_all(device->udp.fd, true);
 	return fd;
 }
 
-void sn_engine_leave_group(struct sn_nic *nic, int handle)
+void sn_device_leave_mcast(struct sn_nic *nic, int handle)
 {
-	struct sn_engine *engine = sn_container_of(nic, struct sn_engine, nic);
+	struct sn_device *device = sn_container_of(nic, struct sn_device, nic);
 
-	if (engine->inherited)
+	if (device->inherited)
 		return;
 	sn_close(&handle);
-	if (!nic->group_count)
-		sn_membership_hear_all(engine->udp.fd, false);
+	if (!nic->mcast_count)
+		sn_membership_hear_all(device->udp.fd, false);
 }

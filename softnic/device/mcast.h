@@ -5,7 +5,7 @@
 #include "softnic/core/nic.h"
 
 /* For struct sn_nic_ops. */
-int sn_engine_join_group(struct sn_nic *nic, const struct in6_addr *addr);
-void sn_engine_leave_group(struct sn_nic *nic, int handle);
+int sn_device_join_mcast(struct sn_nic *nic, const struct in6_addr *addr);
+void sn_device_leave_mcast(struct sn_nic *nic, int handle);
 
 #endif

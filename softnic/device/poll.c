@@ -44,10 +44,10 @@ static void offer_core(struct sn_progress *progress)
 }
 
 /* Returns whether packets had come. An ACK waits if the program is about to see its message. */
-static bool look(struct sn_engine *engine, struct sn_cq *cq)
+static bool look(struct sn_device *device, struct sn_cq *cq)
 {
-	struct sn_progress *progress = &engine->progress;
-	uint64_t now_ns = engine->nic.now_ns = sn_clock_ns();
+	struct sn_progress *progress = &device->progress;
+	uint64_t now_ns = device->nic.now_ns = sn_clock_ns();
 
 	/* The program may have yielded by itself, as MPI does. */
 	if (progress->last_waiting_ns && note_absence(progress, progress->last_call_ns, now_ns))
@@ -55,9 +55,9 @@ static bool look(struct sn_engine *engine, struct sn_cq *cq)
 	progress->last_look_ns = now_ns;
 	progress->polls_since_look = 0;
 
-	bool any = sn_progress_receive(engine, sn_progress_is_socket_busy(engine));
+	bool any = sn_progress_receive(device, sn_progress_is_socket_busy(device));
 
-	sn_progress_transmit(engine, sn_cq_count(cq));
+	sn_progress_transmit(device, sn_cq_count(cq));
 	return any;
 }
 
@@ -81,20 +81,20 @@ static bool may_spin(const struct sn_progress *progress, uint64_t now_ns)
 }
 
 /* Sets @yields if the core should be offered. */
-static int poll_once(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs,
+static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs,
 		     bool *yields)
 {
-	struct sn_progress *progress = &engine->progress;
+	struct sn_progress *progress = &device->progress;
 	bool any = false;
 
-	*yields = !sn_cq_count(cq) && !cq->overrun && engine->lock_waiters;
+	*yields = !sn_cq_count(cq) && !cq->overrun && device->lock_waiters;
 	if (*yields)
 		return 0;
-	sn_progress_lock_untimed(engine);
+	sn_progress_lock_untimed(device);
 	if (!sn_cq_count(cq) || ++progress->polls_since_look >= POLLS_PER_LOOK)
-		any = look(engine, cq);
+		any = look(device, cq);
 
-	uint64_t now_ns = engine->nic.now_ns;
+	uint64_t now_ns = device->nic.now_ns;
 	int taken = sn_cq_poll(cq, max, wcs);
 
 	if (taken || any)
@@ -103,24 +103,24 @@ static int poll_once(struct sn_engine *engine, struct sn_cq *cq, int max, struct
 		*yields = ends_idle_round(progress, cq) && !may_spin(progress, now_ns);
 	progress->has_waited |= !taken;
 	sn_publish(&progress->last_waiting_ns, taken ? 0 : now_ns);
-	sn_progress_return(engine);
+	sn_progress_return(device);
 	return taken;
 }
 
-int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs)
+int sn_progress_poll(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs)
 {
-	if (engine->inherited)
-		return sn_fork_refuse_poll(engine);
+	if (device->inherited)
+		return sn_fork_refuse_poll(device);
 
 	bool yields;
-	int taken = poll_once(engine, cq, max, wcs, &yields);
+	int taken = poll_once(device, cq, max, wcs, &yields);
 
 	if (!yields)
 		return taken;
-	offer_core(&engine->progress);
+	offer_core(&device->progress);
 	/*
 	 * Completions may have come meanwhile. A program that is told of none, and then of the
 	 * disconnect that followed them, destroys the QP and loses them.
 	 */
-	return poll_once(engine, cq, max, wcs, &yields);
+	return poll_once(device, cq, max, wcs, &yields);
 }

@@ -22,13 +22,13 @@
 /* After packets were held back in vain, none are for this long. */
 #define SN_WRONG_GUESS_NS (20 * SN_MS_NS)
 
-struct sn_engine;
+struct sn_device;
 struct sn_fd_move;
 
-/* Under the engine's lock, but for the atomics. */
+/* Under the device's lock, but for the atomics. */
 struct sn_progress {
 	pthread_t thread;
-	int doorbell_fd; /* an epoll set of @kick_fd, and the Unix sockets */
+	int wakeup_fd; /* an epoll set of @kick_fd, and the Unix sockets */
 	int kick_fd;
 	bool parked;
 	bool stopping;
@@ -39,8 +39,8 @@ struct sn_progress {
 	uint64_t wake_ns;   /* when the thread wakes by itself; 0 while it is awake or kicked */
 	/* Evidence that the program waits for packets without polling. The thread parks at 0. */
 	unsigned int absence;
-	uint64_t last_backlog;		     /* for sn_backlog_expire() */
-	uint64_t late_peers[SN_RANGES / 64]; /* a bit for each range that owes a heartbeat */
+	uint64_t last_backlog;			 /* for sn_backlog_expire() */
+	uint64_t late_peers[SN_QPN_BLOCKS / 64]; /* a bit for each range that owes a heartbeat */
 	uint64_t last_packet_ns;
 	uint64_t last_datagram_ns; /* sent or received */
 	uint64_t last_glance_ns;   /* the thread's last system call for its descriptors */
@@ -65,12 +65,12 @@ struct sn_progress {
 };
 
 /* These two return 0, or an errno with the cause. */
-int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why);
-int sn_progress_start(struct sn_engine *engine, struct sn_why *why);
+int sn_wakeup_open(struct sn_device *device, struct sn_why *why);
+int sn_progress_start(struct sn_device *device, struct sn_why *why);
 
 /* Without the lock. */
-void sn_progress_stop(struct sn_engine *engine);
-void sn_doorbell_close(struct sn_progress *progress);
+void sn_progress_stop(struct sn_device *device);
+void sn_wakeup_close(struct sn_progress *progress);
 
 /*
  * A thread of the program is about to get a real-time policy, so give the background thread the
@@ -83,56 +83,56 @@ void sn_progress_before_realtime(void);
  * The same, for the background thread to call, if a thread already has a real-time priority that is
  * not below its own. It looks only at the main thread unless @of_all_threads, which is slower.
  */
-void sn_progress_check_priority(bool of_all_threads);
+void sn_progress_update_priority(bool of_all_threads);
 
 /* ibv_poll_cq(). It takes the lock itself, and only if that can be of use. */
-int sn_progress_poll(struct sn_engine *engine, struct sn_cq *cq, int max, struct ibv_wc *wcs);
+int sn_progress_poll(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs);
 
 /* The rest are called with the lock held. */
 
 /* The program has armed a CQ, so it is about to sleep. */
-void sn_progress_expect_sleep(struct sn_engine *engine);
+void sn_progress_expect_sleep(struct sn_device *device);
 
 /* Send every request and ACK that is held back. */
-void sn_progress_flush(struct sn_engine *engine);
+void sn_progress_flush(struct sn_device *device);
 
 /* Send every ACK that waits, and hold none from now on. */
-void sn_progress_end(struct sn_engine *engine);
+void sn_progress_end(struct sn_device *device);
 
 /* Take in what has arrived, and run the timers. Returns whether anything had. */
-bool sn_progress_receive(struct sn_engine *engine, bool from_socket);
+bool sn_progress_receive(struct sn_device *device, bool from_socket);
 
 /* When the next timer is due, the faults' included. */
-uint64_t sn_progress_deadline_ns(const struct sn_engine *engine);
+uint64_t sn_progress_deadline_ns(const struct sn_device *device);
 
-bool sn_progress_is_socket_busy(const struct sn_engine *engine);
+bool sn_progress_is_socket_busy(const struct sn_device *device);
 
 /* The background thread's work, until it is stopped. */
-void sn_progress_serve(struct sn_engine *engine);
-void sn_doorbell_answer(struct sn_engine *engine);
+void sn_progress_serve(struct sn_device *device);
+void sn_wakeup_answer(struct sn_device *device);
 
 /* Update the numbers of the epoll set, and of the descriptors in it. */
-void sn_doorbell_renumber(struct sn_engine *engine, struct sn_fd_move *move);
+void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move);
 
 /* Give a heartbeat, which reads the daemon's connection too, and replace a daemon that has died. */
-void sn_progress_catch_up(struct sn_engine *engine);
+void sn_progress_catch_up(struct sn_device *device);
 
 /* Join or start a daemon in place of a dead one. It lets go of the lock meanwhile. */
-void sn_progress_replace_daemon(struct sn_engine *engine);
+void sn_progress_replace_daemon(struct sn_device *device);
 
 /* Send what is ready. With @hold_acks, a plain ACK may wait to leave with the program's reply. */
-void sn_progress_transmit(struct sn_engine *engine, bool hold_acks);
+void sn_progress_transmit(struct sn_device *device, bool hold_acks);
 
 /* Wake the background thread. */
 void sn_progress_kick(struct sn_progress *progress);
 
 /* Take the lock, and set the NIC's time. */
-void sn_progress_lock(struct sn_engine *engine);
-void sn_progress_lock_untimed(struct sn_engine *engine);
-void sn_progress_unlock(struct sn_engine *engine);
+void sn_progress_lock(struct sn_device *device);
+void sn_progress_lock_untimed(struct sn_device *device);
+void sn_progress_unlock(struct sn_device *device);
 
 /* Unlock at the end of a call of the program's. */
-void sn_progress_return(struct sn_engine *engine);
+void sn_progress_return(struct sn_device *device);
 
 static inline void sn_publish(_Atomic uint64_t *when_ns, uint64_t value)
 {

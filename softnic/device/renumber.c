@@ -5,50 +5,50 @@
 
 #define PAUSE_STEP_NS (50 * SN_US_NS)
 
-static void wait_unlocked(struct sn_engine *engine)
+static void wait_unlocked(struct sn_device *device)
 {
 	const struct timespec step = sn_timespec(PAUSE_STEP_NS);
 
-	sn_progress_unlock(engine);
+	sn_progress_unlock(device);
 	nanosleep(&step, NULL);
-	sn_progress_lock(engine);
+	sn_progress_lock(device);
 }
 
-void sn_engine_pause(struct sn_engine *engine)
+void sn_device_pause(struct sn_device *device)
 {
-	sn_engine_enter(engine);
-	engine->progress.must_pause = true;
-	sn_progress_kick(&engine->progress);
-	while (!engine->progress.is_paused)
-		wait_unlocked(engine);
+	sn_device_enter(device);
+	device->progress.must_pause = true;
+	sn_progress_kick(&device->progress);
+	while (!device->progress.is_paused)
+		wait_unlocked(device);
 }
 
-void sn_engine_resume(struct sn_engine *engine)
+void sn_device_resume(struct sn_device *device)
 {
-	engine->progress.must_pause = false;
-	sn_engine_leave(engine);
+	device->progress.must_pause = false;
+	sn_device_leave(device);
 }
 
-void sn_progress_stay_paused(struct sn_engine *engine)
+void sn_progress_stay_paused(struct sn_device *device)
 {
-	engine->progress.is_paused = true;
-	while (engine->progress.must_pause)
-		wait_unlocked(engine);
-	engine->progress.is_paused = false;
+	device->progress.is_paused = true;
+	while (device->progress.must_pause)
+		wait_unlocked(device);
+	device->progress.is_paused = false;
 }
 
-void sn_engine_renumber(struct sn_engine *engine, struct sn_fd_move *move)
+void sn_device_renumber(struct sn_device *device, struct sn_fd_move *move)
 {
-	int capture_fd = engine->capture.file ? sn_pcap_fd(engine->capture.file) : -1;
+	int capture_fd = device->capture.file ? sn_pcap_fd(device->capture.file) : -1;
 
 	if (sn_fd_renumber(move, &capture_fd))
-		sn_pcap_set_fd(engine->capture.file, capture_fd);
-	for (int i = 0; i < SN_WELCOME_FDS; i++)
-		sn_fd_renumber(move, &engine->lease.fds[i]);
-	sn_fd_renumber(move, &engine->udp.fd);
-	if (engine->udp.io)
-		engine->udp.io->renumber(engine->udp.io, move);
-	sn_doorbell_renumber(engine, move);
-	sn_list_for_each(node, &engine->nic.groups)
-		sn_fd_renumber(move, &sn_group_members_at(node)->handle);
+		sn_pcap_set_fd(device->capture.file, capture_fd);
+	for (int i = 0; i < SN_LEASE_FDS; i++)
+		sn_fd_renumber(move, &device->lease.fds[i]);
+	sn_fd_renumber(move, &device->udp.fd);
+	if (device->udp.io)
+		device->udp.io->renumber(device->udp.io, move);
+	sn_wakeup_renumber(device, move);
+	sn_list_for_each(node, &device->nic.mcast_groups)
+		sn_fd_renumber(move, &sn_mcast_group_at(node)->handle);
 }

@@ -33,7 +33,7 @@ static void ask_for_short_slices(void)
 	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
-void sn_progress_check_priority(bool of_all_threads)
+void sn_progress_update_priority(bool of_all_threads)
 {
 	int highest = of_all_threads ? sn_highest_other_priority() : sn_thread_priority(getpid());
 
@@ -53,11 +53,11 @@ void sn_progress_before_realtime(void)
 		sn_thread_unpin(tid);
 }
 
-static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
+static struct sn_io *open_io(struct sn_device *device, struct sn_why *why)
 {
-	enum sn_io_choice choice = engine->host->settings.io;
-	int udp_fd = engine->lease.fds[SN_FD_UDP], doorbell_fd = engine->progress.doorbell_fd;
-	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, doorbell_fd);
+	enum sn_io_choice choice = device->host->settings.io;
+	int udp_fd = device->lease.fds[SN_FD_UDP], wakeup_fd = device->progress.wakeup_fd;
+	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, wakeup_fd);
 
 	if (io)
 		return io;
@@ -67,15 +67,15 @@ static struct sn_io *open_io(struct sn_engine *engine, struct sn_why *why)
 		return NULL;
 	}
 	if (choice == SN_IO_AUTO)
-		sn_note(&engine->nic, "io_uring is refused (%m), so plain sockets are used");
-	io = sn_io_sockets_open(udp_fd, doorbell_fd);
+		sn_log_verbose(&device->nic, "io_uring is refused (%m), so plain sockets are used");
+	io = sn_io_sockets_open(udp_fd, wakeup_fd);
 	if (!io)
 		sn_why_set(why, "out of memory");
 	return io;
 }
 
 struct launch {
-	struct sn_engine *engine;
+	struct sn_device *device;
 	struct sn_why *why;
 	int err;
 	sem_t done;
@@ -85,33 +85,33 @@ struct launch {
 static void *run(void *arg)
 {
 	struct launch *launch = arg;
-	struct sn_engine *engine = launch->engine;
-	const struct sn_lease *lease = &engine->lease;
+	struct sn_device *device = launch->device;
+	const struct sn_lease *lease = &device->lease;
 
 	pthread_setname_np(pthread_self(), "softnic");
 	ask_for_short_slices();
 	background_tid = gettid();
-	sn_progress_check_priority(true);
-	sn_progress_lock(engine);
-	engine->udp.io = open_io(engine, launch->why);
-	launch->err = engine->udp.io ? 0 : errno;
-	if (engine->udp.io)
-		sn_note(&engine->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
-			lease->range << SN_RANGE_SHIFT, lease->port,
-			lease->port == lease->named_port ? "" : " (4791 is taken)",
-			engine->udp.io->name);
+	sn_progress_update_priority(true);
+	sn_progress_lock(device);
+	device->udp.io = open_io(device, launch->why);
+	launch->err = device->udp.io ? 0 : errno;
+	if (device->udp.io)
+		sn_log_verbose(&device->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
+			       lease->qpn_block << SN_QPN_BLOCK_SHIFT, lease->port,
+			       lease->port == lease->named_port ? "" : " (4791 is taken)",
+			       device->udp.io->name);
 	sem_post(&launch->done);
-	if (engine->udp.io)
-		sn_progress_serve(engine);
+	if (device->udp.io)
+		sn_progress_serve(device);
 	background_tid = 0;
-	engine->progress.is_paused = true;
-	sn_progress_unlock(engine);
+	device->progress.is_paused = true;
+	sn_progress_unlock(device);
 	return NULL;
 }
 
-int sn_progress_start(struct sn_engine *engine, struct sn_why *why)
+int sn_progress_start(struct sn_device *device, struct sn_why *why)
 {
-	struct launch launch = { .engine = engine, .why = why };
+	struct launch launch = { .device = device, .why = why };
 	sigset_t blocked, before;
 
 	sem_init(&launch.done, 0, 0);
@@ -121,7 +121,7 @@ int sn_progress_start(struct sn_engine *engine, struct sn_why *why)
 	sigdelset(&blocked, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
 
-	int err = pthread_create(&engine->progress.thread, NULL, run, &launch);
+	int err = pthread_create(&device->progress.thread, NULL, run, &launch);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (err) {
@@ -130,15 +130,15 @@ int sn_progress_start(struct sn_engine *engine, struct sn_why *why)
 	}
 	TEMP_FAILURE_RETRY(sem_wait(&launch.done));
 	if (launch.err)
-		pthread_join(engine->progress.thread, NULL);
+		pthread_join(device->progress.thread, NULL);
 	return launch.err;
 }
 
-void sn_progress_stop(struct sn_engine *engine)
+void sn_progress_stop(struct sn_device *device)
 {
-	sn_progress_lock(engine);
-	engine->progress.stopping = true;
-	sn_progress_kick(&engine->progress);
-	sn_progress_unlock(engine);
-	pthread_join(engine->progress.thread, NULL);
+	sn_progress_lock(device);
+	device->progress.stopping = true;
+	sn_progress_kick(&device->progress);
+	sn_progress_unlock(device);
+	pthread_join(device->progress.thread, NULL);
 }

@@ -7,10 +7,10 @@
 
 #include "softnic/device/device.h"
 
-/* Sets @engine->status_fd. If that is -1 the process works all the same, unlisted. */
-void sn_status_listen(struct sn_engine *engine);
+/* Sets @device->status_fd. If that is -1 the process works all the same, unlisted. */
+void sn_status_listen(struct sn_device *device);
 
 /* With the lock held. */
-void sn_status_answer(struct sn_engine *engine);
+void sn_status_answer(struct sn_device *device);
 
 #endif

@@ -10,7 +10,7 @@
 enum caller {
 	KICK,
 	DAEMON,
-	DOOR,
+	CONTROL,
 	STATUS,
 	CALLERS
 };
@@ -28,72 +28,73 @@ static int ring_on(const struct sn_progress *progress, int fd, enum caller calle
 	struct epoll_event event = { .events = EPOLLIN | (caller == STATUS ? EPOLLET : 0),
 				     .data.u32 = caller };
 
-	return epoll_ctl(progress->doorbell_fd, EPOLL_CTL_ADD, fd, &event);
+	return epoll_ctl(progress->wakeup_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
 /* Traffic needs no daemon, so the lock is free while we find another. */
-void sn_progress_replace_daemon(struct sn_engine *engine)
+void sn_progress_replace_daemon(struct sn_device *device)
 {
-	struct sn_lease renewed = engine->lease;
+	struct sn_lease renewed = device->lease;
 	struct sn_why why;
 
-	epoll_ctl(engine->progress.doorbell_fd, EPOLL_CTL_DEL, renewed.daemon_fd, NULL);
-	engine->lease.daemon_fd = -1;
-	sn_relay_link_reset(&engine->relay);
-	sn_progress_unlock(engine);
+	epoll_ctl(device->progress.wakeup_fd, EPOLL_CTL_DEL, renewed.daemon_fd, NULL);
+	device->lease.daemon_fd = -1;
+	sn_relay_link_reset(&device->relay);
+	sn_progress_unlock(device);
 
-	unsigned int plugged = sn_stdio_plug();
+	unsigned int reserved_fds = sn_stdio_fds_reserve();
 	int err = sn_lease_renew(&renewed, &why);
 
-	sn_stdio_unplug(plugged);
-	sn_progress_lock(engine);
-	engine->lease.daemon_fd = renewed.daemon_fd;
-	engine->progress.awaits_daemon = err == ECONNREFUSED;
-	if (engine->progress.awaits_daemon)
+	sn_stdio_fds_release(reserved_fds);
+	sn_progress_lock(device);
+	device->lease.daemon_fd = renewed.daemon_fd;
+	device->progress.awaits_daemon = err == ECONNREFUSED;
+	if (device->progress.awaits_daemon)
 		return;
-	if (err || ring_on(&engine->progress, renewed.daemon_fd, DAEMON))
-		sn_explain(&engine->nic,
-			   "the host daemon died, and this process goes on without one: %s",
-			   err ? why.text : strerror(errno));
+	if (err || ring_on(&device->progress, renewed.daemon_fd, DAEMON))
+		sn_log_warn(&device->nic,
+			    "the host daemon died, and this process goes on without one: %s",
+			    err ? why.text : strerror(errno));
 	else
-		sn_note(&engine->nic, "the host daemon died, and another has taken its place");
+		sn_log_verbose(&device->nic,
+			       "the host daemon died, and another has taken its place");
 }
 
-void sn_progress_catch_up(struct sn_engine *engine)
+void sn_progress_catch_up(struct sn_device *device)
 {
-	if (!sn_heartbeat_give(engine))
-		sn_progress_replace_daemon(engine);
+	if (!sn_heartbeat_give(device))
+		sn_progress_replace_daemon(device);
 }
 
-void sn_doorbell_answer(struct sn_engine *engine)
+void sn_wakeup_answer(struct sn_device *device)
 {
 	struct epoll_event events[CALLERS];
 	eventfd_t kicks;
 
-	for (int i = epoll_wait(engine->progress.doorbell_fd, events, CALLERS, 0); i-- > 0;) {
+	for (int i = epoll_wait(device->progress.wakeup_fd, events, CALLERS, 0); i-- > 0;) {
 		if (events[i].data.u32 == KICK)
-			eventfd_read(engine->progress.kick_fd, &kicks);
-		else if (events[i].data.u32 == DOOR)
-			sn_shm_answer_door(&engine->shm);
+			eventfd_read(device->progress.kick_fd, &kicks);
+		else if (events[i].data.u32 == CONTROL)
+			sn_shm_read_control(&device->shm);
 		else if (events[i].data.u32 == STATUS)
-			sn_status_answer(engine);
+			sn_status_answer(device);
 		else
-			sn_progress_catch_up(engine);
+			sn_progress_catch_up(device);
 	}
 }
 
-int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why)
+int sn_wakeup_open(struct sn_device *device, struct sn_why *why)
 {
-	struct sn_progress *progress = &engine->progress;
-	int door_fd = engine->shm.door_fd;
+	struct sn_progress *progress = &device->progress;
+	int control_fd = device->shm.control_fd;
 
-	progress->doorbell_fd = sn_fd_keep(epoll_create1(EPOLL_CLOEXEC));
+	progress->wakeup_fd = sn_fd_keep(epoll_create1(EPOLL_CLOEXEC));
 	progress->kick_fd = sn_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (progress->doorbell_fd >= 0 && progress->kick_fd >= 0 &&
+	if (progress->wakeup_fd >= 0 && progress->kick_fd >= 0 &&
 	    !ring_on(progress, progress->kick_fd, KICK) &&
-	    !ring_on(progress, engine->lease.daemon_fd, DAEMON) &&
-	    (engine->status_fd < 0 || !ring_on(progress, engine->status_fd, STATUS)) &&
-	    (door_fd < 0 || !ring_on(progress, door_fd, DOOR)))
+	    !ring_on(progress, device->lease.daemon_fd, DAEMON) &&
+	    (device->status_fd < 0 || !ring_on(progress, device->status_fd, STATUS)) &&
+	    (control_fd < 0 || !ring_on(progress, control_fd, CONTROL)))
 		return 0;
 
 	int err = errno;
@@ -102,21 +103,21 @@ int sn_doorbell_open(struct sn_engine *engine, struct sn_why *why)
 	return err;
 }
 
-void sn_doorbell_renumber(struct sn_engine *engine, struct sn_fd_move *move)
+void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 {
-	struct sn_progress *progress = &engine->progress;
+	struct sn_progress *progress = &device->progress;
 
-	sn_fd_renumber(move, &progress->doorbell_fd);
+	sn_fd_renumber(move, &progress->wakeup_fd);
 	sn_fd_renumber(move, &progress->kick_fd);
-	sn_fd_renumber(move, &engine->status_fd);
-	sn_fd_renumber(move, &engine->shm.door_fd);
+	sn_fd_renumber(move, &device->status_fd);
+	sn_fd_renumber(move, &device->shm.control_fd);
 	/* An entry lasts as long as its file, but this one is later removed by its number. */
-	if (sn_fd_renumber(move, &engine->lease.daemon_fd) && !ring_on(progress, move->to, DAEMON))
-		epoll_ctl(progress->doorbell_fd, EPOLL_CTL_DEL, move->from, NULL);
+	if (sn_fd_renumber(move, &device->lease.daemon_fd) && !ring_on(progress, move->to, DAEMON))
+		epoll_ctl(progress->wakeup_fd, EPOLL_CTL_DEL, move->from, NULL);
 }
 
-void sn_doorbell_close(struct sn_progress *progress)
+void sn_wakeup_close(struct sn_progress *progress)
 {
-	sn_close(&progress->doorbell_fd);
+	sn_close(&progress->wakeup_fd);
 	sn_close(&progress->kick_fd);
 }

@@ -12,19 +12,21 @@ struct answer {
 	uint64_t values[SN_COUNTER_COUNT];
 };
 
-void sn_tally_publish(struct sn_board *board, uint32_t range, const struct sn_counters *counters)
+void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
+			      const struct sn_counters *counters)
 {
-	_Atomic uint64_t *copy = board->ranges[range].counters;
+	_Atomic uint64_t *copy = host_shm->blocks[qpn_block].counters;
 
 #define PUBLISH(name) atomic_store_explicit(copy++, counters->name, memory_order_relaxed);
 	SN_COUNTERS(PUBLISH)
 #undef PUBLISH
 }
 
-void sn_tally_retire(struct sn_board *board, uint32_t range)
+void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block)
 {
 	for (size_t i = 0; i < SN_COUNTER_COUNT; i++)
-		board->retired_counters[i] += atomic_exchange(&board->ranges[range].counters[i], 0);
+		host_shm->retired_counters[i] +=
+			atomic_exchange(&host_shm->blocks[qpn_block].counters[i], 0);
 }
 
 static void add(struct answer *answer, const _Atomic uint64_t *counters)
@@ -33,22 +35,23 @@ static void add(struct answer *answer, const _Atomic uint64_t *counters)
 		answer->values[i] += counters[i];
 }
 
-void sn_tally_answer(const struct sn_board *board, int fd)
+void sn_host_counters_answer(const struct sn_host_shm *host_shm, int fd)
 {
 	struct answer answer;
 
 	memset(&answer, 0, sizeof(answer));
 	answer.version = SN_PROTOCOL_VERSION;
-	if (board) {
-		add(&answer, board->retired_counters);
-		for (uint32_t range = SN_FIRST_RANGE; range <= SN_LAST_RANGE; range++)
-			if (board->ranges[range].socket_index)
-				add(&answer, board->ranges[range].counters);
+	if (host_shm) {
+		add(&answer, host_shm->retired_counters);
+		for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; qpn_block <= SN_LAST_QPN_BLOCK;
+		     qpn_block++)
+			if (host_shm->blocks[qpn_block].socket_index)
+				add(&answer, host_shm->blocks[qpn_block].counters);
 	}
 	sn_message_send(fd, &answer, sizeof(answer), NULL, 0);
 }
 
-int sn_tally_ask(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum)
+int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum)
 {
 	struct answer answer = { 0 };
 	struct sn_daemon_address address = { .uid = key->uid, .port = port };

@@ -12,13 +12,14 @@
 #include "softnic/host/run_key.h"
 
 /* The holder's side. */
-void sn_tally_publish(struct sn_board *board, uint32_t range, const struct sn_counters *counters);
+void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
+			      const struct sn_counters *counters);
 
-/* The daemon's side. It has no @board to answer from until its first client. */
-void sn_tally_retire(struct sn_board *board, uint32_t range);
-void sn_tally_answer(const struct sn_board *board, int fd);
+/* The daemon's side. It has no @host_shm to answer from until its first client. */
+void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block);
+void sn_host_counters_answer(const struct sn_host_shm *host_shm, int fd);
 
 /* Ask the daemon of @port that @key leads to. Where none runs, all are 0. Returns 0 or an errno. */
-int sn_tally_ask(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum);
+int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum);
 
 #endif

@@ -26,42 +26,42 @@ int sn_shared_file_create(const char *name, size_t len_bytes)
 	return fd;
 }
 
-int sn_board_create(void)
+int sn_host_shm_create(void)
 {
-	return sn_shared_file_create("softnic-board", sizeof(struct sn_board));
+	return sn_shared_file_create("softnic-host-shm", sizeof(struct sn_host_shm));
 }
 
-struct sn_board *sn_board_map(int fd)
+struct sn_host_shm *sn_host_shm_map(int fd)
 {
-	void *board =
-		mmap(NULL, sizeof(struct sn_board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *host_shm =
+		mmap(NULL, sizeof(struct sn_host_shm), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-	return board == MAP_FAILED ? NULL : board;
+	return host_shm == MAP_FAILED ? NULL : host_shm;
 }
 
-void sn_board_unmap(struct sn_board *board)
+void sn_host_shm_unmap(struct sn_host_shm *host_shm)
 {
-	if (board)
-		munmap(board, sizeof(*board));
+	if (host_shm)
+		munmap(host_shm, sizeof(*host_shm));
 }
 
-static struct flock lock_of(uint32_t range)
+static struct flock lock_of(uint32_t qpn_block)
 {
 	return (struct flock){
-		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = range, .l_len = 1
+		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = qpn_block, .l_len = 1
 	};
 }
 
-int sn_board_lock_range(int fd, uint32_t range)
+int sn_host_shm_lock_block(int fd, uint32_t qpn_block)
 {
-	struct flock lock = lock_of(range);
+	struct flock lock = lock_of(qpn_block);
 
 	return fcntl(fd, F_SETLK, &lock);
 }
 
-static int set_lock(int fd, int command, short type, uint32_t range)
+static int set_lock(int fd, int command, short type, uint32_t qpn_block)
 {
-	struct flock lock = lock_of(range);
+	struct flock lock = lock_of(qpn_block);
 
 	lock.l_type = type;
 	return fcntl(fd, command, &lock);
@@ -71,7 +71,7 @@ static int set_lock(int fd, int command, short type, uint32_t range)
  * A lock of an open file description outlasts a close(). It needs a description that no other
  * process has, so that it still ends with this one. Only read locks can overlap.
  */
-int sn_board_reopen_locked(int fd, uint32_t range)
+int sn_host_shm_reopen_locked(int fd, uint32_t qpn_block)
 {
 	char path[32];
 
@@ -81,34 +81,34 @@ int sn_board_reopen_locked(int fd, uint32_t range)
 
 	if (reopened < 0)
 		return -1;
-	if (!set_lock(fd, F_SETLK, F_RDLCK, range) &&
-	    !set_lock(reopened, F_OFD_SETLK, F_RDLCK, range))
+	if (!set_lock(fd, F_SETLK, F_RDLCK, qpn_block) &&
+	    !set_lock(reopened, F_OFD_SETLK, F_RDLCK, qpn_block))
 		return reopened;
 	close(reopened);
-	sn_board_lock_range(fd, range);
+	sn_host_shm_lock_block(fd, qpn_block);
 	errno = ENOLCK;
 	return -1;
 }
 
-void sn_board_restore_lock(int fd, uint32_t range)
+void sn_host_shm_restore_lock(int fd, uint32_t qpn_block)
 {
-	if (set_lock(fd, F_SETLK, F_RDLCK, range))
+	if (set_lock(fd, F_SETLK, F_RDLCK, qpn_block))
 		return;
-	set_lock(fd, F_OFD_SETLK, F_UNLCK, range);
-	sn_board_lock_range(fd, range);
+	set_lock(fd, F_OFD_SETLK, F_UNLCK, qpn_block);
+	sn_host_shm_lock_block(fd, qpn_block);
 }
 
-int sn_board_lock_registry(int fd, bool lock)
+int sn_host_shm_lock_registry(int fd, bool lock)
 {
-	struct flock request = lock_of(SN_RANGES);
+	struct flock request = lock_of(SN_QPN_BLOCKS);
 
 	request.l_type = lock ? F_WRLCK : F_UNLCK;
 	return fcntl(fd, F_SETLK, &request);
 }
 
-bool sn_board_is_range_locked(int fd, uint32_t range)
+bool sn_host_shm_is_block_locked(int fd, uint32_t qpn_block)
 {
-	struct flock lock = lock_of(range);
+	struct flock lock = lock_of(qpn_block);
 
 	return !fcntl(fd, F_GETLK, &lock) && lock.l_type != F_UNLCK;
 }

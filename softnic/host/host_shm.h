@@ -21,17 +21,17 @@ enum {
 };
 
 /* Atomics only, and no lock. A reader trusts no value to be in bounds. */
-struct sn_board_entry {
+struct sn_block_state {
 	/* The daemon's: the holder's place in the socket group, or 0 while the range is free. */
 	_Alignas(64) _Atomic uint32_t socket_index;
 	_Atomic uint32_t lease_count; /* how many processes have held the range */
 	/* The holder's capture file. It stays when the holder leaves, as its packets may. */
 	_Atomic uint64_t capture_identity;
-	/* link/shm/shm.h: @door_key is new for each holder, and @ring_key equals it or is 0. */
-	_Atomic uint32_t door_key;
+	/* link/shm/shm.h: @control_key is new for each holder, and @ring_key equals it or is 0. */
+	_Atomic uint32_t control_key;
 	_Atomic uint32_t ring_key;
 	_Atomic uint32_t sleep_number; /* 0 while it needs no knock, and new for each sleep */
-	_Atomic uint64_t door_secret;
+	_Atomic uint64_t control_secret;
 	_Atomic uint32_t socket_overflows;
 	_Atomic uint32_t relay_queue_bytes; /* what the daemon has yet to pass on to the holder */
 
@@ -45,52 +45,52 @@ struct sn_board_entry {
 	/* link/relay.h: the number of the holder's last relayed packet, and of the last one that
 	 * each receiver has read. */
 	_Atomic uint32_t relay_number;
-	_Atomic uint32_t relays_read[SN_RANGES];
+	_Atomic uint32_t relays_read[SN_QPN_BLOCKS];
 	_Atomic uint16_t delayed_answers[SN_DELAY_COUNTERS]; /* by the holder's QP numbers */
 
 	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT]; /* tally.h */
 	struct sn_owed_ack owed_acks[SN_OWED_ACKS];
 };
 
-struct sn_board {
+struct sn_host_shm {
 	_Atomic uint64_t unclaimed_datagrams; /* that were for no process's range */
 	_Atomic uint64_t retired_counters[SN_COUNTER_COUNT];
-	struct sn_board_entry ranges[SN_RANGES];
+	struct sn_block_state blocks[SN_QPN_BLOCKS];
 	struct sn_registry registry;
-	struct sn_refusals refusals;
+	struct sn_nak_reasons nak_reasons;
 };
 
-/* The packets up to @number that @sender relayed to @range have been read, or never will be. */
-static inline void sn_board_mark_relay_read(struct sn_board_entry *sender, uint32_t range,
-					    uint32_t number)
+/* The packets up to @number that @sender relayed to @qpn_block have been read, or never will be. */
+static inline void sn_host_shm_mark_relay_read(struct sn_block_state *sender, uint32_t qpn_block,
+					       uint32_t number)
 {
-	if ((int32_t)(number - sender->relays_read[range]) > 0)
-		sender->relays_read[range] = number;
+	if ((int32_t)(number - sender->relays_read[qpn_block]) > 0)
+		sender->relays_read[qpn_block] = number;
 }
 
 /* Memory with no name, which nobody can shrink under another's mapping; or -1 with errno set. */
 int sn_shared_file_create(const char *name, size_t len_bytes);
 
 /* These return NULL or -1 with errno set. */
-int sn_board_create(void);
-struct sn_board *sn_board_map(int fd);
-void sn_board_unmap(struct sn_board *board);
+int sn_host_shm_create(void);
+struct sn_host_shm *sn_host_shm_map(int fd);
+void sn_host_shm_unmap(struct sn_host_shm *host_shm);
 
-int sn_board_lock_range(int fd, uint32_t range);
+int sn_host_shm_lock_block(int fd, uint32_t qpn_block);
 
 /*
- * Closing any copy of the board's descriptor @fd drops the process's lock on @range, and peers then
- * take the process for dead. Between these two calls the range stays locked whatever is closed.
- * The first returns a new descriptor of the board, or -1 with errno set. The second takes that one
- * or a copy of it.
+ * Closing any copy of the board's descriptor @fd drops the process's lock on @qpn_block, and peers
+ * then take the process for dead. Between these two calls the range stays locked whatever is
+ * closed. The first returns a new descriptor of the board, or -1 with errno set. The second takes
+ * that one or a copy of it.
  */
-int sn_board_reopen_locked(int fd, uint32_t range);
-void sn_board_restore_lock(int fd, uint32_t range);
+int sn_host_shm_reopen_locked(int fd, uint32_t qpn_block);
+void sn_host_shm_restore_lock(int fd, uint32_t qpn_block);
 
 /* Take or drop the lock under which ports are bound. It does not wait. */
-int sn_board_lock_registry(int fd, bool lock);
+int sn_host_shm_lock_registry(int fd, bool lock);
 
-/* Whether another process than this one holds @range. */
-bool sn_board_is_range_locked(int fd, uint32_t range);
+/* Whether another process than this one holds @qpn_block. */
+bool sn_host_shm_is_block_locked(int fd, uint32_t qpn_block);
 
 #endif

@@ -15,9 +15,9 @@ struct sn_lease {
 	struct sn_run_key run_key;
 
 	int daemon_fd; /* readable when the daemon relays a packet, or dies */
-	int fds[SN_WELCOME_FDS];
-	struct sn_board *board;
-	uint32_t range;
+	int fds[SN_LEASE_FDS];
+	struct sn_host_shm *host_shm;
+	uint32_t qpn_block;
 	uint16_t port;
 	uint32_t daemon_uid; /* outside the user namespace */
 	uint32_t daemon_seccomp_filters;
@@ -39,12 +39,12 @@ void sn_lease_drop(struct sn_lease *lease);
  * sn_membership_open(), done by the daemon. Only the user who bound the port may bind it again,
  * and the process may have become another. Returns a descriptor, or -errno.
  */
-int sn_lease_join_group(const struct sn_lease *lease, const struct in6_addr *group);
+int sn_lease_join_mcast(const struct sn_lease *lease, const struct in6_addr *group);
 
 /* Returns false if another process keeps the lock for seconds, which only a stopped one does. */
 bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock);
 
-/* Whether any process on this host holds @range. */
-bool sn_lease_is_range_held(const struct sn_lease *lease, uint32_t range);
+/* Whether any process on this host holds @qpn_block. */
+bool sn_lease_is_block_held(const struct sn_lease *lease, uint32_t qpn_block);
 
 #endif

@@ -11,7 +11,7 @@
 
 union fd_space {
 	struct cmsghdr align;
-	char bytes[CMSG_SPACE(SN_WELCOME_FDS * sizeof(int))];
+	char bytes[CMSG_SPACE(SN_LEASE_FDS * sizeof(int))];
 };
 
 struct sn_unix_name sn_abstract_name(const char *text)
@@ -67,7 +67,7 @@ bool sn_find_other_daemon(uint32_t uid, uint16_t port, uint32_t *other_uid)
 	char line[256], suffix[32];
 	bool found = false;
 
-	snprintf(suffix, sizeof(suffix), ".%u" SN_KEEPER_SUFFIX "\n", port);
+	snprintf(suffix, sizeof(suffix), ".%u" SN_FD_STORE_SUFFIX "\n", port);
 	while (table && !found && fgets(line, sizeof(line), table)) {
 		char *at = strstr(line, " @softnic.v");
 
@@ -100,12 +100,12 @@ uint32_t sn_count_seccomp_filters(void)
 void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn_packet *packet,
 		    const uint8_t *payload, struct sn_relay *out)
 {
-	*out = (struct sn_relay){ .envelope = { .src = route->src,
-						.dst = route->dst,
-						.src_port = port,
-						.dst_port = port,
-						.tos = route->tos,
-						.ttl = SN_DEFAULT_TTL },
+	*out = (struct sn_relay){ .ip_udp = { .src = route->src,
+					      .dst = route->dst,
+					      .src_port = port,
+					      .dst_port = port,
+					      .tos = route->tos,
+					      .ttl = SN_DEFAULT_TTL },
 				  .ifindex = SN_LOOPBACK_IFINDEX,
 				  .len_bytes = sn_packet_bytes(packet),
 				  .is_from_daemon = true };
@@ -113,8 +113,8 @@ void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn
 	uint8_t *at = sn_packet_encode(out->packet, packet);
 
 	if (payload)
-		memcpy(at, payload, SN_FAREWELL_BYTES);
-	sn_icrc_seal(&out->envelope, out->packet, out->len_bytes);
+		memcpy(at, payload, SN_TEARDOWN_MAD_BYTES);
+	sn_icrc_seal(&out->ip_udp, out->packet, out->len_bytes);
 }
 
 int sn_relay_receive(int fd, struct sn_relay *relay)

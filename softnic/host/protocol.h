@@ -19,10 +19,10 @@
 
 /* Raise it with any change to these messages or to the board. It stays each one's first field. */
 enum {
-	SN_PROTOCOL_VERSION = 6
+	SN_PROTOCOL_VERSION = 7
 };
 
-#define SN_KEEPER_SUFFIX ".keeper"
+#define SN_FD_STORE_SUFFIX ".fds"
 
 /* The daemon finds its listening socket here. */
 enum {
@@ -30,7 +30,7 @@ enum {
 };
 
 enum sn_purpose {
-	SN_FOR_LEASE,	   /* the answer is a struct sn_welcome */
+	SN_FOR_LEASE,	   /* the answer is a struct sn_hello_reply */
 	SN_FOR_COUNTERS,   /* tally.h has the answer */
 	SN_FOR_RUN,	   /* with a pidfd: stay while that process runs, and accept the secret */
 	SN_FOR_MEMBERSHIP, /* the answer has a socket that is in the multicast group */
@@ -40,7 +40,7 @@ enum sn_purpose {
 struct sn_hello {
 	uint32_t version;
 	uint32_t purpose;
-	uint32_t held_range;
+	uint32_t held_block;
 	uint32_t netdev_index;
 	uint32_t needs_named_port; /* a private port will not do */
 	uint32_t needs_short_qpns;
@@ -51,15 +51,15 @@ struct sn_hello {
 /* The answer. A new client also gets descriptors, in this order. */
 enum {
 	SN_FD_UDP,
-	SN_FD_BOARD,
-	SN_FD_KEEPER,
-	SN_WELCOME_FDS
+	SN_FD_HOST_SHM,
+	SN_FD_FD_STORE,
+	SN_LEASE_FDS
 };
 
-struct sn_welcome {
+struct sn_hello_reply {
 	uint32_t version;
 	int32_t error; /* 0, or an errno that @why explains */
-	uint32_t range;
+	uint32_t qpn_block;
 	uint32_t port;		  /* the one that is really bound */
 	uint32_t seccomp_filters; /* how many the daemon was started under */
 	struct sn_why why;
@@ -71,13 +71,13 @@ struct sn_welcome {
  * message ends with the packet.
  */
 struct sn_relay {
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	uint32_t ifindex;
 	uint32_t len_bytes;
 	uint32_t is_from_daemon;
-	/* Of a packet from link/relay.h. For any other, @from_range is 0. */
-	uint32_t from_range;
-	uint32_t to_range;
+	/* Of a packet from link/relay.h. For any other, @from_block is 0. */
+	uint32_t from_block;
+	uint32_t to_block;
 	uint32_t number;
 	uint8_t packet[SN_MAX_PACKET_BYTES];
 };
@@ -95,7 +95,7 @@ static inline size_t sn_relay_bytes(const struct sn_relay *relay)
 
 /*
  * Fill @out with a packet that an ended process owed, as it travels @route between two ends on
- * @port. @payload has SN_FAREWELL_BYTES, or is NULL.
+ * @port. @payload has SN_TEARDOWN_MAD_BYTES, or is NULL.
  */
 void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn_packet *packet,
 		    const uint8_t *payload, struct sn_relay *out);

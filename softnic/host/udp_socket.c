@@ -99,14 +99,14 @@ static int attach(int fd, int kind, struct sock_filter *code, size_t count)
 	return setsockopt(fd, SOL_SOCKET, kind, &program, sizeof(program)) ? errno : 0;
 }
 
-int sn_socket_steer(int fd, const uint32_t socket_of[SN_RANGES])
+int sn_socket_steer(int fd, const uint32_t socket_of[SN_QPN_BLOCKS])
 {
 	/* It sees the UDP payload. A load past the end returns 0, the daemon's socket. */
-	struct sock_filter code[PRELUDE_STEPS + 2 * SN_RANGES + 1] = {
+	struct sock_filter code[PRELUDE_STEPS + 2 * SN_QPN_BLOCKS + 1] = {
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, SN_DEST_QPN_AT),
 		/* Those are the number's top 16 bits, which of a short one are its range. */
-		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SN_LAST_SHORT_RANGE, 0, 1),
-		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_RANGE_SHIFT - SN_SHORT_RANGE_SHIFT),
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SN_LAST_SHORT_QPN_BLOCK, 0, 1),
+		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_QPN_BLOCK_SHIFT - SN_SHORT_QPN_BLOCK_SHIFT),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 9),
 		/* To QP1: but for a request, the receiver's communication ID has its range. */
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, KIND_AT),
@@ -117,16 +117,16 @@ int sn_socket_steer(int fd, const uint32_t socket_of[SN_RANGES])
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, IDS_AT + 4),
 		BPF_STMT(BPF_JMP | BPF_JA, 1),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, IDS_AT),
-		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_CM_ID_RANGE_SHIFT),
+		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_CM_ID_BLOCK_SHIFT),
 	};
 	size_t count = PRELUDE_STEPS;
 
-	for (uint32_t range = 0; range < SN_RANGES; range++) {
-		if (!socket_of[range])
+	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++) {
+		if (!socket_of[qpn_block])
 			continue;
 		code[count++] =
-			(struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, range, 0, 1);
-		code[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, socket_of[range]);
+			(struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, qpn_block, 0, 1);
+		code[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, socket_of[qpn_block]);
 	}
 	code[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
 	return attach(fd, SO_ATTACH_REUSEPORT_CBPF, code, count);

@@ -18,7 +18,7 @@ int sn_socket_open(uint16_t port, bool first);
 uint16_t sn_socket_port(int fd);
 
 /* Send each packet to the group's socket number @socket_of[its range]. Returns 0 or an errno. */
-int sn_socket_steer(int fd, const uint32_t socket_of[SN_RANGES]);
+int sn_socket_steer(int fd, const uint32_t socket_of[SN_QPN_BLOCKS]);
 
 /*
  * Empty every datagram that came by another interface than loopback or @netdev_index. Its

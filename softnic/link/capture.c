@@ -12,7 +12,8 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 		return sn_because(why, "--pcap: %s", error);
 	sn_pcap_set_fd(capture->file, sn_fd_keep(sn_pcap_fd(capture->file)));
 	sn_fd_mark_for_child(sn_pcap_fd(capture->file));
-	lease->board->ranges[lease->range].capture_identity = sn_pcap_identity(capture->file);
+	lease->host_shm->blocks[lease->qpn_block].capture_identity =
+		sn_pcap_identity(capture->file);
 	return true;
 }
 
@@ -25,61 +26,61 @@ void sn_capture_close(struct sn_capture *capture)
 	capture->file = NULL;
 }
 
-static bool shares_file(const struct sn_capture *capture, uint32_t range)
+static bool shares_file(const struct sn_capture *capture, uint32_t qpn_block)
 {
-	return capture->lease->board->ranges[range].capture_identity ==
+	return capture->lease->host_shm->blocks[qpn_block].capture_identity ==
 	       sn_pcap_identity(capture->file);
 }
 
 static bool sender_recorded(const struct sn_capture *capture, const struct sn_nic *nic,
-			    const struct sn_sighting *sighting)
+			    const struct sn_tap_record *tap_record)
 {
-	if (capture->is_from_daemon || sighting->envelope->src_port != capture->lease->port ||
-	    !sn_gids_include(nic->gids, &sighting->envelope->src))
+	if (capture->is_from_daemon || tap_record->ip_udp->src_port != capture->lease->port ||
+	    !sn_gids_include(nic->gids, &tap_record->ip_udp->src))
 		return false;
-	if (sighting->peer_qpn)
-		return shares_file(capture, sn_qpn_range(sighting->peer_qpn));
+	if (tap_record->peer_qpn)
+		return shares_file(capture, sn_qpn_block(tap_record->peer_qpn));
 
 	/* A packet for no connection names no sender, so ask if it could be one of ours. */
-	for (uint32_t range = 0; range < SN_RANGES; range++)
-		if (range == capture->lease->range ? capture->sent_to_self
-						   : shares_file(capture, range))
+	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++)
+		if (qpn_block == capture->lease->qpn_block ? capture->sent_to_self
+							   : shares_file(capture, qpn_block))
 			return true;
 	return false;
 }
 
-static int append(struct sn_capture *capture, const struct sn_sighting *sighting)
+static int append(struct sn_capture *capture, const struct sn_tap_record *tap_record)
 {
 	const struct sn_lease *lease = capture->lease;
-	struct sn_envelope envelope = *sighting->envelope;
-	const uint8_t *bytes = sighting->bytes;
+	struct sn_ip_udp_info ip_udp = *tap_record->ip_udp;
+	const uint8_t *bytes = tap_record->bytes;
 	uint8_t resealed[SN_MAX_PACKET_BYTES];
 	struct timeval now;
 
 	/* A private port is our own affair, and Wireshark knows RoCE by its port. */
-	if (lease->port != lease->named_port && sighting->len_bytes <= sizeof(resealed)) {
-		envelope.src_port = envelope.dst_port = lease->named_port;
-		bytes = memcpy(resealed, bytes, sighting->len_bytes);
-		if (sn_icrc_verify(sighting->envelope, bytes, sighting->len_bytes))
-			sn_icrc_seal(&envelope, resealed, sighting->len_bytes);
+	if (lease->port != lease->named_port && tap_record->len_bytes <= sizeof(resealed)) {
+		ip_udp.src_port = ip_udp.dst_port = lease->named_port;
+		bytes = memcpy(resealed, bytes, tap_record->len_bytes);
+		if (sn_icrc_verify(tap_record->ip_udp, bytes, tap_record->len_bytes))
+			sn_icrc_seal(&ip_udp, resealed, tap_record->len_bytes);
 	}
 	gettimeofday(&now, NULL);
-	return sn_pcap_append(capture->file, now, &envelope, bytes, sighting->len_bytes);
+	return sn_pcap_append(capture->file, now, &ip_udp, bytes, tap_record->len_bytes);
 }
 
 void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
-		       const struct sn_sighting *sighting)
+		       const struct sn_tap_record *tap_record)
 {
-	if (!capture->file || (!sighting->sent && sender_recorded(capture, nic, sighting)))
+	if (!capture->file || (!tap_record->sent && sender_recorded(capture, nic, tap_record)))
 		return;
-	if (sighting->sent && sn_qpn_range(sighting->peer_qpn) == capture->lease->range)
+	if (tap_record->sent && sn_qpn_block(tap_record->peer_qpn) == capture->lease->qpn_block)
 		capture->sent_to_self = true;
 
-	int err = append(capture, sighting);
+	int err = append(capture, tap_record);
 
 	if (err) {
-		sn_explain(nic, "--pcap: the capture ends here, and the program goes on: %s",
-			   strerror(err));
+		sn_log_warn(nic, "--pcap: the capture ends here, and the program goes on: %s",
+			    strerror(err));
 		sn_capture_close(capture);
 	}
 }

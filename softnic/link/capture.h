@@ -23,6 +23,6 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 void sn_capture_close(struct sn_capture *capture);
 
 void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
-		       const struct sn_sighting *sighting);
+		       const struct sn_tap_record *tap_record);
 
 #endif

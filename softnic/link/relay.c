@@ -16,27 +16,27 @@ static struct sn_relay_link *relay_of(struct sn_link *link)
 	return sn_container_of(link, struct sn_relay_link, link);
 }
 
-static struct sn_board_entry *entry_of(const struct sn_relay_link *relay, uint32_t range)
+static struct sn_block_state *entry_of(const struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	return &relay->lease->board->ranges[range];
+	return &relay->lease->host_shm->blocks[qpn_block];
 }
 
-static uint32_t last_read(const struct sn_relay_link *relay, uint32_t range)
+static uint32_t last_read(const struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	return entry_of(relay, relay->lease->range)->relays_read[range];
+	return entry_of(relay, relay->lease->qpn_block)->relays_read[qpn_block];
 }
 
-bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t range)
+bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	struct sn_relay_peer *peer = &relay->peers[range];
+	struct sn_relay_peer *peer = &relay->peers[qpn_block];
 
 	if (!peer->unread_number)
 		return false;
 
-	const struct sn_board_entry *receiver = entry_of(relay, range);
-	bool has_ended =
-		range && (!receiver->socket_index || receiver->lease_count != peer->lease_count);
-	uint32_t read_number = last_read(relay, range);
+	const struct sn_block_state *receiver = entry_of(relay, qpn_block);
+	bool has_ended = qpn_block &&
+			 (!receiver->socket_index || receiver->lease_count != peer->lease_count);
+	uint32_t read_number = last_read(relay, qpn_block);
 
 	if (has_ended || (int32_t)(read_number - peer->unread_number) >= 0)
 		peer->unread_number = peer->unread_data = 0;
@@ -45,17 +45,17 @@ bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t range)
 	return peer->unread_number;
 }
 
-static bool has_unread_data(struct sn_relay_link *relay, uint32_t range)
+static bool has_unread_data(struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	return relay->peers[range].unread_data && sn_relay_link_has_unread(relay, range) &&
-	       relay->peers[range].unread_data;
+	return relay->peers[qpn_block].unread_data && sn_relay_link_has_unread(relay, qpn_block) &&
+	       relay->peers[qpn_block].unread_data;
 }
 
 void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message)
 {
-	if (message->from_range)
-		sn_board_mark_relay_read(entry_of(relay, message->from_range % SN_RANGES),
-					 relay->lease->range, message->number);
+	if (message->from_block)
+		sn_host_shm_mark_relay_read(entry_of(relay, message->from_block % SN_QPN_BLOCKS),
+					    relay->lease->qpn_block, message->number);
 }
 
 void sn_relay_link_reset(struct sn_relay_link *relay)
@@ -76,17 +76,17 @@ static bool is_reliable(const struct sn_packet *packet)
 	return service == SN_RC || service == SN_SRD;
 }
 
-static bool can_relay_data(const struct sn_relay_link *relay, uint32_t range)
+static bool can_relay_data(const struct sn_relay_link *relay, uint32_t qpn_block)
 {
 	return relay->lease->daemon_fd >= 0 &&
-	       entry_of(relay, range)->relay_queue_bytes < SN_RELAY_QUEUE_BYTES;
+	       entry_of(relay, qpn_block)->relay_queue_bytes < SN_RELAY_QUEUE_BYTES;
 }
 
 /* A receiver that works through our relayed packets will soon have room again. */
-static bool has_waited_enough(struct sn_relay_link *relay, uint32_t range)
+static bool has_waited_enough(struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	struct sn_relay_peer *peer = &relay->peers[range];
-	uint32_t read_number = last_read(relay, range);
+	struct sn_relay_peer *peer = &relay->peers[qpn_block];
+	uint32_t read_number = last_read(relay, qpn_block);
 
 	if (!peer->full_since_ns || (peer->unread_data && read_number != peer->read_number))
 		peer->full_since_ns = relay->nic->now_ns;
@@ -95,68 +95,70 @@ static bool has_waited_enough(struct sn_relay_link *relay, uint32_t range)
 }
 
 static uint8_t *reserve_own(struct sn_relay_link *relay, const struct sn_route *route,
-			    const struct sn_packet *packet, struct sn_envelope *envelope)
+			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
-	envelope->src_port = envelope->dst_port = relay->lease->port;
-	envelope->ip_id = 0;
+	ip_udp->src_port = ip_udp->dst_port = relay->lease->port;
+	ip_udp->ip_id = 0;
 	relay->is_reserved = true;
 	relay->route = *route;
 	relay->packet = *packet;
-	relay->message.envelope = *envelope;
+	relay->message.ip_udp = *ip_udp;
 	relay->message.len_bytes = sn_packet_bytes(packet);
-	relay->message.to_range = sn_qpn_range(packet->dest_qpn);
+	relay->message.to_block = sn_qpn_block(packet->dest_qpn);
 	return relay->message.packet;
 }
 
 /* Whether @packet, which found no room, is now relayed or given up. */
 static bool may_skip_waiting(struct sn_relay_link *relay, const struct sn_packet *packet,
-			     uint32_t range)
+			     uint32_t qpn_block)
 {
 	if (is_ack(packet) && relay->lease->daemon_fd >= 0)
 		return true;
 
-	bool is_overdue = has_waited_enough(relay, range);
+	bool is_overdue = has_waited_enough(relay, qpn_block);
 
-	if (can_relay_data(relay, range))
+	if (can_relay_data(relay, qpn_block))
 		return is_overdue || relay->nic->is_urgent || packet->opcode == SN_OP_ATOMIC_ACK ||
-		       sn_shm_is_offer_pending(relay->udp->shm, range);
+		       sn_shm_is_setup_pending(relay->udp->shm, qpn_block);
 	/* Without a daemon, nobody frees the ring or the socket of a process that has ended. */
-	return is_overdue && (!is_reliable(packet) || !sn_lease_is_range_held(relay->lease, range));
+	return is_overdue &&
+	       (!is_reliable(packet) || !sn_lease_is_block_held(relay->lease, qpn_block));
 }
 
 static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const struct sn_route *route,
 					  const struct sn_packet *packet,
-					  struct sn_envelope *envelope)
+					  struct sn_ip_udp_info *ip_udp)
 {
-	uint32_t range = sn_qpn_range(packet->dest_qpn);
+	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 
 	/* The requester must not take this delay for a loss. */
 	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
-		entry_of(relay, range)->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
-	return may_skip_waiting(relay, packet, range) ? reserve_own(relay, route, packet, envelope)
-						      : NULL;
+		entry_of(relay, qpn_block)->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
+	return may_skip_waiting(relay, packet, qpn_block)
+		       ? reserve_own(relay, route, packet, ip_udp)
+		       : NULL;
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_envelope *envelope)
+			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_relay_link *relay = relay_of(link);
-	uint32_t range = sn_qpn_range(packet->dest_qpn);
+	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 
 	relay->is_reserved = false;
-	if (!route->local || !relay->lease->board)
-		return relay->inner->reserve(relay->inner, route, packet, envelope);
+	if (!route->local || !relay->lease->host_shm)
+		return relay->inner->reserve(relay->inner, route, packet, ip_udp);
 	/* Only its payload tells which process a CM message is for. */
 	if (packet->dest_qpn == SN_CM_QPN && sn_packet_bytes(packet) == SN_CM_PACKET_BYTES)
-		return reserve_own(relay, route, packet, envelope);
+		return reserve_own(relay, route, packet, ip_udp);
 
-	uint8_t *bytes = has_unread_data(relay, range)
+	uint8_t *bytes = has_unread_data(relay, qpn_block)
 				 ? NULL
-				 : relay->inner->reserve(relay->inner, route, packet, envelope);
+				 : relay->inner->reserve(relay->inner, route, packet, ip_udp);
 
 	if (!bytes)
-		return reserve_when_full(relay, route, packet, envelope);
-	relay->peers[range].full_since_ns = 0;
+		return reserve_when_full(relay, route, packet, ip_udp);
+	relay->peers[qpn_block].full_since_ns = 0;
 	return bytes;
 }
 
@@ -175,10 +177,10 @@ static bool send_to_daemon(struct sn_relay_link *relay)
 
 static bool relay_reserved(struct sn_relay_link *relay, bool is_data)
 {
-	struct sn_board_entry *self = entry_of(relay, relay->lease->range);
+	struct sn_block_state *self = entry_of(relay, relay->lease->qpn_block);
 	struct sn_relay *message = &relay->message;
-	struct sn_relay_peer *peer = &relay->peers[message->to_range];
-	uint32_t lease_count = entry_of(relay, message->to_range)->lease_count;
+	struct sn_relay_peer *peer = &relay->peers[message->to_block];
+	uint32_t lease_count = entry_of(relay, message->to_block)->lease_count;
 
 	/* What went another way must be there first. */
 	sn_shm_flush(relay->udp->shm);
@@ -201,12 +203,12 @@ static bool send_cm_directly(struct sn_relay_link *relay)
 	struct sn_link *udp = &relay->udp->link;
 
 	relay->packet.payload = message->packet + SN_BTH_BYTES + SN_DETH_BYTES;
-	message->to_range = sn_cm_steering_range(relay->packet.payload);
+	message->to_block = sn_cm_steering_block(relay->packet.payload);
 
 	uint8_t *bytes =
-		sn_relay_link_has_unread(relay, message->to_range)
+		sn_relay_link_has_unread(relay, message->to_block)
 			? NULL
-			: udp->reserve(udp, &relay->route, &relay->packet, &message->envelope);
+			: udp->reserve(udp, &relay->route, &relay->packet, &message->ip_udp);
 
 	if (!bytes)
 		return false;
@@ -224,16 +226,17 @@ static SN_COLD void commit_own(struct sn_relay_link *relay)
 
 	if (is_cm && send_cm_directly(relay))
 		return;
-	if ((is_resent || can_relay_data(relay, relay->message.to_range)) &&
+	if ((is_resent || can_relay_data(relay, relay->message.to_block)) &&
 	    relay_reserved(relay, !is_cm && !is_ack(packet)))
 		return;
 	relay->nic->counters.ring_overflows++;
-	sn_say(&relay->nic->subject, is_resent ? SN_VERBOSE : SN_NORMAL,
-	       "the process of QP %#08x has read nothing for a second, and the host daemon can "
-	       "hold "
-	       "no more for it, so packets to it are lost. RC and SRD send them again, and UC and "
-	       "UD do not",
-	       packet->dest_qpn);
+	sn_log_at(
+		&relay->nic->subject, is_resent ? SN_VERBOSE : SN_NORMAL,
+		"the process of QP %#08x has read nothing for a second, and the host daemon can "
+		"hold "
+		"no more for it, so packets to it are lost. RC and SRD send them again, and UC and "
+		"UD do not",
+		packet->dest_qpn);
 }
 
 static void commit(struct sn_link *link)
@@ -246,9 +249,10 @@ static void commit(struct sn_link *link)
 		relay->inner->commit(relay->inner);
 }
 
-static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
+static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
+				uint32_t qpn_block)
 {
-	return sn_link_buffer_bytes_to(relay_of(link)->inner, route, range);
+	return sn_link_buffer_bytes_to(relay_of(link)->inner, route, qpn_block);
 }
 
 void sn_relay_link_init(struct sn_relay_link *relay, struct sn_link *inner, struct sn_udp *udp)

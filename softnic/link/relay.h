@@ -32,7 +32,7 @@ struct sn_relay_link {
 		uint32_t lease_count;	/* the receiver's at that time */
 		uint32_t read_number;	/* of the last that it had read at @full_since_ns */
 		uint64_t full_since_ns; /* 0 if the last packet found room */
-	} peers[SN_RANGES];
+	} peers[SN_QPN_BLOCKS];
 
 	/* The packet between reserve() and commit(), unless that is in the inner link. */
 	bool is_reserved;
@@ -44,8 +44,8 @@ struct sn_relay_link {
 /* Step in front of @inner, which is @udp or the shared-memory link. @relay must be zeroed. */
 void sn_relay_link_init(struct sn_relay_link *relay, struct sn_link *inner, struct sn_udp *udp);
 
-/* Whether the process of @range has yet to read a packet that we relayed. */
-bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t range);
+/* Whether the process of @qpn_block has yet to read a packet that we relayed. */
+bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t qpn_block);
 
 /* Tell the sender of @message, which the daemon passed on to us, that it has been read. */
 void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message);

@@ -15,14 +15,14 @@ static struct sn_faults *faults_of(struct sn_link *link)
 	return sn_container_of(link, struct sn_faults, link);
 }
 
-static void send_reserved(struct sn_faults *faults, const struct sn_envelope *envelope,
+static void send_reserved(struct sn_faults *faults, const struct sn_ip_udp_info *ip_udp,
 			  const struct sn_packet *packet, const uint8_t *bytes)
 {
-	faults->ops->tap(faults->nic, &(struct sn_sighting){ .envelope = envelope,
-							     .bytes = bytes,
-							     .len_bytes = sn_packet_bytes(packet),
-							     .sent = true,
-							     .peer_qpn = packet->dest_qpn });
+	faults->ops->tap(faults->nic, &(struct sn_tap_record){ .ip_udp = ip_udp,
+							       .bytes = bytes,
+							       .len_bytes = sn_packet_bytes(packet),
+							       .sent = true,
+							       .peer_qpn = packet->dest_qpn });
 	faults->inner->commit(faults->inner);
 }
 
@@ -30,31 +30,31 @@ static void send_reserved(struct sn_faults *faults, const struct sn_envelope *en
 static bool send_copy(struct sn_faults *faults, struct sn_held *held)
 {
 	size_t len_bytes = sn_packet_bytes(&held->packet);
-	struct sn_envelope envelope = held->envelope;
+	struct sn_ip_udp_info ip_udp = held->ip_udp;
 
-	envelope.ip_id = 0;
+	ip_udp.ip_id = 0;
 
 	uint8_t *bytes =
-		faults->inner->reserve(faults->inner, &held->route, &held->packet, &envelope);
+		faults->inner->reserve(faults->inner, &held->route, &held->packet, &ip_udp);
 
 	if (!bytes)
 		return false;
 	memcpy(bytes, held->bytes, len_bytes);
-	sn_icrc_seal(&envelope, bytes, len_bytes);
+	sn_icrc_seal(&ip_udp, bytes, len_bytes);
 	if (held->corrupt)
-		sn_held_corrupt(held, &envelope, bytes);
-	send_reserved(faults, &envelope, &held->packet, bytes);
+		sn_held_corrupt(held, &ip_udp, bytes);
+	send_reserved(faults, &ip_udp, &held->packet, bytes);
 	return true;
 }
 
 static void receive_copy(struct sn_faults *faults, struct sn_held *held)
 {
-	struct sn_envelope envelope = held->envelope;
+	struct sn_ip_udp_info ip_udp = held->ip_udp;
 
 	if (held->corrupt)
-		sn_held_corrupt(held, &envelope, held->bytes);
+		sn_held_corrupt(held, &ip_udp, held->bytes);
 	held->corrupt = false;
-	sn_port_receive(faults->nic, &envelope, held->bytes, sn_packet_bytes(&held->packet));
+	sn_port_receive(faults->nic, &ip_udp, held->bytes, sn_packet_bytes(&held->packet));
 }
 
 static void release(struct sn_faults *faults, enum sn_direction direction)
@@ -77,7 +77,7 @@ static void release(struct sn_faults *faults, enum sn_direction direction)
 	}
 }
 
-static void account_for(struct sn_faults *faults, const struct sn_passage *passage,
+static void account_for(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
 			const struct sn_packet *packet, const struct sn_verdict *verdict)
 {
 	struct sn_counters *counters = &faults->nic->counters;
@@ -96,24 +96,25 @@ static void account_for(struct sn_faults *faults, const struct sn_passage *passa
 		if (!sn_verdict_has(verdict, action))
 			continue;
 		++*effects[action].counter;
-		sn_note(faults->nic, "--fault %s %s with PSN %#x to QP %#08x", effects[action].verb,
-			sn_species_name(passage->species), packet->psn, packet->dest_qpn);
+		sn_log_verbose(faults->nic, "--fault %s %s with PSN %#x to QP %#08x",
+			       effects[action].verb, sn_packet_class_name(packet_ctx->packet_class),
+			       packet->psn, packet->dest_qpn);
 	}
 }
 
 /* Only what will take effect: nothing else befalls a packet that is lost. */
-static struct sn_verdict judge(struct sn_faults *faults, const struct sn_passage *passage)
+static struct sn_verdict judge(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx)
 {
 	struct sn_nic *nic = faults->nic;
-	struct sn_verdict verdict = sn_verdict_reach(faults->rules, nic->seed, passage,
+	struct sn_verdict verdict = sn_verdict_reach(faults->rules, nic->seed, packet_ctx,
 						     nic->now_ns - faults->opened_ns);
 
 	if (sn_verdict_has(&verdict, SN_FAULT_QP_ERROR))
-		sn_outages_doom(faults, passage->account);
-	if (passage->account->overtaken[passage->direction])
+		sn_outages_mark_qp(faults, packet_ctx->account);
+	if (packet_ctx->account->overtaken[packet_ctx->direction])
 		verdict.actions &= ~(1U << SN_FAULT_REORDER);
 	/* Nothing holds back a sender that is not ours. */
-	if (verdict.actions && passage->direction == SN_INBOUND &&
+	if (verdict.actions && packet_ctx->direction == SN_INBOUND &&
 	    sn_held_queue_is_full(&faults->held[SN_INBOUND]))
 		verdict.actions |= 1U << SN_FAULT_DROP;
 	if (sn_verdict_has(&verdict, SN_FAULT_DROP))
@@ -121,39 +122,39 @@ static struct sn_verdict judge(struct sn_faults *faults, const struct sn_passage
 	return verdict;
 }
 
-static void let_overtaken_follow(struct sn_faults *faults, const struct sn_passage *passage,
+static void let_overtaken_follow(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
 				 uint64_t due_ns)
 {
-	struct sn_held *held = passage->account->overtaken[passage->direction];
+	struct sn_held *held = packet_ctx->account->overtaken[packet_ctx->direction];
 
 	if (!held)
 		return;
 	*held->named_by = NULL;
 	held->named_by = NULL;
-	sn_held_move(&faults->held[passage->direction], held, due_ns);
+	sn_held_move(&faults->held[packet_ctx->direction], held, due_ns);
 }
 
-static void hold(struct sn_faults *faults, const struct sn_passage *passage,
+static void hold(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
 		 const struct sn_verdict *verdict, const struct sn_flight *flight)
 {
 	bool reorders = sn_verdict_has(verdict, SN_FAULT_REORDER);
 	uint64_t due_ns = faults->nic->now_ns + verdict->delay_ns;
-	struct sn_held *held = sn_held_add(&faults->held[passage->direction], &flight->packet,
+	struct sn_held *held = sn_held_add(&faults->held[packet_ctx->direction], &flight->packet,
 					   flight->bytes, due_ns + reorders * OVERTAKING_NS);
 
 	if (!held) {
-		sn_explain(faults->nic,
-			   "--fault: a packet is lost, as there is no memory to hold it");
+		sn_log_warn(faults->nic,
+			    "--fault: a packet is lost, as there is no memory to hold it");
 		return;
 	}
 	held->route = flight->route;
-	held->envelope = flight->envelope;
+	held->ip_udp = flight->ip_udp;
 	held->copies += sn_verdict_has(verdict, SN_FAULT_DUPLICATE);
 	held->corrupt = sn_verdict_has(verdict, SN_FAULT_CORRUPT);
-	held->dice = verdict->dice;
-	let_overtaken_follow(faults, passage, due_ns);
+	held->rand = verdict->rand;
+	let_overtaken_follow(faults, packet_ctx, due_ns);
 	if (reorders) {
-		held->named_by = &passage->account->overtaken[passage->direction];
+		held->named_by = &packet_ctx->account->overtaken[packet_ctx->direction];
 		*held->named_by = held;
 	}
 }
@@ -167,37 +168,37 @@ static bool admit(struct sn_faults *faults, enum sn_direction direction,
 		return false;
 	}
 
-	struct sn_passage passage =
-		sn_accounts_enter(&faults->accounts, direction, &flight->envelope, &flight->packet);
+	struct sn_packet_ctx packet_ctx =
+		sn_accounts_enter(&faults->accounts, direction, &flight->ip_udp, &flight->packet);
 
-	if (passage.account->is_doomed)
+	if (packet_ctx.account->must_fail)
 		return false;
 
-	struct sn_verdict verdict = judge(faults, &passage);
+	struct sn_verdict verdict = judge(faults, &packet_ctx);
 
-	if (passage.account->is_doomed)
+	if (packet_ctx.account->must_fail)
 		return false;
-	account_for(faults, &passage, &flight->packet, &verdict);
+	account_for(faults, &packet_ctx, &flight->packet, &verdict);
 	if (!verdict.actions)
-		let_overtaken_follow(faults, &passage, faults->nic->now_ns);
+		let_overtaken_follow(faults, &packet_ctx, faults->nic->now_ns);
 	else if (!sn_verdict_has(&verdict, SN_FAULT_DROP))
-		hold(faults, &passage, &verdict, flight);
+		hold(faults, &packet_ctx, &verdict, flight);
 	return !verdict.actions;
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_envelope *envelope)
+			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_faults *faults = faults_of(link);
 
 	if (sn_held_queue_is_full(&faults->held[SN_OUTBOUND]))
 		return NULL;
 
-	uint8_t *bytes = faults->inner->reserve(faults->inner, route, packet, envelope);
+	uint8_t *bytes = faults->inner->reserve(faults->inner, route, packet, ip_udp);
 
 	if (!bytes)
 		return NULL;
-	faults->reserved = (struct sn_flight){ *route, *envelope, *packet, bytes };
+	faults->reserved = (struct sn_flight){ *route, *ip_udp, *packet, bytes };
 	faults->reserved.packet.payload = bytes + sn_opcodes[packet->opcode].header_bytes;
 	return bytes;
 }
@@ -209,25 +210,26 @@ static void commit(struct sn_link *link)
 
 	sn_outages_count_packet(faults);
 	if (admit(faults, SN_OUTBOUND, flight))
-		send_reserved(faults, &flight->envelope, &flight->packet, flight->bytes);
+		send_reserved(faults, &flight->ip_udp, &flight->packet, flight->bytes);
 	release(faults, SN_OUTBOUND);
 }
 
-static void intercept(struct sn_link *link, struct sn_envelope *envelope, const uint8_t *bytes,
+static void intercept(struct sn_link *link, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		      size_t len_bytes)
 {
 	struct sn_faults *faults = faults_of(link);
-	struct sn_flight flight = { .envelope = *envelope, .bytes = bytes };
+	struct sn_flight flight = { .ip_udp = *ip_udp, .bytes = bytes };
 	bool is_malformed = sn_packet_parse(&flight.packet, bytes, len_bytes);
 
 	if (is_malformed ? !faults->is_port_down : admit(faults, SN_INBOUND, &flight))
-		sn_port_receive(faults->nic, envelope, bytes, len_bytes);
+		sn_port_receive(faults->nic, ip_udp, bytes, len_bytes);
 	release(faults, SN_INBOUND);
 }
 
-static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route, uint32_t range)
+static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
+				uint32_t qpn_block)
 {
-	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, range);
+	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, qpn_block);
 }
 
 void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,

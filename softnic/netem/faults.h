@@ -10,7 +10,7 @@
 
 struct sn_faults_ops {
 	/* Sees each packet that leaves, as the faults have left it. */
-	void (*tap)(struct sn_nic *nic, const struct sn_sighting *sighting);
+	void (*tap)(struct sn_nic *nic, const struct sn_tap_record *tap_record);
 	/* IBV_EVENT_PORT_ERR or IBV_EVENT_PORT_ACTIVE. */
 	void (*port_event)(struct sn_nic *nic, enum ibv_event_type type);
 };
@@ -18,7 +18,7 @@ struct sn_faults_ops {
 /* A packet as it passes, before any copy is made. */
 struct sn_flight {
 	struct sn_route route; /* only on the way out */
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	struct sn_packet packet;
 	const uint8_t *bytes;
 };

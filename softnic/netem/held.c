@@ -84,7 +84,8 @@ void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held)
  * The headers stay whole, so that the packet reaches its receiver and a capture shows what it was.
  * A receiver on a socket must guess the IPv4 ID, and would take a rare flip for another ID.
  */
-void sn_held_corrupt(const struct sn_held *held, const struct sn_envelope *envelope, uint8_t *bytes)
+void sn_held_corrupt(const struct sn_held *held, const struct sn_ip_udp_info *ip_udp,
+		     uint8_t *bytes)
 {
 	size_t len_bytes = sn_packet_bytes(&held->packet);
 	size_t header_bytes = sn_opcodes[held->packet.opcode].header_bytes;
@@ -92,8 +93,8 @@ void sn_held_corrupt(const struct sn_held *held, const struct sn_envelope *envel
 	struct sn_icrc_cache cache = { 0 };
 
 	for (size_t tries = 0; tries < bits; tries++) {
-		size_t bit = 8 * header_bytes + (held->dice + tries) % bits;
-		struct sn_envelope guess = *envelope;
+		size_t bit = 8 * header_bytes + (held->rand + tries) % bits;
+		struct sn_ip_udp_info guess = *ip_udp;
 
 		bytes[bit / 8] ^= 1 << bit % 8;
 		if (!sn_icrc_recover(&cache, &guess, bytes, len_bytes))

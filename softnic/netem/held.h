@@ -12,9 +12,9 @@ struct sn_held {
 	struct sn_held **named_by; /* set to NULL when it leaves; or NULL */
 	unsigned int copies;
 	bool corrupt;
-	uint64_t dice;
+	uint64_t rand;
 	struct sn_route route; /* only on the way out */
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	struct sn_packet packet;
 	uint8_t bytes[];
 };
@@ -40,7 +40,7 @@ void sn_held_move(struct sn_held_queue *queue, struct sn_held *held, uint64_t du
 void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held);
 
 /* Flip one bit after the headers of @bytes, a sealed copy of @held, so that its ICRC fails. */
-void sn_held_corrupt(const struct sn_held *held, const struct sn_envelope *envelope,
+void sn_held_corrupt(const struct sn_held *held, const struct sn_ip_udp_info *ip_udp,
 		     uint8_t *bytes);
 
 #endif

@@ -11,9 +11,9 @@ static void set_port(struct sn_faults *faults, bool is_down)
 	faults->is_port_down = is_down;
 	nic->counters.injected_port_downs += is_down;
 	if (is_down)
-		sn_explain(nic, "--fault: the port goes down, and no packet leaves or arrives");
+		sn_log_warn(nic, "--fault: the port goes down, and no packet leaves or arrives");
 	else
-		sn_explain(nic, "--fault: the port is active again");
+		sn_log_warn(nic, "--fault: the port is active again");
 	faults->ops->port_event(nic, is_down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
 }
 
@@ -70,9 +70,9 @@ void sn_outages_count_packet(struct sn_faults *faults)
 	}
 }
 
-void sn_outages_doom(struct sn_faults *faults, struct sn_account *account)
+void sn_outages_mark_qp(struct sn_faults *faults, struct sn_account *account)
 {
-	account->is_doomed = account->qpn;
+	account->must_fail = account->qpn;
 	run_by(faults, faults->nic->now_ns);
 }
 
@@ -81,7 +81,7 @@ static bool is_running(const struct sn_qp *qp)
 	return qp && sn_qp_state(qp) >= IBV_QPS_RTR && sn_qp_state(qp) != IBV_QPS_ERR;
 }
 
-static void doom_running_qps(struct sn_faults *faults, const struct sn_fault_rule *rule)
+static void mark_running_qps(struct sn_faults *faults, const struct sn_fault_rule *rule)
 {
 	const struct sn_map *qps = &faults->nic->qps;
 
@@ -93,11 +93,11 @@ static void doom_running_qps(struct sn_faults *faults, const struct sn_fault_rul
 			sn_account_of_qp(&faults->accounts, qps->slots[i].value);
 
 		if (!rule->nth_qp || rule->nth_qp == account->nth_qp)
-			account->is_doomed = account->qpn;
+			account->must_fail = account->qpn;
 	}
 }
 
-static void fail_doomed_qps(struct sn_faults *faults)
+static void fail_marked_qps(struct sn_faults *faults)
 {
 	const struct sn_map *qps = &faults->nic->qps;
 	const struct sn_map *accounts = &faults->accounts.by_qpn;
@@ -105,18 +105,18 @@ static void fail_doomed_qps(struct sn_faults *faults)
 	for (uint32_t i = 0; i < accounts->capacity; i++) {
 		struct sn_account *account = accounts->slots[i].value;
 
-		if (!account || !account->is_doomed)
+		if (!account || !account->must_fail)
 			continue;
 
 		struct sn_qp *qp = sn_map_get(qps, account->qpn);
 
 		if (is_running(qp)) {
 			faults->nic->counters.injected_qp_errors++;
-			sn_explain(qp, "--fault: IBV_EVENT_QP_FATAL, which flushes both queues");
+			sn_log_warn(qp, "--fault: IBV_EVENT_QP_FATAL, which flushes both queues");
 			sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
 			sn_qp_enter_error(qp);
 		}
-		account->is_doomed = false;
+		account->must_fail = false;
 	}
 }
 
@@ -131,11 +131,11 @@ void sn_outages_run(struct sn_faults *faults)
 
 			if (rule->action == SN_FAULT_QP_ERROR && faults->starts_ns[i] <= at_ns) {
 				faults->starts_ns[i] = SN_NEVER;
-				doom_running_qps(faults, rule);
+				mark_running_qps(faults, rule);
 			}
 		}
 		faults->next_outage_ns = SN_NEVER;
 		update_port(faults, at_ns);
-		fail_doomed_qps(faults);
+		fail_marked_qps(faults);
 	}
 }

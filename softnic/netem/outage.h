@@ -10,7 +10,7 @@ void sn_outages_init(struct sn_faults *faults);
 void sn_outages_count_packet(struct sn_faults *faults);
 
 /* The caller is in the middle of a packet, so the QP fails at the next run. */
-void sn_outages_doom(struct sn_faults *faults, struct sn_account *account);
+void sn_outages_mark_qp(struct sn_faults *faults, struct sn_account *account);
 
 void sn_outages_run(struct sn_faults *faults);
 

@@ -24,52 +24,54 @@ static const struct family {
 	{ "RESPONSE", SN_IS_RESPONSE, SN_IS_RESPONSE },
 };
 
-static unsigned int species_of_mad(const struct sn_packet *packet)
+static unsigned int class_of_mad(const struct sn_packet *packet)
 {
 	unsigned int kind = packet->payload_bytes == SN_MAD_BYTES
 				    ? sn_get16(packet->payload + SN_MAD_KIND_AT)
 				    : 0;
 
 	if (kind < SN_CM_REQ || kind > SN_CM_SIDR_REP)
-		return SN_SPECIES_CM_OTHER;
-	return SN_SPECIES_CM_REQ + kind - SN_CM_REQ;
+		return SN_PACKET_CLASS_CM_OTHER;
+	return SN_PACKET_CLASS_CM_REQ + kind - SN_CM_REQ;
 }
 
-unsigned int sn_species_of(const struct sn_packet *packet)
+unsigned int sn_packet_class_of(const struct sn_packet *packet)
 {
 	unsigned int kind = packet->syndrome & SN_AETH_KIND_MASK;
 
 	if (packet->dest_qpn == SN_CM_QPN)
-		return species_of_mad(packet);
+		return class_of_mad(packet);
 	if (packet->opcode == (SN_SRD | SN_OP_ACK) && packet->syndrome)
-		return packet->syndrome == SN_SRD_RNR ? SN_SPECIES_RNR_NAK : SN_SPECIES_NAK;
+		return packet->syndrome == SN_SRD_RNR ? SN_PACKET_CLASS_RNR_NAK
+						      : SN_PACKET_CLASS_NAK;
 	if (packet->opcode == SN_OP_ACK && kind != SN_AETH_ACK)
-		return kind == SN_AETH_RNR ? SN_SPECIES_RNR_NAK : SN_SPECIES_NAK;
+		return kind == SN_AETH_RNR ? SN_PACKET_CLASS_RNR_NAK : SN_PACKET_CLASS_NAK;
 	return packet->opcode;
 }
 
-const char *sn_species_name(unsigned int species)
+const char *sn_packet_class_name(unsigned int packet_class)
 {
-	static const char *const names[SN_SPECIES_COUNT - SN_SPECIES_NAK] = {
+	static const char *const names[SN_PACKET_CLASS_COUNT - SN_PACKET_CLASS_NAK] = {
 		"NAK",	  "RNR_NAK", "MAD",	"CM_REQ",  "CM_MRA",	  "CM_REJ",
 		"CM_REP", "CM_RTU",  "CM_DREQ", "CM_DREP", "CM_SIDR_REQ", "CM_SIDR_REP",
 	};
 
-	return species < SN_SPECIES_NAK ? sn_opcodes[species].name
-					: names[species - SN_SPECIES_NAK];
+	return packet_class < SN_PACKET_CLASS_NAK ? sn_opcodes[packet_class].name
+						  : names[packet_class - SN_PACKET_CLASS_NAK];
 }
 
-static bool answers_to(unsigned int species, const char *word)
+static bool answers_to(unsigned int packet_class, const char *word)
 {
-	const char *name = sn_species_name(species);
+	const char *name = sn_packet_class_name(packet_class);
 
 	if (!name || !strcmp(word, name))
 		return name;
-	if (species >= SN_SPECIES_CM_OTHER)
+	if (packet_class >= SN_PACKET_CLASS_CM_OTHER)
 		return !strcmp(word, "CM");
 
 	const char *after_service = strchr(name, '_');
-	unsigned int flags = species < SN_SPECIES_NAK ? sn_opcodes[species].flags : SN_IS_RESPONSE;
+	unsigned int flags = packet_class < SN_PACKET_CLASS_NAK ? sn_opcodes[packet_class].flags
+								: SN_IS_RESPONSE;
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(families); i++)
 		if (!strcmp(word, families[i].name))
@@ -77,13 +79,13 @@ static bool answers_to(unsigned int species, const char *word)
 	return after_service && !strcmp(word, after_service + 1);
 }
 
-bool sn_species_add(struct sn_species_set *set, const char *word)
+bool sn_packet_class_add(struct sn_packet_class_set *set, const char *word)
 {
 	bool any = false;
 
-	for (unsigned int species = 0; species < SN_SPECIES_COUNT; species++) {
-		if (answers_to(species, word)) {
-			set->bits[species / 8] |= 1 << species % 8;
+	for (unsigned int packet_class = 0; packet_class < SN_PACKET_CLASS_COUNT; packet_class++) {
+		if (answers_to(packet_class, word)) {
+			set->bits[packet_class / 8] |= 1 << packet_class % 8;
 			any = true;
 		}
 	}

@@ -8,28 +8,29 @@
 #include "wire/cm.h"
 
 enum {
-	SN_SPECIES_NAK = 256,
-	SN_SPECIES_RNR_NAK,
-	SN_SPECIES_CM_OTHER,
-	SN_SPECIES_CM_REQ, /* and on, in the order of enum sn_cm_kind */
-	SN_SPECIES_COUNT = SN_SPECIES_CM_REQ + SN_CM_SIDR_REP - SN_CM_REQ + 1
+	SN_PACKET_CLASS_NAK = 256,
+	SN_PACKET_CLASS_RNR_NAK,
+	SN_PACKET_CLASS_CM_OTHER,
+	SN_PACKET_CLASS_CM_REQ, /* and on, in the order of enum sn_cm_kind */
+	SN_PACKET_CLASS_COUNT = SN_PACKET_CLASS_CM_REQ + SN_CM_SIDR_REP - SN_CM_REQ + 1
 };
 
 /* Zeroed, it is empty. */
-struct sn_species_set {
-	uint8_t bits[(SN_SPECIES_COUNT + 7) / 8];
+struct sn_packet_class_set {
+	uint8_t bits[(SN_PACKET_CLASS_COUNT + 7) / 8];
 };
 
 /* @packet must have its payload. */
-unsigned int sn_species_of(const struct sn_packet *packet);
-const char *sn_species_name(unsigned int species);
+unsigned int sn_packet_class_of(const struct sn_packet *packet);
+const char *sn_packet_class_name(unsigned int packet_class);
 
 /* Add all that @word names, which is in capitals, as in SEND or CM_REQ. False if it names none. */
-bool sn_species_add(struct sn_species_set *set, const char *word);
+bool sn_packet_class_add(struct sn_packet_class_set *set, const char *word);
 
-static inline bool sn_species_is_in(const struct sn_species_set *set, unsigned int species)
+static inline bool sn_packet_class_is_in(const struct sn_packet_class_set *set,
+					 unsigned int packet_class)
 {
-	return set->bits[species / 8] >> species % 8 & 1;
+	return set->bits[packet_class / 8] >> packet_class % 8 & 1;
 }
 
 #endif

@@ -122,9 +122,9 @@ static const char *parse_chance(struct sn_fault_rule *rule, char *value)
 
 static const char *parse_opcode(struct sn_fault_rule *rule, char *value)
 {
-	rule->names_species = true;
+	rule->names_packet_class = true;
 	for (char *word; (word = strsep(&value, "+"));)
-		if (!sn_species_add(&rule->species, trimmed(word)))
+		if (!sn_packet_class_add(&rule->packet_class, trimmed(word)))
 			return "a rule whose opcode is send, write, read, read-response, atomic, "
 			       "atomic-ack, ack, nak, rnr-nak, request, response, cm, a message "
 			       "like cm-req, an opcode like write-last, or several joined by +";
@@ -159,7 +159,7 @@ static const char *parse_qp(struct sn_fault_rule *rule, char *value)
 {
 	uint64_t nth;
 
-	if (!read_count(&nth, value) || !nth || nth > SN_QPNS_PER_RANGE)
+	if (!read_count(&nth, value) || !nth || nth > SN_QPNS_PER_BLOCK)
 		return "a rule whose qp is from 1, for the first QP that a process creates, to "
 		       "16384; QP numbers differ in every run";
 	rule->nth_qp = nth;

@@ -32,8 +32,8 @@ struct sn_fault_rule {
 	uint32_t chance_ppb;
 	uint64_t delay_ns;
 	bool inbound;
-	bool names_species;
-	struct sn_species_set species;
+	bool names_packet_class;
+	struct sn_packet_class_set packet_class;
 	uint32_t nth_qp; /* by creation, from 1; or 0 for all */
 	struct sn_extent after;
 	struct sn_extent span; /* endless if 0 */

@@ -29,8 +29,8 @@ struct sn_account *sn_account_of_qp(struct sn_accounts *accounts, const struct s
 	}
 	account->qpn = qp->qpn;
 	account->nth_qp = 1 + (qp->qpn - accounts->first_qpn) %
-				      (qp->qpn < SN_SHORT_QPNS ? 1U << SN_SHORT_RANGE_SHIFT
-							       : SN_QPNS_PER_RANGE);
+				      (qp->qpn < SN_SHORT_QPNS ? 1U << SN_SHORT_QPN_BLOCK_SHIFT
+							       : SN_QPNS_PER_BLOCK);
 	return account;
 }
 
@@ -60,13 +60,13 @@ static struct sn_qp *find_connected(struct sn_accounts *accounts, const struct i
 }
 
 static struct sn_qp *find_qp(struct sn_accounts *accounts, enum sn_direction direction,
-			     const struct sn_envelope *envelope, const struct sn_packet *packet)
+			     const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet)
 {
 	if (direction == SN_INBOUND)
 		return sn_map_get(&accounts->nic->qps, packet->dest_qpn);
 	if (sn_packet_flags(packet) & SN_HAS_DETH)
 		return sn_map_get(&accounts->nic->qps, packet->src_qpn);
-	return find_connected(accounts, &envelope->dst, packet->dest_qpn);
+	return find_connected(accounts, &ip_udp->dst, packet->dest_qpn);
 }
 
 /* How often RC repeats itself depends on timing, so repeats must not shift the packets after. */
@@ -85,24 +85,25 @@ static uint64_t identify_by_psn(struct sn_stream *stream, uint32_t first_psn, ui
 	return place;
 }
 
-struct sn_passage sn_accounts_enter(struct sn_accounts *accounts, enum sn_direction direction,
-				    const struct sn_envelope *envelope,
-				    const struct sn_packet *packet)
+struct sn_packet_ctx sn_accounts_enter(struct sn_accounts *accounts, enum sn_direction direction,
+				       const struct sn_ip_udp_info *ip_udp,
+				       const struct sn_packet *packet)
 {
-	const struct sn_qp *qp = find_qp(accounts, direction, envelope, packet);
-	struct sn_passage passage = { .account = sn_account_of_qp(accounts, qp),
-				      .direction = direction,
-				      .species = sn_species_of(packet) };
+	const struct sn_qp *qp = find_qp(accounts, direction, ip_udp, packet);
+	struct sn_packet_ctx packet_ctx = { .account = sn_account_of_qp(accounts, qp),
+					    .direction = direction,
+					    .packet_class = sn_packet_class_of(packet) };
 	bool is_response = sn_packet_flags(packet) & SN_IS_RESPONSE;
 	bool has_our_psn = is_response == (direction == SN_INBOUND);
-	struct sn_stream *stream = &passage.account->streams[direction][is_response];
+	struct sn_stream *stream = &packet_ctx.account->streams[direction][is_response];
 	uint64_t place =
 		qp && qp->type == IBV_QPT_RC
 			? identify_by_psn(stream, has_our_psn ? qp->attr.sq_psn : qp->attr.rq_psn,
-					  packet->psn, passage.species >= SN_SPECIES_NAK)
+					  packet->psn,
+					  packet_ctx.packet_class >= SN_PACKET_CLASS_NAK)
 			: stream->next_place++;
 
-	passage.identity =
-		sn_mix(sn_mix(passage.account->nth_qp, 2 * direction + is_response), place);
-	return passage;
+	packet_ctx.identity =
+		sn_mix(sn_mix(packet_ctx.account->nth_qp, 2 * direction + is_response), place);
+	return packet_ctx;
 }

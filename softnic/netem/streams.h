@@ -35,7 +35,7 @@ struct sn_held;
 struct sn_account {
 	uint32_t qpn;	 /* 0 for QP1, and for the packets of no QP */
 	uint32_t nth_qp; /* the same */
-	bool is_doomed;	 /* the QP is about to fail, and passes no more packets */
+	bool must_fail;	 /* the QP is about to fail, and passes no more packets */
 	struct sn_stream streams[SN_DIRECTIONS][2];
 	struct sn_held *overtaken[SN_DIRECTIONS]; /* waits for the next packet to pass it */
 	struct sn_rule_account rules[SN_MAX_FAULT_RULES];
@@ -59,16 +59,16 @@ void sn_accounts_free(struct sn_accounts *accounts);
 struct sn_account *sn_account_of_qp(struct sn_accounts *accounts, const struct sn_qp *qp);
 
 /* One packet, as the rules see it. */
-struct sn_passage {
+struct sn_packet_ctx {
 	struct sn_account *account;
 	enum sn_direction direction;
-	unsigned int species;
+	unsigned int packet_class;
 	uint64_t identity; /* the same in every run, unless the packet is a repeat */
 };
 
-struct sn_passage sn_accounts_enter(struct sn_accounts *accounts, enum sn_direction direction,
-				    const struct sn_envelope *envelope,
-				    const struct sn_packet *packet);
+struct sn_packet_ctx sn_accounts_enter(struct sn_accounts *accounts, enum sn_direction direction,
+				       const struct sn_ip_udp_info *ip_udp,
+				       const struct sn_packet *packet);
 
 static inline uint64_t sn_mix(uint64_t a, uint64_t b)
 {

@@ -1,13 +1,14 @@
 #include "softnic/netem/verdict.h"
 
-static bool concerns(const struct sn_fault_rule *rule, const struct sn_passage *passage)
+static bool concerns(const struct sn_fault_rule *rule, const struct sn_packet_ctx *packet_ctx)
 {
 	if (rule->action == SN_FAULT_PORT_DOWN || sn_rule_is_timed_failure(rule) ||
-	    (rule->action == SN_FAULT_QP_ERROR && !passage->account->qpn))
+	    (rule->action == SN_FAULT_QP_ERROR && !packet_ctx->account->qpn))
 		return false;
-	return rule->inbound == (passage->direction == SN_INBOUND) &&
-	       (!rule->nth_qp || rule->nth_qp == passage->account->nth_qp) &&
-	       (!rule->names_species || sn_species_is_in(&rule->species, passage->species));
+	return rule->inbound == (packet_ctx->direction == SN_INBOUND) &&
+	       (!rule->nth_qp || rule->nth_qp == packet_ctx->account->nth_qp) &&
+	       (!rule->names_packet_class ||
+		sn_packet_class_is_in(&rule->packet_class, packet_ctx->packet_class));
 }
 
 /* Count a packet that concerns @rule. Returns whether it lies between after= and for=. */
@@ -27,20 +28,20 @@ static bool is_in_window(const struct sn_fault_rule *rule, struct sn_rule_accoun
 }
 
 struct sn_verdict sn_verdict_reach(const struct sn_fault_rules *rules, uint64_t seed,
-				   const struct sn_passage *passage, uint64_t age_ns)
+				   const struct sn_packet_ctx *packet_ctx, uint64_t age_ns)
 {
-	struct sn_verdict verdict = { .dice = sn_mix(sn_mix(seed, 0), passage->identity) };
+	struct sn_verdict verdict = { .rand = sn_mix(sn_mix(seed, 0), packet_ctx->identity) };
 	unsigned int earlier[SN_FAULT_ACTIONS] = { 0 };
 
 	for (unsigned int i = 0; i < rules->count; i++) {
 		const struct sn_fault_rule *rule = &rules->rules[i];
-		struct sn_rule_account *account = &passage->account->rules[i];
+		struct sn_rule_account *account = &packet_ctx->account->rules[i];
 		/* Not by @i, so that a rule picks the same with and without those of other actions.
 		 */
-		uint64_t throw = sn_mix(verdict.dice,
+		uint64_t throw = sn_mix(verdict.rand,
 					earlier[rule->action]++ * SN_FAULT_ACTIONS + rule->action);
 
-		if (!concerns(rule, passage) || !is_in_window(rule, account, age_ns) ||
+		if (!concerns(rule, packet_ctx) || !is_in_window(rule, account, age_ns) ||
 		    throw % SN_CERTAIN_PPB >= rule->chance_ppb)
 			continue;
 		verdict.actions |= 1U << rule->action;

@@ -7,12 +7,12 @@
 struct sn_verdict {
 	unsigned int actions; /* a bit for each enum sn_fault_action */
 	uint64_t delay_ns;
-	uint64_t dice; /* for what an action leaves to chance */
+	uint64_t rand; /* for what an action leaves to chance */
 };
 
 /* @age_ns is the time since the device was opened. */
 struct sn_verdict sn_verdict_reach(const struct sn_fault_rules *rules, uint64_t seed,
-				   const struct sn_passage *passage, uint64_t age_ns);
+				   const struct sn_packet_ctx *packet_ctx, uint64_t age_ns);
 
 static inline bool sn_verdict_has(const struct sn_verdict *verdict, enum sn_fault_action action)
 {
@@ -22,7 +22,7 @@ static inline bool sn_verdict_has(const struct sn_verdict *verdict, enum sn_faul
 /* Whether @rule fails QPs at a time, even idle ones, rather than at a packet. */
 static inline bool sn_rule_is_timed_failure(const struct sn_fault_rule *rule)
 {
-	return rule->action == SN_FAULT_QP_ERROR && rule->after.ns && !rule->names_species &&
+	return rule->action == SN_FAULT_QP_ERROR && rule->after.ns && !rule->names_packet_class &&
 	       rule->chance_ppb == SN_CERTAIN_PPB;
 }
 

@@ -9,7 +9,7 @@ static struct sn_fork_handlers *first, *last;
 static pthread_mutex_t locks[SN_PROCESS_LOCKS] = {
 	[SN_LOCK_CM_CHANNELS] = PTHREAD_MUTEX_INITIALIZER,
 	[SN_LOCK_CONTEXTS] = PTHREAD_MUTEX_INITIALIZER,
-	[SN_LOCK_CURRENT_ENGINE] = PTHREAD_MUTEX_INITIALIZER,
+	[SN_LOCK_CURRENT_DEVICE] = PTHREAD_MUTEX_INITIALIZER,
 };
 
 /* Raised before a lock is taken and lowered after its release, so a signal finds no gap. */
@@ -42,11 +42,11 @@ bool sn_process_lock_is_entered(enum sn_process_lock lock)
 	return entries[lock];
 }
 
-unsigned int sn_process_locks_before_fork(bool holds_engine_lock)
+unsigned int sn_process_locks_before_fork(bool holds_device_lock)
 {
 	unsigned int skipped = SN_PROCESS_LOCKS;
 
-	while (!holds_engine_lock && skipped && !entries[skipped - 1])
+	while (!holds_device_lock && skipped && !entries[skipped - 1])
 		skipped--;
 	for (unsigned int lock = skipped; lock < SN_PROCESS_LOCKS; lock++)
 		sn_process_lock(lock);

@@ -10,11 +10,11 @@
 #include <stdbool.h>
 #include <time.h>
 
-/* The process-wide locks, in the order in which they are taken. An engine's own lock comes last. */
+/* The process-wide locks, in the order in which they are taken. A device's own lock comes last. */
 enum sn_process_lock {
 	SN_LOCK_CM_CHANNELS,
 	SN_LOCK_CONTEXTS,
-	SN_LOCK_CURRENT_ENGINE,
+	SN_LOCK_CURRENT_DEVICE,
 	SN_PROCESS_LOCKS
 };
 
@@ -31,9 +31,9 @@ bool sn_process_lock_is_entered(enum sn_process_lock lock);
  * Take the process-wide locks for a fork(), and return how many of the first ones were skipped.
  *
  * A signal handler may fork while its thread holds a lock. Waiting for that lock, or for one that
- * comes before it, could take for ever, so those are skipped. With @holds_engine_lock, all are.
+ * comes before it, could take for ever, so those are skipped. With @holds_device_lock, all are.
  */
-unsigned int sn_process_locks_before_fork(bool holds_engine_lock);
+unsigned int sn_process_locks_before_fork(bool holds_device_lock);
 
 /* Release them again. In a child the skipped locks become free too, as their owners may be gone. */
 void sn_process_locks_after_fork(unsigned int skipped, bool is_child);

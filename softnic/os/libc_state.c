@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-unsigned int sn_stdio_plug(void)
+unsigned int sn_stdio_fds_reserve(void)
 {
-	unsigned int plugged = 0;
+	unsigned int reserved_fds = 0;
 
 	for (int i = 0; i <= STDERR_FILENO; i++) {
 		/* Like a closed descriptor, it fails reads and writes with EBADF. */
@@ -19,15 +19,15 @@ unsigned int sn_stdio_plug(void)
 			close(fd);
 		if (fd < 0 || fd > STDERR_FILENO)
 			break;
-		plugged |= 1U << fd;
+		reserved_fds |= 1U << fd;
 	}
-	return plugged;
+	return reserved_fds;
 }
 
-void sn_stdio_unplug(unsigned int plugged)
+void sn_stdio_fds_release(unsigned int reserved_fds)
 {
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (plugged & 1U << fd)
+		if (reserved_fds & 1U << fd)
 			close(fd);
 }
 

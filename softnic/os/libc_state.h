@@ -7,31 +7,31 @@
 #include <stdbool.h>
 
 /* On hardware no verb is a cancellation point, and one that succeeds leaves errno alone. */
-struct sn_visit {
+struct sn_call_guard {
 	int cancel_state;
 	int saved_errno;
 };
 
-static inline struct sn_visit sn_visit_begin(void)
+static inline struct sn_call_guard sn_call_guard_begin(void)
 {
-	struct sn_visit visit = { .saved_errno = errno };
+	struct sn_call_guard guard = { .saved_errno = errno };
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
-	return visit;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
+	return guard;
 }
 
-static inline void sn_visit_end(struct sn_visit visit)
+static inline void sn_call_guard_end(struct sn_call_guard guard)
 {
-	pthread_setcancelstate(visit.cancel_state, NULL);
-	errno = visit.saved_errno;
+	pthread_setcancelstate(guard.cancel_state, NULL);
+	errno = guard.saved_errno;
 }
 
 /*
  * Fill those of the descriptors 0 to 2 that are closed, so that none of ours lands where the
- * program prints. Returns what to give to sn_stdio_unplug().
+ * program prints. Returns what to give to sn_stdio_fds_release().
  */
-unsigned int sn_stdio_plug(void);
-void sn_stdio_unplug(unsigned int plugged);
+unsigned int sn_stdio_fds_reserve(void);
+void sn_stdio_fds_release(unsigned int reserved_fds);
 
 /* Whether all of the program's threads have ended, and only the caller's keeps it alive. */
 bool sn_is_last_thread(void);

@@ -71,8 +71,8 @@ static void print_line(const struct sn_subject *subject, uint64_t count, const c
 	log->print(log, line);
 }
 
-void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
-	     const char *format, va_list args)
+void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
+		const char *format, va_list args)
 {
 	uint64_t count = subject->log->verbosity < level ? 0 : admit_line(subject->log, format);
 
@@ -87,12 +87,12 @@ void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const ch
 	errno = saved_errno;
 }
 
-void sn_say(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
+void sn_log_at(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	sn_vsay(subject, level, NULL, format, args);
+	sn_vlog_at(subject, level, NULL, format, args);
 	va_end(args);
 }
 
@@ -126,7 +126,7 @@ void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const
 	sn_log_drop_held(log, topic, object);
 	va_start(args, format);
 	if (log->verbosity == SN_VERBOSE) {
-		sn_vsay(&(struct sn_subject){ .log = log }, SN_NORMAL, NULL, format, args);
+		sn_vlog_at(&(struct sn_subject){ .log = log }, SN_NORMAL, NULL, format, args);
 	} else if (log->verbosity == SN_NORMAL && log->held[topic].count < MAX_HELD_PER_TOPIC) {
 		vsnprintf(text, sizeof(text), format, args);
 		store_line(&log->held[topic], object, format, text);

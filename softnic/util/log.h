@@ -63,21 +63,21 @@ struct sn_why {
 	char text[SN_LINE_BYTES / 2];
 };
 
-#define sn_explain(about, ...) sn_say(&(about)->subject, SN_NORMAL, __VA_ARGS__)
-#define sn_note(about, ...) sn_say(&(about)->subject, SN_VERBOSE, __VA_ARGS__)
+#define sn_log_warn(about, ...) sn_log_at(&(about)->subject, SN_NORMAL, __VA_ARGS__)
+#define sn_log_verbose(about, ...) sn_log_at(&(about)->subject, SN_VERBOSE, __VA_ARGS__)
 
 /* Explain, and evaluate to the errno @code. */
-#define sn_refuse(about, code, ...) (sn_explain(about, __VA_ARGS__), (code))
+#define sn_refuse(about, code, ...) (sn_log_warn(about, __VA_ARGS__), (code))
 
 /* Word a cause, and evaluate to false. */
 #define sn_because(why, ...) (sn_why_set(why, __VA_ARGS__), false)
 
-void sn_say(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
+void sn_log_at(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
 	SN_PRINTF(3);
 
 /* The same, with @outcome in front of the sentence unless it is NULL. */
-void sn_vsay(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
-	     const char *format, va_list args);
+void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
+		const char *format, va_list args);
 
 void sn_why_set(struct sn_why *why, const char *format, ...) SN_PRINTF(2);
 

@@ -131,7 +131,7 @@ except ConnectionError:
 	run own python3 -c "$ask" "$name"
 	as_another_user run other python3 -c "$ask" "$name"
 	expect_equal "the descriptors that each gets" "$(<own.out) $(<other.out)" '3 0'
-	name=$(find "/proc/${PIDS[server]}/fd" -lname '*softnic-board*')
+	name=$(find "/proc/${PIDS[server]}/fd" -lname '*softnic-host-shm*')
 	run own-board head -c 1 "$name"
 	as_another_user run_to_status 1 other-board head -c 1 "$name"
 	finish_talk talker

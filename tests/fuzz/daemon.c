@@ -62,7 +62,7 @@ static void relay_packet(int fd, struct input *input)
 static void send_packet(struct input *input)
 {
 	struct sockaddr_in to = {
-		AF_INET, htons(server.group.port), { htonl(INADDR_LOOPBACK) }, { 0 }
+		AF_INET, htons(server.reuseport.port), { htonl(INADDR_LOOPBACK) }, { 0 }
 	};
 	struct sn_packet packet = sn_cm_packet(0);
 	uint8_t bytes[SN_CM_PACKET_BYTES] = { 0 };
@@ -88,14 +88,14 @@ static void let_it_work(void)
 static void expect_service(int *fd)
 {
 	struct sn_hello hello = { .version = SN_PROTOCOL_VERSION };
-	struct sn_welcome welcome;
+	struct sn_hello_reply reply;
 
 	reconnect(fd);
 	sn_message_send(*fd, &hello, sizeof(hello), NULL, 0);
 	let_it_work();
-	if (sn_message_receive(*fd, &welcome, sizeof(welcome), NULL, 0, MSG_DONTWAIT) !=
-		    sizeof(welcome) ||
-	    welcome.error || welcome.range < SN_FIRST_RANGE)
+	if (sn_message_receive(*fd, &reply, sizeof(reply), NULL, 0, MSG_DONTWAIT) !=
+		    sizeof(reply) ||
+	    reply.error || reply.qpn_block < SN_FIRST_QPN_BLOCK)
 		abort();
 }
 
@@ -114,7 +114,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
 			reconnect(fd);
 		if (choice & 8)
 			say_hello(*fd, &input);
-		if (choice & 16 && server.group.socket_count)
+		if (choice & 16 && server.reuseport.socket_count)
 			send_packet(&input);
 		if (choice & 32)
 			relay_packet(*fd, &input);

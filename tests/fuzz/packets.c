@@ -27,15 +27,15 @@ static void forge(struct sim *sim, struct input *input)
 {
 	const struct sim_record *seen = &sim->records[take_byte(input) % sim->record_count];
 	struct sim_end *to = seen->from == sim->a->node ? sim->b : sim->a;
-	struct sn_envelope envelope = sim_envelope_to(to);
+	struct sn_ip_udp_info ip_udp = sim_envelope_to(to);
 	uint8_t bytes[2 * SN_MAX_PACKET_BYTES] = { 0 };
-	size_t len_bytes = sim_forge(bytes, &envelope, &seen->packet);
+	size_t len_bytes = sim_forge(bytes, &ip_udp, &seen->packet);
 
 	take_changes(input, bytes, HEADER_BYTES);
 	if (take_byte(input) & 1)
 		len_bytes = SN_BTH_BYTES + SN_ICRC_BYTES + (size_t)4 * take_byte(input) * 5;
-	sn_icrc_seal(&envelope, bytes, len_bytes);
-	sim_inject_bytes(to->node, envelope, bytes, len_bytes);
+	sn_icrc_seal(&ip_udp, bytes, len_bytes);
+	sim_inject_bytes(to->node, ip_udp, bytes, len_bytes);
 }
 
 static struct sim *start(uint8_t kind)

@@ -47,7 +47,7 @@ static void serve(struct rdma_event_channel *channel, unsigned int count, const 
 	listen_at(channel, ip, PORT);
 	announce("listening");
 	for (unsigned int established = 0; established < count;) {
-		struct rdma_cm_event event = next_event(channel, PATIENCE_MS);
+		struct rdma_cm_event event = next_event(channel, TIMEOUT_MS);
 
 		if (event.event == RDMA_CM_EVENT_ESTABLISHED)
 			ids[established++] = event.id;

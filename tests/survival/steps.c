@@ -95,7 +95,7 @@ static void hear_its_end(struct rdma_event_channel *channel)
 {
 	struct rdma_cm_event *event;
 
-	require(is_readable(channel->fd, PATIENCE_MS), "the peer's end went unnoticed");
+	require(is_readable(channel->fd, TIMEOUT_MS), "the peer's end went unnoticed");
 	must(rdma_get_cm_event(channel, &event));
 	if (event->event == RDMA_CM_EVENT_ESTABLISHED)
 		hear(channel, DISCONNECTED, 0);

@@ -12,7 +12,7 @@
 
 enum {
 	MAX_WORDS = 32 << 10,
-	PATIENCE_SECONDS = 25,
+	TIMEOUT_SECONDS = 25,
 	GLANCE_MS = 5,
 	ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
 		 IBV_ACCESS_REMOTE_ATOMIC
@@ -71,7 +71,7 @@ static bool went_well(struct party *party, bool failed, const char *call)
 
 static void be_patient(struct party *party)
 {
-	party->deadline = time(NULL) + PATIENCE_SECONDS;
+	party->deadline = time(NULL) + TIMEOUT_SECONDS;
 }
 
 static void check_time(const struct party *party, const char *what)
@@ -200,7 +200,7 @@ static void sleep_on_cq(struct party *party)
 	struct ibv_cq *cq;
 	void *context;
 
-	if (poll(either, 2, PATIENCE_SECONDS * 1000) > 0 && either[0].revents &&
+	if (poll(either, 2, TIMEOUT_SECONDS * 1000) > 0 && either[0].revents &&
 	    !ibv_get_cq_event(party->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 }
@@ -269,7 +269,7 @@ static bool ask(struct party *party, uint32_t round, bool is_last)
 
 static bool fetch_answer(struct party *party, uint32_t round)
 {
-	for (time_t until = time(NULL) + PATIENCE_SECONDS;
+	for (time_t until = time(NULL) + TIMEOUT_SECONDS;
 	     party->region->answered_rounds <= round;) {
 		insist(time(NULL) < until, "round %u got no answer", round);
 		if (!request(party, IBV_WR_RDMA_READ, AT(answered_rounds), 1, false))

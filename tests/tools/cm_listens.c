@@ -13,20 +13,20 @@
 
 #include "softnic/host/host_shm.h"
 
-static bool is_board(const char *link)
+static bool is_host_shm(const char *link)
 {
 	char target[64] = "";
 
-	return readlink(link, target, sizeof(target) - 1) > 0 && strstr(target, "softnic-board");
+	return readlink(link, target, sizeof(target) - 1) > 0 && strstr(target, "softnic-host-shm");
 }
 
 static bool has_listener(const char *link)
 {
-	struct sn_board *board =
-		mmap(NULL, sizeof(*board), PROT_READ, MAP_SHARED, open(link, O_RDONLY), 0);
+	struct sn_host_shm *host_shm =
+		mmap(NULL, sizeof(*host_shm), PROT_READ, MAP_SHARED, open(link, O_RDONLY), 0);
 
-	if (board != MAP_FAILED)
-		sn_registry_for_each(record, &board->registry)
+	if (host_shm != MAP_FAILED)
+		sn_registry_for_each(record, &host_shm->registry)
 			if (record->flags & SN_RECORD_LISTENS)
 				return true;
 	return false;
@@ -43,7 +43,7 @@ int main(int argc, char **argv)
 		glob(pattern, GLOB_APPEND, NULL, &links);
 	}
 	for (size_t i = 0; i < links.gl_pathc; i++)
-		if (is_board(links.gl_pathv[i]) && has_listener(links.gl_pathv[i]))
+		if (is_host_shm(links.gl_pathv[i]) && has_listener(links.gl_pathv[i]))
 			return 0;
 	return 1;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 struct captured {
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	struct sn_packet packet;
 	uint8_t bytes[SN_MAX_PACKET_BYTES];
 	size_t len_bytes;
@@ -41,8 +41,7 @@ static struct captured all[ALL_PACKETS];
 
 static void parse_frame(struct captured *out, const uint8_t *frame, size_t frame_bytes)
 {
-	const uint8_t *bytes =
-		payload_of_frame(&out->envelope, &out->len_bytes, frame, frame_bytes);
+	const uint8_t *bytes = payload_of_frame(&out->ip_udp, &out->len_bytes, frame, frame_bytes);
 
 	require(bytes && out->len_bytes <= sizeof(out->bytes), "a frame holds no packet");
 	memcpy(out->bytes, bytes, out->len_bytes);
@@ -103,10 +102,10 @@ static void every_packet_encodes_to_the_same_bytes(NO_STATE)
 		assert_int_equal(sn_packet_bytes(&seen->packet), seen->len_bytes);
 		memcpy(sn_packet_encode(bytes, &seen->packet), seen->packet.payload,
 		       seen->packet.payload_bytes);
-		sn_icrc_seal(&seen->envelope, bytes, seen->len_bytes);
+		sn_icrc_seal(&seen->ip_udp, bytes, seen->len_bytes);
 		assert_memory_equal(bytes, seen->bytes, seen->len_bytes);
-		assert_true(sn_icrc_verify(&seen->envelope, seen->bytes, seen->len_bytes));
-		assert_int_equal(seen->envelope.dst_port, SN_ROCE_PORT);
+		assert_true(sn_icrc_verify(&seen->ip_udp, seen->bytes, seen->len_bytes));
+		assert_int_equal(seen->ip_udp.dst_port, SN_ROCE_PORT);
 		assert_int_equal(seen->packet.pkey, SN_DEFAULT_PKEY);
 	}
 }
@@ -182,10 +181,10 @@ static void payloads_and_addresses_are_found(NO_STATE)
 		for (uint32_t i = 0; i < ipv4[nth].packet.payload_bytes; i++)
 			assert_int_equal(ipv4[nth].packet.payload[i], at++ % 251);
 	assert_int_equal(at, 3501);
-	assert_string_equal(sn_addr_text(&ipv4->envelope.src).text, "198.51.100.2");
-	assert_string_equal(sn_addr_text(&ipv4->envelope.dst).text, "198.51.100.3");
-	assert_string_equal(sn_addr_text(&ipv6->envelope.src).text, "2001:db8::2");
-	assert_string_equal(sn_addr_text(&ipv6->envelope.dst).text, "2001:db8::3");
+	assert_string_equal(sn_addr_text(&ipv4->ip_udp.src).text, "198.51.100.2");
+	assert_string_equal(sn_addr_text(&ipv4->ip_udp.dst).text, "198.51.100.3");
+	assert_string_equal(sn_addr_text(&ipv6->ip_udp.src).text, "2001:db8::2");
+	assert_string_equal(sn_addr_text(&ipv6->ip_udp.dst).text, "2001:db8::3");
 	assert_int_equal(find("cm-reject", 0)->packet.dest_qpn, 1);
 	assert_int_equal(find("cm-reject", 0)->packet.src_qpn, 1);
 	assert_true(find("cm-reject", 0)->packet.ack_request);
@@ -198,15 +197,15 @@ static void the_ipv4_id_is_recovered_from_any_guess(NO_STATE)
 	uint64_t seed = 1;
 
 	for_each_row(seen, all) {
-		if (!sn_addr_is_ipv4(&seen->envelope.dst))
+		if (!sn_addr_is_ipv4(&seen->ip_udp.dst))
 			continue;
 		ipv4_count++;
 		for (int i = 0; i < 20; i++) {
-			struct sn_envelope guess = seen->envelope;
+			struct sn_ip_udp_info guess = seen->ip_udp;
 
 			guess.ip_id = i ? (uint16_t)random_next(&seed) : 0;
 			assert_true(sn_icrc_recover(&cache, &guess, seen->bytes, seen->len_bytes));
-			assert_int_equal(guess.ip_id, seen->envelope.ip_id);
+			assert_int_equal(guess.ip_id, seen->ip_udp.ip_id);
 		}
 	}
 	assert_int_equal(ipv4_count, IPV4_PACKETS);
@@ -219,7 +218,7 @@ static void a_flipped_bit_is_rejected(NO_STATE)
 
 	for_each_row(seen, all) {
 		for (size_t bit = 0; bit < 8 * seen->len_bytes; bit++) {
-			struct sn_envelope guess = seen->envelope;
+			struct sn_ip_udp_info guess = seen->ip_udp;
 			bool masked = bit / 8 == 4;
 
 			seen->bytes[bit / 8] ^= 1 << bit % 8;
@@ -235,7 +234,7 @@ static void a_flipped_bit_is_rejected(NO_STATE)
 static void the_icrc_covers_addresses_and_ports_but_not_ttl_or_tos(NO_STATE)
 {
 	for_each_row(seen, all) {
-		struct sn_envelope routed = seen->envelope, moved = routed, ported = routed;
+		struct sn_ip_udp_info routed = seen->ip_udp, moved = routed, ported = routed;
 
 		routed.ttl--;
 		routed.tos ^= 0xff;
@@ -283,9 +282,9 @@ static void cm_fields_agree_with_the_packets_around_them(NO_STATE)
 				     reply = cm_message(find(*name, 1));
 
 		assert_int_equal(request.service_id, 0x01060000 + 7174);
-		assert_true(sn_addr_equal(&request.src_ip, &first->envelope.src));
-		assert_true(sn_addr_equal(&request.dst_ip, &first->envelope.dst));
-		assert_true(sn_addr_equal(&request.remote_gid, &first->envelope.dst));
+		assert_true(sn_addr_equal(&request.src_ip, &first->ip_udp.src));
+		assert_true(sn_addr_equal(&request.dst_ip, &first->ip_udp.dst));
+		assert_true(sn_addr_equal(&request.remote_gid, &first->ip_udp.dst));
 		assert_int_equal(reply.remote_id, request.local_id);
 		assert_int_equal(reply.qpn, first_send->packet.dest_qpn);
 		assert_int_equal(reply.psn, first_send->packet.psn);

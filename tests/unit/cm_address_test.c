@@ -94,7 +94,7 @@ static void the_port_of_an_ended_process_is_free_at_once(void **state)
 	struct cm_id *dead = id_with(fabric, 0);
 
 	assert_int_equal(cm_bind(dead, "0.0.0.0", CM_PORT), 0);
-	dead->core.record->local_id += 1 << SN_CM_ID_RANGE_SHIFT;
+	dead->core.record->local_id += 1 << SN_CM_ID_BLOCK_SHIFT;
 	assert_int_equal(cm_bind(id_with(fabric, 0), "0.0.0.0", CM_PORT), 0);
 }
 

@@ -301,8 +301,9 @@ static void destroying_an_id_tells_its_peer(void **state)
 		uint8_t left[SN_MAD_BYTES] = { 0 }, said[SN_MAD_BYTES];
 
 		/* The daemon sends this for a process that was killed. */
-		assert_int_equal(sn_record_will(leaver->core.record)->count, 1);
-		memcpy(left, sn_record_will(leaver->core.record)->messages[0], SN_FAREWELL_BYTES);
+		assert_int_equal(sn_record_teardown(leaver->core.record)->count, 1);
+		memcpy(left, sn_record_teardown(leaver->core.record)->messages[0],
+		       SN_TEARDOWN_MAD_BYTES);
 		cm_destroy(leaver);
 		sim_run_until_idle(fabric->sim);
 		cm_expect_event(row->by_client ? fabric->server : fabric->client, row->type,
@@ -313,21 +314,21 @@ static void destroying_an_id_tells_its_peer(void **state)
 }
 
 static const struct sn_record *watched;
-static struct sn_will will_while_sending;
+static struct sn_teardown_mads will_while_sending;
 
 static void copy_will(struct sn_nic *nic)
 {
 	(void)nic;
-	will_while_sending = *sn_record_will(watched);
+	will_while_sending = *sn_record_teardown(watched);
 }
 
-static void assert_refusal(const uint8_t farewell[SN_FAREWELL_BYTES], unsigned int about)
+static void assert_refusal(const uint8_t teardown_mad[SN_TEARDOWN_MAD_BYTES], unsigned int about)
 {
 	uint8_t mad[SN_MAD_BYTES] = { 0 };
 	struct sn_packet packet = sn_cm_packet(0);
 	struct sn_cm_message message;
 
-	packet.payload = memcpy(mad, farewell, SN_FAREWELL_BYTES);
+	packet.payload = memcpy(mad, teardown_mad, SN_TEARDOWN_MAD_BYTES);
 	assert_null(sn_cm_parse(&message, &packet));
 	assert_int_equal(message.kind, SN_CM_REJ);
 	assert_int_equal(message.about, about);
@@ -349,8 +350,8 @@ static void a_kill_within_accept_refuses_with_or_without_the_reply(void **state)
 	assert_int_equal(will_while_sending.count, 2);
 	assert_refusal(will_while_sending.messages[0], SN_CM_ABOUT_REQ);
 	assert_refusal(will_while_sending.messages[1], SN_CM_ABOUT_OTHER);
-	assert_int_equal(sn_record_will(watched)->count, 1);
-	assert_refusal(sn_record_will(watched)->messages[0], SN_CM_ABOUT_OTHER);
+	assert_int_equal(sn_record_teardown(watched)->count, 1);
+	assert_refusal(sn_record_teardown(watched)->messages[0], SN_CM_ABOUT_OTHER);
 }
 
 static void a_reply_to_a_client_that_has_gone_is_rejected(void **state)

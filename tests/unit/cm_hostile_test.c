@@ -89,7 +89,7 @@ static void only_the_peer_can_end_a_connection(void **state)
 	struct sn_cm_message genuine;
 
 	cm_bring_to(fabric, SN_CM_ESTABLISHED);
-	assert_true(sn_cm_farewell(&fabric->client->core, &genuine));
+	assert_true(sn_cm_teardown_message(&fabric->client->core, &genuine));
 
 	struct sn_cm_message forged[] = { genuine, genuine, genuine, genuine, genuine };
 

@@ -5,8 +5,8 @@
 #include "tests/unit/sim/cm.h"
 
 enum {
-	FIRST_ID = 1 << SN_CM_ID_RANGE_SHIFT,
-	PEER_IDS = 7 << SN_CM_ID_RANGE_SHIFT,
+	FIRST_ID = 1 << SN_CM_ID_BLOCK_SHIFT,
+	PEER_IDS = 7 << SN_CM_ID_BLOCK_SHIFT,
 	ROUNDS = 4
 };
 
@@ -126,7 +126,7 @@ static void a_qp_has_an_id_from_the_request_until_that_is_destroyed(void **state
 {
 	struct cm_fabric *fabric = *state;
 	struct sn_nic *nic = &fabric->sim->nodes[0].nic;
-	uint32_t qpn = nic->range << SN_RANGE_SHIFT | 5;
+	uint32_t qpn = nic->qpn_block << SN_QPN_BLOCK_SHIFT | 5;
 
 	cm_prepare(fabric, SN_SPACE_TCP);
 	assert_false(sn_cm_has_id_for(nic, qpn));

@@ -76,33 +76,34 @@ static void filters_and_several_rules_are_kept_apart(NO_STATE)
 
 static void an_opcode_names_its_packets_and_no_others(NO_STATE)
 {
-	const unsigned int cm_rep = SN_SPECIES_CM_REQ + SN_CM_REP - SN_CM_REQ;
+	const unsigned int cm_rep = SN_PACKET_CLASS_CM_REQ + SN_CM_REP - SN_CM_REQ;
 	const struct {
 		const char *text;
 		unsigned int in, out;
 	} rows[] = {
-		{ "drop,opcode=ack", SN_OP_ACK, SN_SPECIES_NAK },
+		{ "drop,opcode=ack", SN_OP_ACK, SN_PACKET_CLASS_NAK },
 		{ "drop,opcode=ack", SN_OP_ACK, SN_OP_ATOMIC_ACK },
-		{ "drop,opcode=nak", SN_SPECIES_NAK, SN_OP_ACK },
-		{ "drop,opcode=rnr-nak", SN_SPECIES_RNR_NAK, SN_SPECIES_NAK },
-		{ "drop,opcode=send", SN_UD | SN_OP_SEND_ONLY, SN_SPECIES_CM_REQ },
+		{ "drop,opcode=nak", SN_PACKET_CLASS_NAK, SN_OP_ACK },
+		{ "drop,opcode=rnr-nak", SN_PACKET_CLASS_RNR_NAK, SN_PACKET_CLASS_NAK },
+		{ "drop,opcode=send", SN_UD | SN_OP_SEND_ONLY, SN_PACKET_CLASS_CM_REQ },
 		{ "drop,opcode=read", SN_OP_READ_REQUEST, SN_OP_READ_RESPONSE_ONLY },
 		{ "drop,opcode=read-response", SN_OP_READ_RESPONSE_MIDDLE, SN_OP_READ_REQUEST },
 		{ "drop,opcode=atomic", SN_OP_FETCH_ADD, SN_OP_ATOMIC_ACK },
 		{ "drop,opcode=write-last", SN_UC | SN_OP_WRITE_LAST, SN_OP_WRITE_LAST_IMM },
 		{ "drop,opcode=RC_WRITE_LAST", SN_OP_WRITE_LAST, SN_UC | SN_OP_WRITE_LAST },
-		{ "drop,opcode=request", SN_OP_WRITE_MIDDLE, SN_SPECIES_NAK },
-		{ "drop,opcode=response", SN_SPECIES_RNR_NAK, cm_rep },
+		{ "drop,opcode=request", SN_OP_WRITE_MIDDLE, SN_PACKET_CLASS_NAK },
+		{ "drop,opcode=response", SN_PACKET_CLASS_RNR_NAK, cm_rep },
 		{ "drop,opcode=cm", cm_rep, SN_UD | SN_OP_SEND_ONLY },
-		{ "drop,opcode=cm-rep", cm_rep, SN_SPECIES_CM_REQ },
+		{ "drop,opcode=cm-rep", cm_rep, SN_PACKET_CLASS_CM_REQ },
 		{ "drop,opcode=send + write", SN_OP_WRITE_ONLY, SN_OP_ACK },
 	};
 
 	for_each_row(row, rows) {
-		const struct sn_species_set *set = &parsed(row->text)->species;
+		const struct sn_packet_class_set *set = &parsed(row->text)->packet_class;
 
-		require(sn_species_is_in(set, row->in) && !sn_species_is_in(set, row->out), "%s",
-			row->text);
+		require(sn_packet_class_is_in(set, row->in) &&
+				!sn_packet_class_is_in(set, row->out),
+			"%s", row->text);
 	}
 }
 

@@ -14,9 +14,9 @@ static struct sn_faults faults[2];
 static unsigned int port_events[IBV_EVENT_PORT_ERR + 1];
 static size_t tapped_count;
 
-static void tap(struct sn_nic *nic, const struct sn_sighting *sighting)
+static void tap(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
-	assert_true(nic && sighting->sent);
+	assert_true(nic && tap_record->sent);
 	tapped_count++;
 }
 
@@ -167,17 +167,17 @@ static void a_time_window_counts_from_the_opening(void **state)
 static void no_corruption_passes_the_icrc(void **state)
 {
 	struct sim *sim = *state;
-	struct sn_envelope envelope = sim_envelope_to(sim->b);
+	struct sn_ip_udp_info ip_udp = sim_envelope_to(sim->b);
 	struct sn_held held = { .packet = { .opcode = SN_OP_SEND_ONLY,
 					    .payload_bytes = SN_MAX_MTU_BYTES } };
 	uint8_t whole[SN_MAX_PACKET_BYTES], bytes[SN_MAX_PACKET_BYTES];
-	size_t len_bytes = sim_forge(whole, &envelope, &held.packet);
+	size_t len_bytes = sim_forge(whole, &ip_udp, &held.packet);
 	struct sn_icrc_cache cache = { 0 };
 
-	for (; held.dice < 8 * len_bytes; held.dice++) {
+	for (; held.rand < 8 * len_bytes; held.rand++) {
 		memcpy(bytes, whole, len_bytes);
-		sn_held_corrupt(&held, &envelope, bytes);
-		assert_false(sn_icrc_recover(&cache, &envelope, bytes, len_bytes));
+		sn_held_corrupt(&held, &ip_udp, bytes);
+		assert_false(sn_icrc_recover(&cache, &ip_udp, bytes, len_bytes));
 		assert_memory_equal(bytes, whole, SN_BTH_BYTES);
 	}
 }
@@ -201,13 +201,13 @@ static void what_arrives_is_touched_only_by_rules_for_it(void **state)
 		inject_into(sim, IBV_QPT_UC, row->text);
 		*sim->b->counters = (struct sn_counters){ 0 };
 
-		struct sn_envelope envelope = sim_envelope_to(sim->b);
+		struct sn_ip_udp_info ip_udp = sim_envelope_to(sim->b);
 		struct sn_packet packet = { .opcode = SN_UC | SN_OP_WRITE_ONLY,
 					    .pkey = SN_DEFAULT_PKEY,
 					    .dest_qpn = sim->b->qp.qpn };
 
-		faults[1].link.intercept(&faults[1].link, &envelope, bytes,
-					 sim_forge(bytes, &envelope, &packet));
+		faults[1].link.intercept(&faults[1].link, &ip_udp, bytes,
+					 sim_forge(bytes, &ip_udp, &packet));
 		run_for(sim, SN_SECOND_NS);
 		assert_int_equal(sim->b->counters->received_packets, row->received);
 		assert_int_equal(sim->b->counters->bad_icrc, row->bad);

@@ -7,7 +7,7 @@
 #include "wire/frame.h"
 
 /* Returns NULL if the frame has no UDP payload, or only part of one. */
-static inline const uint8_t *payload_of_frame(struct sn_envelope *envelope, size_t *packet_bytes,
+static inline const uint8_t *payload_of_frame(struct sn_ip_udp_info *ip_udp, size_t *packet_bytes,
 					      const uint8_t *frame, size_t frame_bytes)
 {
 	struct sn_udp udp;
@@ -15,7 +15,7 @@ static inline const uint8_t *payload_of_frame(struct sn_envelope *envelope, size
 	if (sn_frame_dissect(&udp, DLT_EN10MB, frame, frame_bytes) != SN_FRAME_UDP ||
 	    udp.captured_bytes < udp.len_bytes)
 		return NULL;
-	*envelope = udp.envelope;
+	*ip_udp = udp.ip_udp;
 	*packet_bytes = udp.len_bytes;
 	return udp.payload;
 }

@@ -160,7 +160,7 @@ static void a_packet_with_the_wrong_address_or_icrc_is_dropped(void **state)
 	struct sim *sim = *state;
 	struct sn_packet write = { SN_OP_WRITE_ONLY, .pkey = SN_DEFAULT_PKEY,
 				   .dest_qpn = sim->b->qp.qpn, .dma_bytes = 8, .payload_bytes = 8 };
-	struct sn_envelope right = sim_envelope_to(sim->b), from = right, to = right;
+	struct sn_ip_udp_info right = sim_envelope_to(sim->b), from = right, to = right;
 	uint8_t bytes[64];
 
 	write = aimed_at(sim->b, write, PSN);

@@ -72,7 +72,7 @@ static void what_was_lost_meanwhile_is_sent_again(void **state)
 static void a_local_peer_that_is_behind_uses_up_no_retry(void **state)
 {
 	struct sim *sim = on_one_host(state);
-	struct sn_envelope envelope = { .src = sim->a->qp.route.src, .dst = sim->a->qp.route.dst };
+	struct sn_ip_udp_info ip_udp = { .src = sim->a->qp.route.src, .dst = sim->a->qp.route.dst };
 
 	sim->a->attr.retry_cnt = 0;
 	sim_connect(sim->a, sim->b);
@@ -82,8 +82,7 @@ static void a_local_peer_that_is_behind_uses_up_no_retry(void **state)
 		struct sn_packet stray = { .opcode = SN_OP_ACK, .dest_qpn = sim->b->qp.qpn ^ 1 };
 		struct sn_link *link = &sim->nodes[2].link;
 
-		sim_forge(link->reserve(link, &sim->a->qp.route, &stray, &envelope), &envelope,
-			  &stray);
+		sim_forge(link->reserve(link, &sim->a->qp.route, &stray, &ip_udp), &ip_udp, &stray);
 		link->commit(link);
 	}
 	assert_in_range(time_write(sim, IBV_WC_SUCCESS), 499 * SN_MS_NS, 502 * SN_MS_NS);

@@ -132,8 +132,8 @@ static void mistakes_are_refused_in_words(void **state)
 	assert_said(sim, "multicast needs UD", "::1 is not a multicast", "attached to 1 multicast");
 	member->node->join_error = ENOBUFS;
 	assert_int_equal(attach(member, 3), ENOBUFS);
-	member->node->profile.max_groups = 2;
-	member->node->profile.max_group_qps = 1;
+	member->node->profile.max_mcast_groups = 2;
+	member->node->profile.max_mcast_qps = 1;
 	assert_int_equal(attach(member, 3), ENOMEM);
 	assert_int_equal(attach(other, 1), ENOMEM);
 	assert_int_equal(sn_multicast_detach(&other->qp, &group), EINVAL);

@@ -92,7 +92,7 @@ static void an_efa_cq_holds_a_power_of_two(void **state)
 	struct sim_end *a = ((struct sim *)*state)->a;
 	struct sn_cq cq;
 
-	assert_int_equal(sn_cq_init(&cq, a->pd.nic, 3, &a->listener), 0);
+	assert_int_equal(sn_cq_init(&cq, a->pd.nic, 3, &a->event_ops), 0);
 	for (int i = 0; i < 4; i++)
 		assert_true(sn_cq_push(&cq, &(struct sn_cqe){ 0 }, false));
 	assert_false(sn_cq_push(&cq, &(struct sn_cqe){ 0 }, false));

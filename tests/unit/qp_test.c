@@ -12,7 +12,7 @@ static int create(struct sim *sim, struct sn_qp *qp, enum ibv_qp_type type, stru
 	return sn_qp_init(qp, &(struct sn_qp_params){ .pd = &a->pd,
 						      .send_cq = &a->send_cq,
 						      .recv_cq = &a->recv_cq,
-						      .listener = &a->listener,
+						      .event_ops = &a->event_ops,
 						      .type = type,
 						      .cap = cap });
 }
@@ -87,11 +87,11 @@ static void numbers_stay_in_the_range_and_are_reused_late(void **state)
 	uint32_t first_qpn = 0;
 	struct sn_qp qp;
 
-	for (int i = 0; i < SN_QPNS_PER_RANGE; i++) {
+	for (int i = 0; i < SN_QPNS_PER_BLOCK; i++) {
 		assert_int_equal(create(sim, &qp, IBV_QPT_UD, (struct ibv_qp_cap){ 0 }), 0);
-		assert_int_equal(sn_qpn_range(qp.qpn), sim->a->node->nic.range);
+		assert_int_equal(sn_qpn_block(qp.qpn), sim->a->node->nic.qpn_block);
 		assert_int_not_equal(qp.qpn, sim->a->qp.qpn);
-		assert_int_equal(qp.qpn == first_qpn, i == SN_QPNS_PER_RANGE - 1);
+		assert_int_equal(qp.qpn == first_qpn, i == SN_QPNS_PER_BLOCK - 1);
 		first_qpn = first_qpn ?: qp.qpn;
 		sn_qp_free(&qp);
 	}

@@ -117,7 +117,7 @@ static void reset_removes_only_that_qps_completions(void **state)
 	struct sn_qp_params params = { .pd = &a->pd,
 				       .send_cq = &a->recv_cq,
 				       .recv_cq = &a->recv_cq,
-				       .listener = &a->listener,
+				       .event_ops = &a->event_ops,
 				       .type = IBV_QPT_RC,
 				       .cap.max_recv_wr = 4 };
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };

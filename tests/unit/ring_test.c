@@ -34,7 +34,7 @@ static void plan(struct planned *packet, uint64_t number)
 	random_fill(&seed, packet->bytes, packet->len_bytes);
 }
 
-static void compare(struct sn_ring_sink *sink, struct sn_envelope *envelope, const uint8_t *bytes,
+static void compare(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		    size_t len_bytes)
 {
 	struct bench *bench = sn_container_of(sink, struct bench, sink);
@@ -43,9 +43,9 @@ static void compare(struct sn_ring_sink *sink, struct sn_envelope *envelope, con
 	plan(&packet, bench->read++);
 	assert_int_equal(len_bytes, packet.len_bytes);
 	assert_true(!memcmp(bytes, packet.bytes, len_bytes));
-	assert_int_equal(envelope->tos, packet.route.tos);
-	assert_true(sn_addr_equal(&envelope->src, &packet.route.src));
-	assert_true(sn_addr_equal(&envelope->dst, &packet.route.dst));
+	assert_int_equal(ip_udp->tos, packet.route.tos);
+	assert_true(sn_addr_equal(&ip_udp->src, &packet.route.src));
+	assert_true(sn_addr_equal(&ip_udp->dst, &packet.route.dst));
 }
 
 static bool write_next(struct bench *bench, bool commits)
@@ -122,13 +122,13 @@ static void a_full_ring_refuses_until_it_is_read(void **state)
 	assert_true(write_next(bench, true));
 }
 
-static void touch(struct sn_ring_sink *sink, struct sn_envelope *envelope, const uint8_t *bytes,
+static void touch(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		  size_t len_bytes)
 {
 	struct bench *bench = sn_container_of(sink, struct bench, sink);
 	const struct sn_ring *ring = bench->reader.map.ring;
 
-	(void)envelope;
+	(void)ip_udp;
 	assert_true(bytes >= ring->bytes &&
 		    len_bytes <= (size_t)((const uint8_t *)ring + sn_ring_footprint(RING_BYTES) -
 					  bytes));

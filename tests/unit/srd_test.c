@@ -164,7 +164,7 @@ static void a_lost_ack_is_repeated_when_the_process_ends(void **state)
 	post(sim->a, IBV_WR_SEND, .len_bytes = 8);
 	sim_run_for(sim, SN_MS_NS);
 	assert_received(sim->b, IBV_WC_SUCCESS);
-	sn_nic_hurry(&sim->b->node->nic);
+	sn_nic_flush_delayed(&sim->b->node->nic);
 	expect_end(sim, IBV_WC_SUCCESS, SN_SRD_OK);
 	assert_int_equal(sim_count(sim, SEND), 1);
 }
@@ -180,7 +180,7 @@ static void a_send_arrives_though_its_qp_or_process_ends_at_once(void **state)
 		post(sim->a, IBV_WR_SEND, .len_bytes = 8);
 		sim_transmit(sim->a->node);
 		if (i % 2)
-			sn_nic_hurry(&sim->a->node->nic);
+			sn_nic_flush_delayed(&sim->a->node->nic);
 		else
 			sim_bring_to(sim->a, IBV_QPS_RTS);
 		assert_int_equal(sim_count(sim, SEND), sent_before + 1);
@@ -256,7 +256,7 @@ static void a_send_waits_for_a_receive_and_blocks_no_other(void **state)
 	for (int i = 0; i < 2 * SN_SRD_LANES; i++)
 		post(sim->a, IBV_WR_SEND);
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 8);
-	sim_run_for(sim, 2 * SN_SRD_PATIENCE_NS);
+	sim_run_for(sim, 2 * SN_SRD_TIMEOUT_NS);
 	assert_int_equal(poll_one(&sim->a->send_cq).wr_id, sim->a->sends_posted);
 	assert_no_completion(sim->a);
 	for (int i = 0; i < 2 * SN_SRD_LANES; i++)
@@ -299,7 +299,7 @@ static void a_silent_peer_times_out_and_holds_up_no_other(void **state)
 	post(a, IBV_WR_RDMA_WRITE, .len_bytes = MIB);
 	sim_run_for(sim, 2 * SN_MS_NS);
 	assert_int_equal(poll_one(&a->send_cq).wr_id, 101);
-	sim_run_for(sim, SN_SRD_PATIENCE_NS - SN_SECOND_NS);
+	sim_run_for(sim, SN_SRD_TIMEOUT_NS - SN_SECOND_NS);
 	assert_no_completion(a);
 	sim_run_for(sim, 2 * SN_SECOND_NS);
 	for (int i = 0; i < 100; i++)

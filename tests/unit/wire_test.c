@@ -19,15 +19,15 @@ static struct in6_addr address(const char *text)
 	return addr;
 }
 
-static struct sn_envelope envelope_for(bool ipv4)
+static struct sn_ip_udp_info envelope_for(bool ipv4)
 {
-	return (struct sn_envelope){ .src = address(ipv4 ? "::ffff:192.0.2.1" : "2001:db8::1"),
-				     .dst = address(ipv4 ? "::ffff:192.0.2.2" : "2001:db8::2"),
-				     .src_port = 0xc123,
-				     .dst_port = SN_ROCE_PORT,
-				     .ip_id = ipv4 ? 0xbeef : 0,
-				     .tos = 0x6a,
-				     .ttl = 17 };
+	return (struct sn_ip_udp_info){ .src = address(ipv4 ? "::ffff:192.0.2.1" : "2001:db8::1"),
+					.dst = address(ipv4 ? "::ffff:192.0.2.2" : "2001:db8::2"),
+					.src_port = 0xc123,
+					.dst_port = SN_ROCE_PORT,
+					.ip_id = ipv4 ? 0xbeef : 0,
+					.tos = 0x6a,
+					.ttl = 17 };
 }
 
 static void malformed_packets_are_refused_for_their_flaw(NO_STATE)
@@ -175,17 +175,17 @@ static uint64_t sum_of(const uint8_t *bytes, size_t len_bytes)
 }
 
 static void assert_frame_holds(const uint8_t *frame, size_t frame_bytes,
-			       const struct sn_envelope *envelope, const uint8_t *packet,
+			       const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 			       size_t len_bytes)
 {
-	struct sn_envelope found;
+	struct sn_ip_udp_info found;
 	size_t found_bytes = 0;
 	const uint8_t *payload = payload_of_frame(&found, &found_bytes, frame, frame_bytes);
 
 	assert_non_null(payload);
 	assert_int_equal(found_bytes, len_bytes);
 	assert_memory_equal(payload, packet, len_bytes);
-	assert_memory_equal(&found, envelope, sizeof(found));
+	assert_memory_equal(&found, ip_udp, sizeof(found));
 }
 
 static void frames_have_valid_checksums_and_parse_back(NO_STATE)
@@ -196,13 +196,13 @@ static void frames_have_valid_checksums_and_parse_back(NO_STATE)
 
 	for (int i = 0; i < 200; i++) {
 		bool ipv4 = i % 2;
-		struct sn_envelope envelope = envelope_for(ipv4);
+		struct sn_ip_udp_info ip_udp = envelope_for(ipv4);
 		size_t len_bytes = random_below(&seed, sizeof(packet) + 1);
 		size_t udp_bytes = SN_UDP_BYTES + len_bytes;
 
 		random_fill(&seed, packet, len_bytes);
 
-		size_t frame_bytes = sn_frame_encode(frame, &envelope, packet, len_bytes);
+		size_t frame_bytes = sn_frame_encode(frame, &ip_udp, packet, len_bytes);
 		const uint8_t *udp = ip + (ipv4 ? SN_IPV4_BYTES : SN_IPV6_BYTES);
 		uint64_t pseudo =
 			IPPROTO_UDP + udp_bytes + (ipv4 ? sum_of(ip + 12, 8) : sum_of(ip + 8, 32));
@@ -210,7 +210,7 @@ static void frames_have_valid_checksums_and_parse_back(NO_STATE)
 		if (ipv4)
 			assert_int_equal(sum_of(ip, SN_IPV4_BYTES) % 0xffff, 0);
 		assert_int_equal((pseudo + sum_of(udp, udp_bytes)) % 0xffff, 0);
-		assert_frame_holds(frame, frame_bytes, &envelope, packet, len_bytes);
+		assert_frame_holds(frame, frame_bytes, &ip_udp, packet, len_bytes);
 	}
 }
 
@@ -219,13 +219,13 @@ static void a_cut_frame_has_no_packet(NO_STATE)
 	uint8_t packet[16] = { 0 }, frame[sizeof(packet) + SN_MAX_FRAMING_BYTES];
 
 	for (int ipv4 = 0; ipv4 < 2; ipv4++) {
-		struct sn_envelope envelope = envelope_for(ipv4);
-		size_t whole_bytes = sn_frame_encode(frame, &envelope, packet, sizeof(packet));
+		struct sn_ip_udp_info ip_udp = envelope_for(ipv4);
+		size_t whole_bytes = sn_frame_encode(frame, &ip_udp, packet, sizeof(packet));
 
 		for (size_t len_bytes = 1, found_bytes; len_bytes < whole_bytes; len_bytes++) {
 			uint8_t *cut = memcpy(must_alloc(len_bytes), frame, len_bytes);
 
-			assert_null(payload_of_frame(&envelope, &found_bytes, cut, len_bytes));
+			assert_null(payload_of_frame(&ip_udp, &found_bytes, cut, len_bytes));
 			free(cut);
 		}
 	}
@@ -248,22 +248,22 @@ static void a_frame_that_is_not_whole_udp_has_no_packet(NO_STATE)
 	uint8_t packet[16] = { 0 }, frame[sizeof(packet) + SN_MAX_FRAMING_BYTES];
 
 	for_each_row(row, rows) {
-		struct sn_envelope envelope = envelope_for(row->ipv4);
-		size_t len_bytes = sn_frame_encode(frame, &envelope, packet, sizeof(packet));
+		struct sn_ip_udp_info ip_udp = envelope_for(row->ipv4);
+		size_t len_bytes = sn_frame_encode(frame, &ip_udp, packet, sizeof(packet));
 
 		frame[row->at] = row->value;
-		assert_null(payload_of_frame(&envelope, &len_bytes, frame, len_bytes));
+		assert_null(payload_of_frame(&ip_udp, &len_bytes, frame, len_bytes));
 	}
 }
 
 static void a_runt_has_no_valid_icrc(NO_STATE)
 {
-	struct sn_envelope envelope = envelope_for(true);
+	struct sn_ip_udp_info ip_udp = envelope_for(true);
 	struct sn_icrc_cache cache = { 0 };
 	uint8_t runt[15] = { 0 };
 
-	assert_false(sn_icrc_verify(&envelope, runt, sizeof(runt)));
-	assert_false(sn_icrc_recover(&cache, &envelope, runt, sizeof(runt)));
+	assert_false(sn_icrc_verify(&ip_udp, runt, sizeof(runt)));
+	assert_false(sn_icrc_recover(&cache, &ip_udp, runt, sizeof(runt)));
 }
 
 static struct sn_pcap_file *open_capture(const char *path, bool truncate)
@@ -300,10 +300,10 @@ static void two_writers_share_a_capture_that_is_always_whole(NO_STATE)
 	assert_int_equal(sn_pcap_identity(first), sn_pcap_identity(second));
 	random_fill(&seed, packet, sizeof(packet));
 	for (int i = 0; i < (int)SN_ARRAY_SIZE(lengths); i++) {
-		struct sn_envelope envelope = envelope_for(i % 2);
+		struct sn_ip_udp_info ip_udp = envelope_for(i % 2);
 
 		assert_int_equal(sn_pcap_append(i % 2 ? first : second, (struct timeval){ 7, i },
-						&envelope, packet, lengths[i]),
+						&ip_udp, packet, lengths[i]),
 				 0);
 	}
 
@@ -315,11 +315,11 @@ static void two_writers_share_a_capture_that_is_always_whole(NO_STATE)
 	require(reader, "%s", error);
 	assert_int_equal(pcap_datalink(reader), DLT_EN10MB);
 	for (int i = 0; i < (int)SN_ARRAY_SIZE(lengths); i++) {
-		struct sn_envelope envelope = envelope_for(i % 2);
+		struct sn_ip_udp_info ip_udp = envelope_for(i % 2);
 
 		assert_int_equal(pcap_next_ex(reader, &header, &frame), 1);
 		assert_int_equal(header->ts.tv_usec, i);
-		assert_frame_holds(frame, header->caplen, &envelope, packet, lengths[i]);
+		assert_frame_holds(frame, header->caplen, &ip_udp, packet, lengths[i]);
 	}
 	assert_int_equal(pcap_next_ex(reader, &header, &frame), PCAP_ERROR_BREAK);
 	pcap_close(reader);

@@ -207,7 +207,7 @@ static void a_listener_migrates_with_its_unread_requests(void **state)
 
 	scene->listener = listen_at(third, "127.0.0.1", 0);
 	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	assert_true(is_readable(third->fd, PATIENCE_MS));
+	assert_true(is_readable(third->fd, TIMEOUT_MS));
 	must(rdma_migrate_id(scene->listener, scene->far));
 	assert_false(is_readable(third->fd, 0));
 	rdma_destroy_event_channel(third);
@@ -224,7 +224,7 @@ static void a_destroyed_listener_rejects_its_unread_requests(void **state)
 
 	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
 	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	assert_true(is_readable(scene->far->fd, PATIENCE_MS));
+	assert_true(is_readable(scene->far->fd, TIMEOUT_MS));
 	destroy_id(&scene->listener);
 	assert_false(is_readable(scene->far->fd, 0));
 	hear(scene->near, REJECTED, REJECTED_BY_PROGRAM);

@@ -342,7 +342,7 @@ static void an_abandoned_handshake_ends_for_the_server(void **state)
 		if (rdma_accept(scene->server, &(struct rdma_conn_param){ .qp_num = 2 })) {
 			assert_int_equal(errno, EINVAL);
 		} else {
-			assert_true(is_readable(scene->far->fd, PATIENCE_MS));
+			assert_true(is_readable(scene->far->fd, TIMEOUT_MS));
 			must(rdma_get_cm_event(scene->far, &event));
 			assert_int_equal(event->event, RDMA_CM_EVENT_REJECTED);
 			must(rdma_ack_cm_event(event));
@@ -360,7 +360,7 @@ static void a_client_that_leaves_after_the_accept_rejects(void **state)
 	scene_take_request(scene);
 	attach_end(scene->server, &scene->b);
 	must(rdma_accept(scene->server, NULL));
-	assert_true(is_readable(scene->near->fd, PATIENCE_MS));
+	assert_true(is_readable(scene->near->fd, TIMEOUT_MS));
 	destroy_id(&scene->client);
 	hear(scene->far, REJECTED, REJECTED_BY_PROGRAM);
 	assert_int_equal(end_state(&scene->b), IBV_QPS_ERR);

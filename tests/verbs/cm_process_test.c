@@ -176,7 +176,7 @@ static void a_forked_child_leaves_its_parents_ids_alone(NO_STATE)
 	play(fork_while_connected);
 }
 
-/* The engine's descriptors get the numbers of channels that were never seen to close. */
+/* The device's descriptors get the numbers of channels that were never seen to close. */
 static void start_afresh_after_closefrom(NO_ARG)
 {
 	int first = new_channel()->fd;
@@ -185,7 +185,7 @@ static void start_afresh_after_closefrom(NO_ARG)
 		new_channel();
 	closefrom(first);
 
-	/* A wildcard opens no device, so the engine ends with this channel. */
+	/* A wildcard opens no device, so the device ends with this channel. */
 	struct rdma_cm_id *id = listen_at(new_channel(), "0.0.0.0", 0);
 
 	assert_int_not_equal(port_of(id), 0);

@@ -17,7 +17,7 @@ enum {
 	BAIT_BYTES = 8,
 	FIRST_HIGH_FD = 768,
 	TAKEN_FDS = 100,
-	BOARD_MOVES = 200
+	HOST_SHM_MOVES = 200
 };
 
 static void close_one_by_one(void)
@@ -274,7 +274,7 @@ static void take_numbers_beside_traffic(void *arg)
 	scene_connect(&scene);
 	must(ibv_req_notify_cq(rig.b.cq, false));
 	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
-	assert_true(is_readable(busy->fd, PATIENCE_MS));
+	assert_true(is_readable(busy->fd, TIMEOUT_MS));
 	must(ibv_destroy_comp_channel(idle) || ibv_detach_mcast(member.qp, &group, 0));
 	rig_close(&rig);
 	expect_bait_untouched();
@@ -286,14 +286,14 @@ static void dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on(NO_
 	child_run(take_numbers_beside_traffic, NULL);
 }
 
-static int find_board_fd(void)
+static int find_host_shm_fd(void)
 {
 	for (int fd = FIRST_HIGH_FD; fd < ALL_FDS; fd++) {
 		char path[32], target[64] = "";
 
 		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 		if (readlink(path, target, sizeof(target) - 1) > 0 &&
-		    strstr(target, "softnic-board"))
+		    strstr(target, "softnic-host-shm"))
 			return fd;
 	}
 	fail_msg("the board is not open");
@@ -305,15 +305,15 @@ struct mover {
 	atomic_bool is_ready, may_start, has_finished;
 };
 
-static void move_the_board_repeatedly(void *arg)
+static void move_the_host_shm_repeatedly(void *arg)
 {
 	struct mover *mover = arg;
 
 	open_softnic();
 	mover->is_ready = true;
 	await(mover->may_start, "the observer did not start");
-	for (int i = 0; i < BOARD_MOVES; i++) {
-		int fd = find_board_fd();
+	for (int i = 0; i < HOST_SHM_MOVES; i++) {
+		int fd = find_host_shm_fd();
 
 		must(dup2(STDIN_FILENO, fd) != fd || close(fd));
 	}
@@ -333,13 +333,13 @@ static struct flock find_other_lock(int fd)
 static void watch_the_lock_of_a_mover(void *arg)
 {
 	struct mover *mover = arg;
-	pid_t pid = child_start(move_the_board_repeatedly, mover);
-	int64_t until_ms = now_ms() + PATIENCE_MS;
+	pid_t pid = child_start(move_the_host_shm_repeatedly, mover);
+	int64_t until_ms = now_ms() + TIMEOUT_MS;
 
 	await(mover->is_ready, "the other process did not open the device");
 	open_softnic();
 
-	int fd = find_board_fd();
+	int fd = find_host_shm_fd();
 
 	for (mover->may_start = true; !mover->has_finished;)
 		require(find_other_lock(fd).l_type != F_UNLCK && now_ms() < until_ms,
@@ -351,7 +351,7 @@ static void watch_the_lock_of_a_mover(void *arg)
 	assert_int_equal(find_other_lock(fd).l_type, F_UNLCK);
 }
 
-static void a_process_keeps_its_range_while_dup2_replaces_its_board(NO_STATE)
+static void a_process_keeps_its_range_while_dup2_replaces_its_host_shm(NO_STATE)
 {
 	child_run(watch_the_lock_of_a_mover, map_shared(sizeof(struct mover)));
 }
@@ -385,7 +385,7 @@ int main(void)
 		BARE_TEST(closefrom_takes_a_negative_number_for_zero),
 		BARE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
 		BARE_TEST(dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on),
-		BARE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_board),
+		BARE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_host_shm),
 		/* Last, as librdmacm then keeps the device open. */
 		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 	};

@@ -77,7 +77,7 @@ static void a_timestamp_is_of_the_completion_and_not_of_the_poll(void **state)
 	assert_int_equal(ibv_wc_read_qp_num(cq), rig->a.qp->qp_num);
 	ibv_end_poll(cq);
 	assert_int_equal(ibv_query_device_ex(rig->context, NULL, &device), 0);
-	assert_in_range((device_ticks(rig) - after) / device.hca_core_clock, 20, PATIENCE_MS);
+	assert_in_range((device_ticks(rig) - after) / device.hca_core_clock, 20, TIMEOUT_MS);
 }
 
 static void resizing_keeps_the_completions(void **state)

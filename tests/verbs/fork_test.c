@@ -332,7 +332,7 @@ static void poll_under_a_timer(void *arg)
 	rig_pair(&rig, NULL, NULL);
 	must(sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = fork_in_handler }, NULL));
 	for (int forks = 0; forks < FORKS_IN_HANDLERS; forks++) {
-		int64_t end_ms = now_ms() + PATIENCE_MS;
+		int64_t end_ms = now_ms() + TIMEOUT_MS;
 
 		must(setitimer(ITIMER_VIRTUAL, &soon, NULL));
 		while (handler_forks == forks)

@@ -51,8 +51,8 @@ static void start_work(void)
 	must(ibv_req_notify_cq(rig.b.cq, false));
 	post_send(&rig.a, MESSAGE_BYTES, 0);
 	expect_completion(&rig.a, IBV_WC_SUCCESS);
-	assert_true(is_readable(channel->fd, PATIENCE_MS));
-	assert_true(is_readable(rig.context->async_fd, PATIENCE_MS));
+	assert_true(is_readable(channel->fd, TIMEOUT_MS));
+	assert_true(is_readable(rig.context->async_fd, TIMEOUT_MS));
 	post_recv(&member, KIB);
 	post_remote(&unanswered, IBV_WR_RDMA_WRITE, end_address(&silent), MESSAGE_BYTES);
 }

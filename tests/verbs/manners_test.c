@@ -33,7 +33,7 @@ static void *poll_until_cancelled(void *cq)
 {
 	struct ibv_wc wc;
 
-	for (int64_t end_ms = now_ms() + PATIENCE_MS; now_ms() < end_ms; pthread_testcancel())
+	for (int64_t end_ms = now_ms() + TIMEOUT_MS; now_ms() < end_ms; pthread_testcancel())
 		ibv_poll_cq(cq, 1, &wc);
 	return NULL;
 }

@@ -190,7 +190,7 @@ static void many_ids_move_and_are_destroyed_with_an_unread_event(void **state)
 	for_each_row(id, ids) {
 		/* One port space has too few free ports. */
 		*id = new_id(scene->near, (id - ids) % 2 ? RDMA_PS_TCP : RDMA_PS_UDP);
-		must(rdma_resolve_addr(*id, NULL, address_of("127.0.0.1", 7001), PATIENCE_MS));
+		must(rdma_resolve_addr(*id, NULL, address_of("127.0.0.1", 7001), TIMEOUT_MS));
 	}
 	for (int i = 0; i < MIGRATIONS; i++)
 		must(rdma_migrate_id(ids[0], i % 2 ? scene->near : scene->far));

@@ -220,7 +220,7 @@ static void *deregister_and_read(void *arg)
 {
 	struct monitor *monitor = arg;
 
-	assert_true(is_readable(monitor->fd, PATIENCE_MS));
+	assert_true(is_readable(monitor->fd, TIMEOUT_MS));
 	assert_int_equal(ibv_dereg_mr(monitor->mr), 0);
 	assert_int_equal(read(monitor->fd, &monitor->event, sizeof(monitor->event)),
 			 sizeof(monitor->event));
@@ -297,7 +297,7 @@ static void *read_each_unmapping(void *arg)
 	uint64_t at = (uintptr_t)monitor->mr->addr, end = at + monitor->mr->length;
 
 	for (; at < end; at = event->arg.remove.end) {
-		assert_true(is_readable(monitor->fd, PATIENCE_MS));
+		assert_true(is_readable(monitor->fd, TIMEOUT_MS));
 		assert_int_equal(read(monitor->fd, &monitor->event, sizeof(*event)),
 				 sizeof(*event));
 		assert_int_equal(event->event, UFFD_EVENT_UNMAP);
@@ -361,7 +361,7 @@ static void *reuse_range_and_read(void *arg)
 	struct monitor *monitor = arg;
 	void *pages = monitor->mr->addr;
 
-	assert_true(is_readable(monitor->fd, PATIENCE_MS));
+	assert_true(is_readable(monitor->fd, TIMEOUT_MS));
 	memset(map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED_NOREPLACE, -1), NEW_BYTE, BYTES);
 	assert_int_equal(munmap(pages, BYTES / 2), 0);
 	assert_int_equal(read(monitor->fd, &monitor->event, sizeof(monitor->event)),

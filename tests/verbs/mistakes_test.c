@@ -142,7 +142,7 @@ static void the_reason_crosses_between_processes(void **state)
 {
 	struct rig *rig = *state;
 	struct meeting *meeting = map_shared(sizeof(*meeting));
-	int64_t end_ms = now_ms() + PATIENCE_MS;
+	int64_t end_ms = now_ms() + TIMEOUT_MS;
 
 	end_open(&rig->a, rig->pd, NULL);
 	meeting->of_parent = end_address(&rig->a);

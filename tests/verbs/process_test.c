@@ -72,7 +72,7 @@ static void a_write_lands_while_the_only_thread_watches_memory(void **state)
 	rig_pair(rig, NULL, NULL);
 	for (uint8_t round = 1; round <= 20; round++) {
 		_Atomic uint8_t *last = (_Atomic uint8_t *)&rig->b.buffer[BUFFER_BYTES - 1];
-		int64_t end_ms = now_ms() + PATIENCE_MS;
+		int64_t end_ms = now_ms() + TIMEOUT_MS;
 
 		memset(rig->a.buffer, round, BUFFER_BYTES);
 		post_remote(&rig->a, IBV_WR_RDMA_WRITE, end_address(&rig->b), BUFFER_BYTES);

@@ -57,7 +57,7 @@ static void hit_lost_memory(const struct loss *loss, bool by_background_thread)
 	loss->take_away(&rig.b);
 	post_remote(&rig.a, loss->opcode, end_address(&rig.b), sizeof(uint64_t));
 	if (by_background_thread)
-		assert_true(is_readable(rig.context->async_fd, PATIENCE_MS));
+		assert_true(is_readable(rig.context->async_fd, TIMEOUT_MS));
 	expect_completion(&rig.a, IBV_WC_REM_ACCESS_ERR);
 	expect_said(UNMAPPED);
 	expect_said("REM_ACCESS_ERR");

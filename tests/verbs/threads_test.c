@@ -138,7 +138,7 @@ static void a_poll_returns_what_came_while_it_yielded(void **state)
 	post_recv(&rig->b, 8);
 	yields_for = rig;
 	/* A program that sleeps between its polls is not made to yield. */
-	for (int64_t end_ms = now_ms() + PATIENCE_MS; yields_for && !taken;) {
+	for (int64_t end_ms = now_ms() + TIMEOUT_MS; yields_for && !taken;) {
 		require(now_ms() < end_ms, "no poll yielded");
 		taken = ibv_poll_cq(rig->b.cq, 1, &wc);
 	}

@@ -71,10 +71,10 @@ SN_EXPORT void _exit(int status)
 {
 	/* Sending is a cancellation point, and _exit() is none. */
 	if (provider) {
-		struct sn_visit visit = sn_visit_begin();
+		struct sn_call_guard guard = sn_call_guard_begin();
 
 		provider->on_exit();
-		sn_visit_end(visit);
+		sn_call_guard_end(guard);
 	}
 	SN_NEXT(_exit)(status);
 	__builtin_unreachable();

@@ -69,18 +69,18 @@ static void free_ended_channels_without_waiters(void)
 
 static void end(struct sn_ucma_channel *channel)
 {
-	struct sn_engine *engine = channel->engine;
+	struct sn_device *device = channel->device;
 
 	may_be_channel[channel->fd] = false;
 	sn_map_remove(&channels, channel->fd);
 	/* The ids of a forked child's copy are still its parent's. */
-	if (engine && !engine->inherited) {
-		sn_engine_enter(engine);
+	if (device && !device->inherited) {
+		sn_device_enter(device);
 		while (!sn_list_is_empty(&channel->ids))
 			sn_ucma_id_free(
 				sn_container_of(channel->ids.next, struct sn_ucma_id, node));
-		sn_engine_leave(engine);
-		sn_engine_put(engine);
+		sn_device_leave(device);
+		sn_device_put(device);
 	}
 	sn_close(&channel->ready_fd);
 	sn_close(&channel->kernel_fd);
@@ -205,11 +205,11 @@ static void close_channel(int fd)
 	if (!channel)
 		return;
 
-	struct sn_visit visit = sn_visit_begin();
+	struct sn_call_guard guard = sn_call_guard_begin();
 
 	end(channel);
 	sn_ucma_unlock();
-	sn_visit_end(visit);
+	sn_call_guard_end(guard);
 }
 
 void sn_ucma_close(unsigned int first, unsigned int last)
@@ -236,11 +236,11 @@ void sn_ucma_renumber(struct sn_fd_move *move)
 	}
 }
 
-int sn_ucma_need_engine(struct sn_ucma_channel *channel)
+int sn_ucma_need_device(struct sn_ucma_channel *channel)
 {
-	if (!channel->engine)
-		channel->engine = sn_engine_get(&sn_device.host);
-	return channel->engine ? 0 : errno;
+	if (!channel->device)
+		channel->device = sn_device_get(&sn_verbs_device.host);
+	return channel->device ? 0 : errno;
 }
 
 /*

@@ -1,8 +1,8 @@
 /*
  * An event channel, with its ids and their events.
  *
- * One lock for all channels keeps them and their ids alive, and is taken before the engine's. The
- * engine's lock guards the lists and the ids' fields, because packets add to them.
+ * One lock for all channels keeps them and their ids alive, and is taken before the device's. The
+ * device's lock guards the lists and the ids' fields, because packets add to them.
  */
 #ifndef VERBS_PROVIDER_UCMA_CHANNEL_H
 #define VERBS_PROVIDER_UCMA_CHANNEL_H
@@ -19,7 +19,7 @@ struct sn_ucma_channel {
 	int fd;			  /* the program's: an epoll set of the next two */
 	int ready_fd;		  /* readable while we have events */
 	int kernel_fd;		  /* the real device's channel, or -1 */
-	struct sn_engine *engine; /* NULL until the first id */
+	struct sn_device *device; /* NULL until the first id */
 	struct sn_list ids;
 	struct sn_list events;
 	/* Unlike poll(), a wait on this honours SA_RESTART, as the kernel's does. */
@@ -55,15 +55,15 @@ struct sn_ucma_id {
 	uint32_t backlog_left;
 	struct sn_list events;		     /* the unread ones */
 	struct sn_ucma_event *request_event; /* the unread one that announces this id, or NULL */
-	struct sn_list groups;
+	struct sn_list mcast_groups;
 	uint64_t join_count;
 	/* So that a connection is reported, and its end, when memory has run out. Free if @id is
 	 * NULL. */
 	struct sn_ucma_event spares[2];
 
 	unsigned int sides;
-	bool has_twin;
-	uint32_t twin_handle;
+	bool has_kernel_id;
+	uint32_t kernel_handle;
 };
 
 /* A joined multicast group. Its handle ends in the same 16 bits as that of its id. */
@@ -95,9 +95,9 @@ struct sn_ucma_channel *sn_ucma_find_channel(int fd);
 bool sn_ucma_is_inherited(const struct sn_ucma_channel *channel);
 
 /* Returns 0 or an errno. */
-int sn_ucma_need_engine(struct sn_ucma_channel *channel);
+int sn_ucma_need_device(struct sn_ucma_channel *channel);
 
-/* These need the engine's lock too. */
+/* These need the device's lock too. */
 
 /* NULL with errno set on failure. */
 struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space);

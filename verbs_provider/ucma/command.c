@@ -46,14 +46,14 @@ static struct sn_ucma_channel *home_of(const struct sn_ucma_command *command)
 		       : command->channel;
 }
 
-static int run_in_engine(struct sn_ucma_command *command, uint64_t *uid)
+static int run_in_device(struct sn_ucma_command *command, uint64_t *uid)
 {
-	struct sn_engine *engine = command->channel->engine;
+	struct sn_device *device = command->channel->device;
 	struct sn_ucma_channel *home = home_of(command);
 	bool ours_too = true;
 
 	if (command->handle) {
-		command->id = home && home->engine == engine
+		command->id = home && home->device == device
 				      ? sn_ucma_id_find(home, *command->handle)
 				      : NULL;
 		if (!command->id)
@@ -61,20 +61,22 @@ static int run_in_engine(struct sn_ucma_command *command, uint64_t *uid)
 		*uid = command->id->uid;
 	}
 
-	int err = command->id && command->id->has_twin ? sn_ucma_run_twin(command, &ours_too) : 0;
+	int err = command->id && command->id->has_kernel_id
+			  ? sn_ucma_run_kernel_id(command, &ours_too)
+			  : 0;
 
 	if (!err && ours_too)
 		err = sn_ucma_handlers[command->header.cmd].run(command);
 	if (err == EAGAIN && command->header.cmd == RDMA_USER_CM_CMD_GET_EVENT)
-		sn_progress_expect_sleep(engine);
+		sn_progress_expect_sleep(device);
 	return err;
 }
 
-/* The channel may have no engine, and so no log. */
+/* The channel may have no device, and so no log. */
 static int refuse_in_child(void)
 {
 	static atomic_flag has_explained = ATOMIC_FLAG_INIT;
-	const struct sn_settings *settings = &sn_device.host.settings;
+	const struct sn_settings *settings = &sn_verbs_device.host.settings;
 
 	if (sn_settings_verbosity(settings) != SN_QUIET &&
 	    !atomic_flag_test_and_set(&has_explained))
@@ -92,18 +94,18 @@ static int run(struct sn_ucma_command *command, uint64_t *uid)
 
 	if (sn_ucma_is_inherited(channel))
 		return refuse_in_child();
-	/* librdmacm tries RDMA_PS_IB at its start, which should cost no engine. */
+	/* librdmacm tries RDMA_PS_IB at its start, which should cost no device. */
 	if (command->header.cmd == RDMA_USER_CM_CMD_CREATE_ID && !has_space(command->create.ps))
 		return EINVAL;
 	/* The requests that a real device gets have only the kernel's handle. */
 	if (command->handle && !(*command->handle & SN_UCMA_OUR_HANDLE) && channel->kernel_fd >= 0)
 		return sn_ucma_forward(command);
-	if (!gets_event && (err = sn_ucma_need_engine(channel)))
+	if (!gets_event && (err = sn_ucma_need_device(channel)))
 		return err;
-	if (channel->engine) {
-		sn_engine_enter(channel->engine);
-		err = run_in_engine(command, uid);
-		sn_engine_leave(channel->engine);
+	if (channel->device) {
+		sn_device_enter(channel->device);
+		err = run_in_device(command, uid);
+		sn_device_leave(channel->device);
 	}
 	return gets_event && err == EAGAIN && channel->kernel_fd >= 0 ? sn_ucma_forward(command)
 								      : err;
@@ -112,7 +114,7 @@ static int run(struct sn_ucma_command *command, uint64_t *uid)
 /* librdmacm is about to wait for the acknowledgements, in silence and perhaps for ever. */
 static void explain_unacknowledged(const struct sn_ucma_command *command, uint64_t uid)
 {
-	const struct sn_settings *settings = &sn_device.host.settings;
+	const struct sn_settings *settings = &sn_verbs_device.host.settings;
 	uint32_t reported = *(const uint32_t *)(uintptr_t)command->destroy.response;
 	int owed = 0;
 
@@ -133,10 +135,10 @@ static int run_until_done(struct sn_ucma_command *command, int fd)
 	int err;
 
 	for (;;) {
-		struct sn_visit visit = sn_visit_begin();
+		struct sn_call_guard guard = sn_call_guard_begin();
 
 		err = run(command, &uid);
-		sn_visit_end(visit);
+		sn_call_guard_end(guard);
 		if (err != EAGAIN || command->header.cmd != RDMA_USER_CM_CMD_GET_EVENT ||
 		    fcntl(fd, F_GETFL) & O_NONBLOCK)
 			break;

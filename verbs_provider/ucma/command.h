@@ -61,12 +61,12 @@ extern const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS];
 int sn_ucma_forward(const struct sn_ucma_command *command);
 
 /* Give a new id a twin in the kernel, if that has an rdma_cm. */
-void sn_ucma_create_twin(struct sn_ucma_command *command);
+void sn_ucma_create_kernel_id(struct sn_ucma_command *command);
 
 /*
  * Let the twin of the command's id do its part, and settle whose the id is once it has an address.
  * Returns 0 or an errno, and in @ours_too whether our side still has to run the command.
  */
-int sn_ucma_run_twin(struct sn_ucma_command *command, bool *ours_too);
+int sn_ucma_run_kernel_id(struct sn_ucma_command *command, bool *ours_too);
 
 #endif

@@ -44,25 +44,26 @@ struct sockaddr_in6 sn_ucma_write_address(const struct sn_cm_address *address)
 
 struct sn_cm_message sn_ucma_read_private(const uint8_t *private_data, uint8_t private_bytes)
 {
-	struct sn_cm_message offer = { .private_bytes = private_bytes };
+	struct sn_cm_message conn_param = { .private_bytes = private_bytes };
 
-	memcpy(offer.private_data, private_data, sn_min(private_bytes, sizeof(offer.private_data)));
-	return offer;
+	memcpy(conn_param.private_data, private_data,
+	       sn_min(private_bytes, sizeof(conn_param.private_data)));
+	return conn_param;
 }
 
-struct sn_cm_message sn_ucma_read_offer(const struct rdma_ucm_conn_param *param)
+struct sn_cm_message sn_ucma_read_conn_param(const struct rdma_ucm_conn_param *param)
 {
-	struct sn_cm_message offer =
+	struct sn_cm_message conn_param =
 		sn_ucma_read_private(param->private_data, param->private_data_len);
 
-	offer.qpn = param->qp_num & SN_24_BITS;
-	offer.srq = !!param->srq;
-	offer.responder_resources = param->responder_resources;
-	offer.initiator_depth = param->initiator_depth;
-	offer.flow_control = !!param->flow_control;
-	offer.retry_count = param->retry_count;
-	offer.rnr_retry_count = param->rnr_retry_count;
-	return offer;
+	conn_param.qpn = param->qp_num & SN_24_BITS;
+	conn_param.srq = !!param->srq;
+	conn_param.responder_resources = param->responder_resources;
+	conn_param.initiator_depth = param->initiator_depth;
+	conn_param.flow_control = !!param->flow_control;
+	conn_param.retry_count = param->retry_count;
+	conn_param.rnr_retry_count = param->rnr_retry_count;
+	return conn_param;
 }
 
 struct ib_uverbs_ah_attr sn_ucma_write_path(const struct ibv_ah_attr *path)

@@ -10,7 +10,7 @@ struct sockaddr_in6 sn_ucma_write_address(const struct sn_cm_address *address);
 
 /* @private_bytes may exceed the message, whose call then refuses it. */
 struct sn_cm_message sn_ucma_read_private(const uint8_t *private_data, uint8_t private_bytes);
-struct sn_cm_message sn_ucma_read_offer(const struct rdma_ucm_conn_param *param);
+struct sn_cm_message sn_ucma_read_conn_param(const struct rdma_ucm_conn_param *param);
 
 struct ib_uverbs_ah_attr sn_ucma_write_path(const struct ibv_ah_attr *path);
 struct ib_uverbs_qp_attr sn_ucma_write_qp_attr(const struct ibv_qp_attr *attr, unsigned int mask);

@@ -31,7 +31,7 @@ static int respond_number(const struct sn_ucma_command *command, uint64_t at, ui
 
 static struct sn_nic *nic_of(const struct sn_ucma_command *command)
 {
-	return &command->channel->engine->nic;
+	return &command->channel->device->nic;
 }
 
 static int create_id(struct sn_ucma_command *command)
@@ -40,7 +40,7 @@ static int create_id(struct sn_ucma_command *command)
 	if (!command->id)
 		return errno;
 	command->id->uid = command->create.uid;
-	sn_ucma_create_twin(command);
+	sn_ucma_create_kernel_id(command);
 	return respond_number(command, command->create.response, command->id->handle);
 }
 
@@ -99,9 +99,9 @@ static int query_route(struct sn_ucma_command *command)
 
 static int connect_id(struct sn_ucma_command *command)
 {
-	struct sn_cm_message offer = sn_ucma_read_offer(&command->connect.conn_param);
+	struct sn_cm_message conn_param = sn_ucma_read_conn_param(&command->connect.conn_param);
 
-	return sn_cm_connect(&command->id->core, &offer);
+	return sn_cm_connect(&command->id->core, &conn_param);
 }
 
 static int listen_id(struct sn_ucma_command *command)
@@ -115,12 +115,12 @@ static int listen_id(struct sn_ucma_command *command)
 /* Without parameters it is the active side, whose QP is now ready. */
 static int accept_id(struct sn_ucma_command *command)
 {
-	struct sn_cm_message offer = sn_ucma_read_offer(&command->accept.conn_param);
+	struct sn_cm_message conn_param = sn_ucma_read_conn_param(&command->accept.conn_param);
 
 	if (!command->accept.conn_param.valid)
 		return sn_cm_establish(&command->id->core);
 
-	int err = sn_cm_accept(&command->id->core, &offer);
+	int err = sn_cm_accept(&command->id->core, &conn_param);
 
 	if (!err)
 		command->id->uid = command->accept.uid;
@@ -130,11 +130,11 @@ static int accept_id(struct sn_ucma_command *command)
 static int reject_id(struct sn_ucma_command *command)
 {
 	const struct rdma_ucm_reject *reject = &command->reject;
-	struct sn_cm_message offer =
+	struct sn_cm_message conn_param =
 		sn_ucma_read_private(reject->private_data, reject->private_data_len);
 
-	offer.reason = reject->reason;
-	return sn_cm_reject(&command->id->core, &offer);
+	conn_param.reason = reject->reason;
+	return sn_cm_reject(&command->id->core, &conn_param);
 }
 
 static int disconnect_id(struct sn_ucma_command *command)
@@ -218,7 +218,7 @@ static int notify(struct sn_ucma_command *command)
 
 static struct sn_ucma_group *find_group(const struct sn_ucma_id *id, uint32_t handle)
 {
-	sn_list_for_each(node, &id->groups)
+	sn_list_for_each(node, &id->mcast_groups)
 		if (sn_container_of(node, struct sn_ucma_group, node)->handle == handle)
 			return sn_container_of(node, struct sn_ucma_group, node);
 	return NULL;
@@ -237,12 +237,12 @@ static uint32_t new_group_handle(struct sn_ucma_id *id)
 	return 0;
 }
 
-static int join_group(struct sn_ucma_command *command)
+static int join_mcast(struct sn_ucma_command *command)
 {
 	struct sn_cm_address address = sn_ucma_read_address(&command->join.addr);
 	struct sn_ucma_id *id = command->id;
 	struct ibv_ah_attr path;
-	int err = sn_cm_find_group(&id->core, &address, &path);
+	int err = sn_cm_find_mcast_path(&id->core, &address, &path);
 
 	if (err)
 		return err;
@@ -264,7 +264,7 @@ static int join_group(struct sn_ucma_command *command)
 	}
 	*group = (struct sn_ucma_group){ .handle = handle };
 	sn_list_init(&group->node);
-	sn_list_append(&id->groups, &group->node);
+	sn_list_append(&id->mcast_groups, &group->node);
 	event->group = group;
 	group->join_event = event;
 	event->response.uid = command->join.uid;
@@ -275,7 +275,7 @@ static int join_group(struct sn_ucma_command *command)
 	return respond_number(command, command->join.response, group->handle);
 }
 
-static int leave_group(struct sn_ucma_command *command)
+static int leave_mcast(struct sn_ucma_command *command)
 {
 	struct sn_ucma_id *id = sn_ucma_id_at(command->channel, command->destroy.id);
 	struct sn_ucma_group *group = id ? find_group(id, command->destroy.id) : NULL;
@@ -325,8 +325,8 @@ const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS] = {
 	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, 0 },
 	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, AT(option.id) },
 	[RDMA_USER_CM_CMD_NOTIFY] = { notify, AT(notify.id) },
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, AT(join.id) },
-	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, 0 },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_mcast, AT(join.id) },
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_mcast, 0 },
 	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, AT(migrate.id) },
 	[SN_UCMA_CMD_WRITE_EVENT] = { write_event, AT(write_event.id) },
 };

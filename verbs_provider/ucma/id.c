@@ -51,7 +51,7 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 	struct sn_ucma_event *event = spare ? spare : malloc(sizeof(*event));
 
 	if (!event) {
-		sn_explain(id->core.nic, "an rdma_cm event is lost for lack of memory");
+		sn_log_warn(id->core.nic, "an rdma_cm event is lost for lack of memory");
 		return NULL;
 	}
 	*event = (struct sn_ucma_event){
@@ -99,10 +99,10 @@ static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
 	struct sn_ucma_id *listener = id_of(core);
 
 	if (!listener->backlog_left) {
-		sn_note(core->nic,
-			"rdma_cm: the backlog of port %u is full, so a request is dropped, "
-			"and will come again in 4 s",
-			core->src.port);
+		sn_log_verbose(core->nic,
+			       "rdma_cm: the backlog of port %u is full, so a request is dropped, "
+			       "and will come again in 4 s",
+			       core->src.port);
 		return EAGAIN;
 	}
 
@@ -127,7 +127,7 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_
 {
 	static const struct sn_cm_owner owner = { on_event, spawn };
 	struct sn_ucma_id *id = calloc(1, sizeof(*id));
-	int err = id ? sn_cm_id_init(&id->core, &channel->engine->nic, space, &owner) : ENOMEM;
+	int err = id ? sn_cm_id_init(&id->core, &channel->device->nic, space, &owner) : ENOMEM;
 
 	if (err) {
 		free(id);
@@ -139,7 +139,7 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_
 		     (channel->kernel_fd < 0 ? 0 : SN_UCMA_OUR_HANDLE);
 	id->sides = SN_UCMA_OURS;
 	sn_list_init(&id->events);
-	sn_list_init(&id->groups);
+	sn_list_init(&id->mcast_groups);
 	sn_list_init(&id->node);
 	sn_list_append(&channel->ids, &id->node);
 	return id;
@@ -147,7 +147,7 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_
 
 struct sn_ucma_id *sn_ucma_id_at(const struct sn_ucma_channel *channel, uint32_t handle)
 {
-	struct sn_nic *nic = &channel->engine->nic;
+	struct sn_nic *nic = &channel->device->nic;
 	uint32_t local_id = nic->cm.registry->records[handle % SN_REGISTRY_RECORDS].local_id;
 	struct sn_cm_id *core = sn_map_get(&nic->cm.ids, local_id);
 
@@ -163,7 +163,7 @@ struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32
 
 static void release(struct sn_ucma_id *id)
 {
-	sn_list_for_each(node, &id->groups)
+	sn_list_for_each(node, &id->mcast_groups)
 		free(sn_container_of(node, struct sn_ucma_group, node));
 	sn_cm_id_free(&id->core);
 	sn_list_remove(&id->node);

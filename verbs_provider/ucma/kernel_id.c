@@ -57,20 +57,21 @@ static int bind_to(struct sn_ucma_channel *channel, uint32_t handle, struct sock
 		.channel = channel });
 }
 
-void sn_ucma_create_twin(struct sn_ucma_command *command)
+void sn_ucma_create_kernel_id(struct sn_ucma_command *command)
 {
 	struct sn_ucma_id *id = command->id;
 
-	id->has_twin = !create(command->channel, command->create.ps, id->uid, &id->twin_handle);
-	if (id->has_twin)
+	id->has_kernel_id =
+		!create(command->channel, command->create.ps, id->uid, &id->kernel_handle);
+	if (id->has_kernel_id)
 		id->sides = BOTH;
 }
 
-static int forward_to_twin(struct sn_ucma_command *command)
+static int forward_to_kernel_id(struct sn_ucma_command *command)
 {
 	uint32_t handle = *command->handle;
 
-	*command->handle = command->id->twin_handle;
+	*command->handle = command->id->kernel_handle;
 
 	int err = sn_ucma_forward(command);
 
@@ -134,13 +135,13 @@ static int bind_both(struct sn_ucma_command *command)
 {
 	struct rdma_ucm_query_route_resp route = { 0 };
 	struct sn_ucma_id *id = command->id;
-	int err = forward_to_twin(command);
+	int err = forward_to_kernel_id(command);
 
 	if (!err)
 		err = sn_ucma_forward(&(struct sn_ucma_command){
 			.header = { RDMA_USER_CM_CMD_QUERY_ROUTE, sizeof(struct rdma_ucm_query),
 				    sizeof(route) },
-			.query = { .response = (uintptr_t)&route, .id = id->twin_handle },
+			.query = { .response = (uintptr_t)&route, .id = id->kernel_handle },
 			.channel = command->channel });
 	if (err)
 		return err;
@@ -156,14 +157,14 @@ static int move_or_destroy(struct sn_ucma_command *command)
 	struct sn_ucma_command copy = *command;
 
 	if (command->header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
-		return destroy(command->channel, command->id->twin_handle,
+		return destroy(command->channel, command->id->kernel_handle,
 			       &command->kernel_events_reported);
-	copy.migrate.id = command->id->twin_handle;
+	copy.migrate.id = command->id->kernel_handle;
 	copy.migrate.response = (uintptr_t)&command->kernel_events_reported;
 	return sn_ucma_forward(&copy);
 }
 
-int sn_ucma_run_twin(struct sn_ucma_command *command, bool *ours_too)
+int sn_ucma_run_kernel_id(struct sn_ucma_command *command, bool *ours_too)
 {
 	struct sn_ucma_id *id = command->id;
 	uint32_t name = command->header.cmd;
@@ -179,7 +180,7 @@ int sn_ucma_run_twin(struct sn_ucma_command *command, bool *ours_too)
 		err = bind_both(command);
 	} else if (sides == SN_UCMA_KERNELS ||
 		   (sides == BOTH && name == RDMA_USER_CM_CMD_SET_OPTION)) {
-		err = forward_to_twin(command);
+		err = forward_to_kernel_id(command);
 	}
 	if (!err)
 		id->sides = sides;

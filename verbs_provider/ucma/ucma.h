@@ -15,7 +15,7 @@ void sn_ucma_close(unsigned int first, unsigned int last);
 
 struct sn_fd_move;
 
-/* Update every channel. The caller holds SN_LOCK_CM_CHANNELS, and the lock of any engine. */
+/* Update every channel. The caller holds SN_LOCK_CM_CHANNELS, and the lock of any device. */
 void sn_ucma_renumber(struct sn_fd_move *move);
 
 #endif

@@ -72,7 +72,7 @@ static int find_conflict(struct sn_cm_id *id, const struct sn_binding *binding, 
 
 	for (const struct sn_record *other; (other = sn_port_walk_next(&walk));)
 		if (other != id->record && sn_record_conflicts(other, binding, flags) &&
-		    sn_nic_is_range_held(id->nic, sn_cm_id_range(other->local_id)))
+		    sn_nic_is_block_held(id->nic, sn_cm_id_block(other->local_id)))
 			return sn_addr_is_unspecified(&binding->ip) ||
 					       sn_addr_is_unspecified(&other->binding.ip)
 				       ? EADDRNOTAVAIL
@@ -270,8 +270,8 @@ static void resolve(struct sn_cm_id *id, struct sn_cm_address dst)
 	int err = find_own_path(id, &src, &dst.ip, &why);
 
 	if (err) {
-		sn_explain(id->nic, "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: %s",
-			   why.text);
+		sn_log_warn(id->nic, "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: %s",
+			    why.text);
 		sn_cm_raise(id, SN_CM_EVENT_ADDR_ERROR, -err);
 		return;
 	}
@@ -315,8 +315,8 @@ int sn_cm_resolve_route(struct sn_cm_id *id)
 	return 0;
 }
 
-int sn_cm_find_group(struct sn_cm_id *id, const struct sn_cm_address *group,
-		     struct ibv_ah_attr *path)
+int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group,
+			  struct ibv_ah_attr *path)
 {
 	struct in6_addr src = sn_cm_gid_of(&id->src.ip);
 	struct sn_route route;

@@ -28,10 +28,10 @@ struct sn_cm {
 		uint16_t port;
 		sa_family_t family;
 	} last_refused;			       /* the latest address at which nobody listened */
-	uint32_t ids_of_qp[SN_QPNS_PER_RANGE]; /* how many have named each QP to their peer */
+	uint32_t ids_of_qp[SN_QPNS_PER_BLOCK]; /* how many have named each QP to their peer */
 };
 
-void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,
+void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		   const struct sn_packet *packet);
 void sn_cm_run_timers(struct sn_nic *nic);
 

@@ -22,8 +22,8 @@ void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
 		const struct sn_cm_message *message)
 {
 	/* Nobody checks QP1's PSN, so it tells this host's captures which process is sending. */
-	struct sn_packet packet =
-		sn_cm_packet(nic->range << SN_RANGE_SHIFT | nic->cm.next_psn++ % SN_QPNS_PER_RANGE);
+	struct sn_packet packet = sn_cm_packet(nic->qpn_block << SN_QPN_BLOCK_SHIFT |
+					       nic->cm.next_psn++ % SN_QPNS_PER_BLOCK);
 	struct sn_outgoing out;
 
 	if (!sn_port_begin(nic, route, &packet, &out))
@@ -59,7 +59,7 @@ static struct sn_cm_message refusal(const struct sn_cm_id *id)
 	return message;
 }
 
-bool sn_cm_farewell(const struct sn_cm_id *id, struct sn_cm_message *message)
+bool sn_cm_teardown_message(const struct sn_cm_id *id, struct sn_cm_message *message)
 {
 	if (id->state < SN_CM_REQ_SENT || id->state == SN_CM_DREQ_SENT ||
 	    id->state >= SN_CM_TIMEWAIT || (id->state == SN_CM_REQ_SENT && sn_cm_is_datagram(id)))
@@ -76,24 +76,25 @@ bool sn_cm_farewell(const struct sn_cm_id *id, struct sn_cm_message *message)
 	return true;
 }
 
-static void add_to_will(struct sn_will *will, const struct sn_cm_message *message)
+static void add_teardown_mad(struct sn_teardown_mads *teardown_mads,
+			     const struct sn_cm_message *message)
 {
 	uint8_t mad[SN_MAD_BYTES];
 
 	sn_cm_encode(mad, message);
-	memcpy(will->messages[will->count++], mad, SN_FAREWELL_BYTES);
+	memcpy(teardown_mads->messages[teardown_mads->count++], mad, SN_TEARDOWN_MAD_BYTES);
 }
 
-/* What a peer that never got @unsent must hear, as it would not understand @farewell. */
-static void add_preface(struct sn_will *will, const struct sn_cm_message *unsent,
-			struct sn_cm_message farewell)
+/* What a peer that never got @unsent must hear, as it would not understand @teardown_mad. */
+static void add_preface(struct sn_teardown_mads *teardown_mads, const struct sn_cm_message *unsent,
+			struct sn_cm_message teardown_mad)
 {
 	if (unsent->kind == SN_CM_RTU) {
-		add_to_will(will, unsent);
+		add_teardown_mad(teardown_mads, unsent);
 	} else if (unsent->kind == SN_CM_REP) {
 		/* Linux takes a REJ about the REQ only before the REP, and any other only after. */
-		farewell.about = SN_CM_ABOUT_REQ;
-		add_to_will(will, &farewell);
+		teardown_mad.about = SN_CM_ABOUT_REQ;
+		add_teardown_mad(teardown_mads, &teardown_mad);
 	}
 }
 
@@ -103,23 +104,23 @@ static void add_preface(struct sn_will *will, const struct sn_cm_message *unsent
  */
 static void publish(struct sn_cm_id *id, const struct sn_cm_message *unsent)
 {
-	struct sn_will will = { 0 };
-	struct sn_cm_message farewell;
+	struct sn_teardown_mads teardown_mads = { 0 };
+	struct sn_cm_message teardown_mad;
 
-	if (sn_cm_farewell(id, &farewell)) {
+	if (sn_cm_teardown_message(id, &teardown_mad)) {
 		if (unsent)
-			add_preface(&will, unsent, farewell);
-		add_to_will(&will, &farewell);
+			add_preface(&teardown_mads, unsent, teardown_mad);
+		add_teardown_mad(&teardown_mads, &teardown_mad);
 		sn_registry_set_peer(id->nic->cm.registry, id->record, id->remote_id, &id->route);
 	}
-	if (will.count || !unsent)
-		sn_record_set_will(id->record, &will);
+	if (teardown_mads.count || !unsent)
+		sn_record_set_teardown(id->record, &teardown_mads);
 }
 
 static void set_state(struct sn_cm_id *id, enum sn_cm_state state)
 {
 	id->state = state;
-	id->complain_at_ns = state == SN_CM_REQ_SENT ? id->nic->now_ns + SN_CM_PATIENCE_NS : 0;
+	id->complain_at_ns = state == SN_CM_REQ_SENT ? id->nic->now_ns + SN_CM_WARNING_NS : 0;
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	if (state == SN_CM_TIMEWAIT)
 		start_timer(id, sn_timeout_ns(id->qp.timeout));
@@ -169,12 +170,14 @@ static void give_up(struct sn_cm_id *id)
 	bool was_leaving = id->state == SN_CM_DREQ_SENT;
 
 	/* A peer that has gone for good cannot answer a DREQ, which is nobody's mistake. */
-	sn_say(&id->nic->subject, was_leaving ? SN_VERBOSE : SN_NORMAL,
-	       "rdma_cm: %s did not answer our %s in %u tries of %" PRIu64 " ms. Its host must run "
-	       "RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
-	       "or reject",
-	       sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
-	       id->max_retries + 1, sn_timeout_ns(id->timeout) / SN_MS_NS);
+	sn_log_at(
+		&id->nic->subject, was_leaving ? SN_VERBOSE : SN_NORMAL,
+		"rdma_cm: %s did not answer our %s in %u tries of %" PRIu64
+		" ms. Its host must run "
+		"RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
+		"or reject",
+		sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
+		id->max_retries + 1, sn_timeout_ns(id->timeout) / SN_MS_NS);
 	sn_cm_enter(id, was_leaving ? SN_CM_TIMEWAIT : SN_CM_CLOSED);
 	if (was_leaving)
 		sn_cm_report_disconnect(id, -ETIMEDOUT);
@@ -184,11 +187,11 @@ static void give_up(struct sn_cm_id *id)
 
 static void complain(struct sn_cm_id *id)
 {
-	sn_explain(id->nic,
-		   "rdma_connect has waited %" PRIu64
-		   " s for %s: its program has not accepted or rejected, or its host runs no "
-		   "softnic with --netdev",
-		   SN_CM_PATIENCE_NS / SN_SECOND_NS, sn_cm_address_text(&id->dst).text);
+	sn_log_warn(id->nic,
+		    "rdma_connect has waited %" PRIu64
+		    " s for %s: its program has not accepted or rejected, or its host runs no "
+		    "softnic with --netdev",
+		    SN_CM_WARNING_NS / SN_SECOND_NS, sn_cm_address_text(&id->dst).text);
 	id->complain_at_ns = 0;
 	sn_timer_fire_by(&id->nic->cm.timers, &id->timer, id->timeout_at_ns);
 }

@@ -5,7 +5,7 @@
 #include "softnic/core/cm/id.h"
 
 /* A peer may be slow and still correct. One this slow looks to its user like a hang. */
-#define SN_CM_PATIENCE_NS (10 * SN_SECOND_NS)
+#define SN_CM_WARNING_NS (10 * SN_SECOND_NS)
 
 /* Linux's choices: 4.3 s for an answer, 15 retries, and 69 s more after an MRA. */
 enum {
@@ -52,7 +52,7 @@ void sn_cm_send_and_enter(struct sn_cm_id *id, const struct sn_cm_message *messa
 void sn_cm_wait_longer(struct sn_cm_id *id, unsigned int timeout);
 
 /* What to tell the peer if the id ended now. Returns false if there is nothing. */
-bool sn_cm_farewell(const struct sn_cm_id *id, struct sn_cm_message *message);
+bool sn_cm_teardown_message(const struct sn_cm_id *id, struct sn_cm_message *message);
 
 void sn_cm_report_disconnect(struct sn_cm_id *id, int status);
 

@@ -14,8 +14,8 @@ enum {
 static uint32_t draw_local_id(struct sn_nic *nic)
 {
 	for (int i = 0; i < ID_DRAWS; i++) {
-		uint32_t drawn = nic->range << SN_CM_ID_RANGE_SHIFT |
-				 nic->ops->random(nic) % (1U << SN_CM_ID_RANGE_SHIFT);
+		uint32_t drawn = nic->qpn_block << SN_CM_ID_BLOCK_SHIFT |
+				 nic->ops->random(nic) % (1U << SN_CM_ID_BLOCK_SHIFT);
 
 		if (!sn_map_get(&nic->cm.ids, drawn))
 			return drawn;
@@ -55,8 +55,8 @@ int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space sp
 
 static void count_id_of_qp(struct sn_nic *nic, uint32_t qpn, int change)
 {
-	if (qpn >> SN_RANGE_SHIFT == nic->range)
-		nic->cm.ids_of_qp[qpn % SN_QPNS_PER_RANGE] += change;
+	if (qpn >> SN_QPN_BLOCK_SHIFT == nic->qpn_block)
+		nic->cm.ids_of_qp[qpn % SN_QPNS_PER_BLOCK] += change;
 }
 
 static void set_local_qpn(struct sn_cm_id *id, uint32_t qpn)
@@ -68,15 +68,15 @@ static void set_local_qpn(struct sn_cm_id *id, uint32_t qpn)
 
 bool sn_cm_has_id_for(const struct sn_nic *nic, uint32_t qpn)
 {
-	return nic->cm.ids_of_qp[qpn % SN_QPNS_PER_RANGE];
+	return nic->cm.ids_of_qp[qpn % SN_QPNS_PER_BLOCK];
 }
 
 void sn_cm_id_free(struct sn_cm_id *id)
 {
-	struct sn_cm_message farewell;
+	struct sn_cm_message teardown_mad;
 
-	if (sn_cm_farewell(id, &farewell))
-		sn_cm_send_at_once(id, &farewell);
+	if (sn_cm_teardown_message(id, &teardown_mad))
+		sn_cm_send_at_once(id, &teardown_mad);
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	sn_map_remove(&id->nic->cm.ids, id->local_id);
 	set_local_qpn(id, 0);
@@ -108,40 +108,41 @@ static int refuse_answer(const struct sn_cm_id *id, const char *call)
 {
 	if (id->state != SN_CM_CLOSED || id->sent.kind)
 		return sn_cm_refuse_state(id, call);
-	sn_note(id->nic, "%s: %s has taken its request back", call,
-		sn_cm_address_text(&id->dst).text);
+	sn_log_verbose(id->nic, "%s: %s has taken its request back", call,
+		       sn_cm_address_text(&id->dst).text);
 	return EINVAL;
 }
 
-/* Make @offer a message of @kind from this id. */
-static int address_offer(const struct sn_cm_id *id, struct sn_cm_message *offer,
-			 enum sn_cm_kind kind, const char *call)
+/* Make @conn_param a message of @kind from this id. */
+static int address_conn_param(const struct sn_cm_id *id, struct sn_cm_message *conn_param,
+			      enum sn_cm_kind kind, const char *call)
 {
-	if (offer->private_bytes > sn_cm_private_limit(kind))
+	if (conn_param->private_bytes > sn_cm_private_limit(kind))
 		return sn_refuse(id->nic, EINVAL, "%s: private_data_len is %u; a %s holds %u", call,
-				 offer->private_bytes, sn_cm_kind_name(kind),
+				 conn_param->private_bytes, sn_cm_kind_name(kind),
 				 sn_cm_private_limit(kind));
-	offer->kind = kind;
-	offer->transaction = id->transaction;
-	offer->local_id = id->local_id;
-	offer->remote_id = id->remote_id;
-	offer->service_id = sn_cm_service_id(id->space, id->src.port);
+	conn_param->kind = kind;
+	conn_param->transaction = id->transaction;
+	conn_param->local_id = id->local_id;
+	conn_param->remote_id = id->remote_id;
+	conn_param->service_id = sn_cm_service_id(id->space, id->src.port);
 	return 0;
 }
 
 /* What a REQ and a REP both say of our QP. */
-static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *offer)
+static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 {
-	offer->guid = id->nic->cm.guid;
-	offer->psn = id->qp.rq_psn;
-	offer->qkey = 0;
-	offer->rnr_retry_count = sn_min(offer->rnr_retry_count, MAX_RETRY_COUNT);
-	set_local_qpn(id, offer->qpn);
-	if (!offer->qpn && !sn_cm_is_datagram(id))
-		sn_explain(id->nic, "rdma_cm: the peer is told of QP 0, so its requests will fail; "
-				    "call rdma_create_qp first, or set conn_param.qp_num");
-	id->qp.max_dest_rd_atomic = offer->responder_resources;
-	id->qp.max_rd_atomic = offer->initiator_depth;
+	conn_param->guid = id->nic->cm.guid;
+	conn_param->psn = id->qp.rq_psn;
+	conn_param->qkey = 0;
+	conn_param->rnr_retry_count = sn_min(conn_param->rnr_retry_count, MAX_RETRY_COUNT);
+	set_local_qpn(id, conn_param->qpn);
+	if (!conn_param->qpn && !sn_cm_is_datagram(id))
+		sn_log_warn(id->nic,
+			    "rdma_cm: the peer is told of QP 0, so its requests will fail; "
+			    "call rdma_create_qp first, or set conn_param.qp_num");
+	id->qp.max_dest_rd_atomic = conn_param->responder_resources;
+	id->qp.max_rd_atomic = conn_param->initiator_depth;
 }
 
 static void describe_path(const struct sn_cm_id *id, struct sn_cm_message *request)
@@ -163,7 +164,7 @@ static void describe_path(const struct sn_cm_id *id, struct sn_cm_message *reque
 	request->dst_ip = id->dst.ip;
 }
 
-int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *offer)
+int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 {
 	enum sn_cm_kind kind = sn_cm_is_datagram(id) ? SN_CM_SIDR_REQ : SN_CM_REQ;
 
@@ -175,56 +176,58 @@ int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *offer)
 				 sn_addr_text(&id->dst.ip).text);
 	id->transaction = (uint64_t)kind << 32 | id->local_id;
 
-	int err = address_offer(id, offer, kind, "rdma_connect");
+	int err = address_conn_param(id, conn_param, kind, "rdma_connect");
 
 	if (err)
 		return err;
-	id->qp.retry_cnt = offer->retry_count = sn_min(offer->retry_count, MAX_RETRY_COUNT);
-	describe_qp(id, offer);
-	describe_path(id, offer);
-	sn_cm_send_and_enter(id, offer, SN_CM_REQ_SENT);
+	id->qp.retry_cnt = conn_param->retry_count =
+		sn_min(conn_param->retry_count, MAX_RETRY_COUNT);
+	describe_qp(id, conn_param);
+	describe_path(id, conn_param);
+	sn_cm_send_and_enter(id, conn_param, SN_CM_REQ_SENT);
 	return 0;
 }
 
-int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *offer)
+int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 {
 	bool datagram = sn_cm_is_datagram(id);
 
 	if (id->state != SN_CM_REQ_RECEIVED)
 		return refuse_answer(id, "rdma_accept");
 
-	int err = address_offer(id, offer, datagram ? SN_CM_SIDR_REP : SN_CM_REP, "rdma_accept");
+	int err = address_conn_param(id, conn_param, datagram ? SN_CM_SIDR_REP : SN_CM_REP,
+				     "rdma_accept");
 
 	if (err) {
 		sn_cm_reject(id, &(struct sn_cm_message){ 0 });
 		return err;
 	}
 	if (datagram)
-		offer->qkey = id->qp.qkey;
+		conn_param->qkey = id->qp.qkey;
 	else
-		describe_qp(id, offer);
-	offer->ack_timeout = id->nic->profile->min_ack_timeout;
-	sn_cm_send_and_enter(id, offer, datagram ? SN_CM_CLOSED : SN_CM_REP_SENT);
+		describe_qp(id, conn_param);
+	conn_param->ack_timeout = id->nic->profile->min_ack_timeout;
+	sn_cm_send_and_enter(id, conn_param, datagram ? SN_CM_CLOSED : SN_CM_REP_SENT);
 	return 0;
 }
 
-int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *offer)
+int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 {
 	struct sn_cm_message refusal;
 
-	if (id->state >= SN_CM_ESTABLISHED || !sn_cm_farewell(id, &refusal))
+	if (id->state >= SN_CM_ESTABLISHED || !sn_cm_teardown_message(id, &refusal))
 		return refuse_answer(id, "rdma_reject");
 
-	int err = address_offer(id, offer, refusal.kind, "rdma_reject");
+	int err = address_conn_param(id, conn_param, refusal.kind, "rdma_reject");
 
 	if (err)
 		return err;
-	if (!offer->reason || refusal.reason != SN_REJ_CONSUMER)
-		offer->reason = refusal.reason;
-	offer->about = refusal.about;
-	offer->guid = refusal.guid;
-	offer->info_bytes = refusal.info_bytes;
-	sn_cm_send_and_enter(id, offer, SN_CM_CLOSED);
+	if (!conn_param->reason || refusal.reason != SN_REJ_CONSUMER)
+		conn_param->reason = refusal.reason;
+	conn_param->about = refusal.about;
+	conn_param->guid = refusal.guid;
+	conn_param->info_bytes = refusal.info_bytes;
+	sn_cm_send_and_enter(id, conn_param, SN_CM_CLOSED);
 	return 0;
 }
 
@@ -252,17 +255,17 @@ int sn_cm_notify_established(struct sn_cm_id *id)
 
 int sn_cm_disconnect(struct sn_cm_id *id)
 {
-	struct sn_cm_message farewell;
+	struct sn_cm_message teardown_mad;
 
 	/* Programs call it on the way out, whatever became of the id. */
 	if (id->state < SN_CM_LISTENING || id->state == SN_CM_ADDR_RESOLVED ||
 	    id->state == SN_CM_ROUTE_RESOLVED) {
-		sn_note(id->nic, "rdma_disconnect: the id never had a peer");
+		sn_log_verbose(id->nic, "rdma_disconnect: the id never had a peer");
 		return EINVAL;
 	}
-	if (id->state >= SN_CM_ESTABLISHED && sn_cm_farewell(id, &farewell))
-		sn_cm_send_and_enter(id, &farewell,
-				     farewell.kind == SN_CM_DREQ ? SN_CM_DREQ_SENT
-								 : SN_CM_TIMEWAIT);
+	if (id->state >= SN_CM_ESTABLISHED && sn_cm_teardown_message(id, &teardown_mad))
+		sn_cm_send_and_enter(id, &teardown_mad,
+				     teardown_mad.kind == SN_CM_DREQ ? SN_CM_DREQ_SENT
+								     : SN_CM_TIMEWAIT);
 	return 0;
 }

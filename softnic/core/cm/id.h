@@ -133,13 +133,13 @@ int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
 int sn_cm_resolve_route(struct sn_cm_id *id);
 
 /* The way to a multicast group. Attaching a QP is what makes its packets arrive. */
-int sn_cm_find_group(struct sn_cm_id *id, const struct sn_cm_address *group,
-		     struct ibv_ah_attr *path);
+int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group,
+			  struct ibv_ah_attr *path);
 
-/* An @offer has the fields of a struct rdma_conn_param. The calls fill in the rest. */
-int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *offer);
-int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *offer);
-int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *offer);
+/* An @conn_param has the fields of a struct rdma_conn_param. The calls fill in the rest. */
+int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *conn_param);
+int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *conn_param);
+int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *conn_param);
 
 /* The active side's QP is ready. */
 int sn_cm_establish(struct sn_cm_id *id);

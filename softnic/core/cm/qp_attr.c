@@ -35,7 +35,8 @@ int sn_cm_qp_attr(const struct sn_cm_id *id, enum ibv_qp_state state, struct ibv
 	if (sn_cm_is_datagram(id)) {
 		*mask = TO_INIT | IBV_QP_QKEY;
 	} else if (id->state > SN_CM_ESTABLISHED) {
-		sn_note(id->nic,
+		sn_log_verbose(
+			id->nic,
 			"rdma_cm: the QP cannot be set up, as %s has given up the connection",
 			sn_cm_address_text(&id->dst).text);
 		return EINVAL;

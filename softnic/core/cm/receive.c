@@ -103,9 +103,9 @@ static void take_request(struct sn_cm_id *listener, const struct arrival *arriva
 	struct sn_cm_id *id = NULL;
 
 	if (!reason && listener->owner->spawn(listener, &id) == ENOMEM) {
-		sn_explain(listener->nic,
-			   "rdma_cm: a request to port %u is rejected, for lack of memory or ids",
-			   listener->src.port);
+		sn_log_warn(listener->nic,
+			    "rdma_cm: a request to port %u is rejected, for lack of memory or ids",
+			    listener->src.port);
 		reason = SN_REJ_NO_RESOURCES;
 	}
 	if (reason)
@@ -200,7 +200,7 @@ static void explain_absence(struct sn_cm_id *id, const char *peer)
 		    "rdma_connect was refused: no rdma_cm id of that port space listens at %s "
 		    "(every peer needs the same --port)%s",
 		    peer, id->route.local ? sn_nic_other_user_hint(nic).text : "");
-	if (nic->now_ns - cm->refused_since_ns >= SN_CM_PATIENCE_NS) {
+	if (nic->now_ns - cm->refused_since_ns >= SN_CM_WARNING_NS) {
 		sn_log_release_one(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id));
 		cm->refused_since_ns = 0;
 	}
@@ -214,16 +214,16 @@ static void explain_refusal(struct sn_cm_id *id, const struct sn_cm_message *ref
 	if (refusal->reason == (datagram ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
 		explain_absence(id, peer.text);
 	else if (refusal->reason == (datagram ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
-		sn_explain(id->nic, "rdma_cm: %s rejected the connection, for lack of resources",
-			   peer.text);
+		sn_log_warn(id->nic, "rdma_cm: %s rejected the connection, for lack of resources",
+			    peer.text);
 	else if (datagram || refusal->reason == SN_REJ_CONSUMER ||
 		 refusal->reason == SN_REJ_TIMEOUT)
-		sn_note(id->nic,
-			"rdma_cm: the program at %s rejected the connection, or gave it up",
-			peer.text);
+		sn_log_verbose(id->nic,
+			       "rdma_cm: the program at %s rejected the connection, or gave it up",
+			       peer.text);
 	else
-		sn_explain(id->nic, "rdma_cm: %s rejected the connection, with the CM's reason %u",
-			   peer.text, (unsigned int)refusal->reason);
+		sn_log_warn(id->nic, "rdma_cm: %s rejected the connection, with the CM's reason %u",
+			    peer.text, (unsigned int)refusal->reason);
 }
 
 static void take_sidr_reply(struct sn_cm_id *id, const struct sn_cm_message *reply)
@@ -235,9 +235,9 @@ static void take_sidr_reply(struct sn_cm_id *id, const struct sn_cm_message *rep
 		explain_refusal(id, reply);
 		id->owner->event(id, SN_CM_EVENT_UNREACHABLE, (int)reply->reason, reply);
 	} else if (reply->qkey != id->qp.qkey) {
-		sn_explain(id->nic, "rdma_cm: %s has the Q_Key %#x, and this id has %#x",
-			   sn_cm_address_text(&id->dst).text, (unsigned int)reply->qkey,
-			   id->qp.qkey);
+		sn_log_warn(id->nic, "rdma_cm: %s has the Q_Key %#x, and this id has %#x",
+			    sn_cm_address_text(&id->dst).text, (unsigned int)reply->qkey,
+			    id->qp.qkey);
 		sn_cm_raise(id, SN_CM_EVENT_ADDR_ERROR, -EINVAL);
 	} else {
 		drop_absence(id);
@@ -322,19 +322,19 @@ static void dispatch(const struct arrival *arrival)
 	uint32_t local_id =
 		sn_registry_find_addressee(nic->cm.registry, message, &arrival->route.dst);
 	struct sn_cm_id *id = sn_map_get(&nic->cm.ids, local_id);
-	uint32_t range = sn_cm_id_range(local_id);
+	uint32_t qpn_block = sn_cm_id_block(local_id);
 
 	if (id && id->state == SN_CM_LISTENING && sn_cm_is_request(message))
 		take_request(id, arrival);
 	else if (id && is_from_peer(id, arrival))
 		take_for_connection(id, arrival);
-	else if (range && range != nic->range && sn_nic_is_range_held(nic, range))
+	else if (qpn_block && qpn_block != nic->qpn_block && sn_nic_is_block_held(nic, qpn_block))
 		nic->counters.stray++; /* another process's, whose peer will send it again */
 	else
 		take_for_nobody(arrival);
 }
 
-void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,
+void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		   const struct sn_packet *packet)
 {
 	struct arrival arrival = { .nic = nic };
@@ -343,14 +343,14 @@ void sn_cm_receive(struct sn_nic *nic, const struct sn_envelope *envelope,
 
 	if (flaw) {
 		nic->counters.malformed++;
-		sn_note(nic, "dropped a packet from %s to QP1: %s",
-			sn_addr_text(&envelope->src).text, flaw);
-	} else if (sn_cm_find_path(nic->gids, &envelope->dst, &envelope->src, 0, &arrival.path,
+		sn_log_verbose(nic, "dropped a packet from %s to QP1: %s",
+			       sn_addr_text(&ip_udp->src).text, flaw);
+	} else if (sn_cm_find_path(nic->gids, &ip_udp->dst, &ip_udp->src, 0, &arrival.path,
 				   &arrival.route, &why)) {
 		nic->counters.stray++;
-		sn_explain(nic, "dropped a %s from %s, as there is no way back: %s",
-			   sn_cm_kind_name(arrival.message.kind), sn_addr_text(&envelope->src).text,
-			   why.text);
+		sn_log_warn(nic, "dropped a %s from %s, as there is no way back: %s",
+			    sn_cm_kind_name(arrival.message.kind), sn_addr_text(&ip_udp->src).text,
+			    why.text);
 	} else {
 		dispatch(&arrival);
 	}

@@ -52,11 +52,11 @@ struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local
 	return NULL;
 }
 
-void sn_record_set_will(struct sn_record *record, const struct sn_will *will)
+void sn_record_set_teardown(struct sn_record *record, const struct sn_teardown_mads *teardown_mads)
 {
 	bool spare = !record->in_force;
 
-	record->wills[spare] = *will;
+	record->teardowns[spare] = *teardown_mads;
 	record->in_force = spare;
 }
 
@@ -65,7 +65,7 @@ void sn_registry_release(struct sn_registry *registry, struct sn_record *record)
 	_Atomic uint32_t *slot = &registry->by_peer[record->peer_slot % SN_REGISTRY_PEER_SLOTS];
 	uint32_t position = record - registry->records;
 
-	sn_record_set_will(record, &(struct sn_will){ 0 });
+	sn_record_set_teardown(record, &(struct sn_teardown_mads){ 0 });
 	record->flags = 0;
 	if (record->remote_id && (*slot & NUMBER_MASK) == number_of(registry, record))
 		*slot = 0;
@@ -206,12 +206,12 @@ uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 }
 
 /* It must agree with the program in host/udp_socket.c. */
-uint32_t sn_cm_steering_range(const uint8_t mad[SN_MAD_BYTES])
+uint32_t sn_cm_steering_block(const uint8_t mad[SN_MAD_BYTES])
 {
 	unsigned int kind = sn_get16(mad + SN_MAD_KIND_AT);
 	const uint8_t *ids = mad + SN_MAD_HEADER_BYTES;
 
 	if (kind == SN_CM_REQ || kind == SN_CM_SIDR_REQ)
 		return 0;
-	return sn_cm_id_range(sn_get32(kind == SN_CM_SIDR_REP ? ids : ids + sizeof(uint32_t)));
+	return sn_cm_id_block(sn_get32(kind == SN_CM_SIDR_REP ? ids : ids + sizeof(uint32_t)));
 }

@@ -19,9 +19,9 @@ enum {
 	SN_REGISTRY_RECORDS = 1 << 16,
 	SN_REGISTRY_PEER_SLOTS = 2 * SN_REGISTRY_RECORDS,
 	/* The rest of an RTU, a DREQ, a DREP or a refusal without private data is zeros. */
-	SN_FAREWELL_BYTES = SN_MAD_HEADER_BYTES + 24,
+	SN_TEARDOWN_MAD_BYTES = SN_MAD_HEADER_BYTES + 24,
 	/* Like a QP number, a communication ID begins with its process's range. */
-	SN_CM_ID_RANGE_SHIFT = 22,
+	SN_CM_ID_BLOCK_SHIFT = 22,
 };
 
 enum sn_record_flag {
@@ -38,9 +38,9 @@ struct sn_binding {
 };
 
 /* The messages that the daemon sends, in this order, if the id's process ends. */
-struct sn_will {
+struct sn_teardown_mads {
 	uint8_t count;
-	uint8_t messages[2][SN_FAREWELL_BYTES];
+	uint8_t messages[2][SN_TEARDOWN_MAD_BYTES];
 };
 
 /* Only its owner writes it, and sets a flag after the fields that the flag vouches for. */
@@ -52,7 +52,7 @@ struct sn_record {
 	struct sn_route route;
 	/* A kill may come at any instruction, so a new will is written beside the one in force. */
 	_Atomic uint8_t in_force;
-	struct sn_will wills[2];
+	struct sn_teardown_mads teardowns[2];
 	uint32_t peer_slot; /* its place in the index by peer, if it has a remote ID */
 	/* It stays on its port's list until it is bound again. Written under the registry's lock.
 	 */
@@ -74,13 +74,13 @@ struct sn_registry {
 	     (record) < (registry)->records + sn_min((registry)->used, SN_REGISTRY_RECORDS); \
 	     (record)++)
 
-static inline uint32_t sn_cm_id_range(uint32_t id)
+static inline uint32_t sn_cm_id_block(uint32_t id)
 {
-	return id >> SN_CM_ID_RANGE_SHIFT;
+	return id >> SN_CM_ID_BLOCK_SHIFT;
 }
 
 /* The range that the kernel steers the CM message @mad to. A request goes to 0, the daemon. */
-uint32_t sn_cm_steering_range(const uint8_t mad[SN_MAD_BYTES]);
+uint32_t sn_cm_steering_block(const uint8_t mad[SN_MAD_BYTES]);
 
 /* NULL if the registry is full. */
 struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local_id);
@@ -110,11 +110,11 @@ struct sn_port_walk {
  */
 struct sn_record *sn_port_walk_next(struct sn_port_walk *walk);
 
-void sn_record_set_will(struct sn_record *record, const struct sn_will *will);
+void sn_record_set_teardown(struct sn_record *record, const struct sn_teardown_mads *teardown_mads);
 
-static inline const struct sn_will *sn_record_will(const struct sn_record *record)
+static inline const struct sn_teardown_mads *sn_record_teardown(const struct sn_record *record)
 {
-	return &record->wills[!!record->in_force];
+	return &record->teardowns[!!record->in_force];
 }
 
 /* Whether @other keeps an id that has these @flags from @binding. */

@@ -102,12 +102,12 @@ static void take_refusal(struct sn_qp *qp, struct sn_srd_chunk *chunk, const str
 	enum sn_srd_outcome outcome = cause ? ack->syndrome : SN_SRD_BAD_STATUS;
 	struct sn_why why;
 
-	if (sn_refusal_find(qp->nic, &path->route, path->qpn, ack->psn, 1, &why))
+	if (sn_nak_reason_find(qp->nic, &path->route, path->qpn, ack->psn, 1, &why))
 		cause = why.text;
 	if (!chunk->request->outcome)
-		sn_explain(qp, "%s: " PEER " refused it: %s",
-			   sn_srd_failure_text(chunk->request, outcome).text, PEER_OF(path),
-			   cause ? cause : "most often its receive has a bad SGE");
+		sn_log_warn(qp, "%s: " PEER " refused it: %s",
+			    sn_srd_failure_text(chunk->request, outcome).text, PEER_OF(path),
+			    cause ? cause : "most often its receive has a bad SGE");
 	sn_srd_close_chunk(qp, chunk, outcome);
 }
 
@@ -150,11 +150,11 @@ static void take_fetched(struct sn_qp *qp, struct sn_srd_chunk *chunk,
 		succeed(qp, chunk);
 }
 
-void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
+void sn_srd_take_response(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			  const struct sn_packet *packet)
 {
 	struct sn_addr_entry *entry =
-		sn_addr_map_get(&qp->srd->paths, &envelope->src, packet->src_qpn);
+		sn_addr_map_get(&qp->srd->paths, &ip_udp->src, packet->src_qpn);
 	struct sn_srd_path *path = entry ? sn_container_of(entry, struct sn_srd_path, entry) : NULL;
 	struct sn_srd_chunk *chunk = path ? &path->lanes[packet->chunk.seq % SN_SRD_LANES] : NULL;
 
@@ -177,11 +177,11 @@ void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
 static void give_up_on_ended(struct sn_qp *qp, struct sn_srd_path *path,
 			     const struct sn_srd_chunk *chunk)
 {
-	sn_explain(qp, "%s, as do all to " PEER ": %s%s",
-		   sn_srd_failure_text(chunk->request, SN_SRD_BAD_QPN).text, PEER_OF(path),
-		   path->ever_answered ? "its process has ended"
-				       : "no process on this host and port has that QP",
-		   path->ever_answered ? "" : sn_nic_other_user_hint(qp->nic).text);
+	sn_log_warn(qp, "%s, as do all to " PEER ": %s%s",
+		    sn_srd_failure_text(chunk->request, SN_SRD_BAD_QPN).text, PEER_OF(path),
+		    path->ever_answered ? "its process has ended"
+					: "no process on this host and port has that QP",
+		    path->ever_answered ? "" : sn_nic_other_user_hint(qp->nic).text);
 	path->inquiry = (struct sn_liveness){ 0 };
 	sn_srd_fail_path(qp, path, SN_SRD_BAD_QPN);
 }
@@ -211,18 +211,18 @@ static bool give_up_if_late(struct sn_qp *qp, struct sn_srd_path *path,
 {
 	enum sn_srd_outcome outcome =
 		path->ever_answered ? SN_SRD_UNRESPONSIVE : SN_SRD_UNREACHABLE;
-	uint64_t patience_ns =
-		sn_max(SN_SRD_PATIENCE_NS, path->route.local ? 0 : qp->nic->min_timeout_ns);
+	uint64_t timeout_ns =
+		sn_max(SN_SRD_TIMEOUT_NS, path->route.local ? 0 : qp->nic->min_timeout_ns);
 
-	if (qp->nic->now_ns - chunk->begun_ns < patience_ns)
+	if (qp->nic->now_ns - chunk->begun_ns < timeout_ns)
 		return false;
-	sn_explain(qp, "%s, as do all to " PEER ": it did not answer in %" PRIu64 " s. %s",
-		   sn_srd_failure_text(chunk->request, outcome).text, PEER_OF(path),
-		   patience_ns / SN_SECOND_NS,
-		   path->ever_answered
-			   ? "It did before, so it has ended or become unreachable"
-			   : "It never has: check its GID, its QP number and that it has "
-			     "this profile");
+	sn_log_warn(qp, "%s, as do all to " PEER ": it did not answer in %" PRIu64 " s. %s",
+		    sn_srd_failure_text(chunk->request, outcome).text, PEER_OF(path),
+		    timeout_ns / SN_SECOND_NS,
+		    path->ever_answered
+			    ? "It did before, so it has ended or become unreachable"
+			    : "It never has: check its GID, its QP number and that it has "
+			      "this profile");
 	sn_srd_fail_path(qp, path, outcome);
 	return true;
 }
@@ -269,7 +269,7 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 		has_looked = true;
 		resend(qp, path, lane);
 	}
-	if (!sn_list_is_empty(&path->lagging) && has_come(qp, path->lag_until_ns))
+	if (!sn_list_is_empty(&path->lagging) && has_come(qp, path->delayed_until_ns))
 		sn_srd_release(path, &path->lagging);
 	if (!sn_list_is_empty(&path->refused) && has_come(qp, path->refused_until_ns))
 		sn_srd_release(path, &path->refused);

@@ -55,20 +55,20 @@ static struct flow *add_flow(struct sn_nic *nic, const struct in6_addr *addr, ui
 	return NULL;
 }
 
-struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope *envelope,
+struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 				   const struct sn_packet *packet)
 {
 	uint64_t qpns = (uint64_t)packet->src_qpn << 32 | packet->dest_qpn;
 
 	forget_silent(nic, SN_SRD_MEMORY_NS, KEPT_FLOWS);
 
-	struct sn_addr_entry *entry = sn_addr_map_get(&nic->srd_flows, &envelope->src, qpns);
+	struct sn_addr_entry *entry = sn_addr_map_get(&nic->srd_flows, &ip_udp->src, qpns);
 	struct flow *flow = entry ? sn_container_of(entry, struct flow, entry)
-				  : add_flow(nic, &envelope->src, qpns);
+				  : add_flow(nic, &ip_udp->src, qpns);
 
 	if (!flow)
 		return NULL;
-	flow->own_addr = envelope->dst;
+	flow->own_addr = ip_udp->dst;
 	flow->heard_ns = nic->now_ns;
 	sn_list_remove(&flow->node);
 	sn_list_append(&nic->srd_flow_list, &flow->node);
@@ -83,12 +83,12 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope 
 	return lane;
 }
 
-void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *visit)
+void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *guard)
 {
 	for (struct sn_list *node = nic->srd_flow_list.prev; node != &nic->srd_flow_list;
 	     node = node->prev) {
 		const struct flow *flow = sn_container_of(node, struct flow, node);
-		struct sn_envelope envelope = { .src = flow->entry.addr, .dst = flow->own_addr };
+		struct sn_ip_udp_info ip_udp = { .src = flow->entry.addr, .dst = flow->own_addr };
 		struct sn_packet request = { .opcode = SN_SRD,
 					     .src_qpn = flow->entry.number >> 32,
 					     .dest_qpn = (uint32_t)flow->entry.number };
@@ -100,7 +100,7 @@ void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answe
 			request.psn = lane->psn;
 			request.chunk.seq = lane->seq;
 			if (lane->is_done && nic->now_ns - lane->heard_ns <= within_ns)
-				visit(nic, &envelope, &request, lane->outcome);
+				guard(nic, &ip_udp, &request, lane->outcome);
 		}
 	}
 }

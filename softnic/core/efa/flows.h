@@ -18,16 +18,16 @@ struct sn_srd_lane {
 };
 
 /* The lane of a request, or NULL if there is no room to remember another requester. */
-struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_envelope *envelope,
+struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 				   const struct sn_packet *packet);
 
-typedef void sn_srd_answer_fn(struct sn_nic *nic, const struct sn_envelope *envelope,
+typedef void sn_srd_answer_fn(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 			      const struct sn_packet *request, enum sn_srd_outcome outcome);
 
 /*
- * Call @visit for each lane's newest chunk, if it is answered and was heard within @within_ns.
+ * Call @guard for each lane's newest chunk, if it is answered and was heard within @within_ns.
  * The request has only its addresses, its QP numbers, its PSN and its sequence number.
  */
-void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *visit);
+void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *guard);
 
 #endif

@@ -9,7 +9,7 @@ struct sn_srd_request {
 	struct sn_list node; /* among the free ones, or in a list of its path, or in none */
 	struct sn_send_wqe *wqe;
 	struct sn_srd_path *path; /* NULL while it is free */
-	uint64_t dice;		  /* from the seed */
+	uint64_t rand;		  /* from the seed */
 	uint32_t qkey;
 	uint32_t begun_bytes;
 	uint32_t open_chunks;
@@ -46,7 +46,7 @@ struct sn_srd_path {
 	struct sn_list waiting; /* with a chunk to begin */
 	struct sn_list lagging;
 	struct sn_list refused; /* for lack of a receive */
-	uint64_t lag_until_ns;
+	uint64_t delayed_until_ns;
 	uint64_t refused_until_ns;
 	uint64_t rnr_delay_ns;
 

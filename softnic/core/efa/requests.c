@@ -150,7 +150,7 @@ static void complete(struct sn_qp *qp, struct sn_srd_request *request, enum sn_s
 				      .opcode = is_write ? IBV_WC_RDMA_WRITE : IBV_WC_SEND });
 	retire(qp->srd, request);
 	if (sn_qp_state(qp) == IBV_QPS_SQD)
-		sn_drain_check(qp);
+		sn_drain_update(qp);
 }
 
 struct sn_send_wqe *sn_srd_free_wqe(struct sn_qp *qp)
@@ -195,8 +195,8 @@ void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
 	qp->nic->has_local_posts |= path->route.local;
 	request->path = path;
 	request->qkey = posting->qkey;
-	request->dice = sn_random_next(&srd->random);
-	request->lags = request->dice % ONE_LAGS_IN == 0;
+	request->rand = sn_random_next(&srd->random);
+	request->lags = request->rand % ONE_LAGS_IN == 0;
 	sn_list_remove(&request->node);
 	sn_list_append(&path->waiting, &request->node);
 	if (!path->request_count++)
@@ -291,8 +291,8 @@ void sn_srd_fail_locally(struct sn_qp *qp, struct sn_srd_request *request,
 {
 	struct sn_list all;
 
-	sn_explain(qp, "%s, which flushes all the others: %s",
-		   sn_srd_failure_text(request, outcome).text, cause);
+	sn_log_warn(qp, "%s, which flushes all the others: %s",
+		    sn_srd_failure_text(request, outcome).text, cause);
 	qp->attr.qp_state = IBV_QPS_SQE;
 	gather_all(qp, &all);
 	complete(qp, request, outcome);

@@ -10,7 +10,7 @@
 #include "softnic/core/port/port.h"
 
 #define SENDER "QP %#08x at %s"
-#define SENDER_OF(in) (in)->packet->src_qpn, sn_addr_text(&(in)->envelope->src).text
+#define SENDER_OF(in) (in)->packet->src_qpn, sn_addr_text(&(in)->ip_udp->src).text
 
 /* A requester that lacks an ACK resends at least twice a second, so a quieter lane has its ACK. */
 #define UNSETTLED_NS (2 * SN_SECOND_NS)
@@ -22,7 +22,7 @@ enum {
 struct arrival {
 	struct sn_nic *nic;
 	struct sn_qp *qp; /* may be NULL */
-	const struct sn_envelope *envelope;
+	const struct sn_ip_udp_info *ip_udp;
 	const struct sn_packet *packet;
 };
 
@@ -35,9 +35,9 @@ static bool begin_answer(const struct arrival *in, struct sn_packet *answer,
 			 struct sn_outgoing *out)
 {
 	const struct sn_gid_table *gids = in->nic->gids;
-	struct sn_route route = { .src = in->envelope->dst,
-				  .dst = in->envelope->src,
-				  .local = sn_gids_include(gids, &in->envelope->src) };
+	struct sn_route route = { .src = in->ip_udp->dst,
+				  .dst = in->ip_udp->src,
+				  .local = sn_gids_include(gids, &in->ip_udp->src) };
 
 	if (!route.local || IN6_IS_ADDR_LINKLOCAL(&route.dst))
 		route.ifindex = gids->netdev_index;
@@ -60,15 +60,15 @@ static void acknowledge(const struct arrival *in, enum sn_srd_outcome outcome)
 static enum sn_srd_outcome refuse(const struct arrival *in, enum sn_srd_outcome outcome,
 				  const struct sn_why *why)
 {
-	sn_refusal_leave(in->nic, in->packet->dest_qpn, in->packet->psn, why);
+	sn_nak_reason_publish(in->nic, in->packet->dest_qpn, in->packet->psn, why);
 	return outcome;
 }
 
 static enum sn_srd_outcome explain_and_refuse(const struct arrival *in, enum sn_srd_outcome outcome,
 					      const struct sn_why *why)
 {
-	sn_explain(in->qp, "refused %s from " SENDER ": %s", sn_opcodes[in->packet->opcode].name,
-		   SENDER_OF(in), why->text);
+	sn_log_warn(in->qp, "refused %s from " SENDER ": %s", sn_opcodes[in->packet->opcode].name,
+		    SENDER_OF(in), why->text);
 	return refuse(in, outcome, why);
 }
 
@@ -76,11 +76,11 @@ static enum sn_srd_outcome check_qp(const struct arrival *in)
 {
 	struct sn_why why;
 
-	if (!sn_port_is_for(in->qp, in->envelope, in->packet, &why)) {
+	if (!sn_port_is_for(in->qp, in->ip_udp, in->packet, &why)) {
 		in->nic->counters.stray++;
-		sn_note(in->nic, "dropped %s from " SENDER " to QP %#08x: %s",
-			sn_opcodes[in->packet->opcode].name, SENDER_OF(in), in->packet->dest_qpn,
-			why.text);
+		sn_log_verbose(in->nic, "dropped %s from " SENDER " to QP %#08x: %s",
+			       sn_opcodes[in->packet->opcode].name, SENDER_OF(in),
+			       in->packet->dest_qpn, why.text);
 		return refuse(in, SN_SRD_BAD_QPN, &why);
 	}
 	if (in->packet->qkey != in->qp->attr.qkey) {
@@ -89,9 +89,9 @@ static enum sn_srd_outcome check_qp(const struct arrival *in)
 		return explain_and_refuse(in, SN_SRD_BAD_QPN, &why);
 	}
 	if (sn_packet_flags(in->packet) & SN_HAS_RETH &&
-	    sn_ah_number(in->qp->pd, &in->envelope->src) == SN_SRD_UNKNOWN_AHN) {
+	    sn_ah_number(in->qp->pd, &in->ip_udp->src) == SN_SRD_UNKNOWN_AHN) {
 		sn_why_set(&why, "RDMA needs the target's PD to have an AH for %s",
-			   sn_addr_text(&in->envelope->src).text);
+			   sn_addr_text(&in->ip_udp->src).text);
 		return explain_and_refuse(in, SN_SRD_UNKNOWN_PEER, &why);
 	}
 	return SN_SRD_OK;
@@ -168,14 +168,14 @@ static enum sn_srd_outcome lack_receive(const struct arrival *in)
 {
 	if (is_reliable(in)) {
 		in->nic->counters.rnr_naks_sent++;
-		sn_note(in->qp, "no receive is posted for %s from " SENDER,
-			sn_opcodes[in->packet->opcode].name, SENDER_OF(in));
+		sn_log_verbose(in->qp, "no receive is posted for %s from " SENDER,
+			       sn_opcodes[in->packet->opcode].name, SENDER_OF(in));
 	} else {
 		in->nic->counters.no_receive++;
-		sn_explain(in->qp,
-			   "dropped a datagram from " SENDER
-			   ": no receive is posted, and UD does not resend",
-			   SENDER_OF(in));
+		sn_log_warn(in->qp,
+			    "dropped a datagram from " SENDER
+			    ": no receive is posted, and UD does not resend",
+			    SENDER_OF(in));
 	}
 	return SN_SRD_RNR;
 }
@@ -212,7 +212,7 @@ static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *
 			     .imm_data = htobe32(packet->imm),
 			     .src_qp = packet->src_qpn,
 			     .wc_flags = sn_packet_flags(packet) & SN_HAS_IMM ? IBV_WC_WITH_IMM : 0,
-			     .slid = sn_ah_number(in->qp->pd, &in->envelope->src) };
+			     .slid = sn_ah_number(in->qp->pd, &in->ip_udp->src) };
 
 	if (!sn_qp_claim_receive(in->qp))
 		return lack_receive(in);
@@ -220,7 +220,7 @@ static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *
 	enum sn_srd_outcome outcome = is_send ? fill_receive(in, message, &wc.byte_len) : SN_SRD_OK;
 
 	if (!outcome)
-		sn_complete_receive_from(in->qp, &wc, &in->envelope->src);
+		sn_complete_receive_from(in->qp, &wc, &in->ip_udp->src);
 	return outcome;
 }
 
@@ -233,8 +233,9 @@ static bool keep_fragment(const struct arrival *in, struct sn_srd_lane *lane)
 		memcpy(lane->message + sn_fragment_offset(in->packet), in->packet->payload,
 		       in->packet->payload_bytes);
 	else
-		sn_explain(in->nic, "dropped part of a message from " SENDER ", for lack of memory",
-			   SENDER_OF(in));
+		sn_log_warn(in->nic,
+			    "dropped part of a message from " SENDER ", for lack of memory",
+			    SENDER_OF(in));
 	return lane->message;
 }
 
@@ -287,27 +288,27 @@ static bool is_well_formed(const struct sn_nic *nic, const struct sn_packet *pac
 		       sn_min(chunk->fragment_bytes, len_bytes - sn_fragment_offset(packet));
 }
 
-void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet)
 {
-	const struct arrival in = { nic, qp, envelope, packet };
+	const struct arrival in = { nic, qp, ip_udp, packet };
 	bool is_read = sn_packet_flags(packet) & SN_IS_READ;
 
 	if (!is_well_formed(nic, packet)) {
 		nic->counters.malformed++;
-		sn_note(nic, "dropped %s from " SENDER ": its lengths do not add up",
-			sn_opcodes[packet->opcode].name, SENDER_OF(&in));
+		sn_log_verbose(nic, "dropped %s from " SENDER ": its lengths do not add up",
+			       sn_opcodes[packet->opcode].name, SENDER_OF(&in));
 		return;
 	}
 	nic->one_sided_packets += !(sn_packet_flags(packet) & SN_IS_SEND);
 
-	struct sn_srd_lane *lane = sn_srd_lane_of(nic, envelope, packet);
+	struct sn_srd_lane *lane = sn_srd_lane_of(nic, ip_udp, packet);
 
 	if (!lane) {
-		sn_explain(nic,
-			   "dropped a packet from " SENDER
-			   ": there is no memory or room for another sender",
-			   SENDER_OF(&in));
+		sn_log_warn(nic,
+			    "dropped a packet from " SENDER
+			    ": there is no memory or room for another sender",
+			    SENDER_OF(&in));
 		return;
 	}
 	if (packet->chunk.seq > lane->seq) {
@@ -330,11 +331,11 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_e
 		take_fragment(&in, lane);
 }
 
-static void repeat_ack(struct sn_nic *nic, const struct sn_envelope *envelope,
+static void repeat_ack(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		       const struct sn_packet *request, enum sn_srd_outcome outcome)
 {
-	if (nic->has_faults || !sn_gids_include(nic->gids, &envelope->src))
-		acknowledge(&(struct arrival){ nic, NULL, envelope, request }, outcome);
+	if (nic->has_faults || !sn_gids_include(nic->gids, &ip_udp->src))
+		acknowledge(&(struct arrival){ nic, NULL, ip_udp, request }, outcome);
 }
 
 void sn_srd_repeat_acks(struct sn_nic *nic)

@@ -15,7 +15,7 @@ enum {
 			   IBV_QP_RNR_RETRY
 };
 
-int sn_efa_check_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+int sn_efa_validate_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	if (mask & ~KNOWN_ATTRIBUTES)
 		return sn_refuse(qp, EOPNOTSUPP, "ibv_modify_qp: the device's QPs have no %s",
@@ -53,7 +53,7 @@ static int check_rdma(struct sn_qp *qp, const struct sn_posting *posting)
 	return 0;
 }
 
-int sn_efa_check_send(struct sn_qp *qp, const struct sn_posting *posting)
+int sn_efa_validate_send(struct sn_qp *qp, const struct sn_posting *posting)
 {
 	const struct ibv_send_wr *wr = posting->wr;
 	const char *verb = posting->verb;

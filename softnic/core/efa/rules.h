@@ -4,7 +4,7 @@
 
 #include "softnic/core/objects/qp.h"
 
-int sn_efa_check_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
-int sn_efa_check_send(struct sn_qp *qp, const struct sn_posting *posting);
+int sn_efa_validate_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+int sn_efa_validate_send(struct sn_qp *qp, const struct sn_posting *posting);
 
 #endif

@@ -10,7 +10,7 @@
 #include "softnic/util/random.h"
 
 /* How long a request lags if none comes to pass it. */
-#define LAG_NS (100 * SN_US_NS)
+#define REORDER_DELAY_NS (100 * SN_US_NS)
 
 #define MIN_RESEND_NS (5 * SN_MS_NS)
 #define MAX_RESEND_NS (500 * SN_MS_NS)
@@ -145,7 +145,7 @@ static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_
 	struct sn_srd_path *path = request->path;
 	unsigned int lane = free_lane(path, ++srd->chunk_count);
 	uint8_t fragments = sn_srd_fragments(len_bytes, sn_srd_fragment_bytes(qp));
-	uint64_t dice = request->dice + request->begun_bytes;
+	uint64_t rand = request->rand + request->begun_bytes;
 
 	path->lanes[lane] = (struct sn_srd_chunk){
 		.request = request,
@@ -153,7 +153,7 @@ static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_
 		.offset_bytes = request->begun_bytes,
 		.len_bytes = len_bytes,
 		.fragments = fragments,
-		.first_fragment = sn_random_next(&dice) % fragments,
+		.first_fragment = sn_random_next(&rand) % fragments,
 		.unsent = fragments,
 		.begun_ns = qp->nic->now_ns,
 	};
@@ -173,8 +173,8 @@ static void lag(struct sn_qp *qp, struct sn_srd_request *request)
 
 	request->lags = false;
 	if (sn_list_is_empty(&path->lagging))
-		path->lag_until_ns = qp->nic->now_ns + LAG_NS;
-	fire_by(qp, path->lag_until_ns);
+		path->delayed_until_ns = qp->nic->now_ns + REORDER_DELAY_NS;
+	fire_by(qp, path->delayed_until_ns);
 	sn_list_append(&path->lagging, &request->node);
 }
 
@@ -184,7 +184,8 @@ static void pass_lagging(struct sn_qp *qp, const struct sn_srd_request *request)
 
 	if (sn_list_is_empty(&path->lagging))
 		return;
-	sn_note(qp, "wr_id %" PRIu64 " overtakes wr_id %" PRIu64 ", as the device keeps no order",
+	sn_log_verbose(
+		qp, "wr_id %" PRIu64 " overtakes wr_id %" PRIu64 ", as the device keeps no order",
 		request->wqe->wr_id, sn_srd_request_at(path->lagging.next)->wqe->wr_id);
 	sn_srd_release(path, &path->lagging);
 }
@@ -253,7 +254,7 @@ void sn_srd_take_turn(struct sn_qp *qp)
 	}
 }
 
-void sn_srd_hurry(struct sn_qp *qp)
+void sn_srd_flush_delayed(struct sn_qp *qp)
 {
 	if (!sn_qp_is_sending(qp))
 		return;

@@ -20,7 +20,7 @@ enum {
 
 /* A requester gives up on a chunk after the first. The responder remembers for at least the second.
  */
-#define SN_SRD_PATIENCE_NS (10 * SN_SECOND_NS)
+#define SN_SRD_TIMEOUT_NS (10 * SN_SECOND_NS)
 #define SN_SRD_MEMORY_NS (60 * SN_SECOND_NS)
 
 /* Give a new QP, which has its send queue, @qp->srd. Returns 0 or ENOMEM. */
@@ -49,14 +49,14 @@ void sn_srd_take_turn(struct sn_qp *qp);
  * Send what only lags. On hardware that would have left long before a QP is destroyed or a process
  * ends, and AWS's own software counts on it.
  */
-void sn_srd_hurry(struct sn_qp *qp);
+void sn_srd_flush_delayed(struct sn_qp *qp);
 
 void sn_srd_on_timer(struct sn_qp *qp);
 
 /* @qp is that of the packet's dest_qpn, or NULL. */
-void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet);
-void sn_srd_take_response(struct sn_qp *qp, const struct sn_envelope *envelope,
+void sn_srd_take_response(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			  const struct sn_packet *packet);
 
 /*

@@ -92,8 +92,8 @@ void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
 	push(qp, &qp->rq, &cqe, false);
 }
 
-void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
-		  const char *format, ...)
+void sn_set_wqe_error(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
+		      const char *format, ...)
 {
 	struct sn_subject subject = qp->subject;
 	char outcome[OUTCOME_BYTES];
@@ -107,11 +107,11 @@ void sn_doom_send(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status 
 		 wqe->wr_id, sn_operations[wqe->opcode].name, wqe->len_bytes,
 		 sn_status_name(status));
 	va_start(args, format);
-	sn_vsay(&subject, SN_NORMAL, outcome, format, args);
+	sn_vlog_at(&subject, SN_NORMAL, outcome, format, args);
 	va_end(args);
 }
 
-void sn_fail_if_doomed(struct sn_qp *qp)
+void sn_complete_wqe_error(struct sn_qp *qp)
 {
 	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status ||
 	    sn_drain_holds(qp, sn_oldest_send(qp)))
@@ -137,7 +137,7 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 		 "receive wr_id %" PRIu64 " fails with %s, which flushes all after it",
 		 sn_oldest_receive(qp)->wr_id, sn_status_name(status));
 	va_start(args, format);
-	sn_vsay(&qp->subject, SN_NORMAL, outcome, format, args);
+	sn_vlog_at(&qp->subject, SN_NORMAL, outcome, format, args);
 	va_end(args);
 	push_failure(qp, &qp->rq, status);
 	sn_qp_enter_error(qp);
@@ -146,8 +146,8 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 static void flush(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
 {
 	if (sn_wq_pending(wq))
-		sn_note(qp, "%u %s end in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
-			sn_wq_pending(wq), kind, sn_state_name(sn_qp_state(qp)));
+		sn_log_verbose(qp, "%u %s end in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
+			       sn_wq_pending(wq), kind, sn_state_name(sn_qp_state(qp)));
 	while (sn_wq_pending(wq))
 		push_failure(qp, wq, IBV_WC_WR_FLUSH_ERR);
 }

@@ -48,7 +48,7 @@ static int check_size(struct sn_nic *nic, int entries, const char *verb)
 	return 0;
 }
 
-int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_listener *listener)
+int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_event_ops *event_ops)
 {
 	int err = check_size(nic, entries, "ibv_create_cq");
 
@@ -57,7 +57,7 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_list
 	if (err)
 		return err;
 	*cq = (struct sn_cq){ .nic = nic,
-			      .listener = listener,
+			      .event_ops = event_ops,
 			      .capacity = sn_size_cq(nic->profile, entries) };
 	cq->index_mask = sn_round_up_pow2(cq->capacity) - 1;
 	cq->entries = calloc(cq->index_mask + 1, sizeof(*cq->entries));
@@ -172,12 +172,12 @@ void sn_cq_arm(struct sn_cq *cq, bool solicited_only)
 static void overrun(struct sn_cq *cq, const struct ibv_wc *wc)
 {
 	cq->overrun = true;
-	sn_explain(cq->nic,
-		   "IBV_EVENT_CQ_ERR: a CQ of %u entries was full when wr_id %" PRIu64
-		   " of QP %#08x completed, and is now unusable; poll sooner, or make it as large "
-		   "as the queues that use it",
-		   cq->capacity, wc->wr_id, wc->qp_num);
-	cq->listener->async_event(cq->listener, IBV_EVENT_CQ_ERR);
+	sn_log_warn(cq->nic,
+		    "IBV_EVENT_CQ_ERR: a CQ of %u entries was full when wr_id %" PRIu64
+		    " of QP %#08x completed, and is now unusable; poll sooner, or make it as large "
+		    "as the queues that use it",
+		    cq->capacity, wc->wr_id, wc->qp_num);
+	cq->event_ops->async_event(cq->event_ops, IBV_EVENT_CQ_ERR);
 }
 
 /* The ring may be full, of completions or of holes. */
@@ -210,7 +210,7 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 	/* A failure counts as solicited. */
 	if (cq->arming >= (solicited || cqe->wc.status ? SN_CQ_ARMED_SOLICITED : SN_CQ_ARMED)) {
 		cq->arming = SN_CQ_UNARMED;
-		cq->listener->completion_event(cq->listener);
+		cq->event_ops->completion_event(cq->event_ops);
 	}
 	return true;
 }

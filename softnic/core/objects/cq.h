@@ -26,7 +26,7 @@ enum sn_cq_arming {
 
 struct sn_cq {
 	struct sn_nic *nic;
-	struct sn_listener *listener;
+	struct sn_event_ops *event_ops;
 	struct sn_cqe *entries;
 	uint32_t capacity;
 	uint32_t index_mask;
@@ -56,7 +56,7 @@ struct sn_cq {
 };
 
 /* Returns 0 or an errno. @cq->capacity is then at least @entries. */
-int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_listener *listener);
+int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_event_ops *event_ops);
 
 /* Returns 0, or EBUSY while a QP uses it. */
 int sn_cq_free(struct sn_cq *cq);

@@ -7,7 +7,7 @@ void sn_drain_begin(struct sn_qp *qp, bool notify)
 {
 	qp->attr.sq_draining = true;
 	qp->attr.en_sqd_async_notify = notify;
-	sn_drain_check(qp);
+	sn_drain_update(qp);
 }
 
 static bool is_busy(const struct sn_qp *qp)
@@ -17,7 +17,7 @@ static bool is_busy(const struct sn_qp *qp)
 	return sn_wq_pending(&qp->sq) && !sn_drain_holds(qp, sn_oldest_send(qp));
 }
 
-void sn_drain_check(struct sn_qp *qp)
+void sn_drain_update(struct sn_qp *qp)
 {
 	if (!qp->attr.sq_draining || is_busy(qp))
 		return;

@@ -14,6 +14,6 @@ void sn_drain_begin(struct sn_qp *qp, bool notify);
 void sn_drain_resume(struct sn_qp *qp);
 
 /* In SQD, requests may have completed. */
-void sn_drain_check(struct sn_qp *qp);
+void sn_drain_update(struct sn_qp *qp);
 
 #endif

@@ -6,10 +6,10 @@
 
 #include <infiniband/verbs.h>
 
-struct sn_listener {
-	void (*async_event)(struct sn_listener *listener, enum ibv_event_type type);
+struct sn_event_ops {
+	void (*async_event)(struct sn_event_ops *event_ops, enum ibv_event_type type);
 	/* A completion reached a CQ that was armed for it. */
-	void (*completion_event)(struct sn_listener *listener);
+	void (*completion_event)(struct sn_event_ops *event_ops);
 };
 
 #endif

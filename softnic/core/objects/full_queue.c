@@ -62,7 +62,7 @@ int sn_refuse_full_sq(struct sn_qp *qp, const char *verb, uint64_t wr_id)
 				 "completion is polled, so signal at least one request in every %u",
 				 verb, wr_id, unpolled, sq->depth);
 	if (!is_first_refusal(sq)) {
-		sn_note(qp, SQ_IS_FULL, verb, wr_id, unpolled);
+		sn_log_verbose(qp, SQ_IS_FULL, verb, wr_id, unpolled);
 		return ENOMEM;
 	}
 	sn_log_hold(qp->subject.log, SN_TOPIC_SQ_FULL, qp->qpn,
@@ -84,8 +84,8 @@ int sn_refuse_full_rq(struct sn_qp *qp, uint64_t wr_id)
 	if (!rq->depth)
 		return sn_refuse(qp, ENOMEM, REQUEST SIZE_LEFT_AT_0, verb, wr_id, size, "receive");
 	if (!is_first_refusal(rq) || rq->freed) {
-		sn_note(qp, RECEIVES_ARE_FULL, verb, wr_id, kind, size, rq->depth,
-			sn_wq_pending(rq), unpolled);
+		sn_log_verbose(qp, RECEIVES_ARE_FULL, verb, wr_id, kind, size, rq->depth,
+			       sn_wq_pending(rq), unpolled);
 		return ENOMEM;
 	}
 	sn_log_hold(qp->subject.log, SN_TOPIC_RQ_FULL, qp->qpn, "QP %#08x: " RECEIVES_ARE_FULL,
@@ -103,8 +103,8 @@ int sn_refuse_full_srq(struct sn_srq *srq, uint64_t wr_id)
 
 	nic->counters.queue_full++;
 	if (!is_first_refusal(wq) || wq->completed) {
-		sn_note(nic, RECEIVES_ARE_FULL, verb, wr_id, kind, size, wq->depth,
-			sn_wq_pending(wq), wq->completed - wq->freed);
+		sn_log_verbose(nic, RECEIVES_ARE_FULL, verb, wr_id, kind, size, wq->depth,
+			       sn_wq_pending(wq), wq->completed - wq->freed);
 		return ENOMEM;
 	}
 	sn_log_hold(nic->subject.log, SN_TOPIC_SRQ_FULL, key_of(srq), RECEIVES_ARE_FULL, verb,

@@ -28,9 +28,9 @@ static const char *hint_for_silence(struct sn_qp *qp, struct sn_why *room)
 	uint32_t qpn = qp->attr.dest_qp_num, swapped = bswap_32(qpn);
 
 	if (!qp->route.local || qp->requester.ever_answered || !qpn || swapped > SN_24_BITS ||
-	    swapped == qpn || !sn_nic_is_range_held(qp->nic, sn_qpn_range(swapped)) ||
-	    (sn_qpn_range(swapped) != sn_qpn_range(qpn) &&
-	     sn_nic_is_range_held(qp->nic, sn_qpn_range(qpn))))
+	    swapped == qpn || !sn_nic_is_block_held(qp->nic, sn_qpn_block(swapped)) ||
+	    (sn_qpn_block(swapped) != sn_qpn_block(qpn) &&
+	     sn_nic_is_block_held(qp->nic, sn_qpn_block(qpn))))
 		return NULL;
 	sn_why_set(room,
 		   "A process on this host may have QP %#08x, which is dest_qp_num in the other "

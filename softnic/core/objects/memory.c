@@ -180,7 +180,7 @@ static SN_COLD void explain_stale_mr(struct sn_mr *mr, const struct sn_access *a
 	if (nic->check)
 		nic->check_ops->find(nic->check, &nic->subject, "memory-unmapped", "%s", sentence);
 	else if (!result)
-		sn_explain(nic, "stale MR: %s", sentence);
+		sn_log_warn(nic, "stale MR: %s", sentence);
 }
 
 bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why)

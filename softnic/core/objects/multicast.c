@@ -6,16 +6,16 @@
 
 #include "softnic/core/objects/names.h"
 
-struct sn_group_members *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr)
+struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr)
 {
-	sn_list_for_each(node, &nic->groups)
-		if (sn_addr_equal(&sn_group_members_at(node)->addr, addr))
-			return sn_group_members_at(node);
+	sn_list_for_each(node, &nic->mcast_groups)
+		if (sn_addr_equal(&sn_mcast_group_at(node)->addr, addr))
+			return sn_mcast_group_at(node);
 	return NULL;
 }
 
 /* @group->qp_count if @qp is not attached. */
-static uint32_t place_of(const struct sn_group_members *group, const struct sn_qp *qp)
+static uint32_t place_of(const struct sn_mcast_group *group, const struct sn_qp *qp)
 {
 	uint32_t place = 0;
 
@@ -24,34 +24,34 @@ static uint32_t place_of(const struct sn_group_members *group, const struct sn_q
 	return place;
 }
 
-static int add_member(struct sn_group_members *group, struct sn_qp *qp)
+static int add_member(struct sn_mcast_group *group, struct sn_qp *qp)
 {
 	if (place_of(group, qp) < group->qp_count)
 		return 0;
-	if (group->qp_count == qp->nic->profile->max_group_qps)
+	if (group->qp_count == qp->nic->profile->max_mcast_qps)
 		return sn_refuse(qp, ENOMEM,
 				 "ibv_attach_mcast: the group %s has %u QPs, the device's limit",
 				 sn_addr_text(&group->addr).text, group->qp_count);
 	group->qps[group->qp_count++] = qp;
-	qp->group_count++;
+	qp->mcast_count++;
 	return 0;
 }
 
 static int join(struct sn_qp *qp, const struct in6_addr *addr)
 {
 	struct sn_nic *nic = qp->nic;
-	int err = sn_nic_count_object(nic, &nic->group_count, nic->profile->max_groups,
+	int err = sn_nic_count_object(nic, &nic->mcast_count, nic->profile->max_mcast_groups,
 				      "multicast group");
 
 	if (err)
 		return err;
 
-	struct sn_group_members *group =
-		calloc(1, sizeof(*group) + nic->profile->max_group_qps * sizeof(struct sn_qp *));
-	int handle = group ? nic->ops->join_group(nic, addr) : -ENOMEM;
+	struct sn_mcast_group *group =
+		calloc(1, sizeof(*group) + nic->profile->max_mcast_qps * sizeof(struct sn_qp *));
+	int handle = group ? nic->ops->join_mcast(nic, addr) : -ENOMEM;
 
 	if (handle < 0) {
-		nic->group_count--;
+		nic->mcast_count--;
 		free(group);
 		return sn_refuse(qp, -handle, "ibv_attach_mcast: the host cannot join %s: %s",
 				 sn_addr_text(addr).text, strerror(-handle));
@@ -59,7 +59,7 @@ static int join(struct sn_qp *qp, const struct in6_addr *addr)
 	group->addr = *addr;
 	group->handle = handle;
 	sn_list_init(&group->node);
-	sn_list_append(&nic->groups, &group->node);
+	sn_list_append(&nic->mcast_groups, &group->node);
 	return add_member(group, qp);
 }
 
@@ -73,13 +73,13 @@ int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr)
 				 "ibv_attach_mcast: the GID %s is not a multicast address",
 				 sn_addr_text(addr).text);
 
-	struct sn_group_members *group = sn_multicast_find(qp->nic, addr);
+	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
 
 	return group ? add_member(group, qp) : join(qp, addr);
 }
 
 /* Returns false if @qp was not attached. */
-static bool remove_member(struct sn_group_members *group, struct sn_qp *qp)
+static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 {
 	struct sn_nic *nic = qp->nic;
 	uint32_t place = place_of(group, qp);
@@ -87,11 +87,11 @@ static bool remove_member(struct sn_group_members *group, struct sn_qp *qp)
 	if (place == group->qp_count)
 		return false;
 	group->qps[place] = group->qps[--group->qp_count];
-	qp->group_count--;
+	qp->mcast_count--;
 	if (!group->qp_count) {
 		sn_list_remove(&group->node);
-		nic->group_count--;
-		nic->ops->leave_group(nic, group->handle);
+		nic->mcast_count--;
+		nic->ops->leave_mcast(nic, group->handle);
 		free(group);
 	}
 	return true;
@@ -99,19 +99,19 @@ static bool remove_member(struct sn_group_members *group, struct sn_qp *qp)
 
 int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr)
 {
-	struct sn_group_members *group = sn_multicast_find(qp->nic, addr);
+	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
 
 	if (group && remove_member(group, qp))
 		return 0;
 	/* rdma_leave_multicast() detaches from a GID of zero if the join's event is still unread.
 	 */
-	sn_say(&qp->subject, sn_addr_is_unspecified(addr) ? SN_VERBOSE : SN_NORMAL,
-	       "ibv_detach_mcast: it is not attached to %s", sn_addr_text(addr).text);
+	sn_log_at(&qp->subject, sn_addr_is_unspecified(addr) ? SN_VERBOSE : SN_NORMAL,
+		  "ibv_detach_mcast: it is not attached to %s", sn_addr_text(addr).text);
 	return EINVAL;
 }
 
 void sn_multicast_detach_all(struct sn_qp *qp)
 {
-	sn_list_for_each(node, &qp->nic->groups)
-		remove_member(sn_group_members_at(node), qp);
+	sn_list_for_each(node, &qp->nic->mcast_groups)
+		remove_member(sn_mcast_group_at(node), qp);
 }

@@ -5,16 +5,16 @@
 #include "softnic/core/objects/qp.h"
 
 /* It exists while it has a QP. */
-struct sn_group_members {
+struct sn_mcast_group {
 	struct sn_list node;
 	struct in6_addr addr;
-	int handle; /* from the NIC's join_group */
+	int handle; /* from the NIC's join_mcast */
 	uint32_t qp_count;
-	struct sn_qp *qps[]; /* room for the profile's max_group_qps */
+	struct sn_qp *qps[]; /* room for the profile's max_mcast_qps */
 };
 
 /* NULL if no QP is attached to @addr. */
-struct sn_group_members *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr);
+struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr);
 
 /* These return 0 or an errno. Attaching twice is the same as once. */
 int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr);
@@ -22,9 +22,9 @@ int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr);
 
 void sn_multicast_detach_all(struct sn_qp *qp);
 
-static inline struct sn_group_members *sn_group_members_at(struct sn_list *node)
+static inline struct sn_mcast_group *sn_mcast_group_at(struct sn_list *node)
 {
-	return sn_container_of(node, struct sn_group_members, node);
+	return sn_container_of(node, struct sn_mcast_group, node);
 }
 
 #endif

@@ -66,12 +66,12 @@ static int check_destination(struct sn_qp *qp, const struct sn_posting *posting)
 				 wr_id);
 	/* Hardware ignores the high bits, so the datagram leaves all the same. */
 	if (sn_is_swapped_qpn(posting->qpn))
-		sn_explain(qp, SEND_WR " will not reach its QP: remote_qpn " SN_SWAPPED_QPN, verb,
-			   wr_id, posting->qpn, bswap_32(posting->qpn));
+		sn_log_warn(qp, SEND_WR " will not reach its QP: remote_qpn " SN_SWAPPED_QPN, verb,
+			    wr_id, posting->qpn, bswap_32(posting->qpn));
 	return 0;
 }
 
-int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
+int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
 {
 	const struct ibv_send_wr *wr = posting->wr;
 	const char *verb = posting->verb;
@@ -88,7 +88,7 @@ int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_
 		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
 				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
 
-	int err = qp->srd ? sn_efa_check_send(qp, posting) : 0;
+	int err = qp->srd ? sn_efa_validate_send(qp, posting) : 0;
 
 	if (err)
 		return err;
@@ -131,7 +131,7 @@ static void explain_empty_sge(struct sn_qp *qp, const char *verb, const struct i
 		qp->nic->check_ops->warn(qp->nic->check, &qp->subject, SN_WARN_EMPTY_SGE, EMPTY_SGE,
 					 verb, wr->wr_id, index);
 	else
-		sn_note(qp, EMPTY_SGE, verb, wr->wr_id, index);
+		sn_log_verbose(qp, EMPTY_SGE, verb, wr->wr_id, index);
 }
 
 static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wqe,
@@ -192,10 +192,10 @@ static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_b
 	if (!sn_qp_is_sending(qp) || qp->srd)
 		return;
 	if (len_bytes > limit_bytes)
-		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
-			     datagram ? "the port's MTU" : "max_msg_sz", limit_bytes);
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
+				 datagram ? "the port's MTU" : "max_msg_sz", limit_bytes);
 	else if (is_atomic(wqe->opcode) && len_bytes != SN_ATOMIC_BYTES)
-		sn_doom_send(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
 }
 
 void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
@@ -233,7 +233,7 @@ int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct
 				      .ah = ah,
 				      .qpn = wr->wr.ud.remote_qpn,
 				      .qkey = wr->wr.ud.remote_qkey };
-	int err = sn_qp_check_send(qp, &posting, 0);
+	int err = sn_qp_validate_send(qp, &posting, 0);
 
 	if (!err)
 		sn_qp_add_send(qp, &posting);

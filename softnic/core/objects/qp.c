@@ -38,11 +38,11 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 /* Numbers go round, so that one is reused as late as possible. A free one must exist. */
 static uint32_t free_qpn(struct sn_nic *nic)
 {
-	unsigned int shift = nic->profile->is_efa ? SN_SHORT_RANGE_SHIFT : SN_RANGE_SHIFT;
+	unsigned int shift = nic->profile->is_efa ? SN_SHORT_QPN_BLOCK_SHIFT : SN_QPN_BLOCK_SHIFT;
 	uint32_t qpn;
 
 	do
-		qpn = nic->range << shift | nic->next_qpn++ % (1U << shift);
+		qpn = nic->qpn_block << shift | nic->next_qpn++ % (1U << shift);
 	while (sn_map_get(&nic->qps, qpn));
 	return qpn;
 }
@@ -100,7 +100,7 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 		return err;
 	*qp = (struct sn_qp){ .nic = nic,
 			      .pd = params->pd,
-			      .listener = params->listener,
+			      .event_ops = params->event_ops,
 			      .qpn = free_qpn(nic),
 			      .type = params->type,
 			      .send_ops = params->send_ops,
@@ -155,7 +155,7 @@ void sn_qp_enter_error(struct sn_qp *qp)
 void sn_qp_reset(struct sn_qp *qp)
 {
 	if (qp->srd)
-		sn_srd_hurry(qp);
+		sn_srd_flush_delayed(qp);
 	stop_transport(qp);
 	/* In ERR an answer may wait for room on the link. Here it cannot. */
 	sn_timer_stop(&qp->nic->timers, &qp->timer);
@@ -183,11 +183,11 @@ void sn_qp_reset(struct sn_qp *qp)
 
 int sn_qp_free(struct sn_qp *qp)
 {
-	if (qp->group_count)
+	if (qp->mcast_count)
 		return sn_refuse(qp, EBUSY,
 				 "ibv_destroy_qp: it is still attached to %u multicast groups; "
 				 "call ibv_detach_mcast or rdma_leave_multicast first",
-				 qp->group_count);
+				 qp->mcast_count);
 	/* Some programs reset a QP only in order to destroy it. */
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);

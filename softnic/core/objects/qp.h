@@ -19,7 +19,7 @@ struct sn_qp {
 	struct sn_subject subject;
 	struct sn_nic *nic;
 	struct sn_pd *pd;
-	struct sn_listener *listener;
+	struct sn_event_ops *event_ops;
 	uint32_t qpn;
 	enum ibv_qp_type type;
 	uint64_t send_ops;
@@ -30,7 +30,7 @@ struct sn_qp {
 	struct sn_wq sq;
 	struct sn_wq rq; /* with an SRQ, only the receive that was taken from it */
 	struct sn_srq *srq;
-	uint32_t group_count;
+	uint32_t mcast_count;
 	struct sn_cq *send_cq;
 	struct sn_cq *recv_cq;
 
@@ -54,7 +54,7 @@ struct sn_qp_params {
 	struct sn_cq *send_cq;
 	struct sn_cq *recv_cq;
 	struct sn_srq *srq; /* may be NULL */
-	struct sn_listener *listener;
+	struct sn_event_ops *event_ops;
 	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
 	uint64_t send_ops; /* the send_ops_flags, or 0 */
@@ -84,7 +84,7 @@ struct sn_posting {
 };
 
 /* Whether it could be queued after @ahead others. Returns 0 or an errno. */
-int sn_qp_check_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead);
+int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead);
 
 /* Queue a request that passed that check. */
 void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting);
@@ -130,7 +130,7 @@ static inline enum sn_service sn_qp_service(const struct sn_qp *qp)
 
 static inline void sn_qp_raise(struct sn_qp *qp, enum ibv_event_type type)
 {
-	qp->listener->async_event(qp->listener, type);
+	qp->event_ops->async_event(qp->event_ops, type);
 }
 
 /* Whether a message can have a receive now. That is then the oldest of @qp->rq. */

@@ -229,11 +229,13 @@ static void explain_reset(struct sn_qp *qp)
 	if (qp->rq.posted)
 		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
 	if (sends)
-		sn_say(&qp->subject, is_in_err ? SN_VERBOSE : SN_NORMAL,
-		       "ibv_modify_qp: going from %s to RESET discards %u signaled sends that were "
-		       "not polled, and no completion will come for them; poll them first, after a "
-		       "move to ERR if they should be flushed",
-		       from, sends);
+		sn_log_at(&qp->subject, is_in_err ? SN_VERBOSE : SN_NORMAL,
+			  "ibv_modify_qp: going from %s to RESET discards %u signaled sends that "
+			  "were "
+			  "not polled, and no completion will come for them; poll them first, "
+			  "after a "
+			  "move to ERR if they should be flushed",
+			  from, sends);
 	if (receives && !is_in_err)
 		sn_log_hold(
 			qp->subject.log, SN_TOPIC_RESET, qp->qpn,
@@ -267,7 +269,7 @@ static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : sn_qp_state(qp);
-	int err = qp->srd ? sn_efa_check_modify(qp, attr, mask) : 0;
+	int err = qp->srd ? sn_efa_validate_modify(qp, attr, mask) : 0;
 
 	if (!err)
 		err = check_mask(qp, to, mask);

@@ -21,7 +21,7 @@ static int alloc_queue(struct sn_nic *nic, struct sn_wq *wq, uint32_t depth, uin
 }
 
 int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr *attr,
-		struct sn_listener *listener)
+		struct sn_event_ops *event_ops)
 {
 	struct sn_nic *nic = pd->nic;
 
@@ -35,7 +35,7 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_srq: max_sge is %u; the device's limit is %u",
 				 attr->max_sge, nic->profile->max_recv_sge);
-	*srq = (struct sn_srq){ .pd = pd, .listener = listener };
+	*srq = (struct sn_srq){ .pd = pd, .event_ops = event_ops };
 
 	int err = alloc_queue(nic, &srq->wq, attr->max_wr, sn_max(attr->max_sge, 1),
 			      "ibv_create_srq");
@@ -140,7 +140,7 @@ bool sn_srq_take(struct sn_srq *srq, struct sn_wq *rq)
 	memcpy(sn_wq_at(rq, rq->posted++), sn_wq_at(wq, wq->completed++), wq->slot_bytes);
 	if (sn_wq_pending(wq) < srq->limit) {
 		srq->limit = 0;
-		srq->listener->async_event(srq->listener, IBV_EVENT_SRQ_LIMIT_REACHED);
+		srq->event_ops->async_event(srq->event_ops, IBV_EVENT_SRQ_LIMIT_REACHED);
 	}
 	return true;
 }

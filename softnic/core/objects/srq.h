@@ -11,7 +11,7 @@
 
 struct sn_srq {
 	struct sn_pd *pd;
-	struct sn_listener *listener;
+	struct sn_event_ops *event_ops;
 	/* Here a request counts as completed once a QP has taken it. */
 	struct sn_wq wq;
 	uint32_t limit; /* 0 while the limit event is not armed */
@@ -20,7 +20,7 @@ struct sn_srq {
 
 /* Returns 0 or an errno. It ignores @attr->srq_limit, as ibv_create_srq() does. */
 int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr *attr,
-		struct sn_listener *listener);
+		struct sn_event_ops *event_ops);
 
 /* Returns 0, or EBUSY while a QP uses it. */
 int sn_srq_free(struct sn_srq *srq);

@@ -21,24 +21,24 @@ struct sn_link {
 	 * The payload of @packet may be NULL.
 	 */
 	uint8_t *(*reserve)(struct sn_link *link, const struct sn_route *route,
-			    const struct sn_packet *packet, struct sn_envelope *envelope);
+			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp);
 	/* Send the packet that was last reserved. Without this call it is forgotten. */
 	void (*commit)(struct sn_link *link);
 	/* Takes what arrives in place of sn_port_receive(), and passes it on as it will; or NULL.
 	 */
-	void (*intercept)(struct sn_link *link, struct sn_envelope *envelope, const uint8_t *bytes,
+	void (*intercept)(struct sn_link *link, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 			  size_t len_bytes);
 	/* How much a receiver like this one can hold. */
 	uint32_t buffer_bytes;
-	/* The same for the process of @range, if it may differ; or NULL. */
+	/* The same for the process of @qpn_block, if it may differ; or NULL. */
 	uint32_t (*buffer_bytes_to)(struct sn_link *link, const struct sn_route *route,
-				    uint32_t range);
+				    uint32_t qpn_block);
 };
 
 static inline uint32_t sn_link_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
-					       uint32_t range)
+					       uint32_t qpn_block)
 {
-	return link->buffer_bytes_to ? link->buffer_bytes_to(link, route, range)
+	return link->buffer_bytes_to ? link->buffer_bytes_to(link, route, qpn_block)
 				     : link->buffer_bytes;
 }
 

@@ -4,34 +4,35 @@
 
 #include "softnic/core/nic.h"
 
-void sn_refusal_leave(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const struct sn_why *why)
+void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const struct sn_why *why)
 {
-	if (!nic->refusals)
+	if (!nic->nak_reasons)
 		return;
 
-	struct sn_refusal *reason = &nic->refusals->of[nic->range][qpn % SN_REFUSALS_PER_RANGE];
-	uint64_t words[SN_REFUSAL_WORDS] = { 0 };
+	struct sn_nak_reason *reason =
+		&nic->nak_reasons->of[nic->qpn_block][qpn % SN_NAK_REASONS_PER_BLOCK];
+	uint64_t words[SN_NAK_REASON_WORDS] = { 0 };
 
 	memcpy(words, why->text, strlen(why->text));
 	reason->about = 0;
-	for (int i = 0; i < SN_REFUSAL_WORDS; i++)
+	for (int i = 0; i < SN_NAK_REASON_WORDS; i++)
 		atomic_store_explicit(&reason->words[i], words[i], memory_order_release);
 	reason->about = (uint64_t)qpn << 32 | psn;
 }
 
-bool sn_refusal_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
-		     uint32_t psn, uint32_t count, struct sn_why *why)
+bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
+			uint32_t psn, uint32_t count, struct sn_why *why)
 {
-	if (!nic->refusals || !route->local)
+	if (!nic->nak_reasons || !route->local)
 		return false;
 
-	const struct sn_refusal *reason =
-		&nic->refusals->of[sn_qpn_range(qpn)][qpn % SN_REFUSALS_PER_RANGE];
-	uint64_t about = reason->about, words[SN_REFUSAL_WORDS];
+	const struct sn_nak_reason *reason =
+		&nic->nak_reasons->of[sn_qpn_block(qpn)][qpn % SN_NAK_REASONS_PER_BLOCK];
+	uint64_t about = reason->about, words[SN_NAK_REASON_WORDS];
 
 	if (!about || about >> 32 != qpn || ((about - psn) & SN_24_BITS) >= count)
 		return false;
-	for (int i = 0; i < SN_REFUSAL_WORDS; i++)
+	for (int i = 0; i < SN_NAK_REASON_WORDS; i++)
 		words[i] = reason->words[i];
 	if (reason->about != about)
 		return false;

@@ -40,14 +40,14 @@ void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
 struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, uint32_t qpn)
 {
 	struct in6_addr addr = route->local ? in6addr_loopback : route->dst;
-	uint32_t range = sn_qpn_range(qpn);
-	uint32_t key = range;
+	uint32_t qpn_block = sn_qpn_block(qpn);
+	uint32_t key = qpn_block;
 	struct sn_peer *peer;
 
 	for (int i = 0; i < 4; i++)
 		key = (key ^ addr.s6_addr32[i]) * 0x01000193U;
 	while ((peer = sn_map_get(&nic->peers, key)) &&
-	       !(peer->range == range && sn_addr_equal(&peer->addr, &addr)))
+	       !(peer->qpn_block == qpn_block && sn_addr_equal(&peer->addr, &addr)))
 		key++;
 	if (!peer) {
 		peer = malloc(sizeof(*peer));
@@ -55,9 +55,9 @@ struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, ui
 			free(peer);
 			return NULL;
 		}
-		init(peer, nic, sn_link_buffer_bytes_to(nic->link, route, range));
+		init(peer, nic, sn_link_buffer_bytes_to(nic->link, route, qpn_block));
 		peer->addr = addr;
-		peer->range = range;
+		peer->qpn_block = qpn_block;
 		peer->key = key;
 	}
 	peer->qp_count++;

@@ -14,7 +14,7 @@ struct sn_nic;
 struct sn_peer {
 	struct sn_nic *nic;
 	struct in6_addr addr;
-	uint32_t range;
+	uint32_t qpn_block;
 	uint32_t key; /* in the NIC's map */
 	uint32_t qp_count;
 

@@ -16,32 +16,32 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 {
 	packet->pkey = SN_DEFAULT_PKEY;
 	packet->migrated = true; /* the state of a QP that has no alternate path */
-	out->envelope = (struct sn_envelope){
+	out->ip_udp = (struct sn_ip_udp_info){
 		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = SN_DEFAULT_TTL
 	};
-	out->bytes = nic->link->reserve(nic->link, route, packet, &out->envelope);
+	out->bytes = nic->link->reserve(nic->link, route, packet, &out->ip_udp);
 	if (!out->bytes)
 		return false;
 	out->payload = sn_packet_encode(out->bytes, packet);
-	out->sighting = (struct sn_sighting){ .envelope = &out->envelope,
-					      .bytes = out->bytes,
-					      .len_bytes = sn_packet_bytes(packet),
-					      .sent = true,
-					      .peer_qpn = packet->dest_qpn };
+	out->tap_record = (struct sn_tap_record){ .ip_udp = &out->ip_udp,
+						  .bytes = out->bytes,
+						  .len_bytes = sn_packet_bytes(packet),
+						  .sent = true,
+						  .peer_qpn = packet->dest_qpn };
 	return true;
 }
 
 void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 {
-	sn_icrc_seal(&out->envelope, out->bytes, out->sighting.len_bytes);
+	sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
 	nic->counters.sent_packets++;
-	nic->counters.sent_bytes += out->sighting.len_bytes;
+	nic->counters.sent_bytes += out->tap_record.len_bytes;
 	if (nic->ops->tap)
-		nic->ops->tap(nic, &out->sighting);
+		nic->ops->tap(nic, &out->tap_record);
 	nic->link->commit(nic->link);
 }
 
-static bool takes(const struct sn_qp *qp, const struct sn_envelope *envelope,
+static bool takes(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		  const struct sn_packet *packet, struct sn_why *why)
 {
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
@@ -50,25 +50,25 @@ static bool takes(const struct sn_qp *qp, const struct sn_envelope *envelope,
 		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
 	if (sn_qp_is_datagram(qp))
 		return true;
-	if (!sn_addr_equal(&envelope->src, &qp->route.dst))
+	if (!sn_addr_equal(&ip_udp->src, &qp->route.dst))
 		return sn_because(why, "the QP's dgid is %s", sn_addr_text(&qp->route.dst).text);
-	if (!sn_addr_equal(&envelope->dst, &qp->route.src))
+	if (!sn_addr_equal(&ip_udp->dst, &qp->route.src))
 		return sn_because(why, "it was sent to %s, and the QP's source GID is %s",
-				  sn_addr_text(&envelope->dst).text,
+				  sn_addr_text(&ip_udp->dst).text,
 				  sn_addr_text(&qp->route.src).text);
 	return true;
 }
 
-bool sn_port_is_for(const struct sn_qp *qp, const struct sn_envelope *envelope,
+bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet, struct sn_why *why)
 {
-	return qp ? takes(qp, envelope, packet, why) : sn_because(why, "no such QP exists");
+	return qp ? takes(qp, ip_udp, packet, why) : sn_because(why, "no such QP exists");
 }
 
-static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envelope,
+static void deliver_to_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 			     const struct sn_packet *packet)
 {
-	struct sn_group_members *group = sn_multicast_find(nic, &envelope->dst);
+	struct sn_mcast_group *group = sn_multicast_find(nic, &ip_udp->dst);
 	struct sn_why why;
 
 	/* The socket gets the packets of every group that any process of the host is in. */
@@ -76,20 +76,20 @@ static void deliver_to_group(struct sn_nic *nic, const struct sn_envelope *envel
 		return;
 	if (packet->dest_qpn != SN_MULTICAST_QPN) {
 		nic->counters.stray++;
-		sn_explain(nic,
-			   "dropped a datagram from %s to the group %s: its remote_qpn is %#08x, "
-			   "and multicast needs 0xffffff",
-			   sn_addr_text(&envelope->src).text, sn_addr_text(&envelope->dst).text,
-			   packet->dest_qpn);
+		sn_log_warn(nic,
+			    "dropped a datagram from %s to the group %s: its remote_qpn is %#08x, "
+			    "and multicast needs 0xffffff",
+			    sn_addr_text(&ip_udp->src).text, sn_addr_text(&ip_udp->dst).text,
+			    packet->dest_qpn);
 		return;
 	}
 	for (uint32_t i = 0; i < group->qp_count; i++) {
 		struct sn_qp *qp = group->qps[i];
 		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
-				  sn_gids_include(nic->gids, &envelope->src);
+				  sn_gids_include(nic->gids, &ip_udp->src);
 
-		if (!is_blocked && sn_port_is_for(qp, envelope, packet, &why))
-			sn_datagram_receive(qp, envelope, packet);
+		if (!is_blocked && sn_port_is_for(qp, ip_udp, packet, &why))
+			sn_datagram_receive(qp, ip_udp, packet);
 	}
 }
 
@@ -98,47 +98,49 @@ static bool is_efa_request(const struct sn_packet *packet)
 	return (sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) == SN_HAS_CHUNK;
 }
 
-static void drop_foreign_kind(struct sn_nic *nic, const struct sn_envelope *envelope,
+static void drop_foreign_kind(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 			      const struct sn_packet *packet)
 {
 	struct sn_why why = { "only one end has an EFA profile, and EFA and RoCE cannot talk" };
 
 	nic->counters.stray++;
-	sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
-	sn_explain(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
-		   sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+	sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
+	sn_log_warn(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
 }
 
-static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_envelope *envelope,
+static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet)
 {
 	struct sn_why why;
 
 	if ((packet->pkey | PKEY_FULL_MEMBER) != SN_DEFAULT_PKEY) {
 		nic->counters.bad_pkey++;
-		sn_note(nic, "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
-			sn_addr_text(&envelope->src).text, packet->pkey);
+		sn_log_verbose(nic,
+			       "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
+			       sn_addr_text(&ip_udp->src).text, packet->pkey);
 	} else if (nic->profile->is_efa != !!(sn_packet_flags(packet) & SN_HAS_CHUNK) && qp) {
-		drop_foreign_kind(nic, envelope, packet);
+		drop_foreign_kind(nic, ip_udp, packet);
 	} else if (nic->profile->is_efa && is_efa_request(packet)) {
-		sn_srd_take_request(nic, qp, envelope, packet);
-	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&envelope->dst)) {
-		deliver_to_group(nic, envelope, packet);
+		sn_srd_take_request(nic, qp, ip_udp, packet);
+	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&ip_udp->dst)) {
+		deliver_to_group(nic, ip_udp, packet);
 	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
-		sn_cm_receive(nic, envelope, packet);
-	} else if (!sn_port_is_for(qp, envelope, packet, &why)) {
+		sn_cm_receive(nic, ip_udp, packet);
+	} else if (!sn_port_is_for(qp, ip_udp, packet, &why)) {
 		/* Correct programs cause these: a peer is a moment early, or late. */
 		nic->counters.stray++;
 		/* What was sent behind a refused request must not displace its reason. */
 		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE) &&
 		    !(qp && sn_replies_have_refused(qp)))
-			sn_refusal_leave(nic, packet->dest_qpn, packet->psn, &why);
-		sn_note(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
-			sn_addr_text(&envelope->src).text, packet->dest_qpn, why.text);
+			sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
+		sn_log_verbose(nic, "dropped %s from %s to QP %#08x: %s",
+			       sn_opcodes[packet->opcode].name, sn_addr_text(&ip_udp->src).text,
+			       packet->dest_qpn, why.text);
 	} else if (qp->srd) {
-		sn_srd_take_response(qp, envelope, packet);
+		sn_srd_take_response(qp, ip_udp, packet);
 	} else if (qp->type == IBV_QPT_UD) {
-		sn_datagram_receive(qp, envelope, packet);
+		sn_datagram_receive(qp, ip_udp, packet);
 	} else if (sn_packet_flags(packet) & SN_IS_RESPONSE) {
 		sn_completer_receive(qp, packet);
 	} else {
@@ -156,39 +158,39 @@ static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packe
 	return qp ? qp->attr.dest_qp_num : 0;
 }
 
-static bool is_own(const struct sn_nic *nic, const struct sn_envelope *envelope, uint32_t qpn)
+static bool is_own(const struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp, uint32_t qpn)
 {
-	return sn_qpn_range(qpn) == nic->range && sn_gids_include(nic->gids, &envelope->src);
+	return sn_qpn_block(qpn) == nic->qpn_block && sn_gids_include(nic->gids, &ip_udp->src);
 }
 
-void sn_port_receive(struct sn_nic *nic, struct sn_envelope *envelope, const uint8_t *bytes,
+void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		     size_t len_bytes)
 {
 	struct sn_packet packet;
 	const char *flaw = sn_packet_parse(&packet, bytes, len_bytes);
-	bool intact = !flaw && sn_icrc_recover(&nic->icrc_cache, envelope, bytes, len_bytes);
+	bool intact = !flaw && sn_icrc_recover(&nic->icrc_cache, ip_udp, bytes, len_bytes);
 	struct sn_qp *qp = intact ? sn_map_get(&nic->qps, packet.dest_qpn) : NULL;
 
 	nic->counters.received_packets++;
 	nic->counters.received_bytes += len_bytes;
 	if (nic->ops->tap)
-		nic->ops->tap(nic, &(struct sn_sighting){
-					   .envelope = envelope,
+		nic->ops->tap(nic, &(struct sn_tap_record){
+					   .ip_udp = ip_udp,
 					   .bytes = bytes,
 					   .len_bytes = len_bytes,
 					   .peer_qpn = intact ? sender_qpn(qp, &packet) : 0 });
 	if (flaw) {
 		nic->counters.malformed++;
-		sn_note(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
-			sn_addr_text(&envelope->src).text, flaw);
+		sn_log_verbose(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
+			       sn_addr_text(&ip_udp->src).text, flaw);
 	} else if (!intact) {
 		nic->counters.bad_icrc++;
-		sn_note(nic, "dropped a packet of %zu bytes from %s: its ICRC is wrong", len_bytes,
-			sn_addr_text(&envelope->src).text);
+		sn_log_verbose(nic, "dropped a packet of %zu bytes from %s: its ICRC is wrong",
+			       len_bytes, sn_addr_text(&ip_udp->src).text);
 	} else {
 		if (nic->check)
 			nic->check_ops->arrival(nic->check, &packet,
-						is_own(nic, envelope, sender_qpn(qp, &packet)));
-		deliver(nic, qp, envelope, &packet);
+						is_own(nic, ip_udp, sender_qpn(qp, &packet)));
+		deliver(nic, qp, ip_udp, &packet);
 	}
 }

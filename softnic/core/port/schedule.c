@@ -58,13 +58,13 @@ void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 	while (!sn_list_is_empty(&nic->ready_peers));
 }
 
-void sn_nic_hurry(struct sn_nic *nic)
+void sn_nic_flush_delayed(struct sn_nic *nic)
 {
 	for (uint32_t i = 0; i < nic->qps.capacity; i++) {
 		struct sn_qp *qp = nic->qps.slots[i].value;
 
 		if (qp && qp->srd) {
-			sn_srd_hurry(qp);
+			sn_srd_flush_delayed(qp);
 		} else if (qp && qp->link_full_since_ns) {
 			sn_replies_schedule(qp);
 			if (sn_qp_is_sending(qp))

@@ -19,7 +19,7 @@ void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
  * The process is ending: send SRD's last ACKs, and the requests that only wait to be overtaken. The
  * next transmit also tries again what found the link full.
  */
-void sn_nic_hurry(struct sn_nic *nic);
+void sn_nic_flush_delayed(struct sn_nic *nic);
 
 /*
  * The link had no room for a packet of @qp: start the QP's timer for another try. The wait grows

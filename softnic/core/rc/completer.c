@@ -78,13 +78,14 @@ static void take_fetched(struct sn_qp *qp, const struct sn_packet *packet)
 	if (packet->opcode == SN_OP_ATOMIC_ACK)
 		data = &packet->original;
 	if (!check_fetched(qp, wqe, packet, span.len_bytes, &why)) {
-		sn_doom_send(qp, wqe, IBV_WC_BAD_RESP_ERR, "the response is wrong: %s", why.text);
+		sn_set_wqe_error(qp, wqe, IBV_WC_BAD_RESP_ERR, "the response is wrong: %s",
+				 why.text);
 	} else if (!sn_memory_scatter(qp->pd, span, data, &why)) {
-		sn_doom_send(qp, wqe, IBV_WC_LOC_PROT_ERR, "its result cannot be stored: %s",
-			     why.text);
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "its result cannot be stored: %s",
+				 why.text);
 	} else {
 		if (req->acked_seq < req->next_seq &&
-		    nth + 1 == sn_requester_fetch_end(qp, wqe, nth))
+		    nth + 1 == sn_requester_rd_atomic_end(qp, wqe, nth))
 			req->fetches--;
 		advance(qp, req->acked_seq + 1);
 	}
@@ -114,7 +115,7 @@ static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	struct sn_why why;
 
-	if (sn_refusal_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
+	if (sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
 		return why;
 	if (nak->syndrome == SN_NAK_ACCESS)
 		sn_why_set(&why, "the key is wrong or stale, or its MR or MW lacks that range or "
@@ -197,11 +198,11 @@ void sn_completer_receive(struct sn_qp *qp, const struct sn_packet *packet)
 		take_fetched(qp, packet);
 	if (req->acked_seq != acked_before)
 		sn_retry_on_progress(qp);
-	sn_fail_if_doomed(qp);
+	sn_complete_wqe_error(qp);
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		take_refusal_or_gap(qp, packet, seq);
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		sn_requester_wake(qp);
 	if (sn_qp_state(qp) == IBV_QPS_SQD)
-		sn_drain_check(qp);
+		sn_drain_update(qp);
 }

@@ -19,33 +19,33 @@ static bool is_bystander(const struct sn_qp *qp, const struct sn_packet *packet)
 	       (packet->src_qpn == qp->qpn || (!qp->srq && !qp->rq.posted));
 }
 
-static bool is_wanted(struct sn_qp *qp, const struct sn_envelope *envelope,
+static bool is_wanted(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		      const struct sn_packet *packet)
 {
 	struct sn_counters *counters = &qp->nic->counters;
 
 	if (packet->qkey != qp->attr.qkey) {
 		counters->bad_qkey++;
-		sn_explain(qp, "dropped a datagram from QP %#08x at %s: its Q_Key is %#x, not %#x",
-			   packet->src_qpn, sn_addr_text(&envelope->src).text, packet->qkey,
-			   qp->attr.qkey);
+		sn_log_warn(qp, "dropped a datagram from QP %#08x at %s: its Q_Key is %#x, not %#x",
+			    packet->src_qpn, sn_addr_text(&ip_udp->src).text, packet->qkey,
+			    qp->attr.qkey);
 		return false;
 	}
 	if (!sn_qp_claim_receive(qp)) {
 		counters->no_receive++;
-		sn_say(&qp->subject, is_bystander(qp, packet) ? SN_VERBOSE : SN_NORMAL,
-		       "dropped a datagram from QP %#08x at %s: no receive is posted, and UD "
-		       "does not resend",
-		       packet->src_qpn, sn_addr_text(&envelope->src).text);
+		sn_log_at(&qp->subject, is_bystander(qp, packet) ? SN_VERBOSE : SN_NORMAL,
+			  "dropped a datagram from QP %#08x at %s: no receive is posted, and UD "
+			  "does not resend",
+			  packet->src_qpn, sn_addr_text(&ip_udp->src).text);
 		return false;
 	}
 	return true;
 }
 
-void sn_datagram_receive(struct sn_qp *qp, const struct sn_envelope *envelope,
+void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet)
 {
-	if (!is_wanted(qp, envelope, packet))
+	if (!is_wanted(qp, ip_udp, packet))
 		return;
 
 	const struct sn_recv_wqe *wqe = sn_oldest_receive(qp);
@@ -55,13 +55,13 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_envelope *envelope,
 			     .imm_data = htobe32(packet->imm),
 			     .src_qp = packet->src_qpn,
 			     .wc_flags = IBV_WC_GRH | (has_imm ? IBV_WC_WITH_IMM : 0),
-			     .sl = sn_addr_is_ipv4(&envelope->src) ? SL_IPV4 : SL_IPV6 };
+			     .sl = sn_addr_is_ipv4(&ip_udp->src) ? SL_IPV4 : SL_IPV6 };
 	struct sn_span header = { wqe->sges, 0, SN_GRH_BYTES };
 	struct sn_span data = { wqe->sges, SN_GRH_BYTES, packet->payload_bytes };
 	uint8_t grh[SN_GRH_BYTES];
 	struct sn_why why;
 
-	sn_grh_encode(grh, envelope, sn_packet_bytes(packet));
+	sn_grh_encode(grh, ip_udp, sn_packet_bytes(packet));
 	if (wc.byte_len > wqe->len_bytes)
 		sn_fail_receive(qp, IBV_WC_LOC_LEN_ERR,
 				"it holds %" PRIu64 " bytes and needs %u: 40 for the GRH, then the "

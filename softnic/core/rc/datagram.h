@@ -4,7 +4,7 @@
 
 #include "softnic/core/objects/qp.h"
 
-void sn_datagram_receive(struct sn_qp *qp, const struct sn_envelope *envelope,
+void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet);
 
 #endif

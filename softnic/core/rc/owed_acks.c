@@ -60,7 +60,7 @@ void sn_owed_acks_release(struct sn_nic *nic)
 		unsigned int index = __builtin_ctz(left);
 		struct sn_qp *qp = owed->qps[index];
 
-		if (qp && (qp->responder.ack_owed || qp->responder.owed_fetches))
+		if (qp && (qp->responder.ack_owed || qp->responder.owed_responses))
 			continue;
 		if (qp)
 			qp->responder.ack_record = NULL;

@@ -14,7 +14,7 @@ enum {
 
 void sn_replies_schedule(struct sn_qp *qp)
 {
-	if (qp->responder.ack_owed || qp->responder.owed_fetches)
+	if (qp->responder.ack_owed || qp->responder.owed_responses)
 		sn_list_append(&qp->nic->replying, &qp->replying_node);
 }
 
@@ -37,9 +37,10 @@ void sn_replies_ack(struct sn_qp *qp)
 	sn_owed_acks_record(qp);
 }
 
-void sn_replies_owe_fetch(struct sn_qp *qp, struct sn_fetch *fetch, const struct sn_packet *request)
+void sn_replies_owe_response(struct sn_qp *qp, struct sn_resp_resource *fetch,
+			     const struct sn_packet *request)
 {
-	qp->responder.owed_fetches += !fetch->owed;
+	qp->responder.owed_responses += !fetch->owed;
 	fetch->owed = true;
 	fetch->begun = false;
 	fetch->psn = request->psn;
@@ -69,7 +70,7 @@ static bool send_ack(struct sn_qp *qp)
 	return true;
 }
 
-static uint8_t response_opcode(const struct sn_fetch *fetch, bool last)
+static uint8_t response_opcode(const struct sn_resp_resource *fetch, bool last)
 {
 	if (fetch->atomic)
 		return SN_OP_ATOMIC_ACK;
@@ -84,7 +85,8 @@ enum outcome {
 	UNREADABLE
 };
 
-static enum outcome send_response(struct sn_qp *qp, struct sn_fetch *fetch, struct sn_why *why)
+static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *fetch,
+				  struct sn_why *why)
 {
 	bool last = fetch->left_bytes <= qp->mtu_bytes;
 	struct sn_packet packet = { .opcode = response_opcode(fetch, last),
@@ -117,7 +119,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_fetch *fetch, stru
 	if (last) {
 		fetch->owed = false;
 		fetch->answered = true;
-		qp->responder.owed_fetches--;
+		qp->responder.owed_responses--;
 	} else {
 		fetch->begun = true;
 		fetch->psn = sn_psn_add(fetch->psn, 1);
@@ -128,13 +130,14 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_fetch *fetch, stru
 }
 
 /* Send the owed responses, oldest first. @*stopped is then the one that could not go on. */
-static enum outcome send_fetches(struct sn_qp *qp, struct sn_fetch **stopped, struct sn_why *why)
+static enum outcome send_responses(struct sn_qp *qp, struct sn_resp_resource **stopped,
+				   struct sn_why *why)
 {
 	struct sn_responder *resp = &qp->responder;
 	int budget = BURST_PACKETS;
 
-	for (int i = 0; resp->owed_fetches && i < SN_MAX_READ_DEPTH; i++) {
-		*stopped = &resp->fetches[(resp->fetch_count + i) % SN_MAX_READ_DEPTH];
+	for (int i = 0; resp->owed_responses && i < SN_MAX_READ_DEPTH; i++) {
+		*stopped = &resp->fetches[(resp->resource_count + i) % SN_MAX_READ_DEPTH];
 		while ((*stopped)->owed) {
 			enum outcome outcome = budget-- ? send_response(qp, *stopped, why) : LATER;
 
@@ -145,31 +148,31 @@ static enum outcome send_fetches(struct sn_qp *qp, struct sn_fetch **stopped, st
 	return SENT;
 }
 
-static void forget_fetches(struct sn_responder *resp)
+static void forget_responses(struct sn_responder *resp)
 {
 	for (int i = 0; i < SN_MAX_READ_DEPTH; i++)
 		resp->fetches[i].owed = false;
-	resp->owed_fetches = 0;
+	resp->owed_responses = 0;
 }
 
 static void announce_refusal(struct sn_qp *qp, uint8_t opcode, uint8_t syndrome,
 			     const struct sn_why *why)
 {
-	sn_explain(qp, "refused %s from QP %#08x with %s %s, and entered ERR: %s",
-		   sn_opcodes[opcode].name, qp->attr.dest_qp_num,
-		   syndrome == SN_NAK_ACCESS ? "a" : "an", sn_syndrome_name(syndrome), why->text);
+	sn_log_warn(qp, "refused %s from QP %#08x with %s %s, and entered ERR: %s",
+		    sn_opcodes[opcode].name, qp->attr.dest_qp_num,
+		    syndrome == SN_NAK_ACCESS ? "a" : "an", sn_syndrome_name(syndrome), why->text);
 	sn_qp_raise(qp, syndrome == SN_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
 }
 
 void sn_replies_send(struct sn_qp *qp)
 {
-	struct sn_fetch *stopped = NULL;
+	struct sn_resp_resource *stopped = NULL;
 	struct sn_why why;
-	enum outcome outcome = send_fetches(qp, &stopped, &why);
+	enum outcome outcome = send_responses(qp, &stopped, &why);
 
 	if (outcome == UNREADABLE) {
-		forget_fetches(&qp->responder);
-		sn_refusal_leave(qp->nic, qp->qpn, stopped->psn, &why);
+		forget_responses(&qp->responder);
+		sn_nak_reason_publish(qp->nic, qp->qpn, stopped->psn, &why);
 		owe_ack(qp, SN_NAK_ACCESS, stopped->psn);
 		send_ack(qp);
 		announce_refusal(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
@@ -192,7 +195,7 @@ void sn_replies_send_urgently(struct sn_qp *qp)
 void sn_replies_finish(struct sn_qp *qp)
 {
 	sn_replies_send_urgently(qp);
-	forget_fetches(&qp->responder);
+	forget_responses(&qp->responder);
 }
 
 void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
@@ -204,7 +207,7 @@ void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 void sn_replies_refuse(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint8_t syndrome,
 		       const struct sn_why *why)
 {
-	sn_refusal_leave(qp->nic, qp->qpn, psn, why);
+	sn_nak_reason_publish(qp->nic, qp->qpn, psn, why);
 	sn_replies_nak(qp, syndrome, psn);
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		return;

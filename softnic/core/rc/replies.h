@@ -8,8 +8,8 @@
 void sn_replies_ack(struct sn_qp *qp);
 
 /* Owe the response to @request, which is the fetch's first asking or a duplicate. */
-void sn_replies_owe_fetch(struct sn_qp *qp, struct sn_fetch *fetch,
-			  const struct sn_packet *request);
+void sn_replies_owe_response(struct sn_qp *qp, struct sn_resp_resource *fetch,
+			     const struct sn_packet *request);
 
 /* A NAK leaves at once. */
 void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn);
@@ -41,7 +41,7 @@ static inline bool sn_replies_have_refused(const struct sn_qp *qp)
 /* Whether only an ACK is owed, and it is safe to hold that back. */
 static inline bool sn_replies_can_wait(const struct sn_qp *qp)
 {
-	return !qp->responder.owed_fetches && qp->responder.ack_syndrome == SN_ACK_NO_CREDITS &&
+	return !qp->responder.owed_responses && qp->responder.ack_syndrome == SN_ACK_NO_CREDITS &&
 	       sn_owed_acks_allow_delay(qp);
 }
 

@@ -81,7 +81,8 @@ void sn_requester_go_back(struct sn_qp *qp)
  * within one that it has seen. They may depend on its ceiling, and each costs a datagram, as the
  * packets on both sides of it are longer than the rest.
  */
-uint32_t sn_requester_fetch_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth)
+uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
+				    uint32_t nth)
 {
 	uint32_t piece_bytes = sn_max(qp->peer->max_window / 4, MIN_READ_PIECE_BYTES);
 	uint32_t piece = sn_min(piece_bytes / qp->mtu_bytes, MAX_READ_PIECE_PACKETS);
@@ -112,12 +113,12 @@ struct step {
 	bool ends_wqe;
 };
 
-static void plan_fetch(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
-		       struct step *step)
+static void plan_rd_atomic(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
+			   struct step *step)
 {
 	struct sn_packet *packet = &step->packet;
 
-	step->seqs = sn_requester_fetch_end(qp, wqe, nth) - nth;
+	step->seqs = sn_requester_rd_atomic_end(qp, wqe, nth) - nth;
 	packet->opcode = sn_operations[wqe->opcode].only;
 	packet->va += step->offset_bytes;
 	packet->dma_bytes = sn_min(step->seqs * qp->mtu_bytes, wqe->len_bytes - step->offset_bytes);
@@ -160,7 +161,7 @@ static void plan(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t
 				      .rkey = wqe->remote.rkey };
 	step->offset_bytes = nth * qp->mtu_bytes;
 	if (sn_operations[wqe->opcode].fetches)
-		plan_fetch(qp, wqe, nth, step);
+		plan_rd_atomic(qp, wqe, nth, step);
 	else
 		plan_data(qp, wqe, nth, step);
 	step->ends_wqe = nth + step->seqs == wqe->packets;
@@ -192,7 +193,7 @@ static bool send_step(struct sn_qp *qp, struct sn_send_wqe *wqe, struct step *st
 	if (wqe->send_flags & IBV_SEND_INLINE) {
 		memcpy(out.payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
 	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {
-		sn_doom_send(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
 		return false;
 	}
 	sn_port_finish(qp->nic, &out);
@@ -252,7 +253,7 @@ static bool execute_local(struct sn_qp *qp, struct sn_send_wqe *wqe)
 	if (wqe != sn_oldest_send(qp))
 		return false;
 	if (!change_window(qp, wqe, &why)) {
-		sn_doom_send(qp, wqe, IBV_WC_MW_BIND_ERR, "%s", why.text);
+		sn_set_wqe_error(qp, wqe, IBV_WC_MW_BIND_ERR, "%s", why.text);
 		return false;
 	}
 	qp->requester.next_index++;
@@ -285,9 +286,9 @@ static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
 		}
 		turn_bytes -= step.cost_bytes;
 	}
-	sn_fail_if_doomed(qp);
+	sn_complete_wqe_error(qp);
 	if (sn_qp_state(qp) == IBV_QPS_SQD)
-		sn_drain_check(qp);
+		sn_drain_update(qp);
 }
 
 void sn_requester_take_turn(struct sn_qp *qp)

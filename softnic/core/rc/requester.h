@@ -78,7 +78,7 @@ void sn_requester_go_back(struct sn_qp *qp);
 void sn_requester_release(struct sn_qp *qp);
 
 /* The end of the READ or atomic request that packet @nth of @wqe belongs to. */
-uint32_t sn_requester_fetch_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
-				uint32_t nth);
+uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
+				    uint32_t nth);
 
 #endif

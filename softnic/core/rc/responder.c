@@ -58,7 +58,7 @@ static uint32_t unanswered_fetches(const struct sn_responder *resp)
 {
 	uint32_t count = 0;
 
-	for (int i = 0; resp->owed_fetches && i < SN_MAX_READ_DEPTH; i++)
+	for (int i = 0; resp->owed_responses && i < SN_MAX_READ_DEPTH; i++)
 		count += resp->fetches[i].owed && !resp->fetches[i].answered;
 	return count;
 }
@@ -97,10 +97,10 @@ static void abandon_message(struct sn_responder *resp)
 static void drop(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
 {
 	abandon_message(&qp->responder);
-	sn_explain(qp,
-		   "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s%s",
-		   sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
-		   sn_unset_opcode_hint(packet));
+	sn_log_warn(qp,
+		    "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s%s",
+		    sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
+		    sn_unset_opcode_hint(packet));
 }
 
 static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
@@ -122,7 +122,7 @@ static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
 
 		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
 			   sn_oldest_receive(qp)->wr_id, why->text);
-		sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &reason);
+		sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &reason);
 		sn_replies_nak(qp,
 			       status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
 							    : SN_NAK_OPERATIONAL,
@@ -142,8 +142,8 @@ static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 		return false;
 	}
 	qp->nic->counters.rnr_naks_sent++;
-	sn_note(qp, "no receive is posted for %s, so it gets an RNR NAK",
-		sn_opcodes[packet->opcode].name);
+	sn_log_verbose(qp, "no receive is posted for %s, so it gets an RNR NAK",
+		       sn_opcodes[packet->opcode].name);
 	qp->responder.nak_sent = true;
 	sn_replies_nak(qp, SN_AETH_RNR | qp->attr.min_rnr_timer, packet->psn);
 	return false;
@@ -258,21 +258,21 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 }
 
 /* Take the request's PSNs, in place of the oldest one kept. Its response acknowledges it. */
-static struct sn_fetch *add_fetch(struct sn_qp *qp, const struct sn_packet *packet,
-				  uint32_t packets)
+static struct sn_resp_resource *add_fetch(struct sn_qp *qp, const struct sn_packet *packet,
+					  uint32_t packets)
 {
 	struct sn_responder *resp = &qp->responder;
-	struct sn_fetch *fetch = &resp->fetches[resp->fetch_count++ % SN_MAX_READ_DEPTH];
+	struct sn_resp_resource *fetch = &resp->fetches[resp->resource_count++ % SN_MAX_READ_DEPTH];
 
-	resp->owed_fetches -= fetch->owed;
+	resp->owed_responses -= fetch->owed;
 	resp->expected_psn = sn_psn_add(packet->psn, packets);
 	resp->msn = sn_psn_add(resp->msn, 1);
 	resp->ack_owed = false;
-	*fetch = (struct sn_fetch){ .first_psn = packet->psn,
-				    .packets = packets,
-				    .msn = resp->msn,
-				    .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
-	sn_replies_owe_fetch(qp, fetch, packet);
+	*fetch = (struct sn_resp_resource){ .first_psn = packet->psn,
+					    .packets = packets,
+					    .msn = resp->msn,
+					    .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
+	sn_replies_owe_response(qp, fetch, packet);
 	return fetch;
 }
 
@@ -304,7 +304,7 @@ static void execute(struct sn_qp *qp, const struct sn_packet *packet)
 	 * A READ sees memory as it was before the requests that follow it. The program may also end
 	 * as soon as it has seen such a request, whose ACK cannot pass the responses.
 	 */
-	if (qp->responder.owed_fetches && !(flags & SN_IS_READ)) {
+	if (qp->responder.owed_responses && !(flags & SN_IS_READ)) {
 		sn_replies_send_urgently(qp);
 		if (sn_qp_state(qp) == IBV_QPS_ERR)
 			return;
@@ -341,7 +341,7 @@ static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
 	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x%s",
 		   qp->attr.dest_qp_num,
 		   qp->attr.dest_qp_num == qp->qpn ? ", which is its own number" : "");
-	sn_refusal_leave(qp->nic, qp->qpn, packet->psn, &why);
+	sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &why);
 }
 
 /* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */
@@ -360,14 +360,14 @@ static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 	/* A late duplicate may outlive its MR in a correct program, so it must not fail the QP. */
 	if (!atomic && !may_read_again(qp, packet))
 		return;
-	for (uint64_t age = 1; age <= sn_min(resp->fetch_count, SN_MAX_READ_DEPTH); age++) {
-		struct sn_fetch *fetch =
-			&resp->fetches[(resp->fetch_count - age) % SN_MAX_READ_DEPTH];
+	for (uint64_t age = 1; age <= sn_min(resp->resource_count, SN_MAX_READ_DEPTH); age++) {
+		struct sn_resp_resource *fetch =
+			&resp->fetches[(resp->resource_count - age) % SN_MAX_READ_DEPTH];
 		uint32_t nth = (packet->psn - fetch->first_psn) & SN_24_BITS;
 
 		if (fetch->atomic == atomic &&
 		    nth + sn_qp_packets(qp, packet->dma_bytes) <= fetch->packets) {
-			sn_replies_owe_fetch(qp, fetch, packet);
+			sn_replies_owe_response(qp, fetch, packet);
 			return;
 		}
 	}
@@ -382,8 +382,8 @@ static void take_early(struct sn_qp *qp, const struct sn_packet *packet)
 		return;
 	resp->nak_sent = true;
 	qp->nic->counters.sequence_naks_sent++;
-	sn_note(qp, "PSN %#x came where %#x was due, so it gets a sequence NAK", packet->psn,
-		resp->expected_psn);
+	sn_log_verbose(qp, "PSN %#x came where %#x was due, so it gets a sequence NAK", packet->psn,
+		       resp->expected_psn);
 	sn_replies_nak(qp, SN_NAK_SEQUENCE, resp->expected_psn);
 }
 
@@ -406,8 +406,9 @@ static void take_unreliable(struct sn_qp *qp, const struct sn_packet *packet)
 
 	if (packet->psn != resp->expected_psn) {
 		qp->nic->counters.out_of_sequence++;
-		sn_note(qp, "PSN %#x came where %#x was due, so the messages between are lost",
-			packet->psn, resp->expected_psn);
+		sn_log_verbose(qp,
+			       "PSN %#x came where %#x was due, so the messages between are lost",
+			       packet->psn, resp->expected_psn);
 	}
 	if (is_first || packet->psn != resp->expected_psn)
 		abandon_message(resp);

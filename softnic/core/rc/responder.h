@@ -12,7 +12,7 @@
 struct sn_qp;
 
 /* A READ or an atomic, kept after its answer so that a duplicate gets the same one. */
-struct sn_fetch {
+struct sn_resp_resource {
 	uint32_t first_psn;
 	uint32_t packets;
 	uint32_t msn;
@@ -49,9 +49,10 @@ struct sn_responder {
 	uint32_t ack_psn;
 	struct sn_owed_ack *ack_record; /* owed_acks.h; NULL if it has none */
 
-	uint32_t owed_fetches;
-	uint64_t fetch_count; /* ever; the newest is at (fetch_count - 1) % SN_MAX_READ_DEPTH */
-	struct sn_fetch fetches[SN_MAX_READ_DEPTH];
+	uint32_t owed_responses;
+	uint64_t resource_count; /* ever; the newest is at (resource_count - 1) % SN_MAX_READ_DEPTH
+				  */
+	struct sn_resp_resource fetches[SN_MAX_READ_DEPTH];
 };
 
 void sn_responder_receive(struct sn_qp *qp, const struct sn_packet *packet);

@@ -17,7 +17,7 @@ enum {
 #define LOOK_NS (20 * SN_MS_NS)
 
 /* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
-#define RNR_PATIENCE_NS (10 * SN_SECOND_NS)
+#define RNR_WARNING_NS (10 * SN_SECOND_NS)
 
 /* A program that gives up sooner is told at its end, if it had waited this long. */
 #define RNR_SUSPICION_NS (100 * SN_MS_NS)
@@ -116,8 +116,9 @@ static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
 	const struct sn_requester *req = &qp->requester;
 	struct sn_why reason;
 
-	if (!sn_refusal_find(qp->nic, &qp->route, qp->attr.dest_qp_num, req->acked_seq & SN_24_BITS,
-			     req->sent_seq - req->acked_seq, &reason))
+	if (!sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num,
+				req->acked_seq & SN_24_BITS, req->sent_seq - req->acked_seq,
+				&reason))
 		return false;
 	sn_why_set(why, "Its process says: %s", reason.text);
 	return true;
@@ -128,7 +129,7 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	struct sn_nic *nic = qp->nic;
 	uint32_t active_bytes = nic->gids->active_mtu_bytes;
 
-	if (qp->route.local && !sn_nic_is_range_held(nic, sn_qpn_range(qp->attr.dest_qp_num))) {
+	if (qp->route.local && !sn_nic_is_block_held(nic, sn_qpn_block(qp->attr.dest_qp_num))) {
 		*why = cause_of_absence(qp);
 		return why->text;
 	}
@@ -219,7 +220,8 @@ static void on_timeout(struct sn_qp *qp)
 	/* look_for_peer() makes the timeout due again once the peer has caught up. */
 	if (qp->route.local && !sn_liveness_is_silent(&req->silence.inquiry)) {
 		if (!req->silence.is_overdue)
-			sn_note(qp,
+			sn_log_verbose(
+				qp,
 				"the process of QP %#08x is stopped or behind, so it gets more "
 				"time",
 				qp->attr.dest_qp_num);
@@ -303,7 +305,7 @@ static void explain_long_rnr(struct sn_qp *qp)
 	if (req->rnr_since_ns > qp->nic->now_ns ||
 	    qp->nic->now_ns - req->rnr_since_ns < RNR_SUSPICION_NS)
 		return;
-	if (qp->nic->now_ns - req->rnr_since_ns < RNR_PATIENCE_NS) {
+	if (qp->nic->now_ns - req->rnr_since_ns < RNR_WARNING_NS) {
 		sn_log_hold(qp->subject.log, SN_TOPIC_RNR, qp->qpn,
 			    "QP %#08x: wr_id %" PRIu64
 			    " was still waiting for a receive on QP %#08x%s",
@@ -313,11 +315,11 @@ static void explain_long_rnr(struct sn_qp *qp)
 	}
 	sn_log_drop_held(qp->subject.log, SN_TOPIC_RNR, qp->qpn);
 	req->rnr_since_ns = SN_NEVER;
-	sn_explain(qp,
-		   "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "
-		   "and with rnr_retry 7 it waits for ever%s",
-		   sn_oldest_send(qp)->wr_id, RNR_PATIENCE_NS / SN_SECOND_NS, qp->attr.dest_qp_num,
-		   sn_own_number_hint(qp));
+	sn_log_warn(qp,
+		    "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "
+		    "and with rnr_retry 7 it waits for ever%s",
+		    sn_oldest_send(qp)->wr_id, RNR_WARNING_NS / SN_SECOND_NS, qp->attr.dest_qp_num,
+		    sn_own_number_hint(qp));
 }
 
 static void explain_stalls(struct sn_qp *qp)
@@ -327,10 +329,11 @@ static void explain_stalls(struct sn_qp *qp)
 	if (req->rnr_since_ns || req->rnr_retries_left != qp->attr.rnr_retry ||
 	    req->long_stalls == STALLS_TO_EXPLAIN || ++req->long_stalls < STALLS_TO_EXPLAIN)
 		return;
-	sn_explain(qp,
-		   "%d messages have each stalled for 655 ms, as no receive was posted on QP %#08x "
-		   "and its min_rnr_timer is 0, the longest; post receives sooner, or set it to 12",
-		   STALLS_TO_EXPLAIN, qp->attr.dest_qp_num);
+	sn_log_warn(
+		qp,
+		"%d messages have each stalled for 655 ms, as no receive was posted on QP %#08x "
+		"and its min_rnr_timer is 0, the longest; post receives sooner, or set it to 12",
+		STALLS_TO_EXPLAIN, qp->attr.dest_qp_num);
 }
 
 void sn_retry_on_rnr(struct sn_qp *qp, unsigned int timer_code)

@@ -140,13 +140,13 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 		if (len_bytes > batch_bytes - at || len_bytes % WORD_BYTES)
 			return;
 		if (word & NEW_ROUTE) {
-			reader->envelope.tos = word;
-			memcpy(&reader->envelope.src, batch + at, ADDRESS_BYTES);
-			memcpy(&reader->envelope.dst, batch + at + ADDRESS_BYTES, ADDRESS_BYTES);
+			reader->ip_udp.tos = word;
+			memcpy(&reader->ip_udp.src, batch + at, ADDRESS_BYTES);
+			memcpy(&reader->ip_udp.dst, batch + at + ADDRESS_BYTES, ADDRESS_BYTES);
 		} else {
-			struct sn_envelope envelope = reader->envelope;
+			struct sn_ip_udp_info ip_udp = reader->ip_udp;
 
-			sink->take(sink, &envelope, batch + at, len_bytes);
+			sink->take(sink, &ip_udp, batch + at, len_bytes);
 		}
 		at += len_bytes;
 	}

@@ -57,7 +57,7 @@ struct sn_ring_reader {
 	struct sn_ring_map map;
 	uint64_t read_bytes;
 	uint64_t told_bytes;
-	struct sn_envelope envelope; /* the ring sets its addresses and TOS */
+	struct sn_ip_udp_info ip_udp; /* the ring sets its addresses and TOS */
 };
 
 /* As in struct sn_link, for a length that is a multiple of 4. Returns NULL if the ring is full. */
@@ -70,7 +70,7 @@ void sn_ring_flush(struct sn_ring_writer *writer);
 
 struct sn_ring_sink {
 	/* @bytes are in the ring, so they may change meanwhile. */
-	void (*take)(struct sn_ring_sink *sink, struct sn_envelope *envelope, const uint8_t *bytes,
+	void (*take)(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		     size_t len_bytes);
 };
 

@@ -17,8 +17,8 @@ static void add_control(struct msghdr *header, int level, int type, const void *
 }
 
 /* The ICRC covers the source address, so routing must not choose it. */
-static void address(struct msghdr *header, struct sn_postage *postage, const struct sn_route *route,
-		    uint16_t port)
+static void address(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
+		    const struct sn_route *route, uint16_t port)
 {
 	bool ipv4 = sn_addr_is_ipv4(&route->dst);
 	int tos = route->tos;
@@ -27,11 +27,11 @@ static void address(struct msghdr *header, struct sn_postage *postage, const str
 		struct in_pktinfo from = { .ipi_ifindex = route->ifindex,
 					   .ipi_spec_dst.s_addr = route->src.s6_addr32[3] };
 
-		postage->to.ipv4 =
+		tx_msghdr->to.ipv4 =
 			(struct sockaddr_in){ .sin_family = AF_INET,
 					      .sin_port = htons(port),
 					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
-		header->msg_namelen = sizeof(postage->to.ipv4);
+		header->msg_namelen = sizeof(tx_msghdr->to.ipv4);
 		/* Saying it costs a lone message a route lookup, and here there is no choice. */
 		if (!sn_addr_equal(&route->src, &route->dst) ||
 		    from.ipi_spec_dst.s_addr != htonl(INADDR_LOOPBACK))
@@ -40,11 +40,11 @@ static void address(struct msghdr *header, struct sn_postage *postage, const str
 		struct in6_pktinfo from = { .ipi6_addr = route->src,
 					    .ipi6_ifindex = route->ifindex };
 
-		postage->to.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
-							  .sin6_port = htons(port),
-							  .sin6_addr = route->dst,
-							  .sin6_scope_id = route->ifindex };
-		header->msg_namelen = sizeof(postage->to.ipv6);
+		tx_msghdr->to.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+							    .sin6_port = htons(port),
+							    .sin6_addr = route->dst,
+							    .sin6_scope_id = route->ifindex };
+		header->msg_namelen = sizeof(tx_msghdr->to.ipv6);
 		add_control(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
 	}
 	if (tos)
@@ -52,14 +52,14 @@ static void address(struct msghdr *header, struct sn_postage *postage, const str
 			    sizeof(tos));
 }
 
-void sn_postage_stamp(struct sn_postage *postage, struct msghdr *header,
-		      const struct sn_route *route, uint16_t port, uint16_t segment_bytes)
+void sn_tx_msghdr_fill(struct sn_tx_msghdr *tx_msghdr, struct msghdr *header,
+		       const struct sn_route *route, uint16_t port, uint16_t segment_bytes)
 {
-	*header = (struct msghdr){ .msg_name = &postage->to,
-				   .msg_iov = &postage->data,
+	*header = (struct msghdr){ .msg_name = &tx_msghdr->to,
+				   .msg_iov = &tx_msghdr->data,
 				   .msg_iovlen = 1,
-				   .msg_control = postage->control };
-	address(header, postage, route, port);
+				   .msg_control = tx_msghdr->control };
+	address(header, tx_msghdr, route, port);
 	if (segment_bytes)
 		add_control(header, SOL_UDP, UDP_SEGMENT, &segment_bytes, sizeof(segment_bytes));
 }
@@ -72,45 +72,45 @@ static int int_at(const uint8_t *data)
 	return value;
 }
 
-static void read_control(const struct cmsghdr *control, struct sn_postmark *mark)
+static void read_control(const struct cmsghdr *control, struct sn_rx_info *mark)
 {
-	struct sn_envelope *envelope = &mark->envelope;
+	struct sn_ip_udp_info *ip_udp = &mark->ip_udp;
 	const uint8_t *data = CMSG_DATA(control);
 	int level = control->cmsg_level, type = control->cmsg_type;
 
 	if (level == SOL_UDP && type == UDP_GRO) {
 		mark->segment_bytes = int_at(data);
 	} else if (level == SOL_IP && type == IP_PKTINFO) {
-		envelope->dst = sn_addr_from_ipv4(data + offsetof(struct in_pktinfo, ipi_addr));
+		ip_udp->dst = sn_addr_from_ipv4(data + offsetof(struct in_pktinfo, ipi_addr));
 		mark->ifindex = int_at(data + offsetof(struct in_pktinfo, ipi_ifindex));
 	} else if (level == SOL_IPV6 && type == IPV6_PKTINFO) {
-		memcpy(&envelope->dst, data, sizeof(envelope->dst));
+		memcpy(&ip_udp->dst, data, sizeof(ip_udp->dst));
 		mark->ifindex = int_at(data + offsetof(struct in6_pktinfo, ipi6_ifindex));
 	} else if ((level == SOL_IP && type == IP_TTL) ||
 		   (level == SOL_IPV6 && type == IPV6_HOPLIMIT)) {
-		envelope->ttl = int_at(data);
+		ip_udp->ttl = int_at(data);
 	} else if (level == SOL_IP && type == IP_TOS) {
-		envelope->tos = *data;
+		ip_udp->tos = *data;
 	} else if (level == SOL_IPV6 && type == IPV6_TCLASS) {
-		envelope->tos = int_at(data);
+		ip_udp->tos = int_at(data);
 	}
 }
 
-static void read_sender(const struct msghdr *header, struct sn_envelope *envelope)
+static void read_sender(const struct msghdr *header, struct sn_ip_udp_info *ip_udp)
 {
 	const struct sockaddr_in6 *ipv6 = header->msg_name;
 	const struct sockaddr_in *ipv4 = header->msg_name;
 
-	envelope->src_port = ntohs(ipv4->sin_port);
-	envelope->src =
+	ip_udp->src_port = ntohs(ipv4->sin_port);
+	ip_udp->src =
 		ipv4->sin_family == AF_INET ? sn_addr_from_ipv4(&ipv4->sin_addr) : ipv6->sin6_addr;
 }
 
-struct sn_postmark sn_postmark_read(struct msghdr *header, size_t len_bytes, uint16_t port)
+struct sn_rx_info sn_rx_info_read(struct msghdr *header, size_t len_bytes, uint16_t port)
 {
-	struct sn_postmark mark = { .envelope.dst_port = port, .segment_bytes = len_bytes };
+	struct sn_rx_info mark = { .ip_udp.dst_port = port, .segment_bytes = len_bytes };
 
-	read_sender(header, &mark.envelope);
+	read_sender(header, &mark.ip_udp);
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c))
 		read_control(c, &mark);
 	mark.segment_bytes = sn_max(mark.segment_bytes, 1);

@@ -7,7 +7,7 @@
 #include "softnic/core/gids.h"
 
 /* What a struct msghdr points to. */
-struct sn_postage {
+struct sn_tx_msghdr {
 	struct iovec data;
 	union {
 		struct sockaddr_in ipv4;
@@ -16,17 +16,17 @@ struct sn_postage {
 	_Alignas(struct cmsghdr) uint8_t control[96];
 };
 
-/* Make @header send @postage->data along @route: in segments, unless @segment_bytes is 0. */
-void sn_postage_stamp(struct sn_postage *postage, struct msghdr *header,
-		      const struct sn_route *route, uint16_t port, uint16_t segment_bytes);
+/* Make @header send @tx_msghdr->data along @route: in segments, unless @segment_bytes is 0. */
+void sn_tx_msghdr_fill(struct sn_tx_msghdr *tx_msghdr, struct msghdr *header,
+		       const struct sn_route *route, uint16_t port, uint16_t segment_bytes);
 
 /* How a datagram came. */
-struct sn_postmark {
-	struct sn_envelope envelope; /* of its first packet */
-	uint32_t segment_bytes;	     /* never 0 */
+struct sn_rx_info {
+	struct sn_ip_udp_info ip_udp; /* of its first packet */
+	uint32_t segment_bytes;	      /* never 0 */
 	uint32_t ifindex;
 };
 
-struct sn_postmark sn_postmark_read(struct msghdr *header, size_t len_bytes, uint16_t port);
+struct sn_rx_info sn_rx_info_read(struct msghdr *header, size_t len_bytes, uint16_t port);
 
 #endif

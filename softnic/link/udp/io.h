@@ -25,10 +25,10 @@ struct sn_io_sink {
 	void (*take)(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes);
 };
 
-struct sn_io_news {
+struct sn_io_events {
 	unsigned int datagrams;
 	bool readable; /* the socket has more, to be read directly */
-	bool doorbell;
+	bool wakeup;
 };
 
 /* Under the NIC's lock, but for sleep(). Only the background thread calls more than send(). */
@@ -40,7 +40,7 @@ struct sn_io {
 	void (*watch)(struct sn_io *io, bool socket_too);
 	/* Returns false if a descriptor has been closed under it. */
 	bool (*sleep)(struct sn_io *io, uint64_t timeout_ns);
-	struct sn_io_news (*collect)(struct sn_io *io, struct sn_io_sink *sink);
+	struct sn_io_events (*collect)(struct sn_io *io, struct sn_io_sink *sink);
 	/* Any thread may call this one too, while the background thread is not in sleep(). */
 	void (*renumber)(struct sn_io *io, struct sn_fd_move *move);
 	void (*close)(struct sn_io *io);
@@ -48,18 +48,18 @@ struct sn_io {
 	_Atomic bool owns_socket;
 };
 
-/* @doorbell_fd is anything that can be polled. These return NULL with errno set on failure. */
-struct sn_io *sn_io_uring_open(int udp_fd, int doorbell_fd);
-struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd);
+/* @wakeup_fd is anything that can be polled. These return NULL with errno set on failure. */
+struct sn_io *sn_io_uring_open(int udp_fd, int wakeup_fd);
+struct sn_io *sn_io_sockets_open(int udp_fd, int wakeup_fd);
 
 /* struct sn_io's send, without a ring. */
 int sn_io_send_directly(int udp_fd, struct mmsghdr *messages, unsigned int count);
 
 /* Buffers for reading the socket directly. */
-struct sn_inbox {
+struct sn_rx_buffers {
 	bool found_some; /* in the last read */
 	struct mmsghdr messages[SN_IO_RECEIVES];
-	struct sn_inbox_slot {
+	struct sn_rx_slot {
 		struct iovec data;
 		struct sockaddr_in6 sender;
 		_Alignas(struct cmsghdr) uint8_t control[SN_IO_CONTROL_BYTES];
@@ -67,9 +67,10 @@ struct sn_inbox {
 	_Alignas(64) uint8_t bytes[SN_IO_RECEIVES][SN_IO_DATAGRAM_BYTES];
 };
 
-void sn_inbox_init(struct sn_inbox *inbox);
+void sn_rx_buffers_init(struct sn_rx_buffers *rx_buffers);
 
 /* Never waits. Returns how many datagrams @sink got. */
-unsigned int sn_inbox_read(struct sn_inbox *inbox, int udp_fd, struct sn_io_sink *sink);
+unsigned int sn_rx_buffers_read(struct sn_rx_buffers *rx_buffers, int udp_fd,
+				struct sn_io_sink *sink);
 
 #endif

@@ -8,7 +8,7 @@
 #include "softnic/os/descriptors.h"
 
 enum {
-	DOORBELL,
+	WAKEUP,
 	SOCKET
 };
 
@@ -46,23 +46,23 @@ static bool sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
 	struct timespec timeout = sn_timespec(timeout_ns);
 
 	ppoll(sockets->polled, sockets->polled_count, &timeout, NULL);
-	return !((sockets->polled[DOORBELL].revents | sockets->polled[SOCKET].revents) & POLLNVAL);
+	return !((sockets->polled[WAKEUP].revents | sockets->polled[SOCKET].revents) & POLLNVAL);
 }
 
-static struct sn_io_news sockets_collect(struct sn_io *io, struct sn_io_sink *sink)
+static struct sn_io_events sockets_collect(struct sn_io *io, struct sn_io_sink *sink)
 {
 	struct pollfd *polled = sockets_of(io)->polled;
-	struct sn_io_news news = { .doorbell = polled[DOORBELL].revents,
-				   .readable = polled[SOCKET].revents };
+	struct sn_io_events news = { .wakeup = polled[WAKEUP].revents,
+				     .readable = polled[SOCKET].revents };
 
 	(void)sink;
-	polled[DOORBELL].revents = polled[SOCKET].revents = 0;
+	polled[WAKEUP].revents = polled[SOCKET].revents = 0;
 	return news;
 }
 
 static void sockets_renumber(struct sn_io *io, struct sn_fd_move *move)
 {
-	sn_fd_renumber(move, &sockets_of(io)->polled[DOORBELL].fd);
+	sn_fd_renumber(move, &sockets_of(io)->polled[WAKEUP].fd);
 	sn_fd_renumber(move, &sockets_of(io)->polled[SOCKET].fd);
 }
 
@@ -71,7 +71,7 @@ static void sockets_close(struct sn_io *io)
 	free(sockets_of(io));
 }
 
-struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd)
+struct sn_io *sn_io_sockets_open(int udp_fd, int wakeup_fd)
 {
 	struct sockets *sockets = malloc(sizeof(*sockets));
 
@@ -85,8 +85,7 @@ struct sn_io *sn_io_sockets_open(int udp_fd, int doorbell_fd)
 			.collect = sockets_collect,
 			.renumber = sockets_renumber,
 			.close = sockets_close },
-		.polled = { [DOORBELL] = { doorbell_fd, POLLIN, 0 },
-			    [SOCKET] = { udp_fd, POLLIN, 0 } },
+		.polled = { [WAKEUP] = { wakeup_fd, POLLIN, 0 }, [SOCKET] = { udp_fd, POLLIN, 0 } },
 	};
 	return &sockets->io;
 }

@@ -16,7 +16,7 @@
 
 enum tag {
 	TAG_RECEIVE = 1,
-	TAG_DOORBELL,
+	TAG_WAKEUP,
 	TAG_CANCEL
 };
 
@@ -39,19 +39,19 @@ struct uring {
 	struct sn_io io;
 	pthread_t owner;
 	int udp_fd;
-	int doorbell_fd;
+	int wakeup_fd;
 	struct io_uring sending;
 	struct io_uring waiting;
 	struct provided *provided;
 	struct msghdr layout; /* tells the kernel how to divide a buffer */
-	bool doorbell_armed;
+	bool wakeup_armed;
 	bool cancelling;
 	bool is_arming; /* the receive is queued, and not yet submitted */
 
 	/* The program may forbid io_uring_enter() at any time. We then poll the descriptors too. */
 	bool is_refused;
 	bool wants_socket;
-	struct sn_io_news polled_news;
+	struct sn_io_events polled_news;
 };
 
 static struct uring *uring_of(struct sn_io *io)
@@ -108,10 +108,10 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 	uring->wants_socket = socket_too;
 	if (uring->is_refused)
 		return;
-	if (!uring->doorbell_armed && (sqe = io_uring_get_sqe(&uring->waiting))) {
-		io_uring_prep_poll_add(sqe, uring->doorbell_fd, POLLIN);
-		io_uring_sqe_set_data64(sqe, TAG_DOORBELL);
-		uring->doorbell_armed = true;
+	if (!uring->wakeup_armed && (sqe = io_uring_get_sqe(&uring->waiting))) {
+		io_uring_prep_poll_add(sqe, uring->wakeup_fd, POLLIN);
+		io_uring_sqe_set_data64(sqe, TAG_WAKEUP);
+		uring->wakeup_armed = true;
 	}
 	if (socket_too == io->owns_socket || uring->cancelling)
 		return;
@@ -134,12 +134,12 @@ static bool sleep_without_submitting(struct uring *uring, const struct timespec 
 {
 	bool polls_socket = uring->wants_socket && !uring->io.owns_socket;
 	struct pollfd polled[] = { { uring->waiting.ring_fd, POLLIN, 0 },
-				   { uring->doorbell_fd, POLLIN, 0 },
+				   { uring->wakeup_fd, POLLIN, 0 },
 				   { polls_socket ? uring->udp_fd : -1, POLLIN, 0 } };
 
 	ppoll(polled, SN_ARRAY_SIZE(polled), timeout, NULL);
 	uring->polled_news =
-		(struct sn_io_news){ .doorbell = polled[1].revents, .readable = polled[2].revents };
+		(struct sn_io_events){ .wakeup = polled[1].revents, .readable = polled[2].revents };
 	return !(polled[0].revents & POLLNVAL);
 }
 
@@ -202,18 +202,18 @@ static void take_datagram(struct uring *uring, const struct io_uring_cqe *cqe,
 	provide(uring, id);
 }
 
-static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink)
+static struct sn_io_events uring_collect(struct sn_io *io, struct sn_io_sink *sink)
 {
 	struct uring *uring = uring_of(io);
-	struct sn_io_news news = uring->polled_news;
+	struct sn_io_events news = uring->polled_news;
 	struct io_uring_cqe *cqe;
 	unsigned int head, seen = 0;
 
 	io_uring_for_each_cqe(&uring->waiting, head, cqe)
 	{
-		if (cqe->user_data == TAG_DOORBELL) {
-			uring->doorbell_armed = false;
-			news.doorbell = true;
+		if (cqe->user_data == TAG_WAKEUP) {
+			uring->wakeup_armed = false;
+			news.wakeup = true;
 		} else if (cqe->user_data == TAG_CANCEL) {
 			uring->cancelling = false;
 		} else if (!(cqe->flags & IORING_CQE_F_MORE)) {
@@ -227,7 +227,7 @@ static struct sn_io_news uring_collect(struct sn_io *io, struct sn_io_sink *sink
 			break;
 	}
 	io_uring_cq_advance(&uring->waiting, seen);
-	uring->polled_news = (struct sn_io_news){ 0 };
+	uring->polled_news = (struct sn_io_events){ 0 };
 	return news;
 }
 
@@ -237,7 +237,7 @@ static void uring_renumber(struct sn_io *io, struct sn_fd_move *move)
 	struct uring *uring = uring_of(io);
 
 	sn_fd_renumber(move, &uring->udp_fd);
-	sn_fd_renumber(move, &uring->doorbell_fd);
+	sn_fd_renumber(move, &uring->wakeup_fd);
 	if (sn_fd_renumber(move, &uring->sending.ring_fd))
 		uring->sending.enter_ring_fd = move->to;
 	if (sn_fd_renumber(move, &uring->waiting.ring_fd))
@@ -313,7 +313,7 @@ static int set_up(struct uring *uring)
 	return -io_uring_register_buf_ring(&uring->waiting, &registration, 0);
 }
 
-struct sn_io *sn_io_uring_open(int udp_fd, int doorbell_fd)
+struct sn_io *sn_io_uring_open(int udp_fd, int wakeup_fd)
 {
 	struct uring *uring = malloc(sizeof(*uring));
 
@@ -329,7 +329,7 @@ struct sn_io *sn_io_uring_open(int udp_fd, int doorbell_fd)
 			.close = uring_close },
 		.owner = pthread_self(),
 		.udp_fd = udp_fd,
-		.doorbell_fd = doorbell_fd,
+		.wakeup_fd = wakeup_fd,
 		.sending.ring_fd = -1,
 		.waiting.ring_fd = -1,
 		.provided = MAP_FAILED,

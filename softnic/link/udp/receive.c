@@ -6,9 +6,9 @@
 #include "softnic/link/udp/udp.h"
 #include "wire/bytes.h"
 
-static struct sn_board_entry *own_entry(const struct sn_udp *udp)
+static struct sn_block_state *own_entry(const struct sn_udp *udp)
 {
-	return &udp->lease->board->ranges[udp->lease->range];
+	return &udp->lease->host_shm->blocks[udp->lease->qpn_block];
 }
 
 static uint32_t kernel_drops(const struct sn_udp *udp)
@@ -29,16 +29,17 @@ void sn_udp_audit(struct sn_udp *udp)
 		udp->nic->counters.socket_overflows += drops;
 		own_entry(udp)->socket_overflows += drops;
 		/* RC only slows down, which a correct program may cause. */
-		sn_say(&udp->nic->subject, udp->unaudited_datagrams ? SN_NORMAL : SN_VERBOSE,
-		       "the socket buffer of %u KiB overflowed, and %u packets or batches were "
-		       "lost. RC sends them again, and UC and UD do not; raise net.core.rmem_max",
-		       udp->link.buffer_bytes >> 10, drops);
+		sn_log_at(
+			&udp->nic->subject, udp->unaudited_datagrams ? SN_NORMAL : SN_VERBOSE,
+			"the socket buffer of %u KiB overflowed, and %u packets or batches were "
+			"lost. RC sends them again, and UC and UD do not; raise net.core.rmem_max",
+			udp->link.buffer_bytes >> 10, drops);
 	}
 	udp->unaudited_bytes = 0;
 	udp->unaudited_datagrams = false;
 }
 
-static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const uint8_t *bytes,
+static void take_packet(struct sn_udp *udp, struct sn_ip_udp_info ip_udp, const uint8_t *bytes,
 			size_t len_bytes)
 {
 	uint32_t cost_bytes = len_bytes + SN_PACKET_COST_BYTES;
@@ -47,7 +48,7 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 		sn_shm_catch_up(udp->shm);
 	else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC)
 		udp->unaudited_datagrams = true;
-	sn_link_hand_in(udp->nic, &envelope, bytes, len_bytes);
+	sn_link_hand_in(udp->nic, &ip_udp, bytes, len_bytes);
 	udp->read_cost_bytes += cost_bytes;
 	udp->unaudited_bytes += cost_bytes;
 	/* A buffer that overflowed was full, so we read much from it afterwards. */
@@ -55,57 +56,58 @@ static void take_packet(struct sn_udp *udp, struct sn_envelope envelope, const u
 		sn_udp_audit(udp);
 }
 
-static void drop_foreign(struct sn_udp *udp, const struct sn_envelope *envelope)
+static void drop_foreign(struct sn_udp *udp, const struct sn_ip_udp_info *ip_udp)
 {
 	udp->nic->counters.foreign++;
-	sn_explain(udp->nic, "dropped a packet from %s: %s", sn_addr_text(&envelope->src).text,
-		   udp->nic->gids->netdev_index ? "it came by another interface than --netdev names"
-						: "to hear other hosts, give softnic run --netdev "
-						  "INTERFACE, or --netdev auto");
+	sn_log_warn(udp->nic, "dropped a packet from %s: %s", sn_addr_text(&ip_udp->src).text,
+		    udp->nic->gids->netdev_index
+			    ? "it came by another interface than --netdev names"
+			    : "to hear other hosts, give softnic run --netdev "
+			      "INTERFACE, or --netdev auto");
 }
 
 /* Whether its sender has counted it in our backlog. */
-static bool is_in_backlog(const struct sn_udp *udp, const struct sn_envelope *envelope)
+static bool is_in_backlog(const struct sn_udp *udp, const struct sn_ip_udp_info *ip_udp)
 {
-	return envelope->src_port == udp->lease->port && !sn_addr_is_multicast(&envelope->dst) &&
-	       sn_gids_include(udp->nic->gids, &envelope->src);
+	return ip_udp->src_port == udp->lease->port && !sn_addr_is_multicast(&ip_udp->dst) &&
+	       sn_gids_include(udp->nic->gids, &ip_udp->src);
 }
 
 static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
 {
 	struct sn_udp *udp = sn_container_of(sink, struct sn_udp, sink);
-	struct sn_postmark mark = sn_postmark_read(header, len_bytes, udp->lease->port);
+	struct sn_rx_info mark = sn_rx_info_read(header, len_bytes, udp->lease->port);
 	const uint8_t *bytes = header->msg_iov->iov_base;
 
 	/* The socket's filter empties what came by an interface that is not ours. */
 	if (!len_bytes)
-		drop_foreign(udp, &mark.envelope);
-	else if (is_in_backlog(udp, &mark.envelope))
+		drop_foreign(udp, &mark.ip_udp);
+	else if (is_in_backlog(udp, &mark.ip_udp))
 		sn_backlog_take(&own_entry(udp)->backlog,
 				len_bytes + ((len_bytes - 1) / mark.segment_bytes + 1) *
 						    SN_PACKET_COST_BYTES);
 	/* The IP ID is a guess, which is right for a batch of our own that stayed whole. */
-	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes, mark.envelope.ip_id++)
-		take_packet(udp, mark.envelope, bytes + at,
+	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes, mark.ip_udp.ip_id++)
+		take_packet(udp, mark.ip_udp, bytes + at,
 			    sn_min(mark.segment_bytes, len_bytes - at));
 }
 
 void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay)
 {
 	const struct sn_gid_table *gids = udp->nic->gids;
-	struct sn_envelope envelope = relay->envelope;
+	struct sn_ip_udp_info ip_udp = relay->ip_udp;
 
-	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &envelope.src))
-		sn_link_hand_in(udp->nic, &envelope, relay->packet, relay->len_bytes);
+	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &ip_udp.src))
+		sn_link_hand_in(udp->nic, &ip_udp, relay->packet, relay->len_bytes);
 	else
-		drop_foreign(udp, &envelope);
+		drop_foreign(udp, &ip_udp);
 }
 
 unsigned int sn_udp_receive(struct sn_udp *udp)
 {
 	if (!udp->io || udp->io->owns_socket)
 		return 0;
-	return sn_inbox_read(&udp->inbox, udp->fd, &udp->sink);
+	return sn_rx_buffers_read(&udp->rx_buffers, udp->fd, &udp->sink);
 }
 
 void sn_udp_init_receiving(struct sn_udp *udp)
@@ -118,5 +120,5 @@ void sn_udp_init_receiving(struct sn_udp *udp)
 	udp->link.buffer_bytes = doubled_bytes / 2;
 	udp->known_drops = kernel_drops(udp);
 	udp->sink.take = take_datagram;
-	sn_inbox_init(&udp->inbox);
+	sn_rx_buffers_init(&udp->rx_buffers);
 }

@@ -1,44 +1,46 @@
 /* Reading the socket directly, which needs no other thread and so no wake-up. */
 #include "softnic/link/udp/io.h"
 
-static void prepare(struct sn_inbox *inbox, int i)
+static void prepare(struct sn_rx_buffers *rx_buffers, int i)
 {
-	struct sn_inbox_slot *slot = &inbox->slots[i];
+	struct sn_rx_slot *slot = &rx_buffers->slots[i];
 
-	slot->data = (struct iovec){ inbox->bytes[i], sizeof(inbox->bytes[i]) };
-	inbox->messages[i].msg_hdr = (struct msghdr){ .msg_name = &slot->sender,
-						      .msg_namelen = sizeof(slot->sender),
-						      .msg_iov = &slot->data,
-						      .msg_iovlen = 1,
-						      .msg_control = slot->control,
-						      .msg_controllen = sizeof(slot->control) };
+	slot->data = (struct iovec){ rx_buffers->bytes[i], sizeof(rx_buffers->bytes[i]) };
+	rx_buffers->messages[i].msg_hdr =
+		(struct msghdr){ .msg_name = &slot->sender,
+				 .msg_namelen = sizeof(slot->sender),
+				 .msg_iov = &slot->data,
+				 .msg_iovlen = 1,
+				 .msg_control = slot->control,
+				 .msg_controllen = sizeof(slot->control) };
 }
 
-void sn_inbox_init(struct sn_inbox *inbox)
+void sn_rx_buffers_init(struct sn_rx_buffers *rx_buffers)
 {
 	for (int i = 0; i < SN_IO_RECEIVES; i++)
-		prepare(inbox, i);
+		prepare(rx_buffers, i);
 }
 
-static int read_one(struct sn_inbox *inbox, int udp_fd)
+static int read_one(struct sn_rx_buffers *rx_buffers, int udp_fd)
 {
-	ssize_t len_bytes = recvmsg(udp_fd, &inbox->messages[0].msg_hdr, MSG_DONTWAIT);
+	ssize_t len_bytes = recvmsg(udp_fd, &rx_buffers->messages[0].msg_hdr, MSG_DONTWAIT);
 
-	inbox->messages[0].msg_len = len_bytes;
+	rx_buffers->messages[0].msg_len = len_bytes;
 	return len_bytes >= 0;
 }
 
-unsigned int sn_inbox_read(struct sn_inbox *inbox, int udp_fd, struct sn_io_sink *sink)
+unsigned int sn_rx_buffers_read(struct sn_rx_buffers *rx_buffers, int udp_fd,
+				struct sn_io_sink *sink)
 {
 	/* What comes after a silence most often comes alone, and somebody is waiting for it. */
-	int count = inbox->found_some
-			    ? recvmmsg(udp_fd, inbox->messages, SN_IO_RECEIVES, MSG_DONTWAIT, NULL)
-			    : read_one(inbox, udp_fd);
+	int count = rx_buffers->found_some ? recvmmsg(udp_fd, rx_buffers->messages, SN_IO_RECEIVES,
+						      MSG_DONTWAIT, NULL)
+					   : read_one(rx_buffers, udp_fd);
 
-	inbox->found_some = count > 0;
+	rx_buffers->found_some = count > 0;
 	for (int i = 0; i < count; i++) {
-		sink->take(sink, &inbox->messages[i].msg_hdr, inbox->messages[i].msg_len);
-		prepare(inbox, i);
+		sink->take(sink, &rx_buffers->messages[i].msg_hdr, rx_buffers->messages[i].msg_len);
+		prepare(rx_buffers, i);
 	}
 	return count < 0 ? 0 : count;
 }

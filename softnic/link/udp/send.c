@@ -22,9 +22,10 @@ static void stamp(struct sn_udp *udp, uint32_t i)
 {
 	const struct sn_udp_batch *batch = &udp->batches[i];
 
-	udp->postage[i].data = (struct iovec){ udp->outbox + batch->start_bytes, batch->len_bytes };
-	sn_postage_stamp(&udp->postage[i], &udp->messages[i].msg_hdr, &batch->route,
-			 udp->lease->port, batch->segments > 1 ? batch->segment_bytes : 0);
+	udp->tx_msghdr[i].data =
+		(struct iovec){ udp->tx_buffer + batch->start_bytes, batch->len_bytes };
+	sn_tx_msghdr_fill(&udp->tx_msghdr[i], &udp->messages[i].msg_hdr, &batch->route,
+			  udp->lease->port, batch->segments > 1 ? batch->segment_bytes : 0);
 }
 
 /* The packets are lost, as they would be on a wire. */
@@ -36,19 +37,20 @@ static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch
 	nic->counters.send_errors += batch->segments;
 	if (err == EIO && batch->segments > 1) {
 		udp->max_segments = 1;
-		sn_note(nic, "the way to %s cannot segment batches, so GSO is now off", to.text);
+		sn_log_verbose(nic, "the way to %s cannot segment batches, so GSO is now off",
+			       to.text);
 	} else if (err == EMSGSIZE || (err == EINVAL && batch->segments > 1)) {
-		sn_explain(
+		sn_log_warn(
 			nic,
 			"packets of %u bytes are lost, as the link to %s is too narrow for them; "
 			"path_mtu must not exceed the port's active MTU, %u",
 			batch->segment_bytes, to.text, nic->gids->active_mtu_bytes);
 	} else if (err == EAGAIN || err == ENOBUFS || err == EPERM) {
-		sn_note(nic, "a queue or a firewall dropped packets to %s: %s", to.text,
-			strerror(err));
+		sn_log_verbose(nic, "a queue or a firewall dropped packets to %s: %s", to.text,
+			       strerror(err));
 	} else {
-		sn_explain(nic, "packets from %s to %s are lost: %s",
-			   sn_addr_text(&batch->route.src).text, to.text, strerror(err));
+		sn_log_warn(nic, "packets from %s to %s are lost: %s",
+			    sn_addr_text(&batch->route.src).text, to.text, strerror(err));
 	}
 }
 
@@ -76,7 +78,7 @@ void sn_udp_flush(struct sn_udp *udp)
 
 	count_in_backlog(udp);
 	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
-	(void)VALGRIND_MAKE_MEM_DEFINED(udp->outbox, udp->outbox_bytes);
+	(void)VALGRIND_MAKE_MEM_DEFINED(udp->tx_buffer, udp->tx_bytes);
 	for (uint32_t i = 0; i < udp->batch_count; i++)
 		stamp(udp, i);
 	for (uint32_t done = 0; udp->io && done < udp->batch_count;) {
@@ -96,7 +98,7 @@ void sn_udp_flush(struct sn_udp *udp)
 			sn_backlog_mark_sent(batch->backlog,
 					     batch->len_bytes +
 						     batch->segments * SN_PACKET_COST_BYTES);
-	udp->batch_count = udp->outbox_bytes = 0;
+	udp->batch_count = udp->tx_bytes = 0;
 }
 
 /* The batch that the reserved packet can be the next segment of, or NULL. */
@@ -108,12 +110,12 @@ static struct sn_udp_batch *open_batch(struct sn_udp *udp)
 	struct sn_udp_batch *batch = &udp->batches[udp->batch_count - 1];
 	const struct sn_udp_batch *next = &udp->reserved;
 	/* Packets to QP1 share the range 0, but are for any process. */
-	bool fits = next->range && batch->segments < udp->max_segments &&
+	bool fits = next->qpn_block && batch->segments < udp->max_segments &&
 		    next->len_bytes <= batch->segment_bytes &&
 		    batch->len_bytes == batch->segments * batch->segment_bytes &&
 		    batch->len_bytes + next->len_bytes <= MAX_BATCH_BYTES;
 
-	return fits && batch->range == next->range && batch->backlog == next->backlog &&
+	return fits && batch->qpn_block == next->qpn_block && batch->backlog == next->backlog &&
 			       batch->route.tos == next->route.tos &&
 			       sn_addr_equal(&batch->route.dst, &next->route.dst) &&
 			       sn_addr_equal(&batch->route.src, &next->route.src)
@@ -124,7 +126,7 @@ static struct sn_udp_batch *open_batch(struct sn_udp *udp)
 static SN_COLD void explain_unknown_qp(struct sn_udp *udp, const struct sn_route *route,
 				       uint32_t qpn)
 {
-	sn_explain(
+	sn_log_warn(
 		udp->nic,
 		"packets to QP %#08x at %s are lost, as this host and port never had that QP: its "
 		"number is wrong, or it is on another host and both sides need --netdev%s",
@@ -144,17 +146,17 @@ static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_pa
 }
 
 /* The backlog may consist of lost packets, which the receiver writes off at a heartbeat. */
-static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t range)
+static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t qpn_block)
 {
-	struct sn_udp_stall *stall = &udp->stalls[range];
-	uint32_t taken_bytes = udp->lease->board->ranges[range].backlog.taken_bytes;
+	struct sn_udp_stall *stall = &udp->stalls[qpn_block];
+	uint32_t taken_bytes = udp->lease->host_shm->blocks[qpn_block].backlog.taken_bytes;
 	bool has_moved = stall->taken_bytes != taken_bytes;
 
 	if (!has_moved && udp->nic->now_ns - stall->since_ns < STALL_NS)
 		return;
 	*stall = (struct sn_udp_stall){ taken_bytes, udp->nic->now_ns };
 	if (!has_moved)
-		udp->nic->ops->request_heartbeat(udp->nic, range);
+		udp->nic->ops->request_heartbeat(udp->nic, qpn_block);
 }
 
 /* Set *@backlog for a packet to this host, if anybody will read it. Returns false without room. */
@@ -162,18 +164,18 @@ static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
 			    const struct sn_packet *packet, struct sn_backlog **backlog)
 {
 	bool is_cm = packet->dest_qpn == SN_CM_QPN && packet->payload;
-	uint32_t range =
-		is_cm ? sn_cm_steering_range(packet->payload) : sn_qpn_range(packet->dest_qpn);
-	struct sn_board_entry *receiver = &udp->lease->board->ranges[range];
+	uint32_t qpn_block =
+		is_cm ? sn_cm_steering_block(packet->payload) : sn_qpn_block(packet->dest_qpn);
+	struct sn_block_state *receiver = &udp->lease->host_shm->blocks[qpn_block];
 
 	/* The daemon reads the CM messages that are for no process. */
 	if (is_cm && !receiver->socket_index) {
-		*backlog = &udp->lease->board->ranges[0].backlog;
+		*backlog = &udp->lease->host_shm->blocks[0].backlog;
 		return sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)) ||
 		       udp->lease->daemon_fd < 0;
 	}
 	if (!receiver->socket_index) {
-		if (!receiver->lease_count && range && range <= SN_LAST_RANGE &&
+		if (!receiver->lease_count && qpn_block && qpn_block <= SN_LAST_QPN_BLOCK &&
 		    (packet->opcode & SN_SERVICE_MASK) != SN_RC)
 			explain_unknown_qp(udp, route, packet->dest_qpn);
 		return true;
@@ -182,22 +184,22 @@ static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
 	if (*backlog == udp->uncounted_for ||
 	    sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)))
 		return true;
-	note_full_socket(udp, range);
+	note_full_socket(udp, qpn_block);
 	return false;
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_envelope *envelope)
+			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
 	uint32_t len_bytes = sn_packet_bytes(packet);
-	uint32_t range = sn_qpn_range(packet->dest_qpn);
+	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 	struct sn_backlog *backlog = NULL;
 
 	if (route->local && udp->io && !find_local_room(udp, route, packet, &backlog))
 		return NULL;
 	udp->reserved = (struct sn_udp_batch){ .route = *route,
-					       .range = range,
+					       .qpn_block = qpn_block,
 					       .len_bytes = len_bytes,
 					       .segment_bytes = len_bytes,
 					       .segments = 1,
@@ -207,13 +209,13 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 
 	/* Flush between batches only, so that each can grow to its full size. */
 	if (!batch && (udp->batch_count == SN_IO_MAX_SENDS ||
-		       udp->outbox_bytes + MAX_BATCH_BYTES > SN_UDP_OUTBOX_BYTES))
+		       udp->tx_bytes + MAX_BATCH_BYTES > SN_UDP_TX_BUFFER_BYTES))
 		sn_udp_flush(udp);
-	udp->reserved.start_bytes = udp->outbox_bytes;
-	envelope->src_port = envelope->dst_port = udp->lease->port;
+	udp->reserved.start_bytes = udp->tx_bytes;
+	ip_udp->src_port = ip_udp->dst_port = udp->lease->port;
 	/* The kernel numbers the segments of a batch from 0. */
-	envelope->ip_id = batch ? batch->segments : 0;
-	return udp->outbox + udp->outbox_bytes;
+	ip_udp->ip_id = batch ? batch->segments : 0;
+	return udp->tx_buffer + udp->tx_bytes;
 }
 
 static void commit(struct sn_link *link)
@@ -228,7 +230,7 @@ static void commit(struct sn_link *link)
 	} else {
 		udp->batches[udp->batch_count++] = udp->reserved;
 	}
-	udp->outbox_bytes += len_bytes;
+	udp->tx_bytes += len_bytes;
 	if (udp->reserved.backlog != udp->uncounted_for)
 		count_in_backlog(udp);
 	udp->uncounted_for = udp->reserved.backlog;

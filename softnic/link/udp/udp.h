@@ -12,13 +12,13 @@
 #include "softnic/link/udp/io.h"
 
 enum {
-	SN_UDP_OUTBOX_BYTES = 128 << 10
+	SN_UDP_TX_BUFFER_BYTES = 128 << 10
 };
 
 /* Packets that leave as one datagram. All have one size, but the last may be shorter. */
 struct sn_udp_batch {
 	struct sn_route route;
-	uint32_t range; /* a batch is steered as a whole, so it is for one process */
+	uint32_t qpn_block; /* a batch is steered as a whole, so it is for one process */
 	uint32_t start_bytes;
 	uint32_t len_bytes;
 	uint32_t segment_bytes;
@@ -40,8 +40,8 @@ struct sn_udp {
 	struct sn_udp_batch reserved; /* the one packet between reserve() and commit() */
 	struct sn_udp_batch batches[SN_IO_MAX_SENDS];
 	uint32_t batch_count;
-	uint32_t outbox_bytes;
-	struct sn_postage postage[SN_IO_MAX_SENDS];
+	uint32_t tx_bytes;
+	struct sn_tx_msghdr tx_msghdr[SN_IO_MAX_SENDS];
 	struct mmsghdr messages[SN_IO_MAX_SENDS];
 
 	/* The last packets' cost is added to their receiver's backlog in one step, which is
@@ -53,7 +53,7 @@ struct sn_udp {
 	struct sn_udp_stall {
 		uint32_t taken_bytes;
 		uint64_t since_ns;
-	} stalls[SN_RANGES];
+	} stalls[SN_QPN_BLOCKS];
 
 	uint64_t read_cost_bytes; /* of every packet that the socket has given */
 
@@ -62,8 +62,8 @@ struct sn_udp {
 	bool unaudited_datagrams;
 	uint32_t known_drops;
 
-	struct sn_inbox inbox;
-	_Alignas(64) uint8_t outbox[SN_UDP_OUTBOX_BYTES];
+	struct sn_rx_buffers rx_buffers;
+	_Alignas(64) uint8_t tx_buffer[SN_UDP_TX_BUFFER_BYTES];
 };
 
 /* @udp must be zeroed. Its owner then sets @udp->io, which the link takes over. */

@@ -59,7 +59,7 @@ static void assert_all_free(struct sn_registry *registry)
 {
 	sn_registry_for_each(record, registry) {
 		assert_int_equal(record->local_id | record->flags, 0);
-		assert_int_equal(sn_record_will(record)->count, 0);
+		assert_int_equal(sn_record_teardown(record)->count, 0);
 	}
 }
 
@@ -232,12 +232,12 @@ void cm_inject_packet(struct cm_fabric *fabric, unsigned int from, unsigned int 
 		      const struct sn_packet *packet)
 {
 	struct sim_node *nodes = fabric->sim->nodes;
-	struct sn_envelope envelope = { .src = nodes[from].gids.gids[SIM_IPV4].addr,
-					.dst = nodes[to].gids.gids[SIM_IPV4].addr,
-					.dst_port = SN_ROCE_PORT };
+	struct sn_ip_udp_info ip_udp = { .src = nodes[from].gids.gids[SIM_IPV4].addr,
+					 .dst = nodes[to].gids.gids[SIM_IPV4].addr,
+					 .dst_port = SN_ROCE_PORT };
 	uint8_t bytes[SN_MAX_PACKET_BYTES];
 
-	sim_inject_bytes(&nodes[to], envelope, bytes, sim_forge(bytes, &envelope, packet));
+	sim_inject_bytes(&nodes[to], ip_udp, bytes, sim_forge(bytes, &ip_udp, packet));
 	cm_settle(fabric);
 }
 

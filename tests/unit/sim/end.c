@@ -9,14 +9,14 @@ enum {
 	GUARD_VALUE = 0xa5,
 };
 
-static void on_async_event(struct sn_listener *listener, enum ibv_event_type type)
+static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
 {
-	sn_container_of(listener, struct sim_end, listener)->events[type]++;
+	sn_container_of(event_ops, struct sim_end, event_ops)->events[type]++;
 }
 
-static void on_completion_event(struct sn_listener *listener)
+static void on_completion_event(struct sn_event_ops *event_ops)
 {
-	sn_container_of(listener, struct sim_end, listener)->completion_events++;
+	sn_container_of(event_ops, struct sim_end, event_ops)->completion_events++;
 }
 
 static void register_memory(struct sim_end *end, unsigned int access)
@@ -58,7 +58,7 @@ static void init_queues(struct sim_end *end, const struct sim_end_options *optio
 				       .send_cq = &end->send_cq,
 				       .recv_cq = &end->recv_cq,
 				       .srq = options->srq,
-				       .listener = &end->listener,
+				       .event_ops = &end->event_ops,
 				       .type = options->type ?: IBV_QPT_RC,
 				       .cap = { depth, depth, SN_MAX_SGE, SN_MAX_SGE, 512 },
 				       .signal_all = options->signal_all };
@@ -67,8 +67,8 @@ static void init_queues(struct sim_end *end, const struct sim_end_options *optio
 		params.cap = (struct ibv_qp_cap){ depth, depth, 2, 2, 32 };
 		params.send_ops = UINT64_MAX;
 	}
-	assert_int_equal(sn_cq_init(&end->send_cq, end->pd.nic, entries, &end->listener), 0);
-	assert_int_equal(sn_cq_init(&end->recv_cq, end->pd.nic, entries, &end->listener), 0);
+	assert_int_equal(sn_cq_init(&end->send_cq, end->pd.nic, entries, &end->event_ops), 0);
+	assert_int_equal(sn_cq_init(&end->recv_cq, end->pd.nic, entries, &end->event_ops), 0);
 	assert_int_equal(sn_qp_init(&end->qp, &params), 0);
 }
 
@@ -81,7 +81,7 @@ struct sim_end *sim_new_end(struct sim *sim, struct sim_end_options options)
 	sim->ends[sim->end_count++] = end;
 	end->node = &sim->nodes[options.node];
 	end->counters = &end->node->nic.counters;
-	end->listener = (struct sn_listener){ on_async_event, on_completion_event };
+	end->event_ops = (struct sn_event_ops){ on_async_event, on_completion_event };
 	end->attr = (struct ibv_qp_attr){ .path_mtu = IBV_MTU_1024,
 					  .qkey = SIM_QKEY,
 					  .sq_psn = SIM_FIRST_PSN,
@@ -107,11 +107,11 @@ void sim_use_srq(struct sim_end *end, uint32_t depth)
 				       .send_cq = &end->send_cq,
 				       .recv_cq = &end->recv_cq,
 				       .srq = &end->srq,
-				       .listener = &end->listener,
+				       .event_ops = &end->event_ops,
 				       .type = end->qp.type,
 				       .cap = end->qp.attr.cap };
 
-	assert_int_equal(sn_srq_init(&end->srq, &end->pd, &attr, &end->listener), 0);
+	assert_int_equal(sn_srq_init(&end->srq, &end->pd, &attr, &end->event_ops), 0);
 	assert_int_equal(sn_qp_free(&end->qp), 0);
 	assert_int_equal(sn_qp_init(&end->qp, &params), 0);
 }
@@ -254,7 +254,7 @@ static int post_built(struct sim_end *end, const struct ibv_send_wr *wr, uint32_
 				      .qpn = end->attr.dest_qp_num,
 				      .qkey = qkey,
 				      .is_built = true };
-	int err = sn_qp_check_send(&end->qp, &posting, 0);
+	int err = sn_qp_validate_send(&end->qp, &posting, 0);
 
 	if (!err)
 		sn_qp_add_send(&end->qp, &posting);
@@ -306,21 +306,21 @@ void post_fetch_add(struct sim_end *end, uint64_t remote_at, uint64_t add)
 	     .compare_add = add);
 }
 
-struct sn_envelope sim_envelope_to(const struct sim_end *to)
+struct sn_ip_udp_info sim_envelope_to(const struct sim_end *to)
 {
-	return (struct sn_envelope){ .src = *address_of(to->peer),
-				     .dst = *address_of(to),
-				     .src_port = SN_ROCE_PORT,
-				     .dst_port = SN_ROCE_PORT,
-				     .ttl = SN_DEFAULT_TTL };
+	return (struct sn_ip_udp_info){ .src = *address_of(to->peer),
+					.dst = *address_of(to),
+					.src_port = SN_ROCE_PORT,
+					.dst_port = SN_ROCE_PORT,
+					.ttl = SN_DEFAULT_TTL };
 }
 
 void sim_inject(struct sim_end *to, struct sn_packet packet)
 {
-	struct sn_envelope envelope = sim_envelope_to(to);
+	struct sn_ip_udp_info ip_udp = sim_envelope_to(to);
 	uint8_t bytes[2 * SN_MAX_PACKET_BYTES];
 
 	packet.dest_qpn = packet.dest_qpn ?: to->qp.qpn;
 	packet.pkey = packet.pkey ?: SN_DEFAULT_PKEY;
-	sim_inject_bytes(to->node, envelope, bytes, sim_forge(bytes, &envelope, &packet));
+	sim_inject_bytes(to->node, ip_udp, bytes, sim_forge(bytes, &ip_udp, &packet));
 }

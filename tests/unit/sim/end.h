@@ -29,7 +29,7 @@ struct sim_end {
 	size_t memory_bytes;
 	struct sn_mr mr;
 
-	struct sn_listener listener;
+	struct sn_event_ops event_ops;
 	unsigned int events[IBV_EVENT_WQ_FATAL + 1];
 	unsigned int completion_events;
 
@@ -106,6 +106,6 @@ static inline uint64_t *word_at(const struct sim_end *end, size_t at)
 /* Hand @to a packet as if its peer had sent it. A dest_qpn or P_Key of 0 becomes the right one. */
 #define inject(to, ...) sim_inject(to, (struct sn_packet){ .opcode = __VA_ARGS__ })
 void sim_inject(struct sim_end *to, struct sn_packet packet);
-struct sn_envelope sim_envelope_to(const struct sim_end *to);
+struct sn_ip_udp_info sim_envelope_to(const struct sim_end *to);
 
 #endif

@@ -37,7 +37,7 @@ static void check_responder(const struct sn_qp *qp)
 
 	for_each_row(fetch, resp->fetches)
 		owed += fetch->owed;
-	assert_int_equal(owed, resp->owed_fetches);
+	assert_int_equal(owed, resp->owed_responses);
 	if (owed || resp->ack_owed)
 		assert_true(qp->timer.place || !sn_list_is_empty(&qp->replying_node));
 }

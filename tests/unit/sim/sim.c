@@ -18,7 +18,7 @@ enum {
 struct sim_flight {
 	struct sn_list node;
 	uint64_t at_ns;
-	struct sn_envelope envelope;
+	struct sn_ip_udp_info ip_udp;
 	size_t len_bytes;
 	uint8_t bytes[];
 };
@@ -33,16 +33,16 @@ static uint32_t draw(struct sn_nic *nic)
 	return (uint32_t)random_next(&node_of(nic)->sim->seed);
 }
 
-static bool is_range_held(struct sn_nic *nic, uint32_t range)
+static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
 {
 	const struct sim *sim = node_of(nic)->sim;
-	uint32_t index = range - FIRST_RANGE;
+	uint32_t index = qpn_block - FIRST_RANGE;
 
-	return range == nic->range ||
+	return qpn_block == nic->qpn_block ||
 	       (sim->is_one_host && index < SIM_NODES && !sim->nodes[index].has_ended);
 }
 
-static int join_group(struct sn_nic *nic, const struct in6_addr *addr)
+static int join_mcast(struct sn_nic *nic, const struct in6_addr *addr)
 {
 	struct sim_node *node = node_of(nic);
 
@@ -50,7 +50,7 @@ static int join_group(struct sn_nic *nic, const struct in6_addr *addr)
 	return node->join_error ? -node->join_error : (int)node->memberships++;
 }
 
-static void leave_group(struct sn_nic *nic, int handle)
+static void leave_mcast(struct sn_nic *nic, int handle)
 {
 	assert_true(handle >= 0);
 	node_of(nic)->memberships--;
@@ -74,19 +74,19 @@ static void print(struct sn_log *log, const char *sentence)
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_envelope *envelope)
+			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sim_node *node = sn_container_of(link, struct sim_node, link);
 
 	if (node->link_taken >= node->link_room ||
 	    random_percent(&node->sim->seed, node->sim->faults.no_room))
 		return NULL;
-	assert_true(sn_addr_equal(&route->dst, &envelope->dst));
-	envelope->src_port = envelope->dst_port = SN_ROCE_PORT;
-	envelope->ip_id = node->ip_id++;
+	assert_true(sn_addr_equal(&route->dst, &ip_udp->dst));
+	ip_udp->src_port = ip_udp->dst_port = SN_ROCE_PORT;
+	ip_udp->ip_id = node->ip_id++;
 	free(node->reserved);
 	node->reserved = must_alloc(sizeof(struct sim_flight) + sn_packet_bytes(packet));
-	node->reserved->envelope = *envelope;
+	node->reserved->ip_udp = *ip_udp;
 	node->reserved->len_bytes = sn_packet_bytes(packet);
 	return node->reserved->bytes;
 }
@@ -142,13 +142,13 @@ static void enqueue(struct sim_node *to, const struct sim_flight *sent)
 	}
 
 	struct sim_flight *flight = must_alloc(sizeof(*sent) + sent->len_bytes);
-	struct sn_list *later = &to->inbox;
+	struct sn_list *later = &to->rx_buffers;
 
 	memcpy(flight, sent, sizeof(*sent) + sent->len_bytes);
 	flight->at_ns = sim->now_ns + sim->latency_ns;
 	if (random_percent(&sim->seed, sim->faults.reorder))
 		flight->at_ns += random_below(&sim->seed, sim->latency_ns << sim->seed % 8);
-	while (later->prev != &to->inbox && flight_at(later->prev)->at_ns > flight->at_ns)
+	while (later->prev != &to->rx_buffers && flight_at(later->prev)->at_ns > flight->at_ns)
 		later = later->prev;
 	sn_list_init(&flight->node);
 	sn_list_append(later, &flight->node);
@@ -172,10 +172,10 @@ static void commit(struct sn_link *link)
 	from->link_taken++;
 	record(from, &packet);
 
-	uint32_t to = sn_qpn_range(packet.dest_qpn) - FIRST_RANGE;
+	uint32_t to = sn_qpn_block(packet.dest_qpn) - FIRST_RANGE;
 	unsigned int copies = 1;
 
-	if (sn_addr_is_multicast(&flight->envelope.dst)) {
+	if (sn_addr_is_multicast(&flight->ip_udp.dst)) {
 		for_each_row(node, sim->nodes)
 			if (node->memberships && !is_lost(sim, &packet))
 				enqueue(node, flight);
@@ -183,13 +183,13 @@ static void commit(struct sn_link *link)
 	}
 
 	if (packet.dest_qpn == SN_CM_QPN && sim->cm_filter) {
-		to = host_of(from, &flight->envelope.dst);
+		to = host_of(from, &flight->ip_udp.dst);
 		copies = sim->cm_filter->count_copies(sim->cm_filter, &packet);
 	}
-	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->envelope.dst) ||
+	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->ip_udp.dst) ||
 	    is_lost(sim, &packet))
 		return;
-	flight->envelope.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
+	flight->ip_udp.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
 	while (copies--)
 		enqueue(&sim->nodes[to], flight);
 	if (random_percent(&sim->seed, sim->faults.duplicate))
@@ -197,34 +197,34 @@ static void commit(struct sn_link *link)
 }
 
 /* A ticket is the time of the request. */
-static uint64_t request_heartbeat(struct sn_nic *nic, uint32_t range)
+static uint64_t request_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 {
-	(void)range;
+	(void)qpn_block;
 	return nic->now_ns;
 }
 
 /* A node has answered for the time before its oldest unread packet, unless it is stopped. */
-static struct sn_heartbeat read_heartbeat(struct sn_nic *nic, uint32_t range)
+static struct sn_heartbeat read_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 {
 	const struct sim *sim = node_of(nic)->sim;
 
-	if (!is_range_held(nic, range))
+	if (!is_block_held(nic, qpn_block))
 		return (struct sn_heartbeat){ 0 };
 
-	const struct sim_node *node = &sim->nodes[range - FIRST_RANGE];
+	const struct sim_node *node = &sim->nodes[qpn_block - FIRST_RANGE];
 	uint64_t ticket = sim->now_ns;
 
 	if (node->busy_until_ns > sim->now_ns + SN_MS_NS)
 		ticket = 0;
-	else if (!sn_list_is_empty(&node->inbox))
-		ticket = flight_at(node->inbox.next)->at_ns - sim->latency_ns - 1;
-	return (struct sn_heartbeat){ .is_lent = true, .ticket = ticket };
+	else if (!sn_list_is_empty(&node->rx_buffers))
+		ticket = flight_at(node->rx_buffers.next)->at_ns - sim->latency_ns - 1;
+	return (struct sn_heartbeat){ .is_leased = true, .ticket = ticket };
 }
 
-static uint32_t count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t range)
+static uint32_t count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block)
 {
 	(void)qpn;
-	(void)range;
+	(void)qpn_block;
 	return node_of(nic)->sim->overflows;
 }
 
@@ -234,10 +234,10 @@ static void init_node(struct sim *sim, unsigned int index)
 					       .request_heartbeat = request_heartbeat,
 					       .read_heartbeat = read_heartbeat,
 					       .count_overloads = count_overloads,
-					       .join_group = join_group,
-					       .leave_group = leave_group,
+					       .join_mcast = join_mcast,
+					       .leave_mcast = leave_mcast,
 					       .lock_registry = lock_registry,
-					       .is_range_held = is_range_held };
+					       .is_block_held = is_block_held };
 	struct sim_node *node = &sim->nodes[index];
 	struct sn_gid *gids = node->gids.gids;
 
@@ -255,14 +255,14 @@ static void init_node(struct sim *sim, unsigned int index)
 	node->link =
 		(struct sn_link){ .reserve = reserve, .commit = commit, .buffer_bytes = 8 * MIB };
 	node->link_room = node->flush_at_ns = SN_NEVER;
-	sn_list_init(&node->inbox);
+	sn_list_init(&node->rx_buffers);
 	node->nic = (struct sn_nic){ .ops = &ops,
 				     .memory = &sn_process_memory,
 				     .profile = &node->profile,
 				     .gids = &node->gids,
 				     .link = &node->link,
 				     .subject = { .log = &node->log },
-				     .range = FIRST_RANGE + index,
+				     .qpn_block = FIRST_RANGE + index,
 				     .now_ns = sim->now_ns };
 	sn_nic_init(&node->nic);
 }
@@ -293,9 +293,9 @@ void sim_free(struct sim *sim)
 		assert_int_equal(nic->qps.count + nic->keys.count + nic->peers.count, 0);
 		assert_int_equal(nic->timers.count, 0);
 		assert_int_equal(
-			nic->srq_count + nic->mw_count + nic->group_count + node->memberships, 0);
+			nic->srq_count + nic->mw_count + nic->mcast_count + node->memberships, 0);
 		sn_nic_free(nic);
-		sn_list_for_each(waiting, &node->inbox)
+		sn_list_for_each(waiting, &node->rx_buffers)
 			free(flight_at(waiting));
 		free(node->reserved);
 	}
@@ -342,9 +342,9 @@ void sim_transmit(struct sim_node *node)
 
 static uint64_t next_packet_ns(const struct sim_node *node)
 {
-	if (sn_list_is_empty(&node->inbox))
+	if (sn_list_is_empty(&node->rx_buffers))
 		return SN_NEVER;
-	return sn_max(flight_at(node->inbox.next)->at_ns, node->busy_until_ns);
+	return sn_max(flight_at(node->rx_buffers.next)->at_ns, node->busy_until_ns);
 }
 
 static uint64_t next_event_ns(const struct sim_node *node)
@@ -359,12 +359,12 @@ static void receive_batch(struct sim_node *node)
 	uint32_t count = 0;
 
 	for (; count < sim->batch_packets && next_packet_ns(node) <= sim->now_ns; count++) {
-		struct sim_flight *flight = flight_at(node->inbox.next);
+		struct sim_flight *flight = flight_at(node->rx_buffers.next);
 
-		node->inbox.next = flight->node.next;
-		node->inbox.next->prev = &node->inbox;
+		node->rx_buffers.next = flight->node.next;
+		node->rx_buffers.next->prev = &node->rx_buffers;
 		node->inbox_bytes -= flight->len_bytes + SN_PACKET_COST_BYTES;
-		sn_port_receive(&node->nic, &flight->envelope, flight->bytes, flight->len_bytes);
+		sn_port_receive(&node->nic, &flight->ip_udp, flight->bytes, flight->len_bytes);
 		free(flight);
 	}
 	if (count)
@@ -424,7 +424,7 @@ uint64_t sim_run_until_idle(struct sim *sim)
 	return sn_max(sim->records[sim->record_count - 1].at_ns, start_ns) - start_ns;
 }
 
-size_t sim_forge(uint8_t *out, const struct sn_envelope *envelope, const struct sn_packet *packet)
+size_t sim_forge(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet)
 {
 	uint8_t *payload = sn_packet_encode(out, packet);
 
@@ -432,18 +432,18 @@ size_t sim_forge(uint8_t *out, const struct sn_envelope *envelope, const struct 
 		memcpy(payload, packet->payload, packet->payload_bytes);
 	else
 		memset(payload, 0xee, packet->payload_bytes);
-	sn_icrc_seal(envelope, out, sn_packet_bytes(packet));
+	sn_icrc_seal(ip_udp, out, sn_packet_bytes(packet));
 	return sn_packet_bytes(packet);
 }
 
-void sim_inject_bytes(struct sim_node *to, struct sn_envelope envelope, const uint8_t *bytes,
+void sim_inject_bytes(struct sim_node *to, struct sn_ip_udp_info ip_udp, const uint8_t *bytes,
 		      size_t len_bytes)
 {
 	/* A copy of the exact size lets ASan see a read past the end. */
 	uint8_t *copy = must_alloc(sn_max(len_bytes, 1));
 
 	memcpy(copy, bytes, len_bytes);
-	sn_port_receive(&to->nic, &envelope, copy, len_bytes);
+	sn_port_receive(&to->nic, &ip_udp, copy, len_bytes);
 	free(copy);
 }
 

@@ -41,10 +41,10 @@ struct sim_node {
 	uint64_t link_room;
 	uint64_t link_taken;
 
-	struct sn_list inbox;	/* by time of arrival */
-	uint64_t inbox_bytes;	/* what exceeds link.buffer_bytes is dropped */
-	uint64_t busy_until_ns; /* it reads no packet before then */
-	uint64_t flush_at_ns;	/* when held ACKs go */
+	struct sn_list rx_buffers; /* by time of arrival */
+	uint64_t inbox_bytes;	   /* what exceeds link.buffer_bytes is dropped */
+	uint64_t busy_until_ns;	   /* it reads no packet before then */
+	uint64_t flush_at_ns;	   /* when held ACKs go */
 };
 
 /* A packet that a NIC sent. Its payload is not kept. */
@@ -123,10 +123,10 @@ void sim_run_for(struct sim *sim, uint64_t duration_ns);
 uint64_t sim_run_until_idle(struct sim *sim);
 
 /* Build @packet, with a valid ICRC. Without a payload of its own it gets bytes of 0xee. */
-size_t sim_forge(uint8_t *out, const struct sn_envelope *envelope, const struct sn_packet *packet);
+size_t sim_forge(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet);
 
 /* Hand bytes to a NIC at once. It transmits at the next run. */
-void sim_inject_bytes(struct sim_node *to, struct sn_envelope envelope, const uint8_t *bytes,
+void sim_inject_bytes(struct sim_node *to, struct sn_ip_udp_info ip_udp, const uint8_t *bytes,
 		      size_t len_bytes);
 
 /* How many packets with @opcode were sent, lost ones too; and the @nth of them, or -1 the last. */
