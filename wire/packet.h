@@ -38,7 +38,7 @@ enum {
 
 /* Where a packet of SRD or of EFA's UD belongs. */
 struct sn_chunk_header {
-	uint64_t seq; /* of the chunk; its low five bits are its lane */
+	uint64_t seq; /* of the chunk; its low five bits are its slot */
 	uint8_t fragment;
 	uint8_t fragments;
 	uint16_t fragment_bytes; /* of each but the last */

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum {
-	SN_SRD_LANES = 32,
+	SN_SRD_SLOTS = 32,
 	SN_SRD_MAX_FRAGMENTS = 64,
 };
 

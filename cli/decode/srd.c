@@ -8,7 +8,7 @@
 #include "wire/srd.h"
 
 enum {
-	MESSAGES = SN_SRD_LANES + 8,
+	MESSAGES = SN_SRD_SLOTS + 8,
 	MAX_STREAMS = 8192,
 };
 
@@ -33,8 +33,8 @@ struct chunk {
 	bool used;
 };
 
-struct sn_lanes {
-	struct chunk chunks[SN_SRD_LANES];
+struct sn_slots {
+	struct chunk chunks[SN_SRD_SLOTS];
 	struct message messages[MESSAGES];
 };
 
@@ -50,8 +50,8 @@ static bool is_whole(const struct chunk *chunk)
 
 static void close_message(struct sn_stream *stream, struct message *message)
 {
-	for (struct chunk *chunk = stream->lanes->chunks;
-	     chunk < stream->lanes->chunks + SN_SRD_LANES; chunk++)
+	for (struct chunk *chunk = stream->slots->chunks;
+	     chunk < stream->slots->chunks + SN_SRD_SLOTS; chunk++)
 		if (chunk->message == message)
 			chunk->message = NULL;
 	if (message->deed.outcome != SN_REFUSED && message->rnr_problem == SN_NONE)
@@ -116,7 +116,7 @@ static bool belongs(const struct message *message, const struct sn_seen *seen, u
 static struct message *message_for(struct sn_stream *stream, const struct sn_seen *seen,
 				   uint32_t bytes)
 {
-	struct message *messages = stream->lanes->messages, *found = NULL, *room = messages;
+	struct message *messages = stream->slots->messages, *found = NULL, *room = messages;
 
 	for (struct message *message = messages; message < messages + MESSAGES; message++) {
 		if (belongs(message, seen, bytes) && (!found || message->keeper < found->keeper))
@@ -301,16 +301,16 @@ void sn_follow_srd(struct sn_stream *stream, const struct sn_seen *seen)
 {
 	struct sn_story *story = stream->story;
 
-	if (!stream->lanes && story->lane_sets == MAX_STREAMS) {
+	if (!stream->slots && story->slot_sets == MAX_STREAMS) {
 		story->census.unfollowed++;
 		return;
 	}
-	if (!stream->lanes) {
-		stream->lanes = sn_decode_alloc(1, sizeof(*stream->lanes));
-		story->lane_sets++;
+	if (!stream->slots) {
+		stream->slots = sn_decode_alloc(1, sizeof(*stream->slots));
+		story->slot_sets++;
 	}
 
-	struct chunk *chunk = &stream->lanes->chunks[seen->packet.chunk.seq % SN_SRD_LANES];
+	struct chunk *chunk = &stream->slots->chunks[seen->packet.chunk.seq % SN_SRD_SLOTS];
 
 	if (seen->flags & SN_IS_RESPONSE)
 		take_response(stream, chunk, seen);
@@ -320,11 +320,11 @@ void sn_follow_srd(struct sn_stream *stream, const struct sn_seen *seen)
 
 void sn_follow_srd_end(struct sn_stream *stream)
 {
-	struct sn_lanes *lanes = stream->lanes;
+	struct sn_slots *slots = stream->slots;
 
-	if (!lanes)
+	if (!slots)
 		return;
-	for (struct chunk *chunk = lanes->chunks; chunk < lanes->chunks + SN_SRD_LANES; chunk++) {
+	for (struct chunk *chunk = slots->chunks; chunk < slots->chunks + SN_SRD_SLOTS; chunk++) {
 		if (!chunk->message || chunk->problem == SN_NONE)
 			continue;
 
@@ -334,7 +334,7 @@ void sn_follow_srd_end(struct sn_stream *stream)
 			problem->kind = SN_PROBLEM_NO_ANSWER;
 	}
 	for (int i = 0; i < MESSAGES; i++)
-		if (lanes->messages[i].deed.outcome)
-			close_message(stream, &lanes->messages[i]);
-	free(lanes);
+		if (slots->messages[i].deed.outcome)
+			close_message(stream, &slots->messages[i]);
+	free(slots);
 }

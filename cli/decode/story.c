@@ -12,7 +12,7 @@ enum {
 	OP_FLUSH = 0x1c,
 	OP_ATOMIC_WRITE = 0x1d,
 	SERVICE_RD = 0x40,
-	LANE_BITS = 5,
+	SLOT_BITS = 5,
 	MIB = 1 << 20,
 };
 
@@ -25,7 +25,7 @@ static bool is_foreign(const struct sn_seen *seen)
 	/* Others use the opcodes of our SRD too, but without its chunk header. */
 	if (sn_opcodes[opcode].flags & SN_HAS_CHUNK)
 		return seen->flaw || (seen->has_headers &&
-				      (packet->chunk.seq >> LANE_BITS & SN_24_BITS) != packet->psn);
+				      (packet->chunk.seq >> SLOT_BITS & SN_24_BITS) != packet->psn);
 	return !sn_opcodes[opcode].name &&
 	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD || opcode == OP_FLUSH ||
 		opcode == OP_ATOMIC_WRITE);

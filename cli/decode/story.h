@@ -230,7 +230,7 @@ struct sn_story {
 	uint32_t flow_count, connection_count, chosen_count;
 	void *index; /* survey.c's */
 	/* What all streams hold together. */
-	size_t window_items, lane_sets;
+	size_t window_items, slot_sets;
 };
 
 /* Ends the command, with the cause, unless the capture has a story. */

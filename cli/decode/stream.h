@@ -125,7 +125,7 @@ struct sn_stream {
 	uint32_t incident;    /* the latest problem that makes it resend, or SN_NONE */
 	int64_t incident_next;
 
-	struct sn_lanes *lanes; /* srd.c's */
+	struct sn_slots *slots; /* srd.c's */
 
 	bool psn_moves; /* unreliable.c's */
 

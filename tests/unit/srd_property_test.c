@@ -120,7 +120,7 @@ static struct sn_packet draw_packet(struct sim *sim, const struct sim_end *to)
 	if (random_percent(seed, 50))
 		packet.opcode = SN_SRD | random_pick(seed, ops);
 	if (random_percent(seed, 30))
-		packet.chunk.seq += SN_SRD_LANES;
+		packet.chunk.seq += SN_SRD_SLOTS;
 	if (random_percent(seed, 20))
 		random_fill(seed, (uint8_t *)&packet.chunk + random_below(seed, 16), 1);
 	if (random_percent(seed, 20))

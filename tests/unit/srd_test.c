@@ -253,16 +253,16 @@ static void a_send_waits_for_a_receive_and_blocks_no_other(void **state)
 {
 	struct sim *sim = *state;
 
-	for (int i = 0; i < 2 * SN_SRD_LANES; i++)
+	for (int i = 0; i < 2 * SN_SRD_SLOTS; i++)
 		post(sim->a, IBV_WR_SEND);
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 8);
 	sim_run_for(sim, 2 * SN_SRD_TIMEOUT_NS);
 	assert_int_equal(poll_one(&sim->a->send_cq).wr_id, sim->a->sends_posted);
 	assert_no_completion(sim->a);
-	for (int i = 0; i < 2 * SN_SRD_LANES; i++)
+	for (int i = 0; i < 2 * SN_SRD_SLOTS; i++)
 		post_receive(sim->b, 0, 0);
 	sim_run_until_idle(sim);
-	for (int i = 0; i < 2 * SN_SRD_LANES; i++)
+	for (int i = 0; i < 2 * SN_SRD_SLOTS; i++)
 		assert_int_equal(poll_one(&sim->a->send_cq).status, IBV_WC_SUCCESS);
 }
 
@@ -369,7 +369,7 @@ static void a_late_duplicate_is_known_and_a_rebooted_requester_served(void **sta
 		sim_run_for(sim, 2 * SN_SRD_MEMORY_NS);
 		assert_int_equal(sn_cq_count(&sim->b->recv_cq), 1);
 	}
-	packet.chunk.seq = SN_SRD_LANES;
+	packet.chunk.seq = SN_SRD_SLOTS;
 	sim_inject(sim->b, packet);
 	assert_int_equal(sn_cq_count(&sim->b->recv_cq), 2);
 }

@@ -156,7 +156,7 @@ void sn_srd_take_response(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	struct sn_addr_entry *entry =
 		sn_addr_map_get(&qp->srd->paths, &ip_udp->src, packet->src_qpn);
 	struct sn_srd_path *path = entry ? sn_container_of(entry, struct sn_srd_path, entry) : NULL;
-	struct sn_srd_chunk *chunk = path ? &path->lanes[packet->chunk.seq % SN_SRD_LANES] : NULL;
+	struct sn_srd_chunk *chunk = path ? &path->lanes[packet->chunk.seq % SN_SRD_SLOTS] : NULL;
 
 	if (!chunk || !chunk->request || chunk->seq != packet->chunk.seq) {
 		qp->nic->counters.stale_responses++;
@@ -202,7 +202,7 @@ static bool inquire_about_peer(struct sn_qp *qp, struct sn_srd_path *path)
 /* Time in which this process or its local peer was stopped or behind counts against no chunk. */
 static void excuse_absence(struct sn_qp *qp, struct sn_srd_path *path)
 {
-	for (int lane = 0; lane < SN_SRD_LANES; lane++)
+	for (int lane = 0; lane < SN_SRD_SLOTS; lane++)
 		path->lanes[lane].begun_ns = qp->nic->now_ns;
 }
 

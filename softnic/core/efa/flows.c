@@ -17,7 +17,7 @@ struct flow {
 	struct sn_list node; /* among the NIC's, the longest silent first */
 	struct in6_addr own_addr;
 	uint64_t heard_ns;
-	struct sn_srd_lane lanes[SN_SRD_LANES];
+	struct sn_srd_lane lanes[SN_SRD_SLOTS];
 };
 
 static void forget_silent(struct sn_nic *nic, uint64_t silence_ns, uint32_t kept_count)
@@ -27,7 +27,7 @@ static void forget_silent(struct sn_nic *nic, uint64_t silence_ns, uint32_t kept
 
 		if (nic->now_ns - flow->heard_ns < silence_ns)
 			return;
-		for (int i = 0; i < SN_SRD_LANES; i++)
+		for (int i = 0; i < SN_SRD_SLOTS; i++)
 			free(flow->lanes[i].message);
 		sn_list_remove(&flow->node);
 		sn_addr_map_remove(&nic->srd_flows, &flow->entry);
@@ -73,7 +73,7 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_ip_udp_in
 	sn_list_remove(&flow->node);
 	sn_list_append(&nic->srd_flow_list, &flow->node);
 
-	struct sn_srd_lane *lane = &flow->lanes[packet->chunk.seq % SN_SRD_LANES];
+	struct sn_srd_lane *lane = &flow->lanes[packet->chunk.seq % SN_SRD_SLOTS];
 
 	if (lane->seq > packet->chunk.seq && lane->seq - packet->chunk.seq > REBOOT_SEQS &&
 	    nic->now_ns - lane->heard_ns >= SN_SRD_MEMORY_NS)
@@ -96,7 +96,7 @@ void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answe
 		if (nic->now_ns - flow->heard_ns > within_ns)
 			return;
 		for (const struct sn_srd_lane *lane = flow->lanes;
-		     lane < flow->lanes + SN_SRD_LANES; lane++) {
+		     lane < flow->lanes + SN_SRD_SLOTS; lane++) {
 			request.psn = lane->psn;
 			request.chunk.seq = lane->seq;
 			if (lane->is_done && nic->now_ns - lane->heard_ns <= within_ns)

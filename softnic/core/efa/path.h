@@ -62,7 +62,7 @@ struct sn_srd_path {
 	/* A bit for each lane. */
 	uint32_t open_lanes;
 	uint32_t sending_lanes;
-	struct sn_srd_chunk lanes[SN_SRD_LANES];
+	struct sn_srd_chunk lanes[SN_SRD_SLOTS];
 };
 
 struct sn_srd {

@@ -207,7 +207,7 @@ void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
 static void free_lane(struct sn_srd_chunk *chunk)
 {
 	struct sn_srd_path *path = chunk->request->path;
-	uint32_t bit = 1U << chunk->seq % SN_SRD_LANES;
+	uint32_t bit = 1U << chunk->seq % SN_SRD_SLOTS;
 
 	path->open_lanes &= ~bit;
 	path->sending_lanes &= ~bit;

@@ -61,7 +61,7 @@ static struct sn_packet packet_for(const struct sn_qp *qp, const struct sn_srd_c
 		.opcode = sn_qp_service(qp) |
 			  (op == SN_OP_WRITE_ONLY_IMM && !is_last(chunk) ? SN_OP_WRITE_ONLY : op),
 		.dest_qpn = request->path->qpn,
-		.psn = chunk->seq / SN_SRD_LANES & SN_24_BITS,
+		.psn = chunk->seq / SN_SRD_SLOTS & SN_24_BITS,
 		.qkey = request->qkey,
 		.src_qpn = qp->qpn,
 		.chunk = { .seq = chunk->seq,
@@ -132,10 +132,10 @@ static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int 
 /* Lanes are used in turn, so that a datagram's late fragments seldom meet the next one's. */
 static unsigned int free_lane(const struct sn_srd_path *path, uint64_t chunk_count)
 {
-	unsigned int lane = chunk_count % SN_SRD_LANES;
+	unsigned int lane = chunk_count % SN_SRD_SLOTS;
 
 	while (path->open_lanes >> lane & 1)
-		lane = (lane + 1) % SN_SRD_LANES;
+		lane = (lane + 1) % SN_SRD_SLOTS;
 	return lane;
 }
 
@@ -149,7 +149,7 @@ static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_
 
 	path->lanes[lane] = (struct sn_srd_chunk){
 		.request = request,
-		.seq = srd->chunk_count * SN_SRD_LANES + lane,
+		.seq = srd->chunk_count * SN_SRD_SLOTS + lane,
 		.offset_bytes = request->begun_bytes,
 		.len_bytes = len_bytes,
 		.fragments = fragments,
