@@ -31,7 +31,7 @@ struct sn_route {
 	struct in6_addr dst;
 	unsigned int ifindex; /* the interface to leave by, or 0 for any */
 	uint8_t tos;
-	bool local; /* @dst is an address of this host */
+	bool is_on_host;
 };
 
 static inline bool sn_gids_include(const struct sn_gid_table *table, const struct in6_addr *addr)

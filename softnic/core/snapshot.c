@@ -68,7 +68,7 @@ static void describe_srd(struct sn_qp_status *status, const struct sn_qp *qp)
 
 		if (!path)
 			continue;
-		status->peer_is_local = path->route.local;
+		status->peer_is_local = path->route.is_on_host;
 		status->peer_qpn = path->qpn;
 		status->peer_addr = path->route.dst;
 		status->unacked_packets = __builtin_popcount(path->open_lanes);
@@ -89,7 +89,7 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 	status->has_srq = qp->srq;
 	status->mtu_bytes = qp->peer ? qp->mtu_bytes : 0;
 	status->has_peer = qp->peer && (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC);
-	status->peer_is_local = status->has_peer && qp->route.local;
+	status->peer_is_local = status->has_peer && qp->route.is_on_host;
 	status->peer_qpn = qp->attr.dest_qp_num;
 	status->addr = qp->route.src;
 	status->peer_addr = qp->route.dst;

@@ -151,7 +151,7 @@ static void send_owed_acks(struct sn_forwarder *forwarder, uint32_t qpn_block)
 		if (!sn_owed_ack_read(record, &ack, &route))
 			continue;
 		sn_relay_build(forwarder->reuseport->port, &route, &ack, NULL, &relay);
-		if (route.local)
+		if (route.is_on_host)
 			pass_on(forwarder, sn_qpn_block(ack.dest_qpn), &relay);
 		else
 			sn_teardown_send(forwarder->reuseport, &route, &relay);
@@ -186,7 +186,7 @@ void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 	sn_registry_for_each(record, registry) {
 		if (sn_cm_id_block(record->local_id) != qpn_block)
 			continue;
-		if (record->route.local)
+		if (record->route.is_on_host)
 			forward_teardown_mads(forwarder, record);
 		else
 			sn_teardown_add(&forwarder->teardown, record);

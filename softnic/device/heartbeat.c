@@ -111,7 +111,7 @@ static void take_owed_acks(struct sn_device *device, uint32_t qpn_block)
 
 	for (const struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS;
 	     record++) {
-		if (!sn_owed_ack_read(record, &ack, &route) || !route.local ||
+		if (!sn_owed_ack_read(record, &ack, &route) || !route.is_on_host ||
 		    !is_awaited(&device->nic, qpn_block, &ack))
 			continue;
 		/* It may overtake a READ's response, which must then cost no retry. */

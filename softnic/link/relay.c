@@ -146,7 +146,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 
 	relay->is_reserved = false;
-	if (!route->local || !relay->lease->host_shm)
+	if (!route->is_on_host || !relay->lease->host_shm)
 		return relay->inner->reserve(relay->inner, route, packet, ip_udp);
 	/* Only its payload tells which process a CM message is for. */
 	if (packet->dest_qpn == SN_CM_QPN && sn_packet_bytes(packet) == SN_CM_PACKET_BYTES)

@@ -199,7 +199,7 @@ static void explain_absence(struct sn_cm_id *id, const char *peer)
 	sn_log_hold(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id),
 		    "rdma_connect was refused: no rdma_cm id of that port space listens at %s "
 		    "(every peer needs the same --port)%s",
-		    peer, id->route.local ? sn_nic_other_user_hint(nic).text : "");
+		    peer, id->route.is_on_host ? sn_nic_other_user_hint(nic).text : "");
 	if (nic->now_ns - cm->refused_since_ns >= SN_CM_WARNING_NS) {
 		sn_log_release_one(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id));
 		cm->refused_since_ns = 0;

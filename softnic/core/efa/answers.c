@@ -212,7 +212,7 @@ static bool give_up_if_late(struct sn_qp *qp, struct sn_srd_path *path,
 	enum sn_srd_outcome outcome =
 		path->ever_answered ? SN_SRD_UNRESPONSIVE : SN_SRD_UNREACHABLE;
 	uint64_t timeout_ns =
-		sn_max(SN_SRD_TIMEOUT_NS, path->route.local ? 0 : qp->nic->min_timeout_ns);
+		sn_max(SN_SRD_TIMEOUT_NS, path->route.is_on_host ? 0 : qp->nic->min_timeout_ns);
 
 	if (qp->nic->now_ns - chunk->begun_ns < timeout_ns)
 		return false;
@@ -251,7 +251,7 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 	bool has_looked = false;
 
 	if (qp->nic->now_ns - path->checked_ns > ABSENCE_NS ||
-	    (path->route.local && qp->nic->now_ns - path->caught_up_ns > ABSENCE_NS))
+	    (path->route.is_on_host && qp->nic->now_ns - path->caught_up_ns > ABSENCE_NS))
 		excuse_absence(qp, path);
 	path->checked_ns = qp->nic->now_ns;
 	for (uint32_t left = path->open_lanes; left; left &= left - 1) {
@@ -262,7 +262,7 @@ static void check_path(struct sn_qp *qp, struct sn_srd_path *path)
 			return;
 		if (chunk->unsent || !has_come(qp, chunk->resend_at_ns))
 			continue;
-		if (!has_looked && path->route.local && !inquire_about_peer(qp, path)) {
+		if (!has_looked && path->route.is_on_host && !inquire_about_peer(qp, path)) {
 			give_up_on_ended(qp, path, chunk);
 			return;
 		}

@@ -192,7 +192,7 @@ void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
 		sn_srd_fail_locally(qp, request, SN_SRD_INTERNAL_ERROR, "out of memory");
 		return;
 	}
-	qp->nic->has_local_posts |= path->route.local;
+	qp->nic->has_local_posts |= path->route.is_on_host;
 	request->path = path;
 	request->qkey = posting->qkey;
 	request->rand = sn_random_next(&srd->random);

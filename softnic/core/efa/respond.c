@@ -37,9 +37,9 @@ static bool begin_answer(const struct arrival *in, struct sn_packet *answer,
 	const struct sn_gid_table *gids = in->nic->gids;
 	struct sn_route route = { .src = in->ip_udp->dst,
 				  .dst = in->ip_udp->src,
-				  .local = sn_gids_include(gids, &in->ip_udp->src) };
+				  .is_on_host = sn_gids_include(gids, &in->ip_udp->src) };
 
-	if (!route.local || IN6_IS_ADDR_LINKLOCAL(&route.dst))
+	if (!route.is_on_host || IN6_IS_ADDR_LINKLOCAL(&route.dst))
 		route.ifindex = gids->netdev_index;
 	answer->dest_qpn = in->packet->src_qpn;
 	answer->src_qpn = in->packet->dest_qpn;

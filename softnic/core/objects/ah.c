@@ -54,7 +54,7 @@ static bool route_to_group(const struct sn_gid_table *table, struct sn_route *ro
 static bool check_reach(const struct sn_gid_table *table, const struct sn_route *route,
 			struct sn_why *why)
 {
-	if (route->local)
+	if (route->is_on_host)
 		return true;
 	if (!table->netdev_index)
 		return sn_because(why,
@@ -79,8 +79,8 @@ int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 
 	*route = (struct sn_route){ .src = source->addr, .tos = attr->grh.traffic_class };
 	memcpy(&route->dst, attr->grh.dgid.raw, sizeof(route->dst));
-	route->local = sn_gids_include(table, &route->dst);
-	if (!route->local)
+	route->is_on_host = sn_gids_include(table, &route->dst);
+	if (!route->is_on_host)
 		route->ifindex = table->netdev_index;
 	else if (IN6_IS_ADDR_LINKLOCAL(&route->dst) || IN6_IS_ADDR_LINKLOCAL(&route->src))
 		route->ifindex = source->ifindex;

@@ -27,7 +27,7 @@ static const char *hint_for_silence(struct sn_qp *qp, struct sn_why *room)
 {
 	uint32_t qpn = qp->attr.dest_qp_num, swapped = bswap_32(qpn);
 
-	if (!qp->route.local || qp->requester.ever_answered || !qpn || swapped > SN_24_BITS ||
+	if (!qp->route.is_on_host || qp->requester.ever_answered || !qpn || swapped > SN_24_BITS ||
 	    swapped == qpn || !sn_nic_is_block_held(qp->nic, sn_qpn_block(swapped)) ||
 	    (sn_qpn_block(swapped) != sn_qpn_block(qpn) &&
 	     sn_nic_is_block_held(qp->nic, sn_qpn_block(qpn))))

@@ -23,7 +23,7 @@ void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const
 bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
 			uint32_t psn, uint32_t count, struct sn_why *why)
 {
-	if (!nic->nak_reasons || !route->local)
+	if (!nic->nak_reasons || !route->is_on_host)
 		return false;
 
 	const struct sn_nak_reason *reason =

@@ -39,7 +39,7 @@ void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
  */
 struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, uint32_t qpn)
 {
-	struct in6_addr addr = route->local ? in6addr_loopback : route->dst;
+	struct in6_addr addr = route->is_on_host ? in6addr_loopback : route->dst;
 	uint32_t qpn_block = sn_qpn_block(qpn);
 	uint32_t key = qpn_block;
 	struct sn_peer *peer;

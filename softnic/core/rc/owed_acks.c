@@ -40,7 +40,7 @@ void sn_owed_acks_record(struct sn_qp *qp)
  */
 bool sn_owed_acks_allow_delay(const struct sn_qp *qp)
 {
-	return !qp->nic->owed_acks.records || (qp->responder.ack_record && qp->route.local);
+	return !qp->nic->owed_acks.records || (qp->responder.ack_record && qp->route.is_on_host);
 }
 
 void sn_owed_acks_detach(struct sn_qp *qp)

@@ -58,7 +58,7 @@ void sn_requester_enqueue(struct sn_qp *qp, struct sn_send_wqe *wqe)
 	wqe->first_seq = qp->requester.posted_seq;
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	qp->requester.posted_seq += wqe->packets;
-	qp->nic->has_local_posts |= route_of(qp, wqe)->local;
+	qp->nic->has_local_posts |= route_of(qp, wqe)->is_on_host;
 	sn_requester_wake(qp);
 }
 

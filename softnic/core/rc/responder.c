@@ -336,7 +336,7 @@ static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_why why;
 
-	if (!qp->route.local || !qp->responder.established || !packet->ack_request)
+	if (!qp->route.is_on_host || !qp->responder.established || !packet->ack_request)
 		return;
 	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x%s",
 		   qp->attr.dest_qp_num,

@@ -69,7 +69,7 @@ void sn_retry_on_send(struct sn_qp *qp)
 		req->timeout_at_ns = after(qp, timeout_ns(qp));
 	if (!req->silence.since_ns)
 		req->silence.since_ns = qp->nic->now_ns;
-	if (!req->look_at_ns && qp->route.local)
+	if (!req->look_at_ns && qp->route.is_on_host)
 		req->look_at_ns = after(qp, LOOK_NS);
 	req->probe_at_ns = after(qp, req->probe_delay_ns);
 	req->stall_at_ns = after(qp, STALL_NS);
@@ -129,11 +129,11 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	struct sn_nic *nic = qp->nic;
 	uint32_t active_bytes = nic->gids->active_mtu_bytes;
 
-	if (qp->route.local && !sn_nic_is_block_held(nic, sn_qpn_block(qp->attr.dest_qp_num))) {
+	if (qp->route.is_on_host && !sn_nic_is_block_held(nic, sn_qpn_block(qp->attr.dest_qp_num))) {
 		*why = cause_of_absence(qp);
 		return why->text;
 	}
-	if (!qp->route.local &&
+	if (!qp->route.is_on_host &&
 	    sn_min(qp->mtu_bytes, sn_oldest_send(qp)->len_bytes) > active_bytes) {
 		sn_why_set(why, "The path MTU, %u, is above the port's active MTU, %u",
 			   qp->mtu_bytes, active_bytes);
@@ -151,7 +151,7 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	sn_why_set(why,
 		   "It never answered: check that it is in RTR, %sand that each side has the "
 		   "other's QP number and GID. With --verbose the peer says why it drops packets",
-		   qp->route.local ? "" : "that its UDP port is ours and open, ");
+		   qp->route.is_on_host ? "" : "that its UDP port is ours and open, ");
 	return why->text;
 }
 
@@ -183,7 +183,7 @@ static void try_again(struct sn_qp *qp)
 /* A delay or a loss in this host's own queues is not the network's, and so costs no retry. */
 static bool was_host_overloaded(struct sn_qp *qp)
 {
-	return qp->route.local && sn_liveness_take_overload(qp->nic, qp->qpn, qp->attr.dest_qp_num,
+	return qp->route.is_on_host && sn_liveness_take_overload(qp->nic, qp->qpn, qp->attr.dest_qp_num,
 							    &qp->requester.overloads);
 }
 
@@ -218,7 +218,7 @@ static void on_timeout(struct sn_qp *qp)
 	struct sn_requester *req = &qp->requester;
 
 	/* look_for_peer() makes the timeout due again once the peer has caught up. */
-	if (qp->route.local && !sn_liveness_is_silent(&req->silence.inquiry)) {
+	if (qp->route.is_on_host && !sn_liveness_is_silent(&req->silence.inquiry)) {
 		if (!req->silence.is_overdue)
 			sn_log_verbose(
 				qp,
@@ -236,7 +236,7 @@ static void on_timeout(struct sn_qp *qp)
 	if (retry(qp))
 		return;
 	/* A peer on another host shows no heartbeat, so it gets a fixed time. */
-	if (!qp->route.local && qp->nic->now_ns - req->silence.since_ns < qp->nic->min_timeout_ns)
+	if (!qp->route.is_on_host && qp->nic->now_ns - req->silence.since_ns < qp->nic->min_timeout_ns)
 		try_again(qp);
 	else
 		give_up(qp);

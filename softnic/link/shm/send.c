@@ -78,7 +78,7 @@ static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_rou
 {
 	static const struct sn_shm_path by_udp;
 
-	if (!shm->key || !route->local)
+	if (!shm->key || !route->is_on_host)
 		return &by_udp;
 
 	struct sn_shm_path *path = &shm->paths[qpn_block];

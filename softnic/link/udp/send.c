@@ -196,7 +196,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 	struct sn_backlog *backlog = NULL;
 
-	if (route->local && udp->io && !find_local_room(udp, route, packet, &backlog))
+	if (route->is_on_host && udp->io && !find_local_room(udp, route, packet, &backlog))
 		return NULL;
 	udp->reserved = (struct sn_udp_batch){ .route = *route,
 					       .qpn_block = qpn_block,
