@@ -18,6 +18,7 @@ DATA_PATH_CFLAGS = $(AM_CFLAGS) $(SPEED_CFLAGS)
 libwire_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libwire_la_LIBADD = $(ISAL_LIBS) $(PCAP_LIBS)
 libwire_la_SOURCES = \
+	wire/base.h \
 	wire/batch.c wire/batch.h \
 	wire/bytes.h \
 	wire/cm.c wire/cm.h \
@@ -186,7 +187,7 @@ EXTRA_DIST = CHANGELOG.md LICENSE README.md docs quickstart
 
 include softnic/softnic.am
 include cli/cli.am
-include cli/decode.am
+include decode/decode.am
 include examples/examples.am
 include fabric_prov/fabric.am
 include packaging.am

@@ -40,9 +40,6 @@ enum sn_contents {
 
 enum sn_contents sn_cli_contents_of(const char *path);
 
-/* Finish a line that stands at column @margin, and go on from that column on further ones. */
-void sn_cli_put_wrapped(FILE *out, int margin, const char *text);
-
 struct sn_cli_arguments {
 	char **operands;
 	bool names_pcap; /* --pcap was given here, and not inherited */

@@ -9,10 +9,6 @@
 #include "softnic/netem/rule.h"
 #include "softnic/os/report.h"
 
-enum {
-	COLUMNS = 100
-};
-
 void sn_cli_die(const char *format, ...)
 {
 	char sentence[SN_LINE_BYTES];
@@ -64,19 +60,4 @@ enum sn_contents sn_cli_contents_of(const char *path)
 		return SN_HOLDS_OTHER_DATA;
 	pcap_close(capture);
 	return SN_HOLDS_CAPTURE;
-}
-
-void sn_cli_put_wrapped(FILE *out, int margin, const char *text)
-{
-	size_t room = COLUMNS - margin;
-
-	while (strlen(text) > room) {
-		const char *space = memrchr(text, ' ', room + 1);
-
-		if (!space)
-			break;
-		fprintf(out, "%.*s\n%*s", (int)(space - text), text, margin, "");
-		text = space + 1;
-	}
-	fprintf(out, "%s\n", text);
 }

@@ -10,10 +10,11 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "cli/decode/decode.h"
 #include "cli/lessons.h"
+#include "decode/decode.h"
 #include "softnic/host/names.h"
 #include "softnic/os/report.h"
+#include "wire/packet.h"
 
 static bool asks_for_list(char **argv)
 {
@@ -109,7 +110,12 @@ static void show_packets(const char *path, uint16_t port)
 		return;
 	}
 	puts("\nOn the wire:\n");
-	sn_decode_tell(stdout, path, port);
+	dec_decode(stdout, &(struct dec_options){ .path = path,
+						  .port = port ? port : SN_ROCE_PORT,
+						  .all = true,
+						  .packets = true,
+						  .omit_name = true,
+						  .on_fatal = sn_cli_die });
 }
 
 /* A packager may have left the sources out. */

@@ -1,5 +1,6 @@
 #include "wire/batch.h"
 
+#include "wire/base.h"
 #include "wire/bytes.h"
 #include "wire/packet.h"
 
@@ -8,11 +9,6 @@ enum {
 	PKEY_AT = 2,
 	DMA_BYTES_AT = SN_BTH_BYTES + 12,
 };
-
-static size_t least(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
 
 static bool starts_packet(const struct sn_udp *udp, size_t at)
 {
@@ -31,9 +27,9 @@ static struct sn_segment segment_at(struct sn_batch *batch, size_t at, size_t se
 	const struct sn_udp *udp = batch->udp;
 	struct sn_segment segment = { .ip_udp = udp->ip_udp,
 				      .bytes = udp->payload + at,
-				      .len_bytes = least(segment_bytes, udp->len_bytes - at) };
+				      .len_bytes = sn_min(segment_bytes, udp->len_bytes - at) };
 
-	segment.captured_bytes = least(segment.len_bytes, udp->captured_bytes - at);
+	segment.captured_bytes = sn_min(segment.len_bytes, udp->captured_bytes - at);
 	if (at && segment_bytes && sn_addr_is_ipv4(&segment.ip_udp.dst))
 		segment.ip_udp.ip_id += at / segment_bytes;
 	if (segment.captured_bytes == segment.len_bytes)
@@ -57,7 +53,7 @@ static bool splits_into(struct sn_batch *batch, size_t segment_bytes)
 
 static bool find_boundary(struct sn_batch *batch)
 {
-	size_t limit = least(batch->udp->captured_bytes - SN_BTH_BYTES, SN_MAX_PACKET_BYTES);
+	size_t limit = sn_min(batch->udp->captured_bytes - SN_BTH_BYTES, SN_MAX_PACKET_BYTES);
 
 	for (size_t bytes = MIN_PACKET_BYTES; bytes <= limit; bytes += 4) {
 		if (splits_into(batch, bytes)) {
@@ -86,7 +82,7 @@ static void judge_by_first_packet(struct sn_batch *batch)
 
 	size_t payload_bytes = udp->len_bytes - framing_bytes;
 
-	if (stated_bytes <= least(udp->len_bytes - MIN_PACKET_BYTES, SN_MAX_PACKET_BYTES))
+	if (stated_bytes <= sn_min(udp->len_bytes - MIN_PACKET_BYTES, SN_MAX_PACKET_BYTES))
 		batch->segment_bytes = stated_bytes;
 	else if (info->flags & SN_HAS_CHUNK)
 		batch->unsized = payload_bytes > SN_MAX_MTU_BYTES - SN_SRD_EXTRA_BYTES;

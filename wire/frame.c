@@ -7,6 +7,7 @@
 #include <pcap/dlt.h>
 #include <string.h>
 
+#include "wire/base.h"
 #include "wire/bytes.h"
 
 /* A layer is named by its EtherType, or else by one of these. */
@@ -226,7 +227,7 @@ static uint32_t step(struct walk *walk, uint32_t layer)
 
 static const struct link *find_link(int type)
 {
-	for (size_t i = 0; i < sizeof(links) / sizeof(links[0]); i++)
+	for (size_t i = 0; i < SN_ARRAY_SIZE(links); i++)
 		if (links[i].type == type)
 			return &links[i];
 	return NULL;

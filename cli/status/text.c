@@ -4,13 +4,14 @@
 
 #include "cli/cli.h"
 #include "cli/status/print.h"
+#include "decode/wrap.h"
 #include "softnic/core/cm/exchange.h"
 #include "softnic/core/objects/names.h"
 
 /* After @label, and under its end on further lines. */
 static void print_wrapped(int indent, const char *label, const char *text)
 {
-	sn_cli_put_wrapped(stdout, printf("%*s%-10s", indent, "", label), text);
+	dec_put_wrapped(stdout, printf("%*s%-10s", indent, "", label), text);
 }
 
 static void print_reasons(int indent, const struct sn_reasons *reasons)

@@ -3,30 +3,12 @@
 #define SOFTNIC_UTIL_UTIL_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-#define SN_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#include "wire/base.h"
+
 #define sn_container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
-#define SN_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define SN_COLD __attribute__((cold, noinline)) /* out of the way of the data path */
 #define SN_EXPORT __attribute__((visibility("default")))
-
-#define SN_US_NS UINT64_C(1000)
-#define SN_MS_NS UINT64_C(1000000)
-#define SN_SECOND_NS UINT64_C(1000000000)
-#define SN_NEVER UINT64_MAX
-
-static inline uint64_t sn_min(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
-static inline uint64_t sn_max(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
 
 /* The least power of two that is at least @n, which is at most 2^31. */
 static inline uint32_t sn_round_up_pow2(uint32_t n)

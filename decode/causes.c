@@ -1,0 +1,222 @@
+/* The likely cause of each problem, and what to look at. */
+#include "decode/problem.h"
+#include "wire/srd.h"
+
+#define EARLY_RESENDING                                                                      \
+	"A sender may also resend early, to probe for loss: softnic does after a few round " \
+	"trips, on a path that has lost packets."
+
+static const char *of_rejection(const struct dec_problem *problem)
+{
+	bool sidr = problem->wanted == SN_CM_SIDR_REP;
+
+	if (problem->value == (sidr ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
+		return "Nothing listens on that port and address. Start the server first, and "
+		       "check "
+		       "the port and the address that it binds.";
+	if (problem->value == (sidr ? SN_SIDR_REJECTED : SN_REJ_CONSUMER))
+		return "The program called rdma_reject(), or destroyed its id or ended before it "
+		       "accepted. The private data may say why.";
+	if (problem->value == (sidr ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
+		return "The peer is out of memory, QPs or connection ids.";
+	if (!sidr && problem->value == SN_REJ_TIMEOUT)
+		return "One side stopped waiting: the other took too long to accept, or the id was "
+		       "destroyed while it connected.";
+	if (!sidr && problem->value == SN_REJ_STALE)
+		return "The peer still has a connection with this QP number, from before a "
+		       "restart. "
+		       "Connecting again works.";
+	if (!sidr && problem->value == SN_REJ_BAD_MTU)
+		return "The two ports have different active MTUs.";
+	if (!sidr && problem->value == SN_REJ_BAD_GID)
+		return "The address in the request is not in the peer's GID table: look for NAT, "
+		       "or "
+		       "for an address on another interface.";
+	return "The peer's connection manager refused the request's parameters.";
+}
+
+static const char *of_refusal(struct dec_story *story, const struct dec_problem *problem)
+{
+	struct dec_seen request = { 0 };
+
+	if (problem->about != DEC_NONE)
+		dec_story_packet(story, problem->about, &request);
+	if (problem->kind == DEC_PROBLEM_OPERATIONAL && request.flags & SN_IS_SEND)
+		return "The posted receive is bad: its L_Key is wrong or its MR is not writable. "
+		       "Soft-RoCE also answers so when the message is longer than the receive "
+		       "buffer.";
+	if (problem->kind == DEC_PROBLEM_OPERATIONAL)
+		return "The responder failed by itself: a bad receive, an overrun CQ, or memory "
+		       "that "
+		       "it could not reach. See its completions and async events.";
+	if (request.flags & SN_IS_SEND)
+		return "The message is longer than the posted receive, or the two QPs have "
+		       "different "
+		       "path MTUs.";
+	if (request.flags & (SN_IS_READ | SN_IS_ATOMIC))
+		return "The responder's qp_access_flags lack this operation, more READs and "
+		       "atomics "
+		       "are in flight than its max_dest_rd_atomic, or an atomic is misaligned.";
+	return "The responder's qp_access_flags lack this operation, or the two QPs have different "
+	       "path MTUs.";
+}
+
+static const char *of_silence(struct dec_story *story, const struct dec_problem *problem)
+{
+	struct dec_seen seen;
+
+	dec_story_packet(story, problem->packet, &seen);
+	if (seen.record.talk != DEC_NONE)
+		return "The peer has no RDMA device at that address, a firewall drops RoCE's UDP "
+		       "port, "
+		       "or the program there never accepts.";
+	if (problem->detail == DEC_ANSWERED_BEFORE)
+		return "The peer answered before, so its QP was destroyed or failed, its process "
+		       "ended, or the path broke or drops packets this large. After retry_cnt "
+		       "tries "
+		       "the requester gets IBV_WC_RETRY_EXC_ERR.";
+	return "The peer's QP is not in RTR or is gone, a QP number or GID is wrong on either "
+	       "side, or the path drops the packets or their answers (firewall, MTU). After "
+	       "retry_cnt tries the requester gets IBV_WC_RETRY_EXC_ERR.";
+}
+
+static const char *of_loss(const struct dec_problem *problem)
+{
+	if (problem->detail == DEC_UNRELIABLE)
+		return "The network dropped them, and the receiver then drops their whole message "
+		       "without a word; or the capture missed them.";
+	if (problem->detail == DEC_CORRUPTED)
+		return "The packet was damaged on its way.";
+	if (problem->detail == DEC_PLAIN)
+		return "A drop on the way: a full queue without PFC, a full socket buffer, a "
+		       "filter, or "
+		       "a bad link. Look at the discard counters.";
+	if (problem->detail == DEC_BEFORE_CAPTURE)
+		return "A drop between the packet's sender and the capture point: a full queue "
+		       "without "
+		       "PFC, a filter, or a bad link. Look at the discard counters there.";
+	if (problem->kind == DEC_PROBLEM_RESPONSE_LOSS)
+		return "A drop between the capture point and the requester, or the response was "
+		       "still on its way. " EARLY_RESENDING;
+	return "A drop between the capture point and the packet's receiver: a full queue without "
+	       "PFC, a full socket buffer, a filter, or a bad link. Look at the discard counters "
+	       "there.";
+}
+
+static const char *of_duplicate(struct dec_story *story, const struct dec_problem *problem)
+{
+	struct dec_seen seen;
+
+	dec_story_packet(story, problem->packet, &seen);
+	switch (seen.packet.opcode & SN_SERVICE_MASK) {
+	case SN_RC:
+		return "The network or the capture repeated it. " EARLY_RESENDING
+		       " The responder executes it only once.";
+	case SN_UC:
+		return "The network or the capture repeated it. UC then executes a message of one "
+		       "packet twice, and may drop a longer one.";
+	case SN_UD:
+		return "The network or the capture repeated it. UD does not notice: a second copy "
+		       "that arrives is delivered too, and uses up a receive.";
+	default:
+		return "The network or the capture repeated it. The receiver takes it only once.";
+	}
+}
+
+static const char *const usual[DEC_PROBLEM_KINDS] = {
+	[DEC_PROBLEM_ACCESS] =
+		"The R_Key is wrong or stale, the range runs outside its MR, or the MR "
+		"lacks the remote access flag. Both QPs are now in the error state.",
+	[DEC_PROBLEM_PSN_MISMATCH] = "The responder's rq_psn is not the requester's sq_psn.",
+	[DEC_PROBLEM_RNR_STUCK] =
+		"No receive is posted. Unless the capture ended first, the requester "
+		"used up rnr_retry and got IBV_WC_RNR_RETRY_EXC_ERR. Post receives "
+		"before the peer can send.",
+	[DEC_PROBLEM_VIOLATION] =
+		"A fault in the sender's RoCE implementation, or two QPs that send "
+		"to the same one.",
+	[DEC_PROBLEM_MALFORMED] =
+		"Something else than RoCE uses this UDP port, or the sender's RoCE "
+		"implementation is at fault.",
+	[DEC_PROBLEM_BAD_ICRC] =
+		"The packet was damaged before the capture point, by a link, a switch "
+		"or the sender's memory. Its receiver drops it.",
+	[DEC_PROBLEM_TIMEOUT] =
+		"The last packets of a burst or their ACK were lost, so that no NAK could "
+		"tell; or the responder was slow, or not yet in RTR. " EARLY_RESENDING,
+	[DEC_PROBLEM_ACK_LOSS] =
+		"The ACK was lost after the capture point, or came too late for the "
+		"requester's timeout; or the network repeated the request. " EARLY_RESENDING,
+	[DEC_PROBLEM_RNR] =
+		"The receive was posted late. Post receives earlier or post more; a lower "
+		"min_rnr_timer shortens the stall.",
+	[DEC_PROBLEM_CM_REPEAT] =
+		"The message or its answer was lost, or the peer was slow to answer.",
+	[DEC_PROBLEM_REORDER] = "The packets take more than one path or queue: a bond, or ECMP or "
+				"adaptive routing by packet. The receiver takes it for loss.",
+	[DEC_PROBLEM_ECN] =
+		"A switch's queue passed its ECN threshold: more is sent to one port than "
+		"it can carry.",
+	[DEC_PROBLEM_CNP] =
+		"The CNP's sender got packets with ECN marks, and congestion control now "
+		"cuts the QP's rate.",
+};
+
+static const char *of_srd(const struct dec_problem *problem)
+{
+	static const char *const refusals[] = {
+		[SN_SRD_BAD_RKEY] = "The R_Key, the range or the MR's access flags are wrong.",
+		[SN_SRD_BAD_QPN] = "The peer has no such QP, or the Q_Key is wrong.",
+		[SN_SRD_RECEIVE_TOO_SHORT] = "The message is longer than the posted receive.",
+		[SN_SRD_BAD_STATUS] = "The posted receive has a bad SGE.",
+		[SN_SRD_UNKNOWN_PEER] = "RDMA needs an AH for the requester in the target's PD.",
+	};
+
+	if (problem->about != DEC_NONE)
+		return problem->value < SN_ARRAY_SIZE(refusals) && refusals[problem->value]
+			       ? refusals[problem->value]
+			       : "The responder failed by itself.";
+	if (problem->kind == DEC_PROBLEM_RNR || problem->kind == DEC_PROBLEM_RNR_STUCK)
+		return "No receive was posted in time. Post receives earlier, or post more.";
+	if (problem->kind == DEC_PROBLEM_NO_ANSWER)
+		return "The peer's process has ended or is stopped, or the path drops the packets.";
+	return "A fragment or an answer was lost, or the responder was slow. SRD resends the whole "
+	       "chunk after four round trips, or 5 ms at least.";
+}
+
+const char *dec_likely_cause(struct dec_story *story, const struct dec_problem *problem)
+{
+	switch (problem->detail) {
+	case DEC_OF_SRD:
+		return of_srd(problem);
+	case DEC_LATE:
+		return usual[DEC_PROBLEM_REORDER];
+	case DEC_SYSTEMATIC:
+		return "Something rewrites the headers that the ICRC covers (NAT, an anonymiser), "
+		       "the "
+		       "capture is from before the NIC fills it in, or the sender computes it "
+		       "wrongly.";
+	case DEC_OTHER_MTU:
+		return "The two QPs have different path MTUs.";
+	case DEC_MISALIGNED:
+		return "The program's remote_addr for an atomic must be a multiple of 8.";
+	default:
+		break;
+	}
+	switch (problem->kind) {
+	case DEC_PROBLEM_REJECTED:
+		return of_rejection(problem);
+	case DEC_PROBLEM_INVALID:
+	case DEC_PROBLEM_OPERATIONAL:
+		return of_refusal(story, problem);
+	case DEC_PROBLEM_NO_ANSWER:
+		return of_silence(story, problem);
+	case DEC_PROBLEM_LOSS:
+	case DEC_PROBLEM_RESPONSE_LOSS:
+		return of_loss(problem);
+	case DEC_PROBLEM_DUPLICATE:
+		return of_duplicate(story, problem);
+	default:
+		return usual[problem->kind];
+	}
+}

@@ -1,0 +1,45 @@
+/* The capture analyser's interface to the softnic command. */
+#ifndef DECODE_DECODE_H
+#define DECODE_DECODE_H
+
+#include <stdio.h>
+
+#include "wire/base.h"
+
+enum {
+	/* The analyser tracks at most this many flows, and at most as many connections. */
+	DEC_MAX_FLOWS = 1 << 16,
+	/* --qp and --connection may each be given this many times. */
+	DEC_MAX_FILTERS = 64,
+};
+
+/* A function that reports an error, given as for printf(). It must not return. */
+typedef void dec_fatal_handler(const char *format, ...);
+
+struct dec_options {
+	const char *path; /* the capture file, or "-" for standard input */
+	uint16_t port;	  /* RoCE's UDP port */
+	bool all;	  /* list every connection and event, however many there are */
+	bool packets;	  /* list every packet too */
+	bool omit_name;	  /* leave the file's name out of the text's heading */
+	bool json;
+	const char *html_path; /* where to write the web page: a file, "-" for stdout, or NULL */
+
+	/* If either list has entries, only the connections that match an entry are reported. */
+	uint32_t qpns[DEC_MAX_FILTERS], qpn_count;
+	uint32_t numbers[DEC_MAX_FILTERS], number_count;
+
+	dec_fatal_handler *on_fatal;
+};
+
+/*
+ * Analyse the capture at @options->path, and write the reports that @options asks for.
+ *
+ * JSON goes to @out. So does the text, which is written if neither JSON nor a page is asked for.
+ * Calls @options->on_fatal, without freeing anything, if the capture is unreadable or has no RoCE
+ * packet, if no connection matches the filters, or if memory or a write fails. A capture that is
+ * damaged partway is reported up to the damage before that call. Not thread-safe.
+ */
+void dec_decode(FILE *out, const struct dec_options *options);
+
+#endif

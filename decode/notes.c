@@ -1,0 +1,71 @@
+/* Remarks on the capture as a whole: what it holds besides RoCE, and what it cannot show. */
+#include "decode/words.h"
+
+static const struct note {
+	size_t counter; /* in struct dec_census */
+	const char *noun;
+	const char *remark;
+} notes[] = {
+#define NOTE(counter, noun, remark)                                \
+	{                                                          \
+		offsetof(struct dec_census, counter), noun, remark \
+	}
+	NOTE(other_frames, "frame", "of other traffic: left out"),
+	NOTE(roce_v1_frames, "frame", "of RoCEv1: not decoded"),
+	NOTE(pauses, "pause frame",
+	     "(PFC or Ethernet): a receiver or a switch ran short of buffers"),
+	NOTE(fragments, "datagram",
+	     "to the RoCE port in IP fragments, which a NIC drops: the path MTU is too large"),
+	NOTE(unreachables, "ICMP message",
+	     "of an unreachable RoCE port: the host has no RDMA device there, or a firewall "
+	     "refuses"),
+	NOTE(copies, "repeat",
+	     "of packets that the capture saw more than once, or on a path that duplicates "
+	     "nearly all: left out"),
+	NOTE(batches, "frame", "with a GSO or GRO batch: split into packets"),
+	NOTE(cut_batches, "frame",
+	     "with a batch that the snap length cut: later packets are hidden, and sizes "
+	     "uncertain"),
+	NOTE(cut_packets, "packet", "cut by the snap length: ICRC not checked"),
+	NOTE(cut_headers, "packet",
+	     "cut within the RoCE headers: a NAK would look like an ACK; capture with -s 128 or "
+	     "more"),
+	NOTE(missed, "packet",
+	     "delivered but not captured: the capture missed that, not the network"),
+	NOTE(duplicate_responses, "duplicate",
+	     "of an ACK or another response, with no request resent: the network or the capture "
+	     "repeats packets, and a requester ignores these"),
+	NOTE(foreign_packets, "packet",
+	     "of XRC, RD, FLUSH, ATOMIC_WRITE or a vendor's opcode: listed, but not followed"),
+	NOTE(unfollowed, "packet", "past the limit on QPs: not followed; filter the capture first"),
+};
+
+static void describe_ending(struct dec_words *words, const struct dec_story *story)
+{
+	struct dec_word frame = dec_number(story->census.frames + 1);
+
+	if (story->ends_mid_packet)
+		dec_append(words, "The file ends in the middle of frame %s.", frame.text);
+	else if (story->damage[0])
+		dec_append(words, "The file cannot be read from frame %s on.", frame.text);
+}
+
+bool dec_describe_note(struct dec_words *words, const struct dec_story *story, int nth)
+{
+	int counted = SN_ARRAY_SIZE(notes);
+	unsigned int port = story->census.other_port;
+
+	if (nth < counted) {
+		uint64_t count =
+			*(const uint64_t *)((const char *)&story->census + notes[nth].counter);
+
+		if (count)
+			dec_append(words, "%s %s.", dec_count(count, notes[nth].noun).text,
+				   notes[nth].remark);
+	} else if (nth == counted && port) {
+		dec_append(words, "UDP port %u has RoCE too: --port %u shows it.", port, port);
+	} else if (nth == counted + 1) {
+		describe_ending(words, story);
+	}
+	return nth <= counted + 1;
+}

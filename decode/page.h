@@ -1,0 +1,7 @@
+/* page.html, page.css and page.js as strings, which the build makes. */
+#ifndef DECODE_PAGE_H
+#define DECODE_PAGE_H
+
+extern const unsigned char dec_page_html[], dec_page_css[], dec_page_js[];
+
+#endif

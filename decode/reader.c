@@ -1,0 +1,280 @@
+/* From a capture file to records, or to the reason why it has none. */
+#include <pcap/pcap.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "decode/copies.h"
+#include "decode/progress.h"
+#include "decode/survey.h"
+#include "decode/words.h"
+#include "wire/bytes.h"
+
+enum {
+	MAGIC_BYTES = 4,
+	/* So many datagrams to other ports are tried for RoCE. */
+	MAX_PROBES = 10000,
+};
+
+struct reader {
+	struct dec_story *story;
+	const char *name;
+	FILE *file;
+	off_t file_bytes;
+	pcap_t *pcap;
+	struct sn_batch batch;
+	struct dec_copies copies;
+	int64_t time_ns;
+	uint32_t probes;
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(__attribute__((unused)) int signal)
+{
+	interrupted = true;
+}
+
+static void refuse_compressed(struct reader *reader)
+{
+	static const struct {
+		const char *magic, *format;
+	} formats[] = { { "\x1f\x8b", "gzip" },
+			{ "\x28\xb5\x2f\xfd", "zstd" },
+			{ "\xfd\x37\x7a\x58", "xz" },
+			{ "\x04\x22\x4d\x18", "lz4" },
+			{ "BZh", "bzip2" } };
+	char magic[MAGIC_BYTES] = { 0 };
+	size_t len_bytes = fread(magic, 1, sizeof(magic), reader->file);
+
+	if (ferror(reader->file))
+		dec_fatal("cannot read %s: %m", reader->name);
+	if (!len_bytes)
+		dec_fatal("%s is empty", reader->name);
+	for (size_t i = 0; i < SN_ARRAY_SIZE(formats); i++)
+		if (!memcmp(magic, formats[i].magic, strlen(formats[i].magic)))
+			dec_fatal("%s is compressed; use %s -dc FILE | softnic decode -",
+				  reader->name, formats[i].format);
+	while (len_bytes)
+		ungetc((unsigned char)magic[--len_bytes], reader->file);
+}
+
+static void check_link(struct reader *reader)
+{
+	int type = pcap_datalink(reader->pcap);
+	const char *name = pcap_datalink_val_to_name(type);
+
+	if (type == DLT_INFINIBAND || type == DLT_ERF)
+		dec_fatal("%s has link type %s; softnic decodes RoCEv2, which is UDP over IP",
+			  reader->name,
+			  type == DLT_ERF ? "ERF, in which ibdump keeps native InfiniBand"
+					  : "INFINIBAND, which is native InfiniBand");
+	if (!sn_frame_knows_link(type))
+		dec_fatal(
+			"%s has link type %d (%s); softnic reads Ethernet, Linux cooked and raw IP",
+			reader->name, type, name ? name : "unknown");
+	reader->story->link_name = name;
+}
+
+static void open_capture(struct reader *reader, const char *path)
+{
+	bool is_stdin = !strcmp(path, "-");
+	char error[PCAP_ERRBUF_SIZE];
+	struct stat status;
+
+	reader->name = is_stdin ? "standard input" : path;
+	reader->file = is_stdin ? stdin : fopen(path, "rbe");
+	if (!reader->file || fstat(fileno(reader->file), &status))
+		dec_fatal("cannot open %s: %m", reader->name);
+	if (S_ISREG(status.st_mode))
+		reader->file_bytes = status.st_size;
+	refuse_compressed(reader);
+	reader->pcap = pcap_fopen_offline_with_tstamp_precision(reader->file,
+								PCAP_TSTAMP_PRECISION_NANO, error);
+	if (!reader->pcap)
+		dec_fatal("%s is not a readable pcap or pcapng file: %s", reader->name, error);
+	check_link(reader);
+}
+
+static struct dec_digest make_record(const struct reader *reader, const struct sn_segment *segment)
+{
+	struct dec_digest record = { .time_ns = reader->time_ns,
+				     .frame = reader->story->census.frames,
+				     .talk = DEC_NONE,
+				     .len_bytes = segment->len_bytes,
+				     .captured_bytes = segment->captured_bytes,
+				     .src_port = segment->ip_udp.src_port,
+				     .ip_id = segment->ip_udp.ip_id,
+				     .vlan = reader->batch.udp->vlan,
+				     .tos = segment->ip_udp.tos,
+				     .ttl = segment->ip_udp.ttl,
+				     .verdict = segment->icrc,
+				     .unsized = reader->batch.unsized };
+	size_t header_bytes =
+		segment->captured_bytes ? sn_opcodes[segment->bytes[0]].header_bytes : 0;
+
+	memcpy(record.headers, segment->bytes,
+	       sn_min(sn_max(header_bytes, SN_BTH_BYTES), segment->captured_bytes));
+	if (segment->icrc != SN_ICRC_UNSEEN)
+		record.icrc = sn_get32(segment->bytes + segment->len_bytes - SN_ICRC_BYTES);
+	/* Any length that parses will do. */
+	if (record.unsized)
+		record.len_bytes = record.captured_bytes = header_bytes + 4 + SN_ICRC_BYTES;
+	record.captured_bytes = sn_min(record.captured_bytes, segment->captured_bytes);
+	return record;
+}
+
+static void take_roce(struct reader *reader, const struct sn_udp *udp)
+{
+	struct dec_census *census = &reader->story->census;
+	struct sn_segment segment;
+
+	sn_batch_open(&reader->batch, udp);
+	if (sn_batch_has_many(&reader->batch)) {
+		census->batches++;
+		census->cut_batches += udp->captured_bytes < udp->len_bytes;
+	}
+	while (sn_batch_next(&reader->batch, &segment)) {
+		struct dec_seen seen = { .record = make_record(reader, &segment) };
+
+		dec_seen_parse(&seen);
+		if (dec_copies_check(&reader->copies, &seen, &segment.ip_udp, udp->vantage))
+			census->copies++;
+		else if (dec_survey_packet(reader->story, &seen, &segment))
+			dec_spool_append(&reader->story->records, &seen.record);
+		else
+			census->unfollowed++;
+	}
+	census->cut_frames += !reader->batch.next_at;
+}
+
+static void probe_for_roce(struct reader *reader, const struct sn_udp *udp)
+{
+	struct sn_segment segment;
+
+	if (reader->story->census.other_port || reader->probes >= MAX_PROBES ||
+	    udp->captured_bytes < SN_BTH_BYTES)
+		return;
+	reader->probes++;
+	sn_batch_open(&reader->batch, udp);
+	if (!sn_batch_next(&reader->batch, &segment))
+		return;
+	/* Without an ICRC to go by, the first four bytes of a common BTH must do. */
+	if (segment.icrc == SN_ICRC_RIGHT ||
+	    (segment.icrc == SN_ICRC_UNSEEN && sn_opcodes[segment.bytes[0]].name &&
+	     (sn_get32(segment.bytes) & 0x000fffff) == SN_DEFAULT_PKEY))
+		reader->story->census.other_port = udp->ip_udp.dst_port;
+}
+
+static void take_frame(struct reader *reader, const uint8_t *frame, size_t captured_bytes)
+{
+	struct dec_census *census = &reader->story->census;
+	struct sn_udp udp;
+	enum sn_frame_kind kind =
+		sn_frame_dissect(&udp, pcap_datalink(reader->pcap), frame, captured_bytes);
+	bool to_our_port = udp.ip_udp.dst_port == reader->story->options->port;
+
+	if (kind == SN_FRAME_UDP && to_our_port) {
+		take_roce(reader, &udp);
+		return;
+	}
+	if (kind == SN_FRAME_UDP)
+		probe_for_roce(reader, &udp);
+	census->other_frames++;
+	census->cut_frames += kind == SN_FRAME_CUT;
+	census->roce_v1_frames += kind == SN_FRAME_ROCE_V1;
+	census->pauses += kind == SN_FRAME_PAUSE;
+	census->fragments += kind == SN_FRAME_FRAGMENT && to_our_port;
+	census->unreachables += kind == SN_FRAME_UNREACHABLE && to_our_port;
+}
+
+/* Times are kept to 32 bits of seconds, so that no difference overflows. */
+static void take_time(struct reader *reader, const struct timeval *when)
+{
+	struct dec_story *story = reader->story;
+	int64_t time_ns =
+		(uint32_t)when->tv_sec * SN_SECOND_NS + (uint64_t)when->tv_usec % SN_SECOND_NS;
+
+	if (!story->census.frames++)
+		story->epoch_ns = time_ns;
+	reader->time_ns = time_ns - story->epoch_ns;
+	if (reader->time_ns > story->end_ns)
+		story->end_ns = reader->time_ns;
+}
+
+static void read_frames(struct reader *reader)
+{
+	struct dec_story *story = reader->story;
+	struct pcap_pkthdr *header;
+	const uint8_t *frame;
+	int status = 0, percent = -1;
+
+	while (!interrupted && (status = pcap_next_ex(reader->pcap, &header, &frame)) == 1) {
+		take_time(reader, &header->ts);
+		take_frame(reader, frame, header->caplen);
+		if (reader->file_bytes && story->census.frames % 1024 == 1)
+			percent = ftello(reader->file) * 100 / reader->file_bytes;
+		dec_progress("reading frame", story->census.frames, percent);
+	}
+	if (status == PCAP_ERROR && feof(reader->file))
+		story->ends_mid_packet = true;
+	else if (status == PCAP_ERROR && !interrupted)
+		snprintf(story->damage, sizeof(story->damage), "%s", pcap_geterr(reader->pcap));
+}
+
+static _Noreturn void refuse_without_roce(const struct reader *reader)
+{
+	const struct dec_story *story = reader->story;
+	const struct dec_census *census = &story->census;
+	const char *name = reader->name;
+	unsigned int port = story->options->port;
+
+	dec_progress_end();
+	if (story->damage[0])
+		dec_fatal("cannot read %s: %s", name, story->damage);
+	if (!census->frames)
+		dec_fatal("%s %s", name,
+			  story->ends_mid_packet ? "ends within its first packet"
+						 : "is a capture with no packets");
+	if (census->other_port)
+		dec_fatal("%s has no RoCE on UDP port %u, but has some on port %u; add --port %u",
+			  name, port, census->other_port, census->other_port);
+	if (census->roce_v1_frames)
+		dec_fatal("%s holds RoCEv1 (EtherType 0x8915), and softnic decodes only RoCEv2; a "
+			  "GID "
+			  "index of type RoCE v2 selects that",
+			  name);
+	if (census->fragments)
+		dec_fatal("%s has only IP fragments for UDP port %u, and RoCE allows none: the "
+			  "path MTU "
+			  "is too large for a link",
+			  name, port);
+	if (census->cut_frames * 2 > census->frames)
+		dec_fatal("the snap length of %s cuts its packets before RoCE's headers; capture "
+			  "with "
+			  "-s 128 or more",
+			  name);
+	dec_fatal("%s has %s, and none to UDP port %u. If RoCE uses another port, give --port. A "
+		  "NIC's RDMA traffic bypasses its network interface: capture on the RDMA device, "
+		  "as with tcpdump -i mlx5_0, or with softnic run --pcap",
+		  name, dec_count(census->frames, "frame").text, port);
+}
+
+void dec_read_capture(struct dec_story *story)
+{
+	struct reader reader = { .story = story };
+	struct sigaction stop = { .sa_handler = on_interrupt }, before;
+
+	open_capture(&reader, story->options->path);
+	/* Ctrl-C ends a live capture in a pipe, and its story is still wanted. */
+	sigaction(SIGINT, NULL, &before);
+	if (!reader.file_bytes && before.sa_handler == SIG_DFL)
+		sigaction(SIGINT, &stop, NULL);
+	dec_copies_init(&reader.copies);
+	read_frames(&reader);
+	sigaction(SIGINT, &before, NULL);
+	pcap_close(reader.pcap);
+	dec_copies_end(&reader.copies, story);
+	if (!story->records.count)
+		refuse_without_roce(&reader);
+}

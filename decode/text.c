@@ -1,0 +1,191 @@
+/* The story as text: a summary, and then the events in the order of time. */
+#include <inttypes.h>
+
+#include "decode/problem.h"
+#include "decode/timeline.h"
+#include "decode/wrap.h"
+
+enum {
+	RATE_FROM_BYTES = 1 << 20,
+	/* Without --all: */
+	SHOWN_CONNECTIONS = 16,
+	SHOWN_EXAMPLES = 3,
+	MAX_GROUPS = 64, /* more than there are causes */
+};
+
+/* The problems of one kind and cause. */
+struct group {
+	const char *cause;
+	uint64_t count;
+	struct dec_problem examples[SHOWN_EXAMPLES];
+};
+
+static void put_wrapped(FILE *out, int indent, const char *text)
+{
+	dec_put_wrapped(out, fprintf(out, "%*s", indent, ""), text);
+}
+
+static void put_heading(FILE *out, const struct dec_story *story)
+{
+	struct dec_words words = { 0 };
+	uint32_t problems = story->problems.count;
+
+	if (!story->options->omit_name) {
+		dec_describe_name(&words, story);
+		dec_append(&words, ": ");
+	}
+	fprintf(out, "%s%s in %s, %s, %s\n", words.text,
+		dec_count(story->census.packets, "RoCEv2 packet").text,
+		dec_duration(story->last_ns - story->first_ns).text,
+		dec_count(story->chosen_count, "connection").text,
+		problems ? dec_count(problems, "problem").text : "no problems");
+	for (int nth = 0; words.len_bytes = 0, dec_describe_note(&words, story, nth); nth++)
+		if (words.len_bytes)
+			put_wrapped(out, 2, words.text);
+}
+
+static void put_end(FILE *out, const struct dec_side *side)
+{
+	fputs(sn_addr_text(&side->addr).text, out);
+	if (side->port != DEC_NONE)
+		fprintf(out, " port %u", side->port);
+	if (side->qpn != DEC_NONE)
+		fprintf(out, " QP 0x%x", side->qpn);
+}
+
+static void put_work(FILE *out, int indent, const struct dec_connection *connection, int which)
+{
+	const struct dec_side *side = &connection->sides[which];
+	int64_t duration_ns = connection->end_ns - connection->start_ns;
+	struct dec_words words = { 0 };
+
+	for (int verb = 0; verb < DEC_VERB_COUNT; verb++)
+		if (side->verbs[verb])
+			dec_append(&words, "%s %s, ", dec_number(side->verbs[verb]).text,
+				   dec_verb_name(verb));
+	if (!words.len_bytes)
+		return;
+	fprintf(out, "%*s%s %s%s", indent, "", which ? "<-" : "->", words.text,
+		dec_count(side->bytes, "byte").text);
+	if (side->bytes >= RATE_FROM_BYTES && duration_ns > 0)
+		fprintf(out, " at %.3g Gb/s", 8.0 * (double)side->bytes / (double)duration_ns);
+	if (side->resent)
+		fprintf(out, "; %s resent", dec_count(side->resent, "packet").text);
+	if (side->timed)
+		fprintf(out, "; latency %s", dec_duration(side->least_ns).text);
+	if (side->timed > 1)
+		fprintf(out, " to %s, mean %s", dec_duration(side->most_ns).text,
+			dec_duration((int64_t)(side->total_ns / (double)side->timed)).text);
+	fputc('\n', out);
+}
+
+static void put_connection(FILE *out, const struct dec_connection *connection)
+{
+	const struct dec_side *sides = connection->sides;
+	int indent = fprintf(out, "  #%-2u ", connection->number);
+
+	if (connection->transport)
+		fprintf(out, "%s ", dec_transport_name(connection->transport));
+	put_end(out, &sides[0]);
+	fputs(!sides[1].packets ? " -> " : !sides[0].packets ? " <- " : " <-> ", out);
+	put_end(out, &sides[1]);
+	if (connection->mtu_bytes)
+		fprintf(out, ", MTU %u", connection->mtu_bytes);
+	fprintf(out, ", %s", dec_count(sides[0].packets + sides[1].packets, "packet").text);
+	if (connection->cm_state)
+		fprintf(out, ", %s", dec_handshake_name(connection->cm_state));
+	if (connection->pairing == DEC_PAIRED_BY_GUESS)
+		fputs(", paired by a guess", out);
+	if (connection->problems)
+		fprintf(out, ", %s", dec_count(connection->problems, "problem").text);
+	fputc('\n', out);
+	put_work(out, indent, connection, 0);
+	put_work(out, indent, connection, 1);
+}
+
+/* Where not all are shown, those with problems have the first claim. */
+static void put_connections(FILE *out, const struct dec_story *story)
+{
+	uint32_t room = story->options->all ? DEC_NONE : SHOWN_CONNECTIONS;
+	uint32_t troubled = 0, hidden = 0, hidden_troubled = 0;
+
+	for (uint32_t i = 0; i < story->chosen_count; i++)
+		troubled += !!story->chosen[i]->problems;
+
+	uint32_t left[2] = { room - sn_min(troubled, room), room };
+
+	if (story->chosen_count)
+		fputs("\nConnections\n", out);
+	for (uint32_t i = 0; i < story->chosen_count; i++) {
+		bool has_problems = story->chosen[i]->problems;
+
+		if (left[has_problems]) {
+			left[has_problems]--;
+			put_connection(out, story->chosen[i]);
+		} else {
+			hidden++;
+			hidden_troubled += has_problems;
+		}
+	}
+	if (hidden)
+		fprintf(out, "  ... and %s more, %s with problems\n", dec_number(hidden).text,
+			hidden_troubled ? dec_number(hidden_troubled).text : "none");
+}
+
+static void put_group(FILE *out, struct dec_story *story, const struct group *group)
+{
+	const struct dec_problem *first = &group->examples[0];
+	struct dec_words words = { 0 };
+	struct dec_seen seen;
+
+	fprintf(out, "  %s: %s", dec_problem_is_error(first) ? "error" : "warning",
+		dec_problem_title(first->kind));
+	if (group->count > 1)
+		fprintf(out, ", %s", dec_times(group->count).text);
+	fputc('\n', out);
+	for (uint64_t i = 0; i < sn_min(group->count, SHOWN_EXAMPLES); i++, words.len_bytes = 0) {
+		dec_story_packet(story, group->examples[i].packet, &seen);
+		dec_describe_problem(&words, story, &group->examples[i]);
+		fputs("      ", out);
+		if (seen.connection)
+			fprintf(out, "#%u, ", seen.connection->number);
+		fprintf(out, "frame %" PRIu64 ": %s\n", seen.record.frame, words.text);
+	}
+	if (group->count > SHOWN_EXAMPLES)
+		fputs("      ...\n", out);
+	dec_append(&words, "Likely cause: %s", group->cause);
+	put_wrapped(out, 6, words.text);
+}
+
+static void put_problems(FILE *out, struct dec_story *story)
+{
+	struct group groups[MAX_GROUPS] = { 0 };
+
+	for (uint32_t i = 0; i < story->problems.count; i++) {
+		struct dec_problem problem = dec_problem_get(story, i);
+		const char *cause = dec_likely_cause(story, &problem);
+		struct group *group = groups;
+
+		while (group < groups + MAX_GROUPS - 1 && group->count &&
+		       (group->cause != cause || group->examples[0].kind != problem.kind))
+			group++;
+		group->cause = cause;
+		if (group->count < SHOWN_EXAMPLES)
+			group->examples[group->count] = problem;
+		group->count++;
+	}
+	if (story->problems.count)
+		fputs("\nProblems\n", out);
+	for (int kind = 0; kind < DEC_PROBLEM_KINDS; kind++)
+		for (const struct group *group = groups; group < groups + MAX_GROUPS; group++)
+			if (group->count && group->examples[0].kind == kind)
+				put_group(out, story, group);
+}
+
+void dec_tell_text(FILE *out, struct dec_story *story)
+{
+	put_heading(out, story);
+	put_connections(out, story);
+	put_problems(out, story);
+	dec_put_timeline(out, story);
+}
