@@ -202,7 +202,7 @@ static int start(struct sn_device *device, const struct sn_device_config *host, 
 	pthread_mutex_init(&device->lock, NULL);
 	device->host = host;
 	sn_list_init(&device->users);
-	device->progress.wakeup_fd = device->progress.kick_fd = device->status_fd = -1;
+	device->progress.wakeup_fd = device->progress.event_fd = device->status_fd = -1;
 	device->log.verbosity = sn_settings_verbosity(settings);
 	device->log.print = print_sentence;
 	device->nic_ops = nic_ops;
@@ -365,7 +365,7 @@ static void check_what_is_left(struct sn_device *device)
 /* With the lock held. */
 static void take_leave(struct sn_device *device)
 {
-	bool is_first = !device->progress.ending;
+	bool is_first = !device->progress.policy.is_ending;
 
 	sn_progress_end(device);
 	sn_host_counters_publish(device->lease.host_shm, device->lease.qpn_block,

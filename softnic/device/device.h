@@ -3,7 +3,7 @@
  * background thread. A process has at most one, from its first open device to its last.
  *
  * A thread that posts or polls does the NIC's work itself, because waking another costs ten times
- * a packet. progress.h says how it shares that work with the background thread.
+ * a packet. policy.h says how it shares that work with the background thread.
  */
 #ifndef SOFTNIC_DEVICE_DEVICE_H
 #define SOFTNIC_DEVICE_DEVICE_H
@@ -123,7 +123,7 @@ void sn_device_leave(struct sn_device *device);
 
 /*
  * The same around a call that only posts, and so needs no time. Its requests by UDP may wait for
- * the next ones of a stream: until any other call or an empty poll, and at most for a millisecond.
+ * the next ones of a stream: until any other call or an empty poll, and at most for 4 ms.
  */
 void sn_device_enter_to_post(struct sn_device *device);
 void sn_device_leave_posted(struct sn_device *device);

@@ -1,13 +1,6 @@
 /*
- * Who moves the packets. The background thread is in one of two modes.
- *
- * Watching, it sleeps on the socket, and asks those who write to our rings for a knock. That serves
- * a program that blocks, computes or spins on its own memory, at the price of a wake-up for each
- * packet.
- *
- * Parked, it leaves the rings to the threads that poll, so no packet wakes anybody; and the socket
- * too while that is busy, as reading it costs a poller a system call. It looks in every
- * millisecond, and goes back to watching once the program has stopped calling.
+ * The code that moves a device's packets, in the program's threads and in the background thread.
+ * It reads the clock, takes the lock and makes the system calls; policy.h makes the decisions.
  */
 #ifndef SOFTNIC_DEVICE_PROGRESS_H
 #define SOFTNIC_DEVICE_PROGRESS_H
@@ -15,62 +8,105 @@
 #include <pthread.h>
 
 #include "softnic/core/objects/cq.h"
-
-/* Whoever spins, and has seen no packet for this long, offers its core to those with work. */
-#define SN_QUIET_NS (25 * SN_US_NS)
-
-/* After packets were held back in vain, none are for this long. */
-#define SN_WRONG_GUESS_NS (20 * SN_MS_NS)
+#include "softnic/device/policy.h"
 
 struct sn_device;
 struct sn_fd_move;
 
-/* Under the device's lock, but for the atomics. */
+/* The device's lock guards all of it, except for the policy's atomics. */
 struct sn_progress {
 	pthread_t thread;
-	int wakeup_fd; /* an epoll set of @kick_fd, and the Unix sockets */
-	int kick_fd;
-	bool parked;
+	int wakeup_fd; /* an epoll set of @event_fd and the Unix sockets */
+	int event_fd;  /* Other threads of the process write to it to wake the background thread. */
 	bool stopping;
-	bool must_pause;    /* a descriptor is about to get another number */
-	bool is_paused;	    /* the thread uses no descriptor until that is over, or has ended */
-	bool awaits_daemon; /* the last one died, and only another process may start the next */
-	bool ending;	    /* the process is on its way out, so no ACK may wait */
-	uint64_t wake_ns;   /* when the thread wakes by itself; 0 while it is awake or kicked */
-	/* Evidence that the program waits for packets without polling. The thread parks at 0. */
-	unsigned int absence;
-	uint64_t last_backlog;			 /* for sn_backlog_expire() */
-	uint64_t late_peers[SN_QPN_BLOCKS / 64]; /* a bit for each range that owes a heartbeat */
-	uint64_t last_packet_ns;
-	uint64_t last_datagram_ns; /* sent or received */
-	uint64_t last_glance_ns;   /* the thread's last system call for its descriptors */
-	uint64_t last_post_ns;	   /* the end of the last post that had requests to send */
-	unsigned int streak;	   /* evidence that such posts come as a stream */
-	unsigned int held_posts;
-	bool has_waited;       /* a poll has found nothing since then */
-	uint64_t last_look_ns; /* a poller's, for packets */
-	unsigned int polls_since_look;
-	/* A round of empty polls, which ends when its first CQ comes again. */
-	const struct sn_cq *first_idle_cq;
-	unsigned int idle_polls;
-	uint64_t reply_due_ns;	/* the watching thread holds an ACK until then; or 0 */
-	uint64_t next_guess_ns; /* holding packets back was in vain, so do not before this */
-
-	_Atomic uint64_t last_call_ns;	  /* any verb */
-	_Atomic uint64_t last_waiting_ns; /* a poll that found nothing; 0 if the last found some */
-	_Atomic unsigned int yielders;	  /* pollers that have lent out their core */
-	_Atomic uint64_t crowded_ns;	  /* when a waiting poller was last off its core */
-	_Atomic uint64_t
-		long_wait_ns; /* when one was last off it for longer than we ever take it */
+	bool must_pause;    /* A descriptor is about to get another number. */
+	bool is_paused;	    /* The thread uses no descriptor, as it has paused or ended. */
+	bool awaits_daemon; /* The daemon died, and only another process may start the next. */
+	uint64_t wake_ns;   /* when the thread's sleep times out; 0 if it is awake or being woken */
+	uint64_t last_backlog; /* for sn_backlog_expire() */
+	uint64_t
+		late_peers[SN_QPN_BLOCKS / 64]; /* a bit for each QPN block that owes a heartbeat */
+	struct sn_policy policy;
 };
 
-/* These two return 0, or an errno with the cause. */
-int sn_wakeup_open(struct sn_device *device, struct sn_why *why);
+/* lock.c: taking the device's lock. device.h declares how a verb enters and leaves. */
+
+/* Take the device's lock, and set the NIC's time from the clock. */
+void sn_progress_lock(struct sn_device *device);
+
+/* Take the device's lock without reading the clock, so the NIC's time may be old. */
+void sn_progress_lock_untimed(struct sn_device *device);
+
+/* Release the device's lock, and restore the caller's errno and cancellation state. */
+void sn_progress_unlock(struct sn_device *device);
+
+/*
+ * Release the device's lock at the end of a verb. This wakes the background thread if the verb has
+ * started a timer that the thread would sleep past.
+ */
+void sn_progress_return(struct sn_device *device);
+
+/*
+ * Go to interrupt mode, because the program is about to sleep until an event. The caller holds the
+ * device's lock.
+ */
+void sn_progress_expect_sleep(struct sn_device *device);
+
+/* txrx.c: transmitting and receiving. */
+
+/*
+ * Send all that is ready, batched posts included. With @hold_acks, a plain ACK may wait to leave
+ * with the program's reply if the policy allows that. The caller holds the device's lock.
+ */
+void sn_progress_transmit(struct sn_device *device, bool hold_acks);
+
+/*
+ * Receive from shared memory, and with @from_socket from the UDP socket too, and run the timers
+ * that are due. The caller holds the device's lock. Returns whether any packet had arrived.
+ */
+bool sn_progress_receive(struct sn_device *device, bool from_socket);
+
+/*
+ * Return when the next timer of the NIC or of its injected faults is due, or SN_NEVER. The caller
+ * holds the device's lock.
+ */
+uint64_t sn_progress_deadline_ns(const struct sn_device *device);
+
+/* Send every request and ACK that is held back. The caller holds the device's lock. */
+void sn_progress_flush(struct sn_device *device);
+
+/*
+ * Send everything that is held back, and hold nothing from now on, because the process or the
+ * device is ending. The caller holds the device's lock.
+ */
+void sn_progress_end(struct sn_device *device);
+
+/* poll.c: polling a CQ. */
+
+/*
+ * Do the work of ibv_poll_cq(): move packets, and copy up to @max completions of @cq to @wcs. The
+ * caller must not hold the device's lock, and may lose its core if the CQ is empty. Returns the
+ * number of completions, or a negative value if the CQ has overrun or the caller is a forked child.
+ */
+int sn_progress_poll(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs);
+
+/* thread.c and start.c: the background thread. */
+
+/*
+ * Start the background thread, and wait until it has opened its I/O back end. The caller must not
+ * hold the device's lock. Returns 0, or an errno with the cause in @why.
+ */
 int sn_progress_start(struct sn_device *device, struct sn_why *why);
 
-/* Without the lock. */
+/* Stop the background thread and join it. The caller must not hold the device's lock. */
 void sn_progress_stop(struct sn_device *device);
-void sn_wakeup_close(struct sn_progress *progress);
+
+/*
+ * Run the background thread's loop. The caller holds the device's lock, which is released during
+ * each sleep. Returns when the thread is stopped, has lost its descriptors, or is the last thread
+ * of the process.
+ */
+void sn_progress_thread_loop(struct sn_device *device);
 
 /*
  * A thread of the program is about to get a real-time policy, so give the background thread the
@@ -80,68 +116,45 @@ void sn_wakeup_close(struct sn_progress *progress);
 void sn_progress_before_realtime(void);
 
 /*
- * The same, for the background thread to call, if a thread already has a real-time priority that is
- * not below its own. It looks only at the main thread unless @of_all_threads, which is slower.
+ * Give the calling background thread the highest priority that is allowed, and every core, if a
+ * thread of the program has a real-time priority that is not below its own. It checks only the main
+ * thread unless @of_all_threads is set, which is slower.
  */
 void sn_progress_update_priority(bool of_all_threads);
 
-/* ibv_poll_cq(). It takes the lock itself, and only if that can be of use. */
-int sn_progress_poll(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs);
+/* wakeup.c: what wakes the background thread, other than the UDP socket and its timeout. */
 
-/* The rest are called with the lock held. */
+/*
+ * Create the epoll set and the eventfd, before the background thread starts. Returns 0, or an errno
+ * with the cause in @why; the caller must call sn_wakeup_close() in either case.
+ */
+int sn_wakeup_open(struct sn_device *device, struct sn_why *why);
 
-/* The program has armed a CQ, so it is about to sleep. */
-void sn_progress_expect_sleep(struct sn_device *device);
+/* Close the epoll set and the eventfd. The background thread must not be running. */
+void sn_wakeup_close(struct sn_progress *progress);
 
-/* Send every request and ACK that is held back. */
-void sn_progress_flush(struct sn_device *device);
+/* Wake the background thread if it sleeps. The caller holds the device's lock. */
+void sn_progress_wake_thread(struct sn_progress *progress);
 
-/* Send every ACK that waits, and hold none from now on. */
-void sn_progress_end(struct sn_device *device);
-
-/* Take in what has arrived, and run the timers. Returns whether anything had. */
-bool sn_progress_receive(struct sn_device *device, bool from_socket);
-
-/* When the next timer is due, the faults' included. */
-uint64_t sn_progress_deadline_ns(const struct sn_device *device);
-
-bool sn_progress_is_socket_busy(const struct sn_device *device);
-
-/* The background thread's work, until it is stopped. */
-void sn_progress_serve(struct sn_device *device);
+/*
+ * Handle each descriptor of the epoll set that is ready. Only the background thread may call this,
+ * with the device's lock held. The lock is released for a while if the daemon has died.
+ */
 void sn_wakeup_answer(struct sn_device *device);
 
-/* Update the numbers of the epoll set, and of the descriptors in it. */
+/* Apply @move to the epoll set and to the descriptors in it. The device must be paused. */
 void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move);
 
-/* Give a heartbeat, which reads the daemon's connection too, and replace a daemon that has died. */
+/*
+ * Give a heartbeat, which also reads the daemon's connection, and replace the daemon if it has
+ * died. Only the background thread may call this, with the device's lock held.
+ */
 void sn_progress_catch_up(struct sn_device *device);
 
-/* Join or start a daemon in place of a dead one. It lets go of the lock meanwhile. */
+/*
+ * Join or start a daemon in place of one that has died. Only the background thread may call this,
+ * with the device's lock held. The lock is released meanwhile.
+ */
 void sn_progress_replace_daemon(struct sn_device *device);
-
-/* Send what is ready. With @hold_acks, a plain ACK may wait to leave with the program's reply. */
-void sn_progress_transmit(struct sn_device *device, bool hold_acks);
-
-/* Wake the background thread. */
-void sn_progress_kick(struct sn_progress *progress);
-
-/* Take the lock, and set the NIC's time. */
-void sn_progress_lock(struct sn_device *device);
-void sn_progress_lock_untimed(struct sn_device *device);
-void sn_progress_unlock(struct sn_device *device);
-
-/* Unlock at the end of a call of the program's. */
-void sn_progress_return(struct sn_device *device);
-
-static inline void sn_publish(_Atomic uint64_t *when_ns, uint64_t value)
-{
-	atomic_store_explicit(when_ns, value, memory_order_relaxed);
-}
-
-static inline bool sn_was_within(uint64_t when_ns, uint64_t span_ns, uint64_t now_ns)
-{
-	return when_ns + span_ns > now_ns;
-}
 
 #endif

@@ -18,7 +18,7 @@ void sn_device_pause(struct sn_device *device)
 {
 	sn_device_enter(device);
 	device->progress.must_pause = true;
-	sn_progress_kick(&device->progress);
+	sn_progress_wake_thread(&device->progress);
 	while (!device->progress.is_paused)
 		wait_unlocked(device);
 }

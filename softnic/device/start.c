@@ -102,7 +102,7 @@ static void *run(void *arg)
 			       device->udp.io->name);
 	sem_post(&launch->done);
 	if (device->udp.io)
-		sn_progress_serve(device);
+		sn_progress_thread_loop(device);
 	background_tid = 0;
 	device->progress.is_paused = true;
 	sn_progress_unlock(device);
@@ -138,7 +138,7 @@ void sn_progress_stop(struct sn_device *device)
 {
 	sn_progress_lock(device);
 	device->progress.stopping = true;
-	sn_progress_kick(&device->progress);
+	sn_progress_wake_thread(&device->progress);
 	sn_progress_unlock(device);
 	pthread_join(device->progress.thread, NULL);
 }

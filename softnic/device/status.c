@@ -39,8 +39,8 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	status->is_port_down = sn_device_is_port_down(device);
 	status->fault_rules = device->host->fault_rules.count;
 	status->blocked_destroys = device->blocked_destroys;
-	status->last_call_ns = device->progress.last_call_ns;
-	status->last_empty_poll_ns = device->progress.last_waiting_ns;
+	status->last_call_ns = device->progress.policy.last_call_ns;
+	status->last_empty_poll_ns = device->progress.policy.last_empty_poll_ns;
 }
 
 static void send_snapshot(const struct sn_device *device, int reader_fd)

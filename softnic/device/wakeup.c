@@ -8,17 +8,17 @@
 #include "softnic/device/status.h"
 
 enum caller {
-	KICK,
+	EVENT_FD,
 	DAEMON,
 	CONTROL,
 	STATUS,
 	CALLERS
 };
 
-void sn_progress_kick(struct sn_progress *progress)
+void sn_progress_wake_thread(struct sn_progress *progress)
 {
-	if (progress->wake_ns && progress->kick_fd >= 0)
-		eventfd_write(progress->kick_fd, 1);
+	if (progress->wake_ns && progress->event_fd >= 0)
+		eventfd_write(progress->event_fd, 1);
 	progress->wake_ns = 0;
 }
 
@@ -69,11 +69,11 @@ void sn_progress_catch_up(struct sn_device *device)
 void sn_wakeup_answer(struct sn_device *device)
 {
 	struct epoll_event events[CALLERS];
-	eventfd_t kicks;
+	eventfd_t count;
 
 	for (int i = epoll_wait(device->progress.wakeup_fd, events, CALLERS, 0); i-- > 0;) {
-		if (events[i].data.u32 == KICK)
-			eventfd_read(device->progress.kick_fd, &kicks);
+		if (events[i].data.u32 == EVENT_FD)
+			eventfd_read(device->progress.event_fd, &count);
 		else if (events[i].data.u32 == CONTROL)
 			sn_shm_read_control(&device->shm);
 		else if (events[i].data.u32 == STATUS)
@@ -89,9 +89,9 @@ int sn_wakeup_open(struct sn_device *device, struct sn_why *why)
 	int control_fd = device->shm.control_fd;
 
 	progress->wakeup_fd = sn_fd_keep(epoll_create1(EPOLL_CLOEXEC));
-	progress->kick_fd = sn_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	if (progress->wakeup_fd >= 0 && progress->kick_fd >= 0 &&
-	    !ring_on(progress, progress->kick_fd, KICK) &&
+	progress->event_fd = sn_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (progress->wakeup_fd >= 0 && progress->event_fd >= 0 &&
+	    !ring_on(progress, progress->event_fd, EVENT_FD) &&
 	    !ring_on(progress, device->lease.daemon_fd, DAEMON) &&
 	    (device->status_fd < 0 || !ring_on(progress, device->status_fd, STATUS)) &&
 	    (control_fd < 0 || !ring_on(progress, control_fd, CONTROL)))
@@ -108,7 +108,7 @@ void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 	struct sn_progress *progress = &device->progress;
 
 	sn_fd_renumber(move, &progress->wakeup_fd);
-	sn_fd_renumber(move, &progress->kick_fd);
+	sn_fd_renumber(move, &progress->event_fd);
 	sn_fd_renumber(move, &device->status_fd);
 	sn_fd_renumber(move, &device->shm.control_fd);
 	/* An entry lasts as long as its file, but this one is later removed by its number. */
@@ -119,5 +119,5 @@ void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 void sn_wakeup_close(struct sn_progress *progress)
 {
 	sn_close(&progress->wakeup_fd);
-	sn_close(&progress->kick_fd);
+	sn_close(&progress->event_fd);
 }

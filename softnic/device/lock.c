@@ -1,0 +1,93 @@
+/* Taking the device's lock, and entering and leaving the device in a verb. */
+#include "softnic/core/port/schedule.h"
+#include "softnic/device/device.h"
+#include "softnic/os/clock.h"
+
+static bool is_forking(const struct sn_device *device)
+{
+	return device->forking_thread && pthread_equal(device->forking_thread, pthread_self());
+}
+
+void sn_progress_lock_untimed(struct sn_device *device)
+{
+	if (!is_forking(device)) {
+		struct sn_call_guard guard = sn_call_guard_begin();
+
+		if (pthread_mutex_trylock(&device->lock)) {
+			/* A spinning poller would always win the lock back, so ask it to wait. */
+			device->lock_waiters++;
+			pthread_mutex_lock(&device->lock);
+			device->lock_waiters--;
+		}
+		device->guard = guard;
+	}
+}
+
+void sn_progress_lock(struct sn_device *device)
+{
+	sn_progress_lock_untimed(device);
+	device->nic.now_ns = sn_clock_ns();
+}
+
+void sn_progress_unlock(struct sn_device *device)
+{
+	struct sn_call_guard guard = device->guard;
+
+	if (is_forking(device))
+		return;
+	pthread_mutex_unlock(&device->lock);
+	sn_call_guard_end(guard);
+}
+
+void sn_progress_return(struct sn_device *device)
+{
+	struct sn_progress *progress = &device->progress;
+
+	if (sn_policy_thread_runs_timers(&progress->policy) &&
+	    sn_progress_deadline_ns(device) < progress->wake_ns)
+		sn_progress_wake_thread(progress);
+	sn_policy_on_call(&progress->policy, device->nic.now_ns);
+	sn_progress_unlock(device);
+}
+
+void sn_progress_expect_sleep(struct sn_device *device)
+{
+	if (sn_policy_expect_sleep(&device->progress.policy))
+		sn_progress_wake_thread(&device->progress);
+}
+
+void sn_device_enter(struct sn_device *device)
+{
+	sn_progress_lock(device);
+	if (sn_policy_has_batch(&device->progress.policy))
+		sn_progress_transmit(device, true);
+}
+
+void sn_device_leave(struct sn_device *device)
+{
+	sn_progress_transmit(device, true);
+	sn_progress_return(device);
+}
+
+void sn_device_enter_to_post(struct sn_device *device)
+{
+	sn_progress_lock_untimed(device);
+	if (device->shows_timestamps)
+		device->nic.now_ns = sn_clock_ns();
+}
+
+void sn_device_leave_posted(struct sn_device *device)
+{
+	struct sn_policy *policy = &device->progress.policy;
+	struct sn_nic *nic = &device->nic;
+
+	if (sn_nic_has_requests(nic)) {
+		nic->now_ns = sn_clock_ns();
+		/* By shared memory, a request is visible to its peer when the post returns. */
+		if ((device->shm.key && nic->has_local_posts) ||
+		    !sn_policy_batch_post(policy, nic->now_ns))
+			sn_progress_transmit(device, true);
+		sn_policy_end_post(policy, nic->now_ns);
+	}
+	sn_progress_return(device);
+}

@@ -1,0 +1,94 @@
+/* Moving packets between the NIC and its links, in whichever thread holds the device's lock. */
+#include "softnic/core/port/schedule.h"
+#include "softnic/device/device.h"
+#include "softnic/os/clock.h"
+
+enum {
+	/* The links are read at most this many more times before a timer runs. */
+	MAX_READS_BEFORE_TIMERS = 64
+};
+
+void sn_progress_transmit(struct sn_device *device, bool hold_acks)
+{
+	struct sn_policy *policy = &device->progress.policy;
+	/* Only the daemon can send a held ACK if the process is killed. */
+	bool may_hold = sn_policy_may_hold_acks(policy) && device->lease.daemon_fd >= 0;
+
+	sn_policy_on_transmit(policy);
+	if (device->inherited)
+		return;
+	sn_nic_transmit(&device->nic, hold_acks && may_hold);
+	if (device->shm.unflushed) {
+		sn_shm_flush(&device->shm);
+		sn_policy_on_shm_traffic(policy, device->nic.now_ns);
+	}
+	if (device->udp.batch_count) {
+		sn_udp_flush(&device->udp);
+		device->nic.now_ns = sn_clock_ns();
+		sn_policy_on_udp_traffic(policy, device->nic.now_ns);
+	}
+	/* An ACK that a fault delays has not left yet. */
+	if (device->nic.owed_acks.in_use &&
+	    !(device->faults && sn_held_first(&device->faults->held[SN_OUTBOUND])))
+		sn_owed_acks_release(&device->nic);
+}
+
+uint64_t sn_progress_deadline_ns(const struct sn_device *device)
+{
+	uint64_t deadline_ns = sn_nic_deadline_ns(&device->nic);
+
+	return device->faults ? sn_min(deadline_ns, sn_faults_deadline_ns(device->faults))
+			      : deadline_ns;
+}
+
+/* Returns whether any packet had arrived. */
+static bool read_links(struct sn_device *device, bool from_socket)
+{
+	struct sn_policy *policy = &device->progress.policy;
+	unsigned int datagrams = from_socket ? sn_udp_receive(&device->udp) : 0;
+	unsigned int batches = sn_shm_receive(&device->shm);
+
+	if (datagrams)
+		sn_policy_on_udp_traffic(policy, device->nic.now_ns);
+	if (batches)
+		sn_policy_on_shm_traffic(policy, device->nic.now_ns);
+	return datagrams || batches;
+}
+
+bool sn_progress_receive(struct sn_device *device, bool from_socket)
+{
+	struct sn_nic *nic = &device->nic;
+	bool got_packets = read_links(device, from_socket);
+
+	if (device->faults && sn_faults_deadline_ns(device->faults) <= nic->now_ns)
+		sn_faults_run(device->faults);
+	if (sn_nic_deadline_ns(nic) <= nic->now_ns) {
+		bool has_more = got_packets;
+
+		/* If this process was off its core, the answer to a timer may lie unread. */
+		for (int i = 0; has_more && i < MAX_READS_BEFORE_TIMERS; i++)
+			has_more = read_links(device, from_socket);
+		sn_nic_run_timers(nic);
+	}
+	return got_packets;
+}
+
+void sn_progress_flush(struct sn_device *device)
+{
+	device->nic.is_urgent = true;
+	sn_nic_flush_delayed(&device->nic);
+	sn_progress_transmit(device, false);
+	if (device->faults) {
+		sn_faults_flush(device->faults);
+		sn_progress_transmit(device, false);
+	}
+	device->nic.is_urgent = false;
+}
+
+void sn_progress_end(struct sn_device *device)
+{
+	sn_policy_on_exit(&device->progress.policy);
+	if (device->faults)
+		sn_faults_end(device->faults);
+	sn_progress_flush(device);
+}
