@@ -98,7 +98,7 @@ libnic_la_SOURCES = \
 	softnic/util/random.h \
 	softnic/util/timers.c softnic/util/timers.h \
 	softnic/util/util.h \
-	softnic/util/words.c softnic/util/words.h
+	softnic/util/dma_copy.c softnic/util/dma_copy.h
 
 libreport_la_SOURCES = softnic/os/report.c softnic/os/report.h
 

@@ -74,7 +74,7 @@ static void open_endpoint(int fd)
 		errx(1, "cannot exchange names");
 }
 
-static void await(ssize_t count)
+static void await_completions(ssize_t count)
 {
 	struct fi_cq_entry entries[WINDOW];
 
@@ -106,7 +106,7 @@ static void post_window(char *buffer, size_t vectors, bool sends)
 }
 
 /* The receiver answers each window, and says whether it wants another. The first only connects. */
-static void stream(char *buffer, size_t vectors, bool sends)
+static void transfer_windows(char *buffer, size_t vectors, bool sends)
 {
 	double start_s = 0;
 	long windows = -1;
@@ -115,7 +115,7 @@ static void stream(char *buffer, size_t vectors, bool sends)
 		post_window(buffer, vectors, sends);
 		if (sends)
 			must(fi_recv(ep, &more, sizeof(more), NULL, peer, NULL));
-		await(WINDOW + sends);
+		await_completions(WINDOW + sends);
 		if (!++windows)
 			start_s = now_s();
 		if (!sends) {
@@ -142,7 +142,7 @@ static void start_side(int fd, size_t vectors, bool sends)
 		err(1, "calloc");
 	alarm(LIMIT_S);
 	open_endpoint(fd);
-	stream(buffer, vectors, sends);
+	transfer_windows(buffer, vectors, sends);
 	must(fi_close(&ep->fid));
 	exit(0);
 }

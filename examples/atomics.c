@@ -30,7 +30,7 @@ struct client {
 	struct ibv_mr *server_mr;
 };
 
-static uint64_t perform(struct client *client, struct ibv_send_wr wr, const uint64_t *word)
+static uint64_t post_and_wait(struct client *client, struct ibv_send_wr wr, const uint64_t *word)
 {
 	struct side *side = &client->side;
 	struct ibv_sge sge = { (uintptr_t)side->buffer, sizeof(uint64_t), side->mr->lkey };
@@ -54,7 +54,7 @@ static uint64_t fetch_and_add(struct client *client, const uint64_t *word, uint6
 		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
 		.wr.atomic.compare_add = step,
 	};
-	uint64_t held = perform(client, wr, word);
+	uint64_t held = post_and_wait(client, wr, word);
 
 	printf("%s: add %" PRIu64 ". It held %" PRIu64 ".\n", client->name, step, held);
 	return held;
@@ -68,7 +68,7 @@ static bool compare_and_swap(struct client *client, const uint64_t *word, uint64
 		.wr.atomic.compare_add = expected,
 		.wr.atomic.swap = wanted,
 	};
-	uint64_t held = perform(client, wr, word);
+	uint64_t held = post_and_wait(client, wr, word);
 
 	printf("%s: if it is %" PRIu64 ", store %" PRIu64 ". It held %" PRIu64 ": %s.\n",
 	       client->name, expected, wanted, held, held == expected ? "swapped" : "unchanged");

@@ -7,9 +7,9 @@
 
 static const char *program;
 
-void give_up(const char *complaint)
+void give_up(const char *message)
 {
-	fprintf(stderr, "%s: %s\n", program, complaint);
+	fprintf(stderr, "%s: %s\n", program, message);
 	exit(EXIT_FAILURE);
 }
 
@@ -164,16 +164,16 @@ enum ibv_qp_state state_of(struct ibv_qp *qp)
 
 struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status)
 {
-	double deadline_ms = now_ms() + PATIENCE_MS;
-	char complaint[128];
+	double deadline_ms = now_ms() + TIMEOUT_MS;
+	char message[128];
 	struct ibv_wc wc;
 	int count;
 
 	while ((count = ibv_poll_cq(cq, 1, &wc)) == 0)
 		require(now_ms() < deadline_ms, "no completion came");
 	require(count == 1, "cannot poll the completion queue");
-	snprintf(complaint, sizeof(complaint), "a request ended in \"%s\", not in \"%s\"",
+	snprintf(message, sizeof(message), "a request ended in \"%s\", not in \"%s\"",
 		 ibv_wc_status_str(wc.status), ibv_wc_status_str(status));
-	require(wc.status == status, complaint);
+	require(wc.status == status, message);
 	return wc;
 }

@@ -19,7 +19,7 @@ enum {
 	QUEUE_DEPTH = 4,
 	MAX_SGES = 3,
 	BUFFER_BYTES = 8192,
-	PATIENCE_MS = 30000,
+	TIMEOUT_MS = 30000,
 };
 
 struct options {
@@ -40,12 +40,12 @@ struct side {
 	_Alignas(8) char buffer[BUFFER_BYTES];
 };
 
-_Noreturn void give_up(const char *complaint);
+_Noreturn void give_up(const char *message);
 
-static inline void require(bool condition, const char *complaint)
+static inline void require(bool condition, const char *message)
 {
 	if (!condition)
-		give_up(complaint);
+		give_up(message);
 }
 
 /* Reads [-d DEVICE] [-g GID_INDEX]. */

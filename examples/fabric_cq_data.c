@@ -31,7 +31,7 @@ enum {
 };
 
 /* What an end must know of its peer. An ordinary socket carries it. */
-struct card {
+struct address {
 	char name[128];
 	uint64_t addr, key;
 };
@@ -46,16 +46,16 @@ struct end {
 	struct fid_ep *ep;
 	struct fid_mr *mr;
 	fi_addr_t peer;
-	struct card peer_card;
+	struct address peer_address;
 	char buffer[sizeof(TEXT)];
 };
 
 static void check(ssize_t result, const char *call)
 {
-	char complaint[256];
+	char message[256];
 
-	snprintf(complaint, sizeof(complaint), "%s: %s", call, fi_strerror(-result));
-	require(result >= 0, complaint);
+	snprintf(message, sizeof(message), "%s: %s", call, fi_strerror(-result));
+	require(result >= 0, message);
 }
 
 /* The hints say what we need, and mr_mode which demands of a provider we can meet. */
@@ -117,24 +117,24 @@ static void swap(struct end *end, const void *ours, void *theirs, ssize_t len)
 }
 
 /* Returns once the other process has called it too. */
-static void meet(struct end *end)
+static void barrier(struct end *end)
 {
 	char token = 0;
 
 	swap(end, &token, &token, 1);
 }
 
-static void swap_cards(struct end *end)
+static void swap_addresses(struct end *end)
 {
-	struct card ours = { .key = fi_mr_key(end->mr) };
+	struct address ours = { .key = fi_mr_key(end->mr) };
 	size_t name_len = sizeof(ours.name);
 
 	/* Without this mode, a remote address is an offset into the region. */
 	if (end->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
 		ours.addr = (uintptr_t)end->buffer;
 	check(fi_getname(&end->ep->fid, ours.name, &name_len), "fi_getname");
-	swap(end, &ours, &end->peer_card, sizeof(ours));
-	require(fi_av_insert(end->av, end->peer_card.name, 1, &end->peer, 0, NULL) == 1,
+	swap(end, &ours, &end->peer_address, sizeof(ours));
+	require(fi_av_insert(end->av, end->peer_address.name, 1, &end->peer, 0, NULL) == 1,
 		"cannot insert the peer's address");
 }
 
@@ -164,7 +164,7 @@ static bool must_retry(struct end *end, ssize_t result, const char *call)
 
 static void run_initiator(struct end *end)
 {
-	const struct card *card = &end->peer_card;
+	const struct address *target = &end->peer_address;
 	void *desc = fi_mr_desc(end->mr);
 	ssize_t result;
 
@@ -176,15 +176,15 @@ static void run_initiator(struct end *end)
 				     NULL);
 	while (must_retry(end, result, "fi_senddata"));
 	next_completion(end);
-	meet(end);
+	barrier(end);
 
 	printf("Initiator: fi_writedata with data %#x. No receive is posted.\n", WRITE_DATA);
 	do
 		result = fi_writedata(end->ep, end->buffer, sizeof(TEXT), desc, WRITE_DATA,
-				      end->peer, card->addr, card->key, NULL);
+				      end->peer, target->addr, target->key, NULL);
 	while (must_retry(end, result, "fi_writedata"));
 	next_completion(end);
-	meet(end);
+	barrier(end);
 }
 
 static void expect_data(struct end *end, uint64_t flag, const char *flag_name, uint64_t data)
@@ -197,7 +197,7 @@ static void expect_data(struct end *end, uint64_t flag, const char *flag_name, u
 	printf("Target: %s | FI_REMOTE_CQ_DATA, data %#" PRIx64 ". The buffer holds \"%s\"\n",
 	       flag_name, entry.data, end->buffer);
 	memset(end->buffer, 0, sizeof(end->buffer));
-	meet(end);
+	barrier(end);
 }
 
 static void run_target(struct end *end)
@@ -219,7 +219,7 @@ int main(int argc, char **argv)
 	require(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), "cannot create a socket pair");
 	child = fork();
 	require(child >= 0, "cannot fork");
-	alarm(2 * PATIENCE_MS / 1000); /* this bounds every wait */
+	alarm(2 * TIMEOUT_MS / 1000); /* this bounds every wait */
 	if (!child) /* the target must not poll on after the initiator has failed */
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	end.socket = sockets[!child];
@@ -227,7 +227,7 @@ int main(int argc, char **argv)
 
 	end.info = find_provider(options);
 	open_endpoint(&end);
-	swap_cards(&end);
+	swap_addresses(&end);
 	if (child)
 		run_initiator(&end);
 	else

@@ -68,11 +68,11 @@ struct side {
 	struct memory memory;
 };
 
-static void require(bool condition, const char *complaint)
+static void require(bool condition, const char *message)
 {
 	if (condition)
 		return;
-	fprintf(stderr, "first_exchange: %s\n", complaint);
+	fprintf(stderr, "first_exchange: %s\n", message);
 	exit(EXIT_FAILURE);
 }
 
@@ -123,7 +123,7 @@ static void swap(struct side *side, const void *ours, void *theirs, ssize_t len)
 }
 
 /* Returns once the other process has called it too. */
-static void meet(struct side *side)
+static void barrier(struct side *side)
 {
 	char token = 0;
 
@@ -197,7 +197,7 @@ static void await_completion(struct side *side)
 }
 
 /* Runs one work request on a part of our registered memory, and waits for it to complete. */
-static void perform(struct side *side, struct ibv_send_wr wr, void *local, uint32_t len)
+static void post_and_wait(struct side *side, struct ibv_send_wr wr, void *local, uint32_t len)
 {
 	struct ibv_sge sge = { .addr = (uintptr_t)local, .length = len, .lkey = side->mr->lkey };
 	struct ibv_send_wr *refused;
@@ -227,7 +227,7 @@ static void send_greeting(struct side *side)
 	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND };
 
 	memcpy(side->memory.greeting, GREETING, sizeof(GREETING));
-	perform(side, wr, side->memory.greeting, sizeof(GREETING));
+	post_and_wait(side, wr, side->memory.greeting, sizeof(GREETING));
 }
 
 static void move_block(struct side *side, enum ibv_wr_opcode opcode)
@@ -238,7 +238,7 @@ static void move_block(struct side *side, enum ibv_wr_opcode opcode)
 		.wr.rdma.rkey = side->peer.rkey,
 	};
 
-	perform(side, wr, side->memory.block, BLOCK_BYTES);
+	post_and_wait(side, wr, side->memory.block, BLOCK_BYTES);
 }
 
 static void add_to_counter(struct side *side)
@@ -250,12 +250,12 @@ static void add_to_counter(struct side *side)
 		.wr.atomic.compare_add = COUNTER_STEP,
 	};
 
-	perform(side, wr, &side->memory.counter, sizeof(side->memory.counter));
+	post_and_wait(side, wr, &side->memory.counter, sizeof(side->memory.counter));
 }
 
 static void run_requester(struct side *side)
 {
-	meet(side); /* the responder is ready */
+	barrier(side); /* the responder is ready */
 	puts("Connected two RC queue pairs, path MTU 1024.");
 
 	send_greeting(side);
@@ -275,7 +275,7 @@ static void run_requester(struct side *side)
 	require(side->memory.counter == COUNTER_START, "the fetch-and-add fetched the wrong value");
 	printf("Fetch-and-add: added %d to the responder's counter, which held %" PRIu64 ".\n",
 	       COUNTER_STEP, side->memory.counter);
-	meet(side); /* we are done */
+	barrier(side); /* we are done */
 }
 
 static void run_responder(struct side *side)
@@ -290,12 +290,12 @@ static void run_responder(struct side *side)
 
 	memory->counter = COUNTER_START;
 	require(!ibv_post_recv(side->qp, &wr, &refused), "cannot post a receive");
-	meet(side); /* a receive must be posted before its SEND arrives */
+	barrier(side); /* a receive must be posted before its SEND arrives */
 
 	await_completion(side);
 	require(!memcmp(memory->greeting, GREETING, sizeof(GREETING)), "the greeting is wrong");
 
-	meet(side); /* we sleep here while our NIC serves the other three operations */
+	barrier(side); /* we sleep here while our NIC serves the other three operations */
 	require(block_is_right(memory), "the WRITE left the wrong bytes");
 	require(memory->counter == COUNTER_START + COUNTER_STEP, "the counter is wrong");
 }

@@ -85,7 +85,7 @@ static void report_losses(const struct side *side, const long long *before)
 }
 
 /* Returns how many milliseconds the request took. */
-static double perform(struct side *side, struct ibv_send_wr wr, uint32_t length)
+static double post_and_wait(struct side *side, struct ibv_send_wr wr, uint32_t length)
 {
 	struct ibv_sge sge = { (uintptr_t)side->buffer, length, side->mr->lkey };
 	struct ibv_send_wr *refused;
@@ -107,7 +107,7 @@ static void add_one(struct side *side, const struct memory *remote, uint32_t rke
 		.wr.atomic.rkey = rkey,
 		.wr.atomic.compare_add = 1,
 	};
-	double took_ms = perform(side, wr, sizeof(uint64_t));
+	double took_ms = post_and_wait(side, wr, sizeof(uint64_t));
 	uint64_t held;
 
 	memcpy(&held, side->buffer, sizeof(held));
@@ -127,7 +127,7 @@ static void write_block(struct side *side, const struct memory *remote, uint32_t
 
 	for (int i = 0; i < BLOCK_BYTES; i++)
 		side->buffer[i] = 'a' + i % 26;
-	took_ms = perform(side, wr, BLOCK_BYTES);
+	took_ms = post_and_wait(side, wr, BLOCK_BYTES);
 	require(!memcmp(remote->block, side->buffer, BLOCK_BYTES), "the WRITE left wrong bytes");
 	printf("WRITE: success after %.2f ms. All %d bytes are right.\n", took_ms, BLOCK_BYTES);
 }

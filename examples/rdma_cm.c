@@ -54,7 +54,7 @@ static struct rdma_cm_event *await_event(struct end *end, enum rdma_cm_event_typ
 	struct pollfd waiter = { .fd = end->channel->fd, .events = POLLIN };
 	struct rdma_cm_event *event;
 
-	require(poll(&waiter, 1, PATIENCE_MS) == 1, "no event came");
+	require(poll(&waiter, 1, TIMEOUT_MS) == 1, "no event came");
 	require(!rdma_get_cm_event(end->channel, &event), "cannot read an event");
 	printf("%s: %s\n", end->name, rdma_event_str(event->event));
 	require(event->event == type, "that is not the event that should come");
@@ -117,9 +117,9 @@ static void start_connecting(struct end *client, struct sockaddr *server)
 	};
 
 	client->id = open_channel_and_id(client);
-	require(!rdma_resolve_addr(client->id, NULL, server, PATIENCE_MS), "cannot resolve");
+	require(!rdma_resolve_addr(client->id, NULL, server, TIMEOUT_MS), "cannot resolve");
 	pass_event(client, RDMA_CM_EVENT_ADDR_RESOLVED);
-	require(!rdma_resolve_route(client->id, PATIENCE_MS), "cannot resolve the route");
+	require(!rdma_resolve_route(client->id, TIMEOUT_MS), "cannot resolve the route");
 	pass_event(client, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	create_qp(client);
 	require(!rdma_connect(client->id, &param), "cannot connect"); /* sends REQ */

@@ -87,13 +87,13 @@ static void never_receive(struct side *sender, struct side *receiver)
 	puts("Receiver: still in RTS, and none the wiser.");
 }
 
-static void on_new_qps(struct options options, void (*scene)(struct side *, struct side *))
+static void on_new_qps(struct options options, void (*scenario)(struct side *, struct side *))
 {
 	struct side sender, receiver;
 
 	open_side(&sender, options, IBV_QPT_RC);
 	open_side(&receiver, options, IBV_QPT_RC);
-	scene(&sender, &receiver);
+	scenario(&sender, &receiver);
 	close_side(&sender);
 	close_side(&receiver);
 }

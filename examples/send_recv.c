@@ -65,7 +65,7 @@ static void post_sends(struct side *side)
 /* ibv_poll_cq() never waits. It returns how many completions it had, which is mostly none. */
 static struct ibv_wc next_completion(struct side *side)
 {
-	double deadline_ms = now_ms() + PATIENCE_MS;
+	double deadline_ms = now_ms() + TIMEOUT_MS;
 	struct ibv_wc wc;
 	int count;
 

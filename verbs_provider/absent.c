@@ -4,7 +4,7 @@
  */
 #include "verbs_provider/context.h"
 
-static void *refuse(struct ibv_context *context, enum sn_topic topic, const char *sentence)
+static void *refuse_feature(struct ibv_context *context, enum sn_topic topic, const char *sentence)
 {
 	struct sn_device *device = sn_device_of(context);
 
@@ -18,15 +18,15 @@ static void *refuse(struct ibv_context *context, enum sn_topic topic, const char
 struct ibv_xrcd *sn_verbs_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
 	(void)attr;
-	return refuse(context, SN_TOPIC_QP_TYPE,
-		      "ibv_open_xrcd: the device has no XRC; use RC with an SRQ");
+	return refuse_feature(context, SN_TOPIC_QP_TYPE,
+			      "ibv_open_xrcd: the device has no XRC; use RC with an SRQ");
 }
 
 struct ibv_dm *sn_verbs_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 {
 	(void)attr;
-	return refuse(context, SN_TOPIC_MR,
-		      "ibv_alloc_dm: the device has no memory of its own; use ibv_reg_mr");
+	return refuse_feature(context, SN_TOPIC_MR,
+			      "ibv_alloc_dm: the device has no memory of its own; use ibv_reg_mr");
 }
 
 struct ibv_mr *sn_verbs_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t len_bytes,
@@ -41,7 +41,7 @@ struct ibv_mr *sn_verbs_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t
 		errno = EOPNOTSUPP;
 		return NULL;
 	}
-	return refuse(pd->context, SN_TOPIC_MR,
-		      "ibv_reg_dmabuf_mr: the device reaches only the process's own "
-		      "memory; map the buffer, and use ibv_reg_mr");
+	return refuse_feature(pd->context, SN_TOPIC_MR,
+			      "ibv_reg_dmabuf_mr: the device reaches only the process's own "
+			      "memory; map the buffer, and use ibv_reg_mr");
 }

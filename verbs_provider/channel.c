@@ -10,7 +10,7 @@
 #include "verbs_provider/objects.h"
 
 /* Another thread may be about to poll or to arm, which is no mistake. */
-#define TIMEOUT_NS (2 * SN_SECOND_NS)
+#define HANG_TIMEOUT_NS (2 * SN_SECOND_NS)
 
 /* Asking whether a thread reads a channel costs a file in /proc for each thread. */
 enum {
@@ -58,7 +58,7 @@ void sn_channels_on_close(unsigned int first, unsigned int last)
 }
 
 /* A token that is still there belongs to a channel that a bare system call has closed. */
-static void leave_token(struct channel *channel)
+static void publish_token(struct channel *channel)
 {
 	static atomic_uint serial;
 	int fd = channel->pipe.read_fd;
@@ -71,7 +71,7 @@ static void leave_token(struct channel *channel)
 }
 
 /* If close() was quicker, our descriptor is gone, and the channel's events go nowhere. */
-static void take_token_back(struct channel *channel)
+static void reclaim_token(struct channel *channel)
 {
 	uint64_t token = channel->token;
 
@@ -92,7 +92,7 @@ static void free_channel(struct channel *channel)
 
 	if (sn_map_get(channel_of_fd, channel->pipe.read_fd) == channel)
 		sn_map_remove(channel_of_fd, channel->pipe.read_fd);
-	take_token_back(channel);
+	reclaim_token(channel);
 	sn_list_remove(&channel->node);
 	sn_event_pipe_free(&channel->pipe);
 	free(channel);
@@ -142,7 +142,7 @@ void sn_channel_add_cq(struct sn_event_pipe *pipe, struct sn_list *node)
 {
 	struct channel *channel = sn_container_of(pipe, struct channel, pipe);
 
-	take_token_back(channel);
+	reclaim_token(channel);
 	sn_list_append(&channel->cqs, node);
 }
 
@@ -155,7 +155,7 @@ void sn_channel_remove_cq(struct sn_event_pipe *pipe, struct sn_list *node)
 		return;
 	/* A program may have closed the descriptor alone, while its CQs still used the pipe. */
 	if (pipe->write_fd >= 0 && sn_event_pipe_has_reader(pipe))
-		leave_token(channel);
+		publish_token(channel);
 	else
 		free_channel(channel);
 }
@@ -175,7 +175,7 @@ static bool explain_hang(struct sn_nic *nic, struct channel *channel)
 		unpolled += sn_cq_count(cq);
 		oldest_ns = sn_min(oldest_ns, sn_cq_oldest_ns(cq));
 	}
-	if (nic->now_ns - oldest_ns < TIMEOUT_NS || oldest_ns == channel->explained_ns ||
+	if (nic->now_ns - oldest_ns < HANG_TIMEOUT_NS || oldest_ns == channel->explained_ns ||
 	    sn_event_pipe_has_unread(&channel->pipe))
 		return false;
 	if (!sn_is_being_read(channel->pipe.read_fd))
@@ -220,7 +220,7 @@ static int add_channel(struct sn_context *context, struct channel *channel)
 	sn_list_init(&channel->cqs);
 	sn_list_init(&channel->node);
 	sn_list_append(&context->channels, &channel->node);
-	leave_token(channel);
+	publish_token(channel);
 	if (earlier && is_destroyed(earlier))
 		free_channel(earlier);
 	return sn_map_set(&context->channel_of_fd, channel->pipe.read_fd, channel);

@@ -27,7 +27,7 @@ static uint32_t count_unacknowledged(struct sn_device_client *user)
 
 		for (size_t i = 0; i < SN_ARRAY_SIZE(object->events); i++)
 			if (object->events[i])
-				count += sn_event_source_owed(object->events[i]);
+				count += sn_event_source_unacked(object->events[i]);
 	}
 	return count;
 }
@@ -157,14 +157,14 @@ static void check_and_destroy_objects(struct sn_context *context)
 {
 	const char *when = "ibv_close_device";
 	struct sn_device *device = context->device;
-	struct sn_census before = sn_check_census(&device->nic);
+	struct sn_object_counts before = sn_check_count_objects(&device->nic);
 
 	sn_device_check_events(device, &context->user, when);
 	destroy_objects(context);
 
-	struct sn_census after = sn_check_census(&device->nic);
+	struct sn_object_counts after = sn_check_count_objects(&device->nic);
 
-	sn_check_left(&device->check, &before, &after, when);
+	sn_check_leaks(&device->check, &before, &after, when);
 }
 
 void sn_verbs_free_context(struct ibv_context *ibv)

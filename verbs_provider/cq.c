@@ -4,7 +4,7 @@
 #include "verbs_provider/channel.h"
 #include "verbs_provider/cq_cursor.h"
 
-static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
+static void on_cq_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
 {
 	sn_event_raise(&sn_container_of(event_ops, struct sn_verbs_cq, event_ops)->async_events,
 		       type);
@@ -16,7 +16,7 @@ static void on_completion(struct sn_event_ops *event_ops)
 		&sn_container_of(event_ops, struct sn_verbs_cq, event_ops)->completion_events, 0);
 }
 
-static int destroy(struct sn_object *object)
+static int destroy_cq(struct sn_object *object)
 {
 	struct sn_verbs_cq *cq = sn_container_of(object, struct sn_verbs_cq, object);
 	int err = sn_cq_free(&cq->core);
@@ -31,8 +31,8 @@ static int destroy(struct sn_object *object)
 	return 0;
 }
 
-static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
-		const struct ibv_comp_channel *channel, int vector)
+static int init_cq(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
+		   const struct ibv_comp_channel *channel, int vector)
 {
 	struct sn_nic *nic = &context->device->nic;
 	struct sn_event_pipe *pipe = channel ? sn_channel_pipe(context, channel) : NULL;
@@ -44,7 +44,7 @@ static int init(struct sn_verbs_cq *cq, struct sn_context *context, int entries,
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_cq: comp_vector is %d; the device has 0 to %d", vector,
 				 context->ibv.num_comp_vectors - 1);
-	cq->event_ops = (struct sn_event_ops){ on_async_event, on_completion };
+	cq->event_ops = (struct sn_event_ops){ on_cq_async_event, on_completion };
 	SN_EVENT_SOURCE_INIT(&cq->completion_events, context, pipe, &cq->ibv,
 			     comp_events_completed);
 	SN_EVENT_SOURCE_INIT(&cq->async_events, context, &context->async_events, &cq->ibv,
@@ -68,12 +68,12 @@ struct ibv_cq *sn_verbs_create_cq(struct ibv_context *context, int entries,
 
 	if (!cq)
 		return NULL;
-	return sn_object_finish(context, cq, &cq->object, destroy,
-				init(cq, sn_context_of(context), entries, channel, vector));
+	return sn_object_finish(context, cq, &cq->object, destroy_cq,
+				init_cq(cq, sn_context_of(context), entries, channel, vector));
 }
 
-static int check_extended(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
-			  uint32_t flags)
+static int validate_cq_attr_ex(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+			       uint32_t flags)
 {
 	struct sn_nic *nic = &sn_device_of(context)->nic;
 	struct ibv_pd *parent =
@@ -105,19 +105,19 @@ static int check_extended(struct ibv_context *context, const struct ibv_cq_init_
 	return 0;
 }
 
-static int init_extended(struct sn_verbs_cq *cq, struct ibv_context *context,
-			 const struct ibv_cq_init_attr_ex *attr)
+static int init_cq_ex(struct sn_verbs_cq *cq, struct ibv_context *context,
+		      const struct ibv_cq_init_attr_ex *attr)
 {
 	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
-	int err = check_extended(context, attr, flags);
+	int err = validate_cq_attr_ex(context, attr, flags);
 
 	if (err)
 		return err;
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->object.needs[0] = sn_parent_domain_of(attr->parent_domain);
 	sn_cq_cursor_init(cq);
-	err = init(cq, sn_context_of(context), (int)attr->cqe, attr->channel,
-		   (int)attr->comp_vector);
+	err = init_cq(cq, sn_context_of(context), (int)attr->cqe, attr->channel,
+		      (int)attr->comp_vector);
 	cq->core.ignores_overrun = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 	return err;
 }
@@ -130,8 +130,8 @@ struct ibv_cq_ex *sn_verbs_create_cq_ex(struct ibv_context *context,
 	if (!cq)
 		return NULL;
 	sn_device_of(context)->shows_timestamps = true;
-	return sn_object_finish(context, cq, &cq->object, destroy,
-				init_extended(cq, context, attr));
+	return sn_object_finish(context, cq, &cq->object, destroy_cq,
+				init_cq_ex(cq, context, attr));
 }
 
 int sn_verbs_resize_cq(struct ibv_cq *cq, int entries)
@@ -155,8 +155,8 @@ int sn_verbs_destroy_cq(struct ibv_cq *ibv)
 
 	if (err)
 		return err;
-	sn_event_source_settle(&cq->completion_events, "ibv_destroy_cq", "ibv_ack_cq_events");
-	sn_event_source_settle(&cq->async_events, "ibv_destroy_cq", "ibv_ack_async_event");
+	sn_event_source_await_acks(&cq->completion_events, "ibv_destroy_cq", "ibv_ack_cq_events");
+	sn_event_source_await_acks(&cq->async_events, "ibv_destroy_cq", "ibv_ack_async_event");
 	free(cq);
 	return 0;
 }

@@ -8,7 +8,7 @@ static struct sn_verbs_cq *cq_of(struct ibv_cq_ex *ex)
 	return sn_container_of(ex, struct sn_verbs_cq, ex);
 }
 
-static int advance(struct ibv_cq_ex *ex)
+static int advance_cursor(struct ibv_cq_ex *ex)
 {
 	struct sn_cq *core = &cq_of(ex)->core;
 	int taken = sn_progress_poll(sn_device_of(ex->context), core, 1, &core->cursor.wc);
@@ -38,7 +38,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	}
 	sn_fork_safe_lock(device, &cq_of(ex)->cursor_lock);
 
-	int err = advance(ex);
+	int err = advance_cursor(ex);
 
 	if (err)
 		end_poll(ex);
@@ -48,7 +48,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 /* The program has work in hand, so an empty CQ is no reason to look at the socket or to yield. */
 static int next_poll(struct ibv_cq_ex *ex)
 {
-	return sn_cq_count(&cq_of(ex)->core) ? advance(ex) : ENOENT;
+	return sn_cq_count(&cq_of(ex)->core) ? advance_cursor(ex) : ENOENT;
 }
 
 #define DEFINE_READER(type, field)                      \

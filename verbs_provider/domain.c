@@ -60,8 +60,8 @@ int sn_verbs_dealloc_td(struct ibv_td *td)
 }
 
 /* The allocators are for buffers that a device reads and writes. We have none, so call neither. */
-static int init_parent(struct sn_verbs_pd *parent, struct ibv_context *context,
-		       const struct ibv_parent_domain_init_attr *attr)
+static int init_parent_domain(struct sn_verbs_pd *parent, struct ibv_context *context,
+			      const struct ibv_parent_domain_init_attr *attr)
 {
 	const uint32_t known =
 		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
@@ -90,7 +90,7 @@ struct ibv_pd *sn_verbs_alloc_parent_domain(struct ibv_context *context,
 	if (!parent)
 		return NULL;
 	return sn_object_finish(context, parent, &parent->object, destroy_pd,
-				init_parent(parent, context, attr));
+				init_parent_domain(parent, context, attr));
 }
 
 static int destroy_ah(struct sn_object *object)

@@ -17,15 +17,15 @@ void sn_event_raise(struct sn_event_source *source, uint32_t type)
 }
 
 /* Not under the object's mutex, which a thread that is interrupted at exit may hold. */
-uint32_t sn_event_source_owed(const struct sn_event_source *source)
+uint32_t sn_event_source_unacked(const struct sn_event_source *source)
 {
-	int32_t owed =
+	int32_t unacked =
 		(int32_t)(source->read - __atomic_load_n(source->acknowledged, __ATOMIC_RELAXED));
 
-	return owed > 0 ? owed : 0;
+	return unacked > 0 ? unacked : 0;
 }
 
-static void refill(struct sn_device *device, struct sn_event_pipe *pipe)
+static void refill_unless_inherited(struct sn_device *device, struct sn_event_pipe *pipe)
 {
 	if (pipe && !device->inherited)
 		sn_event_pipe_refill(pipe);
@@ -34,7 +34,7 @@ static void refill(struct sn_device *device, struct sn_event_pipe *pipe)
 void sn_event_source_count_read(struct sn_event_source *source)
 {
 	source->read++;
-	refill(source->device, source->pipe);
+	refill_unless_inherited(source->device, source->pipe);
 }
 
 void sn_event_source_withdraw(struct sn_event_source *source)
@@ -54,21 +54,22 @@ void sn_event_source_withdraw(struct sn_event_source *source)
 	sn_event_pipe_refill(pipe);
 }
 
-/* Returns how many are still owed at the time @until, or with NULL waits for them all. */
+/* Returns how many are still unacked at the time @until, or with NULL waits for them all. */
 static int32_t await_acks(struct sn_event_source *source, const struct timespec *until)
 {
-	int32_t owed;
+	int32_t unacked;
 
 	pthread_mutex_lock(source->mutex);
-	while ((owed = (int32_t)(source->raised - *source->acknowledged)) > 0 &&
+	while ((unacked = (int32_t)(source->raised - *source->acknowledged)) > 0 &&
 	       !(until ? pthread_cond_timedwait(source->cond, source->mutex, until)
 		       : pthread_cond_wait(source->cond, source->mutex)))
 		;
 	pthread_mutex_unlock(source->mutex);
-	return owed;
+	return unacked;
 }
 
-void sn_event_source_settle(struct sn_event_source *source, const char *verb, const char *ack_verb)
+void sn_event_source_await_acks(struct sn_event_source *source, const char *verb,
+				const char *ack_verb)
 {
 	struct sn_device *device = source->device;
 	struct timespec until = { 0 };
@@ -78,13 +79,13 @@ void sn_event_source_settle(struct sn_event_source *source, const char *verb, co
 	clock_gettime(CLOCK_REALTIME, &until);
 	until.tv_sec += SILENT_WAIT_SECONDS;
 
-	int32_t owed = await_acks(source, &until);
+	int32_t unacked = await_acks(source, &until);
 
-	if (owed <= 0)
+	if (unacked <= 0)
 		return;
 	sn_device_enter(device);
 	sn_log_warn(&device->nic, "%s waits for %s: %d of the events that were read still need it",
-		    verb, ack_verb, owed);
+		    verb, ack_verb, unacked);
 	device->blocked_destroys++;
 	sn_device_leave(device);
 	await_acks(source, NULL);
@@ -140,6 +141,6 @@ void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event
 	sn_device_enter(context->device);
 	if (source)
 		source->read++;
-	refill(context->device, &context->async_events);
+	refill_unless_inherited(context->device, &context->async_events);
 	sn_device_leave(context->device);
 }

@@ -36,7 +36,7 @@ sn_event_list_finder sn_completion_event_list;
 void sn_event_raise(struct sn_event_source *source, uint32_t type);
 
 /* How many were read and not acknowledged. */
-uint32_t sn_event_source_owed(const struct sn_event_source *source);
+uint32_t sn_event_source_unacked(const struct sn_event_source *source);
 
 /* The program has read one of the events of @source. */
 void sn_event_source_count_read(struct sn_event_source *source);
@@ -48,7 +48,8 @@ void sn_event_source_withdraw(struct sn_event_source *source);
  * After that, wait until the program has acknowledged the other events, as hardware's libraries do.
  * Call it without the lock.
  */
-void sn_event_source_settle(struct sn_event_source *source, const char *verb, const char *ack_verb);
+void sn_event_source_await_acks(struct sn_event_source *source, const char *verb,
+				const char *ack_verb);
 
 /* For softnic status. */
 sn_describe_channel sn_events_describe_channel;

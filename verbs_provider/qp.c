@@ -127,7 +127,7 @@ static int check_extended(struct ibv_context *context, const struct ibv_qp_init_
 			nic, EINVAL,
 			"ibv_create_qp_ex: it needs a pd of its context, and IBV_QP_INIT_ATTR_PD");
 
-	uint64_t lacking = sn_wr_lacking(nic->profile, attr->qp_type, send_ops_of(attr));
+	uint64_t lacking = sn_wr_unsupported_ops(nic->profile, attr->qp_type, send_ops_of(attr));
 
 	if (!lacking)
 		return 0;
@@ -182,7 +182,7 @@ int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 
 	if (err)
 		return err;
-	sn_event_source_settle(&qp->async_events, "ibv_destroy_qp", "ibv_ack_async_event");
+	sn_event_source_await_acks(&qp->async_events, "ibv_destroy_qp", "ibv_ack_async_event");
 	free(qp);
 	return 0;
 }

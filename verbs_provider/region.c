@@ -82,7 +82,8 @@ int sn_verbs_dereg_mr(struct ibv_mr *mr)
 	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object);
 }
 
-static int change(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd *pd, struct sn_mr *changed)
+static int reregister_mr(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd *pd,
+			 struct sn_mr *changed)
 {
 	struct sn_context *context = sn_context_of(mr->abi.ibv.context);
 
@@ -130,15 +131,15 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	prepare_pinning(ibv->context, &changed);
 	sn_device_enter(device);
 
-	int err = change(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
+	int err = reregister_mr(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
 
 	sn_device_leave(device);
 	return sn_fail_with(err);
 }
 
 /* Faulting pages in is slow, so it is done without the lock. */
-static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, bool must_succeed,
-		    const struct ibv_sge *sge)
+static int prefetch_sge(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, bool must_succeed,
+			const struct ibv_sge *sge)
 {
 	struct sn_device *device = sn_device_of(pd->context);
 	struct sn_mr pages;
@@ -162,7 +163,7 @@ static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, bool mu
 	return EFAULT;
 }
 
-static int check_advice(struct sn_nic *nic, enum ibv_advise_mr_advice advice, uint32_t flags)
+static int validate_advice(struct sn_nic *nic, enum ibv_advise_mr_advice advice, uint32_t flags)
 {
 	if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return sn_refuse(nic, EOPNOTSUPP, "ibv_advise_mr: the advice %d is unknown",
@@ -179,11 +180,11 @@ int sn_verbs_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint
 
 	sn_device_enter(device);
 
-	int err = check_advice(&device->nic, advice, flags);
+	int err = validate_advice(&device->nic, advice, flags);
 
 	sn_device_leave(device);
 	for (uint32_t i = 0; !err && i < count; i++)
-		err = prefetch(pd, advice, flags & IBV_ADVISE_MR_FLAG_FLUSH, &sges[i]);
+		err = prefetch_sge(pd, advice, flags & IBV_ADVISE_MR_FLAG_FLUSH, &sges[i]);
 	return sn_fail_with(err);
 }
 

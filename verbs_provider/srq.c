@@ -3,13 +3,13 @@
 
 #include "verbs_provider/objects.h"
 
-static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
+static void on_srq_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
 {
 	sn_event_raise(&sn_container_of(event_ops, struct sn_verbs_srq, event_ops)->async_events,
 		       type);
 }
 
-static int destroy(struct sn_object *object)
+static int destroy_srq(struct sn_object *object)
 {
 	struct sn_verbs_srq *srq = sn_container_of(object, struct sn_verbs_srq, object);
 	int err = sn_srq_free(&srq->core);
@@ -19,8 +19,8 @@ static int destroy(struct sn_object *object)
 	return err;
 }
 
-static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr *attr,
-		void *srq_context)
+static int init_srq(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr *attr,
+		    void *srq_context)
 {
 	struct sn_context *context = sn_context_of(pd->context);
 	int err = sn_srq_init(&srq->core, sn_pd_of(pd), attr, &srq->event_ops);
@@ -35,7 +35,7 @@ static int init(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_attr
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
 	srq->object.needs[0] = sn_parent_domain_of(pd);
-	srq->event_ops.async_event = on_async_event;
+	srq->event_ops.async_event = on_srq_async_event;
 	SN_EVENT_SOURCE_INIT(&srq->async_events, context, &context->async_events, &srq->ibv,
 			     events_completed);
 	srq->object.events[0] = &srq->async_events;
@@ -48,11 +48,12 @@ struct ibv_srq *sn_verbs_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr 
 
 	if (!srq)
 		return NULL;
-	return sn_object_finish(pd->context, srq, &srq->object, destroy,
-				init(srq, pd, &attr->attr, attr->srq_context));
+	return sn_object_finish(pd->context, srq, &srq->object, destroy_srq,
+				init_srq(srq, pd, &attr->attr, attr->srq_context));
 }
 
-static int check_extended(struct ibv_context *context, const struct ibv_srq_init_attr_ex *attr)
+static int validate_srq_attr_ex(struct ibv_context *context,
+				const struct ibv_srq_init_attr_ex *attr)
 {
 	struct sn_nic *nic = &sn_device_of(context)->nic;
 
@@ -82,11 +83,11 @@ struct ibv_srq *sn_verbs_create_srq_ex(struct ibv_context *context,
 	if (!srq)
 		return NULL;
 
-	int err = check_extended(context, attr);
+	int err = validate_srq_attr_ex(context, attr);
 
 	if (!err)
-		err = init(srq, attr->pd, &attr->attr, attr->srq_context);
-	return sn_object_finish(context, srq, &srq->object, destroy, err);
+		err = init_srq(srq, attr->pd, &attr->attr, attr->srq_context);
+	return sn_object_finish(context, srq, &srq->object, destroy_srq, err);
 }
 
 int sn_verbs_destroy_srq(struct ibv_srq *ibv)
@@ -96,7 +97,7 @@ int sn_verbs_destroy_srq(struct ibv_srq *ibv)
 
 	if (err)
 		return err;
-	sn_event_source_settle(&srq->async_events, "ibv_destroy_srq", "ibv_ack_async_event");
+	sn_event_source_await_acks(&srq->async_events, "ibv_destroy_srq", "ibv_ack_async_event");
 	free(srq);
 	return 0;
 }

@@ -5,12 +5,12 @@
 
 #include "softnic/core/objects/operation.h"
 #include "softnic/device/fork.h"
-#include "softnic/util/words.h"
+#include "softnic/util/dma_copy.h"
 
 #define VERB "ibv_wr_complete"
 
 /* With IBV_SEND_INLINE the data follows the first SGE. */
-struct draft {
+struct staged_wr {
 	struct ibv_send_wr wr;
 	struct ibv_ah *ah;
 	uint32_t qpn;
@@ -22,9 +22,9 @@ struct draft {
 struct sn_wr_batch {
 	pthread_mutex_t lock;
 	struct ibv_qp_cap cap;
-	uint8_t *drafts; /* it grows to the largest batch so far */
-	size_t draft_bytes;
-	uint32_t room;
+	uint8_t *staged_wrs; /* it grows to the largest batch so far */
+	size_t staged_wr_bytes;
+	uint32_t capacity;
 	uint32_t count;
 	/* The calls return nothing, so the first failure waits for the end. */
 	int err;
@@ -37,12 +37,12 @@ static struct sn_verbs_qp *qp_of(struct ibv_qp_ex *ex)
 	return sn_container_of(ex, struct sn_verbs_qp, abi.ex);
 }
 
-static struct draft *draft_at(const struct sn_wr_batch *batch, uint32_t index)
+static struct staged_wr *staged_wr_at(const struct sn_wr_batch *batch, uint32_t index)
 {
-	return (struct draft *)(batch->drafts + index * batch->draft_bytes);
+	return (struct staged_wr *)(batch->staged_wrs + index * batch->staged_wr_bytes);
 }
 
-static void spoil(struct sn_wr_batch *batch, int err, const char *cause)
+static void fail_batch(struct sn_wr_batch *batch, int err, const char *cause)
 {
 	if (batch->err)
 		return;
@@ -50,58 +50,59 @@ static void spoil(struct sn_wr_batch *batch, int err, const char *cause)
 	batch->cause = cause;
 }
 
-static void grow(struct sn_wr_batch *batch)
+static void grow_batch(struct sn_wr_batch *batch)
 {
-	if (batch->room == batch->cap.max_send_wr) {
-		spoil(batch, ENOMEM,
-		      batch->room ? "the batch has more requests than max_send_wr"
-				  : "the QP was created with cap.max_send_wr 0, so it has no send "
-				    "queue");
+	if (batch->capacity == batch->cap.max_send_wr) {
+		fail_batch(batch, ENOMEM,
+			   batch->capacity
+				   ? "the batch has more requests than max_send_wr"
+				   : "the QP was created with cap.max_send_wr 0, so it has no send "
+				     "queue");
 		return;
 	}
 
-	uint32_t room = sn_min(2 * batch->room + 1, batch->cap.max_send_wr);
-	uint8_t *drafts = reallocarray(batch->drafts, room, batch->draft_bytes);
+	uint32_t capacity = sn_min(2 * batch->capacity + 1, batch->cap.max_send_wr);
+	uint8_t *staged_wrs = reallocarray(batch->staged_wrs, capacity, batch->staged_wr_bytes);
 
-	if (!drafts) {
-		spoil(batch, ENOMEM, "out of memory");
+	if (!staged_wrs) {
+		fail_batch(batch, ENOMEM, "out of memory");
 		return;
 	}
-	batch->drafts = drafts;
-	batch->room = room;
+	batch->staged_wrs = staged_wrs;
+	batch->capacity = capacity;
 }
 
-static struct ibv_send_wr *begin(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode)
+static struct ibv_send_wr *begin_wr(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode)
 {
 	struct sn_wr_batch *batch = qp_of(ex)->batch;
 
-	if (batch->count == batch->room)
-		grow(batch);
+	if (batch->count == batch->capacity)
+		grow_batch(batch);
 	if (batch->err)
 		return &batch->discarded;
 
-	struct draft *draft = draft_at(batch, batch->count++);
+	struct staged_wr *staged = staged_wr_at(batch, batch->count++);
 
-	*draft = (struct draft){ .wr = { .wr_id = ex->wr_id,
-					 .opcode = opcode,
-					 .send_flags = ex->wr_flags & ~IBV_SEND_INLINE } };
-	return &draft->wr;
+	*staged = (struct staged_wr){ .wr = { .wr_id = ex->wr_id,
+					      .opcode = opcode,
+					      .send_flags = ex->wr_flags & ~IBV_SEND_INLINE } };
+	return &staged->wr;
 }
 
-static struct ibv_send_wr *begin_rdma(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
-				      uint32_t rkey, uint64_t va)
+static struct ibv_send_wr *begin_rdma_wr(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
+					 uint32_t rkey, uint64_t va)
 {
-	struct ibv_send_wr *wr = begin(ex, opcode);
+	struct ibv_send_wr *wr = begin_wr(ex, opcode);
 
 	wr->wr.rdma.remote_addr = va;
 	wr->wr.rdma.rkey = rkey;
 	return wr;
 }
 
-static struct ibv_send_wr *begin_atomic(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
-					uint32_t rkey, uint64_t va, uint64_t compare_add)
+static struct ibv_send_wr *begin_atomic_wr(struct ibv_qp_ex *ex, enum ibv_wr_opcode opcode,
+					   uint32_t rkey, uint64_t va, uint64_t compare_add)
 {
-	struct ibv_send_wr *wr = begin(ex, opcode);
+	struct ibv_send_wr *wr = begin_wr(ex, opcode);
 
 	wr->wr.atomic.remote_addr = va;
 	wr->wr.atomic.rkey = rkey;
@@ -112,18 +113,18 @@ static struct ibv_send_wr *begin_atomic(struct ibv_qp_ex *ex, enum ibv_wr_opcode
 static void wr_atomic_cmp_swp(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, uint64_t compare,
 			      uint64_t swap)
 {
-	begin_atomic(ex, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, va, compare)->wr.atomic.swap = swap;
+	begin_atomic_wr(ex, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, va, compare)->wr.atomic.swap = swap;
 }
 
 static void wr_atomic_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, uint64_t add)
 {
-	begin_atomic(ex, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, va, add);
+	begin_atomic_wr(ex, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, va, add);
 }
 
 static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 		       const struct ibv_mw_bind_info *info)
 {
-	struct ibv_send_wr *wr = begin(ex, IBV_WR_BIND_MW);
+	struct ibv_send_wr *wr = begin_wr(ex, IBV_WR_BIND_MW);
 
 	wr->bind_mw.mw = mw;
 	wr->bind_mw.rkey = rkey;
@@ -132,78 +133,78 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 
 static void wr_local_inv(struct ibv_qp_ex *ex, uint32_t rkey)
 {
-	begin(ex, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
+	begin_wr(ex, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
 }
 
 static void wr_rdma_read(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va)
 {
-	begin_rdma(ex, IBV_WR_RDMA_READ, rkey, va);
+	begin_rdma_wr(ex, IBV_WR_RDMA_READ, rkey, va);
 }
 
 static void wr_rdma_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va)
 {
-	begin_rdma(ex, IBV_WR_RDMA_WRITE, rkey, va);
+	begin_rdma_wr(ex, IBV_WR_RDMA_WRITE, rkey, va);
 }
 
 static void wr_rdma_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, __be32 imm)
 {
-	begin_rdma(ex, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, va)->imm_data = imm;
+	begin_rdma_wr(ex, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, va)->imm_data = imm;
 }
 
 static void wr_send(struct ibv_qp_ex *ex)
 {
-	begin(ex, IBV_WR_SEND);
+	begin_wr(ex, IBV_WR_SEND);
 }
 
 static void wr_send_imm(struct ibv_qp_ex *ex, __be32 imm)
 {
-	begin(ex, IBV_WR_SEND_WITH_IMM)->imm_data = imm;
+	begin_wr(ex, IBV_WR_SEND_WITH_IMM)->imm_data = imm;
 }
 
 static void wr_send_inv(struct ibv_qp_ex *ex, uint32_t rkey)
 {
-	begin(ex, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
+	begin_wr(ex, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
 }
 
 /* The request that a setter is for, or NULL if the batch has failed. */
-static struct draft *newest(struct sn_wr_batch *batch)
+static struct staged_wr *current_wr(struct sn_wr_batch *batch)
 {
 	if (!batch->count)
-		spoil(batch, EINVAL, "an ibv_wr_set call came before any request");
-	return batch->err ? NULL : draft_at(batch, batch->count - 1);
+		fail_batch(batch, EINVAL, "an ibv_wr_set call came before any request");
+	return batch->err ? NULL : staged_wr_at(batch, batch->count - 1);
 }
 
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
 	if (!sn_qp_is_datagram(&qp_of(ex)->core))
-		spoil(qp_of(ex)->batch, EINVAL,
-		      "ibv_wr_set_ud_addr is only for UD QPs, and SRD ones");
+		fail_batch(qp_of(ex)->batch, EINVAL,
+			   "ibv_wr_set_ud_addr is only for UD QPs, and SRD ones");
 
-	struct draft *draft = newest(qp_of(ex)->batch);
+	struct staged_wr *staged = current_wr(qp_of(ex)->batch);
 
-	if (!draft)
+	if (!staged)
 		return;
-	draft->ah = ah;
-	draft->qpn = qpn;
-	draft->qkey = qkey;
+	staged->ah = ah;
+	staged->qpn = qpn;
+	staged->qkey = qkey;
 }
 
 /* The data setters count what does not fit, and leave the refusal to the post's own checks. */
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *sges)
 {
 	struct sn_wr_batch *batch = qp_of(ex)->batch;
-	struct draft *draft = newest(batch);
+	struct staged_wr *staged = current_wr(batch);
 	uint32_t used = 0;
 
-	if (!draft)
+	if (!staged)
 		return;
 	for (size_t i = 0; i < count; i++) {
 		if (sges[i].length && used < batch->cap.max_send_sge)
-			draft->sges[used] = sges[i];
+			staged->sges[used] = sges[i];
 		used += sges[i].length > 0;
 	}
-	draft->wr.num_sge = (int)used;
-	draft->wr.send_flags &= ~IBV_SEND_INLINE;
+	staged->wr.num_sge = (int)used;
+	staged->wr.send_flags &= ~IBV_SEND_INLINE;
 }
 
 static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t len_bytes)
@@ -215,22 +216,22 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 				    const struct ibv_data_buf *pieces)
 {
 	struct sn_wr_batch *batch = qp_of(ex)->batch;
-	struct draft *draft = newest(batch);
+	struct staged_wr *staged = current_wr(batch);
 	uint64_t used_bytes = 0;
 
-	if (!draft)
+	if (!staged)
 		return;
 	for (size_t i = 0; i < count; i++) {
 		uint64_t len_bytes = sn_min(pieces[i].length, UINT32_MAX);
 
 		if (len_bytes && used_bytes + len_bytes <= batch->cap.max_inline_data)
-			sn_load_words((uint8_t *)&draft->sges[1] + used_bytes, pieces[i].addr,
-				      len_bytes);
+			sn_dma_copy_from((uint8_t *)&staged->sges[1] + used_bytes, pieces[i].addr,
+					 len_bytes);
 		used_bytes += len_bytes;
 	}
-	draft->sges[0].length = sn_min(used_bytes, UINT32_MAX);
-	draft->wr.num_sge = 1;
-	draft->wr.send_flags |= IBV_SEND_INLINE;
+	staged->sges[0].length = sn_min(used_bytes, UINT32_MAX);
+	staged->wr.num_sge = 1;
+	staged->wr.send_flags |= IBV_SEND_INLINE;
 }
 
 static void wr_set_inline_data(struct ibv_qp_ex *ex, void *addr, size_t len_bytes)
@@ -252,23 +253,23 @@ static void wr_abort(struct ibv_qp_ex *ex)
 	pthread_mutex_unlock(&batch->lock);
 }
 
-/* Growing moves the drafts, so their pointers are set last. */
+/* Growing moves the staged_wrs, so their pointers are set last. */
 static struct sn_posting posting_at(struct sn_verbs_qp *qp, uint32_t index)
 {
-	struct draft *draft = draft_at(qp->batch, index);
+	struct staged_wr *staged = staged_wr_at(qp->batch, index);
 
-	draft->wr.sg_list = draft->sges;
-	if (draft->wr.send_flags & IBV_SEND_INLINE)
-		draft->sges[0].addr = (uintptr_t)&draft->sges[1];
+	staged->wr.sg_list = staged->sges;
+	if (staged->wr.send_flags & IBV_SEND_INLINE)
+		staged->sges[0].addr = (uintptr_t)&staged->sges[1];
 	return (struct sn_posting){ .verb = VERB,
-				    .wr = &draft->wr,
-				    .ah = SN_CORE(ah, draft->ah),
-				    .qpn = draft->qpn,
-				    .qkey = draft->qkey,
+				    .wr = &staged->wr,
+				    .ah = SN_CORE(ah, staged->ah),
+				    .qpn = staged->qpn,
+				    .qkey = staged->qkey,
 				    .is_built = true };
 }
 
-static int check_batch(struct sn_device *device, struct sn_verbs_qp *qp)
+static int validate_batch(struct sn_device *device, struct sn_verbs_qp *qp)
 {
 	const struct sn_wr_batch *batch = qp->batch;
 	int err = sn_refuse_if_inherited(device, VERB, "QP");
@@ -290,7 +291,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 
 	sn_device_enter_to_post(device);
 
-	int err = check_batch(device, qp);
+	int err = validate_batch(device, qp);
 
 	for (uint32_t i = 0; !err && i < qp->batch->count; i++) {
 		struct sn_posting posting = posting_at(qp, i);
@@ -311,8 +312,8 @@ static bool has_operation(const struct sn_profile *profile, enum ibv_qp_type typ
 	return sn_operation_find(type, opcode);
 }
 
-uint64_t sn_wr_lacking(const struct sn_profile *profile, enum ibv_qp_type type,
-		       uint64_t send_ops_flags)
+uint64_t sn_wr_unsupported_ops(const struct sn_profile *profile, enum ibv_qp_type type,
+			       uint64_t send_ops_flags)
 {
 	/* Up to here, an operation's flag is the bit of its opcode. */
 	for (enum ibv_wr_opcode opcode = 0; opcode <= IBV_WR_SEND_WITH_INV; opcode++)
@@ -321,7 +322,7 @@ uint64_t sn_wr_lacking(const struct sn_profile *profile, enum ibv_qp_type type,
 	return send_ops_flags;
 }
 
-static void set_calls(struct ibv_qp_ex *ex)
+static void set_wr_ops(struct ibv_qp_ex *ex)
 {
 	ex->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
 	ex->wr_atomic_fetch_add = wr_atomic_fetch_add;
@@ -354,10 +355,11 @@ int sn_wr_init(struct sn_verbs_qp *qp)
 	qp->batch = malloc(sizeof(*qp->batch));
 	if (!qp->batch)
 		return sn_refuse(qp->core.nic, ENOMEM, "ibv_create_qp_ex: out of memory");
-	*qp->batch = (struct sn_wr_batch){ .lock = PTHREAD_MUTEX_INITIALIZER,
-					   .cap = *cap,
-					   .draft_bytes = sizeof(struct draft) + data_bytes };
-	set_calls(&qp->abi.ex);
+	*qp->batch =
+		(struct sn_wr_batch){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				      .cap = *cap,
+				      .staged_wr_bytes = sizeof(struct staged_wr) + data_bytes };
+	set_wr_ops(&qp->abi.ex);
 	sn_abi_mark_extended(&qp->abi);
 	return 0;
 }
@@ -365,6 +367,6 @@ int sn_wr_init(struct sn_verbs_qp *qp)
 void sn_wr_free(struct sn_verbs_qp *qp)
 {
 	if (qp->batch)
-		free(qp->batch->drafts);
+		free(qp->batch->staged_wrs);
 	free(qp->batch);
 }

@@ -8,8 +8,8 @@
 #include "verbs_provider/objects.h"
 
 /* Those of @send_ops_flags that QPs of @type lack. */
-uint64_t sn_wr_lacking(const struct sn_profile *profile, enum ibv_qp_type type,
-		       uint64_t send_ops_flags);
+uint64_t sn_wr_unsupported_ops(const struct sn_profile *profile, enum ibv_qp_type type,
+			       uint64_t send_ops_flags);
 
 /* Give a new QP the calls. Returns 0 or ENOMEM. */
 int sn_wr_init(struct sn_verbs_qp *qp);

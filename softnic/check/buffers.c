@@ -14,16 +14,16 @@
 
 /* These bound the time that one call holds the NIC's lock. */
 enum {
-	MAX_WATCHES = 4096,
+	MAX_TRACKED_SENDS = 4096,
 	BLOCK_BYTES = 4096,
 	MAX_BLOCKS = 4096
 };
 
-struct watch {
+struct tracked_send {
 	struct sn_list node;
 	struct sn_qp *qp;
 	const struct sn_send_wqe *wqe; /* NULL once it has ended */
-	uint32_t place;		       /* then, among the queue's completed requests */
+	uint32_t sq_index;	       /* then, among the queue's completed requests */
 	uint64_t wr_id;
 	enum ibv_wr_opcode opcode;
 	bool is_signaled;
@@ -33,33 +33,32 @@ struct watch {
 	struct ibv_sge sges[];
 };
 
-static struct watch *watch_at(struct sn_list *node)
+static struct tracked_send *send_at(struct sn_list *node)
 {
-	return sn_container_of(node, struct watch, node);
+	return sn_container_of(node, struct tracked_send, node);
 }
 
 /* Of a long buffer, blocks spread evenly from the first to the last. False if it is out of reach.
  */
-static bool take_sum(struct sn_check *check, const struct watch *watch, uint32_t *sum)
+static bool checksum_buffer(struct sn_check *check, const struct tracked_send *send, uint32_t *sum)
 {
-	uint64_t blocks = (watch->len_bytes - 1) / BLOCK_BYTES + 1;
+	uint64_t blocks = (send->len_bytes - 1) / BLOCK_BYTES + 1;
 	uint64_t taken = sn_min(blocks, MAX_BLOCKS);
 	uint8_t block[BLOCK_BYTES];
 	bool is_readable = true;
 	struct sn_why why;
 
 	*sum = 0;
-	check->is_peeking = true;
+	check->is_reading_buffer = true;
 	for (uint64_t i = 0; i < taken && is_readable; i++) {
 		uint32_t at = i * (blocks - 1) / sn_max(taken - 1, 1) * BLOCK_BYTES;
-		struct sn_span span = { watch->sges, at,
-					sn_min(BLOCK_BYTES, watch->len_bytes - at) };
+		struct sn_span span = { send->sges, at, sn_min(BLOCK_BYTES, send->len_bytes - at) };
 
-		is_readable = sn_memory_gather(watch->qp->pd, span, block, &why);
+		is_readable = sn_memory_gather(send->qp->pd, span, block, &why);
 		if (is_readable)
 			*sum = crc32_gzip_refl(*sum, block, span.len_bytes);
 	}
-	check->is_peeking = false;
+	check->is_reading_buffer = false;
 	return is_readable;
 }
 
@@ -69,113 +68,116 @@ void sn_check_send_posted(struct sn_qp *qp, const struct sn_send_wqe *wqe, int s
 	struct sn_check *check = qp->nic->check;
 
 	if (wqe->send_flags & IBV_SEND_INLINE || !wqe->len_bytes || operation->fetches ||
-	    operation->is_local || check->watch_count == MAX_WATCHES)
+	    operation->is_local || check->send_count == MAX_TRACKED_SENDS)
 		return;
 
-	struct watch *watch = malloc(sizeof(*watch) + sge_count * sizeof(*wqe->sges));
+	struct tracked_send *send = malloc(sizeof(*send) + sge_count * sizeof(*wqe->sges));
 
-	if (!watch)
+	if (!send)
 		return;
-	*watch = (struct watch){ .qp = qp,
-				 .wqe = wqe,
-				 .wr_id = wqe->wr_id,
-				 .opcode = wqe->opcode,
-				 .is_signaled = wqe->send_flags & IBV_SEND_SIGNALED,
-				 .len_bytes = wqe->len_bytes,
-				 .sge_count = sge_count };
-	memcpy(watch->sges, wqe->sges, sge_count * sizeof(*wqe->sges));
-	if (!take_sum(check, watch, &watch->sum)) {
-		free(watch);
+	*send = (struct tracked_send){ .qp = qp,
+				       .wqe = wqe,
+				       .wr_id = wqe->wr_id,
+				       .opcode = wqe->opcode,
+				       .is_signaled = wqe->send_flags & IBV_SEND_SIGNALED,
+				       .len_bytes = wqe->len_bytes,
+				       .sge_count = sge_count };
+	memcpy(send->sges, wqe->sges, sge_count * sizeof(*wqe->sges));
+	if (!checksum_buffer(check, send, &send->sum)) {
+		free(send);
 		return;
 	}
-	sn_list_init(&watch->node);
-	sn_list_append(&check->watches, &watch->node);
-	check->watch_count++;
+	sn_list_init(&send->node);
+	sn_list_append(&check->sends, &send->node);
+	check->send_count++;
 }
 
-static void forget(struct sn_check *check, struct watch *watch)
+static void untrack_send(struct sn_check *check, struct tracked_send *send)
 {
-	sn_list_remove(&watch->node);
-	check->watch_count--;
-	free(watch);
+	sn_list_remove(&send->node);
+	check->send_count--;
+	free(send);
 }
 
-#define CHANGED "the buffer at %#" PRIx64 " changed while wr_id %" PRIu64 " (%s of %u bytes) was "
-#define OF(watch)                                                                           \
-	(uint64_t)(watch)->sges->addr, (watch)->wr_id, sn_operations[(watch)->opcode].name, \
-		(watch)->len_bytes
+#define CHANGED_FORMAT \
+	"the buffer at %#" PRIx64 " changed while wr_id %" PRIu64 " (%s of %u bytes) was "
+#define SEND_ARGS(send)                                                                  \
+	(uint64_t)(send)->sges->addr, (send)->wr_id, sn_operations[(send)->opcode].name, \
+		(send)->len_bytes
 
 /* Returns whether it is unchanged, or has said that it is not. */
-static bool verify(struct sn_check *check, const struct watch *watch)
+static bool verify_buffer(struct sn_check *check, const struct tracked_send *send)
 {
 	uint32_t sum;
 
-	if (!take_sum(check, watch, &sum) || sum == watch->sum)
+	if (!checksum_buffer(check, send, &sum) || sum == send->sum)
 		return true;
-	if (watch->wqe || watch->is_signaled)
-		sn_check_find(check, &watch->qp->subject, "buffer-changed",
-			      CHANGED "in flight, and hardware may send the new bytes. Poll its "
-				      "completion first, or use IBV_SEND_INLINE",
-			      OF(watch));
+	if (send->wqe || send->is_signaled)
+		sn_check_find(check, &send->qp->subject, "buffer-changed",
+			      CHANGED_FORMAT
+			      "in flight, and hardware may send the new bytes. Poll its "
+			      "completion first, or use IBV_SEND_INLINE",
+			      SEND_ARGS(send));
 	else
-		sn_check_warn(check, &watch->qp->subject, SN_WARN_UNSIGNALED_REUSE,
-			      CHANGED
+		sn_check_warn(check, &send->qp->subject, SN_WARN_UNSIGNALED_REUSE,
+			      CHANGED_FORMAT
 			      "unsignaled, and no later completion had been polled. That is "
 			      "safe only if the program knew by other means that it had "
 			      "arrived",
-			      OF(watch));
+			      SEND_ARGS(send));
 	return false;
 }
 
-static void release(struct sn_check *check, struct watch *watch)
+static void verify_and_untrack(struct sn_check *check, struct tracked_send *send)
 {
-	verify(check, watch);
-	forget(check, watch);
+	verify_buffer(check, send);
+	untrack_send(check, send);
 }
 
 void sn_check_send_ended(struct sn_qp *qp, const struct sn_send_wqe *wqe, bool succeeded)
 {
 	struct sn_check *check = qp->nic->check;
 
-	sn_list_for_each(node, &check->watches) {
-		struct watch *watch = watch_at(node);
+	sn_list_for_each(node, &check->sends) {
+		struct tracked_send *send = send_at(node);
 
-		if (watch->wqe != wqe)
+		if (send->wqe != wqe)
 			continue;
-		if (succeeded && verify(check, watch)) {
-			watch->wqe = NULL;
-			watch->place = qp->sq.completed;
+		if (succeeded && verify_buffer(check, send)) {
+			send->wqe = NULL;
+			send->sq_index = qp->sq.completed;
 		} else {
-			forget(check, watch);
+			untrack_send(check, send);
 		}
 		return;
 	}
 }
 
-static bool may_have_arrived(const struct watch *watch)
+static bool may_have_arrived(const struct tracked_send *send)
 {
-	return !watch->wqe || watch->qp->srd ||
-	       watch->wqe->first_seq + watch->wqe->packets <= watch->qp->requester.sent_seq;
+	return !send->wqe || send->qp->srd ||
+	       send->wqe->first_seq + send->wqe->packets <= send->qp->requester.sent_seq;
 }
 
-static bool is_polled(const struct watch *watch)
+static bool is_polled(const struct tracked_send *send)
 {
-	return !watch->wqe && (int32_t)(watch->qp->sq.freed - watch->place) > 0;
+	return !send->wqe && (int32_t)(send->qp->sq.freed - send->sq_index) > 0;
 }
 
 void sn_check_polled(struct sn_check *check, const struct ibv_wc *wcs, uint32_t count)
 {
-	bool has_news = false;
+	bool has_peer_signal = false;
 
 	for (uint32_t i = 0; i < count; i++)
-		has_news |= wcs[i].status || wcs[i].opcode & IBV_WC_RECV;
-	sn_list_for_each(node, &check->watches)
-		if (is_polled(watch_at(node)) || (has_news && may_have_arrived(watch_at(node))))
-			release(check, watch_at(node));
+		has_peer_signal |= wcs[i].status || wcs[i].opcode & IBV_WC_RECV;
+	sn_list_for_each(node, &check->sends)
+		if (is_polled(send_at(node)) ||
+		    (has_peer_signal && may_have_arrived(send_at(node))))
+			verify_and_untrack(check, send_at(node));
 }
 
 /* Whether the program can notice @packet without polling: in its memory, or as an rdma_cm event. */
-static bool shows_unpolled(const struct sn_packet *packet)
+static bool is_visible_without_polling(const struct sn_packet *packet)
 {
 	unsigned int flags = sn_packet_flags(packet);
 
@@ -186,17 +188,17 @@ static bool shows_unpolled(const struct sn_packet *packet)
 /* A process that writes to itself, and has asked for a completion, is held to polling that. */
 void sn_check_arrival(struct sn_check *check, const struct sn_packet *packet, bool is_own)
 {
-	if (!shows_unpolled(packet))
+	if (!is_visible_without_polling(packet))
 		return;
-	sn_list_for_each(node, &check->watches)
-		if (may_have_arrived(watch_at(node)) && !(is_own && watch_at(node)->is_signaled))
-			release(check, watch_at(node));
+	sn_list_for_each(node, &check->sends)
+		if (may_have_arrived(send_at(node)) && !(is_own && send_at(node)->is_signaled))
+			verify_and_untrack(check, send_at(node));
 }
 
-static bool overlaps(const struct watch *watch, uintptr_t start, size_t len_bytes)
+static bool buffer_overlaps(const struct tracked_send *send, uintptr_t start, size_t len_bytes)
 {
-	for (const struct ibv_sge *sge = watch->sges; sge < watch->sges + watch->sge_count; sge++) {
-		const struct sn_mr *mr = sn_key_holder(watch->qp->nic, sge->lkey);
+	for (const struct ibv_sge *sge = send->sges; sge < send->sges + send->sge_count; sge++) {
+		const struct sn_mr *mr = sn_key_holder(send->qp->nic, sge->lkey);
 		uintptr_t sge_start = mr ? (uintptr_t)sn_mr_at(mr, sge->addr) : 0;
 
 		if (mr && sge_start < start + len_bytes && start < sge_start + sge->length)
@@ -208,16 +210,16 @@ static bool overlaps(const struct watch *watch, uintptr_t start, size_t len_byte
 /* What the NIC changes, the program has not: think of a READ and then a fenced WRITE. */
 void sn_check_before_store(struct sn_check *check, const uint8_t *addr, size_t len_bytes)
 {
-	sn_list_for_each(node, &check->watches)
-		if (overlaps(watch_at(node), (uintptr_t)addr, len_bytes))
-			release(check, watch_at(node));
+	sn_list_for_each(node, &check->sends)
+		if (buffer_overlaps(send_at(node), (uintptr_t)addr, len_bytes))
+			verify_and_untrack(check, send_at(node));
 }
 
 void sn_check_forget_sends(struct sn_qp *qp)
 {
 	struct sn_check *check = qp->nic->check;
 
-	sn_list_for_each(node, &check->watches)
-		if (watch_at(node)->qp == qp)
-			forget(check, watch_at(node));
+	sn_list_for_each(node, &check->sends)
+		if (send_at(node)->qp == qp)
+			untrack_send(check, send_at(node));
 }

@@ -9,7 +9,7 @@ enum {
 
 static bool is_own_access(const struct sn_check *check)
 {
-	return check->is_peeking;
+	return check->is_reading_buffer;
 }
 
 static const struct sn_check_ops check_ops = {
@@ -37,7 +37,7 @@ void sn_check_init(struct sn_check *check, struct sn_nic *nic,
 		   void (*on_first_finding)(struct sn_nic *nic))
 {
 	*check = (struct sn_check){ .nic = nic, .on_first_finding = on_first_finding };
-	sn_list_init(&check->watches);
+	sn_list_init(&check->sends);
 	nic->check = check;
 	nic->check_ops = &check_ops;
 }

@@ -12,9 +12,9 @@ struct sn_check {
 	bool has_found;
 	unsigned int warned; /* a bit for each warning, which is said once */
 
-	struct sn_list watches; /* buffers.c; the oldest first */
-	uint32_t watch_count;
-	bool is_peeking; /* the access that is under way is our own */
+	struct sn_list sends; /* buffers.c; the oldest first */
+	uint32_t send_count;
+	bool is_reading_buffer; /* the access that is under way is our own */
 
 	uint64_t pinned_bytes;
 };
@@ -53,7 +53,7 @@ void sn_check_deregistered(const struct sn_mr *mr);
 void sn_check_key(const struct sn_mr *mr, uint32_t key, bool needs_rkey);
 
 /* hazards.c */
-void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb);
+void sn_check_count_pinned(struct sn_check *check, int64_t change_bytes, const char *verb);
 void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb);
 void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked);
 void sn_check_qp_left_reset(const struct sn_qp *qp);
@@ -63,14 +63,14 @@ void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,
 		      const struct sn_wq *wq, const struct ibv_recv_wr *wr);
 
 /* How many objects of each kind the NIC has. */
-struct sn_census {
+struct sn_object_counts {
 	uint32_t counts[8];
 };
 
-struct sn_census sn_check_census(const struct sn_nic *nic);
+struct sn_object_counts sn_check_count_objects(const struct sn_nic *nic);
 
 /* Warn of what @before has and @after has not. */
-void sn_check_left(struct sn_check *check, const struct sn_census *before,
-		   const struct sn_census *after, const char *when);
+void sn_check_leaks(struct sn_check *check, const struct sn_object_counts *before,
+		    const struct sn_object_counts *after, const char *when);
 
 #endif

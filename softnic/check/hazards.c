@@ -1,4 +1,4 @@
-/* The warnings about sizes, overlaps and what is left over. */
+/* The warnings about sizes, buffer_overlaps and what is left over. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +15,7 @@ enum {
 	MAX_COMPARED = 1024,
 };
 
-void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb)
+void sn_check_count_pinned(struct sn_check *check, int64_t change_bytes, const char *verb)
 {
 	struct rlimit limit;
 
@@ -30,7 +30,7 @@ void sn_check_pin(struct sn_check *check, int64_t change_bytes, const char *verb
 		verb, (check->pinned_bytes + 1023) >> 10, (uint64_t)limit.rlim_cur >> 10);
 }
 
-static void check_room(const struct sn_cq *cq)
+static void check_cq_capacity(const struct sn_cq *cq)
 {
 	uint64_t needed = cq->asked_by_qps + cq->asked_by_srq;
 
@@ -43,8 +43,9 @@ static void check_room(const struct sn_cq *cq)
 
 void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb)
 {
-	sn_check_pin(cq->nic->check, ((int64_t)cq->capacity - old_capacity) * CQE_BYTES, verb);
-	check_room(cq);
+	sn_check_count_pinned(cq->nic->check, ((int64_t)cq->capacity - old_capacity) * CQE_BYTES,
+			      verb);
+	check_cq_capacity(cq);
 }
 
 static int64_t queue_bytes(const struct sn_qp *qp)
@@ -61,14 +62,14 @@ void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 	qp->recv_cq->asked_by_qps += qp->rq.asked;
 	if (qp->srq)
 		qp->recv_cq->asked_by_srq = sn_max(qp->recv_cq->asked_by_srq, qp->srq->wq.asked);
-	sn_check_pin(qp->nic->check, queue_bytes(qp), "ibv_create_qp");
+	sn_check_count_pinned(qp->nic->check, queue_bytes(qp), "ibv_create_qp");
 }
 
 /* Not sooner, since middleware makes QPs only to probe the device's limits. */
 void sn_check_qp_left_reset(const struct sn_qp *qp)
 {
-	check_room(qp->send_cq);
-	check_room(qp->recv_cq);
+	check_cq_capacity(qp->send_cq);
+	check_cq_capacity(qp->recv_cq);
 }
 
 void sn_check_qp_destroyed(struct sn_qp *qp)
@@ -77,7 +78,7 @@ void sn_check_qp_destroyed(struct sn_qp *qp)
 	qp->recv_cq->asked_by_qps -= qp->rq.asked;
 	if (qp->srq && qp->srq->qp_count == 1)
 		qp->recv_cq->asked_by_srq = 0;
-	sn_check_pin(qp->nic->check, -queue_bytes(qp), "ibv_destroy_qp");
+	sn_check_count_pinned(qp->nic->check, -queue_bytes(qp), "ibv_destroy_qp");
 }
 
 /* Addresses are relative to their MR, so only those of one key can be compared without it. */
@@ -130,15 +131,15 @@ void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,
 	}
 }
 
-struct sn_census sn_check_census(const struct sn_nic *nic)
+struct sn_object_counts sn_check_count_objects(const struct sn_nic *nic)
 {
-	return (struct sn_census){ { nic->qps.count, nic->cq_count, nic->srq_count, nic->mr_count,
-				     nic->mw_count, nic->ah_count, nic->pd_count,
-				     nic->cm.ids.count } };
+	return (struct sn_object_counts){ { nic->qps.count, nic->cq_count, nic->srq_count,
+					    nic->mr_count, nic->mw_count, nic->ah_count,
+					    nic->pd_count, nic->cm.ids.count } };
 }
 
-void sn_check_left(struct sn_check *check, const struct sn_census *before,
-		   const struct sn_census *after, const char *when)
+void sn_check_leaks(struct sn_check *check, const struct sn_object_counts *before,
+		    const struct sn_object_counts *after, const char *when)
 {
 	static const char *const kinds[SN_ARRAY_SIZE(before->counts)] = { "QP", "CQ",	     "SRQ",
 									  "MR", "MW",	     "AH",

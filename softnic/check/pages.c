@@ -16,12 +16,12 @@ static int64_t pinned_bytes(const struct sn_mr *mr)
 
 void sn_check_registered(const struct sn_mr *mr, const char *verb)
 {
-	sn_check_pin(mr->pd->nic->check, pinned_bytes(mr), verb);
+	sn_check_count_pinned(mr->pd->nic->check, pinned_bytes(mr), verb);
 }
 
 void sn_check_deregistered(const struct sn_mr *mr)
 {
-	sn_check_pin(mr->pd->nic->check, -pinned_bytes(mr), "ibv_dereg_mr");
+	sn_check_count_pinned(mr->pd->nic->check, -pinned_bytes(mr), "ibv_dereg_mr");
 }
 
 void sn_check_key(const struct sn_mr *mr, uint32_t key, bool needs_rkey)

@@ -354,12 +354,12 @@ void sn_device_check_events(struct sn_device *device, struct sn_device_client *u
 static void check_what_is_left(struct sn_device *device)
 {
 	const char *when = "the program's exit";
-	struct sn_census census = sn_check_census(&device->nic);
+	struct sn_object_counts counts = sn_check_count_objects(&device->nic);
 
 	sn_list_for_each(node, &device->users)
 		sn_device_check_events(device, sn_container_of(node, struct sn_device_client, node),
 				       when);
-	sn_check_left(&device->check, &census, &(struct sn_census){ 0 }, when);
+	sn_check_leaks(&device->check, &counts, &(struct sn_object_counts){ 0 }, when);
 }
 
 /* With the lock held. */

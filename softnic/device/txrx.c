@@ -89,6 +89,6 @@ void sn_progress_end(struct sn_device *device)
 {
 	sn_policy_on_exit(&device->progress.policy);
 	if (device->faults)
-		sn_faults_end(device->faults);
+		sn_faults_stop_holding(device->faults);
 	sn_progress_flush(device);
 }

@@ -4,11 +4,11 @@
 
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
-#include "softnic/netem/outage.h"
-#include "softnic/netem/verdict.h"
+#include "softnic/netem/match.h"
+#include "softnic/netem/state_faults.h"
 
 /* How long a reordered packet waits for another of its QP to pass it. */
-#define OVERTAKING_NS SN_MS_NS
+#define REORDER_TIMEOUT_NS SN_MS_NS
 
 static struct sn_faults *faults_of(struct sn_link *link)
 {
@@ -57,13 +57,14 @@ static void receive_copy(struct sn_faults *faults, struct sn_held *held)
 	sn_port_receive(faults->nic, &ip_udp, held->bytes, sn_packet_bytes(&held->packet));
 }
 
-static void release(struct sn_faults *faults, enum sn_direction direction)
+static void release_due_packets(struct sn_faults *faults, enum sn_direction direction)
 {
 	struct sn_held_queue *queue = &faults->held[direction];
 	struct sn_nic *nic = faults->nic;
 	struct sn_held *held;
 
-	while ((held = sn_held_first(queue)) && (held->due_ns <= nic->now_ns || faults->ending)) {
+	while ((held = sn_held_first(queue)) &&
+	       (held->due_ns <= nic->now_ns || faults->holds_nothing)) {
 		if (faults->is_port_down) {
 			nic->counters.port_down_drops++;
 		} else if (direction == SN_INBOUND) {
@@ -77,14 +78,15 @@ static void release(struct sn_faults *faults, enum sn_direction direction)
 	}
 }
 
-static void account_for(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
-			const struct sn_packet *packet, const struct sn_verdict *verdict)
+static void count_and_log_effects(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
+				  const struct sn_packet *packet,
+				  const struct sn_fault_effects *effects)
 {
 	struct sn_counters *counters = &faults->nic->counters;
 	const struct {
 		uint64_t *counter;
 		const char *verb;
-	} effects[] = {
+	} counted[] = {
 		[SN_FAULT_DROP] = { &counters->injected_drops, "drops" },
 		[SN_FAULT_DUPLICATE] = { &counters->injected_duplicates, "duplicates" },
 		[SN_FAULT_REORDER] = { &counters->injected_reorders, "reorders" },
@@ -92,76 +94,78 @@ static void account_for(struct sn_faults *faults, const struct sn_packet_ctx *pa
 		[SN_FAULT_DELAY] = { &counters->injected_delays, "delays" },
 	};
 
-	for (enum sn_fault_action action = 0; action < SN_ARRAY_SIZE(effects); action++) {
-		if (!sn_verdict_has(verdict, action))
+	for (enum sn_fault_action action = 0; action < SN_ARRAY_SIZE(counted); action++) {
+		if (!sn_effects_include(effects, action))
 			continue;
-		++*effects[action].counter;
+		++*counted[action].counter;
 		sn_log_verbose(faults->nic, "--fault %s %s with PSN %#x to QP %#08x",
-			       effects[action].verb, sn_packet_class_name(packet_ctx->packet_class),
+			       counted[action].verb, sn_packet_class_name(packet_ctx->packet_class),
 			       packet->psn, packet->dest_qpn);
 	}
 }
 
 /* Only what will take effect: nothing else befalls a packet that is lost. */
-static struct sn_verdict judge(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx)
+static struct sn_fault_effects decide_effects(struct sn_faults *faults,
+					      const struct sn_packet_ctx *packet_ctx)
 {
 	struct sn_nic *nic = faults->nic;
-	struct sn_verdict verdict = sn_verdict_reach(faults->rules, nic->seed, packet_ctx,
-						     nic->now_ns - faults->opened_ns);
+	struct sn_fault_effects effects = sn_rules_match(faults->rules, nic->seed, packet_ctx,
+							 nic->now_ns - faults->opened_ns);
 
-	if (sn_verdict_has(&verdict, SN_FAULT_QP_ERROR))
-		sn_outages_mark_qp(faults, packet_ctx->account);
-	if (packet_ctx->account->overtaken[packet_ctx->direction])
-		verdict.actions &= ~(1U << SN_FAULT_REORDER);
+	if (sn_effects_include(&effects, SN_FAULT_QP_ERROR))
+		sn_state_faults_mark_qp(faults, packet_ctx->flow);
+	if (packet_ctx->flow->reordered[packet_ctx->direction])
+		effects.actions &= ~(1U << SN_FAULT_REORDER);
 	/* Nothing holds back a sender that is not ours. */
-	if (verdict.actions && packet_ctx->direction == SN_INBOUND &&
+	if (effects.actions && packet_ctx->direction == SN_INBOUND &&
 	    sn_held_queue_is_full(&faults->held[SN_INBOUND]))
-		verdict.actions |= 1U << SN_FAULT_DROP;
-	if (sn_verdict_has(&verdict, SN_FAULT_DROP))
-		verdict.actions = 1U << SN_FAULT_DROP;
-	return verdict;
+		effects.actions |= 1U << SN_FAULT_DROP;
+	if (sn_effects_include(&effects, SN_FAULT_DROP))
+		effects.actions = 1U << SN_FAULT_DROP;
+	return effects;
 }
 
-static void let_overtaken_follow(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
-				 uint64_t due_ns)
+static void release_reordered(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
+			      uint64_t due_ns)
 {
-	struct sn_held *held = packet_ctx->account->overtaken[packet_ctx->direction];
+	struct sn_held *held = packet_ctx->flow->reordered[packet_ctx->direction];
 
 	if (!held)
 		return;
-	*held->named_by = NULL;
-	held->named_by = NULL;
+	*held->back_pointer = NULL;
+	held->back_pointer = NULL;
 	sn_held_move(&faults->held[packet_ctx->direction], held, due_ns);
 }
 
-static void hold(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
-		 const struct sn_verdict *verdict, const struct sn_flight *flight)
+static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
+			const struct sn_fault_effects *effects,
+			const struct sn_fault_packet *original)
 {
-	bool reorders = sn_verdict_has(verdict, SN_FAULT_REORDER);
-	uint64_t due_ns = faults->nic->now_ns + verdict->delay_ns;
-	struct sn_held *held = sn_held_add(&faults->held[packet_ctx->direction], &flight->packet,
-					   flight->bytes, due_ns + reorders * OVERTAKING_NS);
+	bool reorders = sn_effects_include(effects, SN_FAULT_REORDER);
+	uint64_t due_ns = faults->nic->now_ns + effects->delay_ns;
+	struct sn_held *held = sn_held_add(&faults->held[packet_ctx->direction], &original->packet,
+					   original->bytes, due_ns + reorders * REORDER_TIMEOUT_NS);
 
 	if (!held) {
 		sn_log_warn(faults->nic,
 			    "--fault: a packet is lost, as there is no memory to hold it");
 		return;
 	}
-	held->route = flight->route;
-	held->ip_udp = flight->ip_udp;
-	held->copies += sn_verdict_has(verdict, SN_FAULT_DUPLICATE);
-	held->corrupt = sn_verdict_has(verdict, SN_FAULT_CORRUPT);
-	held->rand = verdict->rand;
-	let_overtaken_follow(faults, packet_ctx, due_ns);
+	held->route = original->route;
+	held->ip_udp = original->ip_udp;
+	held->copies += sn_effects_include(effects, SN_FAULT_DUPLICATE);
+	held->corrupt = sn_effects_include(effects, SN_FAULT_CORRUPT);
+	held->rand = effects->rand;
+	release_reordered(faults, packet_ctx, due_ns);
 	if (reorders) {
-		held->named_by = &packet_ctx->account->overtaken[packet_ctx->direction];
-		*held->named_by = held;
+		held->back_pointer = &packet_ctx->flow->reordered[packet_ctx->direction];
+		*held->back_pointer = held;
 	}
 }
 
 /* Returns whether the packet goes on at once, untouched. */
-static bool admit(struct sn_faults *faults, enum sn_direction direction,
-		  const struct sn_flight *flight)
+static bool apply_rules(struct sn_faults *faults, enum sn_direction direction,
+			const struct sn_fault_packet *original)
 {
 	if (faults->is_port_down) {
 		faults->nic->counters.port_down_drops++;
@@ -169,25 +173,25 @@ static bool admit(struct sn_faults *faults, enum sn_direction direction,
 	}
 
 	struct sn_packet_ctx packet_ctx =
-		sn_accounts_enter(&faults->accounts, direction, &flight->ip_udp, &flight->packet);
+		sn_flow_classify(&faults->flows, direction, &original->ip_udp, &original->packet);
 
-	if (packet_ctx.account->must_fail)
+	if (packet_ctx.flow->must_fail)
 		return false;
 
-	struct sn_verdict verdict = judge(faults, &packet_ctx);
+	struct sn_fault_effects effects = decide_effects(faults, &packet_ctx);
 
-	if (packet_ctx.account->must_fail)
+	if (packet_ctx.flow->must_fail)
 		return false;
-	account_for(faults, &packet_ctx, &flight->packet, &verdict);
-	if (!verdict.actions)
-		let_overtaken_follow(faults, &packet_ctx, faults->nic->now_ns);
-	else if (!sn_verdict_has(&verdict, SN_FAULT_DROP))
-		hold(faults, &packet_ctx, &verdict, flight);
-	return !verdict.actions;
+	count_and_log_effects(faults, &packet_ctx, &original->packet, &effects);
+	if (!effects.actions)
+		release_reordered(faults, &packet_ctx, faults->nic->now_ns);
+	else if (!sn_effects_include(&effects, SN_FAULT_DROP))
+		hold_packet(faults, &packet_ctx, &effects, original);
+	return !effects.actions;
 }
 
-static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
+static uint8_t *faults_reserve(struct sn_link *link, const struct sn_route *route,
+			       const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_faults *faults = faults_of(link);
 
@@ -198,36 +202,36 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 
 	if (!bytes)
 		return NULL;
-	faults->reserved = (struct sn_flight){ *route, *ip_udp, *packet, bytes };
+	faults->reserved = (struct sn_fault_packet){ *route, *ip_udp, *packet, bytes };
 	faults->reserved.packet.payload = bytes + sn_opcodes[packet->opcode].header_bytes;
 	return bytes;
 }
 
-static void commit(struct sn_link *link)
+static void faults_commit(struct sn_link *link)
 {
 	struct sn_faults *faults = faults_of(link);
-	const struct sn_flight *flight = &faults->reserved;
+	const struct sn_fault_packet *original = &faults->reserved;
 
-	sn_outages_count_packet(faults);
-	if (admit(faults, SN_OUTBOUND, flight))
-		send_reserved(faults, &flight->ip_udp, &flight->packet, flight->bytes);
-	release(faults, SN_OUTBOUND);
+	sn_state_faults_count_packet(faults);
+	if (apply_rules(faults, SN_OUTBOUND, original))
+		send_reserved(faults, &original->ip_udp, &original->packet, original->bytes);
+	release_due_packets(faults, SN_OUTBOUND);
 }
 
-static void intercept(struct sn_link *link, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
-		      size_t len_bytes)
+static void faults_intercept(struct sn_link *link, struct sn_ip_udp_info *ip_udp,
+			     const uint8_t *bytes, size_t len_bytes)
 {
 	struct sn_faults *faults = faults_of(link);
-	struct sn_flight flight = { .ip_udp = *ip_udp, .bytes = bytes };
-	bool is_malformed = sn_packet_parse(&flight.packet, bytes, len_bytes);
+	struct sn_fault_packet original = { .ip_udp = *ip_udp, .bytes = bytes };
+	bool is_malformed = sn_packet_parse(&original.packet, bytes, len_bytes);
 
-	if (is_malformed ? !faults->is_port_down : admit(faults, SN_INBOUND, &flight))
+	if (is_malformed ? !faults->is_port_down : apply_rules(faults, SN_INBOUND, &original))
 		sn_port_receive(faults->nic, ip_udp, bytes, len_bytes);
-	release(faults, SN_INBOUND);
+	release_due_packets(faults, SN_INBOUND);
 }
 
-static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
-				uint32_t qpn_block)
+static uint32_t faults_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
+				       uint32_t qpn_block)
 {
 	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, qpn_block);
 }
@@ -235,11 +239,11 @@ static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *rou
 void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 		    const struct sn_fault_rules *rules, const struct sn_faults_ops *ops)
 {
-	*faults = (struct sn_faults){ .link = { .reserve = reserve,
-						.commit = commit,
-						.intercept = intercept,
+	*faults = (struct sn_faults){ .link = { .reserve = faults_reserve,
+						.commit = faults_commit,
+						.intercept = faults_intercept,
 						.buffer_bytes = nic->link->buffer_bytes,
-						.buffer_bytes_to = buffer_bytes_to },
+						.buffer_bytes_to = faults_buffer_bytes_to },
 				      .inner = nic->link,
 				      .nic = nic,
 				      .ops = ops,
@@ -247,10 +251,10 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 				      .opened_ns = nic->now_ns };
 	nic->link = &faults->link;
 	nic->has_faults = true;
-	sn_accounts_init(&faults->accounts, nic);
+	sn_flow_table_init(&faults->flows, nic);
 	sn_held_queue_init(&faults->held[SN_OUTBOUND]);
 	sn_held_queue_init(&faults->held[SN_INBOUND]);
-	sn_outages_init(faults);
+	sn_state_faults_init(faults);
 }
 
 void sn_faults_free(struct sn_faults *faults)
@@ -259,7 +263,7 @@ void sn_faults_free(struct sn_faults *faults)
 	faults->nic->has_faults = false;
 	sn_held_queue_free(&faults->held[SN_OUTBOUND]);
 	sn_held_queue_free(&faults->held[SN_INBOUND]);
-	sn_accounts_free(&faults->accounts);
+	sn_flow_table_free(&faults->flows);
 }
 
 uint64_t sn_faults_deadline_ns(const struct sn_faults *faults)
@@ -268,28 +272,27 @@ uint64_t sn_faults_deadline_ns(const struct sn_faults *faults)
 	const struct sn_held *in = sn_held_first(&faults->held[SN_INBOUND]);
 	uint64_t out_ns = out ? sn_max(out->due_ns, faults->link_full_until_ns) : SN_NEVER;
 
-	return sn_min(faults->next_outage_ns, sn_min(out_ns, in ? in->due_ns : SN_NEVER));
+	return sn_min(faults->next_state_fault_ns, sn_min(out_ns, in ? in->due_ns : SN_NEVER));
 }
 
 void sn_faults_run(struct sn_faults *faults)
 {
-	sn_outages_run(faults);
-	release(faults, SN_OUTBOUND);
-	release(faults, SN_INBOUND);
+	sn_state_faults_run(faults);
+	release_due_packets(faults, SN_OUTBOUND);
+	release_due_packets(faults, SN_INBOUND);
 }
 
 void sn_faults_flush(struct sn_faults *faults)
 {
-	bool was_ending = faults->ending;
+	bool held_nothing = faults->holds_nothing;
 
-	faults->ending = true;
-	release(faults, SN_OUTBOUND);
-	faults->ending = was_ending;
+	faults->holds_nothing = true;
+	release_due_packets(faults, SN_OUTBOUND);
+	faults->holds_nothing = held_nothing;
 }
 
-void sn_faults_end(struct sn_faults *faults)
+void sn_faults_stop_holding(struct sn_faults *faults)
 {
 	sn_held_queue_free(&faults->held[SN_INBOUND]);
-	faults->ending = true;
-	release(faults, SN_OUTBOUND);
+	faults->holds_nothing = true;
 }

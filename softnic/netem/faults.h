@@ -5,8 +5,8 @@
 #ifndef SOFTNIC_NETEM_FAULTS_H
 #define SOFTNIC_NETEM_FAULTS_H
 
+#include "softnic/netem/flow.h"
 #include "softnic/netem/held.h"
-#include "softnic/netem/streams.h"
 
 struct sn_faults_ops {
 	/* Sees each packet that leaves, as the faults have left it. */
@@ -16,7 +16,7 @@ struct sn_faults_ops {
 };
 
 /* A packet as it passes, before any copy is made. */
-struct sn_flight {
+struct sn_fault_packet {
 	struct sn_route route; /* only on the way out */
 	struct sn_ip_udp_info ip_udp;
 	struct sn_packet packet;
@@ -31,17 +31,18 @@ struct sn_faults {
 	const struct sn_faults_ops *ops;
 	const struct sn_fault_rules *rules;
 	uint64_t opened_ns;
-	struct sn_accounts accounts;
+	struct sn_flow_table flows;
 
-	struct sn_flight reserved; /* between reserve() and commit(), in the inner link's buffer */
+	struct sn_fault_packet
+		reserved; /* between reserve() and commit(), in the inner link's buffer */
 	struct sn_held_queue held[SN_DIRECTIONS];
 	uint64_t link_full_until_ns;
-	bool ending;
+	bool holds_nothing;
 
 	/* outage.c */
 	uint64_t sent_packets;
 	uint64_t starts_ns[SN_MAX_FAULT_RULES]; /* of each rule's outage, or SN_NEVER */
-	uint64_t next_outage_ns;		/* when one begins or ends */
+	uint64_t next_state_fault_ns;		/* when one begins or ends */
 	uint64_t port_set_ns;
 	bool is_port_down;
 };
@@ -60,6 +61,6 @@ SN_COLD void sn_faults_run(struct sn_faults *faults);
 void sn_faults_flush(struct sn_faults *faults);
 
 /* The same, and no packet is held from now on. */
-void sn_faults_end(struct sn_faults *faults);
+void sn_faults_stop_holding(struct sn_faults *faults);
 
 #endif

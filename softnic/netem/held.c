@@ -14,7 +14,7 @@ static struct sn_held *held_at(const struct sn_list *node)
 	return sn_container_of(node, struct sn_held, node);
 }
 
-static size_t footprint(const struct sn_packet *packet)
+static size_t allocation_bytes(const struct sn_packet *packet)
 {
 	return sizeof(struct sn_held) + sn_packet_bytes(packet);
 }
@@ -58,7 +58,7 @@ void sn_held_move(struct sn_held_queue *queue, struct sn_held *held, uint64_t du
 struct sn_held *sn_held_add(struct sn_held_queue *queue, const struct sn_packet *packet,
 			    const uint8_t *bytes, uint64_t due_ns)
 {
-	struct sn_held *held = malloc(footprint(packet));
+	struct sn_held *held = malloc(allocation_bytes(packet));
 
 	if (!held)
 		return NULL;
@@ -67,15 +67,15 @@ struct sn_held *sn_held_add(struct sn_held_queue *queue, const struct sn_packet 
 	held->packet.payload = held->bytes + sn_opcodes[packet->opcode].header_bytes;
 	sn_list_init(&held->node);
 	sn_held_move(queue, held, due_ns);
-	queue->total_bytes += footprint(packet);
+	queue->total_bytes += allocation_bytes(packet);
 	return held;
 }
 
 void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held)
 {
-	if (held->named_by)
-		*held->named_by = NULL;
-	queue->total_bytes -= footprint(&held->packet);
+	if (held->back_pointer)
+		*held->back_pointer = NULL;
+	queue->total_bytes -= allocation_bytes(&held->packet);
 	sn_list_remove(&held->node);
 	free(held);
 }

@@ -9,7 +9,7 @@
 struct sn_held {
 	struct sn_list node;
 	uint64_t due_ns;
-	struct sn_held **named_by; /* set to NULL when it leaves; or NULL */
+	struct sn_held **back_pointer; /* set to NULL when it leaves; or NULL */
 	unsigned int copies;
 	bool corrupt;
 	uint64_t rand;

@@ -60,31 +60,31 @@ const char *sn_packet_class_name(unsigned int packet_class)
 						  : names[packet_class - SN_PACKET_CLASS_NAK];
 }
 
-static bool answers_to(unsigned int packet_class, const char *word)
+static bool class_has_name(unsigned int packet_class, const char *wanted_name)
 {
 	const char *name = sn_packet_class_name(packet_class);
 
-	if (!name || !strcmp(word, name))
+	if (!name || !strcmp(wanted_name, name))
 		return name;
 	if (packet_class >= SN_PACKET_CLASS_CM_OTHER)
-		return !strcmp(word, "CM");
+		return !strcmp(wanted_name, "CM");
 
 	const char *after_service = strchr(name, '_');
 	unsigned int flags = packet_class < SN_PACKET_CLASS_NAK ? sn_opcodes[packet_class].flags
 								: SN_IS_RESPONSE;
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(families); i++)
-		if (!strcmp(word, families[i].name))
+		if (!strcmp(wanted_name, families[i].name))
 			return (flags & families[i].mask) == families[i].flags;
-	return after_service && !strcmp(word, after_service + 1);
+	return after_service && !strcmp(wanted_name, after_service + 1);
 }
 
-bool sn_packet_class_add(struct sn_packet_class_set *set, const char *word)
+bool sn_packet_class_add(struct sn_packet_class_set *set, const char *wanted_name)
 {
 	bool any = false;
 
 	for (unsigned int packet_class = 0; packet_class < SN_PACKET_CLASS_COUNT; packet_class++) {
-		if (answers_to(packet_class, word)) {
+		if (class_has_name(packet_class, wanted_name)) {
 			set->bits[packet_class / 8] |= 1 << packet_class % 8;
 			any = true;
 		}

@@ -24,8 +24,9 @@ struct sn_packet_class_set {
 unsigned int sn_packet_class_of(const struct sn_packet *packet);
 const char *sn_packet_class_name(unsigned int packet_class);
 
-/* Add all that @word names, which is in capitals, as in SEND or CM_REQ. False if it names none. */
-bool sn_packet_class_add(struct sn_packet_class_set *set, const char *word);
+/* Add all that @wanted_name names, which is in capitals, as in SEND or CM_REQ. False if it names
+ * none. */
+bool sn_packet_class_add(struct sn_packet_class_set *set, const char *wanted_name);
 
 static inline bool sn_packet_class_is_in(const struct sn_packet_class_set *set,
 					 unsigned int packet_class)

@@ -42,10 +42,10 @@ static bool read_amount(struct amount *amount, const char *text)
 	for (; is_digit(*text) && amount->whole < BILLION * BILLION; text++)
 		amount->whole = amount->whole * 10 + (*text - '0');
 	if (*text == '.') {
-		uint64_t place = BILLION;
+		uint64_t index = BILLION;
 
-		while (is_digit(*++text) && (place /= 10))
-			amount->billionths += (*text - '0') * place;
+		while (is_digit(*++text) && (index /= 10))
+			amount->billionths += (*text - '0') * index;
 	}
 	amount->unit = text + strspn(text, BLANKS);
 	return has_digits;
@@ -93,9 +93,9 @@ static bool read_time(uint64_t *ns, const char *text)
 	return false;
 }
 
-static bool read_extent(struct sn_extent *extent, const char *text)
+static bool read_length(struct sn_rule_length *length, const char *text)
 {
-	return read_count(&extent->packets, text) || read_time(&extent->ns, text);
+	return read_count(&length->packets, text) || read_time(&length->ns, text);
 }
 
 static char *trimmed(char *text)
@@ -123,8 +123,8 @@ static const char *parse_chance(struct sn_fault_rule *rule, char *value)
 static const char *parse_opcode(struct sn_fault_rule *rule, char *value)
 {
 	rule->names_packet_class = true;
-	for (char *word; (word = strsep(&value, "+"));)
-		if (!sn_packet_class_add(&rule->packet_class, trimmed(word)))
+	for (char *wanted_name; (wanted_name = strsep(&value, "+"));)
+		if (!sn_packet_class_add(&rule->packet_class, trimmed(wanted_name)))
 			return "a rule whose opcode is send, write, read, read-response, atomic, "
 			       "atomic-ack, ack, nak, rnr-nak, request, response, cm, a message "
 			       "like cm-req, an opcode like write-last, or several joined by +";
@@ -141,7 +141,7 @@ static const char *parse_nth(struct sn_fault_rule *rule, char *value)
 
 static const char *parse_after(struct sn_fault_rule *rule, char *value)
 {
-	if (!read_extent(&rule->after, value))
+	if (!read_length(&rule->after, value))
 		return "a rule whose after is a number of packets, or " TIME
 		       ", as in after=100 or after=2s";
 	return NULL;
@@ -149,7 +149,7 @@ static const char *parse_after(struct sn_fault_rule *rule, char *value)
 
 static const char *parse_for(struct sn_fault_rule *rule, char *value)
 {
-	if (!read_extent(&rule->span, value) || !(rule->span.packets || rule->span.ns))
+	if (!read_length(&rule->span, value) || !(rule->span.packets || rule->span.ns))
 		return "a rule whose for is above 0: a number of packets, or " TIME
 		       ", as in for=10 or for=1s";
 	return NULL;
@@ -160,7 +160,8 @@ static const char *parse_qp(struct sn_fault_rule *rule, char *value)
 	uint64_t nth;
 
 	if (!read_count(&nth, value) || !nth || nth > SN_QPNS_PER_BLOCK)
-		return "a rule whose qp is from 1, for the first QP that a process creates, to "
+		return "a rule whose qp is from 1, for the first QP that is created on a device, "
+		       "to "
 		       "16384; QP numbers differ in every run";
 	rule->nth_qp = nth;
 	return NULL;
@@ -194,7 +195,7 @@ static const struct {
 };
 
 /* A rule as far as it has been read. */
-struct draft {
+struct rule_parser {
 	struct sn_fault_rule *rule;
 	unsigned int given; /* a bit for each filter */
 };
@@ -208,15 +209,15 @@ static enum sn_fault_action action_named(const char *name)
 	return action;
 }
 
-static const char *parse_filter(struct draft *draft, const char *name, char *value)
+static const char *parse_filter(struct rule_parser *parser, const char *name, char *value)
 {
 	for (enum filter filter = 0; value && filter < FILTER_COUNT; filter++) {
 		if (strcmp(name, filters[filter].name) != 0)
 			continue;
-		if (draft->given & 1U << filter)
+		if (parser->given & 1U << filter)
 			return "a rule that has each filter once, and one chance";
-		draft->given |= 1U << filter;
-		return filters[filter].parse(draft->rule, trimmed(value));
+		parser->given |= 1U << filter;
+		return filters[filter].parse(parser->rule, trimmed(value));
 	}
 	if (action_named(name) < SN_FAULT_ACTIONS)
 		return "a rule of one action; give --fault again for the next, or put a semicolon "
@@ -224,39 +225,39 @@ static const char *parse_filter(struct draft *draft, const char *name, char *val
 	return "an action and then filters, with commas between. The filters are " FILTERS;
 }
 
-static const char *parse_action(struct draft *draft, const char *name, char *value)
+static const char *parse_action(struct rule_parser *parser, const char *name, char *value)
 {
-	struct sn_fault_rule *rule = draft->rule;
+	struct sn_fault_rule *rule = parser->rule;
 
 	*rule = (struct sn_fault_rule){ .action = action_named(name),
 					.chance_ppb = SN_CERTAIN_PPB };
 	if (rule->action == SN_FAULT_ACTIONS)
 		return "one of " ACTIONS ", and then filters, as in drop,opcode=ack,nth=3";
 	if (rule->action != SN_FAULT_DELAY)
-		return value ? parse_filter(draft, "CHANCE", value) : NULL;
+		return value ? parse_filter(parser, "CHANCE", value) : NULL;
 	if (!value || !read_time(&rule->delay_ns, trimmed(value)))
 		return "a rule whose delay is " TIME ", as in delay=2ms or delay=2ms,chance=5%";
 	return NULL;
 }
 
-static const char *check_whole(const struct draft *draft)
+static const char *validate_rule(const struct rule_parser *parser)
 {
-	const struct sn_fault_rule *rule = draft->rule;
-	const unsigned int window = 1U << AFTER | 1U << FOR;
+	const struct sn_fault_rule *rule = parser->rule;
+	const unsigned int limits = 1U << AFTER | 1U << FOR;
 
-	if (rule->action == SN_FAULT_PORT_DOWN && (draft->given & ~window || rule->span.packets))
+	if (rule->action == SN_FAULT_PORT_DOWN && (parser->given & ~limits || rule->span.packets))
 		return "port-down with no more than after=N|TIME and for=TIME, as in "
 		       "port-down,after=2s,for=1s";
-	if (rule->action == SN_FAULT_QP_ERROR && draft->given & 1U << FOR)
+	if (rule->action == SN_FAULT_QP_ERROR && parser->given & 1U << FOR)
 		return "qp-error without for, as only the program takes a QP out of ERR";
-	if (draft->given & 1U << NTH && draft->given & window)
+	if (parser->given & 1U << NTH && parser->given & limits)
 		return "a rule that has nth, or after and for, but not both";
 	return NULL;
 }
 
 static const char *parse_rule(struct sn_fault_rule *rule, char *text)
 {
-	struct draft draft = { rule, 0 };
+	struct rule_parser parser = { rule, 0 };
 	const char *wanted = NULL;
 
 	for (bool first = true; text && !wanted; first = false) {
@@ -264,15 +265,15 @@ static const char *parse_rule(struct sn_fault_rule *rule, char *text)
 		const char *name = trimmed(strsep(&value, "="));
 
 		if (first)
-			wanted = parse_action(&draft, name, value);
+			wanted = parse_action(&parser, name, value);
 		else if (name[0] || value)
-			wanted = parse_filter(&draft, name, value);
+			wanted = parse_filter(&parser, name, value);
 	}
-	return wanted ? wanted : check_whole(&draft);
+	return wanted ? wanted : validate_rule(&parser);
 }
 
 /* In capitals and with underscores, as the opcode table has its names, and whatever the locale. */
-static void spell_plainly(char *to, const char *from)
+static void normalize_text(char *to, const char *from)
 {
 	for (; *from; from++)
 		*to++ = (char)(*from == '-' ? '_'
@@ -280,7 +281,7 @@ static void spell_plainly(char *to, const char *from)
 	*to = '\0';
 }
 
-static const char *parse_all(struct sn_fault_rules *rules, char *text)
+static const char *parse_rules(struct sn_fault_rules *rules, char *text)
 {
 	const char *wanted = NULL;
 	bool is_blank = true;
@@ -305,9 +306,9 @@ const char *sn_fault_rules_parse(struct sn_fault_rules *rules, const char *text)
 	rules->count = 0;
 	if (strnlen(text, sizeof(plain)) == sizeof(plain))
 		return "shorter than 2048 bytes";
-	spell_plainly(plain, text);
+	normalize_text(plain, text);
 
-	const char *wanted = parse_all(rules, plain);
+	const char *wanted = parse_rules(rules, plain);
 
 	if (wanted)
 		rules->count = 0;

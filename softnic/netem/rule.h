@@ -22,7 +22,7 @@ enum {
 };
 
 /* A number of packets or a time. At most one is not 0. */
-struct sn_extent {
+struct sn_rule_length {
 	uint64_t packets;
 	uint64_t ns;
 };
@@ -35,8 +35,8 @@ struct sn_fault_rule {
 	bool names_packet_class;
 	struct sn_packet_class_set packet_class;
 	uint32_t nth_qp; /* by creation, from 1; or 0 for all */
-	struct sn_extent after;
-	struct sn_extent span; /* endless if 0 */
+	struct sn_rule_length after;
+	struct sn_rule_length span; /* endless if 0 */
 };
 
 struct sn_fault_rules {

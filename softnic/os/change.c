@@ -75,7 +75,7 @@ bool sn_change_begin(struct sn_change *change, const char *call_name, struct sn_
 		return false;
 	}
 	sn_list_init(&change->selected);
-	sn_list_init(&change->kept);
+	sn_list_init(&change->preserved);
 	sn_futex_lock(&sn_extents->change_lock);
 	sn_futex_lock(&sn_extents->lock);
 	select_range(change, first);
@@ -89,7 +89,7 @@ bool sn_change_begin(struct sn_change *change, const char *call_name, struct sn_
 	return true;
 }
 
-static void deselect(struct sn_extent *extent)
+static void deselect_extent(struct sn_extent *extent)
 {
 	sn_list_remove(&extent->node);
 	if (extent->is_vacated)
@@ -101,15 +101,15 @@ void sn_change_end(struct sn_change *change)
 {
 	sn_futex_lock(&sn_extents->lock);
 	sn_list_for_each(node, &change->selected)
-		deselect(sn_container_of(node, struct sn_extent, node));
-	sn_list_for_each(node, &change->kept)
+		deselect_extent(sn_container_of(node, struct sn_extent, node));
+	sn_list_for_each(node, &change->preserved)
 		sn_extent_remove(sn_container_of(node, struct sn_extent, node));
 	sn_futex_unlock(&sn_extents->lock);
 	sn_futex_unlock(&sn_extents->change_lock);
 	sn_signals_restore(change->signal_mask);
 }
 
-bool sn_change_note_vacated(struct sn_range range)
+bool sn_change_mark_vacated(struct sn_range range)
 {
 	uint64_t signal_mask = sn_signals_block();
 	bool is_changing = false;
@@ -161,24 +161,24 @@ void sn_change_skip(struct sn_range range)
 	lock_and_split(range);
 	sn_for_each_extent(extent, range)
 		if (sn_extent_is_selected(extent))
-			deselect(extent);
+			deselect_extent(extent);
 	sn_futex_unlock(&sn_extents->lock);
 }
 
 void sn_change_relocate(struct sn_change *change, struct sn_range range, uint64_t new_start,
-			uint32_t kept_page_bytes)
+			uint32_t backing_page_bytes)
 {
 	lock_and_split(range);
 	sn_for_each_extent(extent, range) {
 		if (!sn_extent_is_selected(extent))
 			continue;
 		sn_extent_move(extent, new_start + (extent->place.range.start - range.start));
-		if (!kept_page_bytes && extent->place.range.start == extent->origin.range.start)
+		if (!backing_page_bytes && extent->place.range.start == extent->origin.range.start)
 			extent->unmapped_by = NULL;
 		else if (!extent->unmapped_by)
 			extent->unmapped_by = change->call_name;
-		extent->kept_page_bytes = kept_page_bytes;
-		deselect(extent);
+		extent->backing_page_bytes = backing_page_bytes;
+		deselect_extent(extent);
 	}
 	sn_futex_unlock(&sn_extents->lock);
 }
@@ -205,7 +205,7 @@ void sn_change_protect(struct sn_range range, int prot, int key)
 		extent->is_protected = ~prot & (PROT_READ | PROT_WRITE);
 		if (key != -1)
 			extent->has_protection_key = key;
-		deselect(extent);
+		deselect_extent(extent);
 	}
 	sn_futex_unlock(&sn_extents->lock);
 }

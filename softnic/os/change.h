@@ -12,7 +12,7 @@ struct sn_change {
 	struct sn_range ranges[2]; /* whole pages; either may be empty */
 	uint64_t signal_mask;
 	struct sn_list selected; /* the extents that were in @ranges, and are still to be updated */
-	struct sn_list kept;	 /* the pages that keep.h has set aside */
+	struct sn_list preserved; /* the pages that preserve.h has set aside */
 };
 
 /*
@@ -30,7 +30,7 @@ void sn_change_end(struct sn_change *change);
  * there, no call on the new mapping waits for that change, which may itself be waiting for this
  * thread to read a userfaultfd. Returns whether @range has any other pinned pages.
  */
-bool sn_change_note_vacated(struct sn_range range);
+bool sn_change_mark_vacated(struct sn_range range);
 
 /* Set @run to the first stretch of selected pages in @range. Returns false if there is none. */
 bool sn_change_find_run(struct sn_range range, struct sn_range *run);
@@ -41,11 +41,11 @@ bool sn_change_find_run(struct sn_range range, struct sn_range *run);
 void sn_change_skip(struct sn_range range);
 
 /*
- * The pages now start at @new_start, which is outside @range. @kept_page_bytes is the page size of
- * the mapping of ours that they are in, or 0 if the mapping is the program's.
+ * The pages now start at @new_start, which is outside @range. @backing_page_bytes is the page size
+ * of the mapping of ours that they are in, or 0 if the mapping is the program's.
  */
 void sn_change_relocate(struct sn_change *change, struct sn_range range, uint64_t new_start,
-			uint32_t kept_page_bytes);
+			uint32_t backing_page_bytes);
 
 /* The pages are gone, and each access to them ends in @loss. */
 void sn_change_lose(struct sn_change *change, struct sn_range range, enum sn_dma_result loss);

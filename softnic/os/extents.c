@@ -78,7 +78,7 @@ struct sn_extent *sn_extent_add(struct sn_pin *pin, struct sn_range origin, uint
 	sn_list_init(&extent->node);
 	extent->unmapped_by = NULL;
 	extent->loss = SN_DMA_DONE;
-	extent->kept_page_bytes = 0;
+	extent->backing_page_bytes = 0;
 	extent->was_moved = extent->is_protected = extent->is_vacated = false;
 	extent->has_protection_key = extent->is_altered = false;
 	sn_intervals_add(&sn_extents->places, &extent->place);
@@ -110,8 +110,8 @@ void sn_extent_remove(struct sn_extent *extent)
 		sn_intervals_remove(&extent->pin->extents, &extent->origin);
 	if (!extent->loss) {
 		sn_intervals_remove(&sn_extents->places, &extent->place);
-		if (extent->kept_page_bytes)
-			unmap_unused(extent->place.range, extent->kept_page_bytes);
+		if (extent->backing_page_bytes)
+			unmap_unused(extent->place.range, extent->backing_page_bytes);
 	}
 	free_extent(extent);
 }
@@ -153,13 +153,13 @@ static void split_extent(struct sn_extent *lower, uint64_t addr)
 	struct sn_extent *upper = sn_extent_add(lower->pin, origin, addr);
 
 	if (!upper) {
-		sn_extent_lose(lower, SN_DMA_NOT_KEPT);
+		sn_extent_lose(lower, SN_DMA_NOT_PRESERVED);
 		return;
 	}
 	sn_interval_set_end(&lower->place, addr);
 	sn_interval_set_end(&lower->origin, origin.start);
 	upper->unmapped_by = lower->unmapped_by;
-	upper->kept_page_bytes = lower->kept_page_bytes;
+	upper->backing_page_bytes = lower->backing_page_bytes;
 	upper->is_protected = lower->is_protected;
 	upper->has_protection_key = lower->has_protection_key;
 	upper->is_vacated = lower->is_vacated;

@@ -30,13 +30,13 @@ extern __thread char sn_thread_tag __attribute__((tls_model("initial-exec")));
 struct sn_extent {
 	struct sn_interval place;  /* where the pages are; in the table unless they are lost */
 	struct sn_interval origin; /* where they were */
-	struct sn_pin *pin;	   /* NULL for pages that keep.h has set aside during a change */
-	struct sn_list node;	   /* while it is selected for a change, or set aside */
-	const char *unmapped_by;   /* the call that took the pages from their origin, or NULL */
-	enum sn_dma_result loss;   /* SN_DMA_DONE unless the pages are lost */
-	uint32_t kept_page_bytes;  /* if they are in a mapping of ours, its page size; else 0 */
-	bool was_moved;		   /* set aside, and no longer at their origin */
-	bool is_protected;	   /* they may not be both readable and writable */
+	struct sn_pin *pin;	 /* NULL for pages that preserve.h has set aside during a change */
+	struct sn_list node;	 /* while it is selected for a change, or set aside */
+	const char *unmapped_by; /* the call that took the pages from their origin, or NULL */
+	enum sn_dma_result loss; /* SN_DMA_DONE unless the pages are lost */
+	uint32_t backing_page_bytes; /* if they are in a mapping of ours, its page size; else 0 */
+	bool was_moved;		     /* set aside, and no longer at their origin */
+	bool is_protected;	     /* they may not be both readable and writable */
 	bool has_protection_key;
 	bool is_vacated; /* selected, and the kernel has already given @place to a new mapping */
 	bool is_altered; /* counted in the pin's @altered_count */
@@ -51,7 +51,7 @@ struct sn_extent_table {
 	struct sn_intervals places;
 	struct sn_extent *unused; /* linked by node.next */
 
-	/* keep.c */
+	/* preserve.c */
 	_Atomic unsigned int mapping_calls;
 	_Atomic bool has_hole;
 	uint64_t reserved_bytes;

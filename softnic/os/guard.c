@@ -21,7 +21,8 @@ struct guarded_access {
 };
 
 /* Initial-exec, because the other TLS models may allocate, which a signal handler must not. */
-static __thread struct guarded_access *volatile current __attribute__((tls_model("initial-exec")));
+static __thread struct guarded_access *volatile current_access
+	__attribute__((tls_model("initial-exec")));
 
 static __thread bool is_known_to_take_faults __attribute__((tls_model("initial-exec")));
 
@@ -38,7 +39,8 @@ static struct chain *chain_of(int signal_number)
 }
 
 /* Returns the handler that it replaces. */
-static const struct sigaction *set_next(int signal_number, const struct sigaction *action)
+static const struct sigaction *set_chained_handler(int signal_number,
+						   const struct sigaction *action)
 {
 	struct chain *chain = chain_of(signal_number);
 	struct sigaction *slot = &chain->slots[chain->taken++ % SN_ARRAY_SIZE(chain->slots)];
@@ -47,7 +49,7 @@ static const struct sigaction *set_next(int signal_number, const struct sigactio
 	return atomic_exchange(&chain->latest, slot);
 }
 
-static void pass_on(int signal_number, siginfo_t *info, void *context)
+static void call_chained_handler(int signal_number, siginfo_t *info, void *context)
 {
 	struct sigaction earlier = *chain_of(signal_number)->latest;
 	bool was_sent = info->si_code <= 0;
@@ -62,7 +64,7 @@ static void pass_on(int signal_number, siginfo_t *info, void *context)
 		return;
 	}
 	if (earlier.sa_flags & SA_RESETHAND)
-		set_next(signal_number, &(struct sigaction){ .sa_handler = SIG_DFL });
+		set_chained_handler(signal_number, &(struct sigaction){ .sa_handler = SIG_DFL });
 	if (!(earlier.sa_flags & SA_NODEFER))
 		sigaddset(&earlier.sa_mask, signal_number);
 	pthread_sigmask(SIG_BLOCK, &earlier.sa_mask, NULL);
@@ -72,9 +74,9 @@ static void pass_on(int signal_number, siginfo_t *info, void *context)
 		earlier.sa_handler(signal_number);
 }
 
-static void on_signal(int signal_number, siginfo_t *info, void *context)
+static void on_fault_signal(int signal_number, siginfo_t *info, void *context)
 {
-	struct guarded_access *access = current;
+	struct guarded_access *access = current_access;
 
 	/* An implicit MR covers non-canonical addresses too, whose fault on x86 names no address.
 	 */
@@ -82,16 +84,16 @@ static void on_signal(int signal_number, siginfo_t *info, void *context)
 	    (info->si_code == SI_KERNEL ||
 	     (uintptr_t)info->si_addr - access->start < access->len_bytes))
 		siglongjmp(access->on_fault, 1);
-	pass_on(signal_number, info, context);
+	call_chained_handler(signal_number, info, context);
 }
 
 /* The guard runs on the stack that @next asks for, and restarts the calls that @next would. */
-static void stand_before(int signal_number, const struct sigaction *next)
+static void install_guard_handler(int signal_number, const struct sigaction *next)
 {
 	const int copied_flags = SA_ONSTACK | SA_RESTART;
 	bool has_handler = next->sa_handler != SIG_DFL && next->sa_handler != SIG_IGN;
 	/* With SA_NODEFER the jump has no mask to restore, which saves a system call per access. */
-	struct sigaction action = { .sa_sigaction = on_signal,
+	struct sigaction action = { .sa_sigaction = on_fault_signal,
 				    .sa_flags = SA_SIGINFO | SA_NODEFER |
 						(has_handler ? next->sa_flags & copied_flags
 							     : copied_flags) };
@@ -99,26 +101,26 @@ static void stand_before(int signal_number, const struct sigaction *next)
 	__sigaction(signal_number, &action, NULL);
 }
 
-static void guard(int signal_number)
+static void guard_signal(int signal_number)
 {
 	struct sigaction earlier;
 
 	__sigaction(signal_number, NULL, &earlier);
-	set_next(signal_number, &earlier);
-	stand_before(signal_number, &earlier);
+	set_chained_handler(signal_number, &earlier);
+	install_guard_handler(signal_number, &earlier);
 }
 
-static void install(void)
+static void guard_fault_signals(void)
 {
-	guard(SIGSEGV);
-	guard(SIGBUS);
+	guard_signal(SIGSEGV);
+	guard_signal(SIGBUS);
 }
 
 void sn_guard_install(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, install);
+	pthread_once(&once, guard_fault_signals);
 }
 
 /* @action as the kernel would report it. libc has given @installed its restorer and that flag. */
@@ -138,10 +140,10 @@ bool sn_guard_chain(int signal_number, const struct sigaction *action, struct si
 
 	/* A bare system call may have replaced us. */
 	if ((signal_number != SIGSEGV && signal_number != SIGBUS) || !sn_is_owner() ||
-	    __sigaction(signal_number, NULL, &first) || first.sa_sigaction != on_signal)
+	    __sigaction(signal_number, NULL, &first) || first.sa_sigaction != on_fault_signal)
 		return false;
 	/* Who saved the guard itself, by such a call, puts back what is there. */
-	if (action && action->sa_sigaction == on_signal)
+	if (action && action->sa_sigaction == on_fault_signal)
 		action = NULL;
 
 	const struct sigaction *replaced = chain_of(signal_number)->latest;
@@ -149,20 +151,20 @@ bool sn_guard_chain(int signal_number, const struct sigaction *action, struct si
 	if (action) {
 		struct sigaction next = as_installed(*action, &first);
 
-		replaced = set_next(signal_number, &next);
-		stand_before(signal_number, &next);
+		replaced = set_chained_handler(signal_number, &next);
+		install_guard_handler(signal_number, &next);
 	}
 	if (before)
 		*before = *replaced;
 	return true;
 }
 
-static bool leave(bool touched)
+static bool end_guarded_access(bool is_done)
 {
-	current = NULL;
+	current_access = NULL;
 	if (AnnotateIgnoreReadsEnd)
 		AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
-	return touched;
+	return is_done;
 }
 
 bool sn_guard_transfer(const struct sn_dma *dma, uintptr_t addr, size_t offset_bytes,
@@ -175,12 +177,12 @@ bool sn_guard_transfer(const struct sn_dma *dma, uintptr_t addr, size_t offset_b
 	if (AnnotateIgnoreReadsBegin)
 		AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
 	if (sigsetjmp(access.on_fault, 0))
-		return leave(false);
-	current = &access;
+		return end_guarded_access(false);
+	current_access = &access;
 	atomic_signal_fence(memory_order_seq_cst);
 	dma->transfer(dma, (void *)addr, offset_bytes, len_bytes);
 	atomic_signal_fence(memory_order_seq_cst);
-	return leave(true);
+	return end_guarded_access(true);
 }
 
 bool sn_guard_transfer_unpinned(const struct sn_dma *dma)

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "softnic/os/extents.h"
-#include "softnic/os/keep.h"
 #include "softnic/os/memory_calls.h"
 #include "softnic/os/patch.h"
+#include "softnic/os/preserve.h"
 
 /* libc's record of the break, which sbrk() reads. */
 extern void *__curbrk;
@@ -141,12 +141,12 @@ static void find_earlier_userfaultfd(void)
 
 		if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1) > 0 &&
 		    !strcmp(target, "anon_inode:[userfaultfd]"))
-			sn_keep_note_userfaultfd();
+			sn_preserve_disable_moves();
 	}
 	closedir(fds);
 }
 
-static void set_up_once(void)
+static void init_hooks(void)
 {
 	find_earlier_userfaultfd();
 	for (size_t i = 0; i < SN_ARRAY_SIZE(hooks); i++)
@@ -213,7 +213,7 @@ int sn_memory_hooks_install(void)
 
 	if (!sn_extents_start())
 		return ENOMEM;
-	pthread_once(&once, set_up_once);
+	pthread_once(&once, init_hooks);
 	for (size_t i = 0; i < SN_ARRAY_SIZE(hooks) && !failure; i++)
 		if (hooks[i].function && !sn_is_patched(hooks[i].function))
 			failure = patch_once(&hooks[i]);

@@ -5,7 +5,7 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
-#include "softnic/os/keep.h"
+#include "softnic/os/preserve.h"
 #include "softnic/os/procfs.h"
 #include "softnic/os/valgrind.h"
 
@@ -22,7 +22,7 @@ struct call {
 	const long *args;
 };
 
-static long pass_on(struct call call)
+static long forward_call(struct call call)
 {
 	const long *args = call.args;
 
@@ -36,11 +36,11 @@ static struct sn_range named_pages(uint64_t addr, uint64_t len_bytes)
 }
 
 /* The kernel found @range free, so pinned pages there are being unmapped, or went unseen. */
-static void note_new_mapping(struct sn_range range)
+static void on_new_mapping(struct sn_range range)
 {
 	struct sn_change change;
 
-	if (range.start >= range.end || !sn_change_note_vacated(range) ||
+	if (range.start >= range.end || !sn_change_mark_vacated(range) ||
 	    !sn_change_begin(&change, NULL, range, no_pages))
 		return;
 	sn_change_lose(&change, range, SN_DMA_FAULTED);
@@ -49,11 +49,11 @@ static void note_new_mapping(struct sn_range range)
 
 static long map_anywhere(struct call call)
 {
-	sn_keep_before_mapping();
+	sn_preserve_before_mapping();
 
-	long result = pass_on(call);
+	long result = forward_call(call);
 
-	sn_keep_after_mapping();
+	sn_preserve_after_mapping();
 	return result;
 }
 
@@ -112,16 +112,16 @@ static long remove_pages(struct call call, const char *name, struct sn_range ran
 	struct sn_change change;
 
 	if (!sn_change_begin(&change, name, range, no_pages))
-		return pass_on(call);
-	sn_keep_pages(&change, range, removal);
+		return forward_call(call);
+	sn_preserve_pages(&change, range, removal);
 
-	long result = pass_on(call);
+	long result = forward_call(call);
 	uint64_t end = took_effect(call, result) ? range.end : partial_effect_end(call, range);
 
 	if (range.start < end)
-		sn_keep_finish(&change, (struct sn_range){ range.start, end }, true);
+		sn_preserve_finish(&change, (struct sn_range){ range.start, end }, true);
 	if (end < range.end)
-		sn_keep_finish(&change, (struct sn_range){ end, range.end }, false);
+		sn_preserve_finish(&change, (struct sn_range){ end, range.end }, false);
 	sn_change_end(&change);
 	return result;
 }
@@ -135,7 +135,7 @@ static long remove_in_pieces(struct call call, const char *name, struct sn_range
 {
 	long args[6] = { call.args[0], call.args[1], call.args[2] }, result = 0;
 
-	for (uint64_t end; (end = sn_keep_piece_end(range)) < range.end; range.start = end) {
+	for (uint64_t end; (end = sn_preserve_piece_end(range)) < range.end; range.start = end) {
 		const long piece_args[6] = { args[0], (long)(end - range.start), args[2] };
 		struct call piece = { call.number, piece_args };
 		long piece_result =
@@ -160,14 +160,14 @@ static long map_shared_over(struct call call, const char *name, struct sn_range 
 	struct sn_change change;
 
 	if (!sn_change_begin(&change, name, range, no_pages))
-		return pass_on(call);
-	sn_keep_pages(&change, range, SN_UNMAPS);
+		return forward_call(call);
+	sn_preserve_pages(&change, range, SN_UNMAPS);
 
-	long result = pass_on(call);
+	long result = forward_call(call);
 
 	if (result >= 0)
-		sn_keep_skip_mapped_again(&change, prot);
-	sn_keep_finish(&change, range, result >= 0);
+		sn_preserve_skip_mapped_again(&change, prot);
+	sn_preserve_finish(&change, range, result >= 0);
 	sn_change_end(&change);
 	return result;
 }
@@ -200,7 +200,7 @@ static long call_mmap(struct call call)
 	long addr = map_anywhere(call);
 
 	if (addr >= 0)
-		note_new_mapping(named_pages(addr, len_bytes));
+		on_new_mapping(named_pages(addr, len_bytes));
 	return addr;
 }
 
@@ -212,9 +212,9 @@ static long call_brk(struct call call)
 	if (new_end && new_end < old_end)
 		return remove_pages(call, "brk", (struct sn_range){ new_end, old_end }, SN_UNMAPS);
 
-	long end = pass_on(call);
+	long end = forward_call(call);
 
-	note_new_mapping((struct sn_range){ old_end, sn_page_ceiling(end) });
+	on_new_mapping((struct sn_range){ old_end, sn_page_ceiling(end) });
 	return end;
 }
 
@@ -229,23 +229,23 @@ static long call_mremap(struct call call)
 	long addr;
 
 	if (sn_change_begin(&change, "mremap", source, target)) {
-		sn_keep_pages(&change, target, SN_UNMAPS);
+		sn_preserve_pages(&change, target, SN_UNMAPS);
 		/* Unlike the kernel, valgrind shrinks only a range that is still one mapping. */
-		sn_keep_pages(&change, cut_off, RUNNING_ON_VALGRIND ? SN_MAY_UNMAP : SN_UNMAPS);
-		addr = pass_on(call);
-		sn_keep_finish(&change, target, addr >= 0);
-		sn_keep_finish(&change, cut_off, addr >= 0);
+		sn_preserve_pages(&change, cut_off, RUNNING_ON_VALGRIND ? SN_MAY_UNMAP : SN_UNMAPS);
+		addr = forward_call(call);
+		sn_preserve_finish(&change, target, addr >= 0);
+		sn_preserve_finish(&change, cut_off, addr >= 0);
 		if (addr >= 0 && addr != args[0])
 			sn_change_relocate(&change, staying, addr, 0);
 		sn_change_end(&change);
 	} else {
 		addr = map_anywhere(call);
 		if (addr >= 0 && addr != args[0])
-			note_new_mapping(named_pages(addr, sn_range_bytes(staying)));
+			on_new_mapping(named_pages(addr, sn_range_bytes(staying)));
 	}
 	if (addr >= 0)
-		note_new_mapping((struct sn_range){ addr + sn_range_bytes(staying),
-						    sn_page_ceiling(addr + args[2]) });
+		on_new_mapping((struct sn_range){ addr + sn_range_bytes(staying),
+						  sn_page_ceiling(addr + args[2]) });
 	return addr;
 }
 
@@ -256,9 +256,9 @@ static long free_lazily(struct call call, struct sn_range range)
 	struct sn_range run;
 
 	if (!sn_change_begin(&change, "madvise", range, no_pages))
-		return pass_on(call);
+		return forward_call(call);
 
-	long result = pass_on(call);
+	long result = forward_call(call);
 
 	if (!took_effect(call, result))
 		range.end = partial_effect_end(call, range);
@@ -274,10 +274,10 @@ static bool is_destructive(int advice)
 	       advice == MADV_REMOVE || advice == ADVICE_GUARD_INSTALL;
 }
 
-static long advise(struct call call, struct sn_range range, int advice)
+static long apply_advice(struct call call, struct sn_range range, int advice)
 {
 	if (!is_destructive(advice))
-		return pass_on(call);
+		return forward_call(call);
 	if (advice == MADV_FREE)
 		return free_lazily(call, range);
 	if (call.number == SYS_madvise &&
@@ -291,7 +291,7 @@ static long advise(struct call call, struct sn_range range, int advice)
 
 static long call_madvise(struct call call)
 {
-	return advise(call, named_pages(call.args[0], call.args[1]), (int)call.args[2]);
+	return apply_advice(call, named_pages(call.args[0], call.args[1]), (int)call.args[2]);
 }
 
 /* The kernel takes destructive advice only for the caller's own process, a vector at a time. */
@@ -302,16 +302,16 @@ static long call_process_madvise(struct call call)
 	long done_bytes = 0;
 
 	if (!is_destructive((int)args[3]) || args[2] <= 0 || args[2] > IOV_MAX)
-		return pass_on(call);
+		return forward_call(call);
 	for (long i = 0; i < args[2]; i++) {
 		const long one[6] = { args[0], (long)&vectors[i], 1, args[3], args[4] };
 		struct iovec vector = { 0 };
 
 		sn_read_own_memory(&vector, (uintptr_t)&vectors[i], sizeof(vector));
 
-		long result = advise((struct call){ call.number, one },
-				     named_pages((uintptr_t)vector.iov_base, vector.iov_len),
-				     (int)args[3]);
+		long result = apply_advice((struct call){ call.number, one },
+					   named_pages((uintptr_t)vector.iov_base, vector.iov_len),
+					   (int)args[3]);
 
 		if (result < 0)
 			return done_bytes ? done_bytes : result;
@@ -327,9 +327,9 @@ static long call_mprotect(struct call call)
 	struct sn_change change;
 
 	if (!sn_change_begin(&change, "mprotect", range, no_pages))
-		return pass_on(call);
+		return forward_call(call);
 
-	long result = pass_on(call);
+	long result = forward_call(call);
 
 	/* A call that failed may have changed some of the pages. */
 	if (!result || ~prot & (PROT_READ | PROT_WRITE) || key > 0)
@@ -365,18 +365,18 @@ static long call_shmdt(struct call call)
 	struct sn_change change;
 
 	if (!sn_change_begin(&change, "shmdt", range, no_pages))
-		return pass_on(call);
-	sn_keep_pages(&change, range, SN_UNMAPS);
+		return forward_call(call);
+	sn_preserve_pages(&change, range, SN_UNMAPS);
 
 	/* valgrind aborts if shmdt() succeeds after the segment's first page was moved. */
 	long result = RUNNING_ON_VALGRIND
 			      ? sn_syscall(SYS_munmap, range.start, sn_range_bytes(range))
-			      : pass_on(call);
+			      : forward_call(call);
 
 	/* shmdt() passes by what fills the place of moved pages, and may find nothing else. */
-	if (sn_keep_unmap_moved(&change))
+	if (sn_preserve_unmap_moved(&change))
 		result = 0;
-	sn_keep_finish(&change, range, !result);
+	sn_preserve_finish(&change, range, !result);
 	sn_change_end(&change);
 	return result;
 }
@@ -397,7 +397,7 @@ static long call_shmat(struct call call)
 	long attached = map_anywhere(call);
 
 	if (attached >= 0)
-		note_new_mapping(named_pages(attached, segment.shm_segsz));
+		on_new_mapping(named_pages(attached, segment.shm_segsz));
 	return attached;
 }
 
@@ -435,14 +435,14 @@ static call_handler *handler_of(long number)
 bool sn_memory_call_is_needed(long number)
 {
 	if (number == SYS_userfaultfd)
-		sn_keep_note_userfaultfd();
+		sn_preserve_disable_moves();
 	return handler_of(number) && sn_extents_exist();
 }
 
 long sn_memory_call(long number, const long args[6])
 {
 	call_handler *handler = sn_extents_exist() ? handler_of(number) : NULL;
-	long result = (handler ? handler : pass_on)((struct call){ number, args });
+	long result = (handler ? handler : forward_call)((struct call){ number, args });
 
 	if (result >= 0)
 		return result;
@@ -456,8 +456,8 @@ void sn_memory_will_unmap(struct sn_range range, const char *call_name)
 
 	if (!sn_change_begin(&change, call_name, range, no_pages))
 		return;
-	sn_keep_pages(&change, range, SN_MAY_UNMAP);
-	sn_keep_finish(&change, range, true);
+	sn_preserve_pages(&change, range, SN_MAY_UNMAP);
+	sn_preserve_finish(&change, range, true);
 	sn_change_end(&change);
 }
 

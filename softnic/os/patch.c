@@ -172,7 +172,7 @@ static struct trampoline *map_trampolines(uintptr_t site)
 }
 
 /* Where a policy forbids code that is writable, a debugger's way may still be open. */
-static long store_as_debugger(void *site, uint64_t code)
+static long store_by_proc_mem(void *site, uint64_t code)
 {
 	long fd = sn_proc_mem_open();
 
@@ -196,7 +196,7 @@ static int store_code(void *site, uint64_t code)
 				 PROT_READ | PROT_WRITE | PROT_EXEC);
 
 	if (result) {
-		result = store_as_debugger(site, code);
+		result = store_by_proc_mem(site, code);
 	} else {
 		*(volatile unaligned_word *)site = code;
 		sn_syscall(SYS_mprotect, pages.start, sn_range_bytes(pages), PROT_READ | PROT_EXEC);

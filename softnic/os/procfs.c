@@ -69,7 +69,7 @@ static uint64_t next_number(struct sn_maps *maps, unsigned int base)
 }
 
 /* A line is "START-END rwxs OFFSET MAJOR:MINOR INODE PATH". */
-static bool read_line(struct sn_maps *maps, struct sn_mapping *mapping)
+static bool read_maps_line(struct sn_maps *maps, struct sn_mapping *mapping)
 {
 	char c;
 
@@ -124,7 +124,7 @@ bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mappin
 	if (!try_query(maps, addr))
 		return false;
 	while (maps->latest.range.end <= addr)
-		if (!read_line(maps, &maps->latest))
+		if (!read_maps_line(maps, &maps->latest))
 			return false;
 	*mapping = maps->latest;
 	return true;
@@ -135,7 +135,7 @@ bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mappin
  * Returns the errno: EFAULT unless they lie in one mapping, EINVAL or EFAULT for huge pages, EINVAL
  * if @old_bytes is 0 and the mapping is private, and otherwise ENOMEM.
  */
-static long refusal_to_grow(uint64_t addr, uint64_t old_bytes)
+static long mremap_grow_errno(uint64_t addr, uint64_t old_bytes)
 {
 	uint64_t stack = sn_page_floor((uintptr_t)__libc_stack_end);
 
@@ -155,11 +155,11 @@ static bool probe_mapping(struct sn_range pages, struct sn_mapping *mapping)
 
 	/* An emulator has errors of its own, which a page that is known to be private reveals. */
 	if (RUNNING_ON_VALGRIND ||
-	    refusal_to_grow(sn_page_floor((uintptr_t)&private_byte), 0) != EINVAL ||
-	    refusal_to_grow(pages.start, sn_range_bytes(pages)) != ENOMEM)
+	    mremap_grow_errno(sn_page_floor((uintptr_t)&private_byte), 0) != EINVAL ||
+	    mremap_grow_errno(pages.start, sn_range_bytes(pages)) != ENOMEM)
 		return false;
 
-	long err = refusal_to_grow(pages.start, 0);
+	long err = mremap_grow_errno(pages.start, 0);
 
 	*mapping = (struct sn_mapping){ .range = pages, .is_shared = err == ENOMEM };
 	return err == ENOMEM || err == EINVAL;

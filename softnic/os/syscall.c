@@ -47,7 +47,7 @@ long sn_syscall6(long number, long a, long b, long c, long d, long e, long f)
 	return result;
 }
 
-static uint64_t change_mask(int how, uint64_t mask)
+static uint64_t change_signal_mask(int how, uint64_t mask)
 {
 	uint64_t old_mask = 0;
 
@@ -57,12 +57,13 @@ static uint64_t change_mask(int how, uint64_t mask)
 
 uint64_t sn_signals_block(void)
 {
-	return change_mask(SIG_BLOCK, ~(FAULT_SIGNALS | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP)));
+	return change_signal_mask(SIG_BLOCK,
+				  ~(FAULT_SIGNALS | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP)));
 }
 
 uint64_t sn_signals_allow_faults(void)
 {
-	return change_mask(SIG_UNBLOCK, FAULT_SIGNALS);
+	return change_signal_mask(SIG_UNBLOCK, FAULT_SIGNALS);
 }
 
 bool sn_mask_blocks_faults(uint64_t mask)
@@ -72,7 +73,7 @@ bool sn_mask_blocks_faults(uint64_t mask)
 
 void sn_signals_restore(uint64_t old_mask)
 {
-	change_mask(SIG_SETMASK, old_mask);
+	change_signal_mask(SIG_SETMASK, old_mask);
 }
 
 void sn_sleep_briefly(void)

@@ -23,8 +23,8 @@ struct sn_dma {
 
 enum sn_dma_result {
 	SN_DMA_DONE,
-	SN_DMA_FAULTED,	  /* the pages went by a way that could not be seen in time */
-	SN_DMA_NOT_KEPT,  /* they were unmapped, and the system had no means to keep them */
+	SN_DMA_FAULTED,	      /* the pages went by a way that could not be seen in time */
+	SN_DMA_NOT_PRESERVED, /* they were unmapped, and the system had no means to keep them */
 	SN_DMA_PROTECTED, /* the program protected them, and the system allows no way past that */
 	SN_DMA_BUSY,	  /* the call that is changing their mapping does not return */
 };

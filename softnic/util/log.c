@@ -7,8 +7,8 @@
 #include <string.h>
 
 enum {
-	FREE_LINES = 10,
-	FREE_LINES_VERBOSE = 100,
+	UNLIMITED_LINES = 10,
+	UNLIMITED_LINES_VERBOSE = 100,
 	/* One for each QP that a process can have. The rate limit would hide any more. */
 	MAX_HELD_PER_TOPIC = 1 << 14
 };
@@ -21,7 +21,7 @@ struct held_line {
 	char text[];
 };
 
-static uint64_t count_use(struct sn_log *log, const char *format)
+static uint64_t count_format_use(struct sn_log *log, const char *format)
 {
 	size_t at = (uintptr_t)format % SN_LOG_SITES;
 
@@ -39,17 +39,17 @@ static bool is_power_of_ten(uint64_t n)
 	return n == 1;
 }
 
-static uint64_t free_lines(const struct sn_log *log)
+static uint64_t unlimited_lines(const struct sn_log *log)
 {
-	return log->verbosity == SN_VERBOSE ? FREE_LINES_VERBOSE : FREE_LINES;
+	return log->verbosity == SN_VERBOSE ? UNLIMITED_LINES_VERBOSE : UNLIMITED_LINES;
 }
 
 /* Count a line of @format. Returns its number, or 0 if the rate limit hides it. */
-static uint64_t admit_line(struct sn_log *log, const char *format)
+static uint64_t rate_limit_line(struct sn_log *log, const char *format)
 {
-	uint64_t count = count_use(log, format);
+	uint64_t count = count_format_use(log, format);
 
-	return count < free_lines(log) || is_power_of_ten(count) ? count : 0;
+	return count < unlimited_lines(log) || is_power_of_ten(count) ? count : 0;
 }
 
 static void print_line(const struct sn_subject *subject, uint64_t count, const char *outcome,
@@ -62,7 +62,7 @@ static void print_line(const struct sn_subject *subject, uint64_t count, const c
 		snprintf(who, sizeof(who), "QP %#08x: ", subject->qpn);
 	if (log->profile)
 		snprintf(profile, sizeof(profile), " [profile %s]", log->profile);
-	if (count >= free_lines(log))
+	if (count >= unlimited_lines(log))
 		snprintf(repeats, sizeof(repeats), " [%" PRIu64 " of this kind; most go unsaid]",
 			 count);
 	snprintf(line, sizeof(line), "%s%s%s%s%s%s%s%s", who, outcome ? outcome : "",
@@ -74,7 +74,8 @@ static void print_line(const struct sn_subject *subject, uint64_t count, const c
 void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
 		const char *format, va_list args)
 {
-	uint64_t count = subject->log->verbosity < level ? 0 : admit_line(subject->log, format);
+	uint64_t count =
+		subject->log->verbosity < level ? 0 : rate_limit_line(subject->log, format);
 
 	if (!count)
 		return;
@@ -105,7 +106,8 @@ void sn_why_set(struct sn_why *why, const char *format, ...)
 	va_end(args);
 }
 
-static void store_line(struct sn_map *lines, uint32_t object, const char *format, const char *text)
+static void store_held_line(struct sn_map *lines, uint32_t object, const char *format,
+			    const char *text)
 {
 	size_t text_bytes = strlen(text) + 1;
 	struct held_line *line = malloc(sizeof(*line) + text_bytes);
@@ -129,7 +131,7 @@ void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const
 		sn_vlog_at(&(struct sn_subject){ .log = log }, SN_NORMAL, NULL, format, args);
 	} else if (log->verbosity == SN_NORMAL && log->held[topic].count < MAX_HELD_PER_TOPIC) {
 		vsnprintf(text, sizeof(text), format, args);
-		store_line(&log->held[topic], object, format, text);
+		store_held_line(&log->held[topic], object, format, text);
 	}
 	va_end(args);
 }
@@ -174,7 +176,7 @@ static void print_held(struct sn_log *log, struct held_line *line)
 	if (!line || !line->format || has_progressed(line))
 		return;
 
-	uint64_t count = admit_line(log, line->format);
+	uint64_t count = rate_limit_line(log, line->format);
 
 	line->format = NULL;
 	if (count)

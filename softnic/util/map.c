@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static uint32_t home_of(const struct sn_map *map, uint32_t key)
+static uint32_t home_slot(const struct sn_map *map, uint32_t key)
 {
 	uint32_t hash = key * 0x9e3779b1U;
 
@@ -11,9 +11,9 @@ static uint32_t home_of(const struct sn_map *map, uint32_t key)
 }
 
 /* The slot that holds @key, or the empty one where it belongs. Half the slots are empty. */
-static struct sn_map_slot *find(const struct sn_map *map, uint32_t key)
+static struct sn_map_slot *find_slot(const struct sn_map *map, uint32_t key)
 {
-	uint32_t at = home_of(map, key);
+	uint32_t at = home_slot(map, key);
 
 	while (map->slots[at].value && map->slots[at].key != key)
 		at = (at + 1) & (map->capacity - 1);
@@ -22,10 +22,10 @@ static struct sn_map_slot *find(const struct sn_map *map, uint32_t key)
 
 void *sn_map_get(const struct sn_map *map, uint32_t key)
 {
-	return map->count ? find(map, key)->value : NULL;
+	return map->count ? find_slot(map, key)->value : NULL;
 }
 
-static int grow(struct sn_map *map)
+static int grow_map(struct sn_map *map)
 {
 	struct sn_map grown = { .capacity = sn_max(16, 2 * map->capacity), .count = map->count };
 
@@ -34,7 +34,7 @@ static int grow(struct sn_map *map)
 		return ENOMEM;
 	for (uint32_t i = 0; i < map->capacity; i++)
 		if (map->slots[i].value)
-			*find(&grown, map->slots[i].key) = map->slots[i];
+			*find_slot(&grown, map->slots[i].key) = map->slots[i];
 	free(map->slots);
 	*map = grown;
 	return 0;
@@ -42,9 +42,9 @@ static int grow(struct sn_map *map)
 
 int sn_map_put(struct sn_map *map, uint32_t key, void *value)
 {
-	if (map->count >= map->capacity / 2 && grow(map))
+	if (map->count >= map->capacity / 2 && grow_map(map))
 		return ENOMEM;
-	*find(map, key) = (struct sn_map_slot){ key, value };
+	*find_slot(map, key) = (struct sn_map_slot){ key, value };
 	map->count++;
 	return 0;
 }
@@ -53,7 +53,7 @@ int sn_map_set(struct sn_map *map, uint32_t key, void *value)
 {
 	if (!sn_map_get(map, key))
 		return sn_map_put(map, key, value);
-	find(map, key)->value = value;
+	find_slot(map, key)->value = value;
 	return 0;
 }
 
@@ -63,11 +63,11 @@ void sn_map_remove(struct sn_map *map, uint32_t key)
 		return;
 
 	uint32_t mask = map->capacity - 1;
-	uint32_t hole = find(map, key) - map->slots;
+	uint32_t hole = find_slot(map, key) - map->slots;
 
 	/* Pull back each later entry whose search would now stop at the hole. */
 	for (uint32_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
-		if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+		if (((at - home_slot(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
 			map->slots[hole] = map->slots[at];
 			hole = at;
 		}

@@ -24,47 +24,47 @@ void sn_timers_free(struct sn_timers *timers)
 	*timers = (struct sn_timers){ 0 };
 }
 
-static void put(struct sn_timers *timers, uint32_t place, struct sn_timer *timer)
+static void heap_set(struct sn_timers *timers, uint32_t index, struct sn_timer *timer)
 {
-	timers->heap[place] = timer;
-	timer->place = place;
+	timers->heap[index] = timer;
+	timer->index = index;
 }
 
-/* Move @timer from the vacant @place, up or down, to where it belongs. */
-static void settle(struct sn_timers *timers, uint32_t place, struct sn_timer *timer)
+/* Move @timer from the vacant @index, up or down, to where it belongs. */
+static void heap_sift(struct sn_timers *timers, uint32_t index, struct sn_timer *timer)
 {
 	struct sn_timer **heap = timers->heap;
 
-	for (; place > 1 && heap[place / 2]->due_ns > timer->due_ns; place /= 2)
-		put(timers, place, heap[place / 2]);
-	for (uint32_t child; (child = 2 * place) <= timers->count; place = child) {
+	for (; index > 1 && heap[index / 2]->due_ns > timer->due_ns; index /= 2)
+		heap_set(timers, index, heap[index / 2]);
+	for (uint32_t child; (child = 2 * index) <= timers->count; index = child) {
 		if (child < timers->count && heap[child + 1]->due_ns < heap[child]->due_ns)
 			child++;
 		if (heap[child]->due_ns >= timer->due_ns)
 			break;
-		put(timers, place, heap[child]);
+		heap_set(timers, index, heap[child]);
 	}
-	put(timers, place, timer);
+	heap_set(timers, index, timer);
 }
 
 void sn_timer_fire_by(struct sn_timers *timers, struct sn_timer *timer, uint64_t due_ns)
 {
-	if (due_ns == SN_NEVER || (timer->place && timer->due_ns <= due_ns))
+	if (due_ns == SN_NEVER || (timer->index && timer->due_ns <= due_ns))
 		return;
 	timer->due_ns = due_ns;
-	settle(timers, timer->place ? timer->place : ++timers->count, timer);
+	heap_sift(timers, timer->index ? timer->index : ++timers->count, timer);
 }
 
 void sn_timer_stop(struct sn_timers *timers, struct sn_timer *timer)
 {
-	if (!timer->place)
+	if (!timer->index)
 		return;
 
 	struct sn_timer *last = timers->heap[timers->count--];
 
 	if (last != timer)
-		settle(timers, timer->place, last);
-	timer->place = 0;
+		heap_sift(timers, timer->index, last);
+	timer->index = 0;
 }
 
 struct sn_timer *sn_timers_take_due(struct sn_timers *timers, uint64_t now_ns)

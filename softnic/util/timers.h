@@ -6,7 +6,7 @@
 
 struct sn_timer {
 	uint64_t due_ns;
-	uint32_t place; /* in the heap, from 1; 0 while off */
+	uint32_t index; /* in the heap, from 1; 0 while off */
 };
 
 struct sn_timers {

@@ -308,7 +308,8 @@ static void what_is_on_the_wire_outlives_its_sender(void **state)
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 2 * MTU);
 	run_for(sim, SN_MS_NS);
 	assert_string_equal(wire_order(sim), "");
-	sn_faults_end(&faults[0]);
+	sn_faults_stop_holding(&faults[0]);
+	sn_faults_flush(&faults[0]);
 	assert_string_equal(wire_order(sim), "0 1");
 }
 

@@ -641,7 +641,7 @@ static void *store_whole_words(void *words)
 	return NULL;
 }
 
-/* tests/unit/words_test.c tries each alignment, an instruction at a time. */
+/* tests/unit/dma_copy_test.c tries each alignment, an instruction at a time. */
 static void a_read_returns_only_words_that_were_stored(void **state)
 {
 	struct rig *rig = *state;

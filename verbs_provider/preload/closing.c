@@ -5,19 +5,19 @@
 #include <limits.h>
 #include <unistd.h>
 
-static int first_kept(unsigned int first, unsigned int last)
+static int first_kept_fd(unsigned int first, unsigned int last)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 
 	return provider ? provider->first_kept_fd(first, last) : -1;
 }
 
-static bool is_kept(int fd)
+static bool is_kept_fd(int fd)
 {
-	return fd >= 0 && first_kept(fd, fd) >= 0;
+	return fd >= 0 && first_kept_fd(fd, fd) >= 0;
 }
 
-static void announce(unsigned int first, unsigned int last)
+static void notify_close(unsigned int first, unsigned int last)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 
@@ -27,9 +27,9 @@ static void announce(unsigned int first, unsigned int last)
 
 SN_EXPORT int close(int fd)
 {
-	if (is_kept(fd))
+	if (is_kept_fd(fd))
 		return sn_fail(EBADF);
-	announce(fd, fd);
+	notify_close(fd, fd);
 	return SN_NEXT(close)(fd);
 }
 
@@ -38,8 +38,8 @@ SN_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 	/* Such a call closes nothing, or fails. */
 	if (flags & ~CLOSE_RANGE_UNSHARE || first > last)
 		return SN_NEXT(close_range)(first, last, flags);
-	announce(first, last);
-	for (int kept; (kept = first_kept(first, last)) >= 0; first = kept + 1)
+	notify_close(first, last);
+	for (int kept; (kept = first_kept_fd(first, last)) >= 0; first = kept + 1)
 		if ((unsigned int)kept > first && SN_NEXT(close_range)(first, kept - 1, flags))
 			return -1;
 	return first > last ? 0 : SN_NEXT(close_range)(first, last, flags);
@@ -50,8 +50,8 @@ SN_EXPORT void closefrom(int first)
 {
 	if (first < 0)
 		first = 0;
-	announce(first, UINT_MAX);
-	for (int kept; (kept = first_kept(first, UINT_MAX)) >= 0; first++)
+	notify_close(first, UINT_MAX);
+	for (int kept; (kept = first_kept_fd(first, UINT_MAX)) >= 0; first++)
 		while (first < kept)
 			SN_NEXT(close)(first++);
 	SN_NEXT(closefrom)(first);
@@ -64,9 +64,9 @@ static int prepare_to_replace(int from, int to)
 
 	if (!provider || from == to || to < 0 || fcntl(from, F_GETFD) < 0)
 		return 0;
-	if (is_kept(to))
+	if (is_kept_fd(to))
 		return provider->vacate_fd(to, from);
-	announce(to, to);
+	notify_close(to, to);
 	return 0;
 }
 

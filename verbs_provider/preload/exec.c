@@ -8,7 +8,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-static void flush(void)
+static void flush_before_exec(void)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 
@@ -18,38 +18,38 @@ static void flush(void)
 
 SN_EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-	flush();
+	flush_before_exec();
 	return SN_NEXT(execve)(path, argv, envp);
 }
 
 SN_EXPORT int execveat(int folder_fd, const char *path, char *const argv[], char *const envp[],
 		       int flags)
 {
-	flush();
+	flush_before_exec();
 	return SN_NEXT(execveat)(folder_fd, path, argv, envp, flags);
 }
 
 SN_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-	flush();
+	flush_before_exec();
 	return SN_NEXT(fexecve)(fd, argv, envp);
 }
 
 SN_EXPORT int execv(const char *path, char *const argv[])
 {
-	flush();
+	flush_before_exec();
 	return SN_NEXT(execv)(path, argv);
 }
 
 SN_EXPORT int execvp(const char *file, char *const argv[])
 {
-	flush();
+	flush_before_exec();
 	return SN_NEXT(execvp)(file, argv);
 }
 
 SN_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-	flush();
+	flush_before_exec();
 	return SN_NEXT(execvpe)(file, argv, envp);
 }
 
@@ -75,7 +75,7 @@ static int exec_list(enum list_form form, const char *file, const char *first, v
 	argv[0] = (char *)first;
 	for (size_t i = 1; i <= count; i++)
 		argv[i] = va_arg(rest, char *);
-	flush();
+	flush_before_exec();
 	if (form == BY_SEARCH)
 		return SN_NEXT(execvp)(file, argv);
 	return SN_NEXT(execve)(file, argv, form == BY_PATH ? environ : va_arg(rest, char **));

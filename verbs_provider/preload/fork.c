@@ -14,25 +14,26 @@ int __register_atfork(fork_handler *before, fork_handler *in_parent, fork_handle
 		      void *library);
 
 /* Another thread may load the provider during a fork, and it must get both calls or neither. */
-static __thread const struct sn_provider *forking __attribute__((tls_model("initial-exec")));
+static __thread const struct sn_provider *forking_provider
+	__attribute__((tls_model("initial-exec")));
 
 static void before_fork(void)
 {
-	forking = sn_provider_if_loaded();
-	if (forking)
-		forking->before_fork();
+	forking_provider = sn_provider_if_loaded();
+	if (forking_provider)
+		forking_provider->before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-	if (forking)
-		forking->after_fork_in_parent();
+	if (forking_provider)
+		forking_provider->after_fork_in_parent();
 }
 
 static void after_fork_in_child(void)
 {
-	if (forking)
-		forking->after_fork_in_child();
+	if (forking_provider)
+		forking_provider->after_fork_in_child();
 }
 
 UNINSTRUMENTED static int register_with_libc(fork_handler *before, fork_handler *in_parent,

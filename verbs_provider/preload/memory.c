@@ -39,7 +39,7 @@ SN_EXPORT int dlclose(void *handle)
 	return result;
 }
 
-static void announce_mask(const sigset_t *set)
+static void notify_mask_change(const sigset_t *set)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 
@@ -49,12 +49,12 @@ static void announce_mask(const sigset_t *set)
 
 SN_EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *before)
 {
-	announce_mask(set);
+	notify_mask_change(set);
 	return SN_NEXT(pthread_sigmask)(how, set, before);
 }
 
 SN_EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *before)
 {
-	announce_mask(set);
+	notify_mask_change(set);
 	return SN_NEXT(sigprocmask)(how, set, before);
 }

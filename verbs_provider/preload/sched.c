@@ -9,7 +9,7 @@
 #include "softnic/os/scheduling.h"
 
 /* The thread @tid, or one of this process for 0, is about to get @policy. */
-static void announce_policy(pid_t tid, int policy)
+static void notify_policy_change(pid_t tid, int policy)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 	int saved_errno = errno;
@@ -24,7 +24,7 @@ void sn_after_policy_change(pid_t tid)
 	int saved_errno = errno;
 
 	if (sn_provider_if_loaded())
-		announce_policy(tid, sched_getscheduler(tid));
+		notify_policy_change(tid, sched_getscheduler(tid));
 	errno = saved_errno;
 }
 
@@ -41,13 +41,13 @@ SN_EXPORT int sched_setattr(pid_t tid, struct sched_attr *attr, unsigned int fla
 
 SN_EXPORT int sched_setscheduler(pid_t tid, int policy, const struct sched_param *param)
 {
-	announce_policy(tid, policy);
+	notify_policy_change(tid, policy);
 	return SN_NEXT(sched_setscheduler)(tid, policy, param);
 }
 
 SN_EXPORT int pthread_setschedparam(pthread_t thread, int policy, const struct sched_param *param)
 {
-	announce_policy(0, policy);
+	notify_policy_change(0, policy);
 	return SN_NEXT(pthread_setschedparam)(thread, policy, param);
 }
 
@@ -65,6 +65,6 @@ static int explicit_policy(const pthread_attr_t *attr)
 SN_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
 			     void *(*start)(void *arg), void *arg)
 {
-	announce_policy(0, explicit_policy(attr));
+	notify_policy_change(0, explicit_policy(attr));
 	return SN_NEXT(pthread_create)(thread, attr, start, arg);
 }

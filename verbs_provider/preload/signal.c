@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-static bool chain(int number, const struct sigaction *action, struct sigaction *before)
+static bool chain_behind_guard(int number, const struct sigaction *action, struct sigaction *before)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 
@@ -12,7 +12,9 @@ static bool chain(int number, const struct sigaction *action, struct sigaction *
 
 SN_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
-	return chain(number, action, before) ? 0 : SN_NEXT(sigaction)(number, action, before);
+	return chain_behind_guard(number, action, before)
+		       ? 0
+		       : SN_NEXT(sigaction)(number, action, before);
 }
 
 static sighandler_t set_handler(int number, sighandler_t handler, int flags,
@@ -22,8 +24,9 @@ static sighandler_t set_handler(int number, sighandler_t handler, int flags,
 
 	if (!(flags & SA_NODEFER) && (number == SIGSEGV || number == SIGBUS))
 		sigaddset(&action.sa_mask, number);
-	return handler != SIG_ERR && chain(number, &action, &before) ? before.sa_handler
-								     : next(number, handler);
+	return handler != SIG_ERR && chain_behind_guard(number, &action, &before)
+		       ? before.sa_handler
+		       : next(number, handler);
 }
 
 SN_EXPORT sighandler_t signal(int number, sighandler_t handler)

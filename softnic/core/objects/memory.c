@@ -7,7 +7,7 @@
 
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/names.h"
-#include "softnic/util/words.h"
+#include "softnic/util/dma_copy.h"
 
 enum {
 	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
@@ -113,10 +113,10 @@ static void transfer(const struct sn_dma *dma, void *bytes, size_t offset_bytes,
 	case SN_MEMORY_CHECK:
 		break;
 	case SN_MEMORY_LOAD:
-		sn_load_words((uint8_t *)access->out + offset_bytes, bytes, len_bytes);
+		sn_dma_copy_from((uint8_t *)access->out + offset_bytes, bytes, len_bytes);
 		break;
 	case SN_MEMORY_STORE:
-		sn_store_words(bytes, (const uint8_t *)access->in + offset_bytes, len_bytes);
+		sn_dma_copy_to(bytes, (const uint8_t *)access->in + offset_bytes, len_bytes);
 		break;
 	case SN_MEMORY_FETCH_ADD:
 		*(uint64_t *)access->out =
@@ -135,8 +135,9 @@ static SN_COLD bool out_of_reach(const struct sn_mr *mr, const struct sn_access 
 	static const char *const causes[] = {
 		[SN_DMA_FAULTED] = "were unmapped or protected in a way that softnic cannot see, "
 				   "such as dlclose, ftruncate or a system call in assembly",
-		[SN_DMA_NOT_KEPT] = "were unmapped, and softnic lacked the memory, a descriptor or "
-				    "/proc to keep them",
+		[SN_DMA_NOT_PRESERVED] =
+			"were unmapped, and softnic lacked the memory, a descriptor or "
+			"/proc to keep them",
 		[SN_DMA_PROTECTED] = "were protected by mprotect, and this system refuses the way "
 				     "past that, /proc/self/mem",
 		[SN_DMA_BUSY] = "had to wait for a call such as munmap, which has not returned in "

@@ -11,7 +11,7 @@
 #include "softnic/core/objects/hints.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
-#include "softnic/util/words.h"
+#include "softnic/util/dma_copy.h"
 
 #define SEND_WR "%s: wr_id %" PRIu64
 
@@ -114,7 +114,7 @@ static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 	uint8_t *at = (uint8_t *)wqe->sges;
 
 	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
-		sn_load_words(at, (const void *)(uintptr_t)sge->addr, sge->length);
+		sn_dma_copy_from(at, (const void *)(uintptr_t)sge->addr, sge->length);
 		at += sge->length;
 	}
 }

@@ -26,7 +26,7 @@ static void check_requester(const struct sn_qp *qp)
 	assert_true(req->acked_seq - sn_oldest_send(qp)->first_seq <
 		    sn_max(sn_oldest_send(qp)->packets, 1));
 	/* Something will move a QP that has work: its timer, its turn, or else only an answer. */
-	assert_true(qp->timer.place || !sn_list_is_empty(&qp->sending_node) ||
+	assert_true(qp->timer.index || !sn_list_is_empty(&qp->sending_node) ||
 		    (!qp->attr.timeout && req->acked_seq < req->next_seq));
 }
 
@@ -39,7 +39,7 @@ static void check_responder(const struct sn_qp *qp)
 		owed += fetch->owed;
 	assert_int_equal(owed, resp->owed_responses);
 	if (owed || resp->ack_owed)
-		assert_true(qp->timer.place || !sn_list_is_empty(&qp->replying_node));
+		assert_true(qp->timer.index || !sn_list_is_empty(&qp->replying_node));
 }
 
 static void check_qp(const struct sn_qp *qp)
@@ -47,7 +47,7 @@ static void check_qp(const struct sn_qp *qp)
 	check_queue(&qp->sq);
 	check_queue(&qp->rq);
 	if (sn_qp_is_sending(qp) && qp->srd)
-		assert_true(qp->timer.place || !sn_wq_pending(&qp->sq) ||
+		assert_true(qp->timer.index || !sn_wq_pending(&qp->sq) ||
 			    sn_qp_state(qp) == IBV_QPS_SQD);
 	else if (sn_qp_is_sending(qp))
 		check_requester(qp);

@@ -1,4 +1,4 @@
-#include "softnic/os/keep.h"
+#include "softnic/os/preserve.h"
 
 #include <sys/mman.h>
 
@@ -18,16 +18,16 @@ enum {
 
 static _Atomic bool has_userfaultfd;
 
-void sn_keep_note_userfaultfd(void)
+void sn_preserve_disable_moves(void)
 {
 	has_userfaultfd = true;
 }
 
 /*
  * Kept pages go 256 to 384 GiB below the libraries. The program's next mmap() then gets the address
- * that it would get on hardware, and may still claim a range that it has freed.
+ * that it would get on hardware, and may still add_preserved_extent a range that it has freed.
  */
-static uint64_t next_hint(uint64_t len_bytes)
+static uint64_t next_address_hint(uint64_t len_bytes)
 {
 	uint64_t top = sn_page_floor((uintptr_t)&has_userfaultfd);
 
@@ -36,23 +36,23 @@ static uint64_t next_hint(uint64_t len_bytes)
 }
 
 /* Enter the new mapping at @place in the table, unless the call or a pin also claims it. */
-static struct sn_extent *claim(struct sn_change *change, struct sn_range pages,
-			       struct sn_range place)
+static struct sn_extent *add_preserved_extent(struct sn_change *change, struct sn_range pages,
+					      struct sn_range place)
 {
-	struct sn_extent *kept = NULL;
+	struct sn_extent *saved = NULL;
 
 	if (sn_ranges_overlap(place, change->ranges[0]) ||
 	    sn_ranges_overlap(place, change->ranges[1]))
 		return NULL;
 	sn_futex_lock(&sn_extents->lock);
 	if (!sn_extents_first(place))
-		kept = sn_extent_add(NULL, pages, place.start);
-	if (kept) {
-		kept->kept_page_bytes = sn_page_bytes;
-		sn_list_append(&change->kept, &kept->node);
+		saved = sn_extent_add(NULL, pages, place.start);
+	if (saved) {
+		saved->backing_page_bytes = sn_page_bytes;
+		sn_list_append(&change->preserved, &saved->node);
 	}
 	sn_futex_unlock(&sn_extents->lock);
-	return kept;
+	return saved;
 }
 
 /* Map fresh memory at a multiple of @alignment_bytes. Returns its address, or -errno. */
@@ -60,8 +60,8 @@ static long map_aligned(uint64_t len_bytes, uint64_t alignment_bytes)
 {
 	uint64_t padded_bytes = len_bytes + alignment_bytes - sn_page_bytes;
 	long addr =
-		sn_syscall(SYS_mmap, next_hint(padded_bytes), padded_bytes, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+		sn_syscall(SYS_mmap, next_address_hint(padded_bytes), padded_bytes,
+			   PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 
 	if (addr < 0)
 		return addr;
@@ -79,35 +79,36 @@ static long map_aligned(uint64_t len_bytes, uint64_t alignment_bytes)
 }
 
 /* Make room for @pages. Returns NULL for lack of memory. */
-static struct sn_extent *reserve(struct sn_change *change, struct sn_range pages,
-				 uint64_t alignment_bytes)
+static struct sn_extent *reserve_mapping(struct sn_change *change, struct sn_range pages,
+					 uint64_t alignment_bytes)
 {
 	uint64_t len_bytes = sn_range_bytes(pages);
 	long rejected[RESERVE_TRIES];
-	struct sn_extent *kept = NULL;
+	struct sn_extent *saved = NULL;
 	int rejected_count = 0;
 
 	/* A rejected mapping stays until the end, so that the kernel chooses another address. */
-	while (!kept && rejected_count < RESERVE_TRIES) {
+	while (!saved && rejected_count < RESERVE_TRIES) {
 		long addr = map_aligned(len_bytes, alignment_bytes);
 
 		if (addr < 0)
 			break;
-		kept = claim(change, pages, (struct sn_range){ addr, addr + len_bytes });
-		if (!kept)
+		saved = add_preserved_extent(change, pages,
+					     (struct sn_range){ addr, addr + len_bytes });
+		if (!saved)
 			rejected[rejected_count++] = addr;
 	}
 	while (rejected_count)
 		sn_syscall(SYS_munmap, rejected[--rejected_count], len_bytes);
-	return kept;
+	return saved;
 }
 
-/* Give up the room of @kept, unless it @is_filled. Returns @is_filled. */
-static bool release_unless(bool is_filled, struct sn_extent *kept)
+/* Give up the room of @saved, unless it @is_filled. Returns @is_filled. */
+static bool release_unless_filled(bool is_filled, struct sn_extent *saved)
 {
-	if (kept && !is_filled) {
+	if (saved && !is_filled) {
 		sn_futex_lock(&sn_extents->lock);
-		sn_extent_remove(kept);
+		sn_extent_remove(saved);
 		sn_futex_unlock(&sn_extents->lock);
 	}
 	return is_filled;
@@ -117,38 +118,38 @@ static bool release_unless(bool is_filled, struct sn_extent *kept)
  * The kernel may unmap the target before it fails, and another thread may then map that address.
  * A mark tells whether the room is still ours to unmap.
  */
-static bool remap_to(struct sn_extent *kept, uint64_t old_bytes, int flags)
+static bool remap_to(struct sn_extent *saved, uint64_t old_bytes, int flags)
 {
-	uint64_t target = kept->place.range.start, mark = ~target, found;
+	uint64_t target = saved->place.range.start, mark = ~target, found;
 
 	*(volatile uint64_t *)target = mark;
-	if (sn_syscall(SYS_mremap, kept->origin.range.start, old_bytes,
-		       sn_range_bytes(kept->origin.range), MOVE_TO | flags, target) >= 0)
+	if (sn_syscall(SYS_mremap, saved->origin.range.start, old_bytes,
+		       sn_range_bytes(saved->origin.range), MOVE_TO | flags, target) >= 0)
 		return true;
 	if (!sn_read_own_memory(&found, target, sizeof(found)) || found != mark)
-		kept->kept_page_bytes = 0;
+		saved->backing_page_bytes = 0;
 	return false;
 }
 
 static bool copy_pages(struct sn_change *change, struct sn_range pages)
 {
-	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
+	struct sn_extent *saved = reserve_mapping(change, pages, sn_page_bytes);
 
-	if (!kept)
+	if (!saved)
 		return false;
-	sn_syscall(SYS_madvise, kept->place.range.start, sn_range_bytes(pages),
+	sn_syscall(SYS_madvise, saved->place.range.start, sn_range_bytes(pages),
 		   MADV_POPULATE_WRITE);
-	return release_unless(sn_read_own_memory((void *)kept->place.range.start, pages.start,
-						 sn_range_bytes(pages)),
-			      kept);
+	return release_unless_filled(sn_read_own_memory((void *)saved->place.range.start,
+							pages.start, sn_range_bytes(pages)),
+				     saved);
 }
 
 /* With an old size of 0, mremap() maps shared pages a second time. */
 static bool alias_pages(struct sn_change *change, struct sn_range pages)
 {
-	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
+	struct sn_extent *saved = reserve_mapping(change, pages, sn_page_bytes);
 
-	return release_unless(kept && remap_to(kept, 0, 0), kept);
+	return release_unless_filled(saved && remap_to(saved, 0, 0), saved);
 }
 
 /* MREMAP_DONTUNMAP would unlock the whole mapping, and msync() tells whether it is locked. */
@@ -159,7 +160,7 @@ static bool may_move(struct sn_range pages)
 			  MS_ASYNC | MS_INVALIDATE) != -EBUSY;
 }
 
-uint64_t sn_keep_piece_end(struct sn_range range)
+uint64_t sn_preserve_piece_end(struct sn_range range)
 {
 	if (range.start >= range.end || sn_range_bytes(range) <= PIECE_BYTES)
 		return range.end;
@@ -193,15 +194,15 @@ static bool move_pages(struct sn_change *change, struct sn_range pages)
 	if (!may_move(pages))
 		return false;
 
-	struct sn_extent *kept = reserve(change, pages, sn_page_bytes);
+	struct sn_extent *saved = reserve_mapping(change, pages, sn_page_bytes);
 
-	if (!kept)
+	if (!saved)
 		return false;
-	kept->was_moved = remap_to(kept, len_bytes, MREMAP_DONTUNMAP);
-	return release_unless(kept->was_moved, kept);
+	saved->was_moved = remap_to(saved, len_bytes, MREMAP_DONTUNMAP);
+	return release_unless_filled(saved->was_moved, saved);
 }
 
-void sn_keep_before_mapping(void)
+void sn_preserve_before_mapping(void)
 {
 	for (sn_extents->mapping_calls++; sn_extents->has_hole; sn_extents->mapping_calls++) {
 		sn_extents->mapping_calls--;
@@ -209,25 +210,25 @@ void sn_keep_before_mapping(void)
 	}
 }
 
-void sn_keep_after_mapping(void)
+void sn_preserve_after_mapping(void)
 {
 	sn_extents->mapping_calls--;
 }
 
 /* Huge pages, and valgrind, allow neither a second mapping nor MREMAP_DONTUNMAP. */
-static bool move_and_refill(struct sn_extent *kept)
+static bool move_and_refill(struct sn_extent *saved)
 {
-	struct sn_range pages = kept->origin.range;
+	struct sn_range pages = saved->origin.range;
 
 	sn_extents->has_hole = true;
 	for (int i = 0; sn_extents->mapping_calls && i < SN_MAX_BRIEF_SLEEPS; i++)
 		sn_sleep_briefly();
-	kept->was_moved = remap_to(kept, sn_range_bytes(pages), 0);
-	if (kept->was_moved)
+	saved->was_moved = remap_to(saved, sn_range_bytes(pages), 0);
+	if (saved->was_moved)
 		sn_syscall(SYS_mmap, pages.start, sn_range_bytes(pages), PROT_NONE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
 	sn_extents->has_hole = false;
-	return kept->was_moved;
+	return saved->was_moved;
 }
 
 /*
@@ -243,10 +244,10 @@ static uint64_t move_shared_pages(struct sn_change *change, struct sn_range page
 		if (whole.start < limit.start || whole.end > limit.end)
 			break;
 
-		struct sn_extent *kept = reserve(change, whole, size);
+		struct sn_extent *saved = reserve_mapping(change, whole, size);
 
-		if (release_unless(kept && move_and_refill(kept), kept)) {
-			kept->kept_page_bytes = size;
+		if (release_unless_filled(saved && move_and_refill(saved), saved)) {
+			saved->backing_page_bytes = size;
 			return whole.end;
 		}
 	}
@@ -265,8 +266,8 @@ static void move_or_copy_pages(struct sn_change *change, struct sn_range pages)
 }
 
 /* Set aside @pages, which lie in @mapping. Returns the end of what was dealt with. */
-static uint64_t keep_in_mapping(struct sn_change *change, struct sn_range pages,
-				const struct sn_mapping *mapping, enum sn_removal removal)
+static uint64_t preserve_in_mapping(struct sn_change *change, struct sn_range pages,
+				    const struct sn_mapping *mapping, enum sn_removal removal)
 {
 	if (mapping->is_shared && removal == SN_DROPS_PRIVATE) {
 		sn_change_skip(pages);
@@ -281,7 +282,7 @@ static uint64_t keep_in_mapping(struct sn_change *change, struct sn_range pages,
 	return pages.end;
 }
 
-void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_removal removal)
+void sn_preserve_pages(struct sn_change *change, struct sn_range range, enum sn_removal removal)
 {
 	struct sn_range rest = range, run;
 	struct sn_mapping mapping;
@@ -295,7 +296,7 @@ void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_remo
 
 		mapping.range = sn_range_common(mapping.range, range);
 		run.start = pages.start < pages.end
-				    ? keep_in_mapping(change, pages, &mapping, removal)
+				    ? preserve_in_mapping(change, pages, &mapping, removal)
 				    : run.end;
 		rest.start = run.start;
 		if (run.start >= run.end && !sn_change_find_run(rest, &run))
@@ -304,25 +305,25 @@ void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_remo
 	sn_maps_close(&maps);
 }
 
-bool sn_keep_unmap_moved(struct sn_change *change)
+bool sn_preserve_unmap_moved(struct sn_change *change)
 {
 	bool found = false;
 
-	sn_list_for_each(node, &change->kept) {
-		const struct sn_extent *kept = sn_container_of(node, struct sn_extent, node);
+	sn_list_for_each(node, &change->preserved) {
+		const struct sn_extent *saved = sn_container_of(node, struct sn_extent, node);
 
-		if (kept->was_moved)
-			sn_syscall(SYS_munmap, kept->origin.range.start,
-				   sn_range_bytes(kept->origin.range));
-		found |= kept->was_moved;
+		if (saved->was_moved)
+			sn_syscall(SYS_munmap, saved->origin.range.start,
+				   sn_range_bytes(saved->origin.range));
+		found |= saved->was_moved;
 	}
 	return found;
 }
 
-/* Whether the shared pages of @kept are at their origin again, and no less writable. */
-static bool is_mapped_again(const struct sn_extent *kept)
+/* Whether the shared pages of @saved are at their origin again, and no less writable. */
+static bool is_mapped_again(const struct sn_extent *saved)
 {
-	uint64_t addrs[] = { kept->place.range.start, kept->origin.range.start };
+	uint64_t addrs[] = { saved->place.range.start, saved->origin.range.start };
 	struct sn_mapping found[2];
 	const struct sn_mapping *old = &found[0], *new = &found[1];
 	int lower = addrs[1] < addrs[0];
@@ -342,56 +343,56 @@ static bool is_mapped_again(const struct sn_extent *kept)
 	       (new->is_writable || !old->is_writable);
 }
 
-void sn_keep_skip_mapped_again(struct sn_change *change, int prot)
+void sn_preserve_skip_mapped_again(struct sn_change *change, int prot)
 {
-	sn_list_for_each(node, &change->kept) {
-		const struct sn_extent *kept = sn_container_of(node, struct sn_extent, node);
+	sn_list_for_each(node, &change->preserved) {
+		const struct sn_extent *saved = sn_container_of(node, struct sn_extent, node);
 
-		if (is_mapped_again(kept))
-			sn_change_protect(kept->origin.range, prot, 0);
+		if (is_mapped_again(saved))
+			sn_change_protect(saved->origin.range, prot, 0);
 	}
 }
 
-static void hand_over(struct sn_change *change, const struct sn_extent *kept)
+static void commit_preserved(struct sn_change *change, const struct sn_extent *saved)
 {
-	sn_syscall(SYS_madvise, kept->place.range.start, sn_range_bytes(kept->place.range),
+	sn_syscall(SYS_madvise, saved->place.range.start, sn_range_bytes(saved->place.range),
 		   MADV_DONTFORK);
 	/* Moved pages bring the program's protection along, but only the NIC uses them now. */
-	if (kept->was_moved)
-		sn_syscall(SYS_mprotect, kept->place.range.start, sn_range_bytes(kept->place.range),
-			   PROT_READ | PROT_WRITE);
-	sn_change_relocate(change, kept->origin.range, kept->place.range.start,
-			   kept->kept_page_bytes);
+	if (saved->was_moved)
+		sn_syscall(SYS_mprotect, saved->place.range.start,
+			   sn_range_bytes(saved->place.range), PROT_READ | PROT_WRITE);
+	sn_change_relocate(change, saved->origin.range, saved->place.range.start,
+			   saved->backing_page_bytes);
 }
 
-static void put_back(struct sn_extent *kept)
+static void move_back(struct sn_extent *saved)
 {
-	uint64_t len_bytes = sn_range_bytes(kept->place.range);
+	uint64_t len_bytes = sn_range_bytes(saved->place.range);
 
 	/* Its place is then free, and may be another thread's at once. */
-	if (sn_syscall(SYS_mremap, kept->place.range.start, len_bytes, len_bytes, MOVE_TO,
-		       kept->origin.range.start) >= 0)
-		kept->kept_page_bytes = 0;
+	if (sn_syscall(SYS_mremap, saved->place.range.start, len_bytes, len_bytes, MOVE_TO,
+		       saved->origin.range.start) >= 0)
+		saved->backing_page_bytes = 0;
 }
 
 /* mmap(), mremap() and shmat() may unmap their target first, and then fail. */
-static bool is_origin_unmapped(const struct sn_extent *kept)
+static bool is_origin_unmapped(const struct sn_extent *saved)
 {
-	return sn_syscall(SYS_msync, kept->origin.range.start, sn_page_bytes, MS_ASYNC) == -ENOMEM;
+	return sn_syscall(SYS_msync, saved->origin.range.start, sn_page_bytes, MS_ASYNC) == -ENOMEM;
 }
 
-void sn_keep_finish(struct sn_change *change, struct sn_range range, bool took_effect)
+void sn_preserve_finish(struct sn_change *change, struct sn_range range, bool took_effect)
 {
-	sn_list_for_each(node, &change->kept) {
-		struct sn_extent *kept = sn_container_of(node, struct sn_extent, node);
+	sn_list_for_each(node, &change->preserved) {
+		struct sn_extent *saved = sn_container_of(node, struct sn_extent, node);
 
-		if (!sn_ranges_overlap(kept->origin.range, range))
+		if (!sn_ranges_overlap(saved->origin.range, range))
 			continue;
-		if (took_effect || is_origin_unmapped(kept))
-			hand_over(change, kept);
-		else if (kept->was_moved)
-			put_back(kept);
+		if (took_effect || is_origin_unmapped(saved))
+			commit_preserved(change, saved);
+		else if (saved->was_moved)
+			move_back(saved);
 	}
 	if (took_effect)
-		sn_change_lose(change, range, SN_DMA_NOT_KEPT);
+		sn_change_lose(change, range, SN_DMA_NOT_PRESERVED);
 }

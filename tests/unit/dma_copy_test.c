@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "softnic/core/objects/memory.h"
-#include "softnic/util/words.h"
+#include "softnic/util/dma_copy.h"
 #include "tests/unit/sim/expect.h"
 
 enum {
@@ -125,8 +125,8 @@ static void a_load_takes_each_word_at_one_instant(void **state)
 
 static void both_copies_move_exactly_their_bytes(NO_STATE)
 {
-	static void (*const copies[])(void *, const void *, size_t) = { sn_load_words,
-									sn_store_words };
+	static void (*const copies[])(void *, const void *, size_t) = { sn_dma_copy_from,
+									sn_dma_copy_to };
 	_Alignas(64) uint8_t from[ROOM_BYTES], to[ROOM_BYTES], wanted[ROOM_BYTES];
 	uint64_t seed = 1;
 
@@ -153,5 +153,5 @@ int main(void)
 
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);
-	return cmocka_run_group_tests_name("words", tests, NULL, NULL);
+	return cmocka_run_group_tests_name("dma_copy", tests, NULL, NULL);
 }

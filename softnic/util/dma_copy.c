@@ -1,4 +1,4 @@
-#include "softnic/util/words.h"
+#include "softnic/util/dma_copy.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -96,7 +96,7 @@ static void load_blocks(uint8_t *to, const uint8_t *from, size_t len_bytes)
 	load_blocks_by_16(to, from, len_bytes);
 }
 
-void sn_load_words(void *to, const void *from, size_t len_bytes)
+void sn_dma_copy_from(void *to, const void *from, size_t len_bytes)
 {
 	const uint8_t *source = from;
 	uint8_t *target = to;
@@ -119,7 +119,7 @@ void sn_load_words(void *to, const void *from, size_t len_bytes)
 		at += load_word(target + at, source + at, len_bytes - at);
 }
 
-void sn_store_words(void *to, const void *from, size_t len_bytes)
+void sn_dma_copy_to(void *to, const void *from, size_t len_bytes)
 {
 	const uint8_t *source = from;
 	uint8_t *target = to;

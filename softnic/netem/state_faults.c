@@ -1,8 +1,8 @@
-#include "softnic/netem/outage.h"
+#include "softnic/netem/state_faults.h"
 
-#include "softnic/netem/verdict.h"
+#include "softnic/netem/match.h"
 
-static void set_port(struct sn_faults *faults, bool is_down)
+static void set_port_state(struct sn_faults *faults, bool is_down)
 {
 	struct sn_nic *nic = faults->nic;
 
@@ -17,9 +17,9 @@ static void set_port(struct sn_faults *faults, bool is_down)
 	faults->ops->port_event(nic, is_down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
 }
 
-static void run_by(struct sn_faults *faults, uint64_t at_ns)
+static void schedule_run(struct sn_faults *faults, uint64_t at_ns)
 {
-	faults->next_outage_ns = sn_min(faults->next_outage_ns, at_ns);
+	faults->next_state_fault_ns = sn_min(faults->next_state_fault_ns, at_ns);
 }
 
 /* Set the port as the rules have it at @at_ns, and find when they next change anything. */
@@ -34,16 +34,16 @@ static void update_port(struct sn_faults *faults, uint64_t at_ns)
 		uint64_t end_ns = rule->span.ns ? start_ns + rule->span.ns : SN_NEVER;
 
 		if (at_ns < start_ns || rule->action == SN_FAULT_QP_ERROR) {
-			run_by(faults, start_ns);
+			schedule_run(faults, start_ns);
 		} else if (at_ns < end_ns) {
 			is_down = true;
-			run_by(faults, end_ns);
+			schedule_run(faults, end_ns);
 		}
 	}
-	set_port(faults, is_down);
+	set_port_state(faults, is_down);
 }
 
-void sn_outages_init(struct sn_faults *faults)
+void sn_state_faults_init(struct sn_faults *faults)
 {
 	for (unsigned int i = 0; i < faults->rules->count; i++) {
 		const struct sn_fault_rule *rule = &faults->rules->rules[i];
@@ -52,11 +52,11 @@ void sn_outages_init(struct sn_faults *faults)
 
 		faults->starts_ns[i] = is_timed ? faults->opened_ns + rule->after.ns : SN_NEVER;
 	}
-	faults->next_outage_ns = SN_NEVER;
+	faults->next_state_fault_ns = SN_NEVER;
 	update_port(faults, faults->opened_ns);
 }
 
-void sn_outages_count_packet(struct sn_faults *faults)
+void sn_state_faults_count_packet(struct sn_faults *faults)
 {
 	uint64_t before = faults->sent_packets++;
 
@@ -70,10 +70,10 @@ void sn_outages_count_packet(struct sn_faults *faults)
 	}
 }
 
-void sn_outages_mark_qp(struct sn_faults *faults, struct sn_account *account)
+void sn_state_faults_mark_qp(struct sn_faults *faults, struct sn_flow *flow)
 {
-	account->must_fail = account->qpn;
-	run_by(faults, faults->nic->now_ns);
+	flow->must_fail = flow->qpn;
+	schedule_run(faults, faults->nic->now_ns);
 }
 
 static bool is_running(const struct sn_qp *qp)
@@ -89,26 +89,25 @@ static void mark_running_qps(struct sn_faults *faults, const struct sn_fault_rul
 		if (!is_running(qps->slots[i].value))
 			continue;
 
-		struct sn_account *account =
-			sn_account_of_qp(&faults->accounts, qps->slots[i].value);
+		struct sn_flow *flow = sn_flow_of_qp(&faults->flows, qps->slots[i].value);
 
-		if (!rule->nth_qp || rule->nth_qp == account->nth_qp)
-			account->must_fail = account->qpn;
+		if (!rule->nth_qp || rule->nth_qp == flow->nth_qp)
+			flow->must_fail = flow->qpn;
 	}
 }
 
 static void fail_marked_qps(struct sn_faults *faults)
 {
 	const struct sn_map *qps = &faults->nic->qps;
-	const struct sn_map *accounts = &faults->accounts.by_qpn;
+	const struct sn_map *flows = &faults->flows.by_qpn;
 
-	for (uint32_t i = 0; i < accounts->capacity; i++) {
-		struct sn_account *account = accounts->slots[i].value;
+	for (uint32_t i = 0; i < flows->capacity; i++) {
+		struct sn_flow *flow = flows->slots[i].value;
 
-		if (!account || !account->must_fail)
+		if (!flow || !flow->must_fail)
 			continue;
 
-		struct sn_qp *qp = sn_map_get(qps, account->qpn);
+		struct sn_qp *qp = sn_map_get(qps, flow->qpn);
 
 		if (is_running(qp)) {
 			faults->nic->counters.injected_qp_errors++;
@@ -116,15 +115,15 @@ static void fail_marked_qps(struct sn_faults *faults)
 			sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
 			sn_qp_enter_error(qp);
 		}
-		account->must_fail = false;
+		flow->must_fail = false;
 	}
 }
 
-void sn_outages_run(struct sn_faults *faults)
+void sn_state_faults_run(struct sn_faults *faults)
 {
 	/* Each change in its turn, so that a late run skips no event of a short outage. */
-	while (faults->next_outage_ns <= faults->nic->now_ns) {
-		uint64_t at_ns = faults->next_outage_ns;
+	while (faults->next_state_fault_ns <= faults->nic->now_ns) {
+		uint64_t at_ns = faults->next_state_fault_ns;
 
 		for (unsigned int i = 0; i < faults->rules->count; i++) {
 			const struct sn_fault_rule *rule = &faults->rules->rules[i];
@@ -134,7 +133,7 @@ void sn_outages_run(struct sn_faults *faults)
 				mark_running_qps(faults, rule);
 			}
 		}
-		faults->next_outage_ns = SN_NEVER;
+		faults->next_state_fault_ns = SN_NEVER;
 		update_port(faults, at_ns);
 		fail_marked_qps(faults);
 	}

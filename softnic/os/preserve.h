@@ -6,8 +6,8 @@
  * locks and its userfaultfd exactly as the call expects them. Only large ranges, and pages that
  * cannot be read, are moved instead.
  */
-#ifndef SOFTNIC_OS_KEEP_H
-#define SOFTNIC_OS_KEEP_H
+#ifndef SOFTNIC_OS_PRESERVE_H
+#define SOFTNIC_OS_PRESERVE_H
 
 #include "softnic/os/change.h"
 
@@ -23,35 +23,35 @@ enum sn_removal {
  * Where a call that removes @range should stop for now, so that only a piece of its pinned pages is
  * copied at a time. Returns the end of @range unless it is large and its pages cannot be moved.
  */
-uint64_t sn_keep_piece_end(struct sn_range range);
+uint64_t sn_preserve_piece_end(struct sn_range range);
 
 /* Set aside the selected pages of @range, before the call is made. */
-void sn_keep_pages(struct sn_change *change, struct sn_range range, enum sn_removal removal);
+void sn_preserve_pages(struct sn_change *change, struct sn_range range, enum sn_removal removal);
 
 /* Unmap what stands in for the pages that were moved. Returns whether there were any. */
-bool sn_keep_unmap_moved(struct sn_change *change);
+bool sn_preserve_unmap_moved(struct sn_change *change);
 
 /*
  * The call has made a shared mapping with the protection @prot. Where that shows the very pages
- * that were set aside, leave the extents at their address. This comes before sn_keep_finish().
+ * that were set aside, leave the extents at their address. This comes before sn_preserve_finish().
  */
-void sn_keep_skip_mapped_again(struct sn_change *change, int prot);
+void sn_preserve_skip_mapped_again(struct sn_change *change, int prot);
 
 /*
  * After the call: if it @took_effect, point the extents of @range at the pages that were set aside,
  * and lose those for which that had failed. If not, put back whatever was moved, except where the
  * call has unmapped the range before it failed.
  */
-void sn_keep_finish(struct sn_change *change, struct sn_range range, bool took_effect);
+void sn_preserve_finish(struct sn_change *change, struct sn_range range, bool took_effect);
 
 /*
  * Bracket each call in which the kernel chooses an address. Moving shared huge pages leaves a hole
  * in the program's range for a moment, which such a call must not get.
  */
-void sn_keep_before_mapping(void);
-void sn_keep_after_mapping(void);
+void sn_preserve_before_mapping(void);
+void sn_preserve_after_mapping(void);
 
 /* The program has a userfaultfd, which would report each move. Copy all private pages from now. */
-void sn_keep_note_userfaultfd(void);
+void sn_preserve_disable_moves(void);
 
 #endif

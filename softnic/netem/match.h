@@ -1,22 +1,23 @@
 /* What the rules make of one packet. It follows from them, the seed and the packets before. */
-#ifndef SOFTNIC_NETEM_VERDICT_H
-#define SOFTNIC_NETEM_VERDICT_H
+#ifndef SOFTNIC_NETEM_MATCH_H
+#define SOFTNIC_NETEM_MATCH_H
 
-#include "softnic/netem/streams.h"
+#include "softnic/netem/flow.h"
 
-struct sn_verdict {
+struct sn_fault_effects {
 	unsigned int actions; /* a bit for each enum sn_fault_action */
 	uint64_t delay_ns;
 	uint64_t rand; /* for what an action leaves to chance */
 };
 
 /* @age_ns is the time since the device was opened. */
-struct sn_verdict sn_verdict_reach(const struct sn_fault_rules *rules, uint64_t seed,
-				   const struct sn_packet_ctx *packet_ctx, uint64_t age_ns);
+struct sn_fault_effects sn_rules_match(const struct sn_fault_rules *rules, uint64_t seed,
+				       const struct sn_packet_ctx *packet_ctx, uint64_t age_ns);
 
-static inline bool sn_verdict_has(const struct sn_verdict *verdict, enum sn_fault_action action)
+static inline bool sn_effects_include(const struct sn_fault_effects *effects,
+				      enum sn_fault_action action)
 {
-	return verdict->actions & 1U << action;
+	return effects->actions & 1U << action;
 }
 
 /* Whether @rule fails QPs at a time, even idle ones, rather than at a packet. */
