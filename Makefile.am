@@ -191,11 +191,6 @@ include decode/decode.am
 include examples/examples.am
 include fabric_prov/fabric.am
 include packaging.am
-include tests/unit/unit.am
-include tests/programs/programs.am
-include tests/verbs/verbs.am
-include tests/fabric/fabric.am
 include tests/tests.am
-include tests/survival.am
 include bench/bench.am
 include tests/fuzz/fuzz.am

@@ -108,7 +108,7 @@ add_test_per_io icrc-on-the-wire on_veth icrc_on_the_wire
 # checker_rejects CAPTURE OFFSET: of Soft-RoCE's packets, until that byte of the first one changes.
 checker_rejects() {
 	local at=$((24 + 16 + $2)) byte
-	cp "$SRCDIR/tests/captures/$1.pcap" copy.pcap
+	cp "$SRCDIR/tests/harness/captures/$1.pcap" copy.pcap
 	run intact check-icrc copy.pcap
 	byte=$(od -An -tu1 -j $at -N1 copy.pcap)
 	printf %b "\\x$(printf %x $((byte ^ 1)))" | dd of=copy.pcap bs=1 seek=$at conv=notrunc status=none

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016 # single quotes hold the scripts of inner shells
-# --check. The wrong programs are in tests/verbs/misuse.c.
+# --check. The wrong programs are in tests/e2e/programs/misuse.c.
 
-MISUSE=$STAGE/build/tests/verbs/misuse
+MISUSE=$STAGE/build/tests/e2e/programs/misuse
 
 # misuse STATUS CASE [OPTION]...
 misuse() {

@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # Locked-down containers, full disks, and neighbours on one host.
 
-# shellcheck source=tests/e2e/talk.sh
-source "$SRCDIR/tests/e2e/talk.sh"
-# shellcheck source=tests/e2e/hosts.sh
-source "$SRCDIR/tests/e2e/hosts.sh"
+# shellcheck source=tests/harness/shell/transfer.sh
+source "$SRCDIR/tests/harness/shell/transfer.sh"
+# shellcheck source=tests/harness/shell/hosts.sh
+source "$SRCDIR/tests/harness/shell/hosts.sh"
 
 lock_down() {
-	local tools=$STAGE/build/tests/tools/.libs folder
+	local tools=$STAGE/build/tests/harness/tools/.libs folder
 	local preload=$tools/old-kernel.so:$tools/small-buffers.so
 	preload_daemon "$preload"
 	mkdir home
@@ -20,14 +20,14 @@ in_a_container() {
 	need ss
 	lock_down
 	OPTIONS+=(--link "$1")
-	start_talk talker
+	start_transfer cm-transfer
 	# The kernel reports twice the size.
 	expect_equal "the IPv4 buffers" "$(ss -4Huam 'sport = :4791' | grep -o 'rb[0-9]*' | sort -u)" \
 		rb425984
 	expect_equal "the IPv6 sockets" "$(ss -6Hua)" ''
 	expect_equal "the rings" "$(find "/proc/${PIDS[server]}/fd" -lname '*io_uring*')" ''
 	expect_count 3 '^Cap(Prm|Eff|Bnd):\s+0+$' "/proc/${PIDS[server]}/status"
-	finish_talk talker
+	finish_transfer cm-transfer
 	PAIR=-bulk compare -s 256K --only send,write,read,reads,duplex,ud-burst
 }
 for link in auto udp; do add_test "container/$link" in_a_container "$link"; done
@@ -41,7 +41,7 @@ small_disk() {
 a_capture_fills_the_disk() {
 	small_disk
 	OPTIONS+=(--pcap disk/full.pcap)
-	talk talker
+	transfer cm-transfer
 	expect_explanation server '--pcap: the capture ends here.*No space left'
 	expect_explanation client '--pcap: the capture ends here.*No space left'
 	run decode softnic decode disk/full.pcap
@@ -58,25 +58,25 @@ with_a_full_disk() {
 
 lines_go_to_stderr() {
 	OPTIONS+=(--verbose --log disk/log)
-	talk talker
-	expect_match '^softnic: talker.*QP numbers from' client.err
+	transfer cm-transfer
+	expect_match '^softnic: cm-transfer.*QP numbers from' client.err
 	may_explain client server
 }
 add_test full-disk/log with_a_full_disk lines_go_to_stderr
 
 no_capture_begins() {
-	run_to_status 125 program softnic run --pcap disk/none.pcap -- talker server 1
+	run_to_status 125 program softnic run --pcap disk/none.pcap -- cm-transfer server 1
 	expect_explanation program '--pcap: .*No space left'
 }
 add_test full-disk/pcap-header with_a_full_disk no_capture_begins
 
 # The other's talk is under way throughout ours, on the same rdma_cm port.
 beside_another() {
-	PAIR=-other "$@" start_talk talker
-	talk talker
-	run_to_status 1 named softnic run --port 4791 -- talker server 1
+	PAIR=-other "$@" start_transfer cm-transfer
+	transfer cm-transfer
+	run_to_status 1 named softnic run --port 4791 -- cm-transfer server 1
 	expect_explanation named 'UDP port 4791 is taken.*another user or version.*other --port'
-	PAIR=-other "$@" finish_talk talker
+	PAIR=-other "$@" finish_transfer cm-transfer
 }
 
 # A copy with another version in the name of its daemon.
@@ -126,7 +126,7 @@ except ConnectionError:
     print(0)'
 	need_namespaces
 	need python3
-	start_talk talker
+	start_transfer cm-transfer
 	name=$(grep -om1 'softnic\.v[0-9.]*$' /proc/net/unix)
 	run own python3 -c "$ask" "$name"
 	as_another_user run other python3 -c "$ask" "$name"
@@ -134,21 +134,21 @@ except ConnectionError:
 	name=$(find "/proc/${PIDS[server]}/fd" -lname '*softnic-host-shm*')
 	run own-board head -c 1 "$name"
 	as_another_user run_to_status 1 other-board head -c 1 "$name"
-	finish_talk talker
+	finish_transfer cm-transfer
 }
 
 # The explanation is held until the client's end, in case a later try succeeds.
 unrelated_users_are_told() {
 	need_namespaces
-	start_talk talker
-	as_another_user run_to_status 1 caller softnic run -- talker client 1
+	start_transfer cm-transfer
+	as_another_user run_to_status 1 caller softnic run -- cm-transfer client 1
 	expect_explanation caller 'no rdma_cm id .* listens .* user 65534 .* unrelated users cannot reach'
 	PAIR=-verbs start_server ibv_rc_pingpong -g 0
 	PAIR=-verbs as_another_user start_client ibv_rc_pingpong -g 0
 	finish client-verbs 1
 	expect_explanation client-verbs 'RETRY_EXC_ERR.* user 65534 .* unrelated users cannot reach'
 	may_explain server-verbs
-	finish_talk talker
+	finish_transfer cm-transfer
 }
 
 # in_one_run SCRIPT: root starts it, and in it "as UID COMMAND..." changes the user.
@@ -162,16 +162,16 @@ in_one_run() {
 
 # Two processes that have left root behind talk first, and so neither could start root's daemon.
 descendants_reach_each_other() {
-	in_one_run 'as 65534 talker server 100 >first & await grep -q listening first
+	in_one_run 'as 65534 cm-transfer server 100 >first & await grep -q listening first
 		softnic status >status
-		as 65533 softnic run -- talker client 100
+		as 65533 softnic run -- cm-transfer client 100
 		wait $!
 		as 65533 cat /sys/class/infiniband/softnic0/ports/1/counters/port_xmit_packets >packets
-		talker server 100 >second & await grep -q listening second
-		as 65534 talker client 100
+		cm-transfer server 100 >second & await grep -q listening second
+		as 65534 cm-transfer client 100
 		wait $!'
-	expect_count 2 'the talk went well' run.out
-	expect_match talker status
+	expect_count 2 'the transfer succeeded' run.out
+	expect_match cm-transfer status
 	(($(<packets) > 100)) || fail "another user of the run counts $(<packets) packets"
 }
 
@@ -193,8 +193,8 @@ a_descendant_without_an_environment_stays_in_its_run() {
 		ctypes.CDLL(None).clearenv()
 		print(open("/sys/class/infiniband/softnic0/ports/1/counters/port_xmit_packets").read())
 	EOF
-	in_one_run 'talker server 100 >first & await grep -q listening first
-		talker client 100
+	in_one_run 'cm-transfer server 100 >first & await grep -q listening first
+		cm-transfer client 100
 		wait $!
 		as 65533 python3 count.py >packets'
 	(($(<packets) > 100)) || fail "the descendant counts $(<packets) packets"

@@ -1,14 +1,10 @@
 # shellcheck shell=bash
 # softnic decode. The checks are in decode/.
 
-# shellcheck source=tests/e2e/efa.sh
-source "$SRCDIR/tests/e2e/efa.sh"
-
-# check SCRIPT [ARG]...
-check() {
-	need python3
-	run check python3 -B "$SRCDIR/tests/e2e/decode/$1.py" "${@:2}"
-}
+# shellcheck source=tests/harness/shell/efa.sh
+source "$SRCDIR/tests/harness/shell/efa.sh"
+# shellcheck source=tests/harness/shell/decode.sh
+source "$SRCDIR/tests/harness/shell/decode.sh"
 
 # with TOOL COMMAND...
 with() {

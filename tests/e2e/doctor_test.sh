@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # softnic doctor: each verdict, good and bad.
 
-# shellcheck source=tests/e2e/hosts.sh
-source "$SRCDIR/tests/e2e/hosts.sh"
+# shellcheck source=tests/harness/shell/hosts.sh
+source "$SRCDIR/tests/harness/shell/hosts.sh"
 
 # doctor STATUS [ARG]...
 doctor() {

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # --fault, with stock programs on real links.
 
-# shellcheck source=tests/e2e/efa.sh
-source "$SRCDIR/tests/e2e/efa.sh"
+# shellcheck source=tests/harness/shell/efa.sh
+source "$SRCDIR/tests/harness/shell/efa.sh"
 
 EVERY_FAULT=(--fault drop=2% --fault duplicate=2% --fault reorder=2% --fault corrupt=2%)
 

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Load invents no failure. tests/interop/load_test.sh has the larger sizes.
+# Load invents no failure. tests/stress/load_test.sh has the larger sizes.
 
-# shellcheck source=tests/e2e/load.sh
-source "$SRCDIR/tests/e2e/load.sh"
+# shellcheck source=tests/harness/shell/load.sh
+source "$SRCDIR/tests/harness/shell/load.sh"
 
 for type in rc uc; do
 	add_test_per_link "all-to-all/$type" with_small_buffers all_to_all 40 $type

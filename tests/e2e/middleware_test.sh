@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # libfabric, UCX and Open MPI, with the command lines of docs/middleware.md.
 
-# shellcheck source=tests/e2e/counters.sh
-source "$SRCDIR/tests/e2e/counters.sh"
-# shellcheck source=tests/e2e/mpirun.sh
-source "$SRCDIR/tests/e2e/mpirun.sh"
+# shellcheck source=tests/harness/shell/counters.sh
+source "$SRCDIR/tests/harness/shell/counters.sh"
+# shellcheck source=tests/harness/shell/mpirun.sh
+source "$SRCDIR/tests/harness/shell/mpirun.sh"
 
 # No --netdev, and both ends here, on a host that has an Ethernet address.
 on_one_host() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The preload changes the result of no call that does not concern RDMA.
 
-libc_calls=$STAGE/build/tests/verbs/libc_calls
+libc_calls=$STAGE/build/tests/e2e/programs/libc-calls
 
 # same_results [device]
 same_results() {

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # The profiles, as the vendors' own software meets them.
 
-# shellcheck source=tests/e2e/efa.sh
-source "$SRCDIR/tests/e2e/efa.sh"
-# shellcheck source=tests/e2e/mpirun.sh
-source "$SRCDIR/tests/e2e/mpirun.sh"
+# shellcheck source=tests/harness/shell/efa.sh
+source "$SRCDIR/tests/harness/shell/efa.sh"
+# shellcheck source=tests/harness/shell/mpirun.sh
+source "$SRCDIR/tests/harness/shell/mpirun.sh"
 
 # with_profile NAME COMMAND...
 with_profile() {

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Our libfabric provider under stock programs.
 
-# shellcheck source=tests/e2e/provider.sh
-source "$SRCDIR/tests/e2e/provider.sh"
+# shellcheck source=tests/harness/shell/provider.sh
+source "$SRCDIR/tests/harness/shell/provider.sh"
 
 is_listed() {
 	need fi_info

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What cannot work gets one line that says what to do, and the device is private by default.
 
-# shellcheck source=tests/e2e/hosts.sh
-source "$SRCDIR/tests/e2e/hosts.sh"
+# shellcheck source=tests/harness/shell/hosts.sh
+source "$SRCDIR/tests/harness/shell/hosts.sh"
 
 port_is_refused() {
 	run_to_status 1 program softnic run "${OPTIONS[@]}" "$@" -- ibv_rc_pingpong -g 0

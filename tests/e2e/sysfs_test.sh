@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What programs read around the device: sysfs, its counters, and the rdma tool's netlink.
 
-# shellcheck source=tests/e2e/counters.sh
-source "$SRCDIR/tests/e2e/counters.sh"
+# shellcheck source=tests/harness/shell/counters.sh
+source "$SRCDIR/tests/harness/shell/counters.sh"
 
 CLASS=/sys/class/infiniband
 DEVICE=$CLASS/softnic0

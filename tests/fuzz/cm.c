@@ -1,5 +1,5 @@
 /* Changed copies of real CM messages, at each stage of a connection. */
-#include "tests/unit/sim/cm.h"
+#include "tests/harness/sim/cm.h"
 #include "tests/fuzz/input.h"
 
 enum {

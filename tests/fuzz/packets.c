@@ -1,6 +1,6 @@
 /* Changed copies of real packets, with a right ICRC, into QPs of each type that are at work. */
 #include "tests/fuzz/input.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	MAX_STEPS = 64,
@@ -46,7 +46,8 @@ static struct sim *start(uint8_t kind)
 	size_t nth = kind % SN_ARRAY_SIZE(types);
 
 	sim_use_profile(sim, nth < 3 ? "default" : "efa");
-	for_each_row(node, sim->nodes) node->log.verbosity = SN_VERBOSE;
+	for_each_row(node, sim->nodes)
+		node->log.verbosity = SN_VERBOSE;
 	sim_use_pair(sim, .type = types[nth], .memory_bytes = MEMORY_BYTES);
 	return sim;
 }

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Programs under sanitizers, valgrind and gdb, which must find nothing to report.
 
-# shellcheck source=tests/e2e/talk.sh
-source "$SRCDIR/tests/e2e/talk.sh"
+# shellcheck source=tests/harness/shell/transfer.sh
+source "$SRCDIR/tests/harness/shell/transfer.sh"
 
 ROUNDS=40
 
@@ -13,10 +13,10 @@ expect_no_report() {
 # sanitized COMPILER SANITIZERS. GCC's runtime comes after the preload, and clang's before it.
 sanitized() {
 	need "$1"
-	"$1" -g -O1 "-fsanitize=$2" "-I$SRCDIR" -o sanitized "$SRCDIR"/tests/survival/talk{,er}.c \
-		-libverbs -lrdmacm
+	"$1" -g -O1 "-fsanitize=$2" "-I$SRCDIR" -o sanitized \
+		"$SRCDIR"/tests/harness/programs/{cm_,}transfer.c -libverbs -lrdmacm
 	export ASAN_OPTIONS=detect_leaks=1
-	talk ./sanitized
+	transfer ./sanitized
 	expect_no_report
 }
 
@@ -25,13 +25,13 @@ under_memcheck() {
 	need valgrind
 	printf '{\n%s\nMemcheck:Leak\nmatch-leak-kinds: possible\nfun:*alloc\nobj:*/%s*\n}\n' \
 		cm librdmacm verbs libibverbs nl libnl >theirs.supp
-	ROUNDS=20 talk valgrind -q --error-exitcode=9 --leak-check=full --suppressions=theirs.supp talker
+	ROUNDS=20 transfer valgrind -q --error-exitcode=9 --leak-check=full --suppressions=theirs.supp cm-transfer
 	expect_no_report
 }
 
 under_gdb() {
 	need gdb
-	talk gdb -q -nx -batch -return-child-result -ex run --args talker
+	transfer gdb -q -nx -batch -return-child-result -ex run --args cm-transfer
 	expect_count 0 'received signal' <(cat ./*.out)
 	expect_no_report
 }

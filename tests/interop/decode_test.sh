@@ -1,11 +1,8 @@
 # shellcheck shell=bash
-# softnic decode: its page in Chromium, long captures, and more mutants than the quick suite has.
+# The HTML page of softnic decode, in Chromium.
 
-# check SCRIPT [ARG]...
-check() {
-	need python3
-	run check python3 -B "$SRCDIR/tests/e2e/decode/$1.py" "${@:2}"
-}
+# shellcheck source=tests/harness/shell/decode.sh
+source "$SRCDIR/tests/harness/shell/decode.sh"
 
 in_chromium() {
 	need chromium
@@ -15,7 +12,3 @@ in_chromium() {
 for name in ladder every_packet hostile_text long_story; do
 	TIME_LIMIT=180 add_test "page/${name//_/-}" in_chromium "$name"
 done
-for name in million never_answered too_many_qps; do
-	TIME_LIMIT=300 add_test "${name//_/-}" check big "$name"
-done
-TIME_LIMIT=300 add_test fuzz check fuzz 1000 3000

@@ -16,7 +16,7 @@ passes() {
 compile() {
 	need "$1"
 	"$1" -g -O1 -D_GNU_SOURCE "-I$SRCDIR" -o pinning "$SRCDIR"/tests/verbs/pinning_test.c \
-		"$SRCDIR"/tests/verbs/fixture/{memory,process,rig,said,work}.c "${@:2}" \
+		"$SRCDIR"/tests/harness/verbs/{explanations,fixture,memory,process,work}.c "${@:2}" \
 		-libverbs -lcmocka
 }
 

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # All of the libfabric provider's tests, and the Open MPI programs, on each profile.
 
-# shellcheck source=tests/e2e/provider.sh
-source "$SRCDIR/tests/e2e/provider.sh"
+# shellcheck source=tests/harness/shell/provider.sh
+source "$SRCDIR/tests/harness/shell/provider.sh"
 
 # As an owner of hardware runs them.
 whole_suite() {

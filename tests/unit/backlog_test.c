@@ -1,6 +1,6 @@
 /* The count of what local senders have queued for a socket. */
 #include "softnic/host/backlog.h"
-#include "tests/unit/unit.h"
+#include "tests/harness/test.h"
 
 /* The least limit under which there is room. */
 static uint32_t level_of(const struct sn_backlog *backlog)

@@ -1,8 +1,8 @@
 /* Packets that Soft-RoCE sent, as an independent check of the wire format. */
 #include <pcap/pcap.h>
 
+#include "tests/harness/test.h"
 #include "tests/unit/frame.h"
-#include "tests/unit/unit.h"
 #include "wire/cm.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
@@ -54,7 +54,7 @@ static void load(struct capture *capture)
 	struct pcap_pkthdr *header;
 	const uint8_t *frame;
 
-	snprintf(path, sizeof(path), "%s/tests/captures/%s.pcap", getenv("SRCDIR") ?: ".",
+	snprintf(path, sizeof(path), "%s/tests/harness/captures/%s.pcap", getenv("SRCDIR") ?: ".",
 		 capture->name);
 
 	pcap_t *file = pcap_open_offline(path, error);

@@ -1,5 +1,5 @@
 /* The port space, and the choice of listeners and source addresses. */
-#include "tests/unit/sim/cm.h"
+#include "tests/harness/sim/cm.h"
 
 enum {
 	REUSE = 1 << 0,

@@ -1,5 +1,5 @@
 /* Making and ending a connection, when all goes well and when a message or a peer is missing. */
-#include "tests/unit/sim/cm.h"
+#include "tests/harness/sim/cm.h"
 
 #define RESPONSE_NS (UINT64_C(4096) << SN_CM_RESPONSE_TIMEOUT)
 #define TIMEWAIT_NS (UINT64_C(4096) << (SN_CM_PACKET_LIFETIME + 1))

@@ -1,5 +1,5 @@
 /* Messages to QP1 that are forged or malformed. */
-#include "tests/unit/sim/cm.h"
+#include "tests/harness/sim/cm.h"
 
 static void a_malformed_mad_is_counted_and_dropped(void **state)
 {

@@ -1,5 +1,5 @@
 /* Random calls over a link that loses, repeats and reorders. */
-#include "tests/unit/sim/cm.h"
+#include "tests/harness/sim/cm.h"
 
 enum {
 	CLIENTS = 6,

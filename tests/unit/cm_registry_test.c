@@ -2,7 +2,7 @@
  * The indexes of the host's registry of rdma_cm ids. The first test would take billions of steps
  * if a call scanned all records.
  */
-#include "tests/unit/sim/cm.h"
+#include "tests/harness/sim/cm.h"
 
 enum {
 	FIRST_ID = 1 << SN_CM_ID_BLOCK_SHIFT,

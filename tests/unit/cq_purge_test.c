@@ -1,5 +1,5 @@
 /* Removing the completions of one QP from a CQ that many share. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	MODEL_QPS = 12,

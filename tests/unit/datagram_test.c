@@ -1,7 +1,7 @@
 /* UD. */
 #include <endian.h>
 
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 #include "wire/bytes.h"
 
 static struct sim *with_ud(void **state)

@@ -10,7 +10,7 @@
 
 #include "softnic/core/objects/memory.h"
 #include "softnic/util/dma_copy.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	ROOM_BYTES = 256,

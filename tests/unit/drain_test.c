@@ -1,5 +1,5 @@
 /* The SQD state. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static void drain(struct sim_end *end)
 {

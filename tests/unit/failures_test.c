@@ -1,7 +1,7 @@
 /* Each error status: its cause, its sentence, and what it does to the two QPs. */
 #include <byteswap.h>
 
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 /* Post @work between two good requests. It must fail with @status, and flush the one after it. */
 #define assert_fails(sim, status, ...) \

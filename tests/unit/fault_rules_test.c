@@ -1,6 +1,6 @@
 /* The text of --fault, as people type it. */
 #include "softnic/netem/rule.h"
-#include "tests/unit/unit.h"
+#include "tests/harness/test.h"
 
 static struct sn_fault_rules rules;
 

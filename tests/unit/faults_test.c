@@ -1,6 +1,6 @@
 /* What each fault does to the packets of two simulated NICs, and that a seed repeats it. */
 #include "softnic/netem/faults.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 #define FAULT_TEST(function) cmocka_unit_test_setup_teardown(function, sim_setup, teardown)
 

@@ -2,7 +2,7 @@
  * Packets with a valid ICRC that no correct peer would send. Each is counted and dropped, or gets
  * the right NAK, and none touches memory outside a valid key.
  */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	PSN = SIM_FIRST_PSN,

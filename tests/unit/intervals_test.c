@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "softnic/os/procfs.h"
-#include "tests/unit/unit.h"
+#include "tests/harness/test.h"
 
 enum {
 	ITEMS = 100,

@@ -1,5 +1,5 @@
 /* Peers that are stopped, slow or dead. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 #define STOP_NS (30 * SN_SECOND_NS)
 

@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 
 #include "softnic/core/objects/multicast.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static struct in6_addr group_number(uint8_t number)
 {

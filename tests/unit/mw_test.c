@@ -1,6 +1,6 @@
 /* Memory windows. Each test has one on b, which a uses. */
 #include "softnic/core/objects/mw.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	WINDOW_AT = 4096,

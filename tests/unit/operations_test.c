@@ -1,7 +1,7 @@
 /* What each RC operation does, and how it looks on a wire that loses nothing. */
 #include <endian.h>
 
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static void a_send_lands_in_the_receive(void **state)
 {

@@ -6,7 +6,7 @@
 
 #include "softnic/os/patch.h"
 #include "softnic/os/syscall.h"
-#include "tests/unit/unit.h"
+#include "tests/harness/test.h"
 
 enum {
 	REPLACED = 42,

@@ -1,6 +1,6 @@
 /* The sizes that each profile grants, and what its objects refuse. */
 #include "softnic/core/objects/sizes.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	RDMA_OPS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE

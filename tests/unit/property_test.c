@@ -5,7 +5,7 @@
  */
 #include <endian.h>
 
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	MAX_PAIRS = 3,

@@ -3,7 +3,7 @@
 
 #include "softnic/core/objects/names.h"
 #include "softnic/core/qpn.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static int create(struct sim *sim, struct sn_qp *qp, enum ibv_qp_type type, struct ibv_qp_cap cap)
 {

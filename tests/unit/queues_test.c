@@ -1,5 +1,5 @@
 /* Work queues that fill and flush, and completion queues that notify and overrun. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static void unsignaled_requests_fill_the_send_queue_for_good(void **state)
 {

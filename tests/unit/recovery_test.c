@@ -1,5 +1,5 @@
 /* How RC recovers from loss and from a missing receive, and when it gives up. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 #define TIMEOUT_NS(code) (UINT64_C(4096) << (code))
 

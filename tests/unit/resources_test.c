@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static void an_object_in_use_cannot_be_freed(void **state)
 {

@@ -1,6 +1,6 @@
 /* The ring of the shared-memory link, with both of its ends in one thread. */
 #include "softnic/link/shm/ring.h"
-#include "tests/unit/unit.h"
+#include "tests/harness/test.h"
 
 enum {
 	RING_BYTES = 256 << 10,

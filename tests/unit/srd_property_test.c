@@ -1,6 +1,6 @@
 /* SRD under random work, random faults and random packets. */
 #include "softnic/core/efa/srd.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 /* Each request has an area of its own at both ends, and each receive one after those. */
 enum {

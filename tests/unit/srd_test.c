@@ -3,7 +3,7 @@
 
 #include "softnic/core/efa/srd.h"
 #include "softnic/core/port/schedule.h"
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	MAX_SEND_BYTES = 8928,

@@ -1,5 +1,5 @@
 /* Shared receive queues. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 enum {
 	DEPTH = 4

@@ -1,5 +1,5 @@
 /* UC. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 static struct sim *use_uc(void **state)
 {

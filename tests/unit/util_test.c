@@ -1,7 +1,7 @@
 /* The containers, each against a plain array that does the same job. */
 #include "softnic/util/map.h"
 #include "softnic/util/timers.h"
-#include "tests/unit/unit.h"
+#include "tests/harness/test.h"
 
 enum {
 	SEEDS = 20,

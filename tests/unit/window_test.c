@@ -1,5 +1,5 @@
 /* Small buffers, full links and dead neighbours slow a transfer, and never fail it. */
-#include "tests/unit/sim/expect.h"
+#include "tests/harness/sim/expect.h"
 
 #define SMALL_BUFFER_BYTES (208 * KIB)
 

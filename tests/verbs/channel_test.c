@@ -4,27 +4,27 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	MANY_EVENTS = 5000,
 	EVENT_BYTES = 8
 };
 
-static struct ibv_comp_channel *open_channel(struct rig *rig)
+static struct ibv_comp_channel *open_channel(struct fixture *fixture)
 {
-	struct ibv_comp_channel *channel = ibv_create_comp_channel(rig->context);
+	struct ibv_comp_channel *channel = ibv_create_comp_channel(fixture->context);
 
 	require(channel, "ibv_create_comp_channel: %s", strerror(errno));
 	return channel;
 }
 
 /* A pair of which only b has a channel. */
-static struct ibv_comp_channel *open_pair(struct rig *rig)
+static struct ibv_comp_channel *open_pair(struct fixture *fixture)
 {
-	struct end_options options = { .channel = open_channel(rig) };
+	struct end_options options = { .channel = open_channel(fixture) };
 
-	rig_pair(rig, NULL, &options);
+	fixture_connect_pair(fixture, NULL, &options);
 	return options.channel;
 }
 
@@ -42,8 +42,8 @@ static void *send_later(void *end)
 
 static void a_blocked_reader_is_woken_while_nobody_polls(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *channel = open_pair(rig);
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *channel = open_pair(fixture);
 
 	for (int round = 0; round < 20; round++) {
 		struct ibv_cq *cq;
@@ -53,16 +53,16 @@ static void a_blocked_reader_is_woken_while_nobody_polls(void **state)
 
 		/* Polling first lets the background thread think that it is not needed. */
 		for (int i = 0; i < 50; i++)
-			exchange(&rig->a, &rig->b, 64, 0);
-		post_recv(&rig->b, 64);
-		arm(&rig->b, false);
-		assert_int_equal(pthread_create(&sender, NULL, send_later, &rig->a), 0);
+			exchange(&fixture->a, &fixture->b, 64, 0);
+		post_recv(&fixture->b, 64);
+		arm(&fixture->b, false);
+		assert_int_equal(pthread_create(&sender, NULL, send_later, &fixture->a), 0);
 		assert_int_equal(ibv_get_cq_event(channel, &cq, &cq_context), 0);
 		pthread_join(sender, NULL);
-		assert_ptr_equal(cq, rig->b.cq);
+		assert_ptr_equal(cq, fixture->b.cq);
 		ibv_ack_cq_events(cq, 1);
 		assert_int_equal(ibv_poll_cq(cq, 1, &wc), 1);
-		expect_completion(&rig->a, IBV_WC_SUCCESS);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
 	}
 }
 
@@ -78,51 +78,51 @@ static void expect_would_block(struct ibv_comp_channel *channel)
 
 static void a_nonblocking_channel_is_readable_only_while_it_has_an_event(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *channel = open_pair(rig);
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *channel = open_pair(fixture);
 
 	assert_int_equal(fcntl(channel->fd, F_SETFL, O_NONBLOCK), 0);
-	arm(&rig->b, false);
+	arm(&fixture->b, false);
 	expect_would_block(channel);
-	exchange(&rig->a, &rig->b, 64, 0);
-	exchange(&rig->a, &rig->b, 64, 0);
-	expect_cq_event(&rig->b);
+	exchange(&fixture->a, &fixture->b, 64, 0);
+	exchange(&fixture->a, &fixture->b, 64, 0);
+	expect_cq_event(&fixture->b);
 	expect_would_block(channel);
-	ibv_ack_cq_events(rig->b.cq, 1);
+	ibv_ack_cq_events(fixture->b.cq, 1);
 }
 
 static void solicited_only_lets_a_plain_send_pass(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *channel = open_pair(rig);
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *channel = open_pair(fixture);
 
-	arm(&rig->b, true);
-	exchange(&rig->a, &rig->b, 4 * KIB, 0);
+	arm(&fixture->b, true);
+	exchange(&fixture->a, &fixture->b, 4 * KIB, 0);
 	assert_false(is_readable(channel->fd, 0));
-	exchange(&rig->a, &rig->b, 4 * KIB, IBV_SEND_SOLICITED);
-	expect_cq_event(&rig->b);
-	ibv_ack_cq_events(rig->b.cq, 1);
+	exchange(&fixture->a, &fixture->b, 4 * KIB, IBV_SEND_SOLICITED);
+	expect_cq_event(&fixture->b);
+	ibv_ack_cq_events(fixture->b.cq, 1);
 }
 
-static struct end *pick(struct rig *rig, uint64_t *seed)
+static struct end *pick(struct fixture *fixture, uint64_t *seed)
 {
-	return random_percent(seed, 50) ? &rig->a : &rig->b;
+	return random_percent(seed, 50) ? &fixture->a : &fixture->b;
 }
 
 /* Leave MANY_EVENTS unread in one channel, of a and b in the order that pick() gives from 0. */
-static struct ibv_comp_channel *pile_up_events(struct rig *rig)
+static struct ibv_comp_channel *pile_up_events(struct fixture *fixture)
 {
-	struct end_options options = { .channel = open_channel(rig) };
+	struct end_options options = { .channel = open_channel(fixture) };
 	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
 	uint64_t seed = 0;
 	int held_bytes;
 
 	/* A receive that is posted in ERR completes at once. */
-	rig_pair(rig, &options, &options);
-	assert_int_equal(ibv_modify_qp(rig->a.qp, &error, IBV_QP_STATE), 0);
-	assert_int_equal(ibv_modify_qp(rig->b.qp, &error, IBV_QP_STATE), 0);
+	fixture_connect_pair(fixture, &options, &options);
+	assert_int_equal(ibv_modify_qp(fixture->a.qp, &error, IBV_QP_STATE), 0);
+	assert_int_equal(ibv_modify_qp(fixture->b.qp, &error, IBV_QP_STATE), 0);
 	for (int i = 0; i < MANY_EVENTS; i++) {
-		struct end *end = pick(rig, &seed);
+		struct end *end = pick(fixture, &seed);
 
 		arm(end, false);
 		post_recv(end, 64);
@@ -135,12 +135,12 @@ static struct ibv_comp_channel *pile_up_events(struct rig *rig)
 
 static void more_events_than_the_socket_holds_come_in_order(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *channel = pile_up_events(rig);
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *channel = pile_up_events(fixture);
 	uint64_t seed = 0;
 
 	for (int i = 0; i < MANY_EVENTS; i++) {
-		struct end *end = pick(rig, &seed);
+		struct end *end = pick(fixture, &seed);
 
 		expect_cq_event(end);
 		ibv_ack_cq_events(end->cq, 1);
@@ -150,33 +150,33 @@ static void more_events_than_the_socket_holds_come_in_order(void **state)
 
 static void destroying_a_cq_takes_back_its_unread_events_and_no_others(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *channel = pile_up_events(rig);
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *channel = pile_up_events(fixture);
 	uint64_t seed = 0;
 
-	end_close(&rig->a);
+	end_close(&fixture->a);
 	for (int i = 0; i < MANY_EVENTS; i++) {
-		if (pick(rig, &seed) == &rig->b) {
-			expect_cq_event(&rig->b);
-			ibv_ack_cq_events(rig->b.cq, 1);
+		if (pick(fixture, &seed) == &fixture->b) {
+			expect_cq_event(&fixture->b);
+			ibv_ack_cq_events(fixture->b.cq, 1);
 		}
 	}
 	assert_false(is_readable(channel->fd, 0));
 	assert_int_equal(ibv_destroy_comp_channel(channel), EBUSY);
-	end_close(&rig->b);
+	end_close(&fixture->b);
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
 }
 
-static void use_a_channel_once(struct rig *rig)
+static void use_a_channel_once(struct fixture *fixture)
 {
-	struct ibv_comp_channel *channel = open_pair(rig);
+	struct ibv_comp_channel *channel = open_pair(fixture);
 
-	arm(&rig->b, false);
-	exchange(&rig->a, &rig->b, 64, 0);
-	expect_cq_event(&rig->b);
-	ibv_ack_cq_events(rig->b.cq, 1);
-	end_close(&rig->a);
-	end_close(&rig->b);
+	arm(&fixture->b, false);
+	exchange(&fixture->a, &fixture->b, 64, 0);
+	expect_cq_event(&fixture->b);
+	ibv_ack_cq_events(fixture->b.cq, 1);
+	end_close(&fixture->a);
+	end_close(&fixture->b);
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
 }
 
@@ -194,33 +194,33 @@ static void channels_come_and_go_and_leak_no_descriptor(void **state)
 
 static void a_cq_outlives_the_descriptor_of_its_channel(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *closed = open_pair(rig), *later[16];
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *closed = open_pair(fixture), *later[16];
 
 	close(closed->fd);
 	closed->fd = -1;
 	for_each_row(channel, later)
-		*channel = open_channel(rig);
-	arm(&rig->b, false);
-	exchange(&rig->a, &rig->b, 64, 0);
+		*channel = open_channel(fixture);
+	arm(&fixture->b, false);
+	exchange(&fixture->a, &fixture->b, 64, 0);
 	for_each_row(channel, later) {
 		assert_false(is_readable((*channel)->fd, 0));
 		assert_int_equal(ibv_destroy_comp_channel(*channel), 0);
 	}
-	end_close(&rig->b);
+	end_close(&fixture->b);
 	assert_int_equal(ibv_destroy_comp_channel(closed), 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(a_blocked_reader_is_woken_while_nobody_polls),
-		RIG_TEST(a_nonblocking_channel_is_readable_only_while_it_has_an_event),
-		RIG_TEST(solicited_only_lets_a_plain_send_pass),
-		RIG_TEST(more_events_than_the_socket_holds_come_in_order),
-		RIG_TEST(destroying_a_cq_takes_back_its_unread_events_and_no_others),
-		RIG_TEST(channels_come_and_go_and_leak_no_descriptor),
-		RIG_TEST(a_cq_outlives_the_descriptor_of_its_channel),
+		DEVICE_TEST(a_blocked_reader_is_woken_while_nobody_polls),
+		DEVICE_TEST(a_nonblocking_channel_is_readable_only_while_it_has_an_event),
+		DEVICE_TEST(solicited_only_lets_a_plain_send_pass),
+		DEVICE_TEST(more_events_than_the_socket_holds_come_in_order),
+		DEVICE_TEST(destroying_a_cq_takes_back_its_unread_events_and_no_others),
+		DEVICE_TEST(channels_come_and_go_and_leak_no_descriptor),
+		DEVICE_TEST(a_cq_outlives_the_descriptor_of_its_channel),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 /* A new id with ADDR_RESOLVED waiting. */
 static struct rdma_cm_id *with_event(struct rdma_event_channel *channel)
@@ -20,31 +20,32 @@ static struct rdma_cm_id *with_event(struct rdma_event_channel *channel)
 
 static void it_is_readable_exactly_while_it_has_events(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct rdma_cm_event *event;
 
-	must(fcntl(scene->near->fd, F_SETFL, O_NONBLOCK));
-	must_fail(rdma_get_cm_event(scene->near, &event), EAGAIN);
-	scene->client = with_event(scene->near);
-	scene->server = with_event(scene->near);
-	assert_ptr_equal(hear(scene->near, ADDR_RESOLVED, 0).event.id, scene->client);
-	assert_true(is_readable(scene->near->fd, 0));
-	destroy_id(&scene->server);
-	assert_false(is_readable(scene->near->fd, 0));
-	must_fail(rdma_get_cm_event(scene->near, &event), EAGAIN);
+	must(fcntl(cm->client_channel->fd, F_SETFL, O_NONBLOCK));
+	must_fail(rdma_get_cm_event(cm->client_channel, &event), EAGAIN);
+	cm->client = with_event(cm->client_channel);
+	cm->server = with_event(cm->client_channel);
+	assert_ptr_equal(expect_cm_event(cm->client_channel, ADDR_RESOLVED, 0).event.id,
+			 cm->client);
+	assert_true(is_readable(cm->client_channel->fd, 0));
+	destroy_id(&cm->server);
+	assert_false(is_readable(cm->client_channel->fd, 0));
+	must_fail(rdma_get_cm_event(cm->client_channel, &event), EAGAIN);
 }
 
 static void each_event_is_an_edge(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
 	int set = epoll_create1(0);
 
-	must(epoll_ctl(set, EPOLL_CTL_ADD, scene->near->fd, &edge));
-	scene->client = with_event(scene->near);
+	must(epoll_ctl(set, EPOLL_CTL_ADD, cm->client_channel->fd, &edge));
+	cm->client = with_event(cm->client_channel);
 	assert_int_equal(epoll_wait(set, &edge, 1, 0), 1);
 	assert_int_equal(epoll_wait(set, &edge, 1, 0), 0);
-	scene->server = with_event(scene->near);
+	cm->server = with_event(cm->client_channel);
 	assert_int_equal(epoll_wait(set, &edge, 1, 0), 1);
 	close(set);
 }
@@ -134,48 +135,48 @@ static void interrupt(struct waiter *waiter, int flags)
 
 static void a_signal_ends_the_wait_unless_it_restarts(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct waiter waiter;
 
-	start_waiter(&waiter, scene->near);
+	start_waiter(&waiter, cm->client_channel);
 	interrupt(&waiter, 0);
 	assert_int_equal(finish_waiter(&waiter), EINTR);
-	start_waiter(&waiter, scene->near);
+	start_waiter(&waiter, cm->client_channel);
 	interrupt(&waiter, SA_RESTART);
-	scene->client = with_event(scene->near);
+	cm->client = with_event(cm->client_channel);
 	assert_int_equal(finish_waiter(&waiter), 0);
 }
 
 static void a_cancelled_waiter_takes_nothing_with_it(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct waiter waiter;
 	void *result;
 
-	scene->server = new_id(scene->near, RDMA_PS_TCP);
-	start_waiter(&waiter, scene->near);
+	cm->server = new_id(cm->client_channel, RDMA_PS_TCP);
+	start_waiter(&waiter, cm->client_channel);
 	must(pthread_cancel(waiter.thread));
 	must(pthread_join(waiter.thread, &result));
 	assert_ptr_equal(result, PTHREAD_CANCELED);
-	scene->client = with_event(scene->near);
-	hear(scene->near, ADDR_RESOLVED, 0);
+	cm->client = with_event(cm->client_channel);
+	expect_cm_event(cm->client_channel, ADDR_RESOLVED, 0);
 }
 
 static void two_events_wake_two_waiters(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
 	for (int i = 0; i < 50; i++) {
 		struct waiter waiters[2];
 
 		for_each_row(waiter, waiters)
-			start_waiter(waiter, scene->near);
-		scene->client = with_event(scene->near);
-		scene->server = with_event(scene->near);
+			start_waiter(waiter, cm->client_channel);
+		cm->client = with_event(cm->client_channel);
+		cm->server = with_event(cm->client_channel);
 		for_each_row(waiter, waiters)
 			assert_int_equal(finish_waiter(waiter), 0);
-		destroy_id(&scene->client);
-		destroy_id(&scene->server);
+		destroy_id(&cm->client);
+		destroy_id(&cm->server);
 	}
 }
 
@@ -202,56 +203,56 @@ static void a_woken_waiter_stays_blocked_if_its_channel_is_closed(NO_STATE)
 
 static void a_listener_migrates_with_its_unread_requests(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct rdma_event_channel *third = new_channel();
 
-	scene->listener = listen_at(third, "127.0.0.1", 0);
-	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	cm->listener = listen_at(third, "127.0.0.1", 0);
+	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
 	assert_true(is_readable(third->fd, TIMEOUT_MS));
-	must(rdma_migrate_id(scene->listener, scene->far));
+	must(rdma_migrate_id(cm->listener, cm->server_channel));
 	assert_false(is_readable(third->fd, 0));
 	rdma_destroy_event_channel(third);
-	scene_take_request(scene);
-	must(rdma_accept(scene->server, &(struct rdma_conn_param){ .qp_num = 2 }));
-	hear(scene->near, CONNECT_RESPONSE, 0);
-	must(rdma_establish(scene->client));
-	hear(scene->far, ESTABLISHED, 0);
+	cm_fixture_get_request(cm);
+	must(rdma_accept(cm->server, &(struct rdma_conn_param){ .qp_num = 2 }));
+	expect_cm_event(cm->client_channel, CONNECT_RESPONSE, 0);
+	must(rdma_establish(cm->client));
+	expect_cm_event(cm->server_channel, ESTABLISHED, 0);
 }
 
 static void a_destroyed_listener_rejects_its_unread_requests(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
-	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	assert_true(is_readable(scene->far->fd, TIMEOUT_MS));
-	destroy_id(&scene->listener);
-	assert_false(is_readable(scene->far->fd, 0));
-	hear(scene->near, REJECTED, REJECTED_BY_PROGRAM);
+	cm->listener = listen_at(cm->server_channel, "127.0.0.1", 0);
+	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
+	assert_true(is_readable(cm->server_channel->fd, TIMEOUT_MS));
+	destroy_id(&cm->listener);
+	assert_false(is_readable(cm->server_channel->fd, 0));
+	expect_cm_event(cm->client_channel, REJECTED, REJECTED_BY_PROGRAM);
 }
 
 static void closing_a_channel_ends_its_ids(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
-	scene_connect(scene);
+	cm_fixture_prepare(cm);
+	cm_fixture_connect(cm);
 
-	uint16_t port = port_of(scene->listener);
+	uint16_t port = port_of(cm->listener);
 
-	detach_end(scene->server, &scene->b);
-	scene->server = NULL;
-	rdma_destroy_event_channel(scene->far);
-	scene->far = new_channel();
-	hear(scene->near, DISCONNECTED, 0);
-	scene->listener = listen_at(scene->far, "127.0.0.1", port);
+	detach_end(cm->server, &cm->b);
+	cm->server = NULL;
+	rdma_destroy_event_channel(cm->server_channel);
+	cm->server_channel = new_channel();
+	expect_cm_event(cm->client_channel, DISCONNECTED, 0);
+	cm->listener = listen_at(cm->server_channel, "127.0.0.1", port);
 }
 
 static void channels_leave_no_descriptors(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
+	cm_fixture_prepare(cm);
 
 	unsigned int before = count_descriptors();
 
@@ -268,13 +269,13 @@ static void channels_leave_no_descriptors(void **state)
 
 static void a_file_that_takes_a_channels_number_is_a_file(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	int fds[2];
 	char byte = 0;
 
 	must(pipe(fds));
-	assert_int_equal(dup2(fds[1], scene->far->fd), scene->far->fd);
-	assert_int_equal(write(scene->far->fd, "x", 1), 1);
+	assert_int_equal(dup2(fds[1], cm->server_channel->fd), cm->server_channel->fd);
+	assert_int_equal(write(cm->server_channel->fd, "x", 1), 1);
 	assert_int_equal(read(fds[0], &byte, 1), 1);
 	assert_int_equal(byte, 'x');
 	close(fds[0]);
@@ -283,36 +284,36 @@ static void a_file_that_takes_a_channels_number_is_a_file(void **state)
 
 static void a_channel_that_is_overwritten_ends_its_ids(void **state)
 {
-	struct scene *scene = *state;
-	int fd = scene->far->fd;
+	struct cm_fixture *cm = *state;
+	int fd = cm->server_channel->fd;
 
-	scene_prepare(scene);
+	cm_fixture_prepare(cm);
 	must_fail(dup2(-1, fd), EBADF);
 	assert_int_equal(dup2(fd, fd), fd);
-	scene_connect(scene);
-	detach_end(scene->server, &scene->b);
-	scene->server = scene->listener = NULL;
+	cm_fixture_connect(cm);
+	detach_end(cm->server, &cm->b);
+	cm->server = cm->listener = NULL;
 	assert_int_equal(dup2(STDIN_FILENO, fd), fd);
-	hear(scene->near, DISCONNECTED, 0);
+	expect_cm_event(cm->client_channel, DISCONNECTED, 0);
 }
 
 /* As a launcher does before it calls exec. */
-static void *destroy_client(void *scene)
+static void *destroy_client(void *cm)
 {
-	destroy_id(&((struct scene *)scene)->client);
+	destroy_id(&((struct cm_fixture *)cm)->client);
 	return NULL;
 }
 
 static void destroy_waits_for_the_acknowledgement_and_says_so(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct rdma_cm_event *event;
 	pthread_t destroyer;
 
-	scene->client = with_event(scene->near);
-	must(rdma_get_cm_event(scene->near, &event));
-	must(pthread_create(&destroyer, NULL, destroy_client, scene));
-	expect_said("rdma_destroy_id waits for rdma_ack_cm_event: 1 of");
+	cm->client = with_event(cm->client_channel);
+	must(rdma_get_cm_event(cm->client_channel, &event));
+	must(pthread_create(&destroyer, NULL, destroy_client, cm));
+	expect_explanation("rdma_destroy_id waits for rdma_ack_cm_event: 1 of");
 	assert_int_equal(pthread_tryjoin_np(destroyer, NULL), EBUSY);
 	must(rdma_ack_cm_event(event));
 	must(pthread_join(destroyer, NULL));

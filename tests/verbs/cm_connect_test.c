@@ -1,122 +1,121 @@
 /* Connections by rdma_cm within one process: addresses, parameters, options and refusals. */
 #include <pthread.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 static void a_connection_carries_data_and_ends(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
-	scene_connect(scene);
-	assert_string_equal(ibv_get_device_name(scene->listener->verbs->device), "softnic0");
-	assert_int_equal(rdma_get_dst_port(scene->server), rdma_get_src_port(scene->client));
-	exchange(&scene->a, &scene->b, BUFFER_BYTES, 0);
-	post_remote(&scene->b, IBV_WR_RDMA_READ, end_address(&scene->a), KIB);
-	expect_completion(&scene->b, IBV_WC_SUCCESS);
+	cm_fixture_prepare(cm);
+	cm_fixture_connect(cm);
+	assert_string_equal(ibv_get_device_name(cm->listener->verbs->device), "softnic0");
+	assert_int_equal(rdma_get_dst_port(cm->server), rdma_get_src_port(cm->client));
+	exchange(&cm->a, &cm->b, BUFFER_BYTES, 0);
+	post_remote(&cm->b, IBV_WR_RDMA_READ, end_address(&cm->a), KIB);
+	expect_completion(&cm->b, IBV_WC_SUCCESS);
 
-	post_recv(&scene->b, KIB);
-	must(rdma_disconnect(scene->client));
-	hear(scene->far, DISCONNECTED, 0);
-	assert_int_equal(end_state(&scene->b), IBV_QPS_RTS);
-	must(rdma_disconnect(scene->server));
-	expect_completion(&scene->b, IBV_WC_WR_FLUSH_ERR);
-	hear(scene->near, DISCONNECTED, 0);
-	hear(scene->near, TIMEWAIT_EXIT, 0);
-	hear(scene->far, TIMEWAIT_EXIT, 0);
+	post_recv(&cm->b, KIB);
+	must(rdma_disconnect(cm->client));
+	expect_cm_event(cm->server_channel, DISCONNECTED, 0);
+	assert_int_equal(end_state(&cm->b), IBV_QPS_RTS);
+	must(rdma_disconnect(cm->server));
+	expect_completion(&cm->b, IBV_WC_WR_FLUSH_ERR);
+	expect_cm_event(cm->client_channel, DISCONNECTED, 0);
+	expect_cm_event(cm->client_channel, TIMEWAIT_EXIT, 0);
+	expect_cm_event(cm->server_channel, TIMEWAIT_EXIT, 0);
 }
 
 static void the_last_message_is_acknowledged_despite_a_disconnect(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
-	scene_connect(scene);
+	cm_fixture_prepare(cm);
+	cm_fixture_connect(cm);
 	/* Only a program that polls has its ACKs held. */
 	for (int i = 0; i < 200; i++)
-		exchange(&scene->a, &scene->b, 8, 0);
-	post_recv(&scene->b, 8);
-	post_send(&scene->a, 8, 0);
-	expect_completion(&scene->b, IBV_WC_SUCCESS);
-	must(rdma_disconnect(scene->server));
-	hear(scene->near, DISCONNECTED, 0);
-	must(rdma_disconnect(scene->client));
-	expect_completion(&scene->a, IBV_WC_SUCCESS);
+		exchange(&cm->a, &cm->b, 8, 0);
+	post_recv(&cm->b, 8);
+	post_send(&cm->a, 8, 0);
+	expect_completion(&cm->b, IBV_WC_SUCCESS);
+	must(rdma_disconnect(cm->server));
+	expect_cm_event(cm->client_channel, DISCONNECTED, 0);
+	must(rdma_disconnect(cm->client));
+	expect_completion(&cm->a, IBV_WC_SUCCESS);
 }
 
 static void *echo_synchronously(void *arg)
 {
-	struct scene *scene = arg;
+	struct cm_fixture *cm = arg;
 
-	must(rdma_get_request(scene->listener, &scene->server));
-	attach_end(scene->server, &scene->b);
-	post_recv(&scene->b, KIB);
-	must(rdma_accept(scene->server, NULL));
-	post_send(&scene->b, expect_completion(&scene->b, IBV_WC_SUCCESS).byte_len, 0);
-	expect_completion(&scene->b, IBV_WC_SUCCESS);
-	must(rdma_disconnect(scene->server));
+	must(rdma_get_request(cm->listener, &cm->server));
+	attach_end(cm->server, &cm->b);
+	post_recv(&cm->b, KIB);
+	must(rdma_accept(cm->server, NULL));
+	post_send(&cm->b, expect_completion(&cm->b, IBV_WC_SUCCESS).byte_len, 0);
+	expect_completion(&cm->b, IBV_WC_SUCCESS);
+	must(rdma_disconnect(cm->server));
 	return NULL;
 }
 
 static void synchronous_ids_wait_in_each_call(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	pthread_t server;
 
-	scene->listener = listen_at(NULL, "0.0.0.0", 0);
-	scene->client = new_id(NULL, RDMA_PS_TCP);
-	assert_int_equal(pthread_create(&server, NULL, echo_synchronously, scene), 0);
-	must(rdma_resolve_addr(scene->client, NULL,
-			       address_of("127.0.0.1", port_of(scene->listener)), 1000));
-	must(rdma_resolve_route(scene->client, 1000));
-	attach_end(scene->client, &scene->a);
-	must(rdma_connect(scene->client, NULL));
-	assert_int_equal(scene->client->event->event, RDMA_CM_EVENT_ESTABLISHED);
-	post_recv(&scene->a, KIB);
-	post_send(&scene->a, 100, 0);
-	expect_completion(&scene->a, IBV_WC_SUCCESS);
-	expect_completion(&scene->a, IBV_WC_SUCCESS);
-	must(rdma_disconnect(scene->client));
-	assert_int_equal(scene->client->event->event, RDMA_CM_EVENT_DISCONNECTED);
+	cm->listener = listen_at(NULL, "0.0.0.0", 0);
+	cm->client = new_id(NULL, RDMA_PS_TCP);
+	assert_int_equal(pthread_create(&server, NULL, echo_synchronously, cm), 0);
+	must(rdma_resolve_addr(cm->client, NULL, address_of("127.0.0.1", port_of(cm->listener)),
+			       1000));
+	must(rdma_resolve_route(cm->client, 1000));
+	attach_end(cm->client, &cm->a);
+	must(rdma_connect(cm->client, NULL));
+	assert_int_equal(cm->client->event->event, RDMA_CM_EVENT_ESTABLISHED);
+	post_recv(&cm->a, KIB);
+	post_send(&cm->a, 100, 0);
+	expect_completion(&cm->a, IBV_WC_SUCCESS);
+	expect_completion(&cm->a, IBV_WC_SUCCESS);
+	must(rdma_disconnect(cm->client));
+	assert_int_equal(cm->client->event->event, RDMA_CM_EVENT_DISCONNECTED);
 	assert_int_equal(pthread_join(server, NULL), 0);
 }
 
 static void a_wildcard_has_no_device_and_takes_both_families(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene->listener = listen_at(scene->far, "::", 0);
-	assert_null(scene->listener->verbs);
-	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	scene_take_request(scene);
-	assert_int_equal(rdma_get_peer_addr(scene->server)->sa_family, AF_INET);
-	destroy_id(&scene->client);
-	destroy_id(&scene->server);
+	cm->listener = listen_at(cm->server_channel, "::", 0);
+	assert_null(cm->listener->verbs);
+	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
+	cm_fixture_get_request(cm);
+	assert_int_equal(rdma_get_peer_addr(cm->server)->sa_family, AF_INET);
+	destroy_id(&cm->client);
+	destroy_id(&cm->server);
 
-	scene->client = new_id(scene->near, RDMA_PS_TCP);
-	aim(scene->client, "::1", port_of(scene->listener));
-	scene_connect(scene);
-	assert_memory_equal(rdma_get_local_addr(scene->server),
-			    address_of("::1", port_of(scene->listener)),
-			    sizeof(struct sockaddr_in6));
-	exchange(&scene->b, &scene->a, BUFFER_BYTES, 0);
+	cm->client = new_id(cm->client_channel, RDMA_PS_TCP);
+	resolve_peer(cm->client, "::1", port_of(cm->listener));
+	cm_fixture_connect(cm);
+	assert_memory_equal(rdma_get_local_addr(cm->server),
+			    address_of("::1", port_of(cm->listener)), sizeof(struct sockaddr_in6));
+	exchange(&cm->b, &cm->a, BUFFER_BYTES, 0);
 }
 
 static void afonly_leaves_ipv4_to_another_listener(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id *ipv6 = new_id(scene->far, RDMA_PS_TCP);
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *ipv6 = new_id(cm->server_channel, RDMA_PS_TCP);
 
 	must(rdma_set_option(ipv6, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &(int){ 1 },
 			     sizeof(int)));
 	must(rdma_bind_addr(ipv6, address_of("::", 0)));
 	must(rdma_listen(ipv6, 0));
-	scene->client = dial(scene->near, "127.0.0.1", port_of(ipv6));
-	hear(scene->near, REJECTED, REJECTED_NO_LISTENER);
-	destroy_id(&scene->client);
-	scene->listener = listen_at(scene->far, "0.0.0.0", port_of(ipv6));
-	scene->client = dial(scene->near, "127.0.0.1", port_of(ipv6));
-	scene_take_request(scene);
+	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(ipv6));
+	expect_cm_event(cm->client_channel, REJECTED, REJECTED_NO_LISTENER);
+	destroy_id(&cm->client);
+	cm->listener = listen_at(cm->server_channel, "0.0.0.0", port_of(ipv6));
+	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(ipv6));
+	cm_fixture_get_request(cm);
 	destroy_id(&ipv6);
 }
 
@@ -131,116 +130,116 @@ static struct rdma_conn_param with_data(uint8_t len_bytes)
 }
 
 /* The wire has no length, so all the room arrives, padded with zeros. */
-static void expect_data(struct heard heard, size_t sent_bytes, size_t room_bytes)
+static void expect_data(struct cm_event_copy received, size_t sent_bytes, size_t room_bytes)
 {
-	assert_int_equal(heard.event.param.conn.private_data_len, room_bytes);
-	expect_filled(heard.data, sent_bytes, 0xd7);
-	expect_filled(heard.data + sent_bytes, room_bytes - sent_bytes, 0);
+	assert_int_equal(received.event.param.conn.private_data_len, room_bytes);
+	expect_filled(received.data, sent_bytes, 0xd7);
+	expect_filled(received.data + sent_bytes, room_bytes - sent_bytes, 0);
 }
 
 static void parameters_and_private_data_arrive(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct rdma_conn_param request = with_data(57), reply = with_data(196);
 
-	scene_prepare(scene);
-	must_fail(rdma_connect(scene->client, &request), EINVAL);
-	expect_said("private_data_len is 57; a REQ holds 56");
+	cm_fixture_prepare(cm);
+	must_fail(rdma_connect(cm->client, &request), EINVAL);
+	expect_explanation("private_data_len is 57; a REQ holds 56");
 	request = with_data(10);
 	request.initiator_depth = 3;
 	request.responder_resources = 5;
 	request.retry_count = 6;
 	request.rnr_retry_count = 2;
 	request.srq = request.flow_control = 1;
-	must(rdma_connect(scene->client, &request));
+	must(rdma_connect(cm->client, &request));
 
-	struct heard heard = scene_take_request(scene);
-	const struct rdma_conn_param *got = &heard.event.param.conn;
+	struct cm_event_copy received = cm_fixture_get_request(cm);
+	const struct rdma_conn_param *got = &received.event.param.conn;
 
-	expect_data(heard, 10, 56);
+	expect_data(received, 10, 56);
 	assert_true(got->responder_resources == 3 && got->initiator_depth == 5);
 	assert_true(got->retry_count == 6 && got->rnr_retry_count == 2);
 	assert_true(got->srq && got->flow_control && got->qp_num == 2);
-	must(rdma_accept(scene->server, &reply));
-	expect_data(hear(scene->near, CONNECT_RESPONSE, 0), 196, 196);
+	must(rdma_accept(cm->server, &reply));
+	expect_data(expect_cm_event(cm->client_channel, CONNECT_RESPONSE, 0), 196, 196);
 }
 
 static void too_long_an_accept_rejects(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct rdma_conn_param request = with_data(56), reply = with_data(197);
 
-	scene_prepare(scene);
-	must(rdma_connect(scene->client, &request));
-	expect_data(scene_take_request(scene), 56, 56);
-	must_fail(rdma_accept(scene->server, &reply), EINVAL);
-	expect_said("private_data_len is 197; a REP holds 196");
-	expect_data(hear(scene->near, REJECTED, REJECTED_BY_PROGRAM), 0, 148);
+	cm_fixture_prepare(cm);
+	must(rdma_connect(cm->client, &request));
+	expect_data(cm_fixture_get_request(cm), 56, 56);
+	must_fail(rdma_accept(cm->server, &reply), EINVAL);
+	expect_explanation("private_data_len is 197; a REP holds 196");
+	expect_data(expect_cm_event(cm->client_channel, REJECTED, REJECTED_BY_PROGRAM), 0, 148);
 }
 
 static void a_rejection_carries_data_and_fails_the_qp(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	const void *data = with_data(0).private_data;
 
-	scene_prepare(scene);
-	attach_end(scene->client, &scene->a);
-	must(rdma_connect(scene->client, NULL));
-	scene_take_request(scene);
-	must_fail(rdma_reject(scene->server, data, 149), EINVAL);
-	expect_said("a REJ holds 148");
-	must(rdma_reject(scene->server, data, 148));
-	expect_data(hear(scene->near, REJECTED, REJECTED_BY_PROGRAM), 148, 148);
-	assert_int_equal(end_state(&scene->a), IBV_QPS_ERR);
+	cm_fixture_prepare(cm);
+	attach_end(cm->client, &cm->a);
+	must(rdma_connect(cm->client, NULL));
+	cm_fixture_get_request(cm);
+	must_fail(rdma_reject(cm->server, data, 149), EINVAL);
+	expect_explanation("a REJ holds 148");
+	must(rdma_reject(cm->server, data, 148));
+	expect_data(expect_cm_event(cm->client_channel, REJECTED, REJECTED_BY_PROGRAM), 148, 148);
+	assert_int_equal(end_state(&cm->a), IBV_QPS_ERR);
 }
 
 static void datagram_ids_learn_the_way_to_a_qp(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	struct rdma_conn_param request = with_data(180), reply = with_data(136);
 
-	scene->listener = new_id(scene->far, RDMA_PS_UDP);
-	must(rdma_listen(scene->listener, 0));
-	scene->client = new_id(scene->near, RDMA_PS_UDP);
-	aim(scene->client, "127.0.0.1", port_of(scene->listener));
-	attach_end(scene->client, &scene->a);
-	must(rdma_connect(scene->client, &request));
-	expect_data(scene_take_request(scene), 180, 180);
-	attach_end(scene->server, &scene->b);
-	must(rdma_accept(scene->server, &reply));
+	cm->listener = new_id(cm->server_channel, RDMA_PS_UDP);
+	must(rdma_listen(cm->listener, 0));
+	cm->client = new_id(cm->client_channel, RDMA_PS_UDP);
+	resolve_peer(cm->client, "127.0.0.1", port_of(cm->listener));
+	attach_end(cm->client, &cm->a);
+	must(rdma_connect(cm->client, &request));
+	expect_data(cm_fixture_get_request(cm), 180, 180);
+	attach_end(cm->server, &cm->b);
+	must(rdma_accept(cm->server, &reply));
 
-	struct heard heard = hear(scene->near, ESTABLISHED, 0);
-	struct rdma_ud_param *way = &heard.event.param.ud;
-	struct ibv_ah *ah = ibv_create_ah(scene->client->pd, &way->ah_attr);
+	struct cm_event_copy received = expect_cm_event(cm->client_channel, ESTABLISHED, 0);
+	struct rdma_ud_param *way = &received.event.param.ud;
+	struct ibv_ah *ah = ibv_create_ah(cm->client->pd, &way->ah_attr);
 
-	expect_data(heard, 136, 136);
+	expect_data(received, 136, 136);
 	assert_int_equal(way->qkey, RDMA_UDP_QKEY);
-	post_recv(&scene->b, KIB);
-	must(try_post(&scene->a,
+	post_recv(&cm->b, KIB);
+	must(try_post(&cm->a,
 		      (struct ibv_send_wr){ .opcode = IBV_WR_SEND,
 					    .wr.ud = { ah, way->qp_num, way->qkey } },
 		      8));
-	assert_int_equal(expect_completion(&scene->b, IBV_WC_SUCCESS).src_qp, scene->a.qp->qp_num);
+	assert_int_equal(expect_completion(&cm->b, IBV_WC_SUCCESS).src_qp, cm->a.qp->qp_num);
 	must(ibv_destroy_ah(ah));
 }
 
 static void options_reach_both_qps(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_TCP);
-	const struct end *ends[] = { &scene->a, &scene->b };
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *id = cm->client = new_id(cm->client_channel, RDMA_PS_TCP);
+	const struct end *ends[] = { &cm->a, &cm->b };
 
 	must_fail(rdma_set_option(id, RDMA_OPTION_ID, 9, &(int){ 1 }, sizeof(int)), ENOSYS);
-	expect_said("no option 9");
+	expect_explanation("no option 9");
 	must_fail(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(int){ 1 }, sizeof(int)),
 		  EINVAL);
-	expect_said("takes a uint8_t");
+	expect_explanation("takes a uint8_t");
 	must(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){ 0x68 }, 1));
 	must(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){ 20 }, 1));
-	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
-	aim(id, "127.0.0.1", port_of(scene->listener));
+	cm->listener = listen_at(cm->server_channel, "127.0.0.1", 0);
+	resolve_peer(id, "127.0.0.1", port_of(cm->listener));
 	assert_int_equal(id->route.path_rec->packet_life_time, 19);
-	scene_connect(scene);
+	cm_fixture_connect(cm);
 	for_each_row(end, ends) {
 		struct ibv_qp_init_attr init_attr;
 		struct ibv_qp_attr attr;
@@ -253,18 +252,18 @@ static void options_reach_both_qps(void **state)
 
 static void reuseaddr_shares_a_port_until_one_listens(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id **ids[] = { &scene->listener, &scene->client };
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id **ids[] = { &cm->listener, &cm->client };
 
 	for_each_row(id, ids) {
-		**id = new_id(scene->near, RDMA_PS_TCP);
+		**id = new_id(cm->client_channel, RDMA_PS_TCP);
 		must(rdma_set_option(**id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &(int){ 1 },
 				     sizeof(int)));
-		must(rdma_bind_addr(**id, address_of("127.0.0.1", port_of(scene->listener))));
+		must(rdma_bind_addr(**id, address_of("127.0.0.1", port_of(cm->listener))));
 	}
-	must_fail(rdma_listen(scene->listener, 0), EADDRINUSE);
-	destroy_id(&scene->client);
-	must(rdma_listen(scene->listener, 0));
+	must_fail(rdma_listen(cm->listener, 0), EADDRINUSE);
+	destroy_id(&cm->client);
+	must(rdma_listen(cm->listener, 0));
 }
 
 static void bring_up(struct rdma_cm_id *id, struct end *end)
@@ -280,48 +279,47 @@ static void bring_up(struct rdma_cm_id *id, struct end *end)
 
 static void a_program_may_manage_its_own_qps(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
-	end_open(&scene->a, scene->client->pd, NULL);
-	end_open(&scene->b, scene->client->pd, NULL);
-	must(rdma_connect(scene->client, &(struct rdma_conn_param){ .qp_num = scene->a.qp->qp_num,
-								    .retry_count = 7 }));
-	scene_take_request(scene);
-	bring_up(scene->server, &scene->b);
-	must(rdma_accept(scene->server,
-			 &(struct rdma_conn_param){ .qp_num = scene->b.qp->qp_num }));
-	hear(scene->near, CONNECT_RESPONSE, 0);
-	bring_up(scene->client, &scene->a);
-	exchange(&scene->a, &scene->b, KIB, 0);
+	cm_fixture_prepare(cm);
+	end_open(&cm->a, cm->client->pd, NULL);
+	end_open(&cm->b, cm->client->pd, NULL);
+	must(rdma_connect(cm->client, &(struct rdma_conn_param){ .qp_num = cm->a.qp->qp_num,
+								 .retry_count = 7 }));
+	cm_fixture_get_request(cm);
+	bring_up(cm->server, &cm->b);
+	must(rdma_accept(cm->server, &(struct rdma_conn_param){ .qp_num = cm->b.qp->qp_num }));
+	expect_cm_event(cm->client_channel, CONNECT_RESPONSE, 0);
+	bring_up(cm->client, &cm->a);
+	exchange(&cm->a, &cm->b, KIB, 0);
 
-	assert_false(is_readable(scene->far->fd, 0));
-	must(rdma_notify(scene->server, IBV_EVENT_COMM_EST));
-	hear(scene->far, ESTABLISHED, 0);
-	must_fail(rdma_notify(scene->server, IBV_EVENT_COMM_EST), EISCONN);
-	must(rdma_establish(scene->client));
-	must(rdma_disconnect(scene->client));
-	hear(scene->far, DISCONNECTED, 0);
+	assert_false(is_readable(cm->server_channel->fd, 0));
+	must(rdma_notify(cm->server, IBV_EVENT_COMM_EST));
+	expect_cm_event(cm->server_channel, ESTABLISHED, 0);
+	must_fail(rdma_notify(cm->server, IBV_EVENT_COMM_EST), EISCONN);
+	must(rdma_establish(cm->client));
+	must(rdma_disconnect(cm->client));
+	expect_cm_event(cm->server_channel, DISCONNECTED, 0);
 }
 
 static void a_full_backlog_drops_requests_until_one_is_read(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id *witness = listen_at(scene->near, "127.0.0.1", 0), *ids[6];
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *witness = listen_at(cm->client_channel, "127.0.0.1", 0), *ids[6];
 
-	scene->listener = new_id(scene->far, RDMA_PS_TCP);
-	must(rdma_listen(scene->listener, 1));
-	ids[0] = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	ids[1] = dial(scene->near, "127.0.0.1", port_of(scene->listener));
+	cm->listener = new_id(cm->server_channel, RDMA_PS_TCP);
+	must(rdma_listen(cm->listener, 1));
+	ids[0] = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
+	ids[1] = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
 	/* Requests keep their order, so this one shows that the second has come. */
-	ids[2] = dial(scene->near, "127.0.0.1", port_of(witness));
-	ids[3] = hear(scene->near, CONNECT_REQUEST, 0).event.id;
+	ids[2] = request_connection(cm->client_channel, "127.0.0.1", port_of(witness));
+	ids[3] = expect_cm_event(cm->client_channel, CONNECT_REQUEST, 0).event.id;
 
-	ids[4] = hear(scene->far, CONNECT_REQUEST, 0).event.id;
+	ids[4] = expect_cm_event(cm->server_channel, CONNECT_REQUEST, 0).event.id;
 	assert_int_equal(rdma_get_dst_port(ids[4]), rdma_get_src_port(ids[0]));
-	assert_false(is_readable(scene->far->fd, 0));
-	ids[5] = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	scene_take_request(scene);
+	assert_false(is_readable(cm->server_channel->fd, 0));
+	ids[5] = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
+	cm_fixture_get_request(cm);
 	for_each_row(id, ids)
 		destroy_id(id);
 	destroy_id(&witness);
@@ -330,107 +328,108 @@ static void a_full_backlog_drops_requests_until_one_is_read(void **state)
 /* Whether the REJ or the accept comes first is a race, and neither may leave the server waiting. */
 static void an_abandoned_handshake_ends_for_the_server(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
+	cm->listener = listen_at(cm->server_channel, "127.0.0.1", 0);
 	for (int i = 0; i < 50; i++) {
 		struct rdma_cm_event *event;
 
-		scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-		destroy_id(&scene->client);
-		scene_take_request(scene);
-		if (rdma_accept(scene->server, &(struct rdma_conn_param){ .qp_num = 2 })) {
+		cm->client =
+			request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
+		destroy_id(&cm->client);
+		cm_fixture_get_request(cm);
+		if (rdma_accept(cm->server, &(struct rdma_conn_param){ .qp_num = 2 })) {
 			assert_int_equal(errno, EINVAL);
 		} else {
-			assert_true(is_readable(scene->far->fd, TIMEOUT_MS));
-			must(rdma_get_cm_event(scene->far, &event));
+			assert_true(is_readable(cm->server_channel->fd, TIMEOUT_MS));
+			must(rdma_get_cm_event(cm->server_channel, &event));
 			assert_int_equal(event->event, RDMA_CM_EVENT_REJECTED);
 			must(rdma_ack_cm_event(event));
 		}
-		destroy_id(&scene->server);
+		destroy_id(&cm->server);
 	}
 }
 
 static void a_client_that_leaves_after_the_accept_rejects(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
-	must(rdma_connect(scene->client, &(struct rdma_conn_param){ .qp_num = 2 }));
-	scene_take_request(scene);
-	attach_end(scene->server, &scene->b);
-	must(rdma_accept(scene->server, NULL));
-	assert_true(is_readable(scene->near->fd, TIMEOUT_MS));
-	destroy_id(&scene->client);
-	hear(scene->far, REJECTED, REJECTED_BY_PROGRAM);
-	assert_int_equal(end_state(&scene->b), IBV_QPS_ERR);
+	cm_fixture_prepare(cm);
+	must(rdma_connect(cm->client, &(struct rdma_conn_param){ .qp_num = 2 }));
+	cm_fixture_get_request(cm);
+	attach_end(cm->server, &cm->b);
+	must(rdma_accept(cm->server, NULL));
+	assert_true(is_readable(cm->client_channel->fd, TIMEOUT_MS));
+	destroy_id(&cm->client);
+	expect_cm_event(cm->server_channel, REJECTED, REJECTED_BY_PROGRAM);
+	assert_int_equal(end_state(&cm->b), IBV_QPS_ERR);
 }
 
 static void a_join_names_the_way_to_the_group(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_UDP);
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *id = cm->client = new_id(cm->client_channel, RDMA_PS_UDP);
 
 	must(rdma_bind_addr(id, address_of("127.0.0.1", 0)));
-	attach_end(id, &scene->a);
-	must(rdma_join_multicast(id, address_of("239.1.1.1", 0), scene));
+	attach_end(id, &cm->a);
+	must(rdma_join_multicast(id, address_of("239.1.1.1", 0), cm));
 
-	struct heard heard = hear(scene->near, MULTICAST_JOIN, 0);
-	struct rdma_ud_param *way = &heard.event.param.ud;
+	struct cm_event_copy received = expect_cm_event(cm->client_channel, MULTICAST_JOIN, 0);
+	struct rdma_ud_param *way = &received.event.param.ud;
 	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND,
 				  .wr.ud = { ibv_create_ah(id->pd, &way->ah_attr), way->qp_num,
 					     way->qkey } };
 
-	assert_ptr_equal(way->private_data, scene);
+	assert_ptr_equal(way->private_data, cm);
 	assert_int_equal(way->qp_num, 0xffffff);
 	assert_int_equal(way->qkey, RDMA_UDP_QKEY);
-	post_recv(&scene->a, KIB);
-	must(try_post(&scene->a, wr, 8));
-	expect_completion(&scene->a, IBV_WC_SUCCESS);
-	assert_int_equal(expect_completion(&scene->a, IBV_WC_SUCCESS).opcode, IBV_WC_RECV);
+	post_recv(&cm->a, KIB);
+	must(try_post(&cm->a, wr, 8));
+	expect_completion(&cm->a, IBV_WC_SUCCESS);
+	assert_int_equal(expect_completion(&cm->a, IBV_WC_SUCCESS).opcode, IBV_WC_RECV);
 	must(rdma_leave_multicast(id, address_of("239.1.1.1", 0)));
 	must(ibv_destroy_ah(wr.wr.ud.ah));
 }
 
 static void leaving_a_group_takes_its_unread_event_back(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_UDP);
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *id = cm->client = new_id(cm->client_channel, RDMA_PS_UDP);
 
 	must(rdma_resolve_addr(id, NULL, address_of("239.1.1.1", 0), 1000));
-	hear(scene->near, ADDR_RESOLVED, 0);
+	expect_cm_event(cm->client_channel, ADDR_RESOLVED, 0);
 	must_fail(rdma_join_multicast(id, address_of("127.0.0.1", 0), NULL), EINVAL);
-	expect_said("127.0.0.1 is not a multicast address");
+	expect_explanation("127.0.0.1 is not a multicast address");
 	must(rdma_join_multicast(id, address_of("239.1.1.1", 0), NULL));
-	assert_true(is_readable(scene->near->fd, 0));
+	assert_true(is_readable(cm->client_channel->fd, 0));
 	must(rdma_leave_multicast(id, address_of("239.1.1.1", 0)));
-	assert_false(is_readable(scene->near->fd, 0));
+	assert_false(is_readable(cm->client_channel->fd, 0));
 }
 
 /* Programs print errno when an event reports a failure. */
 static void errno_hints_at_no_lack_of_memory(void **state)
 {
 	errno = 0;
-	scene_prepare(*state);
+	cm_fixture_prepare(*state);
 	assert_int_not_equal(errno, ENOMEM);
 }
 
 static void mistakes_are_explained(void **state)
 {
-	struct scene *scene = *state;
-	struct rdma_cm_id *id = scene->client = new_id(scene->near, RDMA_PS_TCP), *none;
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *id = cm->client = new_id(cm->client_channel, RDMA_PS_TCP), *none;
 
-	must_fail(rdma_create_id(scene->near, &none, NULL, RDMA_PS_IB), EINVAL);
+	must_fail(rdma_create_id(cm->client_channel, &none, NULL, RDMA_PS_IB), EINVAL);
 	must_fail(rdma_bind_addr(id, address_of("198.51.100.9", 0)), EADDRNOTAVAIL);
-	expect_said("198.51.100.9 is not an address of this host");
+	expect_explanation("198.51.100.9 is not an address of this host");
 	must(rdma_resolve_addr(id, NULL, address_of("198.51.100.9", 1), 1000));
-	hear(scene->near, ADDR_ERROR, -ENETUNREACH);
-	expect_said("--netdev");
-	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
-	must_fail(rdma_resolve_route(scene->listener, 1000), EINVAL);
-	expect_said("rdma_resolve_route: the id listens");
-	must_fail(rdma_accept(scene->listener, &(struct rdma_conn_param){ 0 }), EINVAL);
-	expect_said("each request has an id of its own");
+	expect_cm_event(cm->client_channel, ADDR_ERROR, -ENETUNREACH);
+	expect_explanation("--netdev");
+	cm->listener = listen_at(cm->server_channel, "127.0.0.1", 0);
+	must_fail(rdma_resolve_route(cm->listener, 1000), EINVAL);
+	expect_explanation("rdma_resolve_route: the id listens");
+	must_fail(rdma_accept(cm->listener, &(struct rdma_conn_param){ 0 }), EINVAL);
+	expect_explanation("each request has an id of its own");
 }
 
 int main(void)

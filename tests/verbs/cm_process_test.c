@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a parameter, not an expression */
 #define NO_ARG __attribute__((unused)) void *arg
@@ -65,9 +65,9 @@ static void connect_until_killed(NO_ARG)
 {
 	await(notes->port, "the other process does not listen");
 
-	struct rdma_cm_id *id = dial(new_channel(), "127.0.0.1", notes->port);
+	struct rdma_cm_id *id = request_connection(new_channel(), "127.0.0.1", notes->port);
 
-	hear(id->channel, CONNECT_RESPONSE, 0);
+	expect_cm_event(id->channel, CONNECT_RESPONSE, 0);
 	must(rdma_establish(id));
 	pause();
 }
@@ -79,7 +79,7 @@ static struct rdma_event_channel *take_victims_request(struct rdma_cm_id **reque
 	struct rdma_event_channel *channel = new_channel();
 
 	notes->port = port_of(listen_at(channel, "127.0.0.1", 0));
-	*request = hear(channel, CONNECT_REQUEST, 0).event.id;
+	*request = expect_cm_event(channel, CONNECT_REQUEST, 0).event.id;
 	return channel;
 }
 
@@ -89,9 +89,9 @@ static void outlive_a_peer(NO_ARG)
 	struct rdma_event_channel *channel = take_victims_request(&request);
 
 	must(rdma_accept(request, &(struct rdma_conn_param){ .qp_num = 2 }));
-	hear(channel, ESTABLISHED, 0);
+	expect_cm_event(channel, ESTABLISHED, 0);
 	kill_victim();
-	hear(channel, DISCONNECTED, 0);
+	expect_cm_event(channel, DISCONNECTED, 0);
 }
 
 static void a_killed_process_disconnects_its_peers(NO_STATE)
@@ -108,7 +108,7 @@ static void accept_a_stopped_peer(NO_ARG)
 	assert_true(WIFSTOPPED(child_wait(notes->victim)));
 	must(rdma_accept(request, &(struct rdma_conn_param){ .qp_num = 2 }));
 	kill_victim();
-	hear(channel, REJECTED, REJECTED_BY_TIMEOUT);
+	expect_cm_event(channel, REJECTED, REJECTED_BY_TIMEOUT);
 }
 
 static void a_process_killed_in_the_handshake_rejects(NO_STATE)
@@ -122,9 +122,9 @@ static void accept_too_late(NO_ARG)
 
 	notes->port = port_of(listen_at(channel, "127.0.0.1", 0));
 	must(raise(SIGSTOP));
-	must(rdma_accept(hear(channel, CONNECT_REQUEST, 0).event.id,
+	must(rdma_accept(expect_cm_event(channel, CONNECT_REQUEST, 0).event.id,
 			 &(struct rdma_conn_param){ .qp_num = 2 }));
-	hear(channel, REJECTED, REJECTED_BY_PROGRAM);
+	expect_cm_event(channel, REJECTED, REJECTED_BY_PROGRAM);
 }
 
 static void abandon_a_stopped_listener(NO_ARG)
@@ -134,10 +134,10 @@ static void abandon_a_stopped_listener(NO_ARG)
 
 	struct rdma_event_channel *channel = new_channel();
 
-	must(rdma_destroy_id(dial(channel, "127.0.0.1", notes->port)));
+	must(rdma_destroy_id(request_connection(channel, "127.0.0.1", notes->port)));
 	/* The daemon keeps the order, so this shows that it has found nobody for the REJ. */
-	dial(channel, "127.0.0.1", port_of(listen_at(channel, "127.0.0.1", 0)));
-	hear(channel, CONNECT_REQUEST, 0);
+	request_connection(channel, "127.0.0.1", port_of(listen_at(channel, "127.0.0.1", 0)));
+	expect_cm_event(channel, CONNECT_REQUEST, 0);
 	must(kill(notes->victim, SIGCONT));
 	assert_int_equal(child_wait(notes->victim), 0);
 }
@@ -149,26 +149,26 @@ static void a_listener_that_missed_the_withdrawal_is_still_rejected(NO_STATE)
 
 static void misuse_what_was_inherited(void *arg)
 {
-	struct scene *scene = arg;
+	struct cm_fixture *cm = arg;
 
-	must_fail(rdma_listen(scene->listener, 0), EIO);
-	expect_said("belongs to the parent");
-	rdma_destroy_event_channel(scene->far);
+	must_fail(rdma_listen(cm->listener, 0), EIO);
+	expect_explanation("belongs to the parent");
+	rdma_destroy_event_channel(cm->server_channel);
 	listen_at(new_channel(), "127.0.0.1", 0);
 }
 
 static void fork_while_connected(NO_ARG)
 {
-	struct scene scene = { .near = new_channel(), .far = new_channel() };
+	struct cm_fixture cm = { .client_channel = new_channel(), .server_channel = new_channel() };
 
-	scene_prepare(&scene);
-	scene_connect(&scene);
-	assert_int_equal(child_wait(child_start(misuse_what_was_inherited, &scene)), 0);
-	exchange(&scene.a, &scene.b, KIB, 0);
+	cm_fixture_prepare(&cm);
+	cm_fixture_connect(&cm);
+	assert_int_equal(child_wait(child_start(misuse_what_was_inherited, &cm)), 0);
+	exchange(&cm.a, &cm.b, KIB, 0);
 	/* The daemon has seen the child end by the time that it passes this request on. */
-	dial(scene.near, "127.0.0.1", port_of(scene.listener));
-	hear(scene.far, CONNECT_REQUEST, 0);
-	assert_false(is_readable(scene.near->fd, 0));
+	request_connection(cm.client_channel, "127.0.0.1", port_of(cm.listener));
+	expect_cm_event(cm.server_channel, CONNECT_REQUEST, 0);
+	assert_false(is_readable(cm.client_channel->fd, 0));
 }
 
 static void a_forked_child_leaves_its_parents_ids_alone(NO_STATE)
@@ -206,12 +206,12 @@ static int map_notes(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(a_port_is_taken_for_all_processes_until_its_owner_dies),
-		BARE_TEST(a_killed_process_disconnects_its_peers),
-		BARE_TEST(a_process_killed_in_the_handshake_rejects),
-		BARE_TEST(a_listener_that_missed_the_withdrawal_is_still_rejected),
-		BARE_TEST(a_forked_child_leaves_its_parents_ids_alone),
-		BARE_TEST(channels_may_vanish_without_close),
+		NO_DEVICE_TEST(a_port_is_taken_for_all_processes_until_its_owner_dies),
+		NO_DEVICE_TEST(a_killed_process_disconnects_its_peers),
+		NO_DEVICE_TEST(a_process_killed_in_the_handshake_rejects),
+		NO_DEVICE_TEST(a_listener_that_missed_the_withdrawal_is_still_rejected),
+		NO_DEVICE_TEST(a_forked_child_leaves_its_parents_ids_alone),
+		NO_DEVICE_TEST(channels_may_vanish_without_close),
 	};
 
 	return cmocka_run_group_tests_name("cm_process", tests, map_notes, NULL);

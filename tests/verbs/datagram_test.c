@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/stranger.h"
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/raw_peer.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	GRH_BYTES = sizeof(struct ibv_grh),
@@ -36,20 +36,22 @@ static struct ibv_wc deliver(struct end *from, struct end *to, struct ibv_ah *ah
 	return wc;
 }
 
-static void ask_and_reply(struct rig *rig, int gid_index)
+static void ask_and_reply(struct fixture *fixture, int gid_index)
 {
 	struct end_options options = { .type = IBV_QPT_UD, .gid_index = gid_index };
 
-	rig_pair(rig, &options, &options);
+	fixture_connect_pair(fixture, &options, &options);
 
-	struct address server = end_address(&rig->b);
-	struct ibv_ah_attr route = end_route(&rig->a, server.gid), back;
-	struct ibv_wc wc = deliver(&rig->a, &rig->b, ibv_create_ah(rig->pd, &route), server.qpn);
-	struct ibv_grh *grh = (struct ibv_grh *)rig->b.buffer;
+	struct address server = end_address(&fixture->b);
+	struct ibv_ah_attr route = end_route(&fixture->a, server.gid), back;
+	struct ibv_wc wc =
+		deliver(&fixture->a, &fixture->b, ibv_create_ah(fixture->pd, &route), server.qpn);
+	struct ibv_grh *grh = (struct ibv_grh *)fixture->b.buffer;
 
-	assert_int_equal(ibv_init_ah_from_wc(rig->context, 1, &wc, grh, &back), 0);
+	assert_int_equal(ibv_init_ah_from_wc(fixture->context, 1, &wc, grh, &back), 0);
 	assert_memory_equal(&back.grh.dgid, &server.gid, sizeof(server.gid));
-	deliver(&rig->b, &rig->a, ibv_create_ah_from_wc(rig->pd, &wc, grh, 1), wc.src_qp);
+	deliver(&fixture->b, &fixture->a, ibv_create_ah_from_wc(fixture->pd, &wc, grh, 1),
+		wc.src_qp);
 }
 
 static void a_reply_finds_its_way_over_ipv4(void **state)
@@ -70,16 +72,16 @@ static bool has_ipv6_loopback(void)
 
 static void a_reply_finds_its_way_over_ipv6(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	union ibv_gid gid;
 	int index = 0;
 
 	if (!has_ipv6_loopback())
 		skip();
 	do
-		require(!ibv_query_gid(rig->context, 1, ++index, &gid), "no GID is ::1");
+		require(!ibv_query_gid(fixture->context, 1, ++index, &gid), "no GID is ::1");
 	while (memcmp(gid.raw, &in6addr_loopback, sizeof(gid)) != 0);
-	ask_and_reply(rig, index);
+	ask_and_reply(fixture, index);
 }
 
 struct flood {
@@ -91,7 +93,7 @@ struct flood {
 /* Returns how many more datagrams have been received or reported lost. */
 static unsigned long account(struct end *end, unsigned long *lost)
 {
-	const char *words = "overflowed, and ", *line = said_claim(words);
+	const char *words = "overflowed, and ", *line = claim_explanation(words);
 	unsigned long count = 0;
 	struct ibv_wc wc;
 
@@ -109,28 +111,29 @@ static void be_flooded_while_stopped(void *arg)
 {
 	struct flood *flood = arg;
 	unsigned long accounted = 0, lost = 0;
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	end_open(&rig.a, rig.pd, &(struct end_options){ .type = IBV_QPT_UD, .depth = FLOOD_DEPTH });
-	end_connect(&rig.a, (struct address){ 0 });
+	fixture_open(&fixture);
+	end_open(&fixture.a, fixture.pd,
+		 &(struct end_options){ .type = IBV_QPT_UD, .depth = FLOOD_DEPTH });
+	end_connect(&fixture.a, (struct address){ 0 });
 	for (int i = 0; i < FLOOD_DEPTH; i++)
-		post_recv(&rig.a, BUFFER_BYTES);
-	*flood = (struct flood){ .socket = find_nic_socket(), .qpn = rig.a.qp->qp_num };
+		post_recv(&fixture.a, BUFFER_BYTES);
+	*flood = (struct flood){ .socket = find_nic_socket(), .qpn = fixture.a.qp->qp_num };
 	raise(SIGSTOP);
-	await((accounted += account(&rig.a, &lost)) >= flood->sent,
+	await((accounted += account(&fixture.a, &lost)) >= flood->sent,
 	      "of %lu datagrams, %lu came and %lu were reported lost", flood->sent,
 	      accounted - lost, lost);
 	assert_int_equal(accounted, flood->sent);
 	assert_in_range(lost, 1, flood->sent - 1);
-	rig_close(&rig);
+	fixture_close(&fixture);
 }
 
 static void a_socket_overflow_is_counted_and_explained(NO_STATE)
 {
 	struct flood *flood = map_shared(sizeof(*flood));
 	pid_t child = child_start(be_flooded_while_stopped, flood);
-	struct stranger stranger;
+	struct raw_peer raw_peer;
 
 	require(WIFSTOPPED(child_wait(child)), "the receiver ended early");
 
@@ -141,10 +144,10 @@ static void a_socket_overflow_is_counted_and_explained(NO_STATE)
 
 	flood->sent = flood->socket.buffer_bytes / SN_MAX_MTU_BYTES + 500;
 	assert_in_range(flood->sent, 1, FLOOD_DEPTH);
-	stranger_open(&stranger, 2, flood->socket.port);
+	raw_peer_open(&raw_peer, 2, flood->socket.port);
 	for (unsigned long i = 0; i < flood->sent; i++)
-		stranger_send(&stranger, stranger_build(&stranger, packet, 0));
-	stranger_close(&stranger);
+		raw_peer_send(&raw_peer, raw_peer_build(&raw_peer, packet, 0));
+	raw_peer_close(&raw_peer);
 	kill(child, SIGCONT);
 	assert_int_equal(child_wait(child), 0);
 	munmap(flood, sizeof(*flood));
@@ -153,9 +156,9 @@ static void a_socket_overflow_is_counted_and_explained(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(a_reply_finds_its_way_over_ipv4),
-		RIG_TEST(a_reply_finds_its_way_over_ipv6),
-		BARE_TEST(a_socket_overflow_is_counted_and_explained),
+		DEVICE_TEST(a_reply_finds_its_way_over_ipv4),
+		DEVICE_TEST(a_reply_finds_its_way_over_ipv6),
+		NO_DEVICE_TEST(a_socket_overflow_is_counted_and_explained),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 enum {
 	FIRST_FD = 3,
@@ -94,14 +94,14 @@ static void expect_no_spinning(void)
 
 static void close_and_then_open(void *way)
 {
-	struct rig rig;
+	struct fixture fixture;
 
 	ibv_free_device_list(ibv_get_device_list(NULL));
 	((const struct way *)way)->close_all();
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
-	rig_close(&rig);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
+	fixture_close(&fixture);
 }
 
 static void the_device_opens_after_all_were_closed(NO_STATE)
@@ -111,25 +111,26 @@ static void the_device_opens_after_all_were_closed(NO_STATE)
 
 static void open_and_then_close(void *way)
 {
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	rig_pair(&rig, NULL,
-		 &(struct end_options){ .channel = ibv_create_comp_channel(rig.context) });
+	fixture_open(&fixture);
+	fixture_connect_pair(
+		&fixture, NULL,
+		&(struct end_options){ .channel = ibv_create_comp_channel(fixture.context) });
 	listen_at(new_channel(), "127.0.0.1", 0);
-	assert_int_equal(ibv_req_notify_cq(rig.b.cq, false), 0);
-	exchange(&rig.a, &rig.b, 64, 0);
+	assert_int_equal(ibv_req_notify_cq(fixture.b.cq, false), 0);
+	exchange(&fixture.a, &fixture.b, 64, 0);
 	((const struct way *)way)->close_all();
 	lay_bait();
-	assert_int_equal(ibv_req_notify_cq(rig.b.cq, false), 0);
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	assert_int_equal(ibv_req_notify_cq(fixture.b.cq, false), 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 	expect_no_spinning();
 	/* This takes the unread events back from a channel whose number is now the bait's. */
-	end_close(&rig.b);
-	end_close(&rig.a);
+	end_close(&fixture.b);
+	end_close(&fixture.a);
 	/* libibverbs itself would close these two numbers. */
-	rig.context->cmd_fd = rig.context->async_fd = -1;
-	rig_close(&rig);
+	fixture.context->cmd_fd = fixture.context->async_fd = -1;
+	fixture_close(&fixture);
 	expect_bait_untouched();
 }
 
@@ -153,12 +154,12 @@ static void a_capture_writes_to_no_reused_number(NO_STATE)
 
 static void open_and_then_fork(void *way)
 {
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	assert_int_equal(child_wait(child_start(close_and_then_open, way)), 0);
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 }
 
 static void a_forked_child_may_close_all_and_open_its_own_device(NO_STATE)
@@ -168,10 +169,10 @@ static void a_forked_child_may_close_all_and_open_its_own_device(NO_STATE)
 
 static void close_from_below_zero(void *arg)
 {
-	struct rig rig;
+	struct fixture fixture;
 
 	(void)arg;
-	rig_open(&rig);
+	fixture_open(&fixture);
 
 	int last_fd = ALL_FDS;
 
@@ -188,19 +189,19 @@ static void closefrom_takes_a_negative_number_for_zero(NO_STATE)
 
 static void close_behind_libc(void *arg)
 {
-	struct rig rig;
+	struct fixture fixture;
 
 	(void)arg;
-	rig_open(&rig);
+	fixture_open(&fixture);
 	for (int fd = FIRST_FD; fd < ALL_FDS; fd++)
 		syscall(SYS_close, fd);
-	expect_said("closed the NIC's descriptors by a bare system call");
+	expect_explanation("closed the NIC's descriptors by a bare system call");
 	lay_bait();
 	expect_no_spinning();
-	rig_pair(&rig, NULL, NULL);
-	post_remote(&rig.a, IBV_WR_RDMA_WRITE, end_address(&rig.b), 8);
-	rig.context->cmd_fd = rig.context->async_fd = -1;
-	rig_close(&rig);
+	fixture_connect_pair(&fixture, NULL, NULL);
+	post_remote(&fixture.a, IBV_WR_RDMA_WRITE, end_address(&fixture.b), 8);
+	fixture.context->cmd_fd = fixture.context->async_fd = -1;
+	fixture_close(&fixture);
 	expect_bait_untouched();
 }
 
@@ -228,10 +229,10 @@ static atomic_uint rounds;
 
 static void *exchange_until_done(void *arg)
 {
-	struct rig *rig = arg;
+	struct fixture *fixture = arg;
 
 	for (; !is_done; rounds++)
-		exchange(&rig->a, &rig->b, KIB, 0);
+		exchange(&fixture->a, &fixture->b, KIB, 0);
 	return NULL;
 }
 
@@ -245,22 +246,22 @@ static void take_numbers_in_child(void *arg)
 static void take_numbers_beside_traffic(void *arg)
 {
 	static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 5 } };
-	struct rig rig;
+	struct fixture fixture;
 	struct end member;
 	pthread_t thread;
 
 	must(setenv("SOFTNIC_PCAP", "moved.pcap", true));
-	rig_open(&rig);
+	fixture_open(&fixture);
 
-	struct scene scene = { .near = new_channel(), .far = new_channel() };
-	struct ibv_comp_channel *busy = ibv_create_comp_channel(rig.context);
-	struct ibv_comp_channel *idle = ibv_create_comp_channel(rig.context);
+	struct cm_fixture cm = { .client_channel = new_channel(), .server_channel = new_channel() };
+	struct ibv_comp_channel *busy = ibv_create_comp_channel(fixture.context);
+	struct ibv_comp_channel *idle = ibv_create_comp_channel(fixture.context);
 
-	rig_pair(&rig, NULL, &(struct end_options){ .channel = busy });
-	end_open(&member, rig.pd, &(struct end_options){ .type = IBV_QPT_UD });
+	fixture_connect_pair(&fixture, NULL, &(struct end_options){ .channel = busy });
+	end_open(&member, fixture.pd, &(struct end_options){ .type = IBV_QPT_UD });
 	must(ibv_attach_mcast(member.qp, &group, 0));
-	scene_prepare(&scene);
-	must(pthread_create(&thread, NULL, exchange_until_done, &rig));
+	cm_fixture_prepare(&cm);
+	must(pthread_create(&thread, NULL, exchange_until_done, &fixture));
 	await(rounds, "no traffic began");
 
 	unsigned int descriptors_before = count_descriptors();
@@ -271,12 +272,12 @@ static void take_numbers_beside_traffic(void *arg)
 	assert_int_equal(count_descriptors(), descriptors_before + TAKEN_FDS + 2);
 	child_run(take_numbers_in_child, arg);
 
-	scene_connect(&scene);
-	must(ibv_req_notify_cq(rig.b.cq, false));
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	cm_fixture_connect(&cm);
+	must(ibv_req_notify_cq(fixture.b.cq, false));
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 	assert_true(is_readable(busy->fd, TIMEOUT_MS));
 	must(ibv_destroy_comp_channel(idle) || ibv_detach_mcast(member.qp, &group, 0));
-	rig_close(&rig);
+	fixture_close(&fixture);
 	expect_bait_untouched();
 	must(unlink("moved.pcap"));
 }
@@ -368,24 +369,24 @@ static int reuse_and_close_all(void *channel)
 
 static void a_vfork_child_leaves_its_parents_channel_alone(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 
-	scene_prepare(scene);
-	assert_int_equal(child_wait(child_vfork(reuse_and_close_all, scene->far)), 0);
-	scene_connect(scene);
+	cm_fixture_prepare(cm);
+	assert_int_equal(child_wait(child_vfork(reuse_and_close_all, cm->server_channel)), 0);
+	cm_fixture_connect(cm);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(the_device_opens_after_all_were_closed),
-		BARE_TEST(traffic_goes_on_and_no_reused_number_is_touched),
-		BARE_TEST(a_capture_writes_to_no_reused_number),
-		BARE_TEST(a_forked_child_may_close_all_and_open_its_own_device),
-		BARE_TEST(closefrom_takes_a_negative_number_for_zero),
-		BARE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
-		BARE_TEST(dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on),
-		BARE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_host_shm),
+		NO_DEVICE_TEST(the_device_opens_after_all_were_closed),
+		NO_DEVICE_TEST(traffic_goes_on_and_no_reused_number_is_touched),
+		NO_DEVICE_TEST(a_capture_writes_to_no_reused_number),
+		NO_DEVICE_TEST(a_forked_child_may_close_all_and_open_its_own_device),
+		NO_DEVICE_TEST(closefrom_takes_a_negative_number_for_zero),
+		NO_DEVICE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
+		NO_DEVICE_TEST(dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on),
+		NO_DEVICE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_host_shm),
 		/* Last, as librdmacm then keeps the device open. */
 		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 	};

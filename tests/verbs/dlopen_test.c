@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 
-#include "tests/verbs/fixture/process.h"
+#include "tests/harness/verbs/process.h"
 
 #define LIBRARY "libibverbs.so.1"
 #define CALL(library, name, ...) ((__typeof__(&(name)))find(library, #name))(__VA_ARGS__)

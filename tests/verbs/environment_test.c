@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 /* The option under test. The default profile has another vendor. */
 #define VARIABLE "SOFTNIC_PROFILE"
@@ -130,7 +130,7 @@ static void explain_to_a_pipe_without_a_reader(void *arg)
 	signal(SIGPIPE, SIG_DFL);
 	must(pipe(ends) || close(ends[0]) || dup2(ends[1], STDERR_FILENO) < 0);
 	provoke_an_explanation();
-	said_start();
+	capture_stderr();
 }
 
 static void explain_to_a_log_at_its_limit(void *arg)
@@ -142,7 +142,7 @@ static void explain_to_a_log_at_its_limit(void *arg)
 	must(fd < 0 || ftruncate(fd, limit_bytes) || setenv("SOFTNIC_LOG", "full.log", true));
 	must(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit_bytes, limit_bytes }));
 	provoke_an_explanation();
-	expect_said("the only port is 1");
+	expect_explanation("the only port is 1");
 	must(unlink("full.log"));
 }
 
@@ -183,10 +183,10 @@ static void sysfs_is_readable_under_any_file_size_limit(NO_STATE)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
-		BARE_TEST(libfabric_alone_still_sees_a_provider_path_that_was_removed),
-		BARE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
-		BARE_TEST(sysfs_is_readable_under_any_file_size_limit),
+		NO_DEVICE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
+		NO_DEVICE_TEST(libfabric_alone_still_sees_a_provider_path_that_was_removed),
+		NO_DEVICE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
+		NO_DEVICE_TEST(sysfs_is_readable_under_any_file_size_limit),
 	};
 
 	if (argc > 1)

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 enum {
 	SMALL_BYTES = 64,
@@ -22,7 +22,7 @@ enum {
 static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 4 } };
 
 /* Each test opens the device in a child, as libibverbs decides about fork() once for a process. */
-static struct rig rig;
+static struct fixture fixture;
 
 /* The child calls only what POSIX allows after fork() in a process with threads. */
 static void fork_and_exec(void)
@@ -62,7 +62,7 @@ static void open_with_fork_protection(const struct way *way)
 	/* Without this, the newest releases of libibverbs mark no page. */
 	must(setenv("RDMAV_USE_MADVISE", "1", true));
 	way->ask_for_safety();
-	rig_open(&rig);
+	fixture_open(&fixture);
 }
 
 static void register_range(const struct way *way, char *start, size_t len_bytes)
@@ -71,15 +71,15 @@ static void register_range(const struct way *way, char *start, size_t len_bytes)
 	size_t pages_bytes =
 		(start + len_bytes - page + getpagesize() - 1) & -(size_t)getpagesize();
 
-	assert_non_null(way->rounds ? ibv_reg_mr(rig.pd, page, pages_bytes, FULL_ACCESS)
-				    : ibv_reg_mr(rig.pd, start, len_bytes, FULL_ACCESS));
+	assert_non_null(way->rounds ? ibv_reg_mr(fixture.pd, page, pages_bytes, FULL_ACCESS)
+				    : ibv_reg_mr(fixture.pd, start, len_bytes, FULL_ACCESS));
 }
 
 static void destroy_ends(void *ends)
 {
 	for (int i = 0; i < ENDS; i++)
 		end_close((struct end *)ends + i);
-	rig_close(&rig);
+	fixture_close(&fixture);
 }
 
 static void register_beside_objects(void *way)
@@ -91,17 +91,17 @@ static void register_beside_objects(void *way)
 	char *before_the_device = must_alloc(SMALL_BYTES);
 
 	open_with_fork_protection(way);
-	rig_pair(&rig, NULL, NULL);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	register_range(way, before_the_device, SMALL_BYTES);
-	register_range(way, (char *)rig.pd, SMALL_BYTES);
+	register_range(way, (char *)fixture.pd, SMALL_BYTES);
 	register_range(way, (char *)fopen("/dev/null", "r"), SMALL_BYTES);
 	for (int i = 0; i < ENDS; i++) {
-		end_open(&ends[i], rig.pd, NULL);
+		end_open(&ends[i], fixture.pd, NULL);
 		register_range(way, must_alloc(SMALL_BYTES), SMALL_BYTES);
 	}
 	fork_and_exec();
 	child_run(destroy_ends, ends);
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 	must(unlink("fork.pcap"));
 }
 
@@ -190,7 +190,7 @@ static void register_what_the_program_marked(void *way)
 	char *start = map_pages(MAPPING_PAGES);
 
 	must(madvise(start, MAPPING_PAGES * (size_t)getpagesize(), MADV_DONTFORK));
-	rig_open(&rig);
+	fixture_open(&fixture);
 	register_and_expect_in_child(way, start, 0);
 }
 
@@ -207,11 +207,12 @@ static void leave_the_heap_out(void *arg)
 
 	(void)arg;
 	mallopt(M_ARENA_MAX, 1);
-	rig_open(&rig);
-	rig_pair(&rig, &(struct end_options){ .type = IBV_QPT_UD },
-		 &(struct end_options){ .type = IBV_QPT_UD,
-					.channel = ibv_create_comp_channel(rig.context) });
-	must(ibv_attach_mcast(rig.a.qp, &group, 0));
+	fixture_open(&fixture);
+	fixture_connect_pair(
+		&fixture, &(struct end_options){ .type = IBV_QPT_UD },
+		&(struct end_options){ .type = IBV_QPT_UD,
+				       .channel = ibv_create_comp_channel(fixture.context) });
+	must(ibv_attach_mcast(fixture.a.qp, &group, 0));
 	listen_at(new_channel(), "127.0.0.1", 0);
 	must(madvise(start, (char *)sbrk(0) - start, MADV_DONTFORK));
 	fork_and_exec();
@@ -233,9 +234,10 @@ static void close_a_device(void)
 
 static void close_the_rig(void)
 {
-	assert_int_equal(try_post(&rig.a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 1), EIO);
-	end_close(&rig.a);
-	rig_close(&rig);
+	assert_int_equal(try_post(&fixture.a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 1),
+			 EIO);
+	end_close(&fixture.a);
+	fixture_close(&fixture);
 }
 
 static void do_nothing(void *arg)
@@ -246,15 +248,15 @@ static void do_nothing(void *arg)
 static void fork_with_handlers(void *arg)
 {
 	must(pthread_atfork(close_a_device, NULL, close_the_rig));
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	closed_before_fork = open_softnic();
-	dropped_before_fork = ibv_reg_mr(rig.pd, rig.a.buffer, SMALL_BYTES, 0);
+	dropped_before_fork = ibv_reg_mr(fixture.pd, fixture.a.buffer, SMALL_BYTES, 0);
 	assert_non_null(dropped_before_fork);
 	child_run(do_nothing, arg);
-	expect_said("ibv_post_send: the QP belongs to the parent");
+	expect_explanation("ibv_post_send: the QP belongs to the parent");
 	assert_null(dropped_before_fork);
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 }
 
 static void drop_a_region(void)
@@ -294,12 +296,12 @@ static void handlers_that_were_registered_before_the_device_opened_may_call_verb
 
 static void fork_with_a_librarys_handlers(void *arg)
 {
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	library_uses_the_device = true;
 	child_run(do_nothing, arg);
-	expect_said("ibv_post_send: the QP belongs to the parent");
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	expect_explanation("ibv_post_send: the QP belongs to the parent");
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 }
 
 static void handlers_from_a_librarys_constructor_run_outside_ours(NO_STATE)
@@ -328,18 +330,18 @@ static void poll_under_a_timer(void *arg)
 	struct ibv_wc wc;
 
 	(void)arg;
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	must(sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = fork_in_handler }, NULL));
 	for (int forks = 0; forks < FORKS_IN_HANDLERS; forks++) {
 		int64_t end_ms = now_ms() + TIMEOUT_MS;
 
 		must(setitimer(ITIMER_VIRTUAL, &soon, NULL));
 		while (handler_forks == forks)
-			require(!ibv_poll_cq(rig.a.cq, 1, &wc) && now_ms() < end_ms,
+			require(!ibv_poll_cq(fixture.a.cq, 1, &wc) && now_ms() < end_ms,
 				"no fork succeeded");
 	}
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 }
 
 static void a_signal_handler_may_fork_in_the_middle_of_a_poll(NO_STATE)
@@ -349,12 +351,12 @@ static void a_signal_handler_may_fork_in_the_middle_of_a_poll(NO_STATE)
 
 static void query_a_bad_gid(void)
 {
-	assert_int_not_equal(ibv_query_gid(rig.context, 1, 1000, &(union ibv_gid){ 0 }), 0);
+	assert_int_not_equal(ibv_query_gid(fixture.context, 1, 1000, &(union ibv_gid){ 0 }), 0);
 }
 
 static void query_a_bad_port(void)
 {
-	assert_int_equal(ibv_query_port(rig.context, 2, &(struct ibv_port_attr){ 0 }), EINVAL);
+	assert_int_equal(ibv_query_port(fixture.context, 2, &(struct ibv_port_attr){ 0 }), EINVAL);
 }
 
 static struct rdma_cm_id *cm_id;
@@ -375,14 +377,14 @@ static void interrupt_explanation(void (*call)(void), void (*handler)(int number
 	must(fcntl(ends[0], F_SETFL, O_ASYNC));
 	call();
 	must(fcntl(ends[0], F_SETFL, 0));
-	said_start();
+	capture_stderr();
 	assert_int_equal(handler_forks, 1);
 }
 
 static void open_with_a_cm_id(void)
 {
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	cm_id = new_id(new_channel(), RDMA_PS_TCP);
 	/* librdmacm opens its devices at its first bind. */
 	listen_at(cm_id->channel, "127.0.0.1", 0);
@@ -392,7 +394,7 @@ static void fork_inside(void *call)
 {
 	open_with_a_cm_id();
 	interrupt_explanation(*(void (**)(void))call, fork_in_handler);
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 	fork_and_exec();
 }
 
@@ -443,7 +445,7 @@ static void fork_beside_a_waiter(void *arg)
 	must(pthread_create(&thread, NULL, bind_when_told, arg));
 	interrupt_explanation(query_a_bad_port, fork_once_the_other_thread_waits);
 	must(pthread_join(thread, NULL));
-	exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 }
 
 static void a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for(NO_STATE)
@@ -454,16 +456,17 @@ static void a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for(N
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(a_child_has_what_shares_a_page_with_a_registered_buffer),
-		BARE_TEST(a_child_has_the_arena_of_a_thread_that_registered_a_buffer),
-		BARE_TEST(a_child_has_every_page_of_a_region_after_ibv_fork_init),
-		BARE_TEST(registration_keeps_the_programs_own_madv_dontfork),
-		BARE_TEST(a_child_that_execs_needs_nothing_of_ours_on_the_heap),
-		BARE_TEST(handlers_that_were_registered_before_the_device_opened_may_call_verbs),
-		BARE_TEST(handlers_from_a_librarys_constructor_run_outside_ours),
-		BARE_TEST(a_signal_handler_may_fork_in_the_middle_of_a_poll),
-		BARE_TEST(a_signal_handler_may_fork_inside_rdma_cm_or_ibv_query_gid),
-		BARE_TEST(a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for),
+		NO_DEVICE_TEST(a_child_has_what_shares_a_page_with_a_registered_buffer),
+		NO_DEVICE_TEST(a_child_has_the_arena_of_a_thread_that_registered_a_buffer),
+		NO_DEVICE_TEST(a_child_has_every_page_of_a_region_after_ibv_fork_init),
+		NO_DEVICE_TEST(registration_keeps_the_programs_own_madv_dontfork),
+		NO_DEVICE_TEST(a_child_that_execs_needs_nothing_of_ours_on_the_heap),
+		NO_DEVICE_TEST(
+			handlers_that_were_registered_before_the_device_opened_may_call_verbs),
+		NO_DEVICE_TEST(handlers_from_a_librarys_constructor_run_outside_ours),
+		NO_DEVICE_TEST(a_signal_handler_may_fork_in_the_middle_of_a_poll),
+		NO_DEVICE_TEST(a_signal_handler_may_fork_inside_rdma_cm_or_ibv_query_gid),
+		NO_DEVICE_TEST(a_signal_handler_may_fork_in_a_verb_that_an_rdma_cm_call_waits_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 enum {
 	CHANNELS = 300,
@@ -75,15 +75,15 @@ static struct ibv_qp *new_failed_qp(struct ibv_pd *pd, struct ibv_cq *cq, struct
 
 static void destroyed_channels_leave_no_descriptor_at_once_and_no_memory_soon(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct ibv_comp_channel *channels[CHANNELS];
 	unsigned int descriptors = count_descriptors();
 	size_t before_bytes = heap_bytes();
 
 	for_each_row(channel, channels) {
-		*channel = new_comp_channel(rig->context);
+		*channel = new_comp_channel(fixture->context);
 		if ((channel - channels) % 2)
-			assert_int_equal(ibv_destroy_cq(new_cq(rig->context, 1, *channel)), 0);
+			assert_int_equal(ibv_destroy_cq(new_cq(fixture->context, 1, *channel)), 0);
 	}
 	for_each_row(channel, channels)
 		assert_int_equal(ibv_destroy_comp_channel(*channel), 0);
@@ -94,13 +94,13 @@ static void destroyed_channels_leave_no_descriptor_at_once_and_no_memory_soon(vo
 
 static void a_channel_that_a_bare_system_call_closed_ends_with_its_number(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	unsigned int descriptors = count_descriptors();
-	struct ibv_comp_channel *lost = new_comp_channel(rig->context);
+	struct ibv_comp_channel *lost = new_comp_channel(fixture->context);
 
 	assert_int_equal(syscall(SYS_close, lost->fd), 0);
 
-	struct ibv_comp_channel *next = new_comp_channel(rig->context);
+	struct ibv_comp_channel *next = new_comp_channel(fixture->context);
 
 	assert_int_equal(next->fd, lost->fd);
 	free(lost);
@@ -116,16 +116,16 @@ static bool stays(int index)
 
 static void many_cqs_are_destroyed_with_an_unread_event(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_comp_channel *channel = new_comp_channel(rig->context);
+	struct fixture *fixture = *state;
+	struct ibv_comp_channel *channel = new_comp_channel(fixture->context);
 	static struct ibv_cq *cqs[CQS];
 	struct ibv_recv_wr wr = { 0 }, *bad;
 	struct ibv_cq *cq;
 	void *cq_context;
 
 	for_each_row(each, cqs) {
-		struct ibv_qp *qp =
-			new_failed_qp(rig->pd, *each = new_cq(rig->context, 1, channel), NULL);
+		struct ibv_qp *qp = new_failed_qp(
+			fixture->pd, *each = new_cq(fixture->context, 1, channel), NULL);
 
 		assert_int_equal(ibv_req_notify_cq(*each, 0), 0);
 		assert_int_equal(ibv_post_recv(qp, &wr, &bad), 0);
@@ -155,15 +155,15 @@ static void many_cqs_are_destroyed_with_an_unread_event(void **state)
 
 static void many_qps_are_destroyed_with_an_unread_async_event(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct ibv_srq *srq =
-		ibv_create_srq(rig->pd, &(struct ibv_srq_init_attr){ .attr.max_wr = 1 });
-	struct ibv_cq *cq = new_cq(rig->context, 1, NULL);
+		ibv_create_srq(fixture->pd, &(struct ibv_srq_init_attr){ .attr.max_wr = 1 });
+	struct ibv_cq *cq = new_cq(fixture->context, 1, NULL);
 	static struct ibv_qp *qps[QPS];
 
 	assert_non_null(srq);
 	for_each_row(qp, qps)
-		*qp = new_failed_qp(rig->pd, cq, srq);
+		*qp = new_failed_qp(fixture->pd, cq, srq);
 	recv_calls = 0;
 	for (int i = QPS - 1; i >= 0; i--)
 		if (!stays(i))
@@ -174,36 +174,38 @@ static void many_qps_are_destroyed_with_an_unread_async_event(void **state)
 			continue;
 
 		struct ibv_async_event event =
-			expect_async_event(rig->context, IBV_EVENT_QP_LAST_WQE_REACHED);
+			expect_async_event(fixture->context, IBV_EVENT_QP_LAST_WQE_REACHED);
 
 		assert_ptr_equal(event.element.qp, qps[i]);
 		ibv_ack_async_event(&event);
 	}
-	assert_false(is_readable(rig->context->async_fd, 0));
+	assert_false(is_readable(fixture->context->async_fd, 0));
 }
 
 static void many_ids_move_and_are_destroyed_with_an_unread_event(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	static struct rdma_cm_id *ids[IDS];
 
 	for_each_row(id, ids) {
 		/* One port space has too few free ports. */
-		*id = new_id(scene->near, (id - ids) % 2 ? RDMA_PS_TCP : RDMA_PS_UDP);
+		*id = new_id(cm->client_channel, (id - ids) % 2 ? RDMA_PS_TCP : RDMA_PS_UDP);
 		must(rdma_resolve_addr(*id, NULL, address_of("127.0.0.1", 7001), TIMEOUT_MS));
 	}
 	for (int i = 0; i < MIGRATIONS; i++)
-		must(rdma_migrate_id(ids[0], i % 2 ? scene->near : scene->far));
+		must(rdma_migrate_id(ids[0], i % 2 ? cm->client_channel : cm->server_channel));
 	for (int i = 0; i < IDS; i++) {
 		if (stays(i))
-			must(rdma_migrate_id(ids[i], scene->far));
+			must(rdma_migrate_id(ids[i], cm->server_channel));
 		else
 			destroy_id(&ids[i]);
 	}
-	assert_false(is_readable(scene->near->fd, 0));
+	assert_false(is_readable(cm->client_channel->fd, 0));
 	for (int i = 0; i < IDS; i++) {
 		if (stays(i))
-			assert_ptr_equal(hear(scene->far, ADDR_RESOLVED, 0).event.id, ids[i]);
+			assert_ptr_equal(
+				expect_cm_event(cm->server_channel, ADDR_RESOLVED, 0).event.id,
+				ids[i]);
 		destroy_id(&ids[i]);
 	}
 }
@@ -212,23 +214,24 @@ static void many_ids_move_and_are_destroyed_with_an_unread_event(void **state)
 static void abandon_a_context(void)
 {
 	union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
+	fixture_open(&fixture);
 
-	struct ibv_comp_channel *channel = new_comp_channel(rig.context);
+	struct ibv_comp_channel *channel = new_comp_channel(fixture.context);
 	struct ibv_srq *srq =
-		ibv_create_srq(rig.pd, &(struct ibv_srq_init_attr){ .attr.max_wr = 1 });
+		ibv_create_srq(fixture.pd, &(struct ibv_srq_init_attr){ .attr.max_wr = 1 });
 
-	rig_pair(&rig, &(struct end_options){ .channel = channel }, NULL);
-	assert_int_equal(ibv_req_notify_cq(rig.a.cq, 0), 0);
-	exchange(&rig.a, &rig.b, 64, 0);
+	fixture_connect_pair(&fixture, &(struct end_options){ .channel = channel }, NULL);
+	assert_int_equal(ibv_req_notify_cq(fixture.a.cq, 0), 0);
+	exchange(&fixture.a, &fixture.b, 64, 0);
 
-	struct ibv_ah_attr route = end_route(&rig.a, end_address(&rig.a).gid);
+	struct ibv_ah_attr route = end_route(&fixture.a, end_address(&fixture.a).gid);
 
-	assert_non_null(ibv_create_ah(rig.pd, &route));
-	assert_int_equal(ibv_attach_mcast(new_failed_qp(rig.pd, rig.b.cq, srq), &group, 0), 0);
-	rig_close(&rig);
+	assert_non_null(ibv_create_ah(fixture.pd, &route));
+	assert_int_equal(ibv_attach_mcast(new_failed_qp(fixture.pd, fixture.b.cq, srq), &group, 0),
+			 0);
+	fixture_close(&fixture);
 	close(channel->fd);
 	free(channel);
 }
@@ -259,12 +262,12 @@ static void a_second_context_leaves_nothing(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(the_only_context_leaves_nothing),
-		RIG_TEST(a_second_context_leaves_nothing),
-		RIG_TEST(destroyed_channels_leave_no_descriptor_at_once_and_no_memory_soon),
-		RIG_TEST(a_channel_that_a_bare_system_call_closed_ends_with_its_number),
-		RIG_TEST(many_cqs_are_destroyed_with_an_unread_event),
-		RIG_TEST(many_qps_are_destroyed_with_an_unread_async_event),
+		NO_DEVICE_TEST(the_only_context_leaves_nothing),
+		DEVICE_TEST(a_second_context_leaves_nothing),
+		DEVICE_TEST(destroyed_channels_leave_no_descriptor_at_once_and_no_memory_soon),
+		DEVICE_TEST(a_channel_that_a_bare_system_call_closed_ends_with_its_number),
+		DEVICE_TEST(many_cqs_are_destroyed_with_an_unread_event),
+		DEVICE_TEST(many_qps_are_destroyed_with_an_unread_async_event),
 		CM_TEST(many_ids_move_and_are_destroyed_with_an_unread_event),
 	};
 

@@ -14,7 +14,7 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
-#include "tests/verbs/fixture/memory.h"
+#include "tests/harness/verbs/memory.h"
 
 enum {
 	BYTES = 64 * KIB,
@@ -37,12 +37,12 @@ static void kept_pages_go_with_their_last_mr(void **state)
 {
 	const size_t len_bytes = 20 * MIB;
 	static const int kinds[] = { MAP_PRIVATE, MAP_SHARED };
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 
 	for_each_row(kind, kinds) {
 		uint8_t *pages = map_pages(NULL, len_bytes, *kind | MAP_ANONYMOUS, -1);
-		struct ibv_mr *all = register_filled(rig, pages, len_bytes);
-		struct ibv_mr *middle = register_filled(rig, pages + 5 * MIB, 10 * MIB);
+		struct ibv_mr *all = register_filled(fixture, pages, len_bytes);
+		struct ibv_mr *middle = register_filled(fixture, pages + 5 * MIB, 10 * MIB);
 		uint64_t before_bytes = mapped_bytes();
 
 		assert_int_equal(munmap(pages, len_bytes), 0);
@@ -55,7 +55,7 @@ static void kept_pages_go_with_their_last_mr(void **state)
 }
 
 static struct race {
-	struct rig *rig;
+	struct fixture *fixture;
 	_Atomic uint32_t rkey;
 	uint8_t *pages;
 	_Atomic unsigned int writes;
@@ -64,7 +64,7 @@ static struct race {
 
 static void *write_until_over(void *arg)
 {
-	struct end *a = &race.rig->a;
+	struct end *a = &race.fixture->a;
 
 	memset(a->buffer, PEER_BYTE, BYTES);
 	for (; !race.is_over; race.writes++) {
@@ -81,8 +81,8 @@ static void a_write_in_progress_never_reaches_the_new_owner(void **state)
 	pthread_t writer;
 
 	abort_on_failure();
-	race = (struct race){ .rig = *state, .pages = map_pages(NULL, BYTES, ANONYMOUS, -1) };
-	race.rkey = register_filled(race.rig, race.pages, BYTES)->rkey;
+	race = (struct race){ .fixture = *state, .pages = map_pages(NULL, BYTES, ANONYMOUS, -1) };
+	race.rkey = register_filled(race.fixture, race.pages, BYTES)->rkey;
 	assert_int_equal(pthread_create(&writer, NULL, write_until_over, NULL), 0);
 	for (int round = 0; round < ROUNDS / 3; round++) {
 		unsigned int writes = race.writes;
@@ -90,11 +90,11 @@ static void a_write_in_progress_never_reaches_the_new_owner(void **state)
 		await(race.writes > writes + 1, "the writer has stopped");
 		map_pages(race.pages, BYTES, ANONYMOUS | MAP_FIXED, -1);
 		expect_filled(race.pages, BYTES, 0);
-		race.rkey = register_filled(race.rig, race.pages, BYTES)->rkey;
+		race.rkey = register_filled(race.fixture, race.pages, BYTES)->rkey;
 	}
 	race.is_over = true;
 	pthread_join(writer, NULL);
-	said_claim_all("stale MR: ");
+	claim_all_explanations("stale MR: ");
 	munmap(race.pages, BYTES);
 }
 
@@ -114,12 +114,12 @@ static void a_signal_handler_may_call_the_hooks(void **state)
 	static char stack[24 * KIB];
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
 	struct itimerspec often = { { 0, 300000 }, { 0, 300000 } };
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	timer_t timer;
 
 	handler_pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
 
-	struct ibv_mr *mr = register_filled(rig, handler_pages, BYTES);
+	struct ibv_mr *mr = register_filled(fixture, handler_pages, BYTES);
 
 	assert_int_equal(sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL),
 			 0);
@@ -131,9 +131,9 @@ static void a_signal_handler_may_call_the_hooks(void **state)
 	timer_settime(timer, 0, &often, NULL);
 	for (int round = 0; round < 100 * ROUNDS && handler_runs < ROUNDS; round++) {
 		struct ibv_mr *other =
-			register_filled(rig, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+			register_filled(fixture, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
 
-		peer_writes(rig, address_in(mr, 0));
+		peer_writes(fixture, address_in(mr, 0));
 		assert_int_equal(munmap(other->addr, BYTES), 0);
 		assert_int_equal(ibv_dereg_mr(other), 0);
 	}
@@ -144,11 +144,11 @@ static void a_signal_handler_may_call_the_hooks(void **state)
 	munmap(handler_pages, BYTES);
 }
 
-static void *register_and_unmap(void *rig)
+static void *register_and_unmap(void *fixture)
 {
 	while (!race.is_over) {
 		struct ibv_mr *mr =
-			register_filled(rig, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+			register_filled(fixture, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
 
 		assert_int_equal(munmap(mr->addr, BYTES), 0);
 		assert_int_equal(ibv_dereg_mr(mr), 0);
@@ -159,15 +159,15 @@ static void *register_and_unmap(void *rig)
 /* _Fork() runs no handler, so another thread may hold any lock. One page is absent, too. */
 static void a_child_unmaps_its_copy_freely(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
-	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	struct ibv_mr *mr = register_filled(fixture, pages, BYTES);
 	pthread_t thread;
 
 	abort_on_failure();
 	race.is_over = false;
 	assert_int_equal(madvise(pages, 1, MADV_DONTFORK), 0);
-	assert_int_equal(pthread_create(&thread, NULL, register_and_unmap, rig), 0);
+	assert_int_equal(pthread_create(&thread, NULL, register_and_unmap, fixture), 0);
 	for (int round = 0; round < 20; round++) {
 		pid_t child = _Fork();
 
@@ -178,24 +178,24 @@ static void a_child_unmaps_its_copy_freely(void **state)
 	}
 	race.is_over = true;
 	pthread_join(thread, NULL);
-	expect_old_pages(rig, address_in(mr, 0));
+	expect_old_pages(fixture, address_in(mr, 0));
 	expect_filled(pages, PROBE_BYTES, PEER_BYTE);
 	munmap(pages, BYTES);
 }
 
 static void pin_in_child(void *inherited)
 {
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 
-	struct ibv_mr *mr = register_filled(&rig, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
+	struct ibv_mr *mr = register_filled(&fixture, map_pages(NULL, BYTES, ANONYMOUS, -1), BYTES);
 
 	ibv_dereg_mr(inherited);
-	said_claim_all("fork");
+	claim_all_explanations("fork");
 	assert_int_equal(munmap(mr->addr, BYTES), 0);
-	expect_old_pages(&rig, address_in(mr, 0));
+	expect_old_pages(&fixture, address_in(mr, 0));
 	expect_stale("by munmap");
 }
 
@@ -251,11 +251,11 @@ static int watch_pages(int fd, void *pages, size_t len_bytes)
 	return fd;
 }
 
-static void expect_only_the_programs_call(struct rig *rig, int userfault_fd)
+static void expect_only_the_programs_call(struct fixture *fixture, int userfault_fd)
 {
 	const size_t len_bytes = 20 * MIB;
 	uint8_t *pages = map_pages(NULL, len_bytes, ANONYMOUS, -1);
-	struct monitor monitor = { .mr = register_filled(rig, pages, len_bytes) };
+	struct monitor monitor = { .mr = register_filled(fixture, pages, len_bytes) };
 	pthread_t thread;
 
 	monitor.fd = watch_pages(userfault_fd, pages, len_bytes);
@@ -276,11 +276,11 @@ static void a_userfaultfd_monitor_sees_only_the_programs_call(void **state)
 static void monitor_before_opening(void *arg)
 {
 	int fd = open_userfaultfd(unhooked_syscall());
-	struct rig rig;
+	struct fixture fixture;
 
 	(void)arg;
-	rig_open(&rig);
-	expect_only_the_programs_call(&rig, fd);
+	fixture_open(&fixture);
+	expect_only_the_programs_call(&fixture, fd);
 }
 
 /* This is the first test, so the child has not registered any memory yet. */
@@ -309,7 +309,7 @@ static void *read_each_unmapping(void *arg)
 }
 
 /* There is room for a copy of a piece of @mr, but not for one of all of it. */
-static void unmap_with_little_room(struct rig *rig, struct ibv_mr *mr)
+static void unmap_with_little_room(struct fixture *fixture, struct ibv_mr *mr)
 {
 	struct rlimit limit;
 
@@ -320,16 +320,16 @@ static void unmap_with_little_room(struct rig *rig, struct ibv_mr *mr)
 	setrlimit(RLIMIT_AS, &limit);
 	for (size_t at = 0; at < mr->length; at += 8 * MIB) {
 		assert_false(is_mapped((uint8_t *)mr->addr + at));
-		expect_old_pages(rig, address_in(mr, at));
+		expect_old_pages(fixture, address_in(mr, at));
 	}
 	expect_stale("by munmap");
 }
 
-static struct ibv_mr *register_several_pieces(struct rig *rig)
+static struct ibv_mr *register_several_pieces(struct fixture *fixture)
 {
 	const size_t len_bytes = MAX_PIECE_BYTES + 8 * MIB;
 
-	return register_filled(rig, map_pages(NULL, len_bytes, ANONYMOUS, -1), len_bytes);
+	return register_filled(fixture, map_pages(NULL, len_bytes, ANONYMOUS, -1), len_bytes);
 }
 
 /* This comes before the process has a userfaultfd, which would have the same effect. */
@@ -387,23 +387,24 @@ static void a_monitor_may_reuse_the_range_before_it_reads_the_event(void **state
 	munmap(pages + BYTES / 2, BYTES / 2);
 }
 
-static void expect_write_refused(struct rig *rig, const struct ibv_mr *mr, const char *cause)
+static void expect_write_refused(struct fixture *fixture, const struct ibv_mr *mr,
+				 const char *cause)
 {
-	post_remote(&rig->a, IBV_WR_RDMA_WRITE, address_in(mr, 0), 8);
-	expect_completion(&rig->a, IBV_WC_REM_ACCESS_ERR);
-	assert_int_equal(said_claim_all(cause), 2);
+	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, address_in(mr, 0), 8);
+	expect_completion(&fixture->a, IBV_WC_REM_ACCESS_ERR);
+	assert_int_equal(claim_all_explanations(cause), 2);
 }
 
 static void an_unseen_unmapping_fails_the_request_once_the_address_is_reused(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
-	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	struct ibv_mr *mr = register_filled(fixture, pages, BYTES);
 
-	memset(rig->a.buffer, PEER_BYTE, BYTES);
+	memset(fixture->a.buffer, PEER_BYTE, BYTES);
 	assert_int_equal(unhooked_syscall()(SYS_munmap, pages, BYTES), 0);
 	map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
-	expect_write_refused(rig, mr, "in a way that softnic cannot see");
+	expect_write_refused(fixture, mr, "in a way that softnic cannot see");
 	expect_filled(pages, BYTES, 0);
 	munmap(pages, BYTES);
 }
@@ -412,7 +413,7 @@ static void an_unseen_unmapping_fails_the_request_once_the_address_is_reused(voi
  */
 static void so_does_dlclose(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	void *library = dlopen(LIBBROKENLOCALE_SO, RTLD_NOW);
 	struct link_map *map;
 
@@ -420,52 +421,52 @@ static void so_does_dlclose(void **state)
 	assert_int_equal(dlinfo(library, RTLD_DI_LINKMAP, &map), 0);
 
 	uint8_t *page = (uint8_t *)map->l_ld - (uintptr_t)map->l_ld % getpagesize();
-	struct ibv_mr *mr = ibv_reg_mr(rig->pd, page, 8, IBV_ACCESS_REMOTE_READ);
+	struct ibv_mr *mr = ibv_reg_mr(fixture->pd, page, 8, IBV_ACCESS_REMOTE_READ);
 
 	assert_int_equal(dlclose(library), 0);
 	assert_int_equal(unhooked_syscall()(SYS_mmap, page, 8L, READ_WRITE,
 					    ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0L),
 			 (uintptr_t)page);
-	post_remote(&rig->a, IBV_WR_RDMA_READ, address_in(mr, 0), 8);
-	expect_completion(&rig->a, IBV_WC_REM_ACCESS_ERR);
-	assert_int_equal(said_claim_all("such as dlclose"), 2);
+	post_remote(&fixture->a, IBV_WR_RDMA_READ, address_in(mr, 0), 8);
+	expect_completion(&fixture->a, IBV_WC_REM_ACCESS_ERR);
+	assert_int_equal(claim_all_explanations("such as dlclose"), 2);
 	munmap(page, 8);
 }
 
 /* The posting thread reads the buffer itself, so the fault is its own. */
 static void an_on_demand_fault_spares_a_thread_that_blocks_signals(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	sigset_t faults, mask;
 
-	assert_int_equal(ibv_rereg_mr(rig->a.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+	assert_int_equal(ibv_rereg_mr(fixture->a.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
 				      FULL_ACCESS | IBV_ACCESS_ON_DEMAND),
 			 0);
-	exchange(&rig->a, &rig->b, 64, 0);
+	exchange(&fixture->a, &fixture->b, 64, 0);
 	sigemptyset(&faults);
 	sigaddset(&faults, SIGSEGV);
 	pthread_sigmask(SIG_BLOCK, &faults, NULL);
-	assert_int_equal(mprotect(rig->a.buffer, BUFFER_BYTES, PROT_NONE), 0);
-	post_send(&rig->a, 64, 0);
-	expect_completion(&rig->a, IBV_WC_LOC_PROT_ERR);
-	expect_said("in the on-demand MR");
+	assert_int_equal(mprotect(fixture->a.buffer, BUFFER_BYTES, PROT_NONE), 0);
+	post_send(&fixture->a, 64, 0);
+	expect_completion(&fixture->a, IBV_WC_LOC_PROT_ERR);
+	expect_explanation("in the on-demand MR");
 	pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
 	assert_true(sigismember(&mask, SIGSEGV));
 }
 
 static void pages_that_cannot_be_kept_fail_the_request(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
-	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	struct ibv_mr *mr = register_filled(fixture, pages, BYTES);
 	struct rlimit limit;
 
-	memset(rig->a.buffer, PEER_BYTE, BYTES);
+	memset(fixture->a.buffer, PEER_BYTE, BYTES);
 	getrlimit(RLIMIT_AS, &limit);
 	setrlimit(RLIMIT_AS, &(struct rlimit){ mapped_bytes() + BYTES / 2, limit.rlim_max });
 	map_pages(pages, BYTES, ANONYMOUS | MAP_FIXED, -1);
 	setrlimit(RLIMIT_AS, &limit);
-	expect_write_refused(rig, mr, "softnic lacked");
+	expect_write_refused(fixture, mr, "softnic lacked");
 	expect_filled(pages, BYTES, 0);
 	munmap(pages, BYTES);
 }
@@ -509,7 +510,7 @@ static void *unmap_without_queries_or_text(void *pages)
 }
 
 /* The first @private_bytes of the MR are private, and the rest is shared. */
-static void unmap_in_thread_and_probe(struct rig *rig, size_t private_bytes,
+static void unmap_in_thread_and_probe(struct fixture *fixture, size_t private_bytes,
 				      void *(*unmap)(void *pages))
 {
 	int fd = memfd_create("pinned", 0);
@@ -522,11 +523,11 @@ static void unmap_in_thread_and_probe(struct rig *rig, size_t private_bytes,
 	if (private_bytes)
 		map_pages(pages, private_bytes, ANONYMOUS | MAP_FIXED, -1);
 
-	struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+	struct ibv_mr *mr = register_filled(fixture, pages, BYTES);
 
 	run_thread(unmap, pages);
-	expect_old_pages(rig, address_in(mr, 0));
-	expect_old_pages(rig, address_in(mr, BYTES / 2));
+	expect_old_pages(fixture, address_in(mr, 0));
+	expect_old_pages(fixture, address_in(mr, BYTES / 2));
 	expect_stale("by munmap");
 	expect_filled(view, PROBE_BYTES, private_bytes ? 0 : PEER_BYTE);
 	expect_filled(view + BYTES / 2, PROBE_BYTES, private_bytes == BYTES ? 0 : PEER_BYTE);
@@ -559,20 +560,20 @@ static void pages_are_kept_without_procfs(void **state)
 static void protected_pages_are_kept_without_a_free_descriptor(void **state)
 {
 	static const int protections[] = { PROT_READ, PROT_NONE };
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	for_each_row(prot, protections) {
 		uint8_t *pages = map_pages(NULL, BYTES, ANONYMOUS, -1);
-		struct ibv_mr *mr = register_filled(rig, pages, BYTES);
+		struct ibv_mr *mr = register_filled(fixture, pages, BYTES);
 		int lowest_free_fd = open("/dev/null", O_RDONLY);
 
 		close(lowest_free_fd);
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free_fd, limit.rlim_max });
 		assert_int_equal(mprotect(pages, BYTES, *prot), 0);
 		assert_int_equal(munmap(pages, BYTES), 0);
-		expect_old_pages(rig, address_in(mr, 0));
+		expect_old_pages(fixture, address_in(mr, 0));
 		setrlimit(RLIMIT_NOFILE, &limit);
 		expect_stale("by munmap");
 	}
@@ -644,16 +645,16 @@ static void *store_whole_words(void *words)
 /* tests/unit/dma_copy_test.c tries each alignment, an instruction at a time. */
 static void a_read_returns_only_words_that_were_stored(void **state)
 {
-	struct rig *rig = *state;
-	const uint64_t *words = (const uint64_t *)rig->a.buffer;
+	struct fixture *fixture = *state;
+	const uint64_t *words = (const uint64_t *)fixture->a.buffer;
 	pthread_t thread;
 
 	race.is_over = false;
 	abort_on_failure();
-	assert_int_equal(pthread_create(&thread, NULL, store_whole_words, rig->b.buffer), 0);
+	assert_int_equal(pthread_create(&thread, NULL, store_whole_words, fixture->b.buffer), 0);
 	for (int round = 0; round < 30 * ROUNDS; round++) {
-		post_remote(&rig->a, IBV_WR_RDMA_READ, end_address(&rig->b), KIB);
-		expect_completion(&rig->a, IBV_WC_SUCCESS);
+		post_remote(&fixture->a, IBV_WR_RDMA_READ, end_address(&fixture->b), KIB);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
 		for (size_t i = 0; i < KIB / sizeof(*words); i++)
 			require(!words[i] || !~words[i], "%#" PRIx64 " was never stored", words[i]);
 	}

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	IDLE_MS = 300,
@@ -18,17 +18,17 @@ struct meeting {
 static void be_a_target_that_makes_no_calls(void *arg)
 {
 	struct meeting *meeting = arg;
-	struct rig rig;
+	struct fixture fixture;
 	struct end end;
 
 	/* It polls busily first, so the background thread must notice that this has stopped. */
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
-	end_open(&end, rig.pd, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
+	end_open(&end, fixture.pd, NULL);
 	end_connect(&end, meeting->parent);
 	meeting->child = end_address(&end);
 	for (int i = 0; i < 1000; i++)
-		exchange(&rig.a, &rig.b, 64, 0);
+		exchange(&fixture.a, &fixture.b, 64, 0);
 	meeting->child_is_ready = true;
 
 	await(meeting->parent_is_done, "the parent did not finish");
@@ -39,10 +39,10 @@ static void be_a_target_that_makes_no_calls(void *arg)
 static void one_sided_operations_complete_against_a_child_that_makes_no_calls(void **state)
 {
 	struct meeting *meeting = map_shared(sizeof(*meeting));
-	struct rig *rig = *state;
-	struct end *end = &rig->a;
+	struct fixture *fixture = *state;
+	struct end *end = &fixture->a;
 
-	end_open(end, rig->pd, NULL);
+	end_open(end, fixture->pd, NULL);
 	meeting->parent = end_address(end);
 
 	pid_t child = child_start(be_a_target_that_makes_no_calls, meeting);
@@ -67,19 +67,19 @@ static void one_sided_operations_complete_against_a_child_that_makes_no_calls(vo
 
 static void a_write_lands_while_the_only_thread_watches_memory(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 
-	rig_pair(rig, NULL, NULL);
+	fixture_connect_pair(fixture, NULL, NULL);
 	for (uint8_t round = 1; round <= 20; round++) {
-		_Atomic uint8_t *last = (_Atomic uint8_t *)&rig->b.buffer[BUFFER_BYTES - 1];
+		_Atomic uint8_t *last = (_Atomic uint8_t *)&fixture->b.buffer[BUFFER_BYTES - 1];
 		int64_t end_ms = now_ms() + TIMEOUT_MS;
 
-		memset(rig->a.buffer, round, BUFFER_BYTES);
-		post_remote(&rig->a, IBV_WR_RDMA_WRITE, end_address(&rig->b), BUFFER_BYTES);
+		memset(fixture->a.buffer, round, BUFFER_BYTES);
+		post_remote(&fixture->a, IBV_WR_RDMA_WRITE, end_address(&fixture->b), BUFFER_BYTES);
 		while (*last != round)
 			require(now_ms() < end_ms, "the WRITE did not land");
-		expect_filled(rig->b.buffer, BUFFER_BYTES, round);
-		expect_completion(&rig->a, IBV_WC_SUCCESS);
+		expect_filled(fixture->b.buffer, BUFFER_BYTES, round);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
 	}
 }
 
@@ -90,12 +90,12 @@ static int64_t cpu_ms(void)
 
 static void an_idle_process_sleeps(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 
-	rig_pair(rig, NULL, NULL);
+	fixture_connect_pair(fixture, NULL, NULL);
 	for (int i = 0; i < 1000; i++)
-		exchange(&rig->a, &rig->b, 64, 0);
-	post_recv(&rig->b, 64);
+		exchange(&fixture->a, &fixture->b, 64, 0);
+	post_recv(&fixture->b, 64);
 	sleep_ms(50);
 
 	int64_t switches = (int64_t)background_switches(), used_ms = cpu_ms();
@@ -109,75 +109,77 @@ static void an_idle_process_sleeps(void **state)
 
 static void use_own_device(void *arg)
 {
-	const struct rig *parent = arg;
-	struct rig rig;
+	const struct fixture *parent = arg;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
-	assert_int_not_equal(rig.a.qp->qp_num, parent->a.qp->qp_num);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
+	assert_int_not_equal(fixture.a.qp->qp_num, parent->a.qp->qp_num);
 	for (int i = 0; i < 10; i++)
-		exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
-	rig_close(&rig);
+		exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
+	fixture_close(&fixture);
 }
 
 static void children_open_their_own_device_while_the_parents_traffic_flows(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 
-	rig_pair(rig, NULL, NULL);
+	fixture_connect_pair(fixture, NULL, NULL);
 	for (uint8_t round = 1; round <= 5; round++) {
-		memset(rig->a.buffer, round, BUFFER_BYTES);
-		post_recv(&rig->b, BUFFER_BYTES);
-		post_send(&rig->a, BUFFER_BYTES, 0);
+		memset(fixture->a.buffer, round, BUFFER_BYTES);
+		post_recv(&fixture->b, BUFFER_BYTES);
+		post_send(&fixture->a, BUFFER_BYTES, 0);
 
-		pid_t child = child_start(use_own_device, rig);
+		pid_t child = child_start(use_own_device, fixture);
 
-		expect_completion(&rig->b, IBV_WC_SUCCESS);
-		expect_completion(&rig->a, IBV_WC_SUCCESS);
-		expect_filled(rig->b.buffer, BUFFER_BYTES, round);
+		expect_completion(&fixture->b, IBV_WC_SUCCESS);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
+		expect_filled(fixture->b.buffer, BUFFER_BYTES, round);
 		for (int i = 0; i < 10; i++)
-			exchange(&rig->b, &rig->a, BUFFER_BYTES, 0);
+			exchange(&fixture->b, &fixture->a, BUFFER_BYTES, 0);
 		assert_int_equal(child_wait(child), 0);
 	}
 }
 
 static void misuse_and_destroy_what_was_inherited(void *arg)
 {
-	struct rig *rig = arg;
+	struct fixture *fixture = arg;
 
-	assert_int_equal(try_post(&rig->a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 64), EIO);
-	expect_said("open the device after fork()");
-	assert_int_equal(ibv_post_recv(rig->a.qp, &(struct ibv_recv_wr){ 0 },
+	assert_int_equal(try_post(&fixture->a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 64),
+			 EIO);
+	expect_explanation("open the device after fork()");
+	assert_int_equal(ibv_post_recv(fixture->a.qp, &(struct ibv_recv_wr){ 0 },
 				       &(struct ibv_recv_wr *){ NULL }),
 			 EIO);
-	expect_said("ibv_post_recv: the QP belongs to the parent");
-	end_close(&rig->a);
-	end_close(&rig->b);
-	rig_close(rig);
+	expect_explanation("ibv_post_recv: the QP belongs to the parent");
+	end_close(&fixture->a);
+	end_close(&fixture->b);
+	fixture_close(fixture);
 }
 
 static void a_child_cannot_use_or_harm_its_parents_objects(void **state)
 {
-	struct rig *rig = *state;
-	struct end_options options = { .channel = ibv_create_comp_channel(rig->context) };
+	struct fixture *fixture = *state;
+	struct end_options options = { .channel = ibv_create_comp_channel(fixture->context) };
 
-	rig_pair(rig, NULL, &options);
-	assert_int_equal(ibv_req_notify_cq(rig->b.cq, false), 0);
-	exchange(&rig->a, &rig->b, 64, 0);
-	assert_int_equal(child_wait(child_start(misuse_and_destroy_what_was_inherited, rig)), 0);
-	expect_cq_event(&rig->b);
-	ibv_ack_cq_events(rig->b.cq, 1);
-	exchange(&rig->a, &rig->b, BUFFER_BYTES, 0);
+	fixture_connect_pair(fixture, NULL, &options);
+	assert_int_equal(ibv_req_notify_cq(fixture->b.cq, false), 0);
+	exchange(&fixture->a, &fixture->b, 64, 0);
+	assert_int_equal(child_wait(child_start(misuse_and_destroy_what_was_inherited, fixture)),
+			 0);
+	expect_cq_event(&fixture->b);
+	ibv_ack_cq_events(fixture->b.cq, 1);
+	exchange(&fixture->a, &fixture->b, BUFFER_BYTES, 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(one_sided_operations_complete_against_a_child_that_makes_no_calls),
-		RIG_TEST(a_write_lands_while_the_only_thread_watches_memory),
-		RIG_TEST(an_idle_process_sleeps),
-		RIG_TEST(children_open_their_own_device_while_the_parents_traffic_flows),
-		RIG_TEST(a_child_cannot_use_or_harm_its_parents_objects),
+		DEVICE_TEST(one_sided_operations_complete_against_a_child_that_makes_no_calls),
+		DEVICE_TEST(a_write_lands_while_the_only_thread_watches_memory),
+		DEVICE_TEST(an_idle_process_sleeps),
+		DEVICE_TEST(children_open_their_own_device_while_the_parents_traffic_flows),
+		DEVICE_TEST(a_child_cannot_use_or_harm_its_parents_objects),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

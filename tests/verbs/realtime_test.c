@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 enum {
 	WRITES = 10,
@@ -19,7 +19,7 @@ enum {
 };
 
 static const struct sched_param usual = { .sched_priority = 10 };
-static struct rig rig;
+static struct fixture fixture;
 
 static int64_t thread_cpu_ms(void)
 {
@@ -58,12 +58,12 @@ static int nic_policy(void)
 /* The limit is on the time spent spinning, so a loaded machine does not reach it. */
 static void *spin_for_writes(void *arg)
 {
-	_Atomic uint8_t *target = (_Atomic uint8_t *)rig.b.buffer;
+	_Atomic uint8_t *target = (_Atomic uint8_t *)fixture.b.buffer;
 	int64_t end_ms = thread_cpu_ms() + SPIN_LIMIT_MS;
 
 	for (int value = 1; value <= WRITES; value++) {
-		rig.a.buffer[0] = value;
-		post_remote(&rig.a, IBV_WR_RDMA_WRITE, end_address(&rig.b), 1);
+		fixture.a.buffer[0] = value;
+		post_remote(&fixture.a, IBV_WR_RDMA_WRITE, end_address(&fixture.b), 1);
 		while (*target != value)
 			require(thread_cpu_ms() < end_ms, "WRITE %d did not land", value);
 	}
@@ -78,8 +78,8 @@ static void *spin_for_writes(void *arg)
 
 static void open_and_connect(void)
 {
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 }
 
 static void pin_to_this_core(void)
@@ -291,12 +291,12 @@ static void a_policy_that_another_process_sets_is_noticed(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(the_highest_priority_drives_the_nic_and_the_daemon_to_another_core),
-		BARE_TEST(a_pinned_thread_sees_writes_from_an_ordinary_nic_thread),
-		BARE_TEST(a_thread_that_was_realtime_first_sees_writes_on_one_core),
-		BARE_TEST(a_thread_that_becomes_realtime_later_sees_writes_on_one_core),
-		BARE_TEST(a_realtime_thread_sees_writes_if_another_thread_opens_the_device),
-		BARE_TEST(a_policy_that_another_process_sets_is_noticed),
+		NO_DEVICE_TEST(the_highest_priority_drives_the_nic_and_the_daemon_to_another_core),
+		NO_DEVICE_TEST(a_pinned_thread_sees_writes_from_an_ordinary_nic_thread),
+		NO_DEVICE_TEST(a_thread_that_was_realtime_first_sees_writes_on_one_core),
+		NO_DEVICE_TEST(a_thread_that_becomes_realtime_later_sees_writes_on_one_core),
+		NO_DEVICE_TEST(a_realtime_thread_sees_writes_if_another_thread_opens_the_device),
+		NO_DEVICE_TEST(a_policy_that_another_process_sets_is_noticed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,20 +2,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	ON_DEMAND = FULL_ACCESS | IBV_ACCESS_ON_DEMAND
 };
 
-static void write_from_a(struct rig *rig, const void *to, uint32_t rkey, enum ibv_wc_status status)
+static void write_from_a(struct fixture *fixture, const void *to, uint32_t rkey,
+			 enum ibv_wc_status status)
 {
-	memset(rig->a.buffer, 0xab, 8);
-	post_remote(&rig->a, IBV_WR_RDMA_WRITE,
+	memset(fixture->a.buffer, 0xab, 8);
+	post_remote(&fixture->a, IBV_WR_RDMA_WRITE,
 		    (struct address){ .rkey = rkey, .va = (uintptr_t)to }, 8);
-	expect_completion(&rig->a, status);
+	expect_completion(&fixture->a, status);
 	if (status)
-		expect_said("IBV_WC_REM_ACCESS_ERR");
+		expect_explanation("IBV_WC_REM_ACCESS_ERR");
 	else
 		expect_filled(to, 8, 0xab);
 }
@@ -25,68 +26,69 @@ static void an_implicit_mr_reaches_whatever_is_mapped(void **state)
 {
 	/* The second is not even a canonical address. */
 	static const uintptr_t unmapped[] = { 8, UINT64_C(1) << 55 };
-	struct rig *rig = *state;
-	struct ibv_mr *mr = ibv_reg_mr(rig->pd, NULL, SIZE_MAX, ON_DEMAND);
+	struct fixture *fixture = *state;
+	struct ibv_mr *mr = ibv_reg_mr(fixture->pd, NULL, SIZE_MAX, ON_DEMAND);
 	uint8_t on_stack[8] = { 0 };
 
 	require(mr, "ibv_reg_mr: %s", strerror(errno));
 	for_each_row(addr, unmapped) {
-		rig_pair(rig, NULL, NULL);
-		write_from_a(rig, on_stack, mr->rkey, IBV_WC_SUCCESS);
-		write_from_a(rig, (void *)*addr, mr->rkey, IBV_WC_REM_ACCESS_ERR);
-		expect_said("are not mapped");
-		end_close(&rig->a);
-		end_close(&rig->b);
+		fixture_connect_pair(fixture, NULL, NULL);
+		write_from_a(fixture, on_stack, mr->rkey, IBV_WC_SUCCESS);
+		write_from_a(fixture, (void *)*addr, mr->rkey, IBV_WC_REM_ACCESS_ERR);
+		expect_explanation("are not mapped");
+		end_close(&fixture->a);
+		end_close(&fixture->b);
 	}
 }
 
 /* The MR is newer than the window, which closing the device must cope with. */
-static struct ibv_mw_bind_info bindable(struct rig *rig)
+static struct ibv_mw_bind_info bindable(struct fixture *fixture)
 {
-	struct ibv_mr *mr = ibv_reg_mr(rig->pd, rig->b.buffer, KIB,
+	struct ibv_mr *mr = ibv_reg_mr(fixture->pd, fixture->b.buffer, KIB,
 				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
 
-	return (struct ibv_mw_bind_info){ mr, (uintptr_t)rig->b.buffer, 8,
+	return (struct ibv_mw_bind_info){ mr, (uintptr_t)fixture->b.buffer, 8,
 					  IBV_ACCESS_REMOTE_WRITE };
 }
 
 static void type_1_is_bound_by_its_verb_and_holds_its_mr(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_mw *mw = ibv_alloc_mw(rig->pd, IBV_MW_TYPE_1);
+	struct fixture *fixture = *state;
+	struct ibv_mw *mw = ibv_alloc_mw(fixture->pd, IBV_MW_TYPE_1);
 	struct ibv_send_wr wr = { .opcode = IBV_WR_BIND_MW, .bind_mw.mw = mw };
 
-	rig_pair(rig, NULL, NULL);
+	fixture_connect_pair(fixture, NULL, NULL);
 
-	struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED, .bind_info = bindable(rig) };
+	struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED,
+				    .bind_info = bindable(fixture) };
 
-	assert_int_equal(try_post(&rig->b, wr, 1), EINVAL);
-	expect_said("bound by ibv_bind_mw");
-	assert_int_equal(ibv_bind_mw(rig->b.qp, mw, &bind), 0);
-	expect_completion(&rig->b, IBV_WC_SUCCESS);
-	write_from_a(rig, rig->b.buffer, mw->rkey, IBV_WC_SUCCESS);
+	assert_int_equal(try_post(&fixture->b, wr, 1), EINVAL);
+	expect_explanation("bound by ibv_bind_mw");
+	assert_int_equal(ibv_bind_mw(fixture->b.qp, mw, &bind), 0);
+	expect_completion(&fixture->b, IBV_WC_SUCCESS);
+	write_from_a(fixture, fixture->b.buffer, mw->rkey, IBV_WC_SUCCESS);
 	assert_int_equal(ibv_dereg_mr(bind.bind_info.mr), EBUSY);
 	assert_int_equal(
 		ibv_rereg_mr(bind.bind_info.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
 		IBV_REREG_MR_ERR_CMD);
-	assert_int_equal(said_claim_all("still bound"), 2);
-	assert_null(ibv_alloc_mw(rig->pd, 3));
-	expect_said("types 1 and 2");
+	assert_int_equal(claim_all_explanations("still bound"), 2);
+	assert_null(ibv_alloc_mw(fixture->pd, 3));
+	expect_explanation("types 1 and 2");
 }
 
 static void type_2_is_bound_and_invalidated_by_requests(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct end_options options = { .send_ops = IBV_QP_EX_WITH_BIND_MW |
 						   IBV_QP_EX_WITH_LOCAL_INV |
 						   IBV_QP_EX_WITH_SEND_WITH_INV };
-	struct ibv_mw *mw = ibv_alloc_mw(rig->pd, IBV_MW_TYPE_2);
+	struct ibv_mw *mw = ibv_alloc_mw(fixture->pd, IBV_MW_TYPE_2);
 	uint32_t rkey = ibv_inc_rkey(mw->rkey);
 
-	rig_pair(rig, &options, &options);
+	fixture_connect_pair(fixture, &options, &options);
 
-	struct ibv_qp_ex *a = ibv_qp_to_qp_ex(rig->a.qp), *b = ibv_qp_to_qp_ex(rig->b.qp);
-	struct ibv_mw_bind_info info = bindable(rig);
+	struct ibv_qp_ex *a = ibv_qp_to_qp_ex(fixture->a.qp), *b = ibv_qp_to_qp_ex(fixture->b.qp);
+	struct ibv_mw_bind_info info = bindable(fixture);
 
 	ibv_wr_start(b);
 	ibv_wr_bind_mw(b, mw, mw->rkey, &info);
@@ -94,39 +96,39 @@ static void type_2_is_bound_and_invalidated_by_requests(void **state)
 	b->wr_flags = IBV_SEND_SIGNALED;
 	ibv_wr_bind_mw(b, mw, rkey, &info);
 	assert_int_equal(ibv_wr_complete(b), 0);
-	expect_completion(&rig->b, IBV_WC_SUCCESS);
-	write_from_a(rig, rig->b.buffer, rkey, IBV_WC_SUCCESS);
-	post_recv(&rig->b, 1);
+	expect_completion(&fixture->b, IBV_WC_SUCCESS);
+	write_from_a(fixture, fixture->b.buffer, rkey, IBV_WC_SUCCESS);
+	post_recv(&fixture->b, 1);
 	ibv_wr_start(a);
 	ibv_wr_send_inv(a, rkey);
 	assert_int_equal(ibv_wr_complete(a), 0);
-	assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).invalidated_rkey, rkey);
-	write_from_a(rig, rig->b.buffer, rkey, IBV_WC_REM_ACCESS_ERR);
-	expect_said("was invalidated");
+	assert_int_equal(expect_completion(&fixture->b, IBV_WC_SUCCESS).invalidated_rkey, rkey);
+	write_from_a(fixture, fixture->b.buffer, rkey, IBV_WC_REM_ACCESS_ERR);
+	expect_explanation("was invalidated");
 	assert_int_equal(ibv_dealloc_mw(mw), 0);
 }
 
 static void reregistration_moves_an_mr_or_changes_nothing(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	static uint8_t elsewhere[8];
 
-	rig_pair(rig, NULL, NULL);
+	fixture_connect_pair(fixture, NULL, NULL);
 
-	struct ibv_mr *mr = rig->b.mr;
+	struct ibv_mr *mr = fixture->b.mr;
 
 	assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, elsewhere, 8, 0),
 			 0);
 	assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
 				      IBV_ACCESS_REMOTE_WRITE),
 			 IBV_REREG_MR_ERR_CMD);
-	expect_said("ibv_rereg_mr: remote write");
-	write_from_a(rig, elsewhere, mr->rkey, IBV_WC_SUCCESS);
-	assert_int_equal(
-		ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, ibv_alloc_pd(rig->context), NULL, 0, 0),
-		0);
-	write_from_a(rig, elsewhere, mr->rkey, IBV_WC_REM_ACCESS_ERR);
-	expect_said("in another PD");
+	expect_explanation("ibv_rereg_mr: remote write");
+	write_from_a(fixture, elsewhere, mr->rkey, IBV_WC_SUCCESS);
+	assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, ibv_alloc_pd(fixture->context),
+				      NULL, 0, 0),
+			 0);
+	write_from_a(fixture, elsewhere, mr->rkey, IBV_WC_REM_ACCESS_ERR);
+	expect_explanation("in another PD");
 }
 
 static int prefetch(struct ibv_mr *mr, size_t at)
@@ -139,31 +141,32 @@ static int prefetch(struct ibv_mr *mr, size_t at)
 
 static void only_a_prefetch_faults_on_demand_pages_in(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	size_t page = getpagesize();
 	uint8_t *pages = map_shared(3 * page), present[2];
-	struct ibv_mr *mr = ibv_reg_mr(rig->pd, pages, 3 * page, ON_DEMAND);
+	struct ibv_mr *mr = ibv_reg_mr(fixture->pd, pages, 3 * page, ON_DEMAND);
 
 	assert_int_equal(prefetch(mr, page), 0);
 	assert_int_equal(mincore(pages, 2 * page, present), 0);
 	assert_memory_equal(present, ((uint8_t[]){ 0, 1 }), 2);
 	munmap(pages + 2 * page, page);
 	assert_int_equal(prefetch(mr, 2 * page), EFAULT);
-	expect_said("not all mapped");
+	expect_explanation("not all mapped");
 	assert_int_equal(prefetch(mr, 3 * page), EFAULT);
-	expect_said("does not cover");
-	assert_int_equal(prefetch(ibv_reg_mr(rig->pd, pages, 1, FULL_ACCESS), 0), EINVAL);
-	expect_said("lacks IBV_ACCESS_ON_DEMAND");
-	assert_int_equal(prefetch(ibv_reg_mr(rig->pd, pages, 1, IBV_ACCESS_ON_DEMAND), 0), EPERM);
-	expect_said("lacks IBV_ACCESS_LOCAL_WRITE");
+	expect_explanation("does not cover");
+	assert_int_equal(prefetch(ibv_reg_mr(fixture->pd, pages, 1, FULL_ACCESS), 0), EINVAL);
+	expect_explanation("lacks IBV_ACCESS_ON_DEMAND");
+	assert_int_equal(prefetch(ibv_reg_mr(fixture->pd, pages, 1, IBV_ACCESS_ON_DEMAND), 0),
+			 EPERM);
+	expect_explanation("lacks IBV_ACCESS_LOCAL_WRITE");
 	munmap(pages, 2 * page);
 }
 
 static void an_mr_outlives_its_parent_domain(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct ibv_pd *parent = ibv_alloc_parent_domain(
-		rig->context, &(struct ibv_parent_domain_init_attr){ .pd = rig->pd });
+		fixture->context, &(struct ibv_parent_domain_init_attr){ .pd = fixture->pd });
 	static uint8_t bytes[64];
 
 	assert_non_null(parent);
@@ -178,39 +181,39 @@ static void an_mr_outlives_its_parent_domain(void **state)
 
 static void a_parent_domain_stands_for_its_pd(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_td *td = ibv_alloc_td(rig->context, &(struct ibv_td_init_attr){ 0 });
-	struct ibv_parent_domain_init_attr attr = { .pd = rig->pd, .td = td };
-	struct ibv_pd *parent = ibv_alloc_parent_domain(rig->context, &attr);
+	struct fixture *fixture = *state;
+	struct ibv_td *td = ibv_alloc_td(fixture->context, &(struct ibv_td_init_attr){ 0 });
+	struct ibv_parent_domain_init_attr attr = { .pd = fixture->pd, .td = td };
+	struct ibv_pd *parent = ibv_alloc_parent_domain(fixture->context, &attr);
 
 	require(parent, "ibv_alloc_parent_domain: %s", strerror(errno));
-	end_open(&rig->a, rig->pd, NULL);
-	end_open(&rig->b, parent, NULL);
-	end_connect(&rig->a, end_address(&rig->b));
-	end_connect(&rig->b, end_address(&rig->a));
-	write_from_a(rig, rig->a.buffer + KIB, rig->a.mr->rkey, IBV_WC_SUCCESS);
+	end_open(&fixture->a, fixture->pd, NULL);
+	end_open(&fixture->b, parent, NULL);
+	end_connect(&fixture->a, end_address(&fixture->b));
+	end_connect(&fixture->b, end_address(&fixture->a));
+	write_from_a(fixture, fixture->a.buffer + KIB, fixture->a.mr->rkey, IBV_WC_SUCCESS);
 	assert_int_equal(ibv_dealloc_pd(parent), EBUSY);
-	expect_said("1 queues");
-	end_close(&rig->a);
-	end_close(&rig->b);
-	assert_int_equal(ibv_dealloc_pd(rig->pd), EBUSY);
+	expect_explanation("1 queues");
+	end_close(&fixture->a);
+	end_close(&fixture->b);
+	assert_int_equal(ibv_dealloc_pd(fixture->pd), EBUSY);
 	assert_int_equal(ibv_dealloc_td(td), EBUSY);
-	assert_int_equal(said_claim_all("1 parent domains"), 2);
+	assert_int_equal(claim_all_explanations("1 parent domains"), 2);
 	assert_int_equal(ibv_dealloc_pd(parent), 0);
 	assert_int_equal(ibv_dealloc_td(td), 0);
-	assert_int_equal(ibv_dealloc_pd(rig->pd), 0);
+	assert_int_equal(ibv_dealloc_pd(fixture->pd), 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(an_implicit_mr_reaches_whatever_is_mapped),
-		RIG_TEST(type_1_is_bound_by_its_verb_and_holds_its_mr),
-		RIG_TEST(type_2_is_bound_and_invalidated_by_requests),
-		RIG_TEST(reregistration_moves_an_mr_or_changes_nothing),
-		RIG_TEST(only_a_prefetch_faults_on_demand_pages_in),
-		RIG_TEST(an_mr_outlives_its_parent_domain),
-		RIG_TEST(a_parent_domain_stands_for_its_pd),
+		DEVICE_TEST(an_implicit_mr_reaches_whatever_is_mapped),
+		DEVICE_TEST(type_1_is_bound_by_its_verb_and_holds_its_mr),
+		DEVICE_TEST(type_2_is_bound_and_invalidated_by_requests),
+		DEVICE_TEST(reregistration_moves_an_mr_or_changes_nothing),
+		DEVICE_TEST(only_a_prefetch_faults_on_demand_pages_in),
+		DEVICE_TEST(an_mr_outlives_its_parent_domain),
+		DEVICE_TEST(a_parent_domain_stands_for_its_pd),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/process.h"
-#include "tests/verbs/fixture/rig.h"
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/fixture.h"
+#include "tests/harness/verbs/process.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	ROUNDS = 20
@@ -34,23 +34,23 @@ static void refuse_in_every_thread(unsigned int call)
 static void forbid_io_uring_in_round(void *arg)
 {
 	const int forbidding_round = *(int *)arg;
-	struct rig rig;
+	struct fixture fixture;
 
 	if (forbidding_round < 0)
 		refuse_in_every_thread(SYS_io_uring_enter);
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	for (int round = 0; round < ROUNDS; round++) {
-		_Atomic uint8_t *last = (_Atomic uint8_t *)&rig.b.buffer[BUFFER_BYTES - 1];
+		_Atomic uint8_t *last = (_Atomic uint8_t *)&fixture.b.buffer[BUFFER_BYTES - 1];
 
 		if (round == forbidding_round)
 			refuse_in_every_thread(SYS_io_uring_enter);
-		exchange(&rig.a, &rig.b, BUFFER_BYTES, 0);
+		exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 		*last = 0;
-		memset(rig.a.buffer, 1, BUFFER_BYTES);
-		post_remote(&rig.a, IBV_WR_RDMA_WRITE, end_address(&rig.b), BUFFER_BYTES);
+		memset(fixture.a.buffer, 1, BUFFER_BYTES);
+		post_remote(&fixture.a, IBV_WR_RDMA_WRITE, end_address(&fixture.b), BUFFER_BYTES);
 		await(*last, "the WRITE did not land");
-		expect_completion(&rig.a, IBV_WC_SUCCESS);
+		expect_completion(&fixture.a, IBV_WC_SUCCESS);
 	}
 }
 
@@ -66,7 +66,7 @@ static void traffic_goes_on_when_io_uring_is_forbidden(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(traffic_goes_on_when_io_uring_is_forbidden),
+		NO_DEVICE_TEST(traffic_goes_on_when_io_uring_is_forbidden),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

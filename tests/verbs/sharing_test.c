@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/work.h"
 
 /* Calls @visit, unless it is NULL, for each ring that this process maps. Returns their number. */
 static unsigned int for_each_ring(void (*visit)(uint8_t *ring, size_t len_bytes))
@@ -36,22 +36,22 @@ static void scribble(uint8_t *ring, size_t len_bytes)
 
 static void a_scribbled_ring_ends_each_request_and_harms_no_memory(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct ibv_wc wc = { .status = IBV_WC_SUCCESS };
 
-	rig_pair(rig, NULL, NULL);
-	exchange(&rig->a, &rig->b, 64, 0);
-	memset(rig->a.buffer, 0xab, BUFFER_BYTES);
-	memset(rig->b.buffer, 0xab, BUFFER_BYTES);
+	fixture_connect_pair(fixture, NULL, NULL);
+	exchange(&fixture->a, &fixture->b, 64, 0);
+	memset(fixture->a.buffer, 0xab, BUFFER_BYTES);
+	memset(fixture->b.buffer, 0xab, BUFFER_BYTES);
 	for (int i = 0; i < 20 && wc.status == IBV_WC_SUCCESS; i++) {
-		post_remote(&rig->a, IBV_WR_RDMA_WRITE, end_address(&rig->b), BUFFER_BYTES);
+		post_remote(&fixture->a, IBV_WR_RDMA_WRITE, end_address(&fixture->b), BUFFER_BYTES);
 		assert_int_equal(for_each_ring(scribble), 2);
-		await(ibv_poll_cq(rig->a.cq, 1, &wc) == 1, "the WRITE hangs");
+		await(ibv_poll_cq(fixture->a.cq, 1, &wc) == 1, "the WRITE hangs");
 	}
 	assert_true(wc.status == IBV_WC_SUCCESS || wc.status == IBV_WC_RETRY_EXC_ERR);
-	said_claim_all("IBV_WC_RETRY_EXC_ERR");
-	said_claim_all("has read nothing");
-	expect_filled(rig->b.buffer, BUFFER_BYTES, 0xab);
+	claim_all_explanations("IBV_WC_RETRY_EXC_ERR");
+	claim_all_explanations("has read nothing");
+	expect_filled(fixture->b.buffer, BUFFER_BYTES, 0xab);
 }
 
 struct meeting {
@@ -63,66 +63,66 @@ struct meeting {
 static void wait_to_be_killed(void *arg)
 {
 	struct meeting *meeting = arg;
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	end_open(&rig.a, rig.pd, &(struct end_options){ .type = meeting->type });
-	end_connect(&rig.a, meeting->parent);
-	meeting->child = end_address(&rig.a);
+	fixture_open(&fixture);
+	end_open(&fixture.a, fixture.pd, &(struct end_options){ .type = meeting->type });
+	end_connect(&fixture.a, meeting->parent);
+	meeting->child = end_address(&fixture.a);
 	meeting->is_ready = true;
 	sleep_ms(WATCHDOG_SECONDS * 1000);
 }
 
-static pid_t meet_child(struct rig *rig, enum ibv_qp_type type, struct address *address)
+static pid_t meet_child(struct fixture *fixture, enum ibv_qp_type type, struct address *address)
 {
 	struct meeting *meeting = map_shared(sizeof(*meeting));
 
-	end_open(&rig->a, rig->pd, &(struct end_options){ .type = type });
+	end_open(&fixture->a, fixture->pd, &(struct end_options){ .type = type });
 	meeting->type = type;
-	meeting->parent = end_address(&rig->a);
+	meeting->parent = end_address(&fixture->a);
 
 	pid_t child = child_start(wait_to_be_killed, meeting);
 
 	await(meeting->is_ready, "the child did not connect");
 	*address = meeting->child;
-	end_connect(&rig->a, *address);
+	end_connect(&fixture->a, *address);
 	munmap(meeting, sizeof(*meeting));
 	return child;
 }
 
 static void the_rings_of_a_killed_peer_are_let_go(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct address peer;
-	pid_t child = meet_child(rig, IBV_QPT_RC, &peer);
+	pid_t child = meet_child(fixture, IBV_QPT_RC, &peer);
 
-	post_remote(&rig->a, IBV_WR_RDMA_READ, peer, BUFFER_BYTES);
-	expect_completion(&rig->a, IBV_WC_SUCCESS);
+	post_remote(&fixture->a, IBV_WR_RDMA_READ, peer, BUFFER_BYTES);
+	expect_completion(&fixture->a, IBV_WC_SUCCESS);
 	assert_int_equal(for_each_ring(NULL), 2);
 	kill(child, SIGKILL);
 	child_wait(child);
-	post_remote(&rig->a, IBV_WR_RDMA_READ, peer, BUFFER_BYTES);
-	expect_completion(&rig->a, IBV_WC_RETRY_EXC_ERR);
-	expect_said("Its process has ended");
+	post_remote(&fixture->a, IBV_WR_RDMA_READ, peer, BUFFER_BYTES);
+	expect_completion(&fixture->a, IBV_WC_RETRY_EXC_ERR);
+	expect_explanation("Its process has ended");
 	await(!for_each_ring(NULL), "the rings stay mapped");
 }
 
 static void a_stopped_peer_does_not_hold_datagrams_up_for_ever(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct address peer;
-	pid_t child = meet_child(rig, IBV_QPT_UD, &peer);
-	struct ibv_ah_attr route = end_route(&rig->a, peer.gid);
-	struct ibv_ah *ah = ibv_create_ah(rig->pd, &route);
+	pid_t child = meet_child(fixture, IBV_QPT_UD, &peer);
+	struct ibv_ah_attr route = end_route(&fixture->a, peer.gid);
+	struct ibv_ah *ah = ibv_create_ah(fixture->pd, &route);
 
 	kill(child, SIGSTOP);
 	assert_true(WIFSTOPPED(child_wait(child)));
 	/* That is more than the daemon holds for one process. */
 	for (int i = 0; i < 20000; i++) {
-		post_datagram(&rig->a, ah, peer.qpn, 4096);
-		expect_completion(&rig->a, IBV_WC_SUCCESS);
+		post_datagram(&fixture->a, ah, peer.qpn, 4096);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
 	}
-	assert_true(said_claim_all("has read nothing for a second"));
+	assert_true(claim_all_explanations("has read nothing for a second"));
 	kill(child, SIGKILL);
 	child_wait(child);
 }
@@ -130,9 +130,9 @@ static void a_stopped_peer_does_not_hold_datagrams_up_for_ever(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(a_scribbled_ring_ends_each_request_and_harms_no_memory),
-		RIG_TEST(the_rings_of_a_killed_peer_are_let_go),
-		RIG_TEST(a_stopped_peer_does_not_hold_datagrams_up_for_ever),
+		DEVICE_TEST(a_scribbled_ring_ends_each_request_and_harms_no_memory),
+		DEVICE_TEST(the_rings_of_a_killed_peer_are_let_go),
+		DEVICE_TEST(a_stopped_peer_does_not_hold_datagrams_up_for_ever),
 	};
 
 	setenv("SOFTNIC_LINK", "auto", true);

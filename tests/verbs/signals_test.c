@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/memory.h"
+#include "tests/harness/verbs/memory.h"
 
 /* Each way to lose memory here passes the hooks, which would otherwise keep the pages. */
 #define UNMAPPED "were unmapped or protected in a way that softnic cannot see"
@@ -48,20 +48,20 @@ static const struct loss {
 
 static void hit_lost_memory(const struct loss *loss, bool by_background_thread)
 {
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
 	for (int i = 0; i < 200; i++)
-		exchange(&rig.a, &rig.b, 64, 0);
-	loss->take_away(&rig.b);
-	post_remote(&rig.a, loss->opcode, end_address(&rig.b), sizeof(uint64_t));
+		exchange(&fixture.a, &fixture.b, 64, 0);
+	loss->take_away(&fixture.b);
+	post_remote(&fixture.a, loss->opcode, end_address(&fixture.b), sizeof(uint64_t));
 	if (by_background_thread)
-		assert_true(is_readable(rig.context->async_fd, TIMEOUT_MS));
-	expect_completion(&rig.a, IBV_WC_REM_ACCESS_ERR);
-	expect_said(UNMAPPED);
-	expect_said("REM_ACCESS_ERR");
-	rig_close(&rig);
+		assert_true(is_readable(fixture.context->async_fd, TIMEOUT_MS));
+	expect_completion(&fixture.a, IBV_WC_REM_ACCESS_ERR);
+	expect_explanation(UNMAPPED);
+	expect_explanation("REM_ACCESS_ERR");
+	fixture_close(&fixture);
 }
 
 static void hit_each_kind_of_lost_memory(void *arg)
@@ -80,16 +80,16 @@ static void a_peer_that_hits_lost_memory_gets_an_access_error(NO_STATE)
 
 static void send_from_lost_memory(void *arg)
 {
-	struct rig rig;
+	struct fixture fixture;
 
 	(void)arg;
-	rig_open(&rig);
-	rig_pair(&rig, NULL, NULL);
-	protect(&rig.a);
-	post_recv(&rig.b, 64);
-	post_send(&rig.a, 64, 0);
-	expect_completion(&rig.a, IBV_WC_LOC_PROT_ERR);
-	expect_said(UNMAPPED);
+	fixture_open(&fixture);
+	fixture_connect_pair(&fixture, NULL, NULL);
+	protect(&fixture.a);
+	post_recv(&fixture.b, 64);
+	post_send(&fixture.a, 64, 0);
+	expect_completion(&fixture.a, IBV_WC_LOC_PROT_ERR);
+	expect_explanation(UNMAPPED);
 }
 
 static void a_send_from_lost_memory_is_a_protection_error(NO_STATE)
@@ -111,16 +111,16 @@ static void on_fault(int number, siginfo_t *info, void *context)
 /* The page is registered, so only who touches it tells this fault from one of the NIC's. */
 static void fault_in_the_program(void *arg)
 {
-	static struct rig rig;
+	static struct fixture fixture;
 
 	(void)arg;
-	rig_open(&rig);
-	end_open(&rig.a, rig.pd, NULL);
-	protect(&rig.a);
+	fixture_open(&fixture);
+	end_open(&fixture.a, fixture.pd, NULL);
+	protect(&fixture.a);
 	if (!sigsetjmp(recovery, true))
-		*(volatile uint8_t *)rig.a.buffer = 1;
-	assert_ptr_equal(fault_address, rig.a.buffer);
-	rig_close(&rig);
+		*(volatile uint8_t *)fixture.a.buffer = 1;
+	assert_ptr_equal(fault_address, fixture.a.buffer);
+	fixture_close(&fixture);
 }
 
 static void handle_own_faults(void *arg)
@@ -190,11 +190,11 @@ static void without_a_handler_the_programs_fault_is_fatal(NO_STATE)
 /* A thread that left SIGUSR1 unblocked would take it, and its default action ends the process. */
 static void wait_for_a_blocked_signal(void *arg)
 {
-	struct rig rig;
+	struct fixture fixture;
 	sigset_t wanted;
 
 	(void)arg;
-	rig_open(&rig);
+	fixture_open(&fixture);
 	sigemptyset(&wanted);
 	sigaddset(&wanted, SIGUSR1);
 	sigprocmask(SIG_BLOCK, &wanted, NULL);
@@ -211,12 +211,12 @@ static void the_background_thread_takes_no_signal_of_the_programs(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(a_peer_that_hits_lost_memory_gets_an_access_error),
-		BARE_TEST(a_send_from_lost_memory_is_a_protection_error),
-		BARE_TEST(the_programs_handler_gets_its_own_faults_and_no_others),
-		BARE_TEST(a_handler_that_is_set_after_registration_goes_behind_the_guard),
-		BARE_TEST(without_a_handler_the_programs_fault_is_fatal),
-		BARE_TEST(the_background_thread_takes_no_signal_of_the_programs),
+		NO_DEVICE_TEST(a_peer_that_hits_lost_memory_gets_an_access_error),
+		NO_DEVICE_TEST(a_send_from_lost_memory_is_a_protection_error),
+		NO_DEVICE_TEST(the_programs_handler_gets_its_own_faults_and_no_others),
+		NO_DEVICE_TEST(a_handler_that_is_set_after_registration_goes_behind_the_guard),
+		NO_DEVICE_TEST(without_a_handler_the_programs_fault_is_fatal),
+		NO_DEVICE_TEST(the_background_thread_takes_no_signal_of_the_programs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

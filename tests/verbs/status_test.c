@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/cm.h"
+#include "tests/harness/verbs/cm.h"
 
 static struct end ends[32];
 static unsigned int end_count;
@@ -79,17 +79,17 @@ static void expect_reason(json_t *object, const char *gravity, const char *code,
 }
 
 /* Two more ends, in INIT. */
-static struct end *new_ends(struct rig *rig, const struct end_options *options)
+static struct end *new_ends(struct fixture *fixture, const struct end_options *options)
 {
 	require(end_count + 2 <= SN_ARRAY_SIZE(ends), "too many ends");
-	end_open(&ends[end_count++], rig->pd, options);
-	end_open(&ends[end_count++], rig->pd, options);
+	end_open(&ends[end_count++], fixture->pd, options);
+	end_open(&ends[end_count++], fixture->pd, options);
 	return &ends[end_count - 2];
 }
 
-static struct end *new_pair(struct rig *rig, const struct end_options *options)
+static struct end *new_pair(struct fixture *fixture, const struct end_options *options)
 {
-	struct end *pair = new_ends(rig, options);
+	struct end *pair = new_ends(fixture, options);
 
 	end_connect(&pair[0], end_address(&pair[1]));
 	end_connect(&pair[1], end_address(&pair[0]));
@@ -121,10 +121,10 @@ static void set_state(struct end *end, enum ibv_qp_state state)
 
 static void what_is_wrong_with_a_peer_is_named(void **state)
 {
-	struct rig *rig = *state;
-	struct end *rnr = new_pair(rig, NULL), *unready = new_ends(rig, NULL);
-	struct end *crossed = new_ends(rig, NULL), *failed = new_pair(rig, NULL);
-	struct end *both_wait = new_pair(rig, NULL), *sound = new_pair(rig, NULL);
+	struct fixture *fixture = *state;
+	struct end *rnr = new_pair(fixture, NULL), *unready = new_ends(fixture, NULL);
+	struct end *crossed = new_ends(fixture, NULL), *failed = new_pair(fixture, NULL);
+	struct end *both_wait = new_pair(fixture, NULL), *sound = new_pair(fixture, NULL);
 
 	post_send(&rnr[0], 64, 0);
 	end_connect(&unready[0], end_address(&unready[1]));
@@ -169,10 +169,11 @@ static void what_is_wrong_with_a_peer_is_named(void **state)
 	close_ends();
 }
 
-static struct end *pair_with_channels(struct rig *rig)
+static struct end *pair_with_channels(struct fixture *fixture)
 {
 	struct end *pair = new_pair(
-		rig, &(struct end_options){ .channel = ibv_create_comp_channel(rig->context) });
+		fixture,
+		&(struct end_options){ .channel = ibv_create_comp_channel(fixture->context) });
 
 	post_recv(&pair[1], 64);
 	return pair;
@@ -192,12 +193,12 @@ static void *destroy_cq(void *cq)
 
 static void what_is_wrong_with_queues_and_events_is_named(void **state)
 {
-	struct rig *rig = *state;
-	struct end *full = new_pair(rig, &(struct end_options){ .depth = 4 });
-	struct end *unsignaled = new_pair(rig, NULL), *unpolled = new_pair(rig, NULL);
-	struct end *unarmed = pair_with_channels(rig), *late = pair_with_channels(rig);
-	struct end *unread = pair_with_channels(rig), *deaf = pair_with_channels(rig);
-	struct end *unacked = pair_with_channels(rig);
+	struct fixture *fixture = *state;
+	struct end *full = new_pair(fixture, &(struct end_options){ .depth = 4 });
+	struct end *unsignaled = new_pair(fixture, NULL), *unpolled = new_pair(fixture, NULL);
+	struct end *unarmed = pair_with_channels(fixture), *late = pair_with_channels(fixture);
+	struct end *unread = pair_with_channels(fixture), *deaf = pair_with_channels(fixture);
+	struct end *unacked = pair_with_channels(fixture);
 	pthread_t destroyer;
 
 	assert_int_equal(ibv_req_notify_cq(unacked[1].cq, false), 0);
@@ -215,7 +216,7 @@ static void what_is_wrong_with_queues_and_events_is_named(void **state)
 	assert_int_equal(ibv_req_notify_cq(late[1].cq, false), 0);
 	assert_int_equal(ibv_req_notify_cq(unread[1].cq, false), 0);
 	deliver(unread);
-	expect_said("ibv_destroy_cq waits for ibv_ack_cq_events");
+	expect_explanation("ibv_destroy_cq waits for ibv_ack_cq_events");
 
 	json_t *process = look();
 
@@ -237,52 +238,52 @@ static void what_is_wrong_with_queues_and_events_is_named(void **state)
 static void stop_when_connected(void *arg)
 {
 	struct address *addresses = arg;
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	end_open(&rig.a, rig.pd, NULL);
-	end_connect(&rig.a, addresses[0]);
-	addresses[1] = end_address(&rig.a);
+	fixture_open(&fixture);
+	end_open(&fixture.a, fixture.pd, NULL);
+	end_connect(&fixture.a, addresses[0]);
+	addresses[1] = end_address(&fixture.a);
 	raise(SIGSTOP);
 }
 
 static void a_stopped_peer_is_named_and_then_a_dead_one(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct address *addresses = map_shared(2 * sizeof(*addresses));
 
-	end_open(&rig->a, rig->pd, NULL);
-	addresses[0] = end_address(&rig->a);
+	end_open(&fixture->a, fixture->pd, NULL);
+	addresses[0] = end_address(&fixture->a);
 
 	pid_t child = child_start(stop_when_connected, addresses);
 
 	assert_true(WIFSTOPPED(child_wait(child)));
-	end_connect(&rig->a, addresses[1]);
-	post_recv(&rig->a, 64);
-	expect_reason(qp_of(look(), &rig->a), "stuck", "peer_absent", "its process is stopped");
+	end_connect(&fixture->a, addresses[1]);
+	post_recv(&fixture->a, 64);
+	expect_reason(qp_of(look(), &fixture->a), "stuck", "peer_absent", "its process is stopped");
 	kill(child, SIGKILL);
 	child_wait(child);
-	expect_reason(qp_of(look(), &rig->a), "stuck", "peer_absent", "it has ended");
+	expect_reason(qp_of(look(), &fixture->a), "stuck", "peer_absent", "it has ended");
 	munmap(addresses, 2 * sizeof(*addresses));
 }
 
 static void a_request_that_nobody_accepts_is_named(void **state)
 {
-	struct scene *scene = *state;
+	struct cm_fixture *cm = *state;
 	unsigned int stuck = 0;
 	json_t *id;
 	size_t i;
 
-	scene->listener = listen_at(scene->far, "127.0.0.1", 0);
-	scene->client = dial(scene->near, "127.0.0.1", port_of(scene->listener));
-	scene_take_request(scene);
+	cm->listener = listen_at(cm->server_channel, "127.0.0.1", 0);
+	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
+	cm_fixture_get_request(cm);
 
 	json_t *ids = json_object_get(look(), "cm_ids");
 
 	json_array_foreach(ids, i, id)
 	{
 		if (!strcmp(text(id, "state"), "LISTENING")) {
-			assert_int_equal(number(id, "local", "port"), port_of(scene->listener));
+			assert_int_equal(number(id, "local", "port"), port_of(cm->listener));
 			continue;
 		}
 		stuck++;
@@ -297,9 +298,9 @@ static void a_request_that_nobody_accepts_is_named(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(what_is_wrong_with_a_peer_is_named),
-		RIG_TEST(what_is_wrong_with_queues_and_events_is_named),
-		RIG_TEST(a_stopped_peer_is_named_and_then_a_dead_one),
+		DEVICE_TEST(what_is_wrong_with_a_peer_is_named),
+		DEVICE_TEST(what_is_wrong_with_queues_and_events_is_named),
+		DEVICE_TEST(a_stopped_peer_is_named_and_then_a_dead_one),
 		CM_TEST(a_request_that_nobody_accepts_is_named),
 	};
 

@@ -3,10 +3,10 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 
-#include "tests/verbs/fixture/process.h"
-#include "tests/verbs/fixture/rig.h"
-#include "tests/verbs/fixture/said.h"
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/explanations.h"
+#include "tests/harness/verbs/fixture.h"
+#include "tests/harness/verbs/process.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	MESSAGES = 1500, /* of each kind. Together they exceed any ring or socket buffer. */
@@ -44,11 +44,11 @@ static void open_ends(struct ibv_pd *pd, struct address *addresses)
 
 static void receive_all_in_order(void *arg)
 {
-	struct rig rig;
+	struct fixture fixture;
 
 	(void)arg;
-	rig_open(&rig);
-	open_ends(rig.pd, meeting->child);
+	fixture_open(&fixture);
+	open_ends(fixture.pd, meeting->child);
 	for (int kind = 0; kind < KINDS; kind++) {
 		end_connect(&ends[kind], meeting->parent[kind]);
 		for (int i = 0; i < 2 * MESSAGES; i++)
@@ -81,10 +81,10 @@ static void expect_sent(int kind, int count)
 
 static void every_message_arrives_in_order_and_datagrams_complete_meanwhile(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 
 	meeting = map_shared(sizeof(*meeting));
-	open_ends(rig->pd, meeting->parent);
+	open_ends(fixture->pd, meeting->parent);
 
 	pid_t child = child_start(receive_all_in_order, NULL);
 
@@ -93,7 +93,7 @@ static void every_message_arrives_in_order_and_datagrams_complete_meanwhile(void
 		end_connect(&ends[kind], meeting->child[kind]);
 
 	struct ibv_ah_attr route = end_route(&ends[UD], meeting->child[UD].gid);
-	struct ibv_ah *ah = ibv_create_ah(rig->pd, &route);
+	struct ibv_ah *ah = ibv_create_ah(fixture->pd, &route);
 
 	kill(child, SIGSTOP);
 	assert_true(WIFSTOPPED(child_wait(child)));
@@ -113,7 +113,7 @@ static void every_message_arrives_in_order_and_datagrams_complete_meanwhile(void
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(every_message_arrives_in_order_and_datagrams_complete_meanwhile),
+		DEVICE_TEST(every_message_arrives_in_order_and_datagrams_complete_meanwhile),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

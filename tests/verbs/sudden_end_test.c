@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/verbs/fixture/process.h"
-#include "tests/verbs/fixture/rig.h"
-#include "tests/verbs/fixture/said.h"
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/explanations.h"
+#include "tests/harness/verbs/fixture.h"
+#include "tests/harness/verbs/process.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	MANY_QPS = 48, /* more than have a record for their ACK at one time */
@@ -97,12 +97,12 @@ static void poll_for_a_while(struct end *end)
 
 static void connect_child(void)
 {
-	static struct rig rig;
+	static struct fixture fixture;
 
 	setenv("STATUS", "6", true);
-	rig_open(&rig);
+	fixture_open(&fixture);
 	for (unsigned int i = 0; i < meeting->qp_count; i++) {
-		end_open(&ends[i], rig.pd, NULL);
+		end_open(&ends[i], fixture.pd, NULL);
 		end_connect(&ends[i], meeting->parent[i]);
 		post_recv(&ends[i], sizeof(uint64_t));
 		meeting->child[i] = end_address(&ends[i]);
@@ -113,12 +113,12 @@ static void connect_child(void)
 	meeting->child_is_polling = true;
 }
 
-static pid_t start_child(struct rig *rig, void (*body)(void *arg), unsigned int qp_count,
+static pid_t start_child(struct fixture *fixture, void (*body)(void *arg), unsigned int qp_count,
 			 enum ending ending)
 {
 	*meeting = (struct meeting){ .qp_count = qp_count, .ending = ending };
 	for (unsigned int i = 0; i < qp_count; i++) {
-		end_open(&ends[i], rig->pd, NULL);
+		end_open(&ends[i], fixture->pd, NULL);
 		meeting->parent[i] = end_address(&ends[i]);
 	}
 
@@ -150,9 +150,9 @@ static void post_a_burst_and_end(void *arg)
 	end_process();
 }
 
-static void expect_burst(struct rig *rig, enum ending ending)
+static void expect_burst(struct fixture *fixture, enum ending ending)
 {
-	pid_t child = start_child(rig, post_a_burst_and_end, 1, ending);
+	pid_t child = start_child(fixture, post_a_burst_and_end, 1, ending);
 
 	for (int i = 0; i < BURST; i++)
 		expect_completion(&ends[0], IBV_WC_SUCCESS);
@@ -173,12 +173,12 @@ static void a_burst_by_shared_memory_arrives_though_a_kill_follows_it(void **sta
 
 static void traffic_goes_on_after_a_failed_exec(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 
-	rig_pair(rig, NULL, NULL);
+	fixture_connect_pair(fixture, NULL, NULL);
 	assert_int_equal(execl("/nowhere", "nothing", NULL), -1);
 	assert_int_equal(errno, ENOENT);
-	exchange(&rig->a, &rig->b, BUFFER_BYTES, 0);
+	exchange(&fixture->a, &fixture->b, BUFFER_BYTES, 0);
 }
 
 static void see_every_message_and_end(void *arg)
@@ -217,11 +217,11 @@ enum {
 static void open_rc_and_uc(struct address *own, const struct address *peers, atomic_bool *is_ready,
 			   const atomic_bool *is_peer_ready)
 {
-	static struct rig rig;
+	static struct fixture fixture;
 
-	rig_open(&rig);
-	end_open(&ends[RC_END], rig.pd, NULL);
-	end_open(&ends[UC_END], rig.pd,
+	fixture_open(&fixture);
+	end_open(&ends[RC_END], fixture.pd, NULL);
+	end_open(&ends[UC_END], fixture.pd,
 		 &(struct end_options){ .type = IBV_QPT_UC, .depth = FLOOD_MESSAGES });
 	post_recv(&ends[RC_END], sizeof(uint64_t));
 	for (int i = RC_END; i <= UC_END; i++)
@@ -282,13 +282,13 @@ static void responses_outlive_their_sender_though_the_link_is_full(NO_STATE)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BARE_TEST(responses_outlive_their_sender_though_the_link_is_full),
-		RIG_TEST(a_burst_arrives_though_exec_follows_it),
-		RIG_TEST(traffic_goes_on_after_a_failed_exec),
-		RIG_TEST(sends_on_many_qps_succeed_though_their_receiver_is_killed),
+		NO_DEVICE_TEST(responses_outlive_their_sender_though_the_link_is_full),
+		DEVICE_TEST(a_burst_arrives_though_exec_follows_it),
+		DEVICE_TEST(traffic_goes_on_after_a_failed_exec),
+		DEVICE_TEST(sends_on_many_qps_succeed_though_their_receiver_is_killed),
 	};
 	const struct CMUnitTest shared_memory_tests[] = {
-		RIG_TEST(a_burst_by_shared_memory_arrives_though_a_kill_follows_it),
+		DEVICE_TEST(a_burst_by_shared_memory_arrives_though_a_kill_follows_it),
 	};
 	const char *link = getenv("SOFTNIC_LINK");
 

@@ -1,22 +1,22 @@
 /* The ibv_wr_*() calls, and the creation of extended QPs. */
-#include "tests/verbs/fixture/work.h"
+#include "tests/harness/verbs/work.h"
 
 enum {
 	DEPTH = 8
 };
 
-static struct ibv_qp_ex *open_pair(struct rig *rig, enum ibv_qp_type type)
+static struct ibv_qp_ex *open_pair(struct fixture *fixture, enum ibv_qp_type type)
 {
 	struct end_options extended = { .type = type,
 					.depth = DEPTH,
 					.send_ops = IBV_QP_EX_WITH_SEND };
 
-	rig_pair(rig, &extended, &(struct end_options){ .type = type });
+	fixture_connect_pair(fixture, &extended, &(struct end_options){ .type = type });
 
-	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(rig->a.qp);
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(fixture->a.qp);
 
 	require(qp, "the QP is not extended");
-	assert_null(ibv_qp_to_qp_ex(rig->b.qp));
+	assert_null(ibv_qp_to_qp_ex(fixture->b.qp));
 	qp->wr_flags = IBV_SEND_SIGNALED;
 	return qp;
 }
@@ -30,9 +30,9 @@ static void a_batch_runs_in_order(void **state)
 {
 	static const enum ibv_wc_opcode opcodes[] = { IBV_WC_RDMA_WRITE, IBV_WC_FETCH_ADD,
 						      IBV_WC_COMP_SWAP, IBV_WC_RDMA_READ };
-	struct rig *rig = *state;
-	struct ibv_qp_ex *qp = open_pair(rig, IBV_QPT_RC);
-	struct address to = end_address(&rig->b);
+	struct fixture *fixture = *state;
+	struct ibv_qp_ex *qp = open_pair(fixture, IBV_QPT_RC);
+	struct address to = end_address(&fixture->b);
 	uint64_t value = 40;
 
 	ibv_wr_start(qp);
@@ -40,33 +40,33 @@ static void a_batch_runs_in_order(void **state)
 	ibv_wr_set_inline_data(qp, &value, sizeof(value));
 	memset(&value, 0, sizeof(value));
 	ibv_wr_atomic_fetch_add(qp, to.rkey, to.va, 2);
-	set_word(qp, &rig->a, 0);
+	set_word(qp, &fixture->a, 0);
 	ibv_wr_atomic_cmp_swp(qp, to.rkey, to.va, 42, 7);
-	set_word(qp, &rig->a, 1);
+	set_word(qp, &fixture->a, 1);
 	ibv_wr_rdma_read(qp, to.rkey, to.va);
-	set_word(qp, &rig->a, 2);
+	set_word(qp, &fixture->a, 2);
 	assert_int_equal(ibv_wr_complete(qp), 0);
 	for_each_row(opcode, opcodes)
-		assert_int_equal(expect_completion(&rig->a, IBV_WC_SUCCESS).opcode, *opcode);
-	assert_memory_equal(rig->a.buffer, ((uint64_t[]){ 40, 42, 7 }), 24);
+		assert_int_equal(expect_completion(&fixture->a, IBV_WC_SUCCESS).opcode, *opcode);
+	assert_memory_equal(fixture->a.buffer, ((uint64_t[]){ 40, 42, 7 }), 24);
 }
 
 static void a_datagram_takes_its_address_and_pieces(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_qp_ex *qp = open_pair(rig, IBV_QPT_UD);
-	struct ibv_ah_attr route = end_route(&rig->a, end_address(&rig->b).gid);
+	struct fixture *fixture = *state;
+	struct ibv_qp_ex *qp = open_pair(fixture, IBV_QPT_UD);
+	struct ibv_ah_attr route = end_route(&fixture->a, end_address(&fixture->b).gid);
 
-	post_recv(&rig->b, KIB);
+	post_recv(&fixture->b, KIB);
 	ibv_wr_start(qp);
 	qp->wr_id = 9;
 	ibv_wr_send_imm(qp, 0x1234);
-	ibv_wr_set_ud_addr(qp, ibv_create_ah(rig->pd, &route), rig->b.qp->qp_num, QKEY);
+	ibv_wr_set_ud_addr(qp, ibv_create_ah(fixture->pd, &route), fixture->b.qp->qp_num, QKEY);
 	ibv_wr_set_inline_data_list(qp, 2, (struct ibv_data_buf[]){ { "soft", 4 }, { "nic", 4 } });
 	assert_int_equal(ibv_wr_complete(qp), 0);
-	assert_int_equal(expect_completion(&rig->a, IBV_WC_SUCCESS).wr_id, 9);
-	assert_int_equal(expect_completion(&rig->b, IBV_WC_SUCCESS).imm_data, 0x1234);
-	assert_string_equal((char *)rig->b.buffer + sizeof(struct ibv_grh), "softnic");
+	assert_int_equal(expect_completion(&fixture->a, IBV_WC_SUCCESS).wr_id, 9);
+	assert_int_equal(expect_completion(&fixture->b, IBV_WC_SUCCESS).imm_data, 0x1234);
+	assert_string_equal((char *)fixture->b.buffer + sizeof(struct ibv_grh), "softnic");
 }
 
 static void start_with_sends(struct ibv_qp_ex *qp, int count)
@@ -79,18 +79,18 @@ static void start_with_sends(struct ibv_qp_ex *qp, int count)
 static void expect_refused(struct ibv_qp_ex *qp, int err, const char *words)
 {
 	assert_int_equal(ibv_wr_complete(qp), err);
-	assert_contains(expect_said(words), "ibv_wr_complete");
+	assert_contains(expect_explanation(words), "ibv_wr_complete");
 }
 
 static void a_batch_that_fails_or_is_aborted_posts_nothing(void **state)
 {
-	struct rig *rig = *state;
-	struct ibv_qp_ex *qp = open_pair(rig, IBV_QPT_RC);
+	struct fixture *fixture = *state;
+	struct ibv_qp_ex *qp = open_pair(fixture, IBV_QPT_RC);
 
 	start_with_sends(qp, 2);
 	ibv_wr_abort(qp);
 	start_with_sends(qp, 2);
-	ibv_wr_set_inline_data(qp, rig->a.buffer, 65);
+	ibv_wr_set_inline_data(qp, fixture->a.buffer, 65);
 	expect_refused(qp, ENOMEM, "65 inline bytes");
 	start_with_sends(qp, 2);
 	ibv_wr_set_sge_list(qp, 2, (struct ibv_sge[]){ { .length = 1 }, { .length = 1 } });
@@ -98,9 +98,9 @@ static void a_batch_that_fails_or_is_aborted_posts_nothing(void **state)
 	start_with_sends(qp, DEPTH + 1);
 	expect_refused(qp, ENOMEM, "more requests than max_send_wr");
 	start_with_sends(qp, 0);
-	set_word(qp, &rig->a, 0);
+	set_word(qp, &fixture->a, 0);
 	expect_refused(qp, EINVAL, "before any request");
-	exchange(&rig->a, &rig->b, 100, 0);
+	exchange(&fixture->a, &fixture->b, 100, 0);
 }
 
 static void a_batch_must_fit_the_room_that_is_left(void **state)
@@ -115,66 +115,66 @@ static void a_batch_must_fit_the_room_that_is_left(void **state)
 	assert_int_equal(ibv_wr_complete(qp), 0);
 }
 
-static void expect_lacking(struct rig *rig, const void *made, const char *words)
+static void expect_lacking(struct fixture *fixture, const void *made, const char *words)
 {
 	assert_null(made);
 	assert_int_equal(errno, EOPNOTSUPP);
 	expect_silence();
-	rig_close(rig);
-	expect_said(words);
-	rig_open(rig);
+	fixture_close(fixture);
+	expect_explanation(words);
+	fixture_open(fixture);
 }
 
 static void what_the_device_lacks_is_said_at_the_end(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct ibv_qp_init_attr_ex attr = {
 		.qp_type = IBV_QPT_UC,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = rig->pd,
+		.pd = fixture->pd,
 		.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ,
 	};
 
-	expect_lacking(rig, ibv_create_qp_ex(rig->context, &attr),
+	expect_lacking(fixture, ibv_create_qp_ex(fixture->context, &attr),
 		       "no UC QPs with the send_ops_flags 0x10");
 	attr.comp_mask = IBV_QP_INIT_ATTR_XRCD;
-	expect_lacking(rig, ibv_create_qp_ex(rig->context, &attr), "lacks XRC");
-	expect_lacking(rig, ibv_open_xrcd(rig->context, &(struct ibv_xrcd_init_attr){ 0 }),
+	expect_lacking(fixture, ibv_create_qp_ex(fixture->context, &attr), "lacks XRC");
+	expect_lacking(fixture, ibv_open_xrcd(fixture->context, &(struct ibv_xrcd_init_attr){ 0 }),
 		       "no XRC");
-	expect_lacking(rig, ibv_alloc_dm(rig->context, &(struct ibv_alloc_dm_attr){ 0 }),
+	expect_lacking(fixture, ibv_alloc_dm(fixture->context, &(struct ibv_alloc_dm_attr){ 0 }),
 		       "no memory of its own");
-	expect_lacking(rig, ibv_reg_dmabuf_mr(rig->pd, 0, 1, 0, 0, 0), "ibv_reg_dmabuf_mr");
-	assert_null(ibv_import_device(rig->context->cmd_fd));
+	expect_lacking(fixture, ibv_reg_dmabuf_mr(fixture->pd, 0, 1, 0, 0, 0), "ibv_reg_dmabuf_mr");
+	assert_null(ibv_import_device(fixture->context->cmd_fd));
 	assert_int_equal(errno, EOPNOTSUPP);
 }
 
 static void a_uc_qp_drains_and_goes_on(void **state)
 {
-	struct rig *rig = *state;
+	struct fixture *fixture = *state;
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
 
-	open_pair(rig, IBV_QPT_UC);
-	assert_int_equal(ibv_modify_qp(rig->a.qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY),
-			 0);
+	open_pair(fixture, IBV_QPT_UC);
+	assert_int_equal(
+		ibv_modify_qp(fixture->a.qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY), 0);
 
-	struct ibv_async_event event = expect_async_event(rig->context, IBV_EVENT_SQ_DRAINED);
+	struct ibv_async_event event = expect_async_event(fixture->context, IBV_EVENT_SQ_DRAINED);
 
-	assert_ptr_equal(event.element.qp, rig->a.qp);
+	assert_ptr_equal(event.element.qp, fixture->a.qp);
 	ibv_ack_async_event(&event);
 	attr.qp_state = IBV_QPS_RTS;
-	assert_int_equal(ibv_modify_qp(rig->a.qp, &attr, IBV_QP_STATE), 0);
-	exchange(&rig->a, &rig->b, BUFFER_BYTES, 0);
+	assert_int_equal(ibv_modify_qp(fixture->a.qp, &attr, IBV_QP_STATE), 0);
+	exchange(&fixture->a, &fixture->b, BUFFER_BYTES, 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(a_batch_runs_in_order),
-		RIG_TEST(a_datagram_takes_its_address_and_pieces),
-		RIG_TEST(a_batch_that_fails_or_is_aborted_posts_nothing),
-		RIG_TEST(a_batch_must_fit_the_room_that_is_left),
-		RIG_TEST(what_the_device_lacks_is_said_at_the_end),
-		RIG_TEST(a_uc_qp_drains_and_goes_on),
+		DEVICE_TEST(a_batch_runs_in_order),
+		DEVICE_TEST(a_datagram_takes_its_address_and_pieces),
+		DEVICE_TEST(a_batch_that_fails_or_is_aborted_posts_nothing),
+		DEVICE_TEST(a_batch_must_fit_the_room_that_is_left),
+		DEVICE_TEST(what_the_device_lacks_is_said_at_the_end),
+		DEVICE_TEST(a_uc_qp_drains_and_goes_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import zlib
 
-CAPTURES = sorted(glob.glob(os.path.join(os.path.dirname(__file__), "../../captures/*.pcap")))
+CAPTURES = sorted(glob.glob(os.path.join(os.path.dirname(__file__), "../../harness/captures/*.pcap")))
 ETHERNET, RAW_IP, COOKED, COOKED_2 = 1, 101, 113, 276
 A, B = "198.51.100.2", "198.51.100.3"
 

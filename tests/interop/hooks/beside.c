@@ -19,11 +19,11 @@ static void free_block(void *addr, size_t len_bytes)
 static void register_once(void)
 {
 	static uint8_t bytes[8];
-	struct rig rig;
+	struct fixture fixture;
 
-	rig_open(&rig);
-	register_filled(&rig, bytes, sizeof(bytes));
-	rig_close(&rig);
+	fixture_open(&fixture);
+	register_filled(&fixture, bytes, sizeof(bytes));
+	fixture_close(&fixture);
 }
 
 __attribute__((constructor)) static void start_and_check_library(void)

@@ -5,7 +5,7 @@
 #ifndef TESTS_INTEROP_HOOKS_LIBRARY_H
 #define TESTS_INTEROP_HOOKS_LIBRARY_H
 
-#include "tests/verbs/fixture/memory.h"
+#include "tests/harness/verbs/memory.h"
 
 /* Install the library's hooks. */
 void library_start(void);

@@ -1,0 +1,116 @@
+/*
+ * all-to-all COUNT rc|uc|ud: that many processes send to each other at one moment. RC has the
+ * shortest timeout and no retry, and each process ends as soon as it has all its completions.
+ */
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/harness/verbs/explanations.h"
+#include "tests/harness/verbs/fixture.h"
+#include "tests/harness/verbs/process.h"
+#include "tests/harness/verbs/work.h"
+
+enum {
+	MAX_RANKS = 128,
+	MESSAGES = 4,
+	CONNECTED_BYTES = 32 * KIB,
+	DATAGRAM_BYTES = 4 * KIB,
+	GRH_BYTES = 40,
+	JOB_SECONDS = 150
+};
+
+static struct job {
+	pthread_barrier_t barrier;
+	unsigned int count;
+	enum ibv_qp_type type;
+	struct address addresses[MAX_RANKS][MAX_RANKS]; /* of each rank's QP for each other */
+} * job;
+
+static struct end ends[MAX_RANKS];
+
+/* The first half of each end's buffer is sent, and the second half receives. */
+static void post_receives(struct end *end)
+{
+	struct ibv_sge sge = { (uintptr_t)end->buffer + BUFFER_BYTES / 2, BUFFER_BYTES / 2,
+			       end->mr->lkey };
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	for (int i = 0; i < MESSAGES; i++)
+		assert_int_equal(ibv_post_recv(end->qp, &wr, &bad), 0);
+}
+
+static void await_completions(struct ibv_cq *cq, unsigned int count)
+{
+	struct ibv_wc wc;
+
+	for (; count; count--) {
+		while (!ibv_poll_cq(cq, 1, &wc))
+			sleep_ms(5);
+		if (wc.status)
+			expect_silence();
+		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+	}
+}
+
+static void run_rank(void *arg)
+{
+	unsigned int rank = (uintptr_t)arg, count = job->count;
+	bool is_ud = job->type == IBV_QPT_UD;
+	uint32_t len_bytes = is_ud ? DATAGRAM_BYTES : CONNECTED_BYTES;
+	struct fixture fixture;
+
+	alarm(JOB_SECONDS);
+	fixture_open(&fixture);
+
+	struct ibv_cq_ex *cq = ibv_create_cq_ex(
+		fixture.context, &(struct ibv_cq_init_attr_ex){ .cqe = 2 * MESSAGES * count });
+
+	for (unsigned int peer = 0; peer < count; peer++) {
+		end_open(&ends[peer], fixture.pd,
+			 &(struct end_options){ .type = job->type, .depth = MESSAGES, .cq = cq });
+		ends[peer].has_no_retry = true;
+		memset(ends[peer].buffer, (int)rank + 1, len_bytes);
+		post_receives(&ends[peer]);
+		job->addresses[rank][peer] = end_address(&ends[peer]);
+	}
+	pthread_barrier_wait(&job->barrier);
+	for (unsigned int peer = 0; peer < count; peer++)
+		end_connect(&ends[peer], job->addresses[peer][rank]);
+
+	struct ibv_ah_attr route = end_route(&ends[0], job->addresses[0][0].gid);
+	struct ibv_ah *ah = ibv_create_ah(fixture.pd, &route);
+
+	pthread_barrier_wait(&job->barrier);
+	for (unsigned int i = 0; i < MESSAGES * count; i++)
+		post_datagram(&ends[i % count], ah, job->addresses[i % count][rank].qpn, len_bytes);
+	await_completions(ibv_cq_ex_to_cq(cq), 2 * MESSAGES * count);
+	for (unsigned int peer = 0; peer < count; peer++)
+		expect_filled(ends[peer].buffer + BUFFER_BYTES / 2 + (is_ud ? GRH_BYTES : 0),
+			      len_bytes, peer + 1);
+}
+
+int main(int argc, char **argv)
+{
+	pthread_barrierattr_t shared;
+	int status;
+
+	abort_on_failure();
+	require(argc == 3, "give the number of processes, and rc, uc or ud");
+	job = map_shared(sizeof(*job));
+	job->count = strtoul(argv[1], NULL, 10);
+	job->type = !strcmp(argv[2], "rc")   ? IBV_QPT_RC
+		    : !strcmp(argv[2], "uc") ? IBV_QPT_UC
+					     : IBV_QPT_UD;
+	assert_in_range(job->count, 2, MAX_RANKS);
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&job->barrier, &shared, job->count);
+	for (uintptr_t rank = 0; rank < job->count; rank++)
+		child_start(run_rank, (void *)rank);
+	/* The others end with us. */
+	while (wait(&status) > 0)
+		require(!status, "a process ended with the status %#x", status);
+	printf("%u processes got every message\n", job->count);
+	return 0;
+}

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Jobs that overload the host, for the quick suite and at full size for the long one.
+
+# shellcheck source=tests/harness/shell/hosts.sh
+source "$SRCDIR/tests/harness/shell/hosts.sh"
+
+# all_to_all COUNT rc|uc|ud
+all_to_all() {
+	run job softnic run "${OPTIONS[@]}" -- all-to-all "$@"
+	expect_match "^$1 processes got every message" job.out
+}
+
+# disconnects COUNT SIGNAL STATUS: the server ends by SIGNAL while its client is stopped.
+disconnects() {
+	start server softnic run "${OPTIONS[@]}" -- connections server "$1" "$SERVER_ADDRESS"
+	wait_until grep -q listening server.out
+	start_client connections client "$1"
+	wait_until grep -q established server.out
+	kill -STOP "${PIDS[client]}"
+	kill "-$2" "${PIDS[server]}"
+	finish server "$3"
+	sleep 0.5
+	kill -CONT "${PIDS[client]}"
+	finish client
+	expect_match '^disconnected' client.out
+}

@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# What the tests of our libfabric provider share. The command lines are those of docs/libfabric.md.
+
+# shellcheck source=tests/harness/shell/mpirun.sh
+source "$SRCDIR/tests/harness/shell/mpirun.sh"
+
+# pingpong ENDPOINT LAST-SIZE
+pingpong() {
+	need fi_pingpong
+	TCP_PORT=47592 pair fi_pingpong -p softnic -e "$1" -c -I 2 -S all
+	expect_match "^$2 +2 +=2 " client.out
+}
+
+MPIRUN=("${MPIRUN_OVER_LIBFABRIC[@]}" -x FI_PROVIDER=softnic)
+
+expect_job() { # RANKS
+	expect_equal "the job's output" "$(cat job.out job.err)" \
+		"$(printf "%s: ok on $1 ranks\n" point-to-point collectives one-sided atomics)"
+}
+
+mpi_on_one_host() {
+	need mpirun mpi-check
+	run job "${MPIRUN[@]}" -n 8 softnic run -- mpi-check
+	expect_job 8
+}
+
+netpipe() {
+	need mpirun NPopenmpi
+	run job "${MPIRUN[@]}" -n 2 softnic run -- NPopenmpi -i -n 2 -u 1048577
+	expect_count 37 'Integrity check passed' job.err
+}
+
+# Hosts 1 to 4 on a bridge, whose own address is the launcher's.
+make_hosts() {
+	need_namespaces
+	ip -batch - <<<$'link add br0 up type bridge\naddress add 198.51.100.254/24 dev br0'
+	for host in 1 2 3 4; do
+		unshare --net sleep infinity &
+		wait_until has_own_network $!
+		hosts[host]=/proc/$!/ns/net
+		ip link add "port$host" up master br0 type veth peer name veth0 netns $!
+		host_setup "$host" | nsenter "--net=${hosts[host]}" ip -batch -
+		wait_until has_carrier nsenter "--net=${hosts[host]}"
+	done
+}
+
+# Each host runs the one command that a stand-in for ssh hands it.
+mpi_on_four_hosts() {
+	local hosts=() host
+	need mpirun mpi-check strace
+	make_hosts
+	# shellcheck disable=SC2016 # the script's own arguments
+	printf '#!/bin/sh\nhost=$1\nshift\necho "$*" >%q/"$host"\nexec sleep 60\n' "$PWD" >remote-shell
+	chmod a+rx remote-shell
+	for host in "${!hosts[@]}"; do
+		mkfifo -m 666 "198.51.100.$host"
+		# shellcheck disable=SC2034 # on_peer reads it
+		enter_peer=(nsenter "--net=${hosts[host]}" unshare --uts sh -c "hostname host$host && exec \"\$@\"" -)
+		on_peer start "host$host" sh "198.51.100.$host"
+	done
+	run job "${WITHOUT_SETPGID_RACE[@]}" "${MPIRUN[@]}" -n 4 \
+		--host 198.51.100.1,198.51.100.2,198.51.100.3,198.51.100.4 \
+		--mca plm_rsh_agent "$PWD/remote-shell" --mca plm_rsh_no_tree_spawn 1 \
+		softnic run --netdev veth0 --profile "${SOFTNIC_PROFILE:-default}" -- mpi-check
+	expect_job 4
+}
+
+# on_profile NAME COMMAND...
+on_profile() {
+	export SOFTNIC_PROFILE=$1
+	"${@:2}"
+}
+
+# A filter sees a batch as one datagram, so a loss takes many packets at once.
+with_fabric_loss() {
+	need_namespaces
+	need nft
+	nft 'table inet loss { chain input { type filter hook input priority 0;
+		udp dport 4791 counter numgen random mod 50 == 0 drop; }; }'
+	with_io sockets "$@"
+	nft list table inet loss >rules.out
+	expect_match 'counter packets [1-9]' rules.out
+}

@@ -1,0 +1,94 @@
+/* What must hold of a NIC whenever it has just transmitted. */
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/drain.h"
+#include "tests/harness/sim/sim.h"
+
+static void check_queue(const struct sn_wq *wq)
+{
+	assert_true(wq->completed - wq->freed <= wq->posted - wq->freed);
+	assert_true(wq->posted - wq->freed <= wq->depth);
+}
+
+static void check_requester(const struct sn_qp *qp)
+{
+	const struct sn_requester *req = &qp->requester;
+
+	assert_true(req->acked_seq <= req->next_seq);
+	assert_true(req->next_seq <= req->sent_seq);
+	assert_true(req->sent_seq <= req->posted_seq);
+	assert_true(req->next_index - qp->sq.completed <= sn_wq_pending(&qp->sq));
+	assert_true(req->fetches <= sn_max(qp->attr.max_rd_atomic, 1));
+	if (req->acked_seq == req->next_seq)
+		assert_int_equal(req->charge + req->fetches, 0);
+	if (!sn_wq_pending(&qp->sq) || sn_drain_holds(qp, sn_oldest_send(qp)))
+		return;
+	/* A request that sends nothing is due when all before it are acknowledged. */
+	assert_true(req->acked_seq - sn_oldest_send(qp)->first_seq <
+		    sn_max(sn_oldest_send(qp)->packets, 1));
+	/* Something will move a QP that has work: its timer, its turn, or else only an answer. */
+	assert_true(qp->timer.index || !sn_list_is_empty(&qp->sending_node) ||
+		    (!qp->attr.timeout && req->acked_seq < req->next_seq));
+}
+
+static void check_responder(const struct sn_qp *qp)
+{
+	const struct sn_responder *resp = &qp->responder;
+	uint32_t owed = 0;
+
+	for_each_row(fetch, resp->fetches)
+		owed += fetch->owed;
+	assert_int_equal(owed, resp->owed_responses);
+	if (owed || resp->ack_owed)
+		assert_true(qp->timer.index || !sn_list_is_empty(&qp->replying_node));
+}
+
+static void check_qp(const struct sn_qp *qp)
+{
+	check_queue(&qp->sq);
+	check_queue(&qp->rq);
+	if (sn_qp_is_sending(qp) && qp->srd)
+		assert_true(qp->timer.index || !sn_wq_pending(&qp->sq) ||
+			    sn_qp_state(qp) == IBV_QPS_SQD);
+	else if (sn_qp_is_sending(qp))
+		check_requester(qp);
+	else
+		assert_int_equal(qp->requester.charge + sn_wq_pending(&qp->sq), 0);
+	if (sn_qp_state(qp) == IBV_QPS_ERR)
+		assert_int_equal(sn_wq_pending(&qp->rq), 0);
+	else
+		check_responder(qp);
+}
+
+static void check_peer(const struct sn_peer *peer)
+{
+	const struct sn_map *qps = &peer->nic->qps;
+	uint64_t charges = 0;
+	uint32_t users = 0;
+
+	for (uint32_t i = 0; i < qps->capacity; i++) {
+		const struct sn_qp *qp = qps->slots[i].value;
+
+		if (qp && qp->peer == peer) {
+			charges += qp->requester.charge;
+			users++;
+		}
+	}
+	assert_int_equal(peer->in_flight, charges);
+	assert_int_equal(peer->qp_count, users);
+	assert_in_range(peer->window, 1, peer->max_window);
+	/* No QP is left waiting for a turn that it could have had. */
+	assert_true(sn_list_is_empty(&peer->sending) || !sn_peer_has_room(peer));
+}
+
+void sim_check_invariants(const struct sim_node *node)
+{
+	const struct sn_nic *nic = &node->nic;
+
+	for (uint32_t i = 0; i < nic->qps.capacity; i++)
+		if (nic->qps.slots[i].value)
+			check_qp(nic->qps.slots[i].value);
+	for (uint32_t i = 0; i < nic->peers.capacity; i++)
+		if (nic->peers.slots[i].value)
+			check_peer(nic->peers.slots[i].value);
+	assert_true(sn_list_is_empty(&nic->overrun));
+}

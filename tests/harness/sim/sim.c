@@ -1,0 +1,469 @@
+#include "tests/harness/sim/sim.h"
+
+#include <arpa/inet.h>
+
+#include "softnic/core/port/port.h"
+#include "softnic/core/port/schedule.h"
+#include "softnic/core/qpn.h"
+#include "softnic/device/memory_ops.h"
+#include "tests/harness/sim/end.h"
+
+enum {
+	FIRST_RANGE = 0x40,
+	MAX_STEPS = 5000000,
+};
+
+#define HOLD_NS (20 * SN_US_NS)
+
+struct sim_flight {
+	struct sn_list node;
+	uint64_t at_ns;
+	struct sn_ip_udp_info ip_udp;
+	size_t len_bytes;
+	uint8_t bytes[];
+};
+
+static struct sim_node *node_of(struct sn_nic *nic)
+{
+	return sn_container_of(nic, struct sim_node, nic);
+}
+
+static uint32_t draw(struct sn_nic *nic)
+{
+	return (uint32_t)random_next(&node_of(nic)->sim->seed);
+}
+
+static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
+{
+	const struct sim *sim = node_of(nic)->sim;
+	uint32_t index = qpn_block - FIRST_RANGE;
+
+	return qpn_block == nic->qpn_block ||
+	       (sim->is_one_host && index < SIM_NODES && !sim->nodes[index].has_ended);
+}
+
+static int join_mcast(struct sn_nic *nic, const struct in6_addr *addr)
+{
+	struct sim_node *node = node_of(nic);
+
+	assert_true(sn_addr_is_multicast(addr));
+	return node->join_error ? -node->join_error : (int)node->memberships++;
+}
+
+static void leave_mcast(struct sn_nic *nic, int handle)
+{
+	assert_true(handle >= 0);
+	node_of(nic)->memberships--;
+}
+
+static bool lock_registry(struct sn_nic *nic, bool lock)
+{
+	bool changes = node_of(nic)->registry_is_locked != lock;
+
+	node_of(nic)->registry_is_locked = lock;
+	return changes;
+}
+
+static void print(struct sn_log *log, const char *sentence)
+{
+	struct sim *sim = sn_container_of(log, struct sim_node, log)->sim;
+	size_t used = strlen(sim->said);
+
+	snprintf(sim->said + used, sizeof(sim->said) - used, "%s\n", sentence);
+	sim->said_count++;
+}
+
+static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
+			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
+{
+	struct sim_node *node = sn_container_of(link, struct sim_node, link);
+
+	if (node->link_taken >= node->link_room ||
+	    random_percent(&node->sim->seed, node->sim->faults.no_room))
+		return NULL;
+	assert_true(sn_addr_equal(&route->dst, &ip_udp->dst));
+	ip_udp->src_port = ip_udp->dst_port = SN_ROCE_PORT;
+	ip_udp->ip_id = node->ip_id++;
+	free(node->reserved);
+	node->reserved = must_alloc(sizeof(struct sim_flight) + sn_packet_bytes(packet));
+	node->reserved->ip_udp = *ip_udp;
+	node->reserved->len_bytes = sn_packet_bytes(packet);
+	return node->reserved->bytes;
+}
+
+static void record(struct sim_node *from, const struct sn_packet *packet)
+{
+	struct sim *sim = from->sim;
+	size_t count = sim->record_count++;
+
+	if (!(count & (count - 1))) {
+		struct sim_record *grown = must_alloc(sn_max(2 * count, 1) * sizeof(*grown));
+
+		if (count)
+			memcpy(grown, sim->records, count * sizeof(*grown));
+		free(sim->records);
+		sim->records = grown;
+	}
+	sim->records[count] = (struct sim_record){ *packet, from, sim->now_ns };
+	sim->records[count].packet.payload = NULL;
+}
+
+static bool matches(int wanted, uint32_t value)
+{
+	return wanted == SIM_ANY || (uint32_t)wanted == value;
+}
+
+static bool is_lost(struct sim *sim, const struct sn_packet *packet)
+{
+	for (unsigned int i = 0; i < sim->drop_count; i++) {
+		if (sim->drops[i].count && matches(sim->drops[i].opcode, packet->opcode) &&
+		    matches(sim->drops[i].psn, packet->psn)) {
+			sim->drops[i].count--;
+			return true;
+		}
+	}
+	return sn_packet_bytes(packet) > sim->max_packet_bytes ||
+	       random_percent(&sim->seed, sim->faults.drop);
+}
+
+static struct sim_flight *flight_at(const struct sn_list *node)
+{
+	return sn_container_of(node, struct sim_flight, node);
+}
+
+static void enqueue(struct sim_node *to, const struct sim_flight *sent)
+{
+	struct sim *sim = to->sim;
+	size_t cost_bytes = sent->len_bytes + SN_PACKET_COST_BYTES;
+
+	if (to->inbox_bytes + cost_bytes > to->link.buffer_bytes) {
+		sim->overflows++;
+		return;
+	}
+
+	struct sim_flight *flight = must_alloc(sizeof(*sent) + sent->len_bytes);
+	struct sn_list *later = &to->rx_buffers;
+
+	memcpy(flight, sent, sizeof(*sent) + sent->len_bytes);
+	flight->at_ns = sim->now_ns + sim->latency_ns;
+	if (random_percent(&sim->seed, sim->faults.reorder))
+		flight->at_ns += random_below(&sim->seed, sim->latency_ns << sim->seed % 8);
+	while (later->prev != &to->rx_buffers && flight_at(later->prev)->at_ns > flight->at_ns)
+		later = later->prev;
+	sn_list_init(&flight->node);
+	sn_list_append(later, &flight->node);
+	to->inbox_bytes += cost_bytes;
+}
+
+/* Every host has a QP1, so only the address can choose one. */
+static uint32_t host_of(const struct sim_node *from, const struct in6_addr *address)
+{
+	return sn_addr_is_loopback(address) ? from - from->sim->nodes : address->s6_addr[15] - 1;
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sim_node *from = sn_container_of(link, struct sim_node, link);
+	struct sim_flight *flight = from->reserved;
+	struct sim *sim = from->sim;
+	struct sn_packet packet;
+
+	assert_null(sn_packet_parse(&packet, flight->bytes, flight->len_bytes));
+	from->link_taken++;
+	record(from, &packet);
+
+	uint32_t to = sn_qpn_block(packet.dest_qpn) - FIRST_RANGE;
+	unsigned int copies = 1;
+
+	if (sn_addr_is_multicast(&flight->ip_udp.dst)) {
+		for_each_row(node, sim->nodes)
+			if (node->memberships && !is_lost(sim, &packet))
+				enqueue(node, flight);
+		return;
+	}
+
+	if (packet.dest_qpn == SN_CM_QPN && sim->cm_filter) {
+		to = host_of(from, &flight->ip_udp.dst);
+		copies = sim->cm_filter->count_copies(sim->cm_filter, &packet);
+	}
+	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->ip_udp.dst) ||
+	    is_lost(sim, &packet))
+		return;
+	flight->ip_udp.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
+	while (copies--)
+		enqueue(&sim->nodes[to], flight);
+	if (random_percent(&sim->seed, sim->faults.duplicate))
+		enqueue(&sim->nodes[to], flight);
+}
+
+/* A ticket is the time of the request. */
+static uint64_t request_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
+{
+	(void)qpn_block;
+	return nic->now_ns;
+}
+
+/* A node has answered for the time before its oldest unread packet, unless it is stopped. */
+static struct sn_heartbeat read_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
+{
+	const struct sim *sim = node_of(nic)->sim;
+
+	if (!is_block_held(nic, qpn_block))
+		return (struct sn_heartbeat){ 0 };
+
+	const struct sim_node *node = &sim->nodes[qpn_block - FIRST_RANGE];
+	uint64_t ticket = sim->now_ns;
+
+	if (node->busy_until_ns > sim->now_ns + SN_MS_NS)
+		ticket = 0;
+	else if (!sn_list_is_empty(&node->rx_buffers))
+		ticket = flight_at(node->rx_buffers.next)->at_ns - sim->latency_ns - 1;
+	return (struct sn_heartbeat){ .is_leased = true, .ticket = ticket };
+}
+
+static uint32_t count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block)
+{
+	(void)qpn;
+	(void)qpn_block;
+	return node_of(nic)->sim->overflows;
+}
+
+static void init_node(struct sim *sim, unsigned int index)
+{
+	static const struct sn_nic_ops ops = { .random = draw,
+					       .request_heartbeat = request_heartbeat,
+					       .read_heartbeat = read_heartbeat,
+					       .count_overloads = count_overloads,
+					       .join_mcast = join_mcast,
+					       .leave_mcast = leave_mcast,
+					       .lock_registry = lock_registry,
+					       .is_block_held = is_block_held };
+	struct sim_node *node = &sim->nodes[index];
+	struct sn_gid *gids = node->gids.gids;
+
+	node->sim = sim;
+	node->profile = sn_default_profile;
+	node->gids.count = 3;
+	node->gids.netdev_index = 2;
+	node->gids.active_mtu_bytes = SN_MAX_MTU_BYTES;
+	gids[SIM_IPV4].addr = sn_addr_from_ipv4((uint8_t[]){ 192, 0, 2, index + 1 });
+	inet_pton(AF_INET6, "2001:db8::", &gids[SIM_IPV6].addr);
+	gids[SIM_IPV6].addr.s6_addr[15] = index + 1;
+	gids[SIM_LOOPBACK].addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, 1 });
+	node->log.verbosity = SN_NORMAL;
+	node->log.print = print;
+	node->link =
+		(struct sn_link){ .reserve = reserve, .commit = commit, .buffer_bytes = 8 * MIB };
+	node->link_room = node->flush_at_ns = SN_NEVER;
+	sn_list_init(&node->rx_buffers);
+	node->nic = (struct sn_nic){ .ops = &ops,
+				     .memory = &sn_process_memory,
+				     .profile = &node->profile,
+				     .gids = &node->gids,
+				     .link = &node->link,
+				     .subject = { .log = &node->log },
+				     .qpn_block = FIRST_RANGE + index,
+				     .now_ns = sim->now_ns };
+	sn_nic_init(&node->nic);
+}
+
+struct sim *sim_new(uint64_t seed)
+{
+	struct sim *sim = must_alloc(sizeof(*sim));
+
+	sim->seed = seed;
+	sim->now_ns = SN_SECOND_NS; /* to the NIC, a time of 0 means "off" */
+	sim->latency_ns = 5 * SN_US_NS;
+	sim->service_ns = SN_US_NS;
+	sim->batch_packets = 64;
+	sim->max_packet_bytes = SN_MAX_PACKET_BYTES;
+	for (unsigned int i = 0; i < SIM_NODES; i++)
+		init_node(sim, i);
+	return sim;
+}
+
+void sim_free(struct sim *sim)
+{
+	while (sim->end_count)
+		sim_free_end(sim->ends[--sim->end_count]);
+	for_each_row(node, sim->nodes) {
+		struct sn_nic *nic = &node->nic;
+
+		assert_int_equal(nic->pd_count + nic->mr_count + nic->cq_count + nic->ah_count, 0);
+		assert_int_equal(nic->qps.count + nic->keys.count + nic->peers.count, 0);
+		assert_int_equal(nic->timers.count, 0);
+		assert_int_equal(
+			nic->srq_count + nic->mw_count + nic->mcast_count + node->memberships, 0);
+		sn_nic_free(nic);
+		sn_list_for_each(waiting, &node->rx_buffers)
+			free(flight_at(waiting));
+		free(node->reserved);
+	}
+	free(sim->records);
+	free(sim);
+}
+
+void sim_use_profile(struct sim *sim, const char *name)
+{
+	const struct sn_profile *profile = sn_profile_find(name);
+
+	require(profile && !sim->end_count, "cannot use the profile %s", name);
+	for_each_row(node, sim->nodes) {
+		node->profile = *profile;
+		node->nic.seed = sim->seed;
+	}
+}
+
+void sim_set_buffers(struct sim *sim, uint32_t buffer_bytes)
+{
+	for_each_row(node, sim->nodes)
+		node->link.buffer_bytes = buffer_bytes;
+}
+
+void sim_drop(struct sim *sim, int opcode, int psn, uint64_t count)
+{
+	require(sim->drop_count < SN_ARRAY_SIZE(sim->drops), "too many drop rules");
+	sim->drops[sim->drop_count].opcode = opcode;
+	sim->drops[sim->drop_count].psn = psn;
+	sim->drops[sim->drop_count++].count = count;
+}
+
+void sim_transmit(struct sim_node *node)
+{
+	struct sim *sim = node->sim;
+
+	sn_nic_transmit(&node->nic, sim->hold_acks && sim->now_ns < node->flush_at_ns);
+	node->link_taken = 0;
+	node->flush_at_ns = sn_nic_holds_acks(&node->nic)
+				    ? sn_min(node->flush_at_ns, sim->now_ns + HOLD_NS)
+				    : SN_NEVER;
+	sim_check_invariants(node);
+}
+
+static uint64_t next_packet_ns(const struct sim_node *node)
+{
+	if (sn_list_is_empty(&node->rx_buffers))
+		return SN_NEVER;
+	return sn_max(flight_at(node->rx_buffers.next)->at_ns, node->busy_until_ns);
+}
+
+static uint64_t next_event_ns(const struct sim_node *node)
+{
+	return sn_min(next_packet_ns(node),
+		      sn_min(node->flush_at_ns, sn_nic_deadline_ns(&node->nic)));
+}
+
+static void receive_batch(struct sim_node *node)
+{
+	struct sim *sim = node->sim;
+	uint32_t count = 0;
+
+	for (; count < sim->batch_packets && next_packet_ns(node) <= sim->now_ns; count++) {
+		struct sim_flight *flight = flight_at(node->rx_buffers.next);
+
+		node->rx_buffers.next = flight->node.next;
+		node->rx_buffers.next->prev = &node->rx_buffers;
+		node->inbox_bytes -= flight->len_bytes + SN_PACKET_COST_BYTES;
+		sn_port_receive(&node->nic, &flight->ip_udp, flight->bytes, flight->len_bytes);
+		free(flight);
+	}
+	if (count)
+		node->busy_until_ns = sim->now_ns + count * sim->service_ns;
+}
+
+static void set_time(struct sim *sim, uint64_t now_ns)
+{
+	sim->now_ns = sn_max(sim->now_ns, now_ns);
+	for_each_row(node, sim->nodes)
+		node->nic.now_ns = sim->now_ns;
+}
+
+bool sim_step(struct sim *sim, uint64_t until_ns)
+{
+	struct sim_node *next = NULL;
+	uint64_t at_ns = SN_NEVER;
+
+	for_each_row(node, sim->nodes) {
+		if (next_event_ns(node) < at_ns) {
+			at_ns = next_event_ns(node);
+			next = node;
+		}
+	}
+	if (!next || at_ns > until_ns)
+		return false;
+	set_time(sim, at_ns);
+	receive_batch(next);
+	sn_nic_run_timers(&next->nic);
+	sim_transmit(next);
+	return true;
+}
+
+static void run(struct sim *sim, uint64_t until_ns)
+{
+	for_each_row(node, sim->nodes)
+		sim_transmit(node);
+	for (int steps = 0; sim_step(sim, until_ns); steps++)
+		require(steps < MAX_STEPS, "the fabric never comes to rest");
+}
+
+void sim_run_for(struct sim *sim, uint64_t duration_ns)
+{
+	uint64_t until_ns = sim->now_ns + duration_ns;
+
+	run(sim, until_ns);
+	set_time(sim, until_ns);
+}
+
+uint64_t sim_run_until_idle(struct sim *sim)
+{
+	uint64_t start_ns = sim->now_ns;
+
+	run(sim, SN_NEVER);
+	if (!sim->record_count)
+		return 0;
+	return sn_max(sim->records[sim->record_count - 1].at_ns, start_ns) - start_ns;
+}
+
+size_t sim_forge(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet)
+{
+	uint8_t *payload = sn_packet_encode(out, packet);
+
+	if (packet->payload)
+		memcpy(payload, packet->payload, packet->payload_bytes);
+	else
+		memset(payload, 0xee, packet->payload_bytes);
+	sn_icrc_seal(ip_udp, out, sn_packet_bytes(packet));
+	return sn_packet_bytes(packet);
+}
+
+void sim_inject_bytes(struct sim_node *to, struct sn_ip_udp_info ip_udp, const uint8_t *bytes,
+		      size_t len_bytes)
+{
+	/* A copy of the exact size lets ASan see a read past the end. */
+	uint8_t *copy = must_alloc(sn_max(len_bytes, 1));
+
+	memcpy(copy, bytes, len_bytes);
+	sn_port_receive(&to->nic, &ip_udp, copy, len_bytes);
+	free(copy);
+}
+
+size_t sim_count(const struct sim *sim, int opcode)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < sim->record_count; i++)
+		count += matches(opcode, sim->records[i].packet.opcode);
+	return count;
+}
+
+const struct sim_record *sim_sent(const struct sim *sim, int opcode, int nth)
+{
+	size_t skip = nth < 0 ? sim_count(sim, opcode) + nth : (size_t)nth;
+	size_t at = 0;
+
+	while (at < sim->record_count &&
+	       !(matches(opcode, sim->records[at].packet.opcode) && !skip--))
+		at++;
+	require(at < sim->record_count, "packet %d of opcode %d was never sent", nth, opcode);
+	return &sim->records[at];
+}

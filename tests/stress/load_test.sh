@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# Load invents no failure, even with the usual socket buffer of 208 KiB.
+
+# shellcheck source=tests/harness/shell/load.sh
+source "$SRCDIR/tests/harness/shell/load.sh"
+
+for job in '64 rc' '128 rc' '128 ud' '100 uc'; do
+	for io in shm uring; do
+		# shellcheck disable=SC2086 # two words are meant
+		TIME_LIMIT=200 add_test "all-to-all/${job/ /-}/$io" with_io $io with_small_buffers all_to_all $job
+	done
+done
+add_test_per_link disconnects/killed with_small_buffers disconnects 10000 KILL 137
+add_test disconnects/destroyed with_small_buffers disconnects 10000 USR1 0
+add_test disconnects/veth on_veth with_small_buffers disconnects 10000 KILL 137
