@@ -54,10 +54,12 @@ static const struct sn_lesson *choose_lesson(const char *name)
 
 static void check_profile(const struct sn_lesson *lesson, const struct sn_profile *profile)
 {
-	if (profile->is_efa && lesson->beyond_efa)
+	const char *missing = sn_lesson_missing_need(lesson, profile);
+
+	if (missing)
 		sn_cli_die("the lesson %s needs %s, which the profile %s lacks; use --profile "
 			   "default or connectx5",
-			   lesson->name, lesson->beyond_efa, profile->name);
+			   lesson->name, missing, profile->name);
 }
 
 /* The lesson inherits the descriptor, and no file is left behind however it ends. */

@@ -4,34 +4,34 @@
 
 #include "softnic/util/util.h"
 
-#define RC "RC queue pairs"
-
 static const struct sn_lesson lessons[] = {
 	{ "first-exchange", "first_exchange.c",
-	  "two processes connect, then SEND, WRITE, READ and add", .beyond_efa = RC },
+	  "two processes connect, then SEND, WRITE, READ and add", .need = SN_LESSON_NEEDS_RC },
 	{ "qp-states", "qp_states.c", "from RESET to RTS and ERR, and what each state allows",
-	  .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "send-recv", "send_recv.c", "posted receives, completions and unsignaled sends",
-	  .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "sge-lists", "sge_lists.c", "gather three pieces, and scatter them into two",
-	  .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "write-imm", "write_imm.c", "RDMA WRITE, and immediate data to tell the target",
-	  .beyond_efa = RC },
-	{ "read", "read.c", "RDMA READ from a server that does nothing", .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_RC },
+	{ "read", "read.c", "RDMA READ from a server that does nothing",
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "atomics", "atomics.c", "tickets by fetch-and-add, and a lock by compare-and-swap",
-	  .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "ud", "ud.c", "datagrams, and the 40 bytes in front of each",
-	  .beyond_efa = "the network header of a UD receive" },
-	{ "rnr", "rnr.c", "a SEND that finds no receive waits, or fails", .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_GRH },
+	{ "rnr", "rnr.c", "a SEND that finds no receive waits, or fails",
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "loss", "loss.c", "RC repairs a lost answer by timeout, and a gap by NAK",
-	  .beyond_efa = RC,
+	  .need = SN_LESSON_NEEDS_RC,
 	  .faults = "drop,opcode=atomic-ack,nth=1; drop,opcode=write-middle,nth=2" },
 	{ "wrong-key", "wrong_key.c", "a stale rkey is refused, and ends the connection",
-	  .beyond_efa = RC },
+	  .need = SN_LESSON_NEEDS_RC },
 	{ "rdma-cm", "rdma_cm.c", "connect by IP address, with the connection manager",
-	  .beyond_efa = "rdma_cm" },
+	  .need = SN_LESSON_NEEDS_RDMA_CM },
 	{ "fabric-cq-data", "fabric_cq_data.c", "libfabric: remote CQ data on a send and a write",
-	  .beyond_efa = NULL },
+	  .need = SN_LESSON_NEEDS_NOTHING },
 };
 
 const struct sn_lesson *sn_lesson_next(const struct sn_lesson *lesson)
@@ -46,6 +46,19 @@ const struct sn_lesson *sn_lesson_find(const char *name)
 	while (name && lesson && strcmp(lesson->name, name) != 0)
 		lesson = sn_lesson_next(lesson);
 	return lesson;
+}
+
+const char *sn_lesson_missing_need(const struct sn_lesson *lesson, const struct sn_profile *profile)
+{
+	if (lesson->need == SN_LESSON_NEEDS_RC &&
+	    !sn_profile_has_transport(profile, SN_RC_TRANSPORT))
+		return "RC queue pairs";
+	if (lesson->need == SN_LESSON_NEEDS_GRH &&
+	    !sn_profile_has_transport(profile, SN_UD_TRANSPORT))
+		return "the network header of a UD receive";
+	if (lesson->need == SN_LESSON_NEEDS_RDMA_CM && !profile->has_rdma_cm)
+		return "rdma_cm";
+	return NULL;
 }
 
 void sn_lessons_list(FILE *out)

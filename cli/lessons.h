@@ -4,12 +4,22 @@
 
 #include <stdio.h>
 
+#include "softnic/core/profile.h"
+
+/* What a lesson needs that some profiles lack. */
+enum sn_lesson_need {
+	SN_LESSON_NEEDS_NOTHING,
+	SN_LESSON_NEEDS_RC,
+	SN_LESSON_NEEDS_GRH,
+	SN_LESSON_NEEDS_RDMA_CM,
+};
+
 struct sn_lesson {
 	const char *name;
 	const char *source; /* its file in examples/ */
 	const char *summary;
-	const char *beyond_efa; /* what it needs and EFA lacks, or NULL */
-	const char *faults;	/* the rules that it is about, or NULL */
+	enum sn_lesson_need need;
+	const char *faults; /* the rules that it is about, or NULL */
 };
 
 /* The lesson of that name, or NULL if there is none. No name gives the first. */
@@ -17,6 +27,10 @@ const struct sn_lesson *sn_lesson_find(const char *name);
 
 /* NULL after the last. */
 const struct sn_lesson *sn_lesson_next(const struct sn_lesson *lesson);
+
+/* Return the words for what @lesson needs and @profile lacks, or NULL if the lesson can run. */
+const char *sn_lesson_missing_need(const struct sn_lesson *lesson,
+				   const struct sn_profile *profile);
 
 /* A line for each, which starts with its name. */
 void sn_lessons_list(FILE *out);

@@ -50,7 +50,7 @@ static const struct sn_profile *profile(void)
 
 static bool serves(struct ibv_context *context)
 {
-	return context->ops.poll_cq == sn_verbs_poll_cq && profile()->is_efa;
+	return context->ops.poll_cq == sn_verbs_poll_cq && profile()->has_efadv;
 }
 
 static int refuse(struct ibv_context *context, int err, const char *call, const char *cause)

@@ -55,7 +55,8 @@ struct sn_tree {
 	const struct sn_node *nodes;
 	size_t count;
 	const char *interface; /* the one that the port is on */
-	bool is_efa;
+	uint8_t node_type;     /* enum ibv_node_type, whose values are the kernel's */
+	const char *protocol;  /* what RDMA netlink reports as the protocol, or NULL */
 	/* A file's present text or a link's target, in SN_TEXT_BYTES. Returns 0 or an errno. */
 	int (*show)(const struct sn_node *node, char *text);
 	/* The program opens @path, which is resolved and need not exist. It keeps errno. */

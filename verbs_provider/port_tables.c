@@ -43,7 +43,7 @@ static bool continues_scan(long index)
 
 static void explain_gid(struct sn_nic *nic, long index)
 {
-	unsigned int table_size = nic->profile->is_efa ? 1 : SN_MAX_GIDS;
+	unsigned int table_size = nic->profile->port.gid_table_len;
 	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
 	bool is_in_table = index >= 0 && index < table_size;
 

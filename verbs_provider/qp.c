@@ -85,7 +85,7 @@ static int check_type(struct ibv_context *context, enum ibv_qp_type type)
 {
 	struct sn_nic *nic = &sn_device_of(context)->nic;
 
-	if (type != IBV_QPT_DRIVER || !nic->profile->is_efa)
+	if (type != IBV_QPT_DRIVER || !nic->profile->has_efadv)
 		return 0;
 	return sn_refuse(nic, EOPNOTSUPP, "ibv_create_qp: an SRD QP comes from efadv_create_qp_ex");
 }

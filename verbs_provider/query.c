@@ -29,11 +29,7 @@ enum {
 
 static unsigned int cap_flags(const struct sn_profile *profile)
 {
-	if (profile->is_efa)
-		return 0;
-	return IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
-	       IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-	       IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+	return profile->device_cap_flags |
 	       (sn_profile_can(profile, SN_CAN_RESIZE_SRQ) ? IBV_DEVICE_SRQ_RESIZE : 0);
 }
 
@@ -47,7 +43,7 @@ static struct ibv_device_attr describe(const struct sn_profile *profile)
 		.page_size_cap = -(uint64_t)getpagesize(),
 		.vendor_id = profile->vendor_id,
 		.vendor_part_id = profile->part_id,
-		.hw_ver = profile->is_efa ? profile->part_id : 0,
+		.hw_ver = profile->hw_version,
 		.max_qp = (int)profile->max_qp,
 		.max_qp_wr = (int)profile->max_send_wr,
 		.device_cap_flags = cap_flags(profile),
@@ -113,16 +109,6 @@ int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *
 	return 0;
 }
 
-/* EFA is no RoCE. It has one GID, and its datagrams do not depend on the interface's MTU. */
-static void make_efa(struct ibv_port_attr *attr)
-{
-	attr->active_mtu = IBV_MTU_4096;
-	attr->gid_tbl_len = 1;
-	attr->port_cap_flags = attr->flags = 0;
-	attr->lmc = 1;
-	attr->link_layer = IBV_LINK_LAYER_UNSPECIFIED;
-}
-
 int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
 	struct sn_device *device = sn_device_of(context);
@@ -130,31 +116,31 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 
 	sn_device_enter(device);
 
+	const struct sn_port_traits *traits = &nic->profile->port;
 	bool is_down = sn_device_is_port_down(device);
 	struct ibv_port_attr whole = {
 		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
-		.gid_tbl_len = SN_MAX_GIDS,
-		.port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+		.active_mtu = traits->fixed_mtu ?: sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
+		.gid_tbl_len = (int)traits->gid_table_len,
+		.port_cap_flags = traits->cap_flags,
 		.max_msg_sz = nic->profile->max_message_bytes,
 		.bad_pkey_cntr = nic->counters.bad_pkey,
 		.qkey_viol_cntr = nic->counters.bad_qkey,
 		.pkey_tbl_len = 1,
+		.lmc = traits->lmc,
 		.max_vl_num = ONE_VL,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
 		.phys_state = is_down ? PHYS_DISABLED : PHYS_LINK_UP,
-		.link_layer = IBV_LINK_LAYER_ETHERNET,
-		.flags = IBV_QPF_GRH_REQUIRED,
+		.link_layer = traits->link_layer,
+		.flags = traits->flags,
 	};
 	int err = port == 1 ? 0
 			    : sn_refuse(nic, EINVAL,
 					"ibv_query_port: port_num is %u; the only port is 1", port);
 
 	sn_device_leave(device);
-	if (nic->profile->is_efa)
-		make_efa(&whole);
 	/* libibverbs has zeroed the rest, whose length depends on its release. */
 	if (!err)
 		memcpy(attr, &whole, offsetof(struct ibv_port_attr, port_cap_flags2));

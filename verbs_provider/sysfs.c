@@ -257,7 +257,7 @@ static void add(char *path, mode_t mode, struct source source)
 	add_one(path, mode, source);
 }
 
-static void add_attribute(const struct attribute *attribute)
+static void add_attribute(const struct attribute *attribute, const struct sn_profile *profile)
 {
 	char path[sizeof(nodes->path)];
 
@@ -267,7 +267,7 @@ static void add_attribute(const struct attribute *attribute)
 		add(path, S_IFREG | 0444, (struct source){ attribute, attribute->index });
 		break;
 	case FILE_PER_GID:
-		for (size_t index = 0; index < (tree.is_efa ? 1 : SN_MAX_GIDS); index++) {
+		for (size_t index = 0; index < profile->port.gid_table_len; index++) {
 			snprintf(path, sizeof(path), "%s/%zu", attribute->path, index);
 			add(path, S_IFREG | 0444, (struct source){ attribute, index });
 		}
@@ -283,13 +283,23 @@ static void add_attribute(const struct attribute *attribute)
 	}
 }
 
+static bool has_attribute(const struct sn_profile *profile, const struct attribute *attribute)
+{
+	if (attribute->on == ONLY_ROCE)
+		return profile->port.link_layer == IBV_LINK_LAYER_ETHERNET;
+	return attribute->on == ANY_DEVICE || profile->has_efadv;
+}
+
 static void build(void)
 {
+	const struct sn_profile *profile = sn_settings_profile(&sn_verbs_device.host.settings);
+
 	tree.interface = sn_verbs_device.host.gids.gids[0].ifname;
-	tree.is_efa = sn_settings_profile(&sn_verbs_device.host.settings)->is_efa;
+	tree.node_type = (uint8_t)profile->node_type;
+	tree.protocol = profile->protocol;
 	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
-		if (attributes[i].on != (tree.is_efa ? ONLY_ROCE : ONLY_EFA))
-			add_attribute(&attributes[i]);
+		if (has_attribute(profile, &attributes[i]))
+			add_attribute(&attributes[i], profile);
 }
 
 const struct sn_tree *sn_sysfs_tree(void)

@@ -92,7 +92,7 @@ void sn_check_poison(const struct sn_nic *nic, struct ibv_wc *wc)
 	struct ibv_wc defined = *wc;
 
 	/* EFA's library fills the other fields all the same, and its own software reads them. */
-	if (!wc->status || nic->profile->is_efa)
+	if (!wc->status || nic->profile->fills_failed_wcs)
 		return;
 	memset(wc, POISON_BYTE, sizeof(*wc));
 	wc->wr_id = defined.wr_id;

@@ -1,45 +1,77 @@
 /*
- * A device's identity, limits and capabilities, as data. The NIC reports these and enforces them.
- * docs/profiles.md has the source of each figure.
+ * A profile describes one model of device as data: its identity, traits and limits. The NIC reports
+ * them and enforces them. docs/profiles.md gives the source of each figure.
  */
 #ifndef SOFTNIC_CORE_PROFILE_H
 #define SOFTNIC_CORE_PROFILE_H
 
+#include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* No profile may exceed these, which size arrays. */
+/* These size arrays, so no profile may exceed them. */
 enum {
 	SN_MAX_SGE = 30,
 	SN_MAX_READ_DEPTH = 16
 };
 
-/* Whose library's arithmetic turns the sizes that a program asks for into those that it gets. */
+/* The vendor's library whose arithmetic rounds up the queue sizes that a program asks for. */
 enum sn_rounding {
 	SN_ROUND_PLAIN,
 	SN_ROUND_MLX5,
 	SN_ROUND_EFA
 };
 
-/* What a device may lack, where no limit of 0 says so. */
+/* Operations that a device may lack. Other operations are absent where their limit is 0. */
 enum sn_feature {
 	SN_CAN_READ = 1 << 0,
 	SN_CAN_WRITE = 1 << 1,
-	SN_CAN_PAGE = 1 << 2, /* on demand */
+	SN_CAN_PAGE = 1 << 2, /* on-demand paging */
 	SN_CAN_REREGISTER = 1 << 3,
 	SN_CAN_RESIZE_CQ = 1 << 4,
 	SN_CAN_RESIZE_SRQ = 1 << 5,
 	SN_CAN_TIMESTAMP = 1 << 6,
 };
 
+/* The transports that a device may have. A device has at most one for each QP type. */
+enum sn_transport_id {
+	SN_RC_TRANSPORT,
+	SN_UC_TRANSPORT,
+	SN_UD_TRANSPORT,
+	SN_EFA_UD_TRANSPORT, /* EFA's UD, which has SRD's packets and no GRH in a receive */
+	SN_SRD_TRANSPORT,
+	SN_TRANSPORT_COUNT
+};
+
+/* The attributes of the device's only port. Most are those of struct ibv_port_attr. */
+struct sn_port_traits {
+	uint8_t link_layer; /* IBV_LINK_LAYER_* */
+	uint8_t flags;	    /* IBV_QPF_* */
+	uint8_t lmc;
+	uint32_t cap_flags;	/* IBV_PORT_* */
+	uint32_t gid_table_len; /* at most SN_MAX_GIDS */
+	enum ibv_mtu fixed_mtu; /* the active MTU, or 0 if that follows the interface's MTU */
+};
+
 struct sn_profile {
 	const char *name;
-	/* It has SRD and EFA's kind of UD, in place of RC, UC, RoCE's UD and rdma_cm. */
-	bool is_efa;
-	enum sn_rounding rounding;
-	unsigned int features;
 	uint32_t vendor_id;
 	uint32_t part_id;
+	uint32_t hw_version;
+	enum ibv_node_type node_type;
+	const char *protocol;	       /* what RDMA netlink reports as the protocol, or NULL */
+	unsigned int device_cap_flags; /* IBV_DEVICE_*, apart from those that @features implies */
+	struct sn_port_traits port;
+
+	unsigned int transports; /* a bit for each enum sn_transport_id */
+	unsigned int features;	 /* enum sn_feature */
+	enum sn_rounding rounding;
+	bool has_rdma_cm;
+	bool has_efadv;	       /* it has libefa's calls, and the sysfs files of EFA's driver */
+	bool has_short_qpns;   /* its QP numbers fit in 16 bits */
+	bool shares_ahs;       /* a PD's AHs for one destination count as one against @max_ah */
+	bool fills_failed_wcs; /* every field of a work completion is valid even after an error */
+
 	uint32_t max_pd;
 	uint32_t max_mr;
 	uint32_t max_mw;
@@ -68,15 +100,23 @@ struct sn_profile {
 
 extern const struct sn_profile sn_default_profile;
 
-/* The names that sn_profile_find() knows, for a sentence. */
+/* The names of all profiles, as a list to put in a message. */
 extern const char sn_profile_names[];
 
-/* NULL if there is none of that name. */
+/* Return the profile called @name, or NULL if there is none. */
 const struct sn_profile *sn_profile_find(const char *name);
 
+/* Return whether a device of @profile has @feature. */
 static inline bool sn_profile_can(const struct sn_profile *profile, enum sn_feature feature)
 {
 	return profile->features & feature;
+}
+
+/* Return whether a device of @profile has the transport @id. */
+static inline bool sn_profile_has_transport(const struct sn_profile *profile,
+					    enum sn_transport_id id)
+{
+	return profile->transports >> id & 1;
 }
 
 #endif

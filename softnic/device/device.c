@@ -219,7 +219,7 @@ static int start(struct sn_device *device, const struct sn_device_config *host, 
 		.daemon_path = host->daemon_path,
 		.named_port = sn_settings_port(settings),
 		.needs_named_port = settings->port || host->gids.netdev_index,
-		.needs_short_qpns = device->nic.profile->is_efa,
+		.needs_short_qpns = device->nic.profile->has_short_qpns,
 		.netdev_index = host->gids.netdev_index,
 		.run_key = settings->run_key,
 	};

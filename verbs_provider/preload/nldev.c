@@ -17,8 +17,6 @@
 /* The kernel fills a dump's datagrams up to the size of the buffer that reads them. */
 enum {
 	DATAGRAM_BYTES = 4096,
-	NODE_TYPE_CA = 1,
-	NODE_TYPE_UNSPECIFIED = 7,
 	PORT_ACTIVE = 4,
 	PHYS_LINK_UP = 5,
 	UVERBS_ABI = 1,
@@ -72,7 +70,8 @@ static void put(struct message *message, uint16_t type, const void *value, size_
 
 #define PUT(message, attribute, type, value) \
 	put(message, RDMA_NLDEV_##attribute, &(type){ value }, sizeof(type))
-#define PUT_TEXT(message, attribute, text) put(message, RDMA_NLDEV_##attribute, text, sizeof(text))
+#define PUT_TEXT(message, attribute, text) \
+	put(message, RDMA_NLDEV_##attribute, text, strlen(text) + 1)
 
 /* End the answer as the kernel would: with DONE, an error, an acknowledgement or nothing. */
 static void finish(struct exchange *exchange, int err)
@@ -160,10 +159,9 @@ static void describe_device(struct exchange *exchange)
 	PUT_TEXT(&message, ATTR_FW_VERSION, PACKAGE_VERSION);
 	PUT(&message, ATTR_NODE_GUID, uint64_t, guid);
 	PUT(&message, ATTR_SYS_IMAGE_GUID, uint64_t, guid);
-	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t,
-	    sn_tree()->is_efa ? NODE_TYPE_UNSPECIFIED : NODE_TYPE_CA);
-	if (!sn_tree()->is_efa)
-		PUT_TEXT(&message, ATTR_DEV_PROTOCOL, "roce");
+	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t, sn_tree()->node_type);
+	if (sn_tree()->protocol)
+		PUT_TEXT(&message, ATTR_DEV_PROTOCOL, sn_tree()->protocol);
 	deliver(exchange, &message.header);
 }
 

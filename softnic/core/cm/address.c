@@ -178,7 +178,7 @@ static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const cha
 
 	if (id->state != SN_CM_IDLE)
 		return sn_cm_refuse_state(id, call);
-	if (!is_wildcard && id->nic->profile->is_efa) {
+	if (!is_wildcard && !id->nic->profile->has_rdma_cm) {
 		/* Middleware tries each address, and goes on without. */
 		sn_log_hold(id->nic->subject.log, SN_TOPIC_CM_DEVICE, 0, "%s: " NO_CM, call);
 		return ENODEV;
@@ -252,7 +252,7 @@ static int find_own_path(struct sn_cm_id *id, const struct in6_addr *src_ip,
 {
 	struct in6_addr src = sn_cm_gid_of(src_ip), dst = sn_cm_gid_of(dst_ip);
 
-	if (id->nic->profile->is_efa) {
+	if (!id->nic->profile->has_rdma_cm) {
 		sn_why_set(why, NO_CM);
 		return ENODEV;
 	}

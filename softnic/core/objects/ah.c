@@ -136,7 +136,7 @@ static int take_room(struct sn_ah *ah, struct sn_pd *pd)
 
 	int err = sn_nic_count_object(nic, &nic->ah_count, nic->profile->max_ah, "AH");
 
-	if (err || !nic->profile->is_efa)
+	if (err || !nic->profile->shares_ahs)
 		return err;
 	ah->shared = add_shared(pd, &ah->route.dst);
 	if (ah->shared)
@@ -150,7 +150,7 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 	struct sn_nic *nic = pd->nic;
 	struct sn_why why;
 
-	if (nic->profile->is_efa && attr->grh.sgid_index)
+	if (nic->profile->port.gid_table_len == 1 && attr->grh.sgid_index)
 		return sn_refuse(nic, EINVAL, "ibv_create_ah: sgid_index is %u; the only GID is 0",
 				 attr->grh.sgid_index);
 
@@ -158,7 +158,7 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 
 	if (err)
 		return sn_refuse(nic, err, "ibv_create_ah: %s", why.text);
-	if (nic->profile->is_efa && sn_addr_is_multicast(&ah->route.dst))
+	if (!nic->profile->max_mcast_groups && sn_addr_is_multicast(&ah->route.dst))
 		return sn_refuse(nic, EINVAL, "ibv_create_ah: the device has no multicast");
 	err = take_room(ah, pd);
 	if (err)

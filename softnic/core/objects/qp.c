@@ -12,7 +12,7 @@
 
 static bool has_type(const struct sn_profile *profile, enum ibv_qp_type type)
 {
-	if (profile->is_efa)
+	if (sn_profile_has_transport(profile, SN_SRD_TRANSPORT))
 		return type == IBV_QPT_UD || type == IBV_QPT_DRIVER;
 	return type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD;
 }
@@ -23,7 +23,9 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 			    "ibv_create_qp: the device has no QPs of type %d (%s), only %s",
 			    params->type, sn_qp_type_name(params->type),
-			    nic->profile->is_efa ? "UD and SRD" : "RC, UC and UD");
+			    sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT)
+				    ? "UD and SRD"
+				    : "RC, UC and UD");
 		return EOPNOTSUPP;
 	}
 	if (!params->send_cq || !params->recv_cq)
@@ -38,7 +40,8 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 /* Numbers go round, so that one is reused as late as possible. A free one must exist. */
 static uint32_t free_qpn(struct sn_nic *nic)
 {
-	unsigned int shift = nic->profile->is_efa ? SN_SHORT_QPN_BLOCK_SHIFT : SN_QPN_BLOCK_SHIFT;
+	unsigned int shift =
+		nic->profile->has_short_qpns ? SN_SHORT_QPN_BLOCK_SHIFT : SN_QPN_BLOCK_SHIFT;
 	uint32_t qpn;
 
 	do
@@ -55,7 +58,9 @@ static int alloc_sq(struct sn_qp *qp)
 	int err = sn_wq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge,
 			     sizeof(struct sn_send_wqe) + sges * sge_bytes);
 
-	return err || !qp->nic->profile->is_efa ? err : sn_srd_init(qp);
+	return err || !sn_profile_has_transport(qp->nic->profile, SN_SRD_TRANSPORT)
+		       ? err
+		       : sn_srd_init(qp);
 }
 
 static int alloc_rq(struct sn_qp *qp)

@@ -93,7 +93,7 @@ static void deliver_to_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip
 	}
 }
 
-static bool is_efa_request(const struct sn_packet *packet)
+static bool is_srd_request(const struct sn_packet *packet)
 {
 	return (sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) == SN_HAS_CHUNK;
 }
@@ -119,9 +119,12 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp
 		sn_log_verbose(nic,
 			       "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
 			       sn_addr_text(&ip_udp->src).text, packet->pkey);
-	} else if (nic->profile->is_efa != !!(sn_packet_flags(packet) & SN_HAS_CHUNK) && qp) {
+	} else if (sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT) !=
+			   !!(sn_packet_flags(packet) & SN_HAS_CHUNK) &&
+		   qp) {
 		drop_foreign_kind(nic, ip_udp, packet);
-	} else if (nic->profile->is_efa && is_efa_request(packet)) {
+	} else if (sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT) &&
+		   is_srd_request(packet)) {
 		sn_srd_take_request(nic, qp, ip_udp, packet);
 	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&ip_udp->dst)) {
 		deliver_to_group(nic, ip_udp, packet);

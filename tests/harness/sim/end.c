@@ -46,8 +46,9 @@ static void init_memory(struct sim_end *end, size_t len_bytes)
 	memset(end->memory + len_bytes, GUARD_VALUE, GUARD_BYTES);
 	random_fill(&end->node->sim->seed, end->memory, len_bytes);
 	memcpy(end->original, end->memory, len_bytes);
-	register_memory(end, SIM_ALL_ACCESS &
-				     ~(end->node->profile.is_efa ? IBV_ACCESS_REMOTE_ATOMIC : 0));
+	register_memory(
+		end, SIM_ALL_ACCESS &
+			     ~(end->node->profile.max_read_depth ? 0 : IBV_ACCESS_REMOTE_ATOMIC));
 }
 
 static void init_queues(struct sim_end *end, const struct sim_end_options *options)
@@ -63,7 +64,7 @@ static void init_queues(struct sim_end *end, const struct sim_end_options *optio
 				       .cap = { depth, depth, SN_MAX_SGE, SN_MAX_SGE, 512 },
 				       .signal_all = options->signal_all };
 
-	if (end->node->profile.is_efa) {
+	if (sn_profile_has_transport(&end->node->profile, SN_SRD_TRANSPORT)) {
 		params.cap = (struct ibv_qp_cap){ depth, depth, 2, 2, 32 };
 		params.send_ops = UINT64_MAX;
 	}
