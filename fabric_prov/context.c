@@ -1,7 +1,8 @@
-/* A context's sizes, its bindings, and enabling it. */
+/* A context's queue sizes, its bindings to CQs, counters and the AV, and fi_enable(). */
 #include <rdma/fi_collective.h>
 
-#include "fabric_prov/endpoint.h"
+#include "fabric_prov/calls/calls.h"
+#include "fabric_prov/context.h"
 
 #define DEFAULT_MIN_MULTI_RECV 64
 
@@ -32,19 +33,21 @@ void sf_ctx_init(struct sf_ctx *ctx, struct sf_ep *ep, size_t fclass, struct fi_
 	};
 	ctx->ep = ep;
 	ctx->min_multi_recv = DEFAULT_MIN_MULTI_RECV;
-	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++) {
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++) {
 		sf_list_init(&ctx->posted[i]);
 		sf_list_init(&ctx->unexpected[i]);
 	}
 	sf_list_init(&ctx->claimed);
 }
 
-static int grant(size_t *granted, const char *field, size_t asked, size_t otherwise, size_t most)
+/* Store @requested in @size, or @fallback if it is 0. Returns -FI_EINVAL above @maximum. */
+static int choose_size(size_t *size, const char *field, size_t requested, size_t fallback,
+		       size_t maximum)
 {
-	if (asked > most)
-		return sf_refuse(FI_EINVAL, "%s is %zu, above the maximum of %zu", field, asked,
-				 most);
-	*granted = asked ?: otherwise;
+	if (requested > maximum)
+		return sf_warn_error(FI_EINVAL, "%s is %zu, above the maximum of %zu", field,
+				     requested, maximum);
+	*size = requested ?: fallback;
 	return 0;
 }
 
@@ -52,49 +55,53 @@ int sf_ctx_set_tx(struct sf_ctx *ctx, const struct fi_tx_attr *attr)
 {
 	ctx->tx.op_flags = attr->op_flags & SF_TX_OP_FLAGS;
 
-	int error = grant(&ctx->tx.size, "tx_attr->size", attr->size, SF_DEFAULT_TX_SIZE,
-			  SF_MAX_QUEUE_SIZE);
+	int error = choose_size(&ctx->tx.size, "tx_attr->size", attr->size, SF_DEFAULT_TX_SIZE,
+				SF_MAX_QUEUE_SIZE);
 
 	if (!error)
-		error = grant(&ctx->tx.iov_limit, "tx_attr->iov_limit", attr->iov_limit,
-			      SF_DEFAULT_IOV, SF_MAX_IOV);
+		error = choose_size(&ctx->tx.iov_limit, "tx_attr->iov_limit", attr->iov_limit,
+				    SF_DEFAULT_IOV, SF_MAX_IOV);
 	if (!error)
-		error = grant(&ctx->rma_iov_limit, "tx_attr->rma_iov_limit", attr->rma_iov_limit,
-			      SF_DEFAULT_IOV, SF_MAX_IOV);
+		error = choose_size(&ctx->rma_iov_limit, "tx_attr->rma_iov_limit",
+				    attr->rma_iov_limit, SF_DEFAULT_IOV, SF_MAX_IOV);
 	return error;
 }
 
 int sf_ctx_set_rx(struct sf_ctx *ctx, const struct fi_rx_attr *attr)
 {
 	ctx->rx.op_flags = attr->op_flags & SF_RX_OP_FLAGS;
-	return grant(&ctx->rx.size, "rx_attr->size", attr->size, SF_DEFAULT_RX_SIZE,
-		     SF_MAX_QUEUE_SIZE)
-		       ?: grant(&ctx->rx.iov_limit, "rx_attr->iov_limit", attr->iov_limit,
-				SF_DEFAULT_IOV, SF_MAX_IOV);
+	return choose_size(&ctx->rx.size, "rx_attr->size", attr->size, SF_DEFAULT_RX_SIZE,
+			   SF_MAX_QUEUE_SIZE)
+		       ?: choose_size(&ctx->rx.iov_limit, "rx_attr->iov_limit", attr->iov_limit,
+				      SF_DEFAULT_IOV, SF_MAX_IOV);
 }
 
-static void attach(struct sf_queue *queue, struct sf_cq *cq, uint64_t flags)
+static void attach_cq(struct sf_queue *queue, struct sf_cq *cq, uint64_t flags)
 {
 	queue->cq = cq;
 	queue->selective = flags & FI_SELECTIVE_COMPLETION;
-	cq->users++;
+	cq->refcount++;
 }
 
 static int bind_cq(struct sf_ctx *ctx, struct sf_cq *cq, uint64_t flags)
 {
-	/* A context of a scalable endpoint has only one side to mean. */
+	/*
+	 * A context of a scalable endpoint has only one side, so the direction flags are ignored.
+	 */
 	if (ctx != &ctx->ep->self)
 		flags = (flags & ~(FI_TRANSMIT | FI_RECV)) | (ctx->tx.size ? FI_TRANSMIT : FI_RECV);
 	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
 	    flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION))
-		return sf_refuse(FI_EBADFLAGS, "a CQ is bound for FI_TRANSMIT, FI_RECV or both");
+		return sf_warn_error(FI_EBADFLAGS,
+				     "a CQ is bound for FI_TRANSMIT, FI_RECV or both");
 	if (cq->domain != ctx->ep->domain || (flags & FI_TRANSMIT && ctx->tx.cq) ||
 	    (flags & FI_RECV && ctx->rx.cq))
-		return sf_refuse(FI_EINVAL, "the CQ is of another domain, or that side has one");
+		return sf_warn_error(FI_EINVAL,
+				     "the CQ is of another domain, or that side has one");
 	if (flags & FI_TRANSMIT)
-		attach(&ctx->tx, cq, flags);
+		attach_cq(&ctx->tx, cq, flags);
 	if (flags & FI_RECV)
-		attach(&ctx->rx, cq, flags);
+		attach_cq(&ctx->rx, cq, flags);
 	return 0;
 }
 
@@ -107,14 +114,14 @@ static int bind_cntr(struct sf_ctx *ctx, struct sf_cntr *cntr, uint64_t flags)
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++)
 		unbound |= ctx->cntrs[i] ? 0 : events[i];
 	if (cntr->domain != ctx->ep->domain || flags & ~unbound)
-		return sf_refuse(FI_EINVAL,
-				 "the counter is of another domain, or flags 0x%" PRIx64
-				 " are unknown or have one",
-				 flags & ~unbound);
+		return sf_warn_error(FI_EINVAL,
+				     "the counter is of another domain, or flags 0x%" PRIx64
+				     " are unknown or have one",
+				     flags & ~unbound);
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++)
 		if (flags & events[i]) {
 			ctx->cntrs[i] = cntr;
-			cntr->users++;
+			cntr->refcount++;
 		}
 	return 0;
 }
@@ -124,10 +131,10 @@ static int bind_av(struct sf_ep *ep, struct sf_av *av)
 	if (av == ep->av)
 		return 0;
 	if (av->domain != ep->domain || ep->av)
-		return sf_refuse(FI_EINVAL,
-				 "the address vector is of another domain, or a second one");
+		return sf_warn_error(FI_EINVAL,
+				     "the address vector is of another domain, or a second one");
 	ep->av = av;
-	av->users++;
+	av->refcount++;
 	return 0;
 }
 
@@ -135,17 +142,17 @@ static int bind_object(struct sf_ctx *ctx, struct fid *other, uint64_t flags)
 {
 	if (other->fclass == FI_CLASS_AV)
 		return bind_av(ctx->ep, (struct sf_av *)other);
-	/* An endpoint without connections has no events to report. */
+	/* A connectionless endpoint has no events to report. */
 	if (other->fclass == FI_CLASS_EQ)
 		return 0;
 	if (ctx->fid.fid.fclass == FI_CLASS_SEP)
-		return sf_refuse(FI_EINVAL,
-				 "a scalable endpoint's CQs and counters go to its contexts");
+		return sf_warn_error(FI_EINVAL,
+				     "a scalable endpoint's CQs and counters go to its contexts");
 	if (other->fclass == FI_CLASS_CQ)
 		return bind_cq(ctx, (struct sf_cq *)other, flags);
 	if (other->fclass == FI_CLASS_CNTR)
 		return bind_cntr(ctx, (struct sf_cntr *)other, flags);
-	return sf_refuse(FI_EINVAL, "an endpoint binds no object of class %zu", other->fclass);
+	return sf_warn_error(FI_EINVAL, "an endpoint binds no object of class %zu", other->fclass);
 }
 
 int sf_ctx_bind(struct fid *fid, struct fid *other, uint64_t flags)
@@ -153,7 +160,7 @@ int sf_ctx_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
 	if (!other)
-		return sf_refuse(FI_EINVAL, "the object to bind is NULL");
+		return sf_warn_error(FI_EINVAL, "the object to bind is NULL");
 	sf_lock(ctx->ep->domain);
 
 	int error = bind_object(ctx, other, flags);
@@ -165,28 +172,28 @@ int sf_ctx_bind(struct fid *fid, struct fid *other, uint64_t flags)
 void sf_ctx_unbind(struct sf_ctx *ctx)
 {
 	if (ctx->tx.cq)
-		ctx->tx.cq->users--;
+		ctx->tx.cq->refcount--;
 	if (ctx->rx.cq)
-		ctx->rx.cq->users--;
+		ctx->rx.cq->refcount--;
 	ctx->tx.cq = ctx->rx.cq = NULL;
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++) {
 		if (ctx->cntrs[i])
-			ctx->cntrs[i]->users--;
+			ctx->cntrs[i]->refcount--;
 		ctx->cntrs[i] = NULL;
 	}
 }
 
-static int enable(struct sf_ctx *ctx)
+static int enable_context(struct sf_ctx *ctx)
 {
 	bool reports = ctx->tx.cq || ctx->rx.cq || ctx->fid.fid.fclass != FI_CLASS_EP;
 
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++)
 		reports |= ctx->cntrs[i] != NULL;
 	if (!reports)
-		return sf_refuse(FI_ENOCQ, "the endpoint has neither a CQ nor a counter");
-	/* Programs enable contexts before they bind the scalable endpoint. */
+		return sf_warn_error(FI_ENOCQ, "the endpoint has neither a CQ nor a counter");
+	/* Contexts are exempt, because programs enable them before they bind the endpoint's AV. */
 	if (!ctx->ep->av && ctx == &ctx->ep->self)
-		return sf_refuse(FI_ENOAV, "the endpoint has no address vector");
+		return sf_warn_error(FI_ENOAV, "the endpoint has no address vector");
 	ctx->enabled = true;
 	return 0;
 }
@@ -197,7 +204,8 @@ static int access_op_flags(struct sf_ctx *ctx, uint64_t *flags, bool sets)
 	struct sf_queue *queue = transmits ? &ctx->tx : &ctx->rx;
 
 	if (transmits == !!(*flags & FI_RECV))
-		return sf_refuse(FI_EINVAL, "the flags must hold either FI_TRANSMIT or FI_RECV");
+		return sf_warn_error(FI_EINVAL,
+				     "the flags must hold either FI_TRANSMIT or FI_RECV");
 	if (sets)
 		queue->op_flags = *flags & (transmits ? SF_TX_OP_FLAGS : SF_RX_OP_FLAGS);
 	else
@@ -212,7 +220,7 @@ int sf_ctx_control(struct fid *fid, int command, void *arg)
 
 	sf_lock(ctx->ep->domain);
 	if (command == FI_ENABLE)
-		result = enable(ctx);
+		result = enable_context(ctx);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		result = arg ? access_op_flags(ctx, arg, command == FI_SETOPSFLAG) : -FI_EINVAL;
 	sf_unlock(ctx->ep->domain);

@@ -1,78 +1,45 @@
-/* Completion queues. Errors keep their place among the other entries. */
+/*
+ * Completion queues: the entry points behind fi_cq_open(), fi_cq_read() and related calls. An error
+ * entry keeps its position among the other entries.
+ */
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "fabric_prov/domain.h"
+#include "fabric_prov/objects.h"
+#include "fabric_prov/protocol/progress.h"
+#include "fabric_prov/protocol/protocol.h"
 
-static struct sf_completion *entry_at(struct sf_cq *cq, size_t index)
+/* Remove the oldest entry. Reading the entry of a remote write lets one waiting writer complete. */
+static void consume_entry(struct sf_cq *cq)
 {
-	return &cq->ring[(cq->head + index) & (cq->capacity - 1)];
+	bool was_remote_write = sf_cq_remove_first(cq);
+
+	if (was_remote_write && !sf_list_empty(&cq->delayed_dones))
+		sf_target_send_delayed_done(cq);
 }
 
-static bool grow(struct sf_cq *cq)
+/*
+ * Move up to @count entries to @buf, stopping before the first error entry. Returns their number,
+ * -FI_EAVAIL if an error entry comes first, or -FI_EAGAIN or -FI_EOVERRUN if the CQ is empty.
+ */
+static ssize_t copy_entries(struct sf_cq *cq, char *buf, size_t count, fi_addr_t *sources)
 {
-	size_t capacity = MAX(2 * cq->capacity, 64);
-	struct sf_completion *ring = reallocarray(NULL, capacity, sizeof(*ring));
-
-	if (!ring)
-		return false;
-	for (size_t i = 0; i < cq->count; i++)
-		ring[i] = *entry_at(cq, i);
-	free(cq->ring);
-	cq->ring = ring;
-	cq->capacity = capacity;
-	cq->head = 0;
-	return true;
-}
-
-static void wake(struct sf_cq *cq)
-{
-	if (cq->fd_armed)
-		eventfd_write(cq->fd, 1);
-	cq->fd_armed = false;
-	sf_progress_notify(cq->domain);
-}
-
-void sf_cq_add(struct sf_cq *cq, const struct sf_completion *completion)
-{
-	if (cq->count < cq->capacity || grow(cq)) {
-		*entry_at(cq, cq->count++) = *completion;
-		cq->remote_writes += !!(completion->entry.flags & FI_REMOTE_WRITE);
-	} else {
-		cq->overrun = true;
-	}
-	wake(cq);
-}
-
-static void drop_first(struct sf_cq *cq)
-{
-	bool is_remote_write = entry_at(cq, 0)->entry.flags & FI_REMOTE_WRITE;
-
-	cq->head++;
-	cq->count--;
-	cq->remote_writes -= is_remote_write;
-	if (is_remote_write && !sf_list_empty(&cq->held))
-		sf_target_release_one(cq);
-}
-
-static ssize_t take(struct sf_cq *cq, char *buf, size_t count, fi_addr_t *sources)
-{
-	size_t taken = 0;
+	size_t copied = 0;
 
 	if (!cq->count)
 		return cq->overrun ? -FI_EOVERRUN : -FI_EAGAIN;
-	if (entry_at(cq, 0)->fault)
+	if (sf_cq_first(cq)->err)
 		return -FI_EAVAIL;
-	for (; taken < count && cq->count && !entry_at(cq, 0)->fault; taken++) {
-		memcpy(buf + taken * cq->entry_bytes, &entry_at(cq, 0)->entry, cq->entry_bytes);
+	for (; copied < count && cq->count && !sf_cq_first(cq)->err; copied++) {
+		memcpy(buf + copied * cq->entry_bytes, &sf_cq_first(cq)->entry, cq->entry_bytes);
 		if (sources)
-			sources[taken] = entry_at(cq, 0)->source;
-		drop_first(cq);
+			sources[copied] = sf_cq_first(cq)->source;
+		consume_entry(cq);
 	}
-	return taken;
+	return copied;
 }
 
-static ssize_t read_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
+static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
@@ -80,111 +47,116 @@ static ssize_t read_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t 
 	if (!cq->count || !count)
 		sf_progress(cq->domain);
 
-	ssize_t result = take(cq, buf, count, sources);
+	ssize_t result = copy_entries(cq, buf, count, sources);
 
 	sf_unlock(cq->domain);
 	return result;
 }
 
-static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
+static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
-	return read_from(fid, buf, count, NULL);
+	return cq_readfrom(fid, buf, count, NULL);
 }
 
-static bool has_news(void *arg)
+static bool is_readable(void *arg)
 {
 	struct sf_cq *cq = arg;
 
 	return cq->count || cq->signaled || cq->overrun;
 }
 
-/* A threshold is only a hint, and we return with the first entry. */
-static ssize_t wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
-			 const void *cond, int timeout_ms)
+/* The threshold in @cond is only a hint, so this returns as soon as there is one entry. */
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
+			    const void *cond, int timeout_ms)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
 	if (cq->wait_obj == FI_WAIT_NONE)
-		return sf_refuse(FI_EINVAL, "a CQ opened with FI_WAIT_NONE cannot block");
+		return sf_warn_error(FI_EINVAL, "a CQ opened with FI_WAIT_NONE cannot block");
 	sf_lock(cq->domain);
-	sf_progress_until(cq->domain, has_news, cq, timeout_ms);
+	sf_progress_until(cq->domain, is_readable, cq, timeout_ms);
 	cq->signaled &= cq->count > 0;
 
-	ssize_t result = take(cq, buf, count, sources);
+	ssize_t result = copy_entries(cq, buf, count, sources);
 
 	sf_unlock(cq->domain);
 	return result;
 }
 
-static ssize_t wait_entries(struct fid_cq *fid, void *buf, size_t count, const void *cond,
-			    int timeout_ms)
+static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void *cond,
+			int timeout_ms)
 {
-	return wait_from(fid, buf, count, NULL, cond, timeout_ms);
+	return cq_sreadfrom(fid, buf, count, NULL, cond, timeout_ms);
 }
 
-/* Field by field: the caller's structure is of its own API version's size. */
-static void give_error(const struct sf_completion *from, struct fi_cq_err_entry *to, uint32_t api)
+/* The size of @to depends on the program's API version, so only the fields that it has are set. */
+static void copy_error_entry(const struct sf_completion *from, struct fi_cq_err_entry *to,
+			     uint32_t api)
 {
 	memcpy(to, &from->entry, sizeof(from->entry));
-	to->olen = from->lost_bytes;
-	to->err = sf_fault_errno(from->fault);
-	to->prov_errno = from->fault;
+	to->olen = from->overflow_bytes;
+	to->err = sf_err_to_errno(from->err);
+	to->prov_errno = from->err;
 	if (api < FI_VERSION(1, 5) || !to->err_data_size)
 		to->err_data = NULL;
 	else
 		to->err_data_size = 0;
 }
 
-static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
 	sf_lock(cq->domain);
 
-	bool found = cq->count && entry_at(cq, 0)->fault;
+	bool found = cq->count && sf_cq_first(cq)->err;
 
 	if (found) {
-		give_error(entry_at(cq, 0), error, cq->domain->fabric->fid.api_version);
-		drop_first(cq);
+		copy_error_entry(sf_cq_first(cq), error, cq->domain->fabric->fid.api_version);
+		consume_entry(cq);
 	}
 	sf_unlock(cq->domain);
 	return found ? 1 : -FI_EAGAIN;
 }
 
-static int signal_cq(struct fid_cq *fid)
+static int cq_signal(struct fid_cq *fid)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
 	sf_lock(cq->domain);
 	cq->signaled = true;
-	wake(cq);
+	sf_cq_wake(cq);
 	sf_unlock(cq->domain);
 	return 0;
 }
 
-static const char *error_text(struct fid_cq *fid, int prov_errno, const void *data, char *buf,
-			      size_t len)
+static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *data, char *buf,
+			       size_t len)
 {
-	return sf_tell(sf_fault_text(prov_errno), buf, len);
+	return sf_copy_text(sf_err_text(prov_errno), buf, len);
 }
 
-static int arm_descriptor(struct sf_cq *cq)
+/*
+ * Prepare for the program to block on the CQ's descriptor, and make the progress thread take over
+ * at once. Returns -FI_EAGAIN if the CQ can be read now.
+ */
+static int arm_wait_fd(struct sf_cq *cq)
 {
 	eventfd_t wakes;
 
 	sf_lock(cq->domain);
 
-	bool news = has_news(cq);
+	bool readable = is_readable(cq);
 
-	if (!news) {
+	if (!readable) {
 		eventfd_read(cq->fd, &wakes);
 		cq->fd_armed = true;
 		cq->domain->polled = false;
-		sf_progress_wake(cq->domain);
+		sf_domain_wake_thread(cq->domain);
 	}
 	cq->signaled = false;
 	sf_unlock(cq->domain);
-	return news ? -FI_EAGAIN : 0;
+	return readable ? -FI_EAGAIN : 0;
 }
 
 int sf_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
@@ -193,13 +165,14 @@ int sf_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 
 	for (int i = 0; i < count && !error; i++) {
 		if (fids[i]->fclass != FI_CLASS_CQ || ((struct sf_cq *)fids[i])->fd < 0)
-			return sf_refuse(FI_EINVAL, "fi_trywait takes only CQs with FI_WAIT_FD");
-		error = arm_descriptor((struct sf_cq *)fids[i]);
+			return sf_warn_error(FI_EINVAL,
+					     "fi_trywait takes only CQs with FI_WAIT_FD");
+		error = arm_wait_fd((struct sf_cq *)fids[i]);
 	}
 	return error;
 }
 
-static int control(struct fid *fid, int command, void *arg)
+static int cq_control(struct fid *fid, int command, void *arg)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
@@ -208,7 +181,8 @@ static int control(struct fid *fid, int command, void *arg)
 	else if (command != FI_GETWAIT)
 		return -FI_ENOSYS;
 	else if (cq->fd < 0)
-		return sf_refuse(FI_ENODATA, "only a CQ opened with FI_WAIT_FD has a wait object");
+		return sf_warn_error(FI_ENODATA,
+				     "only a CQ opened with FI_WAIT_FD has a wait object");
 	else
 		*(int *)arg = cq->fd;
 	return 0;
@@ -217,7 +191,7 @@ static int control(struct fid *fid, int command, void *arg)
 static int close_cq(struct fid *fid)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
-	int error = sf_domain_release(cq->domain, &cq->users, "CQ");
+	int error = sf_domain_remove_object(cq->domain, &cq->refcount, "CQ");
 
 	if (error)
 		return error;
@@ -228,17 +202,17 @@ static int close_cq(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops fid_ops = SF_FID_OPS(close_cq, SF_ENOSYS, control);
+static struct fi_ops fid_ops = SF_FID_OPS(close_cq, SF_ENOSYS, cq_control);
 
 static struct fi_ops_cq cq_ops = {
 	.size = sizeof(cq_ops),
-	.read = read_entries,
-	.readfrom = read_from,
-	.readerr = read_error,
-	.sread = wait_entries,
-	.sreadfrom = wait_from,
-	.signal = signal_cq,
-	.strerror = error_text,
+	.read = cq_read,
+	.readfrom = cq_readfrom,
+	.readerr = cq_readerr,
+	.sread = cq_sread,
+	.sreadfrom = cq_sreadfrom,
+	.signal = cq_signal,
+	.strerror = cq_strerror,
 };
 
 static const size_t entry_bytes[] = {
@@ -252,11 +226,11 @@ static const size_t entry_bytes[] = {
 int sf_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **out,
 	       void *context)
 {
-	if (!attr || attr->format >= SF_COUNT(entry_bytes) || attr->flags & ~FI_AFFINITY)
-		return sf_refuse(FI_EINVAL, "the CQ's format or flags are unknown");
+	if (!attr || attr->format >= SF_ARRAY_SIZE(entry_bytes) || attr->flags & ~FI_AFFINITY)
+		return sf_warn_error(FI_EINVAL, "the CQ's format or flags are unknown");
 	if (attr->wait_obj != FI_WAIT_NONE && attr->wait_obj != FI_WAIT_UNSPEC &&
 	    attr->wait_obj != FI_WAIT_FD && attr->wait_obj != FI_WAIT_YIELD)
-		return sf_refuse(FI_ENOSYS, "a CQ cannot have wait object %d", attr->wait_obj);
+		return sf_warn_error(FI_ENOSYS, "a CQ cannot have wait object %d", attr->wait_obj);
 
 	struct sf_cq *cq = calloc(1, sizeof(*cq));
 
@@ -266,16 +240,16 @@ int sf_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	cq->fd = cq->fd_armed ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1;
 	if (cq->fd_armed && cq->fd < 0) {
 		free(cq);
-		return sf_refuse(FI_EMFILE, "cannot make the CQ's descriptor");
+		return sf_warn_error(FI_EMFILE, "cannot make the CQ's descriptor");
 	}
 	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &fid_ops }, &cq_ops };
 	cq->domain = (struct sf_domain *)domain;
 	cq->entry_bytes = entry_bytes[attr->format];
 	cq->wait_obj = attr->wait_obj;
-	cq->asked_size = attr->size;
-	sf_list_init(&cq->held);
+	cq->requested_size = attr->size;
+	sf_list_init(&cq->delayed_dones);
 	attr->format = attr->format ?: FI_CQ_FORMAT_CONTEXT;
-	sf_domain_adopt(cq->domain);
+	sf_domain_add_object(cq->domain);
 	*out = &cq->fid;
 	return 0;
 }

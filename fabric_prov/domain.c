@@ -1,28 +1,30 @@
-#include "fabric_prov/domain.h"
+/* Opening and closing a domain, which owns a verbs context, a PD and a progress thread. */
+#include "fabric_prov/calls/calls.h"
+#include "fabric_prov/common/limits.h"
+#include "fabric_prov/objects.h"
+#include "fabric_prov/protocol/progress.h"
 
-#include "fabric_prov/endpoint.h"
-
-void sf_domain_adopt(struct sf_domain *domain)
+void sf_domain_add_object(struct sf_domain *domain)
 {
 	sf_lock(domain);
-	domain->users++;
+	domain->refcount++;
 	sf_unlock(domain);
 }
 
-int sf_domain_release(struct sf_domain *domain, const unsigned *users, const char *what)
+int sf_domain_remove_object(struct sf_domain *domain, const unsigned *refcount, const char *what)
 {
 	sf_lock(domain);
 
-	unsigned count = *users;
+	unsigned count = *refcount;
 
-	domain->users -= !count;
+	domain->refcount -= !count;
 	sf_unlock(domain);
-	return count ? sf_refuse(FI_EBUSY, "the %s is still bound %u times", what, count) : 0;
+	return count ? sf_warn_error(FI_EBUSY, "the %s is still bound %u times", what, count) : 0;
 }
 
-static void destroy(struct sf_domain *domain)
+static void destroy_domain(struct sf_domain *domain)
 {
-	sf_pins_close(domain);
+	sf_mr_cache_close(domain);
 	if (domain->channel)
 		ibv_destroy_comp_channel(domain->channel);
 	if (domain->pd)
@@ -38,12 +40,12 @@ static int close_domain(struct fid *fid)
 {
 	struct sf_domain *domain = (struct sf_domain *)fid;
 
-	if (domain->users)
-		return sf_refuse(FI_EBUSY, "%u objects of the domain are still open",
-				 domain->users);
+	if (domain->refcount)
+		return sf_warn_error(FI_EBUSY, "%u objects of the domain are still open",
+				     domain->refcount);
 	sf_progress_stop(domain);
-	domain->fabric->users--;
-	destroy(domain);
+	domain->fabric->refcount--;
+	destroy_domain(domain);
 	return 0;
 }
 
@@ -64,6 +66,9 @@ static struct fi_ops_domain domain_ops = {
 	.endpoint2 = SF_ENOSYS,
 };
 
+/*
+ * Return the device called @name, or the first device if @name is NULL. Returns NULL if none fits.
+ */
 static const struct sf_device *find_device(const char *name)
 {
 	size_t count;
@@ -75,14 +80,14 @@ static const struct sf_device *find_device(const char *name)
 	return NULL;
 }
 
-static int start(struct sf_domain *domain)
+static int open_resources(struct sf_domain *domain)
 {
 	domain->verbs = sf_device_open(domain->device);
 	domain->pd = domain->verbs ? ibv_alloc_pd(domain->verbs) : NULL;
 	domain->channel = domain->pd ? ibv_create_comp_channel(domain->verbs) : NULL;
 	if (!domain->channel)
-		return sf_refuse(FI_ENODEV, "cannot use %s: %s", domain->device->name,
-				 strerror(errno));
+		return sf_warn_error(FI_ENODEV, "cannot use %s: %s", domain->device->name,
+				     strerror(errno));
 	return sf_progress_start(domain);
 }
 
@@ -93,7 +98,7 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	const struct sf_device *device = attr ? find_device(attr->name) : NULL;
 
 	if (!device)
-		return sf_refuse(FI_EINVAL, "domain_attr names no usable device");
+		return sf_warn_error(FI_EINVAL, "domain_attr names no usable device");
 
 	struct sf_domain *domain = malloc(sizeof(*domain));
 
@@ -105,20 +110,20 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		.device = device,
 		.av_type = attr->av_type,
 		.virtual_addresses = attr->mr_mode & (SF_MR_BASIC | FI_MR_VIRT_ADDR),
-		.own_keys = attr->mr_mode & (SF_MR_BASIC | FI_MR_PROV_KEY),
+		.provider_keys = attr->mr_mode & (SF_MR_BASIC | FI_MR_PROV_KEY),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	sf_list_init(&domain->endpoints);
-	sf_list_init(&domain->handles);
+	sf_list_init(&domain->ahs);
 	sf_cond_init(&domain->changed);
 
-	int error = start(domain);
+	int error = open_resources(domain);
 
 	if (error) {
-		destroy(domain);
+		destroy_domain(domain);
 		return error;
 	}
-	domain->fabric->users++;
+	domain->fabric->refcount++;
 	*out = &domain->fid;
 	return 0;
 }

@@ -1,6 +1,10 @@
 /* Opening and closing endpoints and their contexts, and their options. */
 #include <unistd.h>
 
+#include "fabric_prov/context.h"
+#include "fabric_prov/info.h"
+#include "fabric_prov/objects.h"
+#include "fabric_prov/protocol/progress.h"
 #include "fabric_prov/protocol/protocol.h"
 
 static bool is_scalable(const struct sf_ep *ep)
@@ -8,7 +12,7 @@ static bool is_scalable(const struct sf_ep *ep)
 	return ep->self.fid.fid.fclass == FI_CLASS_SEP;
 }
 
-static void destroy(struct sf_ep *ep)
+static void destroy_endpoint(struct sf_ep *ep)
 {
 	if (ep->name_fd >= 0)
 		close(ep->name_fd);
@@ -17,13 +21,14 @@ static void destroy(struct sf_ep *ep)
 	free(ep);
 }
 
-static void retire_context(struct sf_ctx *ctx)
+/* Mark @ctx as closed, cancel its receives, and send what its peers are still waiting for. */
+static void shut_down_context(struct sf_ctx *ctx)
 {
 	ctx->is_open = ctx->enabled = false;
-	sf_target_release_all(ctx);
+	sf_target_flush_delayed_dones(ctx);
 	sf_ctx_unbind(ctx);
 	sf_match_drop_receives(ctx);
-	sf_parting_send(ctx);
+	sf_inject_flush_send(ctx);
 }
 
 static int close_endpoint(struct fid *fid)
@@ -33,27 +38,27 @@ static int close_endpoint(struct fid *fid)
 
 	for (size_t i = 0; is_scalable(ep) && i < ep->tx_count + ep->rx_count; i++)
 		if (ep->tx[i].is_open)
-			return sf_refuse(FI_EBUSY,
-					 "a context of the scalable endpoint is still open");
+			return sf_warn_error(FI_EBUSY,
+					     "a context of the scalable endpoint is still open");
 	sf_lock(domain);
-	retire_context(&ep->self);
+	shut_down_context(&ep->self);
 	sf_peers_close(ep);
 	sf_list_remove(&ep->node);
 	if (ep->av)
-		ep->av->users--;
-	domain->users--;
-	destroy(ep);
+		ep->av->refcount--;
+	domain->refcount--;
+	destroy_endpoint(ep);
 	sf_unlock(domain);
 	return 0;
 }
 
-/* Its memory stays with the endpoint, for the messages that it has not received. */
+/* The context's memory stays with the endpoint, because it still holds unexpected messages. */
 static int close_context(struct fid *fid)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
 	sf_lock(ctx->ep->domain);
-	retire_context(ctx);
+	shut_down_context(ctx);
 	sf_peers_drain_context(ctx);
 	sf_unlock(ctx->ep->domain);
 	return 0;
@@ -68,16 +73,16 @@ static int open_context(struct sf_ep *ep, int index, bool transmits, const void 
 	size_t count = transmits ? ep->tx_count : ep->rx_count;
 
 	if (!is_scalable(ep))
-		return sf_refuse(FI_ENOSYS, "only a scalable endpoint has contexts");
+		return sf_warn_error(FI_ENOSYS, "only a scalable endpoint has contexts");
 	if (index < 0 || (size_t)index >= count)
-		return sf_refuse(FI_EINVAL, "there is no context %d among %zu", index, count);
+		return sf_warn_error(FI_EINVAL, "there is no context %d among %zu", index, count);
 
 	struct sf_ctx *ctx = transmits ? &ep->tx[index] : &ep->rx[index];
 	int error;
 
 	sf_lock(ep->domain);
 	if (ctx->is_open)
-		error = sf_refuse(FI_EBUSY, "context %d is open already", index);
+		error = sf_warn_error(FI_EBUSY, "context %d is open already", index);
 	else
 		error = transmits ? sf_ctx_set_tx(ctx, attr) : sf_ctx_set_rx(ctx, attr);
 	if (!error) {
@@ -89,23 +94,23 @@ static int open_context(struct sf_ep *ep, int index, bool transmits, const void 
 	return error;
 }
 
-static int open_tx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, struct fid_ep **out,
-		   void *context)
+static int open_tx_context(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
+			   struct fid_ep **out, void *context)
 {
 	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
 
 	return open_context(ep, index, true, attr ?: &ep->tx_attr, out, context);
 }
 
-static int open_rx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, struct fid_ep **out,
-		   void *context)
+static int open_rx_context(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
+			   struct fid_ep **out, void *context)
 {
 	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
 
 	return open_context(ep, index, false, attr ?: &ep->rx_attr, out, context);
 }
 
-static ssize_t cancel(fid_t fid, void *context)
+static ssize_t ep_cancel(fid_t fid, void *context)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
@@ -115,7 +120,7 @@ static ssize_t cancel(fid_t fid, void *context)
 	return 0;
 }
 
-static int get_option(fid_t fid, int level, int name, void *value, size_t *len)
+static int ep_getopt(fid_t fid, int level, int name, void *value, size_t *len)
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
@@ -124,7 +129,7 @@ static int get_option(fid_t fid, int level, int name, void *value, size_t *len)
 		       : -FI_ETOOSMALL;
 }
 
-static int set_option(fid_t fid, int level, int name, const void *value, size_t len)
+static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t len)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 	struct sf_ep *ep = ctx->ep;
@@ -132,7 +137,7 @@ static int set_option(fid_t fid, int level, int name, const void *value, size_t 
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	if (len != sizeof(size_t))
-		return sf_refuse(FI_EINVAL, "FI_OPT_MIN_MULTI_RECV takes a size_t");
+		return sf_warn_error(FI_EINVAL, "FI_OPT_MIN_MULTI_RECV takes a size_t");
 	sf_lock(ep->domain);
 	memcpy(&ctx->min_multi_recv, value, len);
 	for (size_t i = 0; ctx == &ep->self && i < ep->rx_count; i++)
@@ -163,16 +168,16 @@ static ssize_t tx_size_left(struct fid_ep *fid)
 
 struct fi_ops_ep sf_ep_ops = {
 	.size = sizeof(sf_ep_ops),
-	.cancel = cancel,
-	.getopt = get_option,
-	.setopt = set_option,
-	.tx_ctx = open_tx,
-	.rx_ctx = open_rx,
+	.cancel = ep_cancel,
+	.getopt = ep_getopt,
+	.setopt = ep_setopt,
+	.tx_ctx = open_tx_context,
+	.rx_ctx = open_rx_context,
 	.rx_size_left = rx_size_left,
 	.tx_size_left = tx_size_left,
 };
 
-static int get_name(fid_t fid, void *addr, size_t *len)
+static int ep_getname(fid_t fid, void *addr, size_t *len)
 {
 	const struct sf_name *name = &((struct sf_ctx *)fid)->ep->link->name;
 
@@ -182,7 +187,7 @@ static int get_name(fid_t fid, void *addr, size_t *len)
 struct fi_ops_cm sf_cm_ops = {
 	.size = sizeof(sf_cm_ops),
 	.setname = SF_ENOSYS,
-	.getname = get_name,
+	.getname = ep_getname,
 	.getpeer = SF_ENOSYS,
 	.connect = SF_ENOSYS,
 	.listen = SF_ENOSYS,
@@ -192,8 +197,8 @@ struct fi_ops_cm sf_cm_ops = {
 	.join = SF_ENOSYS,
 };
 
-/* A scalable endpoint's contexts follow it in memory, those that transmit first. */
-static struct sf_ep *allocate(const struct fi_ep_attr *attr, bool scalable)
+/* A scalable endpoint's contexts follow it in memory, with the transmit contexts first. */
+static struct sf_ep *allocate_endpoint(const struct fi_ep_attr *attr, bool scalable)
 {
 	size_t tx_count = attr->tx_ctx_cnt ?: 1, rx_count = attr->rx_ctx_cnt ?: 1;
 	size_t extra = scalable ? tx_count + rx_count : 0;
@@ -216,7 +221,7 @@ static struct sf_ep *allocate(const struct fi_ep_attr *attr, bool scalable)
 	return ep;
 }
 
-static int take_attributes(struct sf_ep *ep, const struct fi_info *info)
+static int apply_attributes(struct sf_ep *ep, const struct fi_info *info)
 {
 	if (info->tx_attr)
 		ep->tx_attr = *info->tx_attr;
@@ -235,7 +240,8 @@ static int take_attributes(struct sf_ep *ep, const struct fi_info *info)
 	return error;
 }
 
-static int take_limits(struct sf_ep *ep)
+/* Derive the endpoint's largest eager, injected and whole message from its link. */
+static int set_size_limits(struct sf_ep *ep)
 {
 	bool reliable = ep->link->ops->reliable;
 
@@ -246,32 +252,35 @@ static int take_limits(struct sf_ep *ep)
 	if (!reliable)
 		ep->caps &= ~(FI_RMA | FI_ATOMIC);
 	if (ep->tx_attr.inject_size > ep->inject_bytes)
-		return sf_refuse(FI_EINVAL, "tx_attr->inject_size is %zu, above the maximum of %zu",
-				 ep->tx_attr.inject_size, ep->inject_bytes);
+		return sf_warn_error(FI_EINVAL,
+				     "tx_attr->inject_size is %zu, above the maximum of %zu",
+				     ep->tx_attr.inject_size, ep->inject_bytes);
 	ep->inject_bytes = ep->tx_attr.inject_size ?: ep->inject_bytes;
 	return 0;
 }
 
+/* If the source address in @info is a service address, answer name lookups there. */
 static int listen_for_lookups(struct sf_ep *ep, const struct fi_info *info)
 {
-	struct sf_name place = { 0 };
+	struct sf_name service_addr = { 0 };
 
-	if (info->src_addr && info->src_addrlen == sizeof(place))
-		memcpy(&place, info->src_addr, sizeof(place));
-	if (place.qpn || !place.port)
+	if (info->src_addr && info->src_addrlen == sizeof(service_addr))
+		memcpy(&service_addr, info->src_addr, sizeof(service_addr));
+	if (service_addr.qpn || !service_addr.port)
 		return 0;
-	ep->name_fd = sf_name_listen(&place, ep->domain->device);
-	return ep->name_fd < 0 ? ep->name_fd : sf_progress_watch(ep->domain, ep->name_fd);
+	ep->name_fd = sf_name_listen(&service_addr, ep->domain->device);
+	return ep->name_fd < 0 ? ep->name_fd : sf_progress_add_fd(ep->domain, ep->name_fd);
 }
 
-static int start(struct sf_ep *ep, const struct fi_info *info, const struct sf_link_ops *link)
+static int init_endpoint(struct sf_ep *ep, const struct fi_info *info,
+			 const struct sf_link_ops *link)
 {
-	int error = take_attributes(ep, info);
+	int error = apply_attributes(ep, info);
 
 	if (!error)
-		error = sf_link_open(link, ep->domain, ep, ep->rx_count, &ep->link);
+		error = sf_ep_open_link(ep, link);
 	if (!error)
-		error = take_limits(ep);
+		error = set_size_limits(ep);
 	return error ?: listen_for_lookups(ep, info);
 }
 
@@ -279,16 +288,18 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 			 struct fid_ep **out, void *context)
 {
 	const struct fi_ep_attr *attr = info ? info->ep_attr : NULL;
-	const struct sf_link_ops *link = attr ? sf_link_for(domain->device, attr->type) : NULL;
+	const struct sf_link_ops *link =
+		attr ? sf_link_select_ops(domain->device, attr->type) : NULL;
 
 	if (!link || (scalable && !link->reliable))
-		return sf_refuse(FI_EINVAL, "ep_attr->type names no such endpoint of this device");
+		return sf_warn_error(FI_EINVAL,
+				     "ep_attr->type names no such endpoint of this device");
 	if (attr->tx_ctx_cnt > SF_MAX_CONTEXTS || attr->rx_ctx_cnt > SF_MAX_CONTEXTS)
-		return sf_refuse(FI_EINVAL,
-				 "an endpoint has at most %d contexts each way, and none shared",
-				 SF_MAX_CONTEXTS);
+		return sf_warn_error(
+			FI_EINVAL, "an endpoint has at most %d contexts each way, and none shared",
+			SF_MAX_CONTEXTS);
 
-	struct sf_ep *ep = allocate(attr, scalable);
+	struct sf_ep *ep = allocate_endpoint(attr, scalable);
 
 	if (!ep)
 		return -FI_ENOMEM;
@@ -296,14 +307,14 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 	ep->self.fid.fid.context = context;
 	sf_lock(domain);
 
-	int error = start(ep, info, link);
+	int error = init_endpoint(ep, info, link);
 
 	if (error) {
-		destroy(ep);
+		destroy_endpoint(ep);
 	} else {
 		sf_list_append(&domain->endpoints, &ep->node);
-		domain->users++;
-		sf_progress_wake(domain);
+		domain->refcount++;
+		sf_domain_wake_thread(domain);
 		*out = &ep->self.fid;
 	}
 	sf_unlock(domain);

@@ -1,13 +1,16 @@
-/* fi_getinfo: an entry for each device and endpoint type. */
+/* fi_getinfo(), which lists one entry for each device and endpoint type. */
 #include "fabric_prov/info.h"
 
 #include "fabric_prov/link/link.h"
 #include "fabric_prov/protocol/packet.h"
 
-/* A private flag of the core, on the queries of ofi_rxm and ofi_rxd for a provider to sit on. */
+/*
+ * libfabric's core sets this private flag when ofi_rxm or ofi_rxd looks for a provider to run on.
+ * The provider declines those queries.
+ */
 #define LAYERING_QUERY (1ULL << 59)
 
-/* The top bit marks a protocol as a provider's own. The low bits spell "SN". */
+/* The top bit marks a protocol as specific to a provider. The low bits spell "SN". */
 #define PROTOCOL_ID (1U << 31 | 0x534e)
 
 #define DGRAM_CAPS                                                                               \
@@ -55,11 +58,15 @@ static void describe_dgram(struct fi_info *info, const struct sf_device *device)
 {
 	info->caps = DGRAM_CAPS;
 	info->tx_attr->op_flags = SF_TX_OP_FLAGS & ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE);
-	info->ep_attr->max_msg_size = sf_dgram_link.packet_bytes(device) - sizeof(struct sf_header);
+	info->ep_attr->max_msg_size = sf_dgram_link.packet_bytes(device, sizeof(struct sf_header)) -
+				      sizeof(struct sf_header);
 	info->tx_attr->inject_size = info->ep_attr->max_msg_size;
 }
 
-static struct fi_info *describe(const struct sf_device *device, enum fi_ep_type type)
+/*
+ * Return a new entry with all capabilities and maxima of @type on @device, or NULL without memory.
+ */
+static struct fi_info *new_info(const struct sf_device *device, enum fi_ep_type type)
 {
 	struct fi_info *info = fi_allocinfo();
 	size_t contexts = type == FI_EP_RDM ? SF_MAX_CONTEXTS : 1;
@@ -94,29 +101,33 @@ struct query {
 	bool has_destination;
 };
 
-static int take_hinted_name(struct sf_name *name, const void *addr, size_t len, const char *field)
+static int copy_hinted_name(struct sf_name *name, const void *addr, size_t len, const char *field)
 {
 	if (!addr)
 		return 0;
 	if (len != sizeof(*name))
-		return sf_refuse(FI_ENODATA, "hint %s is %zu, and an address has %zu bytes", field,
-				 len, sizeof(*name));
+		return sf_warn_error(FI_ENODATA, "hint %s is %zu, and an address has %zu bytes",
+				     field, len, sizeof(*name));
 	memcpy(name, addr, len);
 	return 0;
 }
 
-static int take_addresses(struct query *query, const char *node, const char *service,
-			  uint64_t flags)
+/*
+ * Fill in the source and destination of @query. @node and @service override the hinted source
+ * address if @flags has FI_SOURCE, and otherwise the hinted destination.
+ */
+static int parse_addresses(struct query *query, const char *node, const char *service,
+			   uint64_t flags)
 {
 	const struct fi_info *hints = query->hints;
 	bool is_source = flags & FI_SOURCE, named = node || service;
 	int error = 0;
 
 	if (hints && !(named && is_source))
-		error = take_hinted_name(&query->source, hints->src_addr, hints->src_addrlen,
+		error = copy_hinted_name(&query->source, hints->src_addr, hints->src_addrlen,
 					 "src_addrlen");
 	if (!error && hints && !(named && !is_source))
-		error = take_hinted_name(&query->destination, hints->dest_addr, hints->dest_addrlen,
+		error = copy_hinted_name(&query->destination, hints->dest_addr, hints->dest_addrlen,
 					 "dest_addrlen");
 	if (!error && named)
 		error = sf_name_parse(node, service, flags,
@@ -125,7 +136,7 @@ static int take_addresses(struct query *query, const char *node, const char *ser
 	return error;
 }
 
-static bool give_name(void **addr, size_t *len, const struct sf_name *name)
+static bool duplicate_name(void **addr, size_t *len, const struct sf_name *name)
 {
 	*addr = malloc(sizeof(*name));
 	*len = sizeof(*name);
@@ -134,26 +145,29 @@ static bool give_name(void **addr, size_t *len, const struct sf_name *name)
 	return *addr;
 }
 
-/* Sets *slot, if the hints allow this entry. */
-static int offer(const struct query *query, const struct sf_device *device, enum fi_ep_type type,
-		 struct fi_info **slot)
+/*
+ * Store a new entry in @slot if @device supports @type and the hints allow it. Returns 0 or
+ * -FI_ENOMEM; the caller frees a stored entry even after a failure.
+ */
+static int add_info_if_matching(const struct query *query, const struct sf_device *device,
+				enum fi_ep_type type, struct fi_info **slot)
 {
-	if (!sf_link_for(device, type))
+	if (!sf_link_select_ops(device, type))
 		return 0;
 
-	struct fi_info *info = describe(device, type);
+	struct fi_info *info = new_info(device, type);
 
 	if (!info)
 		return -FI_ENOMEM;
-	if (query->hints && !sf_hints_fit(query->hints, info)) {
+	if (query->hints && !sf_hints_match(query->hints, info)) {
 		fi_freeinfo(info);
 		return 0;
 	}
 	*slot = info;
 	sf_hints_apply(query->version, query->hints, info);
-	if (!give_name(&info->src_addr, &info->src_addrlen, &query->source) ||
+	if (!duplicate_name(&info->src_addr, &info->src_addrlen, &query->source) ||
 	    (query->has_destination &&
-	     !give_name(&info->dest_addr, &info->dest_addrlen, &query->destination)))
+	     !duplicate_name(&info->dest_addr, &info->dest_addrlen, &query->destination)))
 		return -FI_ENOMEM;
 	return 0;
 }
@@ -169,18 +183,18 @@ int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	if (flags & LAYERING_QUERY)
 		return -FI_ENODATA;
 	if (version < FI_VERSION(1, 3))
-		return sf_refuse(FI_ENODATA, "the API version is below 1.3");
+		return sf_warn_error(FI_ENODATA, "the API version is below 1.3");
 
 	const struct sf_device *devices = sf_devices(&count);
-	int error = count ? take_addresses(&query, node, service, flags) : 0;
+	int error = count ? parse_addresses(&query, node, service, flags) : 0;
 
 	if (!count && sf_settings.device)
 		sf_warn("FI_SOFTNIC_DEVICE is '%s', which is no usable verbs device",
 			sf_settings.device);
 	else if (!count)
 		sf_warn("there is no usable verbs device; `softnic run` gives a program one");
-	for (size_t i = 0; !error && i < count * SF_COUNT(types); i++) {
-		error = offer(&query, &devices[i % count], types[i / count], tail);
+	for (size_t i = 0; !error && i < count * SF_ARRAY_SIZE(types); i++) {
+		error = add_info_if_matching(&query, &devices[i % count], types[i / count], tail);
 		if (*tail)
 			tail = &(*tail)->next;
 	}

@@ -1,41 +1,34 @@
-/* What the provider offers, and how hints narrow it. */
+/* fi_getinfo(): what the provider supports, and how a program's hints narrow it. */
 #ifndef FABRIC_PROV_INFO_H
 #define FABRIC_PROV_INFO_H
 
-#include "fabric_prov/base.h"
+#include "fabric_prov/common/limits.h"
 
-#define SF_DEFAULT_TX_SIZE 4096
-#define SF_DEFAULT_RX_SIZE 65536
-#define SF_MAX_QUEUE_SIZE (1 << 20)
-#define SF_DEFAULT_IOV 8
-#define SF_MAX_IOV 32
-#define SF_MAX_CONTEXTS 64
-#define SF_INJECT_BYTES 4096
-#define SF_ORDERED_BYTES 4096
-#define SF_ATOMIC_BYTES 2048
-#define SF_MAX_MESSAGE_BYTES ((size_t)1 << 40)
-#define SF_PREFIX_BYTES 40
-
-/* Programs still pass FI_MR_BASIC and FI_MR_SCALABLE, but libfabric 2 warns about those names. */
-#define SF_MR_BASIC (1 << 0)
-#define SF_MR_SCALABLE (1 << 1)
-
-#define SF_COMM_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define SF_COMPLETION_LEVELS \
-	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
-#define SF_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | SF_COMPLETION_LEVELS)
-#define SF_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
-
+/*
+ * Implement fi_getinfo(): store in @info a list with one entry for each device and endpoint type
+ * that matches @hints, which may be NULL. Returns 0, -FI_ENODATA if there is no such entry, or
+ * -FI_ENOMEM.
+ */
 int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 	       const struct fi_info *hints, struct fi_info **info);
 
-/* Whether the most that we offer can meet the hints. It logs the first field that cannot. */
-bool sf_hints_fit(const struct fi_info *hints, const struct fi_info *most);
+/*
+ * Return whether @supported, which holds the provider's capabilities and maxima, can satisfy
+ * @hints. If it cannot, the first field that fails is logged at the level info.
+ */
+bool sf_hints_match(const struct fi_info *hints, const struct fi_info *supported);
 
-/* A kind of transfer that comes without a direction has all of its own. */
+/*
+ * Return @caps with the bits that they imply. No kind of transfer implies all kinds, and a kind
+ * without a direction, such as FI_MSG without FI_SEND or FI_RECV, implies all its directions.
+ */
 uint64_t sf_caps_with_modifiers(uint64_t caps);
 
-/* Cuts the most that we offer down to what the hints ask, and to the defaults. */
+/*
+ * Reduce @info from the provider's maxima to what @hints request, and to the defaults where they
+ * request nothing. @hints is NULL, or has passed sf_hints_match(). @version is the program's API
+ * version.
+ */
 void sf_hints_apply(uint32_t version, const struct fi_info *hints, struct fi_info *info);
 
 #endif

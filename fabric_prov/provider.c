@@ -1,23 +1,20 @@
-/* The entry point, the settings and the fabric. */
-#include "fabric_prov/domain.h"
+/* The provider's entry point, its settings, and opening a fabric. */
 #include "fabric_prov/info.h"
+#include "fabric_prov/objects.h"
 
 /*
- * libfabric skips a provider that claims an older API than the program asks for, and programs ask
- * for that of their headers. Minor versions are compatible, so we claim every one of API 2.
+ * libfabric skips a provider that claims an older API than the program requests, and programs
+ * request the version of their headers. Minor versions are compatible, so the provider claims every
+ * minor version of API 2.
  */
 #define NEWEST_API FI_VERSION(2, UINT16_MAX)
-
-struct sf_settings sf_settings = {
-	.gid_index = -1, .connect_timeout_s = 20, .rdma = true, .mr_cache = true
-};
 
 static int close_fabric(struct fid *fid)
 {
 	struct sf_fabric *fabric = (struct sf_fabric *)fid;
 
-	if (fabric->users)
-		return sf_refuse(FI_EBUSY, "the fabric still has a domain or an event queue");
+	if (fabric->refcount)
+		return sf_warn_error(FI_EBUSY, "the fabric still has a domain or an event queue");
 	free(fabric);
 	return 0;
 }
@@ -46,23 +43,19 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, voi
 	return 0;
 }
 
-struct fi_provider sf_provider = {
-	.version = FI_VERSION(0, 1),
-	.name = "softnic",
-	.getinfo = sf_getinfo,
-	.fabric = open_fabric,
-};
-
 static void read_setting(const char *name, enum fi_param_type type, void *value, const char *help)
 {
 	fi_param_define(&sf_provider, name, type, "%s", help);
 	fi_param_get(&sf_provider, name, value);
 }
 
+/* libfabric calls this function when it loads the provider. It is the only exported symbol. */
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
 struct fi_provider *fi_prov_ini(void)
 {
+	sf_provider.getinfo = sf_getinfo;
+	sf_provider.fabric = open_fabric;
 	sf_provider.fi_version = MIN(fi_version(), NEWEST_API);
 	read_setting("device", FI_PARAM_STRING, &sf_settings.device,
 		     "The only verbs device to offer (default: all that have an active port)");
@@ -76,7 +69,7 @@ struct fi_provider *fi_prov_ini(void)
 	read_setting("rdma", FI_PARAM_BOOL, &sf_settings.rdma,
 		     "Move large transfers by RDMA read, not by copies and sends (default: yes)");
 	read_setting("mr_cache", FI_PARAM_BOOL, &sf_settings.mr_cache,
-		     "Keep the registrations of large buffers, if the device has on-demand paging "
+		     "Cache the registrations of large buffers, if the device has on-demand paging "
 		     "(default: yes)");
 	return &sf_provider;
 }

@@ -1,7 +1,8 @@
-/* Atomics: each form of the call, as one sf_call with its operands in one piece. */
-#include "fabric_prov/protocol/protocol.h"
+/* Atomics. Each form of the call becomes one sf_call, with its operands in one buffer. */
+#include "fabric_prov/calls/calls.h"
+#include "fabric_prov/calls/post.h"
 
-/* A list of arrays of the call's datatype. */
+/* A list of arrays whose elements have the call's datatype. */
 struct arrays {
 	const struct fi_ioc *ioc;
 	size_t count;
@@ -11,7 +12,10 @@ struct arrays {
 #define LIST(ioc, count) ((struct arrays){ (ioc), (count) })
 #define ONE(buf, count) LIST((&(struct fi_ioc){ (void *)(buf), (count) }), 1)
 
-/* family is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. Gives 0 for what it does not have. */
+/*
+ * Return the size of one element, or 0 if the calls of @family do not support @op on @datatype.
+ * @family is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC.
+ */
 static size_t element_bytes(enum fi_datatype datatype, enum fi_op op, uint64_t family)
 {
 	if ((family == FI_COMPARE_ATOMIC) != (op >= FI_CSWAP) || (!family && op == FI_ATOMIC_READ))
@@ -19,7 +23,10 @@ static size_t element_bytes(enum fi_datatype datatype, enum fi_op op, uint64_t f
 	return sf_atomic_size(datatype, op);
 }
 
-/* The number of bytes, or SIZE_MAX if there are too many vectors. */
+/*
+ * Convert @arrays, whose elements have @size bytes, to @iov. Returns the total length, or SIZE_MAX
+ * if there are more than @iov_limit arrays.
+ */
 static size_t to_iov(struct iovec *iov, struct arrays arrays, size_t size, size_t iov_limit)
 {
 	if (arrays.count > iov_limit)
@@ -30,7 +37,9 @@ static size_t to_iov(struct iovec *iov, struct arrays arrays, size_t size, size_
 	return sf_iov_bytes(iov, arrays.count);
 }
 
-static bool flatten(char *to, struct arrays arrays, size_t size, size_t len, size_t iov_limit)
+/* Copy @arrays to @to. Returns false if they are too many, or do not hold exactly @len bytes. */
+static bool gather_operands(char *to, struct arrays arrays, size_t size, size_t len,
+			    size_t iov_limit)
 {
 	struct iovec iov[SF_MAX_IOV];
 
@@ -40,8 +49,8 @@ static bool flatten(char *to, struct arrays arrays, size_t size, size_t len, siz
 	return true;
 }
 
-static ssize_t post(struct fid_ep *ep, uint64_t family, const struct fi_msg_atomic *msg,
-		    struct arrays compares, struct arrays results, uint64_t flags)
+static ssize_t post_atomic(struct fid_ep *ep, uint64_t family, const struct fi_msg_atomic *msg,
+			   struct arrays compares, struct arrays results, uint64_t flags)
 {
 	size_t size = element_bytes(msg->datatype, msg->op, family),
 	       limit = ((struct sf_ctx *)ep)->tx.iov_limit;
@@ -51,20 +60,21 @@ static ssize_t post(struct fid_ep *ep, uint64_t family, const struct fi_msg_atom
 	char operands[2 * SF_ATOMIC_BYTES];
 
 	if (!size)
-		return sf_refuse(FI_EOPNOTSUPP, "this call has no operation %d on datatype %d",
-				 msg->op, msg->datatype);
+		return sf_warn_error(FI_EOPNOTSUPP, "this call has no operation %d on datatype %d",
+				     msg->op, msg->datatype);
 
 	size_t len = to_iov(iov, family ? results : values, size, limit),
 	       lists = sf_atomic_operands(msg->op);
 
 	if (len == SIZE_MAX || msg->rma_iov_count > SF_MAX_IOV)
-		return sf_refuse(FI_EINVAL, "an atomic has more vectors than the limit");
+		return sf_warn_error(FI_EINVAL, "an atomic has more vectors than the limit");
 	if (len > SF_ATOMIC_BYTES)
-		return sf_refuse(FI_EMSGSIZE, "an atomic of %zu bytes, and the most is %d", len,
-				 SF_ATOMIC_BYTES);
-	if ((lists > 0 && !flatten(operands, values, size, len, limit)) ||
-	    (lists > 1 && !flatten(operands + len, compares, size, len, limit)))
-		return sf_refuse(FI_EINVAL, "an atomic's operands and results differ in number");
+		return sf_warn_error(FI_EMSGSIZE, "an atomic of %zu bytes, and the most is %d", len,
+				     SF_ATOMIC_BYTES);
+	if ((lists > 0 && !gather_operands(operands, values, size, len, limit)) ||
+	    (lists > 1 && !gather_operands(operands + len, compares, size, len, limit)))
+		return sf_warn_error(FI_EINVAL,
+				     "an atomic's operands and results differ in number");
 	for (size_t i = 0; i < msg->rma_iov_count; i++)
 		targets[i] = (struct fi_rma_iov){ msg->rma_iov[i].addr,
 						  MIN(msg->rma_iov[i].count, UINT32_MAX) * size,
@@ -88,17 +98,17 @@ static ssize_t post(struct fid_ep *ep, uint64_t family, const struct fi_msg_atom
 	return sf_post_transmit(ep, &call);
 }
 
-/* One remote array, which is cut to the length of the local ones. */
-static ssize_t post_to(struct fid_ep *ep, uint64_t family, struct arrays values,
-		       struct arrays compares, struct arrays results, fi_addr_t peer, uint64_t addr,
-		       uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context,
-		       uint64_t flags)
+/* Post an atomic on one remote array, which takes the length of the local arrays. */
+static ssize_t post_atomic_single(struct fid_ep *ep, uint64_t family, struct arrays values,
+				  struct arrays compares, struct arrays results, fi_addr_t peer,
+				  uint64_t addr, uint64_t key, enum fi_datatype datatype,
+				  enum fi_op op, void *context, uint64_t flags)
 {
 	struct fi_rma_ioc target = { addr, SIZE_MAX, key };
 	struct fi_msg_atomic msg = { values.ioc, NULL,	   values.count, peer,	  &target,
 				     1,		 datatype, op,		 context, 0 };
 
-	return post(ep, family, &msg, compares, results, flags);
+	return post_atomic(ep, family, &msg, compares, results, flags);
 }
 
 int sf_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
@@ -114,7 +124,7 @@ int sf_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum f
 	return size ? 0 : -FI_EOPNOTSUPP;
 }
 
-static int most_elements(enum fi_datatype datatype, enum fi_op op, uint64_t family, size_t *count)
+static int query_max_count(enum fi_datatype datatype, enum fi_op op, uint64_t family, size_t *count)
 {
 	size_t size = element_bytes(datatype, op, family);
 
@@ -127,27 +137,27 @@ static ssize_t atomic_write(struct fid_ep *ep, const void *buf, size_t count, vo
 			    fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 			    enum fi_op op, void *context)
 {
-	return post_to(ep, 0, ONE(buf, count), NONE, NONE, peer, addr, key, datatype, op, context,
-		       SF_DEFAULTS);
+	return post_atomic_single(ep, 0, ONE(buf, count), NONE, NONE, peer, addr, key, datatype, op,
+				  context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, size_t count,
 			     fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 			     enum fi_op op, void *context)
 {
-	return post_to(ep, 0, LIST(ioc, count), NONE, NONE, peer, addr, key, datatype, op, context,
-		       SF_DEFAULTS);
+	return post_atomic_single(ep, 0, LIST(ioc, count), NONE, NONE, peer, addr, key, datatype,
+				  op, context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t atomic_writemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg, uint64_t flags)
 {
-	return post(ep, 0, msg, NONE, NONE, flags);
+	return post_atomic(ep, 0, msg, NONE, NONE, flags);
 }
 
 static int atomic_writevalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
 			     size_t *count)
 {
-	return most_elements(datatype, op, 0, count);
+	return query_max_count(datatype, op, 0, count);
 }
 
 static ssize_t atomic_readwrite(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -155,8 +165,8 @@ static ssize_t atomic_readwrite(struct fid_ep *ep, const void *buf, size_t count
 				uint64_t key, enum fi_datatype datatype, enum fi_op op,
 				void *context)
 {
-	return post_to(ep, FI_FETCH_ATOMIC, ONE(buf, count), NONE, ONE(result, count), peer, addr,
-		       key, datatype, op, context, SF_DEFAULTS);
+	return post_atomic_single(ep, FI_FETCH_ATOMIC, ONE(buf, count), NONE, ONE(result, count),
+				  peer, addr, key, datatype, op, context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t atomic_readwritev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc,
@@ -164,21 +174,22 @@ static ssize_t atomic_readwritev(struct fid_ep *ep, const struct fi_ioc *ioc, vo
 				 size_t result_count, fi_addr_t peer, uint64_t addr, uint64_t key,
 				 enum fi_datatype datatype, enum fi_op op, void *context)
 {
-	return post_to(ep, FI_FETCH_ATOMIC, LIST(ioc, count), NONE, LIST(results, result_count),
-		       peer, addr, key, datatype, op, context, SF_DEFAULTS);
+	return post_atomic_single(ep, FI_FETCH_ATOMIC, LIST(ioc, count), NONE,
+				  LIST(results, result_count), peer, addr, key, datatype, op,
+				  context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t atomic_readwritemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 				   struct fi_ioc *results, void **result_desc, size_t result_count,
 				   uint64_t flags)
 {
-	return post(ep, FI_FETCH_ATOMIC, msg, NONE, LIST(results, result_count), flags);
+	return post_atomic(ep, FI_FETCH_ATOMIC, msg, NONE, LIST(results, result_count), flags);
 }
 
 static int atomic_readwritevalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
 				 size_t *count)
 {
-	return most_elements(datatype, op, FI_FETCH_ATOMIC, count);
+	return query_max_count(datatype, op, FI_FETCH_ATOMIC, count);
 }
 
 static ssize_t atomic_compwrite(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -186,8 +197,9 @@ static ssize_t atomic_compwrite(struct fid_ep *ep, const void *buf, size_t count
 				void *result_desc, fi_addr_t peer, uint64_t addr, uint64_t key,
 				enum fi_datatype datatype, enum fi_op op, void *context)
 {
-	return post_to(ep, FI_COMPARE_ATOMIC, ONE(buf, count), ONE(compare, count),
-		       ONE(result, count), peer, addr, key, datatype, op, context, SF_DEFAULTS);
+	return post_atomic_single(ep, FI_COMPARE_ATOMIC, ONE(buf, count), ONE(compare, count),
+				  ONE(result, count), peer, addr, key, datatype, op, context,
+				  SF_USE_OP_FLAGS);
 }
 
 static ssize_t atomic_compwritev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc,
@@ -196,9 +208,9 @@ static ssize_t atomic_compwritev(struct fid_ep *ep, const struct fi_ioc *ioc, vo
 				 size_t result_count, fi_addr_t peer, uint64_t addr, uint64_t key,
 				 enum fi_datatype datatype, enum fi_op op, void *context)
 {
-	return post_to(ep, FI_COMPARE_ATOMIC, LIST(ioc, count), LIST(compares, compare_count),
-		       LIST(results, result_count), peer, addr, key, datatype, op, context,
-		       SF_DEFAULTS);
+	return post_atomic_single(ep, FI_COMPARE_ATOMIC, LIST(ioc, count),
+				  LIST(compares, compare_count), LIST(results, result_count), peer,
+				  addr, key, datatype, op, context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t atomic_compwritemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
@@ -206,21 +218,21 @@ static ssize_t atomic_compwritemsg(struct fid_ep *ep, const struct fi_msg_atomic
 				   size_t compare_count, struct fi_ioc *results, void **result_desc,
 				   size_t result_count, uint64_t flags)
 {
-	return post(ep, FI_COMPARE_ATOMIC, msg, LIST(compares, compare_count),
-		    LIST(results, result_count), flags);
+	return post_atomic(ep, FI_COMPARE_ATOMIC, msg, LIST(compares, compare_count),
+			   LIST(results, result_count), flags);
 }
 
 static int atomic_compwritevalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
 				 size_t *count)
 {
-	return most_elements(datatype, op, FI_COMPARE_ATOMIC, count);
+	return query_max_count(datatype, op, FI_COMPARE_ATOMIC, count);
 }
 
 static ssize_t atomic_inject(struct fid_ep *ep, const void *buf, size_t count, fi_addr_t peer,
 			     uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op)
 {
-	return post_to(ep, 0, ONE(buf, count), NONE, NONE, peer, addr, key, datatype, op, NULL,
-		       SF_INJECTED);
+	return post_atomic_single(ep, 0, ONE(buf, count), NONE, NONE, peer, addr, key, datatype, op,
+				  NULL, SF_INJECT_FLAGS);
 }
 
 struct fi_ops_atomic sf_atomic_ops = {

@@ -1,8 +1,10 @@
-/* Tagged messages: each form of the call, as one sf_call. */
-#include "fabric_prov/endpoint.h"
+/* Tagged messages. Each form of the call becomes one sf_call. */
+#include "fabric_prov/calls/calls.h"
+#include "fabric_prov/calls/post.h"
 
-static ssize_t receive(struct fid_ep *ep, const struct iovec *iov, size_t count, fi_addr_t addr,
-		       uint64_t tag, uint64_t ignore, void *context, uint64_t flags)
+static ssize_t post_tagged_receive(struct fid_ep *ep, const struct iovec *iov, size_t count,
+				   fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
+				   uint64_t flags)
 {
 	struct sf_call call = { .kind = FI_TAGGED | FI_RECV,
 				.flags = flags,
@@ -16,8 +18,9 @@ static ssize_t receive(struct fid_ep *ep, const struct iovec *iov, size_t count,
 	return sf_post_receive(ep, &call);
 }
 
-static ssize_t transmit(struct fid_ep *ep, const struct iovec *iov, size_t count, fi_addr_t addr,
-			uint64_t tag, uint64_t data, void *context, uint64_t flags)
+static ssize_t post_tagged_send(struct fid_ep *ep, const struct iovec *iov, size_t count,
+				fi_addr_t addr, uint64_t tag, uint64_t data, void *context,
+				uint64_t flags)
 {
 	struct sf_call call = { .kind = FI_TAGGED | FI_SEND,
 				.flags = flags,
@@ -34,57 +37,60 @@ static ssize_t transmit(struct fid_ep *ep, const struct iovec *iov, size_t count
 static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 			   uint64_t tag, uint64_t ignore, void *context)
 {
-	return receive(ep, SF_ONE(buf, len), 1, addr, tag, ignore, context, SF_DEFAULTS);
+	return post_tagged_receive(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, ignore, context,
+				   SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context)
 {
-	return receive(ep, iov, count, addr, tag, ignore, context, SF_DEFAULTS);
+	return post_tagged_receive(ep, iov, count, addr, tag, ignore, context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return receive(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->ignore,
-		       msg->context, flags);
+	return post_tagged_receive(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag,
+				   msg->ignore, msg->context, flags);
 }
 
 static ssize_t tagged_send(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			   fi_addr_t addr, uint64_t tag, void *context)
 {
-	return transmit(ep, SF_ONE(buf, len), 1, addr, tag, 0, context, SF_DEFAULTS);
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, 0, context,
+				SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t addr, uint64_t tag, void *context)
 {
-	return transmit(ep, iov, count, addr, tag, 0, context, SF_DEFAULTS);
+	return post_tagged_send(ep, iov, count, addr, tag, 0, context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return transmit(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->data,
-			msg->context, flags);
+	return post_tagged_send(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->data,
+				msg->context, flags);
 }
 
 static ssize_t tagged_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
 			     uint64_t tag)
 {
-	return transmit(ep, SF_ONE(buf, len), 1, addr, tag, 0, NULL, SF_INJECTED);
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, 0, NULL,
+				SF_INJECT_FLAGS);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			       uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
 {
-	return transmit(ep, SF_ONE(buf, len), 1, addr, tag, data, context,
-			SF_DEFAULTS | FI_REMOTE_CQ_DATA);
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, data, context,
+				SF_USE_OP_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 				 fi_addr_t addr, uint64_t tag)
 {
-	return transmit(ep, SF_ONE(buf, len), 1, addr, tag, data, NULL,
-			SF_INJECTED | FI_REMOTE_CQ_DATA);
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, data, NULL,
+				SF_INJECT_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 struct fi_ops_tagged sf_tagged_ops = {

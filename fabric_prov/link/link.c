@@ -1,12 +1,10 @@
-/* What all links share: the verbs CQ, and registered buffers. */
+/* What all links share: the verbs CQ, the tx_entries and the table of peers. */
 #include "fabric_prov/link/link.h"
 
-#include <sys/mman.h>
-
 #define POLL_BATCH 16
-#define CQ_ENTRIES (SF_LINK_WORKS + 2 * SF_LINK_RECEIVES)
+#define CQ_ENTRIES (SF_LINK_TX_ENTRIES + 2 * SF_LINK_RECEIVES)
 
-const struct sf_link_ops *sf_link_for(const struct sf_device *device, enum fi_ep_type type)
+const struct sf_link_ops *sf_link_select_ops(const struct sf_device *device, enum fi_ep_type type)
 {
 	if (type == FI_EP_DGRAM)
 		return &sf_dgram_link;
@@ -17,51 +15,10 @@ const struct sf_link_ops *sf_link_for(const struct sf_device *device, enum fi_ep
 	return device->attr.max_srq ? &sf_rc_link : NULL;
 }
 
-int sf_link_refused(const char *what)
-{
-	int error = errno ?: EIO;
-
-	return sf_refuse(error, "cannot %s: %s", what, strerror(error));
-}
-
-int sf_pool_open(struct sf_pool *pool, struct ibv_pd *pd, size_t count, size_t buffer_bytes)
-{
-	pool->count = count;
-	pool->buffer_bytes = roundup(buffer_bytes, 64);
-	pool->works = calloc(count, sizeof(*pool->works));
-
-	size_t len = count * pool->buffer_bytes;
-	void *memory = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	pool->memory = memory == MAP_FAILED ? NULL : memory;
-	if (!pool->memory || !pool->works)
-		return -FI_ENOMEM;
-	pool->mr = ibv_reg_mr(pd, memory, len, IBV_ACCESS_LOCAL_WRITE);
-	if (!pool->mr)
-		return sf_link_refused("register buffers (see ulimit -l)");
-	for (size_t i = 0; i < count; i++)
-		pool->works[i].buffer = pool->memory + i * pool->buffer_bytes;
-	return 0;
-}
-
-void sf_pool_close(struct sf_pool *pool)
-{
-	if (pool->mr)
-		ibv_dereg_mr(pool->mr);
-	if (pool->memory)
-		munmap(pool->memory, pool->count * pool->buffer_bytes);
-	free(pool->works);
-}
-
-struct ibv_sge sf_pool_sge(const struct sf_pool *pool, const struct sf_work *work, size_t len)
-{
-	return (struct ibv_sge){ (uintptr_t)work->buffer, len, pool->mr->lkey };
-}
-
-struct ibv_ah_attr sf_link_path(const struct sf_link *link, const struct sf_name *name)
+struct ibv_ah_attr sf_link_ah_attr(const struct sf_link *link, const struct sf_name *name)
 {
 	const struct sf_device *device = link->domain->device;
-	struct ibv_ah_attr path = {
+	struct ibv_ah_attr attr = {
 		.grh = { .sgid_index = device->gid_index, .hop_limit = 64 },
 		.dlid = name->lid,
 		.is_global =
@@ -69,31 +26,73 @@ struct ibv_ah_attr sf_link_path(const struct sf_link *link, const struct sf_name
 		.port_num = device->port,
 	};
 
-	memcpy(path.grh.dgid.raw, name->gid, sizeof(name->gid));
-	return path;
+	memcpy(attr.grh.dgid.raw, name->gid, sizeof(name->gid));
+	return attr;
 }
 
-/* The one returned last, whose buffer is still in the cache. */
-struct sf_work *sf_link_take_work(struct sf_link *link, size_t kept)
+static struct sf_link_peer **bucket_of(struct sf_link *link, const struct sf_name *name)
 {
-	if (link->free_count <= kept)
+	return &link->buckets[(name->qkey ^ name->qpn) % SF_LINK_PEER_BUCKETS];
+}
+
+void sf_link_add_peer(struct sf_link *link, struct sf_link_peer *peer, const struct sf_name *name,
+		      void *context)
+{
+	peer->context = context;
+	peer->name = *name;
+	peer->next_in_bucket = *bucket_of(link, name);
+	*bucket_of(link, name) = peer;
+}
+
+void sf_link_remove_peer(struct sf_link *link, struct sf_link_peer *peer)
+{
+	struct sf_link_peer **slot = bucket_of(link, &peer->name);
+
+	link->ops->release_peer(link, peer);
+	while (*slot != peer)
+		slot = &(*slot)->next_in_bucket;
+	*slot = peer->next_in_bucket;
+}
+
+struct sf_link_peer *sf_link_find_peer(struct sf_link *link, const struct sf_name *name)
+{
+	struct sf_link_peer *peer = *bucket_of(link, name);
+
+	while (peer && !sf_name_equal(&peer->name, name))
+		peer = peer->next_in_bucket;
+	return peer;
+}
+
+struct sf_link_peer *sf_link_accept_peer(struct sf_link *link, const struct sf_name *name)
+{
+	return sf_link_find_peer(link, name) ?: link->callbacks->create_peer(link->context, name);
+}
+
+struct sf_tx_entry *sf_link_alloc_tx_entry(struct sf_link *link, size_t reserve)
+{
+	if (link->free_count <= reserve)
 		return NULL;
 
-	struct sf_work *work = SF_OWNER(link->free_works.prev, struct sf_work, node);
+	/*
+	 * Take the entry that was freed last, because its buffer is likely to be in the CPU's
+	 * cache.
+	 */
+	struct sf_tx_entry *entry =
+		SF_CONTAINER_OF(link->free_tx_entries.prev, struct sf_tx_entry, node);
 
-	sf_list_remove(&work->node);
+	sf_list_remove(&entry->node);
 	link->free_count--;
-	work->completed = sf_link_work_completed;
-	return work;
+	entry->wr.completed = sf_link_tx_completed;
+	return entry;
 }
 
-void sf_link_return_work(struct sf_link *link, struct sf_work *work)
+void sf_link_free_tx_entry(struct sf_link *link, struct sf_tx_entry *entry)
 {
-	sf_list_append(&link->free_works, &work->node);
+	sf_list_append(&link->free_tx_entries, &entry->node);
 	link->free_count++;
 }
 
-/* The first two are RC's words for it, and the others SRD's. */
+/* RC reports a lost peer with the first two statuses, and SRD with the other three. */
 static bool means_peer_lost(enum ibv_wc_status status)
 {
 	return status == IBV_WC_RETRY_EXC_ERR || status == IBV_WC_WR_FLUSH_ERR ||
@@ -101,17 +100,17 @@ static bool means_peer_lost(enum ibv_wc_status status)
 	       status == SF_WC_NO_SUCH_QP;
 }
 
-void sf_link_work_completed(struct sf_link *link, struct sf_work *work, const struct ibv_wc *wc)
+void sf_link_tx_completed(struct sf_link *link, struct sf_wr *wr, const struct ibv_wc *wc)
 {
-	enum sf_fault fault = SF_OK;
+	enum sf_err err = SF_OK;
 
 	if (means_peer_lost(wc->status)) {
-		fault = SF_PEER_LOST;
+		err = SF_PEER_LOST;
 	} else if (wc->status) {
 		sf_warn("QP 0x%x: %s", wc->qp_num, ibv_wc_status_str(wc->status));
-		fault = SF_DEVICE_ERROR;
+		err = SF_DEVICE_ERROR;
 	}
-	sf_peer_work_done(work, fault);
+	link->callbacks->tx_completed(sf_tx_entry_of(wr), err);
 }
 
 size_t sf_link_poll(struct sf_link *link)
@@ -122,15 +121,33 @@ size_t sf_link_poll(struct sf_link *link)
 	if (count <= 0)
 		return 0;
 	for (int i = 0; i < count; i++) {
-		struct sf_work *work = (struct sf_work *)(uintptr_t)wcs[i].wr_id;
+		struct sf_wr *wr = (struct sf_wr *)(uintptr_t)wcs[i].wr_id;
 
-		work->completed(link, work, &wcs[i]);
+		wr->completed(link, wr, &wcs[i]);
 	}
-	sf_peers_resume(link->ep);
 	return count;
 }
 
-static int start(struct sf_link *link)
+static int create_tx_entries(struct sf_link *link, size_t entry_bytes)
+{
+	int error = sf_pool_open(&link->sends, link->domain->pd, SF_LINK_TX_ENTRIES,
+				 link->ops->headroom_bytes + link->packet_bytes);
+
+	if (error)
+		return error;
+	link->tx_entries = calloc(SF_LINK_TX_ENTRIES, entry_bytes);
+	if (!link->tx_entries)
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < SF_LINK_TX_ENTRIES; i++) {
+		struct sf_tx_entry *entry = (void *)(link->tx_entries + i * entry_bytes);
+
+		entry->wr.buffer = sf_pool_buffer(&link->sends, i);
+		sf_link_free_tx_entry(link, entry);
+	}
+	return 0;
+}
+
+static int open_resources(struct sf_link *link, const struct sf_link_attr *attr)
 {
 	struct sf_domain *domain = link->domain;
 
@@ -139,20 +156,12 @@ static int start(struct sf_link *link)
 	if (!link->cq && errno == EOPNOTSUPP)
 		link->cq = ibv_create_cq(domain->verbs, CQ_ENTRIES, NULL, NULL, 0);
 	if (!link->cq)
-		return sf_link_refused("create a CQ");
-
-	int error = sf_pool_open(&link->sends, domain->pd, SF_LINK_WORKS,
-				 link->ops->headroom_bytes + link->packet_bytes);
-
-	if (error)
-		return error;
-	for (size_t i = 0; i < SF_LINK_WORKS; i++)
-		sf_link_return_work(link, &link->sends.works[i]);
-	return link->ops->open(link);
+		return sf_warn_errno("create a CQ");
+	return create_tx_entries(link, attr->tx_entry_bytes) ?: link->ops->open(link);
 }
 
-int sf_link_open(const struct sf_link_ops *ops, struct sf_domain *domain, struct sf_ep *ep,
-		 size_t rx_count, struct sf_link **out)
+int sf_link_open(const struct sf_link_ops *ops, struct sf_domain *domain,
+		 const struct sf_link_attr *attr, struct sf_link **out)
 {
 	struct sf_link *link = calloc(1, ops->link_bytes);
 
@@ -160,12 +169,13 @@ int sf_link_open(const struct sf_link_ops *ops, struct sf_domain *domain, struct
 		return -FI_ENOMEM;
 	link->ops = ops;
 	link->domain = domain;
-	link->ep = ep;
-	link->rx_count = rx_count;
-	link->packet_bytes = ops->packet_bytes(domain->device);
-	sf_list_init(&link->free_works);
+	link->callbacks = attr->callbacks;
+	link->context = attr->context;
+	link->rx_count = attr->rx_count;
+	link->packet_bytes = ops->packet_bytes(domain->device, attr->max_header_bytes);
+	sf_list_init(&link->free_tx_entries);
 
-	int error = start(link);
+	int error = open_resources(link, attr);
 
 	if (error)
 		sf_link_close(link);
@@ -180,5 +190,6 @@ void sf_link_close(struct sf_link *link)
 	if (link->cq)
 		ibv_destroy_cq(link->cq);
 	sf_pool_close(&link->sends);
+	free(link->tx_entries);
 	free(link);
 }

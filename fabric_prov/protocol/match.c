@@ -1,4 +1,4 @@
-/* Messages meet receives, each in the order in which they came. */
+/* Matching messages with receives. Both are considered in the order in which they arrived. */
 #include "fabric_prov/protocol/protocol.h"
 
 static bool matches(const struct sf_op *op, const struct sf_peer *peer,
@@ -8,18 +8,23 @@ static bool matches(const struct sf_op *op, const struct sf_peer *peer,
 	       (!(op->kind & FI_TAGGED) || !((op->tag ^ header->tag) & ~op->ignore));
 }
 
+/*
+ * Free the credit of the eager message at @header. The next packet to the peer returns it, and a
+ * CREDIT packet is sent for the purpose once a quarter of all credit is free.
+ */
 static void return_credit(struct sf_peer *peer, const struct sf_header *header)
 {
-	size_t before = peer->owed_bytes, enough = SF_CREDIT_BYTES / 4;
+	size_t before = peer->credit_return_bytes, threshold = SF_CREDIT_BYTES / 4;
 
-	if (!peer->ep->link->ops->reliable || header->flags & SF_TOOK_NO_CREDIT)
+	if (!peer->ep->link->ops->reliable || header->flags & SF_USED_NO_CREDIT)
 		return;
-	peer->owed_bytes += sf_credit_cost(header->len);
-	if (before < enough && peer->owed_bytes >= enough)
+	peer->credit_return_bytes += sf_credit_cost(header->len);
+	if (before < threshold && peer->credit_return_bytes >= threshold)
 		sf_peer_send_credit(peer);
 }
 
-static void describe(struct sf_op *op, struct sf_peer *peer, const struct sf_header *header)
+static void copy_message_info(struct sf_op *op, struct sf_peer *peer,
+			      const struct sf_header *header)
 {
 	op->peer = peer;
 	op->tag = header->tag;
@@ -29,147 +34,153 @@ static void describe(struct sf_op *op, struct sf_peer *peer, const struct sf_hea
 	}
 }
 
-static void deliver(struct sf_op *op, struct sf_peer *peer, const struct sf_header *header)
+/* Give the message at @header to the unposted receive @op. @op may be freed on return. */
+static void deliver_message(struct sf_op *op, struct sf_peer *peer, const struct sf_header *header)
 {
-	describe(op, peer, header);
+	copy_message_info(op, peer, header);
 	op->len = MIN(op->len, header->len);
-	op->lost_bytes = header->len - op->len;
-	if (header->flags & SF_DEFERRED) {
-		sf_fetch(op, header);
+	op->overflow_bytes = header->len - op->len;
+	if (header->flags & SF_RENDEZVOUS) {
+		sf_rndv_receive(op, header);
 		return;
 	}
 	sf_iov_scatter(op->iov, op->count, 0, sf_payload(header), op->len);
-	sf_op_settle(op);
+	sf_op_try_complete(op);
 	return_credit(peer, header);
 }
 
-static struct sf_op *cut_piece(struct sf_op *buffer, size_t len)
+/* Create a child receive for up to @len more bytes of @buffer. Returns NULL without memory. */
+static struct sf_op *split_multi_recv(struct sf_op *buffer, size_t len)
 {
-	struct sf_op *piece = sf_op_new(SF_RECEIVER, 1, 0, 0);
+	struct sf_op *child = sf_op_new(SF_RECEIVER, 1, 0, 0);
 
-	if (!piece)
+	if (!child)
 		return NULL;
-	piece->ctx = buffer->ctx;
-	piece->kind = buffer->kind;
-	piece->flags = buffer->flags;
-	piece->context = buffer->context;
-	piece->parent = buffer;
-	piece->len = MIN(len, buffer->len - buffer->moved);
-	piece->iov[0] =
-		(struct iovec){ (char *)buffer->iov[0].iov_base + buffer->moved, piece->len };
-	buffer->moved += piece->len;
-	buffer->pieces++;
-	return piece;
+	child->ctx = buffer->ctx;
+	child->kind = buffer->kind;
+	child->flags = buffer->flags;
+	child->context = buffer->context;
+	child->parent = buffer;
+	child->len = MIN(len, buffer->len - buffer->transferred_bytes);
+	child->iov[0] = (struct iovec){ (char *)buffer->iov[0].iov_base + buffer->transferred_bytes,
+					child->len };
+	buffer->transferred_bytes += child->len;
+	buffer->child_count++;
+	return child;
 }
 
-static void unpost(struct sf_op *op)
+static void unpost_receive(struct sf_op *op)
 {
 	sf_list_remove(&op->node);
 	if (op->peer)
-		op->peer->directed--;
+		op->peer->directed_count--;
 }
 
-/* Says whether the receive stays posted. If not, it may be gone. */
-static bool consume(struct sf_op *op, struct sf_peer *peer, const struct sf_header *header)
+/*
+ * Deliver the message at @header to the posted receive @op. Returns whether @op is still posted, as
+ * an FI_MULTI_RECV buffer can be. Otherwise @op may have been freed.
+ */
+static bool consume_receive(struct sf_op *op, struct sf_peer *peer, const struct sf_header *header)
 {
 	bool multi = op->flags & FI_MULTI_RECV;
-	struct sf_op *taker = multi ? cut_piece(op, header->len) : op;
-	bool stays = multi && op->len - op->moved >= MAX(op->ctx->min_multi_recv, 1);
+	struct sf_op *receiver = multi ? split_multi_recv(op, header->len) : op;
+	bool stays_posted =
+		multi && op->len - op->transferred_bytes >= MAX(op->ctx->min_multi_recv, 1);
 
-	if (!taker) {
+	if (!receiver) {
 		sf_peer_fail(peer, SF_NO_MEMORY);
 		return true;
 	}
-	if (!stays)
-		unpost(op);
-	deliver(taker, peer, header);
-	return stays;
+	if (!stays_posted)
+		unpost_receive(op);
+	deliver_message(receiver, peer, header);
+	return stays_posted;
 }
 
-void sf_match_arrival(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
+void sf_match_message(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
 		      size_t len)
 {
 	bool tagged = header->flags & SF_TAGGED, reliable = ctx->ep->link->ops->reliable;
 
 	sf_list_for_each(struct sf_op, op, &ctx->posted[tagged], node)
 		if (matches(op, peer, header)) {
-			consume(op, peer, header);
+			consume_receive(op, peer, header);
 			return;
 		}
-	/* No credit holds datagrams back. */
+	/* Datagrams have no credit to slow their sender, so they are dropped beyond this limit. */
 	if (!reliable && ctx->ep->datagram_bytes >= SF_CREDIT_BYTES)
 		return;
 
-	struct sf_kept *kept = sf_keep(peer, header, len);
+	struct sf_buffered_pkt *msg = sf_buffered_pkt_new(peer, header, len);
 
-	if (!kept)
+	if (!msg)
 		return;
 	if (!reliable)
 		ctx->ep->datagram_bytes += sf_credit_cost(header->len);
-	if (header->flags & SF_DEFERRED)
-		sf_list_append(&peer->deferred, &kept->deferred_node);
-	sf_list_append(&ctx->unexpected[tagged], &kept->node);
+	if (header->flags & SF_RENDEZVOUS)
+		sf_list_append(&peer->unexpected_rndv, &msg->rndv_node);
+	sf_list_append(&ctx->unexpected[tagged], &msg->node);
 }
 
-static void release(struct sf_kept *kept)
+static void free_unexpected(struct sf_buffered_pkt *msg)
 {
-	struct sf_ep *ep = kept->peer->ep;
+	struct sf_ep *ep = msg->peer->ep;
 
 	if (!ep->link->ops->reliable)
-		ep->datagram_bytes -= sf_credit_cost(kept->header.len);
-	sf_kept_free(kept);
+		ep->datagram_bytes -= sf_credit_cost(msg->header.len);
+	sf_buffered_pkt_free(msg);
 }
 
-/* Completes a peek or a discard, which tells of the message and takes none of its bytes. */
-static void report(struct sf_op *op, struct sf_kept *kept)
+/* Complete @op with the description of @msg and none of its data. With FI_DISCARD, free @msg. */
+static void complete_peek_or_discard(struct sf_op *op, struct sf_buffered_pkt *msg)
 {
 	bool discards = op->flags & FI_DISCARD;
 
-	describe(op, kept->peer, &kept->header);
-	op->len = kept->header.len;
-	sf_op_settle(op);
+	copy_message_info(op, msg->peer, &msg->header);
+	op->len = msg->header.len;
+	sf_op_try_complete(op);
 	if (!discards)
 		return;
-	if (kept->header.flags & SF_DEFERRED)
-		sf_peer_send_done(kept->peer, kept->header.sender_id, SF_OK);
+	if (msg->header.flags & SF_RENDEZVOUS)
+		sf_peer_send_done(msg->peer, msg->header.sender_id, SF_OK);
 	else
-		return_credit(kept->peer, &kept->header);
-	release(kept);
+		return_credit(msg->peer, &msg->header);
+	free_unexpected(msg);
 }
 
-static void peek(struct sf_op *op)
+static void peek_unexpected(struct sf_op *op)
 {
 	struct sf_ctx *ctx = op->ctx;
 
-	sf_list_for_each(struct sf_kept, kept, &ctx->unexpected[true], node) {
-		if (!matches(op, kept->peer, &kept->header))
+	sf_list_for_each(struct sf_buffered_pkt, msg, &ctx->unexpected[true], node) {
+		if (!matches(op, msg->peer, &msg->header))
 			continue;
 		if (op->flags & FI_CLAIM) {
-			kept->claimant = op->context;
-			sf_list_remove(&kept->node);
-			sf_list_append(&ctx->claimed, &kept->node);
+			msg->claim_context = op->context;
+			sf_list_remove(&msg->node);
+			sf_list_append(&ctx->claimed, &msg->node);
 		}
-		report(op, kept);
+		complete_peek_or_discard(op, msg);
 		return;
 	}
 	op->len = 0;
 	sf_op_end(op, SF_NO_MESSAGE);
 }
 
-static int take_claimed(struct sf_op *op)
+static int receive_claimed(struct sf_op *op)
 {
-	sf_list_for_each(struct sf_kept, kept, &op->ctx->claimed, node) {
-		if (kept->claimant != op->context)
+	sf_list_for_each(struct sf_buffered_pkt, msg, &op->ctx->claimed, node) {
+		if (msg->claim_context != op->context)
 			continue;
 		if (op->flags & FI_DISCARD) {
-			report(op, kept);
+			complete_peek_or_discard(op, msg);
 		} else {
-			deliver(op, kept->peer, &kept->header);
-			release(kept);
+			deliver_message(op, msg->peer, &msg->header);
+			free_unexpected(msg);
 		}
 		return 0;
 	}
-	return sf_refuse(FI_EINVAL, "no message was claimed with context %p", op->context);
+	return sf_warn_error(FI_EINVAL, "no message was claimed with context %p", op->context);
 }
 
 int sf_match_receive(struct sf_op *op)
@@ -177,67 +188,70 @@ int sf_match_receive(struct sf_op *op)
 	bool tagged = op->kind & FI_TAGGED;
 
 	if (op->flags & FI_PEEK) {
-		peek(op);
+		peek_unexpected(op);
 		return 0;
 	}
 	if (op->flags & FI_CLAIM)
-		return take_claimed(op);
+		return receive_claimed(op);
 	sf_list_append(&op->ctx->posted[tagged], &op->node);
 	if (op->peer)
-		op->peer->directed++;
-	sf_list_for_each(struct sf_kept, kept, &op->ctx->unexpected[tagged], node) {
-		if (!matches(op, kept->peer, &kept->header))
+		op->peer->directed_count++;
+	sf_list_for_each(struct sf_buffered_pkt, msg, &op->ctx->unexpected[tagged], node) {
+		if (!matches(op, msg->peer, &msg->header))
 			continue;
 
-		bool stays = consume(op, kept->peer, &kept->header);
+		bool stays_posted = consume_receive(op, msg->peer, &msg->header);
 
-		release(kept);
-		if (!stays)
+		free_unexpected(msg);
+		if (!stays_posted)
 			break;
 	}
 	return 0;
 }
 
-/* A buffer with pieces under way goes back with the last of them. */
-static void withdraw(struct sf_op *op, enum sf_fault fault)
+/*
+ * Unpost @op and end it with @err. An FI_MULTI_RECV buffer whose children are still receiving is
+ * instead released by the last of them.
+ */
+static void cancel_receive(struct sf_op *op, enum sf_err err)
 {
-	unpost(op);
-	if (op->pieces)
+	unpost_receive(op);
+	if (op->child_count)
 		return;
 	op->len = 0;
-	sf_op_end(op, fault);
+	sf_op_end(op, err);
 }
 
 void sf_match_cancel(struct sf_ctx *ctx, void *context)
 {
-	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
 		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
 			if (op->context == context) {
-				withdraw(op, SF_CANCELED);
+				cancel_receive(op, SF_CANCELED);
 				return;
 			}
 }
 
 void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer)
 {
-	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
 		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
 			if (op->peer == peer)
-				withdraw(op, peer->fault);
+				cancel_receive(op, peer->err);
 }
 
 void sf_match_drop_receives(struct sf_ctx *ctx)
 {
-	for (size_t i = 0; i < SF_COUNT(ctx->posted); i++)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
 		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
-			withdraw(op, SF_CANCELED);
+			cancel_receive(op, SF_CANCELED);
 }
 
 void sf_match_drop_messages(struct sf_ctx *ctx)
 {
 	struct sf_list *lists[] = { &ctx->unexpected[0], &ctx->unexpected[1], &ctx->claimed };
 
-	for (size_t i = 0; i < SF_COUNT(lists); i++)
-		sf_list_for_each(struct sf_kept, kept, lists[i], node)
-			sf_kept_free(kept);
+	for (size_t i = 0; i < SF_ARRAY_SIZE(lists); i++)
+		sf_list_for_each(struct sf_buffered_pkt, msg, lists[i], node)
+			sf_buffered_pkt_free(msg);
 }

@@ -1,4 +1,4 @@
-/* An operation's memory, and its end. */
+/* Allocating an operation, registering its buffers, and completing it. */
 #include "fabric_prov/protocol/protocol.h"
 
 struct sf_op *sf_op_new(enum sf_role role, size_t count, size_t segment_count, size_t byte_count)
@@ -22,38 +22,39 @@ struct sf_op *sf_op_new(enum sf_role role, size_t count, size_t segment_count, s
 	return op;
 }
 
-static void unpin(struct sf_op *op)
+static void deregister_buffers(struct sf_op *op)
 {
-	if (!op->pins)
+	if (!op->local_mrs)
 		return;
 	for (size_t i = 0; i < op->count; i++)
-		if (op->pins[i])
-			sf_unpin(op->peer->ep->domain, op->pins[i]);
-	free(op->pins);
-	op->pins = NULL;
+		if (op->local_mrs[i])
+			sf_mr_cache_put(op->peer->ep->domain, op->local_mrs[i]);
+	free(op->local_mrs);
+	op->local_mrs = NULL;
 }
 
-bool sf_op_pin(struct sf_op *op, int access)
+bool sf_op_register(struct sf_op *op, int access)
 {
 	struct sf_ep *ep = op->peer->ep;
 	size_t left = op->len;
 
-	/* Registering a small vector costs more than copying it. */
-	if (!ep->link->read_bytes || !op->count || op->len / op->count < 4096)
+	/* Registering a vector of less than a page costs more than copying it. */
+	if (!ep->link->max_read_bytes || !op->count || op->len / op->count < 4096)
 		return false;
-	op->pins = calloc(op->count, sizeof(struct ibv_mr *));
-	for (size_t i = 0; op->pins && i < op->count; i++) {
+	op->local_mrs = calloc(op->count, sizeof(struct ibv_mr *));
+	for (size_t i = 0; op->local_mrs && i < op->count; i++) {
 		size_t len = MIN(left, op->iov[i].iov_len);
 
 		left -= len;
-		op->pins[i] = len ? sf_pin(ep->domain, op->iov[i].iov_base, len, access) : NULL;
-		if (len && !op->pins[i])
-			unpin(op);
+		op->local_mrs[i] =
+			len ? sf_mr_cache_get(ep->domain, op->iov[i].iov_base, len, access) : NULL;
+		if (len && !op->local_mrs[i])
+			deregister_buffers(op);
 	}
-	return op->pins;
+	return op->local_mrs;
 }
 
-void sf_op_await(struct sf_op *op)
+void sf_op_await_reply(struct sf_op *op)
 {
 	op->id = ++op->peer->next_id;
 	sf_list_append(&op->peer->waiting, &op->wait_node);
@@ -64,16 +65,17 @@ static struct sf_completion completion_of(const struct sf_op *op)
 	return (struct sf_completion){
 		.entry = { op->context, op->kind, op->len, NULL, op->cq_data, op->tag },
 		.source = FI_ADDR_NOTAVAIL,
-		.lost_bytes = op->lost_bytes,
-		.fault = op->fault
-				 ?: op->lost_bytes ? SF_TRUNCATED
-						   : SF_OK,
+		.overflow_bytes = op->overflow_bytes,
+		.err = op->err
+			       ?: op->overflow_bytes ? SF_TRUNCATED
+						     : SF_OK,
 	};
 }
 
+/* Return whether @op writes a CQ entry if it succeeds. */
 static bool is_reported(const struct sf_op *op, const struct sf_queue *queue)
 {
-	return !(op->flags & SF_SILENT) && (!queue->selective || op->flags & FI_COMPLETION);
+	return !(op->flags & SF_NO_COMPLETION) && (!queue->selective || op->flags & FI_COMPLETION);
 }
 
 static void complete_transmit(struct sf_op *op)
@@ -85,19 +87,22 @@ static void complete_transmit(struct sf_op *op)
 						   : SF_ON_WRITE;
 
 	ctx->tx.used--;
-	sf_lane_of(op)->started -= op->is_started;
-	sf_lane_of(op)->holding_back -= op->holds_back;
-	if (ctx->tx.cq && (op->fault || is_reported(op, &ctx->tx)))
+	sf_tx_queue_of(op)->started -= op->is_started;
+	sf_tx_queue_of(op)->rndv_writes -= op->is_rndv_write;
+	if (ctx->tx.cq && (op->err || is_reported(op, &ctx->tx)))
 		sf_cq_add(ctx->tx.cq, &completion);
-	sf_cntr_count(ctx->cntrs[event], op->fault);
+	sf_cntr_increment(ctx->cntrs[event], op->err);
 }
 
-/* A multi-receive buffer goes back with whichever of its pieces ends last. */
-static bool releases_parent(struct sf_op *op)
+/*
+ * Drop the reference of @op to its FI_MULTI_RECV buffer. Returns true, and frees the buffer's
+ * operation, if the buffer is no longer posted and @op was its last child.
+ */
+static bool release_parent(struct sf_op *op)
 {
 	struct sf_op *parent = op->parent;
 
-	if (--parent->pieces || !sf_list_empty(&parent->node))
+	if (--parent->child_count || !sf_list_empty(&parent->node))
 		return false;
 	free(parent);
 	return true;
@@ -115,19 +120,19 @@ static void complete_receive(struct sf_op *op)
 {
 	struct sf_ctx *ctx = op->ctx;
 	struct sf_completion completion = completion_of(op);
-	bool releases = op->parent ? releases_parent(op) : op->flags & FI_MULTI_RECV;
+	bool releases = op->parent ? release_parent(op) : op->flags & FI_MULTI_RECV;
 
 	ctx->rx.used -= !op->parent || releases;
 	if (releases)
 		completion.entry.flags |= FI_MULTI_RECV;
 	if (op->count && !(op->flags & FI_PEEK))
 		completion.entry.buf = (char *)op->iov[0].iov_base - ctx->ep->prefix_bytes;
-	if (!op->fault)
+	if (!op->err)
 		completion.entry.len += ctx->ep->prefix_bytes;
-	if (completion.fault || releases || op->flags & FI_PEEK || is_reported(op, &ctx->rx))
+	if (completion.err || releases || op->flags & FI_PEEK || is_reported(op, &ctx->rx))
 		add_to_receive_cq(op, &completion);
 	if (!(op->flags & FI_PEEK))
-		sf_cntr_count(ctx->cntrs[SF_ON_RECV], completion.fault);
+		sf_cntr_increment(ctx->cntrs[SF_ON_RECV], completion.err);
 }
 
 static void complete_target(struct sf_op *op)
@@ -137,38 +142,38 @@ static void complete_target(struct sf_op *op)
 	bool writes = op->kind & FI_REMOTE_WRITE;
 
 	for (size_t i = 0; i < op->count; i++) {
-		op->regions[i]->users--;
+		op->regions[i]->refcount--;
 		if (writes && (!i || op->regions[i] != op->regions[i - 1]))
-			sf_cntr_count(op->regions[i]->write_cntr, op->fault);
+			sf_cntr_increment(op->regions[i]->write_cntr, op->err);
 	}
-	if (!op->fault && op->kind & FI_REMOTE_CQ_DATA)
+	if (!op->err && op->kind & FI_REMOTE_CQ_DATA)
 		add_to_receive_cq(op, &completion);
 	if (ctx->ep->caps & FI_RMA_EVENT)
-		sf_cntr_count(ctx->cntrs[writes ? SF_ON_REMOTE_WRITE : SF_ON_REMOTE_READ],
-			      op->fault);
+		sf_cntr_increment(ctx->cntrs[writes ? SF_ON_REMOTE_WRITE : SF_ON_REMOTE_READ],
+				  op->err);
 }
 
-void sf_op_settle(struct sf_op *op)
+void sf_op_try_complete(struct sf_op *op)
 {
-	if (op->works || !sf_list_empty(&op->node) || !sf_list_empty(&op->wait_node))
+	if (op->inflight_count || !sf_list_empty(&op->node) || !sf_list_empty(&op->wait_node))
 		return;
-	unpin(op);
+	deregister_buffers(op);
 	if (op->role == SF_INITIATOR)
 		complete_transmit(op);
 	else if (op->role == SF_RECEIVER)
 		complete_receive(op);
 	else if (op->role == SF_TARGET)
 		complete_target(op);
-	if (op->owes_done && !(op->role == SF_TARGET && sf_target_holds_done(op)))
-		sf_peer_send_done(op->peer, op->remote_id, op->fault);
-	free(op->offers);
+	if (op->must_send_done && !(op->role == SF_TARGET && sf_target_delay_done(op)))
+		sf_peer_send_done(op->peer, op->remote_id, op->err);
+	free(op->read_segments);
 	free(op);
 }
 
-void sf_op_end(struct sf_op *op, enum sf_fault fault)
+void sf_op_end(struct sf_op *op, enum sf_err err)
 {
-	op->fault = op->fault ?: fault;
+	op->err = op->err ?: err;
 	sf_list_remove(&op->node);
 	sf_list_remove(&op->wait_node);
-	sf_op_settle(op);
+	sf_op_try_complete(op);
 }

@@ -1,85 +1,102 @@
 /*
- * The packets, in the byte order of the hosts: a header, its segments, and then data.
+ * The protocol's packets. Each has a header, then its segments, and then data, all in the byte
+ * order of the hosts. The exchanges are:
  *
- *   small message   MESSAGE with data             > and DONE if asked
- *   small write     WRITE with data               > DONE
- *   large ones      MESSAGE or WRITE, deferred    > the fetch
- *   small read      READ, or ATOMIC with operands > DATA, or DONE if nothing is fetched
- *   large read      READ                          > OFFER > the fetch
- *   closing         PARTING, for a deferred inject > DONE
+ *   Transfer         The initiator sends                    The peer answers with
+ *   eager message    MESSAGE with data                      DONE, only if SF_WANTS_DONE is set
+ *   eager write      WRITE with data                        DONE
+ *   rendezvous       MESSAGE or WRITE with SF_RENDEZVOUS    the receiver's steps below
+ *   small read       READ                                   DATA
+ *   large read       READ                                   RTS, which starts a rendezvous
+ *   atomic           ATOMIC with operands                   DATA if SF_WANTS_DATA is set, or DONE
+ *   flush on close   INJECT_FLUSH with data                 DONE
  *
- * In the fetch, the side that wants the bytes reads the offered segments by RDMA. If there are
- * none, or it cannot, it sends PULL and gets DATA. It ends with DONE.
+ * A rendezvous starts with a request to send: an RTS packet, or a request with SF_RENDEZVOUS. It
+ * carries no data, but may list read segments, which the sender has registered. The receiver reads
+ * those by RDMA. If there are none, or if it cannot read them, it sends CTS (clear to send) and
+ * gets the bytes in DATA packets. In both cases the receiver ends the rendezvous with DONE.
+ *
+ * A target that rejects a request answers with a DONE that carries the error.
  */
 #ifndef FABRIC_PROV_PROTOCOL_PACKET_H
 #define FABRIC_PROV_PROTOCOL_PACKET_H
 
-#include "fabric_prov/domain.h"
-#include "fabric_prov/info.h"
+#include "fabric_prov/common/limits.h"
+#include "fabric_prov/common/mr_map.h"
 
-#define SF_PROTOCOL_VERSION 2
-
+/* The first four types are requests, which start an operation. The code relies on this order. */
 enum sf_packet_type {
 	SF_MESSAGE,
 	SF_WRITE,
 	SF_READ,
 	SF_ATOMIC,
-	SF_OFFER,
-	SF_PULL,
+	SF_RTS,
+	SF_CTS,
 	SF_DATA,
 	SF_DONE,
-	SF_PARTING,
-	SF_CREDIT, /* says nothing but its header's credit, and so serves as a probe too */
+	SF_INJECT_FLUSH,
+	SF_CREDIT, /* It carries only its header's credit, and also serves as a probe. */
 };
 
+/* The flags in a header. */
 enum {
 	SF_TAGGED = 1,
 	SF_HAS_CQ_DATA = 2,
-	SF_DEFERRED = 4,
-	SF_WANTS_DONE = 8,
-	SF_FETCHES = 16,
-	SF_TOOK_NO_CREDIT = 32, /* never sent: marks a kept message that PARTING has filled */
+	SF_RENDEZVOUS = 4,  /* The request comes without its data. */
+	SF_WANTS_DONE = 8,  /* The sender asks for DONE even after an eager message. */
+	SF_WANTS_DATA = 16, /* The request is a read, or an atomic that returns the old values. */
+	/* This flag is never sent. It marks an unexpected message that INJECT_FLUSH has filled. */
+	SF_USED_NO_CREDIT = 32,
 };
 
 struct sf_header {
 	uint8_t type, flags;
-	uint8_t rx_index;
-	uint8_t targets, offers; /* the numbers of segments that follow, in this order */
-	uint8_t fault;		 /* of DONE */
+	uint8_t rx_index;   /* A request is for this receive context. */
+	uint8_t rma_count;  /* This many segments of the target's regions follow. */
+	uint8_t read_count; /* This many segments for RDMA read follow those. */
+	uint8_t err;	    /* DONE carries an enum sf_err here. */
 	uint8_t datatype, atomic_op;
-	uint32_t seq;
-	uint32_t credit_bytes;		 /* handed back */
-	uint32_t sender_id, receiver_id; /* of the operation at each end */
+	uint32_t seq;			 /* It counts the packets to this peer. */
+	uint32_t credit_bytes;		 /* The sender returns this much credit. */
+	uint32_t sender_id, receiver_id; /* These identify the operation at each end. */
 	uint64_t len, tag, cq_data;
 };
 
-/* A request with targets and offers both has no data. */
+/* The longest header of a packet with data. A packet with both kinds of segment has no data. */
 #define SF_MAX_HEADER_BYTES (sizeof(struct sf_header) + SF_MAX_IOV * sizeof(struct sf_segment))
 
-/* What one peer's unmatched messages may hold at another. Beyond it, even small ones are deferred.
+/*
+ * The memory that one peer's unexpected messages may take at the receiver. A sender that has used
+ * up this credit sends even small messages by rendezvous.
  */
 #define SF_CREDIT_BYTES (1 << 20)
 
+/* Return the credit that an eager message of @len bytes uses, including a fixed overhead. */
 static inline size_t sf_credit_cost(size_t len)
 {
 	return len + 128;
 }
 
-static inline const struct sf_segment *sf_targets(const struct sf_header *header)
+/* Return the header->rma_count segments that an RMA or atomic request accesses at the target. */
+static inline const struct sf_segment *sf_rma_segments(const struct sf_header *header)
 {
 	return (const struct sf_segment *)(header + 1);
 }
 
-static inline const struct sf_segment *sf_offers(const struct sf_header *header)
+/* Return the header->read_count segments that the receiver of a rendezvous may read by RDMA. */
+static inline const struct sf_segment *sf_read_segments(const struct sf_header *header)
 {
-	return sf_targets(header) + header->targets;
+	return sf_rma_segments(header) + header->rma_count;
 }
 
+/* Return the length of @header together with its segments. */
 static inline size_t sf_header_bytes(const struct sf_header *header)
 {
-	return sizeof(*header) + (header->targets + header->offers) * sizeof(struct sf_segment);
+	return sizeof(*header) +
+	       (header->rma_count + header->read_count) * sizeof(struct sf_segment);
 }
 
+/* Return the packet's data, which follows the segments. Both counts must already be set. */
 static inline char *sf_payload(const struct sf_header *header)
 {
 	return (char *)header + sf_header_bytes(header);

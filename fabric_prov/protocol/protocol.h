@@ -1,174 +1,407 @@
-/* The protocol above the link: operations, peers and matching. packet.h shows the exchanges. */
+/*
+ * The protocol above the link: operations, peers and message matching. packet.h shows the
+ * exchanges. The caller of each function holds the domain's lock, unless the contract says
+ * otherwise.
+ */
 #ifndef FABRIC_PROV_PROTOCOL_PROTOCOL_H
 #define FABRIC_PROV_PROTOCOL_PROTOCOL_H
 
-#include "fabric_prov/endpoint.h"
+#include "fabric_prov/protocol/endpoint.h"
 #include "fabric_prov/protocol/packet.h"
 
+/*
+ * An operation with this flag writes no CQ entry if it succeeds, as fi_inject() requires. libfabric
+ * leaves the bit to providers.
+ */
+#define SF_NO_COMPLETION (1ULL << 61)
+
 enum sf_role {
-	SF_INITIATOR, /* the program's send, RMA or atomic */
-	SF_RECEIVER,  /* the program's receive */
-	SF_TARGET,    /* a peer's RMA on our memory */
-	SF_HELPER,    /* a reply, of which the program learns nothing */
+	SF_INITIATOR, /* The operation is the program's send, RMA or atomic. */
+	SF_RECEIVER,  /* It is the program's receive. */
+	SF_TARGET,    /* It is a peer's RMA or atomic on local memory. */
+	SF_INTERNAL,  /* It is a reply or a control packet, and has no completion. */
 };
 
-/* What an operation does at the head of its peer's queue. */
+/* What an operation does when it reaches the head of its peer's queue. */
 enum sf_step {
 	SF_SEND_REQUEST,
-	SF_SEND_OFFER,
-	SF_SEND_PULL,
+	SF_SEND_RTS,
+	SF_SEND_CTS,
 	SF_SEND_DATA,
-	SF_SEND_PARTING,
+	SF_SEND_INJECT_FLUSH,
 	SF_SEND_DONE,
 	SF_SEND_CREDIT,
-	SF_READ_OFFERS,
+	SF_RDMA_READ,
 };
 
-/* It ends when it is in no queue, awaits no packet and has no work at the link. */
+/*
+ * One operation. It completes when it is in no queue, awaits no reply and has no tx_entry in
+ * flight.
+ */
 struct sf_op {
-	struct sf_list node; /* in a peer's queue, among posted receives, or held by a CQ */
-	struct sf_list wait_node;
-	unsigned works;
+	/* The node is in a peer's queue, a list of posted receives or a CQ's delayed_dones. */
+	struct sf_list node;
+	struct sf_list wait_node; /* It is in the peer's waiting or delayed_dones. */
+	unsigned inflight_count;
 
 	enum sf_role role;
 	enum sf_step step;
 	struct sf_ctx *ctx;
-	struct sf_peer *peer;
-	uint64_t kind, flags; /* as in sf_call */
+	struct sf_peer *peer; /* It is NULL while a receive may match any peer. */
+	uint64_t kind;	      /* These are the completion's flags, such as FI_TAGGED | FI_SEND. */
+	uint64_t flags;	      /* These are the flags of the program's call. */
 	void *context;
 	uint64_t tag, ignore, cq_data;
-	size_t len, moved, lost_bytes;
-	enum sf_fault fault, reply_fault;
+	size_t len, transferred_bytes;
+	size_t overflow_bytes; /* This many bytes of the message did not fit the receive. */
+	enum sf_err err;
+	enum sf_err reply_err; /* A DONE packet reports this to the peer. */
 	uint32_t id, remote_id;
 	uint8_t type, rx_index, datatype, atomic_op;
-	bool is_sink; /* the peer's bytes go into iov */
-	bool is_started, owes_done;
-	bool holds_back; /* a deferred write, which later requests must not pass */
+	bool is_sink;	     /* The peer's bytes are written to iov. */
+	bool is_started;     /* The request has been sent. */
+	bool must_send_done; /* Completing the operation sends DONE to the peer. */
+	bool is_rndv_write;  /* The operation counts in its tx_queue's rndv_writes. */
 
-	struct sf_op *parent; /* the multi-receive buffer that this is a piece of */
-	unsigned pieces;
+	/*
+	 * Each message in an FI_MULTI_RECV buffer is received by a child of the buffer's receive.
+	 */
+	struct sf_op *parent;
+	unsigned child_count;
 
-	struct sf_segment *segments; /* the targets of a request; later, offers to read */
+	struct sf_segment *segments; /* An RMA or atomic accesses these at the target. */
 	size_t segment_count;
-	struct sf_segment *offers; /* on the heap */
-	struct ibv_mr **pins;	   /* one for each vector */
-	struct sf_mr **regions;	   /* likewise, for a target */
-	char *bytes;		   /* a copy of injected data, operands or a reply */
+	struct sf_segment *read_segments; /* This is a heap copy of the segments in an RTS. */
+	struct ibv_mr **local_mrs;	  /* After sf_op_register(), it has each vector's MR. */
+	struct sf_mr **regions;		  /* In the role SF_TARGET, it has each vector's region. */
+	char *bytes; /* This is a copy of injected data, operands or a reply. */
 	size_t byte_count;
 	size_t count;
 	struct iovec iov[];
 };
 
-/* What one transmit context has for a peer. Order, and so a fence, holds only within a lane. */
-struct sf_lane {
-	struct sf_list requests;
-	unsigned started, holding_back; /* operations that have not ended yet */
+/* The protocol's extension of a tx_entry: one send or RDMA read that an operation has posted. */
+struct sf_inflight {
+	struct sf_tx_entry entry;
+	struct sf_list node; /* It is in the peer's inflight list. */
+	struct sf_peer *peer;
+	struct sf_op *op;
+	uint32_t seq;
+	bool is_packet; /* It is a send, and seq is valid. */
+	bool is_done;	/* The link has completed it, and err is valid. */
+	enum sf_err err;
+};
+
+/*
+ * The requests of one transmit context to one peer. Ordering and FI_FENCE apply only within one
+ * such queue.
+ */
+struct sf_tx_queue {
+	struct sf_list requests; /* These operations have not been sent yet. */
+	unsigned started;	 /* This many have been sent and have not completed. */
+	unsigned rndv_writes;	 /* This many of those are writes by rendezvous. */
 };
 
 struct sf_peer {
 	struct sf_ep *ep;
-	struct sf_route *route;
-	struct sf_peer *next_in_bucket;
+	struct sf_link_peer *link_peer;
 	struct sf_list node, stall_node;
-	bool is_called, is_up, has_left;
-	enum sf_fault fault; /* final */
+	bool connect_started, is_connected;
+	bool has_closed; /* The peer has said that it closes its endpoint. */
+	enum sf_err err; /* Once a peer has failed, it stays failed. */
 	fi_addr_t addr;
-	uint64_t av_generation; /* at which addr was found */
+	uint64_t av_generation; /* addr was looked up in this generation of the AV. */
+	size_t rx_count;	/* The peer has this many receive contexts. */
 
-	size_t rx_count;
-
-	struct sf_list replies; /* apart from the lanes, so that none waits behind a fence */
-	struct sf_list waiting; /* operations that await a packet */
-	struct sf_list held;	/* answers that wait for room in a CQ, by their wait_node */
-	struct sf_list works;	/* at the link, oldest first */
-	unsigned work_count, next_lane;
-	size_t directed; /* posted receives that only this peer can match */
-	size_t kept_count;
-	struct sf_list early;	 /* kept packets that passed others */
-	struct sf_list deferred; /* kept messages that lack their bytes */
-	uint32_t next_id, send_seq, receive_seq, confirmed_seq;
-	size_t credit_bytes;	       /* that we may still use */
-	size_t lent_bytes, owed_bytes; /* that the peer has used, and what of it is free again */
-	struct sf_lane lanes[];
+	struct sf_list replies;	      /* They bypass the tx_queues, so no fence delays them. */
+	struct sf_list waiting;	      /* These operations await a packet from the peer. */
+	struct sf_list delayed_dones; /* These DONE packets wait until a CQ is read. */
+	struct sf_list inflight;      /* The oldest entry comes first. */
+	unsigned inflight_count, next_tx_queue;
+	size_t directed_count;		/* This many posted receives match only this peer. */
+	size_t buffered_count;		/* This many buffered packets point to this peer. */
+	struct sf_list out_of_order;	/* These buffered packets are sorted by seq. */
+	struct sf_list unexpected_rndv; /* These unexpected messages came without their data. */
+	uint32_t next_id, send_seq, receive_seq;
+	uint32_t confirmed_seq;	    /* The peer had received this many packets when it closed. */
+	size_t credit_bytes;	    /* We may still use this much credit at the peer. */
+	size_t credit_used_bytes;   /* The peer has used this much of its credit here. */
+	size_t credit_return_bytes; /* The next packet returns this much of that. */
+	struct sf_tx_queue tx_queues[]; /* There is one for each transmit context. */
 };
 
-/* A packet that is kept: an unexpected message, or one that came early. */
-struct sf_kept {
-	struct sf_list node, deferred_node;
+/* A copy of a received packet: an unexpected message, or a packet that arrived out of order. */
+struct sf_buffered_pkt {
+	struct sf_list node, rndv_node;
 	struct sf_peer *peer;
-	void *claimant;
-	struct sf_header header; /* the rest of the packet follows */
+	void *claim_context;	 /* FI_CLAIM has reserved the message for this context. */
+	struct sf_header header; /* The rest of the packet follows. */
 };
 
-static inline struct sf_lane *sf_lane_of(const struct sf_op *op)
+/* Return the tx_queue of @op, which must have the role SF_INITIATOR. */
+static inline struct sf_tx_queue *sf_tx_queue_of(const struct sf_op *op)
 {
-	return &op->peer->lanes[op->ctx - op->peer->ep->tx];
+	return &op->peer->tx_queues[op->ctx - op->peer->ep->tx];
+}
+
+/* Return the protocol's extension of @entry, which belongs to an endpoint's link. */
+static inline struct sf_inflight *sf_inflight_of(struct sf_tx_entry *entry)
+{
+	return SF_CONTAINER_OF(entry, struct sf_inflight, entry);
 }
 
 /* op.c */
+
+/*
+ * Allocate an operation with uninitialized room for @count vectors, @segment_count RMA segments and
+ * @byte_count bytes of data. Returns NULL if memory runs out.
+ */
 struct sf_op *sf_op_new(enum sf_role role, size_t count, size_t segment_count, size_t byte_count);
-/* Completes and frees the operation if it has ended. */
-void sf_op_settle(struct sf_op *op);
-void sf_op_await(struct sf_op *op);
-/* Takes it out of its queues, so that it ends with its last work. */
-void sf_op_end(struct sf_op *op, enum sf_fault fault);
-/* Registers the vectors with the device. If that fails, the bytes can still go by copy. */
-bool sf_op_pin(struct sf_op *op, int access);
+
+/*
+ * Complete @op if it is in no queue, awaits no reply and has nothing in flight. Completing updates
+ * the CQ and the counters, sends DONE if one is due, and frees @op, so the caller must not use @op
+ * afterwards.
+ */
+void sf_op_try_complete(struct sf_op *op);
+
+/* Give @op an id by which its peer's replies can name it, and add it to the peer's waiting list. */
+void sf_op_await_reply(struct sf_op *op);
+
+/*
+ * End @op with @err, which may be SF_OK; an earlier error takes precedence. The operation leaves
+ * its lists, and completes at once or with its last tx_entry. The caller must not use @op
+ * afterwards.
+ */
+void sf_op_end(struct sf_op *op, enum sf_err err);
+
+/*
+ * Register the first op->len bytes of the vectors of @op with the IBV_ACCESS_* flags @access, until
+ * @op completes. Returns false if the link has no RDMA read, the vectors are too small to be worth
+ * it, or a registration fails. The bytes can then still travel in DATA packets.
+ */
+bool sf_op_register(struct sf_op *op, int access);
+
+/* link_callbacks.c */
+
+/*
+ * Open a link of the kind @ops that reports to the protocol, and store it in ep->link. ep->domain
+ * and ep->rx_count must be set. Returns 0 or a negative errno.
+ */
+int sf_ep_open_link(struct sf_ep *ep, const struct sf_link_ops *ops);
 
 /* peer.c */
+
+/*
+ * Return the peer of @ep that has @name, and create it, unconnected, if there is none. Returns NULL
+ * if memory runs out.
+ */
 struct sf_peer *sf_peer_get(struct sf_ep *ep, const struct sf_name *name);
+
+/* Return the address of @peer in its endpoint's AV, or FI_ADDR_NOTAVAIL if it is not in the AV. */
 fi_addr_t sf_peer_address(struct sf_peer *peer);
-/* Probes the peers that we wait for, and frees those that are gone. */
-void sf_peers_review(struct sf_ep *ep, uint64_t now_ns);
-/* Expects a peer that has failed or has no operations, and a link that has stopped or let it go. */
+
+/*
+ * Abort the connection to @peer, and end its queued and waiting operations with @err, which must
+ * not be SF_OK. The peer stays allocated. Does nothing if the peer has already failed.
+ */
+void sf_peer_fail(struct sf_peer *peer, enum sf_err err);
+
+/*
+ * Record that @entry has completed with @err, free the peer's completed entries in the order of
+ * their posting, and send what was waiting for them. On a reliable link, an error fails the peer.
+ * This is the link's callback tx_completed.
+ */
+void sf_peer_tx_completed(struct sf_tx_entry *entry, enum sf_err err);
+
+/*
+ * Probe the peers of @ep whose death would otherwise go unnoticed, and free those that nothing
+ * refers to. Does nothing if it last ran less than 500 ms before @now_ns, or if @ep is closing.
+ */
+void sf_peers_run_timers(struct sf_ep *ep, uint64_t now_ns);
+
+/*
+ * Remove @peer from its link and free it. The peer must have failed or have no operations, and must
+ * have no unexpected messages. The link must have stopped, or must no longer need the peer.
+ */
 void sf_peer_free(struct sf_peer *peer);
 
-/* closing.c */
-/* Lets what was sent arrive, says goodbye and frees the peers. It may sleep. */
+/* close.c */
+
+/*
+ * Wait up to 5 s for the transfers of @ep to arrive, and up to 0.5 s for its peers to disconnect.
+ * Then stop the link, and free the peers and the unexpected messages. The caller has closed all
+ * contexts. The function releases the domain's lock while it sleeps.
+ */
 void sf_peers_close(struct sf_ep *ep);
-/* Ends the context's operations, so that the program may free their buffers. It may sleep. */
+
+/*
+ * Wait up to 5 s for the operations of @ctx to complete, so that the program may free their
+ * buffers. After that, fail each peer that still uses them, and wait up to 5 s more. The function
+ * releases the domain's lock while it sleeps.
+ */
 void sf_peers_drain_context(struct sf_ctx *ctx);
 
-/* transmit.c. The operation may be gone when sf_peer_queue returns. */
-void sf_peer_queue(struct sf_op *op, enum sf_step step);
-/* The same, but it waits for the next push. */
-void sf_peer_enqueue(struct sf_op *op, enum sf_step step);
-void sf_peer_push(struct sf_peer *peer);
-/* A reply that is in no queue yet. NULL if the peer has failed, or now does for want of memory. */
-struct sf_op *sf_peer_new_notice(struct sf_peer *peer, uint32_t id, enum sf_fault fault);
-void sf_peer_send_done(struct sf_peer *peer, uint32_t id, enum sf_fault fault);
+/* transmit.c */
+
+/*
+ * Queue @op, which is in no queue, for @step, connect to its peer if necessary, and send what can
+ * be sent. If the peer has failed, @op ends with the peer's error. The caller must not use @op
+ * afterwards, because it may have completed.
+ */
+void sf_op_submit(struct sf_op *op, enum sf_step step);
+
+/*
+ * Queue @op, which is in no queue, for @step, and send nothing. The peer must not have failed, and
+ * the caller must see to a later sf_peer_transmit().
+ */
+void sf_op_enqueue(struct sf_op *op, enum sf_step step);
+
+/*
+ * Post the queued operations of @peer until none may start or the peer can get no more tx_entries.
+ * Does nothing if the peer is not connected or has failed.
+ */
+void sf_peer_transmit(struct sf_peer *peer);
+
+/* Let the peers of @ep that found no free tx_entry transmit, in order, while entries are free. */
+void sf_peers_resume(struct sf_ep *ep);
+
+/*
+ * Allocate, but do not queue, an operation for a DONE or CREDIT packet to @peer. A DONE reports
+ * @err for the peer's operation @id. Returns NULL if the peer has failed, or if memory runs out,
+ * which fails the peer.
+ */
+struct sf_op *sf_peer_new_control_op(struct sf_peer *peer, uint32_t id, enum sf_err err);
+
+/*
+ * Send a DONE that ends the operation @id of @peer with @err. Does nothing if the peer has failed,
+ * and fails the peer if memory runs out.
+ */
+void sf_peer_send_done(struct sf_peer *peer, uint32_t id, enum sf_err err);
+
+/*
+ * Send a CREDIT packet, which returns the freed credit to @peer and probes the connection. Does
+ * nothing if the peer has failed, and fails the peer if memory runs out.
+ */
 void sf_peer_send_credit(struct sf_peer *peer);
 
 /* receive.c */
-struct sf_kept *sf_keep(struct sf_peer *peer, const struct sf_header *header, size_t len);
-void sf_kept_free(struct sf_kept *kept);
-/* Gets op->len bytes of what the header defers or offers into op. */
-void sf_fetch(struct sf_op *op, const struct sf_header *header);
+
+/*
+ * Validate the @len bytes at @packet, and handle the packet, or buffer it until its predecessors
+ * have arrived. An invalid packet fails a reliable peer, and an invalid datagram is dropped. This
+ * is the link's callback received.
+ */
+void sf_peer_receive(struct sf_link_peer *link_peer, const void *packet, size_t len);
+
+/*
+ * Copy the packet of @len bytes at @header, which came from @peer. The caller must add the copy's
+ * node to a list. Returns NULL, and fails the peer, if memory runs out.
+ */
+struct sf_buffered_pkt *sf_buffered_pkt_new(struct sf_peer *peer, const struct sf_header *header,
+					    size_t len);
+
+/* Remove @pkt from its lists and free it. */
+void sf_buffered_pkt_free(struct sf_buffered_pkt *pkt);
+
+/*
+ * Start to receive into @op the first op->len bytes of the rendezvous that @header announces, by
+ * RDMA read if possible and otherwise by CTS. @op must be in no queue. The caller must not use @op
+ * afterwards, because it may have completed.
+ */
+void sf_rndv_receive(struct sf_op *op, const struct sf_header *header);
 
 /* match.c */
-void sf_match_arrival(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
+
+/*
+ * Deliver the valid MESSAGE packet of @len bytes at @header to the oldest matching receive of @ctx,
+ * or buffer it as an unexpected message. A datagram is dropped instead if the endpoint already
+ * buffers SF_CREDIT_BYTES.
+ */
+void sf_match_message(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
 		      size_t len);
+
+/*
+ * Match the new receive @op against the unexpected messages and post it if it is not used up, or
+ * carry out its FI_PEEK or FI_CLAIM. Returns 0 and takes ownership of @op. Returns -FI_EINVAL, and
+ * leaves @op to the caller, if @op claims a message that no peek has reserved.
+ */
 int sf_match_receive(struct sf_op *op);
+
+/* Cancel one posted receive of @ctx that has @context, if there is any. */
 void sf_match_cancel(struct sf_ctx *ctx, void *context);
+
+/* End the posted receives of @ctx that only the failed @peer could match, with the peer's error. */
 void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer);
+
+/* Cancel all posted receives of @ctx. */
 void sf_match_drop_receives(struct sf_ctx *ctx);
+
+/* Free the unexpected and the claimed messages of @ctx, without telling their senders. */
 void sf_match_drop_messages(struct sf_ctx *ctx);
 
-/* parting.c */
-bool sf_is_stranded(const struct sf_op *op);
-void sf_parting_send(struct sf_ctx *ctx);
-/* False if the packet breaks the protocol. */
-bool sf_parting_take(struct sf_peer *peer, const struct sf_header *header, size_t len);
+/* inject_flush.c */
+
+/*
+ * Return whether @op is an injected message of a closed context that still waits for the peer's
+ * answer to its request, so that its data needs an INJECT_FLUSH packet.
+ */
+bool sf_is_unsent_inject(const struct sf_op *op);
+
+/*
+ * Send an INJECT_FLUSH packet for each unsent inject of the endpoint of @ctx. The caller has marked
+ * @ctx as closed.
+ */
+void sf_inject_flush_send(struct sf_ctx *ctx);
+
+/*
+ * Give the data in the INJECT_FLUSH packet of @len bytes at @header to the receive or the
+ * unexpected message that waits for it, if one still does. Returns false if the packet contradicts
+ * the request that @peer sent before.
+ */
+bool sf_inject_flush_receive(struct sf_peer *peer, const struct sf_header *header, size_t len);
 
 /* target.c */
-/* Says whether it took on the DONE that the operation owes, because its CQ is too full. */
-bool sf_target_holds_done(const struct sf_op *op);
-void sf_target_release_all(struct sf_ctx *ctx);
-void sf_target_serve(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header);
 
-/* arithmetic.c. The size is 0 if the operation is not defined for the type. */
+/*
+ * Check and start the valid WRITE, READ or ATOMIC request at @header, which @peer has sent to @ctx.
+ * A bad key, range or access is answered with an error in DONE. If there is no memory for the
+ * operation, the peer fails.
+ */
+void sf_target_handle_request(struct sf_ctx *ctx, struct sf_peer *peer,
+			      const struct sf_header *header);
+
+/*
+ * Delay the DONE of the completed target operation @op if it has added an entry to a CQ that holds
+ * too many remote writes. Returns false if the caller must send the DONE itself.
+ */
+bool sf_target_delay_done(const struct sf_op *op);
+
+/* Send the oldest DONE in cq->delayed_dones, which must not be empty. */
+void sf_target_send_delayed_done(struct sf_cq *cq);
+
+/* Send every DONE that is delayed for @ctx, which is closing. */
+void sf_target_flush_delayed_dones(struct sf_ctx *ctx);
+
+/* atomic_ops.c */
+
+/*
+ * Return the size of one element of the fi_datatype @datatype, or 0 if the fi_op @op is not defined
+ * for it or either value is unknown. Needs no lock.
+ */
 size_t sf_atomic_size(unsigned datatype, unsigned op);
+
+/*
+ * Return how many arrays a request with the fi_op @op carries: 0 for FI_ATOMIC_READ, 2 for a
+ * comparing operation, and otherwise 1. Needs no lock.
+ */
 size_t sf_atomic_operands(unsigned op);
+
+/*
+ * Apply @op to each element in the @len bytes at @values. @operands holds @len bytes of operands,
+ * followed for a comparing operation by @len bytes to compare. sf_atomic_size() must accept
+ * @datatype and @op, and its result must divide @len. The buffers need no alignment.
+ */
 void sf_atomic_apply(unsigned datatype, unsigned op, char *values, const char *operands,
 		     size_t len);
 

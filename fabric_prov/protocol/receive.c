@@ -1,89 +1,102 @@
-/* A packet from the link: checked, put in order, and handed to its operation. */
+/*
+ * The receive path: validating a packet, putting it in order, and passing it to its operation.
+ *
+ * Each handle_* function returns false if the packet violates the protocol.
+ */
 #include "fabric_prov/protocol/protocol.h"
 
-/* The sender's window bounds it, but a device may acknowledge a packet before it shows it to us. */
-#define MAX_EARLY (4 * SF_LINK_WINDOW)
+/*
+ * How far a packet may be ahead of the next expected one. The sender has at most
+ * SF_LINK_PEER_TX_ENTRIES in flight, but a device may acknowledge a packet before it reports the
+ * packet to the receiver, so the limit has a margin.
+ */
+#define MAX_REORDER_PACKETS (4 * SF_LINK_PEER_TX_ENTRIES)
 
-struct sf_kept *sf_keep(struct sf_peer *peer, const struct sf_header *header, size_t len)
+struct sf_buffered_pkt *sf_buffered_pkt_new(struct sf_peer *peer, const struct sf_header *header,
+					    size_t len)
 {
-	struct sf_kept *kept = malloc(offsetof(struct sf_kept, header) + len);
+	struct sf_buffered_pkt *pkt = malloc(offsetof(struct sf_buffered_pkt, header) + len);
 
-	if (!kept) {
+	if (!pkt) {
 		sf_peer_fail(peer, SF_NO_MEMORY);
 		return NULL;
 	}
-	kept->peer = peer;
-	kept->claimant = NULL;
-	sf_list_init(&kept->deferred_node);
-	peer->kept_count++;
-	memcpy((char *)kept + offsetof(struct sf_kept, header), header, len);
-	return kept;
+	pkt->peer = peer;
+	pkt->claim_context = NULL;
+	sf_list_init(&pkt->rndv_node);
+	peer->buffered_count++;
+	memcpy((char *)pkt + offsetof(struct sf_buffered_pkt, header), header, len);
+	return pkt;
 }
 
-void sf_kept_free(struct sf_kept *kept)
+void sf_buffered_pkt_free(struct sf_buffered_pkt *pkt)
 {
-	kept->peer->kept_count--;
-	sf_list_remove(&kept->node);
-	sf_list_remove(&kept->deferred_node);
-	free(kept);
+	pkt->peer->buffered_count--;
+	sf_list_remove(&pkt->node);
+	sf_list_remove(&pkt->rndv_node);
+	free(pkt);
 }
 
-static bool take_offers(struct sf_op *op, const struct sf_header *header)
+/*
+ * Copy the read segments of @header, and register the buffers of @op. Returns false if the data
+ * must be requested by CTS instead.
+ */
+static bool prepare_rdma_read(struct sf_op *op, const struct sf_header *header)
 {
-	size_t len = header->offers * sizeof(struct sf_segment);
+	size_t len = header->read_count * sizeof(struct sf_segment);
 
-	op->offers = len ? malloc(len) : NULL;
-	if (!op->offers)
+	op->read_segments = len ? malloc(len) : NULL;
+	if (!op->read_segments)
 		return false;
-	memcpy(op->offers, sf_offers(header), len);
-	return sf_op_pin(op, IBV_ACCESS_LOCAL_WRITE);
+	memcpy(op->read_segments, sf_read_segments(header), len);
+	return sf_op_register(op, IBV_ACCESS_LOCAL_WRITE);
 }
 
-void sf_fetch(struct sf_op *op, const struct sf_header *header)
+void sf_rndv_receive(struct sf_op *op, const struct sf_header *header)
 {
 	op->remote_id = header->sender_id;
-	op->is_sink = op->owes_done = true;
+	op->is_sink = op->must_send_done = true;
 	sf_list_remove(&op->wait_node);
 	if (!op->len) {
-		sf_op_settle(op);
-	} else if (take_offers(op, header)) {
-		sf_peer_queue(op, SF_READ_OFFERS);
+		sf_op_try_complete(op);
+	} else if (prepare_rdma_read(op, header)) {
+		sf_op_submit(op, SF_RDMA_READ);
 	} else {
-		sf_op_await(op);
-		sf_peer_queue(op, SF_SEND_PULL);
+		sf_op_await_reply(op);
+		sf_op_submit(op, SF_SEND_CTS);
 	}
 }
 
-static bool take_data(struct sf_op *op, const struct sf_header *header)
+static bool handle_data(struct sf_op *op, const struct sf_header *header)
 {
-	if (!op->is_sink || header->len > op->len - op->moved)
+	if (!op->is_sink || header->len > op->len - op->transferred_bytes)
 		return false;
-	sf_iov_scatter(op->iov, op->count, op->moved, sf_payload(header), header->len);
-	op->moved += header->len;
-	if (op->moved == op->len) {
+	sf_iov_scatter(op->iov, op->count, op->transferred_bytes, sf_payload(header), header->len);
+	op->transferred_bytes += header->len;
+	if (op->transferred_bytes == op->len) {
 		sf_list_remove(&op->wait_node);
-		sf_op_settle(op);
+		sf_op_try_complete(op);
 	}
 	return true;
 }
 
-static bool take_pull(struct sf_op *op, const struct sf_header *header)
+static bool handle_cts(struct sf_op *op, const struct sf_header *header)
 {
-	if (op->is_sink || op->type == SF_ATOMIC || op->moved || !header->len ||
+	if (op->is_sink || op->type == SF_ATOMIC || op->transferred_bytes || !header->len ||
 	    header->len > op->len)
 		return false;
 	op->len = header->len;
 	op->remote_id = header->sender_id;
-	sf_peer_queue(op, SF_SEND_DATA);
+	sf_op_submit(op, SF_SEND_DATA);
 	return true;
 }
 
-static bool take_offer(struct sf_op *op, const struct sf_header *header)
+static bool handle_rts(struct sf_op *op, const struct sf_header *header)
 {
-	if (op->role != SF_INITIATOR || op->type != SF_READ || op->owes_done || op->moved ||
-	    header->len != op->len)
+	if (op->role != SF_INITIATOR || op->type != SF_READ || op->must_send_done ||
+	    op->transferred_bytes || header->len != op->len)
 		return false;
-	sf_fetch(op, header);
+	sf_rndv_receive(op, header);
 	return true;
 }
 
@@ -95,75 +108,79 @@ static struct sf_op *find_waiting(struct sf_peer *peer, uint32_t id)
 	return NULL;
 }
 
-/* Only its bytes end a fetch well. */
-static bool take_done(struct sf_op *op, const struct sf_header *header)
+static bool handle_done(struct sf_op *op, const struct sf_header *header)
 {
-	if (op->is_sink && !header->fault)
+	/* An operation that receives data can succeed only by getting that data. */
+	if (op->is_sink && !header->err)
 		return false;
-	sf_op_end(op, header->fault);
+	sf_op_end(op, header->err);
 	return true;
 }
 
-static bool take_reply(struct sf_peer *peer, const struct sf_header *header)
+static bool handle_reply(struct sf_peer *peer, const struct sf_header *header)
 {
 	struct sf_op *op = find_waiting(peer, header->receiver_id);
 
-	/* A PULL may cross the PARTING that answers it. */
-	if (op && op->step == SF_SEND_PARTING)
-		return header->type == SF_PULL ||
-		       (header->type == SF_DONE && take_done(op, header));
+	/*
+	 * A CTS can cross the INJECT_FLUSH packet that already carries the data, and is then
+	 * ignored.
+	 */
+	if (op && op->step == SF_SEND_INJECT_FLUSH)
+		return header->type == SF_CTS ||
+		       (header->type == SF_DONE && handle_done(op, header));
 	if (!op || !sf_list_empty(&op->node))
 		return false;
 	if (header->type == SF_DATA)
-		return take_data(op, header);
-	if (header->type == SF_PULL)
-		return take_pull(op, header);
-	return header->type == SF_OFFER ? take_offer(op, header) : take_done(op, header);
+		return handle_data(op, header);
+	if (header->type == SF_CTS)
+		return handle_cts(op, header);
+	return header->type == SF_RTS ? handle_rts(op, header) : handle_done(op, header);
 }
 
-/* It can wait for its context to open. */
-static bool take_message(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
-			 size_t len)
+/* The context need not be open yet, because the message can wait there as unexpected. */
+static bool handle_message(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
+			   size_t len)
 {
-	bool is_eager = !(header->flags & SF_DEFERRED);
+	bool is_eager = !(header->flags & SF_RENDEZVOUS);
 
-	peer->lent_bytes += is_eager ? sf_credit_cost(header->len) : 0;
-	if (peer->lent_bytes > SF_CREDIT_BYTES)
+	peer->credit_used_bytes += is_eager ? sf_credit_cost(header->len) : 0;
+	if (peer->credit_used_bytes > SF_CREDIT_BYTES)
 		return false;
-	sf_match_arrival(ctx, peer, header, len);
+	sf_match_message(ctx, peer, header, len);
 	if (is_eager && header->flags & SF_WANTS_DONE)
 		sf_peer_send_done(peer, header->sender_id, SF_OK);
 	return true;
 }
 
-/* The handshake has told the peer how many contexts there are. */
-static bool take_request(struct sf_peer *peer, const struct sf_header *header, size_t len)
+static bool handle_request(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
+	/* The handshake has told the peer how many receive contexts there are. */
 	if (header->rx_index >= peer->ep->rx_count)
 		return false;
 
 	struct sf_ctx *ctx = &peer->ep->rx[header->rx_index];
 
 	if (header->type == SF_MESSAGE)
-		return take_message(ctx, peer, header, len);
+		return handle_message(ctx, peer, header, len);
 	if (header->flags & SF_HAS_CQ_DATA && !ctx->is_open)
 		sf_peer_send_done(peer, header->sender_id, SF_BAD_CONTEXT);
 	else
-		sf_target_serve(ctx, peer, header);
+		sf_target_handle_request(ctx, peer, header);
 	return true;
 }
 
+/* Return the length of the data that must follow the segments of @header. */
 static size_t data_bytes(const struct sf_header *header)
 {
 	if (header->type == SF_ATOMIC)
 		return header->len * sf_atomic_operands(header->atomic_op);
-	if (header->type == SF_DATA || header->type == SF_PARTING ||
-	    (header->type <= SF_WRITE && !(header->flags & SF_DEFERRED)))
+	if (header->type == SF_DATA || header->type == SF_INJECT_FLUSH ||
+	    (header->type <= SF_WRITE && !(header->flags & SF_RENDEZVOUS)))
 		return header->len;
 	return 0;
 }
 
-static bool add_up_to(const struct sf_segment *segments, size_t count, uint64_t len)
+static bool segments_add_up_to(const struct sf_segment *segments, size_t count, uint64_t len)
 {
 	for (size_t i = 0; i < count; i++)
 		if (__builtin_sub_overflow(len, segments[i].len, &len))
@@ -171,48 +188,51 @@ static bool add_up_to(const struct sf_segment *segments, size_t count, uint64_t 
 	return !len;
 }
 
-static bool is_sound_atomic(const struct sf_header *header)
+static bool is_valid_atomic(const struct sf_header *header)
 {
 	size_t size = sf_atomic_size(header->datatype, header->atomic_op);
 
 	return size && header->len <= SF_ATOMIC_BYTES && !(header->len % size) &&
-	       !(header->flags & SF_DEFERRED);
+	       !(header->flags & SF_RENDEZVOUS);
 }
 
-static bool is_sound(const struct sf_header *header, size_t len)
+/* Return whether the @len bytes at @header are a well-formed packet, whatever the peer's state. */
+static bool is_valid_packet(const struct sf_header *header, size_t len)
 {
-	if (len < sizeof(*header) || header->type > SF_CREDIT || header->fault >= SF_FAULT_COUNT ||
-	    header->targets > SF_MAX_IOV || header->offers > SF_MAX_IOV ||
-	    header->len > SF_MAX_MESSAGE_BYTES || header->flags & SF_TOOK_NO_CREDIT ||
+	if (len < sizeof(*header) || header->type > SF_CREDIT || header->err >= SF_ERR_COUNT ||
+	    header->rma_count > SF_MAX_IOV || header->read_count > SF_MAX_IOV ||
+	    header->len > SF_MAX_MESSAGE_BYTES || header->flags & SF_USED_NO_CREDIT ||
 	    len != sf_header_bytes(header) + data_bytes(header))
 		return false;
-	if (header->offers && !add_up_to(sf_offers(header), header->offers, header->len))
+	if (header->read_count &&
+	    !segments_add_up_to(sf_read_segments(header), header->read_count, header->len))
 		return false;
 	if (header->type == SF_MESSAGE || header->type > SF_ATOMIC)
 		return true;
-	return add_up_to(sf_targets(header), header->targets, header->len) &&
-	       (header->type != SF_ATOMIC || is_sound_atomic(header));
+	return segments_add_up_to(sf_rma_segments(header), header->rma_count, header->len) &&
+	       (header->type != SF_ATOMIC || is_valid_atomic(header));
 }
 
-/* These give false for a packet that breaks the protocol. */
-static bool take(struct sf_peer *peer, const struct sf_header *header, size_t len)
+/* Handle the valid packet that has the next sequence number. */
+static bool handle_packet(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
 	peer->receive_seq++;
 	peer->credit_bytes += header->credit_bytes;
 	if (peer->credit_bytes > SF_CREDIT_BYTES)
 		return false;
 	if (header->type <= SF_ATOMIC)
-		return take_request(peer, header, len);
-	if (header->type == SF_PARTING)
-		return sf_parting_take(peer, header, len);
-	return header->type == SF_CREDIT || take_reply(peer, header);
+		return handle_request(peer, header, len);
+	if (header->type == SF_INJECT_FLUSH)
+		return sf_inject_flush_receive(peer, header, len);
+	return header->type == SF_CREDIT || handle_reply(peer, header);
 }
 
-static bool keep_early(struct sf_peer *peer, const struct sf_header *header, size_t len)
+/* Insert a copy of the packet into the peer's sorted list. Returns false for a duplicate. */
+static bool buffer_out_of_order(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
-	struct sf_list *before = &peer->early;
+	struct sf_list *before = &peer->out_of_order;
 
-	sf_list_for_each(struct sf_kept, other, &peer->early, node) {
+	sf_list_for_each(struct sf_buffered_pkt, other, &peer->out_of_order, node) {
 		if (other->header.seq == header->seq)
 			return false;
 		if ((int32_t)(other->header.seq - header->seq) > 0) {
@@ -221,49 +241,53 @@ static bool keep_early(struct sf_peer *peer, const struct sf_header *header, siz
 		}
 	}
 
-	struct sf_kept *kept = sf_keep(peer, header, len);
+	struct sf_buffered_pkt *pkt = sf_buffered_pkt_new(peer, header, len);
 
-	if (kept)
-		sf_list_append(before, &kept->node);
+	if (pkt)
+		sf_list_append(before, &pkt->node);
 	return true;
 }
 
-static bool take_early(struct sf_peer *peer)
+/* Handle the buffered packets that have become next in sequence. */
+static bool handle_out_of_order(struct sf_peer *peer)
 {
-	bool is_lawful = true;
+	bool is_valid = true;
 
-	sf_list_for_each(struct sf_kept, kept, &peer->early, node) {
-		const struct sf_header *header = &kept->header;
+	sf_list_for_each(struct sf_buffered_pkt, pkt, &peer->out_of_order, node) {
+		const struct sf_header *header = &pkt->header;
 
-		if (!is_lawful || peer->fault || header->seq != peer->receive_seq)
+		if (!is_valid || peer->err || header->seq != peer->receive_seq)
 			break;
-		is_lawful = take(peer, header, sf_header_bytes(header) + data_bytes(header));
-		sf_kept_free(kept);
+		is_valid =
+			handle_packet(peer, header, sf_header_bytes(header) + data_bytes(header));
+		sf_buffered_pkt_free(pkt);
 	}
-	return is_lawful;
+	return is_valid;
 }
 
-static bool take_in_order(struct sf_peer *peer, const struct sf_header *header, size_t len)
+/* Handle or buffer a packet of a reliable link. Returns false if it violates the protocol. */
+static bool receive_reliable(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
-	if (!is_sound(header, len) || header->seq - peer->receive_seq >= MAX_EARLY)
+	if (!is_valid_packet(header, len) || header->seq - peer->receive_seq >= MAX_REORDER_PACKETS)
 		return false;
 	if (header->seq != peer->receive_seq)
-		return keep_early(peer, header, len);
-	return take(peer, header, len) && take_early(peer);
+		return buffer_out_of_order(peer, header, len);
+	return handle_packet(peer, header, len) && handle_out_of_order(peer);
 }
 
-void sf_peer_receive(struct sf_peer *peer, const void *packet, size_t len)
+void sf_peer_receive(struct sf_link_peer *link_peer, const void *packet, size_t len)
 {
+	struct sf_peer *peer = link_peer->context;
 	const struct sf_header *header = packet;
 
-	if (peer->fault || peer->ep->closing)
+	if (peer->err || peer->ep->closing)
 		return;
 	if (!peer->ep->link->ops->reliable) {
-		if (is_sound(header, len) && header->type == SF_MESSAGE &&
-		    !(header->flags & SF_DEFERRED))
-			sf_match_arrival(peer->ep->rx, peer, header, len);
-	} else if (take_in_order(peer, header, len)) {
-		sf_peer_push(peer);
+		if (is_valid_packet(header, len) && header->type == SF_MESSAGE &&
+		    !(header->flags & SF_RENDEZVOUS))
+			sf_match_message(peer->ep->rx, peer, header, len);
+	} else if (receive_reliable(peer, header, len)) {
+		sf_peer_transmit(peer);
 	} else {
 		sf_peer_fail(peer, SF_BAD_PACKET);
 	}

@@ -1,23 +1,23 @@
 /*
- * What no libfabric call can cause or see: peers that break the protocol, and the resources that an
- * endpoint holds. These tests reach into the provider's structures, and still run on any device.
+ * Tests of what no libfabric call can cause or observe: peers that break the protocol, and the
+ * resources that an endpoint holds. They use the provider's structures, but run on any device.
  */
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include "fabric_prov/protocol/protocol.h"
-#include "tests/fabric/rig.h"
+#include "tests/fabric/fixture.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define REAL(name) ((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
 
-static _Atomic size_t registered_bytes, handles;
-static bool lacks_events;
-static uint32_t pretended_api;
+static _Atomic size_t registered_bytes, ah_count;
+static bool lacks_cq_events;
+static uint32_t faked_api;
 
 EXPORTED uint32_t fi_version(void)
 {
-	return pretended_api ?: ((typeof(fi_version) *)dlsym(RTLD_NEXT, "fi_version"))();
+	return faked_api ?: ((typeof(fi_version) *)dlsym(RTLD_NEXT, "fi_version"))();
 }
 
 #undef ibv_reg_mr
@@ -29,57 +29,59 @@ EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length,
 
 EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	handles++;
+	ah_count++;
 	return REAL(ibv_create_ah)(pd, attr);
 }
 
 EXPORTED int ibv_destroy_ah(struct ibv_ah *ah)
 {
-	handles--;
+	ah_count--;
 	return REAL(ibv_destroy_ah)(ah);
 }
 
 EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 				      struct ibv_comp_channel *channel, int comp_vector)
 {
-	if (!channel || !lacks_events)
+	if (!channel || !lacks_cq_events)
 		return REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
 	errno = EOPNOTSUPP;
 	return NULL;
 }
 
-static struct sf_ep *inside(const struct end *end)
+static struct sf_ep *provider_ep(const struct side *side)
 {
-	return (struct sf_ep *)end->ep;
+	return (struct sf_ep *)side->ep;
 }
 
-static const struct sf_link_ops *honest;
+static const struct sf_link_ops *real_ops;
 static void (*tamper)(struct sf_header *header, size_t *len, struct sf_peer *peer);
 
-static int send_tampered(struct sf_link *link, struct sf_route *route, struct sf_work *work,
-			 size_t len)
+static int send_tampered(struct sf_link *link, struct sf_link_peer *link_peer,
+			 struct sf_tx_entry *entry, size_t len)
 {
-	tamper(sf_link_packet(link, work), &len, route->peer);
-	return honest->send(link, route, work, len);
+	tamper(sf_link_packet(link, entry), &len, link_peer->context);
+	return real_ops->send(link, link_peer, entry, len);
 }
 
-/* Call it with the domain locked. */
-static struct sf_link_ops *own_link_ops(struct sf_ep *ep)
+/*
+ * Give the link of @ep a table of operations that the test can change. The caller holds the lock.
+ */
+static struct sf_link_ops *override_link_ops(struct sf_ep *ep)
 {
 	static struct sf_link_ops ops;
 
-	honest = ep->link->ops;
-	ops = *honest;
+	real_ops = ep->link->ops;
+	ops = *real_ops;
 	ep->link->ops = &ops;
 	return &ops;
 }
 
-static void corrupt(struct end *end, typeof(tamper) how)
+static void corrupt_sends(struct side *side, typeof(tamper) how)
 {
-	sf_lock(inside(end)->domain);
+	sf_lock(provider_ep(side)->domain);
 	tamper = how;
-	own_link_ops(inside(end))->send = send_tampered;
-	sf_unlock(inside(end)->domain);
+	override_link_ops(provider_ep(side))->send = send_tampered;
+	sf_unlock(provider_ep(side)->domain);
 }
 
 static void ignore_credit(struct sf_header *header, size_t *len, struct sf_peer *peer)
@@ -92,7 +94,7 @@ static void invent_credit(struct sf_header *header, size_t *len, struct sf_peer 
 	header->credit_bytes = SF_CREDIT_BYTES;
 }
 
-static void repeat_an_early_number(struct sf_header *header, size_t *len, struct sf_peer *peer)
+static void repeat_an_out_of_order_seq(struct sf_header *header, size_t *len, struct sf_peer *peer)
 {
 	header->seq = 5;
 }
@@ -102,36 +104,36 @@ static void name_a_missing_context(struct sf_header *header, size_t *len, struct
 	header->rx_index = 1;
 }
 
-static void a_peer_that_breaks_a_rule_is_cut_off_and_told(void **state)
+static void a_peer_that_breaks_the_protocol_is_disconnected_and_notified(void **state)
 {
 	static const struct {
 		typeof(tamper) how;
 		int messages;
 	} rows[] = { { ignore_credit, 260 },
 		     { invent_credit, 1 },
-		     { repeat_an_early_number, 2 },
+		     { repeat_an_out_of_order_seq, 2 },
 		     { name_a_missing_context, 1 } };
 
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		rig_open();
+		open_both_sides();
 		ok(fi_tsend(b.ep, b.bytes, BUFFER_BYTES, NULL, PEER, 0, NULL));
 		ok(fi_tsend(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, 0, NULL));
-		exchange(1);
-		corrupt(&a, rows[i].how);
+		transfer_message(1);
+		corrupt_sends(&a, rows[i].how);
 		for (int sent = 0; sent < rows[i].messages; sent++)
 			ok(fi_inject(a.ep, a.bytes, 4096, PEER));
-		failed(b.tx, FI_EIO, "breaks the protocol");
-		failed(a.tx, FI_ECONNABORTED, "stopped answering");
-		close_end(&a);
-		close_end(&b);
+		expect_error(b.tx, FI_EIO, "breaks the protocol");
+		expect_error(a.tx, FI_ECONNABORTED, "stopped answering");
+		close_side(&a);
+		close_side(&b);
 	}
 }
 
 static void withhold_data(struct sf_header *header, size_t *len, struct sf_peer *peer)
 {
-	if (header->type == SF_DATA || header->type == SF_OFFER) {
+	if (header->type == SF_DATA || header->type == SF_RTS) {
 		header->type = SF_DONE;
-		header->offers = 0;
+		header->read_count = 0;
 		*len = sizeof(*header);
 	}
 }
@@ -139,16 +141,16 @@ static void withhold_data(struct sf_header *header, size_t *len, struct sf_peer 
 static void a_read_does_not_succeed_without_its_bytes(void **state)
 {
 	for (size_t len = 8; len < BUFFER_BYTES; len *= 10000) {
-		rig_open();
-		corrupt(&a, withhold_data);
+		open_both_sides();
+		corrupt_sends(&a, withhold_data);
 		ok(fi_read(b.ep, b.bytes, len, NULL, PEER, 0, KEY, NULL));
-		failed(b.tx, FI_EIO, "breaks the protocol");
-		close_end(&a);
-		close_end(&b);
+		expect_error(b.tx, FI_EIO, "breaks the protocol");
+		close_side(&a);
+		close_side(&b);
 	}
 }
 
-/* With its domain locked, b posts no receive again, and the device has to refuse packets. */
+/* While its domain is locked, b reposts no receive, so the device has to refuse packets. */
 static void packets_wait_for_a_peer_that_is_out_of_receives(void **state)
 {
 	enum {
@@ -156,19 +158,19 @@ static void packets_wait_for_a_peer_that_is_out_of_receives(void **state)
 	};
 	ssize_t error = 0;
 
-	rig_open();
-	exchange(1);
-	sf_lock(inside(&b)->domain);
+	open_both_sides();
+	transfer_message(1);
+	sf_lock(provider_ep(&b)->domain);
 	for (int i = 0; i < MESSAGES; i++)
 		error |= fi_tinject(a.ep, a.bytes + i, 1, PEER, i);
 	usleep(200000);
-	sf_unlock(inside(&b)->domain);
+	sf_unlock(provider_ep(&b)->domain);
 	ok(error);
 	for (int i = 0; i < MESSAGES; i++) {
 		ok(fi_trecv(b.ep, b.bytes + i, 1, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX, NULL));
-		assert_int_equal(completed(b.rx).tag, i);
+		assert_int_equal(expect_completion(b.rx).tag, i);
 	}
-	expect_landed(MESSAGES);
+	expect_bytes(MESSAGES);
 	expect_empty(a.tx);
 }
 
@@ -176,80 +178,81 @@ static size_t peers_of_a(void)
 {
 	size_t count = 0;
 
-	sf_lock(inside(&a)->domain);
-	sf_list_for_each(struct sf_peer, peer, &inside(&a)->peers, node) count++;
-	sf_unlock(inside(&a)->domain);
+	sf_lock(provider_ep(&a)->domain);
+	sf_list_for_each(struct sf_peer, peer, &provider_ep(&a)->peers, node) count++;
+	sf_unlock(provider_ep(&a)->domain);
 	return count;
 }
 
-static void await_resources(size_t peer_count, size_t handle_count)
+static void await_resources(size_t peer_count, size_t expected_ahs)
 {
 	for (int ms = 0;
-	     ms < PATIENCE_MS && (peers_of_a() != peer_count || handles != handle_count); ms++)
+	     ms < TIMEOUT_MS && (peers_of_a() != peer_count || ah_count != expected_ahs); ms++)
 		usleep(1000);
 	assert_int_equal(peers_of_a(), peer_count);
-	assert_int_equal(handles, handle_count);
+	assert_int_equal(ah_count, expected_ahs);
 }
 
-/* Each visitor sends one message to a, which knows the address of only the last. */
-static void departed_peers_are_freed_once_nothing_needs_them(void **state)
+/* Five peers each send one message to a and close. Only the last one is in the AV of a. */
+static void closed_peers_are_freed_once_nothing_needs_them(void **state)
 {
 	fi_addr_t last = FI_ADDR_NOTAVAIL;
 
-	open_end(&a);
+	open_side(&a);
 	for (int i = 0; i < 5; i++) {
-		open_end(&b);
-		ok(fi_inject(b.ep, a.bytes + i, 1, introduce(&b, a.ep)));
+		open_side(&b);
+		ok(fi_inject(b.ep, a.bytes + i, 1, insert_address(&b, a.ep)));
 		if (i == 4)
-			last = introduce(&a, b.ep);
-		close_end(&b);
+			last = insert_address(&a, b.ep);
+		close_side(&b);
 	}
 	await_resources(5, 0);
 	for (int i = 0; i < 5; i++) {
 		ok(fi_recv(a.ep, b.bytes + i, 1, NULL, FI_ADDR_UNSPEC, NULL));
-		completed(a.rx);
+		expect_completion(a.rx);
 	}
-	expect_landed(5);
+	expect_bytes(5);
 	await_resources(1, 0);
 	ok(fi_av_remove(a.av, &last, 1, 0));
 	await_resources(0, 0);
-	open_end(&b);
-	assert_int_equal(introduce(&a, b.ep), PEER);
-	exchange(100);
+	open_side(&b);
+	assert_int_equal(insert_address(&a, b.ep), PEER);
+	transfer_message(100);
 }
 
-static void abort_silently(struct sf_link *link, struct sf_route *route, bool tells_peer)
+static void abort_silently(struct sf_link *link, struct sf_link_peer *link_peer, bool notifies_peer)
 {
-	honest->abort(link, route, false);
+	real_ops->abort(link, link_peer, false);
 }
 
-/* a gives b up, as if its word of that were lost, and frees it. b still counts as connected. */
-static void make_a_forget_b(void)
+/* Make a fail and free its peer b as if the notification were lost, so that b stays connected. */
+static void make_a_free_its_peer_b(void)
 {
-	rig_open();
-	exchange(1);
-	sf_lock(inside(&a)->domain);
-	own_link_ops(inside(&a))->abort = abort_silently;
-	SF_OWNER(inside(&a)->peers.next, struct sf_peer, node)->credit_bytes = 2 * SF_CREDIT_BYTES;
-	sf_unlock(inside(&a)->domain);
+	open_both_sides();
+	transfer_message(1);
+	sf_lock(provider_ep(&a)->domain);
+	override_link_ops(provider_ep(&a))->abort = abort_silently;
+	SF_CONTAINER_OF(provider_ep(&a)->peers.next, struct sf_peer, node)->credit_bytes =
+		2 * SF_CREDIT_BYTES;
+	sf_unlock(provider_ep(&a)->domain);
 	ok(fi_av_remove(a.av, &(fi_addr_t){ PEER }, 1, 0));
 	ok(fi_send(b.ep, NULL, 0, NULL, PEER, NULL));
-	completed(b.tx);
+	expect_completion(b.tx);
 	await_resources(0, 1);
 }
 
-static void slow_peer_that_was_forgotten_learns_of_it(void **state)
+static void slow_send_fails_after_the_peer_has_freed_the_connection(void **state)
 {
-	make_a_forget_b();
+	make_a_free_its_peer_b();
 	ok(fi_send(b.ep, b.bytes, BUFFER_BYTES, NULL, PEER, NULL));
-	failed(b.tx, FI_ECONNABORTED, "stopped answering");
+	expect_error(b.tx, FI_ECONNABORTED, "stopped answering");
 }
 
-static void a_new_call_does_not_join_an_old_connection(void **state)
+static void a_new_connect_request_does_not_reuse_an_old_connection(void **state)
 {
-	make_a_forget_b();
-	ok(fi_send(a.ep, NULL, 0, NULL, introduce(&a, b.ep), NULL));
-	failed(a.tx, FI_ECONNABORTED, "stopped answering");
+	make_a_free_its_peer_b();
+	ok(fi_send(a.ep, NULL, 0, NULL, insert_address(&a, b.ep), NULL));
+	expect_error(a.tx, FI_ECONNABORTED, "stopped answering");
 }
 
 static void datagram_peers_of_one_host_share_an_address_handle(void **state)
@@ -258,61 +261,62 @@ static void datagram_peers_of_one_host_share_an_address_handle(void **state)
 
 	hints->ep_attr->type = FI_EP_DGRAM;
 	hints->caps = FI_MSG;
-	open_end(&a);
-	open_end(&b);
-	addrs[0] = introduce(&a, a.ep);
-	addrs[1] = introduce(&a, b.ep);
+	open_side(&a);
+	open_side(&b);
+	addrs[0] = insert_address(&a, a.ep);
+	addrs[1] = insert_address(&a, b.ep);
 	for (int i = 0; i < 2; i++) {
 		ok(fi_send(a.ep, NULL, 0, NULL, addrs[i], NULL));
-		completed(a.tx);
+		expect_completion(a.tx);
 	}
 	ok(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
-	completed(a.rx);
+	expect_completion(a.rx);
 	await_resources(2, 1);
 	ok(fi_av_remove(a.av, addrs, 2, 0));
 	await_resources(0, 0);
 }
 
-static size_t kept_registrations(const struct end *end)
+static size_t cached_registrations(const struct side *side)
 {
 	size_t count = 0;
 
-	sf_lock(inside(end)->domain);
-	for (size_t i = 0; i < SF_KEPT_PINS; i++)
-		count += inside(end)->domain->pins[i].mr != NULL;
-	sf_unlock(inside(end)->domain);
+	sf_lock(provider_ep(side)->domain);
+	for (size_t i = 0; i < SF_MR_CACHE_ENTRIES; i++)
+		count += provider_ep(side)->domain->mr_cache[i].mr != NULL;
+	sf_unlock(provider_ep(side)->domain);
 	return count;
 }
 
-static void a_registration_is_kept_only_with_on_demand_paging(void **state)
+static void the_mr_cache_is_used_only_with_on_demand_paging(void **state)
 {
-	rig_open();
-	exchange(BUFFER_BYTES);
-	exchange(BUFFER_BYTES / 2);
+	open_both_sides();
+	transfer_message(BUFFER_BYTES);
+	transfer_message(BUFFER_BYTES / 2);
 
-	bool keeps = inside(&a)->link->read_bytes && inside(&a)->domain->device->reads_on_demand;
+	bool uses_cache = provider_ep(&a)->link->max_read_bytes &&
+			  provider_ep(&a)->domain->device->has_odp_read;
 
-	assert_int_equal(kept_registrations(&a), keeps);
-	assert_int_equal(kept_registrations(&b), keeps);
+	assert_int_equal(cached_registrations(&a), uses_cache);
+	assert_int_equal(cached_registrations(&b), uses_cache);
 }
 
 static void an_endpoint_fits_the_usual_limit_of_locked_memory(void **state)
 {
 	registered_bytes = 0;
-	open_end(&a);
+	open_side(&a);
 	print_message("an endpoint registers %zu bytes\n", (size_t)registered_bytes);
 	assert_in_range(registered_bytes, 1, 7 << 20);
 }
 
-/* b makes no call, so its thread has to find the packets without being woken. */
+/* b makes no call, so its progress thread has to find the packets without any event. */
 static void a_device_without_completion_events_is_polled(void **state)
 {
-	lacks_events = true;
-	rig_open();
-	lacks_events = false;
+	lacks_cq_events = true;
+	open_both_sides();
+	lacks_cq_events = false;
 	ok(fi_write(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, 0, KEY, NULL));
-	completed(a.tx);
-	expect_landed(BUFFER_BYTES);
+	expect_completion(a.tx);
+	expect_bytes(BUFFER_BYTES);
 }
 
 /* Returns the API version that the loaded provider claims if libfabric's is @library_api. */
@@ -325,11 +329,11 @@ static uint32_t claimed_api(uint32_t library_api)
 	void *library = dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
 	struct fi_provider *(*initialise)(void) = dlsym(library, "fi_prov_ini");
 
-	pretended_api = library_api;
+	faked_api = library_api;
 
 	uint32_t claimed = initialise()->fi_version;
 
-	pretended_api = 0;
+	faked_api = 0;
 	initialise();
 	dlclose(library);
 	return claimed;
@@ -348,18 +352,18 @@ static void any_minor_version_of_api_2_is_claimed_but_not_api_3(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(any_minor_version_of_api_2_is_claimed_but_not_api_3),
-		rig_test(a_peer_that_breaks_a_rule_is_cut_off_and_told),
-		rig_test(a_read_does_not_succeed_without_its_bytes),
-		rig_test(packets_wait_for_a_peer_that_is_out_of_receives),
-		rig_test(departed_peers_are_freed_once_nothing_needs_them),
-		rig_test(slow_peer_that_was_forgotten_learns_of_it),
-		rig_test(a_new_call_does_not_join_an_old_connection),
-		rig_test(datagram_peers_of_one_host_share_an_address_handle),
-		rig_test(a_registration_is_kept_only_with_on_demand_paging),
-		rig_test(an_endpoint_fits_the_usual_limit_of_locked_memory),
-		rig_test(a_device_without_completion_events_is_polled),
+		fixture_test(any_minor_version_of_api_2_is_claimed_but_not_api_3),
+		fixture_test(a_peer_that_breaks_the_protocol_is_disconnected_and_notified),
+		fixture_test(a_read_does_not_succeed_without_its_bytes),
+		fixture_test(packets_wait_for_a_peer_that_is_out_of_receives),
+		fixture_test(closed_peers_are_freed_once_nothing_needs_them),
+		fixture_test(slow_send_fails_after_the_peer_has_freed_the_connection),
+		fixture_test(a_new_connect_request_does_not_reuse_an_old_connection),
+		fixture_test(datagram_peers_of_one_host_share_an_address_handle),
+		fixture_test(the_mr_cache_is_used_only_with_on_demand_paging),
+		fixture_test(an_endpoint_fits_the_usual_limit_of_locked_memory),
+		fixture_test(a_device_without_completion_events_is_polled),
 	};
 
-	return rig_run(tests, COUNT(tests), argv + 1);
+	return fixture_run(tests, COUNT(tests), argv + 1);
 }

@@ -1,5 +1,5 @@
 /* Queue sizes, vectors, scalable endpoints and the datagram prefix. */
-#include "tests/fabric/rig.h"
+#include "tests/fabric/fixture.h"
 
 enum {
 	MAX_SIZE = 1 << 20,
@@ -15,12 +15,12 @@ static void any_size_up_to_the_maximum_is_granted(void **state)
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		hints->tx_attr->size = hints->rx_attr->size = sizes[i];
-		open_end(&a);
+		open_side(&a);
 		assert_int_equal(a.info->tx_attr->size, sizes[i] ?: 4096);
 		assert_int_equal(a.info->rx_attr->size, sizes[i] ?: 65536);
 		assert_int_equal(fi_tx_size_left(a.ep), a.info->tx_attr->size);
 		assert_int_equal(fi_rx_size_left(a.ep), a.info->rx_attr->size);
-		close_end(&a);
+		close_side(&a);
 	}
 	hints->tx_attr->size++;
 	assert_int_equal(get_info(&info), -FI_ENODATA);
@@ -37,18 +37,18 @@ static void a_size_changed_after_getinfo_follows_the_same_rule(void **state)
 	ok(get_info(&a.info));
 	a.info->tx_attr->size = 5000;
 	a.info->rx_attr->size = 0;
-	open_end(&a);
+	open_side(&a);
 	assert_int_equal(fi_tx_size_left(a.ep), 5000);
 	assert_int_equal(fi_rx_size_left(a.ep), 65536);
 	a.info->rx_attr->size = MAX_SIZE + 1;
 	assert_int_equal(fi_endpoint(a.domain, a.info, &ep, NULL), -FI_EINVAL);
 }
 
-/* Unmatched, a large send stays in its queue. The first ones also find no connection. */
-static void only_a_full_queue_says_again(void **state)
+/* A large send stays in its queue until it is matched. The first sends also have no connection. */
+static void only_a_full_queue_returns_eagain(void **state)
 {
 	hints->tx_attr->size = hints->rx_attr->size = 300;
-	rig_open();
+	open_both_sides();
 	for (int left = 300; left; left--) {
 		assert_int_equal(fi_tx_size_left(a.ep), left);
 		assert_int_equal(fi_rx_size_left(a.ep), left);
@@ -58,43 +58,43 @@ static void only_a_full_queue_says_again(void **state)
 	assert_int_equal(fi_send(a.ep, NULL, 0, NULL, PEER, NULL), -FI_EAGAIN);
 	assert_int_equal(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL), -FI_EAGAIN);
 	ok(fi_recv(b.ep, b.bytes, 20000, NULL, FI_ADDR_UNSPEC, NULL));
-	completed(a.tx);
+	expect_completion(a.tx);
 	assert_int_equal(fi_tx_size_left(a.ep), 1);
 }
 
-static void cut(struct iovec *iov, size_t count, unsigned char *bytes, size_t len)
+static void split_into_iov(struct iovec *iov, size_t count, unsigned char *bytes, size_t len)
 {
 	for (size_t i = 0; i < count; i++)
 		iov[i] = (struct iovec){ bytes + len * i / count,
 					 len * (i + 1) / count - len * i / count };
 }
 
-static void thirty_vectors_are_cut_differently_at_each_end(void **state)
+static void thirty_vectors_are_split_differently_at_each_end(void **state)
 {
 	static const size_t sizes[] = { 20, 3000, 50000, BUFFER_BYTES };
 	struct iovec from[VECTORS], to[VECTORS];
 
 	hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = VECTORS;
-	rig_open();
+	open_both_sides();
 	for (size_t i = 0; i < COUNT(sizes); i++) {
-		cut(from, VECTORS, a.bytes, sizes[i]);
-		cut(to, VECTORS - 1, b.bytes, sizes[i]);
+		split_into_iov(from, VECTORS, a.bytes, sizes[i]);
+		split_into_iov(to, VECTORS - 1, b.bytes, sizes[i]);
 		ok(fi_recvv(b.ep, to, NULL, VECTORS - 1, FI_ADDR_UNSPEC, NULL));
 		ok(fi_sendv(a.ep, from, NULL, VECTORS, PEER, NULL));
-		completed(b.rx);
-		completed(a.tx);
-		expect_landed(sizes[i]);
+		expect_completion(b.rx);
+		expect_completion(a.tx);
+		expect_bytes(sizes[i]);
 		ok(fi_trecvv(b.ep, to, NULL, VECTORS - 1, FI_ADDR_UNSPEC, 1, 0, NULL));
 		ok(fi_tsendv(a.ep, from, NULL, VECTORS, PEER, 1, NULL));
-		completed(b.rx);
-		completed(a.tx);
-		expect_landed(sizes[i]);
+		expect_completion(b.rx);
+		expect_completion(a.tx);
+		expect_bytes(sizes[i]);
 		ok(fi_writev(a.ep, from, NULL, VECTORS, PEER, 0, KEY, NULL));
-		completed(a.tx);
-		expect_landed(sizes[i]);
+		expect_completion(a.tx);
+		expect_bytes(sizes[i]);
 		ok(fi_readv(b.ep, to, NULL, VECTORS - 1, PEER, 0, KEY, NULL));
-		completed(b.tx);
-		expect_landed(sizes[i]);
+		expect_completion(b.tx);
+		expect_bytes(sizes[i]);
 	}
 }
 
@@ -103,8 +103,8 @@ static void one_vector_above_the_granted_limit_is_refused(void **state)
 	struct iovec iov[6];
 
 	hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = 5;
-	rig_open();
-	cut(iov, 6, a.bytes, 60);
+	open_both_sides();
+	split_into_iov(iov, 6, a.bytes, 60);
 	assert_int_equal(fi_sendv(a.ep, iov, NULL, 6, PEER, NULL), -FI_EINVAL);
 	assert_int_equal(fi_trecvv(a.ep, iov, NULL, 6, PEER, 0, 0, NULL), -FI_EINVAL);
 	assert_int_equal(fi_writev(a.ep, iov, NULL, 6, PEER, 0, KEY, NULL), -FI_EINVAL);
@@ -115,21 +115,21 @@ struct context {
 	struct fid_cq *cq;
 };
 
-static void open_scalable(struct end *end, struct context *contexts, bool transmits)
+static void open_scalable(struct side *side, struct context *contexts, bool transmits)
 {
-	open_domain(end);
-	ok(fi_scalable_ep(end->domain, end->info, &end->ep, NULL));
-	ok(fi_scalable_ep_bind(end->ep, &end->av->fid, 0));
+	open_domain(side);
+	ok(fi_scalable_ep(side->domain, side->info, &side->ep, NULL));
+	ok(fi_scalable_ep_bind(side->ep, &side->av->fid, 0));
 	for (int i = 0; i < CONTEXTS; i++) {
 		struct context *context = &contexts[i];
 
-		ok(transmits ? fi_tx_context(end->ep, i, NULL, &context->ep, NULL)
-			     : fi_rx_context(end->ep, i, NULL, &context->ep, NULL));
-		context->cq = open_cq(end);
+		ok(transmits ? fi_tx_context(side->ep, i, NULL, &context->ep, NULL)
+			     : fi_rx_context(side->ep, i, NULL, &context->ep, NULL));
+		context->cq = open_cq(side);
 		ok(fi_ep_bind(context->ep, &context->cq->fid, transmits ? FI_TRANSMIT : FI_RECV));
 		ok(fi_enable(context->ep));
 	}
-	ok(fi_enable(end->ep));
+	ok(fi_enable(side->ep));
 }
 
 static struct context all[2 * CONTEXTS], *const tx = all, *const rx = all + CONTEXTS;
@@ -140,7 +140,7 @@ static void open_contexts(void)
 	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = CONTEXTS;
 	open_scalable(&a, tx, true);
 	open_scalable(&b, rx, false);
-	introduce(&a, b.ep);
+	insert_address(&a, b.ep);
 }
 
 static void close_context(struct context *context)
@@ -169,10 +169,10 @@ static void each_of_16_contexts_reaches_each(void **state)
 				       fi_rx_addr(PEER, to, RX_CTX_BITS), NULL));
 		}
 		for (int to = 0; to < CONTEXTS; to++) {
-			assert_int_equal(completed(rx[to].cq).data, from);
-			completed(tx[from].cq);
+			assert_int_equal(expect_completion(rx[to].cq).data, from);
+			expect_completion(tx[from].cq);
 		}
-		expect_landed(CONTEXTS);
+		expect_bytes(CONTEXTS);
 	}
 	assert_int_equal(fi_close(&a.ep->fid), -FI_EBUSY);
 	close_contexts();
@@ -188,14 +188,14 @@ static void a_fence_stops_only_its_own_context(void **state)
 	ok(fi_senddata(tx[1].ep, NULL, 0, NULL, 1, fi_rx_addr(PEER, 1, RX_CTX_BITS), NULL));
 	ok(fi_recv(rx[1].ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
 	ok(fi_recv(rx[1].ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
-	assert_int_equal(completed(rx[1].cq).data, 1);
-	completed(tx[1].cq);
+	assert_int_equal(expect_completion(rx[1].cq).data, 1);
+	expect_completion(tx[1].cq);
 	expect_empty(rx[1].cq);
 	ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
-	completed(rx[0].cq);
-	assert_int_equal(completed(rx[1].cq).data, 2);
-	completed(tx[0].cq);
-	completed(tx[0].cq);
+	expect_completion(rx[0].cq);
+	assert_int_equal(expect_completion(rx[1].cq).data, 2);
+	expect_completion(tx[0].cq);
+	expect_completion(tx[0].cq);
 	close_contexts();
 }
 
@@ -218,11 +218,11 @@ static void a_long_queue_behind_a_fence_keeps_its_order(void **state)
 		if (i == QUEUED)
 			ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
 		ok(fi_recv(rx[1].ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
-		assert_int_equal(completed(rx[1].cq).data, i);
+		assert_int_equal(expect_completion(rx[1].cq).data, i);
 	}
-	completed(rx[0].cq);
-	completed(tx[0].cq);
-	completed(tx[0].cq);
+	expect_completion(rx[0].cq);
+	expect_completion(tx[0].cq);
+	expect_completion(tx[0].cq);
 	close_contexts();
 }
 
@@ -232,24 +232,24 @@ static void a_closed_context_is_done_with_its_buffers(void **state)
 	ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
 	ok(fi_send(tx[0].ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
 	close_context(&tx[0]);
-	expect_landed(BUFFER_BYTES);
-	completed(rx[0].cq);
+	expect_bytes(BUFFER_BYTES);
+	expect_completion(rx[0].cq);
 	/* The send may have completed before the close began. */
 	fi_cq_read(tx[0].cq, &(struct fi_cq_tagged_entry){ 0 }, 1);
 	close_contexts();
 }
 
-/* Nobody receives the large send, so only the end of the connection frees its buffer. */
-static void slow_close_of_a_context_cuts_off_a_peer_that_holds_its_buffer(void **state)
+/* Nobody receives the large send, so only closing the connection releases its buffer. */
+static void slow_close_of_a_context_disconnects_a_peer_that_uses_its_buffer(void **state)
 {
 	open_contexts();
 	ok(fi_send(tx[0].ep, a.bytes, BUFFER_BYTES, NULL, PEER, NULL));
 	close_context(&tx[0]);
 	ok(fi_send(tx[1].ep, a.bytes, 1, NULL, PEER, NULL));
-	failed(tx[1].cq, FI_ECANCELED, "canceled");
+	expect_error(tx[1].cq, FI_ECANCELED, "canceled");
 	ok(fi_recv(rx[0].ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
-	failed(rx[0].cq, FI_ECONNABORTED, "stopped answering");
-	expect_landed(0);
+	expect_error(rx[0].cq, FI_ECONNABORTED, "stopped answering");
+	expect_bytes(0);
 	close_contexts();
 }
 
@@ -257,15 +257,15 @@ static void a_transfer_to_a_context_that_the_peer_lacks_fails(void **state)
 {
 	fi_addr_t second = fi_rx_addr(PEER, 1, RX_CTX_BITS);
 
-	rig_open();
+	open_both_sides();
 	for (size_t len = 8; len < BUFFER_BYTES; len *= 10000) {
 		ok(fi_send(a.ep, a.bytes, len, NULL, second, NULL));
-		failed(a.tx, FI_EADDRNOTAVAIL, "context");
+		expect_error(a.tx, FI_EADDRNOTAVAIL, "context");
 		ok(fi_write(a.ep, a.bytes, len, NULL, second, 0, KEY, NULL));
-		failed(a.tx, FI_EADDRNOTAVAIL, "context");
+		expect_error(a.tx, FI_EADDRNOTAVAIL, "context");
 	}
-	expect_landed(0);
-	exchange(100);
+	expect_bytes(0);
+	transfer_message(100);
 }
 
 static void a_write_with_data_needs_an_open_context(void **state)
@@ -274,8 +274,8 @@ static void a_write_with_data_needs_an_open_context(void **state)
 	close_context(&rx[1]);
 	ok(fi_writedata(tx[0].ep, a.bytes, 8, NULL, 1, fi_rx_addr(PEER, 1, RX_CTX_BITS), 0, KEY,
 			NULL));
-	failed(tx[0].cq, FI_EADDRNOTAVAIL, "context");
-	expect_landed(0);
+	expect_error(tx[0].cq, FI_EADDRNOTAVAIL, "context");
+	expect_bytes(0);
 	close_contexts();
 }
 
@@ -284,7 +284,7 @@ static void open_datagrams(uint64_t mode)
 	hints->ep_attr->type = FI_EP_DGRAM;
 	hints->caps = FI_MSG;
 	hints->mode = mode;
-	rig_open();
+	open_both_sides();
 	assert_int_equal(a.info->mode, mode);
 	assert_int_equal(a.info->ep_attr->msg_prefix_size, mode ? PREFIX : 0);
 }
@@ -301,15 +301,15 @@ static void datagram_prefix_counts_toward_no_limit(void **state)
 			 -FI_EINVAL);
 	ok(fi_recv(b.ep, b.bytes, most, NULL, FI_ADDR_UNSPEC, NULL));
 	ok(fi_inject(a.ep, a.bytes, most, PEER));
-	assert_int_equal(completed(b.rx).len, most);
+	assert_int_equal(expect_completion(b.rx).len, most);
 	ok(memcmp(a.bytes + PREFIX, b.bytes + PREFIX, most - PREFIX));
 }
 
 static void datagram_needs_no_prefix(void **state)
 {
 	open_datagrams(0);
-	exchange(0);
-	exchange(a.info->ep_attr->max_msg_size);
+	transfer_message(0);
+	transfer_message(a.info->ep_attr->max_msg_size);
 	assert_int_equal(
 		fi_send(a.ep, a.bytes, a.info->ep_attr->max_msg_size + 1, NULL, PEER, NULL),
 		-FI_EMSGSIZE);
@@ -331,8 +331,8 @@ static void the_api_of_the_loaded_library_is_served(void **state)
 	ok(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &a.info));
 	ok(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &b.info));
 	assert_int_equal(a.info->fabric_attr->api_version, fi_version());
-	rig_open();
-	exchange(100);
+	open_both_sides();
+	transfer_message(100);
 }
 
 #if FI_MAJOR_VERSION >= 2
@@ -349,26 +349,26 @@ static void peer_groups_and_authorization_keys_are_refused(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(any_size_up_to_the_maximum_is_granted),
-		rig_test(a_size_changed_after_getinfo_follows_the_same_rule),
-		rig_test(only_a_full_queue_says_again),
-		rig_test(thirty_vectors_are_cut_differently_at_each_end),
-		rig_test(one_vector_above_the_granted_limit_is_refused),
-		rig_test(each_of_16_contexts_reaches_each),
-		rig_test(a_fence_stops_only_its_own_context),
-		rig_test(a_long_queue_behind_a_fence_keeps_its_order),
-		rig_test(a_closed_context_is_done_with_its_buffers),
-		rig_test(slow_close_of_a_context_cuts_off_a_peer_that_holds_its_buffer),
-		rig_test(a_transfer_to_a_context_that_the_peer_lacks_fails),
-		rig_test(a_write_with_data_needs_an_open_context),
-		rig_test(datagram_prefix_counts_toward_no_limit),
-		rig_test(datagram_needs_no_prefix),
-		rig_test(only_our_own_entries_are_offered_from_api_1_3),
-		rig_test(the_api_of_the_loaded_library_is_served),
+		fixture_test(any_size_up_to_the_maximum_is_granted),
+		fixture_test(a_size_changed_after_getinfo_follows_the_same_rule),
+		fixture_test(only_a_full_queue_returns_eagain),
+		fixture_test(thirty_vectors_are_split_differently_at_each_end),
+		fixture_test(one_vector_above_the_granted_limit_is_refused),
+		fixture_test(each_of_16_contexts_reaches_each),
+		fixture_test(a_fence_stops_only_its_own_context),
+		fixture_test(a_long_queue_behind_a_fence_keeps_its_order),
+		fixture_test(a_closed_context_is_done_with_its_buffers),
+		fixture_test(slow_close_of_a_context_disconnects_a_peer_that_uses_its_buffer),
+		fixture_test(a_transfer_to_a_context_that_the_peer_lacks_fails),
+		fixture_test(a_write_with_data_needs_an_open_context),
+		fixture_test(datagram_prefix_counts_toward_no_limit),
+		fixture_test(datagram_needs_no_prefix),
+		fixture_test(only_our_own_entries_are_offered_from_api_1_3),
+		fixture_test(the_api_of_the_loaded_library_is_served),
 #if FI_MAJOR_VERSION >= 2
-		rig_test(peer_groups_and_authorization_keys_are_refused),
+		fixture_test(peer_groups_and_authorization_keys_are_refused),
 #endif
 	};
 
-	return rig_run(tests, COUNT(tests), argv + 1);
+	return fixture_run(tests, COUNT(tests), argv + 1);
 }

@@ -1,25 +1,25 @@
 /* RMA, remote CQ data and atomics, against a target that makes no calls. */
-#include "tests/fabric/rig.h"
+#include "tests/fabric/fixture.h"
 
 static const size_t sizes[] = { 0, 1, 16384, 16385, BUFFER_BYTES };
 
 static void writes_and_reads_of_every_size(void **state)
 {
-	rig_open();
+	open_both_sides();
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		ok(fi_write(a.ep, a.bytes, sizes[i], NULL, PEER, 0, KEY, NULL));
-		assert_int_equal(completed(a.tx).flags, FI_RMA | FI_WRITE);
-		expect_landed(sizes[i]);
+		assert_int_equal(expect_completion(a.tx).flags, FI_RMA | FI_WRITE);
+		expect_bytes(sizes[i]);
 		ok(fi_read(b.ep, b.bytes, sizes[i], NULL, PEER, 0, KEY, NULL));
-		assert_int_equal(completed(b.tx).flags, FI_RMA | FI_READ);
-		expect_landed(sizes[i]);
+		assert_int_equal(expect_completion(b.tx).flags, FI_RMA | FI_READ);
+		expect_bytes(sizes[i]);
 	}
 }
 
 static void basic_registration_takes_addresses_and_our_keys(void **state)
 {
 	hints->domain_attr->mr_mode = MR_BASIC;
-	rig_open();
+	open_both_sides();
 
 	struct fi_rma_iov halves[] = { { (uintptr_t)b.bytes, 50000, fi_mr_key(b.mr) },
 				       { (uintptr_t)b.bytes + 50000, 30000, fi_mr_key(b.mr) } };
@@ -27,45 +27,45 @@ static void basic_registration_takes_addresses_and_our_keys(void **state)
 
 	assert_int_not_equal(fi_mr_key(b.mr), KEY);
 	ok(fi_writemsg(a.ep, &(struct fi_msg_rma){ &iov, NULL, 1, PEER, halves, 2, NULL, 0 }, 0));
-	completed(a.tx);
-	expect_landed(iov.iov_len);
+	expect_completion(a.tx);
+	expect_bytes(iov.iov_len);
 }
 
 static void a_send_does_not_pass_a_write(void **state)
 {
-	rig_open();
+	open_both_sides();
 	ok(fi_recv(b.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
 	ok(fi_write(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, 0, KEY, NULL));
 	ok(fi_inject(a.ep, NULL, 0, PEER));
-	completed(b.rx);
-	expect_landed(BUFFER_BYTES);
+	expect_completion(b.rx);
+	expect_bytes(BUFFER_BYTES);
 }
 
 static void expect_cq_data(uint64_t data, size_t len)
 {
-	struct fi_cq_tagged_entry entry = completed(b.rx);
+	struct fi_cq_tagged_entry entry = expect_completion(b.rx);
 
-	expect_landed(len);
+	expect_bytes(len);
 	assert_int_equal(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
 	assert_int_equal(entry.data, data);
 	assert_int_equal(entry.len, len);
 	assert_null(entry.op_context);
 }
 
-/* Makes COUNT(sizes) + 2 writes. */
+/* This function makes COUNT(sizes) + 2 writes. */
 static void write_with_and_without_data(void)
 {
-	rig_open();
+	open_both_sides();
 	ok(fi_recv(b.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		ok(fi_writedata(a.ep, a.bytes, sizes[i], NULL, ~i, PEER, 0, KEY, NULL));
 		expect_cq_data(~i, sizes[i]);
-		completed(a.tx);
+		expect_completion(a.tx);
 	}
 	ok(fi_inject_writedata(a.ep, a.bytes, 64, 9, PEER, 0, KEY));
 	expect_cq_data(9, 64);
 	ok(fi_write(a.ep, a.bytes, 64, NULL, PEER, 0, KEY, &a));
-	assert_ptr_equal(completed(a.tx).op_context, &a);
+	assert_ptr_equal(expect_completion(a.tx).op_context, &a);
 	expect_empty(b.rx);
 	assert_int_equal(fi_rx_size_left(b.ep), b.info->rx_attr->size - 1);
 }
@@ -80,7 +80,7 @@ static void rma_event_counts_both_kinds_of_write(void **state)
 {
 	hints->caps |= FI_RMA_EVENT;
 	write_with_and_without_data();
-	ok(fi_cntr_wait(b.remote_writes, COUNT(sizes) + 2, PATIENCE_MS));
+	ok(fi_cntr_wait(b.remote_writes, COUNT(sizes) + 2, TIMEOUT_MS));
 	assert_int_equal(fi_cntr_wait(b.remote_writes, COUNT(sizes) + 3, 1), -FI_ETIMEDOUT);
 }
 
@@ -93,24 +93,24 @@ static void cq_data_waits_for_a_target_that_does_not_read_its_cq(void **state)
 
 	hints->tx_attr->size = SENDS + 1;
 	hints->rx_attr->size = ENTRIES;
-	rig_open();
+	open_both_sides();
 	for (int i = 0; i < ENTRIES + SENDS; i++) {
 		ok(fi_writedata(a.ep, a.bytes, 8, NULL, i, PEER, 0, KEY, NULL));
 		if (i < ENTRIES)
-			completed(a.tx);
+			expect_completion(a.tx);
 	}
-	/* This one is answered at once, so the others would have been before it. */
+	/* This write is answered at once, so any answer to the earlier ones would precede it. */
 	ok(fi_write(a.ep, a.bytes, 8, NULL, PEER, 0, KEY, &a));
-	assert_ptr_equal(completed(a.tx).op_context, &a);
+	assert_ptr_equal(expect_completion(a.tx).op_context, &a);
 	assert_int_equal(fi_tx_size_left(a.ep), 1);
 	for (int i = 0; i < SENDS / 2; i++) {
-		assert_int_equal(completed(b.rx).data, i);
-		completed(a.tx);
+		assert_int_equal(expect_completion(b.rx).data, i);
+		expect_completion(a.tx);
 	}
 	expect_empty(a.tx);
-	close_end(&b);
+	close_side(&b);
 	for (int i = 0; i < SENDS / 2; i++)
-		completed(a.tx);
+		expect_completion(a.tx);
 }
 
 static void strict_hints_refuse_a_wait_on_a_counter_without_wait_object(void **state)
@@ -156,7 +156,7 @@ static void atomics_fetch_the_old_value_and_store_the_new(void **state)
 	};
 	const int32_t before = 12, operand = -6;
 
-	rig_open();
+	open_both_sides();
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		int32_t old = 0;
 
@@ -167,41 +167,41 @@ static void atomics_fetch_the_old_value_and_store_the_new(void **state)
 		else
 			ok(fi_fetch_atomic(a.ep, &operand, 1, NULL, &old, NULL, PEER, 0, KEY,
 					   FI_INT32, rows[i].op, NULL));
-		completed(a.tx);
+		expect_completion(a.tx);
 		assert_int_equal(old, before);
 		assert_memory_equal(b.bytes, &rows[i].after, sizeof(before));
 	}
 }
 
-static void an_atomic_takes_as_many_elements_as_it_says(void **state)
+static void an_atomic_takes_as_many_elements_as_atomicvalid_reports(void **state)
 {
 	size_t most = 0;
 
-	rig_open();
+	open_both_sides();
 	ok(fi_atomicvalid(a.ep, FI_UINT8, FI_SUM, &most));
 	assert_int_equal(fi_atomicvalid(a.ep, FI_DOUBLE, FI_BOR, NULL), -FI_EOPNOTSUPP);
 	assert_int_equal(
 		fi_atomic(a.ep, a.bytes, most + 1, NULL, PEER, 0, KEY, FI_UINT8, FI_SUM, NULL),
 		-FI_EMSGSIZE);
 	ok(fi_atomic(a.ep, a.bytes, most, NULL, PEER, 0, KEY, FI_UINT8, FI_SUM, NULL));
-	completed(a.tx);
-	expect_landed(most);
+	expect_completion(a.tx);
+	expect_bytes(most);
 }
 
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(writes_and_reads_of_every_size),
-		rig_test(basic_registration_takes_addresses_and_our_keys),
-		rig_test(a_send_does_not_pass_a_write),
-		rig_test(cq_data_gives_one_completion_without_rma_event),
-		rig_test(rma_event_counts_both_kinds_of_write),
-		rig_test(cq_data_waits_for_a_target_that_does_not_read_its_cq),
-		rig_test(strict_hints_refuse_a_wait_on_a_counter_without_wait_object),
-		rig_test(cq_data_size_is_8_for_any_hint_unless_strict),
-		rig_test(atomics_fetch_the_old_value_and_store_the_new),
-		rig_test(an_atomic_takes_as_many_elements_as_it_says),
+		fixture_test(writes_and_reads_of_every_size),
+		fixture_test(basic_registration_takes_addresses_and_our_keys),
+		fixture_test(a_send_does_not_pass_a_write),
+		fixture_test(cq_data_gives_one_completion_without_rma_event),
+		fixture_test(rma_event_counts_both_kinds_of_write),
+		fixture_test(cq_data_waits_for_a_target_that_does_not_read_its_cq),
+		fixture_test(strict_hints_refuse_a_wait_on_a_counter_without_wait_object),
+		fixture_test(cq_data_size_is_8_for_any_hint_unless_strict),
+		fixture_test(atomics_fetch_the_old_value_and_store_the_new),
+		fixture_test(an_atomic_takes_as_many_elements_as_atomicvalid_reports),
 	};
 
-	return rig_run(tests, COUNT(tests), argv + 1);
+	return fixture_run(tests, COUNT(tests), argv + 1);
 }

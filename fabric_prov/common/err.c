@@ -1,11 +1,12 @@
-#include "fabric_prov/fault.h"
+/* The libfabric error code and the sentence for each enum sf_err. */
+#include "fabric_prov/common/err.h"
 
 #include <rdma/fi_errno.h>
 
 static const struct {
 	int error;
 	const char *text;
-} faults[SF_FAULT_COUNT] = {
+} errors[SF_ERR_COUNT] = {
 	[SF_OK] = { 0, "success" },
 	[SF_TRUNCATED] = { FI_ETRUNC, "the message is longer than the receive buffer" },
 	[SF_CANCELED] = { FI_ECANCELED, "the operation was canceled" },
@@ -20,15 +21,15 @@ static const struct {
 	[SF_PEER_CLOSED] = { FI_ECONNRESET, "the peer closed its endpoint" },
 	[SF_BAD_PACKET] = { FI_EIO, "the peer sent a packet that breaks the protocol" },
 	[SF_NO_MEMORY] = { FI_ENOMEM, "the provider ran out of memory" },
-	[SF_DEVICE_ERROR] = { FI_EIO, "the device failed the work; FI_LOG_LEVEL=warn says how" },
+	[SF_DEVICE_ERROR] = { FI_EIO, "a verbs request failed; FI_LOG_LEVEL=warn says how" },
 };
 
-int sf_fault_errno(enum sf_fault fault)
+int sf_err_to_errno(enum sf_err err)
 {
-	return faults[fault].error;
+	return errors[err].error;
 }
 
-const char *sf_fault_text(int fault)
+const char *sf_err_text(int err)
 {
-	return fault >= 0 && fault < SF_FAULT_COUNT ? faults[fault].text : "unknown error";
+	return err >= 0 && err < SF_ERR_COUNT ? errors[err].text : "unknown error";
 }

@@ -1,60 +1,69 @@
-/* Checks a data call, and makes an operation of it. */
-#include "fabric_prov/protocol/protocol.h"
+/* Validates a data transfer call, and turns it into an operation of the protocol. */
+#include "fabric_prov/calls/post.h"
+#include "fabric_prov/protocol/progress.h"
 
-#define TX_FLAGS (SF_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | SF_DEFAULTS | SF_SILENT)
-#define RX_FLAGS (FI_COMPLETION | FI_MORE | SF_DEFAULTS)
+#define TX_FLAGS                                                                     \
+	(SF_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | SF_USE_OP_FLAGS | \
+	 SF_NO_COMPLETION)
+#define RX_FLAGS (FI_COMPLETION | FI_MORE | SF_USE_OP_FLAGS)
 #define PEEK_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
-/* Programs repeat these in the flags of a call, and other providers let them. */
-#define HARMLESS_FLAGS                                                                      \
+/* Programs repeat these in the flags of any call, and other providers accept that. */
+#define IGNORED_FLAGS                                                                       \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE | \
 	 FI_REMOTE_CQ_DATA | SF_COMPLETION_LEVELS)
 
+/* Make the checks that all calls share, and add the context's default flags if the call asks. */
 static int check_call(struct sf_ctx *ctx, struct sf_queue *queue, struct sf_call *call,
 		      uint64_t known_flags)
 {
 	struct sf_ep *ep = ctx->ep;
-	uint64_t unknown = call->flags & ~(known_flags | HARMLESS_FLAGS);
+	uint64_t unknown = call->flags & ~(known_flags | IGNORED_FLAGS);
 
 	if (!ctx->enabled || !ep->av)
-		return sf_refuse(FI_EOPBADSTATE, "the endpoint is not enabled");
+		return sf_warn_error(FI_EOPBADSTATE, "the endpoint is not enabled");
 	if (!queue->size || call->kind & ~ep->caps)
-		return sf_refuse(FI_EOPNOTSUPP, "the context lacks this side, or one of [%s]",
-				 sf_names(&call->kind, FI_TYPE_CAPS));
+		return sf_warn_error(FI_EOPNOTSUPP, "the context lacks this side, or one of [%s]",
+				     sf_tostr(&call->kind, FI_TYPE_CAPS));
 	if (unknown)
-		return sf_refuse(FI_EBADFLAGS,
-				 "the flags [%s] (0x%" PRIx64 ") are not supported here",
-				 sf_names(&unknown, FI_TYPE_OP_FLAGS), unknown);
+		return sf_warn_error(FI_EBADFLAGS,
+				     "the flags [%s] (0x%" PRIx64 ") are not supported here",
+				     sf_tostr(&unknown, FI_TYPE_OP_FLAGS), unknown);
 	if (call->count > queue->iov_limit)
-		return sf_refuse(FI_EINVAL, "%zu vectors, and iov_limit is %zu", call->count,
-				 queue->iov_limit);
+		return sf_warn_error(FI_EINVAL, "%zu vectors, and iov_limit is %zu", call->count,
+				     queue->iov_limit);
 	if (call->count && !call->iov)
-		return sf_refuse(FI_EINVAL, "the vectors are NULL");
+		return sf_warn_error(FI_EINVAL, "the vectors are NULL");
 	if (ep->prefix_bytes && !(call->flags & (FI_PEEK | FI_DISCARD)) &&
 	    (!call->count || call->iov[0].iov_len < ep->prefix_bytes))
-		return sf_refuse(FI_EINVAL,
-				 "the first vector is shorter than the prefix of %zu bytes",
-				 ep->prefix_bytes);
-	if (call->flags & SF_DEFAULTS)
+		return sf_warn_error(FI_EINVAL,
+				     "the first vector is shorter than the prefix of %zu bytes",
+				     ep->prefix_bytes);
+	if (call->flags & SF_USE_OP_FLAGS)
 		call->flags |= queue->op_flags;
 	return 0;
 }
 
 static int check_targets(const struct sf_ctx *ctx, const struct sf_call *call, size_t len)
 {
-	size_t room = 0;
+	size_t remote_bytes = 0;
 
 	if (!call->target_count || call->target_count > ctx->rma_iov_limit)
-		return sf_refuse(FI_EINVAL, "%zu remote vectors, and rma_iov_limit is %zu",
-				 call->target_count, ctx->rma_iov_limit);
+		return sf_warn_error(FI_EINVAL, "%zu remote vectors, and rma_iov_limit is %zu",
+				     call->target_count, ctx->rma_iov_limit);
 	for (size_t i = 0; i < call->target_count; i++)
-		room += MIN(call->targets[i].len, len);
-	if (room < len)
-		return sf_refuse(FI_EINVAL, "the remote vectors hold %zu bytes of %zu", room, len);
+		remote_bytes += MIN(call->targets[i].len, len);
+	if (remote_bytes < len)
+		return sf_warn_error(FI_EINVAL, "the remote vectors hold %zu bytes of %zu",
+				     remote_bytes, len);
 	return 0;
 }
 
-static bool copies(const struct sf_call *call)
+/*
+ * Return whether the data must be copied now, so that the program can reuse its buffer. An atomic's
+ * operands are always copied, by another path.
+ */
+static bool needs_inject_copy(const struct sf_call *call)
 {
 	return call->flags & FI_INJECT && !(call->kind & (FI_READ | FI_ATOMIC));
 }
@@ -64,25 +73,25 @@ static int check_transmit(const struct sf_ctx *ctx, const struct sf_call *call, 
 	const struct sf_ep *ep = ctx->ep;
 
 	if (len > ep->max_message_bytes)
-		return sf_refuse(FI_EMSGSIZE, "%zu bytes, and max_msg_size is %zu", len,
-				 ep->max_message_bytes);
-	if (copies(call) && len > ep->inject_bytes)
-		return sf_refuse(FI_EMSGSIZE, "%zu bytes, and inject_size is %zu", len,
-				 ep->inject_bytes);
+		return sf_warn_error(FI_EMSGSIZE, "%zu bytes, and max_msg_size is %zu", len,
+				     ep->max_message_bytes);
+	if (needs_inject_copy(call) && len > ep->inject_bytes)
+		return sf_warn_error(FI_EMSGSIZE, "%zu bytes, and inject_size is %zu", len,
+				     ep->inject_bytes);
 	if (call->flags & FI_REMOTE_CQ_DATA && !ep->has_cq_data)
-		return sf_refuse(FI_EINVAL, "remote CQ data, and cq_data_size is 0");
+		return sf_warn_error(FI_EINVAL, "remote CQ data, and cq_data_size is 0");
 	if (call->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) && !ep->link->ops->reliable)
-		return sf_refuse(FI_EBADFLAGS, "nothing confirms a datagram's delivery");
+		return sf_warn_error(FI_EBADFLAGS, "nothing confirms a datagram's delivery");
 	return call->kind & FI_SEND ? 0 : check_targets(ctx, call, len);
 }
 
 static int find_peer(struct sf_ep *ep, fi_addr_t addr, struct sf_peer **peer)
 {
-	const struct sf_name *name = sf_av_name(ep->av, addr);
+	const struct sf_name *name = sf_av_lookup(ep->av, addr);
 
 	if (!name)
-		return sf_refuse(FI_EINVAL, "address 0x%" PRIx64 " is not in the address vector",
-				 addr);
+		return sf_warn_error(FI_EINVAL,
+				     "address 0x%" PRIx64 " is not in the address vector", addr);
 	*peer = sf_peer_get(ep, name);
 	return *peer ? 0 : -FI_ENOMEM;
 }
@@ -94,7 +103,8 @@ static size_t payload_bytes(const struct sf_ep *ep, const struct sf_call *call)
 	return sf_iov_bytes(call->iov, call->count) - ep->prefix_bytes;
 }
 
-static void take_call(struct sf_op *op, struct sf_ctx *ctx, const struct sf_call *call)
+/* Fill in the fields that all operations have. The vectors of @op exclude the datagram prefix. */
+static void init_op(struct sf_op *op, struct sf_ctx *ctx, const struct sf_call *call)
 {
 	op->ctx = ctx;
 	op->kind = call->kind;
@@ -111,7 +121,8 @@ static void take_call(struct sf_op *op, struct sf_ctx *ctx, const struct sf_call
 	}
 }
 
-static void take_request(struct sf_op *op, const struct sf_call *call)
+/* Fill in the fields of a send, RMA or atomic, and copy its operands or injected data. */
+static void init_request(struct sf_op *op, const struct sf_call *call)
 {
 	int rx_bits = op->ctx->ep->av->rx_ctx_bits;
 	size_t left = op->len;
@@ -143,7 +154,10 @@ static void take_request(struct sf_op *op, const struct sf_call *call)
 	}
 }
 
-/* Makes progress for a caller that only retries, but still says that the queue was full. */
+/*
+ * Return whether @queue is full. If so, make progress as well, because a program may retry the call
+ * without ever polling. The result is true even if that progress makes room.
+ */
 static bool is_full(struct sf_ctx *ctx, const struct sf_queue *queue)
 {
 	if (queue->used < queue->size)
@@ -152,7 +166,7 @@ static bool is_full(struct sf_ctx *ctx, const struct sf_queue *queue)
 	return true;
 }
 
-static ssize_t transmit(struct sf_ctx *ctx, struct sf_call *call)
+static ssize_t post_transmit(struct sf_ctx *ctx, struct sf_call *call)
 {
 	struct sf_peer *peer = NULL;
 	int error = check_call(ctx, &ctx->tx, call, TX_FLAGS);
@@ -169,15 +183,15 @@ static ssize_t transmit(struct sf_ctx *ctx, struct sf_call *call)
 		return -FI_EAGAIN;
 
 	struct sf_op *op = sf_op_new(SF_INITIATOR, call->count, call->target_count,
-				     copies(call) ? len : call->operand_bytes);
+				     needs_inject_copy(call) ? len : call->operand_bytes);
 
 	if (!op)
 		return -FI_ENOMEM;
-	take_call(op, ctx, call);
-	take_request(op, call);
+	init_op(op, ctx, call);
+	init_request(op, call);
 	op->peer = peer;
 	ctx->tx.used++;
-	sf_peer_queue(op, SF_SEND_REQUEST);
+	sf_op_submit(op, SF_SEND_REQUEST);
 	return 0;
 }
 
@@ -189,20 +203,20 @@ static int check_receive(struct sf_ctx *ctx, struct sf_call *call)
 
 	if (error)
 		return error;
-	/* It may have come with the context's defaults. */
+	/* The context's default flags may include FI_MULTI_RECV, which a tagged receive ignores. */
 	if (tagged)
 		call->flags &= ~FI_MULTI_RECV;
 	if (call->flags & FI_MULTI_RECV && (call->count != 1 || ctx->ep->prefix_bytes))
-		return sf_refuse(FI_EINVAL, "FI_MULTI_RECV takes one vector, and no prefix");
+		return sf_warn_error(FI_EINVAL, "FI_MULTI_RECV takes one vector, and no prefix");
 	if ((call->flags & PEEK_FLAGS) == FI_DISCARD || (call->flags & FI_CLAIM && !call->context))
-		return sf_refuse(FI_EINVAL,
-				 "FI_DISCARD needs FI_PEEK or FI_CLAIM, and FI_CLAIM a context");
+		return sf_warn_error(
+			FI_EINVAL, "FI_DISCARD needs FI_PEEK or FI_CLAIM, and FI_CLAIM a context");
 	if (call->flags & (FI_PEEK | FI_DISCARD))
 		call->count = 0;
 	return 0;
 }
 
-static ssize_t receive(struct sf_ctx *ctx, struct sf_call *call)
+static ssize_t post_receive(struct sf_ctx *ctx, struct sf_call *call)
 {
 	bool directed = ctx->ep->caps & FI_DIRECTED_RECV && call->addr != FI_ADDR_UNSPEC &&
 			(call->flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM;
@@ -222,7 +236,7 @@ static ssize_t receive(struct sf_ctx *ctx, struct sf_call *call)
 
 	if (!op)
 		return -FI_ENOMEM;
-	take_call(op, ctx, call);
+	init_op(op, ctx, call);
 	op->peer = peer;
 	ctx->rx.used++;
 	error = sf_match_receive(op);
@@ -233,8 +247,8 @@ static ssize_t receive(struct sf_ctx *ctx, struct sf_call *call)
 	return error;
 }
 
-static ssize_t locked(ssize_t (*post)(struct sf_ctx *, struct sf_call *), struct fid_ep *fid,
-		      struct sf_call *call)
+static ssize_t post_with_lock(ssize_t (*post)(struct sf_ctx *, struct sf_call *),
+			      struct fid_ep *fid, struct sf_call *call)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
@@ -248,10 +262,10 @@ static ssize_t locked(ssize_t (*post)(struct sf_ctx *, struct sf_call *), struct
 
 ssize_t sf_post_transmit(struct fid_ep *fid, struct sf_call *call)
 {
-	return locked(transmit, fid, call);
+	return post_with_lock(post_transmit, fid, call);
 }
 
 ssize_t sf_post_receive(struct fid_ep *fid, struct sf_call *call)
 {
-	return locked(receive, fid, call);
+	return post_with_lock(post_receive, fid, call);
 }

@@ -1,4 +1,5 @@
-#include "fabric_prov/device.h"
+/* Finding the usable verbs devices, and choosing a port and a GID on each. */
+#include "fabric_prov/common/device.h"
 
 #include <netinet/in.h>
 #include <pthread.h>
@@ -6,7 +7,10 @@
 
 #define MAX_DEVICES 32
 
-/* On RoCE the first GIDs are often link-local or of version 1, and neither is routed. */
+/*
+ * Return the index of the GID to use. RoCEv2 with IPv4 is preferred, because the first GIDs of a
+ * RoCE port are often link-local or of version 1, and neither kind is routable.
+ */
 static int choose_gid(struct ibv_context *context, const struct sf_device *device)
 {
 	struct ibv_gid_entry entry;
@@ -21,7 +25,7 @@ static int choose_gid(struct ibv_context *context, const struct sf_device *devic
 	return 0;
 }
 
-static bool take_gid(struct ibv_context *context, struct sf_device *device)
+static bool query_gid(struct ibv_context *context, struct sf_device *device)
 {
 	int index = choose_gid(context, device);
 
@@ -35,34 +39,37 @@ static bool take_gid(struct ibv_context *context, struct sf_device *device)
 	return true;
 }
 
-static bool take_port(struct ibv_context *context, struct sf_device *device)
+static bool find_active_port(struct ibv_context *context, struct sf_device *device)
 {
 	for (int port = 1; port <= device->attr.phys_port_cnt; port++) {
 		device->port = port;
 		if (!ibv_query_port(context, port, &device->port_attr) &&
 		    device->port_attr.state == IBV_PORT_ACTIVE)
-			return take_gid(context, device);
+			return query_gid(context, device);
 	}
 	sf_log(FI_LOG_INFO, "%s has no active port", device->name);
 	return false;
 }
 
-static bool take_attributes(struct ibv_context *context, struct sf_device *device)
+static bool query_attributes(struct ibv_context *context, struct sf_device *device)
 {
-	/* A read's local side needs the device to write. */
+	/*
+	 * The device writes to the local buffer of an RDMA read, so writes must be supported too.
+	 */
 	const uint32_t needed = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
 	struct ibv_device_attr_ex attr;
 
 	if (ibv_query_device_ex(context, NULL, &attr))
 		return false;
 	device->attr = attr.orig_attr;
-	device->reads_on_demand = attr.odp_caps.general_caps & IBV_ODP_SUPPORT &&
-				  (attr.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
+	device->has_odp_read = attr.odp_caps.general_caps & IBV_ODP_SUPPORT &&
+			       (attr.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
 	device->has_srd = !efadv_query_device(context, &device->efa, sizeof(device->efa));
 	return true;
 }
 
-static bool probe(struct ibv_device *verbs, struct sf_device *device)
+/* Fill in @device from @verbs. Returns false if the provider cannot or must not use the device. */
+static bool probe_device(struct ibv_device *verbs, struct sf_device *device)
 {
 	snprintf(device->name, sizeof(device->name), "%s", ibv_get_device_name(verbs));
 	if (sf_settings.device && strcmp(sf_settings.device, device->name) != 0) {
@@ -70,7 +77,7 @@ static bool probe(struct ibv_device *verbs, struct sf_device *device)
 		       sf_settings.device);
 		return false;
 	}
-	/* iWARP has no UD. */
+	/* Every link needs a datagram QP, which iWARP does not have. */
 	if (verbs->transport_type == IBV_TRANSPORT_IWARP)
 		return false;
 
@@ -81,7 +88,7 @@ static bool probe(struct ibv_device *verbs, struct sf_device *device)
 		return false;
 	}
 
-	bool usable = take_attributes(context, device) && take_port(context, device);
+	bool usable = query_attributes(context, device) && find_active_port(context, device);
 
 	ibv_close_device(context);
 	return usable;
@@ -98,7 +105,7 @@ const struct sf_device *sf_devices(size_t *count)
 	struct ibv_device **list = found ? NULL : ibv_get_device_list(NULL);
 
 	for (size_t i = 0; list && list[i] && found < MAX_DEVICES; i++)
-		found += probe(list[i], &devices[found]);
+		found += probe_device(list[i], &devices[found]);
 	if (list)
 		ibv_free_device_list(list);
 	*count = found;

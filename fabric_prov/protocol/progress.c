@@ -1,7 +1,10 @@
 /*
- * Who moves the data. A program that polls does it itself, and the domain's thread only tells it
- * when timers are due. Once the program stops, the thread arms the verbs CQs and takes over.
+ * While the program polls, its own calls make all progress, and the domain's thread only tells them
+ * when to run the timers. Once the program stops polling, the thread arms the verbs CQs and makes
+ * progress itself.
  */
+#include "fabric_prov/protocol/progress.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -11,57 +14,60 @@
 
 #include "fabric_prov/protocol/protocol.h"
 
-#define GLANCE_MS 2 /* how often the thread checks that the program still polls */
+/* The thread checks this often whether the program still polls. */
+#define POLL_CHECK_MS 2
 #define IDLE_MS 500
-#define SPIN_NS 100000 /* before a blocking call sleeps */
+/* A blocking call polls for this long before it sleeps. */
+#define SPIN_NS 100000
 
+/* Poll each link once, and return the number of completions. */
 static size_t poll_endpoints(struct sf_domain *domain)
 {
 	size_t count = 0;
 
-	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node)
-		count += sf_link_poll(ep->link);
+	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
+		size_t completions = sf_link_poll(ep->link);
+
+		if (completions)
+			sf_peers_resume(ep);
+		count += completions;
+	}
 	return count;
 }
 
-/* Says whether a link waits on a short timer. */
-static bool do_chores(struct sf_domain *domain)
+/*
+ * Answer name lookups, and run the timers of all peers and links. Returns whether a link has a
+ * timer pending, which must then be checked again within milliseconds.
+ */
+static bool run_timers(struct sf_domain *domain)
 {
 	uint64_t now_ns = sf_now_ns();
-	bool soon = false;
+	bool has_short_timer = false;
 
-	domain->chores_due = false;
+	domain->timers_due = false;
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
 		if (ep->name_fd >= 0)
 			sf_name_answer(ep->name_fd, &ep->link->name);
-		sf_peers_review(ep, now_ns);
-		soon |= ep->link->ops->tick(ep->link, now_ns);
+		sf_peers_run_timers(ep, now_ns);
+		has_short_timer |= ep->link->ops->run_timers(ep->link, now_ns);
 	}
-	return soon;
-}
-
-void sf_progress_notify(struct sf_domain *domain)
-{
-	if (atomic_load_explicit(&domain->sleepers, memory_order_relaxed))
-		pthread_cond_broadcast(&domain->changed);
+	return has_short_timer;
 }
 
 void sf_progress(struct sf_domain *domain)
 {
 	atomic_store_explicit(&domain->polled, true, memory_order_relaxed);
 	if (poll_endpoints(domain))
-		sf_progress_notify(domain);
-	if (atomic_load_explicit(&domain->chores_due, memory_order_relaxed))
-		do_chores(domain);
+		sf_domain_notify_waiters(domain);
+	if (atomic_load_explicit(&domain->timers_due, memory_order_relaxed))
+		run_timers(domain);
 }
 
-void sf_progress_wake(struct sf_domain *domain)
-{
-	eventfd_write(domain->wake_fd, 1);
-}
-
-/* Gives the time for which no completion can go unnoticed. */
-static int arm(struct sf_domain *domain)
+/*
+ * Request an event from each verbs CQ. Returns how many milliseconds the thread may sleep, which is
+ * only 1 if some CQ cannot give events.
+ */
+static int arm_cqs(struct sf_domain *domain)
 {
 	int sleep_ms = IDLE_MS;
 	struct ibv_cq *cq;
@@ -75,25 +81,26 @@ static int arm(struct sf_domain *domain)
 	return sleep_ms;
 }
 
-/* Gives the time for which the thread may then sleep. */
-static int take_turn(struct sf_domain *domain)
+/* Make progress once, and return how many milliseconds the thread may then sleep. */
+static int progress_in_background(struct sf_domain *domain)
 {
 	int sleep_ms = 0;
 
 	sf_lock(domain);
 	if (!poll_endpoints(domain)) {
-		sleep_ms = arm(domain);
+		sleep_ms = arm_cqs(domain);
+		/* A completion that arrived just before the CQs were armed gives no event. */
 		if (poll_endpoints(domain))
 			sleep_ms = 0;
 	}
-	if (do_chores(domain))
-		sleep_ms = MIN(sleep_ms, GLANCE_MS);
-	sf_progress_notify(domain);
+	if (run_timers(domain))
+		sleep_ms = MIN(sleep_ms, POLL_CHECK_MS);
+	sf_domain_notify_waiters(domain);
 	sf_unlock(domain);
 	return sleep_ms;
 }
 
-static void *run(void *arg)
+static void *progress_thread(void *arg)
 {
 	struct sf_domain *domain = arg;
 	struct pollfd fds[] = { { domain->wake_fd, POLLIN, 0 }, { domain->epoll_fd, POLLIN, 0 } };
@@ -101,11 +108,11 @@ static void *run(void *arg)
 
 	pthread_setname_np(pthread_self(), "softnic-fi");
 	while (!domain->stopping) {
-		if (atomic_exchange(&domain->polled, false) && !domain->sleepers) {
-			domain->chores_due = true;
-			poll(fds, 1, GLANCE_MS);
+		if (atomic_exchange(&domain->polled, false) && !domain->waiters) {
+			domain->timers_due = true;
+			poll(fds, 1, POLL_CHECK_MS);
 		} else {
-			poll(fds, 2, take_turn(domain));
+			poll(fds, 2, progress_in_background(domain));
 		}
 		if (fds[0].revents)
 			eventfd_read(domain->wake_fd, &wakes);
@@ -113,15 +120,18 @@ static void *run(void *arg)
 	return NULL;
 }
 
-int sf_progress_watch(struct sf_domain *domain, int fd)
+int sf_progress_add_fd(struct sf_domain *domain, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
 	return epoll_ctl(domain->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-/* The program's signals are for its own threads. A fault has nowhere else to go. */
-static int spawn(struct sf_domain *domain)
+/*
+ * Start the thread with signals blocked, so that the program's own threads receive them. SIGSEGV
+ * and SIGBUS stay unblocked, because only the thread that causes one can handle it.
+ */
+static int start_thread(struct sf_domain *domain)
 {
 	sigset_t blocked, before;
 
@@ -130,7 +140,7 @@ static int spawn(struct sf_domain *domain)
 	sigdelset(&blocked, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
 
-	int error = pthread_create(&domain->thread, NULL, run, domain);
+	int error = pthread_create(&domain->thread, NULL, progress_thread, domain);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return -error;
@@ -154,17 +164,17 @@ int sf_progress_start(struct sf_domain *domain)
 	    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK))
 		error = -errno;
 	else
-		error = sf_progress_watch(domain, fd) ?: spawn(domain);
+		error = sf_progress_add_fd(domain, fd) ?: start_thread(domain);
 	if (!error)
 		return 0;
 	close_descriptors(domain);
-	return sf_refuse(-error, "cannot start the progress thread: %s", strerror(-error));
+	return sf_warn_error(-error, "cannot start the progress thread: %s", strerror(-error));
 }
 
 void sf_progress_stop(struct sf_domain *domain)
 {
 	domain->stopping = true;
-	sf_progress_wake(domain);
+	sf_domain_wake_thread(domain);
 	pthread_join(domain->thread, NULL);
 	close_descriptors(domain);
 }
@@ -184,10 +194,10 @@ bool sf_progress_until(struct sf_domain *domain, bool (*ready)(void *), void *ar
 	} while (sf_now_ns() < spin_ns);
 	if (!timeout_ms)
 		return false;
-	domain->sleepers++;
-	sf_progress_wake(domain);
+	domain->waiters++;
+	sf_domain_wake_thread(domain);
 	while (!ready(arg) && sf_cond_wait(&domain->changed, &domain->lock, until_ns))
 		continue;
-	domain->sleepers--;
+	domain->waiters--;
 	return ready(arg);
 }

@@ -1,4 +1,7 @@
-/* The atomic operations on each type. The domain's lock is what makes them atomic. */
+/*
+ * The arithmetic of each atomic operation on each datatype. The operations are atomic because the
+ * target holds its domain's lock.
+ */
 #include <complex.h>
 
 #include "fabric_prov/protocol/protocol.h"
@@ -12,7 +15,10 @@
 	 BIT(FI_CSWAP_GE) | BIT(FI_CSWAP_GT))
 #define INTEGER_OPS (REAL_OPS | BIT(FI_BOR) | BIT(FI_BAND) | BIT(FI_BXOR) | BIT(FI_MSWAP))
 
-/* v is the target's value, x the operand and c the one to compare. Integers wrap, as unsigned. */
+/*
+ * In these cases, v is the target's value, x is the operand and c is the value to compare. Integers
+ * are added and multiplied in the unsigned type @wide, so that an overflow wraps.
+ */
 #define COMPLEX_CASES(wide)               \
 	case FI_SUM:                      \
 		v = (wide)v + (wide)x;    \
@@ -93,7 +99,7 @@
 	each(FI_LONG_DOUBLE_COMPLEX, long double complex, COMPLEX, long double complex)
 /* clang-format on */
 
-/* By memcpy, since nothing here is aligned. */
+/* Define the function for one datatype. It uses memcpy(), because no pointer has to be aligned. */
 #define DEFINE(name, type, family, wide)                                        \
 	static void apply_##name(unsigned op, char *value, const char *operand, \
 				 const char *compare)                           \
@@ -119,7 +125,7 @@ static const struct {
 
 size_t sf_atomic_size(unsigned datatype, unsigned op)
 {
-	if (datatype >= SF_COUNT(types) || op > FI_MSWAP || !(types[datatype].ops & BIT(op)))
+	if (datatype >= SF_ARRAY_SIZE(types) || op > FI_MSWAP || !(types[datatype].ops & BIT(op)))
 		return 0;
 	return types[datatype].size;
 }

@@ -1,12 +1,26 @@
-#include "fabric_prov/base.h"
+/* The provider's global state, the clock, and copying to and from vectors. */
+#include "fabric_prov/common/base.h"
 
 #include <stdio.h>
 #include <sys/random.h>
 #include <time.h>
 
+struct fi_provider sf_provider = { .version = FI_VERSION(0, 1), .name = "softnic" };
+
+struct sf_settings sf_settings = {
+	.gid_index = -1, .connect_timeout_s = 20, .rdma = true, .mr_cache = true
+};
+
 ssize_t sf_enosys(void)
 {
 	return -FI_ENOSYS;
+}
+
+int sf_warn_errno(const char *what)
+{
+	int error = errno ?: EIO;
+
+	return sf_warn_error(error, "cannot %s: %s", what, strerror(error));
 }
 
 uint64_t sf_now_ns(void)
@@ -14,7 +28,7 @@ uint64_t sf_now_ns(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 * SF_MS + now.tv_nsec;
+	return now.tv_sec * 1000 * SF_NS_PER_MS + now.tv_nsec;
 }
 
 void sf_cond_init(pthread_cond_t *cond)
@@ -29,12 +43,13 @@ void sf_cond_init(pthread_cond_t *cond)
 
 uint64_t sf_deadline_ns(int timeout_ms)
 {
-	return timeout_ms < 0 ? INT64_MAX : sf_now_ns() + timeout_ms * SF_MS;
+	return timeout_ms < 0 ? INT64_MAX : sf_now_ns() + timeout_ms * SF_NS_PER_MS;
 }
 
 bool sf_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t until_ns)
 {
-	struct timespec until = { until_ns / (1000 * SF_MS), until_ns % (1000 * SF_MS) };
+	struct timespec until = { until_ns / (1000 * SF_NS_PER_MS),
+				  until_ns % (1000 * SF_NS_PER_MS) };
 
 	return pthread_cond_timedwait(cond, lock, &until) != ETIMEDOUT;
 }
@@ -48,7 +63,7 @@ uint32_t sf_random(void)
 	return value;
 }
 
-const char *sf_tell(const char *text, char *buf, size_t len)
+const char *sf_copy_text(const char *text, char *buf, size_t len)
 {
 	if (!buf || !len)
 		return text;
@@ -56,13 +71,13 @@ const char *sf_tell(const char *text, char *buf, size_t len)
 	return buf;
 }
 
-bool sf_copy_out(void *to, size_t *room, const void *from, size_t size)
+bool sf_copy_out(void *to, size_t *to_bytes, const void *from, size_t size)
 {
-	size_t len = to ? MIN(*room, size) : 0;
+	size_t len = to ? MIN(*to_bytes, size) : 0;
 
 	if (len)
 		memcpy(to, from, len);
-	*room = size;
+	*to_bytes = size;
 	return len == size;
 }
 
@@ -76,8 +91,8 @@ size_t sf_iov_bytes(const struct iovec *iov, size_t count)
 	return sum;
 }
 
-static void copy(const struct iovec *iov, size_t count, size_t offset, char *flat, size_t len,
-		 bool to_iov)
+static void copy_iov(const struct iovec *iov, size_t count, size_t offset, char *flat, size_t len,
+		     bool to_iov)
 {
 	for (size_t i = 0; i < count && len; i++) {
 		if (offset >= iov[i].iov_len) {
@@ -97,11 +112,11 @@ static void copy(const struct iovec *iov, size_t count, size_t offset, char *fla
 
 void sf_iov_gather(void *to, const struct iovec *iov, size_t count, size_t offset, size_t len)
 {
-	copy(iov, count, offset, to, len, false);
+	copy_iov(iov, count, offset, to, len, false);
 }
 
 void sf_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
 		    size_t len)
 {
-	copy(iov, count, offset, (char *)from, len, true);
+	copy_iov(iov, count, offset, (char *)from, len, true);
 }
