@@ -24,8 +24,8 @@ struct sn_progress {
 	bool awaits_daemon; /* The daemon died, and only another process may start the next. */
 	uint64_t wake_ns;   /* when the thread's sleep times out; 0 if it is awake or being woken */
 	uint64_t last_backlog; /* for sn_backlog_expire() */
-	uint64_t
-		late_peers[SN_QPN_BLOCKS / 64]; /* a bit for each QPN block that owes a heartbeat */
+	/* A bit for each QPN block whose process owes a heartbeat. */
+	uint64_t late_peers[SN_QPN_BLOCKS / 64];
 	struct sn_policy policy;
 };
 
