@@ -43,7 +43,7 @@ libnic_la_SOURCES = \
 	softnic/core/check_ops.h \
 	softnic/core/counters.h \
 	softnic/util/log.c softnic/util/log.h \
-	softnic/core/gids.h \
+	softnic/core/gids.c softnic/core/gids.h \
 	softnic/os/owner.c softnic/os/owner.h \
 	softnic/core/port/link.h \
 	softnic/link/shm/ring.c softnic/link/shm/ring.h \

@@ -89,7 +89,7 @@ static void choose_faults(const struct sn_lesson *lesson)
 static int run_program(char *program)
 {
 	/* A host may have real devices too, and other providers of libfabric. */
-	char *argv[] = { program, "-d", SN_DEVICE_NAME, NULL };
+	char *argv[] = { program, "-d", SN_FIRST_DEVICE_NAME, NULL };
 	int status, err;
 	pid_t pid;
 

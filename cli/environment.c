@@ -135,12 +135,12 @@ static void start_capture(const char *path, bool is_new)
 
 const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 {
-	static struct sn_gid_table gids;
+	static struct sn_gid_table gids[SN_MAX_DEVICES];
 	const struct sn_settings *settings = sn_cli_load_settings();
 	struct sn_why why;
 
 	/* Without --netdev, the program may yet bring loopback up, or enter another namespace. */
-	if (settings->netdev[0] && !sn_addresses_load(&gids, settings->netdev, &why))
+	if (settings->netdev_count && !sn_addresses_load(gids, settings, &why))
 		sn_cli_die("%s", why.text);
 	add_preload();
 	add_fabric_provider();

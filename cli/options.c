@@ -10,7 +10,7 @@ enum {
 	FIRST_OPTION = 256
 };
 
-static void take(const struct sn_option *option, const char *value)
+static void set_value(const struct sn_option *option, const char *value)
 {
 	static struct sn_settings scratch;
 	const char *wanted = option->parse(&scratch, value);
@@ -25,22 +25,22 @@ static void take(const struct sn_option *option, const char *value)
 	sn_cli_setenv(option->variable, value);
 }
 
-/* The rules of one command line add up, and together replace any that were inherited. */
-static void take_another_rule(const struct sn_option *option, const char *value)
+/* The values on one command line add up, and together replace any that were inherited. */
+static void add_value(const struct sn_option *option, const char *value)
 {
 	char *all;
 
-	if (asprintf(&all, "%s;%s", getenv(option->variable), value) < 0)
+	if (asprintf(&all, "%s%c%s", getenv(option->variable), option->separator, value) < 0)
 		sn_cli_die("out of memory");
-	take(option, value);
-	take(option, all);
+	set_value(option, value);
+	set_value(option, all);
 	free(all);
 }
 
 struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
 {
 	struct option known[SN_OPTION_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
-	bool names_pcap = false, names_fault = false;
+	bool names_pcap = false, is_given[SN_OPTION_COUNT] = { false };
 	int found;
 
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
@@ -60,10 +60,10 @@ struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
 				   argv[at]);
 
 		const struct sn_option *option = &sn_options[found - FIRST_OPTION];
-		bool is_fault = !strcmp(option->name, "fault");
+		bool is_repeated = option->separator && is_given[found - FIRST_OPTION];
 
-		(is_fault && names_fault ? take_another_rule : take)(option, optarg ? optarg : "1");
-		names_fault |= is_fault;
+		(is_repeated ? add_value : set_value)(option, optarg ? optarg : "1");
+		is_given[found - FIRST_OPTION] = true;
 		names_pcap |= !strcmp(option->name, "pcap");
 	}
 	return (struct sn_cli_arguments){ argv + optind, names_pcap };

@@ -5,6 +5,7 @@
 
 #include "softnic/os/at_fork.h"
 #include "verbs_provider/channel.h"
+#include "verbs_provider/entry.h"
 #include "verbs_provider/events.h"
 
 /* Under SN_LOCK_CONTEXTS. */
@@ -53,7 +54,7 @@ int sn_context_open(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
 
-	context->device = sn_device_get(&sn_verbs_device.host);
+	context->device = sn_device_get(&sn_config.devices[sn_uverbs_index(ibv->device->dev_name)]);
 	if (!context->device)
 		return errno;
 
@@ -93,21 +94,20 @@ struct sn_context *sn_context_find(int fd)
 	return found;
 }
 
-void sn_context_with_device(void (*action)(struct sn_device *device, const void *arg),
+void sn_context_with_device(unsigned int index,
+			    void (*action)(struct sn_device *device, const void *arg),
 			    const void *arg)
 {
 	sn_process_lock(SN_LOCK_CONTEXTS);
+	sn_list_for_each(node, &contexts) {
+		struct sn_device *device = sn_container_of(node, struct sn_context, node)->device;
 
-	/* A forked child's own contexts are newer than those that it inherited. */
-	struct sn_device *device =
-		sn_list_is_empty(&contexts)
-			? NULL
-			: sn_container_of(contexts.prev, struct sn_context, node)->device;
-
-	if (device && !device->inherited) {
+		if (device->config->index != index || device->inherited)
+			continue;
 		sn_device_enter(device);
 		action(device, arg);
 		sn_device_leave(device);
+		break;
 	}
 	sn_process_unlock(SN_LOCK_CONTEXTS);
 }
@@ -117,7 +117,7 @@ void sn_contexts_renumber(struct sn_fd_move *move)
 	sn_list_for_each(node, &contexts) {
 		struct sn_context *context = sn_container_of(node, struct sn_context, node);
 
-		/* An inherited device is not the one whose lock the caller holds. */
+		/* An inherited device is not among those whose locks the caller holds. */
 		if (context->device->inherited)
 			sn_device_enter(context->device);
 		sn_fd_renumber(move, &context->async_events.write_fd);

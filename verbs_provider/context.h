@@ -42,8 +42,9 @@ struct sn_context *sn_context_find(int fd);
 /* Update every context and completion channel. It needs SN_LOCK_CONTEXTS and the device's lock. */
 void sn_contexts_renumber(struct sn_fd_move *move);
 
-/* Call @action with the device's lock held, unless this process has no open device of its own. */
-void sn_context_with_device(void (*action)(struct sn_device *device, const void *arg),
+/* Call @action with the lock of the device @index held, if this process has that device open. */
+void sn_context_with_device(unsigned int index,
+			    void (*action)(struct sn_device *device, const void *arg),
 			    const void *arg);
 
 static inline struct sn_context *sn_context_of(struct ibv_context *ibv)

@@ -45,7 +45,7 @@ struct rq_depth_attr {
 
 static const struct sn_profile *profile(void)
 {
-	return sn_settings_profile(&sn_verbs_device.host.settings);
+	return sn_settings_profile(&sn_config.settings);
 }
 
 static bool serves(struct ibv_context *context)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "softnic/host/addresses.h"
 #include "softnic/os/at_fork.h"
 #include "softnic/os/environment.h"
 #include "softnic/os/guard.h"
@@ -17,61 +16,54 @@
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
 
-struct sn_verbs_device sn_verbs_device;
+struct sn_process_config sn_config;
 
-static bool host_is_usable;
-
-static void load_host(void)
+static void load_config(void)
 {
-	struct sn_device_config *host = &sn_verbs_device.host;
 	struct sn_why why;
 
-	host_is_usable = sn_settings_load(&host->settings, &why) &&
-			 sn_fault_rules_load(&host->fault_rules, host->settings.faults, &why) &&
-			 sn_addresses_load(&host->gids, host->settings.netdev, &why);
-	if (!host_is_usable)
-		sn_report(host->settings.log, "%s", why.text);
-	sn_path_beside(host->daemon_path, &sn_verbs_device, SN_DAEMON_FILE);
-	sn_verbs_device.host.guid = sn_node_guid();
+	sn_path_beside(sn_config.daemon_path, &sn_config, SN_DAEMON_FILE);
+	if (!sn_process_config_load(&sn_config, &why))
+		sn_report(sn_config.settings.log, "%s", why.text);
 }
 
-static bool has_host(void)
+static bool has_devices(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, load_host);
-	return host_is_usable;
+	pthread_once(&once, load_config);
+	return sn_config.device_count;
 }
 
-static uint64_t announce(void)
+static bool announce(void)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static enum sn_registration registration = SN_ABI_ABSENT;
 	struct sn_why why;
 
-	if (!has_host())
-		return 0;
+	if (!has_devices())
+		return false;
 	pthread_mutex_lock(&lock);
 	if (registration == SN_ABI_ABSENT) {
 		registration = sn_abi_register(&sn_driver, &why);
 		if (registration == SN_ABI_REFUSED)
-			sn_report(sn_verbs_device.host.settings.log, "%s", why.text);
+			sn_report(sn_config.settings.log, "%s", why.text);
 	}
 
 	bool refused = registration == SN_ABI_REFUSED;
 
 	pthread_mutex_unlock(&lock);
-	return refused ? 0 : sn_verbs_device.host.guid;
+	return !refused;
 }
 
 static const struct sn_tree *tree(void)
 {
-	return has_host() ? sn_sysfs_tree() : NULL;
+	return has_devices() ? sn_sysfs_tree() : NULL;
 }
 
 static int open_cm(int kernel_fd)
 {
-	return has_host() ? sn_ucma_open(kernel_fd) : kernel_fd;
+	return has_devices() ? sn_ucma_open(kernel_fd) : kernel_fd;
 }
 
 static bool write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
@@ -91,12 +83,12 @@ static void after_all_destructors(int status, void *arg)
 {
 	(void)status;
 	(void)arg;
-	sn_device_end_thread();
+	sn_devices_end_threads();
 }
 
 __attribute__((destructor)) static void at_exit(void)
 {
-	sn_device_on_exit();
+	sn_devices_on_exit();
 	/* Its leak check would report the memory of a thread that still runs. */
 	if (RUNNING_ON_VALGRIND)
 		on_exit(after_all_destructors, NULL);
@@ -121,7 +113,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.memory_call = sn_memory_call,
 	.after_unseen_unmapping = sn_memory_find_unmapped,
 	.on_signal_mask = sn_guard_forget_mask,
-	.on_exit = sn_device_on_exit,
-	.before_exec = sn_device_before_exec,
+	.on_exit = sn_devices_on_exit,
+	.before_exec = sn_devices_before_exec,
 	.efa = &sn_efa_calls,
 };

@@ -16,11 +16,25 @@
 
 #include "softnic/host/names.h"
 
-#define SN_UVERBS_NAME "uverbs-softnic0"
+/* A device's node in /dev/infiniband is named by this prefix and the device's name. */
+#define SN_UVERBS_PREFIX "uverbs-"
 #define SN_CM_NAME "rdma_cm"
 
 /* Every path of ours in sysfs starts so. */
 #define SN_SYSFS_CLASS "/sys/class/infiniband"
+
+/* The index of the device whose node has the name @name, or -1 if that is no such name. */
+static inline int sn_uverbs_index(const char *name)
+{
+	const char prefix[] = SN_UVERBS_PREFIX SN_DEVICE_PREFIX;
+
+	if (strncmp(name, prefix, strlen(prefix)) != 0)
+		return -1;
+
+	const char *digit = name + strlen(prefix);
+
+	return *digit >= '0' && *digit < '0' + SN_MAX_DEVICES && !digit[1] ? *digit - '0' : -1;
+}
 
 /* The path of the file @name beside the library that has the variable at @addr. */
 static inline void sn_path_beside(char path[PATH_MAX], const void *addr, const char *name)
@@ -35,9 +49,9 @@ static inline void sn_path_beside(char path[PATH_MAX], const void *addr, const c
 		 self.dli_fname, name);
 }
 
-/* The kernel's indexes count up from 0. */
+/* The netlink index of softnic0, which the others follow. The kernel's count up from 0. */
 enum {
-	SN_DEVICE_INDEX = 0x40000000
+	SN_FIRST_NETLINK_INDEX = 0x40000000
 };
 
 enum {
@@ -50,13 +64,21 @@ struct sn_node {
 	mode_t mode;
 };
 
+/* What netlink says of one device. */
+struct sn_tree_device {
+	const char *name;
+	const char *interface; /* the one that the port is on */
+	uint64_t guid;
+};
+
 /* All of them. It never changes. */
 struct sn_tree {
 	const struct sn_node *nodes;
 	size_t count;
-	const char *interface; /* the one that the port is on */
-	uint8_t node_type;     /* enum ibv_node_type, whose values are the kernel's */
-	const char *protocol;  /* what RDMA netlink reports as the protocol, or NULL */
+	unsigned int device_count;
+	struct sn_tree_device devices[SN_MAX_DEVICES];
+	uint8_t node_type;    /* enum ibv_node_type, whose values are the kernel's */
+	const char *protocol; /* what RDMA netlink reports as the protocol, or NULL */
 	/* A file's present text or a link's target, in SN_TEXT_BYTES. Returns 0 or an errno. */
 	int (*show)(const struct sn_node *node, char *text);
 	/* The program opens @path, which is resolved and need not exist. It keeps errno. */
@@ -75,10 +97,10 @@ struct sn_provider {
 	/* sn_environment_set_saved(). It comes before any call that reads the options. */
 	void (*set_saved_variables)(const char *saved);
 	/*
-	 * Devices are being listed: register with libibverbs, if the process has it. Returns the
-	 * node GUID, or 0 after saying why the device must be left out.
+	 * Devices are being listed: register with libibverbs, if the process has it. Returns false,
+	 * after printing the cause, if the devices must be left out.
 	 */
-	uint64_t (*announce)(void);
+	bool (*announce)(void);
 	/* NULL if the device must be left out. */
 	const struct sn_tree *(*tree)(void);
 	/*

@@ -1,16 +1,13 @@
-/* The one device of this process, and the operations that the files of this folder give it. */
+/* The process's configuration, and the operations that the files of this folder give a device. */
 #ifndef VERBS_PROVIDER_OPS_H
 #define VERBS_PROVIDER_OPS_H
 
-#include "softnic/device/device.h"
+#include "softnic/device/table.h"
 #include "verbs_provider/private_abi.h"
 
-/* Set before the device is first listed, and fixed from then on. */
-struct sn_verbs_device {
-	struct sn_device_config host;
-};
+/* It is loaded before any device is listed, and does not change from then on. */
+extern struct sn_process_config sn_config;
 
-extern struct sn_verbs_device sn_verbs_device;
 extern const struct sn_driver sn_driver;
 
 #define SN_OP(op) __typeof__(*((struct sn_verbs_ops *)NULL)->op) sn_verbs_##op

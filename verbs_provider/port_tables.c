@@ -6,25 +6,26 @@
 #include "verbs_provider/context.h"
 #include "verbs_provider/entry.h"
 
-#define PORTS SN_SYSFS_CLASS "/" SN_DEVICE_NAME "/ports/"
+#define DEVICES SN_SYSFS_CLASS "/" SN_DEVICE_PREFIX
 #define GIDS_IN_USE "the port has GIDs 0 to %u, which `ibv_devinfo -v` lists"
 
 struct query {
+	unsigned int device_index;
 	long port;
 	long index;
 	bool is_gid; /* or else a P_Key */
 };
 
-/* The GID indexes that this process has read, a bit each. Under the device's lock. */
-static uint64_t gids_read;
-
 static bool parse_query(const char *path, struct query *query)
 {
 	char *rest;
 
-	if (strncmp(path, PORTS, strlen(PORTS)) != 0)
+	if (strncmp(path, DEVICES, strlen(DEVICES)) != 0)
 		return false;
-	query->port = strtol(path + strlen(PORTS), &rest, 10);
+	query->device_index = strtoul(path + strlen(DEVICES), &rest, 10);
+	if (strncmp(rest, "/ports/", strlen("/ports/")) != 0)
+		return false;
+	query->port = strtol(rest + strlen("/ports/"), &rest, 10);
 	query->is_gid = !strncmp(rest, "/gids/", strlen("/gids/"));
 	if (!query->is_gid && strncmp(rest, "/pkeys/", strlen("/pkeys/")) != 0)
 		return false;
@@ -36,18 +37,19 @@ static bool parse_query(const char *path, struct query *query)
 }
 
 /* Correct programs read one index after another, up to the table's end or the first failure. */
-static bool continues_scan(long index)
+static bool continues_scan(const struct sn_device *device, long index)
 {
-	return index > 0 && index <= SN_MAX_GIDS && gids_read >> (index - 1) & 1;
+	return index > 0 && index <= SN_MAX_GIDS && device->gids_read >> (index - 1) & 1;
 }
 
-static void explain_gid(struct sn_nic *nic, long index)
+static void explain_gid(struct sn_device *device, long index)
 {
+	struct sn_nic *nic = &device->nic;
 	unsigned int table_size = nic->profile->port.gid_table_len;
 	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
 	bool is_in_table = index >= 0 && index < table_size;
 
-	if (continues_scan(index) || (is_in_table && index <= last_used))
+	if (continues_scan(device, index) || (is_in_table && index <= last_used))
 		sn_log_drop_held(nic->subject.log, SN_TOPIC_GID, 0);
 	else if (is_in_table)
 		sn_log_hold(
@@ -57,7 +59,7 @@ static void explain_gid(struct sn_nic *nic, long index)
 	else
 		sn_log_warn(nic, "ibv_query_gid: index is %ld; " GIDS_IN_USE, index, last_used);
 	if (is_in_table)
-		gids_read |= UINT64_C(1) << index;
+		device->gids_read |= UINT64_C(1) << index;
 }
 
 static void explain_query(struct sn_device *device, const void *arg)
@@ -69,7 +71,7 @@ static void explain_query(struct sn_device *device, const void *arg)
 		sn_log_warn(nic, "%s: port_num is %ld; the only port is 1",
 			    query->is_gid ? "ibv_query_gid" : "ibv_query_pkey", query->port);
 	else if (query->is_gid)
-		explain_gid(nic, query->index);
+		explain_gid(device, query->index);
 	/* ibv_get_pkey_index() reads until it fails, which is at index 1. */
 	else if (query->index < 0 || query->index > 1)
 		sn_log_warn(nic, "ibv_query_pkey: index is %ld; the only P_Key is at 0",
@@ -82,6 +84,6 @@ void sn_port_table_on_open(const char *path)
 	struct query query;
 
 	if (parse_query(path, &query))
-		sn_context_with_device(explain_query, &query);
+		sn_context_with_device(query.device_index, explain_query, &query);
 	errno = saved_errno;
 }

@@ -328,7 +328,7 @@ static void *alloc_context(struct ibv_device *device, int cmd_fd, void *private_
 
 static bool match_device(struct sysfs_device *sysfs)
 {
-	return !strcmp(sysfs->uverbs_name, SN_UVERBS_NAME);
+	return sn_uverbs_index(sysfs->uverbs_name) >= 0;
 }
 
 static struct device *alloc_device(struct sysfs_device *sysfs)
@@ -336,7 +336,7 @@ static struct device *alloc_device(struct sysfs_device *sysfs)
 	struct stat node;
 
 	/* ibv_import_device() then knows our descriptors, and says EOPNOTSUPP instead of ENODEV. */
-	if (!sysfs->node && !stat("/dev/infiniband/" SN_UVERBS_NAME, &node))
+	if (!sysfs->node && !stat("/dev/infiniband/" SN_UVERBS_PREFIX SN_FIRST_DEVICE_NAME, &node))
 		sysfs->node = node.st_rdev;
 	return calloc(1, sizeof(struct device));
 }
@@ -405,11 +405,11 @@ static bool check_version(const char *path, struct sn_why *why)
 	for (size_t i = 0; i < SN_ARRAY_SIZE(known_abis); i++)
 		if (abi == known_abis[i] && (!release || release >= OLDEST_RELEASE))
 			return true;
-	return sn_because(why,
-			  "%.100s (release %d, private ABI %d) is not supported, so " SN_DEVICE_NAME
-			  " is left out; use rdma-core %d to %d, or a newer softnic",
-			  path, release, abi, OLDEST_RELEASE,
-			  known_abis[SN_ARRAY_SIZE(known_abis) - 1]);
+	return sn_because(
+		why,
+		"%.100s (release %d, private ABI %d) is not supported, so " SN_FIRST_DEVICE_NAME
+		" is left out; use rdma-core %d to %d, or a newer softnic",
+		path, release, abi, OLDEST_RELEASE, known_abis[SN_ARRAY_SIZE(known_abis) - 1]);
 }
 
 enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why)
@@ -436,7 +436,7 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 
 	if (missing) {
 		sn_why_set(why,
-			   "%.100s does not show %s, so " SN_DEVICE_NAME
+			   "%.100s does not show %s, so " SN_FIRST_DEVICE_NAME
 			   " is left out; use an unmodified rdma-core",
 			   path, missing);
 		return SN_ABI_REFUSED;

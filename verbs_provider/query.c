@@ -33,12 +33,12 @@ static unsigned int cap_flags(const struct sn_profile *profile)
 	       (sn_profile_can(profile, SN_CAN_RESIZE_SRQ) ? IBV_DEVICE_SRQ_RESIZE : 0);
 }
 
-static struct ibv_device_attr describe(const struct sn_profile *profile)
+static struct ibv_device_attr describe(const struct sn_profile *profile, uint64_t guid)
 {
 	return (struct ibv_device_attr){
 		.fw_ver = PACKAGE_VERSION,
-		.node_guid = htobe64(sn_verbs_device.host.guid),
-		.sys_image_guid = htobe64(sn_verbs_device.host.guid),
+		.node_guid = htobe64(guid),
+		.sys_image_guid = htobe64(guid),
 		.max_mr_size = profile->max_mr_bytes,
 		.page_size_cap = -(uint64_t)getpagesize(),
 		.vendor_id = profile->vendor_id,
@@ -80,7 +80,9 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 			     struct ibv_device_attr_ex *attr, size_t attr_bytes)
 {
 	const struct sn_profile *profile = sn_device_of(context)->nic.profile;
-	struct ibv_device_attr_ex whole = { .orig_attr = describe(profile), .phys_port_cnt_ex = 1 };
+	struct ibv_device_attr_ex whole = { .orig_attr = describe(
+						    profile, sn_device_of(context)->config->guid),
+					    .phys_port_cnt_ex = 1 };
 
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
 		return EINVAL;
@@ -117,7 +119,7 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 	sn_device_enter(device);
 
 	const struct sn_port_traits *traits = &nic->profile->port;
-	bool is_down = sn_device_is_port_down(device);
+	bool is_down = device->is_port_down;
 	struct ibv_port_attr whole = {
 		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,

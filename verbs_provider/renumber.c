@@ -22,36 +22,38 @@ static void hand_over(int fd, int replacement)
 		close(fd);
 }
 
-static int vacate_host_shm_fd(struct sn_device *device, int fd, int replacement)
+static int vacate_host_shm_fd(struct sn_lease_set *leases, int replacement)
 {
-	struct sn_lease *lease = &device->lease;
+	uint32_t qpn_blocks[SN_MAX_DEVICES];
+	unsigned int count = sn_lease_set_list_blocks(leases, qpn_blocks);
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
-	int reopened = sn_fd_keep(sn_host_shm_reopen_locked(fd, lease->qpn_block));
+	int fd = leases->host_shm_fd;
+	int reopened = sn_fd_keep(sn_host_shm_reopen_locked(fd, qpn_blocks, count));
 	int err = errno == EMFILE ? EMFILE : EBUSY;
 
 	sn_stdio_fds_release(reserved_fds);
 	if (reopened < 0)
 		return err;
-	lease->fds[SN_FD_HOST_SHM] = reopened;
+	leases->host_shm_fd = reopened;
 	hand_over(fd, replacement);
-	sn_host_shm_restore_lock(reopened, lease->qpn_block);
+	sn_host_shm_restore_locks(reopened, qpn_blocks, count);
 	return 0;
 }
 
-/* Every lock is held, and @device is paused or NULL. Returns EAGAIN if @fd has no holder. */
-static int vacate_locked(struct sn_device *device, int fd, int replacement)
+/* Every lock is held, and the @open devices are paused. Returns EAGAIN if @fd has no holder. */
+static int vacate_locked(const struct sn_open_devices *open, int fd, int replacement)
 {
 	if (sn_fd_first_kept(fd, fd) < 0)
 		return 0;
-	if (device && fd == device->lease.fds[SN_FD_HOST_SHM])
-		return vacate_host_shm_fd(device, fd, replacement);
+	if (open->count && fd == open->items[0]->lease.set->host_shm_fd)
+		return vacate_host_shm_fd(open->items[0]->lease.set, replacement);
 
 	struct sn_fd_move move = { .from = fd, .to = sn_fd_keep_copy(fd) };
 
 	if (move.to < 0)
 		return errno;
-	if (device)
-		sn_device_renumber(device, &move);
+	for (unsigned int i = 0; i < open->count; i++)
+		sn_device_renumber(open->items[i], &move);
 	sn_contexts_renumber(&move);
 	sn_ucma_renumber(&move);
 	if (!move.has_holder) {
@@ -67,15 +69,15 @@ static int try_to_vacate(int fd, int replacement)
 	for (int lock = 0; lock < SN_PROCESS_LOCKS; lock++)
 		sn_process_lock(lock);
 
-	struct sn_device *device = sn_device_current();
+	struct sn_open_devices open = sn_device_table_list();
 
-	if (device)
-		sn_device_pause(device);
+	for (unsigned int i = 0; i < open.count; i++)
+		sn_device_pause(open.items[i]);
 
-	int err = vacate_locked(device, fd, replacement);
+	int err = vacate_locked(&open, fd, replacement);
 
-	if (device)
-		sn_device_resume(device);
+	for (unsigned int i = open.count; i-- > 0;)
+		sn_device_resume(open.items[i]);
 	for (int lock = SN_PROCESS_LOCKS; lock-- > 0;)
 		sn_process_unlock(lock);
 	return err;

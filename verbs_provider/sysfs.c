@@ -11,7 +11,9 @@
 #include "verbs_provider/port_tables.h"
 #include "wire/bytes.h"
 
-#define DEVICE SN_SYSFS_CLASS "/" SN_DEVICE_NAME
+/* In the table's paths and texts, an @ stands for the name of the device. */
+#define NAME "@"
+#define DEVICE SN_SYSFS_CLASS "/" NAME
 #define PORT DEVICE "/ports/1"
 /*
  * EFA's software reads a PCI address and a driver's name from where its links lead. MPICH crashes
@@ -21,7 +23,7 @@
 #define UVERBS SN_SYSFS_CLASS "_verbs"
 
 /* Each of these fills @text, which starts empty, and returns 0 or an errno. */
-typedef int show_function(char *text, size_t index);
+typedef int show_function(char *text, const struct sn_device_config *device, size_t index);
 
 static int show_groups(char *text, const uint8_t *bytes, size_t len_bytes)
 {
@@ -31,96 +33,99 @@ static int show_groups(char *text, const uint8_t *bytes, size_t len_bytes)
 	return 0;
 }
 
-static int show_guid(char *text, size_t index)
+static int show_guid(char *text, const struct sn_device_config *device, size_t index)
 {
 	uint8_t guid[8];
 
 	(void)index;
-	sn_put64(guid, sn_verbs_device.host.guid);
+	sn_put64(guid, device->guid);
 	return show_groups(text, guid, sizeof(guid));
 }
 
-static int show_vendor(char *text, size_t index)
+static int show_vendor(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%#06x\n", sn_settings_profile(&sn_verbs_device.host.settings)->vendor_id);
+	sprintf(text, "%#06x\n", sn_settings_profile(&device->process->settings)->vendor_id);
 	return 0;
 }
 
-static int show_part(char *text, size_t index)
+static int show_part(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%#06x\n", sn_settings_profile(&sn_verbs_device.host.settings)->part_id);
+	sprintf(text, "%#06x\n", sn_settings_profile(&device->process->settings)->part_id);
 	return 0;
 }
 
-static int show_state(char *text, size_t index)
+static int show_state(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%s\n", sn_process_port_is_down() ? "1: DOWN" : "4: ACTIVE");
+	sprintf(text, "%s\n",
+		sn_device_table_is_port_down(device->index) ? "1: DOWN" : "4: ACTIVE");
 	return 0;
 }
 
-static int show_phys_state(char *text, size_t index)
+static int show_phys_state(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%s\n", sn_process_port_is_down() ? "3: Disabled" : "5: LinkUp");
+	sprintf(text, "%s\n",
+		sn_device_table_is_port_down(device->index) ? "3: Disabled" : "5: LinkUp");
 	return 0;
 }
 
-static int show_gid(char *text, size_t index)
+static int show_gid(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_groups(text, sn_verbs_device.host.gids.gids[index].addr.s6_addr,
-			   sizeof(struct in6_addr));
+	return show_groups(text, device->gids->gids[index].addr.s6_addr, sizeof(struct in6_addr));
 }
 
 /* The kernel fails the read for an unused GID, and libibverbs counts on it. We fail the open. */
-static int show_if_used(char *text, size_t index, const char *value)
+static int show_if_used(char *text, const struct sn_device_config *device, size_t index,
+			const char *value)
 {
-	if (index >= sn_verbs_device.host.gids.count)
+	if (index >= device->gids->count)
 		return EINVAL;
 	sprintf(text, "%s\n", value);
 	return 0;
 }
 
-static int show_gid_type(char *text, size_t index)
+static int show_gid_type(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_if_used(text, index, "RoCE v2");
+	return show_if_used(text, device, index, "RoCE v2");
 }
 
-static int show_interface(char *text, size_t index)
+static int show_interface(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_if_used(text, index, sn_verbs_device.host.gids.gids[index].ifname);
+	return show_if_used(text, device, index, device->gids->gids[index].ifname);
 }
 
-static int show_interface_link(char *text, size_t index)
+static int show_interface_link(char *text, const struct sn_device_config *device, size_t index)
 {
-	sprintf(text, "/sys/class/net/%s", sn_verbs_device.host.gids.gids[index].ifname);
+	sprintf(text, "/sys/class/net/%s", device->gids->gids[index].ifname);
 	return 0;
 }
 
-static int show_in_units(char *text, size_t index, unsigned int unit)
+static int show_in_units(char *text, const struct sn_device_config *device, size_t index,
+			 unsigned int unit)
 {
 	union {
 		struct sn_counters named;
 		uint64_t values[SN_COUNTER_COUNT];
 	} sum;
-	int err = sn_host_counters_query(sn_settings_port(&sn_verbs_device.host.settings),
-					 &sn_verbs_device.host.settings.run_key, &sum.named);
+	int err = sn_host_counters_query(sn_settings_port(&sn_config.settings),
+					 &sn_config.settings.run_key, device->index, &sum.named);
 
 	sprintf(text, "%" PRIu64 "\n", sum.values[index] / unit);
 	return err;
 }
 
-static int show_counter(char *text, size_t index)
+static int show_counter(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_in_units(text, index, 1);
+	return show_in_units(text, device, index, 1);
 }
 
 /* InfiniBand counts data in words of four bytes. */
-static int show_words(char *text, size_t index)
+static int show_words(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_in_units(text, index, 4);
+	return show_in_units(text, device, index, 4);
 }
 
 #define INDEX_OF(counter) (offsetof(struct sn_counters, counter) / sizeof(uint64_t))
@@ -154,7 +159,7 @@ static const struct attribute {
 	{ DEVICE "/node_type", .text = "1: CA", .on = ONLY_ROCE },
 	{ DEVICE "/parent", .show = show_interface },
 	{ DEVICE "/sys_image_guid", .show = show_guid },
-	{ DEVICE "/uevent", .text = "NAME=" SN_DEVICE_NAME },
+	{ DEVICE "/uevent", .text = "NAME=" NAME },
 	{ DEVICE "/device/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE,
 	  .on = ONLY_ROCE },
 	{ DEVICE "/device/numa_node", .text = "-1", .on = ONLY_ROCE },
@@ -205,25 +210,41 @@ static const struct attribute {
 	{ PORT "/counters/symbol_error", .text = "0" },
 	{ PORT "/counters/VL15_dropped", .text = "0" },
 
-	{ UVERBS "/abi_version", .text = "6" },
-	{ UVERBS "/" SN_UVERBS_NAME "/abi_version", .text = "1" },
-	{ UVERBS "/" SN_UVERBS_NAME "/dev", .text = "1:3" }, /* the node is /dev/null */
-	{ UVERBS "/" SN_UVERBS_NAME "/ibdev", .text = SN_DEVICE_NAME },
+	{ UVERBS "/" SN_UVERBS_PREFIX NAME "/abi_version", .text = "1" },
+	{ UVERBS "/" SN_UVERBS_PREFIX NAME "/dev", .text = "1:3" }, /* the node is /dev/null */
+	{ UVERBS "/" SN_UVERBS_PREFIX NAME "/ibdev", .text = NAME },
 
 	SN_COUNTERS(HW_COUNTER)
 };
 
+/* The one file that belongs to no device. */
+static const struct attribute abi_version = { .text = "6" };
+
 enum {
 	MAX_FOLDERS = 32,
-	MAX_NODES = SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS + MAX_FOLDERS
+	MAX_NODES =
+		SN_MAX_DEVICES * (SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS + MAX_FOLDERS)
 };
 
 /* Written once. Each node has its source in the same place. */
 static struct sn_node nodes[MAX_NODES];
 static struct source {
 	const struct attribute *attribute;
+	const struct sn_device_config *device;
 	size_t index;
 } sources[MAX_NODES];
+
+/* Copy @pattern to @text, which has room for @size bytes, with the name of @device filled in. */
+static void fill_in_name(char *text, size_t size, const char *pattern,
+			 const struct sn_device_config *device)
+{
+	int len = (int)strcspn(pattern, NAME);
+
+	if (pattern[len])
+		snprintf(text, size, "%.*s%s%s", len, pattern, device->name, pattern + len + 1);
+	else
+		snprintf(text, size, "%s", pattern);
+}
 
 static int show(const struct sn_node *node, char *text)
 {
@@ -231,8 +252,10 @@ static int show(const struct sn_node *node, char *text)
 
 	text[0] = '\0';
 	if (source->attribute->show)
-		return source->attribute->show(text, source->index);
-	sprintf(text, "%s%s", source->attribute->text, S_ISLNK(node->mode) ? "" : "\n");
+		return source->attribute->show(text, source->device, source->index);
+	fill_in_name(text, SN_TEXT_BYTES - 1, source->attribute->text, source->device);
+	if (!S_ISLNK(node->mode))
+		sprintf(text + strlen(text), "\n");
 	return 0;
 }
 
@@ -240,7 +263,7 @@ static struct sn_tree tree = { .nodes = nodes, .show = show, .on_open = sn_port_
 
 static void add_one(const char *path, mode_t mode, struct source source)
 {
-	if (tree.count == MAX_NODES || sn_tree_find(&tree, path))
+	if (tree.count == MAX_NODES)
 		return;
 	snprintf(nodes[tree.count].path, sizeof(nodes->path), "%s", path);
 	nodes[tree.count].mode = mode;
@@ -250,56 +273,77 @@ static void add_one(const char *path, mode_t mode, struct source source)
 /* Add a file or a link, after the folders that lead to it. */
 static void add(char *path, mode_t mode, struct source source)
 {
+	const char *previous = tree.count ? nodes[tree.count - 1].path : "";
+
 	for (char *end = path + strlen(SN_SYSFS_CLASS); (end = strchr(end, '/')); *end++ = '/') {
+		/* Most folders are those of the previous node, which spares a search. */
+		bool is_known = !strncmp(previous, path, end + 1 - path);
+
 		*end = '\0';
-		add_one(path, S_IFDIR | 0555, (struct source){ 0 });
+		if (!is_known && !sn_tree_find(&tree, path))
+			add_one(path, S_IFDIR | 0555, (struct source){ 0 });
 	}
 	add_one(path, mode, source);
 }
 
-static void add_attribute(const struct attribute *attribute, const struct sn_profile *profile)
+static const struct sn_profile *profile(void)
 {
+	return sn_settings_profile(&sn_config.settings);
+}
+
+static bool has_attribute(const struct attribute *attribute)
+{
+	if (attribute->on == ONLY_ROCE)
+		return profile()->port.link_layer == IBV_LINK_LAYER_ETHERNET;
+	return attribute->on == ANY_DEVICE || profile()->has_efadv;
+}
+
+static void add_attribute(const struct attribute *attribute, const struct sn_device_config *device)
+{
+	struct source source = { attribute, device, attribute->index };
 	char path[sizeof(nodes->path)];
+
+	fill_in_name(path, sizeof(path), attribute->path, device);
+
+	size_t len = strlen(path);
 
 	switch (attribute->shape) {
 	case ONE_FILE:
-		snprintf(path, sizeof(path), "%s", attribute->path);
-		add(path, S_IFREG | 0444, (struct source){ attribute, attribute->index });
+		add(path, S_IFREG | 0444, source);
 		break;
 	case FILE_PER_GID:
-		for (size_t index = 0; index < profile->port.gid_table_len; index++) {
-			snprintf(path, sizeof(path), "%s/%zu", attribute->path, index);
-			add(path, S_IFREG | 0444, (struct source){ attribute, index });
+		for (; source.index < profile()->port.gid_table_len; source.index++) {
+			snprintf(path + len, sizeof(path) - len, "/%zu", source.index);
+			add(path, S_IFREG | 0444, source);
 		}
 		break;
 	case LINK_TO_TEXT:
-		snprintf(path, sizeof(path), "%s", attribute->path);
-		add(path, S_IFLNK | 0777, (struct source){ attribute, 0 });
+		add(path, S_IFLNK | 0777, source);
 		break;
 	case LINK_TO_INTERFACE:
-		snprintf(path, sizeof(path), "%s/%s", attribute->path, tree.interface);
-		add(path, S_IFLNK | 0777, (struct source){ attribute, 0 });
+		snprintf(path + len, sizeof(path) - len, "/%s", device->gids->gids[0].ifname);
+		add(path, S_IFLNK | 0777, source);
 		break;
 	}
 }
 
-static bool has_attribute(const struct sn_profile *profile, const struct attribute *attribute)
+static void add_device(const struct sn_device_config *device)
 {
-	if (attribute->on == ONLY_ROCE)
-		return profile->port.link_layer == IBV_LINK_LAYER_ETHERNET;
-	return attribute->on == ANY_DEVICE || profile->has_efadv;
+	tree.devices[tree.device_count++] =
+		(struct sn_tree_device){ device->name, device->gids->gids[0].ifname, device->guid };
+	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
+		if (has_attribute(&attributes[i]))
+			add_attribute(&attributes[i], device);
 }
 
 static void build(void)
 {
-	const struct sn_profile *profile = sn_settings_profile(&sn_verbs_device.host.settings);
-
-	tree.interface = sn_verbs_device.host.gids.gids[0].ifname;
-	tree.node_type = (uint8_t)profile->node_type;
-	tree.protocol = profile->protocol;
-	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
-		if (has_attribute(profile, &attributes[i]))
-			add_attribute(&attributes[i], profile);
+	tree.node_type = (uint8_t)profile()->node_type;
+	tree.protocol = profile()->protocol;
+	add((char[]){ UVERBS "/abi_version" }, S_IFREG | 0444,
+	    (struct source){ .attribute = &abi_version });
+	for (unsigned int i = 0; i < sn_config.device_count; i++)
+		add_device(&sn_config.devices[i]);
 }
 
 const struct sn_tree *sn_sysfs_tree(void)

@@ -27,8 +27,9 @@ bool sn_doctor_say(enum sn_health health, const char *check, const char *format,
 static void keep_options_of_the_machine(void)
 {
 	for (const struct sn_option *o = sn_options; o < sn_options + SN_OPTION_COUNT; o++)
-		if (strcmp(o->name, "netdev") != 0 && strcmp(o->name, "port") != 0 &&
-		    strcmp(o->name, "io") != 0 && strcmp(o->name, "link") != 0)
+		if (strcmp(o->name, "netdev") != 0 && strcmp(o->name, "devices") != 0 &&
+		    strcmp(o->name, "port") != 0 && strcmp(o->name, "io") != 0 &&
+		    strcmp(o->name, "link") != 0)
 			unsetenv(o->variable);
 }
 

@@ -8,20 +8,29 @@
 
 static bool check_address(const struct sn_settings *settings)
 {
-	static struct sn_gid_table gids;
+	static struct sn_gid_table tables[SN_MAX_DEVICES];
+	unsigned int count = sn_settings_device_count(settings);
 	struct sn_why why;
 
-	if (!sn_addresses_load(&gids, settings->netdev, &why))
+	if (!sn_addresses_load(tables, settings, &why))
 		return sn_doctor_say(SN_HEALTH_FAIL, "address", "%s", why.text);
-	return sn_doctor_say(SN_HEALTH_OK, "address", "GID 0 is %s, and the MTU is %u",
-			     sn_addr_text(&gids.gids[0].addr).text, gids.active_mtu_bytes);
+	for (unsigned int i = 0; i < count; i++) {
+		char device[32] = "";
+
+		if (count > 1)
+			snprintf(device, sizeof(device), SN_DEVICE_PREFIX "%u: ", i);
+		sn_doctor_say(SN_HEALTH_OK, "address", "%sGID 0 is %s, and the MTU is %u", device,
+			      sn_addr_text(&tables[i].gids[0].addr).text,
+			      tables[i].active_mtu_bytes);
+	}
+	return true;
 }
 
 static bool check_rdma_core(const struct sn_trial *trial)
 {
 	if (!trial->report.is_listed)
 		return sn_doctor_say(SN_HEALTH_FAIL, "rdma-core", "%s", trial->cause);
-	return sn_doctor_say(SN_HEALTH_OK, "rdma-core", "%s lists " SN_DEVICE_NAME,
+	return sn_doctor_say(SN_HEALTH_OK, "rdma-core", "%s lists " SN_FIRST_DEVICE_NAME,
 			     trial->report.libibverbs);
 }
 

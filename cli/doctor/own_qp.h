@@ -29,9 +29,9 @@ static inline struct ibv_device *find_own_device(void)
 {
 	for (struct ibv_device **at = must(ibv_get_device_list(NULL), "ibv_get_device_list"); *at;
 	     at++)
-		if (!strcmp(ibv_get_device_name(*at), SN_DEVICE_NAME))
+		if (!strcmp(ibv_get_device_name(*at), SN_FIRST_DEVICE_NAME))
 			return *at;
-	errx(1, "libibverbs does not list " SN_DEVICE_NAME);
+	errx(1, "libibverbs does not list " SN_FIRST_DEVICE_NAME);
 }
 
 static inline struct own_device open_own_device(struct ibv_device *listed)

@@ -125,8 +125,9 @@ static json_t *of_process(const struct sn_survey *survey, const struct sn_survey
 
 	sn_reasons_of_process(&reasons, process);
 
-	json_t *object = json_pack("{so ss sb so}", "pid", of_pid(process), "name", process->name,
-				   "answers", !!process->now, "reasons", of_reasons(&reasons));
+	json_t *object = json_pack("{so ss ss sb so}", "pid", of_pid(process), "name",
+				   process->name, "device", process->device_name, "answers",
+				   !!process->now, "reasons", of_reasons(&reasons));
 
 	if (process->now && json_object_update_new(object, of_answer(survey, process)))
 		sn_cli_die("out of memory");

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "softnic/host/names.h"
 
 /* Once one process has used up the first, the others get the second, so that a hundred cannot. */
 enum {
@@ -24,7 +25,8 @@ static void make_printable(char *text, size_t size)
 			*text = '?';
 }
 
-/* @name is SN_STATUS_PREFIX, its user, its port, its range, a key, and its daemon's user. */
+/* @name is SN_STATUS_PREFIX, its user, its port, its QPN block, its device's index, a key, and its
+ * daemon's user. */
 static void add_if_ours(struct sn_survey *survey, const char *name)
 {
 	char *end;
@@ -35,7 +37,9 @@ static void add_if_ours(struct sn_survey *survey, const char *name)
 	    (process.uid != geteuid() && strtoul(strrchr(name, '.') + 1, NULL, 10) != geteuid()))
 		return;
 	process.port = strtoul(end + 1, &end, 10);
-	process.qpn_block = *end ? strtoul(end + 1, NULL, 10) : 0;
+	process.qpn_block = *end ? strtoul(end + 1, &end, 10) : 0;
+	snprintf(process.device_name, sizeof(process.device_name), SN_DEVICE_PREFIX "%lu",
+		 *end ? strtoul(end + 1, NULL, 10) % SN_MAX_DEVICES : 0);
 	/* A connection that waits has its listener's name. */
 	for (size_t i = 0; i < survey->count; i++)
 		if (!strcmp(survey->processes[i].socket.addr.sun_path + 1,
@@ -174,7 +178,10 @@ static bool ask_all(struct sn_survey *survey)
 
 static int by_pid(const void *a, const void *b)
 {
-	return ((const struct sn_surveyed *)a)->pid - ((const struct sn_surveyed *)b)->pid;
+	const struct sn_surveyed *first = a, *second = b;
+
+	return first->pid != second->pid ? first->pid - second->pid
+					 : strcmp(first->device_name, second->device_name);
 }
 
 struct sn_survey sn_survey_take(void)

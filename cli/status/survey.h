@@ -1,4 +1,7 @@
-/* This user's processes that have the device open, each asked twice to see what moves. */
+/*
+ * This user's processes that have a device open, each asked twice to see what moves. A process with
+ * several open devices appears once for each.
+ */
 #ifndef CLI_STATUS_SURVEY_H
 #define CLI_STATUS_SURVEY_H
 
@@ -21,6 +24,7 @@ struct sn_surveyed {
 	struct sn_unix_name socket;
 	uint32_t port;
 	uint32_t qpn_block;
+	char device_name[16];
 	uid_t uid;
 	pid_t pid; /* 0 if it is in a PID namespace that we cannot see */
 	char name[32];
@@ -30,7 +34,7 @@ struct sn_surveyed {
 };
 
 struct sn_survey {
-	struct sn_surveyed *processes; /* by PID */
+	struct sn_surveyed *processes; /* by PID, and then by device */
 	size_t count;
 };
 

@@ -103,8 +103,9 @@ static void print_device(const struct sn_surveyed *process)
 		printf(": is making calls\n");
 	else
 		printf(": last call %.1f s ago\n", (double)(now->now_ns - now->last_call_ns) / 1e9);
-	printf("  %-10sprofile %s, port %u, %sUDP through %s\n", "device", now->profile,
-	       now->named_port, now->shares_memory ? "shared memory and " : "", now->io);
+	printf("  %-10s%s, profile %s, port %u, %sUDP through %s\n", "device", process->device_name,
+	       now->profile, now->named_port, now->shares_memory ? "shared memory and " : "",
+	       now->io);
 	printf("  %-10sQPs %u, CQs %u, SRQs %u, MRs %u, PDs %u\n", "objects", now->qp_count,
 	       now->cq_count, now->srq_count, now->mr_count, now->pd_count);
 	print_counters(&now->counters);
@@ -120,7 +121,7 @@ static void print_process(const struct sn_survey *survey, const struct sn_survey
 	if (now)
 		print_device(process);
 	else
-		putchar('\n');
+		printf("\n  %-10s%s\n", "device", process->device_name);
 	sn_reasons_of_process(&reasons, process);
 	print_reasons(2, &reasons);
 	for (uint32_t i = 0; now && i < now->cm_id_count; i++)

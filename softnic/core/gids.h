@@ -1,4 +1,4 @@
-/* The port's addresses, and a way to a peer from one of them. */
+/* A device's addresses, and the route from one of them to a peer. */
 #ifndef SOFTNIC_CORE_GIDS_H
 #define SOFTNIC_CORE_GIDS_H
 
@@ -8,6 +8,7 @@
 
 enum {
 	SN_MAX_GIDS = 64,
+	SN_MAX_HOST_ADDRS = 1024,
 	SN_LOOPBACK_IFINDEX = 1
 };
 
@@ -17,13 +18,18 @@ struct sn_gid {
 	char ifname[IF_NAMESIZE];
 };
 
-/* Fixed once the device is listed. */
+/* The table does not change once the device has been listed. */
 struct sn_gid_table {
 	struct sn_gid gids[SN_MAX_GIDS];
 	unsigned int count;
 	/* The interface that leads to other hosts. Without --netdev its index is 0. */
 	unsigned int netdev_index;
 	uint32_t active_mtu_bytes;
+	/* 127.0.0.1, 127.0.0.2 and so on are separate devices, as --devices makes them. */
+	bool has_loopback_devices;
+	/* The addresses of this host that are not among the GIDs. */
+	unsigned int other_count;
+	struct in6_addr other_addrs[SN_MAX_HOST_ADDRS];
 };
 
 struct sn_route {
@@ -31,15 +37,31 @@ struct sn_route {
 	struct in6_addr dst;
 	unsigned int ifindex; /* the interface to leave by, or 0 for any */
 	uint8_t tos;
+	/*
+	 * The peer is a device of this host, which may be in this process or another. Packets to it
+	 * cross no interface, and the host's shared memory tells about it.
+	 */
 	bool is_on_host;
 };
 
-static inline bool sn_gids_include(const struct sn_gid_table *table, const struct in6_addr *addr)
-{
-	for (unsigned int i = 0; i < table->count; i++)
-		if (sn_addr_equal(&table->gids[i].addr, addr))
-			return true;
-	return sn_addr_is_loopback(addr);
-}
+/* The entry of @table that has exactly @addr, or NULL. */
+const struct sn_gid *sn_gids_find(const struct sn_gid_table *table, const struct in6_addr *addr);
+
+/*
+ * The GID that stands for the IP address @ip. All of 127/8 is this host, as the host's own name
+ * often is, and 127.0.0.1 stands for it. But if there are several devices on loopback, each address
+ * in 127.0.0/24 stands for itself, as every address outside 127/8 does.
+ */
+struct in6_addr sn_gid_of_ip(const struct sn_gid_table *table, const struct in6_addr *ip);
+
+/* Whether the device of @table owns @addr, so that it takes the packets that are sent there. */
+bool sn_gids_own(const struct sn_gid_table *table, const struct in6_addr *addr);
+
+/* Whether @addr is an address of this host, whichever device owns it, if any does. */
+bool sn_is_host_address(const struct sn_gid_table *table, const struct in6_addr *addr);
+
+/* The route on which to answer the packet that arrived with @ip_udp. */
+struct sn_route sn_route_back(const struct sn_gid_table *table,
+			      const struct sn_ip_udp_info *ip_udp);
 
 #endif

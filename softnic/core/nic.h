@@ -61,6 +61,11 @@ struct sn_nic_ops {
 	bool (*find_other_user)(struct sn_nic *nic, uint32_t *uid);
 	/* Do now what the end of this call would: send all that is pending. May be NULL. */
 	void (*flush)(struct sn_nic *nic);
+	/*
+	 * Set *@src to the address that the host's routing table gives packets to @dst, with
+	 * @scope_id as in struct sockaddr_in6. Returns 0 or an errno. May be NULL.
+	 */
+	int (*find_source)(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src);
 	/* Keep other processes from binding ports, or let them again. False if it cannot. */
 	bool (*lock_registry)(struct sn_nic *nic, bool lock);
 	/* Make a multicast group's packets arrive. Returns a handle for leaving, or -errno. */

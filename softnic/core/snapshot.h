@@ -13,7 +13,10 @@ enum {
 	SN_SNAPSHOT_VERSION = 1
 };
 
-/* A process listens at the abstract name PREFIX.UID.PORT.RANGE.KEY, with the port that is bound. */
+/*
+ * A device listens at the abstract name PREFIX.UID.PORT.QPN-BLOCK.DEVICE-INDEX.KEY.DAEMON-UID, with
+ * the port that is really bound.
+ */
 #define SN_STATUS_PREFIX "softnic.status"
 
 struct sn_cq_status {

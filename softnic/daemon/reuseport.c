@@ -176,9 +176,9 @@ static uint32_t free_socket_index(const struct sn_reuseport *reuseport)
 }
 
 /* Random, so that a stale or foreign QP number rarely hits a live QP. 0 if none is free. */
-static uint32_t free_block(const struct sn_reuseport *reuseport, uint32_t last_range)
+static uint32_t free_block(const struct sn_reuseport *reuseport, uint32_t last_block)
 {
-	const uint32_t count = last_range - SN_FIRST_QPN_BLOCK + 1;
+	const uint32_t count = last_block - SN_FIRST_QPN_BLOCK + 1;
 	uint32_t start = 0;
 
 	(void)!getrandom(&start, sizeof(start), 0);
@@ -199,18 +199,19 @@ static void drain(int fd)
 }
 
 static int assign(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t index,
-		  unsigned int netdev_index)
+		  const struct sn_hello *hello)
 {
 	struct sn_block_state *entry = &reuseport->host_shm->blocks[qpn_block];
 	int err = index < reuseport->socket_count ? 0 : add_socket(reuseport, reuseport->port);
 
 	if (!err)
-		err = sn_socket_admit(reuseport->sockets[index], netdev_index);
+		err = sn_socket_admit(reuseport->sockets[index], hello->netdev_index);
 	if (err)
 		return err;
 	sn_membership_hear_all(reuseport->sockets[index], false);
 	drain(reuseport->sockets[index]);
 	entry->capture_identity = 0;
+	entry->device_index = hello->device_index;
 	sn_backlog_clear(&entry->backlog);
 	entry->lease_count++;
 	entry->socket_index = index;
@@ -223,18 +224,19 @@ static int assign(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t i
 int sn_reuseport_grant(struct sn_reuseport *reuseport, const struct sn_hello *hello,
 		       uint32_t *qpn_block, int *udp_fd, struct sn_why *why)
 {
-	uint32_t last_range = hello->needs_short_qpns ? SN_LAST_SHORT_QPN_BLOCK : SN_LAST_QPN_BLOCK;
+	uint32_t last_block = hello->needs_short_qpns ? SN_LAST_SHORT_QPN_BLOCK : SN_LAST_QPN_BLOCK;
 	uint32_t index = free_socket_index(reuseport);
 
-	*qpn_block = free_block(reuseport, last_range);
+	*qpn_block = free_block(reuseport, last_block);
 	if (!*qpn_block || index == SN_QPN_BLOCKS) {
 		sn_why_set(why,
-			   "%u processes have the device open, which is the limit for one port",
-			   last_range - SN_FIRST_QPN_BLOCK + 1);
+			   "%u processes have the device open, which is the limit for one port; "
+			   "each further device of a process counts as one more",
+			   last_block - SN_FIRST_QPN_BLOCK + 1);
 		return EUSERS;
 	}
 
-	int err = assign(reuseport, *qpn_block, index, hello->netdev_index);
+	int err = assign(reuseport, *qpn_block, index, hello);
 
 	if (err)
 		sn_why_set(why,

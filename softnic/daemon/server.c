@@ -98,14 +98,10 @@ static int admit(struct sn_server *server, const struct sn_hello *hello,
 }
 
 static int readmit(struct sn_server *server, const struct sn_hello *hello,
-		   struct sn_hello_reply *reply, int *fd_store_fd)
+		   struct sn_hello_reply *reply)
 {
 	struct sn_reuseport *reuseport = &server->reuseport;
 
-	if (!reuseport->socket_count && *fd_store_fd >= 0) {
-		sn_reuseport_adopt(reuseport, *fd_store_fd);
-		*fd_store_fd = -1;
-	}
 	if (!reuseport->socket_count || hello->held_block > SN_LAST_QPN_BLOCK ||
 	    !reuseport->host_shm->blocks[hello->held_block].socket_index ||
 	    !sn_host_shm_is_block_locked(reuseport->host_shm_fd, hello->held_block)) {
@@ -159,7 +155,7 @@ static bool is_permitted(const struct sn_server *server, int fd, const struct sn
 			 int sent_fd)
 {
 	return sn_peer_uid(fd) == geteuid() || sn_runs_include(&server->runs, hello->run_secret) ||
-	       (hello->purpose == SN_FOR_LEASE && hello->held_block &&
+	       (hello->purpose == SN_FOR_LEASE && hello->has_lease &&
 		is_our_fd_store(server, sent_fd));
 }
 
@@ -169,18 +165,22 @@ static bool grant_lease(struct sn_server *server, int fd, const struct sn_hello 
 {
 	struct sn_hello_reply reply = { .version = SN_PROTOCOL_VERSION,
 					.seccomp_filters = server->seccomp_filters };
-	int fds[SN_LEASE_FDS] = { -1 };
+	int fds[SN_LEASE_FDS] = { -1 }, fd_count = hello->has_lease ? 1 : SN_LEASE_FDS;
 
-	reply.error = hello->held_block ? readmit(server, hello, &reply, fd_store_fd)
+	/* The first client of a dead daemon brings its sockets. */
+	if (hello->has_lease && !server->reuseport.socket_count && *fd_store_fd >= 0) {
+		sn_reuseport_adopt(&server->reuseport, *fd_store_fd);
+		*fd_store_fd = -1;
+	}
+	reply.error = hello->held_block ? readmit(server, hello, &reply)
 					: admit(server, hello, &reply, &fds[SN_FD_UDP]);
 	reply.port = server->reuseport.port;
 	fds[SN_FD_HOST_SHM] = server->reuseport.host_shm_fd;
-	fds[SN_FD_FD_STORE] = server->reuseport.fd_store_fd;
+	fds[SN_FD_STORE] = server->reuseport.fd_store_fd;
 	server->busy_ns = sn_clock_ns();
 
 	/* If this fails, the range stays unlocked and is reclaimed as an orphan's. */
-	if (sn_message_send(fd, &reply, sizeof(reply), fds,
-			    fds[SN_FD_UDP] < 0 ? 0 : SN_LEASE_FDS) ||
+	if (sn_message_send(fd, &reply, sizeof(reply), fds, fds[SN_FD_UDP] < 0 ? 0 : fd_count) ||
 	    reply.error)
 		return false;
 	sn_forwarder_connect(&server->forwarder, reply.qpn_block, fd, hello->netdev_index);
@@ -231,8 +231,9 @@ static void greet(struct sn_server *server, int fd)
 	else if (!is_permitted(server, fd, &hello, sent_fd))
 		answer(fd, EACCES, -1);
 	else if (hello.purpose == SN_FOR_COUNTERS)
-		sn_host_counters_answer(
-			server->reuseport.socket_count ? server->reuseport.host_shm : NULL, fd);
+		sn_host_counters_answer(server->reuseport.socket_count ? server->reuseport.host_shm
+								       : NULL,
+					hello.device_index, fd);
 	else if (hello.purpose == SN_FOR_RUN)
 		add_run(server, fd, &hello, &sent_fd);
 	else if (hello.purpose == SN_FOR_MEMBERSHIP)

@@ -9,29 +9,14 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "softnic/device/fork.h"
 #include "softnic/device/heartbeat.h"
 #include "softnic/device/mcast.h"
 #include "softnic/device/memory_ops.h"
 #include "softnic/device/status.h"
+#include "softnic/host/addresses.h"
 #include "softnic/host/host_counters.h"
-#include "softnic/os/at_fork.h"
 #include "softnic/os/clock.h"
-#include "softnic/os/owner.h"
 #include "softnic/os/report.h"
-
-/* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
-#define EXIT_TIMEOUT_NS (200 * SN_MS_NS)
-
-/* It changes under SN_LOCK_CURRENT_DEVICE. */
-static struct sn_device *_Atomic current;
-__attribute__((used)) static void *current_allocation; /* for leak checkers, which want its start */
-static _Atomic bool current_port_is_down;
-
-static struct sn_device *device_of(struct sn_nic *nic)
-{
-	return sn_container_of(nic, struct sn_device, nic);
-}
 
 static uint32_t draw_random(struct sn_nic *nic)
 {
@@ -44,20 +29,20 @@ static uint32_t draw_random(struct sn_nic *nic)
 
 static void record(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
-	sn_capture_record(&device_of(nic)->capture, nic, tap_record);
+	sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
 }
 
 /* A capture shows what leaves as the faults have left it. */
 static void tap(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
-	if (!tap_record->sent || !device_of(nic)->faults)
+	if (!tap_record->sent || !sn_device_of_nic(nic)->faults)
 		record(nic, tap_record);
 }
 
 static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 {
-	current_port_is_down = type == IBV_EVENT_PORT_ERR;
-	sn_list_for_each(node, &device_of(nic)->users) {
+	sn_device_of_nic(nic)->is_port_down = type == IBV_EVENT_PORT_ERR;
+	sn_list_for_each(node, &sn_device_of_nic(nic)->users) {
 		struct sn_device_client *user =
 			sn_container_of(node, struct sn_device_client, node);
 
@@ -67,13 +52,13 @@ static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 
 static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
 {
-	return sn_lease_is_block_held(&device_of(nic)->lease, qpn_block);
+	return sn_lease_is_block_held(&sn_device_of_nic(nic)->lease, qpn_block);
 }
 
 /* Each lost datagram may ask, so an answer is kept for a second. */
 static bool find_other_user(struct sn_nic *nic, uint32_t *uid)
 {
-	struct sn_device *device = device_of(nic);
+	struct sn_device *device = sn_device_of_nic(nic);
 
 	if (nic->now_ns >= device->other_user.valid_until_ns) {
 		device->other_user.valid_until_ns = nic->now_ns + SN_SECOND_NS;
@@ -87,12 +72,12 @@ static bool find_other_user(struct sn_nic *nic, uint32_t *uid)
 
 static bool lock_registry(struct sn_nic *nic, bool lock)
 {
-	return sn_lease_lock_registry(&device_of(nic)->lease, lock);
+	return sn_lease_lock_registry(&sn_device_of_nic(nic)->lease, lock);
 }
 
 static void flush(struct sn_nic *nic)
 {
-	sn_progress_transmit(device_of(nic), true);
+	sn_progress_transmit(sn_device_of_nic(nic), true);
 }
 
 static const struct sn_nic_ops nic_ops = {
@@ -104,18 +89,25 @@ static const struct sn_nic_ops nic_ops = {
 	.read_heartbeat = sn_device_read_heartbeat,
 	.count_overloads = sn_device_count_overloads,
 	.find_other_user = find_other_user,
+	.find_source = sn_find_source_address,
 	.join_mcast = sn_device_join_mcast,
 	.leave_mcast = sn_device_leave_mcast,
 };
 
 static void print_sentence(struct sn_log *log, const char *sentence)
 {
-	sn_report(sn_container_of(log, struct sn_device, log)->host->settings.log, "%s", sentence);
+	const struct sn_device_config *config = sn_container_of(log, struct sn_device, log)->config;
+	const char *path = config->process->settings.log;
+
+	if (config->process->device_count > 1)
+		sn_report(path, "%s: %s", config->name, sentence);
+	else
+		sn_report(path, "%s", sentence);
 }
 
 static void report_finding(struct sn_nic *nic)
 {
-	const char *path = device_of(nic)->host->settings.findings;
+	const char *path = sn_device_of_nic(nic)->config->process->settings.findings;
 	int err = sn_report_finding(path);
 
 	if (err)
@@ -132,14 +124,13 @@ void sn_device_disconnect(struct sn_device *device)
 	sn_capture_close(&device->capture);
 	sn_wakeup_close(&device->progress);
 	sn_close(&device->status_fd);
-	current_port_is_down = false;
 	sn_lease_drop(&device->lease);
 }
 
 static int start_faults(struct sn_device *device, struct sn_why *why)
 {
 	static const struct sn_faults_ops ops = { .tap = record, .port_event = raise_port_event };
-	const struct sn_fault_rules *rules = &device->host->fault_rules;
+	const struct sn_fault_rules *rules = &device->config->process->fault_rules;
 
 	if (!rules->count)
 		return 0;
@@ -153,7 +144,7 @@ static int start_faults(struct sn_device *device, struct sn_why *why)
 	return 0;
 }
 
-static void discard(struct sn_device *device)
+void sn_device_free(struct sn_device *device)
 {
 	if (device->faults)
 		sn_faults_free(device->faults);
@@ -166,7 +157,7 @@ static void discard(struct sn_device *device)
 
 static int connect_link(struct sn_device *device, struct sn_why *why)
 {
-	const char *pcap_path = device->host->settings.pcap;
+	const char *pcap_path = device->config->process->settings.pcap;
 
 	if (pcap_path[0] && !sn_capture_open(&device->capture, pcap_path, &device->lease, why))
 		return EIO;
@@ -178,10 +169,10 @@ static int connect_link(struct sn_device *device, struct sn_why *why)
 	device->nic.nak_reasons = &device->lease.host_shm->nak_reasons;
 	device->nic.owed_acks.records =
 		device->lease.host_shm->blocks[device->lease.qpn_block].owed_acks;
-	device->nic.cm.guid = device->host->guid;
+	device->nic.cm.guid = device->config->guid;
 	sn_shm_init(&device->shm, &device->nic, &device->lease, &device->udp.link);
 	device->udp.shm = &device->shm;
-	sn_shm_open(&device->shm, device->host->settings.link == SN_LINK_AUTO);
+	sn_shm_open(&device->shm, device->config->process->settings.link == SN_LINK_AUTO);
 	sn_relay_link_init(&device->relay, device->shm.key ? &device->shm.link : &device->udp.link,
 			   &device->udp);
 	device->nic.link = &device->relay.link;
@@ -195,12 +186,13 @@ static int connect_link(struct sn_device *device, struct sn_why *why)
 	return err ? err : sn_progress_start(device, why);
 }
 
-static int start(struct sn_device *device, const struct sn_device_config *host, struct sn_why *why)
+static int start_device(struct sn_device *device, const struct sn_device_config *config,
+			struct sn_lease_set *leases, struct sn_why *why)
 {
-	const struct sn_settings *settings = &host->settings;
+	const struct sn_settings *settings = &config->process->settings;
 
 	pthread_mutex_init(&device->lock, NULL);
-	device->host = host;
+	device->config = config;
 	sn_list_init(&device->users);
 	device->progress.wakeup_fd = device->progress.event_fd = device->status_fd = -1;
 	device->log.verbosity = sn_settings_verbosity(settings);
@@ -211,16 +203,18 @@ static int start(struct sn_device *device, const struct sn_device_config *host, 
 				       .profile = sn_settings_profile(settings),
 				       .seed = settings->seed,
 				       .min_timeout_ns = settings->min_timeout_ns,
-				       .gids = &host->gids,
+				       .gids = config->gids,
 				       .subject.log = &device->log };
 	if (settings->check)
 		sn_check_init(&device->check, &device->nic, report_finding);
 	device->lease = (struct sn_lease){
-		.daemon_path = host->daemon_path,
+		.set = leases,
+		.device_index = config->index,
+		.daemon_path = config->process->daemon_path,
 		.named_port = sn_settings_port(settings),
-		.needs_named_port = settings->port || host->gids.netdev_index,
+		.needs_named_port = settings->port || config->gids->netdev_index,
 		.needs_short_qpns = device->nic.profile->has_short_qpns,
-		.netdev_index = host->gids.netdev_index,
+		.netdev_index = config->gids->netdev_index,
 		.run_key = settings->run_key,
 	};
 
@@ -232,13 +226,6 @@ static int start(struct sn_device *device, const struct sn_device_config *host, 
 	if (err)
 		sn_device_disconnect(device);
 	return err;
-}
-
-/* Early, so that a child's device is isolated before the provider's other fork handlers run. */
-__attribute__((constructor(101))) static void hook_process(void)
-{
-	sn_fork_install(&current);
-	at_quick_exit(sn_device_on_exit);
 }
 
 /*
@@ -256,59 +243,26 @@ static struct sn_device *allocate(void)
 
 	struct sn_device *device = (void *)(allocation + -(uintptr_t)allocation % alignment);
 
-	device->allocation = current_allocation = allocation;
+	device->allocation = allocation;
 	return device;
 }
 
-static struct sn_device *create(const struct sn_device_config *host)
+struct sn_device *sn_device_create(const struct sn_device_config *config,
+				   struct sn_lease_set *leases, struct sn_why *why)
 {
-	static struct sn_why last_failure;
-	struct sn_why why = { "out of memory" };
+	sn_why_set(why, "out of memory");
+
 	struct sn_device *device = allocate();
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
-	int err = device ? start(device, host, &why) : ENOMEM;
+	int err = device ? start_device(device, config, leases, why) : ENOMEM;
 
 	sn_stdio_fds_release(reserved_fds);
 	if (!err)
 		return device;
-	/* Middleware tries several times. */
-	if (strcmp(why.text, last_failure.text) != 0)
-		sn_report(host->settings.log, "%s", why.text);
-	last_failure = why;
 	if (device)
-		discard(device);
+		sn_device_free(device);
 	errno = err;
 	return NULL;
-}
-
-struct sn_device *sn_device_get(const struct sn_device_config *host)
-{
-	struct sn_call_guard guard = sn_call_guard_begin();
-
-	sn_become_owner();
-	sn_process_lock(SN_LOCK_CURRENT_DEVICE);
-	if (!current)
-		current = create(host);
-
-	struct sn_device *device = current;
-
-	if (device)
-		device->user_count++;
-	else
-		guard.saved_errno = errno;
-	sn_process_unlock(SN_LOCK_CURRENT_DEVICE);
-	sn_call_guard_end(guard);
-	return device;
-}
-
-struct sn_device *sn_device_current(void)
-{
-	return current;
-}
-
-bool sn_process_port_is_down(void)
-{
-	return current_port_is_down;
 }
 
 static void note_counters(struct sn_device *device)
@@ -362,8 +316,7 @@ static void check_what_is_left(struct sn_device *device)
 	sn_check_leaks(&device->check, &counts, &(struct sn_object_counts){ 0 }, when);
 }
 
-/* With the lock held. */
-static void take_leave(struct sn_device *device)
+void sn_device_finish(struct sn_device *device)
 {
 	bool is_first = !device->progress.policy.is_ending;
 
@@ -377,88 +330,9 @@ static void take_leave(struct sn_device *device)
 		note_counters(device);
 }
 
-void sn_device_put(struct sn_device *device)
-{
-	struct sn_call_guard guard = sn_call_guard_begin();
-
-	sn_process_lock(SN_LOCK_CURRENT_DEVICE);
-	if (!--device->user_count) {
-		if (!device->inherited) {
-			sn_progress_stop(device);
-			take_leave(device);
-			sn_device_disconnect(device);
-			current = NULL;
-			sn_fork_wait_for_readers();
-		}
-		discard(device);
-	}
-	sn_process_unlock(SN_LOCK_CURRENT_DEVICE);
-	sn_call_guard_end(guard);
-}
-
-/* By the wall clock, as TSan does not know pthread_mutex_clocklock(). */
-static struct timespec exit_deadline(void)
-{
-	return sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + EXIT_TIMEOUT_NS);
-}
-
-static bool lock_soon(pthread_mutex_t *lock)
-{
-	struct timespec until = exit_deadline();
-
-	return !pthread_mutex_timedlock(lock, &until);
-}
-
-static bool lock_at_exit(void)
-{
-	struct timespec until = exit_deadline();
-
-	return sn_is_owner() && sn_process_lock_until(SN_LOCK_CURRENT_DEVICE, &until);
-}
-
-void sn_device_end_thread(void)
-{
-	if (!lock_at_exit())
-		return;
-	if (current && lock_soon(&current->lock)) {
-		pthread_mutex_unlock(&current->lock);
-		sn_progress_stop(current);
-	}
-	sn_process_unlock(SN_LOCK_CURRENT_DEVICE);
-}
-
-/* Call @action on the device, unless there is none or its lock cannot be had soon. */
-static void act_before_end(void (*action)(struct sn_device *device))
-{
-	if (!lock_at_exit())
-		return;
-	if (current) {
-		current->lock_waiters++;
-		if (lock_soon(&current->lock)) {
-			action(current);
-			pthread_mutex_unlock(&current->lock);
-		}
-		current->lock_waiters--;
-	}
-	sn_process_unlock(SN_LOCK_CURRENT_DEVICE);
-}
-
-void sn_device_on_exit(void)
-{
-	act_before_end(take_leave);
-}
-
-static void flush_for_exec(struct sn_device *device)
+void sn_device_flush(struct sn_device *device)
 {
 	sn_progress_flush(device);
 	sn_host_counters_publish(device->lease.host_shm, device->lease.qpn_block,
 				 &device->nic.counters);
-}
-
-void sn_device_before_exec(void)
-{
-	struct sn_call_guard guard = sn_call_guard_begin();
-
-	act_before_end(flush_for_exec);
-	sn_call_guard_end(guard);
 }

@@ -1,9 +1,10 @@
 /*
- * The device runs a NIC in a real process: it owns the lock, the clock, the link and the
- * background thread. A process has at most one, from its first open device to its last.
+ * A device runs one NIC in a real process: it owns the lock, the clock, the links and the
+ * background thread. The devices of a process share nothing but their lease set. table.h opens and
+ * closes them.
  *
- * A thread that posts or polls does the NIC's work itself, because waking another costs ten times
- * a packet. policy.h says how it shares that work with the background thread.
+ * A thread that posts or polls does the NIC's work itself, because waking another thread costs ten
+ * times as much as a packet. progress.h says how it shares that work with the background thread.
  */
 #ifndef SOFTNIC_DEVICE_DEVICE_H
 #define SOFTNIC_DEVICE_DEVICE_H
@@ -12,6 +13,7 @@
 
 #include "softnic/check/check.h"
 #include "softnic/core/snapshot.h"
+#include "softnic/device/config.h"
 #include "softnic/device/progress.h"
 #include "softnic/host/settings.h"
 #include "softnic/link/capture.h"
@@ -19,15 +21,6 @@
 #include "softnic/link/udp/udp.h"
 #include "softnic/netem/faults.h"
 #include "softnic/os/libc_state.h"
-
-/* What a device is made from. It does not change, and outlives the device. */
-struct sn_device_config {
-	struct sn_settings settings;
-	struct sn_fault_rules fault_rules;
-	struct sn_gid_table gids;
-	uint64_t guid;
-	char daemon_path[PATH_MAX];
-};
 
 /* An open device, as the device knows it. It is called with the lock held. */
 struct sn_device_client {
@@ -46,9 +39,12 @@ struct sn_device {
 	struct sn_call_guard guard; /* of the thread that holds the lock */
 	/* A library's fork handlers may call verbs while ours holds the lock for them. */
 	_Atomic pthread_t forking_thread;
-	const struct sn_device_config *host;
+	const struct sn_device_config *config;
 	void *allocation;
-	unsigned int user_count;
+	unsigned int reference_count; /* under SN_LOCK_DEVICE_TABLE */
+	_Atomic pid_t background_tid; /* 0 unless the background thread runs */
+	_Atomic bool is_port_down;
+	uint64_t gids_read; /* a bit for each GID index that the program has read */
 	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */
 	bool inherited;
 	bool shows_timestamps; /* so even a post that is flushed needs the time */
@@ -80,14 +76,24 @@ struct sn_device {
 	struct sn_relay_link relay;
 };
 
-/* The process's device, started if need be. On failure says why, sets errno and returns NULL. */
-struct sn_device *sn_device_get(const struct sn_device_config *host);
+/*
+ * Allocate the device of @config, take a lease for it in @leases and start its background thread.
+ * The caller holds SN_LOCK_DEVICE_TABLE. On failure this returns NULL, with errno and @why set.
+ */
+struct sn_device *sn_device_create(const struct sn_device_config *config,
+				   struct sn_lease_set *leases, struct sn_why *why);
 
-/* The process's device or NULL. The caller holds SN_LOCK_CURRENT_DEVICE. */
-struct sn_device *sn_device_current(void);
+/* Send all that @device holds back, and publish its counters. The caller holds its lock. */
+void sn_device_flush(struct sn_device *device);
 
-/* The last user must have destroyed every object. */
-void sn_device_put(struct sn_device *device);
+/*
+ * Flush @device for the last time, and print what it has left to explain. The caller holds its
+ * lock, or has stopped its background thread.
+ */
+void sn_device_finish(struct sn_device *device);
+
+/* Free @device, which is disconnected and has no objects. */
+void sn_device_free(struct sn_device *device);
 
 /*
  * Close the device's descriptors and unmap its shared memory. The background thread must not be
@@ -96,25 +102,17 @@ void sn_device_put(struct sn_device *device);
  */
 void sn_device_disconnect(struct sn_device *device);
 
-/* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
-void sn_device_on_exit(void);
-
-/* The same before exec, which may yet fail. It is safe in a child of vfork(). */
-void sn_device_before_exec(void);
-
-/* Join the background thread. No verb may follow. */
-void sn_device_end_thread(void);
-
-/* Without any lock. It is not while the process has no device. */
-bool sn_process_port_is_down(void);
-
-/* These need the lock. The first is for --check, and the device that @user is. */
+/*
+ * For --check: warn if @user has events that the program has read and not acknowledged by @when.
+ * The caller holds the device's lock.
+ */
 void sn_device_check_events(struct sn_device *device, struct sn_device_client *user,
 			    const char *when);
 
-static inline bool sn_device_is_port_down(const struct sn_device *device)
+/* The device that @nic is part of. */
+static inline struct sn_device *sn_device_of_nic(struct sn_nic *nic)
 {
-	return device->faults && device->faults->is_port_down;
+	return sn_container_of(nic, struct sn_device, nic);
 }
 
 /* Around any call into the NIC. Leaving sends whatever the call made ready. */

@@ -5,16 +5,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softnic/device/table.h"
 #include "softnic/os/at_fork.h"
 
 enum {
 	OWNER_WAIT_MS = 100
 };
-
-static struct sn_device *_Atomic *current;
-
-/* The threads that are using *current without SN_LOCK_CURRENT_DEVICE. */
-static _Atomic unsigned int readers;
 
 /* How many process-wide locks this thread's fork() has skipped, as a signal handler's may. */
 static __thread unsigned int skipped_locks __attribute__((tls_model("initial-exec")));
@@ -23,7 +19,7 @@ static __thread unsigned int skipped_locks __attribute__((tls_model("initial-exe
 __attribute__((used)) static struct {
 	struct sn_io *io;
 	struct sn_pcap_file *capture_file;
-} abandoned;
+} abandoned[SN_MAX_DEVICES];
 
 /*
  * glibc records a mutex's owner a few instructions after taking it, and erases it before letting
@@ -47,31 +43,31 @@ static bool is_held_by_caller(pthread_mutex_t *lock)
 
 bool sn_caller_holds_device_lock(void)
 {
-	readers++;
+	sn_device_table_begin_read();
 
-	struct sn_device *device = *current;
-	bool holds = device && is_held_by_caller(&device->lock);
+	struct sn_open_devices open = sn_device_table_list();
+	bool holds = false;
 
-	/*
-	 * The signal may have come while this thread owed the next waiter its wakeup. That waiter
-	 * may hold a process-wide lock, which we are about to wait for.
-	 */
-	if (device && !holds)
-		syscall(SYS_futex, &device->lock.__data.__lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
-	readers--;
+	for (unsigned int i = 0; !holds && i < open.count; i++) {
+		pthread_mutex_t *lock = &open.items[i]->lock;
+
+		holds = is_held_by_caller(lock);
+		/*
+		 * The signal may have come while this thread owed the next waiter its wakeup. That
+		 * waiter may hold a process-wide lock, which we are about to wait for.
+		 */
+		if (!holds)
+			syscall(SYS_futex, &lock->__data.__lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+	}
+	sn_device_table_end_read();
 	return holds;
 }
 
-void sn_fork_wait_for_readers(void)
+/* The devices that this thread's fork() locks. There are none if it has skipped their table. */
+static struct sn_open_devices devices_to_lock(void)
 {
-	while (readers)
-		poll(NULL, 0, 1);
-}
-
-/* The device that this thread's fork() locks, or NULL. */
-static struct sn_device *device_to_lock(void)
-{
-	return skipped_locks <= SN_LOCK_CURRENT_DEVICE ? *current : NULL;
+	return skipped_locks <= SN_LOCK_DEVICE_TABLE ? sn_device_table_list()
+						     : (struct sn_open_devices){ 0 };
 }
 
 static void before_fork(void)
@@ -82,21 +78,21 @@ static void before_fork(void)
 	sn_call_guard_end(guard);
 	skipped_locks = sn_process_locks_before_fork(holds_device_lock);
 
-	struct sn_device *device = device_to_lock();
+	struct sn_open_devices locked = devices_to_lock();
 
-	if (device) {
-		sn_device_enter(device);
-		device->forking_thread = pthread_self();
+	for (unsigned int i = 0; i < locked.count; i++) {
+		sn_device_enter(locked.items[i]);
+		locked.items[i]->forking_thread = pthread_self();
 	}
 }
 
 static void after_fork_in_parent(void)
 {
-	struct sn_device *device = device_to_lock();
+	struct sn_open_devices locked = devices_to_lock();
 
-	if (device) {
-		device->forking_thread = 0;
-		sn_device_leave(device);
+	for (unsigned int i = locked.count; i-- > 0;) {
+		locked.items[i]->forking_thread = 0;
+		sn_device_leave(locked.items[i]);
 	}
 	sn_process_locks_after_fork(skipped_locks, false);
 }
@@ -123,8 +119,8 @@ static void isolate(struct sn_device *device)
 	device->nic.nak_reasons = NULL;
 	/* A child may destroy its copies in any order, and a finding would fail the whole run. */
 	device->nic.check = NULL;
-	abandoned.io = device->udp.io;
-	abandoned.capture_file = device->capture.file;
+	abandoned[device->config->index].io = device->udp.io;
+	abandoned[device->config->index].capture_file = device->capture.file;
 	device->udp.io = NULL;
 	device->capture.file = NULL;
 	sn_fd_close_marked();
@@ -132,32 +128,34 @@ static void isolate(struct sn_device *device)
 	sn_call_guard_end(guard);
 }
 
-/* The child may open the device for itself. This touches no memory on the heap but the device. */
+/* The child may open devices for itself. This touches no memory on the heap but the devices. */
 static void after_fork_in_child(void)
 {
-	struct sn_device *device = *current;
+	struct sn_open_devices open = sn_device_table_list();
+	bool are_locked = devices_to_lock().count;
 
-	if (device) {
+	for (unsigned int i = open.count; i-- > 0;) {
+		struct sn_device *device = open.items[i];
+
 		isolate(device);
 		device->lock_waiters = 0;
 		device->forking_thread = 0;
-		if (device_to_lock())
+		if (are_locked)
 			sn_progress_unlock(device);
 		else
 			pthread_mutex_init(&device->lock, NULL);
 	}
-	*current = NULL;
-	readers = 0;
+	sn_device_table_forget();
 	sn_process_locks_after_fork(skipped_locks, true);
 }
 
-void sn_fork_install(struct sn_device *_Atomic *device)
+/* Early, so that a child's devices are isolated before the provider's other fork handlers run. */
+__attribute__((constructor(101))) static void hook_fork(void)
 {
 	static struct sn_fork_handlers handlers = { .before = before_fork,
 						    .in_parent = after_fork_in_parent,
 						    .in_child = after_fork_in_child };
 
-	current = device;
 	sn_at_fork(&handlers);
 }
 

@@ -1,21 +1,11 @@
-/* What fork() does to the process's device. */
+/* What fork() does to the process's devices. In a child they are marked as inherited. */
 #ifndef SOFTNIC_DEVICE_FORK_H
 #define SOFTNIC_DEVICE_FORK_H
 
 #include "softnic/device/device.h"
 
-/*
- * Register the fork handlers, once for the process. *@device is the process's device or NULL, and
- * changes under SN_LOCK_CURRENT_DEVICE. In a child, the device is marked as inherited and *@device
- * is NULL.
- */
-void sn_fork_install(struct sn_device *_Atomic *device);
-
-/* Whether the calling thread holds the lock of that device, as it may in a signal handler. */
+/* Whether the calling thread holds the lock of any device, as it may in a signal handler. */
 bool sn_caller_holds_device_lock(void);
-
-/* That function reads the pointer without a lock. Call this between clearing it and free(). */
-void sn_fork_wait_for_readers(void);
 
 /* ibv_poll_cq() on an inherited @device, without the lock: explain, and return -EIO. */
 int sn_fork_refuse_poll(struct sn_device *device);

@@ -7,37 +7,22 @@
 #include "softnic/core/objects/qp.h"
 #include "softnic/device/device.h"
 
-static struct sn_device *device_of(struct sn_nic *nic)
-{
-	return sn_container_of(nic, struct sn_device, nic);
-}
-
-static struct sn_block_state *entry_of(const struct sn_device *device, uint32_t qpn_block)
-{
-	return &device->lease.host_shm->blocks[qpn_block];
-}
-
-static struct sn_block_state *own_entry(const struct sn_device *device)
-{
-	return entry_of(device, device->lease.qpn_block);
-}
-
 uint64_t sn_device_request_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 {
-	struct sn_block_state *entry = entry_of(device_of(nic), qpn_block);
+	struct sn_block_state *entry = sn_lease_block(&sn_device_of_nic(nic)->lease, qpn_block);
 	uint64_t ticket = ++entry->heartbeat_requests;
 
 	/* A process that owes an earlier heartbeat looks for new requests after it has given that.
 	 */
 	if (entry->heartbeat == ticket - 1)
-		sn_shm_wake(&device_of(nic)->shm, qpn_block);
+		sn_shm_wake(&sn_device_of_nic(nic)->shm, qpn_block);
 	return ticket;
 }
 
 struct sn_heartbeat sn_device_read_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 {
-	struct sn_device *device = device_of(nic);
-	const struct sn_block_state *entry = entry_of(device, qpn_block);
+	struct sn_device *device = sn_device_of_nic(nic);
+	const struct sn_block_state *entry = sn_lease_block(&device->lease, qpn_block);
 
 	if (qpn_block != nic->qpn_block && entry->heartbeat != entry->heartbeat_requests)
 		device->progress.late_peers[qpn_block / 64] |= UINT64_C(1) << qpn_block % 64;
@@ -50,15 +35,17 @@ struct sn_heartbeat sn_device_read_heartbeat(struct sn_nic *nic, uint32_t qpn_bl
 
 uint32_t sn_device_count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block)
 {
-	const struct sn_block_state *self = own_entry(device_of(nic));
+	const struct sn_block_state *self = sn_lease_own_block(&sn_device_of_nic(nic)->lease);
 
 	return self->delayed_answers[qpn % SN_DELAY_COUNTERS] + self->socket_overflows +
-	       entry_of(device_of(nic), qpn_block)->socket_overflows;
+	       (uint32_t)nic->counters.ring_overflows +
+	       sn_lease_block(&sn_device_of_nic(nic)->lease, qpn_block)->socket_overflows;
 }
 
 bool sn_heartbeat_is_requested(const struct sn_device *device)
 {
-	return own_entry(device)->heartbeat != own_entry(device)->heartbeat_requests;
+	return sn_lease_own_block(&device->lease)->heartbeat !=
+	       sn_lease_own_block(&device->lease)->heartbeat_requests;
 }
 
 /* Senders may keep the socket from ever being empty, so it is enough to read all that it can hold.
@@ -68,7 +55,7 @@ static void drain_socket(struct sn_device *device)
 	struct sn_udp *udp = &device->udp;
 	uint64_t kernel_bytes = 2 * (uint64_t)udp->link.buffer_bytes;
 	uint64_t end_bytes = udp->read_cost_bytes + 2 * kernel_bytes;
-	uint32_t sent_bytes = sn_backlog_sent_bytes(&own_entry(device)->backlog);
+	uint32_t sent_bytes = sn_backlog_sent_bytes(&sn_lease_own_block(&device->lease)->backlog);
 	bool has_more = true;
 
 	for (uint64_t round = 0; has_more && round < kernel_bytes / SN_PACKET_COST_BYTES &&
@@ -81,7 +68,7 @@ static void drain_socket(struct sn_device *device)
 			sn_udp_receive(udp);
 		sn_progress_transmit(device, false);
 	}
-	sn_backlog_settle(&own_entry(device)->backlog, sent_bytes);
+	sn_backlog_settle(&sn_lease_own_block(&device->lease)->backlog, sent_bytes);
 	sn_udp_audit(udp);
 }
 
@@ -104,7 +91,7 @@ static bool is_awaited(struct sn_nic *nic, uint32_t qpn_block, const struct sn_p
 
 static void take_owed_acks(struct sn_device *device, uint32_t qpn_block)
 {
-	const struct sn_owed_ack *records = entry_of(device, qpn_block)->owed_acks;
+	const struct sn_owed_ack *records = sn_lease_block(&device->lease, qpn_block)->owed_acks;
 	struct sn_relay relay;
 	struct sn_packet ack;
 	struct sn_route route;
@@ -115,7 +102,8 @@ static void take_owed_acks(struct sn_device *device, uint32_t qpn_block)
 		    !is_awaited(&device->nic, qpn_block, &ack))
 			continue;
 		/* It may overtake a READ's response, which must then cost no retry. */
-		own_entry(device)->delayed_answers[ack.dest_qpn % SN_DELAY_COUNTERS]++;
+		sn_lease_own_block(&device->lease)
+			->delayed_answers[ack.dest_qpn % SN_DELAY_COUNTERS]++;
 		sn_relay_build(device->lease.port, &route, &ack, NULL, &relay);
 		take_relayed(device, &relay);
 	}
@@ -152,7 +140,7 @@ static bool read_relayed(struct sn_device *device, int len_bytes)
 
 bool sn_heartbeat_give(struct sn_device *device)
 {
-	struct sn_block_state *self = own_entry(device);
+	struct sn_block_state *self = sn_lease_own_block(&device->lease);
 	uint64_t ticket = self->heartbeat_requests;
 	bool daemon_has_more = device->lease.daemon_fd >= 0 && self->relay_queue_bytes;
 	int relayed_bytes = 0;
@@ -171,7 +159,7 @@ bool sn_heartbeat_give(struct sn_device *device)
 
 void sn_heartbeat_settle_backlog(struct sn_device *device)
 {
-	struct sn_backlog *backlog = &own_entry(device)->backlog;
+	struct sn_backlog *backlog = &sn_lease_own_block(&device->lease)->backlog;
 
 	sn_backlog_expire(backlog, &device->progress.last_backlog);
 	if (sn_backlog_sent_bytes(backlog) != backlog->taken_bytes)

@@ -5,7 +5,7 @@
 
 int sn_device_join_mcast(struct sn_nic *nic, const struct in6_addr *addr)
 {
-	struct sn_device *device = sn_container_of(nic, struct sn_device, nic);
+	struct sn_device *device = sn_device_of_nic(nic);
 
 	if (device->inherited)
 		return -EIO;
@@ -25,7 +25,7 @@ int sn_device_join_mcast(struct sn_nic *nic, const struct in6_addr *addr)
 
 void sn_device_leave_mcast(struct sn_nic *nic, int handle)
 {
-	struct sn_device *device = sn_container_of(nic, struct sn_device, nic);
+	struct sn_device *device = sn_device_of_nic(nic);
 
 	if (device->inherited)
 		return;

@@ -115,6 +115,9 @@ void sn_progress_thread_loop(struct sn_device *device);
  */
 void sn_progress_before_realtime(void);
 
+/* Whether all the program's threads have ended, and only the background threads are left. */
+bool sn_progress_has_program_ended(void);
+
 /*
  * Give the calling background thread the highest priority that is allowed, and every core, if a
  * thread of the program has a real-time priority that is not below its own. It checks only the main

@@ -43,11 +43,9 @@ void sn_device_renumber(struct sn_device *device, struct sn_fd_move *move)
 
 	if (sn_fd_renumber(move, &capture_fd))
 		sn_pcap_set_fd(device->capture.file, capture_fd);
-	for (int i = 0; i < SN_LEASE_FDS; i++)
-		sn_fd_renumber(move, &device->lease.fds[i]);
-	sn_fd_renumber(move, &device->udp.fd);
-	if (device->udp.io)
-		device->udp.io->renumber(device->udp.io, move);
+	sn_fd_renumber(move, &device->lease.udp_fd);
+	sn_fd_renumber(move, &device->lease.set->fd_store_fd);
+	sn_udp_renumber(&device->udp, move);
 	sn_wakeup_renumber(device, move);
 	sn_list_for_each(node, &device->nic.mcast_groups)
 		sn_fd_renumber(move, &sn_mcast_group_at(node)->handle);

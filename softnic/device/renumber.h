@@ -6,7 +6,7 @@
 
 /*
  * Take the device's lock, at a moment when the background thread is not asleep on a descriptor or
- * looking for a daemon. The caller holds SN_LOCK_CURRENT_DEVICE, from before the first call until
+ * looking for a daemon. The caller holds SN_LOCK_DEVICE_TABLE, from before the first call until
  * after the second.
  */
 void sn_device_pause(struct sn_device *device);

@@ -8,10 +8,8 @@
 #include <unistd.h>
 
 #include "softnic/device/device.h"
+#include "softnic/device/table.h"
 #include "softnic/os/scheduling.h"
-
-/* The background thread's, or 0. A forked child inherits its parent's. */
-static _Atomic pid_t background_tid;
 
 /*
  * Since Linux 6.12 a thread that asks for short slices takes the core at once when it wakes.
@@ -46,17 +44,46 @@ void sn_progress_update_priority(bool of_all_threads)
 
 void sn_progress_before_realtime(void)
 {
-	pid_t tid = background_tid;
+	sn_device_table_begin_read();
 
-	/* Without the privilege, the program's own call is about to fail too. */
-	if (tid && sn_is_own_thread(tid) && sn_thread_raise_priority(tid))
-		sn_thread_unpin(tid);
+	struct sn_open_devices open = sn_device_table_list();
+
+	for (unsigned int i = 0; i < open.count; i++) {
+		pid_t tid = open.items[i]->background_tid;
+
+		/* Without the privilege, the program's own call is about to fail too. */
+		if (tid && sn_is_own_thread(tid) && sn_thread_raise_priority(tid))
+			sn_thread_unpin(tid);
+	}
+	sn_device_table_end_read();
+}
+
+static unsigned int count_background_threads(void)
+{
+	sn_device_table_begin_read();
+
+	struct sn_open_devices open = sn_device_table_list();
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < open.count; i++)
+		count += open.items[i]->background_tid != 0;
+	sn_device_table_end_read();
+	return count;
+}
+
+bool sn_progress_has_program_ended(void)
+{
+	unsigned int count = count_background_threads();
+
+	/* A count that changes meanwhile could make a thread of the program pass for one of ours.
+	 */
+	return sn_count_threads_after_main() == (int)count && count == count_background_threads();
 }
 
 static struct sn_io *open_io(struct sn_device *device, struct sn_why *why)
 {
-	enum sn_io_choice choice = device->host->settings.io;
-	int udp_fd = device->lease.fds[SN_FD_UDP], wakeup_fd = device->progress.wakeup_fd;
+	enum sn_io_choice choice = device->config->process->settings.io;
+	int udp_fd = device->lease.udp_fd, wakeup_fd = device->progress.wakeup_fd;
 	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, wakeup_fd);
 
 	if (io)
@@ -90,7 +117,7 @@ static void *run(void *arg)
 
 	pthread_setname_np(pthread_self(), "softnic");
 	ask_for_short_slices();
-	background_tid = gettid();
+	device->background_tid = gettid();
 	sn_progress_update_priority(true);
 	sn_progress_lock(device);
 	device->udp.io = open_io(device, launch->why);
@@ -103,7 +130,7 @@ static void *run(void *arg)
 	sem_post(&launch->done);
 	if (device->udp.io)
 		sn_progress_thread_loop(device);
-	background_tid = 0;
+	device->background_tid = 0;
 	device->progress.is_paused = true;
 	sn_progress_unlock(device);
 	return NULL;

@@ -13,9 +13,9 @@ void sn_status_listen(struct sn_device *device)
 	 * user, who may ask too, and who differs from ours if the program has changed its user.
 	 */
 	device->status_uid = sn_peer_uid(device->lease.daemon_fd);
-	snprintf(text, sizeof(text), SN_STATUS_PREFIX ".%u.%u.%u.%08x.%u", geteuid(),
-		 device->lease.port, device->lease.qpn_block, device->nic.ops->random(&device->nic),
-		 device->status_uid);
+	snprintf(text, sizeof(text), SN_STATUS_PREFIX ".%u.%u.%u.%u.%08x.%u", geteuid(),
+		 device->lease.port, device->lease.qpn_block, device->config->index,
+		 device->nic.ops->random(&device->nic), device->status_uid);
 
 	struct sn_unix_name name = sn_abstract_name(text);
 
@@ -36,8 +36,8 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	snprintf(status->io, sizeof(status->io), "%s", device->udp.io->name);
 	status->named_port = device->lease.named_port;
 	status->shares_memory = device->shm.key;
-	status->is_port_down = sn_device_is_port_down(device);
-	status->fault_rules = device->host->fault_rules.count;
+	status->is_port_down = device->is_port_down;
+	status->fault_rules = device->config->process->fault_rules.count;
 	status->blocked_destroys = device->blocked_destroys;
 	status->last_call_ns = device->progress.policy.last_call_ns;
 	status->last_empty_poll_ns = device->progress.policy.last_empty_poll_ns;

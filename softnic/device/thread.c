@@ -105,7 +105,7 @@ static bool do_housekeeping(struct sn_device *device, bool is_overdue)
 	if (device->progress.awaits_daemon)
 		sn_progress_replace_daemon(device);
 	explain_hangs(device);
-	return device->progress.policy.is_poll_mode || !sn_is_last_thread();
+	return device->progress.policy.is_poll_mode || !sn_progress_has_program_ended();
 }
 
 static bool has_several_cores(void)

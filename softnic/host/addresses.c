@@ -1,5 +1,6 @@
 #include "softnic/host/addresses.h"
 
+#include <errno.h>
 #include <ifaddrs.h>
 #include <isa-l/crc.h>
 #include <stdio.h>
@@ -42,8 +43,11 @@ static enum rank read_entry(const struct ifaddrs *entry, struct sn_gid *gid)
 	return IN6_IS_ADDR_LINKLOCAL(&gid->addr) ? IPV6_LINK_LOCAL : IPV6;
 }
 
+/* Append @gid, unless the table is full. */
 static void append(struct sn_gid_table *table, struct sn_gid *gid)
 {
+	if (table->count == SN_MAX_GIDS)
+		return;
 	gid->ifindex = if_nametoindex(gid->ifname);
 	table->gids[table->count++] = *gid;
 	/* Tutorials say -g 0, and scripts that were written for Soft-RoCE say -g 1. */
@@ -51,18 +55,48 @@ static void append(struct sn_gid_table *table, struct sn_gid *gid)
 		table->gids[table->count++] = *gid;
 }
 
-/* Append the addresses that are on the interface @name, or with @others those that are not. */
-static void append_all(struct sn_gid_table *table, const struct ifaddrs *list, const char *name,
-		       bool others)
+/* The tables that are being filled, and the host's addresses that they are filled from. */
+struct assignment {
+	struct sn_gid_table *tables;
+	unsigned int count;
+	const struct ifaddrs *list;
+};
+
+static bool has_owner(const struct assignment *assignment, const struct sn_gid *gid)
+{
+	for (unsigned int i = 0; i < assignment->count; i++) {
+		const struct sn_gid *owned = sn_gids_find(&assignment->tables[i], &gid->addr);
+
+		if (owned && !strcmp(owned->ifname, gid->ifname))
+			return true;
+	}
+	return false;
+}
+
+/* Give @table the addresses that have no owner yet: those of the interface @name, or all. */
+static void append_unowned(const struct assignment *assignment, struct sn_gid_table *table,
+			   const char *name)
 {
 	for (enum rank rank = IPV4; rank < RANKS; rank++) {
-		for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		for (const struct ifaddrs *entry = assignment->list; entry;
+		     entry = entry->ifa_next) {
 			struct sn_gid gid;
 
-			if (table->count < SN_MAX_GIDS && read_entry(entry, &gid) == rank &&
-			    (strcmp(gid.ifname, name) != 0) == others)
+			if (read_entry(entry, &gid) == rank &&
+			    (!name || !strcmp(gid.ifname, name)) && !has_owner(assignment, &gid))
 				append(table, &gid);
 		}
+	}
+}
+
+static void list_other_addresses(struct sn_gid_table *table, const struct ifaddrs *list)
+{
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		struct sn_gid gid;
+
+		if (table->other_count < SN_MAX_HOST_ADDRS && read_entry(entry, &gid) != RANKS &&
+		    !sn_gids_find(table, &gid.addr))
+			table->other_addrs[table->other_count++] = gid.addr;
 	}
 }
 
@@ -135,45 +169,114 @@ static bool no_such_interface(const char *name, struct sn_why *why)
 			  names);
 }
 
-static bool fill(struct sn_gid_table *table, const struct ifaddrs *list, const char *netdev,
-		 struct sn_why *why)
+/* Give @table the addresses and the MTU of the interface @name. */
+static bool take_interface(const struct assignment *assignment, struct sn_gid_table *table,
+			   const char *name, struct sn_why *why)
 {
-	char name[IF_NAMESIZE] = "";
-
-	snprintf(name, sizeof(name), "%s", netdev[0] ? netdev : "lo");
-	if (!strcmp(netdev, "auto") && !choose_netdev(list, name, why))
-		return false;
-	if (!if_nametoindex(name))
-		return no_such_interface(name, why);
-	table->netdev_index = netdev[0] ? if_nametoindex(name) : 0;
-	append_all(table, list, name, false);
+	append_unowned(assignment, table, name);
 	if (!table->count)
 		return sn_because(
 			why,
 			"the interface %s is down or has no address; see `ip address show "
 			"%s`, and try `ip link set %s up`",
 			name, name, name);
-	append_all(table, list, name, true);
 	return read_mtu(table, name, why);
 }
 
-bool sn_addresses_load(struct sn_gid_table *table, const char *netdev, struct sn_why *why)
+static bool assign_netdevs(const struct assignment *assignment, const struct sn_settings *settings,
+			   struct sn_why *why)
+{
+	struct sn_gid_table *tables = assignment->tables;
+
+	for (unsigned int i = 0; i < assignment->count; i++) {
+		char name[IF_NAMESIZE];
+
+		memcpy(name, settings->netdevs[i], sizeof(name));
+		if (!strcmp(name, "auto") && !choose_netdev(assignment->list, name, why))
+			return false;
+		tables[i].netdev_index = if_nametoindex(name);
+		if (!tables[i].netdev_index)
+			return no_such_interface(name, why);
+		for (unsigned int earlier = 0; earlier < i; earlier++)
+			if (tables[earlier].netdev_index == tables[i].netdev_index)
+				return sn_because(why,
+						  "--netdev names %s twice; each device needs an "
+						  "interface of its own",
+						  name);
+		if (!take_interface(assignment, &tables[i], name, why))
+			return false;
+	}
+	append_unowned(assignment, &tables[0], "lo");
+	return true;
+}
+
+static bool assign_loopback(const struct assignment *assignment, struct sn_why *why)
+{
+	struct sn_gid_table *tables = assignment->tables;
+
+	for (unsigned int i = 1; i < assignment->count; i++)
+		append(&tables[i],
+		       &(struct sn_gid){ .addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, i + 1 }),
+					 .ifname = "lo" });
+	if (!take_interface(assignment, &tables[0], "lo", why))
+		return false;
+	append_unowned(assignment, &tables[0], NULL);
+	for (unsigned int i = 0; i < assignment->count; i++) {
+		tables[i].active_mtu_bytes = tables[0].active_mtu_bytes;
+		tables[i].has_loopback_devices = assignment->count > 1;
+	}
+	return true;
+}
+
+bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
+		       const struct sn_settings *settings, struct sn_why *why)
 {
 	struct ifaddrs *list;
 
-	*table = (struct sn_gid_table){ 0 };
 	if (getifaddrs(&list))
 		return sn_because(why, "cannot list this host's addresses: %m");
 
-	bool filled = fill(table, list, netdev, why);
+	struct assignment assignment = { tables, sn_settings_device_count(settings), list };
 
+	memset(tables, 0, assignment.count * sizeof(*tables));
+
+	bool is_assigned = settings->netdev_count ? assign_netdevs(&assignment, settings, why)
+						  : assign_loopback(&assignment, why);
+
+	for (unsigned int i = 0; i < assignment.count; i++)
+		list_other_addresses(&tables[i], list);
 	freeifaddrs(list);
-	return filled;
+	return is_assigned;
 }
 
-uint64_t sn_node_guid(void)
+int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src)
 {
-	const uint64_t prefix = UINT64_C(0x02534e00) << 32; /* our vendor id */
+	bool is_ipv4 = sn_addr_is_ipv4(dst);
+	union {
+		struct sockaddr any;
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} name = { .ipv6 = { AF_INET6, htons(SN_ROCE_PORT), 0, *dst, scope_id } };
+	socklen_t len = sizeof(name);
+
+	if (is_ipv4)
+		name.ipv4 = (struct sockaddr_in){ .sin_family = AF_INET,
+						  .sin_port = htons(SN_ROCE_PORT),
+						  .sin_addr.s_addr = dst->s6_addr32[3] };
+
+	int fd = socket(name.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	int err = fd < 0 || connect(fd, &name.any, len) || getsockname(fd, &name.any, &len) ? errno
+											    : 0;
+
+	if (fd >= 0)
+		close(fd);
+	*src = is_ipv4 ? sn_addr_from_ipv4(&name.ipv4.sin_addr) : name.ipv6.sin6_addr;
+	return err;
+}
+
+uint64_t sn_node_guid(unsigned int device_index)
+{
+	const uint64_t prefix = (UINT64_C(0x02534e00) + device_index) << 32; /* our vendor id */
 	struct stat namespace = { 0 };
 	struct utsname host = { 0 };
 

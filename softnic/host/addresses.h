@@ -1,14 +1,33 @@
-/* The host's addresses, as the port's GID table. */
+/*
+ * Which of the host's addresses each device owns.
+ *
+ * With --netdev, a device owns the addresses of its interface. The first device also owns those of
+ * loopback, which never lead to another host. Without --netdev no packet leaves the host: the
+ * device with the index N owns 127.0.0.(N + 1), and the first owns every other address too.
+ */
 #ifndef SOFTNIC_HOST_ADDRESSES_H
 #define SOFTNIC_HOST_ADDRESSES_H
 
 #include "softnic/core/gids.h"
-#include "softnic/util/log.h"
+#include "softnic/host/settings.h"
 
-/* @netdev is empty, "auto" or an interface. Returns true, or false with the cause. */
-bool sn_addresses_load(struct sn_gid_table *table, const char *netdev, struct sn_why *why);
+/*
+ * Fill one of @tables for each device that @settings asks for. Returns false, with the cause in
+ * @why, if an interface is missing, down, without an address or named twice.
+ */
+bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
+		       const struct sn_settings *settings, struct sn_why *why);
 
-/* The same for every process in one network namespace, and never 0. In host order. */
-uint64_t sn_node_guid(void);
+/*
+ * Set *@src to the address that the host's routing table gives packets to @dst. It sends nothing.
+ * @scope_id is the interface of a link-local @dst. Returns 0, or an errno if there is no route.
+ */
+int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src);
+
+/*
+ * The GUID of the device with @device_index, in host byte order. It is the same for every process
+ * in one network namespace, and never 0.
+ */
+uint64_t sn_node_guid(unsigned int device_index);
 
 #endif

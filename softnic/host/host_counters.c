@@ -24,9 +24,12 @@ void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
 
 void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block)
 {
+	struct sn_block_state *block = &host_shm->blocks[qpn_block];
+	_Atomic uint64_t *retired =
+		host_shm->retired_counters[block->device_index % SN_MAX_DEVICES];
+
 	for (size_t i = 0; i < SN_COUNTER_COUNT; i++)
-		host_shm->retired_counters[i] +=
-			atomic_exchange(&host_shm->blocks[qpn_block].counters[i], 0);
+		retired[i] += atomic_exchange(&block->counters[i], 0);
 }
 
 static void add(struct answer *answer, const _Atomic uint64_t *counters)
@@ -35,27 +38,30 @@ static void add(struct answer *answer, const _Atomic uint64_t *counters)
 		answer->values[i] += counters[i];
 }
 
-void sn_host_counters_answer(const struct sn_host_shm *host_shm, int fd)
+void sn_host_counters_answer(const struct sn_host_shm *host_shm, uint32_t device_index, int fd)
 {
 	struct answer answer;
 
 	memset(&answer, 0, sizeof(answer));
 	answer.version = SN_PROTOCOL_VERSION;
 	if (host_shm) {
-		add(&answer, host_shm->retired_counters);
+		add(&answer, host_shm->retired_counters[device_index % SN_MAX_DEVICES]);
 		for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; qpn_block <= SN_LAST_QPN_BLOCK;
 		     qpn_block++)
-			if (host_shm->blocks[qpn_block].socket_index)
+			if (host_shm->blocks[qpn_block].socket_index &&
+			    host_shm->blocks[qpn_block].device_index == device_index)
 				add(&answer, host_shm->blocks[qpn_block].counters);
 	}
 	sn_message_send(fd, &answer, sizeof(answer), NULL, 0);
 }
 
-int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum)
+int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, uint32_t device_index,
+			   struct sn_counters *sum)
 {
 	struct answer answer = { 0 };
 	struct sn_daemon_address address = { .uid = key->uid, .port = port };
 	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_COUNTERS,
+							.device_index = device_index,
 							.run_secret = key->secret },
 					     .sent_fd = -1,
 					     .answer = &answer,

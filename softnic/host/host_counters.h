@@ -1,9 +1,9 @@
 /*
- * The counters of a whole host. Each process copies its own to its entry of the board, and the
- * daemon keeps those of the processes that have left.
+ * The counters of a whole host, for each device name. Each device copies its counters to its entry
+ * in the host's shared memory, and the daemon keeps those of the devices that have been closed.
  *
- * Only the daemon adds them up. It then never meets a process half retired, and a reader needs no
- * descriptor of the board, closing which would drop that process's lock on its range.
+ * Only the daemon adds them up. It then never meets a device that is half retired. A reader also
+ * needs no descriptor of the shared memory, closing which would drop the locks of its process.
  */
 #ifndef SOFTNIC_HOST_HOST_COUNTERS_H
 #define SOFTNIC_HOST_HOST_COUNTERS_H
@@ -11,15 +11,24 @@
 #include "softnic/host/host_shm.h"
 #include "softnic/host/run_key.h"
 
-/* The holder's side. */
+/* Copy @counters to the entry of @qpn_block. The device that holds the block calls this. */
 void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
 			      const struct sn_counters *counters);
 
-/* The daemon's side. It has no @host_shm to answer from until its first client. */
+/* Move the counters of @qpn_block, whose holder has gone, to the total. The daemon calls this. */
 void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block);
-void sn_host_counters_answer(const struct sn_host_shm *host_shm, int fd);
 
-/* Ask the daemon of @port that @key leads to. Where none runs, all are 0. Returns 0 or an errno. */
-int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, struct sn_counters *sum);
+/*
+ * Send the sums for @device_index to the connection @fd. The daemon calls this. Before its first
+ * client @host_shm is NULL, and every sum is 0.
+ */
+void sn_host_counters_answer(const struct sn_host_shm *host_shm, uint32_t device_index, int fd);
+
+/*
+ * Fill @sum with the sums for @device_index, from the daemon of @port that @key leads to. Where no
+ * daemon runs, all are 0. Returns 0 or an errno.
+ */
+int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, uint32_t device_index,
+			   struct sn_counters *sum);
 
 #endif

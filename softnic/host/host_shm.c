@@ -52,13 +52,6 @@ static struct flock lock_of(uint32_t qpn_block)
 	};
 }
 
-int sn_host_shm_lock_block(int fd, uint32_t qpn_block)
-{
-	struct flock lock = lock_of(qpn_block);
-
-	return fcntl(fd, F_SETLK, &lock);
-}
-
 static int set_lock(int fd, int command, short type, uint32_t qpn_block)
 {
 	struct flock lock = lock_of(qpn_block);
@@ -67,13 +60,19 @@ static int set_lock(int fd, int command, short type, uint32_t qpn_block)
 	return fcntl(fd, command, &lock);
 }
 
+int sn_host_shm_lock_block(int fd, uint32_t qpn_block, bool lock)
+{
+	return set_lock(fd, F_SETLK, lock ? F_WRLCK : F_UNLCK, qpn_block);
+}
+
 /*
  * A lock of an open file description outlasts a close(). It needs a description that no other
  * process has, so that it still ends with this one. Only read locks can overlap.
  */
-int sn_host_shm_reopen_locked(int fd, uint32_t qpn_block)
+int sn_host_shm_reopen_locked(int fd, const uint32_t *qpn_blocks, unsigned int count)
 {
 	char path[32];
+	unsigned int locked = 0;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 
@@ -81,29 +80,31 @@ int sn_host_shm_reopen_locked(int fd, uint32_t qpn_block)
 
 	if (reopened < 0)
 		return -1;
-	if (!set_lock(fd, F_SETLK, F_RDLCK, qpn_block) &&
-	    !set_lock(reopened, F_OFD_SETLK, F_RDLCK, qpn_block))
+	while (locked < count && !set_lock(fd, F_SETLK, F_RDLCK, qpn_blocks[locked]) &&
+	       !set_lock(reopened, F_OFD_SETLK, F_RDLCK, qpn_blocks[locked]))
+		locked++;
+	if (locked == count)
 		return reopened;
 	close(reopened);
-	sn_host_shm_lock_block(fd, qpn_block);
+	for (unsigned int i = 0; i < count; i++)
+		sn_host_shm_lock_block(fd, qpn_blocks[i], true);
 	errno = ENOLCK;
 	return -1;
 }
 
-void sn_host_shm_restore_lock(int fd, uint32_t qpn_block)
+void sn_host_shm_restore_locks(int fd, const uint32_t *qpn_blocks, unsigned int count)
 {
-	if (set_lock(fd, F_SETLK, F_RDLCK, qpn_block))
-		return;
-	set_lock(fd, F_OFD_SETLK, F_UNLCK, qpn_block);
-	sn_host_shm_lock_block(fd, qpn_block);
+	for (unsigned int i = 0; i < count; i++) {
+		if (set_lock(fd, F_SETLK, F_RDLCK, qpn_blocks[i]))
+			continue;
+		set_lock(fd, F_OFD_SETLK, F_UNLCK, qpn_blocks[i]);
+		sn_host_shm_lock_block(fd, qpn_blocks[i], true);
+	}
 }
 
 int sn_host_shm_lock_registry(int fd, bool lock)
 {
-	struct flock request = lock_of(SN_QPN_BLOCKS);
-
-	request.l_type = lock ? F_WRLCK : F_UNLCK;
-	return fcntl(fd, F_SETLK, &request);
+	return sn_host_shm_lock_block(fd, SN_QPN_BLOCKS, lock);
 }
 
 bool sn_host_shm_is_block_locked(int fd, uint32_t qpn_block)

@@ -14,6 +14,7 @@
 #include "softnic/core/qpn.h"
 #include "softnic/core/rc/owed_acks.h"
 #include "softnic/host/backlog.h"
+#include "softnic/host/names.h"
 #include "softnic/util/util.h"
 
 enum {
@@ -33,6 +34,7 @@ struct sn_block_state {
 	_Atomic uint32_t sleep_number; /* 0 while it needs no knock, and new for each sleep */
 	_Atomic uint64_t control_secret;
 	_Atomic uint32_t socket_overflows;
+	_Atomic uint32_t device_index;	    /* the holder's, as in softnic1 */
 	_Atomic uint32_t relay_queue_bytes; /* what the daemon has yet to pass on to the holder */
 
 	/* The rest is apart from those, which senders read for every packet. */
@@ -54,7 +56,7 @@ struct sn_block_state {
 
 struct sn_host_shm {
 	_Atomic uint64_t unclaimed_datagrams; /* that were for no process's range */
-	_Atomic uint64_t retired_counters[SN_COUNTER_COUNT];
+	_Atomic uint64_t retired_counters[SN_MAX_DEVICES][SN_COUNTER_COUNT];
 	struct sn_block_state blocks[SN_QPN_BLOCKS];
 	struct sn_registry registry;
 	struct sn_nak_reasons nak_reasons;
@@ -76,16 +78,18 @@ int sn_host_shm_create(void);
 struct sn_host_shm *sn_host_shm_map(int fd);
 void sn_host_shm_unmap(struct sn_host_shm *host_shm);
 
-int sn_host_shm_lock_block(int fd, uint32_t qpn_block);
+/* Take or drop this process's lock on @qpn_block. Returns 0, or -1 with errno set. */
+int sn_host_shm_lock_block(int fd, uint32_t qpn_block, bool lock);
 
 /*
- * Closing any copy of the board's descriptor @fd drops the process's lock on @qpn_block, and peers
- * then take the process for dead. Between these two calls the range stays locked whatever is
- * closed. The first returns a new descriptor of the board, or -1 with errno set. The second takes
- * that one or a copy of it.
+ * Open the shared memory @fd again, and keep the @count QPN blocks at @qpn_blocks locked through
+ * the new descriptor until sn_host_shm_restore_locks(). Without that, closing @fd would drop the
+ * process's locks, and peers would take it for dead. Returns the descriptor, or -1 with errno set.
  */
-int sn_host_shm_reopen_locked(int fd, uint32_t qpn_block);
-void sn_host_shm_restore_lock(int fd, uint32_t qpn_block);
+int sn_host_shm_reopen_locked(int fd, const uint32_t *qpn_blocks, unsigned int count);
+
+/* Make the locks that sn_host_shm_reopen_locked() left on @fd the process's own again. */
+void sn_host_shm_restore_locks(int fd, const uint32_t *qpn_blocks, unsigned int count);
 
 /* Take or drop the lock under which ports are bound. It does not wait. */
 int sn_host_shm_lock_registry(int fd, bool lock);

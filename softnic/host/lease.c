@@ -21,24 +21,33 @@ enum {
 static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_hello_reply *reply,
 		    struct sn_why *why)
 {
+	struct sn_lease_set *set = lease->set;
 	struct sn_hello hello = { .version = SN_PROTOCOL_VERSION,
 				  .held_block = lease->qpn_block,
+				  .has_lease = lease->qpn_block || set->count,
+				  .device_index = lease->device_index,
 				  .netdev_index = lease->netdev_index,
 				  .needs_named_port = lease->needs_named_port,
 				  .needs_short_qpns = lease->needs_short_qpns,
 				  .run_secret = lease->run_key.secret };
 	struct pollfd answer = { lease->daemon_fd, POLLIN, 0 };
-	bool renewing = lease->qpn_block;
 
-	if (sn_message_send(lease->daemon_fd, &hello, sizeof(hello), &lease->fds[SN_FD_FD_STORE],
-			    renewing))
+	if (sn_message_send(lease->daemon_fd, &hello, sizeof(hello), &set->fd_store_fd,
+			    (int)hello.has_lease))
 		return EAGAIN;
 	while (poll(&answer, 1, POLL_MS) <= 0 && sn_clock_ns() < until_ns)
 		;
 
-	ssize_t len = sn_message_receive(lease->daemon_fd, reply, sizeof(*reply), lease->fds,
-					 renewing ? 0 : SN_LEASE_FDS, 0);
+	int fds[SN_LEASE_FDS], fd_count = hello.has_lease ? !hello.held_block : SN_LEASE_FDS;
+	ssize_t len = sn_message_receive(lease->daemon_fd, reply, sizeof(*reply), fds, fd_count, 0);
 
+	/* Before any lock is taken, because sn_fd_keep() closes the descriptor that it is given. */
+	if (fd_count > SN_FD_UDP)
+		lease->udp_fd = sn_fd_keep(fds[SN_FD_UDP]);
+	if (fd_count == SN_LEASE_FDS) {
+		set->host_shm_fd = sn_fd_keep(fds[SN_FD_HOST_SHM]);
+		set->fd_store_fd = sn_fd_keep(fds[SN_FD_STORE]);
+	}
 	if (len <= 0)
 		return EAGAIN;
 	if (len != sizeof(*reply) || reply->version != SN_PROTOCOL_VERSION) {
@@ -86,26 +95,45 @@ static int join(struct sn_lease *lease, bool may_start, struct sn_hello_reply *r
 	return ETIMEDOUT;
 }
 
-static int settle(struct sn_lease *lease, const struct sn_hello_reply *reply, struct sn_why *why)
+/* Map the shared memory if this is the process's first lease, and lock the QPN block. */
+static int accept_lease(struct sn_lease *lease, const struct sn_hello_reply *reply,
+			struct sn_why *why)
 {
+	struct sn_lease_set *set = lease->set;
+
 	lease->qpn_block = reply->qpn_block % SN_QPN_BLOCKS;
 	lease->port = reply->port;
-	lease->daemon_seccomp_filters = reply->seccomp_filters;
-	/* Before the lock is taken, which closing any copy of the board would drop. */
-	for (int i = 0; i < SN_LEASE_FDS; i++)
-		lease->fds[i] = sn_fd_keep(lease->fds[i]);
 	/* The kernel drops, from the last one back, the descriptors that we have no room for. */
 	errno = EMFILE;
-	if (lease->fds[SN_LEASE_FDS - 1] >= 0)
-		lease->host_shm = sn_host_shm_map(lease->fds[SN_FD_HOST_SHM]);
-	if (lease->host_shm &&
-	    !sn_host_shm_lock_block(lease->fds[SN_FD_HOST_SHM], lease->qpn_block))
-		return 0;
+	if (!set->count && set->fd_store_fd >= 0) {
+		set->host_shm = sn_host_shm_map(set->host_shm_fd);
+		set->daemon_uid = lease->daemon_uid;
+		set->daemon_seccomp_filters = reply->seccomp_filters;
+	}
+	if (lease->udp_fd < 0 || !set->host_shm ||
+	    sn_host_shm_lock_block(set->host_shm_fd, lease->qpn_block, true)) {
+		int err = errno;
 
-	int err = errno;
+		sn_why_set(why, "cannot take over a socket from the host daemon: %m");
+		return err;
+	}
+	lease->host_shm = set->host_shm;
+	set->qpn_blocks[lease->device_index] = lease->qpn_block;
+	set->count++;
+	return 0;
+}
 
-	sn_why_set(why, "cannot take over a socket from the host daemon: %m");
-	return err;
+/* Join the daemon that the process already has a lease from, or the one that has replaced it. */
+static int join_again(struct sn_lease *lease, struct sn_hello_reply *reply, struct sn_why *why)
+{
+	const struct sn_lease_set *set = lease->set;
+	/* A seccomp filter that the last daemon did not start under may kill us for a new process.
+	 */
+	bool may_start = set->daemon_uid == sn_outer_uid(geteuid()) &&
+			 sn_count_seccomp_filters() <= set->daemon_seccomp_filters;
+
+	lease->daemon_uid = set->daemon_uid;
+	return join(lease, may_start, reply, why);
 }
 
 /* A process that has changed its user belongs with its run, if that run's daemon admits it. */
@@ -129,13 +157,14 @@ static int take_once(struct sn_lease *lease, struct sn_why *why)
 
 	lease->qpn_block = 0;
 	lease->host_shm = NULL;
-	for (int i = 0; i < SN_LEASE_FDS; i++)
-		lease->fds[i] = -1;
+	lease->udp_fd = -1;
+	if (!lease->set->count)
+		lease->set->host_shm_fd = lease->set->fd_store_fd = -1;
 
-	int err = join_first(lease, &reply, why);
+	int err = (lease->set->count ? join_again : join_first)(lease, &reply, why);
 
 	if (!err)
-		err = settle(lease, &reply, why);
+		err = accept_lease(lease, &reply, why);
 	if (err)
 		sn_lease_drop(lease);
 	return err;
@@ -165,21 +194,28 @@ int sn_lease_take(struct sn_lease *lease, struct sn_why *why)
 int sn_lease_renew(struct sn_lease *lease, struct sn_why *why)
 {
 	struct sn_hello_reply reply;
-	/* A seccomp filter that the last daemon did not start under may kill us for a new process.
-	 */
-	bool may_start = lease->daemon_uid == sn_outer_uid(geteuid()) &&
-			 sn_count_seccomp_filters() <= lease->daemon_seccomp_filters;
 
 	sn_close(&lease->daemon_fd);
-	return join(lease, may_start, &reply, why);
+	return join_again(lease, &reply, why);
 }
 
 void sn_lease_drop(struct sn_lease *lease)
 {
-	sn_host_shm_unmap(lease->host_shm);
-	lease->host_shm = NULL;
-	for (int i = 0; i < SN_LEASE_FDS; i++)
-		sn_close(&lease->fds[i]);
+	struct sn_lease_set *set = lease->set;
+
+	if (lease->host_shm) {
+		sn_host_shm_lock_block(set->host_shm_fd, lease->qpn_block, false);
+		set->qpn_blocks[lease->device_index] = 0;
+		set->count--;
+		lease->host_shm = NULL;
+	}
+	if (!set->count) {
+		sn_host_shm_unmap(set->host_shm);
+		set->host_shm = NULL;
+		sn_close(&set->host_shm_fd);
+		sn_close(&set->fd_store_fd);
+	}
+	sn_close(&lease->udp_fd);
 	sn_close(&lease->daemon_fd);
 }
 
@@ -206,7 +242,7 @@ bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock)
 	const struct timespec pause = sn_timespec(100 * SN_US_NS);
 	uint64_t until_ns = sn_clock_ns() + TIMEOUT_NS;
 
-	while (sn_host_shm_lock_registry(lease->fds[SN_FD_HOST_SHM], lock)) {
+	while (sn_host_shm_lock_registry(lease->set->host_shm_fd, lock)) {
 		if (sn_clock_ns() >= until_ns)
 			return false;
 		nanosleep(&pause, NULL);
@@ -216,6 +252,21 @@ bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock)
 
 bool sn_lease_is_block_held(const struct sn_lease *lease, uint32_t qpn_block)
 {
-	return qpn_block == lease->qpn_block ||
-	       sn_host_shm_is_block_locked(lease->fds[SN_FD_HOST_SHM], qpn_block);
+	if (!lease->host_shm)
+		return qpn_block == lease->qpn_block;
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (qpn_block && lease->set->qpn_blocks[i] == qpn_block)
+			return true;
+	return sn_host_shm_is_block_locked(lease->set->host_shm_fd, qpn_block);
+}
+
+unsigned int sn_lease_set_list_blocks(const struct sn_lease_set *set,
+				      uint32_t qpn_blocks[SN_MAX_DEVICES])
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (set->qpn_blocks[i])
+			qpn_blocks[count++] = set->qpn_blocks[i];
+	return count;
 }

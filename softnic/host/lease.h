@@ -1,12 +1,30 @@
-/* A process's lease from the host daemon: a range of QP numbers, and the socket that they reach. */
+/* A device's lease from the host daemon: a block of QP numbers, and the socket that they reach. */
 #ifndef SOFTNIC_HOST_LEASE_H
 #define SOFTNIC_HOST_LEASE_H
 
 #include "softnic/host/host_shm.h"
 #include "softnic/host/protocol.h"
 
+/*
+ * What all the leases of one process share. A POSIX lock belongs to a process, and ends when the
+ * process closes any descriptor of the file, so a process must have the shared memory open only
+ * once. Zeroed, it has no lease. Leases are taken and dropped one at a time.
+ */
+struct sn_lease_set {
+	unsigned int count; /* the other members are valid while this is not 0 */
+	int host_shm_fd;
+	int fd_store_fd;
+	struct sn_host_shm *host_shm;
+	uint32_t daemon_uid; /* outside the user namespace */
+	uint32_t daemon_seccomp_filters;
+	/* Each device's QPN block, or 0. F_GETLK does not show a process its own locks. */
+	_Atomic uint32_t qpn_blocks[SN_MAX_DEVICES];
+};
+
 struct sn_lease {
-	/* Set by the caller of sn_lease_take(). */
+	/* The caller of sn_lease_take() sets these. */
+	struct sn_lease_set *set;
+	unsigned int device_index;
 	const char *daemon_path;
 	uint16_t named_port;
 	bool needs_named_port;
@@ -15,36 +33,55 @@ struct sn_lease {
 	struct sn_run_key run_key;
 
 	int daemon_fd; /* readable when the daemon relays a packet, or dies */
-	int fds[SN_LEASE_FDS];
-	struct sn_host_shm *host_shm;
+	int udp_fd;
+	struct sn_host_shm *host_shm; /* NULL unless the lease is held */
 	uint32_t qpn_block;
 	uint16_t port;
 	uint32_t daemon_uid; /* outside the user namespace */
-	uint32_t daemon_seccomp_filters;
 };
 
-/* Starts the daemon if none runs. Returns 0, or an errno with the cause. */
+/* Get @lease from the daemon, which is started if none runs. Returns 0, or an errno with @why. */
 int sn_lease_take(struct sn_lease *lease, struct sn_why *why);
 
 /*
- * The daemon has died: join or start another, and keep the range. Returns the same, or
- * ECONNREFUSED if there is none yet and this process may not start one.
+ * Join or start a daemon in place of one that has died, and keep the QPN block. Returns 0, or an
+ * errno with @why. It is ECONNREFUSED if no daemon runs yet and this process may not start one.
  */
 int sn_lease_renew(struct sn_lease *lease, struct sn_why *why);
 
-/* Give the lease up; in a forked child, only the child's copies of its descriptors. */
+/* Give @lease up. In a forked child this closes only the child's copies of the descriptors. */
 void sn_lease_drop(struct sn_lease *lease);
 
 /*
- * sn_membership_open(), done by the daemon. Only the user who bound the port may bind it again,
- * and the process may have become another. Returns a descriptor, or -errno.
+ * Have the daemon do sn_membership_open() for @group. Only the user who bound the port may bind it
+ * again, and the process may have become another. Returns a descriptor, or -errno.
  */
 int sn_lease_join_mcast(const struct sn_lease *lease, const struct in6_addr *group);
 
-/* Returns false if another process keeps the lock for seconds, which only a stopped one does. */
+/*
+ * Take or drop the lock that keeps other processes from binding rdma_cm ports. It does not exclude
+ * this process's own threads. Returns false if a stopped process keeps the lock for 10 s.
+ */
 bool sn_lease_lock_registry(const struct sn_lease *lease, bool lock);
 
-/* Whether any process on this host holds @qpn_block. */
+/* Whether any device on this host, in this process or another, holds @qpn_block. */
 bool sn_lease_is_block_held(const struct sn_lease *lease, uint32_t qpn_block);
+
+/* Copy the QPN blocks that the leases of @set hold to @qpn_blocks. Returns how many there are. */
+unsigned int sn_lease_set_list_blocks(const struct sn_lease_set *set,
+				      uint32_t qpn_blocks[SN_MAX_DEVICES]);
+
+/* What the host's shared memory says of @qpn_block, which is below SN_QPN_BLOCKS. */
+static inline struct sn_block_state *sn_lease_block(const struct sn_lease *lease,
+						    uint32_t qpn_block)
+{
+	return &lease->host_shm->blocks[qpn_block];
+}
+
+/* What the host's shared memory says of the block that @lease holds. */
+static inline struct sn_block_state *sn_lease_own_block(const struct sn_lease *lease)
+{
+	return sn_lease_block(lease, lease->qpn_block);
+}
 
 #endif

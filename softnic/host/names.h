@@ -2,7 +2,13 @@
 #ifndef SOFTNIC_HOST_NAMES_H
 #define SOFTNIC_HOST_NAMES_H
 
-#define SN_DEVICE_NAME "softnic0"
+/* A device's name is this prefix and its index, from 0. */
+#define SN_DEVICE_PREFIX "softnic"
+#define SN_FIRST_DEVICE_NAME SN_DEVICE_PREFIX "0"
+
+enum {
+	SN_MAX_DEVICES = 8
+};
 
 /* The files of one installation lie side by side. */
 #define SN_PRELOAD_FILE "libsoftnic-preload.so"

@@ -36,11 +36,13 @@ enum sn_purpose {
 	SN_FOR_MEMBERSHIP, /* the answer has a socket that is in the multicast group */
 };
 
-/* A client's first message. One that lost its daemon names its range, and sends the keeper. */
+/* A client's first message. A device that has lost its daemon names the QPN block that it holds. */
 struct sn_hello {
 	uint32_t version;
 	uint32_t purpose;
 	uint32_t held_block;
+	uint32_t has_lease; /* for any device, so the fd store comes with this message */
+	uint32_t device_index;
 	uint32_t netdev_index;
 	uint32_t needs_named_port; /* a private port will not do */
 	uint32_t needs_short_qpns;
@@ -48,11 +50,15 @@ struct sn_hello {
 	struct in6_addr group;
 };
 
-/* The answer. A new client also gets descriptors, in this order. */
+/*
+ * The descriptors that come with a new lease, in this order. A process that has a lease already
+ * gets only the first, because closing a second descriptor of the shared memory would drop its
+ * locks.
+ */
 enum {
 	SN_FD_UDP,
 	SN_FD_HOST_SHM,
-	SN_FD_FD_STORE,
+	SN_FD_STORE,
 	SN_LEASE_FDS
 };
 

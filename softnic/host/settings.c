@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,9 +32,31 @@ static bool copy_text(char *to, size_t size, const char *value)
 
 static const char *parse_netdev(struct sn_settings *settings, const char *value)
 {
-	return copy_text(settings->netdev, sizeof(settings->netdev), value)
-		       ? NULL
-		       : "auto, or an interface's name of up to 15 characters";
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++) {
+		size_t len = strcspn(value, ",");
+
+		if (!len || len >= IF_NAMESIZE)
+			break;
+		snprintf(settings->netdevs[i], IF_NAMESIZE, "%.*s", (int)len, value);
+		if (!value[len]) {
+			settings->netdev_count = i + 1;
+			return NULL;
+		}
+		value += len + 1;
+	}
+	return "auto, or an interface's name of up to 15 characters, or up to 8 names with commas "
+	       "between them";
+}
+
+static const char *parse_devices(struct sn_settings *settings, const char *value)
+{
+	char *end;
+	long count = strtol(value, &end, 10);
+
+	if (*end || count < 1 || count > SN_MAX_DEVICES)
+		return "a number from 1 to 8";
+	settings->devices = count;
+	return NULL;
 }
 
 static const char *parse_port(struct sn_settings *settings, const char *value)
@@ -147,29 +170,32 @@ static const char *parse_pcap(struct sn_settings *settings, const char *value)
 }
 
 const struct sn_option sn_options[SN_OPTION_COUNT] = {
-	{ "netdev", "SOFTNIC_NETDEV", "IF|auto",
-	  "talk to other hosts or containers through this interface", parse_netdev },
-	{ "port", "SOFTNIC_PORT", "N", "UDP port (4791)", parse_port },
-	{ "io", "SOFTNIC_IO", "auto|uring|sockets", "I/O back end", parse_io },
-	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link },
+	{ "devices", "SOFTNIC_DEVICES", "N",
+	  "the number of devices, from softnic0 on (1; at most 8)", parse_devices, 0 },
+	{ "netdev", "SOFTNIC_NETDEV", "IF[,IF]...|auto",
+	  "talk to other hosts or containers, with one device for each interface", parse_netdev,
+	  ',' },
+	{ "port", "SOFTNIC_PORT", "N", "UDP port (4791)", parse_port, 0 },
+	{ "io", "SOFTNIC_IO", "auto|uring|sockets", "I/O back end", parse_io, 0 },
+	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link, 0 },
 	{ "pcap", "SOFTNIC_PCAP", "FILE", "capture every packet of the command and its children",
-	  parse_pcap },
+	  parse_pcap, 0 },
 	{ "profile", "SOFTNIC_PROFILE", "NAME", "the device to imitate: default, connectx5 or efa",
-	  parse_profile },
+	  parse_profile, 0 },
 	{ "fault", "SOFTNIC_FAULT", "RULE",
-	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault },
-	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)",
-	  parse_seed },
+	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault, ';' },
+	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)", parse_seed,
+	  0 },
 	{ "check", "SOFTNIC_CHECK", NULL,
-	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check },
+	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check, 0 },
 	{ "min-timeout", "SOFTNIC_MIN_TIMEOUT", "SEC",
 	  "least time before a silent remote peer counts as lost (5; 0 is exact)",
-	  parse_min_timeout },
-	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet },
+	  parse_min_timeout, 0 },
+	{ "quiet", "SOFTNIC_QUIET", NULL, "no explanations", parse_quiet, 0 },
 	{ "verbose", "SOFTNIC_VERBOSE", NULL, "all explanations, and the counters at the end",
-	  parse_verbose },
+	  parse_verbose, 0 },
 	{ "log", "SOFTNIC_LOG", "FILE",
-	  "append every process's explanations to FILE, not to stderr", parse_log },
+	  "append every process's explanations to FILE, not to stderr", parse_log, 0 },
 };
 
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
@@ -190,5 +216,12 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 			valid = sn_because(why, "%s is '%.100s'; it must be %s",
 					   sn_options[i].variable, value, wanted);
 	}
+	if (valid && settings->devices && settings->netdev_count &&
+	    settings->devices != settings->netdev_count)
+		return sn_because(
+			why,
+			"--devices is %u, but --netdev gives one device for each interface, "
+			"and names %u; leave --devices out",
+			settings->devices, settings->netdev_count);
 	return valid;
 }

@@ -6,6 +6,7 @@
 #include <net/if.h>
 
 #include "softnic/core/profile.h"
+#include "softnic/host/names.h"
 #include "softnic/host/run_key.h"
 #include "softnic/util/log.h"
 #include "wire/packet.h"
@@ -24,7 +25,9 @@ enum sn_link_choice {
 
 /* But for @min_timeout_ns, a default is 0. An empty string is an option that was not given. */
 struct sn_settings {
-	char netdev[IF_NAMESIZE];
+	char netdevs[SN_MAX_DEVICES][IF_NAMESIZE];
+	unsigned int netdev_count;
+	unsigned int devices;
 	uint16_t port;
 	enum sn_io_choice io;
 	enum sn_link_choice link;
@@ -48,10 +51,11 @@ struct sn_option {
 	const char *help;
 	/* Returns NULL, or what the value should have been. */
 	const char *(*parse)(struct sn_settings *settings, const char *value);
+	char separator; /* between the values of an option that may be repeated; or 0 */
 };
 
 enum {
-	SN_OPTION_COUNT = 13
+	SN_OPTION_COUNT = 14
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];
@@ -62,6 +66,12 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why);
 static inline const struct sn_profile *sn_settings_profile(const struct sn_settings *settings)
 {
 	return settings->profile ? settings->profile : &sn_default_profile;
+}
+
+/* How many devices each process has, from 1 to SN_MAX_DEVICES. */
+static inline unsigned int sn_settings_device_count(const struct sn_settings *settings)
+{
+	return sn_max(sn_max(settings->devices, settings->netdev_count), 1);
 }
 
 static inline uint16_t sn_settings_port(const struct sn_settings *settings)

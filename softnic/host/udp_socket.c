@@ -145,3 +145,16 @@ int sn_socket_admit(int fd, unsigned int netdev_index)
 
 	return attach(fd, SO_ATTACH_FILTER, code, SN_ARRAY_SIZE(code));
 }
+
+int sn_socket_open_on_interface(unsigned int netdev_index)
+{
+	struct sock_filter keep_nothing = BPF_STMT(BPF_RET | BPF_K, 0);
+	int fd = sn_socket_open(0, true);
+
+	if (fd >= 0 && (attach(fd, SO_ATTACH_FILTER, &keep_nothing, 1) ||
+			set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)netdev_index))) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}

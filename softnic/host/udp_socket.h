@@ -15,6 +15,12 @@ enum {
  */
 int sn_socket_open(uint16_t port, bool first);
 
+/*
+ * A socket on a port of its own that only sends, and only through the interface @netdev_index.
+ * Returns -1 with errno set on failure.
+ */
+int sn_socket_open_on_interface(unsigned int netdev_index);
+
 uint16_t sn_socket_port(int fd);
 
 /* Send each packet to the group's socket number @socket_of[its range]. Returns 0 or an errno. */

@@ -12,8 +12,7 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 		return sn_because(why, "--pcap: %s", error);
 	sn_pcap_set_fd(capture->file, sn_fd_keep(sn_pcap_fd(capture->file)));
 	sn_fd_mark_for_child(sn_pcap_fd(capture->file));
-	lease->host_shm->blocks[lease->qpn_block].capture_identity =
-		sn_pcap_identity(capture->file);
+	sn_lease_block(lease, lease->qpn_block)->capture_identity = sn_pcap_identity(capture->file);
 	return true;
 }
 
@@ -28,7 +27,7 @@ void sn_capture_close(struct sn_capture *capture)
 
 static bool shares_file(const struct sn_capture *capture, uint32_t qpn_block)
 {
-	return capture->lease->host_shm->blocks[qpn_block].capture_identity ==
+	return sn_lease_block(capture->lease, qpn_block)->capture_identity ==
 	       sn_pcap_identity(capture->file);
 }
 
@@ -36,7 +35,7 @@ static bool sender_recorded(const struct sn_capture *capture, const struct sn_ni
 			    const struct sn_tap_record *tap_record)
 {
 	if (capture->is_from_daemon || tap_record->ip_udp->src_port != capture->lease->port ||
-	    !sn_gids_include(nic->gids, &tap_record->ip_udp->src))
+	    !sn_is_host_address(nic->gids, &tap_record->ip_udp->src))
 		return false;
 	if (tap_record->peer_qpn)
 		return shares_file(capture, sn_qpn_block(tap_record->peer_qpn));

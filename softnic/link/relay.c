@@ -16,14 +16,9 @@ static struct sn_relay_link *relay_of(struct sn_link *link)
 	return sn_container_of(link, struct sn_relay_link, link);
 }
 
-static struct sn_block_state *entry_of(const struct sn_relay_link *relay, uint32_t qpn_block)
-{
-	return &relay->lease->host_shm->blocks[qpn_block];
-}
-
 static uint32_t last_read(const struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	return entry_of(relay, relay->lease->qpn_block)->relays_read[qpn_block];
+	return sn_lease_own_block(relay->lease)->relays_read[qpn_block];
 }
 
 bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t qpn_block)
@@ -33,7 +28,7 @@ bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t qpn_block)
 	if (!peer->unread_number)
 		return false;
 
-	const struct sn_block_state *receiver = entry_of(relay, qpn_block);
+	const struct sn_block_state *receiver = sn_lease_block(relay->lease, qpn_block);
 	bool has_ended = qpn_block &&
 			 (!receiver->socket_index || receiver->lease_count != peer->lease_count);
 	uint32_t read_number = last_read(relay, qpn_block);
@@ -54,8 +49,9 @@ static bool has_unread_data(struct sn_relay_link *relay, uint32_t qpn_block)
 void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message)
 {
 	if (message->from_block)
-		sn_host_shm_mark_relay_read(entry_of(relay, message->from_block % SN_QPN_BLOCKS),
-					    relay->lease->qpn_block, message->number);
+		sn_host_shm_mark_relay_read(
+			sn_lease_block(relay->lease, message->from_block % SN_QPN_BLOCKS),
+			relay->lease->qpn_block, message->number);
 }
 
 void sn_relay_link_reset(struct sn_relay_link *relay)
@@ -69,6 +65,11 @@ static bool is_ack(const struct sn_packet *packet)
 	return (packet->opcode & ~SN_SERVICE_MASK) == SN_OP_ACK;
 }
 
+static bool is_cm_message(const struct sn_packet *packet)
+{
+	return packet->dest_qpn == SN_CM_QPN && sn_packet_bytes(packet) == SN_CM_PACKET_BYTES;
+}
+
 static bool is_reliable(const struct sn_packet *packet)
 {
 	enum sn_service service = packet->opcode & SN_SERVICE_MASK;
@@ -79,7 +80,7 @@ static bool is_reliable(const struct sn_packet *packet)
 static bool can_relay_data(const struct sn_relay_link *relay, uint32_t qpn_block)
 {
 	return relay->lease->daemon_fd >= 0 &&
-	       entry_of(relay, qpn_block)->relay_queue_bytes < SN_RELAY_QUEUE_BYTES;
+	       sn_lease_block(relay->lease, qpn_block)->relay_queue_bytes < SN_RELAY_QUEUE_BYTES;
 }
 
 /* A receiver that works through our relayed packets will soon have room again. */
@@ -133,7 +134,8 @@ static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const str
 
 	/* The requester must not take this delay for a loss. */
 	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
-		entry_of(relay, qpn_block)->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
+		sn_lease_block(relay->lease, qpn_block)
+			->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
 	return may_skip_waiting(relay, packet, qpn_block)
 		       ? reserve_own(relay, route, packet, ip_udp)
 		       : NULL;
@@ -149,7 +151,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	if (!route->is_on_host || !relay->lease->host_shm)
 		return relay->inner->reserve(relay->inner, route, packet, ip_udp);
 	/* Only its payload tells which process a CM message is for. */
-	if (packet->dest_qpn == SN_CM_QPN && sn_packet_bytes(packet) == SN_CM_PACKET_BYTES)
+	if (is_cm_message(packet))
 		return reserve_own(relay, route, packet, ip_udp);
 
 	uint8_t *bytes = has_unread_data(relay, qpn_block)
@@ -177,10 +179,10 @@ static bool send_to_daemon(struct sn_relay_link *relay)
 
 static bool relay_reserved(struct sn_relay_link *relay, bool is_data)
 {
-	struct sn_block_state *self = entry_of(relay, relay->lease->qpn_block);
+	struct sn_block_state *self = sn_lease_own_block(relay->lease);
 	struct sn_relay *message = &relay->message;
 	struct sn_relay_peer *peer = &relay->peers[message->to_block];
-	uint32_t lease_count = entry_of(relay, message->to_block)->lease_count;
+	uint32_t lease_count = sn_lease_block(relay->lease, message->to_block)->lease_count;
 
 	/* What went another way must be there first. */
 	sn_shm_flush(relay->udp->shm);
@@ -220,8 +222,7 @@ static bool send_cm_directly(struct sn_relay_link *relay)
 static SN_COLD void commit_own(struct sn_relay_link *relay)
 {
 	const struct sn_packet *packet = &relay->packet;
-	bool is_cm =
-		packet->dest_qpn == SN_CM_QPN && relay->message.len_bytes == SN_CM_PACKET_BYTES;
+	bool is_cm = is_cm_message(packet);
 	bool is_resent = is_cm || is_reliable(packet);
 
 	if (is_cm && send_cm_directly(relay))

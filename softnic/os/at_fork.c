@@ -9,7 +9,7 @@ static struct sn_fork_handlers *first, *last;
 static pthread_mutex_t locks[SN_PROCESS_LOCKS] = {
 	[SN_LOCK_CM_CHANNELS] = PTHREAD_MUTEX_INITIALIZER,
 	[SN_LOCK_CONTEXTS] = PTHREAD_MUTEX_INITIALIZER,
-	[SN_LOCK_CURRENT_DEVICE] = PTHREAD_MUTEX_INITIALIZER,
+	[SN_LOCK_DEVICE_TABLE] = PTHREAD_MUTEX_INITIALIZER,
 };
 
 /* Raised before a lock is taken and lowered after its release, so a signal finds no gap. */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -32,23 +33,28 @@ void sn_stdio_fds_release(unsigned int reserved_fds)
 }
 
 /* A main thread that has ended stays as a zombie, and is counted. */
-bool sn_is_last_thread(void)
+int sn_count_threads_after_main(void)
 {
 	char byte;
 
 	/* This link ends with the main thread. Until then, take no number that open() is due to
 	 * give. */
 	if (readlink("/proc/self/exe", &byte, 1) >= 0)
-		return false;
+		return -1;
 
 	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
 	char status[4096] = "";
 
 	if (fd < 0)
-		return false;
+		return -1;
 	(void)!read(fd, status, sizeof(status) - 1);
 	close(fd);
-	return strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t2\n");
+
+	const char *threads = strstr(status, "\nThreads:");
+
+	if (!threads || !strstr(status, "\nState:\tZ"))
+		return -1;
+	return (int)strtol(threads + strlen("\nThreads:"), NULL, 10) - 1;
 }
 
 /* That file has the call's number and then its arguments, or "running". */

@@ -33,8 +33,8 @@ static inline void sn_call_guard_end(struct sn_call_guard guard)
 unsigned int sn_stdio_fds_reserve(void);
 void sn_stdio_fds_release(unsigned int reserved_fds);
 
-/* Whether all of the program's threads have ended, and only the caller's keeps it alive. */
-bool sn_is_last_thread(void);
+/* How many threads still run, if the main thread has ended. Otherwise returns -1. */
+int sn_count_threads_after_main(void);
 
 /* Whether a thread of this process is blocked in read() on @fd. False if /proc does not tell. */
 bool sn_is_being_read(int fd);

@@ -145,16 +145,25 @@ static uint32_t find_u32(const struct nlmsghdr *request, uint16_t type)
 	return 0;
 }
 
-static void describe_device(struct exchange *exchange)
+/* Start a message about the device @index. */
+static struct message begin_device(const struct nlmsghdr *request, unsigned int index)
 {
-	const struct sn_provider *provider = sn_provider_load();
-	uint64_t guid = provider ? provider->announce() : 0;
-	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
+	struct message message = begin(request, request->nlmsg_type);
+	const char *name = sn_tree()->devices[index].name;
 
-	if (!guid)
+	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_FIRST_NETLINK_INDEX + index);
+	put(&message, RDMA_NLDEV_ATTR_DEV_NAME, name, strlen(name) + 1);
+	return message;
+}
+
+static void describe_device(struct exchange *exchange, unsigned int index)
+{
+	if (!sn_provider_load()->announce())
 		return;
-	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_DEVICE_INDEX);
-	PUT_TEXT(&message, ATTR_DEV_NAME, SN_DEVICE_NAME);
+
+	struct message message = begin_device(exchange->request, index);
+	uint64_t guid = sn_tree()->devices[index].guid;
+
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
 	PUT_TEXT(&message, ATTR_FW_VERSION, PACKAGE_VERSION);
 	PUT(&message, ATTR_NODE_GUID, uint64_t, guid);
@@ -165,16 +174,14 @@ static void describe_device(struct exchange *exchange)
 	deliver(exchange, &message.header);
 }
 
-static int describe_port(struct exchange *exchange)
+static int describe_port(struct exchange *exchange, unsigned int index)
 {
 	const struct nlmsghdr *request = exchange->request;
-	struct message message = begin(request, request->nlmsg_type);
-	const char *interface = sn_tree()->interface;
+	struct message message = begin_device(request, index);
+	const char *interface = sn_tree()->devices[index].interface;
 
-	if (!interface || (!is_dump(request) && find_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX) != 1))
+	if (!is_dump(request) && find_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX) != 1)
 		return EINVAL;
-	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_DEVICE_INDEX);
-	PUT_TEXT(&message, ATTR_DEV_NAME, SN_DEVICE_NAME);
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
 	PUT(&message, ATTR_PORT_STATE, uint8_t, PORT_ACTIVE);
 	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, PHYS_LINK_UP);
@@ -204,14 +211,20 @@ static void describe_system(struct exchange *exchange)
 	deliver(exchange, &message.header);
 }
 
-static int answer_for_our_device(struct exchange *exchange, int command)
+static int answer_for_our_device(struct exchange *exchange, int command, unsigned int index)
 {
+	char node_name[32];
+
+	if (index >= sn_tree()->device_count)
+		return EINVAL;
+	snprintf(node_name, sizeof(node_name), SN_UVERBS_PREFIX "%s",
+		 sn_tree()->devices[index].name);
 	if (command == RDMA_NLDEV_CMD_PORT_GET)
-		return describe_port(exchange);
+		return describe_port(exchange, index);
 	if (command == RDMA_NLDEV_CMD_GET)
-		describe_device(exchange);
+		describe_device(exchange, index);
 	else if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
-		describe_node(exchange, SN_UVERBS_NAME, UVERBS_ABI);
+		describe_node(exchange, node_name, UVERBS_ABI);
 	else if (!is_dump(exchange->request))
 		return EOPNOTSUPP;
 	return 0;
@@ -229,9 +242,10 @@ static int answer_for_all(struct exchange *exchange, int command)
 
 	int err = relay(exchange);
 
-	/* Ours goes last, so that a real device stays the default. */
+	/* Ours go last, so that a real device stays the default. */
 	if (command == RDMA_NLDEV_CMD_GET && is_dump(exchange->request)) {
-		describe_device(exchange);
+		for (unsigned int index = 0; index < sn_tree()->device_count; index++)
+			describe_device(exchange, index);
 		return 0;
 	}
 	if (err != EPROTONOSUPPORT)
@@ -254,8 +268,11 @@ int sn_nldev_answer(int fd, const struct nlmsghdr *request)
 	(void)!bind(fd, asker, len);
 	if (getsockname(fd, asker, &len))
 		return errno;
-	if (find_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX) == SN_DEVICE_INDEX)
-		finish(&exchange, answer_for_our_device(&exchange, command));
+
+	uint32_t index = find_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX) - SN_FIRST_NETLINK_INDEX;
+
+	if (index < SN_MAX_DEVICES)
+		finish(&exchange, answer_for_our_device(&exchange, command, index));
 	else
 		finish(&exchange, answer_for_all(&exchange, command));
 	return exchange.err;

@@ -88,7 +88,12 @@ bool sn_path_was_read(bool failed)
 
 static bool is_uverbs_node(const char *path)
 {
-	return !strcmp(sn_or_empty(path), "/dev/infiniband/" SN_UVERBS_NAME);
+	const char folder[] = "/dev/infiniband/";
+	int index = strncmp(sn_or_empty(path), folder, strlen(folder))
+			    ? -1
+			    : sn_uverbs_index(path + strlen(folder));
+
+	return index == 0 || (index > 0 && index < (int)sn_tree()->device_count);
 }
 
 bool sn_call_is_ours(bool failed, int dir_fd, const char *path)

@@ -67,21 +67,24 @@ static void free_ended_channels_without_waiters(void)
 	}
 }
 
+static void free_ids(struct sn_ucma_channel *channel)
+{
+	sn_ucma_enter_devices(channel);
+	while (!sn_list_is_empty(&channel->ids))
+		sn_ucma_id_free(sn_container_of(channel->ids.next, struct sn_ucma_id, node));
+	sn_ucma_leave_devices(channel);
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (channel->devices[i])
+			sn_device_put(channel->devices[i]);
+}
+
 static void end(struct sn_ucma_channel *channel)
 {
-	struct sn_device *device = channel->device;
-
 	may_be_channel[channel->fd] = false;
 	sn_map_remove(&channels, channel->fd);
 	/* The ids of a forked child's copy are still its parent's. */
-	if (device && !device->inherited) {
-		sn_device_enter(device);
-		while (!sn_list_is_empty(&channel->ids))
-			sn_ucma_id_free(
-				sn_container_of(channel->ids.next, struct sn_ucma_id, node));
-		sn_device_leave(device);
-		sn_device_put(device);
-	}
+	if (channel->devices[0] && !channel->devices[0]->inherited)
+		free_ids(channel);
 	sn_close(&channel->ready_fd);
 	sn_close(&channel->kernel_fd);
 	/* As on the kernel's device, a thread that waits here stays blocked. */
@@ -144,6 +147,7 @@ static int set_up(struct sn_ucma_channel *channel)
 		return EMFILE;
 	sn_list_init(&channel->ids);
 	sn_list_init(&channel->events);
+	pthread_mutex_init(&channel->event_lock, NULL);
 	sem_init(&channel->wakeups, 0, 0);
 
 	sn_process_lock(SN_LOCK_CM_CHANNELS);
@@ -236,11 +240,40 @@ void sn_ucma_renumber(struct sn_fd_move *move)
 	}
 }
 
-int sn_ucma_need_device(struct sn_ucma_channel *channel)
+int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int indexes)
 {
-	if (!channel->device)
-		channel->device = sn_device_get(&sn_verbs_device.host);
-	return channel->device ? 0 : errno;
+	for (unsigned int i = 0; i < sn_config.device_count; i++) {
+		if (!(indexes >> i & 1) || channel->devices[i])
+			continue;
+		channel->devices[i] = sn_device_get(&sn_config.devices[i]);
+		if (!channel->devices[i])
+			return errno;
+	}
+	return 0;
+}
+
+unsigned int sn_ucma_device_indexes(const struct sn_ucma_channel *channel)
+{
+	unsigned int indexes = 0;
+
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (channel->devices[i])
+			indexes |= 1U << i;
+	return indexes;
+}
+
+void sn_ucma_enter_devices(const struct sn_ucma_channel *channel)
+{
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (channel->devices[i])
+			sn_device_enter(channel->devices[i]);
+}
+
+void sn_ucma_leave_devices(const struct sn_ucma_channel *channel)
+{
+	for (unsigned int i = SN_MAX_DEVICES; i-- > 0;)
+		if (channel->devices[i])
+			sn_device_leave(channel->devices[i]);
 }
 
 /*

@@ -1,8 +1,9 @@
 /*
  * An event channel, with its ids and their events.
  *
- * One lock for all channels keeps them and their ids alive, and is taken before the device's. The
- * device's lock guards the lists and the ids' fields, because packets add to them.
+ * One lock for all channels, SN_LOCK_CM_CHANNELS, keeps them and their ids alive. A command holds
+ * that lock and then the locks of all the channel's devices. A packet holds only its own device's
+ * lock, and adds ids and events to the channel under the channel's @event_lock.
  */
 #ifndef VERBS_PROVIDER_UCMA_CHANNEL_H
 #define VERBS_PROVIDER_UCMA_CHANNEL_H
@@ -16,10 +17,12 @@
 #include "softnic/device/device.h"
 
 struct sn_ucma_channel {
-	int fd;			  /* the program's: an epoll set of the next two */
-	int ready_fd;		  /* readable while we have events */
-	int kernel_fd;		  /* the real device's channel, or -1 */
-	struct sn_device *device; /* NULL until the first id */
+	int fd;	       /* the program's: an epoll set of the next two */
+	int ready_fd;  /* readable while we have events */
+	int kernel_fd; /* the real device's channel, or -1 */
+	/* By index. Each is NULL until an id needs it. A new id starts on the first. */
+	struct sn_device *devices[SN_MAX_DEVICES];
+	pthread_mutex_t event_lock;
 	struct sn_list ids;
 	struct sn_list events;
 	/* Unlike poll(), a wait on this honours SA_RESTART, as the kernel's does. */
@@ -61,6 +64,11 @@ struct sn_ucma_id {
 	 * NULL. */
 	struct sn_ucma_event spares[2];
 
+	/* A wildcard listener has one of these listeners for each address of the other devices. */
+	struct sn_list device_listeners;
+	/* In such a listener, the wildcard one. Its @channel is NULL, and @node is in that list. */
+	struct sn_ucma_id *wildcard;
+
 	unsigned int sides;
 	bool has_kernel_id;
 	uint32_t kernel_handle;
@@ -94,13 +102,32 @@ struct sn_ucma_channel *sn_ucma_find_channel(int fd);
 /* Whether this process is a forked child, and @channel is its parent's. */
 bool sn_ucma_is_inherited(const struct sn_ucma_channel *channel);
 
-/* Returns 0 or an errno. */
-int sn_ucma_need_device(struct sn_ucma_channel *channel);
+/*
+ * Give @channel each device that has a bit in @indexes. The caller holds no device's lock. Returns
+ * 0 or an errno.
+ */
+int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int indexes);
 
-/* These need the device's lock too. */
+/* A bit for the index of each device that @channel has. */
+unsigned int sn_ucma_device_indexes(const struct sn_ucma_channel *channel);
+
+/* Take the locks of all the devices of @channel. */
+void sn_ucma_enter_devices(const struct sn_ucma_channel *channel);
+
+/* Send what those devices have ready, and release their locks. */
+void sn_ucma_leave_devices(const struct sn_ucma_channel *channel);
+
+/* These need the locks of the channel's devices too. */
+
+/*
+ * Make @id listen. If it is bound to a wildcard, it listens on every device of its channel. Returns
+ * 0 or an errno.
+ */
+int sn_ucma_id_listen(struct sn_ucma_id *id);
 
 /* NULL with errno set on failure. */
-struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space);
+struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, struct sn_nic *nic,
+				  enum sn_port_space space);
 struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle);
 
 /* The id of this channel whose handle ends in the same 16 bits as @handle, or NULL. */

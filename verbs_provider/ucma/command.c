@@ -8,6 +8,7 @@
 
 #include "softnic/os/report.h"
 #include "verbs_provider/ops.h"
+#include "verbs_provider/ucma/convert.h"
 #include "verbs_provider/ucma/ucma.h"
 
 /* Another thread may be just about to acknowledge, which is no mistake. */
@@ -46,29 +47,88 @@ static struct sn_ucma_channel *home_of(const struct sn_ucma_command *command)
 		       : command->channel;
 }
 
-static int run_in_device(struct sn_ucma_command *command, uint64_t *uid)
+/* The device for the addresses in a bind or a resolve. The first device explains why none fits. */
+static unsigned int choose_device(const struct sn_ucma_command *command)
 {
-	struct sn_device *device = command->channel->device;
-	struct sn_ucma_channel *home = home_of(command);
-	bool ours_too = true;
+	bool binds = command->header.cmd == RDMA_USER_CM_CMD_BIND_IP;
+	const struct sn_cm_id *id = &command->id->core;
+	const struct sn_device_config *device = NULL;
+	struct sn_cm_address src =
+		id->state == SN_CM_IDLE ? sn_ucma_read_address(binds ? &command->bind.addr
+								     : &command->resolve.src_addr)
+					: id->src;
 
-	if (command->handle) {
-		command->id = home && home->device == device
-				      ? sn_ucma_id_find(home, *command->handle)
-				      : NULL;
-		if (!command->id)
-			return ENOENT;
-		*uid = command->id->uid;
+	if (id->on_device || id->state > SN_CM_BOUND || sn_config.device_count == 1)
+		return sn_device_of_nic(id->nic)->config->index;
+	if (src.family && !sn_addr_is_unspecified(&src.ip) &&
+	    (binds || !sn_addr_is_loopback(&src.ip) || !sn_config.settings.netdev_count)) {
+		device = sn_find_address_owner(&sn_config, &src.ip, src.scope_id);
+	} else if (!binds) {
+		struct sn_cm_address dst = sn_ucma_read_address(&command->resolve.dst_addr);
+
+		device = sn_find_device_towards(&sn_config, &dst.ip, dst.scope_id);
 	}
+	return device ? device->index : 0;
+}
 
-	int err = command->id && command->id->has_kernel_id
-			  ? sn_ucma_run_kernel_id(command, &ours_too)
-			  : 0;
+/* A bit for each device that @command needs its channel to have. */
+static unsigned int needed_devices(struct sn_ucma_command *command)
+{
+	switch (command->header.cmd) {
+	case RDMA_USER_CM_CMD_BIND_IP:
+	case RDMA_USER_CM_CMD_RESOLVE_IP:
+		command->device_index = choose_device(command);
+		return 1U << command->device_index;
+	case RDMA_USER_CM_CMD_LISTEN:
+		return command->id->core.state == SN_CM_IDLE ||
+				       sn_addr_is_unspecified(&command->id->core.src.ip)
+			       ? (1U << sn_config.device_count) - 1
+			       : 0;
+	default:
+		return 0;
+	}
+}
 
+/* Set the command's id, and give its channel the devices that it needs. Their locks are held. */
+static int find_id(struct sn_ucma_command *command, uint64_t *uid)
+{
+	struct sn_ucma_channel *channel = command->channel, *home = home_of(command);
+
+	if (!home || !home->devices[0] || home->devices[0] != channel->devices[0])
+		return ENOENT;
+	command->id = sn_ucma_id_find(home, *command->handle);
+	if (!command->id)
+		return ENOENT;
+	*uid = command->id->uid;
+
+	unsigned int missing = needed_devices(command) & ~sn_ucma_device_indexes(channel);
+
+	if (!missing)
+		return 0;
+	/* Only a command frees an id that the program knows, and we hold the channels' lock. */
+	sn_ucma_leave_devices(channel);
+
+	int err = sn_ucma_open_devices(channel, missing);
+
+	sn_ucma_enter_devices(channel);
+	return err;
+}
+
+static int run_in_devices(struct sn_ucma_command *command, uint64_t *uid)
+{
+	struct sn_device *const *devices = command->channel->devices;
+	bool ours_too = true;
+	int err = command->handle ? find_id(command, uid) : 0;
+
+	if (!err && command->id && command->id->has_kernel_id)
+		err = sn_ucma_run_kernel_id(command, &ours_too);
 	if (!err && ours_too)
 		err = sn_ucma_handlers[command->header.cmd].run(command);
-	if (err == EAGAIN && command->header.cmd == RDMA_USER_CM_CMD_GET_EVENT)
-		sn_progress_expect_sleep(device);
+	if (err != EAGAIN || command->header.cmd != RDMA_USER_CM_CMD_GET_EVENT)
+		return err;
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (devices[i])
+			sn_progress_expect_sleep(devices[i]);
 	return err;
 }
 
@@ -76,7 +136,7 @@ static int run_in_device(struct sn_ucma_command *command, uint64_t *uid)
 static int refuse_in_child(void)
 {
 	static atomic_flag has_explained = ATOMIC_FLAG_INIT;
-	const struct sn_settings *settings = &sn_verbs_device.host.settings;
+	const struct sn_settings *settings = &sn_config.settings;
 
 	if (sn_settings_verbosity(settings) != SN_QUIET &&
 	    !atomic_flag_test_and_set(&has_explained))
@@ -88,7 +148,7 @@ static int refuse_in_child(void)
 
 static int run(struct sn_ucma_command *command, uint64_t *uid)
 {
-	struct sn_ucma_channel *channel = command->channel;
+	struct sn_ucma_channel *channel = command->channel, *home = home_of(command);
 	bool gets_event = command->header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
 	int err = gets_event ? EAGAIN : 0;
 
@@ -100,12 +160,14 @@ static int run(struct sn_ucma_command *command, uint64_t *uid)
 	/* The requests that a real device gets have only the kernel's handle. */
 	if (command->handle && !(*command->handle & SN_UCMA_OUR_HANDLE) && channel->kernel_fd >= 0)
 		return sn_ucma_forward(command);
-	if (!gets_event && (err = sn_ucma_need_device(channel)))
+	/* A channel that takes an id over needs the devices of that id and of its requests. */
+	if (!gets_event &&
+	    (err = sn_ucma_open_devices(channel, 1 | (home ? sn_ucma_device_indexes(home) : 0))))
 		return err;
-	if (channel->device) {
-		sn_device_enter(channel->device);
-		err = run_in_device(command, uid);
-		sn_device_leave(channel->device);
+	if (channel->devices[0]) {
+		sn_ucma_enter_devices(channel);
+		err = run_in_devices(command, uid);
+		sn_ucma_leave_devices(channel);
 	}
 	return gets_event && err == EAGAIN && channel->kernel_fd >= 0 ? sn_ucma_forward(command)
 								      : err;
@@ -114,7 +176,7 @@ static int run(struct sn_ucma_command *command, uint64_t *uid)
 /* librdmacm is about to wait for the acknowledgements, in silence and perhaps for ever. */
 static void explain_unacknowledged(const struct sn_ucma_command *command, uint64_t uid)
 {
-	const struct sn_settings *settings = &sn_verbs_device.host.settings;
+	const struct sn_settings *settings = &sn_config.settings;
 	uint32_t reported = *(const uint32_t *)(uintptr_t)command->destroy.response;
 	int owed = 0;
 

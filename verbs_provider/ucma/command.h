@@ -47,6 +47,7 @@ struct sn_ucma_command {
 	struct sn_ucma_id *id;
 	uint32_t *handle; /* in the body above; NULL for a command that has none */
 	uint32_t kernel_events_reported;
+	unsigned int device_index; /* of the device that the command binds or routes its id to */
 };
 
 struct sn_ucma_handler {

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "softnic/device/device.h"
 #include "verbs_provider/entry.h"
 
 /* A path record's word for a value that is exact. */
@@ -110,7 +111,7 @@ struct rdma_ucm_query_route_resp sn_ucma_describe_route(const struct sn_cm_id *i
 	if (!id->on_device)
 		return route;
 	route.node_guid = htobe64(id->nic->cm.guid);
-	route.ibdev_index = SN_DEVICE_INDEX;
+	route.ibdev_index = SN_FIRST_NETLINK_INDEX + sn_device_of_nic(id->nic)->config->index;
 	route.port_num = 1;
 	route.num_paths = id->state >= SN_CM_ROUTE_RESOLVED;
 	*path = (struct ib_user_path_rec){ .reversible = 1,

@@ -31,12 +31,12 @@ static int respond_number(const struct sn_ucma_command *command, uint64_t at, ui
 
 static struct sn_nic *nic_of(const struct sn_ucma_command *command)
 {
-	return &command->channel->device->nic;
+	return command->id ? command->id->core.nic : &command->channel->devices[0]->nic;
 }
 
 static int create_id(struct sn_ucma_command *command)
 {
-	command->id = sn_ucma_id_new(command->channel, command->create.ps);
+	command->id = sn_ucma_id_new(command->channel, nic_of(command), command->create.ps);
 	if (!command->id)
 		return errno;
 	command->id->uid = command->create.uid;
@@ -68,11 +68,20 @@ static int check_port(const struct sn_ucma_command *command, const struct sn_cm_
 	return 0;
 }
 
+static int move_to_chosen_device(const struct sn_ucma_command *command)
+{
+	struct sn_nic *nic = &command->channel->devices[command->device_index]->nic;
+
+	return nic == command->id->core.nic ? 0 : sn_cm_id_move(&command->id->core, nic);
+}
+
 static int bind_ip(struct sn_ucma_command *command)
 {
 	struct sn_cm_address address = sn_ucma_read_address(&command->bind.addr);
 	int err = address.family ? check_port(command, &address) : EINVAL;
 
+	if (!err)
+		err = move_to_chosen_device(command);
 	return err ? err : sn_cm_bind(&command->id->core, &address);
 }
 
@@ -82,6 +91,8 @@ static int resolve_ip(struct sn_ucma_command *command)
 	struct sn_cm_address dst = sn_ucma_read_address(&command->resolve.dst_addr);
 	int err = dst.family ? check_port(command, &src) : EINVAL;
 
+	if (!err)
+		err = move_to_chosen_device(command);
 	return err ? err : sn_cm_resolve_address(&command->id->core, &src, &dst);
 }
 
@@ -109,7 +120,7 @@ static int listen_id(struct sn_ucma_command *command)
 	uint32_t backlog = command->listen.backlog;
 
 	command->id->backlog_left = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
-	return sn_cm_listen(&command->id->core);
+	return sn_ucma_id_listen(command->id);
 }
 
 /* Without parameters it is the active side, whose QP is now ready. */

@@ -85,6 +85,7 @@ static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int stat
 	struct sn_ucma_id *id = id_of(core);
 	struct sn_ucma_event *event = NULL;
 
+	pthread_mutex_lock(&id->channel->event_lock);
 	/* spawn() has just queued a request's event, which is its only one until it is accepted. */
 	if (type == SN_CM_EVENT_CONNECT_REQUEST)
 		event = id->request_event;
@@ -92,12 +93,13 @@ static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int stat
 		event = sn_ucma_event_add(id, type, status);
 	if (event && cause)
 		sn_ucma_describe_cause(&event->response, core, cause);
+	pthread_mutex_unlock(&id->channel->event_lock);
 }
 
-static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
+/* Make an id for a request to @listener that has reached @core, on the device of @core. */
+static int add_request(struct sn_ucma_id *listener, struct sn_cm_id *core,
+		       struct sn_cm_id **spawned)
 {
-	struct sn_ucma_id *listener = id_of(core);
-
 	if (!listener->backlog_left) {
 		sn_log_verbose(core->nic,
 			       "rdma_cm: the backlog of port %u is full, so a request is dropped, "
@@ -106,7 +108,7 @@ static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
 		return EAGAIN;
 	}
 
-	struct sn_ucma_id *id = sn_ucma_id_new(listener->channel, core->space);
+	struct sn_ucma_id *id = sn_ucma_id_new(listener->channel, core->nic, core->space);
 	struct sn_ucma_event *event =
 		id ? sn_ucma_event_add(listener, SN_CM_EVENT_CONNECT_REQUEST, 0) : NULL;
 
@@ -123,34 +125,61 @@ static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
 	return 0;
 }
 
-struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, enum sn_port_space space)
+static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
+{
+	struct sn_ucma_id *listener = id_of(core)->wildcard ? id_of(core)->wildcard : id_of(core);
+
+	pthread_mutex_lock(&listener->channel->event_lock);
+
+	int err = add_request(listener, core, spawned);
+
+	pthread_mutex_unlock(&listener->channel->event_lock);
+	return err;
+}
+
+/* An id on @nic that is in no channel yet, or NULL with errno set. */
+static struct sn_ucma_id *allocate_id(struct sn_nic *nic, enum sn_port_space space)
 {
 	static const struct sn_cm_owner owner = { on_event, spawn };
 	struct sn_ucma_id *id = calloc(1, sizeof(*id));
-	int err = id ? sn_cm_id_init(&id->core, &channel->device->nic, space, &owner) : ENOMEM;
+	int err = id ? sn_cm_id_init(&id->core, nic, space, &owner) : ENOMEM;
 
 	if (err) {
 		free(id);
 		errno = err;
 		return NULL;
 	}
-	id->channel = channel;
-	id->handle = (id->core.record - id->core.nic->cm.registry->records) |
-		     (channel->kernel_fd < 0 ? 0 : SN_UCMA_OUR_HANDLE);
-	id->sides = SN_UCMA_OURS;
 	sn_list_init(&id->events);
 	sn_list_init(&id->mcast_groups);
+	sn_list_init(&id->device_listeners);
 	sn_list_init(&id->node);
+	return id;
+}
+
+struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, struct sn_nic *nic,
+				  enum sn_port_space space)
+{
+	struct sn_ucma_id *id = allocate_id(nic, space);
+
+	if (!id)
+		return NULL;
+	id->channel = channel;
+	id->handle = (id->core.record - nic->cm.registry->records) |
+		     (channel->kernel_fd < 0 ? 0 : SN_UCMA_OUR_HANDLE);
+	id->sides = SN_UCMA_OURS;
 	sn_list_append(&channel->ids, &id->node);
 	return id;
 }
 
 struct sn_ucma_id *sn_ucma_id_at(const struct sn_ucma_channel *channel, uint32_t handle)
 {
-	struct sn_nic *nic = &channel->device->nic;
-	uint32_t local_id = nic->cm.registry->records[handle % SN_REGISTRY_RECORDS].local_id;
-	struct sn_cm_id *core = sn_map_get(&nic->cm.ids, local_id);
+	const struct sn_registry *registry = channel->devices[0]->nic.cm.registry;
+	uint32_t local_id = registry->records[handle % SN_REGISTRY_RECORDS].local_id;
+	struct sn_cm_id *core = NULL;
 
+	for (unsigned int i = 0; !core && i < SN_MAX_DEVICES; i++)
+		if (channel->devices[i])
+			core = sn_map_get(&channel->devices[i]->nic.cm.ids, local_id);
 	return core && id_of(core)->channel == channel ? id_of(core) : NULL;
 }
 
@@ -170,6 +199,54 @@ static void release(struct sn_ucma_id *id)
 	free(id);
 }
 
+static void release_device_listeners(struct sn_ucma_id *wildcard)
+{
+	sn_list_for_each(node, &wildcard->device_listeners)
+		release(sn_container_of(node, struct sn_ucma_id, node));
+}
+
+/* Listen for @wildcard on each address of @nic that it covers. Returns 0 or an errno. */
+static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
+{
+	const struct sn_gid_table *table = nic->gids;
+	int err = 0;
+
+	for (const struct sn_gid *gid = table->gids; !err && gid < table->gids + table->count;
+	     gid++) {
+		/* The table has its first address twice. */
+		if (sn_gids_find(table, &gid->addr) != gid ||
+		    !sn_cm_wildcard_covers(&wildcard->core, &gid->addr))
+			continue;
+
+		struct sn_ucma_id *listener = allocate_id(nic, wildcard->core.space);
+
+		if (!listener)
+			return errno;
+		listener->wildcard = wildcard;
+		sn_list_append(&wildcard->device_listeners, &listener->node);
+		err = sn_cm_listen_for_wildcard(&listener->core, &wildcard->core, &gid->addr);
+	}
+	return err;
+}
+
+/* The id itself listens last, or its device would reject a request that is for another. */
+int sn_ucma_id_listen(struct sn_ucma_id *id)
+{
+	struct sn_device *const *devices = id->channel->devices;
+	int err = sn_cm_bind_if_idle(&id->core);
+
+	if (err)
+		return err;
+	for (unsigned int i = 0; !err && i < SN_MAX_DEVICES; i++)
+		if (devices[i] && &devices[i]->nic != id->core.nic)
+			err = listen_on_device(id, &devices[i]->nic);
+	if (!err)
+		err = sn_cm_listen(&id->core);
+	if (err)
+		release_device_listeners(id);
+	return err;
+}
+
 void sn_ucma_id_free(struct sn_ucma_id *id)
 {
 	if (id->request_event)
@@ -181,6 +258,7 @@ void sn_ucma_id_free(struct sn_ucma_id *id)
 		if (request)
 			release(request);
 	}
+	release_device_listeners(id);
 	release(id);
 }
 

@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softnic/host/addresses.h"
+#include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/command.h"
 #include "verbs_provider/ucma/convert.h"
 
@@ -79,12 +81,10 @@ static int forward_to_kernel_id(struct sn_ucma_command *command)
 	return err;
 }
 
-static bool is_named_by_netdev(const struct sn_gid_table *gids, const struct in6_addr *ip)
+static bool is_named_by_netdev(const struct sn_cm_address *address)
 {
-	for (const struct sn_gid *gid = gids->gids; gid < gids->gids + gids->count; gid++)
-		if (gid->ifindex == gids->netdev_index && sn_addr_equal(&gid->addr, ip))
-			return true;
-	return false;
+	return sn_config.settings.netdev_count &&
+	       sn_find_address_owner(&sn_config, &address->ip, address->scope_id);
 }
 
 /* Only a real device lets a scratch id of the kernel's bind to an address. */
@@ -92,8 +92,7 @@ static unsigned int side_of(const struct sn_ucma_command *command, struct sn_cm_
 {
 	uint32_t scratch = 0, reported;
 
-	if (!address.family || sn_addr_is_loopback(&address.ip) ||
-	    is_named_by_netdev(command->id->core.nic->gids, &address.ip) ||
+	if (!address.family || sn_addr_is_loopback(&address.ip) || is_named_by_netdev(&address) ||
 	    create(command->channel, SN_SPACE_TCP, 0, &scratch))
 		return SN_UCMA_OURS;
 	address.port = 0;
@@ -104,17 +103,14 @@ static unsigned int side_of(const struct sn_ucma_command *command, struct sn_cm_
 	return err ? SN_UCMA_OURS : SN_UCMA_KERNELS;
 }
 
-/* The source address that routing picks. Connecting a UDP socket sends nothing. */
-static struct sn_cm_address source_towards(const struct sockaddr_in6 *dst)
+/* The source address that the host's routes give. It has no family if there is no route. */
+static struct sn_cm_address source_towards(const struct sockaddr_in6 *to)
 {
-	int fd = socket(dst->sin6_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct sockaddr_in6 src = { 0 };
-	socklen_t len = sizeof(src);
+	struct sn_cm_address dst = sn_ucma_read_address(to), src = dst;
 
-	if (fd >= 0 && !connect(fd, (const struct sockaddr *)dst, sizeof(*dst)))
-		getsockname(fd, (struct sockaddr *)&src, &len);
-	sn_close(&fd);
-	return sn_ucma_read_address(&src);
+	if (sn_find_source_address(&dst.ip, dst.scope_id, &src.ip))
+		src.family = 0;
+	return src;
 }
 
 static unsigned int side_after(const struct sn_ucma_command *command)

@@ -36,9 +36,13 @@ static struct sn_cm_address wildcard_of(sa_family_t family)
 							       : in6addr_any };
 }
 
-struct in6_addr sn_cm_gid_of(const struct in6_addr *ip)
+/* Word why no device can be at @ip, which is an address of this host. */
+static void word_unowned(const struct in6_addr *ip, struct sn_why *why)
 {
-	return sn_addr_is_loopback(ip) ? loopback_like(ip) : *ip;
+	sn_why_set(why, "%s is an address of this host, but no softnic device owns it; %s",
+		   sn_addr_text(ip).text,
+		   sn_addr_is_loopback(ip) ? "--devices N gives devices at 127.0.0.1 to 127.0.0.N"
+					   : "add its interface to --netdev");
 }
 
 int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
@@ -118,7 +122,10 @@ static int take_port(struct sn_cm_id *id, struct sn_cm_address *address, unsigne
 	if (!binding.port)
 		binding.port = find_free_port(id);
 
-	int err = binding.port ? find_conflict(id, &binding, flags) : EADDRNOTAVAIL;
+	int err = binding.port ? 0 : EADDRNOTAVAIL;
+
+	if (!err && !(flags & SN_RECORD_SERVES_WILDCARD))
+		err = find_conflict(id, &binding, flags);
 
 	if (!err) {
 		sn_registry_bind(nic->cm.registry, id->record, &binding, flags);
@@ -172,6 +179,22 @@ static void check_loopback(struct sn_nic *nic, const struct in6_addr *ip, const 
 			call, sn_addr_text(ip).text);
 }
 
+/* Explain why no id can be bound to @ip, and return the errno that Linux gives. */
+static int refuse_address(struct sn_nic *nic, const struct in6_addr *ip, const char *call)
+{
+	struct sn_why why;
+
+	if (!sn_is_host_address(nic->gids, ip))
+		return sn_refuse(
+			nic, EADDRNOTAVAIL,
+			"%s: %s is not an address of this host; `ibv_devinfo -v` lists them", call,
+			sn_addr_text(ip).text);
+	/* Middleware tries each of the host's addresses, and goes on without those that fail. */
+	word_unowned(ip, &why);
+	sn_log_hold(nic->subject.log, SN_TOPIC_CM_DEVICE, 0, "%s: %s", call, why.text);
+	return ENODEV;
+}
+
 static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const char *call)
 {
 	bool is_wildcard = sn_addr_is_unspecified(&address.ip);
@@ -183,11 +206,8 @@ static int bind_for(struct sn_cm_id *id, struct sn_cm_address address, const cha
 		sn_log_hold(id->nic->subject.log, SN_TOPIC_CM_DEVICE, 0, "%s: " NO_CM, call);
 		return ENODEV;
 	}
-	if (!is_wildcard && !sn_gids_include(id->nic->gids, &address.ip))
-		return sn_refuse(
-			id->nic, EADDRNOTAVAIL,
-			"%s: %s is not an address of this host; `ibv_devinfo -v` lists them", call,
-			sn_addr_text(&address.ip).text);
+	if (!is_wildcard && !sn_gids_own(id->nic->gids, &address.ip))
+		return refuse_address(id->nic, &address.ip, call);
 	if (!id->has_family_option)
 		id->one_family = address.family == AF_INET;
 
@@ -208,18 +228,44 @@ int sn_cm_bind(struct sn_cm_id *id, const struct sn_cm_address *address)
 	return bind_for(id, *address, "rdma_bind_addr");
 }
 
-int sn_cm_listen(struct sn_cm_id *id)
+int sn_cm_bind_if_idle(struct sn_cm_id *id)
 {
-	int err = id->state == SN_CM_BOUND ? 0 : bind_for(id, wildcard_of(AF_INET), "rdma_listen");
+	return id->state == SN_CM_BOUND ? 0 : bind_for(id, wildcard_of(AF_INET), "rdma_listen");
+}
 
-	/* Ids may share a port only while none of them listens. */
-	if (!err)
-		err = take_port(id, &id->src,
-				SN_RECORD_LISTENS | (sharing_flags(id) & ~SN_RECORD_SHARES_PORT),
-				"rdma_listen");
+static int start_listening(struct sn_cm_id *id, unsigned int flags)
+{
+	if (sn_gids_find(id->nic->gids, &id->src.ip))
+		flags |= SN_RECORD_ON_GID;
+
+	int err = take_port(id, &id->src, SN_RECORD_LISTENS | flags, "rdma_listen");
+
 	if (!err)
 		id->state = SN_CM_LISTENING;
 	return err;
+}
+
+int sn_cm_listen(struct sn_cm_id *id)
+{
+	int err = sn_cm_bind_if_idle(id);
+
+	/* Ids may share a port only while none of them listens. */
+	return err ? err : start_listening(id, sharing_flags(id) & ~SN_RECORD_SHARES_PORT);
+}
+
+bool sn_cm_wildcard_covers(const struct sn_cm_id *wildcard, const struct in6_addr *ip)
+{
+	return sn_addr_is_unspecified(&wildcard->src.ip) &&
+	       (!wildcard->one_family || sn_addr_is_ipv4(&wildcard->src.ip) == sn_addr_is_ipv4(ip));
+}
+
+int sn_cm_listen_for_wildcard(struct sn_cm_id *id, const struct sn_cm_id *wildcard,
+			      const struct in6_addr *ip)
+{
+	id->src = (struct sn_cm_address){ .family = sn_addr_is_ipv4(ip) ? AF_INET : AF_INET6,
+					  .port = wildcard->src.port,
+					  .ip = *ip };
+	return start_listening(id, SN_RECORD_SERVES_WILDCARD);
 }
 
 static int common_bits(const struct in6_addr *a, const struct in6_addr *b)
@@ -230,11 +276,11 @@ static int common_bits(const struct in6_addr *a, const struct in6_addr *b)
 	return 128;
 }
 
-/* The destination itself if it is ours; else the nearest address of the first GID's interface. */
-static struct in6_addr choose_source(const struct sn_gid_table *gids, const struct in6_addr *dst)
+/* The address of the device's own interface that shares the longest prefix with @dst. */
+static struct in6_addr nearest_source(const struct sn_gid_table *gids, const struct in6_addr *dst)
 {
-	struct in6_addr best = sn_gids_include(gids, dst) ? sn_cm_gid_of(dst) : loopback_like(dst);
-	int best_bits = sn_gids_include(gids, dst) ? 128 : -1;
+	struct in6_addr best = loopback_like(dst);
+	int best_bits = -1;
 
 	for (const struct sn_gid *gid = gids->gids; gid < gids->gids + gids->count; gid++) {
 		if (gid->ifindex == gids->gids[0].ifindex &&
@@ -247,27 +293,82 @@ static struct in6_addr choose_source(const struct sn_gid_table *gids, const stru
 	return best;
 }
 
-static int find_own_path(struct sn_cm_id *id, const struct in6_addr *src_ip,
-			 const struct in6_addr *dst_ip, struct sn_why *why)
+/* Set *@src to the source address for an id that has none. Returns 0, or an errno with @why. */
+static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, struct in6_addr *src,
+			 struct sn_why *why)
 {
-	struct in6_addr src = sn_cm_gid_of(src_ip), dst = sn_cm_gid_of(dst_ip);
+	const struct sn_gid_table *gids = nic->gids;
+	bool has_no_route = sn_addr_is_multicast(&dst->ip) || IN6_IS_ADDR_LINKLOCAL(&dst->ip);
 
+	if (sn_is_host_address(gids, &dst->ip)) {
+		*src = sn_gid_of_ip(gids, &dst->ip);
+		word_unowned(&dst->ip, why);
+		return sn_gids_own(gids, &dst->ip) ? 0 : ENODEV;
+	}
+	if (has_no_route || !gids->netdev_index || !nic->ops->find_source) {
+		*src = nearest_source(gids, &dst->ip);
+		return 0;
+	}
+
+	int err = nic->ops->find_source(&dst->ip, dst->scope_id, src);
+
+	if (err) {
+		sn_why_set(why, "this host has no route to %s: %s", sn_addr_text(&dst->ip).text,
+			   strerror(err));
+		return err;
+	}
+	sn_why_set(
+		why,
+		"the route to %s leaves from %s, which no softnic device owns; add its interface "
+		"to --netdev, or give a source address",
+		sn_addr_text(&dst->ip).text, sn_addr_text(src).text);
+	return sn_gids_own(gids, src) ? 0 : ENODEV;
+}
+
+/*
+ * The GID of the device that listens at @dst. A listener that has more devices on loopback than
+ * this process may have a GID that for us is only another name of 127.0.0.1.
+ */
+static struct in6_addr destination_gid(const struct sn_cm_id *id, const struct sn_cm_address *dst)
+{
+	struct sn_port_walk walk = { .registry = id->nic->cm.registry, .port = dst->port };
+
+	while (sn_addr_is_loopback(&dst->ip) && sn_port_walk_next(&walk))
+		if (walk.record->flags & SN_RECORD_ON_GID &&
+		    walk.record->binding.space == id->space &&
+		    sn_addr_equal(&walk.record->binding.ip, &dst->ip))
+			return dst->ip;
+	return sn_gid_of_ip(id->nic->gids, &dst->ip);
+}
+
+/* Fill the path and the route of @id, and *@src unless the id is bound to that address. */
+static int find_own_path(struct sn_cm_id *id, struct in6_addr *src, const struct sn_cm_address *dst,
+			 struct sn_why *why)
+{
 	if (!id->nic->profile->has_rdma_cm) {
 		sn_why_set(why, NO_CM);
 		return ENODEV;
 	}
-	return sn_cm_find_path(id->nic->gids, &src, &dst, id->tos, &id->path, &id->route, why);
+
+	int err = id->on_device ? 0 : choose_source(id->nic, dst, src, why);
+
+	if (err)
+		return err;
+
+	struct in6_addr sgid = sn_gid_of_ip(id->nic->gids, src), dgid = destination_gid(id, dst);
+
+	return sn_cm_find_path(id->nic->gids, &sgid, &dgid, id->tos, &id->path, &id->route, why);
 }
 
 static void resolve(struct sn_cm_id *id, struct sn_cm_address dst)
 {
+	struct in6_addr src = id->src.ip;
 	struct sn_why why;
 
 	if (sn_addr_is_unspecified(&dst.ip))
 		dst.ip = id->on_device ? id->src.ip : loopback_like(&dst.ip);
 
-	struct in6_addr src = id->on_device ? id->src.ip : choose_source(id->nic->gids, &dst.ip);
-	int err = find_own_path(id, &src, &dst.ip, &why);
+	int err = find_own_path(id, &src, &dst, &why);
 
 	if (err) {
 		sn_log_warn(id->nic, "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: %s",
@@ -318,7 +419,7 @@ int sn_cm_resolve_route(struct sn_cm_id *id)
 int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group,
 			  struct ibv_ah_attr *path)
 {
-	struct in6_addr src = sn_cm_gid_of(&id->src.ip);
+	struct in6_addr src = sn_gid_of_ip(id->nic->gids, &id->src.ip);
 	struct sn_route route;
 	struct sn_why why;
 

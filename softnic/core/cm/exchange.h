@@ -23,9 +23,6 @@ struct sn_cm_address_text sn_cm_address_text(const struct sn_cm_address *address
 /* Explain that @call does not fit the id's state, and return EINVAL. */
 int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call);
 
-/* All of 127/8 is this host, as its own name often is, but only one such address is a GID. */
-struct in6_addr sn_cm_gid_of(const struct in6_addr *ip);
-
 /* The way from the GID @src to @dst. Returns 0, or an errno with the cause. */
 int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 		    const struct in6_addr *dst, uint8_t tos, struct ibv_ah_attr *path,

@@ -53,6 +53,20 @@ int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space sp
 	return 0;
 }
 
+int sn_cm_id_move(struct sn_cm_id *id, struct sn_nic *nic)
+{
+	uint32_t local_id = draw_local_id(nic);
+
+	if (!local_id || sn_timers_reserve(&nic->cm.timers, nic->cm.ids.count + 1) ||
+	    sn_map_put(&nic->cm.ids, local_id, id))
+		return sn_refuse(nic, ENOMEM, "rdma_cm: no memory for another id");
+	sn_map_remove(&id->nic->cm.ids, id->local_id);
+	id->nic = nic;
+	id->record->local_id = id->local_id = local_id;
+	id->qp.path_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes);
+	return 0;
+}
+
 static void count_id_of_qp(struct sn_nic *nic, uint32_t qpn, int change)
 {
 	if (qpn >> SN_QPN_BLOCK_SHIFT == nic->qpn_block)

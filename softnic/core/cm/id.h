@@ -127,6 +127,25 @@ int sn_cm_keep_to_family(struct sn_cm_id *id, bool keeps);
 int sn_cm_bind(struct sn_cm_id *id, const struct sn_cm_address *address);
 int sn_cm_listen(struct sn_cm_id *id);
 
+/* Bind @id to the IPv4 wildcard and a free port, as rdma_listen does, unless it is bound. */
+int sn_cm_bind_if_idle(struct sn_cm_id *id);
+
+/* Whether the bound id @wildcard would take requests to @ip, if it listened. */
+bool sn_cm_wildcard_covers(const struct sn_cm_id *wildcard, const struct in6_addr *ip);
+
+/*
+ * Make the new @id listen on @ip, a GID of its own device, on behalf of @wildcard, which is bound
+ * to a wildcard address on another device. Returns 0 or an errno.
+ */
+int sn_cm_listen_for_wildcard(struct sn_cm_id *id, const struct sn_cm_id *wildcard,
+			      const struct in6_addr *ip);
+
+/*
+ * Hand @id, which is idle or bound, over to the device @nic. It keeps its port and its options.
+ * The caller holds the locks of both devices. Returns 0, or ENOMEM with nothing changed.
+ */
+int sn_cm_id_move(struct sn_cm_id *id, struct sn_nic *nic);
+
 /* @src may have no family. */
 int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
 			  const struct sn_cm_address *dst);

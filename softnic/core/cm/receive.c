@@ -69,15 +69,19 @@ static void learn_path(struct sn_cm_id *id, const struct arrival *arrival)
 	id->max_retries = request->max_retries;
 }
 
-/* Else another host could reach a listener on loopback, or pass for this one. */
+/* Whether the IP address @ip in a request fits the GID @gid that the packet had. */
+static bool fits_gid(const struct in6_addr *ip, const struct in6_addr *gid)
+{
+	return sn_addr_equal(ip, gid) || (sn_addr_is_loopback(ip) && sn_addr_is_loopback(gid) &&
+					  sn_addr_is_ipv4(ip) == sn_addr_is_ipv4(gid));
+}
+
+/* Without this check another host could reach a listener on loopback, or pass for this host. */
 static bool names_its_own_path(const struct arrival *arrival)
 {
-	struct in6_addr sender = sn_cm_gid_of(&arrival->message.src_ip);
-	struct in6_addr receiver = sn_cm_gid_of(&arrival->message.dst_ip);
-
 	return arrival->message.ip_version == (sn_addr_is_ipv4(&arrival->route.src) ? 4 : 6) &&
-	       sn_addr_equal(&sender, &arrival->route.dst) &&
-	       sn_addr_equal(&receiver, &arrival->route.src);
+	       fits_gid(&arrival->message.src_ip, &arrival->route.dst) &&
+	       fits_gid(&arrival->message.dst_ip, &arrival->route.src);
 }
 
 /* Returns 0, or the reason of a REJ. */
@@ -216,6 +220,12 @@ static void explain_refusal(struct sn_cm_id *id, const struct sn_cm_message *ref
 	else if (refusal->reason == (datagram ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
 		sn_log_warn(id->nic, "rdma_cm: %s rejected the connection, for lack of resources",
 			    peer.text);
+	else if (!datagram && refusal->reason == SN_REJ_BAD_GID)
+		sn_log_warn(
+			id->nic,
+			"rdma_cm: the connection to %s was rejected, as no device of the peer owns "
+			"that address; check the peer's --netdev or --devices",
+			peer.text);
 	else if (datagram || refusal->reason == SN_REJ_CONSUMER ||
 		 refusal->reason == SN_REJ_TIMEOUT)
 		sn_log_verbose(id->nic,
@@ -334,6 +344,24 @@ static void dispatch(const struct arrival *arrival)
 		take_for_nobody(arrival);
 }
 
+/* Reject a request to an address of this host that the device does not own. */
+static void reject_unowned(struct arrival *arrival, const struct sn_ip_udp_info *ip_udp)
+{
+	struct sn_nic *nic = arrival->nic;
+	uint32_t local_id =
+		sn_registry_find_addressee(nic->cm.registry, &arrival->message, &ip_udp->src);
+
+	arrival->route = sn_route_back(nic->gids, ip_udp);
+	/* The daemon gives a request that has no listener to any device, for that to reject it. */
+	refuse_request(arrival, local_id ? SN_REJ_BAD_GID : SN_REJ_NO_SERVICE);
+	if (local_id)
+		sn_log_warn(
+			nic,
+			"rdma_cm: a request from %s is rejected, as it was sent to %s, which no "
+			"device of this listener owns; see --netdev and --devices",
+			sn_addr_text(&ip_udp->src).text, sn_addr_text(&ip_udp->dst).text);
+}
+
 void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		   const struct sn_packet *packet)
 {
@@ -345,6 +373,9 @@ void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		nic->counters.malformed++;
 		sn_log_verbose(nic, "dropped a packet from %s to QP1: %s",
 			       sn_addr_text(&ip_udp->src).text, flaw);
+	} else if (sn_cm_is_request(&arrival.message) && !sn_gids_find(nic->gids, &ip_udp->dst) &&
+		   sn_is_host_address(nic->gids, &ip_udp->dst)) {
+		reject_unowned(&arrival, ip_udp);
 	} else if (sn_cm_find_path(nic->gids, &ip_udp->dst, &ip_udp->src, 0, &arrival.path,
 				   &arrival.route, &why)) {
 		nic->counters.stray++;

@@ -166,8 +166,9 @@ bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding 
 	unsigned int other_flags = other->flags;
 	const struct in6_addr *other_ip = &other->binding.ip;
 
-	if (!(other_flags & SN_RECORD_BOUND) || other->binding.port != binding->port ||
-	    other->binding.space != binding->space || flags & other_flags & SN_RECORD_SHARES_PORT)
+	if (!(other_flags & SN_RECORD_BOUND) || other_flags & SN_RECORD_SERVES_WILDCARD ||
+	    other->binding.port != binding->port || other->binding.space != binding->space ||
+	    flags & other_flags & SN_RECORD_SHARES_PORT)
 		return false;
 	if (flags & other_flags & SN_RECORD_ONE_FAMILY && !same_family(other_ip, &binding->ip))
 		return false;
@@ -188,6 +189,23 @@ static bool listens_for(const struct sn_record *record, const struct sn_cm_messa
 	return !(flags & SN_RECORD_ONE_FAMILY) || same_family(&binding->ip, &request->dst_ip);
 }
 
+/* The local ID of the listener for @request, or 0. One on its very address precedes a wildcard. */
+static uint32_t find_listener(struct sn_registry *registry, const struct sn_cm_message *request)
+{
+	struct sn_port_walk walk = { .registry = registry, .port = (uint16_t)request->service_id };
+	uint32_t wildcard_id = 0;
+
+	while (sn_port_walk_next(&walk)) {
+		if (!listens_for(walk.record, request))
+			continue;
+		if (!sn_addr_is_unspecified(&walk.record->binding.ip))
+			return walk.record->local_id;
+		if (!wildcard_id)
+			wildcard_id = walk.record->local_id;
+	}
+	return wildcard_id;
+}
+
 uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 				    const struct sn_cm_message *message,
 				    const struct in6_addr *sender)
@@ -197,12 +215,8 @@ uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 
 	/* A repeated request, and the REJ that takes one back, know only their own side's ID. */
 	uint32_t local_id = find_by_peer(registry, message->local_id, sender);
-	struct sn_port_walk walk = { .registry = registry, .port = (uint16_t)message->service_id };
 
-	while (!local_id && sn_cm_is_request(message) && sn_port_walk_next(&walk))
-		if (listens_for(walk.record, message))
-			local_id = walk.record->local_id;
-	return local_id;
+	return local_id || !sn_cm_is_request(message) ? local_id : find_listener(registry, message);
 }
 
 /* It must agree with the program in host/udp_socket.c. */

@@ -29,6 +29,11 @@ enum sn_record_flag {
 	SN_RECORD_LISTENS = 1 << 1,
 	SN_RECORD_SHARES_PORT = 1 << 2,
 	SN_RECORD_ONE_FAMILY = 1 << 3,
+	/* It listens on one address for a wildcard listener of another device, which has the port.
+	 */
+	SN_RECORD_SERVES_WILDCARD = 1 << 4,
+	/* The address that it listens on is a GID, and not one that 127.0.0.1 stands for. */
+	SN_RECORD_ON_GID = 1 << 5,
 };
 
 struct sn_binding {

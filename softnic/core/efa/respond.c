@@ -34,13 +34,8 @@ static bool is_reliable(const struct arrival *in)
 static bool begin_answer(const struct arrival *in, struct sn_packet *answer,
 			 struct sn_outgoing *out)
 {
-	const struct sn_gid_table *gids = in->nic->gids;
-	struct sn_route route = { .src = in->ip_udp->dst,
-				  .dst = in->ip_udp->src,
-				  .is_on_host = sn_gids_include(gids, &in->ip_udp->src) };
+	struct sn_route route = sn_route_back(in->nic->gids, in->ip_udp);
 
-	if (!route.is_on_host || IN6_IS_ADDR_LINKLOCAL(&route.dst))
-		route.ifindex = gids->netdev_index;
 	answer->dest_qpn = in->packet->src_qpn;
 	answer->src_qpn = in->packet->dest_qpn;
 	answer->psn = in->packet->psn;
@@ -334,7 +329,7 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_i
 static void repeat_ack(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		       const struct sn_packet *request, enum sn_srd_outcome outcome)
 {
-	if (nic->has_faults || !sn_gids_include(nic->gids, &ip_udp->src))
+	if (nic->has_faults || !sn_is_host_address(nic->gids, &ip_udp->src))
 		acknowledge(&(struct arrival){ nic, NULL, ip_udp, request }, outcome);
 }
 

@@ -79,7 +79,7 @@ int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 
 	*route = (struct sn_route){ .src = source->addr, .tos = attr->grh.traffic_class };
 	memcpy(&route->dst, attr->grh.dgid.raw, sizeof(route->dst));
-	route->is_on_host = sn_gids_include(table, &route->dst);
+	route->is_on_host = sn_is_host_address(table, &route->dst);
 	if (!route->is_on_host)
 		route->ifindex = table->netdev_index;
 	else if (IN6_IS_ADDR_LINKLOCAL(&route->dst) || IN6_IS_ADDR_LINKLOCAL(&route->src))

@@ -86,7 +86,7 @@ static void deliver_to_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip
 	for (uint32_t i = 0; i < group->qp_count; i++) {
 		struct sn_qp *qp = group->qps[i];
 		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
-				  sn_gids_include(nic->gids, &ip_udp->src);
+				  sn_is_host_address(nic->gids, &ip_udp->src);
 
 		if (!is_blocked && sn_port_is_for(qp, ip_udp, packet, &why))
 			sn_datagram_receive(qp, ip_udp, packet);
@@ -109,6 +109,27 @@ static void drop_foreign_kind(struct sn_nic *nic, const struct sn_ip_udp_info *i
 		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
 }
 
+/* Whether the device takes a packet that was sent to @dst and names @qp. */
+static bool is_own_destination(const struct sn_qp *qp, const struct in6_addr *dst)
+{
+	return sn_addr_equal(dst, &qp->route.src) || sn_gids_own(qp->nic->gids, dst) ||
+	       sn_addr_is_multicast(dst);
+}
+
+/* The host steers by QP number alone, whereas on a network this packet would go elsewhere. */
+static SN_COLD void drop_misaddressed(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+				      const struct sn_packet *packet)
+{
+	struct sn_why why;
+
+	nic->counters.stray++;
+	sn_why_set(&why, "it was sent to %s, which the QP's device does not own; that has %s",
+		   sn_addr_text(&ip_udp->dst).text, sn_addr_text(&nic->gids->gids[0].addr).text);
+	sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
+	sn_log_warn(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
+}
+
 static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet)
 {
@@ -119,6 +140,8 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp
 		sn_log_verbose(nic,
 			       "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
 			       sn_addr_text(&ip_udp->src).text, packet->pkey);
+	} else if (qp && !is_own_destination(qp, &ip_udp->dst)) {
+		drop_misaddressed(nic, ip_udp, packet);
 	} else if (sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT) !=
 			   !!(sn_packet_flags(packet) & SN_HAS_CHUNK) &&
 		   qp) {
@@ -163,7 +186,7 @@ static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packe
 
 static bool is_own(const struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp, uint32_t qpn)
 {
-	return sn_qpn_block(qpn) == nic->qpn_block && sn_gids_include(nic->gids, &ip_udp->src);
+	return sn_qpn_block(qpn) == nic->qpn_block && sn_is_host_address(nic->gids, &ip_udp->src);
 }
 
 void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,

@@ -42,7 +42,7 @@ static int open_control_socket(struct sn_shm *shm, struct sn_shm_peer self)
 	shm->control_fd = sn_fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (shm->control_fd < 0 || bind(shm->control_fd, (struct sockaddr *)&name.addr, name.len))
 		return errno;
-	sn_shm_entry(shm, self.qpn_block)->control_secret = draw_64_bits(shm->nic);
+	sn_lease_block(shm->lease, self.qpn_block)->control_secret = draw_64_bits(shm->nic);
 	return 0;
 }
 
@@ -56,9 +56,9 @@ void sn_shm_open(struct sn_shm *shm, bool shares)
 		sn_close(&shm->control_fd);
 		return;
 	}
-	sn_shm_entry(shm, self.qpn_block)->control_key = self.key;
+	sn_lease_block(shm->lease, self.qpn_block)->control_key = self.key;
 	if (shares)
-		sn_shm_entry(shm, self.qpn_block)->ring_key = shm->key = self.key;
+		sn_lease_block(shm->lease, self.qpn_block)->ring_key = shm->key = self.key;
 }
 
 bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd)
@@ -71,7 +71,8 @@ bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd)
 void sn_shm_wake(struct sn_shm *shm, uint32_t qpn_block)
 {
 	sn_shm_send_wakeup(
-		(struct sn_shm_peer){ qpn_block, sn_shm_entry(shm, qpn_block)->control_key },
+		(struct sn_shm_peer){ qpn_block,
+				      sn_lease_block(shm->lease, qpn_block)->control_key },
 		shm->control_fd);
 }
 
@@ -103,7 +104,7 @@ int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 	struct sn_unix_name name = control_name(tx_ring->peer);
 	struct ring_setup ring_setup = {
 		.sender = { shm->lease->qpn_block, shm->key },
-		.secret = sn_shm_entry(shm, tx_ring->peer.qpn_block)->control_secret,
+		.secret = sn_lease_block(shm->lease, tx_ring->peer.qpn_block)->control_secret,
 		.salt = draw_64_bits(shm->nic),
 		.size_bytes = map->size_bytes
 	};
@@ -129,7 +130,7 @@ static void stop_sharing(struct sn_shm *shm)
 		    "a peer's first packets are lost, for lack of a descriptor or memory for its "
 		    "ring, and UDP is used from now on. RC sends them again, and UC and UD do not");
 	sn_shm_flush(shm);
-	sn_shm_entry(shm, shm->lease->qpn_block)->ring_key = shm->key = 0;
+	sn_lease_own_block(shm->lease)->ring_key = shm->key = 0;
 }
 
 static void accept_ring(struct sn_shm *shm, const struct ring_setup *ring_setup, int fd)
@@ -161,7 +162,7 @@ void sn_shm_read_control(struct sn_shm *shm)
 						 &fd, 1, MSG_DONTWAIT);
 
 		if (len == sizeof(ring_setup) &&
-		    ring_setup.secret == sn_shm_entry(shm, shm->lease->qpn_block)->control_secret)
+		    ring_setup.secret == sn_lease_own_block(shm->lease)->control_secret)
 			accept_ring(shm, &ring_setup, fd);
 		sn_close(&fd);
 		if (len < 0)

@@ -82,8 +82,8 @@ static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_rou
 		return &by_udp;
 
 	struct sn_shm_path *path = &shm->paths[qpn_block];
-	uint32_t key =
-		atomic_load_explicit(&sn_shm_entry(shm, qpn_block)->ring_key, memory_order_acquire);
+	uint32_t key = atomic_load_explicit(&sn_lease_block(shm->lease, qpn_block)->ring_key,
+					    memory_order_acquire);
 
 	return path->key == key || choose_path(shm, path, (struct sn_shm_peer){ qpn_block, key })
 		       ? path
@@ -110,7 +110,8 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 static void wake(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 {
 	uint32_t sleep_number = atomic_load_explicit(
-		&sn_shm_entry(shm, tx_ring->peer.qpn_block)->sleep_number, memory_order_relaxed);
+		&sn_lease_block(shm->lease, tx_ring->peer.qpn_block)->sleep_number,
+		memory_order_relaxed);
 
 	if (sleep_number && sleep_number != tx_ring->woken_sleep &&
 	    sn_shm_send_wakeup(tx_ring->peer, shm->control_fd))

@@ -64,14 +64,14 @@ void sn_shm_catch_up(struct sn_shm *shm)
 {
 	sn_shm_read_control(shm);
 	/* That may have taken the knock that was to wake the background thread. */
-	if (sn_shm_entry(shm, shm->lease->qpn_block)->sleep_number)
+	if (sn_lease_own_block(shm->lease)->sleep_number)
 		sn_shm_request_wakeup(shm, true);
 	read_rings(shm, SN_SHM_LARGE_RING_BYTES);
 }
 
 bool sn_shm_request_wakeup(struct sn_shm *shm, bool wanted)
 {
-	_Atomic uint32_t *sleep_number = &sn_shm_entry(shm, shm->lease->qpn_block)->sleep_number;
+	_Atomic uint32_t *sleep_number = &sn_lease_own_block(shm->lease)->sleep_number;
 
 	/* Senders read this line all the time, so write it only for a change. */
 	if (wanted || *sleep_number)

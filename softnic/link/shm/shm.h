@@ -109,14 +109,9 @@ void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);
 int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);
 bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd);
 
-static inline struct sn_block_state *sn_shm_entry(const struct sn_shm *shm, uint32_t qpn_block)
-{
-	return &shm->lease->host_shm->blocks[qpn_block];
-}
-
 static inline bool sn_shm_is_present(const struct sn_shm *shm, struct sn_shm_peer peer)
 {
-	return atomic_load_explicit(&sn_shm_entry(shm, peer.qpn_block)->ring_key,
+	return atomic_load_explicit(&sn_lease_block(shm->lease, peer.qpn_block)->ring_key,
 				    memory_order_acquire) == peer.key;
 }
 

@@ -6,11 +6,6 @@
 #include "softnic/link/udp/udp.h"
 #include "wire/bytes.h"
 
-static struct sn_block_state *own_entry(const struct sn_udp *udp)
-{
-	return &udp->lease->host_shm->blocks[udp->lease->qpn_block];
-}
-
 static uint32_t kernel_drops(const struct sn_udp *udp)
 {
 	uint32_t info[SK_MEMINFO_VARS] = { 0 };
@@ -27,7 +22,7 @@ void sn_udp_audit(struct sn_udp *udp)
 	if (drops) {
 		udp->known_drops += drops;
 		udp->nic->counters.socket_overflows += drops;
-		own_entry(udp)->socket_overflows += drops;
+		sn_lease_own_block(udp->lease)->socket_overflows += drops;
 		/* RC only slows down, which a correct program may cause. */
 		sn_log_at(
 			&udp->nic->subject, udp->unaudited_datagrams ? SN_NORMAL : SN_VERBOSE,
@@ -58,10 +53,13 @@ static void take_packet(struct sn_udp *udp, struct sn_ip_udp_info ip_udp, const 
 
 static void drop_foreign(struct sn_udp *udp, const struct sn_ip_udp_info *ip_udp)
 {
+	/* Each interface that is in a multicast group delivers its copy to every device. */
+	if (udp->nic->gids->netdev_index && sn_addr_is_multicast(&ip_udp->dst))
+		return;
 	udp->nic->counters.foreign++;
 	sn_log_warn(udp->nic, "dropped a packet from %s: %s", sn_addr_text(&ip_udp->src).text,
 		    udp->nic->gids->netdev_index
-			    ? "it came by another interface than --netdev names"
+			    ? "it came by another interface than --netdev names for this device"
 			    : "to hear other hosts, give softnic run --netdev "
 			      "INTERFACE, or --netdev auto");
 }
@@ -70,7 +68,7 @@ static void drop_foreign(struct sn_udp *udp, const struct sn_ip_udp_info *ip_udp
 static bool is_in_backlog(const struct sn_udp *udp, const struct sn_ip_udp_info *ip_udp)
 {
 	return ip_udp->src_port == udp->lease->port && !sn_addr_is_multicast(&ip_udp->dst) &&
-	       sn_gids_include(udp->nic->gids, &ip_udp->src);
+	       sn_is_host_address(udp->nic->gids, &ip_udp->src);
 }
 
 static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
@@ -83,7 +81,7 @@ static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t
 	if (!len_bytes)
 		drop_foreign(udp, &mark.ip_udp);
 	else if (is_in_backlog(udp, &mark.ip_udp))
-		sn_backlog_take(&own_entry(udp)->backlog,
+		sn_backlog_take(&sn_lease_own_block(udp->lease)->backlog,
 				len_bytes + ((len_bytes - 1) / mark.segment_bytes + 1) *
 						    SN_PACKET_COST_BYTES);
 	/* The IP ID is a guess, which is right for a batch of our own that stayed whole. */
@@ -97,7 +95,7 @@ void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay)
 	const struct sn_gid_table *gids = udp->nic->gids;
 	struct sn_ip_udp_info ip_udp = relay->ip_udp;
 
-	if (relay->ifindex == gids->netdev_index || sn_gids_include(gids, &ip_udp.src))
+	if (relay->ifindex == gids->netdev_index || sn_is_host_address(gids, &ip_udp.src))
 		sn_link_hand_in(udp->nic, &ip_udp, relay->packet, relay->len_bytes);
 	else
 		drop_foreign(udp, &ip_udp);

@@ -54,13 +54,29 @@ static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch
 	}
 }
 
+/* The socket by which packets on @route leave. */
+static int socket_for(const struct sn_udp *udp, const struct sn_route *route)
+{
+	return udp->ipv6_fd < 0 || route->is_on_host || sn_addr_is_ipv4(&route->dst) ||
+			       sn_addr_is_multicast(&route->dst)
+		       ? udp->fd
+		       : udp->ipv6_fd;
+}
+
+/* Send the batches from @first on that have its socket. Returns how many left, or -errno. */
 static int send_from(struct sn_udp *udp, uint32_t first)
 {
+	int fd = socket_for(udp, &udp->batches[first].route);
+	uint32_t end = first + 1;
+
+	while (end < udp->batch_count && socket_for(udp, &udp->batches[end].route) == fd)
+		end++;
 	/* A lone datagram has nothing to share a submission with, and somebody waits for it. */
-	if (first + 1 == udp->batch_count)
-		return sendmsg(udp->fd, &udp->messages[first].msg_hdr, MSG_DONTWAIT) < 0 ? -errno
-											 : 1;
-	return udp->io->send(udp->io, udp->messages + first, udp->batch_count - first);
+	if (end == first + 1)
+		return sendmsg(fd, &udp->messages[first].msg_hdr, MSG_DONTWAIT) < 0 ? -errno : 1;
+	if (fd != udp->fd)
+		return sn_io_send_directly(fd, udp->messages + first, end - first);
+	return udp->io->send(udp->io, udp->messages + first, end - first);
 }
 
 static void count_in_backlog(struct sn_udp *udp)
@@ -73,7 +89,6 @@ static void count_in_backlog(struct sn_udp *udp)
 
 void sn_udp_flush(struct sn_udp *udp)
 {
-	struct pollfd writable = { udp->fd, POLLOUT, 0 };
 	bool may_wait = true;
 
 	count_in_backlog(udp);
@@ -85,6 +100,9 @@ void sn_udp_flush(struct sn_udp *udp)
 		int sent = send_from(udp, done);
 
 		if (sent == -EAGAIN && may_wait) {
+			struct pollfd writable = { socket_for(udp, &udp->batches[done].route),
+						   POLLOUT, 0 };
+
 			may_wait = poll(&writable, 1, SEND_WAIT_MS) > 0;
 			sent = send_from(udp, done);
 		}
@@ -149,7 +167,7 @@ static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_pa
 static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t qpn_block)
 {
 	struct sn_udp_stall *stall = &udp->stalls[qpn_block];
-	uint32_t taken_bytes = udp->lease->host_shm->blocks[qpn_block].backlog.taken_bytes;
+	uint32_t taken_bytes = sn_lease_block(udp->lease, qpn_block)->backlog.taken_bytes;
 	bool has_moved = stall->taken_bytes != taken_bytes;
 
 	if (!has_moved && udp->nic->now_ns - stall->since_ns < STALL_NS)
@@ -166,11 +184,11 @@ static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
 	bool is_cm = packet->dest_qpn == SN_CM_QPN && packet->payload;
 	uint32_t qpn_block =
 		is_cm ? sn_cm_steering_block(packet->payload) : sn_qpn_block(packet->dest_qpn);
-	struct sn_block_state *receiver = &udp->lease->host_shm->blocks[qpn_block];
+	struct sn_block_state *receiver = sn_lease_block(udp->lease, qpn_block);
 
 	/* The daemon reads the CM messages that are for no process. */
 	if (is_cm && !receiver->socket_index) {
-		*backlog = &udp->lease->host_shm->blocks[0].backlog;
+		*backlog = &sn_lease_block(udp->lease, 0)->backlog;
 		return sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)) ||
 		       udp->lease->daemon_fd < 0;
 	}
@@ -212,7 +230,8 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 		       udp->tx_bytes + MAX_BATCH_BYTES > SN_UDP_TX_BUFFER_BYTES))
 		sn_udp_flush(udp);
 	udp->reserved.start_bytes = udp->tx_bytes;
-	ip_udp->src_port = ip_udp->dst_port = udp->lease->port;
+	ip_udp->dst_port = udp->lease->port;
+	ip_udp->src_port = socket_for(udp, route) == udp->fd ? udp->lease->port : udp->ipv6_port;
 	/* The kernel numbers the segments of a batch from 0. */
 	ip_udp->ip_id = batch ? batch->segments : 0;
 	return udp->tx_buffer + udp->tx_bytes;

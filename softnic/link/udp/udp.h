@@ -35,6 +35,14 @@ struct sn_udp {
 	const struct sn_lease *lease;
 	struct sn_io *io; /* NULL once closed: nothing leaves or arrives then */
 	int fd;
+	/*
+	 * Linux takes the interface of an IPv6 packet that has a source address only as a
+	 * preference, unless the socket is bound to it. So IPv6 packets to other hosts leave by
+	 * this socket, which is. It is -1 if the device has no routable IPv6 address on an
+	 * interface.
+	 */
+	int ipv6_fd;
+	uint16_t ipv6_port;
 	uint32_t max_segments; /* 1 without GSO */
 
 	struct sn_udp_batch reserved; /* the one packet between reserve() and commit() */
@@ -65,6 +73,9 @@ struct sn_udp {
 	struct sn_rx_buffers rx_buffers;
 	_Alignas(64) uint8_t tx_buffer[SN_UDP_TX_BUFFER_BYTES];
 };
+
+/* Update the link's descriptors for @move. The background thread must not be asleep on them. */
+void sn_udp_renumber(struct sn_udp *udp, struct sn_fd_move *move);
 
 /* @udp must be zeroed. Its owner then sets @udp->io, which the link takes over. */
 void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease);

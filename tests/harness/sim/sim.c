@@ -186,7 +186,7 @@ static void commit(struct sn_link *link)
 		to = host_of(from, &flight->ip_udp.dst);
 		copies = sim->cm_filter->count_copies(sim->cm_filter, &packet);
 	}
-	if (to >= SIM_NODES || !sn_gids_include(&sim->nodes[to].gids, &flight->ip_udp.dst) ||
+	if (to >= SIM_NODES || !sn_is_host_address(&sim->nodes[to].gids, &flight->ip_udp.dst) ||
 	    is_lost(sim, &packet))
 		return;
 	flight->ip_udp.ip_id = 0; /* as on a UDP socket, the receiver must work it out */

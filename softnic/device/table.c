@@ -1,0 +1,186 @@
+#include "softnic/device/table.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "softnic/os/at_fork.h"
+#include "softnic/os/clock.h"
+#include "softnic/os/owner.h"
+#include "softnic/os/report.h"
+
+/* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
+#define EXIT_TIMEOUT_NS (200 * SN_MS_NS)
+
+static struct sn_device *_Atomic devices[SN_MAX_DEVICES];
+static struct sn_lease_set leases;
+
+/* Leak checkers look for a pointer to the start of each allocation. */
+__attribute__((used)) static void *allocations[SN_MAX_DEVICES];
+
+/* The threads that are using the devices without SN_LOCK_DEVICE_TABLE. */
+static _Atomic unsigned int readers;
+
+static struct sn_device *create_or_explain(const struct sn_device_config *config)
+{
+	static struct sn_why last_failure;
+	struct sn_why why;
+	struct sn_device *device = sn_device_create(config, &leases, &why);
+	int err = errno;
+
+	if (device) {
+		allocations[config->index] = device->allocation;
+		return device;
+	}
+	/* Middleware tries several times. */
+	if (strcmp(why.text, last_failure.text) != 0)
+		sn_report(config->process->settings.log, "%s", why.text);
+	last_failure = why;
+	errno = err;
+	return NULL;
+}
+
+struct sn_device *sn_device_get(const struct sn_device_config *config)
+{
+	struct sn_call_guard guard = sn_call_guard_begin();
+
+	sn_become_owner();
+	sn_process_lock(SN_LOCK_DEVICE_TABLE);
+	if (!devices[config->index])
+		devices[config->index] = create_or_explain(config);
+
+	struct sn_device *device = devices[config->index];
+
+	if (device)
+		device->reference_count++;
+	else
+		guard.saved_errno = errno;
+	sn_process_unlock(SN_LOCK_DEVICE_TABLE);
+	sn_call_guard_end(guard);
+	return device;
+}
+
+void sn_device_put(struct sn_device *device)
+{
+	struct sn_call_guard guard = sn_call_guard_begin();
+
+	sn_process_lock(SN_LOCK_DEVICE_TABLE);
+	if (!--device->reference_count) {
+		if (!device->inherited) {
+			sn_progress_stop(device);
+			sn_device_finish(device);
+			sn_device_disconnect(device);
+			devices[device->config->index] = NULL;
+			while (readers)
+				poll(NULL, 0, 1);
+		}
+		sn_device_free(device);
+	}
+	sn_process_unlock(SN_LOCK_DEVICE_TABLE);
+	sn_call_guard_end(guard);
+}
+
+struct sn_open_devices sn_device_table_list(void)
+{
+	struct sn_open_devices open = { 0 };
+
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++) {
+		struct sn_device *device = devices[i];
+
+		if (device)
+			open.items[open.count++] = device;
+	}
+	return open;
+}
+
+void sn_device_table_begin_read(void)
+{
+	readers++;
+}
+
+void sn_device_table_end_read(void)
+{
+	readers--;
+}
+
+void sn_device_table_forget(void)
+{
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		devices[i] = NULL;
+	/* Another thread of the parent may have been in the middle of taking a lease. */
+	leases = (struct sn_lease_set){ 0 };
+	readers = 0;
+}
+
+bool sn_device_table_is_port_down(unsigned int index)
+{
+	sn_device_table_begin_read();
+
+	const struct sn_device *device = devices[index];
+	bool is_down = device && device->is_port_down;
+
+	sn_device_table_end_read();
+	return is_down;
+}
+
+/* By the wall clock, as TSan does not know pthread_mutex_clocklock(). */
+static struct timespec exit_deadline(void)
+{
+	return sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + EXIT_TIMEOUT_NS);
+}
+
+static void act_if_lockable(struct sn_device *device, void (*action)(struct sn_device *device))
+{
+	struct timespec until = exit_deadline();
+
+	device->lock_waiters++;
+	if (!pthread_mutex_timedlock(&device->lock, &until)) {
+		action(device);
+		pthread_mutex_unlock(&device->lock);
+	}
+	device->lock_waiters--;
+}
+
+/* Call @action on each device with its lock held. Skip a device whose lock cannot be had soon. */
+static void act_before_end(void (*action)(struct sn_device *device))
+{
+	struct timespec until = exit_deadline();
+
+	if (!sn_is_owner() || !sn_process_lock_until(SN_LOCK_DEVICE_TABLE, &until))
+		return;
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (devices[i])
+			act_if_lockable(devices[i], action);
+	sn_process_unlock(SN_LOCK_DEVICE_TABLE);
+}
+
+void sn_devices_on_exit(void)
+{
+	act_before_end(sn_device_finish);
+}
+
+__attribute__((constructor)) static void hook_quick_exit(void)
+{
+	at_quick_exit(sn_devices_on_exit);
+}
+
+void sn_devices_before_exec(void)
+{
+	struct sn_call_guard guard = sn_call_guard_begin();
+
+	act_before_end(sn_device_flush);
+	sn_call_guard_end(guard);
+}
+
+static void end_thread(struct sn_device *device)
+{
+	pthread_mutex_unlock(&device->lock);
+	sn_progress_stop(device);
+	pthread_mutex_lock(&device->lock);
+}
+
+void sn_devices_end_threads(void)
+{
+	act_before_end(end_thread);
+}
