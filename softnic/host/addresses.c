@@ -140,7 +140,7 @@ static bool read_mtu(struct sn_gid_table *table, const char *name, struct sn_why
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ifreq request = { 0 };
 
-	memcpy(request.ifr_name, name, IF_NAMESIZE);
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
 	if (fd < 0 || ioctl(fd, SIOCGIFMTU, &request))
 		sn_why_set(why, "cannot read the MTU of %s: %m", name);
 	else
