@@ -238,7 +238,7 @@ void sn_forwarder_read_socket(struct sn_forwarder *forwarder)
 	for (int i = 0; i < READS_AT_ONCE; i++) {
 		if (!sn_rx_buffers_read(&rx_buffers, forwarder->reuseport->sockets[0],
 					&reading.sink)) {
-			sn_backlog_settle(backlog, sent_bytes);
+			sn_backlog_write_off(backlog, sent_bytes);
 			return;
 		}
 	}

@@ -205,10 +205,10 @@ static int assign(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t i
 	int err = index < reuseport->socket_count ? 0 : add_socket(reuseport, reuseport->port);
 
 	if (!err)
-		err = sn_socket_admit(reuseport->sockets[index], hello->netdev_index);
+		err = sn_socket_filter_interface(reuseport->sockets[index], hello->netdev_index);
 	if (err)
 		return err;
-	sn_membership_hear_all(reuseport->sockets[index], false);
+	sn_membership_receive_all(reuseport->sockets[index], false);
 	drain(reuseport->sockets[index]);
 	entry->capture_identity = 0;
 	entry->device_index = hello->device_index;
@@ -252,7 +252,7 @@ void sn_reuseport_reclaim(struct sn_reuseport *reuseport, uint32_t qpn_block)
 	uint32_t index = reuseport->host_shm->blocks[qpn_block].socket_index;
 
 	if (index < reuseport->socket_count)
-		sn_membership_hear_all(reuseport->sockets[index], false);
+		sn_membership_receive_all(reuseport->sockets[index], false);
 	reuseport->host_shm->blocks[qpn_block].socket_index = 0;
 	reuseport->host_shm->blocks[qpn_block].ring_key = 0;
 	reuseport->host_shm->blocks[qpn_block].control_key = 0;

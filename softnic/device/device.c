@@ -124,7 +124,7 @@ void sn_device_disconnect(struct sn_device *device)
 	sn_capture_close(&device->capture);
 	sn_wakeup_close(&device->progress);
 	sn_close(&device->status_fd);
-	sn_lease_drop(&device->lease);
+	sn_lease_release(&device->lease);
 }
 
 static int start_faults(struct sn_device *device, struct sn_why *why)
@@ -218,7 +218,7 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 		.run_key = settings->run_key,
 	};
 
-	int err = sn_lease_take(&device->lease, why);
+	int err = sn_lease_acquire(&device->lease, why);
 
 	if (err)
 		return err;

@@ -68,7 +68,7 @@ static void drain_socket(struct sn_device *device)
 			sn_udp_receive(udp);
 		sn_progress_transmit(device, false);
 	}
-	sn_backlog_settle(&sn_lease_own_block(&device->lease)->backlog, sent_bytes);
+	sn_backlog_write_off(&sn_lease_own_block(&device->lease)->backlog, sent_bytes);
 	sn_udp_audit(udp);
 }
 
@@ -162,6 +162,6 @@ void sn_heartbeat_settle_backlog(struct sn_device *device)
 	struct sn_backlog *backlog = &sn_lease_own_block(&device->lease)->backlog;
 
 	sn_backlog_expire(backlog, &device->progress.last_backlog);
-	if (sn_backlog_sent_bytes(backlog) != backlog->taken_bytes)
+	if (sn_backlog_sent_bytes(backlog) != backlog->read_bytes)
 		drain_socket(device);
 }

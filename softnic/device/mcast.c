@@ -19,7 +19,7 @@ int sn_device_join_mcast(struct sn_nic *nic, const struct in6_addr *addr)
 	sn_stdio_fds_release(reserved_fds);
 	sn_fd_mark_for_child(fd);
 	if (fd >= 0)
-		sn_membership_hear_all(device->udp.fd, true);
+		sn_membership_receive_all(device->udp.fd, true);
 	return fd;
 }
 
@@ -31,5 +31,5 @@ void sn_device_leave_mcast(struct sn_nic *nic, int handle)
 		return;
 	sn_close(&handle);
 	if (!nic->mcast_count)
-		sn_membership_hear_all(device->udp.fd, false);
+		sn_membership_receive_all(device->udp.fd, false);
 }

@@ -17,7 +17,7 @@ enum {
 	HEADERS_BYTES = SN_IPV6_BYTES + SN_UDP_BYTES + SN_MAX_OVERHEAD_BYTES
 };
 
-/* The order of the table, after its first two entries. */
+/* A GID table lists addresses in this order. Its second entry repeats its first. */
 enum rank {
 	IPV4,
 	IPV6,
@@ -25,8 +25,11 @@ enum rank {
 	RANKS
 };
 
-/* Returns RANKS for an entry that is not an address of a running interface. */
-static enum rank read_entry(const struct ifaddrs *entry, struct sn_gid *gid)
+/*
+ * Fill @gid with the address and the interface name of @entry, and return the address's rank.
+ * Returns RANKS if @entry is not an IP address of an interface that is up.
+ */
+static enum rank read_ifaddr(const struct ifaddrs *entry, struct sn_gid *gid)
 {
 	int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
 
@@ -43,14 +46,17 @@ static enum rank read_entry(const struct ifaddrs *entry, struct sn_gid *gid)
 	return IN6_IS_ADDR_LINKLOCAL(&gid->addr) ? IPV6_LINK_LOCAL : IPV6;
 }
 
-/* Append @gid, unless the table is full. */
-static void append(struct sn_gid_table *table, struct sn_gid *gid)
+/* Append @gid to @table, unless the table is full. */
+static void append_gid(struct sn_gid_table *table, struct sn_gid *gid)
 {
 	if (table->count == SN_MAX_GIDS)
 		return;
 	gid->ifindex = if_nametoindex(gid->ifname);
 	table->gids[table->count++] = *gid;
-	/* Tutorials say -g 0, and scripts that were written for Soft-RoCE say -g 1. */
+	/*
+	 * The first GID appears twice, because tutorials use -g 0 and scripts that were written for
+	 * Soft-RoCE use -g 1.
+	 */
 	if (table->count == 1)
 		table->gids[table->count++] = *gid;
 }
@@ -73,7 +79,10 @@ static bool has_owner(const struct assignment *assignment, const struct sn_gid *
 	return false;
 }
 
-/* Give @table the addresses that have no owner yet: those of the interface @name, or all. */
+/*
+ * Give @table the addresses of the interface @name that no device owns yet. If @name is NULL, give
+ * it those of every interface.
+ */
 static void append_unowned(const struct assignment *assignment, struct sn_gid_table *table,
 			   const char *name)
 {
@@ -82,9 +91,9 @@ static void append_unowned(const struct assignment *assignment, struct sn_gid_ta
 		     entry = entry->ifa_next) {
 			struct sn_gid gid;
 
-			if (read_entry(entry, &gid) == rank &&
+			if (read_ifaddr(entry, &gid) == rank &&
 			    (!name || !strcmp(gid.ifname, name)) && !has_owner(assignment, &gid))
-				append(table, &gid);
+				append_gid(table, &gid);
 		}
 	}
 }
@@ -94,12 +103,13 @@ static void list_other_addresses(struct sn_gid_table *table, const struct ifaddr
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct sn_gid gid;
 
-		if (table->other_count < SN_MAX_HOST_ADDRS && read_entry(entry, &gid) != RANKS &&
+		if (table->other_count < SN_MAX_HOST_ADDRS && read_ifaddr(entry, &gid) != RANKS &&
 		    !sn_gids_find(table, &gid.addr))
 			table->other_addrs[table->other_count++] = gid.addr;
 	}
 }
 
+/* Copy the name of the IPv4 default route's interface to @name. Returns false if there is none. */
 static bool find_default_route(char *name)
 {
 	FILE *routes = fopen("/proc/net/route", "re");
@@ -114,7 +124,10 @@ static bool find_default_route(char *name)
 	return found;
 }
 
-/* The interface of the default route, or else the one with the best address. */
+/*
+ * Choose the interface for --netdev auto. It is that of the default route, or else the one whose
+ * address has the best rank.
+ */
 static bool choose_netdev(const struct ifaddrs *list, char *name, struct sn_why *why)
 {
 	enum rank best = RANKS;
@@ -123,7 +136,7 @@ static bool choose_netdev(const struct ifaddrs *list, char *name, struct sn_why 
 		return true;
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct sn_gid gid;
-		enum rank rank = read_entry(entry, &gid);
+		enum rank rank = read_ifaddr(entry, &gid);
 
 		if (rank < best && !(entry->ifa_flags & IFF_LOOPBACK)) {
 			best = rank;
@@ -135,6 +148,10 @@ static bool choose_netdev(const struct ifaddrs *list, char *name, struct sn_why 
 			       "option out to stay on this host");
 }
 
+/*
+ * Set the active MTU of @table to the largest that fits the interface @name. Returns false, with
+ * the cause in @why, if none fits.
+ */
 static bool read_mtu(struct sn_gid_table *table, const char *name, struct sn_why *why)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -155,7 +172,7 @@ static bool read_mtu(struct sn_gid_table *table, const char *name, struct sn_why
 	return table->active_mtu_bytes >= MIN_MTU_BYTES;
 }
 
-static bool no_such_interface(const char *name, struct sn_why *why)
+static bool explain_missing_interface(const char *name, struct sn_why *why)
 {
 	struct if_nameindex *all = if_nameindex();
 	char names[160] = "";
@@ -170,8 +187,8 @@ static bool no_such_interface(const char *name, struct sn_why *why)
 }
 
 /* Give @table the addresses and the MTU of the interface @name. */
-static bool take_interface(const struct assignment *assignment, struct sn_gid_table *table,
-			   const char *name, struct sn_why *why)
+static bool assign_interface(const struct assignment *assignment, struct sn_gid_table *table,
+			     const char *name, struct sn_why *why)
 {
 	append_unowned(assignment, table, name);
 	if (!table->count)
@@ -196,14 +213,14 @@ static bool assign_netdevs(const struct assignment *assignment, const struct sn_
 			return false;
 		tables[i].netdev_index = if_nametoindex(name);
 		if (!tables[i].netdev_index)
-			return no_such_interface(name, why);
+			return explain_missing_interface(name, why);
 		for (unsigned int earlier = 0; earlier < i; earlier++)
 			if (tables[earlier].netdev_index == tables[i].netdev_index)
 				return sn_because(why,
 						  "--netdev names %s twice; each device needs an "
 						  "interface of its own",
 						  name);
-		if (!take_interface(assignment, &tables[i], name, why))
+		if (!assign_interface(assignment, &tables[i], name, why))
 			return false;
 	}
 	append_unowned(assignment, &tables[0], "lo");
@@ -215,10 +232,10 @@ static bool assign_loopback(const struct assignment *assignment, struct sn_why *
 	struct sn_gid_table *tables = assignment->tables;
 
 	for (unsigned int i = 1; i < assignment->count; i++)
-		append(&tables[i],
-		       &(struct sn_gid){ .addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, i + 1 }),
-					 .ifname = "lo" });
-	if (!take_interface(assignment, &tables[0], "lo", why))
+		append_gid(&tables[i], &(struct sn_gid){ .addr = sn_addr_from_ipv4(
+								 (uint8_t[]){ 127, 0, 0, i + 1 }),
+							 .ifname = "lo" });
+	if (!assign_interface(assignment, &tables[0], "lo", why))
 		return false;
 	append_unowned(assignment, &tables[0], NULL);
 	for (unsigned int i = 0; i < assignment->count; i++) {
@@ -276,7 +293,8 @@ int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct
 
 uint64_t sn_node_guid(unsigned int device_index)
 {
-	const uint64_t prefix = (UINT64_C(0x02534e00) + device_index) << 32; /* our vendor id */
+	/* It begins with our vendor ID. */
+	const uint64_t prefix = (UINT64_C(0x02534e00) + device_index) << 32;
 	struct stat namespace = { 0 };
 	struct utsname host = { 0 };
 

@@ -25,8 +25,8 @@ bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src);
 
 /*
- * The GUID of the device with @device_index, in host byte order. It is the same for every process
- * in one network namespace, and never 0.
+ * Return the GUID of the device with @device_index, in host byte order. It is the same for every
+ * process in one network namespace, and is never 0.
  */
 uint64_t sn_node_guid(unsigned int device_index);
 

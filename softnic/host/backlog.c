@@ -14,12 +14,12 @@ static uint32_t total_bytes(const struct sn_backlog *backlog)
 void sn_backlog_clear(struct sn_backlog *backlog)
 {
 	backlog->queued = 0;
-	backlog->taken_bytes = 0;
+	backlog->read_bytes = 0;
 }
 
 bool sn_backlog_has_room(const struct sn_backlog *backlog, uint32_t limit_bytes)
 {
-	return (int32_t)(total_bytes(backlog) - backlog->taken_bytes) < (int32_t)limit_bytes;
+	return (int32_t)(total_bytes(backlog) - backlog->read_bytes) < (int32_t)limit_bytes;
 }
 
 void sn_backlog_add(struct sn_backlog *backlog, uint32_t cost_bytes)
@@ -37,12 +37,11 @@ void sn_backlog_mark_sent(struct sn_backlog *backlog, uint32_t cost_bytes)
 		;
 }
 
-void sn_backlog_take(struct sn_backlog *backlog, uint32_t cost_bytes)
+void sn_backlog_mark_read(struct sn_backlog *backlog, uint32_t cost_bytes)
 {
-	uint32_t taken_bytes = atomic_load_explicit(&backlog->taken_bytes, memory_order_relaxed);
+	uint32_t read_bytes = atomic_load_explicit(&backlog->read_bytes, memory_order_relaxed);
 
-	atomic_store_explicit(&backlog->taken_bytes, taken_bytes + cost_bytes,
-			      memory_order_release);
+	atomic_store_explicit(&backlog->read_bytes, read_bytes + cost_bytes, memory_order_release);
 }
 
 uint32_t sn_backlog_sent_bytes(const struct sn_backlog *backlog)
@@ -52,14 +51,15 @@ uint32_t sn_backlog_sent_bytes(const struct sn_backlog *backlog)
 	return (uint32_t)(queued >> TOTAL_SHIFT) - (uint32_t)queued;
 }
 
-void sn_backlog_settle(struct sn_backlog *backlog, uint32_t sent_bytes)
+void sn_backlog_write_off(struct sn_backlog *backlog, uint32_t sent_bytes)
 {
-	uint32_t taken_bytes = backlog->taken_bytes, queued_bytes = total_bytes(backlog);
+	uint32_t read_bytes = backlog->read_bytes, queued_bytes = total_bytes(backlog);
 
-	if ((int32_t)(sent_bytes - taken_bytes) > 0)
-		backlog->taken_bytes = sent_bytes;
-	else if ((int32_t)(taken_bytes - queued_bytes) > 0)
-		backlog->taken_bytes = queued_bytes; /* it read packets that nobody had counted */
+	if ((int32_t)(sent_bytes - read_bytes) > 0)
+		backlog->read_bytes = sent_bytes;
+	else if ((int32_t)(read_bytes - queued_bytes) > 0)
+		/* The receiver has read packets that no sender had counted. */
+		backlog->read_bytes = queued_bytes;
 }
 
 void sn_backlog_expire(struct sn_backlog *backlog, uint64_t *last_queued)

@@ -9,7 +9,7 @@
 #include "softnic/os/descriptors.h"
 
 enum {
-	ANSWER_TIMEOUT_MS = 2000 /* only a stopped daemon uses it up */
+	ANSWER_TIMEOUT_MS = 2000 /* Only a stopped daemon takes this long. */
 };
 
 static int open_unix_socket(void)
@@ -17,7 +17,10 @@ static int open_unix_socket(void)
 	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-/* Whoever binds the name starts the daemon, so two never start, and nobody waits for one. */
+/*
+ * Bind the daemon's socket name, and start a daemon on that socket. Only one caller can bind the
+ * name, so two daemons never start. Returns 0 also if another caller has bound it first.
+ */
 static int start_daemon(const struct sn_daemon_address *address, const struct sn_unix_name *name,
 			struct sn_why *why)
 {
@@ -73,7 +76,7 @@ int sn_daemon_connect(const struct sn_daemon_address *address, int *fd, struct s
 	return err;
 }
 
-static int exchange(int fd, struct sn_daemon_request *request)
+static int send_and_await_answer(int fd, struct sn_daemon_request *request)
 {
 	struct pollfd polled = { fd, POLLIN, 0 };
 
@@ -100,7 +103,7 @@ int sn_daemon_request(const struct sn_daemon_address *address, struct sn_daemon_
 
 	request->received_fd = -1;
 	if (!err)
-		err = exchange(fd, request);
+		err = send_and_await_answer(fd, request);
 	sn_close(&fd);
 	return err;
 }

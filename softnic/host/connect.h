@@ -1,37 +1,48 @@
-/* Reaching the right host daemon, for a lease or for a single request. */
+/* Connecting to the host daemon, for a lease or for a single request. */
 #ifndef SOFTNIC_HOST_CONNECT_H
 #define SOFTNIC_HOST_CONNECT_H
 
 #include "softnic/host/protocol.h"
 
+/* Which daemon to connect to. Each user has one for each UDP port. */
 struct sn_daemon_address {
-	uint32_t uid; /* outside the user namespace */
+	uint32_t uid; /* The daemon's user, as seen from outside the user namespace. */
 	uint16_t port;
-	const char *program; /* the daemon's file, if it may be started; or NULL */
+	const char *program; /* The daemon's executable, or NULL if it must not be started. */
 };
 
 /*
- * Connect *@fd to the daemon at @address. Returns 0, or an errno with the cause. That is
- * ECONNREFUSED if none runs and none may be started, and EAGAIN for what another try may cure.
+ * Connect to the daemon at @address, and store the non-blocking socket in *@fd. If no daemon runs
+ * and @address names a program, start that program first.
+ *
+ * Returns 0, or an errno with *@fd set to -1. EAGAIN means that another attempt may succeed. Any
+ * other errno has its cause in @why, and ECONNREFUSED means that no daemon runs and none may be
+ * started.
  */
 int sn_daemon_connect(const struct sn_daemon_address *address, int *fd, struct sn_why *why);
 
-/* One message each way. */
+/* A request that consists of one message to the daemon and one answer. */
 struct sn_daemon_request {
 	struct sn_hello hello;
-	int sent_fd; /* or -1 */
-	void *answer;
+	int sent_fd;  /* A descriptor to send with @hello, or -1. */
+	void *answer; /* The answer is stored here, and must have exactly @answer_bytes. */
 	size_t answer_bytes;
-	int received_fd; /* set to a descriptor that came with the answer, or to -1 */
+	int received_fd; /* Set to the descriptor that came with the answer, or to -1. */
 };
 
 /*
- * Make @request of the daemon at @address. Returns 0 or an errno, which is ECONNREFUSED if no
- * daemon runs or it hung up without an answer, and ETIMEDOUT after two seconds.
+ * Send @request to the daemon at @address on a connection of its own, and wait for the answer. The
+ * caller closes @request->received_fd.
+ *
+ * Returns 0 or an errno: ECONNREFUSED if no daemon runs or it hung up without answering, ETIMEDOUT
+ * after two seconds, EPROTO if the answer has the wrong length, or an error of sn_daemon_connect().
  */
 int sn_daemon_request(const struct sn_daemon_address *address, struct sn_daemon_request *request);
 
-/* Whether @key is of a run that another user began, whose daemon must then be tried first. */
+/*
+ * Return whether @key belongs to a `softnic run` that another user began. The caller should then
+ * try that user's daemon before its own.
+ */
 bool sn_has_changed_user(const struct sn_run_key *key);
 
 #endif

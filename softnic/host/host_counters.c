@@ -7,7 +7,7 @@
 #include "softnic/host/connect.h"
 #include "softnic/host/protocol.h"
 
-struct answer {
+struct counters_answer {
 	uint32_t version;
 	uint64_t values[SN_COUNTER_COUNT];
 };
@@ -32,7 +32,7 @@ void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block)
 		retired[i] += atomic_exchange(&block->counters[i], 0);
 }
 
-static void add(struct answer *answer, const _Atomic uint64_t *counters)
+static void add_counters(struct counters_answer *answer, const _Atomic uint64_t *counters)
 {
 	for (size_t i = 0; i < SN_COUNTER_COUNT; i++)
 		answer->values[i] += counters[i];
@@ -40,17 +40,17 @@ static void add(struct answer *answer, const _Atomic uint64_t *counters)
 
 void sn_host_counters_answer(const struct sn_host_shm *host_shm, uint32_t device_index, int fd)
 {
-	struct answer answer;
+	struct counters_answer answer;
 
 	memset(&answer, 0, sizeof(answer));
 	answer.version = SN_PROTOCOL_VERSION;
 	if (host_shm) {
-		add(&answer, host_shm->retired_counters[device_index % SN_MAX_DEVICES]);
+		add_counters(&answer, host_shm->retired_counters[device_index % SN_MAX_DEVICES]);
 		for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; qpn_block <= SN_LAST_QPN_BLOCK;
 		     qpn_block++)
 			if (host_shm->blocks[qpn_block].socket_index &&
 			    host_shm->blocks[qpn_block].device_index == device_index)
-				add(&answer, host_shm->blocks[qpn_block].counters);
+				add_counters(&answer, host_shm->blocks[qpn_block].counters);
 	}
 	sn_message_send(fd, &answer, sizeof(answer), NULL, 0);
 }
@@ -58,7 +58,7 @@ void sn_host_counters_answer(const struct sn_host_shm *host_shm, uint32_t device
 int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, uint32_t device_index,
 			   struct sn_counters *sum)
 {
-	struct answer answer = { 0 };
+	struct counters_answer answer = { 0 };
 	struct sn_daemon_address address = { .uid = key->uid, .port = port };
 	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_COUNTERS,
 							.device_index = device_index,

@@ -1,9 +1,11 @@
 /*
- * The counters of a whole host, for each device name. Each device copies its counters to its entry
- * in the host's shared memory, and the daemon keeps those of the devices that have been closed.
+ * The counters of a whole host, summed for each device name. Each device copies its counters to the
+ * state of its QPN block in the host's shared memory, and the daemon keeps the totals of the
+ * devices that have been closed.
  *
- * Only the daemon adds them up. It then never meets a device that is half retired. A reader also
- * needs no descriptor of the shared memory, closing which would drop the locks of its process.
+ * Only the daemon adds them up, so no sum includes a device whose counters are halfway into the
+ * totals. A reader also needs no descriptor of the shared memory. Closing such a descriptor would
+ * drop the locks of the reader's process.
  */
 #ifndef SOFTNIC_HOST_HOST_COUNTERS_H
 #define SOFTNIC_HOST_HOST_COUNTERS_H
@@ -11,22 +13,26 @@
 #include "softnic/host/host_shm.h"
 #include "softnic/host/run_key.h"
 
-/* Copy @counters to the entry of @qpn_block. The device that holds the block calls this. */
+/* Copy @counters to the state of @qpn_block. Only the device that holds the block calls this. */
 void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
 			      const struct sn_counters *counters);
 
-/* Move the counters of @qpn_block, whose holder has gone, to the total. The daemon calls this. */
+/*
+ * Move the counters of @qpn_block to the totals of closed devices. The daemon calls this when the
+ * block's device has gone.
+ */
 void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block);
 
 /*
- * Send the sums for @device_index to the connection @fd. The daemon calls this. Before its first
- * client @host_shm is NULL, and every sum is 0.
+ * Send the sums for @device_index to the connection @fd. The daemon calls this. While it has no
+ * shared memory, @host_shm is NULL and every sum is 0.
  */
 void sn_host_counters_answer(const struct sn_host_shm *host_shm, uint32_t device_index, int fd);
 
 /*
- * Fill @sum with the sums for @device_index, from the daemon of @port that @key leads to. Where no
- * daemon runs, all are 0. Returns 0 or an errno.
+ * Ask the daemon of @port for the sums for @device_index, and store them in @sum. If @key belongs
+ * to another user's run, that user's daemon is asked first. If no daemon runs, every sum is 0.
+ * Returns 0 or an errno.
  */
 int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, uint32_t device_index,
 			   struct sn_counters *sum);

@@ -45,7 +45,7 @@ void sn_host_shm_unmap(struct sn_host_shm *host_shm)
 		munmap(host_shm, sizeof(*host_shm));
 }
 
-static struct flock lock_of(uint32_t qpn_block)
+static struct flock write_lock_for(uint32_t qpn_block)
 {
 	return (struct flock){
 		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = qpn_block, .l_len = 1
@@ -54,7 +54,7 @@ static struct flock lock_of(uint32_t qpn_block)
 
 static int set_lock(int fd, int command, short type, uint32_t qpn_block)
 {
-	struct flock lock = lock_of(qpn_block);
+	struct flock lock = write_lock_for(qpn_block);
 
 	lock.l_type = type;
 	return fcntl(fd, command, &lock);
@@ -66,8 +66,9 @@ int sn_host_shm_lock_block(int fd, uint32_t qpn_block, bool lock)
 }
 
 /*
- * A lock of an open file description outlasts a close(). It needs a description that no other
- * process has, so that it still ends with this one. Only read locks can overlap.
+ * A lock on an open file description (OFD) survives the closing of other descriptors. The file is
+ * reopened to get a description that no other process has, so that the lock still ends with this
+ * process. Both locks are read locks meanwhile, because only those can overlap.
  */
 int sn_host_shm_reopen_locked(int fd, const uint32_t *qpn_blocks, unsigned int count)
 {
@@ -109,7 +110,7 @@ int sn_host_shm_lock_registry(int fd, bool lock)
 
 bool sn_host_shm_is_block_locked(int fd, uint32_t qpn_block)
 {
-	struct flock lock = lock_of(qpn_block);
+	struct flock lock = write_lock_for(qpn_block);
 
 	return !fcntl(fd, F_GETLK, &lock) && lock.l_type != F_UNLCK;
 }

@@ -8,18 +8,24 @@
 #include "softnic/host/connect.h"
 #include "softnic/os/clock.h"
 
-/* How long to try, which only a stopped daemon or a stopped client of a dead one uses up. */
+/*
+ * How long to wait for a lease or for the registry's lock. Only a stopped process, be it the daemon
+ * or a client, makes the wait this long.
+ */
 #define TIMEOUT_NS (10 * SN_SECOND_NS)
 
 enum {
-	MAX_TAKES = 8,
+	MAX_ATTEMPTS = 8,
 	PAUSE_MS = 2,
 	POLL_MS = 100
 };
 
-/* Returns EAGAIN for what another try may cure. */
-static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_hello_reply *reply,
-		    struct sn_why *why)
+/*
+ * Send the hello for @lease, and receive the reply and its descriptors. Returns 0, EAGAIN if
+ * another attempt may succeed, or another errno with the cause in @why.
+ */
+static int exchange_hello(struct sn_lease *lease, uint64_t until_ns, struct sn_hello_reply *reply,
+			  struct sn_why *why)
 {
 	struct sn_lease_set *set = lease->set;
 	struct sn_hello hello = { .version = SN_PROTOCOL_VERSION,
@@ -41,7 +47,10 @@ static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_hello_r
 	int fds[SN_LEASE_FDS], fd_count = hello.has_lease ? !hello.held_block : SN_LEASE_FDS;
 	ssize_t len = sn_message_receive(lease->daemon_fd, reply, sizeof(*reply), fds, fd_count, 0);
 
-	/* Before any lock is taken, because sn_fd_keep() closes the descriptor that it is given. */
+	/*
+	 * sn_fd_keep() closes the descriptor that it is given, which would drop the process's locks
+	 * on that file. Only the first lease gets the shared memory, and it has no lock yet.
+	 */
 	if (fd_count > SN_FD_UDP)
 		lease->udp_fd = sn_fd_keep(fds[SN_FD_UDP]);
 	if (fd_count == SN_LEASE_FDS) {
@@ -57,7 +66,7 @@ static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_hello_r
 			   lease->named_port);
 		return EPROTO;
 	}
-	/* The clients of a dead daemon are about to bring the new one the sockets. */
+	/* The clients of a dead daemon still hold its sockets, and will bring them to this one. */
 	if (reply->error == EALREADY)
 		return EAGAIN;
 	if (reply->error)
@@ -65,8 +74,9 @@ static int exchange(struct sn_lease *lease, uint64_t until_ns, struct sn_hello_r
 	return reply->error;
 }
 
-static int join(struct sn_lease *lease, bool may_start, struct sn_hello_reply *reply,
-		struct sn_why *why)
+/* Connect to the daemon of @lease->daemon_uid and request the lease, retrying until the timeout. */
+static int request_lease(struct sn_lease *lease, bool may_start, struct sn_hello_reply *reply,
+			 struct sn_why *why)
 {
 	struct sn_daemon_address address = { .uid = lease->daemon_uid,
 					     .port = lease->named_port,
@@ -77,7 +87,7 @@ static int join(struct sn_lease *lease, bool may_start, struct sn_hello_reply *r
 		int err = sn_daemon_connect(&address, &lease->daemon_fd, why);
 
 		if (!err)
-			err = exchange(lease, until_ns, reply, why);
+			err = exchange_hello(lease, until_ns, reply, why);
 		if (err)
 			sn_close(&lease->daemon_fd);
 		else
@@ -103,7 +113,7 @@ static int accept_lease(struct sn_lease *lease, const struct sn_hello_reply *rep
 
 	lease->qpn_block = reply->qpn_block % SN_QPN_BLOCKS;
 	lease->port = reply->port;
-	/* The kernel drops, from the last one back, the descriptors that we have no room for. */
+	/* If the process is short of descriptors, the kernel drops the last ones of a message. */
 	errno = EMFILE;
 	if (!set->count && set->fd_store_fd >= 0) {
 		set->host_shm = sn_host_shm_map(set->host_shm_fd);
@@ -123,35 +133,42 @@ static int accept_lease(struct sn_lease *lease, const struct sn_hello_reply *rep
 	return 0;
 }
 
-/* Join the daemon that the process already has a lease from, or the one that has replaced it. */
-static int join_again(struct sn_lease *lease, struct sn_hello_reply *reply, struct sn_why *why)
+/* Ask the daemon that the process already has a lease from, or the one that has replaced it. */
+static int request_from_known_daemon(struct sn_lease *lease, struct sn_hello_reply *reply,
+				     struct sn_why *why)
 {
 	const struct sn_lease_set *set = lease->set;
-	/* A seccomp filter that the last daemon did not start under may kill us for a new process.
+	/*
+	 * A seccomp filter that the last daemon did not start under may kill this process for
+	 * creating another.
 	 */
 	bool may_start = set->daemon_uid == sn_outer_uid(geteuid()) &&
 			 sn_count_seccomp_filters() <= set->daemon_seccomp_filters;
 
 	lease->daemon_uid = set->daemon_uid;
-	return join(lease, may_start, reply, why);
+	return request_lease(lease, may_start, reply, why);
 }
 
-/* A process that has changed its user belongs with its run, if that run's daemon admits it. */
-static int join_first(struct sn_lease *lease, struct sn_hello_reply *reply, struct sn_why *why)
+/*
+ * A process that has changed its user asks its run's daemon first, and its own user's only if that
+ * one is absent or refuses.
+ */
+static int request_first_lease(struct sn_lease *lease, struct sn_hello_reply *reply,
+			       struct sn_why *why)
 {
 	if (sn_has_changed_user(&lease->run_key)) {
 		lease->daemon_uid = lease->run_key.uid;
 
-		int err = join(lease, false, reply, why);
+		int err = request_lease(lease, false, reply, why);
 
 		if (err != ECONNREFUSED && err != EACCES)
 			return err;
 	}
 	lease->daemon_uid = sn_outer_uid(geteuid());
-	return join(lease, true, reply, why);
+	return request_lease(lease, true, reply, why);
 }
 
-static int take_once(struct sn_lease *lease, struct sn_why *why)
+static int try_acquire(struct sn_lease *lease, struct sn_why *why)
 {
 	struct sn_hello_reply reply = { 0 };
 
@@ -161,31 +178,35 @@ static int take_once(struct sn_lease *lease, struct sn_why *why)
 	if (!lease->set->count)
 		lease->set->host_shm_fd = lease->set->fd_store_fd = -1;
 
-	int err = (lease->set->count ? join_again : join_first)(lease, &reply, why);
+	int err = (lease->set->count ? request_from_known_daemon
+				     : request_first_lease)(lease, &reply, why);
 
 	if (!err)
 		err = accept_lease(lease, &reply, why);
 	if (err)
-		sn_lease_drop(lease);
+		sn_lease_release(lease);
 	return err;
 }
 
-/* If the daemon died before we had locked our range, the next one may have taken that back. */
-static bool is_sound(const struct sn_lease *lease)
+/*
+ * Return whether @lease is still valid. If the daemon died before the QPN block was locked, the
+ * next daemon may have reclaimed the block.
+ */
+static bool is_still_valid(const struct sn_lease *lease)
 {
 	struct pollfd hang_up = { lease->daemon_fd, 0, 0 };
 
 	return poll(&hang_up, 1, 0) <= 0 && lease->host_shm->blocks[lease->qpn_block].socket_index;
 }
 
-int sn_lease_take(struct sn_lease *lease, struct sn_why *why)
+int sn_lease_acquire(struct sn_lease *lease, struct sn_why *why)
 {
-	for (int tries = 0; tries < MAX_TAKES; tries++) {
-		int err = take_once(lease, why);
+	for (int tries = 0; tries < MAX_ATTEMPTS; tries++) {
+		int err = try_acquire(lease, why);
 
-		if (err || is_sound(lease))
+		if (err || is_still_valid(lease))
 			return err;
-		sn_lease_drop(lease);
+		sn_lease_release(lease);
 	}
 	sn_why_set(why, "the host daemon of port %u keeps dying", lease->named_port);
 	return ECONNRESET;
@@ -196,10 +217,10 @@ int sn_lease_renew(struct sn_lease *lease, struct sn_why *why)
 	struct sn_hello_reply reply;
 
 	sn_close(&lease->daemon_fd);
-	return join_again(lease, &reply, why);
+	return request_from_known_daemon(lease, &reply, why);
 }
 
-void sn_lease_drop(struct sn_lease *lease)
+void sn_lease_release(struct sn_lease *lease)
 {
 	struct sn_lease_set *set = lease->set;
 

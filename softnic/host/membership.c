@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static int join_on(int fd, const struct in6_addr *group, unsigned int ifindex)
+static int add_membership(int fd, const struct in6_addr *group, unsigned int ifindex)
 {
 	struct ip_mreqn ipv4 = { .imr_multiaddr.s_addr = group->s6_addr32[3],
 				 .imr_ifindex = (int)ifindex };
@@ -17,10 +17,11 @@ static int join_on(int fd, const struct in6_addr *group, unsigned int ifindex)
 }
 
 /*
- * If only one socket wants an IPv4 group's packet, recent kernels treat it as unicast, and the
- * reuseport program steers it to the daemon. So be a second such socket, which keeps nothing.
+ * If only one socket wants a packet to an IPv4 multicast group, recent kernels treat the packet as
+ * unicast, and the reuseport program steers it to the daemon. So bind @fd as a second such socket,
+ * with a filter that discards its copy.
  */
-static int listen_too(int fd, const struct in6_addr *group, uint16_t port)
+static int bind_discarding(int fd, const struct in6_addr *group, uint16_t port)
 {
 	struct sock_filter keep_nothing = BPF_STMT(BPF_RET | BPF_K, 0);
 	struct sock_fprog filter = { .len = 1, .filter = &keep_nothing };
@@ -40,9 +41,9 @@ int sn_membership_open(const struct in6_addr *group, uint16_t port, unsigned int
 
 	if (fd < 0)
 		return -errno;
-	if ((!sn_addr_is_ipv4(group) || !listen_too(fd, group, port)) &&
-	    !join_on(fd, group, SN_LOOPBACK_IFINDEX) &&
-	    (netdev_index <= SN_LOOPBACK_IFINDEX || !join_on(fd, group, netdev_index)))
+	if ((!sn_addr_is_ipv4(group) || !bind_discarding(fd, group, port)) &&
+	    !add_membership(fd, group, SN_LOOPBACK_IFINDEX) &&
+	    (netdev_index <= SN_LOOPBACK_IFINDEX || !add_membership(fd, group, netdev_index)))
 		return fd;
 
 	int err = errno;
@@ -51,9 +52,9 @@ int sn_membership_open(const struct in6_addr *group, uint16_t port, unsigned int
 	return -err;
 }
 
-void sn_membership_hear_all(int udp_fd, bool hear)
+void sn_membership_receive_all(int udp_fd, bool is_on)
 {
-	int value = hear;
+	int value = is_on;
 
 	setsockopt(udp_fd, SOL_IP, IP_MULTICAST_ALL, &value, sizeof(value));
 	setsockopt(udp_fd, SOL_IPV6, IPV6_MULTICAST_ALL, &value, sizeof(value));

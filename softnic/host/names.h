@@ -10,7 +10,7 @@ enum {
 	SN_MAX_DEVICES = 8
 };
 
-/* The files of one installation lie side by side. */
+/* The files of one installation are in the same folder. */
 #define SN_PRELOAD_FILE "libsoftnic-preload.so"
 #define SN_PROVIDER_FILE "libsoftnic-verbs.so"
 #define SN_DAEMON_FILE "softnic-daemon"

@@ -60,7 +60,7 @@ uid_t sn_peer_uid(int fd)
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) ? (uid_t)-1 : peer.uid;
 }
 
-/* A keeper exists just while a daemon has its UDP sockets. */
+/* A daemon's fd store exists exactly as long as its UDP sockets do, so look for that name. */
 bool sn_find_other_daemon(uint32_t uid, uint16_t port, uint32_t *other_uid)
 {
 	FILE *table = fopen("/proc/net/unix", "re");
@@ -121,7 +121,10 @@ int sn_relay_receive(int fd, struct sn_relay *relay)
 {
 	ssize_t len = recv(fd, relay, sizeof(*relay), MSG_DONTWAIT);
 
-	/* An end that left messages unread resets the connection, but its own can still be read. */
+	/*
+	 * A peer that closes with messages unread resets the connection, but the messages that it
+	 * has sent can still be read.
+	 */
 	if (len < 0 && errno == ECONNRESET)
 		len = recv(fd, relay, sizeof(*relay), MSG_DONTWAIT);
 	if (len < 0 && errno == EAGAIN)
@@ -165,19 +168,19 @@ ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, in
 				 .msg_controllen = sizeof(space) };
 	ssize_t received = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
 	struct cmsghdr *rights = received < 0 ? NULL : CMSG_FIRSTHDR(&header);
-	int came = rights && rights->cmsg_type == SCM_RIGHTS
-			   ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int))
-			   : 0;
+	int received_count = rights && rights->cmsg_type == SCM_RIGHTS
+				     ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int))
+				     : 0;
 
-	for (int i = 0; i < came || i < fd_count; i++) {
-		int one = -1;
+	for (int i = 0; i < received_count || i < fd_count; i++) {
+		int received_fd = -1;
 
-		if (i < came)
-			memcpy(&one, CMSG_DATA(rights) + i * sizeof(int), sizeof(int));
+		if (i < received_count)
+			memcpy(&received_fd, CMSG_DATA(rights) + i * sizeof(int), sizeof(int));
 		if (i < fd_count)
-			fds[i] = one;
+			fds[i] = received_fd;
 		else
-			close(one);
+			close(received_fd);
 	}
 	return received;
 }

@@ -1,8 +1,13 @@
 /*
- * What a process and the host daemon say to each other, over a SEQPACKET socket in the abstract
- * namespace. That namespace belongs to the network namespace, as the UDP port does, and leaves no
- * file behind. The client checks whose daemon it has reached, and the daemon admits only its own
- * user and the holders of a run_key.h.
+ * The messages between the host daemon and its clients.
+ *
+ * They travel over a SEQPACKET socket in the abstract namespace, which belongs to the network
+ * namespace as the UDP port does, and leaves no file behind. A client sends a struct sn_hello and
+ * gets one answer. If that grants a lease, the connection stays open and carries struct sn_relay in
+ * both directions. Each device has a connection of its own.
+ *
+ * The client checks which user's daemon it has reached. The daemon accepts only its own user,
+ * processes that show a run's key (run_key.h), and processes that hold its fd store.
  */
 #ifndef SOFTNIC_HOST_PROTOCOL_H
 #define SOFTNIC_HOST_PROTOCOL_H
@@ -17,37 +22,42 @@
 #include "softnic/util/log.h"
 #include "wire/cm.h"
 
-/* Raise it with any change to these messages or to the board. It stays each one's first field. */
+/*
+ * Raise the version with any change to these messages or to struct sn_host_shm. It must stay the
+ * first member of a hello and of each answer.
+ */
 enum {
 	SN_PROTOCOL_VERSION = 7
 };
 
 #define SN_FD_STORE_SUFFIX ".fds"
 
-/* The daemon finds its listening socket here. */
+/* The daemon inherits its listening socket as this descriptor. */
 enum {
 	SN_DAEMON_LISTENER_FD = 3
 };
 
+/* What a hello asks for. */
 enum sn_purpose {
-	SN_FOR_LEASE,	   /* the answer is a struct sn_hello_reply */
-	SN_FOR_COUNTERS,   /* tally.h has the answer */
-	SN_FOR_RUN,	   /* with a pidfd: stay while that process runs, and accept the secret */
-	SN_FOR_MEMBERSHIP, /* the answer has a socket that is in the multicast group */
+	SN_FOR_LEASE,	 /* A lease. The answer is a struct sn_hello_reply. */
+	SN_FOR_COUNTERS, /* The host's counters. See host_counters.h. */
+	SN_FOR_RUN, /* Accept the run's secret, and stay while the attached pidfd's process runs. */
+	SN_FOR_MEMBERSHIP, /* A socket that is a member of the multicast group. */
 };
 
-/* A client's first message. A device that has lost its daemon names the QPN block that it holds. */
+/* A client's first message. The members that struct sn_lease also has mean the same there. */
 struct sn_hello {
 	uint32_t version;
 	uint32_t purpose;
-	uint32_t held_block;
-	uint32_t has_lease; /* for any device, so the fd store comes with this message */
+	uint32_t held_block; /* The QPN block of a device whose daemon has died, or 0. */
+	/* The process has a lease for some device, and attaches the fd store. */
+	uint32_t has_lease;
 	uint32_t device_index;
 	uint32_t netdev_index;
-	uint32_t needs_named_port; /* a private port will not do */
+	uint32_t needs_named_port;
 	uint32_t needs_short_qpns;
 	uint64_t run_secret;
-	struct in6_addr group;
+	struct in6_addr group; /* The multicast group, for SN_FOR_MEMBERSHIP. */
 };
 
 /*
@@ -66,22 +76,22 @@ struct sn_hello_reply {
 	uint32_t version;
 	int32_t error; /* 0, or an errno that @why explains */
 	uint32_t qpn_block;
-	uint32_t port;		  /* the one that is really bound */
-	uint32_t seccomp_filters; /* how many the daemon was started under */
+	uint32_t port;		  /* The UDP port that is really bound. */
+	uint32_t seccomp_filters; /* How many filters the daemon was started under. */
 	struct sn_why why;
 };
 
 /*
- * All that either side says after that: a packet that the daemon passes on. It is a packet to QP1
- * that the kernel could not steer, one of link/relay.h, or one that an ended process owed. The
- * message ends with the packet.
+ * A packet that travels through the daemon. It is a CM message that the kernel could not steer to a
+ * device, a packet that a device has relayed (link/relay.h), or an ACK or a teardown MAD that the
+ * daemon sends for a device that has gone. Only sn_relay_bytes() of the struct are sent.
  */
 struct sn_relay {
 	struct sn_ip_udp_info ip_udp;
-	uint32_t ifindex;
+	uint32_t ifindex; /* The interface by which the packet arrived. */
 	uint32_t len_bytes;
-	uint32_t is_from_daemon;
-	/* Of a packet from link/relay.h. For any other, @from_block is 0. */
+	uint32_t is_from_daemon; /* The daemon built the packet, so no sender has captured it. */
+	/* These describe a packet that a device has relayed. For any other, @from_block is 0. */
 	uint32_t from_block;
 	uint32_t to_block;
 	uint32_t number;
@@ -89,55 +99,78 @@ struct sn_relay {
 };
 
 enum {
-	/* Senders stop relaying data to a process while the daemon holds this much for it. */
+	/* Senders stop relaying data to a device while the daemon holds this much for it. */
 	SN_RELAY_QUEUE_BYTES = 64 << 20,
+	/* Each end of a device's connection asks for a send buffer of this size. */
 	SN_RELAY_SOCKET_BYTES = 4 << 20
 };
 
+/* Return the length of the message @relay, which ends with the last byte of its packet. */
 static inline size_t sn_relay_bytes(const struct sn_relay *relay)
 {
 	return offsetof(struct sn_relay, packet) + relay->len_bytes;
 }
 
 /*
- * Fill @out with a packet that an ended process owed, as it travels @route between two ends on
- * @port. @payload has SN_TEARDOWN_MAD_BYTES, or is NULL.
+ * Fill @out with a packet that is sent on behalf of another device. It has the headers of @packet,
+ * the addresses of @route, @port as both UDP ports, and a valid ICRC. @payload is NULL for an ACK,
+ * or else the first SN_TEARDOWN_MAD_BYTES of a MAD whose other bytes are zeros.
  */
 void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn_packet *packet,
 		    const uint8_t *payload, struct sn_relay *out);
 
-/* Read one relayed packet from @fd without waiting. Returns 0, EAGAIN, or EPIPE at the end. */
+/*
+ * Read one packet from the connection @fd into @relay, without waiting. Returns 0, EAGAIN if none
+ * is waiting, or EPIPE if the connection has ended or the message is malformed.
+ */
 int sn_relay_receive(int fd, struct sn_relay *relay);
 
+/* The address of a Unix socket, with its length. */
 struct sn_unix_name {
 	struct sockaddr_un addr;
 	socklen_t len;
 };
 
+/* Return the address of the name @text in the abstract namespace. A long name is truncated. */
 struct sn_unix_name sn_abstract_name(const char *text);
 
 /*
- * The name of user @uid's daemon of @port, or with a @suffix of another of its sockets. Each user
- * and each version has its own, and to the others is just a program that holds the port.
+ * Return the address of the daemon of user @uid and UDP port @port. @suffix is "" for its listening
+ * socket, or SN_FD_STORE_SUFFIX. Each user and each protocol version has its own daemon, which to
+ * the others is just a program that holds the port.
  */
 struct sn_unix_name sn_daemon_name(uint32_t uid, uint16_t port, const char *suffix);
 
-/* Who @uid is outside the user namespace. Under `unshare -r` everybody is 0 inside. */
+/*
+ * Return the ID that @uid has outside the caller's user namespace, or @uid if it has no mapping.
+ * Under `unshare -r` every user is 0 inside, so only the outer ID tells users apart.
+ */
 uint32_t sn_outer_uid(uid_t uid);
 
-/* The user who made the other end of the Unix socket @fd, or -1. */
+/* Return the user who created the other end of the Unix socket @fd, or -1 on failure. */
 uid_t sn_peer_uid(int fd);
 
-/* Whether a user other than @uid has the device open on @port. If so, sets @other_uid. */
+/*
+ * Return whether a user other than @uid has a device open on @port. If so, *@other_uid is that
+ * user.
+ */
 bool sn_find_other_daemon(uint32_t uid, uint16_t port, uint32_t *other_uid);
 
-/* How many seccomp filters this process runs under. It is 0 if /proc does not tell. */
+/* Return how many seccomp filters the calling thread runs under, or 0 if /proc does not tell. */
 uint32_t sn_count_seccomp_filters(void);
 
-/* These return 0 or an errno. @to is NULL for a connected socket. */
+/*
+ * Send @message on the Unix socket @fd to the address @to, which is NULL if the socket is
+ * connected. Attach the @fd_count descriptors at @fds, at most SN_LEASE_FDS. It neither waits nor
+ * raises SIGPIPE. Returns 0 or an errno.
+ */
 int sn_message_send_to(int fd, const struct sn_unix_name *to, const void *message, size_t len_bytes,
 		       const int *fds, int fd_count);
 
+/*
+ * Send @message and the @fd_count descriptors at @fds on the connected Unix socket @fd, without
+ * waiting. Returns 0 or an errno.
+ */
 static inline int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds,
 				  int fd_count)
 {
@@ -145,8 +178,11 @@ static inline int sn_message_send(int fd, const void *message, size_t len_bytes,
 }
 
 /*
- * Returns the message's length, 0 at the end, or -1. Each of the @fd_count places in @fds gets a
- * descriptor or -1; any more that came are closed.
+ * Receive a message of up to @len_bytes from the Unix socket @fd, with recvmsg()'s @flags. Each of
+ * the @fd_count elements of @fds is set to an attached descriptor or to -1, even on failure, and
+ * any further descriptors are closed.
+ *
+ * Returns the message's length, 0 if the connection has ended, or -1 with errno set.
  */
 ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
 			   int flags);

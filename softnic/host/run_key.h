@@ -1,6 +1,7 @@
 /*
- * The proof that a process descends from one `softnic run`. It travels in the environment, and
- * admits a process that has changed its user to the daemon of the user who began the run.
+ * A run's key proves that a process descends from one `softnic run`. It is passed in the
+ * environment, and lets a process that has changed its user go on using the daemon of the user who
+ * began the run.
  */
 #ifndef SOFTNIC_HOST_RUN_KEY_H
 #define SOFTNIC_HOST_RUN_KEY_H
@@ -10,20 +11,20 @@
 
 #define SN_RUN_KEY_VARIABLE "SOFTNIC_RUN_KEY"
 
-/* Zeroed, it admits nobody. */
+/* A zeroed key belongs to no run. */
 struct sn_run_key {
 	uint64_t secret;
-	uint64_t uid; /* outside the user namespace */
+	uint64_t uid; /* The user who began the run, as seen from outside the user namespace. */
 };
 
 struct sn_run_key_text {
 	char text[40];
 };
 
-/* The variable's value for @key. */
+/* Return @key as the value of SN_RUN_KEY_VARIABLE. */
 struct sn_run_key_text sn_run_key_format(const struct sn_run_key *key);
 
-/* The key in @text, which may be NULL. Anything but a well-formed key gives a zeroed one. */
+/* Return the key in @text, or a zeroed key if @text is NULL or malformed. */
 struct sn_run_key sn_run_key_parse(const char *text);
 
 #endif

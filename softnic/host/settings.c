@@ -13,8 +13,8 @@ enum {
 	MAX_TIMEOUT_S = 86400
 };
 
-/* The place of @word in the NULL-ended @words, or -1. */
-static int place_of(const char *word, const char *const *words)
+/* Return the index of @word in the NULL-terminated @words, or -1. */
+static int index_of(const char *word, const char *const *words)
 {
 	for (int i = 0; words[i]; i++)
 		if (!strcmp(word, words[i]))
@@ -72,21 +72,21 @@ static const char *parse_port(struct sn_settings *settings, const char *value)
 
 static const char *parse_io(struct sn_settings *settings, const char *value)
 {
-	int place = place_of(value, (const char *const[]){ "auto", "uring", "sockets", NULL });
+	int choice = index_of(value, (const char *const[]){ "auto", "uring", "sockets", NULL });
 
-	if (place < 0)
+	if (choice < 0)
 		return "auto, uring or sockets";
-	settings->io = place;
+	settings->io = choice;
 	return NULL;
 }
 
 static const char *parse_link(struct sn_settings *settings, const char *value)
 {
-	int place = place_of(value, (const char *const[]){ "auto", "udp", NULL });
+	int choice = index_of(value, (const char *const[]){ "auto", "udp", NULL });
 
-	if (place < 0)
+	if (choice < 0)
 		return "auto or udp";
-	settings->link = place;
+	settings->link = choice;
 	return NULL;
 }
 
@@ -116,15 +116,15 @@ static const char *parse_seed(struct sn_settings *settings, const char *value)
 	return NULL;
 }
 
-/* In the C locale, whichever the program has set. */
+/* The number is read in the C locale, whichever locale the program has set. */
 static const char *parse_min_timeout(struct sn_settings *settings, const char *value)
 {
-	locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
+	locale_t c_locale = newlocale(LC_NUMERIC_MASK, "C", NULL);
 	char *end = NULL;
-	double seconds = plain ? strtod_l(value, &end, plain) : -1;
+	double seconds = c_locale ? strtod_l(value, &end, c_locale) : -1;
 
-	if (plain)
-		freelocale(plain);
+	if (c_locale)
+		freelocale(c_locale);
 	if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_S) || end == value || *end)
 		return "a number of seconds from 0 to 86400, as in 30 or 0.5";
 	settings->min_timeout_ns = (uint64_t)(seconds * SN_SECOND_NS);
@@ -133,10 +133,10 @@ static const char *parse_min_timeout(struct sn_settings *settings, const char *v
 
 static const char *parse_flag(bool *flag, const char *value)
 {
-	int place = place_of(value, (const char *const[]){ "0", "1", NULL });
+	int choice = index_of(value, (const char *const[]){ "0", "1", NULL });
 
-	*flag = place == 1;
-	return place < 0 ? "1 or 0" : NULL;
+	*flag = choice == 1;
+	return choice < 0 ? "1 or 0" : NULL;
 }
 
 static const char *parse_check(struct sn_settings *settings, const char *value)

@@ -23,7 +23,7 @@ enum sn_link_choice {
 	SN_LINK_UDP
 };
 
-/* But for @min_timeout_ns, a default is 0. An empty string is an option that was not given. */
+/* An option that was not given is 0, NULL or empty here, except for @min_timeout_ns. */
 struct sn_settings {
 	char netdevs[SN_MAX_DEVICES][IF_NAMESIZE];
 	unsigned int netdev_count;
@@ -31,8 +31,9 @@ struct sn_settings {
 	uint16_t port;
 	enum sn_io_choice io;
 	enum sn_link_choice link;
-	const struct sn_profile *profile; /* NULL for the default */
-	const char *faults; /* the text that netem/rule.h parses, valid until setenv(); or NULL */
+	const struct sn_profile *profile; /* It is NULL for the default profile. */
+	/* The text that netem/rule.h parses, or NULL. It is valid until setenv(). */
+	const char *faults;
 	uint64_t seed;
 	bool check;
 	uint64_t min_timeout_ns;
@@ -40,18 +41,19 @@ struct sn_settings {
 	bool verbose;
 	char log[PATH_MAX];
 	char pcap[PATH_MAX];
-	char findings[PATH_MAX];   /* no option: softnic run --check sets it */
-	struct sn_run_key run_key; /* no option: softnic run sets it */
+	char findings[PATH_MAX];   /* It has no option; `softnic run --check` sets it. */
+	struct sn_run_key run_key; /* It has no option; `softnic run` sets it. */
 };
 
 struct sn_option {
 	const char *name;
 	const char *variable;
-	const char *value_name; /* NULL for a flag, whose variable is 1 or 0 */
+	const char *value_name; /* It is NULL for a flag, whose variable is 1 or 0. */
 	const char *help;
-	/* Returns NULL, or what the value should have been. */
+	/* Store @value in @settings. Returns NULL, or a description of the valid values. */
 	const char *(*parse)(struct sn_settings *settings, const char *value);
-	char separator; /* between the values of an option that may be repeated; or 0 */
+	/* It joins the values of an option that may be repeated, and is otherwise 0. */
+	char separator;
 };
 
 enum {
@@ -60,25 +62,31 @@ enum {
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];
 
-/* Read every variable. A bad one keeps its default, and makes this return false with the cause. */
+/*
+ * Fill @settings from the environment. Returns false, with the cause in @why, if a value is invalid
+ * or two options contradict each other. The valid variables are read even then.
+ */
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why);
 
+/* Return the profile that @settings selects, which is never NULL. */
 static inline const struct sn_profile *sn_settings_profile(const struct sn_settings *settings)
 {
 	return settings->profile ? settings->profile : &sn_default_profile;
 }
 
-/* How many devices each process has, from 1 to SN_MAX_DEVICES. */
+/* Return how many devices each process has, from 1 to SN_MAX_DEVICES. */
 static inline unsigned int sn_settings_device_count(const struct sn_settings *settings)
 {
 	return sn_max(sn_max(settings->devices, settings->netdev_count), 1);
 }
 
+/* Return the UDP port that @settings names, by default 4791. */
 static inline uint16_t sn_settings_port(const struct sn_settings *settings)
 {
 	return settings->port ? settings->port : SN_ROCE_PORT;
 }
 
+/* Return the log level that @settings selects. --verbose overrides --quiet. */
 static inline enum sn_verbosity sn_settings_verbosity(const struct sn_settings *settings)
 {
 	if (settings->verbose)

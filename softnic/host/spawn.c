@@ -1,3 +1,6 @@
+/*
+ * The daemon is started by an intermediate child process, so that it is not a child of the program.
+ */
 #include "softnic/host/spawn.h"
 
 #include <errno.h>
@@ -15,7 +18,10 @@
 #include "softnic/host/protocol.h"
 #include "softnic/os/valgrind.h"
 
-/* clone() itself. TSan takes the other name for a fork, and resets the memory that is shared. */
+/*
+ * This is clone() under its other name. TSan intercepts clone(), takes it for a fork, and resets
+ * its state in the memory that both processes share.
+ */
 int __clone(int (*run)(void *arg), void *stack, int flags, void *arg, ...);
 
 enum {
@@ -43,31 +49,40 @@ static long exit_at_once(void)
 	return syscall(SYS_exit_group, 0);
 }
 
-/* To valgrind a go-between is a copy of the program, on whose end it would report. */
-static int leave_unseen(void)
+/* Exit outside valgrind, which would report on the intermediate child as a copy of the program. */
+static int exit_unreported(void)
 {
 	return (int)VALGRIND_NON_SIMD_CALL0(exit_at_once);
 }
 
-/* Runs in a go-between that shares our memory, while the calling thread is held. */
-static int launch_and_leave(void *launch)
+/*
+ * This runs in an intermediate child that shares the program's memory, while the calling thread is
+ * suspended.
+ */
+static int launch_and_exit(void *launch)
 {
 	launch_daemon(launch);
-	return leave_unseen();
+	return exit_unreported();
 }
 
-/* Runs in a go-between that has a copy of our memory, and stays the daemon's parent. */
-static int launch_and_stay(void *launch)
+/*
+ * This runs in an intermediate child that has a copy of the program's memory, and that stays the
+ * daemon's parent until the daemon ends.
+ */
+static int launch_and_wait(void *launch)
 {
 	launch_daemon(launch);
 	closefrom(0);
 	if (!chdir("/"))
 		syscall(SYS_wait4, -1, NULL, 0, NULL);
-	return leave_unseen();
+	return exit_unreported();
 }
 
-/* As in a container's first process, where the daemon would come back to us as a child. */
-static bool adopts_orphans(void)
+/*
+ * Return whether the daemon would become this process's child once its parent has exited, as it
+ * would in a container's first process.
+ */
+static bool is_reaper(void)
 {
 	int is_subreaper = 0;
 
@@ -76,10 +91,10 @@ static bool adopts_orphans(void)
 }
 
 /* A child that is cloned with no exit signal is hidden from the program's own wait(). */
-static int run_go_between(struct launch *launch)
+static int run_intermediate_child(struct launch *launch)
 {
 	char *stack = malloc(STACK_BYTES);
-	bool stays = adopts_orphans();
+	bool stays = is_reaper();
 	sigset_t all, before;
 
 	if (!stack)
@@ -87,8 +102,8 @@ static int run_go_between(struct launch *launch)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	pid_t pid = stays ? __clone(launch_and_stay, stack + STACK_BYTES, 0, launch)
-			  : __clone(launch_and_leave, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
+	pid_t pid = stays ? __clone(launch_and_wait, stack + STACK_BYTES, 0, launch)
+			  : __clone(launch_and_exit, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
 				    launch);
 	int err = pid < 0 ? errno : 0;
 
@@ -123,7 +138,7 @@ int sn_daemon_spawn(const char *path, uint16_t port, int listener_fd)
 	for (int fd = STDIN_FILENO; !err && fd <= STDERR_FILENO; fd++)
 		err = posix_spawn_file_actions_addopen(&launch.files, fd, "/dev/null", O_RDWR, 0);
 	if (!err)
-		err = run_go_between(&launch);
+		err = run_intermediate_child(&launch);
 	posix_spawn_file_actions_destroy(&launch.files);
 	posix_spawnattr_destroy(&launch.attributes);
 	return err;

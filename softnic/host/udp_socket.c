@@ -18,12 +18,12 @@ static const struct option {
 	int level, name, value;
 	bool optional;
 } options[] = {
-	/* The kernel cuts these down to net.core.rmem_max and wmem_max. */
+	/* The kernel limits these to net.core.rmem_max and wmem_max. */
 	{ SOL_SOCKET, SO_RCVBUF, SN_SOCKET_BUFFER_BYTES, false },
 	{ SOL_SOCKET, SO_SNDBUF, SN_SOCKET_BUFFER_BYTES, false },
-	/* With DF, an unconnected socket's IP ID is 0; the ICRC covers both. */
+	/* The ICRC covers DF and the IP ID. With DF set, an unconnected socket's IP ID is 0. */
 	{ SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO, false },
-	/* The ICRC needs the destination address, and a UD receive the TTL and the TOS too. */
+	/* The ICRC needs a packet's destination address, and a UD receive its TTL and TOS too. */
 	{ SOL_IP, IP_RECVTTL, 1, false },
 	{ SOL_IP, IP_RECVTOS, 1, false },
 	{ SOL_IPV6, IPV6_V6ONLY, 0, false },
@@ -45,7 +45,7 @@ static int set_option(int fd, int level, int name, int value)
 	return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-static int set_up(int fd, bool ipv6, uint16_t port, bool first)
+static int configure_and_bind(int fd, bool ipv6, uint16_t port, bool first)
 {
 	struct sockaddr_in6 any6 = { .sin6_family = AF_INET6, .sin6_port = htons(port) };
 	struct sockaddr_in any4 = { .sin_family = AF_INET, .sin_port = htons(port) };
@@ -54,11 +54,14 @@ static int set_up(int fd, bool ipv6, uint16_t port, bool first)
 		if ((ipv6 || o->level != SOL_IPV6) && set_option(fd, o->level, o->name, o->value) &&
 		    !o->optional)
 			return -1;
-	sn_membership_hear_all(fd, false);
+	sn_membership_receive_all(fd, false);
 	/* On an IPv6 socket, IPV6_RECVPKTINFO serves both families. */
 	if (!ipv6 && set_option(fd, SOL_IP, IP_PKTINFO, 1))
 		return -1;
-	/* Binding before sharing keeps us out of another program's group. */
+	/*
+	 * The first socket binds without SO_REUSEPORT, so that it cannot join the reuseport group
+	 * of another program.
+	 */
 	if (set_option(fd, SOL_SOCKET, SO_REUSEPORT, !first) ||
 	    (ipv6 ? bind(fd, (struct sockaddr *)&any6, sizeof(any6))
 		  : bind(fd, (struct sockaddr *)&any4, sizeof(any4))))
@@ -73,7 +76,7 @@ int sn_socket_open(uint16_t port, bool first)
 
 	if (!ipv6)
 		fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (fd >= 0 && set_up(fd, ipv6, port, first)) {
+	if (fd >= 0 && configure_and_bind(fd, ipv6, port, first)) {
 		int err = errno;
 
 		close(fd);
@@ -85,14 +88,14 @@ int sn_socket_open(uint16_t port, bool first)
 
 uint16_t sn_socket_port(int fd)
 {
-	struct sockaddr_in6 name = { 0 }; /* the port has the same place in sockaddr_in */
+	struct sockaddr_in6 name = { 0 }; /* The port has the same offset in sockaddr_in. */
 	socklen_t len = sizeof(name);
 
 	getsockname(fd, (struct sockaddr *)&name, &len);
 	return ntohs(name.sin6_port);
 }
 
-static int attach(int fd, int kind, struct sock_filter *code, size_t count)
+static int attach_program(int fd, int kind, struct sock_filter *code, size_t count)
 {
 	struct sock_fprog program = { .len = count, .filter = code };
 
@@ -101,14 +104,22 @@ static int attach(int fd, int kind, struct sock_filter *code, size_t count)
 
 int sn_socket_steer(int fd, const uint32_t socket_of[SN_QPN_BLOCKS])
 {
-	/* It sees the UDP payload. A load past the end returns 0, the daemon's socket. */
+	/*
+	 * The program sees the UDP payload, and returns a socket's index. A load past the end
+	 * returns 0, which is the daemon's socket. sn_cm_steering_block() must agree with it.
+	 */
 	struct sock_filter code[PRELUDE_STEPS + 2 * SN_QPN_BLOCKS + 1] = {
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, SN_DEST_QPN_AT),
-		/* Those are the number's top 16 bits, which of a short one are its range. */
+		/*
+		 * That loaded the QPN's top 16 bits, which for a short QPN are its block already.
+		 */
 		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SN_LAST_SHORT_QPN_BLOCK, 0, 1),
 		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, SN_QPN_BLOCK_SHIFT - SN_SHORT_QPN_BLOCK_SHIFT),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 9),
-		/* To QP1: but for a request, the receiver's communication ID has its range. */
+		/*
+		 * Block 0 means QP1. A CM request goes to the daemon. In any other CM message, the
+		 * receiver's communication ID begins with its block.
+		 */
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, KIND_AT),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_CM_SIDR_REP, 5, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_CM_REQ, 1, 0),
@@ -129,12 +140,12 @@ int sn_socket_steer(int fd, const uint32_t socket_of[SN_QPN_BLOCKS])
 		code[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, socket_of[qpn_block]);
 	}
 	code[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
-	return attach(fd, SO_ATTACH_REUSEPORT_CBPF, code, count);
+	return attach_program(fd, SO_ATTACH_REUSEPORT_CBPF, code, count);
 }
 
-int sn_socket_admit(int fd, unsigned int netdev_index)
+int sn_socket_filter_interface(int fd, unsigned int netdev_index)
 {
-	/* It returns how many bytes to keep, counted from the UDP header. */
+	/* The program returns how many bytes to keep, counted from the UDP header. */
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_IFINDEX),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SN_LOOPBACK_IFINDEX, 2, 0),
@@ -143,7 +154,7 @@ int sn_socket_admit(int fd, unsigned int netdev_index)
 		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
 	};
 
-	return attach(fd, SO_ATTACH_FILTER, code, SN_ARRAY_SIZE(code));
+	return attach_program(fd, SO_ATTACH_FILTER, code, SN_ARRAY_SIZE(code));
 }
 
 int sn_socket_open_on_interface(unsigned int netdev_index)
@@ -151,7 +162,7 @@ int sn_socket_open_on_interface(unsigned int netdev_index)
 	struct sock_filter keep_nothing = BPF_STMT(BPF_RET | BPF_K, 0);
 	int fd = sn_socket_open(0, true);
 
-	if (fd >= 0 && (attach(fd, SO_ATTACH_FILTER, &keep_nothing, 1) ||
+	if (fd >= 0 && (attach_program(fd, SO_ATTACH_FILTER, &keep_nothing, 1) ||
 			set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)netdev_index))) {
 		close(fd);
 		return -1;

@@ -1,4 +1,7 @@
-/* One UDP socket of the group, and the two classic BPF programs that decide what reaches it. */
+/*
+ * The UDP sockets of the devices, and the two classic BPF programs that decide which packets reach
+ * each socket.
+ */
 #ifndef SOFTNIC_HOST_UDP_SOCKET_H
 #define SOFTNIC_HOST_UDP_SOCKET_H
 
@@ -6,30 +9,38 @@
 #include "softnic/util/util.h"
 
 enum {
-	SN_SOCKET_BUFFER_BYTES = 4 << 20 /* what it asks for, each way */
+	/* The size that each socket asks for, in each direction. */
+	SN_SOCKET_BUFFER_BYTES = 4 << 20
 };
 
 /*
- * A socket on every address, IPv4 and IPv6 where the kernel has it, set up for RoCEv2. The @first
- * of a group fails if anything else has the port. Returns -1 with errno set on failure.
+ * Open a UDP socket for RoCEv2, bound to @port on every address, IPv6 included if the kernel has
+ * it. With @first the socket begins a reuseport group, and the call fails if anything else has the
+ * port. Otherwise the socket joins the group. Returns the descriptor, or -1 with errno set.
  */
 int sn_socket_open(uint16_t port, bool first);
 
 /*
- * A socket on a port of its own that only sends, and only through the interface @netdev_index.
- * Returns -1 with errno set on failure.
+ * Open a UDP socket on a port of its own that receives nothing, and sends only through the
+ * interface @netdev_index. Returns the descriptor, or -1 with errno set.
  */
 int sn_socket_open_on_interface(unsigned int netdev_index);
 
+/* Return the port that the socket @fd is bound to, or 0 on failure. */
 uint16_t sn_socket_port(int fd);
 
-/* Send each packet to the group's socket number @socket_of[its range]. Returns 0 or an errno. */
+/*
+ * Make the reuseport group of @fd deliver each packet by its destination's QPN block. @socket_of
+ * gives the index of each block's socket in the group. Index 0 is the daemon's socket, which also
+ * gets CM requests. Returns 0 or an errno.
+ */
 int sn_socket_steer(int fd, const uint32_t socket_of[SN_QPN_BLOCKS]);
 
 /*
- * Empty every datagram that came by another interface than loopback or @netdev_index. Its
- * receiver still learns who sent it, and can say so. Returns 0 or an errno.
+ * Make the socket @fd truncate to 0 bytes every datagram that arrives by an interface other than
+ * loopback or @netdev_index. The reader still learns the sender's address, and can explain the
+ * drop. Returns 0 or an errno.
  */
-int sn_socket_admit(int fd, unsigned int netdev_index);
+int sn_socket_filter_interface(int fd, unsigned int netdev_index);
 
 #endif

@@ -12,41 +12,44 @@ static pthread_mutex_t locks[SN_PROCESS_LOCKS] = {
 	[SN_LOCK_DEVICE_TABLE] = PTHREAD_MUTEX_INITIALIZER,
 };
 
-/* Raised before a lock is taken and lowered after its release, so a signal finds no gap. */
-static __thread volatile unsigned char entries[SN_PROCESS_LOCKS]
+/*
+ * A thread's count is raised before it takes the lock and lowered after it has released the lock,
+ * so a signal handler never finds the lock held with a count of 0.
+ */
+static __thread volatile unsigned char enter_counts[SN_PROCESS_LOCKS]
 	__attribute__((tls_model("initial-exec")));
 
 void sn_process_lock(enum sn_process_lock lock)
 {
-	entries[lock]++;
+	enter_counts[lock]++;
 	pthread_mutex_lock(&locks[lock]);
 }
 
 void sn_process_unlock(enum sn_process_lock lock)
 {
 	pthread_mutex_unlock(&locks[lock]);
-	entries[lock]--;
+	enter_counts[lock]--;
 }
 
 bool sn_process_lock_until(enum sn_process_lock lock, const struct timespec *until)
 {
-	entries[lock]++;
+	enter_counts[lock]++;
 	if (!pthread_mutex_timedlock(&locks[lock], until))
 		return true;
-	entries[lock]--;
+	enter_counts[lock]--;
 	return false;
 }
 
 bool sn_process_lock_is_entered(enum sn_process_lock lock)
 {
-	return entries[lock];
+	return enter_counts[lock];
 }
 
 unsigned int sn_process_locks_before_fork(bool holds_device_lock)
 {
 	unsigned int skipped = SN_PROCESS_LOCKS;
 
-	while (!holds_device_lock && skipped && !entries[skipped - 1])
+	while (!holds_device_lock && skipped && !enter_counts[skipped - 1])
 		skipped--;
 	for (unsigned int lock = skipped; lock < SN_PROCESS_LOCKS; lock++)
 		sn_process_lock(lock);
@@ -72,22 +75,22 @@ void sn_at_fork(struct sn_fork_handlers *handlers)
 
 void sn_run_before_fork(void)
 {
-	for (const struct sn_fork_handlers *each = last; each; each = each->earlier)
-		if (each->before)
-			each->before();
+	for (const struct sn_fork_handlers *handlers = last; handlers; handlers = handlers->earlier)
+		if (handlers->before)
+			handlers->before();
 }
 
 void sn_run_in_parent(void)
 {
-	for (const struct sn_fork_handlers *each = first; each; each = each->later)
-		if (each->in_parent)
-			each->in_parent();
+	for (const struct sn_fork_handlers *handlers = first; handlers; handlers = handlers->later)
+		if (handlers->in_parent)
+			handlers->in_parent();
 }
 
 void sn_run_in_child(void)
 {
 	sn_become_owner();
-	for (const struct sn_fork_handlers *each = first; each; each = each->later)
-		if (each->in_child)
-			each->in_child();
+	for (const struct sn_fork_handlers *handlers = first; handlers; handlers = handlers->later)
+		if (handlers->in_child)
+			handlers->in_child();
 }

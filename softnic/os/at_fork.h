@@ -1,8 +1,9 @@
 /*
- * The provider's fork handlers, and the process-wide locks that they take. The provider is loaded
- * late, so pthread_atfork() would run the program's own handlers while ours hold every lock, and in
- * a child before ours. The preload registers three handlers before any other instead, and they call
- * all of the provider's.
+ * The verbs provider's fork handlers, and the process-wide locks that they take.
+ *
+ * The provider is loaded late. If it used pthread_atfork(), the program's own handlers would run
+ * while ours hold every lock, and in a child they would run before ours. Instead, the preload
+ * registers three handlers before any others, and those call all of the provider's.
  */
 #ifndef SOFTNIC_OS_AT_FORK_H
 #define SOFTNIC_OS_AT_FORK_H
@@ -18,43 +19,59 @@ enum sn_process_lock {
 	SN_PROCESS_LOCKS
 };
 
+/* Take @lock. The caller must hold neither @lock, a later one, nor a device's lock. */
 void sn_process_lock(enum sn_process_lock lock);
+
+/* Release @lock, which the calling thread holds. */
 void sn_process_unlock(enum sn_process_lock lock);
 
-/* Returns false if @lock is still another's at @until, which is a time of CLOCK_REALTIME. */
+/* Take @lock, waiting at most until the CLOCK_REALTIME time @until. Returns false on a timeout. */
 bool sn_process_lock_until(enum sn_process_lock lock, const struct timespec *until);
 
-/* Whether the calling thread holds @lock, or is taking or releasing it. It is signal-safe. */
+/*
+ * Return whether the calling thread holds @lock, or is taking or releasing it. A signal handler may
+ * call this.
+ */
 bool sn_process_lock_is_entered(enum sn_process_lock lock);
 
 /*
  * Take the process-wide locks for a fork(), and return how many of the first ones were skipped.
  *
  * A signal handler may fork while its thread holds a lock. Waiting for that lock, or for one that
- * comes before it, could take for ever, so those are skipped. With @holds_device_lock, all are.
+ * comes before it, could deadlock, so those are skipped. With @holds_device_lock, all are.
  */
 unsigned int sn_process_locks_before_fork(bool holds_device_lock);
 
-/* Release them again. In a child the skipped locks become free too, as their owners may be gone. */
+/*
+ * Release the locks that sn_process_locks_before_fork() took. @skipped is its result. With
+ * @is_child the skipped locks are reset too, because the threads that held them may not exist
+ * there.
+ */
 void sn_process_locks_after_fork(unsigned int skipped, bool is_child);
 
-/* Any of the three functions may be NULL. */
+/* The arguments of pthread_atfork(). Any of the three functions may be NULL. */
 struct sn_fork_handlers {
 	void (*before)(void);
 	void (*in_parent)(void);
 	void (*in_child)(void);
-	struct sn_fork_handlers *earlier, *later; /* set by sn_at_fork() */
+	struct sn_fork_handlers *earlier, *later; /* sn_at_fork() sets these. */
 };
 
 /*
- * Like pthread_atfork(), but only for constructors: @before functions run from the last that was
- * added to the first, and the others from the first to the last. @handlers must stay valid.
+ * Register @handlers, which must stay valid. This takes no lock, so only a constructor may call it.
  */
 void sn_at_fork(struct sn_fork_handlers *handlers);
 
-/* Call every handler of one kind. In a child, the process first becomes the owner of our state. */
+/* Call every @before handler, from the last that was registered to the first. */
 void sn_run_before_fork(void);
+
+/* Call every @in_parent handler, from the first that was registered to the last. */
 void sn_run_in_parent(void);
+
+/*
+ * Make the calling process the owner of softnic's state (os/owner.h), and then call every @in_child
+ * handler, from the first that was registered to the last.
+ */
 void sn_run_in_child(void);
 
 #endif

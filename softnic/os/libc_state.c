@@ -13,7 +13,7 @@ unsigned int sn_stdio_fds_reserve(void)
 	unsigned int reserved_fds = 0;
 
 	for (int i = 0; i <= STDERR_FILENO; i++) {
-		/* Like a closed descriptor, it fails reads and writes with EBADF. */
+		/* Like a closed descriptor, an O_PATH one fails reads and writes with EBADF. */
 		int fd = open("/", O_PATH | O_CLOEXEC);
 
 		if (fd > STDERR_FILENO)
@@ -32,13 +32,15 @@ void sn_stdio_fds_release(unsigned int reserved_fds)
 			close(fd);
 }
 
-/* A main thread that has ended stays as a zombie, and is counted. */
+/* A main thread that has ended stays as a zombie, and the kernel's count includes it. */
 int sn_count_threads_after_main(void)
 {
 	char byte;
 
-	/* This link ends with the main thread. Until then, take no number that open() is due to
-	 * give. */
+	/*
+	 * This link is readable until the main thread ends. Until then open no file, because that
+	 * would take the descriptor number which the program expects from its next open().
+	 */
 	if (readlink("/proc/self/exe", &byte, 1) >= 0)
 		return -1;
 
@@ -57,8 +59,8 @@ int sn_count_threads_after_main(void)
 	return (int)strtol(threads + strlen("\nThreads:"), NULL, 10) - 1;
 }
 
-/* That file has the call's number and then its arguments, or "running". */
-static bool is_in_call(const char *thread, const char *call)
+/* The thread's syscall file has the system call's number and its arguments, or "running". */
+static bool is_in_syscall(const char *thread, const char *call)
 {
 	char path[64], text[64] = "";
 
@@ -83,7 +85,7 @@ bool sn_is_being_read(int fd)
 		return false;
 	snprintf(call, sizeof(call), "%d 0x%x ", SYS_read, fd);
 	for (const struct dirent *thread; !found && (thread = readdir(threads));)
-		found = thread->d_name[0] != '.' && is_in_call(thread->d_name, call);
+		found = thread->d_name[0] != '.' && is_in_syscall(thread->d_name, call);
 	closedir(threads);
 	return found;
 }

@@ -1,4 +1,7 @@
-/* Manners in another program's process: what our calls into libc must not leave a mark on. */
+/*
+ * softnic runs inside another program's process. These functions keep it from disturbing that
+ * program's errno, thread cancellation and standard descriptors, and inspect the program's threads.
+ */
 #ifndef SOFTNIC_OS_LIBC_STATE_H
 #define SOFTNIC_OS_LIBC_STATE_H
 
@@ -6,12 +9,16 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* On hardware no verb is a cancellation point, and one that succeeds leaves errno alone. */
+/*
+ * The calling thread's state, saved for the length of a verb. On hardware no verb is a cancellation
+ * point, and a verb that succeeds leaves errno alone.
+ */
 struct sn_call_guard {
 	int cancel_state;
 	int saved_errno;
 };
 
+/* Save errno and disable thread cancellation. Pass the result to sn_call_guard_end(). */
 static inline struct sn_call_guard sn_call_guard_begin(void)
 {
 	struct sn_call_guard guard = { .saved_errno = errno };
@@ -20,6 +27,10 @@ static inline struct sn_call_guard sn_call_guard_begin(void)
 	return guard;
 }
 
+/*
+ * Restore errno and the cancellation state from @guard. To report an error, the caller stores it in
+ * @guard.saved_errno first.
+ */
 static inline void sn_call_guard_end(struct sn_call_guard guard)
 {
 	pthread_setcancelstate(guard.cancel_state, NULL);
@@ -27,16 +38,24 @@ static inline void sn_call_guard_end(struct sn_call_guard guard)
 }
 
 /*
- * Fill those of the descriptors 0 to 2 that are closed, so that none of ours lands where the
- * program prints. Returns what to give to sn_stdio_fds_release().
+ * Occupy those of the descriptors 0 to 2 that are closed, so that no descriptor of softnic's gets a
+ * number that the program prints to. Returns a mask of them for sn_stdio_fds_release().
  */
 unsigned int sn_stdio_fds_reserve(void);
+
+/* Close the descriptors in @reserved_fds, which sn_stdio_fds_reserve() returned. */
 void sn_stdio_fds_release(unsigned int reserved_fds);
 
-/* How many threads still run, if the main thread has ended. Otherwise returns -1. */
+/*
+ * Return how many threads still run after the process's main thread has ended. Returns -1 if the
+ * main thread still runs, or if /proc does not tell.
+ */
 int sn_count_threads_after_main(void);
 
-/* Whether a thread of this process is blocked in read() on @fd. False if /proc does not tell. */
+/*
+ * Return whether a thread of this process is blocked in read() on @fd. Returns false if /proc does
+ * not tell.
+ */
 bool sn_is_being_read(int fd);
 
 #endif

@@ -42,9 +42,11 @@ int sn_highest_other_priority(void)
 	return highest;
 }
 
-/* The preload's hooks lead back here: that of syscall() only afterwards, when nothing is left to
- * do. */
-static bool raise_to(pid_t tid, int priority)
+/*
+ * The preload's hook of sched_setscheduler() would call back into this function. Its hook of
+ * syscall() does so only after the call, when the priority is already high enough.
+ */
+static bool raise_priority_to(pid_t tid, int priority)
 {
 	return sn_thread_priority(tid) >= priority ||
 	       !syscall(SYS_sched_setscheduler, tid, SCHED_FIFO, &(struct sched_param){ priority });
@@ -55,8 +57,8 @@ bool sn_thread_raise_priority(pid_t tid)
 	int highest = sched_get_priority_max(SCHED_FIFO);
 	struct rlimit limit;
 
-	if (!raise_to(tid, highest) && !getrlimit(RLIMIT_RTPRIO, &limit))
-		raise_to(tid, (int)sn_min(limit.rlim_cur, (rlim_t)highest));
+	if (!raise_priority_to(tid, highest) && !getrlimit(RLIMIT_RTPRIO, &limit))
+		raise_priority_to(tid, (int)sn_min(limit.rlim_cur, (rlim_t)highest));
 	return sn_thread_priority(tid);
 }
 

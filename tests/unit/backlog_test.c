@@ -24,9 +24,9 @@ static void it_follows_the_packets_when_the_totals_wrap(NO_STATE)
 
 	for (int i = 0; i < 10; i++) {
 		send_packet(&backlog, 1 << 30);
-		sn_backlog_take(&backlog, (1 << 30) - 100);
+		sn_backlog_mark_read(&backlog, (1 << 30) - 100);
 		assert_int_equal(level_of(&backlog), 100);
-		sn_backlog_take(&backlog, 100);
+		sn_backlog_mark_read(&backlog, 100);
 	}
 }
 
@@ -40,7 +40,7 @@ static void settling_writes_off_only_what_had_left_its_sender(NO_STATE)
 	uint32_t sent_bytes = sn_backlog_sent_bytes(&backlog);
 
 	send_packet(&backlog, 30);
-	sn_backlog_settle(&backlog, sent_bytes);
+	sn_backlog_write_off(&backlog, sent_bytes);
 	assert_int_equal(level_of(&backlog), 230);
 }
 
@@ -48,8 +48,8 @@ static void a_packet_that_nobody_counted_makes_no_lasting_room(NO_STATE)
 {
 	struct sn_backlog backlog = { 0 };
 
-	sn_backlog_take(&backlog, 1000);
-	sn_backlog_settle(&backlog, sn_backlog_sent_bytes(&backlog));
+	sn_backlog_mark_read(&backlog, 1000);
+	sn_backlog_write_off(&backlog, sn_backlog_sent_bytes(&backlog));
 	send_packet(&backlog, 30);
 	assert_int_equal(level_of(&backlog), 30);
 }
@@ -63,7 +63,7 @@ static void what_a_killed_sender_never_sent_expires_after_a_quiet_second(NO_STAT
 	for (int second = 0; second < 2; second++) {
 		assert_int_equal(level_of(&backlog), 200);
 		sn_backlog_expire(&backlog, &last_queued);
-		sn_backlog_settle(&backlog, sn_backlog_sent_bytes(&backlog));
+		sn_backlog_write_off(&backlog, sn_backlog_sent_bytes(&backlog));
 	}
 	assert_int_equal(level_of(&backlog), 0);
 

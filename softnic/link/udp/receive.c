@@ -81,9 +81,9 @@ static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t
 	if (!len_bytes)
 		drop_foreign(udp, &mark.ip_udp);
 	else if (is_in_backlog(udp, &mark.ip_udp))
-		sn_backlog_take(&sn_lease_own_block(udp->lease)->backlog,
-				len_bytes + ((len_bytes - 1) / mark.segment_bytes + 1) *
-						    SN_PACKET_COST_BYTES);
+		sn_backlog_mark_read(&sn_lease_own_block(udp->lease)->backlog,
+				     len_bytes + ((len_bytes - 1) / mark.segment_bytes + 1) *
+							 SN_PACKET_COST_BYTES);
 	/* The IP ID is a guess, which is right for a batch of our own that stayed whole. */
 	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes, mark.ip_udp.ip_id++)
 		take_packet(udp, mark.ip_udp, bytes + at,

@@ -167,7 +167,7 @@ static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_pa
 static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t qpn_block)
 {
 	struct sn_udp_stall *stall = &udp->stalls[qpn_block];
-	uint32_t taken_bytes = sn_lease_block(udp->lease, qpn_block)->backlog.taken_bytes;
+	uint32_t taken_bytes = sn_lease_block(udp->lease, qpn_block)->backlog.read_bytes;
 	bool has_moved = stall->taken_bytes != taken_bytes;
 
 	if (!has_moved && udp->nic->now_ns - stall->since_ns < STALL_NS)
