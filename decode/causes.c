@@ -6,9 +6,9 @@
 	"A sender may also resend early, to probe for loss: softnic does after a few round " \
 	"trips, on a path that has lost packets."
 
-static const char *of_rejection(const struct dec_problem *problem)
+static const char *rejection_cause(const struct dec_problem *problem)
 {
-	bool sidr = problem->wanted == SN_CM_SIDR_REP;
+	bool sidr = problem->expected == SN_CM_SIDR_REP;
 
 	if (problem->value == (sidr ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
 		return "Nothing listens on that port and address. Start the server first, and "
@@ -35,12 +35,12 @@ static const char *of_rejection(const struct dec_problem *problem)
 	return "The peer's connection manager refused the request's parameters.";
 }
 
-static const char *of_refusal(struct dec_story *story, const struct dec_problem *problem)
+static const char *nak_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
 {
-	struct dec_seen request = { 0 };
+	struct dec_packet request = { 0 };
 
 	if (problem->about != DEC_NONE)
-		dec_story_packet(story, problem->about, &request);
+		dec_packet_load(analysis, problem->about, &request);
 	if (problem->kind == DEC_PROBLEM_OPERATIONAL && request.flags & SN_IS_SEND)
 		return "The posted receive is bad: its L_Key is wrong or its MR is not writable. "
 		       "Soft-RoCE also answers so when the message is longer than the receive "
@@ -61,12 +61,12 @@ static const char *of_refusal(struct dec_story *story, const struct dec_problem 
 	       "path MTUs.";
 }
 
-static const char *of_silence(struct dec_story *story, const struct dec_problem *problem)
+static const char *no_answer_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
 {
-	struct dec_seen seen;
+	struct dec_packet packet;
 
-	dec_story_packet(story, problem->packet, &seen);
-	if (seen.record.talk != DEC_NONE)
+	dec_packet_load(analysis, problem->packet, &packet);
+	if (packet.record.cm_index != DEC_NONE)
 		return "The peer has no RDMA device at that address, a firewall drops RoCE's UDP "
 		       "port, "
 		       "or the program there never accepts.";
@@ -80,14 +80,14 @@ static const char *of_silence(struct dec_story *story, const struct dec_problem 
 	       "retry_cnt tries the requester gets IBV_WC_RETRY_EXC_ERR.";
 }
 
-static const char *of_loss(const struct dec_problem *problem)
+static const char *loss_cause(const struct dec_problem *problem)
 {
 	if (problem->detail == DEC_UNRELIABLE)
 		return "The network dropped them, and the receiver then drops their whole message "
 		       "without a word; or the capture missed them.";
 	if (problem->detail == DEC_CORRUPTED)
 		return "The packet was damaged on its way.";
-	if (problem->detail == DEC_PLAIN)
+	if (problem->detail == DEC_NO_DETAIL)
 		return "A drop on the way: a full queue without PFC, a full socket buffer, a "
 		       "filter, or "
 		       "a bad link. Look at the discard counters.";
@@ -103,12 +103,12 @@ static const char *of_loss(const struct dec_problem *problem)
 	       "there.";
 }
 
-static const char *of_duplicate(struct dec_story *story, const struct dec_problem *problem)
+static const char *duplicate_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
 {
-	struct dec_seen seen;
+	struct dec_packet packet;
 
-	dec_story_packet(story, problem->packet, &seen);
-	switch (seen.packet.opcode & SN_SERVICE_MASK) {
+	dec_packet_load(analysis, problem->packet, &packet);
+	switch (packet.parsed.opcode & SN_SERVICE_MASK) {
 	case SN_RC:
 		return "The network or the capture repeated it. " EARLY_RESENDING
 		       " The responder executes it only once.";
@@ -123,7 +123,7 @@ static const char *of_duplicate(struct dec_story *story, const struct dec_proble
 	}
 }
 
-static const char *const usual[DEC_PROBLEM_KINDS] = {
+static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 	[DEC_PROBLEM_ACCESS] =
 		"The R_Key is wrong or stale, the range runs outside its MR, or the MR "
 		"lacks the remote access flag. Both QPs are now in the error state.",
@@ -162,7 +162,7 @@ static const char *const usual[DEC_PROBLEM_KINDS] = {
 		"cuts the QP's rate.",
 };
 
-static const char *of_srd(const struct dec_problem *problem)
+static const char *srd_cause(const struct dec_problem *problem)
 {
 	static const char *const refusals[] = {
 		[SN_SRD_BAD_RKEY] = "The R_Key, the range or the MR's access flags are wrong.",
@@ -184,13 +184,13 @@ static const char *of_srd(const struct dec_problem *problem)
 	       "chunk after four round trips, or 5 ms at least.";
 }
 
-const char *dec_likely_cause(struct dec_story *story, const struct dec_problem *problem)
+const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
 {
 	switch (problem->detail) {
 	case DEC_OF_SRD:
-		return of_srd(problem);
+		return srd_cause(problem);
 	case DEC_LATE:
-		return usual[DEC_PROBLEM_REORDER];
+		return default_causes[DEC_PROBLEM_REORDER];
 	case DEC_SYSTEMATIC:
 		return "Something rewrites the headers that the ICRC covers (NAT, an anonymiser), "
 		       "the "
@@ -205,18 +205,18 @@ const char *dec_likely_cause(struct dec_story *story, const struct dec_problem *
 	}
 	switch (problem->kind) {
 	case DEC_PROBLEM_REJECTED:
-		return of_rejection(problem);
+		return rejection_cause(problem);
 	case DEC_PROBLEM_INVALID:
 	case DEC_PROBLEM_OPERATIONAL:
-		return of_refusal(story, problem);
+		return nak_cause(analysis, problem);
 	case DEC_PROBLEM_NO_ANSWER:
-		return of_silence(story, problem);
+		return no_answer_cause(analysis, problem);
 	case DEC_PROBLEM_LOSS:
 	case DEC_PROBLEM_RESPONSE_LOSS:
-		return of_loss(problem);
+		return loss_cause(problem);
 	case DEC_PROBLEM_DUPLICATE:
-		return of_duplicate(story, problem);
+		return duplicate_cause(analysis, problem);
 	default:
-		return usual[problem->kind];
+		return default_causes[problem->kind];
 	}
 }

@@ -8,9 +8,9 @@
 enum {
 	RECENT = 1 << 13,
 	BUCKETS = 4 * RECENT,
-	PROMPT_NS = 1000 * 1000,
-	SAME_PLACE_NS = 50 * PROMPT_NS,
-	OTHER_PLACE_NS = 1000 * PROMPT_NS,
+	QUICK_REPEAT_NS = 1000 * 1000,
+	SAME_POINT_NS = 50 * QUICK_REPEAT_NS,
+	OTHER_POINT_NS = 1000 * QUICK_REPEAT_NS,
 	CONGESTION_BITS_AT = 4,
 };
 
@@ -18,24 +18,24 @@ struct dec_original {
 	LIST_ENTRY(dec_original) link;
 	uint64_t hash;
 	int64_t time_ns;
-	uint32_t vantage;
+	uint32_t capture_point;
 	uint32_t naks; /* in the capture until then: after another, a repeat has a reason */
-	uint8_t sightings;
+	uint8_t repeats;
 };
 
 LIST_HEAD(dec_bucket, dec_original);
 
-static uint64_t hash_of(const struct dec_digest *record, const struct sn_ip_udp_info *ip_udp)
+static uint64_t hash_packet(const struct dec_record *record, const struct sn_ip_udp_info *ip_udp)
 {
 	struct {
 		struct in6_addr src, dst;
 		uint32_t ip_id, icrc;
 		uint8_t headers[DEC_KEPT_BYTES];
-	} same = { ip_udp->src, ip_udp->dst, record->ip_id, record->icrc, { 0 } };
+	} invariant = { ip_udp->src, ip_udp->dst, record->ip_id, record->icrc, { 0 } };
 
-	memcpy(same.headers, record->headers, sizeof(same.headers));
-	same.headers[CONGESTION_BITS_AT] = 0;
-	return crc64_ecma_refl(0, (const uint8_t *)&same, sizeof(same));
+	memcpy(invariant.headers, record->headers, sizeof(invariant.headers));
+	invariant.headers[CONGESTION_BITS_AT] = 0;
+	return crc64_ecma_refl(0, (const uint8_t *)&invariant, sizeof(invariant));
 }
 
 static struct dec_original *find_original(const struct dec_copies *copies, uint64_t hash)
@@ -64,44 +64,45 @@ void dec_copies_init(struct dec_copies *copies)
 				       .recent = dec_alloc(RECENT, sizeof(*copies->recent)) };
 }
 
-bool dec_copies_check(struct dec_copies *copies, struct dec_seen *seen,
-		      const struct sn_ip_udp_info *ip_udp, uint32_t vantage)
+bool dec_copies_add(struct dec_copies *copies, struct dec_packet *packet,
+		    const struct sn_ip_udp_info *ip_udp, uint32_t capture_point)
 {
-	uint64_t hash = hash_of(&seen->record, ip_udp);
+	uint64_t hash = hash_packet(&packet->record, ip_udp);
 	struct dec_original *original = find_original(copies, hash);
-	int64_t age_ns = original ? llabs(seen->record.time_ns - original->time_ns) : INT64_MAX;
+	int64_t age_ns = original ? llabs(packet->record.time_ns - original->time_ns) : INT64_MAX;
 
-	if (age_ns < OTHER_PLACE_NS && original->vantage != vantage)
+	if (age_ns < OTHER_POINT_NS && original->capture_point != capture_point)
 		return true;
-	if (age_ns < SAME_PLACE_NS) {
+	if (age_ns < SAME_POINT_NS) {
 		/* 240 is a multiple of every multiplicity. */
-		original->sightings = original->sightings % 240 + 1;
-		seen->record.sightings = original->sightings;
+		original->repeats = original->repeats % 240 + 1;
+		packet->record.repeats = original->repeats;
 		for (int times = 2; times <= DEC_MAX_MULTIPLICITY; times++)
-			copies->surplus[times] += original->sightings % times != 0;
-		if (age_ns < PROMPT_NS && original->naks == copies->naks &&
-		    original->sightings < DEC_MAX_MULTIPLICITY)
-			copies->echoes[original->sightings]++;
+			copies->copy_counts[times] += original->repeats % times != 0;
+		if (age_ns < QUICK_REPEAT_NS && original->naks == copies->naks &&
+		    original->repeats < DEC_MAX_MULTIPLICITY)
+			copies->quick_repeats[original->repeats]++;
 	} else {
-		copies->naks += seen->flags & SN_HAS_AETH && seen->packet.syndrome >= SN_AETH_RNR;
+		copies->naks +=
+			packet->flags & SN_HAS_AETH && packet->parsed.syndrome >= SN_AETH_RNR;
 		original = add_original(copies, hash);
-		original->vantage = vantage;
+		original->capture_point = capture_point;
 		original->naks = copies->naks;
 	}
-	original->time_ns = seen->record.time_ns;
+	original->time_ns = packet->record.time_ns;
 	return false;
 }
 
-void dec_copies_end(struct dec_copies *copies, struct dec_story *story)
+void dec_copies_end(struct dec_copies *copies, struct dec_analysis *analysis)
 {
 	uint32_t multiplicity = 1;
 
 	/* One packet alone shows no habit. */
 	while (multiplicity < DEC_MAX_MULTIPLICITY && copies->originals > 1 &&
-	       copies->echoes[multiplicity] * 5 >= copies->originals * 4)
+	       copies->quick_repeats[multiplicity] * 5 >= copies->originals * 4)
 		multiplicity++;
 	free(copies->buckets);
 	free(copies->recent);
-	story->multiplicity = multiplicity;
-	story->census.copies += copies->surplus[multiplicity];
+	analysis->multiplicity = multiplicity;
+	analysis->counts.copies += copies->copy_counts[multiplicity];
 }

@@ -1,23 +1,23 @@
 #include "decode/decode.h"
 
-#include "decode/words.h"
+#include "decode/describe.h"
 
 void dec_decode(FILE *out, const struct dec_options *options)
 {
-	struct dec_story story;
+	struct dec_analysis analysis;
 
 	dec_set_fatal_handler(options->on_fatal);
-	dec_story_learn(&story, options);
+	dec_analyse(&analysis, options);
 	if (options->html_path)
-		dec_tell_html(options->html_path, &story);
+		dec_write_html(options->html_path, &analysis);
 	if (options->json)
-		dec_tell_json(out, &story, options->packets);
+		dec_write_json(out, &analysis, options->packets);
 	else if (!options->html_path)
-		dec_tell_text(out, &story);
+		dec_write_text(out, &analysis);
 	if (fflush(out) || ferror(out))
 		dec_fatal("cannot write the output: %m");
-	if (story.damage[0])
+	if (analysis.read_error[0])
 		dec_fatal("the capture cannot be read past frame %s: %s",
-			  dec_number(story.census.frames).text, story.damage);
-	dec_story_free(&story);
+			  dec_number(analysis.counts.frames).text, analysis.read_error);
+	dec_analysis_free(&analysis);
 }

@@ -1,15 +1,15 @@
 /* The connections that CM messages name: their QPs, ports and MTU, and how far each got. */
 #include <string.h>
 
-#include "decode/survey.h"
+#include "decode/flows.h"
 
 enum {
 	IDS_END = SN_MAD_HEADER_BYTES + 8,
 	CM_TRANSPORT_UC = 1,
 };
 
-struct context {
-	struct dec_story *story;
+struct cm_context {
+	struct dec_analysis *analysis;
 	const struct sn_ip_udp_info *ip_udp;
 	struct sn_cm_message message;
 	uint32_t bytes; /* captured */
@@ -18,39 +18,39 @@ struct context {
 };
 
 /* The SIDR's request IDs are numbers of their own. */
-static struct dec_key id_key(const struct context *at, bool local)
+static struct dec_key id_key(const struct cm_context *ctx, bool local)
 {
-	const struct sn_ip_udp_info *ip_udp = at->ip_udp;
-	bool sidr = at->message.kind >= SN_CM_SIDR_REQ;
+	const struct sn_ip_udp_info *ip_udp = ctx->ip_udp;
+	bool sidr = ctx->message.kind >= SN_CM_SIDR_REQ;
 
 	if (local)
 		return (struct dec_key){ ip_udp->src, ip_udp->dst, DEC_KEY_CM_ID,
-					 at->message.local_id, sidr };
-	return (struct dec_key){ ip_udp->dst, ip_udp->src, DEC_KEY_CM_ID, at->message.remote_id,
+					 ctx->message.local_id, sidr };
+	return (struct dec_key){ ip_udp->dst, ip_udp->src, DEC_KEY_CM_ID, ctx->message.remote_id,
 				 sidr };
 }
 
 /* An ID's key leads to its connection, and the key's last number says which side has it. */
-static bool find_by_id(struct context *at, bool local)
+static bool find_by_id(struct cm_context *ctx, bool local)
 {
 	for (int owner = 0; owner < 2; owner++) {
-		struct dec_key key = id_key(at, local);
+		struct dec_key key = id_key(ctx, local);
 
 		key.src_number |= owner << 1;
-		at->connection = dec_survey_find(at->story, &key);
-		at->side = local ? owner : !owner;
-		if (at->connection)
+		ctx->connection = dec_index_find(ctx->analysis, &key);
+		ctx->side = local ? owner : !owner;
+		if (ctx->connection)
 			return true;
 	}
 	return false;
 }
 
-static void file_id(struct context *at, bool local)
+static void index_id(struct cm_context *ctx, bool local)
 {
-	struct dec_key key = id_key(at, local);
+	struct dec_key key = id_key(ctx, local);
 
-	key.src_number |= (local ? at->side : !at->side) << 1;
-	dec_survey_file(at->story, &key, at->connection);
+	key.src_number |= (local ? ctx->side : !ctx->side) << 1;
+	dec_index_set(ctx->analysis, &key, ctx->connection);
 }
 
 static bool has_remote_id(const struct sn_cm_message *message)
@@ -58,157 +58,157 @@ static bool has_remote_id(const struct sn_cm_message *message)
 	return !sn_cm_is_request(message) && (message->remote_id || message->kind != SN_CM_REJ);
 }
 
-static bool find_connection(struct context *at)
+static bool find_connection(struct cm_context *ctx)
 {
-	if (has_remote_id(&at->message))
-		return find_by_id(at, false);
-	if (!find_by_id(at, true))
+	if (has_remote_id(&ctx->message))
+		return find_by_id(ctx, false);
+	if (!find_by_id(ctx, true))
 		return false;
 	/* An ID is used again, once its connection has ended. */
-	return at->message.kind == SN_CM_REJ ||
-	       at->connection->cm_state < DEC_HANDSHAKE_DISCONNECTED;
+	return ctx->message.kind == SN_CM_REJ ||
+	       ctx->connection->cm_state < DEC_HANDSHAKE_DISCONNECTED;
 }
 
-static void make_connection(struct context *at)
+static void make_connection(struct cm_context *ctx)
 {
-	enum sn_cm_kind kind = at->message.kind;
-	const struct in6_addr *addrs[] = { &at->ip_udp->src, &at->ip_udp->dst };
+	enum sn_cm_kind kind = ctx->message.kind;
+	const struct in6_addr *addrs[] = { &ctx->ip_udp->src, &ctx->ip_udp->dst };
 
-	at->side = kind == SN_CM_REP || kind == SN_CM_SIDR_REP || kind == SN_CM_REJ;
-	at->connection = dec_connection_new(at->story, addrs[at->side], addrs[!at->side]);
-	if (!at->connection)
+	ctx->side = kind == SN_CM_REP || kind == SN_CM_SIDR_REP || kind == SN_CM_REJ;
+	ctx->connection = dec_connection_new(ctx->analysis, addrs[ctx->side], addrs[!ctx->side]);
+	if (!ctx->connection)
 		return;
-	if (has_remote_id(&at->message))
-		file_id(at, false);
+	if (has_remote_id(&ctx->message))
+		index_id(ctx, false);
 	if (kind != SN_CM_SIDR_REP)
-		file_id(at, true);
+		index_id(ctx, true);
 }
 
 /* The sender names its QP, so what its peer sends there from now on is of this connection. */
-static void take_qp(struct context *at)
+static void learn_qp(struct cm_context *ctx)
 {
-	struct dec_connection *connection = at->connection;
-	struct dec_key key = { at->ip_udp->dst, at->ip_udp->src, DEC_KEY_CONNECTED, at->message.qpn,
-			       0 };
+	struct dec_connection *connection = ctx->connection;
+	struct dec_key key = { ctx->ip_udp->dst, ctx->ip_udp->src, DEC_KEY_CONNECTED,
+			       ctx->message.qpn, 0 };
 
-	if (!dec_cm_has(&at->message, at->bytes, qpn) || connection->sides[!at->side].flow)
+	if (!dec_cm_has(&ctx->message, ctx->bytes, qpn) || connection->sides[!ctx->side].flow)
 		return;
 
-	struct dec_flow *flow = dec_flow_new(at->story, &key);
+	struct dec_flow *flow = dec_flow_new(ctx->analysis, &key);
 
 	if (flow)
-		dec_connection_attach(connection, !at->side, flow);
-	if (flow && connection->sides[at->side].flow)
+		dec_connection_attach(connection, !ctx->side, flow);
+	if (flow && connection->sides[ctx->side].flow)
 		connection->pairing = DEC_PAIRED_BY_CM;
 }
 
-static void take_request(struct context *at)
+static void learn_request(struct cm_context *ctx)
 {
-	const struct sn_cm_message *message = &at->message;
-	struct dec_connection *connection = at->connection;
+	const struct sn_cm_message *message = &ctx->message;
+	struct dec_connection *connection = ctx->connection;
 
-	if (dec_cm_has(message, at->bytes, service_id) && dec_cm_has_port(message)) {
-		connection->sides[!at->side].port = (uint16_t)message->service_id;
-		if (dec_cm_has(message, at->bytes, src_port))
-			connection->sides[at->side].port = message->src_port;
+	if (dec_cm_has(message, ctx->bytes, service_id) && dec_cm_has_port(message)) {
+		connection->sides[!ctx->side].port = (uint16_t)message->service_id;
+		if (dec_cm_has(message, ctx->bytes, src_port))
+			connection->sides[ctx->side].port = message->src_port;
 	}
 	if (message->kind == SN_CM_SIDR_REQ) {
 		connection->transport = DEC_TRANSPORT_UD;
 		return;
 	}
-	if (dec_cm_has(message, at->bytes, transport) && message->transport <= CM_TRANSPORT_UC)
+	if (dec_cm_has(message, ctx->bytes, transport) && message->transport <= CM_TRANSPORT_UC)
 		connection->transport = message->transport ? DEC_TRANSPORT_UC : DEC_TRANSPORT_RC;
-	if (dec_cm_has(message, at->bytes, mtu) && sn_is_mtu(128U << message->mtu))
+	if (dec_cm_has(message, ctx->bytes, mtu) && sn_is_mtu(128U << message->mtu))
 		connection->mtu_bytes = 128U << message->mtu;
-	take_qp(at);
+	learn_qp(ctx);
 }
 
 /* In a capture that began later than the connection, only a DREQ says whose the IDs are. */
-static void take_farewell(struct context *at)
+static void learn_dreq(struct cm_context *ctx)
 {
-	struct dec_key key = { at->ip_udp->src, at->ip_udp->dst, DEC_KEY_CONNECTED, at->message.qpn,
-			       0 };
+	struct dec_key key = { ctx->ip_udp->src, ctx->ip_udp->dst, DEC_KEY_CONNECTED,
+			       ctx->message.qpn, 0 };
 
-	if (!dec_cm_has(&at->message, at->bytes, qpn) || at->connection->sides[at->side].flow)
+	if (!dec_cm_has(&ctx->message, ctx->bytes, qpn) || ctx->connection->sides[ctx->side].flow)
 		return;
 
-	struct dec_flow *flow = dec_survey_find(at->story, &key);
+	struct dec_flow *flow = dec_index_find(ctx->analysis, &key);
 
-	at->connection->sides[!at->side].qpn = at->message.qpn;
+	ctx->connection->sides[!ctx->side].qpn = ctx->message.qpn;
 	if (flow && !flow->connection)
-		dec_connection_attach(at->connection, at->side, flow);
-	if (at->connection->sides[0].flow && at->connection->sides[1].flow)
-		at->connection->pairing = DEC_PAIRED_BY_CM;
+		dec_connection_attach(ctx->connection, ctx->side, flow);
+	if (ctx->connection->sides[0].flow && ctx->connection->sides[1].flow)
+		ctx->connection->pairing = DEC_PAIRED_BY_CM;
 }
 
-static void take_resolution(struct context *at)
+static void learn_sidr_rep(struct cm_context *ctx)
 {
-	struct dec_key key = { at->ip_udp->dst, at->ip_udp->src, DEC_KEY_RESOLVED, at->message.qpn,
-			       0 };
+	struct dec_key key = { ctx->ip_udp->dst, ctx->ip_udp->src, DEC_KEY_RESOLVED,
+			       ctx->message.qpn, 0 };
 
-	at->connection->transport = DEC_TRANSPORT_UD;
-	if (at->message.reason || !dec_cm_has(&at->message, at->bytes, qpn) ||
-	    at->connection->sides[at->side].qpn != DEC_NONE)
+	ctx->connection->transport = DEC_TRANSPORT_UD;
+	if (ctx->message.reason || !dec_cm_has(&ctx->message, ctx->bytes, qpn) ||
+	    ctx->connection->sides[ctx->side].qpn != DEC_NONE)
 		return;
-	at->connection->sides[at->side].qpn = at->message.qpn;
-	dec_survey_file(at->story, &key, at->connection);
+	ctx->connection->sides[ctx->side].qpn = ctx->message.qpn;
+	dec_index_set(ctx->analysis, &key, ctx->connection);
 }
 
 /* Returns the state that the message leads to. */
-static enum dec_handshake take_message(struct context *at)
+static enum dec_handshake learn_message(struct cm_context *ctx)
 {
-	switch (at->message.kind) {
+	switch (ctx->message.kind) {
 	case SN_CM_REQ:
 	case SN_CM_SIDR_REQ:
-		take_request(at);
+		learn_request(ctx);
 		return DEC_HANDSHAKE_REQUESTED;
 	case SN_CM_REP:
-		if (at->connection->cm_state < DEC_HANDSHAKE_ACCEPTED)
-			file_id(at, true);
-		take_qp(at);
+		if (ctx->connection->cm_state < DEC_HANDSHAKE_ACCEPTED)
+			index_id(ctx, true);
+		learn_qp(ctx);
 		return DEC_HANDSHAKE_ACCEPTED;
 	case SN_CM_RTU:
 		return DEC_HANDSHAKE_ESTABLISHED;
 	case SN_CM_REJ:
 		return DEC_HANDSHAKE_REJECTED;
 	case SN_CM_DREQ:
-		take_farewell(at);
+		learn_dreq(ctx);
 		return DEC_HANDSHAKE_DISCONNECTED;
 	case SN_CM_DREP:
 		return DEC_HANDSHAKE_DISCONNECTED;
 	case SN_CM_SIDR_REP:
-		take_resolution(at);
-		return at->message.reason ? DEC_HANDSHAKE_REJECTED : DEC_HANDSHAKE_RESOLVED;
+		learn_sidr_rep(ctx);
+		return ctx->message.reason ? DEC_HANDSHAKE_REJECTED : DEC_HANDSHAKE_RESOLVED;
 	default:
 		return DEC_HANDSHAKE_REQUESTED;
 	}
 }
 
-void dec_survey_talk(struct dec_story *story, struct dec_seen *seen,
+void dec_classify_cm(struct dec_analysis *analysis, struct dec_packet *packet,
 		     const struct sn_segment *segment)
 {
-	size_t header_bytes = sn_opcodes[seen->packet.opcode].header_bytes;
-	struct context at = { .story = story, .ip_udp = &segment->ip_udp };
-	struct sn_packet packet = seen->packet;
-	struct dec_talk talk = { 0 };
+	size_t header_bytes = sn_opcodes[packet->parsed.opcode].header_bytes;
+	struct cm_context ctx = { .analysis = analysis, .ip_udp = &segment->ip_udp };
+	struct sn_packet parsed = packet->parsed;
+	struct dec_cm_record cm_record = { 0 };
 
 	if (segment->captured_bytes < header_bytes + IDS_END)
 		return;
-	at.bytes = sn_min(segment->captured_bytes - header_bytes, SN_MAD_BYTES);
-	packet.payload = memcpy(talk.mad, segment->bytes + header_bytes, at.bytes);
-	if (sn_cm_parse(&at.message, &packet))
+	ctx.bytes = sn_min(segment->captured_bytes - header_bytes, SN_MAD_BYTES);
+	parsed.payload = memcpy(cm_record.mad, segment->bytes + header_bytes, ctx.bytes);
+	if (sn_cm_parse(&ctx.message, &parsed))
 		return;
-	if (!find_connection(&at))
-		make_connection(&at);
-	if (!at.connection)
+	if (!find_connection(&ctx))
+		make_connection(&ctx);
+	if (!ctx.connection)
 		return;
 
-	enum dec_handshake state = take_message(&at);
+	enum dec_handshake state = learn_message(&ctx);
 
-	if (state > at.connection->cm_state)
-		at.connection->cm_state = state;
-	talk.captured_bytes = at.bytes;
-	talk.connection = at.connection->index;
-	talk.side = at.side;
-	seen->record.talk = dec_spool_append(&story->talks, &talk);
+	if (state > ctx.connection->cm_state)
+		ctx.connection->cm_state = state;
+	cm_record.captured_bytes = ctx.bytes;
+	cm_record.connection = ctx.connection->index;
+	cm_record.side = ctx.side;
+	packet->record.cm_index = dec_spool_append(&analysis->cm_records, &cm_record);
 }

@@ -6,15 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "decode/describe.h"
 #include "decode/page.h"
-#include "decode/words.h"
 
 enum {
 	MAX_PACKETS = 250000,
 	BLOCK_BYTES = 3 << 14, /* base64 takes three at a time */
 };
 
-struct packer {
+struct compressor {
 	FILE *out;
 	struct isal_zstream zip;
 	uint8_t tables[ISAL_DEF_LVL1_DEFAULT];
@@ -37,17 +37,18 @@ static void put_base64(FILE *out, const uint8_t *bytes, size_t len_bytes)
 	fputc('\n', out);
 }
 
-static void empty_block(struct packer *packer)
+static void flush_block(struct compressor *compressor)
 {
-	put_base64(packer->out, packer->block, packer->zip.next_out - packer->block);
-	packer->zip.next_out = packer->block;
-	packer->zip.avail_out = BLOCK_BYTES;
+	put_base64(compressor->out, compressor->block,
+		   compressor->zip.next_out - compressor->block);
+	compressor->zip.next_out = compressor->block;
+	compressor->zip.avail_out = BLOCK_BYTES;
 }
 
-static ssize_t pack(void *cookie, const char *bytes, size_t len_bytes)
+static ssize_t compress_bytes(void *cookie, const char *bytes, size_t len_bytes)
 {
-	struct packer *packer = cookie;
-	struct isal_zstream *zip = &packer->zip;
+	struct compressor *compressor = cookie;
+	struct isal_zstream *zip = &compressor->zip;
 
 	zip->next_in = (uint8_t *)bytes;
 	zip->avail_in = len_bytes;
@@ -55,32 +56,32 @@ static ssize_t pack(void *cookie, const char *bytes, size_t len_bytes)
 		if (isal_deflate(zip))
 			dec_fatal("cannot compress the page's data");
 		if (!zip->avail_out)
-			empty_block(packer);
+			flush_block(compressor);
 	}
 	return len_bytes;
 }
 
-static void put_data(FILE *out, struct dec_story *story)
+static void put_data(FILE *out, struct dec_analysis *analysis)
 {
-	struct packer *packer = dec_alloc(1, sizeof(*packer));
-	FILE *json =
-		dec_check_alloc(fopencookie(packer, "w", (cookie_io_functions_t){ .write = pack }));
+	struct compressor *compressor = dec_alloc(1, sizeof(*compressor));
+	FILE *json = dec_check_alloc(
+		fopencookie(compressor, "w", (cookie_io_functions_t){ .write = compress_bytes }));
 
-	packer->out = out;
-	isal_deflate_init(&packer->zip);
-	packer->zip.gzip_flag = IGZIP_GZIP;
-	packer->zip.level = 1;
-	packer->zip.level_buf = packer->tables;
-	packer->zip.level_buf_size = sizeof(packer->tables);
-	packer->zip.next_out = packer->block;
-	packer->zip.avail_out = BLOCK_BYTES;
+	compressor->out = out;
+	isal_deflate_init(&compressor->zip);
+	compressor->zip.gzip_flag = IGZIP_GZIP;
+	compressor->zip.level = 1;
+	compressor->zip.level_buf = compressor->tables;
+	compressor->zip.level_buf_size = sizeof(compressor->tables);
+	compressor->zip.next_out = compressor->block;
+	compressor->zip.avail_out = BLOCK_BYTES;
 
-	dec_tell_json(json, story, true);
+	dec_write_json(json, analysis, true);
 	fclose(json);
-	packer->zip.end_of_stream = true;
-	pack(packer, "", 0);
-	empty_block(packer);
-	free(packer);
+	compressor->zip.end_of_stream = true;
+	compress_bytes(compressor, "", 0);
+	flush_block(compressor);
+	free(compressor);
 }
 
 /* Copy the template from @at to @mark. Returns what follows the mark. */
@@ -92,30 +93,30 @@ static const char *put_until(FILE *out, const char *at, const char *mark)
 	return found + strlen(mark);
 }
 
-static void put_page(FILE *out, struct dec_story *story)
+static void put_page(FILE *out, struct dec_analysis *analysis)
 {
 	const char *at = put_until(out, (const char *)dec_page_html, "/* page.css */");
 
 	fputs((const char *)dec_page_css, out);
 	at = put_until(out, at, "/* data */");
-	put_data(out, story);
+	put_data(out, analysis);
 	at = put_until(out, at, "/* page.js */");
 	fputs((const char *)dec_page_js, out);
 	fputs(at, out);
 }
 
-void dec_tell_html(const char *path, struct dec_story *story)
+void dec_write_html(const char *path, struct dec_analysis *analysis)
 {
-	if (story->census.packets > MAX_PACKETS)
+	if (analysis->counts.packets > MAX_PACKETS)
 		dec_fatal("a page holds %s packets, and these are %s; choose some with "
 			  "--connection or "
 			  "--qp, or with editcap -r",
-			  dec_number(MAX_PACKETS).text, dec_number(story->census.packets).text);
+			  dec_number(MAX_PACKETS).text, dec_number(analysis->counts.packets).text);
 
 	FILE *out = strcmp(path, "-") ? fopen(path, "we") : stdout;
 
 	if (out)
-		put_page(out, story);
+		put_page(out, analysis);
 	if (!out || ferror(out) || (out != stdout && fclose(out)))
 		dec_fatal("cannot write %s: %m", path);
 }

@@ -13,11 +13,11 @@ enum {
 
 struct writer {
 	FILE *out;
-	struct dec_story *story;
+	struct dec_analysis *analysis;
 	bool is_first; /* of its array */
 };
 
-static void set(json_t *object, const char *key, json_t *value)
+static void set_member(json_t *object, const char *key, json_t *value)
 {
 	if (json_object_set_new_nocheck(object, key, value))
 		dec_fatal("out of memory");
@@ -25,26 +25,26 @@ static void set(json_t *object, const char *key, json_t *value)
 
 static void set_number(json_t *object, const char *key, int64_t value)
 {
-	set(object, key, json_integer(value));
+	set_member(object, key, json_integer(value));
 }
 
 static void set_if(json_t *object, const char *key, bool known, int64_t value)
 {
-	set(object, key, known ? json_integer(value) : json_null());
+	set_member(object, key, known ? json_integer(value) : json_null());
 }
 
 static void set_text(json_t *object, const char *key, const char *text)
 {
-	set(object, key, text ? json_string(text) : json_null());
+	set_member(object, key, text ? json_string(text) : json_null());
 }
 
 /* A double cannot hold 64 bits. */
 static void set_hex(json_t *object, const char *key, uint64_t value)
 {
-	set(object, key, json_sprintf("0x%016" PRIx64, value));
+	set_member(object, key, json_sprintf("0x%016" PRIx64, value));
 }
 
-static void dump(FILE *out, json_t *object)
+static void dump_and_free(FILE *out, json_t *object)
 {
 	char line[8192];
 	size_t len_bytes = json_dumpb(object, line, sizeof(line), JSON_COMPACT);
@@ -60,36 +60,37 @@ static void put_element(struct writer *writer, json_t *object)
 {
 	fputs(writer->is_first ? "\n" : ",\n", writer->out);
 	writer->is_first = false;
-	dump(writer->out, object);
+	dump_and_free(writer->out, object);
 }
 
-static json_t *capture_json(const struct dec_story *story)
+static json_t *capture_json(const struct dec_analysis *analysis)
 {
-	const struct dec_census *census = &story->census;
+	const struct dec_counts *counts = &analysis->counts;
 	json_t *object = json_object(), *notes = json_array();
-	struct dec_words words = { 0 };
+	struct dec_strbuf buf = { 0 };
 
-	dec_describe_name(&words, story);
-	set_text(object, "file", words.text);
-	set_text(object, "link_type", story->link_name);
-	set(object, "epoch",
-	    json_sprintf("%" PRIu64 ".%09" PRIu64, story->epoch_ns / SN_SECOND_NS,
-			 story->epoch_ns % SN_SECOND_NS));
-	set_number(object, "duration_ns", story->end_ns);
-	set(object, "complete",
-	    json_boolean(!story->ends_mid_packet && !story->damage[0] && !census->unfollowed));
-	set_number(object, "frames", census->frames);
-	set_number(object, "other_frames", census->other_frames);
-	set_number(object, "pause_frames", census->pauses);
-	set_number(object, "batches", census->batches);
-	set_number(object, "copies", census->copies);
-	set_number(object, "packets", census->packets);
-	set_number(object, "cut_packets", census->cut_packets);
-	set_number(object, "missed_packets", census->missed);
-	for (int nth = 0; words.len_bytes = 0, dec_describe_note(&words, story, nth); nth++)
-		if (words.len_bytes)
-			json_array_append_new(notes, json_string(words.text));
-	set(object, "notes", notes);
+	dec_describe_name(&buf, analysis);
+	set_text(object, "file", buf.text);
+	set_text(object, "link_type", analysis->link_name);
+	set_member(object, "epoch",
+		   json_sprintf("%" PRIu64 ".%09" PRIu64, analysis->epoch_ns / SN_SECOND_NS,
+				analysis->epoch_ns % SN_SECOND_NS));
+	set_number(object, "duration_ns", analysis->end_ns);
+	set_member(object, "complete",
+		   json_boolean(!analysis->ends_mid_packet && !analysis->read_error[0] &&
+				!counts->untracked));
+	set_number(object, "frames", counts->frames);
+	set_number(object, "other_frames", counts->other_frames);
+	set_number(object, "pause_frames", counts->pauses);
+	set_number(object, "batches", counts->batches);
+	set_number(object, "copies", counts->copies);
+	set_number(object, "packets", counts->packets);
+	set_number(object, "cut_packets", counts->cut_packets);
+	set_number(object, "missed_packets", counts->missed);
+	for (int nth = 0; buf.len_bytes = 0, dec_describe_note(&buf, analysis, nth); nth++)
+		if (buf.len_bytes)
+			json_array_append_new(notes, json_string(buf.text));
+	set_member(object, "notes", notes);
 	return object;
 }
 
@@ -105,13 +106,15 @@ static json_t *side_json(const struct dec_side *side)
 	for (int verb = 0; verb < DEC_VERB_COUNT; verb++)
 		if (side->verbs[verb])
 			set_number(verbs, dec_verb_name(verb), side->verbs[verb]);
-	set(object, "operations", verbs);
+	set_member(object, "operations", verbs);
 	set_number(object, "bytes", side->bytes);
-	set(object, "latency_ns",
-	    !side->timed ? json_null()
-			 : json_pack("{sIsIsI}", "min", (json_int_t)side->least_ns, "mean",
-				     (json_int_t)(side->total_ns / (double)side->timed), "max",
-				     (json_int_t)side->most_ns));
+	set_member(object, "latency_ns",
+		   !side->latency_count
+			   ? json_null()
+			   : json_pack("{sIsIsI}", "min", (json_int_t)side->min_latency_ns, "mean",
+				       (json_int_t)(side->total_latency_ns /
+						    (double)side->latency_count),
+				       "max", (json_int_t)side->max_latency_ns));
 	return object;
 }
 
@@ -119,8 +122,8 @@ static void put_connections(struct writer *writer)
 {
 	static const char *const pairings[] = { NULL, "cm", "header", "psn", "guess" };
 
-	for (uint32_t i = 0; i < writer->story->chosen_count; i++) {
-		const struct dec_connection *connection = writer->story->chosen[i];
+	for (uint32_t i = 0; i < writer->analysis->selected_count; i++) {
+		const struct dec_connection *connection = writer->analysis->selected[i];
 		json_t *object = json_object();
 
 		set_number(object, "number", connection->number);
@@ -131,40 +134,40 @@ static void put_connections(struct writer *writer)
 		set_number(object, "start_ns", connection->start_ns);
 		set_number(object, "end_ns", connection->end_ns);
 		set_number(object, "problems", connection->problems);
-		set(object, "ends",
-		    json_pack("[oo]", side_json(&connection->sides[0]),
-			      side_json(&connection->sides[1])));
+		set_member(object, "ends",
+			   json_pack("[oo]", side_json(&connection->sides[0]),
+				     side_json(&connection->sides[1])));
 		put_element(writer, object);
 	}
 }
 
 /* The members that every event begins with. */
-static json_t *event_json(const struct dec_seen *seen)
+static json_t *event_json(const struct dec_packet *packet)
 {
 	json_t *object = json_object();
 
-	set_number(object, "packet", seen->index + 1LL);
-	set_number(object, "frame", seen->record.frame);
-	set_number(object, "time_ns", seen->record.time_ns);
-	set_if(object, "connection", seen->connection,
-	       seen->connection ? seen->connection->number : 0);
-	set_if(object, "from", seen->connection, seen->side);
+	set_number(object, "packet", packet->index + 1LL);
+	set_number(object, "frame", packet->record.frame);
+	set_number(object, "time_ns", packet->record.time_ns);
+	set_if(object, "connection", packet->connection,
+	       packet->connection ? packet->connection->number : 0);
+	set_if(object, "from", packet->connection, packet->side);
 	return object;
 }
 
 static void put_problems(struct writer *writer)
 {
-	struct dec_story *story = writer->story;
-	struct dec_seen seen;
+	struct dec_analysis *analysis = writer->analysis;
+	struct dec_packet packet;
 
-	for (uint32_t i = 0; i < story->problems.count; i++) {
-		struct dec_problem problem = dec_problem_get(story, i);
-		struct dec_words words = { 0 };
+	for (uint32_t i = 0; i < analysis->problems.count; i++) {
+		struct dec_problem problem = dec_problem_get(analysis, i);
+		struct dec_strbuf buf = { 0 };
 
-		dec_story_packet(story, problem.packet, &seen);
-		dec_describe_problem(&words, story, &problem);
+		dec_packet_load(analysis, problem.packet, &packet);
+		dec_describe_problem(&buf, analysis, &problem);
 
-		json_t *object = event_json(&seen);
+		json_t *object = event_json(&packet);
 
 		set_text(object, "kind", dec_problem_name(problem.kind));
 		set_text(object, "severity", dec_problem_is_error(&problem) ? "error" : "warning");
@@ -173,8 +176,8 @@ static void put_problems(struct writer *writer)
 		set_number(object, "resent_packets", problem.resent);
 		set_if(object, "wait_ns", problem.wait_ns > 0, problem.wait_ns);
 		set_text(object, "title", dec_problem_title(problem.kind));
-		set_text(object, "text", words.text);
-		set_text(object, "cause", dec_likely_cause(story, &problem));
+		set_text(object, "text", buf.text);
+		set_text(object, "cause", dec_likely_cause(analysis, &problem));
 		put_element(writer, object);
 	}
 }
@@ -227,158 +230,159 @@ static void set_cm_fields(json_t *object, const struct sn_cm_message *message, u
 		set_text(object, "private_data", hex);
 }
 
-static void put_talks(struct writer *writer)
+static void put_cm_messages(struct writer *writer)
 {
 	struct sn_cm_message message;
 
-	if (!writer->story->census.talks)
+	if (!writer->analysis->counts.cm_messages)
 		return;
-	dec_story_for_each(seen, writer->story) {
-		if (seen.record.talk == DEC_NONE)
+	dec_for_each_packet(packet, writer->analysis) {
+		if (packet.record.cm_index == DEC_NONE)
 			continue;
 
-		uint32_t captured_bytes = dec_story_talk(writer->story, &seen, &message);
-		json_t *object = event_json(&seen);
-		struct dec_words words = { 0 };
+		uint32_t captured_bytes = dec_cm_load(writer->analysis, &packet, &message);
+		json_t *object = event_json(&packet);
+		struct dec_strbuf buf = { 0 };
 
 		set_text(object, "message", sn_cm_kind_name(message.kind));
 		set_hex(object, "transaction_id", message.transaction);
 		set_cm_fields(object, &message, captured_bytes);
-		dec_describe_talk(&words, writer->story, &seen);
-		set_text(object, "text", words.text);
+		dec_describe_cm(&buf, writer->analysis, &packet);
+		set_text(object, "text", buf.text);
 		put_element(writer, object);
 	}
 }
 
 /* The fields of the headers in @flags, if the packet has them. */
-static void set_headers(json_t *object, const struct dec_seen *seen, unsigned int flags)
+static void set_headers(json_t *object, const struct dec_packet *packet, unsigned int flags)
 {
-	const struct sn_packet *packet = &seen->packet;
+	const struct sn_packet *parsed = &packet->parsed;
 
-	flags &= seen->has_headers ? seen->flags : 0;
+	flags &= packet->has_headers ? packet->flags : 0;
 	if (flags & SN_HAS_DETH) {
-		set_number(object, "qkey", packet->qkey);
-		set_number(object, "src_qpn", packet->src_qpn);
+		set_number(object, "qkey", parsed->qkey);
+		set_number(object, "src_qpn", parsed->src_qpn);
 	}
 	if (flags & SN_HAS_CHUNK) {
-		set_hex(object, "chunk_seq", packet->chunk.seq);
-		set_number(object, "fragment", packet->chunk.fragment);
-		set_number(object, "fragments", packet->chunk.fragments);
-		set_number(object, "message_bytes", packet->chunk.message_bytes);
+		set_hex(object, "chunk_seq", parsed->chunk.seq);
+		set_number(object, "fragment", parsed->chunk.fragment);
+		set_number(object, "fragments", parsed->chunk.fragments);
+		set_number(object, "message_bytes", parsed->chunk.message_bytes);
 	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
-		set_hex(object, "va", packet->va);
-		set_number(object, "rkey", packet->rkey);
+		set_hex(object, "va", parsed->va);
+		set_number(object, "rkey", parsed->rkey);
 	}
 	if (flags & SN_HAS_ATOMIC_ETH) {
-		set_hex(object, "swap_add", packet->swap_add);
-		set_hex(object, "compare", packet->compare);
+		set_hex(object, "swap_add", parsed->swap_add);
+		set_hex(object, "compare", parsed->compare);
 	}
 	if (flags & SN_HAS_AETH) {
-		set_number(object, "syndrome", packet->syndrome);
-		set_number(object, "msn", packet->msn);
+		set_number(object, "syndrome", parsed->syndrome);
+		set_number(object, "msn", parsed->msn);
 	}
 	if (flags & SN_HAS_ATOMIC_ACK_ETH)
-		set_hex(object, "original", packet->original);
+		set_hex(object, "original", parsed->original);
 	if (flags & SN_HAS_IMM)
-		set_number(object, "imm", packet->imm);
+		set_number(object, "imm", parsed->imm);
 	if (flags & SN_HAS_IETH)
-		set_number(object, "invalidate_rkey", packet->rkey);
+		set_number(object, "invalidate_rkey", parsed->rkey);
 }
 
-static json_t *operation_json(struct dec_story *story, const struct dec_seen *seen)
+static json_t *operation_json(struct dec_analysis *analysis, const struct dec_packet *packet)
 {
 	static const char *const outcomes[] = { NULL, "sent", "completed", "refused",
 						"unanswered" };
-	json_t *object = event_json(seen);
-	struct dec_words words = { 0 };
-	struct dec_tale tale;
+	json_t *object = event_json(packet);
+	struct dec_strbuf buf = { 0 };
+	struct dec_operation_view view;
 
-	dec_tale_load(&tale, story, seen);
-	set_text(object, "verb", dec_verb_name(tale.deed.verb));
-	set_number(object, "psn", tale.head.packet.psn);
-	set_number(object, "packets", tale.deed.packets);
-	set_number(object, "resent_packets", tale.deed.resent);
-	set_number(object, "bytes", tale.deed.bytes);
-	set(object, "partial", json_boolean(tale.deed.partial || tale.deed.unsized));
-	set_text(object, "outcome", outcomes[tale.deed.outcome]);
-	set_if(object, "answer_packet", tale.answered, tale.deed.answer + 1LL);
-	set_if(object, "latency_ns", tale.answered, tale.latency_ns);
-	set_headers(object, &tale.head, SN_HAS_DETH | SN_HAS_RETH | SN_HAS_ATOMIC_ETH);
-	set_headers(object, &tale.tail, SN_HAS_IMM | SN_HAS_IETH);
-	if (tale.answered && tale.deed.verb > DEC_VERB_READ && !tale.deed.partial)
-		set_headers(object, &tale.answer, SN_HAS_ATOMIC_ACK_ETH);
-	dec_describe_operation(&words, &tale);
-	set_text(object, "text", words.text);
+	dec_operation_view_load(&view, analysis, packet);
+	set_text(object, "verb", dec_verb_name(view.op.verb));
+	set_number(object, "psn", view.head.parsed.psn);
+	set_number(object, "packets", view.op.packets);
+	set_number(object, "resent_packets", view.op.resent);
+	set_number(object, "bytes", view.op.bytes);
+	set_member(object, "partial", json_boolean(view.op.partial || view.op.size_unknown));
+	set_text(object, "outcome", outcomes[view.op.outcome]);
+	set_if(object, "answer_packet", view.answered, view.op.answer + 1LL);
+	set_if(object, "latency_ns", view.answered, view.latency_ns);
+	set_headers(object, &view.head, SN_HAS_DETH | SN_HAS_RETH | SN_HAS_ATOMIC_ETH);
+	set_headers(object, &view.tail, SN_HAS_IMM | SN_HAS_IETH);
+	if (view.answered && view.op.verb > DEC_VERB_READ && !view.op.partial)
+		set_headers(object, &view.answer, SN_HAS_ATOMIC_ACK_ETH);
+	dec_describe_operation(&buf, &view);
+	set_text(object, "text", buf.text);
 	return object;
 }
 
 static void put_operations(struct writer *writer)
 {
-	dec_story_for_each(seen, writer->story) {
-		if (seen.record.deed.outcome)
-			put_element(writer, operation_json(writer->story, &seen));
+	dec_for_each_packet(packet, writer->analysis) {
+		if (packet.record.op.outcome)
+			put_element(writer, operation_json(writer->analysis, &packet));
 	}
 }
 
-static void set_envelope(json_t *object, const struct dec_seen *seen)
+static void set_ip_udp(json_t *object, const struct dec_packet *packet)
 {
-	const struct dec_digest *record = &seen->record;
+	const struct dec_record *record = &packet->record;
 
 	if (record->vlan != SN_NO_VLAN)
 		set_number(object, "vlan", record->vlan);
-	set_text(object, "src", sn_addr_text(&seen->flow->key.src).text);
-	set_text(object, "dst", sn_addr_text(&seen->flow->key.dst).text);
+	set_text(object, "src", sn_addr_text(&packet->flow->key.src).text);
+	set_text(object, "dst", sn_addr_text(&packet->flow->key.dst).text);
 	set_number(object, "dscp", record->tos >> 2);
 	set_number(object, "ecn", record->tos & 3);
 	set_number(object, "ttl", record->ttl);
 	set_number(object, "src_port", record->src_port);
 }
 
-static void set_bth(json_t *object, const struct dec_seen *seen)
+static void set_bth(json_t *object, const struct dec_packet *packet)
 {
-	const struct sn_packet *packet = &seen->packet;
+	const struct sn_packet *parsed = &packet->parsed;
 
-	set_number(object, "opcode", packet->opcode);
-	set_text(object, "name", dec_opcode_name(seen).text);
-	set(object, "solicited", json_boolean(packet->solicited));
-	set(object, "migrated", json_boolean(packet->migrated));
-	set_number(object, "pad_bytes", seen->record.headers[1] >> 4 & 3);
-	set_number(object, "pkey", packet->pkey);
-	set(object, "fecn", json_boolean(packet->fecn));
-	set(object, "becn", json_boolean(packet->becn));
-	set_number(object, "dest_qpn", packet->dest_qpn);
-	set(object, "ack_request", json_boolean(packet->ack_request));
-	set_number(object, "psn", packet->psn);
+	set_number(object, "opcode", parsed->opcode);
+	set_text(object, "name", dec_opcode_name(packet).text);
+	set_member(object, "solicited", json_boolean(parsed->solicited));
+	set_member(object, "migrated", json_boolean(parsed->migrated));
+	set_number(object, "pad_bytes", packet->record.headers[1] >> 4 & 3);
+	set_number(object, "pkey", parsed->pkey);
+	set_member(object, "fecn", json_boolean(parsed->fecn));
+	set_member(object, "becn", json_boolean(parsed->becn));
+	set_number(object, "dest_qpn", parsed->dest_qpn);
+	set_member(object, "ack_request", json_boolean(parsed->ack_request));
+	set_number(object, "psn", parsed->psn);
 }
 
-static json_t *packet_json(const struct dec_seen *seen)
+static json_t *packet_json(const struct dec_packet *packet)
 {
-	json_t *object = event_json(seen);
-	struct dec_words words = { 0 };
+	json_t *object = event_json(packet);
+	struct dec_strbuf buf = { 0 };
 
-	set_envelope(object, seen);
-	if (seen->record.len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES)
-		set_bth(object, seen);
-	set_headers(object, seen, ~0U);
-	if (seen->flags & SN_HAS_RETH && seen->has_headers)
-		set_number(object, "dma_bytes", seen->packet.dma_bytes);
-	if (!seen->flaw && !seen->record.unsized)
-		set_number(object, "payload_bytes", seen->packet.payload_bytes);
-	if (seen->record.verdict != SN_ICRC_UNSEEN) {
-		set_number(object, "icrc", seen->record.icrc);
-		set(object, "icrc_ok", json_boolean(seen->record.verdict == SN_ICRC_RIGHT));
+	set_ip_udp(object, packet);
+	if (packet->record.len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES)
+		set_bth(object, packet);
+	set_headers(object, packet, ~0U);
+	if (packet->flags & SN_HAS_RETH && packet->has_headers)
+		set_number(object, "dma_bytes", packet->parsed.dma_bytes);
+	if (!packet->parse_error && !packet->record.size_unknown)
+		set_number(object, "payload_bytes", packet->parsed.payload_bytes);
+	if (packet->record.icrc_verdict != SN_ICRC_UNSEEN) {
+		set_number(object, "icrc", packet->record.icrc);
+		set_member(object, "icrc_ok",
+			   json_boolean(packet->record.icrc_verdict == SN_ICRC_RIGHT));
 	}
-	set(object, "resent", json_boolean(seen->record.resent));
-	dec_describe_packet(&words, seen);
-	set_text(object, "text", words.text);
+	set_member(object, "resent", json_boolean(packet->record.resent));
+	dec_describe_packet(&buf, packet);
+	set_text(object, "text", buf.text);
 	return object;
 }
 
 static void put_packets(struct writer *writer)
 {
-	dec_story_for_each(seen, writer->story)
-		put_element(writer, packet_json(&seen));
+	dec_for_each_packet(packet, writer->analysis)
+		put_element(writer, packet_json(&packet));
 }
 
 static void put_array(struct writer *writer, const char *key, void (*put)(struct writer *))
@@ -389,15 +393,15 @@ static void put_array(struct writer *writer, const char *key, void (*put)(struct
 	fputs(writer->is_first ? "]" : "\n]", writer->out);
 }
 
-void dec_tell_json(FILE *out, struct dec_story *story, bool packets)
+void dec_write_json(FILE *out, struct dec_analysis *analysis, bool packets)
 {
-	struct writer writer = { out, story, true };
+	struct writer writer = { out, analysis, true };
 
 	fprintf(out, "{\"version\":%d,\n\"capture\":", VERSION);
-	dump(out, capture_json(story));
+	dump_and_free(out, capture_json(analysis));
 	put_array(&writer, "connections", put_connections);
 	put_array(&writer, "problems", put_problems);
-	put_array(&writer, "cm", put_talks);
+	put_array(&writer, "cm", put_cm_messages);
 	put_array(&writer, "operations", put_operations);
 	if (packets)
 		put_array(&writer, "packets", put_packets);

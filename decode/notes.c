@@ -1,5 +1,5 @@
 /* Remarks on the capture as a whole: what it holds besides RoCE, and what it cannot show. */
-#include "decode/words.h"
+#include "decode/describe.h"
 
 static const struct note {
 	size_t counter; /* in struct dec_census */
@@ -8,7 +8,7 @@ static const struct note {
 } notes[] = {
 #define NOTE(counter, noun, remark)                                \
 	{                                                          \
-		offsetof(struct dec_census, counter), noun, remark \
+		offsetof(struct dec_counts, counter), noun, remark \
 	}
 	NOTE(other_frames, "frame", "of other traffic: left out"),
 	NOTE(roce_v1_frames, "frame", "of RoCEv1: not decoded"),
@@ -35,37 +35,37 @@ static const struct note {
 	NOTE(duplicate_responses, "duplicate",
 	     "of an ACK or another response, with no request resent: the network or the capture "
 	     "repeats packets, and a requester ignores these"),
-	NOTE(foreign_packets, "packet",
+	NOTE(unsupported_packets, "packet",
 	     "of XRC, RD, FLUSH, ATOMIC_WRITE or a vendor's opcode: listed, but not followed"),
-	NOTE(unfollowed, "packet", "past the limit on QPs: not followed; filter the capture first"),
+	NOTE(untracked, "packet", "past the limit on QPs: not followed; filter the capture first"),
 };
 
-static void describe_ending(struct dec_words *words, const struct dec_story *story)
+static void describe_ending(struct dec_strbuf *buf, const struct dec_analysis *analysis)
 {
-	struct dec_word frame = dec_number(story->census.frames + 1);
+	struct dec_str frame = dec_number(analysis->counts.frames + 1);
 
-	if (story->ends_mid_packet)
-		dec_append(words, "The file ends in the middle of frame %s.", frame.text);
-	else if (story->damage[0])
-		dec_append(words, "The file cannot be read from frame %s on.", frame.text);
+	if (analysis->ends_mid_packet)
+		dec_append(buf, "The file ends in the middle of frame %s.", frame.text);
+	else if (analysis->read_error[0])
+		dec_append(buf, "The file cannot be read from frame %s on.", frame.text);
 }
 
-bool dec_describe_note(struct dec_words *words, const struct dec_story *story, int nth)
+bool dec_describe_note(struct dec_strbuf *buf, const struct dec_analysis *analysis, int nth)
 {
 	int counted = SN_ARRAY_SIZE(notes);
-	unsigned int port = story->census.other_port;
+	unsigned int port = analysis->counts.other_port;
 
 	if (nth < counted) {
 		uint64_t count =
-			*(const uint64_t *)((const char *)&story->census + notes[nth].counter);
+			*(const uint64_t *)((const char *)&analysis->counts + notes[nth].counter);
 
 		if (count)
-			dec_append(words, "%s %s.", dec_count(count, notes[nth].noun).text,
+			dec_append(buf, "%s %s.", dec_count(count, notes[nth].noun).text,
 				   notes[nth].remark);
 	} else if (nth == counted && port) {
-		dec_append(words, "UDP port %u has RoCE too: --port %u shows it.", port, port);
+		dec_append(buf, "UDP port %u has RoCE too: --port %u shows it.", port, port);
 	} else if (nth == counted + 1) {
-		describe_ending(words, story);
+		describe_ending(buf, analysis);
 	}
 	return nth <= counted + 1;
 }

@@ -1,16 +1,16 @@
-// Draws the JSON of softnic decode as a ladder. Only the rows in sight exist as elements, and all
-// text goes in through textContent.
+// Draws the JSON of softnic decode as a ladder diagram. Only the visible rows exist as elements, so
+// a long capture stays fast. Text is inserted only as text nodes, so a capture cannot add markup.
 "use strict";
 
 /**
- * docs/decode.md has all the members.
+ * These types name the JSON members that the page uses. docs/decode.md lists all of them.
  * @typedef {{packet: number, frame: number, time_ns: number, connection: ?number, from: ?number,
  *   text: string} & Record<string, any>} Item
  * @typedef {{address: string, qpn: ?number, port: ?number, packets: number}} End
  * @typedef {{number: number, transport: ?string, ends: End[], problems: number,
  *   mtu_bytes: ?number, cm_state: ?string, paired_by: ?string}} Connection
  * @typedef {{capture: Record<string, any>, connections: Connection[], problems: Item[],
- *   cm: Item[], operations: Item[], packets: Item[]}} Story
+ *   cm: Item[], operations: Item[], packets: Item[]}} Report
  * @typedef {{packet: Item, index: number, problems: Item[], operation?: Item, cm?: Item}} Row
  * @typedef {{connection: ?Connection, rows: Row[]}} Ladder
  * @typedef {[key: string, name: string, meaning: string | ((value: any) => string),
@@ -19,20 +19,20 @@
 
 const ROW_PIXELS = 26;
 const LISTED_CONNECTIONS = 200;
-const OPERATION_REACH = 20000;
+const OPERATION_SEARCH_ROWS = 20000;
 
-/** @type {Story} */
-let story;
-/** @type {Map<?number, Ladder>} by the connection's number; null has the packets of none */
+/** @type {Report} */
+let report;
+/** @type {Map<?number, Ladder>} Keyed by connection number, or by null for no connection. */
 const ladders = new Map();
-/** @type {Map<number, Row>} by the packet's number */
+/** @type {Map<number, Row>} Keyed by packet number. */
 const rows = new Map();
 /** @type {Ladder} */
 let ladder;
 /** @type {Row} */
 let selected;
 
-// ---- Words ----
+// ---- Text ----
 
 /** @param {number} value */
 const hex = (value) => "0x" + value.toString(16);
@@ -151,17 +151,17 @@ const byId = (id) => document.getElementById(id);
 
 /** @param {string} tag @param {string} className @param {...(string | Node)} children */
 function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
 }
 
 /** @param {string} className @param {() => void} action @param {...(string | Node)} children */
 function button(className, action, ...children) {
-  const made = element("button", className, ...children);
-  made.addEventListener("click", action);
-  return made;
+  const node = element("button", className, ...children);
+  node.addEventListener("click", action);
+  return node;
 }
 
 /** @param {Item[]} problems */
@@ -188,13 +188,13 @@ function explainFields(title, fields, item) {
 /** @param {Item} packet */
 const isResponse = (packet) => /ACK$|RESPONSE/.test(packet.name ?? "");
 
-/** The operation that began with this packet, or that holds its PSN. @param {Row} row */
+/** Finds the operation that begins at the row's packet or covers its PSN. @param {Row} row */
 function operationOf(row) {
   const { packet } = row;
   if (row.operation || row.cm || packet.src_qpn !== undefined || packet.name === "CNP")
     return row.operation;
   const requester = isResponse(packet) ? 1 - Number(packet.from) : packet.from;
-  for (let i = row.index; i >= Math.max(0, row.index - OPERATION_REACH); i--) {
+  for (let i = row.index; i >= Math.max(0, row.index - OPERATION_SEARCH_ROWS); i--) {
     const { operation } = ladder.rows[i];
     if (operation?.from === requester &&
         ((packet.psn - operation.psn) & 0xffffff) < Math.max(operation.packets, 1))
@@ -254,27 +254,27 @@ function drawRow(row) {
   const { packet } = row;
   const kind = row.cm ? "cm" : packet.resent ? "resent" : isResponse(packet) ? "response" : "";
   const remark = element("span", "remark", remarkOf(row));
-  const made = element("div", `row from-${packet.from ?? 0} ${kind} ${severity(row.problems)}`,
+  const node = element("div", `row from-${packet.from ?? 0} ${kind} ${severity(row.problems)}`,
     element("span", "time", (packet.time_ns / 1e9).toFixed(6)),
     element("span", "frame", String(packet.frame)),
-    element("span", "lane", element("span", "label", labelOf(row)), element("span", "arrow")),
+    element("span", "arrow-cell", element("span", "label", labelOf(row)), element("span", "arrow")),
     remark);
   remark.title = remark.textContent ?? "";
-  made.style.top = `${row.index * ROW_PIXELS}px`;
-  made.setAttribute("role", "option");
-  made.setAttribute("aria-selected", String(row === selected));
-  made.addEventListener("click", () => select(row, false));
-  return made;
+  node.style.top = `${row.index * ROW_PIXELS}px`;
+  node.setAttribute("role", "option");
+  node.setAttribute("aria-selected", String(row === selected));
+  node.addEventListener("click", () => select(row, false));
+  return node;
 }
 
 function drawRows() {
   const { scrollTop, clientHeight } = byId("ladder");
   const first = Math.floor(scrollTop / ROW_PIXELS);
-  const inSight = ladder.rows.slice(first, first + Math.ceil(clientHeight / ROW_PIXELS) + 1);
-  byId("rows").replaceChildren(...inSight.map(drawRow));
+  const visible = ladder.rows.slice(first, first + Math.ceil(clientHeight / ROW_PIXELS) + 1);
+  byId("rows").replaceChildren(...visible.map(drawRow));
 }
 
-/** The height of the strip that the ladder's rows fill. */
+/** Returns how many pixels of the overview map the ladder's rows fill. */
 const mapPixels = () => Math.min(byId("map").clientHeight, ladder.rows.length * ROW_PIXELS);
 
 function drawMap() {
@@ -283,12 +283,12 @@ function drawMap() {
   const scale = mapPixels() / ladder.rows.length;
   canvas.height = canvas.clientHeight;
   canvas.width = canvas.clientWidth;
-  const pen = canvas.getContext("2d");
+  const context = canvas.getContext("2d");
   for (const level of ["warning", "error"]) {
-    pen.fillStyle = colours.getPropertyValue(`--${level}`);
+    context.fillStyle = colours.getPropertyValue(`--${level}`);
     for (const row of ladder.rows)
       if (severity(row.problems) === level)
-        pen.fillRect(2, Math.floor(row.index * scale), canvas.width - 4, Math.max(scale, 2));
+        context.fillRect(2, Math.floor(row.index * scale), canvas.width - 4, Math.max(scale, 2));
   }
 }
 
@@ -321,7 +321,10 @@ function select(row, centre) {
   showDetails();
 }
 
-/** Goes round at either end. @param {Item[]} problems @param {1 | -1} direction */
+/**
+ * Selects the next or the previous problem, and wraps around at either end of the list.
+ * @param {Item[]} problems @param {1 | -1} direction
+ */
 function goToProblem(problems, direction) {
   const here = selected.packet.packet;
   const problem = direction > 0 ? problems.find((each) => each.packet > here) ?? problems[0]
@@ -334,13 +337,13 @@ function goToProblem(problems, direction) {
 /** @param {Ladder} listed */
 function connectionButton(listed) {
   const { connection, rows: [first] } = listed;
-  const made = button("", () => select(first, true), ...!connection ? ["No connection"] : [
+  const node = button("", () => select(first, true), ...!connection ? ["No connection"] : [
     element("b", "", `#${connection.number} ${connection.transport ?? ""}`),
     ` ${count(listed.rows.length, "packet")}`,
     ...connection.ends.map((end) => element("span", "", endName(end, " "))),
     element("span", "warning", connection.problems ? count(connection.problems, "problem") : "")]);
-  made.setAttribute("aria-current", String(listed === ladder));
-  return made;
+  node.setAttribute("aria-current", String(listed === ladder));
+  return node;
 }
 
 function listConnections() {
@@ -355,7 +358,7 @@ function listConnections() {
 function listProblems() {
   /** @type {Map<string, Item[]>} */
   const kinds = new Map();
-  for (const problem of story.problems) {
+  for (const problem of report.problems) {
     if (!kinds.has(problem.title)) kinds.set(problem.title, []);
     kinds.get(problem.title)?.push(problem);
   }
@@ -366,7 +369,7 @@ function listProblems() {
 }
 
 function showSummary() {
-  const { capture, connections, problems } = story;
+  const { capture, connections, problems } = report;
   document.title = `${capture.file} - softnic decode`;
   byId("file").textContent = capture.file;
   byId("summary").textContent = [count(capture.packets, "RoCEv2 packet"),
@@ -378,18 +381,18 @@ function showSummary() {
   listProblems();
 }
 
-// ---- The start ----
+// ---- Loading and input ----
 
-/** @returns {Promise<Story>} */
-function unpack() {
+/** @returns {Promise<Report>} */
+function loadReport() {
   const text = atob(byId("data").textContent);
   const bytes = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
 function buildLadders() {
-  const connections = new Map(story.connections.map((each) => [each.number, each]));
-  for (const packet of story.packets) {
+  const connections = new Map(report.connections.map((each) => [each.number, each]));
+  for (const packet of report.packets) {
     const own = ladders.get(packet.connection) ??
       { connection: connections.get(Number(packet.connection)) ?? null, rows: [] };
     const row = { packet, index: own.rows.length, problems: [] };
@@ -398,9 +401,9 @@ function buildLadders() {
     rows.set(packet.packet, row);
   }
   const rowOf = (/** @type {Item} */ item) => /** @type {Row} */ (rows.get(item.packet));
-  for (const problem of story.problems) rowOf(problem).problems.push(problem);
-  for (const operation of story.operations) rowOf(operation).operation = operation;
-  for (const message of story.cm) rowOf(message).cm = message;
+  for (const problem of report.problems) rowOf(problem).problems.push(problem);
+  for (const operation of report.operations) rowOf(operation).operation = operation;
+  for (const message of report.cm) rowOf(message).cm = message;
 }
 
 /** @param {KeyboardEvent} event */
@@ -410,23 +413,23 @@ function onKey(event) {
   const page = Math.floor(byId("ladder").clientHeight / ROW_PIXELS), last = ladder.rows.length - 1;
   const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: last, Home: -last }[event.key];
   if (step !== undefined) select(ladder.rows[Math.max(0, Math.min(last, selected.index + step))], false);
-  else if (event.key === "n" || event.key === "p") goToProblem(story.problems, event.key === "n" ? 1 : -1);
+  else if (event.key === "n" || event.key === "p") goToProblem(report.problems, event.key === "n" ? 1 : -1);
   else return;
   event.preventDefault();
 }
 
 /** @param {number} frame */
 function goToFrame(frame) {
-  const packet = story.packets.find((each) => each.frame >= frame) ?? story.packets.at(-1);
+  const packet = report.packets.find((each) => each.frame >= frame) ?? report.packets.at(-1);
   select(packet && rows.get(packet.packet), true);
 }
 
-function listen() {
+function addListeners() {
   byId("ladder").addEventListener("scroll", drawRows);
   byId("search").addEventListener("input", listConnections);
   byId("frame").addEventListener("change", () => goToFrame(Number(byId("frame").value)));
-  byId("previous").addEventListener("click", () => goToProblem(story.problems, -1));
-  byId("next").addEventListener("click", () => goToProblem(story.problems, 1));
+  byId("previous").addEventListener("click", () => goToProblem(report.problems, -1));
+  byId("next").addEventListener("click", () => goToProblem(report.problems, 1));
   byId("map").addEventListener("click", (/** @type {MouseEvent} */ event) =>
     select(ladder.rows[Math.floor(event.offsetY / mapPixels() * ladder.rows.length)], true));
   addEventListener("keydown", onKey);
@@ -434,12 +437,12 @@ function listen() {
 }
 
 async function start() {
-  story = await unpack();
+  report = await loadReport();
   buildLadders();
   showSummary();
-  const first = story.problems.find((each) => each.severity === "error") ?? story.problems[0];
-  select(rows.get((first ?? story.packets[0]).packet), true);
-  listen();
+  const first = report.problems.find((each) => each.severity === "error") ?? report.problems[0];
+  select(rows.get((first ?? report.packets[0]).packet), true);
+  addListeners();
 }
 
 start().catch((error) => { byId("summary").textContent = `This browser cannot show the page: ${error}`; });

@@ -6,21 +6,21 @@
  */
 #include <stdlib.h>
 
+#include "decode/flows.h"
 #include "decode/progress.h"
-#include "decode/survey.h"
 
 enum {
 	/* A flow's peer is looked for among so many that appeared after it. */
-	REACH = 4096,
+	MAX_FLOW_DISTANCE = 4096,
 	MAX_MATCHES = 1 << 20,
 	/* These three bound the work. */
-	SCORINGS = 1 << 26,
-	TRADE_STEPS = 1 << 24,
-	TRADE_ROUNDS = 8,
+	MAX_SCORINGS = 1 << 26,
+	SWAP_STEPS = 1 << 24,
+	SWAP_ROUNDS = 8,
 	/* The cost of a response is the number of PSNs that its requester is ahead, up to: */
-	MAX_LAG = 256,
-	PLAUSIBLE = MAX_LAG - 1,
-	IMPOSSIBLE = 64 * MAX_LAG,
+	MAX_PSNS_AHEAD = 256,
+	PLAUSIBLE = MAX_PSNS_AHEAD - 1,
+	IMPOSSIBLE = 64 * MAX_PSNS_AHEAD,
 };
 
 struct match {
@@ -30,20 +30,20 @@ struct match {
 	float cost;
 };
 
-struct suitor {
+struct flow_state {
 	uint64_t out, back; /* hashes of the two hosts, in either order; 0 if it needs no peer */
 	uint32_t matches;   /* the first */
 	uint32_t count;
 	uint32_t scored;
-	uint32_t rivals; /* matches that nothing speaks against */
-	struct match *taken;
-	bool has_twin; /* a match with its own UDP source port */
+	uint32_t plausible_count; /* matches that nothing speaks against */
+	struct match *best;
+	bool has_same_port_match; /* a match with its own UDP source port */
 	struct dec_psn_range sent;
 };
 
 struct pairing {
-	struct dec_story *story;
-	struct suitor *suitors;
+	struct dec_analysis *analysis;
+	struct flow_state *states;
 	struct match *matches;
 	uint32_t count;
 	int64_t steps_left;
@@ -58,25 +58,25 @@ static uint64_t hash_hosts(const struct in6_addr *from, const struct in6_addr *t
 	return hash | 1;
 }
 
-static bool is_real(const struct dec_story *story, const struct dec_flow *flow)
+static bool needs_connection(const struct dec_analysis *analysis, const struct dec_flow *flow)
 {
 	return flow->key.space == DEC_KEY_CONNECTED &&
-	       (flow->sound_packets ||
-		(flow->transport && dec_flow_has_no_right_icrc(story, flow)));
+	       (flow->intact_packets ||
+		(flow->transport && dec_flow_has_no_right_icrc(analysis, flow)));
 }
 
-static bool is_single(const struct dec_flow *flow)
+static bool is_unpaired(const struct dec_flow *flow)
 {
 	return !flow->connection || !flow->connection->sides[!flow->side].flow;
 }
 
 static bool may_pair(const struct dec_flow *a, const struct dec_flow *b)
 {
-	return is_single(a) && is_single(b) && !(a->connection && b->connection) &&
+	return is_unpaired(a) && is_unpaired(b) && !(a->connection && b->connection) &&
 	       (a->transport == b->transport || !a->transport || !b->transport);
 }
 
-static bool answers(const struct dec_flow *responder, const struct dec_flow *requester)
+static bool psns_overlap(const struct dec_flow *responder, const struct dec_flow *requester)
 {
 	const struct dec_psn_range *got = &responder->responses, *sent = &requester->requests;
 	int64_t ahead = (got->low - sent->low) & SN_24_BITS;
@@ -87,13 +87,13 @@ static bool answers(const struct dec_flow *responder, const struct dec_flow *req
 }
 
 /* Linux derives the source port from both QP numbers. softnic sends from the RoCE port itself. */
-static bool are_twins(const struct dec_story *story, const struct dec_flow *a,
-		      const struct dec_flow *b)
+static bool have_same_port(const struct dec_analysis *analysis, const struct dec_flow *a,
+			   const struct dec_flow *b)
 {
-	return a->src_port == b->src_port && a->src_port != story->options->port;
+	return a->src_port == b->src_port && a->src_port != analysis->options->port;
 }
 
-static uint32_t other(const struct match *match, uint32_t flow)
+static uint32_t other_flow(const struct match *match, uint32_t flow)
 {
 	return match->flows[match->flows[0] == flow];
 }
@@ -105,7 +105,7 @@ static struct match *match_at(struct pairing *pairing, uint32_t index)
 
 static struct match *first_match(struct pairing *pairing, uint32_t flow)
 {
-	return match_at(pairing, pairing->suitors[flow].matches);
+	return match_at(pairing, pairing->states[flow].matches);
 }
 
 static struct match *next_match(struct pairing *pairing, const struct match *match, uint32_t flow)
@@ -119,110 +119,116 @@ static void add_match(struct pairing *pairing, uint32_t a, uint32_t b)
 
 	*match = (struct match){ .flows = { a, b } };
 	for (int end = 0; end < 2; end++) {
-		struct suitor *suitor = &pairing->suitors[match->flows[end]];
+		struct flow_state *flow_state = &pairing->states[match->flows[end]];
 
-		match->next[end] = suitor->matches;
-		suitor->matches = pairing->count;
-		suitor->count++;
+		match->next[end] = flow_state->matches;
+		flow_state->matches = pairing->count;
+		flow_state->count++;
 	}
 	pairing->count++;
 }
 
 /* First the twins, and then the flows that have none. */
-static void find_matches(struct pairing *pairing, bool twins)
+static void find_matches(struct pairing *pairing, bool same_port)
 {
-	struct dec_story *story = pairing->story;
-	struct suitor *suitors = pairing->suitors;
+	struct dec_analysis *analysis = pairing->analysis;
+	struct flow_state *states = pairing->states;
 
-	for (uint32_t a = 0; a < story->flow_count; a++) {
-		uint32_t end = suitors[a].out ? sn_min(a + REACH, story->flow_count) : 0;
+	for (uint32_t a = 0; a < analysis->flow_count; a++) {
+		uint32_t end =
+			states[a].out ? sn_min(a + MAX_FLOW_DISTANCE, analysis->flow_count) : 0;
 
 		for (uint32_t b = a + 1; b < end && pairing->count < MAX_MATCHES; b++) {
-			const struct dec_flow *first = story->flows[a], *second = story->flows[b];
+			const struct dec_flow *first = analysis->flows[a],
+					      *second = analysis->flows[b];
 
-			if (suitors[b].out != suitors[a].back ||
-			    (twins ? !are_twins(story, first, second)
-				   : suitors[a].has_twin || suitors[b].has_twin) ||
-			    !(answers(first, second) || answers(second, first)) ||
+			if (states[b].out != states[a].back ||
+			    (same_port ? !have_same_port(analysis, first, second)
+				       : states[a].has_same_port_match ||
+						 states[b].has_same_port_match) ||
+			    !(psns_overlap(first, second) || psns_overlap(second, first)) ||
 			    !may_pair(first, second))
 				continue;
 			add_match(pairing, a, b);
-			suitors[a].has_twin = suitors[b].has_twin = twins;
+			states[a].has_same_port_match = states[b].has_same_port_match = same_port;
 		}
 	}
 }
 
-static uint32_t cost_of(const struct dec_seen *response, const struct dec_flow *requester,
-			const struct dec_psn_range *sent)
+static uint32_t response_cost(const struct dec_packet *response, const struct dec_flow *requester,
+			      const struct dec_psn_range *sent)
 {
-	int32_t lag = sn_psn_diff((uint32_t)sent->high, response->packet.psn);
+	int32_t psns_ahead = sn_psn_diff((uint32_t)sent->high, response->parsed.psn);
 
-	if (!sent->any || (response->packet.opcode != SN_OP_ACK && !requester->fetches))
+	if (!sent->any || (response->parsed.opcode != SN_OP_ACK && !requester->has_rd_atomic))
 		return IMPOSSIBLE;
-	if (lag >= 0)
-		return sn_min(lag, MAX_LAG);
-	return response->flags & SN_IS_READ && (uint32_t)-lag <= requester->read_psns ? 0
-										      : IMPOSSIBLE;
+	if (psns_ahead >= 0)
+		return sn_min(psns_ahead, MAX_PSNS_AHEAD);
+	return response->flags & SN_IS_READ && (uint32_t)-psns_ahead <= requester->read_psns
+		       ? 0
+		       : IMPOSSIBLE;
 }
 
 /* By the end, the responses have caught up with the requests. */
-static uint32_t cost_of_ending(const struct dec_flow *responder, const struct dec_flow *requester)
+static uint32_t final_psn_cost(const struct dec_flow *responder, const struct dec_flow *requester)
 {
 	const struct dec_psn_range *got = &responder->responses, *sent = &requester->requests;
-	int32_t lag = sn_psn_diff((uint32_t)sent->high, (uint32_t)got->high);
+	int32_t psns_ahead = sn_psn_diff((uint32_t)sent->high, (uint32_t)got->high);
 
 	if (!sent->any || !got->any)
-		return sent->any == got->any ? 0 : MAX_LAG;
-	return lag < 0 && (uint32_t)-lag <= requester->read_psns ? 0 : sn_min(abs(lag), MAX_LAG);
+		return sent->any == got->any ? 0 : MAX_PSNS_AHEAD;
+	return psns_ahead < 0 && (uint32_t)-psns_ahead <= requester->read_psns
+		       ? 0
+		       : sn_min(abs(psns_ahead), MAX_PSNS_AHEAD);
 }
 
-static void score_response(struct pairing *pairing, const struct dec_seen *seen)
+static void score_response(struct pairing *pairing, const struct dec_packet *packet)
 {
-	uint32_t flow = seen->flow->index;
+	uint32_t flow = packet->flow->index;
 
 	for (struct match *match = first_match(pairing, flow); match;
 	     match = next_match(pairing, match, flow)) {
-		uint32_t requester = other(match, flow);
+		uint32_t requester = other_flow(match, flow);
 
-		match->cost += (float)cost_of(seen, pairing->story->flows[requester],
-					      &pairing->suitors[requester].sent);
+		match->cost += (float)response_cost(packet, pairing->analysis->flows[requester],
+						    &pairing->states[requester].sent);
 		match->responses++;
 	}
 }
 
-static void score(struct pairing *pairing)
+static void score_matches(struct pairing *pairing)
 {
-	struct dec_story *story = pairing->story;
-	struct dec_seen seen;
+	struct dec_analysis *analysis = pairing->analysis;
+	struct dec_packet packet;
 
-	for (uint32_t i = 0; i < story->records.count; i++) {
-		dec_story_packet(story, i, &seen);
-		dec_progress("pairing QPs at packet", i, 100ULL * i / story->records.count);
+	for (uint32_t i = 0; i < analysis->records.count; i++) {
+		dec_packet_load(analysis, i, &packet);
+		dec_progress("pairing QPs at packet", i, 100ULL * i / analysis->records.count);
 
-		struct suitor *suitor = &pairing->suitors[seen.flow->index];
+		struct flow_state *flow_state = &pairing->states[packet.flow->index];
 
-		if (!suitor->count || seen.flaw || seen.packet.opcode == SN_OP_CNP ||
-		    (seen.record.verdict == SN_ICRC_WRONG && seen.flow->sound_packets))
+		if (!flow_state->count || packet.parse_error || packet.parsed.opcode == SN_OP_CNP ||
+		    (packet.record.icrc_verdict == SN_ICRC_WRONG && packet.flow->intact_packets))
 			continue;
-		if (!(seen.flags & SN_IS_RESPONSE))
-			dec_psn_range_add(&suitor->sent, seen.packet.psn);
-		else if ((uint64_t)suitor->scored++ * pairing->count < SCORINGS / 2)
-			score_response(pairing, &seen);
+		if (!(packet.flags & SN_IS_RESPONSE))
+			dec_psn_range_add(&flow_state->sent, packet.parsed.psn);
+		else if ((uint64_t)flow_state->scored++ * pairing->count < MAX_SCORINGS / 2)
+			score_response(pairing, &packet);
 	}
 	for (struct match *match = pairing->matches; match < pairing->matches + pairing->count;
 	     match++) {
-		const struct dec_flow *a = story->flows[match->flows[0]],
-				      *b = story->flows[match->flows[1]];
+		const struct dec_flow *a = analysis->flows[match->flows[0]],
+				      *b = analysis->flows[match->flows[1]];
 
 		match->cost /= (float)sn_max(match->responses, 1);
-		match->cost += (float)(cost_of_ending(a, b) + cost_of_ending(b, a));
+		match->cost += (float)(final_psn_cost(a, b) + final_psn_cost(b, a));
 	}
 }
 
-static bool is_contested(const struct pairing *pairing)
+static bool is_ambiguous(const struct pairing *pairing)
 {
-	for (uint32_t i = 0; i < pairing->story->flow_count; i++)
-		if (pairing->suitors[i].count > 1)
+	for (uint32_t i = 0; i < pairing->analysis->flow_count; i++)
+		if (pairing->states[i].count > 1)
 			return true;
 	return false;
 }
@@ -240,35 +246,35 @@ static int by_cost(const void *first, const void *second)
 }
 
 /* The side that asks comes first. */
-static void give_connection(struct dec_story *story, struct dec_flow *flow)
+static void create_connection(struct dec_analysis *analysis, struct dec_flow *flow)
 {
 	const struct in6_addr *addrs[] = { &flow->key.src, &flow->key.dst };
 	int side = !flow->requests.any;
-	struct dec_connection *connection = dec_connection_new(story, addrs[side], addrs[!side]);
+	struct dec_connection *connection = dec_connection_new(analysis, addrs[side], addrs[!side]);
 
 	if (connection)
 		dec_connection_attach(connection, side, flow);
 }
 
-static void join(struct dec_story *story, struct dec_flow *a, struct dec_flow *b,
-		 enum dec_pairing how)
+static void pair_two_flows(struct dec_analysis *analysis, struct dec_flow *a, struct dec_flow *b,
+			   enum dec_pairing how)
 {
-	struct dec_flow *settled = b->connection ? b : a;
+	struct dec_flow *connected = b->connection ? b : a;
 
-	if (!settled->connection)
-		give_connection(story, settled);
-	if (!settled->connection)
+	if (!connected->connection)
+		create_connection(analysis, connected);
+	if (!connected->connection)
 		return;
-	dec_connection_attach(settled->connection, !settled->side, settled == a ? b : a);
-	settled->connection->pairing = how;
+	dec_connection_attach(connected->connection, !connected->side, connected == a ? b : a);
+	connected->connection->pairing = how;
 }
 
-static void take(struct pairing *pairing, struct match *match)
+static void select_match(struct pairing *pairing, struct match *match)
 {
-	pairing->suitors[match->flows[0]].taken = pairing->suitors[match->flows[1]].taken = match;
+	pairing->states[match->flows[0]].best = pairing->states[match->flows[1]].best = match;
 }
 
-static void take_cheapest(struct pairing *pairing)
+static void select_cheapest(struct pairing *pairing)
 {
 	struct match **order = dec_alloc(pairing->count, sizeof(struct match *));
 
@@ -276,13 +282,13 @@ static void take_cheapest(struct pairing *pairing)
 		order[i] = &pairing->matches[i];
 	qsort(order, pairing->count, sizeof(struct match *), by_cost);
 	for (uint32_t i = 0; i < pairing->count; i++) {
-		struct suitor *a = &pairing->suitors[order[i]->flows[0]];
-		struct suitor *b = &pairing->suitors[order[i]->flows[1]];
+		struct flow_state *a = &pairing->states[order[i]->flows[0]];
+		struct flow_state *b = &pairing->states[order[i]->flows[1]];
 
-		a->rivals += order[i]->cost <= PLAUSIBLE;
-		b->rivals += order[i]->cost <= PLAUSIBLE;
-		if (!a->taken && !b->taken)
-			take(pairing, order[i]);
+		a->plausible_count += order[i]->cost <= PLAUSIBLE;
+		b->plausible_count += order[i]->cost <= PLAUSIBLE;
+		if (!a->best && !b->best)
+			select_match(pairing, order[i]);
 	}
 	free(order);
 }
@@ -291,72 +297,72 @@ static struct match *find_match(struct pairing *pairing, uint32_t a, uint32_t b)
 {
 	for (struct match *match = first_match(pairing, a); match && pairing->steps_left-- > 0;
 	     match = next_match(pairing, match, a))
-		if (other(match, a) == b)
+		if (other_flow(match, a) == b)
 			return match;
 	return NULL;
 }
 
 /* The first to choose may have left @a a bad match. Trade peers, if both pairs gain in sum. */
-static bool trade(struct pairing *pairing, uint32_t a)
+static bool swap_peers(struct pairing *pairing, uint32_t a)
 {
-	const struct match *ours = pairing->suitors[a].taken;
+	const struct match *ours = pairing->states[a].best;
 
 	for (struct match *better = first_match(pairing, a); ours && better;
 	     better = next_match(pairing, better, a)) {
-		const struct match *theirs = pairing->suitors[other(better, a)].taken;
+		const struct match *theirs = pairing->states[other_flow(better, a)].best;
 
 		if (!theirs || better->cost >= ours->cost)
 			continue;
 
-		struct match *rest =
-			find_match(pairing, other(ours, a), other(theirs, other(better, a)));
+		struct match *rest = find_match(pairing, other_flow(ours, a),
+						other_flow(theirs, other_flow(better, a)));
 
 		if (rest && better->cost + rest->cost < ours->cost + theirs->cost) {
-			take(pairing, better);
-			take(pairing, rest);
+			select_match(pairing, better);
+			select_match(pairing, rest);
 			return true;
 		}
 	}
 	return false;
 }
 
-static void take_best_matches(struct pairing *pairing)
+static void pair_best_matches(struct pairing *pairing)
 {
-	struct dec_story *story = pairing->story;
-	bool traded = true;
+	struct dec_analysis *analysis = pairing->analysis;
+	bool swapped = true;
 
-	take_cheapest(pairing);
-	for (int round = 0; traded && round < TRADE_ROUNDS; round++) {
-		traded = false;
-		for (uint32_t a = 0; a < story->flow_count; a++)
-			traded |= trade(pairing, a);
+	select_cheapest(pairing);
+	for (int round = 0; swapped && round < SWAP_ROUNDS; round++) {
+		swapped = false;
+		for (uint32_t a = 0; a < analysis->flow_count; a++)
+			swapped |= swap_peers(pairing, a);
 	}
-	for (uint32_t a = 0; a < story->flow_count; a++) {
-		const struct suitor *first = &pairing->suitors[a];
+	for (uint32_t a = 0; a < analysis->flow_count; a++) {
+		const struct flow_state *first = &pairing->states[a];
 
-		if (!first->taken || first->taken->flows[0] != a)
+		if (!first->best || first->best->flows[0] != a)
 			continue;
 
-		uint32_t b = first->taken->flows[1];
-		const struct suitor *second = &pairing->suitors[b];
+		uint32_t b = first->best->flows[1];
+		const struct flow_state *second = &pairing->states[b];
 		bool certain = (first->count == 1 && second->count == 1) ||
-			       (first->rivals == 1 && second->rivals == 1 &&
-				first->taken->cost <= PLAUSIBLE);
+			       (first->plausible_count == 1 && second->plausible_count == 1 &&
+				first->best->cost <= PLAUSIBLE);
 
-		join(story, story->flows[a], story->flows[b],
-		     certain ? DEC_PAIRED_BY_PSN : DEC_PAIRED_BY_GUESS);
+		pair_two_flows(analysis, analysis->flows[a], analysis->flows[b],
+			       certain ? DEC_PAIRED_BY_PSN : DEC_PAIRED_BY_GUESS);
 	}
 }
 
 /* The one single flow that could be the peer of flow @a, or DEC_NONE. */
 static uint32_t only_peer(const struct pairing *pairing, uint32_t a)
 {
-	struct dec_story *story = pairing->story;
-	uint32_t found = DEC_NONE, end = sn_min(a + REACH, story->flow_count);
+	struct dec_analysis *analysis = pairing->analysis;
+	uint32_t found = DEC_NONE, end = sn_min(a + MAX_FLOW_DISTANCE, analysis->flow_count);
 
-	for (uint32_t b = a > REACH ? a - REACH : 0; b < end; b++) {
-		if (b == a || pairing->suitors[b].out != pairing->suitors[a].back ||
-		    !may_pair(story->flows[a], story->flows[b]))
+	for (uint32_t b = a > MAX_FLOW_DISTANCE ? a - MAX_FLOW_DISTANCE : 0; b < end; b++) {
+		if (b == a || pairing->states[b].out != pairing->states[a].back ||
+		    !may_pair(analysis->flows[a], analysis->flows[b]))
 			continue;
 		if (found != DEC_NONE)
 			return DEC_NONE;
@@ -368,23 +374,24 @@ static uint32_t only_peer(const struct pairing *pairing, uint32_t a)
 /* UC has no responses, and PSNs that were set wrongly do not match. */
 static void pair_leftovers(struct pairing *pairing)
 {
-	struct dec_story *story = pairing->story;
+	struct dec_analysis *analysis = pairing->analysis;
 
-	for (uint32_t a = 0; a < story->flow_count; a++) {
-		if (!pairing->suitors[a].out || !is_single(story->flows[a]))
+	for (uint32_t a = 0; a < analysis->flow_count; a++) {
+		if (!pairing->states[a].out || !is_unpaired(analysis->flows[a]))
 			continue;
 
 		uint32_t b = only_peer(pairing, a);
 
 		if (b != DEC_NONE && only_peer(pairing, b) == a)
-			join(story, story->flows[a], story->flows[b], DEC_PAIRED_BY_GUESS);
+			pair_two_flows(analysis, analysis->flows[a], analysis->flows[b],
+				       DEC_PAIRED_BY_GUESS);
 	}
 }
 
-static void settle(struct dec_story *story, struct dec_flow *flow)
+static void complete_connection(struct dec_analysis *analysis, struct dec_flow *flow)
 {
-	if (!flow->connection && is_real(story, flow))
-		give_connection(story, flow);
+	if (!flow->connection && needs_connection(analysis, flow))
+		create_connection(analysis, flow);
 	if (!flow->connection)
 		return;
 	if (flow->transport)
@@ -393,28 +400,29 @@ static void settle(struct dec_story *story, struct dec_flow *flow)
 		flow->connection->mtu_bytes = flow->mtu_bytes;
 }
 
-void dec_pair_flows(struct dec_story *story)
+void dec_pair_flows(struct dec_analysis *analysis)
 {
-	struct pairing pairing = { story, dec_alloc(story->flow_count, sizeof(struct suitor)),
-				   dec_alloc(MAX_MATCHES, sizeof(struct match)), 0, TRADE_STEPS };
+	struct pairing pairing = { analysis,
+				   dec_alloc(analysis->flow_count, sizeof(struct flow_state)),
+				   dec_alloc(MAX_MATCHES, sizeof(struct match)), 0, SWAP_STEPS };
 
-	for (uint32_t i = 0; i < story->flow_count; i++) {
-		const struct dec_flow *flow = story->flows[i];
+	for (uint32_t i = 0; i < analysis->flow_count; i++) {
+		const struct dec_flow *flow = analysis->flows[i];
 
-		pairing.suitors[i].matches = DEC_NONE;
-		if (is_real(story, flow) && is_single(flow)) {
-			pairing.suitors[i].out = hash_hosts(&flow->key.src, &flow->key.dst);
-			pairing.suitors[i].back = hash_hosts(&flow->key.dst, &flow->key.src);
+		pairing.states[i].matches = DEC_NONE;
+		if (needs_connection(analysis, flow) && is_unpaired(flow)) {
+			pairing.states[i].out = hash_hosts(&flow->key.src, &flow->key.dst);
+			pairing.states[i].back = hash_hosts(&flow->key.dst, &flow->key.src);
 		}
 	}
 	find_matches(&pairing, true);
 	find_matches(&pairing, false);
-	if (is_contested(&pairing))
-		score(&pairing);
-	take_best_matches(&pairing);
+	if (is_ambiguous(&pairing))
+		score_matches(&pairing);
+	pair_best_matches(&pairing);
 	pair_leftovers(&pairing);
-	for (uint32_t i = 0; i < story->flow_count; i++)
-		settle(story, story->flows[i]);
-	free(pairing.suitors);
+	for (uint32_t i = 0; i < analysis->flow_count; i++)
+		complete_connection(analysis, analysis->flows[i]);
+	free(pairing.states);
 	free(pairing.matches);
 }

@@ -2,7 +2,7 @@
 #ifndef DECODE_PROBLEM_H
 #define DECODE_PROBLEM_H
 
-#include "decode/words.h"
+#include "decode/describe.h"
 
 /* The gravest first, which is the order of the summary. */
 enum dec_problem_kind {
@@ -32,7 +32,7 @@ enum dec_problem_kind {
 
 /* What more is known. */
 enum dec_detail {
-	DEC_PLAIN,
+	DEC_NO_DETAIL,
 	/* Of a loss. */
 	DEC_BEFORE_CAPTURE,
 	DEC_AFTER_CAPTURE,
@@ -64,22 +64,22 @@ struct dec_problem {
 	uint32_t psn;
 	uint32_t times;
 	uint32_t resent;
-	uint32_t value, wanted;
+	uint32_t value, expected;
 	int64_t wait_ns;   /* before the first resending */
 	int64_t lasted_ns; /* from @packet to the last of @times, or to the recovery */
 };
 
 /* Problems are raised in the order of their packets. Returns the index, for dec_problem_at(). */
-uint32_t dec_problem_raise(struct dec_story *story, const struct dec_seen *seen,
+uint32_t dec_problem_raise(struct dec_analysis *analysis, const struct dec_packet *packet,
 			   enum dec_problem_kind kind, enum dec_detail detail);
 
 /* The pointer holds until the next call about problems. */
-struct dec_problem *dec_problem_at(struct dec_story *story, uint32_t index);
-struct dec_problem dec_problem_get(struct dec_story *story, uint32_t index);
+struct dec_problem *dec_problem_at(struct dec_analysis *analysis, uint32_t index);
+struct dec_problem dec_problem_get(struct dec_analysis *analysis, uint32_t index);
 
 /* Count @seen as one more time. */
-struct dec_problem *dec_problem_repeat(struct dec_story *story, uint32_t index,
-				       const struct dec_seen *seen);
+struct dec_problem *dec_problem_repeat(struct dec_analysis *analysis, uint32_t index,
+				       const struct dec_packet *packet);
 
 const char *dec_problem_name(enum dec_problem_kind kind); /* for programs */
 const char *dec_problem_title(enum dec_problem_kind kind);
@@ -90,10 +90,10 @@ static inline bool dec_problem_is_error(const struct dec_problem *problem)
 	return problem->kind <= DEC_PROBLEM_MALFORMED || problem->detail == DEC_UNRELIABLE;
 }
 
-void dec_describe_problem(struct dec_words *words, struct dec_story *story,
+void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 			  const struct dec_problem *problem);
 
 /* causes.c */
-const char *dec_likely_cause(struct dec_story *story, const struct dec_problem *problem);
+const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_problem *problem);
 
 #endif

@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "decode/words.h"
+#include "decode/describe.h"
 
 #define INTERVAL_NS (200 * SN_MS_NS)
 

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "decode/copies.h"
+#include "decode/describe.h"
+#include "decode/flows.h"
 #include "decode/progress.h"
-#include "decode/survey.h"
-#include "decode/words.h"
 #include "wire/bytes.h"
 
 enum {
@@ -17,7 +17,7 @@ enum {
 };
 
 struct reader {
-	struct dec_story *story;
+	struct dec_analysis *analysis;
 	const char *name;
 	FILE *file;
 	off_t file_bytes;
@@ -73,7 +73,7 @@ static void check_link(struct reader *reader)
 		dec_fatal(
 			"%s has link type %d (%s); softnic reads Ethernet, Linux cooked and raw IP",
 			reader->name, type, name ? name : "unknown");
-	reader->story->link_name = name;
+	reader->analysis->link_name = name;
 }
 
 static void open_capture(struct reader *reader, const char *path)
@@ -96,11 +96,11 @@ static void open_capture(struct reader *reader, const char *path)
 	check_link(reader);
 }
 
-static struct dec_digest make_record(const struct reader *reader, const struct sn_segment *segment)
+static struct dec_record make_record(const struct reader *reader, const struct sn_segment *segment)
 {
-	struct dec_digest record = { .time_ns = reader->time_ns,
-				     .frame = reader->story->census.frames,
-				     .talk = DEC_NONE,
+	struct dec_record record = { .time_ns = reader->time_ns,
+				     .frame = reader->analysis->counts.frames,
+				     .cm_index = DEC_NONE,
 				     .len_bytes = segment->len_bytes,
 				     .captured_bytes = segment->captured_bytes,
 				     .src_port = segment->ip_udp.src_port,
@@ -108,8 +108,8 @@ static struct dec_digest make_record(const struct reader *reader, const struct s
 				     .vlan = reader->batch.udp->vlan,
 				     .tos = segment->ip_udp.tos,
 				     .ttl = segment->ip_udp.ttl,
-				     .verdict = segment->icrc,
-				     .unsized = reader->batch.unsized };
+				     .icrc_verdict = segment->icrc,
+				     .size_unknown = reader->batch.size_unknown };
 	size_t header_bytes =
 		segment->captured_bytes ? sn_opcodes[segment->bytes[0]].header_bytes : 0;
 
@@ -118,41 +118,41 @@ static struct dec_digest make_record(const struct reader *reader, const struct s
 	if (segment->icrc != SN_ICRC_UNSEEN)
 		record.icrc = sn_get32(segment->bytes + segment->len_bytes - SN_ICRC_BYTES);
 	/* Any length that parses will do. */
-	if (record.unsized)
+	if (record.size_unknown)
 		record.len_bytes = record.captured_bytes = header_bytes + 4 + SN_ICRC_BYTES;
 	record.captured_bytes = sn_min(record.captured_bytes, segment->captured_bytes);
 	return record;
 }
 
-static void take_roce(struct reader *reader, const struct sn_udp *udp)
+static void read_roce_datagram(struct reader *reader, const struct sn_udp *udp)
 {
-	struct dec_census *census = &reader->story->census;
+	struct dec_counts *counts = &reader->analysis->counts;
 	struct sn_segment segment;
 
 	sn_batch_open(&reader->batch, udp);
 	if (sn_batch_has_many(&reader->batch)) {
-		census->batches++;
-		census->cut_batches += udp->captured_bytes < udp->len_bytes;
+		counts->batches++;
+		counts->cut_batches += udp->captured_bytes < udp->len_bytes;
 	}
 	while (sn_batch_next(&reader->batch, &segment)) {
-		struct dec_seen seen = { .record = make_record(reader, &segment) };
+		struct dec_packet packet = { .record = make_record(reader, &segment) };
 
-		dec_seen_parse(&seen);
-		if (dec_copies_check(&reader->copies, &seen, &segment.ip_udp, udp->vantage))
-			census->copies++;
-		else if (dec_survey_packet(reader->story, &seen, &segment))
-			dec_spool_append(&reader->story->records, &seen.record);
+		dec_packet_parse(&packet);
+		if (dec_copies_add(&reader->copies, &packet, &segment.ip_udp, udp->capture_point))
+			counts->copies++;
+		else if (dec_classify_packet(reader->analysis, &packet, &segment))
+			dec_spool_append(&reader->analysis->records, &packet.record);
 		else
-			census->unfollowed++;
+			counts->untracked++;
 	}
-	census->cut_frames += !reader->batch.next_at;
+	counts->cut_frames += !reader->batch.next_at;
 }
 
 static void probe_for_roce(struct reader *reader, const struct sn_udp *udp)
 {
 	struct sn_segment segment;
 
-	if (reader->story->census.other_port || reader->probes >= MAX_PROBES ||
+	if (reader->analysis->counts.other_port || reader->probes >= MAX_PROBES ||
 	    udp->captured_bytes < SN_BTH_BYTES)
 		return;
 	reader->probes++;
@@ -163,93 +163,94 @@ static void probe_for_roce(struct reader *reader, const struct sn_udp *udp)
 	if (segment.icrc == SN_ICRC_RIGHT ||
 	    (segment.icrc == SN_ICRC_UNSEEN && sn_opcodes[segment.bytes[0]].name &&
 	     (sn_get32(segment.bytes) & 0x000fffff) == SN_DEFAULT_PKEY))
-		reader->story->census.other_port = udp->ip_udp.dst_port;
+		reader->analysis->counts.other_port = udp->ip_udp.dst_port;
 }
 
-static void take_frame(struct reader *reader, const uint8_t *frame, size_t captured_bytes)
+static void read_frame(struct reader *reader, const uint8_t *frame, size_t captured_bytes)
 {
-	struct dec_census *census = &reader->story->census;
+	struct dec_counts *counts = &reader->analysis->counts;
 	struct sn_udp udp;
 	enum sn_frame_kind kind =
 		sn_frame_dissect(&udp, pcap_datalink(reader->pcap), frame, captured_bytes);
-	bool to_our_port = udp.ip_udp.dst_port == reader->story->options->port;
+	bool to_our_port = udp.ip_udp.dst_port == reader->analysis->options->port;
 
 	if (kind == SN_FRAME_UDP && to_our_port) {
-		take_roce(reader, &udp);
+		read_roce_datagram(reader, &udp);
 		return;
 	}
 	if (kind == SN_FRAME_UDP)
 		probe_for_roce(reader, &udp);
-	census->other_frames++;
-	census->cut_frames += kind == SN_FRAME_CUT;
-	census->roce_v1_frames += kind == SN_FRAME_ROCE_V1;
-	census->pauses += kind == SN_FRAME_PAUSE;
-	census->fragments += kind == SN_FRAME_FRAGMENT && to_our_port;
-	census->unreachables += kind == SN_FRAME_UNREACHABLE && to_our_port;
+	counts->other_frames++;
+	counts->cut_frames += kind == SN_FRAME_CUT;
+	counts->roce_v1_frames += kind == SN_FRAME_ROCE_V1;
+	counts->pauses += kind == SN_FRAME_PAUSE;
+	counts->fragments += kind == SN_FRAME_FRAGMENT && to_our_port;
+	counts->unreachables += kind == SN_FRAME_UNREACHABLE && to_our_port;
 }
 
 /* Times are kept to 32 bits of seconds, so that no difference overflows. */
-static void take_time(struct reader *reader, const struct timeval *when)
+static void record_frame_time(struct reader *reader, const struct timeval *when)
 {
-	struct dec_story *story = reader->story;
+	struct dec_analysis *analysis = reader->analysis;
 	int64_t time_ns =
 		(uint32_t)when->tv_sec * SN_SECOND_NS + (uint64_t)when->tv_usec % SN_SECOND_NS;
 
-	if (!story->census.frames++)
-		story->epoch_ns = time_ns;
-	reader->time_ns = time_ns - story->epoch_ns;
-	if (reader->time_ns > story->end_ns)
-		story->end_ns = reader->time_ns;
+	if (!analysis->counts.frames++)
+		analysis->epoch_ns = time_ns;
+	reader->time_ns = time_ns - analysis->epoch_ns;
+	if (reader->time_ns > analysis->end_ns)
+		analysis->end_ns = reader->time_ns;
 }
 
 static void read_frames(struct reader *reader)
 {
-	struct dec_story *story = reader->story;
+	struct dec_analysis *analysis = reader->analysis;
 	struct pcap_pkthdr *header;
 	const uint8_t *frame;
 	int status = 0, percent = -1;
 
 	while (!interrupted && (status = pcap_next_ex(reader->pcap, &header, &frame)) == 1) {
-		take_time(reader, &header->ts);
-		take_frame(reader, frame, header->caplen);
-		if (reader->file_bytes && story->census.frames % 1024 == 1)
+		record_frame_time(reader, &header->ts);
+		read_frame(reader, frame, header->caplen);
+		if (reader->file_bytes && analysis->counts.frames % 1024 == 1)
 			percent = ftello(reader->file) * 100 / reader->file_bytes;
-		dec_progress("reading frame", story->census.frames, percent);
+		dec_progress("reading frame", analysis->counts.frames, percent);
 	}
 	if (status == PCAP_ERROR && feof(reader->file))
-		story->ends_mid_packet = true;
+		analysis->ends_mid_packet = true;
 	else if (status == PCAP_ERROR && !interrupted)
-		snprintf(story->damage, sizeof(story->damage), "%s", pcap_geterr(reader->pcap));
+		snprintf(analysis->read_error, sizeof(analysis->read_error), "%s",
+			 pcap_geterr(reader->pcap));
 }
 
 static _Noreturn void refuse_without_roce(const struct reader *reader)
 {
-	const struct dec_story *story = reader->story;
-	const struct dec_census *census = &story->census;
+	const struct dec_analysis *analysis = reader->analysis;
+	const struct dec_counts *counts = &analysis->counts;
 	const char *name = reader->name;
-	unsigned int port = story->options->port;
+	unsigned int port = analysis->options->port;
 
 	dec_progress_end();
-	if (story->damage[0])
-		dec_fatal("cannot read %s: %s", name, story->damage);
-	if (!census->frames)
+	if (analysis->read_error[0])
+		dec_fatal("cannot read %s: %s", name, analysis->read_error);
+	if (!counts->frames)
 		dec_fatal("%s %s", name,
-			  story->ends_mid_packet ? "ends within its first packet"
-						 : "is a capture with no packets");
-	if (census->other_port)
+			  analysis->ends_mid_packet ? "ends within its first packet"
+						    : "is a capture with no packets");
+	if (counts->other_port)
 		dec_fatal("%s has no RoCE on UDP port %u, but has some on port %u; add --port %u",
-			  name, port, census->other_port, census->other_port);
-	if (census->roce_v1_frames)
+			  name, port, counts->other_port, counts->other_port);
+	if (counts->roce_v1_frames)
 		dec_fatal("%s holds RoCEv1 (EtherType 0x8915), and softnic decodes only RoCEv2; a "
 			  "GID "
 			  "index of type RoCE v2 selects that",
 			  name);
-	if (census->fragments)
+	if (counts->fragments)
 		dec_fatal("%s has only IP fragments for UDP port %u, and RoCE allows none: the "
 			  "path MTU "
 			  "is too large for a link",
 			  name, port);
-	if (census->cut_frames * 2 > census->frames)
+	if (counts->cut_frames * 2 > counts->frames)
 		dec_fatal("the snap length of %s cuts its packets before RoCE's headers; capture "
 			  "with "
 			  "-s 128 or more",
@@ -257,15 +258,15 @@ static _Noreturn void refuse_without_roce(const struct reader *reader)
 	dec_fatal("%s has %s, and none to UDP port %u. If RoCE uses another port, give --port. A "
 		  "NIC's RDMA traffic bypasses its network interface: capture on the RDMA device, "
 		  "as with tcpdump -i mlx5_0, or with softnic run --pcap",
-		  name, dec_count(census->frames, "frame").text, port);
+		  name, dec_count(counts->frames, "frame").text, port);
 }
 
-void dec_read_capture(struct dec_story *story)
+void dec_read_capture(struct dec_analysis *analysis)
 {
-	struct reader reader = { .story = story };
+	struct reader reader = { .analysis = analysis };
 	struct sigaction stop = { .sa_handler = on_interrupt }, before;
 
-	open_capture(&reader, story->options->path);
+	open_capture(&reader, analysis->options->path);
 	/* Ctrl-C ends a live capture in a pipe, and its story is still wanted. */
 	sigaction(SIGINT, NULL, &before);
 	if (!reader.file_bytes && before.sa_handler == SIG_DFL)
@@ -274,7 +275,7 @@ void dec_read_capture(struct dec_story *story)
 	read_frames(&reader);
 	sigaction(SIGINT, &before, NULL);
 	pcap_close(reader.pcap);
-	dec_copies_end(&reader.copies, story);
-	if (!story->records.count)
+	dec_copies_end(&reader.copies, analysis);
+	if (!analysis->records.count)
 		refuse_without_roce(&reader);
 }

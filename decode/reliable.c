@@ -9,42 +9,45 @@ static int64_t seq_of(const struct dec_stream *stream, uint32_t psn)
 	return stream->next + sn_psn_diff(psn, (uint32_t)stream->next);
 }
 
-static struct dec_problem *incident(struct dec_stream *stream)
+static struct dec_problem *open_problem(struct dec_stream *stream)
 {
-	return stream->incident == DEC_NONE ? NULL
-					    : dec_problem_at(stream->story, stream->incident);
+	return stream->open_problem == DEC_NONE
+		       ? NULL
+		       : dec_problem_at(stream->analysis, stream->open_problem);
 }
 
-static struct dec_problem *open_incident(struct dec_stream *stream, const struct dec_seen *seen,
-					 enum dec_problem_kind kind, enum dec_detail detail)
+static struct dec_problem *raise_open_problem(struct dec_stream *stream,
+					      const struct dec_packet *packet,
+					      enum dec_problem_kind kind, enum dec_detail detail)
 {
-	struct dec_sent *sent =
-		dec_window_holding(&stream->window, seq_of(stream, seen->packet.psn));
+	struct dec_request *request =
+		dec_outstanding_find(&stream->outstanding, seq_of(stream, packet->parsed.psn));
 
-	if (sent)
-		sent->blamed = true;
-	stream->incident = dec_problem_raise(stream->story, seen, kind, detail);
-	stream->incident_next = stream->next;
-	return incident(stream);
+	if (request)
+		request->has_problem = true;
+	stream->open_problem = dec_problem_raise(stream->analysis, packet, kind, detail);
+	stream->next_at_problem = stream->next;
+	return open_problem(stream);
 }
 
-static void note_mismatch(struct dec_stream *stream, const struct dec_seen *seen,
+static void note_mismatch(struct dec_stream *stream, const struct dec_packet *packet,
 			  uint32_t expected_psn)
 {
-	struct dec_problem *problem = incident(stream);
+	struct dec_problem *problem = open_problem(stream);
 
 	if (!problem || problem->recovered)
-		problem = open_incident(stream, seen, DEC_PROBLEM_PSN_MISMATCH, DEC_PLAIN);
+		problem =
+			raise_open_problem(stream, packet, DEC_PROBLEM_PSN_MISMATCH, DEC_NO_DETAIL);
 	problem->kind = DEC_PROBLEM_PSN_MISMATCH;
-	problem->detail = DEC_PLAIN;
+	problem->detail = DEC_NO_DETAIL;
 	problem->value = stream->base & SN_24_BITS;
-	problem->wanted = expected_psn;
-	stream->prompted = true;
+	problem->expected = expected_psn;
+	stream->may_go_back = true;
 	stream->nak_pending = false;
 }
 
 /* Whether the ends have never agreed on a PSN. */
-static bool is_unproven(const struct dec_stream *stream)
+static bool is_unacknowledged(const struct dec_stream *stream)
 {
 	return stream->begun && stream->last_answer == DEC_NONE;
 }
@@ -53,101 +56,103 @@ static bool is_unproven(const struct dec_stream *stream)
 
 /* Where the packet @psn went missing, if its receiver asks for it again. */
 static enum dec_detail place_of_loss(struct dec_stream *stream, uint32_t psn, bool of_response,
-				     bool was_seen)
+				     bool was_captured)
 {
-	const struct dec_absence *absence = dec_absence_behind(stream, psn, of_response);
+	const struct dec_missing_psn *missing = dec_missing_find_cause(stream, psn, of_response);
 
-	if (absence && absence->why != DEC_BEFORE_CAPTURE)
-		return absence->why;
-	if (was_seen && !absence)
+	if (missing && missing->reason != DEC_BEFORE_CAPTURE)
+		return missing->reason;
+	if (was_captured && !missing)
 		return DEC_AFTER_CAPTURE;
 	if (!stream->begun || seq_of(stream, psn) < stream->base ||
-	    stream->story->census.cut_batches)
-		return DEC_PLAIN;
+	    stream->analysis->counts.cut_batches)
+		return DEC_NO_DETAIL;
 	return DEC_BEFORE_CAPTURE;
 }
 
-static bool is_hole(const struct dec_stream *stream, const struct dec_sent *sent, int64_t seq)
+static bool is_gap(const struct dec_stream *stream, const struct dec_request *request, int64_t seq)
 {
-	return !sent && seq >= (stream->joint.begun ? stream->joint.next : stream->base);
+	return !request &&
+	       seq >= (stream->reassembly.begun ? stream->reassembly.next : stream->base);
 }
 
 /* Until the packets behind it come again too, it looks late, and not lost. */
-static void open_reordering(struct dec_stream *stream, const struct dec_seen *seen)
+static void raise_reordering(struct dec_stream *stream, const struct dec_packet *packet)
 {
-	open_incident(stream, seen, DEC_PROBLEM_REORDER, DEC_PLAIN);
-	dec_absence_note(stream, seen->packet.psn, false, DEC_LATE);
-	dec_absence_find(stream, seen->packet.psn, false)->problem = stream->incident;
+	raise_open_problem(stream, packet, DEC_PROBLEM_REORDER, DEC_NO_DETAIL);
+	dec_missing_add(stream, packet->parsed.psn, false, DEC_LATE);
+	dec_missing_find(stream, packet->parsed.psn, false)->problem = stream->open_problem;
 }
 
-static void open_response_loss(struct dec_stream *stream, const struct dec_seen *seen,
-			       const struct dec_sent *sent, int64_t seq)
+static void raise_response_loss(struct dec_stream *stream, const struct dec_packet *packet,
+				const struct dec_request *request, int64_t seq)
 {
-	bool was_seen = sent ? seq < sent->seq + sent->got : seq >= stream->base;
+	bool was_captured = request ? seq < request->seq + request->got : seq >= stream->base;
 
-	open_incident(stream, seen, DEC_PROBLEM_RESPONSE_LOSS,
-		      place_of_loss(stream, seen->packet.psn, true, was_seen));
-	dec_responses_reconsider(stream, stream->incident, seq);
+	raise_open_problem(stream, packet, DEC_PROBLEM_RESPONSE_LOSS,
+			   place_of_loss(stream, packet->parsed.psn, true, was_captured));
+	dec_responses_review_loss(stream, stream->open_problem, seq);
 }
 
 /* The requester goes back, and no NAK asked it to. */
-static void classify(struct dec_stream *stream, const struct dec_seen *seen,
-		     const struct dec_sent *sent, int64_t seq)
+static void classify_resend(struct dec_stream *stream, const struct dec_packet *packet,
+			    const struct dec_request *request, int64_t seq)
 {
-	uint32_t psn = seen->packet.psn;
-	const struct dec_absence *absence = dec_absence_find(stream, psn, false);
-	int64_t wait_ns = seen->record.time_ns - (sent ? sent->sent_ns : stream->last_ns);
-	bool fetches = seen->flags & (SN_IS_READ | SN_IS_ATOMIC);
+	uint32_t psn = packet->parsed.psn;
+	const struct dec_missing_psn *missing = dec_missing_find(stream, psn, false);
+	int64_t wait_ns = packet->record.time_ns - (request ? request->sent_ns : stream->last_ns);
+	bool is_rd_atomic = packet->flags & (SN_IS_READ | SN_IS_ATOMIC);
 	bool skipped =
-		is_hole(stream, sent, seq) || (absence && absence->why == DEC_BEFORE_CAPTURE &&
-					       (fetches || seq >= stream->acked));
+		is_gap(stream, request, seq) || (missing && missing->reason == DEC_BEFORE_CAPTURE &&
+						 (is_rd_atomic || seq >= stream->acked));
 
-	if (absence && absence->why == DEC_CORRUPTED)
-		open_incident(stream, seen, DEC_PROBLEM_LOSS, DEC_CORRUPTED);
-	else if (skipped && !stream->story->census.cut_batches)
-		open_reordering(stream, seen);
-	else if (fetches && (seq < stream->acked || (sent && seq > sent->seq) ||
-			     dec_absence_find(stream, psn, true)))
-		open_response_loss(stream, seen, sent, seq);
+	if (missing && missing->reason == DEC_CORRUPTED)
+		raise_open_problem(stream, packet, DEC_PROBLEM_LOSS, DEC_CORRUPTED);
+	else if (skipped && !stream->analysis->counts.cut_batches)
+		raise_reordering(stream, packet);
+	else if (is_rd_atomic && (seq < stream->acked || (request && seq > request->seq) ||
+				  dec_missing_find(stream, psn, true)))
+		raise_response_loss(stream, packet, request, seq);
 	else if (seq < stream->acked && stream->last_answer != DEC_NONE)
-		open_incident(stream, seen, DEC_PROBLEM_ACK_LOSS, DEC_PLAIN);
+		raise_open_problem(stream, packet, DEC_PROBLEM_ACK_LOSS, DEC_NO_DETAIL);
 	else
-		open_incident(stream, seen, DEC_PROBLEM_TIMEOUT,
-			      stream->last_answer == DEC_NONE ? DEC_PLAIN : DEC_ANSWERED_BEFORE);
-	incident(stream)->wait_ns = wait_ns;
+		raise_open_problem(stream, packet, DEC_PROBLEM_TIMEOUT,
+				   stream->last_answer == DEC_NONE ? DEC_NO_DETAIL
+								   : DEC_ANSWERED_BEFORE);
+	open_problem(stream)->wait_ns = wait_ns;
 }
 
 /* Returns whether the packet is only late, and not resent. */
-static bool go_back(struct dec_stream *stream, const struct dec_seen *seen,
-		    const struct dec_sent *sent, int64_t seq)
+static bool handle_go_back(struct dec_stream *stream, const struct dec_packet *packet,
+			   const struct dec_request *request, int64_t seq)
 {
-	struct dec_problem *problem = incident(stream);
-	bool same = problem && problem->psn == seen->packet.psn;
-	uint32_t before = stream->incident;
+	struct dec_problem *problem = open_problem(stream);
+	bool same = problem && problem->psn == packet->parsed.psn;
+	uint32_t before = stream->open_problem;
 
-	if (problem && problem->kind == DEC_PROBLEM_PSN_MISMATCH && is_unproven(stream))
+	if (problem && problem->kind == DEC_PROBLEM_PSN_MISMATCH && is_unacknowledged(stream))
 		return false;
 	if (problem && stream->nak_pending) {
 		if (!problem->resent)
-			problem->wait_ns = seen->record.time_ns - stream->nak_ns;
+			problem->wait_ns = packet->record.time_ns - stream->nak_ns;
 		/* It cannot go back as far as it is told to. */
-		if (is_unproven(stream) && problem->kind == DEC_PROBLEM_LOSS &&
+		if (is_unacknowledged(stream) && problem->kind == DEC_PROBLEM_LOSS &&
 		    seq == stream->base && seq_of(stream, problem->psn) < seq)
-			note_mismatch(stream, seen, problem->psn);
+			note_mismatch(stream, packet, problem->psn);
 	} else if (same && problem->kind != DEC_PROBLEM_RNR) {
-		dec_problem_repeat(stream->story, stream->incident, seen);
+		dec_problem_repeat(stream->analysis, stream->open_problem, packet);
 	} else if (!same || problem->recovered) {
-		classify(stream, seen, sent, seq);
+		classify_resend(stream, packet, request, seq);
 	}
 	stream->nak_pending = false;
-	stream->incident_next = stream->next;
-	return stream->incident != before && incident(stream)->kind == DEC_PROBLEM_REORDER;
+	stream->next_at_problem = stream->next;
+	return stream->open_problem != before && open_problem(stream)->kind == DEC_PROBLEM_REORDER;
 }
 
 /* A late packet comes alone. If the next PSN follows it unasked, it was lost and resent. */
-static void rethink_reordering(struct dec_stream *stream)
+static void reclassify_as_loss(struct dec_stream *stream)
 {
-	struct dec_problem *problem = incident(stream);
+	struct dec_problem *problem = open_problem(stream);
 
 	if (!problem || problem->kind != DEC_PROBLEM_REORDER || problem->resent || problem->value)
 		return;
@@ -155,268 +160,277 @@ static void rethink_reordering(struct dec_stream *stream)
 	problem->detail = DEC_BEFORE_CAPTURE;
 	problem->resent++;
 	stream->side->resent++;
-	dec_absence_forget(stream, problem->psn, false);
+	dec_missing_remove(stream, problem->psn, false);
 }
 
-static void count_resent(struct dec_stream *stream, const struct dec_seen *seen,
-			 struct dec_sent *sent)
+static void count_resent(struct dec_stream *stream, const struct dec_packet *packet,
+			 struct dec_request *request)
 {
-	struct dec_problem *problem = incident(stream);
-	struct dec_digest *record = dec_spool_change(&stream->story->records, seen->index);
+	struct dec_problem *problem = open_problem(stream);
+	struct dec_record *record = dec_spool_modify(&stream->analysis->records, packet->index);
 
 	record->resent = true;
 	stream->side->resent++;
 	if (problem)
 		problem->resent++;
-	if (sent)
-		sent->resent++;
-	dec_absence_forget(stream, seen->packet.psn, false);
-	dec_absence_forget(stream, seen->packet.psn, true);
+	if (request)
+		request->resent++;
+	dec_missing_remove(stream, packet->parsed.psn, false);
+	dec_missing_remove(stream, packet->parsed.psn, true);
 }
 
-static struct dec_sent *admit(struct dec_stream *stream, const struct dec_seen *seen, int64_t seq)
+static struct dec_request *add_outstanding(struct dec_stream *stream,
+					   const struct dec_packet *packet, int64_t seq)
 {
-	struct dec_sent fresh = dec_sent_from(stream, seen, seq);
-	struct dec_problem *problem = incident(stream);
+	struct dec_request fresh = dec_request_from(stream, packet, seq);
+	struct dec_problem *problem = open_problem(stream);
 
 	/* A capture may show an ACK ahead of its request. */
-	if (seq < stream->acked && !dec_sent_fetches(&fresh))
+	if (seq < stream->acked && !dec_request_is_rd_atomic(&fresh))
 		fresh.answer = stream->last_answer;
-	fresh.blamed = problem && problem->psn == seen->packet.psn;
-	return dec_window_insert(stream, &fresh);
+	fresh.has_problem = problem && problem->psn == packet->parsed.psn;
+	return dec_outstanding_insert(stream, &fresh);
 }
 
 /* Its receiver now waits for the first PSN of the gap. */
 static void note_gap(struct dec_stream *stream, int64_t from, int64_t to)
 {
 	if (to > from)
-		dec_absence_note(stream, from & SN_24_BITS, false, DEC_BEFORE_CAPTURE);
+		dec_missing_add(stream, from & SN_24_BITS, false, DEC_BEFORE_CAPTURE);
 }
 
-static void take_old(struct dec_stream *stream, const struct dec_seen *seen, int64_t seq)
+static void handle_old_request(struct dec_stream *stream, const struct dec_packet *packet,
+			       int64_t seq)
 {
-	struct dec_sent *sent = dec_window_holding(&stream->window, seq);
-	bool asked = stream->nak_pending && stream->nak_psn == seen->packet.psn;
-	int64_t turn = stream->last_end;
+	struct dec_request *request = dec_outstanding_find(&stream->outstanding, seq);
+	bool asked = stream->nak_pending && stream->nak_psn == packet->parsed.psn;
+	int64_t expected_seq = stream->last_end;
 	bool late = false;
 
 	dec_responses_note_resending(stream, seq);
-	if (seq == stream->last_seq && !stream->nak_pending && !stream->prompted &&
-	    seen->record.time_ns - stream->last_ns < DEC_DUPLICATE_NS) {
-		dec_problem_raise(stream->story, seen, DEC_PROBLEM_DUPLICATE, DEC_PLAIN);
+	if (seq == stream->last_seq && !stream->nak_pending && !stream->may_go_back &&
+	    packet->record.time_ns - stream->last_ns < DEC_DUPLICATE_NS) {
+		dec_problem_raise(stream->analysis, packet, DEC_PROBLEM_DUPLICATE, DEC_NO_DETAIL);
 		return;
 	}
 	if (stream->was_late && seq == stream->late_end && !asked)
-		rethink_reordering(stream);
-	else if (stream->resending && seq >= turn && !asked)
-		note_gap(stream, turn, seq);
+		reclassify_as_loss(stream);
+	else if (stream->resending && seq >= expected_seq && !asked)
+		note_gap(stream, expected_seq, seq);
 	else
-		late = go_back(stream, seen, sent, seq);
+		late = handle_go_back(stream, packet, request, seq);
 	/* The very first request may be the one that was lost. */
-	if (seq < stream->base && is_unproven(stream) && !stream->joint.begun)
+	if (seq < stream->base && is_unacknowledged(stream) && !stream->reassembly.begun)
 		stream->base = stream->acked = seq;
-	if (!sent && is_hole(stream, NULL, seq))
-		sent = admit(stream, seen, seq);
+	if (!request && is_gap(stream, NULL, seq))
+		request = add_outstanding(stream, packet, seq);
 	if (!late)
-		count_resent(stream, seen, sent);
+		count_resent(stream, packet, request);
 	stream->resending |= !late;
 	stream->was_late = late;
-	stream->late_end = sent ? sent->seq + sent->span : seq + 1;
-	stream->last_end = late ? turn : stream->late_end;
-	if (sent)
-		sent->sent_ns = seen->record.time_ns;
-	if (sent && dec_sent_fetches(sent))
-		sent->got = sn_max(sent->got, seq - sent->seq);
+	stream->late_end = request ? request->seq + request->span : seq + 1;
+	stream->last_end = late ? expected_seq : stream->late_end;
+	if (request)
+		request->sent_ns = packet->record.time_ns;
+	if (request && dec_request_is_rd_atomic(request))
+		request->got = sn_max(request->got, seq - request->seq);
 }
 
-void dec_reliable_request(struct dec_stream *stream, const struct dec_seen *seen)
+void dec_reliable_request(struct dec_stream *stream, const struct dec_packet *packet)
 {
 	if (!stream->begun) {
-		stream->base = stream->next = stream->acked = seen->packet.psn;
+		stream->base = stream->next = stream->acked = packet->parsed.psn;
 		stream->last_end = stream->responses.end = stream->base;
 		stream->begun = true;
 	}
 
-	int64_t seq = seq_of(stream, seen->packet.psn);
+	int64_t seq = seq_of(stream, packet->parsed.psn);
 
 	if (seq < stream->next) {
-		take_old(stream, seen, seq);
+		handle_old_request(stream, packet, seq);
 	} else {
-		dec_check_request(stream, seen, seq == stream->next);
+		dec_validate_request(stream, packet, seq == stream->next);
 		note_gap(stream, stream->last_end, seq);
-		dec_absence_forget(stream, seen->packet.psn, false);
-		stream->next = stream->last_end = seq + admit(stream, seen, seq)->span;
+		dec_missing_remove(stream, packet->parsed.psn, false);
+		stream->next = stream->last_end = seq + add_outstanding(stream, packet, seq)->span;
 		stream->resending = stream->was_late = false;
 	}
-	stream->prompted = false;
+	stream->may_go_back = false;
 	stream->last_seq = seq;
-	stream->last_ns = seen->record.time_ns;
-	dec_window_retire(stream);
+	stream->last_ns = packet->record.time_ns;
+	dec_outstanding_retire(stream);
 }
 
 /* ---- Responses ---- */
 
 /* All before @psn have arrived. */
-static void acknowledge(struct dec_stream *stream, const struct dec_seen *seen, uint32_t psn)
+static void acknowledge_before(struct dec_stream *stream, const struct dec_packet *packet,
+			       uint32_t psn)
 {
-	struct dec_problem *problem = incident(stream);
+	struct dec_problem *problem = open_problem(stream);
 
 	if (problem && !problem->recovered && sn_psn_diff(psn, problem->psn) > 0 &&
 	    (problem->kind != DEC_PROBLEM_PSN_MISMATCH || seq_of(stream, psn) <= stream->next)) {
 		problem->recovered = true;
 		if (problem->kind == DEC_PROBLEM_RNR)
-			problem->lasted_ns = seen->record.time_ns -
-					     dec_story_time_ns(stream->story, problem->packet);
+			problem->lasted_ns = packet->record.time_ns -
+					     dec_packet_time_ns(stream->analysis, problem->packet);
 	}
 	/* A requester that is told of a loss goes back even if the packet was only late. */
 	if (sn_psn_diff(psn, stream->nak_psn) > 0 && seq_of(stream, psn) >= stream->next)
 		stream->nak_pending = false;
 	if (stream->begun)
-		dec_window_acknowledge(stream, seq_of(stream, psn), seen->index);
+		dec_outstanding_acknowledge(stream, seq_of(stream, psn), packet->index);
 }
 
-static void take_fetched(struct dec_stream *stream, const struct dec_seen *seen, int64_t seq)
+static void handle_rd_atomic_response(struct dec_stream *stream, const struct dec_packet *packet,
+				      int64_t seq)
 {
-	struct dec_sent *sent = dec_window_at_or_before(&stream->window, seq);
+	struct dec_request *request = dec_outstanding_at_or_before(&stream->outstanding, seq);
 
-	dec_responses_watch_order(stream, seen, seq);
-	stream->prompted |= seen->flags & SN_IS_READ && seq != stream->last_seq;
-	if (!sent || !dec_sent_fetches(sent) || (sent->spanned && seq >= sent->seq + sent->span))
+	dec_responses_track_order(stream, packet, seq);
+	stream->may_go_back |= packet->flags & SN_IS_READ && seq != stream->last_seq;
+	if (!request || !dec_request_is_rd_atomic(request) ||
+	    (request->span_known && seq >= request->seq + request->span))
 		return;
-	if (!sent->spanned) {
-		sent->span = sn_max(sent->span, seq + 1 - sent->seq);
-		sent->spanned = seen->flags & SN_IS_LAST;
-		if (stream->next < sent->seq + sent->span)
-			stream->next = stream->last_end = sent->seq + sent->span;
+	if (!request->span_known) {
+		request->span = sn_max(request->span, seq + 1 - request->seq);
+		request->span_known = packet->flags & SN_IS_LAST;
+		if (stream->next < request->seq + request->span)
+			stream->next = stream->last_end = request->seq + request->span;
 	}
-	if (seq != sent->seq + sent->got)
+	if (seq != request->seq + request->got)
 		return;
-	sent->got++;
-	if (sent->flags & SN_IS_READ && !(sent->flags & SN_HAS_RETH))
-		sent->bytes += seen->packet.payload_bytes;
-	if (sent->spanned && sent->got == sent->span)
-		sent->answer = seen->index;
+	request->got++;
+	if (request->flags & SN_IS_READ && !(request->flags & SN_HAS_RETH))
+		request->bytes += packet->parsed.payload_bytes;
+	if (request->span_known && request->got == request->span)
+		request->answer = packet->index;
 }
 
 /* A sequence NAK may be about the incident at hand, or about an earlier reordering. */
-static struct dec_problem *incident_for_nak(struct dec_stream *stream, const struct dec_seen *seen)
+static struct dec_problem *problem_for_nak(struct dec_stream *stream,
+					   const struct dec_packet *packet)
 {
-	uint32_t psn = seen->packet.psn;
-	const struct dec_absence *absence = dec_absence_behind(stream, psn, false);
-	struct dec_problem *problem = incident(stream);
+	uint32_t psn = packet->parsed.psn;
+	const struct dec_missing_psn *missing = dec_missing_find_cause(stream, psn, false);
+	struct dec_problem *problem = open_problem(stream);
 
 	if (problem && problem->psn == psn &&
 	    (problem->kind == DEC_PROBLEM_LOSS || problem->kind == DEC_PROBLEM_RNR))
 		return problem;
-	if (absence && absence->problem != DEC_NONE) {
-		stream->incident = absence->problem;
-		return incident(stream);
+	if (missing && missing->problem != DEC_NONE) {
+		stream->open_problem = missing->problem;
+		return open_problem(stream);
 	}
-	return open_incident(
-		stream, seen, DEC_PROBLEM_LOSS,
+	return raise_open_problem(
+		stream, packet, DEC_PROBLEM_LOSS,
 		place_of_loss(stream, psn, false,
-			      dec_window_holding(&stream->window, seq_of(stream, psn))));
+			      dec_outstanding_find(&stream->outstanding, seq_of(stream, psn))));
 }
 
 /* A sequence NAK or an RNR NAK, which the requester answers by going back. */
-static void take_retry_nak(struct dec_stream *stream, const struct dec_seen *seen, bool rnr)
+static void handle_retry_nak(struct dec_stream *stream, const struct dec_packet *packet, bool rnr)
 {
-	struct dec_problem *problem = incident(stream);
+	struct dec_problem *problem = open_problem(stream);
 
 	if (!rnr)
-		problem = incident_for_nak(stream, seen);
-	else if (problem && problem->psn == seen->packet.psn && problem->kind == DEC_PROBLEM_RNR)
-		problem = dec_problem_repeat(stream->story, stream->incident, seen);
+		problem = problem_for_nak(stream, packet);
+	else if (problem && problem->psn == packet->parsed.psn && problem->kind == DEC_PROBLEM_RNR)
+		problem = dec_problem_repeat(stream->analysis, stream->open_problem, packet);
 	else
-		problem = open_incident(stream, seen, DEC_PROBLEM_RNR, DEC_PLAIN);
+		problem = raise_open_problem(stream, packet, DEC_PROBLEM_RNR, DEC_NO_DETAIL);
 	if (rnr || problem->kind != DEC_PROBLEM_RNR)
-		problem->value = rnr ? seen->packet.syndrome & SN_AETH_VALUE_MASK : 1;
+		problem->value = rnr ? packet->parsed.syndrome & SN_AETH_VALUE_MASK : 1;
 	stream->nak_pending = true;
-	stream->nak_psn = seen->packet.psn;
-	stream->nak_ns = seen->record.time_ns;
+	stream->nak_psn = packet->parsed.psn;
+	stream->nak_ns = packet->record.time_ns;
 }
 
-static void take_refusal(struct dec_stream *stream, const struct dec_seen *seen, int64_t seq)
+static void handle_fatal_nak(struct dec_stream *stream, const struct dec_packet *packet,
+			     int64_t seq)
 {
 	static const enum dec_problem_kind kinds[] = { DEC_PROBLEM_INVALID, DEC_PROBLEM_ACCESS,
 						       DEC_PROBLEM_OPERATIONAL };
-	struct dec_sent *sent = dec_window_holding(&stream->window, seq);
-	enum dec_problem_kind kind = kinds[seen->packet.syndrome - SN_NAK_INVALID_REQUEST];
-	struct dec_problem *problem = incident(stream);
+	struct dec_request *request = dec_outstanding_find(&stream->outstanding, seq);
+	enum dec_problem_kind kind = kinds[packet->parsed.syndrome - SN_NAK_INVALID_REQUEST];
+	struct dec_problem *problem = open_problem(stream);
 
-	if (problem && problem->kind == kind && problem->psn == seen->packet.psn)
+	if (problem && problem->kind == kind && problem->psn == packet->parsed.psn)
 		return;
-	open_incident(stream, seen, kind, DEC_PLAIN)->about = sent ? sent->packet : DEC_NONE;
-	if (sent) {
-		sent->refused = true;
-		sent->answer = seen->index;
+	raise_open_problem(stream, packet, kind, DEC_NO_DETAIL)->about =
+		request ? request->packet : DEC_NONE;
+	if (request) {
+		request->refused = true;
+		request->answer = packet->index;
 	}
 }
 
-static void take_nak(struct dec_stream *stream, const struct dec_seen *seen, int64_t seq)
+static void handle_nak(struct dec_stream *stream, const struct dec_packet *packet, int64_t seq)
 {
-	uint8_t syndrome = seen->packet.syndrome;
+	uint8_t syndrome = packet->parsed.syndrome;
 	bool rnr = (syndrome & SN_AETH_KIND_MASK) == SN_AETH_RNR;
 
 	if (!rnr && (syndrome < SN_NAK_SEQUENCE || syndrome > SN_NAK_OPERATIONAL)) {
-		uint32_t index = dec_problem_raise(stream->story, seen, DEC_PROBLEM_VIOLATION,
+		uint32_t index = dec_problem_raise(stream->analysis, packet, DEC_PROBLEM_VIOLATION,
 						   DEC_RESERVED_SYNDROME);
 
-		dec_problem_at(stream->story, index)->value = syndrome;
+		dec_problem_at(stream->analysis, index)->value = syndrome;
 		return;
 	}
-	acknowledge(stream, seen, seen->packet.psn);
+	acknowledge_before(stream, packet, packet->parsed.psn);
 	if (rnr || syndrome == SN_NAK_SEQUENCE)
-		take_retry_nak(stream, seen, rnr);
+		handle_retry_nak(stream, packet, rnr);
 	else
-		take_refusal(stream, seen, seq);
+		handle_fatal_nak(stream, packet, seq);
 }
 
 /* Whether the first answers are to PSNs that were never sent, as far as the capture shows. */
-static bool is_astray(const struct dec_stream *stream, const struct dec_seen *seen, int64_t seq)
+static bool answers_unsent_psn(const struct dec_stream *stream, const struct dec_packet *packet,
+			       int64_t seq)
 {
-	const struct dec_psn_range *answered = &seen->flow->responses;
+	const struct dec_psn_range *answered = &packet->flow->responses;
 
-	if (!is_unproven(stream) || seen->packet.opcode != SN_OP_ACK ||
+	if (!is_unacknowledged(stream) || packet->parsed.opcode != SN_OP_ACK ||
 	    answered->low != answered->high)
 		return false;
 	return seq < stream->base - DEC_FAR_PSNS || seq > stream->next + DEC_FAR_PSNS ||
-	       (seq >= stream->next && seen->packet.syndrome < SN_AETH_RNR &&
-		!stream->story->census.cut_batches);
+	       (seq >= stream->next && packet->parsed.syndrome < SN_AETH_RNR &&
+		!stream->analysis->counts.cut_batches);
 }
 
-void dec_reliable_response(struct dec_stream *stream, const struct dec_seen *seen)
+void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *packet)
 {
-	uint32_t psn = seen->packet.psn;
+	uint32_t psn = packet->parsed.psn;
 	int64_t seq = seq_of(stream, psn);
-	bool nak = seen->packet.opcode == SN_OP_ACK && seen->packet.syndrome >= SN_AETH_RNR;
+	bool nak = packet->parsed.opcode == SN_OP_ACK && packet->parsed.syndrome >= SN_AETH_RNR;
 
-	dec_responses_count_duplicate(stream, seen, seq);
-	if (is_astray(stream, seen, seq)) {
+	dec_responses_count_duplicate(stream, packet, seq);
+	if (answers_unsent_psn(stream, packet, seq)) {
 		/* A responder that takes all for duplicates repeats its last ACK. */
 		if (nak || stream->side->resent)
-			note_mismatch(stream, seen, nak ? psn : sn_psn_add(psn, 1));
+			note_mismatch(stream, packet, nak ? psn : sn_psn_add(psn, 1));
 	} else if (nak) {
-		take_nak(stream, seen, seq);
+		handle_nak(stream, packet, seq);
 	} else {
-		if (seen->packet.opcode != SN_OP_ACK)
-			take_fetched(stream, seen, seq);
-		acknowledge(stream, seen, sn_psn_add(psn, 1));
+		if (packet->parsed.opcode != SN_OP_ACK)
+			handle_rd_atomic_response(stream, packet, seq);
+		acknowledge_before(stream, packet, sn_psn_add(psn, 1));
 	}
-	dec_window_retire(stream);
+	dec_outstanding_retire(stream);
 }
 
 /* In a capture of one direction, only going on to new PSNs shows that an answer came. */
 void dec_reliable_end(struct dec_stream *stream)
 {
-	struct dec_problem *problem = incident(stream);
+	struct dec_problem *problem = open_problem(stream);
 
 	if (!problem || problem->recovered)
 		return;
 	if (problem->kind == DEC_PROBLEM_RNR)
 		problem->kind = DEC_PROBLEM_RNR_STUCK;
-	if (problem->kind == DEC_PROBLEM_TIMEOUT && stream->next == stream->incident_next &&
+	if (problem->kind == DEC_PROBLEM_TIMEOUT && stream->next == stream->next_at_problem &&
 	    (problem->times > 1 ||
-	     (stream->story->end_ns - stream->last_ns) / 2 > problem->wait_ns))
+	     (stream->analysis->end_ns - stream->last_ns) / 2 > problem->wait_ns))
 		problem->kind = DEC_PROBLEM_NO_ANSWER;
 }

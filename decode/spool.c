@@ -37,18 +37,18 @@ void dec_spool_free(struct dec_spool *spool)
 		close(spool->fd);
 }
 
-static const char *folder(void)
+static const char *scratch_folder(void)
 {
 	const char *name = getenv("TMPDIR");
 
 	return name && name[0] ? name : "/tmp";
 }
 
-static _Noreturn void fail(void)
+static _Noreturn void fail_scratch_file(void)
 {
 	dec_fatal("a capture this long needs a scratch file, which fails in %s: %m; set TMPDIR to "
 		  "another folder",
-		  folder());
+		  scratch_folder());
 }
 
 static void write_back(struct dec_spool *spool, const struct dec_spool_page *page)
@@ -57,17 +57,17 @@ static void write_back(struct dec_spool *spool, const struct dec_spool_page *pag
 	char path[PATH_MAX];
 
 	if (spool->fd < 0) {
-		snprintf(path, sizeof(path), "%s/softnic-decode-XXXXXX", folder());
+		snprintf(path, sizeof(path), "%s/softnic-decode-XXXXXX", scratch_folder());
 		spool->fd = mkstemp(path);
 		if (spool->fd < 0 || unlink(path))
-			fail();
+			fail_scratch_file();
 	}
 	errno = ENOSPC; /* what a short write means */
 	if (pwrite(spool->fd, page->items, page_bytes, page->number * page_bytes) != page_bytes)
-		fail();
+		fail_scratch_file();
 }
 
-static void load(struct dec_spool *spool, struct dec_spool_page *page, uint32_t number)
+static void load_page(struct dec_spool *spool, struct dec_spool_page *page, uint32_t number)
 {
 	ssize_t page_bytes = PAGE_ITEMS * spool->item_bytes;
 
@@ -79,10 +79,10 @@ static void load(struct dec_spool *spool, struct dec_spool_page *page, uint32_t 
 	page->dirty = false;
 	if (number * PAGE_ITEMS < spool->count &&
 	    pread(spool->fd, page->items, page_bytes, number * page_bytes) != page_bytes)
-		fail();
+		fail_scratch_file();
 }
 
-static void *find(struct dec_spool *spool, uint32_t index, bool dirty)
+static void *find_item(struct dec_spool *spool, uint32_t index, bool dirty)
 {
 	uint32_t number = index / PAGE_ITEMS;
 	struct dec_spool_page *set = &spool->pages[number % spool->sets * WAYS], *page = set;
@@ -96,7 +96,7 @@ static void *find(struct dec_spool *spool, uint32_t index, bool dirty)
 			page = &set[way];
 	}
 	if (!page->items || page->number != number)
-		load(spool, page, number);
+		load_page(spool, page, number);
 	page->used_at = ++spool->clock;
 	page->dirty |= dirty;
 	return page->items + index % PAGE_ITEMS * spool->item_bytes;
@@ -106,16 +106,16 @@ uint32_t dec_spool_append(struct dec_spool *spool, const void *item)
 {
 	if (spool->count == INT32_MAX)
 		dec_fatal("the capture has over 2 billion packets; split it with editcap -c");
-	memcpy(find(spool, spool->count, true), item, spool->item_bytes);
+	memcpy(find_item(spool, spool->count, true), item, spool->item_bytes);
 	return spool->count++;
 }
 
 const void *dec_spool_read(struct dec_spool *spool, uint32_t index)
 {
-	return find(spool, index, false);
+	return find_item(spool, index, false);
 }
 
-void *dec_spool_change(struct dec_spool *spool, uint32_t index)
+void *dec_spool_modify(struct dec_spool *spool, uint32_t index)
 {
-	return find(spool, index, true);
+	return find_item(spool, index, true);
 }

@@ -24,6 +24,6 @@ uint32_t dec_spool_append(struct dec_spool *spool, const void *item);
 
 /* The pointer holds until the spool's next call. */
 const void *dec_spool_read(struct dec_spool *spool, uint32_t index);
-void *dec_spool_change(struct dec_spool *spool, uint32_t index);
+void *dec_spool_modify(struct dec_spool *spool, uint32_t index);
 
 #endif

@@ -13,8 +13,8 @@ enum {
 };
 
 struct message {
-	struct dec_deed deed; /* it is open if it has an outcome */
-	uint32_t keeper;
+	struct dec_operation op; /* it is open if it has an outcome */
+	uint32_t earliest_packet;
 	uint32_t rkey;
 	uint64_t va; /* the lowest */
 	uint32_t begun_bytes;
@@ -24,7 +24,7 @@ struct message {
 
 struct chunk {
 	uint64_t seq;
-	uint64_t seen, round;	 /* a bit for each fragment: ever, and in this sending */
+	uint64_t arrived, round; /* a bit for each fragment: ever, and in this sending */
 	struct message *message; /* NULL once it is answered */
 	int64_t sent_ns;
 	uint32_t packet, bytes, packets;
@@ -33,51 +33,51 @@ struct chunk {
 	bool used;
 };
 
-struct dec_slots {
+struct dec_srd_state {
 	struct chunk chunks[SN_SRD_SLOTS];
 	struct message messages[MESSAGES];
 };
 
-static uint64_t bit_of(const struct dec_seen *seen)
+static uint64_t fragment_bit(const struct dec_packet *packet)
 {
-	return UINT64_C(1) << seen->packet.chunk.fragment % SN_SRD_MAX_FRAGMENTS;
+	return UINT64_C(1) << packet->parsed.chunk.fragment % SN_SRD_MAX_FRAGMENTS;
 }
 
 static bool is_whole(const struct chunk *chunk)
 {
-	return __builtin_popcountll(chunk->seen) >= chunk->fragments;
+	return __builtin_popcountll(chunk->arrived) >= chunk->fragments;
 }
 
 static void close_message(struct dec_stream *stream, struct message *message)
 {
-	for (struct chunk *chunk = stream->slots->chunks;
-	     chunk < stream->slots->chunks + SN_SRD_SLOTS; chunk++)
+	for (struct chunk *chunk = stream->srd->chunks; chunk < stream->srd->chunks + SN_SRD_SLOTS;
+	     chunk++)
 		if (chunk->message == message)
 			chunk->message = NULL;
-	if (message->deed.outcome != DEC_REFUSED && message->rnr_problem == DEC_NONE)
-		message->deed.partial |= message->begun_bytes < message->deed.bytes;
-	if (message->deed.outcome == DEC_UNANSWERED)
-		message->deed.answer = DEC_NONE;
-	dec_keep_deed(stream, &message->deed, message->keeper);
-	message->deed.outcome = DEC_NO_OPERATION;
+	if (message->op.outcome != DEC_REFUSED && message->rnr_problem == DEC_NONE)
+		message->op.partial |= message->begun_bytes < message->op.bytes;
+	if (message->op.outcome == DEC_UNANSWERED)
+		message->op.answer = DEC_NONE;
+	dec_store_operation(stream, &message->op, message->earliest_packet);
+	message->op.outcome = DEC_NO_OPERATION;
 }
 
-static void settle_if_done(struct dec_stream *stream, struct message *message)
+static void close_message_if_done(struct dec_stream *stream, struct message *message)
 {
-	struct dec_story *story = stream->story;
+	struct dec_analysis *analysis = stream->analysis;
 
 	if (message->open_chunks ||
-	    (message->begun_bytes < message->deed.bytes && message->deed.outcome != DEC_REFUSED))
+	    (message->begun_bytes < message->op.bytes && message->op.outcome != DEC_REFUSED))
 		return;
-	if (message->deed.outcome == DEC_UNANSWERED && message->deed.answer != DEC_NONE)
-		message->deed.outcome = DEC_COMPLETED;
-	if (message->deed.outcome == DEC_COMPLETED && message->rnr_problem != DEC_NONE) {
-		struct dec_problem *problem = dec_problem_at(story, message->rnr_problem);
+	if (message->op.outcome == DEC_UNANSWERED && message->op.answer != DEC_NONE)
+		message->op.outcome = DEC_COMPLETED;
+	if (message->op.outcome == DEC_COMPLETED && message->rnr_problem != DEC_NONE) {
+		struct dec_problem *problem = dec_problem_at(analysis, message->rnr_problem);
 
 		problem->kind = DEC_PROBLEM_RNR;
 		problem->recovered = true;
-		problem->lasted_ns = dec_story_time_ns(story, message->deed.answer) -
-				     dec_story_time_ns(story, problem->packet);
+		problem->lasted_ns = dec_packet_time_ns(analysis, message->op.answer) -
+				     dec_packet_time_ns(analysis, problem->packet);
 	}
 	close_message(stream, message);
 }
@@ -89,185 +89,187 @@ static void close_chunk(struct dec_stream *stream, struct chunk *chunk, uint32_t
 
 	chunk->message = NULL;
 	message->open_chunks--;
-	if (message->deed.outcome != DEC_REFUSED) {
-		message->deed.partial |= !is_whole(chunk);
-		message->deed.answer = answer;
+	if (message->op.outcome != DEC_REFUSED) {
+		message->op.partial |= !is_whole(chunk);
+		message->op.answer = answer;
 	}
-	settle_if_done(stream, message);
+	close_message_if_done(stream, message);
 }
 
-static bool belongs(const struct message *message, const struct dec_seen *seen, uint32_t bytes)
+static bool belongs_to_message(const struct message *message, const struct dec_packet *packet,
+			       uint32_t bytes)
 {
-	const struct sn_packet *packet = &seen->packet;
+	const struct sn_packet *parsed = &packet->parsed;
 	uint64_t distance =
-		packet->va > message->va ? packet->va - message->va : message->va - packet->va;
-	enum dec_verb verb = dec_verb_of(seen), known = message->deed.verb;
+		parsed->va > message->va ? parsed->va - message->va : message->va - parsed->va;
+	enum dec_verb verb = dec_verb_of(packet), known = message->op.verb;
 
-	return message->deed.outcome == DEC_UNANSWERED &&
-	       message->deed.bytes == packet->chunk.message_bytes &&
-	       message->rkey == packet->rkey &&
+	return message->op.outcome == DEC_UNANSWERED &&
+	       message->op.bytes == parsed->chunk.message_bytes && message->rkey == parsed->rkey &&
 	       (verb == known || (verb == DEC_VERB_WRITE_IMM && known == DEC_VERB_WRITE)) &&
-	       distance <= message->deed.bytes &&
-	       (bytes ? bytes <= message->deed.bytes - message->begun_bytes
-		      : !message->open_chunks);
+	       distance <= message->op.bytes &&
+	       (bytes ? bytes <= message->op.bytes - message->begun_bytes : !message->open_chunks);
 }
 
 /* The oldest message that lacks such a chunk, or else a new one. */
-static struct message *message_for(struct dec_stream *stream, const struct dec_seen *seen,
+static struct message *message_for(struct dec_stream *stream, const struct dec_packet *packet,
 				   uint32_t bytes)
 {
-	struct message *messages = stream->slots->messages, *found = NULL, *room = messages;
+	struct message *messages = stream->srd->messages, *found = NULL, *victim = messages;
 
 	for (struct message *message = messages; message < messages + MESSAGES; message++) {
-		if (belongs(message, seen, bytes) && (!found || message->keeper < found->keeper))
+		if (belongs_to_message(message, packet, bytes) &&
+		    (!found || message->earliest_packet < found->earliest_packet))
 			found = message;
-		if (room->deed.outcome &&
-		    (!message->deed.outcome || message->keeper < room->keeper))
-			room = message;
+		if (victim->op.outcome &&
+		    (!message->op.outcome || message->earliest_packet < victim->earliest_packet))
+			victim = message;
 	}
 	if (found)
 		return found;
-	if (room->deed.outcome)
-		close_message(stream, room);
-	*room = (struct message){ .deed = { .head = seen->index,
+	if (victim->op.outcome)
+		close_message(stream, victim);
+	*victim = (struct message){ .op = { .head = packet->index,
 					    .answer = DEC_NONE,
-					    .bytes = seen->packet.chunk.message_bytes,
-					    .outcome = (seen->packet.opcode & SN_SERVICE_MASK) ==
+					    .bytes = packet->parsed.chunk.message_bytes,
+					    .outcome = (packet->parsed.opcode & SN_SERVICE_MASK) ==
 								       SN_SRD
 							       ? DEC_UNANSWERED
 							       : DEC_SENT },
-				  .keeper = seen->index,
-				  .rkey = seen->packet.rkey,
-				  .va = seen->packet.va,
-				  .rnr_problem = DEC_NONE };
-	return room;
+				    .earliest_packet = packet->index,
+				    .rkey = packet->parsed.rkey,
+				    .va = packet->parsed.va,
+				    .rnr_problem = DEC_NONE };
+	return victim;
 }
 
-static void open_chunk(struct dec_stream *stream, struct chunk *chunk, const struct dec_seen *seen)
+static void open_chunk(struct dec_stream *stream, struct chunk *chunk,
+		       const struct dec_packet *packet)
 {
-	const struct sn_packet *packet = &seen->packet;
-	uint32_t bytes = seen->flags & SN_HAS_RETH
-				 ? sn_min(packet->dma_bytes, packet->chunk.message_bytes)
-				 : packet->chunk.message_bytes;
+	const struct sn_packet *parsed = &packet->parsed;
+	uint32_t bytes = packet->flags & SN_HAS_RETH
+				 ? sn_min(parsed->dma_bytes, parsed->chunk.message_bytes)
+				 : parsed->chunk.message_bytes;
 
 	if (chunk->message)
 		close_chunk(stream, chunk, DEC_NONE);
 
-	struct message *message = message_for(stream, seen, bytes);
+	struct message *message = message_for(stream, packet, bytes);
 
-	*chunk = (struct chunk){ .seq = packet->chunk.seq,
+	*chunk = (struct chunk){ .seq = parsed->chunk.seq,
 				 .message = message,
-				 .packet = seen->index,
+				 .packet = packet->index,
 				 .bytes = bytes,
 				 .problem = DEC_NONE,
-				 .fragments = packet->chunk.fragments,
+				 .fragments = parsed->chunk.fragments,
 				 .used = true };
 	message->open_chunks++;
 	message->begun_bytes += bytes;
-	message->deed.tail = seen->index;
-	message->deed.verb = dec_verb_of(seen);
-	if (packet->va < message->va) {
-		message->va = packet->va;
-		message->deed.head = seen->index;
+	message->op.tail = packet->index;
+	message->op.verb = dec_verb_of(packet);
+	if (parsed->va < message->va) {
+		message->va = parsed->va;
+		message->op.head = packet->index;
 	}
 }
 
 static void note_new_round(struct dec_stream *stream, struct chunk *chunk,
-			   const struct dec_seen *seen)
+			   const struct dec_packet *packet)
 {
-	struct dec_story *story = stream->story;
-	bool reads = seen->flags & SN_IS_READ;
+	struct dec_analysis *analysis = stream->analysis;
+	bool reads = packet->flags & SN_IS_READ;
 	enum dec_problem_kind kind = DEC_PROBLEM_TIMEOUT;
 
 	chunk->round = 0;
 	if (chunk->problem != DEC_NONE) {
-		dec_problem_repeat(story, chunk->problem, seen);
+		dec_problem_repeat(analysis, chunk->problem, packet);
 		return;
 	}
-	if (reads && chunk->seen)
+	if (reads && chunk->arrived)
 		kind = DEC_PROBLEM_RESPONSE_LOSS;
 	else if (!chunk->message)
 		kind = DEC_PROBLEM_ACK_LOSS;
-	chunk->problem = dec_problem_raise(story, seen, kind, DEC_OF_SRD);
-	dec_problem_at(story, chunk->problem)->wait_ns = seen->record.time_ns - chunk->sent_ns;
+	chunk->problem = dec_problem_raise(analysis, packet, kind, DEC_OF_SRD);
+	dec_problem_at(analysis, chunk->problem)->wait_ns = packet->record.time_ns - chunk->sent_ns;
 	if (chunk->message)
-		chunk->message->deed.blamed = true;
+		chunk->message->op.has_problem = true;
 }
 
 static void count_resent(struct dec_stream *stream, struct chunk *chunk,
-			 const struct dec_seen *seen)
+			 const struct dec_packet *packet)
 {
-	struct dec_digest *record = dec_spool_change(&stream->story->records, seen->index);
+	struct dec_record *record = dec_spool_modify(&stream->analysis->records, packet->index);
 
 	record->resent = true;
 	stream->side->resent++;
 	if (chunk->problem != DEC_NONE)
-		dec_problem_at(stream->story, chunk->problem)->resent++;
+		dec_problem_at(stream->analysis, chunk->problem)->resent++;
 	if (chunk->message)
-		chunk->message->deed.resent++;
+		chunk->message->op.resent++;
 }
 
-static void count_fragment(struct chunk *chunk, const struct dec_seen *seen)
+static void count_fragment(struct chunk *chunk, const struct dec_packet *packet)
 {
-	if (chunk->message && !(chunk->seen & bit_of(seen))) {
-		chunk->message->deed.packets++;
+	if (chunk->message && !(chunk->arrived & fragment_bit(packet))) {
+		chunk->message->op.packets++;
 		chunk->packets++;
 	}
-	chunk->seen |= bit_of(seen);
+	chunk->arrived |= fragment_bit(packet);
 }
 
-static void take_request(struct dec_stream *stream, struct chunk *chunk,
-			 const struct dec_seen *seen)
+static void handle_srd_request(struct dec_stream *stream, struct chunk *chunk,
+			       const struct dec_packet *packet)
 {
-	bool reliable = (seen->packet.opcode & SN_SERVICE_MASK) == SN_SRD;
+	bool reliable = (packet->parsed.opcode & SN_SERVICE_MASK) == SN_SRD;
 
-	if (!chunk->used || seen->packet.chunk.seq > chunk->seq)
-		open_chunk(stream, chunk, seen);
-	if (seen->packet.chunk.seq < chunk->seq)
+	if (!chunk->used || packet->parsed.chunk.seq > chunk->seq)
+		open_chunk(stream, chunk, packet);
+	if (packet->parsed.chunk.seq < chunk->seq)
 		return;
-	if (chunk->round & bit_of(seen) &&
-	    (!reliable || seen->record.time_ns - chunk->sent_ns < DEC_DUPLICATE_NS)) {
-		dec_problem_raise(stream->story, seen, DEC_PROBLEM_DUPLICATE, DEC_PLAIN);
+	if (chunk->round & fragment_bit(packet) &&
+	    (!reliable || packet->record.time_ns - chunk->sent_ns < DEC_DUPLICATE_NS)) {
+		dec_problem_raise(stream->analysis, packet, DEC_PROBLEM_DUPLICATE, DEC_NO_DETAIL);
 		return;
 	}
-	if (chunk->round & bit_of(seen))
-		note_new_round(stream, chunk, seen);
+	if (chunk->round & fragment_bit(packet))
+		note_new_round(stream, chunk, packet);
 	if (chunk->problem != DEC_NONE ||
 	    (chunk->message && chunk->message->rnr_problem != DEC_NONE))
-		count_resent(stream, chunk, seen);
-	chunk->round |= bit_of(seen);
-	chunk->sent_ns = seen->record.time_ns;
-	if (!(seen->flags & SN_IS_READ))
-		count_fragment(chunk, seen);
+		count_resent(stream, chunk, packet);
+	chunk->round |= fragment_bit(packet);
+	chunk->sent_ns = packet->record.time_ns;
+	if (!(packet->flags & SN_IS_READ))
+		count_fragment(chunk, packet);
 	if (!reliable && chunk->message && is_whole(chunk))
 		close_chunk(stream, chunk, DEC_NONE);
 }
 
 /* The chunk will come again under a new number, and so belong to its message once more. */
-static void take_rnr(struct dec_stream *stream, struct chunk *chunk, const struct dec_seen *seen)
+static void handle_srd_rnr(struct dec_stream *stream, struct chunk *chunk,
+			   const struct dec_packet *packet)
 {
 	struct message *message = chunk->message;
 
 	if (message->rnr_problem == DEC_NONE)
-		message->rnr_problem =
-			dec_problem_raise(stream->story, seen, DEC_PROBLEM_RNR_STUCK, DEC_OF_SRD);
+		message->rnr_problem = dec_problem_raise(stream->analysis, packet,
+							 DEC_PROBLEM_RNR_STUCK, DEC_OF_SRD);
 	else
-		dec_problem_repeat(stream->story, message->rnr_problem, seen);
-	message->deed.blamed = true;
-	message->deed.packets -= chunk->packets;
+		dec_problem_repeat(stream->analysis, message->rnr_problem, packet);
+	message->op.has_problem = true;
+	message->op.packets -= chunk->packets;
 	message->begun_bytes -= chunk->bytes;
 	message->open_chunks--;
 	chunk->message = NULL;
 }
 
-static void take_refusal(struct dec_stream *stream, struct chunk *chunk,
-			 const struct dec_seen *seen)
+static void handle_srd_refusal(struct dec_stream *stream, struct chunk *chunk,
+			       const struct dec_packet *packet)
 {
-	uint8_t code = seen->packet.syndrome;
-	struct dec_deed *deed = &chunk->message->deed;
+	uint8_t code = packet->parsed.syndrome;
+	struct dec_operation *op = &chunk->message->op;
 	enum dec_problem_kind kind = DEC_PROBLEM_OPERATIONAL;
 
-	if (deed->outcome == DEC_REFUSED)
+	if (op->outcome == DEC_REFUSED)
 		return;
 	if (code == SN_SRD_BAD_RKEY)
 		kind = DEC_PROBLEM_ACCESS;
@@ -275,71 +277,71 @@ static void take_refusal(struct dec_stream *stream, struct chunk *chunk,
 		kind = DEC_PROBLEM_INVALID;
 
 	struct dec_problem *problem = dec_problem_at(
-		stream->story, dec_problem_raise(stream->story, seen, kind, DEC_OF_SRD));
+		stream->analysis, dec_problem_raise(stream->analysis, packet, kind, DEC_OF_SRD));
 
 	problem->about = chunk->packet;
 	problem->value = code;
-	deed->outcome = DEC_REFUSED;
-	deed->answer = seen->index;
-	deed->blamed = true;
+	op->outcome = DEC_REFUSED;
+	op->answer = packet->index;
+	op->has_problem = true;
 }
 
-static void take_response(struct dec_stream *stream, struct chunk *chunk,
-			  const struct dec_seen *seen)
+static void handle_srd_response(struct dec_stream *stream, struct chunk *chunk,
+				const struct dec_packet *packet)
 {
-	if (!chunk->message || chunk->seq != seen->packet.chunk.seq)
+	if (!chunk->message || chunk->seq != packet->parsed.chunk.seq)
 		return;
-	if (seen->flags & SN_IS_READ) {
-		count_fragment(chunk, seen);
+	if (packet->flags & SN_IS_READ) {
+		count_fragment(chunk, packet);
 		if (!is_whole(chunk))
 			return;
-	} else if (seen->packet.syndrome == SN_SRD_RNR) {
-		take_rnr(stream, chunk, seen);
+	} else if (packet->parsed.syndrome == SN_SRD_RNR) {
+		handle_srd_rnr(stream, chunk, packet);
 		return;
-	} else if (seen->packet.syndrome) {
-		take_refusal(stream, chunk, seen);
+	} else if (packet->parsed.syndrome) {
+		handle_srd_refusal(stream, chunk, packet);
 	}
-	close_chunk(stream, chunk, seen->index);
+	close_chunk(stream, chunk, packet->index);
 }
 
-void dec_follow_srd(struct dec_stream *stream, const struct dec_seen *seen)
+void dec_replay_srd(struct dec_stream *stream, const struct dec_packet *packet)
 {
-	struct dec_story *story = stream->story;
+	struct dec_analysis *analysis = stream->analysis;
 
-	if (!stream->slots && story->slot_sets == MAX_STREAMS) {
-		story->census.unfollowed++;
+	if (!stream->srd && analysis->srd_streams == MAX_STREAMS) {
+		analysis->counts.untracked++;
 		return;
 	}
-	if (!stream->slots) {
-		stream->slots = dec_alloc(1, sizeof(*stream->slots));
-		story->slot_sets++;
+	if (!stream->srd) {
+		stream->srd = dec_alloc(1, sizeof(*stream->srd));
+		analysis->srd_streams++;
 	}
 
-	struct chunk *chunk = &stream->slots->chunks[seen->packet.chunk.seq % SN_SRD_SLOTS];
+	struct chunk *chunk = &stream->srd->chunks[packet->parsed.chunk.seq % SN_SRD_SLOTS];
 
-	if (seen->flags & SN_IS_RESPONSE)
-		take_response(stream, chunk, seen);
+	if (packet->flags & SN_IS_RESPONSE)
+		handle_srd_response(stream, chunk, packet);
 	else
-		take_request(stream, chunk, seen);
+		handle_srd_request(stream, chunk, packet);
 }
 
-void dec_follow_srd_end(struct dec_stream *stream)
+void dec_replay_srd_end(struct dec_stream *stream)
 {
-	struct dec_slots *slots = stream->slots;
+	struct dec_srd_state *srd = stream->srd;
 
-	if (!slots)
+	if (!srd)
 		return;
-	for (struct chunk *chunk = slots->chunks; chunk < slots->chunks + SN_SRD_SLOTS; chunk++) {
+	for (struct chunk *chunk = srd->chunks; chunk < srd->chunks + SN_SRD_SLOTS; chunk++) {
 		if (!chunk->message || chunk->problem == DEC_NONE)
 			continue;
 
-		struct dec_problem *problem = dec_problem_at(stream->story, chunk->problem);
+		struct dec_problem *problem = dec_problem_at(stream->analysis, chunk->problem);
 
 		if (problem->kind == DEC_PROBLEM_TIMEOUT && problem->times > 1)
 			problem->kind = DEC_PROBLEM_NO_ANSWER;
 	}
 	for (int i = 0; i < MESSAGES; i++)
-		if (slots->messages[i].deed.outcome)
-			close_message(stream, &slots->messages[i]);
-	free(slots);
+		if (srd->messages[i].op.outcome)
+			close_message(stream, &srd->messages[i]);
+	free(srd);
 }

@@ -25,23 +25,23 @@ static void put_wrapped(FILE *out, int indent, const char *text)
 	dec_put_wrapped(out, fprintf(out, "%*s", indent, ""), text);
 }
 
-static void put_heading(FILE *out, const struct dec_story *story)
+static void put_heading(FILE *out, const struct dec_analysis *analysis)
 {
-	struct dec_words words = { 0 };
-	uint32_t problems = story->problems.count;
+	struct dec_strbuf buf = { 0 };
+	uint32_t problems = analysis->problems.count;
 
-	if (!story->options->omit_name) {
-		dec_describe_name(&words, story);
-		dec_append(&words, ": ");
+	if (!analysis->options->omit_name) {
+		dec_describe_name(&buf, analysis);
+		dec_append(&buf, ": ");
 	}
-	fprintf(out, "%s%s in %s, %s, %s\n", words.text,
-		dec_count(story->census.packets, "RoCEv2 packet").text,
-		dec_duration(story->last_ns - story->first_ns).text,
-		dec_count(story->chosen_count, "connection").text,
+	fprintf(out, "%s%s in %s, %s, %s\n", buf.text,
+		dec_count(analysis->counts.packets, "RoCEv2 packet").text,
+		dec_duration(analysis->last_ns - analysis->first_ns).text,
+		dec_count(analysis->selected_count, "connection").text,
 		problems ? dec_count(problems, "problem").text : "no problems");
-	for (int nth = 0; words.len_bytes = 0, dec_describe_note(&words, story, nth); nth++)
-		if (words.len_bytes)
-			put_wrapped(out, 2, words.text);
+	for (int nth = 0; buf.len_bytes = 0, dec_describe_note(&buf, analysis, nth); nth++)
+		if (buf.len_bytes)
+			put_wrapped(out, 2, buf.text);
 }
 
 static void put_end(FILE *out, const struct dec_side *side)
@@ -53,29 +53,32 @@ static void put_end(FILE *out, const struct dec_side *side)
 		fprintf(out, " QP 0x%x", side->qpn);
 }
 
-static void put_work(FILE *out, int indent, const struct dec_connection *connection, int which)
+static void put_side_totals(FILE *out, int indent, const struct dec_connection *connection,
+			    int which)
 {
 	const struct dec_side *side = &connection->sides[which];
 	int64_t duration_ns = connection->end_ns - connection->start_ns;
-	struct dec_words words = { 0 };
+	struct dec_strbuf buf = { 0 };
 
 	for (int verb = 0; verb < DEC_VERB_COUNT; verb++)
 		if (side->verbs[verb])
-			dec_append(&words, "%s %s, ", dec_number(side->verbs[verb]).text,
+			dec_append(&buf, "%s %s, ", dec_number(side->verbs[verb]).text,
 				   dec_verb_name(verb));
-	if (!words.len_bytes)
+	if (!buf.len_bytes)
 		return;
-	fprintf(out, "%*s%s %s%s", indent, "", which ? "<-" : "->", words.text,
+	fprintf(out, "%*s%s %s%s", indent, "", which ? "<-" : "->", buf.text,
 		dec_count(side->bytes, "byte").text);
 	if (side->bytes >= RATE_FROM_BYTES && duration_ns > 0)
 		fprintf(out, " at %.3g Gb/s", 8.0 * (double)side->bytes / (double)duration_ns);
 	if (side->resent)
 		fprintf(out, "; %s resent", dec_count(side->resent, "packet").text);
-	if (side->timed)
-		fprintf(out, "; latency %s", dec_duration(side->least_ns).text);
-	if (side->timed > 1)
-		fprintf(out, " to %s, mean %s", dec_duration(side->most_ns).text,
-			dec_duration((int64_t)(side->total_ns / (double)side->timed)).text);
+	if (side->latency_count)
+		fprintf(out, "; latency %s", dec_duration(side->min_latency_ns).text);
+	if (side->latency_count > 1)
+		fprintf(out, " to %s, mean %s", dec_duration(side->max_latency_ns).text,
+			dec_duration(
+				(int64_t)(side->total_latency_ns / (double)side->latency_count))
+				.text);
 	fputc('\n', out);
 }
 
@@ -99,71 +102,71 @@ static void put_connection(FILE *out, const struct dec_connection *connection)
 	if (connection->problems)
 		fprintf(out, ", %s", dec_count(connection->problems, "problem").text);
 	fputc('\n', out);
-	put_work(out, indent, connection, 0);
-	put_work(out, indent, connection, 1);
+	put_side_totals(out, indent, connection, 0);
+	put_side_totals(out, indent, connection, 1);
 }
 
 /* Where not all are shown, those with problems have the first claim. */
-static void put_connections(FILE *out, const struct dec_story *story)
+static void put_connections(FILE *out, const struct dec_analysis *analysis)
 {
-	uint32_t room = story->options->all ? DEC_NONE : SHOWN_CONNECTIONS;
-	uint32_t troubled = 0, hidden = 0, hidden_troubled = 0;
+	uint32_t room = analysis->options->all ? DEC_NONE : SHOWN_CONNECTIONS;
+	uint32_t with_problems = 0, hidden = 0, hidden_with_problems = 0;
 
-	for (uint32_t i = 0; i < story->chosen_count; i++)
-		troubled += !!story->chosen[i]->problems;
+	for (uint32_t i = 0; i < analysis->selected_count; i++)
+		with_problems += !!analysis->selected[i]->problems;
 
-	uint32_t left[2] = { room - sn_min(troubled, room), room };
+	uint32_t left[2] = { room - sn_min(with_problems, room), room };
 
-	if (story->chosen_count)
+	if (analysis->selected_count)
 		fputs("\nConnections\n", out);
-	for (uint32_t i = 0; i < story->chosen_count; i++) {
-		bool has_problems = story->chosen[i]->problems;
+	for (uint32_t i = 0; i < analysis->selected_count; i++) {
+		bool has_problems = analysis->selected[i]->problems;
 
 		if (left[has_problems]) {
 			left[has_problems]--;
-			put_connection(out, story->chosen[i]);
+			put_connection(out, analysis->selected[i]);
 		} else {
 			hidden++;
-			hidden_troubled += has_problems;
+			hidden_with_problems += has_problems;
 		}
 	}
 	if (hidden)
 		fprintf(out, "  ... and %s more, %s with problems\n", dec_number(hidden).text,
-			hidden_troubled ? dec_number(hidden_troubled).text : "none");
+			hidden_with_problems ? dec_number(hidden_with_problems).text : "none");
 }
 
-static void put_group(FILE *out, struct dec_story *story, const struct group *group)
+static void put_group(FILE *out, struct dec_analysis *analysis, const struct group *group)
 {
 	const struct dec_problem *first = &group->examples[0];
-	struct dec_words words = { 0 };
-	struct dec_seen seen;
+	struct dec_strbuf buf = { 0 };
+	struct dec_packet packet;
 
 	fprintf(out, "  %s: %s", dec_problem_is_error(first) ? "error" : "warning",
 		dec_problem_title(first->kind));
 	if (group->count > 1)
 		fprintf(out, ", %s", dec_times(group->count).text);
 	fputc('\n', out);
-	for (uint64_t i = 0; i < sn_min(group->count, SHOWN_EXAMPLES); i++, words.len_bytes = 0) {
-		dec_story_packet(story, group->examples[i].packet, &seen);
-		dec_describe_problem(&words, story, &group->examples[i]);
+	for (uint64_t i = 0; i < sn_min(group->count, SHOWN_EXAMPLES); i++, buf.len_bytes = 0) {
+		dec_packet_load(analysis, group->examples[i].packet, &packet);
+		dec_describe_problem(&buf, analysis, &group->examples[i]);
 		fputs("      ", out);
-		if (seen.connection)
-			fprintf(out, "#%u, ", seen.connection->number);
-		fprintf(out, "frame %" PRIu64 ": %s\n", seen.record.frame, words.text);
+		if (packet.connection)
+			fprintf(out, "#%u, ", packet.connection->number);
+		fprintf(out, "frame %" PRIu64 ": %s\n", packet.record.frame, buf.text);
 	}
 	if (group->count > SHOWN_EXAMPLES)
 		fputs("      ...\n", out);
-	dec_append(&words, "Likely cause: %s", group->cause);
-	put_wrapped(out, 6, words.text);
+	dec_append(&buf, "Likely cause: %s", group->cause);
+	put_wrapped(out, 6, buf.text);
 }
 
-static void put_problems(FILE *out, struct dec_story *story)
+static void put_problems(FILE *out, struct dec_analysis *analysis)
 {
 	struct group groups[MAX_GROUPS] = { 0 };
 
-	for (uint32_t i = 0; i < story->problems.count; i++) {
-		struct dec_problem problem = dec_problem_get(story, i);
-		const char *cause = dec_likely_cause(story, &problem);
+	for (uint32_t i = 0; i < analysis->problems.count; i++) {
+		struct dec_problem problem = dec_problem_get(analysis, i);
+		const char *cause = dec_likely_cause(analysis, &problem);
 		struct group *group = groups;
 
 		while (group < groups + MAX_GROUPS - 1 && group->count &&
@@ -174,18 +177,18 @@ static void put_problems(FILE *out, struct dec_story *story)
 			group->examples[group->count] = problem;
 		group->count++;
 	}
-	if (story->problems.count)
+	if (analysis->problems.count)
 		fputs("\nProblems\n", out);
 	for (int kind = 0; kind < DEC_PROBLEM_KINDS; kind++)
 		for (const struct group *group = groups; group < groups + MAX_GROUPS; group++)
 			if (group->count && group->examples[0].kind == kind)
-				put_group(out, story, group);
+				put_group(out, analysis, group);
 }
 
-void dec_tell_text(FILE *out, struct dec_story *story)
+void dec_write_text(FILE *out, struct dec_analysis *analysis)
 {
-	put_heading(out, story);
-	put_connections(out, story);
-	put_problems(out, story);
-	dec_put_timeline(out, story);
+	put_heading(out, analysis);
+	put_connections(out, analysis);
+	put_problems(out, analysis);
+	dec_put_timeline(out, analysis);
 }

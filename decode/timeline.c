@@ -15,147 +15,150 @@ enum {
 
 struct timeline {
 	FILE *out;
-	struct dec_story *story;
+	struct dec_analysis *analysis;
 	int frame_columns, number_columns;
-	uint64_t events, told;
+	uint64_t events, next_event;
 	uint32_t next_problem;
-	int problems_left, errors_left, blamed_left;
+	int problems_left, errors_left, problem_ops_left;
 	bool has_folded;
 	struct {
-		uint64_t operations, talks, problems;
+		uint64_t operations, cm_messages, problems;
 	} folded;
 };
 
 static void end_fold(struct timeline *timeline)
 {
-	const uint64_t counts[] = { timeline->folded.operations, timeline->folded.talks,
+	const uint64_t counts[] = { timeline->folded.operations, timeline->folded.cm_messages,
 				    timeline->folded.problems };
 	const char *const nouns[] = { "operation", "CM message", "problem" };
-	struct dec_words words;
+	struct dec_strbuf buf;
 
-	words.len_bytes = 0;
+	buf.len_bytes = 0;
 	for (size_t i = 0; i < SN_ARRAY_SIZE(counts); i++)
 		if (counts[i])
-			dec_append(&words, "%s%s", words.len_bytes ? ", " : "",
+			dec_append(&buf, "%s%s", buf.len_bytes ? ", " : "",
 				   dec_count(counts[i], nouns[i]).text);
-	if (!words.len_bytes)
+	if (!buf.len_bytes)
 		return;
-	fprintf(timeline->out, "%12s  %s\n", "...", words.text);
-	timeline->folded.operations = timeline->folded.talks = timeline->folded.problems = 0;
+	fprintf(timeline->out, "%12s  %s\n", "...", buf.text);
+	timeline->folded.operations = timeline->folded.cm_messages = timeline->folded.problems = 0;
 	timeline->has_folded = true;
 }
 
-static void put_line(struct timeline *timeline, const struct dec_seen *seen, const char *text)
+static void put_line(struct timeline *timeline, const struct dec_packet *packet, const char *text)
 {
 	char number[16] = "";
 
 	end_fold(timeline);
-	if (seen->connection)
-		snprintf(number, sizeof(number), "#%u", seen->connection->number);
+	if (packet->connection)
+		snprintf(number, sizeof(number), "#%u", packet->connection->number);
 	fprintf(timeline->out, "%12.6f  %*" PRIu64 "  %*s %s %s\n",
-		(double)seen->record.time_ns / SN_SECOND_NS, timeline->frame_columns,
-		seen->record.frame, timeline->number_columns, number,
-		!seen->connection ? "  "
-		: seen->side	  ? "<-"
-				  : "->",
+		(double)packet->record.time_ns / SN_SECOND_NS, timeline->frame_columns,
+		packet->record.frame, timeline->number_columns, number,
+		!packet->connection ? "  "
+		: packet->side	    ? "<-"
+				    : "->",
 		text);
 }
 
 /* Whether the next event is shown. One that stands out may spend from @allowance. */
-static bool shows(struct timeline *timeline, int *allowance)
+static bool show_next_event(struct timeline *timeline, int *quota)
 {
-	uint64_t nth = timeline->told++;
+	uint64_t nth = timeline->next_event++;
 
-	if (timeline->story->options->all || timeline->events <= UNFOLDED_EVENTS)
+	if (timeline->analysis->options->all || timeline->events <= UNFOLDED_EVENTS)
 		return true;
-	if (allowance && *allowance)
-		return (*allowance)--;
+	if (quota && *quota)
+		return (*quota)--;
 	return nth < OPENING_EVENTS || nth >= timeline->events - ENDING_EVENTS;
 }
 
-static void tell_operation(struct timeline *timeline, const struct dec_seen *seen)
+static void put_operation(struct timeline *timeline, const struct dec_packet *packet)
 {
-	if (!shows(timeline, seen->record.deed.blamed ? &timeline->blamed_left : NULL)) {
+	if (!show_next_event(timeline,
+			     packet->record.op.has_problem ? &timeline->problem_ops_left : NULL)) {
 		timeline->folded.operations++;
 		return;
 	}
 
-	struct dec_words words = { 0 };
-	struct dec_tale tale;
+	struct dec_strbuf buf = { 0 };
+	struct dec_operation_view view;
 
-	dec_tale_load(&tale, timeline->story, seen);
-	dec_describe_operation(&words, &tale);
-	put_line(timeline, seen, words.text);
+	dec_operation_view_load(&view, timeline->analysis, packet);
+	dec_describe_operation(&buf, &view);
+	put_line(timeline, packet, buf.text);
 }
 
-static void tell_talk(struct timeline *timeline, const struct dec_seen *seen)
+static void put_cm_message(struct timeline *timeline, const struct dec_packet *packet)
 {
-	struct dec_words words = { 0 };
+	struct dec_strbuf buf = { 0 };
 
-	if (!shows(timeline, NULL)) {
-		timeline->folded.talks++;
+	if (!show_next_event(timeline, NULL)) {
+		timeline->folded.cm_messages++;
 		return;
 	}
-	dec_describe_talk(&words, timeline->story, seen);
-	put_line(timeline, seen, words.text);
+	dec_describe_cm(&buf, timeline->analysis, packet);
+	put_line(timeline, packet, buf.text);
 }
 
-static void tell_packet(struct timeline *timeline, const struct dec_seen *seen)
+static void put_packet(struct timeline *timeline, const struct dec_packet *packet)
 {
-	struct dec_words words = { 0 };
+	struct dec_strbuf buf = { 0 };
 
-	dec_append(&words, "    %-23s ", dec_opcode_name(seen).text);
-	dec_describe_packet(&words, seen);
-	put_line(timeline, seen, words.text);
+	dec_append(&buf, "    %-23s ", dec_opcode_name(packet).text);
+	dec_describe_packet(&buf, packet);
+	put_line(timeline, packet, buf.text);
 }
 
-static void tell_problems(struct timeline *timeline, const struct dec_seen *seen)
+static void put_packet_problems(struct timeline *timeline, const struct dec_packet *packet)
 {
-	struct dec_story *story = timeline->story;
+	struct dec_analysis *analysis = timeline->analysis;
 
-	for (; timeline->next_problem < story->problems.count; timeline->next_problem++) {
-		struct dec_problem problem = dec_problem_get(story, timeline->next_problem);
+	for (; timeline->next_problem < analysis->problems.count; timeline->next_problem++) {
+		struct dec_problem problem = dec_problem_get(analysis, timeline->next_problem);
 
-		if (problem.packet != seen->index)
+		if (problem.packet != packet->index)
 			return;
-		if (!shows(timeline, dec_problem_is_error(&problem) ? &timeline->errors_left
-								    : &timeline->problems_left)) {
+		if (!show_next_event(timeline, dec_problem_is_error(&problem)
+						       ? &timeline->errors_left
+						       : &timeline->problems_left)) {
 			timeline->folded.problems++;
 			continue;
 		}
 
-		struct dec_words words = { 0 };
+		struct dec_strbuf buf = { 0 };
 
-		dec_append(&words, "! %s: ", dec_problem_title(problem.kind));
-		dec_describe_problem(&words, story, &problem);
-		put_line(timeline, seen, words.text);
+		dec_append(&buf, "! %s: ", dec_problem_title(problem.kind));
+		dec_describe_problem(&buf, analysis, &problem);
+		put_line(timeline, packet, buf.text);
 	}
 }
 
-void dec_put_timeline(FILE *out, struct dec_story *story)
+void dec_put_timeline(FILE *out, struct dec_analysis *analysis)
 {
 	struct timeline timeline = {
 		.out = out,
-		.story = story,
-		.frame_columns = snprintf(NULL, 0, "%5" PRIu64, story->census.frames),
-		.number_columns = snprintf(NULL, 0, "#%u", story->connection_count),
-		.events = story->census.operations + story->census.talks + story->problems.count,
+		.analysis = analysis,
+		.frame_columns = snprintf(NULL, 0, "%5" PRIu64, analysis->counts.frames),
+		.number_columns = snprintf(NULL, 0, "#%u", analysis->connection_count),
+		.events = analysis->counts.operations + analysis->counts.cm_messages +
+			  analysis->problems.count,
 		.problems_left = SHOWN_PROBLEMS,
 		.errors_left = SHOWN_ERRORS,
-		.blamed_left = SHOWN_PROBLEMS,
+		.problem_ops_left = SHOWN_PROBLEMS,
 	};
 
-	if (!timeline.events && !story->options->packets)
+	if (!timeline.events && !analysis->options->packets)
 		return;
 	fprintf(out, "\nStory\n%12s  %*s\n", "seconds", timeline.frame_columns, "frame");
-	dec_story_for_each(seen, story) {
-		if (seen.record.deed.outcome)
-			tell_operation(&timeline, &seen);
-		if (seen.record.talk != DEC_NONE)
-			tell_talk(&timeline, &seen);
-		if (story->options->packets)
-			tell_packet(&timeline, &seen);
-		tell_problems(&timeline, &seen);
+	dec_for_each_packet(packet, analysis) {
+		if (packet.record.op.outcome)
+			put_operation(&timeline, &packet);
+		if (packet.record.cm_index != DEC_NONE)
+			put_cm_message(&timeline, &packet);
+		if (analysis->options->packets)
+			put_packet(&timeline, &packet);
+		put_packet_problems(&timeline, &packet);
 	}
 	end_fold(&timeline);
 	if (timeline.has_folded)

@@ -2,8 +2,8 @@
 #ifndef DECODE_TIMELINE_H
 #define DECODE_TIMELINE_H
 
-#include "decode/story.h"
+#include "decode/analysis.h"
 
-void dec_put_timeline(FILE *out, struct dec_story *story);
+void dec_put_timeline(FILE *out, struct dec_analysis *analysis);
 
 #endif

@@ -65,7 +65,7 @@ static bool find_boundary(struct sn_batch *batch)
 }
 
 /* With no second packet in sight, only a length that the first cannot have shows a batch. */
-static void judge_by_first_packet(struct sn_batch *batch)
+static void split_by_first_packet(struct sn_batch *batch)
 {
 	const struct sn_udp *udp = batch->udp;
 	const struct sn_opcode_info *info = &sn_opcodes[udp->payload[0]];
@@ -85,10 +85,10 @@ static void judge_by_first_packet(struct sn_batch *batch)
 	if (stated_bytes <= sn_min(udp->len_bytes - MIN_PACKET_BYTES, SN_MAX_PACKET_BYTES))
 		batch->segment_bytes = stated_bytes;
 	else if (info->flags & SN_HAS_CHUNK)
-		batch->unsized = payload_bytes > SN_MAX_MTU_BYTES - SN_SRD_EXTRA_BYTES;
+		batch->size_unknown = payload_bytes > SN_MAX_MTU_BYTES - SN_SRD_EXTRA_BYTES;
 	else
-		batch->unsized = payload_bytes > SN_MAX_MTU_BYTES ||
-				 (!(info->flags & SN_IS_LAST) && !sn_is_mtu(payload_bytes));
+		batch->size_unknown = payload_bytes > SN_MAX_MTU_BYTES ||
+				      (!(info->flags & SN_IS_LAST) && !sn_is_mtu(payload_bytes));
 }
 
 void sn_batch_open(struct sn_batch *batch, const struct sn_udp *udp)
@@ -101,7 +101,7 @@ void sn_batch_open(struct sn_batch *batch, const struct sn_udp *udp)
 	batch->verified = whole && sn_icrc_verify_captured(udp->ip, udp->payload, udp->len_bytes);
 	if (!batch->verified && udp->captured_bytes >= SN_BTH_BYTES && !find_boundary(batch) &&
 	    !whole)
-		judge_by_first_packet(batch);
+		split_by_first_packet(batch);
 }
 
 bool sn_batch_next(struct sn_batch *batch, struct sn_segment *segment)

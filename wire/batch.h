@@ -19,8 +19,8 @@ struct sn_batch {
 	struct sn_icrc_cache cache;
 	size_t segment_bytes;
 	size_t next_at;
-	bool verified; /* it is one packet, with a right ICRC */
-	bool unsized;  /* a batch that was cut before the length of its packets showed */
+	bool verified;	   /* it is one packet, with a right ICRC */
+	bool size_unknown; /* a batch that was cut before the length of its packets showed */
 };
 
 struct sn_segment {
@@ -44,7 +44,7 @@ static inline bool sn_is_mtu(size_t bytes)
 
 static inline bool sn_batch_has_many(const struct sn_batch *batch)
 {
-	return batch->unsized || batch->segment_bytes < batch->udp->len_bytes;
+	return batch->size_unknown || batch->segment_bytes < batch->udp->len_bytes;
 }
 
 #endif

@@ -5,7 +5,7 @@
 #include "wire/bytes.h"
 
 /* Base version 1, the CM's class, class version 2, and the method Send. */
-#define MAD_OPENING 0x01070203U
+#define MAD_FIRST_WORD 0x01070203U
 
 enum {
 	TRANSACTION_AT = 8,
@@ -117,17 +117,17 @@ static const char *check_header(const struct sn_packet *packet)
 	if (packet->opcode != (SN_UD | SN_OP_SEND_ONLY) || packet->qkey != SN_CM_QKEY ||
 	    packet->payload_bytes != SN_MAD_BYTES)
 		return "it is not a MAD";
-	if (sn_get32(packet->payload) != MAD_OPENING)
+	if (sn_get32(packet->payload) != MAD_FIRST_WORD)
 		return "its MAD is not the connection manager's";
 	return NULL;
 }
 
 const char *sn_cm_parse(struct sn_cm_message *message, const struct sn_packet *packet)
 {
-	const char *flaw = check_header(packet);
+	const char *error = check_header(packet);
 
-	if (flaw)
-		return flaw;
+	if (error)
+		return error;
 
 	/* Read once, as the packet may lie in memory that its sender can still change. */
 	uint16_t kind = sn_get16(packet->payload + SN_MAD_KIND_AT);
@@ -166,7 +166,7 @@ void sn_cm_encode(uint8_t mad[SN_MAD_BYTES], const struct sn_cm_message *message
 	uint8_t *private_data = body + layout->private_at;
 
 	memset(mad, 0, SN_MAD_BYTES);
-	sn_put32(mad, MAD_OPENING);
+	sn_put32(mad, MAD_FIRST_WORD);
 	sn_put64(mad + TRANSACTION_AT, message->transaction);
 	sn_put16(mad + SN_MAD_KIND_AT, message->kind);
 	for (const struct field *field = layout->fields; field->member; field++)

@@ -43,15 +43,15 @@ struct walk {
 	const uint8_t *at;
 	size_t left_bytes;
 	struct sn_udp *udp;
-	enum sn_frame_kind verdict;
-	enum sn_frame_kind if_udp;
+	enum sn_frame_kind kind;
+	enum sn_frame_kind kind_if_udp;
 };
 
 /* Step over a header, and return it. Returns NULL if the frame ends first. */
-static const uint8_t *take(struct walk *walk, size_t len_bytes)
+static const uint8_t *consume_header(struct walk *walk, size_t len_bytes)
 {
 	if (len_bytes > walk->left_bytes) {
-		walk->verdict = SN_FRAME_CUT;
+		walk->kind = SN_FRAME_CUT;
 		return NULL;
 	}
 	walk->at += len_bytes;
@@ -59,12 +59,13 @@ static const uint8_t *take(struct walk *walk, size_t len_bytes)
 	return walk->at - len_bytes;
 }
 
-static const uint8_t *take_as_vantage(struct walk *walk, size_t len_bytes)
+static const uint8_t *consume_link_header(struct walk *walk, size_t len_bytes)
 {
-	const uint8_t *header = take(walk, len_bytes);
+	const uint8_t *header = consume_header(walk, len_bytes);
 
 	if (header)
-		walk->udp->vantage = crc32_gzip_refl(walk->udp->vantage, header, len_bytes);
+		walk->udp->capture_point =
+			crc32_gzip_refl(walk->udp->capture_point, header, len_bytes);
 	return header;
 }
 
@@ -76,16 +77,16 @@ static uint32_t ether_type(const uint8_t *at)
 
 /* Each of the following steps over one layer, and returns the next. */
 
-static uint32_t ethernet(struct walk *walk)
+static uint32_t dissect_ethernet(struct walk *walk)
 {
-	const uint8_t *header = take_as_vantage(walk, ETH_HLEN);
+	const uint8_t *header = consume_link_header(walk, ETH_HLEN);
 
 	return header ? ether_type(header + 2 * ETH_ALEN) : END;
 }
 
-static uint32_t vlan(struct walk *walk)
+static uint32_t dissect_vlan(struct walk *walk)
 {
-	const uint8_t *tag = take_as_vantage(walk, 4);
+	const uint8_t *tag = consume_link_header(walk, 4);
 
 	if (!tag)
 		return END;
@@ -93,15 +94,15 @@ static uint32_t vlan(struct walk *walk)
 	return ether_type(tag + 2);
 }
 
-static uint32_t ipv4(struct walk *walk)
+static uint32_t dissect_ipv4(struct walk *walk)
 {
-	const uint8_t *ip = take(walk, SN_IPV4_BYTES);
+	const uint8_t *ip = consume_header(walk, SN_IPV4_BYTES);
 
 	if (!ip || ip[0] >> 4 != 4 || (ip[0] & 15) < 5 || sn_get16(ip + 6) & IP_OFFMASK ||
-	    !take(walk, 4 * (ip[0] & 15) - SN_IPV4_BYTES))
+	    !consume_header(walk, 4 * (ip[0] & 15) - SN_IPV4_BYTES))
 		return END;
 	if (sn_get16(ip + 6) & IP_MF)
-		walk->if_udp = SN_FRAME_FRAGMENT;
+		walk->kind_if_udp = SN_FRAME_FRAGMENT;
 	walk->udp->ip = ip;
 	walk->udp->ip_udp = (struct sn_ip_udp_info){ .src = sn_addr_from_ipv4(ip + 12),
 						     .dst = sn_addr_from_ipv4(ip + 16),
@@ -111,9 +112,9 @@ static uint32_t ipv4(struct walk *walk)
 	return IP_PAYLOAD + ip[9];
 }
 
-static uint32_t ipv6(struct walk *walk)
+static uint32_t dissect_ipv6(struct walk *walk)
 {
-	const uint8_t *ip = take(walk, SN_IPV6_BYTES);
+	const uint8_t *ip = consume_header(walk, SN_IPV6_BYTES);
 	struct sn_ip_udp_info *ip_udp = &walk->udp->ip_udp;
 
 	if (!ip || ip[0] >> 4 != 6)
@@ -125,32 +126,33 @@ static uint32_t ipv6(struct walk *walk)
 	return IP_PAYLOAD + ip[6];
 }
 
-static uint32_t ipv6_fragment(struct walk *walk)
+static uint32_t dissect_ipv6_fragment(struct walk *walk)
 {
-	const uint8_t *header = take(walk, 8);
+	const uint8_t *header = consume_header(walk, 8);
 
 	if (!header || sn_get16(header + 2) >> 3)
 		return END;
-	walk->if_udp = SN_FRAME_FRAGMENT;
+	walk->kind_if_udp = SN_FRAME_FRAGMENT;
 	return IP_PAYLOAD + header[0];
 }
 
-static uint32_t icmp(struct walk *walk, uint8_t unreachable)
+static uint32_t dissect_icmp(struct walk *walk, uint8_t unreachable)
 {
-	const uint8_t *header = take(walk, 8);
+	const uint8_t *header = consume_header(walk, 8);
 
 	if (!header || header[0] != unreachable)
 		return END;
-	walk->if_udp = SN_FRAME_UNREACHABLE;
+	walk->kind_if_udp = SN_FRAME_UNREACHABLE;
 	return ANY_IP;
 }
 
-static uint32_t gre(struct walk *walk)
+static uint32_t dissect_gre(struct walk *walk)
 {
-	const uint8_t *header = take(walk, 4);
+	const uint8_t *header = consume_header(walk, 4);
 
-	if (!header || !take(walk, 4 * __builtin_popcount(header[0] &
-							  (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))))
+	if (!header ||
+	    !consume_header(walk, 4 * __builtin_popcount(header[0] &
+							 (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))))
 		return END;
 	/* ERSPAN's type I has neither a sequence number nor a header. */
 	if (sn_get16(header + 2) == ETH_P_ERSPAN && !(header[0] & GRE_SEQUENCE))
@@ -158,67 +160,68 @@ static uint32_t gre(struct walk *walk)
 	return ether_type(header + 2);
 }
 
-static uint32_t erspan_3(struct walk *walk)
+static uint32_t dissect_erspan_3(struct walk *walk)
 {
-	const uint8_t *header = take(walk, 12);
+	const uint8_t *header = consume_header(walk, 12);
 
-	return header && take(walk, header[11] & 1 ? 8 : 0) ? ETHERNET : END;
+	return header && consume_header(walk, header[11] & 1 ? 8 : 0) ? ETHERNET : END;
 }
 
-static uint32_t datagram(struct walk *walk)
+static uint32_t dissect_udp(struct walk *walk)
 {
-	const uint8_t *header = take(walk, SN_UDP_BYTES);
+	const uint8_t *header = consume_header(walk, SN_UDP_BYTES);
 	struct sn_udp *udp = walk->udp;
 
 	if (!header || sn_get16(header + 4) < SN_UDP_BYTES)
 		return END;
 	if (sn_get16(header + 2) == VXLAN_PORT && walk->left_bytes >= 8 &&
 	    sn_get32(walk->at) == 0x08000000)
-		return take(walk, 8) ? ETHERNET : END;
+		return consume_header(walk, 8) ? ETHERNET : END;
 	udp->ip_udp.src_port = sn_get16(header);
 	udp->ip_udp.dst_port = sn_get16(header + 2);
 	udp->payload = walk->at;
 	udp->len_bytes = sn_get16(header + 4) - SN_UDP_BYTES;
 	udp->captured_bytes = walk->left_bytes < udp->len_bytes ? walk->left_bytes : udp->len_bytes;
-	udp->vantage += udp->ip_udp.ttl;
-	walk->verdict = walk->if_udp;
+	udp->capture_point += udp->ip_udp.ttl;
+	walk->kind = walk->kind_if_udp;
 	return END;
 }
 
-static uint32_t step(struct walk *walk, uint32_t layer)
+static uint32_t dissect_layer(struct walk *walk, uint32_t layer)
 {
 	switch (layer) {
 	case ETHERNET:
-		return ethernet(walk);
+		return dissect_ethernet(walk);
 	case ETH_P_8021Q:
 	case ETH_P_8021AD:
 	case ETH_P_QINQ1:
-		return vlan(walk);
+		return dissect_vlan(walk);
 	case ANY_IP:
-		return walk->left_bytes && walk->at[0] >> 4 == 6 ? ipv6(walk) : ipv4(walk);
+		return walk->left_bytes && walk->at[0] >> 4 == 6 ? dissect_ipv6(walk)
+								 : dissect_ipv4(walk);
 	case ETH_P_IP:
-		return ipv4(walk);
+		return dissect_ipv4(walk);
 	case ETH_P_IPV6:
-		return ipv6(walk);
+		return dissect_ipv6(walk);
 	case IP_PAYLOAD + IPPROTO_FRAGMENT:
-		return ipv6_fragment(walk);
+		return dissect_ipv6_fragment(walk);
 	case IP_PAYLOAD + IPPROTO_ICMP:
-		return icmp(walk, ICMP_DEST_UNREACH);
+		return dissect_icmp(walk, ICMP_DEST_UNREACH);
 	case IP_PAYLOAD + IPPROTO_ICMPV6:
-		return icmp(walk, ICMP6_DST_UNREACH);
+		return dissect_icmp(walk, ICMP6_DST_UNREACH);
 	case IP_PAYLOAD + IPPROTO_GRE:
-		return gre(walk);
+		return dissect_gre(walk);
 	case ETH_P_ERSPAN:
-		return take(walk, 8) ? ETHERNET : END;
+		return consume_header(walk, 8) ? ETHERNET : END;
 	case ETH_P_ERSPAN2:
-		return erspan_3(walk);
+		return dissect_erspan_3(walk);
 	case IP_PAYLOAD + IPPROTO_UDP:
-		return datagram(walk);
+		return dissect_udp(walk);
 	case ETH_P_PAUSE:
-		walk->verdict = SN_FRAME_PAUSE;
+		walk->kind = SN_FRAME_PAUSE;
 		return END;
 	case ROCE_V1:
-		walk->verdict = SN_FRAME_ROCE_V1;
+		walk->kind = SN_FRAME_ROCE_V1;
 		return END;
 	default:
 		return END;
@@ -245,13 +248,13 @@ enum sn_frame_kind sn_frame_dissect(struct sn_udp *udp, int link_type, const uin
 	const struct link *link = find_link(link_type);
 
 	*udp = (struct sn_udp){ .vlan = SN_NO_VLAN };
-	if (!link || !take_as_vantage(&walk, link->header_bytes))
-		return walk.verdict;
+	if (!link || !consume_link_header(&walk, link->header_bytes))
+		return walk.kind;
 
 	uint32_t layer =
 		link->first_layer ? link->first_layer : ether_type(frame + link->ether_type_at);
 
 	for (int depth = 0; layer != END && depth < MAX_LAYERS; depth++)
-		layer = step(&walk, layer);
-	return walk.verdict;
+		layer = dissect_layer(&walk, layer);
+	return walk.kind;
 }

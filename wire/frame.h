@@ -27,7 +27,7 @@ struct sn_udp {
 	size_t captured_bytes;
 	uint16_t vlan;
 	/* A hash of what differs when one packet is seen at two places. */
-	uint32_t vantage;
+	uint32_t capture_point;
 };
 
 /* @link_type is one of libpcap's DLT_ values. */

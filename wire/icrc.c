@@ -20,8 +20,8 @@ enum {
 #define POLY_INVERSE_X (POLY << 1 | 1)
 
 /* @masked has the IP and UDP headers from LRH_BYTES to @bth, and room for SMALL_BYTES there. */
-static inline uint32_t compute_behind(uint8_t *masked, uint8_t *bth, const uint8_t *packet,
-				      size_t len_bytes)
+static inline uint32_t mask_and_compute_icrc(uint8_t *masked, uint8_t *bth, const uint8_t *packet,
+					     size_t len_bytes)
 {
 	size_t covered_bytes = len_bytes - SN_ICRC_BYTES;
 	size_t copied_bytes = covered_bytes <= SMALL_BYTES ? covered_bytes : SN_BTH_BYTES;
@@ -45,16 +45,17 @@ static inline uint32_t compute_behind(uint8_t *masked, uint8_t *bth, const uint8
 	return crc32_gzip_refl(crc, packet + copied_bytes, covered_bytes - copied_bytes);
 }
 
-static uint32_t compute(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
-			size_t len_bytes)
+static uint32_t compute_icrc(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
+			     size_t len_bytes)
 {
 	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
 	uint8_t *ip = masked + LRH_BYTES;
 
-	return compute_behind(masked, ip + sn_ip_encode(ip, ip_udp, len_bytes), packet, len_bytes);
+	return mask_and_compute_icrc(masked, ip + sn_ip_encode(ip, ip_udp, len_bytes), packet,
+				     len_bytes);
 }
 
-static uint32_t stored(const uint8_t *packet, size_t len_bytes)
+static uint32_t stored_icrc(const uint8_t *packet, size_t len_bytes)
 {
 	uint32_t found;
 
@@ -63,22 +64,23 @@ static uint32_t stored(const uint8_t *packet, size_t len_bytes)
 }
 
 /* The bits in which the packet's ICRC differs from the right one. */
-static uint32_t mismatch(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
-			 size_t len_bytes)
+static uint32_t icrc_mismatch(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
+			      size_t len_bytes)
 {
-	return stored(packet, len_bytes) ^ compute(ip_udp, packet, len_bytes);
+	return stored_icrc(packet, len_bytes) ^ compute_icrc(ip_udp, packet, len_bytes);
 }
 
 void sn_icrc_seal(const struct sn_ip_udp_info *ip_udp, uint8_t *packet, size_t len_bytes)
 {
-	uint32_t icrc = htole32(compute(ip_udp, packet, len_bytes));
+	uint32_t icrc = htole32(compute_icrc(ip_udp, packet, len_bytes));
 
 	memcpy(packet + len_bytes - SN_ICRC_BYTES, &icrc, sizeof(icrc));
 }
 
 bool sn_icrc_verify(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, size_t len_bytes)
 {
-	return len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES && !mismatch(ip_udp, packet, len_bytes);
+	return len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES &&
+	       !icrc_mismatch(ip_udp, packet, len_bytes);
 }
 
 bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes)
@@ -89,11 +91,11 @@ bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t le
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES || headers_bytes > MAX_IP_BYTES + SN_UDP_BYTES)
 		return false;
 	memcpy(masked + LRH_BYTES, ip, headers_bytes);
-	return compute_behind(masked, masked + LRH_BYTES + headers_bytes, packet, len_bytes) ==
-	       stored(packet, len_bytes);
+	return mask_and_compute_icrc(masked, masked + LRH_BYTES + headers_bytes, packet,
+				     len_bytes) == stored_icrc(packet, len_bytes);
 }
 
-static uint32_t multiply(uint32_t a, uint32_t b)
+static uint32_t poly_multiply(uint32_t a, uint32_t b)
 {
 	uint32_t product = 0;
 
@@ -109,9 +111,9 @@ static uint32_t rewind_factor(size_t bits)
 {
 	uint32_t factor = POLY_ONE;
 
-	for (uint32_t power = POLY_INVERSE_X; bits; bits >>= 1, power = multiply(power, power))
+	for (uint32_t power = POLY_INVERSE_X; bits; bits >>= 1, power = poly_multiply(power, power))
 		if (bits & 1)
-			factor = multiply(factor, power);
+			factor = poly_multiply(factor, power);
 	return factor;
 }
 
@@ -125,7 +127,7 @@ bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
 		return false;
 
-	uint32_t error = mismatch(ip_udp, packet, len_bytes);
+	uint32_t error = icrc_mismatch(ip_udp, packet, len_bytes);
 
 	if (!error || !sn_addr_is_ipv4(&ip_udp->dst))
 		return !error;
@@ -134,7 +136,7 @@ bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 		cache->rewind = rewind_factor(8 * (SN_IPV4_BYTES - IPV4_ID_AT + SN_UDP_BYTES +
 						   len_bytes - SN_ICRC_BYTES));
 	}
-	error = multiply(error, cache->rewind);
+	error = poly_multiply(error, cache->rewind);
 	if (error > UINT16_MAX)
 		return false;
 	ip_udp->ip_id ^= __builtin_bswap16((uint16_t)error);

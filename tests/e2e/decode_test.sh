@@ -17,8 +17,8 @@ add_test tshark/references with tshark check references tshark
 add_test editcap with editcap check references editcap
 add_test framings check references framings
 add_test healthy-in-part check references healthy_in_part
-for name in problems pairing twins batches filters folding hostile_text refusals; do
-	add_test "${name/_/-}" check stories "$name"
+for name in problems pairing identical_connections batches filters folding hostile_text refusals; do
+	add_test "${name/_/-}" check scenarios "$name"
 done
 
 # It is of the unit suite, which CI runs under ASan and UBSan too.
@@ -38,7 +38,7 @@ has_captured() {
 	grep -q "$1" raw.pcap
 }
 
-# healthy_on INTERFACE COMMAND...: the kernel's capture tells the same story as our own.
+# healthy_on INTERFACE COMMAND...: the kernel's capture decodes to the same operations as our own.
 healthy_on() {
 	need_namespaces
 	need dumpcap
@@ -74,11 +74,11 @@ add_test faults/reorder under reorder=3%,opcode=write ib_write_bw WRITE reorder
 add_test faults/drop-response under drop=3%,opcode=read-response ib_read_bw READ response_loss
 add_test faults/reorder-response under reorder=3%,opcode=read-response ib_read_bw READ response_loss
 
-srd_is_told_in_messages() {
+srd_is_reported_in_messages() {
 	export FI_EFA_USE_DEVICE_RDMA=1
 	OPTIONS+=(--profile efa --pcap out.pcap --verbose --log nic.log)
 	efa_pingpong -e rdm -I 2 -S 2000000
 	expect_match 'counters:' nic.log
 	check live srd out.pcap 4 2000000 nic.log
 }
-add_test srd srd_is_told_in_messages
+add_test srd srd_is_reported_in_messages

@@ -5,7 +5,7 @@ usage: big.py write FILE PACKETS QPS     make one: a WRITE and its ACK by turns,
 """
 import resource
 
-from kit import *
+from helpers import *
 
 LOSS_EVERY = 10007
 
@@ -30,20 +30,20 @@ def write(path, packets, qps, answered=True):
         out.writelines(pcap_parts(timed(exchange(int(packets), int(qps), answered), 2)))
 
 
-def is_within_memory():
+def expect_bounded_memory():
     peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     assert peak_kib * 1024 < 200e6, f"it took {peak_kib} KiB"
 
 
 def million():
     write("big.pcap", 10**6, 16)
-    told = text("big.pcap")
-    assert told.startswith("big.pcap: 1,000,000 RoCEv2 packets in 2 s, 16 connections, 49 problems"), told
+    output = text("big.pcap")
+    assert output.startswith("big.pcap: 1,000,000 RoCEv2 packets in 2 s, 16 connections, 49 problems"), output
     with open("big.json", "w+b") as out:
         subprocess.run(["softnic", "decode", "--json", "big.pcap"], stdout=out, check=True)
         out.seek(0)
-        same("the WRITEs", sum(b'"outcome":"completed"' in line for line in out), 10**6 // 2 - 49)
-    is_within_memory()
+        expect_equal("the WRITEs", sum(b'"outcome":"completed"' in line for line in out), 10**6 // 2 - 49)
+    expect_bounded_memory()
     done = run("big.pcap", "--html", "big.html")
     assert done.returncode == 125 and b"a page holds 250,000 packets" in done.stderr, done
     os.environ["TMPDIR"] = "absent"
@@ -54,16 +54,16 @@ def million():
 def never_answered():
     """Each request stays open, which is the most that the decoder must hold."""
     write("big.pcap", 10**6, 200, answered=False)
-    told = text("big.pcap")
-    assert "200 connections, no problems" in told and told.count("-> 5,000 WRITE") == 16, told
-    is_within_memory()
+    output = text("big.pcap")
+    assert "200 connections, no problems" in output and output.count("-> 5,000 WRITE") == 16, output
+    expect_bounded_memory()
 
 
 def too_many_qps():
     write("big.pcap", 140000, 70000)
-    told = text("big.pcap")
-    assert "32,768 connections" in told and "past the limit on QPs" in told, told
-    is_within_memory()
+    output = text("big.pcap")
+    assert "32,768 connections" in output and "past the limit on QPs" in output, output
+    expect_bounded_memory()
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""Mutated captures must give a story or a refusal, and never a crash.
+"""Mutated captures must give a report or an error message, and never a crash.
 
 usage: fuzz.py FIRST-SEED COUNT [CAPTURE]...     the captures add to the built-in ones
 """
 import random
 
-from kit import *
-from stories import STORIES
+from helpers import *
+from scenarios import SCENARIOS
 
 MODES = [["--packets"], [], ["--json", "--packets"], ["--html", "-"]]
 
@@ -53,21 +53,21 @@ def mutant(rng, corpus):
 
 def fuzz(first, count, *more):
     corpus = [read(path) for path in CAPTURES + list(more)]
-    corpus += [list(timed(steps)) for steps in [story[1] for story in STORIES] + [SRD] * 5]
-    told = 0
+    corpus += [list(timed(steps)) for steps in [scenario[1] for scenario in SCENARIOS] + [SRD] * 5]
+    decoded = 0
     for seed in range(int(first), int(first) + int(count)):
         mode = MODES[seed % len(MODES)]
         done = run(mutant(random.Random(seed), corpus), *mode)
         refused = done.returncode == 125 and done.stderr.count(b"\n") == 1
         assert refused or (done.returncode, done.stderr) == (0, b""), (seed, done.stderr.decode())
         if not refused and "--json" in mode:
-            story = json.loads(done.stdout)
-            packets = {packet["packet"] for packet in story["packets"]}
-            same(f"seed {seed}", len(packets), story["capture"]["packets"])
-            for item in story["problems"] + story["operations"] + story["cm"]:
+            report = json.loads(done.stdout)
+            packets = {packet["packet"] for packet in report["packets"]}
+            expect_equal(f"seed {seed}", len(packets), report["capture"]["packets"])
+            for item in report["problems"] + report["operations"] + report["cm"]:
                 assert {item["packet"], item.get("answer_packet") or item["packet"]} <= packets, (seed, item)
-        told += not refused
-    assert told > int(count) // 2, f"only {told} mutants had a story"
+        decoded += not refused
+    assert decoded > int(count) // 2, f"only {decoded} mutants gave a report"
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import tempfile
 import time
 
 import big
-from kit import *
+from helpers import *
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe"]
@@ -30,8 +30,8 @@ class Page:
                   deviceScaleFactor=1, mobile=False)
         began = time.monotonic()
         self.call("Page.navigate", url=pathlib.Path("page.html").resolve().as_uri())
-        while not self.ask("!!document.querySelector('#rows .row')"):
-            assert time.monotonic() < began + 60, self.ask("document.body.innerText")
+        while not self.evaluate("!!document.querySelector('#rows .row')"):
+            assert time.monotonic() < began + 60, self.evaluate("document.body.innerText")
             time.sleep(0.02)
         print(f"{os.path.getsize('page.html')} bytes, drawn in {time.monotonic() - began:.2f} s")
 
@@ -60,16 +60,16 @@ class Page:
                 return message["result"]
             self.events.append(message)
 
-    def ask(self, expression):
+    def evaluate(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
     def texts(self, selector):
-        return self.ask(f"[...document.querySelectorAll({selector!r})].map(each => each.textContent)")
+        return self.evaluate(f"[...document.querySelectorAll({selector!r})].map(each => each.textContent)")
 
     def click(self, selector):
-        box = self.ask(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
+        box = self.evaluate(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1,
                       x=box["x"] + box["width"] / 2, y=box["y"] + box["height"] / 2)
@@ -79,7 +79,7 @@ class Page:
             self.call("Input.dispatchKeyEvent", type=kind, key=key)
 
     def shows(self, *words):
-        details = self.ask("document.getElementById('details').innerText")
+        details = self.evaluate("document.getElementById('details').innerText")
         assert all(each in details for each in words), (words, details)
 
     def __enter__(self):
@@ -90,17 +90,17 @@ class Page:
         self.browser.wait()
         methods = [event.get("method") for event in self.events]
         if not failure:
-            same("the requests", methods.count("Network.requestWillBeSent"), 1)
-            same("the errors", [event for event in self.events if event.get("method") in (
-                "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")], [])
+            expect_equal("the requests", methods.count("Network.requestWillBeSent"), 1)
+            expect_equal("the errors", [event for event in self.events if event.get("method") in (
+                        "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")], [])
 
 
 def ladder():
     with Page(next(path for path in CAPTURES if "rc-loss-nak" in path)) as page:
-        same("the ends", page.texts("#ends .lane span"), [f"{A}\nQP 0x1a", f"{B}\nQP 0x1b"])
-        same("the rows", len(page.texts("#rows .row")), 10)
-        same("the problem", page.texts("#rows .warning.from-1 .label"), ["NAK, PSN 0x7702"])
-        same("the resent", page.texts("#rows .resent .frame"), ["7", "8", "9"])
+        expect_equal("the ends", page.texts("#ends .arrow-cell span"), [f"{A}\nQP 0x1a", f"{B}\nQP 0x1b"])
+        expect_equal("the rows", len(page.texts("#rows .row")), 10)
+        expect_equal("the problem", page.texts("#rows .warning.from-1 .label"), ["NAK, PSN 0x7702"])
+        expect_equal("the resent", page.texts("#rows .resent .frame"), ["7", "8", "9"])
         page.shows("Frame 6", "Likely cause", "Sequence NAK")
         page.click("#rows .row:nth-child(2)")
         page.shows("Frame 2: RC_SEND_MIDDLE", "0x7701", "Packet sequence number", "SEND, 5 packets")
@@ -116,16 +116,16 @@ def every_packet():
     """Each packet of the reference captures can be shown, and each of its fields is explained."""
     from references import all_frames
     open("all.pcap", "wb").write(pcap(all_frames()))
-    story = decode("all.pcap", "--packets")
+    report = decode("all.pcap", "--packets")
     plain = {"packet", "frame", "time_ns", "connection", "from", "text", "name", "resent"}
     with Page("all.pcap") as page:
-        same("the connections", len(page.texts("#connections button")), len(story["connections"]))
-        for packet in story["packets"]:
-            page.ask(f"frame.value = {packet['frame']}; frame.dispatchEvent(new Event('change'))")
-            same("the choice", page.texts("[aria-selected=true] .frame"), [str(packet["frame"])])
-            message = next((each for each in story["cm"] if each["packet"] == packet["packet"]), {})
-            same(f"the fields of {packet}", len(page.texts("dd.meaning")),
-                 len(set(packet) - plain) + len(set(message) - plain - {"message", "transaction_id"}))
+        expect_equal("the connections", len(page.texts("#connections button")), len(report["connections"]))
+        for packet in report["packets"]:
+            page.evaluate(f"frame.value = {packet['frame']}; frame.dispatchEvent(new Event('change'))")
+            expect_equal("the choice", page.texts("[aria-selected=true] .frame"), [str(packet["frame"])])
+            message = next((each for each in report["cm"] if each["packet"] == packet["packet"]), {})
+            expect_equal(f"the fields of {packet}", len(page.texts("dd.meaning")),
+                         len(set(packet) - plain) + len(set(message) - plain - {"message", "transaction_id"}))
 
 
 def hostile_text():
@@ -133,25 +133,25 @@ def hostile_text():
     name = "<!--<img src=x onerror=alert(2)>'\"&amp;.pcap"
     open(name, "wb").write(pcap(timed([cm(A, B, 0x10, {176: markup.encode()})])))
     with Page(name) as page:
-        same("the heading", page.texts("h1"), [name])
+        expect_equal("the heading", page.texts("h1"), [name])
         page.shows(markup)
         assert markup in page.texts(".remark")[0]
-        same("the elements", (len(page.texts("img")), len(page.texts("script"))), (0, 2))
+        expect_equal("the elements", (len(page.texts("img")), len(page.texts("script"))), (0, 2))
 
 
-def long_story():
+def long_capture():
     big.write("big.pcap", 100000, 1)
     with Page("big.pcap") as page:
-        same("the summary", page.texts("#summary"), ["100,000 RoCEv2 packets, 1 connection, 4 problems"])
+        expect_equal("the summary", page.texts("#summary"), ["100,000 RoCEv2 packets, 1 connection, 4 problems"])
         page.shows("Frame 20014", "Request lost")
         page.press("n")
         page.shows("Frame 40030", "Request lost")
         page.press("End")
         page.shows("Frame 100000")
-        page.ask("""new Promise(done => { const view = document.getElementById('ladder');
+        page.evaluate("""new Promise(done => { const view = document.getElementById('ladder');
             view.addEventListener('scroll', done); view.scrollTop = view.scrollHeight / 2; })""")
-        same("the first row in sight", page.texts("#rows .frame")[0], "50001")
-        assert page.ask("document.querySelectorAll('*').length") < 1000
+        expect_equal("the first row in sight", page.texts("#rows .frame")[0], "50001")
+        assert page.evaluate("document.querySelectorAll('*').length") < 1000
 
 
 def screenshot(capture, png):

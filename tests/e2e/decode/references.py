@@ -1,9 +1,9 @@
-"""Soft-RoCE's captures: their README is the answer key, and tshark the second opinion."""
+"""Soft-RoCE's captures: their README is the answer key, and tshark checks each field too."""
 import os
 import struct
 import subprocess
 
-from kit import *
+from helpers import *
 
 IMM = 0xDEADBEEF
 DONE = "completed"
@@ -19,37 +19,37 @@ KEY = {
     "rc-write-imm": dict(qps=(0x12, 0x13), operations=[
         ("WRITE_WITH_IMM", 3, 2501, DONE, dict(imm=IMM, rkey=0x287)),
         ("WRITE_WITH_IMM", 1, 16, DONE), ("WRITE", 1, 16, DONE)],
-        says="WRITE_WITH_IMM, 3 packets, 2,501 bytes at 0x55bc27924000, R_Key 0x287, "
+        phrase="WRITE_WITH_IMM, 3 packets, 2,501 bytes at 0x55bc27924000, R_Key 0x287, "
              "immediate 0xdeadbeef, acknowledged after 907 µs"),
     "rc-read": dict(qps=(0x13, 0x14), operations=[
         ("READ", 4, 3501, DONE, dict(psn=0xFFFFFE)), ("READ", 1, 16, DONE), ("READ", 1, 0, DONE)]),
     "rc-atomics": dict(qps=(0x14, 0x15), operations=[
         ("FETCH_ADD", 1, 8, DONE, dict(swap_add=f"{5:#018x}", original="0x0706050403020100")),
         ("COMPARE_SWAP", 1, 8, DONE, dict(compare="0x0706050403020105", original="0x0706050403020105")),
-        ("COMPARE_SWAP", 1, 8, DONE, dict(original="0x1122334455667788"))], says="so not swapped"),
+        ("COMPARE_SWAP", 1, 8, DONE, dict(original="0x1122334455667788"))], phrase="so not swapped"),
     "uc-send-write": dict(transport="UC", qps=(0, 0x17), operations=[
         ("SEND", 3, 2501, "sent"), ("WRITE_WITH_IMM", 2, 1500, "sent")]),
     "ud-send": dict(transport="UD", qps=(0x15, 0x16), operations=[
         ("SEND", 1, 101, "sent", dict(qkey=0x11111111)), ("SEND_WITH_IMM", 1, 16, "sent")]),
     "rc-rnr-retry": dict(qps=(0x17, 0x18), operations=[("SEND", 1, 64, DONE)],
-        problem=dict(kind="rnr", times=4, severity="warning"), says="81.9 ms (min_rnr_timer 26)"),
+        problem=dict(kind="rnr", times=4, severity="warning"), phrase="81.9 ms (min_rnr_timer 26)"),
     "rc-rnr-exceeded": dict(qps=(0x18, 0x19), operations=[("SEND", 1, 64, "unanswered")],
-        problem=dict(kind="rnr_stuck", times=3, resent_packets=2), says="fits rnr_retry 2"),
+        problem=dict(kind="rnr_stuck", times=3, resent_packets=2), phrase="fits rnr_retry 2"),
     "rc-retry-exceeded": dict(qps=(0, 0x1A), operations=[("SEND", 1, 64, "unanswered")],
         problem=dict(kind="no_answer", resent_packets=3, severity="error"),
-        says="fits timeout 14; never answered, which fits retry_cnt 3"),
+        phrase="fits timeout 14; never answered, which fits retry_cnt 3"),
     "rc-loss-nak": dict(qps=(0x1A, 0x1B), operations=[("SEND", 5, 5000, DONE, dict(resent_packets=3))],
-        problem=dict(kind="loss", psn=0x7702, frame=6), says="lost after the capture point"),
+        problem=dict(kind="loss", psn=0x7702, frame=6), phrase="lost after the capture point"),
     "rc-read-loss": dict(qps=(0x1B, 0x1C), operations=[("READ", 5, 5000, DONE, dict(answer_packet=9))],
         problem=dict(kind="response_loss", psn=0x7802),
-        says="lost before the capture point; asked for again after 1.09 s, which fits timeout 18"),
+        phrase="lost before the capture point; asked for again after 1.09 s, which fits timeout 18"),
     "rc-nak-access": dict(qps=(0x1C, 0x1D), operations=[("WRITE", 1, 64, "refused")],
-        problem=dict(kind="nak_access"), says="The R_Key is wrong"),
+        problem=dict(kind="nak_access"), phrase="The R_Key is wrong"),
     "rc-nak-length": dict(qps=(0x1D, 0x1E), operations=[("SEND", 1, 64, "refused")],
-        problem=dict(kind="nak_operational"), says="longer than the receive buffer"),
-    "cm-rping": dict(qps=(0x1F, 0x20), cm=HANDSHAKE, operations=RPING, says="to port 7174"),
+        problem=dict(kind="nak_operational"), phrase="longer than the receive buffer"),
+    "cm-rping": dict(qps=(0x1F, 0x20), cm=HANDSHAKE, operations=RPING, phrase="to port 7174"),
     "cm-reject": dict(qps=(0x20, 0), cm=["REQ", "REJ"], operations=[], problem=dict(kind="rejected"),
-        says="reason 8, invalid service ID Likely cause: Nothing listens"),
+        phrase="reason 8, invalid service ID Likely cause: Nothing listens"),
     "cm-sidr": dict(transport="UD", qps=(0x21, 0x21), cm=["SIDR_REQ", "SIDR_REP"],
         operations=[("SEND_WITH_IMM", 1, 100, "sent", {"from": side}) for side in (0, 1)]),
     "ipv6-rc": dict(qps=(0x1E, 0x1F), operations=[
@@ -63,26 +63,26 @@ def name_of(path):
 
 
 def answer_key():
-    same("the files", sorted(map(name_of, CAPTURES)), sorted(KEY))
+    expect_equal("the files", sorted(map(name_of, CAPTURES)), sorted(KEY))
     for path in CAPTURES:
-        name, story = name_of(path), decode(path)
+        name, report = name_of(path), decode(path)
         key = KEY[name]
-        same(name, pairs(story), [key["qps"]])
-        has(name, story["connections"][0], transport=key.get("transport", "RC"))
-        same(name, [end["address"] for end in story["connections"][0]["ends"]],
-             ["2001:db8::2", "2001:db8::3"] if "ipv6" in name else [A, B])
-        has(name, story["capture"], notes=[], complete=True)
-        same(name, [message["message"] for message in story["cm"]], key.get("cm", []))
-        same(name, len(story["operations"]), len(key["operations"]))
-        for found, (verb, packets, size, outcome, *more) in zip(story["operations"], key["operations"]):
-            has(name, found, verb=verb, packets=packets, bytes=size, outcome=outcome, partial=False,
-                **dict(*more))
-        same(name, len(story["problems"]), int("problem" in key))
+        expect_equal(name, pairs(report), [key["qps"]])
+        expect_members(name, report["connections"][0], transport=key.get("transport", "RC"))
+        expect_equal(name, [end["address"] for end in report["connections"][0]["ends"]],
+                     ["2001:db8::2", "2001:db8::3"] if "ipv6" in name else [A, B])
+        expect_members(name, report["capture"], notes=[], complete=True)
+        expect_equal(name, [message["message"] for message in report["cm"]], key.get("cm", []))
+        expect_equal(name, len(report["operations"]), len(key["operations"]))
+        for found, (verb, packets, size, outcome, *more) in zip(report["operations"], key["operations"]):
+            expect_members(name, found, verb=verb, packets=packets, bytes=size, outcome=outcome, partial=False,
+                           **dict(*more))
+        expect_equal(name, len(report["problems"]), int("problem" in key))
         if "problem" in key:
-            has(name, story["problems"][0], **key["problem"])
-        told = " ".join(text(path).split())
-        for words in [key.get("says", "")] + [each["text"] for each in story["operations"] + story["cm"]]:
-            assert words in told, (name, words, told)
+            expect_members(name, report["problems"][0], **key["problem"])
+        output = " ".join(text(path).split())
+        for phrase in [key.get("phrase", "")] + [each["text"] for each in report["operations"] + report["cm"]]:
+            assert phrase in output, (name, phrase, output)
 
 
 def number(value):
@@ -129,27 +129,27 @@ def agree_with_tshark(path):
                "udp.length", "infiniband.mad.transactionid", "infiniband.cm.req.serviceid.dport"]
     lines = subprocess.check_output(["tshark", "-n", "-r", path, "-Tfields", "-Eoccurrence=l", *NO_GUESSES,
                                      *(f"-e{field}" for field in fields)], text=True).splitlines()
-    story = decode(path, "--packets")
-    messages = {message["packet"]: message for message in story["cm"]}
-    same("the packets", len(story["packets"]), len(lines))
-    for packet, line in zip(story["packets"], lines):
+    report = decode(path, "--packets")
+    messages = {message["packet"]: message for message in report["cm"]}
+    expect_equal("the packets", len(report["packets"]), len(lines))
+    for packet, line in zip(report["packets"], lines):
         theirs, what = dict(zip(fields, line.split("\t"))), f"frame {packet['frame']}"
         for field in ("infiniband.immdt", "infiniband.ieth"):
             theirs[field] = theirs[field] and "0x" + theirs[field].replace(":", "")
-        same(what, {key: number(packet[key]) for key in ours.values() if key in packet},
-             {key: number(theirs[field]) for field, key in ours.items() if theirs[field]})
-        has(what, packet, src=theirs["ip.src"] or theirs["ipv6.src"], icrc_ok=True,
-            dst=theirs["ip.dst"] or theirs["ipv6.dst"], ttl=int(theirs["ip.ttl"] or theirs["ipv6.hlim"]),
-            time_ns=int(theirs["frame.time_relative"].replace(".", "")))
+        expect_equal(what, {key: number(packet[key]) for key in ours.values() if key in packet},
+                     {key: number(theirs[field]) for field, key in ours.items() if theirs[field]})
+        expect_members(what, packet, src=theirs["ip.src"] or theirs["ipv6.src"], icrc_ok=True,
+                       dst=theirs["ip.dst"] or theirs["ipv6.dst"], ttl=int(theirs["ip.ttl"] or theirs["ipv6.hlim"]),
+                       time_ns=int(theirs["frame.time_relative"].replace(".", "")))
         headers = dict(qkey=8, dma_bytes=16, swap_add=28, syndrome=4, original=8, imm=4, invalidate_rkey=4)
-        same(what, 24 + sum(size for key, size in headers.items() if key in packet) +
-             packet["payload_bytes"] + packet["pad_bytes"], int(theirs["udp.length"]))
+        expect_equal(what, 24 + sum(size for key, size in headers.items() if key in packet) +
+                     packet["payload_bytes"] + packet["pad_bytes"], int(theirs["udp.length"]))
         message = messages.get(packet["packet"], {})
-        same(what, number(message.get("transaction_id", -1)), number(theirs["infiniband.mad.transactionid"] or -1))
+        expect_equal(what, number(message.get("transaction_id", -1)), number(theirs["infiniband.mad.transactionid"] or -1))
         for name, key in CM_FIELDS.get(message.get("message"), {}).items():
-            same(f"{what}, {name}", message[key], number(theirs[f"infiniband.cm.{name}"]))
+            expect_equal(f"{what}, {name}", message[key], number(theirs[f"infiniband.cm.{name}"]))
         if message.get("message") == "REQ":
-            same(what, number(message["service_id"]) & 0xFFFF, number(theirs["infiniband.cm.req.serviceid.dport"]))
+            expect_equal(what, number(message["service_id"]) & 0xFFFF, number(theirs["infiniband.cm.req.serviceid.dport"]))
     print(len(lines), "packets agree")
 
 
@@ -164,9 +164,9 @@ def tshark():
     agree_with_tshark("all.pcap")
 
 
-def plot(story, without=("frame",)):
+def events_of(report, without=("frame",)):
     return [{key: value for key, value in item.items() if key not in without}
-            for part in ("connections", "problems", "cm", "operations") for item in story[part]]
+            for part in ("connections", "problems", "cm", "operations") for item in report[part]]
 
 
 def editcap():
@@ -174,19 +174,19 @@ def editcap():
         subprocess.run(["editcap", *options, path, "converted"], check=True)
         return "converted"
 
-    def after_name(told):
-        return told.split(": ", 1)[1]
+    def after_name(output):
+        return output.split(": ", 1)[1]
 
     for path in CAPTURES:
-        same(path, after_name(text(convert(path, "-F", "pcapng"), "--packets")),
-             after_name(text(path, "--packets")))
+        expect_equal(path, after_name(text(convert(path, "-F", "pcapng"), "--packets")),
+                     after_name(text(path, "--packets")))
     open("all.pcap", "wb").write(pcap(all_frames()))
-    wanted = plot(decode("all.pcap"), ())
+    wanted = events_of(decode("all.pcap"), ())
     for options in ("-F nsecpcap", "-F modpcap", "-F pcapng -t 86400", "-T rawip -L -C 14"):
-        same(options, plot(decode(convert("all.pcap", *options.split())), ()), wanted)
+        expect_equal(options, events_of(decode(convert("all.pcap", *options.split())), ()), wanted)
     short = decode(convert("all.pcap", "-s", "128"))
-    same("-s 128", short["operations"], decode("all.pcap")["operations"])
-    same("-s 128", kinds(short), kinds(decode("all.pcap")))
+    expect_equal("-s 128", short["operations"], decode("all.pcap")["operations"])
+    expect_equal("-s 128", kinds(short), kinds(decode("all.pcap")))
 
 
 def framings():
@@ -201,7 +201,7 @@ def framings():
 
     noise = [ethernet(bytes(28), 0x0806), ethernet(ipv4(A, B, 6, bytes(20))),
              ethernet(ipv4(A, B, 17, udp(53, bytes(40)))), b"\0" * 5]
-    ways = {
+    wrappers = {
         "VLAN": (ETHERNET, lambda f: [f[:12] + b"\x81\x00\x60\x05" + f[12:]]),
         "two VLANs": (ETHERNET, lambda f: [f[:12] + b"\x88\xa8\x00\x07\x81\x00\x60\x05" + f[12:]]),
         "FCS": (ETHERNET, lambda f: [f + b"\xde\xad\xbe\xef"]),
@@ -219,15 +219,15 @@ def framings():
         "three times from one place": (COOKED, lambda f: [cooked(f)] * 3),
     }
     frames, numbering = all_frames(), ("frame", "packet", "answer_packet")
-    wanted = plot(decode(pcap(frames)), numbering)
-    for name, (link, wrap) in ways.items():
+    wanted = events_of(decode(pcap(frames)), numbering)
+    for name, (link, wrap) in wrappers.items():
         capture = pcap([(micros, each) for micros, frame in frames for each in wrap(frame)], link)
-        story = decode(capture)
-        same(name, plot(story, numbering), wanted)
-        counts = story["capture"]
-        same(name, counts["packets"] + counts["copies"] + counts["other_frames"], counts["frames"])
-    tagged = pcap([(micros, ways["VLAN"][1](frame)[0]) for micros, frame in frames])
-    has("the tag", decode(tagged, "--packets")["packets"][0], vlan=5)
+        report = decode(capture)
+        expect_equal(name, events_of(report, numbering), wanted)
+        counts = report["capture"]
+        expect_equal(name, counts["packets"] + counts["copies"] + counts["other_frames"], counts["frames"])
+    tagged = pcap([(micros, wrappers["VLAN"][1](frame)[0]) for micros, frame in frames])
+    expect_members("the tag", decode(tagged, "--packets")["packets"][0], vlan=5)
 
 
 def healthy_in_part():
@@ -237,15 +237,15 @@ def healthy_in_part():
             continue
         frames = read(path)
         for start in range(1, len(frames)):
-            same(f"{path} from {start}", kinds(decode(pcap(frames[start:]))), [])
-            same(f"{path} until {start}", kinds(decode(pcap(frames[:start]))), [])
+            expect_equal(f"{path} from {start}", kinds(decode(pcap(frames[start:]))), [])
+            expect_equal(f"{path} until {start}", kinds(decode(pcap(frames[:start]))), [])
             if "uc-" not in path:
-                same(f"{path} without {start}", kinds(decode(pcap(frames[:start] + frames[start + 1:]))), [])
+                expect_equal(f"{path} without {start}", kinds(decode(pcap(frames[:start] + frames[start + 1:]))), [])
         for snap in (74, 80, 96, 128):
-            same(f"{path} at {snap}", kinds(decode(pcap(frames, snap=snap))), [])
-        story = decode(pcap(frames)[:-3])
-        has(path, story["capture"], complete=False, frames=len(frames) - 1)
-        same(path, kinds(story), [])
+            expect_equal(f"{path} at {snap}", kinds(decode(pcap(frames, snap=snap))), [])
+        report = decode(pcap(frames)[:-3])
+        expect_members(path, report["capture"], complete=False, frames=len(frames) - 1)
+        expect_equal(path, kinds(report), [])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 /* CM messages in words. */
 #include <inttypes.h>
 
-#include "decode/words.h"
+#include "decode/describe.h"
 
 enum {
 	SHOWN_PRIVATE_BYTES = 40,
@@ -54,7 +54,7 @@ uint32_t dec_private_bytes(const struct sn_cm_message *message)
 	return len_bytes;
 }
 
-static void describe_private_data(struct dec_words *words, const struct sn_cm_message *message)
+static void describe_private_data(struct dec_strbuf *buf, const struct sn_cm_message *message)
 {
 	uint32_t len_bytes = dec_private_bytes(message), printable = 0;
 	uint32_t shown_bytes = sn_min(len_bytes, SHOWN_PRIVATE_BYTES);
@@ -69,88 +69,87 @@ static void describe_private_data(struct dec_words *words, const struct sn_cm_me
 
 	if (!is_text)
 		shown_bytes = sn_min(len_bytes, SHOWN_PRIVATE_BYTES / 2);
-	dec_append(words, ", private data %s", is_text ? "\"" : "");
+	dec_append(buf, ", private data %s", is_text ? "\"" : "");
 	for (uint32_t i = 0; i < shown_bytes; i++) {
 		bool plain = data[i] >= ' ' && data[i] <= '~' && data[i] != '"' && data[i] != '\\';
 
-		dec_append(words, !is_text ? "%02x" : plain ? "%c" : "\\x%02x", data[i]);
+		dec_append(buf, !is_text ? "%02x" : plain ? "%c" : "\\x%02x", data[i]);
 	}
-	dec_append(words, "%s%s", is_text ? "\"" : "", shown_bytes < len_bytes ? "..." : "");
+	dec_append(buf, "%s%s", is_text ? "\"" : "", shown_bytes < len_bytes ? "..." : "");
 }
 
-static void describe_service(struct dec_words *words, const struct sn_cm_message *message)
+static void describe_service(struct dec_strbuf *buf, const struct sn_cm_message *message)
 {
 	if (dec_cm_has_port(message))
-		dec_append(words, " port %u", (uint16_t)message->service_id);
+		dec_append(buf, " port %u", (uint16_t)message->service_id);
 	else
-		dec_append(words, " service ID 0x%" PRIx64, message->service_id);
+		dec_append(buf, " service ID 0x%" PRIx64, message->service_id);
 }
 
-static void describe_offer(struct dec_words *words, const struct sn_cm_message *message)
+static void describe_qp_params(struct dec_strbuf *buf, const struct sn_cm_message *message)
 {
-	dec_append(words, " QP 0x%" PRIx64 ", starting PSN 0x%" PRIx64, message->qpn, message->psn);
+	dec_append(buf, " QP 0x%" PRIx64 ", starting PSN 0x%" PRIx64, message->qpn, message->psn);
 	if (message->kind == SN_CM_REQ)
-		dec_append(words, ", MTU %u, timeout %" PRIu64 ", retry_cnt %" PRIu64,
+		dec_append(buf, ", MTU %u, timeout %" PRIu64 ", retry_cnt %" PRIu64,
 			   128U << message->mtu, message->ack_timeout, message->retry_count);
-	dec_append(words,
-		   ", rnr_retry %" PRIu64 ", read depth %" PRIu64 " out and %" PRIu64 " in%s",
+	dec_append(buf, ", rnr_retry %" PRIu64 ", read depth %" PRIu64 " out and %" PRIu64 " in%s",
 		   message->rnr_retry_count, message->initiator_depth, message->responder_resources,
 		   message->srq ? ", SRQ" : "");
 }
 
-static void describe_meaning(struct dec_words *words, const struct sn_cm_message *message)
+static void describe_cm_fields(struct dec_strbuf *buf, const struct sn_cm_message *message)
 {
 	switch (message->kind) {
 	case SN_CM_REQ:
-		dec_append(words, "connect to");
-		describe_service(words, message);
-		dec_append(words, " with");
-		describe_offer(words, message);
+		dec_append(buf, "connect to");
+		describe_service(buf, message);
+		dec_append(buf, " with");
+		describe_qp_params(buf, message);
 		break;
 	case SN_CM_REP:
-		dec_append(words, "accepted with");
-		describe_offer(words, message);
+		dec_append(buf, "accepted with");
+		describe_qp_params(buf, message);
 		break;
 	case SN_CM_MRA:
-		dec_append(words, "received; the answer may take %s",
+		dec_append(buf, "received; the answer may take %s",
 			   dec_duration(INT64_C(4096) << message->local_timeout).text);
 		break;
 	case SN_CM_RTU:
-		dec_append(words, "ready to use");
+		dec_append(buf, "ready to use");
 		break;
 	case SN_CM_DREQ:
-		dec_append(words, "disconnect from QP 0x%" PRIx64, message->qpn);
+		dec_append(buf, "disconnect from QP 0x%" PRIx64, message->qpn);
 		break;
 	case SN_CM_DREP:
-		dec_append(words, "disconnected");
+		dec_append(buf, "disconnected");
 		break;
 	case SN_CM_SIDR_REQ:
-		dec_append(words, "which QP serves");
-		describe_service(words, message);
+		dec_append(buf, "which QP serves");
+		describe_service(buf, message);
 		break;
 	case SN_CM_SIDR_REP:
 	case SN_CM_REJ:
 		if (message->kind == SN_CM_REJ || message->reason)
-			dec_append(words, "rejected with reason %" PRIu64 ", %s", message->reason,
+			dec_append(buf, "rejected with reason %" PRIu64 ", %s", message->reason,
 				   dec_rejection_name(message->kind, message->reason));
 		else
-			dec_append(words, "QP 0x%" PRIx64 " does, with Q_Key 0x%" PRIx64,
+			dec_append(buf, "QP 0x%" PRIx64 " does, with Q_Key 0x%" PRIx64,
 				   message->qpn, message->qkey);
 	}
 }
 
-void dec_describe_talk(struct dec_words *words, struct dec_story *story,
-		       const struct dec_seen *seen)
+void dec_describe_cm(struct dec_strbuf *buf, struct dec_analysis *analysis,
+		     const struct dec_packet *packet)
 {
 	struct sn_cm_message message;
-	uint32_t captured_bytes = dec_story_talk(story, seen, &message);
+	uint32_t captured_bytes = dec_cm_load(analysis, packet, &message);
 
-	dec_append(words, "CM %s", sn_cm_kind_name(message.kind));
+	dec_append(buf, "CM %s", sn_cm_kind_name(message.kind));
 	if (captured_bytes < SN_MAD_BYTES - message.private_bytes) {
-		dec_append(words, ", cut by the snap length");
+		dec_append(buf, ", cut by the snap length");
 		return;
 	}
-	dec_append(words, ": ");
-	describe_meaning(words, &message);
-	describe_private_data(words, &message);
+	dec_append(buf, ": ");
+	describe_cm_fields(buf, &message);
+	describe_private_data(buf, &message);
 }

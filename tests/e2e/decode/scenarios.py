@@ -3,7 +3,7 @@ import random
 import re
 import struct
 
-from kit import *
+from helpers import *
 
 NAK = lambda psn, syndrome=SEQUENCE_NAK: response(ACK, psn, syndrome)
 OK = lambda psn: response(ACK, psn)
@@ -16,8 +16,8 @@ READ_3 = request(READ, 1, headers=reth(520))
 DATA_3 = [response(DATA_FIRST, 1), response(DATA_MIDDLE, 2), response(DATA_LAST, 3)]
 REST = [request(READ, 2, headers=reth(264)), response(DATA_FIRST, 2), DATA_3[2]]
 
-# A name, the packets, the problems, words of the story, and how many operations complete.
-STORIES = [
+# A name, the packets, the problems, a pattern that the text must match, and how many operations complete.
+SCENARIOS = [
     ("loss before the capture", [S(1), S(3), NAK(2), S(2), S(3), OK(3)], ["loss"], "before the capture point", 3),
     ("the first packet lost", [S(2), NAK(1), S(1), S(2), OK(2)], ["loss"], "2 packets resent", 2),
     ("loss across the wrap", [S(-2), S(0), NAK(-1), S(-1), S(0), OK(0)], ["loss"], "PSN 0xffffff", 3),
@@ -92,12 +92,12 @@ STORIES = [
 
 
 def problems():
-    for name, steps, wanted, words, completed in STORIES:
+    for name, steps, wanted, phrase, completed in SCENARIOS:
         capture = pcap(timed(steps))
-        story, told = decode(capture), " ".join(text(capture).split())
-        same(name, kinds(story), wanted)
-        same(name, sum(each["outcome"] == "completed" for each in story["operations"]), completed)
-        assert re.search(re.escape(words).replace(r"\.\*", ".*"), told), (name, told)
+        report, output = decode(capture), " ".join(text(capture).split())
+        expect_equal(name, kinds(report), wanted)
+        expect_equal(name, sum(each["outcome"] == "completed" for each in report["operations"]), completed)
+        assert re.search(re.escape(phrase).replace(r"\.\*", ".*"), output), (name, output)
 
 
 def pairing():
@@ -114,19 +114,19 @@ def pairing():
                 steps.append(S(sent[i], qpn=0x100 + i))
                 sent[i] += 1
         for start in (0, 1000):
-            story = decode(pcap(timed(steps[start:])))
-            same(f"seed {seed} from {start}", pairs(story),
-                 sorted((0x500 + 7 * i % count, 0x100 + i) for i in range(count)))
-            same(f"seed {seed} from {start}", kinds(story), [])
+            report = decode(pcap(timed(steps[start:])))
+            expect_equal(f"seed {seed} from {start}", pairs(report),
+                         sorted((0x500 + 7 * i % count, 0x100 + i) for i in range(count)))
+            expect_equal(f"seed {seed} from {start}", kinds(report), [])
 
 
-def twins():
+def identical_connections():
     """Connections that do exactly the same are told apart by their ports, or said to be a guess."""
     for port, order, how in ((lambda i: 50000 + i, (2, 0, 1), "psn"), (lambda i: 4791, (0, 1, 2), "guess")):
-        story = decode(pcap(timed([S(0, qpn=0x100 + i, src_port=port(i)) for i in range(3)] +
+        report = decode(pcap(timed([S(0, qpn=0x100 + i, src_port=port(i)) for i in range(3)] +
                                   [response(ACK, 0, qpn=0x500 + i, src_port=port(i)) for i in order])))
-        same(how, pairs(story), [(0x500 + i, 0x100 + i) for i in range(3)])
-        same(how, {each["paired_by"] for each in story["connections"]}, {how})
+        expect_equal(how, pairs(report), [(0x500 + i, 0x100 + i) for i in range(3)])
+        expect_equal(how, {each["paired_by"] for each in report["connections"]}, {how})
 
 
 def batches():
@@ -134,13 +134,13 @@ def batches():
         return ethernet(ipv4(A, B, 17, udp(4791, b"".join(frame[42:] for frame in frames))))
 
     parts = [request(opcode, i, ip_id=i) for i, opcode in enumerate((SEND_FIRST, SEND_MIDDLE, SEND_LAST))]
-    story = decode(pcap(timed([batch(*parts), OK(2)])), "--packets")
-    same("the frames", [packet["frame"] for packet in story["packets"]], [1, 1, 1, 2])
-    has("the message", story["operations"][0], bytes=520, outcome="completed", partial=False)
+    report = decode(pcap(timed([batch(*parts), OK(2)])), "--packets")
+    expect_equal("the frames", [packet["frame"] for packet in report["packets"]], [1, 1, 1, 2])
+    expect_members("the message", report["operations"][0], bytes=520, outcome="completed", partial=False)
     for bad in range(3):
         frames = [damage(part) if i == bad else part for i, part in enumerate(parts)]
-        story = decode(pcap(timed([batch(*frames)])), "--packets")
-        same("the ICRCs", [packet["icrc_ok"] for packet in story["packets"]], [i != bad for i in range(3)])
+        report = decode(pcap(timed([batch(*frames)])), "--packets")
+        expect_equal("the ICRCs", [packet["icrc_ok"] for packet in report["packets"]], [i != bad for i in range(3)])
 
 
 def filters():
@@ -148,10 +148,10 @@ def filters():
         S(100 * i, qpn=0x20 + i), response(ACK, 100 * i, 0x62 if i == 2 else 31, qpn=0x10 + i))))
     for options, numbers in ((["--qp", "0x21"], [2]), (["--qp=17"], [2]), (["--connection", "3"], [3]),
                              (["--qp", "0x10", "--qp", "0x22"], [1, 3])):
-        story = decode(capture, "--packets", *options)
-        same(options, [each["number"] for each in story["connections"]], numbers)
-        same(options, [each["connection"] for each in story["packets"]], sorted(numbers * 2))
-        same(options, kinds(story), ["nak_access"] * (3 in numbers))
+        report = decode(capture, "--packets", *options)
+        expect_equal(options, [each["number"] for each in report["connections"]], numbers)
+        expect_equal(options, [each["connection"] for each in report["packets"]], sorted(numbers * 2))
+        expect_equal(options, kinds(report), ["nak_access"] * (3 in numbers))
 
 
 def folding():
@@ -161,24 +161,24 @@ def folding():
     assert "! Timeout" in folded and "1 packet resent, acknowledged" in folded, folded
     assert folded.count("\n") < 60, folded
     hidden = sum(map(int, re.findall(r"\.\.\.  (\d+) operations", folded)))
-    same("the operations", hidden + folded.count("-> SEND"), 1000)
-    same("with --all", text(capture, "--all").count("-> SEND"), 1000)
+    expect_equal("the operations", hidden + folded.count("-> SEND"), 1000)
+    expect_equal("with --all", text(capture, "--all").count("-> SEND"), 1000)
 
 
 def hostile_text():
     capture = pcap(timed([cm(A, B, 0x10, {176: b'say "hi"\x1b[2J\n\xff to the terminal'})]))
     name = b"a\x1b[2J\n\xc2\x9b\xff.pcap"
     open(name, "wb").write(capture)
-    told = text(os.fsdecode(name))
-    assert told.startswith(r"a\x1b[2J\x0a\xc2\x9b\xff.pcap: 1 RoCEv2 packet"), told
-    assert r'private data "say \x22hi\x22\x1b[2J\x0a\xff to the terminal"' in told, told
-    has("the JSON", decode(os.fsdecode(name))["capture"], file=told.split(":")[0])
+    output = text(os.fsdecode(name))
+    assert output.startswith(r"a\x1b[2J\x0a\xc2\x9b\xff.pcap: 1 RoCEv2 packet"), output
+    assert r'private data "say \x22hi\x22\x1b[2J\x0a\xff to the terminal"' in output, output
+    expect_members("the JSON", decode(os.fsdecode(name))["capture"], file=output.split(":")[0])
 
 
 def refusals():
     good = pcap(timed([S(1), OK(1)]))
     open("good.pcap", "wb").write(good)
-    for capture, options, words in [
+    for capture, options, phrase in [
         ("absent.pcap", [], "cannot open absent.pcap: No such file"),
         (".", [], "Is a directory"),
         (b"", [], "standard input is empty"),
@@ -205,10 +205,10 @@ def refusals():
         (good, ["--html", "/dev/full"], "No space left"),
     ]:
         done = run(capture, *options)
-        assert done.returncode == 125 and words in done.stderr.decode(), (words, done)
-        same("the lines", done.stderr.count(b"\n"), 1)
-    same("the capture", open("good.pcap", "rb").read(), good)
-    same("--port", len(decode(pcap(timed([S(1, port=5000)])), "--port", "5000")["operations"]), 1)
+        assert done.returncode == 125 and phrase in done.stderr.decode(), (phrase, done)
+        expect_equal("the lines", done.stderr.count(b"\n"), 1)
+    expect_equal("the capture", open("good.pcap", "rb").read(), good)
+    expect_equal("--port", len(decode(pcap(timed([S(1, port=5000)])), "--port", "5000")["operations"]), 1)
 
 
 if __name__ == "__main__":

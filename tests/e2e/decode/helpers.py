@@ -124,21 +124,21 @@ def decode(capture, *options):
     return json.loads(text(capture, "--json", *options))
 
 
-def kinds(story):
-    return [problem["kind"] for problem in story["problems"]]
+def kinds(report):
+    return [problem["kind"] for problem in report["problems"]]
 
 
-def pairs(story):
-    return sorted(tuple(end["qpn"] or 0 for end in each["ends"]) for each in story["connections"])
+def pairs(report):
+    return sorted(tuple(end["qpn"] or 0 for end in each["ends"]) for each in report["connections"])
 
 
-def same(what, found, wanted):
+def expect_equal(what, found, wanted):
     if found != wanted:
         sys.exit(f"{what}:\n  found  {str(found)[:1500]}\n  wanted {str(wanted)[:1500]}")
 
 
-def has(what, item, **members):
-    same(what, {key: item.get(key) for key in members}, members)
+def expect_members(what, item, **members):
+    expect_equal(what, {key: item.get(key) for key in members}, members)
 
 
 def main(tests):

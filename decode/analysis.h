@@ -7,8 +7,8 @@
  *
  * text.c, json.c and html.c then tell it. A packet is named by its index in the spool.
  */
-#ifndef DECODE_STORY_H
-#define DECODE_STORY_H
+#ifndef DECODE_ANALYSIS_H
+#define DECODE_ANALYSIS_H
 
 #include <stdio.h>
 
@@ -57,7 +57,7 @@ enum dec_outcome {
 };
 
 /* One message. It is kept with the earliest of its packets. */
-struct dec_deed {
+struct dec_operation {
 	uint32_t head, tail; /* its packets with the lowest and the highest PSN */
 	uint32_t answer;     /* the packet that settled it, or DEC_NONE */
 	uint32_t packets;    /* of a READ, the responses */
@@ -65,17 +65,17 @@ struct dec_deed {
 	uint32_t bytes;
 	uint8_t verb;
 	uint8_t outcome;
-	bool partial : 1; /* the capture lacks some of it */
-	bool unsized : 1; /* @bytes is only a lower bound */
-	bool blamed : 1;  /* a problem is about it */
+	bool partial : 1;      /* the capture lacks some of it */
+	bool size_unknown : 1; /* @bytes is only a lower bound */
+	bool has_problem : 1;  /* a problem is about it */
 };
 
 /* A packet, as the spool holds it. */
-struct dec_digest {
+struct dec_record {
 	int64_t time_ns; /* since the first frame */
 	uint64_t frame;
 	uint32_t flow;
-	uint32_t talk; /* in the spool of CM messages, or DEC_NONE */
+	uint32_t cm_index; /* in the spool of CM messages, or DEC_NONE */
 	uint32_t icrc;
 	uint16_t len_bytes;
 	uint16_t captured_bytes;
@@ -84,15 +84,15 @@ struct dec_digest {
 	uint16_t vlan;
 	uint8_t tos;
 	uint8_t ttl;
-	uint8_t verdict;   /* enum sn_icrc_verdict */
-	uint8_t sightings; /* of the same bytes, shortly before */
-	bool unsized;	   /* the first of a batch that was cut: its length is not known */
+	uint8_t icrc_verdict; /* enum sn_icrc_verdict */
+	uint8_t repeats;      /* of the same bytes, shortly before */
+	bool size_unknown;    /* the first of a batch that was cut: its length is not known */
 	bool resent;
 	uint8_t headers[DEC_KEPT_BYTES];
-	struct dec_deed deed;
+	struct dec_operation op;
 };
 
-struct dec_talk {
+struct dec_cm_record {
 	uint8_t mad[SN_MAD_BYTES];
 	uint32_t captured_bytes;
 	uint32_t connection; /* its index */
@@ -116,12 +116,12 @@ struct dec_flow {
 	uint32_t index;
 	enum dec_transport transport;
 	struct dec_connection *connection;
-	uint8_t side; /* of its sender */
-	bool fetches; /* it has READ or atomic requests */
+	uint8_t side;	    /* of its sender */
+	bool has_rd_atomic; /* it has READ or atomic requests */
 	uint16_t src_port;
 	uint32_t first_packet;
 	uint32_t packets;
-	uint32_t sound_packets; /* without a wrong ICRC */
+	uint32_t intact_packets; /* without a wrong ICRC */
 	uint32_t mtu_bytes;
 	uint32_t read_psns; /* the most that its last READ may take */
 	struct dec_psn_range requests, responses;
@@ -138,9 +138,9 @@ struct dec_side {
 	uint64_t resent;
 	uint64_t bytes;
 	uint64_t verbs[DEC_VERB_COUNT];
-	uint64_t timed;
-	int64_t least_ns, most_ns;
-	double total_ns;
+	uint64_t latency_count;
+	int64_t min_latency_ns, max_latency_ns;
+	double total_latency_ns;
 };
 
 enum dec_pairing {
@@ -168,7 +168,7 @@ struct dec_connection {
 	enum dec_transport transport;
 	enum dec_pairing pairing;
 	enum dec_handshake cm_state;
-	bool chosen;
+	bool selected;
 	uint32_t mtu_bytes; /* or 0 */
 	uint32_t problems;
 	int64_t start_ns, end_ns;
@@ -176,74 +176,75 @@ struct dec_connection {
 };
 
 /* A packet, read back. */
-struct dec_seen {
+struct dec_packet {
 	uint32_t index;
-	struct dec_digest record;
-	struct sn_packet packet;
-	unsigned int flags; /* of its opcode */
-	const char *flaw;   /* why it does not parse */
-	bool is_foreign;    /* the opcode is lawful, but not in our table */
-	bool has_headers;   /* none of them is cut */
+	struct dec_record record;
+	struct sn_packet parsed;
+	unsigned int flags;	 /* of its opcode */
+	const char *parse_error; /* why it does not parse */
+	bool is_unsupported;	 /* the opcode is lawful, but not in our table */
+	bool has_headers;	 /* none of them is cut */
 	struct dec_flow *flow;
 	struct dec_connection *connection; /* or NULL */
 	uint8_t side;
 };
 
 /* What the capture holds besides RoCE, and what it lacks. */
-struct dec_census {
+struct dec_counts {
 	uint64_t frames, other_frames, cut_frames, roce_v1_frames;
 	uint64_t pauses, fragments, unreachables;
 	uint64_t batches, cut_batches;
 	uint64_t copies;
-	uint64_t unfollowed; /* past a limit */
-	uint64_t sound_packets;
+	uint64_t untracked; /* past a limit */
+	uint64_t intact_packets;
 	uint16_t other_port; /* that has RoCE too */
 	/* These count only the chosen connections. */
-	uint64_t packets, cut_packets, cut_headers, foreign_packets;
+	uint64_t packets, cut_packets, cut_headers, unsupported_packets;
 	uint64_t missed; /* acknowledged, but not captured */
 	uint64_t duplicate_responses;
-	uint64_t operations, talks;
+	uint64_t operations, cm_messages;
 };
 
-struct dec_story {
+struct dec_analysis {
 	const struct dec_options *options;
 	const char *link_name;
 	int64_t epoch_ns, end_ns;
 	int64_t first_ns, last_ns; /* of the chosen packets */
-	char damage[300];	   /* why the reading ended early */
+	char read_error[300];	   /* why the reading ended early */
 	bool ends_mid_packet;
-	struct dec_census census;
+	struct dec_counts counts;
 	uint32_t multiplicity; /* how often the capture shows each packet */
 
-	struct dec_spool records, talks, problems;
+	struct dec_spool records, cm_records, problems;
 	struct dec_flow **flows;
 	struct dec_connection **connections; /* by index */
-	struct dec_connection **chosen;	     /* by number */
-	uint32_t flow_count, connection_count, chosen_count;
+	struct dec_connection **selected;    /* by number */
+	uint32_t flow_count, connection_count, selected_count;
 	void *index; /* survey.c's */
 	/* What all streams hold together. */
-	size_t window_items, slot_sets;
+	size_t outstanding_capacity, srd_streams;
 };
 
 /* Ends the command, with the cause, unless the capture has a story. */
-void dec_story_learn(struct dec_story *story, const struct dec_options *options);
-void dec_story_free(struct dec_story *story);
+void dec_analyse(struct dec_analysis *analysis, const struct dec_options *options);
+void dec_analysis_free(struct dec_analysis *analysis);
 
 /* Fill in what follows from @seen->record. */
-void dec_seen_parse(struct dec_seen *seen);
+void dec_packet_parse(struct dec_packet *packet);
 
-void dec_story_packet(struct dec_story *story, uint32_t index, struct dec_seen *seen);
-int64_t dec_story_time_ns(struct dec_story *story, uint32_t index);
+void dec_packet_load(struct dec_analysis *analysis, uint32_t index, struct dec_packet *packet);
+int64_t dec_packet_time_ns(struct dec_analysis *analysis, uint32_t index);
 
 /* Go to the next packet that is chosen, and is no copy. Start with an index of DEC_NONE. */
-bool dec_story_next(struct dec_story *story, struct dec_seen *seen);
+bool dec_packet_next(struct dec_analysis *analysis, struct dec_packet *packet);
 
-#define dec_story_for_each(seen, story) \
-	for (struct dec_seen seen = { .index = DEC_NONE }; dec_story_next(story, &(seen));)
+#define dec_for_each_packet(packet, analysis)                  \
+	for (struct dec_packet packet = { .index = DEC_NONE }; \
+	     dec_packet_next(analysis, &(packet));)
 
 /* Read the CM message of a packet that has one. Returns how many bytes of it were captured. */
-uint32_t dec_story_talk(struct dec_story *story, const struct dec_seen *seen,
-			struct sn_cm_message *message);
+uint32_t dec_cm_load(struct dec_analysis *analysis, const struct dec_packet *packet,
+		     struct sn_cm_message *message);
 
 /* Whether a CM message that was captured up to @bytes has a field. */
 #define dec_cm_has(message, bytes, field) \
@@ -255,19 +256,20 @@ static inline bool dec_cm_has_port(const struct sn_cm_message *message)
 	return message->service_id >> 24 == 1;
 }
 
-static inline bool dec_seen_is_cut(const struct dec_seen *seen)
+static inline bool dec_packet_is_cut(const struct dec_packet *packet)
 {
-	return seen->record.captured_bytes < seen->record.len_bytes || seen->record.unsized;
+	return packet->record.captured_bytes < packet->record.len_bytes ||
+	       packet->record.size_unknown;
 }
 
 /* The steps. */
-void dec_read_capture(struct dec_story *story);
-void dec_pair_flows(struct dec_story *story);
-void dec_follow_connections(struct dec_story *story);
+void dec_read_capture(struct dec_analysis *analysis);
+void dec_pair_flows(struct dec_analysis *analysis);
+void dec_replay_connections(struct dec_analysis *analysis);
 
 /* The ways to tell it. */
-void dec_tell_text(FILE *out, struct dec_story *story);
-void dec_tell_json(FILE *out, struct dec_story *story, bool packets);
-void dec_tell_html(const char *path, struct dec_story *story);
+void dec_write_text(FILE *out, struct dec_analysis *analysis);
+void dec_write_json(FILE *out, struct dec_analysis *analysis, bool packets);
+void dec_write_html(const char *path, struct dec_analysis *analysis);
 
 #endif

@@ -1,0 +1,178 @@
+#include "decode/analysis.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "decode/flows.h"
+#include "decode/problem.h"
+#include "decode/progress.h"
+
+enum {
+	OP_FLUSH = 0x1c,
+	OP_ATOMIC_WRITE = 0x1d,
+	SERVICE_RD = 0x40,
+	SLOT_BITS = 5,
+	MIB = 1 << 20,
+};
+
+/* XRC, RD, FLUSH, ATOMIC_WRITE, or a manufacturer's. */
+static bool is_unsupported(const struct dec_packet *packet)
+{
+	const struct sn_packet *parsed = &packet->parsed;
+	uint8_t opcode = parsed->opcode;
+
+	/* Others use the opcodes of our SRD too, but without its chunk header. */
+	if (sn_opcodes[opcode].flags & SN_HAS_CHUNK)
+		return packet->parse_error ||
+		       (packet->has_headers &&
+			(parsed->chunk.seq >> SLOT_BITS & SN_24_BITS) != parsed->psn);
+	return !sn_opcodes[opcode].name &&
+	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD || opcode == OP_FLUSH ||
+		opcode == OP_ATOMIC_WRITE);
+}
+
+void dec_packet_parse(struct dec_packet *packet)
+{
+	const struct dec_record *record = &packet->record;
+	const struct sn_opcode_info *info = &sn_opcodes[record->headers[0]];
+
+	packet->parsed = (struct sn_packet){ 0 };
+	packet->parse_error = sn_packet_parse(&packet->parsed, record->headers, record->len_bytes);
+	packet->parsed.payload = NULL;
+	if (record->size_unknown)
+		packet->parsed.payload_bytes = 0;
+	packet->has_headers = record->captured_bytes >= info->header_bytes;
+	packet->is_unsupported = is_unsupported(packet);
+	if (packet->is_unsupported)
+		packet->parse_error = "its opcode is not one of ours";
+	packet->flags = packet->parse_error ? 0 : info->flags;
+}
+
+void dec_packet_load(struct dec_analysis *analysis, uint32_t index, struct dec_packet *packet)
+{
+	packet->index = index;
+	packet->record = *(const struct dec_record *)dec_spool_read(&analysis->records, index);
+	packet->flow = analysis->flows[packet->record.flow];
+	packet->connection = packet->flow->connection;
+	packet->side = packet->flow->side;
+	if (packet->record.cm_index != DEC_NONE) {
+		const struct dec_cm_record *cm_record =
+			dec_spool_read(&analysis->cm_records, packet->record.cm_index);
+
+		packet->connection = analysis->connections[cm_record->connection];
+		packet->side = cm_record->side;
+	}
+	dec_packet_parse(packet);
+}
+
+int64_t dec_packet_time_ns(struct dec_analysis *analysis, uint32_t index)
+{
+	return ((const struct dec_record *)dec_spool_read(&analysis->records, index))->time_ns;
+}
+
+static bool is_filtered(const struct dec_analysis *analysis)
+{
+	return analysis->options->qpn_count || analysis->options->number_count;
+}
+
+bool dec_packet_next(struct dec_analysis *analysis, struct dec_packet *packet)
+{
+	for (uint32_t index = packet->index + 1; index < analysis->records.count; index++) {
+		dec_packet_load(analysis, index, packet);
+		if (packet->record.repeats % analysis->multiplicity == 0 &&
+		    (packet->connection ? packet->connection->selected : !is_filtered(analysis)))
+			return true;
+	}
+	return false;
+}
+
+uint32_t dec_cm_load(struct dec_analysis *analysis, const struct dec_packet *packet,
+		     struct sn_cm_message *message)
+{
+	const struct dec_cm_record *cm_record =
+		dec_spool_read(&analysis->cm_records, packet->record.cm_index);
+	struct sn_packet parsed = packet->parsed;
+
+	parsed.payload = cm_record->mad;
+	sn_cm_parse(message, &parsed);
+	return cm_record->captured_bytes;
+}
+
+static bool is_among(uint32_t value, const uint32_t *values, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		if (values[i] == value)
+			return true;
+	return false;
+}
+
+static bool matches_filter(const struct dec_options *options,
+			   const struct dec_connection *connection)
+{
+	return is_among(connection->number, options->numbers, options->number_count) ||
+	       is_among(connection->sides[0].qpn, options->qpns, options->qpn_count) ||
+	       is_among(connection->sides[1].qpn, options->qpns, options->qpn_count);
+}
+
+static int by_first_packet(const void *a, const void *b)
+{
+	uint32_t first = (*(struct dec_connection *const *)a)->first_packet;
+	uint32_t second = (*(struct dec_connection *const *)b)->first_packet;
+
+	return (first > second) - (first < second);
+}
+
+static void number_and_select(struct dec_analysis *analysis)
+{
+	size_t item_bytes = sizeof(struct dec_connection *);
+	uint32_t count = analysis->connection_count;
+
+	analysis->selected =
+		memcpy(dec_alloc(count, item_bytes), analysis->connections, count * item_bytes);
+	qsort(analysis->selected, count, item_bytes, by_first_packet);
+	for (uint32_t i = 0; i < count; i++) {
+		struct dec_connection *connection = analysis->selected[i];
+
+		connection->number = i + 1;
+		connection->selected =
+			!is_filtered(analysis) || matches_filter(analysis->options, connection);
+		if (connection->selected)
+			analysis->selected[analysis->selected_count++] = connection;
+	}
+	if (is_filtered(analysis) && !analysis->selected_count)
+		dec_fatal(
+			"no connection of the capture's %u matches; without --qp and --connection "
+			"they are listed",
+			count);
+}
+
+void dec_analyse(struct dec_analysis *analysis, const struct dec_options *options)
+{
+	*analysis = (struct dec_analysis){ .options = options, .multiplicity = 1 };
+	dec_spool_init(&analysis->records, sizeof(struct dec_record), 24 * MIB);
+	dec_spool_init(&analysis->cm_records, sizeof(struct dec_cm_record), 2 * MIB);
+	dec_spool_init(&analysis->problems, sizeof(struct dec_problem), 2 * MIB);
+	analysis->flows = dec_alloc(DEC_MAX_FLOWS, sizeof(struct dec_flow *));
+	analysis->connections = dec_alloc(DEC_MAX_FLOWS, sizeof(struct dec_connection *));
+
+	dec_read_capture(analysis);
+	dec_index_free(analysis);
+	dec_pair_flows(analysis);
+	number_and_select(analysis);
+	dec_replay_connections(analysis);
+	dec_progress_end();
+}
+
+void dec_analysis_free(struct dec_analysis *analysis)
+{
+	for (uint32_t i = 0; i < analysis->flow_count; i++)
+		free(analysis->flows[i]);
+	for (uint32_t i = 0; i < analysis->connection_count; i++)
+		free(analysis->connections[i]);
+	free(analysis->flows);
+	free(analysis->connections);
+	free(analysis->selected);
+	dec_spool_free(&analysis->records);
+	dec_spool_free(&analysis->cm_records);
+	dec_spool_free(&analysis->problems);
+}
