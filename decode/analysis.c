@@ -15,13 +15,13 @@ enum {
 	MIB = 1 << 20,
 };
 
-/* XRC, RD, FLUSH, ATOMIC_WRITE, or a manufacturer's. */
+/* Return whether the opcode is of XRC or RD, is FLUSH or ATOMIC_WRITE, or is a manufacturer's. */
 static bool is_unsupported(const struct dec_packet *packet)
 {
 	const struct sn_packet *parsed = &packet->parsed;
 	uint8_t opcode = parsed->opcode;
 
-	/* Others use the opcodes of our SRD too, but without its chunk header. */
+	/* Other manufacturers use the same opcodes as our SRD, but without its chunk header. */
 	if (sn_opcodes[opcode].flags & SN_HAS_CHUNK)
 		return packet->parse_error ||
 		       (packet->has_headers &&

@@ -1,11 +1,13 @@
 /*
- * What the decoder knows of a capture. It is learnt in three steps:
+ * Everything that the decoder knows about a capture. It learns this in three steps:
  *
- *   reader.c	keeps each packet's headers in a spool, and survey.c sorts them into flows
- *   pairing.c	joins the flows into connections, on the evidence of the whole capture
- *   follow.c	replays each connection, and finds its operations and problems
+ *   reader.c   stores each packet's headers in a spool, and flows.c sorts the packets into flows.
+ *   pairing.c  pairs the flows into connections, using the evidence of the whole capture.
+ *   replay.c   replays each connection, and finds its operations and problems.
  *
- * text.c, json.c and html.c then tell it. A packet is named by its index in the spool.
+ * text.c, json.c and html.c then write the report. Throughout the decoder, a packet is identified
+ * by its index in the spool of records. Any function that allocates memory or uses a spool may call
+ * dec_fatal().
  */
 #ifndef DECODE_ANALYSIS_H
 #define DECODE_ANALYSIS_H
@@ -18,12 +20,13 @@
 #include "wire/batch.h"
 #include "wire/cm.h"
 
+/* The value of an index, a QP number or a port that is absent or unknown. */
 #define DEC_NONE UINT32_MAX
 
 enum {
-	/* PSNs further apart than this are not of one connection. */
+	/* Two PSNs that are further apart than this do not belong to one connection. */
 	DEC_FAR_PSNS = 1 << 16,
-	/* The longest headers. */
+	/* A record keeps this many bytes, which is enough for the longest transport headers. */
 	DEC_KEPT_BYTES =
 		SN_BTH_BYTES + SN_DETH_BYTES + SN_CHUNK_BYTES + SN_RETH_BYTES + SN_IMM_BYTES,
 };
@@ -50,32 +53,32 @@ enum dec_verb {
 
 enum dec_outcome {
 	DEC_NO_OPERATION,
-	DEC_SENT, /* by a transport that has no answers */
+	DEC_SENT, /* The transport has no acknowledgements. */
 	DEC_COMPLETED,
 	DEC_REFUSED,
 	DEC_UNANSWERED,
 };
 
-/* One message. It is kept with the earliest of its packets. */
+/* One SEND, WRITE, READ or atomic. It is stored in the record of its earliest packet. */
 struct dec_operation {
-	uint32_t head, tail; /* its packets with the lowest and the highest PSN */
-	uint32_t answer;     /* the packet that settled it, or DEC_NONE */
-	uint32_t packets;    /* of a READ, the responses */
+	uint32_t head, tail; /* the packets with the lowest and the highest PSN */
+	uint32_t answer;     /* the packet that completed or refused it, or DEC_NONE */
+	uint32_t packets;    /* For a READ, this counts the responses. */
 	uint32_t resent;
 	uint32_t bytes;
 	uint8_t verb;
 	uint8_t outcome;
-	bool partial : 1;      /* the capture lacks some of it */
-	bool size_unknown : 1; /* @bytes is only a lower bound */
-	bool has_problem : 1;  /* a problem is about it */
+	bool partial : 1;      /* The capture lacks some of its packets. */
+	bool size_unknown : 1; /* @bytes is only a lower bound. */
+	bool has_problem : 1;  /* A problem refers to this operation. */
 };
 
-/* A packet, as the spool holds it. */
+/* What the spool stores for one packet. */
 struct dec_record {
-	int64_t time_ns; /* since the first frame */
-	uint64_t frame;
-	uint32_t flow;
-	uint32_t cm_index; /* in the spool of CM messages, or DEC_NONE */
+	int64_t time_ns;   /* since the first frame */
+	uint64_t frame;	   /* the frame's number in the capture, from 1 */
+	uint32_t flow;	   /* an index into dec_analysis.flows */
+	uint32_t cm_index; /* an index into dec_analysis.cm_records, or DEC_NONE */
 	uint32_t icrc;
 	uint16_t len_bytes;
 	uint16_t captured_bytes;
@@ -85,55 +88,59 @@ struct dec_record {
 	uint8_t tos;
 	uint8_t ttl;
 	uint8_t icrc_verdict; /* enum sn_icrc_verdict */
-	uint8_t repeats;      /* of the same bytes, shortly before */
-	bool size_unknown;    /* the first of a batch that was cut: its length is not known */
+	uint8_t repeats;      /* how often the same packet was captured shortly before */
+	/* The packet begins a batch that the snap length cut, so its length is unknown. */
+	bool size_unknown;
 	bool resent;
 	uint8_t headers[DEC_KEPT_BYTES];
-	struct dec_operation op;
+	struct dec_operation op; /* valid only if op.outcome is not DEC_NO_OPERATION */
 };
 
+/* A CM message, with the connection that it belongs to. */
 struct dec_cm_record {
 	uint8_t mad[SN_MAD_BYTES];
 	uint32_t captured_bytes;
-	uint32_t connection; /* its index */
-	uint8_t side;
+	uint32_t connection; /* an index into dec_analysis.connections */
+	uint8_t side;	     /* the side that sent it */
 };
 
+/* The key of a flow, or of a connection, in the index that flows.c keeps. */
 struct dec_key {
 	struct in6_addr src, dst;
-	uint32_t space; /* what the two numbers are */
+	uint32_t space; /* an enum dec_key_space, which says what the two numbers mean */
 	uint32_t number, src_number;
 };
 
+/* The lowest and the highest of a set of PSNs. */
 struct dec_psn_range {
-	bool any;
-	int64_t low, high; /* not wrapped */
+	bool any;	   /* The set is not empty. */
+	int64_t low, high; /* These do not wrap at 24 bits. */
 };
 
-/* The packets from one host to one QP. They name no sender, unless they are datagrams. */
+/* The packets from one host to one QP. Only a datagram also names the QP that sent it. */
 struct dec_flow {
 	struct dec_key key;
 	uint32_t index;
 	enum dec_transport transport;
 	struct dec_connection *connection;
-	uint8_t side;	    /* of its sender */
-	bool has_rd_atomic; /* it has READ or atomic requests */
+	uint8_t side;	    /* the side of @connection that sends the packets */
+	bool has_rd_atomic; /* The flow has READ or atomic requests. */
 	uint16_t src_port;
 	uint32_t first_packet;
 	uint32_t packets;
-	uint32_t intact_packets; /* without a wrong ICRC */
+	uint32_t intact_packets; /* the packets whose ICRC is right or was not captured */
 	uint32_t mtu_bytes;
-	uint32_t read_psns; /* the most that its last READ may take */
+	uint32_t read_psns; /* the most PSNs that any of its READs may take */
 	struct dec_psn_range requests, responses;
 };
 
-/* One QP of a connection, and what it did as the requester. */
+/* One QP of a connection. Apart from @packets, the totals cover what it did as the requester. */
 struct dec_side {
 	struct in6_addr addr;
-	uint32_t qpn;  /* or DEC_NONE */
-	uint32_t port; /* rdma_cm's, or DEC_NONE */
-	struct dec_flow *flow;
-	struct dec_stream *stream; /* while the connection is followed */
+	uint32_t qpn;		   /* or DEC_NONE */
+	uint32_t port;		   /* the rdma_cm port, or DEC_NONE */
+	struct dec_flow *flow;	   /* the packets that this side sends, or NULL */
+	struct dec_stream *stream; /* exists only during the replay */
 	uint64_t packets;
 	uint64_t resent;
 	uint64_t bytes;
@@ -143,6 +150,7 @@ struct dec_side {
 	double total_latency_ns;
 };
 
+/* The evidence on which the two sides of a connection were paired. */
 enum dec_pairing {
 	DEC_UNPAIRED,
 	DEC_PAIRED_BY_CM,
@@ -151,6 +159,7 @@ enum dec_pairing {
 	DEC_PAIRED_BY_GUESS,
 };
 
+/* How far the CM exchange of a connection got. The state only ever increases. */
 enum dec_handshake {
 	DEC_HANDSHAKE_UNSEEN,
 	DEC_HANDSHAKE_REQUESTED,
@@ -163,44 +172,45 @@ enum dec_handshake {
 
 struct dec_connection {
 	uint32_t index;
-	uint32_t number; /* from 1, in the order of their first packets */
+	uint32_t number; /* from 1, in the order of the connections' first packets */
 	uint32_t first_packet;
 	enum dec_transport transport;
 	enum dec_pairing pairing;
 	enum dec_handshake cm_state;
-	bool selected;
-	uint32_t mtu_bytes; /* or 0 */
+	bool selected;	    /* It matches --qp or --connection, or neither is given. */
+	uint32_t mtu_bytes; /* or 0 if it is unknown */
 	uint32_t problems;
 	int64_t start_ns, end_ns;
-	struct dec_side sides[2]; /* the first is the one that began */
+	struct dec_side sides[2]; /* Side 0 began the connection. */
 };
 
-/* A packet, read back. */
+/* A packet's record, with its parsed headers and its place in a connection. */
 struct dec_packet {
 	uint32_t index;
 	struct dec_record record;
 	struct sn_packet parsed;
-	unsigned int flags;	 /* of its opcode */
-	const char *parse_error; /* why it does not parse */
-	bool is_unsupported;	 /* the opcode is lawful, but not in our table */
-	bool has_headers;	 /* none of them is cut */
+	/* the opcode's enum sn_op_flag bits, or 0 if @parse_error is set */
+	unsigned int flags;
+	const char *parse_error; /* why the packet is invalid, or NULL */
+	bool is_unsupported;	 /* The opcode is legal, but the decoder does not analyse it. */
+	bool has_headers;	 /* All of its transport headers were captured. */
 	struct dec_flow *flow;
 	struct dec_connection *connection; /* or NULL */
 	uint8_t side;
 };
 
-/* What the capture holds besides RoCE, and what it lacks. */
+/* Counts of what the capture holds, including other traffic, and of what it lacks. */
 struct dec_counts {
 	uint64_t frames, other_frames, cut_frames, roce_v1_frames;
 	uint64_t pauses, fragments, unreachables;
 	uint64_t batches, cut_batches;
 	uint64_t copies;
-	uint64_t untracked; /* past a limit */
+	uint64_t untracked; /* packets that were skipped because a table was full */
 	uint64_t intact_packets;
-	uint16_t other_port; /* that has RoCE too */
-	/* These count only the chosen connections. */
+	uint16_t other_port; /* another UDP port that carries RoCE, or 0 */
+	/* The remaining members count only the selected connections. */
 	uint64_t packets, cut_packets, cut_headers, unsupported_packets;
-	uint64_t missed; /* acknowledged, but not captured */
+	uint64_t missed; /* packets that were acknowledged but not captured */
 	uint64_t duplicate_responses;
 	uint64_t operations, cm_messages;
 };
@@ -209,67 +219,116 @@ struct dec_analysis {
 	const struct dec_options *options;
 	const char *link_name;
 	int64_t epoch_ns, end_ns;
-	int64_t first_ns, last_ns; /* of the chosen packets */
-	char read_error[300];	   /* why the reading ended early */
+	int64_t first_ns, last_ns; /* the times of the first and the last selected packet */
+	char read_error[300];	   /* why reading stopped early, or empty */
 	bool ends_mid_packet;
 	struct dec_counts counts;
-	uint32_t multiplicity; /* how often the capture shows each packet */
+	uint32_t multiplicity; /* how many times the capture shows each packet */
 
 	struct dec_spool records, cm_records, problems;
 	struct dec_flow **flows;
-	struct dec_connection **connections; /* by index */
-	struct dec_connection **selected;    /* by number */
+	struct dec_connection **connections; /* all connections, by index */
+	struct dec_connection **selected;    /* the selected connections, by number */
 	uint32_t flow_count, connection_count, selected_count;
-	void *index; /* survey.c's */
-	/* What all streams hold together. */
+	void *index; /* the tsearch() tree of flows.c */
+	/* These totals over all streams bound the memory that the replay uses. */
 	size_t outstanding_capacity, srd_streams;
 };
 
-/* Ends the command, with the cause, unless the capture has a story. */
+/*
+ * Read and analyse the capture at @options->path, and fill in @analysis.
+ *
+ * @options must outlive @analysis. Calls dec_fatal() if the capture is unreadable or has no RoCE
+ * packet, or if no connection matches the filters.
+ */
 void dec_analyse(struct dec_analysis *analysis, const struct dec_options *options);
+
+/* Free everything that dec_analyse() allocated for @analysis. */
 void dec_analysis_free(struct dec_analysis *analysis);
 
-/* Fill in what follows from @seen->record. */
+/* Parse the headers in @packet->record, and set the members from @parsed to @has_headers. */
 void dec_packet_parse(struct dec_packet *packet);
 
+/* Fill in @packet from the record at @index, which must exist. */
 void dec_packet_load(struct dec_analysis *analysis, uint32_t index, struct dec_packet *packet);
+
+/* Return the time of the packet at @index, counted from the capture's first frame. */
 int64_t dec_packet_time_ns(struct dec_analysis *analysis, uint32_t index);
 
-/* Go to the next packet that is chosen, and is no copy. Start with an index of DEC_NONE. */
+/*
+ * Advance @packet to the next packet that is selected and is not a copy.
+ *
+ * Start with @packet->index set to DEC_NONE. Returns false after the last packet.
+ */
 bool dec_packet_next(struct dec_analysis *analysis, struct dec_packet *packet);
 
+/* Declare @packet, and loop over the packets that dec_packet_next() yields. */
 #define dec_for_each_packet(packet, analysis)                  \
 	for (struct dec_packet packet = { .index = DEC_NONE }; \
 	     dec_packet_next(analysis, &(packet));)
 
-/* Read the CM message of a packet that has one. Returns how many bytes of it were captured. */
+/*
+ * Parse the CM message that @packet carries into @message.
+ *
+ * @packet->record.cm_index must not be DEC_NONE. Returns how many bytes of the MAD were captured.
+ * Fields beyond those bytes read as 0.
+ */
 uint32_t dec_cm_load(struct dec_analysis *analysis, const struct dec_packet *packet,
 		     struct sn_cm_message *message);
 
-/* Whether a CM message that was captured up to @bytes has a field. */
+/* Return whether @message has @field within the first @bytes of its MAD. */
 #define dec_cm_has(message, bytes, field) \
 	(sn_cm_field_end((message)->kind, offsetof(struct sn_cm_message, field)) - 1 < (bytes))
 
-/* Whether its service ID is one of rdma_cm's, with a port in it. */
+/* Return whether the service ID of @message is one of rdma_cm's, which end in a port. */
 static inline bool dec_cm_has_port(const struct sn_cm_message *message)
 {
 	return message->service_id >> 24 == 1;
 }
 
+/* Return whether the snap length cut off any part of @packet. */
 static inline bool dec_packet_is_cut(const struct dec_packet *packet)
 {
 	return packet->record.captured_bytes < packet->record.len_bytes ||
 	       packet->record.size_unknown;
 }
 
-/* The steps. */
+/*
+ * Read the capture into the spools and flows of @analysis. This is the first step.
+ *
+ * If the input is not a regular file, SIGINT ends the reading instead of the process. Calls
+ * dec_fatal() if the file is unreadable or has no RoCE packet. A read error after the first RoCE
+ * packet is only stored in @analysis->read_error.
+ */
 void dec_read_capture(struct dec_analysis *analysis);
+
+/*
+ * Pair the RC and UC flows that no CM message has paired. This is the second step.
+ *
+ * A flow that has no peer gets a connection of its own.
+ */
 void dec_pair_flows(struct dec_analysis *analysis);
+
+/*
+ * Replay the selected packets, and record their operations, problems and totals in @analysis. This
+ * is the third step, and the connections must have been selected.
+ */
 void dec_replay_connections(struct dec_analysis *analysis);
 
-/* The ways to tell it. */
+/* Write the text report of a finished @analysis. The caller checks @out for errors. */
 void dec_write_text(FILE *out, struct dec_analysis *analysis);
+
+/*
+ * Write a finished @analysis as JSON, which lists every packet too if @packets is set. The caller
+ * checks @out for errors.
+ */
 void dec_write_json(FILE *out, struct dec_analysis *analysis, bool packets);
+
+/*
+ * Write a finished @analysis as a web page to the file @path, or to stdout if @path is "-".
+ *
+ * Calls dec_fatal() if there are too many packets for a page, or if the file cannot be written.
+ */
 void dec_write_html(const char *path, struct dec_analysis *analysis);
 
 #endif

@@ -1,4 +1,4 @@
-/* The likely cause of each problem, and what to look at. */
+/* Gives the likely cause of each problem, and says what to check. */
 #include "decode/problem.h"
 #include "wire/srd.h"
 
@@ -12,8 +12,7 @@ static const char *rejection_cause(const struct dec_problem *problem)
 
 	if (problem->value == (sidr ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
 		return "Nothing listens on that port and address. Start the server first, and "
-		       "check "
-		       "the port and the address that it binds.";
+		       "check the port and the address that it binds.";
 	if (problem->value == (sidr ? SN_SIDR_REJECTED : SN_REJ_CONSUMER))
 		return "The program called rdma_reject(), or destroyed its id or ended before it "
 		       "accepted. The private data may say why.";
@@ -24,14 +23,12 @@ static const char *rejection_cause(const struct dec_problem *problem)
 		       "destroyed while it connected.";
 	if (!sidr && problem->value == SN_REJ_STALE)
 		return "The peer still has a connection with this QP number, from before a "
-		       "restart. "
-		       "Connecting again works.";
+		       "restart. Connecting again works.";
 	if (!sidr && problem->value == SN_REJ_BAD_MTU)
 		return "The two ports have different active MTUs.";
 	if (!sidr && problem->value == SN_REJ_BAD_GID)
 		return "The address in the request is not in the peer's GID table: look for NAT, "
-		       "or "
-		       "for an address on another interface.";
+		       "or for an address on another interface.";
 	return "The peer's connection manager refused the request's parameters.";
 }
 
@@ -47,16 +44,14 @@ static const char *nak_cause(struct dec_analysis *analysis, const struct dec_pro
 		       "buffer.";
 	if (problem->kind == DEC_PROBLEM_OPERATIONAL)
 		return "The responder failed by itself: a bad receive, an overrun CQ, or memory "
-		       "that "
-		       "it could not reach. See its completions and async events.";
+		       "that it could not reach. See its completions and async events.";
 	if (request.flags & SN_IS_SEND)
 		return "The message is longer than the posted receive, or the two QPs have "
-		       "different "
-		       "path MTUs.";
+		       "different path MTUs.";
 	if (request.flags & (SN_IS_READ | SN_IS_ATOMIC))
 		return "The responder's qp_access_flags lack this operation, more READs and "
-		       "atomics "
-		       "are in flight than its max_dest_rd_atomic, or an atomic is misaligned.";
+		       "atomics are in flight than its max_dest_rd_atomic, or an atomic is "
+		       "misaligned.";
 	return "The responder's qp_access_flags lack this operation, or the two QPs have different "
 	       "path MTUs.";
 }
@@ -68,13 +63,11 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 	dec_packet_load(analysis, problem->packet, &packet);
 	if (packet.record.cm_index != DEC_NONE)
 		return "The peer has no RDMA device at that address, a firewall drops RoCE's UDP "
-		       "port, "
-		       "or the program there never accepts.";
+		       "port, or the program there never accepts.";
 	if (problem->detail == DEC_ANSWERED_BEFORE)
 		return "The peer answered before, so its QP was destroyed or failed, its process "
 		       "ended, or the path broke or drops packets this large. After retry_cnt "
-		       "tries "
-		       "the requester gets IBV_WC_RETRY_EXC_ERR.";
+		       "tries the requester gets IBV_WC_RETRY_EXC_ERR.";
 	return "The peer's QP is not in RTR or is gone, a QP number or GID is wrong on either "
 	       "side, or the path drops the packets or their answers (firewall, MTU). After "
 	       "retry_cnt tries the requester gets IBV_WC_RETRY_EXC_ERR.";
@@ -89,12 +82,10 @@ static const char *loss_cause(const struct dec_problem *problem)
 		return "The packet was damaged on its way.";
 	if (problem->detail == DEC_NO_DETAIL)
 		return "A drop on the way: a full queue without PFC, a full socket buffer, a "
-		       "filter, or "
-		       "a bad link. Look at the discard counters.";
+		       "filter, or a bad link. Look at the discard counters.";
 	if (problem->detail == DEC_BEFORE_CAPTURE)
 		return "A drop between the packet's sender and the capture point: a full queue "
-		       "without "
-		       "PFC, a filter, or a bad link. Look at the discard counters there.";
+		       "without PFC, a filter, or a bad link. Look at the discard counters there.";
 	if (problem->kind == DEC_PROBLEM_RESPONSE_LOSS)
 		return "A drop between the capture point and the requester, or the response was "
 		       "still on its way. " EARLY_RESENDING;
@@ -125,41 +116,34 @@ static const char *duplicate_cause(struct dec_analysis *analysis, const struct d
 
 static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 	[DEC_PROBLEM_ACCESS] =
-		"The R_Key is wrong or stale, the range runs outside its MR, or the MR "
-		"lacks the remote access flag. Both QPs are now in the error state.",
+		"The R_Key is wrong or stale, the range runs outside its MR, or the MR lacks the "
+		"remote access flag. Both QPs are now in the error state.",
 	[DEC_PROBLEM_PSN_MISMATCH] = "The responder's rq_psn is not the requester's sq_psn.",
-	[DEC_PROBLEM_RNR_STUCK] =
-		"No receive is posted. Unless the capture ended first, the requester "
-		"used up rnr_retry and got IBV_WC_RNR_RETRY_EXC_ERR. Post receives "
-		"before the peer can send.",
-	[DEC_PROBLEM_VIOLATION] =
-		"A fault in the sender's RoCE implementation, or two QPs that send "
-		"to the same one.",
-	[DEC_PROBLEM_MALFORMED] =
-		"Something else than RoCE uses this UDP port, or the sender's RoCE "
-		"implementation is at fault.",
-	[DEC_PROBLEM_BAD_ICRC] =
-		"The packet was damaged before the capture point, by a link, a switch "
-		"or the sender's memory. Its receiver drops it.",
+	[DEC_PROBLEM_RNR_STUCK] = "No receive is posted. Unless the capture ended first, the "
+				  "requester used up rnr_retry and got IBV_WC_RNR_RETRY_EXC_ERR. "
+				  "Post receives before the peer can send.",
+	[DEC_PROBLEM_VIOLATION] = "A fault in the sender's RoCE implementation, or two QPs that "
+				  "send to the same one.",
+	[DEC_PROBLEM_MALFORMED] = "Something else than RoCE uses this UDP port, or the sender's "
+				  "RoCE implementation is at fault.",
+	[DEC_PROBLEM_BAD_ICRC] = "The packet was damaged before the capture point, by a link, a "
+				 "switch or the sender's memory. Its receiver drops it.",
 	[DEC_PROBLEM_TIMEOUT] =
-		"The last packets of a burst or their ACK were lost, so that no NAK could "
-		"tell; or the responder was slow, or not yet in RTR. " EARLY_RESENDING,
+		"The last packets of a burst or their ACK were lost, so that no NAK could tell; or "
+		"the responder was slow, or not yet in RTR. " EARLY_RESENDING,
 	[DEC_PROBLEM_ACK_LOSS] =
-		"The ACK was lost after the capture point, or came too late for the "
-		"requester's timeout; or the network repeated the request. " EARLY_RESENDING,
-	[DEC_PROBLEM_RNR] =
-		"The receive was posted late. Post receives earlier or post more; a lower "
-		"min_rnr_timer shortens the stall.",
+		"The ACK was lost after the capture point, or came too late for the requester's "
+		"timeout; or the network repeated the request. " EARLY_RESENDING,
+	[DEC_PROBLEM_RNR] = "The receive was posted late. Post receives earlier or post more; a "
+			    "lower min_rnr_timer shortens the stall.",
 	[DEC_PROBLEM_CM_REPEAT] =
 		"The message or its answer was lost, or the peer was slow to answer.",
 	[DEC_PROBLEM_REORDER] = "The packets take more than one path or queue: a bond, or ECMP or "
 				"adaptive routing by packet. The receiver takes it for loss.",
-	[DEC_PROBLEM_ECN] =
-		"A switch's queue passed its ECN threshold: more is sent to one port than "
-		"it can carry.",
-	[DEC_PROBLEM_CNP] =
-		"The CNP's sender got packets with ECN marks, and congestion control now "
-		"cuts the QP's rate.",
+	[DEC_PROBLEM_ECN] = "A switch's queue passed its ECN threshold: more is sent to one port "
+			    "than it can carry.",
+	[DEC_PROBLEM_CNP] = "The CNP's sender got packets with ECN marks, and congestion control "
+			    "now cuts the QP's rate.",
 };
 
 static const char *srd_cause(const struct dec_problem *problem)
@@ -193,8 +177,7 @@ const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_pro
 		return default_causes[DEC_PROBLEM_REORDER];
 	case DEC_SYSTEMATIC:
 		return "Something rewrites the headers that the ICRC covers (NAT, an anonymiser), "
-		       "the "
-		       "capture is from before the NIC fills it in, or the sender computes it "
+		       "the capture is from before the NIC fills it in, or the sender computes it "
 		       "wrongly.";
 	case DEC_OTHER_MTU:
 		return "The two QPs have different path MTUs.";

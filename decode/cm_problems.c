@@ -1,4 +1,4 @@
-/* What goes wrong between two connection managers. */
+/* Finds rejected, repeated and unanswered CM messages. */
 #include "decode/stream.h"
 
 static void note_rejection(struct dec_analysis *analysis, const struct dec_packet *packet,

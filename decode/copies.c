@@ -19,7 +19,11 @@ struct dec_original {
 	uint64_t hash;
 	int64_t time_ns;
 	uint32_t capture_point;
-	uint32_t naks; /* in the capture until then: after another, a repeat has a reason */
+	/*
+	 * The number of NAKs in the capture before this packet. A repeat that follows a newer NAK
+	 * is a retransmission, so it does not count as a quick repeat.
+	 */
+	uint32_t naks;
 	uint8_t repeats;
 };
 
@@ -38,6 +42,7 @@ static uint64_t hash_packet(const struct dec_record *record, const struct sn_ip_
 	return crc64_ecma_refl(0, (const uint8_t *)&invariant, sizeof(invariant));
 }
 
+/* Return the newest of the recent packets that has @hash, or NULL. */
 static struct dec_original *find_original(const struct dec_copies *copies, uint64_t hash)
 {
 	struct dec_original *original = LIST_FIRST(&copies->buckets[hash % BUCKETS]);
@@ -74,7 +79,7 @@ bool dec_copies_add(struct dec_copies *copies, struct dec_packet *packet,
 	if (age_ns < OTHER_POINT_NS && original->capture_point != capture_point)
 		return true;
 	if (age_ns < SAME_POINT_NS) {
-		/* 240 is a multiple of every multiplicity. */
+		/* The count wraps at 240, which is a multiple of every possible multiplicity. */
 		original->repeats = original->repeats % 240 + 1;
 		packet->record.repeats = original->repeats;
 		for (int times = 2; times <= DEC_MAX_MULTIPLICITY; times++)
@@ -97,7 +102,7 @@ void dec_copies_end(struct dec_copies *copies, struct dec_analysis *analysis)
 {
 	uint32_t multiplicity = 1;
 
-	/* One packet alone shows no habit. */
+	/* A single packet is no evidence that the capture repeats all packets. */
 	while (multiplicity < DEC_MAX_MULTIPLICITY && copies->originals > 1 &&
 	       copies->quick_repeats[multiplicity] * 5 >= copies->originals * 4)
 		multiplicity++;

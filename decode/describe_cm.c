@@ -1,4 +1,4 @@
-/* CM messages in words. */
+/* Turns CM messages into text. */
 #include <inttypes.h>
 
 #include "decode/describe.h"

@@ -6,7 +6,7 @@
 
 enum {
 	MIN_MTU_BYTES = 256,
-	/* So many wrong ICRCs in a flow, and no right one, are not chance. */
+	/* This many wrong ICRCs in a flow, with no right one, are not caused by chance. */
 	SYSTEMATIC_PACKETS = 8,
 };
 
@@ -127,7 +127,10 @@ static enum dec_transport transport_of(const struct dec_packet *packet)
 	}
 }
 
-/* A NIC gives a QP number out again, and the next connection starts at a PSN of its own. */
+/*
+ * Return whether @packet belongs to a new connection that reuses the flow's QP number. The signs
+ * are another transport, or a message that starts at a distant PSN.
+ */
 static bool starts_new_flow(const struct dec_flow *flow, const struct dec_packet *packet)
 {
 	bool responds = packet->flags & SN_IS_RESPONSE;
@@ -166,7 +169,7 @@ static void update_flow(struct dec_flow *flow, const struct dec_packet *packet)
 		flow->read_psns = sn_max(flow->read_psns, parsed->dma_bytes / MIN_MTU_BYTES);
 }
 
-/* A datagram names both of its QPs. */
+/* Give a flow of datagrams its connection. A datagram names both QPs, so no search is needed. */
 static void connect_datagrams(struct dec_analysis *analysis, struct dec_flow *flow)
 {
 	const struct dec_key *key = &flow->key;
@@ -221,7 +224,7 @@ bool dec_classify_packet(struct dec_analysis *analysis, struct dec_packet *packe
 	analysis->counts.intact_packets += intact;
 	if (packet->parse_error || (!intact && flow->intact_packets))
 		return true;
-	/* Until now the flow knew only what damaged packets said. */
+	/* At the first intact packet, forget what the flow has learnt from damaged ones. */
 	if (intact && !flow->intact_packets++) {
 		flow->requests = flow->responses = (struct dec_psn_range){ 0 };
 		flow->mtu_bytes = 0;

@@ -1,4 +1,4 @@
-/* The connections that CM messages name: their QPs, ports and MTU, and how far each got. */
+/* Builds connections from CM messages, which give their QPs, ports, MTU and state. */
 #include <string.h>
 
 #include "decode/flows.h"
@@ -12,12 +12,15 @@ struct cm_context {
 	struct dec_analysis *analysis;
 	const struct sn_ip_udp_info *ip_udp;
 	struct sn_cm_message message;
-	uint32_t bytes; /* captured */
+	uint32_t bytes; /* how much of the MAD was captured */
 	struct dec_connection *connection;
 	int side;
 };
 
-/* The SIDR's request IDs are numbers of their own. */
+/*
+ * Make the key of the message's local or remote ID. SIDR request IDs are a separate set of numbers
+ * from communication IDs, so bit 0 of src_number tells them apart.
+ */
 static struct dec_key id_key(const struct cm_context *ctx, bool local)
 {
 	const struct sn_ip_udp_info *ip_udp = ctx->ip_udp;
@@ -30,7 +33,9 @@ static struct dec_key id_key(const struct cm_context *ctx, bool local)
 				 sidr };
 }
 
-/* An ID's key leads to its connection, and the key's last number says which side has it. */
+/*
+ * Find the connection of the local or remote ID. Bit 1 of src_number is the side that owns the ID.
+ */
 static bool find_by_id(struct cm_context *ctx, bool local)
 {
 	for (int owner = 0; owner < 2; owner++) {
@@ -64,7 +69,7 @@ static bool find_connection(struct cm_context *ctx)
 		return find_by_id(ctx, false);
 	if (!find_by_id(ctx, true))
 		return false;
-	/* An ID is used again, once its connection has ended. */
+	/* A host may reuse an ID after its connection has ended. */
 	return ctx->message.kind == SN_CM_REJ ||
 	       ctx->connection->cm_state < DEC_HANDSHAKE_DISCONNECTED;
 }
@@ -84,7 +89,7 @@ static void make_connection(struct cm_context *ctx)
 		index_id(ctx, true);
 }
 
-/* The sender names its QP, so what its peer sends there from now on is of this connection. */
+/* A REQ or a REP names its sender's QP, so later packets to that QP belong to this connection. */
 static void learn_qp(struct cm_context *ctx)
 {
 	struct dec_connection *connection = ctx->connection;
@@ -123,7 +128,7 @@ static void learn_request(struct cm_context *ctx)
 	learn_qp(ctx);
 }
 
-/* In a capture that began later than the connection, only a DREQ says whose the IDs are. */
+/* If the capture began after the connection did, only a DREQ links the IDs to a QP. */
 static void learn_dreq(struct cm_context *ctx)
 {
 	struct dec_key key = { ctx->ip_udp->src, ctx->ip_udp->dst, DEC_KEY_CONNECTED,
@@ -154,7 +159,7 @@ static void learn_sidr_rep(struct cm_context *ctx)
 	dec_index_set(ctx->analysis, &key, ctx->connection);
 }
 
-/* Returns the state that the message leads to. */
+/* Update the connection from the message, and return the state that the message leads to. */
 static enum dec_handshake learn_message(struct cm_context *ctx)
 {
 	switch (ctx->message.kind) {

@@ -1,6 +1,7 @@
 /*
- * The story as one web page: page.html, with page.css and page.js in it, and the JSON as gzip in
- * base64. So no byte of a capture is ever markup, and a long story makes a small file.
+ * Writes the report as one web page: page.html, with page.css, page.js and the JSON inserted. The
+ * JSON is compressed with gzip and encoded in base64. That keeps the file small, and no byte of a
+ * capture can ever be read as markup.
  */
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 
 enum {
 	MAX_PACKETS = 250000,
-	BLOCK_BYTES = 3 << 14, /* base64 takes three at a time */
+	BLOCK_BYTES = 3 << 14, /* Base64 encodes three bytes at a time. */
 };
 
 struct compressor {
@@ -84,7 +85,7 @@ static void put_data(FILE *out, struct dec_analysis *analysis)
 	free(compressor);
 }
 
-/* Copy the template from @at to @mark. Returns what follows the mark. */
+/* Copy the template from @at up to @mark, and return the text that follows the mark. */
 static const char *put_until(FILE *out, const char *at, const char *mark)
 {
 	const char *found = strstr(at, mark);
@@ -109,8 +110,7 @@ void dec_write_html(const char *path, struct dec_analysis *analysis)
 {
 	if (analysis->counts.packets > MAX_PACKETS)
 		dec_fatal("a page holds %s packets, and these are %s; choose some with "
-			  "--connection or "
-			  "--qp, or with editcap -r",
+			  "--connection or --qp, or with editcap -r",
 			  dec_number(MAX_PACKETS).text, dec_number(analysis->counts.packets).text);
 
 	FILE *out = strcmp(path, "-") ? fopen(path, "we") : stdout;

@@ -1,6 +1,6 @@
 /*
- * The story as JSON, which docs/decode.md promises. It is written as it is read from the spool, an
- * element to a line.
+ * Writes the report as JSON, in the format that docs/decode.md specifies. Each array element is
+ * written on its own line as it is read from the spool, so the document is never in memory.
  */
 #include <inttypes.h>
 #include <jansson.h>
@@ -14,7 +14,7 @@ enum {
 struct writer {
 	FILE *out;
 	struct dec_analysis *analysis;
-	bool is_first; /* of its array */
+	bool is_first; /* The current array has no element yet. */
 };
 
 static void set_member(json_t *object, const char *key, json_t *value)
@@ -38,7 +38,7 @@ static void set_text(json_t *object, const char *key, const char *text)
 	set_member(object, key, text ? json_string(text) : json_null());
 }
 
-/* A double cannot hold 64 bits. */
+/* Store a 64-bit value as a string, because many JSON parsers would round it to a double. */
 static void set_hex(json_t *object, const char *key, uint64_t value)
 {
 	set_member(object, key, json_sprintf("0x%016" PRIx64, value));
@@ -141,7 +141,7 @@ static void put_connections(struct writer *writer)
 	}
 }
 
-/* The members that every event begins with. */
+/* Create an object with the members that every event has. */
 static json_t *event_json(const struct dec_packet *packet)
 {
 	json_t *object = json_object();
@@ -253,7 +253,7 @@ static void put_cm_messages(struct writer *writer)
 	}
 }
 
-/* The fields of the headers in @flags, if the packet has them. */
+/* Add the fields of those headers in @flags that @packet has. */
 static void set_headers(json_t *object, const struct dec_packet *packet, unsigned int flags)
 {
 	const struct sn_packet *parsed = &packet->parsed;

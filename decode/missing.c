@@ -1,4 +1,4 @@
-/* The latest packets that did not come in their turn, so that a NAK can be traced to its cause. */
+/* Remembers the latest PSNs that were missing, so that a NAK can be traced to its cause. */
 #include "decode/stream.h"
 
 struct dec_missing_psn *dec_missing_find(struct dec_stream *stream, uint32_t psn, bool of_response)
@@ -15,7 +15,7 @@ void dec_missing_add(struct dec_stream *stream, uint32_t psn, bool of_response,
 {
 	struct dec_missing_psn *missing = dec_missing_find(stream, psn, of_response);
 
-	/* The gap behind a damaged packet is nothing new. */
+	/* A damaged packet already explains the gap that follows it. */
 	if (missing && reason == DEC_BEFORE_CAPTURE && missing->reason == DEC_CORRUPTED)
 		return;
 	if (!missing)

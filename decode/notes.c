@@ -1,8 +1,8 @@
-/* Remarks on the capture as a whole: what it holds besides RoCE, and what it cannot show. */
+/* Notes on the capture as a whole: what it holds besides RoCE, and what it cannot show. */
 #include "decode/describe.h"
 
 static const struct note {
-	size_t counter; /* in struct dec_census */
+	size_t counter; /* an offset in struct dec_counts */
 	const char *noun;
 	const char *remark;
 } notes[] = {

@@ -1,21 +1,24 @@
 /*
- * The requests of a stream that may still be resent or answered. They leave for join.c in the order
- * of their PSNs, when any that were lost have come in.
+ * Holds the requests of a stream that may still be resent or answered. They go on to reassembly.c
+ * in the order of their PSNs, by which time any lost ones have been resent.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "decode/stream.h"
 
-/* Past these the oldest leaves unsettled. */
+/* Beyond these limits, the oldest request goes to reassembly even if it is unanswered. */
 enum {
 	MAX_ITEMS = 1 << 14,
 	MAX_ITEMS_IN_ALL = 1 << 19,
-	/* In a capture of one direction it leaves while the spool's cache still has its packet. */
+	/*
+	 * If the capture holds no responses, a request is retired after this many packets, while
+	 * its record is still in the spool's cache.
+	 */
 	MAX_UNANSWERABLE_AGE = 100000,
 };
 
-/* The place of the first item whose seq is above @seq. */
+/* Return the index of the first item whose seq is above @seq. */
 static uint32_t index_after(const struct dec_outstanding *outstanding, int64_t seq)
 {
 	uint32_t low = outstanding->first, high = outstanding->end;
@@ -52,7 +55,7 @@ static void retire_oldest(struct dec_stream *stream)
 	dec_reassembly_add(stream, &stream->outstanding.items[stream->outstanding.first++]);
 }
 
-/* At least half of the room is free afterwards, so that this is seldom needed. */
+/* Grow or compact the array. At least half of it is free afterwards, so this is seldom needed. */
 static void make_room(struct dec_stream *stream)
 {
 	struct dec_outstanding *outstanding = &stream->outstanding;
@@ -94,7 +97,10 @@ struct dec_request *dec_outstanding_insert(struct dec_stream *stream,
 	return at;
 }
 
-/* Only its own responses complete a READ or an atomic. For now, a later answer stands in. */
+/*
+ * Only its own responses complete a READ or an atomic. A later answer is recorded for it here, and
+ * the last of its own responses replaces that answer.
+ */
 void dec_outstanding_acknowledge(struct dec_stream *stream, int64_t end, uint32_t answer)
 {
 	struct dec_outstanding *outstanding = &stream->outstanding;

@@ -1,4 +1,4 @@
-/* page.html, page.css and page.js as strings, which the build makes. */
+/* The contents of page.html, page.css and page.js as strings, which decode.am generates. */
 #ifndef DECODE_PAGE_H
 #define DECODE_PAGE_H
 

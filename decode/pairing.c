@@ -1,8 +1,10 @@
 /*
- * Which two flows are one connection. A packet names only the QP that it goes to, so without the
- * CM it takes the PSNs: a response repeats that of a request in the other flow. Where many
- * connections use the same PSNs, each possible pair is scored on how closely the responses of one
- * follow the requests of the other, through the whole capture.
+ * Decides which two flows form one connection.
+ *
+ * An RC packet names only its destination QP. Without CM messages, the evidence is in the PSNs: a
+ * response repeats the PSN of a request in the other flow. If several connections use the same
+ * PSNs, each possible pair is scored over the whole capture on how closely the responses of one
+ * flow follow the requests of the other.
  */
 #include <stdlib.h>
 
@@ -10,34 +12,39 @@
 #include "decode/progress.h"
 
 enum {
-	/* A flow's peer is looked for among so many that appeared after it. */
+	/* A flow's peer is searched for among this many flows that appeared before or after it. */
 	MAX_FLOW_DISTANCE = 4096,
 	MAX_MATCHES = 1 << 20,
-	/* These three bound the work. */
+	/* These three limits bound the running time. */
 	MAX_SCORINGS = 1 << 26,
 	SWAP_STEPS = 1 << 24,
 	SWAP_ROUNDS = 8,
-	/* The cost of a response is the number of PSNs that its requester is ahead, up to: */
+	/*
+	 * The cost of a response is the number of PSNs by which the requester is ahead of it, up to
+	 * this limit.
+	 */
 	MAX_PSNS_AHEAD = 256,
 	PLAUSIBLE = MAX_PSNS_AHEAD - 1,
 	IMPOSSIBLE = 64 * MAX_PSNS_AHEAD,
 };
 
+/* Two flows that may be one connection. The lower the cost, the better they fit. */
 struct match {
 	uint32_t flows[2];
-	uint32_t next[2]; /* in each flow's list */
+	uint32_t next[2]; /* the next match in each flow's list, or DEC_NONE */
 	uint32_t responses;
 	float cost;
 };
 
 struct flow_state {
-	uint64_t out, back; /* hashes of the two hosts, in either order; 0 if it needs no peer */
-	uint32_t matches;   /* the first */
+	/* Hashes of (source, destination) and (destination, source), or 0 if no peer is needed. */
+	uint64_t out, back;
+	uint32_t matches; /* the first match in the flow's list, or DEC_NONE */
 	uint32_t count;
 	uint32_t scored;
-	uint32_t plausible_count; /* matches that nothing speaks against */
+	uint32_t plausible_count; /* how many matches cost at most PLAUSIBLE */
 	struct match *best;
-	bool has_same_port_match; /* a match with its own UDP source port */
+	bool has_same_port_match; /* A match has the same UDP source port. */
 	struct dec_psn_range sent;
 };
 
@@ -86,7 +93,10 @@ static bool psns_overlap(const struct dec_flow *responder, const struct dec_flow
 		SN_24_BITS + 1 - ahead <= got->high - got->low);
 }
 
-/* Linux derives the source port from both QP numbers. softnic sends from the RoCE port itself. */
+/*
+ * Linux derives the UDP source port from both QP numbers, so the two flows of a connection share
+ * it. softnic sends from the RoCE port itself, so that port is no evidence.
+ */
 static bool have_same_port(const struct dec_analysis *analysis, const struct dec_flow *a,
 			   const struct dec_flow *b)
 {
@@ -128,7 +138,10 @@ static void add_match(struct pairing *pairing, uint32_t a, uint32_t b)
 	pairing->count++;
 }
 
-/* First the twins, and then the flows that have none. */
+/*
+ * With @same_port, list the possible pairs that share a UDP source port. Without it, list the
+ * possible pairs among the flows for which the first pass found none.
+ */
 static void find_matches(struct pairing *pairing, bool same_port)
 {
 	struct dec_analysis *analysis = pairing->analysis;
@@ -169,7 +182,7 @@ static uint32_t response_cost(const struct dec_packet *response, const struct de
 		       : IMPOSSIBLE;
 }
 
-/* By the end, the responses have caught up with the requests. */
+/* By the end of the capture, the responses of a true pair have caught up with its requests. */
 static uint32_t final_psn_cost(const struct dec_flow *responder, const struct dec_flow *requester)
 {
 	const struct dec_psn_range *got = &responder->responses, *sent = &requester->requests;
@@ -233,7 +246,7 @@ static bool is_ambiguous(const struct pairing *pairing)
 	return false;
 }
 
-/* Equals are taken in order, as a responder answers them. */
+/* Matches of equal cost keep the order of their flows, because a responder answers in order. */
 static int by_cost(const void *first, const void *second)
 {
 	const struct match *a = *(struct match *const *)first, *b = *(struct match *const *)second;
@@ -245,7 +258,7 @@ static int by_cost(const void *first, const void *second)
 	return (a->flows[1] > b->flows[1]) - (a->flows[1] < b->flows[1]);
 }
 
-/* The side that asks comes first. */
+/* Create a connection for @flow. The requester becomes side 0. */
 static void create_connection(struct dec_analysis *analysis, struct dec_flow *flow)
 {
 	const struct in6_addr *addrs[] = { &flow->key.src, &flow->key.dst };
@@ -302,7 +315,10 @@ static struct match *find_match(struct pairing *pairing, uint32_t a, uint32_t b)
 	return NULL;
 }
 
-/* The first to choose may have left @a a bad match. Trade peers, if both pairs gain in sum. */
+/*
+ * The greedy choice may have left flow @a with a poor match. Swap peers with another pair if that
+ * lowers the sum of the two costs. Returns whether it swapped.
+ */
 static bool swap_peers(struct pairing *pairing, uint32_t a)
 {
 	const struct match *ours = pairing->states[a].best;
@@ -354,7 +370,10 @@ static void pair_best_matches(struct pairing *pairing)
 	}
 }
 
-/* The one single flow that could be the peer of flow @a, or DEC_NONE. */
+/*
+ * Return the only unpaired flow that could be the peer of @a, or DEC_NONE if there are none or
+ * several.
+ */
 static uint32_t only_peer(const struct pairing *pairing, uint32_t a)
 {
 	struct dec_analysis *analysis = pairing->analysis;
@@ -371,7 +390,10 @@ static uint32_t only_peer(const struct pairing *pairing, uint32_t a)
 	return found;
 }
 
-/* UC has no responses, and PSNs that were set wrongly do not match. */
+/*
+ * Pair two flows if each is the other's only possible peer. PSNs cannot pair UC, which has no
+ * responses, or QPs whose starting PSNs were set wrongly.
+ */
 static void pair_leftovers(struct pairing *pairing)
 {
 	struct dec_analysis *analysis = pairing->analysis;

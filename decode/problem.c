@@ -120,7 +120,9 @@ static void describe_loss(struct dec_strbuf *buf, const struct dec_problem *prob
 		dec_append(buf, " %s later", dec_duration(problem->wait_ns).text);
 }
 
-/* Name the QP's timeout attribute, if the wait is 4.096 us times a power of two or a little more.
+/*
+ * Append the wait. If it is close to 4.096 us times a power of two, also name the value of the QP's
+ * timeout attribute that would explain it.
  */
 static void describe_wait(struct dec_strbuf *buf, const struct dec_problem *problem)
 {
@@ -240,7 +242,21 @@ static void describe_response_loss(struct dec_strbuf *buf, const struct dec_prob
 	describe_repeats(buf, problem);
 }
 
-/* The kinds that are about single packets. */
+static const char *single_packet_text(enum dec_problem_kind kind)
+{
+	switch (kind) {
+	case DEC_PROBLEM_BAD_ICRC:
+		return "has a wrong ICRC";
+	case DEC_PROBLEM_ECN:
+		return "is marked for congestion";
+	case DEC_PROBLEM_DUPLICATE:
+		return "comes twice in a row";
+	default:
+		return "comes after a later packet";
+	}
+}
+
+/* Describe a malformed packet, a wrong ICRC, a congestion signal, a duplicate or a reordering. */
 static void describe_single_packet(struct dec_strbuf *buf, const struct dec_problem *problem,
 				   const struct dec_packet *packet)
 {
@@ -255,10 +271,7 @@ static void describe_single_packet(struct dec_strbuf *buf, const struct dec_prob
 		dec_append(buf, "no packet to QP 0x%x has a right ICRC", packet->parsed.dest_qpn);
 	else
 		dec_append(buf, "%s with PSN 0x%x %s", name.text, problem->psn,
-			   problem->kind == DEC_PROBLEM_BAD_ICRC    ? "has a wrong ICRC"
-			   : problem->kind == DEC_PROBLEM_ECN	    ? "is marked for congestion"
-			   : problem->kind == DEC_PROBLEM_DUPLICATE ? "comes twice in a row"
-								    : "comes after a later packet");
+			   single_packet_text(problem->kind));
 	describe_repeats(buf, problem);
 	describe_resending(buf, problem);
 }

@@ -1,10 +1,13 @@
-/* What went wrong. One problem is one incident, with all the packets that it cost. */
+/*
+ * The problems that the replay finds. One problem covers one event, such as a loss, together with
+ * all the packets that were resent because of it.
+ */
 #ifndef DECODE_PROBLEM_H
 #define DECODE_PROBLEM_H
 
 #include "decode/describe.h"
 
-/* The gravest first, which is the order of the summary. */
+/* The most serious kind comes first. The summary lists problems in this order. */
 enum dec_problem_kind {
 	DEC_PROBLEM_REJECTED,
 	DEC_PROBLEM_ACCESS,
@@ -15,7 +18,7 @@ enum dec_problem_kind {
 	DEC_PROBLEM_RNR_STUCK,
 	DEC_PROBLEM_VIOLATION,
 	DEC_PROBLEM_MALFORMED,
-	/* From here on, a reliable connection recovers. */
+	/* A reliable connection recovers from the kinds below. */
 	DEC_PROBLEM_BAD_ICRC,
 	DEC_PROBLEM_LOSS,
 	DEC_PROBLEM_RESPONSE_LOSS,
@@ -30,22 +33,24 @@ enum dec_problem_kind {
 	DEC_PROBLEM_KINDS
 };
 
-/* What more is known. */
+/* A further fact about a problem, which refines its description and its likely cause. */
 enum dec_detail {
 	DEC_NO_DETAIL,
-	/* Of a loss. */
+	/* These say where or how a packet was lost. */
 	DEC_BEFORE_CAPTURE,
 	DEC_AFTER_CAPTURE,
 	DEC_CORRUPTED,
 	DEC_LATE,
 	DEC_UNRELIABLE,
-	/* Of wrong ICRCs. */
+	/* No packet of the flow has a right ICRC. */
 	DEC_SYSTEMATIC,
-	/* Of any kind, on SRD; for a refusal, @value is EFA's code. */
+	/* The problem occurred on SRD. For a refused request, @value is EFA's code. */
 	DEC_OF_SRD,
-	/* Of silence. */
+	/* The peer does not answer now, but it did earlier. */
 	DEC_ANSWERED_BEFORE,
-	/* Of a violation; @value and @wanted are the numbers. */
+	/*
+	 * These name a violation. @value is the number in the packet, and @expected the right one.
+	 */
 	DEC_NO_FIRST,
 	DEC_NO_LAST,
 	DEC_NOT_AN_MTU,
@@ -59,41 +64,58 @@ struct dec_problem {
 	uint8_t kind;
 	uint8_t detail;
 	bool recovered;
-	uint32_t packet; /* where it shows first */
+	uint32_t packet; /* the packet at which the problem first shows */
 	uint32_t about;	 /* the request that a NAK refuses, or DEC_NONE */
 	uint32_t psn;
 	uint32_t times;
 	uint32_t resent;
+	/* The meaning of these depends on @kind and @detail, as dec_describe_problem() shows. */
 	uint32_t value, expected;
-	int64_t wait_ns;   /* before the first resending */
-	int64_t lasted_ns; /* from @packet to the last of @times, or to the recovery */
+	int64_t wait_ns;   /* the time until the first retransmission */
+	int64_t lasted_ns; /* the time from @packet to the last repeat, or to the recovery */
 };
 
-/* Problems are raised in the order of their packets. Returns the index, for dec_problem_at(). */
+/*
+ * Record a new problem that first shows at @packet, and return its index.
+ *
+ * The caller must raise problems in the order of their packets.
+ */
 uint32_t dec_problem_raise(struct dec_analysis *analysis, const struct dec_packet *packet,
 			   enum dec_problem_kind kind, enum dec_detail detail);
 
-/* The pointer holds until the next call about problems. */
+/*
+ * Return the problem at @index, to be changed in place. The pointer is valid until the next call
+ * that reads or raises a problem.
+ */
 struct dec_problem *dec_problem_at(struct dec_analysis *analysis, uint32_t index);
+
+/* Return a copy of the problem at @index. */
 struct dec_problem dec_problem_get(struct dec_analysis *analysis, uint32_t index);
 
-/* Count @seen as one more time. */
+/*
+ * Count @packet as another occurrence of the problem at @index, and return that problem. The
+ * pointer is valid until the next call that reads or raises a problem.
+ */
 struct dec_problem *dec_problem_repeat(struct dec_analysis *analysis, uint32_t index,
 				       const struct dec_packet *packet);
 
-const char *dec_problem_name(enum dec_problem_kind kind); /* for programs */
+/* Return the name that the JSON output uses for @kind, such as "nak_access". */
+const char *dec_problem_name(enum dec_problem_kind kind);
+
+/* Return the title that people see for @kind, such as "Remote access error". */
 const char *dec_problem_title(enum dec_problem_kind kind);
 
-/* Whether an operation or a connection failed, and did not just lose time. */
+/* Return true if an operation or a connection failed, and false if it only lost time. */
 static inline bool dec_problem_is_error(const struct dec_problem *problem)
 {
 	return problem->kind <= DEC_PROBLEM_MALFORMED || problem->detail == DEC_UNRELIABLE;
 }
 
+/* Append to @buf what the capture shows of @problem, without its title or its cause. */
 void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 			  const struct dec_problem *problem);
 
-/* causes.c */
+/* Return a static text that gives the likely cause of @problem and says what to check. */
 const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_problem *problem);
 
 #endif

@@ -1,4 +1,4 @@
-/* From a capture file to records, or to the reason why it has none. */
+/* Reads a capture file into records, or explains why the file has no RoCE packets. */
 #include <pcap/pcap.h>
 #include <signal.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 
 enum {
 	MAGIC_BYTES = 4,
-	/* So many datagrams to other ports are tried for RoCE. */
+	/* At most this many datagrams to other UDP ports are tested for RoCE. */
 	MAX_PROBES = 10000,
 };
 
@@ -117,7 +117,7 @@ static struct dec_record make_record(const struct reader *reader, const struct s
 	       sn_min(sn_max(header_bytes, SN_BTH_BYTES), segment->captured_bytes));
 	if (segment->icrc != SN_ICRC_UNSEEN)
 		record.icrc = sn_get32(segment->bytes + segment->len_bytes - SN_ICRC_BYTES);
-	/* Any length that parses will do. */
+	/* The real length is unknown, so use one that sn_packet_parse() accepts. */
 	if (record.size_unknown)
 		record.len_bytes = record.captured_bytes = header_bytes + 4 + SN_ICRC_BYTES;
 	record.captured_bytes = sn_min(record.captured_bytes, segment->captured_bytes);
@@ -159,7 +159,9 @@ static void probe_for_roce(struct reader *reader, const struct sn_udp *udp)
 	sn_batch_open(&reader->batch, udp);
 	if (!sn_batch_next(&reader->batch, &segment))
 		return;
-	/* Without an ICRC to go by, the first four bytes of a common BTH must do. */
+	/*
+	 * If the ICRC was not captured, accept a known opcode with version 0 and the default P_Key.
+	 */
 	if (segment.icrc == SN_ICRC_RIGHT ||
 	    (segment.icrc == SN_ICRC_UNSEEN && sn_opcodes[segment.bytes[0]].name &&
 	     (sn_get32(segment.bytes) & 0x000fffff) == SN_DEFAULT_PKEY))
@@ -188,7 +190,7 @@ static void read_frame(struct reader *reader, const uint8_t *frame, size_t captu
 	counts->unreachables += kind == SN_FRAME_UNREACHABLE && to_our_port;
 }
 
-/* Times are kept to 32 bits of seconds, so that no difference overflows. */
+/* Only 32 bits of the seconds are used, so that no difference between two times overflows. */
 static void record_frame_time(struct reader *reader, const struct timeval *when)
 {
 	struct dec_analysis *analysis = reader->analysis;
@@ -242,18 +244,15 @@ static _Noreturn void refuse_without_roce(const struct reader *reader)
 			  name, port, counts->other_port, counts->other_port);
 	if (counts->roce_v1_frames)
 		dec_fatal("%s holds RoCEv1 (EtherType 0x8915), and softnic decodes only RoCEv2; a "
-			  "GID "
-			  "index of type RoCE v2 selects that",
+			  "GID index of type RoCE v2 selects that",
 			  name);
 	if (counts->fragments)
 		dec_fatal("%s has only IP fragments for UDP port %u, and RoCE allows none: the "
-			  "path MTU "
-			  "is too large for a link",
+			  "path MTU is too large for a link",
 			  name, port);
 	if (counts->cut_frames * 2 > counts->frames)
 		dec_fatal("the snap length of %s cuts its packets before RoCE's headers; capture "
-			  "with "
-			  "-s 128 or more",
+			  "with -s 128 or more",
 			  name);
 	dec_fatal("%s has %s, and none to UDP port %u. If RoCE uses another port, give --port. A "
 		  "NIC's RDMA traffic bypasses its network interface: capture on the RDMA device, "
@@ -267,7 +266,7 @@ void dec_read_capture(struct dec_analysis *analysis)
 	struct sigaction stop = { .sa_handler = on_interrupt }, before;
 
 	open_capture(&reader, analysis->options->path);
-	/* Ctrl-C ends a live capture in a pipe, and its story is still wanted. */
+	/* Ctrl-C ends a live capture in a pipe, and the user still wants the report. */
 	sigaction(SIGINT, NULL, &before);
 	if (!reader.file_bytes && before.sa_handler == SIG_DFL)
 		sigaction(SIGINT, &stop, NULL);

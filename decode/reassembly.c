@@ -1,4 +1,4 @@
-/* From request packets, in the order of their PSNs, to operations. */
+/* Reassembles request packets, in the order of their PSNs, into operations. */
 #include "decode/stream.h"
 
 static uint32_t packets_for(uint32_t bytes, uint32_t mtu_bytes)
@@ -73,7 +73,10 @@ static void finish_operation(struct dec_stream *stream)
 	reassembly->op.outcome = DEC_NO_OPERATION;
 }
 
-/* End the operation before its last packet was seen. @next is the packet after, if there is one. */
+/*
+ * Finish an operation whose last packet was not captured. @next is the request after it, or NULL.
+ * An answer to @next shows that this operation completed too.
+ */
 static void finish_partial_operation(struct dec_stream *stream, const struct dec_request *next)
 {
 	struct dec_operation *op = &stream->reassembly.op;

@@ -1,6 +1,7 @@
 /*
- * RC as a bystander sees it. A gap in the PSNs proves nothing, for captures miss packets too. Only
- * what the two ends do about it does: a NAK, or a request that is sent again.
+ * Replays RC as it appears at the capture point. A gap in the PSNs does not prove a loss, because a
+ * capture can miss packets too. Only the reaction of a QP proves one: a NAK, or a request that is
+ * sent again.
  */
 #include "decode/stream.h"
 
@@ -46,7 +47,7 @@ static void note_mismatch(struct dec_stream *stream, const struct dec_packet *pa
 	stream->nak_pending = false;
 }
 
-/* Whether the ends have never agreed on a PSN. */
+/* Return whether requests were sent and none has been acknowledged, so the PSNs may not match. */
 static bool is_unacknowledged(const struct dec_stream *stream)
 {
 	return stream->begun && stream->last_answer == DEC_NONE;
@@ -54,7 +55,7 @@ static bool is_unacknowledged(const struct dec_stream *stream)
 
 /* ---- Requests ---- */
 
-/* Where the packet @psn went missing, if its receiver asks for it again. */
+/* Decide where the packet with @psn was lost, given that its receiver asks for it again. */
 static enum dec_detail place_of_loss(struct dec_stream *stream, uint32_t psn, bool of_response,
 				     bool was_captured)
 {
@@ -76,7 +77,9 @@ static bool is_gap(const struct dec_stream *stream, const struct dec_request *re
 	       seq >= (stream->reassembly.begun ? stream->reassembly.next : stream->base);
 }
 
-/* Until the packets behind it come again too, it looks late, and not lost. */
+/*
+ * A packet that fills a gap counts as late, not as lost, until the packets after it are resent too.
+ */
 static void raise_reordering(struct dec_stream *stream, const struct dec_packet *packet)
 {
 	raise_open_problem(stream, packet, DEC_PROBLEM_REORDER, DEC_NO_DETAIL);
@@ -94,7 +97,7 @@ static void raise_response_loss(struct dec_stream *stream, const struct dec_pack
 	dec_responses_review_loss(stream, stream->open_problem, seq);
 }
 
-/* The requester goes back, and no NAK asked it to. */
+/* Raise the problem that explains why the requester went back although no NAK asked it to. */
 static void classify_resend(struct dec_stream *stream, const struct dec_packet *packet,
 			    const struct dec_request *request, int64_t seq)
 {
@@ -122,7 +125,7 @@ static void classify_resend(struct dec_stream *stream, const struct dec_packet *
 	open_problem(stream)->wait_ns = wait_ns;
 }
 
-/* Returns whether the packet is only late, and not resent. */
+/* Handle a request that goes back to an earlier PSN. Returns true if it is late, not resent. */
 static bool handle_go_back(struct dec_stream *stream, const struct dec_packet *packet,
 			   const struct dec_request *request, int64_t seq)
 {
@@ -135,7 +138,9 @@ static bool handle_go_back(struct dec_stream *stream, const struct dec_packet *p
 	if (problem && stream->nak_pending) {
 		if (!problem->resent)
 			problem->wait_ns = packet->record.time_ns - stream->nak_ns;
-		/* It cannot go back as far as it is told to. */
+		/*
+		 * The NAK asks for a PSN before the requester's first, so the starting PSNs differ.
+		 */
 		if (is_unacknowledged(stream) && problem->kind == DEC_PROBLEM_LOSS &&
 		    seq == stream->base && seq_of(stream, problem->psn) < seq)
 			note_mismatch(stream, packet, problem->psn);
@@ -149,7 +154,10 @@ static bool handle_go_back(struct dec_stream *stream, const struct dec_packet *p
 	return stream->open_problem != before && open_problem(stream)->kind == DEC_PROBLEM_REORDER;
 }
 
-/* A late packet comes alone. If the next PSN follows it unasked, it was lost and resent. */
+/*
+ * A late packet comes alone. If the next PSN follows it although no NAK asked for that PSN, the
+ * packet was lost and resent instead.
+ */
 static void reclassify_as_loss(struct dec_stream *stream)
 {
 	struct dec_problem *problem = open_problem(stream);
@@ -185,14 +193,14 @@ static struct dec_request *add_outstanding(struct dec_stream *stream,
 	struct dec_request fresh = dec_request_from(stream, packet, seq);
 	struct dec_problem *problem = open_problem(stream);
 
-	/* A capture may show an ACK ahead of its request. */
+	/* A capture may show an ACK before the request that it acknowledges. */
 	if (seq < stream->acked && !dec_request_is_rd_atomic(&fresh))
 		fresh.answer = stream->last_answer;
 	fresh.has_problem = problem && problem->psn == packet->parsed.psn;
 	return dec_outstanding_insert(stream, &fresh);
 }
 
-/* Its receiver now waits for the first PSN of the gap. */
+/* Remember the first PSN of a gap, because the responder is now waiting for that PSN. */
 static void note_gap(struct dec_stream *stream, int64_t from, int64_t to)
 {
 	if (to > from)
@@ -219,7 +227,7 @@ static void handle_old_request(struct dec_stream *stream, const struct dec_packe
 		note_gap(stream, expected_seq, seq);
 	else
 		late = handle_go_back(stream, packet, request, seq);
-	/* The very first request may be the one that was lost. */
+	/* The lost request may be the stream's very first one. */
 	if (seq < stream->base && is_unacknowledged(stream) && !stream->reassembly.begun)
 		stream->base = stream->acked = seq;
 	if (!request && is_gap(stream, NULL, seq))
@@ -263,7 +271,7 @@ void dec_reliable_request(struct dec_stream *stream, const struct dec_packet *pa
 
 /* ---- Responses ---- */
 
-/* All before @psn have arrived. */
+/* Record that every request before @psn has arrived. */
 static void acknowledge_before(struct dec_stream *stream, const struct dec_packet *packet,
 			       uint32_t psn)
 {
@@ -276,7 +284,10 @@ static void acknowledge_before(struct dec_stream *stream, const struct dec_packe
 			problem->lasted_ns = packet->record.time_ns -
 					     dec_packet_time_ns(stream->analysis, problem->packet);
 	}
-	/* A requester that is told of a loss goes back even if the packet was only late. */
+	/*
+	 * A requester that gets a NAK goes back even if the packet was only late. So the NAK stays
+	 * pending until all requests are acknowledged.
+	 */
 	if (sn_psn_diff(psn, stream->nak_psn) > 0 && seq_of(stream, psn) >= stream->next)
 		stream->nak_pending = false;
 	if (stream->begun)
@@ -308,7 +319,10 @@ static void handle_rd_atomic_response(struct dec_stream *stream, const struct de
 		request->answer = packet->index;
 }
 
-/* A sequence NAK may be about the incident at hand, or about an earlier reordering. */
+/*
+ * Return the problem that a sequence NAK belongs to: the open problem, an earlier reordering, or
+ * else a new loss.
+ */
 static struct dec_problem *problem_for_nak(struct dec_stream *stream,
 					   const struct dec_packet *packet)
 {
@@ -329,7 +343,7 @@ static struct dec_problem *problem_for_nak(struct dec_stream *stream,
 			      dec_outstanding_find(&stream->outstanding, seq_of(stream, psn))));
 }
 
-/* A sequence NAK or an RNR NAK, which the requester answers by going back. */
+/* Handle a sequence NAK or an RNR NAK. Either makes the requester go back. */
 static void handle_retry_nak(struct dec_stream *stream, const struct dec_packet *packet, bool rnr)
 {
 	struct dec_problem *problem = open_problem(stream);
@@ -385,7 +399,7 @@ static void handle_nak(struct dec_stream *stream, const struct dec_packet *packe
 		handle_fatal_nak(stream, packet, seq);
 }
 
-/* Whether the first answers are to PSNs that were never sent, as far as the capture shows. */
+/* Return whether the only answers so far are to a PSN that the capture never shows being sent. */
 static bool answers_unsent_psn(const struct dec_stream *stream, const struct dec_packet *packet,
 			       int64_t seq)
 {
@@ -407,7 +421,7 @@ void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *p
 
 	dec_responses_count_duplicate(stream, packet, seq);
 	if (answers_unsent_psn(stream, packet, seq)) {
-		/* A responder that takes all for duplicates repeats its last ACK. */
+		/* A responder that takes every request for a duplicate repeats its last ACK. */
 		if (nak || stream->side->resent)
 			note_mismatch(stream, packet, nak ? psn : sn_psn_add(psn, 1));
 	} else if (nak) {
@@ -420,7 +434,7 @@ void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *p
 	dec_outstanding_retire(stream);
 }
 
-/* In a capture of one direction, only going on to new PSNs shows that an answer came. */
+/* A capture of one direction has no answers. There, new PSNs are the only sign of recovery. */
 void dec_reliable_end(struct dec_stream *stream)
 {
 	struct dec_problem *problem = open_problem(stream);

@@ -1,4 +1,4 @@
-/* Replays the chosen packets, and hands each to the part that knows its transport. */
+/* Replays the selected packets, and passes each one to the code for its transport. */
 #include <netinet/ip.h>
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 #include "decode/progress.h"
 #include "decode/stream.h"
 
-/* A pause this long ends a run of congestion marks or of violations. */
+/* A pause of this length ends an ongoing problem, such as a run of congestion marks. */
 #define ONGOING_GAP_NS ((int64_t)SN_SECOND_NS)
 
 static struct dec_stream *new_stream(struct dec_analysis *analysis,
@@ -72,7 +72,7 @@ static void count_packet(struct dec_analysis *analysis, const struct dec_packet 
 	connection->sides[packet->side].packets++;
 }
 
-/* Returns whether the packet's receiver would go on with it. */
+/* Raise a problem if @packet is damaged or malformed. Returns whether to replay it further. */
 static bool check_integrity(struct dec_stream *stream, const struct dec_packet *packet)
 {
 	struct dec_analysis *analysis = stream->analysis;

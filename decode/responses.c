@@ -1,6 +1,7 @@
 /*
- * The order of an RC stream's responses. A requester asks again for one that is lost, but also for
- * one that is late, and for one that it dropped for passing a late one.
+ * Tracks the order of an RC stream's READ and atomic responses. A requester asks again for a
+ * response that was lost. It also asks again for one that is late, and for one that it dropped
+ * because that response overtook a late one. This file tells those cases apart.
  */
 #include "decode/stream.h"
 
@@ -35,7 +36,10 @@ void dec_responses_review_loss(struct dec_stream *stream, uint32_t index, int64_
 					     .was_overtaken = seq < responses->end };
 }
 
-/* The response was not lost. If none passed it, the requester only stopped waiting. */
+/*
+ * Correct the problem of a response that was not lost after all. It was reordered if a later
+ * response overtook it. Otherwise the requester timed out.
+ */
 static void retract_loss(struct dec_stream *stream, struct dec_suspected_loss *loss)
 {
 	struct dec_problem *problem = dec_problem_at(stream->analysis, loss->problem);
@@ -48,7 +52,10 @@ static void retract_loss(struct dec_stream *stream, struct dec_suspected_loss *l
 	problem->detail = loss->was_overtaken ? DEC_LATE : DEC_ANSWERED_BEFORE;
 }
 
-/* Returns whether @seq is suspected. It is cleared if it comes more often than it was asked for. */
+/*
+ * Return whether the response at @seq is suspected of being lost. If it has now come more often
+ * than it was asked for again, the original has arrived too, and the loss is retracted.
+ */
 static bool count_suspected_response(struct dec_stream *stream, const struct dec_packet *packet,
 				     int64_t seq)
 {
@@ -77,8 +84,9 @@ static void note_reordering(struct dec_responses *responses)
 }
 
 /*
- * A late response comes alone, and an answer anew is followed by the next PSN. The opcode alone
- * does not tell them apart, for Soft-RoCE resumes a READ with a MIDDLE.
+ * Use the next response, at @seq, to decide whether the suspected response was late or resent. A
+ * late response comes alone, but a resent one is followed by the next PSN. The opcode alone cannot
+ * decide this, because Soft-RoCE resumes a READ with a MIDDLE packet.
  */
 static void review_by_next_response(struct dec_stream *stream, struct dec_suspected_loss *loss,
 				    int64_t seq)
@@ -94,7 +102,7 @@ static void review_by_next_response(struct dec_stream *stream, struct dec_suspec
 	note_reordering(&stream->responses);
 }
 
-/* Whether a response that nobody has asked for again fills a gap. */
+/* Return whether a response that was not asked for again fills an earlier gap. */
 static bool is_late(struct dec_stream *stream, uint32_t psn, int64_t seq)
 {
 	const struct dec_responses *responses = &stream->responses;
@@ -108,7 +116,9 @@ static bool is_late(struct dec_stream *stream, uint32_t psn, int64_t seq)
 	       (missing && missing->reason == DEC_BEFORE_CAPTURE);
 }
 
-/* A request that is resent may have left the window, as we saw responses that its sender dropped.
+/*
+ * Return whether the requester waits for a READ or atomic response at @seq. A resent request may no
+ * longer be outstanding here, because the capture also shows responses that the requester dropped.
  */
 static bool is_awaited(struct dec_stream *stream, int64_t seq)
 {
@@ -140,7 +150,7 @@ void dec_responses_track_order(struct dec_stream *stream, const struct dec_packe
 	responses->end = seq + 1;
 }
 
-/* A responder answers a resent request with its latest ACK, which is no duplicate. */
+/* A responder answers a resent request with its latest ACK, so that ACK is not a duplicate. */
 void dec_responses_count_duplicate(struct dec_stream *stream, const struct dec_packet *packet,
 				   int64_t seq)
 {

@@ -62,7 +62,7 @@ static void write_back(struct dec_spool *spool, const struct dec_spool_page *pag
 		if (spool->fd < 0 || unlink(path))
 			fail_scratch_file();
 	}
-	errno = ENOSPC; /* what a short write means */
+	errno = ENOSPC; /* A short write sets no errno, and means that the disk is full. */
 	if (pwrite(spool->fd, page->items, page_bytes, page->number * page_bytes) != page_bytes)
 		fail_scratch_file();
 }
@@ -82,6 +82,7 @@ static void load_page(struct dec_spool *spool, struct dec_spool_page *page, uint
 		fail_scratch_file();
 }
 
+/* The cache is set-associative, and evicts the least recently used page of a set. */
 static void *find_item(struct dec_spool *spool, uint32_t index, bool dirty)
 {
 	uint32_t number = index / PAGE_ITEMS;

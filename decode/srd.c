@@ -1,6 +1,7 @@
 /*
- * softnic's own SRD and EFA's UD, as docs/profiles.md has them: fragments make a chunk, and chunks
- * a message. Both come in any order by design, so only resending and refusals are problems.
+ * Replays softnic's SRD and EFA's UD, whose format is in docs/profiles.md. A message consists of
+ * chunks, and a chunk consists of fragments. Both may arrive in any order, so reordering is not a
+ * problem here.
  */
 #include <stdlib.h>
 
@@ -13,10 +14,10 @@ enum {
 };
 
 struct message {
-	struct dec_operation op; /* it is open if it has an outcome */
+	struct dec_operation op; /* The message is open if op.outcome is set. */
 	uint32_t earliest_packet;
 	uint32_t rkey;
-	uint64_t va; /* the lowest */
+	uint64_t va; /* the lowest address of its chunks */
 	uint32_t begun_bytes;
 	uint32_t open_chunks;
 	uint32_t rnr_problem; /* or DEC_NONE */
@@ -24,8 +25,9 @@ struct message {
 
 struct chunk {
 	uint64_t seq;
-	uint64_t arrived, round; /* a bit for each fragment: ever, and in this sending */
-	struct message *message; /* NULL once it is answered */
+	/* These have a bit for each fragment that was captured at all, and in this transmission. */
+	uint64_t arrived, round;
+	struct message *message; /* NULL once the chunk is answered */
 	int64_t sent_ns;
 	uint32_t packet, bytes, packets;
 	uint32_t problem; /* or DEC_NONE */
@@ -82,7 +84,7 @@ static void close_message_if_done(struct dec_stream *stream, struct message *mes
 	close_message(stream, message);
 }
 
-/* @answer is DEC_NONE if the capture has none. */
+/* Close @chunk, and its message too if that is done. @answer is DEC_NONE if none was captured. */
 static void close_chunk(struct dec_stream *stream, struct chunk *chunk, uint32_t answer)
 {
 	struct message *message = chunk->message;
@@ -111,7 +113,10 @@ static bool belongs_to_message(const struct message *message, const struct dec_p
 	       (bytes ? bytes <= message->op.bytes - message->begun_bytes : !message->open_chunks);
 }
 
-/* The oldest message that lacks such a chunk, or else a new one. */
+/*
+ * Return the oldest open message that a chunk of @bytes fits into, or else open a new message. If
+ * the table is full, the oldest message is closed to make room.
+ */
 static struct message *message_for(struct dec_stream *stream, const struct dec_packet *packet,
 				   uint32_t bytes)
 {
@@ -244,7 +249,9 @@ static void handle_srd_request(struct dec_stream *stream, struct chunk *chunk,
 		close_chunk(stream, chunk, DEC_NONE);
 }
 
-/* The chunk will come again under a new number, and so belong to its message once more. */
+/*
+ * After an RNR NAK the chunk is resent under a new sequence number, so take it out of its message.
+ */
 static void handle_srd_rnr(struct dec_stream *stream, struct chunk *chunk,
 			   const struct dec_packet *packet)
 {

@@ -1,63 +1,65 @@
 /*
- * One side's requests and the answers to them, while follow.c replays a connection. A seq is a PSN
- * that does not wrap.
+ * The state of the replay. A stream is one side's requests together with the responses to them.
+ *
+ * A "seq" is a PSN that is extended to 64 bits, so that it does not wrap. An "end" is the seq that
+ * follows the last one of a range.
  */
 #ifndef DECODE_STREAM_H
 #define DECODE_STREAM_H
 
 #include "decode/problem.h"
 
-/* No requester gives up on an answer this soon. */
+/* No requester times out this soon, so a packet that repeats within this time is a duplicate. */
 #define DEC_DUPLICATE_NS (100 * (int64_t)SN_US_NS)
 
-/* A request packet that is not settled yet. */
+/* A request packet that has not yet become part of an operation. */
 struct dec_request {
 	int64_t seq;
-	int64_t sent_ns; /* the last time */
-	uint32_t packet; /* its first sighting */
-	uint32_t answer; /* or DEC_NONE */
-	uint32_t span;	 /* in PSNs */
-	uint32_t got;	 /* responses, in order */
+	int64_t sent_ns; /* when it was last sent */
+	uint32_t packet; /* the packet in which it was first captured */
+	uint32_t answer; /* the packet that acknowledged or refused it, or DEC_NONE */
+	uint32_t span;	 /* how many PSNs it takes */
+	uint32_t got;	 /* how many of its responses have arrived in order */
 	uint32_t resent;
 	uint32_t bytes;
-	uint16_t flags; /* of its opcode */
+	uint16_t flags; /* the opcode's enum sn_op_flag bits */
 	uint8_t verb;
-	bool span_known : 1; /* @span is known, and does not grow with the responses */
-	bool size_known : 1; /* and so is @bytes, which for a WRITE's first packet is the message's
-			      */
+	bool span_known : 1; /* @span is final, and does not grow with the responses. */
+	/* @bytes is known. With a RETH, it is the size of the whole message. */
+	bool size_known : 1;
 	bool refused : 1;
 	bool has_problem : 1;
 };
 
-/* The unsettled requests, by seq. */
+/* The outstanding requests, which are @items[@first] to @items[@end - 1], sorted by seq. */
 struct dec_outstanding {
 	struct dec_request *items;
 	uint32_t first, end, capacity;
 };
 
-/* The operation that join.c is putting together. */
+/* The operation that reassembly.c is putting together. */
 struct dec_reassembly {
-	struct dec_operation op;  /* it has begun if it has an outcome */
-	uint32_t earliest_packet; /* its earliest packet */
-	bool has_reth;		  /* a RETH gave its size */
-	bool begun;		  /* @next means something */
-	int64_t next;
-	int64_t end; /* by that size, or INT64_MAX */
+	struct dec_operation op; /* An operation is in progress if op.outcome is set. */
+	uint32_t earliest_packet;
+	bool has_reth; /* A RETH gave the operation's size. */
+	bool begun;    /* A request has been added, so @next is valid. */
+	int64_t next;  /* the seq that should come next */
+	int64_t end;   /* where the operation ends according to its RETH, or INT64_MAX */
 };
 
-/* What rules.c remembers of the packet before. */
+/* What validate.c remembers about the preceding requests. */
 struct dec_opcode_sequence {
-	bool known;
-	unsigned int open; /* SN_IS_SEND, SN_IS_WRITE or 0 */
-	bool counting;
+	bool known;	   /* A request has been validated before. */
+	unsigned int open; /* the unfinished message: SN_IS_SEND, SN_IS_WRITE or 0 */
+	bool counting;	   /* @written_bytes covers every packet of the WRITE so far. */
 	uint32_t written_bytes, stated_bytes;
 };
 
-/* A PSN that its receiver has not had in its turn. */
+/* A PSN that did not reach its receiver when it was expected. */
 struct dec_missing_psn {
 	uint32_t psn;
-	uint32_t problem; /* that a late packet raised, or DEC_NONE */
-	uint8_t reason;	  /* enum dec_detail; DEC_PLAIN in a free slot */
+	uint32_t problem; /* the problem that the late packet raised, or DEC_NONE */
+	uint8_t reason;	  /* an enum dec_detail, which is DEC_NO_DETAIL in a free entry */
 	bool of_response;
 };
 
@@ -66,23 +68,23 @@ enum {
 	DEC_SUSPECTED_LOSSES = 4
 };
 
-/* A response that seems lost before the capture point, unless it still shows up. */
+/* A response that seems to be lost before the capture point, but that may only be late. */
 struct dec_suspected_loss {
 	int64_t seq;
 	uint32_t problem;
-	uint32_t answers_due; /* to the requests that asked for it again */
+	uint32_t answers_due; /* how many times it was asked for again and has not yet come */
 	bool is_open;
-	bool was_overtaken; /* by a later response */
+	bool was_overtaken; /* A later response was captured before it. */
 	bool has_just_come, came_as_first;
-	int64_t end_before; /* of the responses, when it came */
+	int64_t end_before; /* dec_responses.end at the time when it came */
 };
 
-/* What responses.c remembers. */
+/* What responses.c remembers about the order of READ and atomic responses. */
 struct dec_responses {
-	int64_t end;	       /* behind the latest with data that was not late */
-	bool jumped;	       /* that one did not follow the one before */
-	int64_t reordered_end; /* behind the last that passed a late one */
-	int64_t resent_end;    /* behind all requests, when one last came again */
+	int64_t end;	       /* the end of the latest response that was not late */
+	bool jumped;	       /* That response did not directly follow the one before it. */
+	int64_t reordered_end; /* the end of the last response that overtook a late one */
+	int64_t resent_end;    /* the end of all requests at the time of the last resend */
 	struct {
 		uint32_t psn;
 		uint8_t opcode, syndrome;
@@ -91,7 +93,7 @@ struct dec_responses {
 	uint32_t suspected_count;
 };
 
-/* Problems that later packets of the same side only add to. */
+/* The problems for which later packets of the same side count as repeats, not as new problems. */
 enum dec_ongoing {
 	DEC_ONGOING_ECN,
 	DEC_ONGOING_CNP,
@@ -103,107 +105,205 @@ enum dec_ongoing {
 
 struct dec_stream {
 	struct dec_analysis *analysis;
-	struct dec_connection *connection; /* NULL for the packets that have none */
+	/* NULL in the stream of packets that have no connection */
+	struct dec_connection *connection;
 	struct dec_side *side;
 	struct dec_outstanding outstanding;
 	struct dec_reassembly reassembly;
 	struct dec_opcode_sequence sequence;
 	struct dec_responses responses;
-	uint32_t ongoing[DEC_ONGOING_COUNT];
+	uint32_t ongoing[DEC_ONGOING_COUNT]; /* the index of each problem, or DEC_NONE */
 	struct dec_missing_psn missing_psns[DEC_MISSING_PSNS];
 	uint32_t missing_count;
 
-	/* reliable.c's */
+	/* reliable.c keeps these members. unreliable.c uses a few of them in the same way. */
 	bool begun, resending, nak_pending;
-	bool was_late;	  /* the request before was out of turn, */
-	int64_t late_end; /* and ended here */
+	bool was_late;	  /* The previous request came out of order. */
+	int64_t late_end; /* the end of that request */
+	/* The first seq, the end of all requests, and the end of those that are acknowledged. */
 	int64_t base, next, acked;
-	int64_t last_seq, last_end, last_ns; /* of the request before */
-	bool may_go_back; /* since that request, an answer has come that may make it go back */
+	int64_t last_seq, last_end, last_ns; /* These describe the previous request. */
+	/* Since the previous request, a response has come that may make the requester go back. */
+	bool may_go_back;
 	int64_t nak_ns;
 	uint32_t nak_psn;
-	uint32_t last_answer;  /* or DEC_NONE */
-	uint32_t open_problem; /* the latest problem that makes it resend, or DEC_NONE */
-	int64_t next_at_problem;
+	uint32_t last_answer;	 /* or DEC_NONE */
+	uint32_t open_problem;	 /* the latest problem that causes resending, or DEC_NONE */
+	int64_t next_at_problem; /* @next when that problem last showed */
 
-	struct dec_srd_state *srd; /* srd.c's */
+	struct dec_srd_state *srd; /* allocated at the first SRD packet */
 
-	bool psn_moves; /* unreliable.c's */
+	bool psn_moves; /* The sender has changed its PSN, which a UD sender need not do. */
 
-	/* talks.c's: this side's last CM message */
+	/* cm_problems.c keeps these members about the last CM message that this side sent. */
 	enum sn_cm_kind cm_kind;
 	int64_t cm_ns;
 	uint32_t cm_problem;
 };
 
+/* Return whether @request is a READ or an atomic, which only its own responses can complete. */
 static inline bool dec_request_is_rd_atomic(const struct dec_request *request)
 {
 	return request->flags & (SN_IS_READ | SN_IS_ATOMIC);
 }
 
-/* follow.c: raise a problem, or count it with the running one if that is alike and recent. */
+/*
+ * Count @packet as a repeat of the stream's ongoing problem @which, if that problem has the same
+ * @detail and either showed within the last second or is DEC_SYSTEMATIC. Otherwise raise a new
+ * problem, which becomes the ongoing one.
+ *
+ * Returns the problem. The pointer is valid until the next call that reads or raises a problem.
+ */
 struct dec_problem *dec_raise_or_repeat(struct dec_stream *stream, enum dec_ongoing which,
 					const struct dec_packet *packet, enum dec_problem_kind kind,
 					enum dec_detail detail);
 
-/* window.c. A pointer holds until the next insertion. */
+/*
+ * Return the last outstanding request that starts at or before @seq, or NULL. The pointer is valid
+ * until the next insertion.
+ */
 struct dec_request *dec_outstanding_at_or_before(struct dec_outstanding *outstanding, int64_t seq);
+
+/*
+ * Return the outstanding request whose PSNs include @seq, or NULL. The pointer is valid until the
+ * next insertion.
+ */
 struct dec_request *dec_outstanding_find(struct dec_outstanding *outstanding, int64_t seq);
+
+/*
+ * Add a copy of @request to the stream's outstanding requests, and return the copy.
+ *
+ * If a limit on memory is reached, the oldest requests first go to reassembly, answered or not. The
+ * pointer is valid until the next insertion.
+ */
 struct dec_request *dec_outstanding_insert(struct dec_stream *stream,
 					   const struct dec_request *request);
+
+/*
+ * Record that the packet at index @answer acknowledges every request that ends at or before @end.
+ * Does nothing if an earlier answer has acknowledged as much.
+ */
 void dec_outstanding_acknowledge(struct dec_stream *stream, int64_t end, uint32_t answer);
+
+/*
+ * Pass the oldest outstanding requests to reassembly, for as long as they are complete or have
+ * waited too long in a capture that holds no responses for them.
+ */
 void dec_outstanding_retire(struct dec_stream *stream);
+
+/* Pass all outstanding requests to reassembly and free their array, at the end of the capture. */
 void dec_outstanding_end(struct dec_stream *stream);
 
-/* join.c: packets go in by seq, and operations come out. */
+/* Describe the request @packet, whose PSN is @seq, as an unanswered struct dec_request. */
 struct dec_request dec_request_from(const struct dec_stream *stream,
 				    const struct dec_packet *packet, int64_t seq);
+
+/*
+ * Add @request to the operation in progress, or store that operation as partial and begin another.
+ * An operation is stored when its last packet is added. The caller adds requests in the order of
+ * their seqs.
+ */
 void dec_reassembly_add(struct dec_stream *stream, const struct dec_request *request);
+
+/* Store the operation in progress, if there is one, at the end of the capture. */
 void dec_reassembly_end(struct dec_stream *stream);
 
-/* Count an operation, and store it with @keeper, its earliest packet. */
+/* Store @op in the record at @earliest_packet, and add it to the totals of the stream's side. */
 void dec_store_operation(struct dec_stream *stream, const struct dec_operation *op,
 			 uint32_t earliest_packet);
 
-/* rules.c. @in_order says that the packet follows the one that was checked before it. */
+/*
+ * Raise a violation if the request @packet breaks the order of FIRST, MIDDLE and LAST, contradicts
+ * the length in its WRITE's RETH, or is a misaligned atomic.
+ *
+ * @in_order says that @packet directly follows the request that was validated last. The checks that
+ * span packets are skipped if it does not.
+ */
 void dec_validate_request(struct dec_stream *stream, const struct dec_packet *packet,
 			  bool in_order);
+
+/* Raise a violation if the payload of @packet does not suit the MTU. A cut packet is skipped. */
 void dec_validate_size(struct dec_stream *stream, const struct dec_packet *packet);
 
-/* absence.c */
+/*
+ * Remember that the request with @psn, or the response if @of_response is set, is missing for
+ * @reason. A stream remembers only its last DEC_MISSING_PSNS entries.
+ */
 void dec_missing_add(struct dec_stream *stream, uint32_t psn, bool of_response,
 		     enum dec_detail reason);
+
+/* Forget that the request with @psn, or the response if @of_response is set, was missing. */
 void dec_missing_remove(struct dec_stream *stream, uint32_t psn, bool of_response);
+
+/* Return the entry of the request with @psn, or of the response if @of_response is set, or NULL. */
 struct dec_missing_psn *dec_missing_find(struct dec_stream *stream, uint32_t psn, bool of_response);
 
-/* Why @psn is asked for again: it was absent, or was dropped for passing a late packet. */
+/*
+ * Return the entry that explains why @psn is asked for again, or NULL. That is the PSN's own entry,
+ * or else the entry of the preceding PSN if that packet was late, because the receiver drops a
+ * packet that overtakes another.
+ */
 struct dec_missing_psn *dec_missing_find_cause(struct dec_stream *stream, uint32_t psn,
 					       bool of_response);
 
-/* responses.c. The first two are for each request that comes again, and each response with data. */
+/* Record that the request at @seq was sent again. Call this for every request that repeats. */
 void dec_responses_note_resending(struct dec_stream *stream, int64_t seq);
+
+/*
+ * Record whether the READ or atomic response @packet, at @seq, is in order, is late or leaves a
+ * gap. Corrects an earlier problem if the response shows that a suspected loss was none.
+ */
 void dec_responses_track_order(struct dec_stream *stream, const struct dec_packet *packet,
 			       int64_t seq);
+
+/*
+ * Count the response @packet, at @seq, as a duplicate if it equals the previous response and no
+ * resent request explains it. Call this for every RC response.
+ */
 void dec_responses_count_duplicate(struct dec_stream *stream, const struct dec_packet *packet,
 				   int64_t seq);
 
-/* Correct problem @index, the loss of response @seq, if that proves late: now, or when it comes. */
+/*
+ * Review the new problem at @index, which says that the response at @seq was lost.
+ *
+ * The problem is corrected at once if the responses were reordered there. If the response seems
+ * lost before the capture point, the problem is corrected later should the response still come.
+ */
 void dec_responses_review_loss(struct dec_stream *stream, uint32_t index, int64_t seq);
 
-/* reliable.c */
+/* Replay the RC request @packet in its sender's @stream. Raises a problem if it is resent. */
 void dec_reliable_request(struct dec_stream *stream, const struct dec_packet *packet);
+
+/* Replay the RC response @packet in the requester's @stream. Raises a problem if it is a NAK. */
 void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *packet);
+
+/*
+ * At the end of the capture, turn an RNR NAK or a timeout from which @stream never recovered into
+ * an error.
+ */
 void dec_reliable_end(struct dec_stream *stream);
 
-/* unreliable.c */
+/*
+ * Replay the UC or UD @packet in its sender's @stream, and raise any loss, duplicate or reordering.
+ */
 void dec_unreliable_request(struct dec_stream *stream, const struct dec_packet *packet);
 
-/* srd.c. @stream is the requester's. */
+/*
+ * Replay a request or a response of SRD or of EFA's UD. @stream is the requester's. Once 8,192
+ * streams use these transports, the packets of further streams are only counted as untracked.
+ */
 void dec_replay_srd(struct dec_stream *stream, const struct dec_packet *packet);
+
+/*
+ * At the end of the capture, store the unfinished SRD messages of @stream, turn repeated timeouts
+ * that were never answered into errors, and free the stream's SRD state, if it has any.
+ */
 void dec_replay_srd_end(struct dec_stream *stream);
 
-/* talks.c */
+/* Replay the CM message @packet in its sender's @stream, and raise any rejection or repeat. */
 void dec_replay_cm(struct dec_stream *stream, const struct dec_packet *packet);
+
+/* At the end of the capture, turn a repeated CM request that got no reply into an error. */
 void dec_replay_cm_end(struct dec_stream *stream);
 
 #endif

@@ -1,4 +1,4 @@
-/* The story as text: a summary, and then the events in the order of time. */
+/* Writes the report as text: first a summary, and then the timeline of events. */
 #include <inttypes.h>
 
 #include "decode/problem.h"
@@ -7,13 +7,13 @@
 
 enum {
 	RATE_FROM_BYTES = 1 << 20,
-	/* Without --all: */
+	/* These limit the summary. --all lifts the limit on connections. */
 	SHOWN_CONNECTIONS = 16,
 	SHOWN_EXAMPLES = 3,
-	MAX_GROUPS = 64, /* more than there are causes */
+	MAX_GROUPS = 64, /* This is more than the number of causes. */
 };
 
-/* The problems of one kind and cause. */
+/* The problems that have the same kind and the same likely cause. */
 struct group {
 	const char *cause;
 	uint64_t count;
@@ -106,7 +106,7 @@ static void put_connection(FILE *out, const struct dec_connection *connection)
 	put_side_totals(out, indent, connection, 1);
 }
 
-/* Where not all are shown, those with problems have the first claim. */
+/* If not all connections can be shown, those with problems are preferred. */
 static void put_connections(FILE *out, const struct dec_analysis *analysis)
 {
 	uint32_t room = analysis->options->all ? DEC_NONE : SHOWN_CONNECTIONS;

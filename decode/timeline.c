@@ -4,7 +4,10 @@
 
 #include "decode/problem.h"
 
-/* A folded story keeps its opening and its ending, and the first problems with their operations. */
+/*
+ * A folded timeline shows its first and last events, and the first problems with their operations.
+ * It only counts the other events.
+ */
 enum {
 	UNFOLDED_EVENTS = 60,
 	OPENING_EVENTS = 20,
@@ -61,7 +64,10 @@ static void put_line(struct timeline *timeline, const struct dec_packet *packet,
 		text);
 }
 
-/* Whether the next event is shown. One that stands out may spend from @allowance. */
+/*
+ * Return whether the next event is shown. An event that has a @quota is shown wherever it lies, and
+ * takes one from the quota, until the quota is used up.
+ */
 static bool show_next_event(struct timeline *timeline, int *quota)
 {
 	uint64_t nth = timeline->next_event++;

@@ -1,4 +1,4 @@
-/* UC and UD, where nothing is answered or resent. */
+/* Replays UC and UD, which acknowledge nothing and resend nothing. */
 #include "decode/stream.h"
 
 static void note_gap(struct dec_stream *stream, const struct dec_packet *packet, uint32_t missing)
@@ -16,7 +16,7 @@ static void note_gap(struct dec_stream *stream, const struct dec_packet *packet,
 	problem->value = missing;
 }
 
-/* The one packet that seemed lost may only have been late. */
+/* Handle a packet with an earlier PSN. If it alone seemed lost, that loss becomes a reordering. */
 static void note_late_packet(struct dec_stream *stream, const struct dec_packet *packet)
 {
 	struct dec_analysis *analysis = stream->analysis;
@@ -34,7 +34,10 @@ static void note_late_packet(struct dec_stream *stream, const struct dec_packet 
 	}
 }
 
-/* A UD QP counts its PSNs over all destinations, or not at all; no receiver looks at them. */
+/*
+ * The order of UD's PSNs is not checked. A UD QP counts them across all destinations or not at all,
+ * and no receiver looks at them.
+ */
 void dec_unreliable_request(struct dec_stream *stream, const struct dec_packet *packet)
 {
 	bool ordered = stream->begun && !(packet->flags & SN_HAS_DETH);

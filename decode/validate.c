@@ -1,4 +1,4 @@
-/* What the specification forbids a sender. */
+/* Checks packets against the rules that the InfiniBand specification sets for a sender. */
 #include "decode/stream.h"
 
 static void raise_violation(struct dec_stream *stream, const struct dec_packet *packet,
@@ -18,7 +18,7 @@ void dec_validate_size(struct dec_stream *stream, const struct dec_packet *packe
 	uint32_t bytes = packet->parsed.payload_bytes, mtu_bytes = stream->connection->mtu_bytes;
 	bool last = packet->flags & SN_IS_LAST;
 
-	/* What looks like one cut packet may be a batch of them. */
+	/* A cut datagram that looks like one packet may be a batch of packets. */
 	if (dec_packet_is_cut(packet))
 		return;
 	if (!last && !sn_is_mtu(bytes))

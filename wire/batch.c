@@ -21,7 +21,10 @@ static bool starts_packet(const struct sn_udp *udp, size_t at)
 	       sn_opcodes[bth[0]].name && !(bth[1] & 0x0f) && !(bth[8] & 0x7f);
 }
 
-/* GSO counts the IPv4 ID up from the batch's, and GRO may have joined any IDs. */
+/*
+ * Describe the packet at offset @at. GSO counts the IPv4 ID up from that of the batch, but GRO may
+ * have merged packets with any IDs, so the ID is only a guess for sn_icrc_recover().
+ */
 static struct sn_segment segment_at(struct sn_batch *batch, size_t at, size_t segment_bytes)
 {
 	const struct sn_udp *udp = batch->udp;
@@ -40,7 +43,10 @@ static struct sn_segment segment_at(struct sn_batch *batch, size_t at, size_t se
 	return segment;
 }
 
-/* The second packet serves as well as the first, which may be the damaged one. */
+/*
+ * Return whether the packets are @segment_bytes long. A right ICRC on either of the first two
+ * packets proves it, because one of them may be damaged.
+ */
 static bool splits_into(struct sn_batch *batch, size_t segment_bytes)
 {
 	const struct sn_udp *udp = batch->udp;
@@ -64,7 +70,10 @@ static bool find_boundary(struct sn_batch *batch)
 	return false;
 }
 
-/* With no second packet in sight, only a length that the first cannot have shows a batch. */
+/*
+ * Handle a cut datagram in which no second packet was found. It is a batch only if it has a length
+ * that the first packet cannot have.
+ */
 static void split_by_first_packet(struct sn_batch *batch)
 {
 	const struct sn_udp *udp = batch->udp;
@@ -110,7 +119,7 @@ bool sn_batch_next(struct sn_batch *batch, struct sn_segment *segment)
 	size_t at = batch->next_at;
 	bool whole = udp->captured_bytes == udp->len_bytes;
 
-	/* A whole datagram that is too short for a BTH is a packet too, if a malformed one. */
+	/* A whole datagram that is too short for a BTH still counts as one malformed packet. */
 	if (at + SN_BTH_BYTES > udp->captured_bytes && (at || !whole))
 		return false;
 	batch->next_at += batch->segment_bytes ? batch->segment_bytes : 1;

@@ -4,7 +4,7 @@
 
 #include "wire/bytes.h"
 
-/* Base version 1, the CM's class, class version 2, and the method Send. */
+/* A CM MAD begins with base version 1, the CM's class, class version 2 and the method Send. */
 #define MAD_FIRST_WORD 0x01070203U
 
 enum {
@@ -15,8 +15,8 @@ enum {
 };
 
 struct field {
-	uint16_t member;    /* in struct sn_cm_message; 0 ends a list */
-	uint16_t first_bit; /* after the MAD's header, from the top bit of each byte */
+	uint16_t member;    /* an offset in struct sn_cm_message, or 0 to end a list */
+	uint16_t first_bit; /* counted from the end of the MAD's header, top bit first */
 	uint16_t bits;
 };
 
@@ -28,7 +28,7 @@ struct field {
 
 static const struct layout {
 	const char *name;
-	uint8_t private_at; /* it runs to the MAD's end */
+	uint8_t private_at; /* The private data runs from here to the end of the MAD. */
 	const struct field *fields;
 } layouts[] = {
 	[SN_CM_REQ] = { "REQ", 140 + IP_HEADER_BYTES, FIELDS(
@@ -96,7 +96,7 @@ static void put_bits(uint8_t *body, const struct field *field, uint64_t value)
 		body[bit / 8] |= (value & 1) << (7 - bit % 8);
 }
 
-/* An IPv4 address is not mapped here, but padded with zeros. */
+/* In rdma_cm's header, an IPv4 address is padded with zeros instead of being IPv4-mapped. */
 static struct in6_addr get_ip(const uint8_t *at, uint64_t version)
 {
 	struct in6_addr ip;
@@ -129,7 +129,9 @@ const char *sn_cm_parse(struct sn_cm_message *message, const struct sn_packet *p
 	if (error)
 		return error;
 
-	/* Read once, as the packet may lie in memory that its sender can still change. */
+	/*
+	 * Read the kind only once, because the packet may be in memory that its sender can change.
+	 */
 	uint16_t kind = sn_get16(packet->payload + SN_MAD_KIND_AT);
 
 	if (kind < SN_CM_REQ || kind > SN_CM_SIDR_REP)

@@ -10,11 +10,11 @@
 #include "wire/base.h"
 #include "wire/bytes.h"
 
-/* A layer is named by its EtherType, or else by one of these. */
+/* A layer is identified by its EtherType, or by one of these values. */
 enum {
 	END = 0,
 	ANY_IP = 1,
-	IP_PAYLOAD = 0x10000, /* plus its number */
+	IP_PAYLOAD = 0x10000, /* The IP protocol number is added to this. */
 	ETHERNET = ETH_P_TEB,
 	ROCE_V1 = 0x8915,
 };
@@ -31,7 +31,7 @@ static const struct link {
 	int type;
 	uint8_t header_bytes;
 	uint8_t ether_type_at;
-	uint32_t first_layer; /* END where the header names it */
+	uint32_t first_layer; /* END if the link header has an EtherType */
 } links[] = {
 	{ DLT_EN10MB, 0, 0, ETHERNET }, { DLT_LINUX_SLL, 16, 14, END },
 	{ DLT_LINUX_SLL2, 20, 0, END }, { DLT_RAW, 0, 0, ANY_IP },
@@ -47,7 +47,7 @@ struct walk {
 	enum sn_frame_kind kind_if_udp;
 };
 
-/* Step over a header, and return it. Returns NULL if the frame ends first. */
+/* Step over a header of @len_bytes and return it. Returns NULL if the frame ends first. */
 static const uint8_t *consume_header(struct walk *walk, size_t len_bytes)
 {
 	if (len_bytes > walk->left_bytes) {
@@ -59,6 +59,7 @@ static const uint8_t *consume_header(struct walk *walk, size_t len_bytes)
 	return walk->at - len_bytes;
 }
 
+/* Step over a link-layer header and return it, or NULL. The header is hashed into capture_point. */
 static const uint8_t *consume_link_header(struct walk *walk, size_t len_bytes)
 {
 	const uint8_t *header = consume_header(walk, len_bytes);
@@ -69,13 +70,13 @@ static const uint8_t *consume_link_header(struct walk *walk, size_t len_bytes)
 	return header;
 }
 
-/* Values below 0x600 are lengths. */
+/* Read an EtherType. Returns END for a value below 0x600, which is an 802.3 length. */
 static uint32_t ether_type(const uint8_t *at)
 {
 	return sn_get16(at) >= ETH_P_802_3_MIN ? sn_get16(at) : END;
 }
 
-/* Each of the following steps over one layer, and returns the next. */
+/* Each dissect_ function steps over one layer, and returns the next layer or END. */
 
 static uint32_t dissect_ethernet(struct walk *walk)
 {
@@ -154,7 +155,7 @@ static uint32_t dissect_gre(struct walk *walk)
 	    !consume_header(walk, 4 * __builtin_popcount(header[0] &
 							 (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))))
 		return END;
-	/* ERSPAN's type I has neither a sequence number nor a header. */
+	/* ERSPAN type I has neither a GRE sequence number nor a header of its own. */
 	if (sn_get16(header + 2) == ETH_P_ERSPAN && !(header[0] & GRE_SEQUENCE))
 		return ETHERNET;
 	return ether_type(header + 2);

@@ -10,16 +10,21 @@ enum {
 	LRH_BYTES = 8,
 	IPV4_ID_AT = 4,
 	MAX_IP_BYTES = 60,
-	/* A packet up to this size is copied behind its headers, which saves a call of the CRC. */
+	/*
+	 * A packet up to this size is copied behind its headers, so that one CRC call covers both.
+	 */
 	SMALL_BYTES = 128
 };
 
-/* Polynomials modulo CRC-32's, bit-reflected as in its register: the top bit is x^0. */
+/* These are polynomials modulo that of CRC-32. They are bit-reflected, so the top bit is x^0. */
 #define POLY 0xedb88320U
 #define POLY_ONE 0x80000000U
 #define POLY_INVERSE_X (POLY << 1 | 1)
 
-/* @masked has the IP and UDP headers from LRH_BYTES to @bth, and room for SMALL_BYTES there. */
+/*
+ * Set the variant fields to all ones, and compute the ICRC. @masked holds the IP and UDP headers
+ * from offset LRH_BYTES up to @bth, and has room for SMALL_BYTES at @bth.
+ */
 static inline uint32_t mask_and_compute_icrc(uint8_t *masked, uint8_t *bth, const uint8_t *packet,
 					     size_t len_bytes)
 {
@@ -63,7 +68,7 @@ static uint32_t stored_icrc(const uint8_t *packet, size_t len_bytes)
 	return le32toh(found);
 }
 
-/* The bits in which the packet's ICRC differs from the right one. */
+/* Return the bits in which the packet's ICRC differs from the right one. */
 static uint32_t icrc_mismatch(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 			      size_t len_bytes)
 {
@@ -106,7 +111,7 @@ static uint32_t poly_multiply(uint32_t a, uint32_t b)
 	return product;
 }
 
-/* x^-bits: multiplying by it runs the CRC register backwards over that many zero bits. */
+/* Return x^-bits. Multiplying by it runs the CRC register backwards over that many zero bits. */
 static uint32_t rewind_factor(size_t bits)
 {
 	uint32_t factor = POLY_ONE;
@@ -118,8 +123,9 @@ static uint32_t rewind_factor(size_t bits)
 }
 
 /*
- * A CRC is linear, so a wrong ID changes it by the error in the ID, carried through the bytes
- * that follow. Carry the mismatch back to the ID's place: it must fit in those 16 bits.
+ * A CRC is linear, so a wrong ID changes the CRC by the error in the ID, carried through the bytes
+ * that follow. This carries the mismatch back to the position of the ID. If only the ID was wrong,
+ * the result fits in the ID's 16 bits.
  */
 bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 		     const uint8_t *packet, size_t len_bytes)

@@ -1,30 +1,44 @@
 /*
- * The invariant CRC that ends every packet. It covers the IP and UDP headers too, but for the
- * fields that a router may change. @len_bytes always counts from the BTH to the end of the ICRC.
+ * The invariant CRC (ICRC) that ends every RoCEv2 packet. It also covers the IP and UDP headers,
+ * except for the fields that a router may change. In this file, @packet points at the BTH and
+ * @len_bytes counts from there to the end of the ICRC.
  */
 #ifndef WIRE_ICRC_H
 #define WIRE_ICRC_H
 
 #include "wire/ip.h"
 
-/* Spares sn_icrc_recover() most of its work while packets keep one length. Start it zeroed. */
+/* Saves sn_icrc_recover() most of its work while packets have the same length. Start it zeroed. */
 struct sn_icrc_cache {
 	size_t len_bytes;
 	uint32_t rewind;
 };
 
-/* Fill in the last four bytes of @packet. */
+/*
+ * Compute the ICRC of @packet with the headers that @ip_udp describes, and store it in the last
+ * four bytes. The packet must have room for at least a BTH and an ICRC.
+ */
 void sn_icrc_seal(const struct sn_ip_udp_info *ip_udp, uint8_t *packet, size_t len_bytes);
 
-/* Whether the ICRC is right for exactly this envelope. */
+/*
+ * Return whether the ICRC of @packet is right for exactly the headers that @ip_udp describes,
+ * including the IPv4 ID. Returns false if the packet is shorter than a BTH and an ICRC.
+ */
 bool sn_icrc_verify(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, size_t len_bytes);
 
-/* The same for a captured packet, whose IP and UDP headers lie from @ip to @packet. */
+/*
+ * Return whether the ICRC of a captured @packet is right for its real IP and UDP headers, which lie
+ * in the same buffer from @ip up to @packet. Returns false if the packet is shorter than a BTH and
+ * an ICRC, or if those headers are longer than 68 bytes.
+ */
 bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes);
 
 /*
- * The same for a receiver on a UDP socket, which never sees the IPv4 ID. @ip_udp holds a guess
- * at it. At most one ID explains the ICRC: if one does, store it and return true.
+ * Verify the ICRC of @packet without knowing its IPv4 ID, which a UDP socket does not report.
+ *
+ * @ip_udp->ip_id is the caller's guess. At most one ID makes the ICRC right. If one does, this
+ * stores it in @ip_udp and returns true. IPv6 has no ID, so its ICRC is simply verified. Returns
+ * false if the ICRC is wrong, or if the packet is shorter than a BTH and an ICRC.
  */
 bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 		     const uint8_t *packet, size_t len_bytes);

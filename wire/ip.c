@@ -48,7 +48,7 @@ struct sn_addr_text sn_addr_text(const struct in6_addr *addr)
 	return out;
 }
 
-/* The Internet checksum of @bytes, on top of the partial @sum. */
+/* Return the Internet checksum of @bytes, starting from the partial sum @sum. */
 static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t len_bytes)
 {
 	for (size_t i = 0; i < len_bytes; i++)
@@ -118,7 +118,7 @@ void sn_grh_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t pac
 
 static void encode_mac(uint8_t *out, const struct in6_addr *addr)
 {
-	sn_put16(out, 0x0200); /* locally administered */
+	sn_put16(out, 0x0200); /* This prefix marks a locally administered address. */
 	memcpy(out + 2, addr->s6_addr + MAPPED_AT, 4);
 }
 
@@ -137,7 +137,10 @@ size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const 
 		fill_ipv4_checksum(ip);
 	memcpy(payload, packet, packet_bytes);
 
-	/* In both IP versions the two addresses end the header, so they adjoin UDP's. */
+	/*
+	 * In both IP versions the addresses end the header, so they directly precede the UDP
+	 * header.
+	 */
 	size_t addr_bytes = ipv4 ? 8 : 32;
 	uint16_t sum = checksum(IPPROTO_UDP + udp_bytes, payload - SN_UDP_BYTES - addr_bytes,
 				addr_bytes + udp_bytes);

@@ -17,7 +17,10 @@ enum {
 	SN_DEFAULT_TTL = 64,
 };
 
-/* What IP and UDP say about one packet. An IPv4 address is mapped, as in a GID. */
+/*
+ * The IP and UDP header fields of one packet. An IPv4 address is IPv4-mapped, as in a GID. The
+ * ports and the ID are in host byte order.
+ */
 struct sn_ip_udp_info {
 	struct in6_addr src;
 	struct in6_addr dst;
@@ -32,33 +35,50 @@ struct sn_addr_text {
 	char text[INET6_ADDRSTRLEN];
 };
 
+/* Return whether @addr is an IPv4-mapped address. */
 static inline bool sn_addr_is_ipv4(const struct in6_addr *addr)
 {
 	return IN6_IS_ADDR_V4MAPPED(addr);
 }
 
+/* Return whether @a and @b are the same address. */
 static inline bool sn_addr_equal(const struct in6_addr *a, const struct in6_addr *b)
 {
 	return IN6_ARE_ADDR_EQUAL(a, b);
 }
 
+/* Return the IPv4-mapped form of the address at @four_bytes, which is in network byte order. */
 struct in6_addr sn_addr_from_ipv4(const void *four_bytes);
+
+/* Return whether @addr is ::1 or lies in 127.0.0.0/8. */
 bool sn_addr_is_loopback(const struct in6_addr *addr);
+
+/* Return whether @addr is an IPv4 or IPv6 multicast address. */
 bool sn_addr_is_multicast(const struct in6_addr *addr);
+
+/* Return whether @addr is :: or 0.0.0.0. */
 bool sn_addr_is_unspecified(const struct in6_addr *addr);
 
-/* For printf: sn_addr_text(&addr).text */
+/* Format @addr, in dotted form if it is IPv4. Use it as printf("%s", sn_addr_text(&addr).text). */
 struct sn_addr_text sn_addr_text(const struct in6_addr *addr);
 
-/* Write the IP and UDP headers for a packet, with both checksums 0. Returns their length. */
+/*
+ * Write the IP and UDP headers for a packet of @packet_bytes to @out, with both checksums 0.
+ * Returns their length, which is 28 bytes for IPv4 and 48 for IPv6.
+ */
 size_t sn_ip_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes);
 
-/* The 40 bytes in front of a UD message: an IPv6 header, or 20 zeros and an IPv4 header. */
+/*
+ * Write the SN_GRH_BYTES that precede a UD message in its receive buffer to @out. They are the IPv6
+ * header of a packet of @packet_bytes, or 20 zeros followed by its IPv4 header.
+ */
 void sn_grh_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes);
 
 /*
- * Wrap @packet in an Ethernet frame with valid checksums. The MAC addresses are made from the IP
- * addresses. @out holds @packet_bytes + SN_MAX_FRAMING_BYTES. Returns the frame's length.
+ * Write @packet to @out as an Ethernet frame with valid IP and UDP checksums.
+ *
+ * The MAC addresses are derived from the IP addresses. @out must have room for @packet_bytes +
+ * SN_MAX_FRAMING_BYTES. Returns the length of the frame.
  */
 size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 		       size_t packet_bytes);

@@ -56,6 +56,6 @@ const struct sn_opcode_info sn_opcodes[256] = {
 	EFA_ROW(SRD, ACK, "ACK", SN_IS_RESPONSE | SN_HAS_AETH),
 	EFA_ROW(EFA_UD, SEND_ONLY, "SEND", SEND),
 	EFA_ROW(EFA_UD, SEND_ONLY_IMM, "SEND_IMM", SEND | SN_HAS_IMM),
-	/* Its 16 reserved bytes read as a payload. */
+	/* The 16 reserved bytes of a CNP are treated as its payload. */
 	[SN_OP_CNP] = { "CNP", SN_HAS_PAYLOAD | ONLY, SN_BTH_BYTES },
 };

@@ -1,24 +1,24 @@
 /*
- * The BTH opcodes of RC, UC and UD and of our EFA, and the one table that says what each one means
- * and which headers follow it.
+ * The BTH opcodes of RC, UC, UD and softnic's EFA transports, and the table that says what each
+ * opcode means and which headers follow its BTH.
  */
 #ifndef WIRE_OPCODE_H
 #define WIRE_OPCODE_H
 
 #include <stdint.h>
 
-/* The top three bits of an opcode. */
+/* The transport service, which is the top three bits of an opcode. */
 enum sn_service {
 	SN_RC = 0x00,
 	SN_UC = 0x20,
 	SN_UD = 0x60,
-	/* The specification leaves these two to manufacturers. They are our own, for EFA. */
+	/* The specification leaves these two values to manufacturers. softnic uses them for EFA. */
 	SN_SRD = 0xc0,
 	SN_EFA_UD = 0xe0,
 	SN_SERVICE_MASK = 0xe0,
 };
 
-/* The low five bits. SN_RC is 0, so these are also the RC opcodes. */
+/* The operation, which is the low five bits. SN_RC is 0, so these are also the RC opcodes. */
 enum sn_op {
 	SN_OP_SEND_FIRST = 0x00,
 	SN_OP_SEND_MIDDLE = 0x01,
@@ -43,12 +43,12 @@ enum sn_op {
 	SN_OP_FETCH_ADD = 0x14,
 	SN_OP_SEND_LAST_INV = 0x16,
 	SN_OP_SEND_ONLY_INV = 0x17,
-	/* RoCEv2's congestion notification. It is a whole opcode, of no service. */
+	/* RoCEv2's congestion notification packet. This is a whole opcode, with no service. */
 	SN_OP_CNP = 0x81,
 };
 
 enum sn_op_flag {
-	/* What follows the BTH, in wire order. */
+	/* These say what follows the BTH, in wire order. */
 	SN_HAS_DETH = 1 << 0,
 	SN_HAS_RETH = 1 << 1,
 	SN_HAS_ATOMIC_ETH = 1 << 2,
@@ -57,16 +57,16 @@ enum sn_op_flag {
 	SN_HAS_IMM = 1 << 5,
 	SN_HAS_IETH = 1 << 6,
 	SN_HAS_PAYLOAD = 1 << 7,
-	/* The operation. A plain ACK has only SN_IS_RESPONSE. */
+	/* These name the operation. A plain ACK has only SN_IS_RESPONSE among them. */
 	SN_IS_SEND = 1 << 8,
 	SN_IS_WRITE = 1 << 9,
 	SN_IS_READ = 1 << 10,
 	SN_IS_ATOMIC = 1 << 11,
 	SN_IS_RESPONSE = 1 << 12,
-	/* The packet's place in its message. An ONLY packet has both. */
+	/* These give the packet's position in its message. An ONLY packet has both. */
 	SN_IS_FIRST = 1 << 13,
 	SN_IS_LAST = 1 << 14,
-	/* A fragment of a chunk of a message. That header follows the DETH. */
+	/* The packet has a chunk header, which follows the DETH. */
 	SN_HAS_CHUNK = 1 << 15,
 };
 
@@ -84,11 +84,12 @@ enum {
 };
 
 struct sn_opcode_info {
-	const char *name; /* NULL where the opcode is reserved, or of a service that we lack */
-	uint16_t flags;
-	uint8_t header_bytes; /* the BTH and all that precedes the payload */
+	const char *name;     /* NULL if the opcode is reserved or its service is not supported */
+	uint16_t flags;	      /* enum sn_op_flag bits */
+	uint8_t header_bytes; /* the length of the BTH and all other headers */
 };
 
+/* The table of all opcodes. The entry of an opcode that is not supported is all zeros. */
 extern const struct sn_opcode_info sn_opcodes[256];
 
 #endif

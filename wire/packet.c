@@ -4,7 +4,7 @@
 
 #include "wire/bytes.h"
 
-/* Bytes 1, 4 and 8 of the BTH. */
+/* These are the bit fields in bytes 1, 4 and 8 of the BTH. */
 enum {
 	BTH_SOLICITED = 0x80,
 	BTH_MIGRATED = 0x40,
@@ -154,7 +154,7 @@ uint8_t *sn_packet_encode(uint8_t *out, const struct sn_packet *packet)
 	out[8] = packet->ack_request * BTH_ACK_REQUEST;
 	sn_put24(out + 9, packet->psn);
 	encode_extensions(out + SN_BTH_BYTES, packet);
-	/* The ICRC's place follows the pad, so four bytes always fit. */
+	/* The ICRC follows the pad, so there is always room to clear four bytes. */
 	memset(payload + packet->payload_bytes, 0, 4);
 	return payload;
 }
@@ -177,7 +177,9 @@ uint64_t sn_rnr_timer_ns(unsigned int code)
 {
 	const uint64_t unit_ns = 10000;
 
-	/* The units run 1, 2, 3, 4, 6, 8, 12, 16 and so on, and code 0 stands for the 32nd. */
+	/*
+	 * From code 1 on, the waits are 1, 2, 3, 4, 6, 8, 12, 16 and so on units. Code 0 means 32.
+	 */
 	if (code == 1)
 		return unit_ns;
 	if (code == 0)

@@ -1,4 +1,7 @@
-/* A RoCEv2 packet as it fills a UDP payload: transport headers, payload, pad and ICRC. */
+/*
+ * Parses and encodes a RoCEv2 packet, which is the payload of a UDP datagram. It consists of the
+ * transport headers, the payload, the pad and the ICRC.
+ */
 #ifndef WIRE_PACKET_H
 #define WIRE_PACKET_H
 
@@ -15,14 +18,19 @@ enum {
 	/* The longest headers in front of a payload are those of WRITE_ONLY_IMM. */
 	SN_MAX_OVERHEAD_BYTES = SN_BTH_BYTES + SN_RETH_BYTES + SN_IMM_BYTES + SN_ICRC_BYTES,
 	SN_MAX_PACKET_BYTES = SN_MAX_MTU_BYTES + SN_MAX_OVERHEAD_BYTES,
-	/* A fragment is this much shorter than the MTU, which covers its longer headers. */
+	/*
+	 * An SRD fragment is this much shorter than the MTU, to leave room for its longer headers.
+	 */
 	SN_SRD_EXTRA_BYTES = 32,
 	SN_24_BITS = 0xffffff,
 	SN_DEFAULT_PKEY = 0xffff,
 	SN_ATOMIC_BYTES = 8,
 };
 
-/* The AETH syndrome: a kind in the top three bits, and a credit count, timer or code below. */
+/*
+ * An AETH syndrome has its kind in the top three bits. The low five bits are a credit count, an RNR
+ * timer or a NAK code.
+ */
 enum {
 	SN_AETH_KIND_MASK = 0xe0,
 	SN_AETH_VALUE_MASK = 0x1f,
@@ -36,16 +44,16 @@ enum {
 	SN_NAK_OPERATIONAL = SN_AETH_NAK | 3,
 };
 
-/* Where a packet of SRD or of EFA's UD belongs. */
+/* The header that places a packet of SRD or of EFA's UD within its chunk. */
 struct sn_chunk_header {
-	uint64_t seq; /* of the chunk; its low five bits are its slot */
+	uint64_t seq; /* the chunk's sequence number, whose low five bits are its slot */
 	uint8_t fragment;
 	uint8_t fragments;
-	uint16_t fragment_bytes; /* of each but the last */
+	uint16_t fragment_bytes; /* the length of every fragment but the last */
 	uint32_t message_bytes;
 };
 
-/* All in host order. Only the fields of the headers that the opcode has mean anything. */
+/* A packet in host byte order. Only the fields of the headers that its opcode has are valid. */
 struct sn_packet {
 	/* BTH */
 	uint8_t opcode;
@@ -61,13 +69,13 @@ struct sn_packet {
 	uint32_t qkey;
 	uint32_t src_qpn;
 	struct sn_chunk_header chunk;
-	/* RETH and AtomicETH. The IETH is an rkey too. */
+	/* RETH and AtomicETH. The key of an IETH is stored in @rkey too. */
 	uint64_t va;
 	uint32_t rkey;
 	uint32_t dma_bytes;
 	uint64_t swap_add;
 	uint64_t compare;
-	/* AETH and AtomicAckETH. SRD's syndrome is EFA's completion code. */
+	/* AETH and AtomicAckETH. On SRD, the syndrome is EFA's completion code. */
 	uint8_t syndrome;
 	uint32_t msn;
 	uint64_t original;
@@ -78,18 +86,19 @@ struct sn_packet {
 	uint32_t payload_bytes; /* without the pad */
 };
 
+/* Return the enum sn_op_flag bits of the opcode of @packet. */
 static inline unsigned int sn_packet_flags(const struct sn_packet *packet)
 {
 	return sn_opcodes[packet->opcode].flags;
 }
 
-/* Within its chunk. */
+/* Return the offset of the payload of @packet within its chunk. It must have a chunk header. */
 static inline uint32_t sn_fragment_offset(const struct sn_packet *packet)
 {
 	return packet->chunk.fragment * packet->chunk.fragment_bytes;
 }
 
-/* The packet's whole length, from the BTH to the ICRC. */
+/* Return the length of @packet on the wire, from the start of the BTH to the end of the ICRC. */
 static inline size_t sn_packet_bytes(const struct sn_packet *packet)
 {
 	return sn_opcodes[packet->opcode].header_bytes + ((packet->payload_bytes + 3) & ~3U) +
@@ -97,35 +106,41 @@ static inline size_t sn_packet_bytes(const struct sn_packet *packet)
 }
 
 /*
- * Fill @packet, whose payload then points into @bytes. Returns NULL, or what is wrong with the
- * bytes. The ICRC is not looked at.
+ * Parse the packet of @len_bytes at @bytes into @packet, whose payload then points into @bytes.
+ *
+ * Only the transport headers are read, so the ICRC is not checked. Returns NULL on success, or a
+ * static text that says what is wrong. After a failure the BTH fields are still valid, unless the
+ * packet is shorter than a BTH and an ICRC.
  */
 const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes);
 
 /*
- * Write the headers and the pad to @out, which holds sn_packet_bytes(). Returns the place of the
- * payload: the caller copies it there, and then seals the packet with sn_icrc_seal().
+ * Write the headers and the pad of @packet to @out, which has room for sn_packet_bytes().
+ *
+ * Returns the address at which the payload belongs. The caller copies the payload there, and then
+ * fills in the ICRC with sn_icrc_seal().
  */
 uint8_t *sn_packet_encode(uint8_t *out, const struct sn_packet *packet);
 
-/* A word or two for an AETH syndrome. */
+/* Return a short name for an AETH @syndrome, such as "RNR NAK" or "reserved syndrome". */
 const char *sn_syndrome_name(uint8_t syndrome);
 
-/* The wait that an RNR NAK's five-bit timer code asks for. */
+/* Return the wait that the timer @code of an RNR NAK asks for. @code must be below 32. */
 uint64_t sn_rnr_timer_ns(unsigned int code);
 
-/* The wait that the exponent of an ACK timeout, or of one of the CM's, stands for. */
+/* Return 4.096 us times 2 to the power @exponent, which is how ACK and CM timeouts are encoded. */
 static inline uint64_t sn_timeout_ns(unsigned int exponent)
 {
 	return UINT64_C(4096) << exponent;
 }
 
+/* Return the PSN that is @count after @psn, modulo 2^24. */
 static inline uint32_t sn_psn_add(uint32_t psn, uint32_t count)
 {
 	return (psn + count) & SN_24_BITS;
 }
 
-/* How far @a is ahead of @b, modulo 2^24: from -2^23 to 2^23 - 1. */
+/* Return how far PSN @a is ahead of PSN @b modulo 2^24, as a number from -2^23 to 2^23 - 1. */
 static inline int32_t sn_psn_diff(uint32_t a, uint32_t b)
 {
 	return (int32_t)((a - b) << 8) >> 8;

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Any datagram fits: a stray one is captured as it came. */
+/* Any UDP datagram fits, because a datagram that is not RoCE is captured as it arrived. */
 enum {
 	MAX_FRAME_BYTES = UINT16_MAX + SN_MAX_FRAMING_BYTES
 };
@@ -41,7 +41,7 @@ static bool open_dumper(struct sn_pcap_file *file, const char *path, char *error
 	       !setvbuf(stream, file->stream_buffer, _IOFBF, sizeof(file->stream_buffer));
 }
 
-/* @fd holds a lock meanwhile, so that of two processes only one finds the header missing. */
+/* Open the dumper while @fd holds a lock, so that only one process writes the file's header. */
 static bool open_locked(struct sn_pcap_file *file, int fd, const char *path, char *error)
 {
 	struct stat status;
@@ -101,7 +101,10 @@ int sn_pcap_fd(const struct sn_pcap_file *file)
 	return fileno(pcap_dump_file(file->dumper));
 }
 
-/* libpcap appends only to a stream that it has opened itself, and stdio has no call for this. */
+/*
+ * This changes glibc's FILE directly. libpcap appends only to a stream that it opened itself, and
+ * stdio has no call that changes a stream's descriptor.
+ */
 void sn_pcap_set_fd(struct sn_pcap_file *file, int fd)
 {
 	pcap_dump_file(file->dumper)->_fileno = fd;

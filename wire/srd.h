@@ -1,4 +1,7 @@
-/* Our SRD's limits and codes. packet.h has its chunk header, and docs/profiles.md its format. */
+/*
+ * The limits and completion codes of softnic's SRD. packet.h declares the chunk header, and
+ * docs/profiles.md describes the wire format.
+ */
 #ifndef WIRE_SRD_H
 #define WIRE_SRD_H
 
@@ -9,7 +12,7 @@ enum {
 	SN_SRD_MAX_FRAGMENTS = 64,
 };
 
-/* EFA's own codes for how a request ends, in an ACK's syndrome and in wc.vendor_err. */
+/* EFA's codes for how a request ends. They appear in an ACK's syndrome and in wc.vendor_err. */
 enum sn_srd_outcome {
 	SN_SRD_OK = 0,
 	SN_SRD_FLUSHED = 1,
@@ -26,11 +29,13 @@ enum sn_srd_outcome {
 	SN_SRD_UNREACHABLE = 15,
 };
 
+/* Return a mask with one bit for each of @count fragments. @count must be from 1 to 64. */
 static inline uint64_t sn_srd_all_fragments(unsigned int count)
 {
 	return UINT64_MAX >> (SN_SRD_MAX_FRAGMENTS - count);
 }
 
+/* Return how many fragments of @fragment_bytes a chunk of @len_bytes takes, which is at least 1. */
 static inline uint32_t sn_srd_fragments(uint32_t len_bytes, uint32_t fragment_bytes)
 {
 	return len_bytes ? (len_bytes - 1) / fragment_bytes + 1 : 1;

@@ -1,4 +1,6 @@
-/* A capture file, told in each form. The command's own main() is renamed, and its exits come here.
+/*
+ * Decodes the input as a capture file in each output format. The build renames the command's own
+ * main(), and redirects sn_cli_die() to this file so that an error does not end the process.
  */
 #include <fcntl.h>
 #include <setjmp.h>
@@ -16,7 +18,7 @@ enum {
 
 static jmp_buf refused;
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for it */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): --wrap requires this name. */
 _Noreturn void __wrap_sn_cli_die(const char *format, ...);
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
