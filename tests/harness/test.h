@@ -1,4 +1,4 @@
-/* What every unit test includes: cmocka, seeded random numbers and a few assertions. */
+/* What every cmocka test includes: cmocka itself, seeded random numbers and a few assertions. */
 #ifndef TESTS_HARNESS_TEST_H
 #define TESTS_HARNESS_TEST_H
 
@@ -13,17 +13,21 @@
 
 #include <cmocka.h>
 
-#include "softnic/util/random.h"
 #include "softnic/util/util.h"
+#include "tests/harness/random.h"
 
 #define KIB 1024U
 #define MIB (KIB * KIB)
 
+/* Loop over the array @table, with @row pointing to each element in turn. */
 #define for_each_row(row, table)                                                              \
 	for (__typeof__ (&(table)[0])(row) = (table); (row) < (table) + SN_ARRAY_SIZE(table); \
 	     (row)++)
 
-/* cmocka does not declare that a failure never returns, so the analyzer is told by abort(). */
+/*
+ * Fail the test with a printf message unless @condition holds. cmocka does not declare that a
+ * failure never returns, so the abort() tells the static analyzer.
+ */
 #define require(condition, ...)                \
 	do {                                   \
 		if (!(condition)) {            \
@@ -32,13 +36,16 @@
 		}                              \
 	} while (0)
 
+/* Fail the test unless the string @text contains @words. */
 #define assert_contains(text, words) \
 	require(strstr(text, words), "\"%s\" is not in \"%s\"", words, text)
 
+/* Declare a test that has no fixture. Its parameter list is NO_STATE. */
 #define PLAIN_TEST(function) cmocka_unit_test(function)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a parameter, not an expression */
 #define NO_STATE __attribute__((unused)) void **state
 
+/* Return @len_bytes of zeroed memory for the caller to free(), or fail the test. */
 static inline void *must_alloc(size_t len_bytes)
 {
 	void *memory = calloc(1, len_bytes);
@@ -46,31 +53,5 @@ static inline void *must_alloc(size_t len_bytes)
 	require(memory, "no memory for %zu bytes", len_bytes);
 	return memory;
 }
-
-#define random_next sn_random_next
-
-static inline uint32_t random_below(uint64_t *seed, uint32_t limit)
-{
-	return (random_next(seed) >> 32) * limit >> 32;
-}
-
-static inline bool random_percent(uint64_t *seed, uint32_t percent)
-{
-	return random_below(seed, 100) < percent;
-}
-
-static inline void random_fill(uint64_t *seed, uint8_t *bytes, size_t len_bytes)
-{
-	for (size_t at = 0; at < len_bytes; at += sizeof(uint64_t)) {
-		uint64_t word = random_next(seed);
-
-		if (len_bytes - at >= sizeof(word))
-			memcpy(bytes + at, &word, sizeof(word));
-		else
-			memcpy(bytes + at, &word, len_bytes - at);
-	}
-}
-
-#define random_pick(seed, table) ((table)[random_below(seed, SN_ARRAY_SIZE(table))])
 
 #endif

@@ -14,7 +14,8 @@ expect_no_report() {
 sanitized() {
 	need "$1"
 	"$1" -g -O1 "-fsanitize=$2" "-I$SRCDIR" -o sanitized \
-		"$SRCDIR"/tests/harness/programs/{cm_,}transfer.c -libverbs -lrdmacm
+		"$SRCDIR"/tests/harness/programs/{cm_,}transfer.c \
+		"$SRCDIR"/tests/harness/verbs/{deadline,pattern}.c -libverbs -lrdmacm
 	export ASAN_OPTIONS=detect_leaks=1
 	transfer ./sanitized
 	expect_no_report

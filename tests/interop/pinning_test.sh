@@ -16,8 +16,9 @@ passes() {
 compile() {
 	need "$1"
 	"$1" -g -O1 -D_GNU_SOURCE "-I$SRCDIR" -o pinning "$SRCDIR"/tests/verbs/pinning_test.c \
-		"$SRCDIR"/tests/harness/verbs/{explanations,fixture,memory,process,work}.c "${@:2}" \
-		-libverbs -lcmocka
+		"$SRCDIR"/tests/harness/verbs/{buffer,cq,deadline,device,pattern,qp}.c \
+		"$SRCDIR"/tests/harness/verbs/{explanations,fail_cmocka,fixture,memory,process,work}.c \
+		"${@:2}" -libverbs -lcmocka
 }
 
 # compile_with LIBRARY LINKER_FLAG...

@@ -1,6 +1,7 @@
 /*
- * shortage descriptors|memory|allocations|heap: give each side of a talk in turn too little of
- * that, and then a step more, until it has enough. A call may fail, and its peer must then be told.
+ * exhaustion descriptors|memory|allocations|heap: give each side of a transfer in turn too little
+ * of that resource, and then a step more each time, until it has enough. A call may fail, and the
+ * peer must then be told.
  */
 #include <dlfcn.h>
 #include <link.h>
@@ -18,7 +19,7 @@ enum {
 
 static unsigned int step;
 
-static void limit(int resource, bool on, rlim_t value)
+static void set_limit(int resource, bool on, rlim_t value)
 {
 	struct rlimit limits;
 
@@ -27,9 +28,9 @@ static void limit(int resource, bool on, rlim_t value)
 	assert_int_equal(setrlimit(resource, &limits), 0);
 }
 
-static void lack_descriptors(bool on)
+static void restrict_descriptors(bool on)
 {
-	limit(RLIMIT_NOFILE, on, STDERR_FILENO + 1 + step);
+	set_limit(RLIMIT_NOFILE, on, STDERR_FILENO + 1 + step);
 }
 
 static size_t mapped_bytes(void)
@@ -42,26 +43,26 @@ static size_t mapped_bytes(void)
 	return strtoul(text, NULL, 10) * getpagesize();
 }
 
-static void lack_memory(bool on)
+static void restrict_memory(bool on)
 {
-	limit(RLIMIT_AS, on, on ? mapped_bytes() + (rlim_t)step * MEMORY_STEP_BYTES : 0);
+	set_limit(RLIMIT_AS, on, on ? mapped_bytes() + (rlim_t)step * MEMORY_STEP_BYTES : 0);
 }
 
 /* A limit on memory seldom stops a small allocation, so fail each of softnic's in turn. */
 static _Atomic int allocations_left = -1;
 
-static void lack_allocations(bool on)
+static void fail_one_allocation(bool on)
 {
 	allocations_left = on ? (int)step : -1;
 }
 
-/* The same, but all later ones fail too, so that trying again does not help. */
-static bool stays_short;
+/* If this is set, all later allocations fail too, so that trying again does not help. */
+static bool keeps_failing;
 
-static void lack_heap(bool on)
+static void fail_later_allocations(bool on)
 {
-	stays_short = on;
-	lack_allocations(on);
+	keeps_failing = on;
+	fail_one_allocation(on);
 }
 
 static bool is_denied(const void *caller)
@@ -73,7 +74,7 @@ static bool is_denied(const void *caller)
 		return false;
 	if (allocations_left--)
 		return false;
-	if (stays_short)
+	if (keeps_failing)
 		allocations_left = 0;
 	errno = ENOMEM;
 	return true;
@@ -99,15 +100,16 @@ SN_EXPORT void *reallocarray(void *memory, size_t count, size_t len_bytes)
 						      : __libc_realloc(memory, count * len_bytes);
 }
 
-/* Returns whether it had enough. Every other step finds no daemon, and must start one. */
-static bool play_step(struct process_pair *pair, struct process *poor, void (*lack)(bool on))
+/* Returns whether the transfer succeeded. Every other step finds no daemon, and must start one. */
+static bool run_step(struct process_pair *pair, struct process *restricted,
+		     void (*restrict_to)(bool on))
 {
-	const struct process *other = poor == &pair->server ? &pair->client : &pair->server;
+	const struct process *other = restricted == &pair->server ? &pair->client : &pair->server;
 
 	if (step % 2)
 		kill_daemons();
 	process_pair_reset(pair, 3);
-	poor->restrict_resources = lack;
+	restricted->restrict_resources = restrict_to;
 	process_start(&pair->server);
 	process_pair_await(pair, TRANSFER_LISTENING, &pair->server);
 	if (pair->transfer.stage == TRANSFER_LISTENING)
@@ -115,23 +117,26 @@ static bool play_step(struct process_pair *pair, struct process *poor, void (*la
 	process_pair_finish(pair);
 	if (process_pair_succeeded(pair))
 		return true;
-	printf("step %u: %s: %s\n", step, poor->result.call ? poor->result.call : "no call",
-	       strerror(poor->result.err));
-	require(poor->result.end != TRANSFER_DONE && other->result.end != TRANSFER_CALL_FAILED,
-		"the sides ended as %d and %d", poor->result.end, other->result.end);
+	printf("step %u: %s: %s\n", step,
+	       restricted->result.call ? restricted->result.call : "no call",
+	       strerror(restricted->result.err));
+	require(restricted->result.outcome != TRANSFER_DONE &&
+			other->result.outcome != TRANSFER_CALL_FAILED,
+		"the sides ended as %d and %d", restricted->result.outcome, other->result.outcome);
 	return false;
 }
 
-static void sweep(struct process_pair *pair, struct process *poor, void (*lack)(bool on))
+static void sweep(struct process_pair *pair, struct process *restricted,
+		  void (*restrict_to)(bool on))
 {
 	unsigned int successes = 0, failures = 0;
 
 	for (step = 0; successes < SUCCESSES_IN_A_ROW; step++) {
 		require(step < MAX_STEPS, "it never had enough");
-		successes = play_step(pair, poor, lack) ? successes + 1 : 0;
+		successes = run_step(pair, restricted, restrict_to) ? successes + 1 : 0;
 		failures += !successes;
 	}
-	printf("the %s failed at %u steps\n", poor == &pair->server ? "server" : "client",
+	printf("the %s failed at %u steps\n", restricted == &pair->server ? "server" : "client",
 	       failures);
 }
 
@@ -141,13 +146,13 @@ int main(int argc, char **argv)
 
 	require(argc == 2, "give descriptors, memory, allocations or heap");
 
-	void (*lack)(bool on) = !strcmp(argv[1], "descriptors") ? lack_descriptors
-				: !strcmp(argv[1], "memory")	? lack_memory
-				: !strcmp(argv[1], "heap")	? lack_heap
-								: lack_allocations;
+	void (*restrict_to)(bool on) = !strcmp(argv[1], "descriptors") ? restrict_descriptors
+				       : !strcmp(argv[1], "memory")    ? restrict_memory
+				       : !strcmp(argv[1], "heap")      ? fail_later_allocations
+								       : fail_one_allocation;
 
-	sweep(pair, &pair->server, lack);
-	sweep(pair, &pair->client, lack);
+	sweep(pair, &pair->server, restrict_to);
+	sweep(pair, &pair->client, restrict_to);
 	process_pair_expect_success(pair);
 	expect_nothing_left();
 	return 0;

@@ -1,4 +1,7 @@
-/* steps STRIDE: kill -9 a peer within its calls, at every STRIDEth instruction of each. */
+/*
+ * kill-in-call STRIDE: kill -9 a peer within its rdma_cm calls, at every STRIDEth instruction of
+ * each call.
+ */
 #include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -38,7 +41,7 @@ static int reject_request(struct rdma_cm_id *id)
 	return rdma_reject(id, NULL, 0);
 }
 
-static struct rdma_cm_id *be_server(struct round *round)
+static struct rdma_cm_id *start_server(struct round *round)
 {
 	struct rdma_event_channel *channel = new_channel();
 
@@ -53,7 +56,7 @@ static struct rdma_cm_id *be_server(struct round *round)
 	return id;
 }
 
-static struct rdma_cm_id *be_client(struct round *round)
+static struct rdma_cm_id *start_client(struct round *round)
 {
 	await(round->port, "the server does not listen");
 
@@ -66,11 +69,11 @@ static struct rdma_cm_id *be_client(struct round *round)
 	return id;
 }
 
-static void be_killed(void *arg)
+static void run_victim(void *arg)
 {
 	struct round *round = arg;
 	struct rdma_cm_id *id =
-		round->call->stage == REQUESTED ? be_server(round) : be_client(round);
+		round->call->stage == REQUESTED ? start_server(round) : start_client(round);
 
 	must(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
 	must(raise(SIGSTOP));
@@ -91,7 +94,7 @@ static void kill_within(const struct round *round, pid_t victim)
 }
 
 /* The handshake may have gone one step further. */
-static void hear_its_end(struct rdma_event_channel *channel)
+static void expect_rejection_or_disconnect(struct rdma_event_channel *channel)
 {
 	struct rdma_cm_event *event;
 
@@ -106,18 +109,18 @@ static void hear_its_end(struct rdma_event_channel *channel)
 	must(rdma_ack_cm_event(event));
 }
 
-static void survive(void *arg)
+static void run_survivor(void *arg)
 {
 	struct round *round = arg;
-	pid_t victim = child_start(be_killed, round);
+	pid_t victim = child_start(run_victim, round);
 	struct rdma_cm_id *id =
-		round->call->stage == REQUESTED ? be_client(round) : be_server(round);
+		round->call->stage == REQUESTED ? start_client(round) : start_server(round);
 
 	kill_within(round, victim);
 	if (round->call->stage == CONNECTED)
 		expect_cm_event(id->channel, DISCONNECTED, 0);
 	else
-		hear_its_end(id->channel);
+		expect_rejection_or_disconnect(id->channel);
 }
 
 static void step_through(const struct call *call, long stride)
@@ -127,8 +130,8 @@ static void step_through(const struct call *call, long stride)
 	do {
 		*shared = (struct round){ .call = call, .steps = steps += stride };
 		require(steps < MAX_STEPS, "%s does not return", call->name);
-		require(!child_wait(child_start(survive, shared)), "it was step %ld of %s", steps,
-			call->name);
+		require(!child_wait(child_start(run_survivor, shared)), "it was step %ld of %s",
+			steps, call->name);
 	} while (!shared->has_returned);
 	printf("%s: %ld kills\n", call->name, steps / stride);
 }

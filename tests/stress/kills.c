@@ -1,4 +1,4 @@
-/* kills ROUNDS SEED: kill -9 a side of a talk, the daemon or both, at seeded points. */
+/* kills ROUNDS SEED: kill -9 one side of a transfer, the daemon or both, at seeded points. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ enum victim {
 static const unsigned int victims[] = { SERVER, SERVER, CLIENT,		 CLIENT,
 					DAEMON, DAEMON, SERVER | DAEMON, CLIENT | DAEMON };
 
-/* The kill comes up to @within_us after the talk has reached @stage. */
+/* The kill comes up to @within_us after the transfer has reached @stage. */
 static const struct point {
 	enum transfer_stage stage;
 	uint32_t within_us;
@@ -23,7 +23,7 @@ static const struct point {
 	{ TRANSFER_CONNECTED, 500 },	    { TRANSFER_CONNECTED, 20000 },
 };
 
-static unsigned int ends[TRANSFER_NO_REQUEST + 1], daemons_killed;
+static unsigned int outcomes[TRANSFER_NO_REQUEST + 1], daemons_killed;
 
 static void start_client(struct process_pair *pair)
 {
@@ -31,7 +31,7 @@ static void start_client(struct process_pair *pair)
 	process_start(&pair->client);
 }
 
-static void strike(struct process_pair *pair, unsigned int victim, bool daemon_first)
+static void kill_victim(struct process_pair *pair, unsigned int victim, bool daemon_first)
 {
 	struct process *process = victim & SERVER ? &pair->server : &pair->client;
 
@@ -45,23 +45,24 @@ static void strike(struct process_pair *pair, unsigned int victim, bool daemon_f
 		daemons_killed += kill_daemons();
 }
 
-static void judge(const struct process_pair *pair, unsigned int victim)
+static void check_outcome(const struct process_pair *pair, unsigned int victim)
 {
-	const struct transfer_result *left =
+	const struct transfer_result *survivor =
 		victim & SERVER ? &pair->client.result : &pair->server.result;
 
 	if (victim == DAEMON) {
 		require(process_pair_succeeded(pair), "the sides ended as %d and %d",
-			pair->server.result.end, pair->client.result.end);
+			pair->server.result.outcome, pair->client.result.outcome);
 		assert_int_equal(pair->server.explanations + pair->client.explanations, 0);
 	} else {
-		require(left->end >= TRANSFER_REJECTED, "the survivor ended as %d: %s: %s",
-			left->end, left->call ? left->call : "", strerror(left->err));
+		require(survivor->outcome >= TRANSFER_REJECTED, "the survivor ended as %d: %s: %s",
+			survivor->outcome, survivor->call ? survivor->call : "",
+			strerror(survivor->err));
 	}
-	ends[left->end]++;
+	outcomes[survivor->outcome]++;
 }
 
-static void play_round(struct process_pair *pair, uint64_t *seed)
+static void run_round(struct process_pair *pair, uint64_t *seed)
 {
 	unsigned int victim = victims[random_below(seed, SN_ARRAY_SIZE(victims))];
 	const struct point *point = &points[random_below(seed, SN_ARRAY_SIZE(points))];
@@ -77,13 +78,13 @@ static void play_round(struct process_pair *pair, uint64_t *seed)
 		start_client(pair);
 	process_pair_await(pair, point->stage, &pair->server);
 	usleep(delay_us);
-	strike(pair, victim, random_percent(seed, 50));
+	kill_victim(pair, victim, random_percent(seed, 50));
 	if (victim == DAEMON)
 		pair->transfer.rounds = pair->transfer.rounds_done + 10;
 	if (!pair->client.pid)
 		start_client(pair);
 	process_pair_finish(pair);
-	judge(pair, victim);
+	check_outcome(pair, victim);
 }
 
 int main(int argc, char **argv)
@@ -95,12 +96,12 @@ int main(int argc, char **argv)
 	uint64_t seed = strtoull(argv[2], NULL, 10);
 
 	for (long left = strtol(argv[1], NULL, 10); left > 0; left--)
-		play_round(pair, &seed);
+		run_round(pair, &seed);
 	process_pair_expect_success(pair);
 	expect_nothing_left();
-	printf("%u daemons killed; survivors: %u done, %u refused, %u disconnected, %u not "
-	       "called\n",
-	       daemons_killed, ends[TRANSFER_DONE], ends[TRANSFER_REJECTED],
-	       ends[TRANSFER_PEER_LEFT], ends[TRANSFER_NO_REQUEST]);
+	printf("%u daemons killed; survivors: %u done, %u refused, %u disconnected, %u without a "
+	       "request\n",
+	       daemons_killed, outcomes[TRANSFER_DONE], outcomes[TRANSFER_REJECTED],
+	       outcomes[TRANSFER_PEER_LEFT], outcomes[TRANSFER_NO_REQUEST]);
 	return 0;
 }

@@ -23,7 +23,7 @@ void process_pair_reset(struct process_pair *pair, uint32_t rounds)
 				       .client.pair = pair };
 }
 
-static void play(void *arg)
+static void run_process(void *arg)
 {
 	struct process *process = arg;
 	struct process_pair *pair = process->pair;
@@ -41,13 +41,13 @@ static void play(void *arg)
 	for (const char *line; (line = claim_explanation("")); process->explanations++)
 		puts(line);
 	/* librdmacm and libibverbs have their own complaints about a failed call. */
-	if (result.end == TRANSFER_CALL_FAILED)
+	if (result.outcome == TRANSFER_CALL_FAILED)
 		capture_stderr();
 }
 
 void process_start(struct process *process)
 {
-	process->pid = child_start(play, process);
+	process->pid = child_start(run_process, process);
 }
 
 static bool has_ended(pid_t pid)
@@ -57,7 +57,7 @@ static bool has_ended(pid_t pid)
 	return !waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) && info.si_pid;
 }
 
-/* A child's own alarm bounds this. */
+/* The child's own alarm bounds this loop. */
 void process_pair_await(struct process_pair *pair, enum transfer_stage stage,
 			const struct process *process)
 {
@@ -82,7 +82,8 @@ void process_pair_finish(struct process_pair *pair)
 
 bool process_pair_succeeded(const struct process_pair *pair)
 {
-	return pair->server.result.end == TRANSFER_DONE && pair->client.result.end == TRANSFER_DONE;
+	return pair->server.result.outcome == TRANSFER_DONE &&
+	       pair->client.result.outcome == TRANSFER_DONE;
 }
 
 void process_pair_expect_success(struct process_pair *pair)
@@ -93,7 +94,7 @@ void process_pair_expect_success(struct process_pair *pair)
 	process_start(&pair->client);
 	process_pair_finish(pair);
 	require(process_pair_succeeded(pair), "new programs ended as %d and %d",
-		pair->server.result.end, pair->client.result.end);
+		pair->server.result.outcome, pair->client.result.outcome);
 	assert_int_equal(pair->server.explanations + pair->client.explanations, 0);
 }
 

@@ -134,7 +134,7 @@ static void a_child_has_the_arena_of_a_thread_that_registered_a_buffer(NO_STATE)
 		child_run(register_from_a_thread, way);
 }
 
-static char *map_pages(size_t count)
+static char *map_test_pages(size_t count)
 {
 	char *start = mmap(NULL, count * getpagesize(), PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -176,7 +176,7 @@ static void register_and_expect_in_child(const struct way *way, char *start, int
 static void register_with_fork_protection(void *way)
 {
 	open_with_fork_protection(way);
-	register_and_expect_in_child(way, map_pages(MAPPING_PAGES), MAPPING_PAGES);
+	register_and_expect_in_child(way, map_test_pages(MAPPING_PAGES), MAPPING_PAGES);
 }
 
 static void a_child_has_every_page_of_a_region_after_ibv_fork_init(NO_STATE)
@@ -187,7 +187,7 @@ static void a_child_has_every_page_of_a_region_after_ibv_fork_init(NO_STATE)
 
 static void register_what_the_program_marked(void *way)
 {
-	char *start = map_pages(MAPPING_PAGES);
+	char *start = map_test_pages(MAPPING_PAGES);
 
 	must(madvise(start, MAPPING_PAGES * (size_t)getpagesize(), MADV_DONTFORK));
 	fixture_open(&fixture);

@@ -3,17 +3,15 @@
 #include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <link.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
+#include "tests/harness/seccomp.h"
 #include "tests/harness/verbs/memory.h"
 
 enum {
@@ -474,16 +472,7 @@ static void pages_that_cannot_be_kept_fail_the_request(void **state)
 /* From now on, each system call @number of this thread ends in the seccomp @action. */
 static void filter_call(uint32_t number, uint32_t action)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, action),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog program = { SN_ARRAY_SIZE(code), code };
-
-	assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
-	assert_int_equal(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program), 0);
+	assert_int_equal(seccomp_filter_call(number, action, 0), 0);
 }
 
 static void run_thread(void *(*body)(void *arg), void *arg)

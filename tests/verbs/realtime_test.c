@@ -1,15 +1,13 @@
 /* Pinned and real-time threads that spin on their memory. This program needs CAP_SYS_NICE. */
 #include <glob.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/harness/seccomp.h"
 #include "tests/harness/verbs/cm.h"
 
 enum {
@@ -94,17 +92,8 @@ static void pin_to_this_core(void)
 /* As in a cpuset of one core, no thread that starts from now on can leave it. */
 static void confine_to_this_core(void)
 {
-	struct sock_filter steps[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setaffinity, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
 	pin_to_this_core();
-	must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-		   &(struct sock_fprog){ SN_ARRAY_SIZE(steps), steps }));
+	must(seccomp_filter_call(SYS_sched_setaffinity, SECCOMP_RET_ERRNO | EINVAL, 0));
 }
 
 static void stay_ordinary(void *arg)

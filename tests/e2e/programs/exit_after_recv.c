@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "tests/harness/client_server/endpoint.h"
+#include "tests/harness/client_server/report.h"
 #include "tests/harness/verbs/fail.h"
 
 enum {
@@ -49,11 +50,11 @@ static void leave_by_system_call(int status)
 	syscall(SYS_exit_group, status);
 }
 
-static const struct way {
+static const struct exit_method {
 	const char *name;
 	void (*leave)(int status); /* NULL to return from main() */
 	bool destroys_qp;
-} ways[] = {
+} exit_methods[] = {
 	{ "_exit", _exit, false },	  { "_Exit", _Exit, false },
 	{ "exit", exit, false },	  { "quick_exit", quick_exit, false },
 	{ "return", NULL, false },	  { "destroy", NULL, true },
@@ -62,8 +63,8 @@ static const struct way {
 	{ "stop", leave_by_stop, false },
 };
 
-struct player {
-	struct link link;
+struct ping_pong {
+	struct side side;
 	struct endpoint *endpoint;
 	struct buffer buffer;
 	struct layout outgoing, incoming;
@@ -79,118 +80,118 @@ static void print_help(void)
 	     "                   The server needs it and the client ignores it.");
 }
 
-static const struct way *find_way(const char *name)
+static const struct exit_method *find_exit_method(const char *name)
 {
 	if (!name)
-		options_refuse("the server needs --how");
-	for (size_t i = 0; i < sizeof(ways) / sizeof(ways[0]); i++)
-		if (!strcmp(ways[i].name, name))
-			return &ways[i];
-	options_refuse("'%s' is no way to leave", name);
+		options_fail("the server needs --how");
+	for (size_t i = 0; i < sizeof(exit_methods) / sizeof(exit_methods[0]); i++)
+		if (!strcmp(exit_methods[i].name, name))
+			return &exit_methods[i];
+	options_fail("'%s' is no way to leave", name);
 }
 
-static void set_up(struct player *player, const struct options *options)
+static void set_up(struct ping_pong *test, const struct options *options)
 {
 	struct shape shape = { .len_bytes = options->size_bytes };
 
-	player->link = link_open(options);
-	player->endpoint = endpoint_open(&player->link, (struct endpoint_config){ .depth = 1 });
-	buffer_reset(&player->buffer, &player->link, 2 * layout_footprint(shape));
-	layout_place(&player->outgoing, &player->buffer, shape, 0);
-	layout_place(&player->incoming, &player->buffer, shape, 1);
-	endpoint_post_receive(player->endpoint, link_is_client(&player->link), &player->incoming);
-	channel_barrier(&player->link.channel);
-	fail_set_case("the exchange");
+	test->side = side_open(options);
+	test->endpoint = endpoint_open(&test->side, (struct endpoint_config){ .depth = 1 });
+	buffer_reset(&test->buffer, test->side.pd, test->side.access, 2 * layout_footprint(shape));
+	layout_place(&test->outgoing, &test->buffer, shape, 0);
+	layout_place(&test->incoming, &test->buffer, shape, 1);
+	endpoint_post_receive(test->endpoint, side_is_client(&test->side), &test->incoming);
+	oob_barrier(&test->side.oob);
+	report_set_case("the exchange");
 }
 
-static void tear_down(struct player *player)
+static void tear_down(struct ping_pong *test)
 {
-	endpoint_close(player->endpoint);
-	buffer_free(&player->buffer);
-	link_close(&player->link);
+	endpoint_close(test->endpoint);
+	buffer_free(&test->buffer);
+	side_close(&test->side);
 }
 
-static struct pattern data_of(const struct player *player, uint64_t number)
+static struct pattern data_of(const struct ping_pong *test, uint64_t number)
 {
-	return pattern_from_seed(player->link.options.seed + number);
+	return pattern_from_seed(test->side.options.seed + number);
 }
 
-static void send_message(struct player *player, uint64_t number)
+static void send_message(struct ping_pong *test, uint64_t number)
 {
-	struct endpoint *endpoint = player->endpoint;
-	struct ibv_sge sges[LINK_MAX_SGE];
+	struct endpoint *endpoint = test->endpoint;
+	struct ibv_sge sges[SIDE_MAX_SGE];
 	struct ibv_send_wr wr = {
 		.wr_id = number,
 		.sg_list = sges,
-		.num_sge = layout_sges(&player->outgoing, sges),
+		.num_sge = layout_sges(&test->outgoing, sges),
 		.opcode = IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	layout_fill(&player->outgoing, 0, player->link.options.size_bytes, data_of(player, number));
+	layout_fill(&test->outgoing, 0, test->side.options.size_bytes, data_of(test, number));
 	endpoint_post_send(endpoint, &wr);
 	queue_expect(&endpoint->sends, endpoint->qp, number, IBV_WC_SEND);
 }
 
-static void await_message(struct player *player, uint64_t number)
+static void await_message(struct ping_pong *test, uint64_t number)
 {
-	struct endpoint *endpoint = player->endpoint;
+	struct endpoint *endpoint = test->endpoint;
 	struct ibv_wc wc = queue_expect(&endpoint->receives, endpoint->qp, number, IBV_WC_RECV);
 
-	expect_equal("byte_len", player->link.options.size_bytes, wc.byte_len);
+	expect_equal("byte_len", test->side.options.size_bytes, wc.byte_len);
 }
 
-static void warm_up(struct player *player)
+static void warm_up(struct ping_pong *test)
 {
-	fail_set_step("warming up");
+	report_set_step("warming up");
 	for (uint64_t number = 0; number < LAST_MESSAGE; number++) {
-		if ((number % 2 == 0) == link_is_client(&player->link)) {
-			send_message(player, number);
+		if ((number % 2 == 0) == side_is_client(&test->side)) {
+			send_message(test, number);
 			continue;
 		}
-		await_message(player, number);
-		layout_check("data", &player->incoming, 0, player->link.options.size_bytes,
-			     data_of(player, number));
-		endpoint_post_receive(player->endpoint, number + 2, &player->incoming);
+		await_message(test, number);
+		layout_check("data", &test->incoming, 0, test->side.options.size_bytes,
+			     data_of(test, number));
+		endpoint_post_receive(test->endpoint, number + 2, &test->incoming);
 	}
-	fail_set_step("the last message");
+	report_set_step("the last message");
 }
 
-static void run_client(struct player *player)
+static void run_client(struct ping_pong *test)
 {
 	/* Only the completion may decide: the server is meant to have gone by then. */
-	player->endpoint->sends.watched = NULL;
-	send_message(player, LAST_MESSAGE);
+	test->endpoint->sends.wait.peer_fd = NULL;
+	send_message(test, LAST_MESSAGE);
 	puts("the last send completed with success");
-	tear_down(player);
+	tear_down(test);
 }
 
-static void run_server(struct player *player, const struct way *way)
+static void run_server(struct ping_pong *test, const struct exit_method *exit_method)
 {
-	await_message(player, LAST_MESSAGE);
-	if (way->leave)
-		way->leave(EXIT_SUCCESS);
-	if (!way->destroys_qp)
+	await_message(test, LAST_MESSAGE);
+	if (exit_method->leave)
+		exit_method->leave(EXIT_SUCCESS);
+	if (!exit_method->destroys_qp)
 		return;
-	must_succeed("ibv_destroy_qp", ibv_destroy_qp(player->endpoint->qp));
-	player->endpoint->qp = NULL;
-	channel_await_peer_leaving(&player->link.channel);
-	tear_down(player);
+	must_succeed("ibv_destroy_qp", ibv_destroy_qp(test->endpoint->qp));
+	test->endpoint->qp = NULL;
+	oob_await_peer_leaving(&test->side.oob);
+	tear_down(test);
 }
 
 int main(int argc, char **argv)
 {
 	static const struct program program = { "how", 64, print_help };
-	static struct player player; /* outlives main(), as its registered memory does */
+	static struct ping_pong test; /* outlives main(), as its registered memory does */
 	struct options options = options_parse(&program, argc, argv);
-	const struct way *way =
-		options.host && !options.own_value ? NULL : find_way(options.own_value);
+	const struct exit_method *exit_method =
+		options.host && !options.own_value ? NULL : find_exit_method(options.own_value);
 
-	set_up(&player, &options);
-	warm_up(&player);
+	set_up(&test, &options);
+	warm_up(&test);
 	if (options.host)
-		run_client(&player);
+		run_client(&test);
 	else
-		run_server(&player, way);
+		run_server(&test, exit_method);
 	return EXIT_SUCCESS;
 }

@@ -23,7 +23,10 @@ size_t layout_footprint(struct shape shape)
 	return (size_t)shape.len_bytes + piece_count(shape) * 2 * (GUARD_BYTES + ALIGN_BYTES);
 }
 
-/* Leaves a byte for each later piece. One in four is tiny, so that a packet spans several. */
+/*
+ * Each later piece keeps at least a byte. One piece in four is tiny, so that a packet spans several
+ * pieces.
+ */
 static uint32_t next_piece_bytes(uint64_t *random, uint32_t left_bytes, uint32_t left_pieces)
 {
 	uint32_t usual_bytes;
@@ -69,7 +72,7 @@ void layout_place(struct layout *layout, struct buffer *buffer, struct shape sha
 	}
 }
 
-int layout_sges(const struct layout *layout, struct ibv_sge sges[LINK_MAX_SGE])
+int layout_sges(const struct layout *layout, struct ibv_sge sges[SIDE_MAX_SGE])
 {
 	if (!layout->pieces[0].len_bytes)
 		return 0;
@@ -82,7 +85,10 @@ int layout_sges(const struct layout *layout, struct ibv_sge sges[LINK_MAX_SGE])
 	return layout->count;
 }
 
-/* The part of a piece that lies in a range, with its offset counted from the range's start. */
+/*
+ * Return the part of @piece that lies in the @len_bytes at @from, with its offset counted from
+ * @from.
+ */
 static struct piece overlap(const struct piece *piece, uint32_t from, uint32_t len_bytes)
 {
 	uint32_t start = MAX(piece->offset, from);

@@ -5,6 +5,7 @@
 #ifndef TESTS_HARNESS_CLIENT_SERVER_LAYOUT_H
 #define TESTS_HARNESS_CLIENT_SERVER_LAYOUT_H
 
+#include "tests/harness/client_server/side.h"
 #include "tests/harness/verbs/buffer.h"
 #include "tests/harness/verbs/pattern.h"
 
@@ -18,7 +19,7 @@ struct layout {
 	const struct buffer *buffer;
 	struct pattern guard;
 	uint32_t count;
-	struct piece pieces[LINK_MAX_SGE];
+	struct piece pieces[SIDE_MAX_SGE];
 };
 
 struct shape {
@@ -27,24 +28,36 @@ struct shape {
 	bool aligned;	 /* to 8 bytes, as atomics need */
 };
 
-/* The most that layout_place() takes from a buffer. */
+/* Return the most bytes that layout_place() takes from a buffer for @shape. */
 size_t layout_footprint(struct shape shape);
 
-/* Takes the memory and writes the guards. The seed decides the cuts. */
+/*
+ * Take the memory for a message of @shape from @buffer, and write the guard bytes. @seed decides
+ * the lengths and alignments of the pieces.
+ */
 void layout_place(struct layout *layout, struct buffer *buffer, struct shape shape, uint64_t seed);
 
-/* Returns the number of SGEs. An empty message has none, since an empty SGE is not portable. */
-int layout_sges(const struct layout *layout, struct ibv_sge sges[LINK_MAX_SGE]);
+/*
+ * Describe @layout in @sges, and return their number. An empty message has none, because an empty
+ * SGE is not portable.
+ */
+int layout_sges(const struct layout *layout, struct ibv_sge sges[SIDE_MAX_SGE]);
 
-/* These work on len_bytes of the message, starting at from. The pattern starts there too. */
+/* Store the first @len_bytes of @pattern in the message, starting at its offset @from. */
 void layout_fill(const struct layout *layout, uint32_t from, uint32_t len_bytes,
 		 struct pattern pattern);
+
+/*
+ * Fail, naming @what, unless the message holds the first @len_bytes of @pattern at its offset
+ * @from.
+ */
 void layout_check(const char *what, const struct layout *layout, uint32_t from, uint32_t len_bytes,
 		  struct pattern pattern);
 
-/* Copies out the start of the message. */
+/* Copy the first @len_bytes of the message to @out. */
 void layout_read(const struct layout *layout, void *out, uint32_t len_bytes);
 
+/* Fail if a guard byte of @layout has changed. */
 void layout_check_guards(const struct layout *layout);
 
 #endif

@@ -1,4 +1,4 @@
-/* The TCP side channel. Words travel in network byte order. */
+/* The out-of-band TCP connection. Words travel in network byte order. */
 #include "tests/harness/client_server/oob.h"
 
 #include <endian.h>
@@ -30,7 +30,7 @@ static void set_option(int fd, int level, int name, int value)
 	must_succeed("setsockopt", setsockopt(fd, level, name, &value, sizeof(value)));
 }
 
-static void await(int fd, short events, const char *awaited)
+static void await_fd(int fd, short events, const char *awaited)
 {
 	struct deadline deadline = deadline_start();
 	struct pollfd wanted = { .fd = fd, .events = events };
@@ -52,12 +52,12 @@ static int listen_on(uint16_t port)
 	else
 		fd = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
 	if (fd < 0)
-		fail("socket: %s", strerror(errno));
+		test_fail("socket: %s", strerror(errno));
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	if (bind(fd, ipv6 ? (struct sockaddr *)&any6 : (struct sockaddr *)&any4,
 		 ipv6 ? sizeof(any6) : sizeof(any4)) ||
 	    listen(fd, BACKLOG))
-		fail("cannot listen on TCP port %u: %s", port, strerror(errno));
+		test_fail("cannot listen on TCP port %u: %s", port, strerror(errno));
 	return fd;
 }
 
@@ -65,10 +65,10 @@ static int accept_client(int listener_fd)
 {
 	int fd;
 
-	await(listener_fd, POLLIN, "a client");
+	await_fd(listener_fd, POLLIN, "a client");
 	fd = accept4(listener_fd, NULL, NULL, SOCKET_FLAGS);
 	if (fd < 0)
-		fail("accept: %s", strerror(errno));
+		test_fail("accept: %s", strerror(errno));
 	return fd;
 }
 
@@ -115,7 +115,7 @@ static int connect_any(const struct addrinfo *server, int *error)
 static int connect_to(const char *host, uint16_t port)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
-	uint64_t end_ms = clock_ms() + CONNECT_LIMIT_MS;
+	struct deadline deadline = deadline_after(CONNECT_LIMIT_MS);
 	struct addrinfo *addresses;
 	char service[8];
 	int error, fd;
@@ -123,45 +123,45 @@ static int connect_to(const char *host, uint16_t port)
 	snprintf(service, sizeof(service), "%u", port);
 	error = getaddrinfo(host, service, &hints, &addresses);
 	if (error)
-		fail("cannot resolve %s: %s", host, gai_strerror(error));
+		test_fail("cannot resolve %s: %s", host, gai_strerror(error));
 	while ((fd = connect_any(addresses, &error)) < 0) {
-		if (clock_ms() >= end_ms)
-			fail("cannot connect to %s port %u: %s", host, port, strerror(error));
+		if (deadline_has_passed(deadline))
+			test_fail("cannot connect to %s port %u: %s", host, port, strerror(error));
 		usleep(CONNECT_PAUSE_US);
 	}
 	freeaddrinfo(addresses);
 	return fd;
 }
 
-struct channel channel_open_another(const struct channel *first)
+struct oob oob_open_another(const struct oob *first)
 {
-	struct channel channel = *first;
+	struct oob oob = *first;
 
-	channel.listener_fd = -1;
-	channel.fd = first->host ? connect_to(first->host, first->port)
-				 : accept_client(first->listener_fd);
-	set_option(channel.fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	return channel;
+	oob.listener_fd = -1;
+	oob.fd = first->host ? connect_to(first->host, first->port)
+			     : accept_client(first->listener_fd);
+	set_option(oob.fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	return oob;
 }
 
-struct channel channel_open(const char *host, uint16_t port)
+struct oob oob_open(const char *host, uint16_t port)
 {
-	struct channel first = { .listener_fd = host ? -1 : listen_on(port),
-				 .host = host,
-				 .port = port };
+	struct oob first = { .listener_fd = host ? -1 : listen_on(port),
+			     .host = host,
+			     .port = port };
 
-	first.fd = channel_open_another(&first).fd;
+	first.fd = oob_open_another(&first).fd;
 	return first;
 }
 
-void channel_close(struct channel *channel)
+void oob_close(struct oob *oob)
 {
-	if (channel->listener_fd >= 0)
-		close(channel->listener_fd);
-	close(channel->fd);
+	if (oob->listener_fd >= 0)
+		close(oob->listener_fd);
+	close(oob->fd);
 }
 
-static void transfer(int fd, short direction, void *data, size_t len_bytes)
+static void move_bytes(int fd, short direction, void *data, size_t len_bytes)
 {
 	for (size_t done = 0; done < len_bytes;) {
 		char *rest = (char *)data + done;
@@ -172,67 +172,60 @@ static void transfer(int fd, short direction, void *data, size_t len_bytes)
 		if (moved > 0)
 			done += moved;
 		else if (moved < 0 && (errno == EAGAIN || errno == EINTR))
-			await(fd, direction, "the peer on the side channel");
+			await_fd(fd, direction, "the peer on the TCP connection");
 		else
-			fail("the peer has left: %s", moved ? strerror(errno) : "end of file");
+			test_fail("the peer has left: %s", moved ? strerror(errno) : "end of file");
 	}
 }
 
-void channel_send(const struct channel *channel, const uint64_t *words, size_t count)
+void oob_send(const struct oob *oob, const uint64_t *words, size_t count)
 {
-	uint64_t *wire = must_alloc(count, sizeof(*wire));
+	uint64_t *wire = must_exist("calloc", calloc(count, sizeof(*wire)));
 
 	for (size_t i = 0; i < count; i++)
 		wire[i] = htobe64(words[i]);
-	transfer(channel->fd, POLLOUT, wire, count * sizeof(*wire));
+	move_bytes(oob->fd, POLLOUT, wire, count * sizeof(*wire));
 	free(wire);
 }
 
-void channel_receive(const struct channel *channel, uint64_t *words, size_t count)
+void oob_receive(const struct oob *oob, uint64_t *words, size_t count)
 {
-	transfer(channel->fd, POLLIN, words, count * sizeof(*words));
+	move_bytes(oob->fd, POLLIN, words, count * sizeof(*words));
 	for (size_t i = 0; i < count; i++)
 		words[i] = be64toh(words[i]);
 }
 
-uint64_t channel_swap(const struct channel *channel, uint64_t ours)
+uint64_t oob_swap(const struct oob *oob, uint64_t ours)
 {
 	uint64_t theirs = 0;
 
-	channel_send(channel, &ours, 1);
-	channel_receive(channel, &theirs, 1);
+	oob_send(oob, &ours, 1);
+	oob_receive(oob, &theirs, 1);
 	return theirs;
 }
 
-uint64_t channel_min(const struct channel *channel, uint64_t ours)
+uint64_t oob_min(const struct oob *oob, uint64_t ours)
 {
-	uint64_t theirs = channel_swap(channel, ours);
+	uint64_t theirs = oob_swap(oob, ours);
 
 	return theirs < ours ? theirs : ours;
 }
 
-void channel_agree(const struct channel *channel, const char *what, uint64_t ours)
+void oob_agree(const struct oob *oob, const char *what, uint64_t ours)
 {
-	uint64_t theirs = channel_swap(channel, ours);
+	uint64_t theirs = oob_swap(oob, ours);
 
 	if (theirs != ours)
-		fail("the two sides differ in %s: %" PRIu64 " here, %" PRIu64 " at the peer", what,
-		     ours, theirs);
+		test_fail("the two sides differ in %s: %" PRIu64 " here, %" PRIu64 " at the peer",
+			  what, ours, theirs);
 }
 
-void channel_barrier(const struct channel *channel)
+void oob_barrier(const struct oob *oob)
 {
-	channel_agree(channel, "their progress", UINT64_MAX);
+	oob_agree(oob, "their progress", UINT64_MAX);
 }
 
-bool channel_peer_left(const struct channel *channel)
+void oob_await_peer_leaving(const struct oob *oob)
 {
-	struct pollfd hangup = { .fd = channel->fd, .events = POLLRDHUP };
-
-	return poll(&hangup, 1, 0) > 0;
-}
-
-void channel_await_peer_leaving(const struct channel *channel)
-{
-	await(channel->fd, POLLRDHUP, "the peer to finish");
+	await_fd(oob->fd, POLLRDHUP, "the peer to finish");
 }

@@ -22,7 +22,7 @@ enum {
 	OPTION_OWN,
 };
 
-void options_refuse(const char *format, ...)
+void options_fail(const char *format, ...)
 {
 	va_list args;
 
@@ -34,14 +34,14 @@ void options_refuse(const char *format, ...)
 	exit(EXIT_USAGE);
 }
 
-static _Noreturn void help(const struct program *program)
+static _Noreturn void print_help_and_exit(const struct program *program)
 {
 	printf("usage: %s [OPTION]... [HOST]\n"
 	       "Without HOST it is the server, and with HOST the client.\n"
 	       "Give both the same options; only -d, -g and --events may differ.\n\n"
 	       "  -d DEV           RDMA device (the first)\n"
 	       "  -g GID_INDEX     local GID (0)\n"
-	       "  -p TCP_PORT      port of the side channel (%d)\n"
+	       "  -p TCP_PORT      port of the out-of-band connection (%d)\n"
 	       "  -m MTU           path MTU, 256 to 4096 (the smaller active MTU)\n"
 	       "  --seed N         seed of all data and random choices (1)\n"
 	       "  --events         sleep on a completion channel instead of spinning\n",
@@ -68,8 +68,8 @@ static uint64_t parse_number(const char *option, const char *text, uint64_t min,
 	}
 	if (!isdigit((unsigned char)*text) || errno || *end || value > max >> shift ||
 	    value << shift < min)
-		options_refuse("%s needs a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
-			       option, min, max, text);
+		options_fail("%s needs a number from %" PRIu64 " to %" PRIu64 ", not '%s'", option,
+			     min, max, text);
 	return value << shift;
 }
 
@@ -78,11 +78,11 @@ static uint32_t parse_mtu(const char *text)
 	uint32_t mtu_bytes = parse_number("-m", text, 256, 4096);
 
 	if (mtu_bytes & (mtu_bytes - 1))
-		options_refuse("-m needs a power of two, not '%s'", text);
+		options_fail("-m needs a power of two, not '%s'", text);
 	return mtu_bytes;
 }
 
-static void apply(const struct program *program, struct options *options, int key)
+static void apply_option(const struct program *program, struct options *options, int key)
 {
 	switch (key) {
 	case 'd':
@@ -110,9 +110,9 @@ static void apply(const struct program *program, struct options *options, int ke
 		options->own_value = optarg;
 		break;
 	case 'h':
-		help(program);
+		print_help_and_exit(program);
 	default:
-		options_refuse("bad command line");
+		options_fail("bad command line");
 	}
 }
 
@@ -133,9 +133,9 @@ struct options options_parse(const struct program *program, int argc, char **arg
 	int key;
 
 	while ((key = getopt_long(argc, argv, "d:g:p:m:s:h", long_options, NULL)) != -1)
-		apply(program, &options, key);
+		apply_option(program, &options, key);
 	if (argc - optind > 1)
-		options_refuse("unexpected argument '%s'", argv[optind + 1]);
+		options_fail("unexpected argument '%s'", argv[optind + 1]);
 	options.host = argv[optind];
 	return options;
 }

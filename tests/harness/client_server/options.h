@@ -1,4 +1,4 @@
-/* The command line that all two-process test programs share. */
+/* The command line that all client-server test programs share. */
 #ifndef TESTS_HARNESS_CLIENT_SERVER_OPTIONS_H
 #define TESTS_HARNESS_CLIENT_SERVER_OPTIONS_H
 
@@ -24,9 +24,10 @@ struct program {
 	void (*print_help)(void); /* describes -s and the program's own option */
 };
 
-/* Exits with status 2 on a bad command line, and with 0 after --help. */
+/* Parse @program's command line. Exits with status 2 if it is wrong, and with 0 after --help. */
 struct options options_parse(const struct program *program, int argc, char **argv);
 
-_Noreturn void options_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Print a printf message about a wrong command line, and exit with status 2. */
+_Noreturn void options_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

@@ -24,7 +24,7 @@ static struct job {
 	pthread_barrier_t barrier;
 	unsigned int count;
 	enum ibv_qp_type type;
-	struct address addresses[MAX_RANKS][MAX_RANKS]; /* of each rank's QP for each other */
+	struct address addresses[MAX_RANKS][MAX_RANKS]; /* by the QP's rank, then its peer's */
 } * job;
 
 static struct end ends[MAX_RANKS];
@@ -42,11 +42,11 @@ static void post_receives(struct end *end)
 
 static void await_completions(struct ibv_cq *cq, unsigned int count)
 {
-	struct ibv_wc wc;
+	const struct cq_wait wait = { .mode = CQ_SLEEP, .sleep_ms = 5, .awaited = "a completion" };
 
 	for (; count; count--) {
-		while (!ibv_poll_cq(cq, 1, &wc))
-			sleep_ms(5);
+		struct ibv_wc wc = cq_await(cq, wait);
+
 		if (wc.status)
 			expect_silence();
 		assert_int_equal(wc.status, IBV_WC_SUCCESS);
@@ -61,6 +61,7 @@ static void run_rank(void *arg)
 	struct fixture fixture;
 
 	alarm(JOB_SECONDS);
+	deadline_set_default(JOB_SECONDS * 1000);
 	fixture_open(&fixture);
 
 	struct ibv_cq_ex *cq = ibv_create_cq_ex(
@@ -108,7 +109,7 @@ int main(int argc, char **argv)
 	pthread_barrier_init(&job->barrier, &shared, job->count);
 	for (uintptr_t rank = 0; rank < job->count; rank++)
 		child_start(run_rank, (void *)rank);
-	/* The others end with us. */
+	/* If one process fails, the others die with this one. */
 	while (wait(&status) > 0)
 		require(!status, "a process ended with the status %#x", status);
 	printf("%u processes got every message\n", job->count);

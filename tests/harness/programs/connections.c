@@ -1,7 +1,7 @@
 /*
- * connections server|client COUNT ADDRESS: that many rdma_cm connections between two processes.
- * Each side says when all are established. At SIGUSR1 the server destroys them all at once. The
- * client ends when each of its ids has had its DISCONNECTED.
+ * connections server|client COUNT ADDRESS: make that many rdma_cm connections between two
+ * processes. Each side prints a line when all are established. At SIGUSR1 the server destroys them
+ * all at once. The client exits when each of its ids has had its DISCONNECTED event.
  */
 #include <signal.h>
 
@@ -36,14 +36,14 @@ static struct rdma_cm_event next_event(struct rdma_event_channel *channel, int w
 	return copy;
 }
 
-static void serve(struct rdma_event_channel *channel, unsigned int count, const char *ip)
+static void run_server(struct rdma_event_channel *channel, unsigned int count, const char *ip)
 {
-	sigset_t order;
+	sigset_t signals;
 	int number;
 
-	sigemptyset(&order);
-	sigaddset(&order, SIGUSR1);
-	sigprocmask(SIG_BLOCK, &order, NULL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
 	listen_at(channel, ip, PORT);
 	announce("listening");
 	for (unsigned int established = 0; established < count;) {
@@ -55,12 +55,12 @@ static void serve(struct rdma_event_channel *channel, unsigned int count, const 
 			must(rdma_accept(event.id, &(struct rdma_conn_param){ .qp_num = 2 }));
 	}
 	announce("established");
-	sigwait(&order, &number);
+	sigwait(&signals, &number);
 	for (unsigned int i = 0; i < count; i++)
 		destroy_id(&ids[i]);
 }
 
-static void call(struct rdma_event_channel *channel, unsigned int count, const char *ip)
+static void run_client(struct rdma_event_channel *channel, unsigned int count, const char *ip)
 {
 	for (unsigned int i = 0; i < count; i++) {
 		ids[i] = new_id(channel, RDMA_PS_TCP);
@@ -91,6 +91,6 @@ int main(int argc, char **argv)
 	unsigned int count = strtoul(argv[2], NULL, 10);
 
 	assert_in_range(count, AT_ONCE, MAX_IDS);
-	(strcmp(argv[1], "server") ? call : serve)(new_channel(), count, argv[3]);
+	(strcmp(argv[1], "server") ? run_client : run_server)(new_channel(), count, argv[3]);
 	return 0;
 }

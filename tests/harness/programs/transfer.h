@@ -1,8 +1,10 @@
 /*
- * A conversation over rdma_cm, in which every byte is checked. In each round the client WRITEs,
- * READs back, adds to a counter and SENDs; the server checks all that, and lays out an answer for
- * the client to READ. Calls may fail and the peer may vanish. Wrong data, a wrong completion or
- * event, and a hang abort. It needs only the public libraries, and frees all that it made.
+ * A transfer over an rdma_cm connection on loopback, in which every byte is checked. In each round
+ * the client WRITEs, READs the data back, adds to a counter and SENDs. The server checks all that,
+ * and prepares an answer for the client to READ.
+ *
+ * A call that fails or a peer that vanishes is an outcome, which the caller judges. Wrong data, a
+ * wrong completion or event, and a timeout call test_fail().
  */
 #ifndef TESTS_HARNESS_PROGRAMS_TRANSFER_H
 #define TESTS_HARNESS_PROGRAMS_TRANSFER_H
@@ -29,24 +31,27 @@ enum transfer_outcome {
 	TRANSFER_NO_REQUEST
 };
 
-/* It may lie in memory that both sides share with an observer. */
+/* The settings and progress of a transfer. Both sides may share it with an observer. */
 struct transfer {
 	uint16_t port;
 	bool client_spins;
 	void (*on_listening)(void); /* may be NULL */
-	_Atomic uint32_t rounds;    /* may be lowered meanwhile */
+	_Atomic uint32_t rounds;    /* may be lowered during the transfer */
 	_Atomic uint32_t rounds_done;
 	_Atomic enum transfer_stage stage;
-	_Atomic bool is_cancelled; /* a server that has had no request may leave */
+	_Atomic bool is_cancelled; /* lets a server without a request return */
 };
 
 struct transfer_result {
-	enum transfer_outcome end;
-	const char *call; /* that failed, with @err */
+	enum transfer_outcome outcome;
+	const char *call; /* the call that failed with @err */
 	int err;
 };
 
+/* Listen at @transfer->port, serve one client, free every object, and return the outcome. */
 struct transfer_result transfer_run_server(struct transfer *transfer);
+
+/* Connect to @transfer->port, run the rounds, free every object, and return the outcome. */
 struct transfer_result transfer_run_client(struct transfer *transfer);
 
 #endif

@@ -4,12 +4,10 @@
  */
 #include <err.h>
 #include <errno.h>
-#include <linux/filter.h>
 #include <linux/sched.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
+
+#include "tests/harness/seccomp.h"
 
 __attribute__((constructor)) static void forbid_processes(void)
 {
@@ -25,9 +23,7 @@ __attribute__((constructor)) static void forbid_processes(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
-	struct sock_fprog program = { sizeof(code) / sizeof(code[0]), code };
 
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+	if (seccomp_install(code, sizeof(code) / sizeof(code[0]), 0))
 		err(2, "cannot install the filter");
 }

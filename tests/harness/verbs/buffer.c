@@ -1,42 +1,39 @@
-/* Registered memory. */
 #include "tests/harness/verbs/buffer.h"
 
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "tests/harness/verbs/fail.h"
 
-static uint8_t *map_memory(size_t size_bytes)
+uint8_t *map_pages(void *addr, size_t len_bytes, int flags, int fd)
 {
-	void *memory =
-		mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint8_t *pages = mmap(addr, len_bytes, READ_WRITE, flags, fd, 0);
 
-	must_succeed("mmap", memory == MAP_FAILED ? -1 : 0);
-	/* Only a hint, which spares a large buffer most of its page faults. */
-	madvise(memory, size_bytes, MADV_HUGEPAGE);
-	return memory;
+	if (pages == MAP_FAILED)
+		test_fail("mmap: %s", strerror(errno));
+	return pages;
 }
 
-static struct ibv_mr *register_memory(const struct buffer *buffer, const struct link *link)
+struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t len_bytes, int access)
 {
-	int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-		     (link->has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-
-	if (buffer->has_iova)
-		return ibv_reg_mr_iova(link->pd, buffer->base, buffer->size_bytes, buffer->iova,
-				       access);
-	return ibv_reg_mr(link->pd, buffer->base, buffer->size_bytes, access);
+	return must_exist("ibv_reg_mr", ibv_reg_mr(pd, addr, len_bytes, access));
 }
 
-void buffer_reset(struct buffer *buffer, const struct link *link, size_t size_bytes)
+void buffer_reset(struct buffer *buffer, struct ibv_pd *pd, int access, size_t size_bytes)
 {
 	buffer->used_bytes = 0;
 	if (size_bytes <= buffer->size_bytes)
 		return;
 	buffer_free(buffer);
-	buffer->base = map_memory(size_bytes);
+	buffer->base = map_pages(NULL, size_bytes, ANONYMOUS, -1);
 	buffer->size_bytes = size_bytes;
-	buffer->mr = must_exist("ibv_reg_mr", register_memory(buffer, link));
+	/* This is only a hint, which spares a large buffer most of its page faults. */
+	madvise(buffer->base, size_bytes, MADV_HUGEPAGE);
+	if (buffer->has_iova)
+		buffer->mr =
+			must_exist("ibv_reg_mr_iova", ibv_reg_mr_iova(pd, buffer->base, size_bytes,
+								      buffer->iova, access));
+	else
+		buffer->mr = register_memory(pd, buffer->base, size_bytes, access);
 }
 
 void buffer_free(struct buffer *buffer)
@@ -54,7 +51,7 @@ uint8_t *buffer_take(struct buffer *buffer, size_t len_bytes)
 	size_t offset = roundup(buffer->used_bytes, sizeof(uint64_t));
 
 	if (offset + len_bytes > buffer->size_bytes)
-		fail("the test reserved %zu bytes and needs more", buffer->size_bytes);
+		test_fail("the test reserved %zu bytes and needs more", buffer->size_bytes);
 	buffer->used_bytes = offset + len_bytes;
 	return buffer->base + offset;
 }

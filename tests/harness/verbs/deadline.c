@@ -1,40 +1,32 @@
-/* Deadlines on the monotonic clock. */
 #include "tests/harness/verbs/deadline.h"
 
-#include <time.h>
+static int default_span_ms = TIMEOUT_MS;
 
-#include "tests/harness/verbs/fail.h"
-
-enum {
-	BASE_LIMIT_MS = 60000,
-	SLOWEST_BYTES_PER_MS = 4096,
-};
-
-static int limit_ms = BASE_LIMIT_MS;
-
-uint64_t clock_ms(void)
+void deadline_set_default(int span_ms)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-void deadline_allow_for(uint64_t message_bytes)
-{
-	limit_ms = BASE_LIMIT_MS + message_bytes / SLOWEST_BYTES_PER_MS;
+	default_span_ms = span_ms;
 }
 
 struct deadline deadline_start(void)
 {
-	return (struct deadline){ clock_ms() + limit_ms };
+	return deadline_after(default_span_ms);
+}
+
+struct deadline deadline_after(int span_ms)
+{
+	return (struct deadline){ now_ms() + span_ms, span_ms };
+}
+
+bool deadline_has_passed(struct deadline deadline)
+{
+	return now_ms() >= deadline.end_ms;
 }
 
 int deadline_left_ms(struct deadline deadline, const char *awaited)
 {
-	uint64_t now_ms = clock_ms();
+	int64_t left_ms = deadline.end_ms - now_ms();
 
-	if (now_ms >= deadline.end_ms)
-		fail("timed out after %d s waiting for %s", limit_ms / 1000, awaited);
-	return deadline.end_ms - now_ms;
+	if (left_ms <= 0)
+		test_fail("timed out after %d s waiting for %s", deadline.span_ms / 1000, awaited);
+	return left_ms;
 }

@@ -8,11 +8,12 @@
 
 static char unclaimed[256 * KIB];
 static off_t read_bytes;
+static bool is_capturing;
 
 void capture_stderr(void)
 {
 	static FILE *real;
-	int fd = memfd_create("said", 0);
+	int fd = memfd_create("stderr", 0);
 
 	if (!real) {
 		real = fdopen(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "w");
@@ -25,17 +26,33 @@ void capture_stderr(void)
 	close(fd);
 	unclaimed[0] = '\0';
 	read_bytes = 0;
+	is_capturing = true;
 }
 
-static void catch_up(void)
+/* Append what was written since the last call to @unclaimed. Returns false if the read fails. */
+static bool read_capture(void)
 {
 	size_t len = strlen(unclaimed);
 	ssize_t got =
 		pread(STDERR_FILENO, unclaimed + len, sizeof(unclaimed) - len - 1, read_bytes);
 
-	require(got >= 0, "cannot read the capture: %s", strerror(errno));
+	if (got < 0)
+		return false;
 	unclaimed[len + got] = '\0';
 	read_bytes += got;
+	return true;
+}
+
+static void catch_up(void)
+{
+	require(read_capture(), "cannot read the capture: %s", strerror(errno));
+}
+
+const char *unclaimed_stderr(void)
+{
+	if (is_capturing)
+		read_capture();
+	return unclaimed;
 }
 
 const char *claim_explanation(const char *words)
@@ -66,7 +83,7 @@ const char *expect_explanation(const char *words)
 {
 	const char *line;
 
-	await((line = claim_explanation(words)), "\"%s\" was not said, but:\n%s", words, unclaimed);
+	await((line = claim_explanation(words)), "no explanation contains \"%s\"", words);
 	return line;
 }
 

@@ -1,31 +1,42 @@
 /*
- * How a test program gives up: one line on stderr that says what it was doing, then exit status 1.
- * No harness function returns an error; each calls fail() instead.
+ * How the harness reports a failure. No function of the harness returns an error unless its
+ * contract says so. Each calls test_fail() instead, which is what "fails" means in the contracts.
  */
 #ifndef TESTS_HARNESS_VERBS_FAIL_H
 #define TESTS_HARNESS_VERBS_FAIL_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
 
-/* Names the running case for all threads. Call it while there is only one. */
-void fail_set_case(const char *name);
+/*
+ * End the test with a printf message. The program chooses how by what it links: fail_cmocka.c fails
+ * the running cmocka test, and client_server/report.c exits with status 1.
+ */
+_Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Describes the calling thread's current step, for any failure until the next call. */
-void fail_set_step(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Fail, naming @field and both values, unless @found equals @expected. */
+static inline void expect_equal(const char *field, uint64_t expected, uint64_t found)
+{
+	if (found != expected)
+		test_fail("%s: expected %" PRIu64 " (%#" PRIx64 "), found %" PRIu64 " (%#" PRIx64
+			  ")",
+			  field, expected, expected, found, found);
+}
 
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Fail, naming @call, unless its result @error is 0. A negative result stands for errno. */
+static inline void must_succeed(const char *call, int error)
+{
+	if (error)
+		test_fail("%s: %s", call, strerror(error > 0 ? error : errno));
+}
 
-/* Fails, naming the field and both values, unless they are equal. */
-void expect_equal(const char *field, uint64_t expected, uint64_t found);
-
-/* Fails unless a call that returns 0 or an error number returned 0. */
-void must_succeed(const char *call, int error);
-
-/* Returns the result of a call that gives NULL and sets errno on failure. */
-void *must_exist(const char *call, void *object) __attribute__((returns_nonnull));
-
-/* Returns zeroed memory, to be released with free(). */
-void *must_alloc(size_t count, size_t size_bytes) __attribute__((returns_nonnull));
+/* Return @object, which is the result of @call. Fails with errno if it is NULL. */
+static inline void *must_exist(const char *call, void *object)
+{
+	if (!object)
+		test_fail("%s: %s", call, strerror(errno));
+	return object;
+}
 
 #endif

@@ -16,24 +16,11 @@ int pair_setup(void **state)
 	return 0;
 }
 
-uint8_t *map_pages(void *addr, size_t len_bytes, int flags, int fd)
-{
-	uint8_t *pages = mmap(addr, len_bytes, READ_WRITE, flags, fd, 0);
-
-	require(pages != MAP_FAILED, "mmap: %s", strerror(errno));
-	return pages;
-}
-
 struct ibv_mr *register_filled(struct fixture *fixture, void *addr, size_t len_bytes)
 {
 	require(addr, "no memory");
 	memset(addr, OLD_BYTE, len_bytes);
-
-	struct ibv_mr *mr =
-		ibv_reg_mr(fixture->pd, addr, len_bytes, FULL_ACCESS | IBV_ACCESS_MW_BIND);
-
-	require(mr, "ibv_reg_mr: %s", strerror(errno));
-	return mr;
+	return register_memory(fixture->pd, addr, len_bytes, FULL_ACCESS | IBV_ACCESS_MW_BIND);
 }
 
 struct address address_in(const struct ibv_mr *mr, size_t offset_bytes)

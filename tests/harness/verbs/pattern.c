@@ -8,21 +8,11 @@
 
 #define WORD_BYTES sizeof(uint64_t)
 
-/* Maps no two inputs to the same output. */
+/* No two values give the same result. */
 static uint64_t scramble(uint64_t value)
 {
 	value *= 0x9e3779b97f4a7c15; /* 2^64 divided by the golden ratio; odd */
 	return value ^ (value >> 29);
-}
-
-uint64_t random_next(uint64_t *state)
-{
-	return scramble(scramble(scramble(++*state)));
-}
-
-uint32_t random_between(uint64_t *state, uint32_t min, uint32_t max)
-{
-	return min + random_next(state) % ((uint64_t)max - min + 1);
 }
 
 struct pattern pattern_from_seed(uint64_t seed)
@@ -68,8 +58,8 @@ static void check_bytes(const char *what, struct pattern pattern, size_t offset,
 		uint8_t expected = pattern_byte(pattern, offset + i), found = data[i];
 
 		if (found != expected)
-			fail("%s, offset %zu: expected 0x%02x, found 0x%02x", what, offset + i,
-			     expected, found);
+			test_fail("%s, offset %zu: expected 0x%02x, found 0x%02x", what, offset + i,
+				  expected, found);
 	}
 }
 
@@ -83,10 +73,18 @@ void pattern_check(const char *what, struct pattern pattern, size_t offset, cons
 	for (; i + WORD_BYTES <= len_bytes; i += WORD_BYTES) {
 		uint64_t word;
 
-		/* Report from this copy: a byte that came late may be right on a second look. */
+		/* Report from this copy: a byte that came late may be right when it is read again.
+		 */
 		memcpy(&word, data + i, WORD_BYTES);
 		if (le64toh(word) != word_at(pattern, offset + i))
 			check_bytes(what, pattern, offset + i, (uint8_t *)&word, WORD_BYTES);
 	}
 	check_bytes(what, pattern, offset + i, data + i, len_bytes - i);
+}
+
+void expect_filled(const uint8_t *bytes, size_t len_bytes, uint8_t value)
+{
+	for (size_t at = 0; at < len_bytes; at++)
+		if (bytes[at] != value)
+			test_fail("byte %zu is %#x, not %#x", at, bytes[at], value);
 }

@@ -3,12 +3,12 @@
 #include <glob.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/harness/verbs/buffer.h"
 #include "tests/harness/verbs/explanations.h"
 
 void abort_on_failure(void)
@@ -61,11 +61,7 @@ void child_run(void (*body)(void *arg), const void *arg)
 
 void *map_shared(size_t len_bytes)
 {
-	void *memory =
-		mmap(NULL, len_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	require(memory != MAP_FAILED, "mmap: %s", strerror(errno));
-	return memory;
+	return map_pages(NULL, len_bytes, MAP_SHARED | MAP_ANONYMOUS, -1);
 }
 
 static unsigned int count_paths(const char *pattern)

@@ -43,7 +43,7 @@ static struct sockaddr_in loopback(uint8_t host, uint16_t port)
 				     .sin_addr.s_addr = htonl(IN_LOOPBACKNET << 24 | host) };
 }
 
-static struct in6_addr mapped(uint8_t host)
+static struct in6_addr ipv4_mapped(uint8_t host)
 {
 	struct sockaddr_in addr = loopback(host, 0);
 
@@ -55,17 +55,17 @@ static uint8_t host_of(const struct raw_peer *raw_peer)
 	return raw_peer->gid.raw[15];
 }
 
-static struct sn_ip_udp_info envelope_of(uint8_t from, uint8_t to, uint16_t port)
+static struct sn_ip_udp_info ip_udp_between(uint8_t from, uint8_t to, uint16_t port)
 {
 	return (struct sn_ip_udp_info){
-		.src = mapped(from), .dst = mapped(to), .src_port = port, .dst_port = port
+		.src = ipv4_mapped(from), .dst = ipv4_mapped(to), .src_port = port, .dst_port = port
 	};
 }
 
 void raw_peer_open(struct raw_peer *raw_peer, uint8_t host, uint16_t port)
 {
 	struct sockaddr_in name = loopback(host, port);
-	struct in6_addr gid = mapped(host);
+	struct in6_addr gid = ipv4_mapped(host);
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	/* The NIC's sockets have the wildcard, so this one wins its address and takes no other. */
@@ -83,7 +83,7 @@ void raw_peer_close(struct raw_peer *raw_peer)
 
 size_t raw_peer_build(struct raw_peer *raw_peer, struct sn_packet packet, uint8_t fill)
 {
-	struct sn_ip_udp_info ip_udp = envelope_of(host_of(raw_peer), NIC_HOST, raw_peer->port);
+	struct sn_ip_udp_info ip_udp = ip_udp_between(host_of(raw_peer), NIC_HOST, raw_peer->port);
 	size_t len_bytes = sn_packet_bytes(&packet);
 
 	packet.pkey = packet.pkey ? packet.pkey : SN_DEFAULT_PKEY;
@@ -103,7 +103,7 @@ void raw_peer_send(struct raw_peer *raw_peer, size_t len_bytes)
 
 struct sn_packet raw_peer_receive(struct raw_peer *raw_peer)
 {
-	struct sn_ip_udp_info ip_udp = envelope_of(NIC_HOST, host_of(raw_peer), raw_peer->port);
+	struct sn_ip_udp_info ip_udp = ip_udp_between(NIC_HOST, host_of(raw_peer), raw_peer->port);
 	struct sn_icrc_cache cache = { 0 };
 	struct sn_packet packet;
 

@@ -54,13 +54,9 @@ void post_remote(struct end *end, enum ibv_wr_opcode opcode, struct address to, 
 
 struct ibv_wc expect_completion(struct end *end, enum ibv_wc_status status)
 {
-	int64_t end_ms = now_ms() + TIMEOUT_MS;
-	struct ibv_wc wc;
-	int count;
+	struct ibv_wc wc =
+		cq_await(end->cq, (struct cq_wait){ .mode = CQ_SPIN, .awaited = "a completion" });
 
-	while (!(count = ibv_poll_cq(end->cq, 1, &wc)))
-		require(now_ms() < end_ms, "no completion came for QP %#x", end->qp->qp_num);
-	assert_int_equal(count, 1);
 	assert_string_equal(ibv_wc_status_str(wc.status), ibv_wc_status_str(status));
 	assert_int_equal(wc.qp_num, end->qp->qp_num);
 	return wc;
@@ -69,26 +65,22 @@ struct ibv_wc expect_completion(struct end *end, enum ibv_wc_status status)
 void exchange(struct end *from, struct end *to, uint32_t len_bytes, unsigned int flags)
 {
 	static __thread uint64_t seed;
+	struct pattern data = pattern_from_seed(random_next(&seed) + from->qp->qp_num);
 
-	seed += from->qp->qp_num;
-	random_fill(&seed, from->buffer, len_bytes);
+	pattern_fill(data, 0, from->buffer, len_bytes);
 	post_recv(to, len_bytes);
 	post_send(from, len_bytes, flags);
 	assert_int_equal(expect_completion(to, IBV_WC_SUCCESS).byte_len, len_bytes);
 	expect_completion(from, IBV_WC_SUCCESS);
-	assert_memory_equal(to->buffer, from->buffer, len_bytes);
+	pattern_check("the source", data, 0, from->buffer, len_bytes);
+	pattern_check("the received data", data, 0, to->buffer, len_bytes);
 }
 
 void expect_cq_event(struct end *end)
 {
-	struct ibv_comp_channel *channel = end->cq->channel;
-	struct ibv_cq *cq;
-	void *cq_context;
-
-	require(is_readable(channel->fd, TIMEOUT_MS), "no completion event came");
-	assert_int_equal(ibv_get_cq_event(channel, &cq, &cq_context), 0);
-	assert_ptr_equal(cq, end->cq);
-	assert_ptr_equal(cq_context, end);
+	require(is_readable(end->cq->channel->fd, TIMEOUT_MS), "no completion event came");
+	assert_ptr_equal(end->cq->cq_context, end);
+	cq_read_event(end->cq);
 }
 
 struct ibv_async_event expect_async_event(struct ibv_context *context, enum ibv_event_type type)
@@ -100,10 +92,4 @@ struct ibv_async_event expect_async_event(struct ibv_context *context, enum ibv_
 	assert_int_equal(ibv_get_async_event(context, &event), 0);
 	assert_string_equal(ibv_event_type_str(event.event_type), ibv_event_type_str(type));
 	return event;
-}
-
-void expect_filled(const uint8_t *bytes, size_t len_bytes, uint8_t value)
-{
-	for (size_t at = 0; at < len_bytes; at++)
-		require(bytes[at] == value, "byte %zu is %#x, not %#x", at, bytes[at], value);
 }

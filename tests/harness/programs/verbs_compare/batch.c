@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "tests/harness/client_server/report.h"
 #include "tests/harness/verbs/deadline.h"
 #include "tests/harness/verbs/fail.h"
 
@@ -20,7 +21,7 @@ enum {
 
 struct batch *batch_new(struct endpoint *endpoint, bool is_requester, uint64_t seed)
 {
-	struct batch *batch = must_alloc(1, sizeof(*batch));
+	struct batch *batch = must_exist("calloc", calloc(1, sizeof(*batch)));
 
 	batch->endpoint = endpoint;
 	batch->is_requester = is_requester;
@@ -36,45 +37,46 @@ void batch_free(struct batch *batch)
 
 void batch_add(struct batch *batch, struct op_spec spec)
 {
-	const struct link *link = batch->endpoint->link;
-	uint32_t max_local_sges = spec.kind == OP_READ ? link->max_read_sge : link->max_sge;
+	const struct side *side = batch->endpoint->side;
+	uint32_t max_local_sges = spec.kind == OP_READ ? side->max_read_sge : side->max_sge;
 	struct op *op;
 
 	if (batch->count == BATCH_MAX_OPS)
-		fail("the test put more than %d operations in a batch", BATCH_MAX_OPS);
+		test_fail("the test put more than %d operations in a batch", BATCH_MAX_OPS);
 	op = &batch->ops[batch->count++];
 	*op = (struct op){ .spec = spec, .is_requester = batch->is_requester };
 	op->id = random_next(&batch->random);
 	op->data = spec.forwards_read ? op[-1].data : pattern_from_seed(op->id);
 	op->spec.len_bytes =
-		op_is_atomic(op) ? sizeof(uint64_t) : MIN(spec.len_bytes, link->options.size_bytes);
+		op_is_atomic(op) ? sizeof(uint64_t) : MIN(spec.len_bytes, side->options.size_bytes);
 	op->spec.local_sges = op_is_atomic(op) ? 1 : MIN(spec.local_sges, max_local_sges);
-	op->spec.receive_sges = MIN(spec.receive_sges, link->max_sge);
+	op->spec.receive_sges = MIN(spec.receive_sges, side->max_sge);
 }
 
-/* Returns an operation, and makes it the subject of any failure. */
-static struct op *turn_to(struct batch *batch, uint32_t index)
+/* Return the operation at @index, and name it in any later failure. */
+static struct op *describe_step(struct batch *batch, uint32_t index)
 {
 	struct op *op = &batch->ops[index];
 
-	fail_set_step("%s of %s%s%s%s, size %u, %u SGEs, MTU %u, operation %u of %u",
-		      batch->is_requester ? "requester" : "responder",
-		      op->spec.unsignaled ? "unsignaled " : "", op->spec.is_inline ? "inline " : "",
-		      op->spec.forwards_read ? "fenced " : "", op_traits(op)->name,
-		      op->spec.len_bytes, op->layout.count, batch->endpoint->mtu_bytes, index + 1,
-		      batch->count);
+	report_set_step(
+		"%s of %s%s%s%s, size %u, %u SGEs, MTU %u, operation %u of %u",
+		batch->is_requester ? "requester" : "responder",
+		op->spec.unsignaled ? "unsignaled " : "", op->spec.is_inline ? "inline " : "",
+		op->spec.forwards_read ? "fenced " : "", op_traits(op)->name, op->spec.len_bytes,
+		op->layout.count, batch->endpoint->mtu_bytes, index + 1, batch->count);
 	return op;
 }
 
-static void place(struct batch *batch)
+static void place_ops(struct batch *batch)
 {
 	size_t size_bytes = 0;
 
-	fail_set_step("preparing a batch");
+	report_set_step("preparing a batch");
 	batch->ops[batch->count - 1].spec.unsignaled = false;
 	for (uint32_t i = 0; i < batch->count; i++)
 		size_bytes += op_footprint(&batch->ops[i]);
-	buffer_reset(&batch->buffer, batch->endpoint->link, size_bytes);
+	buffer_reset(&batch->buffer, batch->endpoint->side->pd, batch->endpoint->side->access,
+		     size_bytes);
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct op *op = &batch->ops[i];
 
@@ -86,9 +88,9 @@ static void place(struct batch *batch)
 }
 
 /* The addresses also tell the requester that the receives are posted. */
-static void offer_targets(struct batch *batch)
+static void send_targets(struct batch *batch)
 {
-	const struct channel *channel = &batch->endpoint->link->channel;
+	const struct oob *oob = &batch->endpoint->side->oob;
 
 	for (uint32_t i = 0; i < batch->count; i++) {
 		const struct op *op = &batch->ops[i];
@@ -101,23 +103,23 @@ static void offer_targets(struct batch *batch)
 			buffer_address(&batch->buffer, op->layout.pieces[0].data);
 	}
 	batch->rkey = batch->buffer.mr->rkey;
-	channel_send(channel, &batch->rkey, 1);
-	channel_send(channel, batch->remote_addresses, batch->count);
+	oob_send(oob, &batch->rkey, 1);
+	oob_send(oob, batch->remote_addresses, batch->count);
 }
 
-static void learn_targets(struct batch *batch)
+static void receive_targets(struct batch *batch)
 {
-	const struct channel *channel = &batch->endpoint->link->channel;
+	const struct oob *oob = &batch->endpoint->side->oob;
 
-	channel_receive(channel, &batch->rkey, 1);
-	channel_receive(channel, batch->remote_addresses, batch->count);
+	oob_receive(oob, &batch->rkey, 1);
+	oob_receive(oob, batch->remote_addresses, batch->count);
 }
 
 static void post_list(struct batch *batch, uint32_t first, uint32_t length)
 {
-	struct ibv_sge sges[MAX_LIST_LENGTH][LINK_MAX_SGE];
+	struct ibv_sge sges[MAX_LIST_LENGTH][SIDE_MAX_SGE];
 	struct ibv_send_wr wrs[MAX_LIST_LENGTH];
-	struct op *ops = turn_to(batch, first);
+	struct op *ops = describe_step(batch, first);
 
 	for (uint32_t i = 0; i < length; i++) {
 		op_build_request(&ops[i], batch->remote_addresses[first + i], batch->rkey, &wrs[i],
@@ -138,14 +140,14 @@ static void post_requests(struct batch *batch)
 	}
 }
 
-/* A completion vouches for the unsignaled requests before it. */
+/* A completion also proves that the unsignaled requests before it are done. */
 static void await_requests(struct batch *batch)
 {
 	struct endpoint *endpoint = batch->endpoint;
 	uint32_t checked = 0;
 
 	for (uint32_t i = 0; i < batch->count; i++) {
-		const struct op *op = turn_to(batch, i);
+		const struct op *op = describe_step(batch, i);
 		struct ibv_wc wc;
 
 		if (op->spec.unsignaled)
@@ -156,7 +158,7 @@ static void await_requests(struct batch *batch)
 		if (op->spec.kind >= OP_PUSH_KINDS)
 			expect_equal("byte_len", op->spec.len_bytes, wc.byte_len);
 		for (; checked <= i; checked++)
-			op_check(turn_to(batch, checked));
+			op_check(describe_step(batch, checked));
 	}
 }
 
@@ -183,19 +185,22 @@ static void await_last_byte(const struct op *op)
 			sched_yield();
 		}
 	}
-	/* Look at the newest bytes first: a check from the front would give stragglers time. */
+	/*
+	 * Check the newest bytes first, because starting at the front would give late ones time to
+	 * arrive.
+	 */
 	for (uint32_t back = TAIL_STEP_BYTES; back <= MIN(last, TAIL_BYTES);
 	     back += TAIL_STEP_BYTES)
 		pattern_check("data", op->data, last - back, data + last - back, TAIL_STEP_BYTES);
 }
 
-/* A receive completion vouches for the WRITEs before it. */
+/* A receive completion also proves that the WRITEs before it have arrived. */
 static void await_arrivals(struct batch *batch)
 {
 	uint32_t checked = 0;
 
 	for (uint32_t i = 0; i < batch->count; i++) {
-		struct op *op = turn_to(batch, i);
+		struct op *op = describe_step(batch, i);
 
 		if (op->spec.watched) {
 			await_last_byte(op);
@@ -206,14 +211,14 @@ static void await_arrivals(struct batch *batch)
 		await_receive(batch->endpoint, op);
 		for (; checked <= i; checked++)
 			if (batch->ops[checked].spec.kind < OP_PUSH_KINDS)
-				op_check(turn_to(batch, checked));
+				op_check(describe_step(batch, checked));
 	}
 }
 
 static void check_the_rest(struct batch *batch)
 {
 	for (uint32_t i = 0; i < batch->count; i++) {
-		struct op *op = turn_to(batch, i);
+		struct op *op = describe_step(batch, i);
 
 		op_check(op);
 		layout_check_guards(&op->layout);
@@ -224,18 +229,18 @@ static void check_the_rest(struct batch *batch)
 
 void batch_run_together(struct batch *const *batches, size_t count)
 {
-	const struct channel *channel = &batches[0]->endpoint->link->channel;
+	const struct oob *oob = &batches[0]->endpoint->side->oob;
 
 	for (size_t i = 0; i < count; i++)
-		place(batches[i]);
+		place_ops(batches[i]);
 	for (size_t i = 0; i < count; i++)
-		(batches[i]->is_requester ? learn_targets : offer_targets)(batches[i]);
+		(batches[i]->is_requester ? receive_targets : send_targets)(batches[i]);
 	for (size_t i = 0; i < count; i++)
 		if (batches[i]->is_requester)
 			post_requests(batches[i]);
 	for (size_t i = 0; i < count; i++)
 		(batches[i]->is_requester ? await_requests : await_arrivals)(batches[i]);
-	channel_barrier(channel);
+	oob_barrier(oob);
 	for (size_t i = 0; i < count; i++)
 		check_the_rest(batches[i]);
 }

@@ -1,23 +1,24 @@
 /*
- * The cases of verbs-compare. Each runs twice, so that both sides lead once, and the two sides call
- * it at the same point.
+ * The cases of verbs-compare. Each runs twice, so that each side is the initiator once. The two
+ * sides call a case at the same point.
  */
 #ifndef TESTS_HARNESS_PROGRAMS_VERBS_COMPARE_CASES_H
 #define TESTS_HARNESS_PROGRAMS_VERBS_COMPARE_CASES_H
 
 #include "tests/harness/programs/verbs_compare/batch.h"
 
-struct turn {
-	const struct link *link;
-	bool leads;	   /* this side is the requester, or sends first */
+struct case_params {
+	const struct side *side;
+	bool is_initiator; /* this side is the requester, or sends first */
 	uint64_t seed;	   /* the same on both sides */
 	enum op_kind kind; /* for case_sizes() */
 };
 
 /*
- * Each returns NULL if it passed, or why these devices cannot run it. A mismatch ends the program.
+ * Run one case. Returns NULL if it passed, or the reason why these devices cannot run it. A
+ * mismatch ends the program.
  */
-typedef const char *case_function(const struct turn *turn);
+typedef const char *case_function(const struct case_params *params);
 
 /* rc_cases.c: one QP, one direction at a time. */
 case_function case_sizes, case_atomics, case_sges, case_inline, case_unsignaled, case_fence,

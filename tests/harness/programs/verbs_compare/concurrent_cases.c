@@ -18,20 +18,21 @@ struct load {
 
 struct worker {
 	pthread_t thread;
-	struct link link; /* the shared context and PD, with a side channel of its own */
-	struct turn turn;
+	struct side side; /* the shared context and PD, with its own TCP connection */
+	struct case_params params;
 };
 
-static void run_load(const struct turn *turn, struct load load)
+static void run_load(const struct case_params *params, struct load load)
 {
 	struct endpoint_config config = { .depth = load.ops, .wants_inline = true };
 	struct batch *batches[2 * MANY_QPS];
 
 	for (size_t i = 0; i < load.qps; i++) {
-		struct endpoint *endpoint = endpoint_open(turn->link, config);
+		struct endpoint *endpoint = endpoint_open(params->side, config);
 
-		batches[2 * i] = batch_new(endpoint, turn->leads, turn->seed + 2 * i);
-		batches[2 * i + 1] = batch_new(endpoint, !turn->leads, turn->seed + 2 * i + 1);
+		batches[2 * i] = batch_new(endpoint, params->is_initiator, params->seed + 2 * i);
+		batches[2 * i + 1] =
+			batch_new(endpoint, !params->is_initiator, params->seed + 2 * i + 1);
 	}
 	for (int round = 0; round < load.rounds; round++) {
 		for (size_t i = 0; i < 2 * load.qps; i++)
@@ -45,45 +46,45 @@ static void run_load(const struct turn *turn, struct load load)
 	}
 }
 
-const char *case_duplex(const struct turn *turn)
+const char *case_duplex(const struct case_params *params)
 {
-	run_load(turn, (struct load){ .qps = 1, .ops = 128, .rounds = 2 });
+	run_load(params, (struct load){ .qps = 1, .ops = 128, .rounds = 2 });
 	return NULL;
 }
 
-const char *case_many_qps(const struct turn *turn)
+const char *case_many_qps(const struct case_params *params)
 {
-	run_load(turn, (struct load){ .qps = MANY_QPS, .ops = 4, .rounds = 2 });
+	run_load(params, (struct load){ .qps = MANY_QPS, .ops = 4, .rounds = 2 });
 	return NULL;
 }
 
-static void *work(void *turn)
+static void *run_worker(void *params)
 {
-	run_load(turn, (struct load){ .qps = 1, .ops = 32, .rounds = 6 });
+	run_load(params, (struct load){ .qps = 1, .ops = 32, .rounds = 6 });
 	return NULL;
 }
 
-const char *case_threads(const struct turn *turn)
+const char *case_threads(const struct case_params *params)
 {
 	struct worker workers[THREADS];
 
 	for (int i = 0; i < THREADS; i++) {
 		struct worker *worker = &workers[i];
 
-		worker->link = *turn->link;
-		worker->link.channel = channel_open_another(&turn->link->channel);
-		channel_agree(&worker->link.channel, "the thread of a side channel", i);
-		worker->turn = *turn;
-		worker->turn.link = &worker->link;
-		worker->turn.seed += 2 * i;
+		worker->side = *params->side;
+		worker->side.oob = oob_open_another(&params->side->oob);
+		oob_agree(&worker->side.oob, "the thread of a TCP connection", i);
+		worker->params = *params;
+		worker->params.side = &worker->side;
+		worker->params.seed += 2 * i;
 	}
 	for (int i = 0; i < THREADS; i++)
-		must_succeed("pthread_create",
-			     pthread_create(&workers[i].thread, NULL, work, &workers[i].turn));
+		must_succeed("pthread_create", pthread_create(&workers[i].thread, NULL, run_worker,
+							      &workers[i].params));
 	/* Each of a worker's waits is bounded, so joining is too. */
 	for (int i = 0; i < THREADS; i++) {
 		must_succeed("pthread_join", pthread_join(workers[i].thread, NULL));
-		channel_close(&workers[i].link.channel);
+		oob_close(&workers[i].side.oob);
 	}
 	return NULL;
 }

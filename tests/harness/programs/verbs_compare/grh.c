@@ -27,9 +27,9 @@ static void expect_address(const char *field, int family, const void *expected, 
 
 	if (!memcmp(expected, found, family == AF_INET ? 4 : 16))
 		return;
-	fail("%s: expected %s, found %s", field,
-	     inet_ntop(family, expected, expected_text, sizeof(expected_text)),
-	     inet_ntop(family, found, found_text, sizeof(found_text)));
+	test_fail("%s: expected %s, found %s", field,
+		  inet_ntop(family, expected, expected_text, sizeof(expected_text)),
+		  inet_ntop(family, found, found_text, sizeof(found_text)));
 }
 
 static uint16_t ones_complement_sum(const uint8_t *bytes, size_t len_bytes)
@@ -43,7 +43,7 @@ static uint16_t ones_complement_sum(const uint8_t *bytes, size_t len_bytes)
 	return sum;
 }
 
-static void check_ipv4(const struct link *link, const struct ibv_grh *grh, uint32_t udp_bytes)
+static void check_ipv4(const struct side *side, const struct ibv_grh *grh, uint32_t udp_bytes)
 {
 	const uint8_t *bytes = (const uint8_t *)grh + GRH_BYTES - sizeof(struct iphdr);
 	struct iphdr ip;
@@ -54,18 +54,18 @@ static void check_ipv4(const struct link *link, const struct ibv_grh *grh, uint3
 	expect_equal("IPv4 total length", sizeof(ip) + udp_bytes, ntohs(ip.tot_len));
 	expect_equal("IPv4 protocol", IPPROTO_UDP, ip.protocol);
 	expect_equal("IPv4 header sum", 0xffff, ones_complement_sum(bytes, sizeof(ip)));
-	expect_address("IPv4 source", AF_INET, link->peer_gid.raw + GID_IPV4_OFFSET, &ip.saddr);
-	expect_address("IPv4 destination", AF_INET, link->gid.raw + GID_IPV4_OFFSET, &ip.daddr);
+	expect_address("IPv4 source", AF_INET, side->peer_gid.raw + GID_IPV4_OFFSET, &ip.saddr);
+	expect_address("IPv4 destination", AF_INET, side->gid.raw + GID_IPV4_OFFSET, &ip.daddr);
 }
 
-static void check_ipv6(const struct link *link, const struct ibv_grh *grh, uint8_t next_header,
+static void check_ipv6(const struct side *side, const struct ibv_grh *grh, uint8_t next_header,
 		       uint32_t len_bytes)
 {
 	expect_equal("GRH version", 6, ntohl(grh->version_tclass_flow) >> 28);
 	expect_equal("GRH payload length", len_bytes, ntohs(grh->paylen));
 	expect_equal("GRH next header", next_header, grh->next_hdr);
-	expect_address("GRH source", AF_INET6, link->peer_gid.raw, grh->sgid.raw);
-	expect_address("GRH destination", AF_INET6, link->gid.raw, grh->dgid.raw);
+	expect_address("GRH source", AF_INET6, side->peer_gid.raw, grh->sgid.raw);
+	expect_address("GRH destination", AF_INET6, side->gid.raw, grh->dgid.raw);
 }
 
 static bool is_ipv4(const union ibv_gid *gid)
@@ -75,16 +75,16 @@ static bool is_ipv4(const union ibv_gid *gid)
 	return !memcmp(gid->raw, prefix, sizeof(prefix));
 }
 
-void grh_check(const struct link *link, const struct ibv_grh *grh, uint32_t payload_bytes,
+void grh_check(const struct side *side, const struct ibv_grh *grh, uint32_t payload_bytes,
 	       bool has_immediate)
 {
 	uint32_t transport_bytes = BTH_BYTES + DETH_BYTES + (has_immediate ? IMMEDIATE_BYTES : 0) +
 				   roundup(payload_bytes, 4) + ICRC_BYTES;
 
-	if (!link->is_roce_v2)
-		check_ipv6(link, grh, NEXT_HEADER_BTH, transport_bytes);
-	else if (is_ipv4(&link->gid))
-		check_ipv4(link, grh, UDP_BYTES + transport_bytes);
+	if (!side->is_roce_v2)
+		check_ipv6(side, grh, NEXT_HEADER_BTH, transport_bytes);
+	else if (is_ipv4(&side->gid))
+		check_ipv4(side, grh, UDP_BYTES + transport_bytes);
 	else
-		check_ipv6(link, grh, IPPROTO_UDP, UDP_BYTES + transport_bytes);
+		check_ipv6(side, grh, IPPROTO_UDP, UDP_BYTES + transport_bytes);
 }

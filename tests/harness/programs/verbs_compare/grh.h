@@ -8,8 +8,11 @@ enum {
 	GRH_BYTES = sizeof(struct ibv_grh),
 };
 
-/* Fails unless this is the network header of such a datagram from the peer to this side. */
-void grh_check(const struct link *link, const struct ibv_grh *grh, uint32_t payload_bytes,
+/*
+ * Fail unless @grh is the network header of a datagram from the peer to @side that has
+ * @payload_bytes, and immediate data if @has_immediate.
+ */
+void grh_check(const struct side *side, const struct ibv_grh *grh, uint32_t payload_bytes,
 	       bool has_immediate);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/harness/client_server/report.h"
 #include "tests/harness/programs/verbs_compare/cases.h"
 #include "tests/harness/verbs/deadline.h"
 #include "tests/harness/verbs/fail.h"
@@ -59,7 +60,7 @@ static size_t find_case(const char *name, size_t len)
 	for (size_t i = 0; i < CASE_COUNT; i++)
 		if (strlen(cases[i].name) == len && !strncmp(cases[i].name, name, len))
 			return i;
-	options_refuse("no case is named '%.*s'", (int)len, name);
+	options_fail("no case is named '%.*s'", (int)len, name);
 }
 
 /* Returns one bit for each case in the list. */
@@ -76,47 +77,47 @@ static uint64_t parse_cases(const char *list)
 	return named;
 }
 
-/* Returns NULL if the case ran with at least one side leading, or else why it did not. */
-static const char *run_both_turns(const struct link *link, size_t index)
+/* Returns NULL if the case ran with at least one side as the initiator, or else why it did not. */
+static const char *run_in_both_roles(const struct side *side, size_t index)
 {
-	const char *obstacles[2];
+	const char *skip_reasons[2];
 
-	for (int server_leads = 0; server_leads < 2; server_leads++) {
+	for (int server_initiates = 0; server_initiates < 2; server_initiates++) {
 		/*
 		 * A case's data does not depend on which others run, so --only repeats a failure.
 		 */
-		uint64_t random = (link->options.seed * CASE_COUNT + index) * 2 + server_leads;
-		struct turn turn = {
-			.link = link,
-			.leads = link_is_client(link) != server_leads,
+		uint64_t random = (side->options.seed * CASE_COUNT + index) * 2 + server_initiates;
+		struct case_params params = {
+			.side = side,
+			.is_initiator = side_is_client(side) != server_initiates,
 			.seed = random_next(&random),
 			.kind = cases[index].kind,
 		};
 
-		obstacles[server_leads] = cases[index].run(&turn);
+		skip_reasons[server_initiates] = cases[index].run(&params);
 	}
 	/* Neither side reports success until the other has checked its bytes. */
-	channel_barrier(&link->channel);
-	return obstacles[0] ? obstacles[1] : NULL;
+	oob_barrier(&side->oob);
+	return skip_reasons[0] ? skip_reasons[1] : NULL;
 }
 
-static void run_case(const struct link *link, size_t index, bool named)
+static void run_case(const struct side *side, size_t index, bool named)
 {
-	bool one_host = !memcmp(link->gid.raw, link->peer_gid.raw, sizeof(link->gid.raw));
-	const char *obstacle = "the two sides have different GIDs";
-	uint64_t start_ms = clock_ms();
+	bool one_host = !memcmp(side->gid.raw, side->peer_gid.raw, sizeof(side->gid.raw));
+	const char *skip_reason = "the two sides have different GIDs";
+	int64_t start_ms = now_ms();
 
-	fail_set_case(cases[index].name);
+	report_set_case(cases[index].name);
 	if (named || one_host || !cases[index].needs_one_host)
-		obstacle = run_both_turns(link, index);
-	if (obstacle && named) {
-		fail_set_step("cannot run");
-		fail("%s", obstacle);
+		skip_reason = run_in_both_roles(side, index);
+	if (skip_reason && named) {
+		report_set_step("cannot run");
+		test_fail("%s", skip_reason);
 	}
-	if (obstacle)
-		printf("%-11s skipped: %s\n", cases[index].name, obstacle);
+	if (skip_reason)
+		printf("%-11s skipped: %s\n", cases[index].name, skip_reason);
 	else
-		printf("%-11s ok (%" PRIu64 " ms)\n", cases[index].name, clock_ms() - start_ms);
+		printf("%-11s ok (%" PRId64 " ms)\n", cases[index].name, now_ms() - start_ms);
 	fflush(stdout);
 }
 
@@ -125,13 +126,13 @@ int main(int argc, char **argv)
 	static const struct program program = { "only", 4 << 20, print_help };
 	struct options options = options_parse(&program, argc, argv);
 	uint64_t named = parse_cases(options.own_value);
-	struct link link = link_open(&options);
+	struct side side = side_open(&options);
 
-	channel_agree(&link.channel, "--only", named);
+	oob_agree(&side.oob, "--only", named);
 	for (size_t i = 0; i < CASE_COUNT; i++)
 		if (!named || (named >> i & 1))
-			run_case(&link, i, named != 0);
-	fail_set_case("clean-up");
-	link_close(&link);
+			run_case(&side, i, named != 0);
+	report_set_case("clean-up");
+	side_close(&side);
 	return EXIT_SUCCESS;
 }

@@ -103,7 +103,7 @@ static unsigned int send_flags(const struct op_spec *spec)
 }
 
 void op_build_request(const struct op *op, uint64_t remote_address, uint32_t rkey,
-		      struct ibv_send_wr *wr, struct ibv_sge sges[LINK_MAX_SGE])
+		      struct ibv_send_wr *wr, struct ibv_sge sges[SIDE_MAX_SGE])
 {
 	*wr = (struct ibv_send_wr){
 		.wr_id = op->id,

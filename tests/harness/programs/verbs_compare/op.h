@@ -1,6 +1,6 @@
 /*
- * One RC operation: what it is, the memory it uses on this side, and what that memory must hold
- * afterwards. Both sides describe it alike, so only the target's address crosses the side channel.
+ * One RC operation: what it is, the memory that it uses on this side, and what that memory must
+ * hold afterwards. Both sides describe it alike, so only the target's address is sent out of band.
  */
 #ifndef TESTS_HARNESS_PROGRAMS_VERBS_COMPARE_OP_H
 #define TESTS_HARNESS_PROGRAMS_VERBS_COMPARE_OP_H
@@ -49,22 +49,35 @@ struct op {
 	struct layout layout;
 };
 
+/* Return the name and the opcodes of @op's kind. */
 const struct op_traits *op_traits(const struct op *op);
+
+/* Return whether @op is a compare-and-swap or a fetch-and-add. */
 bool op_is_atomic(const struct op *op);
+
+/* Return @op's immediate data, in host order. */
 uint32_t op_immediate(const struct op *op);
 
-/* The most that op_place() takes from a buffer. */
+/* Return the most bytes that op_place() takes from a buffer for @op. */
 size_t op_footprint(const struct op *op);
-/* Takes this side's memory and gives it its starting contents. */
+
+/* Take this side's memory for @op from @buffer, and give it its initial contents. */
 void op_place(struct op *op, struct buffer *buffer);
 
-/* Fills in all of the request but its link to the next. It will point to sges. */
+/*
+ * Build @op's request in @wr, with its SGEs in @sges and no next request. op_place() must have been
+ * called.
+ */
 void op_build_request(const struct op *op, uint64_t remote_address, uint32_t rkey,
-		      struct ibv_send_wr *wr, struct ibv_sge sges[LINK_MAX_SGE]);
-/* Overwrites an inline operation's source, as a program may once the post has returned. */
+		      struct ibv_send_wr *wr, struct ibv_sge sges[SIDE_MAX_SGE]);
+
+/* Overwrite the source of the inline operation @op, as a program may once the post has returned. */
 void op_reuse_inline_source(struct op *op);
 
-/* Compares every byte on this side with what the finished operation leaves. Repeats do nothing. */
+/*
+ * Fail unless every byte on this side is what the finished @op must leave. A second call does
+ * nothing.
+ */
 void op_check(struct op *op);
 
 #endif
