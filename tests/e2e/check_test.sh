@@ -74,8 +74,8 @@ quiet_keeps_findings() {
 }
 add_test quiet quiet_keeps_findings
 
-# from_afar STATUS SCRIPT: the script has a program with a finding as "$@".
-from_afar() {
+# in_a_descendant STATUS SCRIPT: the script has a program with a finding as "$@".
+in_a_descendant() {
 	[[ -x $MISUSE ]] || skip "cmocka was not found by configure"
 	mkdir -m 777 tmp
 	run_to_status "$1" program env TMPDIR="$PWD/tmp" softnic run --check -- \
@@ -84,10 +84,11 @@ from_afar() {
 	expect_equal "what is left" "$(ls tmp)" ''
 	may_explain program
 }
-add_test status/grandchild from_afar 123 'for fd in {3..30}; do exec {fd}>&-; done; cd /; ("$@"); true'
-add_test status/nested from_afar 123 'softnic run --check -- "$@"; true'
-add_test status/own from_afar 42 '"$@"; exit 42'
-add_test status/signal from_afar 143 '"$@"; kill $$'
+add_test status/grandchild in_a_descendant 123 \
+	'for fd in {3..30}; do exec {fd}>&-; done; cd /; ("$@"); true'
+add_test status/nested in_a_descendant 123 'softnic run --check -- "$@"; true'
+add_test status/own in_a_descendant 42 '"$@"; exit 42'
+add_test status/signal in_a_descendant 143 '"$@"; kill $$'
 add_test status/clean run program softnic run --check -- true
 
 cannot_run() {

@@ -70,7 +70,7 @@ no_capture_begins() {
 }
 add_test full-disk/pcap-header with_a_full_disk no_capture_begins
 
-# The other's talk is under way throughout ours, on the same rdma_cm port.
+# The other's transfer is under way throughout ours, on the same rdma_cm port.
 beside_another() {
 	PAIR=-other "$@" start_transfer cm-transfer
 	transfer cm-transfer
@@ -132,8 +132,8 @@ except ConnectionError:
 	as_another_user run other python3 -c "$ask" "$name"
 	expect_equal "the descriptors that each gets" "$(<own.out) $(<other.out)" '3 0'
 	name=$(find "/proc/${PIDS[server]}/fd" -lname '*softnic-host-shm*')
-	run own-board head -c 1 "$name"
-	as_another_user run_to_status 1 other-board head -c 1 "$name"
+	run own-host-shm head -c 1 "$name"
+	as_another_user run_to_status 1 other-host-shm head -c 1 "$name"
 	finish_transfer cm-transfer
 }
 
@@ -160,7 +160,7 @@ in_one_run() {
 	run run softnic run "${OPTIONS[@]}" -- bash -ec "$prelude; $1"
 }
 
-# Two processes that have left root behind talk first, and so neither could start root's daemon.
+# Two processes that have given up root transfer data first, so neither could start root's daemon.
 descendants_reach_each_other() {
 	in_one_run 'as 65534 cm-transfer server 100 >first & await grep -q listening first
 		softnic status >status

@@ -21,7 +21,7 @@ for name in problems pairing identical_connections batches filters folding hosti
 	add_test "${name/_/-}" check scenarios "$name"
 done
 
-# It is of the unit suite, which CI runs under ASan and UBSan too.
+# This test belongs to the unit suite, which CI runs under ASan and UBSan too.
 PREFIX=unit/decode add_test fuzz check fuzz 1 200
 
 every_opcode_agrees_with_tshark() {

@@ -82,9 +82,9 @@ add_test port/other with_port_taken verdict ok port 'port 5000' --port 5000
 behind_a_firewall() {
 	need_namespaces
 	need nft
-	nft 'add table inet wall
-		add chain inet wall input { type filter hook input priority 0; }
-		add rule inet wall input udp dport 4791 drop'
+	nft 'add table inet firewall
+		add chain inet firewall input { type filter hook input priority 0; }
+		add rule inet firewall input udp dport 4791 drop'
 	"$@"
 }
 add_test firewall behind_a_firewall verdict warn UDP 'let the firewall pass' --link auto

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Load invents no failure. tests/stress/load_test.sh has the larger sizes.
+# Load alone must cause no failure. tests/stress/load_test.sh has the larger sizes.
 
 # shellcheck source=tests/harness/shell/load.sh
 source "$SRCDIR/tests/harness/shell/load.sh"

@@ -9,7 +9,7 @@ same_results() {
 	run plain "$libc_calls"
 	expect_match '^end$' plain.out
 	expect_match '^stack_bytes_of.* = 1,' plain.out
-	run preloaded softnic run --verbose --log said.log --pcap calls.pcap -- "$libc_calls" "$@"
+	run preloaded softnic run --verbose --log softnic.log --pcap calls.pcap -- "$libc_calls" "$@"
 	mv plain.out plain.txt
 	mv preloaded.out preloaded.txt
 	diff -U 1 -F '^[a-z]*: ' plain.txt preloaded.txt || fail "the preload changed a result"

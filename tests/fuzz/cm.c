@@ -1,4 +1,4 @@
-/* Changed copies of real CM messages, at each stage of a connection. */
+/* Feeds mutated copies of real CM messages to a connection at each of its stages. */
 #include "tests/harness/sim/cm.h"
 #include "tests/fuzz/input.h"
 
@@ -26,7 +26,7 @@ static void forget_events(struct cm_fabric *fabric)
 {
 	for (unsigned int i = 0; i < fabric->id_count; i++)
 		fabric->ids[i]->event_count = fabric->ids[i]->events_read = 0;
-	sim_forget_said(fabric->sim);
+	sim_clear_log(fabric->sim);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)

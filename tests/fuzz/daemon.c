@@ -1,4 +1,6 @@
-/* Clients' messages and stray packets, into a daemon that runs in this process on a private port.
+/*
+ * Feeds clients' messages and stray packets to a daemon that runs in this process on a private
+ * port.
  */
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,7 +18,7 @@ enum {
 static struct sn_server server;
 static struct sn_unix_name name;
 
-static void start(void)
+static void start_daemon(void)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
@@ -34,7 +36,7 @@ static void reconnect(int *fd)
 		abort();
 }
 
-static void say_hello(int fd, struct input *input)
+static void send_hello(int fd, struct input *input)
 {
 	struct sn_hello hellos[2] = { { .version = SN_PROTOCOL_VERSION } };
 	uint8_t choice = take_byte(input);
@@ -78,13 +80,13 @@ static void send_packet(struct input *input)
 	close(fd);
 }
 
-static void let_it_work(void)
+static void run_daemon(void)
 {
 	for (int i = 0; i < CLIENTS; i++)
 		sn_server_serve(&server, false);
 }
 
-/* Whatever came before, a right hello gets a range. */
+/* Whatever came before, a valid hello message gets a block of QP numbers. */
 static void expect_service(int *fd)
 {
 	struct sn_hello hello = { .version = SN_PROTOCOL_VERSION };
@@ -92,7 +94,7 @@ static void expect_service(int *fd)
 
 	reconnect(fd);
 	sn_message_send(*fd, &hello, sizeof(hello), NULL, 0);
-	let_it_work();
+	run_daemon();
 	if (sn_message_receive(*fd, &reply, sizeof(reply), NULL, 0, MSG_DONTWAIT) !=
 		    sizeof(reply) ||
 	    reply.error || reply.qpn_block < SN_FIRST_QPN_BLOCK)
@@ -105,7 +107,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
 	int fds[CLIENTS] = { -1, -1, -1, -1 };
 
 	if (!name.len)
-		start();
+		start_daemon();
 	for (int step = 0; input.left_bytes && step < MAX_STEPS; step++) {
 		uint8_t choice = take_byte(&input);
 		int *fd = &fds[choice % CLIENTS];
@@ -113,16 +115,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
 		if (choice & 4 || *fd < 0)
 			reconnect(fd);
 		if (choice & 8)
-			say_hello(*fd, &input);
+			send_hello(*fd, &input);
 		if (choice & 16 && server.reuseport.socket_count)
 			send_packet(&input);
 		if (choice & 32)
 			relay_packet(*fd, &input);
-		let_it_work();
+		run_daemon();
 	}
 	expect_service(fds);
 	for (int i = 0; i < CLIENTS; i++)
 		sn_close(&fds[i]);
-	let_it_work();
+	run_daemon();
 	return 0;
 }

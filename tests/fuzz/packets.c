@@ -1,4 +1,4 @@
-/* Changed copies of real packets, with a right ICRC, into QPs of each type that are at work. */
+/* Feeds mutated copies of real packets, with a valid ICRC, to busy QPs of each type. */
 #include "tests/fuzz/input.h"
 #include "tests/harness/sim/expect.h"
 
@@ -27,7 +27,7 @@ static void forge(struct sim *sim, struct input *input)
 {
 	const struct sim_record *seen = &sim->records[take_byte(input) % sim->record_count];
 	struct sim_end *to = seen->from == sim->a->node ? sim->b : sim->a;
-	struct sn_ip_udp_info ip_udp = sim_envelope_to(to);
+	struct sn_ip_udp_info ip_udp = sim_ip_udp_to(to);
 	uint8_t bytes[2 * SN_MAX_PACKET_BYTES] = { 0 };
 	size_t len_bytes = sim_forge(bytes, &ip_udp, &seen->packet);
 
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
 			forge(sim, &input);
 		sim->faults.drop = choice & 8 ? 100 : 0;
 		sim_run_for(sim, (uint64_t)1 << (choice >> 4) * 3 / 2);
-		sim_forget_said(sim);
+		sim_clear_log(sim);
 	}
 	sim_set_state(sim->a, IBV_QPS_ERR);
 	require(sn_cq_count(&sim->a->send_cq) == sim->a->sends_posted,

@@ -1,4 +1,4 @@
-/* The text of --fault. */
+/* Feeds arbitrary text to the parser of --fault. */
 #include <stdlib.h>
 
 #include "softnic/netem/rule.h"

@@ -26,7 +26,8 @@ under_memcheck() {
 	need valgrind
 	printf '{\n%s\nMemcheck:Leak\nmatch-leak-kinds: possible\nfun:*alloc\nobj:*/%s*\n}\n' \
 		cm librdmacm verbs libibverbs nl libnl >theirs.supp
-	ROUNDS=20 transfer valgrind -q --error-exitcode=9 --leak-check=full --suppressions=theirs.supp cm-transfer
+	ROUNDS=20 transfer valgrind -q --error-exitcode=9 --leak-check=full \
+		--suppressions=theirs.supp cm-transfer
 	expect_no_report
 }
 

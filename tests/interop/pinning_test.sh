@@ -16,8 +16,8 @@ passes() {
 compile() {
 	need "$1"
 	"$1" -g -O1 -D_GNU_SOURCE "-I$SRCDIR" -o pinning "$SRCDIR"/tests/verbs/pinning_test.c \
-		"$SRCDIR"/tests/harness/verbs/{buffer,cq,deadline,device,pattern,qp}.c \
-		"$SRCDIR"/tests/harness/verbs/{explanations,fail_cmocka,fixture,memory,process,work}.c \
+		"$SRCDIR"/tests/harness/verbs/{buffer,cq,deadline,device,pattern,qp,work}.c \
+		"$SRCDIR"/tests/harness/verbs/{explanations,fail_cmocka,fixture,memory,process}.c \
 		"${@:2}" -libverbs -lcmocka
 }
 
@@ -55,7 +55,7 @@ beside_libfabric() {
 	fi
 	export FI_MR_CACHE_MONITOR=$1 FI_PROVIDER=verbs
 	compile_with libfabric -lfabric
-	# It keeps the device open, and a device repeats an explanation only ten times.
+	# libfabric keeps the device open, and a device repeats an explanation only ten times.
 	for letters in a b-k l-o p-r s-z; do passes_in_both_orders "[!$letters]*"; done
 }
 

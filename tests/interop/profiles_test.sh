@@ -4,7 +4,7 @@
 # shellcheck source=tests/harness/shell/provider.sh
 source "$SRCDIR/tests/harness/shell/provider.sh"
 
-# As an owner of hardware runs them.
+# Run the tests as an owner of hardware does.
 whole_suite() {
 	local programs=("$STAGE"/build/tests/fabric/*_test)
 	need fi_info
@@ -14,7 +14,7 @@ whole_suite() {
 	may_explain suite
 }
 
-# Nothing makes up for a lost datagram.
+# The datagram cases are left out, because nothing resends a lost datagram.
 lossy_suite() {
 	local programs=("$STAGE"/build/tests/fabric/*_test) program
 	((${#programs[@]})) || skip "cmocka was not found by configure"

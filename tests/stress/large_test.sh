@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The largest message. It is here because it is too slow for the quick suite.
+# The largest message. It is too slow for the quick suite.
 
 one_gibibyte() {
 	# Two of these may run at once, with two processes each.

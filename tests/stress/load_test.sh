@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Load invents no failure, even with the usual socket buffer of 208 KiB.
+# Load alone must cause no failure, even with the usual socket buffer of 208 KiB.
 
 # shellcheck source=tests/harness/shell/load.sh
 source "$SRCDIR/tests/harness/shell/load.sh"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Peers that are stopped or killed. Hardware would answer for the first kind.
+# Peers that are stopped or killed. On hardware, the NIC of a stopped process still answers.
 
 # shellcheck source=tests/harness/shell/counters.sh
 source "$SRCDIR/tests/harness/shell/counters.sh"
@@ -8,7 +8,7 @@ has_traffic() {
 	(($(counter counters/port_rcv_packets) > 100))
 }
 
-# Its 8 tries take half a second, and a stream of WRITEs always has one outstanding.
+# The 8 tries of this timeout take half a second, and a stream of WRITEs always has one outstanding.
 start_stream() { # SECONDS
 	local program=(ib_write_bw -F -x 0 -s 64 -u 14 -D "$1")
 	need ib_write_bw

@@ -2,7 +2,7 @@
 #include "softnic/host/backlog.h"
 #include "tests/harness/test.h"
 
-/* The least limit under which there is room. */
+/* Return the lowest limit under which the backlog still has room. */
 static uint32_t level_of(const struct sn_backlog *backlog)
 {
 	uint32_t limit_bytes = 1;
@@ -67,7 +67,7 @@ static void what_a_killed_sender_never_sent_expires_after_a_quiet_second(NO_STAT
 	}
 	assert_int_equal(level_of(&backlog), 0);
 
-	/* It was only stopped. */
+	/* The process was only stopped, and now goes on. */
 	sn_backlog_mark_sent(&backlog, 200);
 	assert_int_equal(sn_backlog_sent_bytes(&backlog), 200);
 }

@@ -211,7 +211,7 @@ static void the_ipv4_id_is_recovered_from_any_guess(NO_STATE)
 	assert_int_equal(ipv4_count, IPV4_PACKETS);
 }
 
-/* But for the BTH's fifth byte, which switches may change. */
+/* The exception is the BTH's fifth byte, which switches may change. */
 static void a_flipped_bit_is_rejected(NO_STATE)
 {
 	struct sn_icrc_cache cache = { 0 };

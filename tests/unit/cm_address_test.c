@@ -20,7 +20,7 @@ static struct cm_id *id_with(struct cm_fabric *fabric, unsigned int options)
 static void assert_held(struct cm_fabric *fabric, unsigned int node, const char *words)
 {
 	sn_log_release_held(&fabric->sim->nodes[node].log);
-	assert_said(fabric->sim, words);
+	assert_logged(fabric->sim, words);
 }
 
 static void ports_conflict_as_in_linux(void **state)
@@ -43,7 +43,7 @@ static void ports_conflict_as_in_linux(void **state)
 	};
 
 	for_each_row(row, rows) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 		struct cm_id *first = id_with(fabric, row->first_options);
 		struct cm_id *second = id_with(fabric, row->second_options);
 
@@ -78,7 +78,7 @@ static void chosen_ports_differ(void **state)
 	for (unsigned int i = 0; i < CM_MAX_IDS; i++) {
 		struct cm_id *id = id_with(fabric, REUSE);
 
-		/* The same first guess each time. */
+		/* The search for a free port starts at the same port each time. */
 		fabric->sim->seed = 1;
 		assert_int_equal(cm_bind(id, "0.0.0.0", 0), 0);
 		assert_in_range(id->core.src.port, 32768, 60999);
@@ -104,7 +104,7 @@ static void a_stuck_lock_fails_the_bind(void **state)
 
 	fabric->sim->nodes[1].registry_is_locked = true;
 	assert_int_equal(cm_bind(id_with(fabric, 0), "0.0.0.0", CM_PORT), ETIMEDOUT);
-	assert_said(fabric->sim, "a stopped process");
+	assert_logged(fabric->sim, "a stopped process");
 }
 
 static void a_request_finds_only_its_listener(void **state)
@@ -127,7 +127,7 @@ static void a_request_finds_only_its_listener(void **state)
 	};
 
 	for_each_row(row, rows) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 		struct cm_id *listener = id_with(fabric, row->options);
 
 		assert_int_equal(cm_bind(listener, row->bound, CM_PORT), 0);
@@ -153,15 +153,15 @@ static void wrong_addresses_are_explained(void **state)
 	struct sn_cm_address ipv6 = cm_address("2001:db8::1", CM_PORT);
 
 	assert_int_equal(cm_bind(id, "192.0.2.1", 0), EADDRNOTAVAIL);
-	assert_said(fabric->sim, "192.0.2.1 is not an address of this host");
+	assert_logged(fabric->sim, "192.0.2.1 is not an address of this host");
 	fabric->sim->nodes[1].gids.netdev_index = 0;
 	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv4), 0);
 	assert_event(id, ADDR_ERROR, -ENETUNREACH);
-	assert_said(fabric->sim, "--netdev");
+	assert_logged(fabric->sim, "--netdev");
 	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv6), EINVAL);
-	assert_said(fabric->sim, "different families");
+	assert_logged(fabric->sim, "different families");
 	assert_int_equal(sn_cm_resolve_route(&id->core), EINVAL);
-	assert_said(fabric->sim, "rdma_resolve_route: the id is bound, and has no destination");
+	assert_logged(fabric->sim, "rdma_resolve_route: the id is bound, and has no destination");
 	cm_resolve(id, "127.0.0.1", CM_PORT);
 }
 

@@ -34,12 +34,12 @@ static void each_side_gets_the_agreed_attributes(void **state)
 	cm_prepare(fabric, SN_SPACE_TCP);
 	assert_int_equal(attr_for(fabric->client, IBV_QPS_INIT).qp_access_flags, 0);
 	assert_int_equal(sn_cm_connect(&fabric->client->core, &request), 0);
-	cm_settle(fabric);
+	cm_deliver(fabric);
 	assert_event(fabric->server, CONNECT_REQUEST, 0);
 	assert_int_equal(attr_for(fabric->server, IBV_QPS_RTR).max_dest_rd_atomic, 2);
 	assert_int_equal(attr_for(fabric->server, IBV_QPS_RTS).max_rd_atomic, 4);
 	assert_int_equal(sn_cm_accept(&fabric->server->core, &reply), 0);
-	cm_settle(fabric);
+	cm_deliver(fabric);
 	assert_event(fabric->client, CONNECT_RESPONSE, 0);
 
 	struct ibv_qp_attr client = attr_for(fabric->client, IBV_QPS_RTS);
@@ -95,8 +95,8 @@ static void the_clients_options_hold_for_the_server_too(void **state)
 	assert_int_equal(fabric->server->core.dst.port, fabric->client->core.src.port);
 }
 
-/* Each side answers as soon as it may, and hears of every step once. */
-static void live_through_a_connection(struct cm_fabric *fabric)
+/* Each side answers as soon as it may, and gets one event for every step. */
+static void connect_and_disconnect(struct cm_fabric *fabric)
 {
 	cm_prepare(fabric, SN_SPACE_TCP);
 	cm_connect(fabric);
@@ -136,7 +136,7 @@ static void a_connection_takes_five_messages(void **state)
 {
 	struct cm_fabric *fabric = *state;
 
-	live_through_a_connection(fabric);
+	connect_and_disconnect(fabric);
 	for_each_row(kind, five_messages)
 		assert_int_equal(fabric->sent[*kind], 1);
 	assert_int_equal(fabric->sim->record_count, 5);
@@ -146,10 +146,10 @@ static void a_connection_takes_five_messages(void **state)
 static void any_message_may_be_lost(void **state)
 {
 	for_each_row(kind, five_messages) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 
 		fabric->to_lose[*kind] = 2;
-		live_through_a_connection(fabric);
+		connect_and_disconnect(fabric);
 		assert_true(fabric->sent[*kind] >= 3);
 		assert_true(count_resent(fabric) >= 2);
 	}
@@ -158,10 +158,10 @@ static void any_message_may_be_lost(void **state)
 static void any_message_may_come_twice(void **state)
 {
 	for_each_row(kind, five_messages) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 
 		fabric->to_repeat[*kind] = 1;
-		live_through_a_connection(fabric);
+		connect_and_disconnect(fabric);
 		assert_int_equal(fabric->id_count, 3);
 	}
 }
@@ -182,7 +182,7 @@ static void a_slow_program_is_waited_for(void **state)
 	assert_int_equal(fabric->last[SN_CM_MRA].about, SN_CM_ABOUT_REP);
 	cm_establish(fabric);
 	assert_event(fabric->server, ESTABLISHED, 0);
-	assert_said(fabric->sim, "rdma_connect has waited 10 s");
+	assert_logged(fabric->sim, "rdma_connect has waited 10 s");
 }
 
 static void a_server_that_never_answers_is_given_up(void **state)
@@ -192,7 +192,7 @@ static void a_server_that_never_answers_is_given_up(void **state)
 	cm_bring_to(fabric, SN_CM_REQ_SENT);
 	sim_run_until_idle(fabric->sim);
 	assert_event(fabric->client, UNREACHABLE, -ETIMEDOUT);
-	assert_said(fabric->sim, "must accept or reject");
+	assert_logged(fabric->sim, "must accept or reject");
 	cm_accept(fabric);
 	assert_event(fabric->server, REJECTED, SN_REJ_CONSUMER);
 }
@@ -205,7 +205,7 @@ static void a_silent_host_is_unreachable(void **state)
 	} rows[] = { { SN_SPACE_TCP, SN_CM_REQ }, { SN_SPACE_UDP, SN_CM_SIDR_REQ } };
 
 	for_each_row(row, rows) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 		uint64_t start_ns = fabric->sim->now_ns;
 
 		fabric->to_lose[row->kind] = TRIES;
@@ -216,8 +216,8 @@ static void a_silent_host_is_unreachable(void **state)
 					 start_ns,
 				 TRIES * RESPONSE_NS);
 		assert_int_equal(fabric->sent[row->kind], TRIES);
-		assert_said(fabric->sim, "192.0.2.2 port 7471 did not answer", "16 tries",
-			    "--netdev");
+		assert_logged(fabric->sim, "192.0.2.2 port 7471 did not answer", "16 tries",
+			      "--netdev");
 	}
 }
 
@@ -230,7 +230,7 @@ static void an_unanswered_reply_is_unreachable(void **state)
 	cm_establish(fabric);
 	sim_run_until_idle(fabric->sim);
 	assert_event(fabric->server, UNREACHABLE, -ETIMEDOUT);
-	assert_said(fabric->sim, "did not answer our REP");
+	assert_logged(fabric->sim, "did not answer our REP");
 }
 
 static void an_unanswered_disconnect_ends_in_silence(void **state)
@@ -273,7 +273,7 @@ static void a_lost_rejection_is_repeated_with_its_data(void **state)
 
 	assert_string_equal((const char *)event->cause.private_data, "busy");
 	assert_int_equal(sn_cm_connect(&fabric->client->core, &refusal), EINVAL);
-	assert_said(fabric->sim, "connects only once");
+	assert_logged(fabric->sim, "connects only once");
 }
 
 static void destroying_an_id_tells_its_peer(void **state)
@@ -293,33 +293,33 @@ static void destroying_an_id_tells_its_peer(void **state)
 	};
 
 	for_each_row(row, rows) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 
 		cm_bring_to(fabric, row->state);
 
-		struct cm_id *leaver = row->by_client ? fabric->client : fabric->server;
-		uint8_t left[SN_MAD_BYTES] = { 0 }, said[SN_MAD_BYTES];
+		struct cm_id *destroyed = row->by_client ? fabric->client : fabric->server;
+		uint8_t recorded[SN_MAD_BYTES] = { 0 }, sent[SN_MAD_BYTES];
 
 		/* The daemon sends this for a process that was killed. */
-		assert_int_equal(sn_record_teardown(leaver->core.record)->count, 1);
-		memcpy(left, sn_record_teardown(leaver->core.record)->messages[0],
+		assert_int_equal(sn_record_teardown(destroyed->core.record)->count, 1);
+		memcpy(recorded, sn_record_teardown(destroyed->core.record)->messages[0],
 		       SN_TEARDOWN_MAD_BYTES);
-		cm_destroy(leaver);
+		cm_destroy(destroyed);
 		sim_run_until_idle(fabric->sim);
 		cm_expect_event(row->by_client ? fabric->server : fabric->client, row->type,
 				row->status, __FILE__, __LINE__);
-		sn_cm_encode(said, &fabric->last[row->status ? SN_CM_REJ : SN_CM_DREQ]);
-		assert_memory_equal(left, said, sizeof(said));
+		sn_cm_encode(sent, &fabric->last[row->status ? SN_CM_REJ : SN_CM_DREQ]);
+		assert_memory_equal(recorded, sent, sizeof(sent));
 	}
 }
 
 static const struct sn_record *watched;
-static struct sn_teardown_mads will_while_sending;
+static struct sn_teardown_mads mads_while_sending;
 
-static void copy_will(struct sn_nic *nic)
+static void copy_teardown_mads(struct sn_nic *nic)
 {
 	(void)nic;
-	will_while_sending = *sn_record_teardown(watched);
+	mads_while_sending = *sn_record_teardown(watched);
 }
 
 static void assert_refusal(const uint8_t teardown_mad[SN_TEARDOWN_MAD_BYTES], unsigned int about)
@@ -342,14 +342,14 @@ static void a_kill_within_accept_refuses_with_or_without_the_reply(void **state)
 	cm_bring_to(fabric, SN_CM_REQ_SENT);
 	watched = fabric->server->core.record;
 	ops = *fabric->server->core.nic->ops;
-	ops.flush = copy_will;
+	ops.flush = copy_teardown_mads;
 	fabric->server->core.nic->ops = &ops;
 	cm_accept(fabric);
 	assert_event(fabric->client, CONNECT_RESPONSE, 0);
 
-	assert_int_equal(will_while_sending.count, 2);
-	assert_refusal(will_while_sending.messages[0], SN_CM_ABOUT_REQ);
-	assert_refusal(will_while_sending.messages[1], SN_CM_ABOUT_OTHER);
+	assert_int_equal(mads_while_sending.count, 2);
+	assert_refusal(mads_while_sending.messages[0], SN_CM_ABOUT_REQ);
+	assert_refusal(mads_while_sending.messages[1], SN_CM_ABOUT_OTHER);
 	assert_int_equal(sn_record_teardown(watched)->count, 1);
 	assert_refusal(sn_record_teardown(watched)->messages[0], SN_CM_ABOUT_OTHER);
 }
@@ -373,7 +373,7 @@ static void answering_a_withdrawn_request_fails_in_silence(void **state)
 
 	cm_bring_to(fabric, SN_CM_REQ_SENT);
 	cm_destroy(fabric->client);
-	cm_settle(fabric);
+	cm_deliver(fabric);
 	assert_event(fabric->server, REJECTED, SN_REJ_TIMEOUT);
 	assert_int_equal(sn_cm_accept(&fabric->server->core, &offer), EINVAL);
 	assert_int_equal(sn_cm_reject(&fabric->server->core, &offer), EINVAL);
@@ -410,7 +410,7 @@ static void a_request_that_found_no_room_comes_again(void **state)
 static void a_request_that_found_no_memory_is_refused(void **state)
 {
 	for (int datagram = 0; datagram < 2; datagram++) {
-		struct cm_fabric *fabric = cm_start_over(state);
+		struct cm_fabric *fabric = cm_restart(state);
 
 		cm_prepare(fabric, datagram ? SN_SPACE_UDP : SN_SPACE_TCP);
 		fabric->spawn_err = ENOMEM;
@@ -419,8 +419,8 @@ static void a_request_that_found_no_memory_is_refused(void **state)
 			assert_event(fabric->client, UNREACHABLE, SN_SIDR_NO_QP);
 		else
 			assert_event(fabric->client, REJECTED, SN_REJ_NO_RESOURCES);
-		assert_said(fabric->sim, "port 7471 is rejected, for lack of memory",
-			    "192.0.2.2 port 7471 rejected", "lack of resources");
+		assert_logged(fabric->sim, "port 7471 is rejected, for lack of memory",
+			      "192.0.2.2 port 7471 rejected", "lack of resources");
 	}
 }
 
@@ -452,7 +452,7 @@ static void a_refused_sidr_is_unreachable(void **state)
 	cm_connect(fabric);
 	assert_event(fabric->server, CONNECT_REQUEST, 0);
 	assert_int_equal(sn_cm_reject(&fabric->server->core, &(struct sn_cm_message){ 0 }), 0);
-	cm_settle(fabric);
+	cm_deliver(fabric);
 	assert_event(fabric->client, UNREACHABLE, SN_SIDR_REJECTED);
 
 	fabric->client = cm_id_new(fabric, 0, SN_SPACE_UDP);
@@ -460,7 +460,7 @@ static void a_refused_sidr_is_unreachable(void **state)
 	cm_connect(fabric);
 	assert_event(fabric->client, UNREACHABLE, SN_SIDR_NO_SERVICE);
 	sn_log_release_held(&fabric->sim->nodes[0].log);
-	assert_said(fabric->sim, "listens at 192.0.2.2 port 7472");
+	assert_logged(fabric->sim, "listens at 192.0.2.2 port 7472");
 }
 
 static void be_refused_and_then_connect(struct cm_fabric *fabric, const char *first_ip)
@@ -474,12 +474,12 @@ static void be_refused_and_then_connect(struct cm_fabric *fabric, const char *fi
 	cm_bring_to(fabric, SN_CM_ESTABLISHED);
 }
 
-static void a_refusal_goes_unsaid_if_a_later_try_succeeds(void **state)
+static void a_refusal_is_not_logged_if_a_later_try_succeeds(void **state)
 {
 	be_refused_and_then_connect(*state, "192.0.2.2");
 }
 
-static void a_refusal_goes_unsaid_if_the_other_ip_version_succeeds(void **state)
+static void a_refusal_is_not_logged_if_the_other_ip_version_succeeds(void **state)
 {
 	be_refused_and_then_connect(*state, "2001:db8::2");
 }
@@ -508,8 +508,8 @@ int main(void)
 		CM_TEST(a_request_that_found_no_memory_is_refused),
 		CM_TEST(sidr_names_the_servers_qp_despite_loss),
 		CM_TEST(a_refused_sidr_is_unreachable),
-		CM_TEST(a_refusal_goes_unsaid_if_a_later_try_succeeds),
-		CM_TEST(a_refusal_goes_unsaid_if_the_other_ip_version_succeeds),
+		CM_TEST(a_refusal_is_not_logged_if_a_later_try_succeeds),
+		CM_TEST(a_refusal_is_not_logged_if_the_other_ip_version_succeeds),
 	};
 
 	return cmocka_run_group_tests_name("cm_handshake", tests, NULL, NULL);

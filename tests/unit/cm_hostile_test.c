@@ -114,7 +114,7 @@ static void a_request_from_an_ended_connection_is_stale(void **state)
 
 	cm_bring_to(fabric, SN_CM_ESTABLISHED);
 	cm_destroy(fabric->client);
-	cm_settle(fabric);
+	cm_deliver(fabric);
 	assert_event(fabric->server, DISCONNECTED, 0);
 	cm_disconnect(fabric->server);
 	cm_inject(fabric, 0, 1, &fabric->last[SN_CM_REQ]);

@@ -32,8 +32,8 @@ static void check_order(const struct cm_id *id)
 	}
 }
 
-/* What a correct program does next. */
-static void advance(struct cm_id *id)
+/* Make the call that a correct program would make next. */
+static void make_next_call(struct cm_id *id)
 {
 	struct sn_cm_id *core = &id->core;
 	struct sn_cm_message offer = { .qpn = core->local_id & SN_24_BITS };
@@ -72,7 +72,7 @@ static void call_at_random(struct cm_id *id, uint64_t *seed)
 		sn_cm_disconnect(&id->core);
 		break;
 	default:
-		advance(id);
+		make_next_call(id);
 	}
 }
 
@@ -83,7 +83,7 @@ static bool is_open(const struct cm_id *id)
 }
 
 /* Every id that is not closed must have something for its program to do, or a timer. */
-static void wind_up(struct cm_fabric *fabric)
+static void close_all_ids(struct cm_fabric *fabric)
 {
 	bool any_open = true;
 
@@ -93,7 +93,7 @@ static void wind_up(struct cm_fabric *fabric)
 		for (unsigned int i = 0; i < fabric->id_count; i++) {
 			if (is_open(fabric->ids[i])) {
 				any_open = true;
-				advance(fabric->ids[i]);
+				make_next_call(fabric->ids[i]);
 			}
 		}
 		sim_run_for(fabric->sim, 10 * SN_SECOND_NS);
@@ -119,9 +119,9 @@ static void scenario(struct sim *sim)
 		if (!id->destroyed && id != fabric->listener)
 			call_at_random(id, &sim->seed);
 		sim_run_for(sim, random_pick(&sim->seed, pauses_ns));
-		sim_forget_said(sim);
+		sim_clear_log(sim);
 	}
-	wind_up(fabric);
+	close_all_ids(fabric);
 	for (unsigned int i = 0; i < fabric->id_count; i++)
 		check_order(fabric->ids[i]);
 	cm_fabric_free(fabric);
@@ -130,7 +130,9 @@ static void scenario(struct sim *sim)
 static void events_keep_their_order_and_no_id_hangs(NO_STATE)
 {
 	sim_for_seeds(400, scenario);
-	/* The scenarios must reach the ends that they are about. One replayed seed need not. */
+	/*
+	 * Together the seeds must reach every outcome under test. A single replayed seed need not.
+	 */
 	if (!getenv("SIM_SEEDS"))
 		assert_true(seen[SN_CM_EVENT_ESTABLISHED] && seen[SN_CM_EVENT_REJECTED] &&
 			    seen[SN_CM_EVENT_UNREACHABLE] && seen[SN_CM_EVENT_TIMEWAIT_EXIT]);

@@ -55,7 +55,7 @@ static uint32_t find_for_request(struct sn_registry *registry, const struct sn_r
 static void a_full_registry_finds_each_listener_and_peer(void **state)
 {
 	struct sn_registry *registry = *state;
-	struct sn_route peer = route_to("192.0.2.1"), stranger = route_to("192.0.2.2");
+	struct sn_route peer = route_to("192.0.2.1"), other_host = route_to("192.0.2.2");
 
 	for (uint32_t round = 0; round < ROUNDS; round++) {
 		uint32_t peer_ids = PEER_IDS + round * SN_REGISTRY_RECORDS;
@@ -72,8 +72,9 @@ static void a_full_registry_finds_each_listener_and_peer(void **state)
 
 			assert_int_equal(find_for_request(registry, &peer, peer_ids + i, 0),
 					 FIRST_ID + i);
-			assert_int_equal(find_for_request(registry, &stranger, peer_ids + i, 0), 0);
-			assert_int_equal(find_for_request(registry, &stranger, 1, port),
+			assert_int_equal(find_for_request(registry, &other_host, peer_ids + i, 0),
+					 0);
+			assert_int_equal(find_for_request(registry, &other_host, 1, port),
 					 FIRST_ID + i);
 		}
 		sn_registry_for_each(record, registry)

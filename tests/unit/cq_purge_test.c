@@ -10,7 +10,7 @@ enum {
 	ENTRIES_PER_QP = 16
 };
 
-/* The same CQ as a plain array. */
+/* A model of the CQ, as a plain array. */
 struct model {
 	struct sn_cq cq;
 	struct sn_wq wqs[MODEL_QPS];

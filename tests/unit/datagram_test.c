@@ -1,4 +1,4 @@
-/* UD. */
+/* The UD transport. */
 #include <endian.h>
 
 #include "tests/harness/sim/expect.h"
@@ -43,7 +43,7 @@ static void a_receive_without_room_for_the_grh_fails(void **state)
 	assert_all_completed(sim->a);
 	assert_received(sim->b, IBV_WC_LOC_LEN_ERR);
 	assert_untouched(sim->b);
-	assert_said(sim, "holds 100 bytes and needs 140", "GRH");
+	assert_logged(sim, "holds 100 bytes and needs 140", "GRH");
 }
 
 static void immediate_data_arrives_and_the_grh_may_have_its_own_sge(void **state)
@@ -115,7 +115,7 @@ static void a_wrong_qkey_is_dropped(void **state)
 	assert_all_completed(sim->a);
 	assert_no_completion(sim->b);
 	assert_int_equal(sim->b->counters->bad_qkey, 1);
-	assert_said(sim, "Q_Key is 0x2222, not 0x11111111");
+	assert_logged(sim, "Q_Key is 0x2222, not 0x11111111");
 }
 
 static void a_qkey_with_its_top_bit_set_means_the_qps_own(void **state)
@@ -145,7 +145,7 @@ static void a_burst_fills_the_receives_and_the_rest_is_counted(void **state)
 		assert_int_equal(assert_received(sim->b, IBV_WC_SUCCESS).byte_len,
 				 40 + 4 * KIB - i);
 	assert_int_equal(sim->b->counters->no_receive, 3);
-	assert_said(sim, "no receive is posted");
+	assert_logged(sim, "no receive is posted");
 }
 
 static void a_lost_datagram_is_not_sent_again(void **state)
@@ -189,7 +189,7 @@ static void a_failed_send_stops_only_the_send_queue(void **state)
 		assert_completed(sim->a, IBV_WC_WR_FLUSH_ERR);
 		assert_completed(sim->a, IBV_WC_WR_FLUSH_ERR);
 		assert_received(sim->a, IBV_WC_SUCCESS);
-		assert_said(sim, row->cause);
+		assert_logged(sim, row->cause);
 
 		sim_set_state(sim->a, IBV_QPS_RTS);
 		post(sim->a, IBV_WR_SEND);
@@ -208,7 +208,7 @@ static void a_receive_with_a_bad_sge_fails(void **state)
 	sim_run_until_idle(sim);
 
 	assert_received(sim->b, IBV_WC_LOC_PROT_ERR);
-	assert_said(sim, "not within the MR");
+	assert_logged(sim, "not within the MR");
 }
 
 static void ud_refuses_rdma_and_a_missing_or_foreign_ah(void **state)
@@ -218,12 +218,12 @@ static void ud_refuses_rdma_and_a_missing_or_foreign_ah(void **state)
 	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND };
 
 	assert_int_equal(try_post(sim->a, IBV_WR_RDMA_WRITE), EINVAL);
-	assert_said(sim, "UD QPs lack");
+	assert_logged(sim, "UD QPs lack");
 	assert_int_equal(sn_qp_post_send(&sim->a->qp, &wr, NULL), EINVAL);
-	assert_said(sim, "no wr.ud.ah");
-	sim_aim(other, sim->b);
+	assert_logged(sim, "no wr.ud.ah");
+	sim_set_peer(other, sim->b);
 	assert_int_equal(sn_qp_post_send(&sim->a->qp, &wr, &other->ah), EINVAL);
-	assert_said(sim, "another PD");
+	assert_logged(sim, "another PD");
 }
 
 int main(void)

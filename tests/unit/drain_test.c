@@ -28,7 +28,7 @@ static void what_has_begun_finishes_and_the_rest_waits(void **state)
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8, .remote_at = 4096);
 	assert_true(is_draining(sim->a));
 	assert_int_equal(sn_qp_modify(&sim->a->qp, &sim->a->attr, IBV_QP_TIMEOUT), EINVAL);
-	assert_said(sim, "still draining");
+	assert_logged(sim, "still draining");
 	assert_int_equal(sim->a->events[IBV_EVENT_SQ_DRAINED], 0);
 	sim_run_until_idle(sim);
 	assert_false(is_draining(sim->a));
@@ -71,7 +71,7 @@ static void drained_qps_move_to_another_path(void **state)
 	}
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
 	for_each_row(end, ends) {
-		sim_aim(*end, (*end)->peer);
+		sim_set_peer(*end, (*end)->peer);
 		assert_int_equal(sn_qp_modify(&(*end)->qp, &(*end)->attr, IBV_QP_AV), 0);
 		assert_false(sn_addr_is_ipv4(&(*end)->qp.route.dst));
 		sim_set_state(*end, IBV_QPS_RTS);

@@ -1,4 +1,4 @@
-/* Each error status: its cause, its sentence, and what it does to the two QPs. */
+/* Each error status: its cause, its explanation, and what it does to the two QPs. */
 #include <byteswap.h>
 
 #include "tests/harness/sim/expect.h"
@@ -24,13 +24,13 @@ static void expect_failure(struct sim *sim, enum ibv_wc_status status, struct si
 	assert_state(sim->a, IBV_QPS_ERR);
 }
 
-/* The peer refused a request that took no receive, so it hears by an event. */
+/* The peer refused a request that took no receive, so its program gets an asynchronous event. */
 static void assert_peer_refused(struct sim *sim, enum ibv_event_type event)
 {
 	assert_state(sim->b, IBV_QPS_ERR);
 	assert_int_equal(sim->b->events[event], 1);
 	assert_untouched(sim->b);
-	assert_int_equal(sim->said_count, 2);
+	assert_int_equal(sim->log_lines, 2);
 	sim->b->events[event] = 0;
 	sim_connect(sim->a, sim->b);
 }
@@ -56,7 +56,7 @@ static void assert_denied(struct sim *sim, const struct one_sided *row, uint32_t
 		     .rkey = rkey, .remote_at = remote_at, .compare_add = 1);
 	assert_peer_refused(sim, IBV_EVENT_QP_ACCESS_ERR);
 	assert_untouched(sim->a);
-	assert_said(sim, "IBV_WC_REM_ACCESS_ERR", "remote-access NAK", cause);
+	assert_logged(sim, "IBV_WC_REM_ACCESS_ERR", "remote-access NAK", cause);
 }
 
 static void remote_access_needs_the_right_key(void **state)
@@ -112,7 +112,7 @@ static void remote_access_needs_the_qps_flag(void **state)
 
 		assert_completed(sim->a, IBV_WC_REM_INV_REQ_ERR);
 		assert_peer_refused(sim, IBV_EVENT_QP_REQ_ERR);
-		assert_said(sim, "qp_access_flags lacks", row->right_name);
+		assert_logged(sim, "qp_access_flags lacks", row->right_name);
 	}
 }
 
@@ -123,7 +123,7 @@ static void an_unaligned_atomic_is_invalid(void **state)
 	assert_fails(sim, IBV_WC_REM_INV_REQ_ERR, IBV_WR_ATOMIC_FETCH_AND_ADD, .len_bytes = 8,
 		     .remote_at = 4, .compare_add = 1);
 	assert_peer_refused(sim, IBV_EVENT_QP_REQ_ERR);
-	assert_said(sim, "not 8-byte aligned");
+	assert_logged(sim, "not 8-byte aligned");
 }
 
 static void reads_beyond_the_responders_depth_are_invalid(void **state)
@@ -139,8 +139,8 @@ static void reads_beyond_the_responders_depth_are_invalid(void **state)
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_REM_INV_REQ_ERR);
-	assert_said(sim, "max_dest_rd_atomic, 2", "max_dest_rd_atomic is too low",
-		    "max_rd_atomic 16");
+	assert_logged(sim, "max_dest_rd_atomic, 2", "max_dest_rd_atomic is too low",
+		      "max_rd_atomic 16");
 }
 
 static void unequal_mtus_fail_only_large_messages(void **state)
@@ -154,11 +154,11 @@ static void unequal_mtus_fail_only_large_messages(void **state)
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 
 	assert_fails(sim, IBV_WC_REM_INV_REQ_ERR, IBV_WR_RDMA_WRITE, .len_bytes = 8 * KIB);
-	assert_said(sim, "has 4096 bytes", "path MTU is 1024", "path MTU is 4096");
+	assert_logged(sim, "has 4096 bytes", "path MTU is 1024", "path MTU is 4096");
 
 	sim_connect(sim->a, sim->b);
 	assert_fails(sim, IBV_WC_BAD_RESP_ERR, IBV_WR_RDMA_READ, .len_bytes = 8 * KIB);
-	assert_said(sim, "1024 bytes where 4096 were due", "path MTU");
+	assert_logged(sim, "1024 bytes where 4096 were due", "path MTU");
 }
 
 static void a_path_mtu_above_the_links_loses_large_messages(void **state)
@@ -175,7 +175,7 @@ static void a_path_mtu_above_the_links_loses_large_messages(void **state)
 
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
-	assert_said(sim, "path MTU, 4096", "active MTU, 1024");
+	assert_logged(sim, "path MTU, 4096", "active MTU, 1024");
 }
 
 static void silence_is_explained_by_its_likely_cause(void **state)
@@ -189,15 +189,15 @@ static void silence_is_explained_by_its_likely_cause(void **state)
 	post(sim->a, IBV_WR_RDMA_WRITE);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
-	assert_said(sim, "at 192.0.2.2", "8 tries of 67 ms", "answered before");
+	assert_logged(sim, "at 192.0.2.2", "8 tries of 67 ms", "answered before");
 
-	sim_aim(sim->a, sim->a);
+	sim_set_peer(sim->a, sim->a);
 	sim->a->attr.dest_qp_num = 0x123;
 	sim_bring_to(sim->a, IBV_QPS_RTS);
 	post(sim->a, IBV_WR_RDMA_WRITE);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
-	assert_said(sim, "No process on this host and port has that QP");
+	assert_logged(sim, "No process on this host and port has that QP");
 }
 
 static void a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end(void **state)
@@ -215,7 +215,7 @@ static void a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end(void
 	sim_run_for(sim, SN_SECOND_NS);
 	assert_silent(sim);
 	sn_log_release_held(&sim->nodes[0].log);
-	assert_said(sim, "wr_id 2 was still waiting for a receive");
+	assert_logged(sim, "wr_id 2 was still waiting for a receive");
 }
 
 static void a_missing_receive_is_still_told_after_another_qp_has_found_one(void **state)
@@ -234,8 +234,8 @@ static void a_missing_receive_is_still_told_after_another_qp_has_found_one(void 
 	sim_run_for(sim, SN_SECOND_NS);
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	sn_log_release_held(&sim->nodes[0].log);
-	assert_int_equal(sim->said_count, 1);
-	assert_said(sim, who, "was still waiting for a receive");
+	assert_int_equal(sim->log_lines, 1);
+	assert_logged(sim, who, "was still waiting for a receive");
 }
 
 static void the_third_stall_of_655_ms_is_explained(void **state)
@@ -251,8 +251,8 @@ static void the_third_stall_of_655_ms_is_explained(void **state)
 		sim_run_until_idle(sim);
 		assert_all_completed(sim->a);
 		if (i == 3)
-			assert_said(sim, "3 messages have each stalled for 655 ms",
-				    "min_rnr_timer");
+			assert_logged(sim, "3 messages have each stalled for 655 ms",
+				      "min_rnr_timer");
 		assert_silent(sim);
 	}
 }
@@ -273,7 +273,7 @@ static void a_wrong_first_psn_exhausts_the_retries(void **state)
 		char expected[32];
 
 		snprintf(expected, sizeof(expected), "It expects PSN %#x", SIM_FIRST_PSN + error);
-		assert_said(sim, expected);
+		assert_logged(sim, expected);
 	}
 }
 
@@ -288,7 +288,7 @@ static void a_send_longer_than_its_receive_fails_both(void **state)
 	assert_received(sim->b, IBV_WC_LOC_LEN_ERR);
 	assert_received(sim->b, IBV_WC_WR_FLUSH_ERR);
 	assert_untouched_from(sim->b, 2000);
-	assert_said(sim, "holds 2000 bytes", "the SEND has 2001");
+	assert_logged(sim, "holds 2000 bytes", "the SEND has 2001");
 }
 
 static void a_receive_that_is_not_writable_fails_both(void **state)
@@ -301,7 +301,7 @@ static void a_receive_that_is_not_writable_fails_both(void **state)
 
 	assert_received(sim->b, IBV_WC_LOC_PROT_ERR);
 	assert_untouched(sim->b);
-	assert_said(sim, "IBV_WC_REM_OP_ERR", "without IBV_ACCESS_LOCAL_WRITE");
+	assert_logged(sim, "IBV_WC_REM_OP_ERR", "without IBV_ACCESS_LOCAL_WRITE");
 }
 
 static void a_bad_local_sge_is_a_protection_error(void **state)
@@ -326,25 +326,25 @@ static void a_bad_local_sge_is_a_protection_error(void **state)
 			assert_fails(sim, IBV_WC_LOC_PROT_ERR, *opcode, .sges = sges,
 				     .sge_count = 2);
 			assert_state(sim->b, IBV_QPS_RTS);
-			assert_int_equal(sim->said_count, 1);
-			assert_said(sim, "IBV_WC_LOC_PROT_ERR", "in SGE 1", row->cause);
+			assert_int_equal(sim->log_lines, 1);
+			assert_logged(sim, "IBV_WC_LOC_PROT_ERR", "in SGE 1", row->cause);
 		}
 	}
 }
 
-static void a_bad_length_fails_in_its_turn(void **state)
+static void a_bad_length_fails_in_order(void **state)
 {
 	struct sim *sim = *state;
 	struct ibv_sge huge[] = { sge_at(sim->a, 0, 1U << 31), sge_at(sim->a, 0, 1U << 31) };
 
 	assert_fails(sim, IBV_WC_LOC_LEN_ERR, IBV_WR_SEND, .len_bytes = 1024 * MIB + 1);
-	assert_said(sim, "max_msg_sz");
+	assert_logged(sim, "max_msg_sz");
 	sim_connect(sim->a, sim->b);
 	assert_fails(sim, IBV_WC_LOC_LEN_ERR, IBV_WR_RDMA_READ, .sges = huge, .sge_count = 2);
-	assert_said(sim, "max_msg_sz");
+	assert_logged(sim, "max_msg_sz");
 	sim_connect(sim->a, sim->b);
 	assert_fails(sim, IBV_WC_LOC_LEN_ERR, IBV_WR_ATOMIC_CMP_AND_SWP, .len_bytes = 4);
-	assert_said(sim, "8 bytes");
+	assert_logged(sim, "8 bytes");
 	assert_int_equal(sim_count(sim, SIM_ANY), 3 * 2);
 }
 
@@ -360,7 +360,7 @@ static void an_mr_that_is_freed_during_a_write_stops_it(void **state)
 
 	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
 	assert_untouched_from(sim->b, 2 * KIB);
-	assert_said(sim, "deregistered");
+	assert_logged(sim, "deregistered");
 }
 
 static void the_last_answer_of_a_failed_qp_waits_for_room_on_the_link(void **state)
@@ -377,10 +377,10 @@ static void the_last_answer_of_a_failed_qp_waits_for_room_on_the_link(void **sta
 
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
-	assert_said(sim, "rkey 0xbad");
+	assert_logged(sim, "rkey 0xbad");
 }
 
-/* Sending the NAK for the SEND first sends what is owed before it, which fails the QP. */
+/* Before the responder sends the SEND's NAK, it sends the earlier responses, which fails the QP. */
 static void two_failures_at_once_complete_each_receive_once(void **state)
 {
 	struct sim *sim = *state;
@@ -403,7 +403,7 @@ static void two_failures_at_once_complete_each_receive_once(void **state)
 
 	assert_received(b, IBV_WC_WR_FLUSH_ERR);
 	assert_no_completion(b);
-	assert_said(sim, "deregistered");
+	assert_logged(sim, "deregistered");
 }
 
 int main(void)
@@ -425,7 +425,7 @@ int main(void)
 		TRANSPORT_TEST(a_send_longer_than_its_receive_fails_both),
 		TRANSPORT_TEST(a_receive_that_is_not_writable_fails_both),
 		TRANSPORT_TEST(a_bad_local_sge_is_a_protection_error),
-		TRANSPORT_TEST(a_bad_length_fails_in_its_turn),
+		TRANSPORT_TEST(a_bad_length_fails_in_order),
 		TRANSPORT_TEST(an_mr_that_is_freed_during_a_write_stops_it),
 		TRANSPORT_TEST(the_last_answer_of_a_failed_qp_waits_for_room_on_the_link),
 		TRANSPORT_TEST(two_failures_at_once_complete_each_receive_once),

@@ -82,7 +82,7 @@ static void write_and_compare(struct sim *sim, uint32_t len_bytes)
 	assert_copied(sim->b, 0, sim->a, 0, len_bytes);
 }
 
-/* The places of the packets that reached the wire, as in "0 2 1". */
+/* Return the order in which the packets reached the wire, as in "0 2 1". */
 static const char *wire_order(const struct sim *sim)
 {
 	static char text[TAPPED];
@@ -167,7 +167,7 @@ static void a_time_window_counts_from_the_opening(void **state)
 static void no_corruption_passes_the_icrc(void **state)
 {
 	struct sim *sim = *state;
-	struct sn_ip_udp_info ip_udp = sim_envelope_to(sim->b);
+	struct sn_ip_udp_info ip_udp = sim_ip_udp_to(sim->b);
 	struct sn_held held = { .packet = { .opcode = SN_OP_SEND_ONLY,
 					    .payload_bytes = SN_MAX_MTU_BYTES } };
 	uint8_t whole[SN_MAX_PACKET_BYTES], bytes[SN_MAX_PACKET_BYTES];
@@ -201,7 +201,7 @@ static void what_arrives_is_touched_only_by_rules_for_it(void **state)
 		inject_into(sim, IBV_QPT_UC, row->text);
 		*sim->b->counters = (struct sn_counters){ 0 };
 
-		struct sn_ip_udp_info ip_udp = sim_envelope_to(sim->b);
+		struct sn_ip_udp_info ip_udp = sim_ip_udp_to(sim->b);
 		struct sn_packet packet = { .opcode = SN_UC | SN_OP_WRITE_ONLY,
 					    .pkey = SN_DEFAULT_PKEY,
 					    .dest_qpn = sim->b->qp.qpn };
@@ -230,7 +230,7 @@ static void a_qp_fails_after_its_packets(void **state)
 	assert_state(sim->b, IBV_QPS_RTS);
 	assert_int_equal(sim->a->events[IBV_EVENT_QP_FATAL], 1);
 	assert_int_equal(sim->b->counters->received_packets, 3);
-	assert_said(sim, "--fault: IBV_EVENT_QP_FATAL");
+	assert_logged(sim, "--fault: IBV_EVENT_QP_FATAL");
 
 	sim_connect(sim->a, sim->b);
 	write_and_compare(sim, 3 * MTU);
@@ -246,7 +246,7 @@ static void an_idle_qp_fails_at_its_time_and_only_once(void **state)
 	run_for(sim, 1);
 	assert_state(sim->a, IBV_QPS_ERR);
 	assert_int_equal(sim->a->counters->injected_qp_errors, 1);
-	assert_said(sim, "IBV_EVENT_QP_FATAL");
+	assert_logged(sim, "IBV_EVENT_QP_FATAL");
 	sim_connect(sim->a, sim->b);
 	write_and_compare(sim, 64);
 }
@@ -266,7 +266,7 @@ static void rc_outlasts_a_short_outage_but_not_a_long_one(void **state)
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
 	run_for(sim, 10 * SN_SECOND_NS);
 	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
-	assert_said(sim, "the port goes down", "the port is active again", "RETRY_EXC_ERR");
+	assert_logged(sim, "the port goes down", "the port is active again", "RETRY_EXC_ERR");
 }
 
 static void exceeded_retries_point_to_the_faults(void **state)
@@ -284,7 +284,7 @@ static void exceeded_retries_point_to_the_faults(void **state)
 		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
 		run_for(sim, 10 * SN_SECOND_NS);
 		assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
-		assert_said(sim, "RETRY_EXC_ERR", (*row)[1]);
+		assert_logged(sim, "RETRY_EXC_ERR", (*row)[1]);
 	}
 }
 
@@ -297,7 +297,7 @@ static void a_late_run_skips_no_event(void **state)
 	sn_faults_run(&faults[0]);
 	assert_int_equal(port_events[IBV_EVENT_PORT_ERR], 1);
 	assert_int_equal(port_events[IBV_EVENT_PORT_ACTIVE], 1);
-	assert_said(sim, "the port goes down");
+	assert_logged(sim, "the port goes down");
 }
 
 static void what_is_on_the_wire_outlives_its_sender(void **state)
@@ -313,7 +313,10 @@ static void what_is_on_the_wire_outlives_its_sender(void **state)
 	assert_string_equal(wire_order(sim), "0 1");
 }
 
-/* With a whole WRITE in the first window, the first gaps on the wire are of first sendings. */
+/*
+ * The whole WRITE fits in the first window, so the first gaps on the wire are not of resent
+ * packets.
+ */
 static uint64_t first_losses(struct sim *sim, uint64_t seed, uint32_t psn, const char *text)
 {
 	uint64_t lost = UINT64_MAX;
@@ -357,7 +360,7 @@ static void a_chance_holds_over_many_packets(void **state)
 		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 1000 * MTU);
 		run_for(sim, SN_SECOND_NS);
 	}
-	/* 400, with a standard deviation of 20. */
+	/* The expected count is 400, with a standard deviation of 20. */
 	assert_in_range(sim->a->counters->injected_drops, 340, 460);
 }
 

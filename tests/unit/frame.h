@@ -6,7 +6,11 @@
 
 #include "wire/frame.h"
 
-/* Returns NULL if the frame has no UDP payload, or only part of one. */
+/*
+ * Return the UDP payload of the Ethernet frame at @frame, and store its length in @packet_bytes and
+ * its IP and UDP fields in @ip_udp. Returns NULL if the frame has no UDP payload, or only part of
+ * one.
+ */
 static inline const uint8_t *payload_of_frame(struct sn_ip_udp_info *ip_udp, size_t *packet_bytes,
 					      const uint8_t *frame, size_t frame_bytes)
 {

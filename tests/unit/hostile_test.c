@@ -17,7 +17,8 @@ static uint64_t counter_at(const struct sim_end *end, size_t offset)
 }
 
 /* Give @packet the end's key, and take its address as an offset in the end's memory. */
-static struct sn_packet aimed_at(const struct sim_end *end, struct sn_packet packet, uint32_t psn)
+static struct sn_packet with_key_of(const struct sim_end *end, struct sn_packet packet,
+				    uint32_t psn)
 {
 	packet.psn = psn;
 	packet.va += end->mr.iova;
@@ -95,11 +96,11 @@ static void invalid_requests_get_their_nak(void **state)
 		post_receive(b, 0, 8 * KIB);
 		sim->record_count = 0;
 		if (row->opener != NONE)
-			sim_inject(b, aimed_at(b, opener, psn++));
-		sim_inject(b, aimed_at(b, row->packet, psn));
+			sim_inject(b, with_key_of(b, opener, psn++));
+		sim_inject(b, with_key_of(b, row->packet, psn));
 		sim_run_until_idle(sim);
 
-		assert_said(sim, row->cause);
+		assert_logged(sim, row->cause);
 		assert_int_equal(sim_count(sim, SIM_ANY), 1);
 		assert_int_equal(sim_sent(sim, SN_OP_ACK, 0)->packet.syndrome, row->nak);
 		assert_int_equal(sim_sent(sim, SN_OP_ACK, 0)->packet.psn, psn);
@@ -146,7 +147,7 @@ static void strays_are_counted_and_dropped(void **state)
 	for_each_row(row, rows) {
 		uint64_t before = counter_at(sim->b, row->counter);
 
-		sim_inject(sim->b, aimed_at(sim->b, row->packet, PSN));
+		sim_inject(sim->b, with_key_of(sim->b, row->packet, PSN));
 		sim_run_until_idle(sim);
 		assert_int_equal(counter_at(sim->b, row->counter), before + 1);
 	}
@@ -160,10 +161,10 @@ static void a_packet_with_the_wrong_address_or_icrc_is_dropped(void **state)
 	struct sim *sim = *state;
 	struct sn_packet write = { SN_OP_WRITE_ONLY, .pkey = SN_DEFAULT_PKEY,
 				   .dest_qpn = sim->b->qp.qpn, .dma_bytes = 8, .payload_bytes = 8 };
-	struct sn_ip_udp_info right = sim_envelope_to(sim->b), from = right, to = right;
+	struct sn_ip_udp_info right = sim_ip_udp_to(sim->b), from = right, to = right;
 	uint8_t bytes[64];
 
-	write = aimed_at(sim->b, write, PSN);
+	write = with_key_of(sim->b, write, PSN);
 	from.src.s6_addr[15] = to.dst.s6_addr[15] = 99;
 	sim_inject_bytes(sim->b->node, from, bytes, sim_forge(bytes, &from, &write));
 	sim_inject_bytes(sim->b->node, to, bytes, sim_forge(bytes, &to, &write));
@@ -194,8 +195,8 @@ static void requests_out_of_sequence_are_not_executed(void **state)
 	struct sn_packet add = { SN_OP_FETCH_ADD, .swap_add = 1 };
 
 	for_each_row(distance, distances) {
-		sim_inject(sim->b, aimed_at(sim->b, write, sn_psn_add(PSN, *distance)));
-		sim_inject(sim->b, aimed_at(sim->b, add, sn_psn_add(PSN, *distance)));
+		sim_inject(sim->b, with_key_of(sim->b, write, sn_psn_add(PSN, *distance)));
+		sim_inject(sim->b, with_key_of(sim->b, add, sn_psn_add(PSN, *distance)));
 		sim_run_until_idle(sim);
 	}
 	assert_int_equal(sim->b->counters->out_of_sequence, 6);
@@ -220,7 +221,7 @@ static void a_duplicate_read_gets_no_more_than_a_new_one_could(void **state)
 	assert_still_works(sim);
 	sim->record_count = 0;
 	for_each_row(duplicate, duplicates) {
-		sim_inject(sim->b, aimed_at(sim->b, *duplicate, PSN));
+		sim_inject(sim->b, with_key_of(sim->b, *duplicate, PSN));
 		sim_run_until_idle(sim);
 		assert_int_equal(sim_count(sim, SIM_ANY), 0);
 	}
@@ -273,11 +274,11 @@ static void an_answer_of_the_wrong_kind_is_a_bad_response(void **state)
 
 	for_each_row(row, rows) {
 		post_unanswered(sim, row->asked, 8);
-		sim_inject(sim->a, aimed_at(sim->a, row->answer, PSN));
+		sim_inject(sim->a, with_key_of(sim->a, row->answer, PSN));
 
 		assert_completed(sim->a, IBV_WC_BAD_RESP_ERR);
 		assert_untouched(sim->a);
-		assert_said(sim, "IBV_WC_BAD_RESP_ERR");
+		assert_logged(sim, "IBV_WC_BAD_RESP_ERR");
 	}
 }
 

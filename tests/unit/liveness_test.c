@@ -18,7 +18,7 @@ static void stop(struct sim_end *end, uint64_t duration_ns)
 	end->node->busy_until_ns = end->node->sim->now_ns + duration_ns;
 }
 
-/* Returns how long the request took to end so. */
+/* Return how long the request took to end with the expected status. */
 static uint64_t time_write(struct sim *sim, enum ibv_wc_status status)
 {
 	uint64_t start_ns = sim->now_ns;
@@ -68,7 +68,7 @@ static void what_was_lost_meanwhile_is_sent_again(void **state)
 	assert_in_range(time_write(sim, IBV_WC_SUCCESS), STOP_NS, STOP_NS + SN_SECOND_NS);
 }
 
-/* Each of its packets takes it a millisecond, and hundreds come before ours. */
+/* The peer spends a millisecond on each packet, and hundreds are queued before ours. */
 static void a_local_peer_that_is_behind_uses_up_no_retry(void **state)
 {
 	struct sim *sim = on_one_host(state);
@@ -122,13 +122,13 @@ static void a_running_local_peer_gets_just_the_retries(void **state)
 
 	sim_set_state(sim->b, IBV_QPS_ERR);
 	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 538 * SN_MS_NS);
-	assert_said(sim, "8 tries of 67 ms");
+	assert_logged(sim, "8 tries of 67 ms");
 
-	/* One that hears nothing gives its heartbeat all the same. */
+	/* A peer that receives no packet still gives its heartbeat. */
 	sim_connect(sim->a, sim->b);
 	sim->faults.drop = 100;
 	assert_in_range(time_write(sim, IBV_WC_RETRY_EXC_ERR), 536 * SN_MS_NS, 538 * SN_MS_NS);
-	assert_said(sim, "8 tries of 67 ms");
+	assert_logged(sim, "8 tries of 67 ms");
 	assert_int_equal(sim_count(sim, SN_OP_WRITE_ONLY), 16);
 }
 
@@ -144,7 +144,7 @@ static void a_peer_that_has_ended_fails_at_once(void **state)
 	assert_in_range(
 		time_write(sim, sim->a->qp.srd ? IBV_WC_REM_INV_RD_REQ_ERR : IBV_WC_RETRY_EXC_ERR),
 		0, 50 * SN_MS_NS);
-	assert_said(sim, "ts process has ended");
+	assert_logged(sim, "ts process has ended");
 }
 
 static void a_remote_peer_gets_the_minimum_timeout(void **state)
@@ -159,7 +159,7 @@ static void a_remote_peer_gets_the_minimum_timeout(void **state)
 	assert_in_range(
 		time_write(sim, sim->a->qp.srd ? IBV_WC_RESP_TIMEOUT_ERR : IBV_WC_RETRY_EXC_ERR),
 		20 * SN_SECOND_NS, 21 * SN_SECOND_NS);
-	assert_said(sim, sim->a->qp.srd ? "in 20 s" : "299 tries");
+	assert_logged(sim, sim->a->qp.srd ? "in 20 s" : "299 tries");
 }
 
 #define BOTH_TESTS(function)                                                                   \

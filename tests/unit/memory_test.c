@@ -41,7 +41,7 @@ static int in_child(void (*earlier_handler)(int), void (*scenario)(struct sim *s
 	return status;
 }
 
-/* Put fresh pages, of @fd or with -1 of no file, in the end's MR. */
+/* Put new pages in the end's MR. They map the file @fd, or are anonymous if @fd is -1. */
 static uint8_t *register_pages(struct sim_end *end, int fd)
 {
 	size_t len_bytes = PAGES * getpagesize();
@@ -82,7 +82,7 @@ static void use_unmapped_memory(struct sim *sim)
 		assert_int_equal(munmap(pages + getpagesize(), getpagesize()), 0);
 		sim_run_until_idle(sim);
 		assert_completed(sim->a, row->status);
-		assert_said(sim, "unmapped", "hardware would use the old pages");
+		assert_logged(sim, "unmapped", "hardware would use the old pages");
 	}
 }
 
@@ -109,24 +109,24 @@ static void so_does_a_truncated_file(NO_STATE)
 }
 
 /* A fault in the middle of a packet shows which of its bytes had been stored. */
-static void write_into_a_wall(struct sim *sim)
+static void write_into_a_protected_page(struct sim *sim)
 {
 	for (uint32_t stored_bytes = 1; stored_bytes < 1000; stored_bytes += 111) {
-		uint8_t *wall = register_pages(sim->b, -1) + getpagesize();
+		uint8_t *read_only = register_pages(sim->b, -1) + getpagesize();
 
-		assert_int_equal(mprotect(wall, getpagesize(), PROT_READ), 0);
+		assert_int_equal(mprotect(read_only, getpagesize(), PROT_READ), 0);
 		sim_connect(sim->a, sim->b);
 		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 1024,
 		     .remote_at = getpagesize() - stored_bytes);
 		sim_run_until_idle(sim);
 		assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
-		assert_memory_equal(wall - stored_bytes, sim->a->memory, stored_bytes);
+		assert_memory_equal(read_only - stored_bytes, sim->a->memory, stored_bytes);
 	}
 }
 
 static void no_byte_is_stored_before_those_below_it(NO_STATE)
 {
-	assert_int_equal(in_child(SIG_DFL, write_into_a_wall), 0);
+	assert_int_equal(in_child(SIG_DFL, write_into_a_protected_page), 0);
 }
 
 static volatile sig_atomic_t faulting_on_purpose;

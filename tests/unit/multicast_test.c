@@ -97,7 +97,7 @@ static void another_qp_number_reaches_nobody(void **state)
 	post_receive(member, 0, KIB);
 	send_to_group_1(add_member(sim, 0, 2), member->qp.qpn);
 	assert_no_completion(member);
-	assert_said(sim, "multicast needs 0xffffff");
+	assert_logged(sim, "multicast needs 0xffffff");
 }
 
 static void without_netdev_the_way_is_loopback(void **state)
@@ -129,7 +129,8 @@ static void mistakes_are_refused_in_words(void **state)
 	assert_int_equal(attach(sim->a, 1), EINVAL);
 	assert_int_equal(sn_multicast_attach(&member->qp, &in6addr_loopback), EINVAL);
 	assert_int_equal(sn_qp_free(&member->qp), EBUSY);
-	assert_said(sim, "multicast needs UD", "::1 is not a multicast", "attached to 1 multicast");
+	assert_logged(sim, "multicast needs UD", "::1 is not a multicast",
+		      "attached to 1 multicast");
 	member->node->join_error = ENOBUFS;
 	assert_int_equal(attach(member, 3), ENOBUFS);
 	member->node->profile.max_mcast_groups = 2;
@@ -137,7 +138,7 @@ static void mistakes_are_refused_in_words(void **state)
 	assert_int_equal(attach(member, 3), ENOMEM);
 	assert_int_equal(attach(other, 1), ENOMEM);
 	assert_int_equal(sn_multicast_detach(&other->qp, &group), EINVAL);
-	assert_said(sim, "cannot join", "2 multicast groups", "has 1 QPs", "is not attached");
+	assert_logged(sim, "cannot join", "2 multicast groups", "has 1 QPs", "is not attached");
 }
 
 int main(void)

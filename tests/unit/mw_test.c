@@ -1,4 +1,4 @@
-/* Memory windows. Each test has one on b, which a uses. */
+/* Memory windows. In each test the end b has a window, and the end a accesses it. */
 #include "softnic/core/objects/mw.h"
 #include "tests/harness/sim/expect.h"
 
@@ -49,7 +49,7 @@ static void assert_write_refused(struct sim *sim, uint32_t key, uint64_t at, con
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8, .remote_at = at, .rkey = key);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
-	assert_said(sim, words);
+	assert_logged(sim, words);
 	assert_untouched(sim->b);
 	sim_connect(sim->a, sim->b);
 }
@@ -73,7 +73,7 @@ static void a_window_opens_what_its_mr_does_not(void **state)
 		assert_all_completed(sim->a);
 		assert_copied(sim->a, 8192, sim->a, 0, WINDOW_BYTES);
 		assert_int_equal(sn_mr_free(&sim->b->mr), EBUSY);
-		assert_said(sim, "1 memory windows are still bound");
+		assert_logged(sim, "1 memory windows are still bound");
 		sn_mw_free(&mw);
 	}
 }
@@ -93,7 +93,7 @@ static void binding_type_1_again_ends_the_old_key(void **state)
 	post(sim->b, IBV_WR_LOCAL_INV, .rkey = mw.view.rkey);
 	sim_run_until_idle(sim);
 	assert_completed(sim->b, IBV_WC_MW_BIND_ERR);
-	assert_said(sim, "not of an MW of type 2");
+	assert_logged(sim, "not of an MW of type 2");
 	sn_mw_free(&mw);
 }
 
@@ -143,7 +143,7 @@ static void type_2_serves_one_qp_and_may_count_from_zero(void **state)
 	post_bind(sim->b, WINDOW_BYTES, READ_WRITE);
 	sim_run_until_idle(sim);
 	assert_completed(sim->b, IBV_WC_MW_BIND_ERR);
-	assert_said(sim, "invalidate it first");
+	assert_logged(sim, "invalidate it first");
 	sn_mw_free(&mw);
 }
 
@@ -183,7 +183,7 @@ static void a_bad_bind_fails_in_words(void **state)
 		post_bind(sim->b, row->len_bytes, row->access);
 		sim_run_until_idle(sim);
 		assert_completed(sim->b, IBV_WC_MW_BIND_ERR);
-		assert_said(sim, row->words);
+		assert_logged(sim, row->words);
 		assert_state(sim->b, IBV_QPS_ERR);
 		sn_mw_free(&mw);
 	}
@@ -198,7 +198,7 @@ static void a_queued_bind_outlives_its_window(void **state)
 	sn_mw_free(&mw);
 	sim_run_until_idle(sim);
 	assert_completed(sim->b, IBV_WC_MW_BIND_ERR);
-	assert_said(sim, "was deallocated");
+	assert_logged(sim, "was deallocated");
 }
 
 int main(void)

@@ -231,7 +231,7 @@ static void an_sge_of_length_0_is_empty_but_not_portable(void **state)
 
 	sim->a->node->log.verbosity = SN_VERBOSE;
 	post(sim->a, IBV_WR_SEND, .sges = &sge, .sge_count = 1);
-	assert_said(sim, "SGE 0 has length 0", "not portable");
+	assert_logged(sim, "SGE 0 has length 0", "not portable");
 }
 
 static void thirty_sges_gather_and_scatter(void **state)

@@ -55,7 +55,7 @@ static void queues_are_sized_as_the_vendors_library_does(NO_STATE)
 				 row->refusal ? EINVAL : 0);
 		sn_log_release_held(&sim->nodes[0].log);
 		if (row->refusal)
-			assert_said(sim, row->refusal);
+			assert_logged(sim, row->refusal);
 		else
 			assert_memory_equal(&granted, &row->granted, sizeof(granted));
 		sim_free(sim);
@@ -97,7 +97,7 @@ static void an_efa_cq_holds_a_power_of_two(void **state)
 		assert_true(sn_cq_push(&cq, &(struct sn_cqe){ 0 }, false));
 	assert_false(sn_cq_push(&cq, &(struct sn_cqe){ 0 }, false));
 	assert_int_equal(sn_cq_resize(&cq, 8), EOPNOTSUPP);
-	assert_said(*state, "a CQ of 4 entries", "cannot resize a CQ");
+	assert_logged(*state, "a CQ of 4 entries", "cannot resize a CQ");
 	sn_cq_free(&cq);
 }
 
@@ -117,7 +117,7 @@ static void efa_counts_the_ahs_of_one_gid_once(void **state)
 	}
 	attr.grh.dgid.raw[13] = 200;
 	assert_int_equal(sn_ah_init(&ahs[0][0], &a->pd, &attr), ENOMEM);
-	assert_said(*state, "1024 AHs");
+	assert_logged(*state, "1024 AHs");
 	for (int i = 1; i < 1024; i++) {
 		sn_ah_free(&ahs[0][i]);
 		assert_int_equal(sn_ah_number(&a->pd, &ahs[1][i].route.dst), i);
@@ -146,10 +146,10 @@ static void efa_refuses_requests_that_its_library_does(void **state)
 
 	for_each_row(row, rows) {
 		assert_int_equal(sim_post(sim->a, row->work), EINVAL);
-		assert_said(sim, row->words);
+		assert_logged(sim, row->words);
 	}
 	assert_int_equal(sn_qp_post_send(&sim->a->qp, &wr, NULL), EINVAL);
-	assert_said(sim, "needs the ibv_wr_* calls");
+	assert_logged(sim, "needs the ibv_wr_* calls");
 }
 
 static void a_generation_without_rdma_registers_nothing_for_it(void **state)
@@ -173,7 +173,7 @@ static void a_generation_without_rdma_registers_nothing_for_it(void **state)
 		sim->a->node->profile = *sn_profile_find(row->profile);
 		mr.access = IBV_ACCESS_LOCAL_WRITE | row->access;
 		assert_int_equal(sn_mr_init(&mr), EOPNOTSUPP);
-		assert_said(sim, row->lack);
+		assert_logged(sim, row->lack);
 	}
 }
 

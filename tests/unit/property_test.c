@@ -64,7 +64,7 @@ static bool is_atomic(const struct op *op)
 	       op->work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-static bool fetches(const struct op *op)
+static bool is_rd_atomic(const struct op *op)
 {
 	return !is_send(op) && !is_write(op);
 }
@@ -93,8 +93,8 @@ static void cut_buffer(struct flow *flow, struct buffer *buffer, uint32_t len_by
 }
 
 /* Copy between @data and @buffer's place in @memory, which is the end's own or its model. */
-static void copy(const struct flow *flow, uint8_t *memory, const struct buffer *buffer,
-		 uint8_t *data, uint32_t len_bytes, bool to_buffer)
+static void copy_buffer(const struct flow *flow, uint8_t *memory, const struct buffer *buffer,
+			uint8_t *data, uint32_t len_bytes, bool to_buffer)
 {
 	for (const struct ibv_sge *sge = buffer->sges; len_bytes; sge++) {
 		uint8_t *piece = memory + (sge->addr - flow->end->mr.iova);
@@ -135,7 +135,7 @@ static void draw_op(struct flow *flow, struct op *op)
 	else
 		work->remote_at = random_below(seed, TARGET_BYTES - work->len_bytes + 1);
 	work->unsignaled = op != &flow->ops[OPS - 1] && random_percent(seed, 30);
-	if (!fetches(op) && work->len_bytes <= 512 && random_percent(seed, 50))
+	if (!is_rd_atomic(op) && work->len_bytes <= 512 && random_percent(seed, 50))
 		work->flags |= IBV_SEND_INLINE;
 
 	/* A READ may be executed again, so without a fence it may see what follows it. */
@@ -169,15 +169,15 @@ static void model_op(struct flow *flow, struct op *op)
 	uint32_t len_bytes = op->work.len_bytes;
 
 	op->data = must_alloc(len_bytes + 1);
-	if (fetches(op))
+	if (is_rd_atomic(op))
 		memcpy(op->data, target, len_bytes);
-	copy(flow, flow->model, &op->local, op->data, len_bytes, fetches(op));
+	copy_buffer(flow, flow->model, &op->local, op->data, len_bytes, is_rd_atomic(op));
 	if (is_atomic(op))
 		model_atomic(flow, &op->work, (uint64_t *)target);
 	else if (is_write(op))
 		memcpy(target, op->data, len_bytes);
 	else if (is_send(op))
-		copy(peer, peer->model, &op->receive, op->data, len_bytes, true);
+		copy_buffer(peer, peer->model, &op->receive, op->data, len_bytes, true);
 }
 
 /* The bytes must be there by the time that the completion is. */
@@ -185,7 +185,7 @@ static void assert_holds(const struct flow *flow, const struct buffer *buffer, c
 {
 	static uint8_t found[MAX_OP_BYTES];
 
-	copy(flow, flow->end->memory, buffer, found, op->work.len_bytes, false);
+	copy_buffer(flow, flow->end->memory, buffer, found, op->work.len_bytes, false);
 	assert_true(memcmp(found, op->data, op->work.len_bytes) == 0);
 }
 
@@ -203,12 +203,12 @@ static void poll_sends(struct flow *flow)
 		do {
 			require(flow->completed < flow->posted, "a completion too many");
 			op = &flow->ops[flow->completed++];
-			if (fetches(op))
+			if (is_rd_atomic(op))
 				assert_holds(flow, &op->local, op);
 		} while (op->work.unsignaled);
 		assert_int_equal(wc.wr_id, flow->completed);
 		assert_int_equal(wc.opcode, wc_opcodes[op->work.opcode]);
-		if (fetches(op))
+		if (is_rd_atomic(op))
 			assert_int_equal(wc.byte_len, op->work.len_bytes);
 	}
 }
@@ -254,8 +254,8 @@ static void pause_or_resume(struct flow *flow)
 	sim_transmit(flow->end->node);
 }
 
-/* What the two programs do next. Receives are sometimes late, which brings RNR NAKs. */
-static void act(struct flow *flow)
+/* Make the two programs' next calls. Receives are sometimes late, which causes RNR NAKs. */
+static void make_random_calls(struct flow *flow)
 {
 	uint64_t *seed = seed_of(flow);
 	struct op *op;
@@ -300,7 +300,7 @@ static void open_pair(struct sim *sim, struct flow *flows)
 	uint8_t gid_index = random_below(&sim->seed, 2);
 
 	for (unsigned int side = 0; side < 2; side++) {
-		/* Most pairs share two nodes, and so a window. */
+		/* Most pairs are between the same two nodes, and so share a congestion window. */
 		unsigned int node = random_percent(&sim->seed, 85) ? side : 2;
 		struct sim_end *end =
 			sim_add_end(sim, .node = node, .depth = OPS, .memory_bytes = MEMORY_BYTES);
@@ -345,7 +345,7 @@ static void run_flows(struct sim *sim)
 		require(round < MAX_ROUNDS, "the operations never complete");
 		done = 0;
 		for (unsigned int i = 0; i < count; i++) {
-			act(&flows[i]);
+			make_random_calls(&flows[i]);
 			done += flows[i].completed == OPS;
 		}
 		sim_step(sim, SN_NEVER);

@@ -59,7 +59,7 @@ static void a_cap_above_the_limit_is_named(void **state)
 
 	for_each_row(row, rows) {
 		assert_int_equal(create(*state, &qp, IBV_QPT_RC, row->cap), EINVAL);
-		assert_said(*state, row->words);
+		assert_logged(*state, row->words);
 	}
 }
 
@@ -72,7 +72,7 @@ static void a_probe_is_explained_only_if_no_try_succeeds(void **state)
 	assert_int_equal(create(sim, &qp, IBV_QPT_RC, cap), EINVAL);
 	assert_silent(sim);
 	sn_log_release_held(&sim->a->node->log);
-	assert_said(sim, "max_inline_data is 1025", "1024");
+	assert_logged(sim, "max_inline_data is 1025", "1024");
 
 	assert_int_equal(create(sim, &qp, IBV_QPT_RC, cap), EINVAL);
 	cap.max_inline_data--;
@@ -112,11 +112,11 @@ static void no_state_can_be_skipped(void **state)
 		sim_bring_to(sim->a, (*move)[0]);
 		assert_int_equal(modify(sim->a, (*move)[1], IBV_QP_STATE), EINVAL);
 		assert_state(sim->a, (*move)[0]);
-		assert_said(sim, "cannot go from", sn_state_name((*move)[0]));
+		assert_logged(sim, "cannot go from", sn_state_name((*move)[0]));
 	}
 	sim_set_state(sim->a, IBV_QPS_ERR);
 	assert_int_equal(modify(sim->a, IBV_QPS_RTS, IBV_QP_STATE), EINVAL);
-	assert_said(sim, "from ERR to RTS");
+	assert_logged(sim, "from ERR to RTS");
 }
 
 static void check_masks(struct sim *sim, enum ibv_qp_state to)
@@ -129,11 +129,11 @@ static void check_masks(struct sim *sim, enum ibv_qp_state to)
 		if (!(mask & flag))
 			continue;
 		assert_int_equal(modify(sim->a, to, mask & ~flag), EINVAL);
-		assert_said(sim, "also needs", sn_attr_mask_names(flag).text);
+		assert_logged(sim, "also needs", sn_attr_mask_names(flag).text);
 	}
 	assert_int_equal(modify(sim->a, to, mask | foreign), EINVAL);
-	assert_said(sim,
-		    foreign == IBV_QP_AV ? "must not have IBV_QP_AV" : "must not have IBV_QP_QKEY");
+	assert_logged(sim, foreign == IBV_QP_AV ? "must not have IBV_QP_AV"
+						: "must not have IBV_QP_QKEY");
 	assert_state(sim->a, to - 1);
 }
 
@@ -190,7 +190,7 @@ static void a_bad_value_is_named_and_changes_nothing(void **state)
 		memset((char *)&attr + row->offset, row->value, row->len_bytes);
 		assert_int_equal(sn_qp_modify(&sim->a->qp, &attr, sim_mask(IBV_QPT_RC, row->to)),
 				 EINVAL);
-		assert_said(sim, row->name);
+		assert_logged(sim, row->name);
 		sn_qp_query(&sim->a->qp, &attr);
 		assert_memory_equal(&attr, &before, offsetof(struct ibv_qp_attr, alt_timeout));
 	}
@@ -218,10 +218,10 @@ static void an_address_that_no_packet_could_reach_is_refused(void **state)
 		attr->grh.sgid_index = row->sgid_index;
 		sim->a->node->gids.netdev_index = row->netdev_index;
 		assert_int_equal(sn_ah_init(&ah, &sim->a->pd, attr), row->err);
-		assert_said(sim, "ibv_create_ah", row->cause);
+		assert_logged(sim, "ibv_create_ah", row->cause);
 		assert_int_equal(modify(sim->a, IBV_QPS_RTR, sim_mask(IBV_QPT_RC, IBV_QPS_RTR)),
 				 row->err);
-		assert_said(sim, "ibv_modify_qp", row->cause);
+		assert_logged(sim, "ibv_modify_qp", row->cause);
 	}
 }
 
@@ -232,7 +232,7 @@ static void a_connected_qp_cannot_aim_at_a_group(void **state)
 	sim_bring_to(sim->a, IBV_QPS_INIT);
 	inet_pton(AF_INET6, "::ffff:224.0.0.1", &sim->a->attr.ah_attr.grh.dgid);
 	assert_int_equal(modify(sim->a, IBV_QPS_RTR, sim_mask(IBV_QPT_RC, IBV_QPS_RTR)), EINVAL);
-	assert_said(sim, "ibv_modify_qp", "multicast");
+	assert_logged(sim, "ibv_modify_qp", "multicast");
 }
 
 static void attributes_can_change_in_rts_and_are_read_back(void **state)
@@ -245,7 +245,7 @@ static void attributes_can_change_in_rts_and_are_read_back(void **state)
 	sim->a->attr.min_rnr_timer = 5;
 	assert_int_equal(modify(sim->a, IBV_QPS_ERR, IBV_QP_MIN_RNR_TIMER), 0);
 	assert_int_equal(modify(sim->a, IBV_QPS_RTS, IBV_QP_CUR_STATE), EINVAL);
-	assert_said(sim, "cur_qp_state is RESET");
+	assert_logged(sim, "cur_qp_state is RESET");
 
 	sn_qp_query(&sim->a->qp, &attr);
 	assert_int_equal(attr.qp_state, IBV_QPS_RTS);
@@ -291,7 +291,7 @@ static void posting_needs_the_right_state(void **state)
 		assert_int_equal(try_post(sim->a, IBV_WR_SEND), EINVAL);
 		assert_int_equal(try_post_receive(sim->a, NULL, 0),
 				 in == IBV_QPS_RESET ? EINVAL : 0);
-		assert_said(sim, "sending needs RTS", sn_state_name(in));
+		assert_logged(sim, "sending needs RTS", sn_state_name(in));
 	}
 }
 
@@ -318,10 +318,10 @@ static void a_malformed_request_is_refused(void **state)
 
 	for_each_row(row, rows) {
 		assert_int_equal(sim_post(sim->a, row->work), row->err);
-		assert_said(sim, "ibv_post_send: wr_id 1", row->words);
+		assert_logged(sim, "ibv_post_send: wr_id 1", row->words);
 	}
 	assert_int_equal(try_post_receive(sim->a, sges, 31), EINVAL);
-	assert_said(sim, "ibv_post_recv: wr_id 1 has 31 SGEs");
+	assert_logged(sim, "ibv_post_recv: wr_id 1 has 31 SGEs");
 	sim_run_until_idle(sim);
 	assert_int_equal(sim_count(sim, SIM_ANY), 0);
 	assert_no_completion(sim->a);

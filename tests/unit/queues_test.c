@@ -13,7 +13,7 @@ static void unsignaled_requests_fill_the_send_queue_for_good(void **state)
 	assert_copied(sim->b, 0, sim->a, 0, 64);
 	assert_no_completion(sim->a);
 	assert_int_equal(try_post(sim->a, IBV_WR_RDMA_WRITE), ENOMEM);
-	assert_said(sim, "full of 8 unsignaled requests");
+	assert_logged(sim, "full of 8 unsignaled requests");
 }
 
 static void only_polling_frees_a_slot_and_those_before_it(void **state)
@@ -52,7 +52,7 @@ static void a_full_receive_queue_is_explained_unless_polling_would_help(void **s
 	post_receive(sim->b, 0, 0);
 	assert_int_equal(try_post_receive(sim->b, NULL, 0), ENOMEM);
 	sn_log_release_held(&sim->b->node->log);
-	assert_said(sim, "max_recv_wr is 2");
+	assert_logged(sim, "max_recv_wr is 2");
 
 	post(sim->a, IBV_WR_SEND);
 	sim_run_until_idle(sim);
@@ -153,7 +153,7 @@ static void a_cq_is_rounded_up_within_its_limits(void **state)
 	}
 	for_each_row(size, refused) {
 		assert_int_equal(sn_cq_init(&cq, sim->a->pd.nic, *size, NULL), EINVAL);
-		assert_said(sim, "ibv_create_cq", "1 to 4194303");
+		assert_logged(sim, "ibv_create_cq", "1 to 4194303");
 	}
 }
 
@@ -176,7 +176,7 @@ static void an_overrun_ends_the_cq_and_its_qp(void **state)
 	assert_state(sim->a, IBV_QPS_ERR);
 	assert_int_equal(sn_cq_poll(&sim->a->send_cq, 8, wcs), 3);
 	assert_int_equal(sn_cq_poll(&sim->a->send_cq, 8, wcs), -EOVERFLOW);
-	assert_said(sim, "IBV_EVENT_CQ_ERR", "3 entries", "wr_id 4");
+	assert_logged(sim, "IBV_EVENT_CQ_ERR", "3 entries", "wr_id 4");
 }
 
 /* Returns the number of events that one more message brings. */

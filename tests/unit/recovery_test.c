@@ -42,7 +42,7 @@ static void a_path_that_lost_lately_is_probed_before_the_timeout(void **state)
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 2000);
 	sim_run_until_idle(sim);
 
-	/* More losses than retry_cnt: probes spend no retry. */
+	/* There are more losses than retry_cnt allows, which shows that probes use up no retry. */
 	sim_use_pair(sim, .type = IBV_QPT_RC);
 	sim->a->attr.retry_cnt = 0;
 	sim_connect(sim->a, sim->b);
@@ -73,7 +73,7 @@ static void a_silent_peer_gets_exactly_retry_cnt_resends(void **state)
 		assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
 		assert_state(sim->a, IBV_QPS_ERR);
 		assert_int_equal(sim_count(sim, SIM_ANY), row->retry_cnt + 1);
-		assert_said(sim, "IBV_WC_RETRY_EXC_ERR", "PSN 0x100", "never answered");
+		assert_logged(sim, "IBV_WC_RETRY_EXC_ERR", "PSN 0x100", "never answered");
 	}
 }
 
@@ -230,7 +230,10 @@ static void a_late_duplicate_read_of_a_freed_mr_is_harmless(void **state)
 
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 64);
 	sim_run_until_idle(sim);
-	/* The MR goes between one duplicate and its answer, and before the next. */
+	/*
+	 * The MR is freed after one duplicate has arrived, before its answer and the next
+	 * duplicate.
+	 */
 	for (int i = 0; i < 2; i++) {
 		sim_inject(sim->b, sim_sent(sim, SN_OP_READ_REQUEST, 0)->packet);
 		sim_reregister(sim->b, SIM_ALL_ACCESS);
@@ -305,7 +308,7 @@ static void a_send_without_a_receive_fails_after_rnr_retry_resends(void **state)
 		assert_int_equal(sim_count(sim, SN_OP_SEND_ONLY), *count + 1);
 		assert_int_equal(sim_count(sim, SN_OP_ACK), *count + 1);
 		assert_int_equal(sim_sent(sim, SN_OP_ACK, -1)->packet.syndrome, SN_AETH_RNR | 26);
-		assert_said(sim, "IBV_WC_RNR_RETRY_EXC_ERR", "no receive was posted");
+		assert_logged(sim, "IBV_WC_RNR_RETRY_EXC_ERR", "no receive was posted");
 	}
 }
 
@@ -342,8 +345,8 @@ static void an_endless_wait_for_a_receive_is_explained_once(void **state)
 	sim_run_for(sim, 60 * SN_SECOND_NS);
 
 	assert_no_completion(sim->a);
-	assert_int_equal(sim->said_count, 1);
-	assert_said(sim, "wr_id 1 has waited", "no receive is posted");
+	assert_int_equal(sim->log_lines, 1);
+	assert_logged(sim, "wr_id 1 has waited", "no receive is posted");
 }
 
 int main(void)

@@ -1,4 +1,4 @@
-/* PDs and MRs, the device's limits, and how much the NIC says. */
+/* PDs and MRs, the device's limits, and how much the NIC logs. */
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,9 +10,9 @@ static void an_object_in_use_cannot_be_freed(void **state)
 
 	sim_use_pair(sim, .type = IBV_QPT_UD);
 	assert_int_equal(sn_pd_free(&sim->a->pd), EBUSY);
-	assert_said(sim, "1 MRs, 1 QPs and 1 AHs");
+	assert_logged(sim, "1 MRs, 1 QPs and 1 AHs");
 	assert_int_equal(sn_cq_free(&sim->a->recv_cq), EBUSY);
-	assert_said(sim, "destroy their QPs first");
+	assert_logged(sim, "destroy their QPs first");
 }
 
 static void the_devices_limits_are_enforced(void **state)
@@ -36,7 +36,7 @@ static void the_devices_limits_are_enforced(void **state)
 	assert_int_equal(sn_cq_init(&cq, a->pd.nic, 1, NULL), ENOMEM);
 	assert_int_equal(sn_ah_init(&ah, &a->pd, &a->attr.ah_attr), ENOMEM);
 	assert_int_equal(sn_qp_init(&qp, &params), ENOMEM);
-	assert_said(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "the device's limit");
+	assert_logged(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "the device's limit");
 }
 
 static void each_mr_has_one_key_and_keys_follow_no_order(void **state)
@@ -94,8 +94,8 @@ static void registration_fails_where_hardwares_does(void **state)
 		if (row->err == EFAULT && row->access && madvise(pages, 0, MADV_POPULATE_WRITE))
 			continue;
 		assert_int_equal(sn_mr_init(&mr), row->err);
-		assert_int_equal(sim->said_count, row->words != NULL);
-		assert_said(sim, row->words);
+		assert_int_equal(sim->log_lines, row->words != NULL);
+		assert_logged(sim, row->words);
 		if (!row->err)
 			sn_mr_free(&mr);
 	}
@@ -125,7 +125,7 @@ static void requests_address_an_mr_by_its_iova(void **state)
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_copied(sim->b, 64 * KIB - 3000, sim->a, 5, 3000);
 	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
-	assert_said(sim, "not within the MR");
+	assert_logged(sim, "not within the MR");
 }
 
 static void sending_needs_no_access_flag_but_reading_needs_local_write(void **state)
@@ -140,7 +140,7 @@ static void sending_needs_no_access_flag_but_reading_needs_local_write(void **st
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_LOC_PROT_ERR);
 	assert_untouched(sim->a);
-	assert_said(sim, "without IBV_ACCESS_LOCAL_WRITE");
+	assert_logged(sim, "without IBV_ACCESS_LOCAL_WRITE");
 }
 
 static void a_repeated_mistake_is_rate_limited_and_hides_no_other(void **state)
@@ -149,9 +149,9 @@ static void a_repeated_mistake_is_rate_limited_and_hides_no_other(void **state)
 
 	for (int i = 0; i < 5000; i++)
 		assert_int_equal(sn_pd_free(&sim->a->pd), EBUSY);
-	assert_int_equal(sim->said_count, 12);
+	assert_int_equal(sim->log_lines, 12);
 	assert_int_equal(sn_cq_free(&sim->a->send_cq), EBUSY);
-	assert_said(sim, "[10 of this kind", "[1000 of this kind", "ibv_destroy_cq");
+	assert_logged(sim, "[10 of this kind", "[1000 of this kind", "ibv_destroy_cq");
 }
 
 static void quiet_says_nothing_and_verbose_says_all(void **state)
@@ -167,7 +167,7 @@ static void quiet_says_nothing_and_verbose_says_all(void **state)
 	post_receive(sim->a, 0, 0);
 	sim_set_state(sim->a, IBV_QPS_ERR);
 	snprintf(subject, sizeof(subject), "QP 0x%06x: ", sim->a->qp.qpn);
-	assert_said(sim, subject, "1 receives end in IBV_WC_WR_FLUSH_ERR");
+	assert_logged(sim, subject, "1 receives end in IBV_WC_WR_FLUSH_ERR");
 }
 
 int main(void)

@@ -8,21 +8,21 @@ enum {
 	MAX_WORDS = SN_MAX_PACKET_BYTES / 4
 };
 
-struct bench {
+struct ring_pair {
 	struct sn_ring_sink sink;
 	struct sn_ring_writer writer;
 	struct sn_ring_reader reader;
-	/* Each packet follows from its number. */
+	/* A packet's contents are computed from its number. */
 	uint64_t written, read;
 };
 
-struct planned {
+struct expected_packet {
 	struct sn_route route;
 	uint32_t len_bytes;
 	uint8_t bytes[SN_MAX_PACKET_BYTES];
 };
 
-static void plan(struct planned *packet, uint64_t number)
+static void packet_of_number(struct expected_packet *packet, uint64_t number)
 {
 	uint64_t seed = number, route_seed = number / 3;
 
@@ -34,13 +34,13 @@ static void plan(struct planned *packet, uint64_t number)
 	random_fill(&seed, packet->bytes, packet->len_bytes);
 }
 
-static void compare(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
-		    size_t len_bytes)
+static void compare_packet(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
+			   const uint8_t *bytes, size_t len_bytes)
 {
-	struct bench *bench = sn_container_of(sink, struct bench, sink);
-	struct planned packet;
+	struct ring_pair *ring_pair = sn_container_of(sink, struct ring_pair, sink);
+	struct expected_packet packet;
 
-	plan(&packet, bench->read++);
+	packet_of_number(&packet, ring_pair->read++);
 	assert_int_equal(len_bytes, packet.len_bytes);
 	assert_true(!memcmp(bytes, packet.bytes, len_bytes));
 	assert_int_equal(ip_udp->tos, packet.route.tos);
@@ -48,114 +48,119 @@ static void compare(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, co
 	assert_true(sn_addr_equal(&ip_udp->dst, &packet.route.dst));
 }
 
-static bool write_next(struct bench *bench, bool commits)
+static bool write_next(struct ring_pair *ring_pair, bool commits)
 {
-	struct planned packet;
+	struct expected_packet packet;
 
-	plan(&packet, bench->written + !commits * 1000);
+	packet_of_number(&packet, ring_pair->written + !commits * 1000);
 
-	uint8_t *at = sn_ring_reserve(&bench->writer, &packet.route, packet.len_bytes);
+	uint8_t *at = sn_ring_reserve(&ring_pair->writer, &packet.route, packet.len_bytes);
 
 	if (at)
 		memcpy(at, packet.bytes, packet.len_bytes);
 	if (at && commits) {
-		sn_ring_commit(&bench->writer);
-		bench->written++;
+		sn_ring_commit(&ring_pair->writer);
+		ring_pair->written++;
 	}
 	return at;
 }
 
 static int set_up(void **state)
 {
-	static struct bench bench;
+	static struct ring_pair ring_pair;
 	struct sn_ring *ring =
 		aligned_alloc(_Alignof(struct sn_ring), sn_ring_footprint(RING_BYTES));
 
 	require(ring, "no memory");
 	memset(ring, 0, sn_ring_footprint(RING_BYTES));
-	bench = (struct bench){ .sink = { compare },
-				.writer.map = { ring, 77, RING_BYTES },
-				.reader.map = { ring, 77, RING_BYTES } };
-	*state = &bench;
+	ring_pair = (struct ring_pair){ .sink = { compare_packet },
+					.writer.map = { ring, 77, RING_BYTES },
+					.reader.map = { ring, 77, RING_BYTES } };
+	*state = &ring_pair;
 	return 0;
 }
 
 static int tear_down(void **state)
 {
-	free(((struct bench *)*state)->writer.map.ring);
+	free(((struct ring_pair *)*state)->writer.map.ring);
 	return 0;
 }
 
-static void packets_arrive_whole_and_in_order_lap_after_lap(void **state)
+static void packets_arrive_whole_and_in_order_as_the_ring_wraps(void **state)
 {
-	struct bench *bench = *state;
+	struct ring_pair *ring_pair = *state;
 	uint64_t seed = 1;
 
 	for (int i = 0; i < STEPS; i++) {
 		bool reader_lags = i / 2000 % 2;
 
-		write_next(bench, random_percent(&seed, 90));
+		write_next(ring_pair, random_percent(&seed, 90));
 		if (random_percent(&seed, 20))
-			sn_ring_flush(&bench->writer);
+			sn_ring_flush(&ring_pair->writer);
 		if (!reader_lags && random_percent(&seed, 30))
-			sn_ring_read(&bench->reader, random_below(&seed, 20000), &bench->sink);
+			sn_ring_read(&ring_pair->reader, random_below(&seed, 20000),
+				     &ring_pair->sink);
 	}
-	sn_ring_flush(&bench->writer);
-	sn_ring_read(&bench->reader, RING_BYTES, &bench->sink);
-	assert_true(bench->writer.written_bytes > 10 * RING_BYTES);
-	assert_int_equal(bench->read, bench->written);
-	assert_false(sn_ring_has_batch(&bench->reader));
+	sn_ring_flush(&ring_pair->writer);
+	sn_ring_read(&ring_pair->reader, RING_BYTES, &ring_pair->sink);
+	assert_true(ring_pair->writer.written_bytes > 10 * RING_BYTES);
+	assert_int_equal(ring_pair->read, ring_pair->written);
+	assert_false(sn_ring_has_batch(&ring_pair->reader));
 }
 
 static void a_full_ring_refuses_until_it_is_read(void **state)
 {
-	struct bench *bench = *state;
+	struct ring_pair *ring_pair = *state;
 
-	for (int i = 0; i < STEPS && write_next(bench, true); i++)
+	for (int i = 0; i < STEPS && write_next(ring_pair, true); i++)
 		;
-	sn_ring_flush(&bench->writer);
-	assert_in_range(bench->writer.written_bytes, RING_BYTES - SN_RING_MAX_BATCH_BYTES,
+	sn_ring_flush(&ring_pair->writer);
+	assert_in_range(ring_pair->writer.written_bytes, RING_BYTES - SN_RING_MAX_BATCH_BYTES,
 			RING_BYTES);
-	assert_false(write_next(bench, true));
-	sn_ring_read(&bench->reader, RING_BYTES, &bench->sink);
-	assert_int_equal(bench->read, bench->written);
-	assert_true(write_next(bench, true));
+	assert_false(write_next(ring_pair, true));
+	sn_ring_read(&ring_pair->reader, RING_BYTES, &ring_pair->sink);
+	assert_int_equal(ring_pair->read, ring_pair->written);
+	assert_true(write_next(ring_pair, true));
 }
 
-static void touch(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
-		  size_t len_bytes)
+static void read_every_byte(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
+			    const uint8_t *bytes, size_t len_bytes)
 {
-	struct bench *bench = sn_container_of(sink, struct bench, sink);
-	const struct sn_ring *ring = bench->reader.map.ring;
+	struct ring_pair *ring_pair = sn_container_of(sink, struct ring_pair, sink);
+	const struct sn_ring *ring = ring_pair->reader.map.ring;
 
 	(void)ip_udp;
 	assert_true(bytes >= ring->bytes &&
 		    len_bytes <= (size_t)((const uint8_t *)ring + sn_ring_footprint(RING_BYTES) -
 					  bytes));
-	bench->read++;
+	ring_pair->read++;
 }
 
 static void scribbles_take_neither_end_out_of_the_ring(void **state)
 {
-	struct bench *bench = *state;
-	struct sn_ring *ring = bench->writer.map.ring;
+	struct ring_pair *ring_pair = *state;
+	struct sn_ring *ring = ring_pair->writer.map.ring;
 	uint64_t seed = 2;
 
-	bench->sink.take = touch;
+	ring_pair->sink.take = read_every_byte;
 	for (int i = 0; i < STEPS; i++) {
-		uint8_t *batch = ring->bytes + bench->writer.written_bytes % RING_BYTES;
+		uint8_t *batch = ring->bytes + ring_pair->writer.written_bytes % RING_BYTES;
 
-		/* A scribble that spares the stamp gets furthest, so each round starts in step. */
-		bench->reader.read_bytes = bench->writer.written_bytes;
-		ring->read_bytes =
-			random_percent(&seed, 10) ? random_next(&seed) : bench->reader.read_bytes;
-		write_next(bench, true);
-		write_next(bench, true);
-		sn_ring_flush(&bench->writer);
+		/*
+		 * Damage that spares a batch's position stamp gets furthest, so each round starts
+		 * with the reader caught up.
+		 */
+		ring_pair->reader.read_bytes = ring_pair->writer.written_bytes;
+		ring->read_bytes = random_percent(&seed, 10) ? random_next(&seed)
+							     : ring_pair->reader.read_bytes;
+		write_next(ring_pair, true);
+		write_next(ring_pair, true);
+		sn_ring_flush(&ring_pair->writer);
 		random_fill(&seed, batch + random_below(&seed, 48), 1 + random_below(&seed, 2));
-		assert_in_range(sn_ring_read(&bench->reader, RING_BYTES, &bench->sink), 0, 2);
+		assert_in_range(sn_ring_read(&ring_pair->reader, RING_BYTES, &ring_pair->sink), 0,
+				2);
 	}
-	assert_true(bench->read > STEPS / 2);
+	assert_true(ring_pair->read > STEPS / 2);
 }
 
 #define RING_TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
@@ -163,7 +168,7 @@ static void scribbles_take_neither_end_out_of_the_ring(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RING_TEST(packets_arrive_whole_and_in_order_lap_after_lap),
+		RING_TEST(packets_arrive_whole_and_in_order_as_the_ring_wraps),
 		RING_TEST(a_full_ring_refuses_until_it_is_read),
 		RING_TEST(scribbles_take_neither_end_out_of_the_ring),
 	};

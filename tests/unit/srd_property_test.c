@@ -21,7 +21,7 @@ static void prepare(struct sim *sim)
 	sim_use_pair(sim, .type = IBV_QPT_DRIVER, .memory_bytes = 2 * (size_t)RECEIVES_AT);
 }
 
-/* A length tells its request, by its remainder. */
+/* The remainder of a length identifies its request. */
 static struct sim_work draw_work(uint64_t *seed, uint32_t nth)
 {
 	enum ibv_wr_opcode opcode = random_pick(seed, opcodes);
@@ -101,7 +101,7 @@ static void every_request_is_carried_out_once(NO_STATE)
 	sim_for_seeds(100, exchange_under_faults);
 }
 
-/* Mostly near what is valid, so that it gets past the first checks. */
+/* Most packets are nearly valid, so that they get past the first checks. */
 static struct sn_packet draw_packet(struct sim *sim, const struct sim_end *to)
 {
 	static const uint8_t ops[] = { SN_OP_SEND_ONLY,	   SN_OP_SEND_ONLY_IMM,
@@ -145,7 +145,7 @@ static void exchange_among_forgeries(struct sim *sim)
 
 			sim_inject(to, draw_packet(sim, to));
 		}
-		sim_forget_said(sim);
+		sim_clear_log(sim);
 	}
 	sim_set_state(sim->a, IBV_QPS_ERR);
 	assert_int_equal(sn_cq_count(&sim->a->send_cq), sim->a->sends_posted);

@@ -66,7 +66,7 @@ static void a_longer_send_stops_the_send_queue(void **state)
 
 	post(sim->a, IBV_WR_SEND, .len_bytes = MAX_SEND_BYTES + 1);
 	expect_end(sim, IBV_WC_LOC_LEN_ERR, SN_SRD_TOO_LONG);
-	assert_said(sim, "max_msg_sz, 8928 bytes");
+	assert_logged(sim, "max_msg_sz, 8928 bytes");
 	assert_state(sim->a, IBV_QPS_SQE);
 	post(sim->a, IBV_WR_SEND);
 	expect_end(sim, IBV_WC_WR_FLUSH_ERR, SN_SRD_FLUSHED);
@@ -74,7 +74,7 @@ static void a_longer_send_stops_the_send_queue(void **state)
 	expect_usable(sim);
 }
 
-/* The place of each message that arrives, as one number. */
+/* Return the order in which the messages arrive, encoded as one number. */
 static uint64_t order_under(uint64_t seed)
 {
 	struct sim *sim = sim_new(seed);
@@ -152,7 +152,7 @@ static void a_lost_ack_repeats_no_message_even_if_the_qp_is_gone(void **state)
 	assert_int_equal(sim_count(sim, SEND), 2);
 	assert_no_completion(sim->b);
 	sn_log_release_held(&sim->b->node->log);
-	assert_said(sim, "RESET discarded 1 receives");
+	assert_logged(sim, "RESET discarded 1 receives");
 }
 
 static void a_lost_ack_is_repeated_when_the_process_ends(void **state)
@@ -187,7 +187,7 @@ static void a_send_arrives_though_its_qp_or_process_ends_at_once(void **state)
 		sim_run_until_idle(sim);
 		assert_received(sim->b, IBV_WC_SUCCESS);
 		if (!(i % 2))
-			assert_said(sim, "to RESET discards");
+			assert_logged(sim, "to RESET discards");
 	}
 }
 
@@ -197,17 +197,17 @@ static void a_refusal_fails_one_request_and_not_the_qp(void **state)
 
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 100 * KIB, .rkey = sim->b->mr.rkey ^ 1);
 	expect_end(sim, IBV_WC_REM_ACCESS_ERR, SN_SRD_BAD_RKEY);
-	assert_said(sim, "is wrong or was deregistered", "the rkey is wrong");
+	assert_logged(sim, "is wrong or was deregistered", "the rkey is wrong");
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 2, .remote_at = MIB - 1);
 	expect_end(sim, IBV_WC_REM_ACCESS_ERR, SN_SRD_BAD_RKEY);
-	assert_said(sim, "are not within the MR");
+	assert_logged(sim, "are not within the MR");
 	post(sim->a, IBV_WR_SEND, .qkey = 5);
 	expect_end(sim, IBV_WC_REM_INV_RD_REQ_ERR, SN_SRD_BAD_QPN);
-	assert_said(sim, "its Q_Key is 0x5");
+	assert_logged(sim, "its Q_Key is 0x5");
 	sim->a->attr.dest_qp_num ^= 1;
 	post(sim->a, IBV_WR_SEND);
 	expect_end(sim, IBV_WC_REM_INV_RD_REQ_ERR, SN_SRD_BAD_QPN);
-	assert_said(sim, "no such SRD QP");
+	assert_logged(sim, "no such SRD QP");
 	sim->a->attr.dest_qp_num ^= 1;
 	assert_untouched(sim->b);
 	expect_usable(sim);
@@ -221,7 +221,7 @@ static void a_short_receive_fails_at_both_ends(void **state)
 	post(sim->a, IBV_WR_SEND, .len_bytes = 5001);
 	expect_end(sim, IBV_WC_REM_INV_REQ_ERR, SN_SRD_RECEIVE_TOO_SHORT);
 	assert_received(sim->b, IBV_WC_LOC_LEN_ERR);
-	assert_said(sim, "holds 5000 bytes and needs 5001");
+	assert_logged(sim, "holds 5000 bytes and needs 5001");
 	assert_state(sim->a, IBV_QPS_RTS);
 }
 
@@ -246,7 +246,7 @@ static void only_an_ah_names_a_sender_and_admits_its_rdma(void **state)
 
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 8);
 	expect_end(sim, IBV_WC_REM_OP_ERR, SN_SRD_UNKNOWN_PEER);
-	assert_said(sim, "an AH for 192.0.2.1");
+	assert_logged(sim, "an AH for 192.0.2.1");
 }
 
 static void a_send_waits_for_a_receive_and_blocks_no_other(void **state)
@@ -279,9 +279,9 @@ static void rnr_retry_counts_the_tries(void **state)
 	expect_end(sim, IBV_WC_RNR_RETRY_EXC_ERR, SN_SRD_RNR);
 	assert_int_equal(sim_count(sim, SEND), 4);
 	sn_log_release_held(&sim->a->node->log);
-	assert_said(sim, "no receive was posted", "in 4 tries");
+	assert_logged(sim, "no receive was posted", "in 4 tries");
 
-	/* A program that posts it again, and then succeeds, is correct. */
+	/* A program that posts the request again, and then succeeds, is correct. */
 	post(sim->a, IBV_WR_SEND);
 	expect_end(sim, IBV_WC_RNR_RETRY_EXC_ERR, SN_SRD_RNR);
 	expect_usable(sim);
@@ -295,7 +295,7 @@ static void a_silent_peer_times_out_and_holds_up_no_other(void **state)
 	a->attr.dest_qp_num = UINT16_MAX;
 	for (int i = 0; i < 100; i++)
 		post(a, IBV_WR_RDMA_WRITE, .len_bytes = 64 * KIB);
-	sim_aim(a, sim->b);
+	sim_set_peer(a, sim->b);
 	post(a, IBV_WR_RDMA_WRITE, .len_bytes = MIB);
 	sim_run_for(sim, 2 * SN_MS_NS);
 	assert_int_equal(poll_one(&a->send_cq).wr_id, 101);
@@ -304,12 +304,12 @@ static void a_silent_peer_times_out_and_holds_up_no_other(void **state)
 	sim_run_for(sim, 2 * SN_SECOND_NS);
 	for (int i = 0; i < 100; i++)
 		assert_int_equal(poll_one(&a->send_cq).vendor_err, SN_SRD_UNREACHABLE);
-	assert_said(sim, "IBV_WC_RESP_TIMEOUT_ERR", "It never has");
+	assert_logged(sim, "IBV_WC_RESP_TIMEOUT_ERR", "It never has");
 
 	sim->faults.drop = 100;
 	post(a, IBV_WR_SEND);
 	expect_end(sim, IBV_WC_RESP_TIMEOUT_ERR, SN_SRD_UNRESPONSIVE);
-	assert_said(sim, "It did before");
+	assert_logged(sim, "It did before");
 }
 
 static void sqd_finishes_what_has_begun_and_err_flushes_the_rest(void **state)
@@ -332,7 +332,7 @@ static void sqd_finishes_what_has_begun_and_err_flushes_the_rest(void **state)
 	sim_set_state(sim->a, IBV_QPS_ERR);
 	expect_end(sim, IBV_WC_WR_FLUSH_ERR, SN_SRD_FLUSHED);
 	assert_int_equal(try_post(sim->a, IBV_WR_SEND), EINVAL);
-	assert_said(sim, "the QP is in ERR");
+	assert_logged(sim, "the QP is in ERR");
 }
 
 static void a_long_datagram_starts_after_40_bytes_and_is_not_resent(void **state)

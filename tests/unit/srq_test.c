@@ -5,8 +5,8 @@ enum {
 	DEPTH = 4
 };
 
-/* b takes its receives from an SRQ of its own. */
-static struct sn_srq *share(struct sim *sim, enum ibv_qp_type type)
+/* Make the end b take its receives from an SRQ of its own. */
+static struct sn_srq *use_srq(struct sim *sim, enum ibv_qp_type type)
 {
 	sim_use_pair(sim, .type = type);
 	sim_use_srq(sim->b, DEPTH);
@@ -14,7 +14,7 @@ static struct sn_srq *share(struct sim *sim, enum ibv_qp_type type)
 	return &sim->b->srq;
 }
 
-/* A second connection into b's SRQ, from another PD. Returns its receiving end. */
+/* Add a second connection that receives from b's SRQ, in another PD. Returns its receiving end. */
 static struct sim_end *add_sharer(struct sim *sim)
 {
 	struct sim_end *end = sim_add_end(sim, .node = 1, .srq = &sim->b->srq);
@@ -23,7 +23,7 @@ static struct sim_end *add_sharer(struct sim *sim)
 	return end;
 }
 
-static void fill(struct sim_end *end)
+static void fill_srq(struct sim_end *end)
 {
 	for (uint64_t i = 0; i < DEPTH; i++)
 		post_receive(end, i * 4 * KIB, 4 * KIB);
@@ -43,8 +43,8 @@ static void each_type_of_qp_receives_through_it(void **state)
 	for_each_row(type, types) {
 		uint32_t grh_bytes = *type == IBV_QPT_UD ? SN_GRH_BYTES : 0;
 
-		share(sim, *type);
-		fill(sim->b);
+		use_srq(sim, *type);
+		fill_srq(sim->b);
 		send_one(sim);
 		assert_int_equal(assert_received(sim->b, IBV_WC_SUCCESS).byte_len, grh_bytes + 100);
 		assert_copied(sim->b, grh_bytes, sim->a, 0, 100);
@@ -55,11 +55,11 @@ static void interleaved_messages_keep_their_own_receives(void **state)
 {
 	struct sim *sim = *state;
 
-	share(sim, IBV_QPT_RC);
+	use_srq(sim, IBV_QPT_RC);
 
 	struct sim_end *other = add_sharer(sim);
 
-	fill(sim->b);
+	fill_srq(sim->b);
 	sim_drop_next(sim, SN_OP_SEND_LAST);
 	post(sim->a, IBV_WR_SEND, .len_bytes = 3 * KIB);
 	sim_run_for(sim, SN_MS_NS);
@@ -76,11 +76,11 @@ static void an_empty_one_makes_the_sender_wait(void **state)
 {
 	struct sim *sim = *state;
 
-	share(sim, IBV_QPT_RC);
+	use_srq(sim, IBV_QPT_RC);
 	post(sim->a, IBV_WR_SEND, .len_bytes = 100);
 	sim_run_for(sim, SN_MS_NS);
 	assert_true(sim->b->counters->rnr_naks_sent);
-	fill(sim->b);
+	fill_srq(sim->b);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 }
@@ -89,11 +89,11 @@ static void a_slot_is_freed_by_polling_or_by_resetting_its_qp(void **state)
 {
 	struct sim *sim = *state;
 
-	share(sim, IBV_QPT_RC);
-	fill(sim->b);
+	use_srq(sim, IBV_QPT_RC);
+	fill_srq(sim->b);
 	assert_int_equal(try_post_receive(sim->b, NULL, 0), ENOMEM);
 	sn_log_release_held(&sim->b->node->log);
-	assert_said(sim, "the SRQ is full: max_wr is 4");
+	assert_logged(sim, "the SRQ is full: max_wr is 4");
 	send_one(sim);
 	send_one(sim);
 	assert_int_equal(try_post_receive(sim->b, NULL, 0), ENOMEM);
@@ -108,9 +108,9 @@ static void the_limit_event_comes_once_below_the_limit(void **state)
 {
 	static const unsigned int events_after[DEPTH] = { 0, 1, 1, 1 };
 	struct sim *sim = *state;
-	struct sn_srq *srq = share(sim, IBV_QPT_RC);
+	struct sn_srq *srq = use_srq(sim, IBV_QPT_RC);
 
-	fill(sim->b);
+	fill_srq(sim->b);
 	assert_int_equal(
 		sn_srq_modify(srq, &(struct ibv_srq_attr){ .srq_limit = 3 }, IBV_SRQ_LIMIT), 0);
 	for_each_row(events, events_after) {
@@ -124,11 +124,11 @@ static void a_failed_qp_flushes_only_the_receive_that_it_took(void **state)
 {
 	struct sim *sim = *state;
 
-	share(sim, IBV_QPT_RC);
+	use_srq(sim, IBV_QPT_RC);
 
 	struct sim_end *other = add_sharer(sim);
 
-	fill(sim->b);
+	fill_srq(sim->b);
 	inject(sim->b, SN_OP_SEND_FIRST, .psn = SIM_FIRST_PSN, .payload_bytes = KIB);
 	sim_set_state(sim->b, IBV_QPS_ERR);
 	sim_set_state(sim->b, IBV_QPS_ERR);
@@ -143,15 +143,15 @@ static void a_failed_qp_flushes_only_the_receive_that_it_took(void **state)
 static void resizing_keeps_the_receives_in_order(void **state)
 {
 	struct sim *sim = *state;
-	struct sn_srq *srq = share(sim, IBV_QPT_RC);
+	struct sn_srq *srq = use_srq(sim, IBV_QPT_RC);
 
-	fill(sim->b);
+	fill_srq(sim->b);
 	send_one(sim);
 	assert_received(sim->b, IBV_WC_SUCCESS);
 	post_receive(sim->b, 0, KIB);
 	assert_int_equal(sn_srq_modify(srq, &(struct ibv_srq_attr){ .max_wr = 7 }, IBV_SRQ_MAX_WR),
 			 0);
-	fill(sim->b);
+	fill_srq(sim->b);
 	for (uint64_t wr_id = 2; wr_id <= sim->b->receives_posted; wr_id++) {
 		send_one(sim);
 		assert_int_equal(assert_received(sim->b, IBV_WC_SUCCESS).wr_id, wr_id);
@@ -171,20 +171,20 @@ static void mistakes_are_refused_in_words(void **state)
 		{ { 0 }, 4, "unknown flags" },
 	};
 	struct sim *sim = *state;
-	struct sn_srq *srq = share(sim, IBV_QPT_RC), other;
+	struct sn_srq *srq = use_srq(sim, IBV_QPT_RC), other;
 
-	fill(sim->b);
+	fill_srq(sim->b);
 	for_each_row(row, rows) {
 		assert_int_equal(sn_srq_modify(srq, &row->attr, row->mask), EINVAL);
-		assert_said(sim, row->words);
+		assert_logged(sim, row->words);
 	}
 	assert_int_equal(sn_srq_init(&other, srq->pd, &(struct ibv_srq_attr){ 1, 31, 0 }, NULL),
 			 EINVAL);
 	assert_int_equal(try_post_receive(sim->b, NULL, SN_MAX_SGE + 1), EINVAL);
 	assert_int_equal(sn_qp_post_recv(&sim->b->qp, &(struct ibv_recv_wr){ 0 }), EINVAL);
 	assert_int_equal(sn_srq_free(srq), EBUSY);
-	assert_said(sim, "max_sge is 31", "has 31 SGEs", "use ibv_post_srq_recv",
-		    "1 QPs still use");
+	assert_logged(sim, "max_sge is 31", "has 31 SGEs", "use ibv_post_srq_recv",
+		      "1 QPs still use");
 }
 
 int main(void)

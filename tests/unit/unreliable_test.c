@@ -1,4 +1,4 @@
-/* UC. */
+/* The UC transport. */
 #include "tests/harness/sim/expect.h"
 
 static struct sim *use_uc(void **state)
@@ -52,10 +52,10 @@ static void a_refused_message_is_dropped_and_the_qps_go_on(void **state)
 	post(sim->a, IBV_WR_SEND, .len_bytes = 3 * KIB);
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 3 * KIB, .rkey = sim->b->mr.rkey ^ 1);
 	sim_run_until_idle(sim);
-	assert_int_equal(sim->said_count, 2);
+	assert_int_equal(sim->log_lines, 2);
 	assert_int_equal(sim->b->counters->no_receive, 1);
 	assert_int_equal(sim->b->counters->refused_messages, 1);
-	assert_said(sim, "no receive is posted", "is wrong or was deregistered");
+	assert_logged(sim, "no receive is posted", "is wrong or was deregistered");
 	assert_untouched(sim->b);
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
 	sim_run_until_idle(sim);
@@ -73,7 +73,7 @@ static void a_short_receive_fails_only_the_receiver(void **state)
 	sim_run_until_idle(sim);
 	assert_all_completed(sim->a);
 	assert_received(sim->b, IBV_WC_LOC_LEN_ERR);
-	assert_said(sim, "it holds 10 bytes");
+	assert_logged(sim, "it holds 10 bytes");
 	assert_int_equal(sim->b->counters->sent_packets, 0);
 }
 
@@ -85,7 +85,7 @@ static void a_send_that_fails_halfway_stops_only_the_send_queue(void **state)
 	post(sim->a, IBV_WR_SEND, .local_at = sim->a->memory_bytes - KIB, .len_bytes = 2 * KIB);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_LOC_PROT_ERR);
-	assert_said(sim, "not within the MR");
+	assert_logged(sim, "not within the MR");
 	assert_state(sim->a, IBV_QPS_SQE);
 	sim_set_state(sim->a, IBV_QPS_RTS);
 	post(sim->a, IBV_WR_SEND, .len_bytes = 5);
@@ -101,7 +101,7 @@ static void what_needs_a_response_is_refused(void **state)
 
 	for_each_row(opcode, opcodes) {
 		assert_int_equal(try_post(sim->a, *opcode, .len_bytes = 8), EINVAL);
-		assert_said(sim, "UC QPs lack");
+		assert_logged(sim, "UC QPs lack");
 	}
 }
 

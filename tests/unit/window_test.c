@@ -32,7 +32,7 @@ struct load {
 };
 
 /* All data flows into node 0. Returns the time taken, in percent of what that node needs. */
-static uint64_t converge(struct sim *sim, const struct load *load, enum ibv_wr_opcode opcode)
+static uint64_t run_incast(struct sim *sim, const struct load *load, enum ibv_wr_opcode opcode)
 {
 	unsigned int first = sim->end_count, count = load->clients * load->qps_each;
 	uint64_t packets = (uint64_t)count * load->len_bytes / sn_mtu_bytes(load->mtu);
@@ -76,7 +76,7 @@ static void one_peer_never_overflows_a_small_buffer(void **state)
 	for_each_row(load, loads) {
 		for_each_row(opcode, bulk_opcodes) {
 			struct sim *sim = new_fabric(*state, SMALL_BUFFER_BYTES);
-			uint64_t percent = converge(sim, load, *opcode);
+			uint64_t percent = run_incast(sim, load, *opcode);
 
 			assert_in_range(percent, 1, 150);
 			assert_int_equal(sim->overflows, 0);
@@ -101,7 +101,7 @@ static void several_peers_share_a_small_buffer(void **state)
 			/*
 			 * A sender whose whole first burst is lost learns so only by its timeout.
 			 */
-			converge(sim, load, *opcode);
+			run_incast(sim, load, *opcode);
 			assert_true(sim_sent(sim, SIM_ANY, -1)->at_ns - start_ns < 100 * SN_MS_NS);
 			assert_true(sim->overflows > 0);
 			sim_free(sim);
@@ -115,7 +115,7 @@ static void the_window_shrinks_to_a_buffer_smaller_than_our_own(void **state)
 	struct sim *sim = new_fabric(*state, 8 * MIB);
 
 	sim->nodes[0].link.buffer_bytes = SMALL_BUFFER_BYTES;
-	assert_in_range(converge(sim, &load, IBV_WR_RDMA_WRITE), 1, 150);
+	assert_in_range(run_incast(sim, &load, IBV_WR_RDMA_WRITE), 1, 150);
 	assert_true(sim->overflows > 0);
 	sim_free(sim);
 }
@@ -128,7 +128,7 @@ static void steady_loss_costs_few_timeouts(void **state)
 		struct sim *sim = new_fabric(*state, 8 * MIB);
 
 		sim->faults.drop = 2;
-		assert_in_range(converge(sim, &load, *opcode), 1, 400);
+		assert_in_range(run_incast(sim, &load, *opcode), 1, 400);
 		assert_int_equal(sim->nodes[0].nic.counters.timeouts, 0);
 		assert_int_equal(sim->nodes[1].nic.counters.timeouts, 0);
 		sim_free(sim);
@@ -183,7 +183,7 @@ static void qps_to_one_peer_take_turns(void **state)
 }
 
 /* Returns a QP that has taken all of the window that it shares with @sim->a. */
-static struct sim_end *fill_window_in_vain(struct sim *sim)
+static struct sim_end *fill_window_unanswered(struct sim *sim)
 {
 	struct sim_end *dead = add_pair(sim, 0, 1, MIB, IBV_MTU_4096);
 
@@ -238,7 +238,7 @@ static void a_large_read_is_not_starved_by_writes(void **state)
 static void a_dead_qp_does_not_starve_the_others(void **state)
 {
 	struct sim *sim = *state;
-	struct sim_end *dead = fill_window_in_vain(sim);
+	struct sim_end *dead = fill_window_unanswered(sim);
 
 	for (int i = 0; i < 64; i++)
 		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64 * KIB);
@@ -247,7 +247,7 @@ static void a_dead_qp_does_not_starve_the_others(void **state)
 
 	sim_run_until_idle(sim);
 	assert_completed(dead, IBV_WC_RETRY_EXC_ERR);
-	assert_said(sim, "never answered");
+	assert_logged(sim, "never answered");
 }
 
 static void a_qp_that_waits_for_a_receive_does_not_hold_the_window(void **state)
@@ -261,11 +261,11 @@ static void a_qp_that_waits_for_a_receive_does_not_hold_the_window(void **state)
 	assert_all_completed(sim->a);
 }
 
-/* Here it fails late in a transmit, while its responses are being sent. */
+/* Here the QP fails late in a transmit, while its responses are being sent. */
 static void a_qp_that_fails_hands_its_window_on(void **state)
 {
 	struct sim *sim = *state;
-	struct sim_end *dead = fill_window_in_vain(sim);
+	struct sim_end *dead = fill_window_unanswered(sim);
 
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
 	inject(dead, SN_OP_READ_REQUEST, .psn = SIM_FIRST_PSN, .va = dead->mr.iova,
@@ -275,7 +275,7 @@ static void a_qp_that_fails_hands_its_window_on(void **state)
 
 	assert_state(dead, IBV_QPS_ERR);
 	assert_int_equal(sim_count(sim, SN_OP_WRITE_ONLY), 1);
-	assert_said(sim, "deregistered");
+	assert_logged(sim, "deregistered");
 }
 
 int main(void)

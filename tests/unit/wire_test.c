@@ -19,7 +19,7 @@ static struct in6_addr address(const char *text)
 	return addr;
 }
 
-static struct sn_ip_udp_info envelope_for(bool ipv4)
+static struct sn_ip_udp_info ip_udp_for(bool ipv4)
 {
 	return (struct sn_ip_udp_info){ .src = address(ipv4 ? "::ffff:192.0.2.1" : "2001:db8::1"),
 					.dst = address(ipv4 ? "::ffff:192.0.2.2" : "2001:db8::2"),
@@ -196,7 +196,7 @@ static void frames_have_valid_checksums_and_parse_back(NO_STATE)
 
 	for (int i = 0; i < 200; i++) {
 		bool ipv4 = i % 2;
-		struct sn_ip_udp_info ip_udp = envelope_for(ipv4);
+		struct sn_ip_udp_info ip_udp = ip_udp_for(ipv4);
 		size_t len_bytes = random_below(&seed, sizeof(packet) + 1);
 		size_t udp_bytes = SN_UDP_BYTES + len_bytes;
 
@@ -219,7 +219,7 @@ static void a_cut_frame_has_no_packet(NO_STATE)
 	uint8_t packet[16] = { 0 }, frame[sizeof(packet) + SN_MAX_FRAMING_BYTES];
 
 	for (int ipv4 = 0; ipv4 < 2; ipv4++) {
-		struct sn_ip_udp_info ip_udp = envelope_for(ipv4);
+		struct sn_ip_udp_info ip_udp = ip_udp_for(ipv4);
 		size_t whole_bytes = sn_frame_encode(frame, &ip_udp, packet, sizeof(packet));
 
 		for (size_t len_bytes = 1, found_bytes; len_bytes < whole_bytes; len_bytes++) {
@@ -248,7 +248,7 @@ static void a_frame_that_is_not_whole_udp_has_no_packet(NO_STATE)
 	uint8_t packet[16] = { 0 }, frame[sizeof(packet) + SN_MAX_FRAMING_BYTES];
 
 	for_each_row(row, rows) {
-		struct sn_ip_udp_info ip_udp = envelope_for(row->ipv4);
+		struct sn_ip_udp_info ip_udp = ip_udp_for(row->ipv4);
 		size_t len_bytes = sn_frame_encode(frame, &ip_udp, packet, sizeof(packet));
 
 		frame[row->at] = row->value;
@@ -258,7 +258,7 @@ static void a_frame_that_is_not_whole_udp_has_no_packet(NO_STATE)
 
 static void a_runt_has_no_valid_icrc(NO_STATE)
 {
-	struct sn_ip_udp_info ip_udp = envelope_for(true);
+	struct sn_ip_udp_info ip_udp = ip_udp_for(true);
 	struct sn_icrc_cache cache = { 0 };
 	uint8_t runt[15] = { 0 };
 
@@ -275,7 +275,7 @@ static struct sn_pcap_file *open_capture(const char *path, bool truncate)
 	return file;
 }
 
-/* A file that no failure leaves behind. */
+/* Create a file that is not left behind even if the test fails. */
 static int temporary_file(char path[32])
 {
 	int fd = memfd_create("capture", 0);
@@ -300,14 +300,14 @@ static void two_writers_share_a_capture_that_is_always_whole(NO_STATE)
 	assert_int_equal(sn_pcap_identity(first), sn_pcap_identity(second));
 	random_fill(&seed, packet, sizeof(packet));
 	for (int i = 0; i < (int)SN_ARRAY_SIZE(lengths); i++) {
-		struct sn_ip_udp_info ip_udp = envelope_for(i % 2);
+		struct sn_ip_udp_info ip_udp = ip_udp_for(i % 2);
 
 		assert_int_equal(sn_pcap_append(i % 2 ? first : second, (struct timeval){ 7, i },
 						&ip_udp, packet, lengths[i]),
 				 0);
 	}
 
-	/* The writers have not closed it, as after a crash. */
+	/* The writers have not closed the file, as after a crash. */
 	pcap_t *reader = pcap_open_offline(path, error);
 	struct pcap_pkthdr *header;
 	const uint8_t *frame;
@@ -315,7 +315,7 @@ static void two_writers_share_a_capture_that_is_always_whole(NO_STATE)
 	require(reader, "%s", error);
 	assert_int_equal(pcap_datalink(reader), DLT_EN10MB);
 	for (int i = 0; i < (int)SN_ARRAY_SIZE(lengths); i++) {
-		struct sn_ip_udp_info ip_udp = envelope_for(i % 2);
+		struct sn_ip_udp_info ip_udp = ip_udp_for(i % 2);
 
 		assert_int_equal(pcap_next_ex(reader, &header, &frame), 1);
 		assert_int_equal(header->ts.tv_usec, i);

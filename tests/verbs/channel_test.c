@@ -19,7 +19,7 @@ static struct ibv_comp_channel *open_channel(struct fixture *fixture)
 	return channel;
 }
 
-/* A pair of which only b has a channel. */
+/* Open a pair of ends, of which only b has a completion channel. */
 static struct ibv_comp_channel *open_pair(struct fixture *fixture)
 {
 	struct end_options options = { .channel = open_channel(fixture) };
@@ -109,7 +109,10 @@ static struct end *pick(struct fixture *fixture, uint64_t *seed)
 	return random_percent(seed, 50) ? &fixture->a : &fixture->b;
 }
 
-/* Leave MANY_EVENTS unread in one channel, of a and b in the order that pick() gives from 0. */
+/*
+ * Leave MANY_EVENTS unread in one channel. pick(), called from 0 upwards, says whether each is a's
+ * or b's.
+ */
 static struct ibv_comp_channel *pile_up_events(struct fixture *fixture)
 {
 	struct end_options options = { .channel = open_channel(fixture) };

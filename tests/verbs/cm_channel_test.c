@@ -9,7 +9,7 @@
 
 #include "tests/harness/verbs/cm.h"
 
-/* A new id with ADDR_RESOLVED waiting. */
+/* Return a new id that has an unread ADDR_RESOLVED event. */
 static struct rdma_cm_id *with_event(struct rdma_event_channel *channel)
 {
 	struct rdma_cm_id *id = new_id(channel, RDMA_PS_TCP);
@@ -180,7 +180,7 @@ static void two_events_wake_two_waiters(void **state)
 	}
 }
 
-/* As rping does at its end. Ending the idle ids takes long enough for the waiter to wake. */
+/* rping does this at its end. Destroying the idle ids takes long enough for the waiter to wake. */
 static void a_woken_waiter_stays_blocked_if_its_channel_is_closed(NO_STATE)
 {
 	for (int round = 0; round < 10; round++) {
@@ -297,7 +297,7 @@ static void a_channel_that_is_overwritten_ends_its_ids(void **state)
 	expect_cm_event(cm->client_channel, DISCONNECTED, 0);
 }
 
-/* As a launcher does before it calls exec. */
+/* A launcher does this before it calls exec. */
 static void *destroy_client(void *cm)
 {
 	destroy_id(&((struct cm_fixture *)cm)->client);

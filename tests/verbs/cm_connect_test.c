@@ -129,7 +129,9 @@ static struct rdma_conn_param with_data(uint8_t len_bytes)
 					 .qp_num = 2 };
 }
 
-/* The wire has no length, so all the room arrives, padded with zeros. */
+/*
+ * A CM message carries no length for private data, so the whole field arrives, padded with zeros.
+ */
 static void expect_data(struct cm_event_copy received, size_t sent_bytes, size_t room_bytes)
 {
 	assert_int_equal(received.event.param.conn.private_data_len, room_bytes);

@@ -1,6 +1,6 @@
 /*
- * rdma_cm between processes: one port space, fork, and sudden ends. librdmacm keeps the device open
- * once it has used it, so each player is a child of a process that never has.
+ * rdma_cm between processes: one port space, fork, and sudden exits. librdmacm keeps the device
+ * open once it has used it, so each test runs in children of a process that never has.
  */
 #include <signal.h>
 #include <stdatomic.h>
@@ -12,60 +12,60 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a parameter, not an expression */
 #define NO_ARG __attribute__((unused)) void *arg
 
-/* What the players tell each other. */
-static struct notes {
+/* What the processes of a test tell each other. */
+static struct shared {
 	_Atomic uint16_t port;
 	_Atomic pid_t victim;
-} * notes;
+} * shared;
 
-static void play(void (*body)(void *arg))
+static void run_in_child(void (*body)(void *arg))
 {
-	*notes = (struct notes){ 0 };
+	*shared = (struct shared){ 0 };
 	assert_int_equal(child_wait(child_start(body, NULL)), 0);
 }
 
 /* The victim is forked first, so that it inherits nothing of RDMA. */
 static void start_victim(void (*body)(void *arg))
 {
-	notes->victim = child_start(body, NULL);
+	shared->victim = child_start(body, NULL);
 }
 
 static void kill_victim(void)
 {
-	must(kill(notes->victim, SIGKILL));
-	assert_true(WIFSIGNALED(child_wait(notes->victim)));
+	must(kill(shared->victim, SIGKILL));
+	assert_true(WIFSIGNALED(child_wait(shared->victim)));
 }
 
 static void listen_until_killed(NO_ARG)
 {
-	notes->port = port_of(listen_at(new_channel(), "127.0.0.1", 0));
+	shared->port = port_of(listen_at(new_channel(), "127.0.0.1", 0));
 	pause();
 }
 
 static void contend_for_a_port(NO_ARG)
 {
 	start_victim(listen_until_killed);
-	await(notes->port, "the other process does not listen");
+	await(shared->port, "the other process does not listen");
 
 	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_TCP);
 
-	must_fail(rdma_bind_addr(id, address_of("127.0.0.1", notes->port)), EADDRINUSE);
-	must_fail(rdma_bind_addr(id, address_of("0.0.0.0", notes->port)), EADDRNOTAVAIL);
+	must_fail(rdma_bind_addr(id, address_of("127.0.0.1", shared->port)), EADDRINUSE);
+	must_fail(rdma_bind_addr(id, address_of("0.0.0.0", shared->port)), EADDRNOTAVAIL);
 	kill_victim();
-	must(rdma_bind_addr(id, address_of("127.0.0.1", notes->port)));
+	must(rdma_bind_addr(id, address_of("127.0.0.1", shared->port)));
 	must(rdma_listen(id, 0));
 }
 
 static void a_port_is_taken_for_all_processes_until_its_owner_dies(NO_STATE)
 {
-	play(contend_for_a_port);
+	run_in_child(contend_for_a_port);
 }
 
 static void connect_until_killed(NO_ARG)
 {
-	await(notes->port, "the other process does not listen");
+	await(shared->port, "the other process does not listen");
 
-	struct rdma_cm_id *id = request_connection(new_channel(), "127.0.0.1", notes->port);
+	struct rdma_cm_id *id = request_connection(new_channel(), "127.0.0.1", shared->port);
 
 	expect_cm_event(id->channel, CONNECT_RESPONSE, 0);
 	must(rdma_establish(id));
@@ -78,7 +78,7 @@ static struct rdma_event_channel *take_victims_request(struct rdma_cm_id **reque
 
 	struct rdma_event_channel *channel = new_channel();
 
-	notes->port = port_of(listen_at(channel, "127.0.0.1", 0));
+	shared->port = port_of(listen_at(channel, "127.0.0.1", 0));
 	*request = expect_cm_event(channel, CONNECT_REQUEST, 0).event.id;
 	return channel;
 }
@@ -96,7 +96,7 @@ static void outlive_a_peer(NO_ARG)
 
 static void a_killed_process_disconnects_its_peers(NO_STATE)
 {
-	play(outlive_a_peer);
+	run_in_child(outlive_a_peer);
 }
 
 static void accept_a_stopped_peer(NO_ARG)
@@ -104,8 +104,8 @@ static void accept_a_stopped_peer(NO_ARG)
 	struct rdma_cm_id *request;
 	struct rdma_event_channel *channel = take_victims_request(&request);
 
-	must(kill(notes->victim, SIGSTOP));
-	assert_true(WIFSTOPPED(child_wait(notes->victim)));
+	must(kill(shared->victim, SIGSTOP));
+	assert_true(WIFSTOPPED(child_wait(shared->victim)));
 	must(rdma_accept(request, &(struct rdma_conn_param){ .qp_num = 2 }));
 	kill_victim();
 	expect_cm_event(channel, REJECTED, REJECTED_BY_TIMEOUT);
@@ -113,14 +113,14 @@ static void accept_a_stopped_peer(NO_ARG)
 
 static void a_process_killed_in_the_handshake_rejects(NO_STATE)
 {
-	play(accept_a_stopped_peer);
+	run_in_child(accept_a_stopped_peer);
 }
 
 static void accept_too_late(NO_ARG)
 {
 	struct rdma_event_channel *channel = new_channel();
 
-	notes->port = port_of(listen_at(channel, "127.0.0.1", 0));
+	shared->port = port_of(listen_at(channel, "127.0.0.1", 0));
 	must(raise(SIGSTOP));
 	must(rdma_accept(expect_cm_event(channel, CONNECT_REQUEST, 0).event.id,
 			 &(struct rdma_conn_param){ .qp_num = 2 }));
@@ -130,21 +130,21 @@ static void accept_too_late(NO_ARG)
 static void abandon_a_stopped_listener(NO_ARG)
 {
 	start_victim(accept_too_late);
-	assert_true(WIFSTOPPED(child_wait(notes->victim)));
+	assert_true(WIFSTOPPED(child_wait(shared->victim)));
 
 	struct rdma_event_channel *channel = new_channel();
 
-	must(rdma_destroy_id(request_connection(channel, "127.0.0.1", notes->port)));
+	must(rdma_destroy_id(request_connection(channel, "127.0.0.1", shared->port)));
 	/* The daemon keeps the order, so this shows that it has found nobody for the REJ. */
 	request_connection(channel, "127.0.0.1", port_of(listen_at(channel, "127.0.0.1", 0)));
 	expect_cm_event(channel, CONNECT_REQUEST, 0);
-	must(kill(notes->victim, SIGCONT));
-	assert_int_equal(child_wait(notes->victim), 0);
+	must(kill(shared->victim, SIGCONT));
+	assert_int_equal(child_wait(shared->victim), 0);
 }
 
 static void a_listener_that_missed_the_withdrawal_is_still_rejected(NO_STATE)
 {
-	play(abandon_a_stopped_listener);
+	run_in_child(abandon_a_stopped_listener);
 }
 
 static void misuse_what_was_inherited(void *arg)
@@ -173,7 +173,7 @@ static void fork_while_connected(NO_ARG)
 
 static void a_forked_child_leaves_its_parents_ids_alone(NO_STATE)
 {
-	play(fork_while_connected);
+	run_in_child(fork_while_connected);
 }
 
 /* The device's descriptors get the numbers of channels that were never seen to close. */
@@ -194,12 +194,12 @@ static void start_afresh_after_closefrom(NO_ARG)
 
 static void channels_may_vanish_without_close(NO_STATE)
 {
-	play(start_afresh_after_closefrom);
+	run_in_child(start_afresh_after_closefrom);
 }
 
 static int map_notes(NO_STATE)
 {
-	notes = map_shared(sizeof(*notes));
+	shared = map_shared(sizeof(*shared));
 	return 0;
 }
 

@@ -11,7 +11,7 @@
 enum {
 	GRH_BYTES = sizeof(struct ibv_grh),
 	MESSAGE_BYTES = 100,
-	/* To a reader that looks at the wrong half of the 40 bytes, this says IPv6. */
+	/* A reader that looks at the wrong half of the 40 bytes takes this value for IPv6. */
 	LOOKS_LIKE_IPV6 = 0x60,
 	FLOOD_DEPTH = 8192
 };

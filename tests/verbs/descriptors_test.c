@@ -14,7 +14,7 @@
 enum {
 	FIRST_FD = 3,
 	ALL_FDS = 1024,
-	BAIT_BYTES = 8,
+	CANARY_BYTES = 8,
 	FIRST_HIGH_FD = 768,
 	TAKEN_FDS = 100,
 	HOST_SHM_MOVES = 200
@@ -44,41 +44,46 @@ static void overwrite_each(void)
 	}
 }
 
-static const struct way {
+static const struct close_method {
 	void (*close_all)(void);
-} ways[] = { { close_one_by_one }, { close_from }, { close_the_range }, { overwrite_each } };
+} close_methods[] = {
+	{ close_one_by_one }, { close_from }, { close_the_range }, { overwrite_each }
+};
 
-static void in_a_child_each_way(void (*body)(void *way))
+static void in_a_child_each_way(void (*body)(void *close_method))
 {
-	for_each_row(way, ways)
-		assert_int_equal(child_wait(child_start(body, (void *)way)), 0);
+	for_each_row(close_method, close_methods)
+		assert_int_equal(child_wait(child_start(body, (void *)close_method)), 0);
 }
 
-/* Each free number becomes a socket with one message, which any read, write or close changes. */
-static struct bait {
+/*
+ * Each free descriptor number becomes a canary: a socket that holds one message, so that any read,
+ * write or close of it shows.
+ */
+static struct canaries {
 	int fds[ALL_FDS];
 	int count;
-} bait;
+} canaries;
 
-static void lay_bait(void)
+static void open_canaries(void)
 {
 	struct rlimit limit = { ALL_FDS, ALL_FDS };
 
 	must(setrlimit(RLIMIT_NOFILE, &limit));
-	for (int *pair = bait.fds; !socketpair(AF_UNIX, SOCK_STREAM, 0, pair); pair += 2) {
-		assert_int_equal(write(pair[0], "the bait", BAIT_BYTES), BAIT_BYTES);
-		assert_int_equal(write(pair[1], "the bait", BAIT_BYTES), BAIT_BYTES);
-		bait.count += 2;
+	for (int *pair = canaries.fds; !socketpair(AF_UNIX, SOCK_STREAM, 0, pair); pair += 2) {
+		assert_int_equal(write(pair[0], "a canary", CANARY_BYTES), CANARY_BYTES);
+		assert_int_equal(write(pair[1], "a canary", CANARY_BYTES), CANARY_BYTES);
+		canaries.count += 2;
 	}
-	assert_in_range(bait.count, ALL_FDS - 32, ALL_FDS);
+	assert_in_range(canaries.count, ALL_FDS - 32, ALL_FDS);
 }
 
-static void expect_bait_untouched(void)
+static void expect_canaries_untouched(void)
 {
-	for (const int *fd = bait.fds; fd < bait.fds + bait.count; fd++) {
+	for (const int *fd = canaries.fds; fd < canaries.fds + canaries.count; fd++) {
 		int queued_bytes = 0;
 
-		require(!ioctl(*fd, FIONREAD, &queued_bytes) && queued_bytes == BAIT_BYTES,
+		require(!ioctl(*fd, FIONREAD, &queued_bytes) && queued_bytes == CANARY_BYTES,
 			"descriptor %d was touched", *fd);
 	}
 }
@@ -92,12 +97,12 @@ static void expect_no_spinning(void)
 	assert_in_range((clock() - before) / (CLOCKS_PER_SEC / 1000), 0, span_ms / 2);
 }
 
-static void close_and_then_open(void *way)
+static void close_and_then_open(void *close_method)
 {
 	struct fixture fixture;
 
 	ibv_free_device_list(ibv_get_device_list(NULL));
-	((const struct way *)way)->close_all();
+	((const struct close_method *)close_method)->close_all();
 	fixture_open(&fixture);
 	fixture_connect_pair(&fixture, NULL, NULL);
 	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
@@ -109,7 +114,7 @@ static void the_device_opens_after_all_were_closed(NO_STATE)
 	in_a_child_each_way(close_and_then_open);
 }
 
-static void open_and_then_close(void *way)
+static void open_and_then_close(void *close_method)
 {
 	struct fixture fixture;
 
@@ -120,18 +125,18 @@ static void open_and_then_close(void *way)
 	listen_at(new_channel(), "127.0.0.1", 0);
 	assert_int_equal(ibv_req_notify_cq(fixture.b.cq, false), 0);
 	exchange(&fixture.a, &fixture.b, 64, 0);
-	((const struct way *)way)->close_all();
-	lay_bait();
+	((const struct close_method *)close_method)->close_all();
+	open_canaries();
 	assert_int_equal(ibv_req_notify_cq(fixture.b.cq, false), 0);
 	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 	expect_no_spinning();
-	/* This takes the unread events back from a channel whose number is now the bait's. */
+	/* This takes the unread events back from a channel whose number now belongs to a canary. */
 	end_close(&fixture.b);
 	end_close(&fixture.a);
 	/* libibverbs itself would close these two numbers. */
 	fixture.context->cmd_fd = fixture.context->async_fd = -1;
 	fixture_close(&fixture);
-	expect_bait_untouched();
+	expect_canaries_untouched();
 }
 
 static void traffic_goes_on_and_no_reused_number_is_touched(NO_STATE)
@@ -139,26 +144,27 @@ static void traffic_goes_on_and_no_reused_number_is_touched(NO_STATE)
 	in_a_child_each_way(open_and_then_close);
 }
 
-static void open_and_then_close_with_a_capture(void *way)
+static void open_and_then_close_with_a_capture(void *close_method)
 {
 	setenv("SOFTNIC_PCAP", "closed.pcap", true);
-	open_and_then_close(way);
+	open_and_then_close(close_method);
 	must(unlink("closed.pcap"));
 }
 
 static void a_capture_writes_to_no_reused_number(NO_STATE)
 {
-	assert_int_equal(child_wait(child_start(open_and_then_close_with_a_capture, (void *)ways)),
-			 0);
+	assert_int_equal(
+		child_wait(child_start(open_and_then_close_with_a_capture, (void *)close_methods)),
+		0);
 }
 
-static void open_and_then_fork(void *way)
+static void open_and_then_fork(void *close_method)
 {
 	struct fixture fixture;
 
 	fixture_open(&fixture);
 	fixture_connect_pair(&fixture, NULL, NULL);
-	assert_int_equal(child_wait(child_start(close_and_then_open, way)), 0);
+	assert_int_equal(child_wait(child_start(close_and_then_open, close_method)), 0);
 	exchange(&fixture.a, &fixture.b, BUFFER_BYTES, 0);
 }
 
@@ -196,13 +202,13 @@ static void close_behind_libc(void *arg)
 	for (int fd = FIRST_FD; fd < ALL_FDS; fd++)
 		syscall(SYS_close, fd);
 	expect_explanation("closed the NIC's descriptors by a bare system call");
-	lay_bait();
+	open_canaries();
 	expect_no_spinning();
 	fixture_connect_pair(&fixture, NULL, NULL);
 	post_remote(&fixture.a, IBV_WR_RDMA_WRITE, end_address(&fixture.b), 8);
 	fixture.context->cmd_fd = fixture.context->async_fd = -1;
 	fixture_close(&fixture);
-	expect_bait_untouched();
+	expect_canaries_untouched();
 }
 
 static void a_bare_system_call_kills_the_device_with_an_explanation(NO_STATE)
@@ -210,17 +216,17 @@ static void a_bare_system_call_kills_the_device_with_an_explanation(NO_STATE)
 	assert_int_equal(child_wait(child_start(close_behind_libc, NULL)), 0);
 }
 
-/* Each of the NIC's descriptors moves to the next free number, and so is driven on many times. */
+/* Each of the NIC's descriptors moves to the next free number, and so has to move many times. */
 static void take_high_numbers(void)
 {
 	int pair[2];
 
 	must(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
-	assert_int_equal(write(pair[1], "the bait", BAIT_BYTES), BAIT_BYTES);
+	assert_int_equal(write(pair[1], "a canary", CANARY_BYTES), CANARY_BYTES);
 	for (int fd = FIRST_HIGH_FD; fd < FIRST_HIGH_FD + TAKEN_FDS; fd++) {
 		assert_int_equal(fd % 2 ? dup2(pair[0], fd) : dup3(pair[0], fd, O_CLOEXEC), fd);
 		assert_int_equal(fcntl(fd, F_GETFD), fd % 2 ? 0 : FD_CLOEXEC);
-		bait.fds[bait.count++] = fd;
+		canaries.fds[canaries.count++] = fd;
 	}
 }
 
@@ -278,7 +284,7 @@ static void take_numbers_beside_traffic(void *arg)
 	assert_true(is_readable(busy->fd, TIMEOUT_MS));
 	must(ibv_destroy_comp_channel(idle) || ibv_detach_mcast(member.qp, &group, 0));
 	fixture_close(&fixture);
-	expect_bait_untouched();
+	expect_canaries_untouched();
 	must(unlink("moved.pcap"));
 }
 
@@ -297,11 +303,11 @@ static int find_host_shm_fd(void)
 		    strstr(target, "softnic-host-shm"))
 			return fd;
 	}
-	fail_msg("the board is not open");
+	fail_msg("the host's shared memory is not open");
 	return -1;
 }
 
-/* Shared with the process that moves its descriptor of the board. */
+/* This is shared with the process that moves its descriptor of the host's shared memory. */
 struct mover {
 	atomic_bool is_ready, may_start, has_finished;
 };
@@ -330,7 +336,7 @@ static struct flock find_other_lock(int fd)
 	return lock;
 }
 
-/* Peers take a process for dead as soon as they find its range of QP numbers unlocked. */
+/* Peers consider a process dead as soon as they find its block of QP numbers unlocked. */
 static void watch_the_lock_of_a_mover(void *arg)
 {
 	struct mover *mover = arg;
@@ -344,7 +350,7 @@ static void watch_the_lock_of_a_mover(void *arg)
 
 	for (mover->may_start = true; !mover->has_finished;)
 		require(find_other_lock(fd).l_type != F_UNLCK && now_ms() < until_ms,
-			"the range was unlocked, or the moves did not end");
+			"the QPN block was unlocked, or the moves did not end");
 	assert_int_equal(find_other_lock(fd).l_type, F_WRLCK);
 	assert_int_equal(find_other_lock(fd).l_pid, pid);
 	mover->may_start = false;
@@ -387,7 +393,7 @@ int main(void)
 		NO_DEVICE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
 		NO_DEVICE_TEST(dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on),
 		NO_DEVICE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_host_shm),
-		/* Last, as librdmacm then keeps the device open. */
+		/* This test comes last, because librdmacm then keeps the device open. */
 		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 	};
 

@@ -1,4 +1,4 @@
-/* What the device says of itself, and its life from open to close. */
+/* The device's attributes, and its life from open to close. */
 #include <net/if.h>
 
 #include "tests/harness/verbs/work.h"
@@ -90,7 +90,7 @@ static void closing_ends_the_objects_left_and_spares_another_context(void **stat
 	exchange(&fixture->a, &fixture->b, BUFFER_BYTES, 0);
 }
 
-static void qps_of_two_contexts_talk(void **state)
+static void qps_of_two_contexts_exchange_data(void **state)
 {
 	struct fixture *fixture = *state, other;
 
@@ -143,7 +143,7 @@ int main(void)
 		DEVICE_TEST(gids_0_and_1_are_loopback),
 		DEVICE_TEST(the_gid_table_agrees_with_each_entry),
 		DEVICE_TEST(closing_ends_the_objects_left_and_spares_another_context),
-		DEVICE_TEST(qps_of_two_contexts_talk),
+		DEVICE_TEST(qps_of_two_contexts_exchange_data),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

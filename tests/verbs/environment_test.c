@@ -33,7 +33,7 @@ static void replace_the_array(void)
 	environ = another;
 }
 
-/* As a daemon does to make room for its title in ps. */
+/* A daemon does this to make room for its title in ps. */
 static void overwrite_the_strings(void)
 {
 	for (char **entry = environ; *entry; entry++)

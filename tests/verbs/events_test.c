@@ -142,7 +142,7 @@ static void destroy_qp_waits_for_the_ack_and_says_why(void **state)
 	pthread_t closer = expect_close_to_block(
 		&fixture->b, "ibv_destroy_qp waits for ibv_ack_async_event: 1 of");
 
-	/* It waits without a lock that others need. */
+	/* The destroying thread waits without holding a lock that other threads need. */
 	fixture_open(&other);
 	fixture_connect_pair(&other, NULL, NULL);
 	exchange(&other.a, &other.b, 64, 0);

@@ -1,4 +1,7 @@
-/* A refused call gives hardware's code, the way that its verb gives codes, and one sentence. */
+/*
+ * A refused call returns hardware's code, in the way that its verb returns codes, and logs one
+ * explanation.
+ */
 #include "tests/harness/verbs/work.h"
 
 static void expect_null(const void *object, int code, const char *words)
@@ -99,7 +102,7 @@ static void a_thousand_mistakes_take_twelve_lines(void **state)
 		    "comp_vector is 99");
 }
 
-static void what_a_correct_program_causes_goes_unsaid(void **state)
+static void what_a_correct_program_causes_is_not_logged(void **state)
 {
 	struct fixture *fixture = *state;
 	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
@@ -134,7 +137,7 @@ int main(void)
 		DEVICE_TEST(a_refused_call_returns_its_code_and_changes_nothing),
 		DEVICE_TEST(a_list_is_posted_up_to_its_bad_request),
 		DEVICE_TEST(a_thousand_mistakes_take_twelve_lines),
-		DEVICE_TEST(what_a_correct_program_causes_goes_unsaid),
+		DEVICE_TEST(what_a_correct_program_causes_is_not_logged),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 
 static struct ibv_poll_cq_attr plain;
 
-/* a is a UC QP, whose WRITEs complete as they leave. */
+/* The end a is a UC QP, whose WRITEs complete as they leave. */
 static struct ibv_cq_ex *open_pair(struct fixture *fixture, uint32_t entries, uint32_t flags)
 {
 	struct ibv_cq_init_attr_ex attr = {
@@ -21,7 +21,9 @@ static struct ibv_cq_ex *open_pair(struct fixture *fixture, uint32_t entries, ui
 	return cq;
 }
 
-/* A stream of posts may leave later, so b tells when the last has, and nobody polls a. */
+/*
+ * A stream of posts may be sent later, so b's receive shows when the last has left. Nobody polls a.
+ */
 static void complete_writes(struct fixture *fixture, uint64_t first_id, uint64_t last_id)
 {
 	struct address to = end_address(&fixture->b);

@@ -143,7 +143,7 @@ static char *map_test_pages(size_t count)
 	return start;
 }
 
-/* How many of the MAPPING_PAGES pages at @start a forked child has. */
+/* Return how many of the MAPPING_PAGES pages at @start a forked child has. */
 static int count_pages_in_child(char *start)
 {
 	pid_t pid = fork();
@@ -201,7 +201,7 @@ static void registration_keeps_the_programs_own_madv_dontfork(NO_STATE)
 
 static void leave_the_heap_out(void *arg)
 {
-	/* What lies below this block is glibc's and cmocka's. */
+	/* The heap below this block belongs to glibc and cmocka. */
 	char *padding = must_alloc((size_t)2 * getpagesize());
 	char *start = padding + getpagesize() - (uintptr_t)padding % getpagesize();
 
@@ -232,7 +232,7 @@ static void close_a_device(void)
 	must(ibv_close_device(closed_before_fork));
 }
 
-static void close_the_rig(void)
+static void close_the_fixture(void)
 {
 	assert_int_equal(try_post(&fixture.a, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, 1),
 			 EIO);
@@ -247,7 +247,7 @@ static void do_nothing(void *arg)
 
 static void fork_with_handlers(void *arg)
 {
-	must(pthread_atfork(close_a_device, NULL, close_the_rig));
+	must(pthread_atfork(close_a_device, NULL, close_the_fixture));
 	fixture_open(&fixture);
 	fixture_connect_pair(&fixture, NULL, NULL);
 	closed_before_fork = open_softnic();
@@ -273,19 +273,19 @@ static void open_another_device(void)
 		must(ibv_close_device(open_softnic()));
 }
 
-static void close_the_rig_if_used(void)
+static void close_the_fixture_if_used(void)
 {
 	if (library_uses_the_device)
-		close_the_rig();
+		close_the_fixture();
 }
 
 static void register_like_a_library(void)
 {
 	pthread_atfork(drop_a_region, NULL, NULL);
-	pthread_atfork(open_another_device, open_another_device, close_the_rig_if_used);
+	pthread_atfork(open_another_device, open_another_device, close_the_fixture_if_used);
 }
 
-/* A library's constructor runs before the preload's, and so does this. */
+/* A library's constructor runs before the preload's, and so does this function. */
 __attribute__((section(".preinit_array"),
 	       used)) static void (*const earliest)(void) = register_like_a_library;
 

@@ -1,4 +1,7 @@
-/* Lines that wait for the program's end. Only a later success of the same kind drops one. */
+/*
+ * Explanations that are held until the program ends. Only a later success of the same kind drops
+ * one.
+ */
 #include <unistd.h>
 
 #include "tests/harness/verbs/cm.h"

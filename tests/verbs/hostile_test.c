@@ -1,6 +1,6 @@
 /*
- * Malformed, stray and hostile packets, from a plain socket to a live QP of this process. It runs
- * verbosely, because only then are drops and counters told.
+ * Malformed, stray and hostile packets, from a plain socket to a live QP of this process. The test
+ * runs verbosely, because only then are drops and counters logged.
  */
 #include "tests/harness/verbs/raw_peer.h"
 #include "tests/harness/verbs/work.h"
@@ -21,36 +21,37 @@ static struct {
 	struct ibv_mr *window;
 	struct raw_peer peer; /* the QP is connected to it */
 	struct raw_peer other;
-} cm;
+} target;
 
 static void open_target(void)
 {
-	struct end *end = &cm.fixture->a;
+	struct end *end = &target.fixture->a;
 
-	end_open(end, cm.fixture->pd, NULL);
+	end_open(end, target.fixture->pd, NULL);
 	memset(end->buffer, GUARD, BUFFER_BYTES);
-	cm.window = ibv_reg_mr(cm.fixture->pd, end->buffer + WINDOW_AT, WINDOW_BYTES, FULL_ACCESS);
-	require(cm.window, "ibv_reg_mr: %s", strerror(errno));
-	end_connect(end, (struct address){ .gid = cm.peer.gid, .qpn = PEER_QPN });
+	target.window =
+		ibv_reg_mr(target.fixture->pd, end->buffer + WINDOW_AT, WINDOW_BYTES, FULL_ACCESS);
+	require(target.window, "ibv_reg_mr: %s", strerror(errno));
+	end_connect(end, (struct address){ .gid = target.peer.gid, .qpn = PEER_QPN });
 }
 
 static int setup(void **state)
 {
 	fixture_setup(state);
-	cm.fixture = *state;
+	target.fixture = *state;
 
 	uint16_t port = find_nic_socket().port;
 
-	raw_peer_open(&cm.peer, 2, port);
-	raw_peer_open(&cm.other, 3, port);
+	raw_peer_open(&target.peer, 2, port);
+	raw_peer_open(&target.other, 3, port);
 	open_target();
 	return 0;
 }
 
 static int teardown(void **state)
 {
-	raw_peer_close(&cm.peer);
-	raw_peer_close(&cm.other);
+	raw_peer_close(&target.peer);
+	raw_peer_close(&target.other);
 	fixture_close(*state);
 	return 0;
 }
@@ -59,10 +60,10 @@ static struct sn_packet valid_write(void)
 {
 	return (struct sn_packet){ .opcode = SN_OP_WRITE_ONLY,
 				   .ack_request = true,
-				   .dest_qpn = cm.fixture->a.qp->qp_num,
+				   .dest_qpn = target.fixture->a.qp->qp_num,
 				   .psn = FIRST_PSN,
-				   .va = (uintptr_t)cm.window->addr,
-				   .rkey = cm.window->rkey,
+				   .va = (uintptr_t)target.window->addr,
+				   .rkey = target.window->rkey,
 				   .dma_bytes = PAYLOAD_BYTES,
 				   .payload_bytes = PAYLOAD_BYTES };
 }
@@ -74,7 +75,7 @@ static void send_packet(struct raw_peer *from, struct sn_packet packet, uint8_t 
 
 static uint8_t await_syndrome(void)
 {
-	struct sn_packet answer = raw_peer_receive(&cm.peer);
+	struct sn_packet answer = raw_peer_receive(&target.peer);
 
 	assert_int_equal(answer.opcode, SN_OP_ACK);
 	assert_int_equal(answer.dest_qpn, PEER_QPN);
@@ -85,23 +86,23 @@ static uint8_t await_syndrome(void)
 /* Had anything before it been executed, this WRITE would be a duplicate and store nothing. */
 static void expect_unharmed(void)
 {
-	uint8_t *buffer = cm.fixture->a.buffer;
+	uint8_t *buffer = target.fixture->a.buffer;
 
-	send_packet(&cm.peer, valid_write(), GOOD);
+	send_packet(&target.peer, valid_write(), GOOD);
 	assert_int_equal(await_syndrome() & SN_AETH_KIND_MASK, SN_AETH_ACK);
-	assert_int_equal(end_state(&cm.fixture->a), IBV_QPS_RTS);
+	assert_int_equal(end_state(&target.fixture->a), IBV_QPS_RTS);
 	expect_filled(buffer + WINDOW_AT, PAYLOAD_BYTES, GOOD);
 	memset(buffer + WINDOW_AT, GUARD, PAYLOAD_BYTES);
 	expect_filled(buffer, BUFFER_BYTES, GUARD);
-	assert_false(is_readable(cm.peer.fd, 0));
-	assert_false(is_readable(cm.other.fd, 0));
-	assert_false(is_readable(cm.fixture->context->async_fd, 0));
+	assert_false(is_readable(target.peer.fd, 0));
+	assert_false(is_readable(target.other.fd, 0));
+	assert_false(is_readable(target.fixture->context->async_fd, 0));
 }
 
-/* The counters are told when the device closes. */
+/* The counters are logged when the device closes. */
 static const char *final_counters(void)
 {
-	fixture_close(cm.fixture);
+	fixture_close(target.fixture);
 	return expect_explanation("counters:");
 }
 
@@ -116,10 +117,10 @@ static void a_packet_cut_at_any_length_is_dropped(NO_STATE)
 {
 	/* Without its whole QP number, a packet goes to no process. */
 	const size_t steerable_bytes = 8;
-	size_t whole_bytes = raw_peer_build(&cm.peer, valid_write(), EVIL);
+	size_t whole_bytes = raw_peer_build(&target.peer, valid_write(), EVIL);
 
 	for (size_t len_bytes = 0; len_bytes < whole_bytes; len_bytes++)
-		raw_peer_send(&cm.peer, len_bytes);
+		raw_peer_send(&target.peer, len_bytes);
 	expect_unharmed();
 
 	const char *counters = final_counters();
@@ -130,12 +131,12 @@ static void a_packet_cut_at_any_length_is_dropped(NO_STATE)
 
 static void a_packet_with_a_wrong_icrc_is_dropped(NO_STATE)
 {
-	size_t len_bytes = raw_peer_build(&cm.peer, valid_write(), EVIL);
+	size_t len_bytes = raw_peer_build(&target.peer, valid_write(), EVIL);
 
 	for (size_t at = SN_BTH_BYTES; at < len_bytes; at++) {
-		cm.peer.bytes[at] ^= 1;
-		raw_peer_send(&cm.peer, len_bytes);
-		cm.peer.bytes[at] ^= 1;
+		target.peer.bytes[at] ^= 1;
+		raw_peer_send(&target.peer, len_bytes);
+		target.peer.bytes[at] ^= 1;
 	}
 	expect_unharmed();
 	expect_explanation("its ICRC is wrong");
@@ -151,10 +152,10 @@ static void noise_behind_the_qps_number_is_dropped(NO_STATE)
 	uint64_t seed = 1;
 
 	for (unsigned int i = 0; i < count; i++) {
-		raw_peer_build(&cm.peer, valid_write(), EVIL);
-		cm.peer.bytes[0] = random_next(&seed);
-		random_fill(&seed, cm.peer.bytes + 8, sizeof(cm.peer.bytes) - 8);
-		raw_peer_send(&cm.peer, 8 + random_below(&seed, sizeof(cm.peer.bytes) - 8));
+		raw_peer_build(&target.peer, valid_write(), EVIL);
+		target.peer.bytes[0] = random_next(&seed);
+		random_fill(&seed, target.peer.bytes + 8, sizeof(target.peer.bytes) - 8);
+		raw_peer_send(&target.peer, 8 + random_below(&seed, sizeof(target.peer.bytes) - 8));
 	}
 	expect_unharmed();
 
@@ -170,23 +171,23 @@ static void a_packet_for_another_qp_or_partition_is_dropped(NO_STATE)
 	no_qp.dest_qpn ^= 0x100;
 	datagram.opcode = SN_UD | SN_OP_SEND_ONLY;
 	partition.pkey = 0x8001;
-	send_packet(&cm.peer, no_qp, EVIL);
-	send_packet(&cm.peer, datagram, EVIL);
-	send_packet(&cm.peer, partition, EVIL);
+	send_packet(&target.peer, no_qp, EVIL);
+	send_packet(&target.peer, datagram, EVIL);
+	send_packet(&target.peer, partition, EVIL);
 	expect_unharmed();
 	expect_explanation("no such QP exists");
 	expect_explanation("the QP is of type RC");
 
 	struct ibv_port_attr port;
 
-	assert_int_equal(ibv_query_port(cm.fixture->context, 1, &port), 0);
+	assert_int_equal(ibv_query_port(target.fixture->context, 1, &port), 0);
 	assert_int_equal(port.bad_pkey_cntr, 1);
 	assert_int_equal(counter(final_counters(), "stray"), 2);
 }
 
 static void a_packet_from_another_address_is_dropped(NO_STATE)
 {
-	send_packet(&cm.other, valid_write(), EVIL);
+	send_packet(&target.other, valid_write(), EVIL);
 	assert_contains(expect_explanation("from 127.0.0.3"), "the QP's dgid is 127.0.0.2");
 	expect_unharmed();
 	assert_int_equal(counter(final_counters(), "stray"), 1);
@@ -197,7 +198,7 @@ static void a_psn_from_the_future_gets_a_sequence_nak(NO_STATE)
 	struct sn_packet early = valid_write();
 
 	early.psn += 5;
-	send_packet(&cm.peer, early, EVIL);
+	send_packet(&target.peer, early, EVIL);
 	assert_int_equal(await_syndrome(), SN_NAK_SEQUENCE);
 	expect_unharmed();
 }
@@ -235,15 +236,15 @@ static void a_request_beyond_its_key_gets_its_nak_and_touches_nothing(NO_STATE)
 		packet.dma_bytes = attack->dma_bytes;
 		packet.payload_bytes = attack->payload_bytes;
 		packet.swap_add = 1;
-		send_packet(&cm.peer, packet, EVIL);
+		send_packet(&target.peer, packet, EVIL);
 		assert_int_equal(await_syndrome(), attack->nak);
-		assert_int_equal(end_state(&cm.fixture->a), IBV_QPS_ERR);
-		assert_false(is_readable(cm.peer.fd, 0));
-		expect_filled(cm.fixture->a.buffer, BUFFER_BYTES, GUARD);
+		assert_int_equal(end_state(&target.fixture->a), IBV_QPS_ERR);
+		assert_false(is_readable(target.peer.fd, 0));
+		expect_filled(target.fixture->a.buffer, BUFFER_BYTES, GUARD);
 		expect_explanation(attack->words);
 
-		assert_int_equal(ibv_dereg_mr(cm.window), 0);
-		end_close(&cm.fixture->a);
+		assert_int_equal(ibv_dereg_mr(target.window), 0);
+		end_close(&target.fixture->a);
 		open_target();
 	}
 	expect_unharmed();

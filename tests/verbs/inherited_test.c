@@ -10,7 +10,7 @@ enum {
 
 static const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 5 } };
 
-/* What the parent has. Its pair of QPs is extended, and b has the SRQ and the channel. */
+/* The parent's objects. Its two QPs are extended, and the end b has the SRQ and the channel. */
 static struct fixture fixture;
 static struct end member, unanswered, silent;
 static struct ibv_comp_channel *channel;
@@ -184,7 +184,9 @@ static void modify(void)
 	move_qp(&unanswered, IBV_QPS_ERR);
 }
 
-/* The MR goes first, while a request uses it. In the parent, --check would call that a finding. */
+/*
+ * The MR is deregistered first, while a request uses it. In the parent, --check would report that.
+ */
 static void destroy_each(void)
 {
 	must(ibv_dereg_mr(member.mr));

@@ -15,7 +15,7 @@ static void in_a_child(void (*body)(void *arg), void *arg)
 	assert_int_equal(child_wait(child_start(body, arg)), 0);
 }
 
-/* It fails if it has inherited a socket or any other descriptor of the NIC's. */
+/* This script fails if it has inherited a socket or any other descriptor of the NIC's. */
 static char script[] = "! ls -l /proc/self/fd | grep -E 'socket:|anon_inode:|memfd:softnic'";
 static char *const command[] = { "/bin/sh", "-c", script, NULL };
 
@@ -124,23 +124,24 @@ static void the_device_and_a_request_outlive_the_thread_that_made_them(NO_STATE)
 	fixture_close(&fixture);
 }
 
-static _Atomic unsigned int signals_taken, signals_astray;
+static _Atomic unsigned int signals_taken, signals_on_other_threads;
 
-/* It uses the hooks, as the handlers of event loops do. */
+/* This handler calls hooked functions, as the handlers of event loops do. */
 static void on_tick(int number)
 {
 	int saved_errno = errno;
 
 	(void)number;
 	signals_taken++;
-	signals_astray += gettid() != getpid();
+	signals_on_other_threads += gettid() != getpid();
 	(void)!write(-1, "", 1);
 	close(-1);
 	errno = saved_errno;
 }
 
-static void hear_despite_signals(struct rdma_event_channel *channel, enum rdma_cm_event_type type,
-				 bool restarts, struct rdma_cm_id **id)
+static void await_cm_event_despite_signals(struct rdma_event_channel *channel,
+					   enum rdma_cm_event_type type, bool restarts,
+					   struct rdma_cm_id **id)
 {
 	struct rdma_cm_event *event;
 
@@ -159,18 +160,20 @@ static void connect_and_exchange(bool restarts)
 	cm_fixture_prepare(&cm);
 	attach_end(cm.client, &cm.a);
 	must(rdma_connect(cm.client, NULL));
-	hear_despite_signals(cm.server_channel, RDMA_CM_EVENT_CONNECT_REQUEST, restarts,
-			     &cm.server);
+	await_cm_event_despite_signals(cm.server_channel, RDMA_CM_EVENT_CONNECT_REQUEST, restarts,
+				       &cm.server);
 	attach_end(cm.server, &cm.b);
 	must(rdma_accept(cm.server, NULL));
-	hear_despite_signals(cm.client_channel, RDMA_CM_EVENT_ESTABLISHED, restarts, &cm.client);
-	hear_despite_signals(cm.server_channel, RDMA_CM_EVENT_ESTABLISHED, restarts, &cm.server);
+	await_cm_event_despite_signals(cm.client_channel, RDMA_CM_EVENT_ESTABLISHED, restarts,
+				       &cm.client);
+	await_cm_event_despite_signals(cm.server_channel, RDMA_CM_EVENT_ESTABLISHED, restarts,
+				       &cm.server);
 	for (int i = 0; i < 20; i++)
 		exchange(&cm.a, &cm.b, BUFFER_BYTES >> i % 10, 0);
 	cm_fixture_teardown(&state);
 }
 
-static void weather_a_storm(void *flags)
+static void connect_under_signals(void *flags)
 {
 	const struct itimerspec often = { { 0, 100000 }, { 0, 100000 } };
 	struct sigaction action = { .sa_handler = on_tick, .sa_flags = *(int *)flags };
@@ -187,39 +190,39 @@ static void weather_a_storm(void *flags)
 		fixture_close(&fixture);
 		connect_and_exchange(action.sa_flags & SA_RESTART);
 	}
-	assert_int_equal(signals_astray, 0);
+	assert_int_equal(signals_on_other_threads, 0);
 }
 
 static void a_storm_of_signals_fails_no_call(NO_STATE)
 {
-	in_a_child(weather_a_storm, &(int){ 0 });
-	in_a_child(weather_a_storm, &(int){ SA_RESTART });
+	in_a_child(connect_under_signals, &(int){ 0 });
+	in_a_child(connect_under_signals, &(int){ SA_RESTART });
 }
 
 enum {
 	STREAM_DEPTH = 16
 };
 
-struct range {
+struct stream {
 	struct address target, source;
 	_Atomic bool source_is_ready, target_is_ready;
 	_Atomic unsigned int completed;
 	_Atomic enum ibv_wc_status failure;
 };
 
-/* WRITEs and READs until one fails, after which all others must be flushed. */
+/* Post WRITEs and READs until one fails, after which all others must be flushed. */
 static void stream_until_failure(void *arg)
 {
-	struct range *range = arg;
+	struct stream *stream = arg;
 	struct fixture fixture;
 	struct ibv_wc wc = { 0 };
 
 	fixture_open(&fixture);
 	end_open(&fixture.a, fixture.pd, NULL);
-	range->source = end_address(&fixture.a);
-	range->source_is_ready = true;
-	await(range->target_is_ready, "the target did not connect");
-	end_to_rtr(&fixture.a, range->target);
+	stream->source = end_address(&fixture.a);
+	stream->source_is_ready = true;
+	await(stream->target_is_ready, "the target did not connect");
+	end_to_rtr(&fixture.a, stream->target);
 	assert_int_equal(ibv_modify_qp(fixture.a.qp,
 				       &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS,
 							      .sq_psn = FIRST_PSN,
@@ -232,15 +235,15 @@ static void stream_until_failure(void *arg)
 			 0);
 	memset(fixture.a.buffer, 0x5a, BUFFER_BYTES);
 	for (unsigned int posted = 0; !wc.status;
-	     range->completed += ibv_poll_cq(fixture.a.cq, 1, &wc))
-		for (; posted < range->completed + STREAM_DEPTH; posted++)
+	     stream->completed += ibv_poll_cq(fixture.a.cq, 1, &wc))
+		for (; posted < stream->completed + STREAM_DEPTH; posted++)
 			post_remote(&fixture.a,
 				    posted % 3 == 2 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-				    range->target, BUFFER_BYTES);
+				    stream->target, BUFFER_BYTES);
 	for (int i = 1; i < STREAM_DEPTH; i++)
 		expect_completion(&fixture.a, IBV_WC_WR_FLUSH_ERR);
 	expect_filled(fixture.a.buffer, BUFFER_BYTES, 0x5a);
-	range->failure = wc.status;
+	stream->failure = wc.status;
 	assert_int_not_equal(claim_all_explanations(""), 0);
 }
 
@@ -270,45 +273,45 @@ static void close_device(struct fixture *fixture)
 	fixture->context = NULL;
 }
 
-static const struct demolition {
+static const struct destruction {
 	void (*destroy)(struct fixture *fixture);
 	enum ibv_wc_status failure;
-} demolitions[] = {
+} destructions[] = {
 	{ deregister, IBV_WC_REM_ACCESS_ERR },
 	{ destroy_qp, IBV_WC_RETRY_EXC_ERR },
 	{ reset_qp, IBV_WC_RETRY_EXC_ERR },
 	{ close_device, IBV_WC_RETRY_EXC_ERR },
 };
 
-static void demolish_a_target(const struct demolition *demolition)
+static void destroy_a_target(const struct destruction *destruction)
 {
-	struct range *range = map_shared(sizeof(*range));
-	pid_t source = child_start(stream_until_failure, range);
+	struct stream *stream = map_shared(sizeof(*stream));
+	pid_t source = child_start(stream_until_failure, stream);
 	struct fixture fixture;
 
 	fixture_open(&fixture);
 	end_open(&fixture.a, fixture.pd, NULL);
-	await(range->source_is_ready, "the source did not start");
-	end_connect(&fixture.a, range->source);
-	range->target = end_address(&fixture.a);
-	range->target_is_ready = true;
-	await(range->completed > 2 * STREAM_DEPTH, "no traffic flows");
-	demolition->destroy(&fixture);
+	await(stream->source_is_ready, "the source did not start");
+	end_connect(&fixture.a, stream->source);
+	stream->target = end_address(&fixture.a);
+	stream->target_is_ready = true;
+	await(stream->completed > 2 * STREAM_DEPTH, "no traffic flows");
+	destruction->destroy(&fixture);
 	/* Once the call has returned, the memory is the program's again. */
 	memset(fixture.a.buffer, 0xee, BUFFER_BYTES);
 	assert_int_equal(child_wait(source), 0);
 	expect_filled(fixture.a.buffer, BUFFER_BYTES, 0xee);
-	assert_string_equal(ibv_wc_status_str(range->failure),
-			    ibv_wc_status_str(demolition->failure));
+	assert_string_equal(ibv_wc_status_str(stream->failure),
+			    ibv_wc_status_str(destruction->failure));
 	fixture_close(&fixture);
 	claim_all_explanations("");
-	munmap(range, sizeof(*range));
+	munmap(stream, sizeof(*stream));
 }
 
 static void a_target_that_is_destroyed_under_traffic_is_left_alone(NO_STATE)
 {
-	for_each_row(demolition, demolitions)
-		demolish_a_target(demolition);
+	for_each_row(destruction, destructions)
+		destroy_a_target(destruction);
 }
 
 static void a_source_that_is_destroyed_under_traffic_is_left_alone(void **state)

@@ -11,11 +11,11 @@ enum {
 	CQS = 20000,
 	QPS = 10000,
 	IDS = 50000,
-	/* If each scanned the events of all ids, these would outlast the watchdog. */
+	/* If each call scanned the events of all ids, this many would outlast the watchdog. */
 	MIGRATIONS = 100000,
 	RECV_CALLS_PER_OBJECT = 4,
 	CYCLES = 200,
-	/* The allocator's caches, and hash tables that have grown. */
+	/* This allows for the allocator's caches, and for hash tables that have grown. */
 	HEAP_SLACK_BYTES = 64 * KIB
 };
 
@@ -52,7 +52,10 @@ static struct ibv_cq *new_cq(struct ibv_context *context, int entries,
 	return cq;
 }
 
-/* A QP in ERR, on which a receive completes at once. With an SRQ it has raised an async event. */
+/*
+ * Return a QP in ERR, on which a receive completes at once. If it has an SRQ, it has raised an
+ * asynchronous event.
+ */
 static struct ibv_qp *new_failed_qp(struct ibv_pd *pd, struct ibv_cq *cq, struct ibv_srq *srq)
 {
 	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_UD,

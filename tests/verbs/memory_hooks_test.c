@@ -1,4 +1,7 @@
-/* The memory hooks among threads, signal handlers, children and monitors, and what passes them. */
+/*
+ * The memory hooks among threads, signal handlers, children and monitors, and the calls that bypass
+ * them.
+ */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/lib-names.h>
@@ -30,7 +33,7 @@ static uint64_t mapped_bytes(void)
 	return strtoull(text, NULL, 10) * getpagesize();
 }
 
-/* As a registration cache does it. It gets no line. */
+/* A registration cache does this, so it must get no explanation. */
 static void kept_pages_go_with_their_last_mr(void **state)
 {
 	const size_t len_bytes = 20 * MIB;
@@ -407,7 +410,9 @@ static void an_unseen_unmapping_fails_the_request_once_the_address_is_reused(voi
 	munmap(pages, BYTES);
 }
 
-/* The dynamic linker passes every hook both ways. The library is one of glibc's that nobody uses.
+/*
+ * The dynamic linker bypasses every hook, both to map and to unmap. The library is one of glibc's
+ * that nothing else uses.
  */
 static void so_does_dlclose(void **state)
 {

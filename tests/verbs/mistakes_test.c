@@ -4,8 +4,8 @@
 
 #include "tests/harness/verbs/work.h"
 
-/* The line about @end's failed request. */
-static void expect_told(struct end *end, enum ibv_wc_status status, const char *words)
+/* Expect the explanation of @end's failed request. */
+static void expect_failure_explained(struct end *end, enum ibv_wc_status status, const char *words)
 {
 	char outcome[64];
 
@@ -24,7 +24,7 @@ static void a_range_past_the_mr_gets_the_mrs_bounds(void **state)
 
 	to.va += BUFFER_BYTES - 1;
 	post_remote(&fixture->a, IBV_WR_RDMA_READ, to, 2);
-	expect_told(&fixture->a, IBV_WC_REM_ACCESS_ERR, "which is the 65536 bytes at");
+	expect_failure_explained(&fixture->a, IBV_WC_REM_ACCESS_ERR, "which is the 65536 bytes at");
 	expect_explanation("refused RC_READ_REQUEST");
 }
 
@@ -38,7 +38,7 @@ static void the_packets_after_a_refused_one_leave_its_reason(void **state)
 
 	to.va += BUFFER_BYTES - 1;
 	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, to, BUFFER_BYTES / 2);
-	expect_told(&fixture->a, IBV_WC_REM_ACCESS_ERR, "which is the 65536 bytes at");
+	expect_failure_explained(&fixture->a, IBV_WC_REM_ACCESS_ERR, "which is the 65536 bytes at");
 	expect_explanation("refused RC_WRITE_FIRST");
 }
 
@@ -49,7 +49,8 @@ static void a_small_receive_gets_both_lengths(void **state)
 	fixture_connect_pair(fixture, NULL, NULL);
 	post_recv(&fixture->b, 10);
 	post_send(&fixture->a, 11, 0);
-	expect_told(&fixture->a, IBV_WC_REM_INV_REQ_ERR, "it holds 10 bytes, and the SEND has 11");
+	expect_failure_explained(&fixture->a, IBV_WC_REM_INV_REQ_ERR,
+				 "it holds 10 bytes, and the SEND has 11");
 	expect_explanation("fails with IBV_WC_LOC_LEN_ERR");
 }
 
@@ -62,7 +63,8 @@ static void a_receive_outside_its_mr_gets_the_sge(void **state)
 	post_recv(&fixture->b, 10);
 	fixture->b.buffer -= BUFFER_BYTES;
 	post_send(&fixture->a, 10, 0);
-	expect_told(&fixture->a, IBV_WC_REM_OP_ERR, "in SGE 0, of 10 bytes, the 10 bytes at");
+	expect_failure_explained(&fixture->a, IBV_WC_REM_OP_ERR,
+				 "in SGE 0, of 10 bytes, the 10 bytes at");
 	expect_explanation("fails with IBV_WC_LOC_PROT_ERR");
 }
 
@@ -74,13 +76,13 @@ static void missing_qp_access_gets_the_flag(void **state)
 	fixture_connect_pair(fixture, NULL, NULL);
 	assert_int_equal(ibv_modify_qp(fixture->b.qp, &none, IBV_QP_ACCESS_FLAGS), 0);
 	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, end_address(&fixture->b), 8);
-	expect_told(&fixture->a, IBV_WC_REM_INV_REQ_ERR,
-		    "invalid: qp_access_flags lacks IBV_ACCESS_REMOTE_WRITE. ");
+	expect_failure_explained(&fixture->a, IBV_WC_REM_INV_REQ_ERR,
+				 "invalid: qp_access_flags lacks IBV_ACCESS_REMOTE_WRITE. ");
 	expect_explanation("refused RC_WRITE_ONLY");
 }
 
-/* Few and short tries, for a request that is meant to run out of them. */
-static void write_in_vain(struct fixture *fixture, struct address to, const char *words)
+/* Use few and short tries, for a request that is meant to run out of them. */
+static void write_until_retries_end(struct fixture *fixture, struct address to, const char *words)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS, .sq_psn = FIRST_PSN, .timeout = 15, .retry_cnt = 3
@@ -93,7 +95,7 @@ static void write_in_vain(struct fixture *fixture, struct address to, const char
 					       IBV_QP_MAX_QP_RD_ATOMIC),
 			 0);
 	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, to, 8);
-	expect_told(&fixture->a, IBV_WC_RETRY_EXC_ERR, words);
+	expect_failure_explained(&fixture->a, IBV_WC_RETRY_EXC_ERR, words);
 }
 
 static void silence_gets_the_state_of_the_peer(void **state)
@@ -102,7 +104,8 @@ static void silence_gets_the_state_of_the_peer(void **state)
 
 	end_open(&fixture->a, fixture->pd, NULL);
 	end_open(&fixture->b, fixture->pd, NULL);
-	write_in_vain(fixture, end_address(&fixture->b), "Its process says: the QP is in INIT");
+	write_until_retries_end(fixture, end_address(&fixture->b),
+				"Its process says: the QP is in INIT");
 }
 
 static void silence_gets_where_the_answers_went(void **state)
@@ -112,28 +115,28 @@ static void silence_gets_where_the_answers_went(void **state)
 	end_open(&fixture->a, fixture->pd, NULL);
 	end_open(&fixture->b, fixture->pd, NULL);
 	end_connect(&fixture->b, end_address(&fixture->b));
-	write_in_vain(fixture, end_address(&fixture->b), "answers to its dest_qp_num");
+	write_until_retries_end(fixture, end_address(&fixture->b), "answers to its dest_qp_num");
 }
 
-struct meeting {
+struct shared_state {
 	struct address of_parent, of_child;
 	_Atomic bool is_ready;
 };
 
 static void give_away_a_swapped_key(void *arg)
 {
-	struct meeting *meeting = arg;
+	struct shared_state *shared_state = arg;
 	struct fixture fixture;
 
 	fixture_open(&fixture);
 	end_open(&fixture.b, fixture.pd, NULL);
-	end_connect(&fixture.b, meeting->of_parent);
-	meeting->of_child = end_address(&fixture.b);
-	/* One key in 65,536 reads the same both ways. */
+	end_connect(&fixture.b, shared_state->of_parent);
+	shared_state->of_child = end_address(&fixture.b);
+	/* One key in 65,536 is the same with its bytes swapped. */
 	while (fixture.b.mr->rkey == bswap_32(fixture.b.mr->rkey))
 		fixture.b.mr = ibv_reg_mr(fixture.pd, fixture.b.buffer, BUFFER_BYTES, FULL_ACCESS);
-	meeting->of_child.rkey = bswap_32(fixture.b.mr->rkey);
-	meeting->is_ready = true;
+	shared_state->of_child.rkey = bswap_32(fixture.b.mr->rkey);
+	shared_state->is_ready = true;
 	expect_explanation("refused RC_WRITE_ONLY");
 	fixture_close(&fixture);
 }
@@ -141,20 +144,20 @@ static void give_away_a_swapped_key(void *arg)
 static void the_reason_crosses_between_processes(void **state)
 {
 	struct fixture *fixture = *state;
-	struct meeting *meeting = map_shared(sizeof(*meeting));
+	struct shared_state *shared_state = map_shared(sizeof(*shared_state));
 	int64_t end_ms = now_ms() + TIMEOUT_MS;
 
 	end_open(&fixture->a, fixture->pd, NULL);
-	meeting->of_parent = end_address(&fixture->a);
+	shared_state->of_parent = end_address(&fixture->a);
 
-	pid_t child = child_start(give_away_a_swapped_key, meeting);
+	pid_t child = child_start(give_away_a_swapped_key, shared_state);
 
-	for (; !meeting->is_ready; sleep_ms(1))
+	for (; !shared_state->is_ready; sleep_ms(1))
 		require(now_ms() < end_ms, "the child never got ready");
-	end_connect(&fixture->a, meeting->of_child);
-	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, meeting->of_child, 8);
-	expect_told(&fixture->a, IBV_WC_REM_ACCESS_ERR,
-		    "is in the wrong byte order: the MR has rkey");
+	end_connect(&fixture->a, shared_state->of_child);
+	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, shared_state->of_child, 8);
+	expect_failure_explained(&fixture->a, IBV_WC_REM_ACCESS_ERR,
+				 "is in the wrong byte order: the MR has rkey");
 	assert_int_equal(child_wait(child), 0);
 }
 

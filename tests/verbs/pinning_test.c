@@ -36,7 +36,7 @@ static void by_mmap64(uint8_t *pages, size_t len_bytes)
 	assert_ptr_equal(mmap64(pages, len_bytes, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), pages);
 }
 
-/* By syscall(), because the mremap() of UCX 1.13 drops the last argument. */
+/* This uses syscall(), because the mremap() of UCX 1.13 drops the last argument. */
 static void move_onto(uint8_t *from, size_t old_bytes, uint8_t *to, size_t new_bytes)
 {
 	assert_int_equal(syscall(SYS_mremap, from, old_bytes, new_bytes,
@@ -64,7 +64,7 @@ static void by_shmat(uint8_t *pages, size_t len_bytes)
 	assert_ptr_equal(attached, pages);
 }
 
-/* Each leaves other pages at the address. */
+/* Each of these calls leaves other pages at the address. */
 static const struct replacement {
 	void (*replace)(uint8_t *pages, size_t len_bytes);
 	const char *call;
@@ -334,7 +334,7 @@ static void a_detached_segment_is_still_reached(void **state)
 	detach_and_probe(*state, 2 * (size_t)BYTES, 0);
 }
 
-/* Reclaim passes a pinned page by, so the program and the peer go on sharing it. */
+/* Reclaim skips a pinned page, so the program and the peer go on sharing it. */
 static void lazily_freed_pages_stay_in_place(void **state)
 {
 	struct fixture *fixture = *state;
@@ -625,7 +625,7 @@ static void reserved_huge_segments_are_kept(void **state)
 	detach_and_probe(*state, HUGE_BYTES, SHM_HUGETLB);
 }
 
-/* Only an administrator can reserve them. */
+/* Only an administrator can reserve huge pages. */
 static bool has_huge_pages(void)
 {
 	const size_t len_bytes = 2 * (size_t)HUGE_BYTES;

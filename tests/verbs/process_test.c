@@ -10,59 +10,62 @@ enum {
 	IDLE_SWITCHES = 10
 };
 
-struct meeting {
+struct shared_state {
 	struct address parent, child;
 	atomic_bool child_is_ready, parent_is_done;
 };
 
 static void be_a_target_that_makes_no_calls(void *arg)
 {
-	struct meeting *meeting = arg;
+	struct shared_state *shared_state = arg;
 	struct fixture fixture;
 	struct end end;
 
-	/* It polls busily first, so the background thread must notice that this has stopped. */
+	/*
+	 * The program polls busily first, so the background thread must notice that the polling has
+	 * stopped.
+	 */
 	fixture_open(&fixture);
 	fixture_connect_pair(&fixture, NULL, NULL);
 	end_open(&end, fixture.pd, NULL);
-	end_connect(&end, meeting->parent);
-	meeting->child = end_address(&end);
+	end_connect(&end, shared_state->parent);
+	shared_state->child = end_address(&end);
 	for (int i = 0; i < 1000; i++)
 		exchange(&fixture.a, &fixture.b, 64, 0);
-	meeting->child_is_ready = true;
+	shared_state->child_is_ready = true;
 
-	await(meeting->parent_is_done, "the parent did not finish");
+	await(shared_state->parent_is_done, "the parent did not finish");
 	assert_int_equal(*(uint64_t *)end.buffer, UINT64_C(0xabababababababac));
 	expect_filled(end.buffer + sizeof(uint64_t), BUFFER_BYTES - sizeof(uint64_t), 0xab);
 }
 
 static void one_sided_operations_complete_against_a_child_that_makes_no_calls(void **state)
 {
-	struct meeting *meeting = map_shared(sizeof(*meeting));
+	struct shared_state *shared_state = map_shared(sizeof(*shared_state));
 	struct fixture *fixture = *state;
 	struct end *end = &fixture->a;
 
 	end_open(end, fixture->pd, NULL);
-	meeting->parent = end_address(end);
+	shared_state->parent = end_address(end);
 
-	pid_t child = child_start(be_a_target_that_makes_no_calls, meeting);
+	pid_t child = child_start(be_a_target_that_makes_no_calls, shared_state);
 
-	await(meeting->child_is_ready, "the child did not connect");
-	end_connect(end, meeting->child);
+	await(shared_state->child_is_ready, "the child did not connect");
+	end_connect(end, shared_state->child);
 	memset(end->buffer, 0xab, BUFFER_BYTES);
-	post_remote(end, IBV_WR_RDMA_WRITE, meeting->child, BUFFER_BYTES);
+	post_remote(end, IBV_WR_RDMA_WRITE, shared_state->child, BUFFER_BYTES);
 	expect_completion(end, IBV_WC_SUCCESS);
 	memset(end->buffer, 0, BUFFER_BYTES);
-	post_remote(end, IBV_WR_RDMA_READ, meeting->child, BUFFER_BYTES);
+	post_remote(end, IBV_WR_RDMA_READ, shared_state->child, BUFFER_BYTES);
 	expect_completion(end, IBV_WC_SUCCESS);
 	expect_filled(end->buffer, BUFFER_BYTES, 0xab);
 	memset(end->buffer, 0, BUFFER_BYTES);
-	post_remote(end, IBV_WR_ATOMIC_FETCH_AND_ADD, meeting->child, sizeof(uint64_t));
+	post_remote(end, IBV_WR_ATOMIC_FETCH_AND_ADD, shared_state->child, sizeof(uint64_t));
 	expect_completion(end, IBV_WC_SUCCESS);
 	expect_filled(end->buffer, sizeof(uint64_t), 0xab);
-	meeting->parent_is_done = true;
+	shared_state->parent_is_done = true;
 	assert_int_equal(child_wait(child), 0);
-	munmap(meeting, sizeof(*meeting));
+	munmap(shared_state, sizeof(*shared_state));
 }
 
 static void a_write_lands_while_the_only_thread_watches_memory(void **state)

@@ -222,7 +222,7 @@ static void take_the_highest_priority(void *arg)
 	assert_true(count_cores(find_task("/proc/[0-9]*/comm", "softnic-daemon")) > 1);
 }
 
-/* It comes first, so that the pinned process starts the daemon. */
+/* This test comes first, so that the pinned process starts the daemon. */
 static void the_highest_priority_drives_the_nic_and_the_daemon_to_another_core(NO_STATE)
 {
 	if (count_cores(0) < 2)
@@ -230,7 +230,7 @@ static void the_highest_priority_drives_the_nic_and_the_daemon_to_another_core(N
 	child_run(take_the_highest_priority, NULL);
 }
 
-/* As chrt --pid does. */
+/* Set the policy from outside the thread, as chrt --pid does. */
 static void set_policy_of(void *tid)
 {
 	must(sched_setscheduler(*(pid_t *)tid, SCHED_FIFO, &usual));

@@ -24,7 +24,7 @@ static void write_from_a(struct fixture *fixture, const void *to, uint32_t rkey,
 /* cmocka sets its own SIGSEGV handler around each test, so only the first test has ours. */
 static void an_implicit_mr_reaches_whatever_is_mapped(void **state)
 {
-	/* The second is not even a canonical address. */
+	/* The second address is not even canonical. */
 	static const uintptr_t unmapped[] = { 8, UINT64_C(1) << 55 };
 	struct fixture *fixture = *state;
 	struct ibv_mr *mr = ibv_reg_mr(fixture->pd, NULL, SIZE_MAX, ON_DEMAND);

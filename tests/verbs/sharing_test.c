@@ -54,7 +54,7 @@ static void a_scribbled_ring_ends_each_request_and_harms_no_memory(void **state)
 	expect_filled(fixture->b.buffer, BUFFER_BYTES, 0xab);
 }
 
-struct meeting {
+struct shared_state {
 	enum ibv_qp_type type;
 	struct address parent, child;
 	atomic_bool is_ready;
@@ -62,31 +62,32 @@ struct meeting {
 
 static void wait_to_be_killed(void *arg)
 {
-	struct meeting *meeting = arg;
+	struct shared_state *shared_state = arg;
 	struct fixture fixture;
 
 	fixture_open(&fixture);
-	end_open(&fixture.a, fixture.pd, &(struct end_options){ .type = meeting->type });
-	end_connect(&fixture.a, meeting->parent);
-	meeting->child = end_address(&fixture.a);
-	meeting->is_ready = true;
+	end_open(&fixture.a, fixture.pd, &(struct end_options){ .type = shared_state->type });
+	end_connect(&fixture.a, shared_state->parent);
+	shared_state->child = end_address(&fixture.a);
+	shared_state->is_ready = true;
 	sleep_ms(WATCHDOG_SECONDS * 1000);
 }
 
-static pid_t meet_child(struct fixture *fixture, enum ibv_qp_type type, struct address *address)
+static pid_t connect_to_child(struct fixture *fixture, enum ibv_qp_type type,
+			      struct address *address)
 {
-	struct meeting *meeting = map_shared(sizeof(*meeting));
+	struct shared_state *shared_state = map_shared(sizeof(*shared_state));
 
 	end_open(&fixture->a, fixture->pd, &(struct end_options){ .type = type });
-	meeting->type = type;
-	meeting->parent = end_address(&fixture->a);
+	shared_state->type = type;
+	shared_state->parent = end_address(&fixture->a);
 
-	pid_t child = child_start(wait_to_be_killed, meeting);
+	pid_t child = child_start(wait_to_be_killed, shared_state);
 
-	await(meeting->is_ready, "the child did not connect");
-	*address = meeting->child;
+	await(shared_state->is_ready, "the child did not connect");
+	*address = shared_state->child;
 	end_connect(&fixture->a, *address);
-	munmap(meeting, sizeof(*meeting));
+	munmap(shared_state, sizeof(*shared_state));
 	return child;
 }
 
@@ -94,7 +95,7 @@ static void the_rings_of_a_killed_peer_are_let_go(void **state)
 {
 	struct fixture *fixture = *state;
 	struct address peer;
-	pid_t child = meet_child(fixture, IBV_QPT_RC, &peer);
+	pid_t child = connect_to_child(fixture, IBV_QPT_RC, &peer);
 
 	post_remote(&fixture->a, IBV_WR_RDMA_READ, peer, BUFFER_BYTES);
 	expect_completion(&fixture->a, IBV_WC_SUCCESS);
@@ -111,13 +112,13 @@ static void a_stopped_peer_does_not_hold_datagrams_up_for_ever(void **state)
 {
 	struct fixture *fixture = *state;
 	struct address peer;
-	pid_t child = meet_child(fixture, IBV_QPT_UD, &peer);
+	pid_t child = connect_to_child(fixture, IBV_QPT_UD, &peer);
 	struct ibv_ah_attr route = end_route(&fixture->a, peer.gid);
 	struct ibv_ah *ah = ibv_create_ah(fixture->pd, &route);
 
 	kill(child, SIGSTOP);
 	assert_true(WIFSTOPPED(child_wait(child)));
-	/* That is more than the daemon holds for one process. */
+	/* This is more data than the daemon holds for one process. */
 	for (int i = 0; i < 20000; i++) {
 		post_datagram(&fixture->a, ah, peer.qpn, 4096);
 		expect_completion(&fixture->a, IBV_WC_SUCCESS);

@@ -108,7 +108,7 @@ static void start_a_daemon_as_a_reaper(void *arg)
 	assert_int_equal(errno, ECHILD);
 }
 
-/* It comes first, while no daemon runs. */
+/* This test comes first, while no daemon runs. */
 static void the_daemon_is_no_child_of_a_program_that_adopts_orphans(void **state)
 {
 	(void)state;
@@ -136,7 +136,7 @@ static void output_to_a_closed_stdout_does_not_reach_the_nic(void **state)
 	in_a_child(open_without_stdio);
 }
 
-/* To do so each second would take the number that the program's next open() is due to get. */
+/* Opening a file each second would take the number that the program's next open() is due to get. */
 static void an_idle_nic_opens_no_file_to_count_the_threads(void **state)
 {
 	int watcher = inotify_init1(IN_CLOEXEC);

@@ -9,10 +9,10 @@
 
 #include "tests/harness/verbs/memory.h"
 
-/* Each way to lose memory here passes the hooks, which would otherwise keep the pages. */
+/* Each way to lose memory here bypasses the hooks, which would otherwise keep the pages. */
 #define UNMAPPED "were unmapped or protected in a way that softnic cannot see"
 
-/* It leaves the addresses taken, as munmap() would not, so nothing else can come to lie there. */
+/* Unlike munmap(), this keeps the addresses taken, so nothing else can be mapped there. */
 static void protect(struct end *end)
 {
 	assert_int_equal(unhooked_syscall()(SYS_mprotect, end->buffer, BUFFER_BYTES, PROT_NONE), 0);
@@ -147,7 +147,7 @@ static void on_plain_fault(int number)
 	siglongjmp(recovery, 1);
 }
 
-/* As Python's subprocess does before it calls exec. */
+/* Python's subprocess does this before it calls exec. */
 static int reset_handler(void *arg)
 {
 	(void)arg;

@@ -1,7 +1,7 @@
 /* Shared receive queues, and their events. */
 #include "tests/harness/verbs/work.h"
 
-static struct ibv_srq *share(struct fixture *fixture)
+static struct ibv_srq *open_with_srq(struct fixture *fixture)
 {
 	struct ibv_srq_init_attr attr = { .srq_context = fixture, .attr = { .max_wr = 3 } };
 	struct ibv_srq *srq = ibv_create_srq(fixture->pd, &attr);
@@ -16,7 +16,7 @@ static struct ibv_srq *share(struct fixture *fixture)
 static void two_qps_share_one(void **state)
 {
 	struct fixture *fixture = *state;
-	struct ibv_srq *srq = share(fixture);
+	struct ibv_srq *srq = open_with_srq(fixture);
 	struct ibv_qp_init_attr init_attr;
 	struct ibv_qp_attr attr;
 
@@ -36,7 +36,7 @@ static void two_qps_share_one(void **state)
 static void its_events_name_their_objects(void **state)
 {
 	struct fixture *fixture = *state;
-	struct ibv_srq *srq = share(fixture);
+	struct ibv_srq *srq = open_with_srq(fixture);
 	struct ibv_srq_attr attr = { .srq_limit = 1 };
 	struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
 

@@ -1,4 +1,7 @@
-/* softnic status finds why a program is stuck. Each look takes a while, so one serves many QPs. */
+/*
+ * softnic status finds why a program is stuck. Each run of it takes a while, so one run checks many
+ * QPs.
+ */
 #include <jansson.h>
 #include <pthread.h>
 #include <signal.h>
@@ -13,8 +16,8 @@ static struct end ends[32];
 static unsigned int end_count;
 static json_t *report;
 
-/* Returns this process's part. */
-static json_t *look(void)
+/* Run softnic status --json, and return the part about this process. */
+static json_t *read_status(void)
 {
 	char *argv[] = { "softnic", "status", "--json", NULL };
 	posix_spawn_file_actions_t actions;
@@ -65,7 +68,7 @@ static json_t *qp_of(json_t *process, const struct end *end)
 	require(false, "QP %#x is not listed", end->qp->qp_num);
 }
 
-/* @object has a reason of that gravity and code, with those words. */
+/* Fail unless @object has a reason of the given severity and code that contains the given words. */
 static void expect_reason(json_t *object, const char *gravity, const char *code, const char *words)
 {
 	json_t *reason;
@@ -78,7 +81,7 @@ static void expect_reason(json_t *object, const char *gravity, const char *code,
 	fail_msg("no reason %s has '%s' in %s", code, words, json_dumps(object, JSON_COMPACT));
 }
 
-/* Two more ends, in INIT. */
+/* Open two more ends, in INIT. */
 static struct end *new_ends(struct fixture *fixture, const struct end_options *options)
 {
 	require(end_count + 2 <= SN_ARRAY_SIZE(ends), "too many ends");
@@ -139,7 +142,7 @@ static void what_is_wrong_with_a_peer_is_named(void **state)
 	exchange(&sound[0], &sound[1], 3000, 0);
 	sleep_ms(20);
 
-	json_t *process = look(), *qp = qp_of(process, &sound[0]);
+	json_t *process = read_status(), *qp = qp_of(process, &sound[0]);
 
 	expect_reason(qp_of(process, &rnr[0]), "stuck", "peer_has_no_receive", "of status_test[");
 	expect_reason(qp_of(process, &rnr[1]), "stuck", "no_receive", "RNR NAK");
@@ -218,7 +221,7 @@ static void what_is_wrong_with_queues_and_events_is_named(void **state)
 	deliver(unread);
 	expect_explanation("ibv_destroy_cq waits for ibv_ack_cq_events");
 
-	json_t *process = look();
+	json_t *process = read_status();
 
 	expect_reason(qp_of(process, full), "stuck", "only_unsignaled", "full of 4 unsignaled");
 	expect_reason(qp_of(process, unsignaled), "waits", "only_unsignaled", "its last 3 sends");
@@ -260,10 +263,11 @@ static void a_stopped_peer_is_named_and_then_a_dead_one(void **state)
 	assert_true(WIFSTOPPED(child_wait(child)));
 	end_connect(&fixture->a, addresses[1]);
 	post_recv(&fixture->a, 64);
-	expect_reason(qp_of(look(), &fixture->a), "stuck", "peer_absent", "its process is stopped");
+	expect_reason(qp_of(read_status(), &fixture->a), "stuck", "peer_absent",
+		      "its process is stopped");
 	kill(child, SIGKILL);
 	child_wait(child);
-	expect_reason(qp_of(look(), &fixture->a), "stuck", "peer_absent", "it has ended");
+	expect_reason(qp_of(read_status(), &fixture->a), "stuck", "peer_absent", "it has ended");
 	munmap(addresses, 2 * sizeof(*addresses));
 }
 
@@ -278,7 +282,7 @@ static void a_request_that_nobody_accepts_is_named(void **state)
 	cm->client = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
 	cm_fixture_get_request(cm);
 
-	json_t *ids = json_object_get(look(), "cm_ids");
+	json_t *ids = json_object_get(read_status(), "cm_ids");
 
 	json_array_foreach(ids, i, id)
 	{

@@ -21,10 +21,10 @@ enum {
 	KINDS
 };
 
-static struct meeting {
+static struct shared_state {
 	struct address parent[KINDS], child[KINDS];
 	atomic_bool is_ready;
-} * meeting;
+} * shared_state;
 
 static struct end ends[KINDS];
 
@@ -48,13 +48,13 @@ static void receive_all_in_order(void *arg)
 
 	(void)arg;
 	fixture_open(&fixture);
-	open_ends(fixture.pd, meeting->child);
+	open_ends(fixture.pd, shared_state->child);
 	for (int kind = 0; kind < KINDS; kind++) {
-		end_connect(&ends[kind], meeting->parent[kind]);
+		end_connect(&ends[kind], shared_state->parent[kind]);
 		for (int i = 0; i < 2 * MESSAGES; i++)
 			post_recv(&ends[kind], GRH_BYTES + MESSAGE_BYTES);
 	}
-	meeting->is_ready = true;
+	shared_state->is_ready = true;
 	for (int kind = 0; kind < KINDS; kind++)
 		for (uint32_t i = 0; i < 2 * MESSAGES; i++)
 			assert_int_equal(expect_completion(&ends[kind], IBV_WC_SUCCESS).imm_data,
@@ -66,7 +66,7 @@ static void post_numbered(struct ibv_ah *ah, uint32_t first)
 	for (uint32_t number = first; number < first + MESSAGES; number++) {
 		struct ibv_send_wr wr = { .opcode = IBV_WR_SEND_WITH_IMM,
 					  .imm_data = number,
-					  .wr.ud = { ah, meeting->child[UD].qpn, QKEY } };
+					  .wr.ud = { ah, shared_state->child[UD].qpn, QKEY } };
 
 		for (int kind = 0; kind < KINDS; kind++)
 			assert_int_equal(try_post(&ends[kind], wr, MESSAGE_BYTES), 0);
@@ -83,16 +83,16 @@ static void every_message_arrives_in_order_and_datagrams_complete_meanwhile(void
 {
 	struct fixture *fixture = *state;
 
-	meeting = map_shared(sizeof(*meeting));
-	open_ends(fixture->pd, meeting->parent);
+	shared_state = map_shared(sizeof(*shared_state));
+	open_ends(fixture->pd, shared_state->parent);
 
 	pid_t child = child_start(receive_all_in_order, NULL);
 
-	await(meeting->is_ready, "the child did not connect");
+	await(shared_state->is_ready, "the child did not connect");
 	for (int kind = 0; kind < KINDS; kind++)
-		end_connect(&ends[kind], meeting->child[kind]);
+		end_connect(&ends[kind], shared_state->child[kind]);
 
-	struct ibv_ah_attr route = end_route(&ends[UD], meeting->child[UD].gid);
+	struct ibv_ah_attr route = end_route(&ends[UD], shared_state->child[UD].gid);
 	struct ibv_ah *ah = ibv_create_ah(fixture->pd, &route);
 
 	kill(child, SIGSTOP);

@@ -30,12 +30,12 @@ enum ending {
 	ENDINGS
 };
 
-static struct meeting {
+static struct shared_state {
 	unsigned int qp_count;
 	enum ending ending;
 	struct address parent[MANY_QPS], child[MANY_QPS];
 	atomic_bool child_is_connected, parent_is_connected, child_is_polling, parent_is_stopped;
-} * meeting;
+} * shared_state;
 
 static struct end ends[MANY_QPS];
 
@@ -44,7 +44,7 @@ static void end_process(void)
 {
 	char *argv[] = { "sh", "-c", "exit $STATUS", NULL }, *envp[] = { "STATUS=7", NULL };
 
-	switch (meeting->ending) {
+	switch (shared_state->ending) {
 	case BY_EXECL:
 		execl("/bin/sh", argv[0], argv[1], argv[2], NULL);
 		break;
@@ -101,43 +101,43 @@ static void connect_child(void)
 
 	setenv("STATUS", "6", true);
 	fixture_open(&fixture);
-	for (unsigned int i = 0; i < meeting->qp_count; i++) {
+	for (unsigned int i = 0; i < shared_state->qp_count; i++) {
 		end_open(&ends[i], fixture.pd, NULL);
-		end_connect(&ends[i], meeting->parent[i]);
+		end_connect(&ends[i], shared_state->parent[i]);
 		post_recv(&ends[i], sizeof(uint64_t));
-		meeting->child[i] = end_address(&ends[i]);
+		shared_state->child[i] = end_address(&ends[i]);
 	}
-	meeting->child_is_connected = true;
-	await(meeting->parent_is_connected, "the parent did not connect");
+	shared_state->child_is_connected = true;
+	await(shared_state->parent_is_connected, "the parent did not connect");
 	poll_for_a_while(&ends[0]);
-	meeting->child_is_polling = true;
+	shared_state->child_is_polling = true;
 }
 
 static pid_t start_child(struct fixture *fixture, void (*body)(void *arg), unsigned int qp_count,
 			 enum ending ending)
 {
-	*meeting = (struct meeting){ .qp_count = qp_count, .ending = ending };
+	*shared_state = (struct shared_state){ .qp_count = qp_count, .ending = ending };
 	for (unsigned int i = 0; i < qp_count; i++) {
 		end_open(&ends[i], fixture->pd, NULL);
-		meeting->parent[i] = end_address(&ends[i]);
+		shared_state->parent[i] = end_address(&ends[i]);
 	}
 
 	pid_t child = child_start(body, NULL);
 
-	await(meeting->child_is_connected, "the child did not connect");
+	await(shared_state->child_is_connected, "the child did not connect");
 	for (unsigned int i = 0; i < qp_count; i++)
-		end_connect(&ends[i], meeting->child[i]);
+		end_connect(&ends[i], shared_state->child[i]);
 	for (int i = 0; i < BURST; i++)
 		post_recv(&ends[0], sizeof(uint64_t));
-	meeting->parent_is_connected = true;
-	await(meeting->child_is_polling, "the child does not poll");
+	shared_state->parent_is_connected = true;
+	await(shared_state->child_is_polling, "the child does not poll");
 	return child;
 }
 
 static void finish_child(pid_t child)
 {
-	assert_int_equal(child_wait(child), wanted_status(meeting->ending));
-	for (unsigned int i = 0; i < meeting->qp_count; i++)
+	assert_int_equal(child_wait(child), wanted_status(shared_state->ending));
+	for (unsigned int i = 0; i < shared_state->qp_count; i++)
 		end_close(&ends[i]);
 }
 
@@ -185,7 +185,7 @@ static void see_every_message_and_end(void *arg)
 {
 	(void)arg;
 	connect_child();
-	for (unsigned int i = 0; i < meeting->qp_count; i++)
+	for (unsigned int i = 0; i < shared_state->qp_count; i++)
 		expect_completion(&ends[i], IBV_WC_SUCCESS);
 	end_process();
 }
@@ -195,7 +195,7 @@ static void sends_on_many_qps_succeed_though_their_receiver_is_killed(void **sta
 	for (int round = 0; round < 3; round++) {
 		pid_t child = start_child(*state, see_every_message_and_end, MANY_QPS, BY_KILL);
 
-		/* They pile up, so that the child takes them in at one go. */
+		/* The messages pile up, so that the child receives them in one batch. */
 		kill(child, SIGSTOP);
 		assert_true(WIFSTOPPED(child_wait(child)));
 		for (int i = 0; i < MANY_QPS; i++)
@@ -232,17 +232,17 @@ static void open_rc_and_uc(struct address *own, const struct address *peers, ato
 		end_connect(&ends[i], peers[i]);
 }
 
-/* The delay lets it fill the link before it sees the requests. */
+/* The delay lets the child fill the link before it sees the requests. */
 static void fill_the_link_then_see_a_message_and_end(void *arg)
 {
 	(void)arg;
 	setenv("SOFTNIC_FAULT", "delay=300ms,dir=in", true);
-	open_rc_and_uc(meeting->child, meeting->parent, &meeting->child_is_connected,
-		       &meeting->parent_is_connected);
-	meeting->child_is_polling = true;
-	await(meeting->parent_is_stopped, "the requester was not stopped");
+	open_rc_and_uc(shared_state->child, shared_state->parent, &shared_state->child_is_connected,
+		       &shared_state->parent_is_connected);
+	shared_state->child_is_polling = true;
+	await(shared_state->parent_is_stopped, "the requester was not stopped");
 	for (int i = 0; i < FLOOD_MESSAGES; i++)
-		post_remote(&ends[UC_END], IBV_WR_RDMA_WRITE, meeting->parent[UC_END],
+		post_remote(&ends[UC_END], IBV_WR_RDMA_WRITE, shared_state->parent[UC_END],
 			    BUFFER_BYTES);
 	expect_completion(&ends[RC_END], IBV_WC_SUCCESS);
 	raise(SIGKILL);
@@ -253,27 +253,28 @@ static void read_add_and_send_then_stop(void *arg)
 	struct end *end = &ends[RC_END];
 
 	(void)arg;
-	open_rc_and_uc(meeting->parent, meeting->child, &meeting->parent_is_connected,
-		       &meeting->child_is_connected);
-	await(meeting->child_is_polling, "the responder did not connect");
-	post_remote(end, IBV_WR_RDMA_READ, meeting->child[RC_END], 8 * KIB);
-	post_remote(end, IBV_WR_ATOMIC_FETCH_AND_ADD, meeting->child[RC_END], sizeof(uint64_t));
+	open_rc_and_uc(shared_state->parent, shared_state->child,
+		       &shared_state->parent_is_connected, &shared_state->child_is_connected);
+	await(shared_state->child_is_polling, "the responder did not connect");
+	post_remote(end, IBV_WR_RDMA_READ, shared_state->child[RC_END], 8 * KIB);
+	post_remote(end, IBV_WR_ATOMIC_FETCH_AND_ADD, shared_state->child[RC_END],
+		    sizeof(uint64_t));
 	post_send(end, sizeof(uint64_t), 0);
 	raise(SIGSTOP);
 	for (int i = 0; i < 3; i++)
 		expect_completion(end, IBV_WC_SUCCESS);
 }
 
-/* It comes first, because a child inherits the options once its parent has read them. */
+/* This test comes first, because a child inherits the options once its parent has read them. */
 static void responses_outlive_their_sender_though_the_link_is_full(NO_STATE)
 {
-	*meeting = (struct meeting){ 0 };
+	*shared_state = (struct shared_state){ 0 };
 
 	pid_t responder = child_start(fill_the_link_then_see_a_message_and_end, NULL);
 	pid_t requester = child_start(read_add_and_send_then_stop, NULL);
 
 	assert_true(WIFSTOPPED(child_wait(requester)));
-	meeting->parent_is_stopped = true;
+	shared_state->parent_is_stopped = true;
 	assert_int_equal(child_wait(responder), SIGKILL);
 	kill(requester, SIGCONT);
 	assert_int_equal(child_wait(requester), 0);
@@ -292,7 +293,7 @@ int main(void)
 	};
 	const char *link = getenv("SOFTNIC_LINK");
 
-	meeting = map_shared(sizeof(*meeting));
+	shared_state = map_shared(sizeof(*shared_state));
 
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/harness/verbs/wait.h"
 #include "tests/harness/verbs/work.h"
 
 enum {

@@ -125,7 +125,7 @@ static void expect_lacking(struct fixture *fixture, const void *made, const char
 	fixture_open(fixture);
 }
 
-static void what_the_device_lacks_is_said_at_the_end(void **state)
+static void what_the_device_lacks_is_logged_at_the_end(void **state)
 {
 	struct fixture *fixture = *state;
 	struct ibv_qp_init_attr_ex attr = {
@@ -173,7 +173,7 @@ int main(void)
 		DEVICE_TEST(a_datagram_takes_its_address_and_pieces),
 		DEVICE_TEST(a_batch_that_fails_or_is_aborted_posts_nothing),
 		DEVICE_TEST(a_batch_must_fit_the_room_that_is_left),
-		DEVICE_TEST(what_the_device_lacks_is_said_at_the_end),
+		DEVICE_TEST(what_the_device_lacks_is_logged_at_the_end),
 		DEVICE_TEST(a_uc_qp_drains_and_goes_on),
 	};
 

@@ -7,7 +7,7 @@
 #define UNSET_OPCODE "An opcode that is left at 0 means IBV_WR_RDMA_WRITE"
 
 /* Go to RTS with one short try, for a request that is meant to fail. */
-static void start_impatiently(struct end *end, uint32_t sq_psn)
+static void start_with_one_short_try(struct end *end, uint32_t sq_psn)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS, .sq_psn = sq_psn, .timeout = 14, .retry_cnt = 3
@@ -137,7 +137,7 @@ static void a_qp_that_is_connected_to_itself_is_told_so_when_it_fails(void **sta
 
 	end_open(&fixture->a, fixture->pd, NULL);
 	end_to_rtr(&fixture->a, end_address(&fixture->a));
-	start_impatiently(&fixture->a, FIRST_PSN);
+	start_with_one_short_try(&fixture->a, FIRST_PSN);
 	post_recv(&fixture->a, 8);
 	post_send(&fixture->a, 8, 0);
 	expect_completion(&fixture->a, IBV_WC_SUCCESS);
@@ -147,10 +147,10 @@ static void a_qp_that_is_connected_to_itself_is_told_so_when_it_fails(void **sta
 	expect_completion(&fixture->a, IBV_WC_RNR_RETRY_EXC_ERR);
 	assert_contains(expect_explanation("no receive was posted"), OWN_NUMBER);
 
-	/* Its own rq_psn is the peer's sq_psn. */
+	/* This QP's own rq_psn is the peer's sq_psn. */
 	end_open(&fixture->b, fixture->pd, NULL);
 	end_to_rtr(&fixture->b, end_address(&fixture->b));
-	start_impatiently(&fixture->b, FIRST_PSN + 0x100);
+	start_with_one_short_try(&fixture->b, FIRST_PSN + 0x100);
 	post_send(&fixture->b, 8, 0);
 	expect_completion(&fixture->b, IBV_WC_RETRY_EXC_ERR);
 	assert_contains(expect_explanation("IBV_WC_RETRY_EXC_ERR"), OWN_NUMBER);
@@ -198,7 +198,7 @@ static void a_swapped_qp_number_is_named_with_the_right_one(void **state)
 	post_datagram(&fixture->a, ibv_create_ah(fixture->pd, &attr.ah_attr), attr.dest_qp_num, 8);
 	expect_completion(&fixture->a, IBV_WC_SUCCESS);
 	assert_contains(expect_explanation("will not reach its QP: remote_qpn is"), right);
-	/* The link says so too, unless the low 24 bits happen to name a process. */
+	/* The link explains this too, unless the low 24 bits happen to name a process. */
 	fixture_close(fixture);
 	claim_all_explanations("are lost");
 }
@@ -216,7 +216,7 @@ static void a_swapped_qp_number_that_fits_is_named_when_nobody_answers(void **st
 	snprintf(right, sizeof(right), "QP %#08x, which is dest_qp_num in the other", to.qpn);
 	to.qpn = bswap_32(to.qpn);
 	end_to_rtr(&fixture->a, to);
-	start_impatiently(&fixture->a, FIRST_PSN);
+	start_with_one_short_try(&fixture->a, FIRST_PSN);
 	post_send(&fixture->a, 8, 0);
 	expect_completion(&fixture->a, IBV_WC_RETRY_EXC_ERR);
 	assert_contains(expect_explanation("IBV_WC_RETRY_EXC_ERR"), right);

@@ -1,5 +1,5 @@
 /*
- * libc_calls [device]: make calls that do not concern RDMA through every kind of hook, and print
+ * libc-calls [device]: make calls that do not concern RDMA through every kind of hook, and print
  * each result with its errno. tests/e2e/preload_test.sh compares that with and without the preload.
  * With the argument, the program first uses the device, so that every hook has something to look
  * for.
@@ -382,7 +382,7 @@ int main(int argc, char **argv)
 			 NULL));
 	if (has_device)
 		use_the_device();
-	/* First, while the dynamic linker may still have symbols to bind. */
+	/* This comes first, while the dynamic linker may still have symbols to bind. */
 	SHOW(stack_bytes_of(call_safe_functions) <
 	     stack_bytes_of(ignore_signal) + HOOK_STACK_BYTES + sizeof(struct stat));
 	call_with_paths();

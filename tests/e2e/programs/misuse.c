@@ -30,8 +30,8 @@ static struct address connect_through(int fd)
 	return swap_addresses(fd, end_address(a));
 }
 
-/* It answers one message, and is killed when its parent ends. */
-static void serve(void *fd)
+/* The child answers one message, and is killed when its parent ends. */
+static void answer_one_message(void *fd)
 {
 	fixture_open(&fixture);
 	connect_through(*(int *)fd);
@@ -47,7 +47,7 @@ static struct address connect_to_child(void)
 	int fds[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds), 0);
-	child_start(serve, &fds[1]);
+	child_start(answer_one_message, &fds[1]);
 	return connect_through(fds[0]);
 }
 
@@ -223,7 +223,7 @@ static void mapped_and_registered_again(void)
 	assert_int_equal(ibv_dereg_mr(fresh), 0);
 }
 
-/* As a cache of registrations has it: a stale MR that nobody uses, and MRs that share pages. */
+/* A registration cache has a stale MR that nobody uses, and MRs that share pages. */
 static void stale_but_unused(void)
 {
 	fixture_connect_pair(&fixture, NULL, NULL);
@@ -294,7 +294,7 @@ static void probes_with_a_small_cq(void)
 	assert_non_null(a->qp);
 }
 
-/* Twice 300 KiB, of which the first may have gone again. */
+/* Register 300 KiB twice. The first MR may be deregistered before the second is made. */
 static void register_twice(bool keeps_first)
 {
 	static uint8_t bytes[300 * KIB];

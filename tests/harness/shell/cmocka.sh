@@ -5,6 +5,7 @@
 # shellcheck source=tests/harness/shell/provider.sh
 source "$SRCDIR/tests/harness/shell/provider.sh"
 
+# cmocka COMMAND...: run a cmocka program, and fail unless it reports every case that it planned.
 cmocka() {
 	run cmocka env CMOCKA_MESSAGE_OUTPUT=TAP "$@"
 	local planned
@@ -15,6 +16,7 @@ cmocka() {
 	may_explain cmocka
 }
 
+# programs_in VARIABLE: print that variable of the Makefile.
 programs_in() {
 	make -s -C "$BUILD" -o Makefile --eval "print-variable: ; @echo \$($1)" print-variable
 }
@@ -37,6 +39,7 @@ for program in $programs; do
 	done
 done
 
+# with_realtime_privilege COMMAND...: programs may use real-time priorities.
 with_realtime_privilege() {
 	chrt --fifo 99 true || skip "real-time priorities are refused"
 	((EUID)) || as_user=("${as_user[@]/caps=-all/caps=-all,+sys_nice}")
@@ -45,7 +48,8 @@ with_realtime_privilege() {
 [[ ! $programs ]] || PREFIX=verbs add_test_per_link realtime \
 	with_realtime_privilege cmocka softnic run -- "$STAGE/build/tests/verbs/realtime_test"
 
-# The protocol must not lean on RC's order.
+# out_of_order COMMAND...: run a cmocka program with its completions reversed. The provider's
+# protocol must not depend on RC's order.
 out_of_order() {
 	cmocka env "LD_PRELOAD=$STAGE/build/tests/harness/tools/.libs/reversed-cq.so" "$@"
 	[[ -e reversed ]] || fail "no packet passed another"

@@ -1,24 +1,26 @@
 # shellcheck shell=bash
-# Settings for hosts that lack something. Each with* wraps the rest of its arguments.
+# Settings for hosts that lack something. Each with* function runs its arguments as a command.
 
+# with_port_taken COMMAND...: another program holds UDP port 4791.
 with_port_taken() {
 	need_namespaces
 	need python3
-	start squatter python3 -c 'import signal, socket
+	start port-holder python3 -c 'import signal, socket
 held = socket.socket(type=socket.SOCK_DGRAM)
 held.bind(("", 4791))
 signal.pause()'
-	wait_until is_listening squatter udp 4791
+	wait_until is_listening port-holder udp 4791
 	"$@"
 }
 
+# without_io_uring COMMAND...: a seccomp filter refuses io_uring to the programs that it starts.
 without_io_uring() {
 	as_user+=(no-io-uring)
 	"$@"
 }
 
-# preload_daemon LIBRARIES: the daemon makes the sockets and gets no environment, so in a copy of
-# the installation a script takes its place.
+# preload_daemon LIBRARIES: make the daemon, which creates the sockets, load these libraries. It
+# gets no environment, so a script takes its place in a copy of the installation.
 preload_daemon() {
 	need_namespaces
 	cp -R "$STAGE"/build/{bin,lib} .
@@ -28,6 +30,7 @@ preload_daemon() {
 	PATH=$PWD/bin:$PATH
 }
 
+# with_small_buffers COMMAND...: socket buffers are limited to the usual 208 KiB.
 with_small_buffers() {
 	need ss
 	preload_daemon "$STAGE/build/tests/harness/tools/.libs/small-buffers.so"

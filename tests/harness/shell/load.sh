@@ -4,7 +4,8 @@
 # shellcheck source=tests/harness/shell/hosts.sh
 source "$SRCDIR/tests/harness/shell/hosts.sh"
 
-# all_to_all COUNT rc|uc|ud
+# all_to_all COUNT rc|uc|ud: COUNT processes send to each other at once, and each must get every
+# message.
 all_to_all() {
 	run job softnic run "${OPTIONS[@]}" -- all-to-all "$@"
 	expect_match "^$1 processes got every message" job.out

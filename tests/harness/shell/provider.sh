@@ -4,7 +4,7 @@
 # shellcheck source=tests/harness/shell/mpirun.sh
 source "$SRCDIR/tests/harness/shell/mpirun.sh"
 
-# pingpong ENDPOINT LAST-SIZE
+# pingpong ENDPOINT LAST-SIZE: run a pair of fi_pingpong over all sizes, which must reach LAST-SIZE.
 pingpong() {
 	need fi_pingpong
 	TCP_PORT=47592 pair fi_pingpong -p softnic -e "$1" -c -I 2 -S all
@@ -13,24 +13,28 @@ pingpong() {
 
 MPIRUN=("${MPIRUN_OVER_LIBFABRIC[@]}" -x FI_PROVIDER=softnic)
 
-expect_job() { # RANKS
+# expect_job RANKS: fail unless the output of mpi-check is exactly that of a success.
+expect_job() {
 	expect_equal "the job's output" "$(cat job.out job.err)" \
 		"$(printf "%s: ok on $1 ranks\n" point-to-point collectives one-sided atomics)"
 }
 
+# mpi_on_one_host: run mpi-check on 8 ranks.
 mpi_on_one_host() {
 	need mpirun mpi-check
 	run job "${MPIRUN[@]}" -n 8 softnic run -- mpi-check
 	expect_job 8
 }
 
+# netpipe: run NetPIPE's integrity check between 2 ranks.
 netpipe() {
 	need mpirun NPopenmpi
 	run job "${MPIRUN[@]}" -n 2 softnic run -- NPopenmpi -i -n 2 -u 1048577
 	expect_count 37 'Integrity check passed' job.err
 }
 
-# Hosts 1 to 4 on a bridge, whose own address is the launcher's.
+# make_hosts: create the hosts 1 to 4 on a bridge, and store their namespaces in the caller's
+# $hosts. The launcher has the bridge's own address.
 make_hosts() {
 	need_namespaces
 	ip -batch - <<<$'link add br0 up type bridge\naddress add 198.51.100.254/24 dev br0'
@@ -44,7 +48,8 @@ make_hosts() {
 	done
 }
 
-# Each host runs the one command that a stand-in for ssh hands it.
+# mpi_on_four_hosts: run mpi-check on four hosts. Each runs the one command that a stand-in for ssh
+# hands it.
 mpi_on_four_hosts() {
 	local hosts=() host
 	need mpirun mpi-check strace
@@ -65,13 +70,14 @@ mpi_on_four_hosts() {
 	expect_job 4
 }
 
-# on_profile NAME COMMAND...
+# on_profile NAME COMMAND...: programs use that profile.
 on_profile() {
 	export SOFTNIC_PROFILE=$1
 	"${@:2}"
 }
 
-# A filter sees a batch as one datagram, so a loss takes many packets at once.
+# with_fabric_loss COMMAND...: 2% of the UDP datagrams are dropped. The filter sees a batch as one
+# datagram, so a loss takes many packets at once.
 with_fabric_loss() {
 	need_namespaces
 	need nft

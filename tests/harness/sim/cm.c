@@ -7,8 +7,8 @@ static struct cm_id *id_of(struct sn_cm_id *core)
 	return sn_container_of(core, struct cm_id, core);
 }
 
-static void keep_event(struct sn_cm_id *core, enum sn_cm_event_type type, int status,
-		       const struct sn_cm_message *cause)
+static void record_event(struct sn_cm_id *core, enum sn_cm_event_type type, int status,
+			 const struct sn_cm_message *cause)
 {
 	struct cm_id *id = id_of(core);
 
@@ -98,7 +98,7 @@ int cm_teardown(void **state)
 	return sim_teardown(&sim);
 }
 
-struct cm_fabric *cm_start_over(void **state)
+struct cm_fabric *cm_restart(void **state)
 {
 	cm_teardown(state);
 	cm_setup(state);
@@ -118,7 +118,7 @@ struct sn_cm_address cm_address(const char *ip, uint16_t port)
 
 struct cm_id *cm_id_new(struct cm_fabric *fabric, unsigned int node, enum sn_port_space space)
 {
-	static const struct sn_cm_owner owner = { keep_event, spawn };
+	static const struct sn_cm_owner owner = { record_event, spawn };
 	struct sn_nic *nic = &fabric->sim->nodes[node].nic;
 
 	require(fabric->id_count < CM_MAX_IDS, "too many ids");
@@ -158,7 +158,7 @@ void cm_resolve(struct cm_id *id, const char *ip, uint16_t port)
 	assert_event(id, ROUTE_RESOLVED, 0);
 }
 
-void cm_settle(struct cm_fabric *fabric)
+void cm_deliver(struct cm_fabric *fabric)
 {
 	sim_run_for(fabric->sim, SN_MS_NS);
 }
@@ -174,30 +174,30 @@ void cm_prepare(struct cm_fabric *fabric, enum sn_port_space space)
 
 void cm_connect(struct cm_fabric *fabric)
 {
-	struct sn_cm_message offer = { .qpn = CM_CLIENT_QPN };
+	struct sn_cm_message param = { .qpn = CM_CLIENT_QPN };
 
-	assert_int_equal(sn_cm_connect(&fabric->client->core, &offer), 0);
-	cm_settle(fabric);
+	assert_int_equal(sn_cm_connect(&fabric->client->core, &param), 0);
+	cm_deliver(fabric);
 }
 
 void cm_accept(struct cm_fabric *fabric)
 {
-	struct sn_cm_message offer = { .qpn = CM_SERVER_QPN };
+	struct sn_cm_message param = { .qpn = CM_SERVER_QPN };
 
-	assert_int_equal(sn_cm_accept(&fabric->server->core, &offer), 0);
-	cm_settle(fabric);
+	assert_int_equal(sn_cm_accept(&fabric->server->core, &param), 0);
+	cm_deliver(fabric);
 }
 
 void cm_establish(struct cm_fabric *fabric)
 {
 	assert_int_equal(sn_cm_establish(&fabric->client->core), 0);
-	cm_settle(fabric);
+	cm_deliver(fabric);
 }
 
 void cm_disconnect(struct cm_id *id)
 {
 	assert_int_equal(sn_cm_disconnect(&id->core), 0);
-	cm_settle(id->fabric);
+	cm_deliver(id->fabric);
 }
 
 void cm_bring_to(struct cm_fabric *fabric, enum sn_cm_state state)
@@ -238,7 +238,7 @@ void cm_inject_packet(struct cm_fabric *fabric, unsigned int from, unsigned int 
 	uint8_t bytes[SN_MAX_PACKET_BYTES];
 
 	sim_inject_bytes(&nodes[to], ip_udp, bytes, sim_forge(bytes, &ip_udp, packet));
-	cm_settle(fabric);
+	cm_deliver(fabric);
 }
 
 void cm_inject(struct cm_fabric *fabric, unsigned int from, unsigned int to,

@@ -157,7 +157,7 @@ static const struct in6_addr *address_of(const struct sim_end *end)
 	return &end->node->gids.gids[end->attr.ah_attr.grh.sgid_index].addr;
 }
 
-void sim_aim(struct sim_end *end, struct sim_end *peer)
+void sim_set_peer(struct sim_end *end, struct sim_end *peer)
 {
 	end->peer = peer;
 	end->attr.dest_qp_num = peer->qp.qpn;
@@ -170,7 +170,7 @@ void sim_aim(struct sim_end *end, struct sim_end *peer)
 	assert_int_equal(sn_ah_init(&end->ah, &end->pd, &end->attr.ah_attr), 0);
 }
 
-/* From the table in ibv_modify_qp(3). */
+/* The masks are those of the table in ibv_modify_qp(3). */
 unsigned int sim_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 {
 	static const unsigned int rc[] = {
@@ -201,13 +201,13 @@ void sim_bring_to(struct sim_end *end, enum ibv_qp_state state)
 
 	for (attr.qp_state = IBV_QPS_RESET; attr.qp_state <= state; attr.qp_state++)
 		require(!sn_qp_modify(&end->qp, &attr, sim_mask(end->qp.type, attr.qp_state)), "%s",
-			end->node->sim->said);
+			end->node->sim->log_text);
 }
 
 void sim_connect(struct sim_end *a, struct sim_end *b)
 {
-	sim_aim(a, b);
-	sim_aim(b, a);
+	sim_set_peer(a, b);
+	sim_set_peer(b, a);
 	sim_bring_to(a, IBV_QPS_RTS);
 	sim_bring_to(b, IBV_QPS_RTS);
 }
@@ -246,7 +246,7 @@ static void set_target(struct ibv_send_wr *wr, const struct sim_end *end,
 	}
 }
 
-/* As the ibv_wr_*() calls do. */
+/* Post @wr as the ibv_wr_*() calls do. */
 static int post_built(struct sim_end *end, const struct ibv_send_wr *wr, uint32_t qkey)
 {
 	struct sn_posting posting = { .verb = "ibv_wr_complete",
@@ -307,7 +307,7 @@ void post_fetch_add(struct sim_end *end, uint64_t remote_at, uint64_t add)
 	     .compare_add = add);
 }
 
-struct sn_ip_udp_info sim_envelope_to(const struct sim_end *to)
+struct sn_ip_udp_info sim_ip_udp_to(const struct sim_end *to)
 {
 	return (struct sn_ip_udp_info){ .src = *address_of(to->peer),
 					.dst = *address_of(to),
@@ -318,7 +318,7 @@ struct sn_ip_udp_info sim_envelope_to(const struct sim_end *to)
 
 void sim_inject(struct sim_end *to, struct sn_packet packet)
 {
-	struct sn_ip_udp_info ip_udp = sim_envelope_to(to);
+	struct sn_ip_udp_info ip_udp = sim_ip_udp_to(to);
 	uint8_t bytes[2 * SN_MAX_PACKET_BYTES];
 
 	packet.dest_qpn = packet.dest_qpn ?: to->qp.qpn;

@@ -23,7 +23,7 @@ struct sim_end {
 	struct sn_ah ah;	 /* for UD, to @peer */
 	struct ibv_qp_attr attr; /* what the next sim_connect() will set */
 
-	/* Random bytes between guard bytes, all in @mr; and what they were at first. */
+	/* @memory is random bytes in @mr, between guard bytes. @original is its first contents. */
 	uint8_t *memory;
 	uint8_t *original;
 	size_t memory_bytes;
@@ -38,7 +38,10 @@ struct sim_end {
 	uint64_t last_send_polled, last_receive_polled;
 };
 
-/* What is left 0 gets a roomy default. */
+/*
+ * How to create an end. A member that is left 0 takes a default: node 0, RC, 128 entries in each
+ * queue, and 64 KiB of memory.
+ */
 struct sim_end_options {
 	unsigned int node;
 	enum ibv_qp_type type;
@@ -49,33 +52,55 @@ struct sim_end_options {
 	struct sn_srq *srq; /* an earlier end's */
 };
 
-/* The new QP is in RESET. The simulator frees the end, and then checks its guard bytes. */
+/* Call sim_new_end() with options given as designated initializers. */
 #define sim_add_end(sim, ...) sim_new_end(sim, (struct sim_end_options){ __VA_ARGS__ })
+
+/* Return a new end, whose QP is in RESET. sim_free() frees it. */
 struct sim_end *sim_new_end(struct sim *sim, struct sim_end_options options);
+
+/*
+ * Free @end and its objects, and fail the test if a guard byte around its memory has changed. It
+ * does not remove @end from the simulator's list.
+ */
 void sim_free_end(struct sim_end *end);
 
-/* Give @end a new QP that takes its receives from @end->srq, which is made here, in its PD. */
+/* Create @end->srq with @depth entries, and replace @end's QP with one that receives from it. */
 void sim_use_srq(struct sim_end *end, uint32_t depth);
 
-/* Make @sim->a and @sim->b a new connected pair, on nodes 0 and 1. */
+/* Call sim_new_pair() with options given as designated initializers. */
 #define sim_use_pair(sim, ...) sim_new_pair(sim, (struct sim_end_options){ __VA_ARGS__ })
+
+/* Make @sim->a and @sim->b a new connected pair of ends, on nodes 0 and 1. */
 void sim_new_pair(struct sim *sim, struct sim_end_options options);
 
-/* Set the QP number, GID and PSN in @end->attr to those of @peer. */
-void sim_aim(struct sim_end *end, struct sim_end *peer);
+/*
+ * Make @peer the destination in @end->attr: its QP number, GID and PSN. A datagram end also gets an
+ * AH to @peer.
+ */
+void sim_set_peer(struct sim_end *end, struct sim_end *peer);
 
-/* The mask that the way up to @state needs. */
+/* Return the attribute mask that a QP of @type needs to move up to @state. */
 unsigned int sim_mask(enum ibv_qp_type type, enum ibv_qp_state state);
 
-/* Go to RESET, and from there with @end->attr up to @state. */
+/*
+ * Move @end's QP to RESET, and from there up to @state with @end->attr. Fails the test if a step is
+ * refused.
+ */
 void sim_bring_to(struct sim_end *end, enum ibv_qp_state state);
+
+/* Make @a and @b each other's peers, and bring both to RTS. */
 void sim_connect(struct sim_end *a, struct sim_end *b);
+
+/* Move @end's QP to @state with no other attribute. Fails the test if that is refused. */
 void sim_set_state(struct sim_end *end, enum ibv_qp_state state);
 
-/* Register the end's memory anew, with new keys. */
+/* Register @end's memory again with the rights @access, which gives it new keys. */
 void sim_reregister(struct sim_end *end, unsigned int access);
 
-/* A send request, signaled unless it says otherwise. Places are offsets in the ends' memory. */
+/*
+ * A send request, which is signaled unless it says otherwise. @local_at and @remote_at are offsets
+ * in the memory of the end and of its peer.
+ */
 struct sim_work {
 	enum ibv_wr_opcode opcode;
 	uint32_t len_bytes;
@@ -89,23 +114,54 @@ struct sim_work {
 	int sge_count;
 };
 
+/* Call sim_post() with an opcode, followed by designated initializers of struct sim_work. */
 #define try_post(end, ...) sim_post(end, (struct sim_work){ .opcode = __VA_ARGS__ })
+
+/*
+ * Post a request that is given as an opcode and designated initializers of struct sim_work. Fails
+ * the test if the QP refuses it.
+ */
 #define post(end, ...) assert_int_equal(try_post(end, __VA_ARGS__), 0)
+
+/* Post @work to @end's send queue with the next wr_id. Returns 0 or the QP's error code. */
 int sim_post(struct sim_end *end, struct sim_work work);
 
+/* Return an SGE for the @len_bytes at the offset @at of @end's memory. */
 struct ibv_sge sge_at(const struct sim_end *end, uint64_t at, uint32_t len_bytes);
+
+/*
+ * Post a receive with the @count @sges to @end's QP, or to its own SRQ if it has one. Returns 0 or
+ * the error code.
+ */
 int try_post_receive(struct sim_end *end, struct ibv_sge *sges, int count);
+
+/*
+ * Post a receive for the @len_bytes at the offset @at of @end's memory. Fails the test if it is
+ * refused.
+ */
 void post_receive(struct sim_end *end, uint64_t at, uint32_t len_bytes);
+
+/*
+ * Post a fetch-and-add of @add to the word at the offset @remote_at of the peer's memory. The old
+ * value goes to the start of @end's memory.
+ */
 void post_fetch_add(struct sim_end *end, uint64_t remote_at, uint64_t add);
 
+/* Return the word at the offset @at of @end's memory. */
 static inline uint64_t *word_at(const struct sim_end *end, size_t at)
 {
 	return (uint64_t *)(end->memory + at);
 }
 
-/* Hand @to a packet as if its peer had sent it. A dest_qpn or P_Key of 0 becomes the right one. */
+/* Call sim_inject() with an opcode, followed by designated initializers of struct sn_packet. */
 #define inject(to, ...) sim_inject(to, (struct sn_packet){ .opcode = __VA_ARGS__ })
+
+/*
+ * Hand @packet to @to as if its peer had sent it. A dest_qpn or P_Key of 0 becomes the right one.
+ */
 void sim_inject(struct sim_end *to, struct sn_packet packet);
-struct sn_ip_udp_info sim_envelope_to(const struct sim_end *to);
+
+/* Return the IP and UDP fields of a packet to @to from its peer. */
+struct sn_ip_udp_info sim_ip_udp_to(const struct sim_end *to);
 
 #endif

@@ -64,7 +64,7 @@ void sim_for_seeds(uint64_t default_count, void (*scenario)(struct sim *sim))
 	current.running = false;
 }
 
-/* Also called by the sanitizers, which end the process without cmocka's teardown. */
+/* ASan calls this too, because it ends the process without cmocka's teardown. */
 static void name_seed(void)
 {
 	if (current.running)
@@ -95,9 +95,9 @@ struct ibv_wc sim_expect_wc(struct sim_end *end, bool receive, enum ibv_wc_statu
 	struct ibv_wc wc;
 
 	require(sn_cq_poll(receive ? &end->recv_cq : &end->send_cq, 1, &wc) == 1,
-		"%s:%d: no completion\n%s", file, line, end->node->sim->said);
+		"%s:%d: no completion\n%s", file, line, end->node->sim->log_text);
 	require(wc.status == status, "%s:%d: wr_id %" PRIu64 " has status %d, not %d\n%s", file,
-		line, wc.wr_id, wc.status, status, end->node->sim->said);
+		line, wc.wr_id, wc.status, status, end->node->sim->log_text);
 	require(wc.wr_id > *last_polled, "%s:%d: wr_id %" PRIu64 " completed after %" PRIu64, file,
 		line, wc.wr_id, *last_polled);
 	assert_int_equal(wc.qp_num, end->qp.qpn);
@@ -111,18 +111,18 @@ void assert_all_completed(struct sim_end *end)
 		assert_completed(end, IBV_WC_SUCCESS);
 }
 
-void sim_forget_said(struct sim *sim)
+void sim_clear_log(struct sim *sim)
 {
-	sim->said[0] = '\0';
-	sim->said_count = 0;
-	/* So that the rows of one table do not meet the rate limit. */
+	sim->log_text[0] = '\0';
+	sim->log_lines = 0;
+	/* This keeps the rows of one table from reaching the rate limit. */
 	for_each_row(node, sim->nodes)
 		memset(node->log.sites, 0, sizeof(node->log.sites));
 }
 
-void sim_expect_said(struct sim *sim, const char *const *phrases)
+void sim_expect_logged(struct sim *sim, const char *const *phrases)
 {
 	for (; *phrases; phrases++)
-		assert_contains(sim->said, *phrases);
-	sim_forget_said(sim);
+		assert_contains(sim->log_text, *phrases);
+	sim_clear_log(sim);
 }

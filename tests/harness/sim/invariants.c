@@ -25,7 +25,10 @@ static void check_requester(const struct sn_qp *qp)
 	/* A request that sends nothing is due when all before it are acknowledged. */
 	assert_true(req->acked_seq - sn_oldest_send(qp)->first_seq <
 		    sn_max(sn_oldest_send(qp)->packets, 1));
-	/* Something will move a QP that has work: its timer, its turn, or else only an answer. */
+	/*
+	 * A QP that has work must have a timer running, be scheduled to send, or wait for an
+	 * answer.
+	 */
 	assert_true(qp->timer.index || !sn_list_is_empty(&qp->sending_node) ||
 		    (!qp->attr.timeout && req->acked_seq < req->next_seq));
 }
@@ -35,8 +38,8 @@ static void check_responder(const struct sn_qp *qp)
 	const struct sn_responder *resp = &qp->responder;
 	uint32_t owed = 0;
 
-	for_each_row(fetch, resp->fetches)
-		owed += fetch->owed;
+	for_each_row(resource, resp->fetches)
+		owed += resource->owed;
 	assert_int_equal(owed, resp->owed_responses);
 	if (owed || resp->ack_owed)
 		assert_true(qp->timer.index || !sn_list_is_empty(&qp->replying_node));
@@ -76,7 +79,7 @@ static void check_peer(const struct sn_peer *peer)
 	assert_int_equal(peer->in_flight, charges);
 	assert_int_equal(peer->qp_count, users);
 	assert_in_range(peer->window, 1, peer->max_window);
-	/* No QP is left waiting for a turn that it could have had. */
+	/* No QP may wait to send while its peer has room. */
 	assert_true(sn_list_is_empty(&peer->sending) || !sn_peer_has_room(peer));
 }
 

@@ -9,13 +9,13 @@
 #include "tests/harness/sim/end.h"
 
 enum {
-	FIRST_RANGE = 0x40,
+	FIRST_QPN_BLOCK = 0x40,
 	MAX_STEPS = 5000000,
 };
 
 #define HOLD_NS (20 * SN_US_NS)
 
-struct sim_flight {
+struct sim_packet {
 	struct sn_list node;
 	uint64_t at_ns;
 	struct sn_ip_udp_info ip_udp;
@@ -28,7 +28,7 @@ static struct sim_node *node_of(struct sn_nic *nic)
 	return sn_container_of(nic, struct sim_node, nic);
 }
 
-static uint32_t draw(struct sn_nic *nic)
+static uint32_t random_u32(struct sn_nic *nic)
 {
 	return (uint32_t)random_next(&node_of(nic)->sim->seed);
 }
@@ -36,7 +36,7 @@ static uint32_t draw(struct sn_nic *nic)
 static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
 {
 	const struct sim *sim = node_of(nic)->sim;
-	uint32_t index = qpn_block - FIRST_RANGE;
+	uint32_t index = qpn_block - FIRST_QPN_BLOCK;
 
 	return qpn_block == nic->qpn_block ||
 	       (sim->is_one_host && index < SIM_NODES && !sim->nodes[index].has_ended);
@@ -64,13 +64,13 @@ static bool lock_registry(struct sn_nic *nic, bool lock)
 	return changes;
 }
 
-static void print(struct sn_log *log, const char *sentence)
+static void append_to_log(struct sn_log *log, const char *sentence)
 {
 	struct sim *sim = sn_container_of(log, struct sim_node, log)->sim;
-	size_t used = strlen(sim->said);
+	size_t used = strlen(sim->log_text);
 
-	snprintf(sim->said + used, sizeof(sim->said) - used, "%s\n", sentence);
-	sim->said_count++;
+	snprintf(sim->log_text + used, sizeof(sim->log_text) - used, "%s\n", sentence);
+	sim->log_lines++;
 }
 
 static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
@@ -85,13 +85,13 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	ip_udp->src_port = ip_udp->dst_port = SN_ROCE_PORT;
 	ip_udp->ip_id = node->ip_id++;
 	free(node->reserved);
-	node->reserved = must_alloc(sizeof(struct sim_flight) + sn_packet_bytes(packet));
+	node->reserved = must_alloc(sizeof(struct sim_packet) + sn_packet_bytes(packet));
 	node->reserved->ip_udp = *ip_udp;
 	node->reserved->len_bytes = sn_packet_bytes(packet);
 	return node->reserved->bytes;
 }
 
-static void record(struct sim_node *from, const struct sn_packet *packet)
+static void record_packet(struct sim_node *from, const struct sn_packet *packet)
 {
 	struct sim *sim = from->sim;
 	size_t count = sim->record_count++;
@@ -126,33 +126,33 @@ static bool is_lost(struct sim *sim, const struct sn_packet *packet)
 	       random_percent(&sim->seed, sim->faults.drop);
 }
 
-static struct sim_flight *flight_at(const struct sn_list *node)
+static struct sim_packet *packet_at(const struct sn_list *node)
 {
-	return sn_container_of(node, struct sim_flight, node);
+	return sn_container_of(node, struct sim_packet, node);
 }
 
-static void enqueue(struct sim_node *to, const struct sim_flight *sent)
+static void enqueue(struct sim_node *to, const struct sim_packet *sent)
 {
 	struct sim *sim = to->sim;
 	size_t cost_bytes = sent->len_bytes + SN_PACKET_COST_BYTES;
 
-	if (to->inbox_bytes + cost_bytes > to->link.buffer_bytes) {
+	if (to->rx_queued_bytes + cost_bytes > to->link.buffer_bytes) {
 		sim->overflows++;
 		return;
 	}
 
-	struct sim_flight *flight = must_alloc(sizeof(*sent) + sent->len_bytes);
+	struct sim_packet *queued = must_alloc(sizeof(*sent) + sent->len_bytes);
 	struct sn_list *later = &to->rx_buffers;
 
-	memcpy(flight, sent, sizeof(*sent) + sent->len_bytes);
-	flight->at_ns = sim->now_ns + sim->latency_ns;
+	memcpy(queued, sent, sizeof(*sent) + sent->len_bytes);
+	queued->at_ns = sim->now_ns + sim->latency_ns;
 	if (random_percent(&sim->seed, sim->faults.reorder))
-		flight->at_ns += random_below(&sim->seed, sim->latency_ns << sim->seed % 8);
-	while (later->prev != &to->rx_buffers && flight_at(later->prev)->at_ns > flight->at_ns)
+		queued->at_ns += random_below(&sim->seed, sim->latency_ns << sim->seed % 8);
+	while (later->prev != &to->rx_buffers && packet_at(later->prev)->at_ns > queued->at_ns)
 		later = later->prev;
-	sn_list_init(&flight->node);
-	sn_list_append(later, &flight->node);
-	to->inbox_bytes += cost_bytes;
+	sn_list_init(&queued->node);
+	sn_list_append(later, &queued->node);
+	to->rx_queued_bytes += cost_bytes;
 }
 
 /* Every host has a QP1, so only the address can choose one. */
@@ -164,36 +164,36 @@ static uint32_t host_of(const struct sim_node *from, const struct in6_addr *addr
 static void commit(struct sn_link *link)
 {
 	struct sim_node *from = sn_container_of(link, struct sim_node, link);
-	struct sim_flight *flight = from->reserved;
+	struct sim_packet *queued = from->reserved;
 	struct sim *sim = from->sim;
 	struct sn_packet packet;
 
-	assert_null(sn_packet_parse(&packet, flight->bytes, flight->len_bytes));
+	assert_null(sn_packet_parse(&packet, queued->bytes, queued->len_bytes));
 	from->link_taken++;
-	record(from, &packet);
+	record_packet(from, &packet);
 
-	uint32_t to = sn_qpn_block(packet.dest_qpn) - FIRST_RANGE;
+	uint32_t to = sn_qpn_block(packet.dest_qpn) - FIRST_QPN_BLOCK;
 	unsigned int copies = 1;
 
-	if (sn_addr_is_multicast(&flight->ip_udp.dst)) {
+	if (sn_addr_is_multicast(&queued->ip_udp.dst)) {
 		for_each_row(node, sim->nodes)
 			if (node->memberships && !is_lost(sim, &packet))
-				enqueue(node, flight);
+				enqueue(node, queued);
 		return;
 	}
 
 	if (packet.dest_qpn == SN_CM_QPN && sim->cm_filter) {
-		to = host_of(from, &flight->ip_udp.dst);
+		to = host_of(from, &queued->ip_udp.dst);
 		copies = sim->cm_filter->count_copies(sim->cm_filter, &packet);
 	}
-	if (to >= SIM_NODES || !sn_is_host_address(&sim->nodes[to].gids, &flight->ip_udp.dst) ||
+	if (to >= SIM_NODES || !sn_is_host_address(&sim->nodes[to].gids, &queued->ip_udp.dst) ||
 	    is_lost(sim, &packet))
 		return;
-	flight->ip_udp.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
+	queued->ip_udp.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
 	while (copies--)
-		enqueue(&sim->nodes[to], flight);
+		enqueue(&sim->nodes[to], queued);
 	if (random_percent(&sim->seed, sim->faults.duplicate))
-		enqueue(&sim->nodes[to], flight);
+		enqueue(&sim->nodes[to], queued);
 }
 
 /* A ticket is the time of the request. */
@@ -211,13 +211,13 @@ static struct sn_heartbeat read_heartbeat(struct sn_nic *nic, uint32_t qpn_block
 	if (!is_block_held(nic, qpn_block))
 		return (struct sn_heartbeat){ 0 };
 
-	const struct sim_node *node = &sim->nodes[qpn_block - FIRST_RANGE];
+	const struct sim_node *node = &sim->nodes[qpn_block - FIRST_QPN_BLOCK];
 	uint64_t ticket = sim->now_ns;
 
 	if (node->busy_until_ns > sim->now_ns + SN_MS_NS)
 		ticket = 0;
 	else if (!sn_list_is_empty(&node->rx_buffers))
-		ticket = flight_at(node->rx_buffers.next)->at_ns - sim->latency_ns - 1;
+		ticket = packet_at(node->rx_buffers.next)->at_ns - sim->latency_ns - 1;
 	return (struct sn_heartbeat){ .is_leased = true, .ticket = ticket };
 }
 
@@ -230,7 +230,7 @@ static uint32_t count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_b
 
 static void init_node(struct sim *sim, unsigned int index)
 {
-	static const struct sn_nic_ops ops = { .random = draw,
+	static const struct sn_nic_ops ops = { .random = random_u32,
 					       .request_heartbeat = request_heartbeat,
 					       .read_heartbeat = read_heartbeat,
 					       .count_overloads = count_overloads,
@@ -251,7 +251,7 @@ static void init_node(struct sim *sim, unsigned int index)
 	gids[SIM_IPV6].addr.s6_addr[15] = index + 1;
 	gids[SIM_LOOPBACK].addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, 1 });
 	node->log.verbosity = SN_NORMAL;
-	node->log.print = print;
+	node->log.print = append_to_log;
 	node->link =
 		(struct sn_link){ .reserve = reserve, .commit = commit, .buffer_bytes = 8 * MIB };
 	node->link_room = node->flush_at_ns = SN_NEVER;
@@ -262,7 +262,7 @@ static void init_node(struct sim *sim, unsigned int index)
 				     .gids = &node->gids,
 				     .link = &node->link,
 				     .subject = { .log = &node->log },
-				     .qpn_block = FIRST_RANGE + index,
+				     .qpn_block = FIRST_QPN_BLOCK + index,
 				     .now_ns = sim->now_ns };
 	sn_nic_init(&node->nic);
 }
@@ -296,7 +296,7 @@ void sim_free(struct sim *sim)
 			nic->srq_count + nic->mw_count + nic->mcast_count + node->memberships, 0);
 		sn_nic_free(nic);
 		sn_list_for_each(waiting, &node->rx_buffers)
-			free(flight_at(waiting));
+			free(packet_at(waiting));
 		free(node->reserved);
 	}
 	free(sim->records);
@@ -344,7 +344,7 @@ static uint64_t next_packet_ns(const struct sim_node *node)
 {
 	if (sn_list_is_empty(&node->rx_buffers))
 		return SN_NEVER;
-	return sn_max(flight_at(node->rx_buffers.next)->at_ns, node->busy_until_ns);
+	return sn_max(packet_at(node->rx_buffers.next)->at_ns, node->busy_until_ns);
 }
 
 static uint64_t next_event_ns(const struct sim_node *node)
@@ -359,13 +359,13 @@ static void receive_batch(struct sim_node *node)
 	uint32_t count = 0;
 
 	for (; count < sim->batch_packets && next_packet_ns(node) <= sim->now_ns; count++) {
-		struct sim_flight *flight = flight_at(node->rx_buffers.next);
+		struct sim_packet *queued = packet_at(node->rx_buffers.next);
 
-		node->rx_buffers.next = flight->node.next;
+		node->rx_buffers.next = queued->node.next;
 		node->rx_buffers.next->prev = &node->rx_buffers;
-		node->inbox_bytes -= flight->len_bytes + SN_PACKET_COST_BYTES;
-		sn_port_receive(&node->nic, &flight->ip_udp, flight->bytes, flight->len_bytes);
-		free(flight);
+		node->rx_queued_bytes -= queued->len_bytes + SN_PACKET_COST_BYTES;
+		sn_port_receive(&node->nic, &queued->ip_udp, queued->bytes, queued->len_bytes);
+		free(queued);
 	}
 	if (count)
 		node->busy_until_ns = sim->now_ns + count * sim->service_ns;
@@ -398,19 +398,19 @@ bool sim_step(struct sim *sim, uint64_t until_ns)
 	return true;
 }
 
-static void run(struct sim *sim, uint64_t until_ns)
+static void run_until(struct sim *sim, uint64_t until_ns)
 {
 	for_each_row(node, sim->nodes)
 		sim_transmit(node);
 	for (int steps = 0; sim_step(sim, until_ns); steps++)
-		require(steps < MAX_STEPS, "the fabric never comes to rest");
+		require(steps < MAX_STEPS, "the fabric never becomes idle");
 }
 
 void sim_run_for(struct sim *sim, uint64_t duration_ns)
 {
 	uint64_t until_ns = sim->now_ns + duration_ns;
 
-	run(sim, until_ns);
+	run_until(sim, until_ns);
 	set_time(sim, until_ns);
 }
 
@@ -418,7 +418,7 @@ uint64_t sim_run_until_idle(struct sim *sim)
 {
 	uint64_t start_ns = sim->now_ns;
 
-	run(sim, SN_NEVER);
+	run_until(sim, SN_NEVER);
 	if (!sim->record_count)
 		return 0;
 	return sn_max(sim->records[sim->record_count - 1].at_ns, start_ns) - start_ns;

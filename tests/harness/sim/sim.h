@@ -1,7 +1,7 @@
 /*
- * A fabric of NICs in one thread, in virtual time. A seed decides all that is random, so every run
- * repeats exactly. The simulator calls a NIC only when its owner would, and checks the transport's
- * invariants after each call.
+ * A fabric of NICs in one thread, in virtual time. A seed decides everything that is random, so
+ * every run repeats exactly. The simulator calls a NIC only when its process would, and checks the
+ * transport's invariants after each call.
  */
 #ifndef TESTS_HARNESS_SIM_SIM_H
 #define TESTS_HARNESS_SIM_SIM_H
@@ -30,7 +30,7 @@ struct sim_node {
 	struct sn_gid_table gids;
 	struct sn_log log;
 	struct sn_link link;
-	struct sim_flight *reserved;
+	struct sim_packet *reserved;
 	uint16_t ip_id;
 	unsigned int memberships;
 	int join_error; /* what the host answers to a join */
@@ -42,7 +42,7 @@ struct sim_node {
 	uint64_t link_taken;
 
 	struct sn_list rx_buffers; /* by time of arrival */
-	uint64_t inbox_bytes;	   /* what exceeds link.buffer_bytes is dropped */
+	uint64_t rx_queued_bytes;  /* what exceeds link.buffer_bytes is dropped */
 	uint64_t busy_until_ns;	   /* it reads no packet before then */
 	uint64_t flush_at_ns;	   /* when held ACKs go */
 };
@@ -54,12 +54,12 @@ struct sim_record {
 	uint64_t at_ns;
 };
 
-/* The chance for each packet, in percent. */
+/* The chance of each fault for each packet, in percent. */
 struct sim_faults {
 	uint32_t drop, duplicate, reorder, no_room;
 };
 
-/* Sees each packet to QP1, and says how many copies of it go on their way. */
+/* A filter sees each packet to QP1, and returns how many copies of it are delivered. */
 struct sim_cm_filter {
 	unsigned int (*count_copies)(struct sim_cm_filter *filter, const struct sn_packet *packet);
 };
@@ -89,50 +89,77 @@ struct sim {
 	struct sim_record *records;
 	size_t record_count;
 	uint64_t overflows;
-	char said[16 * KIB]; /* the sentences, a line each, that no test has yet claimed */
-	unsigned int said_count;
+	char log_text[16 * KIB]; /* the lines that no test has claimed yet */
+	unsigned int log_lines;
 };
 
+/* Return a simulator with SIM_NODES nodes, no end and no fault. Free it with sim_free(). */
 struct sim *sim_new(uint64_t seed);
 
-/* Also checks that every object's count returns to 0. */
+/* Free @sim and its ends, and fail the test if a NIC has any object left. */
 void sim_free(struct sim *sim);
 
-/* Give every node that profile. No end may exist yet. */
+/* Give every node the profile called @name. No end may exist yet. */
 void sim_use_profile(struct sim *sim, const char *name);
 
-/* The size of every node's receive buffer. Set it before QPs connect. */
+/* Set the size of every node's receive buffer. Call this before any QP connects. */
 void sim_set_buffers(struct sim *sim, uint32_t buffer_bytes);
 
-/* Lose the next @count packets that match. */
+/* Drop the next @count packets that have @opcode and @psn. Either may be SIM_ANY. */
 void sim_drop(struct sim *sim, int opcode, int psn, uint64_t count);
 
+/* Drop the next packet that has @opcode. */
 static inline void sim_drop_next(struct sim *sim, int opcode)
 {
 	sim_drop(sim, opcode, SIM_ANY, 1);
 }
 
-/* What the owner of @node does after its program's calls. */
+/*
+ * Let @node send what it has to send, as a process does after its program's calls, and check the
+ * invariants.
+ */
 void sim_transmit(struct sim_node *node);
 
-/* Do the next thing that is due by @until_ns. Returns false if nothing is. */
+/*
+ * Advance the time to the next packet or timer of any node, and let that node handle it. Returns
+ * false, and does nothing, if none is due by @until_ns.
+ */
 bool sim_step(struct sim *sim, uint64_t until_ns);
 
-/* These first transmit what was posted. The second returns the time to its last packet. */
+/* Transmit what was posted, and run the fabric for @duration_ns. */
 void sim_run_for(struct sim *sim, uint64_t duration_ns);
+
+/*
+ * Transmit what was posted, and run the fabric until no packet or timer is left. Returns the time
+ * from the call to the last packet sent, or 0 if none was sent.
+ */
 uint64_t sim_run_until_idle(struct sim *sim);
 
-/* Build @packet, with a valid ICRC. Without a payload of its own it gets bytes of 0xee. */
+/*
+ * Encode @packet into @out with a valid ICRC, and return its length. If its payload is NULL, each
+ * payload byte is 0xee.
+ */
 size_t sim_forge(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet);
 
-/* Hand bytes to a NIC at once. It transmits at the next run. */
+/*
+ * Hand the @len_bytes at @bytes to the NIC of @to at once, as a received packet. The NIC transmits
+ * its answer at the next run.
+ */
 void sim_inject_bytes(struct sim_node *to, struct sn_ip_udp_info ip_udp, const uint8_t *bytes,
 		      size_t len_bytes);
 
-/* How many packets with @opcode were sent, lost ones too; and the @nth of them, or -1 the last. */
+/* Return how many packets with @opcode were sent, including those that were dropped. */
 size_t sim_count(const struct sim *sim, int opcode);
+
+/*
+ * Return the @nth packet that was sent with @opcode, counted from 0, or from -1 for the last. Fails
+ * the test if there is none.
+ */
 const struct sim_record *sim_sent(const struct sim *sim, int opcode, int nth);
 
+/*
+ * Fail the test unless the transport's invariants hold in @node, which must just have transmitted.
+ */
 void sim_check_invariants(const struct sim_node *node);
 
 #endif

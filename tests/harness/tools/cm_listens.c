@@ -2,7 +2,8 @@
  * usage: cm-listens PID...
  *
  * Succeeds if an rdma_cm id listens on the host of one of these softnic processes. It only reads
- * the board: a probe that connected or bound the port would disturb the program under test.
+ * the host's shared memory, because a probe that connected or bound the port would disturb the
+ * program under test.
  */
 #include <fcntl.h>
 #include <glob.h>

@@ -2,17 +2,6 @@
 
 #include <sys/param.h>
 
-#include "tests/harness/verbs/fail.h"
-
-uint8_t *map_pages(void *addr, size_t len_bytes, int flags, int fd)
-{
-	uint8_t *pages = mmap(addr, len_bytes, READ_WRITE, flags, fd, 0);
-
-	if (pages == MAP_FAILED)
-		test_fail("mmap: %s", strerror(errno));
-	return pages;
-}
-
 struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t len_bytes, int access)
 {
 	return must_exist("ibv_reg_mr", ibv_reg_mr(pd, addr, len_bytes, access));

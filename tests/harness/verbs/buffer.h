@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 
+#include "tests/harness/verbs/fail.h"
+
 enum {
 	READ_WRITE = PROT_READ | PROT_WRITE,
 	ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS
@@ -26,7 +28,14 @@ struct buffer {
 /*
  * Map readable and writable memory, with mmap()'s arguments of these names. Fails if mmap() does.
  */
-uint8_t *map_pages(void *addr, size_t len_bytes, int flags, int fd);
+static inline uint8_t *map_pages(void *addr, size_t len_bytes, int flags, int fd)
+{
+	uint8_t *pages = mmap(addr, len_bytes, READ_WRITE, flags, fd, 0);
+
+	if (pages == MAP_FAILED)
+		test_fail("mmap: %s", strerror(errno));
+	return pages;
+}
 
 /* Register the @len_bytes at @addr in @pd with the rights @access. Fails if the device refuses. */
 struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t len_bytes, int access);
