@@ -69,13 +69,13 @@ static void drain_socket(struct sn_device *device)
 		sn_progress_transmit(device, false);
 	}
 	sn_backlog_write_off(&sn_lease_own_block(&device->lease)->backlog, sent_bytes);
-	sn_udp_audit(udp);
+	sn_udp_count_overflows(udp);
 }
 
 static void take_relayed(struct sn_device *device, const struct sn_relay *relay)
 {
 	device->capture.is_from_daemon = relay->is_from_daemon;
-	sn_udp_take_relayed(&device->udp, relay);
+	sn_udp_receive_relayed(&device->udp, relay);
 	device->capture.is_from_daemon = false;
 	sn_progress_transmit(device, false);
 }
@@ -147,7 +147,7 @@ bool sn_heartbeat_give(struct sn_device *device)
 
 	/* Measured first, so that each of these packets comes after all that was sent before it. */
 	ioctl(device->lease.daemon_fd, FIONREAD, &relayed_bytes);
-	sn_shm_catch_up(&device->shm);
+	sn_shm_drain(&device->shm);
 	drain_socket(device);
 
 	bool has_daemon = read_relayed(device, relayed_bytes);

@@ -26,7 +26,7 @@ static bool sleep_unlocked(struct sn_device *device)
 
 	progress->wake_ns = timeout_ns ? now_ns + timeout_ns : 0;
 	if (plan.polls_fds)
-		io->watch(io, plan.watches_socket);
+		io->arm(io, plan.watches_socket);
 	sn_progress_unlock(device);
 
 	bool has_descriptors = !plan.polls_fds || io->sleep(io, timeout_ns);
@@ -100,7 +100,7 @@ static void explain_hangs(struct sn_device *device)
 static bool do_housekeeping(struct sn_device *device, bool is_overdue)
 {
 	sn_progress_update_priority(is_overdue);
-	sn_shm_sweep(&device->shm);
+	sn_shm_drop_stale_rings(&device->shm);
 	sn_heartbeat_settle_backlog(device);
 	if (device->progress.awaits_daemon)
 		sn_progress_replace_daemon(device);

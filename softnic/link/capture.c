@@ -12,7 +12,7 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 		return sn_because(why, "--pcap: %s", error);
 	sn_pcap_set_fd(capture->file, sn_fd_keep(sn_pcap_fd(capture->file)));
 	sn_fd_mark_for_child(sn_pcap_fd(capture->file));
-	sn_lease_block(lease, lease->qpn_block)->capture_identity = sn_pcap_identity(capture->file);
+	sn_lease_own_block(lease)->capture_identity = sn_pcap_identity(capture->file);
 	return true;
 }
 
@@ -31,8 +31,11 @@ static bool shares_file(const struct sn_capture *capture, uint32_t qpn_block)
 	       sn_pcap_identity(capture->file);
 }
 
-static bool sender_recorded(const struct sn_capture *capture, const struct sn_nic *nic,
-			    const struct sn_tap_record *tap_record)
+/*
+ * Return whether the sender of the received packet @tap_record has already written it to the file.
+ */
+static bool is_recorded_by_sender(const struct sn_capture *capture, const struct sn_nic *nic,
+				  const struct sn_tap_record *tap_record)
 {
 	if (capture->is_from_daemon || tap_record->ip_udp->src_port != capture->lease->port ||
 	    !sn_is_host_address(nic->gids, &tap_record->ip_udp->src))
@@ -40,7 +43,10 @@ static bool sender_recorded(const struct sn_capture *capture, const struct sn_ni
 	if (tap_record->peer_qpn)
 		return shares_file(capture, sn_qpn_block(tap_record->peer_qpn));
 
-	/* A packet for no connection names no sender, so ask if it could be one of ours. */
+	/*
+	 * A packet that belongs to no connection does not name its sender, so assume that it was
+	 * recorded if any possible sender shares the file.
+	 */
 	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++)
 		if (qpn_block == capture->lease->qpn_block ? capture->sent_to_self
 							   : shares_file(capture, qpn_block))
@@ -48,7 +54,7 @@ static bool sender_recorded(const struct sn_capture *capture, const struct sn_ni
 	return false;
 }
 
-static int append(struct sn_capture *capture, const struct sn_tap_record *tap_record)
+static int append_packet(struct sn_capture *capture, const struct sn_tap_record *tap_record)
 {
 	const struct sn_lease *lease = capture->lease;
 	struct sn_ip_udp_info ip_udp = *tap_record->ip_udp;
@@ -56,7 +62,9 @@ static int append(struct sn_capture *capture, const struct sn_tap_record *tap_re
 	uint8_t resealed[SN_MAX_PACKET_BYTES];
 	struct timeval now;
 
-	/* A private port is our own affair, and Wireshark knows RoCE by its port. */
+	/*
+	 * Wireshark recognises RoCE by its port, so show the named port in place of a private one.
+	 */
 	if (lease->port != lease->named_port && tap_record->len_bytes <= sizeof(resealed)) {
 		ip_udp.src_port = ip_udp.dst_port = lease->named_port;
 		bytes = memcpy(resealed, bytes, tap_record->len_bytes);
@@ -70,12 +78,13 @@ static int append(struct sn_capture *capture, const struct sn_tap_record *tap_re
 void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
 		       const struct sn_tap_record *tap_record)
 {
-	if (!capture->file || (!tap_record->sent && sender_recorded(capture, nic, tap_record)))
+	if (!capture->file ||
+	    (!tap_record->sent && is_recorded_by_sender(capture, nic, tap_record)))
 		return;
 	if (tap_record->sent && sn_qpn_block(tap_record->peer_qpn) == capture->lease->qpn_block)
 		capture->sent_to_self = true;
 
-	int err = append(capture, tap_record);
+	int err = append_packet(capture, tap_record);
 
 	if (err) {
 		sn_log_warn(nic, "--pcap: the capture ends here, and the program goes on: %s",

@@ -1,6 +1,6 @@
 /*
- * --pcap. A process records all that it sends, and of what it receives only that which the sender
- * has not put in the same file.
+ * The capture for --pcap. A device records every packet that it sends. It records a packet that it
+ * receives only if the sender has not written that packet to the same file.
  */
 #ifndef SOFTNIC_LINK_CAPTURE_H
 #define SOFTNIC_LINK_CAPTURE_H
@@ -9,19 +9,29 @@
 #include "softnic/host/lease.h"
 #include "wire/pcap_file.h"
 
-/* Under the NIC's lock. Zeroed, it records nothing. */
+/* One device's capture. The device's lock guards it. A zeroed capture records nothing. */
 struct sn_capture {
 	struct sn_pcap_file *file;
 	const struct sn_lease *lease;
-	bool sent_to_self;
-	bool is_from_daemon; /* so is the packet that is being taken in, and nobody recorded it */
+	bool sent_to_self; /* The device has sent a packet to one of its own QPs. */
+	/* The daemon built the packet that is being received, so no sender has recorded it. */
+	bool is_from_daemon;
 };
 
-/* Returns true, or false with the cause. */
+/*
+ * Open the file @path for appending, and tell the host's other devices which file it is. @lease
+ * must stay held while @capture is open. Returns false with the cause in @why.
+ */
 bool sn_capture_open(struct sn_capture *capture, const char *path, const struct sn_lease *lease,
 		     struct sn_why *why);
+
+/* Close the file of @capture, if it has one. It records nothing afterwards. */
 void sn_capture_close(struct sn_capture *capture);
 
+/*
+ * Append the packet @tap_record, which @nic has sent or received, unless its sender has recorded
+ * it. If the write fails, this warns and closes @capture.
+ */
 void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
 		       const struct sn_tap_record *tap_record);
 

@@ -5,10 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+/* How long data waits for room at its receiver before it goes through the daemon. */
 #define ROOM_TIMEOUT_NS SN_SECOND_NS
 
 enum {
-	DAEMON_TIMEOUT_MS = 5000 /* only a stopped daemon uses it up */
+	DAEMON_TIMEOUT_MS = 5000 /* Only a stopped daemon takes this long. */
 };
 
 static struct sn_relay_link *relay_of(struct sn_link *link)
@@ -16,7 +17,8 @@ static struct sn_relay_link *relay_of(struct sn_link *link)
 	return sn_container_of(link, struct sn_relay_link, link);
 }
 
-static uint32_t last_read(const struct sn_relay_link *relay, uint32_t qpn_block)
+/* Return the number of this device's last relayed packet that the holder of @qpn_block has read. */
+static uint32_t last_read_number(const struct sn_relay_link *relay, uint32_t qpn_block)
 {
 	return sn_lease_own_block(relay->lease)->relays_read[qpn_block];
 }
@@ -31,19 +33,20 @@ bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t qpn_block)
 	const struct sn_block_state *receiver = sn_lease_block(relay->lease, qpn_block);
 	bool has_ended = qpn_block &&
 			 (!receiver->socket_index || receiver->lease_count != peer->lease_count);
-	uint32_t read_number = last_read(relay, qpn_block);
+	uint32_t read_number = last_read_number(relay, qpn_block);
 
 	if (has_ended || (int32_t)(read_number - peer->unread_number) >= 0)
-		peer->unread_number = peer->unread_data = 0;
-	else if ((int32_t)(read_number - peer->unread_data) >= 0)
-		peer->unread_data = 0;
+		peer->unread_number = peer->unread_data_number = 0;
+	else if ((int32_t)(read_number - peer->unread_data_number) >= 0)
+		peer->unread_data_number = 0;
 	return peer->unread_number;
 }
 
 static bool has_unread_data(struct sn_relay_link *relay, uint32_t qpn_block)
 {
-	return relay->peers[qpn_block].unread_data && sn_relay_link_has_unread(relay, qpn_block) &&
-	       relay->peers[qpn_block].unread_data;
+	return relay->peers[qpn_block].unread_data_number &&
+	       sn_relay_link_has_unread(relay, qpn_block) &&
+	       relay->peers[qpn_block].unread_data_number;
 }
 
 void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message)
@@ -83,20 +86,24 @@ static bool can_relay_data(const struct sn_relay_link *relay, uint32_t qpn_block
 	       sn_lease_block(relay->lease, qpn_block)->relay_queue_bytes < SN_RELAY_QUEUE_BYTES;
 }
 
-/* A receiver that works through our relayed packets will soon have room again. */
-static bool has_waited_enough(struct sn_relay_link *relay, uint32_t qpn_block)
+/*
+ * Return whether the receiver @qpn_block has had no room for ROOM_TIMEOUT_NS. The time starts again
+ * whenever the receiver reads relayed data, because it will then soon have room.
+ */
+static bool has_room_timed_out(struct sn_relay_link *relay, uint32_t qpn_block)
 {
 	struct sn_relay_peer *peer = &relay->peers[qpn_block];
-	uint32_t read_number = last_read(relay, qpn_block);
+	uint32_t read_number = last_read_number(relay, qpn_block);
 
-	if (!peer->full_since_ns || (peer->unread_data && read_number != peer->read_number))
+	if (!peer->full_since_ns || (peer->unread_data_number && read_number != peer->read_number))
 		peer->full_since_ns = relay->nic->now_ns;
 	peer->read_number = read_number;
 	return relay->nic->now_ns - peer->full_since_ns > ROOM_TIMEOUT_NS;
 }
 
-static uint8_t *reserve_own(struct sn_relay_link *relay, const struct sn_route *route,
-			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
+/* Reserve room for @packet in @relay->message, instead of in the inner link. */
+static uint8_t *reserve_in_message(struct sn_relay_link *relay, const struct sn_route *route,
+				   const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	ip_udp->src_port = ip_udp->dst_port = relay->lease->port;
 	ip_udp->ip_id = 0;
@@ -109,19 +116,22 @@ static uint8_t *reserve_own(struct sn_relay_link *relay, const struct sn_route *
 	return relay->message.packet;
 }
 
-/* Whether @packet, which found no room, is now relayed or given up. */
-static bool may_skip_waiting(struct sn_relay_link *relay, const struct sn_packet *packet,
-			     uint32_t qpn_block)
+/* Return whether @packet, which found no room, should stop waiting and be relayed or dropped. */
+static bool should_stop_waiting(struct sn_relay_link *relay, const struct sn_packet *packet,
+				uint32_t qpn_block)
 {
 	if (is_ack(packet) && relay->lease->daemon_fd >= 0)
 		return true;
 
-	bool is_overdue = has_waited_enough(relay, qpn_block);
+	bool is_overdue = has_room_timed_out(relay, qpn_block);
 
 	if (can_relay_data(relay, qpn_block))
 		return is_overdue || relay->nic->is_urgent || packet->opcode == SN_OP_ATOMIC_ACK ||
 		       sn_shm_is_setup_pending(relay->udp->shm, qpn_block);
-	/* Without a daemon, nobody frees the ring or the socket of a process that has ended. */
+	/*
+	 * The packet cannot be relayed. An unreliable one is dropped after the timeout. So is one
+	 * to a device that has gone, whose ring or socket only a daemon would free.
+	 */
 	return is_overdue &&
 	       (!is_reliable(packet) || !sn_lease_is_block_held(relay->lease, qpn_block));
 }
@@ -132,17 +142,17 @@ static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const str
 {
 	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 
-	/* The requester must not take this delay for a loss. */
+	/* Count the delay, so that the requester does not mistake it for a loss. */
 	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
 		sn_lease_block(relay->lease, qpn_block)
 			->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
-	return may_skip_waiting(relay, packet, qpn_block)
-		       ? reserve_own(relay, route, packet, ip_udp)
+	return should_stop_waiting(relay, packet, qpn_block)
+		       ? reserve_in_message(relay, route, packet, ip_udp)
 		       : NULL;
 }
 
-static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
+static uint8_t *relay_reserve(struct sn_link *link, const struct sn_route *route,
+			      const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_relay_link *relay = relay_of(link);
 	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
@@ -150,9 +160,11 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	relay->is_reserved = false;
 	if (!route->is_on_host || !relay->lease->host_shm)
 		return relay->inner->reserve(relay->inner, route, packet, ip_udp);
-	/* Only its payload tells which process a CM message is for. */
+	/*
+	 * Only its payload tells which device a CM message is for, so its path is chosen at commit.
+	 */
 	if (is_cm_message(packet))
-		return reserve_own(relay, route, packet, ip_udp);
+		return reserve_in_message(relay, route, packet, ip_udp);
 
 	uint8_t *bytes = has_unread_data(relay, qpn_block)
 				 ? NULL
@@ -164,6 +176,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	return bytes;
 }
 
+/* Send @relay->message to the daemon. Returns false if the daemon is dead or does not read. */
 static bool send_to_daemon(struct sn_relay_link *relay)
 {
 	struct pollfd writable = { relay->lease->daemon_fd, POLLOUT, 0 };
@@ -177,29 +190,34 @@ static bool send_to_daemon(struct sn_relay_link *relay)
 	return !err;
 }
 
-static bool relay_reserved(struct sn_relay_link *relay, bool is_data)
+/* Number the reserved packet and send it through the daemon. Returns false if that fails. */
+static bool send_through_daemon(struct sn_relay_link *relay, bool is_data)
 {
 	struct sn_block_state *self = sn_lease_own_block(relay->lease);
 	struct sn_relay *message = &relay->message;
 	struct sn_relay_peer *peer = &relay->peers[message->to_block];
 	uint32_t lease_count = sn_lease_block(relay->lease, message->to_block)->lease_count;
 
-	/* What went another way must be there first. */
+	/* The packets that were committed to the other links must reach the receiver first. */
 	sn_shm_flush(relay->udp->shm);
 	sn_udp_flush(relay->udp);
 	message->ifindex = SN_LOOPBACK_IFINDEX;
+	/* The lowest bit keeps the number from ever being 0. */
 	message->number = ++self->relay_number << 1 | 1;
 	if (!send_to_daemon(relay))
 		return false;
 	peer->unread_number = message->number;
 	if (is_data)
-		peer->unread_data = message->number;
+		peer->unread_data_number = message->number;
 	peer->lease_count = lease_count;
 	return true;
 }
 
-/* Returns false if the receiver's socket is full, or has relayed packets in front of it. */
-static bool send_cm_directly(struct sn_relay_link *relay)
+/*
+ * Send the reserved CM message by UDP. Returns false if the receiver's socket is full, or if the
+ * receiver has yet to read a packet that this device has relayed.
+ */
+static bool send_cm_by_udp(struct sn_relay_link *relay)
 {
 	struct sn_relay *message = &relay->message;
 	struct sn_link *udp = &relay->udp->link;
@@ -219,16 +237,16 @@ static bool send_cm_directly(struct sn_relay_link *relay)
 	return true;
 }
 
-static SN_COLD void commit_own(struct sn_relay_link *relay)
+static SN_COLD void commit_message(struct sn_relay_link *relay)
 {
 	const struct sn_packet *packet = &relay->packet;
 	bool is_cm = is_cm_message(packet);
 	bool is_resent = is_cm || is_reliable(packet);
 
-	if (is_cm && send_cm_directly(relay))
+	if (is_cm && send_cm_by_udp(relay))
 		return;
 	if ((is_resent || can_relay_data(relay, relay->message.to_block)) &&
-	    relay_reserved(relay, !is_cm && !is_ack(packet)))
+	    send_through_daemon(relay, !is_cm && !is_ack(packet)))
 		return;
 	relay->nic->counters.ring_overflows++;
 	sn_log_at(
@@ -240,28 +258,28 @@ static SN_COLD void commit_own(struct sn_relay_link *relay)
 		packet->dest_qpn);
 }
 
-static void commit(struct sn_link *link)
+static void relay_commit(struct sn_link *link)
 {
 	struct sn_relay_link *relay = relay_of(link);
 
 	if (relay->is_reserved)
-		commit_own(relay);
+		commit_message(relay);
 	else
 		relay->inner->commit(relay->inner);
 }
 
-static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
-				uint32_t qpn_block)
+static uint32_t relay_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
+				      uint32_t qpn_block)
 {
 	return sn_link_buffer_bytes_to(relay_of(link)->inner, route, qpn_block);
 }
 
 void sn_relay_link_init(struct sn_relay_link *relay, struct sn_link *inner, struct sn_udp *udp)
 {
-	relay->link = (struct sn_link){ .reserve = reserve,
-					.commit = commit,
+	relay->link = (struct sn_link){ .reserve = relay_reserve,
+					.commit = relay_commit,
 					.buffer_bytes = inner->buffer_bytes,
-					.buffer_bytes_to = buffer_bytes_to };
+					.buffer_bytes_to = relay_buffer_bytes_to };
 	relay->inner = inner;
 	relay->udp = udp;
 	relay->nic = udp->nic;

@@ -1,15 +1,16 @@
 /*
- * The way to a local process whose ring or socket is full: through the daemon, which queues packets
- * in its own memory. It stands in front of the other links, and passes on all that they have room
- * for.
+ * The relay link is the first link that a device's packets enter. It passes each packet to the
+ * inner link, which is shared memory (shm/) or UDP (udp/). If the receiver is on this host and its
+ * ring or socket is full, it sends the packet through the daemon, which queues it in memory.
  *
- * An ACK, a CM message or a packet that the NIC calls urgent takes this way at once, because its
- * sender may be about to end. Other data first waits a second for room. Hardware would not hold a
- * sender up for a receiver that is stopped, and would not lose the packets either.
+ * An ACK, a CM message or a packet that the NIC marks as urgent is relayed at once, because its
+ * sender may be about to exit. Other data first waits a second for room. Hardware would neither
+ * block a sender nor lose its packets because the receiving process is stopped.
  *
- * A relayed packet overtakes none, as a receiver empties its rings and its socket before it reads
- * one. No packet overtakes relayed data, and no CM message overtakes any relayed packet: the sender
- * uses no other way for them until that packet has been read.
+ * Two rules keep the packets in order. A receiver empties its rings and its socket before it reads
+ * a relayed packet, so a relayed packet overtakes no other. After a sender has relayed data, it
+ * gives the inner link nothing for that receiver until the data has been read. After it has relayed
+ * any packet, it does the same with CM messages.
  */
 #ifndef SOFTNIC_LINK_RELAY_H
 #define SOFTNIC_LINK_RELAY_H
@@ -17,40 +18,52 @@
 #include "softnic/link/shm/shm.h"
 #include "softnic/link/udp/udp.h"
 
-/* Under the NIC's lock. */
+/* The device's lock guards this struct, and the caller of each function below holds it. */
 struct sn_relay_link {
 	struct sn_link link;
 	struct sn_link *inner;
 	struct sn_udp *udp;
 	struct sn_nic *nic;
 	const struct sn_lease *lease;
-	bool is_daemon_stuck; /* it has not read our packets for seconds */
+	bool is_daemon_stuck; /* The last send to the daemon failed, so the next will not wait. */
 
+	/* The state of each receiver, by its QPN block. */
 	struct sn_relay_peer {
-		uint32_t unread_number; /* of our last relayed packet, or 0 once that was read */
-		uint32_t unread_data;	/* the same of our last one that was no ACK or CM message */
-		uint32_t lease_count;	/* the receiver's at that time */
-		uint32_t read_number;	/* of the last that it had read at @full_since_ns */
-		uint64_t full_since_ns; /* 0 if the last packet found room */
+		/* The number of the last packet that was relayed to it, or 0 once that was read. */
+		uint32_t unread_number;
+		/* Like @unread_number, but it leaves out ACKs and CM messages. */
+		uint32_t unread_data_number;
+		/* The block's lease count at the last relay. It changes with the holder. */
+		uint32_t lease_count;
+		/* The number of the last packet that it had read at @full_since_ns. */
+		uint32_t read_number;
+		/* Since when it has had no room, or 0 if the last packet found room. */
+		uint64_t full_since_ns;
 	} peers[SN_QPN_BLOCKS];
 
-	/* The packet between reserve() and commit(), unless that is in the inner link. */
+	/*
+	 * The packet between reserve() and commit(). @is_reserved is false if the inner link has
+	 * it.
+	 */
 	bool is_reserved;
 	struct sn_route route;
 	struct sn_packet packet;
 	struct sn_relay message;
 };
 
-/* Step in front of @inner, which is @udp or the shared-memory link. @relay must be zeroed. */
+/*
+ * Set up the zeroed @relay in front of @inner, which is the link of @udp or the shared-memory link.
+ * @udp must be initialised, and have its @shm set.
+ */
 void sn_relay_link_init(struct sn_relay_link *relay, struct sn_link *inner, struct sn_udp *udp);
 
-/* Whether the process of @qpn_block has yet to read a packet that we relayed. */
+/* Return whether the holder of @qpn_block has yet to read a packet that this device has relayed. */
 bool sn_relay_link_has_unread(struct sn_relay_link *relay, uint32_t qpn_block);
 
-/* Tell the sender of @message, which the daemon passed on to us, that it has been read. */
+/* Tell the device that relayed @message, if one did, that this device has read it. */
 void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay *message);
 
-/* The daemon has died, and the packets that it held are lost. */
+/* Forget every relayed packet. Call this when the daemon has died, and its queues with it. */
 void sn_relay_link_reset(struct sn_relay_link *relay);
 
 #endif

@@ -142,7 +142,7 @@ static void scribbles_take_neither_end_out_of_the_ring(void **state)
 	struct sn_ring *ring = ring_pair->writer.map.ring;
 	uint64_t seed = 2;
 
-	ring_pair->sink.take = read_every_byte;
+	ring_pair->sink.receive = read_every_byte;
 	for (int i = 0; i < STEPS; i++) {
 		uint8_t *batch = ring->bytes + ring_pair->writer.written_bytes % RING_BYTES;
 

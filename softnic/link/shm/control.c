@@ -1,4 +1,4 @@
-/* How rings get from one process to another, and how a sleeping one is woken. */
+/* The control socket, through which a device receives its peers' rings and is woken from sleep. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,18 +10,19 @@
 #include "softnic/link/shm/shm.h"
 
 enum {
-	CALLS_AT_ONCE = 2 * SN_QPN_BLOCKS
+	MAX_MESSAGES_PER_READ = 2 * SN_QPN_BLOCKS
 };
 
-/* It comes with the ring's descriptor. A knock is an empty message. */
+/* The message that carries a new ring's descriptor. The only other message, a wakeup, is empty. */
 struct ring_setup {
 	struct sn_shm_peer sender;
-	uint64_t secret; /* the receiver's, which only its own user can read */
+	/* The receiver's, which shows that the sender can read the host's shared memory. */
+	uint64_t secret;
 	uint64_t salt;
 	uint64_t size_bytes;
 };
 
-/* The key is in the name, so nobody can take the name beforehand. */
+/* The name contains the random key, so that no other program can bind it beforehand. */
 static struct sn_unix_name control_name(struct sn_shm_peer peer)
 {
 	char name[48];
@@ -30,7 +31,7 @@ static struct sn_unix_name control_name(struct sn_shm_peer peer)
 	return sn_abstract_name(name);
 }
 
-static uint64_t draw_64_bits(struct sn_nic *nic)
+static uint64_t random_64_bits(struct sn_nic *nic)
 {
 	return (uint64_t)nic->ops->random(nic) << 32 | nic->ops->random(nic);
 }
@@ -42,11 +43,11 @@ static int open_control_socket(struct sn_shm *shm, struct sn_shm_peer self)
 	shm->control_fd = sn_fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (shm->control_fd < 0 || bind(shm->control_fd, (struct sockaddr *)&name.addr, name.len))
 		return errno;
-	sn_lease_block(shm->lease, self.qpn_block)->control_secret = draw_64_bits(shm->nic);
+	sn_lease_block(shm->lease, self.qpn_block)->control_secret = random_64_bits(shm->nic);
 	return 0;
 }
 
-void sn_shm_open(struct sn_shm *shm, bool shares)
+void sn_shm_open(struct sn_shm *shm, bool uses_rings)
 {
 	struct sn_shm_peer self = { shm->lease->qpn_block, shm->nic->ops->random(shm->nic) | 1 };
 	int err = open_control_socket(shm, self);
@@ -57,7 +58,7 @@ void sn_shm_open(struct sn_shm *shm, bool shares)
 		return;
 	}
 	sn_lease_block(shm->lease, self.qpn_block)->control_key = self.key;
-	if (shares)
+	if (uses_rings)
 		sn_lease_block(shm->lease, self.qpn_block)->ring_key = shm->key = self.key;
 }
 
@@ -76,7 +77,10 @@ void sn_shm_wake(struct sn_shm *shm, uint32_t qpn_block)
 		shm->control_fd);
 }
 
-/* Sealed against shrinking, it cannot be made to fault. */
+/*
+ * Map the ring in @fd. Returns NULL unless the file has the right size and is sealed against
+ * shrinking, so that the peer cannot make an access fault.
+ */
 static struct sn_ring *map_ring(int fd, uint64_t size_bytes)
 {
 	if (size_bytes != SN_SHM_LARGE_RING_BYTES && size_bytes != SN_SHM_SMALL_RING_BYTES)
@@ -96,7 +100,7 @@ static struct sn_ring *map_ring(int fd, uint64_t size_bytes)
 
 int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 {
-	/* Anybody may take the name of a process that has ended. */
+	/* Any program can bind the name of a device that has gone, and would then get the ring. */
 	if (!sn_lease_is_block_held(shm->lease, tx_ring->peer.qpn_block))
 		return ESRCH;
 
@@ -105,7 +109,7 @@ int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 	struct ring_setup ring_setup = {
 		.sender = { shm->lease->qpn_block, shm->key },
 		.secret = sn_lease_block(shm->lease, tx_ring->peer.qpn_block)->control_secret,
-		.salt = draw_64_bits(shm->nic),
+		.salt = random_64_bits(shm->nic),
 		.size_bytes = map->size_bytes
 	};
 	int fd = sn_shared_file_create("softnic-ring", sn_ring_footprint(map->size_bytes));
@@ -123,7 +127,10 @@ int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 	return err;
 }
 
-/* Senders see that on the board, and turn to UDP. What was in the ring is lost. */
+/*
+ * Stop using rings, because one could not be mapped. Senders see the cleared key in the host's
+ * shared memory and change to UDP. The packets in that ring are lost.
+ */
 static void stop_sharing(struct sn_shm *shm)
 {
 	sn_log_warn(shm->nic,
@@ -135,7 +142,7 @@ static void stop_sharing(struct sn_shm *shm)
 
 static void accept_ring(struct sn_shm *shm, const struct ring_setup *ring_setup, int fd)
 {
-	sn_shm_sweep(shm);
+	sn_shm_drop_stale_rings(shm);
 
 	struct sn_ring *ring =
 		shm->rx_ring_count < SN_QPN_BLOCKS ? map_ring(fd, ring_setup->size_bytes) : NULL;
@@ -155,7 +162,7 @@ static void accept_ring(struct sn_shm *shm, const struct ring_setup *ring_setup,
 
 void sn_shm_read_control(struct sn_shm *shm)
 {
-	for (int i = 0; shm->control_fd >= 0 && i < CALLS_AT_ONCE; i++) {
+	for (int i = 0; shm->control_fd >= 0 && i < MAX_MESSAGES_PER_READ; i++) {
 		struct ring_setup ring_setup;
 		int fd;
 		ssize_t len = sn_message_receive(shm->control_fd, &ring_setup, sizeof(ring_setup),

@@ -3,9 +3,10 @@
 #include <string.h>
 
 /*
- * A batch is a header, which has the stamp above the batch's length, and then entries. Each is a
- * word with a packet's length and then the packet; or NEW_ROUTE with the TOS, and then the two
- * addresses of the packets that follow.
+ * A batch begins with a 64-bit header, which has the tag in its upper 48 bits and the batch's
+ * length in the lower 16. Entries follow, each of which begins with a 32-bit word. Either the word
+ * is a length, and a packet of that length follows. Or it is NEW_ROUTE with a TOS, and the source
+ * and destination addresses of the later packets follow.
  */
 #define NEW_ROUTE 0x80000000U
 
@@ -17,7 +18,7 @@ enum {
 	ROUTE_BYTES = WORD_BYTES + 2 * ADDRESS_BYTES,
 };
 
-static uint64_t stamp_at(const struct sn_ring_map *map, uint64_t position)
+static uint64_t tag_at(const struct sn_ring_map *map, uint64_t position)
 {
 	return (map->salt + position / SN_RING_LINE_BYTES) << LENGTH_BITS;
 }
@@ -27,14 +28,15 @@ static uint8_t *batch_at(const struct sn_ring_map *map, uint64_t position)
 	return map->ring->bytes + (position & (map->size_bytes - 1));
 }
 
-static uint32_t whole_lines(uint32_t len_bytes)
+/* Round @len_bytes up to whole cache lines. */
+static uint32_t round_up_to_lines(uint32_t len_bytes)
 {
 	return (len_bytes + SN_RING_LINE_BYTES - 1) & -SN_RING_LINE_BYTES;
 }
 
 static bool has_room(struct sn_ring_writer *writer, uint32_t batch_bytes)
 {
-	uint64_t end = writer->written_bytes + whole_lines(batch_bytes);
+	uint64_t end = writer->written_bytes + round_up_to_lines(batch_bytes);
 
 	if (end - writer->known_read_bytes <= writer->map.size_bytes)
 		return true;
@@ -43,12 +45,15 @@ static bool has_room(struct sn_ring_writer *writer, uint32_t batch_bytes)
 	return end - writer->known_read_bytes <= writer->map.size_bytes;
 }
 
-static void publish(struct sn_ring_writer *writer, uint32_t batch_bytes)
+/*
+ * Write the batch's header. The release order makes the batch visible to whoever sees the header.
+ */
+static void publish_batch(struct sn_ring_writer *writer, uint32_t batch_bytes)
 {
 	atomic_store_explicit((_Atomic uint64_t *)batch_at(&writer->map, writer->written_bytes),
-			      stamp_at(&writer->map, writer->written_bytes) | batch_bytes,
+			      tag_at(&writer->map, writer->written_bytes) | batch_bytes,
 			      memory_order_release);
-	writer->written_bytes += whole_lines(batch_bytes);
+	writer->written_bytes += round_up_to_lines(batch_bytes);
 }
 
 void sn_ring_flush(struct sn_ring_writer *writer)
@@ -61,7 +66,7 @@ void sn_ring_flush(struct sn_ring_writer *writer)
 		memcpy(batch + at, writer->stage + at, SN_RING_LINE_BYTES);
 	memcpy(batch + HEADER_BYTES, writer->stage + HEADER_BYTES,
 	       SN_RING_LINE_BYTES - HEADER_BYTES);
-	publish(writer, writer->staged_bytes);
+	publish_batch(writer, writer->staged_bytes);
 	writer->staged_bytes = 0;
 }
 
@@ -107,16 +112,16 @@ void sn_ring_commit(struct sn_ring_writer *writer)
 	if (writer->reserved_bytes <= SN_RING_STAGE_BYTES)
 		writer->staged_bytes = writer->reserved_bytes;
 	else
-		publish(writer, writer->reserved_bytes);
+		publish_batch(writer, writer->reserved_bytes);
 }
 
-/* The length of the next batch, or 0 if it has not come. */
+/* Return the length of the next batch, or 0 if the writer has not published it yet. */
 static uint32_t next_batch_bytes(const struct sn_ring_reader *reader)
 {
 	uint64_t header =
 		atomic_load_explicit((_Atomic uint64_t *)batch_at(&reader->map, reader->read_bytes),
 				     memory_order_acquire);
-	uint64_t len_bytes = header - stamp_at(&reader->map, reader->read_bytes);
+	uint64_t len_bytes = header - tag_at(&reader->map, reader->read_bytes);
 
 	return len_bytes <= SN_RING_MAX_BATCH_BYTES ? len_bytes : 0;
 }
@@ -146,7 +151,7 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 		} else {
 			struct sn_ip_udp_info ip_udp = reader->ip_udp;
 
-			sink->take(sink, &ip_udp, batch + at, len_bytes);
+			sink->receive(sink, &ip_udp, batch + at, len_bytes);
 		}
 		at += len_bytes;
 	}
@@ -161,11 +166,14 @@ unsigned int sn_ring_read(struct sn_ring_reader *reader, uint32_t limit_bytes,
 	for (uint32_t len_bytes; reader->read_bytes < end && (len_bytes = next_batch_bytes(reader));
 	     batches++) {
 		read_batch(reader, len_bytes, sink);
-		reader->read_bytes += whole_lines(len_bytes);
+		reader->read_bytes += round_up_to_lines(len_bytes);
 	}
-	/* The writer is told of room in steps, since telling costs both sides a miss. */
-	if (reader->read_bytes - reader->told_bytes >= reader->map.size_bytes / 8) {
-		reader->told_bytes = reader->read_bytes;
+	/*
+	 * Publish the position only after each eighth of the ring, because every store to it costs
+	 * both sides a cache miss.
+	 */
+	if (reader->read_bytes - reader->published_bytes >= reader->map.size_bytes / 8) {
+		reader->published_bytes = reader->read_bytes;
 		atomic_store_explicit(&reader->map.ring->read_bytes, reader->read_bytes,
 				      memory_order_release);
 	}

@@ -1,10 +1,12 @@
 /*
- * Packets from one process to another, through memory that both map. Neither side trusts anything
- * that it reads there: each keeps its own position, and checks every length.
+ * A ring carries packets from one device to another, through memory that both map. It has one
+ * writer and one reader. Neither trusts what it reads there: each keeps its own position and checks
+ * every length.
  *
- * Packets travel in batches that start on a cache line. A batch's first word has a stamp that
- * follows from its position, and is written last, so the reader waits on the very line that will
- * bring the data. A small message and an ACK share one line.
+ * Packets travel in batches that start on a cache line. A batch's header has a tag that is computed
+ * from the batch's position, and is written last. The reader polls for that tag, so the cache line
+ * that it waits on is the one that brings the data. A small message and an ACK fit in one line
+ * together.
  */
 #ifndef SOFTNIC_LINK_SHM_RING_H
 #define SOFTNIC_LINK_SHM_RING_H
@@ -21,7 +23,10 @@ enum {
 	SN_RING_STAGE_BYTES = 8 * SN_RING_LINE_BYTES,
 };
 
-/* It starts zeroed. A batch does not wrap, but runs on past the end. */
+/*
+ * The shared memory of a ring, which starts zeroed. A batch never wraps around. It continues into
+ * spare room after the end of the ring.
+ */
 struct sn_ring {
 	_Alignas(2 * SN_RING_LINE_BYTES) _Atomic uint64_t read_bytes;
 	_Alignas(2 * SN_RING_LINE_BYTES) uint8_t bytes[];
@@ -30,53 +35,71 @@ struct sn_ring {
 /* What both ends know of a ring. */
 struct sn_ring_map {
 	struct sn_ring *ring;
-	uint64_t salt;	     /* keeps payloads from passing for stamps */
-	uint32_t size_bytes; /* a power of two */
+	uint64_t salt; /* A random part of each tag, so that no old payload passes for a header. */
+	uint32_t size_bytes; /* It is a power of two. */
 };
 
+/* Return how much memory a ring of @size_bytes takes, with its header and its spare room. */
 static inline size_t sn_ring_footprint(uint32_t size_bytes)
 {
 	return sizeof(struct sn_ring) + size_bytes + SN_RING_MAX_BATCH_BYTES;
 }
 
-/* Both ends start zeroed, but for @map. */
+/* The writer's private state. It starts zeroed, except for @map. */
 struct sn_ring_writer {
 	struct sn_ring_map map;
 	uint64_t written_bytes;
-	uint64_t known_read_bytes;
-	struct sn_route route;		       /* of the last packet */
-	const struct sn_route *reserved_route; /* if it is another */
+	uint64_t known_read_bytes;	       /* The reader's position when it was last loaded. */
+	struct sn_route route;		       /* The route of the last committed packet. */
+	const struct sn_route *reserved_route; /* The reserved packet's route, if it differs. */
 	uint32_t staged_bytes;
 	uint32_t reserved_bytes;
-	/* Small batches are built here, as each store to a line that the reader polls costs a miss.
+	/*
+	 * Small batches are built here, because each store to the cache line that the reader polls
+	 * costs a cache miss.
 	 */
 	_Alignas(SN_RING_LINE_BYTES) uint8_t stage[SN_RING_STAGE_BYTES];
 };
 
+/* The reader's private state. It starts zeroed, except for @map and @ip_udp. */
 struct sn_ring_reader {
 	struct sn_ring_map map;
 	uint64_t read_bytes;
-	uint64_t told_bytes;
-	struct sn_ip_udp_info ip_udp; /* the ring sets its addresses and TOS */
+	uint64_t published_bytes;     /* The position that the writer can see. */
+	struct sn_ip_udp_info ip_udp; /* The batches set its addresses and its TOS. */
 };
 
-/* As in struct sn_link, for a length that is a multiple of 4. Returns NULL if the ring is full. */
+/*
+ * Return room for a packet of @len_bytes, a multiple of 4, that travels on @route. Returns NULL if
+ * the ring is full. @route must stay valid until sn_ring_commit(). A packet that is not committed
+ * before the next reservation is forgotten.
+ */
 uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *route,
 			 uint32_t len_bytes);
+
+/* Add the reserved packet to the ring. The reader may not see it until sn_ring_flush(). */
 void sn_ring_commit(struct sn_ring_writer *writer);
 
-/* Let the reader see all that was committed. */
+/* Make every committed packet visible to the reader. */
 void sn_ring_flush(struct sn_ring_writer *writer);
 
+/* Where sn_ring_read() delivers packets. */
 struct sn_ring_sink {
-	/* @bytes are in the ring, so they may change meanwhile. */
-	void (*take)(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
-		     size_t len_bytes);
+	/*
+	 * Handle one packet. @bytes points into the ring, so a faulty writer may change it
+	 * meanwhile.
+	 */
+	void (*receive)(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
+			const uint8_t *bytes, size_t len_bytes);
 };
 
+/* Return whether a batch is waiting for @reader. */
 bool sn_ring_has_batch(const struct sn_ring_reader *reader);
 
-/* Read batches until about @limit_bytes are read. Returns how many there were. */
+/*
+ * Give the waiting packets to @sink, batch by batch, until none is left or at least @limit_bytes
+ * have been read. The rest of a malformed batch is skipped. Returns the number of batches.
+ */
 unsigned int sn_ring_read(struct sn_ring_reader *reader, uint32_t limit_bytes,
 			  struct sn_ring_sink *sink);
 

@@ -1,4 +1,4 @@
-/* The shared-memory link's way out. */
+/* Sending on the shared-memory link: choosing a ring or UDP for each peer, and waking the peer. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -7,7 +7,7 @@
 
 #define RING_SETUP_TIMEOUT_NS (50 * SN_MS_NS)
 
-static uint32_t bit_of(const struct sn_shm *shm, const struct sn_shm_tx_ring *tx_ring)
+static uint32_t tx_ring_bit(const struct sn_shm *shm, const struct sn_shm_tx_ring *tx_ring)
 {
 	return 1U << (tx_ring - shm->tx_rings);
 }
@@ -16,17 +16,20 @@ void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 {
 	munmap(tx_ring->writer.map.ring, sn_ring_footprint(tx_ring->writer.map.size_bytes));
 	tx_ring->writer.map.ring = NULL;
-	shm->unflushed &= ~bit_of(shm, tx_ring);
+	shm->unflushed &= ~tx_ring_bit(shm, tx_ring);
 	shm->paths[tx_ring->peer.qpn_block].tx_ring = NULL;
 }
 
-/* Returns 0 with @path->outlet set, or an errno. */
+/*
+ * Set up a ring to @peer in a free element of @shm->tx_rings, and store it in @path. Returns 0 or
+ * an errno, which is EUSERS if no element is free.
+ */
 static int open_tx_ring(struct sn_shm *shm, struct sn_shm_path *path, struct sn_shm_peer peer)
 {
 	for (int i = 0; i < SN_SHM_MAX_TX_RINGS; i++) {
 		struct sn_shm_tx_ring *tx_ring = &shm->tx_rings[i];
 
-		if (tx_ring->writer.map.ring && !sn_shm_is_present(shm, tx_ring->peer))
+		if (tx_ring->writer.map.ring && !sn_shm_is_peer_sharing(shm, tx_ring->peer))
 			sn_shm_drop_tx_ring(shm, tx_ring);
 		if (tx_ring->writer.map.ring)
 			continue;
@@ -49,7 +52,10 @@ bool sn_shm_is_setup_pending(const struct sn_shm *shm, uint32_t qpn_block)
 	return since_ns && shm->nic->now_ns - since_ns < RING_SETUP_TIMEOUT_NS;
 }
 
-/* Returns false if the process has too many offers queued, and should be asked again. */
+/*
+ * Decide whether @peer is reached by a ring or by UDP. Returns false, with @path still undecided,
+ * if the peer's control socket is full and the setup should be tried again.
+ */
 static bool choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_shm_peer peer)
 {
 	if (path->tx_ring)
@@ -72,7 +78,10 @@ static bool choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_
 	return true;
 }
 
-/* The way to a process is chosen once, so that its packets stay in order. NULL while it is not. */
+/*
+ * Return the path to the holder of @qpn_block, or NULL while it is undecided. The path is chosen
+ * once for each holder, so that the packets to it stay in order.
+ */
 static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_route *route,
 					 uint32_t qpn_block)
 {
@@ -90,8 +99,8 @@ static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_rou
 		       : NULL;
 }
 
-static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
+static uint8_t *shm_reserve(struct sn_link *link, const struct sn_route *route,
+			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	const struct sn_shm_path *path = path_to(shm, route, sn_qpn_block(packet->dest_qpn));
@@ -105,20 +114,22 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	return sn_ring_reserve(&path->tx_ring->writer, route, sn_packet_bytes(packet));
 }
 
-/* Each sender knocks for itself, so one that dies or stops here keeps no other's packets waiting.
+/*
+ * Wake the receiver of @tx_ring, once for each of its sleeps. Every sender sends its own wakeup, so
+ * a sender that dies or stops here does not delay the packets of the others.
  */
-static void wake(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
+static void wake_receiver(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 {
 	uint32_t sleep_number = atomic_load_explicit(
 		&sn_lease_block(shm->lease, tx_ring->peer.qpn_block)->sleep_number,
 		memory_order_relaxed);
 
-	if (sleep_number && sleep_number != tx_ring->woken_sleep &&
+	if (sleep_number && sleep_number != tx_ring->woken_sleep_number &&
 	    sn_shm_send_wakeup(tx_ring->peer, shm->control_fd))
-		tx_ring->woken_sleep = sleep_number;
+		tx_ring->woken_sleep_number = sleep_number;
 }
 
-static void commit(struct sn_link *link)
+static void shm_commit(struct sn_link *link)
 {
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	struct sn_shm_tx_ring *tx_ring = shm->reserved_tx_ring;
@@ -128,7 +139,7 @@ static void commit(struct sn_link *link)
 		return;
 	}
 	sn_ring_commit(&tx_ring->writer);
-	shm->unflushed |= bit_of(shm, tx_ring);
+	shm->unflushed |= tx_ring_bit(shm, tx_ring);
 	shm->nic->counters.shared_packets++;
 }
 
@@ -136,15 +147,18 @@ void sn_shm_flush(struct sn_shm *shm)
 {
 	for (uint32_t left = shm->unflushed; left; left &= left - 1)
 		sn_ring_flush(&shm->tx_rings[__builtin_ctz(left)].writer);
-	/* A receiver asks for a knock and then looks at its rings, so one of us sees the other. */
+	/*
+	 * A receiver requests a wakeup and then checks its rings, with a fence in between. So
+	 * either it sees these packets, or this sender sees its request.
+	 */
 	atomic_thread_fence(memory_order_seq_cst);
 	for (; shm->unflushed; shm->unflushed &= shm->unflushed - 1)
-		wake(shm, &shm->tx_rings[__builtin_ctz(shm->unflushed)]);
+		wake_receiver(shm, &shm->tx_rings[__builtin_ctz(shm->unflushed)]);
 }
 
-/* Half a ring leaves the other half to responses and datagrams. */
-static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
-				uint32_t qpn_block)
+/* Offer the send window half of a ring, which leaves the other half to responses and datagrams. */
+static uint32_t shm_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
+				    uint32_t qpn_block)
 {
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	const struct sn_shm_path *path = path_to(shm, route, qpn_block);
@@ -156,8 +170,8 @@ static uint32_t buffer_bytes_to(struct sn_link *link, const struct sn_route *rou
 
 void sn_shm_init_sending(struct sn_shm *shm)
 {
-	shm->link = (struct sn_link){ .reserve = reserve,
-				      .commit = commit,
-				      .buffer_bytes_to = buffer_bytes_to,
+	shm->link = (struct sn_link){ .reserve = shm_reserve,
+				      .commit = shm_commit,
+				      .buffer_bytes_to = shm_buffer_bytes_to,
 				      .buffer_bytes = shm->udp->buffer_bytes };
 }

@@ -1,10 +1,12 @@
 /*
- * The shared-memory link: a ring to each process of this host that we send to. It stands in front
- * of the UDP link, which gets every packet that has no ring.
+ * The shared-memory link. A device has a tx ring (ring.h) to each device of this host that it sends
+ * to, and an rx ring from each device that sends to it. It makes no difference whether the two are
+ * in one process. A packet that has no ring goes on to the UDP link.
  *
- * A sender makes a ring in a sealed memfd, and passes that through the receiver's door, a Unix
- * datagram socket, with a secret from the board. It knocks on the same door when the board says
- * that the receiver sleeps.
+ * Each device has a control socket, which is a Unix datagram socket. A sender creates a ring in a
+ * sealed memfd, and passes it to the receiver's control socket in a ring setup message, together
+ * with a secret from the host's shared memory. When the host's shared memory says that the receiver
+ * is asleep, the sender also sends a wakeup to that socket.
  */
 #ifndef SOFTNIC_LINK_SHM_SHM_H
 #define SOFTNIC_LINK_SHM_SHM_H
@@ -14,8 +16,9 @@
 #include "softnic/link/shm/ring.h"
 
 /*
- * A large ring streams faster, and many of them only fall out of the caches. More peers than
- * there are outlets are reached by UDP, which bounds the memory of a large job.
+ * A large ring streams faster, but many large rings no longer fit in the caches, so only the first
+ * two are large. Peers beyond SN_SHM_MAX_TX_RINGS are reached by UDP, which bounds the memory of a
+ * large job.
  */
 enum {
 	SN_SHM_LARGE_RING_BYTES = 1 << 20,
@@ -24,16 +27,18 @@ enum {
 	SN_SHM_MAX_TX_RINGS = 32
 };
 
-/* A process, as opposed to its range, which a later one may get. */
+/*
+ * Identifies one device. The key tells it from other devices that hold the block before or after.
+ */
 struct sn_shm_peer {
 	uint32_t qpn_block;
 	uint32_t key;
 };
 
 struct sn_shm_tx_ring {
-	struct sn_ring_writer writer; /* its ring is NULL while the outlet is free */
+	struct sn_ring_writer writer; /* Its ring is NULL while this tx ring is unused. */
 	struct sn_shm_peer peer;
-	uint32_t woken_sleep; /* the last of the peer's sleeps that we ended */
+	uint32_t woken_sleep_number; /* The peer's sleep number when it was last sent a wakeup. */
 };
 
 struct sn_shm_rx_ring {
@@ -41,75 +46,111 @@ struct sn_shm_rx_ring {
 	struct sn_shm_peer peer;
 };
 
-/* Under the NIC's lock. */
+/*
+ * The device's lock guards this struct. Once the device has started, the caller of each function
+ * below that takes the struct holds that lock.
+ */
 struct sn_shm {
 	struct sn_link link;
 	struct sn_ring_sink sink;
 	struct sn_link *udp;
 	struct sn_nic *nic;
 	const struct sn_lease *lease;
-	int control_fd; /* -1 if it could not be made */
-	uint32_t key;	/* as on the board; 0 if we do not share, or no longer */
+	int control_fd; /* It is -1 if the socket could not be opened. */
+	uint32_t key;	/* This device's ring key, or 0 if it does not use rings. */
 
-	/* What was decided for the process that has @key: an outlet, or NULL for UDP. */
+	/* How the holder of each QPN block is reached. */
 	struct sn_shm_path {
-		uint32_t key;
-		struct sn_shm_tx_ring *tx_ring;
-		uint64_t busy_since_ns; /* undecided, as the door's queue was full */
+		uint32_t key; /* The ring key of the holder that the path was chosen for. */
+		struct sn_shm_tx_ring *tx_ring; /* It is NULL for UDP. */
+		/* Since when a full control socket has put the choice off, or 0. */
+		uint64_t busy_since_ns;
 	} paths[SN_QPN_BLOCKS];
 	struct sn_shm_tx_ring tx_rings[SN_SHM_MAX_TX_RINGS];
 	uint32_t sleep_count;
-	uint32_t unflushed; /* a bit for each outlet */
+	uint32_t unflushed; /* It has a bit for each tx ring with packets to flush. */
 
-	struct sn_shm_tx_ring
-		*reserved_tx_ring; /* NULL if the reserved packet is in the UDP link */
+	/* The ring of the reserved packet, or NULL if the UDP link has that packet. */
+	struct sn_shm_tx_ring *reserved_tx_ring;
 
 	uint32_t rx_ring_count;
 	struct sn_shm_rx_ring rx_rings[SN_QPN_BLOCKS];
 };
 
-/* @shm must be zeroed. Until sn_shm_open() succeeds, it passes everything on to @udp. */
+/*
+ * Set up the zeroed @shm for @nic, whose @lease is held, in front of the link @udp. Until
+ * sn_shm_open() enables rings, it passes every packet on to @udp.
+ */
 void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *lease,
 		 struct sn_link *udp);
 
-/* Open the door, through which others wake us. With @shares, also take and offer rings. */
-void sn_shm_open(struct sn_shm *shm, bool shares);
+/*
+ * Open the control socket, through which other devices can wake this one. With @uses_rings, also
+ * send and accept rings. If the socket cannot be opened, the device goes on with UDP alone.
+ */
+void sn_shm_open(struct sn_shm *shm, bool uses_rings);
+
+/* Unmap every ring and close the control socket. @shm may be zeroed, or closed already. */
 void sn_shm_close(struct sn_shm *shm);
 
-/* Let receivers see all that was committed, and wake those that sleep. */
+/* Make every committed packet visible to its receiver, and wake the receivers that are asleep. */
 void sn_shm_flush(struct sn_shm *shm);
 
-/* Read some of each ring. Returns the number of batches. */
+/* Give the NIC up to about 32 KiB of packets from each rx ring. Returns the number of batches. */
 unsigned int sn_shm_receive(struct sn_shm *shm);
 
-/* Read all that has been sent, so that a packet which came another way does not overtake it. */
-void sn_shm_catch_up(struct sn_shm *shm);
+/*
+ * Accept any new rings, and give the NIC all the packets that the rx rings hold. Call this before
+ * handling a packet that came by another path and must not overtake them.
+ */
+void sn_shm_drain(struct sn_shm *shm);
 
-/* Take the rings and the knocks that wait at the door. */
+/* Read the control socket without waiting. This accepts new rings and discards wakeups. */
 void sn_shm_read_control(struct sn_shm *shm);
 
-/* Ask for a knock, or for none. Returns false if a ring has packets, so that sleep would be wrong.
+/*
+ * Tell senders whether a wakeup is @wanted after their next packet. Returns false if one is wanted
+ * but an rx ring already has packets. The caller must then not sleep.
  */
 bool sn_shm_request_wakeup(struct sn_shm *shm, bool wanted);
 
-/* Wake the background thread of the process of @qpn_block, which may be this one. */
+/* Wake the background thread of the device that holds @qpn_block, which may be this device. */
 void sn_shm_wake(struct sn_shm *shm, uint32_t qpn_block);
 
-/* Whether a ring for the process of @qpn_block is put off, because its door was full a moment ago.
+/*
+ * Return whether the ring to the holder of @qpn_block is waiting to be set up, because the holder's
+ * control socket was full. After 50 ms the link gives up and uses UDP.
  */
 bool sn_shm_is_setup_pending(const struct sn_shm *shm, uint32_t qpn_block);
 
-/* Let go of the rings of processes that have ended. */
-void sn_shm_sweep(struct sn_shm *shm);
+/*
+ * Unmap the rings of peers that have gone or stopped using rings. An rx ring stays until it is
+ * empty.
+ */
+void sn_shm_drop_stale_rings(struct sn_shm *shm);
 
-/* Between the link's files. */
+/* Only the files of this folder use the functions below. */
+
+/* Fill in the operations of @shm->link. @shm->udp must be set. */
 void sn_shm_init_sending(struct sn_shm *shm);
+
+/* Unmap @tx_ring, which must be mapped, and mark it unused. Its unflushed packets are lost. */
 void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);
-/* Returns 0 or an errno. */
+
+/*
+ * Create and map the memory of @tx_ring, whose peer and size are set, and send it to the peer.
+ * Returns 0 or an errno: EAGAIN if the peer's control socket is full, and ESRCH if the peer has
+ * gone.
+ */
 int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);
+
+/*
+ * Send a wakeup from the socket @from_fd to the control socket of @peer. Returns false on failure.
+ */
 bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd);
 
-static inline bool sn_shm_is_present(const struct sn_shm *shm, struct sn_shm_peer peer)
+/* Return whether the host's shared memory shows that @peer still holds its block and uses rings. */
+static inline bool sn_shm_is_peer_sharing(const struct sn_shm *shm, struct sn_shm_peer peer)
 {
 	return atomic_load_explicit(&sn_lease_block(shm->lease, peer.qpn_block)->ring_key,
 				    memory_order_acquire) == peer.key;

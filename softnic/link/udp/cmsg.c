@@ -5,7 +5,7 @@
 
 #include "softnic/util/util.h"
 
-static void add_control(struct msghdr *header, int level, int type, const void *value, size_t size)
+static void add_cmsg(struct msghdr *header, int level, int type, const void *value, size_t size)
 {
 	struct cmsghdr *control = (void *)((uint8_t *)header->msg_control + header->msg_controllen);
 
@@ -16,9 +16,12 @@ static void add_control(struct msghdr *header, int level, int type, const void *
 	header->msg_controllen += CMSG_SPACE(size);
 }
 
-/* The ICRC covers the source address, so routing must not choose it. */
-static void address(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
-		    const struct sn_route *route, uint16_t port)
+/*
+ * Set the destination, the source address, the interface and the TOS. The ICRC covers the source
+ * address, so the kernel's routing must not choose it.
+ */
+static void set_addresses(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
+			  const struct sn_route *route, uint16_t port)
 {
 	bool ipv4 = sn_addr_is_ipv4(&route->dst);
 	int tos = route->tos;
@@ -32,10 +35,13 @@ static void address(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
 					      .sin_port = htons(port),
 					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
 		header->msg_namelen = sizeof(tx_msghdr->to.ipv4);
-		/* Saying it costs a lone message a route lookup, and here there is no choice. */
+		/*
+		 * Naming the source costs a single message a route lookup, so leave it out from
+		 * 127.0.0.1 to itself, where the kernel has no other choice.
+		 */
 		if (!sn_addr_equal(&route->src, &route->dst) ||
 		    from.ipi_spec_dst.s_addr != htonl(INADDR_LOOPBACK))
-			add_control(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
+			add_cmsg(header, SOL_IP, IP_PKTINFO, &from, sizeof(from));
 	} else {
 		struct in6_pktinfo from = { .ipi6_addr = route->src,
 					    .ipi6_ifindex = route->ifindex };
@@ -45,11 +51,11 @@ static void address(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
 							    .sin6_addr = route->dst,
 							    .sin6_scope_id = route->ifindex };
 		header->msg_namelen = sizeof(tx_msghdr->to.ipv6);
-		add_control(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
+		add_cmsg(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
 	}
 	if (tos)
-		add_control(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, &tos,
-			    sizeof(tos));
+		add_cmsg(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, &tos,
+			 sizeof(tos));
 }
 
 void sn_tx_msghdr_fill(struct sn_tx_msghdr *tx_msghdr, struct msghdr *header,
@@ -59,9 +65,9 @@ void sn_tx_msghdr_fill(struct sn_tx_msghdr *tx_msghdr, struct msghdr *header,
 				   .msg_iov = &tx_msghdr->data,
 				   .msg_iovlen = 1,
 				   .msg_control = tx_msghdr->control };
-	address(header, tx_msghdr, route, port);
+	set_addresses(header, tx_msghdr, route, port);
 	if (segment_bytes)
-		add_control(header, SOL_UDP, UDP_SEGMENT, &segment_bytes, sizeof(segment_bytes));
+		add_cmsg(header, SOL_UDP, UDP_SEGMENT, &segment_bytes, sizeof(segment_bytes));
 }
 
 static int int_at(const uint8_t *data)
@@ -72,20 +78,20 @@ static int int_at(const uint8_t *data)
 	return value;
 }
 
-static void read_control(const struct cmsghdr *control, struct sn_rx_info *mark)
+static void read_cmsg(const struct cmsghdr *control, struct sn_rx_info *rx_info)
 {
-	struct sn_ip_udp_info *ip_udp = &mark->ip_udp;
+	struct sn_ip_udp_info *ip_udp = &rx_info->ip_udp;
 	const uint8_t *data = CMSG_DATA(control);
 	int level = control->cmsg_level, type = control->cmsg_type;
 
 	if (level == SOL_UDP && type == UDP_GRO) {
-		mark->segment_bytes = int_at(data);
+		rx_info->segment_bytes = int_at(data);
 	} else if (level == SOL_IP && type == IP_PKTINFO) {
 		ip_udp->dst = sn_addr_from_ipv4(data + offsetof(struct in_pktinfo, ipi_addr));
-		mark->ifindex = int_at(data + offsetof(struct in_pktinfo, ipi_ifindex));
+		rx_info->ifindex = int_at(data + offsetof(struct in_pktinfo, ipi_ifindex));
 	} else if (level == SOL_IPV6 && type == IPV6_PKTINFO) {
 		memcpy(&ip_udp->dst, data, sizeof(ip_udp->dst));
-		mark->ifindex = int_at(data + offsetof(struct in6_pktinfo, ipi6_ifindex));
+		rx_info->ifindex = int_at(data + offsetof(struct in6_pktinfo, ipi6_ifindex));
 	} else if ((level == SOL_IP && type == IP_TTL) ||
 		   (level == SOL_IPV6 && type == IPV6_HOPLIMIT)) {
 		ip_udp->ttl = int_at(data);
@@ -108,11 +114,11 @@ static void read_sender(const struct msghdr *header, struct sn_ip_udp_info *ip_u
 
 struct sn_rx_info sn_rx_info_read(struct msghdr *header, size_t len_bytes, uint16_t port)
 {
-	struct sn_rx_info mark = { .ip_udp.dst_port = port, .segment_bytes = len_bytes };
+	struct sn_rx_info rx_info = { .ip_udp.dst_port = port, .segment_bytes = len_bytes };
 
-	read_sender(header, &mark.ip_udp);
+	read_sender(header, &rx_info.ip_udp);
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c))
-		read_control(c, &mark);
-	mark.segment_bytes = sn_max(mark.segment_bytes, 1);
-	return mark;
+		read_cmsg(c, &rx_info);
+	rx_info.segment_bytes = sn_max(rx_info.segment_bytes, 1);
+	return rx_info;
 }

@@ -1,6 +1,7 @@
 /*
- * An I/O back end: how the UDP link sends, and how the background thread sleeps and receives.
- * A thread that polls reads the socket itself, unless the back end has a receive armed on it.
+ * An I/O back end is how the UDP link sends, and how a device's background thread sleeps and
+ * receives. There is one for io_uring and one for plain sockets. A thread that polls reads the
+ * socket directly, unless the back end has a receive armed on it.
  */
 #ifndef SOFTNIC_LINK_UDP_IO_H
 #define SOFTNIC_LINK_UDP_IO_H
@@ -20,44 +21,71 @@ enum {
 	SN_IO_CONTROL_BYTES = 192,
 };
 
-/* Takes one datagram: @header has its sender, its control messages and one iovec. */
+/* Where received datagrams are delivered. */
 struct sn_io_sink {
-	void (*take)(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes);
+	/* Handle one datagram. @header has its sender, its control messages and one iovec. */
+	void (*receive)(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes);
 };
 
+/* What has happened since the last collect(). */
 struct sn_io_events {
-	unsigned int datagrams;
-	bool readable; /* the socket has more, to be read directly */
-	bool wakeup;
+	unsigned int datagrams; /* How many datagrams the sink was given. */
+	bool readable;		/* The socket has datagrams, which the caller must read directly. */
+	bool wakeup;		/* The wakeup descriptor is readable. */
 };
 
-/* Under the NIC's lock, but for sleep(). Only the background thread calls more than send(). */
+/*
+ * The caller of each operation but sleep() holds the device's lock. Only the background thread
+ * calls arm(), sleep() and collect().
+ */
 struct sn_io {
 	const char *name;
-	/* Like sendmmsg(): returns how many left before the first failure, or else -errno. */
+	/*
+	 * Send up to SN_IO_MAX_SENDS @messages in order, without waiting for room. Returns how many
+	 * left before the first failure, or -errno if none did.
+	 */
 	int (*send)(struct sn_io *io, struct mmsghdr *messages, unsigned int count);
-	/* Whether a datagram ends the next sleep. The doorbell always does. */
-	void (*watch)(struct sn_io *io, bool socket_too);
-	/* Returns false if a descriptor has been closed under it. */
+	/*
+	 * Prepare the next sleep. The wakeup descriptor always ends it, and with @socket_too a
+	 * datagram does as well.
+	 */
+	void (*arm)(struct sn_io *io, bool socket_too);
+	/* Wait up to @timeout_ns for an event. Returns false if a descriptor has been closed. */
 	bool (*sleep)(struct sn_io *io, uint64_t timeout_ns);
+	/* Give @sink the datagrams that the back end has received, and return the events. */
 	struct sn_io_events (*collect)(struct sn_io *io, struct sn_io_sink *sink);
-	/* Any thread may call this one too, while the background thread is not in sleep(). */
+	/* Update the descriptors for @move. The background thread must not be in sleep(). */
 	void (*renumber)(struct sn_io *io, struct sn_fd_move *move);
+	/* Free the back end. It closes neither the socket nor the wakeup descriptor. */
 	void (*close)(struct sn_io *io);
-	/* While it is set, a direct read would overtake datagrams. May be read without the lock. */
+	/*
+	 * A receive is armed, so a direct read would overtake the datagrams that it has taken. This
+	 * may be read without the lock.
+	 */
 	_Atomic bool owns_socket;
 };
 
-/* @wakeup_fd is anything that can be polled. These return NULL with errno set on failure. */
+/*
+ * Create the io_uring back end for the socket @udp_fd and the pollable @wakeup_fd. Only the
+ * background thread may call this. Returns NULL with errno set if io_uring is refused or too old.
+ */
 struct sn_io *sn_io_uring_open(int udp_fd, int wakeup_fd);
+
+/*
+ * Create the back end that uses plain system calls, for the socket @udp_fd and the pollable
+ * @wakeup_fd. Returns NULL with errno set if memory has run out.
+ */
 struct sn_io *sn_io_sockets_open(int udp_fd, int wakeup_fd);
 
-/* struct sn_io's send, without a ring. */
+/*
+ * Send @count @messages on @udp_fd with sendmmsg(), without waiting. Returns how many left before
+ * the first failure, or -errno if none did.
+ */
 int sn_io_send_directly(int udp_fd, struct mmsghdr *messages, unsigned int count);
 
 /* Buffers for reading the socket directly. */
 struct sn_rx_buffers {
-	bool found_some; /* in the last read */
+	bool was_readable; /* The last read found a datagram. */
 	struct mmsghdr messages[SN_IO_RECEIVES];
 	struct sn_rx_slot {
 		struct iovec data;
@@ -67,9 +95,13 @@ struct sn_rx_buffers {
 	_Alignas(64) uint8_t bytes[SN_IO_RECEIVES][SN_IO_DATAGRAM_BYTES];
 };
 
+/* Prepare @rx_buffers for reading. It points into itself afterwards, so it must not be moved. */
 void sn_rx_buffers_init(struct sn_rx_buffers *rx_buffers);
 
-/* Never waits. Returns how many datagrams @sink got. */
+/*
+ * Read up to SN_IO_RECEIVES datagrams from @udp_fd without waiting, and give them to @sink. Returns
+ * how many there were. The socket may hold more even if that is fewer than the limit.
+ */
 unsigned int sn_rx_buffers_read(struct sn_rx_buffers *rx_buffers, int udp_fd,
 				struct sn_io_sink *sink);
 

@@ -1,4 +1,4 @@
-/* The back end for where io_uring is refused: sendmmsg(), ppoll(), and direct reads. */
+/* The back end for systems that refuse io_uring. It uses sendmmsg(), ppoll() and direct reads. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ static int sockets_send(struct sn_io *io, struct mmsghdr *messages, unsigned int
 	return sn_io_send_directly(sockets_of(io)->polled[SOCKET].fd, messages, count);
 }
 
-static void sockets_watch(struct sn_io *io, bool socket_too)
+static void sockets_arm(struct sn_io *io, bool socket_too)
 {
 	sockets_of(io)->polled_count = 1 + socket_too;
 }
@@ -52,12 +52,12 @@ static bool sockets_sleep(struct sn_io *io, uint64_t timeout_ns)
 static struct sn_io_events sockets_collect(struct sn_io *io, struct sn_io_sink *sink)
 {
 	struct pollfd *polled = sockets_of(io)->polled;
-	struct sn_io_events news = { .wakeup = polled[WAKEUP].revents,
-				     .readable = polled[SOCKET].revents };
+	struct sn_io_events events = { .wakeup = polled[WAKEUP].revents,
+				       .readable = polled[SOCKET].revents };
 
 	(void)sink;
 	polled[WAKEUP].revents = polled[SOCKET].revents = 0;
-	return news;
+	return events;
 }
 
 static void sockets_renumber(struct sn_io *io, struct sn_fd_move *move)
@@ -80,7 +80,7 @@ struct sn_io *sn_io_sockets_open(int udp_fd, int wakeup_fd)
 	*sockets = (struct sockets){
 		.io = { .name = "sockets",
 			.send = sockets_send,
-			.watch = sockets_watch,
+			.arm = sockets_arm,
 			.sleep = sockets_sleep,
 			.collect = sockets_collect,
 			.renumber = sockets_renumber,

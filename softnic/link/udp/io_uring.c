@@ -1,7 +1,8 @@
 /*
  * The io_uring back end. A request belongs to the thread that submitted it, and closing a ring
- * interrupts every thread that has used it. So the rings are the background thread's alone: one for
- * a multishot receive into provided buffers, and one for sends that are over when the call returns.
+ * interrupts every thread that has used it, so only the background thread uses the rings. The
+ * waiting ring has a multishot receive into provided buffers, and a poll of the wakeup descriptor.
+ * The sending ring has sends, which are complete when uring_send() returns.
  */
 #include <errno.h>
 #include <liburing.h>
@@ -29,7 +30,10 @@ enum {
 		       SN_IO_DATAGRAM_BYTES,
 };
 
-/* Mapped apart from the heap, because the kernel pins the ring's page. */
+/*
+ * The provided buffers. They are mapped apart from the heap, because the kernel pins the ring's
+ * page.
+ */
 struct provided {
 	struct io_uring_buf ring[SN_IO_RECEIVES];
 	_Alignas(64) uint8_t buffers[SN_IO_RECEIVES][BUFFER_BYTES];
@@ -43,15 +47,15 @@ struct uring {
 	struct io_uring sending;
 	struct io_uring waiting;
 	struct provided *provided;
-	struct msghdr layout; /* tells the kernel how to divide a buffer */
+	struct msghdr layout; /* It tells the kernel how to divide a buffer. */
 	bool wakeup_armed;
 	bool cancelling;
-	bool is_arming; /* the receive is queued, and not yet submitted */
+	bool is_arming; /* The receive is queued, but not yet submitted. */
 
-	/* The program may forbid io_uring_enter() at any time. We then poll the descriptors too. */
+	/* The program may forbid io_uring_enter() at any time. The back end then uses ppoll(). */
 	bool is_refused;
 	bool wants_socket;
-	struct sn_io_events polled_news;
+	struct sn_io_events polled_events;
 };
 
 static struct uring *uring_of(struct sn_io *io)
@@ -100,7 +104,7 @@ static int uring_send(struct sn_io *io, struct mmsghdr *messages, unsigned int c
 	return sent ? (int)sent : err;
 }
 
-static void uring_watch(struct sn_io *io, bool socket_too)
+static void uring_arm(struct sn_io *io, bool socket_too)
 {
 	struct uring *uring = uring_of(io);
 	struct io_uring_sqe *sqe;
@@ -129,7 +133,10 @@ static void uring_watch(struct sn_io *io, bool socket_too)
 	}
 }
 
-/* A receive that was armed before the refusal goes on until it runs out of buffers. */
+/*
+ * Sleep after io_uring_enter() has been refused. A receive that was armed before the refusal goes
+ * on until it runs out of buffers.
+ */
 static bool sleep_without_submitting(struct uring *uring, const struct timespec *timeout)
 {
 	bool polls_socket = uring->wants_socket && !uring->io.owns_socket;
@@ -138,12 +145,15 @@ static bool sleep_without_submitting(struct uring *uring, const struct timespec 
 				   { polls_socket ? uring->udp_fd : -1, POLLIN, 0 } };
 
 	ppoll(polled, SN_ARRAY_SIZE(polled), timeout, NULL);
-	uring->polled_news =
+	uring->polled_events =
 		(struct sn_io_events){ .wakeup = polled[1].revents, .readable = polled[2].revents };
 	return !(polled[0].revents & POLLNVAL);
 }
 
-/* A wait inside the ring would show as I/O wait in top, and hang valgrind's other threads. */
+/*
+ * This waits in ppoll(), because a wait in io_uring_enter() would show as I/O wait in top, and
+ * would block the other threads under valgrind.
+ */
 static bool uring_sleep(struct sn_io *io, uint64_t timeout_ns)
 {
 	struct uring *uring = uring_of(io);
@@ -168,7 +178,7 @@ static bool uring_sleep(struct sn_io *io, uint64_t timeout_ns)
 	return !(polled.revents & POLLNVAL);
 }
 
-static void provide(struct uring *uring, unsigned short id)
+static void provide_buffer(struct uring *uring, unsigned short id)
 {
 	struct io_uring_buf_ring *ring = (struct io_uring_buf_ring *)uring->provided->ring;
 
@@ -177,8 +187,8 @@ static void provide(struct uring *uring, unsigned short id)
 	io_uring_buf_ring_advance(ring, 1);
 }
 
-static void take_datagram(struct uring *uring, const struct io_uring_cqe *cqe,
-			  struct sn_io_sink *sink)
+static void deliver_datagram(struct uring *uring, const struct io_uring_cqe *cqe,
+			     struct sn_io_sink *sink)
 {
 	unsigned short id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
 	struct io_uring_recvmsg_out *out =
@@ -197,41 +207,41 @@ static void take_datagram(struct uring *uring, const struct io_uring_cqe *cqe,
 					 .msg_control = name + NAME_BYTES,
 					 .msg_controllen = out->controllen };
 
-		sink->take(sink, &header, data.iov_len);
+		sink->receive(sink, &header, data.iov_len);
 	}
-	provide(uring, id);
+	provide_buffer(uring, id);
 }
 
 static struct sn_io_events uring_collect(struct sn_io *io, struct sn_io_sink *sink)
 {
 	struct uring *uring = uring_of(io);
-	struct sn_io_events news = uring->polled_news;
+	struct sn_io_events events = uring->polled_events;
 	struct io_uring_cqe *cqe;
-	unsigned int head, seen = 0;
+	unsigned int head, cqe_count = 0;
 
 	io_uring_for_each_cqe(&uring->waiting, head, cqe)
 	{
 		if (cqe->user_data == TAG_WAKEUP) {
 			uring->wakeup_armed = false;
-			news.wakeup = true;
+			events.wakeup = true;
 		} else if (cqe->user_data == TAG_CANCEL) {
 			uring->cancelling = false;
 		} else if (!(cqe->flags & IORING_CQE_F_MORE)) {
-			io->owns_socket = false; /* cancelled, or out of buffers */
+			io->owns_socket = false; /* It was cancelled, or ran out of buffers. */
 		}
 		if (cqe->flags & IORING_CQE_F_BUFFER) {
-			take_datagram(uring, cqe, sink);
-			news.datagrams++;
+			deliver_datagram(uring, cqe, sink);
+			events.datagrams++;
 		}
-		if (++seen == WAITING_RING_ENTRIES)
+		if (++cqe_count == WAITING_RING_ENTRIES)
 			break;
 	}
-	io_uring_cq_advance(&uring->waiting, seen);
-	uring->polled_news = (struct sn_io_events){ 0 };
-	return news;
+	io_uring_cq_advance(&uring->waiting, cqe_count);
+	uring->polled_events = (struct sn_io_events){ 0 };
+	return events;
 }
 
-/* A request in flight holds its file and not the number, so it goes on. */
+/* A request in flight refers to the file and not to its number, so it is not affected. */
 static void uring_renumber(struct sn_io *io, struct sn_fd_move *move)
 {
 	struct uring *uring = uring_of(io);
@@ -279,7 +289,7 @@ static int open_ring(struct io_uring *ring, unsigned int entries)
 	return -(err ? err : io_uring_ring_dontfork(ring));
 }
 
-/* A multishot recvmsg has no probe of its own. It came in Linux 6.0, with this opcode. */
+/* A multishot recvmsg cannot be probed for. It came in Linux 6.0, as IORING_OP_SEND_ZC did. */
 static bool has_multishot(struct io_uring *ring)
 {
 	struct io_uring_probe *probe = io_uring_get_probe_ring(ring);
@@ -289,7 +299,7 @@ static bool has_multishot(struct io_uring *ring)
 	return has;
 }
 
-static int set_up(struct uring *uring)
+static int set_up_rings(struct uring *uring)
 {
 	int err = open_ring(&uring->sending, SN_IO_MAX_SENDS);
 
@@ -309,7 +319,7 @@ static int set_up(struct uring *uring)
 						 .bgid = BUFFER_GROUP };
 
 	for (int id = 0; id < SN_IO_RECEIVES; id++)
-		provide(uring, id);
+		provide_buffer(uring, id);
 	return -io_uring_register_buf_ring(&uring->waiting, &registration, 0);
 }
 
@@ -322,7 +332,7 @@ struct sn_io *sn_io_uring_open(int udp_fd, int wakeup_fd)
 	*uring = (struct uring){
 		.io = { .name = "io_uring",
 			.send = uring_send,
-			.watch = uring_watch,
+			.arm = uring_arm,
 			.sleep = uring_sleep,
 			.collect = uring_collect,
 			.renumber = uring_renumber,
@@ -336,7 +346,7 @@ struct sn_io *sn_io_uring_open(int udp_fd, int wakeup_fd)
 		.layout = { .msg_namelen = NAME_BYTES, .msg_controllen = SN_IO_CONTROL_BYTES },
 	};
 
-	int err = set_up(uring);
+	int err = set_up_rings(uring);
 
 	if (err) {
 		uring_close(&uring->io);

@@ -1,7 +1,7 @@
-/* Reading the socket directly, which needs no other thread and so no wake-up. */
+/* Reading the socket directly, which involves no other thread and so needs no wakeup. */
 #include "softnic/link/udp/io.h"
 
-static void prepare(struct sn_rx_buffers *rx_buffers, int i)
+static void reset_slot(struct sn_rx_buffers *rx_buffers, int i)
 {
 	struct sn_rx_slot *slot = &rx_buffers->slots[i];
 
@@ -18,7 +18,7 @@ static void prepare(struct sn_rx_buffers *rx_buffers, int i)
 void sn_rx_buffers_init(struct sn_rx_buffers *rx_buffers)
 {
 	for (int i = 0; i < SN_IO_RECEIVES; i++)
-		prepare(rx_buffers, i);
+		reset_slot(rx_buffers, i);
 }
 
 static int read_one(struct sn_rx_buffers *rx_buffers, int udp_fd)
@@ -32,15 +32,19 @@ static int read_one(struct sn_rx_buffers *rx_buffers, int udp_fd)
 unsigned int sn_rx_buffers_read(struct sn_rx_buffers *rx_buffers, int udp_fd,
 				struct sn_io_sink *sink)
 {
-	/* What comes after a silence most often comes alone, and somebody is waiting for it. */
-	int count = rx_buffers->found_some ? recvmmsg(udp_fd, rx_buffers->messages, SN_IO_RECEIVES,
-						      MSG_DONTWAIT, NULL)
-					   : read_one(rx_buffers, udp_fd);
+	/*
+	 * The first datagram after a pause usually comes alone and is being waited for, so read it
+	 * with recvmsg(), which is faster.
+	 */
+	int count = rx_buffers->was_readable ? recvmmsg(udp_fd, rx_buffers->messages,
+							SN_IO_RECEIVES, MSG_DONTWAIT, NULL)
+					     : read_one(rx_buffers, udp_fd);
 
-	rx_buffers->found_some = count > 0;
+	rx_buffers->was_readable = count > 0;
 	for (int i = 0; i < count; i++) {
-		sink->take(sink, &rx_buffers->messages[i].msg_hdr, rx_buffers->messages[i].msg_len);
-		prepare(rx_buffers, i);
+		sink->receive(sink, &rx_buffers->messages[i].msg_hdr,
+			      rx_buffers->messages[i].msg_len);
+		reset_slot(rx_buffers, i);
 	}
 	return count < 0 ? 0 : count;
 }

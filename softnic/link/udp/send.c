@@ -1,4 +1,4 @@
-/* The UDP link's way out. */
+/* Sending on the UDP link: building batches, flow control within the host, and flushing. */
 #include <errno.h>
 #include <netinet/udp.h>
 #include <poll.h>
@@ -11,14 +11,15 @@
 #define STALL_NS (200 * SN_US_NS)
 
 enum {
-	STEPS_PER_BUFFER = 128, /* so many senders may each overshoot a backlog's limit by a step */
-	MAX_SEGMENTS = 64,	/* what every kernel with GSO takes */
+	/* This many senders may each exceed a backlog's limit by one step. */
+	STEPS_PER_BUFFER = 128,
+	MAX_SEGMENTS = 64, /* Every kernel with GSO accepts this many. */
 	MAX_BATCH_BYTES = UINT16_MAX - SN_MAX_FRAMING_BYTES,
 	/* A full send buffer drains at the interface's speed. */
 	SEND_WAIT_MS = 50,
 };
 
-static void stamp(struct sn_udp *udp, uint32_t i)
+static void fill_msghdr(struct sn_udp *udp, uint32_t i)
 {
 	const struct sn_udp_batch *batch = &udp->batches[i];
 
@@ -28,7 +29,7 @@ static void stamp(struct sn_udp *udp, uint32_t i)
 			  udp->lease->port, batch->segments > 1 ? batch->segment_bytes : 0);
 }
 
-/* The packets are lost, as they would be on a wire. */
+/* Count and explain a @batch that could not be sent. Its packets are lost, as on a wire. */
 static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch, int err)
 {
 	struct sn_nic *nic = udp->nic;
@@ -37,7 +38,7 @@ static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch
 	nic->counters.send_errors += batch->segments;
 	if (err == EIO && batch->segments > 1) {
 		udp->max_segments = 1;
-		sn_log_verbose(nic, "the way to %s cannot segment batches, so GSO is now off",
+		sn_log_verbose(nic, "the route to %s cannot segment batches, so GSO is now off",
 			       to.text);
 	} else if (err == EMSGSIZE || (err == EINVAL && batch->segments > 1)) {
 		sn_log_warn(
@@ -54,7 +55,7 @@ static void account_failure(struct sn_udp *udp, const struct sn_udp_batch *batch
 	}
 }
 
-/* The socket by which packets on @route leave. */
+/* Return the socket by which packets on @route leave. */
 static int socket_for(const struct sn_udp *udp, const struct sn_route *route)
 {
 	return udp->ipv6_fd < 0 || route->is_on_host || sn_addr_is_ipv4(&route->dst) ||
@@ -63,15 +64,18 @@ static int socket_for(const struct sn_udp *udp, const struct sn_route *route)
 		       : udp->ipv6_fd;
 }
 
-/* Send the batches from @first on that have its socket. Returns how many left, or -errno. */
-static int send_from(struct sn_udp *udp, uint32_t first)
+/*
+ * Send the batch @first, and those after it that leave by the same socket. Returns how many left,
+ * or -errno.
+ */
+static int send_batches_from(struct sn_udp *udp, uint32_t first)
 {
 	int fd = socket_for(udp, &udp->batches[first].route);
 	uint32_t end = first + 1;
 
 	while (end < udp->batch_count && socket_for(udp, &udp->batches[end].route) == fd)
 		end++;
-	/* A lone datagram has nothing to share a submission with, and somebody waits for it. */
+	/* A single datagram gains nothing from a batched submission, and is being waited for. */
 	if (end == first + 1)
 		return sendmsg(fd, &udp->messages[first].msg_hdr, MSG_DONTWAIT) < 0 ? -errno : 1;
 	if (fd != udp->fd)
@@ -79,11 +83,12 @@ static int send_from(struct sn_udp *udp, uint32_t first)
 	return udp->io->send(udp->io, udp->messages + first, end - first);
 }
 
+/* Add the cost of the packets that are not counted yet to their receiver's backlog. */
 static void count_in_backlog(struct sn_udp *udp)
 {
-	if (udp->uncounted_for && udp->io)
-		sn_backlog_add(udp->uncounted_for, udp->uncounted_bytes);
-	udp->uncounted_for = NULL;
+	if (udp->uncounted_backlog && udp->io)
+		sn_backlog_add(udp->uncounted_backlog, udp->uncounted_bytes);
+	udp->uncounted_backlog = NULL;
 	udp->uncounted_bytes = 0;
 }
 
@@ -95,16 +100,16 @@ void sn_udp_flush(struct sn_udp *udp)
 	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
 	(void)VALGRIND_MAKE_MEM_DEFINED(udp->tx_buffer, udp->tx_bytes);
 	for (uint32_t i = 0; i < udp->batch_count; i++)
-		stamp(udp, i);
+		fill_msghdr(udp, i);
 	for (uint32_t done = 0; udp->io && done < udp->batch_count;) {
-		int sent = send_from(udp, done);
+		int sent = send_batches_from(udp, done);
 
 		if (sent == -EAGAIN && may_wait) {
 			struct pollfd writable = { socket_for(udp, &udp->batches[done].route),
 						   POLLOUT, 0 };
 
 			may_wait = poll(&writable, 1, SEND_WAIT_MS) > 0;
-			sent = send_from(udp, done);
+			sent = send_batches_from(udp, done);
 		}
 		if (sent <= 0)
 			account_failure(udp, &udp->batches[done], -sent);
@@ -119,15 +124,18 @@ void sn_udp_flush(struct sn_udp *udp)
 	udp->batch_count = udp->tx_bytes = 0;
 }
 
-/* The batch that the reserved packet can be the next segment of, or NULL. */
-static struct sn_udp_batch *open_batch(struct sn_udp *udp)
+/* Return the batch that the reserved packet can join as its next segment, or NULL. */
+static struct sn_udp_batch *joinable_batch(struct sn_udp *udp)
 {
 	if (!udp->batch_count)
 		return NULL;
 
 	struct sn_udp_batch *batch = &udp->batches[udp->batch_count - 1];
 	const struct sn_udp_batch *next = &udp->reserved;
-	/* Packets to QP1 share the range 0, but are for any process. */
+	/*
+	 * Packets to QP1 all have block 0 but may be for different devices, so they are not
+	 * batched.
+	 */
 	bool fits = next->qpn_block && batch->segments < udp->max_segments &&
 		    next->len_bytes <= batch->segment_bytes &&
 		    batch->len_bytes == batch->segments * batch->segment_bytes &&
@@ -152,8 +160,9 @@ static SN_COLD void explain_unknown_qp(struct sn_udp *udp, const struct sn_route
 }
 
 /*
- * The kernel charges up to twice our cost against twice the buffer, and frees a quarter of that
- * late. RC's data leaves some of the rest to the packets that others may be waiting behind.
+ * Return how large a receiver's backlog may be for @packet to be sent. The kernel charges a packet
+ * up to twice its cost against twice the buffer's size, and frees a quarter of that late, so 6/8 of
+ * the buffer are safe. RC data stops at 5/8, which leaves room for ACKs and datagrams.
  */
 static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_packet *packet)
 {
@@ -163,30 +172,38 @@ static uint32_t backlog_limit_bytes(const struct sn_udp *udp, const struct sn_pa
 	return udp->link.buffer_bytes / 8 * (is_rc_data ? 5 : 6);
 }
 
-/* The backlog may consist of lost packets, which the receiver writes off at a heartbeat. */
-static SN_COLD void note_full_socket(struct sn_udp *udp, uint32_t qpn_block)
+/*
+ * Request a heartbeat from a receiver whose backlog is full and has not moved for STALL_NS. The
+ * backlog may consist of lost packets, which the receiver writes off at a heartbeat.
+ */
+static SN_COLD void handle_full_backlog(struct sn_udp *udp, uint32_t qpn_block)
 {
 	struct sn_udp_stall *stall = &udp->stalls[qpn_block];
-	uint32_t taken_bytes = sn_lease_block(udp->lease, qpn_block)->backlog.read_bytes;
-	bool has_moved = stall->taken_bytes != taken_bytes;
+	uint32_t read_bytes = sn_lease_block(udp->lease, qpn_block)->backlog.read_bytes;
+	bool has_moved = stall->read_bytes != read_bytes;
 
 	if (!has_moved && udp->nic->now_ns - stall->since_ns < STALL_NS)
 		return;
-	*stall = (struct sn_udp_stall){ taken_bytes, udp->nic->now_ns };
+	*stall = (struct sn_udp_stall){ read_bytes, udp->nic->now_ns };
 	if (!has_moved)
 		udp->nic->ops->request_heartbeat(udp->nic, qpn_block);
 }
 
-/* Set *@backlog for a packet to this host, if anybody will read it. Returns false without room. */
-static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
-			    const struct sn_packet *packet, struct sn_backlog **backlog)
+/*
+ * Return whether the receiver of @packet, which is on this host, has room for it. Set *@backlog to
+ * the receiver's backlog, unless nobody will read the packet.
+ */
+static bool has_local_room(struct sn_udp *udp, const struct sn_route *route,
+			   const struct sn_packet *packet, struct sn_backlog **backlog)
 {
 	bool is_cm = packet->dest_qpn == SN_CM_QPN && packet->payload;
 	uint32_t qpn_block =
 		is_cm ? sn_cm_steering_block(packet->payload) : sn_qpn_block(packet->dest_qpn);
 	struct sn_block_state *receiver = sn_lease_block(udp->lease, qpn_block);
 
-	/* The daemon reads the CM messages that are for no process. */
+	/*
+	 * The daemon reads CM requests and the CM messages for no device. Its backlog is block 0's.
+	 */
 	if (is_cm && !receiver->socket_index) {
 		*backlog = &sn_lease_block(udp->lease, 0)->backlog;
 		return sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)) ||
@@ -199,22 +216,22 @@ static bool find_local_room(struct sn_udp *udp, const struct sn_route *route,
 		return true;
 	}
 	*backlog = &receiver->backlog;
-	if (*backlog == udp->uncounted_for ||
+	if (*backlog == udp->uncounted_backlog ||
 	    sn_backlog_has_room(*backlog, backlog_limit_bytes(udp, packet)))
 		return true;
-	note_full_socket(udp, qpn_block);
+	handle_full_backlog(udp, qpn_block);
 	return false;
 }
 
-static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
-			const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
+static uint8_t *udp_reserve(struct sn_link *link, const struct sn_route *route,
+			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
 	uint32_t len_bytes = sn_packet_bytes(packet);
 	uint32_t qpn_block = sn_qpn_block(packet->dest_qpn);
 	struct sn_backlog *backlog = NULL;
 
-	if (route->is_on_host && udp->io && !find_local_room(udp, route, packet, &backlog))
+	if (route->is_on_host && udp->io && !has_local_room(udp, route, packet, &backlog))
 		return NULL;
 	udp->reserved = (struct sn_udp_batch){ .route = *route,
 					       .qpn_block = qpn_block,
@@ -223,7 +240,7 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 					       .segments = 1,
 					       .backlog = backlog };
 
-	const struct sn_udp_batch *batch = open_batch(udp);
+	const struct sn_udp_batch *batch = joinable_batch(udp);
 
 	/* Flush between batches only, so that each can grow to its full size. */
 	if (!batch && (udp->batch_count == SN_IO_MAX_SENDS ||
@@ -237,10 +254,10 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	return udp->tx_buffer + udp->tx_bytes;
 }
 
-static void commit(struct sn_link *link)
+static void udp_commit(struct sn_link *link)
 {
 	struct sn_udp *udp = sn_container_of(link, struct sn_udp, link);
-	struct sn_udp_batch *batch = open_batch(udp);
+	struct sn_udp_batch *batch = joinable_batch(udp);
 	uint32_t len_bytes = udp->reserved.len_bytes;
 
 	if (batch) {
@@ -250,9 +267,9 @@ static void commit(struct sn_link *link)
 		udp->batches[udp->batch_count++] = udp->reserved;
 	}
 	udp->tx_bytes += len_bytes;
-	if (udp->reserved.backlog != udp->uncounted_for)
+	if (udp->reserved.backlog != udp->uncounted_backlog)
 		count_in_backlog(udp);
-	udp->uncounted_for = udp->reserved.backlog;
+	udp->uncounted_backlog = udp->reserved.backlog;
 	udp->uncounted_bytes += len_bytes + SN_PACKET_COST_BYTES;
 	if (udp->uncounted_bytes >= udp->link.buffer_bytes / STEPS_PER_BUFFER)
 		count_in_backlog(udp);
@@ -264,6 +281,6 @@ void sn_udp_init_sending(struct sn_udp *udp)
 	bool has_gso = !setsockopt(udp->fd, SOL_UDP, UDP_SEGMENT, &none, sizeof(none));
 
 	udp->max_segments = has_gso ? MAX_SEGMENTS : 1;
-	udp->link.reserve = reserve;
-	udp->link.commit = commit;
+	udp->link.reserve = udp_reserve;
+	udp->link.commit = udp_commit;
 }

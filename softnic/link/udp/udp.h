@@ -1,6 +1,7 @@
 /*
- * The UDP link: RoCEv2 through an ordinary socket. Packets are built side by side in one buffer,
- * and leave as GSO batches. What arrives may be a GRO batch, and is split again.
+ * The UDP link sends and receives RoCEv2 through an ordinary socket. Packets are built side by side
+ * in one buffer, and leave as GSO batches when the link is flushed. A received datagram may be a
+ * GRO batch, which is split into packets again.
  */
 #ifndef SOFTNIC_LINK_UDP_UDP_H
 #define SOFTNIC_LINK_UDP_UDP_H
@@ -15,59 +16,67 @@ enum {
 	SN_UDP_TX_BUFFER_BYTES = 128 << 10
 };
 
-/* Packets that leave as one datagram. All have one size, but the last may be shorter. */
+/*
+ * Packets that leave as one datagram. All have the same size, except that the last may be shorter.
+ */
 struct sn_udp_batch {
 	struct sn_route route;
-	uint32_t qpn_block; /* a batch is steered as a whole, so it is for one process */
+	uint32_t qpn_block; /* The kernel steers a batch as a whole, so it is for one device. */
 	uint32_t start_bytes;
 	uint32_t len_bytes;
 	uint32_t segment_bytes;
 	uint32_t segments;
-	struct sn_backlog *backlog; /* of a local receiver; or NULL */
+	struct sn_backlog *backlog; /* The backlog of a receiver on this host, or NULL. */
 };
 
-/* Under the NIC's lock. */
+/*
+ * The device's lock guards this struct. Once the device has started, the caller of each function
+ * below holds that lock.
+ */
 struct sn_udp {
 	struct sn_link link;
 	struct sn_io_sink sink;
 	struct sn_nic *nic;
-	struct sn_shm *shm; /* whose packets those to QP1 must not overtake */
+	struct sn_shm *shm; /* Its rings are drained before a CM message is handled. */
 	const struct sn_lease *lease;
-	struct sn_io *io; /* NULL once closed: nothing leaves or arrives then */
+	/* It is NULL once the link is closed, and nothing leaves or arrives then. */
+	struct sn_io *io;
 	int fd;
 	/*
-	 * Linux takes the interface of an IPv6 packet that has a source address only as a
-	 * preference, unless the socket is bound to it. So IPv6 packets to other hosts leave by
-	 * this socket, which is. It is -1 if the device has no routable IPv6 address on an
-	 * interface.
+	 * Linux treats the interface of an IPv6 packet that has a source address only as a
+	 * preference, unless the socket is bound to that interface. So IPv6 packets to other hosts
+	 * leave by this second socket, which is bound to it. It is -1 if the device's interface has
+	 * no routable IPv6 address.
 	 */
 	int ipv6_fd;
 	uint16_t ipv6_port;
-	uint32_t max_segments; /* 1 without GSO */
+	uint32_t max_segments; /* It is 1 without GSO. */
 
-	struct sn_udp_batch reserved; /* the one packet between reserve() and commit() */
+	struct sn_udp_batch reserved; /* The packet between reserve() and commit(). */
 	struct sn_udp_batch batches[SN_IO_MAX_SENDS];
 	uint32_t batch_count;
 	uint32_t tx_bytes;
 	struct sn_tx_msghdr tx_msghdr[SN_IO_MAX_SENDS];
 	struct mmsghdr messages[SN_IO_MAX_SENDS];
 
-	/* The last packets' cost is added to their receiver's backlog in one step, which is
-	 * cheaper. */
-	struct sn_backlog *uncounted_for;
+	/*
+	 * The cost of the latest packets, which is added to their receiver's backlog in one step to
+	 * save atomic operations.
+	 */
+	struct sn_backlog *uncounted_backlog;
 	uint32_t uncounted_bytes;
 
-	/* For each local receiver whose socket was full: what it had taken, and when. */
+	/* For each receiver on this host whose backlog was full: how much it had read, and when. */
 	struct sn_udp_stall {
-		uint32_t taken_bytes;
+		uint32_t read_bytes;
 		uint64_t since_ns;
 	} stalls[SN_QPN_BLOCKS];
 
-	uint64_t read_cost_bytes; /* of every packet that the socket has given */
+	uint64_t read_cost_bytes; /* The cost of all packets that were ever read from the socket. */
 
-	/* Since the kernel's count of drops was last read. */
-	uint32_t unaudited_bytes;
-	bool unaudited_datagrams;
+	/* What has arrived since the kernel's count of drops was last read, and that count. */
+	uint32_t unchecked_bytes;
+	bool has_unchecked_non_rc;
 	uint32_t known_drops;
 
 	struct sn_rx_buffers rx_buffers;
@@ -77,24 +86,43 @@ struct sn_udp {
 /* Update the link's descriptors for @move. The background thread must not be asleep on them. */
 void sn_udp_renumber(struct sn_udp *udp, struct sn_fd_move *move);
 
-/* @udp must be zeroed. Its owner then sets @udp->io, which the link takes over. */
+/*
+ * Set up the zeroed @udp for @nic, on the socket of the held @lease. Before any packet moves, the
+ * caller sets @udp->shm and @udp->io. The link then owns @udp->io.
+ */
 void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease);
+
+/*
+ * Close the back end and the IPv6 socket, but not the lease's socket. @udp may be zeroed, or closed
+ * already.
+ */
 void sn_udp_close(struct sn_udp *udp);
 
-/* Send all that was committed. */
+/*
+ * Send every committed packet. If the socket's send buffer is full, this waits up to 50 ms at a
+ * time for room. A packet that cannot be sent is counted, explained and lost.
+ */
 void sn_udp_flush(struct sn_udp *udp);
 
-/* Read the socket once, unless the back end owns it. Returns the number of datagrams. */
+/*
+ * Read the socket once without waiting, and give the packets to the NIC. Returns the number of
+ * datagrams, which is 0 if the link is closed or the back end has a receive armed.
+ */
 unsigned int sn_udp_receive(struct sn_udp *udp);
 
 /* Count and explain the datagrams that the kernel has dropped since the last call. */
-void sn_udp_audit(struct sn_udp *udp);
+void sn_udp_count_overflows(struct sn_udp *udp);
 
-/* Take in a packet that the daemon has passed on. */
-void sn_udp_take_relayed(struct sn_udp *udp, const struct sn_relay *relay);
+/*
+ * Give the NIC the packet in @relay, which the daemon has forwarded. A packet from another host is
+ * dropped unless it arrived by the device's interface.
+ */
+void sn_udp_receive_relayed(struct sn_udp *udp, const struct sn_relay *relay);
 
-/* The halves of sn_udp_init(). */
+/* Set up the sending half of @udp, whose @fd is set. Only sn_udp_init() calls this. */
 void sn_udp_init_sending(struct sn_udp *udp);
+
+/* Set up the receiving half of @udp, whose @fd is set. Only sn_udp_init() calls this. */
 void sn_udp_init_receiving(struct sn_udp *udp);
 
 #endif
