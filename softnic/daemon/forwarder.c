@@ -7,16 +7,17 @@
 #include "softnic/os/clock.h"
 
 /*
- * Hardware takes milliseconds to set up a QP, and programs such as perftest count on that to start
- * listening. Ours is faster than a busy machine's scheduler, so a request waits for its listener.
+ * How long a request waits for its listener. Hardware takes milliseconds to set up a QP, and
+ * programs such as perftest rely on that time to start listening. softnic sets one up faster than a
+ * busy machine schedules the listener.
  */
-#define GRACE_NS (100 * SN_MS_NS)
+#define LISTENER_TIMEOUT_NS (100 * SN_MS_NS)
 
 enum {
-	READS_AT_ONCE = 64
+	MAX_READS_PER_ROUND = 64
 };
 
-static struct sn_block_state *entry_of(const struct sn_forwarder *forwarder, uint32_t qpn_block)
+static struct sn_block_state *block_state(const struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
 	return &forwarder->reuseport->host_shm->blocks[qpn_block];
 }
@@ -24,7 +25,7 @@ static struct sn_block_state *entry_of(const struct sn_forwarder *forwarder, uin
 void sn_forwarder_connect(struct sn_forwarder *forwarder, uint32_t qpn_block, int fd,
 			  unsigned int netdev_index)
 {
-	struct sn_forward_client *client = &forwarder->clients[qpn_block];
+	struct sn_forwarder_client *client = &forwarder->clients[qpn_block];
 
 	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SN_RELAY_SOCKET_BYTES }, sizeof(int));
 	client->queue.is_connected = true;
@@ -35,94 +36,106 @@ void sn_forwarder_connect(struct sn_forwarder *forwarder, uint32_t qpn_block, in
 
 void sn_forwarder_flush(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
-	sn_relay_queue_flush(&forwarder->clients[qpn_block].queue, entry_of(forwarder, qpn_block));
+	sn_relay_queue_flush(&forwarder->clients[qpn_block].queue,
+			     block_state(forwarder, qpn_block));
 }
 
-/* A dead daemon's client may not have connected again yet, and its packets wait for that. */
-static bool pass_on(struct sn_forwarder *forwarder, uint32_t qpn_block,
-		    const struct sn_relay *relay)
+/*
+ * Send @relay to the holder of @qpn_block, or queue it. Returns false if the block is free or its
+ * queue is full. The packets for a dead daemon's client wait until it has connected again.
+ */
+static bool forward_to_block(struct sn_forwarder *forwarder, uint32_t qpn_block,
+			     const struct sn_relay *relay)
 {
-	struct sn_block_state *receiver = entry_of(forwarder, qpn_block);
+	struct sn_block_state *receiver = block_state(forwarder, qpn_block);
 
 	return receiver->socket_index &&
 	       sn_relay_queue_push(&forwarder->clients[qpn_block].queue, receiver, relay);
 }
 
 /*
- * What is for nobody still deserves its REJ or DREP. A process sends that, so that --netdev and
- * --pcap apply: one that serves the packet's interface, or else the sender, if it is one of ours.
+ * Forward a message that is for no rdma_cm id to some device, which answers it with a REJ or a
+ * DREP. The daemon does not answer itself, so that --netdev and --pcap apply to the answer. It
+ * chooses a device on the message's interface, or else the sender if that is on this host.
  */
-static void find_stand_in(struct sn_forwarder *forwarder, const struct sn_cm_forward *cm)
+static void forward_for_refusal(struct sn_forwarder *forwarder, const struct sn_parsed_mad *mad)
 {
 	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++)
-		if (forwarder->clients[qpn_block].netdev_index == cm->relay.ifindex &&
-		    pass_on(forwarder, qpn_block, &cm->relay))
+		if (forwarder->clients[qpn_block].netdev_index == mad->relay.ifindex &&
+		    forward_to_block(forwarder, qpn_block, &mad->relay))
 			return;
-	if (!pass_on(forwarder, cm->sender_block, &cm->relay))
+	if (!forward_to_block(forwarder, mad->sender_block, &mad->relay))
 		forwarder->reuseport->host_shm->unclaimed_datagrams++;
 }
 
-/* Returns false if the call has to wait. */
-static bool deliver_cm_message(struct sn_forwarder *forwarder, const struct sn_cm_forward *cm)
+/*
+ * Forward @mad to the device that has its listener or its id. Returns false if there is none yet
+ * and @mad is a request that may still wait.
+ */
+static bool deliver_cm_message(struct sn_forwarder *forwarder, const struct sn_parsed_mad *mad)
 {
 	uint32_t addressee = sn_registry_find_addressee(&forwarder->reuseport->host_shm->registry,
-							&cm->message, &cm->relay.ip_udp.src);
+							&mad->message, &mad->relay.ip_udp.src);
 	uint32_t qpn_block = sn_cm_id_block(addressee);
 
-	if (entry_of(forwarder, qpn_block)->socket_index)
-		pass_on(forwarder, qpn_block, &cm->relay);
-	else if (sn_clock_ns() < cm->refuse_at_ns)
+	if (block_state(forwarder, qpn_block)->socket_index)
+		forward_to_block(forwarder, qpn_block, &mad->relay);
+	else if (sn_clock_ns() < mad->refuse_at_ns)
 		return false;
 	else
-		find_stand_in(forwarder, cm);
+		forward_for_refusal(forwarder, mad);
 	return true;
 }
 
-/* A REJ, @last, ends the wait of the request that it takes back. */
-static void try_early(struct sn_forwarder *forwarder, const struct sn_cm_forward *last)
+/*
+ * Try to deliver each waiting request. If @newest is not NULL, drop the request that has the same
+ * sender and communication ID, because @newest either repeats it or is the REJ that withdraws it.
+ */
+static void retry_waiting_requests(struct sn_forwarder *forwarder,
+				   const struct sn_parsed_mad *newest)
 {
 	unsigned int kept = 0;
 
-	for (unsigned int i = 0; i < forwarder->early_count; i++) {
-		const struct sn_cm_forward *cm = &forwarder->early[i];
-		bool withdrawn = last && last->message.local_id == cm->message.local_id &&
-				 sn_addr_equal(&last->relay.ip_udp.src, &cm->relay.ip_udp.src);
+	for (unsigned int i = 0; i < forwarder->waiting_count; i++) {
+		const struct sn_parsed_mad *mad = &forwarder->waiting[i];
+		bool withdrawn = newest && newest->message.local_id == mad->message.local_id &&
+				 sn_addr_equal(&newest->relay.ip_udp.src, &mad->relay.ip_udp.src);
 
-		if (withdrawn || deliver_cm_message(forwarder, cm))
+		if (withdrawn || deliver_cm_message(forwarder, mad))
 			continue;
 		if (kept != i)
-			forwarder->early[kept] = *cm;
+			forwarder->waiting[kept] = *mad;
 		kept++;
 	}
-	forwarder->early_count = kept;
+	forwarder->waiting_count = kept;
 }
 
-uint64_t sn_forwarder_retry(struct sn_forwarder *forwarder)
+uint64_t sn_forwarder_run_timers(struct sn_forwarder *forwarder)
 {
-	uint64_t resend_at_ns = sn_teardown_run(&forwarder->teardown);
+	uint64_t resend_at_ns = sn_teardown_send_due(&forwarder->teardown);
 
-	try_early(forwarder, NULL);
-	return forwarder->early_count ? sn_min(resend_at_ns, sn_clock_ns() + SN_MS_NS)
-				      : resend_at_ns;
+	retry_waiting_requests(forwarder, NULL);
+	return forwarder->waiting_count ? sn_min(resend_at_ns, sn_clock_ns() + SN_MS_NS)
+					: resend_at_ns;
 }
 
-/* Find the process for @cm->relay. Returns false if that is no CM message. */
-static bool route_cm_message(struct sn_forwarder *forwarder, struct sn_cm_forward *cm)
+/* Parse @mad->relay, and deliver it or let it wait. Returns false if it is not a CM message. */
+static bool route_cm_message(struct sn_forwarder *forwarder, struct sn_parsed_mad *mad)
 {
 	struct sn_packet packet;
 
-	if (cm->relay.len_bytes != SN_CM_PACKET_BYTES ||
-	    sn_packet_parse(&packet, cm->relay.packet, cm->relay.len_bytes) ||
-	    packet.dest_qpn != SN_CM_QPN || sn_cm_parse(&cm->message, &packet))
+	if (mad->relay.len_bytes != SN_CM_PACKET_BYTES ||
+	    sn_packet_parse(&packet, mad->relay.packet, mad->relay.len_bytes) ||
+	    packet.dest_qpn != SN_CM_QPN || sn_cm_parse(&mad->message, &packet))
 		return false;
-	if (sn_teardown_take_answer(&forwarder->teardown, &cm->message, &cm->relay.ip_udp.src))
+	if (sn_teardown_handle_drep(&forwarder->teardown, &mad->message, &mad->relay.ip_udp.src))
 		return true;
-	cm->sender_block = sn_qpn_block(packet.psn);
-	try_early(forwarder, cm);
-	if (sn_cm_is_request(&cm->message) && forwarder->early_count < SN_EARLY_REQUESTS)
-		cm->refuse_at_ns = sn_clock_ns() + GRACE_NS;
-	if (!deliver_cm_message(forwarder, cm))
-		forwarder->early[forwarder->early_count++] = *cm;
+	mad->sender_block = sn_qpn_block(packet.psn);
+	retry_waiting_requests(forwarder, mad);
+	if (sn_cm_is_request(&mad->message) && forwarder->waiting_count < SN_MAX_WAITING_REQUESTS)
+		mad->refuse_at_ns = sn_clock_ns() + LISTENER_TIMEOUT_NS;
+	if (!deliver_cm_message(forwarder, mad))
+		forwarder->waiting[forwarder->waiting_count++] = *mad;
 	return true;
 }
 
@@ -131,18 +144,23 @@ void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
 {
 	relay->from_block = qpn_block;
 	relay->to_block %= SN_QPN_BLOCKS;
-	if (pass_on(forwarder, relay->to_block, relay))
+	if (forward_to_block(forwarder, relay->to_block, relay))
 		return;
-	/* No process will read it as it is, so its sender must not wait for that. */
+	/*
+	 * No device will mark this packet as read, so do that here, or its sender would wait for
+	 * ever.
+	 */
 	relay->from_block = 0;
-	if (!route_cm_message(forwarder, &(struct sn_cm_forward){ .relay = *relay }))
+	if (!route_cm_message(forwarder, &(struct sn_parsed_mad){ .relay = *relay }))
 		forwarder->reuseport->host_shm->unclaimed_datagrams++;
-	sn_host_shm_mark_relay_read(entry_of(forwarder, qpn_block), relay->to_block, relay->number);
+	sn_host_shm_mark_relay_read(block_state(forwarder, qpn_block), relay->to_block,
+				    relay->number);
 }
 
+/* Send the ACKs that the holder of @qpn_block had held back when it went. */
 static void send_owed_acks(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
-	struct sn_owed_ack *records = entry_of(forwarder, qpn_block)->owed_acks;
+	struct sn_owed_ack *records = block_state(forwarder, qpn_block)->owed_acks;
 	struct sn_relay relay;
 	struct sn_packet ack;
 	struct sn_route route;
@@ -152,13 +170,14 @@ static void send_owed_acks(struct sn_forwarder *forwarder, uint32_t qpn_block)
 			continue;
 		sn_relay_build(forwarder->reuseport->port, &route, &ack, NULL, &relay);
 		if (route.is_on_host)
-			pass_on(forwarder, sn_qpn_block(ack.dest_qpn), &relay);
+			forward_to_block(forwarder, sn_qpn_block(ack.dest_qpn), &relay);
 		else
 			sn_teardown_send(forwarder->reuseport, &route, &relay);
 		record->numbers = 0;
 	}
 }
 
+/* Forward the teardown MADs of @record to its peer, which is on this host. */
 static void forward_teardown_mads(struct sn_forwarder *forwarder, const struct sn_record *record)
 {
 	const struct sn_teardown_mads *teardown_mads = sn_record_teardown(record);
@@ -166,19 +185,19 @@ static void forward_teardown_mads(struct sn_forwarder *forwarder, const struct s
 
 	for (size_t i = 0; i < sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages));
 	     i++) {
-		struct sn_cm_forward cm = { 0 };
+		struct sn_parsed_mad mad = { 0 };
 
 		sn_relay_build(forwarder->reuseport->port, &record->route, &header,
-			       teardown_mads->messages[i], &cm.relay);
-		route_cm_message(forwarder, &cm);
+			       teardown_mads->messages[i], &mad.relay);
+		route_cm_message(forwarder, &mad);
 	}
 }
 
-/* The ACKs go first, or a peer would flush on the DREQ a request that had arrived. */
+/* The ACKs go first. Otherwise the DREQ would make a peer flush a request that had arrived. */
 void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
 	struct sn_registry *registry = &forwarder->reuseport->host_shm->registry;
-	struct sn_forward_client *client = &forwarder->clients[qpn_block];
+	struct sn_forwarder_client *client = &forwarder->clients[qpn_block];
 
 	client->queue.is_connected = false;
 	client->netdev_index = 0;
@@ -192,52 +211,53 @@ void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 			sn_teardown_add(&forwarder->teardown, record);
 		sn_registry_release(registry, record);
 	}
-	sn_relay_queue_clear(&client->queue, entry_of(forwarder, qpn_block));
+	sn_relay_queue_clear(&client->queue, block_state(forwarder, qpn_block));
 }
 
-static bool relay_packet(struct sn_forwarder *forwarder, const struct sn_rx_info *mark,
-			 const uint8_t *bytes, size_t len_bytes)
+static bool route_udp_packet(struct sn_forwarder *forwarder, const struct sn_rx_info *rx_info,
+			     const uint8_t *bytes, size_t len_bytes)
 {
 	if (len_bytes != SN_CM_PACKET_BYTES)
 		return false;
 
-	struct sn_cm_forward cm = { .relay = { .ip_udp = mark->ip_udp,
-					       .ifindex = mark->ifindex,
-					       .len_bytes = len_bytes } };
+	struct sn_parsed_mad mad = { .relay = { .ip_udp = rx_info->ip_udp,
+						.ifindex = rx_info->ifindex,
+						.len_bytes = len_bytes } };
 
-	memcpy(cm.relay.packet, bytes, len_bytes);
-	return route_cm_message(forwarder, &cm);
+	memcpy(mad.relay.packet, bytes, len_bytes);
+	return route_cm_message(forwarder, &mad);
 }
 
-struct reading {
+struct socket_reader {
 	struct sn_io_sink sink;
 	struct sn_forwarder *forwarder;
 };
 
-static void take_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
+static void route_datagram(struct sn_io_sink *sink, struct msghdr *header, size_t len_bytes)
 {
-	struct sn_forwarder *forwarder = sn_container_of(sink, struct reading, sink)->forwarder;
-	struct sn_rx_info mark = sn_rx_info_read(header, len_bytes, forwarder->reuseport->port);
+	struct sn_forwarder *forwarder =
+		sn_container_of(sink, struct socket_reader, sink)->forwarder;
+	struct sn_rx_info rx_info = sn_rx_info_read(header, len_bytes, forwarder->reuseport->port);
 	const uint8_t *bytes = header->msg_iov->iov_base;
 	bool claimed = false;
 
-	for (size_t at = 0; at < len_bytes; at += mark.segment_bytes)
-		claimed |= relay_packet(forwarder, &mark, bytes + at,
-					sn_min(mark.segment_bytes, len_bytes - at));
+	for (size_t at = 0; at < len_bytes; at += rx_info.segment_bytes)
+		claimed |= route_udp_packet(forwarder, &rx_info, bytes + at,
+					    sn_min(rx_info.segment_bytes, len_bytes - at));
 	forwarder->reuseport->host_shm->unclaimed_datagrams += !claimed;
 }
 
 void sn_forwarder_read_socket(struct sn_forwarder *forwarder)
 {
 	static struct sn_rx_buffers rx_buffers;
-	struct reading reading = { { take_datagram }, forwarder };
-	struct sn_backlog *backlog = &entry_of(forwarder, 0)->backlog;
+	struct socket_reader reader = { { route_datagram }, forwarder };
+	struct sn_backlog *backlog = &block_state(forwarder, 0)->backlog;
 	uint32_t sent_bytes = sn_backlog_sent_bytes(backlog);
 
 	sn_rx_buffers_init(&rx_buffers);
-	for (int i = 0; i < READS_AT_ONCE; i++) {
+	for (int i = 0; i < MAX_READS_PER_ROUND; i++) {
 		if (!sn_rx_buffers_read(&rx_buffers, forwarder->reuseport->sockets[0],
-					&reading.sink)) {
+					&reader.sink)) {
 			sn_backlog_write_off(backlog, sent_bytes);
 			return;
 		}

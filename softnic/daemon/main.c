@@ -1,7 +1,7 @@
 /*
- * softnic-daemon PORT: lends the sockets of one UDP port to one user's processes. softnic run or
- * the first of them starts it, with its listening socket in place, and it leaves soon after the
- * last.
+ * softnic-daemon PORT shares one UDP port among the devices of one user's processes. `softnic run`
+ * or the first of those processes starts it, and passes it its listening socket. It exits soon
+ * after the last of them.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,10 @@ int main(int argc, char **argv)
 	}
 	sn_server_init(&server, SN_DAEMON_LISTENER_FD, strtol(argv[1], NULL, 10));
 
-	/* Hold nothing of the starter's, so that no pipe stays open and no folder busy for us. */
+	/*
+	 * Keep nothing of the starting process, so that the daemon holds no pipe open and no folder
+	 * busy.
+	 */
 	closefrom(SN_DAEMON_LISTENER_FD + 1);
 	if (chdir("/"))
 		return 1;
@@ -39,11 +42,14 @@ int main(int argc, char **argv)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* A starter that is pinned or real-time may go on to spin on its core. */
+	/*
+	 * The daemon inherits the affinity and the priority of the starting process, which may go
+	 * on to spin on its core.
+	 */
 	sn_thread_unpin(0);
 	if (sn_thread_priority(0))
 		sn_thread_raise_priority(0);
-	while (sn_server_serve(&server, true))
+	while (sn_server_run_once(&server, true))
 		;
 	return 0;
 }

@@ -14,13 +14,17 @@ enum {
 	FD_STORE_BUFFER_BYTES = 1 << 20
 };
 
-/* The keeper's queue holds its inlet, the board, and then the sockets in their order. */
-static int keep(struct sn_reuseport *reuseport, int fd)
+/*
+ * Add @fd to the fd store. The store holds its own write end, then the host's shared memory, and
+ * then the UDP sockets in the order of their indexes. Returns 0 or an errno.
+ */
+static int store_fd(struct sn_reuseport *reuseport, int fd)
 {
 	return sn_message_send(reuseport->fd_store_write_fd, "", 1, &fd, 1);
 }
 
-static int peek_kept(int fd_store_fd)
+/* Return a copy of the fd store's next descriptor, which stays in the store, or -1 at the end. */
+static int peek_stored_fd(int fd_store_fd)
 {
 	char byte;
 	int fd;
@@ -50,7 +54,7 @@ void sn_reuseport_close(struct sn_reuseport *reuseport)
 static int add_socket(struct sn_reuseport *reuseport, uint16_t port)
 {
 	int fd = sn_socket_open(port, !reuseport->socket_count);
-	int err = fd < 0 ? errno : keep(reuseport, fd);
+	int err = fd < 0 ? errno : store_fd(reuseport, fd);
 
 	if (err)
 		sn_close(&fd);
@@ -59,7 +63,10 @@ static int add_socket(struct sn_reuseport *reuseport, uint16_t port)
 	return err;
 }
 
-/* The keeper has a name only so that a new daemon can tell whether an old one's still exists. */
+/*
+ * Create the fd store and the host's shared memory. The store has a name only so that a new daemon
+ * can tell whether that of a dead daemon still exists, in which case this returns EALREADY.
+ */
 static int create_fd_store(struct sn_reuseport *reuseport, uint16_t port)
 {
 	struct sn_unix_name name =
@@ -81,12 +88,12 @@ static int create_fd_store(struct sn_reuseport *reuseport, uint16_t port)
 	if (!reuseport->host_shm)
 		return errno;
 
-	int err = keep(reuseport, reuseport->fd_store_write_fd);
+	int err = store_fd(reuseport, reuseport->fd_store_write_fd);
 
-	return err ? err : keep(reuseport, reuseport->host_shm_fd);
+	return err ? err : store_fd(reuseport, reuseport->host_shm_fd);
 }
 
-static void blame_port(uint16_t port, int err, struct sn_why *why)
+static void explain_bind_failure(uint16_t port, int err, struct sn_why *why)
 {
 	if (err == EADDRINUSE)
 		sn_why_set(why,
@@ -100,7 +107,7 @@ static void blame_port(uint16_t port, int err, struct sn_why *why)
 			   port, strerror(err));
 }
 
-int sn_reuseport_create(struct sn_reuseport *reuseport, uint16_t port, bool may_move,
+int sn_reuseport_create(struct sn_reuseport *reuseport, uint16_t port, bool may_use_private_port,
 			struct sn_why *why)
 {
 	init_closed(reuseport);
@@ -110,17 +117,16 @@ int sn_reuseport_create(struct sn_reuseport *reuseport, uint16_t port, bool may_
 	if (err == EFBIG) {
 		sn_why_set(why,
 			   "the host daemon cannot start: its shared memory counts as a file of "
-			   "%zu MiB, "
-			   "which is above the limit on file sizes; raise ulimit -f",
+			   "%zu MiB, which is above the limit on file sizes; raise ulimit -f",
 			   (sizeof(struct sn_host_shm) >> 20) + 1);
 	} else if (err) {
 		sn_why_set(why, "the host daemon cannot start: %s", strerror(err));
 	} else {
 		err = add_socket(reuseport, port);
-		if (err == EADDRINUSE && may_move)
+		if (err == EADDRINUSE && may_use_private_port)
 			err = add_socket(reuseport, 0);
 		if (err)
-			blame_port(port, err, why);
+			explain_bind_failure(port, err, why);
 	}
 	if (err)
 		sn_reuseport_close(reuseport);
@@ -136,12 +142,12 @@ bool sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd)
 	init_closed(reuseport);
 	reuseport->fd_store_fd = fd_store_fd;
 	if (!setsockopt(fd_store_fd, SOL_SOCKET, SO_PEEK_OFF, &from_start, sizeof(from_start))) {
-		reuseport->fd_store_write_fd = peek_kept(fd_store_fd);
-		reuseport->host_shm_fd = peek_kept(fd_store_fd);
+		reuseport->fd_store_write_fd = peek_stored_fd(fd_store_fd);
+		reuseport->host_shm_fd = peek_stored_fd(fd_store_fd);
 		reuseport->host_shm = sn_host_shm_map(reuseport->host_shm_fd);
 	}
 	for (int fd; reuseport->host_shm && reuseport->socket_count < SN_QPN_BLOCKS &&
-		     (fd = peek_kept(fd_store_fd)) >= 0;)
+		     (fd = peek_stored_fd(fd_store_fd)) >= 0;)
 		reuseport->sockets[reuseport->socket_count++] = fd;
 	if (!reuseport->socket_count) {
 		sn_reuseport_close(reuseport);
@@ -151,7 +157,8 @@ bool sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd)
 	return true;
 }
 
-static int steer(const struct sn_reuseport *reuseport)
+/* Replace the group's BPF program with one for the blocks that are held now. */
+static int update_steering(const struct sn_reuseport *reuseport)
 {
 	uint32_t socket_of[SN_QPN_BLOCKS];
 
@@ -163,20 +170,24 @@ static int steer(const struct sn_reuseport *reuseport)
 	return sn_socket_steer(reuseport->sockets[0], socket_of);
 }
 
-static uint32_t free_socket_index(const struct sn_reuseport *reuseport)
+/* Return the index of a socket that no device holds, or else the index of the next new socket. */
+static uint32_t find_free_socket(const struct sn_reuseport *reuseport)
 {
-	bool lent[SN_QPN_BLOCKS + 1] = { true };
+	bool is_held[SN_QPN_BLOCKS + 1] = { true };
 	uint32_t index = 0;
 
 	for (uint32_t qpn_block = 0; qpn_block < SN_QPN_BLOCKS; qpn_block++)
-		lent[reuseport->host_shm->blocks[qpn_block].socket_index % SN_QPN_BLOCKS] = true;
-	while (index < reuseport->socket_count && lent[index])
+		is_held[reuseport->host_shm->blocks[qpn_block].socket_index % SN_QPN_BLOCKS] = true;
+	while (index < reuseport->socket_count && is_held[index])
 		index++;
 	return index;
 }
 
-/* Random, so that a stale or foreign QP number rarely hits a live QP. 0 if none is free. */
-static uint32_t free_block(const struct sn_reuseport *reuseport, uint32_t last_block)
+/*
+ * Return a free QPN block up to @last_block, or 0 if there is none. The choice is random, so that a
+ * stale or foreign QP number rarely matches a live QP.
+ */
+static uint32_t find_free_block(const struct sn_reuseport *reuseport, uint32_t last_block)
 {
 	const uint32_t count = last_block - SN_FIRST_QPN_BLOCK + 1;
 	uint32_t start = 0;
@@ -192,16 +203,17 @@ static uint32_t free_block(const struct sn_reuseport *reuseport, uint32_t last_b
 	return 0;
 }
 
-static void drain(int fd)
+static void discard_datagrams(int fd)
 {
 	for (int i = 0; i < DRAIN_LIMIT && recv(fd, NULL, 0, MSG_DONTWAIT) >= 0; i++)
 		;
 }
 
-static int assign(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t index,
-		  const struct sn_hello *hello)
+/* Prepare the socket @index for the device of @hello, and steer @qpn_block to it. */
+static int assign_block(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t index,
+			const struct sn_hello *hello)
 {
-	struct sn_block_state *entry = &reuseport->host_shm->blocks[qpn_block];
+	struct sn_block_state *block = &reuseport->host_shm->blocks[qpn_block];
 	int err = index < reuseport->socket_count ? 0 : add_socket(reuseport, reuseport->port);
 
 	if (!err)
@@ -209,15 +221,15 @@ static int assign(struct sn_reuseport *reuseport, uint32_t qpn_block, uint32_t i
 	if (err)
 		return err;
 	sn_membership_receive_all(reuseport->sockets[index], false);
-	drain(reuseport->sockets[index]);
-	entry->capture_identity = 0;
-	entry->device_index = hello->device_index;
-	sn_backlog_clear(&entry->backlog);
-	entry->lease_count++;
-	entry->socket_index = index;
-	err = steer(reuseport);
+	discard_datagrams(reuseport->sockets[index]);
+	block->capture_identity = 0;
+	block->device_index = hello->device_index;
+	sn_backlog_clear(&block->backlog);
+	block->lease_count++;
+	block->socket_index = index;
+	err = update_steering(reuseport);
 	if (err)
-		entry->socket_index = 0;
+		block->socket_index = 0;
 	return err;
 }
 
@@ -225,9 +237,9 @@ int sn_reuseport_grant(struct sn_reuseport *reuseport, const struct sn_hello *he
 		       uint32_t *qpn_block, int *udp_fd, struct sn_why *why)
 {
 	uint32_t last_block = hello->needs_short_qpns ? SN_LAST_SHORT_QPN_BLOCK : SN_LAST_QPN_BLOCK;
-	uint32_t index = free_socket_index(reuseport);
+	uint32_t index = find_free_socket(reuseport);
 
-	*qpn_block = free_block(reuseport, last_block);
+	*qpn_block = find_free_block(reuseport, last_block);
 	if (!*qpn_block || index == SN_QPN_BLOCKS) {
 		sn_why_set(why,
 			   "%u processes have the device open, which is the limit for one port; "
@@ -236,11 +248,11 @@ int sn_reuseport_grant(struct sn_reuseport *reuseport, const struct sn_hello *he
 		return EUSERS;
 	}
 
-	int err = assign(reuseport, *qpn_block, index, hello);
+	int err = assign_block(reuseport, *qpn_block, index, hello);
 
 	if (err)
 		sn_why_set(why,
-			   "the host daemon cannot share UDP port %u with process number %u: %s",
+			   "the host daemon cannot share UDP port %u with device number %u: %s",
 			   reuseport->port, index, strerror(err));
 	else
 		*udp_fd = reuseport->sockets[index];
@@ -256,5 +268,5 @@ void sn_reuseport_reclaim(struct sn_reuseport *reuseport, uint32_t qpn_block)
 	reuseport->host_shm->blocks[qpn_block].socket_index = 0;
 	reuseport->host_shm->blocks[qpn_block].ring_key = 0;
 	reuseport->host_shm->blocks[qpn_block].control_key = 0;
-	steer(reuseport);
+	update_steering(reuseport);
 }

@@ -64,7 +64,9 @@ int sn_runs_find_descendant(void)
 		const char *process = processes.gl_pathv[i];
 		pid_t pid = (pid_t)strtol(process + strlen("/proc/"), NULL, 10);
 
-		/* Our parent, unless it is init, is spawn.c's go-between, which waits for our end.
+		/*
+		 * The daemon's parent, unless it is init, is the intermediate child of
+		 * host/spawn.c, which waits for the daemon to exit.
 		 */
 		if (pid != getpid() && (pid != getppid() || pid == 1) &&
 		    network_namespace_of(process) == own_namespace && has_preload(process))

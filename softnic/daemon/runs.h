@@ -1,7 +1,7 @@
 /*
- * The `softnic run` commands that a daemon serves. Their programs may be unable to start a daemon
- * when they need one: they may have forbidden themselves new processes, or become another user. So
- * each command starts the daemon beforehand, which then stays while the program may need it.
+ * The `softnic run` commands that a daemon serves. A run's program may be unable to start a daemon
+ * when it needs one, because it has a seccomp filter or has become another user. So each run starts
+ * the daemon beforehand, and the daemon stays for as long as the program may need it.
  */
 #ifndef SOFTNIC_DAEMON_RUNS_H
 #define SOFTNIC_DAEMON_RUNS_H
@@ -13,21 +13,22 @@ enum {
 	SN_RUN_SECRETS = 1 << 16
 };
 
-/* Zeroed, it knows no run. */
+/* A zeroed struct knows no run. */
 struct sn_runs {
-	uint64_t secrets[SN_RUN_SECRETS]; /* the newest takes the place of the oldest */
+	uint64_t secrets[SN_RUN_SECRETS]; /* Once it is full, a new secret replaces the oldest. */
 	uint64_t count;
 };
 
-/* Remember the @secret of a run_key.h. A secret of 0 is ignored. */
+/* Remember the @secret of a run's key (host/run_key.h). A secret of 0 is ignored. */
 void sn_runs_add(struct sn_runs *runs, uint64_t secret);
 
-/* Whether @secret is that of a run. */
+/* Return whether @secret is that of a known run. */
 bool sn_runs_include(const struct sn_runs *runs, uint64_t secret);
 
 /*
- * A program's descendants may outlive it, as a server does that detaches itself. Returns a pidfd of
- * some process in this network namespace that has the preload, or -1 if none can be seen.
+ * Find a process in this network namespace that has the preload. A run's descendants may outlive
+ * its program, as a server does that detaches itself. Returns a pidfd that the caller closes, or -1
+ * if no such process can be seen.
  */
 int sn_runs_find_descendant(void);
 

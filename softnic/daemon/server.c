@@ -8,47 +8,58 @@
 #include "softnic/host/membership.h"
 #include "softnic/os/clock.h"
 
+/* How long the daemon keeps an idle port, and how long it stays after its last event. */
 #define LINGER_NS SN_SECOND_NS
 
-/* The peers of an orphan that has ended wait for this check. */
-#define ORPHAN_CHECK_NS (5 * SN_MS_NS)
+/*
+ * How often the locks of unconnected blocks are tested. The peers of such a block's device wait
+ * this long to be told that it has gone.
+ */
+#define LOCK_TEST_INTERVAL_NS (5 * SN_MS_NS)
 
 enum {
-	RELAYS_AT_ONCE = 64,
+	MAX_RELAYS_PER_ROUND = 64,
 	MAX_FOREIGN = SN_QPN_BLOCKS / 4
 };
 
-/* Places in the poll set. The clients follow. */
+/* The indexes of the listening socket and the daemon's own UDP socket in the poll set. */
 enum {
 	LISTENER,
-	UNCLAIMED,
+	UDP_SOCKET,
 	FIRST_CLIENT
 };
 
-static void take_back(struct sn_server *server, uint32_t qpn_block)
+/* Clean up after the device that held @qpn_block, and free the block. */
+static void reclaim_block(struct sn_server *server, uint32_t qpn_block)
 {
 	sn_host_counters_retire(server->reuseport.host_shm, qpn_block);
-	/* First, so that if we are killed here the next daemon still finds the range to clear. */
+	/*
+	 * The block is freed last, so that if this daemon is killed here the next one cleans up
+	 * again.
+	 */
 	sn_forwarder_disconnect(&server->forwarder, qpn_block);
 	sn_reuseport_reclaim(&server->reuseport, qpn_block);
 }
 
-/* A dead daemon's clients that had not rejoined may have ended since. */
-static void reclaim_orphans(struct sn_server *server)
+/*
+ * Reclaim each block whose device has gone without a connection to show it. That happens to a dead
+ * daemon's clients which have not connected to this one, so only their locks tell.
+ */
+static void reclaim_unconnected_blocks(struct sn_server *server)
 {
 	struct sn_reuseport *reuseport = &server->reuseport;
 	bool connected[SN_QPN_BLOCKS] = { false };
 
 	for (size_t i = FIRST_CLIENT; i < server->polled_count; i++)
 		connected[server->roles[i].qpn_block] = true;
-	server->has_orphans = false;
+	server->has_unconnected_blocks = false;
 	for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; qpn_block <= SN_LAST_QPN_BLOCK; qpn_block++) {
 		if (!reuseport->host_shm->blocks[qpn_block].socket_index || connected[qpn_block])
 			continue;
 		if (sn_host_shm_is_block_locked(reuseport->host_shm_fd, qpn_block))
-			server->has_orphans = true;
+			server->has_unconnected_blocks = true;
 		else
-			take_back(server, qpn_block);
+			reclaim_block(server, qpn_block);
 	}
 }
 
@@ -62,19 +73,20 @@ static bool is_in_use(const struct sn_reuseport *reuseport)
 
 static void close_reuseport(struct sn_server *server)
 {
-	server->forwarder.early_count = 0;
+	server->forwarder.waiting_count = 0;
 	sn_teardown_clear(&server->forwarder.teardown);
 	sn_reuseport_close(&server->reuseport);
 }
 
-static int admit(struct sn_server *server, const struct sn_hello *hello,
-		 struct sn_hello_reply *reply, int *udp_fd)
+/* Grant a new lease, creating the reuseport group if necessary. Returns 0 or an errno. */
+static int grant_new_block(struct sn_server *server, const struct sn_hello *hello,
+			   struct sn_hello_reply *reply, int *udp_fd)
 {
 	struct sn_reuseport *reuseport = &server->reuseport;
 
 	if (reuseport->socket_count) {
-		reclaim_orphans(server);
-		/* The named port may have become free. */
+		reclaim_unconnected_blocks(server);
+		/* Give up an unused private port, because the named one may have become free. */
 		if (reuseport->port != server->named_port && !is_in_use(reuseport))
 			close_reuseport(server);
 	}
@@ -97,8 +109,9 @@ static int admit(struct sn_server *server, const struct sn_hello *hello,
 	return sn_reuseport_grant(reuseport, hello, &reply->qpn_block, udp_fd, &reply->why);
 }
 
-static int readmit(struct sn_server *server, const struct sn_hello *hello,
-		   struct sn_hello_reply *reply)
+/* Confirm the lease that a device has from a dead daemon. Returns 0 or an errno. */
+static int confirm_held_block(struct sn_server *server, const struct sn_hello *hello,
+			      struct sn_hello_reply *reply)
 {
 	struct sn_reuseport *reuseport = &server->reuseport;
 
@@ -109,7 +122,7 @@ static int readmit(struct sn_server *server, const struct sn_hello *hello,
 		return EINVAL;
 	}
 	reply->qpn_block = hello->held_block;
-	server->has_orphans = true;
+	server->has_unconnected_blocks = true;
 	/* A dead daemon's clients bring the secrets of their runs back. */
 	sn_runs_add(&server->runs, hello->run_secret);
 	server->has_had_run |= hello->run_secret != 0;
@@ -136,8 +149,9 @@ static int remove_polled(struct sn_server *server, size_t at)
 }
 
 /*
- * Only a client of one of our user's daemons holds a socket of that name whose other end our user
- * made. Anybody can connect to a listener of our user's, but the other end then has a name too.
+ * Return whether @fd is an fd store of this user's daemons, which only a client can have. It must
+ * have the store's name, and a peer that this user created and that has no name. Anybody can
+ * connect to a listener of this user's, but the peer then has a name.
  */
 static bool is_our_fd_store(const struct sn_server *server, int fd)
 {
@@ -159,27 +173,35 @@ static bool is_permitted(const struct sn_server *server, int fd, const struct sn
 		is_our_fd_store(server, sent_fd));
 }
 
-/* Returns whether @fd is now a client's. It may take over *@fd_store_fd. */
-static bool grant_lease(struct sn_server *server, int fd, const struct sn_hello *hello,
-			int *fd_store_fd)
+/*
+ * Answer a request for a lease. Returns true if it is granted, and @fd is then in the poll set as a
+ * client. If the daemon adopts *@fd_store_fd, it sets that to -1.
+ */
+static bool handle_lease_request(struct sn_server *server, int fd, const struct sn_hello *hello,
+				 int *fd_store_fd)
 {
 	struct sn_hello_reply reply = { .version = SN_PROTOCOL_VERSION,
 					.seccomp_filters = server->seccomp_filters };
 	int fds[SN_LEASE_FDS] = { -1 }, fd_count = hello->has_lease ? 1 : SN_LEASE_FDS;
 
-	/* The first client of a dead daemon brings its sockets. */
+	/*
+	 * The first of a dead daemon's clients to arrive brings the reuseport group in the fd
+	 * store.
+	 */
 	if (hello->has_lease && !server->reuseport.socket_count && *fd_store_fd >= 0) {
 		sn_reuseport_adopt(&server->reuseport, *fd_store_fd);
 		*fd_store_fd = -1;
 	}
-	reply.error = hello->held_block ? readmit(server, hello, &reply)
-					: admit(server, hello, &reply, &fds[SN_FD_UDP]);
+	reply.error = hello->held_block ? confirm_held_block(server, hello, &reply)
+					: grant_new_block(server, hello, &reply, &fds[SN_FD_UDP]);
 	reply.port = server->reuseport.port;
 	fds[SN_FD_HOST_SHM] = server->reuseport.host_shm_fd;
 	fds[SN_FD_STORE] = server->reuseport.fd_store_fd;
 	server->busy_ns = sn_clock_ns();
 
-	/* If this fails, the range stays unlocked and is reclaimed as an orphan's. */
+	/*
+	 * If the send fails, the block is never locked, and reclaim_unconnected_blocks() frees it.
+	 */
 	if (sn_message_send(fd, &reply, sizeof(reply), fds, fds[SN_FD_UDP] < 0 ? 0 : fd_count) ||
 	    reply.error)
 		return false;
@@ -188,15 +210,15 @@ static bool grant_lease(struct sn_server *server, int fd, const struct sn_hello 
 	return true;
 }
 
-/* Send a welcome that grants no lease, with @result_fd unless that is negative. */
-static void answer(int fd, int err, int result_fd)
+/* Send a reply that grants no lease, and attach @result_fd unless it is negative. */
+static void send_reply(int fd, int err, int result_fd)
 {
 	struct sn_hello_reply reply = { .version = SN_PROTOCOL_VERSION, .error = err };
 
 	sn_message_send(fd, &reply, sizeof(reply), &result_fd, result_fd >= 0);
 }
 
-/* Without room for its pidfd, the run is still found later as a descendant. */
+/* If the poll set has no room for the pidfd, sn_runs_find_descendant() finds the run later. */
 static void add_run(struct sn_server *server, int fd, const struct sn_hello *hello, int *pidfd)
 {
 	sn_runs_add(&server->runs, hello->run_secret);
@@ -205,7 +227,7 @@ static void add_run(struct sn_server *server, int fd, const struct sn_hello *hel
 		add_polled(server, *pidfd, (struct sn_polled_role){ .kind = SN_POLLED_RUN });
 		*pidfd = -1;
 	}
-	answer(fd, 0, -1);
+	send_reply(fd, 0, -1);
 }
 
 static void join_mcast(const struct sn_server *server, int fd, const struct sn_hello *hello)
@@ -215,21 +237,21 @@ static void join_mcast(const struct sn_server *server, int fd, const struct sn_h
 						     hello->netdev_index)
 				: -EINVAL;
 
-	answer(fd, member_fd < 0 ? -member_fd : 0, member_fd);
+	send_reply(fd, member_fd < 0 ? -member_fd : 0, member_fd);
 	sn_close(&member_fd);
 }
 
-/* Answer a connection's first message. Only a client's stays open. */
-static void greet(struct sn_server *server, int fd)
+/* Answer the first message of the connection @fd, and close @fd unless it is granted a lease. */
+static void handle_hello(struct sn_server *server, int fd)
 {
 	struct sn_hello hello = { 0 };
 	int sent_fd;
 	ssize_t len = sn_message_receive(fd, &hello, sizeof(hello), &sent_fd, 1, MSG_DONTWAIT);
 
 	if (len != sizeof(hello) || hello.version != SN_PROTOCOL_VERSION)
-		answer(fd, EPROTO, -1);
+		send_reply(fd, EPROTO, -1);
 	else if (!is_permitted(server, fd, &hello, sent_fd))
-		answer(fd, EACCES, -1);
+		send_reply(fd, EACCES, -1);
 	else if (hello.purpose == SN_FOR_COUNTERS)
 		sn_host_counters_answer(server->reuseport.socket_count ? server->reuseport.host_shm
 								       : NULL,
@@ -238,13 +260,15 @@ static void greet(struct sn_server *server, int fd)
 		add_run(server, fd, &hello, &sent_fd);
 	else if (hello.purpose == SN_FOR_MEMBERSHIP)
 		join_mcast(server, fd, &hello);
-	else if (hello.purpose == SN_FOR_LEASE && grant_lease(server, fd, &hello, &sent_fd))
+	else if (hello.purpose == SN_FOR_LEASE &&
+		 handle_lease_request(server, fd, &hello, &sent_fd))
 		fd = -1;
 	sn_close(&sent_fd);
 	sn_close(&fd);
 }
 
-static void serve_client(struct sn_server *server, size_t at)
+/* Exchange packets with the device at index @at of the poll set, and notice if it has gone. */
+static void handle_client(struct sn_server *server, size_t at)
 {
 	uint32_t qpn_block = server->roles[at].qpn_block;
 	struct sn_relay relay;
@@ -253,27 +277,31 @@ static void serve_client(struct sn_server *server, size_t at)
 	if (server->polled[at].revents & POLLOUT)
 		sn_forwarder_flush(&server->forwarder, qpn_block);
 	for (int i = 0;
-	     i < RELAYS_AT_ONCE && !(err = sn_relay_receive(server->polled[at].fd, &relay)); i++)
+	     i < MAX_RELAYS_PER_ROUND && !(err = sn_relay_receive(server->polled[at].fd, &relay));
+	     i++)
 		sn_forwarder_forward(&server->forwarder, qpn_block, &relay);
 	if (err != EPIPE)
 		return;
 	close(remove_polled(server, at));
-	take_back(server, qpn_block);
+	reclaim_block(server, qpn_block);
 	server->busy_ns = sn_clock_ns();
 }
 
-static void serve_polled(struct sn_server *server, size_t at)
+static void handle_polled(struct sn_server *server, size_t at)
 {
 	if (server->roles[at].kind == SN_POLLED_CLIENT)
-		serve_client(server, at);
+		handle_client(server, at);
 	else if (server->roles[at].kind == SN_POLLED_RUN)
 		close(remove_polled(server, at));
 	else
-		greet(server, remove_polled(server, at));
+		handle_hello(server, remove_polled(server, at));
 	server->event_ns = sn_clock_ns();
 }
 
-/* Other users get few places, and lose them to newer ones, so that they keep nobody out. */
+/*
+ * Other users may have only MAX_FOREIGN connections that have sent no hello. A new one displaces
+ * another, so that they cannot lock anybody out.
+ */
 static void make_room_for_foreign(struct sn_server *server)
 {
 	for (size_t at = FIRST_CLIENT; server->kind_counts[SN_POLLED_FOREIGN] == MAX_FOREIGN; at++)
@@ -287,7 +315,11 @@ static void accept_client(struct sn_server *server)
 	int fd = accept4(server->polled[LISTENER].fd, NULL, NULL, SOCK_CLOEXEC);
 
 	if (fd < 0) {
-		usleep(pause_us); /* out of descriptors: the listener stays ready */
+		/*
+		 * Without a free descriptor the listener stays readable, so pause instead of
+		 * spinning.
+		 */
+		usleep(pause_us);
 		return;
 	}
 
@@ -315,8 +347,8 @@ void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_po
 }
 
 /*
- * Free the port a second after its last user. A dead daemon's client that may not start another
- * can take that long to come back. Returns when to call this again, or SN_NEVER.
+ * Free the port a second after its last device has gone. A dead daemon's client that may not start
+ * a daemon can take that long to connect again. Returns when to call this again, or SN_NEVER.
  */
 static uint64_t release_idle_port(struct sn_server *server)
 {
@@ -324,7 +356,7 @@ static uint64_t release_idle_port(struct sn_server *server)
 
 	if (!server->reuseport.socket_count || server->kind_counts[SN_POLLED_CLIENT])
 		return SN_NEVER;
-	if (server->has_orphans || server->forwarder.teardown.paced_count)
+	if (server->has_unconnected_blocks || server->forwarder.teardown.paced_count)
 		server->busy_ns = now_ns;
 	if (now_ns < server->busy_ns + LINGER_NS)
 		return server->busy_ns + LINGER_NS;
@@ -332,8 +364,8 @@ static uint64_t release_idle_port(struct sn_server *server)
 	return SN_NEVER;
 }
 
-/* Returns when to call this again, SN_NEVER while the daemon is needed, or 0 if it is to leave. */
-static uint64_t decide_to_stay(struct sn_server *server)
+/* Returns when to call this again, SN_NEVER while the daemon is needed, or 0 if it should exit. */
+static uint64_t decide_exit(struct sn_server *server)
 {
 	if (server->reuseport.socket_count || server->kind_counts[SN_POLLED_RUN] ||
 	    server->kind_counts[SN_POLLED_NEW])
@@ -349,25 +381,25 @@ static uint64_t decide_to_stay(struct sn_server *server)
 	return SN_NEVER;
 }
 
-/* Returns when to call this again, or 0 if the daemon is to leave. */
+/* Returns when to call this again, or 0 if the daemon should exit. */
 static uint64_t run_timers(struct sn_server *server)
 {
-	if (server->has_orphans)
-		reclaim_orphans(server);
+	if (server->has_unconnected_blocks)
+		reclaim_unconnected_blocks(server);
 
-	uint64_t wake_ns = sn_forwarder_retry(&server->forwarder);
+	uint64_t wake_ns = sn_forwarder_run_timers(&server->forwarder);
 
-	if (server->has_orphans)
-		wake_ns = sn_min(wake_ns, sn_clock_ns() + ORPHAN_CHECK_NS);
+	if (server->has_unconnected_blocks)
+		wake_ns = sn_min(wake_ns, sn_clock_ns() + LOCK_TEST_INTERVAL_NS);
 	wake_ns = sn_min(wake_ns, release_idle_port(server));
-	return sn_min(wake_ns, decide_to_stay(server));
+	return sn_min(wake_ns, decide_exit(server));
 }
 
-static void choose_events(struct sn_server *server)
+static void update_poll_events(struct sn_server *server)
 {
 	const struct sn_reuseport *reuseport = &server->reuseport;
 
-	server->polled[UNCLAIMED] =
+	server->polled[UDP_SOCKET] =
 		(struct pollfd){ reuseport->socket_count ? reuseport->sockets[0] : -1, POLLIN, 0 };
 	for (size_t at = FIRST_CLIENT; at < server->polled_count; at++) {
 		bool has_queue = server->forwarder.clients[server->roles[at].qpn_block].queue.first;
@@ -376,20 +408,20 @@ static void choose_events(struct sn_server *server)
 	}
 }
 
-bool sn_server_serve(struct sn_server *server, bool may_wait)
+bool sn_server_run_once(struct sn_server *server, bool may_wait)
 {
 	uint64_t wake_ns = run_timers(server), now_ns = sn_clock_ns();
 	struct timespec timeout = sn_timespec(may_wait ? sn_max(wake_ns, now_ns) - now_ns : 0);
 
-	choose_events(server);
+	update_poll_events(server);
 	if (ppoll(server->polled, server->polled_count, &timeout, NULL) <= 0)
 		return wake_ns;
-	/* First, so that a request that came by UDP is not overtaken by one that was relayed. */
-	if (server->polled[UNCLAIMED].revents)
+	/* Read this first, so that a relayed request does not overtake one that came by UDP. */
+	if (server->polled[UDP_SOCKET].revents)
 		sn_forwarder_read_socket(&server->forwarder);
 	for (size_t at = server->polled_count; at-- > FIRST_CLIENT;)
 		if (server->polled[at].revents)
-			serve_polled(server, at);
+			handle_polled(server, at);
 	if (server->polled[LISTENER].revents)
 		accept_client(server);
 	return true;

@@ -1,4 +1,7 @@
-/* The daemon's work: it greets clients, lends them sockets, and takes those back. */
+/*
+ * The daemon's event loop. It answers hellos, grants leases, and reclaims the lease of a device
+ * whose connection has closed. A client is a connection that holds a lease.
+ */
 #ifndef SOFTNIC_DAEMON_SERVER_H
 #define SOFTNIC_DAEMON_SERVER_H
 
@@ -7,7 +10,9 @@
 #include "softnic/daemon/forwarder.h"
 #include "softnic/daemon/runs.h"
 
-/* Its two own sockets, the clients, and as many again of runs and of those who wait for an answer.
+/*
+ * The poll set has room for the daemon's two sockets, and for SN_QPN_BLOCKS each of clients, runs
+ * and connections that have not sent a hello yet.
  */
 enum {
 	SN_SERVER_SOCKETS = 2 + 3 * SN_QPN_BLOCKS
@@ -15,10 +20,10 @@ enum {
 
 /* What a descriptor in the poll set is. */
 enum sn_polled_kind {
-	SN_POLLED_NEW,	   /* a connection of our user's, before its hello */
-	SN_POLLED_FOREIGN, /* the same of another user's */
+	SN_POLLED_NEW,	   /* A connection of the daemon's user, before its hello. */
+	SN_POLLED_FOREIGN, /* A connection of another user, before its hello. */
 	SN_POLLED_CLIENT,
-	SN_POLLED_RUN, /* a pidfd */
+	SN_POLLED_RUN, /* The pidfd of a run's process. */
 	SN_POLLED_KINDS
 };
 
@@ -29,22 +34,29 @@ struct sn_server {
 	struct pollfd polled[SN_SERVER_SOCKETS];
 	struct sn_polled_role {
 		enum sn_polled_kind kind;
-		uint32_t qpn_block; /* of a client, or 0 */
+		uint32_t qpn_block; /* A client's block, or 0. */
 	} roles[SN_SERVER_SOCKETS];
 	size_t kind_counts[SN_POLLED_KINDS];
 	size_t polled_count;
-	bool has_orphans; /* whose end no connection will show */
+	/* Some blocks may be held by devices that have no connection to this daemon. */
+	bool has_unconnected_blocks;
 	bool has_had_run;
-	uint64_t busy_ns;  /* when the port was last in use */
-	uint64_t event_ns; /* when a connection or a run last had news */
+	uint64_t busy_ns;  /* When the port was last in use. */
+	uint64_t event_ns; /* When a connection or a run last had an event. */
 	uint32_t seccomp_filters;
 	struct sn_runs runs;
 };
 
-/* @server must be zeroed. */
+/*
+ * Set up the zeroed @server to accept connections on @listener_fd, for the UDP port @named_port.
+ * The port is bound only when the first device asks for a lease.
+ */
 void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_port);
 
-/* Do one round of what there is to do. Returns false when it is time to leave. */
-bool sn_server_serve(struct sn_server *server, bool may_wait);
+/*
+ * Run the timers, poll once and handle the events. With @may_wait the poll blocks until an event or
+ * the next timer. Returns false when the daemon is no longer needed and should exit.
+ */
+bool sn_server_run_once(struct sn_server *server, bool may_wait);
 
 #endif

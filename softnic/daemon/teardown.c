@@ -13,6 +13,7 @@ enum {
 	CONNECTIONS_PER_REFILL = 64
 };
 
+/* An rdma_cm connection whose device has gone, and whose peer is on another host. */
 struct connection {
 	struct sn_list node;
 	uint32_t local_id;
@@ -23,7 +24,7 @@ struct connection {
 	uint64_t resend_at_ns;
 };
 
-static struct connection *first_of(const struct sn_list *list)
+static struct connection *first_connection(const struct sn_list *list)
 {
 	return sn_list_is_empty(list) ? NULL : sn_container_of(list->next, struct connection, node);
 }
@@ -66,7 +67,7 @@ static bool ends_in_dreq(const struct sn_teardown_mads *teardown_mads)
 	return sn_get16(teardown_mads->messages[last] + SN_MAD_KIND_AT) == SN_CM_DREQ;
 }
 
-static void forget(struct sn_teardown *teardown, struct connection *connection)
+static void free_connection(struct sn_teardown *teardown, struct connection *connection)
 {
 	teardown->paced_count -= connection->was_paced;
 	sn_map_remove(&teardown->by_id, connection->local_id);
@@ -74,10 +75,10 @@ static void forget(struct sn_teardown *teardown, struct connection *connection)
 	free(connection);
 }
 
-/* Returns false if the pace allows nothing more now. */
-static bool send_next(struct sn_teardown *teardown, uint64_t now_ns)
+/* Send the MADs of the first ready connection. Returns false if there is none, or no credit. */
+static bool send_next_connection(struct sn_teardown *teardown, uint64_t now_ns)
 {
-	struct connection *connection = first_of(&teardown->ready);
+	struct connection *connection = first_connection(&teardown->ready);
 
 	if (now_ns >= teardown->refill_at_ns) {
 		teardown->refill_at_ns = now_ns + REFILL_NS;
@@ -88,7 +89,7 @@ static bool send_next(struct sn_teardown *teardown, uint64_t now_ns)
 	teardown->credits--;
 	send_teardown_mads(teardown->reuseport, &connection->route, &connection->teardown_mads);
 	if (!connection->retries_left--) {
-		forget(teardown, connection);
+		free_connection(teardown, connection);
 		return true;
 	}
 	connection->resend_at_ns = now_ns + sn_timeout_ns(SN_CM_RESPONSE_TIMEOUT);
@@ -123,13 +124,13 @@ void sn_teardown_add(struct sn_teardown *teardown, const struct sn_record *recor
 	bool is_next = sn_list_is_empty(&teardown->ready);
 
 	sn_list_append(&teardown->ready, &connection->node);
-	if (is_next && send_next(teardown, sn_clock_ns()))
+	if (is_next && send_next_connection(teardown, sn_clock_ns()))
 		return;
 	connection->was_paced = true;
 	teardown->paced_count++;
 }
 
-bool sn_teardown_take_answer(struct sn_teardown *teardown, const struct sn_cm_message *message,
+bool sn_teardown_handle_drep(struct sn_teardown *teardown, const struct sn_cm_message *message,
 			     const struct in6_addr *sender)
 {
 	struct connection *connection = sn_map_get(&teardown->by_id, message->remote_id);
@@ -137,31 +138,31 @@ bool sn_teardown_take_answer(struct sn_teardown *teardown, const struct sn_cm_me
 	if (!connection || message->kind != SN_CM_DREP ||
 	    !sn_addr_equal(sender, &connection->route.dst))
 		return false;
-	forget(teardown, connection);
+	free_connection(teardown, connection);
 	return true;
 }
 
-uint64_t sn_teardown_run(struct sn_teardown *teardown)
+uint64_t sn_teardown_send_due(struct sn_teardown *teardown)
 {
 	uint64_t now_ns = sn_clock_ns();
 	struct connection *oldest;
 
-	while ((oldest = first_of(&teardown->waiting)) && oldest->resend_at_ns <= now_ns) {
+	while ((oldest = first_connection(&teardown->waiting)) && oldest->resend_at_ns <= now_ns) {
 		sn_list_remove(&oldest->node);
 		sn_list_append(&teardown->ready, &oldest->node);
 	}
-	while (send_next(teardown, now_ns))
+	while (send_next_connection(teardown, now_ns))
 		;
 	if (!sn_list_is_empty(&teardown->ready))
 		return teardown->refill_at_ns;
-	oldest = first_of(&teardown->waiting);
+	oldest = first_connection(&teardown->waiting);
 	return oldest ? oldest->resend_at_ns : SN_NEVER;
 }
 
 void sn_teardown_clear(struct sn_teardown *teardown)
 {
 	sn_list_for_each(node, &teardown->ready)
-		forget(teardown, sn_container_of(node, struct connection, node));
+		free_connection(teardown, sn_container_of(node, struct connection, node));
 	sn_list_for_each(node, &teardown->waiting)
-		forget(teardown, sn_container_of(node, struct connection, node));
+		free_connection(teardown, sn_container_of(node, struct connection, node));
 }

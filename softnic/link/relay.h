@@ -1,16 +1,17 @@
 /*
- * The relay link is the first link that a device's packets enter. It passes each packet to the
- * inner link, which is shared memory (shm/) or UDP (udp/). If the receiver is on this host and its
- * ring or socket is full, it sends the packet through the daemon, which queues it in memory.
+ * Every packet that a device sends enters the relay link, after any injected faults. The link
+ * passes the packet to the inner link, which is shared memory (shm/) or UDP (udp/). If the receiver
+ * is on this host and its ring or socket is full, the link instead relays the packet through the
+ * daemon, which queues it in memory.
  *
- * An ACK, a CM message or a packet that the NIC marks as urgent is relayed at once, because its
- * sender may be about to exit. Other data first waits a second for room. Hardware would neither
- * block a sender nor lose its packets because the receiving process is stopped.
+ * An ACK, a CM message or a packet that the NIC marks as urgent does not wait for room, because its
+ * sender may be about to exit. Other data is relayed after it has waited for a second. Hardware
+ * would neither block a sender nor lose its packets because the receiving process is stopped.
  *
- * Two rules keep the packets in order. A receiver empties its rings and its socket before it reads
- * a relayed packet, so a relayed packet overtakes no other. After a sender has relayed data, it
- * gives the inner link nothing for that receiver until the data has been read. After it has relayed
- * any packet, it does the same with CM messages.
+ * Two rules keep the packets in order. First, a receiver empties its rings and its socket before it
+ * reads a relayed packet, so a relayed packet overtakes no other. Second, a sender does not use the
+ * inner link for a receiver that has yet to read its relayed data, and does not send a CM message
+ * by UDP to a receiver that has yet to read any of its relayed packets.
  */
 #ifndef SOFTNIC_LINK_RELAY_H
 #define SOFTNIC_LINK_RELAY_H

@@ -83,7 +83,7 @@ static void send_packet(struct input *input)
 static void run_daemon(void)
 {
 	for (int i = 0; i < CLIENTS; i++)
-		sn_server_serve(&server, false);
+		sn_server_run_once(&server, false);
 }
 
 /* Whatever came before, a valid hello message gets a block of QP numbers. */
