@@ -1,4 +1,7 @@
-/* An MPI job: small and large all-to-alls, checked. It prints the microseconds of one of each. */
+/*
+ * An MPI job that runs small and large all-to-all exchanges, and verifies their data. It prints the
+ * mean time of each size in microseconds.
+ */
 #include <mpi.h>
 #include <stdio.h>
 

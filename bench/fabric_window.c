@@ -88,7 +88,7 @@ static void await_completions(ssize_t count)
 	}
 }
 
-/* The vectors lie apart, so that nothing can treat them as one. */
+/* Post WINDOW sends or receives. The vectors are not adjacent, so that nothing can merge them. */
 static void post_window(char *buffer, size_t vectors, bool sends)
 {
 	struct iovec iov[MAX_VECTORS];
@@ -105,7 +105,10 @@ static void post_window(char *buffer, size_t vectors, bool sends)
 				     : fi_recv(ep, buffer, message_bytes, NULL, peer, NULL));
 }
 
-/* The receiver answers each window, and says whether it wants another. The first only connects. */
+/*
+ * Transfer windows of WINDOW messages. The receiver answers each window, and says whether it wants
+ * another. The first window sets up the connection, and is not timed.
+ */
 static void transfer_windows(char *buffer, size_t vectors, bool sends)
 {
 	double start_s = 0;

@@ -1,4 +1,4 @@
-/* Completes one WRITE, and prints the time of that in microseconds since the epoch. */
+/* Completes one WRITE, and prints the time of its completion in microseconds since the epoch. */
 #include <stdio.h>
 #include <sys/time.h>
 #include <unistd.h>

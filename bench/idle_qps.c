@@ -1,4 +1,4 @@
-/* Preloaded into a stock tool, it gives that 16,000 connected QPs that do nothing. */
+/* A library to preload into a stock tool. It creates 16,000 connected QPs that stay idle. */
 #include <malloc.h>
 #include <stdio.h>
 

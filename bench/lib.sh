@@ -4,8 +4,8 @@
 
 TCP_PORT=18615
 ADDRESS=127.0.0.1 # of the server
-ON_PEER=()        # what puts a client in its namespace
-WRAPPER=()        # in front of a tool, inside softnic run
+ON_PEER=()        # the command prefix that runs a client in its namespace
+WRAPPER=()        # the command prefix of a tool, inside softnic run
 server=
 
 die() {

@@ -23,7 +23,7 @@ struct words {
 	uint64_t lock;
 };
 
-/* Each client has a connection of its own. The words are shared by registering them for each. */
+/* Each client has its own connection. The server registers the same words once for each client. */
 struct client {
 	const char *name;
 	struct side side, server_side;

@@ -27,7 +27,7 @@ struct options {
 	uint8_t gid_index;
 };
 
-/* One end of a conversation. */
+/* One end of a connection. */
 struct side {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
@@ -40,37 +40,44 @@ struct side {
 	_Alignas(8) char buffer[BUFFER_BYTES];
 };
 
+/* Prints @message on stderr, and exits with a failure. */
 _Noreturn void give_up(const char *message);
 
+/* Exits with @message unless @condition is true. */
 static inline void require(bool condition, const char *message)
 {
 	if (!condition)
 		give_up(message);
 }
 
-/* Reads [-d DEVICE] [-g GID_INDEX]. */
+/* Parses the command line, [-d DEVICE] [-g GID_INDEX], and exits if it is wrong. */
 struct options start_lesson(int argc, char **argv);
 
+/* Returns the time in milliseconds, for measuring how long something takes. */
 double now_ms(void);
 
+/* Opens the device that @options names, or else the first one. Exits on failure. */
 struct ibv_context *open_device(struct options options);
 
 /* Opens the device and creates the side's objects. Its QP is in RESET, and its buffer is zeroed. */
 void open_side(struct side *side, struct options options, enum ibv_qp_type type);
+
+/* Destroys the side's objects, and closes its device. */
 void close_side(struct side *side);
 
 /* Takes an RC QP from RESET to RTR, with a path MTU of 1024. */
 void make_ready_to_receive(struct side *side, const struct side *peer);
 
-/* Takes it on to RTS. */
+/* Takes an RC QP from RTR to RTS. */
 void make_ready_to_send(struct side *side);
 
 /* Opens two sides, and takes their RC QPs to RTS. */
 void open_connection(struct side *a, struct side *b, struct options options);
 
+/* Returns the state that ibv_query_qp() reports for @qp. */
 enum ibv_qp_state state_of(struct ibv_qp *qp);
 
-/* Waits for the next completion, which must have this status. */
+/* Waits for the next completion on @cq, and returns it. Exits unless it has @status. */
 struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status);
 
 #endif

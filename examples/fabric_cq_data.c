@@ -58,7 +58,7 @@ static void check(ssize_t result, const char *call)
 	require(result >= 0, message);
 }
 
-/* The hints say what we need, and mr_mode which demands of a provider we can meet. */
+/* The hints say what we need. mr_mode says which of a provider's requirements we can meet. */
 static struct fi_info *find_provider(struct options options)
 {
 	struct fi_info *hints = fi_allocinfo(), *info;
@@ -116,7 +116,7 @@ static void swap(struct end *end, const void *ours, void *theirs, ssize_t len)
 		"the other process has stopped");
 }
 
-/* Returns once the other process has called it too. */
+/* Returns once the other process has called barrier() too. */
 static void barrier(struct end *end)
 {
 	char token = 0;

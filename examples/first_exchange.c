@@ -122,7 +122,7 @@ static void swap(struct side *side, const void *ours, void *theirs, ssize_t len)
 		"the other process has stopped");
 }
 
-/* Returns once the other process has called it too. */
+/* Returns once the other process has called barrier() too. */
 static void barrier(struct side *side)
 {
 	char token = 0;

@@ -40,7 +40,10 @@ static const struct counter counters[COUNTERS] = {
 	{ "NAKs for a gap", { "sequence_naks_seen", "packet_seq_err", "rcvd_seq_err" } },
 };
 
-/* It counts for all programs on the port. Returns -1 if the device has none of those names. */
+/*
+ * Reads a counter, which covers all programs on the port. Returns -1 if the device has none of
+ * @names.
+ */
 static long long read_counter(const struct side *side, const char *const *names)
 {
 	char path[512], text[32];

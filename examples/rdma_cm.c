@@ -110,7 +110,7 @@ static struct rdma_cm_id *start_listening(struct end *server, struct sockaddr_st
 static void start_connecting(struct end *client, struct sockaddr *server)
 {
 	struct rdma_conn_param param = {
-		.private_data = GREETING, /* up to 56 bytes ride in the request */
+		.private_data = GREETING, /* the REQ carries up to 56 bytes */
 		.private_data_len = sizeof(GREETING),
 		.retry_count = 7,
 		.rnr_retry_count = 7,
@@ -141,7 +141,7 @@ static void accept_request(struct end *server)
 
 	create_qp(server);
 	sge.lkey = server->mr->lkey;
-	/* Before accepting, since the client may send at once. */
+	/* Post the receive before accepting, since the client may send at once. */
 	require(!ibv_post_recv(server->id->qp, &wr, &refused), "cannot post a receive");
 	require(!rdma_accept(server->id, &param), "cannot accept"); /* sends REP */
 }

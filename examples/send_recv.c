@@ -3,7 +3,7 @@
  * oldest, whatever its size. The sender does not know where its bytes land.
  *
  * Both ends learn of finished work from a completion queue, where wr_id tells which request it was.
- * A send completes only if it is signaled, and then vouches for all the sends before it.
+ * A send completes only if it is signaled. That shows that all earlier sends are done too.
  *
  * Build: cc -o send_recv send_recv.c common.c -libverbs
  * Run:   softnic run -- ./send_recv [-d DEVICE] [-g GID_INDEX]

@@ -84,7 +84,7 @@ int main(int argc, char **argv)
 	       ntohl(wc.imm_data), wc.byte_len);
 	require(ntohl(wc.imm_data) == 2 && wc.byte_len == SLOT_BYTES, "the completion is wrong");
 
-	/* RC keeps order, so this completion vouches for the earlier WRITE too. */
+	/* RC keeps order, so this completion shows that the earlier WRITE has completed too. */
 	require(is_filled(slots[0], 0) && is_filled(slots[1], 'b') && is_filled(slots[2], 'c') &&
 			is_filled(slots[3], 0),
 		"the slots hold the wrong bytes");

@@ -1,6 +1,7 @@
 /*
- * What the device lacks, and programs may count on. Middleware tries these and goes on without, so
- * the sentence is held until the program ends with no later QP or MR in its place.
+ * The verbs for features that the device lacks. Middleware tries them and continues without them,
+ * so the explanation is held back. It is printed at exit, unless the program has since created a QP
+ * or an MR instead.
  */
 #include "verbs_provider/context.h"
 
@@ -36,7 +37,7 @@ struct ibv_mr *sn_verbs_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t
 	(void)len_bytes;
 	(void)iova;
 	(void)access;
-	/* With no descriptor it can only be a probe. */
+	/* A call without a descriptor can only be a probe, which needs no explanation. */
 	if (fd < 0) {
 		errno = EOPNOTSUPP;
 		return NULL;

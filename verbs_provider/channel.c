@@ -9,10 +9,10 @@
 #include "softnic/os/owner.h"
 #include "verbs_provider/objects.h"
 
-/* Another thread may be about to poll or to arm, which is no mistake. */
+/* A hang is reported only after this time, as another thread may be about to poll or to arm. */
 #define HANG_TIMEOUT_NS (2 * SN_SECOND_NS)
 
-/* Asking whether a thread reads a channel costs a file in /proc for each thread. */
+/* To find out whether a channel is being read, a file in /proc is read for each thread. */
 enum {
 	READER_CHECKS_PER_SECOND = 8
 };
@@ -23,7 +23,7 @@ struct channel {
 	uint64_t token; /* its entry in idle_tokens; 0 while it has a CQ */
 	struct sn_event_pipe pipe;
 	struct sn_list cqs;
-	uint64_t explained_ns; /* the time of the completion whose neglect was last explained */
+	uint64_t explained_ns; /* the time of the oldest completion at the last warning */
 };
 
 struct create_command {
@@ -37,9 +37,9 @@ static struct channel *channel_of(struct sn_list *node)
 }
 
 /*
- * A channel that has no CQ leaves a token here, under the program's descriptor: a serial number
- * above our own descriptor. Whoever takes the token out owns our descriptor, so close() can release
- * it without a lock.
+ * A channel that has no CQ publishes a token here, at the index of the program's descriptor. The
+ * token is a serial number in the high 32 bits and softnic's descriptor in the low 32. Whoever
+ * removes the token owns that descriptor, so close() can release it without any device's lock.
  */
 static _Atomic uint64_t idle_tokens[SN_MAX_FD];
 static atomic_uint tokens_below;
@@ -57,7 +57,10 @@ void sn_channels_on_close(unsigned int first, unsigned int last)
 			close_by_token(atomic_exchange(&idle_tokens[fd], 0));
 }
 
-/* A token that is still there belongs to a channel that a bare system call has closed. */
+/*
+ * Publish a token for @channel. If an older token is still there, its channel was closed by a raw
+ * system call, and softnic's end of that channel is closed now.
+ */
 static void publish_token(struct channel *channel)
 {
 	static atomic_uint serial;
@@ -70,7 +73,10 @@ static void publish_token(struct channel *channel)
 	close_by_token(atomic_exchange(&idle_tokens[fd], channel->token));
 }
 
-/* If close() was quicker, our descriptor is gone, and the channel's events go nowhere. */
+/*
+ * Remove the token of @channel. If close() has removed it first, softnic's descriptor is closed,
+ * and the channel's events are never delivered.
+ */
 static void reclaim_token(struct channel *channel)
 {
 	uint64_t token = channel->token;
@@ -105,7 +111,10 @@ void sn_channels_free(struct sn_context *context)
 	sn_map_free(&context->channel_of_fd);
 }
 
-/* Put our end's new number @fd in the token, if there is one. False if close() has taken that. */
+/*
+ * Store @fd, the new number of softnic's descriptor, in the token of @channel if it has one.
+ * Returns false if close() has removed the token.
+ */
 static bool renumber_token(struct channel *channel, int fd)
 {
 	uint64_t token = channel->token, renumbered = token >> 32 << 32 | fd;
@@ -153,14 +162,17 @@ void sn_channel_remove_cq(struct sn_event_pipe *pipe, struct sn_list *node)
 	sn_list_remove(node);
 	if (!sn_list_is_empty(&channel->cqs))
 		return;
-	/* A program may have closed the descriptor alone, while its CQs still used the pipe. */
+	/* The program may have closed the descriptor while CQs were still using the channel. */
 	if (pipe->write_fd >= 0 && sn_event_pipe_has_reader(pipe))
 		publish_token(channel);
 	else
 		free_channel(channel);
 }
 
-/* Returns whether it had to ask if a thread reads the channel. */
+/*
+ * Warn if a thread waits on @channel for an event that cannot come. Returns whether it had to read
+ * /proc to find that out.
+ */
 static bool explain_hang(struct sn_nic *nic, struct channel *channel)
 {
 	uint64_t oldest_ns = nic->now_ns;
@@ -211,7 +223,9 @@ void sn_channels_housekeep(struct sn_context *context)
 	}
 }
 
-/* It takes the place of an earlier channel that had the same number. Returns 0 or ENOMEM. */
+/*
+ * Add @channel, and replace an earlier channel that had the same descriptor. Returns 0 or ENOMEM.
+ */
 static int add_channel(struct sn_context *context, struct channel *channel)
 {
 	struct channel *earlier = sn_map_get(&context->channel_of_fd, channel->pipe.read_fd);
@@ -265,7 +279,7 @@ bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize
 	struct create_command command;
 
 	/*
-	 * Every write() of the program comes here, a signal handler's too, so look before locking.
+	 * Any write() may come here, even in a signal handler, so check the bytes before locking.
 	 */
 	if (len_bytes != sizeof(command) || !bytes)
 		return false;

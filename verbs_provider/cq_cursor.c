@@ -45,7 +45,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	return err;
 }
 
-/* The program has work in hand, so an empty CQ is no reason to look at the socket or to yield. */
+/* The program has completions to process, so an empty CQ does not poll the links or yield. */
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	return sn_cq_count(&cq_of(ex)->core) ? advance_cursor(ex) : ENOENT;

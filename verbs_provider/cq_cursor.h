@@ -4,11 +4,15 @@
 
 #include "verbs_provider/objects.h"
 
-/* The wc_flags whose fields can be read. */
+/* The wc_flags of ibv_create_cq_ex() whose fields the ibv_wc_read_*() calls can return. */
 #define SN_CURSOR_FIELDS                                                         \
 	((uint64_t)IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | \
 	 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
+/*
+ * Initialize the cursor lock and the polling functions of @cq. This overwrites all of cq->ex, so
+ * call it before any other field of that is set.
+ */
 void sn_cq_cursor_init(struct sn_verbs_cq *cq);
 
 #endif

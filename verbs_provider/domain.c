@@ -39,7 +39,10 @@ static int destroy_td(struct sn_object *object)
 	return 0;
 }
 
-/* A thread domain lets a provider skip locks. Ours also guard against the NIC's own thread. */
+/*
+ * A thread domain allows a provider to skip locks. softnic cannot, because its locks also exclude
+ * the background thread.
+ */
 struct ibv_td *sn_verbs_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
 	struct sn_verbs_td *td = sn_object_begin(context, sizeof(*td));
@@ -59,7 +62,10 @@ int sn_verbs_dealloc_td(struct ibv_td *td)
 	return sn_object_destroy(td->context, &((struct sn_verbs_td *)td)->object);
 }
 
-/* The allocators are for buffers that a device reads and writes. We have none, so call neither. */
+/*
+ * The allocators in @attr are for queue buffers that hardware accesses. softnic has no such
+ * buffers, so it never calls them.
+ */
 static int init_parent_domain(struct sn_verbs_pd *parent, struct ibv_context *context,
 			      const struct ibv_parent_domain_init_attr *attr)
 {

@@ -9,7 +9,10 @@
 #include "softnic/os/libc_state.h"
 #include "softnic/util/util.h"
 
-/* By descriptor, or 0. It is not on the heap, of which a child may lack pages. */
+/*
+ * The inode of each recorded socket, by descriptor, or 0. The table is not on the heap, because
+ * MADV_DONTFORK may hide heap pages from a child.
+ */
 static _Atomic ino_t inodes[SN_MAX_FD];
 static atomic_uint inodes_below;
 

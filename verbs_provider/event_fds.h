@@ -1,12 +1,14 @@
 /*
  * The descriptors from which libibverbs reads events. A forked child shares them with its parent,
- * so its read() would take the parent's events, or block for good. In a child, each is therefore
- * replaced by one on which read() fails at once.
+ * so its read() would take the parent's events or block forever. In a child, each one is therefore
+ * replaced by a descriptor on which read() fails at once.
  */
 #ifndef VERBS_PROVIDER_EVENT_FDS_H
 #define VERBS_PROVIDER_EVENT_FDS_H
 
-/* Have the socket @fd replaced in every child, for as long as that number names this socket. */
+/*
+ * Have the socket @fd replaced in every forked child, as long as that number refers to this socket.
+ */
 void sn_event_fds_add(int fd);
 
 #endif

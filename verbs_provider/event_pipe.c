@@ -10,11 +10,11 @@
 #include "verbs_provider/event_fds.h"
 
 enum {
-	/* More than a socket of the usual size holds. */
+	/* This is more than a socket of the default size holds. */
 	RESERVED_EVENTS = 512,
 	/*
-	 * Taking one event back drains the whole socket. Filling it again only this fast keeps that
-	 * cheap when many objects are destroyed, and is still faster than the program reads.
+	 * Withdrawing one event drains the whole socket. A slow refill keeps that cheap when many
+	 * objects are destroyed, and still adds events faster than the program reads them.
 	 */
 	EVENTS_PER_REFILL = 2
 };
@@ -86,7 +86,10 @@ void sn_event_pipe_free(struct sn_event_pipe *pipe)
 	free(pipe->reserve);
 }
 
-/* Let @event wait in front of @successor, which is a waiting event or the list's head. */
+/*
+ * Insert @event before @successor, which is a waiting event or the list's head. Returns false for
+ * lack of memory.
+ */
 static bool add_waiting(struct sn_event_pipe *pipe, const struct sn_event *event,
 			struct sn_list *successor)
 {

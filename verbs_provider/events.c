@@ -4,7 +4,7 @@
 
 #include "verbs_provider/objects.h"
 
-/* Another thread may be just about to acknowledge, which is no mistake. */
+/* The warning comes only after this time, as another thread may be about to acknowledge. */
 enum {
 	SILENT_WAIT_SECONDS = 1
 };
@@ -16,7 +16,7 @@ void sn_event_raise(struct sn_event_source *source, uint32_t type)
 		source->raised += sn_event_pipe_push(source->pipe, source->element, type);
 }
 
-/* Not under the object's mutex, which a thread that is interrupted at exit may hold. */
+/* This does not take the object's mutex, which a thread that was interrupted at exit may hold. */
 uint32_t sn_event_source_unacked(const struct sn_event_source *source)
 {
 	int32_t unacked =
@@ -54,7 +54,10 @@ void sn_event_source_withdraw(struct sn_event_source *source)
 	sn_event_pipe_refill(pipe);
 }
 
-/* Returns how many are still unacked at the time @until, or with NULL waits for them all. */
+/*
+ * Wait for the acknowledgements until the time @until, or without a limit if it is NULL. Returns
+ * how many are still missing.
+ */
 static int32_t await_acks(struct sn_event_source *source, const struct timespec *until)
 {
 	int32_t unacked;
@@ -103,7 +106,7 @@ void sn_events_describe_channel(const struct sn_cq *cq, struct sn_cq_status *sta
 	status->has_unread_event = pipe && sn_event_pipe_has_unread(pipe);
 }
 
-/* NULL for an event of the port. */
+/* Return the source of an async event of @type for @element, or NULL for an event of the port. */
 static struct sn_event_source *source_of(enum ibv_event_type type, void *element)
 {
 	switch (type) {
@@ -135,7 +138,7 @@ struct sn_list *sn_completion_event_list(const struct sn_event *event)
 void sn_verbs_async_event(struct ibv_context *ibv, struct ibv_async_event *event)
 {
 	struct sn_context *context = sn_context_of(ibv);
-	/* The members of that union are all pointers, but for the port's number. */
+	/* Every member of the union is a pointer, except for the port's number. */
 	struct sn_event_source *source = source_of(event->event_type, event->element.qp);
 
 	sn_device_enter(context->device);

@@ -1,4 +1,4 @@
-/* Each verbs object: the struct that programs see, and the NIC's object behind it. */
+/* The verbs objects. Each has the struct that programs see, and the core's object behind it. */
 #ifndef VERBS_PROVIDER_OBJECTS_H
 #define VERBS_PROVIDER_OBJECTS_H
 
@@ -7,7 +7,7 @@
 #include "verbs_provider/efa.h"
 #include "verbs_provider/events.h"
 
-/* A parent domain is another name for the PD that it was made from. */
+/* A PD or a parent domain. In a parent domain, @core points to the PD that it was made from. */
 struct sn_verbs_pd {
 	struct ibv_pd ibv;
 	struct sn_object object;
@@ -43,7 +43,7 @@ struct sn_verbs_cq {
 		struct ibv_cq ibv;
 		struct ibv_cq_ex ex;
 	};
-	pthread_mutex_t cursor_lock; /* from ibv_start_poll() to ibv_end_poll() */
+	pthread_mutex_t cursor_lock; /* held from ibv_start_poll() to ibv_end_poll() */
 	struct sn_object object;
 	struct sn_event_ops event_ops;
 	struct sn_event_source completion_events;
@@ -67,19 +67,23 @@ struct sn_verbs_qp {
 	struct sn_event_ops event_ops;
 	struct sn_event_source async_events;
 	struct sn_qp core;
-	struct sn_wr_batch *batch; /* NULL without the ibv_wr_*() calls */
+	struct sn_wr_batch *batch; /* NULL unless the QP supports the ibv_wr_*() calls */
 };
 
-/* ibv_create_qp_ex(). Only libefa's calls may ask for SRD. */
+/*
+ * Create a QP as ibv_create_qp_ex() does. @may_be_srd allows an SRD QP, which only libefa's calls
+ * may ask for. It takes the device's lock itself. Returns NULL, with errno set, on failure.
+ */
 struct ibv_qp *sn_qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 				     bool may_be_srd);
 
+/* Return the core's PD behind @pd, which may be a parent domain. */
 static inline struct sn_pd *sn_pd_of(struct ibv_pd *pd)
 {
 	return ((struct sn_verbs_pd *)pd)->core;
 }
 
-/* NULL if @ibv is an ordinary PD. */
+/* Return the object of the parent domain @ibv, or NULL if @ibv is an ordinary PD. */
 static inline struct sn_object *sn_parent_domain_of(struct ibv_pd *ibv)
 {
 	struct sn_verbs_pd *pd = (struct sn_verbs_pd *)ibv;
@@ -87,7 +91,10 @@ static inline struct sn_object *sn_parent_domain_of(struct ibv_pd *ibv)
 	return pd->core == &pd->own ? NULL : &pd->object;
 }
 
-/* For a @verb that posts: returns EIO in a forked child, and otherwise 0. */
+/*
+ * Return 0, unless a forked child has inherited @device. In that case, warn that @verb cannot post
+ * to the parent's @kind of queue, and return EIO. The caller holds the device's lock.
+ */
 static inline int sn_refuse_if_inherited(struct sn_device *device, const char *verb,
 					 const char *kind)
 {
@@ -99,7 +106,7 @@ static inline int sn_refuse_if_inherited(struct sn_device *device, const char *v
 			 verb, kind);
 }
 
-/* From a program's pointer, which may be NULL, to the NIC's object. */
+/* Convert the program's pointer to a verbs object, which may be NULL, to the core's object. */
 #define SN_CORE(kind, ibv) ((ibv) ? &((struct sn_verbs_##kind *)(ibv))->core : NULL)
 
 #endif

@@ -14,9 +14,10 @@ static int destroy_mr(struct sn_object *object)
 }
 
 /*
- * Give a forked child the pages of a new MR, as a kernel with copy on fork does. Any of them may
- * also hold our objects, or a FILE or a malloc arena, which glibc's fork() writes to in the child
- * only because our thread exists.
+ * Undo libibverbs' MADV_DONTFORK, so that a forked child gets the pages of a new MR, as it does
+ * from a kernel that copies pinned pages on fork. Those pages may also hold softnic's objects, a
+ * FILE or a malloc arena. glibc's fork() writes to the last two in the child, only because the
+ * background thread exists.
  */
 static void undo_fork_protection(void *addr, size_t len_bytes)
 {
@@ -28,7 +29,7 @@ static void undo_fork_protection(void *addr, size_t len_bytes)
 	errno = saved_errno;
 }
 
-/* What a registration does before it takes the lock. */
+/* Install the memory hooks and fault the pages in. Both are done without the device's lock. */
 static void prepare_pinning(struct ibv_context *context, struct sn_mr *region)
 {
 	static _Atomic bool has_explained;
@@ -90,14 +91,14 @@ static int reregister_mr(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd 
 	if (changes_pd && (!pd || pd->context != &context->ibv))
 		return sn_refuse(&context->device->nic, EINVAL,
 				 "ibv_rereg_mr: pd is NULL, or of another context");
-	/* The parent domain that it was registered with may be gone. */
+	/* The core's PD is used, because the MR's parent domain may have been deallocated. */
 	changed->pd = changes_pd ? sn_pd_of(pd) : mr->core.pd;
 
 	int err = sn_mr_change(&mr->core, changed);
 
 	if (err)
 		return err;
-	/* Its PD may be newer than itself. */
+	/* An object must follow its PD in the context's list, and the new PD may be newer. */
 	sn_list_remove(&mr->object.node);
 	sn_list_append(&context->objects, &mr->object.node);
 	return 0;
@@ -120,10 +121,10 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 
 	if (moves)
 		undo_fork_protection(addr, len_bytes);
-	/* A zero-based MR has forgotten the iova that it was registered with. */
+	/* A zero-based MR does not store the iova that it was registered with. */
 	if (mr->core.access & IBV_ACCESS_ZERO_BASED)
 		changed.iova = (uintptr_t)changed.addr;
-	/* ConnectX pins anew only for another range, or if the pages must become writable. */
+	/* ConnectX pins again only for another range, or if the pages must become writable. */
 	if (!moves && !(changed.access & IBV_ACCESS_ON_DEMAND) &&
 	    !(changed.access & ~mr->core.access & IBV_ACCESS_LOCAL_WRITE))
 		changed.pin = mr->core.pin;
@@ -137,7 +138,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	return sn_fail_with(err);
 }
 
-/* Faulting pages in is slow, so it is done without the lock. */
+/* Prefetch the pages of @sge. Faulting them in is slow, so it is done without the device's lock. */
 static int prefetch_sge(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, bool must_succeed,
 			const struct ibv_sge *sge)
 {
@@ -150,7 +151,7 @@ static int prefetch_sge(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, boo
 				      advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, &pages);
 
 	sn_device_leave(device);
-	/* The NIC sees every page that is present, so only a fault can add one. */
+	/* The NIC already reaches every page that is present, so NO_FAULT has nothing to do. */
 	if (err || advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return err;
 	sn_mr_populate(&pages);

@@ -9,7 +9,7 @@
 
 #define VERB "ibv_wr_complete"
 
-/* With IBV_SEND_INLINE the data follows the first SGE. */
+/* A request that has been built and not yet posted. Inline data follows the first SGE. */
 struct staged_wr {
 	struct ibv_send_wr wr;
 	struct ibv_ah *ah;
@@ -18,7 +18,10 @@ struct staged_wr {
 	struct ibv_sge sges[];
 };
 
-/* @lock is held from ibv_wr_start() to the batch's end, and taken before the device's. */
+/*
+ * The requests of one QP since ibv_wr_start(). @lock is held from that call until ibv_wr_complete()
+ * or ibv_wr_abort(), and is taken before the device's lock.
+ */
 struct sn_wr_batch {
 	pthread_mutex_t lock;
 	struct ibv_qp_cap cap;
@@ -26,10 +29,10 @@ struct sn_wr_batch {
 	size_t staged_wr_bytes;
 	uint32_t capacity;
 	uint32_t count;
-	/* The calls return nothing, so the first failure waits for the end. */
+	/* The calls return nothing, so ibv_wr_complete() reports the first failure. */
 	int err;
 	const char *cause;
-	struct ibv_send_wr discarded; /* what a builder fills after a failure */
+	struct ibv_send_wr discarded; /* the calls write here once the batch has failed */
 };
 
 static struct sn_verbs_qp *qp_of(struct ibv_qp_ex *ex)
@@ -166,7 +169,7 @@ static void wr_send_inv(struct ibv_qp_ex *ex, uint32_t rkey)
 	begin_wr(ex, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
 }
 
-/* The request that a setter is for, or NULL if the batch has failed. */
+/* Return the request that an ibv_wr_set_*() call applies to, or NULL if the batch has failed. */
 static struct staged_wr *current_wr(struct sn_wr_batch *batch)
 {
 	if (!batch->count)
@@ -189,7 +192,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	staged->qkey = qkey;
 }
 
-/* The data setters count what does not fit, and leave the refusal to the post's own checks. */
+/* The calls that set data count what does not fit, so that ibv_wr_complete() refuses it. */
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *sges)
 {
 	struct sn_wr_batch *batch = qp_of(ex)->batch;
@@ -253,7 +256,7 @@ static void wr_abort(struct ibv_qp_ex *ex)
 	pthread_mutex_unlock(&batch->lock);
 }
 
-/* Growing moves the staged_wrs, so their pointers are set last. */
+/* Growing the batch moves the requests, so their internal pointers are set only here. */
 static struct sn_posting posting_at(struct sn_verbs_qp *qp, uint32_t index)
 {
 	struct staged_wr *staged = staged_wr_at(qp->batch, index);

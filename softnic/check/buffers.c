@@ -1,7 +1,9 @@
 /*
- * Send buffers that change too early. Our NIC mostly reads a buffer within the post, which hides
- * that mistake, so each is summed at its post and watched until the program could know that it has
- * arrived: from its completion, or from any message that the program sees after it has left.
+ * Detecting send buffers that change too early.
+ *
+ * softnic usually reads a buffer within the post, which hides that mistake. So each buffer gets a
+ * checksum at its post, and is tracked until the program could know that the data has arrived. The
+ * program knows that from the completion, or from any message that it sees after the data has left.
  */
 #include <inttypes.h>
 #include <isa-l/crc.h>
@@ -12,7 +14,7 @@
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/operation.h"
 
-/* These bound the time that one call holds the NIC's lock. */
+/* These limits bound the time for which one call holds the device's lock. */
 enum {
 	MAX_TRACKED_SENDS = 4096,
 	BLOCK_BYTES = 4096,
@@ -22,13 +24,14 @@ enum {
 struct tracked_send {
 	struct sn_list node;
 	struct sn_qp *qp;
-	const struct sn_send_wqe *wqe; /* NULL once it has ended */
-	uint32_t sq_index;	       /* then, among the queue's completed requests */
+	const struct sn_send_wqe *wqe; /* NULL once the request has completed */
+	uint32_t sq_index;	       /* the value of sq.completed when it did */
 	uint64_t wr_id;
 	enum ibv_wr_opcode opcode;
 	bool is_signaled;
 	uint32_t len_bytes;
 	uint32_t sum;
+	uint64_t foreign_inputs; /* count_foreign_inputs() at the post */
 	int sge_count;
 	struct ibv_sge sges[];
 };
@@ -38,7 +41,25 @@ static struct tracked_send *send_at(struct sn_list *node)
 	return sn_container_of(node, struct tracked_send, node);
 }
 
-/* Of a long buffer, blocks spread evenly from the first to the last. False if it is out of reach.
+/*
+ * Another device of the process may bring the reply that frees a buffer, or may store into the
+ * buffer. It cannot update our sends without our lock, so it only counts such inputs, and a changed
+ * buffer is not reported if another device has had one since the post.
+ */
+static void count_input(struct sn_check *check)
+{
+	check->input_count++;
+	sn_check_process.input_count++;
+}
+
+static uint64_t count_foreign_inputs(const struct sn_check *check)
+{
+	return sn_check_process.input_count - check->input_count;
+}
+
+/*
+ * Compute the checksum of the buffer of @send. Of a long buffer, only MAX_BLOCKS blocks are read,
+ * which are spread evenly from the first to the last. Returns false if the buffer cannot be read.
  */
 static bool checksum_buffer(struct sn_check *check, const struct tracked_send *send, uint32_t *sum)
 {
@@ -81,6 +102,7 @@ void sn_check_send_posted(struct sn_qp *qp, const struct sn_send_wqe *wqe, int s
 				       .opcode = wqe->opcode,
 				       .is_signaled = wqe->send_flags & IBV_SEND_SIGNALED,
 				       .len_bytes = wqe->len_bytes,
+				       .foreign_inputs = count_foreign_inputs(check),
 				       .sge_count = sge_count };
 	memcpy(send->sges, wqe->sges, sge_count * sizeof(*wqe->sges));
 	if (!checksum_buffer(check, send, &send->sum)) {
@@ -105,12 +127,13 @@ static void untrack_send(struct sn_check *check, struct tracked_send *send)
 	(uint64_t)(send)->sges->addr, (send)->wr_id, sn_operations[(send)->opcode].name, \
 		(send)->len_bytes
 
-/* Returns whether it is unchanged, or has said that it is not. */
+/* Compare the buffer of @send with its checksum. Returns false if it has reported a change. */
 static bool verify_buffer(struct sn_check *check, const struct tracked_send *send)
 {
 	uint32_t sum;
 
-	if (!checksum_buffer(check, send, &sum) || sum == send->sum)
+	if (!checksum_buffer(check, send, &sum) || sum == send->sum ||
+	    count_foreign_inputs(check) != send->foreign_inputs)
 		return true;
 	if (send->wqe || send->is_signaled)
 		sn_check_find(check, &send->qp->subject, "buffer-changed",
@@ -170,6 +193,8 @@ void sn_check_polled(struct sn_check *check, const struct ibv_wc *wcs, uint32_t 
 
 	for (uint32_t i = 0; i < count; i++)
 		has_peer_signal |= wcs[i].status || wcs[i].opcode & IBV_WC_RECV;
+	if (has_peer_signal)
+		count_input(check);
 	sn_list_for_each(node, &check->sends)
 		if (is_polled(send_at(node)) ||
 		    (has_peer_signal && may_have_arrived(send_at(node))))
@@ -185,11 +210,15 @@ static bool is_visible_without_polling(const struct sn_packet *packet)
 	       (flags & SN_IS_READ && flags & SN_IS_RESPONSE) || packet->dest_qpn == SN_CM_QPN;
 }
 
-/* A process that writes to itself, and has asked for a completion, is held to polling that. */
+/*
+ * A signaled request is not freed by a packet that its own NIC has sent. A program that writes to
+ * itself, and has asked for a completion, must poll that completion.
+ */
 void sn_check_arrival(struct sn_check *check, const struct sn_packet *packet, bool is_own)
 {
 	if (!is_visible_without_polling(packet))
 		return;
+	count_input(check);
 	sn_list_for_each(node, &check->sends)
 		if (may_have_arrived(send_at(node)) && !(is_own && send_at(node)->is_signaled))
 			verify_and_untrack(check, send_at(node));
@@ -207,9 +236,13 @@ static bool buffer_overlaps(const struct tracked_send *send, uintptr_t start, si
 	return false;
 }
 
-/* What the NIC changes, the program has not: think of a READ and then a fenced WRITE. */
+/*
+ * A change that the NIC makes is not the program's mistake. An example is a READ into a buffer,
+ * followed by a fenced WRITE from that buffer.
+ */
 void sn_check_before_store(struct sn_check *check, const uint8_t *addr, size_t len_bytes)
 {
+	count_input(check);
 	sn_list_for_each(node, &check->sends)
 		if (buffer_overlaps(send_at(node), (uintptr_t)addr, len_bytes))
 			verify_and_untrack(check, send_at(node));

@@ -2,10 +2,13 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	POISON_BYTE = 0xa5
 };
+
+struct sn_check_process sn_check_process;
 
 static bool is_own_access(const struct sn_check *check)
 {
@@ -33,10 +36,23 @@ static const struct sn_check_ops check_ops = {
 	.qp_destroyed = sn_check_qp_destroyed,
 };
 
+/* A forked child that opens a device starts afresh, as the kernel's count of pinned pages does. */
+static void reset_after_fork(pid_t pid)
+{
+	if (atomic_exchange(&sn_check_process.pid, pid) == pid)
+		return;
+	sn_check_process.has_found = false;
+	sn_check_process.warned = 0;
+	sn_check_process.pinned_bytes = 0;
+}
+
 void sn_check_init(struct sn_check *check, struct sn_nic *nic,
 		   void (*on_first_finding)(struct sn_nic *nic))
 {
-	*check = (struct sn_check){ .nic = nic, .on_first_finding = on_first_finding };
+	*check = (struct sn_check){ .nic = nic,
+				    .on_first_finding = on_first_finding,
+				    .pid = getpid() };
+	reset_after_fork(check->pid);
 	sn_list_init(&check->sends);
 	nic->check = check;
 	nic->check_ops = &check_ops;
@@ -47,7 +63,7 @@ void sn_check_free(struct sn_check *check)
 	check->nic->check = NULL;
 }
 
-/* Even --quiet must say why the run fails. */
+/* A finding is printed even under --quiet, because it makes the run fail. */
 void sn_check_find(struct sn_check *check, const struct sn_subject *subject, const char *name,
 		   const char *format, ...)
 {
@@ -58,9 +74,8 @@ void sn_check_find(struct sn_check *check, const struct sn_subject *subject, con
 	va_start(args, format);
 	sn_vlog_at(subject, SN_QUIET, marker, format, args);
 	va_end(args);
-	if (!check->has_found)
+	if (!atomic_exchange(&sn_check_process.has_found, true))
 		check->on_first_finding(check->nic);
-	check->has_found = true;
 }
 
 void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
@@ -79,9 +94,9 @@ void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
 	};
 	va_list args;
 
-	if (sn_check_has_warned(check, warning))
+	(void)check;
+	if (atomic_fetch_or(&sn_check_process.warned, 1U << warning) & 1U << warning)
 		return;
-	check->warned |= 1U << warning;
 	va_start(args, format);
 	sn_vlog_at(subject, SN_NORMAL, markers[warning], format, args);
 	va_end(args);
@@ -91,7 +106,7 @@ void sn_check_poison(const struct sn_nic *nic, struct ibv_wc *wc)
 {
 	struct ibv_wc defined = *wc;
 
-	/* EFA's library fills the other fields all the same, and its own software reads them. */
+	/* EFA's library fills every field of a failed completion, and EFA's software reads them. */
 	if (!wc->status || nic->profile->fills_failed_wcs)
 		return;
 	memset(wc, POISON_BYTE, sizeof(*wc));

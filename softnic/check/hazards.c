@@ -1,4 +1,4 @@
-/* The warnings about sizes, buffer_overlaps and what is left over. */
+/* The warnings about pinned memory, CQ sizes, overlapping receives and leaked objects. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,11 +7,11 @@
 #include "softnic/check/check.h"
 
 enum {
-	/* ConnectX's entries, at their smallest. */
+	/* The smallest sizes that these entries have on ConnectX. */
 	CQE_BYTES = 64,
 	SEND_WQE_BYTES = 64,
 	RECEIVE_WQE_BYTES = 16,
-	/* A new receive is compared with this many before it. */
+	/* A new receive is compared with this many earlier ones. */
 	MAX_COMPARED = 1024,
 };
 
@@ -19,15 +19,20 @@ void sn_check_count_pinned(struct sn_check *check, int64_t change_bytes, const c
 {
 	struct rlimit limit;
 
-	check->pinned_bytes += change_bytes;
+	/* What a forked child has inherited is not in its total. */
+	if (check->pid != sn_check_process.pid)
+		return;
+
+	uint64_t pinned_bytes = sn_check_process.pinned_bytes += change_bytes;
+
 	if (change_bytes <= 0 || getrlimit(RLIMIT_MEMLOCK, &limit) ||
-	    check->pinned_bytes <= limit.rlim_cur)
+	    pinned_bytes <= limit.rlim_cur)
 		return;
 	sn_check_warn(
 		check, &check->nic->subject, SN_WARN_MEMLOCK,
 		"%s: hardware would now pin %" PRIu64 " KiB for MRs and queues, and ulimit -l "
 		"is %" PRIu64 " KiB, so without CAP_IPC_LOCK this call would fail with ENOMEM",
-		verb, (check->pinned_bytes + 1023) >> 10, (uint64_t)limit.rlim_cur >> 10);
+		verb, (pinned_bytes + 1023) >> 10, (uint64_t)limit.rlim_cur >> 10);
 }
 
 static void check_cq_capacity(const struct sn_cq *cq)
@@ -53,7 +58,9 @@ static int64_t queue_bytes(const struct sn_qp *qp)
 	return (int64_t)qp->sq.depth * SEND_WQE_BYTES + (int64_t)qp->rq.depth * RECEIVE_WQE_BYTES;
 }
 
-/* What the program asked for counts, since it rarely fills what the device rounded up to. */
+/*
+ * The requested sizes count, because a program rarely fills the queue that the device rounded up.
+ */
 void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 {
 	qp->sq.asked = asked->max_send_wr;
@@ -65,7 +72,7 @@ void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 	sn_check_count_pinned(qp->nic->check, queue_bytes(qp), "ibv_create_qp");
 }
 
-/* Not sooner, since middleware makes QPs only to probe the device's limits. */
+/* The CQs are not checked at creation, because middleware creates QPs only to probe limits. */
 void sn_check_qp_left_reset(const struct sn_qp *qp)
 {
 	check_cq_capacity(qp->send_cq);
@@ -81,7 +88,10 @@ void sn_check_qp_destroyed(struct sn_qp *qp)
 	sn_check_count_pinned(qp->nic->check, -queue_bytes(qp), "ibv_destroy_qp");
 }
 
-/* Addresses are relative to their MR, so only those of one key can be compared without it. */
+/*
+ * Whether two SGEs overlap in memory. An SGE's address is relative to the iova of its MR, so SGEs
+ * with different keys are first translated to virtual addresses.
+ */
 static bool share_bytes(const struct sn_nic *nic, const struct ibv_sge *a, const struct ibv_sge *b)
 {
 	uint64_t a_start = a->addr, b_start = b->addr;
@@ -101,7 +111,7 @@ static bool share_bytes(const struct sn_nic *nic, const struct ibv_sge *a, const
 static const struct ibv_sge *find_overlap(const struct sn_nic *nic, const struct sn_recv_wqe *wqe,
 					  const struct ibv_recv_wr *wr)
 {
-	/* UD programs give all their receives one place for the GRH that they do not want. */
+	/* UD programs let all their receives share one buffer for the GRH, which they ignore. */
 	int first = wr->num_sge > 1 && wr->sg_list[0].length == SN_GRH_BYTES;
 	const struct ibv_sge *earlier = wqe->sges;
 
@@ -117,8 +127,8 @@ void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,
 {
 	uint32_t count = sn_min(sn_wq_pending(wq), MAX_COMPARED);
 
-	for (uint32_t age = 1;
-	     age <= count && !sn_check_has_warned(check, SN_WARN_RECEIVES_OVERLAP); age++) {
+	for (uint32_t age = 1; age <= count && !sn_check_has_warned(SN_WARN_RECEIVES_OVERLAP);
+	     age++) {
 		const struct sn_recv_wqe *wqe = sn_wq_at(wq, wq->posted - age);
 		const struct ibv_sge *sge = find_overlap(check->nic, wqe, wr);
 

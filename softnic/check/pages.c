@@ -1,9 +1,9 @@
-/* What --check has to say about registered memory. */
+/* The checks of registered memory: how much of it is pinned, and which key is used. */
 #include <inttypes.h>
 
 #include "softnic/check/check.h"
 
-/* On-demand paging pins nothing. */
+/* The size of the pages that hardware would pin for @mr. On-demand paging pins nothing. */
 static int64_t pinned_bytes(const struct sn_mr *mr)
 {
 	uint64_t page_bytes = mr->pd->nic->memory->page_bytes();

@@ -7,7 +7,7 @@
 #include "softnic/netem/match.h"
 #include "softnic/netem/state_faults.h"
 
-/* How long a reordered packet waits for another of its QP to pass it. */
+/* How long a reordered packet waits for a later packet of its QP to overtake it. */
 #define REORDER_TIMEOUT_NS SN_MS_NS
 
 static struct sn_faults *faults_of(struct sn_link *link)
@@ -26,7 +26,10 @@ static void send_reserved(struct sn_faults *faults, const struct sn_ip_udp_info 
 	faults->inner->commit(faults->inner);
 }
 
-/* Returns false if the link has no room. The ICRC covers the IP ID, which it gives anew. */
+/*
+ * Send one copy of @held. The link assigns a new IP ID, which the ICRC covers, so the ICRC is
+ * computed again. Returns false if the link has no room.
+ */
 static bool send_copy(struct sn_faults *faults, struct sn_held *held)
 {
 	size_t len_bytes = sn_packet_bytes(&held->packet);
@@ -104,7 +107,10 @@ static void count_and_log_effects(struct sn_faults *faults, const struct sn_pack
 	}
 }
 
-/* Only what will take effect: nothing else befalls a packet that is lost. */
+/*
+ * Match a packet against the rules, and return only the actions that will take effect. A drop
+ * cancels all the others.
+ */
 static struct sn_fault_effects decide_effects(struct sn_faults *faults,
 					      const struct sn_packet_ctx *packet_ctx)
 {
@@ -116,7 +122,7 @@ static struct sn_fault_effects decide_effects(struct sn_faults *faults,
 		sn_state_faults_mark_qp(faults, packet_ctx->flow);
 	if (packet_ctx->flow->reordered[packet_ctx->direction])
 		effects.actions &= ~(1U << SN_FAULT_REORDER);
-	/* Nothing holds back a sender that is not ours. */
+	/* A remote sender cannot be made to wait, so a full queue drops its packet. */
 	if (effects.actions && packet_ctx->direction == SN_INBOUND &&
 	    sn_held_queue_is_full(&faults->held[SN_INBOUND]))
 		effects.actions |= 1U << SN_FAULT_DROP;
@@ -125,6 +131,7 @@ static struct sn_fault_effects decide_effects(struct sn_faults *faults,
 	return effects;
 }
 
+/* If a reordered packet of this flow is waiting to be overtaken, let it leave at @due_ns. */
 static void release_reordered(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
 			      uint64_t due_ns)
 {
@@ -163,7 +170,10 @@ static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *pa
 	}
 }
 
-/* Returns whether the packet goes on at once, untouched. */
+/*
+ * Apply the rules to a packet. Returns true if the caller should pass it on unchanged, and false if
+ * it has been dropped or a copy of it is held.
+ */
 static bool apply_rules(struct sn_faults *faults, enum sn_direction direction,
 			const struct sn_fault_packet *original)
 {

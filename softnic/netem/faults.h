@@ -1,6 +1,9 @@
 /*
- * --fault: a bad wire between the NIC's port and its link. It is itself a link, so a NIC without
- * rules never meets it. Like the transport, it does no I/O and reads no clock.
+ * Fault injection for --fault. It is a link that sits between the NIC's port and the real link, so
+ * a NIC without rules pays nothing for it. Like the core, it does no I/O and reads no clock.
+ *
+ * Each device has its own struct sn_faults, and the caller of every function here holds that
+ * device's lock.
  */
 #ifndef SOFTNIC_NETEM_FAULTS_H
 #define SOFTNIC_NETEM_FAULTS_H
@@ -9,21 +12,21 @@
 #include "softnic/netem/held.h"
 
 struct sn_faults_ops {
-	/* Sees each packet that leaves, as the faults have left it. */
+	/* Called for each packet that is sent, after the faults have been applied to it. */
 	void (*tap)(struct sn_nic *nic, const struct sn_tap_record *tap_record);
-	/* IBV_EVENT_PORT_ERR or IBV_EVENT_PORT_ACTIVE. */
+	/* Raises @type, which is IBV_EVENT_PORT_ERR or IBV_EVENT_PORT_ACTIVE. */
 	void (*port_event)(struct sn_nic *nic, enum ibv_event_type type);
 };
 
-/* A packet as it passes, before any copy is made. */
+/* A packet that is passing through, in the buffer of the link that carries it. */
 struct sn_fault_packet {
-	struct sn_route route; /* only on the way out */
+	struct sn_route route; /* set only for an outbound packet */
 	struct sn_ip_udp_info ip_udp;
 	struct sn_packet packet;
 	const uint8_t *bytes;
 };
 
-/* Under the NIC's lock. */
+/* The state of fault injection for one NIC. */
 struct sn_faults {
 	struct sn_link link;
 	struct sn_link *inner;
@@ -33,34 +36,48 @@ struct sn_faults {
 	uint64_t opened_ns;
 	struct sn_flow_table flows;
 
-	struct sn_fault_packet
-		reserved; /* between reserve() and commit(), in the inner link's buffer */
+	struct sn_fault_packet reserved; /* the packet between reserve() and commit() */
 	struct sn_held_queue held[SN_DIRECTIONS];
 	uint64_t link_full_until_ns;
 	bool holds_nothing;
 
-	/* outage.c */
+	/* These belong to state_faults.c. */
 	uint64_t sent_packets;
-	uint64_t starts_ns[SN_MAX_FAULT_RULES]; /* of each rule's outage, or SN_NEVER */
-	uint64_t next_state_fault_ns;		/* when one begins or ends */
+	uint64_t starts_ns[SN_MAX_FAULT_RULES]; /* when each rule starts, or SN_NEVER */
+	uint64_t next_state_fault_ns;		/* when the next one starts or ends */
 	uint64_t port_set_ns;
 	bool is_port_down;
 };
 
-/* Step in front of @nic's link. The NIC has its time, and no QP yet. @rules must outlive @faults.
+/*
+ * Insert @faults in front of the link of @nic. The NIC's now_ns must be set, and it must have no
+ * QPs yet. @rules and @ops must outlive @faults.
  */
 void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 		    const struct sn_fault_rules *rules, const struct sn_faults_ops *ops);
+
+/* Give the NIC its real link back, and discard all held packets. */
 void sn_faults_free(struct sn_faults *faults);
 
-/* The owner calls the second once the first has come, and then sn_nic_transmit(). */
+/* Return the time at which sn_faults_run() next has work to do, or SN_NEVER. */
 SN_COLD uint64_t sn_faults_deadline_ns(const struct sn_faults *faults);
+
+/*
+ * Apply the port and QP faults that are due, and pass on the held packets that are due. The caller
+ * then calls sn_nic_transmit().
+ */
 SN_COLD void sn_faults_run(struct sn_faults *faults);
 
-/* The process may be about to vanish. What is on a wire would still arrive, so it leaves now. */
+/*
+ * Send the held outbound packets now, whether they are due or not, as far as the link has room.
+ * Call it when the process may be about to end, because a packet on a real wire would still arrive.
+ */
 void sn_faults_flush(struct sn_faults *faults);
 
-/* The same, and no packet is held from now on. */
+/*
+ * Discard the held inbound packets, and delay no packet from now on, because the device is closing.
+ * This sends nothing, so the caller then calls sn_faults_flush().
+ */
 void sn_faults_stop_holding(struct sn_faults *faults);
 
 #endif

@@ -68,7 +68,10 @@ static struct sn_qp *find_qp(struct sn_flow_table *flows, enum sn_direction dire
 	return find_connected(flows, &ip_udp->dst, packet->dest_qpn);
 }
 
-/* How often RC repeats itself depends on timing, so repeats must not shift the packets after. */
+/*
+ * Return a number that identifies the RC packet with @psn in @sequence. Timing decides how many
+ * retransmissions and NAKs there are, so those must not change the numbers of later packets.
+ */
 static uint64_t identify_by_psn(struct sn_sequence *sequence, uint32_t first_psn, uint32_t psn,
 				bool is_nak)
 {

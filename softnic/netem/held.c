@@ -47,7 +47,7 @@ void sn_held_move(struct sn_held_queue *queue, struct sn_held *held, uint64_t du
 
 	sn_list_remove(&held->node);
 	held->due_ns = due_ns;
-	/* One that is due before all others is as common as one that is due after them. */
+	/* The search starts at the end, so first handle the common case of the earliest packet. */
 	if (!sn_list_is_empty(later) && held_at(later->next)->due_ns > due_ns)
 		later = later->next;
 	while (later->prev != &queue->packets && held_at(later->prev)->due_ns > due_ns)
@@ -81,8 +81,9 @@ void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held)
 }
 
 /*
- * The headers stay whole, so that the packet reaches its receiver and a capture shows what it was.
- * A receiver on a socket must guess the IPv4 ID, and would take a rare flip for another ID.
+ * The headers stay intact, so that the packet reaches its receiver and a capture can decode it. A
+ * receiver on a UDP socket has to solve for the IPv4 ID, and a few flips look like another ID. Such
+ * a flip is undone, and the next bit is tried.
  */
 void sn_held_corrupt(const struct sn_held *held, const struct sn_ip_udp_info *ip_udp,
 		     uint8_t *bytes)

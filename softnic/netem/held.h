@@ -1,4 +1,4 @@
-/* Copies of the packets that a fault has changed or keeps back, in the order of their leaving. */
+/* A queue of copies of the packets that a fault delays or changes, ordered by when they are due. */
 #ifndef SOFTNIC_NETEM_HELD_H
 #define SOFTNIC_NETEM_HELD_H
 
@@ -9,11 +9,12 @@
 struct sn_held {
 	struct sn_list node;
 	uint64_t due_ns;
-	struct sn_held **back_pointer; /* set to NULL when it leaves; or NULL */
+	/* If not NULL, a pointer to this packet that its removal clears. */
+	struct sn_held **back_pointer;
 	unsigned int copies;
 	bool corrupt;
 	uint64_t rand;
-	struct sn_route route; /* only on the way out */
+	struct sn_route route; /* set only for an outbound packet */
 	struct sn_ip_udp_info ip_udp;
 	struct sn_packet packet;
 	uint8_t bytes[];
@@ -24,22 +25,35 @@ struct sn_held_queue {
 	size_t total_bytes;
 };
 
+/* Make @queue empty. */
 void sn_held_queue_init(struct sn_held_queue *queue);
+
+/* Free every packet in @queue, which is then empty and may be used again. */
 void sn_held_queue_free(struct sn_held_queue *queue);
+
+/* Whether @queue holds 64 MiB or more. sn_held_add() does not enforce that limit. */
 bool sn_held_queue_is_full(const struct sn_held_queue *queue);
 
-/* The next to leave, or NULL. */
+/* Return the packet that is due first, or NULL if @queue is empty. */
 struct sn_held *sn_held_first(const struct sn_held_queue *queue);
 
-/* Copy the @bytes of @packet. Returns NULL without memory. */
+/*
+ * Add a copy of @packet, whose wire form is at @bytes, that is due at @due_ns. Returns the copy, or
+ * NULL for lack of memory.
+ */
 struct sn_held *sn_held_add(struct sn_held_queue *queue, const struct sn_packet *packet,
 			    const uint8_t *bytes, uint64_t due_ns);
 
-/* It then follows all that are due by @due_ns. */
+/* Make @held due at @due_ns. It then follows every packet in @queue that is due by that time. */
 void sn_held_move(struct sn_held_queue *queue, struct sn_held *held, uint64_t due_ns);
+
+/* Remove @held from @queue, and free it. */
 void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held);
 
-/* Flip one bit after the headers of @bytes, a sealed copy of @held, so that its ICRC fails. */
+/*
+ * Flip one bit after the headers of @bytes, so that its ICRC is wrong. @bytes is a copy of @held
+ * with a correct ICRC for @ip_udp. held->rand selects the bit.
+ */
 void sn_held_corrupt(const struct sn_held *held, const struct sn_ip_udp_info *ip_udp,
 		     uint8_t *bytes);
 

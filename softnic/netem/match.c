@@ -11,7 +11,7 @@ static bool passes_filters(const struct sn_fault_rule *rule, const struct sn_pac
 		sn_packet_class_is_in(&rule->packet_class, packet_ctx->packet_class));
 }
 
-/* Count a packet that passes_filters @rule. Returns whether it lies between after= and for=. */
+/* Count a packet that passes the filters of @rule. Returns whether after= and for= include it. */
 static bool is_within_limits(const struct sn_fault_rule *rule, struct sn_rule_state *state,
 			     uint64_t age_ns)
 {
@@ -36,7 +36,9 @@ struct sn_fault_effects sn_rules_match(const struct sn_fault_rules *rules, uint6
 	for (unsigned int i = 0; i < rules->count; i++) {
 		const struct sn_fault_rule *rule = &rules->rules[i];
 		struct sn_rule_state *state = &packet_ctx->flow->rules[i];
-		/* Not by @i, so that a rule picks the same with and without those of other actions.
+		/*
+		 * The draw does not depend on @i, so that adding a rule of another action does not
+		 * change which packets this rule hits.
 		 */
 		uint64_t draw = sn_mix(effects.rand,
 				       earlier[rule->action]++ * SN_FAULT_ACTIONS + rule->action);
@@ -46,7 +48,7 @@ struct sn_fault_effects sn_rules_match(const struct sn_fault_rules *rules, uint6
 			continue;
 		effects.actions |= 1U << rule->action;
 		effects.delay_ns += rule->delay_ns;
-		/* If the program brings the QP back, it counts as a new one. */
+		/* If the program resets the QP and uses it again, the count starts again. */
 		if (rule->action == SN_FAULT_QP_ERROR)
 			*state = (struct sn_rule_state){ 0 };
 	}

@@ -1,4 +1,7 @@
-/* What the rules make of one packet. It follows from them, the seed and the packets before. */
+/*
+ * Matching a packet against the rules. The result depends only on the rules, the seed, the time and
+ * the earlier packets of the flow.
+ */
 #ifndef SOFTNIC_NETEM_MATCH_H
 #define SOFTNIC_NETEM_MATCH_H
 
@@ -7,20 +10,24 @@
 struct sn_fault_effects {
 	unsigned int actions; /* a bit for each enum sn_fault_action */
 	uint64_t delay_ns;
-	uint64_t rand; /* for what an action leaves to chance */
+	uint64_t rand; /* a random number, which selects the bit to corrupt */
 };
 
-/* @age_ns is the time since the device was opened. */
+/*
+ * Return the combined effects of the @rules that hit a packet, and count the packet in its flow.
+ * @age_ns is the time since the device was opened.
+ */
 struct sn_fault_effects sn_rules_match(const struct sn_fault_rules *rules, uint64_t seed,
 				       const struct sn_packet_ctx *packet_ctx, uint64_t age_ns);
 
+/* Whether @effects include @action. */
 static inline bool sn_effects_include(const struct sn_fault_effects *effects,
 				      enum sn_fault_action action)
 {
 	return effects->actions & 1U << action;
 }
 
-/* Whether @rule fails QPs at a time, even idle ones, rather than at a packet. */
+/* Whether @rule is a qp-error that fails QPs at a time, even idle ones, and not at a packet. */
 static inline bool sn_rule_is_timed_failure(const struct sn_fault_rule *rule)
 {
 	return rule->action == SN_FAULT_QP_ERROR && rule->after.ns && !rule->names_packet_class &&

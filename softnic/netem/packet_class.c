@@ -10,7 +10,7 @@ enum {
 	OPERATION = SN_IS_SEND | SN_IS_WRITE | SN_IS_READ | SN_IS_ATOMIC | SN_IS_RESPONSE
 };
 
-/* A family has the packets whose flags, within @mask, are @flags. */
+/* A family is a name for the opcodes whose flags, masked with @mask, equal @flags. */
 static const struct family {
 	const char *name;
 	unsigned int mask, flags;

@@ -1,6 +1,6 @@
 /*
- * What a rule's opcode= can tell apart. A packet's species is its BTH opcode, but NAKs and each of
- * the CM's messages have their own.
+ * The classes of packets that a rule's opcode= can select. A packet's class is its BTH opcode,
+ * except that NAKs, RNR NAKs and each kind of CM message have classes of their own.
  */
 #ifndef SOFTNIC_NETEM_PACKET_CLASS_H
 #define SOFTNIC_NETEM_PACKET_CLASS_H
@@ -11,23 +11,28 @@ enum {
 	SN_PACKET_CLASS_NAK = 256,
 	SN_PACKET_CLASS_RNR_NAK,
 	SN_PACKET_CLASS_CM_OTHER,
-	SN_PACKET_CLASS_CM_REQ, /* and on, in the order of enum sn_cm_kind */
+	SN_PACKET_CLASS_CM_REQ, /* the other CM messages follow, in the order of enum sn_cm_kind */
 	SN_PACKET_CLASS_COUNT = SN_PACKET_CLASS_CM_REQ + SN_CM_SIDR_REP - SN_CM_REQ + 1
 };
 
-/* Zeroed, it is empty. */
+/* A set of packet classes. A zeroed set is empty. */
 struct sn_packet_class_set {
 	uint8_t bits[(SN_PACKET_CLASS_COUNT + 7) / 8];
 };
 
-/* @packet must have its payload. */
+/* Return the class of @packet, whose payload pointer must be valid. */
 unsigned int sn_packet_class_of(const struct sn_packet *packet);
+
+/* Return the name of @packet_class in capitals, or NULL if it is an opcode that does not exist. */
 const char *sn_packet_class_name(unsigned int packet_class);
 
-/* Add all that @wanted_name names, which is in capitals, as in SEND or CM_REQ. False if it names
- * none. */
+/*
+ * Add to @set every class that @wanted_name selects. The name is in capitals, as in SEND or CM_REQ.
+ * Returns false if it selects no class.
+ */
 bool sn_packet_class_add(struct sn_packet_class_set *set, const char *wanted_name);
 
+/* Whether @set contains @packet_class. */
 static inline bool sn_packet_class_is_in(const struct sn_packet_class_set *set,
 					 unsigned int packet_class)
 {

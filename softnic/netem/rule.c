@@ -22,7 +22,7 @@ static const char *const actions[SN_FAULT_ACTIONS] = {
 	"DROP", "DUPLICATE", "REORDER", "CORRUPT", "DELAY", "QP_ERROR", "PORT_DOWN",
 };
 
-/* A decimal number and what follows it. strtod() would heed the program's locale. */
+/* A decimal number and its unit. strtod() is not used, because it depends on the locale. */
 struct amount {
 	uint64_t whole;
 	uint64_t billionths;
@@ -51,7 +51,10 @@ static bool read_amount(struct amount *amount, const char *text)
 	return has_digits;
 }
 
-/* The amount in @text, which must be in @unit, times @scale. It must be whole, and at most @max. */
+/*
+ * Parse @text as a number followed by @unit, and store that number times @scale in *@value. Returns
+ * false unless the product is a whole number of at most @max.
+ */
 static bool read_scaled(uint64_t *value, const char *text, const char *unit, uint64_t scale,
 			uint64_t max)
 {
@@ -107,7 +110,7 @@ static char *trimmed(char *text)
 	return text + strspn(text, BLANKS);
 }
 
-/* Each of these returns NULL, or what the rule should have been. */
+/* Each parse_*() function returns NULL on success, or a phrase that says what the rule must be. */
 
 static const char *parse_chance(struct sn_fault_rule *rule, char *value)
 {
@@ -194,10 +197,10 @@ static const struct {
 	[DIR] = { "DIR", parse_dir },
 };
 
-/* A rule as far as it has been read. */
+/* The state of parsing one rule. */
 struct rule_parser {
 	struct sn_fault_rule *rule;
-	unsigned int given; /* a bit for each filter */
+	unsigned int given; /* a bit for each enum filter that the rule has named */
 };
 
 static enum sn_fault_action action_named(const char *name)
@@ -272,7 +275,10 @@ static const char *parse_rule(struct sn_fault_rule *rule, char *text)
 	return wanted ? wanted : validate_rule(&parser);
 }
 
-/* In capitals and with underscores, as the opcode table has its names, and whatever the locale. */
+/*
+ * Copy @from in capitals, and with underscores for hyphens, as the opcode table spells its names.
+ * toupper() is not used, because it depends on the locale.
+ */
 static void normalize_text(char *to, const char *from)
 {
 	for (; *from; from++)

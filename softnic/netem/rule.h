@@ -1,4 +1,4 @@
-/* The rules of --fault, and their text. docs/faults.md has the grammar. */
+/* The rules of --fault, and their parser. docs/faults.md has the grammar. */
 #ifndef SOFTNIC_NETEM_RULE_H
 #define SOFTNIC_NETEM_RULE_H
 
@@ -21,7 +21,7 @@ enum {
 	SN_CERTAIN_PPB = 1000000000
 };
 
-/* A number of packets or a time. At most one is not 0. */
+/* The value of after= or for=: a number of packets or a time. At most one field is not 0. */
 struct sn_rule_length {
 	uint64_t packets;
 	uint64_t ns;
@@ -34,9 +34,9 @@ struct sn_fault_rule {
 	bool inbound;
 	bool names_packet_class;
 	struct sn_packet_class_set packet_class;
-	uint32_t nth_qp; /* by creation, from 1; or 0 for all */
+	uint32_t nth_qp; /* the QP's position in the order of creation, from 1; 0 for all QPs */
 	struct sn_rule_length after;
-	struct sn_rule_length span; /* endless if 0 */
+	struct sn_rule_length span; /* for=; the rule never ends if both fields are 0 */
 };
 
 struct sn_fault_rules {
@@ -45,8 +45,9 @@ struct sn_fault_rules {
 };
 
 /*
- * Replace @rules with those of @text, where semicolons or line ends part them. Returns NULL, or
- * with @rules empty what the text should have been.
+ * Replace @rules with the rules in @text, which are separated by semicolons or line ends. Returns
+ * NULL on success. Otherwise it empties @rules, and returns a phrase that says what the text must
+ * be.
  */
 const char *sn_fault_rules_parse(struct sn_fault_rules *rules, const char *text);
 

@@ -22,7 +22,7 @@ static void schedule_run(struct sn_faults *faults, uint64_t at_ns)
 	faults->next_state_fault_ns = sn_min(faults->next_state_fault_ns, at_ns);
 }
 
-/* Set the port as the rules have it at @at_ns, and find when they next change anything. */
+/* Give the port the state that the rules specify for @at_ns, and schedule their next change. */
 static void update_port(struct sn_faults *faults, uint64_t at_ns)
 {
 	bool is_down = false;
@@ -121,7 +121,7 @@ static void fail_marked_qps(struct sn_faults *faults)
 
 void sn_state_faults_run(struct sn_faults *faults)
 {
-	/* Each change in its turn, so that a late run skips no event of a short outage. */
+	/* Apply the changes one at a time, so that a late run still raises every port event. */
 	while (faults->next_state_fault_ns <= faults->nic->now_ns) {
 		uint64_t at_ns = faults->next_state_fault_ns;
 

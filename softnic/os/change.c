@@ -31,8 +31,8 @@ static void select_range(struct sn_change *change, struct sn_range range)
 }
 
 /*
- * An access stores its pin's @accessor and then loads @altered_count, with no fence in between,
- * since a fence for each packet would be slow. This puts the fence into every thread instead.
+ * Execute a memory barrier in every thread. An access stores its pin's @accessor and then loads
+ * @altered_count with no barrier in between, because a barrier for each packet would be slow.
  */
 static void fence_all_threads(void)
 {
@@ -41,11 +41,13 @@ static void fence_all_threads(void)
 	if (!sn_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
 	    !sn_syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED))
 		return;
-	/* Where the call is refused, a store still leaves its core in far less time than this. */
+	/* If membarrier() is refused, wait far longer than a store takes to become visible. */
 	sn_sleep_briefly();
 }
 
-/* An access that this thread's own signal handler has interrupted cannot end, so it is not counted.
+/*
+ * Whether another thread is accessing a selected extent. An access of the calling thread is not
+ * counted, because it was interrupted by a signal handler and cannot end before we return.
  */
 static bool is_any_accessed(struct sn_change *change)
 {
@@ -82,7 +84,9 @@ bool sn_change_begin(struct sn_change *change, const char *call_name, struct sn_
 	select_range(change, second);
 	sn_futex_unlock(&sn_extents->lock);
 	fence_all_threads();
-	/* There is a limit because a signal handler may have suspended that thread until we return.
+	/*
+	 * The wait is bounded, because a signal handler may have suspended the accessing thread
+	 * until we return.
 	 */
 	for (int i = 0; i < SN_MAX_BRIEF_SLEEPS && is_any_accessed(change); i++)
 		sn_sleep_briefly();
@@ -149,7 +153,7 @@ bool sn_change_find_run(struct sn_range range, struct sn_range *run)
 	return found;
 }
 
-/* Lock the table, in which each extent then lies wholly inside @range or wholly outside it. */
+/* Lock the table, and split the extents so that each is wholly inside or outside @range. */
 static void lock_and_split(struct sn_range range)
 {
 	sn_futex_lock(&sn_extents->lock);

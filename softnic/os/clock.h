@@ -1,4 +1,4 @@
-/* The time, for the parts that may read it. */
+/* Reading the clock. The core never does so, and is given the time instead. */
 #ifndef SOFTNIC_OS_CLOCK_H
 #define SOFTNIC_OS_CLOCK_H
 
@@ -6,6 +6,7 @@
 
 #include "softnic/util/util.h"
 
+/* Return the time of @clock in nanoseconds. */
 static inline uint64_t sn_read_clock_ns(clockid_t clock)
 {
 	struct timespec now;
@@ -14,11 +15,13 @@ static inline uint64_t sn_read_clock_ns(clockid_t clock)
 	return now.tv_sec * SN_SECOND_NS + now.tv_nsec;
 }
 
+/* Return the time of CLOCK_MONOTONIC in nanoseconds. */
 static inline uint64_t sn_clock_ns(void)
 {
 	return sn_read_clock_ns(CLOCK_MONOTONIC);
 }
 
+/* Convert @ns to a struct timespec. */
 static inline struct timespec sn_timespec(uint64_t ns)
 {
 	return (struct timespec){ .tv_sec = ns / SN_SECOND_NS, .tv_nsec = ns % SN_SECOND_NS };

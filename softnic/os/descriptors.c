@@ -10,7 +10,7 @@
 #include "softnic/os/owner.h"
 #include "softnic/util/util.h"
 
-/* Above the numbers that shells and programs choose, and within a small descriptor table. */
+/* This is above the numbers that shells and programs choose, and below the usual limit of 1024. */
 enum {
 	HIGH_FD = 768
 };

@@ -1,8 +1,11 @@
 /*
- * The descriptors that we keep open in a program's process. The program does not know of them, and
- * may close every number or dup2() onto one. So ours lie high, the preload refuses to close them,
- * and one that is the target of a dup2() gets another number.
- * Nothing here takes a lock, as close() may be called by a signal handler.
+ * The descriptors that softnic keeps open in a program's process, which are called kept
+ * descriptors. The program does not know of them, and may close every number or dup2() onto one. So
+ * softnic moves its descriptors to high numbers, the preload refuses to close them, and one that is
+ * the target of a dup2() is moved to another number.
+ *
+ * All devices share this table. Nothing here takes a lock, because a signal handler may call
+ * close().
  */
 #ifndef SOFTNIC_OS_DESCRIPTORS_H
 #define SOFTNIC_OS_DESCRIPTORS_H
@@ -14,19 +17,28 @@ enum {
 	SN_MAX_FD = 1 << 20
 };
 
-/* Keep @fd, and return its new number. -1 passes through, and errno is left alone. */
+/*
+ * Move @fd to a high number, and record it as kept. Returns the new number, or @fd if no high
+ * number is free. A negative @fd is returned as it is. errno is preserved.
+ */
 int sn_fd_keep(int fd);
 
-/* A kept descriptor's change of number. Both numbers are open while its holders are updated. */
+/*
+ * The move of a kept descriptor to another number. Both numbers are open while the structures that
+ * store the number are updated.
+ */
 struct sn_fd_move {
 	int from, to;
 	bool has_holder;
 };
 
-/* Keep a copy of @fd, which is kept itself, in the same way. Returns it, or -1 with errno set. */
+/*
+ * Duplicate the kept descriptor @fd, and keep the copy too. The copy inherits a mark from
+ * sn_fd_mark_for_child(). Returns the copy, or -1 with errno set.
+ */
 int sn_fd_keep_copy(int fd);
 
-/* If *@fd is the number that @move gives up, store the new one there and return true. */
+/* If *@fd is the old number of @move, store the new number there and return true. */
 static inline bool sn_fd_renumber(struct sn_fd_move *move, int *fd)
 {
 	if (*fd != move->from)
@@ -36,29 +48,43 @@ static inline bool sn_fd_renumber(struct sn_fd_move *move, int *fd)
 	return true;
 }
 
-/* Stop keeping @fd, because another library holds its number and is about to close it. */
+/* Stop keeping @fd without closing it, because another library is about to close it. */
 void sn_fd_let_go(int fd);
 
 /*
- * Have sn_fd_close_marked() close the kept descriptor @fd, which may be -1. This is for one whose
- * number is stored on the heap, of which a forked child may lack pages.
+ * Mark the kept descriptor @fd, which may be -1, for sn_fd_close_marked(). Use this if the number
+ * is stored on the heap, because MADV_DONTFORK may hide heap pages from a forked child.
  */
 void sn_fd_mark_for_child(int fd);
 
-/* In a forked child: close every marked descriptor. Its holder must never be used again. */
+/*
+ * Close every marked descriptor in a forked child. The structures that store their numbers must
+ * never be used again.
+ */
 void sn_fd_close_marked(void);
 
-/* The inode of the socket @fd, which tells it from a later one. 0 if @fd is no socket. */
+/*
+ * Return the inode of the socket @fd, which distinguishes it from a later socket with the same
+ * number. Returns 0 if @fd is not a socket.
+ */
 ino_t sn_socket_inode(int fd);
 
-/* They were closed behind libc's back, so none of the numbers is ours to use or to close. */
+/*
+ * Record the kept descriptors of all devices as lost, because the program has closed them by a raw
+ * system call. Their numbers may now be the program's, so softnic must not use or close them.
+ */
 void sn_fd_lose_all(void);
+
+/* Whether sn_fd_lose_all() has recorded @fd as lost. @fd may be any number. */
 bool sn_fd_is_lost(int fd);
 
-/* The lowest kept descriptor from @first to @last, or -1. A vfork() child keeps none. */
+/*
+ * Return the lowest kept descriptor from @first to @last, or -1 if there is none. In a process that
+ * does not own softnic's state, such as a child of vfork(), it always returns -1.
+ */
 int sn_fd_first_kept(unsigned int first, unsigned int last);
 
-/* Close *@fd, kept or not, unless it is -1, which it then is. */
+/* Close *@fd, which need not be kept, unless it is -1 or lost. Then set *@fd to -1. */
 void sn_close(int *fd);
 
 #endif

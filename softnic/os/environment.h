@@ -1,4 +1,4 @@
-/* softnic's variables, which outlast a program's clearenv() or unsetenv(). */
+/* Reading softnic's environment variables, even after the program's clearenv() or unsetenv(). */
 #ifndef SOFTNIC_OS_ENVIRONMENT_H
 #define SOFTNIC_OS_ENVIRONMENT_H
 

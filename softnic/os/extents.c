@@ -34,7 +34,7 @@ bool sn_extents_start(void)
 	if (!table)
 		return false;
 
-	/* Unlike a fork handler, this also serves _Fork() and clone(), and has no order. */
+	/* Unlike a fork handler, this works for _Fork() and clone() too, and before any handler. */
 	bool is_wiped = !sn_syscall(SYS_madvise, table, sizeof(*table), MADV_WIPEONFORK);
 
 	if (!atomic_compare_exchange_strong(&sn_extents, &none, table))
@@ -50,7 +50,7 @@ static void free_extent(struct sn_extent *extent)
 	sn_extents->unused = extent;
 }
 
-/* A hook cannot call malloc(), which may be its caller. */
+/* Extents come from slabs, because a hook may have been called by malloc(). */
 static struct sn_extent *allocate_extent(void)
 {
 	struct sn_extent *slab = sn_extents->unused ? NULL : map_zeroes(SLAB_BYTES);
@@ -87,7 +87,10 @@ struct sn_extent *sn_extent_add(struct sn_pin *pin, struct sn_range origin, uint
 	return extent;
 }
 
-/* Unmap the pages of ours, of @page_bytes each, that overlap @range and that no extent has. */
+/*
+ * Unmap the pages of softnic's own mapping that overlap @range and that no extent uses. Each page
+ * has @page_bytes.
+ */
 static void unmap_unused(struct sn_range range, uint64_t page_bytes)
 {
 	range.start &= -page_bytes;

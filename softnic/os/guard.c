@@ -7,10 +7,13 @@
 #include "softnic/os/owner.h"
 #include "softnic/os/syscall.h"
 
-/* libc's own, beneath the preload's hook and a sanitizer's. */
+/* This is libc's own sigaction(), which neither the preload nor a sanitizer interposes. */
 int __sigaction(int signal_number, const struct sigaction *action, struct sigaction *before);
 
-/* TSan's, in a program that has it. Like DMA, our accesses are ordered by what it cannot see. */
+/*
+ * These exist in a program that uses TSan. Like DMA, the NIC's accesses are ordered by events that
+ * TSan cannot see, so it must ignore them.
+ */
 void AnnotateIgnoreReadsBegin(const char *file, int line) __attribute__((weak));
 void AnnotateIgnoreReadsEnd(const char *file, int line) __attribute__((weak));
 
@@ -20,13 +23,16 @@ struct guarded_access {
 	sigjmp_buf on_fault;
 };
 
-/* Initial-exec, because the other TLS models may allocate, which a signal handler must not. */
+/* The TLS model is initial-exec, because the others may allocate, which a handler must not do. */
 static __thread struct guarded_access *volatile current_access
 	__attribute__((tls_model("initial-exec")));
 
 static __thread bool is_known_to_take_faults __attribute__((tls_model("initial-exec")));
 
-/* The program's handler. A new one takes the next slot, so that a fault never reads half of one. */
+/*
+ * The program's handler for one signal. A new handler is written to the next slot, so that a fault
+ * never reads one that is half written.
+ */
 static struct chain {
 	struct sigaction slots[8];
 	_Atomic unsigned int taken;
@@ -38,7 +44,7 @@ static struct chain *chain_of(int signal_number)
 	return signal_number == SIGSEGV ? &segv_chain : &bus_chain;
 }
 
-/* Returns the handler that it replaces. */
+/* Make @action the program's handler for @signal_number. Returns the handler that it replaces. */
 static const struct sigaction *set_chained_handler(int signal_number,
 						   const struct sigaction *action)
 {
@@ -78,7 +84,9 @@ static void on_fault_signal(int signal_number, siginfo_t *info, void *context)
 {
 	struct guarded_access *access = current_access;
 
-	/* An implicit MR covers non-canonical addresses too, whose fault on x86 names no address.
+	/*
+	 * An implicit MR also covers non-canonical addresses. On x86 their fault is SI_KERNEL, and
+	 * reports no address.
 	 */
 	if (access && info->si_code > 0 &&
 	    (info->si_code == SI_KERNEL ||
@@ -87,12 +95,12 @@ static void on_fault_signal(int signal_number, siginfo_t *info, void *context)
 	call_chained_handler(signal_number, info, context);
 }
 
-/* The guard runs on the stack that @next asks for, and restarts the calls that @next would. */
+/* Install the guard with the SA_ONSTACK and SA_RESTART flags of the program's handler @next. */
 static void install_guard_handler(int signal_number, const struct sigaction *next)
 {
 	const int copied_flags = SA_ONSTACK | SA_RESTART;
 	bool has_handler = next->sa_handler != SIG_DFL && next->sa_handler != SIG_IGN;
-	/* With SA_NODEFER the jump has no mask to restore, which saves a system call per access. */
+	/* With SA_NODEFER, siglongjmp() need not restore the mask, which saves a system call. */
 	struct sigaction action = { .sa_sigaction = on_fault_signal,
 				    .sa_flags = SA_SIGINFO | SA_NODEFER |
 						(has_handler ? next->sa_flags & copied_flags
@@ -123,7 +131,10 @@ void sn_guard_install(void)
 	pthread_once(&once, guard_fault_signals);
 }
 
-/* @action as the kernel would report it. libc has given @installed its restorer and that flag. */
+/*
+ * Return @action as the kernel would report it. libc adds a restorer and SA_RESTORER to every
+ * action, so both are copied from @installed.
+ */
 static struct sigaction as_installed(struct sigaction action, const struct sigaction *installed)
 {
 	action.sa_flags |=
@@ -138,11 +149,11 @@ bool sn_guard_chain(int signal_number, const struct sigaction *action, struct si
 {
 	struct sigaction first;
 
-	/* A bare system call may have replaced us. */
+	/* A raw system call may have replaced the guard. */
 	if ((signal_number != SIGSEGV && signal_number != SIGBUS) || !sn_is_owner() ||
 	    __sigaction(signal_number, NULL, &first) || first.sa_sigaction != on_fault_signal)
 		return false;
-	/* Who saved the guard itself, by such a call, puts back what is there. */
+	/* A program that has read the guard by a raw system call is now restoring it. */
 	if (action && action->sa_sigaction == on_fault_signal)
 		action = NULL;
 

@@ -16,7 +16,7 @@
 /* libc's record of the break, which sbrk() reads. */
 extern void *__curbrk;
 
-/* The allocator interface of ASan, TSan and their kin, in a program that has one. */
+/* The allocator interface of ASan, TSan and the other sanitizers, if the program uses one. */
 int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const void *, size_t),
 					      void (*on_free)(const void *)) __attribute__((weak));
 int __sanitizer_get_ownership(const void *block) __attribute__((weak));
@@ -42,7 +42,7 @@ static int hook_munmap(long addr, long len_bytes)
 	return (int)CALL(SYS_munmap, addr, len_bytes);
 }
 
-/* On the two processors that we patch, an optional argument is passed as a named one is. */
+/* On x86-64 and arm64, a variadic argument is passed in the same way as a named one. */
 static long hook_mremap(long addr, long old_bytes, long new_bytes, int flags, long new_addr)
 {
 	return CALL(SYS_mremap, addr, old_bytes, new_bytes, flags,
@@ -117,7 +117,7 @@ static void on_sanitizer_malloc(const void *block, size_t len_bytes)
 	(void)len_bytes;
 }
 
-/* A sanitizer unmaps by system calls of its own, but announces each free(). */
+/* A sanitizer unmaps by raw system calls, but calls this function for each free(). */
 static void on_sanitizer_free(const void *block)
 {
 	if (!sn_extents_exist() || !__sanitizer_get_ownership(block))
@@ -129,7 +129,10 @@ static void on_sanitizer_free(const void *block)
 		sn_memory_will_unmap(sn_pages_of((uintptr_t)block, len_bytes), "free");
 }
 
-/* The preload's syscall() reports a userfaultfd only once the provider is loaded. */
+/*
+ * Look for a userfaultfd that the program created before the provider was loaded. The preload's
+ * syscall() reports only the later ones.
+ */
 static void find_earlier_userfaultfd(void)
 {
 	DIR *fds = opendir("/proc/thread-self/fd");
@@ -162,7 +165,10 @@ struct ucm_unmapped {
 	size_t len_bytes;
 };
 
-/* UCX announces each range before it goes. All but the top of the heap then pass syscall(). */
+/*
+ * UCX calls this before it unmaps a range. Only the top of the heap needs handling here, because
+ * UCX unmaps every other range through syscall().
+ */
 static void on_ucm_unmapped(int type, const struct ucm_unmapped *event, void *arg)
 {
 	uintptr_t start = (uintptr_t)event->addr, end = start + event->len_bytes;
@@ -174,7 +180,10 @@ static void on_ucm_unmapped(int type, const struct ucm_unmapped *event, void *ar
 			(struct sn_range){ sn_page_ceiling(start), sn_page_ceiling(end) }, "brk");
 }
 
-/* UCX alone patches sbrk(), and it moves the break by a system call in assembly. */
+/*
+ * Ask UCX to report unmappings. A patched sbrk() shows that UCX's hooks are active, because no
+ * other library patches it. UCX moves the break by a system call in assembly.
+ */
 static void subscribe_to_ucx(void)
 {
 	static _Atomic bool has_tried;

@@ -29,13 +29,16 @@ static long forward_call(struct call call)
 	return sn_syscall6(call.number, args[0], args[1], args[2], args[3], args[4], args[5]);
 }
 
-/* The pages that a call names. There are none if it will fail for its alignment. */
+/* Return the pages that a call's arguments cover. There are none if @addr is misaligned. */
 static struct sn_range named_pages(uint64_t addr, uint64_t len_bytes)
 {
 	return addr % sn_page_bytes ? no_pages : sn_pages_of(addr, len_bytes);
 }
 
-/* The kernel found @range free, so pinned pages there are being unmapped, or went unseen. */
+/*
+ * Handle a new mapping at @range. The kernel found that range free, so any pinned pages there are
+ * being unmapped by another thread, or were unmapped without a hook seeing it.
+ */
 static void on_new_mapping(struct sn_range range)
 {
 	struct sn_change change;
@@ -70,7 +73,7 @@ static bool took_effect(struct call call, long result)
 	return call.number == SYS_brk ? result == call.args[0] : result >= 0;
 }
 
-/* Give the advice of @call again, for @range only. Returns whether the kernel took it. */
+/* Repeat the advice of @call for @range only. Returns whether the kernel accepted it. */
 static bool repeat_advice(struct call call, struct sn_range range)
 {
 	const long *args = call.args;
@@ -106,6 +109,7 @@ static uint64_t partial_effect_end(struct call call, struct sn_range range)
 	return taken_end;
 }
 
+/* Make @call, which has the effect @removal on @range, and preserve the pinned pages there. */
 static long remove_pages(struct call call, const char *name, struct sn_range range,
 			 enum sn_removal removal)
 {
@@ -127,8 +131,8 @@ static long remove_pages(struct call call, const char *name, struct sn_range ran
 }
 
 /*
- * As remove_pages(), for a call whose first two arguments are @range. Each piece frees its pages
- * before the next is copied, and lets the NIC in between.
+ * Make @call, whose first two arguments are @range, in pieces, and preserve the pinned pages. Each
+ * piece frees its pages before the next one is copied, and NICs may access memory in between.
  */
 static long remove_in_pieces(struct call call, const char *name, struct sn_range range,
 			     enum sn_removal removal)
@@ -154,7 +158,10 @@ static long remove_in_pieces(struct call call, const char *name, struct sn_range
 	return last_result ? last_result : result;
 }
 
-/* As remove_pages(), for a call that may put the same shared pages back, with @prot. */
+/*
+ * Make @call, which replaces @range with a shared mapping that has the protection @prot. The pinned
+ * pages are preserved, unless the new mapping has the same pages.
+ */
 static long map_shared_over(struct call call, const char *name, struct sn_range range, int prot)
 {
 	struct sn_change change;
@@ -249,7 +256,10 @@ static long call_mremap(struct call call)
 	return addr;
 }
 
-/* The kernel never reclaims a pinned page, so it stays at its address. A write has that effect. */
+/*
+ * Make a call with MADV_FREE. The kernel never reclaims a page that hardware has pinned, so the
+ * pinned pages are dirtied again afterwards, which cancels the advice.
+ */
 static long free_lazily(struct call call, struct sn_range range)
 {
 	struct sn_change change;
@@ -294,7 +304,7 @@ static long call_madvise(struct call call)
 	return apply_advice(call, named_pages(call.args[0], call.args[1]), (int)call.args[2]);
 }
 
-/* The kernel takes destructive advice only for the caller's own process, a vector at a time. */
+/* The kernel accepts destructive advice only for the caller's process, one vector at a time. */
 static long call_process_madvise(struct call call)
 {
 	const long *args = call.args;
@@ -338,7 +348,10 @@ static long call_mprotect(struct call call)
 	return result;
 }
 
-/* The mappings of the System V segment that is attached at @addr. mprotect() may have split it. */
+/*
+ * Return the pages of the System V segment that is attached at @addr. mprotect() may have split it
+ * into several mappings.
+ */
 static __attribute__((noinline)) struct sn_range attached_pages(uint64_t addr)
 {
 	struct sn_range pages = { addr, addr };
@@ -373,7 +386,7 @@ static long call_shmdt(struct call call)
 			      ? sn_syscall(SYS_munmap, range.start, sn_range_bytes(range))
 			      : forward_call(call);
 
-	/* shmdt() passes by what fills the place of moved pages, and may find nothing else. */
+	/* shmdt() ignores the placeholders of moved pages, and fails if it finds nothing else. */
 	if (sn_preserve_unmap_moved(&change))
 		result = 0;
 	sn_preserve_finish(&change, range, !result);

@@ -1,4 +1,4 @@
-/* The system calls that can take pages from their address, made so that each pin keeps its own. */
+/* Wrappers for the system calls that can unmap or discard pages, which preserve pinned pages. */
 #ifndef SOFTNIC_OS_MEMORY_CALLS_H
 #define SOFTNIC_OS_MEMORY_CALLS_H
 
@@ -13,10 +13,16 @@ long sn_memory_call(long number, const long args[6]);
 /* Whether the program's syscall() must go through sn_memory_call() for @number. */
 bool sn_memory_call_is_needed(long number);
 
-/* The whole pages of @range will be unmapped out of our sight, by @call_name. Keep them now. */
+/*
+ * Preserve the pinned pages of @range now, because @call_name is about to unmap them in a way that
+ * no hook sees. @range consists of whole pages.
+ */
 void sn_memory_will_unmap(struct sn_range range, const char *call_name);
 
-/* Look for pinned pages that are no longer mapped, so that no access reaches their next owner. */
+/*
+ * Find the pinned pages that are no longer mapped and record them as lost, so that no access
+ * reaches whatever is mapped there next.
+ */
 void sn_memory_find_unmapped(void);
 
 #endif

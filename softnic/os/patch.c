@@ -1,10 +1,10 @@
 /*
- * The jump is one instruction, stored at once. It reaches only so far, so it leads to a trampoline
- * in a page nearby, which holds the full address.
+ * The jump is one instruction, which is written by one store. Its range is limited, so it leads to
+ * a trampoline in a nearby page, which holds the full address.
  *
- * Another thread may have been preempted between any two instructions, so the jump must lie within
- * a single one. Where the first is too short, the jump replaces a later instruction of the
- * prologue, and the trampoline undoes those before it.
+ * Another thread may have been preempted between any two instructions, so the jump must replace
+ * only one. If the first instruction is too short, the jump replaces a later one in the prologue,
+ * and the trampoline undoes the instructions before it.
  */
 #include "softnic/os/patch.h"
 
@@ -112,7 +112,7 @@ static struct site find_site(uint8_t *entry)
 	return (struct site){ entry, NOPS };
 }
 
-/* The others load an address in up to four instructions, and then branch to the register. */
+/* Other libraries load an address in up to four instructions, and then branch to the register. */
 static bool is_jump(const uint8_t *code)
 {
 	const instruction_word *words = (const instruction_word *)code;
@@ -153,7 +153,9 @@ static bool is_in_reach(uintptr_t from, uintptr_t to)
 	return to - from + REACH_BYTES < 2 * REACH_BYTES;
 }
 
-/* A page of code near @site, or NULL. The tries go downwards first, and then upwards. */
+/*
+ * Map a page of code within a jump's range of @site, below it if possible. Returns NULL on failure.
+ */
 static struct trampoline *map_trampolines(uintptr_t site)
 {
 	for (int i = 0; i < 2 * PLACES_TRIED; i++) {
@@ -171,7 +173,7 @@ static struct trampoline *map_trampolines(uintptr_t site)
 	return NULL;
 }
 
-/* Where a policy forbids code that is writable, a debugger's way may still be open. */
+/* Write code through /proc/self/mem, as a debugger does, where a policy forbids writable code. */
 static long store_by_proc_mem(void *site, uint64_t code)
 {
 	long fd = sn_proc_mem_open();

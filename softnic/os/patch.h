@@ -5,8 +5,8 @@
 #include "softnic/util/util.h"
 
 /*
- * Whether @function already has a jump or a breakpoint there. The jump may be ours, or that of
- * UCX, Open MPI or libfabric.
+ * Whether @function already has a jump or a breakpoint in its prologue. The jump may be softnic's,
+ * or that of UCX, Open MPI or libfabric.
  */
 bool sn_is_patched(const void *function);
 

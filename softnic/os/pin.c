@@ -22,7 +22,7 @@ bool sn_pages_populate(uintptr_t addr, size_t len_bytes, bool for_writing)
 
 static bool add_first_extent(struct sn_pin *pin, struct sn_range pages)
 {
-	static uint64_t latest_epoch; /* unlike the table's, a child inherits it */
+	static uint64_t latest_epoch; /* a child inherits this, but not the table's epoch */
 	uint64_t signal_mask = sn_signals_block();
 
 	sn_futex_lock(&sn_extents->lock);
@@ -68,7 +68,7 @@ void sn_pin_destroy(struct sn_pin *pin)
 	free(pin);
 }
 
-/* Pages that were unmapped out of sight stay lost, whatever is mapped there next. */
+/* Record the unmapped ones of @pages as lost, so that no pin reaches what is mapped there next. */
 static void lose_unmapped(struct sn_range pages)
 {
 	sn_futex_lock(&sn_extents->lock);
@@ -84,7 +84,7 @@ static void lose_unmapped(struct sn_range pages)
 	sn_futex_unlock(&sn_extents->lock);
 }
 
-/* Do the @part of @dma, given by its registered addresses, that lies in @extent. */
+/* Transfer the @part of @dma that lies in @extent. @part is in registered addresses. */
 static enum sn_dma_result access_extent(const struct sn_extent *extent, struct sn_dma *dma,
 					struct sn_range part)
 {
@@ -104,7 +104,10 @@ static enum sn_dma_result access_extent(const struct sn_extent *extent, struct s
 	return SN_DMA_FAULTED;
 }
 
-/* Only a holder of the change lock splits or moves an extent, so the pin's own tree is stable. */
+/*
+ * The slow path of an access. Only a holder of the change lock splits or moves an extent, so the
+ * pin's own tree can be read without the table's lock.
+ */
 static SN_COLD enum sn_dma_result access_by_extents(struct sn_pin *pin, struct sn_dma *dma)
 {
 	struct sn_range rest = { dma->addr, dma->addr + dma->len_bytes };
@@ -133,7 +136,10 @@ enum sn_dma_result sn_pin_access(struct sn_pin *pin, struct sn_dma *dma)
 	if (!pin)
 		return sn_guard_transfer_unpinned(dma) ? SN_DMA_DONE : SN_DMA_FAULTED;
 
-	/* A change either sees @accessor and waits, or we see its count. change.c has the fence. */
+	/*
+	 * Either a change sees @accessor and waits, or this thread sees @altered_count.
+	 * fence_all_threads() in change.c provides the barrier.
+	 */
 	atomic_store_explicit(&pin->accessor, &sn_thread_tag, memory_order_relaxed);
 	atomic_signal_fence(memory_order_seq_cst);
 

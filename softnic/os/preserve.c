@@ -8,7 +8,7 @@
 #define GIB_BYTES (UINT64_C(1) << 30)
 
 enum {
-	/* A copy of this much takes milliseconds, and needs the memory twice meanwhile. */
+	/* Copying this much takes milliseconds, and needs twice the memory meanwhile. */
 	MIN_MOVED_BYTES = 16 << 20,
 	/* What cannot be moved is copied and unmapped in pieces of this size. */
 	PIECE_BYTES = 32 << 20,
@@ -24,8 +24,8 @@ void sn_preserve_disable_moves(void)
 }
 
 /*
- * Kept pages go 256 to 384 GiB below the libraries. The program's next mmap() then gets the address
- * that it would get on hardware, and may still add_preserved_extent a range that it has freed.
+ * Preserved pages go 256 to 384 GiB below the libraries. The program's next mmap() then gets the
+ * address that it would get on hardware, and the program can still map a range that it has freed.
  */
 static uint64_t next_address_hint(uint64_t len_bytes)
 {
@@ -35,7 +35,10 @@ static uint64_t next_address_hint(uint64_t len_bytes)
 	return top > 512 * GIB_BYTES ? top - 256 * GIB_BYTES - sn_extents->reserved_bytes : 0;
 }
 
-/* Enter the new mapping at @place in the table, unless the call or a pin also claims it. */
+/*
+ * Add an extent for the new mapping at @place, which will hold @pages. Returns NULL if @place
+ * overlaps the call's ranges or another extent, or for lack of memory.
+ */
 static struct sn_extent *add_preserved_extent(struct sn_change *change, struct sn_range pages,
 					      struct sn_range place)
 {
@@ -78,7 +81,7 @@ static long map_aligned(uint64_t len_bytes, uint64_t alignment_bytes)
 	return addr + (long)lead_bytes;
 }
 
-/* Make room for @pages. Returns NULL for lack of memory. */
+/* Create a mapping that can hold @pages, and return its extent. Returns NULL for lack of memory. */
 static struct sn_extent *reserve_mapping(struct sn_change *change, struct sn_range pages,
 					 uint64_t alignment_bytes)
 {
@@ -103,7 +106,7 @@ static struct sn_extent *reserve_mapping(struct sn_change *change, struct sn_ran
 	return saved;
 }
 
-/* Give up the room of @saved, unless it @is_filled. Returns @is_filled. */
+/* Release the mapping of @saved, which may be NULL, unless it @is_filled. Returns @is_filled. */
 static bool release_unless_filled(bool is_filled, struct sn_extent *saved)
 {
 	if (saved && !is_filled) {
@@ -115,8 +118,9 @@ static bool release_unless_filled(bool is_filled, struct sn_extent *saved)
 }
 
 /*
- * The kernel may unmap the target before it fails, and another thread may then map that address.
- * A mark tells whether the room is still ours to unmap.
+ * mremap() the origin of @saved to its reserved mapping, and return whether that succeeded. The
+ * kernel may unmap the target before it fails, and another thread may then map that address. A
+ * marker word shows whether the target is still softnic's to unmap.
  */
 static bool remap_to(struct sn_extent *saved, uint64_t old_bytes, int flags)
 {
@@ -215,7 +219,10 @@ void sn_preserve_after_mapping(void)
 	sn_extents->mapping_calls--;
 }
 
-/* Huge pages, and valgrind, allow neither a second mapping nor MREMAP_DONTUNMAP. */
+/*
+ * Move the pages of @saved, and map a placeholder at their old address. This is for huge pages and
+ * for valgrind, which allow neither a second mapping nor MREMAP_DONTUNMAP.
+ */
 static bool move_and_refill(struct sn_extent *saved)
 {
 	struct sn_range pages = saved->origin.range;
@@ -232,8 +239,9 @@ static bool move_and_refill(struct sn_extent *saved)
 }
 
 /*
- * Move the whole pages around @pages, which must lie within @limit. mremap() accepts only their
- * true size, which may be huge. Returns the end of what was moved, or of @pages if nothing was.
+ * Move @pages, rounded out to whole pages within @limit. The page size may be huge, and mremap()
+ * accepts only the true one, so each size is tried. Returns the end of what was moved, or the end
+ * of @pages if nothing was.
  */
 static uint64_t move_shared_pages(struct sn_change *change, struct sn_range pages,
 				  struct sn_range limit)
@@ -265,7 +273,7 @@ static void move_or_copy_pages(struct sn_change *change, struct sn_range pages)
 	}
 }
 
-/* Set aside @pages, which lie in @mapping. Returns the end of what was dealt with. */
+/* Preserve @pages, which lie in @mapping. Returns the end of the range that it has handled. */
 static uint64_t preserve_in_mapping(struct sn_change *change, struct sn_range pages,
 				    const struct sn_mapping *mapping, enum sn_removal removal)
 {
@@ -320,7 +328,9 @@ bool sn_preserve_unmap_moved(struct sn_change *change)
 	return found;
 }
 
-/* Whether the shared pages of @saved are at their origin again, and no less writable. */
+/*
+ * Whether the shared pages of @saved are mapped at their origin again, and as writable as before.
+ */
 static bool is_mapped_again(const struct sn_extent *saved)
 {
 	uint64_t addrs[] = { saved->place.range.start, saved->origin.range.start };
@@ -357,7 +367,7 @@ static void commit_preserved(struct sn_change *change, const struct sn_extent *s
 {
 	sn_syscall(SYS_madvise, saved->place.range.start, sn_range_bytes(saved->place.range),
 		   MADV_DONTFORK);
-	/* Moved pages bring the program's protection along, but only the NIC uses them now. */
+	/* Moved pages keep the program's protection, but only NICs use them now. */
 	if (saved->was_moved)
 		sn_syscall(SYS_mprotect, saved->place.range.start,
 			   sn_range_bytes(saved->place.range), PROT_READ | PROT_WRITE);
@@ -369,7 +379,9 @@ static void move_back(struct sn_extent *saved)
 {
 	uint64_t len_bytes = sn_range_bytes(saved->place.range);
 
-	/* Its place is then free, and may be another thread's at once. */
+	/*
+	 * After the move, another thread may map the vacated address, so it must not be unmapped.
+	 */
 	if (sn_syscall(SYS_mremap, saved->place.range.start, len_bytes, len_bytes, MOVE_TO,
 		       saved->origin.range.start) >= 0)
 		saved->backing_page_bytes = 0;

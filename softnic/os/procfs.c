@@ -44,7 +44,7 @@ void sn_maps_close(struct sn_maps *maps)
 		sn_syscall(SYS_close, maps->fd);
 }
 
-/* Returns 0 at the end of the file. */
+/* Return the next character of the file, or 0 at its end. */
 static char next_char(struct sn_maps *maps)
 {
 	if (maps->text_at == maps->text_bytes) {
@@ -58,7 +58,7 @@ static char next_char(struct sn_maps *maps)
 	return maps->text[maps->text_at++];
 }
 
-/* Reads the character after the number too. */
+/* Read a number in @base, and consume the character that follows it. */
 static uint64_t next_number(struct sn_maps *maps, unsigned int base)
 {
 	uint64_t number = 0;
@@ -153,7 +153,9 @@ static bool probe_mapping(struct sn_range pages, struct sn_mapping *mapping)
 {
 	static char private_byte;
 
-	/* An emulator has errors of its own, which a page that is known to be private reveals. */
+	/*
+	 * An emulator may return other errors, so first probe a page that is known to be private.
+	 */
 	if (RUNNING_ON_VALGRIND ||
 	    mremap_grow_errno(sn_page_floor((uintptr_t)&private_byte), 0) != EINVAL ||
 	    mremap_grow_errno(pages.start, sn_range_bytes(pages)) != ENOMEM)

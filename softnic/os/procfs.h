@@ -1,4 +1,6 @@
-/* The process's own mappings and memory, as the kernel shows them. All of it is safe in a hook. */
+/*
+ * The process's own mappings and memory, as /proc shows them. A hook may call every function here.
+ */
 #ifndef SOFTNIC_OS_PROCFS_H
 #define SOFTNIC_OS_PROCFS_H
 
@@ -8,7 +10,7 @@ struct sn_mapping {
 	struct sn_range range;
 	bool is_shared;
 	bool is_writable;
-	uint64_t offset_bytes; /* of its start, in its file */
+	uint64_t offset_bytes; /* the offset of its start in its file */
 	uint64_t inode;
 	uint32_t device_major;
 	uint32_t device_minor;
@@ -24,24 +26,27 @@ struct sn_maps {
 	char text[512];
 };
 
-/* Open the list. If the system refuses that, it is empty. */
+/* Open the list of the process's mappings. If the system refuses that, the list is empty. */
 void sn_maps_open(struct sn_maps *maps);
 
 /*
- * Set @mapping to the one that holds @addr, or else to the next above it. Returns false if there is
- * none. @addr must not be lower than in the call before.
+ * Set @mapping to the mapping that contains @addr, or else to the next one above it. Returns false
+ * if there is none. @addr must not be lower than in the previous call on @maps.
  */
 bool sn_maps_find(struct sn_maps *maps, uint64_t addr, struct sn_mapping *mapping);
 
 /*
- * As sn_maps_find() for the start of @pages, but only @mapping's is_shared and range are set, and
- * the range may be just @pages. An older kernel then rarely has to print every lower mapping.
- * If the list could not be opened, this still finds a mapping of ordinary pages that holds the
- * start of @pages.
+ * Find out whether the mapping at the start of @pages, or else the next one above it, is shared.
+ * Only the is_shared and range of @mapping are set, and the range may be limited to @pages. Returns
+ * false if there is no mapping. @pages must not start lower than in the previous call on @maps.
+ *
+ * On a kernel without PROCMAP_QUERY this is faster than sn_maps_find(), because it rarely reads the
+ * text of all lower mappings. If the list could not be opened, it still finds a mapping of ordinary
+ * pages that contains the start of @pages.
  */
 bool sn_maps_find_sharing(struct sn_maps *maps, struct sn_range pages, struct sn_mapping *mapping);
 
-/* Close what sn_maps_open() opened. */
+/* Close the list that sn_maps_open() has opened. */
 void sn_maps_close(struct sn_maps *maps);
 
 /*
@@ -50,7 +55,10 @@ void sn_maps_close(struct sn_maps *maps);
  */
 long sn_proc_mem_open(void);
 
-/* Copy @len_bytes from @addr, whatever their protection. Returns false if they are not mapped. */
+/*
+ * Copy @len_bytes from @addr to @to, whatever their protection. Returns false if they are not all
+ * mapped, or if the system allows no way to read them.
+ */
 bool sn_read_own_memory(void *to, uint64_t addr, size_t len_bytes);
 
 #endif

@@ -52,7 +52,7 @@ static bool transfer_by_procfs(const struct sn_dma *dma, uintptr_t addr, size_t 
 	return is_done;
 }
 
-/* A page whose protection allows the access needs no detour. */
+/* Access the page directly, if its protection allows this access. */
 static bool transfer_if_permitted(const struct sn_dma *dma, uintptr_t addr, size_t offset_bytes,
 				  size_t len_bytes)
 {

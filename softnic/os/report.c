@@ -48,7 +48,7 @@ void sn_report(const char *log_path, const char *format, ...)
 	vsnprintf(sentence, sizeof(sentence), format, args);
 	va_end(args);
 
-	/* Opened for each line, so that we hold no descriptor of the program's for it. */
+	/* The file is opened for each line, so that it occupies no descriptor in between. */
 	int log_fd =
 		log_path[0] ? open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
 
@@ -62,7 +62,10 @@ void sn_report(const char *log_path, const char *format, ...)
 		if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
 			line[i] = '?';
 
-	/* One write, so that the lines of several processes do not mix. */
+	/*
+	 * The line is written by one call, so that lines of several threads or processes do not
+	 * mix.
+	 */
 	if (log_fd < 0 || !write_without_signal(log_fd, line, len_bytes))
 		write_without_signal(STDERR_FILENO, line, len_bytes);
 	if (log_fd >= 0)

@@ -20,7 +20,7 @@ size_t sn_page_bytes;
 
 static void *libc;
 
-/* libc's own function, since the preload's would call the hooks again. */
+/* This is libc's own syscall(), because the preload's would call the hooks again. */
 static long (*libc_syscall)(long number, ...) = syscall;
 
 void *sn_libc_symbol(const char *name)

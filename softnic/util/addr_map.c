@@ -44,7 +44,7 @@ void sn_addr_map_remove(struct sn_addr_map *map, struct sn_addr_entry *entry)
 	map->count--;
 	if (before == entry) {
 		sn_map_remove(&map->chains, key);
-		/* It takes the room that was just freed, so it cannot fail. */
+		/* This reuses the slot that was just freed, so it cannot fail. */
 		if (entry->next)
 			sn_map_put(&map->chains, key, entry->next);
 		return;

@@ -32,7 +32,7 @@ static size_t word_bytes_at(const uint8_t *addr, size_t len_bytes)
 		atomic_store_explicit((_Atomic(type) *)(to), word, memory_order_release); \
 	} while (0)
 
-/* Each of these two copies the largest word that it can, and returns its width. */
+/* Copy the largest word that is aligned at @from and fits in @len_bytes. Returns its width. */
 static inline size_t load_word(uint8_t *to, const uint8_t *from, size_t len_bytes)
 {
 	size_t width_bytes = word_bytes_at(from, len_bytes);
@@ -48,6 +48,7 @@ static inline size_t load_word(uint8_t *to, const uint8_t *from, size_t len_byte
 	return width_bytes;
 }
 
+/* Copy the largest word that is aligned at @to and fits in @len_bytes. Returns its width. */
 static inline size_t store_word(uint8_t *to, const uint8_t *from, size_t len_bytes)
 {
 	size_t width_bytes = word_bytes_at(to, len_bytes);

@@ -7,7 +7,7 @@ enum {
 	RIGHT
 };
 
-/* A hash of the node's address is as good as a random number, and needs no room. */
+/* A hash of the node's address serves as its random priority, and needs no storage. */
 static uint64_t priority_of(const struct sn_interval *node)
 {
 	uint64_t seed = (uintptr_t)node;

@@ -9,13 +9,13 @@
 enum {
 	UNLIMITED_LINES = 10,
 	UNLIMITED_LINES_VERBOSE = 100,
-	/* One for each QP that a process can have. The rate limit would hide any more. */
+	/* This allows a line for each QP of a device. The rate limit would hide any more. */
 	MAX_HELD_PER_TOPIC = 1 << 14
 };
 
 struct held_line {
-	const char *format; /* which selects the rate limit; NULL once the line is printed */
-	sn_progress_reader *read_progress; /* NULL unless it is watched */
+	const char *format; /* selects the rate limit; NULL once the line is printed */
+	sn_progress_reader *read_progress; /* NULL unless sn_log_watch() has set it */
 	const void *source;
 	uint32_t progress;
 	char text[];

@@ -1,6 +1,9 @@
 /*
- * Every failure has a sentence. Mistakes are explained; what a correct program can also cause is
- * only noted, which shows under --verbose. Each format string has its own rate limit.
+ * The log, which explains each failure in one line. A program's mistake is logged with
+ * sn_log_warn(). An event that a correct program can also cause is logged with sn_log_verbose(),
+ * and shows only under --verbose. Each format string has its own rate limit.
+ *
+ * Each device has one log. The caller of every function that uses a log holds that device's lock.
  */
 #ifndef SOFTNIC_UTIL_LOG_H
 #define SOFTNIC_UTIL_LOG_H
@@ -20,7 +23,10 @@ enum {
 	SN_LOG_SITES = 256
 };
 
-/* What a held line is about. Each comment names the success that drops it, and the object. */
+/*
+ * What a held line is about; see sn_log_hold(). Each comment names the success that drops the line,
+ * and after a semicolon what identifies the object.
+ */
 enum sn_topic {
 	SN_TOPIC_QP_TYPE,    /* a QP is created */
 	SN_TOPIC_QP_SIZE,    /* a QP is created */
@@ -39,11 +45,11 @@ enum sn_topic {
 	SN_TOPICS
 };
 
-/* Under the NIC's lock. Zeroed, it holds no line. */
+/* The log of one device. A zeroed log holds no lines. */
 struct sn_log {
 	enum sn_verbosity verbosity;
 	void (*print)(struct sn_log *log, const char *sentence);
-	const char *profile;	       /* named after each sentence, unless NULL */
+	const char *profile;	       /* printed after each sentence, unless NULL */
 	struct sn_map held[SN_TOPICS]; /* by object */
 	struct {
 		const char *format;
@@ -51,66 +57,82 @@ struct sn_log {
 	} sites[SN_LOG_SITES];
 };
 
-/* What a sentence is about. The macros below take any pointer to a struct with a .subject. */
+/* What a line is about. The macros below take a pointer to any struct with a .subject member. */
 struct sn_subject {
 	struct sn_log *log;
 	uint32_t qpn;	    /* 0 for the device as a whole */
 	const char *remark; /* a sentence to follow the cause, or NULL */
 };
 
-/* A cause, worded where it is known, for a caller to put in its own sentence. */
+/* The cause of a failure. The function that detects it writes it, and a caller logs it. */
 struct sn_why {
 	char text[SN_LINE_BYTES / 2];
 };
 
+/*
+ * Log a line about @subject, if the verbosity is at least @level and the rate limit of @format
+ * allows it. errno is preserved.
+ */
 #define sn_log_warn(about, ...) sn_log_at(&(about)->subject, SN_NORMAL, __VA_ARGS__)
+
+/* Log a line about @about, if --verbose is given. */
 #define sn_log_verbose(about, ...) sn_log_at(&(about)->subject, SN_VERBOSE, __VA_ARGS__)
 
-/* Explain, and evaluate to the errno @code. */
+/* Log a warning about @about, and evaluate to the errno @code. */
 #define sn_refuse(about, code, ...) (sn_log_warn(about, __VA_ARGS__), (code))
 
-/* Word a cause, and evaluate to false. */
+/* Format a cause into @why. Text that does not fit is cut off. */
 #define sn_because(why, ...) (sn_why_set(why, __VA_ARGS__), false)
 
 void sn_log_at(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
 	SN_PRINTF(3);
 
-/* The same, with @outcome in front of the sentence unless it is NULL. */
+/*
+ * Log a line about @subject, if the verbosity is at least @level and the rate limit of @format
+ * allows it. Unless @outcome is NULL, it is printed in front of the sentence. errno is preserved.
+ */
 void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
 		const char *format, va_list args);
 
 void sn_why_set(struct sn_why *why, const char *format, ...) SN_PRINTF(2);
 
 /*
- * Keep a line until the program ends, because the refusal may be a probe or be tried again.
+ * Hold a line back until the program ends, because the call that failed may be a probe or may be
+ * tried again.
  *
- * It replaces the line that is held for the same @topic and @object. @object is 0 for a topic
+ * The line replaces the one that is held for the same @topic and @object. @object is 0 for a topic
  * that has no objects. Under --verbose the line is printed at once.
  */
 void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const char *format, ...)
 	SN_PRINTF(4);
 
-/* A later try has succeeded: forget the line that is held for @topic and @object, if any. */
+/* Drop the line that is held for @topic and @object, if any, because a later try has succeeded. */
 void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object);
 
-/* A number that changes when the program goes on with @source. */
+/* Returns a number that changes whenever the program makes progress with @source. */
 typedef uint32_t sn_progress_reader(const void *source);
 
 /*
- * Let the line that was just held count as dropped once @read_progress gives another number than
- * it does now. The data path then needs no call to drop it. Call sn_log_unwatch() before @source
- * is freed or its number starts anew.
+ * Treat the line that is held for @topic and @object as dropped once @read_progress(@source)
+ * differs from its present value. The data path then needs no call to drop the line. Call
+ * sn_log_unwatch() before @source is freed or its number is reset.
  */
 void sn_log_watch(struct sn_log *log, enum sn_topic topic, uint32_t object,
 		  sn_progress_reader *read_progress, const void *source);
 
-/* Drop the line if its source has made progress, and otherwise hold it without that source. */
+/*
+ * Stop watching the source of the line that is held for @topic and @object. The line is dropped if
+ * the source has made progress, and otherwise stays held.
+ */
 void sn_log_unwatch(struct sn_log *log, enum sn_topic topic, uint32_t object);
 
 /* Print the line that is held for @topic and @object now, if there is one, and forget it. */
 void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object);
 
-/* Print every held line, once. It neither allocates nor frees, as a signal handler may exit. */
+/*
+ * Print every held line that has not been printed yet. This neither allocates nor frees memory,
+ * because the program may be exiting from a signal handler.
+ */
 void sn_log_release_held(struct sn_log *log);
 
 /* Free the held lines without printing them. */

@@ -10,7 +10,10 @@ static uint32_t home_slot(const struct sn_map *map, uint32_t key)
 	return (uint64_t)hash * map->capacity >> 32;
 }
 
-/* The slot that holds @key, or the empty one where it belongs. Half the slots are empty. */
+/*
+ * Return the slot that holds @key, or the empty slot where it belongs. The search ends because at
+ * least half of the slots are empty.
+ */
 static struct sn_map_slot *find_slot(const struct sn_map *map, uint32_t key)
 {
 	uint32_t at = home_slot(map, key);
@@ -65,7 +68,7 @@ void sn_map_remove(struct sn_map *map, uint32_t key)
 	uint32_t mask = map->capacity - 1;
 	uint32_t hole = find_slot(map, key) - map->slots;
 
-	/* Pull back each later entry whose search would now stop at the hole. */
+	/* Move back each later entry whose search would now stop at the hole. */
 	for (uint32_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
 		if (((at - home_slot(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
 			map->slots[hole] = map->slots[at];

@@ -1,4 +1,4 @@
-/* A hash table from 32-bit keys to pointers that are not NULL. Zeroed, it is empty. */
+/* A hash table from 32-bit keys to pointers, which must not be NULL. A zeroed table is empty. */
 #ifndef SOFTNIC_UTIL_MAP_H
 #define SOFTNIC_UTIL_MAP_H
 
@@ -10,20 +10,24 @@ struct sn_map_slot {
 };
 
 struct sn_map {
-	struct sn_map_slot *slots; /* a walk over all @capacity of them skips NULL values */
+	struct sn_map_slot *slots; /* there are @capacity slots; an empty one has a NULL value */
 	uint32_t capacity;
 	uint32_t count;
 };
 
+/* Return the value of @key, or NULL if @key is absent. */
 void *sn_map_get(const struct sn_map *map, uint32_t key);
 
-/* @key must be absent. Returns 0 or ENOMEM. */
+/* Add @key, which must be absent, with @value. Returns 0 or ENOMEM. */
 int sn_map_put(struct sn_map *map, uint32_t key, void *value);
 
-/* The same, but if @key is present it gets the new @value, which cannot fail. */
+/* Give @key the value @value. Returns 0 or ENOMEM, and cannot fail if @key is present. */
 int sn_map_set(struct sn_map *map, uint32_t key, void *value);
 
+/* Remove @key if it is present. Other entries may move to different slots. */
 void sn_map_remove(struct sn_map *map, uint32_t key);
+
+/* Free the slots of @map, and leave it empty. The values are not freed. */
 void sn_map_free(struct sn_map *map);
 
 #endif

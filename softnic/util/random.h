@@ -1,10 +1,10 @@
-/* Numbers that look random, and that a seed repeats. They keep no secret. */
+/* Pseudo-random numbers that a seed repeats. They are not fit for keys or other secrets. */
 #ifndef SOFTNIC_UTIL_RANDOM_H
 #define SOFTNIC_UTIL_RANDOM_H
 
 #include <stdint.h>
 
-/* SplitMix64, for which any seed is good. */
+/* Advance *@seed, and return the next number. This is SplitMix64, which accepts any seed. */
 static inline uint64_t sn_random_next(uint64_t *seed)
 {
 	uint64_t bits = *seed += UINT64_C(0x9e3779b97f4a7c15);

@@ -1,4 +1,7 @@
-/* The calls that end a descriptor. They spare those of the NIC, which the program never opened. */
+/*
+ * Hooks for the calls that close a descriptor. They leave softnic's own descriptors open, because
+ * the program did not open those.
+ */
 #include "verbs_provider/preload/preload.h"
 
 #include <fcntl.h>
@@ -35,7 +38,7 @@ SN_EXPORT int close(int fd)
 
 SN_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 {
-	/* Such a call closes nothing, or fails. */
+	/* A call with these arguments closes nothing, or fails. */
 	if (flags & ~CLOSE_RANGE_UNSHARE || first > last)
 		return SN_NEXT(close_range)(first, last, flags);
 	notify_close(first, last);
@@ -45,7 +48,7 @@ SN_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 	return first > last ? 0 : SN_NEXT(close_range)(first, last, flags);
 }
 
-/* It must not fail, as close_range() does under an old kernel or a seccomp filter. */
+/* This avoids close_range(), which fails on an old kernel or under a seccomp filter. */
 SN_EXPORT void closefrom(int first)
 {
 	if (first < 0)
@@ -57,7 +60,10 @@ SN_EXPORT void closefrom(int first)
 	SN_NEXT(closefrom)(first);
 }
 
-/* Returns 0 or an errno. A call that will fail by itself, or replaces nothing, needs no care. */
+/*
+ * Prepare for dup2() to replace @to, and move a descriptor of softnic's out of the way. Nothing is
+ * done if the call will fail or replaces nothing. Returns 0 or an errno.
+ */
 static int prepare_to_replace(int from, int to)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();

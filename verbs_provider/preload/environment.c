@@ -1,6 +1,6 @@
 /*
- * Saving the options before the program runs. It may clear its environment, or write a title for
- * ps over it, long before it asks for RDMA.
+ * Saving softnic's variables before the program runs. The program may clear its environment, or
+ * overwrite it with a title for ps, long before it asks for RDMA.
  */
 #include "verbs_provider/preload/preload.h"
 
@@ -11,7 +11,7 @@
 
 #define FABRIC_PATH_VARIABLE "FI_PROVIDER_PATH"
 
-/* Several times what all options together can take. Only the pages in use cost memory. */
+/* This is several times the size of all options together. Only the pages in use cost memory. */
 char sn_saved_variables[64 << 10];
 
 static const char *saved_fabric_path;

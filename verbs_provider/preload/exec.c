@@ -1,6 +1,7 @@
 /*
- * exec runs no destructor, and requests by UDP may still be waiting for their batch. Within glibc
- * these functions call each other directly, so each needs a hook of its own.
+ * Hooks for the exec functions. exec runs no destructor, and requests over UDP may still be waiting
+ * for their batch, so they are sent first. Within glibc these functions call each other directly,
+ * so each needs its own hook.
  */
 #include "verbs_provider/preload/preload.h"
 
@@ -59,7 +60,10 @@ enum list_form {
 	WITH_ENVIRONMENT
 };
 
-/* A list cannot be passed on as it is, so it becomes a vector. POSIX allows no malloc() here. */
+/*
+ * Variadic arguments cannot be forwarded, so they are copied to an array. The array is on the
+ * stack, because these functions must be async-signal-safe.
+ */
 static int exec_list(enum list_form form, const char *file, const char *first, va_list rest)
 {
 	size_t count = 1;

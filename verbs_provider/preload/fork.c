@@ -1,19 +1,25 @@
-/* Registering the provider's fork handlers before any of the program's. at_fork.h says why. */
+/*
+ * Registering the provider's fork handlers before any of the program's. softnic/os/at_fork.h gives
+ * the reason.
+ */
 #include "verbs_provider/preload/preload.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-/* For a function that a sanitizer's runtime calls before it is ready for instrumented code. */
+/* This marks a function that a sanitizer's runtime calls before it can run instrumented code. */
 #define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 typedef void fork_handler(void);
 
-/* What glibc's pthread_atfork() calls. No header declares it. */
+/* glibc's pthread_atfork() calls this function, which no header declares. */
 int __register_atfork(fork_handler *before, fork_handler *in_parent, fork_handler *in_child,
 		      void *library);
 
-/* Another thread may load the provider during a fork, and it must get both calls or neither. */
+/*
+ * The provider as it was when this thread's fork began. Another thread may load the provider during
+ * the fork, and it must get the calls before and after the fork, or neither.
+ */
 static __thread const struct sn_provider *forking_provider
 	__attribute__((tls_model("initial-exec")));
 
@@ -50,8 +56,8 @@ UNINSTRUMENTED static int register_with_libc(fork_handler *before, fork_handler 
 static bool has_registered;
 
 /*
- * We allocate under our locks, so an allocator must take its own after them. It registers its
- * handlers on first use, which therefore has to come first.
+ * softnic allocates memory under its locks, so at a fork the allocator must take its own locks
+ * after them. An allocator registers its handlers when it is first used, so it is used here first.
  */
 __attribute__((constructor)) static void register_fork_handlers(void)
 {

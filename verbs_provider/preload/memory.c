@@ -1,4 +1,7 @@
-/* What the patches of softnic/os/hooks.h cannot tell about registered memory. */
+/*
+ * Hooks for the events that affect registered memory and that the patches of softnic/os/hooks.h do
+ * not see: syscall(), dlclose() and changes of the signal mask.
+ */
 #include "verbs_provider/preload/preload.h"
 
 #include <signal.h>
@@ -6,7 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Other hooks and some allocators unmap by this. Like libc's, it always passes on six arguments. */
+/*
+ * Other libraries' memory hooks, and some allocators, unmap memory through syscall(). Like libc's
+ * version, this one always passes on six arguments.
+ */
 SN_EXPORT long syscall(long number, ...)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();

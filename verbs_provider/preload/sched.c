@@ -1,6 +1,6 @@
 /*
- * The calls that give a thread a real-time policy. The NIC's thread must outrank it beforehand,
- * because neither that thread nor the caller may get a core afterwards.
+ * Hooks for the calls that give a thread a real-time policy. The background threads must get a
+ * higher priority before the call, because afterwards neither they nor the caller may get a core.
  */
 #include "verbs_provider/preload/preload.h"
 
@@ -8,7 +8,10 @@
 
 #include "softnic/os/scheduling.h"
 
-/* The thread @tid, or one of this process for 0, is about to get @policy. */
+/*
+ * Tell the provider if the thread @tid, where 0 is any thread of this process, gets a real-time
+ * @policy.
+ */
 static void notify_policy_change(pid_t tid, int policy)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();

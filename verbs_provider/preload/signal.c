@@ -1,4 +1,7 @@
-/* A SIGSEGV or SIGBUS handler that the program sets goes behind the guard, not in its place. */
+/*
+ * Hooks for the calls that set a signal handler. The program's SIGSEGV or SIGBUS handler is chained
+ * behind the fault guard, and does not replace it.
+ */
 #include "verbs_provider/preload/preload.h"
 
 #include <signal.h>
@@ -34,13 +37,13 @@ SN_EXPORT sighandler_t signal(int number, sighandler_t handler)
 	return set_handler(number, handler, SA_RESTART, SN_NEXT(signal));
 }
 
-/* What signal() is to a program built as strict ISO C. */
+/* A program that is built as strict ISO C calls this function for signal(). */
 SN_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
 	return set_handler(number, handler, SA_RESETHAND | SA_NODEFER, SN_NEXT(__sysv_signal));
 }
 
-/* glibc's other names for the two. Its headers declare this one only for old standards. */
+/* These are glibc's aliases. Its headers declare bsd_signal() only for old standards. */
 sighandler_t bsd_signal(int number, sighandler_t handler);
 
 SN_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler)
