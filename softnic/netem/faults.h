@@ -39,7 +39,7 @@ struct sn_faults {
 	struct sn_fault_packet reserved; /* the packet between reserve() and commit() */
 	struct sn_held_queue held[SN_DIRECTIONS];
 	uint64_t link_full_until_ns;
-	bool holds_nothing;
+	bool holds_nothing; /* every held packet counts as due */
 
 	/* These belong to state_faults.c. */
 	uint64_t sent_packets;

@@ -48,8 +48,8 @@ struct sn_flow_table {
 	struct sn_nic *nic;
 	uint32_t first_qpn;
 	struct sn_map by_qpn;
-	struct sn_map
-		by_peer_qpn; /* a cache, because RC and UC packets do not name their source QP */
+	/* A cache, because RC and UC packets do not name their source QP. */
+	struct sn_map by_peer_qpn;
 	struct sn_flow of_no_qp;
 };
 

@@ -62,9 +62,7 @@ struct sn_extent_table {
 /* The process's table. It is NULL until sn_extents_start() has succeeded. */
 extern struct sn_extent_table *_Atomic sn_extents;
 
-/*
- * Create the table unless it exists. Returns false for lack of memory. A hook must not call this.
- */
+/* Create the table if needed. Returns false for lack of memory. A hook must not call this. */
 bool sn_extents_start(void);
 
 /* Whether the process has any pin. Needs no lock. */
