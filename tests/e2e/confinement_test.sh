@@ -114,13 +114,14 @@ two_users_who_both_are_root() {
 	two_users
 }
 
-# It asks the daemon for a lease with a made-up key, and tries to open the process's descriptors through /proc.
+# Another user asks the daemon for a lease with a made-up run secret, and tries to open the server's
+# descriptors through /proc. The packed message is struct sn_hello of softnic/host/protocol.h.
 another_user_gets_nothing() {
 	local name ask='import socket, struct, sys
 s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 s.connect("\0" + sys.argv[1])
 try:
-    s.send(struct.pack("I20xQ16x", int(sys.argv[1].split(".")[1][1:]), 1234))
+    s.send(struct.pack("I28xQ16x", int(sys.argv[1].split(".")[1][1:]), 1234))
     print(len(socket.recv_fds(s, 4096, 8)[1]))
 except ConnectionError:
     print(0)'
