@@ -23,7 +23,8 @@ void sn_check_count_pinned(struct sn_check *check, int64_t change_bytes, const c
 	if (check->pid != sn_check_process.pid)
 		return;
 
-	uint64_t pinned_bytes = sn_check_process.pinned_bytes += change_bytes;
+	uint64_t pinned_bytes =
+		atomic_fetch_add(&sn_check_process.pinned_bytes, change_bytes) + change_bytes;
 
 	if (change_bytes <= 0 || getrlimit(RLIMIT_MEMLOCK, &limit) ||
 	    pinned_bytes <= limit.rlim_cur)
