@@ -33,13 +33,15 @@ libwire_la_SOURCES = \
 # The part of the NIC that does no I/O.
 libnic_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libnic_la_SOURCES = \
-	softnic/core/cm/address.c \
+	softnic/core/cm/address.c softnic/core/cm/address.h \
+	softnic/core/cm/bind.c \
 	softnic/core/cm/cm.h \
 	softnic/core/cm/exchange.c softnic/core/cm/exchange.h \
 	softnic/core/cm/id.c softnic/core/cm/id.h \
 	softnic/core/cm/qp_attr.c \
 	softnic/core/cm/receive.c \
 	softnic/core/cm/registry.c softnic/core/cm/registry.h \
+	softnic/core/cm/resolve.c \
 	softnic/core/check_ops.h \
 	softnic/core/counters.h \
 	softnic/util/log.c softnic/util/log.h \

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "softnic/core/cm/exchange.h"
+#include "softnic/core/cm/address.h"
 
 void sn_reasons_add(struct sn_reasons *reasons, enum sn_gravity gravity, const char *code,
 		    const char *format, ...)

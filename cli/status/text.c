@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "cli/status/print.h"
 #include "decode/wrap.h"
-#include "softnic/core/cm/exchange.h"
+#include "softnic/core/cm/address.h"
 #include "softnic/core/objects/names.h"
 
 /* After @label, and under its end on further lines. */

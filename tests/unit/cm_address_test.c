@@ -11,9 +11,9 @@ static struct cm_id *id_with(struct cm_fabric *fabric, unsigned int options)
 {
 	struct cm_id *id = cm_id_new(fabric, 1, options & UDP ? SN_SPACE_UDP : SN_SPACE_TCP);
 
-	assert_int_equal(sn_cm_share_port(&id->core, options & REUSE), 0);
+	assert_int_equal(sn_cm_set_reuseaddr(&id->core, options & REUSE), 0);
 	if (options & AFONLY)
-		assert_int_equal(sn_cm_keep_to_family(&id->core, true), 0);
+		assert_int_equal(sn_cm_set_afonly(&id->core, true), 0);
 	return id;
 }
 

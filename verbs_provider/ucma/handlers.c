@@ -205,9 +205,9 @@ static int set_option(struct sn_ucma_command *command)
 				 "rdma_set_option: optlen is %u; option %u takes %s",
 				 option->optlen, option->optname, is_flag ? "an int" : "a uint8_t");
 	if (option->optname == RDMA_OPTION_ID_REUSEADDR)
-		return sn_cm_share_port(id, *(const int *)value);
+		return sn_cm_set_reuseaddr(id, *(const int *)value);
 	if (option->optname == RDMA_OPTION_ID_AFONLY)
-		return sn_cm_keep_to_family(id, *(const int *)value);
+		return sn_cm_set_afonly(id, *(const int *)value);
 	if (option->optname == RDMA_OPTION_ID_TOS) {
 		id->tos = *(const uint8_t *)value;
 		return 0;

@@ -140,7 +140,7 @@ static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
 /* An id on @nic that is in no channel yet, or NULL with errno set. */
 static struct sn_ucma_id *allocate_id(struct sn_nic *nic, enum sn_port_space space)
 {
-	static const struct sn_cm_owner owner = { on_event, spawn };
+	static const struct sn_cm_id_ops owner = { on_event, spawn };
 	struct sn_ucma_id *id = calloc(1, sizeof(*id));
 	int err = id ? sn_cm_id_init(&id->core, nic, space, &owner) : ENOMEM;
 

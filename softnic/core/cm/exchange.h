@@ -1,61 +1,79 @@
-/* What the files of the connection manager share: sending, resending, and changing state. */
+/*
+ * What the connection manager's files share: sending and resending messages, and changing an id's
+ * state. The caller of every function holds the NIC's lock.
+ */
 #ifndef SOFTNIC_CORE_CM_EXCHANGE_H
 #define SOFTNIC_CORE_CM_EXCHANGE_H
 
-#include "softnic/core/cm/id.h"
+#include "softnic/core/cm/address.h"
 
-/* A peer may be slow and still correct. One this slow looks to its user like a hang. */
+/* A correct peer may be slow, but a wait of this length looks like a hang and gets a warning. */
 #define SN_CM_WARNING_NS (10 * SN_SECOND_NS)
 
-/* Linux's choices: 4.3 s for an answer, 15 retries, and 69 s more after an MRA. */
+/* As in Linux, an answer may take 4.3 s, with 15 retries, and an MRA grants 69 s more. */
 enum {
 	SN_CM_RESPONSE_TIMEOUT = 20,
 	SN_CM_MAX_RETRIES = 15,
 	SN_CM_MRA_TIMEOUT = 24,
 };
 
-struct sn_cm_address_text {
-	char text[INET6_ADDRSTRLEN + sizeof(" port 65535")];
-};
-
-struct sn_cm_address_text sn_cm_address_text(const struct sn_cm_address *address);
-
-/* Explain that @call does not fit the id's state, and return EINVAL. */
+/* Log that the librdmacm function @call does not fit the state of @id, and return EINVAL. */
 int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call);
 
-/* The way from the GID @src to @dst. Returns 0, or an errno with the cause. */
+/* Do the work of sn_cm_bind(), and name @call in the explanation of a failure. */
+int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const char *call);
+
+/*
+ * Set *@path and *@route to lead from the GID @src to @dst, with the traffic class @tos. Returns 0,
+ * ENODEV if @src is not in @gids, or an errno of sn_route_resolve(). A failure has its cause in
+ * @why.
+ */
 int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 		    const struct in6_addr *dst, uint8_t tos, struct ibv_ah_attr *path,
 		    struct sn_route *route, struct sn_why *why);
 
-/* Send once. The link may lose it. */
+/* Give @message to the link once, for QP1 at the end of @route. The link may drop it. */
 void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
 		const struct sn_cm_message *message);
 
-/* The same, but it has left on return, unless a fault delays it. Not while a packet is taken in. */
-void sn_cm_send_at_once(struct sn_cm_id *id, const struct sn_cm_message *message);
+/*
+ * Send @message once to the peer of @id, and flush the link. The message has left when this
+ * returns, unless an injected fault delays it. Do not call this while the NIC is handling a packet.
+ */
+void sn_cm_send_and_flush(struct sn_cm_id *id, const struct sn_cm_message *message);
 
-/* A message of @kind with the id's IDs and transaction. */
-struct sn_cm_message sn_cm_message_of(const struct sn_cm_id *id, enum sn_cm_kind kind);
+/* Return a message of @kind with the communication IDs, transaction and service ID of @id. */
+struct sn_cm_message sn_cm_new_message(const struct sn_cm_id *id, enum sn_cm_kind kind);
 
-/* Enter @state, which ends any resending, and leave the fitting farewell in the registry. */
-void sn_cm_enter(struct sn_cm_id *id, enum sn_cm_state state);
+/*
+ * Put @id in @state, stop any resending, and store the teardown MADs of that state in the registry.
+ * SN_CM_TIMEWAIT also starts the timer that ends it.
+ */
+void sn_cm_set_state(struct sn_cm_id *id, enum sn_cm_state state);
 
-/* Enter @state and send @message at once; again and again, if that state waits for an answer. */
-void sn_cm_send_and_enter(struct sn_cm_id *id, const struct sn_cm_message *message,
-			  enum sn_cm_state state);
+/*
+ * Put @id in @state as sn_cm_set_state() does, and send @message as sn_cm_send_and_flush() does. If
+ * @state waits for an answer, the message is resent until one comes or the retries run out.
+ */
+void sn_cm_send_and_set_state(struct sn_cm_id *id, const struct sn_cm_message *message,
+			      enum sn_cm_state state);
 
-/* The peer has asked for more time. */
-void sn_cm_wait_longer(struct sn_cm_id *id, unsigned int timeout);
+/* The peer of @id has sent an MRA. Put the next resend off by the exponent @timeout. */
+void sn_cm_extend_timeout(struct sn_cm_id *id, unsigned int timeout);
 
-/* What to tell the peer if the id ended now. Returns false if there is nothing. */
+/*
+ * Set *@message to the rejection, DREQ or DREP that the peer must get if @id ends in its present
+ * state. Returns false if the peer needs no message.
+ */
 bool sn_cm_teardown_message(const struct sn_cm_id *id, struct sn_cm_message *message);
 
+/* Raise DISCONNECTED with @status, unless @id has already had that event. */
 void sn_cm_report_disconnect(struct sn_cm_id *id, int status);
 
-static inline void sn_cm_raise(struct sn_cm_id *id, enum sn_cm_event_type type, int status)
+/* Raise an event of @id that carries no fields of a message. */
+static inline void sn_cm_raise_event(struct sn_cm_id *id, enum sn_cm_event_type type, int status)
 {
-	id->owner->event(id, type, status, NULL);
+	id->ops->event(id, type, status, NULL);
 }
 
 #endif

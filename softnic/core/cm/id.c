@@ -1,4 +1,4 @@
-/* An id's life, and the calls that make and end its connection. */
+/* Creating and freeing an id, and the calls that make and end its connection. */
 #include "softnic/core/cm/id.h"
 
 #include <errno.h>
@@ -7,32 +7,35 @@
 
 enum {
 	MAX_RETRY_COUNT = 7,
-	ID_DRAWS = 32
+	MAX_ID_TRIES = 32
 };
 
-/* Unpredictable, as it is all that guards a connection from a forged DREQ. 0 if none is found. */
-static uint32_t draw_local_id(struct sn_nic *nic)
+/*
+ * Return an unused communication ID in the QPN block of @nic, or 0 if none is found. The ID is
+ * random, because nothing else protects a connection from a forged DREQ.
+ */
+static uint32_t choose_local_id(struct sn_nic *nic)
 {
-	for (int i = 0; i < ID_DRAWS; i++) {
-		uint32_t drawn = nic->qpn_block << SN_CM_ID_BLOCK_SHIFT |
-				 nic->ops->random(nic) % (1U << SN_CM_ID_BLOCK_SHIFT);
+	for (int i = 0; i < MAX_ID_TRIES; i++) {
+		uint32_t candidate = nic->qpn_block << SN_CM_ID_BLOCK_SHIFT |
+				     nic->ops->random(nic) % (1U << SN_CM_ID_BLOCK_SHIFT);
 
-		if (!sn_map_get(&nic->cm.ids, drawn))
-			return drawn;
+		if (!sn_map_get(&nic->cm.ids, candidate))
+			return candidate;
 	}
 	return 0;
 }
 
 int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space space,
-		  const struct sn_cm_owner *owner)
+		  const struct sn_cm_id_ops *ops)
 {
 	struct sn_cm *cm = &nic->cm;
 
 	*id = (struct sn_cm_id){
 		.nic = nic,
-		.owner = owner,
+		.ops = ops,
 		.space = space,
-		.local_id = draw_local_id(nic),
+		.local_id = choose_local_id(nic),
 		.qp = { .path_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
 			.rq_psn = nic->ops->random(nic) & SN_24_BITS,
 			.qkey = SN_CM_DEFAULT_QKEY,
@@ -55,7 +58,7 @@ int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space sp
 
 int sn_cm_id_move(struct sn_cm_id *id, struct sn_nic *nic)
 {
-	uint32_t local_id = draw_local_id(nic);
+	uint32_t local_id = choose_local_id(nic);
 
 	if (!local_id || sn_timers_reserve(&nic->cm.timers, nic->cm.ids.count + 1) ||
 	    sn_map_put(&nic->cm.ids, local_id, id))
@@ -87,10 +90,10 @@ bool sn_cm_has_id_for(const struct sn_nic *nic, uint32_t qpn)
 
 void sn_cm_id_free(struct sn_cm_id *id)
 {
-	struct sn_cm_message teardown_mad;
+	struct sn_cm_message teardown;
 
-	if (sn_cm_teardown_message(id, &teardown_mad))
-		sn_cm_send_at_once(id, &teardown_mad);
+	if (sn_cm_teardown_message(id, &teardown))
+		sn_cm_send_and_flush(id, &teardown);
 	sn_timer_stop(&id->nic->cm.timers, &id->timer);
 	sn_map_remove(&id->nic->cm.ids, id->local_id);
 	set_local_qpn(id, 0);
@@ -117,8 +120,11 @@ int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call)
 	return sn_refuse(id->nic, EINVAL, "%s: the id %s", call, states[id->state]);
 }
 
-/* A client may give up at any moment, so a call that comes too late for that is no mistake. */
-static int refuse_answer(const struct sn_cm_id *id, const char *call)
+/*
+ * Return EINVAL for a @call that has no request to answer. The peer may withdraw its request at any
+ * moment, which is no error of this program, so only --verbose shows that case.
+ */
+static int refuse_accept_or_reject(const struct sn_cm_id *id, const char *call)
 {
 	if (id->state != SN_CM_CLOSED || id->sent.kind)
 		return sn_cm_refuse_state(id, call);
@@ -127,9 +133,9 @@ static int refuse_answer(const struct sn_cm_id *id, const char *call)
 	return EINVAL;
 }
 
-/* Make @conn_param a message of @kind from this id. */
-static int address_conn_param(const struct sn_cm_id *id, struct sn_cm_message *conn_param,
-			      enum sn_cm_kind kind, const char *call)
+/* Make @conn_param a message of @kind from @id. Returns EINVAL if its private data is too long. */
+static int fill_message_header(const struct sn_cm_id *id, struct sn_cm_message *conn_param,
+			       enum sn_cm_kind kind, const char *call)
 {
 	if (conn_param->private_bytes > sn_cm_private_limit(kind))
 		return sn_refuse(id->nic, EINVAL, "%s: private_data_len is %u; a %s holds %u", call,
@@ -143,8 +149,8 @@ static int address_conn_param(const struct sn_cm_id *id, struct sn_cm_message *c
 	return 0;
 }
 
-/* What a REQ and a REP both say of our QP. */
-static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *conn_param)
+/* Fill in the fields about the local QP that a REQ and a REP share, and record them in @id. */
+static void fill_qp_fields(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 {
 	conn_param->guid = id->nic->cm.guid;
 	conn_param->psn = id->qp.rq_psn;
@@ -159,7 +165,7 @@ static void describe_qp(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 	id->qp.max_rd_atomic = conn_param->initiator_depth;
 }
 
-static void describe_path(const struct sn_cm_id *id, struct sn_cm_message *request)
+static void fill_path_fields(const struct sn_cm_id *id, struct sn_cm_message *request)
 {
 	request->service_id = sn_cm_service_id(id->space, id->dst.port);
 	request->pkey = SN_DEFAULT_PKEY;
@@ -190,15 +196,15 @@ int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 				 sn_addr_text(&id->dst.ip).text);
 	id->transaction = (uint64_t)kind << 32 | id->local_id;
 
-	int err = address_conn_param(id, conn_param, kind, "rdma_connect");
+	int err = fill_message_header(id, conn_param, kind, "rdma_connect");
 
 	if (err)
 		return err;
 	id->qp.retry_cnt = conn_param->retry_count =
 		sn_min(conn_param->retry_count, MAX_RETRY_COUNT);
-	describe_qp(id, conn_param);
-	describe_path(id, conn_param);
-	sn_cm_send_and_enter(id, conn_param, SN_CM_REQ_SENT);
+	fill_qp_fields(id, conn_param);
+	fill_path_fields(id, conn_param);
+	sn_cm_send_and_set_state(id, conn_param, SN_CM_REQ_SENT);
 	return 0;
 }
 
@@ -207,10 +213,10 @@ int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 	bool datagram = sn_cm_is_datagram(id);
 
 	if (id->state != SN_CM_REQ_RECEIVED)
-		return refuse_answer(id, "rdma_accept");
+		return refuse_accept_or_reject(id, "rdma_accept");
 
-	int err = address_conn_param(id, conn_param, datagram ? SN_CM_SIDR_REP : SN_CM_REP,
-				     "rdma_accept");
+	int err = fill_message_header(id, conn_param, datagram ? SN_CM_SIDR_REP : SN_CM_REP,
+				      "rdma_accept");
 
 	if (err) {
 		sn_cm_reject(id, &(struct sn_cm_message){ 0 });
@@ -219,67 +225,67 @@ int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 	if (datagram)
 		conn_param->qkey = id->qp.qkey;
 	else
-		describe_qp(id, conn_param);
+		fill_qp_fields(id, conn_param);
 	conn_param->ack_timeout = id->nic->profile->min_ack_timeout;
-	sn_cm_send_and_enter(id, conn_param, datagram ? SN_CM_CLOSED : SN_CM_REP_SENT);
+	sn_cm_send_and_set_state(id, conn_param, datagram ? SN_CM_CLOSED : SN_CM_REP_SENT);
 	return 0;
 }
 
 int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *conn_param)
 {
-	struct sn_cm_message refusal;
+	struct sn_cm_message rejection;
 
-	if (id->state >= SN_CM_ESTABLISHED || !sn_cm_teardown_message(id, &refusal))
-		return refuse_answer(id, "rdma_reject");
+	if (id->state >= SN_CM_ESTABLISHED || !sn_cm_teardown_message(id, &rejection))
+		return refuse_accept_or_reject(id, "rdma_reject");
 
-	int err = address_conn_param(id, conn_param, refusal.kind, "rdma_reject");
+	int err = fill_message_header(id, conn_param, rejection.kind, "rdma_reject");
 
 	if (err)
 		return err;
-	if (!conn_param->reason || refusal.reason != SN_REJ_CONSUMER)
-		conn_param->reason = refusal.reason;
-	conn_param->about = refusal.about;
-	conn_param->guid = refusal.guid;
-	conn_param->info_bytes = refusal.info_bytes;
-	sn_cm_send_and_enter(id, conn_param, SN_CM_CLOSED);
+	if (!conn_param->reason || rejection.reason != SN_REJ_CONSUMER)
+		conn_param->reason = rejection.reason;
+	conn_param->about = rejection.about;
+	conn_param->guid = rejection.guid;
+	conn_param->info_bytes = rejection.info_bytes;
+	sn_cm_send_and_set_state(id, conn_param, SN_CM_CLOSED);
 	return 0;
 }
 
-/* librdmacm calls it for the program, so a peer that left a moment ago is no mistake of that. */
+/* librdmacm makes this call for the program, so a peer that has just left gets no log line. */
 int sn_cm_establish(struct sn_cm_id *id)
 {
-	struct sn_cm_message ready = sn_cm_message_of(id, SN_CM_RTU);
+	struct sn_cm_message rtu = sn_cm_new_message(id, SN_CM_RTU);
 
 	if (id->state != SN_CM_REP_RECEIVED)
 		return id->state > SN_CM_ESTABLISHED ? EINVAL
 						     : sn_cm_refuse_state(id, "rdma_establish");
-	sn_cm_send_and_enter(id, &ready, SN_CM_ESTABLISHED);
+	sn_cm_send_and_set_state(id, &rtu, SN_CM_ESTABLISHED);
 	return 0;
 }
 
-/* The RTU may overtake the program at any moment, so neither refusal is worth a line. */
+/* The RTU may arrive just before the program calls rdma_notify(), so no failure is logged. */
 int sn_cm_notify_established(struct sn_cm_id *id)
 {
 	if (id->state != SN_CM_REP_SENT)
 		return id->state == SN_CM_ESTABLISHED ? EISCONN : EINVAL;
-	sn_cm_enter(id, SN_CM_ESTABLISHED);
-	sn_cm_raise(id, SN_CM_EVENT_ESTABLISHED, 0);
+	sn_cm_set_state(id, SN_CM_ESTABLISHED);
+	sn_cm_raise_event(id, SN_CM_EVENT_ESTABLISHED, 0);
 	return 0;
 }
 
 int sn_cm_disconnect(struct sn_cm_id *id)
 {
-	struct sn_cm_message teardown_mad;
+	struct sn_cm_message teardown;
 
-	/* Programs call it on the way out, whatever became of the id. */
+	/* Programs call this while they clean up, whatever the id's state is. */
 	if (id->state < SN_CM_LISTENING || id->state == SN_CM_ADDR_RESOLVED ||
 	    id->state == SN_CM_ROUTE_RESOLVED) {
 		sn_log_verbose(id->nic, "rdma_disconnect: the id never had a peer");
 		return EINVAL;
 	}
-	if (id->state >= SN_CM_ESTABLISHED && sn_cm_teardown_message(id, &teardown_mad))
-		sn_cm_send_and_enter(id, &teardown_mad,
-				     teardown_mad.kind == SN_CM_DREQ ? SN_CM_DREQ_SENT
+	if (id->state >= SN_CM_ESTABLISHED && sn_cm_teardown_message(id, &teardown))
+		sn_cm_send_and_set_state(id, &teardown,
+					 teardown.kind == SN_CM_DREQ ? SN_CM_DREQ_SENT
 								     : SN_CM_TIMEWAIT);
 	return 0;
 }

@@ -1,12 +1,22 @@
 /*
- * An rdma_cm id. Its calls return 0 or an errno, and its events come in the kernel's order, with
- * the kernel's statuses and lengths.
+ * An rdma_cm id, and the calls that librdmacm's commands become. Events come in the kernel's order,
+ * with the kernel's statuses and lengths of private data.
+ *
+ * The caller of every function holds the lock of the id's NIC. A function that returns an errno has
+ * also logged the cause, unless a correct program can meet that failure. Any event that a call
+ * raises is delivered to the id's ops before the call returns.
+ *
+ * The active side of a connection sends a REQ (request), the passive side answers with a REP
+ * (reply) or a REJ (reject), and the active side confirms with an RTU (ready to use). An MRA
+ * (message receipt acknowledgement) asks for more time. A DREQ and a DREP disconnect. A datagram id
+ * only looks up its peer's QP, with a SIDR_REQ and a SIDR_REP (service ID resolution).
  */
 #ifndef SOFTNIC_CORE_CM_ID_H
 #define SOFTNIC_CORE_CM_ID_H
 
 #include "softnic/core/nic.h"
 
+/* The values are those of enum rdma_port_space. */
 enum sn_port_space {
 	SN_SPACE_IPOIB = 0x0002,
 	SN_SPACE_TCP = 0x0106,
@@ -15,11 +25,11 @@ enum sn_port_space {
 
 enum {
 	SN_CM_DEFAULT_QKEY = 0x01234567,
-	/* What Linux assumes of a RoCE path, as an exponent. The ACK timeout is twice as long. */
+	/* Linux assumes this for a RoCE path. It is an exponent; the ACK timeout's is 1 higher. */
 	SN_CM_PACKET_LIFETIME = 16,
 };
 
-/* The numbers of enum rdma_cm_event_type. */
+/* The values are those of enum rdma_cm_event_type. */
 enum sn_cm_event_type {
 	SN_CM_EVENT_ADDR_RESOLVED = 0,
 	SN_CM_EVENT_ADDR_ERROR = 1,
@@ -34,14 +44,14 @@ enum sn_cm_event_type {
 	SN_CM_EVENT_TIMEWAIT_EXIT = 15,
 };
 
-/* In this order: from SN_CM_REQ_SENT on, an id has a peer. */
+/* The code compares states, so their order matters. From SN_CM_REQ_SENT on, an id has a peer. */
 enum sn_cm_state {
 	SN_CM_IDLE,
 	SN_CM_BOUND,
 	SN_CM_LISTENING,
 	SN_CM_ADDR_RESOLVED,
 	SN_CM_ROUTE_RESOLVED,
-	SN_CM_REQ_SENT, /* these two also stand for a SIDR_REQ */
+	SN_CM_REQ_SENT, /* this state and the next also serve a SIDR_REQ */
 	SN_CM_REQ_RECEIVED,
 	SN_CM_REP_SENT,
 	SN_CM_REP_RECEIVED,
@@ -61,114 +71,210 @@ struct sn_cm_address {
 
 struct sn_cm_id;
 
-struct sn_cm_owner {
-	/* @cause is the message behind the event, if the program sees any of it. */
+/* How the CM calls the code that owns an id. It holds the NIC's lock during each call. */
+struct sn_cm_id_ops {
+	/* Report an event. @cause is the message whose fields the program sees, or NULL. */
 	void (*event)(struct sn_cm_id *id, enum sn_cm_event_type type, int status,
 		      const struct sn_cm_message *cause);
 	/*
-	 * Make @id, with sn_cm_id_init(), for a request to @listener. Returns 0, EAGAIN to ignore
-	 * the request until it comes again, or ENOMEM to reject it.
+	 * A request has reached @listener. Set *@id to a new id on the listener's NIC, made with
+	 * sn_cm_id_init(). Returns 0, EAGAIN to ignore the request until the peer resends it, or
+	 * ENOMEM to reject it.
 	 */
-	int (*spawn)(struct sn_cm_id *listener, struct sn_cm_id **id);
+	int (*create_request_id)(struct sn_cm_id *listener, struct sn_cm_id **id);
 };
 
-/* Under the NIC's lock. */
+/* The lock of @nic guards all of it. */
 struct sn_cm_id {
 	struct sn_nic *nic;
-	const struct sn_cm_owner *owner;
+	const struct sn_cm_id_ops *ops;
 	struct sn_record *record;
 	enum sn_port_space space;
 	enum sn_cm_state state;
 
-	/* Options. The owner sets those that have no function here. */
+	/* Options of rdma_set_option(). The owner sets the TOS and the ACK timeout directly. */
 	uint8_t tos;
-	bool shares_port;
-	bool one_family;
-	bool has_family_option;
+	bool reuseaddr;
+	bool afonly;
+	bool has_afonly_option;
 	bool has_ack_timeout;
 	uint8_t ack_timeout;
 
 	struct sn_cm_address src;
 	struct sn_cm_address dst;
-	bool on_device; /* false for a wildcard */
+	bool on_device; /* its address belongs to this device, which a wildcard does not */
 	struct ibv_ah_attr path;
 	struct sn_route route;
 
-	/* What the two sides agreed on. */
+	/* The communication IDs of both sides, and the QP attributes that they have agreed on. */
 	uint32_t local_id;
 	uint32_t remote_id;
 	uint32_t local_qpn;
 	struct ibv_qp_attr qp;
 
 	uint64_t transaction;
-	struct sn_cm_message sent; /* the last one, to send again */
+	struct sn_cm_message sent; /* the last message, kept for resending */
 	struct sn_timer timer;
 	uint64_t timeout_at_ns;
-	uint64_t complain_at_ns; /* about a request that has no answer; or 0 */
-	uint8_t timeout;	 /* as an exponent */
+	uint64_t warn_at_ns; /* when to warn that the request has no answer; or 0 */
+	uint8_t timeout;     /* for an answer, as an exponent */
 	uint8_t max_retries;
 	uint8_t retries_left;
-	bool disconnected; /* the program has had that event */
+	bool disconnected; /* SN_CM_EVENT_DISCONNECTED has been raised */
 };
 
+/*
+ * Make @id an idle id of @nic in the port space @space, with a communication ID and a record in the
+ * host's registry. @ops must outlive it. Returns 0, or ENOMEM if memory or the registry is full.
+ */
 int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space space,
-		  const struct sn_cm_owner *owner);
+		  const struct sn_cm_id_ops *ops);
 
-/* The peer gets a DREQ or a refusal if the state asks for one, by sn_cm_send_at_once(). */
+/*
+ * Release the port and the record of @id, but not its memory. If the id has a connection or is
+ * making one, its peer is first sent the DREQ, DREP or rejection that ends it. An id that has a
+ * peer must not be freed while the NIC is handling a packet.
+ */
 void sn_cm_id_free(struct sn_cm_id *id);
 
+/* Whether @id is for UD QPs, and so uses SIDR and makes no connection. */
 static inline bool sn_cm_is_datagram(const struct sn_cm_id *id)
 {
 	return id->space != SN_SPACE_TCP;
 }
 
-int sn_cm_share_port(struct sn_cm_id *id, bool shares);
-int sn_cm_keep_to_family(struct sn_cm_id *id, bool keeps);
+/*
+ * Set RDMA_OPTION_ID_REUSEADDR, with which ids may share a port while none of them listens. Returns
+ * 0, or EINVAL if @id listens, or if the option is cleared on an id that is not idle.
+ */
+int sn_cm_set_reuseaddr(struct sn_cm_id *id, bool reuseaddr);
+
+/*
+ * Set RDMA_OPTION_ID_AFONLY, with which a wildcard covers only its own address family. Returns 0,
+ * or EINVAL unless @id is idle or only bound.
+ */
+int sn_cm_set_afonly(struct sn_cm_id *id, bool afonly);
+
+/*
+ * Bind the idle @id to @address, which is a wildcard or an address of the id's device. Port 0
+ * chooses a free port.
+ *
+ * Returns 0, EINVAL if the id is not idle, ENODEV if the device lacks rdma_cm or does not own this
+ * address of the host, or EADDRNOTAVAIL if the host lacks the address. A port that is taken gives
+ * EADDRINUSE, or EADDRNOTAVAIL if either id has a wildcard. ETIMEDOUT means that a stopped process
+ * holds the registry's lock.
+ */
 int sn_cm_bind(struct sn_cm_id *id, const struct sn_cm_address *address);
+
+/*
+ * Make @id listen, after sn_cm_bind_if_idle(). Returns 0, EINVAL unless the id is idle or only
+ * bound, or an errno of sn_cm_bind() if another id shares the port.
+ */
 int sn_cm_listen(struct sn_cm_id *id);
 
-/* Bind @id to the IPv4 wildcard and a free port, as rdma_listen does, unless it is bound. */
+/*
+ * If @id is idle, bind it to the IPv4 wildcard and a free port, as rdma_listen() does. Returns 0 if
+ * the id is now bound, EINVAL if it is in a later state, or another errno of sn_cm_bind().
+ */
 int sn_cm_bind_if_idle(struct sn_cm_id *id);
 
-/* Whether the bound id @wildcard would take requests to @ip, if it listened. */
+/* Whether the bound id @wildcard has a wildcard address that covers requests to @ip. */
 bool sn_cm_wildcard_covers(const struct sn_cm_id *wildcard, const struct in6_addr *ip);
 
 /*
- * Make the new @id listen on @ip, a GID of its own device, on behalf of @wildcard, which is bound
- * to a wildcard address on another device. Returns 0 or an errno.
+ * Make the idle @id listen on @ip, a GID of its own device, on behalf of @wildcard, which is bound
+ * to a wildcard address on another device. The two share the port of @wildcard. Returns 0, or
+ * ETIMEDOUT if a stopped process holds the registry's lock.
  */
 int sn_cm_listen_for_wildcard(struct sn_cm_id *id, const struct sn_cm_id *wildcard,
 			      const struct in6_addr *ip);
 
 /*
- * Hand @id, which is idle or bound, over to the device @nic. It keeps its port and its options.
- * The caller holds the locks of both devices. Returns 0, or ENOMEM with nothing changed.
+ * Move @id, which is idle or only bound, to the device @nic. It keeps its port and its options, and
+ * gets a new communication ID. The caller holds the locks of both devices. Returns 0, or ENOMEM
+ * with nothing changed.
  */
 int sn_cm_id_move(struct sn_cm_id *id, struct sn_nic *nic);
 
-/* @src may have no family. */
+/*
+ * Find the path from the id's device to @dst, and raise ADDR_RESOLVED or ADDR_ERROR. An idle @id is
+ * first bound to @src, or to a wildcard if the family of @src is 0. An id that is not bound to an
+ * address of the device gets its source address from the host's routes.
+ *
+ * Returns 0 if either event was raised. Otherwise it returns an errno of sn_cm_bind(), or EINVAL if
+ * the source and @dst are of different families.
+ */
 int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
 			  const struct sn_cm_address *dst);
+
+/*
+ * Apply the id's TOS and ACK timeout to its path, and raise ROUTE_RESOLVED. Returns 0, or EINVAL
+ * unless @id is in SN_CM_ADDR_RESOLVED.
+ */
 int sn_cm_resolve_route(struct sn_cm_id *id);
 
-/* The way to a multicast group. Attaching a QP is what makes its packets arrive. */
+/*
+ * Set *@path to the path from @id to the multicast address @group. This joins nothing: the group's
+ * packets arrive once a QP is attached. Returns 0, ENETUNREACH if the device cannot reach the
+ * group, or EINVAL unless @id is a datagram id that has a device and no resolved route.
+ */
 int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group,
 			  struct ibv_ah_attr *path);
 
-/* An @conn_param has the fields of a struct rdma_conn_param. The calls fill in the rest. */
+/*
+ * Send a REQ, or a SIDR_REQ for a datagram id, and resend it until it is answered. The caller sets
+ * the members of @conn_param that struct rdma_conn_param has, and this fills in the others. The
+ * answer, or its absence, raises an event later.
+ *
+ * Returns 0, or EINVAL if the id's route is not resolved, its destination is a multicast group, or
+ * the private data is too long.
+ */
 int sn_cm_connect(struct sn_cm_id *id, struct sn_cm_message *conn_param);
+
+/*
+ * Answer the request of @id with a REP, or a SIDR_REP for a datagram id. The caller sets the
+ * members of @conn_param that struct rdma_conn_param has, and this fills in the others.
+ *
+ * Returns 0, or EINVAL if the id has no request to answer. Private data that is too long also gives
+ * EINVAL, and the request is then rejected.
+ */
 int sn_cm_accept(struct sn_cm_id *id, struct sn_cm_message *conn_param);
+
+/*
+ * Reject the connection that @id is making, and close the id. The caller sets the private data of
+ * @conn_param, and its reason or 0. Returns 0, or EINVAL if the id is not in the middle of a
+ * handshake or the private data is too long.
+ */
 int sn_cm_reject(struct sn_cm_id *id, struct sn_cm_message *conn_param);
 
-/* The active side's QP is ready. */
+/*
+ * On the active side, whose QP is now ready, send the RTU and enter SN_CM_ESTABLISHED. This raises
+ * no event, because librdmacm makes ESTABLISHED out of CONNECT_RESPONSE. Returns 0, or EINVAL
+ * unless @id is in SN_CM_REP_RECEIVED.
+ */
 int sn_cm_establish(struct sn_cm_id *id);
 
-/* The passive side's QP has had a packet, which is as good as the RTU. */
+/*
+ * On the passive side, enter SN_CM_ESTABLISHED and raise ESTABLISHED, because the RTU has come or
+ * the id's QP has received a packet. Returns 0, EISCONN if @id is already established, or EINVAL in
+ * any other state than SN_CM_REP_SENT.
+ */
 int sn_cm_notify_established(struct sn_cm_id *id);
 
+/*
+ * Send a DREQ if @id is established, or a DREP if its peer has sent a DREQ. It does nothing for a
+ * listener, during a handshake, or after the connection has ended. Returns 0, or EINVAL for any
+ * other id that never had a peer.
+ */
 int sn_cm_disconnect(struct sn_cm_id *id);
 
-/* What ibv_modify_qp() needs to take the id's QP to @state. */
+/*
+ * Set *@attr and *@mask to the arguments with which ibv_modify_qp() takes the id's QP to @state. A
+ * datagram id, and an id that has no peer yet, get those for INIT whatever @state is.
+ *
+ * Returns 0, or EINVAL if @id has no device, if its connection has ended, if it still awaits the
+ * REP that @state needs, or if @state is not INIT, RTR or RTS.
+ */
 int sn_cm_qp_attr(const struct sn_cm_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attr,
 		  unsigned int *mask);
 

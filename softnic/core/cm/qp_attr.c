@@ -1,4 +1,4 @@
-/* The attributes that take an id's QP from state to state. */
+/* The attributes with which librdmacm takes an id's QP to INIT, RTR and RTS. */
 #include <errno.h>
 
 #include "softnic/core/cm/exchange.h"

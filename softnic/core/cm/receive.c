@@ -1,22 +1,23 @@
-/* What each message does to the id that it is for. */
+/* Receiving CM messages: finding the id that each is for, and advancing that id's state. */
 #include <errno.h>
 
 #include "softnic/core/cm/exchange.h"
 
-/* A message, and the way back to its sender. */
-struct arrival {
+/* A received message, with the path and the route back to its sender. */
+struct rx_message {
 	struct sn_nic *nic;
 	struct sn_cm_message message;
 	struct ibv_ah_attr path;
 	struct sn_route route;
 };
 
-/* Answer for an id that does not exist. */
-static void answer(const struct arrival *arrival, enum sn_cm_kind kind, unsigned int reason)
+/* Answer @rx with a message of @kind that is built from @rx alone, and needs no id. */
+static void send_stateless_reply(const struct rx_message *rx, enum sn_cm_kind kind,
+				 unsigned int reason)
 {
-	const struct sn_cm_message *message = &arrival->message;
+	const struct sn_cm_message *message = &rx->message;
 
-	sn_cm_send(arrival->nic, &arrival->route,
+	sn_cm_send(rx->nic, &rx->route,
 		   &(struct sn_cm_message){ .kind = kind,
 					    .transaction = message->transaction,
 					    .local_id = message->remote_id,
@@ -27,17 +28,18 @@ static void answer(const struct arrival *arrival, enum sn_cm_kind kind, unsigned
 					    .reason = reason });
 }
 
-static void refuse_request(const struct arrival *arrival, unsigned int reason)
+static void reject_request(const struct rx_message *rx, unsigned int reason)
 {
-	if (arrival->message.kind == SN_CM_REQ)
-		answer(arrival, SN_CM_REJ, reason);
+	if (rx->message.kind == SN_CM_REQ)
+		send_stateless_reply(rx, SN_CM_REJ, reason);
 	else
-		answer(arrival, SN_CM_SIDR_REP,
-		       reason == SN_REJ_NO_RESOURCES ? SN_SIDR_NO_QP : SN_SIDR_NO_SERVICE);
+		send_stateless_reply(rx, SN_CM_SIDR_REP,
+				     reason == SN_REJ_NO_RESOURCES ? SN_SIDR_NO_QP
+								   : SN_SIDR_NO_SERVICE);
 }
 
-/* What a REQ and a REP both say of the peer's QP. */
-static void learn_qp(struct sn_cm_id *id, const struct sn_cm_message *message)
+/* Record in @id the fields about the peer's QP that a REQ and a REP share. */
+static void record_peer_qp(struct sn_cm_id *id, const struct sn_cm_message *message)
 {
 	id->remote_id = message->local_id;
 	id->qp.dest_qp_num = message->qpn;
@@ -47,17 +49,17 @@ static void learn_qp(struct sn_cm_id *id, const struct sn_cm_message *message)
 	id->qp.rnr_retry = message->rnr_retry_count;
 }
 
-static void learn_path(struct sn_cm_id *id, const struct arrival *arrival)
+static void record_request_path(struct sn_cm_id *id, const struct rx_message *rx)
 {
-	const struct sn_cm_message *request = &arrival->message;
+	const struct sn_cm_message *request = &rx->message;
 	sa_family_t family = request->ip_version == 4 ? AF_INET : AF_INET6;
-	uint32_t scope_id = IN6_IS_ADDR_LINKLOCAL(&request->dst_ip) ? arrival->route.ifindex : 0;
+	uint32_t scope_id = IN6_IS_ADDR_LINKLOCAL(&request->dst_ip) ? rx->route.ifindex : 0;
 
 	id->src = (struct sn_cm_address){ family, request->service_id, scope_id, request->dst_ip };
 	id->dst = (struct sn_cm_address){ family, request->src_port, scope_id, request->src_ip };
 	id->on_device = true;
-	id->path = arrival->path;
-	id->route = arrival->route;
+	id->path = rx->path;
+	id->route = rx->route;
 	id->transaction = request->transaction;
 	if (request->kind != SN_CM_REQ)
 		return;
@@ -69,28 +71,31 @@ static void learn_path(struct sn_cm_id *id, const struct arrival *arrival)
 	id->max_retries = request->max_retries;
 }
 
-/* Whether the IP address @ip in a request fits the GID @gid that the packet had. */
-static bool fits_gid(const struct in6_addr *ip, const struct in6_addr *gid)
+/* Whether the address @ip in a request agrees with the GID @gid in the packet's IP header. */
+static bool ip_matches_gid(const struct in6_addr *ip, const struct in6_addr *gid)
 {
 	return sn_addr_equal(ip, gid) || (sn_addr_is_loopback(ip) && sn_addr_is_loopback(gid) &&
 					  sn_addr_is_ipv4(ip) == sn_addr_is_ipv4(gid));
 }
 
-/* Without this check another host could reach a listener on loopback, or pass for this host. */
-static bool names_its_own_path(const struct arrival *arrival)
+/*
+ * Whether the addresses inside the request are those that its packet travelled between. Without
+ * this check, another host could reach a listener on loopback, or pose as this host.
+ */
+static bool addresses_match_packet(const struct rx_message *rx)
 {
-	return arrival->message.ip_version == (sn_addr_is_ipv4(&arrival->route.src) ? 4 : 6) &&
-	       fits_gid(&arrival->message.src_ip, &arrival->route.dst) &&
-	       fits_gid(&arrival->message.dst_ip, &arrival->route.src);
+	return rx->message.ip_version == (sn_addr_is_ipv4(&rx->route.src) ? 4 : 6) &&
+	       ip_matches_gid(&rx->message.src_ip, &rx->route.dst) &&
+	       ip_matches_gid(&rx->message.dst_ip, &rx->route.src);
 }
 
-/* Returns 0, or the reason of a REJ. */
-static unsigned int find_fault(const struct sn_cm_id *listener, const struct arrival *arrival)
+/* Return 0 if @listener can take the request, or else the reason for the REJ. */
+static unsigned int validate_request(const struct sn_cm_id *listener, const struct rx_message *rx)
 {
-	const struct sn_cm_message *request = &arrival->message;
+	const struct sn_cm_message *request = &rx->message;
 
 	if (sn_cm_is_datagram(listener) != (request->kind == SN_CM_SIDR_REQ) ||
-	    !request->local_id || !names_its_own_path(arrival))
+	    !request->local_id || !addresses_match_packet(rx))
 		return SN_REJ_NO_SERVICE;
 	if (request->transport)
 		return SN_REJ_BAD_TRANSPORT;
@@ -100,57 +105,59 @@ static unsigned int find_fault(const struct sn_cm_id *listener, const struct arr
 	return 0;
 }
 
-static void take_request(struct sn_cm_id *listener, const struct arrival *arrival)
+static void handle_new_request(struct sn_cm_id *listener, const struct rx_message *rx)
 {
-	const struct sn_cm_message *request = &arrival->message;
-	unsigned int reason = find_fault(listener, arrival);
+	const struct sn_cm_message *request = &rx->message;
+	unsigned int reason = validate_request(listener, rx);
 	struct sn_cm_id *id = NULL;
 
-	if (!reason && listener->owner->spawn(listener, &id) == ENOMEM) {
+	if (!reason && listener->ops->create_request_id(listener, &id) == ENOMEM) {
 		sn_log_warn(listener->nic,
 			    "rdma_cm: a request to port %u is rejected, for lack of memory or ids",
 			    listener->src.port);
 		reason = SN_REJ_NO_RESOURCES;
 	}
 	if (reason)
-		refuse_request(arrival, reason);
+		reject_request(rx, reason);
 	if (!id)
 		return;
-	learn_qp(id, request);
-	learn_path(id, arrival);
-	sn_cm_enter(id, SN_CM_REQ_RECEIVED);
-	id->owner->event(id, SN_CM_EVENT_CONNECT_REQUEST, 0, request);
+	record_peer_qp(id, request);
+	record_request_path(id, rx);
+	sn_cm_set_state(id, SN_CM_REQ_RECEIVED);
+	id->ops->event(id, SN_CM_EVENT_CONNECT_REQUEST, 0, request);
 }
 
-/* The program is slow to answer. */
-static void ask_for_time(struct sn_cm_id *id, unsigned int about)
+/* The peer has resent a message that the program has yet to answer, so ask it to wait longer. */
+static void send_mra(struct sn_cm_id *id, unsigned int about)
 {
-	struct sn_cm_message request = sn_cm_message_of(id, SN_CM_MRA);
+	struct sn_cm_message mra = sn_cm_new_message(id, SN_CM_MRA);
 
-	request.about = about;
-	request.local_timeout = SN_CM_MRA_TIMEOUT;
-	sn_cm_send(id->nic, &id->route, &request);
+	mra.about = about;
+	mra.local_timeout = SN_CM_MRA_TIMEOUT;
+	sn_cm_send(id->nic, &id->route, &mra);
 }
 
-static void take_repeated_request(struct sn_cm_id *id, const struct arrival *arrival)
+static void handle_duplicate_request(struct sn_cm_id *id, const struct rx_message *rx)
 {
-	enum sn_cm_kind said = id->sent.kind;
+	enum sn_cm_kind last_sent = id->sent.kind;
 
 	if (id->state == SN_CM_REQ_RECEIVED && !sn_cm_is_datagram(id))
-		ask_for_time(id, SN_CM_ABOUT_REQ);
-	else if (id->state == SN_CM_REP_SENT || said == SN_CM_REJ || said == SN_CM_SIDR_REP)
+		send_mra(id, SN_CM_ABOUT_REQ);
+	else if (id->state == SN_CM_REP_SENT || last_sent == SN_CM_REJ ||
+		 last_sent == SN_CM_SIDR_REP)
 		sn_cm_send(id->nic, &id->route, &id->sent);
 	else if (id->state >= SN_CM_TIMEWAIT)
-		refuse_request(arrival, SN_REJ_STALE);
+		reject_request(rx, SN_REJ_STALE);
 }
 
 /*
- * The REJ that took the request back was lost, or reached the daemon before the listener had seen
- * that request. Without another, the accepting side would wait for over a minute.
+ * Reject a REP for a request that this side has withdrawn. The first REJ was lost, or reached the
+ * daemon before the listener had seen the request. Without another, the passive side would wait for
+ * over a minute.
  */
-static void refuse_late_reply(const struct arrival *arrival)
+static void reject_late_rep(const struct rx_message *rx)
 {
-	answer(arrival, SN_CM_REJ, SN_REJ_CONSUMER);
+	send_stateless_reply(rx, SN_CM_REJ, SN_REJ_CONSUMER);
 }
 
 static uint32_t peer_key(const struct sn_cm_id *id)
@@ -158,8 +165,11 @@ static uint32_t peer_key(const struct sn_cm_id *id)
 	return sn_addr_hash(&id->dst.ip, sn_cm_service_id(id->space, id->dst.port));
 }
 
-/* The peer listens after all. A client may also have tried its name in the other family first. */
-static void drop_absence(struct sn_cm_id *id)
+/*
+ * The peer of @id has answered, so drop the held line that says that nobody listens there. Drop
+ * also the line for the same port in the other address family, which a client may have tried first.
+ */
+static void drop_no_listener_line(struct sn_cm_id *id)
 {
 	struct sn_log *log = id->nic->subject.log;
 	struct sn_cm *cm = &id->nic->cm;
@@ -170,27 +180,30 @@ static void drop_absence(struct sn_cm_id *id)
 	cm->refused_since_ns = 0;
 }
 
-static void take_reply(struct sn_cm_id *id, const struct arrival *arrival)
+static void handle_rep(struct sn_cm_id *id, const struct rx_message *rx)
 {
-	const struct sn_cm_message *reply = &arrival->message;
+	const struct sn_cm_message *reply = &rx->message;
 
 	if (id->state == SN_CM_REQ_SENT) {
-		learn_qp(id, reply);
-		sn_cm_enter(id, SN_CM_REP_RECEIVED);
-		drop_absence(id);
-		id->owner->event(id, SN_CM_EVENT_CONNECT_RESPONSE, 0, reply);
+		record_peer_qp(id, reply);
+		sn_cm_set_state(id, SN_CM_REP_RECEIVED);
+		drop_no_listener_line(id);
+		id->ops->event(id, SN_CM_EVENT_CONNECT_RESPONSE, 0, reply);
 	} else if (id->state == SN_CM_REP_RECEIVED) {
-		ask_for_time(id, SN_CM_ABOUT_REP);
+		send_mra(id, SN_CM_ABOUT_REP);
 	} else if (id->sent.kind == SN_CM_RTU || id->sent.kind == SN_CM_REJ) {
 		sn_cm_send(id->nic, &id->route, &id->sent);
 	} else if (id->sent.kind == SN_CM_REQ) {
-		refuse_late_reply(arrival);
+		reject_late_rep(rx);
 	}
 }
 
-/* A client may try until its server is up, so this waits for its exit, or for its patience to look
- * endless. */
-static void explain_absence(struct sn_cm_id *id, const char *peer)
+/*
+ * Hold back a line that says that nobody listens at @peer. A correct client may retry until its
+ * server is up, so the line is printed only when the device ends, or once requests have been
+ * refused for SN_CM_WARNING_NS.
+ */
+static void explain_no_listener(struct sn_cm_id *id, const char *peer)
 {
 	struct sn_nic *nic = id->nic;
 	struct sn_cm *cm = &nic->cm;
@@ -210,150 +223,152 @@ static void explain_absence(struct sn_cm_id *id, const char *peer)
 	}
 }
 
-static void explain_refusal(struct sn_cm_id *id, const struct sn_cm_message *refusal)
+static void explain_rejection(struct sn_cm_id *id, const struct sn_cm_message *rejection)
 {
-	bool datagram = refusal->kind == SN_CM_SIDR_REP;
+	bool datagram = rejection->kind == SN_CM_SIDR_REP;
 	struct sn_cm_address_text peer = sn_cm_address_text(&id->dst);
 
-	if (refusal->reason == (datagram ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
-		explain_absence(id, peer.text);
-	else if (refusal->reason == (datagram ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
+	if (rejection->reason == (datagram ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
+		explain_no_listener(id, peer.text);
+	else if (rejection->reason == (datagram ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
 		sn_log_warn(id->nic, "rdma_cm: %s rejected the connection, for lack of resources",
 			    peer.text);
-	else if (!datagram && refusal->reason == SN_REJ_BAD_GID)
+	else if (!datagram && rejection->reason == SN_REJ_BAD_GID)
 		sn_log_warn(
 			id->nic,
 			"rdma_cm: the connection to %s was rejected, as no device of the peer owns "
 			"that address; check the peer's --netdev or --devices",
 			peer.text);
-	else if (datagram || refusal->reason == SN_REJ_CONSUMER ||
-		 refusal->reason == SN_REJ_TIMEOUT)
+	else if (datagram || rejection->reason == SN_REJ_CONSUMER ||
+		 rejection->reason == SN_REJ_TIMEOUT)
 		sn_log_verbose(id->nic,
 			       "rdma_cm: the program at %s rejected the connection, or gave it up",
 			       peer.text);
 	else
 		sn_log_warn(id->nic, "rdma_cm: %s rejected the connection, with the CM's reason %u",
-			    peer.text, (unsigned int)refusal->reason);
+			    peer.text, (unsigned int)rejection->reason);
 }
 
-static void take_sidr_reply(struct sn_cm_id *id, const struct sn_cm_message *reply)
+static void handle_sidr_rep(struct sn_cm_id *id, const struct sn_cm_message *reply)
 {
 	if (id->state != SN_CM_REQ_SENT)
 		return;
-	sn_cm_enter(id, SN_CM_CLOSED);
+	sn_cm_set_state(id, SN_CM_CLOSED);
 	if (reply->reason) {
-		explain_refusal(id, reply);
-		id->owner->event(id, SN_CM_EVENT_UNREACHABLE, (int)reply->reason, reply);
+		explain_rejection(id, reply);
+		id->ops->event(id, SN_CM_EVENT_UNREACHABLE, (int)reply->reason, reply);
 	} else if (reply->qkey != id->qp.qkey) {
 		sn_log_warn(id->nic, "rdma_cm: %s has the Q_Key %#x, and this id has %#x",
 			    sn_cm_address_text(&id->dst).text, (unsigned int)reply->qkey,
 			    id->qp.qkey);
-		sn_cm_raise(id, SN_CM_EVENT_ADDR_ERROR, -EINVAL);
+		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_ERROR, -EINVAL);
 	} else {
-		drop_absence(id);
-		id->owner->event(id, SN_CM_EVENT_ESTABLISHED, 0, reply);
+		drop_no_listener_line(id);
+		id->ops->event(id, SN_CM_EVENT_ESTABLISHED, 0, reply);
 	}
 }
 
-static void take_rejection(struct sn_cm_id *id, const struct sn_cm_message *rejection)
+static void handle_rej(struct sn_cm_id *id, const struct sn_cm_message *rejection)
 {
 	if (id->state >= SN_CM_DREQ_RECEIVED)
 		return;
-	explain_refusal(id, rejection);
-	sn_cm_enter(id, SN_CM_CLOSED);
-	id->owner->event(id, SN_CM_EVENT_REJECTED, (int)rejection->reason, rejection);
+	explain_rejection(id, rejection);
+	sn_cm_set_state(id, SN_CM_CLOSED);
+	id->ops->event(id, SN_CM_EVENT_REJECTED, (int)rejection->reason, rejection);
 }
 
-static void take_disconnect(struct sn_cm_id *id, const struct arrival *arrival)
+static void handle_dreq(struct sn_cm_id *id, const struct rx_message *rx)
 {
-	if (arrival->message.qpn != id->local_qpn)
+	if (rx->message.qpn != id->local_qpn)
 		return;
-	/* When both sides leave at once, neither program will call again to have the DREP sent. */
+	/*
+	 * If both sides disconnect at once, neither program makes the call that would send the
+	 * DREP.
+	 */
 	if (id->state >= SN_CM_TIMEWAIT || id->state == SN_CM_DREQ_SENT)
-		answer(arrival, SN_CM_DREP, 0);
+		send_stateless_reply(rx, SN_CM_DREP, 0);
 	if (id->state != SN_CM_REP_SENT && id->state != SN_CM_ESTABLISHED &&
 	    id->state != SN_CM_DREQ_SENT)
 		return;
-	id->transaction = arrival->message.transaction;
-	sn_cm_enter(id, id->state == SN_CM_DREQ_SENT ? SN_CM_TIMEWAIT : SN_CM_DREQ_RECEIVED);
+	id->transaction = rx->message.transaction;
+	sn_cm_set_state(id, id->state == SN_CM_DREQ_SENT ? SN_CM_TIMEWAIT : SN_CM_DREQ_RECEIVED);
 	sn_cm_report_disconnect(id, 0);
 }
 
-static void take_for_connection(struct sn_cm_id *id, const struct arrival *arrival)
+static void handle_peer_message(struct sn_cm_id *id, const struct rx_message *rx)
 {
-	const struct sn_cm_message *message = &arrival->message;
+	const struct sn_cm_message *message = &rx->message;
 
 	if (sn_cm_is_request(message)) {
-		take_repeated_request(id, arrival);
+		handle_duplicate_request(id, rx);
 	} else if (message->kind == SN_CM_SIDR_REP) {
-		take_sidr_reply(id, message);
+		handle_sidr_rep(id, message);
 	} else if (message->kind == SN_CM_REP) {
-		take_reply(id, arrival);
+		handle_rep(id, rx);
 	} else if (message->kind == SN_CM_REJ) {
-		take_rejection(id, message);
+		handle_rej(id, message);
 	} else if (message->kind == SN_CM_DREQ) {
-		take_disconnect(id, arrival);
+		handle_dreq(id, rx);
 	} else if (message->kind == SN_CM_RTU) {
 		sn_cm_notify_established(id);
 	} else if (message->kind == SN_CM_DREP && id->state == SN_CM_DREQ_SENT) {
-		sn_cm_enter(id, SN_CM_TIMEWAIT);
+		sn_cm_set_state(id, SN_CM_TIMEWAIT);
 		sn_cm_report_disconnect(id, 0);
 	} else if (message->kind == SN_CM_MRA &&
 		   id->state == (message->about ? SN_CM_REP_SENT : SN_CM_REQ_SENT)) {
-		sn_cm_wait_longer(id, message->local_timeout);
+		sn_cm_extend_timeout(id, message->local_timeout);
 	}
 }
 
-static bool is_from_peer(const struct sn_cm_id *id, const struct arrival *arrival)
+static bool is_from_peer(const struct sn_cm_id *id, const struct rx_message *rx)
 {
-	const struct sn_cm_message *message = &arrival->message;
+	const struct sn_cm_message *message = &rx->message;
 
-	return id->state >= SN_CM_REQ_SENT && sn_addr_equal(&id->route.dst, &arrival->route.dst) &&
+	return id->state >= SN_CM_REQ_SENT && sn_addr_equal(&id->route.dst, &rx->route.dst) &&
 	       sn_cm_is_datagram(id) == (message->kind >= SN_CM_SIDR_REQ) &&
 	       (!id->remote_id || id->remote_id == message->local_id);
 }
 
-static void take_for_nobody(const struct arrival *arrival)
+static void handle_unmatched_message(const struct rx_message *rx)
 {
-	if (sn_cm_is_request(&arrival->message))
-		refuse_request(arrival, SN_REJ_NO_SERVICE);
-	else if (arrival->message.kind == SN_CM_DREQ)
-		answer(arrival, SN_CM_DREP, 0);
-	else if (arrival->message.kind == SN_CM_REP)
-		refuse_late_reply(arrival);
+	if (sn_cm_is_request(&rx->message))
+		reject_request(rx, SN_REJ_NO_SERVICE);
+	else if (rx->message.kind == SN_CM_DREQ)
+		send_stateless_reply(rx, SN_CM_DREP, 0);
+	else if (rx->message.kind == SN_CM_REP)
+		reject_late_rep(rx);
 	else
-		arrival->nic->counters.stray++;
+		rx->nic->counters.stray++;
 }
 
-static void dispatch(const struct arrival *arrival)
+static void dispatch_cm_message(const struct rx_message *rx)
 {
-	const struct sn_cm_message *message = &arrival->message;
-	struct sn_nic *nic = arrival->nic;
-	uint32_t local_id =
-		sn_registry_find_addressee(nic->cm.registry, message, &arrival->route.dst);
+	const struct sn_cm_message *message = &rx->message;
+	struct sn_nic *nic = rx->nic;
+	uint32_t local_id = sn_registry_find_addressee(nic->cm.registry, message, &rx->route.dst);
 	struct sn_cm_id *id = sn_map_get(&nic->cm.ids, local_id);
 	uint32_t qpn_block = sn_cm_id_block(local_id);
 
 	if (id && id->state == SN_CM_LISTENING && sn_cm_is_request(message))
-		take_request(id, arrival);
-	else if (id && is_from_peer(id, arrival))
-		take_for_connection(id, arrival);
+		handle_new_request(id, rx);
+	else if (id && is_from_peer(id, rx))
+		handle_peer_message(id, rx);
 	else if (qpn_block && qpn_block != nic->qpn_block && sn_nic_is_block_held(nic, qpn_block))
-		nic->counters.stray++; /* another process's, whose peer will send it again */
+		nic->counters.stray++; /* It is for another device, and the peer will resend it. */
 	else
-		take_for_nobody(arrival);
+		handle_unmatched_message(rx);
 }
 
 /* Reject a request to an address of this host that the device does not own. */
-static void reject_unowned(struct arrival *arrival, const struct sn_ip_udp_info *ip_udp)
+static void reject_unowned_address(struct rx_message *rx, const struct sn_ip_udp_info *ip_udp)
 {
-	struct sn_nic *nic = arrival->nic;
+	struct sn_nic *nic = rx->nic;
 	uint32_t local_id =
-		sn_registry_find_addressee(nic->cm.registry, &arrival->message, &ip_udp->src);
+		sn_registry_find_addressee(nic->cm.registry, &rx->message, &ip_udp->src);
 
-	arrival->route = sn_route_back(nic->gids, ip_udp);
-	/* The daemon gives a request that has no listener to any device, for that to reject it. */
-	refuse_request(arrival, local_id ? SN_REJ_BAD_GID : SN_REJ_NO_SERVICE);
+	rx->route = sn_route_back(nic->gids, ip_udp);
+	/* The daemon passes a request without a listener to any device, which then rejects it. */
+	reject_request(rx, local_id ? SN_REJ_BAD_GID : SN_REJ_NO_SERVICE);
 	if (local_id)
 		sn_log_warn(
 			nic,
@@ -365,24 +380,24 @@ static void reject_unowned(struct arrival *arrival, const struct sn_ip_udp_info 
 void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		   const struct sn_packet *packet)
 {
-	struct arrival arrival = { .nic = nic };
-	const char *flaw = sn_cm_parse(&arrival.message, packet);
+	struct rx_message rx = { .nic = nic };
+	const char *parse_error = sn_cm_parse(&rx.message, packet);
 	struct sn_why why;
 
-	if (flaw) {
+	if (parse_error) {
 		nic->counters.malformed++;
 		sn_log_verbose(nic, "dropped a packet from %s to QP1: %s",
-			       sn_addr_text(&ip_udp->src).text, flaw);
-	} else if (sn_cm_is_request(&arrival.message) && !sn_gids_find(nic->gids, &ip_udp->dst) &&
+			       sn_addr_text(&ip_udp->src).text, parse_error);
+	} else if (sn_cm_is_request(&rx.message) && !sn_gids_find(nic->gids, &ip_udp->dst) &&
 		   sn_is_host_address(nic->gids, &ip_udp->dst)) {
-		reject_unowned(&arrival, ip_udp);
-	} else if (sn_cm_find_path(nic->gids, &ip_udp->dst, &ip_udp->src, 0, &arrival.path,
-				   &arrival.route, &why)) {
+		reject_unowned_address(&rx, ip_udp);
+	} else if (sn_cm_find_path(nic->gids, &ip_udp->dst, &ip_udp->src, 0, &rx.path, &rx.route,
+				   &why)) {
 		nic->counters.stray++;
 		sn_log_warn(nic, "dropped a %s from %s, as there is no way back: %s",
-			    sn_cm_kind_name(arrival.message.kind), sn_addr_text(&ip_udp->src).text,
+			    sn_cm_kind_name(rx.message.kind), sn_addr_text(&ip_udp->src).text,
 			    why.text);
 	} else {
-		dispatch(&arrival);
+		dispatch_cm_message(&rx);
 	}
 }

@@ -5,7 +5,9 @@
 #include "wire/bytes.h"
 
 enum {
-	/* The index is at most half full, so the odds that this many in a row are taken are nil. */
+	/*
+	 * The index is at most half full, so this many slots in a row are almost never all taken.
+	 */
 	PEER_PROBES = 128,
 	NUMBER_MASK = 2 * SN_REGISTRY_RECORDS - 1
 };
@@ -15,13 +17,13 @@ static uint32_t number_of(const struct sn_registry *registry, const struct sn_re
 	return record - registry->records + 1;
 }
 
-/* NULL for 0. Any other number gives a record, as another process may have written anything. */
+/* Return NULL for 0. Any other @number gives a record, because shared memory may hold anything. */
 static struct sn_record *record_at(struct sn_registry *registry, uint32_t number)
 {
 	return number ? &registry->records[(number - 1) % SN_REGISTRY_RECORDS] : NULL;
 }
 
-static bool take(struct sn_record *record, uint32_t local_id)
+static bool try_claim_record(struct sn_record *record, uint32_t local_id)
 {
 	uint32_t none = 0;
 
@@ -29,7 +31,7 @@ static bool take(struct sn_record *record, uint32_t local_id)
 	       atomic_compare_exchange_strong(&record->local_id, &none, local_id);
 }
 
-/* The scans of all records must reach a record before it has an owner. */
+/* Raise @used past @position, so that a scan reaches the record before the record is claimed. */
 static void mark_used(struct sn_registry *registry, uint32_t position)
 {
 	for (uint32_t used = registry->used; used <= position;)
@@ -43,7 +45,7 @@ struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local
 			uint32_t position = 64 * word + __builtin_ctzll(clear);
 
 			mark_used(registry, position);
-			if (!take(&registry->records[position], local_id))
+			if (!try_claim_record(&registry->records[position], local_id))
 				continue;
 			registry->claimed[word] |= UINT64_C(1) << position % 64;
 			return &registry->records[position];
@@ -54,10 +56,10 @@ struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local
 
 void sn_record_set_teardown(struct sn_record *record, const struct sn_teardown_mads *teardown_mads)
 {
-	bool spare = !record->in_force;
+	bool unused = !record->current_teardown;
 
-	record->teardowns[spare] = *teardown_mads;
-	record->in_force = spare;
+	record->teardowns[unused] = *teardown_mads;
+	record->current_teardown = unused;
 }
 
 void sn_registry_release(struct sn_registry *registry, struct sn_record *record)
@@ -74,7 +76,7 @@ void sn_registry_release(struct sn_registry *registry, struct sn_record *record)
 	record->local_id = 0;
 }
 
-/* Its low bits are the first slot to try, and the rest is kept in the slot. */
+/* The low bits of the hash are the first slot to try, and the others are stored in the slot. */
 static uint32_t hash_peer(uint32_t remote_id, const struct in6_addr *ip)
 {
 	return sn_random_next(&(uint64_t){ sn_addr_hash(ip, remote_id) });
@@ -130,8 +132,10 @@ struct sn_record *sn_port_walk_next(struct sn_port_walk *walk)
 	return walk->record;
 }
 
-/* One store takes it off. A process that was killed while it moved the record has left it off. */
-static void unlist(struct sn_registry *registry, const struct sn_record *record)
+/*
+ * One store removes @record. It may be absent, if a process was killed while it moved the record.
+ */
+static void remove_from_port_list(struct sn_registry *registry, const struct sn_record *record)
 {
 	struct sn_port_walk walk = { .registry = registry, .port = record->listed_port };
 	_Atomic uint32_t *link = &registry->first_on_port[walk.port];
@@ -146,7 +150,7 @@ void sn_registry_bind(struct sn_registry *registry, struct sn_record *record,
 		      const struct sn_binding *binding, unsigned int flags)
 {
 	if (!(record->flags & SN_RECORD_BOUND) || record->listed_port != binding->port) {
-		unlist(registry, record);
+		remove_from_port_list(registry, record);
 		record->listed_port = binding->port;
 		record->next_on_port = registry->first_on_port[binding->port];
 		registry->first_on_port[binding->port] = number_of(registry, record);
@@ -168,9 +172,9 @@ bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding 
 
 	if (!(other_flags & SN_RECORD_BOUND) || other_flags & SN_RECORD_SERVES_WILDCARD ||
 	    other->binding.port != binding->port || other->binding.space != binding->space ||
-	    flags & other_flags & SN_RECORD_SHARES_PORT)
+	    flags & other_flags & SN_RECORD_REUSEADDR)
 		return false;
-	if (flags & other_flags & SN_RECORD_ONE_FAMILY && !same_family(other_ip, &binding->ip))
+	if (flags & other_flags & SN_RECORD_AFONLY && !same_family(other_ip, &binding->ip))
 		return false;
 	return sn_addr_is_unspecified(other_ip) || sn_addr_is_unspecified(&binding->ip) ||
 	       sn_addr_equal(other_ip, &binding->ip);
@@ -186,10 +190,10 @@ static bool listens_for(const struct sn_record *record, const struct sn_cm_messa
 		return false;
 	if (!sn_addr_is_unspecified(&binding->ip))
 		return sn_addr_equal(&binding->ip, &request->dst_ip);
-	return !(flags & SN_RECORD_ONE_FAMILY) || same_family(&binding->ip, &request->dst_ip);
+	return !(flags & SN_RECORD_AFONLY) || same_family(&binding->ip, &request->dst_ip);
 }
 
-/* The local ID of the listener for @request, or 0. One on its very address precedes a wildcard. */
+/* Return the ID of the listener for @request, or 0. An exact address wins over a wildcard. */
 static uint32_t find_listener(struct sn_registry *registry, const struct sn_cm_message *request)
 {
 	struct sn_port_walk walk = { .registry = registry, .port = (uint16_t)request->service_id };
@@ -213,13 +217,13 @@ uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 	if (message->remote_id)
 		return message->remote_id;
 
-	/* A repeated request, and the REJ that takes one back, know only their own side's ID. */
+	/* A duplicate request, and a REJ that withdraws one, carry only the sender's ID. */
 	uint32_t local_id = find_by_peer(registry, message->local_id, sender);
 
 	return local_id || !sn_cm_is_request(message) ? local_id : find_listener(registry, message);
 }
 
-/* It must agree with the program in host/udp_socket.c. */
+/* This must agree with the BPF program in host/udp_socket.c. */
 uint32_t sn_cm_steering_block(const uint8_t mad[SN_MAD_BYTES])
 {
 	unsigned int kind = sn_get16(mad + SN_MAD_KIND_AT);

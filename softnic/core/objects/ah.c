@@ -6,8 +6,8 @@
 
 #include "softnic/core/efa/srd.h"
 
-static bool check_fields(const struct sn_gid_table *table, const struct ibv_ah_attr *attr,
-			 struct sn_why *why)
+static bool check_ah_attr(const struct sn_gid_table *table, const struct ibv_ah_attr *attr,
+			  struct sn_why *why)
 {
 	if (attr->port_num != 1)
 		return sn_because(why, "ah_attr.port_num is %u; the only port is 1",
@@ -23,7 +23,7 @@ static bool check_fields(const struct sn_gid_table *table, const struct ibv_ah_a
 	return true;
 }
 
-static bool check_addresses(const struct sn_route *route, struct sn_why *why)
+static bool check_route_addresses(const struct sn_route *route, struct sn_why *why)
 {
 	if (sn_addr_is_unspecified(&route->dst))
 		return sn_because(why, "ah_attr.grh.dgid is zero; it must be the peer's GID");
@@ -35,9 +35,9 @@ static bool check_addresses(const struct sn_route *route, struct sn_why *why)
 	return true;
 }
 
-/* Without --netdev, and from a loopback address, a group's packets stay on this host. */
-static bool route_to_group(const struct sn_gid_table *table, struct sn_route *route,
-			   struct sn_why *why)
+/* Without --netdev, or from a loopback address, multicast packets stay on this host. */
+static bool route_to_mcast_group(const struct sn_gid_table *table, struct sn_route *route,
+				 struct sn_why *why)
 {
 	if (table->netdev_index && !sn_addr_is_loopback(&route->src))
 		return true;
@@ -51,8 +51,8 @@ static bool route_to_group(const struct sn_gid_table *table, struct sn_route *ro
 	return true;
 }
 
-static bool check_reach(const struct sn_gid_table *table, const struct sn_route *route,
-			struct sn_why *why)
+static bool check_reachable(const struct sn_gid_table *table, const struct sn_route *route,
+			    struct sn_why *why)
 {
 	if (route->is_on_host)
 		return true;
@@ -72,7 +72,7 @@ static bool check_reach(const struct sn_gid_table *table, const struct sn_route 
 int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 		     const struct ibv_ah_attr *attr, struct sn_why *why)
 {
-	if (!check_fields(table, attr, why))
+	if (!check_ah_attr(table, attr, why))
 		return EINVAL;
 
 	const struct sn_gid *source = &table->gids[attr->grh.sgid_index];
@@ -85,11 +85,11 @@ int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 	else if (IN6_IS_ADDR_LINKLOCAL(&route->dst) || IN6_IS_ADDR_LINKLOCAL(&route->src))
 		route->ifindex = source->ifindex;
 
-	if (!check_addresses(route, why))
+	if (!check_route_addresses(route, why))
 		return EINVAL;
 	if (sn_addr_is_multicast(&route->dst))
-		return route_to_group(table, route, why) ? 0 : ENETUNREACH;
-	return check_reach(table, route, why) ? 0 : ENETUNREACH;
+		return route_to_mcast_group(table, route, why) ? 0 : ENETUNREACH;
+	return check_reachable(table, route, why) ? 0 : ENETUNREACH;
 }
 
 static struct sn_shared_ah *find_shared(const struct sn_pd *pd, const struct in6_addr *addr)

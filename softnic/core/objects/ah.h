@@ -17,7 +17,11 @@ struct sn_ah {
 	struct sn_shared_ah *shared; /* only on EFA */
 };
 
-/* Returns 0, or an errno with the cause: EINVAL, or ENETUNREACH where no packet could go. */
+/*
+ * Set *@route to the route that @attr describes, from the device whose GIDs are @table. Returns 0,
+ * EINVAL if a field of @attr is wrong, or ENETUNREACH if the device cannot reach the destination. A
+ * failure has its cause in @why.
+ */
 int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 		     const struct ibv_ah_attr *attr, struct sn_why *why);
 

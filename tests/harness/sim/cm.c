@@ -18,7 +18,7 @@ static void record_event(struct sn_cm_id *core, enum sn_cm_event_type type, int 
 				   cause ? *cause : (struct sn_cm_message){ 0 } };
 }
 
-static int spawn(struct sn_cm_id *listener, struct sn_cm_id **id)
+static int create_request_id(struct sn_cm_id *listener, struct sn_cm_id **id)
 {
 	struct cm_fabric *fabric = id_of(listener)->fabric;
 	struct sim_node *node = sn_container_of(listener->nic, struct sim_node, nic);
@@ -118,7 +118,7 @@ struct sn_cm_address cm_address(const char *ip, uint16_t port)
 
 struct cm_id *cm_id_new(struct cm_fabric *fabric, unsigned int node, enum sn_port_space space)
 {
-	static const struct sn_cm_owner owner = { record_event, spawn };
+	static const struct sn_cm_id_ops ops = { record_event, create_request_id };
 	struct sn_nic *nic = &fabric->sim->nodes[node].nic;
 
 	require(fabric->id_count < CM_MAX_IDS, "too many ids");
@@ -130,7 +130,7 @@ struct cm_id *cm_id_new(struct cm_fabric *fabric, unsigned int node, enum sn_por
 
 	id->fabric = fabric;
 	fabric->ids[fabric->id_count++] = id;
-	assert_int_equal(sn_cm_id_init(&id->core, nic, space, &owner), 0);
+	assert_int_equal(sn_cm_id_init(&id->core, nic, space, &ops), 0);
 	return id;
 }
 

@@ -1,0 +1,206 @@
+/* Choosing an id's source address, and resolving its destination to a path. */
+#include <errno.h>
+#include <string.h>
+
+#include "softnic/core/cm/exchange.h"
+#include "softnic/core/objects/ah.h"
+
+static struct in6_addr loopback_of_family(const struct in6_addr *ip)
+{
+	return sn_addr_is_ipv4(ip) ? sn_addr_from_ipv4((const uint8_t[]){ 127, 0, 0, 1 })
+				   : in6addr_loopback;
+}
+
+int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
+		    const struct in6_addr *dst, uint8_t tos, struct ibv_ah_attr *path,
+		    struct sn_route *route, struct sn_why *why)
+{
+	*path = (struct ibv_ah_attr){ .grh = { .hop_limit = SN_DEFAULT_TTL, .traffic_class = tos },
+				      .is_global = 1,
+				      .port_num = 1 };
+	memcpy(path->grh.dgid.raw, dst, sizeof(*dst));
+	for (; path->grh.sgid_index < gids->count; path->grh.sgid_index++)
+		if (sn_addr_equal(&gids->gids[path->grh.sgid_index].addr, src))
+			return sn_route_resolve(route, gids, path, why);
+	sn_why_set(why, "%s is not among the device's GIDs", sn_addr_text(src).text);
+	return ENODEV;
+}
+
+static int common_prefix_bits(const struct in6_addr *a, const struct in6_addr *b)
+{
+	for (int i = 0; i < 4; i++)
+		if (a->s6_addr32[i] != b->s6_addr32[i])
+			return 32 * i + __builtin_clz(ntohl(a->s6_addr32[i] ^ b->s6_addr32[i]));
+	return 128;
+}
+
+/* The address of the device's own interface that shares the longest prefix with @dst. */
+static struct in6_addr nearest_source(const struct sn_gid_table *gids, const struct in6_addr *dst)
+{
+	struct in6_addr best = loopback_of_family(dst);
+	int best_bits = -1;
+
+	for (const struct sn_gid *gid = gids->gids; gid < gids->gids + gids->count; gid++) {
+		if (gid->ifindex == gids->gids[0].ifindex &&
+		    sn_addr_is_ipv4(&gid->addr) == sn_addr_is_ipv4(dst) &&
+		    common_prefix_bits(&gid->addr, dst) > best_bits) {
+			best = gid->addr;
+			best_bits = common_prefix_bits(&best, dst);
+		}
+	}
+	return best;
+}
+
+/* Set *@src to the source address for an id that has none. Returns 0, or an errno with @why. */
+static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, struct in6_addr *src,
+			 struct sn_why *why)
+{
+	const struct sn_gid_table *gids = nic->gids;
+	bool has_no_route = sn_addr_is_multicast(&dst->ip) || IN6_IS_ADDR_LINKLOCAL(&dst->ip);
+
+	if (sn_is_host_address(gids, &dst->ip)) {
+		*src = sn_gid_of_ip(gids, &dst->ip);
+		sn_cm_describe_unowned(&dst->ip, why);
+		return sn_gids_own(gids, &dst->ip) ? 0 : ENODEV;
+	}
+	if (has_no_route || !gids->netdev_index || !nic->ops->find_source) {
+		*src = nearest_source(gids, &dst->ip);
+		return 0;
+	}
+
+	int err = nic->ops->find_source(&dst->ip, dst->scope_id, src);
+
+	if (err) {
+		sn_why_set(why, "this host has no route to %s: %s", sn_addr_text(&dst->ip).text,
+			   strerror(err));
+		return err;
+	}
+	sn_why_set(
+		why,
+		"the route to %s leaves from %s, which no softnic device owns; add its interface "
+		"to --netdev, or give a source address",
+		sn_addr_text(&dst->ip).text, sn_addr_text(src).text);
+	return sn_gids_own(gids, src) ? 0 : ENODEV;
+}
+
+/*
+ * Return the GID to which a request for @dst must be sent. With one device on loopback, 127.0.0.1
+ * stands for all of 127/8. But a listener whose process has several may own @dst itself, and its
+ * record in the registry shows that.
+ */
+static struct in6_addr destination_gid(const struct sn_cm_id *id, const struct sn_cm_address *dst)
+{
+	struct sn_port_walk walk = { .registry = id->nic->cm.registry, .port = dst->port };
+
+	while (sn_addr_is_loopback(&dst->ip) && sn_port_walk_next(&walk))
+		if (walk.record->flags & SN_RECORD_ON_GID &&
+		    walk.record->binding.space == id->space &&
+		    sn_addr_equal(&walk.record->binding.ip, &dst->ip))
+			return dst->ip;
+	return sn_gid_of_ip(id->nic->gids, &dst->ip);
+}
+
+/*
+ * Set the path and the route of @id to @dst. If the id is not yet bound to a device, also choose
+ * its source and store that in *@src. Returns 0, or an errno with the cause in @why.
+ */
+static int find_path_of_id(struct sn_cm_id *id, struct in6_addr *src,
+			   const struct sn_cm_address *dst, struct sn_why *why)
+{
+	if (!id->nic->profile->has_rdma_cm) {
+		sn_why_set(why, SN_CM_UNSUPPORTED);
+		return ENODEV;
+	}
+
+	int err = id->on_device ? 0 : choose_source(id->nic, dst, src, why);
+
+	if (err)
+		return err;
+
+	struct in6_addr sgid = sn_gid_of_ip(id->nic->gids, src), dgid = destination_gid(id, dst);
+
+	return sn_cm_find_path(id->nic->gids, &sgid, &dgid, id->tos, &id->path, &id->route, why);
+}
+
+static void resolve_and_raise_event(struct sn_cm_id *id, struct sn_cm_address dst)
+{
+	struct in6_addr src = id->src.ip;
+	struct sn_why why;
+
+	if (sn_addr_is_unspecified(&dst.ip))
+		dst.ip = id->on_device ? id->src.ip : loopback_of_family(&dst.ip);
+
+	int err = find_path_of_id(id, &src, &dst, &why);
+
+	if (err) {
+		sn_log_warn(id->nic, "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: %s",
+			    why.text);
+		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_ERROR, -err);
+		return;
+	}
+	id->src.ip = src;
+	id->src.scope_id = IN6_IS_ADDR_LINKLOCAL(&src) ? id->route.ifindex : 0;
+	id->dst = dst;
+	id->on_device = true;
+	id->state = SN_CM_ADDR_RESOLVED;
+	sn_cm_raise_event(id, SN_CM_EVENT_ADDR_RESOLVED, 0);
+}
+
+int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
+			  const struct sn_cm_address *dst)
+{
+	const char *call = "rdma_resolve_addr";
+	int err = id->state == SN_CM_BOUND
+			  ? 0
+			  : sn_cm_bind_for_call(
+				    id, src->family ? *src : sn_cm_wildcard_address(dst->family),
+				    call);
+
+	if (err)
+		return err;
+	if (id->src.family != dst->family)
+		return sn_refuse(id->nic, EINVAL,
+				 "%s: the source, %s, and %s are of different families", call,
+				 sn_addr_text(&id->src.ip).text, sn_addr_text(&dst->ip).text);
+	sn_cm_check_loopback(id->nic, &dst->ip, call);
+	resolve_and_raise_event(id, *dst);
+	return 0;
+}
+
+int sn_cm_resolve_route(struct sn_cm_id *id)
+{
+	if (id->state != SN_CM_ADDR_RESOLVED)
+		return sn_cm_refuse_state(id, "rdma_resolve_route");
+	id->path.grh.traffic_class = id->route.tos = id->tos;
+	/* The ACK timeout is part of the path in the REQ, so it applies to the peer's QP too. */
+	if (id->ack_timeout)
+		id->qp.timeout = id->ack_timeout;
+	id->state = SN_CM_ROUTE_RESOLVED;
+	sn_cm_raise_event(id, SN_CM_EVENT_ROUTE_RESOLVED, 0);
+	return 0;
+}
+
+int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group,
+			  struct ibv_ah_attr *path)
+{
+	struct in6_addr src = sn_gid_of_ip(id->nic->gids, &id->src.ip);
+	struct sn_route route;
+	struct sn_why why;
+
+	if (!id->on_device || (id->state != SN_CM_BOUND && id->state != SN_CM_ADDR_RESOLVED))
+		return sn_refuse(
+			id->nic, EINVAL,
+			"rdma_join_multicast: first bind the id to one of the host's addresses, "
+			"or resolve the group's, and no route");
+	if (!sn_cm_is_datagram(id))
+		return sn_refuse(id->nic, EINVAL,
+				 "rdma_join_multicast: the id must be of RDMA_PS_UDP");
+	if (!sn_addr_is_multicast(&group->ip))
+		return sn_refuse(id->nic, EINVAL,
+				 "rdma_join_multicast: %s is not a multicast address",
+				 sn_addr_text(&group->ip).text);
+
+	int err = sn_cm_find_path(id->nic->gids, &src, &group->ip, id->tos, path, &route, &why);
+
+	return err ? sn_refuse(id->nic, err, "rdma_join_multicast: %s", why.text) : 0;
+}
