@@ -137,6 +137,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
 	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \
+	verbs_provider/ucma/device_choice.c \
 	verbs_provider/ucma/handlers.c \
 	verbs_provider/ucma/id.c \
 	verbs_provider/ucma/kernel_id.c \

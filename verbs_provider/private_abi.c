@@ -467,7 +467,7 @@ bool sn_abi_has_fork_protection(void)
 	return has_fork_protection;
 }
 
-int sn_abi_cm_events_owed(uint64_t uid, uint32_t reported)
+int sn_abi_cm_unacked_events(uint64_t uid, uint32_t reported)
 {
 	struct cm_id *id = (struct cm_id *)(uintptr_t)uid;
 

@@ -121,6 +121,6 @@ void sn_abi_free_context(struct ibv_context *context);
 bool sn_abi_has_fork_protection(void);
 
 /* How many of its @reported events librdmacm's id at @uid has yet to see acknowledged. */
-int sn_abi_cm_events_owed(uint64_t uid, uint32_t reported);
+int sn_abi_cm_unacked_events(uint64_t uid, uint32_t reported);
 
 #endif

@@ -1,4 +1,4 @@
-/* The channels' descriptors: opening, finding, waiting and closing. */
+/* The descriptor of an event channel: opening it, finding its channel, waiting and closing. */
 #include "verbs_provider/ucma/channel.h"
 
 #include <errno.h>
@@ -16,14 +16,17 @@
 
 static struct sn_map channels; /* by descriptor, under SN_LOCK_CM_CHANNELS */
 
-/* Those that have ended and are not yet freed, under the same lock. */
+/* The channels that have ended but may still have waiters. The same lock guards the list. */
 static struct sn_ucma_channel *ended_channels;
 
-/* Every write() and close() asks, a signal handler's too, so the usual answer needs no lock. */
+/*
+ * Every write() and close() of the program checks this, even in a signal handler, so a descriptor
+ * that is no channel must be recognised without a lock.
+ */
 static _Atomic uint8_t may_be_channel[SN_MAX_FD];
-static _Atomic unsigned int channels_below;
+static _Atomic unsigned int channel_fd_limit;
 
-/* In may_be_channel, beside false and true: a channel of the parent's, in a forked child. */
+/* In a forked child, may_be_channel has this value for each channel of the parent. */
 enum {
 	INHERITED = 2
 };
@@ -35,20 +38,20 @@ void sn_ucma_unlock(void)
 
 static void after_fork_in_child(void)
 {
-	for (unsigned int fd = 0; fd < channels_below; fd++)
+	for (unsigned int fd = 0; fd < channel_fd_limit; fd++)
 		if (may_be_channel[fd])
 			may_be_channel[fd] = INHERITED;
 	ended_channels = NULL; /* their waiters are threads of the parent */
 }
 
-__attribute__((constructor)) static void hook_fork(void)
+__attribute__((constructor)) static void register_fork_handler(void)
 {
 	static struct sn_fork_handlers handlers = { .in_child = after_fork_in_child };
 
 	sn_at_fork(&handlers);
 }
 
-static int watch(const struct sn_ucma_channel *channel, int operation, int fd)
+static int epoll_ctl_readable(const struct sn_ucma_channel *channel, int operation, int fd)
 {
 	return epoll_ctl(channel->fd, operation, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
@@ -78,11 +81,11 @@ static void free_ids(struct sn_ucma_channel *channel)
 			sn_device_put(channel->devices[i]);
 }
 
-static void end(struct sn_ucma_channel *channel)
+static void end_channel(struct sn_ucma_channel *channel)
 {
 	may_be_channel[channel->fd] = false;
 	sn_map_remove(&channels, channel->fd);
-	/* The ids of a forked child's copy are still its parent's. */
+	/* In a forked child, the ids of an inherited channel still belong to the parent. */
 	if (channel->devices[0] && !channel->devices[0]->inherited)
 		free_ids(channel);
 	sn_close(&channel->ready_fd);
@@ -101,7 +104,7 @@ struct sn_ucma_channel *sn_ucma_find_channel(int fd)
 
 struct sn_ucma_channel *sn_ucma_lock(int fd)
 {
-	/* The lock's holder may itself close a file that has the number of a lost channel. */
+	/* The thread that holds the lock may close a file that has a stale channel's number. */
 	if (fd < 0 || fd >= SN_MAX_FD || !may_be_channel[fd] ||
 	    sn_process_lock_is_entered(SN_LOCK_CM_CHANNELS) || !sn_is_owner())
 		return NULL;
@@ -110,8 +113,12 @@ struct sn_ucma_channel *sn_ucma_lock(int fd)
 	struct sn_ucma_channel *channel = sn_ucma_find_channel(fd);
 	int saved_errno = errno;
 
-	/* After a bare system call, which we do not see, the number is another file's. */
-	if (channel && watch(channel, EPOLL_CTL_ADD, channel->ready_fd) && errno == EEXIST) {
+	/*
+	 * A bare system call may have closed the channel unseen, and another file may have its
+	 * number now. Only the channel's own epoll set already contains @ready_fd.
+	 */
+	if (channel && epoll_ctl_readable(channel, EPOLL_CTL_ADD, channel->ready_fd) &&
+	    errno == EEXIST) {
 		errno = saved_errno;
 		return channel;
 	}
@@ -132,16 +139,17 @@ bool sn_ucma_is_channel(int fd)
 	return is_channel;
 }
 
-static bool watch_both(const struct sn_ucma_channel *channel)
+static bool add_fds_to_epoll(const struct sn_ucma_channel *channel)
 {
 	if (channel->fd < 0 || channel->ready_fd < 0 ||
-	    watch(channel, EPOLL_CTL_ADD, channel->ready_fd))
+	    epoll_ctl_readable(channel, EPOLL_CTL_ADD, channel->ready_fd))
 		return false;
-	return channel->kernel_fd < 0 || (!fcntl(channel->kernel_fd, F_SETFL, O_NONBLOCK) &&
-					  !watch(channel, EPOLL_CTL_ADD, channel->kernel_fd));
+	return channel->kernel_fd < 0 ||
+	       (!fcntl(channel->kernel_fd, F_SETFL, O_NONBLOCK) &&
+		!epoll_ctl_readable(channel, EPOLL_CTL_ADD, channel->kernel_fd));
 }
 
-static int set_up(struct sn_ucma_channel *channel)
+static int register_channel(struct sn_ucma_channel *channel)
 {
 	if (channel->fd >= SN_MAX_FD)
 		return EMFILE;
@@ -155,13 +163,13 @@ static int set_up(struct sn_ucma_channel *channel)
 	struct sn_ucma_channel *stale = sn_ucma_find_channel(channel->fd);
 
 	if (stale)
-		end(stale);
+		end_channel(stale);
 
 	int err = sn_map_put(&channels, channel->fd, channel);
 
 	may_be_channel[channel->fd] = !err;
-	if (channels_below <= (unsigned int)channel->fd)
-		channels_below = channel->fd + 1;
+	if (channel_fd_limit <= (unsigned int)channel->fd)
+		channel_fd_limit = channel->fd + 1;
 	sn_ucma_unlock();
 	return err;
 }
@@ -180,10 +188,10 @@ int sn_ucma_open(int kernel_fd)
 						     eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
 					     .kernel_fd = sn_fd_keep(kernel_fd) };
 
-	bool watches = watch_both(channel);
-	int err = watches ? set_up(channel) : errno;
+	bool has_epoll_set = add_fds_to_epoll(channel);
+	int err = has_epoll_set ? register_channel(channel) : errno;
 
-	if (watches && !err)
+	if (has_epoll_set && !err)
 		return channel->fd;
 	sn_close(&channel->fd);
 	sn_close(&channel->ready_fd);
@@ -211,14 +219,14 @@ static void close_channel(int fd)
 
 	struct sn_call_guard guard = sn_call_guard_begin();
 
-	end(channel);
+	end_channel(channel);
 	sn_ucma_unlock();
 	sn_call_guard_end(guard);
 }
 
 void sn_ucma_close(unsigned int first, unsigned int last)
 {
-	for (unsigned int fd = first; fd <= last && fd < channels_below; fd++)
+	for (unsigned int fd = first; fd <= last && fd < channel_fd_limit; fd++)
 		close_channel((int)fd);
 }
 
@@ -231,19 +239,20 @@ void sn_ucma_renumber(struct sn_fd_move *move)
 			continue;
 		sn_fd_renumber(move, &channel->kernel_fd);
 		/*
-		 * sn_ucma_lock() knows the epoll set by this number. The old entry stays, because a
-		 * parent may share the set. Modifying it fails if the set is no longer ours.
+		 * sn_ucma_lock() recognises the epoll set by the number of @ready_fd, so add the
+		 * new number. The old entry stays, because a parent may share the set. Modifying
+		 * the old entry fails if the program's descriptor is no longer this channel.
 		 */
 		if (sn_fd_renumber(move, &channel->ready_fd) &&
-		    !watch(channel, EPOLL_CTL_MOD, move->from))
-			watch(channel, EPOLL_CTL_ADD, move->to);
+		    !epoll_ctl_readable(channel, EPOLL_CTL_MOD, move->from))
+			epoll_ctl_readable(channel, EPOLL_CTL_ADD, move->to);
 	}
 }
 
-int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int indexes)
+int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int device_mask)
 {
 	for (unsigned int i = 0; i < sn_config.device_count; i++) {
-		if (!(indexes >> i & 1) || channel->devices[i])
+		if (!(device_mask >> i & 1) || channel->devices[i])
 			continue;
 		channel->devices[i] = sn_device_get(&sn_config.devices[i]);
 		if (!channel->devices[i])
@@ -252,14 +261,14 @@ int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int indexes)
 	return 0;
 }
 
-unsigned int sn_ucma_device_indexes(const struct sn_ucma_channel *channel)
+unsigned int sn_ucma_device_mask(const struct sn_ucma_channel *channel)
 {
-	unsigned int indexes = 0;
+	unsigned int device_mask = 0;
 
 	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
 		if (channel->devices[i])
-			indexes |= 1U << i;
-	return indexes;
+			device_mask |= 1U << i;
+	return device_mask;
 }
 
 void sn_ucma_enter_devices(const struct sn_ucma_channel *channel)
@@ -290,12 +299,13 @@ static void stop_waiting(void *arg)
 
 static int sleep_unlocked(struct sn_ucma_channel *channel)
 {
-	struct pollfd either = { channel->fd, POLLIN, 0 };
+	struct pollfd readable = { channel->fd, POLLIN, 0 };
 	bool has_kernel = channel->kernel_fd >= 0;
 
 	sn_ucma_unlock();
 
-	int err = (has_kernel ? poll(&either, 1, -1) : sem_wait(&channel->wakeups)) < 0 ? errno : 0;
+	int err =
+		(has_kernel ? poll(&readable, 1, -1) : sem_wait(&channel->wakeups)) < 0 ? errno : 0;
 
 	sn_process_lock(SN_LOCK_CM_CHANNELS);
 	return err;

@@ -1,10 +1,12 @@
-/* One command of librdmacm's, on its way to our connection manager, to the kernel's, or to both. */
+/*
+ * One command of librdmacm. It goes to softnic's connection manager, to the kernel's, or to both.
+ */
 #ifndef VERBS_PROVIDER_UCMA_COMMAND_H
 #define VERBS_PROVIDER_UCMA_COMMAND_H
 
 #include "verbs_provider/ucma/channel.h"
 
-/* Newer than some of the kernel headers that we build with. */
+/* This command is newer than some of the kernel headers that softnic builds with. */
 enum {
 	SN_UCMA_CMD_WRITE_EVENT = 24,
 	SN_UCMA_COMMANDS
@@ -20,7 +22,7 @@ struct sn_ucma_write_event {
 };
 
 struct sn_ucma_command {
-	/* As it was written. What an older library leaves out is zero. */
+	/* The bytes that librdmacm wrote. Fields that an older library leaves out are zero. */
 	struct rdma_ucm_cmd_hdr header;
 	union {
 		struct rdma_ucm_create_id create;
@@ -45,29 +47,55 @@ struct sn_ucma_command {
 
 	struct sn_ucma_channel *channel;
 	struct sn_ucma_id *id;
-	uint32_t *handle; /* in the body above; NULL for a command that has none */
-	uint32_t kernel_events_reported;
-	unsigned int device_index; /* of the device that the command binds or routes its id to */
+	uint32_t *handle; /* the id's handle in the union above; NULL if the command has none */
+	uint32_t kernel_events_reported; /* the kernel id's count, for a destroy or a migrate */
+	unsigned int device_index; /* the device that sn_ucma_prepare_devices() chose for the id */
 };
 
 struct sn_ucma_handler {
-	/* Called with both locks. Returns 0 or an errno. */
+	/* The caller holds the channels' lock and those of the devices. Returns 0 or an errno. */
 	int (*run)(struct sn_ucma_command *command);
-	size_t handle_at; /* in struct sn_ucma_command, or 0 */
+	size_t handle_offset; /* of the id's handle in struct sn_ucma_command, or 0 for none */
 };
 
+/* The handlers by command number. A command that softnic lacks has no @run. */
 extern const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS];
 
-/* Pass @command to the kernel as it is. Returns 0 or an errno. */
-int sn_ucma_forward(const struct sn_ucma_command *command);
+/*
+ * If @command is a bind, a resolve or a listen, choose the device for its id, and open each device
+ * that it needs. A wildcard listener needs all. The caller has set the command's id, and holds the
+ * channels' lock and the locks of the channel's devices. The devices' locks are released while a
+ * device is opened. Returns 0, or the errno of a device that cannot start.
+ */
+int sn_ucma_prepare_devices(struct sn_ucma_command *command);
 
-/* Give a new id a twin in the kernel, if that has an rdma_cm. */
+/*
+ * Move the id of @command to the device that sn_ucma_prepare_devices() chose. The caller holds the
+ * locks of the channel's devices. Returns 0 or ENOMEM.
+ */
+int sn_ucma_move_to_chosen_device(const struct sn_ucma_command *command);
+
+/*
+ * Write @command to the kernel's channel, with its handle unchanged. The caller holds the channels'
+ * lock. Returns 0, the kernel's errno, or ENOENT if the channel has no kernel side.
+ */
+int sn_ucma_forward_to_kernel(const struct sn_ucma_command *command);
+
+/*
+ * Give the new id of the CREATE_ID @command a kernel id: an id in the kernel's rdma_cm that serves
+ * it if a real device has its address. If the kernel makes none, the id is softnic's alone. The
+ * caller holds the channels' lock.
+ */
 void sn_ucma_create_kernel_id(struct sn_ucma_command *command);
 
 /*
- * Let the twin of the command's id do its part, and settle whose the id is once it has an address.
- * Returns 0 or an errno, and in @ours_too whether our side still has to run the command.
+ * Run @command on the kernel id of its id, if the kernel has a part in it. A command that gives the
+ * id an address also decides whether softnic or the kernel serves the id from then on. The caller
+ * holds the channels' lock and the locks of the channel's devices.
+ *
+ * Returns 0 or an errno. The caller sets *@is_also_ours, and this clears it if softnic's handler
+ * must not run.
  */
-int sn_ucma_run_kernel_id(struct sn_ucma_command *command, bool *ours_too);
+int sn_ucma_run_on_kernel_id(struct sn_ucma_command *command, bool *is_also_ours);
 
 #endif

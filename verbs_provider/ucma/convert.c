@@ -6,9 +6,9 @@
 #include "softnic/device/device.h"
 #include "verbs_provider/entry.h"
 
-/* A path record's word for a value that is exact. */
+/* In a path record, this selector says that a value is exact and not a bound. */
 enum {
-	EXACTLY = 2
+	SELECTOR_EXACTLY = 2
 };
 
 struct sn_cm_address sn_ucma_read_address(const struct sockaddr_in6 *from)
@@ -43,7 +43,7 @@ struct sockaddr_in6 sn_ucma_write_address(const struct sn_cm_address *address)
 	return to;
 }
 
-struct sn_cm_message sn_ucma_read_private(const uint8_t *private_data, uint8_t private_bytes)
+struct sn_cm_message sn_ucma_read_private_data(const uint8_t *private_data, uint8_t private_bytes)
 {
 	struct sn_cm_message conn_param = { .private_bytes = private_bytes };
 
@@ -55,7 +55,7 @@ struct sn_cm_message sn_ucma_read_private(const uint8_t *private_data, uint8_t p
 struct sn_cm_message sn_ucma_read_conn_param(const struct rdma_ucm_conn_param *param)
 {
 	struct sn_cm_message conn_param =
-		sn_ucma_read_private(param->private_data, param->private_data_len);
+		sn_ucma_read_private_data(param->private_data, param->private_data_len);
 
 	conn_param.qpn = param->qp_num & SN_24_BITS;
 	conn_param.srq = !!param->srq;
@@ -101,7 +101,7 @@ struct ib_uverbs_qp_attr sn_ucma_write_qp_attr(const struct ibv_qp_attr *attr, u
 	};
 }
 
-struct rdma_ucm_query_route_resp sn_ucma_describe_route(const struct sn_cm_id *id)
+struct rdma_ucm_query_route_resp sn_ucma_write_route(const struct sn_cm_id *id)
 {
 	struct rdma_ucm_query_route_resp route = { .src_addr = sn_ucma_write_address(&id->src),
 						   .dst_addr = sn_ucma_write_address(&id->dst) };
@@ -120,17 +120,17 @@ struct rdma_ucm_query_route_resp sn_ucma_describe_route(const struct sn_cm_id *i
 					   .hop_limit = id->path.grh.hop_limit,
 					   .traffic_class = id->route.tos,
 					   .numb_path = 1,
-					   .mtu_selector = EXACTLY,
-					   .rate_selector = EXACTLY,
-					   .packet_life_time_selector = EXACTLY,
+					   .mtu_selector = SELECTOR_EXACTLY,
+					   .rate_selector = SELECTOR_EXACTLY,
+					   .packet_life_time_selector = SELECTOR_EXACTLY,
 					   .packet_life_time = sn_max(id->qp.timeout, 1) - 1 };
 	memcpy(path->sgid, resolved ? &id->route.src : &id->src.ip, sizeof(path->sgid));
 	memcpy(path->dgid, resolved ? &id->route.dst : &id->dst.ip, sizeof(path->dgid));
 	return route;
 }
 
-void sn_ucma_describe_cause(struct rdma_ucm_event_resp *response, const struct sn_cm_id *id,
-			    const struct sn_cm_message *cause)
+void sn_ucma_write_event_params(struct rdma_ucm_event_resp *response, const struct sn_cm_id *id,
+				const struct sn_cm_message *cause)
 {
 	struct rdma_ucm_conn_param *conn = &response->param.conn;
 	struct rdma_ucm_ud_param *ud = &response->param.ud;
@@ -144,7 +144,7 @@ void sn_ucma_describe_cause(struct rdma_ucm_event_resp *response, const struct s
 		memcpy(ud->private_data, cause->private_data, cause->private_bytes);
 		return;
 	}
-	/* The depths are crossed, so that they are what this side should offer. */
+	/* The peer's initiator depth is this side's responder resources, and vice versa. */
 	*conn = (struct rdma_ucm_conn_param){ .qp_num = cause->qpn,
 					      .private_data_len = cause->private_bytes,
 					      .srq = cause->srq,

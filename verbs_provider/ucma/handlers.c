@@ -1,4 +1,4 @@
-/* What each command does on our device. */
+/* The handler of each command, which calls the connection manager and writes the response. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,24 +9,25 @@
 
 enum {
 	MAX_BACKLOG = 1024,
-	MAX_GROUPS_PER_ID = SN_UCMA_OUR_HANDLE / SN_REGISTRY_RECORDS,
+	MAX_MCASTS_PER_ID = SN_UCMA_OUR_HANDLE / SN_REGISTRY_RECORDS,
 	FIRST_USER_PORT = 1024,
 	MAX_ACK_TIMEOUT = 31,
 	EVENT_USER = 18,
 	EVENT_INTERNAL = 19,
 };
 
-/* An older library has room for less. */
-static int respond_with(const struct sn_ucma_command *command, uint64_t at, const void *response,
-			size_t len_bytes)
+/* Copy @response to the library's buffer, which is shorter in an older library. Returns 0. */
+static int write_response(const struct sn_ucma_command *command, uint64_t response_addr,
+			  const void *response, size_t len_bytes)
 {
-	memcpy((void *)(uintptr_t)at, response, sn_min(len_bytes, command->header.out));
+	memcpy((void *)(uintptr_t)response_addr, response, sn_min(len_bytes, command->header.out));
 	return 0;
 }
 
-static int respond_number(const struct sn_ucma_command *command, uint64_t at, uint32_t number)
+static int write_response_u32(const struct sn_ucma_command *command, uint64_t response_addr,
+			      uint32_t number)
 {
-	return respond_with(command, at, &number, sizeof(number));
+	return write_response(command, response_addr, &number, sizeof(number));
 }
 
 static struct sn_nic *nic_of(const struct sn_ucma_command *command)
@@ -41,7 +42,7 @@ static int create_id(struct sn_ucma_command *command)
 		return errno;
 	command->id->uid = command->create.uid;
 	sn_ucma_create_kernel_id(command);
-	return respond_number(command, command->create.response, command->id->handle);
+	return write_response_u32(command, command->create.response, command->id->handle);
 }
 
 static int destroy_id(struct sn_ucma_command *command)
@@ -49,17 +50,18 @@ static int destroy_id(struct sn_ucma_command *command)
 	uint32_t reported = command->id->events_reported + command->kernel_events_reported;
 
 	sn_ucma_id_free(command->id);
-	return respond_number(command, command->destroy.response, reported);
+	return write_response_u32(command, command->destroy.response, reported);
 }
 
 static int migrate_id(struct sn_ucma_command *command)
 {
 	sn_ucma_id_migrate(command->id, command->channel);
-	return respond_number(command, command->migrate.response,
-			      command->id->events_reported + command->kernel_events_reported);
+	return write_response_u32(command, command->migrate.response,
+				  command->id->events_reported + command->kernel_events_reported);
 }
 
-static int check_port(const struct sn_ucma_command *command, const struct sn_cm_address *address)
+static int check_privileged_port(const struct sn_ucma_command *command,
+				 const struct sn_cm_address *address)
 {
 	if (address->port && address->port < FIRST_USER_PORT && geteuid())
 		return sn_refuse(nic_of(command), EACCES,
@@ -68,20 +70,13 @@ static int check_port(const struct sn_ucma_command *command, const struct sn_cm_
 	return 0;
 }
 
-static int move_to_chosen_device(const struct sn_ucma_command *command)
-{
-	struct sn_nic *nic = &command->channel->devices[command->device_index]->nic;
-
-	return nic == command->id->core.nic ? 0 : sn_cm_id_move(&command->id->core, nic);
-}
-
 static int bind_ip(struct sn_ucma_command *command)
 {
 	struct sn_cm_address address = sn_ucma_read_address(&command->bind.addr);
-	int err = address.family ? check_port(command, &address) : EINVAL;
+	int err = address.family ? check_privileged_port(command, &address) : EINVAL;
 
 	if (!err)
-		err = move_to_chosen_device(command);
+		err = sn_ucma_move_to_chosen_device(command);
 	return err ? err : sn_cm_bind(&command->id->core, &address);
 }
 
@@ -89,10 +84,10 @@ static int resolve_ip(struct sn_ucma_command *command)
 {
 	struct sn_cm_address src = sn_ucma_read_address(&command->resolve.src_addr);
 	struct sn_cm_address dst = sn_ucma_read_address(&command->resolve.dst_addr);
-	int err = dst.family ? check_port(command, &src) : EINVAL;
+	int err = dst.family ? check_privileged_port(command, &src) : EINVAL;
 
 	if (!err)
-		err = move_to_chosen_device(command);
+		err = sn_ucma_move_to_chosen_device(command);
 	return err ? err : sn_cm_resolve_address(&command->id->core, &src, &dst);
 }
 
@@ -103,9 +98,9 @@ static int resolve_route(struct sn_ucma_command *command)
 
 static int query_route(struct sn_ucma_command *command)
 {
-	struct rdma_ucm_query_route_resp route = sn_ucma_describe_route(&command->id->core);
+	struct rdma_ucm_query_route_resp route = sn_ucma_write_route(&command->id->core);
 
-	return respond_with(command, command->query.response, &route, sizeof(route));
+	return write_response(command, command->query.response, &route, sizeof(route));
 }
 
 static int connect_id(struct sn_ucma_command *command)
@@ -120,10 +115,14 @@ static int listen_id(struct sn_ucma_command *command)
 	uint32_t backlog = command->listen.backlog;
 
 	command->id->backlog_left = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
-	return sn_ucma_id_listen(command->id);
+
+	/* A bind or a resolve that failed may have left the id on another device. */
+	int err = sn_ucma_move_to_chosen_device(command);
+
+	return err ? err : sn_ucma_id_listen(command->id);
 }
 
-/* Without parameters it is the active side, whose QP is now ready. */
+/* The active side sends ACCEPT too, without parameters, to say that its QP is ready. */
 static int accept_id(struct sn_ucma_command *command)
 {
 	struct sn_cm_message conn_param = sn_ucma_read_conn_param(&command->accept.conn_param);
@@ -142,7 +141,7 @@ static int reject_id(struct sn_ucma_command *command)
 {
 	const struct rdma_ucm_reject *reject = &command->reject;
 	struct sn_cm_message conn_param =
-		sn_ucma_read_private(reject->private_data, reject->private_data_len);
+		sn_ucma_read_private_data(reject->private_data, reject->private_data_len);
 
 	conn_param.reason = reject->reason;
 	return sn_cm_reject(&command->id->core, &conn_param);
@@ -164,7 +163,7 @@ static int init_qp_attr(struct sn_ucma_command *command)
 
 	struct ib_uverbs_qp_attr response = sn_ucma_write_qp_attr(&attr, mask);
 
-	return respond_with(command, command->qp_attr.response, &response, sizeof(response));
+	return write_response(command, command->qp_attr.response, &response, sizeof(response));
 }
 
 static int get_event(struct sn_ucma_command *command)
@@ -176,11 +175,11 @@ static int get_event(struct sn_ucma_command *command)
 
 	struct sn_ucma_event *event = sn_container_of(events->next, struct sn_ucma_event, node);
 
-	respond_with(command, command->get_event.response, &event->response,
-		     sizeof(event->response));
+	write_response(command, command->get_event.response, &event->response,
+		       sizeof(event->response));
 	event->id->events_reported++;
-	if (event->group)
-		event->group->events_reported++;
+	if (event->mcast)
+		event->mcast->events_reported++;
 	if (event->request)
 		event->id->backlog_left++;
 	sn_ucma_event_free(event);
@@ -219,7 +218,7 @@ static int set_option(struct sn_ucma_command *command)
 	return 0;
 }
 
-static int notify(struct sn_ucma_command *command)
+static int notify_id(struct sn_ucma_command *command)
 {
 	if (command->notify.event != IBV_EVENT_COMM_EST)
 		return sn_refuse(nic_of(command), EINVAL,
@@ -227,22 +226,22 @@ static int notify(struct sn_ucma_command *command)
 	return sn_cm_notify_established(&command->id->core);
 }
 
-static struct sn_ucma_group *find_group(const struct sn_ucma_id *id, uint32_t handle)
+static struct sn_ucma_mcast *find_mcast(const struct sn_ucma_id *id, uint32_t handle)
 {
 	sn_list_for_each(node, &id->mcast_groups)
-		if (sn_container_of(node, struct sn_ucma_group, node)->handle == handle)
-			return sn_container_of(node, struct sn_ucma_group, node);
+		if (sn_container_of(node, struct sn_ucma_mcast, node)->handle == handle)
+			return sn_container_of(node, struct sn_ucma_mcast, node);
 	return NULL;
 }
 
 /* Returns 0 if the id has no handle left. */
-static uint32_t new_group_handle(struct sn_ucma_id *id)
+static uint32_t new_mcast_handle(struct sn_ucma_id *id)
 {
-	for (int tries = 0; tries < MAX_GROUPS_PER_ID; tries++) {
+	for (int tries = 0; tries < MAX_MCASTS_PER_ID; tries++) {
 		uint32_t handle = SN_UCMA_OUR_HANDLE | id->handle |
-				  id->join_count++ % MAX_GROUPS_PER_ID * SN_REGISTRY_RECORDS;
+				  id->join_count++ % MAX_MCASTS_PER_ID * SN_REGISTRY_RECORDS;
 
-		if (id->join_count <= MAX_GROUPS_PER_ID || !find_group(id, handle))
+		if (id->join_count <= MAX_MCASTS_PER_ID || !find_mcast(id, handle))
 			return handle;
 	}
 	return 0;
@@ -258,46 +257,46 @@ static int join_mcast(struct sn_ucma_command *command)
 	if (err)
 		return err;
 
-	uint32_t handle = new_group_handle(id);
+	uint32_t handle = new_mcast_handle(id);
 
 	if (!handle)
 		return sn_refuse(id->core.nic, ENOMEM,
 				 "rdma_join_multicast: the id is in %d groups, which is the limit",
-				 MAX_GROUPS_PER_ID);
+				 MAX_MCASTS_PER_ID);
 
-	struct sn_ucma_group *group = malloc(sizeof(*group));
+	struct sn_ucma_mcast *mcast = malloc(sizeof(*mcast));
 	struct sn_ucma_event *event =
-		group ? sn_ucma_event_add(id, SN_CM_EVENT_MULTICAST_JOIN, 0) : NULL;
+		mcast ? sn_ucma_event_add(id, SN_CM_EVENT_MULTICAST_JOIN, 0) : NULL;
 
 	if (!event) {
-		free(group);
+		free(mcast);
 		return ENOMEM;
 	}
-	*group = (struct sn_ucma_group){ .handle = handle };
-	sn_list_init(&group->node);
-	sn_list_append(&id->mcast_groups, &group->node);
-	event->group = group;
-	group->join_event = event;
+	*mcast = (struct sn_ucma_mcast){ .handle = handle };
+	sn_list_init(&mcast->node);
+	sn_list_append(&id->mcast_groups, &mcast->node);
+	event->mcast = mcast;
+	mcast->join_event = event;
 	event->response.uid = command->join.uid;
-	event->response.id = group->handle;
+	event->response.id = mcast->handle;
 	event->response.param.ud = (struct rdma_ucm_ud_param){
 		.qp_num = SN_24_BITS, .qkey = id->core.qp.qkey, .ah_attr = sn_ucma_write_path(&path)
 	};
-	return respond_number(command, command->join.response, group->handle);
+	return write_response_u32(command, command->join.response, mcast->handle);
 }
 
 static int leave_mcast(struct sn_ucma_command *command)
 {
-	struct sn_ucma_id *id = sn_ucma_id_at(command->channel, command->destroy.id);
-	struct sn_ucma_group *group = id ? find_group(id, command->destroy.id) : NULL;
+	struct sn_ucma_id *id = sn_ucma_id_find_by_low_bits(command->channel, command->destroy.id);
+	struct sn_ucma_mcast *mcast = id ? find_mcast(id, command->destroy.id) : NULL;
 
-	if (!group)
-		return sn_ucma_forward(command);
-	if (group->join_event)
-		sn_ucma_event_free(group->join_event);
-	respond_number(command, command->destroy.response, group->events_reported);
-	sn_list_remove(&group->node);
-	free(group);
+	if (!mcast)
+		return sn_ucma_forward_to_kernel(command);
+	if (mcast->join_event)
+		sn_ucma_event_free(mcast->join_event);
+	write_response_u32(command, command->destroy.response, mcast->events_reported);
+	sn_list_remove(&mcast->node);
+	free(mcast);
 	return 0;
 }
 
@@ -317,27 +316,27 @@ static int write_event(struct sn_ucma_command *command)
 	return event ? 0 : ENOMEM;
 }
 
-#define AT(member) offsetof(struct sn_ucma_command, member)
+#define HANDLE_AT(member) offsetof(struct sn_ucma_command, member)
 
-/* The others are for AF_IB, which librdmacm drops once it finds no RDMA_PS_IB. */
+/* The missing commands are for AF_IB, which librdmacm avoids once RDMA_PS_IB has been refused. */
 const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS] = {
 	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, 0 },
-	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, AT(destroy.id) },
-	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, AT(bind.id) },
-	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, AT(resolve.id) },
-	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, AT(resolve_route.id) },
-	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, AT(query.id) },
-	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, AT(connect.id) },
-	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, AT(listen.id) },
-	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, AT(accept.id) },
-	[RDMA_USER_CM_CMD_REJECT] = { reject_id, AT(reject.id) },
-	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, AT(disconnect.id) },
-	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, AT(qp_attr.id) },
+	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, HANDLE_AT(destroy.id) },
+	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, HANDLE_AT(bind.id) },
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, HANDLE_AT(resolve.id) },
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, HANDLE_AT(resolve_route.id) },
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, HANDLE_AT(query.id) },
+	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, HANDLE_AT(connect.id) },
+	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, HANDLE_AT(listen.id) },
+	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, HANDLE_AT(accept.id) },
+	[RDMA_USER_CM_CMD_REJECT] = { reject_id, HANDLE_AT(reject.id) },
+	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, HANDLE_AT(disconnect.id) },
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, HANDLE_AT(qp_attr.id) },
 	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, 0 },
-	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, AT(option.id) },
-	[RDMA_USER_CM_CMD_NOTIFY] = { notify, AT(notify.id) },
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_mcast, AT(join.id) },
+	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, HANDLE_AT(option.id) },
+	[RDMA_USER_CM_CMD_NOTIFY] = { notify_id, HANDLE_AT(notify.id) },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_mcast, HANDLE_AT(join.id) },
 	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_mcast, 0 },
-	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, AT(migrate.id) },
-	[SN_UCMA_CMD_WRITE_EVENT] = { write_event, AT(write_event.id) },
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, HANDLE_AT(migrate.id) },
+	[SN_UCMA_CMD_WRITE_EVENT] = { write_event, HANDLE_AT(write_event.id) },
 };

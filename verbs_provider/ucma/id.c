@@ -17,14 +17,14 @@ static struct sn_ucma_event *event_of(struct sn_list *id_node)
 	return sn_container_of(id_node, struct sn_ucma_event, id_node);
 }
 
-static void enqueue(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
+static void enqueue_event(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
 {
 	sn_list_append(&channel->events, &event->node);
 	eventfd_write(channel->ready_fd, 1);
 	sem_post(&channel->wakeups);
 }
 
-static void dequeue(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
+static void dequeue_event(struct sn_ucma_channel *channel, struct sn_ucma_event *event)
 {
 	eventfd_t count;
 
@@ -32,12 +32,12 @@ static void dequeue(struct sn_ucma_channel *channel, struct sn_ucma_event *event
 	if (!sn_list_is_empty(&channel->events))
 		return;
 	eventfd_read(channel->ready_fd, &count);
-	/* Not sooner: while an event is left, a wakeup may be on its way to another thread. */
+	/* Drain the semaphore only now. While an event was left, another thread needed its post. */
 	while (!sem_trywait(&channel->wakeups))
 		;
 }
 
-static struct sn_ucma_event *free_spare(struct sn_ucma_id *id)
+static struct sn_ucma_event *find_free_spare(struct sn_ucma_id *id)
 {
 	for (size_t i = 0; i < SN_ARRAY_SIZE(id->spares); i++)
 		if (!id->spares[i].id)
@@ -47,7 +47,7 @@ static struct sn_ucma_event *free_spare(struct sn_ucma_id *id)
 
 struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, int status)
 {
-	struct sn_ucma_event *spare = free_spare(id);
+	struct sn_ucma_event *spare = find_free_spare(id);
 	struct sn_ucma_event *event = spare ? spare : malloc(sizeof(*event));
 
 	if (!event) {
@@ -62,43 +62,49 @@ struct sn_ucma_event *sn_ucma_event_add(struct sn_ucma_id *id, uint32_t type, in
 	sn_list_init(&event->node);
 	sn_list_init(&event->id_node);
 	sn_list_append(&id->events, &event->id_node);
-	enqueue(id->channel, event);
+	enqueue_event(id->channel, event);
 	return event;
 }
 
 void sn_ucma_event_free(struct sn_ucma_event *event)
 {
-	dequeue(event->id->channel, event);
+	dequeue_event(event->id->channel, event);
 	sn_list_remove(&event->id_node);
 	if (event->request)
 		event->request->request_event = NULL;
-	if (event->group)
-		event->group->join_event = NULL;
+	if (event->mcast)
+		event->mcast->join_event = NULL;
 	event->id = NULL;
 	if (!event->is_spare)
 		free(event);
 }
 
-static void on_event(struct sn_cm_id *core, enum sn_cm_event_type type, int status,
-		     const struct sn_cm_message *cause)
+static void queue_cm_event(struct sn_cm_id *core, enum sn_cm_event_type type, int status,
+			   const struct sn_cm_message *cause)
 {
 	struct sn_ucma_id *id = id_of(core);
 	struct sn_ucma_event *event = NULL;
 
 	pthread_mutex_lock(&id->channel->event_lock);
-	/* spawn() has just queued a request's event, which is its only one until it is accepted. */
+	/*
+	 * add_request() has already queued the CONNECT_REQUEST. The new id gets no other event
+	 * until it is accepted, because librdmacm has given it no uid.
+	 */
 	if (type == SN_CM_EVENT_CONNECT_REQUEST)
 		event = id->request_event;
 	else if (id->uid)
 		event = sn_ucma_event_add(id, type, status);
 	if (event && cause)
-		sn_ucma_describe_cause(&event->response, core, cause);
+		sn_ucma_write_event_params(&event->response, core, cause);
 	pthread_mutex_unlock(&id->channel->event_lock);
 }
 
-/* Make an id for a request to @listener that has reached @core, on the device of @core. */
+/*
+ * Make an id for a request to @listener, and queue its CONNECT_REQUEST. @core received the request,
+ * and is @listener itself or one of its device listeners. The new id is on the device of @core.
+ */
 static int add_request(struct sn_ucma_id *listener, struct sn_cm_id *core,
-		       struct sn_cm_id **spawned)
+		       struct sn_cm_id **request_id)
 {
 	if (!listener->backlog_left) {
 		sn_log_verbose(core->nic,
@@ -121,28 +127,28 @@ static int add_request(struct sn_ucma_id *listener, struct sn_cm_id *core,
 	id->request_event = event;
 	event->response.id = id->handle;
 	listener->backlog_left--;
-	*spawned = &id->core;
+	*request_id = &id->core;
 	return 0;
 }
 
-static int spawn(struct sn_cm_id *core, struct sn_cm_id **spawned)
+static int create_request_id(struct sn_cm_id *core, struct sn_cm_id **request_id)
 {
 	struct sn_ucma_id *listener = id_of(core)->wildcard ? id_of(core)->wildcard : id_of(core);
 
 	pthread_mutex_lock(&listener->channel->event_lock);
 
-	int err = add_request(listener, core, spawned);
+	int err = add_request(listener, core, request_id);
 
 	pthread_mutex_unlock(&listener->channel->event_lock);
 	return err;
 }
 
-/* An id on @nic that is in no channel yet, or NULL with errno set. */
+/* Return an id on @nic that is in no channel yet, or NULL with errno set. */
 static struct sn_ucma_id *allocate_id(struct sn_nic *nic, enum sn_port_space space)
 {
-	static const struct sn_cm_id_ops owner = { on_event, spawn };
+	static const struct sn_cm_id_ops ops = { queue_cm_event, create_request_id };
 	struct sn_ucma_id *id = calloc(1, sizeof(*id));
-	int err = id ? sn_cm_id_init(&id->core, nic, space, &owner) : ENOMEM;
+	int err = id ? sn_cm_id_init(&id->core, nic, space, &ops) : ENOMEM;
 
 	if (err) {
 		free(id);
@@ -171,7 +177,8 @@ struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, struct sn_nic
 	return id;
 }
 
-struct sn_ucma_id *sn_ucma_id_at(const struct sn_ucma_channel *channel, uint32_t handle)
+struct sn_ucma_id *sn_ucma_id_find_by_low_bits(const struct sn_ucma_channel *channel,
+					       uint32_t handle)
 {
 	const struct sn_registry *registry = channel->devices[0]->nic.cm.registry;
 	uint32_t local_id = registry->records[handle % SN_REGISTRY_RECORDS].local_id;
@@ -185,15 +192,15 @@ struct sn_ucma_id *sn_ucma_id_at(const struct sn_ucma_channel *channel, uint32_t
 
 struct sn_ucma_id *sn_ucma_id_find(const struct sn_ucma_channel *channel, uint32_t handle)
 {
-	struct sn_ucma_id *id = sn_ucma_id_at(channel, handle);
+	struct sn_ucma_id *id = sn_ucma_id_find_by_low_bits(channel, handle);
 
 	return id && id->handle == handle ? id : NULL;
 }
 
-static void release(struct sn_ucma_id *id)
+static void release_id(struct sn_ucma_id *id)
 {
 	sn_list_for_each(node, &id->mcast_groups)
-		free(sn_container_of(node, struct sn_ucma_group, node));
+		free(sn_container_of(node, struct sn_ucma_mcast, node));
 	sn_cm_id_free(&id->core);
 	sn_list_remove(&id->node);
 	free(id);
@@ -202,7 +209,7 @@ static void release(struct sn_ucma_id *id)
 static void release_device_listeners(struct sn_ucma_id *wildcard)
 {
 	sn_list_for_each(node, &wildcard->device_listeners)
-		release(sn_container_of(node, struct sn_ucma_id, node));
+		release_id(sn_container_of(node, struct sn_ucma_id, node));
 }
 
 /* Listen for @wildcard on each address of @nic that it covers. Returns 0 or an errno. */
@@ -229,7 +236,7 @@ static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
 	return err;
 }
 
-/* The id itself listens last, or its device would reject a request that is for another. */
+/* The id listens last, or its device would get and reject requests for the other devices. */
 int sn_ucma_id_listen(struct sn_ucma_id *id)
 {
 	struct sn_device *const *devices = id->channel->devices;
@@ -256,13 +263,13 @@ void sn_ucma_id_free(struct sn_ucma_id *id)
 
 		sn_ucma_event_free(event_of(node));
 		if (request)
-			release(request);
+			release_id(request);
 	}
 	release_device_listeners(id);
-	release(id);
+	release_id(id);
 }
 
-static void move(struct sn_ucma_id *id, struct sn_ucma_channel *to)
+static void move_id_to_channel(struct sn_ucma_id *id, struct sn_ucma_channel *to)
 {
 	sn_list_remove(&id->node);
 	sn_list_append(&to->ids, &id->node);
@@ -278,10 +285,10 @@ void sn_ucma_id_migrate(struct sn_ucma_id *id, struct sn_ucma_channel *to)
 	sn_list_for_each(node, &id->events) {
 		struct sn_ucma_event *event = event_of(node);
 
-		dequeue(from, event);
-		enqueue(to, event);
+		dequeue_event(from, event);
+		enqueue_event(to, event);
 		if (event->request)
-			move(event->request, to);
+			move_id_to_channel(event->request, to);
 	}
-	move(id, to);
+	move_id_to_channel(id, to);
 }

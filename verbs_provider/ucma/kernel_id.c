@@ -1,7 +1,8 @@
 /*
- * Real devices stay usable beside ours. Where the kernel has an rdma_cm, each new id gets a twin
- * there. An address that a real device has makes the id the kernel's, unless --netdev names its
- * interface; any other makes it ours; and a wildcard listens on both.
+ * Real devices stay usable beside softnic's. If the kernel has an rdma_cm, each new id also gets an
+ * id there, its kernel id. The kernel serves an id whose address belongs to a real device, unless
+ * --netdev names that interface. softnic serves an id with any other address, and a wildcard
+ * listens on both.
  */
 #include <errno.h>
 #include <sys/syscall.h>
@@ -13,10 +14,10 @@
 #include "verbs_provider/ucma/convert.h"
 
 enum {
-	BOTH = SN_UCMA_OURS | SN_UCMA_KERNELS
+	BOTH_SIDES = SN_UCMA_OURS | SN_UCMA_KERNELS
 };
 
-int sn_ucma_forward(const struct sn_ucma_command *command)
+int sn_ucma_forward_to_kernel(const struct sn_ucma_command *command)
 {
 	struct sn_ucma_command copy = *command;
 
@@ -33,27 +34,29 @@ int sn_ucma_forward(const struct sn_ucma_command *command)
 		       : 0;
 }
 
-static int create(struct sn_ucma_channel *channel, uint16_t space, uint64_t uid, uint32_t *handle)
+static int kernel_create_id(struct sn_ucma_channel *channel, uint16_t space, uint64_t uid,
+			    uint32_t *handle)
 {
-	return sn_ucma_forward(&(struct sn_ucma_command){
+	return sn_ucma_forward_to_kernel(&(struct sn_ucma_command){
 		.header = { RDMA_USER_CM_CMD_CREATE_ID, sizeof(struct rdma_ucm_create_id),
 			    sizeof(*handle) },
 		.create = { .uid = uid, .response = (uintptr_t)handle, .ps = space },
 		.channel = channel });
 }
 
-static int destroy(struct sn_ucma_channel *channel, uint32_t handle, uint32_t *reported)
+static int kernel_destroy_id(struct sn_ucma_channel *channel, uint32_t handle, uint32_t *reported)
 {
-	return sn_ucma_forward(&(struct sn_ucma_command){
+	return sn_ucma_forward_to_kernel(&(struct sn_ucma_command){
 		.header = { RDMA_USER_CM_CMD_DESTROY_ID, sizeof(struct rdma_ucm_destroy_id),
 			    sizeof(*reported) },
 		.destroy = { .response = (uintptr_t)reported, .id = handle },
 		.channel = channel });
 }
 
-static int bind_to(struct sn_ucma_channel *channel, uint32_t handle, struct sockaddr_in6 address)
+static int kernel_bind_id(struct sn_ucma_channel *channel, uint32_t handle,
+			  struct sockaddr_in6 address)
 {
-	return sn_ucma_forward(&(struct sn_ucma_command){
+	return sn_ucma_forward_to_kernel(&(struct sn_ucma_command){
 		.header = { RDMA_USER_CM_CMD_BIND_IP, sizeof(struct rdma_ucm_bind_ip), 0 },
 		.bind = { .addr = address, .id = handle },
 		.channel = channel });
@@ -63,10 +66,10 @@ void sn_ucma_create_kernel_id(struct sn_ucma_command *command)
 {
 	struct sn_ucma_id *id = command->id;
 
-	id->has_kernel_id =
-		!create(command->channel, command->create.ps, id->uid, &id->kernel_handle);
+	id->has_kernel_id = !kernel_create_id(command->channel, command->create.ps, id->uid,
+					      &id->kernel_handle);
 	if (id->has_kernel_id)
-		id->sides = BOTH;
+		id->sides = BOTH_SIDES;
 }
 
 static int forward_to_kernel_id(struct sn_ucma_command *command)
@@ -75,7 +78,7 @@ static int forward_to_kernel_id(struct sn_ucma_command *command)
 
 	*command->handle = command->id->kernel_handle;
 
-	int err = sn_ucma_forward(command);
+	int err = sn_ucma_forward_to_kernel(command);
 
 	*command->handle = handle;
 	return err;
@@ -87,23 +90,26 @@ static bool is_named_by_netdev(const struct sn_cm_address *address)
 	       sn_find_address_owner(&sn_config, &address->ip, address->scope_id);
 }
 
-/* Only a real device lets a scratch id of the kernel's bind to an address. */
-static unsigned int side_of(const struct sn_ucma_command *command, struct sn_cm_address address)
+/* Find who serves @address. A kernel id can bind to it only if a real device has it. */
+static unsigned int side_of_address(const struct sn_ucma_command *command,
+				    struct sn_cm_address address)
 {
 	uint32_t scratch = 0, reported;
 
 	if (!address.family || sn_addr_is_loopback(&address.ip) || is_named_by_netdev(&address) ||
-	    create(command->channel, SN_SPACE_TCP, 0, &scratch))
+	    kernel_create_id(command->channel, SN_SPACE_TCP, 0, &scratch))
 		return SN_UCMA_OURS;
 	address.port = 0;
 
-	int err = bind_to(command->channel, scratch, sn_ucma_write_address(&address));
+	int err = kernel_bind_id(command->channel, scratch, sn_ucma_write_address(&address));
 
-	destroy(command->channel, scratch, &reported);
+	kernel_destroy_id(command->channel, scratch, &reported);
 	return err ? SN_UCMA_OURS : SN_UCMA_KERNELS;
 }
 
-/* The source address that the host's routes give. It has no family if there is no route. */
+/*
+ * Return the source address that the host's routes give for @to. Its family is 0 without a route.
+ */
 static struct sn_cm_address source_towards(const struct sockaddr_in6 *to)
 {
 	struct sn_cm_address dst = sn_ucma_read_address(to), src = dst;
@@ -113,28 +119,29 @@ static struct sn_cm_address source_towards(const struct sockaddr_in6 *to)
 	return src;
 }
 
-static unsigned int side_after(const struct sn_ucma_command *command)
+static unsigned int sides_after_command(const struct sn_ucma_command *command)
 {
 	bool binds = command->header.cmd == RDMA_USER_CM_CMD_BIND_IP;
 	struct sn_cm_address src =
 		sn_ucma_read_address(binds ? &command->bind.addr : &command->resolve.src_addr);
 
 	if (!binds && command->header.cmd != RDMA_USER_CM_CMD_RESOLVE_IP)
-		return BOTH;
+		return BOTH_SIDES;
 	if (src.family && !sn_addr_is_unspecified(&src.ip))
-		return side_of(command, src);
-	return binds ? BOTH : side_of(command, source_towards(&command->resolve.dst_addr));
+		return side_of_address(command, src);
+	return binds ? BOTH_SIDES
+		     : side_of_address(command, source_towards(&command->resolve.dst_addr));
 }
 
-/* The kernel picks a wildcard's port, if the program did not, and our side takes the same. */
-static int bind_both(struct sn_ucma_command *command)
+/* Run a bind or a listen in the kernel, and bind our id to the address and the port that it got. */
+static int bind_wildcard_on_both_sides(struct sn_ucma_command *command)
 {
 	struct rdma_ucm_query_route_resp route = { 0 };
 	struct sn_ucma_id *id = command->id;
 	int err = forward_to_kernel_id(command);
 
 	if (!err)
-		err = sn_ucma_forward(&(struct sn_ucma_command){
+		err = sn_ucma_forward_to_kernel(&(struct sn_ucma_command){
 			.header = { RDMA_USER_CM_CMD_QUERY_ROUTE, sizeof(struct rdma_ucm_query),
 				    sizeof(route) },
 			.query = { .response = (uintptr_t)&route, .id = id->kernel_handle },
@@ -147,35 +154,37 @@ static int bind_both(struct sn_ucma_command *command)
 	return id->core.state == SN_CM_IDLE ? sn_cm_bind(&id->core, &address) : 0;
 }
 
-/* These two answer with a count of events, to which our side adds its own. */
-static int move_or_destroy(struct sn_ucma_command *command)
+/*
+ * Both commands answer with a count of events. Save the kernel's, to which the handler adds ours.
+ */
+static int migrate_or_destroy(struct sn_ucma_command *command)
 {
 	struct sn_ucma_command copy = *command;
 
 	if (command->header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
-		return destroy(command->channel, command->id->kernel_handle,
-			       &command->kernel_events_reported);
+		return kernel_destroy_id(command->channel, command->id->kernel_handle,
+					 &command->kernel_events_reported);
 	copy.migrate.id = command->id->kernel_handle;
 	copy.migrate.response = (uintptr_t)&command->kernel_events_reported;
-	return sn_ucma_forward(&copy);
+	return sn_ucma_forward_to_kernel(&copy);
 }
 
-int sn_ucma_run_kernel_id(struct sn_ucma_command *command, bool *ours_too)
+int sn_ucma_run_on_kernel_id(struct sn_ucma_command *command, bool *is_also_ours)
 {
 	struct sn_ucma_id *id = command->id;
-	uint32_t name = command->header.cmd;
-	unsigned int sides = id->sides == BOTH ? side_after(command) : id->sides;
+	uint32_t cmd = command->header.cmd;
+	unsigned int sides = id->sides == BOTH_SIDES ? sides_after_command(command) : id->sides;
 	int err = 0;
 
-	if (name == RDMA_USER_CM_CMD_DESTROY_ID || name == RDMA_USER_CM_CMD_MIGRATE_ID)
-		return move_or_destroy(command);
-	*ours_too = sides & SN_UCMA_OURS;
-	if (sides == BOTH &&
-	    (name == RDMA_USER_CM_CMD_BIND_IP || name == RDMA_USER_CM_CMD_LISTEN)) {
-		*ours_too = name == RDMA_USER_CM_CMD_LISTEN;
-		err = bind_both(command);
+	if (cmd == RDMA_USER_CM_CMD_DESTROY_ID || cmd == RDMA_USER_CM_CMD_MIGRATE_ID)
+		return migrate_or_destroy(command);
+	*is_also_ours = sides & SN_UCMA_OURS;
+	if (sides == BOTH_SIDES &&
+	    (cmd == RDMA_USER_CM_CMD_BIND_IP || cmd == RDMA_USER_CM_CMD_LISTEN)) {
+		*is_also_ours = cmd == RDMA_USER_CM_CMD_LISTEN;
+		err = bind_wildcard_on_both_sides(command);
 	} else if (sides == SN_UCMA_KERNELS ||
-		   (sides == BOTH && name == RDMA_USER_CM_CMD_SET_OPTION)) {
+		   (sides == BOTH_SIDES && cmd == RDMA_USER_CM_CMD_SET_OPTION)) {
 		err = forward_to_kernel_id(command);
 	}
 	if (!err)
