@@ -11,19 +11,19 @@
 /* Under SN_LOCK_CONTEXTS. */
 static struct sn_list contexts = { &contexts, &contexts };
 
-static void raise_port_event(struct sn_device_client *user, enum ibv_event_type type)
+static void raise_port_event(struct sn_device_client *client, enum ibv_event_type type)
 {
 	const uintptr_t port = 1;
 
-	sn_event_pipe_push(&sn_container_of(user, struct sn_context, user)->async_events,
+	sn_event_pipe_push(&sn_container_of(client, struct sn_context, client)->async_events,
 			   (const void *)port, type);
 }
 
-static uint32_t count_unacknowledged(struct sn_device_client *user)
+static uint32_t count_unacknowledged(struct sn_device_client *client)
 {
 	uint32_t count = 0;
 
-	sn_list_for_each(node, &sn_container_of(user, struct sn_context, user)->objects) {
+	sn_list_for_each(node, &sn_container_of(client, struct sn_context, client)->objects) {
 		const struct sn_object *object = sn_container_of(node, struct sn_object, node);
 
 		for (size_t i = 0; i < SN_ARRAY_SIZE(object->events); i++)
@@ -33,20 +33,20 @@ static uint32_t count_unacknowledged(struct sn_device_client *user)
 	return count;
 }
 
-static void explain_hangs(struct sn_device_client *user)
+static void explain_hangs(struct sn_device_client *client)
 {
-	sn_channels_housekeep(sn_container_of(user, struct sn_context, user));
+	sn_channels_housekeep(sn_container_of(client, struct sn_context, client));
 }
 
 static void join_device(struct sn_context *context)
 {
-	context->user.port_event = raise_port_event;
-	context->user.count_unacknowledged = count_unacknowledged;
-	context->user.explain_hangs = explain_hangs;
-	sn_list_init(&context->user.node);
+	context->client.port_event = raise_port_event;
+	context->client.count_unacknowledged = count_unacknowledged;
+	context->client.explain_hangs = explain_hangs;
+	sn_list_init(&context->client.node);
 	sn_device_enter(context->device);
 	context->device->describe_channel = sn_events_describe_channel;
-	sn_list_append(&context->device->users, &context->user.node);
+	sn_list_append(&context->device->clients, &context->client.node);
 	sn_device_leave(context->device);
 }
 
@@ -159,7 +159,7 @@ static void check_and_destroy_objects(struct sn_context *context)
 	struct sn_device *device = context->device;
 	struct sn_object_counts before = sn_check_count_objects(&device->nic);
 
-	sn_device_check_events(device, &context->user, when);
+	sn_device_check_events(device, &context->client, when);
 	destroy_objects(context);
 
 	struct sn_object_counts after = sn_check_count_objects(&device->nic);
@@ -176,7 +176,7 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 	sn_process_unlock(SN_LOCK_CONTEXTS);
 
 	sn_device_enter(context->device);
-	sn_list_remove(&context->user.node);
+	sn_list_remove(&context->client.node);
 	if (context->device->nic.check && !context->device->inherited)
 		check_and_destroy_objects(context);
 	else

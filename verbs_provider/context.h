@@ -12,7 +12,7 @@ struct sn_context {
 	struct ibv_context ibv;
 	struct sn_device *device;
 	struct sn_list node; /* among the process's contexts, under a lock of their own */
-	struct sn_device_client user;
+	struct sn_device_client client;
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
 	struct sn_map channel_of_fd; /* the newest channel that had each number */

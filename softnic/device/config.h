@@ -1,4 +1,4 @@
-/* What a process's devices are made from. It is read once, and never changes. */
+/* The configuration from which a process's devices are made. It is read once, and never changes. */
 #ifndef SOFTNIC_DEVICE_CONFIG_H
 #define SOFTNIC_DEVICE_CONFIG_H
 

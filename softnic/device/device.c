@@ -1,4 +1,4 @@
-/* A device's life: start, exit and stop. */
+/* Starting a device, connecting its NIC to the host and the links, and finishing it. */
 #include "softnic/device/device.h"
 
 #include <errno.h>
@@ -18,7 +18,7 @@
 #include "softnic/os/clock.h"
 #include "softnic/os/report.h"
 
-static uint32_t draw_random(struct sn_nic *nic)
+static uint32_t get_random_bits(struct sn_nic *nic)
 {
 	uint32_t bits = 0;
 
@@ -27,26 +27,26 @@ static uint32_t draw_random(struct sn_nic *nic)
 	return bits;
 }
 
-static void record(struct sn_nic *nic, const struct sn_tap_record *tap_record)
+static void capture_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
 	sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
 }
 
-/* A capture shows what leaves as the faults have left it. */
-static void tap(struct sn_nic *nic, const struct sn_tap_record *tap_record)
+/* With faults, netem captures each sent packet itself, after the faults have changed it. */
+static void tap_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
 	if (!tap_record->sent || !sn_device_of_nic(nic)->faults)
-		record(nic, tap_record);
+		capture_packet(nic, tap_record);
 }
 
 static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 {
 	sn_device_of_nic(nic)->is_port_down = type == IBV_EVENT_PORT_ERR;
-	sn_list_for_each(node, &sn_device_of_nic(nic)->users) {
-		struct sn_device_client *user =
+	sn_list_for_each(node, &sn_device_of_nic(nic)->clients) {
+		struct sn_device_client *client =
 			sn_container_of(node, struct sn_device_client, node);
 
-		user->port_event(user, type);
+		client->port_event(client, type);
 	}
 }
 
@@ -55,7 +55,7 @@ static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
 	return sn_lease_is_block_held(&sn_device_of_nic(nic)->lease, qpn_block);
 }
 
-/* Each lost datagram may ask, so an answer is kept for a second. */
+/* Every lost datagram may cause this search, so its result is kept for a second. */
 static bool find_other_user(struct sn_nic *nic, uint32_t *uid)
 {
 	struct sn_device *device = sn_device_of_nic(nic);
@@ -75,18 +75,18 @@ static bool lock_registry(struct sn_nic *nic, bool lock)
 	return sn_lease_lock_registry(&sn_device_of_nic(nic)->lease, lock);
 }
 
-static void flush(struct sn_nic *nic)
+static void flush_nic(struct sn_nic *nic)
 {
 	sn_progress_transmit(sn_device_of_nic(nic), true);
 }
 
 static const struct sn_nic_ops nic_ops = {
-	.flush = flush,
+	.flush = flush_nic,
 	.lock_registry = lock_registry,
-	.random = draw_random,
+	.random = get_random_bits,
 	.is_block_held = is_block_held,
 	.request_heartbeat = sn_device_request_heartbeat,
-	.read_heartbeat = sn_device_read_heartbeat,
+	.read_heartbeat = sn_device_read_heartbeat_and_mark_late,
 	.count_overloads = sn_device_count_overloads,
 	.find_other_user = find_other_user,
 	.find_source = sn_find_source_address,
@@ -94,15 +94,15 @@ static const struct sn_nic_ops nic_ops = {
 	.leave_mcast = sn_device_leave_mcast,
 };
 
-static void print_sentence(struct sn_log *log, const char *sentence)
+static void print_log_line(struct sn_log *log, const char *line)
 {
 	const struct sn_device_config *config = sn_container_of(log, struct sn_device, log)->config;
 	const char *path = config->process->settings.log;
 
 	if (config->process->device_count > 1)
-		sn_report(path, "%s: %s", config->name, sentence);
+		sn_report(path, "%s: %s", config->name, line);
 	else
-		sn_report(path, "%s", sentence);
+		sn_report(path, "%s", line);
 }
 
 static void report_finding(struct sn_nic *nic)
@@ -129,7 +129,8 @@ void sn_device_disconnect(struct sn_device *device)
 
 static int start_faults(struct sn_device *device, struct sn_why *why)
 {
-	static const struct sn_faults_ops ops = { .tap = record, .port_event = raise_port_event };
+	static const struct sn_faults_ops ops = { .tap = capture_packet,
+						  .port_event = raise_port_event };
 	const struct sn_fault_rules *rules = &device->config->process->fault_rules;
 
 	if (!rules->count)
@@ -155,14 +156,14 @@ void sn_device_free(struct sn_device *device)
 	free(device->allocation);
 }
 
-static int connect_link(struct sn_device *device, struct sn_why *why)
+static int connect_device(struct sn_device *device, struct sn_why *why)
 {
 	const char *pcap_path = device->config->process->settings.pcap;
 
 	if (pcap_path[0] && !sn_capture_open(&device->capture, pcap_path, &device->lease, why))
 		return EIO;
 	if (pcap_path[0])
-		device->nic_ops.tap = tap;
+		device->nic_ops.tap = tap_packet;
 	device->nic.qpn_block = device->lease.qpn_block;
 	sn_udp_init(&device->udp, &device->nic, &device->lease);
 	device->nic.cm.registry = &device->lease.host_shm->registry;
@@ -193,10 +194,10 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 
 	pthread_mutex_init(&device->lock, NULL);
 	device->config = config;
-	sn_list_init(&device->users);
+	sn_list_init(&device->clients);
 	device->progress.wakeup_fd = device->progress.event_fd = device->status_fd = -1;
 	device->log.verbosity = sn_settings_verbosity(settings);
-	device->log.print = print_sentence;
+	device->log.print = print_log_line;
 	device->nic_ops = nic_ops;
 	device->nic = (struct sn_nic){ .ops = &device->nic_ops,
 				       .memory = &sn_process_memory,
@@ -222,18 +223,19 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 
 	if (err)
 		return err;
-	err = connect_link(device, why);
+	err = connect_device(device, why);
 	if (err)
 		sn_device_disconnect(device);
 	return err;
 }
 
 /*
- * calloc(), unlike aligned_alloc(), leaves untouched the pages of buffers that traffic never needs.
- * Memory from mmap() would hide all that the device points to from leak checkers.
- * The device shares no page with other data, which a forked child might lack.
+ * The device gets whole pages, because a forked child lacks any page that it shares with memory
+ * under MADV_DONTFORK. calloc(), unlike aligned_alloc(), does not touch the pages of buffers that
+ * traffic never needs. Memory from mmap() would hide from leak checkers all that the device points
+ * to.
  */
-static struct sn_device *allocate(void)
+static struct sn_device *allocate_device(void)
 {
 	const size_t alignment = getpagesize();
 	char *allocation = calloc(1, sizeof(struct sn_device) + 2 * alignment);
@@ -252,7 +254,7 @@ struct sn_device *sn_device_create(const struct sn_device_config *config,
 {
 	sn_why_set(why, "out of memory");
 
-	struct sn_device *device = allocate();
+	struct sn_device *device = allocate_device();
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
 	int err = device ? start_device(device, config, leases, why) : ENOMEM;
 
@@ -265,7 +267,7 @@ struct sn_device *sn_device_create(const struct sn_device_config *config,
 	return NULL;
 }
 
-static void note_counters(struct sn_device *device)
+static void log_counters(struct sn_device *device)
 {
 	const struct {
 		const char *name;
@@ -292,10 +294,10 @@ static void note_counters(struct sn_device *device)
 	sn_log_verbose(&device->nic, "counters:%s", text);
 }
 
-void sn_device_check_events(struct sn_device *device, struct sn_device_client *user,
+void sn_device_check_events(struct sn_device *device, struct sn_device_client *client,
 			    const char *when)
 {
-	uint32_t count = user->count_unacknowledged(user);
+	uint32_t count = client->count_unacknowledged(client);
 
 	if (count)
 		sn_check_warn(&device->check, &device->nic.subject, SN_WARN_EVENTS_LEFT,
@@ -305,12 +307,12 @@ void sn_device_check_events(struct sn_device *device, struct sn_device_client *u
 			      when, count);
 }
 
-static void check_what_is_left(struct sn_device *device)
+static void check_leaks_at_exit(struct sn_device *device)
 {
 	const char *when = "the program's exit";
 	struct sn_object_counts counts = sn_check_count_objects(&device->nic);
 
-	sn_list_for_each(node, &device->users)
+	sn_list_for_each(node, &device->clients)
 		sn_device_check_events(device, sn_container_of(node, struct sn_device_client, node),
 				       when);
 	sn_check_leaks(&device->check, &counts, &(struct sn_object_counts){ 0 }, when);
@@ -325,9 +327,9 @@ void sn_device_finish(struct sn_device *device)
 				 &device->nic.counters);
 	sn_log_release_held(&device->log);
 	if (device->nic.check)
-		check_what_is_left(device);
+		check_leaks_at_exit(device);
 	if (is_first && device->log.verbosity == SN_VERBOSE)
-		note_counters(device);
+		log_counters(device);
 }
 
 void sn_device_flush(struct sn_device *device)

@@ -22,47 +22,48 @@
 #include "softnic/netem/faults.h"
 #include "softnic/os/libc_state.h"
 
-/* An open device, as the device knows it. It is called with the lock held. */
+/* What a device knows of one context of ibv_open_device(). Each callback has the device's lock. */
 struct sn_device_client {
 	struct sn_list node;
-	void (*port_event)(struct sn_device_client *user, enum ibv_event_type type);
-	/* Called once a second. */
-	void (*explain_hangs)(struct sn_device_client *user);
-	/* How many events the program has read and not acknowledged. */
-	uint32_t (*count_unacknowledged)(struct sn_device_client *user);
+	/* An injected fault has taken the port down, or brought it up again. */
+	void (*port_event)(struct sn_device_client *client, enum ibv_event_type type);
+	/* Explain any wait of the program that cannot end. This is called once a second. */
+	void (*explain_hangs)(struct sn_device_client *client);
+	/* Return how many events the program has read and not acknowledged. */
+	uint32_t (*count_unacknowledged)(struct sn_device_client *client);
 };
 
-/* @lock guards all of it and every object of the NIC, but for the atomics. */
+/* @lock guards every object of the NIC, and every member here that is not atomic. */
 struct sn_device {
 	pthread_mutex_t lock;
 	_Atomic unsigned int lock_waiters;
 	struct sn_call_guard guard; /* of the thread that holds the lock */
-	/* A library's fork handlers may call verbs while ours holds the lock for them. */
+	/* The thread whose fork() holds the lock. Other fork handlers may call verbs on it. */
 	_Atomic pthread_t forking_thread;
 	const struct sn_device_config *config;
 	void *allocation;
 	unsigned int reference_count; /* under SN_LOCK_DEVICE_TABLE */
 	_Atomic pid_t background_tid; /* 0 unless the background thread runs */
 	_Atomic bool is_port_down;
-	uint64_t gids_read; /* a bit for each GID index that the program has read */
-	/* A forked child's copy: it has no link and no thread, and can only be taken apart. */
+	uint64_t queried_gid_mask; /* a bit for each GID index that the program has read */
+	/* It is a forked child's copy, without links or a thread. Objects can only be destroyed. */
 	bool inherited;
-	bool shows_timestamps; /* so even a post that is flushed needs the time */
+	bool shows_timestamps; /* a CQ has timestamps, so every post must read the clock */
 
-	/* For softnic status. The provider keeps the last two. */
+	/* These are for softnic status. The provider sets the last two. */
 	int status_fd;
 	uid_t status_uid;
 	sn_describe_channel *describe_channel;
 	uint32_t blocked_destroys;
 
-	/* The last search for another user's processes. */
+	/* The result of the last search for the daemon of another user. */
 	struct {
 		uint64_t valid_until_ns;
 		bool found;
 		uint32_t uid;
 	} other_user;
 
-	struct sn_list users;
+	struct sn_list clients;	  /* of struct sn_device_client */
 	struct sn_faults *faults; /* NULL without --fault */
 	struct sn_nic_ops nic_ops;
 	struct sn_nic nic;
@@ -103,10 +104,10 @@ void sn_device_free(struct sn_device *device);
 void sn_device_disconnect(struct sn_device *device);
 
 /*
- * For --check: warn if @user has events that the program has read and not acknowledged by @when.
+ * For --check: warn if @client has events that the program has read and not acknowledged by @when.
  * The caller holds the device's lock.
  */
-void sn_device_check_events(struct sn_device *device, struct sn_device_client *user,
+void sn_device_check_events(struct sn_device *device, struct sn_device_client *client,
 			    const char *when);
 
 /* The device that @nic is part of. */
@@ -115,15 +116,25 @@ static inline struct sn_device *sn_device_of_nic(struct sn_nic *nic)
 	return sn_container_of(nic, struct sn_device, nic);
 }
 
-/* Around any call into the NIC. Leaving sends whatever the call made ready. */
+/*
+ * Take the lock of @device before a call into its NIC, set the NIC's time, and send any batched
+ * posts. A thread that needs several devices enters them in the order of their indexes.
+ */
 void sn_device_enter(struct sn_device *device);
+
+/* Send what the call has made ready, release the lock of @device, and restore errno. */
 void sn_device_leave(struct sn_device *device);
 
 /*
- * The same around a call that only posts, and so needs no time. Its requests by UDP may wait for
- * the next ones of a stream: until any other call or an empty poll, and at most for 4 ms.
+ * Take the lock of @device for a call that only posts. This reads the clock only if a CQ has
+ * timestamps, and leaves batched posts waiting. End the call with sn_device_leave_posted().
  */
 void sn_device_enter_to_post(struct sn_device *device);
+
+/*
+ * Send the posted requests, release the lock of @device, and restore errno. Requests by UDP may
+ * instead wait for more posts, until another kind of call or an empty poll, and at most for 4 ms.
+ */
 void sn_device_leave_posted(struct sn_device *device);
 
 #endif

@@ -15,15 +15,16 @@ enum {
 /* How many process-wide locks this thread's fork() has skipped, as a signal handler's may. */
 static __thread unsigned int skipped_locks __attribute__((tls_model("initial-exec")));
 
-/* What a child must not free, as it may lack pages of the heap. Leak checkers find it here. */
+/* A child must not free these, as it may lack pages of the heap. Leak checkers find them here. */
 __attribute__((used)) static struct {
 	struct sn_io *io;
 	struct sn_pcap_file *capture_file;
 } abandoned[SN_MAX_DEVICES];
 
 /*
- * glibc records a mutex's owner a few instructions after taking it, and erases it before letting
- * go. A mutex that stays locked without an owner is ours, and was interrupted at such a point.
+ * glibc records a mutex's owner a few instructions after locking it, and erases the owner before
+ * unlocking. If a mutex stays locked without an owner, a signal has interrupted this thread at such
+ * a point.
  */
 static bool is_held_by_caller(pthread_mutex_t *lock)
 {
@@ -53,8 +54,9 @@ bool sn_caller_holds_device_lock(void)
 
 		holds = is_held_by_caller(lock);
 		/*
-		 * The signal may have come while this thread owed the next waiter its wakeup. That
-		 * waiter may hold a process-wide lock, which we are about to wait for.
+		 * The signal may have come after this thread unlocked the mutex, but before it woke
+		 * the next waiter. That waiter may hold a process-wide lock that the caller is
+		 * about to wait for, so wake it now.
 		 */
 		if (!holds)
 			syscall(SYS_futex, &lock->__data.__lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
@@ -107,8 +109,8 @@ static uint8_t *refuse_packet(struct sn_link *link, const struct sn_route *route
 	return NULL;
 }
 
-/* Cut every way from a child's copy of @device to the parent, its peers and the host. */
-static void isolate(struct sn_device *device)
+/* Disconnect a child's copy of @device from the parent, from its peers and from the host. */
+static void isolate_in_child(struct sn_device *device)
 {
 	static struct sn_link no_link = { .reserve = refuse_packet };
 	struct sn_call_guard guard = sn_call_guard_begin();
@@ -137,7 +139,7 @@ static void after_fork_in_child(void)
 	for (unsigned int i = open.count; i-- > 0;) {
 		struct sn_device *device = open.items[i];
 
-		isolate(device);
+		isolate_in_child(device);
 		device->lock_waiters = 0;
 		device->forking_thread = 0;
 		if (are_locked)
@@ -145,12 +147,12 @@ static void after_fork_in_child(void)
 		else
 			pthread_mutex_init(&device->lock, NULL);
 	}
-	sn_device_table_forget();
+	sn_device_table_reset_in_child();
 	sn_process_locks_after_fork(skipped_locks, true);
 }
 
-/* Early, so that a child's devices are isolated before the provider's other fork handlers run. */
-__attribute__((constructor(101))) static void hook_fork(void)
+/* This runs early, so that a child's devices are isolated before the provider's other handlers. */
+__attribute__((constructor(101))) static void register_fork_handlers(void)
 {
 	static struct sn_fork_handlers handlers = { .before = before_fork,
 						    .in_parent = after_fork_in_parent,

@@ -12,20 +12,26 @@ uint64_t sn_device_request_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 	struct sn_block_state *entry = sn_lease_block(&sn_device_of_nic(nic)->lease, qpn_block);
 	uint64_t ticket = ++entry->heartbeat_requests;
 
-	/* A process that owes an earlier heartbeat looks for new requests after it has given that.
-	 */
+	/* A device that owes an earlier heartbeat checks for new requests after giving that. */
 	if (entry->heartbeat == ticket - 1)
 		sn_shm_wake(&sn_device_of_nic(nic)->shm, qpn_block);
 	return ticket;
 }
 
-struct sn_heartbeat sn_device_read_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
+static void mark_if_late(struct sn_device *device, uint32_t qpn_block)
+{
+	const struct sn_block_state *entry = sn_lease_block(&device->lease, qpn_block);
+
+	if (qpn_block != device->nic.qpn_block && entry->heartbeat != entry->heartbeat_requests)
+		device->progress.late_peers[qpn_block / 64] |= UINT64_C(1) << qpn_block % 64;
+}
+
+struct sn_heartbeat sn_device_read_heartbeat_and_mark_late(struct sn_nic *nic, uint32_t qpn_block)
 {
 	struct sn_device *device = sn_device_of_nic(nic);
 	const struct sn_block_state *entry = sn_lease_block(&device->lease, qpn_block);
 
-	if (qpn_block != nic->qpn_block && entry->heartbeat != entry->heartbeat_requests)
-		device->progress.late_peers[qpn_block / 64] |= UINT64_C(1) << qpn_block % 64;
+	mark_if_late(device, qpn_block);
 	/* A heartbeat does not cover the packets that are still on their way to the daemon. */
 	return (struct sn_heartbeat){ .is_leased = entry->socket_index,
 				      .ticket = sn_relay_link_has_unread(&device->relay, qpn_block)
@@ -48,7 +54,9 @@ bool sn_heartbeat_is_requested(const struct sn_device *device)
 	       sn_lease_own_block(&device->lease)->heartbeat_requests;
 }
 
-/* Senders may keep the socket from ever being empty, so it is enough to read all that it can hold.
+/*
+ * Receive every datagram that the socket holds now. Senders may keep it from ever being empty, so
+ * this also stops once it has read more than the socket can hold.
  */
 static void drain_socket(struct sn_device *device)
 {
@@ -72,7 +80,7 @@ static void drain_socket(struct sn_device *device)
 	sn_udp_count_overflows(udp);
 }
 
-static void take_relayed(struct sn_device *device, const struct sn_relay *relay)
+static void receive_relayed_packet(struct sn_device *device, const struct sn_relay *relay)
 {
 	device->capture.is_from_daemon = relay->is_from_daemon;
 	sn_udp_receive_relayed(&device->udp, relay);
@@ -80,8 +88,8 @@ static void take_relayed(struct sn_device *device, const struct sn_relay *relay)
 	sn_progress_transmit(device, false);
 }
 
-/* Whether @ack, which the process of @qpn_block owes, acknowledges anything new to a QP of ours. */
-static bool is_awaited(struct sn_nic *nic, uint32_t qpn_block, const struct sn_packet *ack)
+/* Whether @ack, which the device of @qpn_block owes, acknowledges anything new to a QP of @nic. */
+static bool is_ack_awaited(struct sn_nic *nic, uint32_t qpn_block, const struct sn_packet *ack)
 {
 	const struct sn_qp *qp = sn_map_get(&nic->qps, ack->dest_qpn);
 
@@ -89,7 +97,7 @@ static bool is_awaited(struct sn_nic *nic, uint32_t qpn_block, const struct sn_p
 	       sn_psn_diff(ack->psn, qp->requester.acked_seq & SN_24_BITS) >= 0;
 }
 
-static void take_owed_acks(struct sn_device *device, uint32_t qpn_block)
+static void receive_owed_acks(struct sn_device *device, uint32_t qpn_block)
 {
 	const struct sn_owed_ack *records = sn_lease_block(&device->lease, qpn_block)->owed_acks;
 	struct sn_relay relay;
@@ -99,17 +107,19 @@ static void take_owed_acks(struct sn_device *device, uint32_t qpn_block)
 	for (const struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS;
 	     record++) {
 		if (!sn_owed_ack_read(record, &ack, &route) || !route.is_on_host ||
-		    !is_awaited(&device->nic, qpn_block, &ack))
+		    !is_ack_awaited(&device->nic, qpn_block, &ack))
 			continue;
-		/* It may overtake a READ's response, which must then cost no retry. */
+		/*
+		 * The ACK may overtake a READ's response, and the resend must then cost no retry.
+		 */
 		sn_lease_own_block(&device->lease)
 			->delayed_answers[ack.dest_qpn % SN_DELAY_COUNTERS]++;
 		sn_relay_build(device->lease.port, &route, &ack, NULL, &relay);
-		take_relayed(device, &relay);
+		receive_relayed_packet(device, &relay);
 	}
 }
 
-void sn_heartbeat_take_late_acks(struct sn_device *device)
+void sn_heartbeat_collect_late_acks(struct sn_device *device)
 {
 	uint64_t *words = device->progress.late_peers;
 
@@ -118,12 +128,12 @@ void sn_heartbeat_take_late_acks(struct sn_device *device)
 			uint32_t qpn_block = 64 * i + __builtin_ctzll(words[i]);
 
 			words[i] &= words[i] - 1;
-			take_owed_acks(device, qpn_block);
+			receive_owed_acks(device, qpn_block);
 		}
 	}
 }
 
-/* Take in relayed packets of @len_bytes in all. Returns false if the daemon has died. */
+/* Receive @len_bytes of packets from the daemon. Returns false if the daemon has died. */
 static bool read_relayed(struct sn_device *device, int len_bytes)
 {
 	struct pollfd hang_up = { device->lease.daemon_fd, 0, 0 };
@@ -132,7 +142,7 @@ static bool read_relayed(struct sn_device *device, int len_bytes)
 	for (; len_bytes > 0; len_bytes -= (int)sn_relay_bytes(&relay)) {
 		if (sn_relay_receive(hang_up.fd, &relay))
 			return false;
-		take_relayed(device, &relay);
+		receive_relayed_packet(device, &relay);
 		sn_relay_link_mark_read(&device->relay, &relay);
 	}
 	return poll(&hang_up, 1, 0) <= 0 || (!ioctl(hang_up.fd, FIONREAD, &len_bytes) && len_bytes);
@@ -145,7 +155,7 @@ bool sn_heartbeat_give(struct sn_device *device)
 	bool daemon_has_more = device->lease.daemon_fd >= 0 && self->relay_queue_bytes;
 	int relayed_bytes = 0;
 
-	/* Measured first, so that each of these packets comes after all that was sent before it. */
+	/* Measure this first, so that no relayed packet overtakes one in a ring or the socket. */
 	ioctl(device->lease.daemon_fd, FIONREAD, &relayed_bytes);
 	sn_shm_drain(&device->shm);
 	drain_socket(device);

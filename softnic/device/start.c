@@ -1,4 +1,4 @@
-/* Starting and stopping the background thread, and seeing to it that it gets a core. */
+/* Starting and stopping a device's background thread, and making sure that it gets a core. */
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -75,7 +75,8 @@ bool sn_progress_has_program_ended(void)
 {
 	unsigned int count = count_background_threads();
 
-	/* A count that changes meanwhile could make a thread of the program pass for one of ours.
+	/*
+	 * If a device stopped meanwhile, a program's thread could pass for its background thread.
 	 */
 	return sn_count_threads_after_main() == (int)count && count == count_background_threads();
 }
@@ -101,18 +102,21 @@ static struct sn_io *open_io(struct sn_device *device, struct sn_why *why)
 	return io;
 }
 
-struct launch {
+struct thread_startup {
 	struct sn_device *device;
 	struct sn_why *why;
 	int err;
 	sem_t done;
 };
 
-/* The back end is made here, since closing a ring interrupts every thread that has touched it. */
-static void *run(void *arg)
+/*
+ * This thread makes the I/O back end, since closing an io_uring interrupts each thread that used
+ * it.
+ */
+static void *background_thread_main(void *arg)
 {
-	struct launch *launch = arg;
-	struct sn_device *device = launch->device;
+	struct thread_startup *startup = arg;
+	struct sn_device *device = startup->device;
 	const struct sn_lease *lease = &device->lease;
 
 	pthread_setname_np(pthread_self(), "softnic");
@@ -120,14 +124,14 @@ static void *run(void *arg)
 	device->background_tid = gettid();
 	sn_progress_update_priority(true);
 	sn_progress_lock(device);
-	device->udp.io = open_io(device, launch->why);
-	launch->err = device->udp.io ? 0 : errno;
+	device->udp.io = open_io(device, startup->why);
+	startup->err = device->udp.io ? 0 : errno;
 	if (device->udp.io)
 		sn_log_verbose(&device->nic, "QP numbers from %#08x, on UDP port %u%s, through %s",
 			       lease->qpn_block << SN_QPN_BLOCK_SHIFT, lease->port,
 			       lease->port == lease->named_port ? "" : " (4791 is taken)",
 			       device->udp.io->name);
-	sem_post(&launch->done);
+	sem_post(&startup->done);
 	if (device->udp.io)
 		sn_progress_thread_loop(device);
 	device->background_tid = 0;
@@ -138,27 +142,27 @@ static void *run(void *arg)
 
 int sn_progress_start(struct sn_device *device, struct sn_why *why)
 {
-	struct launch launch = { .device = device, .why = why };
+	struct thread_startup startup = { .device = device, .why = why };
 	sigset_t blocked, before;
 
-	sem_init(&launch.done, 0, 0);
-	/* The thread takes none of the program's signals. Its own faults must reach the guard. */
+	sem_init(&startup.done, 0, 0);
+	/* The thread gets none of the program's signals, but its faults must reach os/guard.c. */
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV);
 	sigdelset(&blocked, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
 
-	int err = pthread_create(&device->progress.thread, NULL, run, &launch);
+	int err = pthread_create(&device->progress.thread, NULL, background_thread_main, &startup);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (err) {
 		sn_why_set(why, "cannot start the NIC's thread: %s", strerror(err));
 		return err;
 	}
-	TEMP_FAILURE_RETRY(sem_wait(&launch.done));
-	if (launch.err)
+	TEMP_FAILURE_RETRY(sem_wait(&startup.done));
+	if (startup.err)
 		pthread_join(device->progress.thread, NULL);
-	return launch.err;
+	return startup.err;
 }
 
 void sn_progress_stop(struct sn_device *device)

@@ -9,8 +9,8 @@ void sn_status_listen(struct sn_device *device)
 	char text[80];
 
 	/*
-	 * The key keeps others from taking the name beforehand. The name ends with the daemon's
-	 * user, who may ask too, and who differs from ours if the program has changed its user.
+	 * The random part keeps others from taking the name beforehand. The name ends with the
+	 * daemon's user, who may ask too, and who is not ours if the program has changed its user.
 	 */
 	device->status_uid = sn_peer_uid(device->lease.daemon_fd);
 	snprintf(text, sizeof(text), SN_STATUS_PREFIX ".%u.%u.%u.%u.%08x.%u", geteuid(),
@@ -57,15 +57,15 @@ static void send_snapshot(const struct sn_device *device, int reader_fd)
 	sn_close(&fd);
 }
 
-/* As those have that came while the process was stopped. */
-static bool has_left(int reader_fd)
+/* A reader that connected while this process was stopped has usually given up by now. */
+static bool has_reader_closed(int reader_fd)
 {
 	char byte;
 
 	return !recv(reader_fd, &byte, 1, MSG_DONTWAIT);
 }
 
-void sn_status_answer(struct sn_device *device)
+void sn_status_send_snapshots(struct sn_device *device)
 {
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
 	int fd;
@@ -75,7 +75,7 @@ void sn_status_answer(struct sn_device *device)
 	     i++) {
 		uid_t uid = sn_peer_uid(fd);
 
-		if ((uid == geteuid() || uid == device->status_uid) && !has_left(fd))
+		if ((uid == geteuid() || uid == device->status_uid) && !has_reader_closed(fd))
 			send_snapshot(device, fd);
 		close(fd);
 	}

@@ -33,7 +33,9 @@ static struct sn_device *create_or_explain(const struct sn_device_config *config
 		allocations[config->index] = device->allocation;
 		return device;
 	}
-	/* Middleware tries several times. */
+	/*
+	 * Middleware tries to open a device several times, so the same cause is printed only once.
+	 */
 	if (strcmp(why.text, last_failure.text) != 0)
 		sn_report(config->process->settings.log, "%s", why.text);
 	last_failure = why;
@@ -104,7 +106,7 @@ void sn_device_table_end_read(void)
 	readers--;
 }
 
-void sn_device_table_forget(void)
+void sn_device_table_reset_in_child(void)
 {
 	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
 		devices[i] = NULL;
@@ -124,13 +126,13 @@ bool sn_device_table_is_port_down(unsigned int index)
 	return is_down;
 }
 
-/* By the wall clock, as TSan does not know pthread_mutex_clocklock(). */
+/* This uses the wall clock, because ThreadSanitizer does not know pthread_mutex_clocklock(). */
 static struct timespec exit_deadline(void)
 {
 	return sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + EXIT_TIMEOUT_NS);
 }
 
-static void act_if_lockable(struct sn_device *device, void (*action)(struct sn_device *device))
+static void call_if_lockable(struct sn_device *device, void (*action)(struct sn_device *device))
 {
 	struct timespec until = exit_deadline();
 
@@ -143,7 +145,7 @@ static void act_if_lockable(struct sn_device *device, void (*action)(struct sn_d
 }
 
 /* Call @action on each device with its lock held. Skip a device whose lock cannot be had soon. */
-static void act_before_end(void (*action)(struct sn_device *device))
+static void for_each_lockable_device(void (*action)(struct sn_device *device))
 {
 	struct timespec until = exit_deadline();
 
@@ -151,16 +153,16 @@ static void act_before_end(void (*action)(struct sn_device *device))
 		return;
 	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
 		if (devices[i])
-			act_if_lockable(devices[i], action);
+			call_if_lockable(devices[i], action);
 	sn_process_unlock(SN_LOCK_DEVICE_TABLE);
 }
 
 void sn_devices_on_exit(void)
 {
-	act_before_end(sn_device_finish);
+	for_each_lockable_device(sn_device_finish);
 }
 
-__attribute__((constructor)) static void hook_quick_exit(void)
+__attribute__((constructor)) static void register_quick_exit_handler(void)
 {
 	at_quick_exit(sn_devices_on_exit);
 }
@@ -169,11 +171,11 @@ void sn_devices_before_exec(void)
 {
 	struct sn_call_guard guard = sn_call_guard_begin();
 
-	act_before_end(sn_device_flush);
+	for_each_lockable_device(sn_device_flush);
 	sn_call_guard_end(guard);
 }
 
-static void end_thread(struct sn_device *device)
+static void stop_background_thread(struct sn_device *device)
 {
 	pthread_mutex_unlock(&device->lock);
 	sn_progress_stop(device);
@@ -182,5 +184,5 @@ static void end_thread(struct sn_device *device)
 
 void sn_devices_end_threads(void)
 {
-	act_before_end(end_thread);
+	for_each_lockable_device(stop_background_thread);
 }

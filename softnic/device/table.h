@@ -1,7 +1,8 @@
 /*
- * The devices that a process has open, by index. Each runs from the first ibv_open_device() or
- * rdma_cm id that needs it until the last lets go. What concerns the whole process, such as its
- * exit, reaches the devices through here. SN_LOCK_DEVICE_TABLE guards the table.
+ * The devices that a process has open, by index. A device runs from the first ibv_open_device() or
+ * rdma_cm id that needs it until its last reference is dropped. Whatever concerns the whole
+ * process, such as its exit, reaches the devices through this table. SN_LOCK_DEVICE_TABLE guards
+ * it.
  */
 #ifndef SOFTNIC_DEVICE_TABLE_H
 #define SOFTNIC_DEVICE_TABLE_H
@@ -32,20 +33,31 @@ struct sn_open_devices {
  */
 struct sn_open_devices sn_device_table_list(void);
 
-/* Keep every device from being freed, without a lock. These two are safe in a signal handler. */
+/*
+ * Keep every open device from being freed until sn_device_table_end_read(). This takes no lock, and
+ * is safe in a signal handler.
+ */
 void sn_device_table_begin_read(void);
+
+/* End one sn_device_table_begin_read(). This is safe in a signal handler. */
 void sn_device_table_end_read(void);
 
 /* Empty the table in a forked child, which may then open devices of its own. */
-void sn_device_table_forget(void);
+void sn_device_table_reset_in_child(void);
 
-/* Whether a fault has the port of the device @index down. It needs no lock. */
+/* Whether the device @index is open and an injected fault has its port down. Needs no lock. */
 bool sn_device_table_is_port_down(unsigned int index);
 
-/* The process is ending: send the ACKs that wait. It gives up rather than block for long. */
+/*
+ * Call sn_device_finish() on each open device, because the process is ending. This waits at most
+ * 200 ms for each lock, and skips whatever it cannot lock.
+ */
 void sn_devices_on_exit(void);
 
-/* Send what waits before an exec, which may yet fail. It is safe in a child of vfork(). */
+/*
+ * Call sn_device_flush() on each open device before an exec, which may yet fail. This waits at most
+ * 200 ms for each lock, keeps errno, and is safe in a child of vfork().
+ */
 void sn_devices_before_exec(void);
 
 /* Join the background threads, at the very end of the process. No verb may follow. */

@@ -85,11 +85,11 @@ static void move_packets(struct sn_device *device)
 
 static void explain_hangs(struct sn_device *device)
 {
-	sn_list_for_each(node, &device->users) {
-		struct sn_device_client *user =
+	sn_list_for_each(node, &device->clients) {
+		struct sn_device_client *client =
 			sn_container_of(node, struct sn_device_client, node);
 
-		user->explain_hangs(user);
+		client->explain_hangs(client);
 	}
 }
 
@@ -128,7 +128,7 @@ void sn_progress_thread_loop(struct sn_device *device)
 			break;
 		}
 		move_packets(device);
-		sn_heartbeat_take_late_acks(device);
+		sn_heartbeat_collect_late_acks(device);
 		if (sn_heartbeat_is_requested(device))
 			sn_progress_catch_up(device);
 		sn_host_counters_publish(device->lease.host_shm, device->lease.qpn_block,

@@ -77,7 +77,7 @@ void sn_wakeup_answer(struct sn_device *device)
 		else if (events[i].data.u32 == CONTROL)
 			sn_shm_read_control(&device->shm);
 		else if (events[i].data.u32 == STATUS)
-			sn_status_answer(device);
+			sn_status_send_snapshots(device);
 		else
 			sn_progress_catch_up(device);
 	}
