@@ -8,7 +8,7 @@
 #include "verbs_provider/entry.h"
 #include "verbs_provider/events.h"
 
-/* Under SN_LOCK_CONTEXTS. */
+/* The process's contexts, oldest first. SN_LOCK_CONTEXTS guards the list. */
 static struct sn_list contexts = { &contexts, &contexts };
 
 static void raise_port_event(struct sn_device_client *client, enum ibv_event_type type)
@@ -38,7 +38,7 @@ static void explain_hangs(struct sn_device_client *client)
 	sn_channels_housekeep(sn_container_of(client, struct sn_context, client));
 }
 
-static void join_device(struct sn_context *context)
+static void add_device_client(struct sn_context *context)
 {
 	context->client.port_event = raise_port_event;
 	context->client.count_unacknowledged = count_unacknowledged;
@@ -71,14 +71,14 @@ int sn_context_open(struct ibv_context *ibv)
 	sn_list_init(&context->node);
 	sn_list_init(&context->channels);
 	sn_list_init(&context->objects);
-	join_device(context);
+	add_device_client(context);
 	sn_process_lock(SN_LOCK_CONTEXTS);
 	sn_list_append(&contexts, &context->node);
 	sn_process_unlock(SN_LOCK_CONTEXTS);
 	return 0;
 }
 
-/* The newest comes first, as a program usually makes its channel right after opening the device. */
+/* Search from the newest, as a program usually makes its channel right after opening the device. */
 struct sn_context *sn_context_find(int fd)
 {
 	struct sn_context *found = NULL;
@@ -127,7 +127,7 @@ void sn_contexts_renumber(struct sn_fd_move *move)
 	}
 }
 
-static void count_needs(struct sn_object *object, int change)
+static void adjust_needed_by(struct sn_object *object, int change)
 {
 	for (size_t i = 0; i < SN_ARRAY_SIZE(object->needs); i++)
 		if (object->needs[i])
@@ -139,15 +139,15 @@ static void destroy_objects(struct sn_context *context)
 	sn_list_for_each(node, &context->objects) {
 		struct sn_object *object = sn_container_of(node, struct sn_object, node);
 
-		if (object->let_go)
-			object->let_go(object);
+		if (object->detach)
+			object->detach(object);
 	}
 	while (!sn_list_is_empty(&context->objects)) {
 		struct sn_object *object =
 			sn_container_of(context->objects.prev, struct sn_object, node);
 
 		sn_list_remove(&object->node);
-		count_needs(object, -1);
+		adjust_needed_by(object, -1);
 		object->destroy(object);
 		free(object->allocation);
 	}
@@ -204,7 +204,7 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 	if (!err) {
 		object->destroy = destroy;
 		object->allocation = allocation;
-		count_needs(object, 1);
+		adjust_needed_by(object, 1);
 		sn_list_init(&object->node);
 		sn_list_append(&sn_context_of(ibv)->objects, &object->node);
 	}
@@ -224,7 +224,7 @@ int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
 
 	if (!err) {
 		sn_list_remove(&object->node);
-		count_needs(object, -1);
+		adjust_needed_by(object, -1);
 	}
 	sn_device_leave(sn_device_of(ibv));
 	return sn_fail_with(err);

@@ -1,5 +1,6 @@
 /*
- * An open device. It owns the objects made through it, and closing it destroys those that remain.
+ * A context is what ibv_open_device() returns. It holds a reference to its device, and owns the
+ * objects made through it. Closing it destroys those that remain.
  */
 #ifndef VERBS_PROVIDER_CONTEXT_H
 #define VERBS_PROVIDER_CONTEXT_H
@@ -7,81 +8,103 @@
 #include "verbs_provider/event_pipe.h"
 #include "verbs_provider/ops.h"
 
-/* Under the device's lock. */
+/* The lock of @device guards all of it but @node. */
 struct sn_context {
 	struct ibv_context ibv;
 	struct sn_device *device;
-	struct sn_list node; /* among the process's contexts, under a lock of their own */
+	struct sn_list node; /* among the process's contexts, under SN_LOCK_CONTEXTS */
 	struct sn_device_client client;
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
 	struct sn_map channel_of_fd; /* the newest channel that had each number */
-	/* An object comes after all that it uses, so the last can be destroyed once all let go. */
+	/* An object comes after all that it uses, so they are destroyed from last to first. */
 	struct sn_list objects;
 };
 
-/* Part of every object. */
+/* The part that every PD, MR, CQ, QP and other object of a context has. */
 struct sn_object {
 	struct sn_list node;
-	/* Take it out of the NIC. Returns 0, or an errno with nothing changed. */
+	/* Remove the object from the NIC. Returns 0, or an errno with nothing changed. */
 	int (*destroy)(struct sn_object *object);
-	/* Undo what keeps this or a newer object from being destroyed. May be NULL. */
-	void (*let_go)(struct sn_object *object);
+	/*
+	 * Undo any attachment that keeps this or a newer object from being destroyed. May be NULL.
+	 */
+	void (*detach)(struct sn_object *object);
 	void *allocation;
-	/* The domains that it needs, where the NIC does not count that. Set before finishing. */
+	/* The domains that it uses and the NIC does not count. Set before sn_object_finish(). */
 	struct sn_object *needs[2];
 	uint32_t needed_by;
-	const struct sn_event_source *events[2]; /* those that it has */
+	const struct sn_event_source *events[2]; /* its sources of events, or NULL */
 };
 
+/*
+ * Set up the zeroed context @ibv that libibverbs has just allocated, and start its device if that
+ * is not running. The caller holds no lock. Returns 0 or an errno.
+ */
 int sn_context_open(struct ibv_context *ibv);
 
-/* The context whose command descriptor @fd is, or NULL. */
+/* Return the newest context whose command descriptor is @fd, or NULL. Takes SN_LOCK_CONTEXTS. */
 struct sn_context *sn_context_find(int fd);
 
-/* Update every context and completion channel. It needs SN_LOCK_CONTEXTS and the device's lock. */
+/*
+ * Apply @move to the private descriptors of every context and completion channel. The caller holds
+ * SN_LOCK_CONTEXTS and the locks of all open devices.
+ */
 void sn_contexts_renumber(struct sn_fd_move *move);
 
-/* Call @action with the lock of the device @index held, if this process has that device open. */
+/*
+ * Call @action with @arg on the device @index, with that device's lock held. This does nothing
+ * unless the process has itself opened a context on the device. The caller holds no lock.
+ */
 void sn_context_with_device(unsigned int index,
 			    void (*action)(struct sn_device *device, const void *arg),
 			    const void *arg);
 
+/* Return the context that @ibv is part of. @ibv must be softnic's. */
 static inline struct sn_context *sn_context_of(struct ibv_context *ibv)
 {
 	return sn_container_of(ibv, struct sn_context, ibv);
 }
 
+/* Return the device of @ibv, which must be softnic's. */
 static inline struct sn_device *sn_device_of(struct ibv_context *ibv)
 {
 	return sn_context_of(ibv)->device;
 }
 
 /*
- * A verb that creates an object has this shape:
+ * Allocate @size zeroed bytes for a new object, and take the lock of the device of @ibv. Without
+ * memory this returns NULL, and takes no lock. A verb that creates an object has this shape:
  *
- *	thing = sn_object_begin(context, sizeof(*thing));	zeroed, with the lock held
+ *	thing = sn_object_begin(context, sizeof(*thing));
  *	if (!thing)
  *		return NULL;
  *	err = sn_thing_init(...);
- *	return sn_object_finish(context, thing, &thing->object, destroy, err);
- *
- * The public struct comes first in each object, so that is what the last call returns; or with
- * an @err it frees the object, and returns NULL with errno set.
+ *	return sn_object_finish(context, thing, &thing->object, destroy_thing, err);
  */
 void *sn_object_begin(struct ibv_context *ibv, size_t size);
+
+/*
+ * End what sn_object_begin() began, and release the device's lock. If @err is 0, add @object to the
+ * context, and return @allocation, which starts with the public struct. Otherwise free @allocation,
+ * set errno to @err, and return NULL.
+ */
 void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_object *object,
 		       int (*destroy)(struct sn_object *object), int err);
 
-/* Take @object out of the NIC and of its context, but leave its memory. Returns 0 or an errno. */
+/*
+ * Remove @object from the NIC and from its context, but do not free its memory. This takes the
+ * device's lock. Returns 0, or an errno, also stored in errno, with nothing changed.
+ */
 int sn_object_retire(struct ibv_context *ibv, struct sn_object *object);
 
-/* The same, and then free it. */
+/*
+ * Remove @object from the NIC and from its context, and free it. This takes the device's lock.
+ * Returns 0, or an errno, also stored in errno, with nothing changed.
+ */
 int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object);
 
-/*
- * Most verbs return an errno. Programs also read errno, as the kernel's answer would have set it.
- */
+/* Return @err, and store it in errno unless it is 0, as a verb that calls the kernel does. */
 static inline int sn_fail_with(int err)
 {
 	if (err)

@@ -43,17 +43,18 @@ struct rq_depth_attr {
 	uint32_t max_recv_sge;
 };
 
-static const struct sn_profile *profile(void)
+static const struct sn_profile *current_profile(void)
 {
 	return sn_settings_profile(&sn_config.settings);
 }
 
-static bool serves(struct ibv_context *context)
+static bool is_efa_context(struct ibv_context *context)
 {
-	return context->ops.poll_cq == sn_verbs_poll_cq && profile()->has_efadv;
+	return context->ops.poll_cq == sn_verbs_poll_cq && current_profile()->has_efadv;
 }
 
-static int refuse(struct ibv_context *context, int err, const char *call, const char *cause)
+static int refuse_efadv_call(struct ibv_context *context, int err, const char *call,
+			     const char *cause)
 {
 	struct sn_device *device = sn_device_of(context);
 
@@ -63,33 +64,39 @@ static int refuse(struct ibv_context *context, int err, const char *call, const 
 	return sn_fail_with(err);
 }
 
-/* The program's struct must reach the end of @field. */
-#define LEAST(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
+/* The size of @type up to the end of @field, which is the least that a program may pass. */
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
 
-static int give(struct ibv_context *context, const char *call, void *to, uint32_t len_bytes,
-		size_t least_bytes, const void *from, size_t from_bytes)
+/* Fill the program's struct @to, of @len_bytes, from ours. Returns 0 or an errno. */
+static int copy_attr_out(struct ibv_context *context, const char *call, void *to,
+			 uint32_t len_bytes, size_t min_bytes, const void *from, size_t from_bytes)
 {
-	if (len_bytes < least_bytes)
-		return refuse(context, EINVAL, call, "inlen is below the size of its struct");
+	if (len_bytes < min_bytes)
+		return refuse_efadv_call(context, EINVAL, call,
+					 "inlen is below the size of its struct");
 	memset(to, 0, len_bytes);
 	memcpy(to, from, sn_min(len_bytes, from_bytes));
 	return 0;
 }
 
-static int take(struct ibv_context *context, const char *call, const void *from, uint32_t len_bytes,
-		size_t least_bytes, void *to, size_t to_bytes)
+/* Fill our struct @to from the program's, of @len_bytes. Returns 0 or an errno. */
+static int copy_attr_in(struct ibv_context *context, const char *call, const void *from,
+			uint32_t len_bytes, size_t min_bytes, void *to, size_t to_bytes)
 {
-	if (len_bytes < least_bytes)
-		return refuse(context, EINVAL, call, "inlen is below the size of its struct");
+	if (len_bytes < min_bytes)
+		return refuse_efadv_call(context, EINVAL, call,
+					 "inlen is below the size of its struct");
 	memset(to, 0, to_bytes);
 	memcpy(to, from, sn_min(len_bytes, to_bytes));
-	return *(const uint64_t *)to ? refuse(context, EINVAL, call, "comp_mask must be 0") : 0;
+	return *(const uint64_t *)to
+		       ? refuse_efadv_call(context, EINVAL, call, "comp_mask must be 0")
+		       : 0;
 }
 
 static int query_device(struct ibv_context *context, void *attr, uint32_t len_bytes)
 {
-	const struct sn_profile *efa = profile();
-	struct device_attr whole = {
+	const struct sn_profile *efa = current_profile();
+	struct device_attr full_attr = {
 		.max_sq_wr = efa->max_send_wr,
 		.max_rq_wr = efa->max_recv_wr,
 		.max_sq_sge = efa->max_send_sge,
@@ -102,21 +109,23 @@ static int query_device(struct ibv_context *context, void *attr, uint32_t len_by
 		.max_rdma_bytes = efa->max_rdma_bytes,
 	};
 
-	return give(context, "efadv_query_device", attr, len_bytes,
-		    LEAST(struct device_attr, inline_bytes), &whole, sizeof(whole));
+	return copy_attr_out(context, "efadv_query_device", attr, len_bytes,
+			     SIZE_THROUGH(struct device_attr, inline_bytes), &full_attr,
+			     sizeof(full_attr));
 }
 
 static int get_max_sq_depth(struct ibv_context *context, void *attr, uint32_t len_bytes)
 {
 	const char *call = "efadv_get_max_sq_depth";
-	const struct sn_profile *efa = profile();
-	struct sq_depth_attr asked;
-	int err = take(context, call, attr, len_bytes, sizeof(asked), &asked, sizeof(asked));
+	const struct sn_profile *efa = current_profile();
+	struct sq_depth_attr request;
+	int err = copy_attr_in(context, call, attr, len_bytes, sizeof(request), &request,
+			       sizeof(request));
 
-	if (!err && (asked.flags || asked.max_send_sge > efa->max_send_sge ||
-		     asked.max_rdma_sge > efa->max_rdma_sge ||
-		     asked.max_inline_bytes > efa->max_inline_bytes))
-		err = refuse(
+	if (!err && (request.flags || request.max_send_sge > efa->max_send_sge ||
+		     request.max_rdma_sge > efa->max_rdma_sge ||
+		     request.max_inline_bytes > efa->max_inline_bytes))
+		err = refuse_efadv_call(
 			context, EINVAL, call,
 			"it asks for inline WRITEs, or for more than efadv_query_device reports");
 	return err ? -err : (int)efa->max_send_wr;
@@ -125,45 +134,49 @@ static int get_max_sq_depth(struct ibv_context *context, void *attr, uint32_t le
 static int get_max_rq_depth(struct ibv_context *context, void *attr, uint32_t len_bytes)
 {
 	const char *call = "efadv_get_max_rq_depth";
-	struct rq_depth_attr asked;
-	int err = take(context, call, attr, len_bytes, LEAST(struct rq_depth_attr, max_recv_sge),
-		       &asked, sizeof(asked));
+	struct rq_depth_attr request;
+	int err = copy_attr_in(context, call, attr, len_bytes,
+			       SIZE_THROUGH(struct rq_depth_attr, max_recv_sge), &request,
+			       sizeof(request));
 
 	if (err)
 		return -err;
-	if (!asked.max_recv_sge || asked.max_recv_sge > profile()->max_recv_sge)
-		return -refuse(context, EINVAL, call, "max_recv_sge must be from 1 to max_rq_sge");
-	return (int)(profile()->max_recv_wr / asked.max_recv_sge);
+	if (!request.max_recv_sge || request.max_recv_sge > current_profile()->max_recv_sge)
+		return -refuse_efadv_call(context, EINVAL, call,
+					  "max_recv_sge must be from 1 to max_rq_sge");
+	return (int)(current_profile()->max_recv_wr / request.max_recv_sge);
 }
 
 static int query_ah(struct ibv_ah *ah, void *attr, uint32_t len_bytes)
 {
-	struct efadv_ah_attr whole = { .ahn = ((struct sn_verbs_ah *)ah)->core.shared->ahn };
+	struct efadv_ah_attr full_attr = { .ahn = ((struct sn_verbs_ah *)ah)->core.shared->ahn };
 
-	return give(ah->context, "efadv_query_ah", attr, len_bytes,
-		    LEAST(struct efadv_ah_attr, ahn), &whole, sizeof(whole));
+	return copy_attr_out(ah->context, "efadv_query_ah", attr, len_bytes,
+			     SIZE_THROUGH(struct efadv_ah_attr, ahn), &full_attr,
+			     sizeof(full_attr));
 }
 
-/* No region has an interconnect's id, so every field is 0. */
+/* No MR has an interconnect ID, so every field is 0. */
 static int query_mr(struct ibv_mr *mr, void *attr, uint32_t len_bytes)
 {
-	const uint64_t whole[2] = { 0 };
+	const uint64_t full_attr[2] = { 0 };
 
-	return give(mr->context, "efadv_query_mr", attr, len_bytes, sizeof(whole), whole,
-		    sizeof(whole));
+	return copy_attr_out(mr->context, "efadv_query_mr", attr, len_bytes, sizeof(full_attr),
+			     full_attr, sizeof(full_attr));
 }
 
 static struct ibv_qp *create_srd_qp(struct ibv_context *context, const char *call,
 				    struct ibv_qp_init_attr_ex *attr, const struct qp_attr *efa)
 {
 	if (attr->qp_type != IBV_QPT_DRIVER)
-		refuse(context, EINVAL, call, "qp_type must be IBV_QPT_DRIVER");
+		refuse_efadv_call(context, EINVAL, call, "qp_type must be IBV_QPT_DRIVER");
 	else if (efa->type != EFADV_QP_DRIVER_TYPE_SRD)
-		refuse(context, EOPNOTSUPP, call,
-		       "driver_qp_type must be EFADV_QP_DRIVER_TYPE_SRD");
+		refuse_efadv_call(context, EOPNOTSUPP, call,
+				  "driver_qp_type must be EFADV_QP_DRIVER_TYPE_SRD");
 	else if (efa->flags || efa->wr_flags)
-		refuse(context, EOPNOTSUPP, call,
-		       "the device lacks unsolicited and inline WRITEs, and processing hints");
+		refuse_efadv_call(
+			context, EOPNOTSUPP, call,
+			"the device lacks unsolicited and inline WRITEs, and processing hints");
 	else
 		return sn_qp_create_extended(context, attr, true);
 	return NULL;
@@ -190,13 +203,13 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	const char *call = "efadv_create_qp_ex";
 	struct qp_attr efa;
 
-	if (take(context, call, efa_attr, len_bytes, LEAST(struct qp_attr, type), &efa,
-		 sizeof(efa)))
+	if (copy_attr_in(context, call, efa_attr, len_bytes, SIZE_THROUGH(struct qp_attr, type),
+			 &efa, sizeof(efa)))
 		return NULL;
 	return create_srd_qp(context, call, attr, &efa);
 }
 
-/* As on EFA, the GID comes only from a sender that has no AH here. */
+/* As on EFA, a completion has a source GID only if the receiver has no AH for the sender. */
 static int read_sgid(struct sn_efa_cq *efa, union ibv_gid *sgid)
 {
 	const struct sn_cq *cq = &sn_container_of(efa, struct sn_verbs_cq, efa)->core;
@@ -213,12 +226,13 @@ static struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_in
 	const char *call = "efadv_create_cq";
 	struct cq_attr efa;
 
-	if (take(context, call, efa_attr, len_bytes, LEAST(struct cq_attr, wc_flags), &efa,
-		 sizeof(efa)))
+	if (copy_attr_in(context, call, efa_attr, len_bytes, SIZE_THROUGH(struct cq_attr, wc_flags),
+			 &efa, sizeof(efa)))
 		return NULL;
 	if (efa.wc_flags & ~(uint64_t)EFADV_WC_EX_WITH_SGID || efa.flags) {
-		refuse(context, EOPNOTSUPP, call,
-		       "the device has only EFADV_WC_EX_WITH_SGID, and no CQs in external memory");
+		refuse_efadv_call(
+			context, EOPNOTSUPP, call,
+			"the device has only EFADV_WC_EX_WITH_SGID, and no CQs in external memory");
 		return NULL;
 	}
 
@@ -235,7 +249,7 @@ static struct efadv_cq *cq_from_ibv_cq_ex(struct ibv_cq_ex *cq)
 }
 
 const struct sn_efa_calls sn_efa_calls = {
-	.serves = serves,
+	.is_efa_context = is_efa_context,
 	.query_device = query_device,
 	.get_max_sq_depth = get_max_sq_depth,
 	.get_max_rq_depth = get_max_rq_depth,

@@ -1,9 +1,9 @@
 /*
- * The efadv_*() calls, for our device under an EFA profile. libefa serves only its own devices, so
- * the preload defines these and hands us the calls that name ours.
+ * The efadv_*() calls, for softnic's devices under an EFA profile. libefa serves only its own
+ * devices, so the preload defines these functions, and passes the calls on a softnic device here.
  *
- * Their structs grow at the end from release to release, and each call is told the size in use.
- * Fields that the oldest header lacks are therefore reached by structs of our own.
+ * Their structs grow at the end from release to release, and each call is told the caller's size.
+ * The oldest supported header lacks some fields, so efa.c declares the structs itself.
  */
 #ifndef VERBS_PROVIDER_EFA_H
 #define VERBS_PROVIDER_EFA_H
@@ -13,8 +13,10 @@
 
 struct efadv_cq;
 
+/* Each member but the first implements the libefa function efadv_NAME(). */
 struct sn_efa_calls {
-	bool (*serves)(struct ibv_context *context);
+	/* Whether @context, which may be any provider's, is softnic's and has an EFA profile. */
+	bool (*is_efa_context)(struct ibv_context *context);
 	int (*query_device)(struct ibv_context *context, void *attr, uint32_t len_bytes);
 	int (*get_max_sq_depth)(struct ibv_context *context, void *attr, uint32_t len_bytes);
 	int (*get_max_rq_depth)(struct ibv_context *context, void *attr, uint32_t len_bytes);
@@ -31,7 +33,7 @@ struct sn_efa_calls {
 	struct efadv_cq *(*cq_from_ibv_cq_ex)(struct ibv_cq_ex *cq);
 };
 
-/* As struct efadv_cq. */
+/* This has the layout of struct efadv_cq. */
 struct sn_efa_cq {
 	uint64_t comp_mask;
 	int (*read_sgid)(struct sn_efa_cq *cq, union ibv_gid *sgid);

@@ -1,3 +1,4 @@
+/* The provider's side of struct sn_provider, and what the provider does when the process exits. */
 #include "verbs_provider/entry.h"
 
 #include <stdlib.h>
@@ -35,7 +36,7 @@ static bool has_devices(void)
 	return sn_config.device_count;
 }
 
-static bool announce(void)
+static bool register_driver(void)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static enum sn_registration registration = SN_ABI_ABSENT;
@@ -56,7 +57,7 @@ static bool announce(void)
 	return !refused;
 }
 
-static const struct sn_tree *tree(void)
+static const struct sn_tree *get_sysfs_tree(void)
 {
 	return has_devices() ? sn_sysfs_tree() : NULL;
 }
@@ -79,25 +80,25 @@ static void on_close(unsigned int first, unsigned int last)
 	sn_ucma_close(first, last);
 }
 
-static void after_all_destructors(int status, void *arg)
+static void end_threads_after_destructors(int status, void *arg)
 {
 	(void)status;
 	(void)arg;
 	sn_devices_end_threads();
 }
 
-__attribute__((destructor)) static void at_exit(void)
+__attribute__((destructor)) static void finish_devices_at_exit(void)
 {
 	sn_devices_on_exit();
-	/* Its leak check would report the memory of a thread that still runs. */
+	/* Valgrind's leak check would report the memory of a thread that still runs. */
 	if (RUNNING_ON_VALGRIND)
-		on_exit(after_all_destructors, NULL);
+		on_exit(end_threads_after_destructors, NULL);
 }
 
 SN_EXPORT const struct sn_provider softnic_provider = {
 	.set_saved_variables = sn_environment_set_saved,
-	.announce = announce,
-	.tree = tree,
+	.register_driver = register_driver,
+	.tree = get_sysfs_tree,
 	.write_command = write_command,
 	.open_cm = open_cm,
 	.is_cm = sn_ucma_is_channel,

@@ -1,6 +1,6 @@
 /*
- * What the preload asks of the provider. The preload lands in every process and needs libc alone,
- * so it loads the provider only when a program asks for RDMA.
+ * The interface between the preload and the provider. The preload is in every process and may
+ * depend on libc alone, so it loads the provider only when a program asks for RDMA.
  */
 #ifndef VERBS_PROVIDER_ENTRY_H
 #define VERBS_PROVIDER_ENTRY_H
@@ -20,7 +20,7 @@
 #define SN_UVERBS_PREFIX "uverbs-"
 #define SN_CM_NAME "rdma_cm"
 
-/* Every path of ours in sysfs starts so. */
+/* Every path that softnic adds to sysfs starts with this. */
 #define SN_SYSFS_CLASS "/sys/class/infiniband"
 
 /* The index of the device whose node has the name @name, or -1 if that is no such name. */
@@ -36,7 +36,7 @@ static inline int sn_uverbs_index(const char *name)
 	return *digit >= '0' && *digit < '0' + SN_MAX_DEVICES && !digit[1] ? *digit - '0' : -1;
 }
 
-/* The path of the file @name beside the library that has the variable at @addr. */
+/* Set @path to the file @name in the folder of the library that contains the address @addr. */
 static inline void sn_path_beside(char path[PATH_MAX], const void *addr, const char *name)
 {
 	Dl_info self = { .dli_fname = "" };
@@ -64,14 +64,14 @@ struct sn_node {
 	mode_t mode;
 };
 
-/* What netlink says of one device. */
+/* What RDMA netlink reports about one device. */
 struct sn_tree_device {
 	const char *name;
 	const char *interface; /* the one that the port is on */
 	uint64_t guid;
 };
 
-/* All of them. It never changes. */
+/* The sysfs nodes and the netlink attributes of all the devices. It never changes. */
 struct sn_tree {
 	const struct sn_node *nodes;
 	size_t count;
@@ -79,12 +79,16 @@ struct sn_tree {
 	struct sn_tree_device devices[SN_MAX_DEVICES];
 	uint8_t node_type;    /* enum ibv_node_type, whose values are the kernel's */
 	const char *protocol; /* what RDMA netlink reports as the protocol, or NULL */
-	/* A file's present text or a link's target, in SN_TEXT_BYTES. Returns 0 or an errno. */
+	/*
+	 * Write a file's present text, or a link's target, to @text, which has SN_TEXT_BYTES.
+	 * Returns 0 or an errno.
+	 */
 	int (*show)(const struct sn_node *node, char *text);
-	/* The program opens @path, which is resolved and need not exist. It keeps errno. */
+	/* The program is opening @path, which is resolved and need not exist. This keeps errno. */
 	void (*on_open)(const char *path);
 };
 
+/* Return the node of @tree whose path is exactly @path, or NULL. */
 static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, const char *path)
 {
 	for (size_t i = 0; i < tree->count; i++)
@@ -93,45 +97,57 @@ static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, con
 	return NULL;
 }
 
+/* The functions that the preload calls in the provider. */
 struct sn_provider {
-	/* sn_environment_set_saved(). It comes before any call that reads the options. */
+	/* Pass on the variables that the process started with. This precedes every other call. */
 	void (*set_saved_variables)(const char *saved);
 	/*
-	 * Devices are being listed: register with libibverbs, if the process has it. Returns false,
-	 * after printing the cause, if the devices must be left out.
+	 * Register with libibverbs, if the process has loaded it, because devices are being listed.
+	 * Returns false if the devices must be left out, whose cause has then been printed.
 	 */
-	bool (*announce)(void);
-	/* NULL if the device must be left out. */
+	bool (*register_driver)(void);
+	/* Return the devices' sysfs tree, or NULL if the settings are wrong and there are none. */
 	const struct sn_tree *(*tree)(void);
 	/*
-	 * Whether @fd is a device's command descriptor. If so, this was write(), with its @result.
+	 * If @fd is a context's command descriptor or an rdma_cm channel, carry out this write(),
+	 * set *@result and errno, and return true. Otherwise return false.
 	 */
 	bool (*write_command)(int fd, const void *bytes, size_t len_bytes, ssize_t *result);
-	/* A new rdma_cm channel, or -1 with errno set. It takes over @kernel_fd, unless -1. */
+	/*
+	 * Return a new rdma_cm channel, or -1 with errno set. The channel takes over @kernel_fd,
+	 * which is the kernel's channel or -1. Without devices, this returns @kernel_fd.
+	 */
 	int (*open_cm)(int kernel_fd);
+	/* Whether @fd is an rdma_cm channel of softnic. */
 	bool (*is_cm)(int fd);
-	/* The program is about to close these descriptors, which may be anything. */
+	/* The program is about to close the descriptors @first to @last, whatever they are. */
 	void (*on_close)(unsigned int first, unsigned int last);
-	/* The lowest of these that is the NIC's own, or -1. */
+	/* Return the lowest of softnic's own descriptors from @first to @last, or -1. */
 	int (*first_kept_fd)(unsigned int first, unsigned int last);
-	/* sn_vacate_fd(), for one of those that dup2() is about to replace. */
+	/* Move softnic's own @fd away before a dup2() onto it, as sn_vacate_fd() describes. */
 	int (*vacate_fd)(int fd, int replacement);
-	/* Whether the guard has this signal. If so, this was sigaction(), and it succeeded. */
+	/*
+	 * If softnic's fault handler has the signal @number, carry out this sigaction() behind that
+	 * handler and return true. Otherwise return false.
+	 */
 	bool (*chain_handler)(int number, const struct sigaction *action, struct sigaction *before);
 	/* A thread of this process is about to get a real-time policy, or has just got one. */
 	void (*before_realtime)(void);
-	/* The three arguments of pthread_atfork(). */
+	/* The preload's fork handlers call these three, in the roles of pthread_atfork(). */
 	void (*before_fork)(void);
 	void (*after_fork_in_parent)(void);
 	void (*after_fork_in_child)(void);
-	/* Whether the system call @number concerns registered memory. If so, the next makes it. */
+	/* Whether the system call @number may affect registered memory. */
 	bool (*wants_memory_call)(long number);
+	/* Make such a system call, and preserve the registered pages that it would take away. */
 	long (*memory_call)(long number, const long args[6]);
 	/* Memory may have been unmapped by a call that no hook sees. */
 	void (*after_unseen_unmapping)(void);
 	/* This thread is changing its signal mask. */
 	void (*on_signal_mask)(void);
+	/* The process is ending through _exit(), which runs no destructor. */
 	void (*on_exit)(void);
+	/* The process is about to exec, so send whatever the devices hold back. */
 	void (*before_exec)(void);
 	const struct sn_efa_calls *efa;
 };

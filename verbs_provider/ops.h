@@ -1,15 +1,21 @@
-/* The process's configuration, and the operations that the files of this folder give a device. */
+/* The process's configuration, and the verbs that this folder implements for libibverbs. */
 #ifndef VERBS_PROVIDER_OPS_H
 #define VERBS_PROVIDER_OPS_H
 
 #include "softnic/device/table.h"
 #include "verbs_provider/private_abi.h"
 
-/* It is loaded before any device is listed, and does not change from then on. */
+/* The configuration is loaded before any device is listed, and does not change from then on. */
 extern struct sn_process_config sn_config;
 
+/* What the provider registers with libibverbs. */
 extern const struct sn_driver sn_driver;
 
+/*
+ * Declare sn_verbs_OP(), which has the contract of the libibverbs function ibv_OP(). The caller
+ * holds no lock. The exceptions are free_context, which ends ibv_close_device(), and async_event
+ * and cq_event, which libibverbs calls after it has read an event.
+ */
 #define SN_OP(op) __typeof__(*((struct sn_verbs_ops *)NULL)->op) sn_verbs_##op
 
 SN_OP(free_context);

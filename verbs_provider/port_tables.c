@@ -6,7 +6,7 @@
 #include "verbs_provider/context.h"
 #include "verbs_provider/entry.h"
 
-#define DEVICES SN_SYSFS_CLASS "/" SN_DEVICE_PREFIX
+#define DEVICE_PATH_PREFIX SN_SYSFS_CLASS "/" SN_DEVICE_PREFIX
 #define GIDS_IN_USE "the port has GIDs 0 to %u, which `ibv_devinfo -v` lists"
 
 struct query {
@@ -20,9 +20,9 @@ static bool parse_query(const char *path, struct query *query)
 {
 	char *rest;
 
-	if (strncmp(path, DEVICES, strlen(DEVICES)) != 0)
+	if (strncmp(path, DEVICE_PATH_PREFIX, strlen(DEVICE_PATH_PREFIX)) != 0)
 		return false;
-	query->device_index = strtoul(path + strlen(DEVICES), &rest, 10);
+	query->device_index = strtoul(path + strlen(DEVICE_PATH_PREFIX), &rest, 10);
 	if (strncmp(rest, "/ports/", strlen("/ports/")) != 0)
 		return false;
 	query->port = strtol(rest + strlen("/ports/"), &rest, 10);

@@ -1,11 +1,15 @@
 /*
- * Explanations for ibv_query_gid() and ibv_query_pkey(). No provider takes part in those verbs:
- * libibverbs reads a file in sysfs, so the path that it opens is all that we learn.
+ * Explanations for ibv_query_gid() and ibv_query_pkey(). Those verbs call no provider: libibverbs
+ * reads a file in sysfs, so the path that it opens is all that softnic sees.
  */
 #ifndef VERBS_PROVIDER_PORT_TABLES_H
 #define VERBS_PROVIDER_PORT_TABLES_H
 
-/* struct sn_tree's on_open. It says nothing in a process that has not opened the device. */
+/*
+ * The program is opening @path. If that is a GID or a P_Key that a device lacks, log the cause,
+ * provided that the process has a context on that device. The caller holds no lock. This keeps
+ * errno.
+ */
 void sn_port_table_on_open(const char *path);
 
 #endif

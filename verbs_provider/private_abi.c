@@ -83,7 +83,7 @@ static struct {
 	any_function slots[MAX_SLOTS];
 } library;
 
-/* A probe's table is full of distinct functions, each of which records that it ran. */
+/* The probe's table of operations has a different stub in each slot, which records that it ran. */
 static int slot_that_ran;
 static char *probe_base;
 
@@ -104,29 +104,29 @@ ALL_STUBS(DEFINE_STUB)
 
 static const any_function stubs[MAX_SLOTS] = { ALL_STUBS(LIST_STUB) };
 
-static void *symbol(const char *name)
+static void *libibverbs_symbol(const char *name)
 {
 	return dlsym(library.handle, name);
 }
 
 static void call_free_context(struct ibv_context *context)
 {
-	((int (*)(struct ibv_context *))symbol("ibv_close_device"))(context);
+	((int (*)(struct ibv_context *))libibverbs_symbol("ibv_close_device"))(context);
 }
 
 static void call_query_port(struct ibv_context *context)
 {
 	struct ibv_port_attr attr;
 
-	((int (*)(struct ibv_context *, uint8_t, void *))symbol("ibv_query_port"))(context, 1,
-										   &attr);
+	((int (*)(struct ibv_context *, uint8_t, void *))libibverbs_symbol("ibv_query_port"))(
+		context, 1, &attr);
 }
 
 static void call_data_in_order(struct ibv_context *context)
 {
 	struct ibv_qp qp = { .context = context };
 
-	((int (*)(struct ibv_qp *, enum ibv_wr_opcode, uint32_t))symbol(
+	((int (*)(struct ibv_qp *, enum ibv_wr_opcode, uint32_t))libibverbs_symbol(
 		"ibv_query_qp_data_in_order"))(&qp, IBV_WR_RDMA_WRITE, 0);
 }
 
@@ -138,37 +138,40 @@ static void call_create_cq_ex(struct ibv_context *context)
 static void call_reg_dmabuf_mr(struct ibv_context *context)
 {
 	struct ibv_mr *(*reg)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int) =
-		symbol("ibv_reg_dmabuf_mr");
+		libibverbs_symbol("ibv_reg_dmabuf_mr");
 
 	reg(&(struct ibv_pd){ .context = context }, 0, 0, 0, -1, 0);
 }
 
-#define OURS(op) #op, offsetof(struct sn_verbs_ops, op)
-#define IN_PUBLIC(op, field)                                                           \
-	{                                                                              \
-		OURS(op), .mirror = (ptrdiff_t)offsetof(struct ibv_context, ops.field) \
+#define OP_NAME_AND_OFFSET(op) #op, offsetof(struct sn_verbs_ops, op)
+#define IN_PUBLIC(op, field)                                                         \
+	{                                                                            \
+		OP_NAME_AND_OFFSET(op),                                              \
+			.mirror = (ptrdiff_t)offsetof(struct ibv_context, ops.field) \
 	}
 #define IN_COMPAT(op) IN_PUBLIC(op, _compat_##op)
-#define IN_EXTENDED(op)                                                                \
-	{                                                                              \
-		OURS(op), .mirror = (ptrdiff_t)offsetof(struct verbs_context, op) -    \
-				    (ptrdiff_t)offsetof(struct verbs_context, context) \
+#define IN_EXTENDED(op)                                                              \
+	{                                                                            \
+		OP_NAME_AND_OFFSET(op),                                              \
+			.mirror = (ptrdiff_t)offsetof(struct verbs_context, op) -    \
+				  (ptrdiff_t)offsetof(struct verbs_context, context) \
 	}
 
 /* libibverbs mirrors most slots in a public field. For the rest, we call and see which stub ran. */
 static const struct locator {
 	const char *name;
-	size_t ours;	  /* in struct sn_verbs_ops */
-	ptrdiff_t mirror; /* from the ibv_context */
+	size_t ops_offset; /* in struct sn_verbs_ops */
+	ptrdiff_t mirror;  /* from the ibv_context */
 	void (*call)(struct ibv_context *context);
 	bool optional;
 } locators[] = {
-	{ OURS(free_context), .call = call_free_context },
-	{ OURS(query_port), .call = call_query_port },
+	{ OP_NAME_AND_OFFSET(free_context), .call = call_free_context },
+	{ OP_NAME_AND_OFFSET(query_port), .call = call_query_port },
 	/* Only on x86 does libibverbs ask the provider. */
-	{ OURS(query_qp_data_in_order), .call = call_data_in_order, .optional = true },
-	{ OURS(create_cq_ex), .call = call_create_cq_ex },
-	{ OURS(reg_dmabuf_mr), .call = call_reg_dmabuf_mr },
+	{ OP_NAME_AND_OFFSET(query_qp_data_in_order), .call = call_data_in_order,
+	  .optional = true },
+	{ OP_NAME_AND_OFFSET(create_cq_ex), .call = call_create_cq_ex },
+	{ OP_NAME_AND_OFFSET(reg_dmabuf_mr), .call = call_reg_dmabuf_mr },
 	IN_EXTENDED(query_device_ex),
 	IN_EXTENDED(query_rt_values),
 	IN_EXTENDED(alloc_td),
@@ -222,7 +225,7 @@ static any_function function_at(const void *base, ptrdiff_t offset)
 	return function;
 }
 
-static int locate(const struct locator *locator, struct ibv_context *context)
+static int locate_slot(const struct locator *locator, struct ibv_context *context)
 {
 	slot_that_ran = -1;
 	if (locator->call) {
@@ -251,10 +254,10 @@ void sn_abi_mark_extended(union sn_abi_qp *qp)
 	memcpy(qp->room + library.qp_mask_offset, &(uint32_t){ QP_IS_EXTENDED }, sizeof(uint32_t));
 }
 
-/* Try each place behind the members that we fill in. */
+/* Find the private comp_mask of a QP, by marking each word behind the members that we fill in. */
 static bool locate_qp_mask(void)
 {
-	struct ibv_qp_ex *(*to_extended)(struct ibv_qp * qp) = symbol("ibv_qp_to_qp_ex");
+	struct ibv_qp_ex *(*to_extended)(struct ibv_qp * qp) = libibverbs_symbol("ibv_qp_to_qp_ex");
 
 	for (size_t at = offsetof(struct ibv_qp_ex, wr_abort) + sizeof(any_function);
 	     to_extended && at < sizeof(union sn_abi_qp); at += sizeof(uint32_t)) {
@@ -268,23 +271,24 @@ static bool locate_qp_mask(void)
 	return false;
 }
 
-/* Returns NULL, or the name of what could not be found. */
-static const char *probe(void)
+/* Find the slot of each operation. Returns NULL, or the name of what could not be found. */
+static const char *probe_layout(void)
 {
 	static const struct device_ops probe_ops = { .alloc_context = alloc_probe_context };
 	struct device scratch = { .ops = &probe_ops, .references = 1 };
 	struct ibv_context *context = ((struct ibv_context * (*)(struct ibv_device *))
-					       symbol("ibv_open_device"))(&scratch.ibv);
+					       libibverbs_symbol("ibv_open_device"))(&scratch.ibv);
 	const char *missing = NULL;
 
 	if (!context)
 		return "a context";
 	library.public_offset = (char *)context - probe_base;
 	for (size_t i = 0; i < SN_ARRAY_SIZE(locators); i++) {
-		int slot = locate(&locators[i], context);
+		int slot = locate_slot(&locators[i], context);
 
 		if (slot >= 0)
-			library.slots[slot] = function_at(&library.driver->ops, locators[i].ours);
+			library.slots[slot] =
+				function_at(&library.driver->ops, locators[i].ops_offset);
 		else if (!locators[i].optional)
 			missing = locators[i].name;
 	}
@@ -319,10 +323,10 @@ static void *alloc_context(struct ibv_device *device, int cmd_fd, void *private_
 		return NULL;
 	}
 
-	/* All other pointers are into its middle, so valgrind would call what it holds lost. */
-	__attribute__((used)) static void *_Atomic starts[64];
+	/* Every other pointer is into the middle of the context, which valgrind would call lost. */
+	__attribute__((used)) static void *_Atomic context_allocations[64];
 
-	starts[(unsigned int)cmd_fd % SN_ARRAY_SIZE(starts)] = base;
+	context_allocations[(unsigned int)cmd_fd % SN_ARRAY_SIZE(context_allocations)] = base;
 	return base;
 }
 
@@ -335,7 +339,7 @@ static struct device *alloc_device(struct sysfs_device *sysfs)
 {
 	struct stat node;
 
-	/* ibv_import_device() then knows our descriptors, and says EOPNOTSUPP instead of ENODEV. */
+	/* ibv_import_device() then recognises our descriptors, and gives EOPNOTSUPP, not ENODEV. */
 	if (!sysfs->node && !stat("/dev/infiniband/" SN_UVERBS_PREFIX SN_FIRST_DEVICE_NAME, &node))
 		sysfs->node = node.st_rdev;
 	return calloc(1, sizeof(struct device));
@@ -346,9 +350,7 @@ static void uninit_device(struct device *device)
 	free(device);
 }
 
-/*
- * libibverbs walks the table even for a driver that matches by function, once a real device exists.
- */
+/* If a real device exists, libibverbs walks this table even though we match by function. */
 static const struct match_entry no_matches[1];
 
 static const struct device_ops device_ops = {
@@ -379,14 +381,14 @@ static int find_abi(void)
 		char name[40];
 
 		snprintf(name, sizeof(name), "verbs_register_driver_%d", abi);
-		library.register_driver = symbol(name);
+		library.register_driver = libibverbs_symbol(name);
 		if (library.register_driver)
 			return abi;
 	}
 	return 0;
 }
 
-/* From the file's name, as in libibverbs.so.1.14.44.0. Returns 0 if it does not say. */
+/* Return the release in the file's name, as 44 in libibverbs.so.1.14.44.0, or 0 if it has none. */
 static int find_release(const char *path)
 {
 	char *real = realpath(path, NULL);
@@ -425,13 +427,13 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 		return SN_ABI_REFUSED;
 
 	library.driver = driver;
-	library.new_context = symbol("_verbs_init_and_alloc_context");
-	library.set_ops = symbol("verbs_set_ops");
-	library.uninit_context = symbol("verbs_uninit_context");
-	library.dontfork_range = symbol("ibv_dontfork_range");
+	library.new_context = libibverbs_symbol("_verbs_init_and_alloc_context");
+	library.set_ops = libibverbs_symbol("verbs_set_ops");
+	library.uninit_context = libibverbs_symbol("verbs_uninit_context");
+	library.dontfork_range = libibverbs_symbol("ibv_dontfork_range");
 
 	const char *missing = library.new_context && library.set_ops && library.uninit_context
-				      ? probe()
+				      ? probe_layout()
 				      : "its provider interface";
 
 	if (missing) {
@@ -471,6 +473,6 @@ int sn_abi_cm_unacked_events(uint64_t uid, uint32_t reported)
 {
 	struct cm_id *id = (struct cm_id *)(uintptr_t)uid;
 
-	/* The library itself acknowledges the event that a synchronous id holds. */
+	/* librdmacm itself acknowledges the event that a synchronous id holds. */
 	return (int)reported - id->events_acknowledged - !!id->public.event;
 }

@@ -1,7 +1,7 @@
 /*
- * How a provider plugs into libibverbs. That interface is private, has no installed header, and
- * shifts between releases without a new version number. private_abi.c finds the layout at run
- * time, and nothing else knows any of it.
+ * How a provider registers with libibverbs. That interface is private, has no installed header, and
+ * changes between releases without a new version number. private_abi.c finds its layout at run
+ * time, and no other file depends on that layout.
  */
 #ifndef VERBS_PROVIDER_PRIVATE_ABI_H
 #define VERBS_PROVIDER_PRIVATE_ABI_H
@@ -10,7 +10,7 @@
 
 #include "softnic/util/log.h"
 
-/* libibverbs reads past the public part of these two. Allocate them zeroed. */
+/* libibverbs reads past the public part of an MR and of a QP, so allocate both zeroed. */
 struct sn_abi_mr {
 	struct ibv_mr ibv;
 	int type; /* 0 is an ordinary MR */
@@ -84,7 +84,7 @@ struct sn_verbs_ops {
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
-	/* These only say why they refuse. */
+	/* These always fail, and are here to explain why. */
 	struct ibv_xrcd *(*open_xrcd)(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
 	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
 	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t len_bytes,
@@ -100,18 +100,22 @@ struct sn_driver {
 };
 
 enum sn_registration {
-	SN_ABI_ABSENT, /* the process has no libibverbs, yet */
+	SN_ABI_ABSENT, /* the process has not loaded libibverbs so far */
 	SN_ABI_REGISTERED,
 	SN_ABI_REFUSED,
 };
 
-/* Register @driver, which must stay. A refusal has its cause in @why. */
+/*
+ * Register @driver, which must stay valid, with the libibverbs that the process has loaded. Calls
+ * must not overlap, and must be repeated only after SN_ABI_ABSENT. Returns SN_ABI_REFUSED, with the
+ * cause in @why, if that libibverbs is not supported.
+ */
 enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why);
 
 /* Make ibv_qp_to_qp_ex() accept @qp. */
 void sn_abi_mark_extended(union sn_abi_qp *qp);
 
-/* The last step of free_context. It closes the context's descriptors, and frees it. */
+/* Close the descriptors of @context and free it. This is the last step of free_context. */
 void sn_abi_free_context(struct ibv_context *context);
 
 /*
@@ -120,7 +124,10 @@ void sn_abi_free_context(struct ibv_context *context);
  */
 bool sn_abi_has_fork_protection(void);
 
-/* How many of its @reported events librdmacm's id at @uid has yet to see acknowledged. */
+/*
+ * Return how many of the @reported events of a librdmacm id the program has not acknowledged. @uid
+ * is the address of that id, which must still be allocated.
+ */
 int sn_abi_cm_unacked_events(uint64_t uid, uint32_t reported);
 
 #endif

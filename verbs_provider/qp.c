@@ -14,7 +14,7 @@ static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type t
 		       type);
 }
 
-static int destroy(struct sn_object *object)
+static int destroy_qp(struct sn_object *object)
 {
 	struct sn_verbs_qp *qp = sn_container_of(object, struct sn_verbs_qp, object);
 	int err = sn_qp_free(&qp->core);
@@ -26,18 +26,18 @@ static int destroy(struct sn_object *object)
 	return 0;
 }
 
-static void let_go(struct sn_object *object)
+static void detach_from_mcast_groups(struct sn_object *object)
 {
 	sn_multicast_detach_all(&sn_container_of(object, struct sn_verbs_qp, object)->core);
 }
 
-static bool is_foreign(const struct ibv_cq *cq, const struct ibv_pd *pd)
+static bool is_of_other_context(const struct ibv_cq *cq, const struct ibv_pd *pd)
 {
 	return cq && cq->context != pd->context;
 }
 
-static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
-		uint64_t send_ops)
+static int init_qp(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+		   uint64_t send_ops)
 {
 	struct sn_context *context = sn_context_of(pd->context);
 	struct ibv_qp *ibv = &qp->abi.ibv;
@@ -51,7 +51,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				       .send_ops = send_ops,
 				       .signal_all = attr->sq_sig_all };
 
-	if (is_foreign(attr->send_cq, pd) || is_foreign(attr->recv_cq, pd) ||
+	if (is_of_other_context(attr->send_cq, pd) || is_of_other_context(attr->recv_cq, pd) ||
 	    (attr->srq && attr->srq->context != pd->context))
 		return sn_refuse(&context->device->nic, EINVAL,
 				 "ibv_create_qp: its queues must be of the same context as its PD");
@@ -72,7 +72,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 				.qp_type = attr->qp_type,
 				.mutex = PTHREAD_MUTEX_INITIALIZER,
 				.cond = PTHREAD_COND_INITIALIZER };
-	qp->object.let_go = let_go;
+	qp->object.detach = detach_from_mcast_groups;
 	qp->object.needs[0] = sn_parent_domain_of(pd);
 	qp->event_ops.async_event = on_async_event;
 	SN_EVENT_SOURCE_INIT(&qp->async_events, context, &context->async_events, ibv,
@@ -81,7 +81,7 @@ static int init(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_at
 	return 0;
 }
 
-static int check_type(struct ibv_context *context, enum ibv_qp_type type)
+static int check_qp_type(struct ibv_context *context, enum ibv_qp_type type)
 {
 	struct sn_nic *nic = &sn_device_of(context)->nic;
 
@@ -97,10 +97,10 @@ struct ibv_qp *sn_verbs_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *at
 	if (!qp)
 		return NULL;
 
-	int err = check_type(pd->context, attr->qp_type);
+	int err = check_qp_type(pd->context, attr->qp_type);
 
-	return sn_object_finish(pd->context, qp, &qp->object, destroy,
-				err ? err : init(qp, pd, attr, 0));
+	return sn_object_finish(pd->context, qp, &qp->object, destroy_qp,
+				err ? err : init_qp(qp, pd, attr, 0));
 }
 
 static uint64_t send_ops_of(const struct ibv_qp_init_attr_ex *attr)
@@ -108,8 +108,8 @@ static uint64_t send_ops_of(const struct ibv_qp_init_attr_ex *attr)
 	return attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr->send_ops_flags : 0;
 }
 
-static int check_extended(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
-			  uint32_t flags)
+static int check_extended_attr(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
+			       uint32_t flags)
 {
 	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
@@ -127,25 +127,26 @@ static int check_extended(struct ibv_context *context, const struct ibv_qp_init_
 			nic, EINVAL,
 			"ibv_create_qp_ex: it needs a pd of its context, and IBV_QP_INIT_ATTR_PD");
 
-	uint64_t lacking = sn_wr_unsupported_ops(nic->profile, attr->qp_type, send_ops_of(attr));
+	uint64_t unsupported_ops =
+		sn_wr_unsupported_ops(nic->profile, attr->qp_type, send_ops_of(attr));
 
-	if (!lacking)
+	if (!unsupported_ops)
 		return 0;
 	sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 		    "ibv_create_qp_ex: the device has no %s QPs with the send_ops_flags %#" PRIx64,
-		    sn_qp_type_name(attr->qp_type), lacking);
+		    sn_qp_type_name(attr->qp_type), unsupported_ops);
 	return EOPNOTSUPP;
 }
 
-static int init_extended(struct sn_verbs_qp *qp, struct ibv_context *context,
-			 struct ibv_qp_init_attr_ex *attr)
+static int init_extended_qp(struct sn_verbs_qp *qp, struct ibv_context *context,
+			    struct ibv_qp_init_attr_ex *attr)
 {
 	uint32_t flags = attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS ? attr->create_flags : 0;
-	int err = check_extended(context, attr, flags);
+	int err = check_extended_attr(context, attr, flags);
 
 	/* The extended attributes begin with the plain ones. */
 	if (!err)
-		err = init(qp, attr->pd, (struct ibv_qp_init_attr *)attr, send_ops_of(attr));
+		err = init_qp(qp, attr->pd, (struct ibv_qp_init_attr *)attr, send_ops_of(attr));
 	if (err)
 		return err;
 	qp->core.blocks_own_multicast = flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB;
@@ -164,10 +165,10 @@ struct ibv_qp *sn_qp_create_extended(struct ibv_context *context, struct ibv_qp_
 	if (!qp)
 		return NULL;
 
-	int err = may_be_srd ? 0 : check_type(context, attr->qp_type);
+	int err = may_be_srd ? 0 : check_qp_type(context, attr->qp_type);
 
-	return sn_object_finish(context, qp, &qp->object, destroy,
-				err ? err : init_extended(qp, context, attr));
+	return sn_object_finish(context, qp, &qp->object, destroy_qp,
+				err ? err : init_extended_qp(qp, context, attr));
 }
 
 struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -227,8 +228,8 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }
 
-static int change_group(struct ibv_qp *qp, const union ibv_gid *gid,
-			int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
+static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid,
+				   int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
 {
 	struct sn_device *device = sn_device_of(qp->context);
 	struct in6_addr addr;
@@ -244,14 +245,14 @@ static int change_group(struct ibv_qp *qp, const union ibv_gid *gid,
 
 int sn_verbs_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	(void)lid; /* RoCE has none */
-	return change_group(qp, gid, sn_multicast_attach);
+	(void)lid; /* RoCE has no LIDs. */
+	return change_mcast_attachment(qp, gid, sn_multicast_attach);
 }
 
 int sn_verbs_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	(void)lid;
-	return change_group(qp, gid, sn_multicast_detach);
+	return change_mcast_attachment(qp, gid, sn_multicast_detach);
 }
 
 static int post_one_send(struct ibv_qp *qp, struct ibv_send_wr *wr)

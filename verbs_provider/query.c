@@ -1,4 +1,4 @@
-/* What the device and its port say of themselves. */
+/* The verbs that query a device, its port and its clock. */
 #include <endian.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,13 +27,13 @@ enum {
 	ODP_RC = ODP_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC
 };
 
-static unsigned int cap_flags(const struct sn_profile *profile)
+static unsigned int device_cap_flags_of(const struct sn_profile *profile)
 {
 	return profile->device_cap_flags |
 	       (sn_profile_can(profile, SN_CAN_RESIZE_SRQ) ? IBV_DEVICE_SRQ_RESIZE : 0);
 }
 
-static struct ibv_device_attr describe(const struct sn_profile *profile, uint64_t guid)
+static struct ibv_device_attr device_attr_of(const struct sn_profile *profile, uint64_t guid)
 {
 	return (struct ibv_device_attr){
 		.fw_ver = PACKAGE_VERSION,
@@ -46,7 +46,7 @@ static struct ibv_device_attr describe(const struct sn_profile *profile, uint64_
 		.hw_ver = profile->hw_version,
 		.max_qp = (int)profile->max_qp,
 		.max_qp_wr = (int)profile->max_send_wr,
-		.device_cap_flags = cap_flags(profile),
+		.device_cap_flags = device_cap_flags_of(profile),
 		.max_sge = (int)profile->max_send_sge,
 		.max_sge_rd = (int)profile->max_rdma_sge,
 		.max_cq = (int)profile->max_cq,
@@ -57,9 +57,7 @@ static struct ibv_device_attr describe(const struct sn_profile *profile, uint64_
 		.max_qp_rd_atom = (int)profile->max_read_depth,
 		.max_res_rd_atom = (int)(profile->max_read_depth * profile->max_qp),
 		.max_qp_init_rd_atom = (int)profile->max_read_depth,
-		/*
-		 * Ours are atomic against the CPU too, but programs must not learn to expect that.
-		 */
+		/* Atomics are also atomic against the CPU, but hardware promises no such thing. */
 		.atomic_cap = profile->max_read_depth ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
 		.max_ah = (int)profile->max_ah,
 		.max_srq = (int)profile->max_srq,
@@ -80,23 +78,25 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 			     struct ibv_device_attr_ex *attr, size_t attr_bytes)
 {
 	const struct sn_profile *profile = sn_device_of(context)->nic.profile;
-	struct ibv_device_attr_ex whole = { .orig_attr = describe(
-						    profile, sn_device_of(context)->config->guid),
-					    .phys_port_cnt_ex = 1 };
+	struct ibv_device_attr_ex full_attr = {
+		.orig_attr = device_attr_of(profile, sn_device_of(context)->config->guid),
+		.phys_port_cnt_ex = 1
+	};
 
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
 		return EINVAL;
 	if (sn_profile_can(profile, SN_CAN_PAGE))
-		whole.odp_caps = (struct ibv_odp_caps){ IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
-							{ ODP_RC, ODP_UC, ODP_MESSAGES } };
+		full_attr.odp_caps =
+			(struct ibv_odp_caps){ IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+					       { ODP_RC, ODP_UC, ODP_MESSAGES } };
 	if (sn_profile_can(profile, SN_CAN_TIMESTAMP)) {
-		whole.completion_timestamp_mask = UINT64_MAX;
-		whole.hca_core_clock = CLOCK_KHZ;
+		full_attr.completion_timestamp_mask = UINT64_MAX;
+		full_attr.hca_core_clock = CLOCK_KHZ;
 	}
-	whole.device_cap_flags_ex = whole.orig_attr.device_cap_flags;
+	full_attr.device_cap_flags_ex = full_attr.orig_attr.device_cap_flags;
 	/* The program's struct may be older or newer than ours. */
 	memset(attr, 0, attr_bytes);
-	memcpy(attr, &whole, sn_min(attr_bytes, sizeof(whole)));
+	memcpy(attr, &full_attr, sn_min(attr_bytes, sizeof(full_attr)));
 	return 0;
 }
 
@@ -120,7 +120,7 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 
 	const struct sn_port_traits *traits = &nic->profile->port;
 	bool is_down = device->is_port_down;
-	struct ibv_port_attr whole = {
+	struct ibv_port_attr full_attr = {
 		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = traits->fixed_mtu ?: sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
@@ -143,8 +143,8 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 					"ibv_query_port: port_num is %u; the only port is 1", port);
 
 	sn_device_leave(device);
-	/* libibverbs has zeroed the rest, whose length depends on its release. */
+	/* libibverbs has zeroed the later fields, whose number depends on its release. */
 	if (!err)
-		memcpy(attr, &whole, offsetof(struct ibv_port_attr, port_cap_flags2));
+		memcpy(attr, &full_attr, offsetof(struct ibv_port_attr, port_cap_flags2));
 	return sn_fail_with(err);
 }

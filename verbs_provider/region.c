@@ -212,7 +212,7 @@ struct ibv_mw *sn_verbs_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	mw->ibv = (struct ibv_mw){
 		.context = pd->context, .pd = pd, .rkey = mw->core.view.rkey, .type = type
 	};
-	mw->object.let_go = unbind_mw;
+	mw->object.detach = unbind_mw;
 	return sn_object_finish(pd->context, mw, &mw->object, destroy_mw, err);
 }
 

@@ -10,12 +10,12 @@
 #include "verbs_provider/context.h"
 #include "verbs_provider/ucma/ucma.h"
 
-/* A descriptor has no holder while another thread makes or destroys its context or channel. */
+/* No struct holds a descriptor while another thread is making or destroying its owner. */
 enum {
 	HOLDER_WAIT_MS = 1000
 };
 
-static void hand_over(int fd, int replacement)
+static void give_number_to_program(int fd, int replacement)
 {
 	sn_fd_let_go(fd);
 	if (dup3(replacement, fd, O_CLOEXEC) < 0)
@@ -35,12 +35,12 @@ static int vacate_host_shm_fd(struct sn_lease_set *leases, int replacement)
 	if (reopened < 0)
 		return err;
 	leases->host_shm_fd = reopened;
-	hand_over(fd, replacement);
+	give_number_to_program(fd, replacement);
 	sn_host_shm_restore_locks(reopened, qpn_blocks, count);
 	return 0;
 }
 
-/* Every lock is held, and the @open devices are paused. Returns EAGAIN if @fd has no holder. */
+/* The caller holds every lock, and has paused the @open devices. EAGAIN means @fd has no holder. */
 static int vacate_locked(const struct sn_open_devices *open, int fd, int replacement)
 {
 	if (sn_fd_first_kept(fd, fd) < 0)
@@ -60,7 +60,7 @@ static int vacate_locked(const struct sn_open_devices *open, int fd, int replace
 		sn_close(&move.to);
 		return EAGAIN;
 	}
-	hand_over(fd, replacement);
+	give_number_to_program(fd, replacement);
 	return 0;
 }
 

@@ -16,8 +16,8 @@
 #define DEVICE SN_SYSFS_CLASS "/" NAME
 #define PORT DEVICE "/ports/1"
 /*
- * EFA's software reads a PCI address and a driver's name from where its links lead. MPICH crashes
- * unless the host has something at that address, so it is that of the host bridge.
+ * Software for EFA reads a PCI address and a driver's name from the targets of a device's links.
+ * MPICH crashes unless the host has something at that address, so this is the host bridge's.
  */
 #define PCI DEVICE "/0000:00:00.0"
 #define UVERBS SN_SYSFS_CLASS "_verbs"
@@ -25,7 +25,7 @@
 /* Each of these fills @text, which starts empty, and returns 0 or an errno. */
 typedef int show_function(char *text, const struct sn_device_config *device, size_t index);
 
-static int show_groups(char *text, const uint8_t *bytes, size_t len_bytes)
+static int show_hex_groups(char *text, const uint8_t *bytes, size_t len_bytes)
 {
 	for (size_t at = 0; at < len_bytes; at += 2)
 		text += sprintf(text, "%04x%c", sn_get16(bytes + at),
@@ -39,7 +39,7 @@ static int show_guid(char *text, const struct sn_device_config *device, size_t i
 
 	(void)index;
 	sn_put64(guid, device->guid);
-	return show_groups(text, guid, sizeof(guid));
+	return show_hex_groups(text, guid, sizeof(guid));
 }
 
 static int show_vendor(char *text, const struct sn_device_config *device, size_t index)
@@ -74,10 +74,11 @@ static int show_phys_state(char *text, const struct sn_device_config *device, si
 
 static int show_gid(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_groups(text, device->gids->gids[index].addr.s6_addr, sizeof(struct in6_addr));
+	return show_hex_groups(text, device->gids->gids[index].addr.s6_addr,
+			       sizeof(struct in6_addr));
 }
 
-/* The kernel fails the read for an unused GID, and libibverbs counts on it. We fail the open. */
+/* libibverbs expects reading an unused GID's attribute to fail. Here the open fails instead. */
 static int show_if_used(char *text, const struct sn_device_config *device, size_t index,
 			const char *value)
 {
@@ -123,7 +124,7 @@ static int show_counter(char *text, const struct sn_device_config *device, size_
 }
 
 /* InfiniBand counts data in words of four bytes. */
-static int show_words(char *text, const struct sn_device_config *device, size_t index)
+static int show_counter_in_words(char *text, const struct sn_device_config *device, size_t index)
 {
 	return show_in_units(text, device, index, 4);
 }
@@ -139,7 +140,7 @@ enum shape {
 	LINK_TO_TEXT
 };
 
-enum devices {
+enum device_kind {
 	ANY_DEVICE,
 	ONLY_ROCE,
 	ONLY_EFA
@@ -151,7 +152,7 @@ static const struct attribute {
 	show_function *show;
 	size_t index;
 	enum shape shape;
-	enum devices on;
+	enum device_kind on;
 } attributes[] = {
 	{ DEVICE "/fw_ver", .text = PACKAGE_VERSION },
 	{ DEVICE "/node_desc", .text = "softnic" },
@@ -164,7 +165,7 @@ static const struct attribute {
 	  .on = ONLY_ROCE },
 	{ DEVICE "/device/numa_node", .text = "-1", .on = ONLY_ROCE },
 
-	/* These say what ibv_query_port() does. */
+	/* These agree with ibv_query_port(). */
 	{ PORT "/cap_mask", .text = "0x04000000", .on = ONLY_ROCE },
 	{ PORT "/lid", .text = "0x0" },
 	{ PORT "/lid_mask_count", .text = "0", .on = ONLY_ROCE },
@@ -192,8 +193,10 @@ static const struct attribute {
 	{ PORT "/link_layer", .text = "Unknown", .on = ONLY_EFA },
 	{ PORT "/gid_attrs/types/0", .text = "IB/RoCE v1", .on = ONLY_EFA },
 
-	{ PORT "/counters/port_xmit_data", .show = show_words, .index = INDEX_OF(sent_bytes) },
-	{ PORT "/counters/port_rcv_data", .show = show_words, .index = INDEX_OF(received_bytes) },
+	{ PORT "/counters/port_xmit_data", .show = show_counter_in_words,
+	  .index = INDEX_OF(sent_bytes) },
+	{ PORT "/counters/port_rcv_data", .show = show_counter_in_words,
+	  .index = INDEX_OF(received_bytes) },
 	{ PORT "/counters/port_xmit_packets", COUNTS(sent_packets) },
 	{ PORT "/counters/port_rcv_packets", COUNTS(received_packets) },
 	{ PORT "/counters/port_xmit_discards", COUNTS(send_errors) },
@@ -226,7 +229,7 @@ enum {
 		SN_MAX_DEVICES * (SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS + MAX_FOLDERS)
 };
 
-/* Written once. Each node has its source in the same place. */
+/* Both arrays are written once. The text of nodes[i] comes from sources[i]. */
 static struct sn_node nodes[MAX_NODES];
 static struct source {
 	const struct attribute *attribute;
@@ -246,7 +249,7 @@ static void fill_in_name(char *text, size_t size, const char *pattern,
 		snprintf(text, size, "%s", pattern);
 }
 
-static int show(const struct sn_node *node, char *text)
+static int show_node(const struct sn_node *node, char *text)
 {
 	const struct source *source = &sources[node - nodes];
 
@@ -259,9 +262,11 @@ static int show(const struct sn_node *node, char *text)
 	return 0;
 }
 
-static struct sn_tree tree = { .nodes = nodes, .show = show, .on_open = sn_port_table_on_open };
+static struct sn_tree tree = { .nodes = nodes,
+			       .show = show_node,
+			       .on_open = sn_port_table_on_open };
 
-static void add_one(const char *path, mode_t mode, struct source source)
+static void add_node(const char *path, mode_t mode, struct source source)
 {
 	if (tree.count == MAX_NODES)
 		return;
@@ -271,7 +276,7 @@ static void add_one(const char *path, mode_t mode, struct source source)
 }
 
 /* Add a file or a link, after the folders that lead to it. */
-static void add(char *path, mode_t mode, struct source source)
+static void add_node_with_folders(char *path, mode_t mode, struct source source)
 {
 	const char *previous = tree.count ? nodes[tree.count - 1].path : "";
 
@@ -281,12 +286,12 @@ static void add(char *path, mode_t mode, struct source source)
 
 		*end = '\0';
 		if (!is_known && !sn_tree_find(&tree, path))
-			add_one(path, S_IFDIR | 0555, (struct source){ 0 });
+			add_node(path, S_IFDIR | 0555, (struct source){ 0 });
 	}
-	add_one(path, mode, source);
+	add_node(path, mode, source);
 }
 
-static const struct sn_profile *profile(void)
+static const struct sn_profile *current_profile(void)
 {
 	return sn_settings_profile(&sn_config.settings);
 }
@@ -294,8 +299,8 @@ static const struct sn_profile *profile(void)
 static bool has_attribute(const struct attribute *attribute)
 {
 	if (attribute->on == ONLY_ROCE)
-		return profile()->port.link_layer == IBV_LINK_LAYER_ETHERNET;
-	return attribute->on == ANY_DEVICE || profile()->has_efadv;
+		return current_profile()->port.link_layer == IBV_LINK_LAYER_ETHERNET;
+	return attribute->on == ANY_DEVICE || current_profile()->has_efadv;
 }
 
 static void add_attribute(const struct attribute *attribute, const struct sn_device_config *device)
@@ -309,20 +314,20 @@ static void add_attribute(const struct attribute *attribute, const struct sn_dev
 
 	switch (attribute->shape) {
 	case ONE_FILE:
-		add(path, S_IFREG | 0444, source);
+		add_node_with_folders(path, S_IFREG | 0444, source);
 		break;
 	case FILE_PER_GID:
-		for (; source.index < profile()->port.gid_table_len; source.index++) {
+		for (; source.index < current_profile()->port.gid_table_len; source.index++) {
 			snprintf(path + len, sizeof(path) - len, "/%zu", source.index);
-			add(path, S_IFREG | 0444, source);
+			add_node_with_folders(path, S_IFREG | 0444, source);
 		}
 		break;
 	case LINK_TO_TEXT:
-		add(path, S_IFLNK | 0777, source);
+		add_node_with_folders(path, S_IFLNK | 0777, source);
 		break;
 	case LINK_TO_INTERFACE:
 		snprintf(path + len, sizeof(path) - len, "/%s", device->gids->gids[0].ifname);
-		add(path, S_IFLNK | 0777, source);
+		add_node_with_folders(path, S_IFLNK | 0777, source);
 		break;
 	}
 }
@@ -336,12 +341,12 @@ static void add_device(const struct sn_device_config *device)
 			add_attribute(&attributes[i], device);
 }
 
-static void build(void)
+static void build_tree(void)
 {
-	tree.node_type = (uint8_t)profile()->node_type;
-	tree.protocol = profile()->protocol;
-	add((char[]){ UVERBS "/abi_version" }, S_IFREG | 0444,
-	    (struct source){ .attribute = &abi_version });
+	tree.node_type = (uint8_t)current_profile()->node_type;
+	tree.protocol = current_profile()->protocol;
+	add_node_with_folders((char[]){ UVERBS "/abi_version" }, S_IFREG | 0444,
+			      (struct source){ .attribute = &abi_version });
 	for (unsigned int i = 0; i < sn_config.device_count; i++)
 		add_device(&sn_config.devices[i]);
 }
@@ -350,6 +355,6 @@ const struct sn_tree *sn_sysfs_tree(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, build);
+	pthread_once(&once, build_tree);
 	return &tree;
 }

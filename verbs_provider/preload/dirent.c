@@ -1,4 +1,4 @@
-/* Listing a folder of ours. Where the kernel has the same folder, its entries come first. */
+/* Listing a folder of the tree. If the kernel has the same folder, its entries come first. */
 #include "verbs_provider/preload/preload.h"
 
 #include <dirent.h>
@@ -19,18 +19,18 @@ enum {
 	DOT_ENTRIES = 2
 };
 
-/* What a program holds as a DIR. Only the thread that uses it touches more than @is_taken. */
+/* What a program holds as a DIR. Other threads touch only @is_taken. */
 struct listing {
 	atomic_bool is_taken;
 	int fd;
 	const struct sn_node *folder;
-	DIR *real;
+	DIR *kernel_dir;
 	size_t next_node;
 	long position;
 	struct dirent entry;
 };
 
-/* In one array, so that an address alone tells ours from libc's. */
+/* All listings are in one array, so that the address of a DIR shows whether it is one of them. */
 static struct listing listings[MAX_LISTINGS];
 
 static struct listing *listing_of(DIR *dir)
@@ -39,7 +39,7 @@ static struct listing *listing_of(DIR *dir)
 								       : NULL;
 }
 
-static DIR *begin(int fd, const struct sn_node *folder)
+static DIR *open_listing(int fd, const struct sn_node *folder)
 {
 	for (struct listing *listing = listings; listing < listings + MAX_LISTINGS; listing++) {
 		if (atomic_exchange(&listing->is_taken, true))
@@ -49,7 +49,7 @@ static DIR *begin(int fd, const struct sn_node *folder)
 
 		listing->fd = fd;
 		listing->folder = folder;
-		listing->real = SN_NEXT(opendir)(folder->path);
+		listing->kernel_dir = SN_NEXT(opendir)(folder->path);
 		listing->next_node = 0;
 		listing->position = 0;
 		errno = saved_errno;
@@ -59,17 +59,17 @@ static DIR *begin(int fd, const struct sn_node *folder)
 	return NULL;
 }
 
-static int end(struct listing *listing)
+static int close_listing(struct listing *listing)
 {
 	int fd = listing->fd;
 
-	if (listing->real)
-		SN_NEXT(closedir)(listing->real);
+	if (listing->kernel_dir)
+		SN_NEXT(closedir)(listing->kernel_dir);
 	listing->is_taken = false;
 	return close(fd);
 }
 
-static struct dirent *yield(struct listing *listing, const char *name, ino_t inode, int type)
+static struct dirent *set_entry(struct listing *listing, const char *name, ino_t inode, int type)
 {
 	listing->entry = (struct dirent){ .d_ino = inode,
 					  .d_off = ++listing->position,
@@ -79,13 +79,13 @@ static struct dirent *yield(struct listing *listing, const char *name, ino_t ino
 	return &listing->entry;
 }
 
-static struct dirent *yield_node(struct listing *listing, const char *name,
-				 const struct sn_node *node)
+static struct dirent *set_entry_to_node(struct listing *listing, const char *name,
+					const struct sn_node *node)
 {
 	struct stat status;
 
 	sn_node_stat(node, &status);
-	return yield(listing, name, status.st_ino, IFTODT(status.st_mode));
+	return set_entry(listing, name, status.st_ino, IFTODT(status.st_mode));
 }
 
 /* The name of @node in @folder, or NULL if it lies elsewhere. */
@@ -110,19 +110,19 @@ static bool is_also_ours(const struct sn_node *folder, const char *name)
 static void *next_entry(struct listing *listing)
 {
 	const struct sn_tree *tree = sn_tree();
-	const struct dirent *real;
+	const struct dirent *entry;
 
 	if (listing->position < DOT_ENTRIES)
-		return yield_node(listing, listing->position ? ".." : ".", listing->folder);
-	while (listing->real && (real = SN_NEXT(readdir)(listing->real)))
-		if (!is_also_ours(listing->folder, real->d_name))
-			return yield(listing, real->d_name, real->d_ino, real->d_type);
+		return set_entry_to_node(listing, listing->position ? ".." : ".", listing->folder);
+	while (listing->kernel_dir && (entry = SN_NEXT(readdir)(listing->kernel_dir)))
+		if (!is_also_ours(listing->folder, entry->d_name))
+			return set_entry(listing, entry->d_name, entry->d_ino, entry->d_type);
 	while (listing->next_node < tree->count) {
 		const struct sn_node *node = &tree->nodes[listing->next_node++];
 		const char *name = name_in(listing->folder, node);
 
 		if (name)
-			return yield_node(listing, name, node);
+			return set_entry_to_node(listing, name, node);
 	}
 	return NULL;
 }
@@ -137,10 +137,10 @@ static void *copy_next_entry(struct listing *listing, void *copy)
 	return memcpy(copy, entry, offsetof(struct dirent, d_name) + strlen(entry->d_name) + 1);
 }
 
-static void seek(struct listing *listing, long position)
+static void seek_listing(struct listing *listing, long position)
 {
-	if (listing->real)
-		SN_NEXT(rewinddir)(listing->real);
+	if (listing->kernel_dir)
+		SN_NEXT(rewinddir)(listing->kernel_dir);
 	listing->next_node = 0;
 	listing->position = 0;
 	while (listing->position < position && next_entry(listing))
@@ -148,19 +148,19 @@ static void seek(struct listing *listing, long position)
 }
 
 /* @kernel_dir is what the kernel has opened at @path, or NULL. It is returned or closed. */
-SN_SLOW_PATH static DIR *open_in_tree(DIR *kernel_dir, const char *path)
+SN_SLOW_PATH static DIR *opendir_in_tree(DIR *kernel_dir, const char *path)
 {
-	struct sn_place place;
+	struct sn_resolved_path resolved;
 
-	if (sn_tree_walk(AT_FDCWD, path, true, &place))
+	if (sn_tree_walk(AT_FDCWD, path, true, &resolved))
 		return kernel_dir;
-	if (!place.node)
-		return kernel_dir ? kernel_dir : SN_NEXT(opendir)(place.path);
+	if (!resolved.node)
+		return kernel_dir ? kernel_dir : SN_NEXT(opendir)(resolved.path);
 	if (kernel_dir)
 		SN_NEXT(closedir)(kernel_dir);
 
-	int fd = sn_node_open(place.node, O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : begin(fd, place.node);
+	int fd = sn_node_open(resolved.node, O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : open_listing(fd, resolved.node);
 
 	if (fd >= 0 && !dir)
 		close(fd);
@@ -175,17 +175,17 @@ SN_EXPORT DIR *opendir(const char *path)
 	if (!sn_call_is_ours(!dir, AT_FDCWD, path))
 		return dir;
 	errno = errno_before;
-	return open_in_tree(dir, path);
+	return opendir_in_tree(dir, path);
 }
 
 SN_EXPORT DIR *fdopendir(int fd)
 {
 	const struct sn_node *folder = sn_folder_at(fd);
 
-	return folder ? begin(fd, folder) : SN_NEXT(fdopendir)(fd);
+	return folder ? open_listing(fd, folder) : SN_NEXT(fdopendir)(fd);
 }
 
-/* Only the kernel's folders can be the working one, and this may be the kernel's too. */
+/* Only a folder that the kernel has can be the working directory, and it may have this one. */
 SN_EXPORT int fchdir(int fd)
 {
 	const struct sn_node *folder = sn_folder_at(fd);
@@ -202,7 +202,7 @@ SN_EXPORT int fchdir(int fd)
 	}
 
 // clang-format off
-HOOK(int, closedir, (DIR *dir), end(listing), dir)
+HOOK(int, closedir, (DIR *dir), close_listing(listing), dir)
 HOOK(int, dirfd, (DIR *dir), listing->fd, dir)
 HOOK(struct dirent *, readdir, (DIR *dir), next_entry(listing), dir)
 HOOK(struct dirent64 *, readdir64, (DIR *dir), next_entry(listing), dir)
@@ -211,6 +211,6 @@ HOOK(int, readdir_r, (DIR *dir, struct dirent *entry, struct dirent **result),
 HOOK(int, readdir64_r, (DIR *dir, struct dirent64 *entry, struct dirent64 **result),
      (*result = copy_next_entry(listing, entry), 0), dir, entry, result)
 HOOK(long, telldir, (DIR *dir), listing->position, dir)
-HOOK(void, seekdir, (DIR *dir, long position), seek(listing, position), dir, position)
-HOOK(void, rewinddir, (DIR *dir), seek(listing, 0), dir)
+HOOK(void, seekdir, (DIR *dir, long position), seek_listing(listing, position), dir, position)
+HOOK(void, rewinddir, (DIR *dir), seek_listing(listing, 0), dir)
 // clang-format on

@@ -1,6 +1,6 @@
 /*
- * libefa's calls. Those for our device go to the provider, and all others to libefa. It refuses the
- * calls that are not here, which reach a real device's rings, for any device but its own.
+ * Hooks for libefa. A call on a softnic device goes to the provider, and any other to libefa. The
+ * calls that reach a real device's rings have no hook, and libefa refuses them for softnic.
  */
 #include "verbs_provider/preload/preload.h"
 
@@ -17,11 +17,11 @@ static void *find_in_libefa(const char *name)
 	return function;
 }
 
-static const struct sn_efa_calls *calls_for(struct ibv_context *context)
+static const struct sn_efa_calls *efa_calls_for(struct ibv_context *context)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 
-	return provider && provider->efa->serves(context) ? provider->efa : NULL;
+	return provider && provider->efa->is_efa_context(context) ? provider->efa : NULL;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are types, and lists that have their own */
@@ -29,7 +29,7 @@ static const struct sn_efa_calls *calls_for(struct ibv_context *context)
 	SN_EXPORT type efadv_##call parameters;                                     \
 	SN_EXPORT type efadv_##call parameters                                      \
 	{                                                                           \
-		const struct sn_efa_calls *ours = calls_for(context);               \
+		const struct sn_efa_calls *ours = efa_calls_for(context);           \
 		type(*function) parameters =                                        \
 			ours ? (void *)ours->call : find_in_libefa("efadv_" #call); \
                                                                                     \

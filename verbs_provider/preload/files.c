@@ -1,4 +1,4 @@
-/* Opening the device's nodes in /dev, and its files in /sys. */
+/* Hooks that open the devices' nodes in /dev, and their files in /sys. */
 #include "verbs_provider/preload/preload.h"
 
 #include <fcntl.h>
@@ -29,20 +29,20 @@ static int open_cm(const char *path)
 }
 
 /* @kernel_fd is what the kernel has opened at @path, or -1. It is returned or closed. */
-SN_SLOW_PATH static int open_ours(int kernel_fd, int dir_fd, const char *path, int flags,
-				  mode_t mode)
+SN_SLOW_PATH static int open_in_tree(int kernel_fd, int dir_fd, const char *path, int flags,
+				     mode_t mode)
 {
-	struct sn_place place;
+	struct sn_resolved_path resolved;
 
-	if (sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &place))
+	if (sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &resolved))
 		return kernel_fd;
 	if (sn_tree()->on_open)
-		sn_tree()->on_open(place.path);
-	if (!place.node)
-		return kernel_fd >= 0 ? kernel_fd : SN_NEXT(open)(place.path, flags, mode);
+		sn_tree()->on_open(resolved.path);
+	if (!resolved.node)
+		return kernel_fd >= 0 ? kernel_fd : SN_NEXT(open)(resolved.path, flags, mode);
 	if (kernel_fd >= 0)
 		close(kernel_fd);
-	return sn_node_open(place.node, flags);
+	return sn_node_open(resolved.node, flags);
 }
 
 /* The result of open(), which the kernel has answered with @kernel_fd. */
@@ -57,23 +57,23 @@ static int finish_open(int kernel_fd, int errno_before, int dir_fd, const char *
 	if (!sn_call_is_ours(kernel_fd < 0, dir_fd, path))
 		return kernel_fd;
 	errno = errno_before;
-	return open_ours(kernel_fd, dir_fd, path, flags, mode);
+	return open_in_tree(kernel_fd, dir_fd, path, flags, mode);
 }
 
 /* @kernel_stream is what the kernel has opened at @path, or NULL. It is returned or closed. */
-SN_SLOW_PATH static FILE *fopen_ours(FILE *kernel_stream, const char *path, const char *mode)
+SN_SLOW_PATH static FILE *fopen_in_tree(FILE *kernel_stream, const char *path, const char *mode)
 {
-	struct sn_place place;
+	struct sn_resolved_path resolved;
 
-	if (sn_tree_walk(AT_FDCWD, path, true, &place))
+	if (sn_tree_walk(AT_FDCWD, path, true, &resolved))
 		return kernel_stream;
-	if (!place.node)
-		return kernel_stream ? kernel_stream : SN_NEXT(fopen)(place.path, mode);
+	if (!resolved.node)
+		return kernel_stream ? kernel_stream : SN_NEXT(fopen)(resolved.path, mode);
 	if (kernel_stream)
 		fclose(kernel_stream);
 
 	bool only_reads = mode[0] == 'r' && !strchr(mode, '+');
-	int fd = sn_node_open(place.node, O_CLOEXEC | (only_reads ? O_RDONLY : O_WRONLY));
+	int fd = sn_node_open(resolved.node, O_CLOEXEC | (only_reads ? O_RDONLY : O_WRONLY));
 	FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
 
 	if (fd >= 0 && !stream)
@@ -112,7 +112,7 @@ SN_SLOW_PATH static FILE *fopen_ours(FILE *kernel_stream, const char *path, cons
 		if (!sn_call_is_ours(!stream, AT_FDCWD, path))   \
 			return stream;                           \
 		errno = errno_before;                            \
-		return fopen_ours(stream, path, mode);           \
+		return fopen_in_tree(stream, path, mode);        \
 	}
 
 // clang-format off

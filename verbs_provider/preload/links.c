@@ -1,4 +1,4 @@
-/* Where a path of ours leads: readlink() and realpath(). */
+/* Hooks that tell where a path in the tree leads: readlink() and realpath(). */
 #include "verbs_provider/preload/preload.h"
 
 #include <fcntl.h>
@@ -16,21 +16,23 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
 SN_SLOW_PATH static ssize_t read_link_in_tree(int dir_fd, const char *path, char *target,
 					      size_t size)
 {
-	struct sn_place place;
+	struct sn_resolved_path location;
 
-	if (sn_tree_walk(dir_fd, path, false, &place))
+	if (sn_tree_walk(dir_fd, path, false, &location))
 		return -1;
-	if (!place.node)
-		return SN_NEXT(readlink)(place.path, target, size);
-	if (!S_ISLNK(place.node->mode))
+	if (!location.node)
+		return SN_NEXT(readlink)(location.path, target, size);
+	if (!S_ISLNK(location.node->mode))
 		return sn_fail(EINVAL);
-	sn_tree()->show(place.node, place.path);
-	size = sn_min(size, strlen(place.path));
-	memcpy(target, place.path, size);
+	sn_tree()->show(location.node, location.path);
+	size = sn_min(size, strlen(location.path));
+	memcpy(target, location.path, size);
 	return (ssize_t)size;
 }
 
-/* The kernel has none of our links, and a target that it has given may have overwritten @path. */
+/*
+ * The kernel has none of our links, so its success stands. The target may have overwritten @path.
+ */
 static ssize_t finish_read_link(ssize_t result, int errno_before, int dir_fd, const char *path,
 				char *target, size_t size)
 {
@@ -77,30 +79,31 @@ static char *resolve_outside(const char *path, char *resolved)
 
 SN_SLOW_PATH static char *resolve_in_tree(const char *path, char *resolved)
 {
-	struct sn_place place;
+	struct sn_resolved_path location;
 
-	if (sn_tree_walk(AT_FDCWD, path, true, &place))
+	if (sn_tree_walk(AT_FDCWD, path, true, &location))
 		return NULL;
-	if (!place.node)
-		return resolve_outside(place.path, resolved);
-	return resolved ? memcpy(resolved, place.path, strlen(place.path) + 1) : strdup(place.path);
+	if (!location.node)
+		return resolve_outside(location.path, resolved);
+	return resolved ? memcpy(resolved, location.path, strlen(location.path) + 1)
+			: strdup(location.path);
 }
 
 SN_EXPORT char *realpath(const char *path, char *resolved)
 {
-	return sn_tree_claims(AT_FDCWD, path) ? resolve_in_tree(path, resolved)
-					      : resolve_outside(path, resolved);
+	return sn_path_starts_in_tree(AT_FDCWD, path) ? resolve_in_tree(path, resolved)
+						      : resolve_outside(path, resolved);
 }
 
 SN_EXPORT char *__realpath_chk(const char *path, char *resolved, size_t size)
 {
-	return size >= PATH_MAX && sn_tree_claims(AT_FDCWD, path)
+	return size >= PATH_MAX && sn_path_starts_in_tree(AT_FDCWD, path)
 		       ? resolve_in_tree(path, resolved)
 		       : SN_NEXT(__realpath_chk)(path, resolved, size);
 }
 
 SN_EXPORT char *canonicalize_file_name(const char *path)
 {
-	return sn_tree_claims(AT_FDCWD, path) ? resolve_in_tree(path, NULL)
-					      : resolve_outside(path, NULL);
+	return sn_path_starts_in_tree(AT_FDCWD, path) ? resolve_in_tree(path, NULL)
+						      : resolve_outside(path, NULL);
 }

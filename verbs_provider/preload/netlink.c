@@ -1,8 +1,9 @@
 /*
- * A program that asks for an RDMA netlink socket gets a NETLINK_USERSOCK one. That kind may send
- * to itself, so we put the answers in its queue, and every way of polling or receiving just works.
- * Only sending needs hooks. No kernel listens there, so a request fails with ECONNREFUSED, and a
- * hook looks at nothing else. By then the kernel has read the message, so its pointers are good.
+ * A program that asks for an RDMA netlink socket gets a NETLINK_USERSOCK socket as a stand-in. Such
+ * a socket may send to itself, so the preload queues the answers on it, and polling and receiving
+ * need no hooks. The kernel does not listen on that protocol, so a request fails with ECONNREFUSED,
+ * and the hooks act only on that failure. The kernel has read the message by then, so its pointers
+ * are valid.
  */
 #include "verbs_provider/preload/preload.h"
 
@@ -43,9 +44,8 @@ static bool has_option(int fd, int name, int expected)
 	return !getsockopt(fd, SOL_SOCKET, name, &value, &len) && value == expected;
 }
 
-/* Whether a send on @fd, which has just returned @result, was for RDMA netlink. This keeps errno.
- */
-static bool is_request(ssize_t result, int fd)
+/* Whether the send on @fd that has just returned @result was for RDMA netlink. Keeps errno. */
+static bool was_nldev_request(ssize_t result, int fd)
 {
 	if (result >= 0 || errno != ECONNREFUSED || !has_stand_in)
 		return false;
@@ -91,7 +91,7 @@ SN_EXPORT ssize_t sendmsg(int fd, const struct msghdr *header, int flags)
 	int errno_before = errno;
 	ssize_t result = SN_NEXT(sendmsg)(fd, header, flags);
 
-	if (!is_request(result, fd))
+	if (!was_nldev_request(result, fd))
 		return result;
 	return answer_request(fd, header->msg_iov, header->msg_iovlen, errno_before);
 }
@@ -102,7 +102,7 @@ SN_EXPORT ssize_t sendto(int fd, const void *bytes, size_t len_bytes, int flags,
 	int errno_before = errno;
 	ssize_t result = SN_NEXT(sendto)(fd, bytes, len_bytes, flags, to, to_len);
 
-	if (!is_request(result, fd))
+	if (!was_nldev_request(result, fd))
 		return result;
 	return answer_request(fd, &(struct iovec){ (void *)bytes, len_bytes }, 1, errno_before);
 }
@@ -112,7 +112,7 @@ SN_EXPORT ssize_t send(int fd, const void *bytes, size_t len_bytes, int flags)
 	int errno_before = errno;
 	ssize_t result = SN_NEXT(send)(fd, bytes, len_bytes, flags);
 
-	if (!is_request(result, fd))
+	if (!was_nldev_request(result, fd))
 		return result;
 	return answer_request(fd, &(struct iovec){ (void *)bytes, len_bytes }, 1, errno_before);
 }

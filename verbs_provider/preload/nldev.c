@@ -30,16 +30,16 @@ struct message {
 
 struct exchange {
 	int fd;
-	struct sockaddr_nl asker;
+	struct sockaddr_nl requester;
 	const struct nlmsghdr *request;
 	int err;
 };
 
-static void deliver(struct exchange *exchange, struct nlmsghdr *message)
+static void queue_message(struct exchange *exchange, struct nlmsghdr *message)
 {
-	message->nlmsg_pid = exchange->asker.nl_pid;
+	message->nlmsg_pid = exchange->requester.nl_pid;
 	if (syscall(SYS_sendto, exchange->fd, message, message->nlmsg_len, MSG_DONTWAIT,
-		    &exchange->asker, sizeof(exchange->asker)) < 0)
+		    &exchange->requester, sizeof(exchange->requester)) < 0)
 		exchange->err = ENOBUFS;
 }
 
@@ -48,7 +48,7 @@ static bool is_dump(const struct nlmsghdr *request)
 	return (request->nlmsg_flags & NLM_F_DUMP) == NLM_F_DUMP;
 }
 
-static struct message begin(const struct nlmsghdr *request, uint16_t type)
+static struct message new_message(const struct nlmsghdr *request, uint16_t type)
 {
 	return (struct message){ .header = { .nlmsg_len = NLMSG_HDRLEN,
 					     .nlmsg_type = type,
@@ -56,38 +56,40 @@ static struct message begin(const struct nlmsghdr *request, uint16_t type)
 					     .nlmsg_seq = request->nlmsg_seq } };
 }
 
-static void append(struct message *message, const void *bytes, size_t len_bytes)
+static void append_bytes(struct message *message, const void *bytes, size_t len_bytes)
 {
 	memcpy(message->body + message->header.nlmsg_len - NLMSG_HDRLEN, bytes, len_bytes);
 	message->header.nlmsg_len += NLA_ALIGN(len_bytes);
 }
 
-static void put(struct message *message, uint16_t type, const void *value, size_t len_bytes)
+static void put_attribute(struct message *message, uint16_t type, const void *value,
+			  size_t len_bytes)
 {
-	append(message, &(struct nlattr){ NLA_HDRLEN + len_bytes, type }, NLA_HDRLEN);
-	append(message, value, len_bytes);
+	append_bytes(message, &(struct nlattr){ NLA_HDRLEN + len_bytes, type }, NLA_HDRLEN);
+	append_bytes(message, value, len_bytes);
 }
 
 #define PUT(message, attribute, type, value) \
-	put(message, RDMA_NLDEV_##attribute, &(type){ value }, sizeof(type))
+	put_attribute(message, RDMA_NLDEV_##attribute, &(type){ value }, sizeof(type))
 #define PUT_TEXT(message, attribute, text) \
-	put(message, RDMA_NLDEV_##attribute, text, strlen(text) + 1)
+	put_attribute(message, RDMA_NLDEV_##attribute, text, strlen(text) + 1)
 
 /* End the answer as the kernel would: with DONE, an error, an acknowledgement or nothing. */
-static void finish(struct exchange *exchange, int err)
+static void finish_answer(struct exchange *exchange, int err)
 {
 	const struct nlmsghdr *request = exchange->request;
-	struct message end = begin(request, is_dump(request) && !err ? NLMSG_DONE : NLMSG_ERROR);
+	struct message last =
+		new_message(request, is_dump(request) && !err ? NLMSG_DONE : NLMSG_ERROR);
 
-	if (end.header.nlmsg_type == NLMSG_DONE) {
-		append(&end, &err, sizeof(err));
+	if (last.header.nlmsg_type == NLMSG_DONE) {
+		append_bytes(&last, &err, sizeof(err));
 	} else if (err || request->nlmsg_flags & NLM_F_ACK) {
-		end.header.nlmsg_flags = NLM_F_CAPPED;
-		append(&end, &(struct nlmsgerr){ -err, *request }, sizeof(struct nlmsgerr));
+		last.header.nlmsg_flags = NLM_F_CAPPED;
+		append_bytes(&last, &(struct nlmsgerr){ -err, *request }, sizeof(struct nlmsgerr));
 	} else {
 		return;
 	}
-	deliver(exchange, &end.header);
+	queue_message(exchange, &last.header);
 }
 
 /* Pass on one datagram of the kernel's. Returns -1 while more follow, and then 0 or an errno. */
@@ -96,13 +98,13 @@ static int relay_datagram(struct exchange *exchange, struct nlmsghdr *message, s
 	for (; NLMSG_OK(message, len_bytes); message = NLMSG_NEXT(message, len_bytes)) {
 		if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
 			return -*(int *)NLMSG_DATA(message);
-		deliver(exchange, message);
+		queue_message(exchange, message);
 	}
 	return -1;
 }
 
 /* Ask the kernel, and pass on all but the end of its answer. Returns 0 or an errno. */
-static int relay(struct exchange *exchange)
+static int relay_to_kernel(struct exchange *exchange)
 {
 	int kernel = syscall(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA);
 	struct nlmsghdr *datagram = malloc(DATAGRAM_BYTES);
@@ -115,7 +117,7 @@ static int relay(struct exchange *exchange)
 	else if (syscall(SYS_sendto, kernel, exchange->request, exchange->request->nlmsg_len, 0,
 			 NULL, 0) < 0)
 		err = errno;
-	/* The kernel answers within our calls, so an empty socket means that it has said all. */
+	/* The kernel answers during our calls, so an empty socket means the answer is complete. */
 	while (err < 0) {
 		ssize_t len_bytes = recv(kernel, datagram, DATAGRAM_BYTES, MSG_DONTWAIT);
 
@@ -146,22 +148,22 @@ static uint32_t find_u32(const struct nlmsghdr *request, uint16_t type)
 }
 
 /* Start a message about the device @index. */
-static struct message begin_device(const struct nlmsghdr *request, unsigned int index)
+static struct message new_device_message(const struct nlmsghdr *request, unsigned int index)
 {
-	struct message message = begin(request, request->nlmsg_type);
+	struct message message = new_message(request, request->nlmsg_type);
 	const char *name = sn_tree()->devices[index].name;
 
 	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_FIRST_NETLINK_INDEX + index);
-	put(&message, RDMA_NLDEV_ATTR_DEV_NAME, name, strlen(name) + 1);
+	put_attribute(&message, RDMA_NLDEV_ATTR_DEV_NAME, name, strlen(name) + 1);
 	return message;
 }
 
 static void describe_device(struct exchange *exchange, unsigned int index)
 {
-	if (!sn_provider_load()->announce())
+	if (!sn_provider_load()->register_driver())
 		return;
 
-	struct message message = begin_device(exchange->request, index);
+	struct message message = new_device_message(exchange->request, index);
 	uint64_t guid = sn_tree()->devices[index].guid;
 
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
@@ -171,13 +173,13 @@ static void describe_device(struct exchange *exchange, unsigned int index)
 	PUT(&message, ATTR_DEV_NODE_TYPE, uint8_t, sn_tree()->node_type);
 	if (sn_tree()->protocol)
 		PUT_TEXT(&message, ATTR_DEV_PROTOCOL, sn_tree()->protocol);
-	deliver(exchange, &message.header);
+	queue_message(exchange, &message.header);
 }
 
 static int describe_port(struct exchange *exchange, unsigned int index)
 {
 	const struct nlmsghdr *request = exchange->request;
-	struct message message = begin_device(request, index);
+	struct message message = new_device_message(request, index);
 	const char *interface = sn_tree()->devices[index].interface;
 
 	if (!is_dump(request) && find_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX) != 1)
@@ -186,29 +188,29 @@ static int describe_port(struct exchange *exchange, unsigned int index)
 	PUT(&message, ATTR_PORT_STATE, uint8_t, PORT_ACTIVE);
 	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, PHYS_LINK_UP);
 	PUT(&message, ATTR_NDEV_INDEX, uint32_t, if_nametoindex(interface));
-	put(&message, RDMA_NLDEV_ATTR_NDEV_NAME, interface, strlen(interface) + 1);
-	deliver(exchange, &message.header);
+	put_attribute(&message, RDMA_NLDEV_ATTR_NDEV_NAME, interface, strlen(interface) + 1);
+	queue_message(exchange, &message.header);
 	return 0;
 }
 
-static void describe_node(struct exchange *exchange, const char *name, uint64_t abi)
+static void describe_chardev(struct exchange *exchange, const char *name, uint64_t abi)
 {
-	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
+	struct message message = new_message(exchange->request, exchange->request->nlmsg_type);
 
 	/* Device number 0 stops libibverbs from comparing it with the node's, and from waiting. */
 	PUT(&message, ATTR_CHARDEV, uint64_t, 0);
 	PUT(&message, ATTR_CHARDEV_ABI, uint64_t, abi);
-	put(&message, RDMA_NLDEV_ATTR_CHARDEV_NAME, name, strlen(name) + 1);
-	deliver(exchange, &message.header);
+	put_attribute(&message, RDMA_NLDEV_ATTR_CHARDEV_NAME, name, strlen(name) + 1);
+	queue_message(exchange, &message.header);
 }
 
 static void describe_system(struct exchange *exchange)
 {
-	struct message message = begin(exchange->request, exchange->request->nlmsg_type);
+	struct message message = new_message(exchange->request, exchange->request->nlmsg_type);
 
-	/* We pin no pages, so fork() needs no care. */
+	/* The kernel pins no pages for softnic, so a program needs no ibv_fork_init(). */
 	PUT(&message, SYS_ATTR_COPY_ON_FORK, uint8_t, 1);
-	deliver(exchange, &message.header);
+	queue_message(exchange, &message.header);
 }
 
 static int answer_for_our_device(struct exchange *exchange, int command, unsigned int index)
@@ -224,25 +226,25 @@ static int answer_for_our_device(struct exchange *exchange, int command, unsigne
 	if (command == RDMA_NLDEV_CMD_GET)
 		describe_device(exchange, index);
 	else if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
-		describe_node(exchange, node_name, UVERBS_ABI);
+		describe_chardev(exchange, node_name, UVERBS_ABI);
 	else if (!is_dump(exchange->request))
 		return EOPNOTSUPP;
 	return 0;
 }
 
-static int answer_for_all(struct exchange *exchange, int command)
+static int answer_with_kernel(struct exchange *exchange, int command)
 {
 	const struct nlmsghdr *request = exchange->request;
 
 	if (command == RDMA_NLDEV_CMD_GET_CHARDEV &&
 	    memmem(request, request->nlmsg_len, SN_CM_NAME, sizeof(SN_CM_NAME))) {
-		describe_node(exchange, SN_CM_NAME, CM_ABI);
+		describe_chardev(exchange, SN_CM_NAME, CM_ABI);
 		return 0;
 	}
 
-	int err = relay(exchange);
+	int err = relay_to_kernel(exchange);
 
-	/* Ours go last, so that a real device stays the default. */
+	/* softnic's devices go last, so that a real device stays the default. */
 	if (command == RDMA_NLDEV_CMD_GET && is_dump(exchange->request)) {
 		for (unsigned int index = 0; index < sn_tree()->device_count; index++)
 			describe_device(exchange, index);
@@ -259,21 +261,23 @@ static int answer_for_all(struct exchange *exchange, int command)
 
 int sn_nldev_answer(int fd, const struct nlmsghdr *request)
 {
-	struct exchange exchange = { .fd = fd, .asker.nl_family = AF_NETLINK, .request = request };
-	struct sockaddr *asker = (struct sockaddr *)&exchange.asker;
-	socklen_t len = sizeof(exchange.asker);
+	struct exchange exchange = { .fd = fd,
+				     .requester.nl_family = AF_NETLINK,
+				     .request = request };
+	struct sockaddr *requester = (struct sockaddr *)&exchange.requester;
+	socklen_t len = sizeof(exchange.requester);
 	int command = RDMA_NL_GET_OP(request->nlmsg_type);
 
 	/* A socket gets its address when it first sends, unless it was bound. */
-	(void)!bind(fd, asker, len);
-	if (getsockname(fd, asker, &len))
+	(void)!bind(fd, requester, len);
+	if (getsockname(fd, requester, &len))
 		return errno;
 
 	uint32_t index = find_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX) - SN_FIRST_NETLINK_INDEX;
 
 	if (index < SN_MAX_DEVICES)
-		finish(&exchange, answer_for_our_device(&exchange, command, index));
+		finish_answer(&exchange, answer_for_our_device(&exchange, command, index));
 	else
-		finish(&exchange, answer_for_all(&exchange, command));
+		finish_answer(&exchange, answer_with_kernel(&exchange, command));
 	return exchange.err;
 }

@@ -1,6 +1,7 @@
 /*
- * The preload plays the kernel's part for our device. It defines a few libc functions, and each
- * passes on at once whatever is not about RDMA. It interposes no ibv_ or rdma_ symbol.
+ * The preload does for softnic's devices what the kernel does for real ones. It defines some libc
+ * functions, called hooks here, and each passes on any call that is not about RDMA. It interposes
+ * no ibv_ or rdma_ symbol.
  */
 #ifndef VERBS_PROVIDER_PRELOAD_PRELOAD_H
 #define VERBS_PROVIDER_PRELOAD_PRELOAD_H
@@ -17,17 +18,19 @@
 #include "softnic/util/util.h"
 #include "verbs_provider/entry.h"
 
-/* The definition of a function that ours hides. */
+/* The next definition of a function that a hook hides, which is usually libc's. */
 struct sn_next {
 	const char *name;
 	_Atomic(void *) function;
 };
 
+/* Return the function of @next, and look it up on the first call. Returns NULL if there is none. */
 void *sn_next_find(struct sn_next *next);
 
 /*
- * dlsym() takes the loader's lock, frees the text of dlerror() and is not safe in a signal handler.
- * So a constructor finds all of these, through their section. Only hooks that run before it look.
+ * The function that the hook @name hides. dlsym() takes the loader's lock, frees the text of
+ * dlerror(), and is not safe in a signal handler. A constructor therefore looks all these functions
+ * up through their section, and only a hook that runs before it calls dlsym().
  */
 #define SN_NEXT(name)                                                                 \
 	({                                                                            \
@@ -36,16 +39,23 @@ void *sn_next_find(struct sn_next *next);
 		(__typeof__(&(name)))sn_next_find(&next);                             \
 	})
 
-/* For what needs a path's worth of stack. A hook may run on a signal handler's small one. */
+/*
+ * Marks a function with a large stack frame, which must stay out of its hook's own frame. A hook
+ * may run on the small stack of a signal handler.
+ */
 #define SN_SLOW_PATH __attribute__((noinline))
 
+/* Set errno to @err, and return -1. */
 static inline int sn_fail(int err)
 {
 	errno = err;
 	return -1;
 }
 
-/* Programs do pass NULL, and the headers' nonnull would let the compiler drop a plain check. */
+/*
+ * Return @path, or "" for NULL. Programs do pass NULL, and the nonnull attributes in libc's headers
+ * would let the compiler drop a plain check.
+ */
 static inline const char *sn_or_empty(const char *path)
 {
 	const char *volatile checked = path;
@@ -53,7 +63,7 @@ static inline const char *sn_or_empty(const char *path)
 	return checked ? checked : "";
 }
 
-/* Our variables as the process started with them, in the form of sn_environment_set_saved(). */
+/* softnic's variables as they were at the start, in the form of sn_environment_set_saved(). */
 extern char sn_saved_variables[];
 
 /*
@@ -62,10 +72,13 @@ extern char sn_saved_variables[];
  */
 void sn_after_policy_change(pid_t tid);
 
-/* The provider, loaded now if need be. NULL, after one line that says why, if it cannot be. */
+/*
+ * Return the provider, and load it on the first call. Returns NULL if it cannot be loaded, whose
+ * cause the first call prints.
+ */
 const struct sn_provider *sn_provider_load(void);
 
-/* The provider, if anything has needed it yet. */
+/* Return the provider, or NULL if it has not been loaded. This is safe in a signal handler. */
 const struct sn_provider *sn_provider_if_loaded(void);
 
 #endif

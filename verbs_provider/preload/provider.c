@@ -22,13 +22,13 @@ void *sn_next_find(struct sn_next *next)
 extern struct sn_next __start_sn_nexts[], __stop_sn_nexts[];
 #pragma GCC visibility pop
 
-__attribute__((constructor)) static void find_nexts(void)
+__attribute__((constructor)) static void find_next_functions(void)
 {
 	for (struct sn_next *next = __start_sn_nexts; next < __stop_sn_nexts; next++)
 		sn_next_find(next);
 }
 
-static void load(void)
+static void load_provider(void)
 {
 	char path[PATH_MAX];
 
@@ -48,7 +48,7 @@ const struct sn_provider *sn_provider_load(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, load);
+	pthread_once(&once, load_provider);
 	return provider;
 }
 
@@ -66,10 +66,10 @@ SN_EXPORT ssize_t write(int fd, const void *bytes, size_t len_bytes)
 	return SN_NEXT(write)(fd, bytes, len_bytes);
 }
 
-/* exit() runs the provider's destructor. These run nothing, and an ACK may be waiting. */
+/* Unlike exit(), _exit() and _Exit() run no destructor, yet a device may be holding an ACK back. */
 SN_EXPORT void _exit(int status)
 {
-	/* Sending is a cancellation point, and _exit() is none. */
+	/* Sending is a cancellation point, but _exit() must not be one. */
 	if (provider) {
 		struct sn_call_guard guard = sn_call_guard_begin();
 

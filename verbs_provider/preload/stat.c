@@ -1,4 +1,4 @@
-/* What a path or a descriptor of ours is: stat(), access() and their kin. */
+/* Hooks that describe a path or a descriptor of softnic: stat(), access() and related calls. */
 #include "verbs_provider/preload/preload.h"
 
 #include <fcntl.h>
@@ -10,22 +10,22 @@
 
 _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "64-bit Linux has one layout");
 
-static int walk(int dir_fd, const char *path, int flags, struct sn_place *place)
+static int resolve_at(int dir_fd, const char *path, int flags, struct sn_resolved_path *resolved)
 {
 	if (!sn_or_empty(path)[0] && !(flags & AT_EMPTY_PATH))
 		return sn_fail(ENOENT);
-	return sn_tree_walk(dir_fd, path, !(flags & AT_SYMLINK_NOFOLLOW), place);
+	return sn_tree_walk(dir_fd, path, !(flags & AT_SYMLINK_NOFOLLOW), resolved);
 }
 
 SN_SLOW_PATH static int stat_in_tree(int dir_fd, const char *path, void *status, int flags)
 {
-	struct sn_place place;
+	struct sn_resolved_path resolved;
 
-	if (walk(dir_fd, path, flags, &place))
+	if (resolve_at(dir_fd, path, flags, &resolved))
 		return -1;
-	if (!place.node)
-		return SN_NEXT(fstatat)(AT_FDCWD, place.path, status, flags);
-	sn_node_stat(place.node, status);
+	if (!resolved.node)
+		return SN_NEXT(fstatat)(AT_FDCWD, resolved.path, status, flags);
+	sn_node_stat(resolved.node, status);
 	return 0;
 }
 
@@ -52,31 +52,34 @@ static struct statx to_statx(const struct stat *status)
 SN_SLOW_PATH static int statx_in_tree(int dir_fd, const char *path, int flags, unsigned int mask,
 				      struct statx *extended)
 {
-	struct sn_place place;
+	struct sn_resolved_path resolved;
 	struct stat status;
 
-	if (walk(dir_fd, path, flags, &place))
+	if (resolve_at(dir_fd, path, flags, &resolved))
 		return -1;
-	if (!place.node)
-		return SN_NEXT(statx)(AT_FDCWD, place.path, flags, mask, extended);
-	sn_node_stat(place.node, &status);
+	if (!resolved.node)
+		return SN_NEXT(statx)(AT_FDCWD, resolved.path, flags, mask, extended);
+	sn_node_stat(resolved.node, &status);
 	*extended = to_statx(&status);
 	return 0;
 }
 
 SN_SLOW_PATH static int access_in_tree(int dir_fd, const char *path, int mode, int flags)
 {
-	struct sn_place place;
+	struct sn_resolved_path resolved;
 
-	if (walk(dir_fd, path, flags, &place))
+	if (resolve_at(dir_fd, path, flags, &resolved))
 		return -1;
-	if (!place.node)
-		return SN_NEXT(faccessat)(AT_FDCWD, place.path, mode, flags);
-	return mode & ~(place.node->mode & S_IRWXO) ? sn_fail(EACCES) : 0;
+	if (!resolved.node)
+		return SN_NEXT(faccessat)(AT_FDCWD, resolved.path, mode, flags);
+	return mode & ~(resolved.node->mode & S_IRWXO) ? sn_fail(EACCES) : 0;
 }
 
-/* librdmacm takes only a character device for a channel. */
-static int disguise(int result, int fd, void *buffer)
+/*
+ * Correct the kernel's fstat() of @fd if that is a node of the tree or an rdma_cm channel.
+ * librdmacm accepts only a character device as a channel.
+ */
+static int finish_fstat(int result, int fd, void *buffer)
 {
 	const struct sn_provider *provider = sn_provider_if_loaded();
 	struct stat *status = buffer;
@@ -84,7 +87,7 @@ static int disguise(int result, int fd, void *buffer)
 	if (result || !provider)
 		return result;
 
-	const struct sn_node *node = sn_node_behind(fd, status);
+	const struct sn_node *node = sn_node_of_fd(fd, status);
 
 	if (node)
 		sn_node_stat(node, status);
@@ -99,30 +102,32 @@ static int disguise(int result, int fd, void *buffer)
 		return SN_CALL_OR_OURS(SN_NEXT(name)(__VA_ARGS__), start_fd, path, in_tree); \
 	}
 
-/* No node has extended attributes, but ls -l asks, and complains of ENOENT. */
-#define HOOK_XATTR(name, parameters, flags, answer, ...)                                 \
-	SN_SLOW_PATH static ssize_t name##_in_tree parameters                            \
-	{                                                                                \
-		struct sn_place place;                                                   \
-                                                                                         \
-		if (walk(AT_FDCWD, path, flags, &place))                                 \
-			return -1;                                                       \
-		return place.node ? (answer) : SN_NEXT(name)(place.path, __VA_ARGS__);   \
-	}                                                                                \
-                                                                                         \
-	SN_EXPORT ssize_t name parameters                                                \
-	{                                                                                \
-		return SN_CALL_OR_OURS(SN_NEXT(name)(path, __VA_ARGS__), AT_FDCWD, path, \
-				       name##_in_tree(path, __VA_ARGS__));               \
+/*
+ * No node has extended attributes, but ls -l asks for them, and would report the kernel's ENOENT.
+ */
+#define HOOK_XATTR(name, parameters, flags, answer, ...)                                     \
+	SN_SLOW_PATH static ssize_t name##_in_tree parameters                                \
+	{                                                                                    \
+		struct sn_resolved_path resolved;                                            \
+                                                                                             \
+		if (resolve_at(AT_FDCWD, path, flags, &resolved))                            \
+			return -1;                                                           \
+		return resolved.node ? (answer) : SN_NEXT(name)(resolved.path, __VA_ARGS__); \
+	}                                                                                    \
+                                                                                             \
+	SN_EXPORT ssize_t name parameters                                                    \
+	{                                                                                    \
+		return SN_CALL_OR_OURS(SN_NEXT(name)(path, __VA_ARGS__), AT_FDCWD, path,     \
+				       name##_in_tree(path, __VA_ARGS__));                   \
 	}
 
 /* Programs built against an older glibc call these. dlsym() cannot find the originals. */
-#define HOOK_OLD(name, parameters, call) \
-	int name parameters;             \
-	SN_EXPORT int name parameters    \
-	{                                \
-		(void)version;           \
-		return call;             \
+#define HOOK_XSTAT(name, parameters, call) \
+	int name parameters;               \
+	SN_EXPORT int name parameters      \
+	{                                  \
+		(void)version;             \
+		return call;               \
 	}
 
 // clang-format off
@@ -135,15 +140,15 @@ static int disguise(int result, int fd, void *buffer)
 	     dir_fd, stat_in_tree(dir_fd, path, status, flags), dir_fd, path, status, flags) \
 	SN_EXPORT int fstat##bits(int fd, struct stat##bits *status) \
 	{ \
-		return disguise(SN_NEXT(fstat##bits)(fd, status), fd, status); \
+		return finish_fstat(SN_NEXT(fstat##bits)(fd, status), fd, status); \
 	} \
-	HOOK_OLD(__xstat##bits, (int version, const char *path, struct stat##bits *status), \
+	HOOK_XSTAT(__xstat##bits, (int version, const char *path, struct stat##bits *status), \
 		 stat##bits(path, status)) \
-	HOOK_OLD(__lxstat##bits, (int version, const char *path, struct stat##bits *status), \
+	HOOK_XSTAT(__lxstat##bits, (int version, const char *path, struct stat##bits *status), \
 		 lstat##bits(path, status)) \
-	HOOK_OLD(__fxstat##bits, (int version, int fd, struct stat##bits *status), \
+	HOOK_XSTAT(__fxstat##bits, (int version, int fd, struct stat##bits *status), \
 		 fstat##bits(fd, status)) \
-	HOOK_OLD(__fxstatat##bits, \
+	HOOK_XSTAT(__fxstatat##bits, \
 		 (int version, int dir_fd, const char *path, struct stat##bits *status, int flags), \
 		 fstatat##bits(dir_fd, path, status, flags))
 

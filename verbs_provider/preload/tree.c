@@ -13,15 +13,15 @@
 #include <unistd.h>
 
 enum {
-	STAMP_SECONDS = 0x534e,
-	FILE_BYTES = 4096, /* sysfs says so of every file */
+	MARKER_MTIME_SECONDS = 0x534e,
+	FILE_BYTES = 4096, /* the size that sysfs reports for every file */
 	BLOCK_BYTES = 512,
 	/* The kernel numbers file systems without a device upwards from 0:1. */
 	DEVICE_MINOR = 0xfffff,
 	SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE
 };
 
-/* Until then no descriptor can be a folder of ours, and no hook needs to look. */
+/* Until a folder of the tree has been opened, no hook needs to examine a descriptor. */
 static atomic_bool has_opened_folder;
 
 const struct sn_tree *sn_tree(void)
@@ -35,7 +35,7 @@ const struct sn_tree *sn_tree(void)
 	return tree ? tree : &empty;
 }
 
-/* Any deleted file may have our time stamp, but only a memfd has seals. */
+/* Any deleted file may have our modification time, but only a memfd has seals. */
 static bool has_our_seals(int fd)
 {
 	int saved_errno = errno;
@@ -45,9 +45,9 @@ static bool has_our_seals(int fd)
 	return seals >= 0 && (seals & SEALS) == SEALS;
 }
 
-const struct sn_node *sn_node_behind(int fd, const struct stat *status)
+const struct sn_node *sn_node_of_fd(int fd, const struct stat *status)
 {
-	if (status->st_nlink || status->st_mtim.tv_sec != STAMP_SECONDS ||
+	if (status->st_nlink || status->st_mtim.tv_sec != MARKER_MTIME_SECONDS ||
 	    !sn_provider_if_loaded() || !has_our_seals(fd))
 		return NULL;
 
@@ -66,20 +66,20 @@ const struct sn_node *sn_folder_at(int fd)
 
 	int saved_errno = errno;
 	const struct sn_node *node =
-		SN_NEXT(fstat)(fd, &status) ? NULL : sn_node_behind(fd, &status);
+		SN_NEXT(fstat)(fd, &status) ? NULL : sn_node_of_fd(fd, &status);
 
 	errno = saved_errno;
 	return node && S_ISDIR(node->mode) ? node : NULL;
 }
 
-bool sn_tree_claims(int dir_fd, const char *path)
+bool sn_path_starts_in_tree(int dir_fd, const char *path)
 {
 	if (sn_or_empty(path)[0] == '/')
 		return !strncmp(path, SN_SYSFS_CLASS, strlen(SN_SYSFS_CLASS));
 	return sn_folder_at(dir_fd);
 }
 
-/* These are the errors of a path's lookup. Any other may precede the reading of the path. */
+/* These errors come from looking a path up. Any other may come before the kernel reads the path. */
 bool sn_path_was_read(bool failed)
 {
 	return !failed || errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
@@ -98,11 +98,12 @@ static bool is_uverbs_node(const char *path)
 
 bool sn_call_is_ours(bool failed, int dir_fd, const char *path)
 {
-	return sn_path_was_read(failed) && (sn_tree_claims(dir_fd, path) || is_uverbs_node(path));
+	return sn_path_was_read(failed) &&
+	       (sn_path_starts_in_tree(dir_fd, path) || is_uverbs_node(path));
 }
 
-/* Move @path by the component that is the first @len bytes of @name. */
-static void step(char *path, const char *name, size_t len)
+/* Apply to @path the component that is the first @len bytes of @name, which may be "." or "..". */
+static void append_component(char *path, const char *name, size_t len)
 {
 	char *last = strrchr(path, '/');
 
@@ -112,60 +113,61 @@ static void step(char *path, const char *name, size_t len)
 		sprintf(path + strlen(path), "/%.*s", (int)len, name);
 }
 
-/* The kernel's folders above ours, through which a walk comes in. */
-static bool is_above(const char *path)
+/* Whether @path is one of the kernel's folders through which a path enters the tree. */
+static bool is_ancestor_of_tree(const char *path)
 {
 	return !path[0] || !strcmp(path, "/sys") || !strcmp(path, "/sys/class");
 }
 
-static int leave(struct sn_place *place, const char *rest)
+static int resolve_outside_tree(struct sn_resolved_path *resolved, const char *rest)
 {
-	size_t len = strlen(place->path);
+	size_t len = strlen(resolved->path);
 
-	place->node = NULL;
-	snprintf(place->path + len, sizeof(place->path) - len, "%s", len || rest[0] ? rest : "/");
+	resolved->node = NULL;
+	snprintf(resolved->path + len, sizeof(resolved->path) - len, "%s",
+		 len || rest[0] ? rest : "/");
 	return 0;
 }
 
-int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_place *place)
+int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_resolved_path *resolved)
 {
-	/* It must be a character device. On /dev/null every ioctl fails, as libibverbs can handle.
-	 */
+	/* The node must be a character device. libibverbs accepts that every ioctl on it fails. */
 	if (is_uverbs_node(path)) {
-		place->path[0] = '\0';
-		return leave(place, "/dev/null");
+		resolved->path[0] = '\0';
+		return resolve_outside_tree(resolved, "/dev/null");
 	}
 
 	const struct sn_tree *tree = sn_tree();
 	const char *rest = sn_or_empty(path);
 
-	if (strlen(rest) >= sizeof(place->path) - sizeof(place->node->path) - SN_TEXT_BYTES)
+	if (strlen(rest) >= sizeof(resolved->path) - sizeof(resolved->node->path) - SN_TEXT_BYTES)
 		return sn_fail(ENAMETOOLONG);
-	place->node = rest[0] == '/' ? NULL : sn_folder_at(dir_fd);
-	snprintf(place->path, sizeof(place->path), "%s", place->node ? place->node->path : "");
+	resolved->node = rest[0] == '/' ? NULL : sn_folder_at(dir_fd);
+	snprintf(resolved->path, sizeof(resolved->path), "%s",
+		 resolved->node ? resolved->node->path : "");
 	while (rest[0]) {
-		if (place->node && !S_ISDIR(place->node->mode))
+		if (resolved->node && !S_ISDIR(resolved->node->mode))
 			return sn_fail(ENOTDIR);
 		rest += strspn(rest, "/");
 
 		size_t len = strcspn(rest, "/");
 
-		step(place->path, rest, len);
+		append_component(resolved->path, rest, len);
 		rest += len;
-		place->node = sn_tree_find(tree, place->path);
-		if (place->node && S_ISLNK(place->node->mode) && (follow_link || rest[0])) {
-			tree->show(place->node, place->path);
-			place->node = sn_tree_find(tree, place->path);
-			if (!place->node)
+		resolved->node = sn_tree_find(tree, resolved->path);
+		if (resolved->node && S_ISLNK(resolved->node->mode) && (follow_link || rest[0])) {
+			tree->show(resolved->node, resolved->path);
+			resolved->node = sn_tree_find(tree, resolved->path);
+			if (!resolved->node)
 				break;
 		}
-		if (!place->node && !is_above(place->path))
+		if (!resolved->node && !is_ancestor_of_tree(resolved->path))
 			break;
 	}
-	return place->node ? 0 : leave(place, rest);
+	return resolved->node ? 0 : resolve_outside_tree(resolved, rest);
 }
 
-static int check_flags(const struct sn_node *node, int flags)
+static int check_open_flags(const struct sn_node *node, int flags)
 {
 	bool writes = (flags & O_ACCMODE) != O_RDONLY;
 
@@ -208,14 +210,14 @@ static int open_as_pipe(const char *text, int flags)
 
 static int open_as_memfd(const struct sn_node *node, const char *text, int flags)
 {
-	const struct timespec stamp = { STAMP_SECONDS, node - sn_tree()->nodes };
+	const struct timespec mtime = { MARKER_MTIME_SECONDS, node - sn_tree()->nodes };
 	int fd = memfd_create("softnic-sysfs",
 			      MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
 
 	if (fd < 0)
 		return -1;
 	if (pwrite(fd, text, strlen(text), 0) < 0 ||
-	    futimens(fd, (struct timespec[]){ stamp, stamp }) || fcntl(fd, F_ADD_SEALS, SEALS)) {
+	    futimens(fd, (struct timespec[]){ mtime, mtime }) || fcntl(fd, F_ADD_SEALS, SEALS)) {
 		int err = errno;
 
 		close(fd);
@@ -229,7 +231,7 @@ static int open_as_memfd(const struct sn_node *node, const char *text, int flags
 int sn_node_open(const struct sn_node *node, int flags)
 {
 	char text[SN_TEXT_BYTES] = "";
-	int err = check_flags(node, flags);
+	int err = check_open_flags(node, flags);
 
 	if (!err && S_ISREG(node->mode))
 		err = sn_tree()->show(node, text);
@@ -249,7 +251,7 @@ void sn_node_stat(const struct sn_node *node, struct stat *status)
 		.st_dev = makedev(0, DEVICE_MINOR),
 		.st_ino = node - sn_tree()->nodes + 1,
 		.st_mode = node->mode,
-		.st_nlink = 1, /* to find, a folder's 1 means that its subfolders are not counted */
+		.st_nlink = 1, /* find(1) then does not rely on a count of subfolders */
 		.st_size = len_bytes,
 		.st_blksize = FILE_BYTES,
 		.st_blocks = len_bytes / BLOCK_BYTES, /* or cp would take the rest for a hole */

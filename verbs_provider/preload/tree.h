@@ -1,9 +1,10 @@
 /*
- * The device's part of /sys, served from memory. The kernel knows nothing of it, so paths are
- * walked here. A path may lead out again, as to a real device, and is then the kernel's.
+ * The devices' part of /sys, served from memory. The kernel knows nothing of this tree, so its
+ * paths are resolved here. A path may lead out of the tree, as to a real device, and then goes to
+ * the kernel.
  *
- * An open file is a sealed memfd with its text, and an open folder an empty one. Each carries its
- * node's number in its time stamp, so that no table has to follow dup(), fork() and close().
+ * An open file is a sealed memfd with its text, and an open folder is an empty one. Each has its
+ * node's number in its modification time, so that no table has to follow dup(), fork() and close().
  * If RLIMIT_FSIZE leaves no room for the text, the file is a pipe, on which lseek() fails.
  */
 #ifndef VERBS_PROVIDER_PRELOAD_TREE_H
@@ -14,26 +15,35 @@
 
 #include "verbs_provider/entry.h"
 
-/* Where a path leads: to a node of ours, or else to a path for the kernel. */
-struct sn_place {
+/* Where a path leads: to @node, or to @path in the kernel's file systems if @node is NULL. */
+struct sn_resolved_path {
 	const struct sn_node *node;
 	char path[PATH_MAX];
 };
 
-/* The tree, loaded now if need be. It is empty if the device is left out. */
+/* Return the tree, and load the provider if need be. Without devices it is empty. Keeps errno. */
 const struct sn_tree *sn_tree(void);
 
-/* Whether @path starts in the tree. It must be readable or NULL. This keeps errno. */
-bool sn_tree_claims(int dir_fd, const char *path);
+/*
+ * Whether @path, taken relative to @dir_fd, starts in the tree. @path must be readable or NULL.
+ * This keeps errno.
+ */
+bool sn_path_starts_in_tree(int dir_fd, const char *path);
 
 /*
- * A bad pointer must give EFAULT, so a hook passes its call on before it reads the path. It then
- * asks this, with @failed and errno as the call left them. Returns true if the kernel has read
- * @path, and it is in the tree or is the uverbs node. This keeps errno.
+ * Whether the preload must answer a call on @path that the kernel has just answered. A bad pointer
+ * must give EFAULT, so a hook passes its call on before it reads the path, and then calls this with
+ * @failed and errno as that call left them.
+ *
+ * Returns true if the kernel has read @path, and @path starts in the tree or is a device's node in
+ * /dev/infiniband. This keeps errno.
  */
 bool sn_call_is_ours(bool failed, int dir_fd, const char *path);
 
-/* Whether a call that has just returned, and @failed or not, shows that its path is readable. */
+/*
+ * Whether the kernel has read the path of the call that has just returned, given whether the call
+ * @failed and its errno.
+ */
 bool sn_path_was_read(bool failed);
 
 /*
@@ -52,18 +62,26 @@ bool sn_path_was_read(bool failed);
 		result;                                          \
 	})
 
-/* Walk a claimed path. Returns 0, or -1 with errno set. */
-int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_place *place);
+/*
+ * Resolve @path, relative to @dir_fd, into *@resolved. The path must start in the tree, or be a
+ * device's node, which resolves to /dev/null. A link at its end is followed only with @follow_link.
+ * Returns 0, or -1 with errno set to ENAMETOOLONG or ENOTDIR.
+ */
+int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_resolved_path *resolved);
 
-/* Returns a descriptor, or -1 with errno set. */
+/*
+ * Open @node with the @flags of open(). A file's text is fixed at this moment. Returns a
+ * descriptor, or -1 with errno set.
+ */
 int sn_node_open(const struct sn_node *node, int flags);
 
+/* Set *@status to what stat() reports for @node. */
 void sn_node_stat(const struct sn_node *node, struct stat *status);
 
-/* The node that is open at @fd, whose @status the kernel has given, or NULL. This keeps errno. */
-const struct sn_node *sn_node_behind(int fd, const struct stat *status);
+/* Return the node that is open at @fd, or NULL. @status is the kernel's fstat(). Keeps errno. */
+const struct sn_node *sn_node_of_fd(int fd, const struct stat *status);
 
-/* The folder of ours that is open at @fd, or NULL. This keeps errno. */
+/* Return the folder of the tree that is open at @fd, or NULL. This keeps errno. */
 const struct sn_node *sn_folder_at(int fd);
 
 #endif
