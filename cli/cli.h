@@ -6,7 +6,9 @@
 
 #include "softnic/host/settings.h"
 
-/* As in env(1), so that they stay apart from the statuses of most programs. */
+/*
+ * softnic's own exit statuses. As in env(1), they are high, to differ from those of most programs.
+ */
 enum {
 	SN_EXIT_FINDING = 123,
 	SN_EXIT_OURS = 125,
@@ -14,56 +16,90 @@ enum {
 	SN_EXIT_NOT_FOUND = 127
 };
 
-/* Each takes the arguments from its own name on, and returns the exit status. */
+/*
+ * Run `softnic run`, whose arguments start with "run". This process becomes the program, so the
+ * function returns only if that cannot be run, with the exit status.
+ */
 int sn_cli_run(int argc, char **argv);
+
+/* Run `softnic env`, whose arguments start with "env". Returns the exit status. */
 int sn_cli_env(int argc, char **argv);
+
+/* Run `softnic demo`, whose arguments start with "demo". Returns the exit status. */
 int sn_cli_demo(int argc, char **argv);
+
+/* Run `softnic decode`, whose arguments start with "decode". Returns the exit status. */
 int sn_cli_decode(int argc, char **argv);
+
+/* Run `softnic status`, whose arguments start with "status". Returns the exit status. */
 int sn_cli_status(int argc, char **argv);
+
+/* Run `softnic doctor`, whose arguments start with "doctor". Returns the exit status. */
 int sn_cli_doctor(int argc, char **argv);
 
+/* Print the subcommands and the options to @out. */
 void sn_cli_usage(FILE *out);
 
-/* Print one line and exit with SN_EXIT_OURS. */
+/* Print one line on standard error, and exit with SN_EXIT_OURS. */
 _Noreturn void sn_cli_die(const char *format, ...) SN_PRINTF(1);
 
-/* These end the command on a failure. */
-void *sn_cli_must_have(void *memory) __attribute__((returns_nonnull));
-void sn_cli_setenv(const char *variable, const char *value);
-const struct sn_settings *sn_cli_load_settings(void); /* each call fills the same ones anew */
+/* Return @memory, the result of an allocation, or end the command if it is NULL. */
+void *sn_cli_check_alloc(void *memory) __attribute__((returns_nonnull));
 
-enum sn_contents {
+/* Set the environment variable @variable to @value. A failure ends the command. */
+void sn_cli_setenv(const char *variable, const char *value);
+
+/*
+ * Read softnic's variables, and return the settings, which the next call overwrites. A wrong value
+ * ends the command.
+ */
+const struct sn_settings *sn_cli_load_settings(void);
+
+enum sn_file_contents {
 	SN_HOLDS_NOTHING, /* it is absent, empty or no regular file */
 	SN_HOLDS_CAPTURE,
 	SN_HOLDS_OTHER_DATA
 };
 
-enum sn_contents sn_cli_contents_of(const char *path);
+/* Find out what the file @path holds. */
+enum sn_file_contents sn_cli_classify_file(const char *path);
 
 struct sn_cli_arguments {
 	char **operands;
-	bool names_pcap; /* --pcap was given here, and not inherited */
+	bool has_pcap_option; /* --pcap was given here, and not inherited */
 };
 
-/* Put the options in their environment variables. */
-struct sn_cli_arguments sn_cli_take_options(int argc, char **argv);
+/*
+ * Store each option in @argv, up to the first operand, in its environment variable. A wrong option
+ * ends the command, and so does --help.
+ */
+struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv);
 
 /*
- * Check those variables, start the log and the capture, and set what loads the preload. Unless
- * @pcap_is_new, the capture is that of an enclosing run or shell, and keeps what it holds.
+ * Check softnic's variables, create the log and the capture, and set the variables that load the
+ * preload and the libfabric provider. Unless @pcap_is_new, the capture is that of an enclosing run
+ * or shell, and keeps its packets. Returns the settings. A failure ends the command.
  */
 const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new);
 
 /*
- * Start the host daemon, and keep it while this process and its descendants run. Those that change
- * their user get a key to it in the environment.
+ * Start the host daemon, and have it stay while this process and its descendants run. This also
+ * puts a key in the environment, which admits descendants that change their user. If the daemon
+ * cannot start, the program explains that when it opens a device.
  */
 void sn_cli_begin_run(const struct sn_settings *settings);
 
-/* The same for the shell that called us, but with no key, as our output may be logged or saved. */
+/*
+ * Start the host daemon, and have it stay while the calling shell runs. This makes no key, because
+ * the output of `softnic env` may be logged or saved. If the daemon cannot start, a program
+ * explains that when it opens a device.
+ */
 void sn_cli_begin_shell(const struct sn_settings *settings);
 
-/* The path of one of our private files, in the build tree or the installation. To be freed. */
+/*
+ * Return the path of softnic's private file @name, in the build tree or the installation. The
+ * caller frees it. If the file is missing, the command ends.
+ */
 char *sn_cli_private_file(const char *name);
 
 #endif

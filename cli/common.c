@@ -21,7 +21,7 @@ void sn_cli_die(const char *format, ...)
 	exit(SN_EXIT_OURS);
 }
 
-void *sn_cli_must_have(void *memory)
+void *sn_cli_check_alloc(void *memory)
 {
 	if (!memory)
 		sn_cli_die("out of memory");
@@ -46,7 +46,7 @@ const struct sn_settings *sn_cli_load_settings(void)
 	return &settings;
 }
 
-enum sn_contents sn_cli_contents_of(const char *path)
+enum sn_file_contents sn_cli_classify_file(const char *path)
 {
 	char error[PCAP_ERRBUF_SIZE];
 	struct stat status;

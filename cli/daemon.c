@@ -57,7 +57,7 @@ void sn_cli_begin_run(const struct sn_settings *settings)
 	struct sn_run_key key = settings->run_key;
 	struct sn_daemon_address outer = { .uid = key.uid, .port = sn_settings_port(settings) };
 
-	/* A run within another descends from it too, and so keeps its key. */
+	/* A run inside another run is a descendant of that one, and so keeps its key. */
 	if (sn_has_changed_user(&key) && register_run(&outer, key.secret, getpid()))
 		return;
 	if (!key.secret || sn_has_changed_user(&key)) {

@@ -95,7 +95,7 @@ static void apply_option(struct dec_options *options, int letter, const char *ar
 
 static void check_html_path(const char *path)
 {
-	if (strcmp(path, "-") != 0 && sn_cli_contents_of(path) == SN_HOLDS_CAPTURE)
+	if (strcmp(path, "-") != 0 && sn_cli_classify_file(path) == SN_HOLDS_CAPTURE)
 		sn_cli_die("--html would overwrite %s, which is a capture; give the page's name",
 			   path);
 }

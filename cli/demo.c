@@ -24,20 +24,20 @@ static bool asks_for_list(char **argv)
 }
 
 /* Options may also follow the name, so they are read once more without it. */
-static const char *take_arguments(int argc, char **argv, bool *names_pcap)
+static const char *parse_demo_arguments(int argc, char **argv, bool *has_pcap_option)
 {
-	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+	struct sn_cli_arguments arguments = sn_cli_parse_options(argc, argv);
 	char **at = arguments.operands;
 	const char *name = *at;
 
 	if (name) {
 		memmove(at, at + 1, (argv + argc - at) * sizeof(*at));
 		optind = 1;
-		arguments = sn_cli_take_options(argc - 1, argv);
+		arguments = sn_cli_parse_options(argc - 1, argv);
 	}
 	if (arguments.operands[0])
 		sn_cli_die("softnic demo runs one lesson at a time");
-	*names_pcap = arguments.names_pcap;
+	*has_pcap_option = arguments.has_pcap_option;
 	return name;
 }
 
@@ -121,7 +121,7 @@ static void show_packets(const char *path, uint16_t port)
 }
 
 /* A packager may have left the sources out. */
-static void name_source(const struct sn_lesson *lesson, const char *folder)
+static void print_source_path(const struct sn_lesson *lesson, const char *folder)
 {
 	char path[PATH_MAX], real[PATH_MAX];
 
@@ -130,21 +130,22 @@ static void name_source(const struct sn_lesson *lesson, const char *folder)
 		printf("The source: %s\n", real);
 }
 
-static void show_what_next(const struct sn_lesson *lesson, const char *folder, bool names_pcap)
+static void print_next_steps(const struct sn_lesson *lesson, const char *folder,
+			     bool has_pcap_option)
 {
 	const struct sn_lesson *next = sn_lesson_next(lesson);
 
 	putchar('\n');
-	name_source(lesson, folder);
-	if (!names_pcap)
+	print_source_path(lesson, folder);
+	if (!has_pcap_option)
 		printf("For Wireshark: softnic demo %s --pcap %s.pcap\n", lesson->name,
 		       lesson->name);
 	if (next)
 		printf("The next lesson: softnic demo %s (--list names them all)\n", next->name);
 }
 
-static void teach(const struct sn_lesson *lesson, const struct sn_settings *settings,
-		  bool names_pcap)
+static void run_lesson(const struct sn_lesson *lesson, const struct sn_settings *settings,
+		       bool has_pcap_option)
 {
 	char name[NAME_MAX], *program;
 	int status;
@@ -155,30 +156,30 @@ static void teach(const struct sn_lesson *lesson, const struct sn_settings *sett
 	choose_faults(lesson);
 	putchar('\n');
 	status = run_program(program);
-	/* After a failure, the packets are what tells why. */
+	/* Show the packets even after a failure, because they tell its cause. */
 	show_packets(settings->pcap, settings->port);
 	fflush(stdout);
 	if (WIFSIGNALED(status))
 		sn_cli_die("the lesson %s failed: %s", lesson->name, strsignal(WTERMSIG(status)));
 	if (status)
 		sn_cli_die("the lesson %s failed", lesson->name);
-	show_what_next(lesson, dirname(program), names_pcap);
+	print_next_steps(lesson, dirname(program), has_pcap_option);
 	free(program);
 }
 
 int sn_cli_demo(int argc, char **argv)
 {
 	const struct sn_lesson *lesson;
-	bool names_pcap;
+	bool has_pcap_option;
 
 	if (asks_for_list(argv)) {
 		sn_lessons_list(stdout);
 		return 0;
 	}
-	lesson = choose_lesson(take_arguments(argc, argv, &names_pcap));
-	if (!names_pcap)
+	lesson = choose_lesson(parse_demo_arguments(argc, argv, &has_pcap_option));
+	if (!has_pcap_option)
 		capture_to_memory();
 	check_profile(lesson, sn_settings_profile(sn_cli_load_settings()));
-	teach(lesson, sn_cli_prepare_environment(true), names_pcap);
+	run_lesson(lesson, sn_cli_prepare_environment(true), has_pcap_option);
 	return 0;
 }

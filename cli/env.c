@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "softnic/host/names.h"
 
-/* In single quotes, where a shell gives no character a meaning but the quote itself. */
+/* Print the export of @variable, if it is set. Inside single quotes only a quote needs escaping. */
 static void print_export(const char *variable)
 {
 	const char *value = getenv(variable);
@@ -23,12 +23,12 @@ static void print_export(const char *variable)
 
 int sn_cli_env(int argc, char **argv)
 {
-	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+	struct sn_cli_arguments arguments = sn_cli_parse_options(argc, argv);
 
 	if (arguments.operands[0])
 		sn_cli_die("softnic env takes only options; to run '%s', use softnic run",
 			   arguments.operands[0]);
-	sn_cli_begin_shell(sn_cli_prepare_environment(arguments.names_pcap));
+	sn_cli_begin_shell(sn_cli_prepare_environment(arguments.has_pcap_option));
 
 	char *preload = sn_cli_private_file(SN_PRELOAD_FILE);
 

@@ -1,4 +1,4 @@
-/* The environment that gives a program the device. */
+/* Setting up the environment in which a program gets softnic's devices. */
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "softnic/host/names.h"
 #include "wire/pcap_file.h"
 
-static char *joined(const char *first, const char *between, const char *second)
+static char *join_strings(const char *first, const char *between, const char *second)
 {
 	char *text;
 
@@ -20,7 +20,7 @@ static char *joined(const char *first, const char *between, const char *second)
 	return text;
 }
 
-static void set(const char *variable, char *value)
+static void setenv_and_free(const char *variable, char *value)
 {
 	sn_cli_setenv(variable, value);
 	free(value);
@@ -34,11 +34,11 @@ char *sn_cli_private_file(const char *name)
 		sn_cli_die("cannot find this program's own file: %m");
 	snprintf(beside, sizeof(beside), "%s/lib/softnic", dirname(dirname(self)));
 
-	/* The first serves the build tree, and an installation even after it was moved. */
+	/* The first folder is right for the build tree, and for an installation that was moved. */
 	const char *folders[] = { beside, SN_PKGLIBDIR };
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(folders); i++) {
-		char *path = joined(folders[i], "/", name);
+		char *path = join_strings(folders[i], "/", name);
 
 		if (!access(path, R_OK))
 			return path;
@@ -48,7 +48,7 @@ char *sn_cli_private_file(const char *name)
 		   SN_PKGLIBDIR);
 }
 
-/* What the user had stays in front: a sanitizer's runtime insists on coming first. */
+/* The user's items stay in front, because a sanitizer's runtime must come first. */
 static void add_to_list(const char *variable, const char *separators, const char *item)
 {
 	const char *list = getenv(variable);
@@ -57,7 +57,8 @@ static void add_to_list(const char *variable, const char *separators, const char
 	for (const char *at = list; at && (at = strstr(at, item)); at++)
 		if ((at == list || strchr(separators, at[-1])) && strchr(separators, at[len]))
 			return;
-	set(variable, list && list[0] ? joined(list, ":", item) : joined(item, "", ""));
+	setenv_and_free(variable, list && list[0] ? join_strings(list, ":", item)
+						  : join_strings(item, "", ""));
 }
 
 static void add_preload(void)
@@ -78,14 +79,15 @@ static void add_preload(void)
 	free(path);
 }
 
-/* The variable replaces libfabric's own folder, so that goes in too. A leading @ sets an order. */
+/* FI_PROVIDER_PATH replaces libfabric's own folder, so add that too. A leading @ sets an order. */
 static void add_fabric_provider(void)
 {
 	const char *list = getenv("FI_PROVIDER_PATH");
 	char *path = sn_cli_private_file("libsoftnic-fi.so");
 
 	if (!list || !list[0] || !strcmp(list, "@"))
-		set("FI_PROVIDER_PATH", joined(list ? list : "", "", SN_SYSTEM_PROVIDERS));
+		setenv_and_free("FI_PROVIDER_PATH",
+				join_strings(list ? list : "", "", SN_SYSTEM_PROVIDERS));
 	add_to_list("FI_PROVIDER_PATH", ":@", dirname(path));
 	free(path);
 }
@@ -100,7 +102,7 @@ static void make_absolute(const char *variable, const char *path)
 
 	if (!folder)
 		sn_cli_die("cannot find the current folder: %m");
-	set(variable, joined(folder, "/", path));
+	setenv_and_free(variable, join_strings(folder, "/", path));
 	free(folder);
 }
 
@@ -120,8 +122,8 @@ static void start_capture(const char *path, bool is_new)
 
 	if (!strcmp(path, "-"))
 		sn_cli_die("--pcap needs a file, because standard output is the program's");
-	/* As when the file's name is forgotten, and the program's is taken for it. */
-	if (sn_cli_contents_of(path) == SN_HOLDS_OTHER_DATA)
+	/* If the user forgets the file's name, the program's name is taken for it. */
+	if (sn_cli_classify_file(path) == SN_HOLDS_OTHER_DATA)
 		sn_cli_die("--pcap: %s exists and is no capture; remove it, or name another file",
 			   path);
 
@@ -144,7 +146,7 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 		sn_cli_die("%s", why.text);
 	add_preload();
 	add_fabric_provider();
-	/* Or a program built with -fsanitize=address refuses to start behind any preload. */
+	/* Otherwise a program built with -fsanitize=address refuses to start behind a preload. */
 	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
 	if (settings->log[0])
 		start_log(settings->log);

@@ -19,20 +19,20 @@ struct sn_lesson {
 	const char *source; /* its file in examples/ */
 	const char *summary;
 	enum sn_lesson_need need;
-	const char *faults; /* the rules that it is about, or NULL */
+	const char *faults; /* the fault rules that it demonstrates, or NULL */
 };
 
-/* The lesson of that name, or NULL if there is none. No name gives the first. */
+/* Return the lesson @name, or NULL if there is none. If @name is NULL, return the first lesson. */
 const struct sn_lesson *sn_lesson_find(const char *name);
 
-/* NULL after the last. */
+/* Return the lesson after @lesson, or NULL after the last. */
 const struct sn_lesson *sn_lesson_next(const struct sn_lesson *lesson);
 
 /* Return the words for what @lesson needs and @profile lacks, or NULL if the lesson can run. */
 const char *sn_lesson_missing_need(const struct sn_lesson *lesson,
 				   const struct sn_profile *profile);
 
-/* A line for each, which starts with its name. */
+/* Print a line for each lesson to @out, with its name and its summary. */
 void sn_lessons_list(FILE *out);
 
 #endif

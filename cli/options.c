@@ -1,4 +1,4 @@
-/* From the command line to environment variables. */
+/* Parsing the options of a command line into softnic's environment variables. */
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,16 +37,16 @@ static void add_value(const struct sn_option *option, const char *value)
 	free(all);
 }
 
-struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
+struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 {
 	struct option known[SN_OPTION_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
-	bool names_pcap = false, is_given[SN_OPTION_COUNT] = { false };
+	bool has_pcap_option = false, is_given[SN_OPTION_COUNT] = { false };
 	int found;
 
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
 		known[i + 1] = (struct option){ sn_options[i].name, !!sn_options[i].value_name,
 						NULL, FIRST_OPTION + i };
-	/* Options end at the first operand, for the rest are the program's own. */
+	/* Options end at the first operand, because the arguments after it are the program's. */
 	for (int at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
 	     at = optind) {
 		if (found == 'h') {
@@ -64,7 +64,7 @@ struct sn_cli_arguments sn_cli_take_options(int argc, char **argv)
 
 		(is_repeated ? add_value : set_value)(option, optarg ? optarg : "1");
 		is_given[found - FIRST_OPTION] = true;
-		names_pcap |= !strcmp(option->name, "pcap");
+		has_pcap_option |= !strcmp(option->name, "pcap");
 	}
-	return (struct sn_cli_arguments){ argv + optind, names_pcap };
+	return (struct sn_cli_arguments){ argv + optind, has_pcap_option };
 }

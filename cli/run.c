@@ -11,13 +11,13 @@
 
 int sn_cli_run(int argc, char **argv)
 {
-	struct sn_cli_arguments arguments = sn_cli_take_options(argc, argv);
+	struct sn_cli_arguments arguments = sn_cli_parse_options(argc, argv);
 	char **command = arguments.operands;
 
 	if (!command[0])
 		sn_cli_die("softnic run needs a program, as in: softnic run -- ibv_devinfo");
 
-	const struct sn_settings *settings = sn_cli_prepare_environment(arguments.names_pcap);
+	const struct sn_settings *settings = sn_cli_prepare_environment(arguments.has_pcap_option);
 
 	sn_cli_begin_run(settings);
 	if (settings->check)

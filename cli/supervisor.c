@@ -16,57 +16,58 @@
 #include "softnic/core/check_ops.h"
 #include "softnic/os/report.h"
 
-/* The sender may be between one member of the group and the next. */
-#define WITNESS_TIMEOUT_NS (20 * SN_MS_NS)
+/* A signal to a process group may reach this process a moment before it reaches the monitor. */
+#define MONITOR_TIMEOUT_NS (20 * SN_MS_NS)
 
 /*
- * Each process with a finding adds a byte to this file. A descriptor would not reach those whose
- * parents close them all, nor a socket those in another network namespace.
+ * Each process with a finding appends a byte to this file. An inherited descriptor would not reach
+ * a process whose parent closes all descriptors, and a socket would not reach another network
+ * namespace.
  */
-struct tally {
+struct findings_file {
 	char path[PATH_MAX];
 	char enclosing_path[PATH_MAX]; /* of an outer run; or empty */
 	int fd;
 };
 
 /* A descendant may be another user, who then learns the file's name only from the environment. */
-static void open_tally(struct tally *tally)
+static void open_findings_file(struct findings_file *file)
 {
 	const char *folder = getenv("TMPDIR"), *enclosing = getenv(SN_FINDINGS_VARIABLE);
-	char made[PATH_MAX / 2];
+	char run_folder[PATH_MAX / 2];
 
 	folder = folder && folder[0] == '/' ? folder : "/tmp";
-	snprintf(tally->enclosing_path, sizeof(tally->enclosing_path), "%s",
+	snprintf(file->enclosing_path, sizeof(file->enclosing_path), "%s",
 		 enclosing ? enclosing : "");
-	snprintf(made, sizeof(made), "%s/softnic-check.XXXXXX", folder);
-	if (!mkdtemp(made) || chmod(made, 0711))
+	snprintf(run_folder, sizeof(run_folder), "%s/softnic-check.XXXXXX", folder);
+	if (!mkdtemp(run_folder) || chmod(run_folder, 0711))
 		sn_cli_die("--check: cannot make a folder in %s: %m; set TMPDIR", folder);
-	snprintf(tally->path, sizeof(tally->path), "%s/XXXXXX", made);
-	tally->fd = mkostemp(tally->path, O_CLOEXEC);
-	if (tally->fd < 0 || fchmod(tally->fd, 0622) ||
-	    setenv(SN_FINDINGS_VARIABLE, tally->path, true))
-		sn_cli_die("--check: cannot make a file in %s: %m; set TMPDIR", made);
+	snprintf(file->path, sizeof(file->path), "%s/XXXXXX", run_folder);
+	file->fd = mkostemp(file->path, O_CLOEXEC);
+	if (file->fd < 0 || fchmod(file->fd, 0622) ||
+	    setenv(SN_FINDINGS_VARIABLE, file->path, true))
+		sn_cli_die("--check: cannot make a file in %s: %m; set TMPDIR", run_folder);
 }
 
 /* Returns how many processes had a finding. */
-static long close_tally(struct tally *tally)
+static long close_findings_file(struct findings_file *file)
 {
-	long count = lseek(tally->fd, 0, SEEK_END);
+	long count = lseek(file->fd, 0, SEEK_END);
 
-	unlink(tally->path);
-	rmdir(dirname(tally->path));
+	unlink(file->path);
+	rmdir(dirname(file->path));
 	if (count)
-		sn_report_finding(tally->enclosing_path);
+		sn_report_finding(file->enclosing_path);
 	return count;
 }
 
 /*
  * Nothing in a signal says whether it went to the whole process group, and so to the program too.
- * A witness in that group is asked whether it got the same one.
+ * The monitor is another process in that group, which answers whether it got the same signal.
  */
-static _Noreturn void bear_witness(int fd)
+static _Noreturn void run_signal_monitor(int fd)
 {
-	const struct timespec timeout_budget = { .tv_nsec = WITNESS_TIMEOUT_NS };
+	const struct timespec timeout = { .tv_nsec = MONITOR_TIMEOUT_NS };
 	int signal_number;
 
 	dup2(fd, STDIN_FILENO);
@@ -77,70 +78,70 @@ static _Noreturn void bear_witness(int fd)
 		sigemptyset(&only);
 		sigaddset(&only, signal_number);
 
-		bool got_it = sigtimedwait(&only, NULL, &timeout_budget) > 0;
+		bool was_received = sigtimedwait(&only, NULL, &timeout) > 0;
 
-		send(STDIN_FILENO, &got_it, sizeof(got_it), MSG_NOSIGNAL);
+		send(STDIN_FILENO, &was_received, sizeof(was_received), MSG_NOSIGNAL);
 	}
 	_exit(0);
 }
 
-struct witness {
+struct signal_monitor {
 	pid_t pid;
 	int fd;
 };
 
-/* Without one, every signal is passed on. */
-static struct witness call_witness(void)
+/* If the monitor cannot start, every signal is passed on. */
+static struct signal_monitor start_signal_monitor(void)
 {
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return (struct witness){ -1, -1 };
+		return (struct signal_monitor){ -1, -1 };
 
 	pid_t pid = fork();
 
 	if (!pid) {
 		close(pair[0]);
-		bear_witness(pair[1]);
+		run_signal_monitor(pair[1]);
 	}
 	close(pair[1]);
-	return (struct witness){ pid, pair[0] };
+	return (struct signal_monitor){ pid, pair[0] };
 }
 
-static void dismiss(struct witness witness)
+static void stop_signal_monitor(struct signal_monitor monitor)
 {
-	if (witness.pid > 0 && !kill(witness.pid, SIGKILL))
-		waitpid(witness.pid, NULL, 0);
+	if (monitor.pid > 0 && !kill(monitor.pid, SIGKILL))
+		waitpid(monitor.pid, NULL, 0);
 }
 
-static bool has_reached(pid_t child, struct witness witness, const siginfo_t *info)
+static bool has_child_got_signal(pid_t child, struct signal_monitor monitor, const siginfo_t *info)
 {
-	bool got_it = false;
+	bool was_received = false;
 
-	if (send(witness.fd, &info->si_signo, sizeof(info->si_signo), MSG_NOSIGNAL) > 0)
-		recv(witness.fd, &got_it, sizeof(got_it), 0);
-	return info->si_pid == child || (got_it && getpgid(child) == getpgrp());
+	if (send(monitor.fd, &info->si_signo, sizeof(info->si_signo), MSG_NOSIGNAL) > 0)
+		recv(monitor.fd, &was_received, sizeof(was_received), 0);
+	return info->si_pid == child || (was_received && getpgid(child) == getpgrp());
 }
 
-static int wait_for(pid_t child, const sigset_t *signals)
+static int wait_and_forward_signals(pid_t child, const sigset_t *signals)
 {
-	struct witness witness = call_witness();
+	struct signal_monitor monitor = start_signal_monitor();
 	siginfo_t info;
 	int status = 0;
 
 	while (!waitpid(child, &status, WNOHANG))
 		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    !has_reached(child, witness, &info))
+		    !has_child_got_signal(child, monitor, &info))
 			kill(child, info.si_signo);
-	dismiss(witness);
+	stop_signal_monitor(monitor);
 	return status;
 }
 
-static _Noreturn void die_of(int signal_number)
+static _Noreturn void exit_by_signal(int signal_number)
 {
 	sigset_t only;
 
-	/* The core that matters is the program's. */
+	/* Only the program should dump core. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 	prctl(PR_SET_DUMPABLE, 0);
 	signal(signal_number, SIG_DFL);
@@ -148,10 +149,10 @@ static _Noreturn void die_of(int signal_number)
 	sigaddset(&only, signal_number);
 	sigprocmask(SIG_UNBLOCK, &only, NULL);
 	raise(signal_number);
-	exit(128 + signal_number); /* as the first process of a container */
+	exit(128 + signal_number); /* The first process of a container survives its own signal. */
 }
 
-static _Noreturn void end_as(int status, long findings)
+static _Noreturn void exit_like_child(int status, long findings)
 {
 	const char *log = getenv("SOFTNIC_LOG");
 
@@ -162,35 +163,35 @@ static _Noreturn void end_as(int status, long findings)
 			  findings, findings > 1 ? "es" : "", log && log[0] ? "in " : "above",
 			  log ? log : "");
 	if (WIFSIGNALED(status))
-		die_of(WTERMSIG(status));
+		exit_by_signal(WTERMSIG(status));
 	exit(!status && findings ? SN_EXIT_FINDING : WEXITSTATUS(status));
 }
 
 void sn_cli_supervise(void)
 {
-	static struct tally tally;
+	static struct findings_file file;
 	sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
 	pid_t parent = getpid();
 	sigset_t signals, before;
 
-	/* Those of job control must stop us too, or the shell would not notice. */
+	/* The signals of job control must stop this process too, or the shell would not notice. */
 	sigfillset(&signals);
 	sigdelset(&signals, SIGTSTP);
 	sigdelset(&signals, SIGTTIN);
 	sigdelset(&signals, SIGTTOU);
 	sigprocmask(SIG_BLOCK, &signals, &before);
-	open_tally(&tally);
+	open_findings_file(&file);
 
 	pid_t child = fork();
 
 	if (child < 0) {
-		close_tally(&tally);
+		close_findings_file(&file);
 		sn_cli_die("--check: cannot start a process for the program");
 	}
 	if (child) {
-		int status = wait_for(child, &signals);
+		int status = wait_and_forward_signals(child, &signals);
 
-		end_as(status, close_tally(&tally));
+		exit_like_child(status, close_findings_file(&file));
 	}
 	/* SIGKILL cannot be passed on, but should end the program as it does without --check. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)

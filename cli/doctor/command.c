@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "cli/doctor/doctor.h"
 
-bool sn_doctor_say(enum sn_health health, const char *check, const char *format, ...)
+bool sn_doctor_print_check(enum sn_health health, const char *check, const char *format, ...)
 {
 	static const char *const words[] = { "ok", "warn", "FAIL" };
 	char sentence[PATH_MAX + SN_LINE_BYTES];
@@ -14,7 +14,7 @@ bool sn_doctor_say(enum sn_health health, const char *check, const char *format,
 	va_start(args, format);
 	vsnprintf(sentence, sizeof(sentence), format, args);
 	va_end(args);
-	/* Paths and scripts' first lines must not break the line or drive a terminal. */
+	/* A path or a script's first line must not break the line or control a terminal. */
 	for (char *at = sentence; *at; at++)
 		if ((unsigned char)*at < ' ' || *at == '\x7f')
 			*at = '?';
@@ -23,8 +23,8 @@ bool sn_doctor_say(enum sn_health health, const char *check, const char *format,
 	return health != SN_HEALTH_FAIL;
 }
 
-/* A fault rule or a profile says nothing of the machine, and --quiet would hide the causes. */
-static void keep_options_of_the_machine(void)
+/* Fault rules and profiles do not concern the machine, and --quiet would hide the causes. */
+static void unset_unrelated_options(void)
 {
 	for (const struct sn_option *o = sn_options; o < sn_options + SN_OPTION_COUNT; o++)
 		if (strcmp(o->name, "netdev") != 0 && strcmp(o->name, "devices") != 0 &&
@@ -35,13 +35,13 @@ static void keep_options_of_the_machine(void)
 
 int sn_cli_doctor(int argc, char **argv)
 {
-	char **command = sn_cli_take_options(argc, argv).operands;
+	char **command = sn_cli_parse_options(argc, argv).operands;
 
-	keep_options_of_the_machine();
+	unset_unrelated_options();
 
 	bool works = sn_doctor_check_machine(sn_cli_prepare_environment(false));
 
-	/* Its arguments may follow, so that doctor can stand in the place of run. */
+	/* The program's arguments are ignored, so that "doctor" can replace "run" in a command. */
 	if (command[0])
 		works &= sn_doctor_check_program(command[0]);
 	return !works;

@@ -12,19 +12,34 @@ enum sn_health {
 	SN_HEALTH_FAIL
 };
 
-/* Print the line of @check. Returns false for SN_HEALTH_FAIL. */
-bool sn_doctor_say(enum sn_health health, const char *check, const char *format, ...) SN_PRINTF(3);
+/*
+ * Print the result of @check as one line on standard output. Returns false for SN_HEALTH_FAIL. A
+ * failure to write ends the command.
+ */
+bool sn_doctor_print_check(enum sn_health health, const char *check, const char *format, ...)
+	SN_PRINTF(3);
 
-/* These return false if the device cannot work. The first needs the environment of softnic run. */
+/*
+ * Check this machine under @settings, and print a line for each check. The caller has called
+ * sn_cli_prepare_environment(). Returns false if a device cannot work here.
+ */
 bool sn_doctor_check_machine(const struct sn_settings *settings);
+
+/*
+ * Check whether the program @name, which is searched for in PATH, would load the preload, and print
+ * the result. This does not run the program. Returns false if it would not.
+ */
 bool sn_doctor_check_program(const char *name);
 
-struct sn_trial {
+struct sn_probe_result {
 	struct sn_probe_report report;
-	char cause[SN_LINE_BYTES]; /* unless it has written */
+	char cause[SN_LINE_BYTES]; /* why the probe failed, unless @report.has_written */
 };
 
-/* Run the probe, with @variable set to @value unless it is NULL. */
-struct sn_trial sn_doctor_try(const char *variable, const char *value);
+/*
+ * Run the probe and wait for it. Unless @variable is NULL, the probe has that variable set to
+ * @value. If no process can be started, the command ends.
+ */
+struct sn_probe_result sn_doctor_run_probe(const char *variable, const char *value);
 
 #endif

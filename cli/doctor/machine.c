@@ -1,4 +1,4 @@
-/* What this machine gives the device. */
+/* The checks of this machine: its addresses, its rdma-core and its kernel. */
 #include <stdio.h>
 
 #include "cli/doctor/doctor.h"
@@ -13,62 +13,65 @@ static bool check_address(const struct sn_settings *settings)
 	struct sn_why why;
 
 	if (!sn_addresses_load(tables, settings, &why))
-		return sn_doctor_say(SN_HEALTH_FAIL, "address", "%s", why.text);
+		return sn_doctor_print_check(SN_HEALTH_FAIL, "address", "%s", why.text);
 	for (unsigned int i = 0; i < count; i++) {
 		char device[32] = "";
 
 		if (count > 1)
 			snprintf(device, sizeof(device), SN_DEVICE_PREFIX "%u: ", i);
-		sn_doctor_say(SN_HEALTH_OK, "address", "%sGID 0 is %s, and the MTU is %u", device,
-			      sn_addr_text(&tables[i].gids[0].addr).text,
-			      tables[i].active_mtu_bytes);
+		sn_doctor_print_check(SN_HEALTH_OK, "address", "%sGID 0 is %s, and the MTU is %u",
+				      device, sn_addr_text(&tables[i].gids[0].addr).text,
+				      tables[i].active_mtu_bytes);
 	}
 	return true;
 }
 
-static bool check_rdma_core(const struct sn_trial *trial)
+static bool check_rdma_core(const struct sn_probe_result *result)
 {
-	if (!trial->report.is_listed)
-		return sn_doctor_say(SN_HEALTH_FAIL, "rdma-core", "%s", trial->cause);
-	return sn_doctor_say(SN_HEALTH_OK, "rdma-core", "%s lists " SN_FIRST_DEVICE_NAME,
-			     trial->report.libibverbs);
+	if (!result->report.is_listed)
+		return sn_doctor_print_check(SN_HEALTH_FAIL, "rdma-core", "%s", result->cause);
+	return sn_doctor_print_check(SN_HEALTH_OK, "rdma-core", "%s lists " SN_FIRST_DEVICE_NAME,
+				     result->report.libibverbs);
 }
 
-static bool check_device(const struct sn_trial *trial)
+static bool check_device(const struct sn_probe_result *result)
 {
-	if (!trial->report.has_written)
-		return sn_doctor_say(SN_HEALTH_FAIL, "device", "%s", trial->cause);
-	return sn_doctor_say(SN_HEALTH_OK, "device", "an RDMA WRITE of %d KiB arrived intact",
-			     SN_PROBE_WRITE_BYTES >> 10);
+	if (!result->report.has_written)
+		return sn_doctor_print_check(SN_HEALTH_FAIL, "device", "%s", result->cause);
+	return sn_doctor_print_check(SN_HEALTH_OK, "device",
+				     "an RDMA WRITE of %d KiB arrived intact",
+				     SN_PROBE_WRITE_BYTES >> 10);
 }
 
-/* Between local processes it is only the fallback, so it gets a trial of its own. */
+/* Local processes normally use shared memory, so UDP needs a probe run of its own. */
 static void check_udp(void)
 {
-	struct sn_trial trial = sn_doctor_try("SOFTNIC_LINK", "udp");
+	struct sn_probe_result result = sn_doctor_run_probe("SOFTNIC_LINK", "udp");
 
-	if (trial.report.has_written)
-		sn_doctor_say(SN_HEALTH_OK, "UDP", "the same WRITE arrived with --link udp");
+	if (result.report.has_written)
+		sn_doctor_print_check(SN_HEALTH_OK, "UDP",
+				      "the same WRITE arrived with --link udp");
 	else
-		sn_doctor_say(SN_HEALTH_WARN, "UDP",
-			      "only shared memory works, and rdma_cm, multicast and other hosts "
-			      "need UDP; "
-			      "let the firewall pass it on lo. With --link udp: %s",
-			      trial.cause);
+		sn_doctor_print_check(
+			SN_HEALTH_WARN, "UDP",
+			"only shared memory works, and rdma_cm, multicast and other hosts "
+			"need UDP; "
+			"let the firewall pass it on lo. With --link udp: %s",
+			result.cause);
 }
 
 static void check_io_uring(void)
 {
-	struct sn_trial trial = sn_doctor_try("SOFTNIC_IO", "uring");
+	struct sn_probe_result result = sn_doctor_run_probe("SOFTNIC_IO", "uring");
 
-	if (trial.report.has_written)
-		sn_doctor_say(SN_HEALTH_OK, "io_uring", "it is allowed");
+	if (result.report.has_written)
+		sn_doctor_print_check(SN_HEALTH_OK, "io_uring", "it is allowed");
 	else
-		sn_doctor_say(
+		sn_doctor_print_check(
 			SN_HEALTH_WARN, "io_uring",
 			"plain sockets take its place; to have it, allow it in the container's "
 			"seccomp profile and in kernel.io_uring_disabled. With %s",
-			trial.cause);
+			result.cause);
 }
 
 static void check_port(unsigned int port)
@@ -77,14 +80,16 @@ static void check_port(unsigned int port)
 
 	snprintf(text, sizeof(text), "%u", port);
 
-	struct sn_trial trial = sn_doctor_try("SOFTNIC_PORT", text);
+	struct sn_probe_result result = sn_doctor_run_probe("SOFTNIC_PORT", text);
 
-	if (trial.report.has_written)
-		sn_doctor_say(SN_HEALTH_OK, "port", "the device can have UDP port %u", port);
+	if (result.report.has_written)
+		sn_doctor_print_check(SN_HEALTH_OK, "port", "the device can have UDP port %u",
+				      port);
 	else
-		sn_doctor_say(SN_HEALTH_WARN, "port",
-			      "a private port serves this host, but --netdev cannot work: %s",
-			      trial.cause);
+		sn_doctor_print_check(
+			SN_HEALTH_WARN, "port",
+			"a private port serves this host, but --netdev cannot work: %s",
+			result.cause);
 }
 
 static void check_buffers(const struct sn_probe_report *report)
@@ -92,10 +97,10 @@ static void check_buffers(const struct sn_probe_report *report)
 	int in_kib = report->receive_buffer_bytes >> 10, out_kib = report->send_buffer_bytes >> 10;
 
 	if (sn_min(in_kib, out_kib) >= SN_SOCKET_BUFFER_BYTES >> 10)
-		sn_doctor_say(SN_HEALTH_OK, "buffers", "%d KiB to receive and %d KiB to send",
-			      in_kib, out_kib);
+		sn_doctor_print_check(SN_HEALTH_OK, "buffers",
+				      "%d KiB to receive and %d KiB to send", in_kib, out_kib);
 	else
-		sn_doctor_say(
+		sn_doctor_print_check(
 			SN_HEALTH_WARN, "buffers",
 			"%d KiB to receive and %d KiB to send, so UDP is slower and UD bursts "
 			"from other hosts may be lost; on the host, run: sudo sysctl -w "
@@ -106,9 +111,9 @@ static void check_buffers(const struct sn_probe_report *report)
 static void check_gso(const struct sn_probe_report *report)
 {
 	if (report->has_gso)
-		sn_doctor_say(SN_HEALTH_OK, "GSO", "the kernel takes packets in batches");
+		sn_doctor_print_check(SN_HEALTH_OK, "GSO", "the kernel takes packets in batches");
 	else
-		sn_doctor_say(
+		sn_doctor_print_check(
 			SN_HEALTH_WARN, "GSO",
 			"the kernel takes packets one by one, so UDP is slower; use Linux 4.18 "
 			"or later, outside any sandbox that lacks UDP_SEGMENT");
@@ -119,15 +124,15 @@ bool sn_doctor_check_machine(const struct sn_settings *settings)
 	if (!check_address(settings))
 		return false;
 
-	struct sn_trial trial = sn_doctor_try(NULL, NULL);
+	struct sn_probe_result result = sn_doctor_run_probe(NULL, NULL);
 
-	/* Every further trial would fail for the same cause. */
-	if (!check_rdma_core(&trial) || !check_device(&trial))
+	/* Every further probe run would fail for the same cause. */
+	if (!check_rdma_core(&result) || !check_device(&result))
 		return false;
 	check_udp();
 	check_io_uring();
 	check_port(sn_settings_port(settings));
-	check_buffers(&trial.report);
-	check_gso(&trial.report);
+	check_buffers(&result.report);
+	check_gso(&result.report);
 	return true;
 }

@@ -18,6 +18,7 @@ struct own_device {
 	enum ibv_mtu mtu;
 };
 
+/* Return @object, or end the program with the name of @call and errno if it is NULL. */
 static inline void *must(void *object, const char *call)
 {
 	if (!object)
@@ -25,6 +26,7 @@ static inline void *must(void *object, const char *call)
 	return object;
 }
 
+/* Return softnic0 from the list of libibverbs, or end the program if it is not listed. */
 static inline struct ibv_device *find_own_device(void)
 {
 	for (struct ibv_device **at = must(ibv_get_device_list(NULL), "ibv_get_device_list"); *at;
@@ -34,6 +36,7 @@ static inline struct ibv_device *find_own_device(void)
 	errx(1, "libibverbs does not list " SN_FIRST_DEVICE_NAME);
 }
 
+/* Open @listed with a PD and a CQ of one entry. A failure ends the program. */
 static inline struct own_device open_own_device(struct ibv_device *listed)
 {
 	struct ibv_context *context = must(ibv_open_device(listed), "ibv_open_device");
@@ -49,7 +52,10 @@ static inline struct own_device open_own_device(struct ibv_device *listed)
 	return device;
 }
 
-/* Each of its queues holds one request. */
+/*
+ * Return a new RC QP of @device in RTS that is its own peer, and accepts WRITEs. Each of its queues
+ * holds one request. A failure ends the program.
+ */
 static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
 {
 	static const struct {

@@ -24,7 +24,7 @@ static void find_library(void)
 	must(realpath(library.dli_fname, report.libibverbs), "cannot find libibverbs");
 }
 
-/* It sleeps between polls, so that the background thread and its I/O back end do the work. */
+/* Sleep between polls, so that the background thread and its I/O back end do the work. */
 static void expect_completion(struct ibv_cq *cq)
 {
 	struct ibv_wc wc = { .status = IBV_WC_GENERAL_ERR };
@@ -68,7 +68,7 @@ static int socket_option(int fd, int name)
 	return value;
 }
 
-/* Nothing else in this process shares a UDP port. */
+/* The device's socket is the only UDP socket of this process that has SO_REUSEPORT. */
 static void describe_socket(void)
 {
 	for (int fd = 0; fd < getdtablesize(); fd++) {

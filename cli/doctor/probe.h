@@ -13,7 +13,7 @@
 
 enum {
 	SN_PROBE_WRITE_BYTES = 64 << 10,
-	/* Longer than the device waits for a daemon, which it explains better than we could. */
+	/* This exceeds the device's wait for a daemon, so that the device explains that failure. */
 	SN_PROBE_SECONDS = 20
 };
 
@@ -21,7 +21,7 @@ struct sn_probe_report {
 	char libibverbs[PATH_MAX];
 	bool is_listed;
 	bool has_written;
-	/* Of the device's UDP socket, once it has written. */
+	/* These describe the device's UDP socket, and are set only if @has_written. */
 	int receive_buffer_bytes, send_buffer_bytes;
 	bool has_gso;
 };

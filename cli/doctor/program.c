@@ -12,9 +12,9 @@
 #include "cli/cli.h"
 #include "cli/doctor/doctor.h"
 
-#define ok(...) sn_doctor_say(SN_HEALTH_OK, "program", __VA_ARGS__)
-#define warn(...) sn_doctor_say(SN_HEALTH_WARN, "program", __VA_ARGS__)
-#define fail(...) sn_doctor_say(SN_HEALTH_FAIL, "program", __VA_ARGS__)
+#define ok(...) sn_doctor_print_check(SN_HEALTH_OK, "program", __VA_ARGS__)
+#define warn(...) sn_doctor_print_check(SN_HEALTH_WARN, "program", __VA_ARGS__)
+#define fail(...) sn_doctor_print_check(SN_HEALTH_FAIL, "program", __VA_ARGS__)
 
 enum {
 	FIRST_LINE_BYTES = 256, /* what Linux reads of a script */
@@ -25,7 +25,7 @@ struct file {
 	char path[PATH_MAX];
 	bool is_readable;
 	char line[FIRST_LINE_BYTES + 1];
-	ElfW(Ehdr) elf;	       /* the same bytes */
+	ElfW(Ehdr) elf;	       /* the start of @line, as an ELF header */
 	char linker[PATH_MAX]; /* empty if it names none */
 };
 
@@ -36,8 +36,8 @@ static bool is_executable(const char *path)
 	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
 }
 
-/* As execvp() does. */
-static bool locate(struct file *file, const char *name)
+/* Set the path of @file to the program @name, found as execvp() finds it. */
+static bool find_executable(struct file *file, const char *name)
 {
 	const char *folders = getenv("PATH");
 
@@ -106,8 +106,11 @@ static const char *interpreter_of(struct file *script)
 	return first;
 }
 
-/* What would raise the program's privilege, or NULL; and whether it does so for us, here. */
-static const char *privilege_of(const char *path, bool *counts)
+/*
+ * Return the words for what raises the privilege of @path, or NULL if nothing does. Set
+ * *@takes_effect to whether it would raise this user's privilege here.
+ */
+static const char *privilege_of(const char *path, bool *takes_effect)
 {
 	struct stat status = { 0 };
 	struct statvfs mount = { 0 };
@@ -121,9 +124,9 @@ static const char *privilege_of(const char *path, bool *counts)
 	bool changes_ids = (is_setuid && status.st_uid != getuid()) ||
 			   (is_setgid && status.st_gid != getgid());
 
-	*counts = !(mount.f_flag & ST_NOSUID) &&
-		  ((changes_ids && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1) ||
-		   (has_capabilities && getuid()));
+	*takes_effect = !(mount.f_flag & ST_NOSUID) &&
+			((changes_ids && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1) ||
+			 (has_capabilities && getuid()));
 	if (has_capabilities)
 		return "has file capabilities";
 	return is_setuid ? "is setuid" : is_setgid ? "is setgid" : NULL;
@@ -131,10 +134,10 @@ static const char *privilege_of(const char *path, bool *counts)
 
 static bool check_privilege(const struct file *file)
 {
-	bool counts;
-	const char *privilege = privilege_of(file->path, &counts);
+	bool takes_effect;
+	const char *privilege = privilege_of(file->path, &takes_effect);
 
-	if (privilege && counts)
+	if (privilege && takes_effect)
 		return fail("%s %s, so it ignores LD_PRELOAD; run a copy made with cp, for softnic "
 			    "needs no privilege",
 			    file->path, privilege);
@@ -175,7 +178,7 @@ bool sn_doctor_check_program(const char *name)
 	for (int depth = 0; depth <= MAX_INTERPRETERS; depth++) {
 		struct file file = { 0 };
 
-		if (!locate(&file, name))
+		if (!find_executable(&file, name))
 			return fail(
 				"'%.300s' is no executable file%s; install it, or give its path",
 				name, strchr(name, '/') ? "" : " on PATH");

@@ -7,11 +7,11 @@
 #include "cli/status/print.h"
 
 enum {
-	MAX_GENERATIONS = 256
+	MAX_ANCESTORS = 256
 };
 
 /* Returns whether --json is given. */
-static bool take_options(int argc, char **argv)
+static bool parse_status_options(int argc, char **argv)
 {
 	static const struct option known[] = { { "json", no_argument, NULL, 'j' },
 					       { "help", no_argument, NULL, 'h' },
@@ -31,7 +31,7 @@ static bool take_options(int argc, char **argv)
 	return as_json;
 }
 
-/* 0 if it has ended. Its name, in brackets before the field, may hold anything. */
+/* Return the parent of @pid, or 0 if it has ended. The name before that field may hold anything. */
 static long parent_of(long pid)
 {
 	char path[32], line[512] = "";
@@ -50,15 +50,16 @@ static long parent_of(long pid)
 	return name_end ? strtol(name_end + strlen(") S"), NULL, 10) : 0;
 }
 
-/* A shell's $! may be a launcher: mpirun, or softnic run --check. */
+/* The PID that a user has may be that of a launcher, such as mpirun or softnic run --check. */
 static bool is_or_descends_from(long pid, long ancestor)
 {
-	for (int depth = 0; pid > 0 && pid != ancestor && depth < MAX_GENERATIONS; depth++)
+	for (int depth = 0; pid > 0 && pid != ancestor && depth < MAX_ANCESTORS; depth++)
 		pid = parent_of(pid);
 	return pid == ancestor;
 }
 
-static void want(const struct sn_survey *survey, bool *is_wanted, const char *operand)
+static void select_descendants(const struct sn_samples *samples, bool *is_wanted,
+			       const char *operand)
 {
 	char *end;
 	long pid = strtol(operand, &end, 10);
@@ -67,8 +68,8 @@ static void want(const struct sn_survey *survey, bool *is_wanted, const char *op
 	if (*end || pid < 1)
 		sn_cli_die("softnic status takes only --json and PIDs, and '%.100s' is neither",
 			   operand);
-	for (size_t i = 0; i < survey->count; i++)
-		if (is_or_descends_from(survey->processes[i].pid, pid))
+	for (size_t i = 0; i < samples->count; i++)
+		if (is_or_descends_from(samples->items[i].pid, pid))
 			any = is_wanted[i] = true;
 	if (!any)
 		sn_cli_die("no process %ld of yours has softnic0 open in this network namespace",
@@ -77,20 +78,20 @@ static void want(const struct sn_survey *survey, bool *is_wanted, const char *op
 
 int sn_cli_status(int argc, char **argv)
 {
-	bool as_json = take_options(argc, argv);
-	struct sn_survey survey = sn_survey_take();
-	bool *is_wanted = calloc(survey.count + 1, sizeof(*is_wanted));
+	bool as_json = parse_status_options(argc, argv);
+	struct sn_samples samples = sn_samples_collect();
+	bool *is_wanted = calloc(samples.count + 1, sizeof(*is_wanted));
 
 	if (!is_wanted)
 		sn_cli_die("out of memory");
-	for (size_t i = 0; i < survey.count; i++)
+	for (size_t i = 0; i < samples.count; i++)
 		is_wanted[i] = optind == argc;
 	for (int i = optind; i < argc; i++)
-		want(&survey, is_wanted, argv[i]);
-	(as_json ? sn_status_print_json : sn_status_print_text)(&survey, is_wanted);
+		select_descendants(&samples, is_wanted, argv[i]);
+	(as_json ? sn_status_print_json : sn_status_print_text)(&samples, is_wanted);
 	if (fflush(stdout))
 		sn_cli_die("cannot write the status: %m");
 	free(is_wanted);
-	sn_survey_free(&survey);
+	sn_samples_free(&samples);
 	return 0;
 }

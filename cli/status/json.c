@@ -5,23 +5,23 @@
 #include "cli/status/print.h"
 #include "softnic/core/objects/names.h"
 
-/* Raise it when a field goes, or changes its meaning. */
+/* Raise the version when a member is removed, or changes its meaning. */
 enum {
 	JSON_VERSION = 1
 };
 
-static json_t *of_reasons(const struct sn_reasons *reasons)
+static json_t *reasons_to_json(const struct sn_reasons *reasons)
 {
 	json_t *list = json_array();
 
 	for (const struct sn_reason *r = reasons->items; r < reasons->items + reasons->count; r++)
-		json_array_append_new(list,
-				      json_pack("{ss ss ss}", "code", r->code, "gravity",
-						sn_gravity_name(r->gravity), "text", r->text));
+		json_array_append_new(list, json_pack("{ss ss ss}", "code", r->code, "gravity",
+						      sn_reason_severity_name(r->severity), "text",
+						      r->text));
 	return list;
 }
 
-static json_t *of_queue(const struct sn_wq_status *wq, const struct sn_cq_status *cq)
+static json_t *queue_to_json(const struct sn_wq_status *wq, const struct sn_cq_status *cq)
 {
 	return json_pack("{si si si si sI s{si si sb sb sb}}", "depth", wq->depth, "pending",
 			 wq->pending, "unpolled", wq->unpolled, "unsignaled", wq->unsignaled,
@@ -30,21 +30,21 @@ static json_t *of_queue(const struct sn_wq_status *wq, const struct sn_cq_status
 			 cq->arming != SN_CQ_UNARMED, "overrun", cq->overrun);
 }
 
-static json_t *of_pid(const struct sn_surveyed *process)
+static json_t *pid_to_json(const struct sn_sample *sample)
 {
-	return process && process->pid ? json_integer(process->pid) : json_null();
+	return sample && sample->pid ? json_integer(sample->pid) : json_null();
 }
 
-static json_t *of_peer(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+static json_t *peer_to_json(const struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 {
 	if (!qp->has_peer)
 		return json_null();
 	return json_pack("{ss si so}", "address", sn_addr_text(&qp->peer_addr).text, "qpn",
 			 qp->peer_qpn, "pid",
-			 of_pid(sn_survey_find_peer(inquiry->survey, inquiry->process, qp)));
+			 pid_to_json(sn_samples_find_peer(ctx->samples, ctx->sample, qp)));
 }
 
-static json_t *of_transport(const struct sn_qp_status *qp)
+static json_t *transport_to_json(const struct sn_qp_status *qp)
 {
 	if (!qp->has_psns)
 		return json_null();
@@ -54,21 +54,21 @@ static json_t *of_transport(const struct sn_qp_status *qp)
 			 qp->unacked_packets, "retries_left", qp->retries_left);
 }
 
-static json_t *of_qp(struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+static json_t *qp_to_json(struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 {
 	struct sn_reasons reasons;
 
-	sn_reasons_of_qp(&reasons, inquiry, qp);
+	sn_reasons_of_qp(&reasons, ctx, qp);
 	return json_pack("{si ss ss ss so so so so sb so}", "qpn", qp->qpn, "type", qp->type_name,
 			 "state", sn_state_name(qp->state), "activity",
-			 sn_activity_name(&reasons, inquiry->process, qp), "peer",
-			 of_peer(inquiry, qp), "transport", of_transport(qp), "sends",
-			 of_queue(&qp->sq, &qp->send_cq), "receives",
-			 of_queue(&qp->rq, &qp->recv_cq), "has_srq", qp->has_srq, "reasons",
-			 of_reasons(&reasons));
+			 sn_activity_name(&reasons, ctx->sample, qp), "peer", peer_to_json(ctx, qp),
+			 "transport", transport_to_json(qp), "sends",
+			 queue_to_json(&qp->sq, &qp->send_cq), "receives",
+			 queue_to_json(&qp->rq, &qp->recv_cq), "has_srq", qp->has_srq, "reasons",
+			 reasons_to_json(&reasons));
 }
 
-static json_t *of_address(const struct sn_cm_address *address, bool is_set)
+static json_t *address_to_json(const struct sn_cm_address *address, bool is_set)
 {
 	if (!is_set)
 		return json_null();
@@ -76,19 +76,19 @@ static json_t *of_address(const struct sn_cm_address *address, bool is_set)
 			 address->port);
 }
 
-static json_t *of_cm_id(const struct sn_surveyed *process, const struct sn_cm_id_status *id)
+static json_t *cm_id_to_json(const struct sn_sample *sample, const struct sn_cm_id_status *id)
 {
 	struct sn_reasons reasons;
 
-	sn_reasons_of_cm_id(&reasons, process, id);
+	sn_reasons_of_cm_id(&reasons, sample, id);
 	return json_pack("{ss so so so so}", "state", sn_cm_state_name(id->state), "local",
-			 of_address(&id->src, id->state != SN_CM_IDLE), "peer",
-			 of_address(&id->dst, id->state >= SN_CM_ADDR_RESOLVED), "qpn",
+			 address_to_json(&id->src, id->state != SN_CM_IDLE), "peer",
+			 address_to_json(&id->dst, id->state >= SN_CM_ADDR_RESOLVED), "qpn",
 			 id->qpn ? json_integer(id->qpn) : json_null(), "reasons",
-			 of_reasons(&reasons));
+			 reasons_to_json(&reasons));
 }
 
-static json_t *of_counters(const struct sn_counters *counters)
+static json_t *counters_to_json(const struct sn_counters *counters)
 {
 	json_t *object = json_object();
 
@@ -98,52 +98,53 @@ static json_t *of_counters(const struct sn_counters *counters)
 	return object;
 }
 
-static json_t *of_answer(const struct sn_survey *survey, const struct sn_surveyed *process)
+static json_t *snapshot_to_json(const struct sn_samples *samples, const struct sn_sample *sample)
 {
-	struct sn_inquiry inquiry = { .survey = survey, .process = process };
-	struct sn_process_status *now = process->now;
+	struct sn_reason_ctx ctx = { .samples = samples, .sample = sample };
+	struct sn_process_status *now = sample->now;
 	json_t *qps = json_array(), *ids = json_array();
 	json_int_t idle_ms =
 		(json_int_t)((now->now_ns - sn_min(now->last_call_ns, now->now_ns)) / SN_MS_NS);
 
 	for (uint32_t i = 0; i < now->qp_count; i++)
-		json_array_append_new(qps, of_qp(&inquiry, &now->qps[i]));
+		json_array_append_new(qps, qp_to_json(&ctx, &now->qps[i]));
 	for (uint32_t i = 0; i < now->cm_id_count; i++)
-		json_array_append_new(ids, of_cm_id(process, &sn_snapshot_cm_ids(now)[i]));
-	sn_map_free(&inquiry.explained_cqs);
+		json_array_append_new(ids, cm_id_to_json(sample, &sn_snapshot_cm_ids(now)[i]));
+	sn_map_free(&ctx.explained_cqs);
 	return json_pack("{ss si ss sb sb sI s{si si si si} so so so}", "profile", now->profile,
 			 "port", now->named_port, "io", now->io, "shared_memory",
-			 now->shares_memory, "polling", sn_survey_is_polling(process),
+			 now->shares_memory, "polling", sn_sample_is_polling(sample),
 			 "since_last_call_ms", idle_ms, "objects", "cqs", now->cq_count, "srqs",
 			 now->srq_count, "mrs", now->mr_count, "pds", now->pd_count, "counters",
-			 of_counters(&now->counters), "cm_ids", ids, "qps", qps);
+			 counters_to_json(&now->counters), "cm_ids", ids, "qps", qps);
 }
 
-static json_t *of_process(const struct sn_survey *survey, const struct sn_surveyed *process)
+static json_t *sample_to_json(const struct sn_samples *samples, const struct sn_sample *sample)
 {
 	struct sn_reasons reasons;
 
-	sn_reasons_of_process(&reasons, process);
+	sn_reasons_of_device(&reasons, sample);
 
-	json_t *object = json_pack("{so ss ss sb so}", "pid", of_pid(process), "name",
-				   process->name, "device", process->device_name, "answers",
-				   !!process->now, "reasons", of_reasons(&reasons));
+	json_t *object = json_pack("{so ss ss sb so}", "pid", pid_to_json(sample), "name",
+				   sample->name, "device", sample->device_name, "answers",
+				   !!sample->now, "reasons", reasons_to_json(&reasons));
 
-	if (process->now && json_object_update_new(object, of_answer(survey, process)))
+	if (sample->now && json_object_update_new(object, snapshot_to_json(samples, sample)))
 		sn_cli_die("out of memory");
 	return object;
 }
 
-void sn_status_print_json(const struct sn_survey *survey, const bool *is_wanted)
+void sn_status_print_json(const struct sn_samples *samples, const bool *is_wanted)
 {
 	json_t *processes = json_array();
 
-	for (size_t i = 0; i < survey->count; i++)
+	for (size_t i = 0; i < samples->count; i++)
 		if (is_wanted[i])
-			json_array_append_new(processes, of_process(survey, &survey->processes[i]));
+			json_array_append_new(processes,
+					      sample_to_json(samples, &samples->items[i]));
 
 	json_t *all = json_pack("{si si so}", "version", JSON_VERSION, "interval_ms",
-				SN_SURVEY_INTERVAL_MS, "processes", processes);
+				SN_SAMPLE_INTERVAL_MS, "processes", processes);
 
 	if (json_dumpf(all, stdout, JSON_INDENT(2)))
 		sn_cli_die("cannot write the status: %m");

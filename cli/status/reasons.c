@@ -1,4 +1,4 @@
-/* The reasons that lie within one process: its calls, its queues and its CQs. */
+/* The reasons that lie within one device: the program's calls, its queues and its CQs. */
 #include "cli/status/reasons.h"
 
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 
 #include "softnic/core/cm/address.h"
 
-void sn_reasons_add(struct sn_reasons *reasons, enum sn_gravity gravity, const char *code,
+void sn_reasons_add(struct sn_reasons *reasons, enum sn_reason_severity severity, const char *code,
 		    const char *format, ...)
 {
 	va_list args;
@@ -17,47 +17,47 @@ void sn_reasons_add(struct sn_reasons *reasons, enum sn_gravity gravity, const c
 	struct sn_reason *reason = &reasons->items[reasons->count++];
 
 	reason->code = code;
-	reason->gravity = gravity;
+	reason->severity = severity;
 	va_start(args, format);
 	vsnprintf(reason->text, sizeof(reason->text), format, args);
 	va_end(args);
 }
 
-void sn_reasons_of_process(struct sn_reasons *reasons, const struct sn_surveyed *process)
+void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sample)
 {
 	reasons->count = 0;
-	if (process->presence == SN_STOPPED)
+	if (sample->state == SN_SAMPLE_STOPPED)
 		sn_reasons_add(reasons, SN_STUCK, "stopped",
 			       "it is stopped, by a signal or a debugger. Its NIC stops with it, "
 			       "unlike hardware, so its peers may time out");
-	if (process->presence == SN_SILENT)
+	if (sample->state == SN_SAMPLE_NO_ANSWER)
 		sn_reasons_add(reasons, SN_STUCK, "no_answer",
 			       "it does not answer: it is frozen, starved of CPU, or out of "
 			       "descriptors or memory");
-	if (process->presence == SN_OTHER_VERSION)
+	if (sample->state == SN_SAMPLE_OTHER_VERSION)
 		sn_reasons_add(reasons, SN_WAITS, "other_version",
 			       "it runs another version of softnic, whose status can tell more");
-	if (process->now && process->now->is_port_down)
+	if (sample->now && sample->now->is_port_down)
 		sn_reasons_add(reasons, SN_STUCK, "port_down", "--fault has taken its port down");
-	if (process->now && process->now->blocked_destroys)
+	if (sample->now && sample->now->blocked_destroys)
 		sn_reasons_add(
 			reasons, SN_STUCK, "events_unacknowledged",
 			"a call that destroys a CQ, a QP or an SRQ waits for events that were "
 			"read: call ibv_ack_cq_events or ibv_ack_async_event for each");
 }
 
-static bool has_stood_still(const struct sn_surveyed *process, const struct sn_cm_id_status *id)
+static bool is_cm_state_unchanged(const struct sn_sample *sample, const struct sn_cm_id_status *id)
 {
 	const struct sn_cm_id_status *ids =
-		process->before ? sn_snapshot_cm_ids(process->before) : NULL;
+		sample->before ? sn_snapshot_cm_ids(sample->before) : NULL;
 
-	for (uint32_t i = 0; ids && i < process->before->cm_id_count; i++)
+	for (uint32_t i = 0; ids && i < sample->before->cm_id_count; i++)
 		if (ids[i].local_id == id->local_id)
 			return ids[i].state == id->state;
 	return false;
 }
 
-void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_surveyed *process,
+void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_sample *sample,
 			 const struct sn_cm_id_status *id)
 {
 	static const char *const sentences[SN_CM_CLOSED + 1] = {
@@ -76,7 +76,7 @@ void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_surveyed *p
 
 	reasons->count = 0;
 	if (id->state < SN_ARRAY_SIZE(sentences) && sentences[id->state] &&
-	    has_stood_still(process, id))
+	    is_cm_state_unchanged(sample, id))
 		sn_reasons_add(reasons, SN_STUCK, "handshake", "%s %s",
 			       sn_cm_address_text(&id->dst).text, sentences[id->state]);
 }
@@ -100,15 +100,15 @@ static void explain_unsignaled(struct sn_reasons *reasons, const struct sn_qp_st
 			       sq->unsignaled);
 }
 
-static void explain_unpolled(struct sn_reasons *reasons, const struct sn_surveyed *process,
+static void explain_unpolled(struct sn_reasons *reasons, const struct sn_sample *sample,
 			     const struct sn_cq_status *cq, const char *which)
 {
-	uint64_t age_ms = (process->now->now_ns - cq->oldest_at_ns) / SN_MS_NS;
+	uint64_t age_ms = (sample->now->now_ns - cq->oldest_at_ns) / SN_MS_NS;
 	char held[96];
 
 	snprintf(held, sizeof(held), "its %s holds %u completions, the oldest for %" PRIu64 " ms",
 		 which, cq->count, age_ms);
-	if (sn_survey_is_polling(process))
+	if (sn_sample_is_polling(sample))
 		sn_reasons_add(reasons, SN_STUCK, "completions_unpolled",
 			       "%s, while the program polls another CQ", held);
 	else if (!cq->has_channel || cq->has_unread_event)
@@ -127,26 +127,27 @@ static void explain_unpolled(struct sn_reasons *reasons, const struct sn_surveye
 			       held, cq->arming == SN_CQ_ARMED ? "" : ", or are not solicited");
 }
 
-static bool is_first_mention(struct sn_inquiry *inquiry, const struct sn_cq_status *cq)
+static bool is_first_mention(struct sn_reason_ctx *ctx, const struct sn_cq_status *cq)
 {
 	uint32_t key = cq->identity >> 3 ^ cq->identity >> 35;
 
-	if (sn_map_get(&inquiry->explained_cqs, key))
+	if (sn_map_get(&ctx->explained_cqs, key))
 		return false;
-	sn_map_put(&inquiry->explained_cqs, key, inquiry);
+	sn_map_put(&ctx->explained_cqs, key, ctx);
 	return true;
 }
 
-static void explain_cq(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
+static void explain_cq(struct sn_reasons *reasons, struct sn_reason_ctx *ctx,
 		       const struct sn_cq_status *cq, const char *which, bool awaits_completion)
 {
-	const struct sn_surveyed *process = inquiry->process;
-	uint64_t then_ns = process->before ? process->before->now_ns : 0;
-	bool is_neglected = cq->oldest_at_ns < then_ns;
-	bool is_deaf = !cq->count && awaits_completion && cq->has_channel &&
-		       cq->arming == SN_CQ_UNARMED && process->now->last_call_ns < then_ns;
+	const struct sn_sample *sample = ctx->sample;
+	uint64_t first_snapshot_ns = sample->before ? sample->before->now_ns : 0;
+	bool has_old_completion = cq->oldest_at_ns < first_snapshot_ns;
+	bool would_miss_event = !cq->count && awaits_completion && cq->has_channel &&
+				cq->arming == SN_CQ_UNARMED &&
+				sample->now->last_call_ns < first_snapshot_ns;
 
-	if (!(cq->overrun || is_neglected || is_deaf) || !is_first_mention(inquiry, cq))
+	if (!(cq->overrun || has_old_completion || would_miss_event) || !is_first_mention(ctx, cq))
 		return;
 	if (cq->overrun)
 		sn_reasons_add(
@@ -154,8 +155,8 @@ static void explain_cq(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
 			"its %s, of %u entries, has overrun and is unusable: poll sooner, or "
 			"make it as large as its queues",
 			which, cq->capacity);
-	else if (is_neglected)
-		explain_unpolled(reasons, process, cq, which);
+	else if (has_old_completion)
+		explain_unpolled(reasons, sample, cq, which);
 	else
 		sn_reasons_add(reasons, SN_WAITS, "cq_not_armed",
 			       "its %s has a channel and is not armed, so the next completion will "
@@ -163,29 +164,29 @@ static void explain_cq(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
 			       which);
 }
 
-void sn_reasons_of_qp(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
+void sn_reasons_of_qp(struct sn_reasons *reasons, struct sn_reason_ctx *ctx,
 		      const struct sn_qp_status *qp)
 {
 	reasons->count = 0;
-	if (!sn_survey_has_moved(inquiry->process, qp)) {
-		sn_reasons_add_of_transport(reasons, inquiry, qp);
+	if (!sn_sample_has_qp_moved(ctx->sample, qp)) {
+		sn_reasons_add_of_transport(reasons, ctx, qp);
 		explain_unsignaled(reasons, qp);
 	}
 	if (qp->send_cq.identity == qp->recv_cq.identity) {
-		explain_cq(reasons, inquiry, &qp->send_cq, "CQ", qp->sq.pending || qp->rq.pending);
+		explain_cq(reasons, ctx, &qp->send_cq, "CQ", qp->sq.pending || qp->rq.pending);
 		return;
 	}
-	explain_cq(reasons, inquiry, &qp->send_cq, "send CQ", qp->sq.pending);
-	explain_cq(reasons, inquiry, &qp->recv_cq, "receive CQ", qp->rq.pending);
+	explain_cq(reasons, ctx, &qp->send_cq, "send CQ", qp->sq.pending);
+	explain_cq(reasons, ctx, &qp->recv_cq, "receive CQ", qp->rq.pending);
 }
 
-const char *sn_activity_name(const struct sn_reasons *reasons, const struct sn_surveyed *process,
+const char *sn_activity_name(const struct sn_reasons *reasons, const struct sn_sample *sample,
 			     const struct sn_qp_status *qp)
 {
-	if (sn_survey_has_moved(process, qp))
+	if (sn_sample_has_qp_moved(sample, qp))
 		return "moving";
 	for (unsigned int i = 0; i < reasons->count; i++)
-		if (reasons->items[i].gravity == SN_STUCK)
+		if (reasons->items[i].severity == SN_STUCK)
 			return "stuck";
 	return "idle";
 }

@@ -1,20 +1,20 @@
 /*
- * Why nothing moves. A reason is "stuck" if only a change of course can end it, and otherwise what
- * a correct program may also wait for.
+ * The reasons why a device, an rdma_cm id or a QP makes no progress. A reason is "stuck" if the
+ * wait cannot end unless something changes, and "waits" if a correct program may also wait so.
  */
 #ifndef CLI_STATUS_REASONS_H
 #define CLI_STATUS_REASONS_H
 
-#include "cli/status/survey.h"
+#include "cli/status/sample.h"
 
-enum sn_gravity {
+enum sn_reason_severity {
 	SN_WAITS,
 	SN_STUCK
 };
 
 struct sn_reason {
 	const char *code; /* stays the same across releases */
-	enum sn_gravity gravity;
+	enum sn_reason_severity severity;
 	char text[SN_LINE_BYTES];
 };
 
@@ -23,32 +23,43 @@ struct sn_reasons {
 	struct sn_reason items[6];
 };
 
-/* One process under scrutiny. A CQ's reason goes to the first of its QPs that is asked about. */
-struct sn_inquiry {
-	const struct sn_survey *survey;
-	const struct sn_surveyed *process;
+/*
+ * What finding the reasons of one device's QPs needs. @explained_cqs starts zeroed, and the caller
+ * frees it with sn_map_free(). It lets a shared CQ be explained only at the first of its QPs.
+ */
+struct sn_reason_ctx {
+	const struct sn_samples *samples;
+	const struct sn_sample *sample;
 	struct sn_map explained_cqs;
 };
 
-void sn_reasons_of_process(struct sn_reasons *reasons, const struct sn_surveyed *process);
-void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_surveyed *process,
+/* Set @reasons to those of the device of @sample as a whole, which need not have answered. */
+void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sample);
+
+/* Set @reasons to those of @id, which is an id in the second snapshot of @sample. */
+void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_sample *sample,
 			 const struct sn_cm_id_status *id);
-void sn_reasons_of_qp(struct sn_reasons *reasons, struct sn_inquiry *inquiry,
+
+/* Set @reasons to those of @qp and its CQs. @qp is in the second snapshot of the sample of @ctx. */
+void sn_reasons_of_qp(struct sn_reasons *reasons, struct sn_reason_ctx *ctx,
 		      const struct sn_qp_status *qp);
 
-/* "stuck", "moving" or "idle". */
-const char *sn_activity_name(const struct sn_reasons *reasons, const struct sn_surveyed *process,
+/* Return "moving", "stuck" or "idle" for @qp, a QP of @sample whose reasons are @reasons. */
+const char *sn_activity_name(const struct sn_reasons *reasons, const struct sn_sample *sample,
 			     const struct sn_qp_status *qp);
 
-static inline const char *sn_gravity_name(enum sn_gravity gravity)
+/* Return "stuck" or "waits", as the JSON output has it. */
+static inline const char *sn_reason_severity_name(enum sn_reason_severity severity)
 {
-	return gravity == SN_STUCK ? "stuck" : "waits";
+	return severity == SN_STUCK ? "stuck" : "waits";
 }
 
-/* Between the files that find reasons. */
-void sn_reasons_add(struct sn_reasons *reasons, enum sn_gravity gravity, const char *code,
+/* Append a reason with the text @format, unless @reasons is full. @code must stay valid. */
+void sn_reasons_add(struct sn_reasons *reasons, enum sn_reason_severity severity, const char *code,
 		    const char *format, ...) SN_PRINTF(4);
-void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
+
+/* Append the reasons that lie in the state of @qp, which has not moved, or in its peer. */
+void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
 				 const struct sn_qp_status *qp);
 
 #endif

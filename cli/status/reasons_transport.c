@@ -1,4 +1,4 @@
-/* The reasons of a QP that has not moved, for which both of its ends are looked at. */
+/* The reasons of a QP that has not moved, which come from comparing it with its peer. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,104 +6,105 @@
 #include "cli/status/reasons.h"
 #include "softnic/core/objects/names.h"
 
-/* The other end, as far as it can be seen from here. */
-struct far_end {
-	const struct sn_surveyed *process;
+/* What is known of a QP's peer. @sample and @qp are NULL if they were not found. */
+struct peer_view {
+	const struct sn_sample *sample;
 	const struct sn_qp_status *qp;
 	char name[128];
 };
 
-static struct far_end far_end_of(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+static struct peer_view find_peer_view(const struct sn_reason_ctx *ctx,
+				       const struct sn_qp_status *qp)
 {
-	struct far_end far = { .process =
-				       sn_survey_find_peer(inquiry->survey, inquiry->process, qp) };
+	struct peer_view peer = { .sample = sn_samples_find_peer(ctx->samples, ctx->sample, qp) };
 
-	if (far.process) {
-		far.qp = sn_status_find_qp(far.process->now, qp->peer_qpn);
-		snprintf(far.name, sizeof(far.name), "QP %#08x of %s[%d]", qp->peer_qpn,
-			 far.process->name, far.process->pid);
+	if (peer.sample) {
+		peer.qp = sn_status_find_qp(peer.sample->now, qp->peer_qpn);
+		snprintf(peer.name, sizeof(peer.name), "QP %#08x of %s[%d]", qp->peer_qpn,
+			 peer.sample->name, peer.sample->pid);
 	} else {
-		snprintf(far.name, sizeof(far.name), "QP %#08x at %s", qp->peer_qpn,
+		snprintf(peer.name, sizeof(peer.name), "QP %#08x at %s", qp->peer_qpn,
 			 sn_addr_text(&qp->peer_addr).text);
 	}
-	return far;
+	return peer;
 }
 
-/* Whether all is well with the peer, as far as we can see. */
-static bool is_peer_sound(const struct sn_qp_status *qp, const struct far_end *far,
-			  struct sn_why *why)
+/* Return false, with the cause in @why, if the snapshots show a fault in the peer of @qp. */
+static bool is_peer_healthy(const struct sn_qp_status *qp, const struct peer_view *peer,
+			    struct sn_why *why)
 {
 	if (!qp->peer_is_local)
 		return true;
-	if (!far->process)
+	if (!peer->sample)
 		return sn_because(why, "no process of yours has that QP: it has ended, or "
 				       "dest_qp_num is wrong");
-	if (!far->process->now)
+	if (!peer->sample->now)
 		return sn_because(why, "its process %s",
-				  far->process->presence == SN_STOPPED ? "is stopped"
-								       : "does not answer");
-	if (far->process->now->is_port_down)
+				  peer->sample->state == SN_SAMPLE_STOPPED ? "is stopped"
+									   : "does not answer");
+	if (peer->sample->now->is_port_down)
 		return sn_because(why, "--fault has taken its port down");
-	if (!far->qp)
+	if (!peer->qp)
 		return sn_because(why, "it was destroyed, or dest_qp_num is wrong");
-	if (far->qp->state < IBV_QPS_RTR || far->qp->state == IBV_QPS_ERR)
-		return sn_because(why, "it is in %s", sn_state_name(far->qp->state));
-	if (strcmp(far->qp->type_name, qp->type_name) != 0)
-		return sn_because(why, "it is of type %s", far->qp->type_name);
+	if (peer->qp->state < IBV_QPS_RTR || peer->qp->state == IBV_QPS_ERR)
+		return sn_because(why, "it is in %s", sn_state_name(peer->qp->state));
+	if (strcmp(peer->qp->type_name, qp->type_name) != 0)
+		return sn_because(why, "it is of type %s", peer->qp->type_name);
 	if (!qp->has_peer)
 		return true;
-	if (far->qp->peer_qpn != qp->qpn)
+	if (peer->qp->peer_qpn != qp->qpn)
 		return sn_because(why, "its dest_qp_num is %#08x, and not this QP",
-				  far->qp->peer_qpn);
-	if (!sn_addr_equal(&far->qp->peer_addr, &qp->addr) ||
-	    !sn_addr_equal(&far->qp->addr, &qp->peer_addr))
-		return sn_because(
-			why, "its path is from %s to %s, and this QP's must be the reverse",
-			sn_addr_text(&far->qp->addr).text, sn_addr_text(&far->qp->peer_addr).text);
+				  peer->qp->peer_qpn);
+	if (!sn_addr_equal(&peer->qp->peer_addr, &qp->addr) ||
+	    !sn_addr_equal(&peer->qp->addr, &qp->peer_addr))
+		return sn_because(why,
+				  "its path is from %s to %s, and this QP's must be the reverse",
+				  sn_addr_text(&peer->qp->addr).text,
+				  sn_addr_text(&peer->qp->peer_addr).text);
 	return true;
 }
 
-static void find_cause_of_silence(const struct sn_inquiry *inquiry, const struct sn_qp_status *qp,
-				  const struct far_end *far, struct sn_why *why)
+static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct sn_qp_status *qp,
+				  const struct peer_view *peer, struct sn_why *why)
 {
 	int32_t ahead =
-		far->qp && qp->has_psns ? sn_psn_diff(far->qp->expected_psn, qp->unacked_psn) : 0;
+		peer->qp && qp->has_psns ? sn_psn_diff(peer->qp->expected_psn, qp->unacked_psn) : 0;
 	bool has_faults =
-		inquiry->process->now->fault_rules || (far->qp && far->process->now->fault_rules);
+		ctx->sample->now->fault_rules || (peer->qp && peer->sample->now->fault_rules);
 
-	if (inquiry->process->now->is_port_down)
+	if (ctx->sample->now->is_port_down)
 		sn_why_set(why, "this process's port is down");
-	else if (!is_peer_sound(qp, far, why))
+	else if (!is_peer_healthy(qp, peer, why))
 		return;
 	else if (ahead < 0 || (uint32_t)ahead > qp->unacked_packets)
 		sn_why_set(why, "it expects PSN %#x, so its rq_psn is not this QP's sq_psn",
-			   far->qp->expected_psn);
+			   peer->qp->expected_psn);
 	else if (has_faults)
 		sn_why_set(why, "--fault loses or delays packets");
-	else if (far->qp)
+	else if (peer->qp)
 		sn_why_set(why, "packets are lost, or its process is starved of CPU");
 	else
 		sn_why_set(why, "%s; run softnic status on its host",
 			   qp->ever_answered ? "it answered before" : "it never answered");
 }
 
-static void explain_pending_send(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
-				 const struct sn_qp_status *qp, const struct far_end *far)
+static void explain_pending_send(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
+				 const struct sn_qp_status *qp, const struct peer_view *peer)
 {
 	struct sn_why why;
 
-	if (qp->waits_for_receive && is_peer_sound(qp, far, &why)) {
+	if (qp->waits_for_receive && is_peer_healthy(qp, peer, &why)) {
 		sn_reasons_add(reasons, SN_STUCK, "peer_has_no_receive",
 			       "wr_id %" PRIu64 " waits, as no receive is posted on %s%s",
-			       qp->oldest_wr_id, far->name,
-			       far->qp && far->qp->rq.unpolled
+			       qp->oldest_wr_id, peer->name,
+			       peer->qp && peer->qp->rq.unpolled
 				       ? ", whose program has not polled the last ones either"
 				       : "");
 	} else if (qp->unacked_packets) {
-		find_cause_of_silence(inquiry, qp, far, &why);
+		find_cause_of_silence(ctx, qp, peer, &why);
 		sn_reasons_add(reasons, SN_STUCK, "peer_silent",
 			       "wr_id %" PRIu64 " waits for %s to acknowledge it%s: %s",
-			       qp->oldest_wr_id, far->name,
+			       qp->oldest_wr_id, peer->name,
 			       qp->never_times_out ? ", for ever since timeout is 0" : "",
 			       why.text);
 	} else {
@@ -115,48 +116,48 @@ static void explain_pending_send(struct sn_reasons *reasons, const struct sn_inq
 }
 
 static void explain_pending_receive(struct sn_reasons *reasons, const struct sn_qp_status *qp,
-				    const struct far_end *far)
+				    const struct peer_view *peer)
 {
 	struct sn_why why;
 
-	if (!is_peer_sound(qp, far, &why))
+	if (!is_peer_healthy(qp, peer, &why))
 		sn_reasons_add(
 			reasons, SN_STUCK, "peer_absent",
 			"it waits for a message from %s, but %s. Nothing tells that to a side "
 			"that only receives",
-			far->name, why.text);
-	else if (far->qp && !far->qp->sq.pending)
+			peer->name, why.text);
+	else if (peer->qp && !peer->qp->sq.pending)
 		sn_reasons_add(reasons, SN_WAITS, "no_message",
-			       "it waits for a message, and %s has nothing to send%s", far->name,
-			       far->qp->rq.pending ? ": both ends have only receives posted" : "");
+			       "it waits for a message, and %s has nothing to send%s", peer->name,
+			       peer->qp->rq.pending ? ": both ends have only receives posted" : "");
 }
 
-static bool turns_messages_away(const struct sn_surveyed *process, const struct sn_qp_status *qp)
+static bool has_refused_messages(const struct sn_sample *sample, const struct sn_qp_status *qp)
 {
-	const struct sn_counters *counters = &process->now->counters;
+	const struct sn_counters *counters = &sample->now->counters;
 
 	return qp->is_reliable ? qp->has_sent_nak && counters->rnr_naks_sent
-			       : counters->no_receive > process->before->counters.no_receive;
+			       : counters->no_receive > sample->before->counters.no_receive;
 }
 
-static void explain_running(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
-			    const struct sn_qp_status *qp)
+static void explain_connected_qp(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
+				 const struct sn_qp_status *qp)
 {
-	struct far_end far = far_end_of(inquiry, qp);
+	struct peer_view peer = find_peer_view(ctx, qp);
 
 	if (qp->sq.pending)
-		explain_pending_send(reasons, inquiry, qp, &far);
+		explain_pending_send(reasons, ctx, qp, &peer);
 	else if (qp->rq.pending && qp->has_peer)
-		explain_pending_receive(reasons, qp, &far);
+		explain_pending_receive(reasons, qp, &peer);
 	if (!qp->rq.pending && (qp->is_reliable || qp->rq.depth) &&
-	    turns_messages_away(inquiry->process, qp))
+	    has_refused_messages(ctx->sample, qp))
 		sn_reasons_add(reasons, SN_STUCK, "no_receive",
 			       "no receive is posted%s, and messages that come %s",
 			       qp->has_srq ? " on its SRQ" : "",
 			       qp->is_reliable ? "get an RNR NAK" : "are dropped");
 }
 
-void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_inquiry *inquiry,
+void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
 				 const struct sn_qp_status *qp)
 {
 	if (qp->state < IBV_QPS_RTR)
@@ -175,5 +176,5 @@ void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_inq
 			"it is in SQE after a failed send, and flushes all sends until it is "
 			"moved to RTS");
 	else
-		explain_running(reasons, inquiry, qp);
+		explain_connected_qp(reasons, ctx, qp);
 }

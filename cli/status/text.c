@@ -1,4 +1,4 @@
-/* softnic status, for people. */
+/* The text output of softnic status. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -8,7 +8,7 @@
 #include "softnic/core/cm/address.h"
 #include "softnic/core/objects/names.h"
 
-/* After @label, and under its end on further lines. */
+/* Print @label and then @text, whose further lines are indented to where it began. */
 static void print_wrapped(int indent, const char *label, const char *text)
 {
 	dec_put_wrapped(stdout, printf("%*s%-10s", indent, "", label), text);
@@ -17,7 +17,7 @@ static void print_wrapped(int indent, const char *label, const char *text)
 static void print_reasons(int indent, const struct sn_reasons *reasons)
 {
 	for (unsigned int i = 0; i < reasons->count; i++)
-		print_wrapped(indent, reasons->items[i].gravity == SN_STUCK ? "STUCK" : "waits",
+		print_wrapped(indent, reasons->items[i].severity == SN_STUCK ? "STUCK" : "waits",
 			      reasons->items[i].text);
 }
 
@@ -46,14 +46,14 @@ static void print_psns(const struct sn_qp_status *qp)
 	putchar('\n');
 }
 
-static void print_qp(struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
+static void print_qp(struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 {
-	const struct sn_surveyed *peer = sn_survey_find_peer(inquiry->survey, inquiry->process, qp);
+	const struct sn_sample *peer = sn_samples_find_peer(ctx->samples, ctx->sample, qp);
 	struct sn_reasons reasons;
 
-	sn_reasons_of_qp(&reasons, inquiry, qp);
+	sn_reasons_of_qp(&reasons, ctx, qp);
 	printf("  QP %#08x  %s  %s  %s", qp->qpn, qp->type_name, sn_state_name(qp->state),
-	       sn_activity_name(&reasons, inquiry->process, qp));
+	       sn_activity_name(&reasons, ctx->sample, qp));
 	if (qp->has_peer)
 		printf("  to QP %#08x at %s", qp->peer_qpn, sn_addr_text(&qp->peer_addr).text);
 	if (qp->has_peer && peer)
@@ -66,7 +66,7 @@ static void print_qp(struct sn_inquiry *inquiry, const struct sn_qp_status *qp)
 	print_reasons(4, &reasons);
 }
 
-static void print_cm_id(const struct sn_surveyed *process, const struct sn_cm_id_status *id)
+static void print_cm_id(const struct sn_sample *sample, const struct sn_cm_id_status *id)
 {
 	struct sn_reasons reasons;
 
@@ -76,7 +76,7 @@ static void print_cm_id(const struct sn_surveyed *process, const struct sn_cm_id
 	if (id->state >= SN_CM_ADDR_RESOLVED)
 		printf("  to %s", sn_cm_address_text(&id->dst).text);
 	putchar('\n');
-	sn_reasons_of_cm_id(&reasons, process, id);
+	sn_reasons_of_cm_id(&reasons, sample, id);
 	print_reasons(4, &reasons);
 }
 
@@ -93,17 +93,17 @@ static void print_counters(const struct sn_counters *counters)
 		print_wrapped(2, "counters", text + 1);
 }
 
-static void print_device(const struct sn_surveyed *process)
+static void print_device(const struct sn_sample *sample)
 {
-	const struct sn_process_status *now = process->now;
+	const struct sn_process_status *now = sample->now;
 
-	if (sn_survey_is_polling(process))
+	if (sn_sample_is_polling(sample))
 		printf(": is polling\n");
-	else if (now->last_call_ns + SN_SURVEY_INTERVAL_MS * SN_MS_NS > now->now_ns)
+	else if (now->last_call_ns + SN_SAMPLE_INTERVAL_MS * SN_MS_NS > now->now_ns)
 		printf(": is making calls\n");
 	else
 		printf(": last call %.1f s ago\n", (double)(now->now_ns - now->last_call_ns) / 1e9);
-	printf("  %-10s%s, profile %s, port %u, %sUDP through %s\n", "device", process->device_name,
+	printf("  %-10s%s, profile %s, port %u, %sUDP through %s\n", "device", sample->device_name,
 	       now->profile, now->named_port, now->shares_memory ? "shared memory and " : "",
 	       now->io);
 	printf("  %-10sQPs %u, CQs %u, SRQs %u, MRs %u, PDs %u\n", "objects", now->qp_count,
@@ -111,36 +111,36 @@ static void print_device(const struct sn_surveyed *process)
 	print_counters(&now->counters);
 }
 
-static void print_process(const struct sn_survey *survey, const struct sn_surveyed *process)
+static void print_sample(const struct sn_samples *samples, const struct sn_sample *sample)
 {
-	struct sn_inquiry inquiry = { .survey = survey, .process = process };
-	struct sn_process_status *now = process->now;
+	struct sn_reason_ctx ctx = { .samples = samples, .sample = sample };
+	struct sn_process_status *now = sample->now;
 	struct sn_reasons reasons;
 
-	printf("%s[%d]", process->name, process->pid);
+	printf("%s[%d]", sample->name, sample->pid);
 	if (now)
-		print_device(process);
+		print_device(sample);
 	else
-		printf("\n  %-10s%s\n", "device", process->device_name);
-	sn_reasons_of_process(&reasons, process);
+		printf("\n  %-10s%s\n", "device", sample->device_name);
+	sn_reasons_of_device(&reasons, sample);
 	print_reasons(2, &reasons);
 	for (uint32_t i = 0; now && i < now->cm_id_count; i++)
-		print_cm_id(process, &sn_snapshot_cm_ids(now)[i]);
+		print_cm_id(sample, &sn_snapshot_cm_ids(now)[i]);
 	for (uint32_t i = 0; now && i < now->qp_count; i++)
-		print_qp(&inquiry, &now->qps[i]);
-	sn_map_free(&inquiry.explained_cqs);
+		print_qp(&ctx, &now->qps[i]);
+	sn_map_free(&ctx.explained_cqs);
 }
 
-void sn_status_print_text(const struct sn_survey *survey, const bool *is_wanted)
+void sn_status_print_text(const struct sn_samples *samples, const bool *is_wanted)
 {
 	size_t printed = 0;
 
-	for (size_t i = 0; i < survey->count; i++) {
+	for (size_t i = 0; i < samples->count; i++) {
 		if (!is_wanted[i])
 			continue;
 		if (printed++)
 			putchar('\n');
-		print_process(survey, &survey->processes[i]);
+		print_sample(samples, &samples->items[i]);
 	}
 	if (!printed)
 		puts("None of your processes in this network namespace has softnic0 open.");

@@ -1,0 +1,266 @@
+#include "cli/status/sample.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "softnic/host/names.h"
+
+/* After one device has timed out, the others get the short timeout, which bounds the total wait. */
+enum {
+	TIMEOUT_MS = 2000,
+	SHORT_TIMEOUT_MS = 100
+};
+
+/* A program chooses its own name, so remove whatever could control a terminal. */
+static void make_printable(char *text, size_t size)
+{
+	text[size - 1] = '\0';
+	for (; *text; text++)
+		if ((unsigned char)*text < ' ' || (unsigned char)*text > '~')
+			*text = '?';
+}
+
+/*
+ * Add a sample for the socket @name, if this user may ask it. The name is SN_STATUS_PREFIX and,
+ * with dots between them: the user, the port, the QPN block, the device's index, a random key, and
+ * the daemon's user.
+ */
+static void add_if_ours(struct sn_samples *samples, const char *name)
+{
+	char *end;
+	struct sn_sample sample = { .socket = sn_abstract_name(name) };
+
+	sample.uid = strtoul(name + strlen(SN_STATUS_PREFIX "."), &end, 10);
+	if (!*end ||
+	    (sample.uid != geteuid() && strtoul(strrchr(name, '.') + 1, NULL, 10) != geteuid()))
+		return;
+	sample.port = strtoul(end + 1, &end, 10);
+	sample.qpn_block = *end ? strtoul(end + 1, &end, 10) : 0;
+	snprintf(sample.device_name, sizeof(sample.device_name), SN_DEVICE_PREFIX "%lu",
+		 *end ? strtoul(end + 1, NULL, 10) % SN_MAX_DEVICES : 0);
+	/* A connection that is not yet accepted is listed under its listener's name. */
+	for (size_t i = 0; i < samples->count; i++)
+		if (!strcmp(samples->items[i].socket.addr.sun_path + 1,
+			    sample.socket.addr.sun_path + 1))
+			return;
+	samples->items = sn_cli_check_alloc(
+		reallocarray(samples->items, samples->count + 1, sizeof(sample)));
+	samples->items[samples->count++] = sample;
+}
+
+static void find_sockets(struct sn_samples *samples)
+{
+	FILE *table = fopen("/proc/net/unix", "re");
+	char line[512];
+
+	if (!table)
+		sn_cli_die("cannot read /proc/net/unix, which lists the processes' sockets: %m");
+	while (fgets(line, sizeof(line), table)) {
+		const char *at = strstr(line, " @" SN_STATUS_PREFIX ".");
+
+		line[strcspn(line, "\n")] = '\0';
+		if (at)
+			add_if_ours(samples, at + strlen(" @"));
+	}
+	fclose(table);
+}
+
+/*
+ * Read the process's name into @sample, and return whether it is stopped. /proc/PID/stat reads "PID
+ * (NAME) STATE ...".
+ */
+static bool is_stopped(struct sn_sample *sample)
+{
+	char path[32], text[128] = "";
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", sample->pid);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return false;
+	(void)!fread(text, 1, sizeof(text) - 1, file);
+	fclose(file);
+
+	const char *open = strchr(text, '('), *close = strrchr(text, ')');
+
+	if (!open || !close)
+		return false;
+	snprintf(sample->name, sizeof(sample->name), "%.*s", (int)(close - open - 1), open + 1);
+	return !strncasecmp(close, ") t", 3);
+}
+
+static int compare_qpns(const void *a, const void *b)
+{
+	return (int)((const struct sn_qp_status *)a)->qpn -
+	       (int)((const struct sn_qp_status *)b)->qpn;
+}
+
+/* Return the snapshot in the file @fd, or NULL if it is incomplete or of another version. */
+static struct sn_process_status *read_snapshot(int fd)
+{
+	struct stat file;
+
+	if (fstat(fd, &file) || (size_t)file.st_size < sizeof(struct sn_process_status))
+		return NULL;
+
+	struct sn_process_status *status = sn_cli_check_alloc(malloc(file.st_size));
+
+	if (pread(fd, status, file.st_size, 0) != file.st_size ||
+	    status->version != SN_SNAPSHOT_VERSION ||
+	    sn_snapshot_bytes(status->qp_count, status->cm_id_count) != (size_t)file.st_size) {
+		free(status);
+		return NULL;
+	}
+	qsort(status->qps, status->qp_count, sizeof(*status->qps), compare_qpns);
+	return status;
+}
+
+static enum sn_sample_state request_snapshot(struct sn_sample *sample, int fd, int *timeout_ms)
+{
+	struct ucred peer = { 0 };
+	int snapshot_fd;
+	char byte;
+
+	if (connect(fd, (struct sockaddr *)&sample->socket.addr, sample->socket.len))
+		return errno == EAGAIN ? SN_SAMPLE_NO_ANSWER : SN_SAMPLE_CLOSED;
+	/* Anybody may take a name that looks like ours. */
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ||
+	    peer.uid != sample->uid)
+		return SN_SAMPLE_CLOSED;
+	sample->pid = peer.pid;
+	if (is_stopped(sample))
+		return SN_SAMPLE_STOPPED;
+	if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, *timeout_ms) <= 0) {
+		*timeout_ms = SHORT_TIMEOUT_MS;
+		return is_stopped(sample) ? SN_SAMPLE_STOPPED : SN_SAMPLE_NO_ANSWER;
+	}
+	/* A device that has closed resets the connection. One that cannot answer only closes it. */
+	if (sn_message_receive(fd, &byte, 1, &snapshot_fd, 1, MSG_DONTWAIT) < 0)
+		return SN_SAMPLE_CLOSED;
+	if (snapshot_fd < 0)
+		return SN_SAMPLE_NO_ANSWER;
+	sample->now = read_snapshot(snapshot_fd);
+	close(snapshot_fd);
+	if (!sample->now)
+		return SN_SAMPLE_OTHER_VERSION;
+	memcpy(sample->name, sample->now->name, sizeof(sample->name));
+	return SN_SAMPLE_ANSWERED;
+}
+
+/* Ask each device that has not failed to answer before. Returns whether any answered. */
+static bool request_all_snapshots(struct sn_samples *samples)
+{
+	int timeout_ms = TIMEOUT_MS;
+	size_t kept = 0;
+	bool any = false;
+
+	for (size_t i = 0; i < samples->count; i++) {
+		struct sn_sample *sample = &samples->items[i];
+		int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+		if (fd < 0)
+			sn_cli_die("cannot make a socket: %m");
+		sample->before = sample->now;
+		sample->now = NULL;
+		if (sample->state == SN_SAMPLE_ANSWERED)
+			sample->state = request_snapshot(sample, fd, &timeout_ms);
+		close(fd);
+		make_printable(sample->name, sizeof(sample->name));
+		any |= sample->state == SN_SAMPLE_ANSWERED;
+		if (sample->state == SN_SAMPLE_CLOSED)
+			free(sample->before);
+		else
+			samples->items[kept++] = *sample;
+	}
+	samples->count = kept;
+	return any;
+}
+
+static int compare_pid_and_device(const void *a, const void *b)
+{
+	const struct sn_sample *first = a, *second = b;
+
+	return first->pid != second->pid ? first->pid - second->pid
+					 : strcmp(first->device_name, second->device_name);
+}
+
+struct sn_samples sn_samples_collect(void)
+{
+	struct sn_samples samples = { 0 };
+
+	find_sockets(&samples);
+	if (request_all_snapshots(&samples)) {
+		poll(NULL, 0, SN_SAMPLE_INTERVAL_MS);
+		/*
+		 * A device that was opened meanwhile has no first snapshot, but it may be a peer.
+		 */
+		find_sockets(&samples);
+		request_all_snapshots(&samples);
+	}
+	if (samples.count)
+		qsort(samples.items, samples.count, sizeof(*samples.items), compare_pid_and_device);
+	return samples;
+}
+
+void sn_samples_free(struct sn_samples *samples)
+{
+	for (size_t i = 0; i < samples->count; i++) {
+		free(samples->items[i].before);
+		free(samples->items[i].now);
+	}
+	free(samples->items);
+}
+
+const struct sn_qp_status *sn_status_find_qp(const struct sn_process_status *status, uint32_t qpn)
+{
+	if (!status)
+		return NULL;
+	return bsearch(&(struct sn_qp_status){ .qpn = qpn }, status->qps, status->qp_count,
+		       sizeof(*status->qps), compare_qpns);
+}
+
+const struct sn_sample *sn_samples_find_peer(const struct sn_samples *samples,
+					     const struct sn_sample *sample,
+					     const struct sn_qp_status *qp)
+{
+	for (size_t i = 0; qp->peer_is_local && i < samples->count; i++)
+		if (samples->items[i].port == sample->port &&
+		    samples->items[i].qpn_block == sn_qpn_block(qp->peer_qpn))
+			return &samples->items[i];
+	return NULL;
+}
+
+bool sn_sample_has_qp_moved(const struct sn_sample *sample, const struct sn_qp_status *qp)
+{
+	const struct sn_qp_status *was = sn_status_find_qp(sample->before, qp->qpn);
+
+	return !was || was->state != qp->state || was->unacked_psn != qp->unacked_psn ||
+	       was->expected_psn != qp->expected_psn ||
+	       memcmp(&was->sq, &qp->sq, sizeof(qp->sq)) != 0 ||
+	       (!(qp->has_srq && qp->has_peer) && memcmp(&was->rq, &qp->rq, sizeof(qp->rq)) != 0);
+}
+
+bool sn_sample_is_polling(const struct sn_sample *sample)
+{
+	return sample->before && sample->now->last_empty_poll_ns > sample->before->now_ns;
+}
+
+const char *sn_cm_state_name(enum sn_cm_state state)
+{
+#define NAME(name) [SN_CM_##name] = #name
+	static const char *const names[] = {
+		NAME(IDLE),	      NAME(BOUND),	 NAME(LISTENING),    NAME(ADDR_RESOLVED),
+		NAME(ROUTE_RESOLVED), NAME(REQ_SENT),	 NAME(REQ_RECEIVED), NAME(REP_SENT),
+		NAME(REP_RECEIVED),   NAME(ESTABLISHED), NAME(DREQ_SENT),    NAME(DREQ_RECEIVED),
+		NAME(TIMEWAIT),	      NAME(CLOSED),
+	};
+#undef NAME
+
+	return state < SN_ARRAY_SIZE(names) ? names[state] : "unknown";
+}
