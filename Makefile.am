@@ -44,19 +44,26 @@ libnic_la_SOURCES = \
 	softnic/core/cm/resolve.c \
 	softnic/core/check_ops.h \
 	softnic/core/counters.h \
-	softnic/util/log.c softnic/util/log.h \
+	softnic/core/efa/completer.c \
+	softnic/core/efa/diagnosis.c softnic/core/efa/diagnosis.h \
+	softnic/core/efa/flows.c softnic/core/efa/flows.h \
+	softnic/core/efa/ops.c \
+	softnic/core/efa/path.h \
+	softnic/core/efa/requester.c \
+	softnic/core/efa/requests.c \
+	softnic/core/efa/responder.c \
+	softnic/core/efa/retry.c \
+	softnic/core/efa/rules.c softnic/core/efa/rules.h \
+	softnic/core/efa/srd.h \
 	softnic/core/gids.c softnic/core/gids.h \
-	softnic/os/owner.c softnic/os/owner.h \
-	softnic/core/port/link.h \
-	softnic/link/shm/ring.c softnic/link/shm/ring.h \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \
 	softnic/core/objects/completion.c softnic/core/objects/completion.h \
 	softnic/core/objects/cq.c softnic/core/objects/cq.h \
-	softnic/core/efa/rules.c softnic/core/efa/rules.h \
+	softnic/core/objects/drain.c softnic/core/objects/drain.h \
 	softnic/core/objects/event_ops.h \
 	softnic/core/objects/full_queue.c softnic/core/objects/full_queue.h \
-	softnic/core/objects/hints.c softnic/core/objects/hints.h \
+	softnic/core/objects/hints.h \
 	softnic/core/objects/memory.c softnic/core/objects/memory.h \
 	softnic/core/objects/mr.c softnic/core/objects/mr.h \
 	softnic/core/objects/multicast.c softnic/core/objects/multicast.h \
@@ -70,29 +77,32 @@ libnic_la_SOURCES = \
 	softnic/core/objects/qp_modify.c \
 	softnic/core/objects/sizes.c softnic/core/objects/sizes.h \
 	softnic/core/objects/srq.c softnic/core/objects/srq.h \
+	softnic/core/objects/transport.h \
 	softnic/core/objects/wq.c softnic/core/objects/wq.h \
+	softnic/core/port/congestion.c softnic/core/port/congestion.h \
+	softnic/core/port/link.h \
+	softnic/core/port/liveness.c softnic/core/port/liveness.h \
+	softnic/core/port/nak_reasons.c softnic/core/port/nak_reasons.h \
+	softnic/core/port/peer.c softnic/core/port/peer.h \
+	softnic/core/port/pending_acks.c softnic/core/port/pending_acks.h \
+	softnic/core/port/port.c softnic/core/port/port.h \
+	softnic/core/port/schedule.c softnic/core/port/schedule.h \
 	softnic/core/profile.c softnic/core/profile.h \
 	softnic/core/qpn.h \
-	softnic/core/efa/answers.c \
-	softnic/core/efa/flows.c softnic/core/efa/flows.h \
-	softnic/core/efa/path.h \
-	softnic/core/efa/requests.c \
-	softnic/core/efa/respond.c \
-	softnic/core/efa/send.c \
-	softnic/core/efa/srd.h \
 	softnic/core/rc/completer.c softnic/core/rc/completer.h \
 	softnic/core/rc/datagram.c softnic/core/rc/datagram.h \
-	softnic/core/objects/drain.c softnic/core/objects/drain.h \
-	softnic/core/port/liveness.c softnic/core/port/liveness.h \
-	softnic/core/rc/owed_acks.c softnic/core/rc/owed_acks.h \
-	softnic/core/port/peer.c softnic/core/port/peer.h \
-	softnic/core/port/port.c softnic/core/port/port.h \
-	softnic/core/port/nak_reasons.c softnic/core/port/nak_reasons.h \
+	softnic/core/rc/diagnosis.c softnic/core/rc/diagnosis.h \
+	softnic/core/rc/ops.c \
 	softnic/core/rc/replies.c softnic/core/rc/replies.h \
 	softnic/core/rc/requester.c softnic/core/rc/requester.h \
 	softnic/core/rc/responder.c softnic/core/rc/responder.h \
 	softnic/core/rc/retry.c softnic/core/rc/retry.h \
-	softnic/core/port/schedule.c softnic/core/port/schedule.h \
+	softnic/core/rc/state.h \
+	softnic/core/snapshot.c softnic/core/snapshot.h \
+	softnic/core/transports.c \
+	softnic/util/log.c softnic/util/log.h \
+	softnic/os/owner.c softnic/os/owner.h \
+	softnic/link/shm/ring.c softnic/link/shm/ring.h \
 	softnic/util/addr_map.c softnic/util/addr_map.h \
 	softnic/util/dma.h \
 	softnic/util/list.h \

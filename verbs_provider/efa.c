@@ -3,7 +3,6 @@
 #include <infiniband/efadv.h>
 #include <string.h>
 
-#include "softnic/core/efa/srd.h"
 #include "verbs_provider/objects.h"
 
 enum {
@@ -214,7 +213,7 @@ static int read_sgid(struct sn_efa_cq *efa, union ibv_gid *sgid)
 {
 	const struct sn_cq *cq = &sn_container_of(efa, struct sn_verbs_cq, efa)->core;
 
-	if (cq->cursor.wc.slid != SN_SRD_UNKNOWN_AHN)
+	if (cq->cursor.wc.slid != SN_UNKNOWN_AHN)
 		return -ENOENT;
 	memcpy(sgid->raw, &cq->cursor.source, sizeof(sgid->raw));
 	return 0;

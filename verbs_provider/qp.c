@@ -223,7 +223,7 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
 {
 	(void)flags;
-	if (((struct sn_verbs_qp *)qp)->core.srd)
+	if (!((struct sn_verbs_qp *)qp)->core.transport->keeps_order)
 		return 0;
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }

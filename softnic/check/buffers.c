@@ -88,7 +88,7 @@ void sn_check_send_posted(struct sn_qp *qp, const struct sn_send_wqe *wqe, int s
 	const struct sn_operation *operation = &sn_operations[wqe->opcode];
 	struct sn_check *check = qp->nic->check;
 
-	if (wqe->send_flags & IBV_SEND_INLINE || !wqe->len_bytes || operation->fetches ||
+	if (wqe->send_flags & IBV_SEND_INLINE || !wqe->len_bytes || operation->is_rd_atomic ||
 	    operation->is_local || check->send_count == MAX_TRACKED_SENDS)
 		return;
 
@@ -178,8 +178,7 @@ void sn_check_send_ended(struct sn_qp *qp, const struct sn_send_wqe *wqe, bool s
 
 static bool may_have_arrived(const struct tracked_send *send)
 {
-	return !send->wqe || send->qp->srd ||
-	       send->wqe->first_seq + send->wqe->packets <= send->qp->requester.sent_seq;
+	return !send->wqe || sn_qp_may_have_sent(send->qp, send->wqe);
 }
 
 static bool is_polled(const struct tracked_send *send)

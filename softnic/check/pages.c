@@ -28,7 +28,7 @@ void sn_check_key(const struct sn_mr *mr, uint32_t key, bool needs_rkey)
 {
 	struct sn_nic *nic = mr->pd->nic;
 
-	if (mr->is_window || key == (needs_rkey ? mr->rkey : mr->lkey))
+	if (mr->is_mw || key == (needs_rkey ? mr->rkey : mr->lkey))
 		return;
 	sn_check_warn(nic->check, &nic->subject, SN_WARN_KEY_MIXUP,
 		      "%s used %#x, which is the %s of the MR of %" PRIu64 " bytes at %#" PRIx64

@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softnic/core/efa/srd.h"
+#include "softnic/core/objects/transport.h"
 
 void sn_nic_init(struct sn_nic *nic)
 {
 	nic->next_qpn = nic->ops->random(nic);
 	if (strcmp(nic->profile->name, sn_default_profile.name) != 0)
 		nic->subject.log->profile = nic->profile->name;
-	sn_list_init(&nic->srd_flow_list);
+	sn_list_init(&nic->flow_list);
 	sn_list_init(&nic->mcast_groups);
 	sn_list_init(&nic->ready_peers);
 	sn_list_init(&nic->replying);
@@ -25,7 +25,9 @@ void sn_nic_free(struct sn_nic *nic)
 	sn_map_free(&nic->peers);
 	sn_addr_map_free(&nic->shared_ahs);
 	sn_map_free(&nic->ah_numbers);
-	sn_srd_forget_flows(nic);
+	for (int id = 0; id < SN_TRANSPORT_COUNT; id++)
+		if (sn_transports[id]->free_flows)
+			sn_transports[id]->free_flows(nic);
 	sn_timers_free(&nic->timers);
 	sn_map_free(&nic->cm.ids);
 	sn_timers_free(&nic->cm.timers);

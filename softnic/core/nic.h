@@ -16,9 +16,9 @@
 #include "softnic/core/port/link.h"
 #include "softnic/core/port/nak_reasons.h"
 #include "softnic/core/port/peer.h"
+#include "softnic/core/port/pending_acks.h"
 #include "softnic/core/profile.h"
 #include "softnic/core/qpn.h"
-#include "softnic/core/rc/owed_acks.h"
 #include "softnic/util/addr_map.h"
 #include "softnic/util/dma.h"
 #include "softnic/util/log.h"
@@ -128,10 +128,11 @@ struct sn_nic {
 	struct sn_list ready_peers;   /* with a QP that has requests to send */
 	struct sn_list replying;      /* QPs that owe a response */
 	struct sn_list overrun;	      /* QPs that lost a completion, and so must fail */
-	struct sn_addr_map srd_flows; /* core/efa/flows.h */
-	struct sn_list srd_flow_list;
+	struct sn_addr_map
+		flows; /* what a responder that belongs to the NIC knows of each remote QP */
+	struct sn_list flow_list; /* the same entries, the longest idle first */
 	struct sn_timers timers;
-	struct sn_owed_acks owed_acks; /* the owner may set its records */
+	struct sn_pending_acks pending_acks; /* the owner may set its records */
 	bool is_urgent;	      /* the packets that are sent now may not wait for room on the link */
 	bool has_local_posts; /* to this host, since the last transmit */
 	struct sn_icrc_cache icrc_cache;

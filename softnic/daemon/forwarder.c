@@ -158,15 +158,15 @@ void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
 }
 
 /* Send the ACKs that the holder of @qpn_block had held back when it went. */
-static void send_owed_acks(struct sn_forwarder *forwarder, uint32_t qpn_block)
+static void send_pending_acks(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
-	struct sn_owed_ack *records = block_state(forwarder, qpn_block)->owed_acks;
+	struct sn_pending_ack *records = block_state(forwarder, qpn_block)->pending_acks;
 	struct sn_relay relay;
 	struct sn_packet ack;
 	struct sn_route route;
 
-	for (struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS; record++) {
-		if (!sn_owed_ack_read(record, &ack, &route))
+	for (struct sn_pending_ack *record = records; record < records + SN_PENDING_ACKS; record++) {
+		if (!sn_pending_ack_read(record, &ack, &route))
 			continue;
 		sn_relay_build(forwarder->reuseport->port, &route, &ack, NULL, &relay);
 		if (route.is_on_host)
@@ -201,7 +201,7 @@ void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 
 	client->queue.is_connected = false;
 	client->netdev_index = 0;
-	send_owed_acks(forwarder, qpn_block);
+	send_pending_acks(forwarder, qpn_block);
 	sn_registry_for_each(record, registry) {
 		if (sn_cm_id_block(record->local_id) != qpn_block)
 			continue;

@@ -118,7 +118,7 @@ static void report_finding(struct sn_nic *nic)
 
 void sn_device_disconnect(struct sn_device *device)
 {
-	device->nic.owed_acks = (struct sn_owed_acks){ 0 };
+	device->nic.pending_acks = (struct sn_pending_acks){ 0 };
 	sn_shm_close(&device->shm);
 	sn_udp_close(&device->udp);
 	sn_capture_close(&device->capture);
@@ -168,8 +168,8 @@ static int connect_device(struct sn_device *device, struct sn_why *why)
 	sn_udp_init(&device->udp, &device->nic, &device->lease);
 	device->nic.cm.registry = &device->lease.host_shm->registry;
 	device->nic.nak_reasons = &device->lease.host_shm->nak_reasons;
-	device->nic.owed_acks.records =
-		device->lease.host_shm->blocks[device->lease.qpn_block].owed_acks;
+	device->nic.pending_acks.records =
+		device->lease.host_shm->blocks[device->lease.qpn_block].pending_acks;
 	device->nic.cm.guid = device->config->guid;
 	sn_shm_init(&device->shm, &device->nic, &device->lease, &device->udp.link);
 	device->udp.shm = &device->shm;

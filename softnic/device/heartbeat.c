@@ -94,19 +94,20 @@ static bool is_ack_awaited(struct sn_nic *nic, uint32_t qpn_block, const struct 
 	const struct sn_qp *qp = sn_map_get(&nic->qps, ack->dest_qpn);
 
 	return qp && sn_qpn_block(qp->attr.dest_qp_num) == qpn_block &&
-	       sn_psn_diff(ack->psn, qp->requester.acked_seq & SN_24_BITS) >= 0;
+	       sn_psn_diff(ack->psn, sn_qp_psns(qp).unacked) >= 0;
 }
 
-static void receive_owed_acks(struct sn_device *device, uint32_t qpn_block)
+static void receive_pending_acks(struct sn_device *device, uint32_t qpn_block)
 {
-	const struct sn_owed_ack *records = sn_lease_block(&device->lease, qpn_block)->owed_acks;
+	const struct sn_pending_ack *records =
+		sn_lease_block(&device->lease, qpn_block)->pending_acks;
 	struct sn_relay relay;
 	struct sn_packet ack;
 	struct sn_route route;
 
-	for (const struct sn_owed_ack *record = records; record < records + SN_OWED_ACKS;
+	for (const struct sn_pending_ack *record = records; record < records + SN_PENDING_ACKS;
 	     record++) {
-		if (!sn_owed_ack_read(record, &ack, &route) || !route.is_on_host ||
+		if (!sn_pending_ack_read(record, &ack, &route) || !route.is_on_host ||
 		    !is_ack_awaited(&device->nic, qpn_block, &ack))
 			continue;
 		/*
@@ -128,7 +129,7 @@ void sn_heartbeat_collect_late_acks(struct sn_device *device)
 			uint32_t qpn_block = 64 * i + __builtin_ctzll(words[i]);
 
 			words[i] &= words[i] - 1;
-			receive_owed_acks(device, qpn_block);
+			receive_pending_acks(device, qpn_block);
 		}
 	}
 }

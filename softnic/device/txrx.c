@@ -28,9 +28,9 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 		sn_policy_on_udp_traffic(policy, device->nic.now_ns);
 	}
 	/* An ACK that a fault delays has not left yet. */
-	if (device->nic.owed_acks.in_use &&
+	if (device->nic.pending_acks.in_use &&
 	    !(device->faults && sn_held_first(&device->faults->held[SN_OUTBOUND])))
-		sn_owed_acks_release(&device->nic);
+		sn_pending_acks_release(&device->nic);
 }
 
 uint64_t sn_progress_deadline_ns(const struct sn_device *device)

@@ -14,8 +14,8 @@
 #include "softnic/core/cm/registry.h"
 #include "softnic/core/counters.h"
 #include "softnic/core/port/nak_reasons.h"
+#include "softnic/core/port/pending_acks.h"
 #include "softnic/core/qpn.h"
-#include "softnic/core/rc/owed_acks.h"
 #include "softnic/host/backlog.h"
 #include "softnic/host/names.h"
 #include "softnic/util/util.h"
@@ -75,7 +75,7 @@ struct sn_block_state {
 	_Atomic uint16_t delayed_answers[SN_DELAY_COUNTERS];
 
 	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT]; /* See host_counters.h. */
-	struct sn_owed_ack owed_acks[SN_OWED_ACKS];
+	struct sn_pending_ack pending_acks[SN_PENDING_ACKS];
 };
 
 struct sn_host_shm {

@@ -328,7 +328,7 @@ static uint64_t first_losses(struct sim *sim, uint64_t seed, uint32_t psn, const
 	/* Whatever was resent before must not matter. */
 	write_and_compare(sim, 20 * MTU);
 	sim->record_count = 0;
-	sim->a->qp.peer->window = sim->a->qp.peer->max_window;
+	sim->a->qp.peer->congestion.cwnd = sim->a->qp.peer->congestion.max_cwnd;
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64 * MTU);
 	sim_transmit(sim->a->node);
 	for (size_t i = 0; i < sim->record_count; i++)

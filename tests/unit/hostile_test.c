@@ -299,7 +299,7 @@ static struct sn_packet draw_packet(uint64_t *seed, const struct sim_end *to,
 	struct sn_packet packet = { .opcode = random_below(seed, SN_OP_FETCH_ADD + 1) };
 	bool is_response = sn_packet_flags(&packet) & SN_IS_RESPONSE;
 
-	packet.psn = is_response ? to->qp.requester.acked_seq : to->qp.responder.expected_psn;
+	packet.psn = is_response ? sn_qp_psns(&to->qp).unacked : sn_qp_psns(&to->qp).expected;
 	if (random_percent(seed, 40))
 		packet.psn += random_below(seed, 12) - 6;
 	packet.ack_request = random_percent(seed, 50);

@@ -36,7 +36,7 @@ static void a_stopped_local_peer_uses_up_no_retry(void **state)
 	struct sim *sim = on_one_host(state);
 
 	for (sim->a->attr.retry_cnt = 0; sim->a->attr.retry_cnt <= 7; sim->a->attr.retry_cnt += 7) {
-		if (!sim->a->qp.srd)
+		if (sim->a->qp.type != IBV_QPT_DRIVER)
 			sim_connect(sim->a, sim->b);
 		for (uint64_t stop_ns = SN_SECOND_NS; stop_ns <= STOP_NS; stop_ns *= 30) {
 			stop(sim->b, stop_ns);
@@ -141,9 +141,10 @@ static void a_peer_that_has_ended_fails_at_once(void **state)
 	time_write(sim, IBV_WC_SUCCESS);
 	stop(sim->b, STOP_NS);
 	sim->b->node->has_ended = true;
-	assert_in_range(
-		time_write(sim, sim->a->qp.srd ? IBV_WC_REM_INV_RD_REQ_ERR : IBV_WC_RETRY_EXC_ERR),
-		0, 50 * SN_MS_NS);
+	assert_in_range(time_write(sim, sim->a->qp.type == IBV_QPT_DRIVER
+						? IBV_WC_REM_INV_RD_REQ_ERR
+						: IBV_WC_RETRY_EXC_ERR),
+			0, 50 * SN_MS_NS);
 	assert_logged(sim, "ts process has ended");
 }
 
@@ -156,10 +157,10 @@ static void a_remote_peer_gets_the_minimum_timeout(void **state)
 	time_write(sim, IBV_WC_SUCCESS);
 	sim_run_until_idle(sim);
 	sim->faults.drop = 100;
-	assert_in_range(
-		time_write(sim, sim->a->qp.srd ? IBV_WC_RESP_TIMEOUT_ERR : IBV_WC_RETRY_EXC_ERR),
-		20 * SN_SECOND_NS, 21 * SN_SECOND_NS);
-	assert_logged(sim, sim->a->qp.srd ? "in 20 s" : "299 tries");
+	assert_in_range(time_write(sim, sim->a->qp.type == IBV_QPT_DRIVER ? IBV_WC_RESP_TIMEOUT_ERR
+									  : IBV_WC_RETRY_EXC_ERR),
+			20 * SN_SECOND_NS, 21 * SN_SECOND_NS);
+	assert_logged(sim, sim->a->qp.type == IBV_QPT_DRIVER ? "in 20 s" : "299 tries");
 }
 
 #define BOTH_TESTS(function)                                                                   \

@@ -159,7 +159,7 @@ static void a_bind_happens_once_and_in_order_despite_loss(void **state)
 	post(sim->b, IBV_WR_RDMA_WRITE, .len_bytes = 8);
 	sim_run_until_idle(sim);
 	assert_all_completed(sim->b);
-	assert_int_equal(sim->b->mr.window_count, 1);
+	assert_int_equal(sim->b->mr.mw_count, 1);
 	sn_mw_free(&mw);
 }
 

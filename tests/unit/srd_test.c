@@ -382,10 +382,10 @@ static void silent_requesters_are_forgotten(void **state)
 
 	for (packet.src_qpn = 1; packet.src_qpn <= 2000; packet.src_qpn++)
 		sim_inject(sim->b, packet);
-	assert_int_equal(sim->b->node->nic.srd_flows.count, 2000);
+	assert_int_equal(sim->b->node->nic.flows.count, 2000);
 	sim_run_for(sim, SN_SRD_MEMORY_NS);
 	expect_usable(sim);
-	assert_int_equal(sim->b->node->nic.srd_flows.count, 1024 + 1);
+	assert_int_equal(sim->b->node->nic.flows.count, 1024 + 1);
 }
 
 int main(void)

@@ -227,7 +227,7 @@ static void a_large_read_is_not_starved_by_writes(void **state)
 	for (int i = 0; i < 2; i++)
 		post(add_pair(sim, 0, 1, 4 * MIB, IBV_MTU_1024), IBV_WR_RDMA_WRITE,
 		     .len_bytes = 4 * MIB);
-	sim->a->qp.peer->max_window = sim->a->qp.peer->window;
+	sim->a->qp.peer->congestion.max_cwnd = sim->a->qp.peer->congestion.cwnd;
 	post(sim->a, IBV_WR_RDMA_READ, .len_bytes = 64 * KIB);
 	sim_run_for(sim, SN_MS_NS);
 

@@ -17,52 +17,52 @@ struct flow {
 	struct sn_list node; /* among the NIC's, the longest silent first */
 	struct in6_addr own_addr;
 	uint64_t heard_ns;
-	struct sn_srd_lane lanes[SN_SRD_SLOTS];
+	struct sn_srd_slot slots[SN_SRD_SLOTS];
 };
 
-static void forget_silent(struct sn_nic *nic, uint64_t silence_ns, uint32_t kept_count)
+static void free_idle_flows(struct sn_nic *nic, uint64_t silence_ns, uint32_t kept_count)
 {
-	while (nic->srd_flows.count > kept_count) {
-		struct flow *flow = sn_container_of(nic->srd_flow_list.next, struct flow, node);
+	while (nic->flows.count > kept_count) {
+		struct flow *flow = sn_container_of(nic->flow_list.next, struct flow, node);
 
 		if (nic->now_ns - flow->heard_ns < silence_ns)
 			return;
 		for (int i = 0; i < SN_SRD_SLOTS; i++)
-			free(flow->lanes[i].message);
+			free(flow->slots[i].message);
 		sn_list_remove(&flow->node);
-		sn_addr_map_remove(&nic->srd_flows, &flow->entry);
+		sn_addr_map_remove(&nic->flows, &flow->entry);
 		free(flow);
 	}
 }
 
-void sn_srd_forget_flows(struct sn_nic *nic)
+void sn_srd_free_flows(struct sn_nic *nic)
 {
-	forget_silent(nic, 0, 0);
-	sn_addr_map_free(&nic->srd_flows);
+	free_idle_flows(nic, 0, 0);
+	sn_addr_map_free(&nic->flows);
 }
 
 static struct flow *add_flow(struct sn_nic *nic, const struct in6_addr *addr, uint64_t qpns)
 {
-	struct flow *flow = nic->srd_flows.count < MAX_FLOWS ? calloc(1, sizeof(*flow)) : NULL;
+	struct flow *flow = nic->flows.count < MAX_FLOWS ? calloc(1, sizeof(*flow)) : NULL;
 
 	if (!flow)
 		return NULL;
 	flow->entry = (struct sn_addr_entry){ .addr = *addr, .number = qpns };
 	sn_list_init(&flow->node);
-	if (!sn_addr_map_put(&nic->srd_flows, &flow->entry))
+	if (!sn_addr_map_put(&nic->flows, &flow->entry))
 		return flow;
 	free(flow);
 	return NULL;
 }
 
-struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+struct sn_srd_slot *sn_srd_slot_of(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 				   const struct sn_packet *packet)
 {
 	uint64_t qpns = (uint64_t)packet->src_qpn << 32 | packet->dest_qpn;
 
-	forget_silent(nic, SN_SRD_MEMORY_NS, KEPT_FLOWS);
+	free_idle_flows(nic, SN_SRD_MEMORY_NS, KEPT_FLOWS);
 
-	struct sn_addr_entry *entry = sn_addr_map_get(&nic->srd_flows, &ip_udp->src, qpns);
+	struct sn_addr_entry *entry = sn_addr_map_get(&nic->flows, &ip_udp->src, qpns);
 	struct flow *flow = entry ? sn_container_of(entry, struct flow, entry)
 				  : add_flow(nic, &ip_udp->src, qpns);
 
@@ -71,21 +71,21 @@ struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_ip_udp_in
 	flow->own_addr = ip_udp->dst;
 	flow->heard_ns = nic->now_ns;
 	sn_list_remove(&flow->node);
-	sn_list_append(&nic->srd_flow_list, &flow->node);
+	sn_list_append(&nic->flow_list, &flow->node);
 
-	struct sn_srd_lane *lane = &flow->lanes[packet->chunk.seq % SN_SRD_SLOTS];
+	struct sn_srd_slot *slot = &flow->slots[packet->chunk.seq % SN_SRD_SLOTS];
 
-	if (lane->seq > packet->chunk.seq && lane->seq - packet->chunk.seq > REBOOT_SEQS &&
-	    nic->now_ns - lane->heard_ns >= SN_SRD_MEMORY_NS)
-		lane->seq = 0;
-	if (packet->chunk.seq >= lane->seq)
-		lane->heard_ns = nic->now_ns;
-	return lane;
+	if (slot->seq > packet->chunk.seq && slot->seq - packet->chunk.seq > REBOOT_SEQS &&
+	    nic->now_ns - slot->heard_ns >= SN_SRD_MEMORY_NS)
+		slot->seq = 0;
+	if (packet->chunk.seq >= slot->seq)
+		slot->heard_ns = nic->now_ns;
+	return slot;
 }
 
-void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *guard)
+void sn_srd_for_each_recent_ack(struct sn_nic *nic, uint64_t within_ns, sn_srd_ack_fn *visit)
 {
-	for (struct sn_list *node = nic->srd_flow_list.prev; node != &nic->srd_flow_list;
+	for (struct sn_list *node = nic->flow_list.prev; node != &nic->flow_list;
 	     node = node->prev) {
 		const struct flow *flow = sn_container_of(node, struct flow, node);
 		struct sn_ip_udp_info ip_udp = { .src = flow->entry.addr, .dst = flow->own_addr };
@@ -95,12 +95,12 @@ void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answe
 
 		if (nic->now_ns - flow->heard_ns > within_ns)
 			return;
-		for (const struct sn_srd_lane *lane = flow->lanes;
-		     lane < flow->lanes + SN_SRD_SLOTS; lane++) {
-			request.psn = lane->psn;
-			request.chunk.seq = lane->seq;
-			if (lane->is_done && nic->now_ns - lane->heard_ns <= within_ns)
-				guard(nic, &ip_udp, &request, lane->outcome);
+		for (const struct sn_srd_slot *slot = flow->slots;
+		     slot < flow->slots + SN_SRD_SLOTS; slot++) {
+			request.psn = slot->psn;
+			request.chunk.seq = slot->seq;
+			if (slot->is_done && nic->now_ns - slot->heard_ns <= within_ns)
+				visit(nic, &ip_udp, &request, slot->outcome);
 		}
 	}
 }

@@ -7,7 +7,7 @@
 
 #include "softnic/core/efa/srd.h"
 
-struct sn_srd_lane {
+struct sn_srd_slot {
 	uint64_t seq;
 	uint64_t heard_ns;
 	uint64_t arrived; /* a bit for each fragment */
@@ -17,17 +17,17 @@ struct sn_srd_lane {
 	enum sn_srd_outcome outcome;
 };
 
-/* The lane of a request, or NULL if there is no room to remember another requester. */
-struct sn_srd_lane *sn_srd_lane_of(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+/* The slot of a request, or NULL if there is no room to remember another requester. */
+struct sn_srd_slot *sn_srd_slot_of(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 				   const struct sn_packet *packet);
 
-typedef void sn_srd_answer_fn(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
-			      const struct sn_packet *request, enum sn_srd_outcome outcome);
+typedef void sn_srd_ack_fn(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+			   const struct sn_packet *request, enum sn_srd_outcome outcome);
 
 /*
- * Call @guard for each lane's newest chunk, if it is answered and was heard within @within_ns.
+ * Call @visit for each slot's newest chunk, if it is answered and was heard within @within_ns.
  * The request has only its addresses, its QP numbers, its PSN and its sequence number.
  */
-void sn_srd_for_each_answer(struct sn_nic *nic, uint64_t within_ns, sn_srd_answer_fn *guard);
+void sn_srd_for_each_recent_ack(struct sn_nic *nic, uint64_t within_ns, sn_srd_ack_fn *visit);
 
 #endif

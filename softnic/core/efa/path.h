@@ -1,123 +1,139 @@
-/* The requester's state, which requests.c, send.c and answers.c share. */
+/*
+ * The state of EFA's requester. requests.c queues and completes requests, requester.c sends their
+ * chunks, completer.c processes the responses, and retry.c handles the timer.
+ */
 #ifndef SOFTNIC_CORE_EFA_PATH_H
 #define SOFTNIC_CORE_EFA_PATH_H
 
 #include "softnic/core/efa/srd.h"
+#include "softnic/core/port/congestion.h"
+#include "softnic/core/port/liveness.h"
 
-/* There is one for each slot of the send queue. */
+/* The state of one WQE. Requests end in any order, so a new one takes any free WQE. */
 struct sn_srd_request {
-	struct sn_list node; /* among the free ones, or in a list of its path, or in none */
+	struct sn_list node; /* in @free_requests, in a list of its path, or in no list */
 	struct sn_send_wqe *wqe;
-	struct sn_srd_path *path; /* NULL while it is free */
-	uint64_t rand;		  /* from the seed */
+	struct sn_srd_path *path; /* NULL while the request is free */
+	uint64_t rand;		  /* derived from the NIC's seed; it chooses how to reorder */
 	uint32_t qkey;
-	uint32_t begun_bytes;
+	uint32_t begun_bytes; /* how much of the message has been put in chunks */
 	uint32_t open_chunks;
 	bool has_begun;
 	bool is_all_begun;
-	bool lags; /* it has yet to let a later request pass */
+	bool needs_delay; /* it has yet to be delayed, so that a later request can overtake it */
 	uint8_t rnr_count;
-	enum sn_srd_outcome outcome;
+	enum sn_srd_outcome outcome; /* its first failure */
 };
 
+/* A chunk is open from its first sending until its response, and occupies a slot meanwhile. */
 struct sn_srd_chunk {
-	struct sn_srd_request *request;
-	uint64_t seq;
+	struct sn_srd_request *request; /* NULL while the slot is free */
+	uint64_t seq;			/* its remainder by SN_SRD_SLOTS is the slot */
 	uint32_t offset_bytes;
 	uint32_t len_bytes;
 	uint8_t fragments;
-	uint8_t first_fragment; /* they leave in turn from this one */
-	uint8_t unsent;
+	uint8_t first_fragment; /* the fragments leave in rotation, starting with this one */
+	uint8_t unsent;		/* how many fragments have yet to leave in this try */
 	uint8_t tries;
-	uint64_t fetched; /* a bit for each fragment of a READ's response */
+	uint64_t read_fragments; /* a bit for each fragment of a READ response that has arrived */
 	uint64_t begun_ns;
 	uint64_t resend_at_ns;
 };
 
-/* From one QP to another. Each has its own window, so a silent peer holds up no other. */
+/*
+ * The requests from one QP to one remote QP. Each path has its own cwnd, so a silent peer holds up
+ * no other.
+ */
 struct sn_srd_path {
 	struct sn_addr_entry entry;
-	struct sn_list node;	   /* among the QP's busy or idle paths */
-	struct sn_list ready_node; /* it may have something to send */
+	struct sn_list node;	   /* in the QP's @busy_paths or @idle_paths */
+	struct sn_list ready_node; /* in @ready_paths if it may have something to send */
 	struct sn_route route;
 	uint32_t qpn;
 	uint32_t request_count;
 
-	struct sn_list waiting; /* with a chunk to begin */
-	struct sn_list lagging;
-	struct sn_list refused; /* for lack of a receive */
+	struct sn_list waiting;	    /* requests whose next chunk can begin */
+	struct sn_list delayed;	    /* requests that wait to be overtaken */
+	struct sn_list rnr_waiting; /* requests that wait after an RNR NAK */
 	uint64_t delayed_until_ns;
-	uint64_t refused_until_ns;
-	uint64_t rnr_delay_ns;
+	uint64_t rnr_until_ns;
+	uint64_t rnr_delay_ns; /* the current wait after an RNR NAK; 0 after a success */
 
-	uint32_t in_flight; /* counted as in struct sn_peer */
-	uint32_t window;
-	uint64_t rtt_ns;
-	uint64_t next_cut_ns;
-	struct sn_liveness inquiry; /* about a local peer, since its last answer */
-	uint64_t caught_up_ns; /* when it last answered, or was found to have read everything */
-	uint64_t checked_ns;   /* by the timer, which fires at least at each resend */
+	struct sn_congestion congestion;
+	struct sn_liveness_monitor liveness;
 	bool ever_answered;
 
-	/* A bit for each lane. */
-	uint32_t open_lanes;
-	uint32_t sending_lanes;
-	struct sn_srd_chunk lanes[SN_SRD_SLOTS];
+	uint32_t open_slots;	/* a bit for each slot that has a chunk */
+	uint32_t sending_slots; /* a bit for each slot whose chunk has fragments to send */
+	struct sn_srd_chunk slots[SN_SRD_SLOTS];
 };
 
+/* The @transport_state of the QP. */
 struct sn_srd {
-	struct sn_addr_map paths;
-	struct sn_list busy_paths;
-	struct sn_list idle_paths; /* the longest idle first */
+	struct sn_addr_map paths;  /* by GID and QP number */
+	struct sn_list busy_paths; /* those that have requests */
+	struct sn_list idle_paths; /* the others, the longest idle first */
 	struct sn_list ready_paths;
 	struct sn_list free_requests;
-	uint32_t begun_count;
-	bool hurries;
-	uint64_t chunk_count;
+	uint32_t begun_count;	  /* requests that have begun and have not completed */
+	bool is_flushing_delayed; /* no request is delayed while this is set */
+	uint64_t chunk_count;	  /* the source of the chunks' sequence numbers */
 	uint64_t random;
 	struct sn_srd_request requests[];
 };
 
 enum {
-	SN_SRD_MIN_WINDOW = 32 << 10,
-	SN_SRD_MAX_WINDOW = 128 << 10,
+	SN_SRD_MIN_CWND = 32 << 10,
+	SN_SRD_MAX_CWND = 128 << 10,
 };
 
+/* Return the state of @qp, whose transport must be SRD or EFA's UD. */
+static inline struct sn_srd *sn_srd_of(const struct sn_qp *qp)
+{
+	return qp->transport_state;
+}
+
+/* Return the request that contains the list node @node. */
 static inline struct sn_srd_request *sn_srd_request_at(struct sn_list *node)
 {
 	return sn_container_of(node, struct sn_srd_request, node);
 }
 
+/* Return the payload size of a full fragment of @qp. */
 static inline uint32_t sn_srd_fragment_bytes(const struct sn_qp *qp)
 {
 	return qp->mtu_bytes - SN_SRD_EXTRA_BYTES;
 }
 
+/* Return how many bytes of cwnd @chunk takes while it is open. */
 static inline uint32_t sn_srd_chunk_cost(const struct sn_srd_chunk *chunk)
 {
 	return chunk->len_bytes + chunk->fragments * SN_PACKET_COST_BYTES;
 }
 
+/* Return the completion status that EFA's library reports for @outcome. */
+enum ibv_wc_status sn_srd_wc_status(enum sn_srd_outcome outcome);
+
+/* Schedule @path, a path of @qp, for the next transmit. */
 void sn_srd_wake_path(struct sn_qp *qp, struct sn_srd_path *path);
 
-/* Put the requests of @list first in line. */
-void sn_srd_release(struct sn_srd_path *path, struct sn_list *list);
+/* Move the requests of @list to the front of the @waiting list of @path, in their order. */
+void sn_srd_requeue(struct sn_srd_path *path, struct sn_list *list);
 
 /*
- * Free the lane of @chunk. Its request ends if that was its last, or with an @outcome that is not
- * OK once no other is open.
+ * Free the slot of @chunk, which has ended with @outcome. Its request completes once no chunk of it
+ * is open, if one has failed or the last has been sent.
  */
 void sn_srd_close_chunk(struct sn_qp *qp, struct sn_srd_chunk *chunk, enum sn_srd_outcome outcome);
 
-/* End every request to the peer. */
+/* Complete every request of @path with @outcome. The QP keeps its state. */
 void sn_srd_fail_path(struct sn_qp *qp, struct sn_srd_path *path, enum sn_srd_outcome outcome);
 
-/* The request is at fault itself. As with UD, that stops the send queue and flushes the rest. */
+/*
+ * Complete @request with @outcome, because of a fault in the request itself, and print @cause. As
+ * on UD, the QP enters SQE and every other send is flushed.
+ */
 void sn_srd_fail_locally(struct sn_qp *qp, struct sn_srd_request *request,
 			 enum sn_srd_outcome outcome, const char *cause);
-
-/* "wr_id 1 (SEND of 8 bytes) fails with IBV_WC_..." */
-struct sn_why sn_srd_failure_text(const struct sn_srd_request *request,
-				  enum sn_srd_outcome outcome);
 
 #endif

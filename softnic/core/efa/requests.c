@@ -1,18 +1,17 @@
 /* A request's life, from its post to its completion, and that of the path it takes. */
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
+#include "softnic/core/efa/diagnosis.h"
 #include "softnic/core/efa/path.h"
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/drain.h"
-#include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 #include "softnic/util/random.h"
 
 enum {
 	MAX_KEPT_PATHS = 256,
-	ONE_LAGS_IN = 8
+	DELAY_ONE_IN = 8
 };
 
 int sn_srd_init(struct sn_qp *qp)
@@ -33,7 +32,7 @@ int sn_srd_init(struct sn_qp *qp)
 	/* A chunk takes over a nanosecond, so an earlier QP of this number had only lower ones. */
 	srd->chunk_count = qp->nic->now_ns;
 	srd->random = qp->nic->seed;
-	qp->srd = srd;
+	qp->transport_state = srd;
 	return 0;
 }
 
@@ -49,11 +48,11 @@ static void free_idlest_path(struct sn_srd *srd)
 
 void sn_srd_free(struct sn_qp *qp)
 {
-	while (!sn_list_is_empty(&qp->srd->idle_paths))
-		free_idlest_path(qp->srd);
-	sn_addr_map_free(&qp->srd->paths);
-	free(qp->srd);
-	qp->srd = NULL;
+	while (!sn_list_is_empty(&sn_srd_of(qp)->idle_paths))
+		free_idlest_path(sn_srd_of(qp));
+	sn_addr_map_free(&sn_srd_of(qp)->paths);
+	free(sn_srd_of(qp));
+	qp->transport_state = NULL;
 }
 
 /* NULL without memory. */
@@ -72,13 +71,13 @@ static struct sn_srd_path *path_to(struct sn_srd *srd, const struct sn_route *ro
 		return NULL;
 	*path = (struct sn_srd_path){ .entry = { .addr = route->dst, .number = qpn },
 				      .route = *route,
-				      .qpn = qpn,
-				      .window = SN_SRD_MAX_WINDOW };
+				      .qpn = qpn };
+	path->congestion = sn_congestion_start(SN_SRD_MIN_CWND, SN_SRD_MAX_CWND, SN_SRD_MAX_CWND);
 	sn_list_init(&path->node);
 	sn_list_init(&path->ready_node);
 	sn_list_init(&path->waiting);
-	sn_list_init(&path->lagging);
-	sn_list_init(&path->refused);
+	sn_list_init(&path->delayed);
+	sn_list_init(&path->rnr_waiting);
 	if (!sn_addr_map_put(&srd->paths, &path->entry))
 		return path;
 	free(path);
@@ -91,7 +90,7 @@ static void move_path(struct sn_srd_path *path, struct sn_list *list)
 	sn_list_append(list, &path->node);
 }
 
-static enum ibv_wc_status status_of(enum sn_srd_outcome outcome)
+enum ibv_wc_status sn_srd_wc_status(enum sn_srd_outcome outcome)
 {
 	static const enum ibv_wc_status statuses[] = {
 		[SN_SRD_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
@@ -111,18 +110,8 @@ static enum ibv_wc_status status_of(enum sn_srd_outcome outcome)
 	return statuses[outcome];
 }
 
-struct sn_why sn_srd_failure_text(const struct sn_srd_request *request, enum sn_srd_outcome outcome)
-{
-	struct sn_why text;
-
-	sn_why_set(&text, "wr_id %" PRIu64 " (%s of %u bytes) fails with %s", request->wqe->wr_id,
-		   sn_operations[request->wqe->opcode].name, request->wqe->len_bytes,
-		   sn_status_name(status_of(outcome)));
-	return text;
-}
-
 /* It has no open chunk. Its path stays, so the caller may go on using that. */
-static void retire(struct sn_srd *srd, struct sn_srd_request *request)
+static void free_request(struct sn_srd *srd, struct sn_srd_request *request)
 {
 	struct sn_srd_path *path = request->path;
 
@@ -135,7 +124,8 @@ static void retire(struct sn_srd *srd, struct sn_srd_request *request)
 		move_path(path, &srd->idle_paths);
 }
 
-static void complete(struct sn_qp *qp, struct sn_srd_request *request, enum sn_srd_outcome outcome)
+static void complete_request(struct sn_qp *qp, struct sn_srd_request *request,
+			     enum sn_srd_outcome outcome)
 {
 	const struct sn_send_wqe *wqe = request->wqe;
 	/* EFA's library tells only a WRITE from a SEND. */
@@ -145,17 +135,12 @@ static void complete(struct sn_qp *qp, struct sn_srd_request *request, enum sn_s
 		qp->nic->check_ops->send_ended(qp, wqe, !outcome);
 	sn_complete_any_send(
 		qp, &(struct ibv_wc){ .wr_id = wqe->wr_id,
-				      .status = status_of(outcome),
+				      .status = sn_srd_wc_status(outcome),
 				      .vendor_err = outcome,
 				      .opcode = is_write ? IBV_WC_RDMA_WRITE : IBV_WC_SEND });
-	retire(qp->srd, request);
+	free_request(sn_srd_of(qp), request);
 	if (sn_qp_state(qp) == IBV_QPS_SQD)
 		sn_drain_update(qp);
-}
-
-struct sn_send_wqe *sn_srd_free_wqe(struct sn_qp *qp)
-{
-	return sn_srd_request_at(qp->srd->free_requests.next)->wqe;
 }
 
 static bool check_length(const struct sn_qp *qp, const struct sn_send_wqe *wqe, struct sn_why *why)
@@ -171,14 +156,16 @@ static bool check_length(const struct sn_qp *qp, const struct sn_send_wqe *wqe, 
 			  profile->max_message_bytes);
 }
 
-void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
+void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 {
-	struct sn_srd *srd = qp->srd;
+	struct sn_srd *srd = sn_srd_of(qp);
 	struct sn_srd_request *request = sn_srd_request_at(srd->free_requests.next);
 	struct sn_why why;
 
+	sn_qp_fill_send_wqe(qp, request->wqe, posting);
+	sn_qp_commit_send_wqe(qp, request->wqe, posting);
 	if (!sn_qp_is_sending(qp)) {
-		complete(qp, request, SN_SRD_FLUSHED);
+		complete_request(qp, request, SN_SRD_FLUSHED);
 		return;
 	}
 	if (!check_length(qp, request->wqe, &why)) {
@@ -196,7 +183,7 @@ void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
 	request->path = path;
 	request->qkey = posting->qkey;
 	request->rand = sn_random_next(&srd->random);
-	request->lags = request->rand % ONE_LAGS_IN == 0;
+	request->needs_delay = request->rand % DELAY_ONE_IN == 0;
 	sn_list_remove(&request->node);
 	sn_list_append(&path->waiting, &request->node);
 	if (!path->request_count++)
@@ -204,14 +191,14 @@ void sn_srd_enqueue(struct sn_qp *qp, const struct sn_posting *posting)
 	sn_srd_wake_path(qp, path);
 }
 
-static void free_lane(struct sn_srd_chunk *chunk)
+static void free_slot(struct sn_srd_chunk *chunk)
 {
 	struct sn_srd_path *path = chunk->request->path;
 	uint32_t bit = 1U << chunk->seq % SN_SRD_SLOTS;
 
-	path->open_lanes &= ~bit;
-	path->sending_lanes &= ~bit;
-	path->in_flight -= sn_srd_chunk_cost(chunk);
+	path->open_slots &= ~bit;
+	path->sending_slots &= ~bit;
+	path->congestion.inflight_bytes -= sn_srd_chunk_cost(chunk);
 	chunk->request->open_chunks--;
 	chunk->request = NULL;
 }
@@ -220,7 +207,7 @@ void sn_srd_close_chunk(struct sn_qp *qp, struct sn_srd_chunk *chunk, enum sn_sr
 {
 	struct sn_srd_request *request = chunk->request;
 
-	free_lane(chunk);
+	free_slot(chunk);
 	if (outcome && !request->outcome) {
 		request->outcome = outcome;
 		sn_list_remove(&request->node);
@@ -228,22 +215,22 @@ void sn_srd_close_chunk(struct sn_qp *qp, struct sn_srd_chunk *chunk, enum sn_sr
 	if (request->open_chunks)
 		return;
 	if (request->outcome || request->is_all_begun)
-		complete(qp, request, request->outcome);
+		complete_request(qp, request, request->outcome);
 	else
 		sn_list_prepend(&request->path->waiting, &request->node);
 }
 
-/* Take every request of @path out of its lanes and lists, and put it in @all. */
-static void gather(struct sn_srd_path *path, struct sn_list *all)
+/* Take every request of @path out of its slots and lists, and put it in @all. */
+static void detach_requests(struct sn_srd_path *path, struct sn_list *all)
 {
-	sn_srd_release(path, &path->lagging);
-	sn_srd_release(path, &path->refused);
-	while (path->open_lanes) {
-		struct sn_srd_chunk *chunk = &path->lanes[__builtin_ctz(path->open_lanes)];
+	sn_srd_requeue(path, &path->delayed);
+	sn_srd_requeue(path, &path->rnr_waiting);
+	while (path->open_slots) {
+		struct sn_srd_chunk *chunk = &path->slots[__builtin_ctz(path->open_slots)];
 
 		sn_list_remove(&chunk->request->node);
 		sn_list_append(all, &chunk->request->node);
-		free_lane(chunk);
+		free_slot(chunk);
 	}
 	sn_list_for_each(node, &path->waiting) {
 		sn_list_remove(node);
@@ -256,34 +243,34 @@ void sn_srd_fail_path(struct sn_qp *qp, struct sn_srd_path *path, enum sn_srd_ou
 	struct sn_list all;
 
 	sn_list_init(&all);
-	gather(path, &all);
+	detach_requests(path, &all);
 	while (!sn_list_is_empty(&all))
-		complete(qp, sn_srd_request_at(all.next), outcome);
+		complete_request(qp, sn_srd_request_at(all.next), outcome);
 }
 
-static void gather_all(struct sn_qp *qp, struct sn_list *all)
+static void detach_all_requests(struct sn_qp *qp, struct sn_list *all)
 {
 	sn_list_init(all);
-	sn_list_for_each(node, &qp->srd->busy_paths)
-		gather(sn_container_of(node, struct sn_srd_path, node), all);
+	sn_list_for_each(node, &sn_srd_of(qp)->busy_paths)
+		detach_requests(sn_container_of(node, struct sn_srd_path, node), all);
 }
 
 void sn_srd_flush(struct sn_qp *qp)
 {
 	struct sn_list all;
 
-	gather_all(qp, &all);
+	detach_all_requests(qp, &all);
 	while (!sn_list_is_empty(&all))
-		complete(qp, sn_srd_request_at(all.next), SN_SRD_FLUSHED);
+		complete_request(qp, sn_srd_request_at(all.next), SN_SRD_FLUSHED);
 }
 
 void sn_srd_reset(struct sn_qp *qp)
 {
 	struct sn_list all;
 
-	gather_all(qp, &all);
+	detach_all_requests(qp, &all);
 	while (!sn_list_is_empty(&all))
-		retire(qp->srd, sn_srd_request_at(all.next));
+		free_request(sn_srd_of(qp), sn_srd_request_at(all.next));
 }
 
 void sn_srd_fail_locally(struct sn_qp *qp, struct sn_srd_request *request,
@@ -291,16 +278,15 @@ void sn_srd_fail_locally(struct sn_qp *qp, struct sn_srd_request *request,
 {
 	struct sn_list all;
 
-	sn_log_warn(qp, "%s, which flushes all the others: %s",
-		    sn_srd_failure_text(request, outcome).text, cause);
+	sn_srd_explain_local_error(qp, request, outcome, cause);
 	qp->attr.qp_state = IBV_QPS_SQE;
-	gather_all(qp, &all);
-	complete(qp, request, outcome);
+	detach_all_requests(qp, &all);
+	complete_request(qp, request, outcome);
 	while (!sn_list_is_empty(&all))
-		complete(qp, sn_srd_request_at(all.next), SN_SRD_FLUSHED);
+		complete_request(qp, sn_srd_request_at(all.next), SN_SRD_FLUSHED);
 }
 
 bool sn_srd_is_busy(const struct sn_qp *qp)
 {
-	return qp->srd->begun_count;
+	return sn_srd_of(qp)->begun_count;
 }

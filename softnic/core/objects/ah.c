@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softnic/core/efa/srd.h"
-
 static bool check_ah_attr(const struct sn_gid_table *table, const struct ibv_ah_attr *attr,
 			  struct sn_why *why)
 {
@@ -103,7 +101,7 @@ uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr)
 {
 	const struct sn_shared_ah *shared = find_shared(pd, addr);
 
-	return shared ? shared->ahn : SN_SRD_UNKNOWN_AHN;
+	return shared ? shared->ahn : SN_UNKNOWN_AHN;
 }
 
 /* A number is free, since the AH has been counted. NULL without memory. */
@@ -126,7 +124,7 @@ static struct sn_shared_ah *add_shared(struct sn_pd *pd, const struct in6_addr *
 	return NULL;
 }
 
-static int take_room(struct sn_ah *ah, struct sn_pd *pd)
+static int count_ah(struct sn_ah *ah, struct sn_pd *pd)
 {
 	struct sn_nic *nic = pd->nic;
 
@@ -160,7 +158,7 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 		return sn_refuse(nic, err, "ibv_create_ah: %s", why.text);
 	if (!nic->profile->max_mcast_groups && sn_addr_is_multicast(&ah->route.dst))
 		return sn_refuse(nic, EINVAL, "ibv_create_ah: the device has no multicast");
-	err = take_room(ah, pd);
+	err = count_ah(ah, pd);
 	if (err)
 		return err;
 	if (ah->shared)

@@ -4,6 +4,11 @@
 
 #include "softnic/core/objects/pd.h"
 
+/* The AH number that a receive reports if the PD has no AH for the sender. */
+enum {
+	SN_UNKNOWN_AHN = 0xffff
+};
+
 /* On EFA, a PD's AHs for one GID are one, with a number that receives report as their slid. */
 struct sn_shared_ah {
 	struct sn_addr_entry entry;
@@ -29,7 +34,7 @@ int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr);
 void sn_ah_free(struct sn_ah *ah);
 
-/* SN_SRD_UNKNOWN_AHN if @pd has no AH for @addr. */
+/* SN_UNKNOWN_AHN if @pd has no AH for @addr. */
 uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr);
 
 #endif

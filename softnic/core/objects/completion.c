@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "softnic/core/efa/srd.h"
-#include "softnic/core/objects/drain.h"
-#include "softnic/core/objects/hints.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 
@@ -14,7 +11,7 @@ enum {
 };
 
 /* @cqe has its wc and source. */
-static void push(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, bool solicited)
+static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, bool solicited)
 {
 	bool shared = qp->srq && wq == &qp->rq;
 
@@ -48,7 +45,7 @@ static void push_failure(struct sn_qp *qp, struct sn_wq *wq, enum ibv_wc_status 
 	if (qp->nic->check && wq == &qp->sq)
 		qp->nic->check_ops->send_ended(qp, sn_oldest_send(qp), false);
 	count_failure(qp, status);
-	push(qp, wq, &(struct sn_cqe){ .wc = { .wr_id = wr_id, .status = status } }, false);
+	push_cqe(qp, wq, &(struct sn_cqe){ .wc = { .wr_id = wr_id, .status = status } }, false);
 }
 
 void sn_complete_send(struct sn_qp *qp)
@@ -66,13 +63,13 @@ void sn_complete_send(struct sn_qp *qp)
 				      .opcode = sn_operations[wqe->opcode].wc_opcode,
 				      .byte_len = wqe->len_bytes } };
 
-	push(qp, &qp->sq, &cqe, false);
+	push_cqe(qp, &qp->sq, &cqe, false);
 }
 
 void sn_complete_any_send(struct sn_qp *qp, const struct ibv_wc *wc)
 {
 	count_failure(qp, wc->status);
-	push(qp, &qp->sq, &(struct sn_cqe){ .wc = *wc }, false);
+	push_cqe(qp, &qp->sq, &(struct sn_cqe){ .wc = *wc }, false);
 }
 
 void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicited)
@@ -80,7 +77,7 @@ void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicit
 	struct sn_cqe cqe = { .wc = *wc };
 
 	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
-	push(qp, &qp->rq, &cqe, solicited);
+	push_cqe(qp, &qp->rq, &cqe, solicited);
 }
 
 void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
@@ -89,41 +86,12 @@ void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
 	struct sn_cqe cqe = { .wc = *wc, .source = *source };
 
 	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
-	push(qp, &qp->rq, &cqe, false);
+	push_cqe(qp, &qp->rq, &cqe, false);
 }
 
-void sn_set_wqe_error(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
-		      const char *format, ...)
+void sn_complete_failed_send(struct sn_qp *qp)
 {
-	struct sn_subject subject = qp->subject;
-	char outcome[OUTCOME_BYTES];
-	struct sn_why hint;
-	va_list args;
-
-	wqe->status = status;
-	subject.remark = sn_hint_for_send(qp, wqe, &hint);
-	snprintf(outcome, sizeof(outcome),
-		 "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it",
-		 wqe->wr_id, sn_operations[wqe->opcode].name, wqe->len_bytes,
-		 sn_status_name(status));
-	va_start(args, format);
-	sn_vlog_at(&subject, SN_NORMAL, outcome, format, args);
-	va_end(args);
-}
-
-void sn_complete_wqe_error(struct sn_qp *qp)
-{
-	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status ||
-	    sn_drain_holds(qp, sn_oldest_send(qp)))
-		return;
 	push_failure(qp, &qp->sq, sn_oldest_send(qp)->status);
-	if (qp->type == IBV_QPT_RC) {
-		sn_qp_enter_error(qp);
-		return;
-	}
-	sn_requester_stop(qp);
-	qp->attr.qp_state = IBV_QPS_SQE;
-	sn_flush_sends(qp);
 }
 
 void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *format, ...)
@@ -143,7 +111,7 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 	sn_qp_enter_error(qp);
 }
 
-static void flush(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
+static void flush_queue(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
 {
 	if (sn_wq_pending(wq))
 		sn_log_verbose(qp, "%u %s end in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
@@ -154,13 +122,10 @@ static void flush(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
 
 void sn_flush_sends(struct sn_qp *qp)
 {
-	if (qp->srd)
-		sn_srd_flush(qp);
-	else
-		flush(qp, &qp->sq, "sends");
+	flush_queue(qp, &qp->sq, "sends");
 }
 
 void sn_flush_receives(struct sn_qp *qp)
 {
-	flush(qp, &qp->rq, "receives");
+	flush_queue(qp, &qp->rq, "receives");
 }

@@ -24,16 +24,7 @@ void sn_complete_any_send(struct sn_qp *qp, const struct ibv_wc *wc);
 void sn_complete_receive_from(struct sn_qp *qp, const struct ibv_wc *wc,
 			      const struct in6_addr *source);
 
-/* Explain why @wqe must fail, and mark it. It does so in its turn, by sn_complete_wqe_error(). */
-void sn_set_wqe_error(struct sn_qp *qp, struct sn_send_wqe *wqe, enum ibv_wc_status status,
-		      const char *format, ...) SN_PRINTF(4);
-
-/* If the oldest send is doomed, fail it and with it the QP, or if not RC its send queue. */
-void sn_complete_wqe_error(struct sn_qp *qp);
-
-/* Fail the oldest send now. */
-#define sn_fail_send(qp, status, ...) \
-	(sn_set_wqe_error(qp, sn_oldest_send(qp), status, __VA_ARGS__), sn_complete_wqe_error(qp))
+void sn_complete_failed_send(struct sn_qp *qp);
 
 /* Fail the oldest receive, and with it the QP; unless that has just failed, and flushed it. */
 void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *format, ...)

@@ -6,7 +6,7 @@
 
 #include "softnic/core/objects/sizes.h"
 
-static struct sn_cqe *entry(const struct sn_cq *cq, uint32_t nth)
+static struct sn_cqe *cqe_at(const struct sn_cq *cq, uint32_t nth)
 {
 	return &cq->entries[(cq->head + nth) & cq->index_mask];
 }
@@ -25,14 +25,14 @@ static void drop_index(struct sn_cq *cq)
 static SN_COLD void close_holes(struct sn_cq *cq)
 {
 	for (uint32_t i = 0, kept = 0; kept < sn_cq_count(cq); i++)
-		if (entry(cq, i)->wq)
-			*entry(cq, kept++) = *entry(cq, i);
+		if (cqe_at(cq, i)->wq)
+			*cqe_at(cq, kept++) = *cqe_at(cq, i);
 	drop_index(cq);
 }
 
 static void skip_holes(struct sn_cq *cq)
 {
-	for (; cq->holes && !entry(cq, 0)->wq; cq->head++) {
+	for (; cq->holes && !cqe_at(cq, 0)->wq; cq->head++) {
 		cq->holes--;
 		cq->indexed--;
 	}
@@ -112,7 +112,7 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 				 entries);
 	close_holes(cq);
 	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
-		resized[i] = *entry(cq, i);
+		resized[i] = *cqe_at(cq, i);
 	free(cq->entries);
 	cq->entries = resized;
 	cq->capacity = capacity;
@@ -123,16 +123,16 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	return 0;
 }
 
-static void take_entry(const struct sn_cqe *cqe, struct ibv_wc *wc)
+static void poll_cqe(const struct sn_cqe *cqe, struct ibv_wc *wc)
 {
 	*wc = cqe->wc;
 	cqe->wq->freed += cqe->slots;
 }
 
-static SN_COLD void take_indexed(struct sn_cq *cq, uint32_t count, struct ibv_wc *wcs)
+static SN_COLD void poll_indexed(struct sn_cq *cq, uint32_t count, struct ibv_wc *wcs)
 {
 	for (uint32_t i = 0; i < count; i++) {
-		take_entry(entry(cq, 0), &wcs[i]);
+		poll_cqe(cqe_at(cq, 0), &wcs[i]);
 		cq->head++;
 		cq->indexed -= !!cq->indexed;
 		skip_holes(cq);
@@ -147,14 +147,14 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 	if (!count && cq->overrun)
 		return -EOVERFLOW;
 	if (wcs == &cq->cursor.wc) {
-		cq->cursor.at_ns = entry(cq, 0)->at_ns;
-		cq->cursor.source = entry(cq, 0)->source;
+		cq->cursor.at_ns = cqe_at(cq, 0)->at_ns;
+		cq->cursor.source = cqe_at(cq, 0)->source;
 	}
 	if (cq->indexed) {
-		take_indexed(cq, taken, wcs);
+		poll_indexed(cq, taken, wcs);
 	} else {
 		for (uint32_t i = 0; i < taken; i++)
-			take_entry(entry(cq, i), &wcs[i]);
+			poll_cqe(cqe_at(cq, i), &wcs[i]);
 		/* Starting over keeps a large, mostly empty CQ in a few pages. */
 		cq->head = taken == count ? 0 : cq->head + taken;
 	}
@@ -169,7 +169,7 @@ void sn_cq_arm(struct sn_cq *cq, bool solicited_only)
 	cq->arming = sn_max(cq->arming, solicited_only ? SN_CQ_ARMED_SOLICITED : SN_CQ_ARMED);
 }
 
-static void overrun(struct sn_cq *cq, const struct ibv_wc *wc)
+static void report_overrun(struct sn_cq *cq, const struct ibv_wc *wc)
 {
 	cq->overrun = true;
 	sn_log_warn(cq->nic,
@@ -186,7 +186,7 @@ static SN_COLD void make_room(struct sn_cq *cq, const struct ibv_wc *wc)
 	if (sn_cq_count(cq) == cq->capacity && cq->ignores_overrun)
 		sn_cq_poll(cq, 1, &(struct ibv_wc){ 0 });
 	if (sn_cq_count(cq) == cq->capacity && !cq->overrun)
-		overrun(cq, wc);
+		report_overrun(cq, wc);
 	if (cq->holes && sn_cq_count(cq) + cq->holes > cq->index_mask)
 		close_holes(cq);
 }
@@ -199,7 +199,7 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 		return false;
 
 	uint32_t count = sn_cq_count(cq);
-	struct sn_cqe *last = entry(cq, count + cq->holes);
+	struct sn_cqe *last = cqe_at(cq, count + cq->holes);
 
 	*last = *cqe;
 	last->at_ns = cq->nic->now_ns;
@@ -232,7 +232,7 @@ static uint32_t find_newest(const struct sn_cq *cq, uint32_t qpn)
 static void extend_index(struct sn_cq *cq)
 {
 	for (; cq->indexed < sn_cq_count(cq) + cq->holes; cq->indexed++) {
-		struct sn_cqe *cqe = entry(cq, cq->indexed);
+		struct sn_cqe *cqe = cqe_at(cq, cq->indexed);
 		uint32_t previous = find_newest(cq, cqe->wc.qp_num);
 
 		cqe->gap = previous == UINT32_MAX ? 0 : cq->indexed - previous;
@@ -255,15 +255,15 @@ void sn_cq_purge(struct sn_cq *cq, uint32_t qpn)
 
 	extend_index(cq);
 	/* An entry that was polled lies before the head, where the unsigned distance wraps. */
-	for (uint32_t nth = find_newest(cq, qpn); nth < cq->indexed; nth -= entry(cq, nth)->gap) {
-		make_hole(cq, entry(cq, nth));
-		if (!entry(cq, nth)->gap)
+	for (uint32_t nth = find_newest(cq, qpn); nth < cq->indexed; nth -= cqe_at(cq, nth)->gap) {
+		make_hole(cq, cqe_at(cq, nth));
+		if (!cqe_at(cq, nth)->gap)
 			break;
 	}
 	sn_map_remove(&cq->newest_of_qp, qpn);
 	for (uint32_t nth = cq->indexed; nth < span; nth++)
-		if (entry(cq, nth)->wc.qp_num == qpn)
-			make_hole(cq, entry(cq, nth));
+		if (cqe_at(cq, nth)->wc.qp_num == qpn)
+			make_hole(cq, cqe_at(cq, nth));
 	if (cq->indexed < span)
 		close_holes(cq);
 	else

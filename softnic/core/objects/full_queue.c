@@ -37,7 +37,7 @@ static uint32_t key_of(const struct sn_srq *srq)
 }
 
 /* Only the first refusal is held. A program that has gone on from that one can handle the next. */
-static bool is_first_refusal(struct sn_wq *wq)
+static bool is_full_for_first_time(struct sn_wq *wq)
 {
 	bool is_first = !wq->was_full;
 
@@ -61,7 +61,7 @@ int sn_refuse_full_sq(struct sn_qp *qp, const char *verb, uint64_t wr_id)
 				 "stay so; a slot is freed only when its own or a later "
 				 "completion is polled, so signal at least one request in every %u",
 				 verb, wr_id, unpolled, sq->depth);
-	if (!is_first_refusal(sq)) {
+	if (!is_full_for_first_time(sq)) {
 		sn_log_verbose(qp, SQ_IS_FULL, verb, wr_id, unpolled);
 		return ENOMEM;
 	}
@@ -83,7 +83,7 @@ int sn_refuse_full_rq(struct sn_qp *qp, uint64_t wr_id)
 	qp->nic->counters.queue_full++;
 	if (!rq->depth)
 		return sn_refuse(qp, ENOMEM, REQUEST SIZE_LEFT_AT_0, verb, wr_id, size, "receive");
-	if (!is_first_refusal(rq) || rq->freed) {
+	if (!is_full_for_first_time(rq) || rq->freed) {
 		sn_log_verbose(qp, RECEIVES_ARE_FULL, verb, wr_id, kind, size, rq->depth,
 			       sn_wq_pending(rq), unpolled);
 		return ENOMEM;
@@ -102,7 +102,7 @@ int sn_refuse_full_srq(struct sn_srq *srq, uint64_t wr_id)
 	struct sn_wq *wq = &srq->wq;
 
 	nic->counters.queue_full++;
-	if (!is_first_refusal(wq) || wq->completed) {
+	if (!is_full_for_first_time(wq) || wq->completed) {
 		sn_log_verbose(nic, RECEIVES_ARE_FULL, verb, wr_id, kind, size, wq->depth,
 			       sn_wq_pending(wq), wq->completed - wq->freed);
 		return ENOMEM;
@@ -113,7 +113,7 @@ int sn_refuse_full_srq(struct sn_srq *srq, uint64_t wr_id)
 	return ENOMEM;
 }
 
-void sn_full_receives_excuse(const struct sn_qp *qp)
+void sn_full_receives_drop_held(const struct sn_qp *qp)
 {
 	if (qp->srq)
 		sn_log_drop_held(qp->subject.log, SN_TOPIC_SRQ_FULL, key_of(qp->srq));

@@ -15,7 +15,7 @@ int sn_refuse_full_rq(struct sn_qp *qp, uint64_t wr_id);
 int sn_refuse_full_srq(struct sn_srq *srq, uint64_t wr_id);
 
 /* The program connects @qp, so it filled the receive queue or the SRQ on purpose. */
-void sn_full_receives_excuse(const struct sn_qp *qp);
+void sn_full_receives_drop_held(const struct sn_qp *qp);
 
 /* Call this before @srq is freed. A line that is still held for it stays held. */
 void sn_full_srq_unwatch(const struct sn_srq *srq);

@@ -6,8 +6,9 @@
 #define SOFTNIC_CORE_OBJECTS_HINTS_H
 
 #include <byteswap.h>
+#include <stdbool.h>
 
-#include "softnic/core/objects/qp.h"
+#include "wire/packet.h"
 
 #define SN_UNSET_OPCODE_HINT                                                                 \
 	"An opcode that is left at 0 means IBV_WR_RDMA_WRITE; to send a message, set it to " \
@@ -23,15 +24,5 @@ static inline bool sn_is_swapped_qpn(uint32_t qpn)
 {
 	return qpn > SN_24_BITS && bswap_32(qpn) <= SN_24_BITS;
 }
-
-/* A sentence on the likely mistake behind the failure in @wqe->status, or NULL. It may use @room.
- */
-const char *sn_hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe, struct sn_why *room);
-
-/* To follow a sentence: ". " and the hint if @qp is connected to its own number, or else "". */
-const char *sn_own_number_hint(const struct sn_qp *qp);
-
-/* To follow a sentence: ". " and the hint if @packet begins a WRITE to nowhere, or else "". */
-const char *sn_unset_opcode_hint(const struct sn_packet *packet);
 
 #endif

@@ -27,7 +27,7 @@ static uint32_t key_for(const struct sn_mr *mr, const struct sn_access *access)
 
 static const char *holder_kind(const struct sn_mr *mr)
 {
-	return mr->is_window ? "MW" : "MR";
+	return mr->is_mw ? "MW" : "MR";
 }
 
 /* Whether @key is that of an MR, or of a window that is bound. */
@@ -39,8 +39,8 @@ static bool is_live_key(const struct sn_nic *nic, uint32_t key)
 	       (holder && holder->rkey == key && sn_container_of(holder, struct sn_mw, view)->mr);
 }
 
-static SN_COLD bool unknown_key(const struct sn_pd *pd, const struct sn_access *access,
-				struct sn_why *why)
+static SN_COLD bool explain_unknown_key(const struct sn_pd *pd, const struct sn_access *access,
+					struct sn_why *why)
 {
 	if (is_live_key(pd->nic, bswap_32(access->key)))
 		return sn_because(why,
@@ -69,16 +69,16 @@ static SN_COLD bool unknown_key(const struct sn_pd *pd, const struct sn_access *
 static bool check_key(const struct sn_mr *mr, const struct sn_pd *pd,
 		      const struct sn_access *access, struct sn_why *why)
 {
-	if (mr && mr->is_window && !(access->right & REMOTE))
+	if (mr && mr->is_mw && !(access->right & REMOTE))
 		return sn_because(why, "%#x is an MW's rkey, but an MR's lkey is needed here",
 				  access->key);
-	if (mr && mr->is_window)
+	if (mr && mr->is_mw)
 		return sn_mw_admits(mr, access->qpn, access->key, why);
-	return sn_mr_has_key(mr, access->key) || unknown_key(pd, access, why);
+	return sn_mr_has_key(mr, access->key) || explain_unknown_key(pd, access, why);
 }
 
-static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct sn_access *access,
-		    struct sn_why *why)
+static bool check_access(const struct sn_mr *mr, const struct sn_pd *pd,
+			 const struct sn_access *access, struct sn_why *why)
 {
 	if (!check_key(mr, pd, access, why))
 		return false;
@@ -87,8 +87,7 @@ static bool permits(const struct sn_mr *mr, const struct sn_pd *pd, const struct
 				  holder_kind(mr), key_kind(access), access->key);
 	if (access->right & ~mr->access)
 		return sn_because(why, "the %s of %s %#x was %s without %s", holder_kind(mr),
-				  key_kind(access), access->key,
-				  mr->is_window ? "bound" : "registered",
+				  key_kind(access), access->key, mr->is_mw ? "bound" : "registered",
 				  sn_access_name(access->right));
 	if (!sn_mr_covers(mr, access->va, access->len_bytes))
 		return sn_because(why,
@@ -129,8 +128,8 @@ static void transfer(const struct sn_dma *dma, void *bytes, size_t offset_bytes,
 	}
 }
 
-static SN_COLD bool out_of_reach(const struct sn_mr *mr, const struct sn_access *access,
-				 enum sn_dma_result result, struct sn_why *why)
+static SN_COLD bool explain_dma_failure(const struct sn_mr *mr, const struct sn_access *access,
+					enum sn_dma_result result, struct sn_why *why)
 {
 	static const char *const causes[] = {
 		[SN_DMA_FAULTED] = "were unmapped or protected in a way that softnic cannot see, "
@@ -192,7 +191,7 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 	struct sn_nic *nic = pd->nic;
 	struct sn_mr *holder = sn_key_holder(nic, access->key);
 
-	if (!permits(holder, pd, access, why))
+	if (!check_access(holder, pd, access, why))
 		return false;
 
 	uint8_t *addr = sn_mr_at(holder, access->va);
@@ -202,8 +201,7 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 	if (access->op == SN_MEMORY_CHECK)
 		return true;
 
-	struct sn_mr *mr =
-		holder->is_window ? sn_container_of(holder, struct sn_mw, view)->mr : holder;
+	struct sn_mr *mr = holder->is_mw ? sn_container_of(holder, struct sn_mw, view)->mr : holder;
 	struct access_dma work = { { (uintptr_t)addr, access->len_bytes,
 				     .writes = access->op != SN_MEMORY_LOAD, .transfer = transfer },
 				   access };
@@ -217,12 +215,12 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 
 	if (work.dma.unmapped_by || (result == SN_DMA_FAULTED && mr->pin))
 		explain_stale_mr(mr, access, &work.dma, result);
-	return !result || out_of_reach(mr, access, result, why);
+	return !result || explain_dma_failure(mr, access, result, why);
 }
 
 /* Do @access, which has its op, right and buffer, to each piece of @span. */
-static bool walk(const struct sn_pd *pd, struct sn_span span, struct sn_access access,
-		 struct sn_why *why)
+static bool access_sges(const struct sn_pd *pd, struct sn_span span, struct sn_access access,
+			struct sn_why *why)
 {
 	for (const struct ibv_sge *sge = span.sges; span.len_bytes; sge++) {
 		if (span.offset_bytes >= sge->length) {
@@ -250,7 +248,7 @@ static bool walk(const struct sn_pd *pd, struct sn_span span, struct sn_access a
 
 bool sn_memory_gather(const struct sn_pd *pd, struct sn_span from, void *to, struct sn_why *why)
 {
-	return walk(pd, from, (struct sn_access){ .op = SN_MEMORY_LOAD, .out = to }, why);
+	return access_sges(pd, from, (struct sn_access){ .op = SN_MEMORY_LOAD, .out = to }, why);
 }
 
 bool sn_memory_scatter(const struct sn_pd *pd, struct sn_span to, const void *from,
@@ -260,5 +258,5 @@ bool sn_memory_scatter(const struct sn_pd *pd, struct sn_span to, const void *fr
 				   .right = IBV_ACCESS_LOCAL_WRITE,
 				   .in = from };
 
-	return walk(pd, to, store, why);
+	return access_sges(pd, to, store, why);
 }

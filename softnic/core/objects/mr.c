@@ -98,7 +98,7 @@ int sn_mr_draw_key(struct sn_mr *mr, uint32_t *key)
 	return ENOMEM;
 }
 
-static int prepare(struct sn_mr *mr, const char *verb)
+static int validate_mr(struct sn_mr *mr, const char *verb)
 {
 	int err = check_access(mr, verb);
 
@@ -156,7 +156,7 @@ int sn_mr_init(struct sn_mr *mr)
 {
 	const char *verb = "ibv_reg_mr";
 	struct sn_nic *nic = mr->pd->nic;
-	int err = prepare(mr, verb);
+	int err = validate_mr(mr, verb);
 
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->mr_count, nic->profile->max_mr, "MR");
@@ -182,7 +182,7 @@ static int refuse_bound(const struct sn_mr *mr, const char *verb)
 	return sn_refuse(mr->pd->nic, EBUSY,
 			 "%s: %u memory windows are still bound to the MR of lkey %#x; invalidate "
 			 "or deallocate them first",
-			 verb, mr->window_count, mr->lkey);
+			 verb, mr->mw_count, mr->lkey);
 }
 
 int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
@@ -191,7 +191,7 @@ int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
 	int err = sn_nic_require(mr->pd->nic, SN_CAN_REREGISTER, verb, "cannot change an MR");
 
 	if (!err)
-		err = mr->window_count ? refuse_bound(mr, verb) : prepare(changed, verb);
+		err = mr->mw_count ? refuse_bound(mr, verb) : validate_mr(changed, verb);
 	if (!err)
 		err = pin_pages(changed, verb);
 	if (err)
@@ -239,7 +239,7 @@ int sn_mr_free(struct sn_mr *mr)
 {
 	struct sn_nic *nic = mr->pd->nic;
 
-	if (mr->window_count)
+	if (mr->mw_count)
 		return refuse_bound(mr, "ibv_dereg_mr");
 
 	sn_map_remove(&nic->keys, mr->lkey >> SN_KEY_INDEX_SHIFT);

@@ -16,12 +16,12 @@ struct sn_mr {
 	uint64_t iova; /* the address that work requests use for @addr */
 	unsigned int access;
 	bool populated; /* by sn_mr_populate() */
-	bool is_window; /* it is the view of a struct sn_mw */
+	bool is_mw;	/* it is the view of a struct sn_mw */
 	uint32_t lkey;
 	uint32_t rkey; /* differs from @lkey only under --check, and either works for both uses */
-	uint32_t window_count; /* bound to it */
-	struct sn_pin *pin;    /* NULL with IBV_ACCESS_ON_DEMAND, and in a window */
-	bool was_found_stale;  /* its use after an unmapping has been explained */
+	uint32_t mw_count;    /* bound to it */
+	struct sn_pin *pin;   /* NULL with IBV_ACCESS_ON_DEMAND, and in a window */
+	bool was_found_stale; /* its use after an unmapping has been explained */
 	struct sn_interval in_pd;
 };
 
@@ -33,7 +33,7 @@ static inline struct sn_mr *sn_key_holder(const struct sn_nic *nic, uint32_t key
 /* Whether @mr, which may be NULL or a window, is an MR that has @key. */
 static inline bool sn_mr_has_key(const struct sn_mr *mr, uint32_t key)
 {
-	return mr && !mr->is_window && (key == mr->lkey || key == mr->rkey);
+	return mr && !mr->is_mw && (key == mr->lkey || key == mr->rkey);
 }
 
 static inline bool sn_mr_covers(const struct sn_mr *mr, uint64_t va, uint64_t len_bytes)

@@ -15,18 +15,18 @@ struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_ad
 }
 
 /* @group->qp_count if @qp is not attached. */
-static uint32_t place_of(const struct sn_mcast_group *group, const struct sn_qp *qp)
+static uint32_t member_index(const struct sn_mcast_group *group, const struct sn_qp *qp)
 {
-	uint32_t place = 0;
+	uint32_t index = 0;
 
-	while (place < group->qp_count && group->qps[place] != qp)
-		place++;
-	return place;
+	while (index < group->qp_count && group->qps[index] != qp)
+		index++;
+	return index;
 }
 
 static int add_member(struct sn_mcast_group *group, struct sn_qp *qp)
 {
-	if (place_of(group, qp) < group->qp_count)
+	if (member_index(group, qp) < group->qp_count)
 		return 0;
 	if (group->qp_count == qp->nic->profile->max_mcast_qps)
 		return sn_refuse(qp, ENOMEM,
@@ -37,7 +37,7 @@ static int add_member(struct sn_mcast_group *group, struct sn_qp *qp)
 	return 0;
 }
 
-static int join(struct sn_qp *qp, const struct in6_addr *addr)
+static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *addr)
 {
 	struct sn_nic *nic = qp->nic;
 	int err = sn_nic_count_object(nic, &nic->mcast_count, nic->profile->max_mcast_groups,
@@ -75,18 +75,18 @@ int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr)
 
 	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
 
-	return group ? add_member(group, qp) : join(qp, addr);
+	return group ? add_member(group, qp) : create_mcast_group(qp, addr);
 }
 
 /* Returns false if @qp was not attached. */
 static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 {
 	struct sn_nic *nic = qp->nic;
-	uint32_t place = place_of(group, qp);
+	uint32_t index = member_index(group, qp);
 
-	if (place == group->qp_count)
+	if (index == group->qp_count)
 		return false;
-	group->qps[place] = group->qps[--group->qp_count];
+	group->qps[index] = group->qps[--group->qp_count];
 	qp->mcast_count--;
 	if (!group->qp_count) {
 		sn_list_remove(&group->node);

@@ -20,7 +20,7 @@ int sn_mw_init(struct sn_mw *mw, struct sn_pd *pd, enum ibv_mw_type type)
 
 	if (err)
 		return err;
-	*mw = (struct sn_mw){ .view = { .pd = pd, .is_window = true }, .type = type };
+	*mw = (struct sn_mw){ .view = { .pd = pd, .is_mw = true }, .type = type };
 	pd->mw_count++;
 	if (sn_mr_draw_key(&mw->view, &mw->view.rkey)) {
 		sn_mw_free(mw);
@@ -32,7 +32,7 @@ int sn_mw_init(struct sn_mw *mw, struct sn_pd *pd, enum ibv_mw_type type)
 void sn_mw_unbind(struct sn_mw *mw)
 {
 	if (mw->mr)
-		mw->mr->window_count--;
+		mw->mr->mw_count--;
 	mw->mr = NULL;
 }
 
@@ -47,18 +47,18 @@ void sn_mw_free(struct sn_mw *mw)
 }
 
 /* By the index of @key alone. May be NULL. */
-static struct sn_mw *window_of(const struct sn_pd *pd, uint32_t key)
+static struct sn_mw *find_mw(const struct sn_pd *pd, uint32_t key)
 {
 	struct sn_mr *holder = sn_key_holder(pd->nic, key);
 
-	return holder && holder->is_window ? sn_container_of(holder, struct sn_mw, view) : NULL;
+	return holder && holder->is_mw ? sn_container_of(holder, struct sn_mw, view) : NULL;
 }
 
-static bool check_window(const struct sn_mw *mw, const struct sn_pd *pd, const struct sn_bind *bind,
-			 struct sn_why *why)
+static bool check_mw(const struct sn_mw *mw, const struct sn_pd *pd, const struct sn_bind *bind,
+		     struct sn_why *why)
 {
 	if (!mw)
-		return sn_because(why, "the MW of rkey %#x was deallocated", bind->window_key);
+		return sn_because(why, "the MW of rkey %#x was deallocated", bind->mw_key);
 	if (mw->view.pd != pd)
 		return sn_because(why, "the MW is in another PD than the QP");
 	if (mw->type == IBV_MW_TYPE_1 && bind->access & IBV_ACCESS_ZERO_BASED)
@@ -96,11 +96,10 @@ static bool check_region(const struct sn_mr *mr, const struct sn_pd *pd, const s
 bool sn_mw_bind(const struct sn_pd *pd, uint32_t qpn, const struct sn_bind *bind,
 		struct sn_why *why)
 {
-	struct sn_mw *mw = window_of(pd, bind->window_key);
+	struct sn_mw *mw = find_mw(pd, bind->mw_key);
 	struct sn_mr *mr = sn_key_holder(pd->nic, bind->mr_lkey);
 
-	if (!check_window(mw, pd, bind, why) ||
-	    (bind->len_bytes && !check_region(mr, pd, bind, why)))
+	if (!check_mw(mw, pd, bind, why) || (bind->len_bytes && !check_region(mr, pd, bind, why)))
 		return false;
 	sn_mw_unbind(mw);
 	/* As on hardware, the program chooses only the low byte. */
@@ -109,7 +108,7 @@ bool sn_mw_bind(const struct sn_pd *pd, uint32_t qpn, const struct sn_bind *bind
 		return true;
 	mw->mr = mr;
 	mw->qpn = qpn;
-	mr->window_count++;
+	mr->mw_count++;
 	mw->view.addr = sn_mr_at(mr, bind->va);
 	mw->view.len_bytes = bind->len_bytes;
 	mw->view.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->va;
@@ -139,7 +138,7 @@ bool sn_mw_admits(const struct sn_mr *view, uint32_t qpn, uint32_t key, struct s
 
 bool sn_mw_may_invalidate(const struct sn_pd *pd, uint32_t qpn, uint32_t key, struct sn_why *why)
 {
-	const struct sn_mw *mw = window_of(pd, key);
+	const struct sn_mw *mw = find_mw(pd, key);
 
 	if (!mw || mw->type != IBV_MW_TYPE_2)
 		return sn_because(why,
@@ -153,5 +152,5 @@ bool sn_mw_may_invalidate(const struct sn_pd *pd, uint32_t qpn, uint32_t key, st
 
 void sn_mw_invalidate(const struct sn_pd *pd, uint32_t key)
 {
-	sn_mw_unbind(window_of(pd, key));
+	sn_mw_unbind(find_mw(pd, key));
 }

@@ -13,7 +13,7 @@ enum {
 #define PACKETS(op, suffix)                                             \
 	.only = SN_OP_##op##_ONLY##suffix, .first = SN_OP_##op##_FIRST, \
 	.middle = SN_OP_##op##_MIDDLE, .last = SN_OP_##op##_LAST##suffix
-#define FETCH(op) .only = SN_OP_##op, .fetches = true
+#define RD_ATOMIC(op) .only = SN_OP_##op, .is_rd_atomic = true
 
 const struct sn_operation sn_operations[] = {
 	[IBV_WR_RDMA_WRITE] = { "RDMA WRITE", RC | UC | SRD, IBV_WC_RDMA_WRITE, PACKETS(WRITE, ) },
@@ -21,10 +21,11 @@ const struct sn_operation sn_operations[] = {
 					 PACKETS(WRITE, _IMM) },
 	[IBV_WR_SEND] = { "SEND", RC | UC | UD | SRD, IBV_WC_SEND, PACKETS(SEND, ) },
 	[IBV_WR_SEND_WITH_IMM] = { "SEND", RC | UC | UD | SRD, IBV_WC_SEND, PACKETS(SEND, _IMM) },
-	[IBV_WR_RDMA_READ] = { "RDMA READ", RC | SRD, IBV_WC_RDMA_READ, FETCH(READ_REQUEST) },
+	[IBV_WR_RDMA_READ] = { "RDMA READ", RC | SRD, IBV_WC_RDMA_READ, RD_ATOMIC(READ_REQUEST) },
 	[IBV_WR_ATOMIC_CMP_AND_SWP] = { "compare-and-swap", RC, IBV_WC_COMP_SWAP,
-					FETCH(COMPARE_SWAP) },
-	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", RC, IBV_WC_FETCH_ADD, FETCH(FETCH_ADD) },
+					RD_ATOMIC(COMPARE_SWAP) },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", RC, IBV_WC_FETCH_ADD,
+					  RD_ATOMIC(FETCH_ADD) },
 	[IBV_WR_LOCAL_INV] = { "local invalidate", RC | UC, IBV_WC_LOCAL_INV, .is_local = true },
 	[IBV_WR_BIND_MW] = { "MW bind", RC | UC, IBV_WC_BIND_MW, .is_local = true },
 	[IBV_WR_SEND_WITH_INV] = { "SEND with invalidate", RC, IBV_WC_SEND, PACKETS(SEND, _INV) },

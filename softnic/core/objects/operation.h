@@ -12,7 +12,7 @@ struct sn_operation {
 	/* The wire opcode of each packet, by its place in the message. */
 	uint8_t only, first, middle, last;
 	/* A READ or an atomic: only its own response completes it, and that fills its SGEs. */
-	bool fetches;
+	bool is_rd_atomic;
 	bool is_local; /* it changes a memory window, and sends nothing */
 };
 
@@ -28,6 +28,11 @@ static inline bool sn_operation_is_rdma(enum ibv_wr_opcode opcode)
 {
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
 	       opcode == IBV_WR_RDMA_READ;
+}
+
+static inline bool sn_operation_is_atomic(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
 #endif

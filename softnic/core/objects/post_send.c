@@ -4,9 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "softnic/core/efa/rules.h"
-#include "softnic/core/efa/srd.h"
-#include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/full_queue.h"
 #include "softnic/core/objects/hints.h"
 #include "softnic/core/objects/names.h"
@@ -28,26 +25,15 @@ static uint64_t total_bytes(const struct ibv_sge *sges, int count)
 	return total;
 }
 
-static bool is_atomic(enum ibv_wr_opcode opcode)
-{
-	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
-}
-
-/* What a request that is too large for its WQE gets from the device's library. */
-static int too_large(const struct sn_qp *qp)
-{
-	return qp->srd ? EINVAL : ENOMEM;
-}
-
 static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr)
 {
 	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
 
-	if (sn_operations[wr->opcode].fetches)
+	if (sn_operations[wr->opcode].is_rd_atomic)
 		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", verb, wr->wr_id,
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
-		return sn_refuse(qp, too_large(qp),
+		return sn_refuse(qp, qp->transport->too_large_errno,
 				 SEND_WR " has %" PRIu64 " inline bytes; this QP's "
 					 "max_inline_data is %u",
 				 verb, wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
@@ -88,12 +74,12 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
 				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
 
-	int err = qp->srd ? sn_efa_validate_send(qp, posting) : 0;
+	int err = qp->transport->validate_send ? qp->transport->validate_send(qp, posting) : 0;
 
 	if (err)
 		return err;
 	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
-		return sn_refuse(qp, too_large(qp),
+		return sn_refuse(qp, qp->transport->too_large_errno,
 				 SEND_WR " has %d SGEs; this QP was created for %u", verb,
 				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
 	if (sn_qp_is_datagram(qp) && (err = check_destination(qp, posting)))
@@ -119,10 +105,9 @@ static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 	}
 }
 
-#define EMPTY_SGE                                                                                 \
-	SEND_WR ": SGE %d has length 0. That is empty here, but not portable: some devices read " \
-		"it "                                                                             \
-		"as 2 GiB"
+#define EMPTY_SGE                                                                            \
+	SEND_WR ": SGE %d has length 0. That is empty here, but not portable: some devices " \
+		"read it as 2 GiB"
 
 static void explain_empty_sge(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr,
 			      int index)
@@ -139,7 +124,7 @@ static void copy_sges(struct sn_qp *qp, const char *verb, struct sn_send_wqe *wq
 {
 	for (int i = 0; i < wr->num_sge; i++) {
 		wqe->sges[i] = wr->sg_list[i];
-		if (!wqe->sges[i].length && !qp->srd)
+		if (!wqe->sges[i].length && !qp->transport->empty_sge_is_portable)
 			explain_empty_sge(qp, verb, wr, i);
 	}
 }
@@ -148,7 +133,7 @@ static struct sn_bind bind_of(const struct ibv_send_wr *wr)
 {
 	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
 
-	return (struct sn_bind){ .window_key = wr->bind_mw.mw->rkey,
+	return (struct sn_bind){ .mw_key = wr->bind_mw.mw->rkey,
 				 .new_key = wr->bind_mw.rkey,
 				 .mr_lkey = info->mr ? info->mr->lkey : 0,
 				 .access = info->mw_access_flags,
@@ -156,16 +141,9 @@ static struct sn_bind bind_of(const struct ibv_send_wr *wr)
 				 .len_bytes = info->length };
 }
 
-static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct sn_posting *posting)
+static void copy_target(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 {
-	const struct ibv_send_wr *wr = posting->wr;
-
-	if (sn_qp_service(qp) == SN_UD) {
-		wqe->datagram.route = posting->ah->route;
-		wqe->datagram.qpn = posting->qpn & SN_24_BITS;
-		wqe->datagram.qkey =
-			posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
-	} else if (is_atomic(wr->opcode)) {
+	if (sn_operation_is_atomic(wr->opcode)) {
 		bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 
 		wqe->remote.va = wr->wr.atomic.remote_addr;
@@ -182,26 +160,11 @@ static void copy_target(struct sn_qp *qp, struct sn_send_wqe *wqe, const struct 
 	}
 }
 
-/* Hardware finds a bad length only when it reads the WQE, so that is a failed completion. */
-static void set_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_bytes)
-{
-	bool datagram = qp->type == IBV_QPT_UD;
-	uint32_t limit_bytes = datagram ? qp->mtu_bytes : qp->nic->profile->max_message_bytes;
-
-	wqe->len_bytes = sn_min(len_bytes, UINT32_MAX);
-	if (!sn_qp_is_sending(qp) || qp->srd)
-		return;
-	if (len_bytes > limit_bytes)
-		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
-				 datagram ? "the port's MTU" : "max_msg_sz", limit_bytes);
-	else if (is_atomic(wqe->opcode) && len_bytes != SN_ATOMIC_BYTES)
-		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
-}
-
-void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
+uint64_t sn_qp_fill_send_wqe(struct sn_qp *qp, struct sn_send_wqe *wqe,
+			     const struct sn_posting *posting)
 {
 	const struct ibv_send_wr *wr = posting->wr;
-	struct sn_send_wqe *wqe = qp->srd ? sn_srd_free_wqe(qp) : sn_wq_at(&qp->sq, qp->sq.posted);
+	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
 
 	if (wr->send_flags & IBV_SEND_INLINE)
 		copy_inline(wqe, wr);
@@ -212,18 +175,14 @@ void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 	wqe->send_flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
 	wqe->status = IBV_WC_SUCCESS;
 	wqe->imm = be32toh(wr->imm_data);
-	copy_target(qp, wqe, posting);
-	set_length(qp, wqe, total_bytes(wr->sg_list, wr->num_sge));
-	qp->sq.posted++;
-	if (qp->nic->check)
-		qp->nic->check_ops->send_posted(qp, wqe, wr->num_sge);
+	copy_target(wqe, wr);
+	wqe->len_bytes = sn_min(len_bytes, UINT32_MAX);
+	return len_bytes;
+}
 
-	if (qp->srd)
-		sn_srd_enqueue(qp, posting);
-	else if (sn_qp_is_sending(qp))
-		sn_requester_enqueue(qp, wqe);
-	else
-		sn_flush_sends(qp);
+void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	qp->transport->post_send(qp, posting);
 }
 
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)

@@ -2,30 +2,36 @@
 #include "softnic/core/objects/qp.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "softnic/core/efa/srd.h"
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/sizes.h"
 #include "softnic/core/qpn.h"
-#include "softnic/core/rc/replies.h"
 
-static bool has_type(const struct sn_profile *profile, enum ibv_qp_type type)
+/* Return the QP types of @profile as a list for a message, such as "RC, UC and UD". */
+static struct sn_why list_qp_types(const struct sn_profile *profile)
 {
-	if (sn_profile_has_transport(profile, SN_SRD_TRANSPORT))
-		return type == IBV_QPT_UD || type == IBV_QPT_DRIVER;
-	return type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD;
+	struct sn_why list = { "" };
+
+	for (unsigned int left = profile->transports; left; left &= left - 1) {
+		const char *separator = left & (left - 1) ? ", " : " and ";
+		size_t used = strlen(list.text);
+
+		snprintf(list.text + used, sizeof(list.text) - used, "%s%s", used ? separator : "",
+			 sn_qp_type_name(sn_transports[__builtin_ctz(left)]->qp_type));
+	}
+	return list;
 }
 
 static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 {
-	if (!has_type(nic->profile, params->type)) {
+	if (!sn_transport_for_type(nic->profile, params->type)) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 			    "ibv_create_qp: the device has no QPs of type %d (%s), only %s",
 			    params->type, sn_qp_type_name(params->type),
-			    sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT)
-				    ? "UD and SRD"
-				    : "RC, UC and UD");
+			    list_qp_types(nic->profile).text);
 		return EOPNOTSUPP;
 	}
 	if (!params->send_cq || !params->recv_cq)
@@ -38,7 +44,7 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 }
 
 /* Numbers go round, so that one is reused as late as possible. A free one must exist. */
-static uint32_t free_qpn(struct sn_nic *nic)
+static uint32_t next_free_qpn(struct sn_nic *nic)
 {
 	unsigned int shift =
 		nic->profile->has_short_qpns ? SN_SHORT_QPN_BLOCK_SHIFT : SN_QPN_BLOCK_SHIFT;
@@ -55,12 +61,9 @@ static int alloc_sq(struct sn_qp *qp)
 	const struct ibv_qp_cap *cap = &qp->attr.cap;
 	const size_t sge_bytes = sizeof(struct ibv_sge);
 	size_t sges = sn_max(cap->max_send_sge, (cap->max_inline_data + sge_bytes - 1) / sge_bytes);
-	int err = sn_wq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge,
-			     sizeof(struct sn_send_wqe) + sges * sge_bytes);
 
-	return err || !sn_profile_has_transport(qp->nic->profile, SN_SRD_TRANSPORT)
-		       ? err
-		       : sn_srd_init(qp);
+	return sn_wq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge,
+			  sizeof(struct sn_send_wqe) + sges * sge_bytes);
 }
 
 static int alloc_rq(struct sn_qp *qp)
@@ -75,8 +78,8 @@ static int alloc_rq(struct sn_qp *qp)
 
 static void free_queues(struct sn_qp *qp)
 {
-	if (qp->srd)
-		sn_srd_free(qp);
+	if (qp->transport_state)
+		qp->transport->free(qp);
 	sn_wq_free(&qp->sq);
 	sn_wq_free(&qp->rq);
 }
@@ -104,9 +107,10 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	if (err)
 		return err;
 	*qp = (struct sn_qp){ .nic = nic,
+			      .transport = sn_transport_for_type(nic->profile, params->type),
 			      .pd = params->pd,
 			      .event_ops = params->event_ops,
-			      .qpn = free_qpn(nic),
+			      .qpn = next_free_qpn(nic),
 			      .type = params->type,
 			      .send_ops = params->send_ops,
 			      .attr.cap = cap,
@@ -118,7 +122,8 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	sn_list_init(&qp->sending_node);
 	sn_list_init(&qp->replying_node);
 	sn_list_init(&qp->overrun_node);
-	if (alloc_sq(qp) || alloc_rq(qp) || sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
+	if (alloc_sq(qp) || alloc_rq(qp) || qp->transport->init(qp) ||
+	    sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
 	    sn_map_put(&nic->qps, qp->qpn, qp)) {
 		free_queues(qp);
 		return sn_refuse(nic, ENOMEM, "ibv_create_qp: no memory for the queues");
@@ -137,9 +142,10 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 /* The peer must still hear of what we executed, or a send that we received would fail there. */
 static void stop_transport(struct sn_qp *qp)
 {
-	sn_requester_stop(qp);
+	sn_list_remove(&qp->sending_node);
 	sn_timer_stop(&qp->nic->timers, &qp->timer);
-	sn_replies_finish(qp);
+	if (qp->transport->stop)
+		qp->transport->stop(qp);
 }
 
 void sn_qp_enter_error(struct sn_qp *qp)
@@ -151,7 +157,7 @@ void sn_qp_enter_error(struct sn_qp *qp)
 	bool is_news = sn_qp_state(qp) != IBV_QPS_ERR;
 
 	qp->attr.qp_state = IBV_QPS_ERR;
-	sn_flush_sends(qp);
+	qp->transport->flush_sends(qp);
 	sn_flush_receives(qp);
 	if (is_news && qp->srq)
 		sn_qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
@@ -159,8 +165,8 @@ void sn_qp_enter_error(struct sn_qp *qp)
 
 void sn_qp_reset(struct sn_qp *qp)
 {
-	if (qp->srd)
-		sn_srd_flush_delayed(qp);
+	if (qp->transport->flush_delayed)
+		qp->transport->flush_delayed(qp);
 	stop_transport(qp);
 	/* In ERR an answer may wait for room on the link. Here it cannot. */
 	sn_timer_stop(&qp->nic->timers, &qp->timer);
@@ -174,15 +180,11 @@ void sn_qp_reset(struct sn_qp *qp)
 	sn_cq_purge(qp->recv_cq, qp->qpn);
 	if (qp->srq)
 		qp->srq->wq.freed += sn_wq_pending(&qp->rq);
-	if (qp->srd)
-		sn_srd_reset(qp);
 	if (qp->nic->check)
 		qp->nic->check_ops->forget_sends(qp);
 	sn_wq_clear(&qp->sq);
 	sn_wq_clear(&qp->rq);
-	sn_owed_acks_detach(qp);
-	qp->requester = (struct sn_requester){ 0 };
-	qp->responder = (struct sn_responder){ 0 };
+	qp->transport->reset(qp);
 	qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET, .cap = qp->attr.cap };
 }
 
@@ -215,8 +217,7 @@ uint32_t sn_qp_count_signaled(const struct sn_qp *qp, uint32_t limit)
 	const struct sn_wq *sq = &qp->sq;
 	uint32_t count = 0;
 
-	/* EFA takes no unsignaled request. */
-	if (qp->srd)
+	if (qp->transport->signals_every_send)
 		return sn_min(sq->posted - sq->freed, limit);
 	for (uint32_t i = sq->freed; i != sq->posted && count < limit; i++) {
 		const struct sn_send_wqe *wqe = sn_wq_at(sq, i);
@@ -226,11 +227,22 @@ uint32_t sn_qp_count_signaled(const struct sn_qp *qp, uint32_t limit)
 	return count;
 }
 
+struct sn_psns sn_qp_psns(const struct sn_qp *qp)
+{
+	uint32_t sq_psn = qp->attr.sq_psn & SN_24_BITS;
+
+	if (qp->transport->get_psns)
+		return qp->transport->get_psns(qp);
+	return (struct sn_psns){ .next = sq_psn, .unacked = sq_psn };
+}
+
 void sn_qp_query(const struct sn_qp *qp, struct ibv_qp_attr *attr)
 {
+	struct sn_psns psns = sn_qp_psns(qp);
+
 	*attr = qp->attr;
 	attr->cur_qp_state = sn_qp_state(qp);
 	attr->sq_draining = sn_qp_state(qp) == IBV_QPS_SQD && qp->attr.sq_draining;
-	attr->sq_psn = qp->requester.sent_seq & SN_24_BITS;
-	attr->rq_psn = qp->responder.expected_psn;
+	attr->sq_psn = psns.next;
+	attr->rq_psn = psns.expected;
 }

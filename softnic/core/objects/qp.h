@@ -5,8 +5,7 @@
 #include "softnic/core/objects/ah.h"
 #include "softnic/core/objects/cq.h"
 #include "softnic/core/objects/srq.h"
-#include "softnic/core/rc/requester.h"
-#include "softnic/core/rc/responder.h"
+#include "softnic/core/objects/transport.h"
 
 /* A Q_Key with this bit needs privilege. In a request, it stands for the QP's own. */
 #define SN_CONTROLLED_QKEY 0x80000000U
@@ -18,6 +17,8 @@ enum {
 struct sn_qp {
 	struct sn_subject subject;
 	struct sn_nic *nic;
+	const struct sn_transport_ops *transport;
+	void *transport_state; /* only the transport knows its type */
 	struct sn_pd *pd;
 	struct sn_event_ops *event_ops;
 	uint32_t qpn;
@@ -39,9 +40,7 @@ struct sn_qp {
 	struct sn_peer *peer;
 	uint32_t mtu_bytes;
 
-	struct sn_requester requester;
-	struct sn_responder responder;
-	struct sn_srd *srd; /* on EFA, in place of those two */
+	struct sn_pending_ack *ack_record; /* its record in shared memory, or NULL */
 	struct sn_timer timer;
 	uint64_t link_full_since_ns; /* 0 if the link took the QP's last packet */
 	struct sn_list sending_node;
@@ -89,12 +88,25 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 /* Queue a request that passed that check. */
 void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting);
 
+uint64_t sn_qp_fill_send_wqe(struct sn_qp *qp, struct sn_send_wqe *wqe,
+			     const struct sn_posting *posting);
+
+static inline void sn_qp_commit_send_wqe(struct sn_qp *qp, const struct sn_send_wqe *wqe,
+					 const struct sn_posting *posting)
+{
+	qp->sq.posted++;
+	if (qp->nic->check)
+		qp->nic->check_ops->send_posted(qp, wqe, posting->wr->num_sge);
+}
+
 /* Check and queue one request. These return 0 or an errno. */
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah);
 int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr);
 
 /* How many of the sends that were not yet polled are signaled. It stops counting at @limit. */
 uint32_t sn_qp_count_signaled(const struct sn_qp *qp, uint32_t limit);
+
+struct sn_psns sn_qp_psns(const struct sn_qp *qp);
 
 /* Enter ERR, and flush both queues. */
 void sn_qp_enter_error(struct sn_qp *qp);
@@ -116,16 +128,12 @@ static inline bool sn_qp_is_sending(const struct sn_qp *qp)
 /* Whether each request names its own peer. */
 static inline bool sn_qp_is_datagram(const struct sn_qp *qp)
 {
-	return qp->type == IBV_QPT_UD || qp->type == IBV_QPT_DRIVER;
+	return qp->transport->is_datagram;
 }
 
-static inline enum sn_service sn_qp_service(const struct sn_qp *qp)
+static inline bool sn_qp_may_have_sent(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
-	if (qp->srd)
-		return qp->type == IBV_QPT_UD ? SN_EFA_UD : SN_SRD;
-	if (qp->type == IBV_QPT_RC)
-		return SN_RC;
-	return qp->type == IBV_QPT_UC ? SN_UC : SN_UD;
+	return !qp->transport->has_sent_wqe || qp->transport->has_sent_wqe(qp, wqe);
 }
 
 static inline void sn_qp_raise(struct sn_qp *qp, enum ibv_event_type type)

@@ -2,8 +2,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "softnic/core/efa/rules.h"
-#include "softnic/core/efa/srd.h"
 #include "softnic/core/objects/drain.h"
 #include "softnic/core/objects/full_queue.h"
 #include "softnic/core/objects/hints.h"
@@ -112,11 +110,10 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 				 "INIT, RTR, RTS",
 				 from_name, sn_state_name(to));
 
-	bool takes_rnr_retry =
-		qp->type == IBV_QPT_DRIVER && sn_qp_state(qp) == IBV_QPS_RTR && to == IBV_QPS_RTS;
+	bool is_first_rts = sn_qp_state(qp) == IBV_QPS_RTR && to == IBV_QPS_RTS;
 	unsigned int missing = masks->required & ~mask;
 	unsigned int extra = mask & ~(IBV_QP_STATE | masks->required | masks->optional |
-				      (takes_rnr_retry ? IBV_QP_RNR_RETRY : 0));
+				      (is_first_rts ? qp->transport->extra_rts_attrs : 0));
 
 	if (missing || extra)
 		return sn_refuse(qp, EINVAL, "ibv_modify_qp: from %s to %s, the mask for %s %s %s",
@@ -189,7 +186,7 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 	if (!peer)
 		return sn_refuse(qp, ENOMEM, "ibv_modify_qp: out of memory");
 	if (qp->peer) {
-		sn_requester_stop(qp);
+		qp->transport->leave_peer(qp);
 		sn_peer_put(qp->peer);
 	}
 	qp->peer = peer;
@@ -200,14 +197,13 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 
 static void start_receiving(struct sn_qp *qp)
 {
-	if (qp->type == IBV_QPT_DRIVER)
-		qp->attr.rnr_retry = SN_RNR_RETRY_FOREVER;
 	if (sn_qp_is_datagram(qp)) {
 		qp->peer = &qp->nic->datagram_peer;
 		qp->attr.path_mtu = sn_mtu_from_bytes(qp->nic->gids->active_mtu_bytes);
 	}
 	qp->mtu_bytes = sn_mtu_bytes(qp->attr.path_mtu);
-	qp->responder.expected_psn = qp->attr.rq_psn & SN_24_BITS;
+	if (qp->transport->enter_rtr)
+		qp->transport->enter_rtr(qp);
 }
 
 static uint32_t count_posted_receives(const void *qp)
@@ -231,10 +227,8 @@ static void explain_reset(struct sn_qp *qp)
 	if (sends)
 		sn_log_at(&qp->subject, is_in_err ? SN_VERBOSE : SN_NORMAL,
 			  "ibv_modify_qp: going from %s to RESET discards %u signaled sends that "
-			  "were "
-			  "not polled, and no completion will come for them; poll them first, "
-			  "after a "
-			  "move to ERR if they should be flushed",
+			  "were not polled, and no completion will come for them; poll them first, "
+			  "after a move to ERR if they should be flushed",
 			  from, sends);
 	if (receives && !is_in_err)
 		sn_log_hold(
@@ -245,7 +239,7 @@ static void explain_reset(struct sn_qp *qp)
 			qp->qpn, from, receives);
 }
 
-static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
+static void enter_state(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 {
 	enum ibv_qp_state from = sn_qp_state(qp);
 
@@ -255,12 +249,8 @@ static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 		sn_qp_enter_error(qp);
 	else if (to == IBV_QPS_RTR)
 		start_receiving(qp);
-	else if (to == IBV_QPS_RTS && from == IBV_QPS_RTR)
-		sn_requester_start(qp, qp->attr.sq_psn & SN_24_BITS);
-	else if (to == IBV_QPS_RTS && from == IBV_QPS_SQE)
-		sn_requester_start(qp, qp->requester.sent_seq);
-	else if (to == IBV_QPS_RTS && from == IBV_QPS_SQD)
-		sn_drain_resume(qp);
+	else if (to == IBV_QPS_RTS && from != IBV_QPS_RTS)
+		qp->transport->enter_rts(qp);
 	qp->attr.qp_state = to;
 	if (to == IBV_QPS_SQD && from == IBV_QPS_RTS)
 		sn_drain_begin(qp, notify_drained);
@@ -269,7 +259,8 @@ static void enter(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)
 int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : sn_qp_state(qp);
-	int err = qp->srd ? sn_efa_validate_modify(qp, attr, mask) : 0;
+	int err =
+		qp->transport->validate_modify ? qp->transport->validate_modify(qp, attr, mask) : 0;
 
 	if (!err)
 		err = check_mask(qp, to, mask);
@@ -290,8 +281,8 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 	if (to == IBV_QPS_RESET)
 		explain_reset(qp);
 	else if (to == IBV_QPS_RTR || to == IBV_QPS_RTS)
-		sn_full_receives_excuse(qp);
-	enter(qp, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
+		sn_full_receives_drop_held(qp);
+	enter_state(qp, to, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify);
 	if (to == IBV_QPS_RESET)
 		sn_log_watch(qp->subject.log, SN_TOPIC_RESET, qp->qpn, count_posted_receives, qp);
 	return 0;

@@ -12,7 +12,7 @@ enum {
 	RDMA_HEADER_BYTES = 32,
 	ATOMIC_HEADER_BYTES = 48,
 	DATAGRAM_HEADER_BYTES = 64,
-	WINDOW_HEADER_BYTES = 192,
+	MW_HEADER_BYTES = 192,
 };
 
 static uint32_t align(uint32_t n, uint32_t unit)
@@ -72,7 +72,7 @@ static uint32_t mlx5_header_bytes(const struct sn_qp_params *params)
 	if (params->type == IBV_QPT_UD)
 		return DATAGRAM_HEADER_BYTES;
 	if (ops & (IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV))
-		return WINDOW_HEADER_BYTES;
+		return MW_HEADER_BYTES;
 	if (ops & (IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD))
 		return ATOMIC_HEADER_BYTES;
 	return ops & (IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |

@@ -65,7 +65,7 @@ int sn_srq_free(struct sn_srq *srq)
 	return 0;
 }
 
-static int resize(struct sn_srq *srq, uint32_t depth)
+static int resize_queue(struct sn_srq *srq, uint32_t depth)
 {
 	struct sn_wq *wq = &srq->wq, resized;
 
@@ -102,7 +102,7 @@ int sn_srq_modify(struct sn_srq *srq, const struct ibv_srq_attr *attr, unsigned 
 		return sn_refuse(nic, EINVAL, "ibv_modify_srq: srq_limit, %u, is above max_wr, %u",
 				 limit, depth);
 
-	int err = mask & IBV_SRQ_MAX_WR ? resize(srq, depth) : 0;
+	int err = mask & IBV_SRQ_MAX_WR ? resize_queue(srq, depth) : 0;
 
 	if (!err)
 		srq->limit = limit;

@@ -9,7 +9,7 @@
 
 /* A bind names its objects by key, because they may be gone when its turn comes. */
 struct sn_bind {
-	uint32_t window_key;
+	uint32_t mw_key;
 	uint32_t new_key;
 	uint32_t mr_lkey;
 	unsigned int access;

@@ -7,30 +7,29 @@
 
 enum {
 	FULL_PACKET = SN_MAX_MTU_BYTES + SN_PACKET_COST_BYTES,
-	MIN_WINDOW = 4 * FULL_PACKET,
-	FIRST_WINDOW = 128 << 10,
+	MIN_CWND = 4 * FULL_PACKET,
+	FIRST_CWND = 128 << 10,
 	/* More in flight than this only falls out of the caches. */
-	MAX_WINDOW = 1 << 20,
+	MAX_CWND = 1 << 20,
 };
 
 #define LOSSY_FOR_NS (10 * SN_SECOND_NS)
 #define MIN_PROBE_DELAY_NS (300 * SN_US_NS)
 
-static void init(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_bytes)
+static void init_peer(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_bytes)
 {
 	/* The last turn may overshoot the window by a quarter. */
 	uint32_t fits = buffer_bytes / 5 * 4;
 
 	*peer = (struct sn_peer){ .nic = nic };
-	peer->max_window = peer->threshold = sn_max(sn_min(fits, MAX_WINDOW), MIN_WINDOW);
-	peer->window = sn_min(FIRST_WINDOW, peer->max_window);
+	peer->congestion = sn_congestion_start(MIN_CWND, FIRST_CWND, sn_min(fits, MAX_CWND));
 	sn_list_init(&peer->sending);
 	sn_list_init(&peer->ready_node);
 }
 
 void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
 {
-	init(peer, nic, nic->link->buffer_bytes);
+	init_peer(peer, nic, nic->link->buffer_bytes);
 }
 
 /*
@@ -55,7 +54,7 @@ struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, ui
 			free(peer);
 			return NULL;
 		}
-		init(peer, nic, sn_link_buffer_bytes_to(nic->link, route, qpn_block));
+		init_peer(peer, nic, sn_link_buffer_bytes_to(nic->link, route, qpn_block));
 		peer->addr = addr;
 		peer->qpn_block = qpn_block;
 		peer->key = key;
@@ -81,30 +80,15 @@ void sn_peer_wake(struct sn_peer *peer)
 
 void sn_peer_release(struct sn_peer *peer, uint32_t bytes, bool arrived)
 {
-	/* A window that is not in use has proved nothing. */
-	if (arrived && peer->in_flight >= peer->window / 2) {
-		uint64_t growth = peer->window < peer->threshold
-					  ? bytes
-					  : (uint64_t)bytes * FULL_PACKET / peer->window;
-
-		peer->window = sn_min(peer->window + growth, peer->max_window);
-	}
-	peer->in_flight -= bytes;
+	if (arrived && sn_congestion_is_cwnd_in_use(&peer->congestion))
+		sn_congestion_grow(&peer->congestion, bytes, FULL_PACKET);
+	peer->congestion.inflight_bytes -= bytes;
 	sn_peer_wake(peer);
 }
 
-void sn_peer_sample_rtt(struct sn_peer *peer, uint64_t rtt_ns)
+void sn_peer_cut_cwnd(struct sn_peer *peer)
 {
-	peer->rtt_ns = peer->rtt_ns ? (7 * peer->rtt_ns + rtt_ns) / 8 : rtt_ns;
-}
-
-void sn_peer_cut_window(struct sn_peer *peer)
-{
-	/* One overflow hits many QPs, and counts once. */
-	if (peer->nic->now_ns < peer->next_cut_ns)
-		return;
-	peer->next_cut_ns = peer->nic->now_ns + peer->rtt_ns;
-	peer->window = peer->threshold = sn_max(peer->window / 2, MIN_WINDOW);
+	sn_congestion_cut(&peer->congestion, peer->nic->now_ns, 0);
 }
 
 void sn_peer_mark_lossy(struct sn_peer *peer)
@@ -116,5 +100,5 @@ uint64_t sn_peer_probe_delay_ns(const struct sn_peer *peer)
 {
 	if (peer->nic->now_ns >= peer->lossy_until_ns)
 		return SN_NEVER;
-	return sn_max(3 * peer->rtt_ns, MIN_PROBE_DELAY_NS);
+	return sn_congestion_round_trips_ns(&peer->congestion, 3, MIN_PROBE_DELAY_NS);
 }

@@ -1,11 +1,7 @@
 #include "softnic/core/port/port.h"
 
-#include "softnic/core/efa/srd.h"
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
-#include "softnic/core/rc/completer.h"
-#include "softnic/core/rc/datagram.h"
-#include "softnic/core/rc/replies.h"
 
 enum {
 	PKEY_FULL_MEMBER = 0x8000
@@ -41,12 +37,12 @@ void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 	nic->link->commit(nic->link);
 }
 
-static bool takes(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
-		  const struct sn_packet *packet, struct sn_why *why)
+static bool qp_accepts(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
+		       const struct sn_packet *packet, struct sn_why *why)
 {
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
 		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
-	if ((packet->opcode & SN_SERVICE_MASK) != sn_qp_service(qp))
+	if ((packet->opcode & SN_SERVICE_MASK) != qp->transport->service)
 		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
 	if (sn_qp_is_datagram(qp))
 		return true;
@@ -62,11 +58,11 @@ static bool takes(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet, struct sn_why *why)
 {
-	return qp ? takes(qp, ip_udp, packet, why) : sn_because(why, "no such QP exists");
+	return qp ? qp_accepts(qp, ip_udp, packet, why) : sn_because(why, "no such QP exists");
 }
 
-static void deliver_to_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
-			     const struct sn_packet *packet)
+static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+				   const struct sn_packet *packet)
 {
 	struct sn_mcast_group *group = sn_multicast_find(nic, &ip_udp->dst);
 	struct sn_why why;
@@ -89,17 +85,26 @@ static void deliver_to_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip
 				  sn_is_host_address(nic->gids, &ip_udp->src);
 
 		if (!is_blocked && sn_port_is_for(qp, ip_udp, packet, &why))
-			sn_datagram_receive(qp, ip_udp, packet);
+			qp->transport->receive(qp, ip_udp, packet);
 	}
 }
 
-static bool is_srd_request(const struct sn_packet *packet)
+/* Return the transport whose responder in the NIC must get @packet, or NULL if there is none. */
+static const struct sn_transport_ops *find_nic_responder(const struct sn_nic *nic,
+							 const struct sn_packet *packet)
 {
-	return (sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) == SN_HAS_CHUNK;
+	if ((sn_packet_flags(packet) & (SN_HAS_CHUNK | SN_IS_RESPONSE)) != SN_HAS_CHUNK)
+		return NULL;
+	return sn_transport_for_packet(nic->profile, packet);
 }
 
-static void drop_foreign_kind(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
-			      const struct sn_packet *packet)
+static bool has_sent_fatal_nak(const struct sn_qp *qp)
+{
+	return qp && qp->transport->has_sent_fatal_nak && qp->transport->has_sent_fatal_nak(qp);
+}
+
+static void drop_other_wire_format(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+				   const struct sn_packet *packet)
 {
 	struct sn_why why = { "only one end has an EFA profile, and EFA and RoCE cannot talk" };
 
@@ -130,9 +135,10 @@ static SN_COLD void drop_misaddressed(struct sn_nic *nic, const struct sn_ip_udp
 		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
 }
 
-static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
-		    const struct sn_packet *packet)
+static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
+			    const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet)
 {
+	const struct sn_transport_ops *nic_responder = find_nic_responder(nic, packet);
 	struct sn_why why;
 
 	if ((packet->pkey | PKEY_FULL_MEMBER) != SN_DEFAULT_PKEY) {
@@ -142,35 +148,26 @@ static void deliver(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp
 			       sn_addr_text(&ip_udp->src).text, packet->pkey);
 	} else if (qp && !is_own_destination(qp, &ip_udp->dst)) {
 		drop_misaddressed(nic, ip_udp, packet);
-	} else if (sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT) !=
-			   !!(sn_packet_flags(packet) & SN_HAS_CHUNK) &&
-		   qp) {
-		drop_foreign_kind(nic, ip_udp, packet);
-	} else if (sn_profile_has_transport(nic->profile, SN_SRD_TRANSPORT) &&
-		   is_srd_request(packet)) {
-		sn_srd_take_request(nic, qp, ip_udp, packet);
+	} else if (qp &&
+		   qp->transport->has_chunk_header != !!(sn_packet_flags(packet) & SN_HAS_CHUNK)) {
+		drop_other_wire_format(nic, ip_udp, packet);
+	} else if (nic_responder) {
+		nic_responder->receive_request(nic, qp, ip_udp, packet);
 	} else if (sn_packet_flags(packet) & SN_HAS_DETH && sn_addr_is_multicast(&ip_udp->dst)) {
-		deliver_to_group(nic, ip_udp, packet);
+		deliver_to_mcast_group(nic, ip_udp, packet);
 	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
 		sn_cm_receive(nic, ip_udp, packet);
 	} else if (!sn_port_is_for(qp, ip_udp, packet, &why)) {
 		/* Correct programs cause these: a peer is a moment early, or late. */
 		nic->counters.stray++;
 		/* What was sent behind a refused request must not displace its reason. */
-		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE) &&
-		    !(qp && sn_replies_have_refused(qp)))
+		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE) && !has_sent_fatal_nak(qp))
 			sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
 		sn_log_verbose(nic, "dropped %s from %s to QP %#08x: %s",
 			       sn_opcodes[packet->opcode].name, sn_addr_text(&ip_udp->src).text,
 			       packet->dest_qpn, why.text);
-	} else if (qp->srd) {
-		sn_srd_take_response(qp, ip_udp, packet);
-	} else if (qp->type == IBV_QPT_UD) {
-		sn_datagram_receive(qp, ip_udp, packet);
-	} else if (sn_packet_flags(packet) & SN_IS_RESPONSE) {
-		sn_completer_receive(qp, packet);
 	} else {
-		sn_responder_receive(qp, packet);
+		qp->transport->receive(qp, ip_udp, packet);
 	}
 }
 
@@ -217,6 +214,6 @@ void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const ui
 		if (nic->check)
 			nic->check_ops->arrival(nic->check, &packet,
 						is_own(nic, ip_udp, sender_qpn(qp, &packet)));
-		deliver(nic, qp, ip_udp, &packet);
+		dispatch_packet(nic, qp, ip_udp, &packet);
 	}
 }

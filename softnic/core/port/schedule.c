@@ -1,21 +1,16 @@
 #include "softnic/core/port/schedule.h"
 
-#include "softnic/core/efa/srd.h"
-#include "softnic/core/rc/replies.h"
-#include "softnic/core/rc/retry.h"
+#include "softnic/core/objects/qp.h"
 
 #define MAX_LINK_RETRY_NS (16 * SN_MS_NS)
 
-static void serve_peer(struct sn_peer *peer)
+static void transmit_to_peer(struct sn_peer *peer)
 {
 	while (sn_peer_has_room(peer) && !sn_list_is_empty(&peer->sending)) {
 		struct sn_qp *qp = sn_container_of(peer->sending.next, struct sn_qp, sending_node);
 
 		sn_list_remove(&qp->sending_node);
-		if (qp->srd)
-			sn_srd_take_turn(qp);
-		else
-			sn_requester_take_turn(qp);
+		qp->transport->send_requests(qp);
 	}
 	sn_list_remove(&peer->ready_node);
 }
@@ -36,15 +31,15 @@ static void transmit_once(struct sn_nic *nic, bool hold_acks)
 	uint64_t sent_before = nic->counters.sent_packets;
 
 	while (!sn_list_is_empty(&nic->ready_peers))
-		serve_peer(sn_container_of(nic->ready_peers.next, struct sn_peer, ready_node));
+		transmit_to_peer(
+			sn_container_of(nic->ready_peers.next, struct sn_peer, ready_node));
 
 	/* Responses come last, so that an ACK can end the batch that the requests began. */
 	sn_list_for_each(node, &nic->replying) {
 		struct sn_qp *qp = sn_container_of(node, struct sn_qp, replying_node);
 
-		if (!hold_acks || nic->counters.sent_packets != sent_before ||
-		    !sn_replies_can_wait(qp))
-			sn_replies_send(qp);
+		qp->transport->send_replies(qp,
+					    hold_acks && nic->counters.sent_packets == sent_before);
 	}
 	fail_overrun_qps(nic);
 }
@@ -63,15 +58,14 @@ void sn_nic_flush_delayed(struct sn_nic *nic)
 	for (uint32_t i = 0; i < nic->qps.capacity; i++) {
 		struct sn_qp *qp = nic->qps.slots[i].value;
 
-		if (qp && qp->srd) {
-			sn_srd_flush_delayed(qp);
-		} else if (qp && qp->link_full_since_ns) {
-			sn_replies_schedule(qp);
-			if (sn_qp_is_sending(qp))
-				sn_requester_wake(qp);
-		}
+		if (qp && qp->transport->flush_delayed)
+			qp->transport->flush_delayed(qp);
+		if (qp && qp->transport->retry_full_link && qp->link_full_since_ns)
+			qp->transport->retry_full_link(qp);
 	}
-	sn_srd_repeat_acks(nic);
+	for (int id = 0; id < SN_TRANSPORT_COUNT; id++)
+		if (sn_transports[id]->repeat_acks)
+			sn_transports[id]->repeat_acks(nic);
 }
 
 void sn_schedule_link_retry(struct sn_qp *qp)
@@ -100,11 +94,7 @@ void sn_nic_run_timers(struct sn_nic *nic)
 	while ((timer = sn_timers_take_due(&nic->timers, nic->now_ns))) {
 		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);
 
-		sn_replies_schedule(qp);
-		if (sn_qp_is_sending(qp) && qp->srd)
-			sn_srd_on_timer(qp);
-		else if (sn_qp_is_sending(qp))
-			sn_retry_on_timer(qp);
+		qp->transport->on_timer(qp);
 	}
 	sn_cm_run_timers(nic);
 }

@@ -6,6 +6,8 @@
 #include "softnic/core/objects/drain.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/rc/diagnosis.h"
+#include "softnic/core/rc/requester.h"
 #include "softnic/core/rc/retry.h"
 
 static uint64_t end_seq(const struct sn_send_wqe *wqe)
@@ -14,14 +16,15 @@ static uint64_t end_seq(const struct sn_send_wqe *wqe)
 }
 
 /* Everything before @seq is done. It must not lie beyond the oldest WQE's end. */
-static void advance(struct sn_qp *qp, uint64_t seq)
+static void advance_acked_seq(struct sn_qp *qp, uint64_t seq)
 {
-	struct sn_requester *req = &qp->requester;
+	struct sn_requester *req = sn_requester_of(qp);
 	uint64_t in_flight = req->next_seq - req->acked_seq;
 	uint64_t arrived = seq - req->acked_seq;
-	uint32_t bytes = arrived >= in_flight ? req->charge : req->charge * arrived / in_flight;
+	uint32_t bytes = arrived >= in_flight ? req->inflight_bytes
+					      : req->inflight_bytes * arrived / in_flight;
 
-	req->charge -= bytes;
+	req->inflight_bytes -= bytes;
 	sn_peer_release(qp->peer, bytes, true);
 	req->acked_seq = seq;
 	if (seq == end_seq(sn_oldest_send(qp)))
@@ -36,17 +39,18 @@ static void advance(struct sn_qp *qp, uint64_t seq)
 /* A response acknowledges all before it, but a READ or an atomic needs its own. */
 static void acknowledge_before(struct sn_qp *qp, uint64_t seq)
 {
-	while (qp->requester.acked_seq < seq) {
+	while (sn_requester_of(qp)->acked_seq < seq) {
 		const struct sn_send_wqe *wqe = sn_oldest_send(qp);
 
-		if (sn_operations[wqe->opcode].fetches || wqe->status)
+		if (sn_operations[wqe->opcode].is_rd_atomic || wqe->status)
 			break;
-		advance(qp, sn_min(seq, end_seq(wqe)));
+		advance_acked_seq(qp, sn_min(seq, end_seq(wqe)));
 	}
 }
 
-static bool check_fetched(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
-			  const struct sn_packet *packet, uint32_t due_bytes, struct sn_why *why)
+static bool check_rd_atomic_response(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
+				     const struct sn_packet *packet, uint32_t due_bytes,
+				     struct sn_why *why)
 {
 	unsigned int asked = sn_opcodes[sn_operations[wqe->opcode].only].flags;
 
@@ -65,9 +69,9 @@ static bool check_fetched(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 }
 
 /* Take the response of a READ or an atomic, at acked_seq. */
-static void take_fetched(struct sn_qp *qp, const struct sn_packet *packet)
+static void receive_rd_atomic_response(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_requester *req = &qp->requester;
+	struct sn_requester *req = sn_requester_of(qp);
 	struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	uint32_t nth = req->acked_seq - wqe->first_seq;
 	struct sn_span span = { .sges = wqe->sges, .offset_bytes = nth * qp->mtu_bytes };
@@ -77,7 +81,7 @@ static void take_fetched(struct sn_qp *qp, const struct sn_packet *packet)
 	span.len_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - span.offset_bytes);
 	if (packet->opcode == SN_OP_ATOMIC_ACK)
 		data = &packet->original;
-	if (!check_fetched(qp, wqe, packet, span.len_bytes, &why)) {
+	if (!check_rd_atomic_response(qp, wqe, packet, span.len_bytes, &why)) {
 		sn_set_wqe_error(qp, wqe, IBV_WC_BAD_RESP_ERR, "the response is wrong: %s",
 				 why.text);
 	} else if (!sn_memory_scatter(qp->pd, span, data, &why)) {
@@ -86,8 +90,8 @@ static void take_fetched(struct sn_qp *qp, const struct sn_packet *packet)
 	} else {
 		if (req->acked_seq < req->next_seq &&
 		    nth + 1 == sn_requester_rd_atomic_end(qp, wqe, nth))
-			req->fetches--;
-		advance(qp, req->acked_seq + 1);
+			req->rd_atomics--;
+		advance_acked_seq(qp, req->acked_seq + 1);
 	}
 }
 
@@ -127,27 +131,29 @@ static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
 	return why;
 }
 
-static void take_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
+static void handle_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 {
-	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	uint32_t peer_qpn = qp->attr.dest_qp_num;
 	struct sn_why cause = cause_of_nak(qp, nak);
 
 	if (nak->syndrome == SN_NAK_ACCESS)
-		sn_fail_send(qp, IBV_WC_REM_ACCESS_ERR,
-			     "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s", peer_qpn,
-			     wqe->remote.va, wqe->remote.rkey, cause.text);
+		sn_set_wqe_error(qp, wqe, IBV_WC_REM_ACCESS_ERR,
+				 "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s",
+				 peer_qpn, wqe->remote.va, wqe->remote.rkey, cause.text);
 	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
-		sn_fail_send(qp, IBV_WC_REM_INV_REQ_ERR,
-			     "QP %#08x calls it invalid: %s. This QP's path MTU is %u and its "
-			     "max_rd_atomic %u",
-			     peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
+		sn_set_wqe_error(qp, wqe, IBV_WC_REM_INV_REQ_ERR,
+				 "QP %#08x calls it invalid: %s. This QP's path MTU is %u and its "
+				 "max_rd_atomic %u",
+				 peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
 	else if (nak->syndrome == SN_NAK_OPERATIONAL)
-		sn_fail_send(qp, IBV_WC_REM_OP_ERR, "QP %#08x could not carry it out: %s", peer_qpn,
-			     cause.text);
+		sn_set_wqe_error(qp, wqe, IBV_WC_REM_OP_ERR, "QP %#08x could not carry it out: %s",
+				 peer_qpn, cause.text);
 	else
-		sn_fail_send(qp, IBV_WC_BAD_RESP_ERR, "QP %#08x sent the reserved syndrome %#x",
-			     peer_qpn, nak->syndrome);
+		sn_set_wqe_error(qp, wqe, IBV_WC_BAD_RESP_ERR,
+				 "QP %#08x sent the reserved syndrome %#x", peer_qpn,
+				 nak->syndrome);
+	sn_complete_wqe_error(qp);
 }
 
 static bool is_nak(const struct sn_packet *packet)
@@ -156,7 +162,7 @@ static bool is_nak(const struct sn_packet *packet)
 }
 
 /* What follows once everything before @seq that can be is acknowledged. */
-static void take_refusal_or_gap(struct sn_qp *qp, const struct sn_packet *packet, uint64_t seq)
+static void handle_nak_or_gap(struct sn_qp *qp, const struct sn_packet *packet, uint64_t seq)
 {
 	struct sn_counters *counters = &qp->nic->counters;
 	bool is_rnr = (packet->syndrome & SN_AETH_KIND_MASK) == SN_AETH_RNR;
@@ -164,21 +170,21 @@ static void take_refusal_or_gap(struct sn_qp *qp, const struct sn_packet *packet
 	if (is_nak(packet) && packet->syndrome == SN_NAK_SEQUENCE) {
 		counters->sequence_naks_seen++;
 		sn_retry_on_gap(qp);
-	} else if (is_nak(packet) && is_rnr && qp->requester.acked_seq == seq) {
+	} else if (is_nak(packet) && is_rnr && sn_requester_of(qp)->acked_seq == seq) {
 		counters->rnr_naks_seen++;
 		sn_retry_on_rnr(qp, packet->syndrome & SN_AETH_VALUE_MASK);
 	} else if (is_nak(packet) && !is_rnr && seq < end_seq(sn_oldest_send(qp))) {
-		take_fatal_nak(qp, packet);
-	} else if (qp->requester.acked_seq < seq) {
+		handle_fatal_nak(qp, packet);
+	} else if (sn_requester_of(qp)->acked_seq < seq) {
 		/* The specification's implied NAK: a response before this one is missing. */
-		counters->response_gaps += !qp->requester.gap_reported;
+		counters->response_gaps += !sn_requester_of(qp)->gap_reported;
 		sn_retry_on_gap(qp);
 	}
 }
 
 void sn_completer_receive(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_requester *req = &qp->requester;
+	struct sn_requester *req = sn_requester_of(qp);
 	uint64_t acked_before = req->acked_seq;
 	int32_t ahead = sn_psn_diff(packet->psn, acked_before & SN_24_BITS);
 
@@ -195,12 +201,12 @@ void sn_completer_receive(struct sn_qp *qp, const struct sn_packet *packet)
 	req->ever_answered = true;
 	acknowledge_before(qp, seq);
 	if (packet->opcode != SN_OP_ACK && req->acked_seq == seq && !sn_oldest_send(qp)->status)
-		take_fetched(qp, packet);
+		receive_rd_atomic_response(qp, packet);
 	if (req->acked_seq != acked_before)
 		sn_retry_on_progress(qp);
 	sn_complete_wqe_error(qp);
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
-		take_refusal_or_gap(qp, packet, seq);
+		handle_nak_or_gap(qp, packet, seq);
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		sn_requester_wake(qp);
 	if (sn_qp_state(qp) == IBV_QPS_SQD)

@@ -13,14 +13,14 @@ enum {
 };
 
 /* A QP that only sends to its group gets the group's packets all the same, its own among them. */
-static bool is_bystander(const struct sn_qp *qp, const struct sn_packet *packet)
+static bool only_sends_to_group(const struct sn_qp *qp, const struct sn_packet *packet)
 {
 	return packet->dest_qpn == SN_MULTICAST_QPN &&
 	       (packet->src_qpn == qp->qpn || (!qp->srq && !qp->rq.posted));
 }
 
-static bool is_wanted(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
-		      const struct sn_packet *packet)
+static bool accept_datagram(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
+			    const struct sn_packet *packet)
 {
 	struct sn_counters *counters = &qp->nic->counters;
 
@@ -33,7 +33,7 @@ static bool is_wanted(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	}
 	if (!sn_qp_claim_receive(qp)) {
 		counters->no_receive++;
-		sn_log_at(&qp->subject, is_bystander(qp, packet) ? SN_VERBOSE : SN_NORMAL,
+		sn_log_at(&qp->subject, only_sends_to_group(qp, packet) ? SN_VERBOSE : SN_NORMAL,
 			  "dropped a datagram from QP %#08x at %s: no receive is posted, and UD "
 			  "does not resend",
 			  packet->src_qpn, sn_addr_text(&ip_udp->src).text);
@@ -45,7 +45,7 @@ static bool is_wanted(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet)
 {
-	if (!is_wanted(qp, ip_udp, packet))
+	if (!accept_datagram(qp, ip_udp, packet))
 		return;
 
 	const struct sn_recv_wqe *wqe = sn_oldest_receive(qp);

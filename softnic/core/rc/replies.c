@@ -14,47 +14,47 @@ enum {
 
 void sn_replies_schedule(struct sn_qp *qp)
 {
-	if (qp->responder.ack_owed || qp->responder.owed_responses)
+	if (sn_replies_are_pending(qp))
 		sn_list_append(&qp->nic->replying, &qp->replying_node);
 }
 
-static void owe_ack(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
+static void queue_ack(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 {
-	qp->responder.ack_owed = true;
-	qp->responder.ack_syndrome = syndrome;
-	qp->responder.ack_psn = psn;
+	sn_responder_of(qp)->ack_pending = true;
+	sn_responder_of(qp)->ack_syndrome = syndrome;
+	sn_responder_of(qp)->ack_psn = psn;
 	sn_replies_schedule(qp);
 }
 
 void sn_replies_ack(struct sn_qp *qp)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 
 	/* A NAK that has not left yet says all that this ACK would, and more. */
-	if (resp->ack_owed && resp->nak_sent)
+	if (resp->ack_pending && resp->nak_sent)
 		return;
-	owe_ack(qp, SN_ACK_NO_CREDITS, sn_psn_add(resp->expected_psn, SN_24_BITS));
-	sn_owed_acks_record(qp);
+	queue_ack(qp, SN_ACK_NO_CREDITS, sn_psn_add(resp->expected_psn, SN_24_BITS));
+	sn_pending_acks_record(qp, resp->ack_psn, resp->msn);
 }
 
-void sn_replies_owe_response(struct sn_qp *qp, struct sn_resp_resource *fetch,
-			     const struct sn_packet *request)
+void sn_replies_queue_response(struct sn_qp *qp, struct sn_resp_resource *resource,
+			       const struct sn_packet *request)
 {
-	qp->responder.owed_responses += !fetch->owed;
-	fetch->owed = true;
-	fetch->begun = false;
-	fetch->psn = request->psn;
-	if (!fetch->atomic) {
-		fetch->va = request->va;
-		fetch->rkey = request->rkey;
-		fetch->left_bytes = request->dma_bytes;
+	sn_responder_of(qp)->pending_responses += !resource->is_pending;
+	resource->is_pending = true;
+	resource->begun = false;
+	resource->psn = request->psn;
+	if (!resource->atomic) {
+		resource->va = request->va;
+		resource->rkey = request->rkey;
+		resource->left_bytes = request->dma_bytes;
 	}
 	sn_replies_schedule(qp);
 }
 
 static bool send_ack(struct sn_qp *qp)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 	struct sn_packet packet = { .opcode = SN_OP_ACK,
 				    .dest_qpn = qp->attr.dest_qp_num,
 				    .psn = resp->ack_psn,
@@ -66,15 +66,15 @@ static bool send_ack(struct sn_qp *qp)
 		return false;
 	sn_port_finish(qp->nic, &out);
 	qp->link_full_since_ns = 0;
-	resp->ack_owed = false;
+	resp->ack_pending = false;
 	return true;
 }
 
-static uint8_t response_opcode(const struct sn_resp_resource *fetch, bool last)
+static uint8_t response_opcode(const struct sn_resp_resource *resource, bool last)
 {
-	if (fetch->atomic)
+	if (resource->atomic)
 		return SN_OP_ATOMIC_ACK;
-	if (fetch->begun)
+	if (resource->begun)
 		return last ? SN_OP_READ_RESPONSE_LAST : SN_OP_READ_RESPONSE_MIDDLE;
 	return last ? SN_OP_READ_RESPONSE_ONLY : SN_OP_READ_RESPONSE_FIRST;
 }
@@ -85,17 +85,17 @@ enum outcome {
 	UNREADABLE
 };
 
-static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *fetch,
+static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *resource,
 				  struct sn_why *why)
 {
-	bool last = fetch->left_bytes <= qp->mtu_bytes;
-	struct sn_packet packet = { .opcode = response_opcode(fetch, last),
+	bool last = resource->left_bytes <= qp->mtu_bytes;
+	struct sn_packet packet = { .opcode = response_opcode(resource, last),
 				    .dest_qpn = qp->attr.dest_qp_num,
-				    .psn = fetch->psn,
+				    .psn = resource->psn,
 				    .syndrome = SN_ACK_NO_CREDITS,
-				    .msn = fetch->msn,
-				    .original = fetch->original,
-				    .payload_bytes = sn_min(fetch->left_bytes, qp->mtu_bytes) };
+				    .msn = resource->msn,
+				    .original = resource->original,
+				    .payload_bytes = sn_min(resource->left_bytes, qp->mtu_bytes) };
 	struct sn_outgoing out;
 
 	if (!sn_port_begin(qp->nic, &qp->route, &packet, &out))
@@ -104,41 +104,41 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *fet
 
 	struct sn_access load = { .op = SN_MEMORY_LOAD,
 				  .right = IBV_ACCESS_REMOTE_READ,
-				  .key = fetch->rkey,
+				  .key = resource->rkey,
 				  .qpn = qp->qpn,
-				  .va = fetch->va,
+				  .va = resource->va,
 				  .len_bytes = packet.payload_bytes,
 				  .out = out.payload };
 
 	if (sn_memory_access(qp->pd, &load, why))
 		sn_port_finish(qp->nic, &out);
-	else if (fetch->answered)
+	else if (resource->answered)
 		last = true; /* the answer to a duplicate just ends */
 	else
 		return UNREADABLE;
 	if (last) {
-		fetch->owed = false;
-		fetch->answered = true;
-		qp->responder.owed_responses--;
+		resource->is_pending = false;
+		resource->answered = true;
+		sn_responder_of(qp)->pending_responses--;
 	} else {
-		fetch->begun = true;
-		fetch->psn = sn_psn_add(fetch->psn, 1);
-		fetch->va += packet.payload_bytes;
-		fetch->left_bytes -= packet.payload_bytes;
+		resource->begun = true;
+		resource->psn = sn_psn_add(resource->psn, 1);
+		resource->va += packet.payload_bytes;
+		resource->left_bytes -= packet.payload_bytes;
 	}
 	return SENT;
 }
 
-/* Send the owed responses, oldest first. @*stopped is then the one that could not go on. */
+/* Send the pending responses, oldest first. @*stopped is then the one that could not go on. */
 static enum outcome send_responses(struct sn_qp *qp, struct sn_resp_resource **stopped,
 				   struct sn_why *why)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 	int budget = BURST_PACKETS;
 
-	for (int i = 0; resp->owed_responses && i < SN_MAX_READ_DEPTH; i++) {
-		*stopped = &resp->fetches[(resp->resource_count + i) % SN_MAX_READ_DEPTH];
-		while ((*stopped)->owed) {
+	for (int i = 0; resp->pending_responses && i < SN_MAX_READ_DEPTH; i++) {
+		*stopped = &resp->resources[(resp->resource_count + i) % SN_MAX_READ_DEPTH];
+		while ((*stopped)->is_pending) {
 			enum outcome outcome = budget-- ? send_response(qp, *stopped, why) : LATER;
 
 			if (outcome != SENT)
@@ -151,11 +151,11 @@ static enum outcome send_responses(struct sn_qp *qp, struct sn_resp_resource **s
 static void forget_responses(struct sn_responder *resp)
 {
 	for (int i = 0; i < SN_MAX_READ_DEPTH; i++)
-		resp->fetches[i].owed = false;
-	resp->owed_responses = 0;
+		resp->resources[i].is_pending = false;
+	resp->pending_responses = 0;
 }
 
-static void announce_refusal(struct sn_qp *qp, uint8_t opcode, uint8_t syndrome,
+static void report_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint8_t syndrome,
 			     const struct sn_why *why)
 {
 	sn_log_warn(qp, "refused %s from QP %#08x with %s %s, and entered ERR: %s",
@@ -171,13 +171,13 @@ void sn_replies_send(struct sn_qp *qp)
 	enum outcome outcome = send_responses(qp, &stopped, &why);
 
 	if (outcome == UNREADABLE) {
-		forget_responses(&qp->responder);
+		forget_responses(sn_responder_of(qp));
 		sn_nak_reason_publish(qp->nic, qp->qpn, stopped->psn, &why);
-		owe_ack(qp, SN_NAK_ACCESS, stopped->psn);
+		queue_ack(qp, SN_NAK_ACCESS, stopped->psn);
 		send_ack(qp);
-		announce_refusal(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
+		report_fatal_nak(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
 		sn_qp_enter_error(qp);
-	} else if (outcome == LATER || (qp->responder.ack_owed && !send_ack(qp))) {
+	} else if (outcome == LATER || (sn_responder_of(qp)->ack_pending && !send_ack(qp))) {
 		sn_schedule_link_retry(qp);
 	}
 	sn_list_remove(&qp->replying_node);
@@ -195,22 +195,22 @@ void sn_replies_send_urgently(struct sn_qp *qp)
 void sn_replies_finish(struct sn_qp *qp)
 {
 	sn_replies_send_urgently(qp);
-	forget_responses(&qp->responder);
+	forget_responses(sn_responder_of(qp));
 }
 
 void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 {
-	owe_ack(qp, syndrome, psn);
+	queue_ack(qp, syndrome, psn);
 	sn_replies_send(qp);
 }
 
-void sn_replies_refuse(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint8_t syndrome,
-		       const struct sn_why *why)
+void sn_replies_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint8_t syndrome,
+			  const struct sn_why *why)
 {
 	sn_nak_reason_publish(qp->nic, qp->qpn, psn, why);
 	sn_replies_nak(qp, syndrome, psn);
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		return;
-	announce_refusal(qp, opcode, syndrome, why);
+	report_fatal_nak(qp, opcode, syndrome, why);
 	sn_qp_enter_error(qp);
 }

@@ -9,6 +9,7 @@
 #include "softnic/core/objects/operation.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
+#include "softnic/core/rc/diagnosis.h"
 #include "softnic/core/rc/retry.h"
 
 enum {
@@ -18,20 +19,20 @@ enum {
 
 void sn_requester_start(struct sn_qp *qp, uint64_t first_seq)
 {
-	qp->requester = (struct sn_requester){ .acked_seq = first_seq,
-					       .next_seq = first_seq,
-					       .sent_seq = first_seq,
-					       .posted_seq = first_seq,
-					       .next_index = qp->sq.posted,
-					       .retries_left = qp->attr.retry_cnt,
-					       .rnr_retries_left = qp->attr.rnr_retry };
+	*sn_requester_of(qp) = (struct sn_requester){ .acked_seq = first_seq,
+						      .next_seq = first_seq,
+						      .sent_seq = first_seq,
+						      .posted_seq = first_seq,
+						      .next_index = qp->sq.posted,
+						      .retries_left = qp->attr.retry_cnt,
+						      .rnr_retries_left = qp->attr.rnr_retry };
 }
 
 void sn_requester_release(struct sn_qp *qp)
 {
-	if (qp->requester.charge)
-		sn_peer_release(qp->peer, qp->requester.charge, false);
-	qp->requester.charge = 0;
+	if (sn_requester_of(qp)->inflight_bytes)
+		sn_peer_release(qp->peer, sn_requester_of(qp)->inflight_bytes, false);
+	sn_requester_of(qp)->inflight_bytes = 0;
 }
 
 void sn_requester_stop(struct sn_qp *qp)
@@ -42,7 +43,7 @@ void sn_requester_stop(struct sn_qp *qp)
 
 void sn_requester_wake(struct sn_qp *qp)
 {
-	if (qp->requester.next_index == qp->sq.posted)
+	if (sn_requester_of(qp)->next_index == qp->sq.posted)
 		return;
 	sn_list_append(&qp->peer->sending, &qp->sending_node);
 	sn_peer_wake(qp->peer);
@@ -50,26 +51,75 @@ void sn_requester_wake(struct sn_qp *qp)
 
 static const struct sn_route *route_of(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
-	return qp->type == IBV_QPT_UD ? &wqe->datagram.route : &qp->route;
+	return sn_qp_is_datagram(qp) ? &wqe->datagram.route : &qp->route;
 }
 
-void sn_requester_enqueue(struct sn_qp *qp, struct sn_send_wqe *wqe)
+static void copy_destination(const struct sn_qp *qp, struct sn_send_wqe *wqe,
+			     const struct sn_posting *posting)
 {
-	wqe->first_seq = qp->requester.posted_seq;
+	wqe->datagram.route = posting->ah->route;
+	wqe->datagram.qpn = posting->qpn & SN_24_BITS;
+	wqe->datagram.qkey = posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
+}
+
+/* Hardware finds a bad length only when it reads the WQE, so the post itself succeeds. */
+static void check_wqe_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t len_bytes)
+{
+	bool datagram = sn_qp_is_datagram(qp);
+	uint32_t limit_bytes = datagram ? qp->mtu_bytes : qp->nic->profile->max_message_bytes;
+
+	if (len_bytes > limit_bytes)
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "the limit is %s, %u bytes",
+				 datagram ? "the port's MTU" : "max_msg_sz", limit_bytes);
+	else if (sn_operation_is_atomic(wqe->opcode) && len_bytes != SN_ATOMIC_BYTES)
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
+}
+
+void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+	struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, qp->sq.posted);
+	uint64_t len_bytes = sn_qp_fill_send_wqe(qp, wqe, posting);
+
+	if (sn_qp_is_datagram(qp))
+		copy_destination(qp, wqe, posting);
+	if (sn_qp_is_sending(qp))
+		check_wqe_length(qp, wqe, len_bytes);
+	sn_qp_commit_send_wqe(qp, wqe, posting);
+	if (!sn_qp_is_sending(qp)) {
+		sn_flush_sends(qp);
+		return;
+	}
+	wqe->first_seq = req->posted_seq;
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
-	qp->requester.posted_seq += wqe->packets;
+	req->posted_seq += wqe->packets;
 	qp->nic->has_local_posts |= route_of(qp, wqe)->is_on_host;
 	sn_requester_wake(qp);
 }
 
+void sn_complete_wqe_error(struct sn_qp *qp)
+{
+	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status ||
+	    sn_requester_holds_back(qp, sn_oldest_send(qp)))
+		return;
+	sn_complete_failed_send(qp);
+	if (qp->transport->is_reliable) {
+		sn_qp_enter_error(qp);
+		return;
+	}
+	sn_requester_stop(qp);
+	qp->attr.qp_state = IBV_QPS_SQE;
+	sn_flush_sends(qp);
+}
+
 void sn_requester_go_back(struct sn_qp *qp)
 {
-	struct sn_requester *req = &qp->requester;
+	struct sn_requester *req = sn_requester_of(qp);
 
 	req->next_seq = req->acked_seq;
 	req->next_index = qp->sq.completed;
-	req->fetches = 0;
-	req->stalled = req->unasked = false;
+	req->rd_atomics = 0;
+	req->stalled = req->ack_unrequested = false;
 	req->timed_since_ns = 0; /* an answer could be to either sending */
 	sn_requester_release(qp);
 	sn_requester_wake(qp);
@@ -84,7 +134,7 @@ void sn_requester_go_back(struct sn_qp *qp)
 uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 				    uint32_t nth)
 {
-	uint32_t piece_bytes = sn_max(qp->peer->max_window / 4, MIN_READ_PIECE_BYTES);
+	uint32_t piece_bytes = sn_max(qp->peer->congestion.max_cwnd / 4, MIN_READ_PIECE_BYTES);
 	uint32_t piece = sn_min(piece_bytes / qp->mtu_bytes, MAX_READ_PIECE_PACKETS);
 
 	return sn_min((nth / piece + 1) * piece, wqe->packets);
@@ -92,20 +142,20 @@ uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send
 
 static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
-	const struct sn_requester *req = &qp->requester;
+	const struct sn_requester *req = sn_requester_of(qp);
 
-	if (wqe->status || req->rnr_until_ns || (req->stalled && !req->unasked) ||
-	    sn_drain_holds(qp, wqe))
+	if (wqe->status || req->rnr_until_ns || (req->stalled && !req->ack_unrequested) ||
+	    sn_requester_holds_back(qp, wqe))
 		return false;
-	if (wqe->send_flags & IBV_SEND_FENCE && req->next_seq == wqe->first_seq && req->fetches)
+	if (wqe->send_flags & IBV_SEND_FENCE && req->next_seq == wqe->first_seq && req->rd_atomics)
 		return false;
 	/* ConnectX takes a read depth of 0 as 1. */
-	return !sn_operations[wqe->opcode].fetches ||
-	       req->fetches < sn_max(qp->attr.max_rd_atomic, 1);
+	return !sn_operations[wqe->opcode].is_rd_atomic ||
+	       req->rd_atomics < sn_max(qp->attr.max_rd_atomic, 1);
 }
 
 /* The next packet of a WQE, and what it takes of the sequence and of the window. */
-struct step {
+struct next_packet {
 	struct sn_packet packet;
 	uint32_t offset_bytes;
 	uint32_t seqs;
@@ -114,78 +164,78 @@ struct step {
 };
 
 static void plan_rd_atomic(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
-			   struct step *step)
+			   struct next_packet *next)
 {
-	struct sn_packet *packet = &step->packet;
+	struct sn_packet *packet = &next->packet;
 
-	step->seqs = sn_requester_rd_atomic_end(qp, wqe, nth) - nth;
+	next->seqs = sn_requester_rd_atomic_end(qp, wqe, nth) - nth;
 	packet->opcode = sn_operations[wqe->opcode].only;
-	packet->va += step->offset_bytes;
-	packet->dma_bytes = sn_min(step->seqs * qp->mtu_bytes, wqe->len_bytes - step->offset_bytes);
+	packet->va += next->offset_bytes;
+	packet->dma_bytes = sn_min(next->seqs * qp->mtu_bytes, wqe->len_bytes - next->offset_bytes);
 	packet->swap_add = wqe->remote.swap_add;
 	packet->compare = wqe->remote.compare;
 	packet->ack_request = true;
-	step->cost_bytes = packet->dma_bytes + step->seqs * SN_PACKET_COST_BYTES;
+	next->cost_bytes = packet->dma_bytes + next->seqs * SN_PACKET_COST_BYTES;
 }
 
 static void plan_data(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
-		      struct step *step)
+		      struct next_packet *next)
 {
 	const struct sn_operation *operation = &sn_operations[wqe->opcode];
-	struct sn_packet *packet = &step->packet;
+	struct sn_packet *packet = &next->packet;
 	bool last = nth + 1 == wqe->packets;
 
 	if (last)
 		packet->opcode = nth ? operation->last : operation->only;
 	else
 		packet->opcode = nth ? operation->middle : operation->first;
-	packet->payload_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - step->offset_bytes);
+	packet->payload_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - next->offset_bytes);
 	packet->dma_bytes = wqe->len_bytes;
 	packet->imm = wqe->imm;
 	packet->ack_request = last;
 	packet->solicited = last && wqe->send_flags & IBV_SEND_SOLICITED &&
 			    sn_packet_flags(packet) & (SN_IS_SEND | SN_HAS_IMM);
-	step->seqs = 1;
-	step->cost_bytes = packet->payload_bytes + SN_PACKET_COST_BYTES;
+	next->seqs = 1;
+	next->cost_bytes = packet->payload_bytes + SN_PACKET_COST_BYTES;
 }
 
-static void plan(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t turn_bytes,
-		 struct step *step)
+static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
+			uint32_t quantum_bytes, struct next_packet *next)
 {
-	uint32_t nth = qp->requester.next_seq - wqe->first_seq;
-	struct sn_packet *packet = &step->packet;
+	uint32_t nth = sn_requester_of(qp)->next_seq - wqe->first_seq;
+	struct sn_packet *packet = &next->packet;
 
 	*packet = (struct sn_packet){ .dest_qpn = qp->attr.dest_qp_num,
-				      .psn = qp->requester.next_seq & SN_24_BITS,
+				      .psn = sn_requester_of(qp)->next_seq & SN_24_BITS,
 				      .va = wqe->remote.va,
 				      .rkey = wqe->remote.rkey };
-	step->offset_bytes = nth * qp->mtu_bytes;
-	if (sn_operations[wqe->opcode].fetches)
-		plan_rd_atomic(qp, wqe, nth, step);
+	next->offset_bytes = nth * qp->mtu_bytes;
+	if (sn_operations[wqe->opcode].is_rd_atomic)
+		plan_rd_atomic(qp, wqe, nth, next);
 	else
-		plan_data(qp, wqe, nth, step);
-	step->ends_wqe = nth + step->seqs == wqe->packets;
+		plan_data(qp, wqe, nth, next);
+	next->ends_wqe = nth + next->seqs == wqe->packets;
 	/* The window reopens only for what is acknowledged, so each turn ends by asking. */
-	packet->ack_request |= step->cost_bytes >= turn_bytes;
+	packet->ack_request |= next->cost_bytes >= quantum_bytes;
 
-	if (qp->type == IBV_QPT_RC)
+	if (qp->transport->is_reliable)
 		return;
-	packet->opcode |= sn_qp_service(qp);
+	packet->opcode |= qp->transport->service;
 	packet->ack_request = false;
-	if (qp->type == IBV_QPT_UD) {
+	if (sn_qp_is_datagram(qp)) {
 		packet->dest_qpn = wqe->datagram.qpn;
 		packet->qkey = wqe->datagram.qkey;
 		packet->src_qpn = qp->qpn;
 	}
 }
 
-static bool send_step(struct sn_qp *qp, struct sn_send_wqe *wqe, struct step *step)
+static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_packet *next)
 {
-	struct sn_span span = { wqe->sges, step->offset_bytes, step->packet.payload_bytes };
+	struct sn_span span = { wqe->sges, next->offset_bytes, next->packet.payload_bytes };
 	struct sn_outgoing out;
 	struct sn_why why;
 
-	if (!sn_port_begin(qp->nic, route_of(qp, wqe), &step->packet, &out)) {
+	if (!sn_port_begin(qp->nic, route_of(qp, wqe), &next->packet, &out)) {
 		sn_schedule_link_retry(qp);
 		return false;
 	}
@@ -200,27 +250,28 @@ static bool send_step(struct sn_qp *qp, struct sn_send_wqe *wqe, struct step *st
 	return true;
 }
 
-static void record_step(struct sn_qp *qp, const struct sn_send_wqe *wqe, const struct step *step)
+static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
+			       const struct next_packet *next)
 {
-	struct sn_requester *req = &qp->requester;
+	struct sn_requester *req = sn_requester_of(qp);
 	bool resent = req->next_seq < req->sent_seq;
 
 	qp->nic->counters.resent_packets += resent;
-	req->next_seq += step->seqs;
+	req->next_seq += next->seqs;
 	req->sent_seq = sn_max(req->sent_seq, req->next_seq);
-	req->next_index += step->ends_wqe;
+	req->next_index += next->ends_wqe;
 
-	if (qp->type != IBV_QPT_RC) {
+	if (!qp->transport->is_reliable) {
 		req->acked_seq = req->next_seq;
-		if (step->ends_wqe)
+		if (next->ends_wqe)
 			sn_complete_send(qp);
 		return;
 	}
-	req->fetches += sn_operations[wqe->opcode].fetches;
-	req->unasked = !step->packet.ack_request;
-	req->charge += step->cost_bytes;
-	qp->peer->in_flight += step->cost_bytes;
-	if (step->packet.ack_request && !resent && !req->timed_since_ns) {
+	req->rd_atomics += sn_operations[wqe->opcode].is_rd_atomic;
+	req->ack_unrequested = !next->packet.ack_request;
+	req->inflight_bytes += next->cost_bytes;
+	qp->peer->congestion.inflight_bytes += next->cost_bytes;
+	if (next->packet.ack_request && !resent && !req->timed_since_ns) {
 		req->timed_since_ns = qp->nic->now_ns;
 		req->timed_seq = req->next_seq;
 	}
@@ -232,10 +283,11 @@ static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
 {
 	sn_list_remove(&qp->sending_node);
 	sn_list_prepend(&qp->peer->sending, &qp->sending_node);
-	qp->peer->wanted = cost_bytes;
+	qp->peer->wanted_bytes = cost_bytes;
 }
 
-static bool change_window(struct sn_qp *qp, const struct sn_send_wqe *wqe, struct sn_why *why)
+static bool bind_or_invalidate_mw(struct sn_qp *qp, const struct sn_send_wqe *wqe,
+				  struct sn_why *why)
 {
 	if (wqe->opcode == IBV_WR_BIND_MW)
 		return sn_mw_bind(qp->pd, qp->qpn, &wqe->bind, why);
@@ -252,53 +304,53 @@ static bool execute_local(struct sn_qp *qp, struct sn_send_wqe *wqe)
 
 	if (wqe != sn_oldest_send(qp))
 		return false;
-	if (!change_window(qp, wqe, &why)) {
+	if (!bind_or_invalidate_mw(qp, wqe, &why)) {
 		sn_set_wqe_error(qp, wqe, IBV_WC_MW_BIND_ERR, "%s", why.text);
 		return false;
 	}
-	qp->requester.next_index++;
+	sn_requester_of(qp)->next_index++;
 	sn_complete_send(qp);
 	return true;
 }
 
-/* Send until @turn_bytes are spent, which takes at least one packet. */
-static void send_turn(struct sn_qp *qp, uint32_t turn_bytes)
+/* Send until @quantum_bytes are spent, which takes at least one packet. */
+static void send_packets(struct sn_qp *qp, uint32_t quantum_bytes)
 {
-	while (qp->requester.next_index != qp->sq.posted) {
-		struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, qp->requester.next_index);
-		struct step step;
+	while (sn_requester_of(qp)->next_index != qp->sq.posted) {
+		struct sn_send_wqe *wqe = sn_wq_at(&qp->sq, sn_requester_of(qp)->next_index);
+		struct next_packet next;
 
 		if (!may_send(qp, wqe) || (!wqe->packets && !execute_local(qp, wqe)))
 			break;
 		if (!wqe->packets)
 			continue;
-		plan(qp, wqe, turn_bytes, &step);
-		if (step.seqs > 1 && !sn_peer_fits(qp->peer, step.cost_bytes)) {
-			wait_for_room(qp, step.cost_bytes);
+		plan_packet(qp, wqe, quantum_bytes, &next);
+		if (next.seqs > 1 && !sn_peer_fits(qp->peer, next.cost_bytes)) {
+			wait_for_room(qp, next.cost_bytes);
 			break;
 		}
-		if (!send_step(qp, wqe, &step))
+		if (!send_packet(qp, wqe, &next))
 			break;
-		record_step(qp, wqe, &step);
-		if (step.cost_bytes >= turn_bytes) {
+		record_sent_packet(qp, wqe, &next);
+		if (next.cost_bytes >= quantum_bytes) {
 			sn_requester_wake(qp);
 			break;
 		}
-		turn_bytes -= step.cost_bytes;
+		quantum_bytes -= next.cost_bytes;
 	}
 	sn_complete_wqe_error(qp);
 	if (sn_qp_state(qp) == IBV_QPS_SQD)
 		sn_drain_update(qp);
 }
 
-void sn_requester_take_turn(struct sn_qp *qp)
+void sn_requester_send_quantum(struct sn_qp *qp)
 {
-	qp->peer->wanted = 0;
-	send_turn(qp, sn_peer_turn_bytes(qp->peer));
+	qp->peer->wanted_bytes = 0;
+	send_packets(qp, sn_peer_quantum_bytes(qp->peer));
 }
 
-void sn_requester_end_cut_turn(struct sn_qp *qp)
+void sn_requester_request_missing_ack(struct sn_qp *qp)
 {
-	if (qp->requester.unasked)
-		send_turn(qp, 0);
+	if (sn_requester_of(qp)->ack_unrequested)
+		send_packets(qp, 0);
 }

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 
 #include "softnic/core/objects/completion.h"
-#include "softnic/core/objects/hints.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
+#include "softnic/core/rc/diagnosis.h"
 #include "softnic/core/rc/replies.h"
 
 enum {
@@ -18,10 +18,10 @@ static bool check_order(const struct sn_qp *qp, const struct sn_packet *packet, 
 	unsigned int flags = sn_packet_flags(packet);
 	unsigned int continues = flags & SN_IS_FIRST ? 0 : flags & (SN_IS_SEND | SN_IS_WRITE);
 
-	if (continues != qp->responder.message)
+	if (continues != sn_responder_of(qp)->message)
 		return sn_because(why, "it came %s",
-				  qp->responder.message ? "within another message"
-							: "without a FIRST packet");
+				  sn_responder_of(qp)->message ? "within another message"
+							       : "without a FIRST packet");
 	return true;
 }
 
@@ -42,9 +42,10 @@ static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet,
 		return sn_because(why, "its length, %u, is above max_msg_sz, %u", packet->dma_bytes,
 				  qp->nic->profile->max_message_bytes);
 	if (flags & SN_IS_WRITE) {
-		uint32_t left_bytes = flags & SN_IS_FIRST ? packet->dma_bytes
-							  : qp->responder.write_bytes -
-								    qp->responder.received_bytes;
+		uint32_t left_bytes = flags & SN_IS_FIRST
+					      ? packet->dma_bytes
+					      : sn_responder_of(qp)->write_bytes -
+							sn_responder_of(qp)->received_bytes;
 
 		if (flags & SN_IS_LAST ? packet->payload_bytes != left_bytes
 				       : packet->payload_bytes >= left_bytes)
@@ -54,12 +55,12 @@ static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet,
 	return true;
 }
 
-static uint32_t unanswered_fetches(const struct sn_responder *resp)
+static uint32_t count_unanswered_rd_atomics(const struct sn_responder *resp)
 {
 	uint32_t count = 0;
 
-	for (int i = 0; resp->owed_responses && i < SN_MAX_READ_DEPTH; i++)
-		count += resp->fetches[i].owed && !resp->fetches[i].answered;
+	for (int i = 0; resp->pending_responses && i < SN_MAX_READ_DEPTH; i++)
+		count += resp->resources[i].is_pending && !resp->resources[i].answered;
 	return count;
 }
 
@@ -79,7 +80,7 @@ static bool check_operation(const struct sn_qp *qp, const struct sn_packet *pack
 		return sn_because(why, "its address, %#" PRIx64 ", is not 8-byte aligned",
 				  packet->va);
 	if (flags & (SN_IS_READ | SN_IS_ATOMIC) &&
-	    unanswered_fetches(&qp->responder) >= qp->attr.max_dest_rd_atomic)
+	    count_unanswered_rd_atomics(sn_responder_of(qp)) >= qp->attr.max_dest_rd_atomic)
 		return sn_because(why,
 				  "it exceeds max_dest_rd_atomic, %u, which must be at least 1 and "
 				  "at least the peer's max_rd_atomic",
@@ -94,30 +95,30 @@ static void abandon_message(struct sn_responder *resp)
 	resp->received_bytes = 0;
 }
 
-static void drop(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
+static void drop_uc_message(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
 {
-	abandon_message(&qp->responder);
+	abandon_message(sn_responder_of(qp));
 	sn_log_warn(qp,
 		    "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s%s",
 		    sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
 		    sn_unset_opcode_hint(packet));
 }
 
-static void refuse(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
-		   const struct sn_why *why)
+static void reject_request(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
+			   const struct sn_why *why)
 {
-	if (qp->type == IBV_QPT_RC) {
-		sn_replies_refuse(qp, packet->opcode, packet->psn, nak, why);
+	if (qp->transport->is_reliable) {
+		sn_replies_fatal_nak(qp, packet->opcode, packet->psn, nak, why);
 		return;
 	}
 	qp->nic->counters.refused_messages++;
-	drop(qp, packet, why->text);
+	drop_uc_message(qp, packet, why->text);
 }
 
 static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
 			 enum ibv_wc_status status, const struct sn_why *why)
 {
-	if (qp->type == IBV_QPT_RC) {
+	if (qp->transport->is_reliable) {
 		struct sn_why reason;
 
 		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
@@ -136,15 +137,15 @@ static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	if (sn_qp_claim_receive(qp))
 		return true;
-	if (qp->type == IBV_QPT_UC) {
+	if (!qp->transport->is_reliable) {
 		qp->nic->counters.no_receive++;
-		drop(qp, packet, "no receive is posted");
+		drop_uc_message(qp, packet, "no receive is posted");
 		return false;
 	}
 	qp->nic->counters.rnr_naks_sent++;
 	sn_log_verbose(qp, "no receive is posted for %s, so it gets an RNR NAK",
 		       sn_opcodes[packet->opcode].name);
-	qp->responder.nak_sent = true;
+	sn_responder_of(qp)->nak_sent = true;
 	sn_replies_nak(qp, SN_AETH_RNR | qp->attr.min_rnr_timer, packet->psn);
 	return false;
 }
@@ -152,7 +153,7 @@ static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 /* A packet of a SEND or a WRITE has been stored. */
 static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 	unsigned int flags = sn_packet_flags(packet);
 	struct ibv_wc wc = { .opcode = flags & SN_IS_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
 			     .byte_len = resp->received_bytes + packet->payload_bytes,
@@ -170,8 +171,8 @@ static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 		wc.invalidated_rkey = packet->rkey;
 		wc.wc_flags = IBV_WC_WITH_INV;
 	}
-	/* A message that the program has seen must be acknowledged, even unasked. */
-	if (qp->type == IBV_QPT_RC && (packet->ack_request || flags & SN_IS_LAST))
+	/* A message that the program has seen must be acknowledged, even ack_unrequested. */
+	if (qp->transport->is_reliable && (packet->ack_request || flags & SN_IS_LAST))
 		sn_replies_ack(qp);
 	if (flags & SN_IS_LAST && flags & (SN_IS_SEND | SN_HAS_IMM))
 		sn_complete_receive(qp, &wc, packet->solicited);
@@ -183,7 +184,8 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 		return;
 
 	const struct sn_recv_wqe *wqe = sn_oldest_receive(qp);
-	struct sn_span span = { wqe->sges, qp->responder.received_bytes, packet->payload_bytes };
+	struct sn_span span = { wqe->sges, sn_responder_of(qp)->received_bytes,
+				packet->payload_bytes };
 	uint64_t end_bytes = (uint64_t)span.offset_bytes + span.len_bytes;
 	struct sn_why why;
 
@@ -200,14 +202,14 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 }
 
 /* Do @access, or refuse the request. */
-static bool access_for(struct sn_qp *qp, const struct sn_packet *packet,
-		       const struct sn_access *access)
+static bool access_or_reject(struct sn_qp *qp, const struct sn_packet *packet,
+			     const struct sn_access *access)
 {
 	struct sn_why why;
 
 	if (sn_memory_access(qp->pd, access, &why))
 		return true;
-	refuse(qp, packet, SN_NAK_ACCESS, &why);
+	reject_request(qp, packet, SN_NAK_ACCESS, &why);
 	return false;
 }
 
@@ -227,12 +229,12 @@ static bool check_reth(struct sn_qp *qp, const struct sn_packet *packet, unsigne
 {
 	struct sn_access check = reth_check(qp, packet, right);
 
-	return access_for(qp, packet, &check);
+	return access_or_reject(qp, packet, &check);
 }
 
 static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 	unsigned int flags = sn_packet_flags(packet);
 
 	if (flags & SN_HAS_IMM && !has_receive(qp, packet))
@@ -253,27 +255,28 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 				   .len_bytes = packet->payload_bytes,
 				   .in = packet->payload };
 
-	if (access_for(qp, packet, &store))
+	if (access_or_reject(qp, packet, &store))
 		finish_packet(qp, packet);
 }
 
 /* Take the request's PSNs, in place of the oldest one kept. Its response acknowledges it. */
-static struct sn_resp_resource *add_fetch(struct sn_qp *qp, const struct sn_packet *packet,
-					  uint32_t packets)
+static struct sn_resp_resource *add_resource(struct sn_qp *qp, const struct sn_packet *packet,
+					     uint32_t packets)
 {
-	struct sn_responder *resp = &qp->responder;
-	struct sn_resp_resource *fetch = &resp->fetches[resp->resource_count++ % SN_MAX_READ_DEPTH];
+	struct sn_responder *resp = sn_responder_of(qp);
+	struct sn_resp_resource *resource =
+		&resp->resources[resp->resource_count++ % SN_MAX_READ_DEPTH];
 
-	resp->owed_responses -= fetch->owed;
+	resp->pending_responses -= resource->is_pending;
 	resp->expected_psn = sn_psn_add(packet->psn, packets);
 	resp->msn = sn_psn_add(resp->msn, 1);
-	resp->ack_owed = false;
-	*fetch = (struct sn_resp_resource){ .first_psn = packet->psn,
-					    .packets = packets,
-					    .msn = resp->msn,
-					    .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
-	sn_replies_owe_response(qp, fetch, packet);
-	return fetch;
+	resp->ack_pending = false;
+	*resource = (struct sn_resp_resource){ .first_psn = packet->psn,
+					       .packets = packets,
+					       .msn = resp->msn,
+					       .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
+	sn_replies_queue_response(qp, resource, packet);
+	return resource;
 }
 
 static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
@@ -291,11 +294,11 @@ static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
 				    .swap_add = packet->swap_add,
 				    .compare = packet->compare };
 
-	if (access_for(qp, packet, &atomic))
-		add_fetch(qp, packet, 1)->original = original;
+	if (access_or_reject(qp, packet, &atomic))
+		add_resource(qp, packet, 1)->original = original;
 }
 
-static void execute(struct sn_qp *qp, const struct sn_packet *packet)
+static void execute_request(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	unsigned int flags = sn_packet_flags(packet);
 	struct sn_why why;
@@ -304,14 +307,14 @@ static void execute(struct sn_qp *qp, const struct sn_packet *packet)
 	 * A READ sees memory as it was before the requests that follow it. The program may also end
 	 * as soon as it has seen such a request, whose ACK cannot pass the responses.
 	 */
-	if (qp->responder.owed_responses && !(flags & SN_IS_READ)) {
+	if (sn_responder_of(qp)->pending_responses && !(flags & SN_IS_READ)) {
 		sn_replies_send_urgently(qp);
 		if (sn_qp_state(qp) == IBV_QPS_ERR)
 			return;
 	}
 	if (!check_order(qp, packet, &why) || !check_length(qp, packet, &why) ||
 	    !check_operation(qp, packet, &why))
-		refuse(qp, packet, SN_NAK_INVALID_REQUEST, &why);
+		reject_request(qp, packet, SN_NAK_INVALID_REQUEST, &why);
 	else if (flags & SN_IS_SEND)
 		execute_send(qp, packet);
 	else if (flags & SN_IS_WRITE)
@@ -319,7 +322,7 @@ static void execute(struct sn_qp *qp, const struct sn_packet *packet)
 	else if (flags & SN_IS_ATOMIC)
 		execute_atomic(qp, packet);
 	else if (check_reth(qp, packet, IBV_ACCESS_REMOTE_READ))
-		add_fetch(qp, packet, sn_qp_packets(qp, packet->dma_bytes));
+		add_resource(qp, packet, sn_qp_packets(qp, packet->dma_bytes));
 }
 
 static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packet)
@@ -332,11 +335,11 @@ static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packe
 }
 
 /* A requester that never hears from us may be one that we were aimed past. */
-static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
+static void publish_dest_qpn(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_why why;
 
-	if (!qp->route.is_on_host || !qp->responder.established || !packet->ack_request)
+	if (!qp->route.is_on_host || !sn_responder_of(qp)->established || !packet->ack_request)
 		return;
 	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x%s",
 		   qp->attr.dest_qp_num,
@@ -345,14 +348,14 @@ static void leave_destination(struct sn_qp *qp, const struct sn_packet *packet)
 }
 
 /* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */
-static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
+static void receive_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 	unsigned int flags = sn_packet_flags(packet);
 	bool atomic = flags & SN_IS_ATOMIC;
 
 	qp->nic->counters.duplicate_requests++;
-	leave_destination(qp, packet);
+	publish_dest_qpn(qp, packet);
 	if (!(flags & (SN_IS_READ | SN_IS_ATOMIC))) {
 		sn_replies_ack(qp);
 		return;
@@ -361,21 +364,21 @@ static void take_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 	if (!atomic && !may_read_again(qp, packet))
 		return;
 	for (uint64_t age = 1; age <= sn_min(resp->resource_count, SN_MAX_READ_DEPTH); age++) {
-		struct sn_resp_resource *fetch =
-			&resp->fetches[(resp->resource_count - age) % SN_MAX_READ_DEPTH];
-		uint32_t nth = (packet->psn - fetch->first_psn) & SN_24_BITS;
+		struct sn_resp_resource *resource =
+			&resp->resources[(resp->resource_count - age) % SN_MAX_READ_DEPTH];
+		uint32_t nth = (packet->psn - resource->first_psn) & SN_24_BITS;
 
-		if (fetch->atomic == atomic &&
-		    nth + sn_qp_packets(qp, packet->dma_bytes) <= fetch->packets) {
-			sn_replies_owe_response(qp, fetch, packet);
+		if (resource->atomic == atomic &&
+		    nth + sn_qp_packets(qp, packet->dma_bytes) <= resource->packets) {
+			sn_replies_queue_response(qp, resource, packet);
 			return;
 		}
 	}
 }
 
-static void take_early(struct sn_qp *qp, const struct sn_packet *packet)
+static void receive_out_of_sequence(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 
 	qp->nic->counters.out_of_sequence++;
 	if (resp->nak_sent)
@@ -387,23 +390,25 @@ static void take_early(struct sn_qp *qp, const struct sn_packet *packet)
 	sn_replies_nak(qp, SN_NAK_SEQUENCE, resp->expected_psn);
 }
 
-static void take_due(struct sn_qp *qp, const struct sn_packet *packet)
+static void receive_in_sequence(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 
 	if (!resp->established && sn_qp_state(qp) == IBV_QPS_RTR)
 		sn_qp_raise(qp, IBV_EVENT_COMM_EST);
 	resp->established = true;
 	resp->nak_sent = false;
-	execute(qp, packet);
+	execute_request(qp, packet);
 }
 
 /* UC follows the sender's PSN wherever it goes, and begins again at the next FIRST packet. */
-static void take_unreliable(struct sn_qp *qp, const struct sn_packet *packet)
+void sn_responder_receive_uc(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_responder *resp = &qp->responder;
+	struct sn_responder *resp = sn_responder_of(qp);
 	bool is_first = sn_packet_flags(packet) & SN_IS_FIRST;
 
+	if (sn_packet_flags(packet) & ONE_SIDED)
+		qp->nic->one_sided_packets++;
 	if (packet->psn != resp->expected_psn) {
 		qp->nic->counters.out_of_sequence++;
 		sn_log_verbose(qp,
@@ -414,21 +419,19 @@ static void take_unreliable(struct sn_qp *qp, const struct sn_packet *packet)
 		abandon_message(resp);
 	resp->expected_psn = sn_psn_add(packet->psn, 1);
 	if (is_first || resp->message)
-		take_due(qp, packet);
+		receive_in_sequence(qp, packet);
 }
 
-void sn_responder_receive(struct sn_qp *qp, const struct sn_packet *packet)
+void sn_responder_receive_rc(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	int32_t ahead = sn_psn_diff(packet->psn, qp->responder.expected_psn);
+	int32_t ahead = sn_psn_diff(packet->psn, sn_responder_of(qp)->expected_psn);
 
 	if (sn_packet_flags(packet) & ONE_SIDED)
 		qp->nic->one_sided_packets++;
-	if (qp->type == IBV_QPT_UC)
-		take_unreliable(qp, packet);
-	else if (ahead < 0)
-		take_duplicate(qp, packet);
+	if (ahead < 0)
+		receive_duplicate(qp, packet);
 	else if (ahead > 0)
-		take_early(qp, packet);
+		receive_out_of_sequence(qp, packet);
 	else
-		take_due(qp, packet);
+		receive_in_sequence(qp, packet);
 }

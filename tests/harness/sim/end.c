@@ -276,8 +276,9 @@ int sim_post(struct sim_end *end, struct sim_work work)
 		wr.send_flags |= IBV_SEND_SIGNALED;
 	set_target(&wr, end, &work);
 
-	int err = end->qp.srd ? post_built(end, &wr, work.qkey ?: SIM_QKEY)
-			      : sn_qp_post_send(&end->qp, &wr, end->ah.pd ? &end->ah : NULL);
+	int err = end->node->profile.has_efadv
+			  ? post_built(end, &wr, work.qkey ?: SIM_QKEY)
+			  : sn_qp_post_send(&end->qp, &wr, end->ah.pd ? &end->ah : NULL);
 
 	end->sends_posted += !err;
 	return err;

@@ -12,8 +12,8 @@
 #define SENDER "QP %#08x at %s"
 #define SENDER_OF(in) (in)->packet->src_qpn, sn_addr_text(&(in)->ip_udp->src).text
 
-/* A requester that lacks an ACK resends at least twice a second, so a quieter lane has its ACK. */
-#define UNSETTLED_NS (2 * SN_SECOND_NS)
+/* A requester that lacks an ACK resends at least twice a second, so a quieter slot has its ACK. */
+#define RECENT_ACK_NS (2 * SN_SECOND_NS)
 
 enum {
 	FINAL_ACK_COPIES = 3
@@ -31,16 +31,16 @@ static bool is_reliable(const struct arrival *in)
 	return (in->packet->opcode & SN_SERVICE_MASK) == SN_SRD;
 }
 
-static bool begin_answer(const struct arrival *in, struct sn_packet *answer,
-			 struct sn_outgoing *out)
+static bool begin_response(const struct arrival *in, struct sn_packet *response,
+			   struct sn_outgoing *out)
 {
 	struct sn_route route = sn_route_back(in->nic->gids, in->ip_udp);
 
-	answer->dest_qpn = in->packet->src_qpn;
-	answer->src_qpn = in->packet->dest_qpn;
-	answer->psn = in->packet->psn;
-	answer->chunk.seq = in->packet->chunk.seq;
-	return sn_port_begin(in->nic, &route, answer, out);
+	response->dest_qpn = in->packet->src_qpn;
+	response->src_qpn = in->packet->dest_qpn;
+	response->psn = in->packet->psn;
+	response->chunk.seq = in->packet->chunk.seq;
+	return sn_port_begin(in->nic, &route, response, out);
 }
 
 static void acknowledge(const struct arrival *in, enum sn_srd_outcome outcome)
@@ -48,23 +48,23 @@ static void acknowledge(const struct arrival *in, enum sn_srd_outcome outcome)
 	struct sn_packet ack = { .opcode = SN_SRD | SN_OP_ACK, .syndrome = outcome };
 	struct sn_outgoing out;
 
-	if (is_reliable(in) && begin_answer(in, &ack, &out))
+	if (is_reliable(in) && begin_response(in, &ack, &out))
 		sn_port_finish(in->nic, &out);
 }
 
-static enum sn_srd_outcome refuse(const struct arrival *in, enum sn_srd_outcome outcome,
-				  const struct sn_why *why)
+static enum sn_srd_outcome publish_nak_reason(const struct arrival *in, enum sn_srd_outcome outcome,
+					      const struct sn_why *why)
 {
 	sn_nak_reason_publish(in->nic, in->packet->dest_qpn, in->packet->psn, why);
 	return outcome;
 }
 
-static enum sn_srd_outcome explain_and_refuse(const struct arrival *in, enum sn_srd_outcome outcome,
-					      const struct sn_why *why)
+static enum sn_srd_outcome reject_chunk(const struct arrival *in, enum sn_srd_outcome outcome,
+					const struct sn_why *why)
 {
 	sn_log_warn(in->qp, "refused %s from " SENDER ": %s", sn_opcodes[in->packet->opcode].name,
 		    SENDER_OF(in), why->text);
-	return refuse(in, outcome, why);
+	return publish_nak_reason(in, outcome, why);
 }
 
 static enum sn_srd_outcome check_qp(const struct arrival *in)
@@ -76,18 +76,18 @@ static enum sn_srd_outcome check_qp(const struct arrival *in)
 		sn_log_verbose(in->nic, "dropped %s from " SENDER " to QP %#08x: %s",
 			       sn_opcodes[in->packet->opcode].name, SENDER_OF(in),
 			       in->packet->dest_qpn, why.text);
-		return refuse(in, SN_SRD_BAD_QPN, &why);
+		return publish_nak_reason(in, SN_SRD_BAD_QPN, &why);
 	}
 	if (in->packet->qkey != in->qp->attr.qkey) {
 		in->nic->counters.bad_qkey++;
 		sn_why_set(&why, "its Q_Key is %#x, not %#x", in->packet->qkey, in->qp->attr.qkey);
-		return explain_and_refuse(in, SN_SRD_BAD_QPN, &why);
+		return reject_chunk(in, SN_SRD_BAD_QPN, &why);
 	}
 	if (sn_packet_flags(in->packet) & SN_HAS_RETH &&
-	    sn_ah_number(in->qp->pd, &in->ip_udp->src) == SN_SRD_UNKNOWN_AHN) {
+	    sn_ah_number(in->qp->pd, &in->ip_udp->src) == SN_UNKNOWN_AHN) {
 		sn_why_set(&why, "RDMA needs the target's PD to have an AH for %s",
 			   sn_addr_text(&in->ip_udp->src).text);
-		return explain_and_refuse(in, SN_SRD_UNKNOWN_PEER, &why);
+		return reject_chunk(in, SN_SRD_UNKNOWN_PEER, &why);
 	}
 	return SN_SRD_OK;
 }
@@ -109,11 +109,11 @@ static enum sn_srd_outcome try_access(const struct arrival *in, const struct sn_
 
 	if (sn_memory_access(in->qp->pd, access, &why))
 		return SN_SRD_OK;
-	return explain_and_refuse(in, SN_SRD_BAD_RKEY, &why);
+	return reject_chunk(in, SN_SRD_BAD_RKEY, &why);
 }
 
 /* A late duplicate may outlive its MR in a correct program, so it is refused in silence. */
-static enum sn_srd_outcome answer_read(const struct arrival *in, bool is_duplicate)
+static enum sn_srd_outcome send_read_response(const struct arrival *in, bool is_duplicate)
 {
 	const struct sn_packet *request = in->packet;
 	struct sn_access load = chunk_access(in, IBV_ACCESS_REMOTE_READ);
@@ -134,7 +134,7 @@ static enum sn_srd_outcome answer_read(const struct arrival *in, bool is_duplica
 		response.chunk.fragment = request->chunk.fragments - 1 - i;
 		response.payload_bytes = sn_min(request->chunk.fragment_bytes,
 						request->dma_bytes - sn_fragment_offset(&response));
-		if (!begin_answer(in, &response, &out))
+		if (!begin_response(in, &response, &out))
 			continue;
 		load.op = SN_MEMORY_LOAD;
 		load.va = request->va + sn_fragment_offset(&response);
@@ -159,7 +159,7 @@ static enum sn_srd_outcome store_write(const struct arrival *in)
 	return outcome ? outcome : try_access(in, &store);
 }
 
-static enum sn_srd_outcome lack_receive(const struct arrival *in)
+static enum sn_srd_outcome report_no_receive(const struct arrival *in)
 {
 	if (is_reliable(in)) {
 		in->nic->counters.rnr_naks_sent++;
@@ -189,12 +189,12 @@ static enum sn_srd_outcome fill_receive(const struct arrival *in, const uint8_t 
 			   wqe->len_bytes, *len_bytes,
 			   is_reliable(in) ? "" : ", since a datagram starts after 40");
 		sn_fail_receive(in->qp, IBV_WC_LOC_LEN_ERR, "%s", why.text);
-		return refuse(in, SN_SRD_RECEIVE_TOO_SHORT, &why);
+		return publish_nak_reason(in, SN_SRD_RECEIVE_TOO_SHORT, &why);
 	}
 	if (sn_memory_scatter(in->qp->pd, span, message, &why))
 		return SN_SRD_OK;
 	sn_fail_receive(in->qp, IBV_WC_LOC_PROT_ERR, "a SEND cannot be stored: %s", why.text);
-	return refuse(in, SN_SRD_BAD_STATUS, &why);
+	return publish_nak_reason(in, SN_SRD_BAD_STATUS, &why);
 }
 
 /* A SEND, whose bytes are in @message, or a WRITE with immediate data has all arrived. */
@@ -210,7 +210,7 @@ static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *
 			     .slid = sn_ah_number(in->qp->pd, &in->ip_udp->src) };
 
 	if (!sn_qp_claim_receive(in->qp))
-		return lack_receive(in);
+		return report_no_receive(in);
 
 	enum sn_srd_outcome outcome = is_send ? fill_receive(in, message, &wc.byte_len) : SN_SRD_OK;
 
@@ -220,49 +220,50 @@ static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *
 }
 
 /* Returns false without memory, and the fragment is then as good as lost. */
-static bool keep_fragment(const struct arrival *in, struct sn_srd_lane *lane)
+static bool keep_fragment(const struct arrival *in, struct sn_srd_slot *slot)
 {
-	if (!lane->message)
-		lane->message = calloc(1, in->nic->profile->max_message_bytes);
-	if (lane->message)
-		memcpy(lane->message + sn_fragment_offset(in->packet), in->packet->payload,
+	if (!slot->message)
+		slot->message = calloc(1, in->nic->profile->max_message_bytes);
+	if (slot->message)
+		memcpy(slot->message + sn_fragment_offset(in->packet), in->packet->payload,
 		       in->packet->payload_bytes);
 	else
 		sn_log_warn(in->nic,
 			    "dropped part of a message from " SENDER ", for lack of memory",
 			    SENDER_OF(in));
-	return lane->message;
+	return slot->message;
 }
 
-static void finish(const struct arrival *in, struct sn_srd_lane *lane, enum sn_srd_outcome outcome)
+static void finish_chunk(const struct arrival *in, struct sn_srd_slot *slot,
+			 enum sn_srd_outcome outcome)
 {
-	free(lane->message);
-	lane->message = NULL;
-	lane->is_done = true;
-	lane->outcome = outcome;
+	free(slot->message);
+	slot->message = NULL;
+	slot->is_done = true;
+	slot->outcome = outcome;
 	acknowledge(in, outcome);
 }
 
-static void take_fragment(const struct arrival *in, struct sn_srd_lane *lane)
+static void receive_fragment(const struct arrival *in, struct sn_srd_slot *slot)
 {
 	const struct sn_packet *packet = in->packet;
 	unsigned int flags = sn_packet_flags(packet);
-	bool is_cut = packet->chunk.fragments > 1;
+	bool is_fragmented = packet->chunk.fragments > 1;
 	enum sn_srd_outcome outcome = check_qp(in);
 
 	if (!outcome && flags & SN_IS_READ)
-		outcome = answer_read(in, lane->arrived);
+		outcome = send_read_response(in, slot->arrived);
 	else if (!outcome && flags & SN_IS_WRITE)
 		outcome = store_write(in);
-	else if (!outcome && is_cut && !keep_fragment(in, lane))
+	else if (!outcome && is_fragmented && !keep_fragment(in, slot))
 		return;
-	lane->arrived |= UINT64_C(1) << packet->chunk.fragment;
+	slot->arrived |= UINT64_C(1) << packet->chunk.fragment;
 	if (!outcome &&
-	    (flags & SN_IS_READ || lane->arrived != sn_srd_all_fragments(packet->chunk.fragments)))
+	    (flags & SN_IS_READ || slot->arrived != sn_srd_all_fragments(packet->chunk.fragments)))
 		return;
 	if (!outcome && flags & (SN_IS_SEND | SN_HAS_IMM))
-		outcome = use_receive(in, is_cut ? lane->message : packet->payload);
-	finish(in, lane, outcome);
+		outcome = use_receive(in, is_fragmented ? slot->message : packet->payload);
+	finish_chunk(in, slot, outcome);
 }
 
 static bool is_well_formed(const struct sn_nic *nic, const struct sn_packet *packet)
@@ -283,8 +284,8 @@ static bool is_well_formed(const struct sn_nic *nic, const struct sn_packet *pac
 		       sn_min(chunk->fragment_bytes, len_bytes - sn_fragment_offset(packet));
 }
 
-void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
-			 const struct sn_packet *packet)
+void sn_srd_receive_request(struct sn_nic *nic, struct sn_qp *qp,
+			    const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet)
 {
 	const struct arrival in = { nic, qp, ip_udp, packet };
 	bool is_read = sn_packet_flags(packet) & SN_IS_READ;
@@ -297,33 +298,33 @@ void sn_srd_take_request(struct sn_nic *nic, struct sn_qp *qp, const struct sn_i
 	}
 	nic->one_sided_packets += !(sn_packet_flags(packet) & SN_IS_SEND);
 
-	struct sn_srd_lane *lane = sn_srd_lane_of(nic, ip_udp, packet);
+	struct sn_srd_slot *slot = sn_srd_slot_of(nic, ip_udp, packet);
 
-	if (!lane) {
+	if (!slot) {
 		sn_log_warn(nic,
 			    "dropped a packet from " SENDER
 			    ": there is no memory or room for another sender",
 			    SENDER_OF(&in));
 		return;
 	}
-	if (packet->chunk.seq > lane->seq) {
-		free(lane->message);
-		lane->message = NULL;
-		lane->seq = packet->chunk.seq;
-		lane->psn = packet->psn;
-		lane->arrived = 0;
-		lane->is_done = false;
+	if (packet->chunk.seq > slot->seq) {
+		free(slot->message);
+		slot->message = NULL;
+		slot->seq = packet->chunk.seq;
+		slot->psn = packet->psn;
+		slot->arrived = 0;
+		slot->is_done = false;
 	}
 
-	bool is_current = packet->chunk.seq == lane->seq;
+	bool is_current = packet->chunk.seq == slot->seq;
 	bool is_new =
-		is_current && !lane->is_done && !(lane->arrived >> packet->chunk.fragment & 1);
+		is_current && !slot->is_done && !(slot->arrived >> packet->chunk.fragment & 1);
 
 	nic->counters.duplicate_requests += !is_new;
-	if (is_current && lane->is_done)
-		acknowledge(&in, lane->outcome);
+	if (is_current && slot->is_done)
+		acknowledge(&in, slot->outcome);
 	else if (is_new || (is_current && is_read))
-		take_fragment(&in, lane);
+		receive_fragment(&in, slot);
 }
 
 static void repeat_ack(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
@@ -336,5 +337,5 @@ static void repeat_ack(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 void sn_srd_repeat_acks(struct sn_nic *nic)
 {
 	for (int copy = 0; copy < FINAL_ACK_COPIES; copy++)
-		sn_srd_for_each_answer(nic, UNSETTLED_NS, repeat_ack);
+		sn_srd_for_each_recent_ack(nic, RECENT_ACK_NS, repeat_ack);
 }

@@ -9,7 +9,7 @@
 #include "softnic/core/port/schedule.h"
 #include "softnic/util/random.h"
 
-/* How long a request lags if none comes to pass it. */
+/* How long a request needs_delay if none comes to pass it. */
 #define REORDER_DELAY_NS (100 * SN_US_NS)
 
 #define MIN_RESEND_NS (5 * SN_MS_NS)
@@ -21,18 +21,18 @@ enum {
 
 void sn_srd_wake_path(struct sn_qp *qp, struct sn_srd_path *path)
 {
-	sn_list_append(&qp->srd->ready_paths, &path->ready_node);
+	sn_list_append(&sn_srd_of(qp)->ready_paths, &path->ready_node);
 	sn_list_append(&qp->peer->sending, &qp->sending_node);
 	sn_peer_wake(qp->peer);
 }
 
 void sn_srd_wake(struct sn_qp *qp)
 {
-	sn_list_for_each(node, &qp->srd->busy_paths)
+	sn_list_for_each(node, &sn_srd_of(qp)->busy_paths)
 		sn_srd_wake_path(qp, sn_container_of(node, struct sn_srd_path, node));
 }
 
-void sn_srd_release(struct sn_srd_path *path, struct sn_list *list)
+void sn_srd_requeue(struct sn_srd_path *path, struct sn_list *list)
 {
 	while (!sn_list_is_empty(list)) {
 		struct sn_list *last = list->prev;
@@ -58,7 +58,7 @@ static struct sn_packet packet_for(const struct sn_qp *qp, const struct sn_srd_c
 	const struct sn_send_wqe *wqe = request->wqe;
 	uint8_t op = sn_operations[wqe->opcode].only;
 	struct sn_packet packet = {
-		.opcode = sn_qp_service(qp) |
+		.opcode = qp->transport->service |
 			  (op == SN_OP_WRITE_ONLY_IMM && !is_last(chunk) ? SN_OP_WRITE_ONLY : op),
 		.dest_qpn = request->path->qpn,
 		.psn = chunk->seq / SN_SRD_SLOTS & SN_24_BITS,
@@ -110,16 +110,16 @@ static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	return true;
 }
 
-static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int lane)
+static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int slot)
 {
-	struct sn_srd_chunk *chunk = &path->lanes[lane];
-	uint64_t wait_ns = sn_max(4 * path->rtt_ns, MIN_RESEND_NS);
+	struct sn_srd_chunk *chunk = &path->slots[slot];
+	uint64_t wait_ns = sn_congestion_round_trips_ns(&path->congestion, 4, MIN_RESEND_NS);
 
 	while (chunk->unsent)
 		if (!send_fragment(qp, chunk))
 			return false;
-	path->sending_lanes &= ~(1U << lane);
-	if (qp->type == IBV_QPT_UD) {
+	path->sending_slots &= ~(1U << slot);
+	if (!qp->transport->is_reliable) {
 		sn_srd_close_chunk(qp, chunk, SN_SRD_OK);
 		return true;
 	}
@@ -130,26 +130,26 @@ static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int 
 }
 
 /* Lanes are used in turn, so that a datagram's late fragments seldom meet the next one's. */
-static unsigned int free_lane(const struct sn_srd_path *path, uint64_t chunk_count)
+static unsigned int find_free_slot(const struct sn_srd_path *path, uint64_t chunk_count)
 {
-	unsigned int lane = chunk_count % SN_SRD_SLOTS;
+	unsigned int slot = chunk_count % SN_SRD_SLOTS;
 
-	while (path->open_lanes >> lane & 1)
-		lane = (lane + 1) % SN_SRD_SLOTS;
-	return lane;
+	while (path->open_slots >> slot & 1)
+		slot = (slot + 1) % SN_SRD_SLOTS;
+	return slot;
 }
 
 static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_t len_bytes)
 {
-	struct sn_srd *srd = qp->srd;
+	struct sn_srd *srd = sn_srd_of(qp);
 	struct sn_srd_path *path = request->path;
-	unsigned int lane = free_lane(path, ++srd->chunk_count);
+	unsigned int slot = find_free_slot(path, ++srd->chunk_count);
 	uint8_t fragments = sn_srd_fragments(len_bytes, sn_srd_fragment_bytes(qp));
 	uint64_t rand = request->rand + request->begun_bytes;
 
-	path->lanes[lane] = (struct sn_srd_chunk){
+	path->slots[slot] = (struct sn_srd_chunk){
 		.request = request,
-		.seq = srd->chunk_count * SN_SRD_SLOTS + lane,
+		.seq = srd->chunk_count * SN_SRD_SLOTS + slot,
 		.offset_bytes = request->begun_bytes,
 		.len_bytes = len_bytes,
 		.fragments = fragments,
@@ -157,41 +157,41 @@ static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_
 		.unsent = fragments,
 		.begun_ns = qp->nic->now_ns,
 	};
-	path->open_lanes |= 1U << lane;
-	path->sending_lanes |= 1U << lane;
-	path->in_flight += sn_srd_chunk_cost(&path->lanes[lane]);
+	path->open_slots |= 1U << slot;
+	path->sending_slots |= 1U << slot;
+	path->congestion.inflight_bytes += sn_srd_chunk_cost(&path->slots[slot]);
 	srd->begun_count += !request->has_begun;
 	request->has_begun = true;
 	request->open_chunks++;
 	request->begun_bytes += len_bytes;
-	request->is_all_begun = is_last(&path->lanes[lane]);
+	request->is_all_begun = is_last(&path->slots[slot]);
 }
 
-static void lag(struct sn_qp *qp, struct sn_srd_request *request)
+static void delay_request(struct sn_qp *qp, struct sn_srd_request *request)
 {
 	struct sn_srd_path *path = request->path;
 
-	request->lags = false;
-	if (sn_list_is_empty(&path->lagging))
+	request->needs_delay = false;
+	if (sn_list_is_empty(&path->delayed))
 		path->delayed_until_ns = qp->nic->now_ns + REORDER_DELAY_NS;
 	fire_by(qp, path->delayed_until_ns);
-	sn_list_append(&path->lagging, &request->node);
+	sn_list_append(&path->delayed, &request->node);
 }
 
-static void pass_lagging(struct sn_qp *qp, const struct sn_srd_request *request)
+static void release_overtaken(struct sn_qp *qp, const struct sn_srd_request *request)
 {
 	struct sn_srd_path *path = request->path;
 
-	if (sn_list_is_empty(&path->lagging))
+	if (sn_list_is_empty(&path->delayed))
 		return;
 	sn_log_verbose(
 		qp, "wr_id %" PRIu64 " overtakes wr_id %" PRIu64 ", as the device keeps no order",
-		request->wqe->wr_id, sn_srd_request_at(path->lagging.next)->wqe->wr_id);
-	sn_srd_release(path, &path->lagging);
+		request->wqe->wr_id, sn_srd_request_at(path->delayed.next)->wqe->wr_id);
+	sn_srd_requeue(path, &path->delayed);
 }
 
 /* Take the first request in line one step further. */
-static void advance(struct sn_qp *qp, struct sn_srd_request *request)
+static void start_next_chunk(struct sn_qp *qp, struct sn_srd_request *request)
 {
 	const struct sn_send_wqe *wqe = request->wqe;
 	uint32_t left_bytes = wqe->len_bytes - request->begun_bytes;
@@ -200,8 +200,8 @@ static void advance(struct sn_qp *qp, struct sn_srd_request *request)
 	if (sn_operation_is_rdma(wqe->opcode))
 		len_bytes = sn_min(left_bytes, SN_SRD_RDMA_FRAGMENTS * sn_srd_fragment_bytes(qp));
 	sn_list_remove(&request->node);
-	if (request->lags && !qp->srd->hurries) {
-		lag(qp, request);
+	if (request->needs_delay && !sn_srd_of(qp)->is_flushing_delayed) {
+		delay_request(qp, request);
 		return;
 	}
 	/* Immediate data announces the whole WRITE. The last open chunk puts it back in line. */
@@ -210,7 +210,7 @@ static void advance(struct sn_qp *qp, struct sn_srd_request *request)
 		return;
 	open_chunk(qp, request, len_bytes);
 	if (request->is_all_begun)
-		pass_lagging(qp, request);
+		release_overtaken(qp, request);
 	else
 		sn_list_prepend(&request->path->waiting, &request->node);
 }
@@ -218,7 +218,7 @@ static void advance(struct sn_qp *qp, struct sn_srd_request *request)
 /* In SQD, only what has begun goes on. */
 static struct sn_srd_request *next_request(const struct sn_qp *qp, struct sn_srd_path *path)
 {
-	if (path->open_lanes == UINT32_MAX || path->in_flight >= path->window)
+	if (path->open_slots == UINT32_MAX || !sn_congestion_has_room(&path->congestion))
 		return NULL;
 	sn_list_for_each(node, &path->waiting)
 		if (sn_qp_state(qp) == IBV_QPS_RTS || sn_srd_request_at(node)->has_begun)
@@ -226,31 +226,31 @@ static struct sn_srd_request *next_request(const struct sn_qp *qp, struct sn_srd
 	return NULL;
 }
 
-static void serve(struct sn_qp *qp, struct sn_srd_path *path)
+static void transmit_on_path(struct sn_qp *qp, struct sn_srd_path *path)
 {
 	for (;;) {
-		while (path->sending_lanes)
-			if (!send_chunk(qp, path, __builtin_ctz(path->sending_lanes)))
+		while (path->sending_slots)
+			if (!send_chunk(qp, path, __builtin_ctz(path->sending_slots)))
 				return;
 
 		struct sn_srd_request *request = next_request(qp, path);
 
 		if (!request)
 			return;
-		advance(qp, request);
+		start_next_chunk(qp, request);
 	}
 }
 
-void sn_srd_take_turn(struct sn_qp *qp)
+void sn_srd_transmit(struct sn_qp *qp)
 {
-	struct sn_list *ready = &qp->srd->ready_paths;
+	struct sn_list *ready = &sn_srd_of(qp)->ready_paths;
 
 	while (!sn_list_is_empty(ready)) {
 		struct sn_srd_path *path =
 			sn_container_of(ready->next, struct sn_srd_path, ready_node);
 
 		sn_list_remove(&path->ready_node);
-		serve(qp, path);
+		transmit_on_path(qp, path);
 	}
 }
 
@@ -258,13 +258,13 @@ void sn_srd_flush_delayed(struct sn_qp *qp)
 {
 	if (!sn_qp_is_sending(qp))
 		return;
-	sn_list_for_each(node, &qp->srd->busy_paths) {
+	sn_list_for_each(node, &sn_srd_of(qp)->busy_paths) {
 		struct sn_srd_path *path = sn_container_of(node, struct sn_srd_path, node);
 
-		sn_srd_release(path, &path->lagging);
-		sn_list_append(&qp->srd->ready_paths, &path->ready_node);
+		sn_srd_requeue(path, &path->delayed);
+		sn_list_append(&sn_srd_of(qp)->ready_paths, &path->ready_node);
 	}
-	qp->srd->hurries = true;
-	sn_srd_take_turn(qp);
-	qp->srd->hurries = false;
+	sn_srd_of(qp)->is_flushing_delayed = true;
+	sn_srd_transmit(qp);
+	sn_srd_of(qp)->is_flushing_delayed = false;
 }

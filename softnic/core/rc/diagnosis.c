@@ -1,0 +1,265 @@
+#include "softnic/core/rc/diagnosis.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/hints.h"
+#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/operation.h"
+#include "softnic/core/rc/requester.h"
+
+enum {
+	OUTCOME_BYTES = 160,
+	/* rdma_cm sets the longest timer, and a correct program may lose one race to it. */
+	LONG_RNRS_TO_EXPLAIN = 3
+};
+
+/* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
+#define RNR_WARNING_NS (10 * SN_SECOND_NS)
+
+/* A program that gives up sooner is told at its end, if it had waited this long. */
+#define RNR_SUSPICION_NS (100 * SN_MS_NS)
+
+#define OWN_NUMBER_HINT                                                                          \
+	"This QP's dest_qp_num is its own number; unless it should talk to itself, set that to " \
+	"the peer's"
+
+static bool has_own_number(const struct sn_qp *qp)
+{
+	return qp->attr.dest_qp_num == qp->qpn;
+}
+
+static const char *own_number_hint(const struct sn_qp *qp)
+{
+	return has_own_number(qp) ? ". " OWN_NUMBER_HINT : "";
+}
+
+const char *sn_unset_opcode_hint(const struct sn_packet *packet)
+{
+	bool is_write = packet->opcode == (SN_UC | SN_OP_WRITE_FIRST) ||
+			packet->opcode == (SN_UC | SN_OP_WRITE_ONLY);
+
+	return is_write && !packet->va && !packet->rkey ? ". " SN_UNSET_OPCODE_HINT : "";
+}
+
+/* A swapped number fits in 24 bits if its lowest byte was 0, and ibv_modify_qp then takes it. */
+static const char *hint_for_silence(struct sn_qp *qp, struct sn_why *room)
+{
+	uint32_t qpn = qp->attr.dest_qp_num, swapped = bswap_32(qpn);
+
+	if (!qp->route.is_on_host || sn_requester_of(qp)->ever_answered || !qpn ||
+	    swapped > SN_24_BITS || swapped == qpn ||
+	    !sn_nic_is_block_held(qp->nic, sn_qpn_block(swapped)) ||
+	    (sn_qpn_block(swapped) != sn_qpn_block(qpn) &&
+	     sn_nic_is_block_held(qp->nic, sn_qpn_block(qpn))))
+		return NULL;
+	sn_why_set(room,
+		   "A process on this host may have QP %#08x, which is dest_qp_num in the other "
+		   "byte order, so check htonl and ntohl",
+		   swapped);
+	return room->text;
+}
+
+static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe,
+				 struct sn_why *room)
+{
+	bool is_rejected =
+		wqe->status == IBV_WC_REM_ACCESS_ERR || wqe->status == IBV_WC_REM_INV_REQ_ERR;
+	bool is_unanswered = wqe->status == IBV_WC_RETRY_EXC_ERR;
+
+	if (is_rejected && wqe->opcode == IBV_WR_RDMA_WRITE && !wqe->remote.va && !wqe->remote.rkey)
+		return SN_UNSET_OPCODE_HINT;
+	if (has_own_number(qp) &&
+	    (is_rejected || is_unanswered || wqe->status == IBV_WC_RNR_RETRY_EXC_ERR))
+		return OWN_NUMBER_HINT;
+	return is_unanswered ? hint_for_silence(qp, room) : NULL;
+}
+
+void sn_explain_wqe_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const char *format, ...)
+{
+	struct sn_subject subject = qp->subject;
+	char outcome[OUTCOME_BYTES];
+	struct sn_why hint;
+	va_list args;
+
+	subject.remark = hint_for_send(qp, wqe, &hint);
+	snprintf(outcome, sizeof(outcome),
+		 "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it",
+		 wqe->wr_id, sn_operations[wqe->opcode].name, wqe->len_bytes,
+		 sn_status_name(wqe->status));
+	va_start(args, format);
+	sn_vlog_at(&subject, SN_NORMAL, outcome, format, args);
+	va_end(args);
+}
+
+static struct sn_why cause_of_absence(const struct sn_qp *qp)
+{
+	struct sn_why why = { "Its process has ended" };
+
+	if (!sn_requester_of(qp)->ever_answered)
+		sn_why_set(
+			&why,
+			"No process on this host and port has that QP: it has ended, dest_qp_num "
+			"is wrong, or it is on another host and both sides need --netdev%s",
+			sn_nic_other_user_hint(qp->nic).text);
+	return why;
+}
+
+static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
+{
+	const struct sn_requester *req = sn_requester_of(qp);
+	struct sn_why reason;
+
+	if (!sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num,
+				req->acked_seq & SN_24_BITS, req->sent_seq - req->acked_seq,
+				&reason))
+		return false;
+	sn_why_set(why, "Its process says: %s", reason.text);
+	return true;
+}
+
+static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
+{
+	struct sn_nic *nic = qp->nic;
+	uint32_t active_bytes = nic->gids->active_mtu_bytes;
+
+	if (qp->route.is_on_host &&
+	    !sn_nic_is_block_held(nic, sn_qpn_block(qp->attr.dest_qp_num))) {
+		*why = cause_of_absence(qp);
+		return why->text;
+	}
+	if (!qp->route.is_on_host &&
+	    sn_min(qp->mtu_bytes, sn_oldest_send(qp)->len_bytes) > active_bytes) {
+		sn_why_set(why, "The path MTU, %u, is above the port's active MTU, %u",
+			   qp->mtu_bytes, active_bytes);
+		return why->text;
+	}
+	if (quote_peer(qp, why))
+		return why->text;
+	if (sn_requester_of(qp)->ever_answered)
+		return "It answered before, so it was destroyed, failed or became unreachable";
+	if (sn_requester_of(qp)->other_psn_seen) {
+		sn_why_set(why, "It expects PSN %#x: its rq_psn must be this QP's sq_psn",
+			   sn_requester_of(qp)->other_psn);
+		return why->text;
+	}
+	sn_why_set(why,
+		   "It never answered: check that it is in RTR, %sand that each side has the "
+		   "other's QP number and GID. With --verbose the peer says why it drops packets",
+		   qp->route.is_on_host ? "" : "that its UDP port is ours and open, ");
+	return why->text;
+}
+
+/* To follow a sentence. The peer usually has the same rules, and its losses are not counted here.
+ */
+static struct sn_why fault_hint(const struct sn_nic *nic)
+{
+	const struct sn_counters *counters = &nic->counters;
+	uint64_t lost = counters->injected_drops + counters->injected_corruptions +
+			counters->port_down_drops;
+	struct sn_why hint = { "" };
+
+	if (lost)
+		sn_why_set(&hint, ". --fault has cost this process %" PRIu64 " packets", lost);
+	else if (nic->has_faults)
+		sn_why_set(&hint, ". --fault is on, and may be the cause");
+	return hint;
+}
+
+void sn_explain_timeouts(struct sn_qp *qp)
+{
+	const struct sn_requester *req = sn_requester_of(qp);
+	struct sn_why why;
+
+	sn_explain_wqe_error(qp, sn_oldest_send(qp),
+			     "QP %#08x at %s did not acknowledge PSN %#" PRIx64
+			     " in %u tries of %" PRIu64 " ms. %s%s",
+			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
+			     req->acked_seq & SN_24_BITS,
+			     (unsigned int)sn_max(req->silence.timeouts, qp->attr.retry_cnt + 1),
+			     sn_requester_timeout_ns(qp) / SN_MS_NS,
+			     likely_cause_of_silence(qp, &why), fault_hint(qp->nic).text);
+}
+
+void sn_explain_ended_peer(struct sn_qp *qp)
+{
+	sn_explain_wqe_error(qp, sn_oldest_send(qp),
+			     "QP %#08x at %s will never acknowledge PSN %#" PRIx64 ". %s",
+			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
+			     sn_requester_of(qp)->acked_seq & SN_24_BITS,
+			     cause_of_absence(qp).text);
+}
+
+void sn_explain_lost_packet(struct sn_qp *qp)
+{
+	sn_explain_wqe_error(qp, sn_oldest_send(qp),
+			     "PSN %#" PRIx64 " was lost on the way to or from QP %#08x at %s, and "
+			     "retry_cnt, %u, is used up%s",
+			     sn_requester_of(qp)->acked_seq & SN_24_BITS, qp->attr.dest_qp_num,
+			     sn_addr_text(&qp->route.dst).text, qp->attr.retry_cnt,
+			     fault_hint(qp->nic).text);
+}
+
+void sn_explain_late_peer(struct sn_qp *qp)
+{
+	sn_log_verbose(qp, "the process of QP %#08x is stopped or behind, so it gets more time",
+		       qp->attr.dest_qp_num);
+}
+
+void sn_explain_rnr_retries(struct sn_qp *qp)
+{
+	sn_explain_wqe_error(qp, sn_oldest_send(qp),
+			     "no receive was posted on QP %#08x in %u tries; post receives before "
+			     "the peer can send, or raise rnr_retry",
+			     qp->attr.dest_qp_num, qp->attr.rnr_retry + 1);
+}
+
+static void explain_endless_rnr(struct sn_qp *qp)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+
+	if (!req->rnr_since_ns)
+		req->rnr_since_ns = qp->nic->now_ns;
+	if (req->rnr_since_ns > qp->nic->now_ns ||
+	    qp->nic->now_ns - req->rnr_since_ns < RNR_SUSPICION_NS)
+		return;
+	if (qp->nic->now_ns - req->rnr_since_ns < RNR_WARNING_NS) {
+		sn_log_hold(qp->subject.log, SN_TOPIC_RNR, qp->qpn,
+			    "QP %#08x: wr_id %" PRIu64
+			    " was still waiting for a receive on QP %#08x%s",
+			    qp->qpn, sn_oldest_send(qp)->wr_id, qp->attr.dest_qp_num,
+			    own_number_hint(qp));
+		return;
+	}
+	sn_log_drop_held(qp->subject.log, SN_TOPIC_RNR, qp->qpn);
+	req->rnr_since_ns = SN_NEVER;
+	sn_log_warn(qp,
+		    "wr_id %" PRIu64 " has waited %" PRIu64 " s: no receive is posted on QP %#08x, "
+		    "and with rnr_retry 7 it waits for ever%s",
+		    sn_oldest_send(qp)->wr_id, RNR_WARNING_NS / SN_SECOND_NS, qp->attr.dest_qp_num,
+		    own_number_hint(qp));
+}
+
+static void explain_longest_rnr_timer(struct sn_qp *qp)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+
+	if (req->rnr_since_ns || req->rnr_retries_left != qp->attr.rnr_retry ||
+	    req->long_rnr_count == LONG_RNRS_TO_EXPLAIN ||
+	    ++req->long_rnr_count < LONG_RNRS_TO_EXPLAIN)
+		return;
+	sn_log_warn(
+		qp,
+		"%d messages have each stalled for 655 ms, as no receive was posted on QP %#08x "
+		"and its min_rnr_timer is 0, the longest; post receives sooner, or set it to 12",
+		LONG_RNRS_TO_EXPLAIN, qp->attr.dest_qp_num);
+}
+
+void sn_explain_rnr_wait(struct sn_qp *qp, unsigned int timer_code)
+{
+	if (!timer_code && qp->attr.rnr_retry)
+		explain_longest_rnr_timer(qp);
+	if (qp->attr.rnr_retry == SN_RNR_RETRY_FOREVER)
+		explain_endless_rnr(qp);
+}
