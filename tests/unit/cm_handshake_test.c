@@ -484,6 +484,30 @@ static void a_refusal_is_not_logged_if_the_other_ip_version_succeeds(void **stat
 	be_refused_and_then_connect(*state, "2001:db8::2");
 }
 
+/* The daemon gives a message for a device that has gone to another device of the host. */
+static void a_device_answers_for_another_that_has_gone(void **state)
+{
+	struct cm_fabric *fabric = *state;
+	struct sim_node *node = &fabric->sim->nodes[1];
+	struct sn_ip_udp_info ip_udp = { .src = fabric->sim->nodes[0].gids.gids[SIM_IPV4].addr,
+					 .dst = cm_address("192.0.2.99", 0).ip,
+					 .dst_port = SN_ROCE_PORT };
+	struct sn_packet packet = sn_cm_packet(0);
+	uint8_t mad[SN_MAD_BYTES], bytes[SN_MAX_PACKET_BYTES];
+
+	cm_prepare(fabric, SN_SPACE_TCP);
+	node->gids.other_addrs[node->gids.other_count++] = ip_udp.dst;
+	packet.payload = mad;
+	for (enum sn_cm_kind kind = SN_CM_DREQ; kind <= SN_CM_DREP; kind++) {
+		sn_cm_encode(mad, &(struct sn_cm_message){
+					  .kind = kind, .local_id = 1, .remote_id = 2 });
+		sim_inject_bytes(node, ip_udp, bytes, sim_forge(bytes, &ip_udp, &packet));
+		cm_deliver(fabric);
+	}
+	assert_int_equal(fabric->sent[SN_CM_DREP], 1);
+	assert_int_equal(node->nic.counters.stray, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -510,6 +534,7 @@ int main(void)
 		CM_TEST(a_refused_sidr_is_unreachable),
 		CM_TEST(a_refusal_is_not_logged_if_a_later_try_succeeds),
 		CM_TEST(a_refusal_is_not_logged_if_the_other_ip_version_succeeds),
+		CM_TEST(a_device_answers_for_another_that_has_gone),
 	};
 
 	return cmocka_run_group_tests_name("cm_handshake", tests, NULL, NULL);

@@ -359,15 +359,21 @@ static void dispatch_cm_message(const struct rx_message *rx)
 		handle_unmatched_message(rx);
 }
 
-/* Reject a request to an address of this host that the device does not own. */
-static void reject_unowned_address(struct rx_message *rx, const struct sn_ip_udp_info *ip_udp)
+/*
+ * Handle a message to an address of this host that the device does not own. The daemon passes a
+ * message that is for no listener or id to any device, which answers in place of the owner.
+ */
+static void handle_unowned_address(struct rx_message *rx, const struct sn_ip_udp_info *ip_udp)
 {
 	struct sn_nic *nic = rx->nic;
 	uint32_t local_id =
 		sn_registry_find_addressee(nic->cm.registry, &rx->message, &ip_udp->src);
 
 	rx->route = sn_route_back(nic->gids, ip_udp);
-	/* The daemon passes a request without a listener to any device, which then rejects it. */
+	if (!sn_cm_is_request(&rx->message)) {
+		handle_unmatched_message(rx);
+		return;
+	}
 	reject_request(rx, local_id ? SN_REJ_BAD_GID : SN_REJ_NO_SERVICE);
 	if (local_id)
 		sn_log_warn(
@@ -388,9 +394,9 @@ void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		nic->counters.malformed++;
 		sn_log_verbose(nic, "dropped a packet from %s to QP1: %s",
 			       sn_addr_text(&ip_udp->src).text, parse_error);
-	} else if (sn_cm_is_request(&rx.message) && !sn_gids_find(nic->gids, &ip_udp->dst) &&
+	} else if (!sn_gids_find(nic->gids, &ip_udp->dst) &&
 		   sn_is_host_address(nic->gids, &ip_udp->dst)) {
-		reject_unowned_address(&rx, ip_udp);
+		handle_unowned_address(&rx, ip_udp);
 	} else if (sn_cm_find_path(nic->gids, &ip_udp->dst, &ip_udp->src, 0, &rx.path, &rx.route,
 				   &why)) {
 		nic->counters.stray++;
