@@ -6,9 +6,7 @@
 
 #include "softnic/host/settings.h"
 
-/*
- * softnic's own exit statuses. As in env(1), they are high, to differ from those of most programs.
- */
+/* softnic's own exit statuses are high, as those of env(1) are, to differ from a program's. */
 enum {
 	SN_EXIT_FINDING = 123,
 	SN_EXIT_OURS = 125,

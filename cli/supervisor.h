@@ -1,6 +1,4 @@
-/*
- * The parent process of softnic run --check, which outlives the program in order to fail the run.
- */
+/* The parent process of softnic run --check, which outlives the program to fail the run. */
 #ifndef CLI_SUPERVISOR_H
 #define CLI_SUPERVISOR_H
 

@@ -26,9 +26,7 @@ struct sn_object {
 	struct sn_list node;
 	/* Remove the object from the NIC. Returns 0, or an errno with nothing changed. */
 	int (*destroy)(struct sn_object *object);
-	/*
-	 * Undo any attachment that keeps this or a newer object from being destroyed. May be NULL.
-	 */
+	/* Undo what attaches this object to others and so prevents destruction. May be NULL. */
 	void (*detach)(struct sn_object *object);
 	void *allocation;
 	/* The domains that it uses and the NIC does not count. Set before sn_object_finish(). */

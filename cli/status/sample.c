@@ -197,9 +197,7 @@ struct sn_samples sn_samples_collect(void)
 	find_sockets(&samples);
 	if (request_all_snapshots(&samples)) {
 		poll(NULL, 0, SN_SAMPLE_INTERVAL_MS);
-		/*
-		 * A device that was opened meanwhile has no first snapshot, but it may be a peer.
-		 */
+		/* A device that has just opened has no first snapshot, but may be a peer. */
 		find_sockets(&samples);
 		request_all_snapshots(&samples);
 	}

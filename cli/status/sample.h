@@ -65,7 +65,7 @@ const struct sn_sample *sn_samples_find_peer(const struct sn_samples *samples,
 /* Whether @qp is new, or its state, its PSNs or its queues differ between the two snapshots. */
 bool sn_sample_has_qp_moved(const struct sn_sample *sample, const struct sn_qp_status *qp);
 
-/* Whether the program polled a CQ of @sample, which has answered, in vain between the snapshots. */
+/* Whether the program made an empty poll between the snapshots. @sample must have answered. */
 bool sn_sample_is_polling(const struct sn_sample *sample);
 
 /* Return the name that the output has for @state, or "unknown". */

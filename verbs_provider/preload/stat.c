@@ -149,7 +149,8 @@ static int finish_fstat(int result, int fd, void *buffer)
 	HOOK_XSTAT(__fxstat##bits, (int version, int fd, struct stat##bits *status), \
 		 fstat##bits(fd, status)) \
 	HOOK_XSTAT(__fxstatat##bits, \
-		 (int version, int dir_fd, const char *path, struct stat##bits *status, int flags), \
+		 (int version, int dir_fd, const char *path, struct stat##bits *status, \
+		  int flags), \
 		 fstatat##bits(dir_fd, path, status, flags))
 
 HOOK_STATS()

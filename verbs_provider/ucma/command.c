@@ -95,9 +95,18 @@ static int refuse_in_child(void)
 	return EIO;
 }
 
+/* Every id starts on the first device. A migrating id also needs its old channel's devices. */
+static int open_devices_for_id(const struct sn_ucma_command *command)
+{
+	const struct sn_ucma_channel *id_channel = channel_of_id(command);
+
+	return sn_ucma_open_devices(command->channel,
+				    1 | (id_channel ? sn_ucma_device_mask(id_channel) : 0));
+}
+
 static int run_command(struct sn_ucma_command *command, uint64_t *uid)
 {
-	struct sn_ucma_channel *channel = command->channel, *id_channel = channel_of_id(command);
+	struct sn_ucma_channel *channel = command->channel;
 	bool gets_event = command->header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
 	int err = gets_event ? EAGAIN : 0;
 
@@ -110,10 +119,7 @@ static int run_command(struct sn_ucma_command *command, uint64_t *uid)
 	/* A request that a real device has received has only the kernel's handle. */
 	if (command->handle && !(*command->handle & SN_UCMA_OUR_HANDLE) && channel->kernel_fd >= 0)
 		return sn_ucma_forward_to_kernel(command);
-	/* Every id starts on the first device. A migrating id also needs its old channel's. */
-	if (!gets_event &&
-	    (err = sn_ucma_open_devices(channel,
-					1 | (id_channel ? sn_ucma_device_mask(id_channel) : 0))))
+	if (!gets_event && (err = open_devices_for_id(command)))
 		return err;
 	if (channel->devices[0]) {
 		sn_ucma_enter_devices(channel);

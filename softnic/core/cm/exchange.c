@@ -95,9 +95,7 @@ static void add_preceding_mad(struct sn_teardown_mads *teardown_mads,
 	if (unsent->kind == SN_CM_RTU) {
 		add_teardown_mad(teardown_mads, unsent);
 	} else if (unsent->kind == SN_CM_REP) {
-		/*
-		 * Linux accepts a REJ about the REQ only before the REP, and any other only after.
-		 */
+		/* Linux accepts a REJ about the REQ only before the REP, and others only after. */
 		teardown.about = SN_CM_ABOUT_REQ;
 		add_teardown_mad(teardown_mads, &teardown);
 	}
@@ -175,9 +173,7 @@ static void fail_after_last_retry(struct sn_cm_id *id)
 {
 	bool was_disconnecting = id->state == SN_CM_DREQ_SENT;
 
-	/*
-	 * A peer that has ended cannot answer a DREQ. That is no error, so only --verbose shows it.
-	 */
+	/* A peer that has ended cannot answer a DREQ, so only --verbose shows that case. */
 	sn_log_at(
 		&id->nic->subject, was_disconnecting ? SN_VERBOSE : SN_NORMAL,
 		"rdma_cm: %s did not answer our %s in %u tries of %" PRIu64

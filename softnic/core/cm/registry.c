@@ -5,9 +5,7 @@
 #include "wire/bytes.h"
 
 enum {
-	/*
-	 * The index is at most half full, so this many slots in a row are almost never all taken.
-	 */
+	/* The index is at most half full, so this many slots in a row are almost never taken. */
 	PEER_PROBES = 128,
 	NUMBER_MASK = 2 * SN_REGISTRY_RECORDS - 1
 };
@@ -132,9 +130,7 @@ struct sn_record *sn_port_walk_next(struct sn_port_walk *walk)
 	return walk->record;
 }
 
-/*
- * One store removes @record. It may be absent, if a process was killed while it moved the record.
- */
+/* One store removes @record. It is absent if a process was killed while it moved the record. */
 static void remove_from_port_list(struct sn_registry *registry, const struct sn_record *record)
 {
 	struct sn_port_walk walk = { .registry = registry, .port = record->listed_port };

@@ -62,9 +62,7 @@ struct sn_record {
 	_Atomic uint8_t current_teardown;
 	struct sn_teardown_mads teardowns[2];
 	uint32_t peer_slot; /* its slot in @by_peer, if it has a remote ID */
-	/*
-	 * The record stays on a port's list until it is next bound. The registry's lock guards it.
-	 */
+	/* It stays on a port's list until it is next bound. The registry's lock guards this. */
 	_Atomic uint16_t listed_port; /* 0 if it is on no list */
 	_Atomic uint32_t next_on_port;
 };
@@ -96,9 +94,7 @@ static inline uint32_t sn_cm_id_block(uint32_t id)
  */
 uint32_t sn_cm_steering_block(const uint8_t mad[SN_MAD_BYTES]);
 
-/*
- * Claim a free record for @local_id, which is not 0. Needs no lock. Returns NULL if none is free.
- */
+/* Claim a record for @local_id, which is not 0. Needs no lock. Returns NULL if none is free. */
 struct sn_record *sn_registry_claim(struct sn_registry *registry, uint32_t local_id);
 
 /*
