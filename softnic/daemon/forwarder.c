@@ -165,7 +165,8 @@ static void send_pending_acks(struct sn_forwarder *forwarder, uint32_t qpn_block
 	struct sn_packet ack;
 	struct sn_route route;
 
-	for (struct sn_pending_ack *record = records; record < records + SN_PENDING_ACKS; record++) {
+	for (struct sn_pending_ack *record = records; record < records + SN_PENDING_ACKS;
+	     record++) {
 		if (!sn_pending_ack_read(record, &ack, &route))
 			continue;
 		sn_relay_build(forwarder->reuseport->port, &route, &ack, NULL, &relay);

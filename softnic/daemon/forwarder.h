@@ -8,7 +8,7 @@
  *
  * A device relays a packet through the daemon when its receiver has no room (link/relay.h).
  *
- * When a device has gone, the forwarder sends the ACKs that it owed and its teardown MADs, which
+ * When a device has gone, the forwarder sends its pending ACKs and its teardown MADs, which
  * are the CM messages that end its connections.
  */
 #ifndef SOFTNIC_DAEMON_FORWARDER_H
@@ -52,7 +52,7 @@ void sn_forwarder_connect(struct sn_forwarder *forwarder, uint32_t qpn_block, in
 			  unsigned int netdev_index);
 
 /*
- * Clean up after the holder of @qpn_block, which has gone: send its owed ACKs and its teardown
+ * Clean up after the holder of @qpn_block, which has gone: send its pending ACKs and its teardown
  * MADs, free its rdma_cm ids and ports, and drop the packets that are queued for it.
  */
 void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block);

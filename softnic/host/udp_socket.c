@@ -33,7 +33,7 @@ static const struct option {
 	{ SOL_IPV6, IPV6_RECVTCLASS, 1, false },
 	{ SOL_IP, IP_MULTICAST_TTL, SN_DEFAULT_TTL, false },
 	{ SOL_IPV6, IPV6_MULTICAST_HOPS, SN_DEFAULT_TTL, false },
-	/* The GRH that we build has no flow label, so let the packet have none. */
+	/* The GRH that softnic builds has no flow label, so the packet must have none. */
 	{ SOL_IPV6, IPV6_AUTOFLOWLABEL, 0, true },
 	/* RoCE devices send no UDP checksum, over IPv6 either. */
 	{ SOL_UDP, UDP_NO_CHECK6_RX, 1, true },
