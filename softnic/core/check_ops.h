@@ -43,7 +43,7 @@ struct sn_check_ops {
 	/* Print @warning, unless it has been printed before. */
 	void (*warn)(struct sn_check *check, const struct sn_subject *subject,
 		     enum sn_warning warning, const char *format, ...) SN_PRINTF(4);
-	/* Whether the memory access that is in progress is one that --check itself has made. */
+	/* Return whether --check itself has made the memory access that is in progress. */
 	bool (*is_own_access)(const struct sn_check *check);
 	/* Fill the fields of the failed completion @wc that hardware leaves undefined. */
 	void (*poison)(const struct sn_nic *nic, struct ibv_wc *wc);

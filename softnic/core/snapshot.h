@@ -1,6 +1,6 @@
 /*
- * What a process tells `softnic status`: one struct sn_process_status, then its QPs, then its
- * rdma_cm ids. It is made only when asked for, from what the NIC keeps anyway.
+ * What a device tells `softnic status`: one struct sn_process_status, then its QPs, and then its
+ * rdma_cm ids. A snapshot is made only on request, from what the NIC keeps anyway.
  */
 #ifndef SOFTNIC_CORE_SNAPSHOT_H
 #define SOFTNIC_CORE_SNAPSHOT_H
@@ -8,7 +8,7 @@
 #include "softnic/core/cm/id.h"
 #include "softnic/core/objects/qp.h"
 
-/* Raise it with any change to these structs. It stays the first field. */
+/* Raise the version with any change to these structs. It must stay the first field. */
 enum {
 	SN_SNAPSHOT_VERSION = 1
 };
@@ -21,22 +21,22 @@ enum {
 
 struct sn_cq_status {
 	uint64_t identity;
-	uint64_t oldest_at_ns; /* or SN_NEVER */
+	uint64_t oldest_at_ns; /* when its oldest completion was added, or SN_NEVER */
 	uint32_t capacity;
 	uint32_t count;
 	enum sn_cq_arming arming;
 	bool overrun;
-	/* Only the provider knows these. */
+	/* Only the verbs provider knows the fields below. */
 	bool has_channel;
-	bool has_unread_event; /* in its channel */
+	bool has_unread_event; /* the channel has an event that the program has not read */
 };
 
-/* Of an SRQ, if the QP has one. */
+/* One work queue. For a QP that has an SRQ, the receive queue's figures are the SRQ's. */
 struct sn_wq_status {
 	uint32_t depth;
-	uint32_t posted; /* ever, modulo 2^32 */
+	uint32_t posted; /* the total, modulo 2^32 */
 	uint32_t pending;
-	uint32_t unsignaled; /* done, but no completion stands for them yet */
+	uint32_t unsignaled; /* finished, but not covered by a completion yet */
 	uint32_t unpolled;
 };
 
@@ -48,25 +48,25 @@ struct sn_qp_status {
 	bool has_srq;
 	uint32_t mtu_bytes;
 
-	bool has_peer; /* if not, the peer is that of a pending send on EFA */
+	bool has_peer; /* it is connected; on EFA the fields below describe a pending send */
 	bool peer_is_local;
 	uint32_t peer_qpn;
 	struct in6_addr addr;
 	struct in6_addr peer_addr;
 
-	bool has_psns; /* not on EFA */
+	bool has_psns; /* false on EFA */
 	uint32_t next_psn;
 	uint32_t unacked_psn;
 	uint32_t expected_psn;
-	uint64_t sent_packets; /* first sendings, and a READ's responses */
+	uint64_t sent_packets; /* counts a READ's response packets, and no resends */
 	uint32_t unacked_packets;
 	uint8_t retries_left;
 	bool never_times_out;
 	bool ever_answered;
-	bool waits_for_receive; /* at the peer */
+	bool waits_for_receive; /* the peer has sent an RNR NAK */
 	bool has_sent_nak;
 
-	uint64_t oldest_wr_id; /* of the pending sends */
+	uint64_t oldest_wr_id; /* of the oldest pending send */
 	struct sn_wq_status sq, rq;
 	struct sn_cq_status send_cq, recv_cq;
 };
@@ -90,7 +90,7 @@ struct sn_process_status {
 	bool shares_memory;
 	bool is_port_down;
 	uint32_t fault_rules;
-	uint32_t blocked_destroys; /* that wait for events to be acknowledged */
+	uint32_t blocked_destroys; /* calls that wait for events to be acknowledged */
 	uint64_t now_ns;
 	uint64_t last_call_ns;
 	uint64_t last_empty_poll_ns; /* 0 if the last poll found completions */
@@ -98,20 +98,26 @@ struct sn_process_status {
 	struct sn_qp_status qps[];
 };
 
+/* Fill in the fields of @status that concern the completion channel of @cq. */
 typedef void sn_describe_channel(const struct sn_cq *cq, struct sn_cq_status *status);
 
+/* Return the size of a snapshot that has @qp_count QPs and @cm_id_count rdma_cm ids. */
 static inline size_t sn_snapshot_bytes(uint32_t qp_count, uint32_t cm_id_count)
 {
 	return sizeof(struct sn_process_status) + qp_count * sizeof(struct sn_qp_status) +
 	       cm_id_count * sizeof(struct sn_cm_id_status);
 }
 
+/* Return the rdma_cm ids of @status, which follow its QPs. */
 static inline struct sn_cm_id_status *sn_snapshot_cm_ids(struct sn_process_status *status)
 {
 	return (struct sn_cm_id_status *)(status->qps + status->qp_count);
 }
 
-/* Fill in what the NIC knows. @status is zeroed, and has room for all its QPs and ids. */
+/*
+ * Fill in the fields of @status that @nic knows. @status must be zeroed, and have room for all of
+ * the NIC's QPs and rdma_cm ids. @describe_channel is called for each CQ of each QP.
+ */
 void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic,
 		      sn_describe_channel *describe_channel);
 

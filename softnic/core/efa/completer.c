@@ -1,4 +1,4 @@
-/* What the requester does when a chunk is answered, refused, or met with silence. */
+/* What EFA's requester does when a chunk gets an ACK, a NAK or a READ response. */
 #include "softnic/core/efa/diagnosis.h"
 #include "softnic/core/objects/memory.h"
 
@@ -18,7 +18,10 @@ static void chunk_succeeded(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	sn_srd_close_chunk(qp, chunk, SN_SRD_OK);
 }
 
-/* The chunk was its request's last, and only open one. It leaves its slot to others meanwhile. */
+/*
+ * Free the slot of @chunk, and send the chunk again after a delay that doubles with each RNR NAK.
+ * It is the last chunk of its request, and the only open one.
+ */
 static void wait_for_receive(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 {
 	struct sn_srd_request *request = chunk->request;

@@ -79,7 +79,7 @@ void sn_srd_explain_timeout(struct sn_qp *qp, const struct sn_srd_request *reque
 			      "this profile");
 }
 
-/* The object of a held line about a missing receive. EFA's QP numbers have 16 bits. */
+/* Return the key of the held line about a missing receive. EFA's QP numbers have 16 bits. */
 static uint32_t rnr_key(const struct sn_qp *qp, const struct sn_srd_path *path)
 {
 	return sn_addr_hash(&path->route.dst, qp->qpn << 16 | path->qpn);

@@ -3,18 +3,20 @@
 #include <stdlib.h>
 
 enum {
-	/* We may have been stopped with its duplicates unread, so a silent one is kept if it can
-	 * be. */
+	/*
+	 * This many flows are kept however long they are idle, because this process may have been
+	 * stopped with their duplicates unread.
+	 */
 	KEPT_FLOWS = 1 << 10,
 	MAX_FLOWS = 1 << 16
 };
 
-/* A requester counts from its host's uptime, which only a reboot sets back this far. */
+/* A requester numbers its chunks from its host's uptime. Only a reboot sets that back so far. */
 #define REBOOT_SEQS (UINT64_C(1) << 40)
 
 struct flow {
 	struct sn_addr_entry entry;
-	struct sn_list node; /* among the NIC's, the longest silent first */
+	struct sn_list node; /* in the NIC's @flow_list */
 	struct in6_addr own_addr;
 	uint64_t heard_ns;
 	struct sn_srd_slot slots[SN_SRD_SLOTS];

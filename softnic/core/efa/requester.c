@@ -1,4 +1,4 @@
-/* Which chunk leaves next, and its packets. */
+/* EFA's requester chooses the chunk that leaves next, and builds its packets. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -9,7 +9,7 @@
 #include "softnic/core/port/schedule.h"
 #include "softnic/util/random.h"
 
-/* How long a request needs_delay if none comes to pass it. */
+/* How long a request is delayed if no later request comes to overtake it. */
 #define REORDER_DELAY_NS (100 * SN_US_NS)
 
 #define MIN_RESEND_NS (5 * SN_MS_NS)
@@ -83,7 +83,7 @@ static struct sn_packet packet_for(const struct sn_qp *qp, const struct sn_srd_c
 	return packet;
 }
 
-/* Returns false if the link is full, or the send queue has failed. */
+/* Send the next fragment of @chunk. Returns false if the link is full or the request fails. */
 static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 {
 	const struct sn_send_wqe *wqe = chunk->request->wqe;
@@ -129,7 +129,7 @@ static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int 
 	return true;
 }
 
-/* Lanes are used in turn, so that a datagram's late fragments seldom meet the next one's. */
+/* Slots are used in rotation, so that a datagram's late fragments seldom meet the next one's. */
 static unsigned int find_free_slot(const struct sn_srd_path *path, uint64_t chunk_count)
 {
 	unsigned int slot = chunk_count % SN_SRD_SLOTS;
@@ -178,6 +178,7 @@ static void delay_request(struct sn_qp *qp, struct sn_srd_request *request)
 	sn_list_append(&path->delayed, &request->node);
 }
 
+/* Let the delayed requests go, now that @request has overtaken them. */
 static void release_overtaken(struct sn_qp *qp, const struct sn_srd_request *request)
 {
 	struct sn_srd_path *path = request->path;
@@ -190,7 +191,7 @@ static void release_overtaken(struct sn_qp *qp, const struct sn_srd_request *req
 	sn_srd_requeue(path, &path->delayed);
 }
 
-/* Take the first request in line one step further. */
+/* Open the next chunk of @request, which is the first that may begin on its path, or delay it. */
 static void start_next_chunk(struct sn_qp *qp, struct sn_srd_request *request)
 {
 	const struct sn_send_wqe *wqe = request->wqe;
@@ -204,7 +205,10 @@ static void start_next_chunk(struct sn_qp *qp, struct sn_srd_request *request)
 		delay_request(qp, request);
 		return;
 	}
-	/* Immediate data announces the whole WRITE. The last open chunk puts it back in line. */
+	/*
+	 * Immediate data announces the whole WRITE, so the last chunk waits for the others. Closing
+	 * the last open chunk puts the request back on the waiting list.
+	 */
 	if (wqe->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && len_bytes == left_bytes &&
 	    request->open_chunks)
 		return;
@@ -215,7 +219,7 @@ static void start_next_chunk(struct sn_qp *qp, struct sn_srd_request *request)
 		sn_list_prepend(&request->path->waiting, &request->node);
 }
 
-/* In SQD, only what has begun goes on. */
+/* Return the request to send from next, or NULL. In SQD, only one that has begun may go on. */
 static struct sn_srd_request *next_request(const struct sn_qp *qp, struct sn_srd_path *path)
 {
 	if (path->open_slots == UINT32_MAX || !sn_congestion_has_room(&path->congestion))

@@ -1,4 +1,4 @@
-/* A request's life, from its post to its completion, and that of the path it takes. */
+/* EFA's requests from their post to their completion, and the paths that they take. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -29,7 +29,10 @@ int sn_srd_init(struct sn_qp *qp)
 		sn_list_init(&srd->requests[i].node);
 		sn_list_append(&srd->free_requests, &srd->requests[i].node);
 	}
-	/* A chunk takes over a nanosecond, so an earlier QP of this number had only lower ones. */
+	/*
+	 * Sending a chunk takes more than a nanosecond, so an earlier QP with this number used only
+	 * lower sequence numbers.
+	 */
 	srd->chunk_count = qp->nic->now_ns;
 	srd->random = qp->nic->seed;
 	qp->transport_state = srd;
@@ -55,7 +58,7 @@ void sn_srd_free(struct sn_qp *qp)
 	qp->transport_state = NULL;
 }
 
-/* NULL without memory. */
+/* Return the path to @qpn at the end of @route, which may be new, or NULL without memory. */
 static struct sn_srd_path *path_to(struct sn_srd *srd, const struct sn_route *route, uint32_t qpn)
 {
 	struct sn_addr_entry *entry = sn_addr_map_get(&srd->paths, &route->dst, qpn);
@@ -110,7 +113,7 @@ enum ibv_wc_status sn_srd_wc_status(enum sn_srd_outcome outcome)
 	return statuses[outcome];
 }
 
-/* It has no open chunk. Its path stays, so the caller may go on using that. */
+/* Free @request, which has no open chunk. Its path stays, so the caller may go on using it. */
 static void free_request(struct sn_srd *srd, struct sn_srd_request *request)
 {
 	struct sn_srd_path *path = request->path;
@@ -128,7 +131,7 @@ static void complete_request(struct sn_qp *qp, struct sn_srd_request *request,
 			     enum sn_srd_outcome outcome)
 {
 	const struct sn_send_wqe *wqe = request->wqe;
-	/* EFA's library tells only a WRITE from a SEND. */
+	/* EFA's library reports every operation but a WRITE as a SEND. */
 	bool is_write = sn_operations[wqe->opcode].wc_opcode == IBV_WC_RDMA_WRITE;
 
 	if (qp->nic->check)

@@ -1,4 +1,7 @@
-/* The responder. An answer that finds the link full is lost, and the resend gets another. */
+/*
+ * EFA's responder. A response that finds the link full is dropped, and the requester's resend gets
+ * another.
+ */
 #include <endian.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +15,7 @@
 #define SENDER "QP %#08x at %s"
 #define SENDER_OF(in) (in)->packet->src_qpn, sn_addr_text(&(in)->ip_udp->src).text
 
-/* A requester that lacks an ACK resends at least twice a second, so a quieter slot has its ACK. */
+/* A requester resends at least twice a second, so a slot that is idle for this long has its ACK. */
 #define RECENT_ACK_NS (2 * SN_SECOND_NS)
 
 enum {
@@ -92,7 +95,7 @@ static enum sn_srd_outcome check_qp(const struct arrival *in)
 	return SN_SRD_OK;
 }
 
-/* What the RETH names, which is the whole chunk. */
+/* Return an access that checks the range in the RETH, which is the whole chunk. */
 static struct sn_access chunk_access(const struct arrival *in, unsigned int right)
 {
 	return (struct sn_access){ .op = SN_MEMORY_CHECK,
@@ -112,7 +115,7 @@ static enum sn_srd_outcome try_access(const struct arrival *in, const struct sn_
 	return reject_chunk(in, SN_SRD_BAD_RKEY, &why);
 }
 
-/* A late duplicate may outlive its MR in a correct program, so it is refused in silence. */
+/* A late duplicate may outlive its MR in a correct program, so it is rejected silently. */
 static enum sn_srd_outcome send_read_response(const struct arrival *in, bool is_duplicate)
 {
 	const struct sn_packet *request = in->packet;
@@ -130,7 +133,7 @@ static enum sn_srd_outcome send_read_response(const struct arrival *in, bool is_
 					      .chunk = request->chunk };
 		struct sn_outgoing out;
 
-		/* Backwards, for a program that watches the last byte. */
+		/* The fragments leave backwards, to expose a program that watches the last byte. */
 		response.chunk.fragment = request->chunk.fragments - 1 - i;
 		response.payload_bytes = sn_min(request->chunk.fragment_bytes,
 						request->dma_bytes - sn_fragment_offset(&response));
@@ -197,7 +200,10 @@ static enum sn_srd_outcome fill_receive(const struct arrival *in, const uint8_t 
 	return publish_nak_reason(in, SN_SRD_BAD_STATUS, &why);
 }
 
-/* A SEND, whose bytes are in @message, or a WRITE with immediate data has all arrived. */
+/*
+ * Complete a receive for a whole SEND, whose bytes are in @message, or for a WRITE with immediate
+ * data.
+ */
 static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *message)
 {
 	const struct sn_packet *packet = in->packet;
@@ -219,7 +225,7 @@ static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *
 	return outcome;
 }
 
-/* Returns false without memory, and the fragment is then as good as lost. */
+/* Copy a SEND's fragment to its slot. Returns false without memory; the fragment is then lost. */
 static bool keep_fragment(const struct arrival *in, struct sn_srd_slot *slot)
 {
 	if (!slot->message)

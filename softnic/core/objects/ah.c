@@ -104,7 +104,7 @@ uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr)
 	return shared ? shared->ahn : SN_UNKNOWN_AHN;
 }
 
-/* A number is free, since the AH has been counted. NULL without memory. */
+/* Create a shared AH. A number is free, as the AH has been counted. Returns NULL without memory. */
 static struct sn_shared_ah *add_shared(struct sn_pd *pd, const struct in6_addr *addr)
 {
 	struct sn_nic *nic = pd->nic;

@@ -9,7 +9,10 @@ enum {
 	SN_UNKNOWN_AHN = 0xffff
 };
 
-/* On EFA, a PD's AHs for one GID are one, with a number that receives report as their slid. */
+/*
+ * If the profile shares AHs, a PD's AHs for one GID use one of these. A receive reports its number,
+ * @ahn, as the slid.
+ */
 struct sn_shared_ah {
 	struct sn_addr_entry entry;
 	uint16_t ahn;
@@ -19,7 +22,7 @@ struct sn_shared_ah {
 struct sn_ah {
 	struct sn_pd *pd;
 	struct sn_route route;
-	struct sn_shared_ah *shared; /* only on EFA */
+	struct sn_shared_ah *shared; /* NULL unless the profile shares AHs */
 };
 
 /*
@@ -30,11 +33,16 @@ struct sn_ah {
 int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
 		     const struct ibv_ah_attr *attr, struct sn_why *why);
 
-/* Returns 0 or an errno. */
+/*
+ * Create @ah in @pd for the destination in @attr. Returns 0, ENOMEM at the device's limit or
+ * without memory, EINVAL for a bad attribute, or ENETUNREACH if no packet could get there.
+ */
 int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr);
+
+/* Destroy @ah. Sends that were posted with it are not affected. */
 void sn_ah_free(struct sn_ah *ah);
 
-/* SN_UNKNOWN_AHN if @pd has no AH for @addr. */
+/* Return the number of the shared AH that @pd has for @addr, or SN_UNKNOWN_AHN. */
 uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr);
 
 #endif

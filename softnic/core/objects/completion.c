@@ -10,7 +10,7 @@ enum {
 	OUTCOME_BYTES = 160
 };
 
-/* @cqe has its wc and source. */
+/* Count one request of @wq as completed, and add @cqe, whose @wc and @source are set, to the CQ. */
 static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, bool solicited)
 {
 	bool shared = qp->srq && wq == &qp->rq;
@@ -21,10 +21,10 @@ static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, boo
 	wq->reported = wq->completed;
 	if (sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, cqe, solicited))
 		return;
-	/* The SRQ's other QPs must not lose a slot with this completion. */
+	/* The CQ has overrun. The SRQ's other QPs must not lose a slot with this completion. */
 	if (shared)
 		cqe->wq->freed++;
-	/* The caller is in the middle of a packet, so the QP fails a moment later. */
+	/* The caller is in the middle of a packet, so the next transmit fails the QP. */
 	if (sn_qp_state(qp) != IBV_QPS_ERR)
 		sn_list_append(&qp->nic->overrun, &qp->overrun_node);
 }
@@ -37,7 +37,7 @@ static void count_failure(struct sn_qp *qp, enum ibv_wc_status status)
 		qp->nic->counters.failed_completions++;
 }
 
-/* Unsignaled requests complete too when they fail. Only these fields are defined then. */
+/* Fail the oldest request of @wq, signaled or not. The other fields of its wc are undefined. */
 static void push_failure(struct sn_qp *qp, struct sn_wq *wq, enum ibv_wc_status status)
 {
 	uint64_t wr_id = wq == &qp->sq ? sn_oldest_send(qp)->wr_id : sn_oldest_receive(qp)->wr_id;

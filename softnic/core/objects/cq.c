@@ -180,7 +180,7 @@ static void report_overrun(struct sn_cq *cq, const struct ibv_wc *wc)
 	cq->event_ops->async_event(cq->event_ops, IBV_EVENT_CQ_ERR);
 }
 
-/* The ring may be full, of completions or of holes. */
+/* Make room for one entry in a ring that may be full of completions or holes, or overrun. */
 static SN_COLD void make_room(struct sn_cq *cq, const struct ibv_wc *wc)
 {
 	if (sn_cq_count(cq) == cq->capacity && cq->ignores_overrun)
@@ -215,7 +215,7 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 	return true;
 }
 
-/* How far from the head the newest indexed entry of @qpn is, or UINT32_MAX if there is none. */
+/* Return the position of the newest indexed entry of @qpn from the head, or UINT32_MAX. */
 static uint32_t find_newest(const struct sn_cq *cq, uint32_t qpn)
 {
 	const struct sn_cqe *cqe = sn_map_get(&cq->newest_of_qp, qpn);
@@ -228,7 +228,7 @@ static uint32_t find_newest(const struct sn_cq *cq, uint32_t qpn)
 	return nth < cq->indexed && cqe->wc.qp_num == qpn ? nth : UINT32_MAX;
 }
 
-/* Without memory it stops early, and the rest of the entries stay outside the index. */
+/* Index the entries that are new. Without memory it stops, and the rest stay outside the index. */
 static void extend_index(struct sn_cq *cq)
 {
 	for (; cq->indexed < sn_cq_count(cq) + cq->holes; cq->indexed++) {

@@ -10,12 +10,12 @@
 
 struct sn_cqe {
 	struct ibv_wc wc;
-	/* Polling frees this many slots of @wq: as on hardware, nothing else does. */
+	/* Polling this entry frees @slots slots of @wq. As on hardware, nothing else frees them. */
 	struct sn_wq *wq;
 	uint32_t slots;
-	uint32_t gap;	/* if it is indexed: how far back its QP's previous entry is, or 0 */
-	uint64_t at_ns; /* set by sn_cq_push() */
-	struct in6_addr source; /* of a receive on EFA */
+	uint32_t gap;		/* once indexed, the distance to its QP's previous entry, or 0 */
+	uint64_t at_ns;		/* set by sn_cq_push() */
+	struct in6_addr source; /* the sender's GID, for a receive on EFA */
 };
 
 enum sn_cq_arming {
@@ -33,54 +33,74 @@ struct sn_cq {
 	uint32_t head;
 	_Atomic uint32_t count; /* may be read without the lock, as a hint */
 	/*
-	 * Removing the completions of many QPs must not take a scan for each. So sn_cq_purge()
-	 * indexes the entries that are new to it, and leaves holes, whose wq is NULL. The first
-	 * entry is never a hole.
+	 * Removing the completions of many QPs must not take a scan for each. sn_cq_purge()
+	 * therefore indexes by QP the entries that it has not seen before, and turns those that it
+	 * removes into holes, whose @wq is NULL. The first entry is never a hole.
 	 */
-	uint32_t indexed; /* entries from the head on, holes included */
-	uint32_t holes;	  /* among those; @count leaves them out */
+	uint32_t indexed; /* how many entries from the head on are indexed, holes included */
+	uint32_t holes;	  /* the holes among them, which @count leaves out */
 	uint32_t user_count;
 	enum sn_cq_arming arming;
 	bool overrun;
-	bool ignores_overrun; /* it loses its oldest completion instead */
-	/* A poll of one completion into @cursor.wc also gives the rest. The poller guards it. */
+	bool ignores_overrun; /* a full CQ drops its oldest completion instead */
+	/*
+	 * Polling one completion into @cursor.wc also sets the other fields of @cursor. The caller
+	 * must keep other threads from doing so until it has read them.
+	 */
 	struct {
 		struct ibv_wc wc;
 		uint64_t at_ns;
 		struct in6_addr source;
 	} cursor;
-	struct sn_map newest_of_qp; /* its indexed entry, which may have been polled since */
-	/* For --check: the depths of the queues that use it. */
+	struct sn_map newest_of_qp; /* each QP's newest indexed entry, perhaps polled since */
+	/* --check keeps here the depths of the queues that use this CQ. */
 	uint64_t asked_by_qps;
 	uint32_t asked_by_srq;
 };
 
-/* Returns 0 or an errno. @cq->capacity is then at least @entries. */
+/*
+ * Create @cq with room for at least @entries completions; @cq->capacity has the real size. Returns
+ * 0, EINVAL for a bad size, or ENOMEM.
+ */
 int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_event_ops *event_ops);
 
-/* Returns 0, or EBUSY while a QP uses it. */
+/* Destroy @cq. Returns 0, or EBUSY while a QP uses it. */
 int sn_cq_free(struct sn_cq *cq);
 
-/* Returns 0, or an errno with nothing changed. */
+/*
+ * Give @cq room for at least @entries completions. Returns 0, or with nothing changed EINVAL,
+ * ENOMEM or EOPNOTSUPP.
+ */
 int sn_cq_resize(struct sn_cq *cq, int entries);
 
-/* Returns the number taken, or -EOVERFLOW once a CQ that overran has given what it held. */
+/*
+ * Move up to @max completions from @cq to @wcs, and free their slots in the work queues. Returns
+ * their number, or -EOVERFLOW if the CQ has overrun and is now empty.
+ */
 int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs);
 
+/*
+ * Request one event for the next completion, or with @solicited_only for the next that is solicited
+ * or has failed. A request for every completion is never narrowed.
+ */
 void sn_cq_arm(struct sn_cq *cq, bool solicited_only);
 
-/* Returns false if the completion is lost, because the CQ has overrun. */
+/*
+ * Add @cqe to @cq, and raise the completion event if the CQ is armed for it. Returns false if the
+ * completion is lost because the CQ has overrun.
+ */
 bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited);
 
-/* Remove the completions of one QP, and free their slots. */
+/* Remove the completions of the QP @qpn from @cq, and free their slots in the work queues. */
 void sn_cq_purge(struct sn_cq *cq, uint32_t qpn);
 
+/* Return the number of completions in @cq. Without the lock, the result is only a hint. */
 static inline uint32_t sn_cq_count(const struct sn_cq *cq)
 {
 	return atomic_load_explicit(&cq->count, memory_order_relaxed);
 }
 
-/* When its oldest completion came, or SN_NEVER. */
+/* Return when the oldest completion of @cq was added, or SN_NEVER if it is empty. */
 static inline uint64_t sn_cq_oldest_ns(const struct sn_cq *cq)
 {
 	return sn_cq_count(cq) ? cq->entries[cq->head & cq->index_mask].at_ns : SN_NEVER;

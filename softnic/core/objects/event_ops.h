@@ -1,5 +1,6 @@
 /*
- * How an object tells its owner of an event. The owner embeds both, and is called under the lock.
+ * How an object tells its owner of an event. The owner embeds this struct and the object in one of
+ * its own. Both operations are called with the device's lock held.
  */
 #ifndef SOFTNIC_CORE_OBJECTS_EVENT_OPS_H
 #define SOFTNIC_CORE_OBJECTS_EVENT_OPS_H

@@ -10,7 +10,7 @@
 #define RECEIVES_ARE_FULL \
 	REQUEST ": the %s is full: %s is %u, with %u waiting for a message and %u not yet polled"
 
-/* Each of these three changes when the program goes on after a refusal. */
+/* Each of the next three counts changes when the program continues after a full queue. */
 static uint32_t count_send_calls(const void *source)
 {
 	const struct sn_qp *qp = source;
@@ -30,13 +30,13 @@ static uint32_t count_taken_receives(const void *srq)
 	return ((const struct sn_srq *)srq)->wq.completed;
 }
 
-/* The object of its held line. SRQs have no number, and lie more than 16 bytes apart. */
+/* Return the key of the held line of @srq. SRQs have no number, and lie over 16 bytes apart. */
 static uint32_t key_of(const struct sn_srq *srq)
 {
 	return (uintptr_t)srq >> 4;
 }
 
-/* Only the first refusal is held. A program that has gone on from that one can handle the next. */
+/* Only the first full queue gets a held line. A program that handled it can handle the next. */
 static bool is_full_for_first_time(struct sn_wq *wq)
 {
 	bool is_first = !wq->was_full;

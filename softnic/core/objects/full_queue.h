@@ -1,6 +1,7 @@
 /*
- * What is said when a post finds its queue full. Correct programs post until they get ENOMEM and
- * then go on, so the line is held, and is printed only for a program that ends without going on.
+ * The explanations for a post that finds its queue full. Correct programs post until they get
+ * ENOMEM and then continue. The line is therefore held, and is printed only if the program ends
+ * without having continued.
  */
 #ifndef SOFTNIC_CORE_OBJECTS_FULL_QUEUE_H
 #define SOFTNIC_CORE_OBJECTS_FULL_QUEUE_H
@@ -10,14 +11,19 @@
 /* Count and explain that @verb finds no room for the send @wr_id. Returns ENOMEM. */
 int sn_refuse_full_sq(struct sn_qp *qp, const char *verb, uint64_t wr_id);
 
-/* The same for the receive @wr_id, on a QP's own queue and on an SRQ. */
+/* Count and explain that the receive queue of @qp has no room for @wr_id. Returns ENOMEM. */
 int sn_refuse_full_rq(struct sn_qp *qp, uint64_t wr_id);
+
+/* Count and explain that @srq has no room for the receive @wr_id. Returns ENOMEM. */
 int sn_refuse_full_srq(struct sn_srq *srq, uint64_t wr_id);
 
-/* The program connects @qp, so it filled the receive queue or the SRQ on purpose. */
+/*
+ * Drop the held line about the full receive queue or SRQ of @qp. The program is connecting the QP,
+ * so it filled that queue on purpose.
+ */
 void sn_full_receives_drop_held(const struct sn_qp *qp);
 
-/* Call this before @srq is freed. A line that is still held for it stays held. */
+/* Stop watching @srq, which is about to be freed. A line that is held for it stays held. */
 void sn_full_srq_unwatch(const struct sn_srq *srq);
 
 #endif

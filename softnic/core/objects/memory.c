@@ -30,7 +30,7 @@ static const char *holder_kind(const struct sn_mr *mr)
 	return mr->is_mw ? "MW" : "MR";
 }
 
-/* Whether @key is that of an MR, or of a window that is bound. */
+/* Return whether @key belongs to an MR, or to an MW that is bound. */
 static bool is_live_key(const struct sn_nic *nic, uint32_t key)
 {
 	const struct sn_mr *holder = sn_key_holder(nic, key);
@@ -218,7 +218,7 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 	return !result || explain_dma_failure(mr, access, result, why);
 }
 
-/* Do @access, which has its op, right and buffer, to each piece of @span. */
+/* Carry out @access, whose op, right and buffer are set, on each SGE's part of @span. */
 static bool access_sges(const struct sn_pd *pd, struct sn_span span, struct sn_access access,
 			struct sn_why *why)
 {

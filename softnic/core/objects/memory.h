@@ -1,6 +1,6 @@
 /*
- * Every access to registered memory. It checks the key, reaches the pages that were registered,
- * splits no aligned word, and stores a message's bytes in order.
+ * Every access to registered memory goes through sn_memory_access(). It checks the key, reaches the
+ * pages that were registered, splits no aligned word, and stores a message's bytes in order.
  */
 #ifndef SOFTNIC_CORE_OBJECTS_MEMORY_H
 #define SOFTNIC_CORE_OBJECTS_MEMORY_H
@@ -8,7 +8,7 @@
 #include "softnic/core/objects/pd.h"
 
 enum sn_memory_op {
-	SN_MEMORY_CHECK, /* touches nothing */
+	SN_MEMORY_CHECK, /* checks the key and the range, and touches nothing */
 	SN_MEMORY_LOAD,
 	SN_MEMORY_STORE,
 	SN_MEMORY_FETCH_ADD,
@@ -17,30 +17,44 @@ enum sn_memory_op {
 
 struct sn_access {
 	enum sn_memory_op op;
-	/* 0 or one IBV_ACCESS_ flag. A remote one makes @key an rkey, and any other an lkey. */
+	/*
+	 * This is 0 or one IBV_ACCESS_* flag. @key is an rkey if the flag is remote, else an lkey.
+	 */
 	unsigned int right;
 	uint32_t key;
-	uint32_t qpn; /* that a remote access came to */
+	uint32_t qpn; /* the QP at which a remote access arrived */
 	uint64_t va;
 	uint32_t len_bytes;
 	void *out;	/* for a load, and for the value that an atomic found */
 	const void *in; /* for a store */
 	uint64_t swap_add;
 	uint64_t compare;
-	bool is_duplicate; /* of a request that was answered; the program may have moved on */
+	bool is_duplicate; /* it repeats an answered request, so a stale MR is no mistake */
 };
 
-/* These return true, or false with the cause. An access of 0 bytes needs no valid key. */
+/*
+ * Carry out @access for a QP of @pd. An access of 0 bytes needs no valid key. Returns false, with
+ * the cause in @why, if the key, the rights or the range are wrong, or the pages cannot be reached.
+ */
 bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why);
 
-/* Part of a work request's buffers. It must lie within them. */
+/* A range of bytes in a work request's SGE list. It must lie within the list. */
 struct sn_span {
 	const struct ibv_sge *sges;
 	uint32_t offset_bytes;
 	uint32_t len_bytes;
 };
 
+/*
+ * Copy the bytes of @from, whose SGEs must lie in MRs of @pd, to @to. Returns false, with the cause
+ * in @why, if an SGE cannot be read; @to is then undefined.
+ */
 bool sn_memory_gather(const struct sn_pd *pd, struct sn_span from, void *to, struct sn_why *why);
+
+/*
+ * Copy bytes from @from to the span @to, whose SGEs must lie in writable MRs of @pd. Returns false,
+ * with the cause in @why, if an SGE cannot be written; earlier SGEs may have been.
+ */
 bool sn_memory_scatter(const struct sn_pd *pd, struct sn_span to, const void *from,
 		       struct sn_why *why);
 

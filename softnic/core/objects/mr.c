@@ -10,7 +10,7 @@ enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | NEEDS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
 		       IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
 		       IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE,
-	/* Under one index in four is taken, so this many draws all fail once in 2^64 times. */
+	/* Fewer than one index in four is taken, so all these draws fail once in 2^64 times. */
 	KEY_DRAWS = 32,
 };
 
@@ -141,7 +141,7 @@ static void leave_pd(struct sn_mr *mr)
 		mr->pd->nic->check_ops->deregistered(mr);
 }
 
-/* Only keys that differ can show which of them a program has used. */
+/* Under --check the two keys differ, so that it can see which of them a program has used. */
 static int draw_keys(struct sn_mr *mr)
 {
 	int err = sn_mr_draw_key(mr, &mr->lkey);

@@ -14,7 +14,7 @@ struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_ad
 	return NULL;
 }
 
-/* @group->qp_count if @qp is not attached. */
+/* Return the index of @qp in @group, or @group->qp_count if it is not attached. */
 static uint32_t member_index(const struct sn_mcast_group *group, const struct sn_qp *qp)
 {
 	uint32_t index = 0;
@@ -78,7 +78,7 @@ int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr)
 	return group ? add_member(group, qp) : create_mcast_group(qp, addr);
 }
 
-/* Returns false if @qp was not attached. */
+/* Detach @qp, and free @group with its last QP. Returns false if @qp was not attached. */
 static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 {
 	struct sn_nic *nic = qp->nic;
@@ -103,7 +103,8 @@ int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr)
 
 	if (group && remove_member(group, qp))
 		return 0;
-	/* rdma_leave_multicast() detaches from a GID of zero if the join's event is still unread.
+	/*
+	 * rdma_leave_multicast() detaches from a GID of zero if the join's event is still unread.
 	 */
 	sn_log_at(&qp->subject, sn_addr_is_unspecified(addr) ? SN_VERBOSE : SN_NORMAL,
 		  "ibv_detach_mcast: it is not attached to %s", sn_addr_text(addr).text);

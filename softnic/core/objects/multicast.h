@@ -1,10 +1,10 @@
-/* The multicast groups that this process's UD QPs are attached to. */
+/* The multicast groups that the UD QPs of one NIC are attached to. */
 #ifndef SOFTNIC_CORE_OBJECTS_MULTICAST_H
 #define SOFTNIC_CORE_OBJECTS_MULTICAST_H
 
 #include "softnic/core/objects/qp.h"
 
-/* It exists while it has a QP. */
+/* A multicast group exists for as long as a QP is attached to it. */
 struct sn_mcast_group {
 	struct sn_list node;
 	struct in6_addr addr;
@@ -13,15 +13,23 @@ struct sn_mcast_group {
 	struct sn_qp *qps[]; /* room for the profile's max_mcast_qps */
 };
 
-/* NULL if no QP is attached to @addr. */
+/* Return the multicast group @addr of @nic, or NULL if no QP is attached to it. */
 struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr);
 
-/* These return 0 or an errno. Attaching twice is the same as once. */
+/*
+ * Attach @qp to the multicast group @addr; attaching it again changes nothing. Returns 0, EINVAL if
+ * the QP is not UD or @addr is not multicast, or another errno if the group cannot be joined or is
+ * full.
+ */
 int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr);
+
+/* Detach @qp from the multicast group @addr. Returns 0, or EINVAL if it is not attached. */
 int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr);
 
+/* Detach @qp from every multicast group. */
 void sn_multicast_detach_all(struct sn_qp *qp);
 
+/* Return the multicast group that contains the list node @node. */
 static inline struct sn_mcast_group *sn_mcast_group_at(struct sn_list *node)
 {
 	return sn_container_of(node, struct sn_mcast_group, node);

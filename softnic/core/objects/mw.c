@@ -46,7 +46,7 @@ void sn_mw_free(struct sn_mw *mw)
 	pd->mw_count--;
 }
 
-/* By the index of @key alone. May be NULL. */
+/* Return the MW whose key has the same top 24 bits as @key, or NULL. */
 static struct sn_mw *find_mw(const struct sn_pd *pd, uint32_t key)
 {
 	struct sn_mr *holder = sn_key_holder(pd->nic, key);

@@ -1,4 +1,4 @@
-/* The names that programs know verbs' constants by, for our sentences. */
+/* The names of verbs' constants, for messages. A value that has none is called "unknown". */
 #ifndef SOFTNIC_CORE_OBJECTS_NAMES_H
 #define SOFTNIC_CORE_OBJECTS_NAMES_H
 
@@ -6,12 +6,19 @@
 
 #include "softnic/util/log.h"
 
+/* Return the name of @state, such as "RTS". */
 const char *sn_state_name(enum ibv_qp_state state);
+
+/* Return the name of @type, such as "RC". IBV_QPT_DRIVER is called "SRD". */
 const char *sn_qp_type_name(enum ibv_qp_type type);
+
+/* Return the name of the error @status, such as "IBV_WC_WR_FLUSH_ERR". */
 const char *sn_status_name(enum ibv_wc_status status);
+
+/* Return the name of the single access flag @flag, such as "IBV_ACCESS_LOCAL_WRITE". */
 const char *sn_access_name(unsigned int flag);
 
-/* The flags of an ibv_qp_attr_mask, joined by " | ". */
+/* Return the names of the flags in the ibv_qp_attr_mask @mask, joined by " | ". */
 struct sn_why sn_attr_mask_names(unsigned int mask);
 
 #endif

@@ -7,7 +7,7 @@ enum {
 	RC = 1 << IBV_QPT_RC,
 	UC = 1 << IBV_QPT_UC,
 	UD = 1 << IBV_QPT_UD,
-	SRD = 1 << 0 /* no type has that number, and its own is too high for a bit */
+	SRD = 1 << 0 /* IBV_QPT_DRIVER is too large for a bit, and no type is 0 */
 };
 
 #define PACKETS(op, suffix)                                             \

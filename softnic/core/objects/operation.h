@@ -11,25 +11,27 @@ struct sn_operation {
 	enum ibv_wc_opcode wc_opcode;
 	/* The wire opcode of each packet, by its place in the message. */
 	uint8_t only, first, middle, last;
-	/* A READ or an atomic: only its own response completes it, and that fills its SGEs. */
+	/* Only its own response completes a READ or an atomic, and that response fills its SGEs. */
 	bool is_rd_atomic;
-	bool is_local; /* it changes a memory window, and sends nothing */
+	bool is_local; /* it binds or invalidates an MW, and sends nothing */
 };
 
 extern const struct sn_operation sn_operations[];
 
-/* @opcode may be any number. */
+/* Return the name of @opcode, which may be any number, or "unknown". */
 const char *sn_operation_name(enum ibv_wr_opcode opcode);
 
-/* NULL if QPs of @type lack @opcode, which may be any number. */
+/* Return the entry of @opcode, which may be any number, or NULL if QPs of @type lack it. */
 const struct sn_operation *sn_operation_find(enum ibv_qp_type type, enum ibv_wr_opcode opcode);
 
+/* Return whether @opcode is an RDMA WRITE or an RDMA READ. */
 static inline bool sn_operation_is_rdma(enum ibv_wr_opcode opcode)
 {
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
 	       opcode == IBV_WR_RDMA_READ;
 }
 
+/* Return whether @opcode is a compare-and-swap or a fetch-and-add. */
 static inline bool sn_operation_is_atomic(enum ibv_wr_opcode opcode)
 {
 	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;

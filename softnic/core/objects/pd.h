@@ -1,4 +1,4 @@
-/* A protection domain: the MRs, QPs and AHs that may be used together. */
+/* A protection domain (PD) groups the MRs, MWs, QPs, SRQs and AHs that may be used together. */
 #ifndef SOFTNIC_CORE_OBJECTS_PD_H
 #define SOFTNIC_CORE_OBJECTS_PD_H
 
@@ -15,10 +15,10 @@ struct sn_pd {
 	uint32_t mw_count;
 };
 
-/* Returns 0 or ENOMEM. */
+/* Create @pd on @nic. Returns 0, or ENOMEM at the device's limit. */
 int sn_pd_init(struct sn_pd *pd, struct sn_nic *nic);
 
-/* Returns 0, or EBUSY while it has objects. */
+/* Destroy @pd. Returns 0, or EBUSY while it has objects. */
 int sn_pd_free(struct sn_pd *pd);
 
 #endif

@@ -1,4 +1,4 @@
-/* Requests to receive become WQEs here, or are refused. */
+/* Receive requests are checked here, and become WQEs. */
 #include <errno.h>
 #include <inttypes.h>
 

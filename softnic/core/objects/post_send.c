@@ -1,4 +1,4 @@
-/* Requests to send become WQEs here, or are refused. */
+/* Send requests are checked here, and become WQEs. The QP's transport takes over from there. */
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* A QP's life: creation, the error state, reset and destruction. */
+/* A QP's creation, error state, reset and destruction. */
 #include "softnic/core/objects/qp.h"
 
 #include <errno.h>
@@ -43,7 +43,7 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 	return 0;
 }
 
-/* Numbers go round, so that one is reused as late as possible. A free one must exist. */
+/* Numbers are used in rotation, so that each is reused as late as possible. One must be free. */
 static uint32_t next_free_qpn(struct sn_nic *nic)
 {
 	unsigned int shift =
@@ -84,7 +84,7 @@ static void free_queues(struct sn_qp *qp)
 	sn_wq_free(&qp->rq);
 }
 
-/* The program has a QP, so the refusals on its way there were probes. */
+/* The program has got a QP, so the calls that failed before were only probing the device. */
 static void drop_held_probes(const struct sn_qp *qp)
 {
 	struct sn_log *log = qp->subject.log;
@@ -139,7 +139,7 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	return 0;
 }
 
-/* The peer must still hear of what we executed, or a send that we received would fail there. */
+/* Stop sending requests, and let the transport send its last responses. */
 static void stop_transport(struct sn_qp *qp)
 {
 	sn_list_remove(&qp->sending_node);
@@ -168,7 +168,7 @@ void sn_qp_reset(struct sn_qp *qp)
 	if (qp->transport->flush_delayed)
 		qp->transport->flush_delayed(qp);
 	stop_transport(qp);
-	/* In ERR an answer may wait for room on the link. Here it cannot. */
+	/* Stopping may have set the timer to wait for room on the link, which only ERR can do. */
 	sn_timer_stop(&qp->nic->timers, &qp->timer);
 	if (qp->peer)
 		sn_peer_put(qp->peer);

@@ -166,7 +166,7 @@ static int check_values(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsign
 	return 0;
 }
 
-/* The last step that can fail. Nothing may be in flight. */
+/* Set the route and the peer of @qp, which has nothing in flight. No later step can fail. */
 static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t dest_qpn)
 {
 	struct sn_route route;
@@ -212,8 +212,8 @@ static uint32_t count_posted_receives(const void *qp)
 }
 
 /*
- * A program that resets a QP in ERR has given its requests up. One that leaves receives behind may
- * well post them again, so that line is held.
+ * Explain the requests that a reset discards. A program that resets a QP in ERR has given them up
+ * on purpose. One that leaves receives behind may well post them again, so that line is held.
  */
 static void explain_reset(struct sn_qp *qp)
 {

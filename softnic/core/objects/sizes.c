@@ -46,7 +46,7 @@ static int check_limits(struct sn_nic *nic, const struct ibv_qp_cap *cap)
 	return 0;
 }
 
-/* Programs find this limit by trying. */
+/* Programs find this limit by trying, so the explanation is held. */
 static int check_inline(struct sn_nic *nic, uint32_t asked, uint32_t limit)
 {
 	if (asked <= limit)
@@ -120,7 +120,7 @@ static int round_as_mlx5(struct sn_nic *nic, const struct sn_qp_params *params,
 	return err ? err : round_mlx5_sends(nic, header_bytes, cap);
 }
 
-/* Each SGE of a receive takes a descriptor, and it is those that are limited and rounded. */
+/* Each SGE of a receive takes a descriptor, and EFA limits and rounds the number of descriptors. */
 static int round_as_efa(struct sn_nic *nic, struct ibv_qp_cap *cap)
 {
 	uint32_t max_recv_wr = nic->profile->max_recv_wr / cap->max_recv_sge;

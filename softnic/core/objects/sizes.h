@@ -1,14 +1,16 @@
-/* The sizes that a queue gets for those that were asked, by the rules of the profile's device. */
+/* How the profile's device rounds up the queue sizes that a program asks for. */
 #ifndef SOFTNIC_CORE_OBJECTS_SIZES_H
 #define SOFTNIC_CORE_OBJECTS_SIZES_H
 
 #include "softnic/core/objects/qp.h"
 
-/* Fill @granted. Returns 0, or EINVAL with a sentence. */
+/* Fill @granted with the sizes that a QP gets for @params. Returns 0, or EINVAL above a limit. */
 int sn_size_qp(struct sn_nic *nic, const struct sn_qp_params *params, struct ibv_qp_cap *granted);
 
-/* @asked is from 1 to the profile's limit. */
+/* Return the capacity of a CQ for @asked entries, which is from 1 to the profile's limit. */
 uint32_t sn_size_cq(const struct sn_profile *profile, uint32_t asked);
+
+/* Return the depth of an SRQ for @asked receives, which is from 1 to the profile's limit. */
 uint32_t sn_size_srq(const struct sn_profile *profile, uint32_t asked);
 
 #endif

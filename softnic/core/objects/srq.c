@@ -25,7 +25,7 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 {
 	struct sn_nic *nic = pd->nic;
 
-	/* Middleware tries, and goes on without. */
+	/* Middleware probes for an SRQ and does without it, so the explanation is held. */
 	if (!nic->profile->max_srq) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_SRQ, 0,
 			    "ibv_create_srq: the device has no SRQs");

@@ -1,6 +1,6 @@
 /*
- * What the transport needs of a link: a place to build each packet. The link's owner makes it
- * send what was committed, and hands what arrives to sn_link_hand_in().
+ * What the core needs from a link: a place to build each packet. The link's owner makes the link
+ * send what was committed, and passes each packet that arrives to sn_link_hand_in().
  */
 #ifndef SOFTNIC_CORE_PORT_LINK_H
 #define SOFTNIC_CORE_PORT_LINK_H
@@ -8,33 +8,36 @@
 #include "softnic/core/gids.h"
 #include "wire/packet.h"
 
-/* What a packet costs a receiver's buffer beyond its bytes. Windows count in this unit. */
+/* The room that a packet takes in a receiver's buffer beyond its own bytes. */
 enum {
 	SN_PACKET_COST_BYTES = 512
 };
 
-/* Under the NIC's lock. */
+/* Every operation is called with the device's lock held. */
 struct sn_link {
 	/*
-	 * Room for sn_packet_bytes(@packet) bytes, valid until the next call. Also sets the ports
-	 * and the IP ID that the packet will have. Returns NULL if the receiver cannot take it now.
-	 * The payload of @packet may be NULL.
+	 * Return room for sn_packet_bytes(@packet) bytes, which is valid until the next call, and
+	 * set the UDP ports and the IP ID in @ip_udp. Returns NULL if the receiver cannot take the
+	 * packet now. The payload pointer of @packet may be NULL.
 	 */
 	uint8_t *(*reserve)(struct sn_link *link, const struct sn_route *route,
 			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp);
 	/* Send the packet that was last reserved. Without this call it is forgotten. */
 	void (*commit)(struct sn_link *link);
-	/* Takes what arrives in place of sn_port_receive(), and passes it on as it will; or NULL.
+	/*
+	 * If this is not NULL, it gets each packet that arrives in place of sn_port_receive(). It
+	 * may drop the packet, or pass it on now or later.
 	 */
 	void (*intercept)(struct sn_link *link, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 			  size_t len_bytes);
-	/* How much a receiver like this one can hold. */
+	/* The size of this link's receive buffer, which peers are assumed to have too. */
 	uint32_t buffer_bytes;
-	/* The same for the process of @qpn_block, if it may differ; or NULL. */
+	/* Return the buffer size of the device that holds @qpn_block on @route. May be NULL. */
 	uint32_t (*buffer_bytes_to)(struct sn_link *link, const struct sn_route *route,
 				    uint32_t qpn_block);
 };
 
+/* Return how many bytes the device that holds @qpn_block at the end of @route can buffer. */
 static inline uint32_t sn_link_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
 					       uint32_t qpn_block)
 {

@@ -8,9 +8,10 @@
 #define PAUSE_NS (2 * SN_SECOND_NS)
 
 /*
- * The daemon frees a range after it has sent what the process owed. It may be missing, or a bare
- * clone() may keep the connection to it open. So a range also counts as free if its lock, which
- * costs a system call to test, is free at two checks in a row.
+ * The daemon frees a QPN block after it has sent the pending ACKs of a process that has ended. But
+ * the daemon may be missing, or a bare clone() may keep the connection to it open. A block
+ * therefore also counts as free if its lock is free at two checks in a row. Testing the lock costs
+ * a system call, so the checks are a second apart.
  */
 static bool has_process_ended(struct sn_nic *nic, struct sn_liveness *liveness, uint32_t qpn_block)
 {

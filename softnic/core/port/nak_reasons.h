@@ -1,6 +1,7 @@
 /*
- * Why a responder refused or dropped a packet. A NAK carries only a code, so each process also
- * leaves its latest reasons in the host's shared memory, where a local requester finds them.
+ * Why a responder rejected or dropped a packet. A NAK carries only a code, so each device also
+ * leaves its latest reasons in the host's shared memory, where a requester on the same host finds
+ * them.
  */
 #ifndef SOFTNIC_CORE_PORT_NAK_REASONS_H
 #define SOFTNIC_CORE_PORT_NAK_REASONS_H
@@ -18,7 +19,10 @@ enum {
 	SN_NAK_REASON_WORDS = sizeof(struct sn_why) / sizeof(uint64_t)
 };
 
-/* Only its range's holder writes it. A reader takes the text if @about is the same after it. */
+/*
+ * Only the device that holds the QPN block writes a reason. A reader may trust the text if @about
+ * is the same before and after it has copied the text.
+ */
 struct sn_nak_reason {
 	_Atomic uint64_t about; /* the packet's dest_qpn and PSN; 0 while it is written */
 	_Atomic uint64_t words[SN_NAK_REASON_WORDS];
@@ -28,11 +32,18 @@ struct sn_nak_reasons {
 	struct sn_nak_reason of[SN_QPN_BLOCKS][SN_NAK_REASONS_PER_BLOCK];
 };
 
-/* Do this before the answer leaves. */
+/*
+ * Publish @why as the reason why the packet @psn to our QP @qpn was rejected or dropped. Call it
+ * before the NAK leaves. It does nothing if the NIC has no shared memory.
+ */
 void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn,
 			   const struct sn_why *why);
 
-/* Whether @qpn, at the end of @route, left a reason for one of the @count PSNs from @psn. */
+/*
+ * Look for a reason that the QP @qpn, at the end of @route, has published for one of the @count
+ * PSNs from @psn on. Returns true with the reason in @why, or false if there is none or the peer is
+ * on another host.
+ */
 bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
 			uint32_t psn, uint32_t count, struct sn_why *why);
 

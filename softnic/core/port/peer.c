@@ -9,7 +9,7 @@ enum {
 	FULL_PACKET = SN_MAX_MTU_BYTES + SN_PACKET_COST_BYTES,
 	MIN_CWND = 4 * FULL_PACKET,
 	FIRST_CWND = 128 << 10,
-	/* More in flight than this only falls out of the caches. */
+	/* With more in flight than this, the data only falls out of the CPU's caches. */
 	MAX_CWND = 1 << 20,
 };
 
@@ -18,7 +18,7 @@ enum {
 
 static void init_peer(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_bytes)
 {
-	/* The last turn may overshoot the window by a quarter. */
+	/* The last quantum may exceed cwnd by a quarter. */
 	uint32_t fits = buffer_bytes / 5 * 4;
 
 	*peer = (struct sn_peer){ .nic = nic };
@@ -33,8 +33,8 @@ void sn_peer_init(struct sn_peer *peer, struct sn_nic *nic)
 }
 
 /*
- * Peers whose hashes collide take the following keys. If the first then leaves, a later search
- * makes a second peer for one buffer, which costs only some sharing.
+ * Peers whose hashes collide take the following keys. If the first of them is freed, a later search
+ * creates a second peer for one buffer. The only cost is that they do not share a cwnd.
  */
 struct sn_peer *sn_peer_get(struct sn_nic *nic, const struct sn_route *route, uint32_t qpn)
 {

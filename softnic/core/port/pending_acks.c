@@ -22,7 +22,7 @@ void sn_pending_acks_record(struct sn_qp *qp, uint32_t psn, uint32_t msn)
 		pending->in_use |= 1U << index;
 		pending->qps[index] = qp;
 		qp->ack_record = &pending->records[index];
-		atomic_thread_fence(memory_order_release); /* after the store that freed it */
+		atomic_thread_fence(memory_order_release); /* readers see the record freed first */
 		qp->ack_record->generation++;
 		qp->ack_record->dest_qpn = qp->attr.dest_qp_num;
 		qp->ack_record->route = qp->route;
@@ -35,8 +35,9 @@ void sn_pending_acks_record(struct sn_qp *qp, uint32_t psn, uint32_t msn)
 }
 
 /*
- * A peer on another host would not wait for a stopped process. It would also get nothing if the
- * daemon ended with us, as it does when a container's first process ends.
+ * An ACK to another host is never held back. That peer would not wait for a stopped process. It
+ * would also get nothing if the daemon ended with us, as it does when a container's first process
+ * ends.
  */
 bool sn_pending_acks_allow_delay(const struct sn_qp *qp)
 {

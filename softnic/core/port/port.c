@@ -11,7 +11,7 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 		   struct sn_outgoing *out)
 {
 	packet->pkey = SN_DEFAULT_PKEY;
-	packet->migrated = true; /* the state of a QP that has no alternate path */
+	packet->migrated = true; /* as for any QP that has no alternate path */
 	out->ip_udp = (struct sn_ip_udp_info){
 		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = SN_DEFAULT_TTL
 	};
@@ -67,7 +67,7 @@ static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_in
 	struct sn_mcast_group *group = sn_multicast_find(nic, &ip_udp->dst);
 	struct sn_why why;
 
-	/* The socket gets the packets of every group that any process of the host is in. */
+	/* The socket gets the packets of every multicast group that any device has joined. */
 	if (!group)
 		return;
 	if (packet->dest_qpn != SN_MULTICAST_QPN) {
@@ -114,7 +114,7 @@ static void drop_other_wire_format(struct sn_nic *nic, const struct sn_ip_udp_in
 		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
 }
 
-/* Whether the device takes a packet that was sent to @dst and names @qp. */
+/* Return whether the device accepts a packet that was sent to @dst and names @qp. */
 static bool is_own_destination(const struct sn_qp *qp, const struct in6_addr *dst)
 {
 	return sn_addr_equal(dst, &qp->route.src) || sn_gids_own(qp->nic->gids, dst) ||
@@ -158,9 +158,9 @@ static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
 	} else if (packet->dest_qpn == SN_CM_QPN && nic->cm.registry) {
 		sn_cm_receive(nic, ip_udp, packet);
 	} else if (!sn_port_is_for(qp, ip_udp, packet, &why)) {
-		/* Correct programs cause these: a peer is a moment early, or late. */
+		/* Correct programs cause these drops when a peer is a moment early or late. */
 		nic->counters.stray++;
-		/* What was sent behind a refused request must not displace its reason. */
+		/* The packets that follow a rejected request must not replace its NAK reason. */
 		if (!(sn_packet_flags(packet) & SN_IS_RESPONSE) && !has_sent_fatal_nak(qp))
 			sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
 		sn_log_verbose(nic, "dropped %s from %s to QP %#08x: %s",
@@ -173,7 +173,7 @@ static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
 
 static uint32_t sender_qpn(const struct sn_qp *qp, const struct sn_packet *packet)
 {
-	/* sn_cm_send() puts its process's range in the PSN. */
+	/* sn_cm_send() puts a QP number of its device's QPN block in the PSN. */
 	if (packet->dest_qpn == SN_CM_QPN)
 		return packet->psn;
 	if (sn_packet_flags(packet) & SN_HAS_DETH)

@@ -1,4 +1,7 @@
-/* The one place that every packet passes, on its way out and in. */
+/*
+ * The port is the one place that every packet passes, on its way out and on its way in. It adds and
+ * checks the ICRC, counts and captures packets, and dispatches each to its transport.
+ */
 #ifndef SOFTNIC_CORE_PORT_PORT_H
 #define SOFTNIC_CORE_PORT_PORT_H
 
@@ -13,24 +16,33 @@ struct sn_outgoing {
 };
 
 /*
- * Write the headers of @packet. Returns false if the link has no room now. Otherwise the caller
- * fills @out->payload and calls sn_port_finish(), or just abandons the packet.
+ * Reserve room on the link for @packet, which travels @route, and write its headers there. Returns
+ * false if the link has no room now. Otherwise the caller fills @out->payload and calls
+ * sn_port_finish(), or abandons the packet by not calling it.
  */
 bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_packet *packet,
 		   struct sn_outgoing *out);
+
+/* Add the ICRC to the packet @out from sn_port_begin(), and hand the packet to the link. */
 void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out);
 
 struct sn_qp;
 
-/* Whether @qp, which may be NULL, is one that this packet can be meant for. */
+/*
+ * Return whether @qp, which may be NULL, can accept @packet: its state and its transport must fit,
+ * and for a connected QP so must both addresses. If not, the cause is in @why.
+ */
 bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet, struct sn_why *why);
 
-/* Take in one UDP payload, which may hold anything. @ip_udp->ip_id may be a guess. */
+/*
+ * Process one UDP payload, which may hold anything. An invalid packet is counted and dropped.
+ * @ip_udp->ip_id may be a guess, and is corrected from the ICRC.
+ */
 void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		     size_t len_bytes);
 
-/* A link hands in each packet here, so that injected faults see it before sn_port_receive(). */
+/* Pass a packet that has arrived on a link to sn_port_receive(), by way of any fault rules. */
 static inline void sn_link_hand_in(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp,
 				   const uint8_t *bytes, size_t len_bytes)
 {

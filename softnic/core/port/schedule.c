@@ -47,7 +47,10 @@ static void transmit_once(struct sn_nic *nic, bool hold_acks)
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 {
 	nic->has_local_posts = false;
-	/* A QP that fails late in a round frees window for others, which have no timer running. */
+	/*
+	 * A QP that fails late in a round makes room in cwnd for other QPs. Those have no timer
+	 * running, so they must be served now.
+	 */
 	do
 		transmit_once(nic, hold_acks);
 	while (!sn_list_is_empty(&nic->ready_peers));
@@ -89,7 +92,8 @@ void sn_nic_run_timers(struct sn_nic *nic)
 	struct sn_timer *timer;
 
 	/*
-	 * A QP has one timer for all its waits, and each role checks its own. None restarts as due.
+	 * A QP has one timer for all its waits, and its transport finds out which of them are over.
+	 * No transport sets a timer in the past, so this loop ends.
 	 */
 	while ((timer = sn_timers_take_due(&nic->timers, nic->now_ns))) {
 		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);

@@ -15,7 +15,10 @@ static uint64_t end_seq(const struct sn_send_wqe *wqe)
 	return wqe->first_seq + wqe->packets;
 }
 
-/* Everything before @seq is done. It must not lie beyond the oldest WQE's end. */
+/*
+ * Mark every packet before @seq as acknowledged, and complete the oldest WQE if it ends there. @seq
+ * must not lie beyond the end of that WQE.
+ */
 static void advance_acked_seq(struct sn_qp *qp, uint64_t seq)
 {
 	struct sn_requester *req = sn_requester_of(qp);
@@ -29,14 +32,14 @@ static void advance_acked_seq(struct sn_qp *qp, uint64_t seq)
 	req->acked_seq = seq;
 	if (seq == end_seq(sn_oldest_send(qp)))
 		sn_complete_send(qp);
-	/* An answer to the first sending may overtake a resend. */
+	/* The response to the first transmission may arrive before the resend has left. */
 	if (seq >= req->next_seq) {
 		req->next_seq = seq;
 		req->next_index = qp->sq.completed;
 	}
 }
 
-/* A response acknowledges all before it, but a READ or an atomic needs its own. */
+/* A response acknowledges every earlier request, but a READ or an atomic needs its own. */
 static void acknowledge_before(struct sn_qp *qp, uint64_t seq)
 {
 	while (sn_requester_of(qp)->acked_seq < seq) {
@@ -68,7 +71,7 @@ static bool check_rd_atomic_response(const struct sn_qp *qp, const struct sn_sen
 	return true;
 }
 
-/* Take the response of a READ or an atomic, at acked_seq. */
+/* Store the READ response or atomic ACK @packet, whose sequence number is acked_seq. */
 static void receive_rd_atomic_response(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_requester *req = sn_requester_of(qp);
@@ -113,7 +116,7 @@ static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
 	       "its max_dest_rd_atomic is too low";
 }
 
-/* A local peer's own reason, or else the likely ones. */
+/* Return the reason that a peer on this host has published, or else the likely reasons. */
 static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
 {
 	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
@@ -161,7 +164,10 @@ static bool is_nak(const struct sn_packet *packet)
 	return packet->opcode == SN_OP_ACK && packet->syndrome & SN_AETH_KIND_MASK;
 }
 
-/* What follows once everything before @seq that can be is acknowledged. */
+/*
+ * React to a NAK, or to a response that shows a gap. The caller has already acknowledged all that
+ * it could before @seq.
+ */
 static void handle_nak_or_gap(struct sn_qp *qp, const struct sn_packet *packet, uint64_t seq)
 {
 	struct sn_counters *counters = &qp->nic->counters;
@@ -176,7 +182,7 @@ static void handle_nak_or_gap(struct sn_qp *qp, const struct sn_packet *packet, 
 	} else if (is_nak(packet) && !is_rnr && seq < end_seq(sn_oldest_send(qp))) {
 		handle_fatal_nak(qp, packet);
 	} else if (sn_requester_of(qp)->acked_seq < seq) {
-		/* The specification's implied NAK: a response before this one is missing. */
+		/* This is the specification's implied NAK: an earlier response is missing. */
 		counters->response_gaps += !sn_requester_of(qp)->gap_reported;
 		sn_retry_on_gap(qp);
 	}

@@ -12,7 +12,10 @@ enum {
 	SL_IPV4 = 2
 };
 
-/* A QP that only sends to its group gets the group's packets all the same, its own among them. */
+/*
+ * A QP that only sends to a multicast group still gets the group's packets, including its own. It
+ * is no mistake that such a QP has no receive.
+ */
 static bool only_sends_to_group(const struct sn_qp *qp, const struct sn_packet *packet)
 {
 	return packet->dest_qpn == SN_MULTICAST_QPN &&

@@ -11,14 +11,14 @@
 
 enum {
 	OUTCOME_BYTES = 160,
-	/* rdma_cm sets the longest timer, and a correct program may lose one race to it. */
+	/* rdma_cm sets the longest RNR timer, and a correct program may run into it once. */
 	LONG_RNRS_TO_EXPLAIN = 3
 };
 
-/* A receiver may be slow and still correct. One this slow looks to its user like a hang. */
+/* A slow receiver may be correct, but a wait of this length looks like a hang. */
 #define RNR_WARNING_NS (10 * SN_SECOND_NS)
 
-/* A program that gives up sooner is told at its end, if it had waited this long. */
+/* A program that ends during a shorter wait gets a line then, if it has waited this long. */
 #define RNR_SUSPICION_NS (100 * SN_MS_NS)
 
 #define OWN_NUMBER_HINT                                                                          \
@@ -30,6 +30,7 @@ static bool has_own_number(const struct sn_qp *qp)
 	return qp->attr.dest_qp_num == qp->qpn;
 }
 
+/* Return ". " and a hint if @qp is connected to its own number, or else "". */
 static const char *own_number_hint(const struct sn_qp *qp)
 {
 	return has_own_number(qp) ? ". " OWN_NUMBER_HINT : "";
@@ -43,7 +44,10 @@ const char *sn_unset_opcode_hint(const struct sn_packet *packet)
 	return is_write && !packet->va && !packet->rkey ? ". " SN_UNSET_OPCODE_HINT : "";
 }
 
-/* A swapped number fits in 24 bits if its lowest byte was 0, and ibv_modify_qp then takes it. */
+/*
+ * A QP number with swapped bytes fits in 24 bits if its lowest byte was 0. ibv_modify_qp() then
+ * accepts it, and the only sign is that the peer never responds.
+ */
 static const char *hint_for_silence(struct sn_qp *qp, struct sn_why *room)
 {
 	uint32_t qpn = qp->attr.dest_qp_num, swapped = bswap_32(qpn);
@@ -61,6 +65,7 @@ static const char *hint_for_silence(struct sn_qp *qp, struct sn_why *room)
 	return room->text;
 }
 
+/* Return a sentence on the likely mistake behind @wqe->status, or NULL. It may use @room. */
 static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 				 struct sn_why *room)
 {
@@ -151,7 +156,9 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	return why->text;
 }
 
-/* To follow a sentence. The peer usually has the same rules, and its losses are not counted here.
+/*
+ * Return text to append to a sentence if --fault may be the cause. The peer usually has the same
+ * rules, and its losses are not counted here.
  */
 static struct sn_why fault_hint(const struct sn_nic *nic)
 {

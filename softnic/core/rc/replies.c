@@ -5,8 +5,8 @@
 #include "softnic/core/port/schedule.h"
 
 /*
- * Another kind of requester may ask for a gigabyte at once, so a response goes in bursts. One
- * burst covers all that our own requester can have outstanding.
+ * Another vendor's requester may ask for a gigabyte in one READ, so a response leaves in bursts.
+ * One burst covers all that our own requester can have outstanding.
  */
 enum {
 	BURST_PACKETS = 64 * SN_MAX_READ_DEPTH
@@ -30,7 +30,7 @@ void sn_replies_ack(struct sn_qp *qp)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
 
-	/* A NAK that has not left yet says all that this ACK would, and more. */
+	/* A pending NAK acknowledges all that this ACK would, so it must not be replaced. */
 	if (resp->ack_pending && resp->nak_sent)
 		return;
 	queue_ack(qp, SN_ACK_NO_CREDITS, sn_psn_add(resp->expected_psn, SN_24_BITS));
@@ -113,7 +113,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 	if (sn_memory_access(qp->pd, &load, why))
 		sn_port_finish(qp->nic, &out);
 	else if (resource->answered)
-		last = true; /* the answer to a duplicate just ends */
+		last = true; /* the response to a duplicate ends without an error */
 	else
 		return UNREADABLE;
 	if (last) {
@@ -129,7 +129,10 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 	return SENT;
 }
 
-/* Send the pending responses, oldest first. @*stopped is then the one that could not go on. */
+/*
+ * Send the pending responses, oldest first. Unless the result is SENT, *@stopped is the resource
+ * that could not continue.
+ */
 static enum outcome send_responses(struct sn_qp *qp, struct sn_resp_resource **stopped,
 				   struct sn_why *why)
 {

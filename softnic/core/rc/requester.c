@@ -120,16 +120,16 @@ void sn_requester_go_back(struct sn_qp *qp)
 	req->next_index = qp->sq.completed;
 	req->rd_atomics = 0;
 	req->stalled = req->ack_unrequested = false;
-	req->timed_since_ns = 0; /* an answer could be to either sending */
+	req->timed_since_ns = 0; /* an ACK could be for either transmission */
 	sn_requester_release(qp);
 	sn_requester_wake(qp);
 }
 
 /*
- * Nothing paces a READ's response, so a long one is asked for in pieces that the window can
- * meter. The cuts must not depend on the window: the responder accepts a repeated request only
- * within one that it has seen. They may depend on its ceiling, and each costs a datagram, as the
- * packets on both sides of it are longer than the rest.
+ * Nothing paces a READ's response, so a long READ is requested in pieces that each count against
+ * cwnd. The boundaries must not depend on cwnd, because the responder accepts a repeated request
+ * only within one that it has seen. They may depend on max_cwnd. Each boundary costs an extra UDP
+ * send, because the packets on both sides of it are longer than the rest.
  */
 uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 				    uint32_t nth)
@@ -140,6 +140,7 @@ uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send
 	return sn_min((nth / piece + 1) * piece, wqe->packets);
 }
 
+/* Return whether the next packet of @wqe may leave, apart from the limits of cwnd and the link. */
 static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
 	const struct sn_requester *req = sn_requester_of(qp);
@@ -154,7 +155,7 @@ static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 	       req->rd_atomics < sn_max(qp->attr.max_rd_atomic, 1);
 }
 
-/* The next packet of a WQE, and what it takes of the sequence and of the window. */
+/* The next packet of a WQE, and how many sequence numbers and bytes of cwnd it takes. */
 struct next_packet {
 	struct sn_packet packet;
 	uint32_t offset_bytes;
@@ -215,7 +216,7 @@ static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	else
 		plan_data(qp, wqe, nth, next);
 	next->ends_wqe = nth + next->seqs == wqe->packets;
-	/* The window reopens only for what is acknowledged, so each turn ends by asking. */
+	/* Only an ACK makes room in cwnd, so the last packet of a quantum requests one. */
 	packet->ack_request |= next->cost_bytes >= quantum_bytes;
 
 	if (qp->transport->is_reliable)
@@ -229,6 +230,10 @@ static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	}
 }
 
+/*
+ * Build @next on the link, with its payload, and send it. Returns false if the link is full, or if
+ * the payload cannot be read, which marks @wqe as failed.
+ */
 static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_packet *next)
 {
 	struct sn_span span = { wqe->sges, next->offset_bytes, next->packet.payload_bytes };
@@ -250,6 +255,7 @@ static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_p
 	return true;
 }
 
+/* Move past the packet that was just sent. RC then waits for its ACK; UC and UD do not. */
 static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 			       const struct next_packet *next)
 {
@@ -278,7 +284,7 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	sn_retry_on_send(qp);
 }
 
-/* Go first in line, so that smaller requests cannot keep taking the room. */
+/* Wait at the front of the round robin, so that smaller requests cannot keep taking the room. */
 static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
 {
 	sn_list_remove(&qp->sending_node);
@@ -297,7 +303,10 @@ static bool bind_or_invalidate_mw(struct sn_qp *qp, const struct sn_send_wqe *wq
 	return true;
 }
 
-/* It waits until all before it have completed, so going back can never repeat it. */
+/*
+ * Execute a bind or a local invalidate, which sends no packet. It waits until every earlier WQE has
+ * completed, so a resend can never repeat it. Returns false if it must wait or has failed.
+ */
 static bool execute_local(struct sn_qp *qp, struct sn_send_wqe *wqe)
 {
 	struct sn_why why;
@@ -313,7 +322,7 @@ static bool execute_local(struct sn_qp *qp, struct sn_send_wqe *wqe)
 	return true;
 }
 
-/* Send until @quantum_bytes are spent, which takes at least one packet. */
+/* Send packets until @quantum_bytes are used up. Even a quantum of 0 allows one packet. */
 static void send_packets(struct sn_qp *qp, uint32_t quantum_bytes)
 {
 	while (sn_requester_of(qp)->next_index != qp->sq.posted) {

@@ -88,7 +88,7 @@ static bool check_operation(const struct sn_qp *qp, const struct sn_packet *pack
 	return !(flags & SN_HAS_IETH) || sn_mw_may_invalidate(qp->pd, qp->qpn, packet->rkey, why);
 }
 
-/* The next message takes over its receive. */
+/* Give up the message that has begun. The next message reuses its receive. */
 static void abandon_message(struct sn_responder *resp)
 {
 	resp->message = 0;
@@ -104,6 +104,7 @@ static void drop_uc_message(struct sn_qp *qp, const struct sn_packet *packet, co
 		    sn_unset_opcode_hint(packet));
 }
 
+/* On RC, send the fatal NAK @nak and enter ERR. On UC, drop the message. */
 static void reject_request(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,
 			   const struct sn_why *why)
 {
@@ -133,6 +134,7 @@ static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
 			status == IBV_WC_LOC_LEN_ERR ? "" : "a SEND cannot be stored: ", why->text);
 }
 
+/* Return whether @qp has a receive. If not, RC sends an RNR NAK, and UC drops the message. */
 static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	if (sn_qp_claim_receive(qp))
@@ -150,7 +152,7 @@ static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 	return false;
 }
 
-/* A packet of a SEND or a WRITE has been stored. */
+/* Move past a stored packet of a SEND or a WRITE. After the last, complete the receive, if any. */
 static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
@@ -171,7 +173,7 @@ static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 		wc.invalidated_rkey = packet->rkey;
 		wc.wc_flags = IBV_WC_WITH_INV;
 	}
-	/* A message that the program has seen must be acknowledged, even ack_unrequested. */
+	/* The program may see a whole message, so it gets an ACK even if it requested none. */
 	if (qp->transport->is_reliable && (packet->ack_request || flags & SN_IS_LAST))
 		sn_replies_ack(qp);
 	if (flags & SN_IS_LAST && flags & (SN_IS_SEND | SN_HAS_IMM))
@@ -201,7 +203,7 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 	}
 }
 
-/* Do @access, or refuse the request. */
+/* Carry out @access. If that fails, reject the request and return false. */
 static bool access_or_reject(struct sn_qp *qp, const struct sn_packet *packet,
 			     const struct sn_access *access)
 {
@@ -224,7 +226,7 @@ static struct sn_access reth_check(const struct sn_qp *qp, const struct sn_packe
 				   .len_bytes = packet->dma_bytes };
 }
 
-/* Check all that a RETH names, so that a request which runs past its MR touches nothing. */
+/* Check the whole range of a RETH, so that a request that runs past its MR touches nothing. */
 static bool check_reth(struct sn_qp *qp, const struct sn_packet *packet, unsigned int right)
 {
 	struct sn_access check = reth_check(qp, packet, right);
@@ -259,7 +261,10 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 		finish_packet(qp, packet);
 }
 
-/* Take the request's PSNs, in place of the oldest one kept. Its response acknowledges it. */
+/*
+ * Accept a READ or an atomic whose response has @packets packets, and queue that response, which
+ * also serves as its ACK. The request replaces the oldest responder resource.
+ */
 static struct sn_resp_resource *add_resource(struct sn_qp *qp, const struct sn_packet *packet,
 					     uint32_t packets)
 {
@@ -304,8 +309,9 @@ static void execute_request(struct sn_qp *qp, const struct sn_packet *packet)
 	struct sn_why why;
 
 	/*
-	 * A READ sees memory as it was before the requests that follow it. The program may also end
-	 * as soon as it has seen such a request, whose ACK cannot pass the responses.
+	 * Pending READ responses leave first, because a READ must see memory as it was before the
+	 * requests that follow it. The program may also end as soon as it has seen such a request,
+	 * and that request's ACK cannot overtake the responses.
 	 */
 	if (sn_responder_of(qp)->pending_responses && !(flags & SN_IS_READ)) {
 		sn_replies_send_urgently(qp);
@@ -334,7 +340,10 @@ static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packe
 	       sn_memory_access(qp->pd, &check, &why);
 }
 
-/* A requester that never hears from us may be one that we were aimed past. */
+/*
+ * A duplicate may mean that our responses go to the wrong QP. Publish our dest_qp_num, so that the
+ * requester can quote it if it times out.
+ */
 static void publish_dest_qpn(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_why why;
@@ -347,7 +356,10 @@ static void publish_dest_qpn(struct sn_qp *qp, const struct sn_packet *packet)
 	sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &why);
 }
 
-/* Answer again, and execute nothing. A READ may ask for any part of what it asked before. */
+/*
+ * Respond to a duplicate again, without repeating its effect. A duplicate READ may ask for any part
+ * of the original.
+ */
 static void receive_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
@@ -401,7 +413,7 @@ static void receive_in_sequence(struct sn_qp *qp, const struct sn_packet *packet
 	execute_request(qp, packet);
 }
 
-/* UC follows the sender's PSN wherever it goes, and begins again at the next FIRST packet. */
+/* UC adopts the sender's PSN after a loss, and resumes at the next FIRST or ONLY packet. */
 void sn_responder_receive_uc(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_responder *resp = sn_responder_of(qp);

@@ -4,10 +4,10 @@
 #include "softnic/core/rc/diagnosis.h"
 #include "softnic/core/rc/requester.h"
 
-/* A QP whose own peer is silent must not keep the shared window from the others for longer. */
+/* A QP that has had no response for this long gives up its share of cwnd to the other QPs. */
 #define STALL_NS (20 * SN_MS_NS)
 
-/* The liveness about a silent local peer takes three such steps, within the shortest timeout. */
+/* A liveness check takes three steps of this length, which fit within the shortest timeout. */
 #define LIVENESS_STEP_NS (20 * SN_MS_NS)
 
 static uint64_t deadline_after(const struct sn_qp *qp, uint64_t delay_ns)
@@ -36,7 +36,7 @@ static void stop_waits(struct sn_requester *req)
 	req->timeout_at_ns = req->probe_at_ns = req->stall_at_ns = req->liveness_at_ns = 0;
 }
 
-/* The waits begin with the sending, so a QP that is queued for its turn does not time out. */
+/* The waits begin when a packet leaves, so a QP cannot time out while it waits to be scheduled. */
 void sn_retry_on_send(struct sn_qp *qp)
 {
 	struct sn_requester *req = sn_requester_of(qp);
@@ -88,7 +88,10 @@ static void resend_from_oldest(struct sn_qp *qp)
 	sn_requester_go_back(qp);
 }
 
-/* Resend, and spend a retry unless this host's own queues were at fault. Fails if none is left. */
+/*
+ * Resend, and spend a retry unless this host's own queues were at fault. Returns false, without a
+ * resend, if no retry is left.
+ */
 static bool spend_retry(struct sn_qp *qp)
 {
 	struct sn_requester *req = sn_requester_of(qp);
@@ -143,17 +146,19 @@ static void check_peer_liveness(struct sn_qp *qp)
 	struct sn_liveness *liveness = &req->silence.liveness;
 
 	req->liveness_at_ns = deadline_after(qp, LIVENESS_STEP_NS);
-	/* A full link has cut the oldest message short, before a packet that asks for an ACK. */
+	/* A full link has cut the oldest message short, so the peer has nothing to acknowledge. */
 	if (req->ack_unrequested && req->next_index == qp->sq.completed)
 		return;
 	sn_liveness_step(qp->nic, liveness, qp->attr.dest_qp_num);
 	if (req->silence.is_overdue && sn_liveness_is_silent(liveness))
 		req->timeout_at_ns = qp->nic->now_ns;
-	/* With no timeout a request never fails, so only an ACK that is held back was of interest.
+	/*
+	 * Without a timeout the request never fails. The check ran only to pick up an ACK that the
+	 * peer was holding back.
 	 */
 	if (!qp->attr.timeout && sn_liveness_is_silent(liveness))
 		req->liveness_at_ns = SN_NEVER;
-	/* The program of an rdma_cm QP must hear of the disconnect first, as on hardware. */
+	/* As on hardware, a program that uses rdma_cm must get the disconnect event first. */
 	if (qp->attr.timeout && sn_liveness_has_ended(liveness) &&
 	    !sn_cm_has_id_for(qp->nic, qp->qpn))
 		fail_oldest_send(qp, IBV_WC_RETRY_EXC_ERR, sn_explain_ended_peer);
@@ -212,7 +217,7 @@ void sn_retry_on_timer(struct sn_qp *qp)
 		check_peer_liveness(qp);
 	if (!sn_qp_is_sending(qp))
 		return;
-	/* After a probe that still waits for its turn, the timeout starts anew with the sending. */
+	/* If a loss probe has not left yet, the timeout restarts when it does. */
 	if (is_due(qp, req->timeout_at_ns) && req->acked_seq == req->next_seq) {
 		req->timeout_at_ns = 0;
 	} else if (is_due(qp, req->timeout_at_ns)) {
