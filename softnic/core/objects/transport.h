@@ -65,9 +65,9 @@ struct sn_transport_ops {
 	bool keeps_order;	      /* messages, and the bytes of each, are stored in order */
 	bool signals_every_send;      /* an unsignaled send is refused */
 	bool refuses_receives_in_err; /* otherwise a receive that is posted in ERR is flushed */
-	bool empty_sge_is_portable;   /* no such hardware reads an SGE's length of 0 as 2 GiB */
+	bool empty_sge_is_portable;   /* an SGE of length 0 needs no warning */
 	int too_large_errno;	      /* for a send with too many SGEs or inline bytes */
-	unsigned int extra_rts_attrs; /* optional from RTR to RTS, beyond the specification's */
+	unsigned int extra_rts_attrs; /* more attributes that RTR to RTS accepts */
 
 	/* Allocate @qp->transport_state for a new QP that has its queues. Returns 0 or ENOMEM. */
 	int (*init)(struct sn_qp *qp);
@@ -85,7 +85,7 @@ struct sn_transport_ops {
 	void (*stop)(struct sn_qp *qp);
 	/* Complete every pending send with IBV_WC_WR_FLUSH_ERR. */
 	void (*flush_sends)(struct sn_qp *qp);
-	/* Forget every request without a completion, and return to the state after init(). */
+	/* Forget every request without a completion, because the QP is entering RESET. */
 	void (*reset)(struct sn_qp *qp);
 	/* Return whether a send has begun and has not completed. The QP is in SQD. */
 	bool (*has_begun_send)(const struct sn_qp *qp);
