@@ -86,6 +86,8 @@ struct sn_tree {
 	int (*show)(const struct sn_node *node, char *text);
 	/* The program is opening @path, which is resolved and need not exist. This keeps errno. */
 	void (*on_open)(const char *path);
+	/* Whether the port of the device @index is down. */
+	bool (*is_port_down)(unsigned int index);
 };
 
 /* Return the node of @tree whose path is exactly @path, or NULL. */

@@ -262,7 +262,7 @@ static int show_node(const struct sn_node *node, char *text)
 	return 0;
 }
 
-static struct sn_tree tree = { .nodes = nodes,
+static struct sn_tree tree = { .nodes = nodes, .is_port_down = sn_device_table_is_port_down,
 			       .show = show_node,
 			       .on_open = sn_port_table_on_open };
 

@@ -6,6 +6,8 @@
 #include "softnic/link/udp/cmsg.h"
 #include "softnic/os/clock.h"
 #include "wire/bytes.h"
+#include "softnic/host/udp_socket.h"
+#include "wire/icrc.h"
 
 #define REFILL_NS (2 * SN_MS_NS)
 
@@ -36,14 +38,32 @@ void sn_teardown_init(struct sn_teardown *teardown, const struct sn_reuseport *r
 	sn_list_init(&teardown->waiting);
 }
 
-void sn_teardown_send(const struct sn_reuseport *reuseport, const struct sn_route *route,
-		      const struct sn_relay *packet)
+static void send_by(int fd, const struct sn_route *route, const struct sn_relay *packet)
 {
 	struct sn_tx_msghdr tx_msghdr = { .data = { (void *)packet->packet, packet->len_bytes } };
 	struct msghdr header;
 
-	sn_tx_msghdr_fill(&tx_msghdr, &header, route, reuseport->port, 0);
-	sendmsg(reuseport->sockets[0], &header, MSG_DONTWAIT);
+	sn_tx_msghdr_fill(&tx_msghdr, &header, route, packet->ip_udp.dst_port, 0);
+	sendmsg(fd, &header, MSG_DONTWAIT);
+}
+
+void sn_teardown_send(const struct sn_reuseport *reuseport, const struct sn_route *route,
+		      const struct sn_relay *packet)
+{
+	/* Only a socket that is bound to an interface keeps an IPv6 packet on it. */
+	int fd = sn_addr_is_ipv4(&route->dst) ? -1 : sn_socket_open_on_interface(route->ifindex);
+
+	if (fd < 0) {
+		send_by(reuseport->sockets[0], route, packet);
+		return;
+	}
+
+	struct sn_relay resealed = *packet;
+
+	resealed.ip_udp.src_port = sn_socket_port(fd);
+	sn_icrc_seal(&resealed.ip_udp, resealed.packet, resealed.len_bytes);
+	send_by(fd, route, &resealed);
+	sn_close(&fd);
 }
 
 static void send_teardown_mads(const struct sn_reuseport *reuseport, const struct sn_route *route,

@@ -188,7 +188,7 @@ static int connect_device(struct sn_device *device, struct sn_why *why)
 }
 
 static int start_device(struct sn_device *device, const struct sn_device_config *config,
-			struct sn_lease_set *leases, struct sn_why *why)
+			struct sn_process_state *shared, struct sn_why *why)
 {
 	const struct sn_settings *settings = &config->process->settings;
 
@@ -198,6 +198,7 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 	device->progress.wakeup_fd = device->progress.event_fd = device->status_fd = -1;
 	device->log.verbosity = sn_settings_verbosity(settings);
 	device->log.print = print_log_line;
+	device->log.drops = &shared->log_drops;
 	device->nic_ops = nic_ops;
 	device->nic = (struct sn_nic){ .ops = &device->nic_ops,
 				       .memory = &sn_process_memory,
@@ -209,7 +210,7 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 	if (settings->check)
 		sn_check_init(&device->check, &device->nic, report_finding);
 	device->lease = (struct sn_lease){
-		.set = leases,
+		.set = &shared->leases,
 		.device_index = config->index,
 		.daemon_path = config->process->daemon_path,
 		.named_port = sn_settings_port(settings),
@@ -250,13 +251,13 @@ static struct sn_device *allocate_device(void)
 }
 
 struct sn_device *sn_device_create(const struct sn_device_config *config,
-				   struct sn_lease_set *leases, struct sn_why *why)
+				   struct sn_process_state *shared, struct sn_why *why)
 {
 	sn_why_set(why, "out of memory");
 
 	struct sn_device *device = allocate_device();
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
-	int err = device ? start_device(device, config, leases, why) : ENOMEM;
+	int err = device ? start_device(device, config, shared, why) : ENOMEM;
 
 	sn_stdio_fds_release(reserved_fds);
 	if (!err)

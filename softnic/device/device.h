@@ -1,6 +1,6 @@
 /*
  * A device runs one NIC in a real process: it owns the lock, the clock, the links and the
- * background thread. The devices of a process share nothing but their lease set. table.h opens and
+ * background thread. The devices of a process share nothing but a struct sn_process_state. table.h opens and
  * closes them.
  *
  * A thread that posts or polls does the NIC's work itself, because waking another thread costs ten
@@ -21,6 +21,12 @@
 #include "softnic/link/udp/udp.h"
 #include "softnic/netem/faults.h"
 #include "softnic/os/libc_state.h"
+
+/* What the devices of one process share. It starts zeroed, and outlives them all. */
+struct sn_process_state {
+	struct sn_lease_set leases;
+	struct sn_log_drops log_drops;
+};
 
 /* What a device knows of one context of ibv_open_device(). Each callback has the device's lock. */
 struct sn_device_client {
@@ -78,11 +84,11 @@ struct sn_device {
 };
 
 /*
- * Allocate the device of @config, take a lease for it in @leases and start its background thread.
+ * Allocate the device of @config, take a lease for it in @shared and start its background thread.
  * The caller holds SN_LOCK_DEVICE_TABLE. On failure this returns NULL, with errno and @why set.
  */
 struct sn_device *sn_device_create(const struct sn_device_config *config,
-				   struct sn_lease_set *leases, struct sn_why *why);
+				   struct sn_process_state *shared, struct sn_why *why);
 
 /* Send all that @device holds back, and publish its counters. The caller holds its lock. */
 void sn_device_flush(struct sn_device *device);

@@ -14,7 +14,7 @@
 #define EXIT_TIMEOUT_NS (200 * SN_MS_NS)
 
 static struct sn_device *_Atomic devices[SN_MAX_DEVICES];
-static struct sn_lease_set leases;
+static struct sn_process_state shared;
 
 /* Leak checkers look for a pointer to the start of each allocation. */
 __attribute__((used)) static void *allocations[SN_MAX_DEVICES];
@@ -26,7 +26,7 @@ static struct sn_device *create_or_explain(const struct sn_device_config *config
 {
 	static struct sn_why last_failure;
 	struct sn_why why;
-	struct sn_device *device = sn_device_create(config, &leases, &why);
+	struct sn_device *device = sn_device_create(config, &shared, &why);
 	int err = errno;
 
 	if (device) {
@@ -103,7 +103,11 @@ void sn_device_table_begin_read(void)
 
 void sn_device_table_end_read(void)
 {
-	readers--;
+	unsigned int count = readers;
+
+	/* A signal handler may have forked since the read began, and the child counts from 0. */
+	while (count && !atomic_compare_exchange_weak(&readers, &count, count - 1))
+		;
 }
 
 void sn_device_table_reset_in_child(void)
@@ -111,7 +115,7 @@ void sn_device_table_reset_in_child(void)
 	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
 		devices[i] = NULL;
 	/* Another thread of the parent may have been in the middle of taking a lease. */
-	leases = (struct sn_lease_set){ 0 };
+	shared.leases = (struct sn_lease_set){ 0 };
 	readers = 0;
 }
 

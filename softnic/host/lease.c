@@ -117,6 +117,7 @@ static int accept_lease(struct sn_lease *lease, const struct sn_hello_reply *rep
 	errno = EMFILE;
 	if (!set->count && set->fd_store_fd >= 0) {
 		set->host_shm = sn_host_shm_map(set->host_shm_fd);
+		set->fd_store_inode = sn_socket_inode(set->fd_store_fd);
 		set->daemon_uid = lease->daemon_uid;
 		set->daemon_seccomp_filters = reply->seccomp_filters;
 	}
@@ -201,6 +202,13 @@ static bool is_still_valid(const struct sn_lease *lease)
 
 int sn_lease_acquire(struct sn_lease *lease, struct sn_why *why)
 {
+	const struct sn_lease_set *set = lease->set;
+
+	if (set->count && sn_socket_inode(set->fd_store_fd) != set->fd_store_inode) {
+		sn_why_set(why, "the program has closed the descriptors of an open device by a bare "
+				"system call, so no other device opens until that one is closed");
+		return EBADF;
+	}
 	for (int tries = 0; tries < MAX_ATTEMPTS; tries++) {
 		int err = try_acquire(lease, why);
 

@@ -19,6 +19,7 @@ struct sn_lease_set {
 	unsigned int count; /* The other members are valid only while this is not 0. */
 	int host_shm_fd;
 	int fd_store_fd; /* It keeps the sockets open if the daemon dies (daemon/reuseport.h). */
+	ino_t fd_store_inode; /* tells the fd store from a file that has taken its number */
 	struct sn_host_shm *host_shm;
 	uint32_t daemon_uid;		 /* As seen from outside the user namespace. */
 	uint32_t daemon_seccomp_filters; /* How many filters the daemon was started under. */

@@ -120,6 +120,19 @@ static void store_held_line(struct sn_map *lines, uint32_t object, const char *f
 		free(line);
 }
 
+/* The count that all the process's devices share for @topic and @object, or NULL. */
+static _Atomic uint32_t *shared_drop_count(const struct sn_log *log, enum sn_topic topic, uint32_t object)
+{
+	if (!log->drops || (int)topic >= SN_PROCESS_TOPICS)
+		return NULL;
+	return &log->drops->counts[topic][object % SN_PROCESS_TOPIC_OBJECTS];
+}
+
+static uint32_t read_drop_count(const void *count)
+{
+	return *(const _Atomic uint32_t *)count;
+}
+
 void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const char *format, ...)
 {
 	char text[SN_LINE_BYTES];
@@ -134,12 +147,20 @@ void sn_log_hold(struct sn_log *log, enum sn_topic topic, uint32_t object, const
 		store_held_line(&log->held[topic], object, format, text);
 	}
 	va_end(args);
+
+	_Atomic uint32_t *drop_count = shared_drop_count(log, topic, object);
+
+	if (drop_count)
+		sn_log_watch(log, topic, object, read_drop_count, (const void *)drop_count);
 }
 
 void sn_log_drop_held(struct sn_log *log, enum sn_topic topic, uint32_t object)
 {
 	struct held_line *line = sn_map_get(&log->held[topic], object);
+	_Atomic uint32_t *drop_count = shared_drop_count(log, topic, object);
 
+	if (drop_count)
+		++*drop_count;
 	sn_map_remove(&log->held[topic], object);
 	free(line);
 }

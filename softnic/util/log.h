@@ -35,6 +35,7 @@ enum sn_topic {
 	SN_TOPIC_MR,	     /* an MR is registered */
 	SN_TOPIC_CM_DEVICE,  /* a QP is created, so the program does without rdma_cm */
 	SN_TOPIC_CM_BIND,    /* an id listens, or gets the port that it names; by port space */
+	/* The topics above are the process's: a success on any device drops the line. */
 	SN_TOPIC_CM_CONNECT, /* the peer accepts; by its address and port */
 	SN_TOPIC_RNR,	     /* the peer takes the message; by QP, and on SRD by peer too */
 	SN_TOPIC_SQ_FULL,    /* a send is polled or posted; by QP */
@@ -45,11 +46,22 @@ enum sn_topic {
 	SN_TOPICS
 };
 
+enum {
+	SN_PROCESS_TOPICS = SN_TOPIC_CM_CONNECT,
+	SN_PROCESS_TOPIC_OBJECTS = 8 /* the port spaces of rdma_cm differ in their last 3 bits */
+};
+
+/* How often each of the process's topics has been dropped, on any device. It needs no lock. */
+struct sn_log_drops {
+	_Atomic uint32_t counts[SN_PROCESS_TOPICS][SN_PROCESS_TOPIC_OBJECTS];
+};
+
 /* The log of one device. A zeroed log holds no lines. */
 struct sn_log {
 	enum sn_verbosity verbosity;
 	void (*print)(struct sn_log *log, const char *sentence);
 	const char *profile;	       /* printed after each sentence, unless NULL */
+	struct sn_log_drops *drops; /* shared with the process's other devices, or NULL */
 	struct sn_map held[SN_TOPICS]; /* by object */
 	struct {
 		const char *format;

@@ -205,3 +205,24 @@ rdma_cm_explains_an_address_without_a_device() {
 	expect_explanation server 'it was sent to 203.0.113.1, which no device of this listener owns'
 }
 add_test unowned-address rdma_cm_explains_an_address_without_a_device
+
+a_loopback_source_leaves_the_device_to_the_destination() {
+	on_two_rails
+	start_rping -a 203.0.113.1
+	run client softnic run "${OPTIONS[@]}" -- rping -c -C 2 -V -I 127.0.0.1 -a 203.0.113.1
+	finish server
+}
+add_test loopback-source a_loopback_source_leaves_the_device_to_the_destination
+
+the_daemon_disconnects_a_killed_process_over_ipv6() {
+	need rping
+	on_two_rails
+	start server softnic run "${OPTIONS[@]}" -- rping -s -a ::
+	wait_until is_rping_listening
+	on_peer start client softnic run "${OPTIONS[@]}" -- stdbuf -oL rping -c -v -a 2001:db8:1::1
+	wait_until grep -q 'ping data' client.out
+	kill -KILL "${PIDS[client]}"
+	wait_until grep -q 'DISCONNECT EVENT' server.err
+	may_explain server
+}
+add_test killed-ipv6-peer the_daemon_disconnects_a_killed_process_over_ipv6

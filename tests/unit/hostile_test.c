@@ -169,6 +169,7 @@ static void a_packet_with_the_wrong_address_or_icrc_is_dropped(void **state)
 	sim_inject_bytes(sim->b->node, from, bytes, sim_forge(bytes, &from, &write));
 	sim_inject_bytes(sim->b->node, to, bytes, sim_forge(bytes, &to, &write));
 	assert_int_equal(sim->b->counters->stray, 2);
+	assert_logged(sim, "which the QP's device does not own");
 
 	size_t len_bytes = sim_forge(bytes, &right, &write);
 

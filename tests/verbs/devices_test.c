@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <sys/syscall.h>
 
 #include "tests/harness/verbs/cm.h"
 
@@ -243,6 +244,41 @@ static void the_process_ends_with_the_programs_last_thread(NO_STATE)
 	child_run(end_the_main_thread, NULL);
 }
 
+static void fail_on_one_device_and_succeed_on_another(void *arg)
+{
+	struct fixture first = open_nth(0), second = open_nth(1);
+
+	(void)arg;
+	assert_null(ibv_create_cq(first.context, INT32_MAX, NULL, NULL, 0));
+	end_open(&second.a, second.pd, NULL);
+	fixture_close(&first);
+	fixture_close(&second);
+}
+
+static void a_success_on_any_device_drops_a_held_explanation(NO_STATE)
+{
+	child_run(fail_on_one_device_and_succeed_on_another, NULL);
+}
+
+static void open_another_after_a_bare_close(void *arg)
+{
+	(void)arg;
+	open_nth(0);
+	must(syscall(SYS_close_range, FIRST_HIGH_FD, ~0U, 0));
+
+	struct ibv_device **list = ibv_get_device_list(NULL);
+
+	assert_null(ibv_open_device(list[1]));
+	expect_explanation("no other device opens until that one is closed");
+	expect_explanation("so the device is dead");
+	ibv_free_device_list(list);
+}
+
+static void no_device_opens_on_descriptors_that_a_bare_call_has_closed(NO_STATE)
+{
+	child_run(open_another_after_a_bare_close, NULL);
+}
+
 static void expect_on_device(const struct rdma_cm_id *id, int index)
 {
 	assert_non_null(id->verbs);
@@ -291,6 +327,20 @@ static void a_destroyed_wildcard_listener_leaves_its_port_on_every_device(void *
 	cm->client = new_id(cm->client_channel, RDMA_PS_TCP);
 	resolve_peer(cm->client, addresses[1], port);
 	connect_and_exchange(cm, 1, 1);
+}
+
+static void a_failed_bind_does_not_leave_a_wildcard_listener_on_another_device(void **state)
+{
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *holder = listen_at(cm->server_channel, addresses[1], 0);
+
+	cm->listener = new_id(cm->server_channel, RDMA_PS_TCP);
+	must_fail(rdma_bind_addr(cm->listener, address_of(addresses[1], port_of(holder))), EADDRINUSE);
+	destroy_id(&holder);
+	must(rdma_listen(cm->listener, 0));
+	cm->client = new_id(cm->client_channel, RDMA_PS_TCP);
+	resolve_peer(cm->client, "127.0.1.1", port_of(cm->listener));
+	connect_and_exchange(cm, 0, 0);
 }
 
 static void a_bound_address_picks_the_device(void **state)
@@ -354,9 +404,12 @@ int main(void)
 		NO_DEVICE_TEST(a_device_stays_alive_while_others_close_and_descriptors_move),
 		NO_DEVICE_TEST(a_forked_child_opens_devices_of_its_own),
 		NO_DEVICE_TEST(the_process_ends_with_the_programs_last_thread),
+		NO_DEVICE_TEST(a_success_on_any_device_drops_a_held_explanation),
+		NO_DEVICE_TEST(no_device_opens_on_descriptors_that_a_bare_call_has_closed),
 		/* These come last, as librdmacm keeps the devices open. */
 		CM_TEST(a_wildcard_listener_serves_every_device),
 		CM_TEST(a_destroyed_wildcard_listener_leaves_its_port_on_every_device),
+		CM_TEST(a_failed_bind_does_not_leave_a_wildcard_listener_on_another_device),
 		CM_TEST(a_bound_address_picks_the_device),
 		CM_TEST(an_id_keeps_its_port_when_its_route_picks_a_device),
 		CM_TEST(a_wildcard_listener_migrates_with_all_its_devices),

@@ -17,7 +17,9 @@
 /* The kernel fills a dump's datagrams up to the size of the buffer that reads them. */
 enum {
 	DATAGRAM_BYTES = 4096,
+	PORT_DOWN = 1,
 	PORT_ACTIVE = 4,
+	PHYS_DISABLED = 3,
 	PHYS_LINK_UP = 5,
 	UVERBS_ABI = 1,
 	CM_ABI = 4
@@ -181,12 +183,13 @@ static int describe_port(struct exchange *exchange, unsigned int index)
 	const struct nlmsghdr *request = exchange->request;
 	struct message message = new_device_message(request, index);
 	const char *interface = sn_tree()->devices[index].interface;
+	bool is_down = sn_tree()->is_port_down(index);
 
 	if (!is_dump(request) && find_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX) != 1)
 		return EINVAL;
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
-	PUT(&message, ATTR_PORT_STATE, uint8_t, PORT_ACTIVE);
-	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, PHYS_LINK_UP);
+	PUT(&message, ATTR_PORT_STATE, uint8_t, is_down ? PORT_DOWN : PORT_ACTIVE);
+	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, is_down ? PHYS_DISABLED : PHYS_LINK_UP);
 	PUT(&message, ATTR_NDEV_INDEX, uint32_t, if_nametoindex(interface));
 	put_attribute(&message, RDMA_NLDEV_ATTR_NDEV_NAME, interface, strlen(interface) + 1);
 	queue_message(exchange, &message.header);

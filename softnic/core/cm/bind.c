@@ -150,7 +150,10 @@ int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const
 			    call);
 		return ENODEV;
 	}
-	if (!is_wildcard && !sn_gids_own(id->nic->gids, &address.ip))
+
+	bool names_device = !is_wildcard && binds_to_device(id->nic->gids, &address.ip);
+
+	if (names_device && !sn_gids_own(id->nic->gids, &address.ip))
 		return refuse_address(id->nic, &address.ip, call);
 	if (!id->has_afonly_option)
 		id->afonly = address.family == AF_INET;
@@ -162,7 +165,7 @@ int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const
 	sn_cm_check_loopback(id->nic, &address.ip, call);
 	id->src = address;
 	id->dst = sn_cm_wildcard_address(address.family);
-	id->on_device = !is_wildcard && binds_to_device(id->nic->gids, &address.ip);
+	id->on_device = names_device;
 	id->state = SN_CM_BOUND;
 	return 0;
 }
