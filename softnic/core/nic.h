@@ -43,8 +43,9 @@ struct sn_tap_record {
 
 /* What the host's shared memory says about one device on this host. */
 struct sn_heartbeat {
-	bool is_leased;	 /* a device holds the QPN block */
-	uint64_t ticket; /* every request for a heartbeat up to this one has been answered */
+	bool is_leased;	  /* a device holds the QPN block */
+	uint64_t ticket;  /* every request for a heartbeat up to this one has been answered */
+	bool is_relaying; /* some of what it has sent is still on its way to the daemon */
 };
 
 struct sn_nic_ops {

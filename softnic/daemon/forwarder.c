@@ -26,11 +26,14 @@ void sn_forwarder_connect(struct sn_forwarder *forwarder, uint32_t qpn_block, in
 			  unsigned int netdev_index)
 {
 	struct sn_forwarder_client *client = &forwarder->clients[qpn_block];
+	struct sn_block_state *block = block_state(forwarder, qpn_block);
 
 	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SN_RELAY_SOCKET_BYTES }, sizeof(int));
 	client->queue.is_connected = true;
 	client->queue.fd = fd;
 	client->netdev_index = netdev_index;
+	/* Packets that were relayed to a dead daemon, or by an earlier holder, will never come. */
+	block->relays_forwarded = block->relay_count;
 	sn_forwarder_flush(forwarder, qpn_block);
 }
 
@@ -139,13 +142,10 @@ static bool route_cm_message(struct sn_forwarder *forwarder, struct sn_parsed_ma
 	return true;
 }
 
-void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
-			  struct sn_relay *relay)
+/* Handle @relay, which the holder of @qpn_block has sent to a block that cannot take it. */
+static void forward_unclaimed(struct sn_forwarder *forwarder, uint32_t qpn_block,
+			      struct sn_relay *relay)
 {
-	relay->from_block = qpn_block;
-	relay->to_block %= SN_QPN_BLOCKS;
-	if (forward_to_block(forwarder, relay->to_block, relay))
-		return;
 	/*
 	 * No device will mark this packet as read, so do that here, or its sender would wait for
 	 * ever.
@@ -155,6 +155,16 @@ void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
 		forwarder->reuseport->host_shm->unclaimed_datagrams++;
 	sn_host_shm_mark_relay_read(block_state(forwarder, qpn_block), relay->to_block,
 				    relay->number);
+}
+
+void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
+			  struct sn_relay *relay)
+{
+	relay->from_block = qpn_block;
+	relay->to_block %= SN_QPN_BLOCKS;
+	if (!forward_to_block(forwarder, relay->to_block, relay))
+		forward_unclaimed(forwarder, qpn_block, relay);
+	block_state(forwarder, qpn_block)->relays_forwarded = relay->number >> 1;
 }
 
 /* Send the ACKs that the holder of @qpn_block had held back when it went. */

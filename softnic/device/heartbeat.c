@@ -30,13 +30,17 @@ struct sn_heartbeat sn_device_read_heartbeat_and_mark_late(struct sn_nic *nic, u
 {
 	struct sn_device *device = sn_device_of_nic(nic);
 	const struct sn_block_state *entry = sn_lease_block(&device->lease, qpn_block);
+	struct sn_heartbeat heartbeat = { .is_leased = entry->socket_index,
+					  .ticket = entry->heartbeat };
 
 	mark_if_late(device, qpn_block);
-	/* A heartbeat does not cover the packets that are still on their way to the daemon. */
-	return (struct sn_heartbeat){ .is_leased = entry->socket_index,
-				      .ticket = sn_relay_link_has_unread(&device->relay, qpn_block)
-							? 0
-							: entry->heartbeat };
+	/* A heartbeat does not cover our packets that are still on their way through the daemon. */
+	if (sn_relay_link_has_unread(&device->relay, qpn_block))
+		heartbeat.ticket = 0;
+	/* This is read after the ticket, so it covers every response that came before that. */
+	heartbeat.is_relaying = qpn_block != nic->qpn_block && device->lease.daemon_fd >= 0 &&
+				entry->relays_forwarded << 1 != entry->relay_count << 1;
+	return heartbeat;
 }
 
 uint32_t sn_device_count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block)

@@ -68,7 +68,9 @@ struct sn_block_state {
 	_Atomic uint64_t heartbeat;
 
 	/* Counts the packets that the holder has relayed through the daemon. See link/relay.h. */
-	_Atomic uint32_t relay_number;
+	_Atomic uint32_t relay_count;
+	/* How many of those the daemon has taken from its connection and passed on, modulo 2^31. */
+	_Atomic uint32_t relays_forwarded;
 	/* For each receiver's block, the number of the last such packet that has been read. */
 	_Atomic uint32_t relays_read[SN_QPN_BLOCKS];
 	/* How often a response to a QP of the holder was delayed, indexed by the QPN's low bits. */

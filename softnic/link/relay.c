@@ -203,9 +203,11 @@ static bool send_through_daemon(struct sn_relay_link *relay, bool is_data)
 	sn_udp_flush(relay->udp);
 	message->ifindex = SN_LOOPBACK_IFINDEX;
 	/* The lowest bit keeps the number from ever being 0. */
-	message->number = ++self->relay_number << 1 | 1;
-	if (!send_to_daemon(relay))
+	message->number = ++self->relay_count << 1 | 1;
+	if (!send_to_daemon(relay)) {
+		self->relay_count--;
 		return false;
+	}
 	peer->unread_number = message->number;
 	if (is_data)
 		peer->unread_data_number = message->number;

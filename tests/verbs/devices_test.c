@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <sys/syscall.h>
 
 #include "tests/harness/verbs/cm.h"
 
@@ -249,7 +249,7 @@ static void fail_on_one_device_and_succeed_on_another(void *arg)
 	struct fixture first = open_nth(0), second = open_nth(1);
 
 	(void)arg;
-	assert_null(ibv_create_cq(first.context, INT32_MAX, NULL, NULL, 0));
+	assert_null(ibv_reg_dmabuf_mr(first.pd, 0, BUFFER_BYTES, 0, STDIN_FILENO, FULL_ACCESS));
 	end_open(&second.a, second.pd, NULL);
 	fixture_close(&first);
 	fixture_close(&second);
@@ -335,7 +335,8 @@ static void a_failed_bind_does_not_leave_a_wildcard_listener_on_another_device(v
 	struct rdma_cm_id *holder = listen_at(cm->server_channel, addresses[1], 0);
 
 	cm->listener = new_id(cm->server_channel, RDMA_PS_TCP);
-	must_fail(rdma_bind_addr(cm->listener, address_of(addresses[1], port_of(holder))), EADDRINUSE);
+	must_fail(rdma_bind_addr(cm->listener, address_of(addresses[1], port_of(holder))),
+		  EADDRINUSE);
 	destroy_id(&holder);
 	must(rdma_listen(cm->listener, 0));
 	cm->client = new_id(cm->client_channel, RDMA_PS_TCP);

@@ -15,8 +15,12 @@
  */
 static bool has_process_ended(struct sn_nic *nic, struct sn_liveness *liveness, uint32_t qpn_block)
 {
-	if (!nic->ops->read_heartbeat(nic, qpn_block).is_leased)
+	struct sn_heartbeat heartbeat = nic->ops->read_heartbeat(nic, qpn_block);
+
+	if (!heartbeat.is_leased)
 		return true;
+	if (heartbeat.is_relaying)
+		return false;
 	if (!liveness->checked_ns)
 		liveness->checked_ns = nic->now_ns;
 	if (nic->now_ns - liveness->checked_ns < LOCK_CHECK_NS)
@@ -39,7 +43,9 @@ static void ask_for_heartbeat(struct sn_nic *nic, struct sn_liveness *liveness, 
 static bool has_heartbeat(struct sn_nic *nic, const struct sn_liveness *liveness,
 			  uint32_t qpn_block)
 {
-	return nic->ops->read_heartbeat(nic, qpn_block).ticket >= liveness->ticket;
+	struct sn_heartbeat heartbeat = nic->ops->read_heartbeat(nic, qpn_block);
+
+	return heartbeat.ticket >= liveness->ticket && !heartbeat.is_relaying;
 }
 
 void sn_liveness_step(struct sn_nic *nic, struct sn_liveness *liveness, uint32_t peer_qpn)

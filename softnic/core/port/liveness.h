@@ -7,7 +7,10 @@
  * The evidence is a heartbeat. A device gives one on request, once it has emptied its receive
  * queues and sent its responses. A requester first asks the peer's device for a heartbeat, and then
  * its own device, because the response may lie unread there. Only then does the peer count as
- * silent. A peer on another host can give no heartbeat, so it gets a minimum timeout.
+ * silent. Neither a heartbeat nor the end of the peer's process counts while the daemon has yet to
+ * pass on a packet of that peer, because that packet may be the response.
+ *
+ * A peer on another host can give no heartbeat, so it gets a minimum timeout.
  */
 #ifndef SOFTNIC_CORE_PORT_LIVENESS_H
 #define SOFTNIC_CORE_PORT_LIVENESS_H

@@ -1,8 +1,10 @@
 /*
- * all-to-all COUNT rc|uc|ud: that many processes send to each other at one moment. RC has the
+ * all-to-all COUNT rc|uc|ud [PID]: that many processes send to each other at one moment. RC has the
  * shortest timeout and no retry, and each process ends as soon as it has all its completions.
+ * The process PID is stopped just before the first message is sent.
  */
 #include <pthread.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +25,7 @@ enum {
 static struct job {
 	pthread_barrier_t barrier;
 	unsigned int count;
+	pid_t pid_to_stop; /* or 0 */
 	enum ibv_qp_type type;
 	struct address addresses[MAX_RANKS][MAX_RANKS]; /* by the QP's rank, then its peer's */
 } * job;
@@ -82,6 +85,8 @@ static void run_rank(void *arg)
 	struct ibv_ah_attr route = end_route(&ends[0], job->addresses[0][0].gid);
 	struct ibv_ah *ah = ibv_create_ah(fixture.pd, &route);
 
+	if (!rank && job->pid_to_stop)
+		assert_int_equal(kill(job->pid_to_stop, SIGSTOP), 0);
 	pthread_barrier_wait(&job->barrier);
 	for (unsigned int i = 0; i < MESSAGES * count; i++)
 		post_datagram(&ends[i % count], ah, job->addresses[i % count][rank].qpn, len_bytes);
@@ -97,9 +102,10 @@ int main(int argc, char **argv)
 	int status;
 
 	abort_on_failure();
-	require(argc == 3, "give the number of processes, and rc, uc or ud");
+	require(argc == 3 || argc == 4, "give the number of processes, and rc, uc or ud");
 	job = map_shared(sizeof(*job));
 	job->count = strtoul(argv[1], NULL, 10);
+	job->pid_to_stop = argc == 4 ? (pid_t)strtol(argv[3], NULL, 10) : 0;
 	job->type = !strcmp(argv[2], "rc")   ? IBV_QPT_RC
 		    : !strcmp(argv[2], "uc") ? IBV_QPT_UC
 					     : IBV_QPT_UD;
