@@ -68,35 +68,97 @@ void sn_check_leaks(struct sn_check *check, const struct sn_object_counts *befor
 		    const struct sn_object_counts *after, const char *when);
 
 /*
- * Each function sn_check_NAME() below implements the operation NAME of struct sn_check_ops, where
- * its contract is.
+ * Each function sn_check_NAME() below is the operation NAME of struct sn_check_ops, which says when
+ * the core calls it. The caller holds the device's lock, and --check is on.
  */
 
 /* In check.c: */
+
+/*
+ * Print the finding @name about @subject, even under --quiet. For the first finding of the process,
+ * also call the @on_first_finding of @check.
+ */
 void sn_check_find(struct sn_check *check, const struct sn_subject *subject, const char *name,
 		   const char *format, ...) SN_PRINTF(4);
+
+/* Print @warning about @subject, unless a device of the process has already given that warning. */
 void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
 		   enum sn_warning warning, const char *format, ...) SN_PRINTF(4);
+
+/*
+ * If @wc has failed, overwrite the fields that hardware leaves undefined with a fixed pattern. This
+ * does nothing under a profile whose device fills those fields.
+ */
 void sn_check_poison(const struct sn_nic *nic, struct ibv_wc *wc);
 
 /* In buffers.c: */
+
+/*
+ * Take a checksum of the @sge_count SGEs of @wqe, and start to track that buffer. A request is not
+ * tracked if it is inline or sends no data, if its buffer cannot be read, or if there is no room.
+ */
 void sn_check_send_posted(struct sn_qp *qp, const struct sn_send_wqe *wqe, int sge_count);
+
+/*
+ * If @wqe has @succeeded, report a change to its buffer. An unchanged buffer stays tracked until
+ * the program can know that the data has arrived. The buffer of a failed request is forgotten.
+ */
 void sn_check_send_ended(struct sn_qp *qp, const struct sn_send_wqe *wqe, bool succeeded);
+
+/*
+ * Report a change to each tracked buffer that the program may reuse now that it has polled the
+ * @count completions at @wcs, and stop tracking those buffers.
+ */
 void sn_check_polled(struct sn_check *check, const struct ibv_wc *wcs, uint32_t count);
+
+/*
+ * If the program can notice @packet without polling, report a change to each tracked buffer whose
+ * data may have reached its peer, and stop tracking those buffers. @is_own says that this NIC sent
+ * @packet; the buffers of signaled requests then stay tracked.
+ */
 void sn_check_arrival(struct sn_check *check, const struct sn_packet *packet, bool is_own);
+
+/*
+ * Report a change to each tracked buffer that overlaps the @len_bytes at @addr, and stop tracking
+ * those buffers, because the NIC is about to change them itself.
+ */
 void sn_check_before_store(struct sn_check *check, const uint8_t *addr, size_t len_bytes);
+
+/* Stop tracking the send buffers of @qp, and report nothing. */
 void sn_check_forget_sends(struct sn_qp *qp);
 
 /* In pages.c: */
+
+/* Count the pages of @mr as pinned, and warn if @verb would exceed RLIMIT_MEMLOCK on hardware. */
 void sn_check_registered(const struct sn_mr *mr, const char *verb);
+
+/* Stop counting the pages of @mr as pinned. */
 void sn_check_deregistered(const struct sn_mr *mr);
+
+/* Warn if @key is the lkey of @mr although the access @needs_rkey, or the other way round. */
 void sn_check_key(const struct sn_mr *mr, uint32_t key, bool needs_rkey);
 
 /* In hazards.c: */
+
+/*
+ * Count the change from @old_capacity in the memory that hardware would pin for @cq. Warn if @verb
+ * would exceed RLIMIT_MEMLOCK, or if @cq is now too small for its queues.
+ */
 void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb);
+
+/*
+ * Add the sizes @asked to what the CQs of @qp must hold, and count its queues as pinned. Warn if
+ * that would exceed RLIMIT_MEMLOCK.
+ */
 void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked);
+
+/* Warn if a CQ of @qp has fewer entries than the queues that it serves. */
 void sn_check_qp_left_reset(const struct sn_qp *qp);
+
+/* Take the queues of @qp out of what its CQs must hold, and out of the pinned memory. */
 void sn_check_qp_destroyed(struct sn_qp *qp);
+
+/* Warn about @subject if @wr overlaps one of the latest 1,024 receives that are still in @wq. */
 void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,
 		      const struct sn_wq *wq, const struct ibv_recv_wr *wr);
 

@@ -24,7 +24,7 @@ uint64_t sn_device_request_heartbeat(struct sn_nic *nic, uint32_t qpn_block);
 struct sn_heartbeat sn_device_read_heartbeat_and_mark_late(struct sn_nic *nic, uint32_t qpn_block);
 
 /*
- * Return a number that changes whenever a full queue on this host delays an answer to the QP @qpn
+ * Return a number that changes whenever a full queue on this host delays a response to the QP @qpn
  * of @nic, or drops a packet to @nic or to the device of @qpn_block.
  */
 uint32_t sn_device_count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block);
@@ -34,7 +34,7 @@ bool sn_heartbeat_is_requested(const struct sn_device *device);
 
 /*
  * Receive all that the rings, the socket and the daemon's connection hold now, and send the
- * answers. Then give a heartbeat, unless the daemon has more packets queued. Only the background
+ * responses. Then give a heartbeat, unless the daemon has more packets queued. Only the background
  * thread may call this. Returns false if the daemon has died.
  */
 bool sn_heartbeat_give(struct sn_device *device);

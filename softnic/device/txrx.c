@@ -65,7 +65,7 @@ bool sn_progress_receive(struct sn_device *device, bool from_socket)
 	if (sn_nic_deadline_ns(nic) <= nic->now_ns) {
 		bool has_more = got_packets;
 
-		/* If this process was off its core, the answer to a timer may lie unread. */
+		/* If this process was off its core, an awaited response may lie unread. */
 		for (int i = 0; has_more && i < MAX_READS_BEFORE_TIMERS; i++)
 			has_more = read_links(device, from_socket);
 		sn_nic_run_timers(nic);

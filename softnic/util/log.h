@@ -28,13 +28,13 @@ enum {
  * and after a semicolon what identifies the object.
  */
 enum sn_topic {
-	SN_TOPIC_QP_TYPE,    /* a QP is created */
-	SN_TOPIC_QP_SIZE,    /* a QP is created */
-	SN_TOPIC_SRQ,	     /* an SRQ is created, or a QP that does without one */
-	SN_TOPIC_CQ,	     /* a CQ is created */
-	SN_TOPIC_MR,	     /* an MR is registered */
-	SN_TOPIC_CM_DEVICE,  /* a QP is created, so the program does without rdma_cm */
-	SN_TOPIC_CM_BIND,    /* an id listens, or gets the port that it names; by port space */
+	SN_TOPIC_QP_TYPE,   /* a QP is created */
+	SN_TOPIC_QP_SIZE,   /* a QP is created */
+	SN_TOPIC_SRQ,	    /* an SRQ is created, or a QP that does without one */
+	SN_TOPIC_CQ,	    /* a CQ is created */
+	SN_TOPIC_MR,	    /* an MR is registered */
+	SN_TOPIC_CM_DEVICE, /* a QP is created, so the program does without rdma_cm */
+	SN_TOPIC_CM_BIND,   /* an id listens, or gets the port that it names; by port space */
 	/* The topics above are the process's: a success on any device drops the line. */
 	SN_TOPIC_CM_CONNECT, /* the peer accepts; by its address and port */
 	SN_TOPIC_RNR,	     /* the peer takes the message; by QP, and on SRD by peer too */
@@ -61,7 +61,7 @@ struct sn_log {
 	enum sn_verbosity verbosity;
 	void (*print)(struct sn_log *log, const char *sentence);
 	const char *profile;	       /* printed after each sentence, unless NULL */
-	struct sn_log_drops *drops; /* shared with the process's other devices, or NULL */
+	struct sn_log_drops *drops;    /* shared with the process's other devices, or NULL */
 	struct sn_map held[SN_TOPICS]; /* by object */
 	struct {
 		const char *format;
@@ -81,10 +81,7 @@ struct sn_why {
 	char text[SN_LINE_BYTES / 2];
 };
 
-/*
- * Log a line about @subject, if the verbosity is at least @level and the rate limit of @format
- * allows it. errno is preserved.
- */
+/* Log a line about @about, unless --quiet is given. */
 #define sn_log_warn(about, ...) sn_log_at(&(about)->subject, SN_NORMAL, __VA_ARGS__)
 
 /* Log a line about @about, if --verbose is given. */
@@ -93,9 +90,13 @@ struct sn_why {
 /* Log a warning about @about, and evaluate to the errno @code. */
 #define sn_refuse(about, code, ...) (sn_log_warn(about, __VA_ARGS__), (code))
 
-/* Format a cause into @why. Text that does not fit is cut off. */
+/* Format a cause into @why, and evaluate to false, for a validator to return. */
 #define sn_because(why, ...) (sn_why_set(why, __VA_ARGS__), false)
 
+/*
+ * Log a line about @subject, if the verbosity is at least @level and the rate limit of @format
+ * allows it. errno is preserved.
+ */
 void sn_log_at(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
 	SN_PRINTF(3);
 
@@ -106,6 +107,7 @@ void sn_log_at(const struct sn_subject *subject, enum sn_verbosity level, const 
 void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
 		const char *format, va_list args);
 
+/* Format a cause into @why. Text that does not fit is cut off. */
 void sn_why_set(struct sn_why *why, const char *format, ...) SN_PRINTF(2);
 
 /*

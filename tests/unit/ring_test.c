@@ -147,7 +147,7 @@ static void scribbles_take_neither_end_out_of_the_ring(void **state)
 		uint8_t *batch = ring->bytes + ring_pair->writer.written_bytes % RING_BYTES;
 
 		/*
-		 * Damage that spares a batch's position stamp gets furthest, so each round starts
+		 * Damage that spares a batch's tag gets furthest, so each round starts
 		 * with the reader caught up.
 		 */
 		ring_pair->reader.read_bytes = ring_pair->writer.written_bytes;

@@ -253,7 +253,7 @@ static void change_the_main_thread(void *arg)
 	become_realtime_unseen(&(bool){ false });
 }
 
-/* The stop keeps the NIC's thread from running, as spinning would, but burns no core. */
+/* The stop keeps the background thread from running, as spinning would, but burns no core. */
 static void change_another_thread(void *arg)
 {
 	pthread_t thread;

@@ -220,7 +220,7 @@ static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
 
 	for (const struct sn_gid *gid = table->gids; !err && gid < table->gids + table->count;
 	     gid++) {
-		/* The table has its first address twice. */
+		/* GID indexes 0 and 1 have the same address, which needs only one listener. */
 		if (sn_gids_find(table, &gid->addr) != gid ||
 		    !sn_cm_wildcard_covers(&wildcard->core, &gid->addr))
 			continue;
@@ -236,7 +236,10 @@ static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
 	return err;
 }
 
-/* The id listens last, or its device would get and reject requests for the other devices. */
+/*
+ * @id itself starts to listen after its device listeners. Otherwise its device would get the
+ * requests for the other devices, and reject them.
+ */
 int sn_ucma_id_listen(struct sn_ucma_id *id)
 {
 	struct sn_device *const *devices = id->channel->devices;

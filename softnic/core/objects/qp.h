@@ -44,7 +44,10 @@ struct sn_qp {
 	struct sn_cq *send_cq;
 	struct sn_cq *recv_cq;
 
-	/* These are set from RTR on. A datagram QP has no route, and its peer is @datagram_peer. */
+	/*
+	 * These are set from RTR on. A datagram QP has no route, and its peer is the NIC's
+	 * @datagram_peer.
+	 */
 	struct sn_route route;
 	struct sn_peer *peer;
 	uint32_t mtu_bytes;

@@ -1,7 +1,7 @@
 /*
- * Why a responder rejected or dropped a packet. A NAK carries only a code, so each device also
- * leaves its latest reasons in the host's shared memory, where a requester on the same host finds
- * them.
+ * Why a responder rejected or dropped a packet. A NAK carries only a code, and a dropped packet
+ * gets no NAK at all. Each device therefore leaves its latest reasons in the host's shared memory,
+ * where a requester on the same host finds them.
  */
 #ifndef SOFTNIC_CORE_PORT_NAK_REASONS_H
 #define SOFTNIC_CORE_PORT_NAK_REASONS_H

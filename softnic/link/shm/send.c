@@ -156,7 +156,7 @@ void sn_shm_flush(struct sn_shm *shm)
 		wake_receiver(shm, &shm->tx_rings[__builtin_ctz(shm->unflushed)]);
 }
 
-/* Offer the send window half of a ring, which leaves the other half to responses and datagrams. */
+/* Limit cwnd to half of a ring, which leaves the other half to responses and datagrams. */
 static uint32_t shm_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
 				    uint32_t qpn_block)
 {

@@ -10,7 +10,7 @@ int pair_setup(void **state)
 	struct fixture *fixture = *state;
 
 	fixture_connect_pair(fixture, NULL, NULL);
-	/* The NIC's thread maps the ring now, and not later into a range that a test has freed. */
+	/* The background thread maps the ring now, not later into a range that a test has freed. */
 	post_remote(&fixture->a, IBV_WR_RDMA_WRITE, end_address(&fixture->b), 8);
 	expect_completion(&fixture->a, IBV_WC_SUCCESS);
 	return 0;
