@@ -60,7 +60,7 @@ static int show_state(char *text, const struct sn_device_config *device, size_t 
 {
 	(void)index;
 	sprintf(text, "%s\n",
-		sn_device_table_is_port_down(device->index) ? "1: DOWN" : "4: ACTIVE");
+		sn_device_is_port_down(device) ? "1: DOWN" : "4: ACTIVE");
 	return 0;
 }
 
@@ -68,7 +68,7 @@ static int show_phys_state(char *text, const struct sn_device_config *device, si
 {
 	(void)index;
 	sprintf(text, "%s\n",
-		sn_device_table_is_port_down(device->index) ? "3: Disabled" : "5: LinkUp");
+		sn_device_is_port_down(device) ? "3: Disabled" : "5: LinkUp");
 	return 0;
 }
 
@@ -262,7 +262,12 @@ static int show_node(const struct sn_node *node, char *text)
 	return 0;
 }
 
-static struct sn_tree tree = { .nodes = nodes, .is_port_down = sn_device_table_is_port_down,
+static bool is_port_down(unsigned int index)
+{
+	return sn_device_is_port_down(&sn_config.devices[index]);
+}
+
+static struct sn_tree tree = { .nodes = nodes, .is_port_down = is_port_down,
 			       .show = show_node,
 			       .on_open = sn_port_table_on_open };
 

@@ -190,6 +190,22 @@ static int compare_pid_and_device(const void *a, const void *b)
 					 : strcmp(first->device_name, second->device_name);
 }
 
+/* A program that calls one of its devices is not asleep on another. @samples is sorted. */
+static void share_activity_within_processes(struct sn_samples *samples)
+{
+	for (struct sn_sample *a = samples->items; a < samples->items + samples->count; a++) {
+		for (struct sn_sample *b = a + 1;
+		     b < samples->items + samples->count && a->pid && b->pid == a->pid; b++) {
+			if (!a->now || !b->now)
+				continue;
+			a->now->last_call_ns = b->now->last_call_ns =
+				sn_max(a->now->last_call_ns, b->now->last_call_ns);
+			a->now->last_empty_poll_ns = b->now->last_empty_poll_ns =
+				sn_max(a->now->last_empty_poll_ns, b->now->last_empty_poll_ns);
+		}
+	}
+}
+
 struct sn_samples sn_samples_collect(void)
 {
 	struct sn_samples samples = { 0 };
@@ -201,8 +217,10 @@ struct sn_samples sn_samples_collect(void)
 		find_sockets(&samples);
 		request_all_snapshots(&samples);
 	}
-	if (samples.count)
-		qsort(samples.items, samples.count, sizeof(*samples.items), compare_pid_and_device);
+	if (!samples.count)
+		return samples;
+	qsort(samples.items, samples.count, sizeof(*samples.items), compare_pid_and_device);
+	share_activity_within_processes(&samples);
 	return samples;
 }
 

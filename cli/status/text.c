@@ -143,5 +143,5 @@ void sn_status_print_text(const struct sn_samples *samples, const bool *is_wante
 		print_sample(samples, &samples->items[i]);
 	}
 	if (!printed)
-		puts("None of your processes in this network namespace has softnic0 open.");
+		puts("None of your processes in this network namespace has a softnic device open.");
 }

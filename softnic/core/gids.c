@@ -1,5 +1,7 @@
 #include "softnic/core/gids.h"
 
+#include <string.h>
+
 const struct sn_gid *sn_gids_find(const struct sn_gid_table *table, const struct in6_addr *addr)
 {
 	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)
@@ -34,6 +36,16 @@ bool sn_is_host_address(const struct sn_gid_table *table, const struct in6_addr 
 	for (unsigned int i = 0; i < table->other_count; i++)
 		if (sn_addr_equal(&table->other_addrs[i], addr))
 			return true;
+	return false;
+}
+
+bool sn_gids_share_subnet(const struct sn_gid_table *table, const struct in6_addr *addr)
+{
+	size_t prefix_bytes = sn_addr_is_ipv4(addr) ? 15 : 8;
+
+	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)
+		if (!memcmp(&gid->addr, addr, prefix_bytes))
+			return !sn_is_host_address(table, addr);
 	return false;
 }
 

@@ -60,6 +60,13 @@ bool sn_gids_own(const struct sn_gid_table *table, const struct in6_addr *addr);
 /* Whether @addr is an address of this host, whichever device owns it, if any does. */
 bool sn_is_host_address(const struct sn_gid_table *table, const struct in6_addr *addr);
 
+/*
+ * Whether @addr is an address that the host has gained since @table was read, in the /64 or IPv4
+ * /24 of one of the GIDs. It is then taken to be on the device's interface, as a new IPv6 privacy
+ * address is.
+ */
+bool sn_gids_share_subnet(const struct sn_gid_table *table, const struct in6_addr *addr);
+
 /* The route on which to answer the packet that arrived with @ip_udp. */
 struct sn_route sn_route_back(const struct sn_gid_table *table,
 			      const struct sn_ip_udp_info *ip_udp);

@@ -47,5 +47,8 @@ const struct sn_device_config *sn_find_device_towards(const struct sn_process_co
 
 	if (owner || sn_find_source_address(dst, scope_id, &src))
 		return owner;
+	for (unsigned int i = 0; i < config->device_count; i++)
+		if (sn_gids_share_subnet(config->devices[i].gids, &src))
+			return &config->devices[i];
 	return sn_find_address_owner(config, &src, scope_id);
 }

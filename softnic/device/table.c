@@ -9,12 +9,18 @@
 #include "softnic/os/clock.h"
 #include "softnic/os/owner.h"
 #include "softnic/os/report.h"
+#include "softnic/host/addresses.h"
 
 /* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
 #define EXIT_TIMEOUT_NS (200 * SN_MS_NS)
 
 static struct sn_device *_Atomic devices[SN_MAX_DEVICES];
 static struct sn_process_state shared;
+
+/* The held lines that wait for the process's exit, although their device has been closed. */
+static struct sn_log exit_log;
+static const char *exit_log_path;
+__attribute__((used)) static struct sn_map parents_lines; /* for leak checkers in a forked child */
 
 /* Leak checkers look for a pointer to the start of each allocation. */
 __attribute__((used)) static void *allocations[SN_MAX_DEVICES];
@@ -63,6 +69,25 @@ struct sn_device *sn_device_get(const struct sn_device_config *config)
 	return device;
 }
 
+static void print_exit_line(struct sn_log *log, const char *line)
+{
+	(void)log;
+	sn_report(exit_log_path, "%s", line);
+}
+
+/*
+ * libfabric tries each of the host's addresses on an rdma_cm channel of its own, which closes the
+ * device in between. The line about an address that failed must therefore outlive the device.
+ */
+static void hold_until_exit(struct sn_device *device)
+{
+	exit_log_path = device->config->process->settings.log;
+	exit_log.verbosity = device->log.verbosity;
+	exit_log.profile = device->log.profile;
+	exit_log.print = print_exit_line;
+	sn_log_move_held(&device->log, &exit_log, SN_TOPIC_CM_DEVICE, 0);
+}
+
 void sn_device_put(struct sn_device *device)
 {
 	struct sn_call_guard guard = sn_call_guard_begin();
@@ -71,6 +96,7 @@ void sn_device_put(struct sn_device *device)
 	if (!--device->reference_count) {
 		if (!device->inherited) {
 			sn_progress_stop(device);
+			hold_until_exit(device);
 			sn_device_finish(device);
 			sn_device_disconnect(device);
 			devices[device->config->index] = NULL;
@@ -117,16 +143,23 @@ void sn_device_table_reset_in_child(void)
 	/* Another thread of the parent may have been in the middle of taking a lease. */
 	shared.leases = (struct sn_lease_set){ 0 };
 	readers = 0;
+	/* The line is the parent's, and may lie on a page of the heap that the child lacks. */
+	parents_lines = exit_log.held[SN_TOPIC_CM_DEVICE];
+	exit_log.held[SN_TOPIC_CM_DEVICE] = (struct sn_map){ 0 };
 }
 
-bool sn_device_table_is_port_down(unsigned int index)
+bool sn_device_is_port_down(const struct sn_device_config *config)
 {
+	struct sn_call_guard guard = sn_call_guard_begin();
+
 	sn_device_table_begin_read();
 
-	const struct sn_device *device = devices[index];
+	const struct sn_device *device = devices[config->index];
 	bool is_down = device && device->is_port_down;
 
 	sn_device_table_end_read();
+	is_down |= sn_is_netdev_down(config->gids);
+	sn_call_guard_end(guard);
 	return is_down;
 }
 
@@ -164,6 +197,13 @@ static void for_each_lockable_device(void (*action)(struct sn_device *device))
 void sn_devices_on_exit(void)
 {
 	for_each_lockable_device(sn_device_finish);
+
+	struct timespec until = exit_deadline();
+
+	if (!sn_is_owner() || !sn_process_lock_until(SN_LOCK_DEVICE_TABLE, &until))
+		return;
+	sn_log_release_held(&exit_log);
+	sn_process_unlock(SN_LOCK_DEVICE_TABLE);
 }
 
 __attribute__((constructor)) static void register_quick_exit_handler(void)

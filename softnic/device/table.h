@@ -45,8 +45,11 @@ void sn_device_table_end_read(void);
 /* Empty the table in a forked child, which may then open devices of its own. */
 void sn_device_table_reset_in_child(void);
 
-/* Whether the device @index is open and an injected fault has its port down. Needs no lock. */
-bool sn_device_table_is_port_down(unsigned int index);
+/*
+ * Whether the port of the device of @config is down, because its interface is or by an injected
+ * fault. The device need not be open. This needs no lock, and keeps errno.
+ */
+bool sn_device_is_port_down(const struct sn_device_config *config);
 
 /*
  * Call sn_device_finish() on each open device, because the process is ending. This waits at most

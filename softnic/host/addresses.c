@@ -27,13 +27,13 @@ enum rank {
 
 /*
  * Fill @gid with the address and the interface name of @entry, and return the address's rank.
- * Returns RANKS if @entry is not an IP address of an interface that is up.
+ * Returns RANKS if @entry is not an IP address, or if its interface is down and @may_be_down is false.
  */
-static enum rank read_ifaddr(const struct ifaddrs *entry, struct sn_gid *gid)
+static enum rank read_ifaddr(const struct ifaddrs *entry, bool may_be_down, struct sn_gid *gid)
 {
 	int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
 
-	if (!(entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
+	if (!(may_be_down || entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
 		return RANKS;
 	/* An IPv4 address may have a label, as in eth0:1. */
 	snprintf(gid->ifname, sizeof(gid->ifname), "%.*s", (int)strcspn(entry->ifa_name, ":"),
@@ -86,12 +86,15 @@ static bool has_owner(const struct assignment *assignment, const struct sn_gid *
 static void append_unowned(const struct assignment *assignment, struct sn_gid_table *table,
 			   const char *name)
 {
+	/* A rail that is down must not keep a program from using the others. */
+	bool may_be_down = assignment->count > 1 && table->netdev_index && name && strcmp(name, "lo") != 0;
+
 	for (enum rank rank = IPV4; rank < RANKS; rank++) {
 		for (const struct ifaddrs *entry = assignment->list; entry;
 		     entry = entry->ifa_next) {
 			struct sn_gid gid;
 
-			if (read_ifaddr(entry, &gid) == rank &&
+			if (read_ifaddr(entry, may_be_down, &gid) == rank &&
 			    (!name || !strcmp(gid.ifname, name)) && !has_owner(assignment, &gid))
 				append_gid(table, &gid);
 		}
@@ -103,7 +106,7 @@ static void list_other_addresses(struct sn_gid_table *table, const struct ifaddr
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct sn_gid gid;
 
-		if (table->other_count < SN_MAX_HOST_ADDRS && read_ifaddr(entry, &gid) != RANKS &&
+		if (table->other_count < SN_MAX_HOST_ADDRS && read_ifaddr(entry, false, &gid) != RANKS &&
 		    !sn_gids_find(table, &gid.addr))
 			table->other_addrs[table->other_count++] = gid.addr;
 	}
@@ -136,7 +139,7 @@ static bool choose_netdev(const struct ifaddrs *list, char *name, struct sn_why 
 		return true;
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct sn_gid gid;
-		enum rank rank = read_ifaddr(entry, &gid);
+		enum rank rank = read_ifaddr(entry, false, &gid);
 
 		if (rank < best && !(entry->ifa_flags & IFF_LOOPBACK)) {
 			best = rank;
@@ -264,6 +267,21 @@ bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 		list_other_addresses(&tables[i], list);
 	freeifaddrs(list);
 	return is_assigned;
+}
+
+bool sn_is_netdev_down(const struct sn_gid_table *table)
+{
+	int fd = table->netdev_index ? socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+	struct ifreq request = { 0 };
+
+	if (fd < 0)
+		return false;
+	memcpy(request.ifr_name, table->gids[0].ifname, IF_NAMESIZE);
+
+	bool is_down = !ioctl(fd, SIOCGIFFLAGS, &request) && !(request.ifr_flags & IFF_UP);
+
+	close(fd);
+	return is_down;
 }
 
 int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src)

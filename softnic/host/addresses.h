@@ -18,6 +18,9 @@
 bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 		       const struct sn_settings *settings, struct sn_why *why);
 
+/* Whether the interface that --netdev names for the device of @table has been set down. */
+bool sn_is_netdev_down(const struct sn_gid_table *table);
+
 /*
  * Set *@src to the address that the host's routing table gives packets to @dst. It sends nothing.
  * @scope_id is the interface of a link-local @dst. Returns 0, or an errno if there is no route.

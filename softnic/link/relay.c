@@ -59,6 +59,9 @@ void sn_relay_link_mark_read(struct sn_relay_link *relay, const struct sn_relay 
 
 void sn_relay_link_reset(struct sn_relay_link *relay)
 {
+	struct sn_block_state *self = sn_lease_own_block(relay->lease);
+
+	self->relays_forwarded = self->relay_count;
 	memset(relay->peers, 0, sizeof(relay->peers));
 	relay->is_daemon_stuck = false;
 }

@@ -210,6 +210,18 @@ void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object
 	sn_log_drop_held(log, topic, object);
 }
 
+void sn_log_move_held(struct sn_log *from, struct sn_log *to, enum sn_topic topic, uint32_t object)
+{
+	struct held_line *line = sn_map_get(&from->held[topic], object);
+
+	if (!line)
+		return;
+	free(sn_map_get(&to->held[topic], object));
+	sn_map_remove(&to->held[topic], object);
+	if (!sn_map_put(&to->held[topic], object, line))
+		sn_map_remove(&from->held[topic], object);
+}
+
 void sn_log_release_held(struct sn_log *log)
 {
 	for (struct sn_map *lines = log->held; lines < log->held + SN_TOPICS; lines++)

@@ -33,7 +33,7 @@ enum sn_topic {
 	SN_TOPIC_SRQ,	    /* an SRQ is created, or a QP that does without one */
 	SN_TOPIC_CQ,	    /* a CQ is created */
 	SN_TOPIC_MR,	    /* an MR is registered */
-	SN_TOPIC_CM_DEVICE, /* a QP is created, so the program does without rdma_cm */
+	SN_TOPIC_CM_DEVICE, /* a QP is created, or another id is bound to a device */
 	SN_TOPIC_CM_BIND,   /* an id listens, or gets the port that it names; by port space */
 	/* The topics above are the process's: a success on any device drops the line. */
 	SN_TOPIC_CM_CONNECT, /* the peer accepts; by its address and port */
@@ -142,6 +142,12 @@ void sn_log_unwatch(struct sn_log *log, enum sn_topic topic, uint32_t object);
 
 /* Print the line that is held for @topic and @object now, if there is one, and forget it. */
 void sn_log_release_one(struct sn_log *log, enum sn_topic topic, uint32_t object);
+
+/*
+ * Move the line that @from holds for @topic and @object, if there is one, to @to. It replaces the
+ * line that @to holds for them.
+ */
+void sn_log_move_held(struct sn_log *from, struct sn_log *to, enum sn_topic topic, uint32_t object);
 
 /*
  * Print every held line that has not been printed yet. This neither allocates nor frees memory,

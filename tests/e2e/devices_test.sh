@@ -226,3 +226,46 @@ the_daemon_disconnects_a_killed_process_over_ipv6() {
 	may_explain server
 }
 add_test killed-ipv6-peer the_daemon_disconnects_a_killed_process_over_ipv6
+
+a_new_process_uses_the_rail_that_is_left() {
+	need ibv_rc_pingpong ibv_devinfo
+	on_two_rails
+	ip link set veth1 down
+	pair ibv_rc_pingpong -d softnic0 -g 0 -n 10
+	run info softnic run "${OPTIONS[@]}" -- ibv_devinfo
+	expect_equal "the states" "$(grep -o 'PORT_[A-Z]*' info.out | xargs)" 'PORT_ACTIVE PORT_DOWN'
+}
+add_test cut/new-process a_new_process_uses_the_rail_that_is_left
+
+# libfabric binds an id to each of the host's addresses, and closes the device in between.
+probing_an_interface_without_a_device_is_silent() {
+	need fi_info
+	make_two_rails
+	run first softnic run --netdev veth0 -- fi_info -p verbs
+	run second softnic run --netdev veth1 -- fi_info -p verbs
+	expect_match 'domain: softnic0' second.out
+}
+add_test libfabric-probe probing_an_interface_without_a_device_is_silent
+
+a_link_local_scope_needs_a_device() {
+	need rping
+	make_two_rails
+	run_to_status 255 client softnic run --netdev veth0 -- rping -c -a fe80::1%veth1
+	expect_explanation client 'the scope of fe80::1 is interface number [0-9]+, which has no softnic'
+}
+add_test link-local-scope a_link_local_scope_needs_a_device
+
+a_client_with_two_devices_reaches_a_server_with_one() {
+	start_rping -a 127.0.0.2
+	run client softnic run --devices 2 -- rping -c -C 2 -V -a 127.0.0.2
+	finish server
+}
+add_test more-devices a_client_with_two_devices_reaches_a_server_with_one
+
+netdev_replaces_an_inherited_number() {
+	need ibv_devices
+	make_peer
+	run list env SOFTNIC_DEVICES=2 softnic run --netdev veth0 -- ibv_devices
+	expect_count 1 softnic list.out
+}
+add_test inherited-number netdev_replaces_an_inherited_number

@@ -162,6 +162,8 @@ int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const
 
 	if (err)
 		return err;
+	if (names_device)
+		sn_log_drop_held(id->nic->subject.log, SN_TOPIC_CM_DEVICE, 0);
 	sn_cm_check_loopback(id->nic, &address.ip, call);
 	id->src = address;
 	id->dst = sn_cm_wildcard_address(address.family);

@@ -374,8 +374,16 @@ static void handle_unowned_address(struct rx_message *rx, const struct sn_ip_udp
 		handle_unmatched_message(rx);
 		return;
 	}
-	reject_request(rx, local_id ? SN_REJ_BAD_GID : SN_REJ_NO_SERVICE);
-	if (local_id)
+
+	/*
+	 * A client that resolved our GID before we listened may have sent to 127.0.0.1 instead. It
+	 * gets the answer for a missing listener, and its next attempt finds us.
+	 */
+	bool is_misaddressed = sn_cm_id_block(local_id) == nic->qpn_block &&
+			       !sn_gids_find(nic->gids, &rx->message.dst_ip);
+
+	reject_request(rx, is_misaddressed ? SN_REJ_BAD_GID : SN_REJ_NO_SERVICE);
+	if (is_misaddressed)
 		sn_log_warn(
 			nic,
 			"rdma_cm: a request from %s is rejected, as it was sent to %s, which no "

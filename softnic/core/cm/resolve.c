@@ -63,6 +63,14 @@ static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, st
 		sn_cm_describe_unowned(&dst->ip, why);
 		return sn_gids_own(gids, &dst->ip) ? 0 : ENODEV;
 	}
+	if (IN6_IS_ADDR_LINKLOCAL(&dst->ip) && dst->scope_id && gids->netdev_index &&
+	    dst->scope_id != gids->netdev_index) {
+		sn_why_set(why,
+			   "the scope of %s is interface number %u, which has no softnic device; add "
+			   "it to --netdev",
+			   sn_addr_text(&dst->ip).text, dst->scope_id);
+		return ENODEV;
+	}
 	if (has_no_route || !gids->netdev_index || !nic->ops->find_source) {
 		*src = nearest_source(gids, &dst->ip);
 		return 0;
@@ -71,10 +79,12 @@ static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, st
 	int err = nic->ops->find_source(&dst->ip, dst->scope_id, src);
 
 	if (err) {
-		sn_why_set(why, "this host has no route to %s: %s", sn_addr_text(&dst->ip).text,
+		sn_why_set(why, "cannot find a route to %s: %s", sn_addr_text(&dst->ip).text,
 			   strerror(err));
 		return err;
 	}
+	if (sn_gids_share_subnet(gids, src))
+		*src = nearest_source(gids, &dst->ip);
 	sn_why_set(
 		why,
 		"the route to %s leaves from %s, which no softnic device owns; add its interface "
@@ -85,18 +95,20 @@ static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, st
 
 /*
  * Return the GID to which a request for @dst must be sent. With one device on loopback, 127.0.0.1
- * stands for all of 127/8. But a listener whose process has several may own @dst itself, and its
- * record in the registry shows that.
+ * stands for all of 127/8, and with several it does not. The listener's process may have another
+ * number of devices than ours, so its record in the registry decides.
  */
 static struct in6_addr destination_gid(const struct sn_cm_id *id, const struct sn_cm_address *dst)
 {
 	struct sn_port_walk walk = { .registry = id->nic->cm.registry, .port = dst->port };
 
-	while (sn_addr_is_loopback(&dst->ip) && sn_port_walk_next(&walk))
-		if (walk.record->flags & SN_RECORD_ON_GID &&
-		    walk.record->binding.space == id->space &&
+	while (sn_addr_is_loopback(&dst->ip) && sn_port_walk_next(&walk)) {
+		unsigned int flags = walk.record->flags;
+
+		if (flags & SN_RECORD_LISTENS && walk.record->binding.space == id->space &&
 		    sn_addr_equal(&walk.record->binding.ip, &dst->ip))
-			return dst->ip;
+			return flags & SN_RECORD_ON_GID ? dst->ip : loopback_of_family(&dst->ip);
+	}
 	return sn_gid_of_ip(id->nic->gids, &dst->ip);
 }
 

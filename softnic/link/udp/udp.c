@@ -4,7 +4,7 @@
 static bool has_routable_ipv6(const struct sn_gid_table *table)
 {
 	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)
-		if (gid->ifindex == table->netdev_index && !sn_addr_is_ipv4(&gid->addr) &&
+		if (table->netdev_index && !sn_addr_is_ipv4(&gid->addr) &&
 		    !IN6_IS_ADDR_LINKLOCAL(&gid->addr) && !sn_addr_is_loopback(&gid->addr))
 			return true;
 	return false;
@@ -19,7 +19,7 @@ static void open_ipv6_socket(struct sn_udp *udp)
 	if (udp->ipv6_fd >= 0)
 		udp->ipv6_port = sn_socket_port(udp->ipv6_fd);
 	else
-		sn_log_warn(udp->nic, "IPv6 packets may leave by another interface than --netdev "
+		sn_log_verbose(udp->nic, "IPv6 packets may leave by another interface than --netdev "
 				      "names, as no socket can be bound to it: %m");
 }
 
