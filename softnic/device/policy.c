@@ -96,8 +96,6 @@ static bool is_program_polling(const struct sn_policy *policy, uint64_t now_ns)
 {
 	uint64_t span_ns = is_oversubscribed(policy, now_ns) ? RUN_QUEUE_NS : ACTIVE_NS;
 
-	if (atomic_load_explicit(&policy->yielding_pollers, memory_order_relaxed))
-		return true;
 	if (has_called_within(policy, BETWEEN_CALLS_NS, now_ns))
 		return true;
 	return is_recent(load_ns(&policy->last_empty_poll_ns), span_ns, now_ns);
@@ -108,7 +106,6 @@ bool sn_policy_expect_sleep(struct sn_policy *policy)
 	bool was_poll_mode = policy->is_poll_mode;
 
 	policy->interrupt_score = sn_max(policy->interrupt_score, ARMED_CQ_SCORE);
-	store_ns(&policy->last_long_preemption_ns, 0);
 	policy->is_poll_mode = false;
 	return was_poll_mode;
 }
@@ -201,7 +198,7 @@ static unsigned int next_stream_score(const struct sn_policy *policy, uint64_t n
 {
 	uint64_t last_post_ns = policy->hold.last_post_ns;
 
-	if (is_recent(last_post_ns, STREAM_GAP_NS, now_ns) && !policy->hold.has_polled_empty)
+	if (is_recent(last_post_ns, STREAM_GAP_NS, now_ns))
 		return sn_min(policy->hold.stream_score + 1, MAX_STREAM_SCORE);
 	return is_recent(last_post_ns, STREAM_PAUSE_NS, now_ns) ? policy->hold.stream_score / 2 : 0;
 }
@@ -209,7 +206,6 @@ static unsigned int next_stream_score(const struct sn_policy *policy, uint64_t n
 bool sn_policy_batch_post(struct sn_policy *policy, uint64_t now_ns)
 {
 	policy->hold.stream_score = next_stream_score(policy, now_ns);
-	policy->hold.has_polled_empty = false;
 	if (policy->hold.stream_score < MIN_BATCHING_SCORE || !policy->is_poll_mode ||
 	    policy->is_ending || now_ns < policy->hold.backoff_until_ns ||
 	    policy->hold.batched_posts + 1 >= MAX_BATCH_POSTS)
@@ -308,7 +304,6 @@ static bool poller_may_spin(const struct sn_policy *policy, uint64_t now_ns)
 bool sn_policy_end_poll(struct sn_policy *policy, const void *cq, bool got_completions,
 			bool got_packets, uint64_t now_ns)
 {
-	policy->hold.has_polled_empty |= !got_completions;
 	store_ns(&policy->last_empty_poll_ns, got_completions ? 0 : now_ns);
 	if (got_completions || got_packets) {
 		policy->poller.round_polls = 0;
@@ -317,17 +312,11 @@ bool sn_policy_end_poll(struct sn_policy *policy, const void *cq, bool got_compl
 	return ends_empty_round(policy, cq) && !poller_may_spin(policy, now_ns);
 }
 
-void sn_policy_begin_yield(struct sn_policy *policy)
-{
-	atomic_fetch_add_explicit(&policy->yielding_pollers, 1, memory_order_relaxed);
-}
-
-void sn_policy_end_yield(struct sn_policy *policy, uint64_t start_ns, uint64_t now_ns)
+void sn_policy_on_yield(struct sn_policy *policy, uint64_t start_ns, uint64_t now_ns)
 {
 	store_ns(&policy->last_call_ns, now_ns);
 	store_ns(&policy->last_empty_poll_ns, now_ns);
 	detect_preemption(policy, start_ns, now_ns);
-	atomic_fetch_sub_explicit(&policy->yielding_pollers, 1, memory_order_relaxed);
 }
 
 /* The background thread's sleep. */

@@ -35,7 +35,6 @@ struct sn_policy {
 	/* What is held back, to leave together with later packets. */
 	struct {
 		uint64_t last_post_ns;	   /* the end of the last post that had requests to send */
-		bool has_polled_empty;	   /* A poll has found nothing since that post. */
 		unsigned int stream_score; /* evidence that posts come as a stream */
 		unsigned int batched_posts;
 		uint64_t reply_due_ns; /* An ACK waits until then for the program's reply; or 0. */
@@ -51,9 +50,8 @@ struct sn_policy {
 	} poller;
 
 	/* A poller that yields its core writes these without the lock. */
-	_Atomic uint64_t last_call_ns;	     /* any verb */
-	_Atomic uint64_t last_empty_poll_ns; /* 0 if the last poll found a completion */
-	_Atomic unsigned int yielding_pollers;
+	_Atomic uint64_t last_call_ns;		  /* any verb */
+	_Atomic uint64_t last_empty_poll_ns;	  /* 0 if the last poll found a completion */
 	_Atomic uint64_t last_preemption_ns;	  /* A waiting poller was last off its core then. */
 	_Atomic uint64_t last_long_preemption_ns; /* One was last off it for 100 us or more. */
 };
@@ -149,11 +147,8 @@ void sn_policy_on_poller_receive(struct sn_policy *policy, uint64_t now_ns);
 bool sn_policy_end_poll(struct sn_policy *policy, const void *cq, bool got_completions,
 			bool got_packets, uint64_t now_ns);
 
-/* Record that a poller is about to yield its core. Needs no lock. */
-void sn_policy_begin_yield(struct sn_policy *policy);
-
 /* Record that a poller that yielded at @start_ns has its core again. Needs no lock. */
-void sn_policy_end_yield(struct sn_policy *policy, uint64_t start_ns, uint64_t now_ns);
+void sn_policy_on_yield(struct sn_policy *policy, uint64_t start_ns, uint64_t now_ns);
 
 /* The background thread's loop, in the order of the calls. */
 

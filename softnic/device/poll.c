@@ -8,9 +8,8 @@ static void yield_core(struct sn_policy *policy)
 {
 	uint64_t start_ns = sn_clock_ns();
 
-	sn_policy_begin_yield(policy);
 	sched_yield();
-	sn_policy_end_yield(policy, start_ns, sn_clock_ns());
+	sn_policy_on_yield(policy, start_ns, sn_clock_ns());
 }
 
 /* Returns whether packets had arrived. An ACK waits if the program is about to see its message. */

@@ -124,9 +124,8 @@ static bool poll_empty_round(struct model *model)
 
 static void yield_for(struct model *model, uint64_t span_ns)
 {
-	sn_policy_begin_yield(&model->policy);
 	model->now_ns += span_ns;
-	sn_policy_end_yield(&model->policy, model->now_ns - span_ns, model->now_ns);
+	sn_policy_on_yield(&model->policy, model->now_ns - span_ns, model->now_ns);
 }
 
 static uint64_t sleep_ns(const struct model *model)
@@ -211,18 +210,6 @@ static void a_program_between_two_calls_counts_as_polling(void **state)
 	assert_true(model->policy.is_poll_mode);
 }
 
-static void a_poller_that_has_yielded_counts_as_polling(void **state)
-{
-	struct model *model = *state;
-
-	sn_policy_begin_yield(&model->policy);
-	pass_after(model, 500 * MS, 0);
-	assert_true(model->policy.is_poll_mode);
-	sn_policy_end_yield(&model->policy, model->now_ns - 500 * MS, model->now_ns);
-	pass_after(model, 10 * MS, 0);
-	assert_false(model->policy.is_poll_mode);
-}
-
 static void poll_mode_lasts_while_the_program_makes_any_call(void **state)
 {
 	struct model *model = *state;
@@ -256,16 +243,6 @@ static void arming_a_cq_ends_poll_mode_for_four_passes(void **state)
 	assert_true(sn_policy_expect_sleep(&model->policy));
 	assert_false(sn_policy_expect_sleep(&model->policy));
 	assert_int_equal(enter_poll_mode(model), 4);
-}
-
-static void arming_a_cq_forgets_that_the_host_is_oversubscribed(void **state)
-{
-	struct model *model = *state;
-
-	yield_for(model, MS);
-	sn_policy_expect_sleep(&model->policy);
-	enter_poll_mode(model);
-	assert_int_equal(sleep_ns(model), MS);
 }
 
 static void each_write_that_nobody_polls_for_delays_poll_mode(void **state)
@@ -462,17 +439,6 @@ static void posts_that_are_2_us_apart_are_no_stream(void **state)
 	enter_poll_mode(model);
 	for (int i = 0; i < 100; i++)
 		assert_false(post_after(model, 2 * US));
-}
-
-static void posts_with_empty_polls_between_them_are_no_stream(void **state)
-{
-	struct model *model = *state;
-
-	enter_poll_mode(model);
-	for (int i = 0; i < 100; i++) {
-		assert_false(post_after(model, US));
-		poll_empty(model);
-	}
 }
 
 static void a_stream_outlasts_two_short_pauses_but_no_long_one(void **state)
@@ -715,10 +681,9 @@ static void take_action(struct model *model, enum action action, uint64_t *seed)
 		poll_cq(model, random_below(seed, 3), action == POLL_SEND);
 		break;
 	case YIELD:
-		sn_policy_begin_yield(&model->policy);
 		model->last_call_ns = start_ns + random_below(seed, 300 * US);
 		advance(model, model->last_call_ns - start_ns);
-		sn_policy_end_yield(&model->policy, start_ns, model->now_ns);
+		sn_policy_on_yield(&model->policy, start_ns, model->now_ns);
 		break;
 	case ARM_CQ:
 		if (sn_policy_expect_sleep(&model->policy))
@@ -784,11 +749,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		POLICY_TEST(a_recent_empty_poll_starts_poll_mode),
 		POLICY_TEST(a_program_between_two_calls_counts_as_polling),
-		POLICY_TEST(a_poller_that_has_yielded_counts_as_polling),
 		POLICY_TEST(poll_mode_lasts_while_the_program_makes_any_call),
 		POLICY_TEST(on_an_oversubscribed_host_a_poller_may_be_away_for_10_ms),
 		POLICY_TEST(arming_a_cq_ends_poll_mode_for_four_passes),
-		POLICY_TEST(arming_a_cq_forgets_that_the_host_is_oversubscribed),
 		POLICY_TEST(each_write_that_nobody_polls_for_delays_poll_mode),
 		POLICY_TEST(a_write_that_waited_for_a_tick_delays_poll_mode_most),
 		POLICY_TEST(in_poll_mode_the_timers_are_left_to_the_pollers),
@@ -806,7 +769,6 @@ int main(void)
 		POLICY_TEST(a_stream_is_batched_from_its_fifth_post_in_batches_of_64),
 		POLICY_TEST(no_post_is_batched_in_interrupt_mode),
 		POLICY_TEST(posts_that_are_2_us_apart_are_no_stream),
-		POLICY_TEST(posts_with_empty_polls_between_them_are_no_stream),
 		POLICY_TEST(a_stream_outlasts_two_short_pauses_but_no_long_one),
 		POLICY_TEST(a_batch_that_the_program_left_behind_stops_batching_for_20_ms),
 		POLICY_TEST(a_tick_during_a_stream_does_not_stop_batching),
