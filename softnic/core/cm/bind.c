@@ -122,9 +122,10 @@ static bool binds_to_device(const struct sn_gid_table *gids, const struct in6_ad
 	return !sn_addr_is_loopback(ip) || sn_addr_is_loopback(&gids->gids[0].addr);
 }
 
-/* Explain why no id can be bound to @ip, and return the errno that Linux gives. */
-static int refuse_address(struct sn_nic *nic, const struct in6_addr *ip, const char *call)
+/* Explain why no id can be bound to @address, and return the errno that Linux gives. */
+static int refuse_address(struct sn_nic *nic, const struct sn_cm_address *address, const char *call)
 {
+	const struct in6_addr *ip = &address->ip;
 	struct sn_why why;
 
 	if (!sn_is_host_address(nic->gids, ip))
@@ -132,8 +133,11 @@ static int refuse_address(struct sn_nic *nic, const struct in6_addr *ip, const c
 			nic, EADDRNOTAVAIL,
 			"%s: %s is not an address of this host; `ibv_devinfo -v` lists them", call,
 			sn_addr_text(ip).text);
-	/* Middleware tries each of the host's addresses, and goes on without those that fail. */
 	sn_cm_describe_unowned(ip, &why);
+	if (address->port)
+		return sn_refuse(nic, ENODEV, "%s: %s", call, why.text);
+	/* Middleware binds to each of the host's addresses with port 0, to see which have a device.
+	 */
 	sn_log_hold(nic->subject.log, SN_TOPIC_CM_DEVICE, 0, "%s: %s", call, why.text);
 	return ENODEV;
 }
@@ -154,7 +158,7 @@ int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const
 	bool names_device = !is_wildcard && binds_to_device(id->nic->gids, &address.ip);
 
 	if (names_device && !sn_gids_own(id->nic->gids, &address.ip))
-		return refuse_address(id->nic, &address.ip, call);
+		return refuse_address(id->nic, &address, call);
 	if (!id->has_afonly_option)
 		id->afonly = address.family == AF_INET;
 
