@@ -93,9 +93,9 @@ libnic_la_SOURCES = \
 	softnic/core/rc/datagram.c softnic/core/rc/datagram.h \
 	softnic/core/rc/diagnosis.c softnic/core/rc/diagnosis.h \
 	softnic/core/rc/ops.c \
-	softnic/core/rc/replies.c softnic/core/rc/replies.h \
 	softnic/core/rc/requester.c softnic/core/rc/requester.h \
 	softnic/core/rc/responder.c softnic/core/rc/responder.h \
+	softnic/core/rc/responses.c softnic/core/rc/responses.h \
 	softnic/core/rc/retry.c softnic/core/rc/retry.h \
 	softnic/core/rc/state.h \
 	softnic/core/snapshot.c softnic/core/snapshot.h \

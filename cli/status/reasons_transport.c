@@ -73,7 +73,7 @@ static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct 
 		ctx->sample->now->fault_rules || (peer->qp && peer->sample->now->fault_rules);
 
 	if (ctx->sample->now->is_port_down)
-		sn_why_set(why, "this process's port is down");
+		sn_why_set(why, "this device's port is down");
 	else if (!is_peer_healthy(qp, peer, why))
 		return;
 	else if (ahead < 0 || (uint32_t)ahead > qp->unacked_packets)

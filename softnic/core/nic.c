@@ -13,7 +13,7 @@ void sn_nic_init(struct sn_nic *nic)
 	sn_list_init(&nic->flow_list);
 	sn_list_init(&nic->mcast_groups);
 	sn_list_init(&nic->ready_peers);
-	sn_list_init(&nic->replying);
+	sn_list_init(&nic->responding);
 	sn_list_init(&nic->overrun);
 	sn_peer_init(&nic->datagram_peer, nic);
 }
@@ -39,7 +39,7 @@ int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, con
 	if (!limit)
 		return sn_refuse(nic, EOPNOTSUPP, "the device has no %ss", kind);
 	if (*count >= limit)
-		return sn_refuse(nic, ENOMEM, "this process has %u %ss, the device's limit", limit,
+		return sn_refuse(nic, ENOMEM, "this device has %u %ss, which is its limit", limit,
 				 kind);
 	++*count;
 	return 0;

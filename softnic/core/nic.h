@@ -140,7 +140,7 @@ struct sn_nic {
 	struct sn_map peers;	      /* the struct sn_peer of each connected QP */
 	struct sn_peer datagram_peer; /* schedules all datagram QPs */
 	struct sn_list ready_peers;   /* peers that have a QP with requests to send */
-	struct sn_list replying;      /* QPs that have a pending response */
+	struct sn_list responding;    /* QPs that have a pending response */
 	struct sn_list overrun;	      /* QPs that lost a completion, and so must fail */
 	struct sn_addr_map flows;     /* what the NIC's own responder knows of each remote QP */
 	struct sn_list flow_list;     /* the same entries, the longest idle first */

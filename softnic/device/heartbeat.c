@@ -47,7 +47,7 @@ uint32_t sn_device_count_overloads(struct sn_nic *nic, uint32_t qpn, uint32_t qp
 {
 	const struct sn_block_state *self = sn_lease_own_block(&sn_device_of_nic(nic)->lease);
 
-	return self->delayed_answers[qpn % SN_DELAY_COUNTERS] + self->socket_overflows +
+	return self->delayed_responses[qpn % SN_DELAY_COUNTERS] + self->socket_overflows +
 	       (uint32_t)nic->counters.ring_overflows +
 	       sn_lease_block(&sn_device_of_nic(nic)->lease, qpn_block)->socket_overflows;
 }
@@ -118,7 +118,7 @@ static void receive_pending_acks(struct sn_device *device, uint32_t qpn_block)
 		 * The ACK may overtake a READ's response, and the resend must then cost no retry.
 		 */
 		sn_lease_own_block(&device->lease)
-			->delayed_answers[ack.dest_qpn % SN_DELAY_COUNTERS]++;
+			->delayed_responses[ack.dest_qpn % SN_DELAY_COUNTERS]++;
 		sn_relay_build(device->lease.port, &route, &ack, NULL, &relay);
 		receive_relayed_packet(device, &relay);
 	}
@@ -172,7 +172,7 @@ bool sn_heartbeat_give(struct sn_device *device)
 	return has_daemon;
 }
 
-void sn_heartbeat_settle_backlog(struct sn_device *device)
+void sn_heartbeat_expire_backlog(struct sn_device *device)
 {
 	struct sn_backlog *backlog = &sn_lease_own_block(&device->lease)->backlog;
 

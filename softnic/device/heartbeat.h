@@ -49,6 +49,6 @@ void sn_heartbeat_collect_late_acks(struct sn_device *device);
  * Remove from the backlog of @device the bytes that senders have counted but that will never
  * arrive. The background thread calls this once a second.
  */
-void sn_heartbeat_settle_backlog(struct sn_device *device);
+void sn_heartbeat_expire_backlog(struct sn_device *device);
 
 #endif

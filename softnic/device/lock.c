@@ -39,7 +39,7 @@ void sn_progress_unlock(struct sn_device *device)
 	sn_call_guard_end(guard);
 }
 
-void sn_progress_return(struct sn_device *device)
+void sn_progress_end_verb(struct sn_device *device)
 {
 	struct sn_progress *progress = &device->progress;
 
@@ -66,7 +66,7 @@ void sn_device_enter(struct sn_device *device)
 void sn_device_leave(struct sn_device *device)
 {
 	sn_progress_transmit(device, true);
-	sn_progress_return(device);
+	sn_progress_end_verb(device);
 }
 
 void sn_device_enter_to_post(struct sn_device *device)
@@ -89,5 +89,5 @@ void sn_device_leave_posted(struct sn_device *device)
 			sn_progress_transmit(device, true);
 		sn_policy_end_post(policy, nic->now_ns);
 	}
-	sn_progress_return(device);
+	sn_progress_end_verb(device);
 }

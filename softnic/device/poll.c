@@ -43,7 +43,7 @@ static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct
 	int taken = sn_cq_poll(cq, max, wcs);
 
 	*yields = sn_policy_end_poll(policy, cq, taken, got_packets, device->nic.now_ns);
-	sn_progress_return(device);
+	sn_progress_end_verb(device);
 	return taken;
 }
 

@@ -44,7 +44,7 @@ void sn_progress_unlock(struct sn_device *device);
  * Release the device's lock at the end of a verb. This wakes the background thread if the verb has
  * started a timer that the thread would sleep past.
  */
-void sn_progress_return(struct sn_device *device);
+void sn_progress_end_verb(struct sn_device *device);
 
 /*
  * Go to interrupt mode, because the program is about to sleep until an event. The caller holds the
@@ -143,7 +143,7 @@ void sn_progress_wake_thread(struct sn_progress *progress);
  * Handle each descriptor of the epoll set that is ready. Only the background thread may call this,
  * with the device's lock held. The lock is released for a while if the daemon has died.
  */
-void sn_wakeup_answer(struct sn_device *device);
+void sn_wakeup_dispatch(struct sn_device *device);
 
 /* Apply @move to the epoll set and to the descriptors in it. The device must be paused. */
 void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move);

@@ -156,7 +156,7 @@ int sn_progress_start(struct sn_device *device, struct sn_why *why)
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (err) {
-		sn_why_set(why, "cannot start the NIC's thread: %s", strerror(err));
+		sn_why_set(why, "cannot start the background thread: %s", strerror(err));
 		return err;
 	}
 	TEMP_FAILURE_RETRY(sem_wait(&startup.done));

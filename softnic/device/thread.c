@@ -66,7 +66,7 @@ static void move_packets(struct sn_device *device)
 		sn_policy_on_udp_traffic(policy, nic->now_ns);
 	sn_policy_review_poll_mode(policy, &pass, nic->now_ns);
 	if (events.wakeup)
-		sn_wakeup_answer(device);
+		sn_wakeup_dispatch(device);
 	if (events.readable || sn_policy_thread_receives(policy, nic->now_ns)) {
 		/* The back end reports nothing about a socket that was left to the pollers. */
 		bool was_unwatched =
@@ -101,7 +101,7 @@ static bool do_housekeeping(struct sn_device *device, bool is_overdue)
 {
 	sn_progress_update_priority(is_overdue);
 	sn_shm_drop_stale_rings(&device->shm);
-	sn_heartbeat_settle_backlog(device);
+	sn_heartbeat_expire_backlog(device);
 	if (device->progress.awaits_daemon)
 		sn_progress_replace_daemon(device);
 	explain_hangs(device);

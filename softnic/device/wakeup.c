@@ -7,12 +7,12 @@
 #include "softnic/device/heartbeat.h"
 #include "softnic/device/status.h"
 
-enum caller {
+enum wakeup_source {
 	EVENT_FD,
 	DAEMON,
 	CONTROL,
 	STATUS,
-	CALLERS
+	WAKEUP_SOURCES
 };
 
 void sn_progress_wake_thread(struct sn_progress *progress)
@@ -22,11 +22,14 @@ void sn_progress_wake_thread(struct sn_progress *progress)
 	progress->wake_ns = 0;
 }
 
-static int ring_on(const struct sn_progress *progress, int fd, enum caller caller)
+static int add_to_epoll(const struct sn_progress *progress, int fd, enum wakeup_source source)
 {
-	/* A connection that we lack a descriptor for stays, and must not ring for ever. */
-	struct epoll_event event = { .events = EPOLLIN | (caller == STATUS ? EPOLLET : 0),
-				     .data.u32 = caller };
+	/*
+	 * A status connection stays pending if no descriptor is free to accept it. Edge triggering
+	 * keeps it from waking the thread again and again.
+	 */
+	struct epoll_event event = { .events = EPOLLIN | (source == STATUS ? EPOLLET : 0),
+				     .data.u32 = source };
 
 	return epoll_ctl(progress->wakeup_fd, EPOLL_CTL_ADD, fd, &event);
 }
@@ -51,7 +54,7 @@ void sn_progress_replace_daemon(struct sn_device *device)
 	device->progress.awaits_daemon = err == ECONNREFUSED;
 	if (device->progress.awaits_daemon)
 		return;
-	if (err || ring_on(&device->progress, renewed.daemon_fd, DAEMON))
+	if (err || add_to_epoll(&device->progress, renewed.daemon_fd, DAEMON))
 		sn_log_warn(&device->nic,
 			    "the host daemon died, and this process goes on without one: %s",
 			    err ? why.text : strerror(errno));
@@ -66,12 +69,12 @@ void sn_progress_catch_up(struct sn_device *device)
 		sn_progress_replace_daemon(device);
 }
 
-void sn_wakeup_answer(struct sn_device *device)
+void sn_wakeup_dispatch(struct sn_device *device)
 {
-	struct epoll_event events[CALLERS];
+	struct epoll_event events[WAKEUP_SOURCES];
 	eventfd_t count;
 
-	for (int i = epoll_wait(device->progress.wakeup_fd, events, CALLERS, 0); i-- > 0;) {
+	for (int i = epoll_wait(device->progress.wakeup_fd, events, WAKEUP_SOURCES, 0); i-- > 0;) {
 		if (events[i].data.u32 == EVENT_FD)
 			eventfd_read(device->progress.event_fd, &count);
 		else if (events[i].data.u32 == CONTROL)
@@ -91,10 +94,10 @@ int sn_wakeup_open(struct sn_device *device, struct sn_why *why)
 	progress->wakeup_fd = sn_fd_keep(epoll_create1(EPOLL_CLOEXEC));
 	progress->event_fd = sn_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (progress->wakeup_fd >= 0 && progress->event_fd >= 0 &&
-	    !ring_on(progress, progress->event_fd, EVENT_FD) &&
-	    !ring_on(progress, device->lease.daemon_fd, DAEMON) &&
-	    (device->status_fd < 0 || !ring_on(progress, device->status_fd, STATUS)) &&
-	    (control_fd < 0 || !ring_on(progress, control_fd, CONTROL)))
+	    !add_to_epoll(progress, progress->event_fd, EVENT_FD) &&
+	    !add_to_epoll(progress, device->lease.daemon_fd, DAEMON) &&
+	    (device->status_fd < 0 || !add_to_epoll(progress, device->status_fd, STATUS)) &&
+	    (control_fd < 0 || !add_to_epoll(progress, control_fd, CONTROL)))
 		return 0;
 
 	int err = errno;
@@ -112,7 +115,8 @@ void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 	sn_fd_renumber(move, &device->status_fd);
 	sn_fd_renumber(move, &device->shm.control_fd);
 	/* An entry lasts as long as its file, but this one is later removed by its number. */
-	if (sn_fd_renumber(move, &device->lease.daemon_fd) && !ring_on(progress, move->to, DAEMON))
+	if (sn_fd_renumber(move, &device->lease.daemon_fd) &&
+	    !add_to_epoll(progress, move->to, DAEMON))
 		epoll_ctl(progress->wakeup_fd, EPOLL_CTL_DEL, move->from, NULL);
 }
 

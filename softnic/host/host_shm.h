@@ -74,7 +74,7 @@ struct sn_block_state {
 	/* For each receiver's block, the number of the last such packet that has been read. */
 	_Atomic uint32_t relays_read[SN_QPN_BLOCKS];
 	/* How often a response to a QP of the holder was delayed, indexed by the QPN's low bits. */
-	_Atomic uint16_t delayed_answers[SN_DELAY_COUNTERS];
+	_Atomic uint16_t delayed_responses[SN_DELAY_COUNTERS];
 
 	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT]; /* See host_counters.h. */
 	struct sn_pending_ack pending_acks[SN_PENDING_ACKS];

@@ -148,7 +148,7 @@ static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const str
 	/* Count the delay, so that the requester does not mistake it for a loss. */
 	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
 		sn_lease_block(relay->lease, qpn_block)
-			->delayed_answers[packet->dest_qpn % SN_DELAY_COUNTERS]++;
+			->delayed_responses[packet->dest_qpn % SN_DELAY_COUNTERS]++;
 	return should_stop_waiting(relay, packet, qpn_block)
 		       ? reserve_in_message(relay, route, packet, ip_udp)
 		       : NULL;

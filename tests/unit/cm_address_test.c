@@ -110,7 +110,7 @@ static void a_stuck_lock_fails_the_bind(void **state)
 static void a_request_finds_only_its_listener(void **state)
 {
 	static const struct {
-		const char *bound, *dialled;
+		const char *bound, *destination;
 		unsigned int options, from_node;
 		bool found;
 	} rows[] = {
@@ -133,7 +133,7 @@ static void a_request_finds_only_its_listener(void **state)
 		assert_int_equal(cm_bind(listener, row->bound, CM_PORT), 0);
 		assert_int_equal(sn_cm_listen(&listener->core), 0);
 		fabric->client = cm_id_new(fabric, row->from_node, SN_SPACE_TCP);
-		cm_resolve(fabric->client, row->dialled, CM_PORT);
+		cm_resolve(fabric->client, row->destination, CM_PORT);
 		cm_connect(fabric);
 		if (row->found) {
 			assert_event(fabric->server, CONNECT_REQUEST, 0);

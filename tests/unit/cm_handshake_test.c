@@ -369,14 +369,14 @@ static void a_reply_to_a_client_that_has_gone_is_rejected(void **state)
 static void answering_a_withdrawn_request_fails_in_silence(void **state)
 {
 	struct cm_fabric *fabric = *state;
-	struct sn_cm_message offer = { 0 };
+	struct sn_cm_message conn_param = { 0 };
 
 	cm_bring_to(fabric, SN_CM_REQ_SENT);
 	cm_destroy(fabric->client);
 	cm_deliver(fabric);
 	assert_event(fabric->server, REJECTED, SN_REJ_TIMEOUT);
-	assert_int_equal(sn_cm_accept(&fabric->server->core, &offer), EINVAL);
-	assert_int_equal(sn_cm_reject(&fabric->server->core, &offer), EINVAL);
+	assert_int_equal(sn_cm_accept(&fabric->server->core, &conn_param), EINVAL);
+	assert_int_equal(sn_cm_reject(&fabric->server->core, &conn_param), EINVAL);
 }
 
 static void crossed_disconnects_end_both_sides_once(void **state)

@@ -36,12 +36,12 @@ static void check_order(const struct cm_id *id)
 static void make_next_call(struct cm_id *id)
 {
 	struct sn_cm_id *core = &id->core;
-	struct sn_cm_message offer = { .qpn = core->local_id & SN_24_BITS };
+	struct sn_cm_message conn_param = { .qpn = core->local_id & SN_24_BITS };
 
 	if (core->state == SN_CM_ROUTE_RESOLVED)
-		assert_int_equal(sn_cm_connect(core, &offer), 0);
+		assert_int_equal(sn_cm_connect(core, &conn_param), 0);
 	else if (core->state == SN_CM_REQ_RECEIVED)
-		assert_int_equal(sn_cm_accept(core, &offer), 0);
+		assert_int_equal(sn_cm_accept(core, &conn_param), 0);
 	else if (core->state == SN_CM_REP_RECEIVED)
 		assert_int_equal(sn_cm_establish(core), 0);
 	else
@@ -50,17 +50,17 @@ static void make_next_call(struct cm_id *id)
 
 static void call_at_random(struct cm_id *id, uint64_t *seed)
 {
-	struct sn_cm_message offer = { 0 };
+	struct sn_cm_message conn_param = { 0 };
 
 	switch (random_below(seed, 32)) {
 	case 0:
 		cm_destroy(id);
 		break;
 	case 1:
-		sn_cm_reject(&id->core, &offer);
+		sn_cm_reject(&id->core, &conn_param);
 		break;
 	case 2:
-		sn_cm_accept(&id->core, &offer);
+		sn_cm_accept(&id->core, &conn_param);
 		break;
 	case 3:
 		sn_cm_establish(&id->core);

@@ -272,8 +272,8 @@ static void rc_outlasts_a_short_outage_but_not_a_long_one(void **state)
 static void exceeded_retries_point_to_the_faults(void **state)
 {
 	static const char *const rows[][2] = {
-		{ "drop", "--fault has cost this process 8 packets" },
-		{ "corrupt", "--fault has cost this process 8 packets" },
+		{ "drop", "--fault has cost this device 8 packets" },
+		{ "corrupt", "--fault has cost this device 8 packets" },
 		{ "drop,opcode=ack", "--fault is on" },
 	};
 	struct sim *sim = *state;
@@ -314,7 +314,7 @@ static void what_is_on_the_wire_outlives_its_sender(void **state)
 }
 
 /*
- * The whole WRITE fits in the first window, so the first gaps on the wire are not of resent
+ * The whole WRITE fits in the first cwnd, so the first gaps on the wire are not of resent
  * packets.
  */
 static uint64_t first_losses(struct sim *sim, uint64_t seed, uint32_t psn, const char *text)

@@ -124,7 +124,7 @@ static void the_packets_are_those_that_rxe_sends(void **state)
 
 	for_each_row(row, rows) {
 		size_t at = sim->record_count;
-		char story[256] = "";
+		char packets[256] = "";
 
 		post_receive(sim->b, 0, 4 * KIB);
 		post(sim->a, row->opcode, .len_bytes = row->len_bytes);
@@ -132,11 +132,11 @@ static void the_packets_are_those_that_rxe_sends(void **state)
 		for (; at < sim->record_count; at++) {
 			const struct sn_packet *packet = &sim->records[at].packet;
 
-			snprintf(story + strlen(story), sizeof(story) - strlen(story), "%s:%u ",
-				 sn_opcodes[packet->opcode].name + strlen("RC_"),
+			snprintf(packets + strlen(packets), sizeof(packets) - strlen(packets),
+				 "%s:%u ", sn_opcodes[packet->opcode].name + strlen("RC_"),
 				 packet->psn - SIM_FIRST_PSN);
 		}
-		assert_string_equal(story, row->packets);
+		assert_string_equal(packets, row->packets);
 		assert_int_equal(sim_sent(sim, SIM_ANY, -1)->packet.msn, row - rows + 1);
 	}
 	assert_all_completed(sim->a);

@@ -81,7 +81,7 @@ static void a_probe_is_explained_only_if_no_try_succeeds(void **state)
 	sn_qp_free(&qp);
 }
 
-static void numbers_stay_in_the_range_and_are_reused_late(void **state)
+static void numbers_stay_in_the_qpn_block_and_are_reused_late(void **state)
 {
 	struct sim *sim = *state;
 	uint32_t first_qpn = 0;
@@ -333,7 +333,7 @@ int main(void)
 		SIM_TEST(sizes_are_rounded_up_and_reported),
 		SIM_TEST(a_cap_above_the_limit_is_named),
 		SIM_TEST(a_probe_is_explained_only_if_no_try_succeeds),
-		SIM_TEST(numbers_stay_in_the_range_and_are_reused_late),
+		SIM_TEST(numbers_stay_in_the_qpn_block_and_are_reused_late),
 		SIM_TEST(no_state_can_be_skipped),
 		SIM_TEST(each_move_needs_exactly_its_mask),
 		SIM_TEST(a_bad_value_is_named_and_changes_nothing),

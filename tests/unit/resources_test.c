@@ -36,7 +36,7 @@ static void the_devices_limits_are_enforced(void **state)
 	assert_int_equal(sn_cq_init(&cq, a->pd.nic, 1, NULL), ENOMEM);
 	assert_int_equal(sn_ah_init(&ah, &a->pd, &a->attr.ah_attr), ENOMEM);
 	assert_int_equal(sn_qp_init(&qp, &params), ENOMEM);
-	assert_logged(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "the device's limit");
+	assert_logged(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "which is its limit");
 }
 
 static void each_mr_has_one_key_and_keys_follow_no_order(void **state)

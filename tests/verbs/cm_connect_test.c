@@ -119,12 +119,12 @@ static void afonly_leaves_ipv4_to_another_listener(void **state)
 	destroy_id(&ipv6);
 }
 
-static uint8_t offered[UINT8_MAX];
+static uint8_t private_data[UINT8_MAX];
 
 static struct rdma_conn_param with_data(uint8_t len_bytes)
 {
-	memset(offered, 0xd7, sizeof(offered));
-	return (struct rdma_conn_param){ .private_data = offered,
+	memset(private_data, 0xd7, sizeof(private_data));
+	return (struct rdma_conn_param){ .private_data = private_data,
 					 .private_data_len = len_bytes,
 					 .qp_num = 2 };
 }
@@ -307,14 +307,14 @@ static void a_program_may_manage_its_own_qps(void **state)
 static void a_full_backlog_drops_requests_until_one_is_read(void **state)
 {
 	struct cm_fixture *cm = *state;
-	struct rdma_cm_id *witness = listen_at(cm->client_channel, "127.0.0.1", 0), *ids[6];
+	struct rdma_cm_id *other_listener = listen_at(cm->client_channel, "127.0.0.1", 0), *ids[6];
 
 	cm->listener = new_id(cm->server_channel, RDMA_PS_TCP);
 	must(rdma_listen(cm->listener, 1));
 	ids[0] = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
 	ids[1] = request_connection(cm->client_channel, "127.0.0.1", port_of(cm->listener));
 	/* Requests keep their order, so this one shows that the second has come. */
-	ids[2] = request_connection(cm->client_channel, "127.0.0.1", port_of(witness));
+	ids[2] = request_connection(cm->client_channel, "127.0.0.1", port_of(other_listener));
 	ids[3] = expect_cm_event(cm->client_channel, CONNECT_REQUEST, 0).event.id;
 
 	ids[4] = expect_cm_event(cm->server_channel, CONNECT_REQUEST, 0).event.id;
@@ -324,7 +324,7 @@ static void a_full_backlog_drops_requests_until_one_is_read(void **state)
 	cm_fixture_get_request(cm);
 	for_each_row(id, ids)
 		destroy_id(id);
-	destroy_id(&witness);
+	destroy_id(&other_listener);
 }
 
 /* Whether the REJ or the accept comes first is a race, and neither may leave the server waiting. */

@@ -358,7 +358,7 @@ static void watch_the_lock_of_a_mover(void *arg)
 	assert_int_equal(find_other_lock(fd).l_type, F_UNLCK);
 }
 
-static void a_process_keeps_its_range_while_dup2_replaces_its_host_shm(NO_STATE)
+static void a_process_keeps_its_qpn_block_while_dup2_replaces_its_host_shm(NO_STATE)
 {
 	child_run(watch_the_lock_of_a_mover, map_shared(sizeof(struct mover)));
 }
@@ -392,7 +392,7 @@ int main(void)
 		NO_DEVICE_TEST(closefrom_takes_a_negative_number_for_zero),
 		NO_DEVICE_TEST(a_bare_system_call_kills_the_device_with_an_explanation),
 		NO_DEVICE_TEST(dup2_onto_a_descriptor_of_the_nic_succeeds_while_traffic_goes_on),
-		NO_DEVICE_TEST(a_process_keeps_its_range_while_dup2_replaces_its_host_shm),
+		NO_DEVICE_TEST(a_process_keeps_its_qpn_block_while_dup2_replaces_its_host_shm),
 		/* This test comes last, because librdmacm then keeps the device open. */
 		CM_TEST(a_vfork_child_leaves_its_parents_channel_alone),
 	};

@@ -107,10 +107,10 @@ static void fail_twice_and_then_connect(void *arg)
 	cm_fixture_setup(&state);
 
 	struct cm_fixture *cm = state;
-	struct rdma_cm_id *unheard = request_connection(cm->client_channel, "127.0.0.1", 7001);
+	struct rdma_cm_id *rejected = request_connection(cm->client_channel, "127.0.0.1", 7001);
 
 	expect_cm_event(cm->client_channel, REJECTED, REJECTED_NO_LISTENER);
-	destroy_id(&unheard);
+	destroy_id(&rejected);
 	cm_fixture_prepare(cm);
 	must_fail(rdma_bind_addr(new_id(cm->server_channel, RDMA_PS_TCP),
 				 address_of("127.0.0.1", port_of(cm->listener))),

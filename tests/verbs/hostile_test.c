@@ -10,15 +10,15 @@ enum {
 	GOOD = 0x11,
 	EVIL = 0xee,
 	/* Only the middle of the buffer has the key that the peer knows. */
-	WINDOW_AT = 16 * KIB,
-	WINDOW_BYTES = 4 * KIB,
+	MR_AT = 16 * KIB,
+	MR_BYTES = 4 * KIB,
 	PEER_QPN = 0x000123,
 	PAYLOAD_BYTES = 64
 };
 
 static struct {
 	struct fixture *fixture;
-	struct ibv_mr *window;
+	struct ibv_mr *mr;
 	struct raw_peer peer; /* the QP is connected to it */
 	struct raw_peer other;
 } target;
@@ -29,9 +29,8 @@ static void open_target(void)
 
 	end_open(end, target.fixture->pd, NULL);
 	memset(end->buffer, GUARD, BUFFER_BYTES);
-	target.window =
-		ibv_reg_mr(target.fixture->pd, end->buffer + WINDOW_AT, WINDOW_BYTES, FULL_ACCESS);
-	require(target.window, "ibv_reg_mr: %s", strerror(errno));
+	target.mr = ibv_reg_mr(target.fixture->pd, end->buffer + MR_AT, MR_BYTES, FULL_ACCESS);
+	require(target.mr, "ibv_reg_mr: %s", strerror(errno));
 	end_connect(end, (struct address){ .gid = target.peer.gid, .qpn = PEER_QPN });
 }
 
@@ -62,8 +61,8 @@ static struct sn_packet valid_write(void)
 				   .ack_request = true,
 				   .dest_qpn = target.fixture->a.qp->qp_num,
 				   .psn = FIRST_PSN,
-				   .va = (uintptr_t)target.window->addr,
-				   .rkey = target.window->rkey,
+				   .va = (uintptr_t)target.mr->addr,
+				   .rkey = target.mr->rkey,
 				   .dma_bytes = PAYLOAD_BYTES,
 				   .payload_bytes = PAYLOAD_BYTES };
 }
@@ -91,8 +90,8 @@ static void expect_unharmed(void)
 	send_packet(&target.peer, valid_write(), GOOD);
 	assert_int_equal(await_syndrome() & SN_AETH_KIND_MASK, SN_AETH_ACK);
 	assert_int_equal(end_state(&target.fixture->a), IBV_QPS_RTS);
-	expect_filled(buffer + WINDOW_AT, PAYLOAD_BYTES, GOOD);
-	memset(buffer + WINDOW_AT, GUARD, PAYLOAD_BYTES);
+	expect_filled(buffer + MR_AT, PAYLOAD_BYTES, GOOD);
+	memset(buffer + MR_AT, GUARD, PAYLOAD_BYTES);
 	expect_filled(buffer, BUFFER_BYTES, GUARD);
 	assert_false(is_readable(target.peer.fd, 0));
 	assert_false(is_readable(target.other.fd, 0));
@@ -205,7 +204,7 @@ static void a_psn_from_the_future_gets_a_sequence_nak(NO_STATE)
 
 static const struct attack {
 	uint8_t opcode;
-	int64_t offset_bytes; /* from the window's start */
+	int64_t offset_bytes; /* from the MR's start */
 	uint32_t dma_bytes, payload_bytes;
 	uint32_t rkey_flip;
 	uint8_t nak;
@@ -215,12 +214,12 @@ static const struct attack {
 	{ SN_OP_READ_REQUEST, 0, 64, 0, 1U << 31, SN_NAK_ACCESS, "is wrong or was deregistered" },
 	{ SN_OP_FETCH_ADD, 0, 0, 0, 1U << 31, SN_NAK_ACCESS, "is wrong or was deregistered" },
 	{ SN_OP_WRITE_ONLY, -1, 64, 64, 0, SN_NAK_ACCESS, "not within the MR" },
-	{ SN_OP_WRITE_ONLY, WINDOW_BYTES - 63, 64, 64, 0, SN_NAK_ACCESS, "not within the MR" },
-	{ SN_OP_WRITE_FIRST, 0, WINDOW_BYTES + 1, KIB, 0, SN_NAK_ACCESS, "not within the MR" },
-	{ SN_OP_READ_REQUEST, 1, WINDOW_BYTES, 0, 0, SN_NAK_ACCESS, "not within the MR" },
-	{ SN_OP_FETCH_ADD, WINDOW_BYTES, 0, 0, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_WRITE_ONLY, MR_BYTES - 63, 64, 64, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_WRITE_FIRST, 0, MR_BYTES + 1, KIB, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_READ_REQUEST, 1, MR_BYTES, 0, 0, SN_NAK_ACCESS, "not within the MR" },
+	{ SN_OP_FETCH_ADD, MR_BYTES, 0, 0, 0, SN_NAK_ACCESS, "not within the MR" },
 	{ SN_OP_FETCH_ADD, 4, 0, 0, 0, SN_NAK_INVALID_REQUEST, "not 8-byte aligned" },
-	{ SN_OP_WRITE_ONLY, WINDOW_BYTES - 8, 8, 64, 0, SN_NAK_INVALID_REQUEST, "RETH leaves 8" },
+	{ SN_OP_WRITE_ONLY, MR_BYTES - 8, 8, 64, 0, SN_NAK_INVALID_REQUEST, "RETH leaves 8" },
 	{ SN_OP_READ_REQUEST, 0, UINT32_MAX, 0, 0, SN_NAK_INVALID_REQUEST, "above max_msg_sz" },
 	{ SN_OP_WRITE_MIDDLE, 0, 0, KIB, 0, SN_NAK_INVALID_REQUEST, "without a FIRST packet" },
 };
@@ -243,25 +242,25 @@ static void a_request_beyond_its_key_gets_its_nak_and_touches_nothing(NO_STATE)
 		expect_filled(target.fixture->a.buffer, BUFFER_BYTES, GUARD);
 		expect_explanation(attack->words);
 
-		assert_int_equal(ibv_dereg_mr(target.window), 0);
+		assert_int_equal(ibv_dereg_mr(target.mr), 0);
 		end_close(&target.fixture->a);
 		open_target();
 	}
 	expect_unharmed();
 }
 
-#define SCENE_TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)
+#define TARGET_TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		SCENE_TEST(a_packet_cut_at_any_length_is_dropped),
-		SCENE_TEST(a_packet_with_a_wrong_icrc_is_dropped),
-		SCENE_TEST(noise_behind_the_qps_number_is_dropped),
-		SCENE_TEST(a_packet_for_another_qp_or_partition_is_dropped),
-		SCENE_TEST(a_packet_from_another_address_is_dropped),
-		SCENE_TEST(a_psn_from_the_future_gets_a_sequence_nak),
-		SCENE_TEST(a_request_beyond_its_key_gets_its_nak_and_touches_nothing),
+		TARGET_TEST(a_packet_cut_at_any_length_is_dropped),
+		TARGET_TEST(a_packet_with_a_wrong_icrc_is_dropped),
+		TARGET_TEST(noise_behind_the_qps_number_is_dropped),
+		TARGET_TEST(a_packet_for_another_qp_or_partition_is_dropped),
+		TARGET_TEST(a_packet_from_another_address_is_dropped),
+		TARGET_TEST(a_psn_from_the_future_gets_a_sequence_nak),
+		TARGET_TEST(a_request_beyond_its_key_gets_its_nak_and_touches_nothing),
 	};
 
 	setenv("SOFTNIC_VERBOSE", "1", true);

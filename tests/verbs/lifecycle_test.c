@@ -350,7 +350,7 @@ static void a_qp_past_the_devices_limit_is_refused(void **state)
 		assert_non_null(qp = ibv_create_qp(fixture->pd, &attr));
 	assert_null(ibv_create_qp(fixture->pd, &attr));
 	assert_int_equal(errno, ENOMEM);
-	expect_explanation("the device's limit");
+	expect_explanation("QPs, which is its limit");
 	assert_int_equal(ibv_destroy_qp(qp), 0);
 	assert_non_null(ibv_create_qp(fixture->pd, &attr));
 }

@@ -105,7 +105,7 @@ static void an_idle_process_sleeps(void **state)
 
 	sleep_ms(IDLE_MS);
 	switches = (int64_t)background_switches() - switches;
-	require(switches <= IDLE_SWITCHES, "the NIC's thread ran %" PRId64 " times", switches);
+	require(switches <= IDLE_SWITCHES, "the background thread ran %" PRId64 " times", switches);
 	/* A thread that spins on a free core never switches at all. */
 	assert_in_range(cpu_ms() - used_ms, 0, IDLE_MS / 2);
 }

@@ -241,7 +241,7 @@ static void *become_realtime_unseen(void *stops_first)
 	child_run(set_policy_of, &(pid_t){ gettid() });
 	if (*(bool *)stops_first)
 		raise(SIGSTOP);
-	await(nic_policy() == SCHED_FIFO, "the NIC's thread did not notice");
+	await(nic_policy() == SCHED_FIFO, "the background thread did not notice");
 	return spin_for_writes(NULL);
 }
 

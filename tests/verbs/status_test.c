@@ -200,7 +200,8 @@ static void what_is_wrong_with_queues_and_events_is_named(void **state)
 	struct end *full = new_pair(fixture, &(struct end_options){ .depth = 4 });
 	struct end *unsignaled = new_pair(fixture, NULL), *unpolled = new_pair(fixture, NULL);
 	struct end *unarmed = pair_with_channels(fixture), *late = pair_with_channels(fixture);
-	struct end *unread = pair_with_channels(fixture), *deaf = pair_with_channels(fixture);
+	struct end *unread = pair_with_channels(fixture),
+		   *idle_unarmed = pair_with_channels(fixture);
 	struct end *unacked = pair_with_channels(fixture);
 	pthread_t destroyer;
 
@@ -229,7 +230,7 @@ static void what_is_wrong_with_queues_and_events_is_named(void **state)
 	expect_reason(qp_of(process, &unarmed[1]), "stuck", "cq_not_armed", "ibv_req_notify_cq");
 	expect_reason(qp_of(process, &late[1]), "stuck", "cq_armed_late", "before it was armed");
 	expect_reason(qp_of(process, &unread[1]), "stuck", "completions_unpolled", "its channel");
-	expect_reason(qp_of(process, &deaf[1]), "waits", "cq_not_armed", "will not wake");
+	expect_reason(qp_of(process, &idle_unarmed[1]), "waits", "cq_not_armed", "will not wake");
 	expect_reason(process, "stuck", "events_unacknowledged", "ibv_ack_cq_events");
 
 	ibv_ack_cq_events(unacked[1].cq, 1);

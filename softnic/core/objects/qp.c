@@ -38,7 +38,7 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 		return sn_refuse(nic, EINVAL, "ibv_create_qp: %s is NULL",
 				 params->send_cq ? "recv_cq" : "send_cq");
 	if (nic->qps.count >= nic->profile->max_qp)
-		return sn_refuse(nic, ENOMEM, "this process has %u QPs, the device's limit",
+		return sn_refuse(nic, ENOMEM, "this device has %u QPs, which is its limit",
 				 nic->qps.count);
 	return 0;
 }
@@ -120,7 +120,7 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 			      .recv_cq = params->recv_cq };
 	qp->subject = (struct sn_subject){ .log = nic->subject.log, .qpn = qp->qpn };
 	sn_list_init(&qp->sending_node);
-	sn_list_init(&qp->replying_node);
+	sn_list_init(&qp->responding_node);
 	sn_list_init(&qp->overrun_node);
 	if (alloc_sq(qp) || alloc_rq(qp) || qp->transport->init(qp) ||
 	    sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||

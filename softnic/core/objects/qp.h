@@ -54,10 +54,10 @@ struct sn_qp {
 
 	struct sn_pending_ack *ack_record; /* its record in shared memory, or NULL */
 	struct sn_timer timer;
-	uint64_t link_full_since_ns;  /* 0 if the link took the QP's last packet */
-	struct sn_list sending_node;  /* in its peer's @sending list */
-	struct sn_list replying_node; /* in the NIC's @replying list */
-	struct sn_list overrun_node;  /* in the NIC's @overrun list */
+	uint64_t link_full_since_ns;	/* 0 if the link took the QP's last packet */
+	struct sn_list sending_node;	/* in its peer's @sending list */
+	struct sn_list responding_node; /* in the NIC's @responding list */
+	struct sn_list overrun_node;	/* in the NIC's @overrun list */
 };
 
 struct sn_qp_params {

@@ -52,12 +52,12 @@ struct sn_transport_ops {
 	void (*receive)(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			const struct sn_packet *packet);
 	/*
-	 * Send the pending responses of @qp, and take it off the NIC's @replying list. With
+	 * Send the pending responses of @qp, and take it off the NIC's @responding list. With
 	 * @may_hold_ack, a lone ACK may stay pending. Needed only if QPs join that list.
 	 */
-	void (*send_replies)(struct sn_qp *qp, bool may_hold_ack);
+	void (*send_responses)(struct sn_qp *qp, bool may_hold_ack);
 	/* Return whether a response is pending. Needed only by users of port/pending_acks.h. */
-	bool (*has_pending_replies)(const struct sn_qp *qp);
+	bool (*has_pending_responses)(const struct sn_qp *qp);
 	/* Handle the QP's timer, which may fire early and in any state. */
 	void (*on_timer)(struct sn_qp *qp);
 

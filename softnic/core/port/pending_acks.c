@@ -61,7 +61,7 @@ void sn_pending_acks_release(struct sn_nic *nic)
 		unsigned int index = __builtin_ctz(left);
 		struct sn_qp *qp = pending->qps[index];
 
-		if (qp && qp->transport->has_pending_replies(qp))
+		if (qp && qp->transport->has_pending_responses(qp))
 			continue;
 		if (qp)
 			qp->ack_record = NULL;

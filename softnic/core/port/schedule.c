@@ -35,11 +35,11 @@ static void transmit_once(struct sn_nic *nic, bool hold_acks)
 			sn_container_of(nic->ready_peers.next, struct sn_peer, ready_node));
 
 	/* Responses come last, so that an ACK can end the batch that the requests began. */
-	sn_list_for_each(node, &nic->replying) {
-		struct sn_qp *qp = sn_container_of(node, struct sn_qp, replying_node);
+	sn_list_for_each(node, &nic->responding) {
+		struct sn_qp *qp = sn_container_of(node, struct sn_qp, responding_node);
+		bool may_hold_ack = hold_acks && nic->counters.sent_packets == sent_before;
 
-		qp->transport->send_replies(qp,
-					    hold_acks && nic->counters.sent_packets == sent_before);
+		qp->transport->send_responses(qp, may_hold_ack);
 	}
 	fail_overrun_qps(nic);
 }

@@ -1,7 +1,7 @@
 /*
  * The scheduler decides which QP sends next, and runs the timers. A QP with requests waits in its
- * peer's round robin, and one with responses in the NIC's @replying list. An idle QP is in no list
- * and costs nothing here.
+ * peer's round robin, and one with responses in the NIC's @responding list. An idle QP is in no
+ * list and costs nothing here.
  */
 #ifndef SOFTNIC_CORE_PORT_SCHEDULE_H
 #define SOFTNIC_CORE_PORT_SCHEDULE_H
@@ -52,7 +52,7 @@ static inline bool sn_nic_has_requests(const struct sn_nic *nic)
 /* Return whether a QP has a response that waits for the next transmit. */
 static inline bool sn_nic_holds_acks(const struct sn_nic *nic)
 {
-	return !sn_list_is_empty(&nic->replying);
+	return !sn_list_is_empty(&nic->responding);
 }
 
 #endif

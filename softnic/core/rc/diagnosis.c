@@ -19,7 +19,7 @@ enum {
 #define RNR_WARNING_NS (10 * SN_SECOND_NS)
 
 /* A program that ends during a shorter wait gets a line then, if it has waited this long. */
-#define RNR_SUSPICION_NS (100 * SN_MS_NS)
+#define RNR_EXIT_WARNING_NS (100 * SN_MS_NS)
 
 #define OWN_NUMBER_HINT                                                                          \
 	"This QP's dest_qp_num is its own number; unless it should talk to itself, set that to " \
@@ -168,7 +168,7 @@ static struct sn_why fault_hint(const struct sn_nic *nic)
 	struct sn_why hint = { "" };
 
 	if (lost)
-		sn_why_set(&hint, ". --fault has cost this process %" PRIu64 " packets", lost);
+		sn_why_set(&hint, ". --fault has cost this device %" PRIu64 " packets", lost);
 	else if (nic->has_faults)
 		sn_why_set(&hint, ". --fault is on, and may be the cause");
 	return hint;
@@ -229,7 +229,7 @@ static void explain_endless_rnr(struct sn_qp *qp)
 	if (!req->rnr_since_ns)
 		req->rnr_since_ns = qp->nic->now_ns;
 	if (req->rnr_since_ns > qp->nic->now_ns ||
-	    qp->nic->now_ns - req->rnr_since_ns < RNR_SUSPICION_NS)
+	    qp->nic->now_ns - req->rnr_since_ns < RNR_EXIT_WARNING_NS)
 		return;
 	if (qp->nic->now_ns - req->rnr_since_ns < RNR_WARNING_NS) {
 		sn_log_hold(qp->subject.log, SN_TOPIC_RNR, qp->qpn,

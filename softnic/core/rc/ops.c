@@ -5,9 +5,9 @@
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/rc/completer.h"
 #include "softnic/core/rc/datagram.h"
-#include "softnic/core/rc/replies.h"
 #include "softnic/core/rc/requester.h"
 #include "softnic/core/rc/responder.h"
+#include "softnic/core/rc/responses.h"
 #include "softnic/core/rc/retry.h"
 #include "softnic/core/snapshot.h"
 
@@ -57,7 +57,7 @@ static void rc_enter_rts(struct sn_qp *qp)
 static void rc_stop(struct sn_qp *qp)
 {
 	sn_requester_release(qp);
-	sn_replies_finish(qp);
+	sn_responses_finish(qp);
 }
 
 static void rc_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
@@ -77,22 +77,22 @@ static void uc_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	sn_responder_receive_uc(qp, packet);
 }
 
-static void rc_send_replies(struct sn_qp *qp, bool may_hold_ack)
+static void rc_send_responses(struct sn_qp *qp, bool may_hold_ack)
 {
-	if (!may_hold_ack || !sn_replies_can_wait(qp))
-		sn_replies_send(qp);
+	if (!may_hold_ack || !sn_responses_can_wait(qp))
+		sn_responses_send(qp);
 }
 
 static void rc_on_timer(struct sn_qp *qp)
 {
-	sn_replies_schedule(qp);
+	sn_responses_schedule(qp);
 	if (sn_qp_is_sending(qp))
 		sn_retry_on_timer(qp);
 }
 
 static void rc_retry_full_link(struct sn_qp *qp)
 {
-	sn_replies_schedule(qp);
+	sn_responses_schedule(qp);
 	if (sn_qp_is_sending(qp))
 		sn_requester_wake(qp);
 }
@@ -161,11 +161,11 @@ const struct sn_transport_ops sn_rc_ops = {
 	.service = SN_RC,
 	.is_reliable = true,
 	.receive = rc_receive,
-	.send_replies = rc_send_replies,
-	.has_pending_replies = sn_replies_are_pending,
+	.send_responses = rc_send_responses,
+	.has_pending_responses = sn_responses_are_pending,
 	.leave_peer = sn_requester_stop,
 	.stop = rc_stop,
-	.has_sent_fatal_nak = sn_replies_sent_fatal_nak,
+	.has_sent_fatal_nak = sn_responses_sent_fatal_nak,
 };
 
 const struct sn_transport_ops sn_uc_ops = {

@@ -7,7 +7,7 @@
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/rc/diagnosis.h"
-#include "softnic/core/rc/replies.h"
+#include "softnic/core/rc/responses.h"
 
 enum {
 	ONE_SIDED = SN_IS_WRITE | SN_IS_READ | SN_IS_ATOMIC
@@ -59,7 +59,7 @@ static uint32_t count_unanswered_rd_atomics(const struct sn_responder *resp)
 {
 	uint32_t count = 0;
 
-	for (int i = 0; resp->pending_responses && i < SN_MAX_READ_DEPTH; i++)
+	for (int i = 0; resp->pending_resources && i < SN_MAX_READ_DEPTH; i++)
 		count += resp->resources[i].is_pending && !resp->resources[i].answered;
 	return count;
 }
@@ -109,7 +109,7 @@ static void reject_request(struct sn_qp *qp, const struct sn_packet *packet, uin
 			   const struct sn_why *why)
 {
 	if (qp->transport->is_reliable) {
-		sn_replies_fatal_nak(qp, packet->opcode, packet->psn, nak, why);
+		sn_responses_fatal_nak(qp, packet->opcode, packet->psn, nak, why);
 		return;
 	}
 	qp->nic->counters.refused_messages++;
@@ -125,10 +125,10 @@ static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
 		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
 			   sn_oldest_receive(qp)->wr_id, why->text);
 		sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &reason);
-		sn_replies_nak(qp,
-			       status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
-							    : SN_NAK_OPERATIONAL,
-			       packet->psn);
+		sn_responses_nak(qp,
+				 status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
+							      : SN_NAK_OPERATIONAL,
+				 packet->psn);
 	}
 	sn_fail_receive(qp, status, "%s%s",
 			status == IBV_WC_LOC_LEN_ERR ? "" : "a SEND cannot be stored: ", why->text);
@@ -148,7 +148,7 @@ static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 	sn_log_verbose(qp, "no receive is posted for %s, so it gets an RNR NAK",
 		       sn_opcodes[packet->opcode].name);
 	sn_responder_of(qp)->nak_sent = true;
-	sn_replies_nak(qp, SN_AETH_RNR | qp->attr.min_rnr_timer, packet->psn);
+	sn_responses_nak(qp, SN_AETH_RNR | qp->attr.min_rnr_timer, packet->psn);
 	return false;
 }
 
@@ -175,7 +175,7 @@ static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 	}
 	/* The program may see a whole message, so it gets an ACK even if it requested none. */
 	if (qp->transport->is_reliable && (packet->ack_request || flags & SN_IS_LAST))
-		sn_replies_ack(qp);
+		sn_responses_ack(qp);
 	if (flags & SN_IS_LAST && flags & (SN_IS_SEND | SN_HAS_IMM))
 		sn_complete_receive(qp, &wc, packet->solicited);
 }
@@ -272,7 +272,7 @@ static struct sn_resp_resource *add_resource(struct sn_qp *qp, const struct sn_p
 	struct sn_resp_resource *resource =
 		&resp->resources[resp->resource_count++ % SN_MAX_READ_DEPTH];
 
-	resp->pending_responses -= resource->is_pending;
+	resp->pending_resources -= resource->is_pending;
 	resp->expected_psn = sn_psn_add(packet->psn, packets);
 	resp->msn = sn_psn_add(resp->msn, 1);
 	resp->ack_pending = false;
@@ -280,7 +280,7 @@ static struct sn_resp_resource *add_resource(struct sn_qp *qp, const struct sn_p
 					       .packets = packets,
 					       .msn = resp->msn,
 					       .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
-	sn_replies_queue_response(qp, resource, packet);
+	sn_responses_queue_rd_atomic(qp, resource, packet);
 	return resource;
 }
 
@@ -313,8 +313,8 @@ static void execute_request(struct sn_qp *qp, const struct sn_packet *packet)
 	 * requests that follow it. The program may also end as soon as it has seen such a request,
 	 * and that request's ACK cannot overtake the responses.
 	 */
-	if (sn_responder_of(qp)->pending_responses && !(flags & SN_IS_READ)) {
-		sn_replies_send_urgently(qp);
+	if (sn_responder_of(qp)->pending_resources && !(flags & SN_IS_READ)) {
+		sn_responses_send_urgently(qp);
 		if (sn_qp_state(qp) == IBV_QPS_ERR)
 			return;
 	}
@@ -369,7 +369,7 @@ static void receive_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 	qp->nic->counters.duplicate_requests++;
 	publish_dest_qpn(qp, packet);
 	if (!(flags & (SN_IS_READ | SN_IS_ATOMIC))) {
-		sn_replies_ack(qp);
+		sn_responses_ack(qp);
 		return;
 	}
 	/* A late duplicate may outlive its MR in a correct program, so it must not fail the QP. */
@@ -382,7 +382,7 @@ static void receive_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 
 		if (resource->atomic == atomic &&
 		    nth + sn_qp_packets(qp, packet->dma_bytes) <= resource->packets) {
-			sn_replies_queue_response(qp, resource, packet);
+			sn_responses_queue_rd_atomic(qp, resource, packet);
 			return;
 		}
 	}
@@ -399,7 +399,7 @@ static void receive_out_of_sequence(struct sn_qp *qp, const struct sn_packet *pa
 	qp->nic->counters.sequence_naks_sent++;
 	sn_log_verbose(qp, "PSN %#x came where %#x was due, so it gets a sequence NAK", packet->psn,
 		       resp->expected_psn);
-	sn_replies_nak(qp, SN_NAK_SEQUENCE, resp->expected_psn);
+	sn_responses_nak(qp, SN_NAK_SEQUENCE, resp->expected_psn);
 }
 
 static void receive_in_sequence(struct sn_qp *qp, const struct sn_packet *packet)

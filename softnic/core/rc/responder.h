@@ -6,7 +6,7 @@
 
 /*
  * Process the request @packet on the RC QP @qp. Requests are executed in PSN order and once each,
- * and replies.h sends the responses. An invalid request gets a fatal NAK, and the QP enters ERR.
+ * and responses.h sends the responses. An invalid request gets a fatal NAK, and the QP enters ERR.
  */
 void sn_responder_receive_rc(struct sn_qp *qp, const struct sn_packet *packet);
 

@@ -2,9 +2,9 @@
  * The state of a QP of type RC, UC or UD.
  *
  * A SEND on RC passes four steps. requester.c cuts the WQE into packets. At the peer, responder.c
- * stores them and completes a receive, and replies.c sends the ACK. Back at the sender, completer.c
- * completes the WQE. retry.c resends what is not acknowledged. UC and UD use the same requester,
- * which completes a WQE as soon as its last packet has left.
+ * stores them and completes a receive, and responses.c sends the ACK. Back at the sender,
+ * completer.c completes the WQE. retry.c resends what is not acknowledged. UC and UD use the same
+ * requester, which completes a WQE as soon as its last packet has left.
  */
 #ifndef SOFTNIC_CORE_RC_STATE_H
 #define SOFTNIC_CORE_RC_STATE_H
@@ -98,7 +98,7 @@ struct sn_responder {
 	uint8_t ack_syndrome;
 	uint32_t ack_psn;
 
-	uint32_t pending_responses; /* how many of @resources are pending */
+	uint32_t pending_resources; /* how many of @resources are pending */
 	uint64_t resource_count;    /* how many have ever been used; @resources is a ring */
 	struct sn_resp_resource resources[SN_MAX_READ_DEPTH];
 };

@@ -40,9 +40,9 @@ static void check_responder(const struct sn_qp *qp)
 
 	for_each_row(resource, resp->resources)
 		pending += resource->is_pending;
-	assert_int_equal(pending, resp->pending_responses);
+	assert_int_equal(pending, resp->pending_resources);
 	if (pending || resp->ack_pending)
-		assert_true(qp->timer.index || !sn_list_is_empty(&qp->replying_node));
+		assert_true(qp->timer.index || !sn_list_is_empty(&qp->responding_node));
 }
 
 static void check_efa_qp(const struct sn_qp *qp)

@@ -109,7 +109,7 @@ static void several_peers_share_a_small_buffer(void **state)
 	}
 }
 
-static void the_window_shrinks_to_a_buffer_smaller_than_our_own(void **state)
+static void cwnd_shrinks_to_a_buffer_smaller_than_our_own(void **state)
 {
 	static const struct load load = { 1, 1, 8 * MIB, IBV_MTU_4096 };
 	struct sim *sim = new_fabric(*state, 8 * MIB);
@@ -182,8 +182,8 @@ static void qps_to_one_peer_take_turns(void **state)
 	assert_no_completion(sim->ends[2]);
 }
 
-/* Returns a QP that has taken all of the window that it shares with @sim->a. */
-static struct sim_end *fill_window_unanswered(struct sim *sim)
+/* Returns a QP that has taken all of the cwnd that it shares with @sim->a. */
+static struct sim_end *fill_cwnd_unanswered(struct sim *sim)
 {
 	struct sim_end *dead = add_pair(sim, 0, 1, MIB, IBV_MTU_4096);
 
@@ -238,7 +238,7 @@ static void a_large_read_is_not_starved_by_writes(void **state)
 static void a_dead_qp_does_not_starve_the_others(void **state)
 {
 	struct sim *sim = *state;
-	struct sim_end *dead = fill_window_unanswered(sim);
+	struct sim_end *dead = fill_cwnd_unanswered(sim);
 
 	for (int i = 0; i < 64; i++)
 		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64 * KIB);
@@ -250,7 +250,7 @@ static void a_dead_qp_does_not_starve_the_others(void **state)
 	assert_logged(sim, "never answered");
 }
 
-static void a_qp_that_waits_for_a_receive_does_not_hold_the_window(void **state)
+static void a_qp_that_waits_for_a_receive_does_not_hold_cwnd(void **state)
 {
 	struct sim *sim = *state;
 
@@ -262,10 +262,10 @@ static void a_qp_that_waits_for_a_receive_does_not_hold_the_window(void **state)
 }
 
 /* Here the QP fails late in a transmit, while its responses are being sent. */
-static void a_qp_that_fails_hands_its_window_on(void **state)
+static void a_qp_that_fails_hands_cwnd_on(void **state)
 {
 	struct sim *sim = *state;
-	struct sim_end *dead = fill_window_unanswered(sim);
+	struct sim_end *dead = fill_cwnd_unanswered(sim);
 
 	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
 	inject(dead, SN_OP_READ_REQUEST, .psn = SIM_FIRST_PSN, .va = dead->mr.iova,
@@ -283,7 +283,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TRANSPORT_TEST(one_peer_never_overflows_a_small_buffer),
 		TRANSPORT_TEST(several_peers_share_a_small_buffer),
-		TRANSPORT_TEST(the_window_shrinks_to_a_buffer_smaller_than_our_own),
+		TRANSPORT_TEST(cwnd_shrinks_to_a_buffer_smaller_than_our_own),
 		TRANSPORT_TEST(steady_loss_costs_few_timeouts),
 		TRANSPORT_TEST(a_link_with_little_room_causes_no_resend),
 		TRANSPORT_TEST(a_link_that_is_full_for_a_while_causes_no_resend),
@@ -291,9 +291,9 @@ int main(void)
 		TRANSPORT_TEST(a_reads_pieces_grow_with_the_buffer),
 		TRANSPORT_TEST(a_large_read_is_not_starved_by_writes),
 		TRANSPORT_TEST(a_dead_qp_does_not_starve_the_others),
-		TRANSPORT_TEST(a_qp_that_waits_for_a_receive_does_not_hold_the_window),
-		TRANSPORT_TEST(a_qp_that_fails_hands_its_window_on),
+		TRANSPORT_TEST(a_qp_that_waits_for_a_receive_does_not_hold_cwnd),
+		TRANSPORT_TEST(a_qp_that_fails_hands_cwnd_on),
 	};
 
-	return cmocka_run_group_tests_name("window", tests, NULL, NULL);
+	return cmocka_run_group_tests_name("pacing", tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "softnic/core/rc/replies.h"
+#include "softnic/core/rc/responses.h"
 
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/port/port.h"
@@ -12,10 +12,10 @@ enum {
 	BURST_PACKETS = 64 * SN_MAX_READ_DEPTH
 };
 
-void sn_replies_schedule(struct sn_qp *qp)
+void sn_responses_schedule(struct sn_qp *qp)
 {
-	if (sn_replies_are_pending(qp))
-		sn_list_append(&qp->nic->replying, &qp->replying_node);
+	if (sn_responses_are_pending(qp))
+		sn_list_append(&qp->nic->responding, &qp->responding_node);
 }
 
 static void queue_ack(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
@@ -23,10 +23,10 @@ static void queue_ack(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 	sn_responder_of(qp)->ack_pending = true;
 	sn_responder_of(qp)->ack_syndrome = syndrome;
 	sn_responder_of(qp)->ack_psn = psn;
-	sn_replies_schedule(qp);
+	sn_responses_schedule(qp);
 }
 
-void sn_replies_ack(struct sn_qp *qp)
+void sn_responses_ack(struct sn_qp *qp)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
 
@@ -37,10 +37,10 @@ void sn_replies_ack(struct sn_qp *qp)
 	sn_pending_acks_record(qp, resp->ack_psn, resp->msn);
 }
 
-void sn_replies_queue_response(struct sn_qp *qp, struct sn_resp_resource *resource,
-			       const struct sn_packet *request)
+void sn_responses_queue_rd_atomic(struct sn_qp *qp, struct sn_resp_resource *resource,
+				  const struct sn_packet *request)
 {
-	sn_responder_of(qp)->pending_responses += !resource->is_pending;
+	sn_responder_of(qp)->pending_resources += !resource->is_pending;
 	resource->is_pending = true;
 	resource->begun = false;
 	resource->psn = request->psn;
@@ -49,7 +49,7 @@ void sn_replies_queue_response(struct sn_qp *qp, struct sn_resp_resource *resour
 		resource->rkey = request->rkey;
 		resource->left_bytes = request->dma_bytes;
 	}
-	sn_replies_schedule(qp);
+	sn_responses_schedule(qp);
 }
 
 static bool send_ack(struct sn_qp *qp)
@@ -119,7 +119,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 	if (last) {
 		resource->is_pending = false;
 		resource->answered = true;
-		sn_responder_of(qp)->pending_responses--;
+		sn_responder_of(qp)->pending_resources--;
 	} else {
 		resource->begun = true;
 		resource->psn = sn_psn_add(resource->psn, 1);
@@ -133,13 +133,13 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
  * Send the pending responses, oldest first. Unless the result is SENT, *@stopped is the resource
  * that could not continue.
  */
-static enum outcome send_responses(struct sn_qp *qp, struct sn_resp_resource **stopped,
-				   struct sn_why *why)
+static enum outcome send_rd_atomic_responses(struct sn_qp *qp, struct sn_resp_resource **stopped,
+					     struct sn_why *why)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
 	int budget = BURST_PACKETS;
 
-	for (int i = 0; resp->pending_responses && i < SN_MAX_READ_DEPTH; i++) {
+	for (int i = 0; resp->pending_resources && i < SN_MAX_READ_DEPTH; i++) {
 		*stopped = &resp->resources[(resp->resource_count + i) % SN_MAX_READ_DEPTH];
 		while ((*stopped)->is_pending) {
 			enum outcome outcome = budget-- ? send_response(qp, *stopped, why) : LATER;
@@ -151,11 +151,11 @@ static enum outcome send_responses(struct sn_qp *qp, struct sn_resp_resource **s
 	return SENT;
 }
 
-static void forget_responses(struct sn_responder *resp)
+static void forget_rd_atomic_responses(struct sn_responder *resp)
 {
 	for (int i = 0; i < SN_MAX_READ_DEPTH; i++)
 		resp->resources[i].is_pending = false;
-	resp->pending_responses = 0;
+	resp->pending_resources = 0;
 }
 
 static void report_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint8_t syndrome,
@@ -167,14 +167,14 @@ static void report_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint8_t syndrome,
 	sn_qp_raise(qp, syndrome == SN_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
 }
 
-void sn_replies_send(struct sn_qp *qp)
+void sn_responses_send(struct sn_qp *qp)
 {
 	struct sn_resp_resource *stopped = NULL;
 	struct sn_why why;
-	enum outcome outcome = send_responses(qp, &stopped, &why);
+	enum outcome outcome = send_rd_atomic_responses(qp, &stopped, &why);
 
 	if (outcome == UNREADABLE) {
-		forget_responses(sn_responder_of(qp));
+		forget_rd_atomic_responses(sn_responder_of(qp));
 		sn_nak_reason_publish(qp->nic, qp->qpn, stopped->psn, &why);
 		queue_ack(qp, SN_NAK_ACCESS, stopped->psn);
 		send_ack(qp);
@@ -183,35 +183,35 @@ void sn_replies_send(struct sn_qp *qp)
 	} else if (outcome == LATER || (sn_responder_of(qp)->ack_pending && !send_ack(qp))) {
 		sn_schedule_link_retry(qp);
 	}
-	sn_list_remove(&qp->replying_node);
+	sn_list_remove(&qp->responding_node);
 }
 
-void sn_replies_send_urgently(struct sn_qp *qp)
+void sn_responses_send_urgently(struct sn_qp *qp)
 {
 	bool was_urgent = qp->nic->is_urgent;
 
 	qp->nic->is_urgent = true;
-	sn_replies_send(qp);
+	sn_responses_send(qp);
 	qp->nic->is_urgent = was_urgent;
 }
 
-void sn_replies_finish(struct sn_qp *qp)
+void sn_responses_finish(struct sn_qp *qp)
 {
-	sn_replies_send_urgently(qp);
-	forget_responses(sn_responder_of(qp));
+	sn_responses_send_urgently(qp);
+	forget_rd_atomic_responses(sn_responder_of(qp));
 }
 
-void sn_replies_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
+void sn_responses_nak(struct sn_qp *qp, uint8_t syndrome, uint32_t psn)
 {
 	queue_ack(qp, syndrome, psn);
-	sn_replies_send(qp);
+	sn_responses_send(qp);
 }
 
-void sn_replies_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint8_t syndrome,
-			  const struct sn_why *why)
+void sn_responses_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint8_t syndrome,
+			    const struct sn_why *why)
 {
 	sn_nak_reason_publish(qp->nic, qp->qpn, psn, why);
-	sn_replies_nak(qp, syndrome, psn);
+	sn_responses_nak(qp, syndrome, psn);
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		return;
 	report_fatal_nak(qp, opcode, syndrome, why);
