@@ -40,7 +40,8 @@ static void add_value(const struct sn_option *option, const char *value)
 struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 {
 	struct option known[SN_OPTION_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
-	bool has_pcap_option = false, has_devices_option = false, is_given[SN_OPTION_COUNT] = { false };
+	bool has_pcap_option = false, has_devices_option = false,
+	     is_given[SN_OPTION_COUNT] = { false };
 	int found;
 
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
@@ -67,7 +68,8 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		has_pcap_option |= !strcmp(option->name, "pcap");
 		has_devices_option |= !strcmp(option->name, "devices");
 		/* The interfaces give the number of devices, in place of one that was inherited. */
-		if (!strcmp(option->name, "netdev") && !has_devices_option && getenv("SOFTNIC_DEVICES"))
+		if (!strcmp(option->name, "netdev") && !has_devices_option &&
+		    getenv("SOFTNIC_DEVICES"))
 			sn_cli_setenv("SOFTNIC_DEVICES", "");
 	}
 	return (struct sn_cli_arguments){ argv + optind, has_pcap_option };

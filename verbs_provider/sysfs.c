@@ -59,16 +59,14 @@ static int show_part(char *text, const struct sn_device_config *device, size_t i
 static int show_state(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%s\n",
-		sn_device_is_port_down(device) ? "1: DOWN" : "4: ACTIVE");
+	sprintf(text, "%s\n", sn_device_is_port_down(device) ? "1: DOWN" : "4: ACTIVE");
 	return 0;
 }
 
 static int show_phys_state(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%s\n",
-		sn_device_is_port_down(device) ? "3: Disabled" : "5: LinkUp");
+	sprintf(text, "%s\n", sn_device_is_port_down(device) ? "3: Disabled" : "5: LinkUp");
 	return 0;
 }
 
@@ -267,7 +265,8 @@ static bool is_port_down(unsigned int index)
 	return sn_device_is_port_down(&sn_config.devices[index]);
 }
 
-static struct sn_tree tree = { .nodes = nodes, .is_port_down = is_port_down,
+static struct sn_tree tree = { .nodes = nodes,
+			       .is_port_down = is_port_down,
 			       .show = show_node,
 			       .on_open = sn_port_table_on_open };
 

@@ -72,7 +72,8 @@ static void select_descendants(const struct sn_samples *samples, bool *is_wanted
 		if (is_or_descends_from(samples->items[i].pid, pid))
 			any = is_wanted[i] = true;
 	if (!any)
-		sn_cli_die("no process %ld of yours has a softnic device open in this network namespace",
+		sn_cli_die("no process %ld of yours has a softnic device open in this network "
+			   "namespace",
 			   pid);
 }
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "softnic/core/cm/exchange.h"
+#include "softnic/host/udp_socket.h"
 #include "softnic/link/udp/cmsg.h"
 #include "softnic/os/clock.h"
 #include "wire/bytes.h"
-#include "softnic/host/udp_socket.h"
 #include "wire/icrc.h"
 
 #define REFILL_NS (2 * SN_MS_NS)

@@ -1,7 +1,7 @@
 /*
  * A device runs one NIC in a real process: it owns the lock, the clock, the links and the
- * background thread. The devices of a process share nothing but a struct sn_process_state. table.h opens and
- * closes them.
+ * background thread. The devices of a process share nothing but a struct sn_process_state. table.h
+ * opens and closes them.
  *
  * A thread that posts or polls does the NIC's work itself, because waking another thread costs ten
  * times as much as a packet. progress.h says how it shares that work with the background thread.

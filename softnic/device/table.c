@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softnic/host/addresses.h"
 #include "softnic/os/at_fork.h"
 #include "softnic/os/clock.h"
 #include "softnic/os/owner.h"
 #include "softnic/os/report.h"
-#include "softnic/host/addresses.h"
 
 /* At exit, the thread that holds a lock may be this one, interrupted by a signal. */
 #define EXIT_TIMEOUT_NS (200 * SN_MS_NS)

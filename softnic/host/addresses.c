@@ -27,13 +27,15 @@ enum rank {
 
 /*
  * Fill @gid with the address and the interface name of @entry, and return the address's rank.
- * Returns RANKS if @entry is not an IP address, or if its interface is down and @may_be_down is false.
+ * Returns RANKS if @entry is not an IP address, or if its interface is down and @may_be_down is
+ * false.
  */
 static enum rank read_ifaddr(const struct ifaddrs *entry, bool may_be_down, struct sn_gid *gid)
 {
 	int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
 
-	if (!(may_be_down || entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
+	if (!(may_be_down || entry->ifa_flags & IFF_UP) ||
+	    (family != AF_INET && family != AF_INET6))
 		return RANKS;
 	/* An IPv4 address may have a label, as in eth0:1. */
 	snprintf(gid->ifname, sizeof(gid->ifname), "%.*s", (int)strcspn(entry->ifa_name, ":"),
@@ -87,7 +89,8 @@ static void append_unowned(const struct assignment *assignment, struct sn_gid_ta
 			   const char *name)
 {
 	/* A rail that is down must not keep a program from using the others. */
-	bool may_be_down = assignment->count > 1 && table->netdev_index && name && strcmp(name, "lo") != 0;
+	bool may_be_down =
+		assignment->count > 1 && table->netdev_index && name && strcmp(name, "lo") != 0;
 
 	for (enum rank rank = IPV4; rank < RANKS; rank++) {
 		for (const struct ifaddrs *entry = assignment->list; entry;
@@ -106,8 +109,8 @@ static void list_other_addresses(struct sn_gid_table *table, const struct ifaddr
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct sn_gid gid;
 
-		if (table->other_count < SN_MAX_HOST_ADDRS && read_ifaddr(entry, false, &gid) != RANKS &&
-		    !sn_gids_find(table, &gid.addr))
+		if (table->other_count < SN_MAX_HOST_ADDRS &&
+		    read_ifaddr(entry, false, &gid) != RANKS && !sn_gids_find(table, &gid.addr))
 			table->other_addrs[table->other_count++] = gid.addr;
 	}
 }

@@ -205,8 +205,9 @@ int sn_lease_acquire(struct sn_lease *lease, struct sn_why *why)
 	const struct sn_lease_set *set = lease->set;
 
 	if (set->count && sn_socket_inode(set->fd_store_fd) != set->fd_store_inode) {
-		sn_why_set(why, "the program has closed the descriptors of an open device by a bare "
-				"system call, so no other device opens until that one is closed");
+		sn_why_set(why,
+			   "the program has closed the descriptors of an open device by a bare "
+			   "system call, so no other device opens until that one is closed");
 		return EBADF;
 	}
 	for (int tries = 0; tries < MAX_ATTEMPTS; tries++) {

@@ -121,7 +121,8 @@ static void store_held_line(struct sn_map *lines, uint32_t object, const char *f
 }
 
 /* The count that all the process's devices share for @topic and @object, or NULL. */
-static _Atomic uint32_t *shared_drop_count(const struct sn_log *log, enum sn_topic topic, uint32_t object)
+static _Atomic uint32_t *shared_drop_count(const struct sn_log *log, enum sn_topic topic,
+					   uint32_t object)
 {
 	if (!log->drops || (int)topic >= SN_PROCESS_TOPICS)
 		return NULL;

@@ -65,10 +65,11 @@ static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, st
 	}
 	if (IN6_IS_ADDR_LINKLOCAL(&dst->ip) && dst->scope_id && gids->netdev_index &&
 	    dst->scope_id != gids->netdev_index) {
-		sn_why_set(why,
-			   "the scope of %s is interface number %u, which has no softnic device; add "
-			   "it to --netdev",
-			   sn_addr_text(&dst->ip).text, dst->scope_id);
+		sn_why_set(
+			why,
+			"the scope of %s is interface number %u, which has no softnic device; add "
+			"it to --netdev",
+			sn_addr_text(&dst->ip).text, dst->scope_id);
 		return ENODEV;
 	}
 	if (has_no_route || !gids->netdev_index || !nic->ops->find_source) {

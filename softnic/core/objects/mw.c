@@ -58,7 +58,9 @@ static bool check_mw(const struct sn_mw *mw, const struct sn_pd *pd, const struc
 		     struct sn_why *why)
 {
 	if (!mw)
-		return sn_because(why, "the MW of rkey %#x was deallocated, or is of another device", bind->mw_key);
+		return sn_because(why,
+				  "the MW of rkey %#x was deallocated, or is of another device",
+				  bind->mw_key);
 	if (mw->view.pd != pd)
 		return sn_because(why, "the MW is in another PD than the QP");
 	if (mw->type == IBV_MW_TYPE_1 && bind->access & IBV_ACCESS_ZERO_BASED)
@@ -75,7 +77,8 @@ static bool check_region(const struct sn_mr *mr, const struct sn_pd *pd, const s
 			 struct sn_why *why)
 {
 	if (!sn_mr_has_key(mr, bind->mr_lkey))
-		return sn_because(why, "bind_info.mr is NULL, or was deregistered, or is of another device");
+		return sn_because(
+			why, "bind_info.mr is NULL, or was deregistered, or is of another device");
 	if (mr->pd != pd)
 		return sn_because(why, "the MR is in another PD than the QP");
 	if (!(mr->access & IBV_ACCESS_MW_BIND))

@@ -19,8 +19,9 @@ static void open_ipv6_socket(struct sn_udp *udp)
 	if (udp->ipv6_fd >= 0)
 		udp->ipv6_port = sn_socket_port(udp->ipv6_fd);
 	else
-		sn_log_verbose(udp->nic, "IPv6 packets may leave by another interface than --netdev "
-				      "names, as no socket can be bound to it: %m");
+		sn_log_verbose(udp->nic,
+			       "IPv6 packets may leave by another interface than --netdev "
+			       "names, as no socket can be bound to it: %m");
 }
 
 void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *lease)
