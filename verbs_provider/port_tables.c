@@ -49,6 +49,9 @@ static void explain_gid(struct sn_device *device, long index)
 	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
 	bool is_in_table = index >= 0 && index < table_size;
 
+	/* A device whose interface is down may have no GID, which is no mistake of the program. */
+	if (!nic->gids->count)
+		return;
 	if (continues_scan(device, index) || (is_in_table && index <= last_used))
 		sn_log_drop_held(nic->subject.log, SN_TOPIC_GID, 0);
 	else if (is_in_table)

@@ -38,7 +38,8 @@ void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sa
 		sn_reasons_add(reasons, SN_WAITS, "other_version",
 			       "it runs another version of softnic, whose status can tell more");
 	if (sample->now && sample->now->is_port_down)
-		sn_reasons_add(reasons, SN_STUCK, "port_down", "--fault has taken its port down");
+		sn_reasons_add(reasons, SN_STUCK, "port_down",
+			       "its port is down, because its interface is or by --fault");
 	if (sample->now && sample->now->blocked_destroys)
 		sn_reasons_add(
 			reasons, SN_STUCK, "events_unacknowledged",

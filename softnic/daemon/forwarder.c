@@ -77,8 +77,10 @@ static void forward_for_refusal(struct sn_forwarder *forwarder, const struct sn_
  */
 static bool deliver_cm_message(struct sn_forwarder *forwarder, const struct sn_parsed_mad *mad)
 {
-	uint32_t addressee = sn_registry_find_addressee(&forwarder->reuseport->host_shm->registry,
-							&mad->message, &mad->relay.ip_udp.src);
+	unsigned int ifindex = mad->relay.ifindex == SN_LOOPBACK_IFINDEX ? 0 : mad->relay.ifindex;
+	uint32_t addressee =
+		sn_registry_find_addressee(&forwarder->reuseport->host_shm->registry, &mad->message,
+					   &mad->relay.ip_udp.src, ifindex);
 	uint32_t qpn_block = sn_cm_id_block(addressee);
 
 	if (block_state(forwarder, qpn_block)->socket_index)

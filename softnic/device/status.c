@@ -1,4 +1,5 @@
 #include "softnic/device/status.h"
+#include "softnic/device/table.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -36,7 +37,7 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	snprintf(status->io, sizeof(status->io), "%s", device->udp.io->name);
 	status->named_port = device->lease.named_port;
 	status->shares_memory = device->shm.key;
-	status->is_port_down = device->is_port_down;
+	status->is_port_down = sn_device_is_port_down(device->config);
 	status->fault_rules = device->config->process->fault_rules.count;
 	status->blocked_destroys = device->blocked_destroys;
 	status->last_call_ns = device->progress.policy.last_call_ns;

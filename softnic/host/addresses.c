@@ -104,13 +104,14 @@ static void append_unowned(const struct assignment *assignment, struct sn_gid_ta
 	}
 }
 
+/* An address stays the host's own while its interface is down. */
 static void list_other_addresses(struct sn_gid_table *table, const struct ifaddrs *list)
 {
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
 		struct sn_gid gid;
 
 		if (table->other_count < SN_MAX_HOST_ADDRS &&
-		    read_ifaddr(entry, false, &gid) != RANKS && !sn_gids_find(table, &gid.addr))
+		    read_ifaddr(entry, true, &gid) != RANKS && !sn_gids_find(table, &gid.addr))
 			table->other_addrs[table->other_count++] = gid.addr;
 	}
 }
@@ -197,7 +198,10 @@ static bool assign_interface(const struct assignment *assignment, struct sn_gid_
 			     const char *name, struct sn_why *why)
 {
 	append_unowned(assignment, table, name);
+	/* A down interface loses its IPv6 addresses. Among several devices, this one has no GID. */
 	if (!table->count)
+		snprintf(table->gids[0].ifname, IF_NAMESIZE, "%s", name);
+	if (!table->count && !(assignment->count > 1 && sn_is_netdev_down(table)))
 		return sn_because(
 			why,
 			"the interface %s is down or has no address; see `ip address show "
@@ -229,7 +233,9 @@ static bool assign_netdevs(const struct assignment *assignment, const struct sn_
 		if (!assign_interface(assignment, &tables[i], name, why))
 			return false;
 	}
-	append_unowned(assignment, &tables[0], "lo");
+	for (unsigned int i = 0; i < assignment->count; i++)
+		if (tables[i].count)
+			append_unowned(assignment, &tables[i], "lo");
 	return true;
 }
 

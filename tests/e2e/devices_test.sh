@@ -269,3 +269,45 @@ netdev_replaces_an_inherited_number() {
 	expect_count 1 softnic list.out
 }
 add_test inherited-number netdev_replaces_an_inherited_number
+
+a_request_by_the_wrong_rail_is_rejected() {
+	on_two_rails
+	start_rping -a 198.51.100.1
+	on_peer run_to_status 255 client softnic run "${OPTIONS[@]}" -- rping -c -a 203.0.113.1
+	expect_explanation client 'no rdma_cm id .* listens at 203.0.113.1'
+}
+add_test wrong-rail a_request_by_the_wrong_rail_is_rejected
+
+the_address_of_a_down_rail_stays_on_the_host() {
+	on_two_rails
+	ip link set veth1 down
+	start_rping -a 203.0.113.1
+	run client softnic run "${OPTIONS[@]}" -- rping -c -C 2 -V -I 198.51.100.1 -a 203.0.113.1
+	finish server
+}
+add_test cut/own-address the_address_of_a_down_rail_stays_on_the_host
+
+a_down_rail_without_an_address_is_listed() {
+	need ibv_rc_pingpong ibv_devinfo
+	make_two_rails
+	OPTIONS+=(--netdev 'veth1,veth0')
+	ip link set veth1 down
+	ip address flush dev veth1
+	pair ibv_rc_pingpong -d softnic1 -g 0 -n 10
+	run info softnic run "${OPTIONS[@]}" -- ibv_devinfo -v
+	expect_equal "the states" "$(grep -Eo 'PORT_(DOWN|ACTIVE) ' info.out | xargs)" 'PORT_DOWN PORT_ACTIVE'
+}
+add_test cut/no-address a_down_rail_without_an_address_is_listed
+
+# VLANs of one port have the same link-local address. The argument is the rail to connect by.
+a_wildcard_tells_equal_link_local_addresses_apart() {
+	on_two_rails
+	ip address add fe80::1/64 dev veth0 nodad
+	ip address add fe80::1/64 dev veth1 nodad
+	on_peer_host ip address add fe80::2/64 dev "$1" nodad
+	start_rping -a ::
+	on_peer run client softnic run "${OPTIONS[@]}" -- rping -c -C 2 -V -I "fe80::2%$1" -a "fe80::1%$1"
+	finish server
+}
+add_test same-link-local/rail-0 a_wildcard_tells_equal_link_local_addresses_apart veth0
+add_test same-link-local/rail-1 a_wildcard_tells_equal_link_local_addresses_apart veth1

@@ -49,7 +49,7 @@ static uint32_t find_for_request(struct sn_registry *registry, const struct sn_r
 					 .local_id = peer_id,
 					 .service_id = sn_cm_service_id(SN_SPACE_TCP, port) };
 
-	return sn_registry_find_addressee(registry, &request, &from->dst);
+	return sn_registry_find_addressee(registry, &request, &from->dst, 0);
 }
 
 static void a_full_registry_finds_each_listener_and_peer(void **state)

@@ -88,7 +88,8 @@ int sn_ucma_prepare_devices(struct sn_ucma_command *command)
 	struct sn_cm_address src = source_address(command);
 
 	command->device_index = choose_device(command, &src);
-	if (is_listen && is_wildcard(&src))
+	/* Only a running device rejects the request that a client sends by the wrong interface. */
+	if (is_listen && (is_wildcard(&src) || sn_config.settings.netdev_count))
 		return open_missing_devices(command->channel, (1U << sn_config.device_count) - 1);
 	return open_missing_devices(command->channel, 1U << command->device_index);
 }

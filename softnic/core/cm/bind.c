@@ -65,7 +65,10 @@ static int reserve_port(struct sn_cm_id *id, struct sn_cm_address *address, unsi
 			const char *call)
 {
 	struct sn_nic *nic = id->nic;
-	struct sn_binding binding = { address->ip, id->space, address->port };
+	struct sn_binding binding = { address->ip, id->space, address->port,
+				      IN6_IS_ADDR_LINKLOCAL(&address->ip)
+					      ? id->nic->gids->netdev_index
+					      : 0 };
 	bool is_port_given = address->port;
 
 	if (!nic->ops->lock_registry(nic, true))

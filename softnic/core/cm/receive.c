@@ -345,7 +345,9 @@ static void dispatch_cm_message(const struct rx_message *rx)
 {
 	const struct sn_cm_message *message = &rx->message;
 	struct sn_nic *nic = rx->nic;
-	uint32_t local_id = sn_registry_find_addressee(nic->cm.registry, message, &rx->route.dst);
+	uint32_t local_id =
+		sn_registry_find_addressee(nic->cm.registry, message, &rx->route.dst,
+					   rx->route.is_on_host ? 0 : rx->route.ifindex);
 	struct sn_cm_id *id = sn_map_get(&nic->cm.ids, local_id);
 	uint32_t qpn_block = sn_cm_id_block(local_id);
 
@@ -367,7 +369,7 @@ static void handle_unowned_address(struct rx_message *rx, const struct sn_ip_udp
 {
 	struct sn_nic *nic = rx->nic;
 	uint32_t local_id =
-		sn_registry_find_addressee(nic->cm.registry, &rx->message, &ip_udp->src);
+		sn_registry_find_addressee(nic->cm.registry, &rx->message, &ip_udp->src, 0);
 
 	rx->route = sn_route_back(nic->gids, ip_udp);
 	if (!sn_cm_is_request(&rx->message)) {

@@ -190,13 +190,16 @@ static bool listens_for(const struct sn_record *record, const struct sn_cm_messa
 }
 
 /* Return the ID of the listener for @request, or 0. An exact address wins over a wildcard. */
-static uint32_t find_listener(struct sn_registry *registry, const struct sn_cm_message *request)
+static uint32_t find_listener(struct sn_registry *registry, const struct sn_cm_message *request,
+			      unsigned int ifindex)
 {
 	struct sn_port_walk walk = { .registry = registry, .port = (uint16_t)request->service_id };
 	uint32_t wildcard_id = 0;
 
 	while (sn_port_walk_next(&walk)) {
-		if (!listens_for(walk.record, request))
+		unsigned int scope = walk.record->binding.ifindex;
+
+		if (!listens_for(walk.record, request) || (scope && ifindex && scope != ifindex))
 			continue;
 		if (!sn_addr_is_unspecified(&walk.record->binding.ip))
 			return walk.record->local_id;
@@ -208,7 +211,7 @@ static uint32_t find_listener(struct sn_registry *registry, const struct sn_cm_m
 
 uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 				    const struct sn_cm_message *message,
-				    const struct in6_addr *sender)
+				    const struct in6_addr *sender, unsigned int ifindex)
 {
 	if (message->remote_id)
 		return message->remote_id;
@@ -216,7 +219,8 @@ uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 	/* A duplicate request, and a REJ that withdraws one, carry only the sender's ID. */
 	uint32_t local_id = find_by_peer(registry, message->local_id, sender);
 
-	return local_id || !sn_cm_is_request(message) ? local_id : find_listener(registry, message);
+	return local_id || !sn_cm_is_request(message) ? local_id
+						      : find_listener(registry, message, ifindex);
 }
 
 /* This must agree with the BPF program in host/udp_socket.c. */

@@ -40,6 +40,7 @@ struct sn_binding {
 	struct in6_addr ip;
 	uint16_t space;
 	uint16_t port;
+	uint32_t ifindex; /* the interface of a link-local address, which several may have; or 0 */
 };
 
 /* The messages that the daemon sends, in this order, if the id's process ends. */
@@ -148,10 +149,11 @@ bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding 
 /*
  * Return the communication ID of the id that @message, which came from @sender, is for. For a new
  * request that is the listener. Returns 0 if there is none. An ID that the message itself gives is
- * returned unchecked. Needs no lock.
+ * returned unchecked. @ifindex is the interface by which the message came from another host, or 0.
+ * Needs no lock.
  */
 uint32_t sn_registry_find_addressee(struct sn_registry *registry,
 				    const struct sn_cm_message *message,
-				    const struct in6_addr *sender);
+				    const struct in6_addr *sender, unsigned int ifindex);
 
 #endif
