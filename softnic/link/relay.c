@@ -119,6 +119,15 @@ static uint8_t *reserve_in_message(struct sn_relay_link *relay, const struct sn_
 	return relay->message.packet;
 }
 
+/*
+ * Return whether the connection to the daemon is less than a quarter full, which is what POLLOUT
+ * means on a Unix socket. Data leaves the rest to the packets whose sender may be about to exit.
+ */
+static bool has_room_for_data(const struct sn_relay_link *relay)
+{
+	return poll(&(struct pollfd){ relay->lease->daemon_fd, POLLOUT, 0 }, 1, 0) > 0;
+}
+
 /* Return whether @packet, which found no room, should stop waiting and be relayed or dropped. */
 static bool should_stop_waiting(struct sn_relay_link *relay, const struct sn_packet *packet,
 				uint32_t qpn_block)
@@ -129,8 +138,9 @@ static bool should_stop_waiting(struct sn_relay_link *relay, const struct sn_pac
 	bool is_overdue = has_room_timed_out(relay, qpn_block);
 
 	if (can_relay_data(relay, qpn_block))
-		return is_overdue || relay->nic->is_urgent || packet->opcode == SN_OP_ATOMIC_ACK ||
-		       sn_shm_is_setup_pending(relay->udp->shm, qpn_block);
+		return relay->nic->is_urgent || packet->opcode == SN_OP_ATOMIC_ACK ||
+		       ((is_overdue || sn_shm_is_setup_pending(relay->udp->shm, qpn_block)) &&
+			has_room_for_data(relay));
 	/*
 	 * The packet cannot be relayed. An unreliable one is dropped after the timeout. So is one
 	 * to a device that has gone, whose ring or socket only a daemon would free.

@@ -5,8 +5,9 @@
  * daemon, which queues it in memory.
  *
  * An ACK, a CM message or a packet that the NIC marks as urgent does not wait for room, because its
- * sender may be about to exit. Other data is relayed after it has waited for a second. Hardware
- * would neither block a sender nor lose its packets because the receiving process is stopped.
+ * sender may be about to exit. Other data is relayed after it has waited for a second, and
+ * only while the daemon keeps up. Hardware would neither block a sender nor lose its packets
+ * because the receiving process is stopped.
  *
  * Two rules keep the packets in order. First, a receiver empties its rings and its socket before it
  * reads a relayed packet, so a relayed packet overtakes no other. Second, a sender does not use the
