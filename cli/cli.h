@@ -23,6 +23,12 @@ int sn_cli_run(int argc, char **argv);
 /* Run `softnic env`, whose arguments start with "env". Returns the exit status. */
 int sn_cli_env(int argc, char **argv);
 
+/* Run `softnic lab`, whose arguments start with "lab". This process ends as the command does. */
+int sn_cli_lab(int argc, char **argv);
+
+/* Run `softnic on`, whose arguments start with "on". This process ends as the command does. */
+int sn_cli_on(int argc, char **argv);
+
 /* Run `softnic demo`, whose arguments start with "demo". Returns the exit status. */
 int sn_cli_demo(int argc, char **argv);
 
@@ -40,6 +46,12 @@ void sn_cli_usage(FILE *out);
 
 /* Print one line on standard error, and exit with SN_EXIT_OURS. */
 _Noreturn void sn_cli_die(const char *format, ...) SN_PRINTF(1);
+
+/*
+ * Become the program @command[0], which is searched for in PATH. If it cannot be run, this explains
+ * why, and returns the exit status.
+ */
+int sn_cli_exec(char **command);
 
 /* Return @memory, the result of an allocation, or end the command if it is NULL. */
 void *sn_cli_check_alloc(void *memory) __attribute__((returns_nonnull));
@@ -65,6 +77,8 @@ enum sn_file_contents sn_cli_classify_file(const char *path);
 struct sn_cli_arguments {
 	char **operands;
 	bool has_pcap_option; /* --pcap was given here, and not inherited */
+	bool has_netdev_option;
+	const char *hosts; /* the value of --hosts, which only `softnic lab` takes; or NULL */
 };
 
 /*
@@ -72,6 +86,10 @@ struct sn_cli_arguments {
  * ends the command, and so does --help.
  */
 struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv);
+
+/* Set the variables that load the preload and the libfabric provider. A failure ends the command.
+ */
+void sn_cli_add_libraries(void);
 
 /*
  * Check softnic's variables, create the log and the capture, and set the variables that load the

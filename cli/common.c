@@ -1,9 +1,11 @@
 /* What the subcommands share. */
+#include <errno.h>
 #include <pcap/pcap.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 #include "softnic/netem/rule.h"
@@ -19,6 +21,16 @@ void sn_cli_die(const char *format, ...)
 	va_end(args);
 	sn_report("", "%s", sentence);
 	exit(SN_EXIT_OURS);
+}
+
+int sn_cli_exec(char **command)
+{
+	execvp(command[0], command);
+
+	int status = errno == ENOENT ? SN_EXIT_NOT_FOUND : SN_EXIT_CANNOT_RUN;
+
+	sn_report("", "cannot run %s: %m", command[0]);
+	return status;
 }
 
 void *sn_cli_check_alloc(void *memory)

@@ -92,6 +92,14 @@ static void add_fabric_provider(void)
 	free(path);
 }
 
+void sn_cli_add_libraries(void)
+{
+	add_preload();
+	add_fabric_provider();
+	/* Otherwise a program built with -fsanitize=address refuses to start behind a preload. */
+	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
+}
+
 /* A child may change its folder before it opens the file. */
 static void make_absolute(const char *variable, const char *path)
 {
@@ -144,10 +152,7 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 	/* Without --netdev, the program may yet bring loopback up, or enter another namespace. */
 	if (settings->netdev_count && !sn_addresses_load(gids, settings, &why))
 		sn_cli_die("%s", why.text);
-	add_preload();
-	add_fabric_provider();
-	/* Otherwise a program built with -fsanitize=address refuses to start behind a preload. */
-	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
+	sn_cli_add_libraries();
 	if (settings->log[0])
 		start_log(settings->log);
 	if (settings->pcap[0])

@@ -7,7 +7,8 @@
 #include "softnic/netem/rule.h"
 
 enum {
-	FIRST_OPTION = 256
+	HOSTS_OPTION = 256,
+	FIRST_OPTION
 };
 
 static void set_value(const struct sn_option *option, const char *value)
@@ -39,14 +40,17 @@ static void add_value(const struct sn_option *option, const char *value)
 
 struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 {
-	struct option known[SN_OPTION_COUNT + 2] = { { "help", no_argument, NULL, 'h' } };
-	bool has_pcap_option = false, has_devices_option = false,
-	     is_given[SN_OPTION_COUNT] = { false };
+	struct option known[SN_OPTION_COUNT + 3] = { { "help", no_argument, NULL, 'h' } };
+	struct sn_cli_arguments arguments = { 0 };
+	bool has_devices_option = false, is_given[SN_OPTION_COUNT] = { false };
 	int found;
 
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
 		known[i + 1] = (struct option){ sn_options[i].name, !!sn_options[i].value_name,
 						NULL, FIRST_OPTION + i };
+	if (!strcmp(argv[0], "lab"))
+		known[SN_OPTION_COUNT + 1] =
+			(struct option){ "hosts", required_argument, NULL, HOSTS_OPTION };
 	/* Options end at the first operand, because the arguments after it are the program's. */
 	for (int at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
 	     at = optind) {
@@ -59,18 +63,24 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		if (found == '?')
 			sn_cli_die("softnic %s does not take %s; see softnic --help", argv[0],
 				   argv[at]);
+		if (found == HOSTS_OPTION) {
+			arguments.hosts = optarg;
+			continue;
+		}
 
 		const struct sn_option *option = &sn_options[found - FIRST_OPTION];
 		bool is_repeated = option->separator && is_given[found - FIRST_OPTION];
 
 		(is_repeated ? add_value : set_value)(option, optarg ? optarg : "1");
 		is_given[found - FIRST_OPTION] = true;
-		has_pcap_option |= !strcmp(option->name, "pcap");
+		arguments.has_pcap_option |= !strcmp(option->name, "pcap");
+		arguments.has_netdev_option |= !strcmp(option->name, "netdev");
 		has_devices_option |= !strcmp(option->name, "devices");
 		/* The interfaces give the number of devices, in place of one that was inherited. */
 		if (!strcmp(option->name, "netdev") && !has_devices_option &&
 		    getenv("SOFTNIC_DEVICES"))
 			sn_cli_setenv("SOFTNIC_DEVICES", "");
 	}
-	return (struct sn_cli_arguments){ argv + optind, has_pcap_option };
+	arguments.operands = argv + optind;
+	return arguments;
 }

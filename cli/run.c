@@ -2,12 +2,10 @@
  * softnic run. It becomes the program, so signals, the PID and the exit status are the program's.
  * Only --check puts a parent in between.
  */
-#include <errno.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 #include "cli/cli.h"
 #include "cli/supervisor.h"
-#include "softnic/os/report.h"
 
 int sn_cli_run(int argc, char **argv)
 {
@@ -21,11 +19,6 @@ int sn_cli_run(int argc, char **argv)
 
 	sn_cli_begin_run(settings);
 	if (settings->check)
-		sn_cli_supervise();
-	execvp(command[0], command);
-
-	int status = errno == ENOENT ? SN_EXIT_NOT_FOUND : SN_EXIT_CANNOT_RUN;
-
-	sn_report("", "cannot run %s: %m", command[0]);
-	return status;
+		sn_cli_supervise(getenv("TMPDIR"));
+	return sn_cli_exec(command);
 }

@@ -31,9 +31,9 @@ struct findings_file {
 };
 
 /* A descendant may be another user, who then learns the file's name only from the environment. */
-static void open_findings_file(struct findings_file *file)
+static void open_findings_file(struct findings_file *file, const char *folder)
 {
-	const char *folder = getenv("TMPDIR"), *enclosing = getenv(SN_FINDINGS_VARIABLE);
+	const char *enclosing = getenv(SN_FINDINGS_VARIABLE);
 	char run_folder[PATH_MAX / 2];
 
 	folder = folder && folder[0] == '/' ? folder : "/tmp";
@@ -123,16 +123,44 @@ static bool has_child_got_signal(pid_t child, struct signal_monitor monitor, con
 	return info->si_pid == child || (was_received && getpgid(child) == getpgrp());
 }
 
-static int wait_and_forward_signals(pid_t child, const sigset_t *signals)
+/* The signals of job control must stop this process too, or the shell would not notice. */
+static sigset_t forwarded_signals(void)
 {
+	sigset_t signals;
+
+	sigfillset(&signals);
+	sigdelset(&signals, SIGTSTP);
+	sigdelset(&signals, SIGTTIN);
+	sigdelset(&signals, SIGTTOU);
+	return signals;
+}
+
+struct sn_cli_signals sn_cli_block_signals(void)
+{
+	struct sn_cli_signals before = { .on_child = signal(SIGCHLD, SIG_DFL) };
+	sigset_t signals = forwarded_signals();
+
+	sigprocmask(SIG_BLOCK, &signals, &before.mask);
+	return before;
+}
+
+void sn_cli_restore_signals(const struct sn_cli_signals *before)
+{
+	signal(SIGCHLD, before->on_child);
+	sigprocmask(SIG_SETMASK, &before->mask, NULL);
+}
+
+int sn_cli_wait_and_forward_signals(pid_t child, pid_t program)
+{
+	sigset_t signals = forwarded_signals();
 	struct signal_monitor monitor = start_signal_monitor();
 	siginfo_t info;
 	int status = 0;
 
 	while (!waitpid(child, &status, WNOHANG))
-		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    !has_child_got_signal(child, monitor, &info))
-			kill(child, info.si_signo);
+		if (sigwaitinfo(&signals, &info) > 0 && info.si_signo != SIGCHLD &&
+		    !has_child_got_signal(program, monitor, &info))
+			kill(program, info.si_signo);
 	stop_signal_monitor(monitor);
 	return status;
 }
@@ -152,6 +180,13 @@ static _Noreturn void exit_by_signal(int signal_number)
 	exit(128 + signal_number); /* The first process of a container survives its own signal. */
 }
 
+void sn_cli_exit_with(int status)
+{
+	if (WIFSIGNALED(status))
+		exit_by_signal(WTERMSIG(status));
+	exit(WEXITSTATUS(status));
+}
+
 static _Noreturn void exit_like_child(int status, long findings)
 {
 	const char *log = getenv("SOFTNIC_LOG");
@@ -162,25 +197,18 @@ static _Noreturn void exit_like_child(int status, long findings)
 			  " %s%s",
 			  findings, findings > 1 ? "es" : "", log && log[0] ? "in " : "above",
 			  log ? log : "");
-	if (WIFSIGNALED(status))
-		exit_by_signal(WTERMSIG(status));
-	exit(!status && findings ? SN_EXIT_FINDING : WEXITSTATUS(status));
+	if (!status && findings)
+		exit(SN_EXIT_FINDING);
+	sn_cli_exit_with(status);
 }
 
-void sn_cli_supervise(void)
+void sn_cli_supervise(const char *folder)
 {
 	static struct findings_file file;
-	sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+	struct sn_cli_signals before = sn_cli_block_signals();
 	pid_t parent = getpid();
-	sigset_t signals, before;
 
-	/* The signals of job control must stop this process too, or the shell would not notice. */
-	sigfillset(&signals);
-	sigdelset(&signals, SIGTSTP);
-	sigdelset(&signals, SIGTTIN);
-	sigdelset(&signals, SIGTTOU);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	open_findings_file(&file);
+	open_findings_file(&file, folder);
 
 	pid_t child = fork();
 
@@ -189,13 +217,12 @@ void sn_cli_supervise(void)
 		sn_cli_die("--check: cannot start a process for the program");
 	}
 	if (child) {
-		int status = wait_and_forward_signals(child, &signals);
+		int status = sn_cli_wait_and_forward_signals(child, child);
 
 		exit_like_child(status, close_findings_file(&file));
 	}
 	/* SIGKILL cannot be passed on, but should end the program as it does without --check. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
 		_exit(SN_EXIT_OURS);
-	signal(SIGCHLD, on_child);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	sn_cli_restore_signals(&before);
 }

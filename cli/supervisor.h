@@ -1,12 +1,36 @@
-/* The parent process of softnic run --check, which outlives the program to fail the run. */
+/* A parent that stands in for a program: it passes signals on, and ends as the program does. */
 #ifndef CLI_SUPERVISOR_H
 #define CLI_SUPERVISOR_H
 
+#include <signal.h>
+
+struct sn_cli_signals {
+	sigset_t mask;
+	sighandler_t on_child;
+};
+
+/* Block the signals that a parent passes on, before it forks. Returns the earlier state. */
+struct sn_cli_signals sn_cli_block_signals(void);
+
+/* Undo sn_cli_block_signals(), which returned @before, in the process that becomes the program. */
+void sn_cli_restore_signals(const struct sn_cli_signals *before);
+
 /*
- * Fork, and return only in the child, which is to become the program. The parent passes signals on
- * to the child, and ends with the child's status or signal. If that status is 0 and any descendant
- * had a finding, the parent exits with SN_EXIT_FINDING instead.
+ * Wait for @child to end, and return its wait status. Until then, pass each signal on to @program,
+ * which is @child or a descendant, unless it got the signal too. The caller has called
+ * sn_cli_block_signals().
  */
-void sn_cli_supervise(void);
+int sn_cli_wait_and_forward_signals(pid_t child, pid_t program);
+
+/* End this process with the exit status or the signal in the wait status @status. */
+_Noreturn void sn_cli_exit_with(int status);
+
+/*
+ * Fork for --check, and return only in the child, which is to become the program. The parent passes
+ * signals on to the child, and ends with the child's status or signal. If that status is 0 and any
+ * descendant had a finding, the parent exits with SN_EXIT_FINDING instead. The findings are counted
+ * in a file under @folder, or under /tmp if @folder is NULL or relative.
+ */
+void sn_cli_supervise(const char *folder);
 
 #endif

@@ -1,0 +1,138 @@
+#include "cli/lab/network.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/lab/files.h"
+#include "cli/lab/namespaces.h"
+
+/* Jumbo frames give the devices an active MTU of 4096. One queue is quicker to make than one per
+ * CPU. */
+#define LINK_OPTIONS "mtu 9000 numtxqueues 1 numrxqueues 1"
+#define MAC_FORMAT "02:53:4e:00:%02x:%02x"
+
+/*
+ * Linux reports a veth's change of carrier at once only if its two ends have different indexes, and
+ * otherwise up to a second later. The hosts' interfaces have low indexes.
+ */
+enum {
+	FIRST_PORT_INDEX = 1000
+};
+
+static FILE *begin_batch(void)
+{
+	FILE *batch = fdopen(memfd_create("softnic-lab-batch", MFD_CLOEXEC), "w+");
+
+	if (!batch)
+		sn_cli_die("cannot make a file in memory: %m");
+	return batch;
+}
+
+/* A user's PATH may lack the folders of administrators' programs. Returns 0 or an errno. */
+static int spawn_ip(pid_t *pid, const posix_spawn_file_actions_t *files)
+{
+	static const char *const programs[] = { "ip", "/usr/sbin/ip", "/sbin/ip" };
+	char *argv[] = { "ip", "-batch", "-", NULL }, *no_environment[] = { NULL };
+	int err = ENOENT;
+
+	for (size_t i = 0; (err == ENOENT || err == EACCES) && i < SN_ARRAY_SIZE(programs); i++)
+		err = posix_spawnp(pid, programs[i], files, NULL, argv, no_environment);
+	return err;
+}
+
+/* Have ip(8) run the commands in @batch in the network namespace of @host, and close @batch. */
+static void run_batch(FILE *batch, unsigned int host)
+{
+	posix_spawn_file_actions_t files;
+	int status;
+	pid_t pid;
+
+	sn_lab_enter_network(host);
+	rewind(batch);
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_adddup2(&files, fileno(batch), STDIN_FILENO);
+
+	int err = spawn_ip(&pid, &files);
+
+	if (err)
+		sn_cli_die("a lab needs the program ip, and cannot run it: %s; install iproute2",
+			   strerror(err));
+	if (waitpid(pid, &status, 0) != pid || status)
+		sn_cli_die("ip could not set up the lab's %s; a lab needs the kernel's bridge and "
+			   "veth "
+			   "modules, which `sudo modprobe -a bridge veth` loads",
+			   sn_lab_host_name(host).text);
+	posix_spawn_file_actions_destroy(&files);
+	fclose(batch);
+}
+
+/* A kernel without IPv6 or br_netfilter lacks these files, and needs none of the settings. */
+static void create_namespace(unsigned int host)
+{
+	sn_lab_create_network_namespace(host);
+	/* A link-local address would appear a second after the start, and change the GID table. */
+	sn_lab_write_value("/proc/sys/net/ipv6/conf/default/addr_gen_mode", "1");
+	sn_lab_write_value("/proc/sys/net/bridge/bridge-nf-call-iptables", "0");
+	sn_lab_write_value("/proc/sys/net/bridge/bridge-nf-call-ip6tables", "0");
+	sn_lab_write_value("/proc/sys/net/bridge/bridge-nf-call-arptables", "0");
+}
+
+static void configure_switch(const struct sn_lab *lab)
+{
+	unsigned int index = FIRST_PORT_INDEX;
+	FILE *batch = begin_batch();
+
+	for (unsigned int rail = 0; rail < lab->device_count; rail++) {
+		struct sn_lab_text name = sn_lab_rail_name(rail);
+
+		fprintf(batch, "link add %s up type bridge mcast_snooping 0\n", name.text);
+		for (unsigned int host = 1; host <= lab->host_count; host++)
+			fprintf(batch,
+				"link add %s index %u " LINK_OPTIONS " master %s up type veth "
+				"peer name %s " LINK_OPTIONS " address " MAC_FORMAT " netns %s\n",
+				sn_lab_port_name(host, rail).text, index++, name.text, name.text,
+				rail, host, sn_lab_host_name(host).text);
+	}
+	run_batch(batch, SN_LAB_SWITCH);
+}
+
+/*
+ * The neighbours are permanent. Linux limits the others to 1024 for all namespaces together, and
+ * ARP would delay the first packet after a cable is plugged in.
+ */
+static void configure_host(const struct sn_lab *lab, unsigned int host)
+{
+	FILE *batch = begin_batch();
+
+	fputs("link set lo up\n", batch);
+	for (unsigned int rail = 0; rail < lab->device_count; rail++) {
+		struct sn_lab_text name = sn_lab_rail_name(rail);
+
+		fprintf(batch, "address add %s/24 broadcast + dev %s\nlink set %s up\n",
+			sn_lab_address(host, rail).text, name.text, name.text);
+		for (unsigned int peer = 1; peer <= lab->host_count; peer++)
+			if (peer != host)
+				fprintf(batch,
+					"neighbour add %s lladdr " MAC_FORMAT
+					" dev %s nud permanent\n",
+					sn_lab_address(peer, rail).text, rail, peer, name.text);
+	}
+	run_batch(batch, host);
+}
+
+void sn_lab_create_network(const struct sn_lab *lab)
+{
+	for (unsigned int host = SN_LAB_SWITCH; host <= lab->host_count; host++)
+		create_namespace(host);
+	configure_switch(lab);
+	for (unsigned int host = 1; host <= lab->host_count; host++)
+		configure_host(lab, host);
+	for (unsigned int host = 1; host <= lab->host_count; host++)
+		for (unsigned int rail = 0; rail < lab->device_count; rail++)
+			sn_lab_set_cable(host, rail, true);
+}

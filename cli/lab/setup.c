@@ -1,0 +1,61 @@
+#include "cli/lab/setup.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/lab/files.h"
+#include "cli/lab/mounts.h"
+#include "cli/lab/namespaces.h"
+#include "cli/lab/network.h"
+#include "cli/lab/variables.h"
+
+/*
+ * Labs side by side share /tmp, where programs name files after their PID. So each lab counts its
+ * PIDs from a random number, if the kernel has that setting.
+ */
+static void randomize_pids(void)
+{
+	unsigned long limit = strtoul(sn_lab_read_value("/proc/sys/kernel/pid_max").text, NULL, 10);
+	unsigned int random_number = 0;
+	char last_pid[24];
+
+	if (!limit || getrandom(&random_number, sizeof(random_number), 0) < 0)
+		return;
+	snprintf(last_pid, sizeof(last_pid), "%lu", random_number % limit);
+	sn_lab_write_value("/proc/sys/kernel/ns_last_pid", last_pid);
+}
+
+/*
+ * This runs in the namespaces of @host, with the command's environment. A process that it starts
+ * belongs to that host, and ends with the lab.
+ */
+static void set_up_host(unsigned int host)
+{
+	struct sn_lab_text name = sn_lab_host_name(host);
+
+	if (sethostname(name.text, strlen(name.text)))
+		sn_cli_die("cannot set the host name %s: %m", name.text);
+	sn_lab_mount_private(host);
+}
+
+void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)
+{
+	sn_lab_mount_proc();
+	randomize_pids();
+	sn_lab_mount_shared(lab);
+	sn_lab_publish(lab);
+	sn_lab_create_network(lab);
+	sn_cli_prepare_environment(pcap_is_new);
+	sn_lab_set_variables(lab);
+	/* Each host starts from a copy of the switch's mounts. */
+	sn_lab_create_other_namespaces(SN_LAB_SWITCH);
+	for (unsigned int host = 1; host <= lab->host_count; host++) {
+		sn_lab_enter_network(host);
+		sn_lab_create_other_namespaces(host);
+		set_up_host(host);
+		sn_lab_enter_host(SN_LAB_SWITCH);
+	}
+}
