@@ -89,6 +89,7 @@ libnic_la_SOURCES = \
 	softnic/core/port/schedule.c softnic/core/port/schedule.h \
 	softnic/core/profile.c softnic/core/profile.h \
 	softnic/core/qpn.h \
+	softnic/core/rule_list.h \
 	softnic/core/rc/completer.c softnic/core/rc/completer.h \
 	softnic/core/rc/datagram.c softnic/core/rc/datagram.h \
 	softnic/core/rc/diagnosis.c softnic/core/rc/diagnosis.h \

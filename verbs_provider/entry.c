@@ -19,6 +19,12 @@
 
 struct sn_process_config sn_config;
 
+static void set_start(const char *saved_variables, uint64_t started_ns)
+{
+	sn_environment_set_saved(saved_variables);
+	sn_config.started_ns = started_ns;
+}
+
 static void load_config(void)
 {
 	struct sn_why why;
@@ -96,7 +102,7 @@ __attribute__((destructor)) static void finish_devices_at_exit(void)
 }
 
 SN_EXPORT const struct sn_provider softnic_provider = {
-	.set_saved_variables = sn_environment_set_saved,
+	.set_start = set_start,
 	.register_driver = register_driver,
 	.tree = get_sysfs_tree,
 	.write_command = write_command,

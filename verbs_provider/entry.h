@@ -101,8 +101,9 @@ static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, con
 
 /* The functions that the preload calls in the provider. */
 struct sn_provider {
-	/* Pass on the variables that the process started with. This precedes every other call. */
-	void (*set_saved_variables)(const char *saved);
+	/* Pass on the variables that the program started with, and the CLOCK_MONOTONIC time of that
+	 * start. This precedes every other call. */
+	void (*set_start)(const char *saved_variables, uint64_t started_ns);
 	/*
 	 * Register with libibverbs, if the process has loaded it, because devices are being listed.
 	 * Returns false if the devices must be left out, whose cause has then been printed.

@@ -112,6 +112,7 @@ static struct sn_event_source *source_of(enum ibv_event_type type, void *element
 	switch (type) {
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_GID_CHANGE:
 		return NULL;
 	case IBV_EVENT_CQ_ERR:
 		return &((struct sn_verbs_cq *)element)->async_events;

@@ -49,8 +49,8 @@ static void explain_gid(struct sn_device *device, long index)
 	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
 	bool is_in_table = index >= 0 && index < table_size;
 
-	/* A device whose interface is down may have no GID, which is no mistake of the program. */
-	if (!nic->gids->count)
+	/* An interface may lack its address for a while, which is no mistake of the program. */
+	if (!sn_gids_is_used(nic->gids, 0))
 		return;
 	if (continues_scan(device, index) || (is_in_table && index <= last_used))
 		sn_log_drop_held(nic->subject.log, SN_TOPIC_GID, 0);
@@ -70,6 +70,7 @@ static void explain_query(struct sn_device *device, const void *arg)
 	const struct query *query = arg;
 	struct sn_nic *nic = &device->nic;
 
+	sn_device_follow_interfaces(device);
 	if (query->port != 1)
 		sn_log_warn(nic, "%s: port_num is %ld; the only port is 1",
 			    query->is_gid ? "ibv_query_gid" : "ibv_query_pkey", query->port);

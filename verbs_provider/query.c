@@ -117,9 +117,10 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 	struct sn_nic *nic = &device->nic;
 
 	sn_device_enter(device);
+	sn_device_follow_interfaces(device);
 
 	const struct sn_port_traits *traits = &nic->profile->port;
-	bool is_down = sn_device_is_port_down(device->config);
+	bool is_down = nic->is_port_down;
 	struct ibv_port_attr full_attr = {
 		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,

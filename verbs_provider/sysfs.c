@@ -72,33 +72,37 @@ static int show_phys_state(char *text, const struct sn_device_config *device, si
 
 static int show_gid(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_hex_groups(text, device->gids->gids[index].addr.s6_addr,
-			       sizeof(struct in6_addr));
+	struct sn_gid gid = sn_device_gid(device, index);
+
+	return show_hex_groups(text, gid.addr.s6_addr, sizeof(struct in6_addr));
 }
 
 /* libibverbs expects reading an unused GID's attribute to fail. Here the open fails instead. */
-static int show_if_used(char *text, const struct sn_device_config *device, size_t index,
-			const char *value)
-{
-	if (index >= device->gids->count)
-		return EINVAL;
-	sprintf(text, "%s\n", value);
-	return 0;
-}
-
 static int show_gid_type(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_if_used(text, device, index, "RoCE v2");
+	sprintf(text, "RoCE v2\n");
+	return sn_device_gid(device, index).ifname[0] ? 0 : EINVAL;
+}
+
+static int show_gid_interface(char *text, const struct sn_device_config *device, size_t index)
+{
+	struct sn_gid gid = sn_device_gid(device, index);
+
+	sprintf(text, "%s\n", gid.ifname);
+	return gid.ifname[0] ? 0 : EINVAL;
 }
 
 static int show_interface(char *text, const struct sn_device_config *device, size_t index)
 {
-	return show_if_used(text, device, index, device->gids->gids[index].ifname);
+	(void)index;
+	sprintf(text, "%s\n", device->ifname);
+	return 0;
 }
 
 static int show_interface_link(char *text, const struct sn_device_config *device, size_t index)
 {
-	sprintf(text, "/sys/class/net/%s", device->gids->gids[index].ifname);
+	(void)index;
+	sprintf(text, "/sys/class/net/%s", device->ifname);
 	return 0;
 }
 
@@ -176,7 +180,8 @@ static const struct attribute {
 	{ PORT "/pkeys/0", .text = "0xffff" },
 	{ PORT "/gids", .show = show_gid, .shape = FILE_PER_GID },
 	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID, .on = ONLY_ROCE },
-	{ PORT "/gid_attrs/ndevs", .show = show_interface, .shape = FILE_PER_GID, .on = ONLY_ROCE },
+	{ PORT "/gid_attrs/ndevs", .show = show_gid_interface, .shape = FILE_PER_GID,
+	  .on = ONLY_ROCE },
 
 	{ DEVICE "/node_type", .text = "7: unspecified", .on = ONLY_EFA },
 	{ DEVICE "/device", .text = PCI, .shape = LINK_TO_TEXT, .on = ONLY_EFA },
@@ -330,7 +335,7 @@ static void add_attribute(const struct attribute *attribute, const struct sn_dev
 		add_node_with_folders(path, S_IFLNK | 0777, source);
 		break;
 	case LINK_TO_INTERFACE:
-		snprintf(path + len, sizeof(path) - len, "/%s", device->gids->gids[0].ifname);
+		snprintf(path + len, sizeof(path) - len, "/%s", device->ifname);
 		add_node_with_folders(path, S_IFLNK | 0777, source);
 		break;
 	}
@@ -339,7 +344,7 @@ static void add_attribute(const struct attribute *attribute, const struct sn_dev
 static void add_device(const struct sn_device_config *device)
 {
 	tree.devices[tree.device_count++] =
-		(struct sn_tree_device){ device->name, device->gids->gids[0].ifname, device->guid };
+		(struct sn_tree_device){ device->name, device->ifname, device->guid };
 	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
 		if (has_attribute(&attributes[i]))
 			add_attribute(&attributes[i], device);

@@ -1,4 +1,5 @@
 #include "softnic/core/gids.h"
+#include "softnic/util/util.h"
 
 #include <string.h>
 
@@ -6,8 +7,64 @@ const struct sn_gid *sn_gids_find(const struct sn_gid_table *table, const struct
 {
 	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)
 		if (sn_addr_equal(&gid->addr, addr))
-			return gid;
+			return IN6_IS_ADDR_UNSPECIFIED(addr) ? NULL : gid;
 	return NULL;
+}
+
+/* Return the entry of @table that has the address of @gid on the same interface, or NULL. */
+static const struct sn_gid *find_same_gid(const struct sn_gid_table *table,
+					  const struct sn_gid *gid)
+{
+	for (unsigned int i = 0; i < table->count; i++)
+		if (sn_gids_is_used(table, i) && sn_addr_equal(&table->gids[i].addr, &gid->addr) &&
+		    table->gids[i].ifindex == gid->ifindex)
+			return &table->gids[i];
+	return NULL;
+}
+
+/*
+ * The first address of the device's own interface appears twice, because tutorials use -g 0 and
+ * scripts that were written for Soft-RoCE use -g 1. An address that finds the table full is left
+ * out.
+ */
+static void add_gid(struct sn_gid_table *table, const struct sn_gid *gid)
+{
+	unsigned int index = 2;
+
+	if (!sn_gids_is_used(table, 0) && !strcmp(gid->ifname, table->ifname) &&
+	    (sn_addr_is_ipv4(&gid->addr) || !table->starts_with_ipv4)) {
+		table->starts_with_ipv4 = sn_addr_is_ipv4(&gid->addr);
+		table->gids[0] = *gid;
+		index = 1;
+	}
+	while (index > 1 && sn_gids_is_used(table, index))
+		index++;
+	if (index == SN_MAX_GIDS)
+		return;
+	table->gids[index] = *gid;
+	table->count = sn_max(table->count, index + 1);
+}
+
+void sn_gids_update(struct sn_gid_table *table, const struct sn_gid_table *present)
+{
+	memcpy(table->ifname, present->ifname, sizeof(table->ifname));
+	table->lacks_carrier = present->lacks_carrier;
+	table->netdev_index = present->netdev_index;
+	table->active_mtu_bytes = present->active_mtu_bytes;
+	table->has_loopback_devices = present->has_loopback_devices;
+	table->other_count = present->other_count;
+	memcpy(table->other_addrs, present->other_addrs,
+	       present->other_count * sizeof(*table->other_addrs));
+	for (struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++) {
+		const struct sn_gid *same = find_same_gid(present, gid);
+
+		*gid = same ? *same : (struct sn_gid){ 0 };
+	}
+	while (table->count && !sn_gids_is_used(table, table->count - 1))
+		table->count--;
+	for (unsigned int i = 0; i < present->count; i++)
+		if (!find_same_gid(table, &present->gids[i]))
+			add_gid(table, &present->gids[i]);
 }
 
 struct in6_addr sn_gid_of_ip(const struct sn_gid_table *table, const struct in6_addr *ip)
@@ -36,16 +93,6 @@ bool sn_is_host_address(const struct sn_gid_table *table, const struct in6_addr 
 	for (unsigned int i = 0; i < table->other_count; i++)
 		if (sn_addr_equal(&table->other_addrs[i], addr))
 			return true;
-	return false;
-}
-
-bool sn_gids_share_subnet(const struct sn_gid_table *table, const struct in6_addr *addr)
-{
-	size_t prefix_bytes = sn_addr_is_ipv4(addr) ? 15 : 8;
-
-	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)
-		if (!memcmp(&gid->addr, addr, prefix_bytes))
-			return !sn_is_host_address(table, addr);
 	return false;
 }
 

@@ -18,10 +18,17 @@ struct sn_gid {
 	char ifname[IF_NAMESIZE];
 };
 
-/* The table does not change once the device has been listed. */
+/*
+ * As on hardware, an address keeps its index for as long as it exists, and one that goes leaves an
+ * entry of zeros.
+ */
 struct sn_gid_table {
 	struct sn_gid gids[SN_MAX_GIDS];
-	unsigned int count;
+	unsigned int count; /* No entry from this index on is in use. */
+	/* Indexes 0 and 1 have had an IPv4 address, and so are kept for the next one. */
+	bool starts_with_ipv4;
+	char ifname[IF_NAMESIZE]; /* the interface that --netdev names, or else loopback */
+	bool lacks_carrier;	  /* the interface that --netdev names is down, unplugged or gone */
 	/* The interface that leads to other hosts. Without --netdev its index is 0. */
 	unsigned int netdev_index;
 	uint32_t active_mtu_bytes;
@@ -44,6 +51,18 @@ struct sn_route {
 	bool is_on_host;
 };
 
+/* Whether the entry @index of @table has an address. @index may be any number. */
+static inline bool sn_gids_is_used(const struct sn_gid_table *table, unsigned long index)
+{
+	return index < table->count && !IN6_IS_ADDR_UNSPECIFIED(&table->gids[index].addr);
+}
+
+/*
+ * Make @table describe what @present does, which has the device's addresses as they are now and in
+ * any order. The addresses that stay keep their indexes.
+ */
+void sn_gids_update(struct sn_gid_table *table, const struct sn_gid_table *present);
+
 /* The entry of @table that has exactly @addr, or NULL. */
 const struct sn_gid *sn_gids_find(const struct sn_gid_table *table, const struct in6_addr *addr);
 
@@ -59,13 +78,6 @@ bool sn_gids_own(const struct sn_gid_table *table, const struct in6_addr *addr);
 
 /* Whether @addr is an address of this host, whichever device owns it, if any does. */
 bool sn_is_host_address(const struct sn_gid_table *table, const struct in6_addr *addr);
-
-/*
- * Whether @addr is an address that the host has gained since @table was read, in the /64 or IPv4
- * /24 of one of the GIDs. It is then taken to be on the device's interface, as a new IPv6 privacy
- * address is.
- */
-bool sn_gids_share_subnet(const struct sn_gid_table *table, const struct in6_addr *addr);
 
 /* The route on which to answer the packet that arrived with @ip_udp. */
 struct sn_route sn_route_back(const struct sn_gid_table *table,

@@ -1,13 +1,14 @@
 #include "softnic/core/nic.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "softnic/core/objects/transport.h"
 
 void sn_nic_init(struct sn_nic *nic)
 {
-	nic->next_qpn = nic->ops->random(nic);
+	nic->first_qpn = nic->next_qpn = nic->ops->random(nic);
 	if (strcmp(nic->profile->name, sn_default_profile.name) != 0)
 		nic->subject.log->profile = nic->profile->name;
 	sn_list_init(&nic->flow_list);
@@ -63,5 +64,49 @@ struct sn_why sn_nic_other_user_hint(struct sn_nic *nic)
 			". Processes of user %u also use softnic here, and unrelated users cannot "
 			"reach each other; start both sides as one user, or from one softnic run",
 			uid);
+	return hint;
+}
+
+static enum sn_peer_fault find_peer_fault(struct sn_nic *nic, const struct sn_route *route)
+{
+	return nic->ops->find_peer_fault ? nic->ops->find_peer_fault(nic, route)
+					 : SN_PEER_FAULT_UNKNOWN;
+}
+
+bool sn_nic_is_path_down(struct sn_nic *nic, const struct sn_route *route)
+{
+	return nic->is_port_down || find_peer_fault(nic, route) == SN_PEER_CABLE_PULLED;
+}
+
+struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route)
+{
+	uint64_t lost = nic->counters.injected_drops + nic->counters.injected_corruptions;
+	enum sn_peer_fault at_peer = find_peer_fault(nic, route);
+	struct sn_why hint = { "" };
+
+	if (nic->is_port_down && nic->port_down_source)
+		sn_why_set(&hint, ". This failure is injected: %s has taken the port down",
+			   nic->port_down_source);
+	else if (nic->is_port_down)
+		sn_why_set(&hint, ". The port is down, because %s is down or has no carrier",
+			   nic->gids->ifname);
+	else if (at_peer == SN_PEER_CABLE_PULLED)
+		sn_why_set(
+			&hint,
+			". This failure is injected: softnic link has taken the peer's port down");
+	else if (lost)
+		sn_why_set(&hint,
+			   ". %s has cost this device %" PRIu64
+			   " packets, so this failure is probably injected",
+			   nic->fault_source, lost);
+	else if (nic->counters.port_down_drops && nic->port_down_source)
+		sn_why_set(&hint, ". %s had taken the port down, so this failure may be injected",
+			   nic->port_down_source);
+	/* The peer usually has the same rules, and its losses are not counted here. */
+	else if (nic->has_faults)
+		sn_why_set(&hint, ". %s is on, so this failure may be injected", nic->fault_source);
+	else if (at_peer == SN_PEER_HAS_RULES)
+		sn_why_set(&hint, ". softnic fault has rules on the peer's host, so this failure "
+				  "may be injected");
 	return hint;
 }

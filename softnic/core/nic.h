@@ -48,6 +48,13 @@ struct sn_heartbeat {
 	bool is_relaying; /* some of what it has sent is still on its way to the daemon */
 };
 
+/* What is known of the faults that have been injected at a peer. */
+enum sn_peer_fault {
+	SN_PEER_FAULT_UNKNOWN,
+	SN_PEER_CABLE_PULLED,
+	SN_PEER_HAS_RULES /* `softnic fault` has set rules on its host */
+};
+
 struct sn_nic_ops {
 	/* Return unpredictable bits, for keys and QP numbers. */
 	uint32_t (*random)(struct sn_nic *nic);
@@ -69,6 +76,8 @@ struct sn_nic_ops {
 	uint32_t (*count_overloads)(struct sn_nic *nic, uint32_t qpn, uint32_t qpn_block);
 	/* Return whether an unrelated user runs softnic here, and set *@uid if so. May be NULL. */
 	bool (*find_other_user)(struct sn_nic *nic, uint32_t *uid);
+	/* Return the faults at the end of @route. It may cost a system call. May be NULL. */
+	enum sn_peer_fault (*find_peer_fault)(struct sn_nic *nic, const struct sn_route *route);
 	/* Send every pending packet now, without waiting for the call to end. May be NULL. */
 	void (*flush)(struct sn_nic *nic);
 	/*
@@ -115,8 +124,14 @@ struct sn_nic {
 	uint32_t qpn_block;	 /* the top bits of every QP number; see qpn.h */
 	uint64_t seed;		 /* for random choices that must be repeatable */
 	uint64_t min_timeout_ns; /* how long a peer on another host may be silent */
-	bool has_faults;	 /* --fault is on */
 	uint64_t now_ns;
+
+	/* netem/ sets these. */
+	bool has_faults; /* the device has fault rules */
+	bool is_port_down;
+	const char *port_down_source; /* what injected the port's last going down, or NULL */
+	/* The option or the command that last injected faults, for messages, or NULL. */
+	const char *fault_source;
 
 	struct sn_counters counters;
 	/* Counts the WRITE, READ and atomic packets received. A program need not poll for them. */
@@ -124,6 +139,7 @@ struct sn_nic {
 
 	struct sn_map qps;  /* by QP number */
 	struct sn_map keys; /* MRs and MWs, by the top 24 bits of each key */
+	uint32_t first_qpn; /* the value that @next_qpn started from */
 	uint32_t next_qpn;
 	uint32_t pd_count;
 	uint32_t mr_count;
@@ -185,6 +201,15 @@ static inline bool sn_nic_is_block_held(struct sn_nic *nic, uint32_t qpn_block)
  * empty unless another user runs softnic here, and so may own that peer.
  */
 struct sn_why sn_nic_other_user_hint(struct sn_nic *nic);
+
+/* Return whether this port, or that of the peer at the end of @route, is known to be down. */
+bool sn_nic_is_path_down(struct sn_nic *nic, const struct sn_route *route);
+
+/*
+ * Return text to append to an explanation about a peer at the end of @route that does not answer.
+ * It is empty unless a port is down, or an injected fault may be the cause.
+ */
+struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route);
 
 /* Return @mtu in bytes. */
 static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)

@@ -7,10 +7,11 @@
 
 #include "softnic/core/cm/id.h"
 #include "softnic/core/objects/qp.h"
+#include "softnic/core/rule_list.h"
 
 /* Raise the version with any change to these structs. It must stay the first field. */
 enum {
-	SN_SNAPSHOT_VERSION = 1
+	SN_SNAPSHOT_VERSION = 2
 };
 
 /*
@@ -89,8 +90,10 @@ struct sn_process_status {
 	char io[16];
 	bool shares_memory;
 	bool is_port_down;
-	uint32_t fault_rules;
-	uint32_t blocked_destroys; /* calls that wait for events to be acknowledged */
+	uint32_t device_count;	       /* of the process, whether they are open or not */
+	uint32_t fault_rules;	       /* how many rules apply to the device */
+	struct sn_rule_list own_rules; /* those of SOFTNIC_FAULT, unless they were replaced */
+	uint32_t blocked_destroys;     /* calls that wait for events to be acknowledged */
 	uint64_t now_ns;
 	uint64_t last_call_ns;
 	uint64_t last_empty_poll_ns; /* 0 if the last poll found completions */

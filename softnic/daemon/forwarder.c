@@ -211,6 +211,9 @@ void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
 	struct sn_registry *registry = &forwarder->reuseport->host_shm->registry;
 	struct sn_forwarder_client *client = &forwarder->clients[qpn_block];
+	bool is_pulled = sn_controls_is_pulled(&forwarder->reuseport->host_shm->lasting.controls,
+					       block_state(forwarder, qpn_block)->device_index %
+						       SN_MAX_DEVICES);
 
 	client->queue.is_connected = false;
 	client->netdev_index = 0;
@@ -218,9 +221,9 @@ void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 	sn_registry_for_each(record, registry) {
 		if (sn_cm_id_block(record->local_id) != qpn_block)
 			continue;
-		if (record->route.is_on_host)
+		if (!is_pulled && record->route.is_on_host)
 			forward_teardown_mads(forwarder, record);
-		else
+		else if (!is_pulled)
 			sn_teardown_add(&forwarder->teardown, record);
 		sn_registry_release(registry, record);
 	}

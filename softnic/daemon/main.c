@@ -49,6 +49,7 @@ int main(int argc, char **argv)
 	sn_thread_unpin(0);
 	if (sn_thread_priority(0))
 		sn_thread_raise_priority(0);
+	sn_server_inherit_controls(&server);
 	while (sn_server_run_once(&server, true))
 		;
 	return 0;

@@ -71,8 +71,30 @@ static bool is_in_use(const struct sn_reuseport *reuseport)
 	return false;
 }
 
+static struct sn_host_shm *host_shm_of(const struct sn_server *server)
+{
+	return server->reuseport.socket_count ? server->reuseport.host_shm : NULL;
+}
+
+static struct sn_lasting_state *lasting_state(struct sn_server *server)
+{
+	return host_shm_of(server) ? &host_shm_of(server)->lasting : &server->lasting;
+}
+
+static int create_reuseport(struct sn_server *server, const struct sn_hello *hello,
+			    struct sn_why *why)
+{
+	int err = sn_reuseport_create(&server->reuseport, server->named_port,
+				      !hello->needs_named_port, why);
+
+	if (!err)
+		memcpy(lasting_state(server), &server->lasting, sizeof(server->lasting));
+	return err;
+}
+
 static void close_reuseport(struct sn_server *server)
 {
+	memcpy(&server->lasting, lasting_state(server), sizeof(server->lasting));
 	server->forwarder.waiting_count = 0;
 	sn_teardown_clear(&server->forwarder.teardown);
 	sn_reuseport_close(&server->reuseport);
@@ -91,10 +113,7 @@ static int grant_new_block(struct sn_server *server, const struct sn_hello *hell
 			close_reuseport(server);
 	}
 
-	int err = reuseport->socket_count
-			  ? 0
-			  : sn_reuseport_create(reuseport, server->named_port,
-						!hello->needs_named_port, &reply->why);
+	int err = reuseport->socket_count ? 0 : create_reuseport(server, hello, &reply->why);
 
 	if (err)
 		return err;
@@ -241,21 +260,37 @@ static void join_mcast(const struct sn_server *server, int fd, const struct sn_h
 	sn_close(&member_fd);
 }
 
+static int change_controls(struct sn_server *server, const struct sn_request_message *message)
+{
+	struct sn_control_change change;
+
+	_Static_assert(sizeof(change) <= sizeof(message->body), "a change must fit in a message");
+	memcpy(&change, message->body, sizeof(change));
+	return sn_controls_apply(&lasting_state(server)->controls, &change);
+}
+
 /* Answer the first message of the connection @fd, and close @fd unless it is granted a lease. */
 static void handle_hello(struct sn_server *server, int fd)
 {
-	struct sn_hello hello = { 0 };
+	struct sn_request_message message = { 0 };
 	int sent_fd;
-	ssize_t len = sn_message_receive(fd, &hello, sizeof(hello), &sent_fd, 1, MSG_DONTWAIT);
+	ssize_t len = sn_message_receive(fd, &message, sizeof(message), &sent_fd, 1, MSG_DONTWAIT);
+	const struct sn_hello hello = message.hello;
+	size_t body_bytes =
+		hello.purpose == SN_FOR_CONTROL_CHANGE ? sizeof(struct sn_control_change) : 0;
 
-	if (len != sizeof(hello) || hello.version != SN_PROTOCOL_VERSION)
+	if ((size_t)len != sizeof(hello) + body_bytes || hello.version != SN_PROTOCOL_VERSION)
 		send_reply(fd, EPROTO, -1);
 	else if (!is_permitted(server, fd, &hello, sent_fd))
 		send_reply(fd, EACCES, -1);
 	else if (hello.purpose == SN_FOR_COUNTERS)
-		sn_host_counters_answer(server->reuseport.socket_count ? server->reuseport.host_shm
-								       : NULL,
+		sn_host_counters_answer(host_shm_of(server), lasting_state(server),
 					hello.device_index, fd);
+	else if (hello.purpose == SN_FOR_CONTROLS)
+		sn_message_send(fd, &lasting_state(server)->controls, sizeof(struct sn_controls),
+				NULL, 0);
+	else if (hello.purpose == SN_FOR_CONTROL_CHANGE)
+		send_reply(fd, change_controls(server, &message), -1);
 	else if (hello.purpose == SN_FOR_RUN)
 		add_run(server, fd, &hello, &sent_fd);
 	else if (hello.purpose == SN_FOR_MEMBERSHIP)
@@ -344,6 +379,18 @@ void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_po
 	sn_teardown_init(&server->forwarder.teardown, &server->reuseport);
 	server->seccomp_filters = sn_count_seccomp_filters();
 	server->event_ns = sn_clock_ns();
+}
+
+void sn_server_inherit_controls(struct sn_server *server)
+{
+	struct sn_controls *controls = &server->lasting.controls;
+
+	if (server->named_port == SN_ROCE_PORT)
+		return;
+	if (sn_controls_fetch(SN_ROCE_PORT, &(struct sn_run_key){ 0 }, controls))
+		memset(controls, 0, sizeof(*controls));
+	for (int i = 0; i < SN_LIVE_RULE_LISTS; i++)
+		memset(controls->lists[i].list.hits, 0, sizeof(controls->lists[i].list.hits));
 }
 
 /*

@@ -45,6 +45,7 @@ struct sn_server {
 	uint64_t event_ns; /* When a connection or a run last had an event. */
 	uint32_t seccomp_filters;
 	struct sn_runs runs;
+	struct sn_lasting_state lasting; /* It counts only while there is no shared memory. */
 };
 
 /*
@@ -52,6 +53,12 @@ struct sn_server {
  * The port is bound only when the first device asks for a lease.
  */
 void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_port);
+
+/*
+ * Copy the controls of the default port's daemon to the new @server, if that is for another port.
+ * `softnic fault` and `softnic link` always tell the default port's daemon.
+ */
+void sn_server_inherit_controls(struct sn_server *server);
 
 /*
  * Run the timers, poll once and handle the events. With @may_wait the poll blocks until an event or

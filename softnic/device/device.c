@@ -27,27 +27,11 @@ static uint32_t get_random_bits(struct sn_nic *nic)
 	return bits;
 }
 
-static void capture_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
-{
-	sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
-}
-
 /* With faults, netem captures each sent packet itself, after the faults have changed it. */
 static void tap_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
 	if (!tap_record->sent || !sn_device_of_nic(nic)->faults)
-		capture_packet(nic, tap_record);
-}
-
-static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
-{
-	sn_device_of_nic(nic)->is_port_down = type == IBV_EVENT_PORT_ERR;
-	sn_list_for_each(node, &sn_device_of_nic(nic)->clients) {
-		struct sn_device_client *client =
-			sn_container_of(node, struct sn_device_client, node);
-
-		client->port_event(client, type);
-	}
+		sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
 }
 
 static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
@@ -89,6 +73,7 @@ static const struct sn_nic_ops nic_ops = {
 	.read_heartbeat = sn_device_read_heartbeat_and_mark_late,
 	.count_overloads = sn_device_count_overloads,
 	.find_other_user = find_other_user,
+	.find_peer_fault = sn_device_find_peer_fault,
 	.find_source = sn_find_source_address,
 	.join_mcast = sn_device_join_mcast,
 	.leave_mcast = sn_device_leave_mcast,
@@ -124,32 +109,14 @@ void sn_device_disconnect(struct sn_device *device)
 	sn_capture_close(&device->capture);
 	sn_wakeup_close(&device->progress);
 	sn_close(&device->status_fd);
+	sn_device_port_close(&device->port);
 	sn_lease_release(&device->lease);
-}
-
-static int start_faults(struct sn_device *device, struct sn_why *why)
-{
-	static const struct sn_faults_ops ops = { .tap = capture_packet,
-						  .port_event = raise_port_event };
-	const struct sn_fault_rules *rules = &device->config->process->fault_rules;
-
-	if (!rules->count)
-		return 0;
-	device->faults = malloc(sizeof(*device->faults));
-	if (!device->faults) {
-		sn_why_set(why, "out of memory");
-		return ENOMEM;
-	}
-	device->nic.now_ns = sn_clock_ns();
-	sn_faults_init(device->faults, &device->nic, rules, &ops);
-	return 0;
 }
 
 void sn_device_free(struct sn_device *device)
 {
 	if (device->faults)
 		sn_faults_free(device->faults);
-	free(device->faults);
 	if (device->check.nic)
 		sn_check_free(&device->check);
 	sn_nic_free(&device->nic);
@@ -179,11 +146,10 @@ static int connect_device(struct sn_device *device, struct sn_why *why)
 	device->nic.link = &device->relay.link;
 	sn_nic_init(&device->nic);
 	sn_status_listen(device);
+	sn_device_port_start(device);
 
-	int err = start_faults(device, why);
+	int err = sn_wakeup_open(device, why);
 
-	if (!err)
-		err = sn_wakeup_open(device, why);
 	return err ? err : sn_progress_start(device, why);
 }
 
@@ -196,6 +162,8 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 	device->config = config;
 	sn_list_init(&device->clients);
 	device->progress.wakeup_fd = device->progress.event_fd = device->status_fd = -1;
+	device->port.netlink_fd = -1;
+	device->port.host_generation = &device->port.generation;
 	device->log.verbosity = sn_settings_verbosity(settings);
 	device->log.print = print_log_line;
 	device->log.drops = &shared->log_drops;
@@ -205,7 +173,7 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 				       .profile = sn_settings_profile(settings),
 				       .seed = settings->seed,
 				       .min_timeout_ns = settings->min_timeout_ns,
-				       .gids = config->gids,
+				       .gids = &device->port.gids,
 				       .subject.log = &device->log };
 	if (settings->check)
 		sn_check_init(&device->check, &device->nic, report_finding);
@@ -214,9 +182,9 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 		.device_index = config->index,
 		.daemon_path = config->process->daemon_path,
 		.named_port = sn_settings_port(settings),
-		.needs_named_port = settings->port || config->gids->netdev_index,
+		.needs_named_port = settings->port || config->netdev_index,
 		.needs_short_qpns = device->nic.profile->has_short_qpns,
-		.netdev_index = config->gids->netdev_index,
+		.netdev_index = config->netdev_index,
 		.run_key = settings->run_key,
 	};
 
@@ -224,7 +192,9 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 
 	if (err)
 		return err;
-	err = connect_device(device, why);
+	err = sn_device_port_open(device, why);
+	if (!err)
+		err = connect_device(device, why);
 	if (err)
 		sn_device_disconnect(device);
 	return err;

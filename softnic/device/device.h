@@ -14,12 +14,12 @@
 #include "softnic/check/check.h"
 #include "softnic/core/snapshot.h"
 #include "softnic/device/config.h"
+#include "softnic/device/port.h"
 #include "softnic/device/progress.h"
 #include "softnic/host/settings.h"
 #include "softnic/link/capture.h"
 #include "softnic/link/relay.h"
 #include "softnic/link/udp/udp.h"
-#include "softnic/netem/faults.h"
 #include "softnic/os/libc_state.h"
 
 /* What the devices of one process share. It starts zeroed, and outlives them all. */
@@ -31,7 +31,7 @@ struct sn_process_state {
 /* What a device knows of one context of ibv_open_device(). Each callback has the device's lock. */
 struct sn_device_client {
 	struct sn_list node;
-	/* An injected fault has taken the port down, or brought it up again. */
+	/* The port has gone down or come up, or its GID table has changed. */
 	void (*port_event)(struct sn_device_client *client, enum ibv_event_type type);
 	/* Explain any wait of the program that cannot end. This is called once a second. */
 	void (*explain_hangs)(struct sn_device_client *client);
@@ -62,6 +62,12 @@ struct sn_device {
 	sn_describe_channel *describe_channel;
 	uint32_t blocked_destroys;
 
+	/*
+	 * The background thread calls this, without any lock, after the GID table has changed. If
+	 * it returns false, it is called again later. The provider sets it, and it may be NULL.
+	 */
+	bool (*_Atomic on_new_gids)(void);
+
 	/* The result of the last search for the daemon of another user. */
 	struct {
 		uint64_t valid_until_ns;
@@ -70,7 +76,7 @@ struct sn_device {
 	} other_user;
 
 	struct sn_list clients;	  /* of struct sn_device_client */
-	struct sn_faults *faults; /* NULL without --fault */
+	struct sn_faults *faults; /* NULL unless there are rules, or the port is down */
 	struct sn_nic_ops nic_ops;
 	struct sn_nic nic;
 	struct sn_check check; /* in use if the NIC points to it */
@@ -78,6 +84,7 @@ struct sn_device {
 	struct sn_lease lease;
 	struct sn_capture capture;
 	struct sn_progress progress;
+	struct sn_device_port port;
 	struct sn_shm shm;
 	struct sn_udp udp;
 	struct sn_relay_link relay;

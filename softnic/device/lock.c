@@ -20,6 +20,8 @@ void sn_progress_lock_untimed(struct sn_device *device)
 			device->lock_waiters--;
 		}
 		device->guard = guard;
+		if (*device->port.host_generation != device->port.generation)
+			sn_device_follow_controls(device);
 	}
 }
 

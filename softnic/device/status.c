@@ -1,9 +1,10 @@
 #include "softnic/device/status.h"
-#include "softnic/device/table.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "softnic/device/rules.h"
 
 void sn_status_listen(struct sn_device *device)
 {
@@ -37,8 +38,10 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	snprintf(status->io, sizeof(status->io), "%s", device->udp.io->name);
 	status->named_port = device->lease.named_port;
 	status->shares_memory = device->shm.key;
-	status->is_port_down = sn_device_is_port_down(device->config);
-	status->fault_rules = device->config->process->fault_rules.count;
+	status->is_port_down = device->nic.is_port_down;
+	status->device_count = device->config->process->device_count;
+	status->fault_rules = device->faults ? device->faults->rules.count : 0;
+	sn_process_rules_describe_own(&status->own_rules);
 	status->blocked_destroys = device->blocked_destroys;
 	status->last_call_ns = device->progress.policy.last_call_ns;
 	status->last_empty_poll_ns = device->progress.policy.last_empty_poll_ns;
@@ -71,6 +74,8 @@ void sn_status_send_snapshots(struct sn_device *device)
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
 	int fd;
 
+	/* `softnic link` takes the answer to mean that the port has followed its change. */
+	sn_device_follow_interfaces(device);
 	for (int i = 0;
 	     i <= SOMAXCONN && (fd = accept4(device->status_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;
 	     i++) {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softnic/host/addresses.h"
+#include "softnic/device/interfaces.h"
 #include "softnic/os/at_fork.h"
 #include "softnic/os/clock.h"
 #include "softnic/os/owner.h"
@@ -148,6 +148,26 @@ void sn_device_table_reset_in_child(void)
 	exit_log.held[SN_TOPIC_CM_DEVICE] = (struct sn_map){ 0 };
 }
 
+/* An open device keeps the tables of all the others up to date too. */
+static void reload_interfaces_if_unwatched(const struct sn_process_config *config)
+{
+	if (!sn_device_table_list().count)
+		sn_interfaces_reload(config);
+}
+
+static bool is_cable_pulled(const struct sn_device_config *config)
+{
+	const struct sn_settings *settings = &config->process->settings;
+	struct sn_controls *controls = malloc(sizeof(*controls));
+	bool is_pulled =
+		controls &&
+		!sn_controls_fetch(sn_settings_port(settings), &settings->run_key, controls) &&
+		sn_controls_is_pulled(controls, config->index);
+
+	free(controls);
+	return is_pulled;
+}
+
 bool sn_device_is_port_down(const struct sn_device_config *config)
 {
 	struct sn_call_guard guard = sn_call_guard_begin();
@@ -158,9 +178,18 @@ bool sn_device_is_port_down(const struct sn_device_config *config)
 	bool is_down = device && device->is_port_down;
 
 	sn_device_table_end_read();
-	is_down |= sn_is_netdev_down(config->gids);
+	if (!device) {
+		reload_interfaces_if_unwatched(config->process);
+		is_down = sn_interfaces_lacks_carrier(config) || is_cable_pulled(config);
+	}
 	sn_call_guard_end(guard);
 	return is_down;
+}
+
+struct sn_gid sn_device_gid(const struct sn_device_config *config, unsigned int index)
+{
+	reload_interfaces_if_unwatched(config->process);
+	return sn_interfaces_gid(config, index);
 }
 
 /* This uses the wall clock, because ThreadSanitizer does not know pthread_mutex_clocklock(). */

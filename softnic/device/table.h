@@ -46,10 +46,16 @@ void sn_device_table_end_read(void);
 void sn_device_table_reset_in_child(void);
 
 /*
- * Whether the port of the device of @config is down, because its interface is or by an injected
- * fault. The device need not be open. This needs no lock, and keeps errno.
+ * Whether the port of the device of @config is down, because its interface has no carrier or by an
+ * injected fault. The device need not be open. This needs no lock, and keeps errno.
  */
 bool sn_device_is_port_down(const struct sn_device_config *config);
+
+/*
+ * Return the GID @index of the device of @config, which is all zeros if it is not in use. The
+ * device need not be open. This needs no lock, and keeps errno.
+ */
+struct sn_gid sn_device_gid(const struct sn_device_config *config, unsigned int index);
 
 /*
  * Call sn_device_finish() on each open device, because the process is ending. This waits at most

@@ -104,8 +104,25 @@ static bool do_housekeeping(struct sn_device *device, bool is_overdue)
 	sn_heartbeat_expire_backlog(device);
 	if (device->progress.awaits_daemon)
 		sn_progress_replace_daemon(device);
+	if (device->port.must_reload)
+		sn_device_follow_interfaces(device);
 	explain_hangs(device);
 	return device->progress.policy.is_poll_mode || !sn_progress_has_program_ended();
+}
+
+static void announce_new_gids(struct sn_device *device)
+{
+	bool (*on_new_gids)(void) = device->on_new_gids;
+
+	device->port.has_new_gids = false;
+	if (!on_new_gids)
+		return;
+	sn_progress_unlock(device);
+
+	bool is_done = on_new_gids();
+
+	sn_progress_lock(device);
+	device->port.has_new_gids |= !is_done;
 }
 
 static bool has_several_cores(void)
@@ -128,6 +145,8 @@ void sn_progress_thread_loop(struct sn_device *device)
 			break;
 		}
 		move_packets(device);
+		if (device->port.has_new_gids)
+			announce_new_gids(device);
 		sn_heartbeat_collect_late_acks(device);
 		if (sn_heartbeat_is_requested(device))
 			sn_progress_catch_up(device);

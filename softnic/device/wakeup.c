@@ -12,6 +12,7 @@ enum wakeup_source {
 	DAEMON,
 	CONTROL,
 	STATUS,
+	INTERFACES,
 	WAKEUP_SOURCES
 };
 
@@ -81,6 +82,8 @@ void sn_wakeup_dispatch(struct sn_device *device)
 			sn_shm_read_control(&device->shm);
 		else if (events[i].data.u32 == STATUS)
 			sn_status_send_snapshots(device);
+		else if (events[i].data.u32 == INTERFACES)
+			sn_device_follow_interfaces(device);
 		else
 			sn_progress_catch_up(device);
 	}
@@ -96,6 +99,7 @@ int sn_wakeup_open(struct sn_device *device, struct sn_why *why)
 	if (progress->wakeup_fd >= 0 && progress->event_fd >= 0 &&
 	    !add_to_epoll(progress, progress->event_fd, EVENT_FD) &&
 	    !add_to_epoll(progress, device->lease.daemon_fd, DAEMON) &&
+	    !add_to_epoll(progress, device->port.netlink_fd, INTERFACES) &&
 	    (device->status_fd < 0 || !add_to_epoll(progress, device->status_fd, STATUS)) &&
 	    (control_fd < 0 || !add_to_epoll(progress, control_fd, CONTROL)))
 		return 0;
@@ -113,6 +117,7 @@ void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 	sn_fd_renumber(move, &progress->wakeup_fd);
 	sn_fd_renumber(move, &progress->event_fd);
 	sn_fd_renumber(move, &device->status_fd);
+	sn_fd_renumber(move, &device->port.netlink_fd);
 	sn_fd_renumber(move, &device->shm.control_fd);
 	/* An entry lasts as long as its file, but this one is later removed by its number. */
 	if (sn_fd_renumber(move, &device->lease.daemon_fd) &&

@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 #include <isa-l/crc.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -13,11 +14,12 @@
 #include "wire/packet.h"
 
 enum {
+	LOWER_UP = 1 << 16, /* IFF_LOWER_UP, from a header that conflicts with libc's */
 	MIN_MTU_BYTES = 256,
 	HEADERS_BYTES = SN_IPV6_BYTES + SN_UDP_BYTES + SN_MAX_OVERHEAD_BYTES
 };
 
-/* A GID table lists addresses in this order. Its second entry repeats its first. */
+/* A new GID table lists addresses in this order. */
 enum rank {
 	IPV4,
 	IPV6,
@@ -55,12 +57,6 @@ static void append_gid(struct sn_gid_table *table, struct sn_gid *gid)
 		return;
 	gid->ifindex = if_nametoindex(gid->ifname);
 	table->gids[table->count++] = *gid;
-	/*
-	 * The first GID appears twice, because tutorials use -g 0 and scripts that were written for
-	 * Soft-RoCE use -g 1.
-	 */
-	if (table->count == 1)
-		table->gids[table->count++] = *gid;
 }
 
 /* The tables that are being filled, and the host's addresses that they are filled from. */
@@ -88,9 +84,8 @@ static bool has_owner(const struct assignment *assignment, const struct sn_gid *
 static void append_unowned(const struct assignment *assignment, struct sn_gid_table *table,
 			   const char *name)
 {
-	/* A rail that is down must not keep a program from using the others. */
-	bool may_be_down =
-		assignment->count > 1 && table->netdev_index && name && strcmp(name, "lo") != 0;
+	/* As on hardware, the interface of a device keeps its GIDs while it is down. */
+	bool may_be_down = table->netdev_index && name && !strcmp(name, table->ifname);
 
 	for (enum rank rank = IPV4; rank < RANKS; rank++) {
 		for (const struct ifaddrs *entry = assignment->list; entry;
@@ -193,32 +188,26 @@ static bool explain_missing_interface(const char *name, struct sn_why *why)
 			  names);
 }
 
-/* Give @table the addresses and the MTU of the interface @name. */
-static bool assign_interface(const struct assignment *assignment, struct sn_gid_table *table,
-			     const char *name, struct sn_why *why)
+static bool has_carrier(const struct ifaddrs *list, const char *name)
 {
-	append_unowned(assignment, table, name);
-	/* A down interface loses its IPv6 addresses. Among several devices, this one has no GID. */
-	if (!table->count)
-		snprintf(table->gids[0].ifname, IF_NAMESIZE, "%s", name);
-	if (!table->count && !(assignment->count > 1 && sn_is_netdev_down(table)))
-		return sn_because(
-			why,
-			"the interface %s is down or has no address; see `ip address show "
-			"%s`, and try `ip link set %s up`",
-			name, name, name);
-	return read_mtu(table, name, why);
+	const unsigned int wanted = IFF_UP | LOWER_UP;
+
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
+		if (!strcmp(entry->ifa_name, name))
+			return (entry->ifa_flags & wanted) == wanted;
+	return false;
 }
 
-static bool assign_netdevs(const struct assignment *assignment, const struct sn_settings *settings,
-			   struct sn_why *why)
+/* Store the index and the name of each interface that --netdev names in its device's table. */
+static bool find_netdevs(const struct assignment *assignment, const struct sn_settings *settings,
+			 struct sn_why *why)
 {
 	struct sn_gid_table *tables = assignment->tables;
 
-	for (unsigned int i = 0; i < assignment->count; i++) {
-		char name[IF_NAMESIZE];
+	for (unsigned int i = 0; i < settings->netdev_count; i++) {
+		char *name = tables[i].ifname;
 
-		memcpy(name, settings->netdevs[i], sizeof(name));
+		memcpy(name, settings->netdevs[i], IF_NAMESIZE);
 		if (!strcmp(name, "auto") && !choose_netdev(assignment->list, name, why))
 			return false;
 		tables[i].netdev_index = if_nametoindex(name);
@@ -230,16 +219,50 @@ static bool assign_netdevs(const struct assignment *assignment, const struct sn_
 						  "--netdev names %s twice; each device needs an "
 						  "interface of its own",
 						  name);
-		if (!assign_interface(assignment, &tables[i], name, why))
+		if (!read_mtu(&tables[i], name, why))
 			return false;
 	}
-	for (unsigned int i = 0; i < assignment->count; i++)
-		if (tables[i].count)
-			append_unowned(assignment, &tables[i], "lo");
 	return true;
 }
 
-static bool assign_loopback(const struct assignment *assignment, struct sn_why *why)
+/* An interface is known by its index, which lasts if it is renamed and ends if it is deleted. */
+static void assign_netdevs(const struct assignment *assignment)
+{
+	for (unsigned int i = 0; i < assignment->count; i++) {
+		struct sn_gid_table *table = &assignment->tables[i];
+		bool exists = if_indextoname(table->netdev_index, table->ifname);
+		struct sn_why why;
+
+		table->lacks_carrier = !exists || !has_carrier(assignment->list, table->ifname);
+		if (!exists)
+			continue;
+		append_unowned(assignment, table, table->ifname);
+		if (!read_mtu(table, table->ifname, &why))
+			table->active_mtu_bytes = MIN_MTU_BYTES;
+	}
+	append_unowned(assignment, &assignment->tables[0], "lo");
+}
+
+static bool find_loopback(const struct assignment *assignment, struct sn_why *why)
+{
+	struct sn_gid_table *tables = assignment->tables;
+
+	append_unowned(assignment, &tables[0], "lo");
+	if (!tables[0].count)
+		return sn_because(why,
+				  "the interface lo is down or has no address; see `ip address "
+				  "show lo`, and try `ip link set lo up`");
+	for (unsigned int i = 0; i < assignment->count; i++) {
+		strcpy(tables[i].ifname, "lo");
+		tables[i].has_loopback_devices = assignment->count > 1;
+		if (!read_mtu(&tables[i], "lo", why))
+			return false;
+	}
+	tables[0].count = 0;
+	return true;
+}
+
+static void assign_loopback(const struct assignment *assignment)
 {
 	struct sn_gid_table *tables = assignment->tables;
 
@@ -247,13 +270,28 @@ static bool assign_loopback(const struct assignment *assignment, struct sn_why *
 		append_gid(&tables[i], &(struct sn_gid){ .addr = sn_addr_from_ipv4(
 								 (uint8_t[]){ 127, 0, 0, i + 1 }),
 							 .ifname = "lo" });
-	if (!assign_interface(assignment, &tables[0], "lo", why))
-		return false;
+	append_unowned(assignment, &tables[0], "lo");
 	append_unowned(assignment, &tables[0], NULL);
-	for (unsigned int i = 0; i < assignment->count; i++) {
-		tables[i].active_mtu_bytes = tables[0].active_mtu_bytes;
-		tables[i].has_loopback_devices = assignment->count > 1;
+}
+
+/* Update @tables from @list. Returns false if there is no memory. */
+static bool update_tables(struct sn_gid_table *tables, unsigned int count,
+			  const struct ifaddrs *list)
+{
+	struct assignment present = { malloc(count * sizeof(*tables)), count, list };
+
+	if (!present.tables)
+		return false;
+	for (unsigned int i = 0; i < count; i++) {
+		memcpy(&present.tables[i], &tables[i], offsetof(struct sn_gid_table, other_addrs));
+		present.tables[i].count = present.tables[i].other_count = 0;
 	}
+	(tables[0].netdev_index ? assign_netdevs : assign_loopback)(&present);
+	for (unsigned int i = 0; i < count; i++) {
+		list_other_addresses(&present.tables[i], list);
+		sn_gids_update(&tables[i], &present.tables[i]);
+	}
+	free(present.tables);
 	return true;
 }
 
@@ -269,28 +307,38 @@ bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 
 	memset(tables, 0, assignment.count * sizeof(*tables));
 
-	bool is_assigned = settings->netdev_count ? assign_netdevs(&assignment, settings, why)
-						  : assign_loopback(&assignment, why);
+	bool is_loaded = settings->netdev_count ? find_netdevs(&assignment, settings, why)
+						: find_loopback(&assignment, why);
 
-	for (unsigned int i = 0; i < assignment.count; i++)
-		list_other_addresses(&tables[i], list);
+	memset(tables[0].gids, 0, sizeof(tables[0].gids));
+	if (is_loaded && !update_tables(tables, assignment.count, list))
+		is_loaded = sn_because(why, "cannot list this host's addresses: %m");
 	freeifaddrs(list);
-	return is_assigned;
+	return is_loaded;
 }
 
-bool sn_is_netdev_down(const struct sn_gid_table *table)
+bool sn_addresses_reload(struct sn_gid_table *tables, unsigned int count)
 {
-	int fd = table->netdev_index ? socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
-	struct ifreq request = { 0 };
+	struct ifaddrs *list;
 
-	if (fd < 0)
+	if (getifaddrs(&list))
 		return false;
-	memcpy(request.ifr_name, table->gids[0].ifname, IF_NAMESIZE);
 
-	bool is_down = !ioctl(fd, SIOCGIFFLAGS, &request) && !(request.ifr_flags & IFF_UP);
+	bool is_loaded = update_tables(tables, count, list);
 
-	close(fd);
-	return is_down;
+	freeifaddrs(list);
+	return is_loaded;
+}
+
+bool sn_addresses_check_usable(const struct sn_gid_table *tables, unsigned int count,
+			       struct sn_why *why)
+{
+	for (const struct sn_gid_table *table = tables; table < tables + count; table++)
+		if (!sn_gids_is_used(table, 0) && !table->lacks_carrier)
+			return sn_because(
+				why, "the interface %s has no address; see `ip address show %s`",
+				table->ifname, table->ifname);
+	return true;
 }
 
 int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src)

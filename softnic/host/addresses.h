@@ -13,13 +13,23 @@
 
 /*
  * Fill one of @tables for each device that @settings asks for. Returns false, with the cause in
- * @why, if an interface is missing, down, without an address or named twice.
+ * @why, if an interface is missing or named twice.
  */
 bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 		       const struct sn_settings *settings, struct sn_why *why);
 
-/* Whether the interface that --netdev names for the device of @table has been set down. */
-bool sn_is_netdev_down(const struct sn_gid_table *table);
+/*
+ * Bring the @count @tables that sn_addresses_load() has filled up to date. Returns false, with
+ * nothing changed, if the host's addresses cannot be listed.
+ */
+bool sn_addresses_reload(struct sn_gid_table *tables, unsigned int count);
+
+/*
+ * Return false, with the cause in @why, if one of the @count @tables has an interface that is up
+ * but has no address. The user has then probably named the wrong one.
+ */
+bool sn_addresses_check_usable(const struct sn_gid_table *tables, unsigned int count,
+			       struct sn_why *why);
 
 /*
  * Set *@src to the address that the host's routing table gives packets to @dst. It sends nothing.

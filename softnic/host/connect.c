@@ -79,10 +79,13 @@ int sn_daemon_connect(const struct sn_daemon_address *address, int *fd, struct s
 static int send_and_await_answer(int fd, struct sn_daemon_request *request)
 {
 	struct pollfd polled = { fd, POLLIN, 0 };
+	struct sn_request_message message = { .hello = request->hello };
 
-	request->hello.version = SN_PROTOCOL_VERSION;
-	if (sn_message_send(fd, &request->hello, sizeof(request->hello), &request->sent_fd,
-			    request->sent_fd >= 0))
+	message.hello.version = SN_PROTOCOL_VERSION;
+	if (request->body_bytes)
+		memcpy(message.body, request->body, request->body_bytes);
+	if (sn_message_send(fd, &message, sizeof(message.hello) + request->body_bytes,
+			    &request->sent_fd, request->sent_fd >= 0))
 		return ECONNREFUSED;
 	if (TEMP_FAILURE_RETRY(poll(&polled, 1, ANSWER_TIMEOUT_MS)) <= 0)
 		return ETIMEDOUT;
@@ -106,6 +109,18 @@ int sn_daemon_request(const struct sn_daemon_address *address, struct sn_daemon_
 		err = send_and_await_answer(fd, request);
 	sn_close(&fd);
 	return err;
+}
+
+int sn_daemon_request_in_run(uint16_t port, const struct sn_run_key *key,
+			     struct sn_daemon_request *request)
+{
+	struct sn_daemon_address address = { .uid = key->uid, .port = port };
+
+	request->hello.run_secret = key->secret;
+	if (sn_has_changed_user(key) && !sn_daemon_request(&address, request))
+		return 0;
+	address.uid = sn_outer_uid(geteuid());
+	return sn_daemon_request(&address, request);
 }
 
 bool sn_has_changed_user(const struct sn_run_key *key)

@@ -24,6 +24,8 @@ int sn_daemon_connect(const struct sn_daemon_address *address, int *fd, struct s
 /* A request that consists of one message to the daemon and one answer. */
 struct sn_daemon_request {
 	struct sn_hello hello;
+	const void *body; /* It follows @hello in the message, and has at most SN_MAX_BODY_BYTES. */
+	size_t body_bytes;
 	int sent_fd;  /* A descriptor to send with @hello, or -1. */
 	void *answer; /* The answer is stored here, and must have exactly @answer_bytes. */
 	size_t answer_bytes;
@@ -38,6 +40,13 @@ struct sn_daemon_request {
  * after two seconds, EPROTO if the answer has the wrong length, or an error of sn_daemon_connect().
  */
 int sn_daemon_request(const struct sn_daemon_address *address, struct sn_daemon_request *request);
+
+/*
+ * Call sn_daemon_request() for the daemon of @port that a device would use, without starting one.
+ * If @key belongs to another user's run, that user's daemon is asked first.
+ */
+int sn_daemon_request_in_run(uint16_t port, const struct sn_run_key *key,
+			     struct sn_daemon_request *request);
 
 /*
  * Return whether @key belongs to a `softnic run` that another user began. The caller should then

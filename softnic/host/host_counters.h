@@ -25,9 +25,10 @@ void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block);
 
 /*
  * Send the sums for @device_index to the connection @fd. The daemon calls this. While it has no
- * shared memory, @host_shm is NULL and every sum is 0.
+ * shared memory, @host_shm is NULL and only @lasting counts.
  */
-void sn_host_counters_answer(const struct sn_host_shm *host_shm, uint32_t device_index, int fd);
+void sn_host_counters_answer(const struct sn_host_shm *host_shm,
+			     const struct sn_lasting_state *lasting, uint32_t device_index, int fd);
 
 /*
  * Ask the daemon of @port for the sums for @device_index, and store them in @sum. If @key belongs

@@ -1,6 +1,6 @@
 /*
  * The host's shared memory: a memfd that the daemon creates and every process with a device maps.
- * It has the state of each QPN block, the rdma_cm registry and the NAK reasons.
+ * It has the controls, the state of each QPN block, the rdma_cm registry and the NAK reasons.
  *
  * For each QPN block that its devices hold, a process also holds a POSIX lock on the byte of the
  * file whose offset is the block's number. The kernel drops those locks when the process ends,
@@ -17,7 +17,7 @@
 #include "softnic/core/port/pending_acks.h"
 #include "softnic/core/qpn.h"
 #include "softnic/host/backlog.h"
-#include "softnic/host/names.h"
+#include "softnic/host/controls.h"
 #include "softnic/util/util.h"
 
 enum {
@@ -80,10 +80,16 @@ struct sn_block_state {
 	struct sn_pending_ack pending_acks[SN_PENDING_ACKS];
 };
 
-struct sn_host_shm {
-	_Atomic uint64_t unclaimed_datagrams; /* Datagrams that were for no device. */
+/* What lasts as long as the daemon, which keeps it while no device is open. */
+struct sn_lasting_state {
 	/* For each device index, the totals of the devices that have been closed. */
 	_Atomic uint64_t retired_counters[SN_MAX_DEVICES][SN_COUNTER_COUNT];
+	_Alignas(64) struct sn_controls controls;
+};
+
+struct sn_host_shm {
+	_Atomic uint64_t unclaimed_datagrams; /* Datagrams that were for no device. */
+	struct sn_lasting_state lasting;
 	struct sn_block_state blocks[SN_QPN_BLOCKS];
 	struct sn_registry registry;
 	struct sn_nak_reasons nak_reasons;

@@ -27,7 +27,7 @@
  * first member of a hello and of each answer.
  */
 enum {
-	SN_PROTOCOL_VERSION = 7
+	SN_PROTOCOL_VERSION = 8
 };
 
 #define SN_FD_STORE_SUFFIX ".fds"
@@ -42,10 +42,13 @@ enum sn_purpose {
 	SN_FOR_LEASE,	 /* A lease. The answer is a struct sn_hello_reply. */
 	SN_FOR_COUNTERS, /* The host's counters. See host_counters.h. */
 	SN_FOR_RUN, /* Accept the run's secret, and stay while the attached pidfd's process runs. */
-	SN_FOR_MEMBERSHIP, /* A socket that is a member of the multicast group. */
+	SN_FOR_MEMBERSHIP,     /* A socket that is a member of the multicast group. */
+	SN_FOR_CONTROLS,       /* A copy of the host's struct sn_controls. */
+	SN_FOR_CONTROL_CHANGE, /* Apply the struct sn_control_change that is the message's body. */
 };
 
-/* A client's first message. The members that struct sn_lease also has mean the same there. */
+/* The start of a client's first message. The members that struct sn_lease also has mean the same
+ * there. */
 struct sn_hello {
 	uint32_t version;
 	uint32_t purpose;
@@ -58,6 +61,16 @@ struct sn_hello {
 	uint32_t needs_short_qpns;
 	uint64_t run_secret;
 	struct in6_addr group; /* The multicast group, for SN_FOR_MEMBERSHIP. */
+};
+
+enum {
+	SN_MAX_BODY_BYTES = 2560
+};
+
+/* A client's first message at its longest. Most purposes have no body. */
+struct sn_request_message {
+	struct sn_hello hello;
+	uint8_t body[SN_MAX_BODY_BYTES];
 };
 
 /*

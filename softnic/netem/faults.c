@@ -68,7 +68,7 @@ static void release_due_packets(struct sn_faults *faults, enum sn_direction dire
 
 	while ((held = sn_held_first(queue)) &&
 	       (held->due_ns <= nic->now_ns || faults->holds_nothing)) {
-		if (faults->is_port_down) {
+		if (faults->nic->is_port_down) {
 			nic->counters.port_down_drops++;
 		} else if (direction == SN_INBOUND) {
 			receive_copy(faults, held);
@@ -101,9 +101,10 @@ static void count_and_log_effects(struct sn_faults *faults, const struct sn_pack
 		if (!sn_effects_include(effects, action))
 			continue;
 		++*counted[action].counter;
-		sn_log_verbose(faults->nic, "--fault %s %s with PSN %#x to QP %#08x",
-			       counted[action].verb, sn_packet_class_name(packet_ctx->packet_class),
-			       packet->psn, packet->dest_qpn);
+		sn_log_verbose(faults->nic, "%s %s %s with PSN %#x to QP %#08x",
+			       faults->nic->fault_source, counted[action].verb,
+			       sn_packet_class_name(packet_ctx->packet_class), packet->psn,
+			       packet->dest_qpn);
 	}
 }
 
@@ -114,9 +115,7 @@ static void count_and_log_effects(struct sn_faults *faults, const struct sn_pack
 static struct sn_fault_effects decide_effects(struct sn_faults *faults,
 					      const struct sn_packet_ctx *packet_ctx)
 {
-	struct sn_nic *nic = faults->nic;
-	struct sn_fault_effects effects = sn_rules_match(faults->rules, nic->seed, packet_ctx,
-							 nic->now_ns - faults->opened_ns);
+	struct sn_fault_effects effects = sn_rules_match(faults, packet_ctx);
 
 	if (sn_effects_include(&effects, SN_FAULT_QP_ERROR))
 		sn_state_faults_mark_qp(faults, packet_ctx->flow);
@@ -154,8 +153,8 @@ static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *pa
 					   original->bytes, due_ns + reorders * REORDER_TIMEOUT_NS);
 
 	if (!held) {
-		sn_log_warn(faults->nic,
-			    "--fault: a packet is lost, as there is no memory to hold it");
+		sn_log_warn(faults->nic, "%s: a packet is lost, as there is no memory to hold it",
+			    faults->nic->fault_source);
 		return;
 	}
 	held->route = original->route;
@@ -177,7 +176,7 @@ static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *pa
 static bool apply_rules(struct sn_faults *faults, enum sn_direction direction,
 			const struct sn_fault_packet *original)
 {
-	if (faults->is_port_down) {
+	if (faults->nic->is_port_down) {
 		faults->nic->counters.port_down_drops++;
 		return false;
 	}
@@ -235,7 +234,7 @@ static void faults_intercept(struct sn_link *link, struct sn_ip_udp_info *ip_udp
 	struct sn_fault_packet original = { .ip_udp = *ip_udp, .bytes = bytes };
 	bool is_malformed = sn_packet_parse(&original.packet, bytes, len_bytes);
 
-	if (is_malformed ? !faults->is_port_down : apply_rules(faults, SN_INBOUND, &original))
+	if (is_malformed ? !faults->nic->is_port_down : apply_rules(faults, SN_INBOUND, &original))
 		sn_port_receive(faults->nic, ip_udp, bytes, len_bytes);
 	release_due_packets(faults, SN_INBOUND);
 }
@@ -246,8 +245,8 @@ static uint32_t faults_buffer_bytes_to(struct sn_link *link, const struct sn_rou
 	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, qpn_block);
 }
 
-void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
-		    const struct sn_fault_rules *rules, const struct sn_faults_ops *ops)
+void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct sn_faults_ops *ops,
+		    uint64_t opened_ns)
 {
 	*faults = (struct sn_faults){ .link = { .reserve = faults_reserve,
 						.commit = faults_commit,
@@ -257,14 +256,35 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
 				      .inner = nic->link,
 				      .nic = nic,
 				      .ops = ops,
-				      .rules = rules,
-				      .opened_ns = nic->now_ns };
+				      .opened_ns = opened_ns,
+				      .next_state_fault_ns = SN_NEVER };
 	nic->link = &faults->link;
-	nic->has_faults = true;
 	sn_flow_table_init(&faults->flows, nic);
 	sn_held_queue_init(&faults->held[SN_OUTBOUND]);
 	sn_held_queue_init(&faults->held[SN_INBOUND]);
-	sn_state_faults_init(faults);
+}
+
+void sn_faults_set_rules(struct sn_faults *faults, const struct sn_fault_rules *rules,
+			 unsigned int device_index)
+{
+	struct sn_nic *nic = faults->nic;
+
+	faults->rules.count = 0;
+	for (unsigned int i = 0; i < rules->count; i++) {
+		if (!sn_rule_includes_device(&rules->rules[i], device_index))
+			continue;
+		faults->rules.rules[faults->rules.count++] = rules->rules[i];
+		nic->fault_source = sn_rule_source(&rules->rules[i]);
+	}
+	nic->has_faults = faults->rules.count;
+	sn_flow_table_restart_rules(&faults->flows);
+	sn_state_faults_restart(faults);
+}
+
+bool sn_faults_are_idle(const struct sn_faults *faults)
+{
+	return !faults->rules.count && !faults->nic->is_port_down &&
+	       sn_faults_deadline_ns(faults) == SN_NEVER;
 }
 
 void sn_faults_free(struct sn_faults *faults)

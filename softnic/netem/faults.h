@@ -1,6 +1,7 @@
 /*
- * Fault injection for --fault. It is a link that sits between the NIC's port and the real link, so
- * a NIC without rules pays nothing for it. Like the core, it does no I/O and reads no clock.
+ * Fault injection. It is a link that sits between the NIC's port and the real link, so a NIC that
+ * has no rules and whose link is up pays nothing for it. Like the core, it does no I/O and reads no
+ * clock.
  *
  * Each device has its own struct sn_faults, and the caller of every function here holds that
  * device's lock.
@@ -16,6 +17,15 @@ struct sn_faults_ops {
 	void (*tap)(struct sn_nic *nic, const struct sn_tap_record *tap_record);
 	/* Raises @type, which is IBV_EVENT_PORT_ERR or IBV_EVENT_PORT_ACTIVE. */
 	void (*port_event)(struct sn_nic *nic, enum ibv_event_type type);
+	/* Counts one hit of @rule. */
+	void (*count_hit)(struct sn_nic *nic, const struct sn_fault_rule *rule);
+};
+
+/* The state of a port's link, whatever the rules say. */
+enum sn_link_state {
+	SN_LINK_UP,
+	SN_LINK_NO_CARRIER, /* the device's interface is down, or has no carrier */
+	SN_LINK_PULLED	    /* by `softnic link` */
 };
 
 /* A packet that is passing through, in the buffer of the link that carries it. */
@@ -32,7 +42,7 @@ struct sn_faults {
 	struct sn_link *inner;
 	struct sn_nic *nic;
 	const struct sn_faults_ops *ops;
-	const struct sn_fault_rules *rules;
+	struct sn_fault_rules rules; /* only those that include this device */
 	uint64_t opened_ns;
 	struct sn_flow_table flows;
 
@@ -46,15 +56,28 @@ struct sn_faults {
 	uint64_t starts_ns[SN_MAX_FAULT_RULES]; /* when each rule starts, or SN_NEVER */
 	uint64_t next_state_fault_ns;		/* when the next one starts or ends */
 	uint64_t port_set_ns;
-	bool is_port_down;
+	enum sn_link_state link_state;
 };
 
 /*
- * Insert @faults in front of the link of @nic. The NIC's now_ns must be set, and it must have no
- * QPs yet. @rules and @ops must outlive @faults.
+ * Insert @faults, without rules and with the link up, in front of the link of @nic. @opened_ns is
+ * when the device was opened. @ops must outlive @faults.
  */
-void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic,
-		    const struct sn_fault_rules *rules, const struct sn_faults_ops *ops);
+void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct sn_faults_ops *ops,
+		    uint64_t opened_ns);
+
+/*
+ * Replace the rules of @faults with those of @rules that include the device @device_index. Every
+ * count starts again, and the packets that are held stay so. The NIC's now_ns must be set.
+ */
+void sn_faults_set_rules(struct sn_faults *faults, const struct sn_fault_rules *rules,
+			 unsigned int device_index);
+
+/* Give the link the state @state. Unless it is SN_LINK_UP, the port is down. */
+void sn_faults_set_link(struct sn_faults *faults, enum sn_link_state state);
+
+/* Return whether @faults now passes on every packet unchanged, so that it may be freed. */
+bool sn_faults_are_idle(const struct sn_faults *faults);
 
 /* Give the NIC its real link back, and discard all held packets. */
 void sn_faults_free(struct sn_faults *faults);

@@ -1,10 +1,22 @@
 #include "softnic/netem/flow.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void sn_flow_table_init(struct sn_flow_table *flows, struct sn_nic *nic)
 {
-	*flows = (struct sn_flow_table){ .nic = nic, .first_qpn = nic->next_qpn };
+	*flows = (struct sn_flow_table){ .nic = nic };
+}
+
+void sn_flow_table_restart_rules(struct sn_flow_table *flows)
+{
+	memset(flows->of_no_qp.rules, 0, sizeof(flows->of_no_qp.rules));
+	for (uint32_t i = 0; i < flows->by_qpn.capacity; i++) {
+		struct sn_flow *flow = flows->by_qpn.slots[i].value;
+
+		if (flow)
+			memset(flow->rules, 0, sizeof(flow->rules));
+	}
 }
 
 void sn_flow_table_free(struct sn_flow_table *flows)
@@ -13,6 +25,14 @@ void sn_flow_table_free(struct sn_flow_table *flows)
 		free(flows->by_qpn.slots[i].value);
 	sn_map_free(&flows->by_qpn);
 	sn_map_free(&flows->by_peer_qpn);
+}
+
+uint32_t sn_qp_position(const struct sn_qp *qp)
+{
+	uint32_t qpns =
+		qp->qpn < SN_SHORT_QPNS ? 1U << SN_SHORT_QPN_BLOCK_SHIFT : SN_QPNS_PER_BLOCK;
+
+	return 1 + (qp->qpn - qp->nic->first_qpn) % qpns;
 }
 
 struct sn_flow *sn_flow_of_qp(struct sn_flow_table *flows, const struct sn_qp *qp)
@@ -27,9 +47,7 @@ struct sn_flow *sn_flow_of_qp(struct sn_flow_table *flows, const struct sn_qp *q
 		return &flows->of_no_qp;
 	}
 	flow->qpn = qp->qpn;
-	flow->nth_qp = 1 + (qp->qpn - flows->first_qpn) % (qp->qpn < SN_SHORT_QPNS
-								   ? 1U << SN_SHORT_QPN_BLOCK_SHIFT
-								   : SN_QPNS_PER_BLOCK);
+	flow->nth_qp = sn_qp_position(qp);
 	return flow;
 }
 
@@ -94,6 +112,8 @@ struct sn_packet_ctx sn_flow_classify(struct sn_flow_table *flows, enum sn_direc
 	const struct sn_qp *qp = find_qp(flows, direction, ip_udp, packet);
 	struct sn_packet_ctx packet_ctx = { .flow = sn_flow_of_qp(flows, qp),
 					    .direction = direction,
+					    .peer = direction == SN_INBOUND ? &ip_udp->src
+									    : &ip_udp->dst,
 					    .packet_class = sn_packet_class_of(packet) };
 	bool is_response = sn_packet_flags(packet) & SN_IS_RESPONSE;
 	bool has_our_psn = is_response == (direction == SN_INBOUND);

@@ -46,18 +46,23 @@ struct sn_flow {
 /* The flows of one NIC. The device's lock protects them. */
 struct sn_flow_table {
 	struct sn_nic *nic;
-	uint32_t first_qpn;
 	struct sn_map by_qpn;
 	/* A cache, because RC and UC packets do not name their source QP. */
 	struct sn_map by_peer_qpn;
 	struct sn_flow of_no_qp;
 };
 
-/* Make an empty table for @nic, which must have no QPs yet. */
+/* Make an empty table for @nic. */
 void sn_flow_table_init(struct sn_flow_table *flows, struct sn_nic *nic);
+
+/* Make every flow in @flows forget what the rules have counted. */
+void sn_flow_table_restart_rules(struct sn_flow_table *flows);
 
 /* Free every flow in @flows. */
 void sn_flow_table_free(struct sn_flow_table *flows);
+
+/* Return the position of @qp in the order in which its NIC's QPs were created, from 1. */
+uint32_t sn_qp_position(const struct sn_qp *qp);
 
 /*
  * Return the flow of @qp, and create it if needed. If @qp is NULL or memory runs out, this returns
@@ -70,6 +75,7 @@ struct sn_packet_ctx {
 	struct sn_flow *flow;
 	enum sn_direction direction;
 	unsigned int packet_class;
+	const struct in6_addr *peer;
 	uint64_t identity; /* the same in every run, unless the packet is a retransmission */
 };
 

@@ -5,7 +5,7 @@
 #ifndef SOFTNIC_NETEM_MATCH_H
 #define SOFTNIC_NETEM_MATCH_H
 
-#include "softnic/netem/flow.h"
+#include "softnic/netem/faults.h"
 
 struct sn_fault_effects {
 	unsigned int actions; /* a bit for each enum sn_fault_action */
@@ -14,11 +14,19 @@ struct sn_fault_effects {
 };
 
 /*
- * Return the combined effects of the @rules that hit a packet, and count the packet in its flow.
- * @age_ns is the time since the device was opened.
+ * Return the combined effects of the rules of @faults that hit a packet. This counts the packet in
+ * its flow, and each hit in its rule.
  */
-struct sn_fault_effects sn_rules_match(const struct sn_fault_rules *rules, uint64_t seed,
-				       const struct sn_packet_ctx *packet_ctx, uint64_t age_ns);
+struct sn_fault_effects sn_rules_match(struct sn_faults *faults,
+				       const struct sn_packet_ctx *packet_ctx);
+
+/*
+ * Count in @state one packet, call or work request that passes the other filters of @rule, and
+ * return whether its nth=, after= and for= include that one. @age_ns is the time since
+ * sn_rule_start_ns().
+ */
+bool sn_rule_is_within_limits(const struct sn_fault_rule *rule, struct sn_rule_state *state,
+			      uint64_t age_ns);
 
 /* Whether @effects include @action. */
 static inline bool sn_effects_include(const struct sn_fault_effects *effects,

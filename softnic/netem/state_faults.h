@@ -7,8 +7,11 @@
 
 #include "softnic/netem/faults.h"
 
-/* Schedule the rules that start at a time. The port goes down now if a rule has no after=. */
-void sn_state_faults_init(struct sn_faults *faults);
+/*
+ * Schedule the new rules of @faults that start at a time, and give the port the state that they
+ * specify for now.
+ */
+void sn_state_faults_restart(struct sn_faults *faults);
 
 /*
  * Count a packet that is about to be sent, and take the port down if a rule's after=N is reached.

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "softnic/os/libc_state.h"
 #include "softnic/os/owner.h"
 
 static struct sn_fork_handlers *first, *last;
@@ -66,6 +67,27 @@ void sn_process_locks_after_fork(unsigned int skipped, bool is_child)
 	}
 }
 
+static struct {
+	pthread_mutex_t mutex;
+	struct sn_call_guard guard;
+} leaf_locks[SN_LEAF_LOCKS] = { [0 ... SN_LEAF_LOCKS - 1].mutex = PTHREAD_MUTEX_INITIALIZER };
+
+void sn_leaf_lock(enum sn_leaf_lock lock)
+{
+	struct sn_call_guard guard = sn_call_guard_begin();
+
+	pthread_mutex_lock(&leaf_locks[lock].mutex);
+	leaf_locks[lock].guard = guard;
+}
+
+void sn_leaf_unlock(enum sn_leaf_lock lock)
+{
+	struct sn_call_guard guard = leaf_locks[lock].guard;
+
+	pthread_mutex_unlock(&leaf_locks[lock].mutex);
+	sn_call_guard_end(guard);
+}
+
 void sn_at_fork(struct sn_fork_handlers *handlers)
 {
 	handlers->earlier = last;
@@ -90,6 +112,8 @@ void sn_run_in_parent(void)
 void sn_run_in_child(void)
 {
 	sn_become_owner();
+	for (int lock = 0; lock < SN_LEAF_LOCKS; lock++)
+		pthread_mutex_init(&leaf_locks[lock].mutex, NULL);
 	for (const struct sn_fork_handlers *handlers = first; handlers; handlers = handlers->later)
 		if (handlers->in_child)
 			handlers->in_child();

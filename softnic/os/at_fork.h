@@ -49,6 +49,22 @@ unsigned int sn_process_locks_before_fork(bool holds_device_lock);
  */
 void sn_process_locks_after_fork(unsigned int skipped, bool is_child);
 
+/*
+ * The leaf locks may be taken with any other lock held, and no lock is taken while one is held.
+ * fork() does not wait for them. A child finds them free, and what they guard may be half updated.
+ */
+enum sn_leaf_lock {
+	SN_LEAF_INTERFACES,
+	SN_LEAF_RULES,
+	SN_LEAF_LOCKS
+};
+
+/* Take @lock. The calling thread cannot be cancelled until sn_leaf_unlock(). */
+void sn_leaf_lock(enum sn_leaf_lock lock);
+
+/* Release @lock, which the calling thread holds, and restore errno. */
+void sn_leaf_unlock(enum sn_leaf_lock lock);
+
 /* The arguments of pthread_atfork(). Any of the three functions may be NULL. */
 struct sn_fork_handlers {
 	void (*before)(void);

@@ -278,11 +278,19 @@ a_request_by_the_wrong_rail_is_rejected() {
 }
 add_test wrong-rail a_request_by_the_wrong_rail_is_rejected
 
+has_dropped_at_port() {
+	(($(device_counter "$1" hw_counters/port_down_drops)))
+}
+
 the_address_of_a_down_rail_stays_on_the_host() {
 	on_two_rails
 	ip link set veth1 down
 	start_rping -a 203.0.113.1
-	run client softnic run "${OPTIONS[@]}" -- rping -c -C 2 -V -I 198.51.100.1 -a 203.0.113.1
+	start client softnic run "${OPTIONS[@]}" -- rping -c -C 2 -V -I 198.51.100.1 -a 203.0.113.1
+	# A port that is down takes no packet, even from its own host.
+	wait_until has_dropped_at_port softnic1
+	ip link set veth1 up
+	finish client
 	finish server
 }
 add_test cut/own-address the_address_of_a_down_rail_stays_on_the_host

@@ -65,11 +65,11 @@ static void filters_and_several_rules_are_kept_apart(NO_STATE)
 	assert_null(sn_fault_rules_parse(&rules, "drop,nth=3,dir=in; qp_error,after=100,qp=2\n"
 						 "port-down,for=1s,after=2s;reorder,for=4"));
 	assert_int_equal(rules.count, 4);
-	assert_true(rule[0].inbound && rule[0].after.packets == 2 && rule[0].span.packets == 1);
+	assert_true(rule[0].inbound && rule[0].after.count == 2 && rule[0].span.count == 1);
 	assert_true(rule[1].action == SN_FAULT_QP_ERROR && !rule[1].inbound);
-	assert_true(rule[1].after.packets == 100 && !rule[1].after.ns && rule[1].nth_qp == 2);
+	assert_true(rule[1].after.count == 100 && !rule[1].after.ns && rule[1].nth_qp == 2);
 	assert_true(rule[2].after.ns == 2 * SN_SECOND_NS && rule[2].span.ns == SN_SECOND_NS);
-	assert_true(rule[3].span.packets == 4 && !rule[3].span.ns);
+	assert_true(rule[3].span.count == 4 && !rule[3].span.ns);
 	assert_null(sn_fault_rules_parse(&rules, "none"));
 	assert_int_equal(rules.count, 0);
 }
@@ -180,7 +180,7 @@ static void any_text_is_refused_or_gives_sound_rules(NO_STATE)
 		for (const struct sn_fault_rule *r = rules.rules; r < rules.rules + rules.count;
 		     r++)
 			require(r->action < SN_FAULT_ACTIONS && r->chance_ppb <= SN_CERTAIN_PPB &&
-					!(r->after.ns && r->after.packets),
+					!(r->after.ns && r->after.count),
 				"'%s'", text);
 	}
 	assert_true(accepted > 1000);

@@ -12,6 +12,7 @@ enum {
 static struct sn_fault_rules rules;
 static struct sn_faults faults[2];
 static unsigned int port_events[IBV_EVENT_PORT_ERR + 1];
+static unsigned int hits[SN_RULES_PER_LIST];
 static size_t tapped_count;
 
 static void tap(struct sn_nic *nic, const struct sn_tap_record *tap_record)
@@ -25,6 +26,11 @@ static void port_event(struct sn_nic *nic, enum ibv_event_type type)
 	port_events[type] += nic == faults[0].nic;
 }
 
+static void count_hit(struct sn_nic *nic, const struct sn_fault_rule *rule)
+{
+	hits[rule->origin.position] += nic == faults[0].nic;
+}
+
 static void remove_faults(void)
 {
 	for_each_row(one, faults)
@@ -32,6 +38,7 @@ static void remove_faults(void)
 			sn_faults_free(one);
 	memset(faults, 0, sizeof(faults));
 	memset(port_events, 0, sizeof(port_events));
+	memset(hits, 0, sizeof(hits));
 	tapped_count = 0;
 }
 
@@ -44,12 +51,17 @@ static int teardown(void **state)
 /* Both nodes get the rules, and a new pair of QPs of @type. */
 static void inject_into(struct sim *sim, enum ibv_qp_type type, const char *text)
 {
-	static const struct sn_faults_ops ops = { tap, port_event };
+	static const struct sn_faults_ops ops = { tap, port_event, count_hit };
 
 	remove_faults();
 	assert_null(sn_fault_rules_parse(&rules, text));
-	for (size_t i = 0; i < SN_ARRAY_SIZE(faults); i++)
-		sn_faults_init(&faults[i], &sim->nodes[i].nic, &rules, &ops);
+	for (size_t i = 0; i < SN_ARRAY_SIZE(faults); i++) {
+		struct sn_nic *nic = &sim->nodes[i].nic;
+
+		nic->first_qpn = nic->next_qpn;
+		sn_faults_init(&faults[i], nic, &ops, nic->now_ns);
+		sn_faults_set_rules(&faults[i], &rules, 0);
+	}
 	sim_use_pair(sim, .type = type, .memory_bytes = (size_t)MIB);
 	assert_int_equal(sim->a->qp.mtu_bytes, type == IBV_QPT_UD ? SN_MAX_MTU_BYTES : MTU);
 }

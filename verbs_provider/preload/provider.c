@@ -5,11 +5,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "softnic/os/clock.h"
 #include "softnic/os/environment.h"
 #include "softnic/os/libc_state.h"
 #include "softnic/os/report.h"
 
 static _Atomic(const struct sn_provider *) provider;
+static uint64_t started_ns;
 
 void *sn_next_find(struct sn_next *next)
 {
@@ -28,6 +30,14 @@ __attribute__((constructor)) static void find_next_functions(void)
 		sn_next_find(next);
 }
 
+/*
+ * This tells the rules of `softnic fault` that were set before the program from those set since.
+ */
+__attribute__((constructor)) static void record_start(void)
+{
+	started_ns = sn_clock_ns();
+}
+
 static void load_provider(void)
 {
 	char path[PATH_MAX];
@@ -39,7 +49,7 @@ static void load_provider(void)
 
 	provider = handle ? dlsym(handle, SN_PROVIDER_SYMBOL) : NULL;
 	if (provider)
-		provider->set_saved_variables(sn_saved_variables);
+		provider->set_start(sn_saved_variables, started_ns);
 	else
 		sn_report(log_path ? log_path : "", "cannot load the provider: %s", dlerror());
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "softnic/os/at_fork.h"
+#include "softnic/os/clock.h"
 #include "softnic/os/owner.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/ucma.h"
@@ -249,6 +250,30 @@ void sn_ucma_renumber(struct sn_fd_move *move)
 	}
 }
 
+/*
+ * A background thread calls this. A thread that holds the channels' lock may be waiting for that
+ * thread to pause or to end, so the wait for the lock is short.
+ */
+static bool follow_new_gids(void)
+{
+	struct timespec until = sn_timespec(sn_read_clock_ns(CLOCK_REALTIME) + 10 * SN_MS_NS);
+
+	if (!sn_process_lock_until(SN_LOCK_CM_CHANNELS, &until))
+		return false;
+	for (size_t i = 0; i < channels.capacity; i++) {
+		struct sn_ucma_channel *channel = channels.slots[i].value;
+
+		if (!channel || sn_ucma_is_inherited(channel))
+			continue;
+		sn_ucma_enter_devices(channel);
+		sn_list_for_each(node, &channel->ids)
+			sn_ucma_id_follow_gids(sn_container_of(node, struct sn_ucma_id, node));
+		sn_ucma_leave_devices(channel);
+	}
+	sn_process_unlock(SN_LOCK_CM_CHANNELS);
+	return true;
+}
+
 int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int device_mask)
 {
 	for (unsigned int i = 0; i < sn_config.device_count; i++) {
@@ -257,6 +282,7 @@ int sn_ucma_open_devices(struct sn_ucma_channel *channel, unsigned int device_ma
 		channel->devices[i] = sn_device_get(&sn_config.devices[i]);
 		if (!channel->devices[i])
 			return errno;
+		channel->devices[i]->on_new_gids = follow_new_gids;
 	}
 	return 0;
 }

@@ -141,6 +141,10 @@ void sn_ucma_leave_devices(const struct sn_ucma_channel *channel);
  */
 int sn_ucma_id_listen(struct sn_ucma_id *id);
 
+/* If @id is a wildcard listener, make it listen on the addresses that its channel's devices have
+ * now. */
+void sn_ucma_id_follow_gids(struct sn_ucma_id *id);
+
 /* Add an idle id on @nic, a device of @channel. Returns NULL, with errno set, on failure. */
 struct sn_ucma_id *sn_ucma_id_new(struct sn_ucma_channel *channel, struct sn_nic *nic,
 				  enum sn_port_space space);

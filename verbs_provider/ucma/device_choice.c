@@ -3,6 +3,7 @@
  * to the device that its address or its route picks. If none fits, the id goes to the first device,
  * whose connection manager then explains the failure.
  */
+#include "softnic/device/interfaces.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/command.h"
 #include "verbs_provider/ucma/convert.h"
@@ -84,6 +85,10 @@ int sn_ucma_prepare_devices(struct sn_ucma_command *command)
 
 	if (!(is_bind || is_listen || is_resolve(command)) || !(command->id->sides & SN_UCMA_OURS))
 		return 0;
+	/* The program may have added an address just now. */
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (command->channel->devices[i])
+			sn_device_follow_interfaces(command->channel->devices[i]);
 
 	struct sn_cm_address src = source_address(command);
 

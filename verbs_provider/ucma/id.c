@@ -212,7 +212,20 @@ static void release_device_listeners(struct sn_ucma_id *wildcard)
 		release_id(sn_container_of(node, struct sn_ucma_id, node));
 }
 
-/* Listen for @wildcard on each address of @nic that it covers. Returns 0 or an errno. */
+static bool has_device_listener(const struct sn_ucma_id *wildcard, const struct sn_nic *nic,
+				const struct in6_addr *addr)
+{
+	sn_list_for_each(node, &wildcard->device_listeners) {
+		const struct sn_cm_id *listener =
+			&sn_container_of(node, struct sn_ucma_id, node)->core;
+
+		if (listener->nic == nic && sn_addr_equal(&listener->src.ip, addr))
+			return true;
+	}
+	return false;
+}
+
+/* Listen for @wildcard on each address of @nic that it covers and lacks. Returns 0 or an errno. */
 static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
 {
 	const struct sn_gid_table *table = nic->gids;
@@ -220,8 +233,8 @@ static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
 
 	for (const struct sn_gid *gid = table->gids; !err && gid < table->gids + table->count;
 	     gid++) {
-		/* GID indexes 0 and 1 have the same address, which needs only one listener. */
-		if (sn_gids_find(table, &gid->addr) != gid ||
+		if (!sn_gids_is_used(table, gid - table->gids) ||
+		    has_device_listener(wildcard, nic, &gid->addr) ||
 		    !sn_cm_wildcard_covers(&wildcard->core, &gid->addr))
 			continue;
 
@@ -236,20 +249,44 @@ static int listen_on_device(struct sn_ucma_id *wildcard, struct sn_nic *nic)
 	return err;
 }
 
+static int listen_on_other_devices(struct sn_ucma_id *id)
+{
+	struct sn_device *const *devices = id->channel->devices;
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < SN_MAX_DEVICES; i++)
+		if (devices[i] && &devices[i]->nic != id->core.nic)
+			err = listen_on_device(id, &devices[i]->nic);
+	return err;
+}
+
+void sn_ucma_id_follow_gids(struct sn_ucma_id *id)
+{
+	if (id->core.state != SN_CM_LISTENING)
+		return;
+	sn_list_for_each(node, &id->device_listeners) {
+		struct sn_ucma_id *listener = sn_container_of(node, struct sn_ucma_id, node);
+
+		if (!sn_gids_find(listener->core.nic->gids, &listener->core.src.ip))
+			release_id(listener);
+	}
+	if (listen_on_other_devices(id))
+		sn_log_warn(id->core.nic,
+			    "rdma_cm: the listener on port %u cannot serve a new address",
+			    id->core.src.port);
+}
+
 /*
  * @id itself starts to listen after its device listeners. Otherwise its device would get the
  * requests for the other devices, and reject them.
  */
 int sn_ucma_id_listen(struct sn_ucma_id *id)
 {
-	struct sn_device *const *devices = id->channel->devices;
 	int err = sn_cm_bind_if_idle(&id->core);
 
 	if (err)
 		return err;
-	for (unsigned int i = 0; !err && i < SN_MAX_DEVICES; i++)
-		if (devices[i] && &devices[i]->nic != id->core.nic)
-			err = listen_on_device(id, &devices[i]->nic);
+	err = listen_on_other_devices(id);
 	if (!err)
 		err = sn_cm_listen(&id->core);
 	if (err)

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "softnic/device/interfaces.h"
 #include "softnic/host/addresses.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/command.h"

@@ -179,9 +179,10 @@ static void fail_after_last_retry(struct sn_cm_id *id)
 		"rdma_cm: %s did not answer our %s in %u tries of %" PRIu64
 		" ms. Its host must run "
 		"RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
-		"or reject",
+		"or reject%s",
 		sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
-		id->max_retries + 1, sn_timeout_ns(id->timeout) / SN_MS_NS);
+		id->max_retries + 1, sn_timeout_ns(id->timeout) / SN_MS_NS,
+		sn_nic_fault_hint(id->nic, &id->route).text);
 	sn_cm_set_state(id, was_disconnecting ? SN_CM_TIMEWAIT : SN_CM_CLOSED);
 	if (was_disconnecting)
 		sn_cm_report_disconnect(id, -ETIMEDOUT);
@@ -194,8 +195,9 @@ static void warn_of_slow_peer(struct sn_cm_id *id)
 	sn_log_warn(id->nic,
 		    "rdma_connect has waited %" PRIu64
 		    " s for %s: its program has not accepted or rejected, or its host runs no "
-		    "softnic with --netdev",
-		    SN_CM_WARNING_NS / SN_SECOND_NS, sn_cm_address_text(&id->dst).text);
+		    "softnic with --netdev%s",
+		    SN_CM_WARNING_NS / SN_SECOND_NS, sn_cm_address_text(&id->dst).text,
+		    sn_nic_fault_hint(id->nic, &id->route).text);
 	id->warn_at_ns = 0;
 	sn_timer_fire_by(&id->nic->cm.timers, &id->timer, id->timeout_at_ns);
 }

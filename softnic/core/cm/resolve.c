@@ -20,7 +20,7 @@ int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 				      .port_num = 1 };
 	memcpy(path->grh.dgid.raw, dst, sizeof(*dst));
 	for (; path->grh.sgid_index < gids->count; path->grh.sgid_index++)
-		if (sn_addr_equal(&gids->gids[path->grh.sgid_index].addr, src))
+		if (&gids->gids[path->grh.sgid_index] == sn_gids_find(gids, src))
 			return sn_route_resolve(route, gids, path, why);
 	sn_why_set(why, "%s is not among the device's GIDs", sn_addr_text(src).text);
 	return ENODEV;
@@ -41,7 +41,7 @@ static struct in6_addr nearest_source(const struct sn_gid_table *gids, const str
 	int best_bits = -1;
 
 	for (const struct sn_gid *gid = gids->gids; gid < gids->gids + gids->count; gid++) {
-		if (gid->ifindex == gids->gids[0].ifindex &&
+		if (gid->ifindex == (gids->netdev_index ?: gids->gids[0].ifindex) &&
 		    sn_addr_is_ipv4(&gid->addr) == sn_addr_is_ipv4(dst) &&
 		    common_prefix_bits(&gid->addr, dst) > best_bits) {
 			best = gid->addr;
@@ -84,8 +84,6 @@ static int choose_source(struct sn_nic *nic, const struct sn_cm_address *dst, st
 			   strerror(err));
 		return err;
 	}
-	if (sn_gids_share_subnet(gids, src))
-		*src = nearest_source(gids, &dst->ip);
 	sn_why_set(
 		why,
 		"the route to %s leaves from %s, which no softnic device owns; add its interface "

@@ -71,12 +71,13 @@ void sn_srd_explain_timeout(struct sn_qp *qp, const struct sn_srd_request *reque
 {
 	const struct sn_srd_path *path = request->path;
 
-	sn_log_warn(qp, "%s, as do all to " PEER ": it did not answer in %" PRIu64 " s. %s",
+	sn_log_warn(qp, "%s, as do all to " PEER ": it did not answer in %" PRIu64 " s. %s%s",
 		    failure_text(request, outcome).text, PEER_OF(path), timeout_ns / SN_SECOND_NS,
 		    path->ever_answered
 			    ? "It did before, so it has ended or become unreachable"
 			    : "It never has: check its GID, its QP number and that it has "
-			      "this profile");
+			      "this profile",
+		    sn_nic_fault_hint(qp->nic, &path->route).text);
 }
 
 /* Return the key of the held line about a missing receive. EFA's QP numbers have 16 bits. */

@@ -15,14 +15,15 @@ static bool check_ah_attr(const struct sn_gid_table *table, const struct ibv_ah_
 			why, "ah_attr.is_global is 0, but the device has no LIDs: set it to 1, "
 			     "with grh.dgid and grh.sgid_index (give the ping-pongs -g 0, "
 			     "and perftest -x 0)");
-	if (!table->count)
+	if (!sn_gids_is_used(table, attr->grh.sgid_index) &&
+	    attr->grh.sgid_index < sn_max(table->count, 2))
 		return sn_because(why,
-				  "the device has no GID, because %s was down and had no address "
-				  "when the program started",
-				  table->gids[0].ifname);
+				  "ah_attr.grh.sgid_index is %u, and that GID is zero, because %s "
+				  "lacks the address",
+				  attr->grh.sgid_index, table->ifname);
 	if (attr->grh.sgid_index >= table->count)
 		return sn_because(why, "ah_attr.grh.sgid_index is %u; the port has GIDs 0 to %u",
-				  attr->grh.sgid_index, table->count - 1);
+				  attr->grh.sgid_index, table->count ? table->count - 1 : 1);
 	return true;
 }
 

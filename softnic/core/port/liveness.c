@@ -65,9 +65,9 @@ void sn_liveness_step(struct sn_nic *nic, struct sn_liveness *liveness, uint32_t
 	}
 }
 
-uint64_t sn_liveness_min_timeout_ns(const struct sn_nic *nic, const struct sn_route *route)
+uint64_t sn_liveness_min_timeout_ns(struct sn_nic *nic, const struct sn_route *route)
 {
-	return route->is_on_host ? 0 : nic->min_timeout_ns;
+	return route->is_on_host || sn_nic_is_path_down(nic, route) ? 0 : nic->min_timeout_ns;
 }
 
 bool sn_liveness_take_overload(struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,

@@ -75,9 +75,10 @@ static inline bool sn_liveness_timeout_counts(const struct sn_liveness *liveness
 
 /*
  * Return how long the peer at the end of @route must be silent before a transport may give up,
- * whatever its own timeout is. Returns 0 for a peer on this host.
+ * whatever its own timeout is. Returns 0 for a peer on this host, and while a port is known to be
+ * down, because the silence is then certain to be a loss.
  */
-uint64_t sn_liveness_min_timeout_ns(const struct sn_nic *nic, const struct sn_route *route);
+uint64_t sn_liveness_min_timeout_ns(struct sn_nic *nic, const struct sn_route *route);
 
 /*
  * Return whether this host's own queues have delayed or dropped packets between the QP @qpn and the

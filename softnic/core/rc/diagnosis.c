@@ -129,6 +129,8 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	struct sn_nic *nic = qp->nic;
 	uint32_t active_bytes = nic->gids->active_mtu_bytes;
 
+	if (sn_nic_is_path_down(nic, &qp->route))
+		return "No packet can reach it";
 	if (qp->route.is_on_host &&
 	    !sn_nic_is_block_held(nic, sn_qpn_block(qp->attr.dest_qp_num))) {
 		*why = cause_of_absence(qp);
@@ -156,24 +158,6 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	return why->text;
 }
 
-/*
- * Return text to append to a sentence if --fault may be the cause. The peer usually has the same
- * rules, and its losses are not counted here.
- */
-static struct sn_why fault_hint(const struct sn_nic *nic)
-{
-	const struct sn_counters *counters = &nic->counters;
-	uint64_t lost = counters->injected_drops + counters->injected_corruptions +
-			counters->port_down_drops;
-	struct sn_why hint = { "" };
-
-	if (lost)
-		sn_why_set(&hint, ". --fault has cost this device %" PRIu64 " packets", lost);
-	else if (nic->has_faults)
-		sn_why_set(&hint, ". --fault is on, and may be the cause");
-	return hint;
-}
-
 void sn_explain_timeouts(struct sn_qp *qp)
 {
 	const struct sn_requester *req = sn_requester_of(qp);
@@ -186,7 +170,8 @@ void sn_explain_timeouts(struct sn_qp *qp)
 			     req->acked_seq & SN_24_BITS,
 			     (unsigned int)sn_max(req->silence.timeouts, qp->attr.retry_cnt + 1),
 			     sn_requester_timeout_ns(qp) / SN_MS_NS,
-			     likely_cause_of_silence(qp, &why), fault_hint(qp->nic).text);
+			     likely_cause_of_silence(qp, &why),
+			     sn_nic_fault_hint(qp->nic, &qp->route).text);
 }
 
 void sn_explain_ended_peer(struct sn_qp *qp)
@@ -205,7 +190,7 @@ void sn_explain_lost_packet(struct sn_qp *qp)
 			     "retry_cnt, %u, is used up%s",
 			     sn_requester_of(qp)->acked_seq & SN_24_BITS, qp->attr.dest_qp_num,
 			     sn_addr_text(&qp->route.dst).text, qp->attr.retry_cnt,
-			     fault_hint(qp->nic).text);
+			     sn_nic_fault_hint(qp->nic, &qp->route).text);
 }
 
 void sn_explain_late_peer(struct sn_qp *qp)

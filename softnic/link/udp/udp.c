@@ -4,16 +4,16 @@
 static bool has_routable_ipv6(const struct sn_gid_table *table)
 {
 	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)
-		if (table->netdev_index && !sn_addr_is_ipv4(&gid->addr) &&
-		    !IN6_IS_ADDR_LINKLOCAL(&gid->addr) && !sn_addr_is_loopback(&gid->addr))
+		if (table->netdev_index && gid->ifindex == table->netdev_index &&
+		    !sn_addr_is_ipv4(&gid->addr) && !IN6_IS_ADDR_LINKLOCAL(&gid->addr) &&
+		    !sn_addr_is_loopback(&gid->addr))
 			return true;
 	return false;
 }
 
-static void open_ipv6_socket(struct sn_udp *udp)
+void sn_udp_open_ipv6_socket(struct sn_udp *udp)
 {
-	udp->ipv6_fd = -1;
-	if (!has_routable_ipv6(udp->nic->gids))
+	if (udp->ipv6_fd >= 0 || !has_routable_ipv6(udp->nic->gids))
 		return;
 	udp->ipv6_fd = sn_fd_keep(sn_socket_open_on_interface(udp->nic->gids->netdev_index));
 	if (udp->ipv6_fd >= 0)
@@ -29,7 +29,8 @@ void sn_udp_init(struct sn_udp *udp, struct sn_nic *nic, const struct sn_lease *
 	udp->nic = nic;
 	udp->lease = lease;
 	udp->fd = lease->udp_fd;
-	open_ipv6_socket(udp);
+	udp->ipv6_fd = -1;
+	sn_udp_open_ipv6_socket(udp);
 	sn_udp_init_sending(udp);
 	sn_udp_init_receiving(udp);
 }

@@ -125,4 +125,10 @@ void sn_udp_init_sending(struct sn_udp *udp);
 /* Set up the receiving half of @udp, whose @fd is set. Only sn_udp_init() calls this. */
 void sn_udp_init_receiving(struct sn_udp *udp);
 
+/*
+ * Open the socket by which IPv6 packets leave for other hosts, if the device has an address that
+ * needs it and it is not open yet.
+ */
+void sn_udp_open_ipv6_socket(struct sn_udp *udp);
+
 #endif

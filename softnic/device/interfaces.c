@@ -1,0 +1,91 @@
+#include "softnic/device/interfaces.h"
+
+#include <string.h>
+
+#include "softnic/host/addresses.h"
+#include "softnic/os/at_fork.h"
+#include "softnic/os/libc_state.h"
+
+static struct sn_gid_table tables[SN_MAX_DEVICES];
+
+bool sn_interfaces_load(struct sn_process_config *config, struct sn_why *why)
+{
+	if (!sn_addresses_load(tables, &config->settings, why))
+		return false;
+	for (unsigned int i = 0; i < sn_settings_device_count(&config->settings); i++) {
+		config->devices[i].netdev_index = tables[i].netdev_index;
+		memcpy(config->devices[i].ifname, tables[i].ifname, IF_NAMESIZE);
+	}
+	return true;
+}
+
+bool sn_interfaces_reload(const struct sn_process_config *config)
+{
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+
+	unsigned int reserved_fds = sn_stdio_fds_reserve();
+	bool is_loaded = sn_addresses_reload(tables, config->device_count);
+
+	sn_stdio_fds_release(reserved_fds);
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
+	return is_loaded;
+}
+
+/* Few hosts fill the long list of other addresses, so its unused pages are not touched. */
+void sn_interfaces_copy_table(const struct sn_device_config *config, struct sn_gid_table *table)
+{
+	const struct sn_gid_table *from = &tables[config->index];
+
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+	memcpy(table, from,
+	       offsetof(struct sn_gid_table, other_addrs) +
+		       from->other_count * sizeof(*from->other_addrs));
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
+}
+
+struct sn_gid sn_interfaces_gid(const struct sn_device_config *config, unsigned int index)
+{
+	struct sn_gid gid = { 0 };
+
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+	if (sn_gids_is_used(&tables[config->index], index))
+		gid = tables[config->index].gids[index];
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
+	return gid;
+}
+
+bool sn_interfaces_lacks_carrier(const struct sn_device_config *config)
+{
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+
+	bool lacks_carrier = tables[config->index].lacks_carrier;
+
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
+	return lacks_carrier;
+}
+
+const struct sn_device_config *sn_find_address_owner(const struct sn_process_config *config,
+						     const struct in6_addr *addr, uint32_t scope_id)
+{
+	bool is_scoped = scope_id && IN6_IS_ADDR_LINKLOCAL(addr);
+	const struct sn_device_config *owner = NULL;
+
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+	for (unsigned int i = 0; !owner && i < config->device_count; i++)
+		if (sn_gids_own(&tables[i], addr) &&
+		    (!is_scoped || sn_gids_find(&tables[i], addr)->ifindex == scope_id))
+			owner = &config->devices[i];
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
+	return owner;
+}
+
+const struct sn_device_config *sn_find_device_towards(const struct sn_process_config *config,
+						      const struct in6_addr *dst, uint32_t scope_id)
+{
+	const struct sn_device_config *owner = sn_find_address_owner(config, dst, scope_id);
+	struct in6_addr src;
+
+	if (owner || sn_find_source_address(dst, scope_id, &src))
+		return owner;
+	return sn_find_address_owner(config, &src, scope_id);
+}

@@ -1,0 +1,227 @@
+#include "softnic/device/port.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <string.h>
+
+#include "softnic/device/device.h"
+#include "softnic/device/interfaces.h"
+#include "softnic/device/rules.h"
+#include "softnic/os/clock.h"
+
+enum {
+	MAX_ANNOUNCEMENTS = 4096,
+	/* A process that was stopped gets the events of at most this many changes of its cable. */
+	MAX_MISSED_CHANGES = 64
+};
+
+static void raise_event(struct sn_device *device, enum ibv_event_type type)
+{
+	sn_list_for_each(node, &device->clients) {
+		struct sn_device_client *client =
+			sn_container_of(node, struct sn_device_client, node);
+
+		client->port_event(client, type);
+	}
+}
+
+static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
+{
+	sn_device_of_nic(nic)->is_port_down = nic->is_port_down;
+	raise_event(sn_device_of_nic(nic), type);
+}
+
+static void capture_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
+{
+	sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
+}
+
+static void count_hit(struct sn_nic *nic, const struct sn_fault_rule *rule)
+{
+	sn_process_rules_count_hit(sn_device_controls(sn_device_of_nic(nic)), rule);
+}
+
+static struct sn_faults *insert_faults(struct sn_device *device)
+{
+	static const struct sn_faults_ops ops = { .tap = capture_packet,
+						  .port_event = raise_port_event,
+						  .count_hit = count_hit };
+
+	if (!device->faults) {
+		device->faults = &device->port.faults;
+		sn_faults_init(device->faults, &device->nic, &ops, device->port.opened_ns);
+	}
+	return device->faults;
+}
+
+static void remove_idle_faults(struct sn_device *device)
+{
+	if (!device->faults || !sn_faults_are_idle(device->faults))
+		return;
+	sn_faults_free(device->faults);
+	device->faults = NULL;
+}
+
+static void update_link(struct sn_device *device)
+{
+	enum sn_link_state state =
+		device->port.gids.lacks_carrier ? SN_LINK_NO_CARRIER : SN_LINK_UP;
+
+	if (device->port.cable_changes % 2)
+		state = SN_LINK_PULLED;
+	if (device->faults || state != SN_LINK_UP)
+		sn_faults_set_link(insert_faults(device), state);
+}
+
+/* The announcements are not parsed, because reading the interfaces again tells all that they do. */
+static bool drain_announcements(int fd)
+{
+	int count = 0;
+
+	while (count < MAX_ANNOUNCEMENTS &&
+	       (recv(fd, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS))
+		count++;
+	return count;
+}
+
+static void reload_interfaces(struct sn_device *device)
+{
+	struct sn_device_port *port = &device->port;
+	struct in6_addr before[SN_MAX_GIDS];
+
+	port->must_reload = !sn_interfaces_reload(device->config->process);
+	for (int i = 0; i < SN_MAX_GIDS; i++)
+		before[i] = port->gids.gids[i].addr;
+	sn_interfaces_copy_table(device->config, &port->gids);
+	for (int i = 0; i < SN_MAX_GIDS; i++) {
+		if (sn_addr_equal(&before[i], &port->gids.gids[i].addr))
+			continue;
+		sn_log_verbose(&device->nic, "GID %d is now %s", i,
+			       sn_addr_text(&port->gids.gids[i].addr).text);
+		port->has_new_gids = true;
+		/* Indexes 0 and 1 have one address, and so one event. */
+		if (i != 1)
+			raise_event(device, IBV_EVENT_GID_CHANGE);
+	}
+}
+
+static void reload_announced_interfaces(struct sn_device *device)
+{
+	if (!drain_announcements(device->port.netlink_fd) && !device->port.must_reload)
+		return;
+
+	unsigned int reserved_fds = sn_stdio_fds_reserve();
+
+	reload_interfaces(device);
+	sn_udp_open_ipv6_socket(&device->udp);
+	sn_stdio_fds_release(reserved_fds);
+	if (device->port.has_new_gids)
+		sn_progress_wake_thread(&device->progress);
+}
+
+void sn_device_follow_interfaces(struct sn_device *device)
+{
+	if (device->port.netlink_fd < 0 || sn_fd_is_lost(device->port.netlink_fd))
+		return;
+	reload_announced_interfaces(device);
+	update_link(device);
+	remove_idle_faults(device);
+}
+
+static void follow_cable(struct sn_device *device, uint32_t changes)
+{
+	uint32_t missed = changes - device->port.cable_changes;
+
+	if (missed > MAX_MISSED_CHANGES)
+		device->port.cable_changes = changes - MAX_MISSED_CHANGES - missed % 2;
+	while (device->port.cable_changes != changes) {
+		device->port.cable_changes++;
+		update_link(device);
+	}
+}
+
+static void follow_rules(struct sn_device *device)
+{
+	struct sn_fault_rules rules;
+
+	if (sn_process_rules_copy_if_new(&device->port.rules_version, &rules))
+		sn_faults_set_rules(insert_faults(device), &rules, device->config->index);
+}
+
+void sn_device_follow_controls(struct sn_device *device)
+{
+	const struct sn_controls *controls = sn_device_controls(device);
+	uint32_t generation = controls->generation;
+
+	/* The daemon changes the generation again once it has finished. */
+	device->port.generation = generation;
+	device->nic.now_ns = sn_clock_ns();
+	follow_cable(device, controls->cable_changes[device->config->index]);
+	sn_process_rules_update(controls);
+	follow_rules(device);
+	/* In a lab, the cable's interface has changed too. */
+	sn_device_follow_interfaces(device);
+	remove_idle_faults(device);
+	/* The background thread may be asleep beyond the time of a new rule. */
+	sn_progress_wake_thread(&device->progress);
+}
+
+struct sn_controls *sn_device_controls(const struct sn_device *device)
+{
+	return device->lease.host_shm ? &device->lease.host_shm->lasting.controls : NULL;
+}
+
+enum sn_peer_fault sn_device_find_peer_fault(struct sn_nic *nic, const struct sn_route *route)
+{
+	const struct sn_device *device = sn_device_of_nic(nic);
+	const struct sn_controls *controls = sn_device_controls(device);
+
+	if (!controls || !route->is_on_host)
+		return SN_PEER_FAULT_UNKNOWN;
+
+	const struct sn_device_config *owner =
+		sn_find_address_owner(device->config->process, &route->dst, 0);
+
+	if (owner && sn_controls_is_pulled(controls, owner->index))
+		return SN_PEER_CABLE_PULLED;
+	for (int i = 0; i < SN_LIVE_RULE_LISTS; i++)
+		if (controls->lists[i].set_ns && controls->lists[i].list.text[0])
+			return SN_PEER_HAS_RULES;
+	return SN_PEER_FAULT_UNKNOWN;
+}
+
+int sn_device_port_open(struct sn_device *device, struct sn_why *why)
+{
+	const struct sockaddr_nl groups = { .nl_family = AF_NETLINK,
+					    .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR |
+							 RTMGRP_IPV6_IFADDR };
+	struct sn_device_port *port = &device->port;
+
+	port->netlink_fd = sn_fd_keep(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+	if (port->netlink_fd < 0 || bind(port->netlink_fd, (const void *)&groups, sizeof(groups))) {
+		int err = errno;
+
+		sn_why_set(why, "cannot watch the host's interfaces: %m");
+		return err;
+	}
+	port->must_reload = !sn_interfaces_reload(device->config->process);
+	sn_interfaces_copy_table(device->config, &port->gids);
+	return 0;
+}
+
+void sn_device_port_start(struct sn_device *device)
+{
+	struct sn_device_port *port = &device->port;
+	const struct sn_controls *controls = sn_device_controls(device);
+
+	port->opened_ns = sn_clock_ns();
+	port->host_generation = &controls->generation;
+	port->cable_changes = controls->cable_changes[device->config->index];
+	sn_device_follow_controls(device);
+}
+
+void sn_device_port_close(struct sn_device_port *port)
+{
+	port->host_generation = &port->generation;
+	sn_close(&port->netlink_fd);
+}

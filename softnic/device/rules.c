@@ -1,0 +1,158 @@
+#include "softnic/device/rules.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "softnic/netem/match.h"
+#include "softnic/os/at_fork.h"
+#include "softnic/os/clock.h"
+
+static struct {
+	const struct sn_process_config *config;
+	uint64_t loaded_ns;
+	struct sn_rule_list own;
+	uint64_t live_set_ns; /* identifies the newest list of `softnic fault` that was taken */
+	uint64_t version;
+	struct sn_fault_rules rules;
+	struct sn_rule_state states[SN_MAX_FAULT_RULES];
+	/* These are too large for a program's stack. */
+	struct sn_live_rules live;
+	struct sn_fault_rules parsed;
+} process;
+
+bool sn_process_rules_load(const struct sn_process_config *config, struct sn_why *why)
+{
+	if (!sn_fault_rules_load(&process.rules, config->settings.faults, why))
+		return false;
+	process.config = config;
+	process.loaded_ns = sn_clock_ns();
+	process.version = process.rules.count > 0;
+	if (process.rules.count)
+		snprintf(process.own.text, sizeof(process.own.text), "%s", config->settings.faults);
+	return true;
+}
+
+static void take_live_rules(const struct sn_live_rules *live)
+{
+	struct sn_fault_rules *rules = &process.rules;
+	unsigned int own_count = 0;
+
+	if (live->set_ns > process.config->started_ns)
+		process.own.text[0] = '\0';
+	while (process.own.text[0] && own_count < sn_min(rules->count, SN_RULES_PER_LIST) &&
+	       !rules->rules[own_count].origin.set_ns)
+		own_count++;
+	rules->count = own_count;
+	sn_fault_rules_parse(&process.parsed, live->list.text);
+	for (unsigned int i = 0; i < process.parsed.count; i++) {
+		process.parsed.rules[i].origin.set_ns = live->set_ns;
+		process.states[rules->count] = (struct sn_rule_state){ 0 };
+		rules->rules[rules->count++] = process.parsed.rules[i];
+	}
+	process.live_set_ns = live->set_ns;
+	process.version = rules->count ? live->set_ns : 0;
+}
+
+static void update_from(const struct sn_controls *controls)
+{
+	sn_leaf_lock(SN_LEAF_RULES);
+
+	uint32_t generation = controls->generation;
+	bool has_newer = sn_controls_find_rules(controls, process.live_set_ns, &process.live);
+
+	atomic_thread_fence(memory_order_acquire);
+
+	bool is_whole = generation % 2 == 0 && generation == controls->generation;
+
+	if (has_newer && is_whole)
+		take_live_rules(&process.live);
+	sn_leaf_unlock(SN_LEAF_RULES);
+}
+
+void sn_process_rules_update(const struct sn_controls *controls)
+{
+	if (controls) {
+		update_from(controls);
+		return;
+	}
+
+	const struct sn_settings *settings = &process.config->settings;
+	struct sn_controls *copy = malloc(sizeof(*copy));
+
+	if (copy && !sn_controls_fetch(sn_settings_port(settings), &settings->run_key, copy))
+		update_from(copy);
+	free(copy);
+}
+
+bool sn_process_rules_copy_if_new(uint64_t *version, struct sn_fault_rules *rules)
+{
+	sn_leaf_lock(SN_LEAF_RULES);
+
+	bool is_new = *version != process.version;
+
+	if (is_new)
+		*rules = process.rules;
+	*version = process.version;
+	sn_leaf_unlock(SN_LEAF_RULES);
+	return is_new;
+}
+
+void sn_process_rules_describe_own(struct sn_rule_list *list)
+{
+	sn_leaf_lock(SN_LEAF_RULES);
+	memcpy(list->text, process.own.text, sizeof(list->text));
+	for (int i = 0; i < SN_RULES_PER_LIST; i++)
+		list->hits[i] = process.own.hits[i];
+	sn_leaf_unlock(SN_LEAF_RULES);
+}
+
+void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fault_rule *rule)
+{
+	const struct sn_settings *settings = &process.config->settings;
+	const struct sn_rule_origin *origin = &rule->origin;
+
+	if (!origin->set_ns)
+		process.own.hits[origin->position]++;
+	else if (controls)
+		sn_controls_count_hit(controls, origin->set_ns, origin->position);
+	else
+		sn_controls_request(sn_settings_port(settings), &settings->run_key,
+				    &(struct sn_control_change){ .action = SN_CONTROL_COUNT_HIT,
+								 .index = origin->position,
+								 .rules.set_ns = origin->set_ns });
+}
+
+static bool does_rule_hit(const struct sn_fault_rule *rule, struct sn_rule_state *state)
+{
+	uint64_t age_ns = sn_clock_ns() - sn_rule_start_ns(rule, process.loaded_ns);
+
+	if (!sn_rule_is_within_limits(rule, state, age_ns))
+		return false;
+
+	uint64_t draw = sn_mix(sn_mix(process.config->settings.seed, rule->origin.position),
+			       state->matched_count);
+
+	return draw % SN_CERTAIN_PPB < rule->chance_ppb;
+}
+
+bool sn_process_rules_match(struct sn_controls *controls, enum sn_fault_action action,
+			    sn_rule_filter *filter, const void *subject, struct sn_fault_rule *hit)
+{
+	bool is_hit = false;
+
+	sn_leaf_lock(SN_LEAF_RULES);
+	for (unsigned int i = 0; i < process.rules.count; i++) {
+		const struct sn_fault_rule *rule = &process.rules.rules[i];
+
+		if (rule->action != action || !filter(rule, subject) ||
+		    !does_rule_hit(rule, &process.states[i]) || is_hit)
+			continue;
+		*hit = *rule;
+		is_hit = true;
+	}
+	sn_leaf_unlock(SN_LEAF_RULES);
+	if (is_hit)
+		sn_process_rules_count_hit(controls, hit);
+	return is_hit;
+}
