@@ -47,6 +47,9 @@ void sn_cli_usage(FILE *out);
 /* Print one line on standard error, and exit with SN_EXIT_OURS. */
 _Noreturn void sn_cli_die(const char *format, ...) SN_PRINTF(1);
 
+/* Set @path to the program @name, found as execvp() finds it. Returns false if there is none. */
+bool sn_cli_find_program(const char *name, char path[PATH_MAX]);
+
 /*
  * Become the program @command[0], which is searched for in PATH. If it cannot be run, this explains
  * why, and returns the exit status.

@@ -23,6 +23,32 @@ void sn_cli_die(const char *format, ...)
 	exit(SN_EXIT_OURS);
 }
 
+static bool is_executable(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+bool sn_cli_find_program(const char *name, char path[PATH_MAX])
+{
+	const char *folders = getenv("PATH");
+
+	if (strchr(name, '/'))
+		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_executable(name);
+	for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
+		int len = (int)strcspn(at, ":");
+
+		if (snprintf(path, PATH_MAX, "%.*s%s%s", len, at, len ? "/" : "./", name) <
+			    PATH_MAX &&
+		    is_executable(path))
+			return true;
+		at += len;
+		if (!*at)
+			return false;
+	}
+}
+
 int sn_cli_exec(char **command)
 {
 	execvp(command[0], command);

@@ -42,4 +42,7 @@ struct sn_probe_result {
  */
 struct sn_probe_result sn_doctor_run_probe(const char *variable, const char *value);
 
+/* Start a lab of two hosts, and wait for its end. Returns false, with the @cause, if it fails. */
+bool sn_doctor_try_lab(char cause[SN_LINE_BYTES]);
+
 #endif

@@ -119,6 +119,16 @@ static void check_gso(const struct sn_probe_report *report)
 			"or later, outside any sandbox that lacks UDP_SEGMENT");
 }
 
+static void check_lab(void)
+{
+	char cause[SN_LINE_BYTES];
+
+	if (sn_doctor_try_lab(cause))
+		sn_doctor_print_check(SN_HEALTH_OK, "lab", "softnic lab can make its hosts");
+	else
+		sn_doctor_print_check(SN_HEALTH_WARN, "lab", "%s", cause);
+}
+
 bool sn_doctor_check_machine(const struct sn_settings *settings)
 {
 	if (!check_address(settings))
@@ -134,5 +144,6 @@ bool sn_doctor_check_machine(const struct sn_settings *settings)
 	check_port(sn_settings_port(settings));
 	check_buffers(&result.report);
 	check_gso(&result.report);
+	check_lab();
 	return true;
 }

@@ -29,33 +29,6 @@ struct file {
 	char linker[PATH_MAX]; /* empty if it names none */
 };
 
-static bool is_executable(const char *path)
-{
-	struct stat status;
-
-	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
-}
-
-/* Set the path of @file to the program @name, found as execvp() finds it. */
-static bool find_executable(struct file *file, const char *name)
-{
-	const char *folders = getenv("PATH");
-
-	if (strchr(name, '/'))
-		return snprintf(file->path, PATH_MAX, "%s", name) < PATH_MAX && is_executable(name);
-	for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
-		int len = (int)strcspn(at, ":");
-
-		if (snprintf(file->path, PATH_MAX, "%.*s%s%s", len, at, len ? "/" : "./", name) <
-			    PATH_MAX &&
-		    is_executable(file->path))
-			return true;
-		at += len;
-		if (!*at)
-			return false;
-	}
-}
-
 static bool is_elf(const struct file *file)
 {
 	return !memcmp(file->elf.e_ident, ELFMAG, SELFMAG);
@@ -178,7 +151,7 @@ bool sn_doctor_check_program(const char *name)
 	for (int depth = 0; depth <= MAX_INTERPRETERS; depth++) {
 		struct file file = { 0 };
 
-		if (!find_executable(&file, name))
+		if (!sn_cli_find_program(name, file.path))
 			return fail(
 				"'%.300s' is no executable file%s; install it, or give its path",
 				name, strchr(name, '/') ? "" : " on PATH");

@@ -111,6 +111,10 @@ completes() {
 	offers --verbose run --fault drop = 2% --verb
 	offers softnic run --port 5000 -- softni
 	offers softnic doctor softni
+	offers '--help --hosts' lab --h
+	offers softnic lab --hosts 3 softni
+	offers softnic on h2 softni
+	offers '' on h
 	offers '' run ls --verb
 	offers some.pcap run ls so
 }
