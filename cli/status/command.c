@@ -1,14 +1,10 @@
 /* softnic status */
 #include <getopt.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli/cli.h"
 #include "cli/status/print.h"
-
-enum {
-	MAX_ANCESTORS = 256
-};
+#include "softnic/host/process_id.h"
 
 /* Returns whether --json is given. */
 static bool parse_status_options(int argc, char **argv)
@@ -31,50 +27,28 @@ static bool parse_status_options(int argc, char **argv)
 	return as_json;
 }
 
-/* Return the parent of @pid, or 0 if it has ended. The name before that field may hold anything. */
-static long parent_of(long pid)
-{
-	char path[32], line[512] = "";
-
-	snprintf(path, sizeof(path), "/proc/%ld/stat", pid);
-
-	FILE *file = fopen(path, "re");
-
-	if (!file)
-		return 0;
-	line[fread(line, 1, sizeof(line) - 1, file)] = '\0';
-	fclose(file);
-
-	const char *name_end = strrchr(line, ')');
-
-	return name_end ? strtol(name_end + strlen(") S"), NULL, 10) : 0;
-}
-
 /* The PID that a user has may be that of a launcher, such as mpirun or softnic run --check. */
-static bool is_or_descends_from(long pid, long ancestor)
-{
-	for (int depth = 0; pid > 0 && pid != ancestor && depth < MAX_ANCESTORS; depth++)
-		pid = parent_of(pid);
-	return pid == ancestor;
-}
-
 static void select_descendants(const struct sn_samples *samples, bool *is_wanted,
 			       const char *operand)
 {
 	char *end;
 	long pid = strtol(operand, &end, 10);
+	struct sn_process_id ancestor;
 	bool any = false;
 
 	if (*end || pid < 1)
 		sn_cli_die("softnic status takes only --json and PIDs, and '%.100s' is neither",
 			   operand);
-	for (size_t i = 0; i < samples->count; i++)
-		if (is_or_descends_from(samples->items[i].pid, pid))
+
+	bool exists = sn_process_id_read(pid, &ancestor) >= 0;
+
+	for (size_t i = 0; exists && i < samples->count; i++)
+		if (samples->items[i].pid &&
+		    sn_process_descends_from(samples->items[i].pid, &ancestor))
 			any = is_wanted[i] = true;
 	if (!any)
-		sn_cli_die("no process %ld of yours has a softnic device open in this network "
-			   "namespace",
-			   pid);
+		sn_cli_die("no process %ld of yours has a softnic device open in this %s", pid,
+			   samples->lab.host_count ? "lab" : "network namespace");
 }
 
 int sn_cli_status(int argc, char **argv)

@@ -2,6 +2,7 @@
 #include <jansson.h>
 
 #include "cli/cli.h"
+#include "cli/lab/layout.h"
 #include "cli/status/print.h"
 #include "softnic/core/objects/names.h"
 
@@ -35,13 +36,19 @@ static json_t *pid_to_json(const struct sn_sample *sample)
 	return sample && sample->pid ? json_integer(sample->pid) : json_null();
 }
 
+static json_t *host_to_json(unsigned int host)
+{
+	return host ? json_string(sn_lab_host_name(host).text) : json_null();
+}
+
 static json_t *peer_to_json(const struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 {
 	if (!qp->has_peer)
 		return json_null();
-	return json_pack("{ss si so}", "address", sn_addr_text(&qp->peer_addr).text, "qpn",
+	return json_pack("{ss si so so}", "address", sn_addr_text(&qp->peer_addr).text, "qpn",
 			 qp->peer_qpn, "pid",
-			 pid_to_json(sn_samples_find_peer(ctx->samples, ctx->sample, qp)));
+			 pid_to_json(sn_samples_find_peer(ctx->samples, ctx->sample, qp)), "host",
+			 host_to_json(sn_samples_find_peer_host(ctx->samples, ctx->sample, qp)));
 }
 
 static json_t *transport_to_json(const struct sn_qp_status *qp)
@@ -125,9 +132,10 @@ static json_t *sample_to_json(const struct sn_samples *samples, const struct sn_
 
 	sn_reasons_of_device(&reasons, sample);
 
-	json_t *object = json_pack("{so ss ss sb so}", "pid", pid_to_json(sample), "name",
-				   sample->name, "device", sample->device_name, "answers",
-				   !!sample->now, "reasons", reasons_to_json(&reasons));
+	json_t *object = json_pack("{so so ss ss sb so}", "pid", pid_to_json(sample), "host",
+				   host_to_json(sample->host), "name", sample->name, "device",
+				   sample->device_name, "answers", !!sample->now, "reasons",
+				   reasons_to_json(&reasons));
 
 	if (sample->now && json_object_update_new(object, snapshot_to_json(samples, sample)))
 		sn_cli_die("out of memory");

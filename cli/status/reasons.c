@@ -23,6 +23,18 @@ void sn_reasons_add(struct sn_reasons *reasons, enum sn_reason_severity severity
 	va_end(args);
 }
 
+struct sn_why sn_explain_port_down(const struct sn_process_status *status, const char *whose)
+{
+	struct sn_why why;
+
+	if (status->port_down_source[0])
+		sn_why_set(&why, "%s has taken %s port down", status->port_down_source, whose);
+	else
+		sn_why_set(&why, "%s port is down, because its interface is down or has no carrier",
+			   whose);
+	return why;
+}
+
 void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sample)
 {
 	reasons->count = 0;
@@ -38,8 +50,8 @@ void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sa
 		sn_reasons_add(reasons, SN_WAITS, "other_version",
 			       "it runs another version of softnic, whose status can tell more");
 	if (sample->now && sample->now->is_port_down)
-		sn_reasons_add(reasons, SN_STUCK, "port_down",
-			       "its port is down, because its interface is or by --fault");
+		sn_reasons_add(reasons, SN_STUCK, "port_down", "%s",
+			       sn_explain_port_down(sample->now, "its").text);
 	if (sample->now && sample->now->blocked_destroys)
 		sn_reasons_add(
 			reasons, SN_STUCK, "events_unacknowledged",

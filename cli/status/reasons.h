@@ -58,6 +58,12 @@ static inline const char *sn_reason_severity_name(enum sn_reason_severity severi
 void sn_reasons_add(struct sn_reasons *reasons, enum sn_reason_severity severity, const char *code,
 		    const char *format, ...) SN_PRINTF(4);
 
+/*
+ * Return why the port of the snapshot @status is down, as a clause that calls the port's owner
+ * @whose, such as "its".
+ */
+struct sn_why sn_explain_port_down(const struct sn_process_status *status, const char *whose);
+
 /* Append the reasons that lie in the state of @qp, which has not moved, or in its peer. */
 void sn_reasons_add_of_transport(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
 				 const struct sn_qp_status *qp);

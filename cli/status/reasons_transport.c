@@ -8,6 +8,7 @@
 
 /* What is known of a QP's peer. @sample and @qp are NULL if they were not found. */
 struct peer_view {
+	bool is_host_sampled;
 	const struct sn_sample *sample;
 	const struct sn_qp_status *qp;
 	char name[128];
@@ -18,10 +19,12 @@ static struct peer_view find_peer_view(const struct sn_reason_ctx *ctx,
 {
 	struct peer_view peer = { .sample = sn_samples_find_peer(ctx->samples, ctx->sample, qp) };
 
+	peer.is_host_sampled =
+		qp->peer_is_local || sn_samples_find_peer_host(ctx->samples, ctx->sample, qp);
 	if (peer.sample) {
 		peer.qp = sn_status_find_qp(peer.sample->now, qp->peer_qpn);
-		snprintf(peer.name, sizeof(peer.name), "QP %#08x of %s[%d]", qp->peer_qpn,
-			 peer.sample->name, peer.sample->pid);
+		snprintf(peer.name, sizeof(peer.name), "QP %#08x of %s", qp->peer_qpn,
+			 sn_sample_label(peer.sample).text);
 	} else {
 		snprintf(peer.name, sizeof(peer.name), "QP %#08x at %s", qp->peer_qpn,
 			 sn_addr_text(&qp->peer_addr).text);
@@ -33,7 +36,7 @@ static struct peer_view find_peer_view(const struct sn_reason_ctx *ctx,
 static bool is_peer_healthy(const struct sn_qp_status *qp, const struct peer_view *peer,
 			    struct sn_why *why)
 {
-	if (!qp->peer_is_local)
+	if (!peer->is_host_sampled)
 		return true;
 	if (!peer->sample)
 		return sn_because(why, "no process of yours has that QP: it has ended, or "
@@ -43,7 +46,7 @@ static bool is_peer_healthy(const struct sn_qp_status *qp, const struct peer_vie
 				  peer->sample->state == SN_SAMPLE_STOPPED ? "is stopped"
 									   : "does not answer");
 	if (peer->sample->now->is_port_down)
-		return sn_because(why, "--fault has taken its port down");
+		return sn_because(why, "%s", sn_explain_port_down(peer->sample->now, "its").text);
 	if (!peer->qp)
 		return sn_because(why, "it was destroyed, or dest_qp_num is wrong");
 	if (peer->qp->state < IBV_QPS_RTR || peer->qp->state == IBV_QPS_ERR)
@@ -69,20 +72,23 @@ static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct 
 {
 	int32_t ahead =
 		peer->qp && qp->has_psns ? sn_psn_diff(peer->qp->expected_psn, qp->unacked_psn) : 0;
-	bool has_faults =
-		ctx->sample->now->fault_rules || (peer->qp && peer->sample->now->fault_rules);
+	const char *fault_source = ctx->sample->now->fault_source;
 
+	if (!fault_source[0] && peer->qp)
+		fault_source = peer->sample->now->fault_source;
 	if (ctx->sample->now->is_port_down)
-		sn_why_set(why, "this device's port is down");
+		*why = sn_explain_port_down(ctx->sample->now, "this device's");
 	else if (!is_peer_healthy(qp, peer, why))
 		return;
 	else if (ahead < 0 || (uint32_t)ahead > qp->unacked_packets)
 		sn_why_set(why, "it expects PSN %#x, so its rq_psn is not this QP's sq_psn",
 			   peer->qp->expected_psn);
-	else if (has_faults)
-		sn_why_set(why, "--fault loses or delays packets");
+	else if (fault_source[0])
+		sn_why_set(why, "the rules of %s may lose or delay packets", fault_source);
 	else if (peer->qp)
 		sn_why_set(why, "packets are lost, or its process is starved of CPU");
+	else if (ctx->sample->host)
+		sn_why_set(why, "its address is not that of one host of this lab");
 	else
 		sn_why_set(why, "%s; run softnic status on its host",
 			   qp->ever_answered ? "it answered before" : "it never answered");

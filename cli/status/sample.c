@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/lab/layout.h"
 #include "softnic/host/names.h"
 
 /* After one device has timed out, the others get the short timeout, which bounds the total wait. */
@@ -30,10 +31,10 @@ static void make_printable(char *text, size_t size)
  * with dots between them: the user, the port, the QPN block, the device's index, a random key, and
  * the daemon's user.
  */
-static void add_if_ours(struct sn_samples *samples, const char *name)
+static void add_if_ours(struct sn_samples *samples, unsigned int host, const char *name)
 {
 	char *end;
-	struct sn_sample sample = { .socket = sn_abstract_name(name) };
+	struct sn_sample sample = { .host = host, .socket = sn_abstract_name(name) };
 
 	sample.uid = strtoul(name + strlen(SN_STATUS_PREFIX "."), &end, 10);
 	if (!*end ||
@@ -45,7 +46,8 @@ static void add_if_ours(struct sn_samples *samples, const char *name)
 		 *end ? strtoul(end + 1, NULL, 10) % SN_MAX_DEVICES : 0);
 	/* A connection that is not yet accepted is listed under its listener's name. */
 	for (size_t i = 0; i < samples->count; i++)
-		if (!strcmp(samples->items[i].socket.addr.sun_path + 1,
+		if (samples->items[i].host == host &&
+		    !strcmp(samples->items[i].socket.addr.sun_path + 1,
 			    sample.socket.addr.sun_path + 1))
 			return;
 	samples->items = sn_cli_check_alloc(
@@ -53,7 +55,7 @@ static void add_if_ours(struct sn_samples *samples, const char *name)
 	samples->items[samples->count++] = sample;
 }
 
-static void find_sockets(struct sn_samples *samples)
+static void find_sockets(struct sn_samples *samples, unsigned int host)
 {
 	FILE *table = fopen("/proc/net/unix", "re");
 	char line[512];
@@ -65,7 +67,7 @@ static void find_sockets(struct sn_samples *samples)
 
 		line[strcspn(line, "\n")] = '\0';
 		if (at)
-			add_if_ours(samples, at + strlen(" @"));
+			add_if_ours(samples, host, at + strlen(" @"));
 	}
 	fclose(table);
 }
@@ -117,6 +119,8 @@ static struct sn_process_status *read_snapshot(int fd)
 		free(status);
 		return NULL;
 	}
+	make_printable(status->port_down_source, sizeof(status->port_down_source));
+	make_printable(status->fault_source, sizeof(status->fault_source));
 	qsort(status->qps, status->qp_count, sizeof(*status->qps), compare_qpns);
 	return status;
 }
@@ -153,41 +157,78 @@ static enum sn_sample_state request_snapshot(struct sn_sample *sample, int fd, i
 	return SN_SAMPLE_ANSWERED;
 }
 
-/* Ask each device that has not failed to answer before. Returns whether any answered. */
-static bool request_all_snapshots(struct sn_samples *samples)
+/* Ask the device of @sample, unless it has failed to answer before. */
+static void update_sample(struct sn_sample *sample, int *timeout_ms)
 {
-	int timeout_ms = TIMEOUT_MS;
-	size_t kept = 0;
-	bool any = false;
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
+	if (fd < 0)
+		sn_cli_die("cannot make a socket: %m");
+	sample->before = sample->now;
+	sample->now = NULL;
+	if (sample->state == SN_SAMPLE_ANSWERED)
+		sample->state = request_snapshot(sample, fd, timeout_ms);
+	close(fd);
+	make_printable(sample->name, sizeof(sample->name));
+}
+
+/* Take a snapshot of each device in the caller's network namespace, which is that of @host. */
+static void sample_host(struct sn_samples *samples, unsigned int host, int *timeout_ms)
+{
+	size_t kept = 0;
+
+	/* A device that has opened since the first snapshots has only one, but may be a peer. */
+	find_sockets(samples, host);
 	for (size_t i = 0; i < samples->count; i++) {
 		struct sn_sample *sample = &samples->items[i];
-		int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-		if (fd < 0)
-			sn_cli_die("cannot make a socket: %m");
-		sample->before = sample->now;
-		sample->now = NULL;
-		if (sample->state == SN_SAMPLE_ANSWERED)
-			sample->state = request_snapshot(sample, fd, &timeout_ms);
-		close(fd);
-		make_printable(sample->name, sizeof(sample->name));
-		any |= sample->state == SN_SAMPLE_ANSWERED;
+		if (sample->host == host)
+			update_sample(sample, timeout_ms);
 		if (sample->state == SN_SAMPLE_CLOSED)
 			free(sample->before);
 		else
 			samples->items[kept++] = *sample;
 	}
 	samples->count = kept;
-	return any;
 }
 
-static int compare_pid_and_device(const void *a, const void *b)
+static void sample_all_hosts(struct sn_samples *samples)
+{
+	int timeout_ms = TIMEOUT_MS;
+
+	if (!samples->lab.own_host) {
+		sample_host(samples, 0, &timeout_ms);
+		return;
+	}
+	for (unsigned int host = 1; host <= samples->lab.host_count; host++) {
+		sn_lab_enter_network(host);
+		sample_host(samples, host, &timeout_ms);
+	}
+	sn_lab_enter_network(samples->lab.own_host);
+}
+
+static bool has_any_answered(const struct sn_samples *samples)
+{
+	for (size_t i = 0; i < samples->count; i++)
+		if (samples->items[i].now)
+			return true;
+	return false;
+}
+
+static int compare_samples(const void *a, const void *b)
 {
 	const struct sn_sample *first = a, *second = b;
 
+	if (first->host != second->host)
+		return (int)first->host - (int)second->host;
 	return first->pid != second->pid ? first->pid - second->pid
 					 : strcmp(first->device_name, second->device_name);
+}
+
+static void sort_samples(struct sn_samples *samples)
+{
+	if (samples->count)
+		qsort(samples->items, samples->count, sizeof(*samples->items), compare_samples);
 }
 
 /* A program that calls one of its devices is not asleep on another. @samples is sorted. */
@@ -206,21 +247,42 @@ static void share_activity_within_processes(struct sn_samples *samples)
 	}
 }
 
+static void load_lab(struct sn_samples *samples)
+{
+	struct sn_lab lab;
+
+	if (!sn_lab_find(&lab) || !lab.own_host)
+		return;
+	samples->lab = lab;
+	for (unsigned int host = 1; host <= lab.host_count; host++) {
+		sn_lab_enter_network(host);
+		sn_host_addresses_add(&samples->addresses, host);
+	}
+	sn_lab_enter_network(lab.own_host);
+}
+
 struct sn_samples sn_samples_collect(void)
 {
 	struct sn_samples samples = { 0 };
 
-	find_sockets(&samples);
-	if (request_all_snapshots(&samples)) {
+	load_lab(&samples);
+	sample_all_hosts(&samples);
+	if (has_any_answered(&samples)) {
 		poll(NULL, 0, SN_SAMPLE_INTERVAL_MS);
-		/* A device that has just opened has no first snapshot, but may be a peer. */
-		find_sockets(&samples);
-		request_all_snapshots(&samples);
+		sample_all_hosts(&samples);
 	}
-	if (!samples.count)
-		return samples;
-	qsort(samples.items, samples.count, sizeof(*samples.items), compare_pid_and_device);
-	share_activity_within_processes(&samples);
+	sort_samples(&samples);
+	if (samples.count)
+		share_activity_within_processes(&samples);
+	return samples;
+}
+
+struct sn_samples sn_samples_collect_once(void)
+{
+	struct sn_samples samples = { 0 };
+
+	sample_all_hosts(&samples);
+	sort_samples(&samples);
 	return samples;
 }
 
@@ -231,6 +293,7 @@ void sn_samples_free(struct sn_samples *samples)
 		free(samples->items[i].now);
 	}
 	free(samples->items);
+	free(samples->addresses.items);
 }
 
 const struct sn_qp_status *sn_status_find_qp(const struct sn_process_status *status, uint32_t qpn)
@@ -241,12 +304,22 @@ const struct sn_qp_status *sn_status_find_qp(const struct sn_process_status *sta
 		       sizeof(*status->qps), compare_qpns);
 }
 
+unsigned int sn_samples_find_peer_host(const struct sn_samples *samples,
+				       const struct sn_sample *sample,
+				       const struct sn_qp_status *qp)
+{
+	return qp->peer_is_local ? sample->host
+				 : sn_host_addresses_find(&samples->addresses, &qp->peer_addr);
+}
+
 const struct sn_sample *sn_samples_find_peer(const struct sn_samples *samples,
 					     const struct sn_sample *sample,
 					     const struct sn_qp_status *qp)
 {
-	for (size_t i = 0; qp->peer_is_local && i < samples->count; i++)
-		if (samples->items[i].port == sample->port &&
+	unsigned int host = sn_samples_find_peer_host(samples, sample, qp);
+
+	for (size_t i = 0; (host || qp->peer_is_local) && i < samples->count; i++)
+		if (samples->items[i].host == host && samples->items[i].port == sample->port &&
 		    samples->items[i].qpn_block == sn_qpn_block(qp->peer_qpn))
 			return &samples->items[i];
 	return NULL;
@@ -265,6 +338,16 @@ bool sn_sample_has_qp_moved(const struct sn_sample *sample, const struct sn_qp_s
 bool sn_sample_is_polling(const struct sn_sample *sample)
 {
 	return sample->before && sample->now->last_empty_poll_ns > sample->before->now_ns;
+}
+
+struct sn_process_label sn_sample_label(const struct sn_sample *sample)
+{
+	struct sn_process_label label;
+
+	snprintf(label.text, sizeof(label.text), "%s[%d]%s%.8s", sample->name, sample->pid,
+		 sample->host ? " on " : "",
+		 sample->host ? sn_lab_host_name(sample->host).text : "");
+	return label;
 }
 
 const char *sn_cm_state_name(enum sn_cm_state state)

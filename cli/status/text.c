@@ -57,7 +57,7 @@ static void print_qp(struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 	if (qp->has_peer)
 		printf("  to QP %#08x at %s", qp->peer_qpn, sn_addr_text(&qp->peer_addr).text);
 	if (qp->has_peer && peer)
-		printf(", %s[%d]", peer->name, peer->pid);
+		printf(", %s", sn_sample_label(peer).text);
 	putchar('\n');
 	print_queue("sends", &qp->sq, &qp->send_cq);
 	print_queue(qp->has_srq ? "SRQ" : "receives", &qp->rq, &qp->recv_cq);
@@ -117,7 +117,7 @@ static void print_sample(const struct sn_samples *samples, const struct sn_sampl
 	struct sn_process_status *now = sample->now;
 	struct sn_reasons reasons;
 
-	printf("%s[%d]", sample->name, sample->pid);
+	fputs(sn_sample_label(sample).text, stdout);
 	if (now)
 		print_device(sample);
 	else
@@ -143,5 +143,6 @@ void sn_status_print_text(const struct sn_samples *samples, const bool *is_wante
 		print_sample(samples, &samples->items[i]);
 	}
 	if (!printed)
-		puts("None of your processes in this network namespace has a softnic device open.");
+		printf("None of your processes in this %s has a softnic device open.\n",
+		       samples->lab.host_count ? "lab" : "network namespace");
 }

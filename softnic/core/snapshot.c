@@ -69,6 +69,12 @@ void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic
 	status->cq_count = nic->cq_count;
 	status->srq_count = nic->srq_count;
 	snprintf(status->profile, sizeof(status->profile), "%s", nic->profile->name);
+	if (nic->is_port_down && nic->port_down_source)
+		snprintf(status->port_down_source, sizeof(status->port_down_source), "%s",
+			 nic->port_down_source);
+	if (nic->has_faults)
+		snprintf(status->fault_source, sizeof(status->fault_source), "%s",
+			 nic->fault_source);
 	status->now_ns = nic->now_ns;
 	status->counters = nic->counters;
 	for (uint32_t i = 0; i < nic->qps.capacity; i++)
