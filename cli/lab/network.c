@@ -16,12 +16,16 @@
 #define LINK_OPTIONS "mtu 9000 numtxqueues 1 numrxqueues 1"
 #define MAC_FORMAT "02:53:4e:00:%02x:%02x"
 
-/*
- * Linux reports a veth's change of carrier at once only if its two ends have different indexes, and
- * otherwise up to a second later. The hosts' interfaces have low indexes.
- */
 enum {
-	FIRST_PORT_INDEX = 1000
+	/*
+	 * Linux reports a veth's change of carrier at once only if its two ends have different
+	 * indexes, and otherwise up to a second later. The hosts' interfaces have low indexes.
+	 */
+	FIRST_PORT_INDEX = 1000,
+	/* The switch has this host number on each rail, and routes between the rails. */
+	ROUTER = 254,
+	FIRST_TABLE = 100,
+	PRIORITY_AFTER_MAIN_TABLE = 40000
 };
 
 static FILE *begin_batch(void)
@@ -71,15 +75,42 @@ static void run_batch(FILE *batch, unsigned int host)
 	fclose(batch);
 }
 
-/* A kernel without IPv6 or br_netfilter lacks these files, and needs none of the settings. */
+/* A kernel without IPv6 or br_netfilter lacks some of these files, and needs no such setting. */
 static void create_namespace(unsigned int host)
 {
 	sn_lab_create_network_namespace(host);
 	/* A link-local address would appear a second after the start, and change the GID table. */
 	sn_lab_write_value("/proc/sys/net/ipv6/conf/default/addr_gen_mode", "1");
+	/* A namespace would inherit these settings from the machine. */
+	sn_lab_write_value("/proc/sys/net/ipv4/ip_forward", host == SN_LAB_SWITCH ? "1" : "0");
+	sn_lab_write_value("/proc/sys/net/ipv4/conf/all/rp_filter", "0");
+	sn_lab_write_value("/proc/sys/net/ipv4/conf/default/rp_filter", "0");
+	sn_lab_write_value("/proc/sys/net/ipv4/conf/all/arp_ignore", "1");
 	sn_lab_write_value("/proc/sys/net/bridge/bridge-nf-call-iptables", "0");
 	sn_lab_write_value("/proc/sys/net/bridge/bridge-nf-call-ip6tables", "0");
 	sn_lab_write_value("/proc/sys/net/bridge/bridge-nf-call-arptables", "0");
+}
+
+static void add_neighbour(FILE *batch, unsigned int peer, unsigned int rail)
+{
+	fprintf(batch, "neighbour add %s lladdr " MAC_FORMAT " dev %s nud permanent\n",
+		sn_lab_address(peer, rail).text, rail, peer, sn_lab_rail_name(rail).text);
+}
+
+/*
+ * Set the interface of @host on @rail up, with its address and its neighbours. The neighbours are
+ * permanent. Linux limits the others to 1024 for all namespaces together, and ARP would delay the
+ * first packet after a cable is plugged in.
+ */
+static void join_rail(FILE *batch, const struct sn_lab *lab, unsigned int host, unsigned int rail)
+{
+	struct sn_lab_text name = sn_lab_rail_name(rail);
+
+	fprintf(batch, "address add %s/24 broadcast + dev %s\nlink set %s up\n",
+		sn_lab_address(host, rail).text, name.text, name.text);
+	for (unsigned int peer = 1; peer <= lab->host_count; peer++)
+		if (peer != host)
+			add_neighbour(batch, peer, rail);
 }
 
 static void configure_switch(const struct sn_lab *lab)
@@ -90,7 +121,9 @@ static void configure_switch(const struct sn_lab *lab)
 	for (unsigned int rail = 0; rail < lab->device_count; rail++) {
 		struct sn_lab_text name = sn_lab_rail_name(rail);
 
-		fprintf(batch, "link add %s up type bridge mcast_snooping 0\n", name.text);
+		fprintf(batch, "link add %s address " MAC_FORMAT " type bridge mcast_snooping 0\n",
+			name.text, rail, ROUTER);
+		join_rail(batch, lab, ROUTER, rail);
 		for (unsigned int host = 1; host <= lab->host_count; host++)
 			fprintf(batch,
 				"link add %s index %u " LINK_OPTIONS " master %s up type veth "
@@ -102,25 +135,30 @@ static void configure_switch(const struct sn_lab *lab)
 }
 
 /*
- * The neighbours are permanent. Linux limits the others to 1024 for all namespaces together, and
- * ARP would delay the first packet after a cable is plugged in.
+ * Middleware gives the ranks of a job different devices, so each device must reach the other rails.
+ * The rule keeps that route to packets that are bound to the interface, as a device's are. Thus TCP
+ * never goes around a rail that is down.
  */
+static void add_route_to_other_rails(FILE *batch, unsigned int rail)
+{
+	struct sn_lab_text name = sn_lab_rail_name(rail);
+
+	add_neighbour(batch, ROUTER, rail);
+	fprintf(batch, "route add %s/21 via %s dev %s table %u\n", sn_lab_address(0, 0).text,
+		sn_lab_address(ROUTER, rail).text, name.text, FIRST_TABLE + rail);
+	fprintf(batch, "rule add priority %u oif %s table %u\n", PRIORITY_AFTER_MAIN_TABLE,
+		name.text, FIRST_TABLE + rail);
+}
+
 static void configure_host(const struct sn_lab *lab, unsigned int host)
 {
 	FILE *batch = begin_batch();
 
 	fputs("link set lo up\n", batch);
 	for (unsigned int rail = 0; rail < lab->device_count; rail++) {
-		struct sn_lab_text name = sn_lab_rail_name(rail);
-
-		fprintf(batch, "address add %s/24 broadcast + dev %s\nlink set %s up\n",
-			sn_lab_address(host, rail).text, name.text, name.text);
-		for (unsigned int peer = 1; peer <= lab->host_count; peer++)
-			if (peer != host)
-				fprintf(batch,
-					"neighbour add %s lladdr " MAC_FORMAT
-					" dev %s nud permanent\n",
-					sn_lab_address(peer, rail).text, rail, peer, name.text);
+		join_rail(batch, lab, host, rail);
+		if (lab->device_count > 1)
+			add_route_to_other_rails(batch, rail);
 	}
 	run_batch(batch, host);
 }
