@@ -35,6 +35,12 @@ int sn_cli_demo(int argc, char **argv);
 /* Run `softnic decode`, whose arguments start with "decode". Returns the exit status. */
 int sn_cli_decode(int argc, char **argv);
 
+/* Run `softnic link`, whose arguments start with "link". Returns the exit status. */
+int sn_cli_link(int argc, char **argv);
+
+/* Run `softnic fault`, whose arguments start with "fault". Returns the exit status. */
+int sn_cli_fault(int argc, char **argv);
+
 /* Run `softnic status`, whose arguments start with "status". Returns the exit status. */
 int sn_cli_status(int argc, char **argv);
 
@@ -67,6 +73,12 @@ void sn_cli_setenv(const char *variable, const char *value);
  * ends the command.
  */
 const struct sn_settings *sn_cli_load_settings(void);
+
+/* End the command, because the device @index is not among the @device_count that there are. */
+_Noreturn void sn_cli_refuse_device(unsigned int index, unsigned int device_count);
+
+/* End the command if a rule in @text, which may be NULL, names a device beyond @device_count. */
+void sn_cli_check_rule_devices(const char *text, unsigned int device_count);
 
 enum sn_file_contents {
 	SN_HOLDS_NOTHING, /* it is absent, empty or no regular file */
@@ -114,6 +126,9 @@ void sn_cli_begin_run(const struct sn_settings *settings);
  * explains that when it opens a device.
  */
 void sn_cli_begin_shell(const struct sn_settings *settings);
+
+/* Start this user's daemon of the default port, and have it stay while the process @pid runs. */
+void sn_cli_keep_default_daemon(pid_t pid);
 
 /*
  * Return the path of softnic's private file @name, in the build tree or the installation. The

@@ -84,6 +84,29 @@ const struct sn_settings *sn_cli_load_settings(void)
 	return &settings;
 }
 
+void sn_cli_refuse_device(unsigned int index, unsigned int device_count)
+{
+	if (device_count == 1)
+		sn_cli_die("there is no " SN_DEVICE_PREFIX
+			   "%u; the only device is " SN_FIRST_DEVICE_NAME
+			   ", and --devices N gives more",
+			   index);
+	sn_cli_die("there is no " SN_DEVICE_PREFIX "%u; the devices are " SN_FIRST_DEVICE_NAME
+		   " to " SN_DEVICE_PREFIX "%u",
+		   index, device_count - 1);
+}
+
+void sn_cli_check_rule_devices(const char *text, unsigned int device_count)
+{
+	static struct sn_fault_rules rules;
+
+	sn_fault_rules_parse(&rules, text ? text : "");
+	for (unsigned int i = 0; i < rules.count; i++)
+		for (unsigned int index = device_count; index < SN_MAX_DEVICES; index++)
+			if (rules.rules[i].device_mask >> index & 1)
+				sn_cli_refuse_device(index, device_count);
+}
+
 enum sn_file_contents sn_cli_classify_file(const char *path)
 {
 	char error[PCAP_ERRBUF_SIZE];

@@ -150,8 +150,11 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 	struct sn_why why;
 
 	/* Without --netdev, the program may yet bring loopback up, or enter another namespace. */
-	if (settings->netdev_count && !sn_addresses_load(gids, settings, &why))
+	if (settings->netdev_count &&
+	    (!sn_addresses_load(gids, settings, &why) ||
+	     !sn_addresses_check_usable(gids, settings->netdev_count, &why)))
 		sn_cli_die("%s", why.text);
+	sn_cli_check_rule_devices(settings->faults, sn_settings_device_count(settings));
 	sn_cli_add_libraries();
 	if (settings->log[0])
 		start_log(settings->log);

@@ -19,6 +19,10 @@ static const struct subcommand {
 	  "inside a lab: run a command on another host, as ssh would" },
 	{ "demo", sn_cli_demo, "[OPTION]... [LESSON]",
 	  "run a lesson and show its packets; softnic demo --list names them" },
+	{ "link", sn_cli_link, "[HOST:]DEVICE down|up", "pull or plug a device's cable" },
+	{ "fault", sn_cli_fault, "[--host HOST|all] [--pid PID] [RULE]...",
+	  "set the fault rules of running and later programs; none clears them, and no RULE lists "
+	  "them" },
 	{ "decode", sn_cli_decode, "[DECODE-OPTION]... FILE",
 	  "tell the story of a RoCEv2 capture; softnic decode --help lists its options" },
 	{ "status", sn_cli_status, "[--json] [PID]...",

@@ -1,15 +1,26 @@
 /* Parsing the options of a command line into softnic's environment variables. */
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
 #include "softnic/netem/rule.h"
+#include "softnic/os/clock.h"
 
 enum {
 	HOSTS_OPTION = 256,
 	FIRST_OPTION
 };
+
+/* A later `softnic fault` replaces these rules, even in the programs that start after it. */
+static void stamp_faults(const char *rules)
+{
+	char stamp[SN_RULE_TEXT_BYTES + 32];
+
+	snprintf(stamp, sizeof(stamp), "%" PRIu64 ",%s", sn_clock_ns(), rules);
+	sn_cli_setenv(SN_FAULT_STAMP_VARIABLE, stamp);
+}
 
 static void set_value(const struct sn_option *option, const char *value)
 {
@@ -24,6 +35,8 @@ static void set_value(const struct sn_option *option, const char *value)
 	if (!strcmp(option->name, "quiet") && getenv("SOFTNIC_VERBOSE"))
 		sn_cli_setenv("SOFTNIC_VERBOSE", "0");
 	sn_cli_setenv(option->variable, value);
+	if (!strcmp(option->name, "fault"))
+		stamp_faults(value);
 }
 
 /* The values on one command line add up, and together replace any that were inherited. */

@@ -12,7 +12,8 @@ static bool check_address(const struct sn_settings *settings)
 	unsigned int count = sn_settings_device_count(settings);
 	struct sn_why why;
 
-	if (!sn_addresses_load(tables, settings, &why))
+	if (!sn_addresses_load(tables, settings, &why) ||
+	    !sn_addresses_check_usable(tables, count, &why))
 		return sn_doctor_print_check(SN_HEALTH_FAIL, "address", "%s", why.text);
 	for (unsigned int i = 0; i < count; i++) {
 		char device[32] = "";

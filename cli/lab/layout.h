@@ -3,9 +3,9 @@
 #define CLI_LAB_LAYOUT_H
 
 #include "cli/lab/lab.h"
+#include "softnic/host/names.h"
 
 /* These paths exist only in the lab's mount namespaces, where /run is a tmpfs of the lab's own. */
-#define SN_LAB_FOLDER "/run/softnic-lab"
 #define SN_LAB_NETNS_FOLDER "/run/netns" /* where ip(8) looks for named namespaces */
 #define SN_LAB_SIZE_FILE SN_LAB_FOLDER "/size"
 #define SN_LAB_ENVIRONMENT_FILE SN_LAB_FOLDER "/environment"

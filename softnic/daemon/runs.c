@@ -53,7 +53,7 @@ static bool has_preload(const char *process)
 	return found;
 }
 
-int sn_runs_find_descendant(void)
+int sn_runs_find_process(bool needs_preload)
 {
 	ino_t own_namespace = network_namespace_of("/proc/self");
 	glob_t processes = { 0 };
@@ -69,7 +69,8 @@ int sn_runs_find_descendant(void)
 		 * host/spawn.c, which waits for the daemon to exit.
 		 */
 		if (pid != getpid() && (pid != getppid() || pid == 1) &&
-		    network_namespace_of(process) == own_namespace && has_preload(process))
+		    network_namespace_of(process) == own_namespace &&
+		    (!needs_preload || has_preload(process)))
 			pidfd = pidfd_open(pid, 0);
 	}
 	globfree(&processes);

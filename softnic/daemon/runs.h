@@ -26,10 +26,10 @@ void sn_runs_add(struct sn_runs *runs, uint64_t secret);
 bool sn_runs_include(const struct sn_runs *runs, uint64_t secret);
 
 /*
- * Find a process in this network namespace that has the preload. A run's descendants may outlive
- * its program, as a server does that detaches itself. Returns a pidfd that the caller closes, or -1
- * if no such process can be seen.
+ * Find another process in this network namespace. With @needs_preload it must have the preload, as
+ * a run's descendant does that has outlived its program. Returns a pidfd that the caller closes, or
+ * -1 if no such process can be seen.
  */
-int sn_runs_find_descendant(void);
+int sn_runs_find_process(bool needs_preload);
 
 #endif

@@ -237,7 +237,7 @@ static void send_reply(int fd, int err, int result_fd)
 	sn_message_send(fd, &reply, sizeof(reply), &result_fd, result_fd >= 0);
 }
 
-/* If the poll set has no room for the pidfd, sn_runs_find_descendant() finds the run later. */
+/* If the poll set has no room for the pidfd, sn_runs_find_process() finds the run later. */
 static void add_run(struct sn_server *server, int fd, const struct sn_hello *hello, int *pidfd)
 {
 	sn_runs_add(&server->runs, hello->run_secret);
@@ -326,7 +326,8 @@ static void handle_polled(struct sn_server *server, size_t at)
 {
 	if (server->roles[at].kind == SN_POLLED_CLIENT)
 		handle_client(server, at);
-	else if (server->roles[at].kind == SN_POLLED_RUN)
+	else if (server->roles[at].kind == SN_POLLED_RUN ||
+		 server->roles[at].kind == SN_POLLED_NEIGHBOUR)
 		close(remove_polled(server, at));
 	else
 		handle_hello(server, remove_polled(server, at));
@@ -414,17 +415,25 @@ static uint64_t release_idle_port(struct sn_server *server)
 /* Returns when to call this again, SN_NEVER while the daemon is needed, or 0 if it should exit. */
 static uint64_t decide_exit(struct sn_server *server)
 {
+	/* The controls are for programs that start later, which any process here may start. */
+	bool keeps_controls = server->named_port == SN_ROCE_PORT &&
+			      sn_controls_affect_host(&server->lasting.controls);
+
 	if (server->reuseport.socket_count || server->kind_counts[SN_POLLED_RUN] ||
-	    server->kind_counts[SN_POLLED_NEW])
+	    server->kind_counts[SN_POLLED_NEW] ||
+	    (keeps_controls && server->kind_counts[SN_POLLED_NEIGHBOUR]))
 		return SN_NEVER;
 	if (sn_clock_ns() < server->event_ns + LINGER_NS)
 		return server->event_ns + LINGER_NS;
 
-	int pidfd = server->has_had_run ? sn_runs_find_descendant() : -1;
+	int pidfd =
+		server->has_had_run || keeps_controls ? sn_runs_find_process(!keeps_controls) : -1;
 
 	if (pidfd < 0)
 		return 0;
-	add_polled(server, pidfd, (struct sn_polled_role){ .kind = SN_POLLED_RUN });
+	add_polled(server, pidfd,
+		   (struct sn_polled_role){ .kind = keeps_controls ? SN_POLLED_NEIGHBOUR
+								   : SN_POLLED_RUN });
 	return SN_NEVER;
 }
 

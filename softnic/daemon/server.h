@@ -11,11 +11,11 @@
 #include "softnic/daemon/runs.h"
 
 /*
- * The poll set has room for the daemon's two sockets, and for SN_QPN_BLOCKS each of clients, runs
- * and connections that have not sent a hello yet.
+ * The poll set has room for the daemon's two sockets, for one neighbour, and for SN_QPN_BLOCKS each
+ * of clients, runs and connections that have not sent a hello yet.
  */
 enum {
-	SN_SERVER_SOCKETS = 2 + 3 * SN_QPN_BLOCKS
+	SN_SERVER_SOCKETS = 3 + 3 * SN_QPN_BLOCKS
 };
 
 /* What a descriptor in the poll set is. */
@@ -23,7 +23,9 @@ enum sn_polled_kind {
 	SN_POLLED_NEW,	   /* A connection of the daemon's user, before its hello. */
 	SN_POLLED_FOREIGN, /* A connection of another user, before its hello. */
 	SN_POLLED_CLIENT,
-	SN_POLLED_RUN, /* The pidfd of a run's process. */
+	SN_POLLED_RUN,	     /* The pidfd of a run's process. */
+	SN_POLLED_NEIGHBOUR, /* The pidfd of a process that keeps the daemon while it has controls.
+			      */
 	SN_POLLED_KINDS
 };
 

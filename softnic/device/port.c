@@ -7,6 +7,7 @@
 #include "softnic/device/device.h"
 #include "softnic/device/interfaces.h"
 #include "softnic/device/rules.h"
+#include "softnic/host/lab_marks.h"
 #include "softnic/os/clock.h"
 
 enum {
@@ -142,10 +143,11 @@ static void follow_cable(struct sn_device *device, uint32_t changes)
 
 static void follow_rules(struct sn_device *device)
 {
-	struct sn_fault_rules rules;
+	struct sn_device_port *port = &device->port;
 
-	if (sn_process_rules_copy_if_new(&device->port.rules_version, &rules))
-		sn_faults_set_rules(insert_faults(device), &rules, device->config->index);
+	if (sn_process_rules_copy_if_new(&port->rules_version, &port->process_rules))
+		sn_faults_set_rules(insert_faults(device), &port->process_rules,
+				    device->config->index);
 }
 
 void sn_device_follow_controls(struct sn_device *device)
@@ -176,8 +178,10 @@ enum sn_peer_fault sn_device_find_peer_fault(struct sn_nic *nic, const struct sn
 	const struct sn_device *device = sn_device_of_nic(nic);
 	const struct sn_controls *controls = sn_device_controls(device);
 
-	if (!controls || !route->is_on_host)
+	if (!controls)
 		return SN_PEER_FAULT_UNKNOWN;
+	if (!route->is_on_host)
+		return sn_lab_mark_find(&route->dst);
 
 	const struct sn_device_config *owner =
 		sn_find_address_owner(device->config->process, &route->dst, 0);

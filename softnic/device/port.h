@@ -19,8 +19,9 @@ struct sn_device_port {
 	uint64_t opened_ns;
 	int netlink_fd;	  /* The kernel announces each change of an interface or an address here. */
 	bool must_reload; /* A change has been announced, and the interfaces could not be read. */
-	bool has_new_gids;	 /* The device's on_new_gids() has yet to succeed. */
-	struct sn_faults faults; /* in use if the device points to it */
+	bool has_new_gids;		     /* The device's on_new_gids() has yet to succeed. */
+	struct sn_fault_rules process_rules; /* a copy, which is too large for a program's stack */
+	struct sn_faults faults;	     /* in use if the device points to it */
 	struct sn_gid_table gids;
 };
 

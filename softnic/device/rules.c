@@ -7,6 +7,7 @@
 #include "softnic/netem/match.h"
 #include "softnic/os/at_fork.h"
 #include "softnic/os/clock.h"
+#include "softnic/os/report.h"
 
 static struct {
 	const struct sn_process_config *config;
@@ -36,9 +37,10 @@ bool sn_process_rules_load(const struct sn_process_config *config, struct sn_why
 static void take_live_rules(const struct sn_live_rules *live)
 {
 	struct sn_fault_rules *rules = &process.rules;
+	const struct sn_settings *settings = &process.config->settings;
 	unsigned int own_count = 0;
 
-	if (live->set_ns > process.config->started_ns)
+	if (live->set_ns > (settings->faults_given_ns ?: process.config->started_ns))
 		process.own.text[0] = '\0';
 	while (process.own.text[0] && own_count < sn_min(rules->count, SN_RULES_PER_LIST) &&
 	       !rules->rules[own_count].origin.set_ns)
@@ -50,6 +52,13 @@ static void take_live_rules(const struct sn_live_rules *live)
 		process.states[rules->count] = (struct sn_rule_state){ 0 };
 		rules->rules[rules->count++] = process.parsed.rules[i];
 	}
+	/* The rules may have been left by an earlier test, and not every fault causes a message. */
+	if (process.parsed.count && live->set_ns < process.config->started_ns &&
+	    sn_settings_verbosity(settings) != SN_QUIET)
+		sn_report(settings->log,
+			  "softnic fault: this program starts with the injected faults '%.300s'; "
+			  "`softnic fault none` clears them",
+			  live->list.text);
 	process.live_set_ns = live->set_ns;
 	process.version = rules->count ? live->set_ns : 0;
 }

@@ -1,6 +1,6 @@
 /*
  * The fault rules of this process. It starts with those of SOFTNIC_FAULT. A `softnic fault` that
- * comes later replaces them, and one that came before the program started adds to them.
+ * comes after they were given replaces them, and one that came before adds to them.
  *
  * SN_LEAF_RULES guards the rules, so the caller may hold any lock. @controls is the host's, or NULL
  * if the caller has no device open; the daemon is then asked.

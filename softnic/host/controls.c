@@ -107,6 +107,14 @@ bool sn_controls_find_rules(const struct sn_controls *controls, uint64_t since_n
 	return true;
 }
 
+bool sn_controls_affect_host(const struct sn_controls *controls)
+{
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (sn_controls_is_pulled(controls, i))
+			return true;
+	return controls->lists[0].list.text[0];
+}
+
 int sn_controls_fetch(uint16_t port, const struct sn_run_key *key, struct sn_controls *controls)
 {
 	struct sn_daemon_request request = { .hello.purpose = SN_FOR_CONTROLS,

@@ -15,4 +15,7 @@ enum {
 #define SN_PROVIDER_FILE "libsoftnic-verbs.so"
 #define SN_DAEMON_FILE "softnic-daemon"
 
+/* This folder exists only inside a lab, whose hosts all share it. */
+#define SN_LAB_FOLDER "/run/softnic-lab"
+
 #endif

@@ -198,6 +198,16 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  "append every process's explanations to FILE, not to stderr", parse_log, 0 },
 };
 
+/* A stamp for other rules is stale, because the user has changed SOFTNIC_FAULT since. */
+static uint64_t read_fault_stamp(const char *faults)
+{
+	const char *stamp = sn_getenv(SN_FAULT_STAMP_VARIABLE);
+	char *rest = NULL;
+	uint64_t given_ns = stamp && faults ? strtoull(stamp, &rest, 10) : 0;
+
+	return given_ns && rest[0] == ',' && !strcmp(rest + 1, faults) ? given_ns : 0;
+}
+
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 {
 	const char *findings = sn_getenv(SN_FINDINGS_VARIABLE);
@@ -216,6 +226,7 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 			valid = sn_because(why, "%s is '%.100s'; it must be %s",
 					   sn_options[i].variable, value, wanted);
 	}
+	settings->faults_given_ns = read_fault_stamp(settings->faults);
 	if (valid && settings->devices && settings->netdev_count &&
 	    settings->devices != settings->netdev_count)
 		return sn_because(

@@ -12,6 +12,8 @@
 #include "wire/packet.h"
 
 #define SN_FINDINGS_VARIABLE "SOFTNIC_FINDINGS"
+/* --fault sets this to the time of CLOCK_MONOTONIC in nanoseconds, a comma and its rules. */
+#define SN_FAULT_STAMP_VARIABLE "SOFTNIC_FAULT_STAMP"
 
 enum sn_io_choice {
 	SN_IO_AUTO,
@@ -34,6 +36,7 @@ struct sn_settings {
 	const struct sn_profile *profile; /* It is NULL for the default profile. */
 	/* The text that netem/rule.h parses, or NULL. It is valid until setenv(). */
 	const char *faults;
+	uint64_t faults_given_ns; /* When --fault gave @faults, or 0 if it did not. */
 	uint64_t seed;
 	bool check;
 	uint64_t min_timeout_ns;

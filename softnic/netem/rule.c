@@ -104,7 +104,7 @@ static const char *parse_peer(struct sn_fault_rule *rule, char *text)
 	    (!is_ipv4 && inet_pton(AF_INET6, text, addr) <= 0))
 		return "a rule whose peer is an IPv4 or IPv6 address, as in drop,peer=192.0.2.7, "
 		       "or "
-		       "up to 8 joined by +. In a lab, softnic fault also takes a name such as h2";
+		       "up to 32 joined by +. In a lab, softnic fault also takes a name such as h2";
 	if (is_ipv4)
 		*addr = sn_addr_from_ipv4(&ipv4);
 	return NULL;

@@ -27,7 +27,7 @@ enum sn_fault_action {
 enum {
 	/* A process may have the rules of SOFTNIC_FAULT and those of `softnic fault` together. */
 	SN_MAX_FAULT_RULES = 2 * SN_RULES_PER_LIST,
-	SN_MAX_RULE_PEERS = 8,
+	SN_MAX_RULE_PEERS = 32,
 	SN_CERTAIN_PPB = 1000000000
 };
 

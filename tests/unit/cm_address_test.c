@@ -155,10 +155,10 @@ static void wrong_addresses_are_explained(void **state)
 	assert_int_equal(cm_bind(id, "192.0.2.1", 0), EADDRNOTAVAIL);
 	assert_logged(fabric->sim, "192.0.2.1 is not an address of this host");
 	fabric->sim->nodes[1].gids.netdev_index = 0;
-	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv4), 0);
+	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv4, 0), 0);
 	assert_event(id, ADDR_ERROR, -ENETUNREACH);
 	assert_logged(fabric->sim, "--netdev");
-	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv6), EINVAL);
+	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &ipv6, 0), EINVAL);
 	assert_logged(fabric->sim, "different families");
 	assert_int_equal(sn_cm_resolve_route(&id->core), EINVAL);
 	assert_logged(fabric->sim, "rdma_resolve_route: the id is bound, and has no destination");

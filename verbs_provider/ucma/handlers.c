@@ -88,7 +88,9 @@ static int resolve_ip(struct sn_ucma_command *command)
 
 	if (!err)
 		err = sn_ucma_move_to_chosen_device(command);
-	return err ? err : sn_cm_resolve_address(&command->id->core, &src, &dst);
+	return err ? err
+		   : sn_cm_resolve_address(&command->id->core, &src, &dst,
+					   command->resolve.timeout_ms * SN_MS_NS);
 }
 
 static int resolve_route(struct sn_ucma_command *command)

@@ -206,6 +206,8 @@ static void handle_cm_timer(struct sn_cm_id *id)
 {
 	if (id->warn_at_ns && id->warn_at_ns <= id->nic->now_ns) {
 		warn_of_slow_peer(id);
+	} else if (id->state == SN_CM_ADDR_QUERY) {
+		sn_cm_continue_address_query(id);
 	} else if (id->state == SN_CM_TIMEWAIT) {
 		sn_cm_set_state(id, SN_CM_CLOSED);
 		if (id->disconnected)

@@ -67,6 +67,12 @@ void sn_cm_extend_timeout(struct sn_cm_id *id, unsigned int timeout);
  */
 bool sn_cm_teardown_message(const struct sn_cm_id *id, struct sn_cm_message *message);
 
+/*
+ * Raise ADDR_RESOLVED if the path of @id, which is in SN_CM_ADDR_QUERY, is up, or ADDR_ERROR if its
+ * time is over. Otherwise start its timer for the next try.
+ */
+void sn_cm_continue_address_query(struct sn_cm_id *id);
+
 /* Raise DISCONNECTED with @status, unless @id has already had that event. */
 void sn_cm_report_disconnect(struct sn_cm_id *id, int status);
 

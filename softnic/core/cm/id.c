@@ -106,6 +106,7 @@ int sn_cm_refuse_state(const struct sn_cm_id *id, const char *call)
 		[SN_CM_IDLE] = "has no address yet",
 		[SN_CM_BOUND] = "is bound, and has no destination",
 		[SN_CM_LISTENING] = "listens; each request has an id of its own, event->id",
+		[SN_CM_ADDR_QUERY] = "waits for the event of rdma_resolve_addr",
 		[SN_CM_ADDR_RESOLVED] = "has its address resolved, and rdma_resolve_route is next",
 		[SN_CM_ROUTE_RESOLVED] = "has its route resolved, and rdma_connect is next",
 		[SN_CM_REQ_SENT] = "waits for the answer to rdma_connect",

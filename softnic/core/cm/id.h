@@ -49,6 +49,7 @@ enum sn_cm_state {
 	SN_CM_IDLE,
 	SN_CM_BOUND,
 	SN_CM_LISTENING,
+	SN_CM_ADDR_QUERY, /* a port is down, so the peer's address cannot be resolved yet */
 	SN_CM_ADDR_RESOLVED,
 	SN_CM_ROUTE_RESOLVED,
 	SN_CM_REQ_SENT, /* this state and the next also serve a SIDR_REQ */
@@ -201,11 +202,14 @@ int sn_cm_id_move(struct sn_cm_id *id, struct sn_nic *nic);
  * first bound to @src, or to a wildcard if the family of @src is 0. An id that is not bound to an
  * address of the device gets its source address from the host's routes.
  *
- * Returns 0 if either event was raised. Otherwise it returns an errno of sn_cm_bind(), or EINVAL if
- * the source and @dst are of different families.
+ * On hardware, the peer must answer ARP. While a port on the way to another host is down, the event
+ * therefore waits for up to @timeout_ns.
+ *
+ * Returns 0 if either event was raised or will be. Otherwise it returns an errno of sn_cm_bind(),
+ * or EINVAL if the source and @dst are of different families.
  */
 int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
-			  const struct sn_cm_address *dst);
+			  const struct sn_cm_address *dst, uint64_t timeout_ns);
 
 /*
  * Apply the id's TOS and ACK timeout to its path, and raise ROUTE_RESOLVED. Returns 0, or EINVAL

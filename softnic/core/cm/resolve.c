@@ -5,6 +5,8 @@
 #include "softnic/core/cm/exchange.h"
 #include "softnic/core/objects/ah.h"
 
+#define QUERY_INTERVAL_NS (10 * SN_MS_NS)
+
 static struct in6_addr loopback_of_family(const struct in6_addr *ip)
 {
 	return sn_addr_is_ipv4(ip) ? sn_addr_from_ipv4((const uint8_t[]){ 127, 0, 0, 1 })
@@ -133,6 +135,28 @@ static int find_path_of_id(struct sn_cm_id *id, struct in6_addr *src,
 	return sn_cm_find_path(id->nic->gids, &sgid, &dgid, id->tos, &id->path, &id->route, why);
 }
 
+void sn_cm_continue_address_query(struct sn_cm_id *id)
+{
+	struct sn_nic *nic = id->nic;
+
+	if (id->route.is_on_host || sn_addr_is_multicast(&id->dst.ip) ||
+	    !sn_nic_is_path_down(nic, &id->route)) {
+		id->state = SN_CM_ADDR_RESOLVED;
+		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_RESOLVED, 0);
+	} else if (nic->now_ns < id->timeout_at_ns) {
+		sn_timer_fire_by(&nic->cm.timers, &id->timer,
+				 sn_min(id->timeout_at_ns, nic->now_ns + QUERY_INTERVAL_NS));
+	} else {
+		id->state = SN_CM_BOUND;
+		sn_log_warn(nic,
+			    "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: no packet could "
+			    "reach %s within timeout_ms%s",
+			    sn_addr_text(&id->dst.ip).text,
+			    sn_nic_fault_hint(nic, &id->route).text);
+		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+	}
+}
+
 static void resolve_and_raise_event(struct sn_cm_id *id, struct sn_cm_address dst)
 {
 	struct in6_addr src = id->src.ip;
@@ -153,12 +177,12 @@ static void resolve_and_raise_event(struct sn_cm_id *id, struct sn_cm_address ds
 	id->src.scope_id = IN6_IS_ADDR_LINKLOCAL(&src) ? id->route.ifindex : 0;
 	id->dst = dst;
 	id->on_device = true;
-	id->state = SN_CM_ADDR_RESOLVED;
-	sn_cm_raise_event(id, SN_CM_EVENT_ADDR_RESOLVED, 0);
+	id->state = SN_CM_ADDR_QUERY;
+	sn_cm_continue_address_query(id);
 }
 
 int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
-			  const struct sn_cm_address *dst)
+			  const struct sn_cm_address *dst, uint64_t timeout_ns)
 {
 	const char *call = "rdma_resolve_addr";
 	int err = id->state == SN_CM_BOUND
@@ -174,6 +198,7 @@ int sn_cm_resolve_address(struct sn_cm_id *id, const struct sn_cm_address *src,
 				 "%s: the source, %s, and %s are of different families", call,
 				 sn_addr_text(&id->src.ip).text, sn_addr_text(&dst->ip).text);
 	sn_cm_check_loopback(id->nic, &dst->ip, call);
+	id->timeout_at_ns = id->nic->now_ns + timeout_ns;
 	resolve_and_raise_event(id, *dst);
 	return 0;
 }

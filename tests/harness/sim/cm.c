@@ -152,7 +152,7 @@ void cm_resolve(struct cm_id *id, const char *ip, uint16_t port)
 {
 	struct sn_cm_address none = { 0 }, dst = cm_address(ip, port);
 
-	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &dst), 0);
+	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &dst, SN_SECOND_NS), 0);
 	assert_event(id, ADDR_RESOLVED, 0);
 	assert_int_equal(sn_cm_resolve_route(&id->core), 0);
 	assert_event(id, ROUTE_RESOLVED, 0);
