@@ -62,6 +62,17 @@ static void check_profile(const struct sn_lesson *lesson, const struct sn_profil
 			   lesson->name, missing, profile->name);
 }
 
+static void add_second_device(const struct sn_lesson *lesson, const struct sn_settings *settings)
+{
+	if (!lesson->needs_two_devices || sn_settings_device_count(settings) > 1)
+		return;
+	if (settings->netdev_count)
+		sn_cli_die("the lesson %s needs two devices; give --netdev two interfaces, or in a "
+			   "lab give --devices 2",
+			   lesson->name);
+	sn_cli_setenv("SOFTNIC_DEVICES", "2");
+}
+
 /* The lesson inherits the descriptor, and no file is left behind however it ends. */
 static void capture_to_memory(void)
 {
@@ -180,6 +191,7 @@ int sn_cli_demo(int argc, char **argv)
 	if (!has_pcap_option)
 		capture_to_memory();
 	check_profile(lesson, sn_settings_profile(sn_cli_load_settings()));
+	add_second_device(lesson, sn_cli_load_settings());
 	run_lesson(lesson, sn_cli_prepare_environment(true), has_pcap_option);
 	return 0;
 }

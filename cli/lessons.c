@@ -30,6 +30,9 @@ static const struct sn_lesson lessons[] = {
 	  .need = SN_LESSON_NEEDS_RC },
 	{ "rdma-cm", "rdma_cm.c", "connect by IP address, with the connection manager",
 	  .need = SN_LESSON_NEEDS_RDMA_CM },
+	{ "failover", "failover.c", "move to a second rail when a cable is pulled, and back",
+	  .need = SN_LESSON_NEEDS_RDMA_CM, .needs_two_devices = true,
+	  .faults = "port-down,device=softnic0,after=7,for=400ms" },
 	{ "fabric-cq-data", "fabric_cq_data.c", "libfabric: remote CQ data on a send and a write",
 	  .need = SN_LESSON_NEEDS_NOTHING },
 };

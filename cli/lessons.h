@@ -19,6 +19,7 @@ struct sn_lesson {
 	const char *source; /* its file in examples/ */
 	const char *summary;
 	enum sn_lesson_need need;
+	bool needs_two_devices;
 	const char *faults; /* the fault rules that it demonstrates, or NULL */
 };
 

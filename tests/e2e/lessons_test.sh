@@ -102,6 +102,13 @@ wire_rdma_cm() {
 	expect_no_problem
 }
 
+# Rail 0 is connected twice, and rail 1 once.
+wire_failover() {
+	expect_facts '[.cm[].text | select(startswith("CM REP"))] | length' 3
+	expect_facts '[.connections[].transport]' '["RC","RC","RC"]'
+	expect_facts '[.operations[].connection] | unique | length' 3
+}
+
 wire_fabric_cq_data() {
 	expect_facts '[.connections[].transport]' '["UD","RC"]'
 	expect_equal "the copies of the text" "$(grep -oa 'Hello, fabric!' "$capture" | wc -l)" 2
@@ -169,6 +176,13 @@ says_rdma_cm() {
 	expect_count 2 'RDMA_CM_EVENT_DISCONNECTED' demo.out
 }
 
+says_failover() {
+	may_explain demo
+	expect_count 2 '^softnic: softnic0: --fault: the port ' demo.err
+	expect_equal "the rails" "$(sed -n 's/.*the data takes rail //p' demo.out | xargs)" '0. 1. 0.'
+	expect_match '^Receiver: all [0-9]+ blocks are right' demo.out
+}
+
 says_fabric_cq_data() {
 	expect_match 'FI_RECV \| FI_REMOTE_CQ_DATA, data 0x1111' demo.out
 	expect_match 'FI_REMOTE_WRITE \| FI_REMOTE_CQ_DATA, data 0x2222' demo.out
@@ -185,15 +199,18 @@ lesson() {
 }
 
 LESSONS=(first-exchange qp-states send-recv sge-lists write-imm read atomics ud rnr loss wrong-key
-	rdma-cm fabric-cq-data)
+	rdma-cm failover fabric-cq-data)
 for name in "${LESSONS[@]}"; do add_test "$name" lesson "$name"; done
 
 # 127.0.0.1 earns rdma_cm a warning, since no hardware has it. So this host gets another address.
 under_check() {
 	local name
 	make_peer
+	ip link add rail1 type veth peer name rail1-peer
+	printf '%s\n' 'address add 203.0.113.1/24 dev rail1' 'link set rail1 up' 'link set rail1-peer up' |
+		ip -batch -
 	for name in "${LESSONS[@]}"; do
-		run "$name" softnic demo --check --netdev veth0 --log "$name.log" "$name"
+		run "$name" softnic demo --check --netdev veth0,rail1 --log "$name.log" "$name"
 		expect_count 0 'CHECK FAILED|check warning' "$name.log"
 	done
 	expect_match 'IBV_WC_REM_ACCESS_ERR' wrong-key.log
