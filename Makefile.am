@@ -123,6 +123,8 @@ libsoftnic_verbs_la_LIBADD = libnic.la libwire.la libhost.la libdaemon.la librep
 	$(URING_LIBS)
 libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/absent.c \
+	verbs_provider/call_check.c verbs_provider/call_check.h \
+	verbs_provider/caller.c verbs_provider/caller.h \
 	verbs_provider/channel.c verbs_provider/channel.h \
 	verbs_provider/command_fds.c verbs_provider/command_fds.h \
 	verbs_provider/context.c verbs_provider/context.h \
@@ -149,6 +151,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
 	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \
 	verbs_provider/ucma/device_choice.c \
+	verbs_provider/ucma/failure.c \
 	verbs_provider/ucma/handlers.c \
 	verbs_provider/ucma/id.c \
 	verbs_provider/ucma/kernel_id.c \

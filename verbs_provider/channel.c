@@ -294,10 +294,11 @@ bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize
 
 	if (!context)
 		return false;
-	sn_device_enter(context->device);
 
-	int err = create_channel(context, &response->fd);
+	int err = sn_call_enter(context->device, SN_CALL_CREATE_COMP_CHANNEL);
 
+	if (!err)
+		err = create_channel(context, &response->fd);
 	sn_device_leave(context->device);
 	*result = sn_fail_with(err) ? -1 : (ssize_t)len_bytes;
 	return true;

@@ -58,10 +58,12 @@ int sn_context_open(struct ibv_context *ibv)
 	if (!context->device)
 		return errno;
 
-	int err =
-		sn_event_pipe_init(&context->async_events, context->device->nic.subject,
-				   sizeof(struct ib_uverbs_async_event_desc), sn_async_event_list);
+	int err = sn_call_check_unlocked(context->device, SN_CALL_OPEN_DEVICE);
 
+	if (!err)
+		err = sn_event_pipe_init(&context->async_events, context->device->nic.subject,
+					 sizeof(struct ib_uverbs_async_event_desc),
+					 sn_async_event_list);
 	if (err) {
 		sn_device_put(context->device);
 		return err;
@@ -189,13 +191,16 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 	sn_abi_free_context(ibv);
 }
 
-void *sn_object_begin(struct ibv_context *ibv, size_t size)
+void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call)
 {
 	void *allocation = calloc(1, size);
 
-	if (allocation)
-		sn_device_enter(sn_device_of(ibv));
-	return allocation;
+	if (!allocation)
+		return NULL;
+
+	int err = sn_call_enter(sn_device_of(ibv), call);
+
+	return err ? sn_object_finish(ibv, allocation, NULL, NULL, err) : allocation;
 }
 
 void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_object *object,
@@ -216,12 +221,12 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 	return NULL;
 }
 
-int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
+int sn_object_retire(struct ibv_context *ibv, struct sn_object *object, enum sn_call call)
 {
-	sn_device_enter(sn_device_of(ibv));
+	int err = sn_call_enter(sn_device_of(ibv), call);
 
-	int err = object->destroy(object);
-
+	if (!err)
+		err = object->destroy(object);
 	if (!err) {
 		sn_list_remove(&object->node);
 		adjust_needed_by(object, -1);
@@ -230,9 +235,9 @@ int sn_object_retire(struct ibv_context *ibv, struct sn_object *object)
 	return sn_fail_with(err);
 }
 
-int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object)
+int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object, enum sn_call call)
 {
-	int err = sn_object_retire(ibv, object);
+	int err = sn_object_retire(ibv, object, call);
 
 	if (!err)
 		free(object->allocation);

@@ -5,6 +5,7 @@
 #ifndef VERBS_PROVIDER_CONTEXT_H
 #define VERBS_PROVIDER_CONTEXT_H
 
+#include "verbs_provider/call_check.h"
 #include "verbs_provider/event_pipe.h"
 #include "verbs_provider/ops.h"
 
@@ -71,16 +72,17 @@ static inline struct sn_device *sn_device_of(struct ibv_context *ibv)
 }
 
 /*
- * Allocate @size zeroed bytes for a new object, and take the lock of the device of @ibv. Without
- * memory this returns NULL, and takes no lock. A verb that creates an object has this shape:
+ * Allocate @size zeroed bytes for the object that @call creates, and take the lock of the device of
+ * @ibv. Without memory, or if the call's check fails, this returns NULL with errno set, and without
+ * the lock. A verb that creates an object has this shape:
  *
- *	thing = sn_object_begin(context, sizeof(*thing));
+ *	thing = sn_object_begin(context, sizeof(*thing), SN_CALL_CREATE_THING);
  *	if (!thing)
  *		return NULL;
  *	err = sn_thing_init(...);
  *	return sn_object_finish(context, thing, &thing->object, destroy_thing, err);
  */
-void *sn_object_begin(struct ibv_context *ibv, size_t size);
+void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call);
 
 /*
  * End what sn_object_begin() began, and release the device's lock. If @err is 0, add @object to the
@@ -91,16 +93,16 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 		       int (*destroy)(struct sn_object *object), int err);
 
 /*
- * Remove @object from the NIC and from its context, but do not free its memory. This takes the
- * device's lock. Returns 0, or an errno, also stored in errno, with nothing changed.
+ * Check @call, and remove @object from the NIC and from its context, but do not free its memory.
+ * This takes the device's lock. Returns 0, or an errno, also stored in errno, with nothing changed.
  */
-int sn_object_retire(struct ibv_context *ibv, struct sn_object *object);
+int sn_object_retire(struct ibv_context *ibv, struct sn_object *object, enum sn_call call);
 
 /*
- * Remove @object from the NIC and from its context, and free it. This takes the device's lock.
- * Returns 0, or an errno, also stored in errno, with nothing changed.
+ * Check @call, remove @object from the NIC and from its context, and free it. This takes the
+ * device's lock. Returns 0, or an errno, also stored in errno, with nothing changed.
  */
-int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object);
+int sn_object_destroy(struct ibv_context *ibv, struct sn_object *object, enum sn_call call);
 
 /* Return @err, and store it in errno unless it is 0, as a verb that calls the kernel does. */
 static inline int sn_fail_with(int err)

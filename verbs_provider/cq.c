@@ -64,7 +64,7 @@ static int init_cq(struct sn_verbs_cq *cq, struct sn_context *context, int entri
 struct ibv_cq *sn_verbs_create_cq(struct ibv_context *context, int entries,
 				  struct ibv_comp_channel *channel, int vector)
 {
-	struct sn_verbs_cq *cq = sn_object_begin(context, sizeof(*cq));
+	struct sn_verbs_cq *cq = sn_object_begin(context, sizeof(*cq), SN_CALL_CREATE_CQ);
 
 	if (!cq)
 		return NULL;
@@ -125,7 +125,7 @@ static int init_cq_ex(struct sn_verbs_cq *cq, struct ibv_context *context,
 struct ibv_cq_ex *sn_verbs_create_cq_ex(struct ibv_context *context,
 					struct ibv_cq_init_attr_ex *attr)
 {
-	struct sn_verbs_cq *cq = sn_object_begin(context, sizeof(*cq));
+	struct sn_verbs_cq *cq = sn_object_begin(context, sizeof(*cq), SN_CALL_CREATE_CQ);
 
 	if (!cq)
 		return NULL;
@@ -138,11 +138,10 @@ int sn_verbs_resize_cq(struct ibv_cq *cq, int entries)
 {
 	struct sn_device *device = sn_device_of(cq->context);
 	struct sn_cq *core = SN_CORE(cq, cq);
+	int err = sn_call_enter(device, SN_CALL_RESIZE_CQ);
 
-	sn_device_enter(device);
-
-	int err = sn_cq_resize(core, entries);
-
+	if (!err)
+		err = sn_cq_resize(core, entries);
 	cq->cqe = (int)core->capacity;
 	sn_device_leave(device);
 	return sn_fail_with(err);
@@ -151,7 +150,7 @@ int sn_verbs_resize_cq(struct ibv_cq *cq, int entries)
 int sn_verbs_destroy_cq(struct ibv_cq *ibv)
 {
 	struct sn_verbs_cq *cq = (struct sn_verbs_cq *)ibv;
-	int err = sn_object_retire(ibv->context, &cq->object);
+	int err = sn_object_retire(ibv->context, &cq->object, SN_CALL_DESTROY_CQ);
 
 	if (err)
 		return err;
@@ -163,19 +162,23 @@ int sn_verbs_destroy_cq(struct ibv_cq *ibv)
 
 int sn_verbs_poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *wcs)
 {
-	return sn_progress_poll(sn_device_of(cq->context), SN_CORE(cq, cq), max, wcs);
+	struct sn_device *device = sn_device_of(cq->context);
+	int err = sn_call_check_poll(device, SN_CALL_POLL_CQ);
+
+	return err ? -err : sn_progress_poll(device, SN_CORE(cq, cq), max, wcs);
 }
 
 int sn_verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
 	struct sn_device *device = sn_device_of(cq->context);
+	int err = sn_call_enter(device, SN_CALL_REQ_NOTIFY_CQ);
 
-	sn_device_enter(device);
-	sn_cq_arm(SN_CORE(cq, cq), solicited_only);
-	if (cq->channel)
+	if (!err)
+		sn_cq_arm(SN_CORE(cq, cq), solicited_only);
+	if (!err && cq->channel)
 		sn_progress_expect_sleep(device);
 	sn_device_leave(device);
-	return 0;
+	return sn_fail_with(err);
 }
 
 void sn_verbs_cq_event(struct ibv_cq *ibv)

@@ -36,10 +36,13 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 		sn_device_leave(device);
 		return EINVAL;
 	}
+
+	int err = sn_call_check_poll(device, SN_CALL_POLL_CQ);
+
+	if (err)
+		return err;
 	sn_fork_safe_lock(device, &cq_of(ex)->cursor_lock);
-
-	int err = advance_cursor(ex);
-
+	err = advance_cursor(ex);
 	if (err)
 		end_poll(ex);
 	return err;
@@ -48,6 +51,10 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 /* The program has completions to process, so an empty CQ does not poll the links or yield. */
 static int next_poll(struct ibv_cq_ex *ex)
 {
+	int err = sn_call_check_poll(sn_device_of(ex->context), SN_CALL_NEXT_POLL);
+
+	if (err)
+		return err;
 	return sn_cq_count(&cq_of(ex)->core) ? advance_cursor(ex) : ENOENT;
 }
 

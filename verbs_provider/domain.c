@@ -14,7 +14,7 @@ static int destroy_pd(struct sn_object *object)
 
 struct ibv_pd *sn_verbs_alloc_pd(struct ibv_context *context)
 {
-	struct sn_verbs_pd *pd = sn_object_begin(context, sizeof(*pd));
+	struct sn_verbs_pd *pd = sn_object_begin(context, sizeof(*pd), SN_CALL_ALLOC_PD);
 
 	if (!pd)
 		return NULL;
@@ -25,7 +25,8 @@ struct ibv_pd *sn_verbs_alloc_pd(struct ibv_context *context)
 
 int sn_verbs_dealloc_pd(struct ibv_pd *pd)
 {
-	return sn_object_destroy(pd->context, &((struct sn_verbs_pd *)pd)->object);
+	return sn_object_destroy(pd->context, &((struct sn_verbs_pd *)pd)->object,
+				 SN_CALL_DEALLOC_PD);
 }
 
 static int destroy_td(struct sn_object *object)
@@ -45,7 +46,7 @@ static int destroy_td(struct sn_object *object)
  */
 struct ibv_td *sn_verbs_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
-	struct sn_verbs_td *td = sn_object_begin(context, sizeof(*td));
+	struct sn_verbs_td *td = sn_object_begin(context, sizeof(*td), SN_CALL_ALLOC_TD);
 	int err = 0;
 
 	if (!td)
@@ -59,7 +60,8 @@ struct ibv_td *sn_verbs_alloc_td(struct ibv_context *context, struct ibv_td_init
 
 int sn_verbs_dealloc_td(struct ibv_td *td)
 {
-	return sn_object_destroy(td->context, &((struct sn_verbs_td *)td)->object);
+	return sn_object_destroy(td->context, &((struct sn_verbs_td *)td)->object,
+				 SN_CALL_DEALLOC_TD);
 }
 
 /*
@@ -91,7 +93,8 @@ static int init_parent_domain(struct sn_verbs_pd *parent, struct ibv_context *co
 struct ibv_pd *sn_verbs_alloc_parent_domain(struct ibv_context *context,
 					    struct ibv_parent_domain_init_attr *attr)
 {
-	struct sn_verbs_pd *parent = sn_object_begin(context, sizeof(*parent));
+	struct sn_verbs_pd *parent =
+		sn_object_begin(context, sizeof(*parent), SN_CALL_ALLOC_PARENT_DOMAIN);
 
 	if (!parent)
 		return NULL;
@@ -107,7 +110,7 @@ static int destroy_ah(struct sn_object *object)
 
 struct ibv_ah *sn_verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	struct sn_verbs_ah *ah = sn_object_begin(pd->context, sizeof(*ah));
+	struct sn_verbs_ah *ah = sn_object_begin(pd->context, sizeof(*ah), SN_CALL_CREATE_AH);
 
 	if (!ah)
 		return NULL;
@@ -117,5 +120,6 @@ struct ibv_ah *sn_verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 int sn_verbs_destroy_ah(struct ibv_ah *ah)
 {
-	return sn_object_destroy(ah->context, &((struct sn_verbs_ah *)ah)->object);
+	return sn_object_destroy(ah->context, &((struct sn_verbs_ah *)ah)->object,
+				 SN_CALL_DESTROY_AH);
 }

@@ -107,7 +107,10 @@ static int query_device(struct ibv_context *context, void *attr, uint32_t len_by
 			(sn_profile_can(efa, SN_CAN_WRITE) ? CAPS_RDMA_WRITE : 0),
 		.max_rdma_bytes = efa->max_rdma_bytes,
 	};
+	int err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_EFADV_QUERY_DEVICE);
 
+	if (err)
+		return err;
 	return copy_attr_out(context, "efadv_query_device", attr, len_bytes,
 			     SIZE_THROUGH(struct device_attr, inline_bytes), &full_attr,
 			     sizeof(full_attr));
@@ -159,7 +162,10 @@ static int query_ah(struct ibv_ah *ah, void *attr, uint32_t len_bytes)
 static int query_mr(struct ibv_mr *mr, void *attr, uint32_t len_bytes)
 {
 	const uint64_t full_attr[2] = { 0 };
+	int err = sn_call_check_unlocked(sn_device_of(mr->context), SN_CALL_EFADV_QUERY_MR);
 
+	if (err)
+		return err;
 	return copy_attr_out(mr->context, "efadv_query_mr", attr, len_bytes, sizeof(full_attr),
 			     full_attr, sizeof(full_attr));
 }

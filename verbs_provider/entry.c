@@ -70,7 +70,16 @@ static const struct sn_tree *get_sysfs_tree(void)
 
 static int open_cm(int kernel_fd)
 {
-	return has_devices() ? sn_ucma_open(kernel_fd) : kernel_fd;
+	if (!has_devices())
+		return kernel_fd;
+
+	int err = sn_call_check_before_devices(SN_CALL_CM_CREATE_EVENT_CHANNEL);
+
+	if (!err)
+		return sn_ucma_open(kernel_fd);
+	sn_close(&kernel_fd);
+	errno = err;
+	return -1;
 }
 
 static bool write_command(int fd, const void *bytes, size_t len_bytes, ssize_t *result)

@@ -14,7 +14,7 @@ extern const struct sn_driver sn_driver;
 /*
  * Declare sn_verbs_OP() with the type that libibverbs gives the operation OP. The caller holds no
  * lock of softnic's. Unless its comment says otherwise, an operation returns 0 or an errno, or else
- * the new object or NULL with errno set.
+ * the new object or NULL with errno set. One that can fail first passes the check of call_check.h.
  */
 #define SN_OP(op) __typeof__(*((struct sn_verbs_ops *)NULL)->op) sn_verbs_##op
 
@@ -99,7 +99,7 @@ SN_OP(destroy_cq);
  */
 SN_OP(poll_cq);
 
-/* Arm a CQ. If it has a channel, the device goes to interrupt mode. Always returns 0. */
+/* Arm a CQ. If it has a channel, the device goes to interrupt mode. */
 SN_OP(req_notify_cq);
 
 /* Count a completion event as read. libibverbs calls this in ibv_get_cq_event(). */
@@ -114,7 +114,7 @@ SN_OP(create_qp_ex);
 /* Change the state and attributes of a QP. A failure changes nothing. */
 SN_OP(modify_qp);
 
-/* Report all attributes of a QP, whatever the mask asks for. Always returns 0. */
+/* Report all attributes of a QP, whatever the mask asks for. */
 SN_OP(query_qp);
 
 /* Return 1 if the QP stores the bytes of a message with that opcode in order, and otherwise 0. */
@@ -150,7 +150,7 @@ SN_OP(create_srq_ex);
 /* Resize an SRQ or set its limit. A failure changes nothing. */
 SN_OP(modify_srq);
 
-/* Report the sizes and the limit of an SRQ. Always returns 0. */
+/* Report the sizes and the limit of an SRQ. */
 SN_OP(query_srq);
 
 /*

@@ -92,7 +92,7 @@ static int check_qp_type(struct ibv_context *context, enum ibv_qp_type type)
 
 struct ibv_qp *sn_verbs_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
-	struct sn_verbs_qp *qp = sn_object_begin(pd->context, sizeof(*qp));
+	struct sn_verbs_qp *qp = sn_object_begin(pd->context, sizeof(*qp), SN_CALL_CREATE_QP);
 
 	if (!qp)
 		return NULL;
@@ -160,7 +160,7 @@ static int init_extended_qp(struct sn_verbs_qp *qp, struct ibv_context *context,
 struct ibv_qp *sn_qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 				     bool may_be_srd)
 {
-	struct sn_verbs_qp *qp = sn_object_begin(context, sizeof(*qp));
+	struct sn_verbs_qp *qp = sn_object_begin(context, sizeof(*qp), SN_CALL_CREATE_QP);
 
 	if (!qp)
 		return NULL;
@@ -179,7 +179,7 @@ struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_
 int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 {
 	struct sn_verbs_qp *qp = (struct sn_verbs_qp *)ibv;
-	int err = sn_object_retire(ibv->context, &qp->object);
+	int err = sn_object_retire(ibv->context, &qp->object, SN_CALL_DESTROY_QP);
 
 	if (err)
 		return err;
@@ -191,11 +191,10 @@ int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct sn_device *device = sn_device_of(qp->context);
+	int err = sn_call_enter(device, SN_CALL_MODIFY_QP);
 
-	sn_device_enter(device);
-
-	int err = sn_qp_modify(SN_CORE(qp, qp), attr, mask);
-
+	if (!err)
+		err = sn_qp_modify(SN_CORE(qp, qp), attr, mask);
 	sn_device_leave(device);
 	return sn_fail_with(err);
 }
@@ -205,11 +204,14 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 {
 	struct sn_device *device = sn_device_of(qp->context);
 	const struct sn_qp *core = SN_CORE(qp, qp);
+	int err = sn_call_enter(device, SN_CALL_QUERY_QP);
 
 	(void)mask; /* a device may return more than was asked for */
-	sn_device_enter(device);
-	sn_qp_query(core, attr);
+	if (!err)
+		sn_qp_query(core, attr);
 	sn_device_leave(device);
+	if (err)
+		return sn_fail_with(err);
 	*init_attr = (struct ibv_qp_init_attr){ .qp_context = qp->qp_context,
 						.send_cq = qp->send_cq,
 						.recv_cq = qp->recv_cq,
@@ -228,17 +230,18 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }
 
-static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid,
+static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, enum sn_call call,
 				   int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
 {
 	struct sn_device *device = sn_device_of(qp->context);
 	struct in6_addr addr;
 
 	memcpy(&addr, gid->raw, sizeof(addr));
-	sn_device_enter(device);
 
-	int err = change(SN_CORE(qp, qp), &addr);
+	int err = sn_call_enter(device, call);
 
+	if (!err)
+		err = change(SN_CORE(qp, qp), &addr);
 	sn_device_leave(device);
 	return sn_fail_with(err);
 }
@@ -246,13 +249,13 @@ static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid,
 int sn_verbs_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	(void)lid; /* RoCE has no LIDs. */
-	return change_mcast_attachment(qp, gid, sn_multicast_attach);
+	return change_mcast_attachment(qp, gid, SN_CALL_ATTACH_MCAST, sn_multicast_attach);
 }
 
 int sn_verbs_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	(void)lid;
-	return change_mcast_attachment(qp, gid, sn_multicast_detach);
+	return change_mcast_attachment(qp, gid, SN_CALL_DETACH_MCAST, sn_multicast_detach);
 }
 
 static int post_one_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
@@ -271,6 +274,8 @@ int sn_verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_sen
 
 	int err = sn_refuse_if_inherited(device, "ibv_post_send", "QP");
 
+	if (!err)
+		err = sn_call_check(device, SN_CALL_POST_SEND);
 	while (!err && wr && !(err = post_one_send(qp, wr)))
 		wr = wr->next;
 	sn_device_leave_posted(device);
@@ -287,6 +292,8 @@ int sn_verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_rec
 
 	int err = sn_refuse_if_inherited(device, "ibv_post_recv", "QP");
 
+	if (!err)
+		err = sn_call_check(device, SN_CALL_POST_RECV);
 	while (!err && wr && !(err = sn_qp_post_recv(SN_CORE(qp, qp), wr)))
 		wr = wr->next;
 	sn_device_leave_posted(device);

@@ -85,6 +85,14 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
 		return EINVAL;
+
+	int err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_QUERY_DEVICE);
+
+	/* ibv_query_gid_table() begins by querying the device, and then reads sysfs. */
+	if (!err)
+		err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_QUERY_GID_TABLE);
+	if (err)
+		return err;
 	if (sn_profile_can(profile, SN_CAN_PAGE))
 		full_attr.odp_caps =
 			(struct ibv_odp_caps){ IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
@@ -102,6 +110,10 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
+	int err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_QUERY_RT_VALUES);
+
+	if (err)
+		return err;
 	if (!sn_profile_can(sn_device_of(context)->nic.profile, SN_CAN_TIMESTAMP))
 		return sn_fail_with(EOPNOTSUPP);
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
@@ -115,8 +127,8 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 {
 	struct sn_device *device = sn_device_of(context);
 	struct sn_nic *nic = &device->nic;
+	int err = sn_call_enter(device, SN_CALL_QUERY_PORT);
 
-	sn_device_enter(device);
 	sn_device_follow_interfaces(device);
 
 	const struct sn_port_traits *traits = &nic->profile->port;
@@ -139,10 +151,10 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 		.link_layer = traits->link_layer,
 		.flags = traits->flags,
 	};
-	int err = port == 1 ? 0
-			    : sn_refuse(nic, EINVAL,
-					"ibv_query_port: port_num is %u; the only port is 1", port);
 
+	if (!err && port != 1)
+		err = sn_refuse(nic, EINVAL, "ibv_query_port: port_num is %u; the only port is 1",
+				port);
 	sn_device_leave(device);
 	/* libibverbs has zeroed the later fields, whose number depends on its release. */
 	if (!err)

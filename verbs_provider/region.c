@@ -64,7 +64,7 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 		undo_fork_protection(addr, len_bytes);
 	prepare_pinning(pd->context, &region);
 
-	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr));
+	struct sn_verbs_mr *mr = sn_object_begin(pd->context, sizeof(*mr), SN_CALL_REG_MR);
 
 	if (!mr)
 		return NULL;
@@ -80,7 +80,8 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 
 int sn_verbs_dereg_mr(struct ibv_mr *mr)
 {
-	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object);
+	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object,
+				 SN_CALL_DEREG_MR);
 }
 
 static int reregister_mr(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd *pd,
@@ -130,10 +131,11 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 		changed.pin = mr->core.pin;
 	changed.populated = changed.pin;
 	prepare_pinning(ibv->context, &changed);
-	sn_device_enter(device);
 
-	int err = reregister_mr(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
+	int err = sn_call_enter(device, SN_CALL_REREG_MR);
 
+	if (!err)
+		err = reregister_mr(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
 	sn_device_leave(device);
 	return sn_fail_with(err);
 }
@@ -178,11 +180,10 @@ int sn_verbs_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint
 		       struct ibv_sge *sges, uint32_t count)
 {
 	struct sn_device *device = sn_device_of(pd->context);
+	int err = sn_call_enter(device, SN_CALL_ADVISE_MR);
 
-	sn_device_enter(device);
-
-	int err = validate_advice(&device->nic, advice, flags);
-
+	if (!err)
+		err = validate_advice(&device->nic, advice, flags);
 	sn_device_leave(device);
 	for (uint32_t i = 0; !err && i < count; i++)
 		err = prefetch_sge(pd, advice, flags & IBV_ADVISE_MR_FLAG_FLUSH, &sges[i]);
@@ -202,7 +203,7 @@ static void unbind_mw(struct sn_object *object)
 
 struct ibv_mw *sn_verbs_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-	struct sn_verbs_mw *mw = sn_object_begin(pd->context, sizeof(*mw));
+	struct sn_verbs_mw *mw = sn_object_begin(pd->context, sizeof(*mw), SN_CALL_ALLOC_MW);
 
 	if (!mw)
 		return NULL;
@@ -218,7 +219,8 @@ struct ibv_mw *sn_verbs_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 int sn_verbs_dealloc_mw(struct ibv_mw *mw)
 {
-	return sn_object_destroy(mw->context, &((struct sn_verbs_mw *)mw)->object);
+	return sn_object_destroy(mw->context, &((struct sn_verbs_mw *)mw)->object,
+				 SN_CALL_DEALLOC_MW);
 }
 
 int sn_verbs_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -229,11 +231,10 @@ int sn_verbs_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *b
 				  .send_flags = bind->send_flags,
 				  .bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info } };
 	struct sn_posting posting = { .verb = "ibv_bind_mw", .wr = &wr, .may_bind_type_1 = true };
+	int err = sn_call_enter(device, SN_CALL_BIND_MW);
 
-	sn_device_enter(device);
-
-	int err = sn_refuse_if_inherited(device, posting.verb, "QP");
-
+	if (!err)
+		err = sn_refuse_if_inherited(device, posting.verb, "QP");
 	if (!err)
 		err = sn_qp_validate_send(SN_CORE(qp, qp), &posting, 0);
 	if (!err) {

@@ -44,7 +44,7 @@ static int init_srq(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_
 
 struct ibv_srq *sn_verbs_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
 {
-	struct sn_verbs_srq *srq = sn_object_begin(pd->context, sizeof(*srq));
+	struct sn_verbs_srq *srq = sn_object_begin(pd->context, sizeof(*srq), SN_CALL_CREATE_SRQ);
 
 	if (!srq)
 		return NULL;
@@ -78,7 +78,7 @@ static int validate_srq_attr_ex(struct ibv_context *context,
 struct ibv_srq *sn_verbs_create_srq_ex(struct ibv_context *context,
 				       struct ibv_srq_init_attr_ex *attr)
 {
-	struct sn_verbs_srq *srq = sn_object_begin(context, sizeof(*srq));
+	struct sn_verbs_srq *srq = sn_object_begin(context, sizeof(*srq), SN_CALL_CREATE_SRQ);
 
 	if (!srq)
 		return NULL;
@@ -93,7 +93,7 @@ struct ibv_srq *sn_verbs_create_srq_ex(struct ibv_context *context,
 int sn_verbs_destroy_srq(struct ibv_srq *ibv)
 {
 	struct sn_verbs_srq *srq = (struct sn_verbs_srq *)ibv;
-	int err = sn_object_retire(ibv->context, &srq->object);
+	int err = sn_object_retire(ibv->context, &srq->object, SN_CALL_DESTROY_SRQ);
 
 	if (err)
 		return err;
@@ -105,11 +105,10 @@ int sn_verbs_destroy_srq(struct ibv_srq *ibv)
 int sn_verbs_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct sn_device *device = sn_device_of(srq->context);
+	int err = sn_call_enter(device, SN_CALL_MODIFY_SRQ);
 
-	sn_device_enter(device);
-
-	int err = sn_srq_modify(SN_CORE(srq, srq), attr, mask);
-
+	if (!err)
+		err = sn_srq_modify(SN_CORE(srq, srq), attr, mask);
 	if (!err && mask & IBV_SRQ_MAX_WR)
 		attr->max_wr = sn_srq_query(SN_CORE(srq, srq)).max_wr;
 	sn_device_leave(device);
@@ -119,11 +118,12 @@ int sn_verbs_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask
 int sn_verbs_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct sn_device *device = sn_device_of(srq->context);
+	int err = sn_call_enter(device, SN_CALL_QUERY_SRQ);
 
-	sn_device_enter(device);
-	*attr = sn_srq_query(SN_CORE(srq, srq));
+	if (!err)
+		*attr = sn_srq_query(SN_CORE(srq, srq));
 	sn_device_leave(device);
-	return 0;
+	return sn_fail_with(err);
 }
 
 int sn_verbs_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -134,6 +134,8 @@ int sn_verbs_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct i
 
 	int err = sn_refuse_if_inherited(device, "ibv_post_srq_recv", "SRQ");
 
+	if (!err)
+		err = sn_call_check(device, SN_CALL_POST_SRQ_RECV);
 	while (!err && wr && !(err = sn_srq_post(SN_CORE(srq, srq), wr)))
 		wr = wr->next;
 	sn_device_leave_posted(device);

@@ -277,6 +277,8 @@ static int validate_batch(struct sn_device *device, struct sn_verbs_qp *qp)
 	const struct sn_wr_batch *batch = qp->batch;
 	int err = sn_refuse_if_inherited(device, VERB, "QP");
 
+	if (!err)
+		err = sn_call_check(device, SN_CALL_POST_SEND);
 	if (!err && batch->err)
 		return sn_refuse(&qp->core, batch->err, VERB ": %s", batch->cause);
 	for (uint32_t i = 0; !err && i < batch->count; i++) {

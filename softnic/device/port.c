@@ -155,11 +155,14 @@ void sn_device_follow_controls(struct sn_device *device)
 	const struct sn_controls *controls = sn_device_controls(device);
 	uint32_t generation = controls->generation;
 
-	/* The daemon changes the generation again once it has finished. */
-	device->port.generation = generation;
 	device->nic.now_ns = sn_clock_ns();
 	follow_cable(device, controls->cable_changes[device->config->index]);
 	sn_process_rules_update(controls);
+	/*
+	 * A poller reads this without the lock, so it follows the rules. The daemon changes the
+	 * generation again once it has finished.
+	 */
+	device->port.generation = generation;
 	follow_rules(device);
 	/* In a lab, the cable's interface has changed too. */
 	sn_device_follow_interfaces(device);

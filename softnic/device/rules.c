@@ -22,10 +22,22 @@ static struct {
 	struct sn_fault_rules parsed;
 } process;
 
+_Atomic unsigned int sn_process_rule_actions;
+
+static void publish_actions(void)
+{
+	unsigned int actions = 0;
+
+	for (unsigned int i = 0; i < process.rules.count; i++)
+		actions |= 1U << process.rules.rules[i].action;
+	sn_process_rule_actions = actions;
+}
+
 bool sn_process_rules_load(const struct sn_process_config *config, struct sn_why *why)
 {
 	if (!sn_fault_rules_load(&process.rules, config->settings.faults, why))
 		return false;
+	publish_actions();
 	process.config = config;
 	process.loaded_ns = sn_clock_ns();
 	process.version = process.rules.count > 0;
@@ -59,6 +71,7 @@ static void take_live_rules(const struct sn_live_rules *live)
 			  "softnic fault: this program starts with the injected faults '%.300s'; "
 			  "`softnic fault none` clears them",
 			  live->list.text);
+	publish_actions();
 	process.live_set_ns = live->set_ns;
 	process.version = rules->count ? live->set_ns : 0;
 }

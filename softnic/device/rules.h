@@ -21,6 +21,15 @@ bool sn_process_rules_load(const struct sn_process_config *config, struct sn_why
 /* Take any newer rules of @controls, unless the daemon is in the middle of changing them. */
 void sn_process_rules_update(const struct sn_controls *controls);
 
+/* A bit for each enum sn_fault_action that a rule of the process has. */
+extern _Atomic unsigned int sn_process_rule_actions;
+
+/* Return whether any rule of the process has @action. This takes no lock. */
+static inline bool sn_process_rules_have(enum sn_fault_action action)
+{
+	return sn_process_rule_actions >> action & 1;
+}
+
 /*
  * If the rules are not those of *@version, copy them to @rules, update *@version and return true.
  * No rules have the version 0.

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "softnic/os/report.h"
+#include "verbs_provider/call_check.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/ucma.h"
 
@@ -66,9 +67,13 @@ static int find_id_and_devices(struct sn_ucma_command *command, uint64_t *uid)
 static int run_with_devices_locked(struct sn_ucma_command *command, uint64_t *uid)
 {
 	struct sn_device *const *devices = command->channel->devices;
-	bool is_also_ours = true;
+	bool is_also_ours = true, has_failed_by_event = false;
 	int err = command->handle ? find_id_and_devices(command, uid) : 0;
 
+	if (!err)
+		err = sn_ucma_check_command(command, &has_failed_by_event);
+	if (has_failed_by_event)
+		return err;
 	if (!err && command->id && command->id->has_kernel_id)
 		err = sn_ucma_run_on_kernel_id(command, &is_also_ours);
 	if (!err && is_also_ours)
@@ -174,12 +179,16 @@ static int run_blocking_command(struct sn_ucma_command *command, int fd)
 
 /* Every write() runs the caller, perhaps on a small signal stack, so this is not inlined. */
 __attribute__((noinline)) static ssize_t write_to_channel(struct sn_ucma_channel *channel, int fd,
-							  const void *bytes, size_t len_bytes)
+							  const void *bytes, size_t len_bytes,
+							  const struct sn_caller *caller)
 {
-	struct sn_ucma_command command = { .channel = channel };
+	struct sn_ucma_command command = { .channel = channel, .caller = *caller };
 	int saved_errno = errno;
 	int err = parse_command(&command, bytes, len_bytes);
 
+	/* This is checked here, because it counts once however often its wait is woken. */
+	if (!err && command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT)
+		err = sn_call_check_without_device(SN_CALL_CM_GET_EVENT, caller);
 	if (err)
 		sn_ucma_unlock();
 	else
@@ -191,8 +200,14 @@ __attribute__((noinline)) static ssize_t write_to_channel(struct sn_ucma_channel
 bool sn_ucma_write(int fd, const void *bytes, size_t len_bytes, ssize_t *result)
 {
 	struct sn_ucma_channel *channel = sn_ucma_lock(fd);
+	struct sn_caller caller = { 0 };
 
+	if (channel && sn_ucma_has_call_rules(channel)) {
+		sn_ucma_unlock();
+		caller = sn_caller_find();
+		channel = sn_ucma_lock(fd);
+	}
 	if (channel)
-		*result = write_to_channel(channel, fd, bytes, len_bytes);
+		*result = write_to_channel(channel, fd, bytes, len_bytes, &caller);
 	return channel;
 }

@@ -4,6 +4,7 @@
 #ifndef VERBS_PROVIDER_UCMA_COMMAND_H
 #define VERBS_PROVIDER_UCMA_COMMAND_H
 
+#include "verbs_provider/caller.h"
 #include "verbs_provider/ucma/channel.h"
 
 /* This command is newer than some of the kernel headers that softnic builds with. */
@@ -50,6 +51,7 @@ struct sn_ucma_command {
 	uint32_t *handle; /* the id's handle in the union above; NULL if the command has none */
 	uint32_t kernel_events_reported; /* the kernel id's count, for a destroy or a migrate */
 	unsigned int device_index; /* the device that sn_ucma_prepare_devices() chose for the id */
+	struct sn_caller caller;   /* zeroed unless the process has rules for calls */
 };
 
 struct sn_ucma_handler {
@@ -74,6 +76,19 @@ int sn_ucma_prepare_devices(struct sn_ucma_command *command);
  * locks of the channel's devices. Returns 0 or ENOMEM.
  */
 int sn_ucma_move_to_chosen_device(const struct sn_ucma_command *command);
+
+/*
+ * Pass @command, which has its id and its devices, through the check of call_check.h. The caller
+ * holds the locks of the channel's devices. Returns 0 or an errno. If the failure is one that Linux
+ * reports later, this queues its event and sets *@has_failed_by_event; the command must not run.
+ */
+int sn_ucma_check_command(struct sn_ucma_command *command, bool *has_failed_by_event);
+
+/*
+ * Return whether the process has rules for calls, after taking any new ones through the devices of
+ * @channel. The caller holds the channels' lock, and no device's lock.
+ */
+bool sn_ucma_has_call_rules(const struct sn_ucma_channel *channel);
 
 /*
  * Write @command to the kernel's channel, with its handle unchanged. The caller holds the channels'
