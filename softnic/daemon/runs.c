@@ -25,12 +25,13 @@ bool sn_runs_include(const struct sn_runs *runs, uint64_t secret)
 	return false;
 }
 
+/* Each namespace has its own inode for this file, which unlike ns/net any user may look at. */
 static ino_t network_namespace_of(const char *process)
 {
 	struct stat namespace = { 0 };
 	char path[64];
 
-	snprintf(path, sizeof(path), "%s/ns/net", process);
+	snprintf(path, sizeof(path), "%s/net/unix", process);
 	stat(path, &namespace);
 	return namespace.st_ino;
 }

@@ -211,3 +211,14 @@ if ((EUID == 0)); then
 	add_test users/one-run-clearenv a_descendant_without_an_environment_stays_in_its_run
 	add_test users/other-gets-nothing another_user_gets_nothing
 fi
+
+faults_work_in_a_container() {
+	need_namespaces
+	lock_down
+	run steps softnic run --devices 2 -- port-steps '!softnic link softnic1 down' events write=01 \
+		'!softnic link softnic1 up; softnic fault drop,peer=127.0.0.1' events write=10
+	expect_equal "the steps" "$(xargs <steps.out)" \
+		'events: 1:PORT_ERR write: lost events: 1:PORT_ACTIVE write: lost'
+	may_explain steps
+}
+add_test live-faults faults_work_in_a_container

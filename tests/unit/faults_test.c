@@ -117,6 +117,10 @@ static void each_rule_shapes_the_wire_as_it_says(void **state)
 		{ "drop=0%", "0 1 2 3 4" },
 		{ "drop,qp=2", "0 1 2 3 4" },
 		{ "drop,qp=1,nth=1", "1 2 3 4" },
+		{ "drop,peer=192.0.2.2,nth=2", "0 2 3 4" },
+		{ "drop,peer=192.0.2.1+2001:db8::2", "0 1 2 3 4" },
+		{ "drop,device=softnic1+softnic0,nth=2", "0 2 3 4" },
+		{ "drop,device=softnic1", "0 1 2 3 4" },
 		{ "duplicate,nth=2", "0 1 1 2 3 4" },
 		{ "reorder,nth=2", "0 2 1 3 4" },
 		{ "reorder", "1 0 3 2 4" },
@@ -281,6 +285,57 @@ static void rc_outlasts_a_short_outage_but_not_a_long_one(void **state)
 	assert_logged(sim, "the port goes down", "the port is active again", "RETRY_EXC_ERR");
 }
 
+static void replace_rules(const char *text)
+{
+	assert_null(sn_fault_rules_parse(&rules, text));
+	sn_faults_set_rules(&faults[0], &rules, 0);
+}
+
+static void new_rules_count_from_the_start(void **state)
+{
+	struct sim *sim = *state;
+
+	inject_into(sim, IBV_QPT_RC, "none");
+	write_and_compare(sim, 4 * MTU);
+	for (int round = 1; round <= 2; round++) {
+		replace_rules("delay=1us,nth=99;duplicate,nth=3");
+		write_and_compare(sim, 4 * MTU);
+		assert_int_equal(hits[0], 0);
+		assert_int_equal(hits[1], round);
+	}
+	replace_rules("none");
+	assert_true(sn_faults_are_idle(&faults[0]));
+}
+
+static void the_port_is_down_while_any_cause_lasts(void **state)
+{
+	struct sim *sim = *state;
+
+	inject_into(sim, IBV_QPT_RC, "none");
+	sn_faults_set_link(&faults[0], SN_LINK_PULLED);
+	replace_rules("port-down");
+	sn_faults_set_link(&faults[0], SN_LINK_NO_CARRIER);
+	replace_rules("none");
+	assert_int_equal(port_events[IBV_EVENT_PORT_ACTIVE], 0);
+	sn_faults_set_link(&faults[0], SN_LINK_UP);
+	assert_int_equal(port_events[IBV_EVENT_PORT_ERR], 1);
+	assert_int_equal(port_events[IBV_EVENT_PORT_ACTIVE], 1);
+	assert_logged(sim, "softnic link: the port goes down", "softnic link: the port is active");
+}
+
+static void a_port_that_is_down_gets_no_minimum_timeout(void **state)
+{
+	struct sim *sim = *state;
+
+	inject_into(sim, IBV_QPT_RC, "none");
+	sim->nodes[0].nic.min_timeout_ns = 60 * SN_SECOND_NS;
+	sn_faults_set_link(&faults[0], SN_LINK_NO_CARRIER);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
+	run_for(sim, 10 * SN_SECOND_NS);
+	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+	assert_logged(sim, "RETRY_EXC_ERR", "has no carrier");
+}
+
 static void exceeded_retries_point_to_the_faults(void **state)
 {
 	static const char *const rows[][2] = {
@@ -422,6 +477,9 @@ int main(void)
 		FAULT_TEST(a_qp_fails_after_its_packets),
 		FAULT_TEST(an_idle_qp_fails_at_its_time_and_only_once),
 		FAULT_TEST(rc_outlasts_a_short_outage_but_not_a_long_one),
+		FAULT_TEST(new_rules_count_from_the_start),
+		FAULT_TEST(the_port_is_down_while_any_cause_lasts),
+		FAULT_TEST(a_port_that_is_down_gets_no_minimum_timeout),
 		FAULT_TEST(exceeded_retries_point_to_the_faults),
 		FAULT_TEST(a_late_run_skips_no_event),
 		FAULT_TEST(what_is_on_the_wire_outlives_its_sender),

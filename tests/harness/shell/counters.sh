@@ -3,8 +3,8 @@
 
 PORT_SYSFS=/sys/class/infiniband/softnic0/ports/1
 
-# hold_device: keep the device open until the test ends. The counters start again from 0 soon after
-# the host's last process has closed it.
+# hold_device: keep the device open until the test ends. The counters start again from 0 once
+# the daemon has ended.
 hold_device() {
 	need ibv_asyncwatch
 	start holder softnic run "${OPTIONS[@]}" -- ibv_asyncwatch -d softnic0
