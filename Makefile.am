@@ -64,6 +64,7 @@ libnic_la_SOURCES = \
 	softnic/core/objects/event_ops.h \
 	softnic/core/objects/full_queue.c softnic/core/objects/full_queue.h \
 	softnic/core/objects/hints.h \
+	softnic/core/objects/injection.c softnic/core/objects/injection.h \
 	softnic/core/objects/memory.c softnic/core/objects/memory.h \
 	softnic/core/objects/mr.c softnic/core/objects/mr.h \
 	softnic/core/objects/multicast.c softnic/core/objects/multicast.h \

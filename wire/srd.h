@@ -20,6 +20,7 @@ enum sn_srd_outcome {
 	SN_SRD_BAD_LKEY = 5,
 	SN_SRD_TOO_LONG = 6,
 	SN_SRD_BAD_RKEY = 7,
+	SN_SRD_ABORTED = 8,
 	SN_SRD_BAD_QPN = 9,
 	SN_SRD_RNR = 10,
 	SN_SRD_RECEIVE_TOO_SHORT = 11,

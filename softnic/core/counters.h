@@ -42,6 +42,7 @@
 	X(injected_corruptions) \
 	X(injected_delays)      \
 	X(injected_qp_errors)   \
+	X(injected_wr_errors)   \
 	X(injected_port_downs)  \
 	X(port_down_drops)
 

@@ -30,7 +30,9 @@
 #include "softnic/util/timers.h"
 #include "wire/icrc.h"
 
+struct sn_injection;
 struct sn_nic;
+struct sn_work_request;
 
 /* One packet that passes the port, as the tap operation sees it. */
 struct sn_tap_record {
@@ -78,6 +80,9 @@ struct sn_nic_ops {
 	bool (*find_other_user)(struct sn_nic *nic, uint32_t *uid);
 	/* Return the faults at the end of @route. It may cost a system call. May be NULL. */
 	enum sn_peer_fault (*find_peer_fault)(struct sn_nic *nic, const struct sn_route *route);
+	/* Fill in @injection if a fault rule makes @request fail. May be NULL. */
+	void (*match_work_request)(struct sn_nic *nic, const struct sn_work_request *request,
+				   struct sn_injection *injection);
 	/* Send every pending packet now, without waiting for the call to end. May be NULL. */
 	void (*flush)(struct sn_nic *nic);
 	/*

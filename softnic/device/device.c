@@ -13,6 +13,7 @@
 #include "softnic/device/mcast.h"
 #include "softnic/device/memory_ops.h"
 #include "softnic/device/status.h"
+#include "softnic/device/work_requests.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/host_counters.h"
 #include "softnic/os/clock.h"
@@ -74,6 +75,7 @@ static const struct sn_nic_ops nic_ops = {
 	.count_overloads = sn_device_count_overloads,
 	.find_other_user = find_other_user,
 	.find_peer_fault = sn_device_find_peer_fault,
+	.match_work_request = sn_device_match_work_request,
 	.find_source = sn_find_source_address,
 	.join_mcast = sn_device_join_mcast,
 	.leave_mcast = sn_device_leave_mcast,

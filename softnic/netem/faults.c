@@ -277,6 +277,7 @@ void sn_faults_set_rules(struct sn_faults *faults, const struct sn_fault_rules *
 		nic->fault_source = sn_rule_source(&rules->rules[i]);
 	}
 	nic->has_faults = faults->rules.count;
+	faults->fit_rules = faults->unfit_rules = 0;
 	sn_flow_table_restart_rules(&faults->flows);
 	sn_state_faults_restart(faults);
 }

@@ -51,6 +51,9 @@ struct sn_faults {
 	uint64_t link_full_until_ns;
 	bool holds_nothing; /* every held packet counts as due */
 
+	/* A bit for each rule that has met a work request that can, or cannot, have its status. */
+	uint32_t fit_rules, unfit_rules;
+
 	/* These belong to state_faults.c. */
 	uint64_t sent_packets;
 	uint64_t starts_ns[SN_MAX_FAULT_RULES]; /* when each rule starts, or SN_NEVER */

@@ -36,13 +36,14 @@ enum sn_topic {
 	SN_TOPIC_CM_DEVICE, /* a QP is created, or another id is bound to a device */
 	SN_TOPIC_CM_BIND,   /* an id listens, or gets the port that it names; by port space */
 	/* The topics above are the process's: a success on any device drops the line. */
-	SN_TOPIC_CM_CONNECT, /* the peer accepts; by its address and port */
-	SN_TOPIC_RNR,	     /* the peer takes the message; by QP, and on SRD by peer too */
-	SN_TOPIC_SQ_FULL,    /* a send is polled or posted; by QP */
-	SN_TOPIC_RQ_FULL,    /* the QP is connected or used; by QP */
-	SN_TOPIC_SRQ_FULL,   /* one of its QPs is connected, or takes a message; by SRQ */
-	SN_TOPIC_RESET,	     /* a receive is posted again, or the QP is destroyed unused; by QP */
-	SN_TOPIC_GID,	     /* a GID that is in use is read, or the whole table */
+	SN_TOPIC_CM_CONNECT,   /* the peer accepts; by its address and port */
+	SN_TOPIC_RNR,	       /* the peer takes the message; by QP, and on SRD by peer too */
+	SN_TOPIC_SQ_FULL,      /* a send is polled or posted; by QP */
+	SN_TOPIC_RQ_FULL,      /* the QP is connected or used; by QP */
+	SN_TOPIC_SRQ_FULL,     /* one of its QPs is connected, or takes a message; by SRQ */
+	SN_TOPIC_RESET,	       /* a receive is posted again, or the QP is destroyed unused; by QP */
+	SN_TOPIC_GID,	       /* a GID that is in use is read, or the whole table */
+	SN_TOPIC_UNFIT_STATUS, /* a request could end with a fault rule's status; by rule */
 	SN_TOPICS
 };
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 
@@ -24,6 +25,12 @@ void sn_srd_explain_local_error(struct sn_qp *qp, const struct sn_srd_request *r
 {
 	sn_log_warn(qp, "%s, which flushes all the others: %s", failure_text(request, outcome).text,
 		    cause);
+}
+
+void sn_srd_explain_injected_error(struct sn_qp *qp, const struct sn_srd_request *request,
+				   enum sn_srd_outcome outcome, const char *source)
+{
+	sn_log_warn(qp, "%s: " SN_INJECTED_BY, failure_text(request, outcome).text, source);
 }
 
 static const char *likely_nak_cause(enum sn_srd_outcome outcome)

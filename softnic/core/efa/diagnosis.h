@@ -11,6 +11,10 @@
 void sn_srd_explain_local_error(struct sn_qp *qp, const struct sn_srd_request *request,
 				enum sn_srd_outcome outcome, const char *cause);
 
+/* Explain that @request alone fails with @outcome, because @source has injected that. */
+void sn_srd_explain_injected_error(struct sn_qp *qp, const struct sn_srd_request *request,
+				   enum sn_srd_outcome outcome, const char *source);
+
 /* Explain that @request fails with @outcome because the peer sent @nak. */
 void sn_srd_explain_nak(struct sn_qp *qp, const struct sn_srd_request *request,
 			enum sn_srd_outcome outcome, const struct sn_packet *nak);

@@ -11,9 +11,9 @@
 
 /* The state of one WQE. Requests end in any order, so a new one takes any free WQE. */
 struct sn_srd_request {
-	struct sn_list node; /* in @free_requests, in a list of its path, or in no list */
+	struct sn_list node; /* in a list of its QP or of its path, or in no list */
 	struct sn_send_wqe *wqe;
-	struct sn_srd_path *path; /* NULL while the request is free */
+	struct sn_srd_path *path; /* NULL while the request is free, or in @failing */
 	uint64_t rand;		  /* derived from the NIC's seed; it chooses how to reorder */
 	uint32_t qkey;
 	uint32_t begun_bytes; /* how much of the message has been put in chunks */
@@ -75,9 +75,15 @@ struct sn_srd {
 	struct sn_list idle_paths; /* the others, the longest idle first */
 	struct sn_list ready_paths;
 	struct sn_list free_requests;
-	uint32_t begun_count;	  /* requests that have begun and have not completed */
-	bool is_flushing_delayed; /* no request is delayed while this is set */
-	uint64_t chunk_count;	  /* the source of the chunks' sequence numbers */
+	/*
+	 * The first of these requests has an injected local error in its @outcome, and waits until
+	 * the earlier ones have completed. The others were posted after it, and will be flushed.
+	 */
+	struct sn_list failing;
+	const char *failing_source; /* what has injected that error */
+	uint32_t begun_count;	    /* requests that have begun and have not completed */
+	bool is_flushing_delayed;   /* no request is delayed while this is set */
+	uint64_t chunk_count;	    /* the source of the chunks' sequence numbers */
 	uint64_t random;
 	struct sn_srd_request requests[];
 };

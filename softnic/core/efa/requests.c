@@ -6,6 +6,7 @@
 #include "softnic/core/efa/path.h"
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/drain.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/operation.h"
 #include "softnic/util/random.h"
 
@@ -24,6 +25,7 @@ int sn_srd_init(struct sn_qp *qp)
 	sn_list_init(&srd->idle_paths);
 	sn_list_init(&srd->ready_paths);
 	sn_list_init(&srd->free_requests);
+	sn_list_init(&srd->failing);
 	for (uint32_t i = 0; i < qp->sq.depth; i++) {
 		srd->requests[i].wqe = sn_wq_at(&qp->sq, i);
 		sn_list_init(&srd->requests[i].node);
@@ -101,6 +103,7 @@ enum ibv_wc_status sn_srd_wc_status(enum sn_srd_outcome outcome)
 		[SN_SRD_BAD_LKEY] = IBV_WC_LOC_PROT_ERR,
 		[SN_SRD_TOO_LONG] = IBV_WC_LOC_LEN_ERR,
 		[SN_SRD_BAD_RKEY] = IBV_WC_REM_ACCESS_ERR,
+		[SN_SRD_ABORTED] = IBV_WC_REM_ABORT_ERR,
 		[SN_SRD_BAD_QPN] = IBV_WC_REM_INV_RD_REQ_ERR,
 		[SN_SRD_RNR] = IBV_WC_RNR_RETRY_EXC_ERR,
 		[SN_SRD_RECEIVE_TOO_SHORT] = IBV_WC_REM_INV_REQ_ERR,
@@ -159,6 +162,57 @@ static bool check_length(const struct sn_qp *qp, const struct sn_send_wqe *wqe, 
 			  profile->max_message_bytes);
 }
 
+/* Fail the request that has an injected local error, if no earlier request is left. */
+static void fail_injected_if_due(struct sn_qp *qp)
+{
+	struct sn_srd *srd = sn_srd_of(qp);
+	struct sn_why why;
+
+	if (sn_list_is_empty(&srd->failing) || !sn_list_is_empty(&srd->busy_paths))
+		return;
+
+	struct sn_srd_request *request = sn_srd_request_at(srd->failing.next);
+
+	sn_why_set(&why, SN_INJECTED_BY, srd->failing_source);
+	sn_srd_fail_locally(qp, request, request->outcome, why.text);
+}
+
+static void add_to_failing(struct sn_qp *qp, struct sn_srd_request *request)
+{
+	sn_list_remove(&request->node);
+	sn_list_append(&sn_srd_of(qp)->failing, &request->node);
+	fail_injected_if_due(qp);
+}
+
+/* Return the first outcome for which EFA's library reports @status, which must have one. */
+static enum sn_srd_outcome outcome_of_status(enum ibv_wc_status status)
+{
+	enum sn_srd_outcome outcome = SN_SRD_FLUSHED;
+
+	while (outcome < SN_SRD_UNREACHABLE && sn_srd_wc_status(outcome) != status)
+		outcome++;
+	return outcome;
+}
+
+/* Returns whether a rule has made @request fail, now or later. It then sends nothing to @peer. */
+static SN_COLD bool apply_fault_rules(struct sn_qp *qp, struct sn_srd_request *request,
+				      const struct in6_addr *peer)
+{
+	struct sn_injection injection = sn_injection_for_send(qp, request->wqe->opcode, peer);
+
+	if (!injection.status)
+		return false;
+	request->outcome = outcome_of_status(injection.status);
+	if (request->outcome <= SN_SRD_TOO_LONG) {
+		sn_srd_of(qp)->failing_source = injection.source;
+		add_to_failing(qp, request);
+	} else {
+		sn_srd_explain_injected_error(qp, request, request->outcome, injection.source);
+		complete_request(qp, request, request->outcome);
+	}
+	return true;
+}
+
 void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 {
 	struct sn_srd *srd = sn_srd_of(qp);
@@ -171,10 +225,16 @@ void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 		complete_request(qp, request, SN_SRD_FLUSHED);
 		return;
 	}
+	if (!sn_list_is_empty(&srd->failing)) {
+		add_to_failing(qp, request);
+		return;
+	}
 	if (!check_length(qp, request->wqe, &why)) {
 		sn_srd_fail_locally(qp, request, SN_SRD_TOO_LONG, why.text);
 		return;
 	}
+	if (qp->nic->has_faults && apply_fault_rules(qp, request, &posting->ah->route.dst))
+		return;
 
 	struct sn_srd_path *path = path_to(srd, &posting->ah->route, posting->qpn & SN_24_BITS);
 
@@ -221,6 +281,7 @@ void sn_srd_close_chunk(struct sn_qp *qp, struct sn_srd_chunk *chunk, enum sn_sr
 		complete_request(qp, request, request->outcome);
 	else
 		sn_list_prepend(&request->path->waiting, &request->node);
+	fail_injected_if_due(qp);
 }
 
 /* Take every request of @path out of its slots and lists, and put it in @all. */
@@ -249,6 +310,7 @@ void sn_srd_fail_path(struct sn_qp *qp, struct sn_srd_path *path, enum sn_srd_ou
 	detach_requests(path, &all);
 	while (!sn_list_is_empty(&all))
 		complete_request(qp, sn_srd_request_at(all.next), outcome);
+	fail_injected_if_due(qp);
 }
 
 static void detach_all_requests(struct sn_qp *qp, struct sn_list *all)
@@ -256,6 +318,10 @@ static void detach_all_requests(struct sn_qp *qp, struct sn_list *all)
 	sn_list_init(all);
 	sn_list_for_each(node, &sn_srd_of(qp)->busy_paths)
 		detach_requests(sn_container_of(node, struct sn_srd_path, node), all);
+	sn_list_for_each(node, &sn_srd_of(qp)->failing) {
+		sn_list_remove(node);
+		sn_list_append(all, node);
+	}
 }
 
 void sn_srd_flush(struct sn_qp *qp)

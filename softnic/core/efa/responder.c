@@ -9,6 +9,7 @@
 
 #include "softnic/core/efa/flows.h"
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/port/port.h"
 
@@ -200,6 +201,23 @@ static enum sn_srd_outcome fill_receive(const struct arrival *in, const uint8_t 
 	return publish_nak_reason(in, SN_SRD_BAD_STATUS, &why);
 }
 
+/* Returns SN_SRD_OK unless a rule has failed the receive that the message is about to use. */
+static SN_COLD enum sn_srd_outcome apply_fault_rules(const struct arrival *in)
+{
+	struct sn_injection injection =
+		sn_injection_for_receive(in->qp, in->packet, &in->ip_udp->src);
+	struct sn_why why;
+
+	if (!injection.status)
+		return SN_SRD_OK;
+	sn_inject_receive_failure(in->qp, injection);
+	sn_why_set(&why, "its receive fails: " SN_INJECTED_BY, injection.source);
+	return publish_nak_reason(in,
+				  injection.status == IBV_WC_LOC_LEN_ERR ? SN_SRD_RECEIVE_TOO_SHORT
+									 : SN_SRD_BAD_STATUS,
+				  &why);
+}
+
 /*
  * Complete a receive for a whole SEND, whose bytes are in @message, or for a WRITE with immediate
  * data.
@@ -218,8 +236,10 @@ static enum sn_srd_outcome use_receive(const struct arrival *in, const uint8_t *
 	if (!sn_qp_claim_receive(in->qp))
 		return report_no_receive(in);
 
-	enum sn_srd_outcome outcome = is_send ? fill_receive(in, message, &wc.byte_len) : SN_SRD_OK;
+	enum sn_srd_outcome outcome = in->nic->has_faults ? apply_fault_rules(in) : SN_SRD_OK;
 
+	if (!outcome && is_send)
+		outcome = fill_receive(in, message, &wc.byte_len);
 	if (!outcome)
 		sn_complete_receive_from(in->qp, &wc, &in->ip_udp->src);
 	return outcome;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/names.h"
 
 enum {
@@ -90,7 +91,8 @@ int sn_mr_draw_key(struct sn_mr *mr, uint32_t *key)
 		uint32_t drawn = nic->ops->random(nic);
 		uint32_t index = drawn >> SN_KEY_INDEX_SHIFT;
 
-		if (index && !sn_map_get(&nic->keys, index)) {
+		if (index && index != SN_INJECTED_RKEY >> SN_KEY_INDEX_SHIFT &&
+		    !sn_map_get(&nic->keys, index)) {
 			*key = drawn;
 			return sn_map_put(&nic->keys, index, mr);
 		}

@@ -4,6 +4,7 @@
 
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/drain.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/operation.h"
 #include "softnic/core/rc/diagnosis.h"
@@ -134,13 +135,23 @@ static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
 	return why;
 }
 
+static enum ibv_wc_status injected_status(const struct sn_send_wqe *wqe)
+{
+	bool has_rkey = wqe->opcode != IBV_WR_SEND && wqe->opcode != IBV_WR_SEND_WITH_IMM;
+
+	return has_rkey ? sn_injected_status_of(wqe->remote.rkey) : IBV_WC_SUCCESS;
+}
+
 static void handle_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 {
 	struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	uint32_t peer_qpn = qp->attr.dest_qp_num;
 	struct sn_why cause = cause_of_nak(qp, nak);
 
-	if (nak->syndrome == SN_NAK_ACCESS)
+	/* The post has explained an injected failure. Another vendor's NAK may have any code. */
+	if (injected_status(wqe))
+		wqe->status = injected_status(wqe);
+	else if (nak->syndrome == SN_NAK_ACCESS)
 		sn_set_wqe_error(qp, wqe, IBV_WC_REM_ACCESS_ERR,
 				 "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s",
 				 peer_qpn, wqe->remote.va, wqe->remote.rkey, cause.text);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 
 /* On RoCE, ConnectX reports the kind of packet in wc.sl, and UCX relies on that. */
@@ -45,10 +46,22 @@ static bool accept_datagram(struct sn_qp *qp, const struct sn_ip_udp_info *ip_ud
 	return true;
 }
 
+/* Returns whether a rule has failed the receive that @packet is about to use. */
+static SN_COLD bool apply_fault_rules(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
+				      const struct sn_packet *packet)
+{
+	struct sn_injection injection = sn_injection_for_receive(qp, packet, &ip_udp->src);
+
+	if (injection.status)
+		sn_inject_receive_failure(qp, injection);
+	return injection.status;
+}
+
 void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet)
 {
-	if (!accept_datagram(qp, ip_udp, packet))
+	if (!accept_datagram(qp, ip_udp, packet) ||
+	    (qp->nic->has_faults && apply_fault_rules(qp, ip_udp, packet)))
 		return;
 
 	const struct sn_recv_wqe *wqe = sn_oldest_receive(qp);

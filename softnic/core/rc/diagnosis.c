@@ -5,6 +5,7 @@
 
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/hints.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 #include "softnic/core/rc/requester.h"
@@ -81,6 +82,16 @@ static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe
 	return is_unanswered ? hint_for_silence(qp, room) : NULL;
 }
 
+#define WQE_FAILS "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it"
+#define WQE_FAILURE(wqe)                                                   \
+	(wqe)->wr_id, sn_operations[(wqe)->opcode].name, (wqe)->len_bytes, \
+		sn_status_name((wqe)->status)
+
+void sn_explain_injected_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const char *source)
+{
+	sn_log_warn(qp, WQE_FAILS ": " SN_INJECTED_BY, WQE_FAILURE(wqe), source);
+}
+
 void sn_explain_wqe_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const char *format, ...)
 {
 	struct sn_subject subject = qp->subject;
@@ -89,10 +100,7 @@ void sn_explain_wqe_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const
 	va_list args;
 
 	subject.remark = hint_for_send(qp, wqe, &hint);
-	snprintf(outcome, sizeof(outcome),
-		 "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it",
-		 wqe->wr_id, sn_operations[wqe->opcode].name, wqe->len_bytes,
-		 sn_status_name(wqe->status));
+	snprintf(outcome, sizeof(outcome), WQE_FAILS, WQE_FAILURE(wqe));
 	va_start(args, format);
 	sn_vlog_at(&subject, SN_NORMAL, outcome, format, args);
 	va_end(args);

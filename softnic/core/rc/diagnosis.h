@@ -21,6 +21,9 @@ void sn_explain_wqe_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const
 #define sn_set_wqe_error(qp, wqe, error, ...) \
 	((wqe)->status = (error), sn_explain_wqe_error(qp, wqe, __VA_ARGS__))
 
+/* Explain that @wqe fails with its @status because @source has injected that. */
+void sn_explain_injected_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const char *source);
+
 /* Explain that the oldest send, which is marked as failed, has timed out on its last retry. */
 void sn_explain_timeouts(struct sn_qp *qp);
 

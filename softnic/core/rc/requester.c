@@ -4,6 +4,7 @@
 
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/drain.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/operation.h"
@@ -75,6 +76,32 @@ static void check_wqe_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
 }
 
+/*
+ * Let the responder refuse @wqe, so that the NAK and the failure of the peer's QP are real. A SEND
+ * has an rkey only if it invalidates one.
+ */
+static void provoke_nak(struct sn_send_wqe *wqe, enum ibv_wc_status status)
+{
+	if (sn_operations[wqe->opcode].wc_opcode == IBV_WC_SEND)
+		wqe->opcode = IBV_WR_SEND_WITH_INV;
+	wqe->remote.rkey = SN_INJECTED_RKEY + status;
+	wqe->status = IBV_WC_SUCCESS;
+}
+
+static SN_COLD void apply_fault_rules(struct sn_qp *qp, struct sn_send_wqe *wqe)
+{
+	struct sn_injection injection =
+		sn_injection_for_send(qp, wqe->opcode, &route_of(qp, wqe)->dst);
+
+	if (!injection.status)
+		return;
+	sn_requester_of(qp)->has_injected_error = true;
+	wqe->status = injection.status;
+	sn_explain_injected_error(qp, wqe, injection.source);
+	if (sn_is_fatal_nak_status(injection.status))
+		provoke_nak(wqe, injection.status);
+}
+
 void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 {
 	struct sn_requester *req = sn_requester_of(qp);
@@ -90,6 +117,8 @@ void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 		sn_flush_sends(qp);
 		return;
 	}
+	if (qp->nic->has_faults && !wqe->status && !req->has_injected_error)
+		apply_fault_rules(qp, wqe);
 	wqe->first_seq = req->posted_seq;
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	req->posted_seq += wqe->packets;
@@ -102,8 +131,14 @@ void sn_complete_wqe_error(struct sn_qp *qp)
 	if (!sn_wq_pending(&qp->sq) || !sn_oldest_send(qp)->status ||
 	    sn_requester_holds_back(qp, sn_oldest_send(qp)))
 		return;
+
+	/* Only a rule marks a WQE as flushed. It stands for a failure of the whole QP. */
+	bool is_qp_fatal = sn_oldest_send(qp)->status == IBV_WC_WR_FLUSH_ERR;
+
+	if (is_qp_fatal)
+		sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
 	sn_complete_failed_send(qp);
-	if (qp->transport->is_reliable) {
+	if (qp->transport->is_reliable || is_qp_fatal) {
 		sn_qp_enter_error(qp);
 		return;
 	}

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/rc/diagnosis.h"
@@ -116,29 +117,69 @@ static void reject_request(struct sn_qp *qp, const struct sn_packet *packet, uin
 	drop_uc_message(qp, packet, why->text);
 }
 
+/* Return the fatal NAK that goes with @status, of the requester's send or of our receive. */
+static uint8_t nak_for_status(enum ibv_wc_status status)
+{
+	if (status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR)
+		return SN_NAK_INVALID_REQUEST;
+	if (status == IBV_WC_LOC_ACCESS_ERR || status == IBV_WC_REM_ACCESS_ERR)
+		return SN_NAK_ACCESS;
+	return SN_NAK_OPERATIONAL;
+}
+
+/* On RC, tell the sender of @packet that the oldest receive is about to fail with @status. */
+static void nak_failed_receive(struct sn_qp *qp, const struct sn_packet *packet,
+			       enum ibv_wc_status status, const struct sn_why *why)
+{
+	struct sn_why reason;
+
+	if (!qp->transport->is_reliable)
+		return;
+	sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
+		   sn_oldest_receive(qp)->wr_id, why->text);
+	sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &reason);
+	sn_responses_nak(qp, nak_for_status(status), packet->psn);
+}
+
+static void inject_receive_failure(struct sn_qp *qp, const struct sn_packet *packet,
+				   struct sn_injection injection)
+{
+	struct sn_why why;
+
+	sn_why_set(&why, SN_INJECTED_BY, injection.source);
+	nak_failed_receive(qp, packet, injection.status, &why);
+	sn_inject_receive_failure(qp, injection);
+}
+
+/* Returns whether a rule has failed the receive that @packet begins to use. */
+static SN_COLD bool apply_fault_rules(struct sn_qp *qp, const struct sn_packet *packet)
+{
+	if (!(sn_packet_flags(packet) & (SN_IS_FIRST | SN_IS_WRITE)))
+		return false;
+
+	struct sn_injection injection = sn_injection_for_receive(qp, packet, &qp->route.dst);
+
+	if (injection.status)
+		inject_receive_failure(qp, packet, injection);
+	return injection.status;
+}
+
 static void fail_receive(struct sn_qp *qp, const struct sn_packet *packet,
 			 enum ibv_wc_status status, const struct sn_why *why)
 {
-	if (qp->transport->is_reliable) {
-		struct sn_why reason;
-
-		sn_why_set(&reason, "its receive, wr_id %" PRIu64 ", fails: %s",
-			   sn_oldest_receive(qp)->wr_id, why->text);
-		sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &reason);
-		sn_responses_nak(qp,
-				 status == IBV_WC_LOC_LEN_ERR ? SN_NAK_INVALID_REQUEST
-							      : SN_NAK_OPERATIONAL,
-				 packet->psn);
-	}
+	nak_failed_receive(qp, packet, status, why);
 	sn_fail_receive(qp, status, "%s%s",
 			status == IBV_WC_LOC_LEN_ERR ? "" : "a SEND cannot be stored: ", why->text);
 }
 
-/* Return whether @qp has a receive. If not, RC sends an RNR NAK, and UC drops the message. */
+/*
+ * Return whether @qp has a receive that @packet may use. If none is posted, RC sends an RNR NAK,
+ * and UC drops the message.
+ */
 static bool has_receive(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	if (sn_qp_claim_receive(qp))
-		return true;
+		return !qp->nic->has_faults || !apply_fault_rules(qp, packet);
 	if (!qp->transport->is_reliable) {
 		qp->nic->counters.no_receive++;
 		drop_uc_message(qp, packet, "no receive is posted");
@@ -303,6 +344,25 @@ static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
 		add_resource(qp, packet, 1)->original = original;
 }
 
+/*
+ * Refuse @packet, whose rkey asks for the NAK of @status. A SEND gets such a NAK on hardware
+ * because its receive has failed.
+ */
+static SN_COLD void reject_injected(struct sn_qp *qp, const struct sn_packet *packet,
+				    enum ibv_wc_status status)
+{
+	struct sn_injection injection = { status == IBV_WC_REM_INV_REQ_ERR ? IBV_WC_LOC_LEN_ERR
+									   : IBV_WC_LOC_PROT_ERR,
+					  "a rule of the requester" };
+	struct sn_why why;
+
+	sn_why_set(&why, SN_INJECTED_BY, injection.source);
+	if (!(sn_packet_flags(packet) & SN_IS_SEND))
+		reject_request(qp, packet, nak_for_status(status), &why);
+	else if (has_receive(qp, packet))
+		inject_receive_failure(qp, packet, injection);
+}
+
 static void execute_request(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	unsigned int flags = sn_packet_flags(packet);
@@ -318,8 +378,10 @@ static void execute_request(struct sn_qp *qp, const struct sn_packet *packet)
 		if (sn_qp_state(qp) == IBV_QPS_ERR)
 			return;
 	}
-	if (!check_order(qp, packet, &why) || !check_length(qp, packet, &why) ||
-	    !check_operation(qp, packet, &why))
+	if (sn_injected_status_of(packet->rkey))
+		reject_injected(qp, packet, sn_injected_status_of(packet->rkey));
+	else if (!check_order(qp, packet, &why) || !check_length(qp, packet, &why) ||
+		 !check_operation(qp, packet, &why))
 		reject_request(qp, packet, SN_NAK_INVALID_REQUEST, &why);
 	else if (flags & SN_IS_SEND)
 		execute_send(qp, packet);

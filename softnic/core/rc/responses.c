@@ -164,7 +164,11 @@ static void report_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint8_t syndrome,
 	sn_log_warn(qp, "refused %s from QP %#08x with %s %s, and entered ERR: %s",
 		    sn_opcodes[opcode].name, qp->attr.dest_qp_num,
 		    syndrome == SN_NAK_ACCESS ? "a" : "an", sn_syndrome_name(syndrome), why->text);
-	sn_qp_raise(qp, syndrome == SN_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+	if (syndrome == SN_NAK_OPERATIONAL)
+		sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
+	else
+		sn_qp_raise(qp, syndrome == SN_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR
+							  : IBV_EVENT_QP_REQ_ERR);
 }
 
 void sn_responses_send(struct sn_qp *qp)

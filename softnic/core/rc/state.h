@@ -33,10 +33,11 @@ struct sn_requester {
 	bool timed_out;	   /* a timeout has passed since @acked_seq last moved */
 	bool stalled;	   /* the QP has given up its share of cwnd, and sends nothing new */
 	bool ever_answered;
-	bool other_psn_seen;  /* a response has come for a PSN that was not outstanding */
-	uint32_t other_psn;   /* the PSN that the sender of that response expects */
-	bool ack_unrequested; /* the last packet that was sent did not request an ACK */
-	uint32_t overloads;   /* kept for sn_liveness_take_overload() */
+	bool other_psn_seen;	 /* a response has come for a PSN that was not outstanding */
+	uint32_t other_psn;	 /* the PSN that the sender of that response expects */
+	bool ack_unrequested;	 /* the last packet that was sent did not request an ACK */
+	bool has_injected_error; /* a rule has hit a WQE, so the later ones will be flushed */
+	uint32_t overloads;	 /* kept for sn_liveness_take_overload() */
 
 	/* This is zeroed whenever the peer acknowledges something new or sends an RNR NAK. */
 	struct sn_silence {
