@@ -106,11 +106,27 @@ int sn_call_check_without_device(enum sn_call call, const struct sn_caller *call
 	return err;
 }
 
+/* Take any new rules of `softnic fault`. An open device has them without asking the daemon. */
+static void update_rules(void)
+{
+	sn_process_lock(SN_LOCK_DEVICE_TABLE);
+
+	struct sn_open_devices devices = sn_device_table_list();
+
+	if (devices.count) {
+		sn_progress_lock_untimed(devices.items[0]);
+		sn_progress_unlock(devices.items[0]);
+	}
+	sn_process_unlock(SN_LOCK_DEVICE_TABLE);
+	if (!devices.count)
+		sn_process_rules_update(NULL);
+}
+
 int sn_call_check_before_devices(enum sn_call call)
 {
 	struct sn_call_guard guard = sn_call_guard_begin();
 
-	sn_process_rules_update(NULL);
+	update_rules();
 	sn_call_guard_end(guard);
 	if (!sn_process_rules_have(SN_FAULT_FAIL_CALL))
 		return 0;

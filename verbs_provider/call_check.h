@@ -52,8 +52,8 @@ static inline int sn_call_check_poll(struct sn_device *device, enum sn_call call
 int sn_call_check_without_device(enum sn_call call, const struct sn_caller *caller);
 
 /*
- * Check @call, which a program may make before it has opened any device. This asks the host daemon
- * for the rules of `softnic fault`. The caller holds no lock. errno is kept.
+ * Check @call, which a program may make before it has opened any device. Without one, this asks the
+ * host daemon for the rules of `softnic fault`. The caller holds no lock. errno is kept.
  */
 int sn_call_check_before_devices(enum sn_call call);
 

@@ -63,6 +63,11 @@ static bool register_driver(void)
 	return !refused;
 }
 
+static bool must_fail_device_list(void)
+{
+	return has_devices() && sn_call_check_before_devices(SN_CALL_GET_DEVICE_LIST);
+}
+
 static const struct sn_tree *get_sysfs_tree(void)
 {
 	return has_devices() ? sn_sysfs_tree() : NULL;
@@ -113,6 +118,7 @@ __attribute__((destructor)) static void finish_devices_at_exit(void)
 SN_EXPORT const struct sn_provider softnic_provider = {
 	.set_start = set_start,
 	.register_driver = register_driver,
+	.must_fail_device_list = must_fail_device_list,
 	.tree = get_sysfs_tree,
 	.write_command = write_command,
 	.open_cm = open_cm,

@@ -84,8 +84,11 @@ struct sn_tree {
 	 * Returns 0 or an errno.
 	 */
 	int (*show)(const struct sn_node *node, char *text);
-	/* The program is opening @path, which is resolved and need not exist. This keeps errno. */
-	void (*on_open)(const char *path);
+	/*
+	 * The program is opening @path, which is resolved and need not exist. Returns 0, or an
+	 * errno with which the open must fail. This keeps errno.
+	 */
+	int (*on_open)(const char *path);
 	/* Whether the port of the device @index is down. */
 	bool (*is_port_down)(unsigned int index);
 };
@@ -109,6 +112,11 @@ struct sn_provider {
 	 * Returns false if the devices must be left out, whose cause has then been printed.
 	 */
 	bool (*register_driver)(void);
+	/*
+	 * RDMA netlink is being opened. Returns whether that is for an ibv_get_device_list() that a
+	 * rule makes fail. This keeps errno.
+	 */
+	bool (*must_fail_device_list)(void);
 	/* Return the devices' sysfs tree, or NULL if the settings are wrong and there are none. */
 	const struct sn_tree *(*tree)(void);
 	/*

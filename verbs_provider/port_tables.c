@@ -82,12 +82,33 @@ static void explain_query(struct sn_device *device, const void *arg)
 			    query->index);
 }
 
-void sn_port_table_on_open(const char *path)
+struct check {
+	enum sn_call call;
+	struct sn_caller caller;
+	int *err;
+};
+
+static void check_query(struct sn_device *device, const void *arg)
+{
+	const struct check *check = arg;
+
+	*check->err = sn_call_check_from(device, check->call, &check->caller);
+}
+
+int sn_port_table_on_open(const char *path)
 {
 	int saved_errno = errno;
 	struct query query;
+	int err = 0;
 
-	if (parse_query(path, &query))
+	if (parse_query(path, &query)) {
 		sn_context_with_device(query.device_index, explain_query, &query);
+		if (sn_process_rules_have(SN_FAULT_FAIL_CALL))
+			sn_context_with_device(query.device_index, check_query,
+					       &(struct check){ query.is_gid ? SN_CALL_QUERY_GID
+									     : SN_CALL_QUERY_PKEY,
+								sn_caller_find(), &err });
+	}
 	errno = saved_errno;
+	return err;
 }

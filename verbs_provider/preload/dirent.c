@@ -158,6 +158,11 @@ SN_SLOW_PATH static DIR *opendir_in_tree(DIR *kernel_dir, const char *path)
 		return kernel_dir ? kernel_dir : SN_NEXT(opendir)(resolved.path);
 	if (kernel_dir)
 		SN_NEXT(closedir)(kernel_dir);
+	if (sn_is_failing_device_list) {
+		sn_is_failing_device_list = false;
+		errno = ENOENT;
+		return NULL;
+	}
 
 	int fd = sn_node_open(resolved.node, O_DIRECTORY | O_CLOEXEC);
 	DIR *dir = fd < 0 ? NULL : open_listing(fd, resolved.node);

@@ -36,13 +36,14 @@ SN_SLOW_PATH static int open_in_tree(int kernel_fd, int dir_fd, const char *path
 
 	if (sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &resolved))
 		return kernel_fd;
-	if (sn_tree()->on_open)
-		sn_tree()->on_open(resolved.path);
-	if (!resolved.node)
+
+	int err = sn_tree()->on_open ? sn_tree()->on_open(resolved.path) : 0;
+
+	if (!err && !resolved.node)
 		return kernel_fd >= 0 ? kernel_fd : SN_NEXT(open)(resolved.path, flags, mode);
 	if (kernel_fd >= 0)
 		close(kernel_fd);
-	return sn_node_open(resolved.node, flags);
+	return err ? sn_fail(err) : sn_node_open(resolved.node, flags);
 }
 
 /* The result of open(), which the kernel has answered with @kernel_fd. */

@@ -23,10 +23,20 @@ enum {
 
 static atomic_bool has_stand_in;
 
+_Thread_local bool sn_is_failing_device_list;
+
 SN_EXPORT int socket(int domain, int type, int protocol)
 {
 	if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
 		return SN_NEXT(socket)(domain, type, protocol);
+
+	int saved_errno = errno;
+	const struct sn_provider *provider = sn_provider_load();
+
+	sn_is_failing_device_list = provider && provider->must_fail_device_list();
+	if (sn_is_failing_device_list)
+		return sn_fail(EPROTONOSUPPORT);
+	errno = saved_errno;
 	has_stand_in = true;
 
 	int fd = SN_NEXT(socket)(domain, type, NETLINK_USERSOCK);

@@ -81,4 +81,10 @@ const struct sn_provider *sn_provider_load(void);
 /* Return the provider, or NULL if it has not been loaded. This is safe in a signal handler. */
 const struct sn_provider *sn_provider_if_loaded(void);
 
+/*
+ * A rule fails this thread's ibv_get_device_list(). RDMA netlink has been refused, and so must be
+ * the folder in sysfs that libibverbs tries next, as on a host without the kernel's RDMA modules.
+ */
+extern _Thread_local bool sn_is_failing_device_list;
+
 #endif
