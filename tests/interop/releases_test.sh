@@ -2,28 +2,16 @@
 # One build of softnic under several releases of rdma-core: the system's, and conda-forge's.
 # The libfabric provider also runs under conda-forge's newest libfabric.
 
-OLDEST_RELEASE=53
-CONDA_CACHE=${XDG_CACHE_HOME:-${HOME-}/.cache}/softnic-tests
+# shellcheck source=tests/harness/shell/conda.sh
+source "$SRCDIR/tests/harness/shell/conda.sh"
 
-# fetch NAME PACKAGE. The newest release changes, so a copy serves for a week.
-fetch() {
-	local prefix=$CONDA_CACHE/$1
-	[[ -z $(find "$prefix/complete" -mtime -7 2>/dev/null) ]] || return 0
-	rm -rf "$prefix"
-	micromamba create -y -q -p "$prefix" -c conda-forge "$2" && touch "$prefix/complete"
-}
+OLDEST_RELEASE=53
 
 prepare() {
 	command -v micromamba >/dev/null || return 0
 	fetch "rdma-core-$OLDEST_RELEASE" "rdma-core=$OLDEST_RELEASE"
 	fetch rdma-core-newest rdma-core
 	fetch libfabric-newest libfabric
-}
-
-# need_fetched NAME
-need_fetched() {
-	[[ -e $CONDA_CACHE/$1/complete ]] || need micromamba
-	[[ -e $CONDA_CACHE/$1/complete ]] || fail "conda-forge's $1 could not be fetched"
 }
 
 # with_release system|NAME COMMAND...

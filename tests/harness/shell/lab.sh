@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# What the tests of softnic lab share.
+
+# need_lab: skip the test unless a user may make a lab here.
+need_lab() {
+	need_namespaces
+	# shellcheck disable=SC2154 # from lib.sh
+	"${as_user[@]}" unshare --map-root-user --net true || skip "user namespaces are refused"
+}
+
+# write_script FUNCTION [ARG]...: make ./script, which calls FUNCTION with ARG and its own
+# arguments. It has all of the test's functions, and ends at the first command that fails.
+write_script() {
+	{
+		echo "#!$BASH"
+		echo 'set -Eeuo pipefail'
+		# shellcheck disable=SC2016 # for the script
+		echo 'trap '\''echo "failed in the lab: $BASH_COMMAND" >&2'\'' ERR'
+		declare -f
+		printf '%q ' "$@"
+		echo '"$@"'
+	} >script
+	chmod a+rx script
+}
+
+# in_lab HOSTS DEVICES FUNCTION [ARG]...: call FUNCTION on h1 of a new lab, where it must succeed.
+# Its output goes to lab.out and lab.err.
+in_lab() {
+	need_lab
+	write_script "${@:3}"
+	run lab softnic lab --hosts "$1" --devices "$2" -- ./script
+}
+
+## For use inside a lab
+
+# host_listens HOST PORT: succeed if a TCP socket listens on PORT of HOST.
+host_listens() {
+	[[ $(ss -N "$1" -Hltn "sport = $2") ]]
+}
+
+# rails_sent HOST: print the bytes that HOST's interfaces have sent.
+rails_sent() {
+	softnic on "$1" 'cat /sys/class/net/rail*/statistics/tx_bytes' | awk '{ sum += $1 } END { print sum }'
+}
+
+# ports_sent HOST: print the bytes that HOST's devices have sent.
+ports_sent() {
+	softnic on "$1" 'cat /sys/class/infiniband/*/ports/1/counters/port_xmit_data' |
+		awk '{ sum += $1 * 4 } END { print sum }'
+}
+
+# mpi_across_rails LAUNCHER...: the command runs mpi-check with one rank on each of h1, h2 and h3.
+# Each rank sends, puts and serves a get of 1 MiB, which its devices and its rails must have carried.
+# The job may also print lines that match $ALLOWED_LINE.
+mpi_across_rails() {
+	local host
+	# The counters last only while a process has the device open.
+	for host in h1 h2 h3; do
+		softnic on $host ibv_asyncwatch -d softnic0 >"holder-$host" &
+		wait_until grep -qs 'async event FD' "holder-$host"
+	done
+	"$@" >job.out 2>&1 </dev/null
+	# mpirun warns if it loses a race with its own child, whatever the remote shell is.
+	expect_equal "the job's output" "$(sed "/Warning: setpgid(/d; /${ALLOWED_LINE:-^$}/d" job.out)" \
+		"$(printf '%s: ok on 3 ranks\n' point-to-point collectives one-sided atomics)"
+	for host in h1 h2 h3; do
+		(($(ports_sent $host) >= 3 << 20)) || fail "the devices of $host sent $(ports_sent $host) bytes"
+		(($(rails_sent $host) >= 3 << 20)) || fail "the rails of $host sent $(rails_sent $host) bytes"
+	done
+}
+
+# The options of docs/lab.md for Open MPI. A radix of 1 has h2 launch h3, as in a large job.
+# shellcheck disable=SC2034 # for the tests
+OPEN_MPI_ON_THREE_HOSTS=(env OMPI_MCA_routed_radix=1 PRTE_MCA_rml_base_radix=1 mpirun --host 'h1,h2,h3')
+# shellcheck disable=SC2034
+OPEN_MPI_OVER_UCX=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx
+	-x UCX_FENCE_MODE=weak -x UCX_WARN_UNUSED_ENV_VARS=n)
+# shellcheck disable=SC2034
+OPEN_MPI_OVER_PROVIDER=(--mca pml ^ucx --mca mtl ofi --mca btl 'self,ofi' --mca osc rdma
+	-x FI_PROVIDER=softnic)
