@@ -83,7 +83,6 @@ with_other_name_services() {
 	mount --bind etc /etc
 	run lab softnic lab -- softnic on h2 'grep -rs cached /run/nscd /run/systemd
 		for name in h2 alias other; do getent hosts $name; done; grep -c h2 /etc/hosts'
-	umount /etc
 	expect_equal "the answers" "$(xargs <lab.out)" '198.18.0.2 h2 h2-0 127.0.0.1 alias 192.0.2.9 other 1'
 	expect_count 2 '' /run/hosts
 }
