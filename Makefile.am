@@ -41,6 +41,7 @@ libnic_la_SOURCES = \
 	softnic/core/cm/qp_attr.c \
 	softnic/core/cm/receive.c \
 	softnic/core/cm/registry.c softnic/core/cm/registry.h \
+	softnic/core/cm/removal.c \
 	softnic/core/cm/resolve.c \
 	softnic/core/check_ops.h \
 	softnic/core/counters.h \
@@ -56,6 +57,7 @@ libnic_la_SOURCES = \
 	softnic/core/efa/rules.c softnic/core/efa/rules.h \
 	softnic/core/efa/srd.h \
 	softnic/core/gids.c softnic/core/gids.h \
+	softnic/core/loss.h \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \
 	softnic/core/objects/completion.c softnic/core/objects/completion.h \
@@ -131,6 +133,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/context.c verbs_provider/context.h \
 	verbs_provider/cq.c \
 	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
+	verbs_provider/lost_device.c verbs_provider/lost_device.h \
 	verbs_provider/ops.c verbs_provider/ops.h \
 	verbs_provider/domain.c \
 	verbs_provider/efa.c verbs_provider/efa.h \

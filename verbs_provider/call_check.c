@@ -4,7 +4,7 @@
 
 #include "softnic/os/at_fork.h"
 #include "softnic/os/report.h"
-#include "verbs_provider/context.h"
+#include "verbs_provider/lost_device.h"
 
 struct checked_call {
 	enum sn_call call;
@@ -50,7 +50,7 @@ int sn_call_check_from(struct sn_device *device, enum sn_call call, const struct
 	return find_hit(device, call, caller, &rule) ? explain_hit(&device->log, call, &rule) : 0;
 }
 
-int sn_call_enter(struct sn_device *device, enum sn_call call)
+int sn_call_enter_device(struct sn_device *device, enum sn_call call)
 {
 	struct sn_caller caller = { 0 };
 
@@ -64,11 +64,18 @@ int sn_call_enter(struct sn_device *device, enum sn_call call)
 	return sn_call_check_from(device, call, &caller);
 }
 
-int sn_call_check_unlocked(struct sn_device *device, enum sn_call call)
+int sn_call_enter(struct ibv_context *context, enum sn_call call)
 {
-	int err = sn_call_enter(device, call);
+	int err = sn_call_enter_device(sn_device_of(context), call);
 
-	sn_device_leave(device);
+	return err ? err : sn_context_refuse_if_lost(sn_context_of(context), call);
+}
+
+int sn_call_check_unlocked(struct ibv_context *context, enum sn_call call)
+{
+	int err = sn_call_enter(context, call);
+
+	sn_device_leave(sn_device_of(context));
 	return sn_fail_with(err);
 }
 

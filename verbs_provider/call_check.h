@@ -27,11 +27,17 @@ static inline int sn_call_check(struct sn_device *device, enum sn_call call)
 				      : 0;
 }
 
-/* Take the lock as sn_device_enter() does, and check @call. The lock is held even on failure. */
-int sn_call_enter(struct sn_device *device, enum sn_call call);
+/*
+ * Take the lock as sn_device_enter() does, and apply the rules to @call. The lock is held even on
+ * failure.
+ */
+int sn_call_enter_device(struct sn_device *device, enum sn_call call);
 
-/* Check @call on @device, for a caller that holds no lock. A failure is also stored in errno. */
-int sn_call_check_unlocked(struct sn_device *device, enum sn_call call);
+/* Do what sn_call_enter_device() does, and also refuse @call if @context has lost its device. */
+int sn_call_enter(struct ibv_context *context, enum sn_call call);
+
+/* Check @call on @context, for a caller that holds no lock. A failure is also stored in errno. */
+int sn_call_check_unlocked(struct ibv_context *context, enum sn_call call);
 
 /* Do the work of sn_call_check_poll(), under the lock of @device. */
 SN_COLD int sn_call_lock_and_check_poll(struct sn_device *device, enum sn_call call);

@@ -104,6 +104,25 @@ static void free_channel(struct channel *channel)
 	free(channel);
 }
 
+void sn_channels_end(struct sn_context *context)
+{
+	sn_list_for_each(node, &context->channels) {
+		struct channel *channel = channel_of(node);
+		bool had_token = channel->token;
+
+		/* With the token, a close() in another thread could take the descriptor meanwhile.
+		 */
+		reclaim_token(channel);
+		if (channel->pipe.write_fd < 0 && had_token) {
+			free_channel(channel);
+			continue;
+		}
+		sn_event_pipe_end(&channel->pipe);
+		if (had_token)
+			publish_token(channel);
+	}
+}
+
 void sn_channels_free(struct sn_context *context)
 {
 	sn_list_for_each(node, &context->channels)
@@ -295,7 +314,7 @@ bool sn_channel_write_command(int fd, const void *bytes, size_t len_bytes, ssize
 	if (!context)
 		return false;
 
-	int err = sn_call_enter(context->device, SN_CALL_CREATE_COMP_CHANNEL);
+	int err = sn_call_enter(&context->ibv, SN_CALL_CREATE_COMP_CHANNEL);
 
 	if (!err)
 		err = create_channel(context, &response->fd);

@@ -28,6 +28,9 @@ void sn_channels_on_close(unsigned int first, unsigned int last);
 struct sn_event_pipe *sn_channel_pipe(struct sn_context *context,
 				      const struct ibv_comp_channel *channel);
 
+/* Call sn_event_pipe_end() on each channel of @context. The caller holds the device's lock. */
+void sn_channels_end(struct sn_context *context);
+
 /* Free all channels of @context. The caller holds the device's lock. */
 void sn_channels_free(struct sn_context *context);
 

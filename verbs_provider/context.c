@@ -7,16 +7,18 @@
 #include "verbs_provider/channel.h"
 #include "verbs_provider/entry.h"
 #include "verbs_provider/events.h"
+#include "verbs_provider/lost_device.h"
 
 /* The process's contexts, oldest first. SN_LOCK_CONTEXTS guards the list. */
 static struct sn_list contexts = { &contexts, &contexts };
 
 static void raise_port_event(struct sn_device_client *client, enum ibv_event_type type)
 {
+	struct sn_context *context = sn_container_of(client, struct sn_context, client);
 	const uintptr_t port = 1;
 
-	sn_event_pipe_push(&sn_container_of(client, struct sn_context, client)->async_events,
-			   (const void *)port, type);
+	if (!context->loss)
+		sn_event_pipe_push(&context->async_events, (const void *)port, type);
 }
 
 static uint32_t count_unacknowledged(struct sn_device_client *client)
@@ -38,16 +40,34 @@ static void explain_hangs(struct sn_device_client *client)
 	sn_channels_housekeep(sn_container_of(client, struct sn_context, client));
 }
 
+/* The caller holds the device's lock. */
 static void add_device_client(struct sn_context *context)
 {
 	context->client.port_event = raise_port_event;
+	context->client.lose_device = sn_context_lose_device;
 	context->client.count_unacknowledged = count_unacknowledged;
 	context->client.explain_hangs = explain_hangs;
 	sn_list_init(&context->client.node);
-	sn_device_enter(context->device);
 	context->device->describe_channel = sn_events_describe_channel;
 	sn_list_append(&context->device->clients, &context->client.node);
-	sn_device_leave(context->device);
+}
+
+/* One hold of the lock covers all of this, so that the context cannot miss the device's loss. */
+static int attach_to_device(struct sn_context *context)
+{
+	struct sn_device *device = context->device;
+	int err = sn_call_enter_device(device, SN_CALL_OPEN_DEVICE);
+
+	if (!err)
+		err = sn_device_refuse_open_if_lost(device);
+	if (!err)
+		err = sn_event_pipe_init(&context->async_events, device->nic.subject,
+					 sizeof(struct ib_uverbs_async_event_desc),
+					 sn_async_event_list);
+	if (!err)
+		add_device_client(context);
+	sn_device_leave(device);
+	return err;
 }
 
 int sn_context_open(struct ibv_context *ibv)
@@ -57,23 +77,18 @@ int sn_context_open(struct ibv_context *ibv)
 	context->device = sn_device_get(&sn_config.devices[sn_uverbs_index(ibv->device->dev_name)]);
 	if (!context->device)
 		return errno;
+	sn_list_init(&context->node);
+	sn_list_init(&context->channels);
+	sn_list_init(&context->objects);
 
-	int err = sn_call_check_unlocked(context->device, SN_CALL_OPEN_DEVICE);
+	int err = attach_to_device(context);
 
-	if (!err)
-		err = sn_event_pipe_init(&context->async_events, context->device->nic.subject,
-					 sizeof(struct ib_uverbs_async_event_desc),
-					 sn_async_event_list);
 	if (err) {
 		sn_device_put(context->device);
 		return err;
 	}
 	ibv->async_fd = context->async_events.read_fd;
 	ibv->num_comp_vectors = (int)context->device->nic.profile->comp_vectors;
-	sn_list_init(&context->node);
-	sn_list_init(&context->channels);
-	sn_list_init(&context->objects);
-	add_device_client(context);
 	sn_process_lock(SN_LOCK_CONTEXTS);
 	sn_list_append(&contexts, &context->node);
 	sn_process_unlock(SN_LOCK_CONTEXTS);
@@ -198,7 +213,7 @@ void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call)
 	if (!allocation)
 		return NULL;
 
-	int err = sn_call_enter(sn_device_of(ibv), call);
+	int err = sn_call_enter(ibv, call);
 
 	return err ? sn_object_finish(ibv, allocation, NULL, NULL, err) : allocation;
 }
@@ -223,7 +238,7 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 
 int sn_object_retire(struct ibv_context *ibv, struct sn_object *object, enum sn_call call)
 {
-	int err = sn_call_enter(sn_device_of(ibv), call);
+	int err = sn_call_enter(ibv, call);
 
 	if (!err)
 		err = object->destroy(object);

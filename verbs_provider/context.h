@@ -15,6 +15,7 @@ struct sn_context {
 	struct sn_device *device;
 	struct sn_list node; /* among the process's contexts, under SN_LOCK_CONTEXTS */
 	struct sn_device_client client;
+	enum sn_loss loss; /* what has happened to its device; it stays when the device is back */
 	struct sn_event_pipe async_events;
 	struct sn_list channels;
 	struct sn_map channel_of_fd; /* the newest channel that had each number */

@@ -138,7 +138,7 @@ int sn_verbs_resize_cq(struct ibv_cq *cq, int entries)
 {
 	struct sn_device *device = sn_device_of(cq->context);
 	struct sn_cq *core = SN_CORE(cq, cq);
-	int err = sn_call_enter(device, SN_CALL_RESIZE_CQ);
+	int err = sn_call_enter(cq->context, SN_CALL_RESIZE_CQ);
 
 	if (!err)
 		err = sn_cq_resize(core, entries);
@@ -171,7 +171,7 @@ int sn_verbs_poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *wcs)
 int sn_verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
 	struct sn_device *device = sn_device_of(cq->context);
-	int err = sn_call_enter(device, SN_CALL_REQ_NOTIFY_CQ);
+	int err = sn_call_enter(cq->context, SN_CALL_REQ_NOTIFY_CQ);
 
 	if (!err)
 		sn_cq_arm(SN_CORE(cq, cq), solicited_only);

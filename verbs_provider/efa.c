@@ -107,7 +107,7 @@ static int query_device(struct ibv_context *context, void *attr, uint32_t len_by
 			(sn_profile_can(efa, SN_CAN_WRITE) ? CAPS_RDMA_WRITE : 0),
 		.max_rdma_bytes = efa->max_rdma_bytes,
 	};
-	int err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_EFADV_QUERY_DEVICE);
+	int err = sn_call_check_unlocked(context, SN_CALL_EFADV_QUERY_DEVICE);
 
 	if (err)
 		return err;
@@ -162,7 +162,7 @@ static int query_ah(struct ibv_ah *ah, void *attr, uint32_t len_bytes)
 static int query_mr(struct ibv_mr *mr, void *attr, uint32_t len_bytes)
 {
 	const uint64_t full_attr[2] = { 0 };
-	int err = sn_call_check_unlocked(sn_device_of(mr->context), SN_CALL_EFADV_QUERY_MR);
+	int err = sn_call_check_unlocked(mr->context, SN_CALL_EFADV_QUERY_MR);
 
 	if (err)
 		return err;

@@ -12,6 +12,7 @@
 #include "verbs_provider/channel.h"
 #include "verbs_provider/command_fds.h"
 #include "verbs_provider/efa.h"
+#include "verbs_provider/event_fds.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/renumber.h"
 #include "verbs_provider/sysfs.h"
@@ -123,6 +124,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.write_command = write_command,
 	.open_cm = open_cm,
 	.is_cm = sn_ucma_is_channel,
+	.is_event_fd = sn_is_event_fd,
 	.on_close = on_close,
 	.first_kept_fd = sn_fd_first_kept,
 	.vacate_fd = sn_vacate_fd,

@@ -51,8 +51,19 @@ static inline void sn_path_beside(char path[PATH_MAX], const void *addr, const c
 
 /* The netlink index of softnic0, which the others follow. The kernel's count up from 0. */
 enum {
-	SN_FIRST_NETLINK_INDEX = 0x40000000
+	SN_FIRST_NETLINK_INDEX = 0x40000000,
+	SN_NETLINK_INDEXES = 0x20000000
 };
+
+/*
+ * Return the netlink index of the device @index after @ended_outages. A device that comes back must
+ * have a new one, because that is what makes librdmacm open it again.
+ */
+static inline uint32_t sn_netlink_index(unsigned int index, uint32_t ended_outages)
+{
+	return SN_FIRST_NETLINK_INDEX +
+	       (ended_outages * SN_MAX_DEVICES + index) % SN_NETLINK_INDEXES;
+}
 
 enum {
 	SN_TEXT_BYTES = 64
@@ -91,6 +102,11 @@ struct sn_tree {
 	int (*on_open)(const char *path);
 	/* Whether the port of the device @index is down. */
 	bool (*is_port_down)(unsigned int index);
+	/* Return the netlink index of the device @index, or 0 if it is removed. This keeps errno.
+	 */
+	uint32_t (*netlink_index)(unsigned int index);
+	/* Whether @node is the top folder of a device that is removed. This keeps errno. */
+	bool (*is_removed)(const struct sn_node *node);
 };
 
 /* Return the node of @tree whose path is exactly @path, or NULL. */
@@ -131,6 +147,8 @@ struct sn_provider {
 	int (*open_cm)(int kernel_fd);
 	/* Whether @fd is an rdma_cm channel of softnic. */
 	bool (*is_cm)(int fd);
+	/* Whether @fd is a context's async_fd or a completion channel. This keeps errno. */
+	bool (*is_event_fd)(int fd);
 	/* The program is about to close the descriptors @first to @last, whatever they are. */
 	void (*on_close)(unsigned int first, unsigned int last);
 	/* Return the lowest of softnic's own descriptors from @first to @last, or -1. */

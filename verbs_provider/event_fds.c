@@ -1,5 +1,6 @@
 #include "verbs_provider/event_fds.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -24,13 +25,23 @@ void sn_event_fds_add(int fd)
 	sn_raise_to(&inodes_below, fd + 1);
 }
 
+bool sn_is_event_fd(int fd)
+{
+	int saved_errno = errno;
+	bool is_ours =
+		(unsigned int)fd < inodes_below && inodes[fd] && inodes[fd] == sn_socket_inode(fd);
+
+	errno = saved_errno;
+	return is_ours;
+}
+
 static void replace_in_child(void)
 {
 	struct sn_call_guard guard = sn_call_guard_begin();
 	int unconnected = -1;
 
 	for (int fd = 0; (unsigned int)fd < inodes_below; fd++) {
-		if (!inodes[fd] || inodes[fd] != sn_socket_inode(fd))
+		if (!sn_is_event_fd(fd))
 			continue;
 		if (unconnected < 0)
 			unconnected = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);

@@ -6,9 +6,14 @@
 #ifndef VERBS_PROVIDER_EVENT_FDS_H
 #define VERBS_PROVIDER_EVENT_FDS_H
 
+#include <stdbool.h>
+
 /*
  * Have the socket @fd replaced in every forked child, as long as that number refers to this socket.
  */
 void sn_event_fds_add(int fd);
+
+/* Return whether @fd is such a socket. This keeps errno, and is safe in a signal handler. */
+bool sn_is_event_fd(int fd);
 
 #endif

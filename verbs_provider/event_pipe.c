@@ -124,6 +124,18 @@ void sn_event_pipe_refill(struct sn_event_pipe *pipe)
 			return;
 		free_event(pipe, waiting_at(node));
 	}
+	/*
+	 * The preload turns the end of the file into EIO. It comes only after the last event has
+	 * been read, because withdrawing an event sends the others again.
+	 */
+	if (pipe->is_ending && !sn_fd_is_lost(pipe->write_fd) && !sn_event_pipe_has_unread(pipe))
+		shutdown(pipe->write_fd, SHUT_RDWR);
+}
+
+void sn_event_pipe_end(struct sn_event_pipe *pipe)
+{
+	pipe->is_ending = true;
+	sn_event_pipe_refill(pipe);
 }
 
 bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_t type)

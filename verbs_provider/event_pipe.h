@@ -28,6 +28,7 @@ struct sn_event_pipe {
 	int read_fd;	     /* the program's end, which libibverbs closes */
 	ino_t read_identity; /* its inode, as the program may close it and reuse the number */
 	int write_fd;
+	bool is_ending; /* reads fail once the program has read every event */
 	size_t event_bytes;
 	sn_event_list_finder *find_list;
 	struct sn_list waiting; /* oldest first, and all newer than those in the socket */
@@ -58,6 +59,13 @@ bool sn_event_pipe_push(struct sn_event_pipe *pipe, const void *element, uint32_
  * sn_event_pipe_drain().
  */
 void sn_event_pipe_refill(struct sn_event_pipe *pipe);
+
+/*
+ * Make every read fail with EIO, even one that is waiting, once the program has read the events
+ * that
+ * @pipe has now. No event may be pushed after this.
+ */
+void sn_event_pipe_end(struct sn_event_pipe *pipe);
 
 /* Whether read_fd still refers to @pipe, which means that the program has not closed it. */
 bool sn_event_pipe_has_reader(const struct sn_event_pipe *pipe);

@@ -106,10 +106,11 @@ void sn_events_describe_channel(const struct sn_cq *cq, struct sn_cq_status *sta
 	status->has_unread_event = pipe && sn_event_pipe_has_unread(pipe);
 }
 
-/* Return the source of an async event of @type for @element, or NULL for an event of the port. */
+/* Return the source of an async event of @type for @element, or NULL if it has no object. */
 static struct sn_event_source *source_of(enum ibv_event_type type, void *element)
 {
 	switch (type) {
+	case IBV_EVENT_DEVICE_FATAL:
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_GID_CHANGE:

@@ -6,6 +6,7 @@
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
+#include "verbs_provider/lost_device.h"
 #include "verbs_provider/wr.h"
 
 static void on_async_event(struct sn_event_ops *event_ops, enum ibv_event_type type)
@@ -188,11 +189,21 @@ int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 	return 0;
 }
 
+/* After a fatal error, mlx5 pretends that these moves succeed, so that programs can clean up. */
+static bool is_cleanup_after_fatal_error(struct ibv_qp *qp, const struct ibv_qp_attr *attr,
+					 int mask)
+{
+	return sn_context_of(qp->context)->loss == SN_LOSS_FATAL && mask & IBV_QP_STATE &&
+	       (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);
+}
+
 int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct sn_device *device = sn_device_of(qp->context);
-	int err = sn_call_enter(device, SN_CALL_MODIFY_QP);
+	int err = sn_call_enter_device(device, SN_CALL_MODIFY_QP);
 
+	if (!err && !is_cleanup_after_fatal_error(qp, attr, mask))
+		err = sn_context_refuse_if_lost(sn_context_of(qp->context), SN_CALL_MODIFY_QP);
 	if (!err)
 		err = sn_qp_modify(SN_CORE(qp, qp), attr, mask);
 	sn_device_leave(device);
@@ -204,7 +215,7 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 {
 	struct sn_device *device = sn_device_of(qp->context);
 	const struct sn_qp *core = SN_CORE(qp, qp);
-	int err = sn_call_enter(device, SN_CALL_QUERY_QP);
+	int err = sn_call_enter(qp->context, SN_CALL_QUERY_QP);
 
 	(void)mask; /* a device may return more than was asked for */
 	if (!err)
@@ -238,7 +249,7 @@ static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, 
 
 	memcpy(&addr, gid->raw, sizeof(addr));
 
-	int err = sn_call_enter(device, call);
+	int err = sn_call_enter(qp->context, call);
 
 	if (!err)
 		err = change(SN_CORE(qp, qp), &addr);

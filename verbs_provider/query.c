@@ -86,11 +86,11 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 	if ((input && input->comp_mask) || attr_bytes < sizeof(attr->orig_attr))
 		return EINVAL;
 
-	int err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_QUERY_DEVICE);
+	int err = sn_call_check_unlocked(context, SN_CALL_QUERY_DEVICE);
 
 	/* ibv_query_gid_table() begins by querying the device, and then reads sysfs. */
 	if (!err)
-		err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_QUERY_GID_TABLE);
+		err = sn_call_check_unlocked(context, SN_CALL_QUERY_GID_TABLE);
 	if (err)
 		return err;
 	if (sn_profile_can(profile, SN_CAN_PAGE))
@@ -110,7 +110,7 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	int err = sn_call_check_unlocked(sn_device_of(context), SN_CALL_QUERY_RT_VALUES);
+	int err = sn_call_check_unlocked(context, SN_CALL_QUERY_RT_VALUES);
 
 	if (err)
 		return err;
@@ -127,7 +127,7 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 {
 	struct sn_device *device = sn_device_of(context);
 	struct sn_nic *nic = &device->nic;
-	int err = sn_call_enter(device, SN_CALL_QUERY_PORT);
+	int err = sn_call_enter(context, SN_CALL_QUERY_PORT);
 
 	sn_device_follow_interfaces(device);
 

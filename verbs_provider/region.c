@@ -132,7 +132,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	changed.populated = changed.pin;
 	prepare_pinning(ibv->context, &changed);
 
-	int err = sn_call_enter(device, SN_CALL_REREG_MR);
+	int err = sn_call_enter(ibv->context, SN_CALL_REREG_MR);
 
 	if (!err)
 		err = reregister_mr(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
@@ -180,7 +180,7 @@ int sn_verbs_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint
 		       struct ibv_sge *sges, uint32_t count)
 {
 	struct sn_device *device = sn_device_of(pd->context);
-	int err = sn_call_enter(device, SN_CALL_ADVISE_MR);
+	int err = sn_call_enter(pd->context, SN_CALL_ADVISE_MR);
 
 	if (!err)
 		err = validate_advice(&device->nic, advice, flags);
@@ -231,7 +231,7 @@ int sn_verbs_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *b
 				  .send_flags = bind->send_flags,
 				  .bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info } };
 	struct sn_posting posting = { .verb = "ibv_bind_mw", .wr = &wr, .may_bind_type_1 = true };
-	int err = sn_call_enter(device, SN_CALL_BIND_MW);
+	int err = sn_call_enter(qp->context, SN_CALL_BIND_MW);
 
 	if (!err)
 		err = sn_refuse_if_inherited(device, posting.verb, "QP");

@@ -105,7 +105,7 @@ int sn_verbs_destroy_srq(struct ibv_srq *ibv)
 int sn_verbs_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct sn_device *device = sn_device_of(srq->context);
-	int err = sn_call_enter(device, SN_CALL_MODIFY_SRQ);
+	int err = sn_call_enter(srq->context, SN_CALL_MODIFY_SRQ);
 
 	if (!err)
 		err = sn_srq_modify(SN_CORE(srq, srq), attr, mask);
@@ -118,7 +118,7 @@ int sn_verbs_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask
 int sn_verbs_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct sn_device *device = sn_device_of(srq->context);
-	int err = sn_call_enter(device, SN_CALL_QUERY_SRQ);
+	int err = sn_call_enter(srq->context, SN_CALL_QUERY_SRQ);
 
 	if (!err)
 		*attr = sn_srq_query(SN_CORE(srq, srq));

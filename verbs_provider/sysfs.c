@@ -7,6 +7,7 @@
 
 #include "config.h"
 #include "softnic/host/host_counters.h"
+#include "verbs_provider/lost_device.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/port_tables.h"
 #include "wire/bytes.h"
@@ -270,8 +271,20 @@ static bool is_port_down(unsigned int index)
 	return sn_device_is_port_down(&sn_config.devices[index]);
 }
 
+static bool is_removed(const struct sn_node *node)
+{
+	const char *name = strrchr(node->path, '/') + 1;
+
+	for (unsigned int i = 0; S_ISDIR(node->mode) && i < sn_config.device_count; i++)
+		if (sn_uverbs_index(name) == (int)i || !strcmp(name, sn_config.devices[i].name))
+			return !sn_listed_netlink_index(i);
+	return false;
+}
+
 static struct sn_tree tree = { .nodes = nodes,
 			       .is_port_down = is_port_down,
+			       .netlink_index = sn_listed_netlink_index,
+			       .is_removed = is_removed,
 			       .show = show_node,
 			       .on_open = sn_port_table_on_open };
 

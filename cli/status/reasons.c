@@ -49,6 +49,10 @@ void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sa
 	if (sample->state == SN_SAMPLE_OTHER_VERSION)
 		sn_reasons_add(reasons, SN_WAITS, "other_version",
 			       "it runs another version of softnic, whose status can tell more");
+	if (sample->now && sample->now->loss)
+		sn_reasons_add(reasons, SN_STUCK, "device_lost",
+			       "its device %s, which was injected by %s",
+			       sn_loss_phrase(sample->now->loss), sample->now->loss_source);
 	if (sample->now && sample->now->is_port_down)
 		sn_reasons_add(reasons, SN_STUCK, "port_down", "%s",
 			       sn_explain_port_down(sample->now, "its").text);
@@ -88,7 +92,7 @@ void sn_reasons_of_cm_id(struct sn_reasons *reasons, const struct sn_sample *sam
 	};
 
 	reasons->count = 0;
-	if (id->state < SN_ARRAY_SIZE(sentences) && sentences[id->state] &&
+	if (!sample->now->loss && id->state < SN_ARRAY_SIZE(sentences) && sentences[id->state] &&
 	    is_cm_state_unchanged(sample, id))
 		sn_reasons_add(reasons, SN_STUCK, "handshake", "%s %s",
 			       sn_cm_address_text(&id->dst).text, sentences[id->state]);
@@ -181,6 +185,13 @@ void sn_reasons_of_qp(struct sn_reasons *reasons, struct sn_reason_ctx *ctx,
 		      const struct sn_qp_status *qp)
 {
 	reasons->count = 0;
+	if (qp->is_abandoned) {
+		sn_reasons_add(reasons, SN_STUCK, "device_lost",
+			       "it was lost with its device, which was injected by %s, and gives "
+			       "no more completions: destroy it, and open the device again",
+			       ctx->sample->now->loss_source);
+		return;
+	}
 	if (!sn_sample_has_qp_moved(ctx->sample, qp)) {
 		sn_reasons_add_of_transport(reasons, ctx, qp);
 		explain_unsignaled(reasons, qp);

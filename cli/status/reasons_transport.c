@@ -45,6 +45,9 @@ static bool is_peer_healthy(const struct sn_qp_status *qp, const struct peer_vie
 		return sn_because(why, "its process %s",
 				  peer->sample->state == SN_SAMPLE_STOPPED ? "is stopped"
 									   : "does not answer");
+	if (peer->sample->now->loss || (peer->qp && peer->qp->is_abandoned))
+		return sn_because(why, "it was lost with its device, which was injected by %s",
+				  peer->sample->now->loss_source);
 	if (peer->sample->now->is_port_down)
 		return sn_because(why, "%s", sn_explain_port_down(peer->sample->now, "its").text);
 	if (!peer->qp)

@@ -120,6 +120,7 @@ static struct sn_process_status *read_snapshot(int fd)
 		return NULL;
 	}
 	make_printable(status->port_down_source, sizeof(status->port_down_source));
+	make_printable(status->loss_source, sizeof(status->loss_source));
 	make_printable(status->fault_source, sizeof(status->fault_source));
 	qsort(status->qps, status->qp_count, sizeof(*status->qps), compare_qpns);
 	return status;

@@ -84,7 +84,10 @@ struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route
 	enum sn_peer_fault at_peer = find_peer_fault(nic, route);
 	struct sn_why hint = { "" };
 
-	if (nic->is_port_down && nic->port_down_source)
+	if (nic->loss)
+		sn_why_set(&hint, ". This failure is injected by %s: the device %s",
+			   nic->loss_source, sn_loss_phrase(nic->loss));
+	else if (nic->is_port_down && nic->port_down_source)
 		sn_why_set(&hint, ". This failure is injected: %s has taken the port down",
 			   nic->port_down_source);
 	else if (nic->is_port_down)

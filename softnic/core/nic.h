@@ -18,6 +18,7 @@
 #include "softnic/core/check_ops.h"
 #include "softnic/core/cm/cm.h"
 #include "softnic/core/counters.h"
+#include "softnic/core/loss.h"
 #include "softnic/core/port/link.h"
 #include "softnic/core/port/nak_reasons.h"
 #include "softnic/core/port/peer.h"
@@ -137,6 +138,10 @@ struct sn_nic {
 	const char *port_down_source; /* what injected the port's last going down, or NULL */
 	/* The option or the command that last injected faults, for messages, or NULL. */
 	const char *fault_source;
+
+	/* While the device is lost, no packet leaves or arrives. The owner sets these. */
+	enum sn_loss loss;
+	const char *loss_source; /* what has injected the present loss or the last, or NULL */
 
 	struct sn_counters counters;
 	/* Counts the WRITE, READ and atomic packets received. A program need not poll for them. */

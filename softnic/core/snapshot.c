@@ -53,6 +53,7 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 	status->peer_qpn = qp->attr.dest_qp_num;
 	status->addr = qp->route.src;
 	status->peer_addr = qp->route.dst;
+	status->is_abandoned = qp->is_abandoned;
 	qp->transport->describe(qp, status);
 	status->sq = wq_status(&qp->sq);
 	status->rq = rq_status(qp);
@@ -72,6 +73,9 @@ void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic
 	if (nic->is_port_down && nic->port_down_source)
 		snprintf(status->port_down_source, sizeof(status->port_down_source), "%s",
 			 nic->port_down_source);
+	status->loss = nic->loss;
+	if (nic->loss_source)
+		snprintf(status->loss_source, sizeof(status->loss_source), "%s", nic->loss_source);
 	if (nic->has_faults)
 		snprintf(status->fault_source, sizeof(status->fault_source), "%s",
 			 nic->fault_source);

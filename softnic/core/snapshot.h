@@ -55,7 +55,8 @@ struct sn_qp_status {
 	struct in6_addr addr;
 	struct in6_addr peer_addr;
 
-	bool has_psns; /* false on EFA */
+	bool is_abandoned; /* it was lost with its device */
+	bool has_psns;	   /* false on EFA */
 	uint32_t next_psn;
 	uint32_t unacked_psn;
 	uint32_t expected_psn;
@@ -90,6 +91,8 @@ struct sn_process_status {
 	char io[16];
 	bool shares_memory;
 	bool is_port_down;
+	uint8_t loss;		   /* enum sn_loss */
+	char loss_source[16];	   /* what has injected the present loss or the last, or empty */
 	char port_down_source[16]; /* what has injected that, or empty if the interface is the cause
 				    */
 	char fault_source[16];	   /* what has set the device's rules, or empty if it has none */

@@ -33,6 +33,8 @@ struct sn_device_client {
 	struct sn_list node;
 	/* The port has gone down or come up, or its GID table has changed. */
 	void (*port_event)(struct sn_device_client *client, enum ibv_event_type type);
+	/* The device is lost, which may follow a lesser @loss. */
+	void (*lose_device)(struct sn_device_client *client, enum sn_loss loss);
 	/* Explain any wait of the program that cannot end. This is called once a second. */
 	void (*explain_hangs)(struct sn_device_client *client);
 	/* Return how many events the program has read and not acknowledged. */
@@ -51,6 +53,7 @@ struct sn_device {
 	unsigned int reference_count; /* under SN_LOCK_DEVICE_TABLE */
 	_Atomic pid_t background_tid; /* 0 unless the background thread runs */
 	_Atomic bool is_port_down;
+	uint32_t ended_outages;	   /* the count of outage.h that the device has followed */
 	uint64_t queried_gid_mask; /* a bit for each GID index that the program has read */
 	/* It is a forked child's copy, without links or a thread. Objects can only be destroyed. */
 	bool inherited;

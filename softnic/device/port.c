@@ -6,6 +6,7 @@
 
 #include "softnic/device/device.h"
 #include "softnic/device/interfaces.h"
+#include "softnic/device/loss.h"
 #include "softnic/device/rules.h"
 #include "softnic/host/lab_marks.h"
 #include "softnic/os/clock.h"
@@ -42,11 +43,17 @@ static void count_hit(struct sn_nic *nic, const struct sn_fault_rule *rule)
 	sn_process_rules_count_hit(sn_device_controls(sn_device_of_nic(nic)), rule);
 }
 
+static void follow_outage(struct sn_nic *nic)
+{
+	sn_device_follow_outage(sn_device_of_nic(nic));
+}
+
 static struct sn_faults *insert_faults(struct sn_device *device)
 {
 	static const struct sn_faults_ops ops = { .tap = capture_packet,
 						  .port_event = raise_port_event,
-						  .count_hit = count_hit };
+						  .count_hit = count_hit,
+						  .follow_outage = follow_outage };
 
 	if (!device->faults) {
 		device->faults = &device->port.faults;
@@ -164,6 +171,7 @@ void sn_device_follow_controls(struct sn_device *device)
 	 */
 	device->port.generation = generation;
 	follow_rules(device);
+	sn_device_follow_outage(device);
 	/* In a lab, the cable's interface has changed too. */
 	sn_device_follow_interfaces(device);
 	remove_idle_faults(device);

@@ -129,6 +129,11 @@ void sn_process_rules_describe_own(struct sn_rule_list *list)
 	sn_leaf_unlock(SN_LEAF_RULES);
 }
 
+struct sn_process_rules_view sn_process_rules_view(void)
+{
+	return (struct sn_process_rules_view){ &process.rules, process.version, process.loaded_ns };
+}
+
 void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fault_rule *rule)
 {
 	const struct sn_settings *settings = &process.config->settings;

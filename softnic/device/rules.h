@@ -40,6 +40,16 @@ bool sn_process_rules_copy_if_new(uint64_t *version, struct sn_fault_rules *rule
  */
 void sn_process_rules_describe_own(struct sn_rule_list *list);
 
+/* The process's rules, in place. */
+struct sn_process_rules_view {
+	const struct sn_fault_rules *rules;
+	uint64_t version;
+	uint64_t loaded_ns; /* from when the after= of a rule of SOFTNIC_FAULT counts */
+};
+
+/* Return the process's rules. The caller holds SN_LEAF_RULES for as long as it uses them. */
+struct sn_process_rules_view sn_process_rules_view(void);
+
 /* Count a hit of @rule, for `softnic fault` to list. */
 void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fault_rule *rule);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "softnic/device/interfaces.h"
+#include "softnic/device/outage.h"
 #include "softnic/os/at_fork.h"
 #include "softnic/os/clock.h"
 #include "softnic/os/owner.h"
@@ -183,7 +184,7 @@ bool sn_device_is_port_down(const struct sn_device_config *config)
 		is_down = sn_interfaces_lacks_carrier(config) || is_cable_pulled(config);
 	}
 	sn_call_guard_end(guard);
-	return is_down;
+	return is_down || sn_outage_query(config->index).loss;
 }
 
 struct sn_gid sn_device_gid(const struct sn_device_config *config, unsigned int index)

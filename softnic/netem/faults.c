@@ -50,6 +50,18 @@ static bool send_copy(struct sn_faults *faults, struct sn_held *held)
 	return true;
 }
 
+/* A peer on this host quotes the reason when its request times out. */
+static void drop_at_lost_device(struct sn_nic *nic, const struct sn_packet *packet)
+{
+	struct sn_why why;
+
+	if (!nic->loss || sn_packet_flags(packet) & SN_IS_RESPONSE)
+		return;
+	sn_why_set(&why, "its device %s, which was injected by %s", sn_loss_phrase(nic->loss),
+		   nic->loss_source);
+	sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
+}
+
 static void receive_copy(struct sn_faults *faults, struct sn_held *held)
 {
 	struct sn_ip_udp_info ip_udp = held->ip_udp;
@@ -70,6 +82,8 @@ static void release_due_packets(struct sn_faults *faults, enum sn_direction dire
 	       (held->due_ns <= nic->now_ns || faults->holds_nothing)) {
 		if (faults->nic->is_port_down) {
 			nic->counters.port_down_drops++;
+		} else if (direction == SN_INBOUND && nic->loss) {
+			drop_at_lost_device(nic, &held->packet);
 		} else if (direction == SN_INBOUND) {
 			receive_copy(faults, held);
 		} else if (!send_copy(faults, held)) {
@@ -176,6 +190,11 @@ static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *pa
 static bool apply_rules(struct sn_faults *faults, enum sn_direction direction,
 			const struct sn_fault_packet *original)
 {
+	if (faults->nic->loss || sn_faults_are_past_packet_limit(faults)) {
+		if (direction == SN_INBOUND)
+			drop_at_lost_device(faults->nic, &original->packet);
+		return false;
+	}
 	if (faults->nic->is_port_down) {
 		faults->nic->counters.port_down_drops++;
 		return false;
@@ -257,6 +276,8 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct s
 				      .nic = nic,
 				      .ops = ops,
 				      .opened_ns = opened_ns,
+				      .outage_change_ns = SN_NEVER,
+				      .packet_limit = SN_NEVER,
 				      .next_state_fault_ns = SN_NEVER };
 	nic->link = &faults->link;
 	sn_flow_table_init(&faults->flows, nic);
@@ -302,12 +323,15 @@ uint64_t sn_faults_deadline_ns(const struct sn_faults *faults)
 	const struct sn_held *out = sn_held_first(&faults->held[SN_OUTBOUND]);
 	const struct sn_held *in = sn_held_first(&faults->held[SN_INBOUND]);
 	uint64_t out_ns = out ? sn_max(out->due_ns, faults->link_full_until_ns) : SN_NEVER;
+	uint64_t state_ns = sn_min(faults->next_state_fault_ns, faults->outage_change_ns);
 
-	return sn_min(faults->next_state_fault_ns, sn_min(out_ns, in ? in->due_ns : SN_NEVER));
+	return sn_min(state_ns, sn_min(out_ns, in ? in->due_ns : SN_NEVER));
 }
 
 void sn_faults_run(struct sn_faults *faults)
 {
+	if (faults->outage_change_ns <= faults->nic->now_ns)
+		faults->ops->follow_outage(faults->nic);
 	sn_state_faults_run(faults);
 	release_due_packets(faults, SN_OUTBOUND);
 	release_due_packets(faults, SN_INBOUND);

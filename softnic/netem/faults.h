@@ -19,6 +19,8 @@ struct sn_faults_ops {
 	void (*port_event)(struct sn_nic *nic, enum ibv_event_type type);
 	/* Counts one hit of @rule. */
 	void (*count_hit)(struct sn_nic *nic, const struct sn_fault_rule *rule);
+	/* Called when the time or the packet of sn_faults_watch_outage() has come. */
+	void (*follow_outage)(struct sn_nic *nic);
 };
 
 /* The state of a port's link, whatever the rules say. */
@@ -54,6 +56,10 @@ struct sn_faults {
 	/* A bit for each rule that has met a work request that can, or cannot, have its status. */
 	uint32_t fit_rules, unfit_rules;
 
+	/* The arguments of sn_faults_watch_outage(). */
+	uint64_t outage_change_ns;
+	uint64_t packet_limit;
+
 	/* These belong to state_faults.c. */
 	uint64_t sent_packets;
 	uint64_t starts_ns[SN_MAX_FAULT_RULES]; /* when each rule starts, or SN_NEVER */
@@ -78,6 +84,24 @@ void sn_faults_set_rules(struct sn_faults *faults, const struct sn_fault_rules *
 
 /* Give the link the state @state. Unless it is SN_LINK_UP, the port is down. */
 void sn_faults_set_link(struct sn_faults *faults, enum sn_link_state state);
+
+/*
+ * Have sn_faults_run() call follow_outage() at @at_ns, or once the NIC has tried to send more than
+ * @packet_limit packets under its rules. No packet passes between that and the call. Either value
+ * may be SN_NEVER.
+ */
+static inline void sn_faults_watch_outage(struct sn_faults *faults, uint64_t at_ns,
+					  uint64_t packet_limit)
+{
+	faults->outage_change_ns = at_ns;
+	faults->packet_limit = packet_limit;
+}
+
+/* Return whether the NIC has passed the packet limit of sn_faults_watch_outage(). */
+static inline bool sn_faults_are_past_packet_limit(const struct sn_faults *faults)
+{
+	return faults->sent_packets > faults->packet_limit;
+}
 
 /* Return whether @faults now passes on every packet unchanged, so that it may be freed. */
 bool sn_faults_are_idle(const struct sn_faults *faults);

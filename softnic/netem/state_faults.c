@@ -92,6 +92,8 @@ void sn_state_faults_count_packet(struct sn_faults *faults)
 {
 	uint64_t before = faults->sent_packets++;
 
+	if (sn_faults_are_past_packet_limit(faults))
+		faults->outage_change_ns = faults->nic->now_ns;
 	for (unsigned int i = 0; before && i < faults->rules.count; i++) {
 		const struct sn_fault_rule *rule = &faults->rules.rules[i];
 

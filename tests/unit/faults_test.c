@@ -51,7 +51,9 @@ static int teardown(void **state)
 /* Both nodes get the rules, and a new pair of QPs of @type. */
 static void inject_into(struct sim *sim, enum ibv_qp_type type, const char *text)
 {
-	static const struct sn_faults_ops ops = { tap, port_event, count_hit };
+	static const struct sn_faults_ops ops = { .tap = tap,
+						  .port_event = port_event,
+						  .count_hit = count_hit };
 
 	remove_faults();
 	assert_null(sn_fault_rules_parse(&rules, text));

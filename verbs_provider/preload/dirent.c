@@ -121,7 +121,7 @@ static void *next_entry(struct listing *listing)
 		const struct sn_node *node = &tree->nodes[listing->next_node++];
 		const char *name = name_in(listing->folder, node);
 
-		if (name)
+		if (name && !tree->is_removed(node))
 			return set_entry_to_node(listing, name, node);
 	}
 	return NULL;

@@ -155,14 +155,14 @@ static struct message new_device_message(const struct nlmsghdr *request, unsigne
 	struct message message = new_message(request, request->nlmsg_type);
 	const char *name = sn_tree()->devices[index].name;
 
-	PUT(&message, ATTR_DEV_INDEX, uint32_t, SN_FIRST_NETLINK_INDEX + index);
+	PUT(&message, ATTR_DEV_INDEX, uint32_t, sn_tree()->netlink_index(index));
 	put_attribute(&message, RDMA_NLDEV_ATTR_DEV_NAME, name, strlen(name) + 1);
 	return message;
 }
 
 static void describe_device(struct exchange *exchange, unsigned int index)
 {
-	if (!sn_provider_load()->register_driver())
+	if (!sn_provider_load()->register_driver() || !sn_tree()->netlink_index(index))
 		return;
 
 	struct message message = new_device_message(exchange->request, index);
@@ -216,11 +216,12 @@ static void describe_system(struct exchange *exchange)
 	queue_message(exchange, &message.header);
 }
 
-static int answer_for_our_device(struct exchange *exchange, int command, unsigned int index)
+static int answer_for_our_device(struct exchange *exchange, int command, uint32_t netlink_index)
 {
+	unsigned int index = netlink_index % SN_MAX_DEVICES;
 	char node_name[32];
 
-	if (index >= sn_tree()->device_count)
+	if (index >= sn_tree()->device_count || sn_tree()->netlink_index(index) != netlink_index)
 		return EINVAL;
 	snprintf(node_name, sizeof(node_name), SN_UVERBS_PREFIX "%s",
 		 sn_tree()->devices[index].name);
@@ -276,9 +277,9 @@ int sn_nldev_answer(int fd, const struct nlmsghdr *request)
 	if (getsockname(fd, requester, &len))
 		return errno;
 
-	uint32_t index = find_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX) - SN_FIRST_NETLINK_INDEX;
+	uint32_t index = find_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX);
 
-	if (index < SN_MAX_DEVICES)
+	if (index - SN_FIRST_NETLINK_INDEX < SN_NETLINK_INDEXES)
 		finish_answer(&exchange, answer_for_our_device(&exchange, command, index));
 	else
 		finish_answer(&exchange, answer_with_kernel(&exchange, command));

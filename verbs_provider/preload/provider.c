@@ -76,6 +76,15 @@ SN_EXPORT ssize_t write(int fd, const void *bytes, size_t len_bytes)
 	return SN_NEXT(write)(fd, bytes, len_bytes);
 }
 
+/* The events of a removed device end in EIO. A socket can only report the end of the file. */
+SN_EXPORT ssize_t read(int fd, void *bytes, size_t len_bytes)
+{
+	ssize_t result = SN_NEXT(read)(fd, bytes, len_bytes);
+
+	return !result && len_bytes && provider && provider->is_event_fd(fd) ? sn_fail(EIO)
+									     : result;
+}
+
 /* Unlike exit(), _exit() and _Exit() run no destructor, yet a device may be holding an ACK back. */
 SN_EXPORT void _exit(int status)
 {

@@ -155,6 +155,8 @@ int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_resol
 		append_component(resolved->path, rest, len);
 		rest += len;
 		resolved->node = sn_tree_find(tree, resolved->path);
+		if (resolved->node && tree->is_removed(resolved->node))
+			resolved->node = NULL;
 		if (resolved->node && S_ISLNK(resolved->node->mode) && (follow_link || rest[0])) {
 			tree->show(resolved->node, resolved->path);
 			resolved->node = sn_tree_find(tree, resolved->path);

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "softnic/device/loss.h"
 #include "softnic/os/report.h"
 #include "verbs_provider/call_check.h"
 #include "verbs_provider/ops.h"
@@ -47,6 +48,14 @@ static struct sn_ucma_channel *channel_of_id(const struct sn_ucma_command *comma
 		       : command->channel;
 }
 
+/* A rule's time may have come before the background threads have woken. */
+static void follow_outages(const struct sn_ucma_channel *channel)
+{
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)
+		if (channel->devices[i] && channel->devices[i]->faults)
+			sn_device_follow_outage(channel->devices[i]);
+}
+
 /*
  * Set the command's id and *@uid, and give the channel the devices that the command needs. The
  * caller holds the locks of the channel's devices. Returns 0 or an errno.
@@ -61,6 +70,12 @@ static int find_id_and_devices(struct sn_ucma_command *command, uint64_t *uid)
 	if (!command->id)
 		return ENOENT;
 	*uid = command->id->uid;
+	follow_outages(channel);
+	if (command->id->core.is_removed && command->header.cmd != RDMA_USER_CM_CMD_DESTROY_ID)
+		return sn_refuse(command->id->core.nic, ENXIO,
+				 "rdma_cm: a call fails with ENXIO: the id's device has been "
+				 "removed, which was injected by %s. The id can only be destroyed",
+				 command->id->core.nic->loss_source);
 	return sn_ucma_prepare_devices(command);
 }
 

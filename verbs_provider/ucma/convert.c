@@ -111,7 +111,8 @@ struct rdma_ucm_query_route_resp sn_ucma_write_route(const struct sn_cm_id *id)
 	if (!id->on_device)
 		return route;
 	route.node_guid = htobe64(id->nic->cm.guid);
-	route.ibdev_index = SN_FIRST_NETLINK_INDEX + sn_device_of_nic(id->nic)->config->index;
+	route.ibdev_index = sn_netlink_index(sn_device_of_nic(id->nic)->config->index,
+					     sn_device_of_nic(id->nic)->ended_outages);
 	route.port_num = 1;
 	route.num_paths = id->state >= SN_CM_ROUTE_RESOLVED;
 	*path = (struct ib_user_path_rec){ .reversible = 1,

@@ -7,6 +7,9 @@
 /* Why a bind or a resolve fails under a profile that lacks rdma_cm. */
 #define SN_CM_UNSUPPORTED "the device has no rdma_cm; exchange GIDs and QP numbers by other means"
 
+/* Why an address has no device. The arguments are the address and the NIC's @loss_source. */
+#define SN_CM_REMOVED "the device of %s has been removed, which was injected by %s"
+
 struct sn_cm_address_text {
 	char text[INET6_ADDRSTRLEN + sizeof(" port 65535")];
 };

@@ -162,6 +162,9 @@ int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const
 
 	if (names_device && !sn_gids_own(id->nic->gids, &address.ip))
 		return refuse_address(id->nic, &address, call);
+	if (names_device && id->nic->loss == SN_LOSS_REMOVAL)
+		return sn_refuse(id->nic, ENODEV, "%s: " SN_CM_REMOVED, call,
+				 sn_addr_text(&address.ip).text, id->nic->loss_source);
 	if (!id->has_afonly_option)
 		id->afonly = address.family == AF_INET;
 

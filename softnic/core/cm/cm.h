@@ -46,6 +46,16 @@ void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 /* Resend unanswered messages, and end the waits that are over. The caller holds the NIC's lock. */
 void sn_cm_run_timers(struct sn_nic *nic);
 
+/*
+ * End every id that is bound to the device, because that is being removed. Each sends its peer the
+ * message that ends their connection, releases its port and raises DEVICE_REMOVAL. An id that has
+ * only a wildcard address stays. The NIC must not be handling a packet.
+ */
+void sn_cm_remove_ids(struct sn_nic *nic);
+
+/* Keep the daemon from sending any teardown MAD for the ids of @nic, whose device is lost. */
+void sn_cm_forget_teardowns(struct sn_nic *nic);
+
 /* Whether an id that still exists has given @qpn, a QP of @nic, to its peer in a REQ or a REP. */
 bool sn_cm_has_id_for(const struct sn_nic *nic, uint32_t qpn);
 

@@ -111,7 +111,7 @@ static void publish_teardown(struct sn_cm_id *id, const struct sn_cm_message *un
 	struct sn_teardown_mads teardown_mads = { 0 };
 	struct sn_cm_message teardown;
 
-	if (sn_cm_teardown_message(id, &teardown)) {
+	if (!id->nic->loss && sn_cm_teardown_message(id, &teardown)) {
 		if (unsent)
 			add_preceding_mad(&teardown_mads, unsent, teardown);
 		add_teardown_mad(&teardown_mads, &teardown);

@@ -41,6 +41,7 @@ enum sn_cm_event_type {
 	SN_CM_EVENT_REJECTED = 8,
 	SN_CM_EVENT_ESTABLISHED = 9,
 	SN_CM_EVENT_DISCONNECTED = 10,
+	SN_CM_EVENT_DEVICE_REMOVAL = 11,
 	SN_CM_EVENT_MULTICAST_JOIN = 12,
 	SN_CM_EVENT_TIMEWAIT_EXIT = 15,
 };
@@ -123,6 +124,7 @@ struct sn_cm_id {
 	uint8_t max_retries;
 	uint8_t retries_left;
 	bool disconnected; /* SN_CM_EVENT_DISCONNECTED has been raised */
+	bool is_removed;   /* its device was removed, so it can only be destroyed */
 };
 
 /*

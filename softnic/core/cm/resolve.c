@@ -129,6 +129,10 @@ static int find_path_of_id(struct sn_cm_id *id, struct in6_addr *src,
 
 	if (err)
 		return err;
+	if (id->nic->loss == SN_LOSS_REMOVAL) {
+		sn_why_set(why, SN_CM_REMOVED, sn_addr_text(src).text, id->nic->loss_source);
+		return ENODEV;
+	}
 
 	struct in6_addr sgid = sn_gid_of_ip(id->nic->gids, src), dgid = destination_gid(id, dst);
 

@@ -15,6 +15,11 @@ static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, boo
 {
 	bool shared = qp->srq && wq == &qp->rq;
 
+	/* A flush is the device's work, and libmlx5 does not stand in for a device that is lost. */
+	if (qp->is_abandoned) {
+		wq->reported = ++wq->completed;
+		return;
+	}
 	cqe->wq = shared ? &qp->srq->wq : wq;
 	cqe->slots = ++wq->completed - wq->reported;
 	cqe->wc.qp_num = qp->qpn;
@@ -32,7 +37,7 @@ static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, boo
 static void count_failure(struct sn_qp *qp, enum ibv_wc_status status)
 {
 	if (status == IBV_WC_WR_FLUSH_ERR)
-		qp->nic->counters.flushed++;
+		qp->nic->counters.flushed += !qp->is_abandoned;
 	else if (status)
 		qp->nic->counters.failed_completions++;
 }
@@ -113,7 +118,7 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 
 static void flush_queue(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
 {
-	if (sn_wq_pending(wq))
+	if (sn_wq_pending(wq) && !qp->is_abandoned)
 		sn_log_verbose(qp, "%u %s end in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
 			       sn_wq_pending(wq), kind, sn_state_name(sn_qp_state(qp)));
 	while (sn_wq_pending(wq))

@@ -54,6 +54,11 @@ int sn_refuse_full_sq(struct sn_qp *qp, const char *verb, uint64_t wr_id)
 	if (!sq->depth)
 		return sn_refuse(qp, ENOMEM, REQUEST SIZE_LEFT_AT_0, verb, wr_id, "max_send_wr",
 				 "send");
+	if (qp->is_abandoned)
+		return sn_refuse(qp, ENOMEM,
+				 SQ_IS_FULL " and will stay so: the QP was lost with its device, "
+					    "which was injected by %s",
+				 verb, wr_id, unpolled, qp->nic->loss_source);
 	if (sn_qp_state(qp) == IBV_QPS_RTS && !sn_qp_count_signaled(qp, 1))
 		return sn_refuse(qp, ENOMEM,
 				 REQUEST

@@ -15,7 +15,8 @@ int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		return sn_refuse(qp, EINVAL, RECV_WR ": the QP is in RESET; move it to INIT first",
 				 wr->wr_id);
-	if (sn_qp_state(qp) == IBV_QPS_ERR && qp->transport->refuses_receives_in_err)
+	if (sn_qp_state(qp) == IBV_QPS_ERR && qp->transport->refuses_receives_in_err &&
+	    !qp->is_abandoned)
 		return sn_refuse(qp, EINVAL,
 				 RECV_WR ": the QP is in ERR, where this device takes no request",
 				 wr->wr_id);

@@ -163,6 +163,13 @@ void sn_qp_enter_error(struct sn_qp *qp)
 		sn_qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
+void sn_qp_abandon(struct sn_qp *qp)
+{
+	qp->is_abandoned = true;
+	if (sn_qp_state(qp) >= IBV_QPS_RTR)
+		sn_qp_enter_error(qp);
+}
+
 void sn_qp_reset(struct sn_qp *qp)
 {
 	if (qp->transport->flush_delayed)

@@ -35,6 +35,7 @@ struct sn_qp {
 	uint64_t send_ops; /* the send_ops_flags that it was created with, or 0 */
 	bool signal_all;
 	bool blocks_own_multicast;
+	bool is_abandoned;	 /* its device was lost, so it gives no completion and no event */
 	struct ibv_qp_attr attr; /* as the program set it, with the current state and real sizes */
 
 	struct sn_wq sq;
@@ -155,6 +156,12 @@ struct sn_psns sn_qp_psns(const struct sn_qp *qp);
 /* Move @qp to ERR, and flush both of its queues. Its pending responses are sent first. */
 void sn_qp_enter_error(struct sn_qp *qp);
 
+/*
+ * Stop @qp for good, because its device is lost. Its pending responses are sent first. Its
+ * requests, and those that are posted later, stay in their queues without a completion.
+ */
+void sn_qp_abandon(struct sn_qp *qp);
+
 /* Move @qp to RESET, and discard its requests, its completions and its attributes. */
 void sn_qp_reset(struct sn_qp *qp);
 
@@ -185,7 +192,8 @@ static inline bool sn_qp_may_have_sent(const struct sn_qp *qp, const struct sn_s
 /* Raise the async event @type on @qp. */
 static inline void sn_qp_raise(struct sn_qp *qp, enum ibv_event_type type)
 {
-	qp->event_ops->async_event(qp->event_ops, type);
+	if (!qp->is_abandoned)
+		qp->event_ops->async_event(qp->event_ops, type);
 }
 
 /*

@@ -41,7 +41,12 @@ static bool qp_accepts(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_u
 		       const struct sn_packet *packet, struct sn_why *why)
 {
 	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
-		return sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
+		return qp->is_abandoned
+			       ? sn_because(why,
+					    "the QP was lost with its device, which was injected "
+					    "by %s",
+					    qp->nic->loss_source)
+			       : sn_because(why, "the QP is in %s", sn_state_name(sn_qp_state(qp)));
 	if ((packet->opcode & SN_SERVICE_MASK) != qp->transport->service)
 		return sn_because(why, "the QP is of type %s", sn_qp_type_name(qp->type));
 	if (sn_qp_is_datagram(qp))
