@@ -28,7 +28,7 @@ static void destroy_domain(struct sf_domain *domain)
 	if (domain->channel)
 		ibv_destroy_comp_channel(domain->channel);
 	if (domain->pd)
-		ibv_dealloc_pd(domain->pd);
+		sf_warn_if(ibv_dealloc_pd(domain->pd), "deallocate the PD");
 	if (domain->verbs)
 		ibv_close_device(domain->verbs);
 	pthread_cond_destroy(&domain->changed);

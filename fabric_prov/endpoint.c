@@ -27,7 +27,7 @@ static void shut_down_context(struct sf_ctx *ctx)
 	ctx->is_open = ctx->enabled = false;
 	sf_target_flush_delayed_dones(ctx);
 	sf_ctx_unbind(ctx);
-	sf_match_drop_receives(ctx);
+	sf_match_drop_receives(ctx, SF_CANCELED);
 	sf_inject_flush_send(ctx);
 }
 

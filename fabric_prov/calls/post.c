@@ -22,6 +22,8 @@ static int check_call(struct sf_ctx *ctx, struct sf_queue *queue, struct sf_call
 
 	if (!ctx->enabled || !ep->av)
 		return sf_warn_error(FI_EOPBADSTATE, "the endpoint is not enabled");
+	if (ep->has_failed)
+		return sf_warn_error(FI_EIO, "the endpoint's verbs CQ has failed");
 	if (!queue->size || call->kind & ~ep->caps)
 		return sf_warn_error(FI_EOPNOTSUPP, "the context lacks this side, or one of [%s]",
 				     sf_tostr(&call->kind, FI_TYPE_CAPS));

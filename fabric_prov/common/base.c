@@ -23,6 +23,13 @@ int sf_warn_errno(const char *what)
 	return sf_warn_error(error, "cannot %s: %s", what, strerror(error));
 }
 
+int sf_warn_if(int error, const char *what)
+{
+	if (error)
+		sf_warn("cannot %s: %s", what, strerror(error));
+	return error;
+}
+
 uint64_t sf_now_ns(void)
 {
 	struct timespec now;

@@ -53,6 +53,9 @@ static inline uint64_t sf_connect_timeout_ns(void)
 /* Log "cannot @what" with the text of errno. Returns -errno, or -EIO if errno is 0. */
 int sf_warn_errno(const char *what);
 
+/* Log "cannot @what" if @error, which a verb has returned, is not 0. Returns @error. */
+int sf_warn_if(int error, const char *what);
+
 #define SF_TOSTR_BYTES 512
 
 /* Format the value at @pointer as fi_tostr() does. The text is valid in the enclosing block. */

@@ -17,11 +17,14 @@ static int choose_gid(struct ibv_context *context, const struct sf_device *devic
 
 	if (sf_settings.gid_index >= 0)
 		return sf_settings.gid_index;
-	for (int i = 0; i < MIN(device->port_attr.gid_tbl_len, UINT8_MAX); i++)
-		if (!ibv_query_gid_ex(context, device->port, i, &entry, 0) &&
+	for (int i = 0; i < MIN(device->port_attr.gid_tbl_len, UINT8_MAX); i++) {
+		int error = ibv_query_gid_ex(context, device->port, i, &entry, 0);
+
+		if (error != ENODATA && !sf_warn_if(error, "read a GID, and so will not use it") &&
 		    entry.gid_type == IBV_GID_TYPE_ROCE_V2 &&
 		    IN6_IS_ADDR_V4MAPPED((struct in6_addr *)&entry.gid))
 			return i;
+	}
 	return 0;
 }
 
@@ -43,7 +46,8 @@ static bool find_active_port(struct ibv_context *context, struct sf_device *devi
 {
 	for (int port = 1; port <= device->attr.phys_port_cnt; port++) {
 		device->port = port;
-		if (!ibv_query_port(context, port, &device->port_attr) &&
+		if (!sf_warn_if(ibv_query_port(context, port, &device->port_attr),
+				"query a port") &&
 		    device->port_attr.state == IBV_PORT_ACTIVE)
 			return query_gid(context, device);
 	}
@@ -59,13 +63,17 @@ static bool query_attributes(struct ibv_context *context, struct sf_device *devi
 	const uint32_t needed = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
 	struct ibv_device_attr_ex attr;
 
-	if (ibv_query_device_ex(context, NULL, &attr))
+	if (sf_warn_if(ibv_query_device_ex(context, NULL, &attr), "query a device"))
 		return false;
 	device->attr = attr.orig_attr;
 	device->has_odp_read = attr.odp_caps.general_caps & IBV_ODP_SUPPORT &&
 			       (attr.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
-	device->has_srd = !efadv_query_device(context, &device->efa, sizeof(device->efa));
-	return true;
+
+	int error = efadv_query_device(context, &device->efa, sizeof(device->efa));
+
+	/* Any other error would leave an EFA device without SRD for the rest of the process. */
+	device->has_srd = !error;
+	return error == EOPNOTSUPP || !sf_warn_if(error, "query an EFA device");
 }
 
 /* Fill in @device from @verbs. Returns false if the provider cannot or must not use the device. */

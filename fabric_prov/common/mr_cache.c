@@ -18,7 +18,7 @@ static bool entry_covers(const struct sf_mr_cache_entry *entry, const char *addr
 static void clear_entry(struct sf_mr_cache_entry *entry)
 {
 	if (entry->mr)
-		ibv_dereg_mr(entry->mr);
+		sf_warn_if(ibv_dereg_mr(entry->mr), "deregister a cached buffer");
 	entry->mr = NULL;
 }
 
@@ -84,7 +84,7 @@ void sf_mr_cache_put(struct sf_domain *domain, struct ibv_mr *mr)
 			domain->mr_cache[i].refcount--;
 			return;
 		}
-	ibv_dereg_mr(mr);
+	sf_warn_if(ibv_dereg_mr(mr), "deregister a buffer");
 }
 
 void sf_mr_cache_close(struct sf_domain *domain)

@@ -48,7 +48,7 @@ void sf_link_put_ah(struct sf_link *link, struct sf_link_peer *peer)
 	peer->ah = NULL;
 	if (!ah || --ah->refcount)
 		return;
-	ibv_destroy_ah(ah->verbs);
+	sf_warn_if(ibv_destroy_ah(ah->verbs), "destroy an address handle");
 	sf_list_remove(&ah->node);
 	free(ah);
 }

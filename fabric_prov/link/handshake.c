@@ -252,5 +252,5 @@ void sf_handshake_release_peer(struct sf_link *link, struct sf_link_peer *peer)
 		ops_of(link)->release(link, connection);
 	sf_list_remove(&connection->timer_node);
 	sf_link_put_ah(link, peer);
-	peer->is_active = false;
+	peer->is_active = peer->hello_in_flight = false;
 }

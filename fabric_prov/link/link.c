@@ -113,19 +113,38 @@ void sf_link_tx_completed(struct sf_link *link, struct sf_wr *wr, const struct i
 	link->callbacks->tx_completed(sf_tx_entry_of(wr), err);
 }
 
-size_t sf_link_poll(struct sf_link *link)
+int sf_link_poll(struct sf_link *link)
 {
 	struct ibv_wc wcs[POLL_BATCH];
 	int count = ibv_poll_cq(link->cq, POLL_BATCH, wcs);
 
-	if (count <= 0)
-		return 0;
+	if (count < 0)
+		sf_warn("ibv_poll_cq returned %d, so the endpoint can no longer be used", count);
 	for (int i = 0; i < count; i++) {
 		struct sf_wr *wr = (struct sf_wr *)(uintptr_t)wcs[i].wr_id;
 
 		wr->completed(link, wr, &wcs[i]);
 	}
 	return count;
+}
+
+void sf_link_repost_receive(struct sf_link *link, struct sf_wr *wr, sf_receive_poster *post)
+{
+	if (!post(link, wr))
+		return;
+	link->refused[link->refused_count++] = (struct sf_refused_receive){ wr, post };
+	sf_domain_wake_thread(link->domain);
+}
+
+bool sf_link_run_timers(struct sf_link *link, uint64_t now_ns)
+{
+	for (; link->refused_count; link->refused_count--) {
+		const struct sf_refused_receive *last = &link->refused[link->refused_count - 1];
+
+		if (last->post(link, last->wr))
+			break;
+	}
+	return link->ops->run_timers(link, now_ns) || link->refused_count;
 }
 
 static int create_tx_entries(struct sf_link *link, size_t entry_bytes)
@@ -188,7 +207,7 @@ void sf_link_close(struct sf_link *link)
 {
 	link->ops->close(link);
 	if (link->cq)
-		ibv_destroy_cq(link->cq);
+		sf_warn_if(ibv_destroy_cq(link->cq), "destroy a CQ");
 	sf_pool_close(&link->sends);
 	free(link->tx_entries);
 	free(link);

@@ -177,6 +177,9 @@ struct sf_link_attr {
 	size_t tx_entry_bytes;	 /* This is the size of the user's extension of sf_tx_entry. */
 };
 
+/* Post the receive @wr of @link. Returns 0, or a negative errno after a warning. */
+typedef int sf_receive_poster(struct sf_link *link, struct sf_wr *wr);
+
 struct sf_link {
 	const struct sf_link_ops *ops;
 	const struct sf_link_callbacks *callbacks;
@@ -192,6 +195,13 @@ struct sf_link {
 	struct sf_list free_tx_entries;
 	size_t free_count;
 	struct sf_link_peer *buckets[SF_LINK_PEER_BUCKETS]; /* The peers are hashed by name. */
+
+	/* The device has refused to take these receives back, and a timer tries again. */
+	struct sf_refused_receive {
+		struct sf_wr *wr;
+		sf_receive_poster *post;
+	} refused[2 * SF_LINK_RECEIVES];
+	size_t refused_count;
 };
 
 extern const struct sf_link_ops sf_rc_link, sf_srd_link, sf_dgram_link;
@@ -214,8 +224,14 @@ void sf_link_close(struct sf_link *link);
 /*
  * Handle one batch of completions, and return their number. The link's own tx_entries become free
  * here without a callback, so a user that waits for one should try again after any completion.
+ *
+ * Returns a negative number if the CQ has failed. Completions are then lost, so the user must stop
+ * the link.
  */
-size_t sf_link_poll(struct sf_link *link);
+int sf_link_poll(struct sf_link *link);
+
+/* Run the timers of @link that are due at @now_ns. Returns whether any timer is still pending. */
+bool sf_link_run_timers(struct sf_link *link, uint64_t now_ns);
 
 /*
  * Make @peer known to @link under @name, which no other peer may have. @peer points to
@@ -264,6 +280,9 @@ void sf_link_tx_completed(struct sf_link *link, struct sf_wr *wr, const struct i
  * NULL if the user declines.
  */
 struct sf_link_peer *sf_link_accept_peer(struct sf_link *link, const struct sf_name *name);
+
+/* Post the completed receive @wr again with @post, now or as soon as the device accepts it. */
+void sf_link_repost_receive(struct sf_link *link, struct sf_wr *wr, sf_receive_poster *post);
 
 /* Return the attributes of an address handle that leads from @link to the endpoint @name. */
 struct ibv_ah_attr sf_link_ah_attr(const struct sf_link *link, const struct sf_name *name);

@@ -23,7 +23,7 @@ int sf_pool_open(struct sf_pool *pool, struct ibv_pd *pd, size_t count, size_t b
 void sf_pool_close(struct sf_pool *pool)
 {
 	if (pool->mr)
-		ibv_dereg_mr(pool->mr);
+		sf_warn_if(ibv_dereg_mr(pool->mr), "deregister packet buffers");
 	if (pool->memory)
 		munmap(pool->memory, pool->count * pool->buffer_bytes);
 }

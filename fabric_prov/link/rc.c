@@ -9,8 +9,9 @@ static size_t packet_bytes(const struct sf_device *device, size_t max_header_byt
 	return PAYLOAD_BYTES + max_header_bytes;
 }
 
-static int post_receive(struct sf_rc *rc, struct sf_wr *receive)
+static int post_receive(struct sf_link *link, struct sf_wr *receive)
 {
+	struct sf_rc *rc = (struct sf_rc *)link;
 	struct ibv_sge sge = sf_pool_sge(&rc->receives, receive->buffer, rc->receives.buffer_bytes);
 	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)receive, .sg_list = &sge, .num_sge = 1 },
 			   *bad;
@@ -35,7 +36,7 @@ static void receive_completed(struct sf_link *link, struct sf_wr *receive, const
 			link->callbacks->received(&peer->connection.peer, receive->buffer,
 						  wc->byte_len);
 	}
-	post_receive(rc, receive);
+	sf_link_repost_receive(link, receive, post_receive);
 }
 
 static int rc_open(struct sf_link *link)
@@ -61,7 +62,7 @@ static int rc_open(struct sf_link *link)
 	for (size_t i = 0; !error && i < count; i++) {
 		rc->receive_wrs[i] =
 			(struct sf_wr){ receive_completed, sf_pool_buffer(&rc->receives, i) };
-		error = post_receive(rc, &rc->receive_wrs[i]);
+		error = post_receive(link, &rc->receive_wrs[i]);
 	}
 	return error ?: sf_ud_open(&rc->handshake.ud);
 }
@@ -72,7 +73,7 @@ static void rc_close(struct sf_link *link)
 
 	sf_ud_close(link);
 	if (rc->srq)
-		ibv_destroy_srq(rc->srq);
+		sf_warn_if(ibv_destroy_srq(rc->srq), "destroy an SRQ");
 	sf_pool_close(&rc->receives);
 	free(rc->peers);
 }

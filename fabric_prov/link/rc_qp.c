@@ -113,7 +113,9 @@ static void flush_peer_qp(struct sf_link *link, struct sf_connection *connection
 	struct ibv_qp *qp = ((struct sf_rc_peer *)connection)->qp;
 
 	if (qp)
-		ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+		sf_warn_if(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+					 IBV_QP_STATE),
+			   "flush an RC QP");
 }
 
 static void destroy_peer_qp(struct sf_link *link, struct sf_connection *connection)
@@ -123,7 +125,7 @@ static void destroy_peer_qp(struct sf_link *link, struct sf_connection *connecti
 
 	if (!peer->qp)
 		return;
-	ibv_destroy_qp(peer->qp);
+	sf_warn_if(ibv_destroy_qp(peer->qp), "destroy an RC QP");
 	peer->qp = NULL;
 	rc->peers[connection->local.index] = NULL;
 	rc->first_free = MIN(rc->first_free, connection->local.index);

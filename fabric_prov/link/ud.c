@@ -5,8 +5,9 @@
 /* A receive has room for the largest MTU, because a longer datagram would put the QP in error. */
 #define RECEIVE_BYTES (GRH_BYTES + 4096)
 
-static int post_receive(struct sf_ud *ud, struct sf_wr *receive)
+static int post_receive(struct sf_link *link, struct sf_wr *receive)
 {
+	struct sf_ud *ud = (struct sf_ud *)link;
 	struct ibv_sge sge = sf_pool_sge(&ud->receives, receive->buffer, ud->receives.buffer_bytes);
 	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)receive, .sg_list = &sge, .num_sge = 1 },
 			   *bad;
@@ -28,7 +29,7 @@ static void receive_completed(struct sf_link *link, struct sf_wr *receive, const
 	if (wc->byte_len >= overhead && header->magic == ud->magic &&
 	    header->sender.qpn == wc->src_qp)
 		ud->deliver(ud, header, wc->byte_len - overhead);
-	post_receive(ud, receive);
+	sf_link_repost_receive(link, receive, post_receive);
 }
 
 static int move_qp_to_rts(struct sf_ud *ud, uint8_t rnr_retry)
@@ -69,7 +70,7 @@ int sf_ud_start(struct sf_ud *ud, size_t receive_count, size_t receive_bytes, ui
 	for (size_t i = 0; !error && i < receive_count; i++) {
 		ud->receive_wrs[i] =
 			(struct sf_wr){ receive_completed, sf_pool_buffer(&ud->receives, i) };
-		error = post_receive(ud, &ud->receive_wrs[i]);
+		error = post_receive(link, &ud->receive_wrs[i]);
 	}
 	return error;
 }
@@ -111,7 +112,7 @@ void sf_ud_stop(struct sf_link *link)
 	struct sf_ud *ud = (struct sf_ud *)link;
 
 	if (ud->qp)
-		ibv_destroy_qp(ud->qp);
+		sf_warn_if(ibv_destroy_qp(ud->qp), "destroy the QP for datagrams");
 	ud->qp = NULL;
 }
 

@@ -53,6 +53,7 @@ struct sf_ep {
 	size_t prefix_bytes, inject_bytes, max_message_bytes;
 	size_t eager_bytes; /* One packet carries at most this much data. */
 	bool has_cq_data, closing;
+	bool has_failed; /* Its verbs CQ has failed, and its link has stopped. */
 
 	/* A context that is opened without attributes gets these. */
 	struct fi_tx_attr tx_attr;

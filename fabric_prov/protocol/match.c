@@ -240,11 +240,11 @@ void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer)
 				cancel_receive(op, peer->err);
 }
 
-void sf_match_drop_receives(struct sf_ctx *ctx)
+void sf_match_drop_receives(struct sf_ctx *ctx, enum sf_err err)
 {
 	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
 		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
-			cancel_receive(op, SF_CANCELED);
+			cancel_receive(op, err);
 }
 
 void sf_match_drop_messages(struct sf_ctx *ctx)

@@ -146,6 +146,27 @@ void sf_peer_free(struct sf_peer *peer)
 	free(peer);
 }
 
+void sf_ep_fail(struct sf_ep *ep)
+{
+	struct sf_link *link = ep->link;
+
+	ep->has_failed = true;
+	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
+		sf_peer_fail(peer, SF_DEVICE_ERROR);
+	/* The QPs go first, because the device must not touch the buffers of an ended operation. */
+	link->ops->stop(link);
+	sf_list_for_each(struct sf_peer, peer, &ep->peers, node) {
+		link->ops->release_peer(link, peer->link_peer);
+		sf_list_for_each(struct sf_inflight, inflight, &peer->inflight, node) {
+			if (!inflight->is_done)
+				inflight->err = SF_DEVICE_ERROR;
+			retire_inflight(peer, inflight);
+		}
+	}
+	for (size_t i = 0; i < ep->rx_count; i++)
+		sf_match_drop_receives(&ep->rx[i], SF_DEVICE_ERROR);
+}
+
 static bool is_in_av(struct sf_peer *peer)
 {
 	return sf_peer_address(peer) != FI_ADDR_NOTAVAIL;

@@ -20,17 +20,19 @@
 /* A blocking call polls for this long before it sleeps. */
 #define SPIN_NS 100000
 
-/* Poll each link once, and return the number of completions. */
+/* Poll each link once, and return the number of completions. A failed CQ counts as one. */
 static size_t poll_endpoints(struct sf_domain *domain)
 {
 	size_t count = 0;
 
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
-		size_t completions = sf_link_poll(ep->link);
+		int completions = ep->has_failed ? 0 : sf_link_poll(ep->link);
 
-		if (completions)
+		if (completions < 0)
+			sf_ep_fail(ep);
+		else if (completions)
 			sf_peers_resume(ep);
-		count += completions;
+		count += completions < 0 ? 1 : completions;
 	}
 	return count;
 }
@@ -48,8 +50,10 @@ static bool run_timers(struct sf_domain *domain)
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
 		if (ep->name_fd >= 0)
 			sf_name_answer(ep->name_fd, &ep->link->name);
+		if (ep->has_failed)
+			continue;
 		sf_peers_run_timers(ep, now_ns);
-		has_short_timer |= ep->link->ops->run_timers(ep->link, now_ns);
+		has_short_timer |= sf_link_run_timers(ep->link, now_ns);
 	}
 	return has_short_timer;
 }
@@ -76,7 +80,8 @@ static int arm_cqs(struct sf_domain *domain)
 	while (!ibv_get_cq_event(domain->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node)
-		if (!ep->link->cq->channel || ibv_req_notify_cq(ep->link->cq, 0))
+		if (!ep->has_failed &&
+		    (!ep->link->cq->channel || ibv_req_notify_cq(ep->link->cq, 0)))
 			sleep_ms = 1;
 	return sleep_ms;
 }

@@ -226,6 +226,12 @@ void sf_peers_run_timers(struct sf_ep *ep, uint64_t now_ns);
  */
 void sf_peer_free(struct sf_peer *peer);
 
+/*
+ * The verbs CQ of @ep has failed, so no completion will come. Stop its link, and end all its
+ * operations with SF_DEVICE_ERROR. The program can then only close the endpoint.
+ */
+void sf_ep_fail(struct sf_ep *ep);
+
 /* close.c */
 
 /*
@@ -334,8 +340,8 @@ void sf_match_cancel(struct sf_ctx *ctx, void *context);
 /* End the posted receives of @ctx that only the failed @peer could match, with the peer's error. */
 void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer);
 
-/* Cancel all posted receives of @ctx. */
-void sf_match_drop_receives(struct sf_ctx *ctx);
+/* End all posted receives of @ctx with @err. */
+void sf_match_drop_receives(struct sf_ctx *ctx, enum sf_err err);
 
 /* Free the unexpected and the claimed messages of @ctx, without telling their senders. */
 void sf_match_drop_messages(struct sf_ctx *ctx);
