@@ -8,7 +8,7 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)
 # The build tree has the layout of an installation: bin/softnic, and the rest in lib/softnic.
 bin_PROGRAMS = bin/softnic
 privateexecdir = $(pkglibdir)
-privateexec_PROGRAMS = lib/softnic/softnic-daemon
+privateexec_PROGRAMS = lib/softnic/softnic-daemon lib/softnic/softnic-sysfs
 pkglib_LTLIBRARIES = libsoftnic-preload.la libsoftnic-verbs.la
 noinst_LTLIBRARIES = libwire.la libnic.la libhost.la libdaemon.la libreport.la
 
@@ -150,6 +150,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/renumber.c verbs_provider/renumber.h \
 	verbs_provider/srq.c \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
+	verbs_provider/sysfs_state.c verbs_provider/sysfs_state.h \
 	verbs_provider/wr.c verbs_provider/wr.h \
 	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
@@ -188,7 +189,12 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/sched.c \
 	verbs_provider/preload/search.c \
 	verbs_provider/preload/stat.c \
-	verbs_provider/preload/tree.c verbs_provider/preload/tree.h
+	verbs_provider/preload/tree.c verbs_provider/preload/tree.h \
+	verbs_provider/preload/working_folder.c
+
+lib_softnic_softnic_sysfs_SOURCES = \
+	verbs_provider/export/files.c verbs_provider/export/files.h \
+	verbs_provider/export/main.c
 
 BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)
 

@@ -82,6 +82,12 @@ struct sn_tree_device {
 	uint64_t guid;
 };
 
+/* What a reading of the devices' state has found. */
+struct sn_tree_reading {
+	bool may_have_changed; /* Some file may have another text than at the last reading. */
+	int next_ms; /* when to read again even if nothing is announced, or -1 for never */
+};
+
 /* The sysfs nodes and the netlink attributes of all the devices. It never changes. */
 struct sn_tree {
 	const struct sn_node *nodes;
@@ -107,6 +113,12 @@ struct sn_tree {
 	uint32_t (*netlink_index)(unsigned int index);
 	/* Whether @node is the top folder of a device that is removed. This keeps errno. */
 	bool (*is_removed)(const struct sn_node *node);
+	/*
+	 * Read the counters of all devices, and with @includes_ports their ports and GIDs too. From
+	 * then on, show() and is_removed() give the last reading. Only softnic-sysfs calls
+	 * this.
+	 */
+	struct sn_tree_reading (*read_state)(bool includes_ports);
 };
 
 /* Return the node of @tree whose path is exactly @path, or NULL. */

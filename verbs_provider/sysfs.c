@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "config.h"
-#include "softnic/host/host_counters.h"
 #include "verbs_provider/lost_device.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/port_tables.h"
+#include "verbs_provider/sysfs_state.h"
 #include "wire/bytes.h"
 
 /* In the table's paths and texts, an @ stands for the name of the device. */
@@ -60,20 +60,20 @@ static int show_part(char *text, const struct sn_device_config *device, size_t i
 static int show_state(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%s\n", sn_device_is_port_down(device) ? "1: DOWN" : "4: ACTIVE");
+	sprintf(text, "%s\n", sn_sysfs_is_port_down(device) ? "1: DOWN" : "4: ACTIVE");
 	return 0;
 }
 
 static int show_phys_state(char *text, const struct sn_device_config *device, size_t index)
 {
 	(void)index;
-	sprintf(text, "%s\n", sn_device_is_port_down(device) ? "3: Disabled" : "5: LinkUp");
+	sprintf(text, "%s\n", sn_sysfs_is_port_down(device) ? "3: Disabled" : "5: LinkUp");
 	return 0;
 }
 
 static int show_gid(char *text, const struct sn_device_config *device, size_t index)
 {
-	struct sn_gid gid = sn_device_gid(device, index);
+	struct sn_gid gid = sn_sysfs_gid(device, index);
 
 	return show_hex_groups(text, gid.addr.s6_addr, sizeof(struct in6_addr));
 }
@@ -82,12 +82,12 @@ static int show_gid(char *text, const struct sn_device_config *device, size_t in
 static int show_gid_type(char *text, const struct sn_device_config *device, size_t index)
 {
 	sprintf(text, "RoCE v2\n");
-	return sn_device_gid(device, index).ifname[0] ? 0 : EINVAL;
+	return sn_sysfs_gid(device, index).ifname[0] ? 0 : EINVAL;
 }
 
 static int show_gid_interface(char *text, const struct sn_device_config *device, size_t index)
 {
-	struct sn_gid gid = sn_device_gid(device, index);
+	struct sn_gid gid = sn_sysfs_gid(device, index);
 
 	sprintf(text, "%s\n", gid.ifname);
 	return gid.ifname[0] ? 0 : EINVAL;
@@ -114,8 +114,7 @@ static int show_in_units(char *text, const struct sn_device_config *device, size
 		struct sn_counters named;
 		uint64_t values[SN_COUNTER_COUNT];
 	} sum;
-	int err = sn_host_counters_query(sn_settings_port(&sn_config.settings),
-					 &sn_config.settings.run_key, device->index, &sum.named);
+	int err = sn_sysfs_counters(device, &sum.named);
 
 	sprintf(text, "%" PRIu64 "\n", sum.values[index] / unit);
 	return err;
@@ -277,7 +276,7 @@ static bool is_removed(const struct sn_node *node)
 
 	for (unsigned int i = 0; S_ISDIR(node->mode) && i < sn_config.device_count; i++)
 		if (sn_uverbs_index(name) == (int)i || !strcmp(name, sn_config.devices[i].name))
-			return !sn_listed_netlink_index(i);
+			return sn_sysfs_is_removed(i);
 	return false;
 }
 
@@ -285,6 +284,7 @@ static struct sn_tree tree = { .nodes = nodes,
 			       .is_port_down = is_port_down,
 			       .netlink_index = sn_listed_netlink_index,
 			       .is_removed = is_removed,
+			       .read_state = sn_sysfs_read_state,
 			       .show = show_node,
 			       .on_open = sn_port_table_on_open };
 

@@ -1,4 +1,5 @@
-/* The devices' files in sysfs. None of them is ever on disk: the preload serves them from here. */
+/* The devices' files in sysfs. The preload serves them from here, and in a lab softnic-sysfs also
+ * writes them out. */
 #ifndef VERBS_PROVIDER_SYSFS_H
 #define VERBS_PROVIDER_SYSFS_H
 

@@ -7,6 +7,7 @@
 
 #include "cli/cli.h"
 #include "cli/lab/layout.h"
+#include "cli/lab/sysfs.h"
 #include "cli/status/sample.h"
 #include "softnic/host/lab_marks.h"
 
@@ -90,6 +91,8 @@ void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_c
 	struct sn_samples answers = sn_samples_collect_once();
 
 	sn_samples_free(&answers);
+	if (lab->host_count)
+		sn_lab_update_sysfs();
 }
 
 static bool fetch_controls(unsigned int port, const struct sn_run_key *key,

@@ -94,19 +94,26 @@ static void uncover_entry(struct covered_folder folder, const char *name)
 		sn_cli_die("cannot mount the lab's %s: %m", new);
 }
 
+/* Show every old entry of @folder whose place is not taken, and close the folder's descriptor. */
+static void uncover_all_entries(struct covered_folder folder)
+{
+	DIR *entries = sn_cli_check_alloc(fdopendir(folder.fd));
+
+	for (const struct dirent *entry; (entry = readdir(entries));)
+		uncover_entry(folder, entry->d_name);
+	closedir(entries);
+}
+
 /* nscd and systemd-resolved answer from the machine's /etc/hosts, so the lab hides their sockets.
  */
 static void mount_run(void)
 {
 	struct covered_folder run = cover_with_tmpfs("/run", "mode=755");
-	DIR *entries = sn_cli_check_alloc(fdopendir(run.fd));
 
 	sn_lab_create_folder(SN_LAB_FOLDER);
 	sn_lab_create_folder(SN_LAB_NETNS_FOLDER);
 	sn_lab_create_folder("/run/nscd");
-	for (const struct dirent *entry; (entry = readdir(entries));)
-		uncover_entry(run, entry->d_name);
-	closedir(entries);
+	uncover_all_entries(run);
 	bind_mount_if_present("/dev/null", "/run/systemd/resolve/io.systemd.Resolve");
 }
 
@@ -174,6 +181,34 @@ static void mount_sys(void)
 	close(cgroup_fd);
 }
 
+/*
+ * sysfs takes no new folder, so the host's folder "class" covers /sys/class, and gets its entries.
+ * The machine's RDMA devices stay listed beside softnic's, as they are in libibverbs. The mount is
+ * read-only, and softnic-sysfs writes by the folder's own path.
+ */
+static void mount_sys_class(unsigned int host)
+{
+	const char *const paths[] = { "/sys/class/infiniband", "/sys/class/infiniband_verbs",
+				      "/sys/class" };
+	struct covered_folder folders[SN_ARRAY_SIZE(paths)];
+	struct sn_lab_text source = sn_lab_host_file(host, "class");
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(paths); i++)
+		folders[i] =
+			(struct covered_folder){ paths[i], open(paths[i], O_RDONLY | O_CLOEXEC) };
+	sn_lab_create_folder(source.text);
+	bind_mount(source.text, "/sys/class");
+	for (size_t i = 0; i < SN_ARRAY_SIZE(paths); i++) {
+		if (access(paths[i], F_OK))
+			sn_lab_create_folder(paths[i]);
+		if (folders[i].fd >= 0)
+			uncover_all_entries(folders[i]);
+	}
+	if (mount(NULL, "/sys/class", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV,
+		  NULL))
+		sn_cli_die("cannot make the lab's /sys/class read-only: %m");
+}
+
 /* Return the name of the entry of /dev/shm that @path lies in, or NULL. The caller frees it. */
 static char *find_shm_entry(const char *path)
 {
@@ -226,6 +261,7 @@ static void mount_hostname(unsigned int host)
 void sn_lab_mount_private(unsigned int host)
 {
 	mount_sys();
+	mount_sys_class(host);
 	mount_shm();
 	mount_boot_id(host);
 	mount_hostname(host);

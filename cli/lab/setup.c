@@ -10,7 +10,9 @@
 #include "cli/lab/mounts.h"
 #include "cli/lab/namespaces.h"
 #include "cli/lab/network.h"
+#include "cli/lab/sysfs.h"
 #include "cli/lab/variables.h"
+#include "softnic/host/lab_captures.h"
 
 /*
  * Labs side by side share /tmp, where programs name files after their PID. So each lab counts its
@@ -39,6 +41,17 @@ static void set_up_host(unsigned int host)
 	if (sethostname(name.text, strlen(name.text)))
 		sn_cli_die("cannot set the host name %s: %m", name.text);
 	sn_lab_mount_private(host);
+	sn_lab_start_sysfs(host);
+}
+
+/* Even without --pcap, a command in the lab may start a capture that spans hosts. */
+static void create_table_of_captures(void)
+{
+	int err = sn_lab_captures_create();
+
+	if (err)
+		sn_cli_die("cannot make the lab's table of captures: %s%s", strerror(err),
+			   err == EFBIG ? "; raise ulimit -f" : "");
 }
 
 void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)
@@ -47,6 +60,7 @@ void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)
 	randomize_pids();
 	sn_lab_mount_shared(lab);
 	sn_lab_publish(lab);
+	create_table_of_captures();
 	sn_lab_create_network(lab);
 	sn_cli_prepare_environment(pcap_is_new);
 	sn_lab_set_variables(lab);
@@ -58,4 +72,5 @@ void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)
 		set_up_host(host);
 		sn_lab_enter_host(SN_LAB_SWITCH);
 	}
+	sn_lab_wait_for_sysfs(lab);
 }

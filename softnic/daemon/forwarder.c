@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "softnic/host/lab_captures.h"
 #include "softnic/link/udp/cmsg.h"
 #include "softnic/link/udp/io.h"
 #include "softnic/os/clock.h"
@@ -173,6 +174,7 @@ void sn_forwarder_forward(struct sn_forwarder *forwarder, uint32_t qpn_block,
 static void send_pending_acks(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
 	struct sn_pending_ack *records = block_state(forwarder, qpn_block)->pending_acks;
+	struct sn_lab_captures *lab_captures = sn_lab_captures_map();
 	struct sn_relay relay;
 	struct sn_packet ack;
 	struct sn_route route;
@@ -182,12 +184,15 @@ static void send_pending_acks(struct sn_forwarder *forwarder, uint32_t qpn_block
 		if (!sn_pending_ack_read(record, &ack, &route))
 			continue;
 		sn_relay_build(forwarder->reuseport->port, &route, &ack, NULL, &relay);
-		if (route.is_on_host)
+		if (route.is_on_host) {
 			forward_to_block(forwarder, sn_qpn_block(ack.dest_qpn), &relay);
-		else
+		} else {
+			sn_lab_captures_add_daemon_ack(lab_captures, &route.src, &ack);
 			sn_teardown_send(forwarder->reuseport, &route, &relay);
+		}
 		record->numbers = 0;
 	}
+	sn_lab_captures_unmap(lab_captures);
 }
 
 /* Forward the teardown MADs of @record to its peer, which is on this host. */

@@ -6,6 +6,7 @@
 
 #include "softnic/host/host_counters.h"
 #include "softnic/host/membership.h"
+#include "softnic/host/sysfs_export.h"
 #include "softnic/os/clock.h"
 
 /* How long the daemon keeps an idle port, and how long it stays after its last event. */
@@ -226,6 +227,7 @@ static bool handle_lease_request(struct sn_server *server, int fd, const struct 
 		return false;
 	sn_forwarder_connect(&server->forwarder, reply.qpn_block, fd, hello->netdev_index);
 	add_polled(server, fd, (struct sn_polled_role){ SN_POLLED_CLIENT, reply.qpn_block });
+	server->is_on_lab_host |= sn_sysfs_export_notify();
 	return true;
 }
 
@@ -284,8 +286,7 @@ static void handle_hello(struct sn_server *server, int fd)
 	else if (!is_permitted(server, fd, &hello, sent_fd))
 		send_reply(fd, EACCES, -1);
 	else if (hello.purpose == SN_FOR_COUNTERS)
-		sn_host_counters_answer(host_shm_of(server), lasting_state(server),
-					hello.device_index, fd);
+		sn_host_counters_answer(host_shm_of(server), lasting_state(server), fd);
 	else if (hello.purpose == SN_FOR_CONTROLS)
 		sn_message_send(fd, &lasting_state(server)->controls, sizeof(struct sn_controls),
 				NULL, 0);
@@ -319,6 +320,8 @@ static void handle_client(struct sn_server *server, size_t at)
 		return;
 	close(remove_polled(server, at));
 	reclaim_block(server, qpn_block);
+	if (server->is_on_lab_host)
+		sn_sysfs_export_notify();
 	server->busy_ns = sn_clock_ns();
 }
 
@@ -420,7 +423,7 @@ static uint64_t decide_exit(struct sn_server *server)
 			      sn_controls_affect_host(&server->lasting.controls);
 
 	if (server->reuseport.socket_count || server->kind_counts[SN_POLLED_RUN] ||
-	    server->kind_counts[SN_POLLED_NEW] ||
+	    server->kind_counts[SN_POLLED_NEW] || server->is_on_lab_host ||
 	    (keeps_controls && server->kind_counts[SN_POLLED_NEIGHBOUR]))
 		return SN_NEVER;
 	if (sn_clock_ns() < server->event_ns + LINGER_NS)

@@ -18,6 +18,7 @@ struct sn_process_config {
 	/* The caller of sn_process_config_load() sets these two. */
 	char daemon_path[PATH_MAX];
 	uint64_t started_ns; /* when the program was executed */
+	bool only_observes;  /* The process is softnic-sysfs, which counts no hit of a rule. */
 	unsigned int device_count;
 	struct sn_device_config devices[SN_MAX_DEVICES];
 };

@@ -129,6 +129,7 @@ static int connect_device(struct sn_device *device, struct sn_why *why)
 {
 	const char *pcap_path = device->config->process->settings.pcap;
 
+	sn_capture_forget_earlier_holder(&device->lease, device->nic.gids);
 	if (pcap_path[0] && !sn_capture_open(&device->capture, pcap_path, &device->lease, why))
 		return EIO;
 	if (pcap_path[0])

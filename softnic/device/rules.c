@@ -139,6 +139,8 @@ void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fa
 	const struct sn_settings *settings = &process.config->settings;
 	const struct sn_rule_origin *origin = &rule->origin;
 
+	if (process.config->only_observes)
+		return;
 	if (!origin->set_ns)
 		process.own.hits[origin->position]++;
 	else if (controls)

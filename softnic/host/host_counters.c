@@ -1,15 +1,9 @@
 #include "softnic/host/host_counters.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "softnic/host/connect.h"
 #include "softnic/host/protocol.h"
-
-struct counters_answer {
-	uint32_t version;
-	uint64_t values[SN_COUNTER_COUNT];
-};
 
 void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
 			      const struct sn_counters *counters)
@@ -31,43 +25,46 @@ void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block)
 		retired[i] += atomic_exchange(&block->counters[i], 0);
 }
 
-static void add_counters(struct counters_answer *answer, const _Atomic uint64_t *counters)
+static void add_counters(struct sn_counters *sum, const _Atomic uint64_t *counters)
 {
-	for (size_t i = 0; i < SN_COUNTER_COUNT; i++)
-		answer->values[i] += counters[i];
+#define ADD(name) sum->name += *counters++;
+	SN_COUNTERS(ADD)
+#undef ADD
 }
 
 void sn_host_counters_answer(const struct sn_host_shm *host_shm,
-			     const struct sn_lasting_state *lasting, uint32_t device_index, int fd)
+			     const struct sn_lasting_state *lasting, int fd)
 {
-	struct counters_answer answer;
+	struct sn_host_counters sums = { 0 };
 
-	memset(&answer, 0, sizeof(answer));
-	answer.version = SN_PROTOCOL_VERSION;
-	device_index %= SN_MAX_DEVICES;
-	add_counters(&answer, lasting->retired_counters[device_index]);
-	/* Every process sees the same pull of a cable, so none of them counts it. */
-	answer.values[offsetof(struct sn_counters, injected_port_downs) / sizeof(uint64_t)] +=
-		(lasting->controls.cable_changes[device_index] + 1) / 2;
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++) {
+		add_counters(&sums.devices[i], lasting->retired_counters[i]);
+		/* Every process sees the same pull of a cable, so none of them counts it. */
+		sums.devices[i].injected_port_downs += (lasting->controls.cable_changes[i] + 1) / 2;
+	}
 	for (uint32_t qpn_block = SN_FIRST_QPN_BLOCK; host_shm && qpn_block <= SN_LAST_QPN_BLOCK;
-	     qpn_block++)
-		if (host_shm->blocks[qpn_block].socket_index &&
-		    host_shm->blocks[qpn_block].device_index == device_index)
-			add_counters(&answer, host_shm->blocks[qpn_block].counters);
-	sn_message_send(fd, &answer, sizeof(answer), NULL, 0);
+	     qpn_block++) {
+		const struct sn_block_state *block = &host_shm->blocks[qpn_block];
+
+		if (!block->socket_index)
+			continue;
+		add_counters(&sums.devices[block->device_index % SN_MAX_DEVICES], block->counters);
+		sums.open_count++;
+	}
+	sn_message_send(fd, &sums, sizeof(sums), NULL, 0);
 }
 
-int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, uint32_t device_index,
-			   struct sn_counters *sum)
+int sn_host_counters_query(uint16_t port, const struct sn_run_key *key,
+			   struct sn_host_counters *sums)
 {
-	struct counters_answer answer = { 0 };
-	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_COUNTERS,
-							.device_index = device_index },
+	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_COUNTERS },
 					     .sent_fd = -1,
-					     .answer = &answer,
-					     .answer_bytes = sizeof(answer) };
+					     .answer = sums,
+					     .answer_bytes = sizeof(*sums) };
+
+	*sums = (struct sn_host_counters){ 0 };
+
 	int err = sn_daemon_request_in_run(port, key, &request);
 
-	memcpy(sum, answer.values, sizeof(*sum));
 	return err == ECONNREFUSED ? 0 : err;
 }

@@ -13,6 +13,11 @@
 #include "softnic/host/host_shm.h"
 #include "softnic/host/run_key.h"
 
+struct sn_host_counters {
+	struct sn_counters devices[SN_MAX_DEVICES];
+	uint64_t open_count; /* how many devices the host's processes have open */
+};
+
 /* Copy @counters to the state of @qpn_block. Only the device that holds the block calls this. */
 void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
 			      const struct sn_counters *counters);
@@ -24,18 +29,18 @@ void sn_host_counters_publish(struct sn_host_shm *host_shm, uint32_t qpn_block,
 void sn_host_counters_retire(struct sn_host_shm *host_shm, uint32_t qpn_block);
 
 /*
- * Send the sums for @device_index to the connection @fd. The daemon calls this. While it has no
+ * Send the sums to the connection @fd. The daemon calls this. While it has no
  * shared memory, @host_shm is NULL and only @lasting counts.
  */
 void sn_host_counters_answer(const struct sn_host_shm *host_shm,
-			     const struct sn_lasting_state *lasting, uint32_t device_index, int fd);
+			     const struct sn_lasting_state *lasting, int fd);
 
 /*
- * Ask the daemon of @port for the sums for @device_index, and store them in @sum. If @key belongs
+ * Ask the daemon of @port for the sums, and store them in @sums. If @key belongs
  * to another user's run, that user's daemon is asked first. If no daemon runs, every sum is 0.
  * Returns 0 or an errno.
  */
-int sn_host_counters_query(uint16_t port, const struct sn_run_key *key, uint32_t device_index,
-			   struct sn_counters *sum);
+int sn_host_counters_query(uint16_t port, const struct sn_run_key *key,
+			   struct sn_host_counters *sums);
 
 #endif

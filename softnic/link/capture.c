@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+void sn_capture_forget_earlier_holder(const struct sn_lease *lease, const struct sn_gid_table *gids)
+{
+	struct sn_lab_captures *lab = sn_lab_captures_map();
+
+	sn_lab_captures_forget_senders(lab, gids, lease->qpn_block);
+	sn_lab_captures_unmap(lab);
+}
+
 bool sn_capture_open(struct sn_capture *capture, const char *path, const struct sn_lease *lease,
 		     struct sn_why *why)
 {
@@ -13,6 +21,7 @@ bool sn_capture_open(struct sn_capture *capture, const char *path, const struct 
 	sn_pcap_set_fd(capture->file, sn_fd_keep(sn_pcap_fd(capture->file)));
 	sn_fd_mark_for_child(sn_pcap_fd(capture->file));
 	sn_lease_own_block(lease)->capture_identity = sn_pcap_identity(capture->file);
+	capture->lab = sn_lab_captures_map();
 	return true;
 }
 
@@ -23,6 +32,8 @@ void sn_capture_close(struct sn_capture *capture)
 		sn_pcap_close(capture->file);
 	}
 	capture->file = NULL;
+	sn_lab_captures_unmap(capture->lab);
+	capture->lab = NULL;
 }
 
 static bool shares_file(const struct sn_capture *capture, uint32_t qpn_block)
@@ -31,14 +42,11 @@ static bool shares_file(const struct sn_capture *capture, uint32_t qpn_block)
 	       sn_pcap_identity(capture->file);
 }
 
-/*
- * Return whether the sender of the received packet @tap_record has already written it to the file.
- */
-static bool is_recorded_by_sender(const struct sn_capture *capture, const struct sn_nic *nic,
-				  const struct sn_tap_record *tap_record)
+/* Return whether the sender of @tap_record, which is on this host, has written it to the file. */
+static bool is_recorded_by_local_sender(const struct sn_capture *capture,
+					const struct sn_tap_record *tap_record)
 {
-	if (capture->is_from_daemon || tap_record->ip_udp->src_port != capture->lease->port ||
-	    !sn_is_host_address(nic->gids, &tap_record->ip_udp->src))
+	if (capture->is_from_daemon || tap_record->ip_udp->src_port != capture->lease->port)
 		return false;
 	if (tap_record->peer_qpn)
 		return shares_file(capture, sn_qpn_block(tap_record->peer_qpn));
@@ -52,6 +60,45 @@ static bool is_recorded_by_sender(const struct sn_capture *capture, const struct
 							   : shares_file(capture, qpn_block))
 			return true;
 	return false;
+}
+
+/* Return whether the sender or another receiver has written the received @tap_record to the file.
+ */
+static bool is_recorded_by_another(const struct sn_capture *capture, const struct sn_nic *nic,
+				   const struct sn_tap_record *tap_record)
+{
+	const struct in6_addr *src = &tap_record->ip_udp->src;
+	uint64_t identity = sn_pcap_identity(capture->file);
+	bool is_local = sn_is_host_address(nic->gids, src);
+	struct sn_packet packet;
+
+	if (is_local && is_recorded_by_local_sender(capture, tap_record))
+		return true;
+	if (!capture->lab)
+		return false;
+
+	bool is_parsed = !sn_packet_parse(&packet, tap_record->bytes, tap_record->len_bytes);
+
+	if (is_parsed && sn_lab_captures_take_daemon_ack(capture->lab, src, &packet))
+		return false;
+	/* The daemon's CM messages name a QP of block 0, which no device holds. */
+	if (!is_local &&
+	    sn_lab_captures_has_sender(capture->lab, src, tap_record->peer_qpn, identity))
+		return true;
+	return is_parsed && packet.dest_qpn == SN_MULTICAST_QPN &&
+	       !sn_lab_captures_claim_multicast(capture->lab, src, &packet, identity);
+}
+
+/* This precedes the sending of @tap_record, so its receiver finds the announcement. */
+static void announce_sender(struct sn_capture *capture, const struct sn_tap_record *tap_record)
+{
+	if (sn_qpn_block(tap_record->peer_qpn) == capture->lease->qpn_block)
+		capture->sent_to_self = true;
+	if (!capture->lab || sn_addr_equal(&capture->announced_src, &tap_record->ip_udp->src))
+		return;
+	capture->announced_src = tap_record->ip_udp->src;
+	sn_lab_captures_add_sender(capture->lab, &capture->announced_src, capture->lease->qpn_block,
+				   sn_pcap_identity(capture->file));
 }
 
 static int append_packet(struct sn_capture *capture, const struct sn_tap_record *tap_record)
@@ -79,10 +126,10 @@ void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
 		       const struct sn_tap_record *tap_record)
 {
 	if (!capture->file ||
-	    (!tap_record->sent && is_recorded_by_sender(capture, nic, tap_record)))
+	    (!tap_record->sent && is_recorded_by_another(capture, nic, tap_record)))
 		return;
-	if (tap_record->sent && sn_qpn_block(tap_record->peer_qpn) == capture->lease->qpn_block)
-		capture->sent_to_self = true;
+	if (tap_record->sent)
+		announce_sender(capture, tap_record);
 
 	int err = append_packet(capture, tap_record);
 

@@ -6,6 +6,7 @@
 #define SOFTNIC_LINK_CAPTURE_H
 
 #include "softnic/core/nic.h"
+#include "softnic/host/lab_captures.h"
 #include "softnic/host/lease.h"
 #include "wire/pcap_file.h"
 
@@ -13,10 +14,19 @@
 struct sn_capture {
 	struct sn_pcap_file *file;
 	const struct sn_lease *lease;
-	bool sent_to_self; /* The device has sent a packet to one of its own QPs. */
+	struct sn_lab_captures *lab;   /* NULL outside a lab */
+	struct in6_addr announced_src; /* the last source address of which @lab has been told */
+	bool sent_to_self;	       /* The device has sent a packet to one of its own QPs. */
 	/* The daemon built the packet that is being received, so no sender has recorded it. */
 	bool is_from_daemon;
 };
+
+/*
+ * Tell the other hosts of a lab that the new holder of @lease, on the host with the addresses of
+ * @gids, has no capture so far. Every device calls this before it sends.
+ */
+void sn_capture_forget_earlier_holder(const struct sn_lease *lease,
+				      const struct sn_gid_table *gids);
 
 /*
  * Open the file @path for appending, and tell the host's other devices which file it is. @lease

@@ -104,7 +104,8 @@ static bool is_also_ours(const struct sn_node *folder, const char *name)
 	char path[sizeof(folder->path) + NAME_MAX + 1];
 
 	snprintf(path, sizeof(path), "%s/%s", folder->path, name);
-	return !strcmp(name, ".") || !strcmp(name, "..") || sn_tree_find(sn_tree(), path);
+	return !strcmp(name, ".") || !strcmp(name, "..") || sn_path_is_of_our_device(path) ||
+	       sn_tree_find(sn_tree(), path);
 }
 
 static void *next_entry(struct listing *listing)
@@ -151,13 +152,18 @@ static void seek_listing(struct listing *listing, long position)
 SN_SLOW_PATH static DIR *opendir_in_tree(DIR *kernel_dir, const char *path)
 {
 	struct sn_resolved_path resolved;
+	int err = sn_tree_walk(AT_FDCWD, path, true, &resolved) ? errno : 0;
 
-	if (sn_tree_walk(AT_FDCWD, path, true, &resolved))
+	if (kernel_dir && sn_kernel_has_opened_right(path, err, &resolved))
 		return kernel_dir;
-	if (!resolved.node)
-		return kernel_dir ? kernel_dir : SN_NEXT(opendir)(resolved.path);
 	if (kernel_dir)
 		SN_NEXT(closedir)(kernel_dir);
+	if (err) {
+		errno = err;
+		return NULL;
+	}
+	if (!resolved.node)
+		return SN_NEXT(opendir)(resolved.path);
 	if (sn_is_failing_device_list) {
 		sn_is_failing_device_list = false;
 		errno = ENOENT;
@@ -188,14 +194,6 @@ SN_EXPORT DIR *fdopendir(int fd)
 	const struct sn_node *folder = sn_folder_at(fd);
 
 	return folder ? open_listing(fd, folder) : SN_NEXT(fdopendir)(fd);
-}
-
-/* Only a folder that the kernel has can be the working directory, and it may have this one. */
-SN_EXPORT int fchdir(int fd)
-{
-	const struct sn_node *folder = sn_folder_at(fd);
-
-	return folder ? chdir(folder->path) : SN_NEXT(fchdir)(fd);
 }
 
 #define HOOK(type, name, parameters, ours, ...)                       \

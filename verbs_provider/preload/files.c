@@ -33,17 +33,20 @@ SN_SLOW_PATH static int open_in_tree(int kernel_fd, int dir_fd, const char *path
 				     mode_t mode)
 {
 	struct sn_resolved_path resolved;
+	int walk_err = sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &resolved) ? errno : 0;
+	bool is_resolved = !walk_err || walk_err == ENOENT;
+	int err = is_resolved && sn_tree()->on_open ? sn_tree()->on_open(resolved.path) : 0;
 
-	if (sn_tree_walk(dir_fd, path, !(flags & O_NOFOLLOW), &resolved))
+	if (!err)
+		err = walk_err;
+	if (kernel_fd >= 0 && sn_kernel_has_opened_right(path, err, &resolved))
 		return kernel_fd;
-
-	int err = sn_tree()->on_open ? sn_tree()->on_open(resolved.path) : 0;
-
-	if (!err && !resolved.node)
-		return kernel_fd >= 0 ? kernel_fd : SN_NEXT(open)(resolved.path, flags, mode);
 	if (kernel_fd >= 0)
 		close(kernel_fd);
-	return err ? sn_fail(err) : sn_node_open(resolved.node, flags);
+	if (err)
+		return sn_fail(err);
+	return resolved.node ? sn_node_open(resolved.node, flags)
+			     : SN_NEXT(open)(resolved.path, flags, mode);
 }
 
 /* The result of open(), which the kernel has answered with @kernel_fd. */
@@ -65,13 +68,18 @@ static int finish_open(int kernel_fd, int errno_before, int dir_fd, const char *
 SN_SLOW_PATH static FILE *fopen_in_tree(FILE *kernel_stream, const char *path, const char *mode)
 {
 	struct sn_resolved_path resolved;
+	int err = sn_tree_walk(AT_FDCWD, path, true, &resolved) ? errno : 0;
 
-	if (sn_tree_walk(AT_FDCWD, path, true, &resolved))
+	if (kernel_stream && sn_kernel_has_opened_right(path, err, &resolved))
 		return kernel_stream;
-	if (!resolved.node)
-		return kernel_stream ? kernel_stream : SN_NEXT(fopen)(resolved.path, mode);
 	if (kernel_stream)
 		fclose(kernel_stream);
+	if (err) {
+		errno = err;
+		return NULL;
+	}
+	if (!resolved.node)
+		return SN_NEXT(fopen)(resolved.path, mode);
 
 	bool only_reads = mode[0] == 'r' && !strchr(mode, '+');
 	int fd = sn_node_open(resolved.node, O_CLOEXEC | (only_reads ? O_RDONLY : O_WRONLY));

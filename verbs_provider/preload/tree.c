@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 enum {
-	MARKER_MTIME_SECONDS = 0x534e,
 	FILE_BYTES = 4096, /* the size that sysfs reports for every file */
 	BLOCK_BYTES = 512,
 	/* The kernel numbers file systems without a device upwards from 0:1. */
@@ -47,7 +46,7 @@ static bool has_our_seals(int fd)
 
 const struct sn_node *sn_node_of_fd(int fd, const struct stat *status)
 {
-	if (status->st_nlink || status->st_mtim.tv_sec != MARKER_MTIME_SECONDS ||
+	if (status->st_nlink || status->st_mtim.tv_sec != SN_MARKER_MTIME_SECONDS ||
 	    !sn_provider_if_loaded() || !has_our_seals(fd))
 		return NULL;
 
@@ -61,6 +60,8 @@ const struct sn_node *sn_folder_at(int fd)
 {
 	struct stat status;
 
+	if (fd == AT_FDCWD)
+		return sn_working_folder();
 	if (fd < 0 || !has_opened_folder)
 		return NULL;
 
@@ -166,7 +167,34 @@ int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_resol
 		if (!resolved->node && !is_ancestor_of_tree(resolved->path))
 			break;
 	}
-	return resolved->node ? 0 : resolve_outside_tree(resolved, rest);
+	if (resolved->node)
+		return 0;
+	resolve_outside_tree(resolved, rest);
+	return tree->count && sn_path_is_of_our_device(resolved->path) ? sn_fail(ENOENT) : 0;
+}
+
+bool sn_path_is_of_our_device(const char *path)
+{
+	static const char *const prefixes[] = { SN_SYSFS_CLASS "/" SN_DEVICE_PREFIX, SN_SYSFS_CLASS
+						"_verbs/" SN_UVERBS_PREFIX SN_DEVICE_PREFIX };
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(prefixes); i++) {
+		if (strncmp(path, prefixes[i], strlen(prefixes[i])) != 0)
+			continue;
+
+		const char *digit = path + strlen(prefixes[i]);
+
+		return *digit >= '0' && *digit < '0' + SN_MAX_DEVICES &&
+		       (!digit[1] || digit[1] == '/');
+	}
+	return false;
+}
+
+/* The kernel does not know where a relative path starts, but it knows the paths that are too long.
+ */
+bool sn_kernel_has_opened_right(const char *path, int err, const struct sn_resolved_path *resolved)
+{
+	return sn_or_empty(path)[0] == '/' && (err ? err == ENAMETOOLONG : !resolved->node);
 }
 
 static int check_open_flags(const struct sn_node *node, int flags)
@@ -212,7 +240,7 @@ static int open_as_pipe(const char *text, int flags)
 
 static int open_as_memfd(const struct sn_node *node, const char *text, int flags)
 {
-	const struct timespec mtime = { MARKER_MTIME_SECONDS, node - sn_tree()->nodes };
+	const struct timespec mtime = { SN_MARKER_MTIME_SECONDS, node - sn_tree()->nodes };
 	int fd = memfd_create("softnic-sysfs",
 			      MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
 

@@ -15,6 +15,11 @@
 
 #include "verbs_provider/entry.h"
 
+/* The seconds of the modification time that marks a file or a folder as standing for a node. */
+enum {
+	SN_MARKER_MTIME_SECONDS = 0x534e
+};
+
 /* Where a path leads: to @node, or to @path in the kernel's file systems if @node is NULL. */
 struct sn_resolved_path {
 	const struct sn_node *node;
@@ -65,9 +70,22 @@ bool sn_path_was_read(bool failed);
 /*
  * Resolve @path, relative to @dir_fd, into *@resolved. The path must start in the tree, or be a
  * device's node, which resolves to /dev/null. A link at its end is followed only with @follow_link.
- * Returns 0, or -1 with errno set to ENAMETOOLONG or ENOTDIR.
+ * Returns 0, or -1 with errno set to ENAMETOOLONG, ENOTDIR or ENOENT. ENOENT is for a path of our
+ * devices that the tree lacks, and *@resolved then has that path.
  */
 int sn_tree_walk(int dir_fd, const char *path, bool follow_link, struct sn_resolved_path *resolved);
+
+/*
+ * Whether @path, which is resolved, lies in the folder of a device with one of softnic's names.
+ * Only the tree counts there. A lab has real files too, but the process may have other devices.
+ */
+bool sn_path_is_of_our_device(const char *path);
+
+/*
+ * Whether a hook may return what the kernel has opened at @path. @err is the errno of
+ * sn_tree_walk(), or 0 if that has set @resolved.
+ */
+bool sn_kernel_has_opened_right(const char *path, int err, const struct sn_resolved_path *resolved);
 
 /*
  * Open @node with the @flags of open(). A file's text is fixed at this moment. Returns a
@@ -81,7 +99,14 @@ void sn_node_stat(const struct sn_node *node, struct stat *status);
 /* Return the node that is open at @fd, or NULL. @status is the kernel's fstat(). Keeps errno. */
 const struct sn_node *sn_node_of_fd(int fd, const struct stat *status);
 
-/* Return the folder of the tree that is open at @fd, or NULL. This keeps errno. */
+/* Return the folder of the tree that is open at @fd, which may be AT_FDCWD, or NULL. Keeps errno.
+ */
 const struct sn_node *sn_folder_at(int fd);
+
+/*
+ * Return the folder of the tree that is the working directory, or NULL if the kernel's working
+ * directory is the true one. This keeps errno.
+ */
+const struct sn_node *sn_working_folder(void);
 
 #endif
