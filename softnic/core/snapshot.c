@@ -40,6 +40,13 @@ static struct sn_wq_status rq_status(const struct sn_qp *qp)
 					      wq->completed - wq->freed - sn_wq_pending(&qp->rq) };
 }
 
+/* An abandoned QP drops its requests without a completion, so to the program they are pending. */
+static void count_unreported_as_pending(struct sn_wq_status *wq)
+{
+	wq->pending += wq->unsignaled;
+	wq->unsignaled = 0;
+}
+
 static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 			sn_describe_channel *describe_channel)
 {
@@ -57,6 +64,10 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 	qp->transport->describe(qp, status);
 	status->sq = wq_status(&qp->sq);
 	status->rq = rq_status(qp);
+	if (qp->is_abandoned) {
+		count_unreported_as_pending(&status->sq);
+		count_unreported_as_pending(&status->rq);
+	}
 	status->send_cq = cq_status(qp->send_cq, describe_channel);
 	status->recv_cq = cq_status(qp->recv_cq, describe_channel);
 }

@@ -168,7 +168,7 @@ static void hold_unfit_status(struct sn_faults *faults, unsigned int index,
 
 	sn_log_hold(faults->nic->subject.log, SN_TOPIC_UNFIT_STATUS, index,
 		    "%s: the rule with %s has hit nothing, because hardware gives that status to "
-		    "none of the program's requests, such as its first %s on %s",
+		    "none of this device's requests, such as the first %s on %s",
 		    sn_rule_source(rule), sn_status_name(rule->work_request.status),
 		    names[request->kind], sn_qp_type_name(request->qp->type));
 }

@@ -1,5 +1,6 @@
 /* What a rule of fail,status= does to a work request, to its QP and to the peer's QP. */
 #include "softnic/core/objects/injection.h"
+#include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/netem/match.h"
 #include "tests/harness/sim/expect.h"
@@ -219,6 +220,35 @@ static void a_failed_receive_fails_its_qp_and_on_rc_the_send(void **state)
 	}
 }
 
+static void a_failed_bind_leaves_its_window_unbound(void **state)
+{
+	struct sim *sim = *state;
+	struct sn_mw mw;
+
+	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_MW_BIND_ERR, "nth=1");
+	sim_reregister(sim->a, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	assert_int_equal(sn_mw_init(&mw, &sim->a->pd, IBV_MW_TYPE_2), 0);
+
+	uint32_t key = mw.view.rkey;
+	struct ibv_send_wr bind = {
+		.wr_id = 2,
+		.opcode = IBV_WR_BIND_MW,
+		.bind_mw = { &(struct ibv_mw){ .rkey = key },
+			     ibv_inc_rkey(key),
+			     { &(struct ibv_mr){ .lkey = sim->a->mr.lkey }, sim->a->mr.iova, 8,
+			       IBV_ACCESS_REMOTE_READ } },
+	};
+
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
+	assert_int_equal(sn_qp_post_send(&sim->a->qp, &bind, NULL), 0);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_SUCCESS);
+	assert_completed(sim->a, IBV_WC_MW_BIND_ERR);
+	assert_int_equal(mw.view.rkey, key);
+	assert_logged(sim, "is injected by --fault");
+	sn_mw_free(&mw);
+}
+
 static void a_rule_hits_only_what_its_filters_and_its_status_allow(void **state)
 {
 	static const struct {
@@ -349,6 +379,7 @@ int main(void)
 		SIM_TEST(a_request_with_an_injected_nak_is_resent_after_a_loss),
 		SIM_TEST(uc_and_ud_enter_sqe_and_can_resume),
 		SIM_TEST(a_failed_receive_fails_its_qp_and_on_rc_the_send),
+		SIM_TEST(a_failed_bind_leaves_its_window_unbound),
 		SIM_TEST(a_rule_hits_only_what_its_filters_and_its_status_allow),
 		SIM_TEST(qp_and_peer_select_a_request),
 		SRD_TEST(on_srd_a_local_error_waits_for_earlier_requests_and_enters_sqe),

@@ -17,7 +17,7 @@ static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, boo
 
 	/* A flush is the device's work, and libmlx5 does not stand in for a device that is lost. */
 	if (qp->is_abandoned) {
-		wq->reported = ++wq->completed;
+		wq->completed++;
 		return;
 	}
 	cqe->wq = shared ? &qp->srq->wq : wq;
