@@ -34,10 +34,13 @@ static bool find_hit(const struct sn_device *device, enum sn_call call,
 /* Say in @log that @rule fails @call, and return the errno. */
 static int explain_hit(struct sn_log *log, enum sn_call call, const struct sn_fault_rule *rule)
 {
+	/* Each format has its own rate limit, so a call that fails often hides no other call. */
+	static const char formats[SN_CALLS][64] = {
+		[0 ... SN_CALLS - 1] = "%s fails with %s: the failure was injected by rule %u of %s"
+	};
 	int err = sn_call_failure_errno(&rule->call, call);
 
-	sn_log_at(&(struct sn_subject){ .log = log }, SN_NORMAL,
-		  "%s fails with %s: the failure was injected by rule %u of %s",
+	sn_log_at(&(struct sn_subject){ .log = log }, SN_NORMAL, formats[call],
 		  sn_call_traits[call].name, strerrorname_np(err), rule->origin.position + 1U,
 		  sn_rule_source(rule));
 	return err;

@@ -68,7 +68,7 @@ const struct sn_call_traits sn_call_traits[SN_CALLS] = {
 	[SN_CALL_EFADV_QUERY_MR] = { "efadv_query_mr", EIO, SETUP },
 	[SN_CALL_CM_CREATE_EVENT_CHANNEL] = { "rdma_create_event_channel", EMFILE, SETUP,
 					      UNLESS_NESTED },
-	[SN_CALL_CM_GET_EVENT] = { "rdma_get_cm_event", ENOMEM, SETUP, UNLESS_NESTED },
+	[SN_CALL_CM_GET_EVENT] = { "rdma_get_cm_event", ENOMEM, DATA, UNLESS_NESTED },
 	[SN_CALL_CM_CREATE_ID] = { "rdma_create_id", ENOMEM, SETUP },
 	[SN_CALL_CM_DESTROY_ID] = { "rdma_destroy_id", EINVAL, TEARDOWN, UNLESS_NESTED },
 	[SN_CALL_CM_MIGRATE_ID] = { "rdma_migrate_id", EINVAL, SETUP, UNLESS_NESTED },

@@ -75,7 +75,7 @@ enum sn_call {
 
 enum sn_call_group {
 	SN_CALLS_OF_SETUP,
-	SN_CALLS_OF_DATA_PATH,
+	SN_CALLS_OF_DATA_PATH, /* posts, polls and waits, whose number may depend on timing */
 	SN_CALLS_OF_TEARDOWN,
 	SN_CALL_GROUPS
 };
