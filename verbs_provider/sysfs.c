@@ -156,6 +156,9 @@ static const struct attribute {
 	enum shape shape;
 	enum device_kind on;
 } attributes[] = {
+	/* ConnectX has these two, and without them node_exporter 1.5 reports no device. */
+	{ DEVICE "/board_id", .text = "softnic", .on = ONLY_ROCE },
+	{ DEVICE "/hca_type", .text = "softnic", .on = ONLY_ROCE },
 	{ DEVICE "/fw_ver", .text = PACKAGE_VERSION },
 	{ DEVICE "/node_desc", .text = "softnic" },
 	{ DEVICE "/node_guid", .show = show_guid },

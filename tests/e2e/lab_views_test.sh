@@ -133,6 +133,7 @@ add_test sysfs/fewer-devices in_lab use_fewer_devices --devices 2
 
 follow_cables_and_addresses() {
 	expect_equal "the devices" "$(./static-cat "$CLASS" | grep softnic | sort | xargs)" 'softnic0 softnic1'
+	expect_equal "what node_exporter needs" "$(./static-cat "$CLASS"/softnic0/{board_id,hca_type} | xargs)" 'softnic softnic'
 	expect_equal "h2's GID" "$(port_file h2 softnic1 gids/0)" 0000:0000:0000:0000:0000:ffff:c612:0102
 	for _ in 1 2 3; do
 		softnic link h2:softnic1 down
