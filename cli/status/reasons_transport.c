@@ -77,7 +77,7 @@ static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct 
 		peer->qp && qp->has_psns ? sn_psn_diff(peer->qp->expected_psn, qp->unacked_psn) : 0;
 	const char *fault_source = ctx->sample->now->fault_source;
 
-	if (!fault_source[0] && peer->qp)
+	if (!fault_source[0] && peer->qp && peer->sample->now)
 		fault_source = peer->sample->now->fault_source;
 	if (ctx->sample->now->is_port_down)
 		*why = sn_explain_port_down(ctx->sample->now, "this device's");
