@@ -127,8 +127,8 @@ void sn_cli_begin_run(const struct sn_settings *settings);
  */
 void sn_cli_begin_shell(const struct sn_settings *settings);
 
-/* Start this user's daemon of the default port, and have it stay while the process @pid runs. */
-void sn_cli_keep_default_daemon(pid_t pid);
+/* Start this user's daemon of the port of @settings, and have it stay while the process @pid runs. */
+void sn_cli_keep_daemon(const struct sn_settings *settings, pid_t pid);
 
 /*
  * Return the path of softnic's private file @name, in the build tree or the installation. The

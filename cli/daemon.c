@@ -77,9 +77,7 @@ void sn_cli_begin_shell(const struct sn_settings *settings)
 	start_own_daemon(settings, 0, leader > 0 && leader != getpid() ? leader : getppid());
 }
 
-void sn_cli_keep_default_daemon(pid_t pid)
+void sn_cli_keep_daemon(const struct sn_settings *settings, pid_t pid)
 {
-	static const struct sn_settings defaults;
-
-	start_own_daemon(&defaults, 0, pid);
+	start_own_daemon(settings, 0, pid);
 }

@@ -152,4 +152,8 @@ static inline bool sn_cm_is_request(const struct sn_cm_message *message)
 	return message->kind == SN_CM_REQ || message->kind == SN_CM_SIDR_REQ;
 }
 
+/* Return an answer of @kind, with @reason, that is built from @message alone and needs no id. */
+struct sn_cm_message sn_cm_stateless_reply(const struct sn_cm_message *message, enum sn_cm_kind kind,
+					   unsigned int reason);
+
 #endif

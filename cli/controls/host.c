@@ -63,23 +63,15 @@ static void check_answer(int err, unsigned int port)
 			   port, strerror(err));
 }
 
-/* A lab's host may have no process for a while, so there the lab's first process keeps the daemon.
- */
-static pid_t choose_keeper(const struct sn_lab *lab, const struct sn_control_change *change)
-{
-	if (lab->host_count)
-		return 1;
-	return change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid();
-}
-
 void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_change *change)
 {
+	static const struct sn_settings defaults;
 	const struct sn_run_key *key = &sn_cli_load_settings()->run_key;
 	struct port_set ports;
 
 	/* The default port's daemon comes first, because one that starts meanwhile copies from it.
 	 */
-	sn_cli_keep_default_daemon(choose_keeper(lab, change));
+	sn_cli_keep_daemon(&defaults, change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid());
 	check_answer(sn_controls_request(SN_ROCE_PORT, key, change), SN_ROCE_PORT);
 	list_other_ports(&ports, key);
 	for (unsigned int port = 1; port <= UINT16_MAX; port++) {

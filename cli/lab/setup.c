@@ -52,6 +52,7 @@ static void create_table_of_captures(void)
 	if (err)
 		sn_cli_die("cannot make the lab's table of captures: %s%s", strerror(err),
 			   err == EFBIG ? "; raise ulimit -f" : "");
+	sn_cli_keep_daemon(sn_cli_load_settings(), getpid());
 }
 
 void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)

@@ -57,10 +57,36 @@ static bool forward_to_block(struct sn_forwarder *forwarder, uint32_t qpn_block,
 	       sn_relay_queue_push(&forwarder->clients[qpn_block].queue, receiver, relay);
 }
 
+/* Answer @mad from another host as a host's kernel does when no program has its port or its id. */
+static void refuse_without_device(struct sn_forwarder *forwarder, const struct sn_parsed_mad *mad)
+{
+	const struct sn_cm_message *message = &mad->message;
+	const struct sn_route route = { .src = mad->relay.ip_udp.dst, .dst = mad->relay.ip_udp.src, .ifindex = mad->relay.ifindex };
+	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
+	struct sn_cm_message reply;
+	uint8_t bytes[SN_MAD_BYTES];
+	struct sn_relay packet;
+
+	if (message->kind == SN_CM_REQ)
+		reply = sn_cm_stateless_reply(message, SN_CM_REJ, SN_REJ_NO_SERVICE);
+	else if (message->kind == SN_CM_SIDR_REQ)
+		reply = sn_cm_stateless_reply(message, SN_CM_SIDR_REP, SN_SIDR_NO_SERVICE);
+	else if (message->kind == SN_CM_DREQ)
+		reply = sn_cm_stateless_reply(message, SN_CM_DREP, 0);
+	else
+		return;
+	sn_cm_encode(bytes, &reply);
+	sn_relay_build(forwarder->reuseport->port, &route, &header, bytes, &packet);
+	sn_teardown_send(forwarder->reuseport, &route, &packet);
+}
+
 /*
  * Forward a message that is for no rdma_cm id to some device, which answers it with a REJ or a
- * DREP. The daemon does not answer itself, so that --netdev and --pcap apply to the answer. It
- * chooses a device on the message's interface, or else the sender if that is on this host.
+ * DREP, so that --netdev and --pcap apply to the answer. It chooses a device on the message's
+ * interface, or else the sender if that is on this host.
+ *
+ * A lab's host has its NICs even while no program runs, so there the daemon answers if it must. It
+ * cannot apply fault rules, and stays silent while the host has any.
  */
 static void forward_for_refusal(struct sn_forwarder *forwarder, const struct sn_parsed_mad *mad)
 {
@@ -68,7 +94,10 @@ static void forward_for_refusal(struct sn_forwarder *forwarder, const struct sn_
 		if (forwarder->clients[qpn_block].netdev_index == mad->relay.ifindex &&
 		    forward_to_block(forwarder, qpn_block, &mad->relay))
 			return;
-	if (!forward_to_block(forwarder, mad->sender_block, &mad->relay))
+	if (forwarder->is_in_lab && mad->relay.ifindex != SN_LOOPBACK_IFINDEX &&
+	    !forwarder->reuseport->host_shm->lasting.controls.lists[0].list.text[0])
+		refuse_without_device(forwarder, mad);
+	else if (!forward_to_block(forwarder, mad->sender_block, &mad->relay))
 		forwarder->reuseport->host_shm->unclaimed_datagrams++;
 }
 

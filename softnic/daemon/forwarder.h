@@ -32,6 +32,7 @@ struct sn_parsed_mad {
 };
 
 struct sn_forwarder {
+	bool is_in_lab;
 	struct sn_reuseport *reuseport;
 	/* The device that holds each QPN block. */
 	struct sn_forwarder_client {

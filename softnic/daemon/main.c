@@ -50,6 +50,8 @@ int main(int argc, char **argv)
 	if (sn_thread_priority(0))
 		sn_thread_raise_priority(0);
 	sn_server_inherit_controls(&server);
+	if (!access(SN_LAB_FOLDER, F_OK))
+		sn_server_serve_lab(&server);
 	while (sn_server_run_once(&server, true))
 		;
 	return 0;

@@ -397,6 +397,15 @@ void sn_server_inherit_controls(struct sn_server *server)
 		memset(controls->lists[i].list.hits, 0, sizeof(controls->lists[i].list.hits));
 }
 
+void sn_server_serve_lab(struct sn_server *server)
+{
+	struct sn_why why;
+
+	server->forwarder.is_in_lab = true;
+	/* If this fails, the first device meets the same failure, and explains it. */
+	create_reuseport(server, &(struct sn_hello){ .needs_named_port = true }, &why);
+}
+
 /*
  * Free the port a second after its last device has gone. A dead daemon's client that may not start
  * a daemon can take that long to connect again. Returns when to call this again, or SN_NEVER.
@@ -405,7 +414,7 @@ static uint64_t release_idle_port(struct sn_server *server)
 {
 	uint64_t now_ns = sn_clock_ns();
 
-	if (!server->reuseport.socket_count || server->kind_counts[SN_POLLED_CLIENT])
+	if (!server->reuseport.socket_count || server->kind_counts[SN_POLLED_CLIENT] || server->forwarder.is_in_lab)
 		return SN_NEVER;
 	if (server->has_unconnected_blocks || server->forwarder.teardown.paced_count)
 		server->busy_ns = now_ns;

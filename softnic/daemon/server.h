@@ -65,6 +65,12 @@ void sn_server_init(struct sn_server *server, int listener_fd, uint16_t named_po
 void sn_server_inherit_controls(struct sn_server *server);
 
 /*
+ * Bind the port now and keep it until the lab ends, so that the host rejects connections while it
+ * runs no program.
+ */
+void sn_server_serve_lab(struct sn_server *server);
+
+/*
  * Run the timers, poll once and handle the events. With @may_wait the poll blocks until an event or
  * the next timer. Returns false when the daemon is no longer needed and should exit.
  */

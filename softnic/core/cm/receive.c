@@ -15,17 +15,9 @@ struct rx_message {
 static void send_stateless_reply(const struct rx_message *rx, enum sn_cm_kind kind,
 				 unsigned int reason)
 {
-	const struct sn_cm_message *message = &rx->message;
+	struct sn_cm_message reply = sn_cm_stateless_reply(&rx->message, kind, reason);
 
-	sn_cm_send(rx->nic, &rx->route,
-		   &(struct sn_cm_message){ .kind = kind,
-					    .transaction = message->transaction,
-					    .local_id = message->remote_id,
-					    .remote_id = message->local_id,
-					    .service_id = message->service_id,
-					    .about = message->kind == SN_CM_REP ? SN_CM_ABOUT_REP
-										: SN_CM_ABOUT_REQ,
-					    .reason = reason });
+	sn_cm_send(rx->nic, &rx->route, &reply);
 }
 
 static void reject_request(const struct rx_message *rx, unsigned int reason)
