@@ -127,7 +127,8 @@ void sn_cli_begin_run(const struct sn_settings *settings);
  */
 void sn_cli_begin_shell(const struct sn_settings *settings);
 
-/* Start this user's daemon of the port of @settings, and have it stay while the process @pid runs. */
+/* Start this user's daemon of the port of @settings, and have it stay while the process @pid runs.
+ */
 void sn_cli_keep_daemon(const struct sn_settings *settings, pid_t pid);
 
 /*

@@ -3,6 +3,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
+#include "softnic/device/heartbeat.h"
 #include "softnic/os/at_fork.h"
 #include "verbs_provider/channel.h"
 #include "verbs_provider/entry.h"
@@ -188,6 +189,7 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 {
 	struct sn_context *context = sn_context_of(ibv);
 
+	sn_device_receive_arrived(context->device);
 	sn_process_lock(SN_LOCK_CONTEXTS);
 	sn_list_remove(&context->node);
 	sn_process_unlock(SN_LOCK_CONTEXTS);

@@ -6,6 +6,7 @@
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/device/heartbeat.h"
 #include "verbs_provider/lost_device.h"
 #include "verbs_provider/wr.h"
 
@@ -180,6 +181,9 @@ struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_
 int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 {
 	struct sn_verbs_qp *qp = (struct sn_verbs_qp *)ibv;
+
+	sn_device_receive_arrived(sn_device_of(ibv->context));
+
 	int err = sn_object_retire(ibv->context, &qp->object, SN_CALL_DESTROY_QP);
 
 	if (err)
@@ -200,6 +204,11 @@ static bool is_cleanup_after_fatal_error(struct ibv_qp *qp, const struct ibv_qp_
 int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct sn_device *device = sn_device_of(qp->context);
+
+	if (mask & IBV_QP_STATE &&
+	    (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET))
+		sn_device_receive_arrived(device);
+
 	int err = sn_call_enter_device(device, SN_CALL_MODIFY_QP);
 
 	if (!err && !is_cleanup_after_fatal_error(qp, attr, mask))

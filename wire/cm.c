@@ -197,14 +197,15 @@ struct sn_packet sn_cm_packet(uint32_t psn)
 				   .payload_bytes = SN_MAD_BYTES };
 }
 
-struct sn_cm_message sn_cm_stateless_reply(const struct sn_cm_message *message, enum sn_cm_kind kind,
-					   unsigned int reason)
+struct sn_cm_message sn_cm_stateless_reply(const struct sn_cm_message *message,
+					   enum sn_cm_kind kind, unsigned int reason)
 {
 	return (struct sn_cm_message){ .kind = kind,
 				       .transaction = message->transaction,
 				       .local_id = message->remote_id,
 				       .remote_id = message->local_id,
 				       .service_id = message->service_id,
-				       .about = message->kind == SN_CM_REP ? SN_CM_ABOUT_REP : SN_CM_ABOUT_REQ,
+				       .about = message->kind == SN_CM_REP ? SN_CM_ABOUT_REP
+									   : SN_CM_ABOUT_REQ,
 				       .reason = reason };
 }

@@ -153,7 +153,7 @@ static inline bool sn_cm_is_request(const struct sn_cm_message *message)
 }
 
 /* Return an answer of @kind, with @reason, that is built from @message alone and needs no id. */
-struct sn_cm_message sn_cm_stateless_reply(const struct sn_cm_message *message, enum sn_cm_kind kind,
-					   unsigned int reason);
+struct sn_cm_message sn_cm_stateless_reply(const struct sn_cm_message *message,
+					   enum sn_cm_kind kind, unsigned int reason);
 
 #endif

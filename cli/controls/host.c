@@ -71,7 +71,8 @@ void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_c
 
 	/* The default port's daemon comes first, because one that starts meanwhile copies from it.
 	 */
-	sn_cli_keep_daemon(&defaults, change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid());
+	sn_cli_keep_daemon(&defaults,
+			   change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid());
 	check_answer(sn_controls_request(SN_ROCE_PORT, key, change), SN_ROCE_PORT);
 	list_other_ports(&ports, key);
 	for (unsigned int port = 1; port <= UINT16_MAX; port++) {

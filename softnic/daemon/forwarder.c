@@ -61,7 +61,9 @@ static bool forward_to_block(struct sn_forwarder *forwarder, uint32_t qpn_block,
 static void refuse_without_device(struct sn_forwarder *forwarder, const struct sn_parsed_mad *mad)
 {
 	const struct sn_cm_message *message = &mad->message;
-	const struct sn_route route = { .src = mad->relay.ip_udp.dst, .dst = mad->relay.ip_udp.src, .ifindex = mad->relay.ifindex };
+	const struct sn_route route = { .src = mad->relay.ip_udp.dst,
+					.dst = mad->relay.ip_udp.src,
+					.ifindex = mad->relay.ifindex };
 	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
 	struct sn_cm_message reply;
 	uint8_t bytes[SN_MAD_BYTES];

@@ -414,7 +414,8 @@ static uint64_t release_idle_port(struct sn_server *server)
 {
 	uint64_t now_ns = sn_clock_ns();
 
-	if (!server->reuseport.socket_count || server->kind_counts[SN_POLLED_CLIENT] || server->forwarder.is_in_lab)
+	if (!server->reuseport.socket_count || server->kind_counts[SN_POLLED_CLIENT] ||
+	    server->forwarder.is_in_lab)
 		return SN_NEVER;
 	if (server->has_unconnected_blocks || server->forwarder.teardown.paced_count)
 		server->busy_ns = now_ns;

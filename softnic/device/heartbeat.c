@@ -6,6 +6,10 @@
 
 #include "softnic/core/objects/qp.h"
 #include "softnic/device/device.h"
+#include "softnic/os/clock.h"
+
+#define ARRIVAL_STEP_NS (10 * SN_US_NS)
+#define ARRIVAL_TIMEOUT_NS (100 * SN_MS_NS)
 
 uint64_t sn_device_request_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 {
@@ -170,6 +174,42 @@ bool sn_heartbeat_give(struct sn_device *device)
 	if (has_daemon && !daemon_has_more)
 		self->heartbeat = ticket;
 	return has_daemon;
+}
+
+/* io_uring moves a datagram from the socket to its own queue, so the socket is asked first. */
+static bool has_unread_datagrams(const struct sn_udp *udp)
+{
+	return poll(&(struct pollfd){ udp->fd, POLLIN, 0 }, 1, 0) > 0 ||
+	       (udp->io->owns_socket && udp->io->has_completions(udp->io));
+}
+
+static void await_own_heartbeat(struct sn_device *device)
+{
+	const struct timespec step = sn_timespec(ARRIVAL_STEP_NS);
+	const struct sn_block_state *self = sn_lease_own_block(&device->lease);
+	uint64_t ticket = ++sn_lease_own_block(&device->lease)->heartbeat_requests;
+	uint64_t until_ns = device->nic.now_ns + ARRIVAL_TIMEOUT_NS;
+
+	sn_progress_wake_thread(&device->progress);
+	while (self->heartbeat < ticket && device->nic.now_ns < until_ns) {
+		sn_progress_unlock(device);
+		nanosleep(&step, NULL);
+		sn_progress_lock(device);
+	}
+}
+
+void sn_device_receive_arrived(struct sn_device *device)
+{
+	struct sn_call_guard guard = sn_call_guard_begin();
+
+	sn_device_enter(device);
+	if (device->udp.io && device->background_tid && !device->forking_thread) {
+		sn_shm_drain(&device->shm);
+		if (has_unread_datagrams(&device->udp))
+			await_own_heartbeat(device);
+	}
+	sn_device_leave(device);
+	sn_call_guard_end(guard);
 }
 
 void sn_heartbeat_expire_backlog(struct sn_device *device)

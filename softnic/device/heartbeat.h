@@ -40,6 +40,13 @@ bool sn_heartbeat_is_requested(const struct sn_device *device);
 bool sn_heartbeat_give(struct sn_device *device);
 
 /*
+ * Have @device receive the packets that have reached it. Hardware would have answered them already,
+ * so a QP must not stop before this. It may wait up to 100 ms for the background thread. The caller
+ * holds no device's lock.
+ */
+void sn_device_receive_arrived(struct sn_device *device);
+
+/*
  * Read from shared memory the ACKs that the peers marked as late owe to @device, and clear the
  * marks. The process of such a peer may be stopped, or may have ended with no daemon to send them.
  */

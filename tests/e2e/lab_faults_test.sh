@@ -31,9 +31,9 @@ the_partition_test() {
 }
 add_test manual/partition the_partition_test
 
-# reaches ADDRESS: succeed if TCP reaches that host, which then refuses the connection.
+# reaches ADDRESS [SECONDS]: succeed if TCP reaches that host, which then refuses the connection.
 reaches() {
-	[[ $(timeout "${2:-20}" bash -c "exec 3<>/dev/tcp/$1/9" 2>&1) == *refused* ]]
+	[[ $(timeout "${2:-20}" bash -c "exec 3<>/dev/tcp/$1/9" 2>&1 || true) == *refused* ]]
 }
 
 pulling_a_cable_stops_tcp_on_its_rail() {
@@ -50,8 +50,9 @@ pulling_a_cable_stops_tcp_on_its_rail() {
 }
 
 a_cable() {
-	LAB_OPTIONS=(--quiet)
 	in_lab 3 2 pulling_a_cable_stops_tcp_on_its_rail
+	may_explain lab
+	expect_match "ADDR_ERROR: .* 198.18.1.2 .* injected: softnic link has taken the peer's port down" lab.err
 }
 add_test cable a_cable
 
@@ -76,8 +77,9 @@ rules_are_for_their_hosts() {
 }
 
 rules() {
-	LAB_OPTIONS=(--quiet --fault corrupt)
-	in_lab 3 2 rules_are_for_their_hosts
+	need_lab
+	write_script rules_are_for_their_hosts
+	run lab softnic lab --hosts 3 --devices 2 --quiet --fault corrupt -- ./script
 }
 add_test rules rules
 

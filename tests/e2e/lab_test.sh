@@ -358,7 +358,7 @@ add_test read-only-sys with_read_only_sys
 ## MPI
 
 open_mpi() {
-	need mpirun mpi-check ibv_asyncwatch
+	need mpirun mpi-check
 	in_lab 3 2 mpi_across_rails "${OPEN_MPI_ON_THREE_HOSTS[@]}" "$@" mpi-check
 }
 add_test open-mpi/ucx open_mpi "${OPEN_MPI_OVER_UCX[@]}"

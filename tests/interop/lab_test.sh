@@ -15,7 +15,7 @@ prepare() {
 # with_mpi mpich|openmpi LAUNCHER...: build mpi-check for that MPI, and have LAUNCHER run it.
 with_mpi() {
 	need_lab
-	need cc ibv_asyncwatch
+	need cc
 	need_fetched "$1-newest"
 	# The programs run as a user who may be unable to reach the cache.
 	mkdir mpi

@@ -49,6 +49,30 @@ static uint64_t read_counter(int index, const char *counter)
 	return strtoull(text, NULL, 10);
 }
 
+static void a_request_that_has_arrived_is_answered_before_its_qp_stops(NO_STATE)
+{
+	struct fixture from = open_nth(0), to = open_nth(1);
+
+	for (int round = 0; round < ROUNDS; round++) {
+		struct ibv_qp_attr attr = { .qp_state =
+						    round % 3 == 1 ? IBV_QPS_ERR : IBV_QPS_RESET };
+		struct ibv_wc wc;
+
+		connect_across(&from.a, from.pd, &to.b, to.pd);
+		post_remote(&from.a, IBV_WR_RDMA_WRITE, end_address(&to.b), 8);
+		/* Any other verb sends a post that was batched. */
+		end_state(&from.a);
+		if (round % 3)
+			must(ibv_modify_qp(to.b.qp, &attr, IBV_QP_STATE));
+		end_close(&to.b);
+		await(ibv_poll_cq(from.a.cq, 1, &wc), "the WRITE of round %d never ended", round);
+		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		end_close(&from.a);
+	}
+	fixture_close(&from);
+	fixture_close(&to);
+}
+
 static void each_device_has_its_own_guid_and_gid(NO_STATE)
 {
 	uint64_t guids[DEVICES];
@@ -397,6 +421,7 @@ static void an_address_that_no_device_owns_is_explained(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		NO_DEVICE_TEST(a_request_that_has_arrived_is_answered_before_its_qp_stops),
 		NO_DEVICE_TEST(each_device_has_its_own_guid_and_gid),
 		NO_DEVICE_TEST(only_the_devices_that_carry_traffic_count_it),
 		NO_DEVICE_TEST(threads_drive_all_devices_at_once),

@@ -54,6 +54,8 @@ struct sn_io {
 	bool (*sleep)(struct sn_io *io, uint64_t timeout_ns);
 	/* Give @sink the datagrams that the back end has received, and return the events. */
 	struct sn_io_events (*collect)(struct sn_io *io, struct sn_io_sink *sink);
+	/* Return whether collect() has anything to give. It is needed only while @owns_socket. */
+	bool (*has_completions)(struct sn_io *io);
 	/* Update the descriptors for @move. The background thread must not be in sleep(). */
 	void (*renumber)(struct sn_io *io, struct sn_fd_move *move);
 	/* Free the back end. It closes neither the socket nor the wakeup descriptor. */

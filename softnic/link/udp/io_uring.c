@@ -241,6 +241,11 @@ static struct sn_io_events uring_collect(struct sn_io *io, struct sn_io_sink *si
 	return events;
 }
 
+static bool uring_has_completions(struct sn_io *io)
+{
+	return io_uring_cq_ready(&uring_of(io)->waiting);
+}
+
 /* A request in flight refers to the file and not to its number, so it is not affected. */
 static void uring_renumber(struct sn_io *io, struct sn_fd_move *move)
 {
@@ -335,6 +340,7 @@ struct sn_io *sn_io_uring_open(int udp_fd, int wakeup_fd)
 			.arm = uring_arm,
 			.sleep = uring_sleep,
 			.collect = uring_collect,
+			.has_completions = uring_has_completions,
 			.renumber = uring_renumber,
 			.close = uring_close },
 		.owner = pthread_self(),

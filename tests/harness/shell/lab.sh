@@ -54,11 +54,6 @@ ports_sent() {
 # The job may also print lines that match $ALLOWED_LINE.
 mpi_across_rails() {
 	local host
-	# The counters last only while a process has the device open.
-	for host in h1 h2 h3; do
-		softnic on $host ibv_asyncwatch -d softnic0 >"holder-$host" &
-		wait_until grep -qs 'async event FD' "holder-$host"
-	done
 	"$@" >job.out 2>&1 </dev/null
 	# mpirun warns if it loses a race with its own child, whatever the remote shell is.
 	expect_equal "the job's output" "$(sed "/Warning: setpgid(/d; /${ALLOWED_LINE:-^$}/d" job.out)" \
