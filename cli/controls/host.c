@@ -63,6 +63,14 @@ static void check_answer(int err, unsigned int port)
 			   port, strerror(err));
 }
 
+/* A process's rules need the daemon while that process runs. In a lab, the daemon stays by itself.
+ */
+static pid_t choose_keeper(const struct sn_lab *lab, const struct sn_control_change *change)
+{
+	return change->rules.process.pid && !lab->host_count ? (pid_t)change->rules.process.pid
+							     : getpid();
+}
+
 void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_change *change)
 {
 	static const struct sn_settings defaults;
@@ -71,8 +79,7 @@ void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_c
 
 	/* The default port's daemon comes first, because one that starts meanwhile copies from it.
 	 */
-	sn_cli_keep_daemon(&defaults,
-			   change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid());
+	sn_cli_keep_daemon(&defaults, choose_keeper(lab, change));
 	check_answer(sn_controls_request(SN_ROCE_PORT, key, change), SN_ROCE_PORT);
 	list_other_ports(&ports, key);
 	for (unsigned int port = 1; port <= UINT16_MAX; port++) {
