@@ -41,6 +41,7 @@ static void set_up_host(unsigned int host)
 	if (sethostname(name.text, strlen(name.text)))
 		sn_cli_die("cannot set the host name %s: %m", name.text);
 	sn_lab_mount_private(host);
+	sn_cli_keep_daemon(sn_cli_load_settings(), getpid());
 	sn_lab_start_sysfs(host);
 }
 
@@ -52,7 +53,6 @@ static void create_table_of_captures(void)
 	if (err)
 		sn_cli_die("cannot make the lab's table of captures: %s%s", strerror(err),
 			   err == EFBIG ? "; raise ulimit -f" : "");
-	sn_cli_keep_daemon(sn_cli_load_settings(), getpid());
 }
 
 void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)

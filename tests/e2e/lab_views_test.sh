@@ -51,6 +51,8 @@ watch_a_pair_from_a_third_host() {
 	kill -STOP "$(<client.pid)"
 	wait_until shows "STUCK .*QP 0x[0-9a-f]{6} of $client.* its process is stopped"
 	expect_equal "the order of the hosts" "$(grep -Po '^ibv\S+ on \Kh\d' status.out | xargs)" 'h2 h3'
+	# A send that is under way fails without a carrier, and its program ends. This one has none.
+	spawn idle h3 ibv_asyncwatch
 	softnic on h3 ip link set rail0 down
 	wait_until shows 'STUCK +its port is down, because its interface is down or has no carrier'
 }
