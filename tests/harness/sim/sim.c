@@ -244,7 +244,7 @@ static void init_node(struct sim *sim, unsigned int index)
 	node->sim = sim;
 	node->profile = sn_default_profile;
 	node->gids.count = 3;
-	node->gids.netdev_index = 2;
+	node->gids.netdev_index = gids[SIM_IPV4].ifindex = gids[SIM_IPV6].ifindex = 2;
 	node->gids.active_mtu_bytes = SN_MAX_MTU_BYTES;
 	gids[SIM_IPV4].addr = sn_addr_from_ipv4((uint8_t[]){ 192, 0, 2, index + 1 });
 	inet_pton(AF_INET6, "2001:db8::", &gids[SIM_IPV6].addr);
