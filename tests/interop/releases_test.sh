@@ -91,6 +91,17 @@ rping_pair() {
 	expect_count 20 '^ping data: rdma-ping-' client.out
 }
 
+# Which calls a rule counts depends on how each release calls itself.
+failed_calls() {
+	local program=$STAGE/build/tests/verbs/failed_calls_test
+	need "$program"
+	run suite env "LD_LIBRARY_PATH=$PWD/release/lib" softnic run -- "$program"
+	expect_match 'PASSED .* [1-9][0-9]* test' suite.err
+	may_explain suite
+}
+add_test "$OLDEST_RELEASE/failed-calls" with_release "$OLDEST_RELEASE" failed_calls
+add_test newest/failed-calls with_release newest failed_calls
+
 for release in system "$OLDEST_RELEASE" newest; do
 	add_test "$release/pingpong/loopback" with_release "$release" ping_pong
 	add_test "$release/pingpong/containers" with_release "$release" in_containers ping_pong
