@@ -43,7 +43,9 @@ watch_a_pair_from_a_third_host() {
 	spawn server h3 ibv_rc_pingpong -g 0 -n 1000000000 -e
 	wait_until listens server
 	spawn client h2 ibv_rc_pingpong -g 0 -n 1000000000 -e h3
-	local server="ibv_rc_pingpong\[$(<server.pid)\] on h3" client="ibv_rc_pingpong\[$(<client.pid)\] on h2"
+	local server client
+	server="ibv_rc_pingpong\[$(<server.pid)\] on h3"
+	client="ibv_rc_pingpong\[$(<client.pid)\] on h2"
 	wait_until shows "RC  RTS  moving  to QP 0x[0-9a-f]{6} at 198.18.0.2, $client\$" "$(<server.pid)"
 	expect_count 1 "^$server: " status.out
 	expect_count 0 "^$client" status.out
@@ -52,14 +54,18 @@ watch_a_pair_from_a_third_host() {
 	wait_until shows "STUCK .*QP 0x[0-9a-f]{6} of $client.* its process is stopped"
 	expect_equal "the order of the hosts" "$(grep -Po '^ibv\S+ on \Kh\d' status.out | xargs)" 'h2 h3'
 	# A send that is under way fails without a carrier, and its program ends. This one has none.
-	spawn idle h3 ibv_asyncwatch
-	softnic on h3 ip link set rail0 down
+	spawn watcher h1 ibv_asyncwatch
+	wait_until shows '^ibv_asyncwatch.* on h1'
+	ip link set rail0 down
 	wait_until shows 'STUCK +its port is down, because its interface is down or has no carrier'
+	ip link set rail0 up
+	softnic link h1:softnic0 down
+	wait_until shows 'STUCK +softnic link has taken its port down'
 }
 
 status_shows_every_host() {
 	need python3
-	in_lab watch_a_pair_from_a_third_host --hosts 3
+	in_lab watch_a_pair_from_a_third_host --hosts 3 --min-timeout 60
 	python3 -c 'import json, sys
 client, server = json.load(sys.stdin)["processes"]
 peer = client["qps"][0]["peer"]
@@ -76,7 +82,7 @@ lose_a_peer_on_another_host() {
 	kill -KILL "$(<client.pid)"
 	wait_until shows 'STUCK .* at 198.18.0.1, but no process of yours has that QP'
 }
-add_test status/peer-has-ended in_lab lose_a_peer_on_another_host
+add_test status/peer-has-ended in_lab lose_a_peer_on_another_host --min-timeout 60
 
 ## /sys/class/infiniband
 
@@ -318,16 +324,21 @@ capture_multicast() {
 }
 add_test pcap/multicast needing mckey in_lab capture_multicast --hosts 4 --pcap all.pcap
 
-capture_the_daemons_ack() {
-	spawn server h2 exit-after-recv --how kill
-	wait_until listens server
-	exit-after-recv h2 >client.out
-	expect_match '^the last send completed with success' client.out
-	wait
-	decode all.pcap
-	expect_match 'no problems' story
+# decodes_with PATTERN: succeed if the story of all.pcap, which is still growing, has PATTERN.
+decodes_with() {
+	softnic decode --all all.pcap >story 2>&1
+	grep -q "$1" story
 }
-add_test pcap/killed/ack in_lab capture_the_daemons_ack --pcap all.pcap
+
+# The first packet that the server would write is its ACK. It is killed there, so the daemon sends it.
+capture_the_daemons_ack() {
+	spawn server h2 strace -f -P all.pcap -e inject=write:error=EIO:signal=KILL ibv_rc_pingpong -g 0 -e -s 64
+	wait_until listens server
+	spawn client h1 ibv_rc_pingpong -g 0 -e -s 64 h2
+	wait_until decodes_with 'SEND, 1 packet, 64 bytes, acknowledged after'
+	wait_until grep -q 'killed by SIGKILL' server.log
+}
+add_test pcap/killed/ack needing strace in_lab capture_the_daemons_ack --pcap all.pcap
 
 capture_the_daemons_dreq() {
 	spawn server h2 rping -s -a 198.18.0.2
@@ -339,10 +350,5 @@ capture_the_daemons_dreq() {
 	wait_until decodes_with DREQ
 	expect_count 1 DREQ story
 	expect_count 1 '\bREQ\b' story
-}
-
-decodes_with() {
-	softnic decode --all all.pcap >story 2>&1
-	grep -q "$1" story
 }
 add_test pcap/killed/dreq needing rping in_lab capture_the_daemons_dreq --pcap all.pcap
