@@ -33,6 +33,7 @@ struct sf_domain {
 
 	pthread_mutex_t lock;
 	unsigned refcount;	  /* It counts the domain's open objects. */
+	bool has_lost_device;	  /* The device has had a fatal error, or has been removed. */
 	struct sf_list endpoints; /* Each of these has an open link. */
 	struct sf_list ahs;	  /* All links share these address handles. */
 	void *regions;		  /* This is the root of a tsearch() tree, ordered by key. */

@@ -28,6 +28,9 @@ static size_t poll_endpoints(struct sf_domain *domain)
 	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
 		int completions = ep->has_failed ? 0 : sf_link_poll(ep->link);
 
+		/* A lost device flushes nothing, so the CQ fails once it is empty. */
+		if (!completions && domain->has_lost_device && !ep->has_failed)
+			completions = -1;
 		if (completions < 0)
 			sf_ep_fail(ep);
 		else if (completions)
@@ -105,22 +108,52 @@ static int progress_in_background(struct sf_domain *domain)
 	return sleep_ms;
 }
 
+/* Read and acknowledge the async events. Returns false if the device is lost. */
+static bool read_async_events(struct sf_domain *domain)
+{
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(domain->verbs, &event)) {
+		ibv_ack_async_event(&event);
+		if (event.event_type == IBV_EVENT_DEVICE_FATAL)
+			return false;
+	}
+	return errno == EAGAIN || errno == EINTR;
+}
+
+static void lose_device(struct sf_domain *domain)
+{
+	sf_warn("%s has had a fatal error or was removed; close the domain, and open it again",
+		domain->device->name);
+	/* The channel of a removed device is always ready, and would keep the thread awake. */
+	epoll_ctl(domain->epoll_fd, EPOLL_CTL_DEL, domain->channel->fd, NULL);
+	sf_lock(domain);
+	domain->has_lost_device = true;
+	sf_unlock(domain);
+}
+
 static void *progress_thread(void *arg)
 {
 	struct sf_domain *domain = arg;
-	struct pollfd fds[] = { { domain->wake_fd, POLLIN, 0 }, { domain->epoll_fd, POLLIN, 0 } };
+	struct pollfd fds[] = { { domain->wake_fd, POLLIN, 0 },
+				{ domain->verbs->async_fd, POLLIN, 0 },
+				{ domain->epoll_fd, POLLIN, 0 } };
 	eventfd_t wakes;
 
 	pthread_setname_np(pthread_self(), "softnic-fi");
 	while (!domain->stopping) {
 		if (atomic_exchange(&domain->polled, false) && !domain->waiters) {
 			domain->timers_due = true;
-			poll(fds, 1, POLL_CHECK_MS);
+			poll(fds, 2, POLL_CHECK_MS);
 		} else {
-			poll(fds, 2, progress_in_background(domain));
+			poll(fds, 3, progress_in_background(domain));
 		}
 		if (fds[0].revents)
 			eventfd_read(domain->wake_fd, &wakes);
+		if (fds[1].revents && !read_async_events(domain)) {
+			lose_device(domain);
+			fds[1].fd = -1;
+		}
 	}
 	return NULL;
 }
@@ -159,14 +192,19 @@ static void close_descriptors(struct sf_domain *domain)
 		close(domain->epoll_fd);
 }
 
+static int make_nonblocking(int fd)
+{
+	return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
 int sf_progress_start(struct sf_domain *domain)
 {
 	int fd = domain->channel->fd, error;
 
 	domain->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	domain->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (domain->wake_fd < 0 || domain->epoll_fd < 0 ||
-	    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK))
+	if (domain->wake_fd < 0 || domain->epoll_fd < 0 || make_nonblocking(fd) ||
+	    make_nonblocking(domain->verbs->async_fd))
 		error = -errno;
 	else
 		error = sf_progress_add_fd(domain, fd) ?: start_thread(domain);

@@ -79,3 +79,16 @@ a_removed_device_is_listed_nowhere() {
 	may_explain list
 }
 add_test removal/unlisted a_removed_device_is_listed_nowhere
+
+# the_provider_reports_a_lost_device RULE: fi_pingpong ends with an error instead of waiting.
+the_provider_reports_a_lost_device() {
+	need fi_pingpong
+	CLIENT_OPTIONS+=(--fault "$1,after=50")
+	TCP_PORT=47592 start_server fi_pingpong -p softnic -e rdm -S 64 -I 1000
+	start_client fi_pingpong -p softnic -e rdm -S 64 -I 1000
+	if wait "${PIDS[client]}"; then fail "the client succeeded"; fi
+	expect_match 'cq_readerr: a verbs request failed' client.err
+	may_explain client server
+}
+add_test fatal/provider the_provider_reports_a_lost_device device-fatal
+add_test removal/provider the_provider_reports_a_lost_device device-removal
