@@ -19,6 +19,7 @@ AC_DEFINE_UNQUOTED([SN_SYSTEM_PROVIDERS], ["$FABRIC_LIBDIR/libfabric"],
 		   [Where libfabric looks for providers unless FI_PROVIDER_PATH is set.])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([NL], [libnl-route-3.0])
 PKG_CHECK_MODULES([PCAP], [libpcap])
 PKG_CHECK_MODULES([URING], [liburing >= 2.3])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

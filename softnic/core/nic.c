@@ -80,7 +80,6 @@ bool sn_nic_is_path_down(struct sn_nic *nic, const struct sn_route *route)
 
 struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route)
 {
-	uint64_t lost = nic->counters.injected_drops + nic->counters.injected_corruptions;
 	enum sn_peer_fault at_peer = find_peer_fault(nic, route);
 	struct sn_why hint = { "" };
 
@@ -97,14 +96,11 @@ struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route
 		sn_why_set(
 			&hint,
 			". This failure is injected: softnic link has taken the peer's port down");
-	else if (lost)
+	else if (nic->injected_losses)
 		sn_why_set(&hint,
 			   ". %s has cost this device %" PRIu64
 			   " packets, so this failure is probably injected",
-			   nic->fault_source, lost);
-	else if (nic->counters.port_down_drops && nic->port_down_source)
-		sn_why_set(&hint, ". %s had taken the port down, so this failure may be injected",
-			   nic->port_down_source);
+			   nic->fault_source, nic->injected_losses);
 	/* The peer usually has the same rules, and its losses are not counted here. */
 	else if (nic->has_faults)
 		sn_why_set(&hint, ". %s is on, so this failure may be injected", nic->fault_source);

@@ -133,7 +133,8 @@ struct sn_nic {
 	uint64_t now_ns;
 
 	/* netem/ sets these. */
-	bool has_faults; /* the device has fault rules */
+	bool has_faults;	  /* the device has fault rules */
+	uint64_t injected_losses; /* the packets that its present rules have dropped or corrupted */
 	bool is_port_down;
 	const char *port_down_source; /* what injected the port's last going down, or NULL */
 	/* The option or the command that last injected faults, for messages, or NULL. */

@@ -165,7 +165,7 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 	device->config = config;
 	sn_list_init(&device->clients);
 	device->progress.wakeup_fd = device->progress.event_fd = device->status_fd = -1;
-	device->port.netlink_fd = -1;
+	device->port.netlink_fd = device->port.query_fd = -1;
 	device->port.host_generation = &device->port.generation;
 	device->log.verbosity = sn_settings_verbosity(settings);
 	device->log.print = print_log_line;

@@ -4,7 +4,6 @@
 
 #include "softnic/host/addresses.h"
 #include "softnic/os/at_fork.h"
-#include "softnic/os/libc_state.h"
 
 static struct sn_gid_table tables[SN_MAX_DEVICES];
 
@@ -19,14 +18,12 @@ bool sn_interfaces_load(struct sn_process_config *config, struct sn_why *why)
 	return true;
 }
 
-bool sn_interfaces_reload(const struct sn_process_config *config)
+bool sn_interfaces_reload(const struct sn_process_config *config, int query_fd)
 {
 	sn_leaf_lock(SN_LEAF_INTERFACES);
 
-	unsigned int reserved_fds = sn_stdio_fds_reserve();
-	bool is_loaded = sn_addresses_reload(tables, config->device_count);
+	bool is_loaded = sn_addresses_reload(tables, config->device_count, query_fd);
 
-	sn_stdio_fds_release(reserved_fds);
 	sn_leaf_unlock(SN_LEAF_INTERFACES);
 	return is_loaded;
 }

@@ -15,8 +15,11 @@
  */
 bool sn_interfaces_load(struct sn_process_config *config, struct sn_why *why);
 
-/* Read the tables of @config again. Returns false, with nothing changed, if that fails. */
-bool sn_interfaces_reload(const struct sn_process_config *config);
+/*
+ * Read the tables of @config again, with @query_fd as for sn_interface_list_read(). Returns false,
+ * with nothing changed, if that fails.
+ */
+bool sn_interfaces_reload(const struct sn_process_config *config, int query_fd);
 
 /* Copy the table of the device of @config to @table. */
 void sn_interfaces_copy_table(const struct sn_device_config *config, struct sn_gid_table *table);

@@ -54,7 +54,9 @@ static void apply_rule(const struct sn_fault_rule *rule, uint64_t *started_ns,
 {
 	if (!*started_ns) {
 		*started_ns = find_start_ns(rule, update, outage);
-		if (!*started_ns)
+		/* A rule of `softnic fault` may have ended before the program began. */
+		if (!*started_ns ||
+		    (rule->span.ns && *started_ns + rule->span.ns <= update->loaded_ns))
 			return;
 		update->hits[update->hit_count++] = rule->origin;
 		update->worst_loss = sn_max(update->worst_loss, loss_of_rule(rule));

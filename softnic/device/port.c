@@ -9,10 +9,10 @@
 #include "softnic/device/loss.h"
 #include "softnic/device/rules.h"
 #include "softnic/host/lab_marks.h"
+#include "softnic/host/netlink.h"
 #include "softnic/os/clock.h"
 
 enum {
-	MAX_ANNOUNCEMENTS = 4096,
 	/* A process that was stopped gets the events of at most this many changes of its cable. */
 	MAX_MISSED_CHANGES = 64
 };
@@ -81,15 +81,11 @@ static void update_link(struct sn_device *device)
 		sn_faults_set_link(insert_faults(device), state);
 }
 
-/* The announcements are not parsed, because reading the interfaces again tells all that they do. */
-static bool drain_announcements(int fd)
+/* Without --netdev, each veth that a container engine makes brings a link-local GID of no use. */
+static bool deserves_event(const struct sn_gid_table *gids, const struct in6_addr *addr)
 {
-	int count = 0;
-
-	while (count < MAX_ANNOUNCEMENTS &&
-	       (recv(fd, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS))
-		count++;
-	return count;
+	return !IN6_IS_ADDR_UNSPECIFIED(addr) &&
+	       (gids->netdev_index || !IN6_IS_ADDR_LINKLOCAL(addr));
 }
 
 static void reload_interfaces(struct sn_device *device)
@@ -97,7 +93,7 @@ static void reload_interfaces(struct sn_device *device)
 	struct sn_device_port *port = &device->port;
 	struct in6_addr before[SN_MAX_GIDS];
 
-	port->must_reload = !sn_interfaces_reload(device->config->process);
+	port->must_reload = !sn_interfaces_reload(device->config->process, port->query_fd);
 	for (int i = 0; i < SN_MAX_GIDS; i++)
 		before[i] = port->gids.gids[i].addr;
 	sn_interfaces_copy_table(device->config, &port->gids);
@@ -108,21 +104,19 @@ static void reload_interfaces(struct sn_device *device)
 			       sn_addr_text(&port->gids.gids[i].addr).text);
 		port->has_new_gids = true;
 		/* Indexes 0 and 1 have one address, and so one event. */
-		if (i != 1)
+		if (i != 1 && (deserves_event(&port->gids, &before[i]) ||
+			       deserves_event(&port->gids, &port->gids.gids[i].addr)))
 			raise_event(device, IBV_EVENT_GID_CHANGE);
 	}
 }
 
+/* The announcements are not parsed, because reading the interfaces again tells all that they do. */
 static void reload_announced_interfaces(struct sn_device *device)
 {
-	if (!drain_announcements(device->port.netlink_fd) && !device->port.must_reload)
+	if (!sn_netlink_drain(device->port.netlink_fd) && !device->port.must_reload)
 		return;
-
-	unsigned int reserved_fds = sn_stdio_fds_reserve();
-
 	reload_interfaces(device);
 	sn_udp_open_ipv6_socket(&device->udp);
-	sn_stdio_fds_release(reserved_fds);
 	if (device->port.has_new_gids)
 		sn_progress_wake_thread(&device->progress);
 }
@@ -199,27 +193,22 @@ enum sn_peer_fault sn_device_find_peer_fault(struct sn_nic *nic, const struct sn
 
 	if (owner && sn_controls_is_pulled(controls, owner->index))
 		return SN_PEER_CABLE_PULLED;
-	for (int i = 0; i < SN_LIVE_RULE_LISTS; i++)
-		if (controls->lists[i].set_ns && controls->lists[i].list.text[0])
-			return SN_PEER_HAS_RULES;
-	return SN_PEER_FAULT_UNKNOWN;
+	return sn_controls_have_rules(controls) ? SN_PEER_HAS_RULES : SN_PEER_FAULT_UNKNOWN;
 }
 
 int sn_device_port_open(struct sn_device *device, struct sn_why *why)
 {
-	const struct sockaddr_nl groups = { .nl_family = AF_NETLINK,
-					    .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR |
-							 RTMGRP_IPV6_IFADDR };
 	struct sn_device_port *port = &device->port;
 
-	port->netlink_fd = sn_fd_keep(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-	if (port->netlink_fd < 0 || bind(port->netlink_fd, (const void *)&groups, sizeof(groups))) {
+	port->netlink_fd = sn_netlink_open(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
+	port->query_fd = port->netlink_fd < 0 ? -1 : sn_netlink_open(0);
+	if (port->query_fd < 0) {
 		int err = errno;
 
 		sn_why_set(why, "cannot watch the host's interfaces: %m");
 		return err;
 	}
-	port->must_reload = !sn_interfaces_reload(device->config->process);
+	port->must_reload = !sn_interfaces_reload(device->config->process, port->query_fd);
 	sn_interfaces_copy_table(device->config, &port->gids);
 	return 0;
 }
@@ -233,10 +222,12 @@ void sn_device_port_start(struct sn_device *device)
 	port->host_generation = &controls->generation;
 	port->cable_changes = controls->cable_changes[device->config->index];
 	sn_device_follow_controls(device);
+	sn_process_rules_announce();
 }
 
 void sn_device_port_close(struct sn_device_port *port)
 {
 	port->host_generation = &port->generation;
 	sn_close(&port->netlink_fd);
+	sn_close(&port->query_fd);
 }

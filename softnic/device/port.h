@@ -18,6 +18,7 @@ struct sn_device_port {
 	uint64_t rules_version;
 	uint64_t opened_ns;
 	int netlink_fd;	  /* The kernel announces each change of an interface or an address here. */
+	int query_fd;	  /* The interfaces are read through this one. */
 	bool must_reload; /* A change has been announced, and the interfaces could not be read. */
 	bool has_new_gids;		     /* The device's on_new_gids() has yet to succeed. */
 	struct sn_fault_rules process_rules; /* a copy, which is too large for a program's stack */

@@ -14,6 +14,7 @@ static struct {
 	uint64_t loaded_ns;
 	struct sn_rule_list own;
 	uint64_t live_set_ns; /* identifies the newest list of `softnic fault` that was taken */
+	bool is_unannounced;  /* that list is older than the program, which has not said so yet */
 	uint64_t version;
 	struct sn_fault_rules rules;
 	struct sn_rule_state states[SN_MAX_FAULT_RULES];
@@ -64,13 +65,7 @@ static void take_live_rules(const struct sn_live_rules *live)
 		process.states[rules->count] = (struct sn_rule_state){ 0 };
 		rules->rules[rules->count++] = process.parsed.rules[i];
 	}
-	/* The rules may have been left by an earlier test, and not every fault causes a message. */
-	if (process.parsed.count && live->set_ns < process.config->started_ns &&
-	    sn_settings_verbosity(settings) != SN_QUIET)
-		sn_report(settings->log,
-			  "softnic fault: this program starts with the injected faults '%.300s'; "
-			  "`softnic fault none` clears them",
-			  live->list.text);
+	process.is_unannounced = process.parsed.count && live->set_ns < process.config->started_ns;
 	publish_actions();
 	process.live_set_ns = live->set_ns;
 	process.version = rules->count ? live->set_ns : 0;
@@ -105,6 +100,20 @@ void sn_process_rules_update(const struct sn_controls *controls)
 	if (copy && !sn_controls_fetch(sn_settings_port(settings), &settings->run_key, copy))
 		update_from(copy);
 	free(copy);
+}
+
+void sn_process_rules_announce(void)
+{
+	const struct sn_settings *settings = &process.config->settings;
+
+	sn_leaf_lock(SN_LEAF_RULES);
+	if (process.is_unannounced && sn_settings_verbosity(settings) != SN_QUIET)
+		sn_report(settings->log,
+			  "softnic fault: this program starts with the injected faults '%.300s'; "
+			  "`softnic fault none` clears them",
+			  process.live.list.text);
+	process.is_unannounced = false;
+	sn_leaf_unlock(SN_LEAF_RULES);
 }
 
 bool sn_process_rules_copy_if_new(uint64_t *version, struct sn_fault_rules *rules)

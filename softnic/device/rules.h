@@ -31,6 +31,12 @@ static inline bool sn_process_rules_have(enum sn_fault_action action)
 }
 
 /*
+ * Print a line, once, if the process has rules that were set before it started. They may have been
+ * left by an earlier test, and not every fault causes a message.
+ */
+void sn_process_rules_announce(void);
+
+/*
  * If the rules are not those of *@version, copy them to @rules, update *@version and return true.
  * No rules have the version 0.
  */

@@ -153,7 +153,7 @@ void sn_device_table_reset_in_child(void)
 static void reload_interfaces_if_unwatched(const struct sn_process_config *config)
 {
 	if (!sn_device_table_list().count)
-		sn_interfaces_reload(config);
+		sn_interfaces_reload(config, -1);
 }
 
 static bool is_cable_pulled(const struct sn_device_config *config)

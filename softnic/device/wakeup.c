@@ -118,6 +118,7 @@ void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 	sn_fd_renumber(move, &progress->event_fd);
 	sn_fd_renumber(move, &device->status_fd);
 	sn_fd_renumber(move, &device->port.netlink_fd);
+	sn_fd_renumber(move, &device->port.query_fd);
 	sn_fd_renumber(move, &device->shm.control_fd);
 	/* An entry lasts as long as its file, but this one is later removed by its number. */
 	if (sn_fd_renumber(move, &device->lease.daemon_fd) &&

@@ -19,10 +19,11 @@ bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 		       const struct sn_settings *settings, struct sn_why *why);
 
 /*
- * Bring the @count @tables that sn_addresses_load() has filled up to date. Returns false, with
- * nothing changed, if the host's addresses cannot be listed.
+ * Bring the @count @tables that sn_addresses_load() has filled up to date. @query_fd is as for
+ * sn_interface_list_read(). Returns false, with nothing changed, if the host's addresses cannot be
+ * listed.
  */
-bool sn_addresses_reload(struct sn_gid_table *tables, unsigned int count);
+bool sn_addresses_reload(struct sn_gid_table *tables, unsigned int count, int query_fd);
 
 /*
  * Return false, with the cause in @why, if one of the @count @tables has an interface that is up

@@ -107,6 +107,18 @@ bool sn_controls_find_rules(const struct sn_controls *controls, uint64_t since_n
 	return true;
 }
 
+bool sn_controls_have_rules(const struct sn_controls *controls)
+{
+	for (int i = 0; i < SN_LIVE_RULE_LISTS; i++) {
+		const struct sn_live_rules *rules = &controls->lists[i];
+
+		if (rules->set_ns && rules->list.text[0] &&
+		    (!rules->process.pid || !has_ended(&rules->process)))
+			return true;
+	}
+	return false;
+}
+
 bool sn_controls_affect_host(const struct sn_controls *controls)
 {
 	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++)

@@ -71,6 +71,9 @@ int sn_controls_fetch(uint16_t port, const struct sn_run_key *key, struct sn_con
 int sn_controls_request(uint16_t port, const struct sn_run_key *key,
 			const struct sn_control_change *change);
 
+/* Return whether @controls have rules for the whole host, or for a process that still runs. */
+bool sn_controls_have_rules(const struct sn_controls *controls);
+
 /* Return whether @controls have rules for the whole host, or a cable that is out. */
 bool sn_controls_affect_host(const struct sn_controls *controls);
 

@@ -115,6 +115,8 @@ static void count_and_log_effects(struct sn_faults *faults, const struct sn_pack
 		if (!sn_effects_include(effects, action))
 			continue;
 		++*counted[action].counter;
+		faults->nic->injected_losses +=
+			action == SN_FAULT_DROP || action == SN_FAULT_CORRUPT;
 		sn_log_verbose(faults->nic, "%s %s %s with PSN %#x to QP %#08x",
 			       faults->nic->fault_source, counted[action].verb,
 			       sn_packet_class_name(packet_ctx->packet_class), packet->psn,
@@ -298,6 +300,7 @@ void sn_faults_set_rules(struct sn_faults *faults, const struct sn_fault_rules *
 		nic->fault_source = sn_rule_source(&rules->rules[i]);
 	}
 	nic->has_faults = faults->rules.count;
+	nic->injected_losses = 0;
 	faults->fit_rules = faults->unfit_rules = 0;
 	sn_flow_table_restart_rules(&faults->flows);
 	sn_state_faults_restart(faults);

@@ -58,6 +58,7 @@ struct sn_fault_effects sn_rules_match(struct sn_faults *faults,
 		    draw % SN_CERTAIN_PPB >= rule->chance_ppb)
 			continue;
 		faults->ops->count_hit(nic, rule);
+		nic->fault_source = sn_rule_source(rule);
 		effects.actions |= 1U << rule->action;
 		effects.delay_ns += rule->delay_ns;
 		/* If the program resets the QP and uses it again, the count starts again. */

@@ -132,6 +132,7 @@ static void mark_running_qps(struct sn_faults *faults, const struct sn_fault_rul
 			continue;
 		flow->must_fail = flow->qpn;
 		faults->ops->count_hit(faults->nic, rule);
+		faults->nic->fault_source = sn_rule_source(rule);
 	}
 }
 

@@ -91,9 +91,11 @@ a_time_counts_from_the_command() {
 	steps '!softnic fault port-down,for=1min' events '!softnic fault port-down,for=1ns' events \
 		'!softnic fault port-down,after=1min' states
 	expect_lines steps 'events: 0:PORT_ERR' 'events: 0:PORT_ACTIVE' 'states: ACTIVE'
-	control set fault port-down,for=1ms
+	control set fault port-down,for=1us device-fatal,for=1us
 	run later softnic run --quiet -- port-steps states
 	expect_lines later 'states: ACTIVE'
+	control list fault
+	expect_rows list '0 all port-down,for=1us' '0 all device-fatal,for=1us'
 }
 add_test times a_time_counts_from_the_command
 
@@ -132,25 +134,19 @@ a_pid_stands_for_its_descendants() {
 }
 add_test pid a_pid_stands_for_its_descendants
 
+# cat has no device open, so it reads DOWN only from a new daemon that has taken the controls over.
 the_controls_outlive_a_killed_daemon() {
 	need_namespaces
-	start steps softnic run -- port-steps '!softnic link softnic0 down' stop states stop events
+	start steps softnic run -- port-steps '!softnic link softnic0 down' stop \
+		'!until cat /sys/class/infiniband/softnic0/ports/1/state | grep -q DOWN; do sleep 0.02; done' \
+		'!softnic link softnic0 up' events
 	wait_until is_stopped steps
 	kill -KILL "$(daemons)"
-	kill -CONT "${PIDS[steps]}"
-	wait_until reads_state '1: DOWN'
-	wait_until grep -q states steps.out
-	wait_until is_stopped steps
-	control plug link softnic0 up
+	wait_until has_no_daemon
 	kill -CONT "${PIDS[steps]}"
 	finish steps
 	may_explain steps
-	expect_lines steps 'states: DOWN' 'events: 0:PORT_ERR 0:PORT_ACTIVE'
-}
-
-reads_state() {
-	# shellcheck disable=SC2154 # from lib.sh
-	[[ $("${as_user[@]}" "${PRELOADED[@]}" cat /sys/class/infiniband/softnic0/ports/1/state) == "$1" ]]
+	expect_lines steps 'events: 0:PORT_ERR 0:PORT_ACTIVE'
 }
 add_test killed-daemon the_controls_outlive_a_killed_daemon
 

@@ -75,10 +75,19 @@ add_test listener on_rails a_wildcard_listener_serves_a_new_address
 
 without_netdev_the_device_has_every_address() {
 	OPTIONS=()
-	steps '!ip address add 192.0.2.1/25 dev rail1' await '!ip link set plug0 down' states events
+	steps '!ip address add 192.0.2.1/25 dev rail1' await '!ip link set plug0 down' \
+		'!ip address add fe80::1/64 dev rail1 nodad' states events
 	expect_lines steps 'events: 0:GID_CHANGE' 'states: ACTIVE' events:
 }
 add_test no-netdev on_rails without_netdev_the_device_has_every_address
+
+following_takes_none_of_the_programs_descriptors() {
+	# shellcheck disable=SC2016 # for the inner shell
+	local change='for n in $(seq 200); do ip link set plug0 mtu $((1400 + n)); done'
+	steps "!($change; touch changed) &" churn=changed
+	expect_lines steps 'churn: ok'
+}
+add_test descriptors on_rails following_takes_none_of_the_programs_descriptors
 
 resolving_needs_the_carrier() {
 	steps '!ip link set plug1 down' resolve=203.0.113.2 resolve=198.51.100.2 \

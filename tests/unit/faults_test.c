@@ -349,11 +349,12 @@ static void exceeded_retries_point_to_the_faults(void **state)
 
 	for_each_row(row, rows) {
 		inject_into(sim, IBV_QPT_RC, (*row)[0]);
-		*sim->a->counters = (struct sn_counters){ 0 };
 		post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 64);
 		run_for(sim, 10 * SN_SECOND_NS);
 		assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
 		assert_logged(sim, "RETRY_EXC_ERR", (*row)[1]);
+		replace_rules("none");
+		assert_string_equal(sn_nic_fault_hint(faults[0].nic, &sim->a->qp.route).text, "");
 	}
 }
 

@@ -279,8 +279,7 @@ int sn_cm_disconnect(struct sn_cm_id *id)
 	struct sn_cm_message teardown;
 
 	/* Programs call this while they clean up, whatever the id's state is. */
-	if (id->state < SN_CM_LISTENING || id->state == SN_CM_ADDR_RESOLVED ||
-	    id->state == SN_CM_ROUTE_RESOLVED) {
+	if (id->state < SN_CM_REQ_SENT && id->state != SN_CM_LISTENING) {
 		sn_log_verbose(id->nic, "rdma_disconnect: the id never had a peer");
 		return EINVAL;
 	}

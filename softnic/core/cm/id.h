@@ -106,6 +106,9 @@ struct sn_cm_id {
 	struct sn_cm_address src;
 	struct sn_cm_address dst;
 	bool on_device; /* its address belongs to this device, which a wildcard does not */
+	/* What @src and @on_device were before SN_CM_ADDR_QUERY, for a query that fails. */
+	struct sn_cm_address bound_src;
+	bool was_on_device;
 	struct ibv_ah_attr path;
 	struct sn_route route;
 

@@ -152,6 +152,8 @@ void sn_cm_continue_address_query(struct sn_cm_id *id)
 				 sn_min(id->timeout_at_ns, nic->now_ns + QUERY_INTERVAL_NS));
 	} else {
 		id->state = SN_CM_BOUND;
+		id->src = id->bound_src;
+		id->on_device = id->was_on_device;
 		sn_log_warn(nic,
 			    "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: no packet could "
 			    "reach %s within timeout_ms%s",
@@ -177,6 +179,8 @@ static void resolve_and_raise_event(struct sn_cm_id *id, struct sn_cm_address ds
 		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_ERROR, -err);
 		return;
 	}
+	id->bound_src = id->src;
+	id->was_on_device = id->on_device;
 	id->src.ip = src;
 	id->src.scope_id = IN6_IS_ADDR_LINKLOCAL(&src) ? id->route.ifindex : 0;
 	id->dst = dst;

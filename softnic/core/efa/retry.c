@@ -17,6 +17,11 @@ static bool fail_if_timed_out(struct sn_qp *qp, struct sn_srd_path *path,
 {
 	enum sn_srd_outcome outcome =
 		path->ever_answered ? SN_SRD_UNRESPONSIVE : SN_SRD_UNREACHABLE;
+
+	/* Asking for the minimum timeout may cost a system call. */
+	if (qp->nic->now_ns - chunk->begun_ns < SN_SRD_TIMEOUT_NS)
+		return false;
+
 	uint64_t timeout_ns =
 		sn_max(SN_SRD_TIMEOUT_NS, sn_liveness_min_timeout_ns(qp->nic, &path->route));
 

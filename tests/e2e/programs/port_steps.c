@@ -9,10 +9,12 @@
  *   states      the state of each port
  *   gids=N      the IPv4 GIDs of softnicN, with their indexes
  *   write=AB    the status of a WRITE from a new QP of softnicA to one of softnicB
- *   resolve=IP  the event that rdma_resolve_addr() ends in within 300 ms
- *   reach=IP    the device on which a listener on the wildcard, made at the start, gets a request
+ *   resolve=IP  the event that rdma_resolve_addr() ends in within 300 ms; an id that fails is used
+ * again churn=FILE  use low descriptors as a shell does, until FILE exists reach=IP    the device
+ * on which a listener on the wildcard, made at the start, gets a request
  */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -100,14 +102,33 @@ static void print_write(struct fixture *from, struct fixture *to)
 
 static void print_resolve(const char *ip)
 {
-	struct rdma_cm_id *id = new_id(listener->channel, RDMA_PS_TCP);
+	static struct rdma_cm_id *id;
 	struct rdma_cm_event *event;
 
+	if (!id)
+		id = new_id(listener->channel, RDMA_PS_TCP);
 	must(rdma_resolve_addr(id, NULL, address_of(ip, 1), RESOLVE_TIMEOUT_MS));
 	must(rdma_get_cm_event(id->channel, &event));
 	printf("resolve: %s %s", rdma_event_str(event->event), strerrorname_np(-event->status));
+
+	bool has_failed = event->status;
+
 	rdma_ack_cm_event(event);
-	destroy_id(&id);
+	if (!has_failed)
+		destroy_id(&id);
+}
+
+static void churn_descriptors(const char *path)
+{
+	int source = open("/dev/null", O_RDONLY), lowest = dup(source);
+
+	while (access(path, F_OK)) {
+		close(lowest);
+		close(STDIN_FILENO);
+		assert_int_equal(dup(source), STDIN_FILENO);
+		assert_int_equal(dup2(source, lowest), lowest);
+	}
+	printf("churn: ok");
 }
 
 /* As on hardware, a listener learns of a new address a moment after the address has come. */
@@ -144,6 +165,8 @@ static void print_step(const char *name, const char *value)
 		print_write(&devices[value[0] - '0'], &devices[value[1] - '0']);
 	else if (value && !strcmp(name, "resolve"))
 		print_resolve(value);
+	else if (value && !strcmp(name, "churn"))
+		churn_descriptors(value);
 	else if (value && !strcmp(name, "reach"))
 		print_reach(value);
 	else
