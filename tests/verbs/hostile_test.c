@@ -118,6 +118,9 @@ static void a_packet_cut_at_any_length_is_dropped(NO_STATE)
 	const size_t steerable_bytes = 8;
 	size_t whole_bytes = raw_peer_build(&target.peer, valid_write(), EVIL);
 
+	for (uint8_t fill = EVIL + 1; fill && raw_peer_has_valid_prefix(&target.peer, whole_bytes);
+	     fill++)
+		raw_peer_build(&target.peer, valid_write(), fill);
 	for (size_t len_bytes = 0; len_bytes < whole_bytes; len_bytes++)
 		raw_peer_send(&target.peer, len_bytes);
 	expect_unharmed();

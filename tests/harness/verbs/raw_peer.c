@@ -92,6 +92,20 @@ size_t raw_peer_build(struct raw_peer *raw_peer, struct sn_packet packet, uint8_
 	return len_bytes;
 }
 
+bool raw_peer_has_valid_prefix(const struct raw_peer *raw_peer, size_t len_bytes)
+{
+	struct sn_icrc_cache cache = { 0 };
+
+	while (len_bytes--) {
+		struct sn_ip_udp_info ip_udp =
+			ip_udp_between(host_of(raw_peer), NIC_HOST, raw_peer->port);
+
+		if (sn_icrc_recover(&cache, &ip_udp, raw_peer->bytes, len_bytes))
+			return true;
+	}
+	return false;
+}
+
 void raw_peer_send(struct raw_peer *raw_peer, size_t len_bytes)
 {
 	struct sockaddr_in to = loopback(NIC_HOST, raw_peer->port);

@@ -50,4 +50,10 @@ void raw_peer_send(struct raw_peer *raw_peer, size_t len_bytes);
  */
 struct sn_packet raw_peer_receive(struct raw_peer *raw_peer);
 
+/*
+ * Return whether the packet of @len_bytes that was last built, if cut short, can end in a valid
+ * ICRC. A receiver must accept any IPv4 ID, so one cut in 65,536 does.
+ */
+bool raw_peer_has_valid_prefix(const struct raw_peer *raw_peer, size_t len_bytes);
+
 #endif
