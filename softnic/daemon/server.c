@@ -227,7 +227,8 @@ static bool handle_lease_request(struct sn_server *server, int fd, const struct 
 		return false;
 	sn_forwarder_connect(&server->forwarder, reply.qpn_block, fd, hello->netdev_index);
 	add_polled(server, fd, (struct sn_polled_role){ SN_POLLED_CLIENT, reply.qpn_block });
-	server->is_on_lab_host |= sn_sysfs_export_notify();
+	if (server->forwarder.is_in_lab)
+		sn_sysfs_export_notify();
 	return true;
 }
 
@@ -320,7 +321,7 @@ static void handle_client(struct sn_server *server, size_t at)
 		return;
 	close(remove_polled(server, at));
 	reclaim_block(server, qpn_block);
-	if (server->is_on_lab_host)
+	if (server->forwarder.is_in_lab)
 		sn_sysfs_export_notify();
 	server->busy_ns = sn_clock_ns();
 }
@@ -433,7 +434,7 @@ static uint64_t decide_exit(struct sn_server *server)
 			      sn_controls_affect_host(&server->lasting.controls);
 
 	if (server->reuseport.socket_count || server->kind_counts[SN_POLLED_RUN] ||
-	    server->kind_counts[SN_POLLED_NEW] || server->is_on_lab_host ||
+	    server->kind_counts[SN_POLLED_NEW] ||
 	    (keeps_controls && server->kind_counts[SN_POLLED_NEIGHBOUR]))
 		return SN_NEVER;
 	if (sn_clock_ns() < server->event_ns + LINGER_NS)

@@ -42,8 +42,6 @@ struct sn_server {
 	size_t polled_count;
 	/* Some blocks may be held by devices that have no connection to this daemon. */
 	bool has_unconnected_blocks;
-	bool is_on_lab_host; /* The daemon then stays, so that the counters last as long as the lab.
-			      */
 	bool has_had_run;
 	uint64_t busy_ns;  /* When the port was last in use. */
 	uint64_t event_ns; /* When a connection or a run last had an event. */

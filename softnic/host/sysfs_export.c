@@ -43,13 +43,12 @@ int sn_sysfs_export_listen(void)
 	return open_export_socket(true);
 }
 
-bool sn_sysfs_export_notify(void)
+void sn_sysfs_export_notify(void)
 {
 	int fd = open_export_socket(false);
 
 	if (fd >= 0)
 		close(fd);
-	return fd >= 0;
 }
 
 int sn_sysfs_export_update(void)

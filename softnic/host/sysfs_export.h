@@ -16,9 +16,9 @@ int sn_sysfs_export_listen(void);
 
 /*
  * Tell the process of the caller's network namespace that a device has opened or closed, without
- * waiting. Returns false if there is no such process, as outside a lab.
+ * waiting.
  */
-bool sn_sysfs_export_notify(void);
+void sn_sysfs_export_notify(void);
 
 /*
  * Have the process of the caller's network namespace read everything again, and wait until its
