@@ -62,6 +62,9 @@ bool sn_cli_find_program(const char *name, char path[PATH_MAX]);
  */
 int sn_cli_exec(char **command);
 
+/* Fork a process for @purpose, such as "the command". A failure ends the command. */
+pid_t sn_cli_fork(const char *purpose);
+
 /* Return @memory, the result of an allocation, or end the command if it is NULL. */
 void *sn_cli_check_alloc(void *memory) __attribute__((returns_nonnull));
 

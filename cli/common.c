@@ -59,6 +59,15 @@ int sn_cli_exec(char **command)
 	return status;
 }
 
+pid_t sn_cli_fork(const char *purpose)
+{
+	pid_t pid = fork();
+
+	if (pid < 0)
+		sn_cli_die("cannot start a process for %s: %m", purpose);
+	return pid;
+}
+
 void *sn_cli_check_alloc(void *memory)
 {
 	if (!memory)

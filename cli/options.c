@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "cli/lab/variables.h"
 #include "softnic/netem/rule.h"
 #include "softnic/os/clock.h"
 
@@ -56,12 +57,13 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 	struct option known[SN_OPTION_COUNT + 3] = { { "help", no_argument, NULL, 'h' } };
 	struct sn_cli_arguments arguments = { 0 };
 	bool has_devices_option = false, is_given[SN_OPTION_COUNT] = { false };
+	bool is_lab = !strcmp(argv[0], "lab");
 	int found;
 
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
 		known[i + 1] = (struct option){ sn_options[i].name, !!sn_options[i].value_name,
 						NULL, FIRST_OPTION + i };
-	if (!strcmp(argv[0], "lab"))
+	if (is_lab)
 		known[SN_OPTION_COUNT + 1] =
 			(struct option){ "hosts", required_argument, NULL, HOSTS_OPTION };
 	/* Options end at the first operand, because the arguments after it are the program's. */
@@ -94,6 +96,8 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		    getenv("SOFTNIC_DEVICES"))
 			sn_cli_setenv("SOFTNIC_DEVICES", "");
 	}
+	if (!is_lab && !arguments.has_netdev_option)
+		sn_lab_choose_rails();
 	arguments.operands = argv + optind;
 	return arguments;
 }

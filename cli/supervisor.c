@@ -114,13 +114,15 @@ static void stop_signal_monitor(struct signal_monitor monitor)
 		waitpid(monitor.pid, NULL, 0);
 }
 
-static bool has_child_got_signal(pid_t child, struct signal_monitor monitor, const siginfo_t *info)
+/* SIGCHLD concerns only this process. */
+static bool has_monitor_got_signal(struct signal_monitor monitor, int signal_number)
 {
 	bool was_received = false;
 
-	if (send(monitor.fd, &info->si_signo, sizeof(info->si_signo), MSG_NOSIGNAL) > 0)
+	if (signal_number != SIGCHLD &&
+	    send(monitor.fd, &signal_number, sizeof(signal_number), MSG_NOSIGNAL) > 0)
 		recv(monitor.fd, &was_received, sizeof(was_received), 0);
-	return info->si_pid == child || (was_received && getpgid(child) == getpgrp());
+	return was_received;
 }
 
 /* The signals of job control must stop this process too, or the shell would not notice. */
@@ -150,19 +152,33 @@ void sn_cli_restore_signals(const struct sn_cli_signals *before)
 	sigprocmask(SIG_SETMASK, &before->mask, NULL);
 }
 
-int sn_cli_wait_and_forward_signals(pid_t child, pid_t program)
+int sn_cli_wait_and_handle_signals(pid_t child, sn_cli_signal_handler *handler, void *context)
 {
-	sigset_t signals = forwarded_signals();
 	struct signal_monitor monitor = start_signal_monitor();
+	sigset_t blocked;
 	siginfo_t info;
 	int status = 0;
 
+	sigprocmask(SIG_BLOCK, NULL, &blocked);
 	while (!waitpid(child, &status, WNOHANG))
-		if (sigwaitinfo(&signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    !has_child_got_signal(program, monitor, &info))
-			kill(program, info.si_signo);
+		if (sigwaitinfo(&blocked, &info) > 0)
+			handler(context, &info, has_monitor_got_signal(monitor, info.si_signo));
 	stop_signal_monitor(monitor);
 	return status;
+}
+
+static void forward_signal(void *context, const siginfo_t *info, bool was_for_group)
+{
+	pid_t program = *(pid_t *)context;
+
+	if (info->si_signo != SIGCHLD && info->si_pid != program &&
+	    !(was_for_group && getpgid(program) == getpgrp()))
+		kill(program, info->si_signo);
+}
+
+int sn_cli_wait_and_forward_signals(pid_t child, pid_t program)
+{
+	return sn_cli_wait_and_handle_signals(child, forward_signal, &program);
 }
 
 static _Noreturn void exit_by_signal(int signal_number)

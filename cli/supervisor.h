@@ -3,6 +3,7 @@
 #define CLI_SUPERVISOR_H
 
 #include <signal.h>
+#include <stdbool.h>
 
 struct sn_cli_signals {
 	sigset_t mask;
@@ -21,6 +22,15 @@ void sn_cli_restore_signals(const struct sn_cli_signals *before);
  * sn_cli_block_signals().
  */
 int sn_cli_wait_and_forward_signals(pid_t child, pid_t program);
+
+/* Act on the signal @info. @was_for_group tells whether it went to this whole process group. */
+typedef void sn_cli_signal_handler(void *context, const siginfo_t *info, bool was_for_group);
+
+/*
+ * Wait for @child to end, and return its wait status. Until then, call @handler with @context for
+ * each blocked signal that arrives. The caller has called sn_cli_block_signals().
+ */
+int sn_cli_wait_and_handle_signals(pid_t child, sn_cli_signal_handler *handler, void *context);
 
 /* End this process with the exit status or the signal in the wait status @status. */
 _Noreturn void sn_cli_exit_with(int status);

@@ -80,9 +80,12 @@ struct sn_probe_result sn_doctor_run_probe(const char *variable, const char *val
 
 bool sn_doctor_try_lab(char cause[SN_LINE_BYTES])
 {
-	char *argv[] = {
-		"/proc/self/exe", "lab", "--hosts", "2", "--", "/bin/sh", "-c", ":", NULL
+	/* Only a lab with several devices needs policy routing. */
+	char devices[] = {
+		(char)('0' + sn_max(2U, sn_settings_device_count(sn_cli_load_settings()))), '\0'
 	};
+	char *argv[] = { "/proc/self/exe", "lab", "--hosts", "2", "--devices", devices, "--",
+			 "/bin/sh",	   "-c",  ":",	     NULL };
 	int output_fd = create_output_file();
 	int status = run_and_wait(argv, NULL, NULL, output_fd, output_fd);
 

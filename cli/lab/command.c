@@ -4,8 +4,6 @@
  * starts the command and reaps orphans. When that child ends, the kernel kills every process of the
  * lab.
  */
-#include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,6 +11,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/lab/job.h"
 #include "cli/lab/layout.h"
 #include "cli/lab/namespaces.h"
 #include "cli/lab/privilege.h"
@@ -52,41 +51,11 @@ static struct sn_lab read_lab_options(const struct sn_cli_arguments *arguments)
 				.device_count = sn_settings_device_count(sn_cli_load_settings()) };
 }
 
-static void give_terminal(int terminal_fd, pid_t group)
-{
-	sighandler_t before = signal(SIGTTOU, SIG_IGN);
-
-	tcsetpgrp(terminal_fd, group);
-	signal(SIGTTOU, before);
-}
-
-/* Return the controlling terminal if this process is in its foreground, or else -1. */
-static int open_foreground_terminal(void)
-{
-	int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
-
-	if (fd < 0 || tcgetpgrp(fd) == getpgrp())
-		return fd;
-	close(fd);
-	return -1;
-}
-
-/* A shell in the lab cannot name a process group outside it, and so cannot hand the terminal back.
- */
-static void take_terminal_back(int terminal_fd)
-{
-	pid_t group = tcgetpgrp(terminal_fd);
-
-	if (group > 0 && kill(-group, 0))
-		give_terminal(terminal_fd, getpgrp());
-}
-
 struct launch {
 	struct sn_lab lab;
 	struct sn_cli_arguments arguments;
 	struct sn_cli_signals signals;
-	int terminal_fd;
-	int socket_fd; /* It carries the command's PID, and then its wait status, out of the lab. */
+	struct sn_lab_job job;
 };
 
 static _Noreturn void start_command(const struct launch *launch)
@@ -97,34 +66,33 @@ static _Noreturn void start_command(const struct launch *launch)
 
 	sn_lab_enter_host(1);
 	sn_cli_begin_run(settings);
-	send(launch->socket_fd, "", 1, MSG_NOSIGNAL);
+	sn_lab_job_enter(&launch->job);
+	/* This message carries the PID out of the lab. */
+	send(launch->job.socket_fd, "", 1, MSG_NOSIGNAL);
 	sn_cli_restore_signals(&launch->signals);
 	if (settings->check)
 		sn_cli_supervise("/run");
 	sn_lab_save_variables();
-	/* A shell needs a process group that has a number in the lab, for its job control. */
-	if (!command[0] && launch->terminal_fd >= 0 && isatty(STDIN_FILENO) && !setpgid(0, 0))
-		give_terminal(launch->terminal_fd, getpid());
 	exit(sn_cli_exec(command[0] ? command : shell));
 }
 
 static _Noreturn void run_init(const struct launch *launch)
 {
-	int status = 0;
+	int status = 0, options = __WALL | (launch->job.terminal_fd >= 0 ? WUNTRACED : 0);
 
 	sn_lab_set_up(&launch->lab, launch->arguments.has_pcap_option);
 
-	pid_t command = fork();
+	pid_t command = sn_cli_fork("the command");
 
-	if (command < 0)
-		sn_cli_die("cannot start a process for the command: %m");
 	if (!command)
 		start_command(launch);
-	while (waitpid(-1, &status, __WALL) != command)
-		;
-	/* The first process of a PID namespace cannot end itself by a signal, as the command may
-	 * have. */
-	send(launch->socket_fd, &status, sizeof(status), MSG_NOSIGNAL);
+	/* The first process of a PID namespace cannot stop or end by a signal, as the command may.
+	 */
+	do {
+		while (waitpid(-1, &status, options) != command)
+			;
+		send(launch->job.socket_fd, &status, sizeof(status), MSG_NOSIGNAL);
+	} while (WIFSTOPPED(status));
 	_exit(0);
 }
 
@@ -148,19 +116,13 @@ int sn_cli_lab(int argc, char **argv)
 	struct launch launch = { .arguments = sn_cli_parse_options(argc, argv) };
 
 	launch.lab = read_lab_options(&launch.arguments);
-	launch.terminal_fd = open_foreground_terminal();
+	launch.job = sn_lab_job_prepare();
 	launch.signals = sn_cli_block_signals();
 
-	pid_t init = sn_lab_fork_init(&launch.socket_fd);
+	pid_t init = sn_lab_fork_init(&launch.job.socket_fd);
 
 	if (!init)
 		run_init(&launch);
-
-	pid_t command = receive_command_pid(launch.socket_fd);
-	int status = sn_cli_wait_and_forward_signals(init, command ? command : init);
-
-	/* Without the command's status, that of the first process stands. */
-	recv(launch.socket_fd, &status, sizeof(status), MSG_DONTWAIT);
-	take_terminal_back(launch.terminal_fd);
-	sn_cli_exit_with(status);
+	launch.job.command = receive_command_pid(launch.job.socket_fd);
+	sn_cli_exit_with(sn_lab_job_wait(&launch.job, init));
 }

@@ -39,6 +39,9 @@ bool sn_lab_resolve(const struct sn_lab *lab, const char *name, struct in6_addr 
  */
 void sn_lab_enter_network(unsigned int host);
 
+/* Return whether this process, which is in a lab, has the capabilities to enter other hosts. */
+bool sn_lab_may_change_network(void);
+
 /*
  * Plug or pull the cable of @host on @rail. This returns once the host's interface has lost its
  * carrier, or once packets pass again. The calling thread stays in its network namespace. A failure

@@ -56,8 +56,9 @@ unsigned int sn_lab_look_up(const struct sn_lab *lab, const char *name, unsigned
 {
 	for (unsigned int host = 1; host <= lab->host_count; host++)
 		for (*rail = 0; *rail < lab->device_count; ++*rail)
-			if (!strcmp(name, sn_lab_host_name(host).text) ||
-			    !strcmp(name, sn_lab_port_name(host, *rail).text))
+			if (!strcasecmp(name, sn_lab_host_name(host).text) ||
+			    !strcasecmp(name, sn_lab_port_name(host, *rail).text) ||
+			    !strcmp(name, sn_lab_address(host, *rail).text))
 				return host;
 	return 0;
 }
@@ -76,22 +77,25 @@ bool sn_lab_resolve(const struct sn_lab *lab, const char *name, struct in6_addr 
 unsigned int sn_lab_parse_host(const struct sn_lab *lab, const char *name)
 {
 	for (unsigned int host = 1; host <= lab->host_count; host++)
-		if (!strcmp(name, sn_lab_host_name(host).text))
+		if (!strcasecmp(name, sn_lab_host_name(host).text))
 			return host;
 	if (lab->host_count == 1)
 		sn_cli_die("this lab has no host '%.100s'; its only host is h1", name);
 	sn_cli_die("this lab has no host '%.100s'; its hosts are h1 to h%u", name, lab->host_count);
 }
 
-static unsigned int find_own_host(unsigned int host_count)
+static bool is_in_network(unsigned int host)
 {
 	struct stat own, other;
 
-	if (stat("/proc/thread-self/ns/net", &own))
-		return 0;
+	return !stat(SN_LAB_OWN_NETWORK, &own) && !stat(sn_lab_netns_path(host).text, &other) &&
+	       other.st_dev == own.st_dev && other.st_ino == own.st_ino;
+}
+
+static unsigned int find_own_host(unsigned int host_count)
+{
 	for (unsigned int host = 1; host <= host_count; host++)
-		if (!stat(sn_lab_netns_path(host).text, &other) && other.st_dev == own.st_dev &&
-		    other.st_ino == own.st_ino)
+		if (is_in_network(host))
 			return host;
 	return 0;
 }

@@ -11,6 +11,8 @@
 #define SN_LAB_ENVIRONMENT_FILE SN_LAB_FOLDER "/environment"
 #define SN_LAB_REMOTE_SHELL SN_LAB_FOLDER "/remote-shell"
 
+#define SN_LAB_OWN_NETWORK "/proc/thread-self/ns/net"
+
 /* The bridges and the lab's first process are in namespaces that count as host 0. */
 enum {
 	SN_LAB_SWITCH = 0
@@ -41,7 +43,9 @@ struct sn_lab_text sn_lab_netns_path(unsigned int host);
 /* Return the path of the file @name in the folder of @host. */
 struct sn_lab_text sn_lab_host_file(unsigned int host, const char *name);
 
-/* Return the number of the host that @name, such as h2 or h2-1, belongs to, or 0, and set *@rail.
+/*
+ * Return the number of the host that has @name, such as h2, H2-1 or 198.18.1.2, and set *@rail.
+ * Returns 0 if there is none.
  */
 unsigned int sn_lab_look_up(const struct sn_lab *lab, const char *name, unsigned int *rail);
 

@@ -10,8 +10,7 @@
 
 #include "cli/cli.h"
 #include "cli/lab/files.h"
-
-#define OWN_NETWORK "/proc/thread-self/ns/net"
+#include "softnic/os/descriptors.h"
 
 static void unshare_for_host(unsigned int host, int flags)
 {
@@ -28,7 +27,7 @@ void sn_lab_create_network_namespace(unsigned int host)
 
 	unshare_for_host(host, CLONE_NEWNET);
 	sn_lab_create_file(path.text, 0444, "%s", "");
-	if (mount(OWN_NETWORK, path.text, NULL, MS_BIND, NULL))
+	if (mount(SN_LAB_OWN_NETWORK, path.text, NULL, MS_BIND, NULL))
 		sn_cli_die("cannot mount %s: %m", path.text);
 }
 
@@ -78,6 +77,15 @@ void sn_lab_enter_network(unsigned int host)
 	enter_namespace(host, sn_lab_netns_path(host).text);
 }
 
+bool sn_lab_may_change_network(void)
+{
+	int fd = open(SN_LAB_OWN_NETWORK, O_RDONLY | O_CLOEXEC);
+	bool is_allowed = fd >= 0 && !setns(fd, CLONE_NEWNET);
+
+	sn_close(&fd);
+	return is_allowed;
+}
+
 /* setns() moves to the top of the mount namespace, which is not the root of a lab in a chroot. */
 static void enter_mount_namespace(unsigned int host)
 {
@@ -112,7 +120,7 @@ void sn_lab_enter_host(unsigned int host)
 
 int sn_lab_open_socket(unsigned int host)
 {
-	int own_fd = open(OWN_NETWORK, O_RDONLY | O_CLOEXEC);
+	int own_fd = open(SN_LAB_OWN_NETWORK, O_RDONLY | O_CLOEXEC);
 
 	sn_lab_enter_network(host);
 

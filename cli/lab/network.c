@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -24,13 +25,14 @@ enum {
 	FIRST_PORT_INDEX = 1000,
 	/* The switch has this host number on each rail, and routes between the rails. */
 	ROUTER = 254,
+	MAX_LINE_BYTES = 256,
 	FIRST_TABLE = 100,
 	PRIORITY_AFTER_MAIN_TABLE = 40000
 };
 
-static FILE *begin_batch(void)
+static FILE *open_memory_file(void)
 {
-	FILE *batch = fdopen(memfd_create("softnic-lab-batch", MFD_CLOEXEC), "w+");
+	FILE *batch = fdopen(memfd_create("softnic-lab-ip", MFD_CLOEXEC), "w+");
 
 	if (!batch)
 		sn_cli_die("cannot make a file in memory: %m");
@@ -49,17 +51,68 @@ static int spawn_ip(pid_t *pid, const posix_spawn_file_actions_t *files)
 	return err;
 }
 
+/* Set @command to the line of @batch that ip's @output names as failed, or to an empty text. */
+static void find_failed_command(char command[MAX_LINE_BYTES], FILE *batch, const char *output)
+{
+	static const char marker[] = "Command failed -:";
+	const char *at = strstr(output, marker);
+	unsigned long line = at ? strtoul(at + strlen(marker), NULL, 10) : 0;
+
+	command[0] = '\0';
+	rewind(batch);
+	while (line-- && fgets(command, MAX_LINE_BYTES, batch))
+		;
+	command[strcspn(command, "\n")] = '\0';
+}
+
+static const char *find_cure(const char *output, const char *command)
+{
+	bool is_unsupported =
+		strstr(output, "not supported") || strstr(output, "Unknown device type");
+
+	if (strstr(output, "BusyBox"))
+		return "; a lab needs the ip of iproute2, so install that, and put it first in "
+		       "PATH";
+	if (is_unsupported && strstr(command, "link add"))
+		return "; a lab needs the kernel's bridge and veth modules, which `sudo modprobe "
+		       "-a bridge veth` loads";
+	if (is_unsupported && strstr(command, "rule add"))
+		return "; a lab with several devices needs a kernel with policy routing "
+		       "(CONFIG_IP_MULTIPLE_TABLES), and one with --devices 1 does not";
+	return "";
+}
+
+/* End the command with ip's own first line, which is in @errors, and with the cure if one is known.
+ */
+static _Noreturn void explain_failure(FILE *batch, FILE *errors, unsigned int host, int status)
+{
+	char output[4 * MAX_LINE_BYTES] = "", command[MAX_LINE_BYTES];
+
+	if (pread(fileno(errors), output, sizeof(output) - 1, 0) <= 0)
+		snprintf(output, sizeof(output), "%s",
+			 WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave no reason");
+	find_failed_command(command, batch, output);
+
+	int len = (int)strcspn(output, "\n");
+
+	sn_cli_die("ip could not set up the lab's %s: %s%s%.*s%s", sn_lab_host_name(host).text,
+		   command, command[0] ? ": " : "", len - (len && output[len - 1] == '.'), output,
+		   find_cure(output, command));
+}
+
 /* Have ip(8) run the commands in @batch in the network namespace of @host, and close @batch. */
 static void run_batch(FILE *batch, unsigned int host)
 {
 	posix_spawn_file_actions_t files;
-	int status;
+	FILE *errors = open_memory_file();
+	int status = 0;
 	pid_t pid;
 
 	sn_lab_enter_network(host);
 	rewind(batch);
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_adddup2(&files, fileno(batch), STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&files, fileno(errors), STDERR_FILENO);
 
 	int err = spawn_ip(&pid, &files);
 
@@ -67,11 +120,9 @@ static void run_batch(FILE *batch, unsigned int host)
 		sn_cli_die("a lab needs the program ip, and cannot run it: %s; install iproute2",
 			   strerror(err));
 	if (waitpid(pid, &status, 0) != pid || status)
-		sn_cli_die("ip could not set up the lab's %s; a lab needs the kernel's bridge and "
-			   "veth "
-			   "modules, which `sudo modprobe -a bridge veth` loads",
-			   sn_lab_host_name(host).text);
+		explain_failure(batch, errors, host, status);
 	posix_spawn_file_actions_destroy(&files);
+	fclose(errors);
 	fclose(batch);
 }
 
@@ -116,7 +167,7 @@ static void join_rail(FILE *batch, const struct sn_lab *lab, unsigned int host, 
 static void configure_switch(const struct sn_lab *lab)
 {
 	unsigned int index = FIRST_PORT_INDEX;
-	FILE *batch = begin_batch();
+	FILE *batch = open_memory_file();
 
 	for (unsigned int rail = 0; rail < lab->device_count; rail++) {
 		struct sn_lab_text name = sn_lab_rail_name(rail);
@@ -152,7 +203,7 @@ static void add_route_to_other_rails(FILE *batch, unsigned int rail)
 
 static void configure_host(const struct sn_lab *lab, unsigned int host)
 {
-	FILE *batch = begin_batch();
+	FILE *batch = open_memory_file();
 
 	fputs("link set lo up\n", batch);
 	for (unsigned int rail = 0; rail < lab->device_count; rail++) {

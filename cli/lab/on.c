@@ -55,15 +55,11 @@ static int parse_ssh_options(int argc, char **argv)
 static unsigned int parse_destination(const struct sn_lab *lab, const char *destination)
 {
 	const char *at = strrchr(destination, '@'), *name = at ? at + 1 : destination;
+	unsigned int rail, host = sn_lab_look_up(lab, name, &rail);
 
-	if (lab->own_host && (!strcmp(name, "localhost") || !strcmp(name, "127.0.0.1")))
+	if (lab->own_host && (!strcasecmp(name, "localhost") || !strcmp(name, "127.0.0.1")))
 		return lab->own_host;
-	for (unsigned int host = 1; host <= lab->host_count; host++)
-		for (unsigned int rail = 0; rail < lab->device_count; rail++)
-			if (!strcmp(name, sn_lab_port_name(host, rail).text) ||
-			    !strcmp(name, sn_lab_address(host, rail).text))
-				return host;
-	return sn_lab_parse_host(lab, name);
+	return host ? host : sn_lab_parse_host(lab, name);
 }
 
 int sn_cli_on(int argc, char **argv)

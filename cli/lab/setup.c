@@ -1,5 +1,6 @@
 #include "cli/lab/setup.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -55,11 +56,49 @@ static void create_table_of_captures(void)
 			   err == EFBIG ? "; raise ulimit -f" : "");
 }
 
+static bool names_file(const char *path)
+{
+	return path[0] && strcmp(path, "-") != 0;
+}
+
+/* A file that exists keeps its contents until the lab is sure to start. */
+static void create_output(const char *option, const char *path)
+{
+	if (!names_file(path) || !access(path, F_OK))
+		return;
+
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+
+	if (fd < 0)
+		sn_cli_die("%s: cannot write %s: %m", option, path);
+	close(fd);
+}
+
+static void check_output_is_visible(const char *option, const char *path)
+{
+	if (names_file(path) && access(path, F_OK))
+		sn_cli_die("%s: a lab has its own folder in place of that of %s; name a file "
+			   "elsewhere",
+			   option, path);
+}
+
+/* The lab's /run shows only the entries that the machine's has by then. */
+static void mount_shared_with_outputs(const struct sn_lab *lab)
+{
+	const struct sn_settings *settings = sn_cli_load_settings();
+
+	create_output("--log", settings->log);
+	create_output("--pcap", settings->pcap);
+	sn_lab_mount_shared(lab);
+	check_output_is_visible("--log", settings->log);
+	check_output_is_visible("--pcap", settings->pcap);
+}
+
 void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)
 {
 	sn_lab_mount_proc();
 	randomize_pids();
-	sn_lab_mount_shared(lab);
+	mount_shared_with_outputs(lab);
 	sn_lab_publish(lab);
 	create_table_of_captures();
 	sn_lab_create_network(lab);

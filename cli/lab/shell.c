@@ -109,20 +109,13 @@ static void end_orphans(int signal_number, pid_t parent)
 	pid_t orphans[MAX_ORPHANS_AT_ONCE];
 
 	for (size_t count; (count = list_orphans(orphans));) {
-		for (size_t i = 0; i < count; i++)
+		for (size_t i = 0; i < count; i++) {
 			kill(orphans[i], signal_number);
+			kill(orphans[i], SIGCONT);
+		}
 		for (size_t i = 0; i < count; i++)
 			wait_or_kill_child(orphans[i], orphans[i], parent);
 	}
-}
-
-static pid_t fork_or_die(void)
-{
-	pid_t pid = fork();
-
-	if (pid < 0)
-		sn_cli_die("cannot start a process for the command: %m");
-	return pid;
 }
 
 /* Start the shell, write its PID to @pid_fd, and end as the shell does. */
@@ -132,7 +125,7 @@ static _Noreturn void run_subreaper(char *line, const struct sn_cli_signals *sig
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	prctl(PR_SET_PDEATHSIG, SIGCHLD);
 
-	pid_t shell = fork_or_die();
+	pid_t shell = sn_cli_fork("the command");
 
 	if (!shell) {
 		sn_cli_restore_signals(signals);
@@ -142,13 +135,10 @@ static _Noreturn void run_subreaper(char *line, const struct sn_cli_signals *sig
 	closefrom(STDIN_FILENO);
 
 	int status = wait_or_kill_child(shell, -1, parent);
-	int cause = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 
-	/* A shell's background jobs ignore SIGINT and SIGQUIT. */
-	if (cause == SIGTERM || cause == SIGHUP || cause == SIGINT || cause == SIGQUIT)
-		end_orphans(SIGTERM, parent);
-	else if (cause == SIGKILL)
-		end_orphans(SIGKILL, parent);
+	/* The programs may ignore the shell's signal, as background jobs do SIGINT and SIGQUIT. */
+	if (WIFSIGNALED(status))
+		end_orphans(WTERMSIG(status) == SIGKILL ? SIGKILL : SIGTERM, parent);
 	sn_cli_exit_with(status);
 }
 
@@ -161,7 +151,7 @@ static _Noreturn void supervise_shell(char *line)
 	if (pipe2(pid_pipe, O_CLOEXEC))
 		sn_cli_die("cannot make a pipe: %m");
 
-	pid_t subreaper = fork_or_die();
+	pid_t subreaper = sn_cli_fork("the command");
 
 	if (!subreaper)
 		run_subreaper(line, &signals, parent, pid_pipe[1]);

@@ -25,11 +25,10 @@ void sn_lab_start_sysfs(unsigned int host)
 {
 	char *program = sn_cli_private_file(SN_SYSFS_FILE);
 	int listener_fd = sn_sysfs_export_listen();
-	pid_t child = listener_fd < 0 ? -1 : fork();
 
-	if (child < 0)
+	if (listener_fd < 0)
 		sn_cli_die("cannot start %s: %m", program);
-	if (!child)
+	if (!sn_cli_fork(SN_SYSFS_FILE))
 		exec_sysfs_program(program, host, listener_fd);
 	close(listener_fd);
 	free(program);

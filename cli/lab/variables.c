@@ -27,6 +27,30 @@ static const struct launcher_setting {
 	{ "1", { "OMPI_MCA_mpi_yield_when_idle" } },
 };
 
+/*
+ * By these variables Open MPI and Hydra detect Slurm, PBS, Cobalt, LSF, Grid Engine and
+ * LoadLeveler. They would then take the job's nodes for the hosts, and launch through the batch
+ * system.
+ */
+static const char *const batch_job_names[] = {
+	"SLURM_JOBID",	   "SLURM_JOB_ID",	  "SLURM_NODELIST",	  "SLURM_JOB_NODELIST",
+	"SLURM_NNODES",	   "SLURM_JOB_NUM_NODES", "SLURM_TASKS_PER_NODE", "SLURM_STEP_ID",
+	"PBS_ENVIRONMENT", "PBS_JOBID",		  "PBS_NODEFILE",	  "COBALT_JOBID",
+	"COBALT_NODEFILE", "LSB_JOBID",		  "LSB_MCPU_HOSTS",	  "LSF_BINDIR",
+	"SGE_ROOT",	   "PE_HOSTFILE",	  "LOADL_STEP_ID",	  "LOADL_HOSTFILE",
+};
+
+/* Slurm sets a launcher's variables itself, which then are no choice of the user's. */
+static void hide_batch_job(void)
+{
+	static const char *const hydra_names[] = { "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS" };
+
+	for (size_t i = 0; getenv("SLURM_JOB_ID") && i < SN_ARRAY_SIZE(hydra_names); i++)
+		unsetenv(hydra_names[i]);
+	for (size_t i = 0; i < SN_ARRAY_SIZE(batch_job_names); i++)
+		unsetenv(batch_job_names[i]);
+}
+
 static void apply_launcher_setting(const struct launcher_setting *setting)
 {
 	for (const char *const *name = setting->names; *name; name++)
@@ -48,16 +72,54 @@ static void create_remote_shell(void)
 			   "#!/bin/sh\nexec " PROGRAM_LINK " on \"$@\"\n");
 }
 
+struct rail_list {
+	char text[SN_MAX_DEVICES * IF_NAMESIZE];
+};
+
+/* Return the value of SOFTNIC_NETDEV that gives the first @count rails. */
+static struct rail_list list_rails(unsigned int count)
+{
+	struct rail_list list = { "" };
+
+	for (unsigned int rail = 0; rail < count; rail++)
+		snprintf(list.text + strlen(list.text), sizeof(list.text) - strlen(list.text),
+			 "%s%s", rail ? "," : "", sn_lab_rail_name(rail).text);
+	return list;
+}
+
+/* Any other list of interfaces is the user's own choice. */
+static bool has_first_rails(const struct sn_lab *lab)
+{
+	const char *netdevs = getenv("SOFTNIC_NETDEV");
+
+	for (unsigned int count = 1; netdevs && count <= lab->device_count; count++)
+		if (!strcmp(netdevs, list_rails(count).text))
+			return true;
+	return false;
+}
+
+void sn_lab_choose_rails(void)
+{
+	const char *devices = getenv("SOFTNIC_DEVICES");
+	unsigned long count = devices ? strtoul(devices, NULL, 10) : 0;
+	struct sn_lab lab;
+
+	if (!count || count > SN_MAX_DEVICES || !sn_lab_find(&lab) || !has_first_rails(&lab))
+		return;
+	if (count > lab.device_count)
+		sn_cli_die("--devices is %lu, but each host of this lab has only %u; start the lab "
+			   "with --devices %lu",
+			   count, lab.device_count, count);
+	sn_cli_setenv("SOFTNIC_NETDEV", list_rails(count).text);
+}
+
 void sn_lab_set_variables(const struct sn_lab *lab)
 {
-	char netdevs[SN_MAX_DEVICES * IF_NAMESIZE] = "";
-
-	for (unsigned int rail = 0; rail < lab->device_count; rail++)
-		snprintf(netdevs + strlen(netdevs), sizeof(netdevs) - strlen(netdevs), "%s%s",
-			 rail ? "," : "", sn_lab_rail_name(rail).text);
-	sn_cli_setenv("SOFTNIC_NETDEV", netdevs);
-	unsetenv("SOFTNIC_DEVICES");
+	sn_cli_setenv("SOFTNIC_NETDEV", list_rails(lab->device_count).text);
+	/* The preload of an enclosing run would put a variable back that is only removed. */
+	sn_cli_setenv("SOFTNIC_DEVICES", "");
 	create_remote_shell();
+	hide_batch_job();
 	for (size_t i = 0; i < SN_ARRAY_SIZE(launcher_settings); i++)
 		apply_launcher_setting(&launcher_settings[i]);
 }

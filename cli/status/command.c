@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/status/print.h"
 #include "softnic/host/process_id.h"
+#include "softnic/os/report.h"
 
 /* Returns whether --json is given. */
 static bool parse_status_options(int argc, char **argv)
@@ -59,6 +60,11 @@ int sn_cli_status(int argc, char **argv)
 
 	if (!is_wanted)
 		sn_cli_die("out of memory");
+	if (samples.only_host)
+		sn_report("",
+			  "this status shows only h%u, because this process lacks the lab's "
+			  "capabilities, as after su, setpriv or unshare -r",
+			  samples.only_host);
 	for (size_t i = 0; i < samples.count; i++)
 		is_wanted[i] = optind == argc;
 	for (int i = optind; i < argc; i++)

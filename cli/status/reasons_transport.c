@@ -90,7 +90,7 @@ static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct 
 		sn_why_set(why, "the rules of %s may lose or delay packets", fault_source);
 	else if (peer->qp)
 		sn_why_set(why, "packets are lost, or its process is starved of CPU");
-	else if (ctx->sample->host)
+	else if (ctx->samples->lab.host_count)
 		sn_why_set(why, "its address is not that of one host of this lab");
 	else
 		sn_why_set(why, "%s; run softnic status on its host",

@@ -26,6 +26,14 @@ static void make_printable(char *text, size_t size)
 			*text = '?';
 }
 
+/* Under `unshare -r`, a process outside that namespace knows this user by another ID. */
+static uid_t parse_uid(const char *text, char **end)
+{
+	uid_t uid = strtoul(text, end, 10);
+
+	return uid != geteuid() && uid == sn_outer_uid(geteuid()) ? geteuid() : uid;
+}
+
 /*
  * Add a sample for the socket @name, if this user may ask it. The name is SN_STATUS_PREFIX and,
  * with dots between them: the user, the port, the QPN block, the device's index, a random key, and
@@ -36,9 +44,9 @@ static void add_if_ours(struct sn_samples *samples, unsigned int host, const cha
 	char *end;
 	struct sn_sample sample = { .host = host, .socket = sn_abstract_name(name) };
 
-	sample.uid = strtoul(name + strlen(SN_STATUS_PREFIX "."), &end, 10);
+	sample.uid = parse_uid(name + strlen(SN_STATUS_PREFIX "."), &end);
 	if (!*end ||
-	    (sample.uid != geteuid() && strtoul(strrchr(name, '.') + 1, NULL, 10) != geteuid()))
+	    (sample.uid != geteuid() && parse_uid(strrchr(name, '.') + 1, NULL) != geteuid()))
 		return;
 	sample.port = strtoul(end + 1, &end, 10);
 	sample.qpn_block = *end ? strtoul(end + 1, &end, 10) : 0;
@@ -198,7 +206,7 @@ static void sample_all_hosts(struct sn_samples *samples)
 	int timeout_ms = TIMEOUT_MS;
 
 	if (!samples->lab.own_host) {
-		sample_host(samples, 0, &timeout_ms);
+		sample_host(samples, samples->only_host, &timeout_ms);
 		return;
 	}
 	for (unsigned int host = 1; host <= samples->lab.host_count; host++) {
@@ -254,6 +262,10 @@ static void load_lab(struct sn_samples *samples)
 
 	if (!sn_lab_find(&lab) || !lab.own_host)
 		return;
+	if (!sn_lab_may_change_network()) {
+		samples->only_host = lab.own_host;
+		return;
+	}
 	samples->lab = lab;
 	for (unsigned int host = 1; host <= lab.host_count; host++) {
 		sn_lab_enter_network(host);

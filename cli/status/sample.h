@@ -24,8 +24,7 @@ enum sn_sample_state {
 
 /* One open device of one process. */
 struct sn_sample {
-	unsigned int
-		host; /* its number in the lab, or 0 if only one network namespace was sampled */
+	unsigned int host; /* its number in the lab, or 0 if that is unknown */
 	struct sn_unix_name socket;
 	uint32_t port;
 	uint32_t qpn_block;
@@ -46,12 +45,13 @@ struct sn_samples {
 	size_t count;
 	struct sn_lab lab; /* It is zeroed if only one network namespace was sampled. */
 	struct sn_host_addresses addresses; /* of the hosts of @lab */
+	unsigned int only_host; /* the caller's host, if it may enter no other of its lab; or 0 */
 };
 
 /*
- * Find the open devices in this network namespace, or on every host if it is a host of a lab, and
- * ask each for a snapshot twice, SN_SAMPLE_INTERVAL_MS apart. A failure ends the command. Free the
- * result with sn_samples_free().
+ * Find the open devices in this network namespace, or on every host if it is a host of a lab and
+ * the caller may enter the others, and ask each for a snapshot twice, SN_SAMPLE_INTERVAL_MS apart.
+ * A failure ends the command. Free the result with sn_samples_free().
  */
 struct sn_samples sn_samples_collect(void);
 

@@ -19,12 +19,14 @@ has_no_process() {
 ## The hosts
 
 hosts_are_separate() {
-	local host look='hostname; ls /sys/class/net /dev/shm; ip -o address show up | grep -o "inet6\? [^ ]*"'
+	# Modules such as sit and bonding add entries to every network namespace, and IPv6 may be off.
+	local host look='hostname; ls /dev/shm; cd /sys/class/net; echo lo* rail*
+		ip -o address show up | grep -o "inet6\? [^ ]*" | grep -vx "inet6 ::1/128"'
 	touch /dev/shm/mark
 	expect_equal h1 "$(sh -c "$look" | xargs)" \
-		'h1 /dev/shm: mark /sys/class/net: lo rail0 rail1 inet 127.0.0.1/8 inet6 ::1/128 inet 198.18.0.1/24 inet 198.18.1.1/24'
+		'h1 mark lo rail0 rail1 inet 127.0.0.1/8 inet 198.18.0.1/24 inet 198.18.1.1/24'
 	expect_equal h3 "$(softnic on h3 "$look" | xargs)" \
-		'h3 /dev/shm: /sys/class/net: lo rail0 rail1 inet 127.0.0.1/8 inet6 ::1/128 inet 198.18.0.3/24 inet 198.18.1.3/24'
+		'h3 lo rail0 rail1 inet 127.0.0.1/8 inet 198.18.0.3/24 inet 198.18.1.3/24'
 	for host in h1 h2 h3; do
 		softnic on $host 'cat /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/ipc'
 	done >identities
@@ -144,6 +146,45 @@ options_apply_to_all_hosts() {
 }
 add_test options options_apply_to_all_hosts
 
+fewer_devices() {
+	expect_equal "one device" "$(rails_of softnic run --devices 1 --)" rail0
+	expect_equal "by the variable" "$(SOFTNIC_DEVICES=2 rails_of softnic run --)" 'rail0 rail1'
+	expect_equal "more again" "$(rails_of softnic run --devices 1 -- softnic run --devices 3 --)" 'rail0 rail1 rail2'
+	expect_equal "on h2" "$(rails_of softnic run --devices 1 -- softnic on h2)" rail0
+	expect_equal "in a shell" "$(eval "$(softnic env --devices 2)" && rails_of env)" 'rail0 rail1'
+	refused 'has only 3; start the lab with --devices 4$' run --devices 4 true
+	refused 'but --netdev gives' run --devices 1 --netdev rail0,rail1 true
+	softnic run --devices 1 -- softnic lab --devices 4 true
+}
+# rails_of WRAPPER...: print the interface of each device that WRAPPER gives.
+rails_of() { "$@" find /sys/class/infiniband/ -follow -maxdepth 2 -path '*/softnic?/parent' | sort | xargs "$@" cat | xargs; }
+add_test devices/fewer in_lab 2 3 fewer_devices
+
+# outputs_in FOLDER: the lab covers FOLDER, and the log and the capture there must outlast it.
+outputs_in() {
+	need ibv_rc_pingpong
+	need_lab
+	mount -t tmpfs none "$1"
+	in_lab 2 1 --verbose "--log=$1/x.log" "--pcap=$1/x.pcap" ping_pong h2 softnic0 softnic0
+	expect_match '^softnic: ibv_rc_pingpong\[' "$1/x.log"
+	run story softnic decode "$1/x.pcap"
+	expect_match 198.18.0.2 story.out
+}
+add_test outputs/run outputs_in /run
+add_test outputs/dev-shm outputs_in /dev/shm
+
+outputs_that_would_be_lost() {
+	need_lab
+	mount -t tmpfs -o mode=755 none /run
+	mkdir -m 777 /run/netns
+	run_to_status 125 hidden softnic lab --log /run/netns/x.log true
+	expect_explanation hidden '--log: a lab has its own folder in place of that of /run/netns/x.log'
+	mount -o remount,ro /run
+	run_to_status 125 denied softnic lab --pcap /run/x.pcap true
+	expect_explanation denied '--pcap: cannot write /run/x.pcap'
+}
+add_test outputs/refused outputs_that_would_be_lost
+
 check_covers_all_hosts() {
 	need_lab
 	need misuse
@@ -162,6 +203,7 @@ on_is_like_ssh() {
 	expect_equal "with -n" "$(echo in | softnic on -n h2 cat)" ''
 	expect_equal "with options" "$(softnic on -x -o BatchMode=yes me@h2-0 -q -- hostname -s)" h2
 	expect_equal "from host to host" "$(softnic on 198.18.0.2 softnic on localhost hostname)" h2
+	expect_equal "in capitals" "$(softnic on H2 softnic on H1-0 softnic on LocalHost hostname)" h1
 	expect_equal "a builtin's status" "$(status_of softnic on h2 exit 3)" 3
 	expect_equal "a program's status" "$(status_of softnic on h2 "sh -c 'exit 4'")" 4
 	expect_equal "a signal's status" "$(status_of softnic on h2 'true; kill -USR1 $$')" 138
@@ -186,7 +228,7 @@ add_test on/clean-environment in_lab 2 2 on_needs_nothing_inherited
 kill_ends_the_program() {
 	local line signal status
 	for line in 'sleep 60' 'sleep 60; true' 'A=1 sleep 60 | cat' '(sleep 60; true) & wait'; do
-		for signal in TERM KILL; do
+		for signal in TERM KILL USR1 ALRM; do
 			softnic on h2 "$line" &
 			wait_until is_sleeping_long
 			kill -$signal $!
@@ -245,11 +287,14 @@ add_test killed killed
 at_a_terminal() {
 	need_lab
 	need python3
-	run person python3 "$SRCDIR/tests/e2e/lab_terminal.py" "$1"
+	run person python3 "$SRCDIR/tests/e2e/lab_terminal.py" "$@"
 	expect_count 0 'job control|process group' person.out
 }
-add_test terminal/bash at_a_terminal /bin/bash
-add_test terminal/sh at_a_terminal /bin/sh
+add_test terminal/bash at_a_terminal shell /bin/bash 'softnic lab'
+add_test terminal/sh at_a_terminal shell /bin/sh 'softnic lab'
+add_test terminal/named-shell at_a_terminal shell /bin/sh 'softnic lab -- sh'
+add_test terminal/shell-of-a-script at_a_terminal shell /bin/sh "softnic lab --check -- sh -c 'sh; exit \$?'"
+add_test terminal/job at_a_terminal job
 
 # meet_the_other_lab a|b: both labs listen on the same port of the same address at once.
 meet_the_other_lab() {
@@ -346,6 +391,39 @@ with_no_namespaces_left() {
 }
 add_test refused/sysctl with_no_namespaces_left is_refused 'sysctl -w user.max_user_namespaces='
 
+# ip_fails PATTERN ERROR CURE: ip fails with ERROR at the first command that matches PATTERN.
+ip_fails() {
+	need_lab
+	mkdir bin
+	cat >bin/ip <<-END
+		#!/bin/sh
+		PATH=${PATH@Q}
+		batch=\$(cat)
+		line=\$(echo "\$batch" | grep -n -m1 '$1') || { echo "\$batch" | ip "\$@"; exit; }
+		printf '%s\\n' '$2' "Command failed -:\${line%%:*}" >&2
+		exit 1
+	END
+	chmod -R a+rx bin
+	PATH=$PWD/bin:$PATH run_to_status 125 lab softnic lab --devices 2 true
+	expect_explanation lab "$1.*: ${2%.}$3\$"
+	PATH=$PWD/bin:$PATH run doctor softnic doctor
+	expect_match "^warn +lab .*$1.*: ${2%.}$3\$" doctor.out
+}
+add_test refused/ip/module ip_fails 'type veth' 'Error: Unknown device type.' '; .*modprobe -a bridge veth. loads'
+add_test refused/ip/policy-routing ip_fails 'rule add' 'RTNETLINK answers: Operation not supported' \
+	'; .*needs a kernel with policy routing.*'
+add_test refused/ip/other ip_fails 'link add' 'RTNETLINK answers: Cannot allocate memory' ''
+
+with_busybox() {
+	need_lab
+	need busybox
+	mkdir -m 755 bin
+	ln -s "$(command -v busybox)" bin/ip
+	PATH=$PWD/bin:$PATH run_to_status 125 lab softnic lab true
+	expect_explanation lab 'BusyBox .*; a lab needs the ip of iproute2'
+}
+add_test refused/ip/busybox with_busybox
+
 # Docker keeps /sys read-only even where it masks nothing.
 with_read_only_sys() {
 	need_lab
@@ -372,6 +450,13 @@ sessions_are_private() {
 	expect_equal "the hosts and the shared files" "$(sort lab.out | xargs)" 'h1 h2'
 }
 add_test open-mpi/sessions sessions_are_private
+
+launches_inside_a_batch_job() {
+	need mpirun
+	in_batch_jobs in_lab 2 1 mpirun --host h1,h2 hostname
+	expect_equal "the hosts" "$(sort lab.out | xargs)" 'h1 h2'
+}
+add_test open-mpi/batch-job launches_inside_a_batch_job
 
 keeps_the_users_variables() {
 	export OMPI_MCA_plm_rsh_agent=mine HYDRA_LAUNCHER_EXEC=mine OMPI_MCA_mpi_yield_when_idle=0

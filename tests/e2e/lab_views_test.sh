@@ -1,17 +1,8 @@
 # shellcheck shell=bash
 # What a lab shows of itself: softnic status, the files in /sys/class/infiniband, and --pcap.
 
-# in_lab FUNCTION [OPTION]...: run FUNCTION on h1 of a new lab, with this test's functions.
-in_lab() {
-	need_namespaces
-	need ibv_rc_pingpong
-	{
-		declare -f
-		declare -p CLASS
-		echo "set -e; $1"
-	} >script
-	run lab softnic lab "${@:2}" -- bash script
-}
+# shellcheck source=tests/harness/shell/lab.sh
+source "$SRCDIR/tests/harness/shell/lab.sh"
 
 # needing PROGRAM COMMAND...: skip the test unless PROGRAM is installed.
 needing() {
@@ -64,8 +55,8 @@ watch_a_pair_from_a_third_host() {
 }
 
 status_shows_every_host() {
-	need python3
-	in_lab watch_a_pair_from_a_third_host --hosts 3 --min-timeout 60
+	need python3 ibv_rc_pingpong
+	in_lab 3 1 --min-timeout=60 watch_a_pair_from_a_third_host
 	python3 -c 'import json, sys
 client, server = json.load(sys.stdin)["processes"]
 peer = client["qps"][0]["peer"]
@@ -82,11 +73,25 @@ lose_a_peer_on_another_host() {
 	kill -KILL "$(<client.pid)"
 	wait_until shows 'STUCK .* at 198.18.0.1, but no process of yours has that QP'
 }
-add_test status/peer-has-ended in_lab lose_a_peer_on_another_host --min-timeout 60
+add_test status/peer-has-ended needing ibv_rc_pingpong in_lab 2 1 --min-timeout=60 lose_a_peer_on_another_host
+
+# without_capabilities WRAPPER...: what WRAPPER starts is still on h1, but cannot enter another host.
+without_capabilities() {
+	spawn here h1 ibv_asyncwatch
+	spawn there h2 ibv_asyncwatch
+	wait_until shows '^ibv_asyncwatch.* on h1'
+	wait_until shows '^ibv_asyncwatch.* on h2'
+	"$@" softnic status >status.out 2>status.log
+	expect_equal "the hosts" "$(grep -Po '^ibv\S+ on \Kh\d' status.out)" h1
+	expect_count 1 '' status.log
+	expect_match "^softnic: this status shows only h1, because .* lacks the lab's capabilities" status.log
+}
+add_test status/setpriv needing ibv_asyncwatch in_lab 2 1 without_capabilities setpriv --inh-caps=-all
+add_test status/unshare needing ibv_asyncwatch in_lab 2 1 without_capabilities unshare --map-root-user
 
 ## /sys/class/infiniband
 
-CLASS=/sys/class/infiniband
+export CLASS=/sys/class/infiniband
 
 # with_static_cat COMMAND...: build ./static-cat, which no preload reaches.
 with_static_cat() {
@@ -126,8 +131,8 @@ compare_with_the_preload() {
 	! env -u LD_PRELOAD tee "$CLASS/softnic0/node_desc" </dev/null 2>tee.log || fail "a file is writable"
 	expect_match 'Read-only file system' tee.log
 }
-add_test sysfs/same-as-the-preload/default in_lab compare_with_the_preload --devices 2
-add_test sysfs/same-as-the-preload/efa in_lab compare_with_the_preload --devices 2 --profile efa
+add_test sysfs/same-as-the-preload/default in_lab 2 2 compare_with_the_preload
+add_test sysfs/same-as-the-preload/efa in_lab 2 2 --profile=efa compare_with_the_preload
 
 use_fewer_devices() {
 	local run=(softnic run --netdev rail1 --)
@@ -137,7 +142,7 @@ use_fewer_devices() {
 	expect_match 'No such file' cat.log
 	"${run[@]}" test ! -e "$CLASS/softnic1"
 }
-add_test sysfs/fewer-devices in_lab use_fewer_devices --devices 2
+add_test sysfs/fewer-devices in_lab 2 2 use_fewer_devices
 
 follow_cables_and_addresses() {
 	expect_equal "the devices" "$(./static-cat "$CLASS" | grep softnic | sort | xargs)" 'softnic0 softnic1'
@@ -164,7 +169,7 @@ follow_cables_and_addresses() {
 	ip link set rail0 down
 	wait_until port_file_is '1: DOWN' h1 softnic0 state
 }
-add_test sysfs/cables-and-addresses with_static_cat in_lab follow_cables_and_addresses --devices 2
+add_test sysfs/cables-and-addresses with_static_cat in_lab 2 2 follow_cables_and_addresses
 
 follow_lost_devices() {
 	softnic fault --host h2 device-removal,device=softnic1
@@ -182,7 +187,7 @@ follow_lost_devices() {
 	softnic fault --host h2 none
 	expect_equal "the state at the end" "$(port_file h2 softnic0 state)" '4: ACTIVE'
 }
-add_test sysfs/lost-devices with_static_cat in_lab follow_lost_devices --devices 2
+add_test sysfs/lost-devices with_static_cat in_lab 2 2 follow_lost_devices
 
 has_sent_more_than() {
 	(($(port_file h2 softnic0 counters/port_xmit_packets) > $1))
@@ -198,7 +203,7 @@ follow_counters() {
 	wait_until port_file_is "$(counter h2 sent_packets)" h2 softnic0 hw_counters/sent_packets
 	has_sent_more_than 0
 }
-add_test sysfs/counters with_static_cat in_lab follow_counters
+add_test sysfs/counters needing ibv_rc_pingpong with_static_cat in_lab 2 1 follow_counters
 
 run_ibstatus() {
 	softnic link h2:softnic1 down
@@ -208,7 +213,7 @@ run_ibstatus() {
 	expect_count 2 "^Infiniband device 'softnic[01]' port 1 status" real
 	expect_equal "the states" "$(grep -A4 softnic real | grep -Po '^\s+state:\s+\K.*' | xargs)" '4: ACTIVE 1: DOWN'
 }
-add_test sysfs/ibstatus/lab needing ibstatus in_lab run_ibstatus --devices 2
+add_test sysfs/ibstatus/lab needing ibstatus in_lab 2 2 run_ibstatus
 
 ibstatus_without_a_lab() {
 	need ibstatus
@@ -273,6 +278,12 @@ ping_pong() {
 	wait $!
 }
 
+# with_ipv6 COMMAND...: skip the test if the kernel has no IPv6.
+with_ipv6() {
+	grep -qsx 0 /proc/sys/net/ipv6/conf/default/disable_ipv6 || skip "there is no IPv6"
+	"$@"
+}
+
 capture_both_address_families() {
 	ping_pong '' ''
 	ip address add 2001:db8::1/64 dev rail0 nodad
@@ -282,7 +293,7 @@ capture_both_address_families() {
 	expect_match 2001:db8::2 story
 	expect_count 0 'twice|copies' story
 }
-add_test pcap/each-packet-once in_lab capture_both_address_families --pcap all.pcap
+add_test pcap/each-packet-once with_ipv6 needing ibv_rc_pingpong in_lab 2 1 --pcap=all.pcap capture_both_address_families
 
 capture_with_faults() {
 	ping_pong '' ''
@@ -293,8 +304,9 @@ capture_with_faults() {
 	done
 	expect_packets all.pcap "$sum"
 }
-add_test pcap/faults in_lab capture_with_faults --pcap all.pcap \
-	--fault 'drop,opcode=send,nth=50' --fault 'duplicate,after=30,for=5' --fault 'corrupt,dir=in,opcode=send,nth=7'
+add_test pcap/faults needing ibv_rc_pingpong in_lab 2 1 --pcap=all.pcap \
+	--fault='drop,opcode=send,nth=50' --fault='duplicate,after=30,for=5' --fault='corrupt,dir=in,opcode=send,nth=7' \
+	capture_with_faults
 
 # capture_one_end SERVER-PREFIX: the lab's file gets the server's packets from their receiver.
 capture_one_end() {
@@ -303,8 +315,8 @@ capture_one_end() {
 	[[ ! -e own.pcap ]] ||
 		expect_packets own.pcap "$(counter h2 sent_packets) + $(counter h2 received_packets)"
 }
-add_test pcap/own-file in_lab 'capture_one_end "softnic run --pcap own.pcap --"' --pcap all.pcap
-add_test pcap/no-file in_lab 'capture_one_end "env -u SOFTNIC_PCAP"' --pcap all.pcap
+add_test pcap/own-file needing ibv_rc_pingpong in_lab 2 1 --pcap=all.pcap capture_one_end 'softnic run --pcap own.pcap --'
+add_test pcap/no-file needing ibv_rc_pingpong in_lab 2 1 --pcap=all.pcap capture_one_end 'env -u SOFTNIC_PCAP'
 
 has_attached() {
 	grep -Eq '^[0-9]+\s+rail0 .* 01005e010203' "/proc/$(<"$1.pid")/net/dev_mcast"
@@ -322,7 +334,7 @@ capture_multicast() {
 	expect_equal "the packets received" "$(counter h2 received_packets) $(counter h3 received_packets)" '40 40'
 	expect_packets all.pcap 40
 }
-add_test pcap/multicast needing mckey in_lab capture_multicast --hosts 4 --pcap all.pcap
+add_test pcap/multicast needing mckey in_lab 4 1 --pcap=all.pcap capture_multicast
 
 # decodes_with PATTERN: succeed if the story of all.pcap, which is still growing, has PATTERN.
 decodes_with() {
@@ -338,7 +350,7 @@ capture_the_daemons_ack() {
 	wait_until decodes_with 'SEND, 1 packet, 64 bytes, acknowledged after'
 	wait_until grep -q 'killed by SIGKILL' server.log
 }
-add_test pcap/killed/ack needing strace in_lab capture_the_daemons_ack --pcap all.pcap
+add_test pcap/killed/ack needing ibv_rc_pingpong needing strace in_lab 2 1 --pcap=all.pcap capture_the_daemons_ack
 
 capture_the_daemons_dreq() {
 	spawn server h2 rping -s -a 198.18.0.2
@@ -351,4 +363,4 @@ capture_the_daemons_dreq() {
 	expect_count 1 DREQ story
 	expect_count 1 '\bREQ\b' story
 }
-add_test pcap/killed/dreq needing rping in_lab capture_the_daemons_dreq --pcap all.pcap
+add_test pcap/killed/dreq needing rping in_lab 2 1 --pcap=all.pcap capture_the_daemons_dreq

@@ -29,7 +29,8 @@ with_mpi() {
 MPICH_ON_THREE_HOSTS=(mpiexec -hosts 'h1,h2,h3' -n 3)
 
 # In MPI_Finalize, each rank flushes its endpoints with an empty WRITE, and then destroys its QPs
-# without waiting for the other ranks. The WRITE of a late rank fails, which MPICH ignores.
+# without waiting for the other ranks: MPIDI_UCX_mpi_finalize_hook() has a barrier only before the
+# flush. So on hardware too, the WRITE of a late rank can fail, which MPICH ignores.
 mpich_over_ucx() {
 	export ALLOWED_LINE='^softnic: .*(RDMA WRITE of 0 bytes) fails with IBV_WC_RETRY_EXC_ERR'
 	with_mpi mpich env MPIR_CVAR_CH4_NETMOD=ucx "${MPICH_ON_THREE_HOSTS[@]}"
@@ -39,3 +40,7 @@ add_test mpich/provider with_mpi mpich env MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=
 	"${MPICH_ON_THREE_HOSTS[@]}"
 add_test open-mpi/ucx with_mpi openmpi "${OPEN_MPI_ON_THREE_HOSTS[@]}" "${OPEN_MPI_OVER_UCX[@]}"
 add_test open-mpi/provider with_mpi openmpi "${OPEN_MPI_ON_THREE_HOSTS[@]}" "${OPEN_MPI_OVER_PROVIDER[@]}"
+add_test mpich/batch-job in_batch_jobs with_mpi mpich env MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=softnic \
+	"${MPICH_ON_THREE_HOSTS[@]}"
+add_test open-mpi/batch-job in_batch_jobs with_mpi openmpi "${OPEN_MPI_ON_THREE_HOSTS[@]}" \
+	"${OPEN_MPI_OVER_PROVIDER[@]}"

@@ -23,12 +23,29 @@ write_script() {
 	chmod a+rx script
 }
 
-# in_lab HOSTS DEVICES FUNCTION [ARG]...: call FUNCTION on h1 of a new lab, where it must succeed.
-# Its output goes to lab.out and lab.err.
+# in_lab HOSTS DEVICES [--OPTION=VALUE]... FUNCTION [ARG]...: call FUNCTION on h1 of a new lab,
+# where it must succeed. Its output goes to lab.out and lab.err.
 in_lab() {
+	local options=(--hosts "$1" --devices "$2")
+	shift 2
+	while [[ $1 == --* ]]; do
+		options+=("$1")
+		shift
+	done
 	need_lab
-	write_script "${@:3}"
-	run lab softnic lab --hosts "$1" --devices "$2" -- ./script
+	write_script "$@"
+	run lab softnic lab "${options[@]}" -- ./script
+}
+
+# in_batch_jobs COMMAND...: COMMAND has the variables of a job on another node, of each batch system.
+in_batch_jobs() {
+	echo 'node7 1' >nodes
+	export SLURM_JOB{,_}ID=7 SLURM_{,JOB_}NODELIST=node7 SLURM_{NNODES,JOB_NUM_NODES,TASKS_PER_NODE}=1
+	export HYDRA_BOOTSTRAP=slurm HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher
+	export PBS_ENVIRONMENT=PBS_BATCH {PBS_,COBALT_,LSB_}JOBID=7 {PBS,COBALT}_NODEFILE="$PWD/nodes"
+	export LSB_MCPU_HOSTS='node7 1' LSF_BINDIR=/missing LOADL_STEP_ID=7 {LOADL,PE}_HOSTFILE="$PWD/nodes"
+	export SGE_ROOT=/missing ARC=lx-amd64 JOB_ID=7
+	"$@"
 }
 
 ## For use inside a lab
