@@ -51,7 +51,8 @@ static void choose_hosts(struct target *target, const char *name, bool defaults_
 	if (name && !lab->host_count)
 		sn_cli_die("there is no host '%.100s', because this is not a lab; leave --host out",
 			   name);
-	if (name ? !strcmp(name, "all") : defaults_to_all && lab->host_count) {
+	if (name ? !strcmp(name, "all")
+		 : defaults_to_all && lab->host_count && sn_lab_may_change_network()) {
 		target->first_host = 1;
 		target->last_host = lab->host_count;
 	} else {
@@ -67,7 +68,8 @@ static struct target parse_fault_options(int argc, char **argv)
 					       { "help", no_argument, NULL, 'h' },
 					       { 0 } };
 	struct target target = { 0 };
-	const char *host = NULL;
+	const char *host = NULL, *pid = NULL;
+	unsigned int seen = 0;
 	int found;
 
 	sn_lab_find(&target.lab);
@@ -76,32 +78,42 @@ static struct target parse_fault_options(int argc, char **argv)
 			sn_cli_usage(stdout);
 			exit(0);
 		}
-		if (found == 'H' && !host)
-			host = optarg;
-		else if (found == 'p' && !target.process.pid)
-			parse_pid(&target, optarg);
-		else
+		unsigned int bit = found == 'H' ? 1 : 2;
+
+		if ((found != 'H' && found != 'p') || seen & bit)
 			sn_cli_die("the form is softnic fault [--host HOST|all] [--pid PID] "
 				   "[RULE]..., with each option at most once");
+		seen |= bit;
+		*(found == 'H' ? &host : &pid) = optarg;
 	}
+	if (pid)
+		parse_pid(&target, pid);
 	/* A process's descendants may be on any host, as the ranks of mpirun are. */
 	choose_hosts(&target, host, target.process.pid || optind == argc);
 	return target;
 }
 
-/* Return how many rules @text has. @operand is what the user wrote for it. */
-static unsigned int count_rules(const char *text, const char *operand)
+/* The caller's own host alone needs no capability. */
+static void enter_host(const struct target *target, unsigned int host)
+{
+	if (target->first_host != target->last_host || host != target->lab.own_host)
+		sn_lab_enter_network(host);
+}
+
+/* Return the rules of @text, which the next call overwrites. @operand is what the user wrote for
+ * it. */
+static const struct sn_fault_rules *parse_rules(const char *text, const char *operand)
 {
 	static struct sn_fault_rules rules;
 	const char *wanted = sn_fault_rules_parse(&rules, text);
 
 	if (wanted)
 		sn_cli_die("the rule is '%.100s'; it must be %s", operand, wanted);
-	return rules.count;
+	return &rules;
 }
 
-/* Join the rules @operands in @list, whose text is empty if there are none. */
-static void read_rules(struct sn_rule_list *list, const struct sn_lab *lab, char **operands)
+/* Join the rules @operands in @live, whose text is empty if there are none. */
+static void read_rules(struct sn_live_rules *live, const struct sn_lab *lab, char **operands)
 {
 	char *text = NULL;
 	size_t len = 0;
@@ -112,11 +124,16 @@ static void read_rules(struct sn_rule_list *list, const struct sn_lab *lab, char
 		sn_write_with_peer_addresses(joined, lab, *operands);
 		if (fflush(joined))
 			sn_cli_die("out of memory");
-		count_rules(text + start, *operands);
+		parse_rules(text + start, *operands);
 	}
 	fclose(joined);
-	if (count_rules(text, text))
-		snprintf(list->text, sizeof(list->text), "%s", text);
+
+	const struct sn_fault_rules *rules = parse_rules(text, text);
+
+	if (rules->count)
+		snprintf(live->list.text, sizeof(live->list.text), "%s", text);
+	for (unsigned int i = 0; i < rules->count; i++)
+		live->loses_device |= sn_rule_loss(&rules->rules[i]) != SN_LOSS_NONE;
 	free(text);
 }
 
@@ -126,13 +143,12 @@ static void set_rules(const struct target *target, char **operands)
 	const struct sn_lab *lab = &target->lab;
 	const char *text = change.rules.list.text;
 
-	read_rules(&change.rules.list, lab, operands);
+	read_rules(&change.rules, lab, operands);
 	sn_cli_check_rule_devices(text, sn_host_count_devices(lab));
 	change.rules.process = target->process;
 	change.rules.set_ns = sn_clock_ns();
 	for (unsigned int host = target->first_host; host <= target->last_host; host++) {
-		if (host)
-			sn_lab_enter_network(host);
+		enter_host(target, host);
 		/* Clearing one process's rules may leave others on the host. */
 		for (unsigned int rail = 0;
 		     host && (text[0] || !target->process.pid) && rail < lab->device_count; rail++)
@@ -147,8 +163,7 @@ static void list_rules(const struct target *target)
 					   .process = target->process };
 
 	for (unsigned int host = target->first_host; host <= target->last_host; host++) {
-		if (host)
-			sn_lab_enter_network(host);
+		enter_host(target, host);
 		sn_rule_listing_add_host(&listing, sn_lab_host_name(host).text);
 	}
 	if (!listing.row_count)

@@ -63,12 +63,10 @@ static void check_answer(int err, unsigned int port)
 			   port, strerror(err));
 }
 
-/* A process's rules need the daemon while that process runs. In a lab, the daemon stays by itself.
- */
-static pid_t choose_keeper(const struct sn_lab *lab, const struct sn_control_change *change)
+/* The rules for one process need the daemon while that process runs. */
+static pid_t choose_keeper(const struct sn_control_change *change)
 {
-	return change->rules.process.pid && !lab->host_count ? (pid_t)change->rules.process.pid
-							     : getpid();
+	return change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid();
 }
 
 void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_change *change)
@@ -79,7 +77,7 @@ void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_c
 
 	/* The default port's daemon comes first, because one that starts meanwhile copies from it.
 	 */
-	sn_cli_keep_daemon(&defaults, choose_keeper(lab, change));
+	sn_cli_keep_daemon(&defaults, choose_keeper(change));
 	check_answer(sn_controls_request(SN_ROCE_PORT, key, change), SN_ROCE_PORT);
 	list_other_ports(&ports, key);
 	for (unsigned int port = 1; port <= UINT16_MAX; port++) {
@@ -157,6 +155,7 @@ void sn_host_mark_in_lab(const struct sn_lab *lab, unsigned int host, unsigned i
 			  ? sn_lab_mark_set(&addr, fault, is_set)
 			  : 0;
 
-	if (err)
+	/* A process that has changed its user leaves no mark, and other hosts then explain less. */
+	if (err && err != EACCES)
 		sn_cli_die("cannot change the lab's folder " SN_LAB_FOLDER ": %s", strerror(err));
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/controls/host.h"
 #include "cli/status/sample.h"
@@ -12,6 +13,17 @@ struct scope {
 	char text[64];
 };
 
+static void print_row(struct sn_rule_listing *listing, const struct scope *scope, const char *hits,
+		      const char *rule, int rule_bytes)
+{
+	if (!listing->row_count++)
+		printf("%s%10s  %-24s  %s\n", listing->shows_hosts ? "HOST" : "", "HITS",
+		       "PROGRAMS", "RULE");
+	if (listing->shows_hosts)
+		printf("%-4s", scope->host_name);
+	printf("%10s  %-24s  %.*s\n", hits, scope->text, rule_bytes, rule);
+}
+
 static void print_rules(struct sn_rule_listing *listing, const struct scope *scope,
 			struct sn_rule_list *list)
 {
@@ -21,14 +33,24 @@ static void print_rules(struct sn_rule_listing *listing, const struct scope *sco
 	sn_fault_rules_parse(&rules, list->text);
 	for (unsigned int i = 0; i < rules.count; i++) {
 		const struct sn_rule_origin *origin = &rules.rules[i].origin;
+		char hits[24];
 
-		if (!listing->row_count++)
-			printf("%s%10s  %-24s  %s\n", listing->shows_hosts ? "HOST" : "", "HITS",
-			       "PROGRAMS", "RULE");
-		if (listing->shows_hosts)
-			printf("%-4s", scope->host_name);
-		printf("%10" PRIu64 "  %-24s  %.*s\n", list->hits[i], scope->text,
-		       origin->text_bytes, list->text + origin->text_start);
+		snprintf(hits, sizeof(hits), "%" PRIu64, list->hits[i]);
+		print_row(listing, scope, hits, list->text + origin->text_start,
+			  origin->text_bytes);
+	}
+}
+
+static void print_pulled_cables(struct sn_rule_listing *listing, const char *host_name,
+				const struct sn_controls *controls)
+{
+	for (unsigned int i = 0; i < SN_MAX_DEVICES; i++) {
+		char text[48];
+		int len =
+			snprintf(text, sizeof(text), "softnic link " SN_DEVICE_PREFIX "%u down", i);
+
+		if (sn_controls_is_pulled(controls, i))
+			print_row(listing, &(struct scope){ host_name, "all" }, "-", text, len);
 	}
 }
 
@@ -44,6 +66,7 @@ static void print_live_rules(struct sn_rule_listing *listing, const char *host_n
 	static struct sn_controls controls;
 
 	sn_host_read_controls(&controls);
+	print_pulled_cables(listing, host_name, &controls);
 	for (int i = 0; i < SN_LIVE_RULE_LISTS; i++) {
 		struct sn_live_rules *rules = &controls.lists[i];
 		struct scope scope = { host_name, "all" };
@@ -51,8 +74,12 @@ static void print_live_rules(struct sn_rule_listing *listing, const char *host_n
 		if (rules->process.pid)
 			snprintf(scope.text, sizeof(scope.text), "PID %" PRId64,
 				 rules->process.pid);
-		if (rules->set_ns && is_wanted(listing, &rules->process))
-			print_rules(listing, &scope, &rules->list);
+		if (!rules->set_ns || !is_wanted(listing, &rules->process))
+			continue;
+		print_rules(listing, &scope, &rules->list);
+		/* An empty list exempts its process from the rules for all. */
+		if (!rules->list.text[0] && controls.lists[0].list.text[0])
+			print_row(listing, &scope, "-", "none", strlen("none"));
 	}
 }
 

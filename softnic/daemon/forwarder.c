@@ -242,14 +242,30 @@ static void forward_teardown_mads(struct sn_forwarder *forwarder, const struct s
 	}
 }
 
+static void send_teardown_mads(struct sn_forwarder *forwarder, const struct sn_record *record)
+{
+	if (record->route.is_on_host)
+		forward_teardown_mads(forwarder, record);
+	else
+		sn_teardown_add(&forwarder->teardown, record);
+}
+
+/* The holder of @qpn_block may have been stopped, and then has not followed its cable. */
+static bool is_cut_off(const struct sn_forwarder *forwarder, uint32_t qpn_block,
+		       const struct in6_addr *peer)
+{
+	const struct sn_block_state *block = block_state(forwarder, qpn_block);
+
+	return sn_controls_is_pulled(&forwarder->reuseport->host_shm->lasting.controls,
+				     block->device_index % SN_MAX_DEVICES) ||
+	       sn_partition_blocks(&block->partition, peer, sn_clock_ns());
+}
+
 /* The ACKs go first. Otherwise the DREQ would make a peer flush a request that had arrived. */
 void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 {
 	struct sn_registry *registry = &forwarder->reuseport->host_shm->registry;
 	struct sn_forwarder_client *client = &forwarder->clients[qpn_block];
-	bool is_pulled = sn_controls_is_pulled(&forwarder->reuseport->host_shm->lasting.controls,
-					       block_state(forwarder, qpn_block)->device_index %
-						       SN_MAX_DEVICES);
 
 	client->queue.is_connected = false;
 	client->netdev_index = 0;
@@ -257,10 +273,8 @@ void sn_forwarder_disconnect(struct sn_forwarder *forwarder, uint32_t qpn_block)
 	sn_registry_for_each(record, registry) {
 		if (sn_cm_id_block(record->local_id) != qpn_block)
 			continue;
-		if (!is_pulled && record->route.is_on_host)
-			forward_teardown_mads(forwarder, record);
-		else if (!is_pulled)
-			sn_teardown_add(&forwarder->teardown, record);
+		if (!is_cut_off(forwarder, qpn_block, &record->route.dst))
+			send_teardown_mads(forwarder, record);
 		sn_registry_release(registry, record);
 	}
 	sn_relay_queue_clear(&client->queue, block_state(forwarder, qpn_block));

@@ -25,13 +25,6 @@ struct update {
 	struct sn_rule_origin hits[SN_MAX_FAULT_RULES];
 };
 
-static enum sn_loss loss_of_rule(const struct sn_fault_rule *rule)
-{
-	if (rule->action == SN_FAULT_DEVICE_FATAL)
-		return SN_LOSS_FATAL;
-	return rule->action == SN_FAULT_DEVICE_REMOVAL ? SN_LOSS_REMOVAL : SN_LOSS_NONE;
-}
-
 /* Return when @rule started, or 0 if it has yet to. In that case, enter its start in @outage. */
 static uint64_t find_start_ns(const struct sn_fault_rule *rule, const struct update *update,
 			      struct sn_outage *outage)
@@ -59,14 +52,14 @@ static void apply_rule(const struct sn_fault_rule *rule, uint64_t *started_ns,
 		    (rule->span.ns && *started_ns + rule->span.ns <= update->loaded_ns))
 			return;
 		update->hits[update->hit_count++] = rule->origin;
-		update->worst_loss = sn_max(update->worst_loss, loss_of_rule(rule));
+		update->worst_loss = sn_max(update->worst_loss, sn_rule_loss(rule));
 		outage->source = sn_rule_source(rule);
 	}
 
 	uint64_t end_ns = rule->span.ns ? *started_ns + rule->span.ns : SN_NEVER;
 
 	if (update->now_ns < end_ns) {
-		outage->loss = sn_max(outage->loss, loss_of_rule(rule));
+		outage->loss = sn_max(outage->loss, sn_rule_loss(rule));
 		outage->next_change_ns = sn_min(outage->next_change_ns, end_ns);
 	}
 }
@@ -81,13 +74,16 @@ static void update_schedule(unsigned int index, struct update *update)
 		*schedule = (struct schedule){ .outage = *outage, .rules_version = view.version };
 	update->now_ns = sn_clock_ns();
 	update->loaded_ns = view.loaded_ns;
-	update->worst_loss = outage->loss;
+	update->worst_loss = sn_process_rules_take_missed_loss(index);
+	if (update->worst_loss)
+		outage->source = "softnic fault";
+	update->worst_loss = sn_max(update->worst_loss, outage->loss);
 	outage->loss = SN_LOSS_NONE;
 	outage->next_change_ns = outage->packet_limit = SN_NEVER;
 	for (unsigned int i = 0; i < view.rules->count; i++) {
 		const struct sn_fault_rule *rule = &view.rules->rules[i];
 
-		if (loss_of_rule(rule) && sn_rule_includes_device(rule, index))
+		if (sn_rule_loss(rule) && sn_rule_includes_device(rule, index))
 			apply_rule(rule, &schedule->started_ns[i], update, outage);
 	}
 	if (outage->loss < update->worst_loss) {

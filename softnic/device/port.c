@@ -10,6 +10,7 @@
 #include "softnic/device/rules.h"
 #include "softnic/host/lab_marks.h"
 #include "softnic/host/netlink.h"
+#include "softnic/netem/match.h"
 #include "softnic/os/clock.h"
 
 enum {
@@ -29,8 +30,12 @@ static void raise_event(struct sn_device *device, enum ibv_event_type type)
 
 static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 {
-	sn_device_of_nic(nic)->is_port_down = nic->is_port_down;
-	raise_event(sn_device_of_nic(nic), type);
+	struct sn_device *device = sn_device_of_nic(nic);
+
+	device->is_port_down = nic->is_port_down;
+	if (device->lease.host_shm)
+		sn_lease_own_block(&device->lease)->partition.is_port_down = nic->is_port_down;
+	raise_event(device, type);
 }
 
 static void capture_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
@@ -142,13 +147,33 @@ static void follow_cable(struct sn_device *device, uint32_t changes)
 	}
 }
 
+static void publish_partition(struct sn_device *device)
+{
+	struct sn_partition *partition = &sn_lease_own_block(&device->lease)->partition;
+	const struct sn_fault_rules *rules = &device->faults->rules;
+
+	partition->count = 0;
+	for (const struct sn_fault_rule *rule = rules->rules; rule < rules->rules + rules->count;
+	     rule++) {
+		uint64_t from_ns = sn_rule_start_ns(rule, device->port.opened_ns) + rule->after.ns;
+		uint64_t until_ns = rule->span.ns ? from_ns + rule->span.ns : SN_NEVER;
+
+		/* A rule for all peers has none, and its first entry is zero. */
+		for (unsigned int i = 0;
+		     sn_rule_cuts_off_peers(rule) && i < sn_max(rule->peer_count, 1); i++)
+			sn_partition_add(partition,
+					 (struct sn_cut){ rule->peers[i], from_ns, until_ns });
+	}
+}
+
 static void follow_rules(struct sn_device *device)
 {
 	struct sn_device_port *port = &device->port;
 
-	if (sn_process_rules_copy_if_new(&port->rules_version, &port->process_rules))
-		sn_faults_set_rules(insert_faults(device), &port->process_rules,
-				    device->config->index);
+	if (!sn_process_rules_copy_if_new(&port->rules_version, &port->process_rules))
+		return;
+	sn_faults_set_rules(insert_faults(device), &port->process_rules, device->config->index);
+	publish_partition(device);
 }
 
 void sn_device_follow_controls(struct sn_device *device)
@@ -218,6 +243,7 @@ void sn_device_port_start(struct sn_device *device)
 	struct sn_device_port *port = &device->port;
 	const struct sn_controls *controls = sn_device_controls(device);
 
+	sn_lease_own_block(&device->lease)->partition = (struct sn_partition){ 0 };
 	port->opened_ns = sn_clock_ns();
 	port->host_generation = &controls->generation;
 	port->cable_changes = controls->cable_changes[device->config->index];

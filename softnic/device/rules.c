@@ -18,8 +18,9 @@ static struct {
 	uint64_t version;
 	struct sn_fault_rules rules;
 	struct sn_rule_state states[SN_MAX_FAULT_RULES];
+	enum sn_loss missed_losses[SN_MAX_DEVICES];
 	/* These are too large for a program's stack. */
-	struct sn_live_rules live;
+	struct sn_live_rules live, missed;
 	struct sn_fault_rules parsed;
 } process;
 
@@ -71,6 +72,30 @@ static void take_live_rules(const struct sn_live_rules *live)
 	process.version = rules->count ? live->set_ns : 0;
 }
 
+/* A rule that counts packets never began, because a stopped process sends none. */
+static void record_missed_loss(const struct sn_fault_rule *rule, uint64_t lifetime_ns)
+{
+	for (unsigned int i = 0;
+	     !rule->after.count && rule->after.ns < lifetime_ns && i < SN_MAX_DEVICES; i++)
+		if (sn_rule_includes_device(rule, i))
+			process.missed_losses[i] =
+				sn_max(process.missed_losses[i], sn_rule_loss(rule));
+}
+
+/* A lost device stays lost for its contexts, so a list that the process skips still counts. */
+static void record_missed_losses(const struct sn_controls *controls, uint64_t until_ns)
+{
+	uint64_t since_ns = sn_max(process.live_set_ns, process.loaded_ns);
+
+	for (; sn_controls_find_missed_loss(controls, since_ns, until_ns, &process.missed);
+	     since_ns = process.missed.set_ns) {
+		sn_fault_rules_parse(&process.parsed, process.missed.list.text);
+		for (unsigned int i = 0; i < process.parsed.count; i++)
+			record_missed_loss(&process.parsed.rules[i],
+					   until_ns - process.missed.set_ns);
+	}
+}
+
 static void update_from(const struct sn_controls *controls)
 {
 	sn_leaf_lock(SN_LEAF_RULES);
@@ -82,8 +107,10 @@ static void update_from(const struct sn_controls *controls)
 
 	bool is_whole = generation % 2 == 0 && generation == controls->generation;
 
-	if (has_newer && is_whole)
+	if (has_newer && is_whole) {
+		record_missed_losses(controls, process.live.set_ns);
 		take_live_rules(&process.live);
+	}
 	sn_leaf_unlock(SN_LEAF_RULES);
 }
 
@@ -141,6 +168,14 @@ void sn_process_rules_describe_own(struct sn_rule_list *list)
 struct sn_process_rules_view sn_process_rules_view(void)
 {
 	return (struct sn_process_rules_view){ &process.rules, process.version, process.loaded_ns };
+}
+
+enum sn_loss sn_process_rules_take_missed_loss(unsigned int index)
+{
+	enum sn_loss loss = process.missed_losses[index];
+
+	process.missed_losses[index] = SN_LOSS_NONE;
+	return loss;
 }
 
 void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fault_rule *rule)

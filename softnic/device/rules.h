@@ -56,6 +56,12 @@ struct sn_process_rules_view {
 /* Return the process's rules. The caller holds SN_LEAF_RULES for as long as it uses them. */
 struct sn_process_rules_view sn_process_rules_view(void);
 
+/*
+ * Return, once, the worst loss of the device @index by rules that were set and replaced while the
+ * process was stopped. The caller holds SN_LEAF_RULES.
+ */
+enum sn_loss sn_process_rules_take_missed_loss(unsigned int index);
+
 /* Count a hit of @rule, for `softnic fault` to list. */
 void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fault_rule *rule);
 

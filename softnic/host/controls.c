@@ -33,6 +33,14 @@ static struct sn_live_rules *choose_list(struct sn_controls *controls,
 	return unused ? unused : oldest_ended;
 }
 
+static void retire_list(struct sn_controls *controls, struct sn_live_rules *list)
+{
+	if (list->set_ns && list->loses_device)
+		memcpy(&controls->replaced[controls->replaced_count++ % SN_REPLACED_RULE_LISTS],
+		       list, sizeof(*list));
+	list->set_ns = 0;
+}
+
 static int set_rules(struct sn_controls *controls, const struct sn_live_rules *rules)
 {
 	struct sn_live_rules *list = choose_list(controls, &rules->process);
@@ -45,7 +53,8 @@ static int set_rules(struct sn_controls *controls, const struct sn_live_rules *r
 	controls->generation |= 1;
 	for (int i = 1; !rules->process.pid && i < SN_LIVE_RULE_LISTS; i++)
 		if (controls->lists[i].set_ns < rules->set_ns)
-			controls->lists[i].set_ns = 0;
+			retire_list(controls, &controls->lists[i]);
+	retire_list(controls, list);
 	memcpy(list, rules, sizeof(*list));
 	controls->generation++;
 	return 0;
@@ -88,6 +97,20 @@ void sn_controls_count_hit(struct sn_controls *controls, uint64_t set_ns, unsign
 	}
 }
 
+static bool is_for_caller(const struct sn_live_rules *list)
+{
+	return !list->process.pid || sn_process_descends_from(0, &list->process);
+}
+
+static bool copy_if_found(struct sn_live_rules *rules, const struct sn_live_rules *found)
+{
+	if (!found)
+		return false;
+	memcpy(rules, found, offsetof(struct sn_live_rules, list.hits));
+	rules->list.text[SN_RULE_TEXT_BYTES - 1] = '\0';
+	return true;
+}
+
 bool sn_controls_find_rules(const struct sn_controls *controls, uint64_t since_ns,
 			    struct sn_live_rules *rules)
 {
@@ -96,15 +119,27 @@ bool sn_controls_find_rules(const struct sn_controls *controls, uint64_t since_n
 	for (int i = 0; i < SN_LIVE_RULE_LISTS; i++) {
 		const struct sn_live_rules *list = &controls->lists[i];
 
-		if (list->set_ns > (newest ? newest->set_ns : since_ns) &&
-		    (!list->process.pid || sn_process_descends_from(0, &list->process)))
+		if (list->set_ns > (newest ? newest->set_ns : since_ns) && is_for_caller(list))
 			newest = list;
 	}
-	if (!newest)
-		return false;
-	memcpy(rules, newest, offsetof(struct sn_live_rules, list.hits));
-	rules->list.text[SN_RULE_TEXT_BYTES - 1] = '\0';
-	return true;
+	return copy_if_found(rules, newest);
+}
+
+bool sn_controls_find_missed_loss(const struct sn_controls *controls, uint64_t since_ns,
+				  uint64_t until_ns, struct sn_live_rules *rules)
+{
+	const struct sn_live_rules *oldest = NULL;
+
+	for (int i = 0; i < SN_LIVE_RULE_LISTS + SN_REPLACED_RULE_LISTS; i++) {
+		const struct sn_live_rules *list =
+			i < SN_LIVE_RULE_LISTS ? &controls->lists[i]
+					       : &controls->replaced[i - SN_LIVE_RULE_LISTS];
+
+		if (list->loses_device && list->set_ns > since_ns &&
+		    list->set_ns < (oldest ? oldest->set_ns : until_ns) && is_for_caller(list))
+			oldest = list;
+	}
+	return copy_if_found(rules, oldest);
 }
 
 bool sn_controls_have_rules(const struct sn_controls *controls)

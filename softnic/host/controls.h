@@ -14,7 +14,8 @@
 
 enum {
 	/* The first list is for the whole host, and each of the others for one process. */
-	SN_LIVE_RULE_LISTS = 1 + 32
+	SN_LIVE_RULE_LISTS = 1 + 32,
+	SN_REPLACED_RULE_LISTS = 8
 };
 
 /* The rules of one `softnic fault` command. */
@@ -22,6 +23,7 @@ struct sn_live_rules {
 	uint64_t set_ns; /* It identifies the list, and is 0 if the list is unused. */
 	/* The rules are for this process and its descendants, or for all if the PID is 0. */
 	struct sn_process_id process;
+	uint64_t loses_device; /* A rule is device-fatal or device-removal. */
 	struct sn_rule_list list;
 };
 
@@ -31,6 +33,10 @@ struct sn_controls {
 	/* How often each device's cable was pulled or plugged. It is odd while the cable is out. */
 	_Atomic uint32_t cable_changes[SN_MAX_DEVICES];
 	struct sn_live_rules lists[SN_LIVE_RULE_LISTS];
+	/* The latest replaced lists that lose a device, for a process that was stopped meanwhile.
+	 */
+	struct sn_live_rules replaced[SN_REPLACED_RULE_LISTS];
+	uint32_t replaced_count;
 };
 
 enum sn_control_action {
@@ -63,6 +69,13 @@ void sn_controls_count_hit(struct sn_controls *controls, uint64_t set_ns, unsign
  */
 bool sn_controls_find_rules(const struct sn_controls *controls, uint64_t since_ns,
 			    struct sn_live_rules *rules);
+
+/*
+ * Copy to @rules the oldest list that loses a device, is for the calling process, and was set after
+ * @since_ns and before @until_ns. It may have been replaced. Returns whether there is one.
+ */
+bool sn_controls_find_missed_loss(const struct sn_controls *controls, uint64_t since_ns,
+				  uint64_t until_ns, struct sn_live_rules *rules);
 
 /* Copy the controls of the daemon of @port and @key to @controls. Returns 0 or an errno. */
 int sn_controls_fetch(uint16_t port, const struct sn_run_key *key, struct sn_controls *controls);

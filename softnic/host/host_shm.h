@@ -18,6 +18,7 @@
 #include "softnic/core/qpn.h"
 #include "softnic/host/backlog.h"
 #include "softnic/host/controls.h"
+#include "softnic/host/partition.h"
 #include "softnic/util/util.h"
 
 enum {
@@ -78,6 +79,7 @@ struct sn_block_state {
 
 	_Alignas(64) _Atomic uint64_t counters[SN_COUNTER_COUNT]; /* See host_counters.h. */
 	struct sn_pending_ack pending_acks[SN_PENDING_ACKS];
+	struct sn_partition partition;
 };
 
 /* What lasts as long as the daemon, which keeps it while no device is open. */

@@ -32,6 +32,16 @@ bool sn_rule_is_within_limits(const struct sn_fault_rule *rule, struct sn_rule_s
 	       (!rule->span.ns || age_ns - state->since_ns < rule->span.ns);
 }
 
+bool sn_rule_cuts_off_peers(const struct sn_fault_rule *rule)
+{
+	const unsigned int dreq = SN_PACKET_CLASS_CM_REQ + SN_CM_DREQ - SN_CM_REQ;
+
+	return (rule->action == SN_FAULT_DROP || rule->action == SN_FAULT_CORRUPT) &&
+	       !rule->inbound && rule->chance_ppb == SN_CERTAIN_PPB && !rule->nth_qp &&
+	       !rule->after.count && !rule->span.count &&
+	       (!rule->names_packet_class || sn_packet_class_is_in(&rule->packet_class, dreq));
+}
+
 struct sn_fault_effects sn_rules_match(struct sn_faults *faults,
 				       const struct sn_packet_ctx *packet_ctx)
 {

@@ -28,6 +28,9 @@ struct sn_fault_effects sn_rules_match(struct sn_faults *faults,
 bool sn_rule_is_within_limits(const struct sn_fault_rule *rule, struct sn_rule_state *state,
 			      uint64_t age_ns);
 
+/* Whether @rule loses every DREQ that the device sends to its peers, from its start to its end. */
+bool sn_rule_cuts_off_peers(const struct sn_fault_rule *rule);
+
 /* Whether @effects include @action. */
 static inline bool sn_effects_include(const struct sn_fault_effects *effects,
 				      enum sn_fault_action action)

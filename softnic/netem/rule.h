@@ -2,6 +2,7 @@
 #ifndef SOFTNIC_NETEM_RULE_H
 #define SOFTNIC_NETEM_RULE_H
 
+#include "softnic/core/loss.h"
 #include "softnic/core/rule_list.h"
 #include "softnic/netem/calls.h"
 #include "softnic/netem/packet_class.h"
@@ -94,6 +95,14 @@ static inline const char *sn_rule_source(const struct sn_fault_rule *rule)
 static inline uint64_t sn_rule_start_ns(const struct sn_fault_rule *rule, uint64_t opened_ns)
 {
 	return rule->origin.set_ns ? rule->origin.set_ns : opened_ns;
+}
+
+/* Return how @rule takes a device away, or SN_LOSS_NONE if it does not. */
+static inline enum sn_loss sn_rule_loss(const struct sn_fault_rule *rule)
+{
+	if (rule->action == SN_FAULT_DEVICE_FATAL)
+		return SN_LOSS_FATAL;
+	return rule->action == SN_FAULT_DEVICE_REMOVAL ? SN_LOSS_REMOVAL : SN_LOSS_NONE;
 }
 
 /* Return whether the device= of @rule includes the device @index. */

@@ -42,6 +42,8 @@ the_controls_wait_for_later_programs() {
 	control pull link softnic0 down
 	control set fault drop,device=softnic1
 	sleep 2.5
+	control list fault
+	expect_rows list '- all softnic link softnic0 down' '0 all drop,device=softnic1'
 	run sysfs softnic run -- cat /sys/class/infiniband/softnic0/ports/1/state
 	expect_lines sysfs '1: DOWN'
 	OPTIONS+=(--devices 3 --port 5000)
@@ -61,12 +63,63 @@ a_stopped_process_misses_nothing() {
 	control pull link softnic0 down
 	control plug link softnic0 up
 	control set fault drop
+	control exempt fault --pid $$ none
+	control list fault
+	expect_rows list '0 all drop' "- PID $$ none"
+	control again fault drop
 	kill -CONT "${PIDS[steps]}"
 	finish steps
 	may_explain steps
 	expect_lines steps 'write: lost' 'events: 0:PORT_ERR 0:PORT_ACTIVE'
 }
 add_test stopped a_stopped_process_misses_nothing
+
+a_stopped_process_loses_its_device() {
+	need ibv_asyncwatch
+	need_namespaces
+	local device
+	for device in 0 1; do
+		start watch$device softnic run --devices 2 -- stdbuf -oL ibv_asyncwatch -d softnic$device
+		wait_until grep -q 'async event FD' watch$device.out
+		kill -STOP "${PIDS[watch$device]}"
+		wait_until is_stopped watch$device
+	done
+	control set fault device-fatal,device=softnic1 device-removal,after=10min
+	control clear fault none
+	kill -CONT "${PIDS[watch0]}" "${PIDS[watch1]}"
+	wait_until grep -q IBV_EVENT_DEVICE_FATAL watch1.out
+	control pull link softnic0 down
+	wait_until grep -q IBV_EVENT_PORT_ERR watch0.out
+	expect_count 0 DEVICE_FATAL watch0.out
+	may_explain watch0 watch1
+}
+add_test stopped-loss a_stopped_process_loses_its_device
+
+has_established() {
+	# shellcheck disable=SC2154 # from lib.sh
+	(($("${as_user[@]}" softnic status | grep -c ESTABLISHED) == $1))
+}
+
+# kills_behind RULE: the first client is cut off from the killed server, and the second is not.
+kills_behind() {
+	need rping
+	need_namespaces
+	local client
+	OPTIONS+=(--devices 3 --quiet)
+	start server softnic run "${OPTIONS[@]}" -- rping -s -P
+	wait_until sh -c "${as_user[*]} softnic status | grep -q LISTENING"
+	for client in 2 3; do
+		start client$client softnic run "${OPTIONS[@]}" --fault delay=1min,opcode=request -- rping -c -a 127.0.0.$client
+	done
+	wait_until has_established 4
+	control set fault --pid "${PIDS[server]}" "$1"
+	kill -KILL "${PIDS[server]}"
+	wait_until grep -q 'DISCONNECT EVENT' client3.err
+	expect_count 0 'DISCONNECT EVENT' client2.err
+	has_established 1
+}
+add_test killed-behind/drop kills_behind drop,peer=127.0.0.2
+add_test killed-behind/port-down kills_behind port-down,device=softnic1
 
 rules_are_set_listed_and_cleared() {
 	OPTIONS+=(--devices 2)
@@ -118,7 +171,7 @@ a_pid_stands_for_its_descendants() {
 	start other softnic run -- port-steps stop write=00
 	wait_until is_stopped other
 	wait_until grep -qs . "/proc/${PIDS[chosen]}/task/${PIDS[chosen]}/children"
-	PIDS[child]=$(xargs <"/proc/${PIDS[chosen]}/task/${PIDS[chosen]}/children")
+	PIDS["child"]=$(xargs <"/proc/${PIDS[chosen]}/task/${PIDS[chosen]}/children")
 	wait_until is_stopped child
 	control set fault --pid "${PIDS[chosen]}" drop
 	control unrelated fault --pid "${PIDS[other]}"

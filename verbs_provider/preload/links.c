@@ -31,8 +31,8 @@ SN_SLOW_PATH static ssize_t read_link_in_tree(int dir_fd, const char *path, char
 }
 
 /*
- * The kernel has our links only in a lab, and with the same targets, so a success is final. By then the target may have overwritten
- * @path, which therefore must not be read.
+ * The kernel has our links only in a lab, and with the same targets, so a success is final. By then
+ * the target may have overwritten @path, which therefore must not be read.
  */
 static ssize_t finish_read_link(ssize_t result, int errno_before, int dir_fd, const char *path,
 				char *target, size_t size)
