@@ -74,14 +74,43 @@ bool sn_lab_resolve(const struct sn_lab *lab, const char *name, struct in6_addr 
 	return true;
 }
 
+/* Return the host whose name is in front of a hyphen in @name, or 0. */
+static unsigned int find_host_before_hyphen(const struct sn_lab *lab, const char *name)
+{
+	for (unsigned int host = 1; host <= lab->host_count; host++) {
+		struct sn_lab_text prefix = format_text("%s-", sn_lab_host_name(host).text);
+
+		if (!strncasecmp(name, prefix.text, strlen(prefix.text)))
+			return host;
+	}
+	return 0;
+}
+
+/* The shell's completion reads the last host from the end of the line. */
+static _Noreturn void refuse_host(const struct sn_lab *lab, const char *name)
+{
+	struct sn_lab_text hosts = lab->host_count == 1
+					   ? format_text("only host is h1")
+					   : format_text("hosts are h1 to h%u", lab->host_count);
+	unsigned int rail, host = sn_lab_look_up(lab, name, &rail);
+
+	if (host)
+		sn_cli_die("'%s' stands for softnic%u of h%u, but a whole host is needed here, so "
+			   "write h%u; the lab's %s",
+			   name, rail, host, host, hosts.text);
+	host = find_host_before_hyphen(lab, name);
+	if (host)
+		sn_cli_die("'%.100s' names no rail of h%u, whose last is %s; the lab's %s", name,
+			   host, sn_lab_port_name(host, lab->device_count - 1).text, hosts.text);
+	sn_cli_die("this lab has no host '%.100s'; its %s", name, hosts.text);
+}
+
 unsigned int sn_lab_parse_host(const struct sn_lab *lab, const char *name)
 {
 	for (unsigned int host = 1; host <= lab->host_count; host++)
 		if (!strcasecmp(name, sn_lab_host_name(host).text))
 			return host;
-	if (lab->host_count == 1)
-		sn_cli_die("this lab has no host '%.100s'; its only host is h1", name);
-	sn_cli_die("this lab has no host '%.100s'; its hosts are h1 to h%u", name, lab->host_count);
+	refuse_host(lab, name);
 }
 
 static bool is_in_network(unsigned int host)

@@ -16,7 +16,9 @@
 #include "cli/cli.h"
 #include "cli/supervisor.h"
 
-#define EXEC_PREFIX "exec "
+#define BLANKS " \t"
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_" DIGITS
 
 enum {
 	MAX_ORPHANS_AT_ONCE = 1024
@@ -32,32 +34,111 @@ const char *sn_lab_find_shell(void)
 	return shell;
 }
 
-/* Return EXEC_PREFIX, followed by @words with spaces between them. */
-static char *join_after_exec(char **words)
+static char *join_words(char **words)
 {
 	char *line = NULL;
 	size_t size;
 	FILE *stream = sn_cli_check_alloc(open_memstream(&line, &size));
 
 	for (char **word = words; *word; word++)
-		fprintf(stream, "%s%s", word == words ? EXEC_PREFIX : " ", *word);
+		fprintf(stream, "%s%s", word == words ? "" : " ", *word);
 	return sn_cli_check_alloc(fclose(stream) ? NULL : line);
 }
 
-/* Return whether @line is sure to be one program, with only arguments and redirections. */
-static bool is_one_program(const char *line)
+/* Return whether @at begins an expansion that has its own rules for quotes and blanks. */
+static bool is_nested_expansion(const char *at, char quote)
+{
+	if (!strncmp(at, "${", 2))
+		return at[strcspn(at, "}'\"\\" BLANKS)] != '}';
+	return *at == '`' || !strncmp(at, "$(", 2) || (!quote && !strncmp(at, "$'", 2));
+}
+
+/*
+ * Return the start of the word after the one at @at, or the end of the line. A redirection and its
+ * target are one word. Returns NULL if the word may start or end a command.
+ */
+static const char *skip_word(const char *at)
+{
+	char quote = 0;
+
+	for (; *at && (quote || !strchr(BLANKS, *at)); at++) {
+		if (quote && *at == quote)
+			quote = 0;
+		else if (quote == '\'')
+			continue;
+		else if (*at == '\\' && at[1])
+			at++;
+		else if (is_nested_expansion(at, quote) || (!quote && strchr(";|()&", *at)))
+			return NULL;
+		else if (!quote && strchr("'\"", *at))
+			quote = *at;
+		else if (!quote && strchr("<>", *at)) {
+			at += at[1] == '&';
+			at += strspn(at + 1, BLANKS);
+		}
+	}
+	return quote ? NULL : at + strspn(at, BLANKS);
+}
+
+static bool is_assignment_or_redirection(const char *word)
+{
+	size_t digits = strspn(word, DIGITS), name_bytes = strspn(word, NAME_CHARACTERS);
+
+	return word[digits] == '<' || word[digits] == '>' ||
+	       (!digits && name_bytes && word[name_bytes] == '=');
+}
+
+static bool is_builtin(const char *name)
+{
+	static const char *const builtins[] = { ".",	   ":",	      "alias", "builtin",  "cd",
+						"command", "declare", "echo",  "eval",	   "exec",
+						"exit",	   "export",  "false", "hash",	   "kill",
+						"printf",  "pwd",     "read",  "readonly", "set",
+						"source",  "test",    "trap",  "true",	   "type",
+						"ulimit",  "umask",   "unset", "wait",	   "[" };
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(builtins); i++)
+		if (!strcmp(name, builtins[i]))
+			return true;
+	return false;
+}
+
+/* Return whether @word names a program. If the line @sets_path, only the shell can look it up. */
+static bool is_program(const char *word, bool sets_path)
 {
 	char name[PATH_MAX], path[PATH_MAX];
 
-	if (strpbrk(line, ";|()`\n"))
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word, BLANKS "<>"), word);
+	if (!name[0] || name[0] == '#' || strchr(name, '='))
 		return false;
-	for (const char *at = line; (at = strchr(at, '&')); at++)
-		if (at == line || !strchr("<>", at[-1]))
-			return false;
-	line += strspn(line, " \t");
-	snprintf(name, sizeof(name), "%.*s", (int)strcspn(line, " \t"), line);
 	/* A path may still hold quotes or variables, but is neither a keyword nor a builtin. */
-	return !strpbrk(name, "=<>") && (strchr(name, '/') || sn_cli_find_program(name, path));
+	if (strchr(name, '/'))
+		return true;
+	if (sets_path)
+		return !strpbrk(name, "$'\"\\") && !is_builtin(name);
+	return sn_cli_find_program(name, path);
+}
+
+/*
+ * If @line is sure to be one program, with only assignments, arguments and redirections, return
+ * where the program's name is. Otherwise return NULL.
+ */
+static const char *find_only_program(const char *line)
+{
+	const char *program = NULL;
+	bool sets_path = false;
+
+	if (strchr(line, '\n'))
+		return NULL;
+	for (const char *word = line + strspn(line, BLANKS), *next; *word; word = next) {
+		next = skip_word(word);
+		if (!next)
+			return NULL;
+		if (!program && !is_assignment_or_redirection(word))
+			program = word;
+		sets_path |= !program && !strncmp(word, "PATH=", strlen("PATH="));
+	}
+	return program && is_program(program, sets_path) ? program : NULL;
 }
 
 static _Noreturn void exec_shell(char *line)
@@ -168,9 +249,13 @@ void sn_lab_run_shell(char **words)
 	if (!words[0])
 		exec_shell(NULL);
 
-	char *with_exec = join_after_exec(words), *line = with_exec + strlen(EXEC_PREFIX);
+	char *line = join_words(words), *with_exec;
+	const char *program = find_only_program(line);
 
-	if (is_one_program(line))
-		exec_shell(with_exec);
+	if (program) {
+		int len = asprintf(&with_exec, "%.*sexec %s", (int)(program - line), line, program);
+
+		exec_shell(sn_cli_check_alloc(len < 0 ? NULL : with_exec));
+	}
 	supervise_shell(line);
 }

@@ -127,10 +127,43 @@ static unsigned int transport_bit(const struct sn_transport_ops *transport)
 	return transport->is_reliable ? RC : UC_UD;
 }
 
-static bool can_end_with(const struct sn_work_request *request, enum ibv_wc_status status)
+/* Return whether the check that fails with @status is made for @request at all. */
+static bool has_cause_for(const struct sn_work_request *request, enum ibv_wc_status status)
+{
+	bool is_srd = transport_bit(request->qp->transport) == SRD;
+
+	switch (status) {
+	case IBV_WC_LOC_PROT_ERR:
+		return request->uses_lkey;
+	case IBV_WC_LOC_LEN_ERR:
+		/* The post itself refuses inline data that is too long. */
+		return request->kind == SN_WR_RECV ? !request->is_empty : request->uses_lkey;
+	case IBV_WC_LOC_ACCESS_ERR:
+	case IBV_WC_REM_ACCESS_ERR:
+		return !request->is_empty;
+	case IBV_WC_REM_INV_REQ_ERR:
+		/* A SEND's receive is too short. On RC, the peer's QP may also forbid an operation.
+		 */
+		return request->kind == SN_WR_SEND ? !request->is_empty : !is_srd;
+	case IBV_WC_REM_OP_ERR:
+		/* On SRD, the target has no AH for the requester, which only RDMA needs. */
+		return !is_srd || request->kind != SN_WR_SEND;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return request->qp->attr.rnr_retry != SN_RNR_RETRY_FOREVER;
+	default:
+		return true;
+	}
+}
+
+static bool fits_scope(const struct sn_work_request *request, enum ibv_wc_status status)
 {
 	return scopes[status].kinds >> request->kind & 1 &&
 	       scopes[status].transports & transport_bit(request->qp->transport);
+}
+
+static bool can_end_with(const struct sn_work_request *request, enum ibv_wc_status status)
+{
+	return fits_scope(request, status) && has_cause_for(request, status);
 }
 
 /*
@@ -157,6 +190,21 @@ bool sn_rule_includes_work_request(const struct sn_fault_rule *rule,
 	return passes_filters(rule, request) && can_end_with(request, rule->work_request.status);
 }
 
+/* Return a clause on what keeps @request from @status, or "" if its kind and transport do. */
+static const char *describe_obstacle(const struct sn_work_request *request,
+				     enum ibv_wc_status status)
+{
+	if (!fits_scope(request, status) || status == IBV_WC_REM_OP_ERR)
+		return "";
+	if (status == IBV_WC_RNR_RETRY_EXC_ERR)
+		return ", whose QP has rnr_retry 7 and so retries for ever";
+	if (request->is_empty)
+		return ", which has 0 bytes";
+	if (status == IBV_WC_REM_INV_REQ_ERR)
+		return "";
+	return request->kind == SN_WR_RECV ? ", which stores no bytes" : ", which is inline";
+}
+
 static void hold_unfit_status(struct sn_faults *faults, unsigned int index,
 			      const struct sn_work_request *request)
 {
@@ -168,9 +216,10 @@ static void hold_unfit_status(struct sn_faults *faults, unsigned int index,
 
 	sn_log_hold(faults->nic->subject.log, SN_TOPIC_UNFIT_STATUS, index,
 		    "%s: the rule with %s has hit nothing, because hardware gives that status to "
-		    "none of this device's requests, such as the first %s on %s",
+		    "none of this device's requests, such as the first %s on %s%s",
 		    sn_rule_source(rule), sn_status_name(rule->work_request.status),
-		    names[request->kind], sn_qp_type_name(request->qp->type));
+		    names[request->kind], sn_qp_type_name(request->qp->type),
+		    describe_obstacle(request, rule->work_request.status));
 }
 
 void sn_faults_explain_unfit_statuses(struct sn_faults *faults,

@@ -36,6 +36,13 @@ a_status_that_no_request_can_have_is_explained() {
 }
 add_test status/unfit a_status_that_no_request_can_have_is_explained
 
+endless_rnr_retries_are_explained() {
+	CLIENT_OPTIONS+=(--fault 'fail,status=RNR_RETRY_EXC_ERR')
+	pair ibv_rc_pingpong -g 0 -n 10
+	expect_explanation client 'has hit nothing.* SEND on RC, whose QP has rnr_retry 7'
+}
+add_test status/unfit-qp endless_rnr_retries_are_explained
+
 a_removal_ends_rping_at_both_ends() {
 	need rping
 	start server softnic run "${OPTIONS[@]}" -- rping -s -a "$SERVER_ADDRESS"

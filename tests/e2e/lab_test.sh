@@ -214,6 +214,33 @@ on_is_like_ssh() {
 }
 add_test on/like-ssh in_lab 2 1 on_is_like_ssh
 
+one_program_has_the_pid_of_on() {
+	local shell line
+	mkdir bin
+	cat >bin/report <<-'END'
+		#!/bin/sh
+		echo "$$ $A" >report
+	END
+	chmod +x bin/report
+	for shell in /bin/sh /bin/bash; do
+		while read -r line; do
+			SHELL=$shell softnic on h2 "$line" </dev/null &
+			wait $!
+			expect_equal "the PID and the variable of $line" "$(<report)" "$! a; b"
+		done <<-'END'
+			A='a; b' bin/report
+			B= _c1=${HOME} A="a; b" sh bin/report 'x|y' "(&)"
+			A=a\;\ b PATH=bin report
+			2>&1 A='a; b' > out bin/report>out
+		END
+		for line in 'A=1' 'A=1; true' 'A=1 cd /' 'PATH=bin cd /' "A='1' true && exit"; do
+			expect_equal "what follows $line" "$(SHELL=$shell softnic on h2 "$line" 2>&1; echo $?)" 0
+		done
+		expect_equal "a list" "$(SHELL=$shell softnic on h2 "A=\\' echo 1; echo \\'" | tr -d '\n')" "1'"
+	done
+}
+add_test on/one-program in_lab 2 1 one_program_has_the_pid_of_on
+
 on_needs_nothing_inherited() {
 	python3 -c 'import shutil, subprocess
 subprocess.run([shutil.which("softnic"), "on", "h2", "ibv_devices"], env={}, close_fds=True, check=True)' >devices
@@ -341,9 +368,10 @@ add_test refused/arguments wrong_arguments
 
 wrong_arguments_inside() {
 	local host
-	for host in h0 h4 h02 h2-1 switch ''; do
+	for host in h0 h4 h02 h4-0 switch ''; do
 		refused "no host '$host'; its hosts are h1 to h3" on "$host" true
 	done
+	refused "'h2-1' names no rail of h2, whose last is h2-0; .* h1 to h3$" on h2-1 true
 	refused 'does not take -L' on -L 1:h2:1 h2 true
 	cd /dev/shm || exit
 	refused 'each host has its own /dev/shm' lab true

@@ -41,6 +41,7 @@ static void use_rule(struct sim *sim, enum ibv_qp_type type, unsigned int node,
 	nic->first_qpn = nic->next_qpn;
 	sim_clear_log(sim);
 	sim_use_pair(sim, .type = type);
+	sim->a->qp.attr.rnr_retry = SN_RNR_RETRY_FOREVER - 1;
 }
 
 /* Post three requests to three slots, with a receive for each. The second may be unsignaled. */
@@ -162,7 +163,7 @@ static void a_request_with_an_injected_nak_is_resent_after_a_loss(void **state)
 
 	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_REM_ACCESS_ERR, "nth=1");
 	sim_drop_next(sim, SN_OP_WRITE_ONLY);
-	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 0);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 8);
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
 	assert_logged(sim, "is injected by --fault");
@@ -283,6 +284,115 @@ static void a_rule_hits_only_what_its_filters_and_its_status_allow(void **state)
 	assert_state(sim->b, IBV_QPS_RTS);
 }
 
+/* A request that cannot end with @status, because the check behind that is not made for it. */
+struct spared_request {
+	enum ibv_wc_status status;
+	enum ibv_wr_opcode opcode;
+	uint32_t len_bytes;
+	unsigned int flags;
+	bool is_receive;
+};
+
+static void assert_spared(struct sim *sim, enum ibv_qp_type type, const struct spared_request *row)
+{
+	use_rule(sim, type, row->is_receive, row->status, row->is_receive ? "opcode=recv" : "");
+	if (row->status == IBV_WC_RNR_RETRY_EXC_ERR)
+		sim->a->qp.attr.rnr_retry = SN_RNR_RETRY_FOREVER;
+	post_receive(sim->b, 0, SLOT);
+	post(sim->a, row->opcode, .len_bytes = row->len_bytes, .flags = row->flags);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_SUCCESS);
+	assert_state(sim->b, IBV_QPS_RTS);
+	assert_silent(sim);
+}
+
+static const struct spared_request spared_on_rc_and_srd[] = {
+	{ IBV_WC_REM_ACCESS_ERR, .opcode = IBV_WR_RDMA_WRITE },
+	{ IBV_WC_REM_ACCESS_ERR, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM },
+	{ IBV_WC_REM_ACCESS_ERR, .opcode = IBV_WR_RDMA_READ },
+	{ IBV_WC_LOC_PROT_ERR, .opcode = IBV_WR_SEND },
+	{ IBV_WC_LOC_PROT_ERR, .opcode = IBV_WR_RDMA_READ },
+	{ IBV_WC_LOC_PROT_ERR, IBV_WR_SEND, 8, .flags = IBV_SEND_INLINE },
+	{ IBV_WC_LOC_LEN_ERR, .opcode = IBV_WR_SEND },
+	{ IBV_WC_LOC_LEN_ERR, IBV_WR_SEND, 8, .flags = IBV_SEND_INLINE },
+	{ IBV_WC_REM_INV_REQ_ERR, .opcode = IBV_WR_SEND },
+	{ IBV_WC_RNR_RETRY_EXC_ERR, IBV_WR_SEND, .len_bytes = 8 },
+	{ IBV_WC_LOC_PROT_ERR, IBV_WR_SEND, .is_receive = true },
+	{ IBV_WC_LOC_LEN_ERR, IBV_WR_SEND, .is_receive = true },
+	{ IBV_WC_LOC_ACCESS_ERR, IBV_WR_RDMA_WRITE_WITH_IMM, .is_receive = true },
+};
+
+static void a_status_spares_a_request_that_skips_its_check(void **state)
+{
+	for_each_row(row, spared_on_rc_and_srd)
+		assert_spared(*state, IBV_QPT_RC, row);
+}
+
+static void on_srd_a_status_spares_a_request_that_skips_its_check(void **state)
+{
+	static const struct spared_request rows[] = {
+		{ IBV_WC_REM_INV_REQ_ERR, IBV_WR_RDMA_WRITE, .len_bytes = 8 },
+		{ IBV_WC_REM_OP_ERR, IBV_WR_SEND, .len_bytes = 8 },
+	};
+
+	for_each_row(row, spared_on_rc_and_srd)
+		assert_spared(*state, IBV_QPT_DRIVER, row);
+	for_each_row(row, rows)
+		assert_spared(*state, IBV_QPT_DRIVER, row);
+}
+
+static void an_empty_datagram_can_fail_its_receive_because_of_the_grh(void **state)
+{
+	static const enum ibv_wc_status statuses[] = { IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_PROT_ERR };
+	struct sim *sim = *state;
+
+	for_each_row(status, statuses) {
+		use_rule(sim, IBV_QPT_UD, 1, *status, "opcode=recv");
+		post_receive(sim->b, 0, SLOT);
+		post(sim->a, IBV_WR_SEND, .len_bytes = 0);
+		sim_run_until_idle(sim);
+		assert_received(sim->b, *status);
+		assert_logged(sim, "is injected by --fault");
+	}
+}
+
+static void an_empty_send_fails_the_peers_receive_without_blaming_its_lkey(void **state)
+{
+	struct sim *sim = *state;
+
+	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_REM_OP_ERR, "");
+	post_receive(sim->b, 0, SLOT);
+	post(sim->a, IBV_WR_SEND, .len_bytes = 0);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_REM_OP_ERR);
+	assert_received(sim->b, IBV_WC_LOC_QP_OP_ERR);
+	assert_logged(sim, "(SEND of 0 bytes) fails with IBV_WC_REM_OP_ERR");
+}
+
+static void a_status_that_is_not_delivered_is_not_explained(void **state)
+{
+	static const struct {
+		enum ibv_wc_status status;
+		const char *filters;
+	} rows[] = {
+		{ IBV_WC_REM_OP_ERR, "nth=1" },
+		{ IBV_WC_REM_OP_ERR, "nth=2" },
+		{ IBV_WC_LOC_PROT_ERR, "nth=2" },
+	};
+	struct sim *sim = *state;
+
+	for_each_row(row, rows) {
+		use_rule(sim, IBV_QPT_RC, 0, row->status, row->filters);
+		post(sim->a, IBV_WR_SEND, .len_bytes = 8);
+		post(sim->a, IBV_WR_SEND, .len_bytes = 8);
+		sim_run_until_idle(sim);
+		assert_completed(sim->a, IBV_WC_RNR_RETRY_EXC_ERR);
+		assert_completed(sim->a, IBV_WC_WR_FLUSH_ERR);
+		assert_int_equal(sim->log_lines, 1);
+		assert_logged(sim, "wr_id 1 (SEND of 8 bytes) fails with IBV_WC_RNR_RETRY_EXC_ERR");
+	}
+}
+
 static void qp_and_peer_select_a_request(void **state)
 {
 	struct sim *sim = *state;
@@ -323,7 +433,10 @@ static void on_srd_a_remote_error_fails_one_request_and_no_qp(void **state)
 	for_each_row(row, rows) {
 		use_rule(sim, IBV_QPT_DRIVER, 0, row->status, "nth=1");
 		post_receive(sim->b, 0, 0);
-		post(sim->a, IBV_WR_RDMA_WRITE_WITH_IMM, .len_bytes = 8, .remote_at = 8);
+		post(sim->a,
+		     row->status == IBV_WC_REM_INV_REQ_ERR ? IBV_WR_SEND
+							   : IBV_WR_RDMA_WRITE_WITH_IMM,
+		     .len_bytes = 8, .remote_at = 8);
 		post(sim->a, IBV_WR_RDMA_WRITE_WITH_IMM, .len_bytes = 8);
 		sim_run_until_idle(sim);
 		assert_int_equal(assert_completed(sim->a, row->status).vendor_err, row->vendor_err);
@@ -381,6 +494,11 @@ int main(void)
 		SIM_TEST(a_failed_receive_fails_its_qp_and_on_rc_the_send),
 		SIM_TEST(a_failed_bind_leaves_its_window_unbound),
 		SIM_TEST(a_rule_hits_only_what_its_filters_and_its_status_allow),
+		SIM_TEST(a_status_spares_a_request_that_skips_its_check),
+		SRD_TEST(on_srd_a_status_spares_a_request_that_skips_its_check),
+		SIM_TEST(an_empty_datagram_can_fail_its_receive_because_of_the_grh),
+		SIM_TEST(an_empty_send_fails_the_peers_receive_without_blaming_its_lkey),
+		SIM_TEST(a_status_that_is_not_delivered_is_not_explained),
 		SIM_TEST(qp_and_peer_select_a_request),
 		SRD_TEST(on_srd_a_local_error_waits_for_earlier_requests_and_enters_sqe),
 		SRD_TEST(on_srd_a_remote_error_fails_one_request_and_no_qp),

@@ -348,6 +348,31 @@ static void after_a_fatal_error_ids_are_removed_when_the_device_comes_back(void 
 	destroy_id(&old);
 }
 
+static void expect_resolution(struct cm_fixture *cm, bool succeeds)
+{
+	struct rdma_cm_id *id = new_id(cm->client_channel, RDMA_PS_TCP);
+
+	must(rdma_resolve_addr(id, NULL, address_of("127.0.0.1", 7000), TIMEOUT_MS));
+	if (succeeds)
+		expect_cm_event(cm->client_channel, ADDR_RESOLVED, 0);
+	else
+		expect_cm_event(cm->client_channel, ADDR_ERROR, -1);
+	destroy_id(&id);
+}
+
+/* The status -1 is librdmacm's own, when it cannot set the device up for its first id. */
+static void after_a_fatal_error_only_librdmacm_fails_a_resolution(void **state)
+{
+	struct cm_fixture *cm = *state;
+	struct rdma_cm_id *holder = listen_at(cm->server_channel, "127.0.0.1", 0);
+
+	set_rules(FATAL);
+	expect_resolution(cm, true);
+	destroy_id(&holder);
+	expect_resolution(cm, false);
+	restore_device();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -361,6 +386,7 @@ int main(void)
 		/* These come last, as librdmacm keeps the devices open. */
 		CM_TEST(a_removal_ends_the_ids_of_its_device_and_a_wildcard_listener_goes_on),
 		CM_TEST(after_a_fatal_error_ids_are_removed_when_the_device_comes_back),
+		CM_TEST(after_a_fatal_error_only_librdmacm_fails_a_resolution),
 	};
 
 	setenv("SOFTNIC_DEVICES", "2", true);

@@ -198,7 +198,7 @@ static enum sn_srd_outcome outcome_of_status(enum ibv_wc_status status)
 static SN_COLD bool apply_fault_rules(struct sn_qp *qp, struct sn_srd_request *request,
 				      const struct in6_addr *peer)
 {
-	struct sn_injection injection = sn_injection_for_send(qp, request->wqe->opcode, peer);
+	struct sn_injection injection = sn_injection_for_send(qp, request->wqe, peer);
 
 	if (!injection.status)
 		return false;

@@ -2,20 +2,17 @@
 
 #include "softnic/core/objects/completion.h"
 
-static struct sn_injection match_rules(struct sn_qp *qp, enum sn_wr_kind kind,
-				       const struct in6_addr *peer)
+static struct sn_injection match_rules(struct sn_nic *nic, const struct sn_work_request *request)
 {
-	const struct sn_work_request request = { qp, kind, peer };
 	struct sn_injection injection = { IBV_WC_SUCCESS, NULL };
-	struct sn_nic *nic = qp->nic;
 
 	if (nic->ops->match_work_request)
-		nic->ops->match_work_request(nic, &request, &injection);
+		nic->ops->match_work_request(nic, request, &injection);
 	nic->counters.injected_wr_errors += injection.status != IBV_WC_SUCCESS;
 	return injection;
 }
 
-struct sn_injection sn_injection_for_send(struct sn_qp *qp, enum ibv_wr_opcode opcode,
+struct sn_injection sn_injection_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 					  const struct in6_addr *peer)
 {
 	static const enum sn_wr_kind kinds[] = {
@@ -30,15 +27,35 @@ struct sn_injection sn_injection_for_send(struct sn_qp *qp, enum ibv_wr_opcode o
 		[IBV_WR_BIND_MW] = SN_WR_BIND_MW,
 		[IBV_WR_SEND_WITH_INV] = SN_WR_SEND,
 	};
+	const struct sn_work_request request = {
+		.qp = qp,
+		.kind = kinds[wqe->opcode],
+		.peer = peer,
+		.is_empty = !wqe->len_bytes,
+		.uses_lkey = wqe->len_bytes && !(wqe->send_flags & IBV_SEND_INLINE),
+	};
 
-	return match_rules(qp, kinds[opcode], peer);
+	return match_rules(qp->nic, &request);
 }
 
 struct sn_injection sn_injection_for_receive(struct sn_qp *qp, const struct sn_packet *packet,
 					     const struct in6_addr *peer)
 {
-	return match_rules(qp, sn_packet_flags(packet) & SN_IS_SEND ? SN_WR_RECV : SN_WR_RECV_IMM,
-			   peer);
+	bool is_send = sn_packet_flags(packet) & SN_IS_SEND;
+	/* No packet of a longer message is empty. A datagram needs room for a GRH, which EFA skips.
+	 */
+	bool has_grh_room = qp->type == IBV_QPT_UD;
+	bool stores_bytes =
+		packet->payload_bytes || (has_grh_room && !qp->transport->has_chunk_header);
+	const struct sn_work_request request = {
+		.qp = qp,
+		.kind = is_send ? SN_WR_RECV : SN_WR_RECV_IMM,
+		.peer = peer,
+		.is_empty = !packet->payload_bytes && !has_grh_room,
+		.uses_lkey = is_send && stores_bytes && sn_oldest_receive(qp)->len_bytes,
+	};
+
+	return match_rules(qp->nic, &request);
 }
 
 void sn_inject_receive_failure(struct sn_qp *qp, struct sn_injection injection)

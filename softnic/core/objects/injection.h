@@ -25,6 +25,8 @@ struct sn_work_request {
 	const struct sn_qp *qp;
 	enum sn_wr_kind kind;
 	const struct in6_addr *peer;
+	bool is_empty;	/* its message has no bytes, so no key and no length is checked for it */
+	bool uses_lkey; /* the device reads or writes memory through its SGEs */
 };
 
 /* The failure that a rule asks for. */
@@ -58,10 +60,10 @@ static inline enum ibv_wc_status sn_injected_status_of(uint32_t rkey)
 }
 
 /*
- * Count a send of @opcode from @qp to @peer in the rules, and return the failure that they ask for.
+ * Count the send @wqe from @qp to @peer in the rules, and return the failure that they ask for.
  * The NIC's @has_faults must be set.
  */
-SN_COLD struct sn_injection sn_injection_for_send(struct sn_qp *qp, enum ibv_wr_opcode opcode,
+SN_COLD struct sn_injection sn_injection_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 						  const struct in6_addr *peer);
 
 /*

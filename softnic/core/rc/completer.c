@@ -31,8 +31,12 @@ static void advance_acked_seq(struct sn_qp *qp, uint64_t seq)
 	req->inflight_bytes -= bytes;
 	sn_peer_release(qp->peer, bytes, true);
 	req->acked_seq = seq;
-	if (seq == end_seq(sn_oldest_send(qp)))
+	if (seq == end_seq(sn_oldest_send(qp))) {
+		/* Another vendor's responder ignores the injected rkey of a request of 0 bytes. */
+		if (sn_oldest_send(qp) == req->injected_wqe)
+			req->injected_wqe = NULL;
 		sn_complete_send(qp);
+	}
 	/* The response to the first transmission may arrive before the resend has left. */
 	if (seq >= req->next_seq) {
 		req->next_seq = seq;
@@ -135,22 +139,16 @@ static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
 	return why;
 }
 
-static enum ibv_wc_status injected_status(const struct sn_send_wqe *wqe)
-{
-	bool has_rkey = wqe->opcode != IBV_WR_SEND && wqe->opcode != IBV_WR_SEND_WITH_IMM;
-
-	return has_rkey ? sn_injected_status_of(wqe->remote.rkey) : IBV_WC_SUCCESS;
-}
-
 static void handle_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 {
 	struct sn_send_wqe *wqe = sn_oldest_send(qp);
 	uint32_t peer_qpn = qp->attr.dest_qp_num;
 	struct sn_why cause = cause_of_nak(qp, nak);
 
-	/* The post has explained an injected failure. Another vendor's NAK may have any code. */
-	if (injected_status(wqe))
-		wqe->status = injected_status(wqe);
+	/* An injected failure is explained as it completes. Another vendor's NAK may have any code.
+	 */
+	if (wqe == sn_requester_of(qp)->injected_wqe)
+		wqe->status = sn_requester_of(qp)->injection.status;
 	else if (nak->syndrome == SN_NAK_ACCESS)
 		sn_set_wqe_error(qp, wqe, IBV_WC_REM_ACCESS_ERR,
 				 "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s",

@@ -76,30 +76,17 @@ static void check_wqe_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
 }
 
-/*
- * Let the responder refuse @wqe, so that the NAK and the failure of the peer's QP are real. A SEND
- * has an rkey only if it invalidates one.
- */
-static void provoke_nak(struct sn_send_wqe *wqe, enum ibv_wc_status status)
-{
-	if (sn_operations[wqe->opcode].wc_opcode == IBV_WC_SEND)
-		wqe->opcode = IBV_WR_SEND_WITH_INV;
-	wqe->remote.rkey = SN_INJECTED_RKEY + status;
-	wqe->status = IBV_WC_SUCCESS;
-}
-
+/* A status that needs a NAK is not set yet, because its request must leave. */
 static SN_COLD void apply_fault_rules(struct sn_qp *qp, struct sn_send_wqe *wqe)
 {
-	struct sn_injection injection =
-		sn_injection_for_send(qp, wqe->opcode, &route_of(qp, wqe)->dst);
+	struct sn_requester *req = sn_requester_of(qp);
 
-	if (!injection.status)
+	req->injection = sn_injection_for_send(qp, wqe, &route_of(qp, wqe)->dst);
+	if (!req->injection.status)
 		return;
-	sn_requester_of(qp)->has_injected_error = true;
-	wqe->status = injection.status;
-	sn_explain_injected_error(qp, wqe, injection.source);
-	if (sn_is_fatal_nak_status(injection.status))
-		provoke_nak(wqe, injection.status);
+	req->injected_wqe = wqe;
+	if (!sn_is_fatal_nak_status(req->injection.status))
+		wqe->status = req->injection.status;
 }
 
 void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
@@ -117,13 +104,23 @@ void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 		sn_flush_sends(qp);
 		return;
 	}
-	if (qp->nic->has_faults && !wqe->status && !req->has_injected_error)
+	if (qp->nic->has_faults && !wqe->status && !req->injected_wqe)
 		apply_fault_rules(qp, wqe);
 	wqe->first_seq = req->posted_seq;
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	req->posted_seq += wqe->packets;
 	qp->nic->has_local_posts |= route_of(qp, wqe)->is_on_host;
 	sn_requester_wake(qp);
+}
+
+/* A request that a rule has hit may be flushed, or fail for a real cause, before its turn. */
+static void explain_if_injected(struct sn_qp *qp, const struct sn_send_wqe *failed)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+
+	if (failed == req->injected_wqe && failed->status == req->injection.status)
+		sn_explain_injected_error(qp, failed, req->injection.source);
+	req->injected_wqe = NULL;
 }
 
 void sn_complete_wqe_error(struct sn_qp *qp)
@@ -135,6 +132,7 @@ void sn_complete_wqe_error(struct sn_qp *qp)
 	/* Only a rule marks a WQE as flushed. It stands for a failure of the whole QP. */
 	bool is_qp_fatal = sn_oldest_send(qp)->status == IBV_WC_WR_FLUSH_ERR;
 
+	explain_if_injected(qp, sn_oldest_send(qp));
 	if (is_qp_fatal)
 		sn_qp_raise(qp, IBV_EVENT_QP_FATAL);
 	sn_complete_failed_send(qp);
@@ -235,6 +233,20 @@ static void plan_data(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uin
 	next->cost_bytes = packet->payload_bytes + SN_PACKET_COST_BYTES;
 }
 
+/*
+ * Let the responder refuse @packet, so that the NAK and the failure of the peer's QP are real. A
+ * SEND has an rkey only if it invalidates one, and only in its last packet.
+ */
+static SN_COLD void provoke_nak(struct sn_packet *packet, enum ibv_wc_status status)
+{
+	const struct sn_operation *with_rkey = &sn_operations[IBV_WR_SEND_WITH_INV];
+	unsigned int flags = sn_packet_flags(packet);
+
+	if (flags & SN_IS_SEND && flags & SN_IS_LAST)
+		packet->opcode = flags & SN_IS_FIRST ? with_rkey->only : with_rkey->last;
+	packet->rkey = SN_INJECTED_RKEY + status;
+}
+
 static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 			uint32_t quantum_bytes, struct next_packet *next)
 {
@@ -250,6 +262,8 @@ static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 		plan_rd_atomic(qp, wqe, nth, next);
 	else
 		plan_data(qp, wqe, nth, next);
+	if (wqe == sn_requester_of(qp)->injected_wqe)
+		provoke_nak(packet, sn_requester_of(qp)->injection.status);
 	next->ends_wqe = nth + next->seqs == wqe->packets;
 	/* Only an ACK makes room in cwnd, so the last packet of a quantum requests one. */
 	packet->ack_request |= next->cost_bytes >= quantum_bytes;

@@ -344,6 +344,16 @@ static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
 		add_resource(qp, packet, 1)->original = original;
 }
 
+/* Return the failure of the receive for which the SEND @packet gets the NAK of @status. */
+static enum ibv_wc_status receive_status_for(const struct sn_packet *packet,
+					     enum ibv_wc_status status)
+{
+	if (status == IBV_WC_REM_INV_REQ_ERR)
+		return IBV_WC_LOC_LEN_ERR;
+	/* An empty message uses no lkey. */
+	return packet->payload_bytes ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_QP_OP_ERR;
+}
+
 /*
  * Refuse @packet, whose rkey asks for the NAK of @status. A SEND gets such a NAK on hardware
  * because its receive has failed.
@@ -351,8 +361,7 @@ static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
 static SN_COLD void reject_injected(struct sn_qp *qp, const struct sn_packet *packet,
 				    enum ibv_wc_status status)
 {
-	struct sn_injection injection = { status == IBV_WC_REM_INV_REQ_ERR ? IBV_WC_LOC_LEN_ERR
-									   : IBV_WC_LOC_PROT_ERR,
+	struct sn_injection injection = { receive_status_for(packet, status),
 					  "a rule of the requester" };
 	struct sn_why why;
 

@@ -9,6 +9,7 @@
 #ifndef SOFTNIC_CORE_RC_STATE_H
 #define SOFTNIC_CORE_RC_STATE_H
 
+#include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/qp.h"
 #include "softnic/core/port/liveness.h"
 
@@ -33,11 +34,14 @@ struct sn_requester {
 	bool timed_out;	   /* a timeout has passed since @acked_seq last moved */
 	bool stalled;	   /* the QP has given up its share of cwnd, and sends nothing new */
 	bool ever_answered;
-	bool other_psn_seen;	 /* a response has come for a PSN that was not outstanding */
-	uint32_t other_psn;	 /* the PSN that the sender of that response expects */
-	bool ack_unrequested;	 /* the last packet that was sent did not request an ACK */
-	bool has_injected_error; /* a rule has hit a WQE, so the later ones will be flushed */
-	uint32_t overloads;	 /* kept for sn_liveness_take_overload() */
+	bool other_psn_seen;  /* a response has come for a PSN that was not outstanding */
+	uint32_t other_psn;   /* the PSN that the sender of that response expects */
+	bool ack_unrequested; /* the last packet that was sent did not request an ACK */
+	uint32_t overloads;   /* kept for sn_liveness_take_overload() */
+
+	/* The pending WQE that a rule has hit, or NULL. The later ones will be flushed. */
+	const struct sn_send_wqe *injected_wqe;
+	struct sn_injection injection; /* what the rule asks for */
 
 	/* This is zeroed whenever the peer acknowledges something new or sends an RNR NAK. */
 	struct sn_silence {
