@@ -159,16 +159,16 @@ static const struct {
 	const char *(*parse)(struct sn_fault_rule *rule, char *value);
 	bool is_list; /* its value may be several items joined by + */
 } filters[FILTER_COUNT] = {
-	[STATUS] = { "STATUS", parse_status },
+	[STATUS] = { "STATUS", parse_status, false },
 	[VERB] = { "VERB", parse_verb, true },
-	[ERRNO] = { "ERRNO", parse_errno },
+	[ERRNO] = { "ERRNO", parse_errno, false },
 	[OPCODE] = { "OPCODE", parse_opcode, true },
-	[NTH] = { "NTH", parse_nth },
-	[AFTER] = { "AFTER", parse_after },
-	[FOR] = { "FOR", parse_for },
-	[CHANCE] = { "CHANCE", parse_chance },
-	[QP] = { "QP", parse_qp },
-	[DIR] = { "DIR", parse_dir },
+	[NTH] = { "NTH", parse_nth, false },
+	[AFTER] = { "AFTER", parse_after, false },
+	[FOR] = { "FOR", parse_for, false },
+	[CHANCE] = { "CHANCE", parse_chance, false },
+	[QP] = { "QP", parse_qp, false },
+	[DIR] = { "DIR", parse_dir, false },
 	[PEER] = { "PEER", parse_peer, true },
 	[DEVICE] = { "DEVICE", parse_device, true },
 };
