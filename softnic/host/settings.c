@@ -96,6 +96,17 @@ static const char *parse_profile(struct sn_settings *settings, const char *value
 	return settings->profile ? NULL : sn_profile_names;
 }
 
+static const char *parse_middleware(struct sn_settings *settings, const char *value)
+{
+	int choice =
+		index_of(value, (const char *const[]){ "none", "ucx", "verbs", "softnic", NULL });
+
+	if (choice < 0)
+		return "ucx, verbs, softnic or none";
+	settings->middleware = choice;
+	return NULL;
+}
+
 static const char *parse_fault(struct sn_settings *settings, const char *value)
 {
 	settings->faults = value;
@@ -182,6 +193,9 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  parse_pcap, 0 },
 	{ "profile", "SOFTNIC_PROFILE", "NAME", "the device to imitate: default, connectx5 or efa",
 	  parse_profile, 0 },
+	{ "middleware", "SOFTNIC_MIDDLEWARE", "NAME",
+	  "have MPI use the device, by ucx or by libfabric's provider verbs or softnic",
+	  parse_middleware, 0 },
 	{ "fault", "SOFTNIC_FAULT", "RULE",
 	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault, ';' },
 	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)", parse_seed,

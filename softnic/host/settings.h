@@ -24,6 +24,12 @@ enum sn_link_choice {
 	SN_LINK_AUTO,
 	SN_LINK_UDP
 };
+enum sn_middleware {
+	SN_MIDDLEWARE_NONE,
+	SN_MIDDLEWARE_UCX,
+	SN_MIDDLEWARE_VERBS,
+	SN_MIDDLEWARE_SOFTNIC
+};
 
 /* An option that was not given is 0, NULL or empty here, except for @min_timeout_ns. */
 struct sn_settings {
@@ -33,6 +39,7 @@ struct sn_settings {
 	uint16_t port;
 	enum sn_io_choice io;
 	enum sn_link_choice link;
+	enum sn_middleware middleware;
 	const struct sn_profile *profile; /* It is NULL for the default profile. */
 	/* The text that netem/rule.h parses, or NULL. It is valid until setenv(). */
 	const char *faults;
@@ -60,7 +67,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 14
+	SN_OPTION_COUNT = 15
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];
