@@ -148,6 +148,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/query.c \
 	verbs_provider/region.c \
 	verbs_provider/renumber.c verbs_provider/renumber.h \
+	verbs_provider/self_test.c verbs_provider/self_test.h \
 	verbs_provider/srq.c \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
 	verbs_provider/sysfs_state.c verbs_provider/sysfs_state.h \
@@ -195,6 +196,13 @@ libsoftnic_preload_la_SOURCES = \
 lib_softnic_softnic_sysfs_SOURCES = \
 	verbs_provider/export/files.c verbs_provider/export/files.h \
 	verbs_provider/export/main.c
+
+privateexec_PROGRAMS += lib/softnic/softnic-self-test
+lib_softnic_softnic_self_test_CFLAGS = $(AM_CFLAGS)
+lib_softnic_softnic_self_test_LDADD = libnic.la libwire.la
+lib_softnic_softnic_self_test_SOURCES = \
+	verbs_provider/private_abi.c \
+	verbs_provider/self_test_main.c
 
 BUILT_MODULES = $(pkglib_LTLIBRARIES:.la=.so)
 

@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "softnic/host/names.h"
+#include "softnic/host/spawn.h"
 
 /* Print the export of @variable, if it is set. Inside single quotes only a quote needs escaping. */
 static void print_export(const char *variable)
@@ -38,6 +39,7 @@ int sn_cli_env(int argc, char **argv)
 	print_export("LD_PRELOAD");
 	print_export("FI_PROVIDER_PATH");
 	print_export("ASAN_OPTIONS");
+	print_export(SN_SECCOMP_FILTERS_VARIABLE);
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
 		print_export(sn_options[i].variable);
 	if (fflush(stdout))

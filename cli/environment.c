@@ -9,6 +9,8 @@
 #include "config.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/names.h"
+#include "softnic/host/protocol.h"
+#include "softnic/host/spawn.h"
 #include "wire/pcap_file.h"
 
 static char *join_strings(const char *first, const char *between, const char *second)
@@ -92,8 +94,19 @@ static void add_fabric_provider(void)
 	free(path);
 }
 
+static void record_seccomp_filters(void)
+{
+	unsigned int count = sn_count_seccomp_filters();
+	char text[16];
+
+	snprintf(text, sizeof(text), "%u", count);
+	if (count)
+		sn_cli_setenv(SN_SECCOMP_FILTERS_VARIABLE, text);
+}
+
 void sn_cli_add_libraries(void)
 {
+	record_seccomp_filters();
 	add_preload();
 	add_fabric_provider();
 	/* Otherwise a program built with -fsanitize=address refuses to start behind a preload. */

@@ -15,6 +15,7 @@
 #include "verbs_provider/event_fds.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/renumber.h"
+#include "verbs_provider/self_test.h"
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
 
@@ -53,7 +54,7 @@ static bool register_driver(void)
 		return false;
 	pthread_mutex_lock(&lock);
 	if (registration == SN_ABI_ABSENT) {
-		registration = sn_abi_register(&sn_driver, &why);
+		registration = sn_abi_register(&sn_driver, sn_self_test_passes, &why);
 		if (registration == SN_ABI_REFUSED)
 			sn_report(sn_config.settings.log, "%s", why.text);
 	}

@@ -56,11 +56,12 @@ struct cm_id {
 	atomic_int events_acknowledged;
 };
 
-/* A probe cannot see a changed signature, so only ABIs whose source was read are accepted. */
+/* The source of these ABIs was read. Any other needs the self-test, which checks the signatures. */
 static const int known_abis[] = { 34, 57, 59, 64, 65 };
 
 enum {
 	OLDEST_RELEASE = 37, /* the first that opens a device which has no sysfs entry */
+	OLDEST_ABI = 34,
 	HIGHEST_ABI = 255,
 	MAX_SLOTS = 192,
 	PROBE_CONTEXT_BYTES = 8192,
@@ -400,21 +401,25 @@ static int find_release(const char *path)
 	return number;
 }
 
-static bool check_version(const char *path, struct sn_why *why)
+static bool check_version(const char *path, sn_abi_test *test, struct sn_why *why)
 {
 	int abi = find_abi(), release = find_release(path);
 
+	if (abi < OLDEST_ABI || (release && release < OLDEST_RELEASE))
+		return sn_because(why,
+				  "%.100s (release %d, private ABI %d) is not supported, "
+				  "so " SN_FIRST_DEVICE_NAME
+				  " is left out; use rdma-core %d to %d, or a newer softnic",
+				  path, release, abi, OLDEST_RELEASE,
+				  known_abis[SN_ARRAY_SIZE(known_abis) - 1]);
 	for (size_t i = 0; i < SN_ARRAY_SIZE(known_abis); i++)
-		if (abi == known_abis[i] && (!release || release >= OLDEST_RELEASE))
+		if (abi == known_abis[i])
 			return true;
-	return sn_because(
-		why,
-		"%.100s (release %d, private ABI %d) is not supported, so " SN_FIRST_DEVICE_NAME
-		" is left out; use rdma-core %d to %d, or a newer softnic",
-		path, release, abi, OLDEST_RELEASE, known_abis[SN_ARRAY_SIZE(known_abis) - 1]);
+	return !test || test(path, abi, why);
 }
 
-enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why)
+enum sn_registration sn_abi_register(const struct sn_driver *driver, sn_abi_test *test,
+				     struct sn_why *why)
 {
 	const char *path = NULL;
 
@@ -423,7 +428,7 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_w
 	library.handle = path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
 	if (!library.handle)
 		return SN_ABI_ABSENT;
-	if (!check_version(path, why))
+	if (!check_version(path, test, why))
 		return SN_ABI_REFUSED;
 
 	library.driver = driver;

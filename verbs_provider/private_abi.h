@@ -105,12 +105,17 @@ enum sn_registration {
 	SN_ABI_REFUSED,
 };
 
+/* Return whether the libibverbs at @path, with the private ABI @abi, works; or else set @why. */
+typedef bool sn_abi_test(const char *path, int abi, struct sn_why *why);
+
 /*
  * Register @driver, which must stay valid, with the libibverbs that the process has loaded. Calls
  * must not overlap, and must be repeated only after SN_ABI_ABSENT. Returns SN_ABI_REFUSED, with the
- * cause in @why, if that libibverbs is not supported.
+ * cause in @why, if that libibverbs is not supported. If its private ABI is unknown, it must first
+ * pass @test, unless that is NULL.
  */
-enum sn_registration sn_abi_register(const struct sn_driver *driver, struct sn_why *why);
+enum sn_registration sn_abi_register(const struct sn_driver *driver, sn_abi_test *test,
+				     struct sn_why *why);
 
 /* Make ibv_qp_to_qp_ex() accept @qp. */
 void sn_abi_mark_extended(union sn_abi_qp *qp);

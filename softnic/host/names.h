@@ -14,6 +14,7 @@ enum {
 #define SN_PRELOAD_FILE "libsoftnic-preload.so"
 #define SN_PROVIDER_FILE "libsoftnic-verbs.so"
 #define SN_DAEMON_FILE "softnic-daemon"
+#define SN_SELF_TEST_FILE "softnic-self-test"
 #define SN_SYSFS_FILE "softnic-sysfs"
 
 /* This folder exists only inside a lab, whose hosts all share it. */

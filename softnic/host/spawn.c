@@ -1,5 +1,5 @@
 /*
- * The daemon is started by an intermediate child process, so that it is not a child of the program.
+ * A process is started by an intermediate child process, so that it is not a child of the program.
  */
 #include "softnic/host/spawn.h"
 
@@ -29,19 +29,21 @@ enum {
 };
 
 struct launch {
-	char *argv[3];
+	char *const *argv, *const *variables;
+	bool is_awaited;
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attributes;
 	int err;
 };
 
-static void launch_daemon(struct launch *launch)
+static void launch_program(struct launch *launch)
 {
-	char *no_environment[] = { NULL };
 	pid_t pid;
 
 	launch->err = posix_spawn(&pid, launch->argv[0], &launch->files, &launch->attributes,
-				  launch->argv, no_environment);
+				  launch->argv, launch->variables);
+	if (!launch->err && launch->is_awaited)
+		syscall(SYS_wait4, pid, NULL, 0, NULL);
 }
 
 static long exit_at_once(void)
@@ -61,7 +63,7 @@ static int exit_unreported(void)
  */
 static int launch_and_exit(void *launch)
 {
-	launch_daemon(launch);
+	launch_program(launch);
 	return exit_unreported();
 }
 
@@ -71,7 +73,7 @@ static int launch_and_exit(void *launch)
  */
 static int launch_and_wait(void *launch)
 {
-	launch_daemon(launch);
+	launch_program(launch);
 	closefrom(0);
 	if (!chdir("/"))
 		syscall(SYS_wait4, -1, NULL, 0, NULL);
@@ -94,7 +96,7 @@ static bool is_reaper(void)
 static int run_intermediate_child(struct launch *launch)
 {
 	char *stack = malloc(STACK_BYTES);
-	bool stays = is_reaper();
+	bool stays = !launch->is_awaited && is_reaper();
 	sigset_t all, before;
 
 	if (!stack)
@@ -114,32 +116,51 @@ static int run_intermediate_child(struct launch *launch)
 	return err;
 }
 
+/* Start the program in a session of its own, with @fd as its descriptor @target_fd. */
+static int spawn_with_fd(struct launch *launch, int fd, int target_fd)
+{
+	sigset_t all, none;
+
+	if (access(launch->argv[0], X_OK))
+		return errno;
+	sigfillset(&all);
+	sigemptyset(&none);
+	posix_spawnattr_init(&launch->attributes);
+	posix_spawnattr_setsigdefault(&launch->attributes, &all);
+	posix_spawnattr_setsigmask(&launch->attributes, &none);
+	posix_spawnattr_setflags(&launch->attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF |
+							      POSIX_SPAWN_SETSIGMASK);
+	posix_spawn_file_actions_init(&launch->files);
+
+	int err = posix_spawn_file_actions_adddup2(&launch->files, fd, target_fd);
+
+	for (int stdio_fd = STDIN_FILENO; !err && stdio_fd <= STDERR_FILENO; stdio_fd++)
+		if (stdio_fd != target_fd)
+			err = posix_spawn_file_actions_addopen(&launch->files, stdio_fd,
+							       "/dev/null", O_RDWR, 0);
+	/* The daemon closes the other descriptors itself. */
+	if (!err && launch->is_awaited)
+		err = posix_spawn_file_actions_addclosefrom_np(&launch->files, STDERR_FILENO + 1);
+	if (!err)
+		err = run_intermediate_child(launch);
+	posix_spawn_file_actions_destroy(&launch->files);
+	posix_spawnattr_destroy(&launch->attributes);
+	return err;
+}
+
 int sn_daemon_spawn(const char *path, uint16_t port, int listener_fd)
 {
 	char port_text[8];
-	struct launch launch = { .argv = { (char *)path, port_text } };
-	sigset_t all, none;
+	char *argv[] = { (char *)path, port_text, NULL }, *no_variables[] = { NULL };
 
-	if (access(path, X_OK))
-		return errno;
 	snprintf(port_text, sizeof(port_text), "%u", port);
-	sigfillset(&all);
-	sigemptyset(&none);
-	posix_spawnattr_init(&launch.attributes);
-	posix_spawnattr_setsigdefault(&launch.attributes, &all);
-	posix_spawnattr_setsigmask(&launch.attributes, &none);
-	posix_spawnattr_setflags(&launch.attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF |
-							     POSIX_SPAWN_SETSIGMASK);
-	posix_spawn_file_actions_init(&launch.files);
+	return spawn_with_fd(&(struct launch){ .argv = argv, .variables = no_variables },
+			     listener_fd, SN_DAEMON_LISTENER_FD);
+}
 
-	int err =
-		posix_spawn_file_actions_adddup2(&launch.files, listener_fd, SN_DAEMON_LISTENER_FD);
+int sn_run_hidden(char *const argv[], char *const variables[], int output_fd)
+{
+	struct launch launch = { .argv = argv, .variables = variables, .is_awaited = true };
 
-	for (int fd = STDIN_FILENO; !err && fd <= STDERR_FILENO; fd++)
-		err = posix_spawn_file_actions_addopen(&launch.files, fd, "/dev/null", O_RDWR, 0);
-	if (!err)
-		err = run_intermediate_child(&launch);
-	posix_spawn_file_actions_destroy(&launch.files);
-	posix_spawnattr_destroy(&launch.attributes);
-	return err;
+	return spawn_with_fd(&launch, output_fd, STDOUT_FILENO);
 }

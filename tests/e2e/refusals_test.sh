@@ -52,7 +52,7 @@ unsupported_rdma_core() {
 	expect_explanation program "$3.* is not supported.*use rdma-core [0-9]+ to [0-9]+"
 }
 add_test rdma-core/old-release unsupported_rdma_core libibverbs.so.1.8.28.0 '' 'release 28'
-add_test rdma-core/unknown-abi unsupported_rdma_core libibverbs.so.1.14.99.0 \
+add_test rdma-core/no-abi unsupported_rdma_core libibverbs.so.1.14.99.0 \
 	's/verbs_register_driver_[0-9][0-9]/verbs_register_driver_99/g' 'release 99'
 
 # The server sets up its QP first, and so is the one to fail.

@@ -110,6 +110,96 @@ for release in system "$OLDEST_RELEASE" newest; do
 	add_test "$release/rping/containers" with_release "$release" in_containers rping_pair
 done
 
+# with_new_abi COMMAND...: the release's libibverbs gets the private ABI 99, which nobody knows.
+with_new_abi() {
+	local library
+	need python3 cc strace
+	library=$(ldd "$(command -v rping)" | awk '$1 == "libibverbs.so.1" { print $3 }')
+	mkdir -p release/lib
+	"$SRCDIR/tests/interop/renumber-abi" "$library" renumbered 99
+	rm -f release/lib/libibverbs.so*
+	mv renumbered release/lib/libibverbs.so.1
+	chmod -R a+rX release
+	export LD_LIBRARY_PATH=$PWD/release/lib
+	"$@"
+}
+
+# expect_self_tests COUNT [VARIABLE=VALUE]...: a program lists the device, after that many tests.
+expect_self_tests() {
+	run traced env "${@:2}" strace -f -e trace=execve softnic run -- ibv_devices
+	expect_match softnic0 traced.out
+	expect_count "$1" 'execve\("[^"]*/softnic-self-test"' traced.err
+}
+
+for release in system "$OLDEST_RELEASE" newest; do
+	add_test "$release/new-abi/pingpong" with_release "$release" with_new_abi ping_pong -N
+	add_test "$release/new-abi/rping" with_release "$release" with_new_abi rping_pair
+done
+
+known_abi() {
+	need strace ibv_devices
+	expect_self_tests 0
+}
+add_test known-abi/no-self-test known_abi
+add_test new-abi/one-self-test with_new_abi expect_self_tests 1
+add_test new-abi/declared-as-tested with_new_abi expect_self_tests 0 SOFTNIC_TESTED_ABI=99
+add_test new-abi/another-declared with_new_abi expect_self_tests 1 SOFTNIC_TESTED_ABI=98
+
+# undisturbed MODE [WRAPPER]...
+undisturbed() {
+	cc -o program "$SRCDIR/tests/interop/new_abi_program.c" -libverbs
+	run program "${@:2}" softnic run -- ./program "$1"
+}
+for mode in plain ignores-children subreaper no-stdio; do
+	add_test "new-abi/undisturbed/$mode" with_new_abi undisturbed "$mode"
+done
+add_test new-abi/undisturbed/container-filter with_new_abi undisturbed plain no-io-uring
+
+many_ranks() {
+	run ranks softnic run -- sh -c 'seq 64 | xargs -P 64 -I {} ibv_devices'
+	expect_count 64 softnic0 ranks.out
+}
+add_test new-abi/many-ranks with_new_abi many_ranks
+
+# The self-test needs the run's interface, and must ignore its other options.
+without_loopback() {
+	make_peer
+	ip link set lo down
+	run program softnic run --netdev veth0 --profile efa -- ibv_devices
+	expect_match softnic0 program.out
+}
+add_test new-abi/without-loopback with_new_abi without_loopback
+
+in_lab() {
+	need_namespaces
+	run lab softnic lab --hosts 2 --devices 2 -- ibv_devices
+	expect_count 2 'softnic[01]' lab.out
+}
+add_test new-abi/lab with_new_abi in_lab
+
+own_sandbox() {
+	local sandbox=LD_PRELOAD=$STAGE/build/tests/harness/tools/.libs/no-processes.so
+	sandbox+=:$STAGE/build/lib/softnic/libsoftnic-preload.so
+	run refused softnic run -- env "$sandbox" ibv_devices
+	expect_explanation refused 'seccomp filter may forbid the self-test.* set SOFTNIC_TESTED_ABI=99$'
+	run cured softnic run -- env "$sandbox" SOFTNIC_TESTED_ABI=99 ibv_devices
+	expect_match softnic0 cured.out
+}
+add_test new-abi/own-sandbox with_new_abi own_sandbox
+
+# changed_layout CHANGE CAUSE: the program lives, and has no device. See changed_verbs.c.
+changed_layout() {
+	cc -shared -fPIC -D_GNU_SOURCE "-DCHANGE=$1" -o libibverbs-changed.so \
+		"$SRCDIR/tests/interop/changed_verbs.c" -Wl,--no-as-needed release/lib/libibverbs.so.1
+	run program env "LD_PRELOAD=$PWD/libibverbs-changed.so" softnic run -- ibv_devices
+	expect_count 0 softnic0 program.out
+	expect_explanation program "ABI 99\\) fails the self-test \\($2\\), so softnic0 is left out; .*softnic$"
+}
+add_test new-abi/changed/device-ops with_new_abi changed_layout DEVICE_OPS 'ibv_get_device_list .*'
+add_test new-abi/changed/ops-table with_new_abi changed_layout OPS_TABLE 'the layout probe .*'
+add_test new-abi/changed/signature with_new_abi changed_layout SIGNATURE 'ibv_resize_cq has changed'
+add_test new-abi/changed/larger-mr with_new_abi changed_layout LARGER_MR 'ibv_dereg_mr crashes'
+
 # newest_libfabric PROGRAM: the provider and its tests keep their build against the system's headers.
 newest_libfabric() {
 	local program=$STAGE/build/tests/fabric/$1_test newest=(env "LD_LIBRARY_PATH=$PWD/release")
