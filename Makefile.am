@@ -61,6 +61,7 @@ libnic_la_SOURCES = \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \
 	softnic/core/objects/completion.c softnic/core/objects/completion.h \
+	softnic/core/objects/totals.c softnic/core/objects/totals.h \
 	softnic/core/objects/cq.c softnic/core/objects/cq.h \
 	softnic/core/objects/drain.c softnic/core/objects/drain.h \
 	softnic/core/objects/event_ops.h \

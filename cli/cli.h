@@ -8,6 +8,7 @@
 
 /* softnic's own exit statuses are high, as those of env(1) are, to differ from a program's. */
 enum {
+	SN_EXIT_TOO_LITTLE_RDMA = 122,
 	SN_EXIT_FINDING = 123,
 	SN_EXIT_OURS = 125,
 	SN_EXIT_CANNOT_RUN = 126,

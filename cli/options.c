@@ -52,6 +52,18 @@ static void add_value(const struct sn_option *option, const char *value)
 	free(all);
 }
 
+/* A requirement that nobody checks would look as if it were met. */
+static void check_totals_option(const struct sn_option *option, const char *subcommand)
+{
+	bool needs_totals =
+		!strcmp(option->name, "summary") || !strcmp(option->name, "require-rdma");
+
+	if (needs_totals && strcmp(subcommand, "run") != 0 && strcmp(subcommand, "lab") != 0)
+		sn_cli_die("softnic %s does not take --%s, which needs a command to wait for; use "
+			   "softnic run or softnic lab",
+			   subcommand, option->name);
+}
+
 struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 {
 	struct option known[SN_OPTION_COUNT + 3] = { { "help", no_argument, NULL, 'h' } };
@@ -86,6 +98,7 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		const struct sn_option *option = &sn_options[found - FIRST_OPTION];
 		bool is_repeated = option->separator && is_given[found - FIRST_OPTION];
 
+		check_totals_option(option, argv[0]);
 		(is_repeated ? add_value : set_value)(option, optarg ? optarg : "1");
 		is_given[found - FIRST_OPTION] = true;
 		arguments.has_pcap_option |= !strcmp(option->name, "pcap");

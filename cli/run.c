@@ -1,6 +1,6 @@
 /*
  * softnic run. It becomes the program, so signals, the PID and the exit status are the program's.
- * Only --check puts a parent in between.
+ * Only --check, --summary and --require-rdma put a parent in between.
  */
 #include <stdlib.h>
 
@@ -18,7 +18,6 @@ int sn_cli_run(int argc, char **argv)
 	const struct sn_settings *settings = sn_cli_prepare_environment(arguments.has_pcap_option);
 
 	sn_cli_begin_run(settings);
-	if (settings->check)
-		sn_cli_supervise(getenv("TMPDIR"));
+	sn_cli_supervise(settings, getenv("TMPDIR"));
 	return sn_cli_exec(command);
 }

@@ -1,65 +1,22 @@
 #include "cli/supervisor.h"
 
-#include <fcntl.h>
-#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/run_file.h"
+#include "cli/summary.h"
 #include "softnic/core/check_ops.h"
 #include "softnic/os/report.h"
 
 /* A signal to a process group may reach this process a moment before it reaches the monitor. */
 #define MONITOR_TIMEOUT_NS (20 * SN_MS_NS)
-
-/*
- * Each process with a finding appends a byte to this file. An inherited descriptor would not reach
- * a process whose parent closes all descriptors, and a socket would not reach another network
- * namespace.
- */
-struct findings_file {
-	char path[PATH_MAX];
-	char enclosing_path[PATH_MAX]; /* of an outer run; or empty */
-	int fd;
-};
-
-/* A descendant may be another user, who then learns the file's name only from the environment. */
-static void open_findings_file(struct findings_file *file, const char *folder)
-{
-	const char *enclosing = getenv(SN_FINDINGS_VARIABLE);
-	char run_folder[PATH_MAX / 2];
-
-	folder = folder && folder[0] == '/' ? folder : "/tmp";
-	snprintf(file->enclosing_path, sizeof(file->enclosing_path), "%s",
-		 enclosing ? enclosing : "");
-	snprintf(run_folder, sizeof(run_folder), "%s/softnic-check.XXXXXX", folder);
-	if (!mkdtemp(run_folder) || chmod(run_folder, 0711))
-		sn_cli_die("--check: cannot make a folder in %s: %m; set TMPDIR", folder);
-	snprintf(file->path, sizeof(file->path), "%s/XXXXXX", run_folder);
-	file->fd = mkostemp(file->path, O_CLOEXEC);
-	if (file->fd < 0 || fchmod(file->fd, 0622) ||
-	    setenv(SN_FINDINGS_VARIABLE, file->path, true))
-		sn_cli_die("--check: cannot make a file in %s: %m; set TMPDIR", run_folder);
-}
-
-/* Returns how many processes had a finding. */
-static long close_findings_file(struct findings_file *file)
-{
-	long count = lseek(file->fd, 0, SEEK_END);
-
-	unlink(file->path);
-	rmdir(dirname(file->path));
-	if (count)
-		sn_report_finding(file->enclosing_path);
-	return count;
-}
 
 /*
  * Nothing in a signal says whether it went to the whole process group, and so to the program too.
@@ -203,41 +160,51 @@ void sn_cli_exit_with(int status)
 	exit(WEXITSTATUS(status));
 }
 
-static _Noreturn void exit_like_child(int status, long findings)
+/* Each process with a finding has appended a byte to @file. Returns whether there was none. */
+static bool end_check(struct sn_run_file *file)
 {
 	const char *log = getenv("SOFTNIC_LOG");
+	long findings = lseek(file->fd, 0, SEEK_END);
 
-	if (findings)
-		sn_report("",
-			  "--check had findings in %ld process%s; look for " SN_FINDING_MARKER
-			  " %s%s",
-			  findings, findings > 1 ? "es" : "", log && log[0] ? "in " : "above",
-			  log ? log : "");
-	if (!status && findings)
-		exit(SN_EXIT_FINDING);
-	sn_cli_exit_with(status);
+	sn_run_file_remove(file);
+	if (!findings)
+		return true;
+	sn_report_finding(file->enclosing_path);
+	sn_report("", "--check had findings in %ld process%s; look for " SN_FINDING_MARKER " %s%s",
+		  findings, findings > 1 ? "es" : "", log && log[0] ? "in " : "above",
+		  log ? log : "");
+	return false;
 }
 
-void sn_cli_supervise(const char *folder)
+void sn_cli_supervise(const struct sn_settings *settings, const char *folder)
 {
-	static struct findings_file file;
+	static struct sn_run_file findings;
+	static struct sn_summary summary;
+	bool has_totals = settings->summary || settings->required_bytes;
+
+	if (!settings->check && !has_totals)
+		return;
+
 	struct sn_cli_signals before = sn_cli_block_signals();
 	pid_t parent = getpid();
 
-	open_findings_file(&file, folder);
+	if (has_totals)
+		sn_summary_begin(&summary, settings, folder);
+	if (settings->check)
+		sn_run_file_create(&findings, folder, 0622, SN_FINDINGS_VARIABLE, "--check");
 
-	pid_t child = fork();
+	pid_t child = sn_cli_fork("the program");
 
-	if (child < 0) {
-		close_findings_file(&file);
-		sn_cli_die("--check: cannot start a process for the program");
-	}
 	if (child) {
 		int status = sn_cli_wait_and_forward_signals(child, child);
+		bool has_no_finding = !settings->check || end_check(&findings);
+		bool has_moved_enough = !has_totals || sn_summary_end(&summary, !status);
 
-		exit_like_child(status, close_findings_file(&file));
+		if (!status && !(has_no_finding && has_moved_enough))
+			exit(has_no_finding ? SN_EXIT_TOO_LITTLE_RDMA : SN_EXIT_FINDING);
+		sn_cli_exit_with(status);
 	}
-	/* SIGKILL cannot be passed on, but should end the program as it does without --check. */
+	/* SIGKILL cannot be passed on, but should end the program as it does without a parent. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
 		_exit(SN_EXIT_OURS);
 	sn_cli_restore_signals(&before);

@@ -5,6 +5,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
+struct sn_settings;
+
 struct sn_cli_signals {
 	sigset_t mask;
 	sighandler_t on_child;
@@ -36,11 +38,12 @@ int sn_cli_wait_and_handle_signals(pid_t child, sn_cli_signal_handler *handler, 
 _Noreturn void sn_cli_exit_with(int status);
 
 /*
- * Fork for --check, and return only in the child, which is to become the program. The parent passes
- * signals on to the child, and ends with the child's status or signal. If that status is 0 and any
- * descendant had a finding, the parent exits with SN_EXIT_FINDING instead. The findings are counted
- * in a file under @folder, or under /tmp if @folder is NULL or relative.
+ * If @settings has --check, --summary or --require-rdma, fork, and return only in the child, which
+ * is to become the program. The parent passes signals on to the child, and ends with the child's
+ * status or signal. In place of the status 0, it exits with SN_EXIT_FINDING if any descendant had a
+ * finding, or else with SN_EXIT_TOO_LITTLE_RDMA if they moved too little. The descendants report
+ * through files under @folder, or under /tmp if @folder is NULL or relative.
  */
-void sn_cli_supervise(const char *folder);
+void sn_cli_supervise(const struct sn_settings *settings, const char *folder);
 
 #endif

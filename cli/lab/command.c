@@ -70,8 +70,7 @@ static _Noreturn void start_command(const struct launch *launch)
 	/* This message carries the PID out of the lab. */
 	send(launch->job.socket_fd, "", 1, MSG_NOSIGNAL);
 	sn_cli_restore_signals(&launch->signals);
-	if (settings->check)
-		sn_cli_supervise("/run");
+	sn_cli_supervise(settings, "/run");
 	sn_lab_save_variables();
 	exit(sn_cli_exec(command[0] ? command : shell));
 }

@@ -229,7 +229,8 @@ static void mount_shm(void)
 			   find_shm_entry(getenv("TMPDIR")),
 			   find_shm_entry(getenv("SOFTNIC_LOG")),
 			   find_shm_entry(getenv("SOFTNIC_PCAP")),
-			   find_shm_entry(getenv(SN_FINDINGS_VARIABLE)) };
+			   find_shm_entry(getenv(SN_FINDINGS_VARIABLE)),
+			   find_shm_entry(getenv(SN_TOTALS_VARIABLE)) };
 	struct covered_folder shm = cover_with_tmpfs(SHM_FOLDER, "mode=1777");
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(shared); i++) {

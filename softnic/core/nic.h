@@ -33,6 +33,7 @@
 
 struct sn_injection;
 struct sn_nic;
+struct sn_totals_list;
 struct sn_work_request;
 
 /* One packet that passes the port, as the tap operation sees it. */
@@ -126,6 +127,7 @@ struct sn_nic {
 	struct sn_nak_reasons *nak_reasons;   /* in the host's shared memory; may be NULL */
 	struct sn_check *check;		      /* NULL without --check */
 	const struct sn_check_ops *check_ops; /* set together with @check */
+	const struct sn_totals_list *totals;  /* NULL without --summary and --require-rdma */
 	struct sn_subject subject;
 	uint32_t qpn_block;	 /* the top bits of every QP number; see qpn.h */
 	uint64_t seed;		 /* for random choices that must be repeatable */

@@ -13,6 +13,7 @@
 #include "softnic/device/mcast.h"
 #include "softnic/device/memory_ops.h"
 #include "softnic/device/status.h"
+#include "softnic/device/totals.h"
 #include "softnic/device/work_requests.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/host_counters.h"
@@ -195,6 +196,7 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 
 	if (err)
 		return err;
+	sn_device_join_totals(device, shared);
 	err = sn_device_port_open(device, why);
 	if (!err)
 		err = connect_device(device, why);

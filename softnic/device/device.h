@@ -12,6 +12,7 @@
 #include <pthread.h>
 
 #include "softnic/check/check.h"
+#include "softnic/core/objects/totals.h"
 #include "softnic/core/snapshot.h"
 #include "softnic/device/config.h"
 #include "softnic/device/port.h"
@@ -26,6 +27,8 @@
 struct sn_process_state {
 	struct sn_lease_set leases;
 	struct sn_log_drops log_drops;
+	struct sn_totals_list totals;
+	pid_t counted_pid; /* the process that was last counted in @totals */
 };
 
 /* What a device knows of one context of ibv_open_device(). Each callback has the device's lock. */

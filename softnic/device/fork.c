@@ -119,6 +119,7 @@ static void isolate_in_child(struct sn_device *device)
 	no_link.buffer_bytes = device->udp.link.buffer_bytes;
 	device->nic.link = &no_link;
 	device->nic.nak_reasons = NULL;
+	device->nic.totals = NULL;
 	/* A child may destroy its copies in any order, and a finding would fail the whole run. */
 	device->nic.check = NULL;
 	abandoned[device->config->index].io = device->udp.io;

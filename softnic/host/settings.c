@@ -155,6 +155,28 @@ static const char *parse_check(struct sn_settings *settings, const char *value)
 	return parse_flag(&settings->check, value);
 }
 
+static const char *parse_summary(struct sn_settings *settings, const char *value)
+{
+	return parse_flag(&settings->summary, value);
+}
+
+static const char *parse_require_rdma(struct sn_settings *settings, const char *value)
+{
+	char *unit;
+
+	errno = 0;
+
+	uint64_t count = strtoull(value, &unit, 10);
+	int index = index_of(
+		unit, (const char *const[]){ "", "k", "K", "m", "M", "g", "G", "t", "T", NULL });
+	int shift = 10 * ((index + 1) / 2);
+
+	if (value[0] < '0' || value[0] > '9' || errno || index < 0 || count > UINT64_MAX >> shift)
+		return "a whole number of bytes, which K, M, G or T may follow, as in 1M";
+	settings->required_bytes = count << shift;
+	return NULL;
+}
+
 static const char *parse_quiet(struct sn_settings *settings, const char *value)
 {
 	return parse_flag(&settings->quiet, value);
@@ -202,6 +224,10 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  0 },
 	{ "check", "SOFTNIC_CHECK", NULL,
 	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check, 0 },
+	{ "summary", "SOFTNIC_SUMMARY", NULL, "print what the command moved by RDMA, when it ends",
+	  parse_summary, 0 },
+	{ "require-rdma", "SOFTNIC_REQUIRE_RDMA", "SIZE",
+	  "exit with 122 if the command moved less by RDMA, as in 1M", parse_require_rdma, 0 },
 	{ "min-timeout", "SOFTNIC_MIN_TIMEOUT", "SEC",
 	  "least time before a silent remote peer counts as lost (5; 0 is exact)",
 	  parse_min_timeout, 0 },
@@ -225,12 +251,15 @@ static uint64_t read_fault_stamp(const char *faults)
 bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 {
 	const char *findings = sn_getenv(SN_FINDINGS_VARIABLE);
+	const char *totals = sn_getenv(SN_TOTALS_VARIABLE);
 	bool valid = true;
 
 	*settings = (struct sn_settings){ .min_timeout_ns = DEFAULT_TIMEOUT_S * SN_SECOND_NS };
 	settings->run_key = sn_run_key_parse(sn_getenv(SN_RUN_KEY_VARIABLE));
 	if (findings)
 		parse_path(settings->findings, findings);
+	if (totals)
+		parse_path(settings->totals, totals);
 	for (int i = 0; i < SN_OPTION_COUNT; i++) {
 		const char *value = sn_getenv(sn_options[i].variable);
 		const char *wanted =

@@ -12,6 +12,7 @@
 #include "wire/packet.h"
 
 #define SN_FINDINGS_VARIABLE "SOFTNIC_FINDINGS"
+#define SN_TOTALS_VARIABLE "SOFTNIC_TOTALS"
 /* --fault sets this to the time of CLOCK_MONOTONIC in nanoseconds, a comma and its rules. */
 #define SN_FAULT_STAMP_VARIABLE "SOFTNIC_FAULT_STAMP"
 
@@ -46,12 +47,15 @@ struct sn_settings {
 	uint64_t faults_given_ns; /* When --fault gave @faults, or 0 if it did not. */
 	uint64_t seed;
 	bool check;
+	bool summary;
+	uint64_t required_bytes;
 	uint64_t min_timeout_ns;
 	bool quiet;
 	bool verbose;
 	char log[PATH_MAX];
 	char pcap[PATH_MAX];
 	char findings[PATH_MAX];   /* It has no option; `softnic run --check` sets it. */
+	char totals[PATH_MAX];	   /* It has no option; --summary and --require-rdma set it. */
 	struct sn_run_key run_key; /* It has no option; `softnic run` sets it. */
 };
 
@@ -67,7 +71,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 15
+	SN_OPTION_COUNT = 17
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

@@ -123,14 +123,15 @@ s.pthread_sigmask(s.SIG_BLOCK, both)
 print("ready")
 while s.sigwait(both) == s.SIGRTMIN: print("got it")'
 	wait_until grep -q ready program.out
-	wait_until has_two_children "${PIDS[program]}"
+	wait_until has_three_children "${PIDS[program]}"
 	kill -RTMIN -- "-${PIDS[program]}"
 	kill -RTMIN+1 "${PIDS[program]}"
 	finish program
 	expect_count 1 'got it' program.out
 }
-has_two_children() {
-	(($(grep -ls "^PPid:\s*$1$" /proc/[0-9]*/status | wc -l) == 2))
+# They are the program, the monitor of signals and the remover of the file.
+has_three_children() {
+	(($(grep -ls "^PPid:\s*$1$" /proc/[0-9]*/status | wc -l) == 3))
 }
 add_test signals/to-the-group a_groups_signal_comes_once
 

@@ -106,6 +106,8 @@ static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	}
 	sn_port_finish(qp->nic, &out);
 	qp->nic->counters.resent_packets += chunk->tries > 0;
+	if (chunk->tries && qp->nic->totals)
+		sn_totals_count(qp->nic, SN_TOTAL_RESENT_PACKETS);
 	chunk->unsent = wqe->opcode == IBV_WR_RDMA_READ ? 0 : chunk->unsent - 1;
 	return true;
 }

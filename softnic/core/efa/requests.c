@@ -139,6 +139,8 @@ static void complete_request(struct sn_qp *qp, struct sn_srd_request *request,
 
 	if (qp->nic->check)
 		qp->nic->check_ops->send_ended(qp, wqe, !outcome);
+	if (qp->nic->totals && !outcome)
+		sn_totals_add_as_requester(qp, wqe, request->path->qpn);
 	sn_complete_any_send(
 		qp, &(struct ibv_wc){ .wr_id = wqe->wr_id,
 				      .status = sn_srd_wc_status(outcome),

@@ -270,6 +270,18 @@ static void finish_chunk(const struct arrival *in, struct sn_srd_slot *slot,
 	acknowledge(in, outcome);
 }
 
+/* Count the chunk of @in, which has been carried out. */
+static void add_to_totals(const struct arrival *in)
+{
+	const struct sn_packet *packet = in->packet;
+
+	if (in->nic->totals)
+		sn_totals_add_as_responder(in->qp, packet, packet->src_qpn,
+					   sn_packet_flags(packet) & SN_HAS_RETH
+						   ? packet->dma_bytes
+						   : packet->chunk.message_bytes);
+}
+
 static void receive_fragment(const struct arrival *in, struct sn_srd_slot *slot)
 {
 	const struct sn_packet *packet = in->packet;
@@ -283,12 +295,16 @@ static void receive_fragment(const struct arrival *in, struct sn_srd_slot *slot)
 		outcome = store_write(in);
 	else if (!outcome && is_fragmented && !keep_fragment(in, slot))
 		return;
+	if (!outcome && flags & SN_IS_READ && !slot->arrived)
+		add_to_totals(in);
 	slot->arrived |= UINT64_C(1) << packet->chunk.fragment;
 	if (!outcome &&
 	    (flags & SN_IS_READ || slot->arrived != sn_srd_all_fragments(packet->chunk.fragments)))
 		return;
 	if (!outcome && flags & (SN_IS_SEND | SN_HAS_IMM))
 		outcome = use_receive(in, is_fragmented ? slot->message : packet->payload);
+	if (!outcome)
+		add_to_totals(in);
 	finish_chunk(in, slot, outcome);
 }
 

@@ -40,6 +40,8 @@ static void count_failure(struct sn_qp *qp, enum ibv_wc_status status)
 		qp->nic->counters.flushed += !qp->is_abandoned;
 	else if (status)
 		qp->nic->counters.failed_completions++;
+	if (status && status != IBV_WC_WR_FLUSH_ERR && qp->nic->totals)
+		sn_totals_count(qp->nic, SN_TOTAL_FAILED_COMPLETIONS);
 }
 
 /* Fail the oldest request of @wq, signaled or not. The other fields of its wc are undefined. */
@@ -59,6 +61,9 @@ void sn_complete_send(struct sn_qp *qp)
 
 	if (qp->nic->check)
 		qp->nic->check_ops->send_ended(qp, wqe, true);
+	if (qp->nic->totals)
+		sn_totals_add_as_requester(
+			qp, wqe, sn_qp_is_datagram(qp) ? wqe->datagram.qpn : qp->attr.dest_qp_num);
 	if (!(wqe->send_flags & IBV_SEND_SIGNALED)) {
 		qp->sq.completed++;
 		return;

@@ -134,6 +134,8 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	if (qp->srq)
 		qp->srq->qp_count++;
 	drop_held_probes(qp);
+	if (nic->totals)
+		sn_totals_add_qp(qp);
 	if (nic->check)
 		nic->check_ops->qp_created(qp, &params->cap);
 	return 0;

@@ -14,6 +14,7 @@
 #include "softnic/core/objects/ah.h"
 #include "softnic/core/objects/cq.h"
 #include "softnic/core/objects/srq.h"
+#include "softnic/core/objects/totals.h"
 #include "softnic/core/objects/transport.h"
 
 /* A Q_Key with this bit needs privilege. In a send request, it selects the QP's own Q_Key. */

@@ -200,6 +200,8 @@ static void start_receiving(struct sn_qp *qp)
 	if (sn_qp_is_datagram(qp)) {
 		qp->peer = &qp->nic->datagram_peer;
 		qp->attr.path_mtu = sn_mtu_from_bytes(qp->nic->gids->active_mtu_bytes);
+	} else if (qp->nic->totals) {
+		sn_totals_add_connection(qp);
 	}
 	qp->mtu_bytes = sn_mtu_bytes(qp->attr.path_mtu);
 	if (qp->transport->enter_rtr)

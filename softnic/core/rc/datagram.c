@@ -57,6 +57,14 @@ static SN_COLD bool apply_fault_rules(struct sn_qp *qp, const struct sn_ip_udp_i
 	return injection.status;
 }
 
+static void complete_datagram(struct sn_qp *qp, const struct ibv_wc *wc,
+			      const struct sn_packet *packet)
+{
+	if (qp->nic->totals)
+		sn_totals_add_as_responder(qp, packet, packet->src_qpn, packet->payload_bytes);
+	sn_complete_receive(qp, wc, packet->solicited);
+}
+
 void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet)
 {
@@ -88,5 +96,5 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a datagram cannot be stored: %s",
 				why.text);
 	else
-		sn_complete_receive(qp, &wc, packet->solicited);
+		complete_datagram(qp, &wc, packet);
 }

@@ -312,6 +312,8 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	bool resent = req->next_seq < req->sent_seq;
 
 	qp->nic->counters.resent_packets += resent;
+	if (resent && qp->nic->totals)
+		sn_totals_count(qp->nic, SN_TOTAL_RESENT_PACKETS);
 	req->next_seq += next->seqs;
 	req->sent_seq = sn_max(req->sent_seq, req->next_seq);
 	req->next_index += next->ends_wqe;

@@ -209,6 +209,8 @@ static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 	resp->received_bytes = flags & SN_IS_LAST ? 0 : wc.byte_len;
 	if (flags & SN_IS_LAST)
 		resp->msn = sn_psn_add(resp->msn, 1);
+	if (flags & SN_IS_LAST && qp->nic->totals)
+		sn_totals_add_as_responder(qp, packet, wc.src_qp, wc.byte_len);
 	if (flags & SN_HAS_IETH) {
 		sn_mw_invalidate(qp->pd, packet->rkey);
 		wc.invalidated_rkey = packet->rkey;
@@ -321,6 +323,9 @@ static struct sn_resp_resource *add_resource(struct sn_qp *qp, const struct sn_p
 					       .packets = packets,
 					       .msn = resp->msn,
 					       .atomic = sn_packet_flags(packet) & SN_IS_ATOMIC };
+	if (qp->nic->totals)
+		sn_totals_add_as_responder(qp, packet, qp->attr.dest_qp_num,
+					   resource->atomic ? SN_ATOMIC_BYTES : packet->dma_bytes);
 	sn_responses_queue_rd_atomic(qp, resource, packet);
 	return resource;
 }
