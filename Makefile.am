@@ -219,7 +219,7 @@ check_LTLIBRARIES =
 MOSTLYCLEANFILES =
 CLEANFILES =
 DISTCLEANFILES =
-EXTRA_DIST = CHANGELOG.md LICENSE README.md docs quickstart
+EXTRA_DIST = CHANGELOG.md LICENSE README.md action.sh action.yml docs quickstart
 
 include softnic/softnic.am
 include cli/cli.am

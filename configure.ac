@@ -12,20 +12,35 @@ LT_INIT([disable-static])
 dnl The provider uses rdma-core's headers only: it finds the libraries in the process.
 PKG_CHECK_MODULES([IBVERBS], [libibverbs])
 PKG_CHECK_MODULES([RDMACM], [librdmacm])
-PKG_CHECK_MODULES([EFA], [libefa])
-PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17])
-PKG_CHECK_VAR([FABRIC_LIBDIR], [libfabric], [libdir])
-AC_DEFINE_UNQUOTED([SN_SYSTEM_PROVIDERS], ["$FABRIC_LIBDIR/libfabric"],
-		   [Where libfabric looks for providers unless FI_PROVIDER_PATH is set.])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([NL], [libnl-route-3.0])
 PKG_CHECK_MODULES([PCAP], [libpcap])
-PKG_CHECK_MODULES([URING], [liburing >= 2.3])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])
 AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
+
+dnl SN_OPTIONAL(PREFIX, LIBRARY, VERSION, PART): sets the conditional HAVE_PREFIX, and defines
+dnl SN_HAS_LIBRARY as 0 or 1.
+AC_DEFUN([SN_OPTIONAL], [
+	AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [leave out $4])], [], [with_$2=auto])
+	has_part=0 cause="--without-$2 was given"
+	AS_IF([test "$with_$2" != no],
+	      [PKG_CHECK_MODULES([$1], [$2 $3], [has_part=1],
+		[cause="it needs m4_normalize([$2 $3]), and found $($PKG_CONFIG --modversion $2 2>/dev/null || echo none)"])])
+	AS_IF([test $has_part = 0], [
+		AS_IF([test "$with_$2" = yes], [AC_MSG_ERROR([cannot build $4: $cause])])
+		left_out="${left_out}left out $4: $cause$as_nl"])
+	AC_DEFINE_UNQUOTED([SN_HAS_]m4_toupper([$2]), [$has_part], [1 if this build has $4, or else 0.])
+	AM_CONDITIONAL([HAVE_$1], [test $has_part = 1])])
+left_out=
+SN_OPTIONAL([FABRIC], [libfabric], [>= 1.17], [the libfabric provider])
+SN_OPTIONAL([EFA], [libefa], [], [EFA support in the libfabric provider])
+SN_OPTIONAL([URING], [liburing], [>= 2.3], [the io_uring back end])
+PKG_CHECK_VAR([FABRIC_LIBDIR], [libfabric], [libdir])
+AC_DEFINE_UNQUOTED([SN_SYSTEM_PROVIDERS], ["$FABRIC_LIBDIR/libfabric"],
+		   [Where libfabric looks for providers unless FI_PROVIDER_PATH is set.])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([asan], [AS_HELP_STRING([--enable-asan], [build with ASan and UBSan])])
@@ -60,3 +75,4 @@ AC_SUBST([SPEED_CFLAGS])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+printf %s "$left_out" | while read -r part; do AC_MSG_NOTICE([$part]); done

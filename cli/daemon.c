@@ -3,7 +3,6 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -23,7 +22,7 @@ static bool register_run(const struct sn_daemon_address *address, uint64_t secre
 	struct sn_hello_reply reply = { 0 };
 	struct sn_daemon_request request = { .hello = { .purpose = SN_FOR_RUN,
 							.run_secret = secret },
-					     .sent_fd = pidfd_open(pid, 0),
+					     .sent_fd = sn_pidfd_open(pid),
 					     .answer = &reply,
 					     .answer_bytes = sizeof(reply) };
 	int err = sn_daemon_request(address, &request);

@@ -11,6 +11,7 @@
 
 #include "cli/cli.h"
 #include "cli/lessons.h"
+#include "cli/parts.h"
 #include "decode/decode.h"
 #include "softnic/host/names.h"
 #include "softnic/os/report.h"
@@ -60,6 +61,9 @@ static void check_profile(const struct sn_lesson *lesson, const struct sn_profil
 		sn_cli_die("the lesson %s needs %s, which the profile %s lacks; use --profile "
 			   "default or connectx5",
 			   lesson->name, missing, profile->name);
+	missing = lesson->needs_fabric_provider ? sn_cli_missing_fabric_part(profile) : NULL;
+	if (missing)
+		sn_cli_die("the lesson %s cannot run: %s", lesson->name, missing);
 }
 
 static void add_second_device(const struct sn_lesson *lesson, const struct sn_settings *settings)

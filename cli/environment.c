@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/parts.h"
 #include "config.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/names.h"
@@ -108,7 +109,8 @@ void sn_cli_add_libraries(void)
 {
 	record_seccomp_filters();
 	add_preload();
-	add_fabric_provider();
+	if (SN_HAS_LIBFABRIC)
+		add_fabric_provider();
 	/* Otherwise a program built with -fsanitize=address refuses to start behind a preload. */
 	add_to_list("ASAN_OPTIONS", ":, ", "verify_asan_link_order=0");
 }
@@ -167,6 +169,7 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 	    (!sn_addresses_load(gids, settings, &why) ||
 	     !sn_addresses_check_usable(gids, settings->netdev_count, &why)))
 		sn_cli_die("%s", why.text);
+	sn_cli_check_parts(settings);
 	sn_cli_check_rule_devices(settings->faults, sn_settings_device_count(settings));
 	sn_cli_add_libraries();
 	if (settings->log[0])

@@ -34,7 +34,7 @@ static const struct sn_lesson lessons[] = {
 	  .need = SN_LESSON_NEEDS_RDMA_CM, .needs_two_devices = true,
 	  .faults = "port-down,device=softnic0,after=7,for=400ms" },
 	{ "fabric-cq-data", "fabric_cq_data.c", "libfabric: remote CQ data on a send and a write",
-	  .need = SN_LESSON_NEEDS_NOTHING },
+	  .need = SN_LESSON_NEEDS_NOTHING, .needs_fabric_provider = true },
 };
 
 const struct sn_lesson *sn_lesson_next(const struct sn_lesson *lesson)

@@ -20,6 +20,7 @@ struct sn_lesson {
 	const char *summary;
 	enum sn_lesson_need need;
 	bool needs_two_devices;
+	bool needs_fabric_provider;
 	const char *faults; /* the fault rules that it demonstrates, or NULL */
 };
 

@@ -1,12 +1,16 @@
 #include "verbs_provider/efa.h"
 
-#include <infiniband/efadv.h>
 #include <string.h>
 
 #include "verbs_provider/objects.h"
 
 enum {
-	CAPS_RDMA_WRITE = 1 << 3
+	CAPS_RDMA_READ = 1 << 0,
+	CAPS_RNR_RETRY = 1 << 1,
+	CAPS_CQ_WITH_SGID = 1 << 2,
+	CAPS_RDMA_WRITE = 1 << 3,
+	DRIVER_TYPE_SRD = 0,
+	WC_WITH_SGID = 1 << 0,
 };
 
 struct device_attr {
@@ -30,6 +34,12 @@ struct cq_attr {
 	uint64_t comp_mask;
 	uint64_t wc_flags;
 	uint64_t flags;
+};
+
+struct ah_attr {
+	uint64_t comp_mask;
+	uint16_t ahn;
+	uint8_t reserved[6];
 };
 
 struct sq_depth_attr {
@@ -102,8 +112,8 @@ static int query_device(struct ibv_context *context, void *attr, uint32_t len_by
 		.max_rq_sge = efa->max_recv_sge,
 		.inline_bytes = efa->max_inline_bytes,
 		.wide_inline_bytes = efa->max_inline_bytes,
-		.caps = EFADV_DEVICE_ATTR_CAPS_RNR_RETRY | EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID |
-			(sn_profile_can(efa, SN_CAN_READ) ? EFADV_DEVICE_ATTR_CAPS_RDMA_READ : 0) |
+		.caps = CAPS_RNR_RETRY | CAPS_CQ_WITH_SGID |
+			(sn_profile_can(efa, SN_CAN_READ) ? CAPS_RDMA_READ : 0) |
 			(sn_profile_can(efa, SN_CAN_WRITE) ? CAPS_RDMA_WRITE : 0),
 		.max_rdma_bytes = efa->max_rdma_bytes,
 	};
@@ -151,11 +161,10 @@ static int get_max_rq_depth(struct ibv_context *context, void *attr, uint32_t le
 
 static int query_ah(struct ibv_ah *ah, void *attr, uint32_t len_bytes)
 {
-	struct efadv_ah_attr full_attr = { .ahn = ((struct sn_verbs_ah *)ah)->core.shared->ahn };
+	struct ah_attr full_attr = { .ahn = ((struct sn_verbs_ah *)ah)->core.shared->ahn };
 
 	return copy_attr_out(ah->context, "efadv_query_ah", attr, len_bytes,
-			     SIZE_THROUGH(struct efadv_ah_attr, ahn), &full_attr,
-			     sizeof(full_attr));
+			     SIZE_THROUGH(struct ah_attr, ahn), &full_attr, sizeof(full_attr));
 }
 
 /* No MR has an interconnect ID, so every field is 0. */
@@ -175,7 +184,7 @@ static struct ibv_qp *create_srd_qp(struct ibv_context *context, const char *cal
 {
 	if (attr->qp_type != IBV_QPT_DRIVER)
 		refuse_efadv_call(context, EINVAL, call, "qp_type must be IBV_QPT_DRIVER");
-	else if (efa->type != EFADV_QP_DRIVER_TYPE_SRD)
+	else if (efa->type != DRIVER_TYPE_SRD)
 		refuse_efadv_call(context, EOPNOTSUPP, call,
 				  "driver_qp_type must be EFADV_QP_DRIVER_TYPE_SRD");
 	else if (efa->flags || efa->wr_flags)
@@ -234,7 +243,7 @@ static struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_in
 	if (copy_attr_in(context, call, efa_attr, len_bytes, SIZE_THROUGH(struct cq_attr, wc_flags),
 			 &efa, sizeof(efa)))
 		return NULL;
-	if (efa.wc_flags & ~(uint64_t)EFADV_WC_EX_WITH_SGID || efa.flags) {
+	if (efa.wc_flags & ~(uint64_t)WC_WITH_SGID || efa.flags) {
 		refuse_efadv_call(
 			context, EOPNOTSUPP, call,
 			"the device has only EFADV_WC_EX_WITH_SGID, and no CQs in external memory");

@@ -3,7 +3,7 @@
  * devices, so the preload defines these functions, and passes the calls on a softnic device here.
  *
  * Their structs grow at the end from release to release, and each call is told the caller's size.
- * The oldest supported header lacks some fields, so efa.c declares the structs itself.
+ * The header may be old or absent, so efa.c declares the structs and constants itself.
  */
 #ifndef VERBS_PROVIDER_EFA_H
 #define VERBS_PROVIDER_EFA_H

@@ -2,6 +2,8 @@
 #include <stdio.h>
 
 #include "cli/doctor/doctor.h"
+#include "cli/parts.h"
+#include "config.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/names.h"
 #include "softnic/host/udp_socket.h"
@@ -67,6 +69,10 @@ static void check_io_uring(void)
 
 	if (result.report.has_written)
 		sn_doctor_print_check(SN_HEALTH_OK, "io_uring", "it is allowed");
+	else if (!SN_HAS_LIBURING)
+		sn_doctor_print_check(SN_HEALTH_WARN, "io_uring",
+				      "plain sockets take its place, because this softnic was "
+				      "built without liburing 2.3 or later");
 	else
 		sn_doctor_print_check(
 			SN_HEALTH_WARN, "io_uring",
@@ -120,6 +126,14 @@ static void check_gso(const struct sn_probe_report *report)
 			"or later, outside any sandbox that lacks UDP_SEGMENT");
 }
 
+static void check_fabric_provider(const struct sn_settings *settings)
+{
+	const char *missing = sn_cli_missing_fabric_part(sn_settings_profile(settings));
+
+	if (missing)
+		sn_doctor_print_check(SN_HEALTH_WARN, "libfabric", "%s", missing);
+}
+
 static void check_lab(void)
 {
 	char cause[SN_LINE_BYTES];
@@ -145,6 +159,7 @@ bool sn_doctor_check_machine(const struct sn_settings *settings)
 	check_port(sn_settings_port(settings));
 	check_buffers(&result.report);
 	check_gso(&result.report);
+	check_fabric_provider(settings);
 	check_lab();
 	return true;
 }

@@ -55,6 +55,27 @@ static bool find_active_port(struct ibv_context *context, struct sf_device *devi
 	return false;
 }
 
+#if SN_HAS_LIBEFA
+static bool query_efa(struct ibv_context *context, struct sf_device *device)
+{
+	int error = efadv_query_device(context, &device->efa, sizeof(device->efa));
+
+	/* Any other error would leave an EFA device without SRD for the rest of the process. */
+	device->has_srd = !error;
+	return error == EOPNOTSUPP || !sf_warn_if(error, "query an EFA device");
+}
+#else
+static bool query_efa(struct ibv_context *context, struct sf_device *device)
+{
+	const uint32_t amazon_vendor_id = 0x1d0f;
+
+	if (device->attr.vendor_id == amazon_vendor_id)
+		sf_warn("%s has no FI_EP_RDM, because this provider was built without libefa",
+			device->name);
+	return true;
+}
+#endif
+
 static bool query_attributes(struct ibv_context *context, struct sf_device *device)
 {
 	/*
@@ -68,12 +89,7 @@ static bool query_attributes(struct ibv_context *context, struct sf_device *devi
 	device->attr = attr.orig_attr;
 	device->has_odp_read = attr.odp_caps.general_caps & IBV_ODP_SUPPORT &&
 			       (attr.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
-
-	int error = efadv_query_device(context, &device->efa, sizeof(device->efa));
-
-	/* Any other error would leave an EFA device without SRD for the rest of the process. */
-	device->has_srd = !error;
-	return error == EOPNOTSUPP || !sf_warn_if(error, "query an EFA device");
+	return query_efa(context, device);
 }
 
 /* Fill in @device from @verbs. Returns false if the provider cannot or must not use the device. */

@@ -2,9 +2,14 @@
 #ifndef FABRIC_PROV_COMMON_DEVICE_H
 #define FABRIC_PROV_COMMON_DEVICE_H
 
-#include <infiniband/efadv.h>
+#include <infiniband/verbs.h>
 
+#include "config.h"
 #include "fabric_prov/common/base.h"
+
+#if SN_HAS_LIBEFA
+#include <infiniband/efadv.h>
+#endif
 
 struct sf_device {
 	char name[IBV_SYSFS_NAME_MAX];
@@ -14,7 +19,9 @@ struct sf_device {
 	struct ibv_port_attr port_attr;
 	bool has_odp_read; /* RDMA read over RC works with on-demand paging. */
 	bool has_srd;
+#if SN_HAS_LIBEFA
 	struct efadv_device_attr efa; /* This is valid only if has_srd is set. */
+#endif
 };
 
 /*

@@ -10,7 +10,7 @@ const struct sf_link_ops *sf_link_select_ops(const struct sf_device *device, enu
 		return &sf_dgram_link;
 	if (type != FI_EP_RDM)
 		return NULL;
-	if (device->has_srd)
+	if (SN_HAS_LIBEFA && device->has_srd)
 		return &sf_srd_link;
 	return device->attr.max_srq ? &sf_rc_link : NULL;
 }

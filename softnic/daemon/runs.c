@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "softnic/host/names.h"
+#include "softnic/os/descriptors.h"
 #include "softnic/util/util.h"
 
 void sn_runs_add(struct sn_runs *runs, uint64_t secret)
@@ -72,7 +72,7 @@ int sn_runs_find_process(bool needs_preload)
 		if (pid != getpid() && (pid != getppid() || pid == 1) &&
 		    network_namespace_of(process) == own_namespace &&
 		    (!needs_preload || has_preload(process)))
-			pidfd = pidfd_open(pid, 0);
+			pidfd = sn_pidfd_open(pid);
 	}
 	globfree(&processes);
 	return pidfd;

@@ -1,4 +1,5 @@
 /* Starting and stopping a device's background thread, and making sure that it gets a core. */
+#include <config.h> /* With quotes, this would name the header in this folder. */
 #include <errno.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -85,16 +86,23 @@ static struct sn_io *open_io(struct sn_device *device, struct sn_why *why)
 {
 	enum sn_io_choice choice = device->config->process->settings.io;
 	int udp_fd = device->lease.udp_fd, wakeup_fd = device->progress.wakeup_fd;
-	struct sn_io *io = choice == SN_IO_SOCKETS ? NULL : sn_io_uring_open(udp_fd, wakeup_fd);
+	struct sn_io *io = SN_HAS_LIBURING && choice != SN_IO_SOCKETS
+				   ? sn_io_uring_open(udp_fd, wakeup_fd)
+				   : NULL;
 
 	if (io)
 		return io;
+	if (choice == SN_IO_URING && !SN_HAS_LIBURING) {
+		sn_why_set(why, "--io uring: " SN_WITHOUT_LIBURING);
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
 	if (choice == SN_IO_URING) {
 		sn_why_set(why, "--io uring: this system refuses io_uring, or its kernel is older "
 				"than 6.0 (%m); use --io auto or --io sockets");
 		return NULL;
 	}
-	if (choice == SN_IO_AUTO)
+	if (choice == SN_IO_AUTO && SN_HAS_LIBURING)
 		sn_log_verbose(&device->nic, "io_uring is refused (%m), so plain sockets are used");
 	io = sn_io_sockets_open(udp_fd, wakeup_fd);
 	if (!io)

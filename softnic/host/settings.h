@@ -16,6 +16,11 @@
 /* --fault sets this to the time of CLOCK_MONOTONIC in nanoseconds, a comma and its rules. */
 #define SN_FAULT_STAMP_VARIABLE "SOFTNIC_FAULT_STAMP"
 
+/* Why --io uring is refused if configure has left that back end out. */
+#define SN_WITHOUT_LIBURING                                                                  \
+	"this softnic was built without its io_uring back end, which needs liburing 2.3 or " \
+	"later; use --io auto or --io sockets"
+
 enum sn_io_choice {
 	SN_IO_AUTO,
 	SN_IO_URING,

@@ -11,7 +11,9 @@
 #define SOFTNIC_OS_DESCRIPTORS_H
 
 #include <stdbool.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 enum {
 	SN_MAX_FD = 1 << 20
@@ -86,5 +88,11 @@ int sn_fd_first_kept(unsigned int first, unsigned int last);
 
 /* Close *@fd, which need not be kept, unless it is -1 or lost. Then set *@fd to -1. */
 void sn_close(int *fd);
+
+/* Return a pidfd for @pid, or -1 with errno set. glibc has pidfd_open() only from 2.36. */
+static inline int sn_pidfd_open(pid_t pid)
+{
+	return (int)syscall(SYS_pidfd_open, pid, 0);
+}
 
 #endif

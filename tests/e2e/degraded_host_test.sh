@@ -28,6 +28,7 @@ add_test_per_io loss/compare on_veth with_loss \
 add_test_per_io loss/ib_write_bw on_veth with_loss perftest ib_write_bw 100
 
 falls_back_and_says_so() {
+	need_part liburing
 	CLIENT_OPTIONS+=(--verbose)
 	compare -s 4K --only send
 	expect_count 1 '^softnic: io_uring is refused .*plain sockets are used' client.err
@@ -35,6 +36,7 @@ falls_back_and_says_so() {
 }
 
 uring_is_refused() {
+	need_part liburing
 	run_to_status 1 program softnic run --io uring -- ibv_rc_pingpong -g 0
 	expect_explanation program 'refuses io_uring.*use --io auto or --io sockets'
 }

@@ -72,8 +72,9 @@ with_broken_rdma_core() {
 }
 add_test rdma-core/broken with_broken_rdma_core verdict FAIL rdma-core 'libibverbs.so.1: file too'
 
-add_test io_uring/refused without_io_uring verdict warn io_uring 'seccomp.*refuses io_uring'
-add_test io_uring/demanded without_io_uring verdict FAIL device 'use --io auto' --io uring
+add_test io_uring/refused with_part liburing without_io_uring verdict warn io_uring 'seccomp.*refuses io_uring'
+add_test io_uring/demanded with_part liburing without_io_uring \
+	verdict FAIL device 'use --io auto' --io uring
 
 add_test port/taken with_port_taken verdict warn port 'port 4791 is taken.*other --port'
 add_test port/demanded with_port_taken verdict FAIL device 'port 4791 is taken' --port 4791

@@ -89,6 +89,7 @@ add_test removal/unlisted a_removed_device_is_listed_nowhere
 
 # the_provider_reports_a_lost_device RULE: fi_pingpong ends with an error instead of waiting.
 the_provider_reports_a_lost_device() {
+	need_part libfabric
 	need fi_pingpong
 	CLIENT_OPTIONS+=(--fault "$1,after=50")
 	TCP_PORT=47592 start_server fi_pingpong -p softnic -e rdm -S 64 -I 1000

@@ -66,6 +66,7 @@ decode_page() { page_has softnic-decode.1 $(options_of decode); }
 add_test man/softnic-decode decode_page
 
 provider_page() {
+	need_part libfabric
 	need fi_info
 	run info softnic run -- fi_info -e
 	# shellcheck disable=SC2046 # a word each

@@ -468,7 +468,7 @@ open_mpi() {
 	in_lab 3 2 mpi_across_rails "${OPEN_MPI_ON_THREE_HOSTS[@]}" "$@" mpi-check
 }
 add_test open-mpi/ucx open_mpi "${OPEN_MPI_OVER_UCX[@]}"
-add_test open-mpi/provider open_mpi "${OPEN_MPI_OVER_PROVIDER[@]}"
+add_test open-mpi/provider with_part libfabric open_mpi "${OPEN_MPI_OVER_PROVIDER[@]}"
 
 # The hosts share /tmp and their names with those of any other lab.
 sessions_are_private() {

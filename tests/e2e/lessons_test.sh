@@ -200,11 +200,13 @@ lesson() {
 
 LESSONS=(first-exchange qp-states send-recv sge-lists write-imm read atomics ud rnr loss wrong-key
 	rdma-cm failover fabric-cq-data)
-for name in "${LESSONS[@]}"; do add_test "$name" lesson "$name"; done
+for name in "${LESSONS[@]:0:${#LESSONS[@]}-1}"; do add_test "$name" lesson "$name"; done
+add_test fabric-cq-data with_part libfabric lesson fabric-cq-data
 
 # 127.0.0.1 earns rdma_cm a warning, since no hardware has it. So this host gets another address.
 under_check() {
 	local name
+	need_part libfabric
 	make_peer
 	ip link add rail1 type veth peer name rail1-peer
 	printf '%s\n' 'address add 203.0.113.1/24 dev rail1' 'link set rail1 up' 'link set rail1-peer up' |
@@ -256,6 +258,7 @@ add_test failure failure
 
 profiles() {
 	local name
+	need_part libfabric libefa
 	for name in "${LESSONS[@]}"; do
 		run "$name" softnic demo --quiet --profile connectx5 "$name"
 		[[ $name != fabric-cq-data ]] || continue
@@ -269,6 +272,7 @@ add_test profiles profiles
 
 choice_of_device() {
 	local name program
+	need_part libfabric
 	for name in first-exchange ud rdma-cm fabric-cq-data; do
 		program=$STAGE/build/lib/softnic/lesson-$name
 		run "$name" softnic run -- "$program" -d softnic0 -g 1

@@ -53,7 +53,7 @@ provider_setup() { # THE_LINKS_OWN_CALL
 		ibv_alloc_pd ibv_create_{comp_channel,cq,qp,ah} ibv_reg_mr ibv_modify_qp "$1"
 }
 add_test provider/rc provider_setup ibv_create_srq
-add_test provider/srd on_srd provider_setup efadv_query_device
+add_test provider/srd with_part libefa on_srd provider_setup efadv_query_device
 
 provider_with_failed_cq() {
 	sweep_provider fabric-nth-call rdm after poll_cq --doubling
@@ -63,6 +63,7 @@ add_test provider/failed-cq provider_with_failed_cq
 
 # Unless the provider posts a refused receive again, its 128 receives are soon gone.
 provider_with_refused_receives() {
+	need_part libfabric
 	need fi_pingpong
 	OPTIONS+=(--fault 'fail,verb=post_srq_recv,after=128,chance=50%')
 	TCP_PORT=47592 pair fi_pingpong -p softnic -e rdm -S 64 -I 500 -c

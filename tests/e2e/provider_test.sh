@@ -5,6 +5,7 @@
 source "$SRCDIR/tests/harness/shell/provider.sh"
 
 is_listed() {
+	need_part libfabric
 	need fi_info
 	run info softnic run -- fi_info -p softnic
 	expect_count 2 '^provider: ' info.out
@@ -13,6 +14,7 @@ is_listed() {
 add_test info is_listed
 
 says_why_a_hint_fails() {
+	need_part libfabric
 	need fi_info
 	run_to_status 61 info env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -c FI_MULTICAST
 	expect_match 'softnic0 FI_EP_RDM: hint caps has \[FI_MULTICAST\] ' info.err
@@ -24,6 +26,7 @@ says_why_a_hint_fails() {
 add_test rejected-hint says_why_a_hint_fails
 
 keeps_other_providers() {
+	need_part libfabric
 	run plain env -u FI_PROVIDER_PATH softnic run -- printenv FI_PROVIDER_PATH
 	expect_match '^/[^:]*/libfabric:[^:]*/lib/softnic$' plain.out
 	run own env FI_PROVIDER_PATH=/mine softnic run -- softnic env
@@ -49,6 +52,6 @@ add_test open-mpi/one-host mpi_on_one_host
 add_test open-mpi/netpipe netpipe
 add_test open-mpi/four-hosts mpi_on_four_hosts
 
-add_test efa/pingpong/rdm on_profile efa pingpong rdm 6m
-add_test efa/pingpong/dgram on_profile efa pingpong dgram 3k
-add_test efa/open-mpi on_profile efa mpi_on_one_host
+add_test efa/pingpong/rdm with_part libefa on_profile efa pingpong rdm 6m
+add_test efa/pingpong/dgram with_part libefa on_profile efa pingpong dgram 3k
+add_test efa/open-mpi with_part libefa on_profile efa mpi_on_one_host

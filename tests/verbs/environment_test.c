@@ -1,11 +1,11 @@
 /* The options reach a program whatever it does to its environment, and its output harms nothing. */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <rdma/fabric.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "config.h"
 #include "tests/harness/verbs/cm.h"
 
 /* The option under test. The default profile has another vendor. */
@@ -87,6 +87,9 @@ static void an_option_holds_until_the_program_gives_its_variable_a_value(NO_STAT
 			"change %td had the wrong effect", change - changes);
 }
 
+#if SN_HAS_LIBFABRIC
+#include <rdma/fabric.h>
+
 /* Only this test loads libfabric, because some of its dependencies are slow to start. */
 static void find_the_provider_without_its_variable(void *arg)
 {
@@ -112,6 +115,7 @@ static void libfabric_alone_still_sees_a_provider_path_that_was_removed(NO_STATE
 {
 	child_run(find_the_provider_without_its_variable, NULL);
 }
+#endif
 
 static void provoke_an_explanation(void)
 {
@@ -184,7 +188,9 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		NO_DEVICE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
+#if SN_HAS_LIBFABRIC
 		NO_DEVICE_TEST(libfabric_alone_still_sees_a_provider_path_that_was_removed),
+#endif
 		NO_DEVICE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
 		NO_DEVICE_TEST(sysfs_is_readable_under_any_file_size_limit),
 	};

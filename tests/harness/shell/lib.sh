@@ -57,6 +57,23 @@ need() {
 	done
 }
 
+# has_part LIBRARY: succeed unless configure has left out the part for libfabric, libefa or liburing.
+has_part() {
+	grep -qx "#define SN_HAS_${1^^} 1" "$BUILD/config.h"
+}
+
+# need_part LIBRARY...: skip the test unless the build has each of these parts.
+need_part() {
+	local library
+	for library; do has_part "$library" || skip "softnic was built without $library"; done
+}
+
+# with_part LIBRARY COMMAND...: run COMMAND, or skip the test if the build lacks that part.
+with_part() {
+	need_part "$1"
+	"${@:2}"
+}
+
 # need_namespaces: skip the test unless it has namespaces of its own.
 need_namespaces() {
 	[[ $ISOLATED ]] || skip "namespaces are refused"

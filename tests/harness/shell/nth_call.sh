@@ -12,6 +12,7 @@ expect_failed_calls() {
 # sweep_provider PROGRAM ARGUMENT...: run fabric-nth-call, or a copy of it, which judges each N
 # itself. Its list of outcomes is left in sweep.out.
 sweep_provider() {
+	need_part libfabric
 	FI_SOFTNIC_CONNECT_TIMEOUT=${CONNECT_SECONDS:-20} \
 		run sweep softnic run --check "${OPTIONS[@]}" -- "$@"
 	may_explain sweep

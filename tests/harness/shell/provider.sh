@@ -6,6 +6,7 @@ source "$SRCDIR/tests/harness/shell/mpirun.sh"
 
 # pingpong ENDPOINT LAST-SIZE: run a pair of fi_pingpong over all sizes, which must reach LAST-SIZE.
 pingpong() {
+	need_part libfabric
 	need fi_pingpong
 	TCP_PORT=47592 pair fi_pingpong -p softnic -e "$1" -c -I 2 -S all
 	expect_match "^$2 +2 +=2 " client.out
@@ -21,6 +22,7 @@ expect_job() {
 
 # mpi_on_one_host: run mpi-check on 8 ranks.
 mpi_on_one_host() {
+	need_part libfabric
 	need mpirun mpi-check
 	run job "${MPIRUN[@]}" -n 8 softnic run -- mpi-check
 	expect_job 8
@@ -28,6 +30,7 @@ mpi_on_one_host() {
 
 # netpipe: run NetPIPE's integrity check between 2 ranks.
 netpipe() {
+	need_part libfabric
 	need mpirun NPopenmpi
 	run job "${MPIRUN[@]}" -n 2 softnic run -- NPopenmpi -i -n 2 -u 1048577
 	expect_count 37 'Integrity check passed' job.err
@@ -52,6 +55,7 @@ make_hosts() {
 # hands it.
 mpi_on_four_hosts() {
 	local hosts=() host
+	need_part libfabric
 	need mpirun mpi-check strace
 	make_hosts
 	# shellcheck disable=SC2016 # the script's own arguments

@@ -1,0 +1,19 @@
+/* Telling the user about the optional parts that configure has left out of this build. */
+#ifndef CLI_PARTS_H
+#define CLI_PARTS_H
+
+#include "softnic/host/settings.h"
+
+/*
+ * Return a sentence that says which part of the libfabric provider this build lacks under
+ * @profile, and how to get it. Returns NULL if the provider works there.
+ */
+const char *sn_cli_missing_fabric_part(const struct sn_profile *profile);
+
+/*
+ * End the command if an option in @settings needs a part that this build lacks. If only
+ * FI_PROVIDER asks for such a part, print a line and return, for the user may have it elsewhere.
+ */
+void sn_cli_check_parts(const struct sn_settings *settings);
+
+#endif
