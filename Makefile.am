@@ -149,6 +149,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/query.c \
 	verbs_provider/region.c \
 	verbs_provider/renumber.c verbs_provider/renumber.h \
+	verbs_provider/resources.c verbs_provider/resources.h \
 	verbs_provider/self_test.c verbs_provider/self_test.h \
 	verbs_provider/srq.c \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \

@@ -5,7 +5,24 @@
 #include <stdlib.h>
 
 #include "cli/cli.h"
+#include "cli/executable.h"
 #include "cli/supervisor.h"
+#include "softnic/os/report.h"
+
+/* Such a program never loads the provider, so nothing in it could explain the missing device. */
+static void warn_of_linking(const char *name, const struct sn_settings *settings)
+{
+	static struct sn_executable file;
+
+	if (sn_settings_verbosity(settings) == SN_QUIET || !sn_cli_find_program(name, file.path))
+		return;
+	sn_executable_read(&file);
+
+	const char *fault = sn_executable_linking_fault(&file);
+
+	if (fault)
+		sn_report(settings->log, "%.1000s %s", file.path, fault);
+}
 
 int sn_cli_run(int argc, char **argv)
 {
@@ -17,6 +34,7 @@ int sn_cli_run(int argc, char **argv)
 
 	const struct sn_settings *settings = sn_cli_prepare_environment(arguments.has_pcap_option);
 
+	warn_of_linking(command[0], settings);
 	sn_cli_begin_run(settings);
 	sn_cli_supervise(settings, getenv("TMPDIR"));
 	return sn_cli_exec(command);

@@ -15,6 +15,7 @@
 #include "verbs_provider/event_fds.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/renumber.h"
+#include "verbs_provider/resources.h"
 #include "verbs_provider/self_test.h"
 #include "verbs_provider/sysfs.h"
 #include "verbs_provider/ucma/ucma.h"
@@ -122,6 +123,7 @@ SN_EXPORT const struct sn_provider softnic_provider = {
 	.register_driver = register_driver,
 	.must_fail_device_list = must_fail_device_list,
 	.tree = get_sysfs_tree,
+	.answer_resources = sn_resources_answer,
 	.write_command = write_command,
 	.open_cm = open_cm,
 	.is_cm = sn_ucma_is_channel,

@@ -130,6 +130,15 @@ static inline const struct sn_node *sn_tree_find(const struct sn_tree *tree, con
 	return NULL;
 }
 
+struct nlmsghdr;
+
+/* How the provider answers a request of RDMA netlink. */
+struct sn_netlink_answer {
+	const struct nlmsghdr *start; /* the header and the first attributes of each message */
+	void (*queue)(void *context, struct nlmsghdr *message);
+	void *context;
+};
+
 /* The functions that the preload calls in the provider. */
 struct sn_provider {
 	/* Pass on the variables that the program started with, and the CLOCK_MONOTONIC time of that
@@ -147,6 +156,11 @@ struct sn_provider {
 	bool (*must_fail_device_list)(void);
 	/* Return the devices' sysfs tree, or NULL if the settings are wrong and there are none. */
 	const struct sn_tree *(*tree)(void);
+	/*
+	 * Queue the messages that count or list the objects which the host's processes have on the
+	 * device @index. Returns 0 or an errno, which is EOPNOTSUPP for a list that softnic lacks.
+	 */
+	int (*answer_resources)(unsigned int index, const struct sn_netlink_answer *answer);
 	/*
 	 * If @fd is a context's command descriptor or an rdma_cm channel, carry out this write(),
 	 * set *@result and errno, and return true. Otherwise return false.

@@ -1,5 +1,7 @@
 /* The checks of this machine: its addresses, its rdma-core and its kernel. */
 #include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
 
 #include "cli/doctor/doctor.h"
 #include "cli/parts.h"
@@ -7,6 +9,21 @@
 #include "softnic/host/addresses.h"
 #include "softnic/host/names.h"
 #include "softnic/host/udp_socket.h"
+
+/* gVisor gives this date in every release, and only the later ones have its name. */
+static bool check_kernel(void)
+{
+	struct utsname kernel;
+
+	if (uname(&kernel) || (!strstr(kernel.release, "gvisor") &&
+			       strcmp(kernel.version, "#1 SMP Sun Jan 10 15:06:54 PST 2016") != 0))
+		return true;
+	return sn_doctor_print_check(
+		SN_HEALTH_FAIL, "kernel",
+		"this is gVisor, which softnic does not support, because it lacks NETLINK_USERSOCK "
+		"and ignores socket filters; use a runtime with a Linux kernel, such as runc or a "
+		"virtual machine");
+}
 
 static bool check_address(const struct sn_settings *settings)
 {
@@ -146,7 +163,7 @@ static void check_lab(void)
 
 bool sn_doctor_check_machine(const struct sn_settings *settings)
 {
-	if (!check_address(settings))
+	if (!check_kernel() || !check_address(settings))
 		return false;
 
 	struct sn_probe_result result = sn_doctor_run_probe(NULL, NULL);

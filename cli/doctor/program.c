@@ -1,6 +1,4 @@
 /* Whether the dynamic linker will put our preload into a program. The program is never run. */
-#include <fcntl.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,59 +9,18 @@
 
 #include "cli/cli.h"
 #include "cli/doctor/doctor.h"
+#include "cli/executable.h"
 
 #define ok(...) sn_doctor_print_check(SN_HEALTH_OK, "program", __VA_ARGS__)
 #define warn(...) sn_doctor_print_check(SN_HEALTH_WARN, "program", __VA_ARGS__)
 #define fail(...) sn_doctor_print_check(SN_HEALTH_FAIL, "program", __VA_ARGS__)
 
 enum {
-	FIRST_LINE_BYTES = 256, /* what Linux reads of a script */
 	MAX_INTERPRETERS = 5
 };
 
-struct file {
-	char path[PATH_MAX];
-	bool is_readable;
-	char line[FIRST_LINE_BYTES + 1];
-	ElfW(Ehdr) elf;	       /* the start of @line, as an ELF header */
-	char linker[PATH_MAX]; /* empty if it names none */
-};
-
-static bool is_elf(const struct file *file)
-{
-	return !memcmp(file->elf.e_ident, ELFMAG, SELFMAG);
-}
-
-static void read_linker(struct file *file, int fd)
-{
-	ElfW(Phdr) segment;
-
-	for (size_t i = 0; i < file->elf.e_phnum; i++) {
-		if (pread(fd, &segment, sizeof(segment),
-			  (off_t)(file->elf.e_phoff + i * sizeof(segment))) != sizeof(segment))
-			return;
-		if (segment.p_type == PT_INTERP) {
-			(void)!pread(fd, file->linker, sn_min(segment.p_filesz, PATH_MAX - 1),
-				     (off_t)segment.p_offset);
-			return;
-		}
-	}
-}
-
-static void read_file(struct file *file)
-{
-	int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-
-	file->is_readable = fd >= 0 && read(fd, file->line, FIRST_LINE_BYTES) >= 0;
-	memcpy(&file->elf, file->line, sizeof(file->elf));
-	if (is_elf(file))
-		read_linker(file, fd);
-	if (fd >= 0)
-		close(fd);
-}
-
 /* The program that a script's first line asks for, even by way of env. */
-static const char *interpreter_of(struct file *script)
+static const char *interpreter_of(struct sn_executable *script)
 {
 	char *rest;
 
@@ -105,7 +62,7 @@ static const char *privilege_of(const char *path, bool *takes_effect)
 	return is_setuid ? "is setuid" : is_setgid ? "is setgid" : NULL;
 }
 
-static bool check_privilege(const struct file *file)
+static bool check_privilege(const struct sn_executable *file)
 {
 	bool takes_effect;
 	const char *privilege = privilege_of(file->path, &takes_effect);
@@ -123,21 +80,16 @@ static bool check_privilege(const struct file *file)
 	return ok("%s is dynamically linked, and takes the preload", file->path);
 }
 
-static bool check_binary(const struct file *file)
+static bool check_binary(const struct sn_executable *file)
 {
-	struct file self = { .path = "/proc/self/exe" };
+	const char *fault = sn_executable_linking_fault(file);
 
-	read_file(&self);
-	if (file->elf.e_machine != self.elf.e_machine ||
-	    file->elf.e_ident[EI_CLASS] != self.elf.e_ident[EI_CLASS])
+	if (!file->is_native)
 		return fail("%s is for another architecture than this softnic; build both for one",
 			    file->path);
-	if (!file->linker[0])
-		return fail(
-			"%s is statically linked, so it ignores LD_PRELOAD; link it dynamically. "
-			"Programs that it starts do get the device",
-			file->path);
-	if (strcmp(basename(file->linker), basename(self.linker)) != 0)
+	if (fault)
+		return fail("%s %s", file->path, fault);
+	if (file->linker[0] && strcmp(basename(file->linker), sn_own_linker_name()) != 0)
 		return fail(
 			"%s is for another C library (%s) than this softnic; build both for one",
 			file->path, file->linker);
@@ -146,19 +98,19 @@ static bool check_binary(const struct file *file)
 
 bool sn_doctor_check_program(const char *name)
 {
-	char interpreter[FIRST_LINE_BYTES];
+	char interpreter[SN_FIRST_LINE_BYTES];
 
 	for (int depth = 0; depth <= MAX_INTERPRETERS; depth++) {
-		struct file file = { 0 };
+		struct sn_executable file = { 0 };
 
 		if (!sn_cli_find_program(name, file.path))
 			return fail(
 				"'%.300s' is no executable file%s; install it, or give its path",
 				name, strchr(name, '/') ? "" : " on PATH");
-		read_file(&file);
+		sn_executable_read(&file);
 		if (!file.is_readable)
 			return check_privilege(&file);
-		if (is_elf(&file))
+		if (file.is_elf)
 			return check_binary(&file);
 		/* execvp() hands any other file to the shell. */
 		snprintf(interpreter, sizeof(interpreter), "%s",

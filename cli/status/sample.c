@@ -4,18 +4,12 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "cli/lab/layout.h"
 #include "softnic/host/names.h"
-
-/* After one device has timed out, the others get the short timeout, which bounds the total wait. */
-enum {
-	TIMEOUT_MS = 2000,
-	SHORT_TIMEOUT_MS = 100
-};
+#include "softnic/host/status_client.h"
 
 /* A program chooses its own name, so remove whatever could control a terminal. */
 static void make_printable(char *text, size_t size)
@@ -26,33 +20,18 @@ static void make_printable(char *text, size_t size)
 			*text = '?';
 }
 
-/* Under `unshare -r`, a process outside that namespace knows this user by another ID. */
-static uid_t parse_uid(const char *text, char **end)
+/* Add a sample for @found, unless the first snapshots have made one. */
+static void add_if_new(struct sn_samples *samples, unsigned int host,
+		       const struct sn_status_socket *found)
 {
-	uid_t uid = strtoul(text, end, 10);
+	struct sn_sample sample = { .host = host,
+				    .socket = found->name,
+				    .uid = found->uid,
+				    .port = found->port,
+				    .qpn_block = found->qpn_block };
 
-	return uid != geteuid() && uid == sn_outer_uid(geteuid()) ? geteuid() : uid;
-}
-
-/*
- * Add a sample for the socket @name, if this user may ask it. The name is SN_STATUS_PREFIX and,
- * with dots between them: the user, the port, the QPN block, the device's index, a random key, and
- * the daemon's user.
- */
-static void add_if_ours(struct sn_samples *samples, unsigned int host, const char *name)
-{
-	char *end;
-	struct sn_sample sample = { .host = host, .socket = sn_abstract_name(name) };
-
-	sample.uid = parse_uid(name + strlen(SN_STATUS_PREFIX "."), &end);
-	if (!*end ||
-	    (sample.uid != geteuid() && parse_uid(strrchr(name, '.') + 1, NULL) != geteuid()))
-		return;
-	sample.port = strtoul(end + 1, &end, 10);
-	sample.qpn_block = *end ? strtoul(end + 1, &end, 10) : 0;
-	snprintf(sample.device_name, sizeof(sample.device_name), SN_DEVICE_PREFIX "%lu",
-		 *end ? strtoul(end + 1, NULL, 10) % SN_MAX_DEVICES : 0);
-	/* A connection that is not yet accepted is listed under its listener's name. */
+	snprintf(sample.device_name, sizeof(sample.device_name), SN_DEVICE_PREFIX "%u",
+		 found->device_index % SN_MAX_DEVICES);
 	for (size_t i = 0; i < samples->count; i++)
 		if (samples->items[i].host == host &&
 		    !strcmp(samples->items[i].socket.addr.sun_path + 1,
@@ -65,19 +44,16 @@ static void add_if_ours(struct sn_samples *samples, unsigned int host, const cha
 
 static void find_sockets(struct sn_samples *samples, unsigned int host)
 {
-	FILE *table = fopen("/proc/net/unix", "re");
-	char line[512];
+	struct sn_status_socket *sockets;
+	size_t count;
+	int err = sn_status_find_sockets(&sockets, &count);
 
-	if (!table)
-		sn_cli_die("cannot read /proc/net/unix, which lists the processes' sockets: %m");
-	while (fgets(line, sizeof(line), table)) {
-		const char *at = strstr(line, " @" SN_STATUS_PREFIX ".");
-
-		line[strcspn(line, "\n")] = '\0';
-		if (at)
-			add_if_ours(samples, host, at + strlen(" @"));
-	}
-	fclose(table);
+	if (err)
+		sn_cli_die("cannot read /proc/net/unix, which lists the processes' sockets: %s",
+			   strerror(err));
+	for (size_t i = 0; i < count; i++)
+		add_if_new(samples, host, &sockets[i]);
+	free(sockets);
 }
 
 /*
@@ -111,57 +87,30 @@ static int compare_qpns(const void *a, const void *b)
 	       (int)((const struct sn_qp_status *)b)->qpn;
 }
 
-/* Return the snapshot in the file @fd, or NULL if it is incomplete or of another version. */
-static struct sn_process_status *read_snapshot(int fd)
+static void prepare_snapshot(struct sn_process_status *status)
 {
-	struct stat file;
-
-	if (fstat(fd, &file) || (size_t)file.st_size < sizeof(struct sn_process_status))
-		return NULL;
-
-	struct sn_process_status *status = sn_cli_check_alloc(malloc(file.st_size));
-
-	if (pread(fd, status, file.st_size, 0) != file.st_size ||
-	    status->version != SN_SNAPSHOT_VERSION ||
-	    sn_snapshot_bytes(status->qp_count, status->cm_id_count) != (size_t)file.st_size) {
-		free(status);
-		return NULL;
-	}
 	make_printable(status->port_down_source, sizeof(status->port_down_source));
 	make_printable(status->loss_source, sizeof(status->loss_source));
 	make_printable(status->fault_source, sizeof(status->fault_source));
 	qsort(status->qps, status->qp_count, sizeof(*status->qps), compare_qpns);
-	return status;
 }
 
 static enum sn_sample_state request_snapshot(struct sn_sample *sample, int fd, int *timeout_ms)
 {
-	struct ucred peer = { 0 };
-	int snapshot_fd;
-	char byte;
+	int err = sn_status_connect(fd, &sample->socket, sample->uid, &sample->pid);
 
-	if (connect(fd, (struct sockaddr *)&sample->socket.addr, sample->socket.len))
-		return errno == EAGAIN ? SN_SAMPLE_NO_ANSWER : SN_SAMPLE_CLOSED;
-	/* Anybody may take a name that looks like ours. */
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ||
-	    peer.uid != sample->uid)
-		return SN_SAMPLE_CLOSED;
-	sample->pid = peer.pid;
+	if (err)
+		return err == ETIMEDOUT ? SN_SAMPLE_NO_ANSWER : SN_SAMPLE_CLOSED;
 	if (is_stopped(sample))
 		return SN_SAMPLE_STOPPED;
-	if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, *timeout_ms) <= 0) {
-		*timeout_ms = SHORT_TIMEOUT_MS;
+	err = sn_status_receive(fd, timeout_ms, &sample->now);
+	if (err == ENOMEM)
+		sn_cli_die("out of memory");
+	if (err == ETIMEDOUT)
 		return is_stopped(sample) ? SN_SAMPLE_STOPPED : SN_SAMPLE_NO_ANSWER;
-	}
-	/* A device that has closed resets the connection. One that cannot answer only closes it. */
-	if (sn_message_receive(fd, &byte, 1, &snapshot_fd, 1, MSG_DONTWAIT) < 0)
-		return SN_SAMPLE_CLOSED;
-	if (snapshot_fd < 0)
-		return SN_SAMPLE_NO_ANSWER;
-	sample->now = read_snapshot(snapshot_fd);
-	close(snapshot_fd);
-	if (!sample->now)
-		return SN_SAMPLE_OTHER_VERSION;
+	if (err)
+		return err == EPROTO ? SN_SAMPLE_OTHER_VERSION : SN_SAMPLE_CLOSED;
+	prepare_snapshot(sample->now);
 	memcpy(sample->name, sample->now->name, sizeof(sample->name));
 	return SN_SAMPLE_ANSWERED;
 }
@@ -203,7 +152,7 @@ static void sample_host(struct sn_samples *samples, unsigned int host, int *time
 
 static void sample_all_hosts(struct sn_samples *samples)
 {
-	int timeout_ms = TIMEOUT_MS;
+	int timeout_ms = SN_STATUS_TIMEOUT_MS;
 
 	if (!samples->lab.own_host) {
 		sample_host(samples, samples->only_host, &timeout_ms);

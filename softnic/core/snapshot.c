@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "softnic/core/objects/mr.h"
 #include "softnic/core/objects/names.h"
 
 static struct sn_cq_status cq_status(const struct sn_cq *cq, sn_describe_channel *describe_channel)
@@ -52,6 +53,7 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 {
 	status->qpn = qp->qpn;
 	status->state = sn_qp_state(qp);
+	status->type = qp->type;
 	snprintf(status->type_name, sizeof(status->type_name), "%s", sn_qp_type_name(qp->type));
 	status->has_srq = qp->srq;
 	status->mtu_bytes = qp->peer ? qp->mtu_bytes : 0;
@@ -72,12 +74,22 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 	status->recv_cq = cq_status(qp->recv_cq, describe_channel);
 }
 
+/* Under --check an MR is in the table twice, once for each of its keys. */
+static void describe_mrs(struct sn_process_status *status, const struct sn_nic *nic)
+{
+	for (uint32_t i = 0; i < nic->keys.capacity; i++) {
+		const struct sn_mr *mr = nic->keys.slots[i].value;
+
+		if (mr && !mr->is_mw && nic->keys.slots[i].key == mr->lkey >> SN_KEY_INDEX_SHIFT)
+			sn_snapshot_mrs(status)[status->mr_count++].len_bytes = mr->len_bytes;
+	}
+}
+
 void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic,
 		      sn_describe_channel *describe_channel)
 {
 	status->version = SN_SNAPSHOT_VERSION;
 	status->pd_count = nic->pd_count;
-	status->mr_count = nic->mr_count;
 	status->cq_count = nic->cq_count;
 	status->srq_count = nic->srq_count;
 	snprintf(status->profile, sizeof(status->profile), "%s", nic->profile->name);
@@ -101,7 +113,8 @@ void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic
 
 		if (id)
 			sn_snapshot_cm_ids(status)[status->cm_id_count++] =
-				(struct sn_cm_id_status){ id->local_id, id->state, id->src, id->dst,
-							  id->local_qpn };
+				(struct sn_cm_id_status){ id->local_id, id->state,     id->src,
+							  id->dst,	id->local_qpn, id->space };
 	}
+	describe_mrs(status, nic);
 }

@@ -1,6 +1,6 @@
 /*
- * What a device tells `softnic status`: one struct sn_process_status, then its QPs, and then its
- * rdma_cm ids. A snapshot is made only on request, from what the NIC keeps anyway.
+ * What a device tells `softnic status`: one struct sn_process_status, then its QPs, its
+ * rdma_cm ids and its MRs. A snapshot is made only on request, from what the NIC keeps anyway.
  */
 #ifndef SOFTNIC_CORE_SNAPSHOT_H
 #define SOFTNIC_CORE_SNAPSHOT_H
@@ -11,7 +11,7 @@
 
 /* Raise the version with any change to these structs. It must stay the first field. */
 enum {
-	SN_SNAPSHOT_VERSION = 3
+	SN_SNAPSHOT_VERSION = 4
 };
 
 /*
@@ -44,6 +44,7 @@ struct sn_wq_status {
 struct sn_qp_status {
 	uint32_t qpn;
 	enum ibv_qp_state state;
+	enum ibv_qp_type type;
 	char type_name[12];
 	bool is_reliable;
 	bool has_srq;
@@ -78,13 +79,21 @@ struct sn_cm_id_status {
 	enum sn_cm_state state;
 	struct sn_cm_address src, dst;
 	uint32_t qpn;
+	enum sn_port_space space;
 };
+
+struct sn_mr_status {
+	uint64_t len_bytes;
+};
+
+_Static_assert(sizeof(struct sn_cm_id_status) % _Alignof(struct sn_mr_status) == 0,
+	       "the MRs that follow the ids must be aligned");
 
 struct sn_process_status {
 	uint32_t version;
 	uint32_t qp_count;
 	uint32_t cm_id_count;
-	uint32_t pd_count, mr_count, cq_count, srq_count;
+	uint32_t pd_count, mr_count, cq_count, srq_count, context_count;
 	uint16_t named_port;
 	char name[32];
 	char profile[16];
@@ -110,11 +119,12 @@ struct sn_process_status {
 /* Fill in the fields of @status that concern the completion channel of @cq. */
 typedef void sn_describe_channel(const struct sn_cq *cq, struct sn_cq_status *status);
 
-/* Return the size of a snapshot that has @qp_count QPs and @cm_id_count rdma_cm ids. */
-static inline size_t sn_snapshot_bytes(uint32_t qp_count, uint32_t cm_id_count)
+/* Return the size of a snapshot that has @qp_count QPs, @cm_id_count ids and @mr_count MRs. */
+static inline size_t sn_snapshot_bytes(uint32_t qp_count, uint32_t cm_id_count, uint32_t mr_count)
 {
 	return sizeof(struct sn_process_status) + qp_count * sizeof(struct sn_qp_status) +
-	       cm_id_count * sizeof(struct sn_cm_id_status);
+	       cm_id_count * sizeof(struct sn_cm_id_status) +
+	       mr_count * sizeof(struct sn_mr_status);
 }
 
 /* Return the rdma_cm ids of @status, which follow its QPs. */
@@ -123,9 +133,15 @@ static inline struct sn_cm_id_status *sn_snapshot_cm_ids(struct sn_process_statu
 	return (struct sn_cm_id_status *)(status->qps + status->qp_count);
 }
 
+/* Return the MRs of @status, which follow its rdma_cm ids. */
+static inline struct sn_mr_status *sn_snapshot_mrs(struct sn_process_status *status)
+{
+	return (struct sn_mr_status *)(sn_snapshot_cm_ids(status) + status->cm_id_count);
+}
+
 /*
  * Fill in the fields of @status that @nic knows. @status must be zeroed, and have room for all of
- * the NIC's QPs and rdma_cm ids. @describe_channel is called for each CQ of each QP.
+ * the NIC's QPs, rdma_cm ids and MRs. @describe_channel is called for each CQ of each QP.
  */
 void sn_snapshot_take(struct sn_process_status *status, const struct sn_nic *nic,
 		      sn_describe_channel *describe_channel);

@@ -36,6 +36,8 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	sn_snapshot_take(status, &device->nic, device->describe_channel);
 	snprintf(status->name, sizeof(status->name), "%s", program_invocation_short_name);
 	snprintf(status->io, sizeof(status->io), "%s", device->udp.io->name);
+	sn_list_for_each(node, &device->clients)
+		status->context_count++;
 	status->named_port = device->lease.named_port;
 	status->shares_memory = device->shm.key;
 	status->is_port_down = device->nic.is_port_down;
@@ -49,7 +51,8 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 
 static void send_snapshot(const struct sn_device *device, int reader_fd)
 {
-	size_t len_bytes = sn_snapshot_bytes(device->nic.qps.count, device->nic.cm.ids.count);
+	size_t len_bytes = sn_snapshot_bytes(device->nic.qps.count, device->nic.cm.ids.count,
+					     device->nic.mr_count);
 	int fd = sn_shared_file_create("softnic-status", len_bytes);
 	void *status = fd < 0 ? MAP_FAILED : mmap(NULL, len_bytes, PROT_WRITE, MAP_SHARED, fd, 0);
 

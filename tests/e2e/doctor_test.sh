@@ -110,6 +110,24 @@ without_gso() {
 }
 add_test no-gso without_gso verdict warn GSO 'one by one'
 
+# as_kernel RELEASE VERSION COMMAND...: uname() gives these.
+as_kernel() {
+	need cc
+	cc -shared -fPIC -o kernel.so -x c - <<-C
+		#include <sys/utsname.h>
+		int uname(struct utsname *name)
+		{
+			*name = (struct utsname){ "Linux", "host", "$1", "$2" };
+			return 0;
+		}
+	C
+	as_user+=("LD_PRELOAD=$PWD/kernel.so")
+	"${@:3}"
+}
+add_test gvisor/old as_kernel 4.4.0 '#1 SMP Sun Jan 10 15:06:54 PST 2016' \
+	verdict FAIL kernel 'gVisor, which softnic does not support'
+add_test gvisor/new as_kernel 4.19.0-gvisor '#1 SMP' verdict FAIL kernel gVisor
+
 ## The program
 
 add_test program/dynamic verdict ok program '/sh is dynamically linked' sh -c 'exit 3'
@@ -126,6 +144,44 @@ add_test program/static built -static verdict FAIL program 'statically linked' .
 add_test program/static-pie built -static-pie verdict FAIL program 'statically linked' ./program
 add_test program/musl built -Wl,--dynamic-linker=/lib/ld-musl.so.1 \
 	verdict FAIL program 'another C library \(/lib/ld-musl.so.1\)' ./program
+
+run_warns_of_static() {
+	run program softnic run -- ./program
+	expect_explanation program './program is statically linked.*link it dynamically'
+	run quiet softnic run --quiet -- ./program
+}
+add_test run/static built -static run_warns_of_static
+
+# The warning must be true, and must not need the program's symbols.
+own_libibverbs() {
+	need cc pkg-config
+	# shellcheck disable=SC2046 # they are several words
+	cc -s -o program -x c - -l:libibverbs.a $(pkg-config --libs libnl-route-3.0) -lpthread <<-'C' ||
+		#include <infiniband/verbs.h>
+		int main(void)
+		{
+			int count = 0;
+			ibv_get_device_list(&count);
+			return count;
+		}
+	C
+		skip "there is no libibverbs.a"
+	run program softnic run -- ./program
+	expect_explanation program './program has libibverbs.a linked in.*libibverbs.so'
+	verdict FAIL program 'has libibverbs.a linked in' ./program
+}
+add_test run/own-libibverbs own_libibverbs
+
+run_warns_of_no_other() {
+	need ibv_devices
+	run itself softnic run -- softnic --version
+	run linker softnic run -- "$(ldd /bin/sh | awk '/ld-linux/ { print $1 }')" "$(command -v ibv_devices)"
+	expect_match softnic0 linker.out
+	head -c 2000 /bin/sh >truncated
+	chmod 755 truncated
+	verdict ok program 'dynamically linked' ./truncated
+}
+add_test run/no-false-warning run_warns_of_no_other
 
 # patched OFFSET BYTE COMMAND...
 patched() {

@@ -151,3 +151,52 @@ print(link["ifname"], link["port"], link["state"], link["netdev"])' <links.out >
 		devices.out
 }
 add_test rdma-tool on_veth rdma_tool
+
+# resources [ARG]...: print what rdma resource shows.
+resources() {
+	"${as_user[@]:?}" softnic run "${OPTIONS[@]}" -- rdma resource show "$@" | tee resources.out
+}
+
+# has_resource PATTERN [ARG]...
+has_resource() {
+	[[ $(resources "${@:2}") =~ $1 ]]
+}
+
+rdma_resource() {
+	local qpn
+	need rdma ibv_rc_pingpong ibv_srq_pingpong
+	need_namespaces
+	OPTIONS+=(--devices 2 --check --quiet)
+	expect_equal "the QPs of no process" "$(resources qp link softnic0)" ''
+	start_server ibv_rc_pingpong -g 0 -s 12345
+	TCP_PORT=18516 PAIR=-srq start_server ibv_srq_pingpong -g 0 -p 18516 -q 200
+	resources
+	expect_match ' softnic0: pd 2 cq 2 qp 201 cm_id 0 mr 2 ctx 2 srq 1 *$' resources.out
+	expect_match ' softnic1: pd 0 cq 0 qp 0 cm_id 0 mr 0 ctx 0 srq 0 *$' resources.out
+	resources qp >/dev/null
+	expect_count 201 '^link softnic0/1 lqpn [0-9]+ .*type RC state INIT ' resources.out
+	expect_count 1 ' comm ibv_rc_pingpong' resources.out
+	qpn=$(awk '/ibv_rc_pingpong/ { print $4 }' resources.out)
+	resources qp link softnic0/1 lqpn "$qpn"
+	expect_count 1 '^link' resources.out
+	run status softnic status
+	expect_match "$(printf %#08x "$qpn")" status.out
+	resources mr
+	expect_count 2 '^dev softnic0 ' resources.out
+	expect_match 'mrlen 12345 .*comm ibv_rc_pingpong' resources.out
+	OPTIONS+=(--port 5000)
+	has_resource 'softnic0: pd 0 cq 0 qp 0 ' || fail "another port's resources are listed"
+}
+add_test rdma-resource/objects rdma_resource
+
+rdma_resource_cm_id() {
+	need rdma rping
+	need_namespaces
+	start server softnic run -- rping -s -a 127.0.0.1 -p 7000
+	wait_until has_resource "state LISTEN ps TCP pid ${PIDS[server]} comm rping src-addr 127.0.0.1:7000" cm_id
+	start client softnic run -- rping -c -a 127.0.0.1 -p 7000
+	wait_until has_resource "qp-type RC state CONNECT ps TCP pid ${PIDS[client]} .*dst-addr 127.0.0.1:7000" cm_id
+	wait_until has_resource "rqpn [1-9][0-9]* type RC state RTS .*pid ${PIDS[client]} " qp
+	may_explain server client
+}
+add_test rdma-resource/cm-id rdma_resource_cm_id

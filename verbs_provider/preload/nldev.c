@@ -216,6 +216,25 @@ static void describe_system(struct exchange *exchange)
 	queue_message(exchange, &message.header);
 }
 
+static bool is_about_resources(int command)
+{
+	return (command >= RDMA_NLDEV_CMD_RES_GET && command <= RDMA_NLDEV_CMD_RES_PD_GET) ||
+	       command == RDMA_NLDEV_CMD_RES_CTX_GET || command == RDMA_NLDEV_CMD_RES_SRQ_GET;
+}
+
+static void queue_for_provider(void *exchange, struct nlmsghdr *message)
+{
+	queue_message(exchange, message);
+}
+
+static int describe_resources(struct exchange *exchange, unsigned int index)
+{
+	struct message start = new_device_message(exchange->request, index);
+
+	return sn_provider_load()->answer_resources(
+		index, &(struct sn_netlink_answer){ &start.header, queue_for_provider, exchange });
+}
+
 static int answer_for_our_device(struct exchange *exchange, int command, uint32_t netlink_index)
 {
 	unsigned int index = netlink_index % SN_MAX_DEVICES;
@@ -227,6 +246,8 @@ static int answer_for_our_device(struct exchange *exchange, int command, uint32_
 		 sn_tree()->devices[index].name);
 	if (command == RDMA_NLDEV_CMD_PORT_GET)
 		return describe_port(exchange, index);
+	if (is_about_resources(command))
+		return describe_resources(exchange, index);
 	if (command == RDMA_NLDEV_CMD_GET)
 		describe_device(exchange, index);
 	else if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
