@@ -139,8 +139,6 @@ static void complete_request(struct sn_qp *qp, struct sn_srd_request *request,
 
 	if (qp->nic->check)
 		qp->nic->check_ops->send_ended(qp, wqe, !outcome);
-	if (qp->nic->totals && !outcome)
-		sn_totals_add_as_requester(qp, wqe, request->path->qpn);
 	sn_complete_any_send(
 		qp, &(struct ibv_wc){ .wr_id = wqe->wr_id,
 				      .status = sn_srd_wc_status(outcome),
@@ -279,6 +277,8 @@ void sn_srd_close_chunk(struct sn_qp *qp, struct sn_srd_chunk *chunk, enum sn_sr
 	}
 	if (request->open_chunks)
 		return;
+	if (qp->nic->totals && !request->outcome && request->is_all_begun)
+		sn_totals_add_as_requester(qp, request->wqe, request->path->qpn);
 	if (request->outcome || request->is_all_begun)
 		complete_request(qp, request, request->outcome);
 	else
