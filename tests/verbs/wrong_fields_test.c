@@ -131,6 +131,34 @@ static void an_opcode_that_is_left_at_0_is_named_on_each_type(void **state)
 	expect_explanation("refused RC_WRITE_ONLY");
 }
 
+static void only_the_read_of_a_strong_fence_names_the_variable_of_ucx(void **state)
+{
+	static const struct {
+		enum ibv_wr_opcode opcode;
+		struct address to;
+		bool is_fence;
+	} rows[] = {
+		{ IBV_WR_RDMA_READ, { .va = 0, .rkey = 0xff }, true },
+		{ IBV_WR_RDMA_READ, { .va = 4096, .rkey = 0xff }, false },
+		{ IBV_WR_RDMA_READ, { .va = 0, .rkey = 0xfe }, false },
+		{ IBV_WR_RDMA_WRITE, { .va = 0, .rkey = 0xff }, false },
+	};
+	struct fixture *fixture = *state;
+	struct end_options options = { .type = IBV_QPT_RC };
+
+	for_each_row(row, rows) {
+		fixture_connect_pair(fixture, &options, &options);
+		post_remote(&fixture->a, row->opcode, row->to, 8);
+		expect_completion(&fixture->a, IBV_WC_REM_ACCESS_ERR);
+		assert_int_equal(!!strstr(expect_explanation("fails with IBV_WC_REM_ACCESS_ERR"),
+					  "set UCX_FENCE_MODE=weak"),
+				 row->is_fence);
+		expect_explanation("refused RC_");
+		end_close(&fixture->a);
+		end_close(&fixture->b);
+	}
+}
+
 static void a_qp_that_is_connected_to_itself_is_told_so_when_it_fails(void **state)
 {
 	struct fixture *fixture = *state;
@@ -230,6 +258,7 @@ int main(void)
 		DEVICE_TEST(a_scan_of_the_tables_gets_no_line),
 		DEVICE_TEST(queue_sizes_that_are_left_at_0_are_named),
 		DEVICE_TEST(an_opcode_that_is_left_at_0_is_named_on_each_type),
+		DEVICE_TEST(only_the_read_of_a_strong_fence_names_the_variable_of_ucx),
 		DEVICE_TEST(a_qp_that_is_connected_to_itself_is_told_so_when_it_fails),
 		DEVICE_TEST(a_swapped_qp_number_is_named_with_the_right_one),
 		DEVICE_TEST(a_swapped_qp_number_that_fits_is_named_when_nobody_answers),

@@ -26,6 +26,16 @@ enum {
 	"This QP's dest_qp_num is its own number; unless it should talk to itself, set that to " \
 	"the peer's"
 
+#define UCX_FENCE_HINT                                                                           \
+	"UCX sends such a read for its strong fence, which works only on Mellanox devices; set " \
+	"UCX_FENCE_MODE=weak, as softnic run --middleware does"
+
+/* UCX reads address 0 with 0xff, its mark for a peer that has no key for flushes. */
+static bool is_ucx_fence(const struct sn_send_wqe *wqe)
+{
+	return wqe->opcode == IBV_WR_RDMA_READ && !wqe->remote.va && wqe->remote.rkey == 0xff;
+}
+
 static bool has_own_number(const struct sn_qp *qp)
 {
 	return qp->attr.dest_qp_num == qp->qpn;
@@ -76,6 +86,8 @@ static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe
 
 	if (is_rejected && wqe->opcode == IBV_WR_RDMA_WRITE && !wqe->remote.va && !wqe->remote.rkey)
 		return SN_UNSET_OPCODE_HINT;
+	if (is_rejected && is_ucx_fence(wqe))
+		return UCX_FENCE_HINT;
 	if (has_own_number(qp) &&
 	    (is_rejected || is_unanswered || wqe->status == IBV_WC_RNR_RETRY_EXC_ERR))
 		return OWN_NUMBER_HINT;
