@@ -177,6 +177,7 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/closing.c \
 	verbs_provider/preload/efadv.c \
 	verbs_provider/preload/environment.c \
+	verbs_provider/preload/fabric_path.c \
 	verbs_provider/preload/exec.c \
 	verbs_provider/preload/files.c \
 	verbs_provider/preload/dirent.c \

@@ -182,7 +182,8 @@ int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 
 	if (flags & LAYERING_QUERY)
 		return -FI_ENODATA;
-	if (version < FI_VERSION(1, 3))
+	/* Intel MPI lists the providers with the version 0. */
+	if (version && version < FI_VERSION(1, 3))
 		return sf_warn_error(FI_ENODATA, "the API version is below 1.3");
 
 	const struct sf_device *devices = sf_devices(&count);

@@ -326,6 +326,12 @@ static void only_our_own_entries_are_offered_from_api_1_3(void **state)
 	}
 }
 
+static void the_version_0_of_intel_mpi_gets_the_list_of_entries(void **state)
+{
+	ok(fi_getinfo(0, NULL, NULL, 0, hints, &a.info));
+	assert_string_equal(a.info->fabric_attr->prov_name, "softnic");
+}
+
 static void the_api_of_the_loaded_library_is_served(void **state)
 {
 	ok(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &a.info));
@@ -364,6 +370,7 @@ int main(int argc, char **argv)
 		fixture_test(datagram_prefix_counts_toward_no_limit),
 		fixture_test(datagram_needs_no_prefix),
 		fixture_test(only_our_own_entries_are_offered_from_api_1_3),
+		fixture_test(the_version_0_of_intel_mpi_gets_the_list_of_entries),
 		fixture_test(the_api_of_the_loaded_library_is_served),
 #if FI_MAJOR_VERSION >= 2
 		fixture_test(peer_groups_and_authorization_keys_are_refused),

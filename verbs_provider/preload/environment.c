@@ -43,13 +43,6 @@ __attribute__((constructor)) static void save_variables(void)
 	sn_environment_set_saved(sn_saved_variables);
 }
 
-static bool is_in_libfabric(const void *code)
-{
-	Dl_info library;
-
-	return dladdr(code, &library) && starts_with(basename(library.dli_fname), "libfabric.so");
-}
-
 /*
  * libfabric finds our provider only through its variable. If the program has removed that,
  * libfabric alone still gets the value that the process started with.
@@ -57,9 +50,12 @@ static bool is_in_libfabric(const void *code)
 SN_EXPORT char *getenv(const char *name)
 {
 	char *value = SN_NEXT(getenv)(name);
+	const char *list = value ? value : saved_fabric_path;
+	Dl_info caller;
 
-	if (!value && saved_fabric_path && !strcmp(name, FABRIC_PATH_VARIABLE) &&
-	    is_in_libfabric(__builtin_return_address(0)))
-		return (char *)saved_fabric_path;
+	if (list && !strcmp(name, FABRIC_PATH_VARIABLE) &&
+	    dladdr(__builtin_return_address(0), &caller) &&
+	    starts_with(basename(caller.dli_fname), "libfabric.so"))
+		return (char *)sn_preload_fabric_path(list, caller.dli_fname);
 	return value;
 }
