@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "cli/middleware.h"
 #include "softnic/host/names.h"
 #include "softnic/host/spawn.h"
 
@@ -20,6 +21,14 @@ static void print_export(const char *variable)
 		else
 			putchar(*value);
 	puts("'");
+}
+
+static void print_export_or_unset(const char *variable)
+{
+	if (getenv(variable))
+		print_export(variable);
+	else
+		printf("unset %s\n", variable);
 }
 
 int sn_cli_env(int argc, char **argv)
@@ -42,6 +51,7 @@ int sn_cli_env(int argc, char **argv)
 	print_export(SN_SECCOMP_FILTERS_VARIABLE);
 	for (int i = 0; i < SN_OPTION_COUNT; i++)
 		print_export(sn_options[i].variable);
+	sn_cli_visit_middleware_variables(print_export_or_unset);
 	if (fflush(stdout))
 		sn_cli_die("cannot write the exports: %m");
 	return 0;

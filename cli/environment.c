@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/middleware.h"
 #include "cli/parts.h"
 #include "config.h"
 #include "softnic/host/addresses.h"
@@ -172,6 +173,7 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 	sn_cli_check_parts(settings);
 	sn_cli_check_rule_devices(settings->faults, sn_settings_device_count(settings));
 	sn_cli_add_libraries();
+	sn_cli_set_middleware(settings->middleware);
 	if (settings->log[0])
 		start_log(settings->log);
 	if (settings->pcap[0])

@@ -10,6 +10,7 @@
 #include "cli/lab/namespaces.h"
 #include "cli/lab/shell.h"
 #include "cli/lab/variables.h"
+#include "cli/middleware.h"
 
 static void detach_standard_input(void)
 {
@@ -80,6 +81,7 @@ int sn_cli_on(int argc, char **argv)
 	sn_lab_enter_host(host);
 	sn_lab_restore_variables();
 	sn_cli_add_libraries();
+	sn_cli_set_middleware(sn_cli_load_settings()->middleware);
 	sn_cli_begin_run(sn_cli_load_settings());
 	sn_lab_run_shell(argv + command_at);
 }

@@ -6,6 +6,7 @@
 
 #include "cli/cli.h"
 #include "cli/lab/files.h"
+#include "cli/middleware.h"
 #include "softnic/os/environment.h"
 
 #define PROGRAM_LINK SN_LAB_FOLDER "/softnic"
@@ -17,6 +18,7 @@ static const struct launcher_setting {
 } launcher_settings[] = {
 	{ SN_LAB_REMOTE_SHELL, { "OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent" } },
 	{ SN_LAB_REMOTE_SHELL, { "HYDRA_LAUNCHER_EXEC" } },
+	{ SN_LAB_REMOTE_SHELL, { "I_MPI_HYDRA_BOOTSTRAP_EXEC" } },
 	/* Labs side by side have the same host names, so their session folders in /tmp would
 	   collide. */
 	{ "/dev/shm", { "OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base" } },
@@ -120,8 +122,11 @@ void sn_lab_set_variables(const struct sn_lab *lab)
 	sn_cli_setenv("SOFTNIC_DEVICES", "");
 	create_remote_shell();
 	hide_batch_job();
+	/* The lab's settings must outlast a --middleware that sets the same variables. */
+	sn_cli_set_middleware(SN_MIDDLEWARE_NONE);
 	for (size_t i = 0; i < SN_ARRAY_SIZE(launcher_settings); i++)
 		apply_launcher_setting(&launcher_settings[i]);
+	sn_cli_set_middleware(sn_cli_load_settings()->middleware);
 }
 
 static void save_variable(FILE *file, const char *name)

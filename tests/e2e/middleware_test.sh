@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# libfabric, UCX and Open MPI, with the command lines of docs/middleware.md.
+# libfabric, UCX and Open MPI, with flags of their own, and the variables of --middleware.
 
 # shellcheck source=tests/harness/shell/counters.sh
 source "$SRCDIR/tests/harness/shell/counters.sh"
+# shellcheck source=tests/harness/shell/lab.sh
+source "$SRCDIR/tests/harness/shell/lab.sh"
 # shellcheck source=tests/harness/shell/mpirun.sh
 source "$SRCDIR/tests/harness/shell/mpirun.sh"
 
@@ -85,3 +87,72 @@ mpi() {
 }
 # Two ranks have their right neighbour on the other host, and send, put and get 1 MiB each.
 add_middleware open-mpi $((6 << 20)) mpi
+
+## --middleware. tests/interop/middleware_test.sh and lab_test.sh run MPI with it.
+
+# shellcheck disable=SC2016 # for the inner shells
+SHOW='echo "${OMPI_MCA_pml-unset} ${OMPI_MCA_mtl-unset} ${FI_PROVIDER-unset} ${UCX_TLS-unset}"'
+
+# expect_variables WANTED COMMAND...: a shell behind COMMAND has those values of the four variables.
+expect_variables() {
+	local name=variables$((++shown))
+	run "$name" "${@:2}" sh -c "$SHOW"
+	expect_equal "the variables" "$(<"$name.out")" "$1"
+}
+
+option_sets_variables() {
+	local shown=0 ucx=(softnic run --middleware ucx --) ours=(softnic run --middleware softnic --)
+	expect_variables 'unset unset unset unset' softnic run --
+	expect_variables 'ucx unset verbs ^sm,tcp' "${ucx[@]}"
+	expect_variables 'cm ofi verbs ^sm,tcp' env SOFTNIC_MIDDLEWARE=verbs softnic run --
+	expect_variables 'ucx unset verbs ^sm,tcp' "${ours[@]}" "${ucx[@]}"
+	expect_variables '^ucx ofi softnic ^sm,tcp' "${ours[@]}" softnic run --
+	expect_variables 'unset unset unset unset' "${ours[@]}" softnic run --middleware none --
+	run_to_status 125 wrong softnic run --middleware mpi -- true
+	expect_explanation wrong "--middleware is 'mpi'; it must be ucx, verbs, softnic or none"
+}
+add_test option/replaces-its-own option_sets_variables
+
+option_keeps_the_users_variables() {
+	local shown=0 ucx=(softnic run --middleware ucx --) ours=(softnic run --middleware softnic --)
+	expect_variables 'ob1 ofi softnic ' env OMPI_MCA_pml=ob1 UCX_TLS= "${ours[@]}"
+	# The user's value equals that of the outer option, or is set between the two options.
+	expect_variables 'ucx ofi softnic ^sm,tcp' env OMPI_MCA_pml=ucx "${ucx[@]}" "${ours[@]}"
+	expect_variables '^ucx ofi tcp ^sm,tcp' "${ucx[@]}" env FI_PROVIDER=tcp "${ours[@]}"
+	expect_variables '^ucx ofi unset ^sm,tcp' env I_MPI_OFI_PROVIDER=tcp "${ours[@]}"
+}
+add_test option/keeps-the-users option_keeps_the_users_variables
+
+# shellcheck disable=SC2016 # for the inner shell
+option_in_a_shell() {
+	local shown=0 shell=(sh -c 'for name in $0; do eval "$(softnic env --middleware $name)"; done; "$@"')
+	expect_variables '^ucx ofi softnic ^sm,tcp' "${shell[@]}" softnic
+	expect_variables 'ucx unset verbs ^sm,tcp' "${shell[@]}" 'softnic ucx'
+	expect_variables 'unset unset unset rc' env UCX_TLS=rc "${shell[@]}" 'ucx verbs none'
+	run plain softnic env
+	expect_count 0 'MIDDLEWARE|unset|MCA' plain.out
+}
+add_test option/env option_in_a_shell
+
+# shellcheck disable=SC2016 # for the inner shells
+option_in_a_lab() {
+	need_lab
+	run lab softnic lab --middleware softnic -- sh -ec '
+		env -i "$(command -v softnic)" on h2 "$0"
+		softnic run --middleware ucx -- softnic on h2 "$0"
+		softnic run --middleware none -- softnic on h2 "$0; printenv OMPI_MCA_mpi_yield_when_idle"' "$SHOW"
+	expect_equal "the variables" "$(<lab.out)" \
+		"$(printf '%s\n' '^ucx ofi softnic ^sm,tcp' 'ucx unset verbs ^sm,tcp' 'unset unset unset unset' 1)"
+}
+add_test option/lab option_in_a_lab
+
+# libfabric looks for a provider that it knows on the library path, but only without FI_PROVIDER_PATH.
+finds_providers_on_the_library_path() {
+	need fi_info
+	mkdir providers
+	echo 'no library' >providers/libverbs-fi.so
+	run info env "LD_LIBRARY_PATH=$PWD/providers" softnic run -- env LD_DEBUG=files fi_info -l
+	expect_match 'file=.*/providers/libverbs-fi\.so .*loaded by .*/libfabric\.so' info.err
+	expect_count 1 '^softnic:$' info.out
+}
+add_test libfabric/library-path finds_providers_on_the_library_path

@@ -1,7 +1,11 @@
-/* An MPI job that checks every word it receives. Rank 0 prints a line for each kind of traffic. */
+/*
+ * An MPI job that checks every word it receives. Rank 0 prints a line for each kind of traffic.
+ * --all-windows adds locks, and the windows that MPI allocates.
+ */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The largest message is far above any eager limit. */
 enum {
@@ -105,6 +109,45 @@ static void atomics(void)
 	MPI_Win_free(&window);
 }
 
+/* The target takes no part, and MPI owns the memory, so it could use shared memory for it. */
+static void locks(void)
+{
+	const unsigned int one = 1;
+	unsigned int *total, before;
+	MPI_Win window;
+
+	MPI_Win_allocate(sizeof(*total), sizeof(*total), MPI_INFO_NULL, MPI_COMM_WORLD, &total,
+			 &window);
+	*total = 0;
+	MPI_Barrier(MPI_COMM_WORLD);
+	for (int i = 0; i < INCREMENTS; i++) {
+		MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+		MPI_Fetch_and_op(&one, &before, MPI_UNSIGNED, 0, 0, MPI_SUM, window);
+		MPI_Win_unlock(0, window);
+	}
+	MPI_Barrier(MPI_COMM_WORLD);
+	expect("locked fetch-and-add", 0, *total, rank ? 0 : rank_count * INCREMENTS);
+	MPI_Win_free(&window);
+}
+
+static void shared_window(void)
+{
+	unsigned int *own, *first;
+	int first_rank = rank, unit_bytes;
+	MPI_Aint len_bytes;
+	MPI_Comm host;
+	MPI_Win window;
+
+	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+	MPI_Win_allocate_shared(sizeof(*own), sizeof(*own), MPI_INFO_NULL, host, &own, &window);
+	*own = sent[0];
+	MPI_Bcast(&first_rank, 1, MPI_INT, 0, host);
+	MPI_Win_shared_query(window, 0, &len_bytes, &unit_bytes, &first);
+	expect("shared window", 0, *first, word_of(first_rank, 0));
+	MPI_Win_free(&window);
+	MPI_Comm_free(&host);
+}
+
 static void check(const char *name, void (*traffic)(void))
 {
 	traffic();
@@ -131,5 +174,9 @@ int main(int argc, char **argv)
 	check("collectives", collectives);
 	check("one-sided", one_sided);
 	check("atomics", atomics);
+	if (argc > 1 && !strcmp(argv[1], "--all-windows")) {
+		check("locks", locks);
+		check("shared-window", shared_window);
+	}
 	return MPI_Finalize();
 }

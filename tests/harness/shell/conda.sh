@@ -17,3 +17,28 @@ need_fetched() {
 	[[ -e $CONDA_CACHE/$1/complete ]] || need micromamba
 	[[ -e $CONDA_CACHE/$1/complete ]] || fail "conda-forge's $1 could not be fetched"
 }
+
+# fetch_mpis: fetch what with_conda_mpi needs, if micromamba is installed.
+fetch_mpis() {
+	command -v micromamba >/dev/null || return 0
+	fetch mpich-newest mpich
+	fetch openmpi-newest openmpi
+	fetch intel-mpi-newest impi_rt
+}
+
+# with_conda_mpi mpich|openmpi|intel-mpi COMMAND...: COMMAND has that MPI on its PATH, and
+# ./mpi-check built for it. Intel MPI comes without headers, and has MPICH's ABI.
+with_conda_mpi() {
+	local headers=${1/intel-mpi/mpich}
+	need_namespaces
+	need cc
+	need_fetched "$1-newest"
+	need_fetched "$headers-newest"
+	# The programs run as a user who may be unable to reach the cache.
+	mkdir mpi
+	mount --bind "$CONDA_CACHE/$1-newest" mpi
+	export PATH=$PWD/mpi/bin:$PATH {OPAL,PRTE,PMIX}_PREFIX="$PWD/mpi"
+	cc -o mpi-check "$SRCDIR/tests/harness/programs/mpi_check.c" \
+		-I "$CONDA_CACHE/$headers-newest/include" -L mpi/lib -lmpi "-Wl,-rpath,$PWD/mpi/lib"
+	"${@:2}"
+}

@@ -68,12 +68,11 @@ ports_sent() {
 
 # mpi_across_rails LAUNCHER...: the command runs mpi-check with one rank on each of h1, h2 and h3.
 # Each rank sends, puts and serves a get of 1 MiB, which its devices and its rails must have carried.
-# The job may also print lines that match $ALLOWED_LINE.
 mpi_across_rails() {
 	local host
 	"$@" >job.out 2>&1 </dev/null
 	# mpirun warns if it loses a race with its own child, whatever the remote shell is.
-	expect_equal "the job's output" "$(sed "/Warning: setpgid(/d; /${ALLOWED_LINE:-^$}/d" job.out)" \
+	expect_equal "the job's output" "$(sed '/Warning: setpgid(/d; /^$/d' job.out)" \
 		"$(printf '%s: ok on 3 ranks\n' point-to-point collectives one-sided atomics)"
 	for host in h1 h2 h3; do
 		(($(ports_sent $host) >= 3 << 20)) || fail "the devices of $host sent $(ports_sent $host) bytes"
@@ -81,7 +80,7 @@ mpi_across_rails() {
 	done
 }
 
-# The options of docs/lab.md for Open MPI. A radix of 1 has h2 launch h3, as in a large job.
+# Options for Open MPI without --middleware. A radix of 1 has h2 launch h3, as in a large job.
 # shellcheck disable=SC2034 # for the tests
 OPEN_MPI_ON_THREE_HOSTS=(env OMPI_MCA_routed_radix=1 PRTE_MCA_rml_base_radix=1 mpirun --host 'h1,h2,h3')
 # shellcheck disable=SC2034
