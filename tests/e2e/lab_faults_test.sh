@@ -7,9 +7,7 @@ source "$SRCDIR/tests/harness/shell/lab.sh"
 # run_from_manual HEADING: run the first script under that heading of docs/lab.md.
 run_from_manual() {
 	need_lab
-	local checkout
-	checkout=$(sed -n 's/^abs_top_srcdir = //p' "$BUILD/Makefile")
-	sed -n "/^#* $1\$/,\$p" "$checkout/docs/lab.md" | awk '/^```$/ { exit } code; /^```sh/ { code = 1 }' >script
+	print_from_manual lab.md "$1" >script
 	expect_match 'softnic lab' script
 	run manual sh -e script
 	may_explain manual

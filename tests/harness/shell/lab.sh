@@ -37,6 +37,16 @@ in_lab() {
 	run lab softnic lab "${options[@]}" -- ./script
 }
 
+# print_from_manual PAGE HEADING: print the first script under that heading of docs/PAGE.
+print_from_manual() {
+	local checkout
+	checkout=$(sed -n 's/^abs_top_srcdir = //p' "$BUILD/Makefile")
+	awk -v heading="^#+ $2\$" '$0 ~ heading { found = 1 }
+		found && /^```$/ { exit }
+		code
+		found && /^```sh/ { code = 1 }' "$checkout/docs/$1"
+}
+
 # in_batch_jobs COMMAND...: COMMAND has the variables of a job on another node, of each batch system.
 in_batch_jobs() {
 	echo 'node7 1' >nodes

@@ -225,6 +225,12 @@ with_io() {
 	"${@:2}"
 }
 
+# with_fault RULE COMMAND...: programs run under that rule of --fault.
+with_fault() {
+	OPTIONS+=(--fault "$1")
+	"${@:2}"
+}
+
 # on_loopback COMMAND...: both ends run on this host.
 on_loopback() {
 	"$@"
