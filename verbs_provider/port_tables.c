@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softnic/device/interfaces.h"
 #include "verbs_provider/context.h"
 #include "verbs_provider/entry.h"
 
@@ -46,7 +47,7 @@ static void explain_gid(struct sn_device *device, long index)
 {
 	struct sn_nic *nic = &device->nic;
 	unsigned int table_size = nic->profile->port.gid_table_len;
-	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
+	unsigned int last_used = sn_min(sn_interfaces_gid_count(device->config), table_size) - 1;
 	bool is_in_table = index >= 0 && index < table_size;
 
 	/* An interface may lack its address for a while, which is no mistake of the program. */

@@ -11,6 +11,22 @@ const struct sn_gid *sn_gids_find(const struct sn_gid_table *table, const struct
 	return NULL;
 }
 
+bool sn_gids_is_listed(const struct sn_gid_table *table, unsigned long index)
+{
+	return sn_gids_is_used(table, index) &&
+	       (table->gids[index].ifindex != SN_LOOPBACK_IFINDEX ||
+		table->netdev_index <= SN_LOOPBACK_IFINDEX || table->lists_loopback);
+}
+
+unsigned int sn_gids_listed_count(const struct sn_gid_table *table)
+{
+	unsigned int count = table->count;
+
+	while (count && !sn_gids_is_listed(table, count - 1))
+		count--;
+	return count;
+}
+
 /* Return the entry of @table that has the address of @gid on the same interface, or NULL. */
 static const struct sn_gid *find_same_gid(const struct sn_gid_table *table,
 					  const struct sn_gid *gid)

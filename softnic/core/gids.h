@@ -34,6 +34,8 @@ struct sn_gid_table {
 	uint32_t active_mtu_bytes;
 	/* 127.0.0.1, 127.0.0.2 and so on are separate devices, as --devices makes them. */
 	bool has_loopback_devices;
+	/* The program sees the GIDs of loopback in spite of --netdev: see sn_gids_is_listed(). */
+	bool lists_loopback;
 	/* The addresses of this host that are not among the GIDs. */
 	unsigned int other_count;
 	struct in6_addr other_addrs[SN_MAX_HOST_ADDRS];
@@ -56,6 +58,19 @@ static inline bool sn_gids_is_used(const struct sn_gid_table *table, unsigned lo
 {
 	return index < table->count && !IN6_IS_ADDR_UNSPECIFIED(&table->gids[index].addr);
 }
+
+/*
+ * Whether the program sees the entry @index of @table when it queries the port's GIDs. @index may
+ * be any number.
+ *
+ * With --netdev, the first device has the addresses of loopback only for rdma_cm's sake. Hardware
+ * has no such GIDs, and a program that chooses from the table may prefer them: brpc takes the last
+ * GID, and Mooncake ranks 127.0.0.1 above a private address. Neither could then reach another host.
+ */
+bool sn_gids_is_listed(const struct sn_gid_table *table, unsigned long index);
+
+/* Return the number of entries of @table up to and including the last one that is listed. */
+unsigned int sn_gids_listed_count(const struct sn_gid_table *table);
 
 /*
  * Make @table describe what @present does, which has the device's addresses as they are now and in

@@ -45,10 +45,34 @@ struct sn_gid sn_interfaces_gid(const struct sn_device_config *config, unsigned 
 	struct sn_gid gid = { 0 };
 
 	sn_leaf_lock(SN_LEAF_INTERFACES);
-	if (sn_gids_is_used(&tables[config->index], index))
+	if (sn_gids_is_listed(&tables[config->index], index))
 		gid = tables[config->index].gids[index];
 	sn_leaf_unlock(SN_LEAF_INTERFACES);
 	return gid;
+}
+
+unsigned int sn_interfaces_gid_count(const struct sn_device_config *config)
+{
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+
+	unsigned int count = sn_gids_listed_count(&tables[config->index]);
+
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
+	return count;
+}
+
+void sn_interfaces_list_gid(const struct sn_device_config *config, const struct in6_addr *ip)
+{
+	struct sn_gid_table *table = &tables[config->index];
+
+	sn_leaf_lock(SN_LEAF_INTERFACES);
+
+	struct in6_addr addr = sn_gid_of_ip(table, ip);
+	const struct sn_gid *gid = sn_gids_find(table, &addr);
+
+	if (gid && gid->ifindex == SN_LOOPBACK_IFINDEX)
+		table->lists_loopback = true;
+	sn_leaf_unlock(SN_LEAF_INTERFACES);
 }
 
 bool sn_interfaces_lacks_carrier(const struct sn_device_config *config)

@@ -24,8 +24,17 @@ bool sn_interfaces_reload(const struct sn_process_config *config, int query_fd);
 /* Copy the table of the device of @config to @table. */
 void sn_interfaces_copy_table(const struct sn_device_config *config, struct sn_gid_table *table);
 
-/* Return the GID @index of the device of @config, which is all zeros if it is not in use. */
+/* Return the GID @index of the device of @config, which is all zeros if it is not listed. */
 struct sn_gid sn_interfaces_gid(const struct sn_device_config *config, unsigned int index);
+
+/* Return sn_gids_listed_count() for the device of @config. */
+unsigned int sn_interfaces_gid_count(const struct sn_device_config *config);
+
+/*
+ * Make sure that the device of @config lists the GID that stands for @ip, if it has one. For an
+ * address of loopback, this lists all of loopback's GIDs for the rest of the process's life.
+ */
+void sn_interfaces_list_gid(const struct sn_device_config *config, const struct in6_addr *ip);
 
 /* Return whether the interface of the device of @config is down, unplugged or gone. */
 bool sn_interfaces_lacks_carrier(const struct sn_device_config *config);

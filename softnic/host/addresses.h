@@ -2,8 +2,9 @@
  * Which of the host's addresses each device owns.
  *
  * With --netdev, a device owns the addresses of its interface. The first device also owns those of
- * loopback, which never lead to another host. Without --netdev no packet leaves the host: the
- * device with the index N owns 127.0.0.(N + 1), and the first owns every other address too.
+ * loopback, which never lead to another host, and which it lists only once rdma_cm has used one.
+ * Without --netdev no packet leaves the host: the device with the index N owns 127.0.0.(N + 1), and
+ * the first owns every other address too.
  */
 #ifndef SOFTNIC_HOST_ADDRESSES_H
 #define SOFTNIC_HOST_ADDRESSES_H

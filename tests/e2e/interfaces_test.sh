@@ -65,6 +65,26 @@ addresses_keep_their_indexes() {
 }
 add_test addresses on_rails addresses_keep_their_indexes
 
+# brpc takes the last GID, and Mooncake prefers 127.0.0.1 to an address in 10/8.
+with_netdev_no_gid_is_of_loopback() {
+	ip address add 192.0.2.1/32 dev lo
+	steps gids=0 reach=198.51.100.1 gids=0
+	expect_lines steps 'gids: 0=198.51.100.1 1=198.51.100.1' 'reach: softnic0' \
+		'gids: 0=198.51.100.1 1=198.51.100.1'
+}
+add_test loopback-gids/unlisted on_rails with_netdev_no_gid_is_of_loopback
+
+# udaddy's server answers through ibv_create_ah_from_wc(), which searches the table for 127.0.0.1.
+rdma_cm_over_loopback_lists_its_gids() {
+	need udaddy
+	start server softnic run "${OPTIONS[@]}" -- udaddy
+	wait_until cm-listens "${PIDS[server]}"
+	run client softnic run "${OPTIONS[@]}" -- udaddy -s 127.0.0.1
+	finish server
+	expect_count 2 '^return status 0$' <(cat server.out client.out)
+}
+add_test loopback-gids/rdma-cm on_rails rdma_cm_over_loopback_lists_its_gids
+
 a_wildcard_listener_serves_a_new_address() {
 	steps '!ip address add 192.0.2.1/25 dev rail1' reach=192.0.2.1 \
 		'!ip address delete 192.0.2.1/25 dev rail1; ip address add 192.0.2.1/25 dev rail0' \

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "softnic/device/device.h"
+#include "softnic/device/interfaces.h"
 #include "verbs_provider/ucma/command.h"
 #include "verbs_provider/ucma/convert.h"
 
@@ -98,10 +100,17 @@ static int resolve_route(struct sn_ucma_command *command)
 	return sn_cm_resolve_route(&command->id->core);
 }
 
+/*
+ * librdmacm sends this command whenever an id has got a device. The program may then look the id's
+ * GID up in the port's table, as ibv_create_ah_from_wc() does.
+ */
 static int query_route(struct sn_ucma_command *command)
 {
-	struct rdma_ucm_query_route_resp route = sn_ucma_write_route(&command->id->core);
+	const struct sn_cm_id *id = &command->id->core;
+	struct rdma_ucm_query_route_resp route = sn_ucma_write_route(id);
 
+	if (id->on_device)
+		sn_interfaces_list_gid(sn_device_of_nic(id->nic)->config, &id->src.ip);
 	return write_response(command, command->query.response, &route, sizeof(route));
 }
 

@@ -23,7 +23,7 @@ static bool check_ah_attr(const struct sn_gid_table *table, const struct ibv_ah_
 				  attr->grh.sgid_index, table->ifname);
 	if (attr->grh.sgid_index >= table->count)
 		return sn_because(why, "ah_attr.grh.sgid_index is %u; the port has GIDs 0 to %u",
-				  attr->grh.sgid_index, table->count ? table->count - 1 : 1);
+				  attr->grh.sgid_index, (sn_gids_listed_count(table) ?: 2) - 1);
 	return true;
 }
 
