@@ -110,8 +110,9 @@ kills_behind() {
 	wait_until sh -c "${as_user[*]} softnic status | grep -q LISTENING"
 	for client in 2 3; do
 		start client$client softnic run "${OPTIONS[@]}" --fault delay=1min,opcode=request -- rping -c -a 127.0.0.$client
+		# rping's server mixes up two requests that arrive together.
+		wait_until has_established $((2 * (client - 1)))
 	done
-	wait_until has_established 4
 	control set fault --pid "${PIDS[server]}" "$1"
 	kill -KILL "${PIDS[server]}"
 	wait_until grep -q 'DISCONNECT EVENT' client3.err
