@@ -51,6 +51,18 @@ static struct ibv_mw_bind_info bindable(struct fixture *fixture)
 					  IBV_ACCESS_REMOTE_WRITE };
 }
 
+/* SPDK's target sends with invalidate only on a device that has IBV_DEVICE_MEM_MGT_EXTENSIONS. */
+static void the_device_advertises_windows_and_invalidation(void **state)
+{
+	struct fixture *fixture = *state;
+	unsigned int flags = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+			     IBV_DEVICE_MEM_MGT_EXTENSIONS;
+	struct ibv_device_attr attr;
+
+	assert_int_equal(ibv_query_device(fixture->pd->context, &attr), 0);
+	assert_int_equal(attr.device_cap_flags & flags, flags);
+}
+
 static void type_1_is_bound_by_its_verb_and_holds_its_mr(void **state)
 {
 	struct fixture *fixture = *state;
@@ -208,6 +220,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		DEVICE_TEST(an_implicit_mr_reaches_whatever_is_mapped),
+		DEVICE_TEST(the_device_advertises_windows_and_invalidation),
 		DEVICE_TEST(type_1_is_bound_by_its_verb_and_holds_its_mr),
 		DEVICE_TEST(type_2_is_bound_and_invalidated_by_requests),
 		DEVICE_TEST(reregistration_moves_an_mr_or_changes_nothing),
