@@ -39,17 +39,21 @@ static bool read_entry(const struct image *image, uint64_t offset, size_t index,
 	return table;
 }
 
-static void read_linker(struct sn_executable *file, const struct image *image)
+static void read_segments(struct sn_executable *file, const struct image *image)
 {
 	ElfW(Phdr) segment;
 
-	for (size_t i = 0; i < image->header.e_phnum &&
-			   read_entry(image, image->header.e_phoff, i, &segment, sizeof(segment));
-	     i++) {
-		const char *name = bytes_at(image, segment.p_offset, segment.p_filesz);
+	for (size_t i = 0; i < image->header.e_phnum && !file->is_truncated; i++) {
+		if (!read_entry(image, image->header.e_phoff, i, &segment, sizeof(segment))) {
+			file->is_truncated = true;
+			return;
+		}
 
-		if (segment.p_type == PT_INTERP && name)
-			memcpy(file->linker, name, sn_min(segment.p_filesz, PATH_MAX - 1));
+		const char *bytes = bytes_at(image, segment.p_offset, segment.p_filesz);
+
+		file->is_truncated = segment.p_type == PT_LOAD && segment.p_filesz && !bytes;
+		if (segment.p_type == PT_INTERP && bytes)
+			memcpy(file->linker, bytes, sn_min(segment.p_filesz, PATH_MAX - 1));
 	}
 }
 
@@ -93,11 +97,12 @@ static void read_image(struct sn_executable *file, struct image *image)
 	memcpy(file->line, image->bytes, sn_min(image->len_bytes, SN_FIRST_LINE_BYTES));
 	memcpy(&image->header, file->line, sizeof(image->header));
 	file->is_elf = !memcmp(image->header.e_ident, ELFMAG, SELFMAG);
+	file->is_truncated = file->is_elf && image->len_bytes < sizeof(image->header);
 	file->is_native = file->is_elf && image->header.e_machine == own_header.e_machine &&
 			  image->header.e_ident[EI_CLASS] == own_header.e_ident[EI_CLASS];
 	if (!file->is_native)
 		return;
-	read_linker(file, image);
+	read_segments(file, image);
 	file->has_own_libibverbs = has_own_libibverbs(image);
 }
 
@@ -133,6 +138,8 @@ const char *sn_own_linker_name(void)
 
 const char *sn_executable_linking_fault(const struct sn_executable *file)
 {
+	if (file->is_truncated)
+		return "is a truncated ELF file; build or copy it again";
 	/* The dynamic linker names no linker either, but runs a program with the preload. */
 	if (file->is_native && !file->linker[0] &&
 	    strcmp(basename(file->path), sn_own_linker_name()) != 0)

@@ -14,6 +14,7 @@ struct sn_executable {
 	bool is_readable;
 	char line[SN_FIRST_LINE_BYTES + 1];
 	bool is_elf;
+	bool is_truncated; /* It ends within its headers or a segment. */
 	/* The rest is set only for an ELF file of this softnic's architecture. */
 	bool is_native;
 	char linker[PATH_MAX]; /* empty if it names none */
@@ -27,8 +28,8 @@ void sn_executable_read(struct sn_executable *file);
 const char *sn_own_linker_name(void);
 
 /*
- * If @file is static or has libibverbs.a linked in, return a sentence that says so and gives the
- * cure, and that is to follow the file's name. Otherwise return NULL.
+ * If @file is truncated, is static or has libibverbs.a linked in, return a sentence that says so
+ * and gives the cure, and that is to follow the file's name. Otherwise return NULL.
  */
 const char *sn_executable_linking_fault(const struct sn_executable *file);
 

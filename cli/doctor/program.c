@@ -84,11 +84,11 @@ static bool check_binary(const struct sn_executable *file)
 {
 	const char *fault = sn_executable_linking_fault(file);
 
+	if (fault)
+		return fail("%s %s", file->path, fault);
 	if (!file->is_native)
 		return fail("%s is for another architecture than this softnic; build both for one",
 			    file->path);
-	if (fault)
-		return fail("%s %s", file->path, fault);
 	if (file->linker[0] && strcmp(basename(file->linker), sn_own_linker_name()) != 0)
 		return fail(
 			"%s is for another C library (%s) than this softnic; build both for one",
