@@ -1,6 +1,7 @@
 #include "verbs_provider/private_abi.h"
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <link.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
@@ -11,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "softnic/os/procfs.h"
 #include "verbs_provider/entry.h"
 
 typedef void (*any_function)(void);
@@ -364,15 +366,37 @@ static const struct device_ops device_ops = {
 	.uninit_device = uninit_device,
 };
 
-static int find_library(struct dl_phdr_info *info, size_t size, void *path)
+static int find_library(struct dl_phdr_info *info, size_t size, void *found)
 {
 	const char *slash = strrchr(info->dlpi_name, '/');
 
 	(void)size;
 	if (strncmp(slash ? slash + 1 : info->dlpi_name, "libibverbs", strlen("libibverbs")) != 0)
 		return 0;
-	*(const char **)path = info->dlpi_name;
+	*(struct dl_phdr_info *)found = *info;
 	return 1;
+}
+
+/* A relative name is wrong once the program has changed its folder, so ask the kernel then. */
+static const char *absolute_path_of(const struct dl_phdr_info *info)
+{
+	static char path[PATH_MAX];
+	struct sn_mapping mapping = { 0 };
+	struct sn_maps maps;
+	char link[64];
+
+	if (info->dlpi_name[0] == '/')
+		return info->dlpi_name;
+	sn_maps_open(&maps);
+	sn_maps_find(&maps, (uintptr_t)info->dlpi_phdr, &mapping);
+	sn_maps_close(&maps);
+	snprintf(link, sizeof(link), "/proc/self/map_files/%" PRIx64 "-%" PRIx64,
+		 mapping.range.start, mapping.range.end);
+
+	ssize_t len = readlink(link, path, sizeof(path) - 1);
+
+	path[sn_max(len, 0)] = '\0';
+	return len > 0 ? path : info->dlpi_name;
 }
 
 /* The ABI's number is part of one symbol's name. Returns 0 if there is none. */
@@ -421,13 +445,17 @@ static bool check_version(const char *path, sn_abi_test *test, struct sn_why *wh
 enum sn_registration sn_abi_register(const struct sn_driver *driver, sn_abi_test *test,
 				     struct sn_why *why)
 {
-	const char *path = NULL;
+	struct dl_phdr_info info;
 
-	dl_iterate_phdr(find_library, (void *)&path);
 	/* The handle is never closed, so the library cannot leave with our driver on its list. */
-	library.handle = path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : NULL;
+	library.handle = dl_iterate_phdr(find_library, &info)
+				 ? dlopen(info.dlpi_name, RTLD_NOW | RTLD_NOLOAD)
+				 : NULL;
 	if (!library.handle)
 		return SN_ABI_ABSENT;
+
+	const char *path = absolute_path_of(&info);
+
 	if (!check_version(path, test, why))
 		return SN_ABI_REFUSED;
 

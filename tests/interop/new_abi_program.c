@@ -34,6 +34,8 @@ int main(int argc, char **argv)
 	signal(SIGCHLD, strcmp(mode, "ignores-children") != 0 ? on_sigchld : SIG_IGN);
 	if (!strcmp(mode, "subreaper"))
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
+	if (!strcmp(mode, "changes-folder") && chdir("/"))
+		err(5, "chdir");
 	for (int fd = 0; !strcmp(mode, "no-stdio") && fd <= STDERR_FILENO; fd++)
 		close(fd);
 

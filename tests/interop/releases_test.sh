@@ -154,6 +154,7 @@ for mode in plain ignores-children subreaper no-stdio; do
 	add_test "new-abi/undisturbed/$mode" with_new_abi undisturbed "$mode"
 done
 add_test new-abi/undisturbed/container-filter with_new_abi undisturbed plain no-io-uring
+add_test new-abi/relative-path with_new_abi undisturbed changes-folder env LD_LIBRARY_PATH=release/lib
 
 many_ranks() {
 	run ranks softnic run -- sh -c 'seq 64 | xargs -P 64 -I {} ibv_devices'
