@@ -196,6 +196,12 @@ libsoftnic_preload_la_SOURCES = \
 	verbs_provider/preload/tree.c verbs_provider/preload/tree.h \
 	verbs_provider/preload/working_folder.c
 
+if HAVE_FABRIC
+pkglib_LTLIBRARIES += libhook_noop-fi.la
+libhook_noop_fi_la_LDFLAGS = $(MODULE_LDFLAGS)
+libhook_noop_fi_la_SOURCES = verbs_provider/preload/fabric_alias.c
+endif
+
 lib_softnic_softnic_sysfs_SOURCES = \
 	verbs_provider/export/files.c verbs_provider/export/files.h \
 	verbs_provider/export/main.c

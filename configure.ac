@@ -38,9 +38,6 @@ left_out=
 SN_OPTIONAL([FABRIC], [libfabric], [>= 1.17], [the libfabric provider])
 SN_OPTIONAL([EFA], [libefa], [], [EFA support in the libfabric provider])
 SN_OPTIONAL([URING], [liburing], [>= 2.3], [the io_uring back end])
-PKG_CHECK_VAR([FABRIC_LIBDIR], [libfabric], [libdir])
-AC_DEFINE_UNQUOTED([SN_SYSTEM_PROVIDERS], ["$FABRIC_LIBDIR/libfabric"],
-		   [Where libfabric looks for providers unless FI_PROVIDER_PATH is set.])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([asan], [AS_HELP_STRING([--enable-asan], [build with ASan and UBSan])])

@@ -83,16 +83,15 @@ static void add_preload(void)
 	free(path);
 }
 
-/* FI_PROVIDER_PATH replaces libfabric's own folder, so add that too. A leading @ sets an order. */
+/* Without a list of the user's, the preload gives libfabric our provider. A leading @ sets an
+ * order. */
 static void add_fabric_provider(void)
 {
 	const char *list = getenv("FI_PROVIDER_PATH");
-	char *path = sn_cli_private_file("libsoftnic-fi.so");
+	char *path = sn_cli_private_file(SN_FABRIC_FILE);
 
-	if (!list || !list[0] || !strcmp(list, "@"))
-		setenv_and_free("FI_PROVIDER_PATH",
-				join_strings(list ? list : "", "", SN_SYSTEM_PROVIDERS));
-	add_to_list("FI_PROVIDER_PATH", ":@", dirname(path));
+	if (list && list[0] && strcmp(list, "@") != 0)
+		add_to_list("FI_PROVIDER_PATH", ":@", dirname(path));
 	free(path);
 }
 

@@ -49,12 +49,23 @@ static void read_setting(const char *name, enum fi_param_type type, void *value,
 	fi_param_get(&sf_provider, name, value);
 }
 
+/* The provider stays loaded even if libfabric is unloaded. */
+static void allow_registering_again(void)
+{
+	sf_provider.getinfo = NULL;
+}
+
 /* libfabric calls this function when it loads the provider. It is the only exported symbol. */
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
 struct fi_provider *fi_prov_ini(void)
 {
+	/* libfabric may find this file in more than one way, and would list the provider for each.
+	 */
+	if (sf_provider.getinfo)
+		return NULL;
 	sf_provider.getinfo = sf_getinfo;
+	sf_provider.cleanup = allow_registering_again;
 	sf_provider.fabric = open_fabric;
 	sf_provider.fi_version = MIN(fi_version(), NEWEST_API);
 	read_setting("device", FI_PARAM_STRING, &sf_settings.device,

@@ -12,6 +12,8 @@ enum {
 
 /* The files of one installation are in the same folder. */
 #define SN_PRELOAD_FILE "libsoftnic-preload.so"
+#define SN_FABRIC_FILE "libsoftnic-fi.so"
+#define SN_FABRIC_ALIAS_FILE "libhook_noop-fi.so"
 #define SN_PROVIDER_FILE "libsoftnic-verbs.so"
 #define SN_DAEMON_FILE "softnic-daemon"
 #define SN_SELF_TEST_FILE "softnic-self-test"

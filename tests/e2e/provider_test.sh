@@ -27,8 +27,7 @@ add_test rejected-hint says_why_a_hint_fails
 
 keeps_other_providers() {
 	need_part libfabric
-	run plain env -u FI_PROVIDER_PATH softnic run -- printenv FI_PROVIDER_PATH
-	expect_match '^/[^:]*/libfabric:[^:]*/lib/softnic$' plain.out
+	run_to_status 1 plain env -u FI_PROVIDER_PATH softnic run -- printenv FI_PROVIDER_PATH
 	run own env FI_PROVIDER_PATH=/mine softnic run -- softnic env
 	expect_match "^export FI_PROVIDER_PATH='/mine:[^:]*/lib/softnic'$" own.out
 }

@@ -20,6 +20,15 @@ EXPORTED uint32_t fi_version(void)
 	return faked_api ?: ((typeof(fi_version) *)dlsym(RTLD_NEXT, "fi_version"))();
 }
 
+static struct fi_provider *our_provider;
+
+EXPORTED int fi_param_get(struct fi_provider *provider, const char *name, void *value)
+{
+	if (provider && !strcmp(provider->name, "softnic"))
+		our_provider = provider;
+	return ((typeof(fi_param_get) *)dlsym(RTLD_NEXT, "fi_param_get"))(provider, name, value);
+}
+
 #undef ibv_reg_mr
 EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
@@ -329,11 +338,14 @@ static uint32_t claimed_api(uint32_t library_api)
 	void *library = dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
 	struct fi_provider *(*initialise)(void) = dlsym(library, "fi_prov_ini");
 
+	assert_null(initialise());
+	our_provider->cleanup();
 	faked_api = library_api;
 
 	uint32_t claimed = initialise()->fi_version;
 
 	faked_api = 0;
+	our_provider->cleanup();
 	initialise();
 	dlclose(library);
 	return claimed;

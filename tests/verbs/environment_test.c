@@ -111,7 +111,7 @@ static void find_the_provider_without_its_variable(void *arg)
 	freeinfo(found);
 }
 
-static void libfabric_alone_still_sees_a_provider_path_that_was_removed(NO_STATE)
+static void libfabric_finds_the_provider_after_the_environment_is_cleared(NO_STATE)
 {
 	child_run(find_the_provider_without_its_variable, NULL);
 }
@@ -189,7 +189,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		NO_DEVICE_TEST(an_option_holds_until_the_program_gives_its_variable_a_value),
 #if SN_HAS_LIBFABRIC
-		NO_DEVICE_TEST(libfabric_alone_still_sees_a_provider_path_that_was_removed),
+		NO_DEVICE_TEST(libfabric_finds_the_provider_after_the_environment_is_cleared),
 #endif
 		NO_DEVICE_TEST(an_explanation_that_cannot_be_written_raises_no_signal),
 		NO_DEVICE_TEST(sysfs_is_readable_under_any_file_size_limit),

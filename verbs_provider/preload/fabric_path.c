@@ -1,11 +1,10 @@
 /*
- * The value of FI_PROVIDER_PATH that libfabric sees. Once that variable is set, libfabric no longer
- * searches its own places, and only the process knows which libfabric it has loaded.
+ * Getting libfabric to load our provider as well as those that it loads without softnic. Any value
+ * of FI_PROVIDER_PATH ends libfabric's own search, so softnic only adds to a value of the user's.
  */
 #include "verbs_provider/preload/preload.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,123 +15,77 @@
 /* From this version of libfabric on, an item "+FILE" names one provider. */
 #define FIRST_WITH_FILES (1U << 16 | 21)
 
-struct path {
-	void *libfabric;
-	bool takes_files;
-	size_t len; /* It lies beyond @text if the items do not fit. */
-	char text[4 * PATH_MAX];
-};
-
-static bool has_item(const struct path *path, const char *item)
+static char *path_of_module(char path[PATH_MAX], const char *name)
 {
-	for (const char *at = path->text; (at = strstr(at, item)); at++)
-		if ((at == path->text || at[-1] == ':') && at[strlen(item)] == ':')
-			return true;
-	return false;
+	sn_path_beside(path, sn_saved_variables, name);
+	return path;
+}
+
+static bool takes_files(const char *library_file)
+{
+	void *libfabric = dlopen(library_file, RTLD_LAZY | RTLD_NOLOAD);
+
+	if (!libfabric)
+		return false;
+
+	uint32_t (*version)(void) = dlsym(libfabric, "fi_version");
+	bool is_new_enough = version && version() >= FIRST_WITH_FILES;
+
+	dlclose(libfabric);
+	return is_new_enough;
 }
 
 /* Intel's libfabric loads only psm3 from a folder after the first, but it takes any file. */
-static void append(struct path *path, const char *folder)
+static const char *append_provider(const char *list, const char *library_file)
 {
-	char file[PATH_MAX + sizeof("+/libsoftnic-fi.so")];
+	static char longer[4 * PATH_MAX];
+	char file[PATH_MAX], own_folder[PATH_MAX] = "";
+	const char *folder = dirname(strdupa(path_of_module(file, SN_FABRIC_FILE)));
+	const char *last = strrchr(list, ':');
+	/* softnic run has appended our folder, unless the variable was set after it. */
+	int kept = (int)(last && !strcmp(last + 1, folder) ? (size_t)(last - list) : strlen(list));
+	bool as_file = takes_files(library_file);
 
-	snprintf(file, sizeof(file), "+%s/libsoftnic-fi.so", folder);
+	/* A lone @ stands for libfabric's own folder. */
+	if (!strcmp(list, "@"))
+		snprintf(own_folder, sizeof(own_folder), "%s/libfabric",
+			 dirname(strdupa(library_file)));
 
-	bool is_ours = path->takes_files && folder[0] == '/' && !access(file + 1, R_OK);
-	const char *item = is_ours ? file : folder;
+	size_t len = snprintf(longer, sizeof(longer), "%.*s%s:%s%s", kept, list, own_folder,
+			      as_file ? "+" : "", as_file ? file : folder);
 
-	if (item[0] && path->len < sizeof(path->text) && !has_item(path, item))
-		path->len += snprintf(path->text + path->len, sizeof(path->text) - path->len,
-				      "%s:", item);
+	return len < sizeof(longer) ? longer : list;
 }
 
-/* libfabric loads each file whose name ends in "fi.so", which libffi.so does too. */
-static void append_if_it_has_providers(struct path *path, const char *folder)
+/*
+ * Intel's verbs provider has a name that its libfabric does not look for. If the program asks for
+ * that provider, return the folder that Intel's activation script would name, and otherwise NULL.
+ */
+static const char *folder_of_intels_verbs(const char *library_file)
 {
-	char real[PATH_MAX];
-	DIR *files = realpath(folder, real) ? opendir(real) : NULL;
-	const struct dirent *file;
+	static char path[PATH_MAX];
+	const char *wanted = SN_NEXT(getenv)("FI_PROVIDER");
 
-	if (!files)
-		return;
-	while ((file = readdir(files)) && fnmatch("lib*-fi.so", file->d_name, 0))
-		continue;
-	if (file)
-		append(path, real);
-	closedir(files);
+	snprintf(path, sizeof(path), "%s/libverbs-1.12-fi.so", dirname(strdupa(library_file)));
+	return wanted && !strncmp(wanted, "verbs", strlen("verbs")) && !access(path, R_OK)
+		       ? dirname(path)
+		       : NULL;
 }
 
-/* Append the folders that dlopen() searches when libfabric calls it. */
-static void append_library_path(struct path *path)
+const char *sn_preload_fabric_path(const char *list, const void *caller)
 {
-	Dl_serinfo size;
-
-	if (dlinfo(path->libfabric, RTLD_DI_SERINFOSIZE, &size))
-		return;
-
-	Dl_serinfo *search = malloc(size.dls_size);
-
-	if (!search)
-		return;
-	*search = size;
-	if (!dlinfo(path->libfabric, RTLD_DI_SERINFO, search))
-		for (unsigned int i = 0; i < search->dls_cnt; i++)
-			append_if_it_has_providers(path, search->dls_serpath[i].dls_name);
-	free(search);
-}
-
-/* Without the variable, libfabric searches the library path, and the folder libfabric beside it. */
-static void append_default_folders(struct path *path, const char *library_file)
-{
-	char folder[PATH_MAX];
-
-	append_library_path(path);
-	snprintf(folder, sizeof(folder), "%.*slibfabric",
-		 (int)(basename(library_file) - library_file), library_file);
-	append_if_it_has_providers(path, folder);
-}
-
-static void append_list(struct path *path, const char *list)
-{
-	while (list[0]) {
-		char item[PATH_MAX];
-		int len = (int)strcspn(list, ":");
-
-		snprintf(item, sizeof(item), "%.*s", len, list);
-		append(path, item);
-		list += len + (list[len] == ':');
-	}
-}
-
-static const char *build_path(struct path *path, const char *list, const char *library_file)
-{
-	/* softnic run puts the system's folder first if the user has named none. */
-	static const char system_folder[] = SN_SYSTEM_PROVIDERS ":";
-	uint32_t (*version)(void) = dlsym(path->libfabric, "fi_version");
-	bool is_default = !strncmp(list, system_folder, strlen(system_folder));
-
-	path->takes_files = version && version() >= FIRST_WITH_FILES;
-	path->len = 0;
-	path->text[0] = '\0';
-	if (is_default)
-		append_default_folders(path, library_file);
-	append_list(path, is_default ? list + strlen(system_folder) : list);
-	if (!path->len || path->len >= sizeof(path->text))
-		return list;
-	path->text[path->len - 1] = '\0';
-	return path->text;
-}
-
-const char *sn_preload_fabric_path(const char *list, const char *library_file)
-{
-	static struct path path;
+	char alias[PATH_MAX];
 	int saved_errno = errno;
+	Dl_info library;
+	bool is_libfabric = dladdr(caller, &library) && strstr(library.dli_fname, "/libfabric.so");
 
-	path.libfabric = dlopen(library_file, RTLD_LAZY | RTLD_NOLOAD);
-	if (path.libfabric) {
-		list = build_path(&path, list, library_file);
-		dlclose(path.libfabric);
-	}
+	if (is_libfabric && (!list || !list[0]))
+		list = folder_of_intels_verbs(library.dli_fname);
+	/* Any caller gets the alias, because libfabric may be built into another library. */
+	if (SN_HAS_LIBFABRIC && (!list || !list[0]))
+		dlopen(path_of_module(alias, SN_FABRIC_ALIAS_FILE), RTLD_NOW);
+	else if (SN_HAS_LIBFABRIC && is_libfabric)
+		list = append_provider(list, library.dli_fname);
 	errno = saved_errno;
 	return list;
 }

@@ -67,11 +67,11 @@ static inline const char *sn_or_empty(const char *path)
 extern char sn_saved_variables[];
 
 /*
- * Return the FI_PROVIDER_PATH for the loaded libfabric @library_file. It is @list with the folders
- * of that libfabric in place of the system's. The next call overwrites the result. This keeps
- * errno.
+ * The code at @caller is reading FI_PROVIDER_PATH, whose value is @list or NULL. Return the value
+ * that it is to get, and see to it that a libfabric then finds our provider. The next call
+ * overwrites the result. This keeps errno.
  */
-const char *sn_preload_fabric_path(const char *list, const char *library_file);
+const char *sn_preload_fabric_path(const char *list, const void *caller);
 
 /*
  * The thread @tid, or the caller for 0, has just got a scheduling policy that the hook could not
