@@ -63,6 +63,9 @@ bool sn_cli_find_program(const char *name, char path[PATH_MAX]);
  */
 int sn_cli_exec(char **command);
 
+/* Warn if the program @name, which is searched for in PATH, is linked so that it gets no device. */
+void sn_cli_warn_of_linking(const char *name, const struct sn_settings *settings);
+
 /* Fork a process for @purpose, such as "the command". A failure ends the command. */
 pid_t sn_cli_fork(const char *purpose);
 

@@ -87,7 +87,7 @@ const struct sn_settings *sn_cli_load_settings(void)
 	struct sn_fault_rules rules;
 	struct sn_why why;
 
-	if (!sn_settings_load(&settings, &why) ||
+	if (!sn_settings_load(&settings, SN_FOR_COMMAND, &why) ||
 	    !sn_fault_rules_load(&rules, settings.faults, &why))
 		sn_cli_die("%s", why.text);
 	return &settings;

@@ -13,6 +13,7 @@
 #include "softnic/host/names.h"
 #include "softnic/host/protocol.h"
 #include "softnic/host/spawn.h"
+#include "softnic/os/report.h"
 #include "wire/pcap_file.h"
 
 static char *join_strings(const char *first, const char *between, const char *second)
@@ -158,6 +159,16 @@ static void start_capture(const char *path, bool is_new)
 	make_absolute("SOFTNIC_PCAP", path);
 }
 
+static void warn_of_middleware_on_efa(const struct sn_settings *settings)
+{
+	if (sn_settings_profile(settings)->has_efadv &&
+	    sn_settings_verbosity(settings) != SN_QUIET &&
+	    (settings->middleware == SN_MIDDLEWARE_UCX ||
+	     settings->middleware == SN_MIDDLEWARE_VERBS))
+		sn_report(settings->log, "--middleware ucx and verbs need RC, which an EFA profile "
+					 "lacks, so MPI will fail; use --middleware softnic");
+}
+
 const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 {
 	static struct sn_gid_table gids[SN_MAX_DEVICES];
@@ -177,5 +188,6 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 		start_log(settings->log);
 	if (settings->pcap[0])
 		start_capture(settings->pcap, pcap_is_new);
+	warn_of_middleware_on_efa(settings);
 	return settings;
 }

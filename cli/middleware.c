@@ -26,7 +26,7 @@ static const struct variable {
 
 	{ "OMPI_MCA_pml", { "ucx", "cm", "^ucx" }, NULL },
 	{ "OMPI_MCA_mtl", { NULL, "ofi", "ofi" }, NULL },
-	{ "OMPI_MCA_btl", { "self", "self", "self,ofi" }, NULL },
+	{ "OMPI_MCA_btl", { "self", "self", "self,ofi" }, "OMPI_MCA_pml" },
 	{ "OMPI_MCA_osc", { "ucx,sm", "^rdma", "rdma,sm" }, NULL },
 	{ "OMPI_MCA_osc_ucx_priority", { "101", "101", NULL }, NULL },
 	{ "OMPI_MCA_osc_rdma_priority", { NULL, NULL, "101" }, NULL },
@@ -118,6 +118,23 @@ void sn_cli_set_middleware(enum sn_middleware choice)
 			set_and_record(variables[i].name, value);
 			was_changed[i] = true;
 		}
+	}
+}
+
+static void remove_if_recorded(const char *name)
+{
+	if (is_recorded(getenv(RECORD_VARIABLE), name))
+		unsetenv(name);
+}
+
+void sn_cli_yield_to_mpirun_flags(char *const *command)
+{
+	for (char *const *word = command; *word; word++) {
+		if (strcasestr(*word, "nooversubscribe"))
+			remove_if_recorded("OMPI_MCA_rmaps_base_oversubscribe");
+		if (strstr(*word, "mca pml ") ||
+		    (strstr(*word, "mca") && word[1] && !strcmp(word[1], "pml")))
+			remove_if_recorded("OMPI_MCA_btl");
 	}
 }
 

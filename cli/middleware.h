@@ -11,6 +11,12 @@
 void sn_cli_set_middleware(enum sn_middleware choice);
 
 /*
+ * Remove each variable of sn_cli_set_middleware() with which Open MPI would abort, given the flags
+ * among the words of @command. A word may be a line for a shell.
+ */
+void sn_cli_yield_to_mpirun_flags(char *const *command);
+
+/*
  * Call @visit with the name of each variable that sn_cli_set_middleware() has set or removed in
  * this process.
  */

@@ -6,11 +6,12 @@
 
 #include "cli/cli.h"
 #include "cli/executable.h"
+#include "cli/middleware.h"
 #include "cli/supervisor.h"
 #include "softnic/os/report.h"
 
 /* Such a program never loads the provider, so nothing in it could explain the missing device. */
-static void warn_of_linking(const char *name, const struct sn_settings *settings)
+void sn_cli_warn_of_linking(const char *name, const struct sn_settings *settings)
 {
 	static struct sn_executable file;
 
@@ -34,7 +35,8 @@ int sn_cli_run(int argc, char **argv)
 
 	const struct sn_settings *settings = sn_cli_prepare_environment(arguments.has_pcap_option);
 
-	warn_of_linking(command[0], settings);
+	sn_cli_warn_of_linking(command[0], settings);
+	sn_cli_yield_to_mpirun_flags(command);
 	sn_cli_begin_run(settings);
 	sn_cli_supervise(settings, getenv("TMPDIR"));
 	return sn_cli_exec(command);

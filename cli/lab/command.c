@@ -18,6 +18,7 @@
 #include "cli/lab/setup.h"
 #include "cli/lab/shell.h"
 #include "cli/lab/variables.h"
+#include "cli/middleware.h"
 #include "cli/supervisor.h"
 
 enum {
@@ -70,8 +71,11 @@ static _Noreturn void start_command(const struct launch *launch)
 	/* This message carries the PID out of the lab. */
 	send(launch->job.socket_fd, "", 1, MSG_NOSIGNAL);
 	sn_cli_restore_signals(&launch->signals);
+	if (command[0])
+		sn_cli_warn_of_linking(command[0], settings);
 	sn_cli_supervise(settings, "/run");
 	sn_lab_save_variables();
+	sn_cli_yield_to_mpirun_flags(command);
 	exit(sn_cli_exec(command[0] ? command : shell));
 }
 

@@ -82,6 +82,7 @@ int sn_cli_on(int argc, char **argv)
 	sn_lab_restore_variables();
 	sn_cli_add_libraries();
 	sn_cli_set_middleware(sn_cli_load_settings()->middleware);
+	sn_cli_yield_to_mpirun_flags(argv + command_at);
 	sn_cli_begin_run(sn_cli_load_settings());
 	sn_lab_run_shell(argv + command_at);
 }

@@ -248,7 +248,14 @@ static uint64_t read_fault_stamp(const char *faults)
 	return given_ns && rest[0] == ',' && !strcmp(rest + 1, faults) ? given_ns : 0;
 }
 
-bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
+static bool is_only_for_command(const struct sn_option *option)
+{
+	return option->parse == parse_middleware || option->parse == parse_summary ||
+	       option->parse == parse_require_rdma;
+}
+
+bool sn_settings_load(struct sn_settings *settings, enum sn_settings_reader reader,
+		      struct sn_why *why)
 {
 	const char *findings = sn_getenv(SN_FINDINGS_VARIABLE);
 	const char *totals = sn_getenv(SN_TOTALS_VARIABLE);
@@ -261,6 +268,9 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 	if (totals)
 		parse_path(settings->totals, totals);
 	for (int i = 0; i < SN_OPTION_COUNT; i++) {
+		if (reader == SN_FOR_DEVICE && is_only_for_command(&sn_options[i]))
+			continue;
+
 		const char *value = sn_getenv(sn_options[i].variable);
 		const char *wanted =
 			value && value[0] ? sn_options[i].parse(settings, value) : NULL;

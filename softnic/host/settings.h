@@ -81,11 +81,17 @@ enum {
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];
 
+enum sn_settings_reader {
+	SN_FOR_COMMAND,
+	SN_FOR_DEVICE /* It leaves out --middleware, --summary and --require-rdma. */
+};
+
 /*
  * Fill @settings from the environment. Returns false, with the cause in @why, if a value is invalid
  * or two options contradict each other. The valid variables are read even then.
  */
-bool sn_settings_load(struct sn_settings *settings, struct sn_why *why);
+bool sn_settings_load(struct sn_settings *settings, enum sn_settings_reader reader,
+		      struct sn_why *why);
 
 /* Return the profile that @settings selects, which is never NULL. */
 static inline const struct sn_profile *sn_settings_profile(const struct sn_settings *settings)

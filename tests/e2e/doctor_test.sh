@@ -3,6 +3,8 @@
 
 # shellcheck source=tests/harness/shell/hosts.sh
 source "$SRCDIR/tests/harness/shell/hosts.sh"
+# shellcheck source=tests/harness/shell/lab.sh
+source "$SRCDIR/tests/harness/shell/lab.sh"
 
 # doctor STATUS [ARG]...
 doctor() {
@@ -152,6 +154,23 @@ run_warns_of_static() {
 }
 add_test run/static built -static run_warns_of_static
 
+lab_warns_of_static() {
+	need_lab
+	run program softnic lab -- ./program
+	expect_explanation program './program is statically linked'
+}
+add_test lab/static built -static lab_warns_of_static
+
+# truncated BYTES
+truncated() {
+	head -c "$1" /bin/sh >program
+	chmod a+rx program
+	verdict FAIL program 'is a truncated ELF file' ./program
+}
+for bytes in 10 20 64 500 2000; do
+	add_test "program/truncated/$bytes" truncated "$bytes"
+done
+
 # The warning must be true, and must not need the program's symbols.
 own_libibverbs() {
 	need cc pkg-config
@@ -177,7 +196,8 @@ run_warns_of_no_other() {
 	run itself softnic run -- softnic --version
 	run linker softnic run -- "$(ldd /bin/sh | awk '/ld-linux/ { print $1 }')" "$(command -v ibv_devices)"
 	expect_match softnic0 linker.out
-	head -c 2000 /bin/sh >truncated
+	# It lacks only the last byte of its section headers, and so still runs.
+	head -c -1 /bin/sh >truncated
 	chmod 755 truncated
 	verdict ok program 'dynamically linked' ./truncated
 }

@@ -146,13 +146,73 @@ option_in_a_lab() {
 }
 add_test option/lab option_in_a_lab
 
-# libfabric looks for a provider that it knows on the library path, but only without FI_PROVIDER_PATH.
-finds_providers_on_the_library_path() {
-	need fi_info
+# shellcheck disable=SC2016 # for the inner shell
+option_yields_to_a_choice_of_pml() {
+	local ucx=(softnic run --middleware ucx --) show='echo "${OMPI_MCA_btl-unset}"'
+	run plain "${ucx[@]}" "${ucx[@]}" sh -c "$show"
+	run variable env OMPI_MCA_pml=ob1 "${ucx[@]}" sh -c "$show"
+	run flag "${ucx[@]}" sh -c "$show" --mca pml ob1
+	run line "${ucx[@]}" sh -c ": mpirun -mca pml ob1; $show"
+	run own env OMPI_MCA_btl=self "${ucx[@]}" sh -c "$show" --mca pml ob1
+	expect_equal OMPI_MCA_btl "$(cat {plain,variable,flag,line,own}.out | xargs)" 'self unset unset unset self'
+}
+add_test option/own-pml option_yields_to_a_choice_of_pml
+
+option_warns_on_efa() {
+	local name
+	for name in ucx verbs; do
+		run $name softnic run --profile efa --middleware $name -- true
+		expect_explanation $name 'which an EFA profile lacks.*use --middleware softnic$'
+	done
+	run quiet softnic run --profile efa --middleware ucx --quiet -- true
+}
+add_test option/efa option_warns_on_efa
+
+device_ignores_the_commands_variables() {
+	need ibv_devices
+	run program softnic run -- env SOFTNIC_{MIDDLEWARE,SUMMARY,REQUIRE_RDMA}=foo ibv_devices
+	expect_match softnic0 program.out
+}
+add_test option/wrong-variable device_ignores_the_commands_variables
+
+## libfabric loads what it would load without softnic, and our provider once.
+
+# Each library in the folder providers says when it is loaded.
+with_providers() {
+	local name
+	need_part libfabric
+	need fi_info cc
 	mkdir providers
-	echo 'no library' >providers/libverbs-fi.so
-	run info env "LD_LIBRARY_PATH=$PWD/providers" softnic run -- env LD_DEBUG=files fi_info -l
-	expect_match 'file=.*/providers/libverbs-fi\.so .*loaded by .*/libfabric\.so' info.err
+	for name in libpsm3-fi.so libwifi.so; do
+		cc -shared -fPIC -o providers/$name -x c - <<-C
+			#include <stdio.h>
+			__attribute__((constructor)) static void announce(void) { puts("loaded $name"); }
+		C
+	done
+	"$@"
+}
+
+# expect_loaded LIBRARIES COMMAND...: COMMAND is a fi_info -l, and loads exactly these libraries.
+expect_loaded() {
+	run info "${@:2}"
+	expect_equal "the loaded libraries" "$(sed -n 's/^loaded //p' info.out | sort -u | xargs)" "$1"
 	expect_count 1 '^softnic:$' info.out
 }
-add_test libfabric/library-path finds_providers_on_the_library_path
+add_test libfabric/library-path with_providers \
+	expect_loaded libpsm3-fi.so env LD_LIBRARY_PATH=providers softnic run -- fi_info -l
+add_test libfabric/empty-path with_providers \
+	expect_loaded libpsm3-fi.so env LD_LIBRARY_PATH=providers FI_PROVIDER_PATH= softnic run -- fi_info -l
+add_test libfabric/only-an-order with_providers expect_loaded '' env FI_PROVIDER_PATH=@ softnic run -- fi_info -l
+add_test libfabric/users-path with_providers \
+	expect_loaded 'libpsm3-fi.so libwifi.so' env FI_PROVIDER_PATH=providers softnic run -- fi_info -l
+# shellcheck disable=SC2016 # for the inner shell
+add_test libfabric/scripts-default with_providers expect_loaded 'libpsm3-fi.so libwifi.so' \
+	softnic run -- sh -c 'export FI_PROVIDER_PATH=${FI_PROVIDER_PATH:-providers}; fi_info -l'
+
+finds_providers_in_the_linkers_cache() {
+	need_namespaces
+	/sbin/ldconfig -X -i -C cache "$PWD/providers"
+	mount --bind cache /etc/ld.so.cache
+	expect_loaded libpsm3-fi.so softnic run -- fi_info -l
+}
+add_test libfabric/linkers-cache with_providers finds_providers_in_the_linkers_cache

@@ -26,9 +26,18 @@ for middleware in ucx verbs softnic; do
 	add_test "system/$middleware" over "$middleware" mpi-check
 	add_test "open-mpi/$middleware" with_conda_mpi openmpi over "$middleware"
 	add_test "mpich/$middleware" with_conda_mpi mpich over "$middleware"
+	add_test "intel-mpi/$middleware" with_conda_mpi intel-mpi over "$middleware"
 done
-add_test intel-mpi/verbs with_conda_mpi intel-mpi over verbs
-add_test intel-mpi/softnic with_conda_mpi intel-mpi over softnic
+
+# with_flags PROGRAM FLAG...: Open MPI aborts if a variable contradicts one of these flags.
+with_flags() {
+	need mpirun "$1"
+	make_peer
+	run job softnic run --middleware ucx -- mpirun -n 2 --host localhost:2 "${@:2}" "$1" </dev/null
+	expect_match '^point-to-point: ok on 2 ranks' job.out
+}
+add_test system/own-flags with_flags mpi-check --nooversubscribe --mca pml ob1
+add_test open-mpi/own-flags with_conda_mpi openmpi with_flags ./mpi-check --nooversubscribe --mca pml ob1
 
 intel_mpi_over_tcp() {
 	export FI_PROVIDER=tcp I_MPI_FABRICS=ofi I_MPI_THREAD_YIELD=2
@@ -42,3 +51,9 @@ activated_intel_mpi() {
 	over softnic
 }
 add_test intel-mpi/activated with_conda_mpi intel-mpi activated_intel_mpi
+
+# The script may also run within the command.
+intel_mpi_activated_later() {
+	check_job --middleware softnic --require-rdma 16M -- env "FI_PROVIDER_PATH=$PWD/mpi/lib" ./mpi-check
+}
+add_test intel-mpi/activated-later with_conda_mpi intel-mpi intel_mpi_activated_later
