@@ -53,15 +53,29 @@ static void add_value(const struct sn_option *option, const char *value)
 }
 
 /* A requirement that nobody checks would look as if it were met. */
-static void check_totals_option(const struct sn_option *option, const char *subcommand)
+static bool lacks_totals(const struct sn_option *option, const char *subcommand)
 {
-	bool needs_totals =
-		!strcmp(option->name, "summary") || !strcmp(option->name, "require-rdma");
+	return (!strcmp(option->name, "summary") || !strcmp(option->name, "require-rdma")) &&
+	       strcmp(subcommand, "run") != 0 && strcmp(subcommand, "lab") != 0;
+}
 
-	if (needs_totals && strcmp(subcommand, "run") != 0 && strcmp(subcommand, "lab") != 0)
-		sn_cli_die("softnic %s does not take --%s, which needs a command to wait for; use "
-			   "softnic run or softnic lab",
-			   subcommand, option->name);
+static _Noreturn void refuse_totals(const char *subcommand, const char *dashes, const char *name)
+{
+	sn_cli_die("softnic %s does not take %s%s, which needs a command to wait for; use "
+		   "softnic run or softnic lab",
+		   subcommand, dashes, name);
+}
+
+/* A run with totals empties these variables for its command, and softnic doctor ignores them. */
+static void check_totals_variables(const char *subcommand)
+{
+	for (const struct sn_option *o = sn_options; o < sn_options + SN_OPTION_COUNT; o++) {
+		const char *value = getenv(o->variable);
+
+		if (value && value[0] && strcmp(value, "0") != 0 && lacks_totals(o, subcommand) &&
+		    strcmp(subcommand, "doctor") != 0)
+			refuse_totals(subcommand, "", o->variable);
+	}
 }
 
 struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
@@ -98,7 +112,8 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		const struct sn_option *option = &sn_options[found - FIRST_OPTION];
 		bool is_repeated = option->separator && is_given[found - FIRST_OPTION];
 
-		check_totals_option(option, argv[0]);
+		if (lacks_totals(option, argv[0]))
+			refuse_totals(argv[0], "--", option->name);
 		(is_repeated ? add_value : set_value)(option, optarg ? optarg : "1");
 		is_given[found - FIRST_OPTION] = true;
 		arguments.has_pcap_option |= !strcmp(option->name, "pcap");
@@ -109,6 +124,7 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		    getenv("SOFTNIC_DEVICES"))
 			sn_cli_setenv("SOFTNIC_DEVICES", "");
 	}
+	check_totals_variables(argv[0]);
 	if (!is_lab && !arguments.has_netdev_option)
 		sn_lab_choose_rails();
 	arguments.operands = argv + optind;

@@ -11,7 +11,7 @@
 
 struct sn_run_file {
 	char path[PATH_MAX];
-	char enclosing_path[PATH_MAX]; /* the same file of an outer run, or empty */
+	char enclosing_path[PATH_MAX]; /* the variable's value in an outer run, or empty */
 	int fd;
 	pid_t remover; /* the process that removes the file if this one is killed */
 };

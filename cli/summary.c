@@ -24,11 +24,14 @@ void sn_summary_begin(struct sn_summary *summary, const struct sn_settings *sett
 	const char *option = settings->summary ? "--summary" : "--require-rdma";
 	struct sn_run_file *file = &summary->file;
 	struct sn_totals_list own = { 0 }, enclosing = { 0 };
+	char paths[PATH_MAX];
 	struct sn_why why;
 
 	summary->is_printed = settings->summary;
 	summary->required_bytes = settings->required_bytes;
-	sn_run_file_create(file, folder, 0666, SN_TOTALS_VARIABLE, option);
+	/* A colon would end the path in the list of files. */
+	sn_run_file_create(file, folder && strchr(folder, ':') ? NULL : folder, 0666,
+			   SN_TOTALS_VARIABLE, option);
 
 	/* A hole in the file would give a program SIGBUS once the disk is full. */
 	int err = posix_fallocate(file->fd, 0, sizeof(struct sn_totals));
@@ -41,8 +44,11 @@ void sn_summary_begin(struct sn_summary *summary, const struct sn_settings *sett
 	sn_totals_map(&enclosing, file->enclosing_path, &why);
 	if (enclosing.count == SN_MAX_NESTED_TOTALS)
 		refuse_to_begin(summary, option, "at most 8 runs with totals can be nested");
-	if (enclosing.count)
-		memcpy(own.items[0]->enclosing_path, file->enclosing_path, PATH_MAX);
+	if (snprintf(paths, sizeof(paths), "%s%s%s", file->path, file->enclosing_path[0] ? ":" : "",
+		     file->enclosing_path) >= (int)sizeof(paths))
+		refuse_to_begin(summary, option,
+				"the paths of the nested runs' files are too long; set TMPDIR");
+	sn_cli_setenv(SN_TOTALS_VARIABLE, paths);
 	summary->totals = own.items[0];
 	sn_cli_setenv("SOFTNIC_SUMMARY", "");
 	sn_cli_setenv("SOFTNIC_REQUIRE_RDMA", "");

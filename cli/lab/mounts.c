@@ -13,6 +13,7 @@
 #include "cli/cli.h"
 #include "cli/lab/files.h"
 #include "cli/lab/privilege.h"
+#include "softnic/core/objects/totals.h"
 
 #define SHM_FOLDER "/dev/shm"
 #define HOSTS_FILE SN_LAB_FOLDER "/hosts"
@@ -223,14 +224,19 @@ static char *find_shm_entry(const char *path)
 /* The files that all hosts need stay shared, even if the user keeps them in /dev/shm. */
 static void mount_shm(void)
 {
-	char *shared[] = { find_shm_entry("."),
-			   find_shm_entry("/proc/self/exe"),
-			   find_shm_entry(getenv("HOME")),
-			   find_shm_entry(getenv("TMPDIR")),
-			   find_shm_entry(getenv("SOFTNIC_LOG")),
-			   find_shm_entry(getenv("SOFTNIC_PCAP")),
-			   find_shm_entry(getenv(SN_FINDINGS_VARIABLE)),
-			   find_shm_entry(getenv(SN_TOTALS_VARIABLE)) };
+	char *shared[7 + SN_MAX_NESTED_TOTALS] = { find_shm_entry("."),
+						   find_shm_entry("/proc/self/exe"),
+						   find_shm_entry(getenv("HOME")),
+						   find_shm_entry(getenv("TMPDIR")),
+						   find_shm_entry(getenv("SOFTNIC_LOG")),
+						   find_shm_entry(getenv("SOFTNIC_PCAP")),
+						   find_shm_entry(getenv(SN_FINDINGS_VARIABLE)) };
+	char *totals = strdupa(sn_cli_load_settings()->totals);
+
+	for (size_t i = SN_ARRAY_SIZE(shared) - SN_MAX_NESTED_TOTALS; i < SN_ARRAY_SIZE(shared);
+	     i++)
+		shared[i] = find_shm_entry(strsep(&totals, ":"));
+
 	struct covered_folder shm = cover_with_tmpfs(SHM_FOLDER, "mode=1777");
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(shared); i++) {

@@ -6,13 +6,13 @@
 
 void sn_device_join_totals(struct sn_device *device, struct sn_process_state *shared)
 {
-	const char *path = device->config->process->settings.totals;
+	const char *paths = device->config->process->settings.totals;
 	bool is_new_process = shared->counted_pid != getpid();
 	struct sn_why why;
 
 	shared->counted_pid = getpid();
 	/* A forked child has its parent's mappings. */
-	if (is_new_process && !shared->totals.count && !sn_totals_map(&shared->totals, path, &why))
+	if (is_new_process && !shared->totals.count && !sn_totals_map(&shared->totals, paths, &why))
 		sn_log_warn(
 			&device->nic,
 			"--summary and --require-rdma miss this process, which %s; their command "

@@ -23,14 +23,20 @@ static int map_file(struct sn_totals **totals, const char *path)
 	return err;
 }
 
-bool sn_totals_map(struct sn_totals_list *list, const char *path, struct sn_why *why)
+bool sn_totals_map(struct sn_totals_list *list, const char *paths, struct sn_why *why)
 {
-	while (path[0] && list->count < SN_MAX_NESTED_TOTALS) {
+	char *rest = strdupa(paths);
+	bool is_complete = true;
+
+	for (bool is_first = true; rest && rest[0] && list->count < SN_MAX_NESTED_TOTALS;
+	     is_first = false) {
+		const char *path = strsep(&rest, ":");
 		int err = map_file(&list->items[list->count], path);
 
-		if (err)
-			return sn_because(why, "cannot use %.200s: %s", path, strerror(err));
-		path = list->items[list->count++]->enclosing_path;
+		if (!err)
+			list->count++;
+		else if (is_first || err != ENOENT)
+			is_complete = sn_because(why, "cannot use %.200s: %s", path, strerror(err));
 	}
-	return true;
+	return is_complete;
 }

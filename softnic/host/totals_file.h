@@ -6,10 +6,11 @@
 #include "softnic/util/log.h"
 
 /*
- * Map the totals in the file @path, which may be empty, and those of each enclosing run, and append
- * them to @list. They stay mapped, and need no descriptor. Returns false, with the cause in @why,
- * if a file cannot be mapped; @list then has those before it.
+ * Map the totals in each file of @paths, and append them to @list. @paths may be empty; it has the
+ * innermost run's file first, and colons between the files. The totals stay mapped, and need no
+ * descriptor. Returns false, with the cause in @why, if a file cannot be mapped; @list then has the
+ * others. A missing file after the first is no failure, because an enclosing run may have ended.
  */
-bool sn_totals_map(struct sn_totals_list *list, const char *path, struct sn_why *why);
+bool sn_totals_map(struct sn_totals_list *list, const char *paths, struct sn_why *why);
 
 #endif

@@ -144,6 +144,92 @@ refusals() {
 }
 add_test refusals refusals
 
+refuses_the_variables_too() {
+	run_to_status 125 shell env SOFTNIC_REQUIRE_RDMA=1G softnic env
+	expect_explanation shell 'softnic env does not take SOFTNIC_REQUIRE_RDMA'
+	run_to_status 125 demo env SOFTNIC_SUMMARY=1 softnic demo
+	expect_explanation demo 'softnic demo does not take SOFTNIC_SUMMARY'
+	run off env SOFTNIC_SUMMARY=0 softnic env
+	run nested env SOFTNIC_REQUIRE_RDMA=1 softnic run -- sh -c 'softnic env && softnic demo'
+}
+add_test require/variable refuses_the_variables_too
+
+finding_comes_first() {
+	local misuse=$STAGE/build/tests/e2e/programs/misuse
+	need "$misuse"
+	run_to_status 123 program softnic run --check --require-rdma 1G -- "$misuse" mapped_again
+	expect_match '^softnic: --require-rdma: the command succeeded' program.err
+	may_explain program
+}
+add_test require/after-check finding_comes_first
+
+counts_a_forked_child() {
+	need cc
+	cc -o program -x c - -libverbs <<-'C'
+		#include <infiniband/verbs.h>
+		#include <sys/wait.h>
+		#include <unistd.h>
+		static int use(void) { return !ibv_open_device(ibv_get_device_list(NULL)[0]); }
+		int main(void)
+		{
+			int status = use();
+			if (!fork())
+				_exit(0); /* This child opens nothing, and does not count. */
+			wait(NULL);
+			if (status || !fork())
+				return status || use() || use();
+			wait(&status);
+			return status || use();
+		}
+	C
+	run program softnic run --summary -- ./program
+	expect_summary program '2 processes, '
+}
+add_test forked counts_a_forked_child
+
+nests_eight_runs() {
+	local runs=()
+	for _ in {1..8}; do runs+=(softnic run --summary --); done
+	run eight "${runs[@]}" ibv_devinfo
+	expect_count 8 '^softnic: summary: 1 process, ' eight.err
+	run_to_status 125 nine "${runs[@]}" softnic run --summary -- true
+	expect_count 1 '^softnic: --summary: at most 8 runs with totals can be nested' nine.err
+	may_explain eight nine
+}
+add_test nested/limit nests_eight_runs
+
+outlives_the_outer_run() {
+	cat >inner <<-'SH'
+		touch begun
+		until [ -e over ]; do sleep 0.02; done
+		ibv_devinfo
+	SH
+	run outer softnic run --summary -- sh -c \
+		'softnic run --summary -- sh inner 2>inner.err & until [ -e begun ]; do sleep 0.02; done'
+	touch over
+	wait_until grep -q 'summary: [0-9]' inner.err
+	expect_explanation inner 'summary: 1 process, '
+	may_explain outer
+}
+add_test nested/outer-has-ended outlives_the_outer_run
+
+# Each host has its own /dev/shm.
+inner_file_is_out_of_reach() {
+	need_lab
+	run lab softnic lab --summary -- env TMPDIR=/dev/shm \
+		sh -c 'softnic run --require-rdma 1 -- softnic on h2 ibv_devinfo; test $? = 122'
+	expect_count 1 'miss this process, which cannot use /dev/shm/' lab.err
+	expect_summary lab '1 process, '
+}
+add_test nested/inner-is-out-of-reach inner_file_is_out_of_reach
+
+folder_has_a_colon() {
+	mkdir -m 777 a:b
+	run program env "TMPDIR=$PWD/a:b" softnic run --summary -- ibv_devinfo
+	expect_explanation program 'summary: 1 process, '
+}
+add_test colon folder_has_a_colon
+
 connections_move_nothing() {
 	need ucmatose
 	summarize eval 'ucmatose -C 0 -c 3 & wait_until has_cm_listener; ucmatose -C 0 -c 3 -s 127.0.0.1; wait $!'

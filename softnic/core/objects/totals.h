@@ -51,7 +51,6 @@ struct sn_totals {
 	 * program's QP that has one of them by chance can only make the totals too small.
 	 */
 	_Atomic uint8_t own_qpns[(1 << 24) / CHAR_BIT];
-	char enclosing_path[PATH_MAX]; /* the file with the totals of an outer run, or empty */
 };
 
 /* The totals that one process adds to: those of its own run, and of each run around that. */
