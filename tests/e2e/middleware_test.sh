@@ -111,7 +111,7 @@ option_sets_variables() {
 	run_to_status 125 wrong softnic run --middleware mpi -- true
 	expect_explanation wrong "--middleware is 'mpi'; it must be ucx, verbs, softnic or none"
 }
-add_test option/replaces-its-own option_sets_variables
+add_test option/replaces-its-own with_part libfabric option_sets_variables
 
 option_keeps_the_users_variables() {
 	local shown=0 ucx=(softnic run --middleware ucx --) ours=(softnic run --middleware softnic --)
@@ -121,7 +121,7 @@ option_keeps_the_users_variables() {
 	expect_variables '^ucx ofi tcp ^sm,tcp' "${ucx[@]}" env FI_PROVIDER=tcp "${ours[@]}"
 	expect_variables '^ucx ofi unset ^sm,tcp' env I_MPI_OFI_PROVIDER=tcp "${ours[@]}"
 }
-add_test option/keeps-the-users option_keeps_the_users_variables
+add_test option/keeps-the-users with_part libfabric option_keeps_the_users_variables
 
 # shellcheck disable=SC2016 # for the inner shell
 option_in_a_shell() {
@@ -132,7 +132,7 @@ option_in_a_shell() {
 	run plain softnic env
 	expect_count 0 'MIDDLEWARE|unset|MCA' plain.out
 }
-add_test option/env option_in_a_shell
+add_test option/env with_part libfabric option_in_a_shell
 
 # shellcheck disable=SC2016 # for the inner shells
 option_in_a_lab() {
@@ -144,7 +144,7 @@ option_in_a_lab() {
 	expect_equal "the variables" "$(<lab.out)" \
 		"$(printf '%s\n' '^ucx ofi softnic ^sm,tcp' 'ucx unset verbs ^sm,tcp' 'unset unset unset unset' 1)"
 }
-add_test option/lab option_in_a_lab
+add_test option/lab with_part libfabric option_in_a_lab
 
 # shellcheck disable=SC2016 # for the inner shell
 option_yields_to_a_choice_of_pml() {
