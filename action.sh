@@ -21,13 +21,18 @@ install_softnic() (
 	make -s -j "$(nproc)" install
 )
 
-# Write each variable that softnic env changes to GITHUB_ENV. A value may have several lines.
+# export_environment EXPORTS: write each variable that EXPORTS changes to GITHUB_ENV. A value may
+# have several lines.
 export_environment() {
 	local -A before=()
-	local name exports delimiter=softnic-$SRANDOM$SRANDOM
+	local name delimiter=softnic-$SRANDOM$SRANDOM
 	for name in $(compgen -e); do before[$name]=${!name}; done
-	exports=$(with_words "$INPUT_OPTIONS" "$prefix/bin/softnic" env)
-	eval "$exports"
+	eval "$1"
+	# GITHUB_ENV cannot unset a variable, and middleware takes an empty one for a setting.
+	for name in "${!before[@]}"; do
+		[[ -v $name ]] || die "a workflow cannot unset $name, which an earlier --middleware has set;\
+ give the step its own choice with softnic run --middleware"
+	done
 	for name in $(printf '%s\n' "${!before[@]}" "$(compgen -e)" | sort -u); do
 		[[ ${before[$name]-} == "${!name-}" ]] ||
 			printf '%s<<%s\n%s\n%s\n' "$name" "$delimiter" "${!name-}" "$delimiter"
@@ -45,6 +50,11 @@ if [[ ! -x $prefix/bin/softnic ]]; then
 	install_softnic
 	echo "::endgroup::"
 fi
+if [[ $INPUT_ENVIRONMENT == true ]]; then
+	exports=$(with_words "$INPUT_OPTIONS" "$prefix/bin/softnic" env) ||
+		die "softnic env has refused its options; see above"
+	[[ $exports == 'export '* ]] || die "the input 'options' cannot have --help"
+fi
 with_words "$INPUT_OPTIONS" "$prefix/bin/softnic" doctor || die "the device cannot work; see above"
 echo "$prefix/bin" >>"$GITHUB_PATH"
-[[ $INPUT_ENVIRONMENT == false ]] || export_environment
+[[ $INPUT_ENVIRONMENT == false ]] || export_environment "$exports"
