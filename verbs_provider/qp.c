@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
@@ -181,13 +182,19 @@ struct ibv_qp *sn_verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_
 int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 {
 	struct sn_verbs_qp *qp = (struct sn_verbs_qp *)ibv;
+	struct sn_device *device = sn_device_of(ibv->context);
 
-	sn_device_receive_arrived(sn_device_of(ibv->context));
+	sn_qp_begin_destroy(&qp->core);
+	sn_device_receive_arrived(device);
 
 	int err = sn_object_retire(ibv->context, &qp->object, SN_CALL_DESTROY_QP);
 
-	if (err)
-		return err;
+	if (err) {
+		sn_device_enter(device);
+		sn_qp_cancel_destroy(&qp->core);
+		sn_device_leave(device);
+		return sn_fail_with(err);
+	}
 	sn_event_source_await_acks(&qp->async_events, "ibv_destroy_qp", "ibv_ack_async_event");
 	free(qp);
 	return 0;

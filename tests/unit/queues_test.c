@@ -1,4 +1,5 @@
 /* Work queues that fill and flush, and completion queues that notify and overrun. */
+#include "softnic/core/objects/completion.h"
 #include "tests/harness/sim/expect.h"
 
 static void unsignaled_requests_fill_the_send_queue_for_good(void **state)
@@ -205,6 +206,26 @@ static void arming_gives_one_event_for_a_new_completion(void **state)
 	assert_int_equal(events_from(sim, IBV_WR_SEND, 0), 1);
 }
 
+/* Gloo acknowledges its events before ibv_destroy_qp(), and deadlocks if another one follows. */
+static void a_qp_that_is_being_destroyed_raises_no_event(void **state)
+{
+	struct sim *sim = *state;
+
+	sn_cq_arm(&sim->b->recv_cq, false);
+	sn_qp_begin_destroy(&sim->b->qp);
+	assert_int_equal(events_from(sim, IBV_WR_SEND, IBV_SEND_SOLICITED), 0);
+	assert_int_equal(sn_cq_count(&sim->b->recv_cq), 1);
+
+	/* A destroy that fails loses no event, and adds none if nothing has completed. */
+	sn_qp_cancel_destroy(&sim->b->qp);
+	assert_int_equal(sim->b->completion_events, 1);
+	sn_cq_arm(&sim->b->recv_cq, false);
+	sn_qp_begin_destroy(&sim->b->qp);
+	sn_qp_cancel_destroy(&sim->b->qp);
+	assert_int_equal(sim->b->completion_events, 1);
+	assert_int_equal(events_from(sim, IBV_WR_SEND, 0), 1);
+}
+
 static void solicited_arming_waits_for_the_flag_or_a_failure(void **state)
 {
 	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM };
@@ -235,6 +256,7 @@ int main(void)
 		SIM_TEST(a_cq_is_rounded_up_within_its_limits),
 		SIM_TEST(an_overrun_ends_the_cq_and_its_qp),
 		SIM_TEST(arming_gives_one_event_for_a_new_completion),
+		SIM_TEST(a_qp_that_is_being_destroyed_raises_no_event),
 		SIM_TEST(solicited_arming_waits_for_the_flag_or_a_failure),
 	};
 

@@ -10,6 +10,31 @@ enum {
 	OUTCOME_BYTES = 160
 };
 
+void sn_qp_begin_destroy(struct sn_qp *qp)
+{
+	qp->is_being_destroyed = true;
+}
+
+void sn_qp_cancel_destroy(struct sn_qp *qp)
+{
+	qp->is_being_destroyed = false;
+	if (!qp->has_withheld_event)
+		return;
+	qp->has_withheld_event = false;
+	if (sn_cq_count(qp->send_cq))
+		sn_cq_notify(qp->send_cq, true);
+	if (sn_cq_count(qp->recv_cq))
+		sn_cq_notify(qp->recv_cq, true);
+}
+
+static bool add_to_cq(struct sn_qp *qp, struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
+{
+	if (!atomic_load_explicit(&qp->is_being_destroyed, memory_order_relaxed))
+		return sn_cq_push(cq, cqe, solicited);
+	qp->has_withheld_event = true;
+	return sn_cq_push_silently(cq, cqe);
+}
+
 /* Count one request of @wq as completed, and add @cqe, whose @wc and @source are set, to the CQ. */
 static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, bool solicited)
 {
@@ -24,7 +49,7 @@ static void push_cqe(struct sn_qp *qp, struct sn_wq *wq, struct sn_cqe *cqe, boo
 	cqe->slots = ++wq->completed - wq->reported;
 	cqe->wc.qp_num = qp->qpn;
 	wq->reported = wq->completed;
-	if (sn_cq_push(wq == &qp->sq ? qp->send_cq : qp->recv_cq, cqe, solicited))
+	if (add_to_cq(qp, wq == &qp->sq ? qp->send_cq : qp->recv_cq, cqe, solicited))
 		return;
 	/* The CQ has overrun. The SRQ's other QPs must not lose a slot with this completion. */
 	if (shared)

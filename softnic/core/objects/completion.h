@@ -60,4 +60,18 @@ void sn_flush_sends(struct sn_qp *qp);
 /* Complete every pending receive of @qp with IBV_WC_WR_FLUSH_ERR. */
 void sn_flush_receives(struct sn_qp *qp);
 
+/*
+ * Have the completions of @qp raise no completion event from now on. It needs no lock.
+ *
+ * ibv_destroy_qp() first receives the packets that have arrived. Hardware would have completed
+ * their requests before the call, so a program may already have acknowledged its last event.
+ */
+void sn_qp_begin_destroy(struct sn_qp *qp);
+
+/*
+ * Undo sn_qp_begin_destroy(), because @qp could not be destroyed. If it has had a completion since,
+ * each of its CQs that is armed and not empty raises its event. The caller holds the device's lock.
+ */
+void sn_qp_cancel_destroy(struct sn_qp *qp);
+
 #endif

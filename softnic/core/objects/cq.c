@@ -191,7 +191,7 @@ static SN_COLD void make_room(struct sn_cq *cq, const struct ibv_wc *wc)
 		close_holes(cq);
 }
 
-bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
+bool sn_cq_push_silently(struct sn_cq *cq, const struct sn_cqe *cqe)
 {
 	if (sn_cq_count(cq) + cq->holes >= cq->capacity)
 		make_room(cq, &cqe->wc);
@@ -206,12 +206,23 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
 	if (cq->nic->check)
 		cq->nic->check_ops->poison(cq->nic, &last->wc);
 	set_count(cq, count + 1);
+	return true;
+}
 
-	/* A failure counts as solicited. */
-	if (cq->arming >= (solicited || cqe->wc.status ? SN_CQ_ARMED_SOLICITED : SN_CQ_ARMED)) {
+void sn_cq_notify(struct sn_cq *cq, bool solicited)
+{
+	if (cq->arming >= (solicited ? SN_CQ_ARMED_SOLICITED : SN_CQ_ARMED)) {
 		cq->arming = SN_CQ_UNARMED;
 		cq->event_ops->completion_event(cq->event_ops);
 	}
+}
+
+bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited)
+{
+	if (!sn_cq_push_silently(cq, cqe))
+		return false;
+	/* A failure counts as solicited. */
+	sn_cq_notify(cq, solicited || cqe->wc.status);
 	return true;
 }
 

@@ -85,6 +85,12 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs);
  */
 void sn_cq_arm(struct sn_cq *cq, bool solicited_only);
 
+/* Add @cqe to @cq, and raise no event. Returns false if it is lost because the CQ has overrun. */
+bool sn_cq_push_silently(struct sn_cq *cq, const struct sn_cqe *cqe);
+
+/* Raise the completion event if @cq is armed for a completion that is @solicited, or is not. */
+void sn_cq_notify(struct sn_cq *cq, bool solicited);
+
 /*
  * Add @cqe to @cq, and raise the completion event if the CQ is armed for it. Returns false if the
  * completion is lost because the CQ has overrun.

@@ -11,6 +11,8 @@
 #ifndef SOFTNIC_CORE_OBJECTS_QP_H
 #define SOFTNIC_CORE_OBJECTS_QP_H
 
+#include <stdatomic.h>
+
 #include "softnic/core/objects/ah.h"
 #include "softnic/core/objects/cq.h"
 #include "softnic/core/objects/srq.h"
@@ -36,7 +38,9 @@ struct sn_qp {
 	uint64_t send_ops; /* the send_ops_flags that it was created with, or 0 */
 	bool signal_all;
 	bool blocks_own_multicast;
-	bool is_abandoned;	 /* its device was lost, so it gives no completion and no event */
+	bool is_abandoned; /* its device was lost, so it gives no completion and no event */
+	atomic_bool is_being_destroyed; /* see sn_qp_begin_destroy() */
+	bool has_withheld_event;	/* a completion has come since then */
 	struct ibv_qp_attr attr; /* as the program set it, with the current state and real sizes */
 
 	struct sn_wq sq;
