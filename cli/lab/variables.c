@@ -27,6 +27,8 @@ static const struct launcher_setting {
 	{ "none",
 	  { "OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy" } },
 	{ "1", { "OMPI_MCA_mpi_yield_when_idle" } },
+	/* If a thread starts the ranks, Open MPI 5 may miss the end of a short one, and hang. */
+	{ "0", { "PRTE_MCA_odls_base_max_threads" } },
 };
 
 /*

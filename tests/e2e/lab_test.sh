@@ -493,3 +493,9 @@ keeps_the_users_variables() {
 		'HYDRA_LAUNCHER_EXEC=mine OMPI_MCA_mpi_yield_when_idle=0 OMPI_MCA_plm_rsh_agent=mine'
 }
 add_test launcher-variables keeps_the_users_variables
+
+starts_ranks_without_threads() {
+	in_lab 2 1 softnic on h2 printenv PRTE_MCA_odls_base_max_threads
+	expect_equal "the number of threads" "$(<lab.out)" 0
+}
+add_test open-mpi/no-launch-threads starts_ranks_without_threads
