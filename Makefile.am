@@ -75,6 +75,7 @@ libnic_la_SOURCES = \
 	softnic/core/objects/names.c softnic/core/objects/names.h \
 	softnic/core/objects/operation.c softnic/core/objects/operation.h \
 	softnic/core/objects/pd.c softnic/core/objects/pd.h \
+	softnic/core/objects/post_mlx5.c softnic/core/objects/post_mlx5.h \
 	softnic/core/objects/post_recv.c \
 	softnic/core/objects/post_send.c \
 	softnic/core/objects/qp.c softnic/core/objects/qp.h \
@@ -134,6 +135,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/context.c verbs_provider/context.h \
 	verbs_provider/cq.c \
 	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
+	verbs_provider/handles.c verbs_provider/handles.h \
 	verbs_provider/lost_device.c verbs_provider/lost_device.h \
 	verbs_provider/ops.c verbs_provider/ops.h \
 	verbs_provider/domain.c \

@@ -200,6 +200,7 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 		check_and_destroy_objects(context);
 	else
 		destroy_objects(context);
+	sn_handles_free(&context->handles);
 	sn_channels_free(context);
 	sn_event_pipe_free(&context->async_events);
 	sn_device_leave(context->device);
@@ -217,6 +218,8 @@ void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call)
 
 	int err = sn_call_enter(ibv, call);
 
+	if (!err)
+		err = sn_handles_reserve(&sn_context_of(ibv)->handles);
 	return err ? sn_object_finish(ibv, allocation, NULL, NULL, err) : allocation;
 }
 
@@ -226,6 +229,9 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 	if (!err) {
 		object->destroy = destroy;
 		object->allocation = allocation;
+		object->handle = sn_handles_get(&sn_context_of(ibv)->handles);
+		if (object->public_handle)
+			*object->public_handle = object->handle;
 		adjust_needed_by(object, 1);
 		sn_list_init(&object->node);
 		sn_list_append(&sn_context_of(ibv)->objects, &object->node);
@@ -238,13 +244,27 @@ void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_obje
 	return NULL;
 }
 
+int sn_object_check_handle(struct ibv_context *ibv, const struct sn_object *object,
+			   enum sn_call call)
+{
+	if (!object->public_handle || *object->public_handle == object->handle)
+		return 0;
+	return sn_refuse(&sn_device_of(ibv)->nic, ENOENT,
+			 "%s: an object's handle is %#x, but it was created with %#x; the program "
+			 "has overwritten it",
+			 sn_call_traits[call].name, *object->public_handle, object->handle);
+}
+
 int sn_object_retire(struct ibv_context *ibv, struct sn_object *object, enum sn_call call)
 {
 	int err = sn_call_enter(ibv, call);
 
 	if (!err)
+		err = sn_object_check_handle(ibv, object, call);
+	if (!err)
 		err = object->destroy(object);
 	if (!err) {
+		sn_handles_put(&sn_context_of(ibv)->handles, object->handle);
 		sn_list_remove(&object->node);
 		adjust_needed_by(object, -1);
 	}

@@ -7,6 +7,7 @@
 
 #include "verbs_provider/call_check.h"
 #include "verbs_provider/event_pipe.h"
+#include "verbs_provider/handles.h"
 #include "verbs_provider/ops.h"
 
 /* The lock of @device guards all of it but @node. */
@@ -21,6 +22,7 @@ struct sn_context {
 	struct sn_map channel_of_fd; /* the newest channel that had each number */
 	/* An object comes after all that it uses, so they are destroyed from last to first. */
 	struct sn_list objects;
+	struct sn_handles handles;
 };
 
 /* The part that every PD, MR, CQ, QP and other object of a context has. */
@@ -34,6 +36,10 @@ struct sn_object {
 	/* The domains that it uses and the NIC does not count. Set before sn_object_finish(). */
 	struct sn_object *needs[2];
 	uint32_t needed_by;
+	uint32_t handle;
+	/* The @handle of its public struct, or NULL if it has none. Set before sn_object_finish().
+	 */
+	uint32_t *public_handle;
 	const struct sn_event_source *events[2]; /* its sources of events, or NULL */
 };
 
@@ -92,6 +98,13 @@ void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call);
  */
 void *sn_object_finish(struct ibv_context *ibv, void *allocation, struct sn_object *object,
 		       int (*destroy)(struct sn_object *object), int err);
+
+/*
+ * Return 0, or ENOENT if the program has changed the handle of @object, an object of @ibv that
+ * @call uses. The kernel knows an object only by that handle. The caller holds the device's lock.
+ */
+int sn_object_check_handle(struct ibv_context *ibv, const struct sn_object *object,
+			   enum sn_call call);
 
 /*
  * Check @call, and remove @object from the NIC and from its context, but do not free its memory.

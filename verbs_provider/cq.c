@@ -49,6 +49,7 @@ static int init_cq(struct sn_verbs_cq *cq, struct sn_context *context, int entri
 			     comp_events_completed);
 	SN_EVENT_SOURCE_INIT(&cq->async_events, context, &context->async_events, &cq->ibv,
 			     async_events_completed);
+	cq->object.public_handle = &cq->ibv.handle;
 	cq->object.events[0] = &cq->completion_events;
 	cq->object.events[1] = &cq->async_events;
 
@@ -78,13 +79,21 @@ static int validate_cq_attr_ex(struct ibv_context *context, const struct ibv_cq_
 	struct sn_nic *nic = &sn_device_of(context)->nic;
 	struct ibv_pd *parent =
 		attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL;
+	bool is_efa = sn_profile_follows_efa(nic->profile);
+	uint64_t fields = SN_CURSOR_FIELDS |
+			  (sn_profile_follows_mlx5(nic->profile) ? SN_CURSOR_EMPTY_FIELDS : 0);
 
 	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) ||
 	    flags & ~(IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN))
 		return sn_refuse(
-			nic, EINVAL,
+			nic, is_efa ? EOPNOTSUPP : EINVAL,
 			"ibv_create_cq_ex: comp_mask, %#x, or flags, %#x, has unknown bits",
 			attr->comp_mask, flags);
+	if (is_efa && flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) {
+		sn_log_hold(nic->subject.log, SN_TOPIC_CQ, 0,
+			    "ibv_create_cq_ex: the device lacks IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN");
+		return EOPNOTSUPP;
+	}
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
 	    (!parent || parent->context != context || !sn_parent_domain_of(parent)))
 		return sn_refuse(
@@ -96,7 +105,7 @@ static int validate_cq_attr_ex(struct ibv_context *context, const struct ibv_cq_
 			    "ibv_create_cq_ex: the device has no timestamps");
 		return EOPNOTSUPP;
 	}
-	if (attr->wc_flags & ~SN_CURSOR_FIELDS) {
+	if (attr->wc_flags & ~fields) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_CQ, 0,
 			    "ibv_create_cq_ex: wc_flags asks for a VLAN, a flow tag or tag "
 			    "matching, which the device lacks");
@@ -115,7 +124,7 @@ static int init_cq_ex(struct sn_verbs_cq *cq, struct ibv_context *context,
 		return err;
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->object.needs[0] = sn_parent_domain_of(attr->parent_domain);
-	sn_cq_cursor_init(cq);
+	sn_cq_cursor_init(cq, attr->wc_flags);
 	err = init_cq(cq, sn_context_of(context), (int)attr->cqe, attr->channel,
 		      (int)attr->comp_vector);
 	cq->core.ignores_overrun = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
@@ -173,6 +182,10 @@ int sn_verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 	struct sn_device *device = sn_device_of(cq->context);
 	int err = sn_call_enter(cq->context, SN_CALL_REQ_NOTIFY_CQ);
 
+	if (!err && solicited_only && sn_profile_follows_efa(device->nic.profile))
+		err = sn_refuse(&device->nic, EOPNOTSUPP,
+				"ibv_req_notify_cq: the device has no solicited events; pass 0 as "
+				"solicited_only");
 	if (!err)
 		sn_cq_arm(SN_CORE(cq, cq), solicited_only);
 	if (!err && cq->channel)

@@ -1,6 +1,17 @@
 /* The verbs of protection, thread and parent domains, and of address handles. */
 #include "verbs_provider/objects.h"
 
+/* IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC, which older headers lack. */
+enum {
+	ALLOW_CC_UNPROTECTED_ALLOC = 1 << 2
+};
+
+/* Return the errno with which the library of @nic refuses a comp_mask that it does not know. */
+static int unknown_mask_errno(const struct sn_nic *nic)
+{
+	return sn_profile_follows_efa(nic->profile) ? EOPNOTSUPP : EINVAL;
+}
+
 static int destroy_pd(struct sn_object *object)
 {
 	struct sn_verbs_pd *pd = sn_container_of(object, struct sn_verbs_pd, object);
@@ -19,6 +30,7 @@ struct ibv_pd *sn_verbs_alloc_pd(struct ibv_context *context)
 	if (!pd)
 		return NULL;
 	pd->core = &pd->own;
+	pd->object.public_handle = &pd->ibv.handle;
 	return sn_object_finish(context, pd, &pd->object, destroy_pd,
 				sn_pd_init(pd->core, &sn_device_of(context)->nic));
 }
@@ -47,13 +59,14 @@ static int destroy_td(struct sn_object *object)
 struct ibv_td *sn_verbs_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
 	struct sn_verbs_td *td = sn_object_begin(context, sizeof(*td), SN_CALL_ALLOC_TD);
+	struct sn_nic *nic = &sn_device_of(context)->nic;
 	int err = 0;
 
 	if (!td)
 		return NULL;
 	td->ibv.context = context;
 	if (attr->comp_mask)
-		err = sn_refuse(&sn_device_of(context)->nic, EINVAL,
+		err = sn_refuse(nic, unknown_mask_errno(nic),
 				"ibv_alloc_td: comp_mask is %#x; it must be 0", attr->comp_mask);
 	return sn_object_finish(context, td, &td->object, destroy_td, err);
 }
@@ -71,19 +84,26 @@ int sn_verbs_dealloc_td(struct ibv_td *td)
 static int init_parent_domain(struct sn_verbs_pd *parent, struct ibv_context *context,
 			      const struct ibv_parent_domain_init_attr *attr)
 {
-	const uint32_t known =
-		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
 	struct sn_nic *nic = &sn_device_of(context)->nic;
+	bool is_efa = sn_profile_follows_efa(nic->profile);
+	uint32_t known = IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
 
-	if (attr->comp_mask & ~known)
-		return sn_refuse(nic, EINVAL,
-				 "ibv_alloc_parent_domain: comp_mask, %#x, has unknown flags",
-				 attr->comp_mask);
+	if (!is_efa)
+		known |= IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | ALLOW_CC_UNPROTECTED_ALLOC;
 	if (!attr->pd || attr->pd->context != context || (attr->td && attr->td->context != context))
 		return sn_refuse(nic, EINVAL,
 				 "ibv_alloc_parent_domain: it needs a pd, and pd and td must be of "
 				 "its context");
-	parent->ibv.context = context;
+	if (attr->comp_mask & ~known)
+		return sn_refuse(
+			nic, unknown_mask_errno(nic),
+			"ibv_alloc_parent_domain: comp_mask has unknown flags for this device, %#x",
+			attr->comp_mask & ~known);
+	if (is_efa && sn_parent_domain_of(attr->pd))
+		return sn_refuse(nic, EINVAL,
+				 "ibv_alloc_parent_domain: pd is itself a parent domain, which the "
+				 "device does not allow");
+	parent->ibv = (struct ibv_pd){ .context = context, .handle = attr->pd->handle };
 	parent->core = sn_pd_of(attr->pd);
 	parent->object.needs[0] = &((struct sn_verbs_pd *)attr->pd)->object;
 	parent->object.needs[1] = attr->td ? &((struct sn_verbs_td *)attr->td)->object : NULL;
@@ -114,6 +134,7 @@ struct ibv_ah *sn_verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 	if (!ah)
 		return NULL;
+	ah->object.public_handle = &ah->ibv.handle;
 	return sn_object_finish(pd->context, ah, &ah->object, destroy_ah,
 				sn_ah_init(&ah->core, sn_pd_of(pd), attr));
 }

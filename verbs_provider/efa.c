@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "verbs_provider/objects.h"
+#include "verbs_provider/cq_cursor.h"
 
 enum {
 	CAPS_RDMA_READ = 1 << 0,
@@ -184,6 +184,8 @@ static struct ibv_qp *create_srd_qp(struct ibv_context *context, const char *cal
 {
 	if (attr->qp_type != IBV_QPT_DRIVER)
 		refuse_efadv_call(context, EINVAL, call, "qp_type must be IBV_QPT_DRIVER");
+	else if (efa->reserved)
+		refuse_efadv_call(context, EINVAL, call, "reserved must be 0");
 	else if (efa->type != DRIVER_TYPE_SRD)
 		refuse_efadv_call(context, EOPNOTSUPP, call,
 				  "driver_qp_type must be EFADV_QP_DRIVER_TYPE_SRD");
@@ -234,6 +236,20 @@ static int read_sgid(struct sn_efa_cq *efa, union ibv_gid *sgid)
 	return 0;
 }
 
+static int read_unrequested_sgid(struct sn_efa_cq *efa, union ibv_gid *sgid)
+{
+	sn_cq_explain_unrequested(sn_container_of(efa, struct sn_verbs_cq, efa),
+				  "efadv_wc_read_sgid", "EFADV_WC_EX_WITH_SGID");
+	return read_sgid(efa, sgid);
+}
+
+static bool read_unrequested_is_unsolicited(struct sn_efa_cq *efa)
+{
+	sn_cq_explain_unrequested(sn_container_of(efa, struct sn_verbs_cq, efa),
+				  "efadv_wc_is_unsolicited", "EFADV_WC_EX_WITH_IS_UNSOLICITED");
+	return false;
+}
+
 static struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 				   void *efa_attr, uint32_t len_bytes)
 {
@@ -259,7 +275,14 @@ static struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_in
 
 static struct efadv_cq *cq_from_ibv_cq_ex(struct ibv_cq_ex *cq)
 {
-	return (struct efadv_cq *)&((struct sn_verbs_cq *)cq)->efa;
+	struct sn_efa_cq *efa = &((struct sn_verbs_cq *)cq)->efa;
+
+	/* This is the only way to the readers, even for a CQ from ibv_create_cq_ex(). */
+	if (!efa->read_sgid)
+		efa->read_sgid = read_unrequested_sgid;
+	if (!efa->is_unsolicited)
+		efa->is_unsolicited = read_unrequested_is_unsolicited;
+	return (struct efadv_cq *)efa;
 }
 
 const struct sn_efa_calls sn_efa_calls = {

@@ -43,7 +43,9 @@ struct sn_verbs_cq {
 		struct ibv_cq ibv;
 		struct ibv_cq_ex ex;
 	};
-	pthread_mutex_t cursor_lock; /* held from ibv_start_poll() to ibv_end_poll() */
+	pthread_mutex_t cursor_lock;  /* held from ibv_start_poll() to ibv_end_poll() */
+	uint64_t wallclock_offset_ns; /* added to a timestamp; @cursor_lock guards it */
+	bool has_wallclock;
 	struct sn_object object;
 	struct sn_event_ops event_ops;
 	struct sn_event_source completion_events;

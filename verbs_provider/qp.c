@@ -1,5 +1,6 @@
 /* The verbs of queue pairs. */
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,6 +39,22 @@ static bool is_of_other_context(const struct ibv_cq *cq, const struct ibv_pd *pd
 	return cq && cq->context != pd->context;
 }
 
+static int check_handles(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
+{
+	const struct sn_object *used[] = {
+		&((struct sn_verbs_pd *)pd)->object,
+		attr->send_cq ? &((struct sn_verbs_cq *)attr->send_cq)->object : NULL,
+		attr->recv_cq ? &((struct sn_verbs_cq *)attr->recv_cq)->object : NULL,
+		attr->srq ? &((struct sn_verbs_srq *)attr->srq)->object : NULL,
+	};
+	int err = 0;
+
+	for (size_t i = 0; !err && i < SN_ARRAY_SIZE(used); i++)
+		if (used[i])
+			err = sn_object_check_handle(pd->context, used[i], SN_CALL_CREATE_QP);
+	return err;
+}
+
 static int init_qp(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
 		   uint64_t send_ops)
 {
@@ -58,8 +75,10 @@ static int init_qp(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init
 		return sn_refuse(&context->device->nic, EINVAL,
 				 "ibv_create_qp: its queues must be of the same context as its PD");
 
-	int err = sn_qp_init(&qp->core, &params);
+	int err = check_handles(pd, attr);
 
+	if (!err)
+		err = sn_qp_init(&qp->core, &params);
 	if (err)
 		return err;
 	attr->cap = qp->core.attr.cap;
@@ -74,6 +93,7 @@ static int init_qp(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init
 				.qp_type = attr->qp_type,
 				.mutex = PTHREAD_MUTEX_INITIALIZER,
 				.cond = PTHREAD_COND_INITIALIZER };
+	qp->object.public_handle = &ibv->handle;
 	qp->object.detach = detach_from_mcast_groups;
 	qp->object.needs[0] = sn_parent_domain_of(pd);
 	qp->event_ops.async_event = on_async_event;
@@ -124,6 +144,13 @@ static int check_extended_attr(struct ibv_context *context, const struct ibv_qp_
 			    attr->comp_mask, flags);
 		return EOPNOTSUPP;
 	}
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS &&
+	    sn_profile_follows_efa(nic->profile)) {
+		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
+			    "ibv_create_qp_ex: the device refuses IBV_QP_INIT_ATTR_CREATE_FLAGS, "
+			    "even without a flag");
+		return EOPNOTSUPP;
+	}
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || attr->pd->context != context)
 		return sn_refuse(
 			nic, EINVAL,
@@ -132,6 +159,9 @@ static int check_extended_attr(struct ibv_context *context, const struct ibv_qp_
 	uint64_t unsupported_ops =
 		sn_wr_unsupported_ops(nic->profile, attr->qp_type, send_ops_of(attr));
 
+	/* mlx5's library accepts this flag, though UC has no such operation. */
+	if (attr->qp_type == IBV_QPT_UC && sn_profile_follows_mlx5(nic->profile))
+		unsupported_ops &= ~(uint64_t)IBV_QP_EX_WITH_SEND_WITH_INV;
 	if (!unsupported_ops)
 		return 0;
 	sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
@@ -219,6 +249,24 @@ int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	return sn_fail_with(err);
 }
 
+/* A device may return more than @mask asks for, so only the drivers' refusals depend on it. */
+static int check_query_mask(const struct sn_qp *qp, unsigned int mask)
+{
+	unsigned int known = UINT_MAX;
+
+	if (sn_profile_follows_mlx5(qp->nic->profile))
+		known = IBV_QP_RATE_LIMIT - 1;
+	else if (sn_profile_follows_efa(qp->nic->profile))
+		known = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY |
+			IBV_QP_SQ_PSN | IBV_QP_CAP | IBV_QP_RNR_RETRY;
+	if (!(mask & ~known))
+		return 0;
+	return sn_refuse(qp, EOPNOTSUPP,
+			 "ibv_query_qp: attr_mask has the bits %#x, which the device cannot "
+			 "report; ask only for what you need",
+			 mask & ~known);
+}
+
 int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		      struct ibv_qp_init_attr *init_attr)
 {
@@ -226,7 +274,8 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	const struct sn_qp *core = SN_CORE(qp, qp);
 	int err = sn_call_enter(qp->context, SN_CALL_QUERY_QP);
 
-	(void)mask; /* a device may return more than was asked for */
+	if (!err)
+		err = check_query_mask(core, mask);
 	if (!err)
 		sn_qp_query(core, attr);
 	sn_device_leave(device);
@@ -244,8 +293,11 @@ int sn_verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 
 int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
 {
+	const struct sn_qp *core = SN_CORE(qp, qp);
+
 	(void)flags;
-	if (!((struct sn_verbs_qp *)qp)->core.transport->keeps_order)
+	if (!core->transport->keeps_order ||
+	    (sn_profile_follows_mlx5(core->nic->profile) && qp->state != IBV_QPS_RTS))
 		return 0;
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }

@@ -110,12 +110,22 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
+	struct sn_device *device = sn_device_of(context);
 	int err = sn_call_check_unlocked(context, SN_CALL_QUERY_RT_VALUES);
 
 	if (err)
 		return err;
-	if (!sn_profile_can(sn_device_of(context)->nic.profile, SN_CAN_TIMESTAMP))
+	if (!sn_profile_can(device->nic.profile, SN_CAN_TIMESTAMP))
 		return sn_fail_with(EOPNOTSUPP);
+	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK &&
+	    sn_profile_follows_mlx5(device->nic.profile)) {
+		sn_device_enter(device);
+		sn_log_warn(&device->nic,
+			    "ibv_query_rt_values_ex: comp_mask, %#x, has unknown flags",
+			    values->comp_mask);
+		sn_device_leave(device);
+		return sn_fail_with(EINVAL);
+	}
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
 	/* As on ConnectX, all the ticks are in tv_nsec. */
 	if (values->comp_mask)

@@ -72,6 +72,7 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 
 	int err = sn_mr_init(&mr->core);
 
+	mr->object.public_handle = &mr->abi.ibv.handle;
 	mr->abi.access = access;
 	mr->abi.ibv.lkey = mr->core.lkey;
 	mr->abi.ibv.rkey = mr->core.rkey;
@@ -213,6 +214,7 @@ struct ibv_mw *sn_verbs_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	mw->ibv = (struct ibv_mw){
 		.context = pd->context, .pd = pd, .rkey = mw->core.view.rkey, .type = type
 	};
+	mw->object.public_handle = &mw->ibv.handle;
 	mw->object.detach = unbind_mw;
 	return sn_object_finish(pd->context, mw, &mw->object, destroy_mw, err);
 }

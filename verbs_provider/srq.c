@@ -23,8 +23,11 @@ static int init_srq(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_
 		    void *srq_context)
 {
 	struct sn_context *context = sn_context_of(pd->context);
-	int err = sn_srq_init(&srq->core, sn_pd_of(pd), attr, &srq->event_ops);
+	int err = sn_object_check_handle(pd->context, &((struct sn_verbs_pd *)pd)->object,
+					 SN_CALL_CREATE_SRQ);
 
+	if (!err)
+		err = sn_srq_init(&srq->core, sn_pd_of(pd), attr, &srq->event_ops);
 	if (err)
 		return err;
 	attr->max_wr = srq->core.wq.depth;
@@ -34,6 +37,7 @@ static int init_srq(struct sn_verbs_srq *srq, struct ibv_pd *pd, struct ibv_srq_
 				     .pd = pd,
 				     .mutex = PTHREAD_MUTEX_INITIALIZER,
 				     .cond = PTHREAD_COND_INITIALIZER };
+	srq->object.public_handle = &srq->ibv.handle;
 	srq->object.needs[0] = sn_parent_domain_of(pd);
 	srq->event_ops.async_event = on_srq_async_event;
 	SN_EVENT_SOURCE_INIT(&srq->async_events, context, &context->async_events, &srq->ibv,

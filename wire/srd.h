@@ -17,6 +17,7 @@ enum sn_srd_outcome {
 	SN_SRD_OK = 0,
 	SN_SRD_FLUSHED = 1,
 	SN_SRD_INTERNAL_ERROR = 2,
+	SN_SRD_BAD_AH = 4,
 	SN_SRD_BAD_LKEY = 5,
 	SN_SRD_TOO_LONG = 6,
 	SN_SRD_BAD_RKEY = 7,

@@ -129,8 +129,11 @@ struct sn_nic {
 	const struct sn_check_ops *check_ops; /* set together with @check */
 	const struct sn_totals_list *totals;  /* NULL without --summary and --require-rdma */
 	struct sn_subject subject;
-	uint32_t qpn_block;	 /* the top bits of every QP number; see qpn.h */
-	uint64_t seed;		 /* for random choices that must be repeatable */
+	uint32_t qpn_block; /* the top bits of every QP number; see qpn.h */
+	uint64_t seed;	    /* for random choices that must be repeatable */
+	/* If it is set, EFA's transports reorder @efa_reorder_ppm of every million requests. */
+	bool has_efa_reorder;
+	uint32_t efa_reorder_ppm;
 	uint64_t min_timeout_ns; /* how long a peer on another host may be silent */
 	uint64_t now_ns;
 

@@ -21,6 +21,7 @@ enum {
 	.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |            \
 			    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |    \
 			    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |          \
+			    IBV_DEVICE_MEM_MGT_EXTENSIONS |                                  \
 			    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B,           \
 	.port = { .link_layer = IBV_LINK_LAYER_ETHERNET,                                     \
 		  .flags = IBV_QPF_GRH_REQUIRED,                                             \

@@ -112,6 +112,18 @@ static inline bool sn_profile_can(const struct sn_profile *profile, enum sn_feat
 	return profile->features & feature;
 }
 
+/* Return whether a device of @profile accepts and refuses calls as mlx5's library and driver do. */
+static inline bool sn_profile_follows_mlx5(const struct sn_profile *profile)
+{
+	return profile->rounding == SN_ROUND_MLX5;
+}
+
+/* Return whether a device of @profile accepts and refuses calls as EFA's library and driver do. */
+static inline bool sn_profile_follows_efa(const struct sn_profile *profile)
+{
+	return profile->rounding == SN_ROUND_EFA;
+}
+
 /* Return whether a device of @profile has the transport @id. */
 static inline bool sn_profile_has_transport(const struct sn_profile *profile,
 					    enum sn_transport_id id)

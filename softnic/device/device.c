@@ -176,6 +176,8 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 				       .memory = &sn_process_memory,
 				       .profile = sn_settings_profile(settings),
 				       .seed = settings->seed,
+				       .has_efa_reorder = settings->has_efa_reorder,
+				       .efa_reorder_ppm = settings->efa_reorder_ppm,
 				       .min_timeout_ns = settings->min_timeout_ns,
 				       .gids = &device->port.gids,
 				       .subject.log = &device->log };

@@ -34,7 +34,7 @@ static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct
 	struct sn_policy *policy = &device->progress.policy;
 
 	/* A poller that spins would always win the lock back from a thread that waits for it. */
-	*yields = !sn_cq_count(cq) && !cq->overrun && device->lock_waiters;
+	*yields = !sn_cq_count(cq) && !cq->overrun && device->lock_waiters && !sn_cq_has_stale(cq);
 	if (*yields)
 		return 0;
 	sn_progress_lock_untimed(device);

@@ -10,7 +10,9 @@
 
 enum {
 	DEFAULT_TIMEOUT_S = 5,
-	MAX_TIMEOUT_S = 86400
+	MAX_TIMEOUT_S = 86400,
+	MAX_REORDER_PERCENT = 50,
+	PPM_PER_PERCENT = 10000
 };
 
 /* Return the index of @word in the NULL-terminated @words, or -1. */
@@ -127,16 +129,41 @@ static const char *parse_seed(struct sn_settings *settings, const char *value)
 	return NULL;
 }
 
-/* The number is read in the C locale, whichever locale the program has set. */
-static const char *parse_min_timeout(struct sn_settings *settings, const char *value)
+/*
+ * Return the number in @value, which @unit may follow, or -1 if there is none. It is read in the C
+ * locale, whichever locale the program has set.
+ */
+static double parse_decimal(const char *value, const char *unit)
 {
 	locale_t c_locale = newlocale(LC_NUMERIC_MASK, "C", NULL);
-	char *end = NULL;
-	double seconds = c_locale ? strtod_l(value, &end, c_locale) : -1;
+	char *end;
 
-	if (c_locale)
-		freelocale(c_locale);
-	if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_S) || end == value || *end)
+	if (!c_locale)
+		return -1;
+
+	double number = strtod_l(value, &end, c_locale);
+
+	freelocale(c_locale);
+	return end == value || (*end && strcmp(end, unit) != 0) ? -1 : number;
+}
+
+/* A request is reordered only if a later one is not, so a share above a half would reorder less. */
+static const char *parse_efa_reorder(struct sn_settings *settings, const char *value)
+{
+	double percent = parse_decimal(value, "%");
+
+	if (!(percent >= 0 && percent <= MAX_REORDER_PERCENT))
+		return "a percentage from 0 to 50, as in 12.5%";
+	settings->has_efa_reorder = true;
+	settings->efa_reorder_ppm = (uint32_t)(percent * PPM_PER_PERCENT);
+	return NULL;
+}
+
+static const char *parse_min_timeout(struct sn_settings *settings, const char *value)
+{
+	double seconds = parse_decimal(value, "");
+
+	if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_S))
 		return "a number of seconds from 0 to 86400, as in 30 or 0.5";
 	settings->min_timeout_ns = (uint64_t)(seconds * SN_SECOND_NS);
 	return NULL;
@@ -221,6 +248,9 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "fault", "SOFTNIC_FAULT", "RULE",
 	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault, ';' },
 	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)", parse_seed,
+	  0 },
+	{ "efa-reorder", "SOFTNIC_EFA_REORDER", "PERCENT",
+	  "share of EFA's requests that are reordered (12.5 on SRD, 0.01 on UD)", parse_efa_reorder,
 	  0 },
 	{ "check", "SOFTNIC_CHECK", NULL,
 	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check, 0 },

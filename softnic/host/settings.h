@@ -51,6 +51,8 @@ struct sn_settings {
 	const char *faults;
 	uint64_t faults_given_ns; /* When --fault gave @faults, or 0 if it did not. */
 	uint64_t seed;
+	bool has_efa_reorder;
+	uint32_t efa_reorder_ppm; /* the share of --efa-reorder, in parts per million */
 	bool check;
 	bool summary;
 	uint64_t required_bytes;
@@ -76,7 +78,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 17
+	SN_OPTION_COUNT = 18
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

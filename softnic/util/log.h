@@ -43,6 +43,7 @@ enum sn_topic {
 	SN_TOPIC_SRQ_FULL,     /* one of its QPs is connected, or takes a message; by SRQ */
 	SN_TOPIC_RESET,	       /* a receive is posted again, or the QP is destroyed unused; by QP */
 	SN_TOPIC_GID,	       /* a GID that is in use is read, or the whole table */
+	SN_TOPIC_STALE_CQE,    /* the CQ is polled until it is empty; by CQ */
 	SN_TOPIC_UNFIT_STATUS, /* a request could end with a fault rule's status; by rule */
 	SN_TOPICS
 };

@@ -79,7 +79,8 @@ add_unportable rc efa 'Operation not supported' 'no QPs of type 2 \(RC\), only U
 add_unportable srq efa 'Operation not supported' 'has no SRQs'
 add_unportable four_sges efa 'Invalid argument' 'max_send_sge is 4; .* limit is 2'
 add_unportable unsignaled efa 'Invalid argument' 'every request needs IBV_SEND_SIGNALED'
-add_unportable order efa 'Out of order' 'overtakes wr_id [0-9]+, as the device keeps no order' --verbose
+add_unportable order efa 'Out of order' 'overtakes wr_id [0-9]+, as the device keeps no order' \
+	--verbose --efa-reorder 25%
 add_unportable bind_address efa 'No such device' 'has no rdma_cm'
 add_unportable remote_read efa-no-rdma 'Operation not supported' 'lacks IBV_ACCESS_REMOTE_READ'
 
@@ -132,6 +133,21 @@ efa_and_roce_do_not_mix() {
 	expect_explanation server 'only one end has an EFA profile'
 }
 add_test efa/mixed efa_and_roce_do_not_mix
+
+# EFA's driver gives the kernel no interface, so programs do not try rdma_cm on its address.
+efa_has_no_netdev() {
+	need rdma
+	run link softnic run --profile efa -- rdma link show
+	expect_match '^link softnic0/1 ' link.out
+	expect_count 0 netdev link.out
+}
+add_test efa/no-netdev efa_has_no_netdev
+
+a_share_above_a_half_is_refused() {
+	run_to_status 125 run softnic run --profile efa --efa-reorder 51 -- true
+	expect_explanation run "it must be a percentage from 0 to 50"
+}
+add_test efa/bad-reorder a_share_above_a_half_is_refused
 
 an_unknown_one_is_refused() {
 	run_to_status 125 run softnic run --profile connectx9 -- true

@@ -1,8 +1,14 @@
 # shellcheck shell=bash
-# All of the libfabric provider's tests, and the Open MPI programs, on each profile.
+# All of the libfabric provider's tests, and the Open MPI programs, on each profile. UCX on EFA.
 
 # shellcheck source=tests/harness/shell/provider.sh
 source "$SRCDIR/tests/harness/shell/provider.sh"
+# shellcheck source=tests/harness/shell/conda.sh
+source "$SRCDIR/tests/harness/shell/conda.sh"
+
+prepare() {
+	! command -v micromamba >/dev/null || fetch ucx-newest ucx
+}
 
 # Run the tests as an owner of hardware does.
 whole_suite() {
@@ -36,3 +42,17 @@ done
 for profile in efa efa-no-rdma; do
 	TIME_LIMIT=300 add_test "$profile/loss" on_profile "$profile" with_fabric_loss lossy_suite
 done
+
+# UCX waits for a resend after each early packet. With SRD's share of reordered requests, these
+# 64 MiB would take over a minute.
+ucx_over_efas_ud() {
+	need_namespaces
+	need_fetched ucx-newest
+	# The programs run as a user who may be unable to reach the cache.
+	mkdir ucx
+	mount --bind "$CONDA_CACHE/ucx-newest" ucx
+	OPTIONS+=(--profile efa)
+	TCP_PORT=13337 pair env UCX_TLS=ud_verbs ucx/bin/ucx_perftest -t tag_bw -s 65536 -n 1024 -w 0
+	expect_match '^Final: +1024 ' client.out
+}
+add_test efa/ucx-ud ucx_over_efas_ud

@@ -105,6 +105,39 @@ static void the_seed_decides_the_order(NO_STATE)
 	assert_int_not_equal(order_under(1), order_under(2));
 }
 
+/* Return how many of @count messages arrive after a later one. A @ppm of -1 sets no share. */
+static uint32_t count_late(enum ibv_qp_type type, int ppm, uint32_t count)
+{
+	struct sim *sim = sim_new(1);
+	uint32_t late = 0, newest = 0;
+
+	sim_use_profile(sim, "efa");
+	sim->nodes[0].nic.has_efa_reorder = ppm >= 0;
+	sim->nodes[0].nic.efa_reorder_ppm = ppm;
+	sim_use_pair(sim, .type = type, .depth = count, .cq_entries = count);
+	for (uint32_t i = 0; i < count; i++) {
+		post_receive(sim->b, 0, 2 * KIB);
+		post(sim->a, IBV_WR_SEND, .len_bytes = i);
+	}
+	sim_run_until_idle(sim);
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t place = assert_received(sim->b, IBV_WC_SUCCESS).byte_len;
+
+		late += place < newest;
+		newest = sn_max(newest, place);
+	}
+	sim_free(sim);
+	return late;
+}
+
+static void the_share_of_reordered_requests_is_a_setting(NO_STATE)
+{
+	assert_in_range(count_late(IBV_QPT_DRIVER, -1, 400), 30, 70);
+	assert_int_equal(count_late(IBV_QPT_DRIVER, 0, 400), 0);
+	assert_in_range(count_late(IBV_QPT_UD, -1, 400), 0, 1);
+	assert_in_range(count_late(IBV_QPT_UD, 250000, 400), 70, 130);
+}
+
 static void a_writes_last_byte_may_land_early_but_its_immediate_never(void **state)
 {
 	const uint32_t len_bytes = 100 * KIB;
@@ -394,6 +427,7 @@ int main(void)
 		SRD_TEST(a_send_arrives_whole_at_every_mtu),
 		SRD_TEST(a_longer_send_stops_the_send_queue),
 		PLAIN_TEST(the_seed_decides_the_order),
+		PLAIN_TEST(the_share_of_reordered_requests_is_a_setting),
 		SRD_TEST(a_writes_last_byte_may_land_early_but_its_immediate_never),
 		SRD_TEST(a_lost_ack_repeats_no_message_even_if_the_qp_is_gone),
 		SRD_TEST(a_lost_ack_is_repeated_when_the_process_ends),

@@ -190,8 +190,12 @@ static int describe_port(struct exchange *exchange, unsigned int index)
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
 	PUT(&message, ATTR_PORT_STATE, uint8_t, is_down ? PORT_DOWN : PORT_ACTIVE);
 	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, is_down ? PHYS_DISABLED : PHYS_LINK_UP);
-	PUT(&message, ATTR_NDEV_INDEX, uint32_t, if_nametoindex(interface));
-	put_attribute(&message, RDMA_NLDEV_ATTR_NDEV_NAME, interface, strlen(interface) + 1);
+	/* Only RoCE's drivers give the kernel an interface for their ports. */
+	if (sn_tree()->protocol && !strcmp(sn_tree()->protocol, "roce")) {
+		PUT(&message, ATTR_NDEV_INDEX, uint32_t, if_nametoindex(interface));
+		put_attribute(&message, RDMA_NLDEV_ATTR_NDEV_NAME, interface,
+			      strlen(interface) + 1);
+	}
 	queue_message(exchange, &message.header);
 	return 0;
 }

@@ -11,8 +11,17 @@
 #include "softnic/util/random.h"
 
 enum {
-	MAX_KEPT_PATHS = 256,
-	DELAY_ONE_IN = 8
+	MAX_KEPT_PATHS = 256
+};
+
+/*
+ * The shares of the requests that are reordered by default, in parts per million. AWS promises no
+ * order on UD either, but UCX's UD transport drops each early packet, and waits for a resend.
+ */
+enum {
+	MILLION = 1000000,
+	SRD_REORDER_PPM = 125000,
+	UD_REORDER_PPM = 100
 };
 
 int sn_srd_init(struct sn_qp *qp)
@@ -100,6 +109,7 @@ enum ibv_wc_status sn_srd_wc_status(enum sn_srd_outcome outcome)
 	static const enum ibv_wc_status statuses[] = {
 		[SN_SRD_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
 		[SN_SRD_INTERNAL_ERROR] = IBV_WC_LOC_QP_OP_ERR,
+		[SN_SRD_BAD_AH] = IBV_WC_LOC_QP_OP_ERR,
 		[SN_SRD_BAD_LKEY] = IBV_WC_LOC_PROT_ERR,
 		[SN_SRD_TOO_LONG] = IBV_WC_LOC_LEN_ERR,
 		[SN_SRD_BAD_RKEY] = IBV_WC_REM_ACCESS_ERR,
@@ -213,6 +223,13 @@ static SN_COLD bool apply_fault_rules(struct sn_qp *qp, struct sn_srd_request *r
 	return true;
 }
 
+static uint32_t reorder_ppm(const struct sn_qp *qp)
+{
+	if (qp->nic->has_efa_reorder)
+		return qp->nic->efa_reorder_ppm;
+	return qp->transport->is_reliable ? SRD_REORDER_PPM : UD_REORDER_PPM;
+}
+
 void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 {
 	struct sn_srd *srd = sn_srd_of(qp);
@@ -227,6 +244,11 @@ void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 	}
 	if (!sn_list_is_empty(&srd->failing)) {
 		add_to_failing(qp, request);
+		return;
+	}
+	if (posting->ah->pd != qp->pd) {
+		sn_srd_fail_locally(qp, request, SN_SRD_BAD_AH,
+				    "its AH is in another PD than the QP");
 		return;
 	}
 	if (!check_length(qp, request->wqe, &why)) {
@@ -246,7 +268,7 @@ void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 	request->path = path;
 	request->qkey = posting->qkey;
 	request->rand = sn_random_next(&srd->random);
-	request->needs_delay = request->rand % DELAY_ONE_IN == 0;
+	request->needs_delay = request->rand % MILLION < reorder_ppm(qp);
 	sn_list_remove(&request->node);
 	sn_list_append(&path->waiting, &request->node);
 	if (!path->request_count++)

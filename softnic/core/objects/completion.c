@@ -73,6 +73,10 @@ void sn_complete_send(struct sn_qp *qp)
 				      .opcode = sn_operations[wqe->opcode].wc_opcode,
 				      .byte_len = wqe->len_bytes } };
 
+	/* Programs that take this flag for the mark of a receive fail on ConnectX. */
+	if ((wqe->opcode == IBV_WR_SEND_WITH_IMM || wqe->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) &&
+	    sn_profile_follows_mlx5(qp->nic->profile))
+		cqe.wc.wc_flags = IBV_WC_WITH_IMM;
 	push_cqe(qp, &qp->sq, &cqe, false);
 }
 

@@ -6,6 +6,11 @@
 
 #include "softnic/core/objects/sizes.h"
 
+/* It is added to the QP number of a stale entry, which a later QP of that number must not purge. */
+enum {
+	STALE_QPN = 1 << 24
+};
+
 static struct sn_cqe *cqe_at(const struct sn_cq *cq, uint32_t nth)
 {
 	return &cq->entries[(cq->head + nth) & cq->index_mask];
@@ -139,7 +144,7 @@ static SN_COLD void poll_indexed(struct sn_cq *cq, uint32_t count, struct ibv_wc
 	}
 }
 
-int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+static inline int poll_completions(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 {
 	uint32_t count = sn_cq_count(cq);
 	uint32_t taken = max > 0 ? sn_min(count, max) : 0;
@@ -162,6 +167,59 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 	if (taken && cq->nic->check)
 		cq->nic->check_ops->polled(cq->nic->check, wcs, taken);
 	return (int)taken;
+}
+
+/*
+ * Poll as EFA's library does. A careful program polls through the errors until the CQ is empty, so
+ * the explanation is held until then. CQs have no number, and lie over 16 bytes apart.
+ */
+static SN_COLD int poll_with_stale(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+{
+	uint32_t key = (uintptr_t)cq >> 4, count = sn_cq_count(cq);
+	uint32_t wanted = max > 0 ? sn_min(count, max) : 0, valid = 0;
+
+	if (!count) {
+		cq->has_stale = false;
+		sn_log_drop_held(cq->nic->subject.log, SN_TOPIC_STALE_CQE, key);
+	}
+	if (cq->indexed)
+		close_holes(cq);
+	while (valid < wanted && cqe_at(cq, valid)->wq != &cq->stale_wq)
+		valid++;
+
+	int taken = poll_completions(cq, (int)valid, wcs);
+
+	if (valid == wanted)
+		return taken;
+	if (!taken)
+		sn_log_hold(cq->nic->subject.log, SN_TOPIC_STALE_CQE, key,
+			    "polling a CQ gave EINVAL: wr_id %" PRIu64
+			    " was of QP %#08x, which is destroyed. This device leaves such "
+			    "completions in the CQ; poll them before ibv_destroy_qp, or go on "
+			    "polling after the error",
+			    cqe_at(cq, 0)->wc.wr_id, cqe_at(cq, 0)->wc.qp_num - STALE_QPN);
+	cq->head++;
+	set_count(cq, sn_cq_count(cq) - 1);
+	return taken ? taken : -EINVAL;
+}
+
+int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+{
+	return sn_cq_has_stale(cq) ? poll_with_stale(cq, max, wcs) : poll_completions(cq, max, wcs);
+}
+
+void sn_cq_orphan(struct sn_cq *cq, uint32_t qpn)
+{
+	close_holes(cq);
+	for (uint32_t i = 0; i < sn_cq_count(cq); i++) {
+		struct sn_cqe *cqe = cqe_at(cq, i);
+
+		if (cqe->wc.qp_num != qpn)
+			continue;
+		cqe->wc.qp_num += STALE_QPN;
+		cqe->wq = &cq->stale_wq;
+		cq->has_stale = true;
+	}
 }
 
 void sn_cq_arm(struct sn_cq *cq, bool solicited_only)

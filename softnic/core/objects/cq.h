@@ -44,6 +44,11 @@ struct sn_cq {
 	bool overrun;
 	bool ignores_overrun; /* a full CQ drops its oldest completion instead */
 	/*
+	 * sn_cq_orphan() has left entries, and no poll has found the CQ empty since. It may be read
+	 * without the lock, as a hint.
+	 */
+	_Atomic bool has_stale;
+	/*
 	 * Polling one completion into @cursor.wc also sets the other fields of @cursor. The caller
 	 * must keep other threads from doing so until it has read them.
 	 */
@@ -53,6 +58,7 @@ struct sn_cq {
 		struct in6_addr source;
 	} cursor;
 	struct sn_map newest_of_qp; /* each QP's newest indexed entry, perhaps polled since */
+	struct sn_wq stale_wq;	    /* the @wq of the entries whose QP is destroyed */
 	/* --check keeps here the depths of the queues that use this CQ. */
 	uint64_t asked_by_qps;
 	uint32_t asked_by_srq;
@@ -75,7 +81,8 @@ int sn_cq_resize(struct sn_cq *cq, int entries);
 
 /*
  * Move up to @max completions from @cq to @wcs, and free their slots in the work queues. Returns
- * their number, or -EOVERFLOW if the CQ has overrun and is now empty.
+ * their number, or -EOVERFLOW if the CQ has overrun and is now empty. A poll that reaches an entry
+ * which sn_cq_orphan() has left removes it and stops, and returns -EINVAL if that was its first.
  */
 int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs);
 
@@ -93,6 +100,15 @@ bool sn_cq_push(struct sn_cq *cq, const struct sn_cqe *cqe, bool solicited);
 
 /* Remove the completions of the QP @qpn from @cq, and free their slots in the work queues. */
 void sn_cq_purge(struct sn_cq *cq, uint32_t qpn);
+
+/* Leave the completions of the QP @qpn, which is being destroyed, in @cq as stale entries. */
+void sn_cq_orphan(struct sn_cq *cq, uint32_t qpn);
+
+/* Return whether the next poll of @cq must run even if the CQ is empty. */
+static inline bool sn_cq_has_stale(const struct sn_cq *cq)
+{
+	return atomic_load_explicit(&cq->has_stale, memory_order_relaxed);
+}
 
 /* Return the number of completions in @cq. Without the lock, the result is only a hint. */
 static inline uint32_t sn_cq_count(const struct sn_cq *cq)

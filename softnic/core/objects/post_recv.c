@@ -9,9 +9,10 @@
 
 int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 {
+	/* To mlx5's library, such a QP has a receive queue of depth 0, which is always full. */
 	if (qp->srq)
-		return sn_refuse(qp, EINVAL, RECV_WR ": the QP has an SRQ; use ibv_post_srq_recv",
-				 wr->wr_id);
+		return sn_refuse(qp, sn_profile_follows_mlx5(qp->nic->profile) ? ENOMEM : EINVAL,
+				 RECV_WR ": the QP has an SRQ; use ibv_post_srq_recv", wr->wr_id);
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		return sn_refuse(qp, EINVAL, RECV_WR ": the QP is in RESET; move it to INIT first",
 				 wr->wr_id);

@@ -8,6 +8,7 @@
 #include "softnic/core/objects/hints.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/objects/post_mlx5.h"
 #include "softnic/util/dma_copy.h"
 
 #define SEND_WR "%s: wr_id %" PRIu64
@@ -15,6 +16,16 @@
 enum {
 	KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE
 };
+
+static bool follows_mlx5(const struct sn_qp *qp)
+{
+	return sn_profile_follows_mlx5(qp->nic->profile);
+}
+
+static bool follows_efa(const struct sn_qp *qp)
+{
+	return sn_profile_follows_efa(qp->nic->profile);
+}
 
 static uint64_t total_bytes(const struct ibv_sge *sges, int count)
 {
@@ -29,7 +40,7 @@ static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_sen
 {
 	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
 
-	if (sn_operations[wr->opcode].is_rd_atomic)
+	if (!follows_mlx5(qp) && sn_operations[wr->opcode].is_rd_atomic)
 		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", verb, wr->wr_id,
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
@@ -47,7 +58,8 @@ static int check_destination(struct sn_qp *qp, const struct sn_posting *posting)
 
 	if (!posting->ah)
 		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr_id);
-	if (posting->ah->pd != qp->pd)
+	/* Neither vendor's library checks the PD, and mlx5's WQE does not even name it. */
+	if (posting->ah->pd != qp->pd && !follows_mlx5(qp) && !follows_efa(qp))
 		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
 				 wr_id);
 	/* Hardware ignores the high bits, so the datagram leaves all the same. */
@@ -57,20 +69,45 @@ static int check_destination(struct sn_qp *qp, const struct sn_posting *posting)
 	return 0;
 }
 
+static int check_bind(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	const struct ibv_send_wr *wr = posting->wr;
+
+	if (!wr->bind_mw.mw)
+		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", posting->verb,
+				 wr->wr_id);
+	if (follows_mlx5(qp))
+		return sn_mlx5_validate_bind(qp, posting);
+	if (wr->bind_mw.mw->type == IBV_MW_TYPE_1 && !posting->may_bind_type_1)
+		return sn_refuse(qp, EINVAL, SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
+				 posting->verb, wr->wr_id);
+	return 0;
+}
+
+/* EFA's library copies inline data from any number of SGEs. */
+static bool has_too_many_sges(const struct sn_qp *qp, const struct ibv_send_wr *wr)
+{
+	return (uint32_t)wr->num_sge > qp->sq.max_sge &&
+	       !(wr->num_sge > 0 && wr->send_flags & IBV_SEND_INLINE && follows_efa(qp));
+}
+
 int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
 {
 	const struct ibv_send_wr *wr = posting->wr;
 	const char *verb = posting->verb;
+	bool has_operation = sn_operation_find(qp->type, wr->opcode);
 
+	/* Before RTS, mlx5's ibv_post_send() allows -1 SGEs, so that every request has too many. */
 	if (sn_qp_state(qp) < IBV_QPS_RTS)
-		return sn_refuse(qp, EINVAL, SEND_WR ": the QP is in %s; sending needs RTS", verb,
-				 wr->wr_id, sn_state_name(sn_qp_state(qp)));
-	if (!sn_operation_find(qp->type, wr->opcode))
+		return sn_refuse(qp, follows_mlx5(qp) && !posting->is_built ? ENOMEM : EINVAL,
+				 SEND_WR ": the QP is in %s; sending needs RTS", verb, wr->wr_id,
+				 sn_state_name(sn_qp_state(qp)));
+	if (!has_operation && !(follows_mlx5(qp) && sn_mlx5_posts_opcode(wr->opcode)))
 		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack%s",
 				 verb, wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
 				 sn_qp_type_name(qp->type),
 				 wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
-	if (wr->send_flags & ~KNOWN_FLAGS)
+	if (wr->send_flags & ~KNOWN_FLAGS && !follows_mlx5(qp))
 		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
 				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
 
@@ -78,18 +115,14 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 
 	if (err)
 		return err;
-	if ((uint32_t)wr->num_sge > qp->sq.max_sge)
+	if (has_too_many_sges(qp, wr))
 		return sn_refuse(qp, qp->transport->too_large_errno,
 				 SEND_WR " has %d SGEs; this QP was created for %u", verb,
 				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
-	if (sn_qp_is_datagram(qp) && (err = check_destination(qp, posting)))
+	if (sn_qp_is_datagram(qp) && has_operation && (err = check_destination(qp, posting)))
 		return err;
-	if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
-		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", verb, wr->wr_id);
-	if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw->type == IBV_MW_TYPE_1 &&
-	    !posting->may_bind_type_1)
-		return sn_refuse(qp, EINVAL, SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
-				 verb, wr->wr_id);
+	if (wr->opcode == IBV_WR_BIND_MW && has_operation && (err = check_bind(qp, posting)))
+		return err;
 	if (qp->sq.posted - qp->sq.freed + ahead >= qp->sq.depth)
 		return sn_refuse_full_sq(qp, verb, wr->wr_id);
 	return wr->send_flags & IBV_SEND_INLINE ? check_inline(qp, verb, wr) : 0;
@@ -173,7 +206,7 @@ uint64_t sn_qp_fill_send_wqe(struct sn_qp *qp, struct sn_send_wqe *wqe,
 	wqe->wr_id = wr->wr_id;
 	wqe->opcode = wr->opcode;
 	wqe->send_flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
-	wqe->status = IBV_WC_SUCCESS;
+	wqe->status = posting->status;
 	wqe->imm = be32toh(wr->imm_data);
 	copy_target(wqe, wr);
 	wqe->len_bytes = sn_min(len_bytes, UINT32_MAX);
@@ -182,7 +215,10 @@ uint64_t sn_qp_fill_send_wqe(struct sn_qp *qp, struct sn_send_wqe *wqe,
 
 void sn_qp_add_send(struct sn_qp *qp, const struct sn_posting *posting)
 {
-	qp->transport->post_send(qp, posting);
+	if (follows_mlx5(qp))
+		sn_mlx5_add_send(qp, posting);
+	else
+		qp->transport->post_send(qp, posting);
 }
 
 int sn_qp_post_send(struct sn_qp *qp, const struct ibv_send_wr *wr, const struct sn_ah *ah)

@@ -208,6 +208,10 @@ int sn_qp_free(struct sn_qp *qp)
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
 	sn_log_unwatch(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
+	if (sn_profile_follows_efa(qp->nic->profile)) {
+		sn_cq_orphan(qp->send_cq, qp->qpn);
+		sn_cq_orphan(qp->recv_cq, qp->qpn);
+	}
 	sn_qp_reset(qp);
 	if (qp->nic->check)
 		qp->nic->check_ops->qp_destroyed(qp);

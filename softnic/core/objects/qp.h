@@ -81,8 +81,8 @@ struct sn_qp_params {
 int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params);
 
 /*
- * Destroy @qp, and remove its completions from its CQs. Returns 0, or EBUSY while it is attached to
- * a multicast group.
+ * Destroy @qp, and remove its completions from its CQs, or on EFA leave them there as stale
+ * entries. Returns 0, or EBUSY while it is attached to a multicast group.
  */
 int sn_qp_free(struct sn_qp *qp);
 
@@ -106,8 +106,9 @@ struct sn_posting {
 	const struct sn_ah *ah;
 	uint32_t qpn;
 	uint32_t qkey;
-	bool is_built;	      /* it comes from the ibv_wr_*() calls */
-	bool may_bind_type_1; /* it comes from ibv_bind_mw() */
+	bool is_built;		   /* it comes from the ibv_wr_*() calls */
+	bool may_bind_type_1;	   /* it comes from ibv_bind_mw() */
+	enum ibv_wc_status status; /* the failure that it must complete with, or 0 */
 };
 
 /*

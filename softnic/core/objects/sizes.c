@@ -101,7 +101,8 @@ static int round_mlx5_sends(struct sn_nic *nic, uint32_t header_bytes, struct ib
 		return EINVAL;
 	}
 	cap->max_send_wr = queue_bytes / entry_bytes;
-	cap->max_inline_data = entry_bytes - header_bytes - INLINE_HEADER_BYTES;
+	cap->max_inline_data =
+		sn_max(entry_bytes - header_bytes, INLINE_HEADER_BYTES) - INLINE_HEADER_BYTES;
 	return 0;
 }
 
@@ -143,7 +144,13 @@ int sn_size_qp(struct sn_nic *nic, const struct sn_qp_params *params, struct ibv
 
 	int err = check_limits(nic, granted);
 
-	granted->max_send_sge = sn_max(granted->max_send_sge, 1);
+	if (!err && !granted->max_recv_sge && sn_profile_follows_efa(nic->profile))
+		err = sn_refuse(nic, EINVAL,
+				"ibv_create_qp: cap.max_recv_sge is 0; EFA's library divides by "
+				"it, and would crash");
+	/* The vendors' libraries grant just the SGEs that are asked for, even if that is none. */
+	if (nic->profile->rounding == SN_ROUND_PLAIN)
+		granted->max_send_sge = sn_max(granted->max_send_sge, 1);
 	granted->max_recv_sge = sn_max(granted->max_recv_sge, 1);
 	if (!err && nic->profile->rounding == SN_ROUND_MLX5)
 		err = round_as_mlx5(nic, params, granted);
@@ -162,6 +169,15 @@ uint32_t sn_size_cq(const struct sn_profile *profile, uint32_t asked)
 {
 	return profile->rounding == SN_ROUND_EFA ? sn_round_up_pow2(asked)
 						 : sn_round_up_pow2(asked + 1) - 1;
+}
+
+/* An entry of mlx5's SRQ is a power of two, and has a header of the size of one SGE. */
+uint32_t sn_size_srq_sges(const struct sn_profile *profile, uint32_t asked)
+{
+	uint32_t sges = sn_max(asked, 1);
+
+	return sn_profile_follows_mlx5(profile) ? sn_min(sn_round_up_pow2(sges + 1) - 1, SN_MAX_SGE)
+						: sges;
 }
 
 uint32_t sn_size_srq(const struct sn_profile *profile, uint32_t asked)

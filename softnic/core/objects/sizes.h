@@ -13,4 +13,7 @@ uint32_t sn_size_cq(const struct sn_profile *profile, uint32_t asked);
 /* Return the depth of an SRQ for @asked receives, which is from 1 to the profile's limit. */
 uint32_t sn_size_srq(const struct sn_profile *profile, uint32_t asked);
 
+/* Return how many SGEs each receive of an SRQ may have, if the program asks for @asked. */
+uint32_t sn_size_srq_sges(const struct sn_profile *profile, uint32_t asked);
+
 #endif

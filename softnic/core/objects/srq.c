@@ -37,8 +37,8 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 				 attr->max_sge, nic->profile->max_recv_sge);
 	*srq = (struct sn_srq){ .pd = pd, .event_ops = event_ops };
 
-	int err = alloc_queue(nic, &srq->wq, attr->max_wr, sn_max(attr->max_sge, 1),
-			      "ibv_create_srq");
+	int err = alloc_queue(nic, &srq->wq, attr->max_wr,
+			      sn_size_srq_sges(nic->profile, attr->max_sge), "ibv_create_srq");
 
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->srq_count, nic->profile->max_srq, "SRQ");
