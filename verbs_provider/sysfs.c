@@ -190,7 +190,6 @@ static const struct attribute {
 	{ DEVICE "/device", .text = PCI, .shape = LINK_TO_TEXT, .on = ONLY_EFA },
 	{ PCI "/driver", .text = PCI "/efa", .shape = LINK_TO_TEXT, .on = ONLY_EFA },
 	{ PCI "/efa/version", .text = PACKAGE_VERSION, .on = ONLY_EFA },
-	{ PCI "/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE, .on = ONLY_EFA },
 	{ PCI "/numa_node", .text = "-1", .on = ONLY_EFA },
 	{ PCI "/vendor", .show = show_vendor, .on = ONLY_EFA },
 	{ PCI "/device", .show = show_part, .on = ONLY_EFA },

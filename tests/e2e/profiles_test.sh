@@ -140,6 +140,9 @@ efa_has_no_netdev() {
 	run link softnic run --profile efa -- rdma link show
 	expect_match '^link softnic0/1 ' link.out
 	expect_count 0 netdev link.out
+	run sysfs softnic run --profile efa -- ls /sys/class/infiniband/softnic0/device/
+	expect_match '^vendor$' sysfs.out
+	expect_count 0 '^net$' sysfs.out
 }
 add_test efa/no-netdev efa_has_no_netdev
 
