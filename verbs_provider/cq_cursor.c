@@ -179,7 +179,7 @@ static void read_unrequested_tm_info(struct ibv_cq_ex *ex, struct ibv_wc_tm_info
 }
 
 #define READER(field, flag) \
-	.read_##field = wc_flags & IBV_WC_EX_WITH_##flag ? read_##field : read_unrequested_##field
+	(wc_flags & IBV_WC_EX_WITH_##flag ? read_##field : read_unrequested_##field)
 
 void sn_cq_cursor_init(struct sn_verbs_cq *cq, uint64_t wc_flags)
 {
@@ -193,17 +193,18 @@ void sn_cq_cursor_init(struct sn_verbs_cq *cq, uint64_t wc_flags)
 		.read_opcode = read_opcode,
 		.read_vendor_err = read_vendor_err,
 		.read_wc_flags = read_wc_flags,
-		READER(byte_len, BYTE_LEN),
-		READER(imm_data, IMM),
-		READER(qp_num, QP_NUM),
-		READER(src_qp, SRC_QP),
-		READER(slid, SLID),
-		READER(sl, SL),
-		READER(dlid_path_bits, DLID_PATH_BITS),
-		READER(completion_ts, COMPLETION_TIMESTAMP),
-		READER(completion_wallclock_ns, COMPLETION_TIMESTAMP_WALLCLOCK),
-		READER(cvlan, CVLAN),
-		READER(flow_tag, FLOW_TAG),
-		READER(tm_info, TM_INFO),
+		.read_byte_len = READER(byte_len, BYTE_LEN),
+		.read_imm_data = READER(imm_data, IMM),
+		.read_qp_num = READER(qp_num, QP_NUM),
+		.read_src_qp = READER(src_qp, SRC_QP),
+		.read_slid = READER(slid, SLID),
+		.read_sl = READER(sl, SL),
+		.read_dlid_path_bits = READER(dlid_path_bits, DLID_PATH_BITS),
+		.read_completion_ts = READER(completion_ts, COMPLETION_TIMESTAMP),
+		.read_completion_wallclock_ns =
+			READER(completion_wallclock_ns, COMPLETION_TIMESTAMP_WALLCLOCK),
+		.read_cvlan = READER(cvlan, CVLAN),
+		.read_flow_tag = READER(flow_tag, FLOW_TAG),
+		.read_tm_info = READER(tm_info, TM_INFO),
 	};
 }
