@@ -126,8 +126,12 @@ compare_with_the_preload() {
 	expect_count 1 "^$CLASS/softnic1/ports/1/gids/0:(fe80|0000):" real
 	expect_equal "what is listed twice" "$(uniq -d preloaded)" ''
 	expect_equal "the devices" "$(echo "$CLASS"/softnic*)" "$CLASS/softnic0 $CLASS/softnic1"
-	expect_equal "a rail's MTU" "$(env -u LD_PRELOAD cat "$CLASS/softnic1/device/net/rail1/mtu")" \
-		"$(</sys/class/net/rail1/mtu)"
+	if [[ ${SOFTNIC_PROFILE-} == efa ]]; then
+		expect_equal "EFA's device/net" "$(env -u LD_PRELOAD find "$CLASS/softnic1/device/" -name net)" ''
+	else
+		expect_equal "a rail's MTU" "$(env -u LD_PRELOAD cat "$CLASS/softnic1/device/net/rail1/mtu")" \
+			"$(</sys/class/net/rail1/mtu)"
+	fi
 	! env -u LD_PRELOAD tee "$CLASS/softnic0/node_desc" </dev/null 2>tee.log || fail "a file is writable"
 	expect_match 'Read-only file system' tee.log
 }
