@@ -22,6 +22,7 @@ libwire_la_SOURCES = \
 	wire/batch.c wire/batch.h \
 	wire/bytes.h \
 	wire/cm.c wire/cm.h \
+	wire/encap.c wire/encap.h \
 	wire/frame.c wire/frame.h \
 	wire/icrc.c wire/icrc.h \
 	wire/ip.c wire/ip.h \
@@ -80,11 +81,13 @@ libnic_la_SOURCES = \
 	softnic/core/objects/post_send.c \
 	softnic/core/objects/qp.c softnic/core/objects/qp.h \
 	softnic/core/objects/qp_modify.c \
+	softnic/core/objects/route.c softnic/core/objects/route.h \
 	softnic/core/objects/sizes.c softnic/core/objects/sizes.h \
 	softnic/core/objects/srq.c softnic/core/objects/srq.h \
 	softnic/core/objects/transport.h \
 	softnic/core/objects/wq.c softnic/core/objects/wq.h \
 	softnic/core/port/congestion.c softnic/core/port/congestion.h \
+	softnic/core/port/filter.c softnic/core/port/filter.h \
 	softnic/core/port/link.h \
 	softnic/core/port/liveness.c softnic/core/port/liveness.h \
 	softnic/core/port/nak_reasons.c softnic/core/port/nak_reasons.h \
@@ -157,6 +160,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
 	verbs_provider/sysfs_state.c verbs_provider/sysfs_state.h \
 	verbs_provider/wr.c verbs_provider/wr.h \
+	verbs_provider/ucma/af_ib.c verbs_provider/ucma/af_ib.h \
 	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
 	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \

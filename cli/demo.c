@@ -101,13 +101,16 @@ static void choose_faults(const struct sn_lesson *lesson)
 }
 
 /* Returns the status, as waitpid() gives it. */
-static int run_program(char *program)
+static int run_program(char *program, const struct sn_profile *profile)
 {
 	/* A host may have real devices too, and other providers of libfabric. */
-	char *argv[] = { program, "-d", SN_FIRST_DEVICE_NAME, NULL };
+	char *argv[] = { program, "-d", SN_FIRST_DEVICE_NAME, "-g", "3", NULL };
 	int status, err;
 	pid_t pid;
 
+	/* The lessons need a GID that is an IP address. Only on ConnectX is that not GID 0. */
+	if (profile->port.gid_layout != SN_GIDS_CONNECTX)
+		argv[3] = NULL;
 	unsetenv("FI_PROVIDER");
 	fflush(stdout);
 	err = posix_spawn(&pid, program, NULL, NULL, argv, environ);
@@ -170,7 +173,7 @@ static void run_lesson(const struct sn_lesson *lesson, const struct sn_settings 
 	printf("Lesson %s: %s\n", lesson->name, lesson->summary);
 	choose_faults(lesson);
 	putchar('\n');
-	status = run_program(program);
+	status = run_program(program, sn_settings_profile(settings));
 	/* Show the packets even after a failure, because they tell its cause. */
 	show_packets(settings->pcap, settings->port);
 	fflush(stdout);

@@ -53,6 +53,8 @@ const struct sn_lesson *sn_lesson_find(const char *name)
 
 const char *sn_lesson_missing_need(const struct sn_lesson *lesson, const struct sn_profile *profile)
 {
+	if (lesson->need != SN_LESSON_NEEDS_NOTHING && sn_profile_is_ib(profile))
+		return "RoCE";
 	if (lesson->need == SN_LESSON_NEEDS_RC &&
 	    !sn_profile_has_transport(profile, SN_RC_TRANSPORT))
 		return "RC queue pairs";

@@ -1,4 +1,5 @@
 /* The verbs of protection, thread and parent domains, and of address handles. */
+#include "softnic/device/arp.h"
 #include "verbs_provider/objects.h"
 
 /* IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC, which older headers lack. */
@@ -130,6 +131,13 @@ static int destroy_ah(struct sn_object *object)
 
 struct ibv_ah *sn_verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+	int err = sn_device_resolve_path(sn_device_of(pd->context), attr, true);
+
+	if (err) {
+		errno = err;
+		return NULL;
+	}
+
 	struct sn_verbs_ah *ah = sn_object_begin(pd->context, sizeof(*ah), SN_CALL_CREATE_AH);
 
 	if (!ah)

@@ -80,6 +80,7 @@ struct sn_tree_device {
 	const char *name;
 	const char *interface; /* the one that the port is on */
 	uint64_t guid;
+	uint16_t lid, sm_lid; /* 0 unless the port is InfiniBand */
 };
 
 /* What a reading of the devices' state has found. */

@@ -46,7 +46,7 @@ static void explain_gid(struct sn_device *device, long index)
 {
 	struct sn_nic *nic = &device->nic;
 	unsigned int table_size = nic->profile->port.gid_table_len;
-	unsigned int last_used = sn_min(nic->gids->count, table_size) - 1;
+	unsigned int last_used = sn_min(sn_gids_entry_count(nic->gids), table_size) - 1;
 	bool is_in_table = index >= 0 && index < table_size;
 
 	/* An interface may lack its address for a while, which is no mistake of the program. */
@@ -76,8 +76,13 @@ static void explain_query(struct sn_device *device, const void *arg)
 			    query->is_gid ? "ibv_query_gid" : "ibv_query_pkey", query->port);
 	else if (query->is_gid)
 		explain_gid(device, query->index);
-	/* ibv_get_pkey_index() reads until it fails, which is at index 1. */
-	else if (query->index < 0 || query->index > 1)
+	/* ibv_get_pkey_index() reads until it fails, just after the table's end. */
+	else if (query->index >= 0 && query->index <= sn_profile_pkey_count(nic->profile))
+		return;
+	else if (sn_profile_is_ib(nic->profile))
+		sn_log_warn(nic, "ibv_query_pkey: index is %ld; the table has %d entries",
+			    query->index, SN_MAX_PKEYS);
+	else
 		sn_log_warn(nic, "ibv_query_pkey: index is %ld; the only P_Key is at 0",
 			    query->index);
 }

@@ -7,6 +7,7 @@
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/device/arp.h"
 #include "softnic/device/heartbeat.h"
 #include "verbs_provider/lost_device.h"
 #include "verbs_provider/wr.h"
@@ -239,8 +240,11 @@ int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	    (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET))
 		sn_device_receive_arrived(device);
 
-	int err = sn_call_enter_device(device, SN_CALL_MODIFY_QP);
+	int err = mask & IBV_QP_AV ? sn_device_resolve_path(device, &attr->ah_attr, false) : 0;
 
+	if (err)
+		return sn_fail_with(err);
+	err = sn_call_enter_device(device, SN_CALL_MODIFY_QP);
 	if (!err && !is_cleanup_after_fatal_error(qp, attr, mask))
 		err = sn_context_refuse_if_lost(sn_context_of(qp->context), SN_CALL_MODIFY_QP);
 	if (!err)
@@ -302,7 +306,8 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_SEND;
 }
 
-static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, enum sn_call call,
+static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid,
+				   enum sn_call call,
 				   int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
 {
 	struct sn_device *device = sn_device_of(qp->context);
@@ -312,6 +317,8 @@ static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, 
 
 	int err = sn_call_enter(qp->context, call);
 
+	if (!err && call == SN_CALL_ATTACH_MCAST)
+		err = sn_multicast_check_lid(SN_CORE(qp, qp), lid);
 	if (!err)
 		err = change(SN_CORE(qp, qp), &addr);
 	sn_device_leave(device);
@@ -320,14 +327,12 @@ static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, 
 
 int sn_verbs_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	(void)lid; /* RoCE has no LIDs. */
-	return change_mcast_attachment(qp, gid, SN_CALL_ATTACH_MCAST, sn_multicast_attach);
+	return change_mcast_attachment(qp, gid, lid, SN_CALL_ATTACH_MCAST, sn_multicast_attach);
 }
 
 int sn_verbs_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	(void)lid;
-	return change_mcast_attachment(qp, gid, SN_CALL_DETACH_MCAST, sn_multicast_detach);
+	return change_mcast_attachment(qp, gid, lid, SN_CALL_DETACH_MCAST, sn_multicast_detach);
 }
 
 static int post_one_send(struct ibv_qp *qp, struct ibv_send_wr *wr)

@@ -67,7 +67,7 @@ static struct ibv_device_attr device_attr_of(const struct sn_profile *profile, u
 		.max_mcast_qp_attach = (int)profile->max_mcast_qps,
 		.max_total_mcast_qp_attach =
 			(int)(profile->max_mcast_groups * profile->max_mcast_qps),
-		.max_pkeys = 1,
+		.max_pkeys = sn_profile_pkey_count(profile),
 		.local_ca_ack_delay = profile->min_ack_timeout,
 		.phys_port_cnt = 1,
 	};
@@ -152,14 +152,17 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 		.max_msg_sz = nic->profile->max_message_bytes,
 		.bad_pkey_cntr = nic->counters.bad_pkey,
 		.qkey_viol_cntr = nic->counters.bad_qkey,
-		.pkey_tbl_len = 1,
+		.pkey_tbl_len = sn_profile_pkey_count(nic->profile),
+		.lid = sn_gids_lid(nic->gids),
+		.sm_lid = sn_profile_is_ib(nic->profile) ? SN_SM_LID : 0,
 		.lmc = traits->lmc,
 		.max_vl_num = ONE_VL,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
 		.phys_state = is_down ? PHYS_DISABLED : PHYS_LINK_UP,
 		.link_layer = traits->link_layer,
-		.flags = traits->flags,
+		.flags = traits->flags |
+			 (nic->gids->port.is_grh_required ? IBV_QPF_GRH_REQUIRED : 0),
 	};
 
 	if (!err && port != 1)

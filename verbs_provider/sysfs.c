@@ -26,6 +26,11 @@
 /* Each of these fills @text, which starts empty, and returns 0 or an errno. */
 typedef int show_function(char *text, const struct sn_device_config *device, size_t index);
 
+static bool is_ib(const struct sn_device_config *device)
+{
+	return sn_profile_is_ib(sn_settings_profile(&device->process->settings));
+}
+
 static int show_hex_groups(char *text, const uint8_t *bytes, size_t len_bytes)
 {
 	for (size_t at = 0; at < len_bytes; at += 2)
@@ -81,8 +86,54 @@ static int show_gid(char *text, const struct sn_device_config *device, size_t in
 /* libibverbs expects reading an unused GID's attribute to fail. Here the open fails instead. */
 static int show_gid_type(char *text, const struct sn_device_config *device, size_t index)
 {
-	sprintf(text, "RoCE v2\n");
-	return sn_sysfs_gid(device, index).ifname[0] ? 0 : EINVAL;
+	struct sn_gid gid = sn_sysfs_gid(device, index);
+
+	sprintf(text, "%s\n", gid.is_roce_v1 || is_ib(device) ? "IB/RoCE v1" : "RoCE v2");
+	return IN6_IS_ADDR_UNSPECIFIED(&gid.addr) ? EINVAL : 0;
+}
+
+static uint16_t lid_of(const struct sn_device_config *device)
+{
+	struct sn_gid gid = is_ib(device) ? sn_sysfs_gid(device, 0) : (struct sn_gid){ 0 };
+	struct in6_addr addr;
+
+	return sn_addr_of_port_gid(&gid.addr, &addr) ? sn_lid_of_addr(&addr) : 0;
+}
+
+static int show_lid(char *text, const struct sn_device_config *device, size_t index)
+{
+	(void)index;
+	sprintf(text, "0x%x\n", lid_of(device));
+	return 0;
+}
+
+static int show_sm_lid(char *text, const struct sn_device_config *device, size_t index)
+{
+	(void)index;
+	sprintf(text, "0x%x\n", is_ib(device) ? SN_SM_LID : 0);
+	return 0;
+}
+
+static int show_pkey(char *text, const struct sn_device_config *device, size_t index)
+{
+	struct sn_port_config port = sn_settings_port_config(&device->process->settings);
+
+	sprintf(text, "0x%04x\n", sn_port_pkey(&port, index));
+	return 0;
+}
+
+static int show_cap_mask(char *text, const struct sn_device_config *device, size_t index)
+{
+	(void)index;
+	sprintf(text, "0x%08x\n", sn_settings_profile(&device->process->settings)->port.cap_flags);
+	return 0;
+}
+
+static int show_link_layer(char *text, const struct sn_device_config *device, size_t index)
+{
+	(void)index;
+	sprintf(text, "%s\n", is_ib(device) ? "InfiniBand" : "Ethernet");
+	return 0;
 }
 
 static int show_gid_interface(char *text, const struct sn_device_config *device, size_t index)
@@ -138,13 +189,14 @@ static int show_counter_in_words(char *text, const struct sn_device_config *devi
 enum shape {
 	ONE_FILE,
 	FILE_PER_GID,
+	FILE_PER_PKEY,
 	LINK_TO_INTERFACE,
 	LINK_TO_TEXT
 };
 
 enum device_kind {
 	ANY_DEVICE,
-	ONLY_ROCE,
+	NOT_EFA,
 	ONLY_EFA
 };
 
@@ -157,34 +209,34 @@ static const struct attribute {
 	enum device_kind on;
 } attributes[] = {
 	/* ConnectX has these two, and without them node_exporter 1.5 reports no device. */
-	{ DEVICE "/board_id", .text = "softnic", .on = ONLY_ROCE },
-	{ DEVICE "/hca_type", .text = "softnic", .on = ONLY_ROCE },
+	{ DEVICE "/board_id", .text = "softnic", .on = NOT_EFA },
+	{ DEVICE "/hca_type", .text = "softnic", .on = NOT_EFA },
 	{ DEVICE "/fw_ver", .text = PACKAGE_VERSION },
 	{ DEVICE "/node_desc", .text = "softnic" },
 	{ DEVICE "/node_guid", .show = show_guid },
-	{ DEVICE "/node_type", .text = "1: CA", .on = ONLY_ROCE },
+	{ DEVICE "/node_type", .text = "1: CA", .on = NOT_EFA },
 	{ DEVICE "/parent", .show = show_interface },
 	{ DEVICE "/sys_image_guid", .show = show_guid },
 	{ DEVICE "/uevent", .text = "NAME=" NAME },
 	{ DEVICE "/device/net", .show = show_interface_link, .shape = LINK_TO_INTERFACE,
-	  .on = ONLY_ROCE },
-	{ DEVICE "/device/numa_node", .text = "-1", .on = ONLY_ROCE },
+	  .on = NOT_EFA },
+	{ DEVICE "/device/numa_node", .text = "-1", .on = NOT_EFA },
 
 	/* These agree with ibv_query_port(). */
-	{ PORT "/cap_mask", .text = "0x04000000", .on = ONLY_ROCE },
-	{ PORT "/lid", .text = "0x0" },
-	{ PORT "/lid_mask_count", .text = "0", .on = ONLY_ROCE },
-	{ PORT "/link_layer", .text = "Ethernet", .on = ONLY_ROCE },
+	{ PORT "/cap_mask", .show = show_cap_mask },
+	{ PORT "/lid", .show = show_lid },
+	{ PORT "/lid_mask_count", .text = "0", .on = NOT_EFA },
+	{ PORT "/link_layer", .show = show_link_layer, .on = NOT_EFA },
 	{ PORT "/phys_state", .show = show_phys_state },
 	{ PORT "/rate", .text = "100 Gb/sec (4X EDR)" },
-	{ PORT "/sm_lid", .text = "0x0" },
+	{ PORT "/sm_lid", .show = show_sm_lid },
 	{ PORT "/sm_sl", .text = "0" },
 	{ PORT "/state", .show = show_state },
-	{ PORT "/pkeys/0", .text = "0xffff" },
+	{ PORT "/pkeys", .show = show_pkey, .shape = FILE_PER_PKEY },
 	{ PORT "/gids", .show = show_gid, .shape = FILE_PER_GID },
-	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID, .on = ONLY_ROCE },
+	{ PORT "/gid_attrs/types", .show = show_gid_type, .shape = FILE_PER_GID, .on = NOT_EFA },
 	{ PORT "/gid_attrs/ndevs", .show = show_gid_interface, .shape = FILE_PER_GID,
-	  .on = ONLY_ROCE },
+	  .on = NOT_EFA },
 
 	{ DEVICE "/node_type", .text = "7: unspecified", .on = ONLY_EFA },
 	{ DEVICE "/device", .text = PCI, .shape = LINK_TO_TEXT, .on = ONLY_EFA },
@@ -193,7 +245,6 @@ static const struct attribute {
 	{ PCI "/numa_node", .text = "-1", .on = ONLY_EFA },
 	{ PCI "/vendor", .show = show_vendor, .on = ONLY_EFA },
 	{ PCI "/device", .show = show_part, .on = ONLY_EFA },
-	{ PORT "/cap_mask", .text = "0x00000000", .on = ONLY_EFA },
 	{ PORT "/lid_mask_count", .text = "1", .on = ONLY_EFA },
 	{ PORT "/link_layer", .text = "Unknown", .on = ONLY_EFA },
 	{ PORT "/gid_attrs/types/0", .text = "IB/RoCE v1", .on = ONLY_EFA },
@@ -230,8 +281,8 @@ static const struct attribute abi_version = { .text = "6" };
 
 enum {
 	MAX_FOLDERS = 32,
-	MAX_NODES =
-		SN_MAX_DEVICES * (SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS + MAX_FOLDERS)
+	MAX_NODES = SN_MAX_DEVICES * (SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS +
+				      SN_MAX_PKEYS + MAX_FOLDERS)
 };
 
 /* Both arrays are written once. The text of nodes[i] comes from sources[i]. */
@@ -322,9 +373,15 @@ static const struct sn_profile *current_profile(void)
 
 static bool has_attribute(const struct attribute *attribute)
 {
-	if (attribute->on == ONLY_ROCE)
-		return current_profile()->port.link_layer == IBV_LINK_LAYER_ETHERNET;
+	if (attribute->on == NOT_EFA)
+		return current_profile()->port.link_layer != IBV_LINK_LAYER_UNSPECIFIED;
 	return attribute->on == ANY_DEVICE || current_profile()->has_efadv;
+}
+
+static size_t table_length(enum shape shape)
+{
+	return shape == FILE_PER_GID ? current_profile()->port.gid_table_len
+				     : sn_profile_pkey_count(current_profile());
 }
 
 static void add_attribute(const struct attribute *attribute, const struct sn_device_config *device)
@@ -341,7 +398,8 @@ static void add_attribute(const struct attribute *attribute, const struct sn_dev
 		add_node_with_folders(path, S_IFREG | 0444, source);
 		break;
 	case FILE_PER_GID:
-		for (; source.index < current_profile()->port.gid_table_len; source.index++) {
+	case FILE_PER_PKEY:
+		for (; source.index < table_length(attribute->shape); source.index++) {
 			snprintf(path + len, sizeof(path) - len, "/%zu", source.index);
 			add_node_with_folders(path, S_IFREG | 0444, source);
 		}
@@ -359,7 +417,8 @@ static void add_attribute(const struct attribute *attribute, const struct sn_dev
 static void add_device(const struct sn_device_config *device)
 {
 	tree.devices[tree.device_count++] =
-		(struct sn_tree_device){ device->name, device->ifname, device->guid };
+		(struct sn_tree_device){ device->name, device->ifname, device->guid, lid_of(device),
+					 is_ib(device) ? SN_SM_LID : 0 };
 	for (size_t i = 0; i < SN_ARRAY_SIZE(attributes); i++)
 		if (has_attribute(&attributes[i]))
 			add_attribute(&attributes[i], device);

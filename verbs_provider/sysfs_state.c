@@ -80,9 +80,7 @@ static void read_ports(struct saved_state *state)
 		if (!is_loaded)
 			sn_interfaces_copy_table(&sn_config.devices[i], &tables[i]);
 		for (unsigned int index = 0; index < SN_MAX_GIDS; index++)
-			state->gids[i][index] = sn_gids_is_used(&tables[i], index)
-							? tables[i].gids[index]
-							: (struct sn_gid){ 0 };
+			state->gids[i][index] = sn_gids_entry(&tables[i], index);
 	}
 }
 

@@ -10,7 +10,7 @@
 enum {
 	TRANSACTION_AT = 8,
 	GIDS_AT = 56,
-	IP_HEADER_BYTES = 36,
+	ALTERNATE_GIDS_AT = 100,
 	IPV4_PAD_BYTES = 12,
 };
 
@@ -31,7 +31,7 @@ static const struct layout {
 	uint8_t private_at; /* The private data runs from here to the end of the MAD. */
 	const struct field *fields;
 } layouts[] = {
-	[SN_CM_REQ] = { "REQ", 140 + IP_HEADER_BYTES, FIELDS(
+	[SN_CM_REQ] = { "REQ", 140 + SN_CM_IP_HEADER_BYTES, FIELDS(
 		AT(local_id, 0, 0, 32), AT(service_id, 8, 0, 64), AT(guid, 16, 0, 64),
 		AT(qkey, 28, 0, 32), AT(qpn, 32, 0, 24), AT(responder_resources, 35, 0, 8),
 		AT(initiator_depth, 39, 0, 8), AT(remote_timeout, 43, 0, 5),
@@ -53,7 +53,7 @@ static const struct layout {
 	[SN_CM_RTU] = { "RTU", 8, FIELDS(IDS) },
 	[SN_CM_DREQ] = { "DREQ", 12, FIELDS(IDS, AT(qpn, 8, 0, 24)) },
 	[SN_CM_DREP] = { "DREP", 8, FIELDS(IDS) },
-	[SN_CM_SIDR_REQ] = { "SIDR_REQ", 16 + IP_HEADER_BYTES, FIELDS(
+	[SN_CM_SIDR_REQ] = { "SIDR_REQ", 16 + SN_CM_IP_HEADER_BYTES, FIELDS(
 		AT(local_id, 0, 0, 32), AT(pkey, 4, 0, 16), AT(service_id, 8, 0, 64),
 		IP_HEADER(16)) },
 	[SN_CM_SIDR_REP] = { "SIDR_REP", 96, FIELDS(
@@ -149,6 +149,7 @@ const char *sn_cm_parse(struct sn_cm_message *message, const struct sn_packet *p
 	if (message->kind == SN_CM_REQ) {
 		message->local_gid = get_ip(body + GIDS_AT, 6);
 		message->remote_gid = get_ip(body + GIDS_AT + sizeof(struct in6_addr), 6);
+		memcpy(message->ib_private_data, body + ALTERNATE_GIDS_AT, SN_CM_IP_HEADER_BYTES);
 	}
 	if (sn_cm_is_request(message)) {
 		message->src_ip =
@@ -176,6 +177,7 @@ void sn_cm_encode(uint8_t mad[SN_MAD_BYTES], const struct sn_cm_message *message
 	if (message->kind == SN_CM_REQ) {
 		put_ip(body + GIDS_AT, &message->local_gid, 6);
 		put_ip(body + GIDS_AT + sizeof(struct in6_addr), &message->remote_gid, 6);
+		memcpy(body + ALTERNATE_GIDS_AT, message->ib_private_data, SN_CM_IP_HEADER_BYTES);
 	}
 	if (sn_cm_is_request(message)) {
 		put_ip(private_data - 2 * sizeof(struct in6_addr), &message->src_ip,

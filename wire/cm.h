@@ -18,6 +18,7 @@ enum {
 	SN_MAD_HEADER_BYTES = 24,
 	SN_CM_PACKET_BYTES = SN_BTH_BYTES + SN_DETH_BYTES + SN_MAD_BYTES + SN_ICRC_BYTES,
 	SN_CM_MAX_PRIVATE_BYTES = 224,
+	SN_CM_IP_HEADER_BYTES = 36,
 };
 
 /* The kind of a message, which is the attribute ID of its MAD. */
@@ -103,6 +104,12 @@ struct sn_cm_message {
 	uint64_t src_port;
 	struct in6_addr src_ip;
 	struct in6_addr dst_ip;
+
+	/*
+	 * The private data that an AF_IB id has in the place of rdma_cm's header. A REQ carries it
+	 * in its unused alternate path, because softnic needs the header to find the listener.
+	 */
+	uint8_t ib_private_data[SN_CM_IP_HEADER_BYTES];
 
 	/* The MAD has no length field, so a parsed message has the most that its kind can hold. */
 	uint32_t private_bytes;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "wire/bytes.h"
+#include "wire/encap.h"
 
 /* These are the bit fields in bytes 1, 4 and 8 of the BTH. */
 enum {
@@ -27,6 +28,7 @@ static void parse_bth(struct sn_packet *packet, const uint8_t *at)
 		.dest_qpn = sn_get24(at + 5),
 		.ack_request = at[8] & BTH_ACK_REQUEST,
 		.psn = sn_get24(at + 9),
+		.encap = at[8] & SN_ENCAP_MASK,
 	};
 }
 
@@ -151,7 +153,7 @@ uint8_t *sn_packet_encode(uint8_t *out, const struct sn_packet *packet)
 	sn_put16(out + 2, packet->pkey);
 	out[4] = packet->fecn * BTH_FECN | packet->becn * BTH_BECN;
 	sn_put24(out + 5, packet->dest_qpn);
-	out[8] = packet->ack_request * BTH_ACK_REQUEST;
+	out[8] = packet->ack_request * BTH_ACK_REQUEST | packet->encap;
 	sn_put24(out + 9, packet->psn);
 	encode_extensions(out + SN_BTH_BYTES, packet);
 	/* The ICRC follows the pad, so there is always room to clear four bytes. */

@@ -77,6 +77,7 @@ struct sn_packet {
 	uint64_t compare;
 	/* AETH and AtomicAckETH. On SRD, the syndrome is EFA's completion code. */
 	uint8_t syndrome;
+	uint8_t encap; /* the BTH's SN_ENCAP_* bits, which are here to fill padding */
 	uint32_t msn;
 	uint64_t original;
 	/* ImmDt */

@@ -35,12 +35,13 @@ static bool check_address(const struct sn_settings *settings)
 	    !sn_addresses_check_usable(tables, count, &why))
 		return sn_doctor_print_check(SN_HEALTH_FAIL, "address", "%s", why.text);
 	for (unsigned int i = 0; i < count; i++) {
+		struct sn_gid gid = sn_gids_entry(&tables[i], 0);
 		char device[32] = "";
 
 		if (count > 1)
 			snprintf(device, sizeof(device), SN_DEVICE_PREFIX "%u: ", i);
 		sn_doctor_print_check(SN_HEALTH_OK, "address", "%sGID 0 is %s, and the MTU is %u",
-				      device, sn_addr_text(&tables[i].gids[0].addr).text,
+				      device, sn_addr_text(&gid.addr).text,
 				      tables[i].active_mtu_bytes);
 	}
 	return true;

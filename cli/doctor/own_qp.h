@@ -15,6 +15,7 @@ struct own_device {
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
 	union ibv_gid gid;
+	uint16_t lid;
 	enum ibv_mtu mtu;
 };
 
@@ -48,6 +49,7 @@ static inline struct own_device open_own_device(struct ibv_device *listed)
 
 	if (ibv_query_port(context, 1, &port) || ibv_query_gid(context, 1, 0, &device.gid))
 		errx(1, "cannot query the port");
+	device.lid = port.lid;
 	device.mtu = port.active_mtu;
 	return device;
 }
@@ -73,15 +75,16 @@ static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
 					 .cap = { 1, 1, 1, 1, 0 },
 					 .qp_type = IBV_QPT_RC };
 	struct ibv_qp *qp = must(ibv_create_qp(device->pd, &init), "ibv_create_qp");
-	struct ibv_qp_attr attr = {
-		.port_num = 1,
-		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = { .grh.dgid = device->gid, .is_global = 1, .port_num = 1 },
-		.path_mtu = device->mtu,
-		.dest_qp_num = qp->qp_num,
-		.timeout = 14,
-		.retry_cnt = 7
-	};
+	struct ibv_qp_attr attr = { .port_num = 1,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+				    .ah_attr = { .grh.dgid = device->gid,
+						 .dlid = device->lid,
+						 .is_global = 1,
+						 .port_num = 1 },
+				    .path_mtu = device->mtu,
+				    .dest_qp_num = qp->qp_num,
+				    .timeout = 14,
+				    .retry_cnt = 7 };
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(steps); i++) {
 		attr.qp_state = steps[i].state;

@@ -3,6 +3,58 @@
 
 #include <string.h>
 
+unsigned int sn_port_full_pkey_index(const struct sn_port_config *port)
+{
+	for (unsigned int i = 0; i < SN_MAX_PKEYS; i++)
+		if (sn_port_pkey(port, i) & SN_PKEY_FULL_MEMBER)
+			return i;
+	return 0;
+}
+
+int sn_port_find_pkey(const struct sn_port_config *port, uint16_t pkey)
+{
+	for (int i = 0; i < SN_MAX_PKEYS; i++)
+		if (sn_pkeys_match(sn_port_pkey(port, i), pkey))
+			return i;
+	return -1;
+}
+
+/* The first address is in the table twice, so its first copy can stand for the link-local GID. */
+struct sn_gid sn_gids_entry(const struct sn_gid_table *table, unsigned long index)
+{
+	enum sn_gid_layout layout = table->port.gid_layout;
+	unsigned long slot = layout == SN_GIDS_CONNECTX ? index / 2 : index;
+
+	if (index >= sn_gids_entry_count(table) || !sn_gids_is_used(table, slot))
+		return (struct sn_gid){ 0 };
+
+	struct sn_gid gid = table->gids[slot];
+
+	if (layout == SN_GIDS_INFINIBAND)
+		return (struct sn_gid){ .addr = sn_addr_is_ipv4(&gid.addr) ? sn_port_gid(&gid.addr)
+									   : in6addr_any };
+	if (layout == SN_GIDS_CONNECTX && !slot && sn_addr_is_ipv4(&gid.addr))
+		gid.addr = sn_port_gid(&gid.addr);
+	gid.is_roce_v1 = layout == SN_GIDS_CONNECTX && index % 2 == 0;
+	return gid;
+}
+
+unsigned int sn_gids_entry_count(const struct sn_gid_table *table)
+{
+	unsigned int count = sn_max(table->count, 2);
+
+	if (table->port.gid_layout == SN_GIDS_CONNECTX)
+		return sn_min(2 * count, SN_MAX_GIDS);
+	return sn_gids_are_ib(table) ? 1 : count;
+}
+
+unsigned int sn_gids_v2_index(const struct sn_gid_table *table, const struct sn_gid *gid)
+{
+	unsigned int slot = gid - table->gids;
+
+	return table->port.gid_layout == SN_GIDS_CONNECTX ? 2 * sn_max(slot, 1) + 1 : slot;
+}
+
 const struct sn_gid *sn_gids_find(const struct sn_gid_table *table, const struct in6_addr *addr)
 {
 	for (const struct sn_gid *gid = table->gids; gid < table->gids + table->count; gid++)

@@ -4,25 +4,44 @@
 
 #include <net/if.h>
 
-#include "wire/ip.h"
+#include "wire/encap.h"
+#include "wire/packet.h"
 
 enum {
 	SN_MAX_GIDS = 64,
+	SN_IB_GIDS = 8,
+	SN_MAX_PKEYS = 16,
 	SN_MAX_HOST_ADDRS = 1024,
 	SN_LOOPBACK_IFINDEX = 1
+};
+
+/* How a port shows its addresses as GIDs. */
+enum sn_gid_layout {
+	SN_GIDS_PLAIN,	    /* each address as RoCEv2, and the first one twice */
+	SN_GIDS_CONNECTX,   /* a link-local GID and then each address, as RoCEv1 and as v2 */
+	SN_GIDS_INFINIBAND, /* one GID, which is made from the port's GUID */
+};
+
+/* What the profile and the options say about a port's addresses. Zeros describe the default. */
+struct sn_port_config {
+	enum sn_gid_layout gid_layout;
+	bool is_grh_required;	      /* on InfiniBand */
+	uint16_t pkeys[SN_MAX_PKEYS]; /* read them with sn_port_pkey() */
 };
 
 struct sn_gid {
 	struct in6_addr addr;
 	unsigned int ifindex;
 	char ifname[IF_NAMESIZE];
+	bool is_roce_v1; /* only sn_gids_entry() sets this */
 };
 
 /*
  * As on hardware, an address keeps its index for as long as it exists, and one that goes leaves an
- * entry of zeros.
+ * entry of zeros. @gids holds the IP addresses, and sn_gids_entry() gives what a program sees.
  */
 struct sn_gid_table {
+	struct sn_port_config port;
 	struct sn_gid gids[SN_MAX_GIDS];
 	unsigned int count; /* No entry from this index on is in use. */
 	/* Indexes 0 and 1 have had an IPv4 address, and so are kept for the next one. */
@@ -49,7 +68,58 @@ struct sn_route {
 	 * cross no interface, and the host's shared memory tells about it.
 	 */
 	bool is_on_host;
+	bool is_dead_end; /* no InfiniBand port has the destination, so every packet is lost */
+	uint8_t encap;	  /* SN_ENCAP_* */
+	uint8_t ttl;	  /* 0 for SN_DEFAULT_TTL */
+	uint16_t pkey;	  /* 0 for SN_DEFAULT_PKEY */
 };
+
+/* Return the P_Key of the packets on @route. */
+static inline uint16_t sn_route_pkey(const struct sn_route *route)
+{
+	return route->pkey ?: SN_DEFAULT_PKEY;
+}
+
+/* Return the TTL of the packets on @route. */
+static inline uint8_t sn_route_ttl(const struct sn_route *route)
+{
+	return route->ttl ?: SN_DEFAULT_TTL;
+}
+
+/* Return the entry @index of the P_Key table of @port, which is 0 if it is not in use. */
+static inline uint16_t sn_port_pkey(const struct sn_port_config *port, unsigned long index)
+{
+	if (!index && !port->pkeys[0])
+		return SN_DEFAULT_PKEY;
+	return index < SN_MAX_PKEYS ? port->pkeys[index] : 0;
+}
+
+/* Return the index of the first full member in the P_Key table of @port, or else 0. */
+unsigned int sn_port_full_pkey_index(const struct sn_port_config *port);
+
+/* Return the first index in the P_Key table of @port that can talk to @pkey, or -1. */
+int sn_port_find_pkey(const struct sn_port_config *port, uint16_t pkey);
+
+/* Whether the port of @table is an InfiniBand port. */
+static inline bool sn_gids_are_ib(const struct sn_gid_table *table)
+{
+	return table->port.gid_layout == SN_GIDS_INFINIBAND;
+}
+
+/* Return the LID of the port of @table, or 0 if it has none. */
+static inline uint16_t sn_gids_lid(const struct sn_gid_table *table)
+{
+	return sn_gids_are_ib(table) ? sn_lid_of_addr(&table->gids[0].addr) : 0;
+}
+
+/* Return the GID that a program sees at @index, which may be any number, or zeros if none. */
+struct sn_gid sn_gids_entry(const struct sn_gid_table *table, unsigned long index);
+
+/* Return how many GID indexes are in use, or are kept for an address that is missing. */
+unsigned int sn_gids_entry_count(const struct sn_gid_table *table);
+
+/* Return the index at which a program sees @gid, an entry of @table, as RoCEv2. */
+unsigned int sn_gids_v2_index(const struct sn_gid_table *table, const struct sn_gid *gid);
 
 /* Whether the entry @index of @table has an address. @index may be any number. */
 static inline bool sn_gids_is_used(const struct sn_gid_table *table, unsigned long index)

@@ -15,20 +15,39 @@ enum {
 };
 
 /* clang-format off */
-#define ROCE_TRAITS                                                                          \
+#define CA_TRAITS                                                                            \
 	.node_type = IBV_NODE_CA,                                                            \
-	.protocol = "roce",                                                                  \
 	.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |            \
 			    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |    \
 			    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |          \
 			    IBV_DEVICE_MEM_MGT_EXTENSIONS |                                  \
 			    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B,           \
-	.port = { .link_layer = IBV_LINK_LAYER_ETHERNET,                                     \
-		  .flags = IBV_QPF_GRH_REQUIRED,                                             \
-		  .cap_flags = IBV_PORT_IP_BASED_GIDS,                                       \
-		  .gid_table_len = SN_MAX_GIDS },                                            \
 	.transports = 1 << SN_RC_TRANSPORT | 1 << SN_UC_TRANSPORT | 1 << SN_UD_TRANSPORT,    \
 	.has_rdma_cm = true
+
+#define ROCE_PORT(layout)                                \
+	.protocol = "roce",                              \
+	.port = { .link_layer = IBV_LINK_LAYER_ETHERNET, \
+		  .flags = IBV_QPF_GRH_REQUIRED,         \
+		  .cap_flags = IBV_PORT_IP_BASED_GIDS,   \
+		  .gid_table_len = SN_MAX_GIDS,          \
+		  .gid_layout = (layout) }
+
+#define IB_PORT                                                               \
+	.protocol = "ib",                                                     \
+	.port = { .link_layer = IBV_LINK_LAYER_INFINIBAND,                    \
+		  .cap_flags = IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_CM_SUP, \
+		  .gid_table_len = SN_IB_GIDS,                                \
+		  .gid_layout = SN_GIDS_INFINIBAND }
+
+#define CONNECTX5                    \
+	OUR_IDS,                     \
+	CA_TRAITS,                   \
+	ROCE_LIMITS,                 \
+	.rounding = SN_ROUND_MLX5,   \
+	.features = CONNECTX,        \
+	.max_srq_wr = (1 << 15) - 1, \
+	.max_inline_bytes = 1004
 
 #define EFA_TRAITS(part)                                                \
 	.vendor_id = 0x1d0f,                                            \
@@ -90,7 +109,8 @@ enum {
 const struct sn_profile sn_default_profile = {
 	"default",
 	OUR_IDS,
-	ROCE_TRAITS,
+	CA_TRAITS,
+	ROCE_PORT(SN_GIDS_PLAIN),
 	ROCE_LIMITS,
 	.features = CONNECTX | SN_CAN_RESIZE_SRQ,
 	.max_srq_wr = 1 << 15,
@@ -98,15 +118,16 @@ const struct sn_profile sn_default_profile = {
 };
 
 static const struct sn_profile other_profiles[] = {
-	{ "connectx5", OUR_IDS, ROCE_TRAITS, ROCE_LIMITS, .rounding = SN_ROUND_MLX5,
-	  .features = CONNECTX, .max_srq_wr = (1 << 15) - 1, .max_inline_bytes = 1004 },
+	{ "connectx5", CONNECTX5, ROCE_PORT(SN_GIDS_CONNECTX) },
+	{ "connectx5-ib", CONNECTX5, IB_PORT },
 	{ "efa", EFA_TRAITS(0xefa2), EFA_LIMITS, .features = RDMA, .max_rdma_bytes = 1 << 30 },
 	{ "efa-no-write", EFA_TRAITS(0xefa1), EFA_LIMITS, .features = SN_CAN_READ,
 	  .max_rdma_bytes = 1 << 30 },
 	{ "efa-no-rdma", EFA_TRAITS(0xefa0), EFA_LIMITS },
 };
 
-const char sn_profile_names[] = "default, connectx5, efa, efa-no-write or efa-no-rdma";
+const char sn_profile_names[] =
+	"default, connectx5, connectx5-ib, efa, efa-no-write or efa-no-rdma";
 
 const struct sn_profile *sn_profile_find(const char *name)
 {

@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "softnic/core/gids.h"
+
 /* These size arrays, so no profile may exceed them. */
 enum {
 	SN_MAX_SGE = 30,
@@ -50,6 +52,7 @@ struct sn_port_traits {
 	uint8_t lmc;
 	uint32_t cap_flags;	/* IBV_PORT_* */
 	uint32_t gid_table_len; /* at most SN_MAX_GIDS */
+	enum sn_gid_layout gid_layout;
 	enum ibv_mtu fixed_mtu; /* the active MTU, or 0 if that follows the interface's MTU */
 };
 
@@ -105,6 +108,18 @@ extern const char sn_profile_names[];
 
 /* Return the profile called @name, or NULL if there is none. */
 const struct sn_profile *sn_profile_find(const char *name);
+
+/* Return whether the link layer of @profile is InfiniBand. */
+static inline bool sn_profile_is_ib(const struct sn_profile *profile)
+{
+	return profile->port.link_layer == IBV_LINK_LAYER_INFINIBAND;
+}
+
+/* Return how many entries the P_Key table of a device of @profile has. */
+static inline unsigned int sn_profile_pkey_count(const struct sn_profile *profile)
+{
+	return sn_profile_is_ib(profile) ? SN_MAX_PKEYS : 1;
+}
 
 /* Return whether a device of @profile has @feature. */
 static inline bool sn_profile_can(const struct sn_profile *profile, enum sn_feature feature)

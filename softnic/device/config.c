@@ -4,7 +4,6 @@
 
 #include "softnic/device/interfaces.h"
 #include "softnic/device/rules.h"
-#include "softnic/host/addresses.h"
 
 bool sn_process_config_load(struct sn_process_config *config, struct sn_why *why)
 {
@@ -17,7 +16,6 @@ bool sn_process_config_load(struct sn_process_config *config, struct sn_why *why
 
 		device->process = config;
 		device->index = i;
-		device->guid = sn_node_guid(i);
 		snprintf(device->name, sizeof(device->name), SN_DEVICE_PREFIX "%u",
 			 i % SN_MAX_DEVICES);
 	}

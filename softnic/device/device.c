@@ -3,10 +3,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softnic/device/heartbeat.h"
@@ -66,7 +68,16 @@ static void flush_nic(struct sn_nic *nic)
 	sn_progress_transmit(sn_device_of_nic(nic), true);
 }
 
+static bool has_net_raw(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, sets) && sets[0].effective & 1U << CAP_NET_RAW;
+}
+
 static const struct sn_nic_ops nic_ops = {
+	.has_net_raw = has_net_raw,
 	.flush = flush_nic,
 	.lock_registry = lock_registry,
 	.random = get_random_bits,

@@ -12,6 +12,9 @@ bool sn_interfaces_load(struct sn_process_config *config, struct sn_why *why)
 	if (!sn_addresses_load(tables, &config->settings, why))
 		return false;
 	for (unsigned int i = 0; i < sn_settings_device_count(&config->settings); i++) {
+		config->devices[i].guid = sn_gids_lid(&tables[i])
+						  ? sn_port_guid(&tables[i].gids[0].addr)
+						  : sn_node_guid(i);
 		config->devices[i].netdev_index = tables[i].netdev_index;
 		memcpy(config->devices[i].ifname, tables[i].ifname, IF_NAMESIZE);
 	}
@@ -42,11 +45,10 @@ void sn_interfaces_copy_table(const struct sn_device_config *config, struct sn_g
 
 struct sn_gid sn_interfaces_gid(const struct sn_device_config *config, unsigned int index)
 {
-	struct sn_gid gid = { 0 };
-
 	sn_leaf_lock(SN_LEAF_INTERFACES);
-	if (sn_gids_is_used(&tables[config->index], index))
-		gid = tables[config->index].gids[index];
+
+	struct sn_gid gid = sn_gids_entry(&tables[config->index], index);
+
 	sn_leaf_unlock(SN_LEAF_INTERFACES);
 	return gid;
 }

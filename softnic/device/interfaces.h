@@ -10,8 +10,8 @@
 #include "softnic/device/config.h"
 
 /*
- * Read the tables for the settings of @config, and store each device's interface in @config.
- * Returns false, with the cause in @why, if an interface is wrong.
+ * Read the tables for the settings of @config, and store each device's interface and GUID in
+ * @config. Returns false, with the cause in @why, if an interface is wrong.
  */
 bool sn_interfaces_load(struct sn_process_config *config, struct sn_why *why);
 

@@ -4,6 +4,7 @@
 #include <linux/rtnetlink.h>
 #include <string.h>
 
+#include "softnic/core/objects/route.h"
 #include "softnic/device/device.h"
 #include "softnic/device/interfaces.h"
 #include "softnic/device/loss.h"
@@ -93,26 +94,40 @@ static bool deserves_event(const struct sn_gid_table *gids, const struct in6_add
 	       (gids->netdev_index || !IN6_IS_ADDR_LINKLOCAL(addr));
 }
 
+/* Raise an event for each GID that is no longer what it is in @before. */
+static void report_changed_gids(struct sn_device *device, const struct in6_addr *before)
+{
+	const struct sn_gid_table *gids = &device->port.gids;
+
+	for (int i = 0; i < SN_MAX_GIDS; i++) {
+		struct in6_addr gid = sn_gids_entry(gids, i).addr;
+
+		if (sn_addr_equal(&before[i], &gid))
+			continue;
+		sn_log_verbose(&device->nic, "GID %d is now %s", i, sn_addr_text(&gid).text);
+		/* Indexes 0 and 1 have one address, and so one event. */
+		if (i != 1 && (deserves_event(gids, &before[i]) || deserves_event(gids, &gid)))
+			raise_event(device, IBV_EVENT_GID_CHANGE);
+	}
+}
+
 static void reload_interfaces(struct sn_device *device)
 {
 	struct sn_device_port *port = &device->port;
-	struct in6_addr before[SN_MAX_GIDS];
+	struct in6_addr old_gids[SN_MAX_GIDS], old_addrs[SN_MAX_GIDS];
+	uint16_t old_lid = sn_gids_lid(&port->gids);
 
 	port->must_reload = !sn_interfaces_reload(device->config->process, port->query_fd);
-	for (int i = 0; i < SN_MAX_GIDS; i++)
-		before[i] = port->gids.gids[i].addr;
-	sn_interfaces_copy_table(device->config, &port->gids);
 	for (int i = 0; i < SN_MAX_GIDS; i++) {
-		if (sn_addr_equal(&before[i], &port->gids.gids[i].addr))
-			continue;
-		sn_log_verbose(&device->nic, "GID %d is now %s", i,
-			       sn_addr_text(&port->gids.gids[i].addr).text);
-		port->has_new_gids = true;
-		/* Indexes 0 and 1 have one address, and so one event. */
-		if (i != 1 && (deserves_event(&port->gids, &before[i]) ||
-			       deserves_event(&port->gids, &port->gids.gids[i].addr)))
-			raise_event(device, IBV_EVENT_GID_CHANGE);
+		old_gids[i] = sn_gids_entry(&port->gids, i).addr;
+		old_addrs[i] = port->gids.gids[i].addr;
 	}
+	sn_interfaces_copy_table(device->config, &port->gids);
+	for (int i = 0; i < SN_MAX_GIDS; i++)
+		port->has_new_gids |= !sn_addr_equal(&old_addrs[i], &port->gids.gids[i].addr);
+	report_changed_gids(device, old_gids);
+	if (sn_gids_lid(&port->gids) != old_lid)
+		raise_event(device, IBV_EVENT_LID_CHANGE);
 }
 
 /* The announcements are not parsed, because reading the interfaces again tells all that they do. */
@@ -238,6 +253,20 @@ int sn_device_port_open(struct sn_device *device, struct sn_why *why)
 	return 0;
 }
 
+static void check_lids_of_other_devices(struct sn_device *device)
+{
+	const struct sn_process_config *process = device->config->process;
+	struct sn_route route = { .src = device->port.gids.gids[0].addr, .encap = SN_ENCAP_IB };
+
+	for (unsigned int i = 0; sn_gids_lid(&device->port.gids) && i < process->device_count;
+	     i++) {
+		struct sn_gid other = sn_interfaces_gid(&process->devices[i], 0);
+
+		if (sn_addr_of_port_gid(&other.addr, &route.dst))
+			sn_route_check_lids(&device->nic.subject, &route);
+	}
+}
+
 void sn_device_port_start(struct sn_device *device)
 {
 	struct sn_device_port *port = &device->port;
@@ -249,6 +278,7 @@ void sn_device_port_start(struct sn_device *device)
 	port->cable_changes = controls->cable_changes[device->config->index];
 	sn_device_follow_controls(device);
 	sn_process_rules_announce();
+	check_lids_of_other_devices(device);
 }
 
 void sn_device_port_close(struct sn_device_port *port)

@@ -268,6 +268,8 @@ bool sn_addresses_load(struct sn_gid_table tables[SN_MAX_DEVICES],
 	if (!sn_interface_list_read(&list, -1))
 		return sn_because(why, "cannot list this host's addresses: %m");
 	memset(tables, 0, count * sizeof(*tables));
+	for (unsigned int i = 0; i < count; i++)
+		tables[i].port = sn_settings_port_config(settings);
 
 	bool is_loaded = settings->netdev_count ? find_netdevs(tables, &list, settings, why)
 						: check_loopback(&list, why);
@@ -294,11 +296,17 @@ bool sn_addresses_reload(struct sn_gid_table *tables, unsigned int count, int qu
 bool sn_addresses_check_usable(const struct sn_gid_table *tables, unsigned int count,
 			       struct sn_why *why)
 {
-	for (const struct sn_gid_table *table = tables; table < tables + count; table++)
+	for (const struct sn_gid_table *table = tables; table < tables + count; table++) {
 		if (!sn_gids_is_used(table, 0) && !table->lacks_carrier)
 			return sn_because(
 				why, "the interface %s has no address; see `ip address show %s`",
 				table->ifname, table->ifname);
+		if (sn_gids_are_ib(table) && !sn_gids_lid(table) && !table->lacks_carrier)
+			return sn_because(why,
+					  "the interface %s has no IPv4 address, and connectx5-ib "
+					  "derives its LID from one",
+					  table->ifname);
+	}
 	return true;
 }
 

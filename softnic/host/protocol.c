@@ -105,7 +105,7 @@ void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn
 					      .src_port = port,
 					      .dst_port = port,
 					      .tos = route->tos,
-					      .ttl = SN_DEFAULT_TTL },
+					      .ttl = sn_route_ttl(route) },
 				  .ifindex = SN_LOOPBACK_IFINDEX,
 				  .len_bytes = sn_packet_bytes(packet),
 				  .is_from_daemon = true };

@@ -98,6 +98,23 @@ static const char *parse_profile(struct sn_settings *settings, const char *value
 	return settings->profile ? NULL : sn_profile_names;
 }
 
+static const char *parse_pkeys(struct sn_settings *settings, const char *value)
+{
+	memset(settings->pkeys, 0, sizeof(settings->pkeys));
+	for (unsigned int i = 0; i < SN_MAX_PKEYS; i++) {
+		char *end;
+		unsigned long pkey = strtoul(value, &end, 16);
+
+		if (pkey > UINT16_MAX || pkey % SN_PKEY_FULL_MEMBER == 0 || (*end && *end != ','))
+			break;
+		settings->pkeys[i] = pkey;
+		if (!*end)
+			return NULL;
+		value = end + 1;
+	}
+	return "up to 16 hexadecimal P_Keys other than 0 and 0x8000, as in 0x7fff,0x8001";
+}
+
 static const char *parse_middleware(struct sn_settings *settings, const char *value)
 {
 	int choice =
@@ -182,6 +199,11 @@ static const char *parse_check(struct sn_settings *settings, const char *value)
 	return parse_flag(&settings->check, value);
 }
 
+static const char *parse_grh_required(struct sn_settings *settings, const char *value)
+{
+	return parse_flag(&settings->is_grh_required, value);
+}
+
 static const char *parse_summary(struct sn_settings *settings, const char *value)
 {
 	return parse_flag(&settings->summary, value);
@@ -240,8 +262,13 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link, 0 },
 	{ "pcap", "SOFTNIC_PCAP", "FILE", "capture every packet of the command and its children",
 	  parse_pcap, 0 },
-	{ "profile", "SOFTNIC_PROFILE", "NAME", "the device to imitate: default, connectx5 or efa",
-	  parse_profile, 0 },
+	{ "profile", "SOFTNIC_PROFILE", "NAME",
+	  "the device to imitate: default, connectx5, connectx5-ib or efa", parse_profile, 0 },
+	{ "pkeys", "SOFTNIC_PKEYS", "KEY[,KEY]...",
+	  "the P_Key table of connectx5-ib (0xffff,0x7fff,0x8001)", parse_pkeys, 0 },
+	{ "grh-required", "SOFTNIC_GRH_REQUIRED", NULL,
+	  "make connectx5-ib need a GRH on every path, as a virtual function does",
+	  parse_grh_required, 0 },
 	{ "middleware", "SOFTNIC_MIDDLEWARE", "NAME",
 	  "have MPI use the device, by ucx or by libfabric's provider verbs or softnic",
 	  parse_middleware, 0 },
@@ -300,6 +327,10 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 					   sn_options[i].variable, value, wanted);
 	}
 	settings->faults_given_ns = read_fault_stamp(settings->faults);
+	if (valid && (settings->pkeys[0] || settings->is_grh_required) &&
+	    !sn_profile_is_ib(sn_settings_profile(settings)))
+		return sn_because(why, "--%s is for InfiniBand; add --profile connectx5-ib",
+				  settings->pkeys[0] ? "pkeys" : "grh-required");
 	if (valid && settings->devices && settings->netdev_count &&
 	    settings->devices != settings->netdev_count)
 		return sn_because(
@@ -308,4 +339,17 @@ bool sn_settings_load(struct sn_settings *settings, struct sn_why *why)
 			"and names %u; leave --devices out",
 			settings->devices, settings->netdev_count);
 	return valid;
+}
+
+struct sn_port_config sn_settings_port_config(const struct sn_settings *settings)
+{
+	static const uint16_t ib_pkeys[SN_MAX_PKEYS] = { SN_DEFAULT_PKEY, 0x7fff, 0x8001 };
+	const struct sn_profile *profile = sn_settings_profile(settings);
+	struct sn_port_config port = { .gid_layout = profile->port.gid_layout,
+				       .is_grh_required = settings->is_grh_required };
+
+	if (sn_profile_is_ib(profile))
+		memcpy(port.pkeys, settings->pkeys[0] ? settings->pkeys : ib_pkeys,
+		       sizeof(port.pkeys));
+	return port;
 }

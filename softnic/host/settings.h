@@ -47,6 +47,8 @@ struct sn_settings {
 	enum sn_link_choice link;
 	enum sn_middleware middleware;
 	const struct sn_profile *profile; /* It is NULL for the default profile. */
+	uint16_t pkeys[SN_MAX_PKEYS];
+	bool is_grh_required;
 	/* The text that netem/rule.h parses, or NULL. It is valid until setenv(). */
 	const char *faults;
 	uint64_t faults_given_ns; /* When --fault gave @faults, or 0 if it did not. */
@@ -78,7 +80,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 18
+	SN_OPTION_COUNT = 20
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];
@@ -94,6 +96,9 @@ static inline const struct sn_profile *sn_settings_profile(const struct sn_setti
 {
 	return settings->profile ? settings->profile : &sn_default_profile;
 }
+
+/* Return what @settings and their profile say about each port's addresses. */
+struct sn_port_config sn_settings_port_config(const struct sn_settings *settings);
 
 /* Return how many devices each process has, from 1 to SN_MAX_DEVICES. */
 static inline unsigned int sn_settings_device_count(const struct sn_settings *settings)

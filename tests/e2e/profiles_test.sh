@@ -154,6 +154,6 @@ add_test efa/bad-reorder a_share_above_a_half_is_refused
 
 an_unknown_one_is_refused() {
 	run_to_status 125 run softnic run --profile connectx9 -- true
-	expect_explanation run "connectx9'; it must be default, connectx5, efa, efa-no-write or"
+	expect_explanation run "connectx9'; it must be default, connectx5, connectx5-ib, efa, efa-no-write or"
 }
 add_test unknown an_unknown_one_is_refused

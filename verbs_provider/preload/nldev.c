@@ -190,6 +190,12 @@ static int describe_port(struct exchange *exchange, unsigned int index)
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
 	PUT(&message, ATTR_PORT_STATE, uint8_t, is_down ? PORT_DOWN : PORT_ACTIVE);
 	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, is_down ? PHYS_DISABLED : PHYS_LINK_UP);
+	if (sn_tree()->devices[index].sm_lid) {
+		PUT(&message, ATTR_SUBNET_PREFIX, uint64_t, UINT64_C(0xfe80) << 48);
+		PUT(&message, ATTR_LID, uint32_t, sn_tree()->devices[index].lid);
+		PUT(&message, ATTR_SM_LID, uint32_t, sn_tree()->devices[index].sm_lid);
+		PUT(&message, ATTR_LMC, uint8_t, 0);
+	}
 	/* Only RoCE's drivers give the kernel an interface for their ports. */
 	if (sn_tree()->protocol && !strcmp(sn_tree()->protocol, "roce")) {
 		PUT(&message, ATTR_NDEV_INDEX, uint32_t, if_nametoindex(interface));

@@ -57,7 +57,8 @@ struct sn_ucma_id {
 	uint64_t uid;	 /* librdmacm's own id; 0 for a request until it is accepted */
 	uint32_t events_reported;
 	uint32_t backlog_left;
-	struct sn_list events;		     /* its unread events */
+	uint64_t ib_service;   /* as in struct sn_ucma_command, for the id's own addresses */
+	struct sn_list events; /* its unread events */
 	struct sn_ucma_event *request_event; /* its unread CONNECT_REQUEST, or NULL */
 	struct sn_list mcast_groups;
 	uint64_t join_count;

@@ -10,6 +10,7 @@
 #include "softnic/os/report.h"
 #include "verbs_provider/call_check.h"
 #include "verbs_provider/ops.h"
+#include "verbs_provider/ucma/af_ib.h"
 #include "verbs_provider/ucma/ucma.h"
 
 /* Another thread may be about to acknowledge an event, so the explanation waits this long. */
@@ -25,6 +26,13 @@ static int parse_command(struct sn_ucma_command *command, const void *bytes, siz
 	if (sizeof(command->header) + command->header.in >
 	    sn_min(len_bytes, offsetof(struct sn_ucma_command, channel)))
 		return EINVAL;
+
+	int err = sn_profile_is_ib(sn_settings_profile(&sn_config.settings))
+			  ? sn_ucma_convert_to_ip_command(command)
+			  : 0;
+
+	if (err)
+		return err;
 	if (command->header.cmd >= SN_UCMA_COMMANDS || !sn_ucma_handlers[command->header.cmd].run)
 		return ENOSYS;
 
@@ -132,7 +140,7 @@ static int run_command(struct sn_ucma_command *command, uint64_t *uid)
 
 	if (sn_ucma_is_inherited(channel))
 		return refuse_in_child();
-	/* librdmacm tries RDMA_PS_IB when it starts, and that must not start a device. */
+	/* librdmacm tries RDMA_PS_IB when it starts, and on RoCE that must not start a device. */
 	if (command->header.cmd == RDMA_USER_CM_CMD_CREATE_ID &&
 	    !is_supported_port_space(command->create.ps))
 		return EINVAL;

@@ -44,6 +44,10 @@ struct sn_ucma_command {
 		struct rdma_ucm_join_ip_mcast join;
 		struct rdma_ucm_migrate_id migrate;
 		struct sn_ucma_write_event write_event;
+		/* sn_ucma_convert_to_ip_command() turns these into those above. */
+		struct rdma_ucm_bind bind_any;
+		struct rdma_ucm_resolve_addr resolve_any;
+		struct rdma_ucm_join_mcast join_any;
 	};
 
 	struct sn_ucma_channel *channel;
@@ -51,7 +55,9 @@ struct sn_ucma_command {
 	uint32_t *handle; /* the id's handle in the union above; NULL if the command has none */
 	uint32_t kernel_events_reported; /* the kernel id's count, for a destroy or a migrate */
 	unsigned int device_index; /* the device that sn_ucma_prepare_devices() chose for the id */
-	struct sn_caller caller;   /* zeroed unless the process has rules for calls */
+	uint64_t ib_service; /* an AF_IB address's service ID without its port; 0 for an IP address
+			      */
+	struct sn_caller caller; /* zeroed unless the process has rules for calls */
 };
 
 struct sn_ucma_handler {

@@ -72,6 +72,7 @@ struct ib_uverbs_ah_attr sn_ucma_write_path(const struct ibv_ah_attr *path)
 	struct ib_uverbs_ah_attr to = { .grh = { .sgid_index = path->grh.sgid_index,
 						 .hop_limit = path->grh.hop_limit,
 						 .traffic_class = path->grh.traffic_class },
+					.dlid = path->dlid,
 					.is_global = path->is_global,
 					.port_num = path->port_num };
 
@@ -91,6 +92,7 @@ struct ib_uverbs_qp_attr sn_ucma_write_qp_attr(const struct ibv_qp_attr *attr, u
 		.dest_qp_num = attr->dest_qp_num,
 		.qp_access_flags = attr->qp_access_flags,
 		.ah_attr = sn_ucma_write_path(&attr->ah_attr),
+		.pkey_index = attr->pkey_index,
 		.max_rd_atomic = attr->max_rd_atomic,
 		.max_dest_rd_atomic = attr->max_dest_rd_atomic,
 		.min_rnr_timer = attr->min_rnr_timer,
@@ -106,7 +108,6 @@ struct rdma_ucm_query_route_resp sn_ucma_write_route(const struct sn_cm_id *id)
 	struct rdma_ucm_query_route_resp route = { .src_addr = sn_ucma_write_address(&id->src),
 						   .dst_addr = sn_ucma_write_address(&id->dst) };
 	struct ib_user_path_rec *path = &route.ib_route[0];
-	bool resolved = id->state >= SN_CM_ADDR_RESOLVED;
 
 	if (!id->on_device)
 		return route;
@@ -117,7 +118,9 @@ struct rdma_ucm_query_route_resp sn_ucma_write_route(const struct sn_cm_id *id)
 	route.num_paths = id->state >= SN_CM_ROUTE_RESOLVED;
 	*path = (struct ib_user_path_rec){ .reversible = 1,
 					   .mtu = id->qp.path_mtu,
-					   .pkey = htobe16(SN_DEFAULT_PKEY),
+					   .dlid = htobe16(id->path.dlid),
+					   .slid = htobe16(sn_gids_lid(id->nic->gids)),
+					   .pkey = htobe16(sn_cm_pkey(id)),
 					   .hop_limit = id->path.grh.hop_limit,
 					   .traffic_class = id->route.tos,
 					   .numb_path = 1,
@@ -125,8 +128,11 @@ struct rdma_ucm_query_route_resp sn_ucma_write_route(const struct sn_cm_id *id)
 					   .rate_selector = SELECTOR_EXACTLY,
 					   .packet_life_time_selector = SELECTOR_EXACTLY,
 					   .packet_life_time = sn_max(id->qp.timeout, 1) - 1 };
-	memcpy(path->sgid, resolved ? &id->route.src : &id->src.ip, sizeof(path->sgid));
-	memcpy(path->dgid, resolved ? &id->route.dst : &id->dst.ip, sizeof(path->dgid));
+
+	struct in6_addr sgid = sn_cm_sgid(id), dgid = sn_cm_dgid(id);
+
+	memcpy(path->sgid, &sgid, sizeof(sgid));
+	memcpy(path->dgid, &dgid, sizeof(dgid));
 	return route;
 }
 

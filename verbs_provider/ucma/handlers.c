@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "verbs_provider/ucma/af_ib.h"
 #include "verbs_provider/ucma/command.h"
 #include "verbs_provider/ucma/convert.h"
 
@@ -12,6 +13,9 @@ enum {
 	MAX_MCASTS_PER_ID = SN_UCMA_OUR_HANDLE / SN_REGISTRY_RECORDS,
 	FIRST_USER_PORT = 1024,
 	MAX_ACK_TIMEOUT = 31,
+	QUERY_ADDR = 0,
+	QUERY_PATH = 1,
+	QUERY_GID = 2,
 	EVENT_USER = 18,
 	EVENT_INTERNAL = 19,
 };
@@ -77,7 +81,11 @@ static int bind_ip(struct sn_ucma_command *command)
 
 	if (!err)
 		err = sn_ucma_move_to_chosen_device(command);
-	return err ? err : sn_cm_bind(&command->id->core, &address);
+	if (!err)
+		err = sn_cm_bind(&command->id->core, &address);
+	if (!err)
+		command->id->ib_service = command->ib_service;
+	return err;
 }
 
 static int resolve_ip(struct sn_ucma_command *command)
@@ -88,9 +96,12 @@ static int resolve_ip(struct sn_ucma_command *command)
 
 	if (!err)
 		err = sn_ucma_move_to_chosen_device(command);
-	return err ? err
-		   : sn_cm_resolve_address(&command->id->core, &src, &dst,
-					   command->resolve.timeout_ms * SN_MS_NS);
+	if (!err)
+		err = sn_cm_resolve_address(&command->id->core, &src, &dst,
+					    command->resolve.timeout_ms * SN_MS_NS);
+	if (!err)
+		command->id->ib_service = command->ib_service;
+	return err;
 }
 
 static int resolve_route(struct sn_ucma_command *command)
@@ -105,10 +116,36 @@ static int query_route(struct sn_ucma_command *command)
 	return write_response(command, command->query.response, &route, sizeof(route));
 }
 
+static int query_path(struct sn_ucma_command *command)
+{
+	struct {
+		uint32_t path_count, reserved;
+		struct ib_path_rec_data path;
+	} response = { 0 };
+
+	response.path_count = sn_ucma_write_path_record(&response.path, command->id);
+	return write_response(command, command->query.response, &response, sizeof(response));
+}
+
+static int query_id(struct sn_ucma_command *command)
+{
+	struct rdma_ucm_query_addr_resp response;
+	uint32_t option = command->query.option;
+
+	if (option == QUERY_PATH)
+		return query_path(command);
+	if (option != QUERY_ADDR && option != QUERY_GID)
+		return ENOSYS;
+	sn_ucma_write_addresses(&response, command->id, option == QUERY_GID);
+	return write_response(command, command->query.response, &response, sizeof(response));
+}
+
 static int connect_id(struct sn_ucma_command *command)
 {
 	struct sn_cm_message conn_param = sn_ucma_read_conn_param(&command->connect.conn_param);
 
+	if (command->id->ib_service && !sn_cm_is_datagram(&command->id->core))
+		sn_ucma_split_private_data(&conn_param);
 	return sn_cm_connect(&command->id->core, &conn_param);
 }
 
@@ -254,6 +291,10 @@ static int join_mcast(struct sn_ucma_command *command)
 	struct sn_cm_address address = sn_ucma_read_address(&command->join.addr);
 	struct sn_ucma_id *id = command->id;
 	struct ibv_ah_attr path;
+
+	if (command->ib_service)
+		address.family = AF_IB;
+
 	int err = sn_cm_find_mcast_path(&id->core, &address, &path);
 
 	if (err)
@@ -320,7 +361,7 @@ static int write_event(struct sn_ucma_command *command)
 
 #define HANDLE_AT(member) offsetof(struct sn_ucma_command, member)
 
-/* The missing commands are for AF_IB, which librdmacm avoids once RDMA_PS_IB has been refused. */
+/* The missing commands are for AF_IB. They have been converted, or librdmacm avoids them. */
 const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS] = {
 	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, 0 },
 	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, HANDLE_AT(destroy.id) },
@@ -328,6 +369,7 @@ const struct sn_ucma_handler sn_ucma_handlers[SN_UCMA_COMMANDS] = {
 	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, HANDLE_AT(resolve.id) },
 	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, HANDLE_AT(resolve_route.id) },
 	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_route, HANDLE_AT(query.id) },
+	[RDMA_USER_CM_CMD_QUERY] = { query_id, HANDLE_AT(query.id) },
 	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, HANDLE_AT(connect.id) },
 	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, HANDLE_AT(listen.id) },
 	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, HANDLE_AT(accept.id) },

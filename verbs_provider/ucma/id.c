@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "verbs_provider/ucma/af_ib.h"
 #include "verbs_provider/ucma/channel.h"
 #include "verbs_provider/ucma/convert.h"
 
@@ -96,6 +97,8 @@ static void queue_cm_event(struct sn_cm_id *core, enum sn_cm_event_type type, in
 		event = sn_ucma_event_add(id, type, status);
 	if (event && cause)
 		sn_ucma_write_event_params(&event->response, core, cause);
+	if (event && cause && cause->kind == SN_CM_REQ && id->ib_service)
+		sn_ucma_join_private_data(&event->response.param.conn, cause);
 	pthread_mutex_unlock(&id->channel->event_lock);
 }
 
@@ -125,6 +128,7 @@ static int add_request(struct sn_ucma_id *listener, struct sn_cm_id *core,
 	}
 	event->request = id;
 	id->request_event = event;
+	id->ib_service = listener->ib_service;
 	event->response.id = id->handle;
 	listener->backlog_left--;
 	*request_id = &id->core;

@@ -28,7 +28,7 @@ void sn_cm_describe_unowned(const struct in6_addr *ip, struct sn_why *why)
 
 void sn_cm_check_loopback(struct sn_nic *nic, const struct in6_addr *ip, const char *call)
 {
-	if (nic->check && sn_addr_is_loopback(ip))
+	if (nic->check && sn_addr_is_loopback(ip) && !sn_gids_are_ib(nic->gids))
 		nic->check_ops->warn(
 			nic->check, &nic->subject, SN_WARN_LOOPBACK,
 			"%s: %s works here, but no RoCE device has that address, so hardware "

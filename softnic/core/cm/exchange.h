@@ -25,12 +25,15 @@ int sn_cm_bind_for_call(struct sn_cm_id *id, struct sn_cm_address address, const
 
 /*
  * Set *@path and *@route to lead from the GID @src to @dst, with the traffic class @tos. Returns 0,
- * ENODEV if @src is not in @gids, or an errno of sn_route_resolve(). A failure has its cause in
+ * ENODEV if @src is not in @gids, or an errno of sn_route_to_ip(). A failure has its cause in
  * @why.
  */
 int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 		    const struct in6_addr *dst, uint8_t tos, struct ibv_ah_attr *path,
 		    struct sn_route *route, struct sn_why *why);
+
+/* On InfiniBand, make the path of @id lead to the port that has @gid, if any has. */
+void sn_cm_set_ib_peer(struct sn_cm_id *id, const struct in6_addr *gid);
 
 /* Give @message to the link once, for QP1 at the end of @route. The link may drop it. */
 void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,

@@ -2,6 +2,7 @@
 #include "softnic/core/cm/id.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "softnic/core/cm/exchange.h"
 
@@ -39,6 +40,7 @@ int sn_cm_id_init(struct sn_cm_id *id, struct sn_nic *nic, enum sn_port_space sp
 		.qp = { .path_mtu = sn_mtu_from_bytes(nic->gids->active_mtu_bytes),
 			.rq_psn = nic->ops->random(nic) & SN_24_BITS,
 			.qkey = SN_CM_DEFAULT_QKEY,
+			.pkey_index = sn_port_full_pkey_index(&nic->gids->port),
 			.port_num = 1,
 			.timeout = SN_CM_PACKET_LIFETIME + 1 },
 		.timeout = SN_CM_RESPONSE_TIMEOUT,
@@ -166,19 +168,39 @@ static void fill_qp_fields(struct sn_cm_id *id, struct sn_cm_message *conn_param
 	id->qp.max_rd_atomic = conn_param->initiator_depth;
 }
 
+struct in6_addr sn_cm_sgid(const struct sn_cm_id *id)
+{
+	if (sn_gids_are_ib(id->nic->gids))
+		return sn_gids_entry(id->nic->gids, 0).addr;
+	return id->state >= SN_CM_ADDR_RESOLVED ? id->route.src : id->src.ip;
+}
+
+struct in6_addr sn_cm_dgid(const struct sn_cm_id *id)
+{
+	struct in6_addr dgid;
+
+	if (!sn_gids_are_ib(id->nic->gids))
+		return id->state >= SN_CM_ADDR_RESOLVED ? id->route.dst : id->dst.ip;
+	memcpy(&dgid, id->path.grh.dgid.raw, sizeof(dgid));
+	return dgid;
+}
+
 static void fill_path_fields(const struct sn_cm_id *id, struct sn_cm_message *request)
 {
 	request->service_id = sn_cm_service_id(id->space, id->dst.port);
-	request->pkey = SN_DEFAULT_PKEY;
+	request->pkey = sn_cm_pkey(id);
 	request->mtu = id->qp.path_mtu;
 	request->ack_timeout = id->qp.timeout;
 	request->remote_timeout = request->local_timeout = id->timeout;
 	request->max_retries = id->max_retries;
-	request->lids = UINT32_MAX; /* both are the permissive LID */
+	/* On RoCE, both are the permissive LID. */
+	request->lids = sn_gids_are_ib(id->nic->gids)
+				? (uint32_t)sn_gids_lid(id->nic->gids) << 16 | id->path.dlid
+				: UINT32_MAX;
 	request->traffic_class = id->route.tos;
-	request->hop_limit = SN_DEFAULT_TTL;
-	request->local_gid = id->route.src;
-	request->remote_gid = id->route.dst;
+	request->hop_limit = id->path.grh.hop_limit;
+	request->local_gid = sn_cm_sgid(id);
+	request->remote_gid = sn_cm_dgid(id);
 	request->ip_version = sn_addr_is_ipv4(&id->dst.ip) ? 4 : 6;
 	request->src_port = id->src.port;
 	request->src_ip = id->src.ip;

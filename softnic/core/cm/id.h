@@ -150,6 +150,18 @@ static inline bool sn_cm_is_datagram(const struct sn_cm_id *id)
 	return id->space != SN_SPACE_TCP;
 }
 
+/* Return the P_Key of the partition that @id is in. */
+static inline uint16_t sn_cm_pkey(const struct sn_cm_id *id)
+{
+	return sn_port_pkey(&id->nic->gids->port, id->qp.pkey_index);
+}
+
+/* Return the source GID of @id, which has a device. */
+struct in6_addr sn_cm_sgid(const struct sn_cm_id *id);
+
+/* Return the destination GID of @id, which has a device. */
+struct in6_addr sn_cm_dgid(const struct sn_cm_id *id);
+
 /*
  * Set RDMA_OPTION_ID_REUSEADDR, with which ids may share a port while none of them listens. Returns
  * 0, or EINVAL if @id listens, or if the option is cleared on an id that is not idle.

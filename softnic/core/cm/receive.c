@@ -9,6 +9,7 @@ struct rx_message {
 	struct sn_cm_message message;
 	struct ibv_ah_attr path;
 	struct sn_route route;
+	bool is_ib; /* an InfiniBand port has sent it */
 };
 
 /* Answer @rx with a message of @kind that is built from @rx alone, and needs no id. */
@@ -53,9 +54,11 @@ static void record_request_path(struct sn_cm_id *id, const struct rx_message *rx
 	id->path = rx->path;
 	id->route = rx->route;
 	id->transaction = request->transaction;
+	id->qp.pkey_index = sn_max(sn_port_find_pkey(&id->nic->gids->port, request->pkey), 0);
 	if (request->kind != SN_CM_REQ)
 		return;
 	id->path.grh.traffic_class = id->route.tos = request->traffic_class;
+	sn_cm_set_ib_peer(id, &request->local_gid);
 	id->qp.path_mtu = request->mtu;
 	id->qp.timeout = request->ack_timeout;
 	id->qp.retry_cnt = request->retry_count;
@@ -81,13 +84,34 @@ static bool addresses_match_packet(const struct rx_message *rx)
 	       ip_matches_gid(&rx->message.dst_ip, &rx->route.src);
 }
 
+/* Whether the sender of a request has this port's link layer, and shares a partition with it. */
+static bool is_from_same_fabric(const struct rx_message *rx)
+{
+	const struct sn_gid_table *gids = rx->nic->gids;
+	struct sn_why why;
+
+	if (rx->is_ib != sn_gids_are_ib(gids))
+		sn_why_set(&why, "only one end has the profile connectx5-ib");
+	else if (rx->is_ib && sn_port_find_pkey(&gids->port, rx->message.pkey) < 0)
+		sn_why_set(
+			&why,
+			"its P_Key is %#06x, and this port has no key of that partition, or both "
+			"are limited members; see --pkeys",
+			(unsigned int)rx->message.pkey);
+	else
+		return true;
+	sn_log_warn(rx->nic, "rdma_cm: a request from %s is rejected: %s",
+		    sn_addr_text(&rx->route.dst).text, why.text);
+	return false;
+}
+
 /* Return 0 if @listener can take the request, or else the reason for the REJ. */
 static unsigned int validate_request(const struct sn_cm_id *listener, const struct rx_message *rx)
 {
 	const struct sn_cm_message *request = &rx->message;
 
 	if (sn_cm_is_datagram(listener) != (request->kind == SN_CM_SIDR_REQ) ||
-	    !request->local_id || !addresses_match_packet(rx))
+	    !request->local_id || !addresses_match_packet(rx) || !is_from_same_fabric(rx))
 		return SN_REJ_NO_SERVICE;
 	if (request->transport)
 		return SN_REJ_BAD_TRANSPORT;
@@ -177,6 +201,9 @@ static void handle_rep(struct sn_cm_id *id, const struct rx_message *rx)
 	const struct sn_cm_message *reply = &rx->message;
 
 	if (id->state == SN_CM_REQ_SENT) {
+		struct in6_addr port_gid = sn_gid_of_guid(reply->guid);
+
+		sn_cm_set_ib_peer(id, &port_gid);
 		record_peer_qp(id, reply);
 		sn_cm_set_state(id, SN_CM_REP_RECEIVED);
 		drop_no_listener_line(id);
@@ -388,7 +415,7 @@ static void handle_unowned_address(struct rx_message *rx, const struct sn_ip_udp
 void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		   const struct sn_packet *packet)
 {
-	struct rx_message rx = { .nic = nic };
+	struct rx_message rx = { .nic = nic, .is_ib = sn_encap_is_ib(packet->encap) };
 	const char *parse_error = sn_cm_parse(&rx.message, packet);
 	struct sn_why why;
 

@@ -13,19 +13,57 @@ static struct in6_addr loopback_of_family(const struct in6_addr *ip)
 				   : in6addr_loopback;
 }
 
+void sn_cm_set_ib_peer(struct sn_cm_id *id, const struct in6_addr *gid)
+{
+	struct in6_addr addr;
+
+	if (!sn_gids_are_ib(id->nic->gids) || !sn_addr_of_port_gid(gid, &addr))
+		return;
+	id->path = sn_ib_path_to(id->nic->gids, &addr);
+	id->path.grh.traffic_class = id->route.tos;
+}
+
+/*
+ * A port's LID and GID come from its first address. For another address of another port, this path
+ * serves only until the peer's REQ or REP names its port.
+ */
+static int find_ib_path(const struct sn_gid_table *gids, struct sn_route *route,
+			struct ibv_ah_attr *path, struct sn_why *why)
+{
+	const struct in6_addr *port_addr =
+		sn_gids_own(gids, &route->dst) ? &gids->gids[0].addr : &route->dst;
+
+	route->encap = SN_ENCAP_IB;
+	*path = sn_ib_path_to(gids, port_addr);
+	if (sn_addr_is_ipv4(port_addr) || sn_addr_is_multicast(port_addr))
+		return 0;
+	sn_why_set(why, "%s is an IPv6 address, and LIDs are derived from IPv4 addresses",
+		   sn_addr_text(port_addr).text);
+	return EHOSTUNREACH;
+}
+
 int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 		    const struct in6_addr *dst, uint8_t tos, struct ibv_ah_attr *path,
 		    struct sn_route *route, struct sn_why *why)
 {
-	*path = (struct ibv_ah_attr){ .grh = { .hop_limit = SN_DEFAULT_TTL, .traffic_class = tos },
+	const struct sn_gid *source = sn_gids_find(gids, src);
+
+	if (!source) {
+		sn_why_set(why, "%s is not among the device's GIDs", sn_addr_text(src).text);
+		return ENODEV;
+	}
+
+	int err = sn_route_to_ip(route, gids, source, dst, why);
+
+	*path = (struct ibv_ah_attr){ .grh = { .sgid_index = sn_gids_v2_index(gids, source),
+					       .hop_limit = SN_DEFAULT_TTL },
 				      .is_global = 1,
 				      .port_num = 1 };
 	memcpy(path->grh.dgid.raw, dst, sizeof(*dst));
-	for (; path->grh.sgid_index < gids->count; path->grh.sgid_index++)
-		if (&gids->gids[path->grh.sgid_index] == sn_gids_find(gids, src))
-			return sn_route_resolve(route, gids, path, why);
-	sn_why_set(why, "%s is not among the device's GIDs", sn_addr_text(src).text);
-	return ENODEV;
+	if (!err && sn_gids_are_ib(gids))
+		err = find_ib_path(gids, route, path, why);
+	path->grh.traffic_class = route->tos = tos;
+	return err;
 }
 
 static int common_prefix_bits(const struct in6_addr *a, const struct in6_addr *b)
@@ -224,6 +262,22 @@ int sn_cm_resolve_route(struct sn_cm_id *id)
 	return 0;
 }
 
+/* An address of the family AF_IB is the multicast GID itself. */
+static struct ibv_ah_attr ib_path_to_group(const struct sn_cm_id *id,
+					   const struct sn_cm_address *group)
+{
+	struct in6_addr mgid =
+		group->family == AF_IB ? group->ip : sn_mgid_of_ip(&group->ip, sn_cm_pkey(id));
+	struct in6_addr addr = sn_addr_of_mgid(&mgid);
+	struct ibv_ah_attr path = { .grh = { .hop_limit = 1, .traffic_class = id->tos },
+				    .dlid = sn_lid_of_addr(&addr),
+				    .is_global = 1,
+				    .port_num = 1 };
+
+	memcpy(path.grh.dgid.raw, &mgid, sizeof(mgid));
+	return path;
+}
+
 int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group,
 			  struct ibv_ah_attr *path)
 {
@@ -243,6 +297,10 @@ int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group
 		return sn_refuse(id->nic, EINVAL,
 				 "rdma_join_multicast: %s is not a multicast address",
 				 sn_addr_text(&group->ip).text);
+	if (sn_gids_are_ib(id->nic->gids)) {
+		*path = ib_path_to_group(id, group);
+		return 0;
+	}
 
 	int err = sn_cm_find_path(id->nic->gids, &src, &group->ip, id->tos, path, &route, &why);
 

@@ -20,11 +20,7 @@ int sn_efa_validate_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, uns
 	if (mask & ~KNOWN_ATTRIBUTES)
 		return sn_refuse(qp, EOPNOTSUPP, "ibv_modify_qp: the device's QPs have no %s",
 				 sn_attr_mask_names(mask & ~KNOWN_ATTRIBUTES).text);
-	if (mask & IBV_QP_QKEY && attr->qkey & SN_CONTROLLED_QKEY)
-		return sn_refuse(
-			qp, EPERM,
-			"ibv_modify_qp: qkey is %#x; without privilege it must be below %#x",
-			attr->qkey, SN_CONTROLLED_QKEY);
+	(void)attr;
 	return 0;
 }
 

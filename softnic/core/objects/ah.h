@@ -1,8 +1,9 @@
-/* An address handle, and the check of an address vector that connected QPs share with it. */
+/* An address handle (AH), which holds the route of a datagram. */
 #ifndef SOFTNIC_CORE_OBJECTS_AH_H
 #define SOFTNIC_CORE_OBJECTS_AH_H
 
 #include "softnic/core/objects/pd.h"
+#include "softnic/core/objects/route.h"
 
 /* The AH number that a receive reports if the PD has no AH for the sender. */
 enum {
@@ -26,16 +27,8 @@ struct sn_ah {
 };
 
 /*
- * Set *@route to the route that @attr describes, from the device whose GIDs are @table. Returns 0,
- * EINVAL if a field of @attr is wrong, or ENETUNREACH if the device cannot reach the destination. A
- * failure has its cause in @why.
- */
-int sn_route_resolve(struct sn_route *route, const struct sn_gid_table *table,
-		     const struct ibv_ah_attr *attr, struct sn_why *why);
-
-/*
  * Create @ah in @pd for the destination in @attr. Returns 0, ENOMEM at the device's limit or
- * without memory, EINVAL for a bad attribute, or ENETUNREACH if no packet could get there.
+ * without memory, or an errno of sn_route_resolve().
  */
 int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr);
 

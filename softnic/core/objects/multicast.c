@@ -14,6 +14,27 @@ struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_ad
 	return NULL;
 }
 
+static struct in6_addr ip_group_of(const struct sn_nic *nic, const struct in6_addr *gid)
+{
+	return sn_gids_are_ib(nic->gids) ? sn_addr_of_mgid(gid) : *gid;
+}
+
+static struct sn_mcast_group *find_by_gid(struct sn_nic *nic, const struct in6_addr *gid)
+{
+	struct in6_addr addr = ip_group_of(nic, gid);
+
+	return sn_multicast_find(nic, &addr);
+}
+
+int sn_multicast_check_lid(struct sn_qp *qp, uint16_t lid)
+{
+	if (!sn_gids_are_ib(qp->nic->gids) || sn_lid_is_multicast(lid))
+		return 0;
+	return sn_refuse(qp, EINVAL,
+			 "ibv_attach_mcast: lid is %#x; a multicast LID is from 0xc000 to 0xfffe",
+			 lid);
+}
+
 /* Return the index of @qp in @group, or @group->qp_count if it is not attached. */
 static uint32_t member_index(const struct sn_mcast_group *group, const struct sn_qp *qp)
 {
@@ -37,9 +58,10 @@ static int add_member(struct sn_mcast_group *group, struct sn_qp *qp)
 	return 0;
 }
 
-static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *addr)
+static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid)
 {
 	struct sn_nic *nic = qp->nic;
+	struct in6_addr addr = ip_group_of(nic, gid);
 	int err = sn_nic_count_object(nic, &nic->mcast_count, nic->profile->max_mcast_groups,
 				      "multicast group");
 
@@ -48,15 +70,16 @@ static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *addr)
 
 	struct sn_mcast_group *group =
 		calloc(1, sizeof(*group) + nic->profile->max_mcast_qps * sizeof(struct sn_qp *));
-	int handle = group ? nic->ops->join_mcast(nic, addr) : -ENOMEM;
+	int handle = group ? nic->ops->join_mcast(nic, &addr) : -ENOMEM;
 
 	if (handle < 0) {
 		nic->mcast_count--;
 		free(group);
 		return sn_refuse(qp, -handle, "ibv_attach_mcast: the host cannot join %s: %s",
-				 sn_addr_text(addr).text, strerror(-handle));
+				 sn_addr_text(&addr).text, strerror(-handle));
 	}
-	group->addr = *addr;
+	group->gid = *gid;
+	group->addr = addr;
 	group->handle = handle;
 	sn_list_init(&group->node);
 	sn_list_append(&nic->mcast_groups, &group->node);
@@ -73,7 +96,7 @@ int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr)
 				 "ibv_attach_mcast: the GID %s is not a multicast address",
 				 sn_addr_text(addr).text);
 
-	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
+	struct sn_mcast_group *group = find_by_gid(qp->nic, addr);
 
 	return group ? add_member(group, qp) : create_mcast_group(qp, addr);
 }
@@ -99,7 +122,7 @@ static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 
 int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr)
 {
-	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
+	struct sn_mcast_group *group = find_by_gid(qp->nic, addr);
 
 	if (group && remove_member(group, qp))
 		return 0;

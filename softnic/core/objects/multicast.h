@@ -7,13 +7,14 @@
 /* A multicast group exists for as long as a QP is attached to it. */
 struct sn_mcast_group {
 	struct sn_list node;
-	struct in6_addr addr;
-	int handle; /* from the NIC's join_mcast */
+	struct in6_addr gid;  /* as the program names the group */
+	struct in6_addr addr; /* the IP group that carries its packets */
+	int handle;	      /* from the NIC's join_mcast */
 	uint32_t qp_count;
 	struct sn_qp *qps[]; /* room for the profile's max_mcast_qps */
 };
 
-/* Return the multicast group @addr of @nic, or NULL if no QP is attached to it. */
+/* Return the group with the IP address @addr of @nic, or NULL if no QP is attached to it. */
 struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr);
 
 /*
@@ -22,6 +23,9 @@ struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_ad
  * full.
  */
 int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr);
+
+/* Return 0 if @qp may be attached to a group with @lid, or else EINVAL. RoCE takes any LID. */
+int sn_multicast_check_lid(struct sn_qp *qp, uint16_t lid);
 
 /* Detach @qp from the multicast group @addr. Returns 0, or EINVAL if it is not attached. */
 int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr);

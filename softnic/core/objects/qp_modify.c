@@ -64,7 +64,7 @@ static const struct field {
 	uint32_t least, most;
 } fields[] = {
 	FIELD(ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
-	FIELD(PKEY_INDEX, pkey_index, 0, 0),
+	FIELD(PKEY_INDEX, pkey_index, 0, UINT16_MAX),
 	FIELD(PORT, port_num, 1, 1),
 	FIELD(QKEY, qkey, 0, UINT32_MAX),
 	FIELD(PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
@@ -110,6 +110,11 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 				 "INIT, RTR, RTS",
 				 from_name, sn_state_name(to));
 
+	if (to == IBV_QPS_SQD && sn_profile_follows_mlx5(qp->nic->profile))
+		return sn_refuse(qp, EINVAL,
+				 "ibv_modify_qp: the device has no SQD state; to drain the send "
+				 "queue, poll the completion of its last request");
+
 	bool is_first_rts = sn_qp_state(qp) == IBV_QPS_RTR && to == IBV_QPS_RTS;
 	unsigned int missing = masks->required & ~mask;
 	unsigned int extra = mask & ~(IBV_QP_STATE | masks->required | masks->optional |
@@ -138,6 +143,36 @@ static uint32_t value_of(const struct ibv_qp_attr *attr, const struct field *fie
 	if (field->size == sizeof(uint8_t))
 		return *(const uint8_t *)at;
 	return field->size == sizeof(uint16_t) ? *(const uint16_t *)at : *(const uint32_t *)at;
+}
+
+/* mlx5 copies these attributes into narrower fields without checking them. */
+static void cut_to_field_widths(struct sn_qp *qp, struct ibv_qp_attr *attr, unsigned int mask)
+{
+	if (mask & IBV_QP_DEST_QPN && sn_is_swapped_qpn(attr->dest_qp_num))
+		sn_log_warn(qp, "ibv_modify_qp: dest_qp_num " SN_SWAPPED_QPN, attr->dest_qp_num,
+			    bswap_32(attr->dest_qp_num));
+	attr->dest_qp_num &= SN_24_BITS;
+	attr->timeout &= 31;
+	attr->min_rnr_timer &= 31;
+	attr->retry_cnt &= 7;
+	attr->rnr_retry &= 7;
+}
+
+static int check_keys(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+{
+	const struct sn_nic *nic = qp->nic;
+
+	if (mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= sn_profile_pkey_count(nic->profile))
+		return sn_refuse(qp, EINVAL,
+				 "ibv_modify_qp: pkey_index is %u; the device allows 0 to %u",
+				 attr->pkey_index, sn_profile_pkey_count(nic->profile) - 1);
+	if (mask & IBV_QP_QKEY && attr->qkey & SN_CONTROLLED_QKEY && nic->ops->has_net_raw &&
+	    !nic->ops->has_net_raw())
+		return sn_refuse(qp, EPERM,
+				 "ibv_modify_qp: qkey is %#x; without privilege (CAP_NET_RAW) it "
+				 "must be below %#x",
+				 attr->qkey, SN_CONTROLLED_QKEY);
+	return 0;
 }
 
 static int check_values(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
@@ -189,6 +224,12 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 		qp->transport->leave_peer(qp);
 		sn_peer_put(qp->peer);
 	}
+	/* An RC request fails later, and gets the explanation then. */
+	if (route.is_dead_end && qp->type != IBV_QPT_RC)
+		sn_log_warn(qp, "ibv_modify_qp: every packet of this QP will be lost: %s",
+			    why.text);
+	sn_route_check_lids(&qp->subject, &route);
+	route.pkey = qp->route.pkey;
 	qp->peer = peer;
 	qp->route = route;
 	qp->attr.ah_attr = *path;
@@ -258,7 +299,14 @@ static void enter_state(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drai
 		sn_drain_begin(qp, notify_drained);
 }
 
-int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+/* An empty entry of the table gives the invalid P_Key, which matches no other. */
+static void set_pkey(struct sn_qp *qp)
+{
+	qp->route.pkey =
+		sn_port_pkey(&qp->nic->gids->port, qp->attr.pkey_index) ?: SN_PKEY_FULL_MEMBER;
+}
+
+static int apply_attributes(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : sn_qp_state(qp);
 	int err =
@@ -268,6 +316,8 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 		err = check_mask(qp, to, mask);
 	if (!err)
 		err = check_values(qp, attr, mask);
+	if (!err)
+		err = check_keys(qp, attr, mask);
 	if (!err && mask & IBV_QP_AV)
 		err = set_path(qp, &attr->ah_attr,
 			       mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : qp->attr.dest_qp_num);
@@ -278,6 +328,7 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 		if (mask & field->flag)
 			memcpy((char *)&qp->attr + field->offset,
 			       (const char *)attr + field->offset, field->size);
+	set_pkey(qp);
 	if (qp->nic->check && to == IBV_QPS_INIT)
 		qp->nic->check_ops->qp_left_reset(qp);
 	if (to == IBV_QPS_RESET)
@@ -288,4 +339,13 @@ int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int 
 	if (to == IBV_QPS_RESET)
 		sn_log_watch(qp->subject.log, SN_TOPIC_RESET, qp->qpn, count_posted_receives, qp);
 	return 0;
+}
+
+int sn_qp_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+{
+	struct ibv_qp_attr taken = *attr;
+
+	if (sn_profile_follows_mlx5(qp->nic->profile))
+		cut_to_field_widths(qp, &taken, mask);
+	return apply_attributes(qp, &taken, mask);
 }

@@ -80,7 +80,8 @@ bool sn_pending_ack_read(const struct sn_pending_ack *record, struct sn_packet *
 	*route = record->route;
 	*ack = (struct sn_packet){ .opcode = SN_OP_ACK,
 				   .migrated = true,
-				   .pkey = SN_DEFAULT_PKEY,
+				   .pkey = sn_route_pkey(route),
+				   .encap = route->encap,
 				   .dest_qpn = record->dest_qpn & SN_24_BITS,
 				   .psn = numbers & SN_24_BITS,
 				   .syndrome = SN_ACK_NO_CREDITS,

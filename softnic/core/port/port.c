@@ -2,18 +2,17 @@
 
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
-
-enum {
-	PKEY_FULL_MEMBER = 0x8000
-};
+#include "softnic/core/port/filter.h"
 
 bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_packet *packet,
 		   struct sn_outgoing *out)
 {
-	packet->pkey = SN_DEFAULT_PKEY;
+	packet->pkey = sn_route_pkey(route);
+	packet->encap = route->encap;
+	out->is_lost = route->is_dead_end;
 	packet->migrated = true; /* as for any QP that has no alternate path */
 	out->ip_udp = (struct sn_ip_udp_info){
-		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = SN_DEFAULT_TTL
+		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = sn_route_ttl(route)
 	};
 	out->bytes = nic->link->reserve(nic->link, route, packet, &out->ip_udp);
 	if (!out->bytes)
@@ -32,6 +31,8 @@ void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 	sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
 	nic->counters.sent_packets++;
 	nic->counters.sent_bytes += out->tap_record.len_bytes;
+	if (out->is_lost)
+		return;
 	if (nic->ops->tap)
 		nic->ops->tap(nic, &out->tap_record);
 	nic->link->commit(nic->link);
@@ -89,7 +90,8 @@ static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_in
 		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
 				  sn_is_host_address(nic->gids, &ip_udp->src);
 
-		if (!is_blocked && sn_port_is_for(qp, ip_udp, packet, &why))
+		if (!is_blocked && sn_port_is_for(qp, ip_udp, packet, &why) &&
+		    sn_filter_admits(nic, qp, ip_udp, packet))
 			qp->transport->receive(qp, ip_udp, packet);
 	}
 }
@@ -146,12 +148,9 @@ static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
 	const struct sn_transport_ops *nic_responder = find_nic_responder(nic, packet);
 	struct sn_why why;
 
-	if ((packet->pkey | PKEY_FULL_MEMBER) != SN_DEFAULT_PKEY) {
-		nic->counters.bad_pkey++;
-		sn_log_verbose(nic,
-			       "dropped a packet from %s with P_Key %#x; the port has only 0xffff",
-			       sn_addr_text(&ip_udp->src).text, packet->pkey);
-	} else if (qp && !is_own_destination(qp, &ip_udp->dst)) {
+	if (!sn_filter_admits(nic, qp, ip_udp, packet))
+		return;
+	if (qp && !is_own_destination(qp, &ip_udp->dst)) {
 		drop_misaddressed(nic, ip_udp, packet);
 	} else if (qp &&
 		   qp->transport->has_chunk_header != !!(sn_packet_flags(packet) & SN_HAS_CHUNK)) {

@@ -13,6 +13,7 @@ struct sn_outgoing {
 	struct sn_ip_udp_info ip_udp;
 	uint8_t *bytes;
 	uint8_t *payload;
+	bool is_lost; /* its route is a dead end */
 };
 
 /*

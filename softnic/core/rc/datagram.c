@@ -6,9 +6,11 @@
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
+#include "softnic/core/objects/multicast.h"
 
 /* On RoCE, ConnectX reports the kind of packet in wc.sl, and UCX relies on that. */
 enum {
+	SL_ROCE_V1 = 0,
 	SL_IPV6 = 1,
 	SL_IPV4 = 2
 };
@@ -65,6 +67,43 @@ static void complete_datagram(struct sn_qp *qp, const struct ibv_wc *wc,
 	sn_complete_receive(qp, wc, packet->solicited);
 }
 
+/* Return the GID of a packet's destination, which is @dst, on a port with a link-local GID. */
+static struct in6_addr destination_gid(struct sn_nic *nic, const struct in6_addr *dst)
+{
+	if (!sn_addr_is_multicast(dst))
+		return sn_port_gid(dst);
+
+	const struct sn_mcast_group *group = sn_multicast_find(nic, dst);
+
+	return group ? group->gid : *dst;
+}
+
+/* Set @grh and the addresses in @wc for a @packet that is not plain RoCEv2. */
+static void describe_encapsulated(const struct sn_qp *qp, struct sn_ip_udp_info header,
+				  const struct sn_packet *packet, struct ibv_wc *wc, uint8_t *grh)
+{
+	unsigned int kind = sn_encap_kind(packet->encap);
+	bool is_ib = sn_encap_is_ib(packet->encap);
+
+	if (is_ib) {
+		wc->slid = sn_lid_of_addr(&header.src);
+		wc->sl = packet->encap & SN_ENCAP_SL_MASK;
+		wc->pkey_index = qp->attr.pkey_index;
+	} else {
+		wc->sl = kind == SN_ENCAP_ROCE_V1 ? SL_ROCE_V1 : SL_IPV6;
+	}
+	if (is_ib || packet->encap & SN_ENCAP_PORT_GIDS) {
+		header.src = sn_port_gid(&header.src);
+		header.dst = destination_gid(qp->nic, &header.dst);
+	}
+	if (kind == SN_ENCAP_IB)
+		wc->wc_flags &= ~IBV_WC_GRH;
+	else if (kind == SN_ENCAP_ROCE_V2)
+		sn_grh_encode(grh, &header, sn_packet_bytes(packet));
+	else
+		sn_ib_grh_encode(grh, &header, sn_packet_bytes(packet));
+}
+
 void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 			 const struct sn_packet *packet)
 {
@@ -85,13 +124,19 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	uint8_t grh[SN_GRH_BYTES];
 	struct sn_why why;
 
-	sn_grh_encode(grh, ip_udp, sn_packet_bytes(packet));
+	if (packet->encap && qp->nic->gids->port.gid_layout != SN_GIDS_PLAIN)
+		describe_encapsulated(qp, *ip_udp, packet, &wc, grh);
+	else
+		sn_grh_encode(grh, ip_udp, sn_packet_bytes(packet));
+	/* Without a GRH the data still starts at byte 40, and the bytes before it are not written.
+	 */
 	if (wc.byte_len > wqe->len_bytes)
 		sn_fail_receive(qp, IBV_WC_LOC_LEN_ERR,
 				"it holds %" PRIu64 " bytes and needs %u: 40 for the GRH, then the "
 				"datagram's %u",
 				wqe->len_bytes, wc.byte_len, packet->payload_bytes);
-	else if (!sn_memory_scatter(sn_qp_receive_pd(qp), header, grh, &why) ||
+	else if ((wc.wc_flags & IBV_WC_GRH &&
+		  !sn_memory_scatter(sn_qp_receive_pd(qp), header, grh, &why)) ||
 		 !sn_memory_scatter(sn_qp_receive_pd(qp), data, packet->payload, &why))
 		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a datagram cannot be stored: %s",
 				why.text);

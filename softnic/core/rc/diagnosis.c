@@ -8,6 +8,7 @@
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/port/filter.h"
 #include "softnic/core/rc/requester.h"
 
 enum {
@@ -91,7 +92,11 @@ static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe
 	if (has_own_number(qp) &&
 	    (is_rejected || is_unanswered || wqe->status == IBV_WC_RNR_RETRY_EXC_ERR))
 		return OWN_NUMBER_HINT;
-	return is_unanswered ? hint_for_silence(qp, room) : NULL;
+	if (!is_unanswered || qp->route.is_dead_end)
+		return NULL;
+	if (!sn_requester_of(qp)->ever_answered && sn_filter_guess_cause(qp, room))
+		return room->text;
+	return hint_for_silence(qp, room);
 }
 
 #define WQE_FAILS "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it"
@@ -173,9 +178,23 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	}
 	sn_why_set(why,
 		   "It never answered: check that it is in RTR, %sand that each side has the "
-		   "other's QP number and GID. With --verbose the peer says why it drops packets",
-		   qp->route.is_on_host ? "" : "that its UDP port is ours and open, ");
+		   "other's QP number and %s. With --verbose the peer says why it drops packets",
+		   qp->route.is_on_host ? "" : "that its UDP port is ours and open, ",
+		   sn_gids_are_ib(nic->gids) ? "LID" : "GID");
 	return why->text;
+}
+
+/* Returns false, and says nothing, unless the QP's path leads to no port. */
+static bool explain_dead_end(struct sn_qp *qp)
+{
+	struct sn_route route;
+	struct sn_why why = { "the path led to no port when it was set" };
+
+	if (!qp->route.is_dead_end)
+		return false;
+	sn_route_resolve(&route, qp->nic->gids, &qp->attr.ah_attr, &why);
+	sn_explain_wqe_error(qp, sn_oldest_send(qp), "%s", why.text);
+	return true;
 }
 
 void sn_explain_timeouts(struct sn_qp *qp)
@@ -183,6 +202,8 @@ void sn_explain_timeouts(struct sn_qp *qp)
 	const struct sn_requester *req = sn_requester_of(qp);
 	struct sn_why why;
 
+	if (explain_dead_end(qp))
+		return;
 	sn_explain_wqe_error(qp, sn_oldest_send(qp),
 			     "QP %#08x at %s did not acknowledge PSN %#" PRIx64
 			     " in %u tries of %" PRIu64 " ms. %s%s",
@@ -196,6 +217,8 @@ void sn_explain_timeouts(struct sn_qp *qp)
 
 void sn_explain_ended_peer(struct sn_qp *qp)
 {
+	if (explain_dead_end(qp))
+		return;
 	sn_explain_wqe_error(qp, sn_oldest_send(qp),
 			     "QP %#08x at %s will never acknowledge PSN %#" PRIx64 ". %s",
 			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,

@@ -59,6 +59,7 @@ static void copy_destination(const struct sn_qp *qp, struct sn_send_wqe *wqe,
 			     const struct sn_posting *posting)
 {
 	wqe->datagram.route = posting->ah->route;
+	wqe->datagram.route.pkey = qp->route.pkey;
 	wqe->datagram.qpn = posting->qpn & SN_24_BITS;
 	wqe->datagram.qkey = posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
 }

@@ -80,7 +80,7 @@ uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *r
 {
 	bool same_route = sn_addr_equal(&route->src, &writer->route.src) &&
 			  sn_addr_equal(&route->dst, &writer->route.dst) &&
-			  route->tos == writer->route.tos;
+			  route->tos == writer->route.tos && route->ttl == writer->route.ttl;
 	uint32_t entry_bytes = (same_route ? 0 : ROUTE_BYTES) + WORD_BYTES + len_bytes;
 
 	if (writer->staged_bytes + entry_bytes > SN_RING_STAGE_BYTES)
@@ -98,7 +98,7 @@ uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *r
 				       : batch_at(&writer->map, writer->written_bytes));
 
 	if (!same_route) {
-		at = put_word(at, NEW_ROUTE | route->tos);
+		at = put_word(at, NEW_ROUTE | sn_route_ttl(route) << 8 | route->tos);
 		at = mempcpy(at, &route->src, ADDRESS_BYTES);
 		at = mempcpy(at, &route->dst, ADDRESS_BYTES);
 	}
@@ -146,6 +146,7 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 			return;
 		if (word & NEW_ROUTE) {
 			reader->ip_udp.tos = word;
+			reader->ip_udp.ttl = word >> 8;
 			memcpy(&reader->ip_udp.src, batch + at, ADDRESS_BYTES);
 			memcpy(&reader->ip_udp.dst, batch + at + ADDRESS_BYTES, ADDRESS_BYTES);
 		} else {

@@ -17,14 +17,14 @@ static void add_cmsg(struct msghdr *header, int level, int type, const void *val
 }
 
 /*
- * Set the destination, the source address, the interface and the TOS. The ICRC covers the source
- * address, so the kernel's routing must not choose it.
+ * Set the destination, the source address, the interface, the TOS and the TTL. The ICRC covers the
+ * source address, so the kernel's routing must not choose it.
  */
 static void set_addresses(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
 			  const struct sn_route *route, uint16_t port)
 {
 	bool ipv4 = sn_addr_is_ipv4(&route->dst);
-	int tos = route->tos;
+	int tos = route->tos, ttl = route->ttl;
 
 	if (ipv4) {
 		struct in_pktinfo from = { .ipi_ifindex = route->ifindex,
@@ -56,6 +56,9 @@ static void set_addresses(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
 	if (tos)
 		add_cmsg(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, &tos,
 			 sizeof(tos));
+	if (ttl)
+		add_cmsg(header, ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TTL : IPV6_HOPLIMIT, &ttl,
+			 sizeof(ttl));
 }
 
 void sn_tx_msghdr_fill(struct sn_tx_msghdr *tx_msghdr, struct msghdr *header,

@@ -16,7 +16,7 @@ struct sn_tx_msghdr {
 		struct sockaddr_in ipv4;
 		struct sockaddr_in6 ipv6;
 	} to;
-	_Alignas(struct cmsghdr) uint8_t control[96];
+	_Alignas(struct cmsghdr) uint8_t control[120];
 };
 
 /*

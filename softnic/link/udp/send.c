@@ -143,6 +143,7 @@ static struct sn_udp_batch *joinable_batch(struct sn_udp *udp)
 
 	return fits && batch->qpn_block == next->qpn_block && batch->backlog == next->backlog &&
 			       batch->route.tos == next->route.tos &&
+			       batch->route.ttl == next->route.ttl &&
 			       sn_addr_equal(&batch->route.dst, &next->route.dst) &&
 			       sn_addr_equal(&batch->route.src, &next->route.src)
 		       ? batch

@@ -1,0 +1,165 @@
+# shellcheck shell=bash
+# Stock programs under connectx5-ib, with no GID option, and ConnectX's RoCE between two hosts.
+
+# shellcheck source=tests/harness/shell/lab.sh
+source "$SRCDIR/tests/harness/shell/lab.sh"
+
+# The functions down to on_ib run inside softnic run or softnic lab. The server is on $SERVER.
+
+# on_server COMMAND...
+on_server() {
+	if [[ $SERVER == 127.0.0.1 ]]; then "$@"; else softnic on "$SERVER" "$@"; fi
+}
+
+server_has_tcp_port() {
+	[[ $(on_server ss -Hltn | awk -v port=":$1\$" '$4 ~ port') ]]
+}
+
+# server_has_cm_listener PROGRAM
+server_has_cm_listener() {
+	cm-listens "$(pgrep -nx "$1")"
+}
+
+# serve PORT|cm COMMAND...: start a server, and return once it listens.
+serve() {
+	on_server "${@:2}" >server.txt &
+	if [[ $1 == cm ]]; then wait_until server_has_cm_listener "$2"; else wait_until server_has_tcp_port "$1"; fi
+}
+
+# both PORT|cm COMMAND...: run a server and a client, which gets the server's address last.
+both() {
+	serve "$@"
+	"${@:2}" "$SERVER" >client.txt
+	wait $!
+}
+
+pingpongs() {
+	local type
+	for type in rc uc ud srq; do
+		both 18515 "ibv_${type}_pingpong" -n 100 -c
+		expect_match 'remote address: LID 0x400[12],.* GID ::$' client.txt
+		expect_match '^100 iters' client.txt
+	done
+}
+
+perftests() {
+	both 18515 ib_write_bw -F -n 100
+	expect_match '^ *65536\s+100\s' client.txt
+	both 18515 ib_send_bw -F -n 100 -c UD
+	expect_match '^ *[0-9]+\s+100\s' client.txt
+	both cm ib_read_bw -F -n 100 -R
+	expect_match '^ *65536\s+100\s' client.txt
+}
+
+rdma_cm_by_ip() {
+	serve cm rping -s -C 3 -V
+	rping -c -C 3 -V -v -a "$SERVER" >client.txt
+	wait $!
+	expect_count 3 '^ping data' client.txt
+	serve cm udaddy
+	udaddy -s "$SERVER" >client.txt
+	wait $!
+}
+
+rdma_cm_by_gid() {
+	local gid
+	gid=$(on_server cat /sys/class/infiniband/softnic0/ports/1/gids/0)
+	serve cm ucmatose -f gid -P ib -b "$gid"
+	ucmatose -f gid -P ib -s "$gid" >client.txt
+	wait $!
+	serve cm rstream -f gid -b "$gid" -C 10 -I 1 -S 100 -T v
+	rstream -f gid -s "$gid" -C 10 -I 1 -S 100 -T v >client.txt
+	wait $!
+	expect_match '^custom +100 +10 ' client.txt
+}
+
+port_is_listed() {
+	on_server ibstat >ibstat.txt
+	expect_match 'Link layer: InfiniBand' ibstat.txt
+	expect_match "Base lid: $((0x4000 + ${SERVER##*.}))$" ibstat.txt
+	expect_match 'SM lid: 1$' ibstat.txt
+}
+
+ucx() {
+	local transport
+	for transport in rc_v ud_v; do
+		both 13337 env UCX_TLS=$transport UCX_WARN_UNUSED_ENV_VARS=n ucx_perftest -t tag_bw -s 65536 -n 50 -w 0
+		expect_match '^Final: +50 ' client.txt
+	done
+}
+
+libfabric_verbs() {
+	local endpoint
+	for endpoint in msg rdm; do
+		both 47592 fi_pingpong -p verbs -e $endpoint -I 10 -S 65536 -c
+		expect_match '^64k +10 +=10 ' client.txt
+	done
+}
+
+with_server() {
+	SERVER=$1 "$2"
+}
+
+# on_ib one-host|lab FUNCTION [OPTION]...
+on_ib() {
+	need ibv_rc_pingpong ib_write_bw rping ibstat ucx_perftest fi_pingpong
+	if [[ $1 == lab ]]; then
+		in_lab 2 1 --profile=connectx5-ib "${@:3}" with_server 198.18.0.2 "$2"
+		return
+	fi
+	make_peer # libfabric needs an interface besides loopback.
+	write_script with_server 127.0.0.1 "$2"
+	run host softnic run --profile connectx5-ib "${@:3}" -- ./script
+}
+
+for place in one-host lab; do
+	for tools in pingpongs perftests rdma_cm_by_ip rdma_cm_by_gid port_is_listed ucx libfabric_verbs; do
+		add_test "$place/${tools//_/-}" on_ib $place $tools
+	done
+done
+add_test virtual-function/rdma-cm on_ib lab rdma_cm_by_ip --grh-required --pkeys=0x7fff,0x8001
+add_test virtual-function/ucx on_ib lab ucx --grh-required --pkeys=0x7fff,0x8001
+
+## ConnectX's RoCE
+
+connectx_on_veth() {
+	need ibv_rc_pingpong
+	OPTIONS+=(--profile connectx5 --min-timeout 0)
+	on_veth "$@"
+}
+
+same_index() {
+	local index
+	for index in 0 1 2 3 5; do
+		PAIR=-rc$index pair ibv_rc_pingpong -g $index -n 10
+		PAIR=-ud$index pair ibv_ud_pingpong -g $index -n 10
+	done
+}
+add_test roce/same-index connectx_on_veth same_index
+
+different_types() {
+	start_server ibv_rc_pingpong -g 3
+	start_client ibv_rc_pingpong -g 2
+	finish client 1
+	expect_explanation client 'GID 2 is RoCEv1, .* use index 3 at both ends'
+	expect_match "it is RoCEv1, and the receiver's GID 3 is RoCEv2" server.err
+	may_explain server
+}
+add_test roce/different-types connectx_on_veth different_types
+
+# No host has the address that the case absent-peer gives as its dgid.
+arp_fails() {
+	run bugs softnic run "${OPTIONS[@]}" -- address-bugs absent-peer
+	expect_equal "the outcome" "$(<bugs.out)" 'Connection timed out'
+	expect_explanation bugs 'ibv_modify_qp: 198.51.100.99 did not answer ARP on veth0 within 1000 ms'
+}
+add_test roce/arp connectx_on_veth arp_fails
+
+# The rails are joined by a router, and ibv_ud_pingpong has a hop_limit of 1.
+across_rails() {
+	softnic on h2 ibv_ud_pingpong -d softnic1 -g 3 >/dev/null 2>&1 &
+	wait_until host_listens h2 18515
+	ibv_ud_pingpong -d softnic0 -g 3 h2 >/dev/null 2>client.txt &
+	wait_until grep -q 'behind a router, which will drop the datagrams, as grh.hop_limit is 1' client.txt
+}
+add_test roce/hop-limit in_lab 2 2 --profile=connectx5 across_rails
