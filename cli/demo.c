@@ -104,7 +104,7 @@ static void choose_faults(const struct sn_lesson *lesson)
 static int run_program(char *program, const struct sn_profile *profile)
 {
 	/* A host may have real devices too, and other providers of libfabric. */
-	char *argv[] = { program, "-d", SN_FIRST_DEVICE_NAME, "-g", "3", NULL };
+	char *argv[] = { program, "-d", (SN_FIRST_DEVICE_NAME), "-g", "3", NULL };
 	int status, err;
 	pid_t pid;
 

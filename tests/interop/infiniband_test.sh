@@ -73,11 +73,23 @@ rdma_cm_by_gid() {
 	expect_match '^custom +100 +10 ' client.txt
 }
 
+# The sender starts again until the receiver, which must have attached first, has all its messages.
+multicast() {
+	local receiver
+	mckey -m 239.1.2.3 -b "$SERVER" -C 5 >server.txt &
+	receiver=$!
+	while kill -0 $receiver 2>/dev/null; do mckey -m 239.1.2.3 -b "$SERVER" -C 5 -s >client.txt; done
+	wait $receiver
+	expect_match 'joined dgid: ff12:401b:ffff::f01:203 mlid 0xc203' server.txt
+}
+
 port_is_listed() {
 	on_server ibstat >ibstat.txt
 	expect_match 'Link layer: InfiniBand' ibstat.txt
 	expect_match "Base lid: $((0x4000 + ${SERVER##*.}))$" ibstat.txt
 	expect_match 'SM lid: 1$' ibstat.txt
+	on_server rdma link show >link.txt
+	expect_match " lid $((0x4000 + ${SERVER##*.})) sm_lid 1 " link.txt
 }
 
 ucx() {
@@ -102,7 +114,7 @@ with_server() {
 
 # on_ib one-host|lab FUNCTION [OPTION]...
 on_ib() {
-	need ibv_rc_pingpong ib_write_bw rping ibstat ucx_perftest fi_pingpong
+	need ibv_rc_pingpong ib_write_bw rping ibstat rdma ucx_perftest fi_pingpong
 	if [[ $1 == lab ]]; then
 		in_lab 2 1 --profile=connectx5-ib "${@:3}" with_server 198.18.0.2 "$2"
 		return
@@ -117,6 +129,7 @@ for place in one-host lab; do
 		add_test "$place/${tools//_/-}" on_ib $place $tools
 	done
 done
+add_test one-host/multicast on_ib one-host multicast
 add_test virtual-function/rdma-cm on_ib lab rdma_cm_by_ip --grh-required --pkeys=0x7fff,0x8001
 add_test virtual-function/ucx on_ib lab ucx --grh-required --pkeys=0x7fff,0x8001
 

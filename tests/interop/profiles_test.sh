@@ -39,6 +39,7 @@ for profile in connectx5 efa efa-no-write efa-no-rdma; do
 	add_test "$profile/open-mpi/netpipe" on_profile "$profile" netpipe
 	add_test "$profile/open-mpi/four-hosts" on_profile "$profile" mpi_on_four_hosts
 done
+TIME_LIMIT=180 add_test connectx5-ib/suite on_profile connectx5-ib whole_suite
 for profile in efa efa-no-rdma; do
 	TIME_LIMIT=300 add_test "$profile/loss" on_profile "$profile" with_fabric_loss lossy_suite
 done

@@ -303,8 +303,12 @@ static void mlx5_has_no_sqd_and_cuts_wide_values(void **state)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD };
 
 	sim->a->attr.retry_cnt = 10;
+	sim->a->attr.max_rd_atomic = 5;
 	sim_bring_to(sim->a, IBV_QPS_RTS);
 	assert_int_equal(sim->a->qp.attr.retry_cnt, 2);
+	assert_int_equal(sim->a->qp.attr.max_rd_atomic, 8);
+	assert_int_equal(sn_qp_modify(&sim->a->qp, &attr, 1 << 22), EOPNOTSUPP);
+	assert_logged(sim, "name no attribute");
 	assert_int_equal(sn_qp_modify(&sim->a->qp, &attr, IBV_QP_STATE), EINVAL);
 	assert_logged(sim, "has no SQD state");
 }

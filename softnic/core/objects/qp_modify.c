@@ -23,6 +23,7 @@ enum {
 		IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
 	RC_IN_RTS = UC_IN_RTS | IBV_QP_MIN_RNR_TIMER,
 	UD_IN_RTS = IBV_QP_CUR_STATE | IBV_QP_QKEY,
+	KNOWN_TO_LINUX = ((IBV_QP_DEST_QPN << 1) - 1) | IBV_QP_RATE_LIMIT,
 };
 
 /* The specification's table of QP state transition properties. Any state may go to RESET or ERR. */
@@ -104,6 +105,11 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 	const struct masks *masks = masks_for(qp, to);
 	const char *from_name = sn_state_name(sn_qp_state(qp));
 
+	if (mask & ~KNOWN_TO_LINUX && sn_profile_follows_mlx5(qp->nic->profile))
+		return sn_refuse(
+			qp, EOPNOTSUPP,
+			"ibv_modify_qp: the mask has the bits %#x, which name no attribute",
+			mask & ~KNOWN_TO_LINUX);
 	if (!masks)
 		return sn_refuse(qp, EINVAL,
 				 "ibv_modify_qp: a QP cannot go from %s to %s; the way is RESET, "
@@ -145,6 +151,14 @@ static uint32_t value_of(const struct ibv_qp_attr *attr, const struct field *fie
 	return field->size == sizeof(uint16_t) ? *(const uint16_t *)at : *(const uint32_t *)at;
 }
 
+/* mlx5 stores a depth as its logarithm. A depth above the limit is left for the check to refuse. */
+static uint8_t round_read_depth(uint8_t depth)
+{
+	while (depth < SN_MAX_READ_DEPTH && depth & (depth - 1))
+		depth++;
+	return depth;
+}
+
 /* mlx5 copies these attributes into narrower fields without checking them. */
 static void cut_to_field_widths(struct sn_qp *qp, struct ibv_qp_attr *attr, unsigned int mask)
 {
@@ -156,6 +170,8 @@ static void cut_to_field_widths(struct sn_qp *qp, struct ibv_qp_attr *attr, unsi
 	attr->min_rnr_timer &= 31;
 	attr->retry_cnt &= 7;
 	attr->rnr_retry &= 7;
+	attr->max_rd_atomic = round_read_depth(attr->max_rd_atomic);
+	attr->max_dest_rd_atomic = round_read_depth(attr->max_dest_rd_atomic);
 }
 
 static int check_keys(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
