@@ -103,6 +103,9 @@ libnic_la_SOURCES = \
 	softnic/core/rc/diagnosis.c softnic/core/rc/diagnosis.h \
 	softnic/core/rc/ops.c \
 	softnic/core/rc/requester.c softnic/core/rc/requester.h \
+	softnic/core/rc/rd_atomic.c softnic/core/rc/rd_atomic.h \
+	softnic/core/rc/rejection.c softnic/core/rc/rejection.h \
+	softnic/core/rc/request_checks.c softnic/core/rc/request_checks.h \
 	softnic/core/rc/responder.c softnic/core/rc/responder.h \
 	softnic/core/rc/responses.c softnic/core/rc/responses.h \
 	softnic/core/rc/retry.c softnic/core/rc/retry.h \

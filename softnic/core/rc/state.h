@@ -126,4 +126,11 @@ static inline struct sn_responder *sn_responder_of(const struct sn_qp *qp)
 	return &((struct sn_rc_state *)qp->transport_state)->responder;
 }
 
+/* Give up the message that has begun at @resp. The next message reuses its receive. */
+static inline void sn_responder_abandon_message(struct sn_responder *resp)
+{
+	resp->message = 0;
+	resp->received_bytes = 0;
+}
+
 #endif

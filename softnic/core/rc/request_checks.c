@@ -1,0 +1,86 @@
+#include "softnic/core/rc/request_checks.h"
+
+#include <inttypes.h>
+
+#include "softnic/core/objects/mw.h"
+
+static bool check_order(const struct sn_qp *qp, const struct sn_packet *packet, struct sn_why *why)
+{
+	unsigned int flags = sn_packet_flags(packet);
+	unsigned int continues = flags & SN_IS_FIRST ? 0 : flags & (SN_IS_SEND | SN_IS_WRITE);
+
+	if (continues != sn_responder_of(qp)->message)
+		return sn_because(why, "it came %s",
+				  sn_responder_of(qp)->message ? "within another message"
+							       : "without a FIRST packet");
+	return true;
+}
+
+static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet, struct sn_why *why)
+{
+	unsigned int flags = sn_packet_flags(packet);
+
+	if (packet->payload_bytes > qp->mtu_bytes ||
+	    (!(flags & SN_IS_LAST) && packet->payload_bytes != qp->mtu_bytes))
+		return sn_because(
+			why,
+			"it has %u bytes and the responder's path MTU is %u; both QPs must have "
+			"the same path_mtu",
+			packet->payload_bytes, qp->mtu_bytes);
+	if (!(flags & SN_IS_FIRST) && !packet->payload_bytes)
+		return sn_because(why, "it is empty");
+	if (flags & SN_HAS_RETH && packet->dma_bytes > qp->nic->profile->max_message_bytes)
+		return sn_because(why, "its length, %u, is above max_msg_sz, %u", packet->dma_bytes,
+				  qp->nic->profile->max_message_bytes);
+	if (flags & SN_IS_WRITE) {
+		uint32_t left_bytes = flags & SN_IS_FIRST
+					      ? packet->dma_bytes
+					      : sn_responder_of(qp)->write_bytes -
+							sn_responder_of(qp)->received_bytes;
+
+		if (flags & SN_IS_LAST ? packet->payload_bytes != left_bytes
+				       : packet->payload_bytes >= left_bytes)
+			return sn_because(why, "it has %u bytes where its RETH leaves %u",
+					  packet->payload_bytes, left_bytes);
+	}
+	return true;
+}
+
+static uint32_t count_unanswered_rd_atomics(const struct sn_responder *resp)
+{
+	uint32_t count = 0;
+
+	for (int i = 0; resp->pending_resources && i < SN_MAX_READ_DEPTH; i++)
+		count += resp->resources[i].is_pending && !resp->resources[i].answered;
+	return count;
+}
+
+static bool check_operation(const struct sn_qp *qp, const struct sn_packet *packet,
+			    struct sn_why *why)
+{
+	unsigned int flags = sn_packet_flags(packet);
+	unsigned int allowed = qp->attr.qp_access_flags;
+
+	if (flags & SN_IS_WRITE && !(allowed & IBV_ACCESS_REMOTE_WRITE))
+		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_WRITE");
+	if (flags & SN_IS_READ && !(allowed & IBV_ACCESS_REMOTE_READ))
+		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_READ");
+	if (flags & SN_IS_ATOMIC && !(allowed & IBV_ACCESS_REMOTE_ATOMIC))
+		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_ATOMIC");
+	if (flags & SN_IS_ATOMIC && packet->va % SN_ATOMIC_BYTES)
+		return sn_because(why, "its address, %#" PRIx64 ", is not 8-byte aligned",
+				  packet->va);
+	if (flags & (SN_IS_READ | SN_IS_ATOMIC) &&
+	    count_unanswered_rd_atomics(sn_responder_of(qp)) >= qp->attr.max_dest_rd_atomic)
+		return sn_because(why,
+				  "it exceeds max_dest_rd_atomic, %u, which must be at least 1 and "
+				  "at least the peer's max_rd_atomic",
+				  qp->attr.max_dest_rd_atomic);
+	return !(flags & SN_HAS_IETH) || sn_mw_may_invalidate(qp->pd, qp->qpn, packet->rkey, why);
+}
+
+bool sn_request_is_valid(const struct sn_qp *qp, const struct sn_packet *packet, struct sn_why *why)
+{
+	return check_order(qp, packet, why) && check_length(qp, packet, why) &&
+	       check_operation(qp, packet, why);
+}
