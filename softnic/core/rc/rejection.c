@@ -76,9 +76,12 @@ static SN_COLD bool apply_fault_rules(struct sn_qp *qp, const struct sn_packet *
 void sn_reject_with_receive(struct sn_qp *qp, const struct sn_packet *packet,
 			    enum ibv_wc_status status, const struct sn_why *why)
 {
+	const char *lead = sn_packet_flags(packet) & SN_IS_SEND
+				   ? "a SEND cannot be stored: "
+				   : "a WRITE with immediate data cannot be stored: ";
+
 	nak_failed_receive(qp, packet, status, why);
-	sn_fail_receive(qp, status, "%s%s",
-			status == IBV_WC_LOC_LEN_ERR ? "" : "a SEND cannot be stored: ", why->text);
+	sn_fail_receive(qp, status, "%s%s", status == IBV_WC_LOC_LEN_ERR ? "" : lead, why->text);
 }
 
 bool sn_claim_receive_or_reject(struct sn_qp *qp, const struct sn_packet *packet)
@@ -109,17 +112,26 @@ bool sn_access_or_reject(struct sn_qp *qp, const struct sn_packet *packet,
 	return false;
 }
 
-/* Return the failure of the receive for which the SEND @packet gets the NAK of @status. */
+/* Return the failure of the receive for which @packet gets the NAK of @status. */
 static enum ibv_wc_status receive_status_for(const struct sn_packet *packet,
 					     enum ibv_wc_status status)
 {
+	if (sn_packet_flags(packet) & SN_IS_WRITE)
+		return IBV_WC_LOC_ACCESS_ERR;
 	if (status == IBV_WC_REM_INV_REQ_ERR)
 		return IBV_WC_LOC_LEN_ERR;
 	/* An empty message uses no lkey. */
 	return packet->payload_bytes ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_QP_OP_ERR;
 }
 
-/* A SEND gets such a NAK on hardware because its receive has failed. */
+/* Return whether hardware fails a receive when it gives @packet the NAK of @status. */
+static bool nak_fails_receive(const struct sn_packet *packet, enum ibv_wc_status status)
+{
+	unsigned int flags = sn_packet_flags(packet);
+
+	return flags & SN_IS_SEND || (flags & SN_HAS_IMM && status == IBV_WC_REM_ACCESS_ERR);
+}
+
 void sn_reject_injected(struct sn_qp *qp, const struct sn_packet *packet, enum ibv_wc_status status)
 {
 	struct sn_injection injection = { receive_status_for(packet, status),
@@ -127,7 +139,7 @@ void sn_reject_injected(struct sn_qp *qp, const struct sn_packet *packet, enum i
 	struct sn_why why;
 
 	sn_why_set(&why, SN_INJECTED_BY, injection.source);
-	if (!(sn_packet_flags(packet) & SN_IS_SEND))
+	if (!nak_fails_receive(packet, status))
 		sn_reject_request(qp, packet, nak_for_status(status), &why);
 	else if (sn_claim_receive_or_reject(qp, packet))
 		inject_receive_failure(qp, packet, injection);

@@ -69,6 +69,10 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 	}
 }
 
+/*
+ * Only the last packet of a WRITE shows that it has immediate data, so a bad rkey fails a receive
+ * only if it is found in that packet.
+ */
 static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
@@ -93,9 +97,14 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 				   .va = resp->write_va + resp->received_bytes,
 				   .len_bytes = packet->payload_bytes,
 				   .in = packet->payload };
+	struct sn_why why;
 
-	if (sn_access_or_reject(qp, packet, &store))
+	if (sn_memory_access(qp->pd, &store, &why))
 		finish_packet(qp, packet);
+	else if (flags & SN_HAS_IMM && qp->transport->is_reliable)
+		sn_reject_with_receive(qp, packet, IBV_WC_LOC_ACCESS_ERR, &why);
+	else
+		sn_reject_request(qp, packet, SN_NAK_ACCESS, &why);
 }
 
 static void execute_request(struct sn_qp *qp, const struct sn_packet *packet)
