@@ -59,6 +59,7 @@ libnic_la_SOURCES = \
 	softnic/core/efa/srd.h \
 	softnic/core/gids.c softnic/core/gids.h \
 	softnic/core/loss.h \
+	softnic/core/newer_verbs.h \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \
 	softnic/core/objects/completion.c softnic/core/objects/completion.h \

@@ -8,8 +8,8 @@
 #include "softnic/host/totals_file.h"
 #include "softnic/os/report.h"
 
-static const char *const verb_names[SN_TOTAL_VERBS] = { "SEND", "RDMA WRITE", "RDMA READ",
-							"atomic" };
+static const char *const verb_names[SN_TOTAL_VERBS] = { "SEND",	  "RDMA WRITE",	  "RDMA READ",
+							"atomic", "atomic write", "flush" };
 
 static _Noreturn void refuse_to_begin(struct sn_summary *summary, const char *option,
 				      const char *cause)

@@ -8,14 +8,12 @@
 #include "decode/progress.h"
 
 enum {
-	OP_FLUSH = 0x1c,
-	OP_ATOMIC_WRITE = 0x1d,
 	SERVICE_RD = 0x40,
 	SLOT_BITS = 5,
 	MIB = 1 << 20,
 };
 
-/* Return whether the opcode is of XRC or RD, is FLUSH or ATOMIC_WRITE, or is a manufacturer's. */
+/* Return whether the opcode is of XRC or RD, or is a manufacturer's. */
 static bool is_unsupported(const struct dec_packet *packet)
 {
 	const struct sn_packet *parsed = &packet->parsed;
@@ -27,8 +25,7 @@ static bool is_unsupported(const struct dec_packet *packet)
 		       (packet->has_headers &&
 			(parsed->chunk.seq >> SLOT_BITS & SN_24_BITS) != parsed->psn);
 	return !sn_opcodes[opcode].name &&
-	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD || opcode == OP_FLUSH ||
-		opcode == OP_ATOMIC_WRITE);
+	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD);
 }
 
 void dec_packet_parse(struct dec_packet *packet)

@@ -48,6 +48,9 @@ static const char *nak_cause(struct dec_analysis *analysis, const struct dec_pro
 	if (request.flags & SN_IS_SEND)
 		return "The message is longer than the posted receive, or the two QPs have "
 		       "different path MTUs.";
+	if (request.flags & (SN_IS_FLUSH | SN_IS_ATOMIC_WRITE))
+		return "The responder's device or its qp_access_flags lack this operation, its "
+		       "max_dest_rd_atomic is too low, or an atomic write is misaligned.";
 	if (request.flags & (SN_IS_READ | SN_IS_ATOMIC))
 		return "The responder's qp_access_flags lack this operation, more READs and "
 		       "atomics are in flight than its max_dest_rd_atomic, or an atomic is "

@@ -85,7 +85,8 @@ const char *dec_verb_name(enum dec_verb verb)
 {
 	static const char *const names[] = { "SEND",	     "SEND_WITH_IMM",  "SEND_WITH_INV",
 					     "WRITE",	     "WRITE_WITH_IMM", "READ",
-					     "COMPARE_SWAP", "FETCH_ADD" };
+					     "COMPARE_SWAP", "FETCH_ADD",      "ATOMIC_WRITE",
+					     "FLUSH" };
 
 	return names[verb];
 }
@@ -120,6 +121,10 @@ enum dec_verb dec_verb_of(const struct dec_packet *packet)
 	if (packet->flags & SN_IS_ATOMIC)
 		return packet->parsed.opcode == SN_OP_FETCH_ADD ? DEC_VERB_FETCH_ADD
 								: DEC_VERB_COMPARE_SWAP;
+	if (packet->flags & SN_IS_ATOMIC_WRITE)
+		return DEC_VERB_ATOMIC_WRITE;
+	if (packet->flags & SN_IS_FLUSH)
+		return DEC_VERB_FLUSH;
 	if (packet->flags & SN_IS_WRITE)
 		return packet->flags & SN_HAS_IMM ? DEC_VERB_WRITE_IMM : DEC_VERB_WRITE;
 	if (packet->flags & SN_HAS_IETH)
@@ -149,6 +154,20 @@ static void describe_target(struct dec_strbuf *buf, const struct dec_packet *pac
 			   packet->parsed.rkey);
 }
 
+static void describe_flush(struct dec_strbuf *buf, const struct sn_packet *parsed)
+{
+	if (!sn_flush_is_valid(parsed->flush_type, parsed->flush_level)) {
+		dec_append(buf, ", placement type 0x%x, selectivity level %u", parsed->flush_type,
+			   parsed->flush_level);
+		return;
+	}
+	dec_append(buf, ", makes %s %s",
+		   parsed->flush_level == SN_FLUSH_MR ? "the whole MR"
+						      : dec_count(parsed->dma_bytes, "byte").text,
+		   (const char *const[]){ NULL, "visible", "persistent",
+					  "visible and persistent" }[parsed->flush_type]);
+}
+
 static void describe_operands(struct dec_strbuf *buf, const struct dec_packet *packet)
 {
 	const struct sn_packet *parsed = &packet->parsed;
@@ -160,6 +179,8 @@ static void describe_operands(struct dec_strbuf *buf, const struct dec_packet *p
 	if (parsed->opcode == SN_OP_COMPARE_SWAP)
 		dec_append(buf, ", compare 0x%" PRIx64 ", swap 0x%" PRIx64, parsed->compare,
 			   parsed->swap_add);
+	if (packet->flags & SN_HAS_FETH)
+		describe_flush(buf, parsed);
 	if (packet->flags & SN_HAS_IMM)
 		dec_append(buf, ", immediate 0x%x", parsed->imm);
 	if (packet->flags & SN_HAS_IETH)
@@ -261,7 +282,7 @@ void dec_describe_packet(struct dec_strbuf *buf, const struct dec_packet *packet
 		dec_append(buf, ", the first of a cut batch");
 	else if (has_payload)
 		dec_append(buf, ", %s", dec_count(parsed->payload_bytes, "byte").text);
-	if (packet->flags & SN_HAS_RETH && packet->has_headers)
+	if (packet->flags & SN_HAS_RETH && !(packet->flags & SN_IS_FLUSH) && packet->has_headers)
 		dec_append(buf, has_payload ? " of %s" : ", for %s bytes",
 			   dec_number(parsed->dma_bytes).text);
 	describe_target(buf, packet);

@@ -164,7 +164,7 @@ static void update_flow(struct dec_flow *flow, const struct dec_packet *packet)
 		return;
 	}
 	dec_psn_range_add(&flow->requests, parsed->psn);
-	flow->has_rd_atomic |= !!(packet->flags & (SN_IS_READ | SN_IS_ATOMIC));
+	flow->has_rd_atomic |= !!(packet->flags & SN_IS_RD_ATOMIC);
 	if (packet->flags & SN_IS_READ)
 		flow->read_psns = sn_max(flow->read_psns, parsed->dma_bytes / MIN_MTU_BYTES);
 }

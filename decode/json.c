@@ -277,6 +277,11 @@ static void set_headers(json_t *object, const struct dec_packet *packet, unsigne
 		set_hex(object, "swap_add", parsed->swap_add);
 		set_hex(object, "compare", parsed->compare);
 	}
+	if (flags & SN_HAS_FETH) {
+		set_number(object, "flush_type", parsed->flush_type);
+		set_number(object, "flush_level", parsed->flush_level);
+		set_number(object, "flush_bytes", parsed->dma_bytes);
+	}
 	if (flags & SN_HAS_AETH) {
 		set_number(object, "syndrome", parsed->syndrome);
 		set_number(object, "msn", parsed->msn);
@@ -307,7 +312,8 @@ static json_t *operation_json(struct dec_analysis *analysis, const struct dec_pa
 	set_text(object, "outcome", outcomes[view.op.outcome]);
 	set_if(object, "answer_packet", view.answered, view.op.answer + 1LL);
 	set_if(object, "latency_ns", view.answered, view.latency_ns);
-	set_headers(object, &view.head, SN_HAS_DETH | SN_HAS_RETH | SN_HAS_ATOMIC_ETH);
+	set_headers(object, &view.head,
+		    SN_HAS_DETH | SN_HAS_FETH | SN_HAS_RETH | SN_HAS_ATOMIC_ETH);
 	set_headers(object, &view.tail, SN_HAS_IMM | SN_HAS_IETH);
 	if (view.answered && view.op.verb > DEC_VERB_READ && !view.op.partial)
 		set_headers(object, &view.answer, SN_HAS_ATOMIC_ACK_ETH);

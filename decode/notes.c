@@ -36,7 +36,7 @@ static const struct note {
 	     "of an ACK or another response, with no request resent: the network or the capture "
 	     "repeats packets, and a requester ignores these"),
 	NOTE(unsupported_packets, "packet",
-	     "of XRC, RD, FLUSH, ATOMIC_WRITE or a vendor's opcode: listed, but not followed"),
+	     "of XRC, RD or a vendor's opcode: listed, but not followed"),
 	NOTE(untracked, "packet", "past the limit on QPs: not followed; filter the capture first"),
 };
 

@@ -94,6 +94,10 @@ const HEADERS = [
     ["fragments", "Fragments", "The packets of the chunk, which come in any order."],
     ["message_bytes", "Message", "The bytes of the whole message."],
   ]],
+  ["FETH, the kind of flush", [
+    ["flush_type", "Placement", "1 makes earlier WRITEs visible to all, 2 makes them persistent, and 3 does both."],
+    ["flush_level", "Selectivity", "0 covers the range of the RETH, and 1 the whole memory region."],
+  ]],
   ["RETH or AtomicETH: the remote memory", [
     ["va", "Address", "In the responder's memory region."],
     ["rkey", "R_Key", "Names that region, and grants the access.", hex],

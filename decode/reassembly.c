@@ -25,7 +25,7 @@ struct dec_request dec_request_from(const struct dec_stream *stream,
 		request.bytes = SN_ATOMIC_BYTES;
 	if (packet->flags & SN_HAS_RETH && !packet->has_headers) {
 		request.flags &= ~SN_HAS_RETH;
-	} else if (packet->flags & SN_HAS_RETH) {
+	} else if (packet->flags & SN_HAS_RETH && !(packet->flags & SN_IS_FLUSH)) {
 		request.bytes = packet->parsed.dma_bytes;
 		request.size_known = true;
 	}

@@ -104,7 +104,7 @@ static void classify_resend(struct dec_stream *stream, const struct dec_packet *
 	uint32_t psn = packet->parsed.psn;
 	const struct dec_missing_psn *missing = dec_missing_find(stream, psn, false);
 	int64_t wait_ns = packet->record.time_ns - (request ? request->sent_ns : stream->last_ns);
-	bool is_rd_atomic = packet->flags & (SN_IS_READ | SN_IS_ATOMIC);
+	bool is_rd_atomic = packet->flags & SN_IS_RD_ATOMIC;
 	bool skipped =
 		is_gap(stream, request, seq) || (missing && missing->reason == DEC_BEFORE_CAPTURE &&
 						 (is_rd_atomic || seq >= stream->acked));

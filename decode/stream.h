@@ -22,7 +22,7 @@ struct dec_request {
 	uint32_t got;	 /* how many of its responses have arrived in order */
 	uint32_t resent;
 	uint32_t bytes;
-	uint16_t flags; /* the opcode's enum sn_op_flag bits */
+	uint32_t flags; /* the opcode's enum sn_op_flag bits */
 	uint8_t verb;
 	bool span_known : 1; /* @span is final, and does not grow with the responses. */
 	/* @bytes is known. With a RETH, it is the size of the whole message. */
@@ -141,10 +141,11 @@ struct dec_stream {
 	uint32_t cm_problem;
 };
 
-/* Return whether @request is a READ or an atomic, which only its own responses can complete. */
+/* Return whether @request is of a kind, such as a READ, that only its own responses can complete.
+ */
 static inline bool dec_request_is_rd_atomic(const struct dec_request *request)
 {
-	return request->flags & (SN_IS_READ | SN_IS_ATOMIC);
+	return request->flags & SN_IS_RD_ATOMIC;
 }
 
 /*

@@ -62,7 +62,7 @@ void dec_validate_request(struct dec_stream *stream, const struct dec_packet *pa
 		raise_violation(stream, packet, DEC_NO_LAST, 0, 0);
 	else if (in_order && !(packet->flags & SN_IS_FIRST) && sequence->open != kind)
 		raise_violation(stream, packet, DEC_NO_FIRST, 0, 0);
-	if (packet->flags & SN_HAS_ATOMIC_ETH && packet->has_headers &&
+	if (packet->flags & (SN_IS_ATOMIC | SN_IS_ATOMIC_WRITE) && packet->has_headers &&
 	    packet->parsed.va % SN_ATOMIC_BYTES)
 		raise_violation(stream, packet, DEC_MISALIGNED, 0, 0);
 	check_write_length(stream, packet, in_order);

@@ -255,6 +255,22 @@ void sn_abi_mark_extended(union sn_abi_qp *qp)
 	memcpy(qp->room + library.qp_mask_offset, &(uint32_t){ QP_IS_EXTENDED }, sizeof(uint32_t));
 }
 
+static size_t wr_op_offset(enum sn_abi_wr_op op)
+{
+	return offsetof(struct ibv_qp_ex, wr_abort) + (op + 1) * sizeof(any_function);
+}
+
+bool sn_abi_has_wr_op(enum sn_abi_wr_op op)
+{
+	return wr_op_offset(op) < library.qp_mask_offset;
+}
+
+void sn_abi_set_wr_op(union sn_abi_qp *qp, enum sn_abi_wr_op op, any_function function)
+{
+	if (sn_abi_has_wr_op(op))
+		memcpy(qp->room + wr_op_offset(op), &function, sizeof(function));
+}
+
 /* Find the private comp_mask of a QP, by marking each word behind the members that we fill in. */
 static bool locate_qp_mask(void)
 {

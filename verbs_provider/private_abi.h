@@ -120,6 +120,19 @@ enum sn_registration sn_abi_register(const struct sn_driver *driver, sn_abi_test
 /* Make ibv_qp_to_qp_ex() accept @qp. */
 void sn_abi_mark_extended(union sn_abi_qp *qp);
 
+/* The operations that newer releases have added to struct ibv_qp_ex, in their order after wr_abort.
+ */
+enum sn_abi_wr_op {
+	SN_ABI_WR_ATOMIC_WRITE,
+	SN_ABI_WR_FLUSH
+};
+
+/* Return whether the struct ibv_qp_ex of the loaded libibverbs has a member for @op. */
+bool sn_abi_has_wr_op(enum sn_abi_wr_op op);
+
+/* Store @function in the member of @qp for @op. Does nothing if there is no such member. */
+void sn_abi_set_wr_op(union sn_abi_qp *qp, enum sn_abi_wr_op op, void (*function)(void));
+
 /* Close the descriptors of @context and free it. This is the last step of free_context. */
 void sn_abi_free_context(struct ibv_context *context);
 

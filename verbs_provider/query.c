@@ -102,6 +102,13 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 		full_attr.hca_core_clock = CLOCK_KHZ;
 	}
 	full_attr.device_cap_flags_ex = full_attr.orig_attr.device_cap_flags;
+	if (sn_profile_can(profile, SN_CAN_FLUSH)) {
+		full_attr.device_cap_flags_ex |= SN_IBV_DEVICE_FLUSH_GLOBAL |
+						 SN_IBV_DEVICE_FLUSH_PERSISTENT |
+						 SN_IBV_DEVICE_ATOMIC_WRITE;
+		full_attr.odp_caps.per_transport_caps.rc_odp_caps |=
+			SN_IBV_ODP_SUPPORT_FLUSH | SN_IBV_ODP_SUPPORT_ATOMIC_WRITE;
+	}
 	/* The program's struct may be older or newer than ours. */
 	memset(attr, 0, attr_bytes);
 	memcpy(attr, &full_attr, sn_min(attr_bytes, sizeof(full_attr)));

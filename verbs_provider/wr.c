@@ -124,6 +124,24 @@ static void wr_atomic_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va
 	begin_atomic_wr(ex, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, va, add);
 }
 
+static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, const void *bytes)
+{
+	struct ibv_send_wr *wr = begin_atomic_wr(ex, SN_IBV_WR_ATOMIC_WRITE, rkey, va, 0);
+
+	sn_dma_copy_from(&wr->wr.atomic.swap, bytes, SN_ATOMIC_BYTES);
+}
+
+static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t va, size_t len_bytes,
+		     uint8_t type, uint8_t level)
+{
+	union sn_flush_operand flush = { .len_bytes = len_bytes, .type = type, .level = level };
+
+	if (level == SN_FLUSH_RANGE && len_bytes > UINT32_MAX)
+		fail_batch(qp_of(ex)->batch, EINVAL,
+			   "the range of a flush must be below 4 GiB; use IBV_FLUSH_MR");
+	begin_atomic_wr(ex, SN_IBV_WR_FLUSH, rkey, va, 0)->wr.atomic.swap = flush.word;
+}
+
 static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 		       const struct ibv_mw_bind_info *info)
 {
@@ -324,6 +342,12 @@ uint64_t sn_wr_unsupported_ops(const struct sn_profile *profile, enum ibv_qp_typ
 	for (enum ibv_wr_opcode opcode = 0; opcode <= IBV_WR_SEND_WITH_INV; opcode++)
 		if (has_operation(profile, type, opcode))
 			send_ops_flags &= ~(UINT64_C(1) << opcode);
+	if (!sn_profile_can(profile, SN_CAN_FLUSH) || !sn_operation_find(type, SN_IBV_WR_FLUSH))
+		return send_ops_flags;
+	if (sn_abi_has_wr_op(SN_ABI_WR_ATOMIC_WRITE))
+		send_ops_flags &= ~SN_IBV_QP_EX_WITH_ATOMIC_WRITE;
+	if (sn_abi_has_wr_op(SN_ABI_WR_FLUSH))
+		send_ops_flags &= ~SN_IBV_QP_EX_WITH_FLUSH;
 	return send_ops_flags;
 }
 
@@ -365,6 +389,8 @@ int sn_wr_init(struct sn_verbs_qp *qp)
 				      .cap = *cap,
 				      .staged_wr_bytes = sizeof(struct staged_wr) + data_bytes };
 	set_wr_ops(&qp->abi.ex);
+	sn_abi_set_wr_op(&qp->abi, SN_ABI_WR_ATOMIC_WRITE, (void (*)(void))wr_atomic_write);
+	sn_abi_set_wr_op(&qp->abi, SN_ABI_WR_FLUSH, (void (*)(void))wr_flush);
 	sn_abi_mark_extended(&qp->abi);
 	return 0;
 }

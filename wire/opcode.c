@@ -5,7 +5,8 @@
 	 !!((f)&SN_HAS_CHUNK) * SN_CHUNK_BYTES + !!((f)&SN_HAS_RETH) * SN_RETH_BYTES +           \
 	 !!((f)&SN_HAS_ATOMIC_ETH) * SN_ATOMIC_ETH_BYTES + !!((f)&SN_HAS_AETH) * SN_AETH_BYTES + \
 	 !!((f)&SN_HAS_ATOMIC_ACK_ETH) * SN_ATOMIC_ACK_ETH_BYTES +                               \
-	 !!((f)&SN_HAS_IMM) * SN_IMM_BYTES + !!((f)&SN_HAS_IETH) * SN_IETH_BYTES)
+	 !!((f)&SN_HAS_FETH) * SN_FETH_BYTES + !!((f)&SN_HAS_IMM) * SN_IMM_BYTES +               \
+	 !!((f)&SN_HAS_IETH) * SN_IETH_BYTES)
 
 #define ROW(service, op, f) [SN_##service | SN_OP_##op] = { #service "_" #op, f, HEADER_BYTES(f) }
 #define EFA_ROW(service, op, name, f) \
@@ -45,6 +46,8 @@ const struct sn_opcode_info sn_opcodes[256] = {
 	ROW(RC, FETCH_ADD, SN_IS_ATOMIC | ONLY | SN_HAS_ATOMIC_ETH),
 	ROW(RC, SEND_LAST_INV, SEND | SN_IS_LAST | SN_HAS_IETH),
 	ROW(RC, SEND_ONLY_INV, SEND | ONLY | SN_HAS_IETH),
+	ROW(RC, FLUSH, SN_IS_FLUSH | ONLY | SN_HAS_FETH | SN_HAS_RETH),
+	ROW(RC, ATOMIC_WRITE, SN_IS_ATOMIC_WRITE | ONLY | SN_HAS_RETH | SN_HAS_PAYLOAD),
 	ROW(UD, SEND_ONLY, SEND | ONLY | SN_HAS_DETH),
 	ROW(UD, SEND_ONLY_IMM, SEND | ONLY | SN_HAS_DETH | SN_HAS_IMM),
 	EFA_ROW(SRD, SEND_ONLY, "SEND", SEND),

@@ -43,6 +43,8 @@ enum sn_op {
 	SN_OP_FETCH_ADD = 0x14,
 	SN_OP_SEND_LAST_INV = 0x16,
 	SN_OP_SEND_ONLY_INV = 0x17,
+	SN_OP_FLUSH = 0x1c,
+	SN_OP_ATOMIC_WRITE = 0x1d,
 	/* RoCEv2's congestion notification packet. This is a whole opcode, with no service. */
 	SN_OP_CNP = 0x81,
 };
@@ -68,6 +70,13 @@ enum sn_op_flag {
 	SN_IS_LAST = 1 << 14,
 	/* The packet has a chunk header, which follows the DETH. */
 	SN_HAS_CHUNK = 1 << 15,
+	/* These two operations are each answered by an empty READ response. */
+	SN_IS_FLUSH = 1 << 16,
+	SN_IS_ATOMIC_WRITE = 1 << 17,
+	/* The packet has a flush header, which precedes the RETH. */
+	SN_HAS_FETH = 1 << 18,
+	/* The operations that only their own response can complete. */
+	SN_IS_RD_ATOMIC = SN_IS_READ | SN_IS_ATOMIC | SN_IS_FLUSH | SN_IS_ATOMIC_WRITE,
 };
 
 enum {
@@ -75,6 +84,7 @@ enum {
 	SN_DEST_QPN_AT = 5,
 	SN_DETH_BYTES = 8,
 	SN_CHUNK_BYTES = 16,
+	SN_FETH_BYTES = 4,
 	SN_RETH_BYTES = 16,
 	SN_ATOMIC_ETH_BYTES = 28,
 	SN_AETH_BYTES = 4,
@@ -85,7 +95,7 @@ enum {
 
 struct sn_opcode_info {
 	const char *name;     /* NULL if the opcode is reserved or its service is not supported */
-	uint16_t flags;	      /* enum sn_op_flag bits */
+	uint32_t flags;	      /* enum sn_op_flag bits */
 	uint8_t header_bytes; /* the length of the BTH and all other headers */
 };
 

@@ -16,6 +16,13 @@ enum {
 	BTH_ACK_REQUEST = 0x80,
 };
 
+/* These are the bit fields in the last byte of the FETH. */
+enum {
+	FETH_TYPE_MASK = 0x0f,
+	FETH_LEVEL_SHIFT = 4,
+	FETH_LEVEL_MASK = 0x03,
+};
+
 static void parse_bth(struct sn_packet *packet, const uint8_t *at)
 {
 	*packet = (struct sn_packet){
@@ -45,6 +52,11 @@ static void parse_extensions(struct sn_packet *packet, const uint8_t *at)
 		packet->chunk = (struct sn_chunk_header){ sn_get64(at), at[8], at[9],
 							  sn_get16(at + 10), sn_get32(at + 12) };
 		at += SN_CHUNK_BYTES;
+	}
+	if (flags & SN_HAS_FETH) {
+		packet->flush_type = at[3] & FETH_TYPE_MASK;
+		packet->flush_level = at[3] >> FETH_LEVEL_SHIFT & FETH_LEVEL_MASK;
+		at += SN_FETH_BYTES;
 	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		packet->va = sn_get64(at);
@@ -116,6 +128,11 @@ static void encode_extensions(uint8_t *at, const struct sn_packet *packet)
 		sn_put16(at + 10, packet->chunk.fragment_bytes);
 		sn_put32(at + 12, packet->chunk.message_bytes);
 		at += SN_CHUNK_BYTES;
+	}
+	if (flags & SN_HAS_FETH) {
+		sn_put32(at, (packet->flush_level & FETH_LEVEL_MASK) << FETH_LEVEL_SHIFT |
+				     (packet->flush_type & FETH_TYPE_MASK));
+		at += SN_FETH_BYTES;
 	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		sn_put64(at, packet->va);

@@ -44,6 +44,14 @@ enum {
 	SN_NAK_OPERATIONAL = SN_AETH_NAK | 3,
 };
 
+/* The placement types and the selectivity levels of a FETH. Verbs uses the same numbers. */
+enum {
+	SN_FLUSH_GLOBAL = 1 << 0,
+	SN_FLUSH_PERSISTENT = 1 << 1,
+	SN_FLUSH_RANGE = 0,
+	SN_FLUSH_MR = 1,
+};
+
 /* The header that places a packet of SRD or of EFA's UD within its chunk. */
 struct sn_chunk_header {
 	uint64_t seq; /* the chunk's sequence number, whose low five bits are its slot */
@@ -82,6 +90,9 @@ struct sn_packet {
 	uint64_t original;
 	/* ImmDt */
 	uint32_t imm;
+	/* FETH */
+	uint8_t flush_type;
+	uint8_t flush_level;
 
 	const uint8_t *payload;
 	uint32_t payload_bytes; /* without the pad */
@@ -91,6 +102,12 @@ struct sn_packet {
 static inline unsigned int sn_packet_flags(const struct sn_packet *packet)
 {
 	return sn_opcodes[packet->opcode].flags;
+}
+
+/* Return whether a flush may have the placement @type and the selectivity @level. */
+static inline bool sn_flush_is_valid(unsigned int type, unsigned int level)
+{
+	return type && !(type & ~(SN_FLUSH_GLOBAL | SN_FLUSH_PERSISTENT)) && level <= SN_FLUSH_MR;
 }
 
 /* Return the offset of the payload of @packet within its chunk. It must have a chunk header. */

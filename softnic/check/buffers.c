@@ -205,7 +205,7 @@ static bool is_visible_without_polling(const struct sn_packet *packet)
 {
 	unsigned int flags = sn_packet_flags(packet);
 
-	return flags & (SN_IS_WRITE | SN_IS_ATOMIC) ||
+	return flags & (SN_IS_WRITE | SN_IS_ATOMIC | SN_IS_ATOMIC_WRITE) ||
 	       (flags & SN_IS_READ && flags & SN_IS_RESPONSE) || packet->dest_qpn == SN_CM_QPN;
 }
 

@@ -112,7 +112,7 @@ const struct sn_profile sn_default_profile = {
 	CA_TRAITS,
 	ROCE_PORT(SN_GIDS_PLAIN),
 	ROCE_LIMITS,
-	.features = CONNECTX | SN_CAN_RESIZE_SRQ,
+	.features = CONNECTX | SN_CAN_RESIZE_SRQ | SN_CAN_FLUSH,
 	.max_srq_wr = 1 << 15,
 	.max_inline_bytes = 1024,
 };

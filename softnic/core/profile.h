@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "softnic/core/gids.h"
+#include "softnic/core/newer_verbs.h"
 
 /* These size arrays, so no profile may exceed them. */
 enum {
@@ -28,7 +29,8 @@ enum sn_rounding {
 enum sn_feature {
 	SN_CAN_READ = 1 << 0,
 	SN_CAN_WRITE = 1 << 1,
-	SN_CAN_PAGE = 1 << 2, /* on-demand paging */
+	SN_CAN_PAGE = 1 << 2,	/* on-demand paging */
+	SN_CAN_FLUSH = 1 << 16, /* flush and atomic write */
 	SN_CAN_REREGISTER = 1 << 3,
 	SN_CAN_RESIZE_CQ = 1 << 4,
 	SN_CAN_RESIZE_SRQ = 1 << 5,

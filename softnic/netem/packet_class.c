@@ -7,7 +7,7 @@
 #include "wire/srd.h"
 
 enum {
-	OPERATION = SN_IS_SEND | SN_IS_WRITE | SN_IS_READ | SN_IS_ATOMIC | SN_IS_RESPONSE
+	OPERATION = SN_IS_SEND | SN_IS_WRITE | SN_IS_RD_ATOMIC | SN_IS_RESPONSE
 };
 
 /* A family is a name for the opcodes whose flags, masked with @mask, equal @flags. */

@@ -15,11 +15,14 @@ enum {
 	WRITE = 1 << SN_WR_WRITE | WRITE_IMM,
 	READ = 1 << SN_WR_READ,
 	ATOMIC = 1 << SN_WR_ATOMIC,
+	ATOMIC_WRITE = 1 << SN_WR_ATOMIC_WRITE,
+	FLUSH = 1 << SN_WR_FLUSH,
 	BIND_MW = 1 << SN_WR_BIND_MW,
 	LOCAL_INV = 1 << SN_WR_LOCAL_INV,
 	RECV = 1 << SN_WR_RECV,
 	RECV_IMM = 1 << SN_WR_RECV_IMM,
-	ONE_SIDED = WRITE | READ | ATOMIC,
+	WITH_SGES = SEND | WRITE | READ | ATOMIC,
+	ONE_SIDED = WRITE | READ | ATOMIC | ATOMIC_WRITE | FLUSH,
 	MESSAGES = SEND | ONE_SIDED,
 	SEND_QUEUE = MESSAGES | BIND_MW | LOCAL_INV,
 	ALL = SEND_QUEUE | RECV | RECV_IMM
@@ -39,9 +42,9 @@ static const struct status_scope {
 	unsigned int kinds;
 	unsigned int transports;
 } scopes[] = {
-	[IBV_WC_LOC_LEN_ERR] = { MESSAGES | RECV, ANY },
+	[IBV_WC_LOC_LEN_ERR] = { WITH_SGES | RECV, ANY },
 	[IBV_WC_LOC_QP_OP_ERR] = { ALL, ANY },
-	[IBV_WC_LOC_PROT_ERR] = { MESSAGES | RECV, ANY },
+	[IBV_WC_LOC_PROT_ERR] = { WITH_SGES | RECV, ANY },
 	[IBV_WC_WR_FLUSH_ERR] = { ALL, ANY },
 	[IBV_WC_MW_BIND_ERR] = { BIND_MW | LOCAL_INV, RC | UC_UD },
 	[IBV_WC_BAD_RESP_ERR] = { MESSAGES, RC | SRD },
@@ -64,7 +67,8 @@ static const struct {
 } opcodes[] = {
 	{ "SEND", SEND },	    { "WRITE", WRITE },		 { "WRITE_IMM", WRITE_IMM },
 	{ "READ", READ },	    { "ATOMIC", ATOMIC },	 { "BIND_MW", BIND_MW },
-	{ "LOCAL_INV", LOCAL_INV }, { "RECV", RECV | RECV_IMM },
+	{ "LOCAL_INV", LOCAL_INV }, { "RECV", RECV | RECV_IMM }, { "ATOMIC_WRITE", ATOMIC_WRITE },
+	{ "FLUSH", FLUSH },
 };
 
 const char *sn_work_request_failure_set_status(struct sn_work_request_failure *failure,
@@ -91,7 +95,7 @@ static const char *describe_fitting_opcodes(enum ibv_wc_status status)
 #define FITTING "a rule whose opcode can end with its status on hardware: "
 	switch (scopes[status].kinds) {
 	case ONE_SIDED:
-		return FITTING "write, write-imm, read or atomic";
+		return FITTING "flush, atomic-write, write, write-imm, read or atomic";
 	case SEND | WRITE_IMM:
 		return FITTING "send or write-imm";
 	case BIND_MW | LOCAL_INV:
@@ -99,7 +103,7 @@ static const char *describe_fitting_opcodes(enum ibv_wc_status status)
 	case RECV_IMM:
 		return FITTING "recv";
 	case MESSAGES:
-		return FITTING "send, write, write-imm, read or atomic";
+		return FITTING "send, flush, atomic-write, write, write-imm, read or atomic";
 	default:
 		return FITTING "send, write, write-imm, read, atomic or recv";
 	}
@@ -116,8 +120,9 @@ const char *sn_work_request_failure_add_kind(struct sn_work_request_failure *fai
 			       ? NULL
 			       : describe_fitting_opcodes(failure->status);
 	}
-	return "a rule whose opcode is send, write, write-imm, read, atomic, bind-mw, local-inv or "
-	       "recv, or several joined by +";
+	return "a rule whose opcode is send, write, write-imm, read, flush, atomic-write, atomic, "
+	       "bind-mw, "
+	       "local-inv or recv, or several joined by +";
 }
 
 static unsigned int transport_bit(const struct sn_transport_ops *transport)
@@ -209,8 +214,9 @@ static void hold_unfit_status(struct sn_faults *faults, unsigned int index,
 			      const struct sn_work_request *request)
 {
 	static const char *const names[] = {
-		"SEND",	   "RDMA WRITE",       "RDMA WRITE",	    "RDMA READ", "atomic",
-		"MW bind", "local invalidate", "receive of a SEND", "receive"
+		"SEND",		"RDMA WRITE", "RDMA WRITE", "RDMA READ",	"atomic",
+		"atomic write", "flush",      "MW bind",    "local invalidate", "receive of a SEND",
+		"receive"
 	};
 	const struct sn_fault_rule *rule = &faults->rules.rules[index];
 

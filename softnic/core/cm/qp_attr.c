@@ -16,8 +16,10 @@ static unsigned int access_flags(const struct sn_cm_id *id)
 {
 	if (id->state < SN_CM_REQ_SENT)
 		return 0;
-	return IBV_ACCESS_REMOTE_WRITE |
-	       (id->qp.max_dest_rd_atomic ? IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC : 0);
+	if (!id->qp.max_dest_rd_atomic)
+		return IBV_ACCESS_REMOTE_WRITE;
+	return IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
+	       (sn_profile_can(id->nic->profile, SN_CAN_FLUSH) ? SN_IBV_ACCESS_FLUSH : 0);
 }
 
 int sn_cm_qp_attr(const struct sn_cm_id *id, enum ibv_qp_state state, struct ibv_qp_attr *attr,

@@ -1,6 +1,7 @@
 #include "softnic/core/objects/injection.h"
 
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/operation.h"
 
 static struct sn_injection match_rules(struct sn_nic *nic, const struct sn_work_request *request)
 {
@@ -26,13 +27,16 @@ struct sn_injection sn_injection_for_send(struct sn_qp *qp, const struct sn_send
 		[IBV_WR_LOCAL_INV] = SN_WR_LOCAL_INV,
 		[IBV_WR_BIND_MW] = SN_WR_BIND_MW,
 		[IBV_WR_SEND_WITH_INV] = SN_WR_SEND,
+		[SN_IBV_WR_FLUSH] = SN_WR_FLUSH,
+		[SN_IBV_WR_ATOMIC_WRITE] = SN_WR_ATOMIC_WRITE,
 	};
 	const struct sn_work_request request = {
 		.qp = qp,
 		.kind = kinds[wqe->opcode],
 		.peer = peer,
-		.is_empty = !wqe->len_bytes,
-		.uses_lkey = wqe->len_bytes && !(wqe->send_flags & IBV_SEND_INLINE),
+		.is_empty = !wqe->len_bytes && wqe->opcode != SN_IBV_WR_FLUSH,
+		.uses_lkey = wqe->len_bytes && !(wqe->send_flags & IBV_SEND_INLINE) &&
+			     !sn_operation_is_placement(wqe->opcode),
 	};
 
 	return match_rules(qp->nic, &request);

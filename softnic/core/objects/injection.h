@@ -14,6 +14,8 @@ enum sn_wr_kind {
 	SN_WR_WRITE_IMM,
 	SN_WR_READ,
 	SN_WR_ATOMIC,
+	SN_WR_ATOMIC_WRITE,
+	SN_WR_FLUSH,
 	SN_WR_BIND_MW,
 	SN_WR_LOCAL_INV,
 	SN_WR_RECV,	/* a receive that a SEND uses */

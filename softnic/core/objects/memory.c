@@ -10,7 +10,8 @@
 #include "softnic/util/dma_copy.h"
 
 enum {
-	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC
+	REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC |
+		 SN_IBV_ACCESS_FLUSH
 };
 
 #define RANGE_FORMAT "%" PRIu64 " bytes at %#" PRIx64
@@ -77,18 +78,23 @@ static bool check_key(const struct sn_mr *mr, const struct sn_pd *pd,
 	return sn_mr_has_key(mr, access->key) || explain_unknown_key(pd, access, why);
 }
 
-static bool check_access(const struct sn_mr *mr, const struct sn_pd *pd,
-			 const struct sn_access *access, struct sn_why *why)
+static inline __attribute__((always_inline)) bool check_access(const struct sn_mr *mr,
+							       const struct sn_pd *pd,
+							       const struct sn_access *access,
+							       struct sn_why *why)
 {
 	if (!check_key(mr, pd, access, why))
 		return false;
 	if (mr->pd != pd)
 		return sn_because(why, "the %s of %s %#x is in another PD than the QP",
 				  holder_kind(mr), key_kind(access), access->key);
-	if (access->right & ~mr->access)
+
+	unsigned int lacking = access->right & ~mr->access;
+
+	if (lacking)
 		return sn_because(why, "the %s of %s %#x was %s without %s", holder_kind(mr),
 				  key_kind(access), access->key, mr->is_mw ? "bound" : "registered",
-				  sn_access_name(access->right));
+				  sn_access_name(lacking & -lacking));
 	if (!sn_mr_covers(mr, access->va, access->len_bytes))
 		return sn_because(why,
 				  "the " RANGE_FORMAT " are not within the %s of %s %#x, which is "
@@ -115,6 +121,7 @@ static void transfer(const struct sn_dma *dma, void *bytes, size_t offset_bytes,
 		sn_dma_copy_from((uint8_t *)access->out + offset_bytes, bytes, len_bytes);
 		break;
 	case SN_MEMORY_STORE:
+	case SN_MEMORY_ATOMIC_STORE:
 		sn_dma_copy_to(bytes, (const uint8_t *)access->in + offset_bytes, len_bytes);
 		break;
 	case SN_MEMORY_FETCH_ADD:
@@ -196,7 +203,7 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 
 	uint8_t *addr = sn_mr_at(holder, access->va);
 
-	if (access->right == IBV_ACCESS_REMOTE_ATOMIC && (uintptr_t)addr % SN_ATOMIC_BYTES)
+	if (access->op >= SN_MEMORY_ATOMIC_STORE && (uintptr_t)addr % SN_ATOMIC_BYTES)
 		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
 	if (access->op == SN_MEMORY_CHECK)
 		return true;
@@ -216,6 +223,22 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 	if (work.dma.unmapped_by || (result == SN_DMA_FAULTED && mr->pin))
 		explain_stale_mr(mr, access, &work.dma, result);
 	return !result || explain_dma_failure(mr, access, result, why);
+}
+
+bool sn_memory_check_flush(const struct sn_pd *pd, struct sn_access flush, bool is_whole_mr,
+			   struct sn_why *why)
+{
+	const struct sn_mr *holder = sn_key_holder(pd->nic, flush.key);
+
+	if (holder && is_whole_mr) {
+		flush.va = holder->iova;
+		flush.len_bytes = 0;
+	}
+	if (!check_access(holder, pd, &flush, why))
+		return false;
+	if (pd->nic->check)
+		pd->nic->check_ops->key(holder, flush.key, true);
+	return true;
 }
 
 /* Carry out @access, whose op, right and buffer are set, on each SGE's part of @span. */

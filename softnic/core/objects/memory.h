@@ -11,14 +11,15 @@ enum sn_memory_op {
 	SN_MEMORY_CHECK, /* checks the key and the range, and touches nothing */
 	SN_MEMORY_LOAD,
 	SN_MEMORY_STORE,
+	/* The rest need an aligned word of 8 bytes. */
+	SN_MEMORY_ATOMIC_STORE,
 	SN_MEMORY_FETCH_ADD,
 	SN_MEMORY_COMPARE_SWAP,
 };
 
 struct sn_access {
 	enum sn_memory_op op;
-	/*
-	 * This is 0 or one IBV_ACCESS_* flag. @key is an rkey if the flag is remote, else an lkey.
+	/* The IBV_ACCESS_* flags that it needs. @key is an rkey if they are remote, else an lkey.
 	 */
 	unsigned int right;
 	uint32_t key;
@@ -37,6 +38,20 @@ struct sn_access {
  * the cause in @why, if the key, the rights or the range are wrong, or the pages cannot be reached.
  */
 bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, struct sn_why *why);
+
+/*
+ * Check the key, the rights and the range of @flush for a QP of @pd. The key must be valid even for
+ * 0 bytes, and with @is_whole_mr the range is ignored. Returns false with the cause in @why.
+ */
+bool sn_memory_check_flush(const struct sn_pd *pd, struct sn_access flush, bool is_whole_mr,
+			   struct sn_why *why);
+
+/* Return the access flags that the flush request @packet needs, in its QP and in its MR. */
+static inline unsigned int sn_flush_rights(const struct sn_packet *packet)
+{
+	return (packet->flush_type & SN_FLUSH_GLOBAL ? SN_IBV_ACCESS_FLUSH_GLOBAL : 0) |
+	       (packet->flush_type & SN_FLUSH_PERSISTENT ? SN_IBV_ACCESS_FLUSH_PERSISTENT : 0);
+}
 
 /* A range of bytes in a work request's SGE list. It must lie within the list. */
 struct sn_span {

@@ -10,7 +10,7 @@ enum {
 	NEEDS_LOCAL_WRITE = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | NEEDS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
 		       IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
-		       IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE,
+		       IBV_ACCESS_HUGETLB | SN_IBV_ACCESS_FLUSH | IBV_ACCESS_OPTIONAL_RANGE,
 	/* Fewer than one index in four is taken, so all these draws fail once in 2^64 times. */
 	KEY_DRAWS = 32,
 };
@@ -20,6 +20,7 @@ static unsigned int lacking_access(const struct sn_profile *profile)
 	return (sn_profile_can(profile, SN_CAN_READ) ? 0 : IBV_ACCESS_REMOTE_READ) |
 	       (sn_profile_can(profile, SN_CAN_WRITE) ? 0 : IBV_ACCESS_REMOTE_WRITE) |
 	       (sn_profile_can(profile, SN_CAN_PAGE) ? 0 : IBV_ACCESS_ON_DEMAND) |
+	       (sn_profile_can(profile, SN_CAN_FLUSH) ? 0 : SN_IBV_ACCESS_FLUSH) |
 	       (profile->max_read_depth ? 0 : IBV_ACCESS_REMOTE_ATOMIC) |
 	       (profile->max_mw ? 0 : IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED);
 }

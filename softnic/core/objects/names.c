@@ -48,14 +48,14 @@ const char *sn_status_name(enum ibv_wc_status status)
 
 const char *sn_access_name(unsigned int flag)
 {
-	static const char *const names[] = {
-		FULL_NAME(IBV_ACCESS_LOCAL_WRITE), FULL_NAME(IBV_ACCESS_REMOTE_WRITE),
-		FULL_NAME(IBV_ACCESS_REMOTE_READ), FULL_NAME(IBV_ACCESS_REMOTE_ATOMIC),
-		FULL_NAME(IBV_ACCESS_MW_BIND),	   FULL_NAME(IBV_ACCESS_ZERO_BASED),
-		FULL_NAME(IBV_ACCESS_ON_DEMAND),
+	static const char *const by_bit[] = {
+		"IBV_ACCESS_LOCAL_WRITE",      "IBV_ACCESS_REMOTE_WRITE", "IBV_ACCESS_REMOTE_READ",
+		"IBV_ACCESS_REMOTE_ATOMIC",    "IBV_ACCESS_MW_BIND",	  "IBV_ACCESS_ZERO_BASED",
+		"IBV_ACCESS_ON_DEMAND",	       "IBV_ACCESS_HUGETLB",	  "IBV_ACCESS_FLUSH_GLOBAL",
+		"IBV_ACCESS_FLUSH_PERSISTENT",
 	};
 
-	return LOOK_UP(names, flag);
+	return flag ? LOOK_UP(by_bit, __builtin_ctz(flag)) : "unknown";
 }
 
 struct sn_why sn_attr_mask_names(unsigned int mask)

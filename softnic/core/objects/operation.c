@@ -29,6 +29,9 @@ const struct sn_operation sn_operations[] = {
 	[IBV_WR_LOCAL_INV] = { "local invalidate", RC | UC, IBV_WC_LOCAL_INV, .is_local = true },
 	[IBV_WR_BIND_MW] = { "MW bind", RC | UC, IBV_WC_BIND_MW, .is_local = true },
 	[IBV_WR_SEND_WITH_INV] = { "SEND with invalidate", RC, IBV_WC_SEND, PACKETS(SEND, _INV) },
+	[SN_IBV_WR_FLUSH] = { "flush", RC, SN_IBV_WC_FLUSH, RD_ATOMIC(FLUSH) },
+	[SN_IBV_WR_ATOMIC_WRITE] = { "atomic write", RC, SN_IBV_WC_ATOMIC_WRITE,
+				     RD_ATOMIC(ATOMIC_WRITE) },
 };
 
 const char *sn_operation_name(enum ibv_wr_opcode opcode)

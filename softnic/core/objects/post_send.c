@@ -91,6 +91,29 @@ static bool has_too_many_sges(const struct sn_qp *qp, const struct ibv_send_wr *
 	       !(wr->num_sge > 0 && wr->send_flags & IBV_SEND_INLINE && follows_efa(qp));
 }
 
+static SN_COLD int check_placement(struct sn_qp *qp, const struct sn_posting *posting)
+{
+	const struct ibv_send_wr *wr = posting->wr;
+	const char *verb = posting->verb, *name = sn_operations[wr->opcode].name;
+	union sn_flush_operand flush = { .word = wr->wr.atomic.swap };
+
+	if (!sn_profile_can(qp->nic->profile, SN_CAN_FLUSH))
+		return sn_refuse(qp, EINVAL, SEND_WR ": the device has no %s", verb, wr->wr_id,
+				 name);
+	if (!posting->is_built)
+		return sn_refuse(qp, EINVAL, SEND_WR ": only the ibv_wr calls can post the %s",
+				 verb, wr->wr_id, name);
+	if (wr->opcode != SN_IBV_WR_FLUSH)
+		return 0;
+	if (!sn_flush_is_valid(flush.type, flush.level))
+		return sn_refuse(
+			qp, EINVAL,
+			SEND_WR " has the type %#x and the level %u. A flush is IBV_FLUSH_GLOBAL, "
+				"IBV_FLUSH_PERSISTENT or both, for IBV_FLUSH_RANGE or IBV_FLUSH_MR",
+			verb, wr->wr_id, flush.type, flush.level);
+	return 0;
+}
+
 int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint32_t ahead)
 {
 	const struct ibv_send_wr *wr = posting->wr;
@@ -113,6 +136,8 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 
 	int err = qp->transport->validate_send ? qp->transport->validate_send(qp, posting) : 0;
 
+	if (!err && sn_operation_is_placement(wr->opcode))
+		err = check_placement(qp, posting);
 	if (err)
 		return err;
 	if (has_too_many_sges(qp, wr))
@@ -183,6 +208,10 @@ static void copy_target(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 		wqe->remote.rkey = wr->wr.atomic.rkey;
 		wqe->remote.swap_add = swaps ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
 		wqe->remote.compare = swaps ? wr->wr.atomic.compare_add : 0;
+	} else if (sn_operation_is_placement(wr->opcode)) {
+		wqe->remote.va = wr->wr.atomic.remote_addr;
+		wqe->remote.rkey = wr->wr.atomic.rkey;
+		wqe->remote.swap_add = wr->wr.atomic.swap;
 	} else if (wr->opcode == IBV_WR_BIND_MW) {
 		wqe->bind = bind_of(wr);
 	} else if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_SEND_WITH_INV) {
@@ -199,7 +228,9 @@ uint64_t sn_qp_fill_send_wqe(struct sn_qp *qp, struct sn_send_wqe *wqe,
 	const struct ibv_send_wr *wr = posting->wr;
 	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
 
-	if (wr->send_flags & IBV_SEND_INLINE)
+	if (sn_operation_is_placement(wr->opcode))
+		len_bytes = wr->opcode == SN_IBV_WR_FLUSH ? 0 : SN_ATOMIC_BYTES;
+	else if (wr->send_flags & IBV_SEND_INLINE)
 		copy_inline(wqe, wr);
 	else
 		copy_sges(qp, posting->verb, wqe, wr);

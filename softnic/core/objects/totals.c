@@ -74,6 +74,10 @@ static enum sn_total_verb verb_of_flags(unsigned int packet_flags)
 		return SN_TOTAL_SEND;
 	if (packet_flags & SN_IS_WRITE)
 		return SN_TOTAL_WRITE;
+	if (packet_flags & SN_IS_ATOMIC_WRITE)
+		return SN_TOTAL_ATOMIC_WRITE;
+	if (packet_flags & SN_IS_FLUSH)
+		return SN_TOTAL_FLUSH;
 	return packet_flags & SN_IS_ATOMIC ? SN_TOTAL_ATOMIC : SN_TOTAL_READ;
 }
 

@@ -33,8 +33,8 @@ struct sn_send_wqe {
 	union {
 		struct {
 			uint64_t va;
-			uint32_t rkey; /* or the key to invalidate */
-			uint64_t swap_add;
+			uint32_t rkey;	   /* or the key to invalidate */
+			uint64_t swap_add; /* or the operand of a flush or an atomic write */
 			uint64_t compare;
 		} remote;
 		struct {

@@ -61,14 +61,15 @@ static bool check_rd_atomic_response(const struct sn_qp *qp, const struct sn_sen
 				     struct sn_why *why)
 {
 	unsigned int asked = sn_opcodes[sn_operations[wqe->opcode].only].flags;
+	unsigned int due = asked & SN_IS_ATOMIC ? SN_IS_ATOMIC : SN_IS_READ;
 
-	if (!(asked & sn_packet_flags(packet) & (SN_IS_READ | SN_IS_ATOMIC)))
+	if (!(sn_packet_flags(packet) & due))
 		return sn_because(why, "the peer answered it with %s",
 				  sn_opcodes[packet->opcode].name);
 	if (packet->syndrome & SN_AETH_KIND_MASK)
 		return sn_because(why, "its %s has the syndrome %#x, which is not an ACK's",
 				  sn_opcodes[packet->opcode].name, packet->syndrome);
-	if (asked & SN_IS_READ && packet->payload_bytes != due_bytes)
+	if (due == SN_IS_READ && packet->payload_bytes != due_bytes)
 		return sn_because(why,
 				  "a response has %u bytes where %u were due; the peer's path MTU "
 				  "may differ from this QP's, %u",
@@ -86,7 +87,8 @@ static void receive_rd_atomic_response(struct sn_qp *qp, const struct sn_packet 
 	const void *data = packet->payload;
 	struct sn_why why;
 
-	span.len_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - span.offset_bytes);
+	if (!sn_operation_is_placement(wqe->opcode))
+		span.len_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - span.offset_bytes);
 	if (packet->opcode == SN_OP_ATOMIC_ACK)
 		data = &packet->original;
 	if (!check_rd_atomic_response(qp, wqe, packet, span.len_bytes, &why)) {
@@ -117,6 +119,14 @@ static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
 	if (flags & SN_IS_READ)
 		return "its qp_access_flags lack IBV_ACCESS_REMOTE_READ, or its max_dest_rd_atomic "
 		       "is too low";
+	if (flags & SN_IS_FLUSH)
+		return "its device has no flush, its qp_access_flags lack IBV_ACCESS_FLUSH_GLOBAL "
+		       "or "
+		       "IBV_ACCESS_FLUSH_PERSISTENT, or its max_dest_rd_atomic is too low";
+	if (flags & SN_IS_ATOMIC_WRITE)
+		return "its device has no atomic write, the address is unaligned, its "
+		       "qp_access_flags lack "
+		       "IBV_ACCESS_REMOTE_WRITE, or its max_dest_rd_atomic is too low";
 	return "the address is unaligned, its qp_access_flags lack IBV_ACCESS_REMOTE_ATOMIC, or "
 	       "its max_dest_rd_atomic is too low";
 }

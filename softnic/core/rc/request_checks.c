@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
+#include "softnic/core/objects/names.h"
 
 static bool check_order(const struct sn_qp *qp, const struct sn_packet *packet, struct sn_why *why)
 {
@@ -29,7 +31,8 @@ static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet,
 			packet->payload_bytes, qp->mtu_bytes);
 	if (!(flags & SN_IS_FIRST) && !packet->payload_bytes)
 		return sn_because(why, "it is empty");
-	if (flags & SN_HAS_RETH && packet->dma_bytes > qp->nic->profile->max_message_bytes)
+	if (flags & (SN_IS_WRITE | SN_IS_READ) && flags & SN_HAS_RETH &&
+	    packet->dma_bytes > qp->nic->profile->max_message_bytes)
 		return sn_because(why, "its length, %u, is above max_msg_sz, %u", packet->dma_bytes,
 				  qp->nic->profile->max_message_bytes);
 	if (flags & SN_IS_WRITE) {
@@ -55,6 +58,27 @@ static uint32_t count_unanswered_rd_atomics(const struct sn_responder *resp)
 	return count;
 }
 
+static SN_COLD bool check_placement(const struct sn_qp *qp, const struct sn_packet *packet,
+				    struct sn_why *why)
+{
+	bool is_flush = packet->opcode == SN_OP_FLUSH;
+	unsigned int needed = is_flush ? sn_flush_rights(packet) : IBV_ACCESS_REMOTE_WRITE;
+	unsigned int lacking = needed & ~qp->attr.qp_access_flags;
+
+	if (!sn_profile_can(qp->nic->profile, SN_CAN_FLUSH))
+		return sn_because(why, "the device has no flush and no atomic write");
+	if (is_flush && !sn_flush_is_valid(packet->flush_type, packet->flush_level))
+		return sn_because(
+			why, "its placement type, %#x, or its selectivity level, %u, is reserved",
+			packet->flush_type, packet->flush_level);
+	if (!is_flush &&
+	    (packet->payload_bytes != SN_ATOMIC_BYTES || packet->dma_bytes != SN_ATOMIC_BYTES))
+		return sn_because(why, "it has %u bytes and its RETH says %u, where both must be 8",
+				  packet->payload_bytes, packet->dma_bytes);
+	return !lacking ||
+	       sn_because(why, "qp_access_flags lacks %s", sn_access_name(lacking & -lacking));
+}
+
 static bool check_operation(const struct sn_qp *qp, const struct sn_packet *packet,
 			    struct sn_why *why)
 {
@@ -67,10 +91,12 @@ static bool check_operation(const struct sn_qp *qp, const struct sn_packet *pack
 		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_READ");
 	if (flags & SN_IS_ATOMIC && !(allowed & IBV_ACCESS_REMOTE_ATOMIC))
 		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_ATOMIC");
-	if (flags & SN_IS_ATOMIC && packet->va % SN_ATOMIC_BYTES)
+	if (flags & (SN_IS_FLUSH | SN_IS_ATOMIC_WRITE) && !check_placement(qp, packet, why))
+		return false;
+	if (flags & (SN_IS_ATOMIC | SN_IS_ATOMIC_WRITE) && packet->va % SN_ATOMIC_BYTES)
 		return sn_because(why, "its address, %#" PRIx64 ", is not 8-byte aligned",
 				  packet->va);
-	if (flags & (SN_IS_READ | SN_IS_ATOMIC) &&
+	if (flags & SN_IS_RD_ATOMIC &&
 	    count_unanswered_rd_atomics(sn_responder_of(qp)) >= qp->attr.max_dest_rd_atomic)
 		return sn_because(why,
 				  "it exceeds max_dest_rd_atomic, %u, which must be at least 1 and "

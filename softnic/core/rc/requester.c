@@ -211,6 +211,15 @@ static void plan_rd_atomic(const struct sn_qp *qp, const struct sn_send_wqe *wqe
 	packet->compare = wqe->remote.compare;
 	packet->ack_request = true;
 	next->cost_bytes = packet->dma_bytes + next->seqs * SN_PACKET_COST_BYTES;
+	if (wqe->opcode == SN_IBV_WR_FLUSH) {
+		union sn_flush_operand flush = { .word = wqe->remote.swap_add };
+
+		packet->dma_bytes = flush.len_bytes;
+		packet->flush_type = flush.type;
+		packet->flush_level = flush.level;
+	} else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE) {
+		packet->payload_bytes = SN_ATOMIC_BYTES;
+	}
 }
 
 static void plan_data(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
@@ -297,6 +306,8 @@ static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_p
 	qp->link_full_since_ns = 0;
 	if (wqe->send_flags & IBV_SEND_INLINE) {
 		memcpy(out.payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
+	} else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE) {
+		memcpy(out.payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
 	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
 		return false;

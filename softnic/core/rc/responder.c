@@ -13,7 +13,7 @@
 #include "softnic/core/rc/responses.h"
 
 enum {
-	ONE_SIDED = SN_IS_WRITE | SN_IS_READ | SN_IS_ATOMIC
+	ONE_SIDED = SN_IS_WRITE | SN_IS_RD_ATOMIC
 };
 
 /* Move past a stored packet of a SEND or a WRITE. After the last, complete the receive, if any. */
@@ -155,7 +155,7 @@ static void receive_duplicate(struct sn_qp *qp, const struct sn_packet *packet)
 {
 	qp->nic->counters.duplicate_requests++;
 	publish_dest_qpn(qp, packet);
-	if (sn_packet_flags(packet) & (SN_IS_READ | SN_IS_ATOMIC))
+	if (sn_packet_flags(packet) & SN_IS_RD_ATOMIC)
 		sn_rd_atomic_repeat(qp, packet);
 	else
 		sn_responses_ack(qp);

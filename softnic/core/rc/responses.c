@@ -44,7 +44,7 @@ void sn_responses_queue_rd_atomic(struct sn_qp *qp, struct sn_resp_resource *res
 	resource->is_pending = true;
 	resource->begun = false;
 	resource->psn = request->psn;
-	if (!resource->atomic) {
+	if (resource->opcode == SN_OP_READ_REQUEST) {
 		resource->va = request->va;
 		resource->rkey = request->rkey;
 		resource->left_bytes = request->dma_bytes;
@@ -72,7 +72,7 @@ static bool send_ack(struct sn_qp *qp)
 
 static uint8_t response_opcode(const struct sn_resp_resource *resource, bool last)
 {
-	if (resource->atomic)
+	if (sn_opcodes[resource->opcode].flags & SN_IS_ATOMIC)
 		return SN_OP_ATOMIC_ACK;
 	if (resource->begun)
 		return last ? SN_OP_READ_RESPONSE_LAST : SN_OP_READ_RESPONSE_MIDDLE;

@@ -64,15 +64,15 @@ struct sn_requester {
 };
 
 /*
- * A responder resource holds one READ or atomic request. It is kept after the response has left, so
- * that a duplicate of the request is not executed again.
+ * A responder resource holds one READ, atomic, flush or atomic write. It is kept after the response
+ * has left, so that a duplicate of the request is not executed again.
  */
 struct sn_resp_resource {
 	uint32_t first_psn;
 	uint32_t packets;
 	uint32_t msn;
-	bool atomic;
-	bool answered; /* the whole response has been sent at least once */
+	uint8_t opcode; /* of the request */
+	bool answered;	/* the whole response has been sent at least once */
 	/* The other fields describe the part of the response that has yet to be sent. */
 	bool is_pending;
 	bool begun;
