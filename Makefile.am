@@ -71,11 +71,14 @@ libnic_la_SOURCES = \
 	softnic/core/objects/hints.h \
 	softnic/core/objects/injection.c softnic/core/objects/injection.h \
 	softnic/core/objects/memory.c softnic/core/objects/memory.h \
+	softnic/core/objects/memlock.c softnic/core/objects/memlock.h \
 	softnic/core/objects/mr.c softnic/core/objects/mr.h \
+	softnic/core/objects/mr_rules.c softnic/core/objects/mr_rules.h \
 	softnic/core/objects/multicast.c softnic/core/objects/multicast.h \
 	softnic/core/objects/mw.c softnic/core/objects/mw.h \
 	softnic/core/objects/names.c softnic/core/objects/names.h \
 	softnic/core/objects/operation.c softnic/core/objects/operation.h \
+	softnic/core/objects/paging.c softnic/core/objects/paging.h \
 	softnic/core/objects/pd.c softnic/core/objects/pd.h \
 	softnic/core/objects/post_mlx5.c softnic/core/objects/post_mlx5.h \
 	softnic/core/objects/post_recv.c \
@@ -145,6 +148,8 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/handles.c verbs_provider/handles.h \
 	verbs_provider/lost_device.c verbs_provider/lost_device.h \
 	verbs_provider/ops.c verbs_provider/ops.h \
+	verbs_provider/device_memory.c \
+	verbs_provider/dmabuf.c \
 	verbs_provider/domain.c \
 	verbs_provider/efa.c verbs_provider/efa.h \
 	verbs_provider/entry.c verbs_provider/entry.h \
@@ -156,7 +161,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/private_abi.c verbs_provider/private_abi.h \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \
-	verbs_provider/region.c \
+	verbs_provider/region.c verbs_provider/region.h \
 	verbs_provider/renumber.c verbs_provider/renumber.h \
 	verbs_provider/resources.c verbs_provider/resources.h \
 	verbs_provider/self_test.c verbs_provider/self_test.h \

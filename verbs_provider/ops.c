@@ -60,6 +60,8 @@ const struct sn_driver sn_driver = {
 		OP(query_rt_values),
 		OP(open_xrcd),
 		OP(alloc_dm),
+		OP(free_dm),
+		OP(reg_dm_mr),
 		OP(reg_dmabuf_mr),
 		OP(post_send),
 		OP(post_recv),

@@ -60,7 +60,7 @@ SN_OP(destroy_ah);
 /* Register an MR, and pin its pages unless it has on-demand paging. */
 SN_OP(reg_mr);
 
-/* Change the PD, the addresses or the access flags of an MR, which keeps its keys. */
+/* Change the PD, the addresses or the access flags of an MR. Its keys may change. */
 SN_OP(rereg_mr);
 
 /* Prefetch pages of MRs that have on-demand paging, before the call returns. */
@@ -165,10 +165,16 @@ SN_OP(post_srq_recv);
 /* Fail with EOPNOTSUPP, because the device has no XRC. */
 SN_OP(open_xrcd);
 
-/* Fail with EOPNOTSUPP, because the device has no memory of its own. */
+/* Allocate device memory. Returns EOPNOTSUPP if the profile has none. */
 SN_OP(alloc_dm);
 
-/* Fail with EOPNOTSUPP, because the device cannot reach a dma-buf. */
+/* Free device memory. Returns EBUSY while an MR uses it. */
+SN_OP(free_dm);
+
+/* Register a zero-based MR of device memory. */
+SN_OP(reg_dm_mr);
+
+/* Register an MR of any descriptor that can be mapped. The program may then close that. */
 SN_OP(reg_dmabuf_mr);
 
 #undef SN_OP

@@ -182,6 +182,8 @@ static const struct locator {
 	IN_EXTENDED(create_qp_ex),
 	IN_EXTENDED(open_xrcd),
 	IN_EXTENDED(alloc_dm),
+	IN_EXTENDED(free_dm),
+	IN_EXTENDED(reg_dm_mr),
 	IN_COMPAT(rereg_mr),
 	IN_COMPAT(resize_cq),
 	IN_PUBLIC(alloc_mw, alloc_mw),

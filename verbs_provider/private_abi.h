@@ -10,16 +10,21 @@
 
 #include "softnic/util/log.h"
 
+enum {
+	SN_ABI_MR_DMABUF = 3
+};
+
 /* libibverbs reads past the public part of an MR and of a QP, so allocate both zeroed. */
 struct sn_abi_mr {
 	struct ibv_mr ibv;
-	int type; /* 0 is an ordinary MR */
+	int type; /* 0 is an ordinary MR, and SN_ABI_MR_DMABUF one whose address is an offset */
 	int access;
 };
 
 union sn_abi_qp {
 	struct ibv_qp ibv;
-	struct ibv_qp_ex ex; /* every release has its members up to wr_abort; touch no later one */
+	struct ibv_qp_ex ex; /* every release has its members up to wr_abort; later ones need
+				sn_abi_set_wr_op() */
 	uint8_t room[512];
 };
 
@@ -46,6 +51,12 @@ struct sn_verbs_ops {
 			size_t len_bytes, int access);
 	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
 			 struct ibv_sge *sges, uint32_t count);
+	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
+	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t len_bytes,
+					uint64_t iova, int fd, int access);
+	int (*free_dm)(struct ibv_dm *dm);
+	struct ibv_mr *(*reg_dm_mr)(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				    size_t len_bytes, unsigned int access);
 	struct ibv_mw *(*alloc_mw)(struct ibv_pd *pd, enum ibv_mw_type type);
 	int (*dealloc_mw)(struct ibv_mw *mw);
 	int (*bind_mw)(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
@@ -84,11 +95,8 @@ struct sn_verbs_ops {
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
-	/* These always fail, and are here to explain why. */
+	/* This always fails, and is here to explain why. */
 	struct ibv_xrcd *(*open_xrcd)(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
-	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
-	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t len_bytes,
-					uint64_t iova, int fd, int access);
 };
 
 struct sn_driver {

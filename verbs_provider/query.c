@@ -97,6 +97,11 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 		full_attr.odp_caps =
 			(struct ibv_odp_caps){ IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
 					       { ODP_RC, ODP_UC, ODP_MESSAGES } };
+	if (sn_profile_can(profile, SN_CAN_PAGE) && !sn_profile_can(profile, SN_CAN_PAGE_ANY_QP)) {
+		full_attr.odp_caps.per_transport_caps.uc_odp_caps = 0;
+		full_attr.odp_caps.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
+	}
+	full_attr.max_dm_size = profile->max_dm_bytes;
 	if (sn_profile_can(profile, SN_CAN_TIMESTAMP)) {
 		full_attr.completion_timestamp_mask = UINT64_MAX;
 		full_attr.hca_core_clock = CLOCK_KHZ;

@@ -1,4 +1,6 @@
 /* The verbs of memory regions and memory windows. */
+#include "verbs_provider/region.h"
+
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -6,9 +8,24 @@
 #include <unistd.h>
 
 #include "softnic/os/hooks.h"
-#include "verbs_provider/objects.h"
 
-static int destroy_mr(struct sn_object *object)
+int sn_region_init(struct sn_verbs_mr *mr, struct ibv_pd *pd, const struct sn_mr *region)
+{
+	mr->core = *region;
+
+	int err = sn_mr_init(&mr->core);
+
+	mr->object.public_handle = &mr->abi.ibv.handle;
+	mr->abi.access = (int)region->access;
+	mr->abi.ibv.context = pd->context;
+	mr->abi.ibv.pd = pd;
+	mr->abi.ibv.length = region->len_bytes;
+	mr->abi.ibv.lkey = mr->core.lkey;
+	mr->abi.ibv.rkey = mr->core.rkey;
+	return err;
+}
+
+int sn_region_destroy(struct sn_object *object)
 {
 	return sn_mr_free(&sn_container_of(object, struct sn_verbs_mr, object)->core);
 }
@@ -35,7 +52,7 @@ static void prepare_pinning(struct ibv_context *context, struct sn_mr *region)
 	static _Atomic bool has_explained;
 	struct sn_device *device = sn_device_of(context);
 
-	if (region->access & IBV_ACCESS_ON_DEMAND)
+	if (!sn_mr_needs_pin(region))
 		return;
 
 	int err = sn_memory_hooks_install();
@@ -68,15 +85,8 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 
 	if (!mr)
 		return NULL;
-	mr->core = region;
-
-	int err = sn_mr_init(&mr->core);
-
-	mr->object.public_handle = &mr->abi.ibv.handle;
-	mr->abi.access = access;
-	mr->abi.ibv.lkey = mr->core.lkey;
-	mr->abi.ibv.rkey = mr->core.rkey;
-	return sn_object_finish(pd->context, mr, &mr->object, destroy_mr, err);
+	return sn_object_finish(pd->context, mr, &mr->object, sn_region_destroy,
+				sn_region_init(mr, pd, &region));
 }
 
 int sn_verbs_dereg_mr(struct ibv_mr *mr)
@@ -85,21 +95,26 @@ int sn_verbs_dereg_mr(struct ibv_mr *mr)
 				 SN_CALL_DEREG_MR);
 }
 
-static int reregister_mr(struct sn_verbs_mr *mr, bool changes_pd, struct ibv_pd *pd,
+static int reregister_mr(struct sn_verbs_mr *mr, int flags, struct ibv_pd *pd,
 			 struct sn_mr *changed)
 {
 	struct sn_context *context = sn_context_of(mr->abi.ibv.context);
+	bool changes_pd = flags & IBV_REREG_MR_CHANGE_PD;
 
+	if (!flags)
+		return sn_refuse(&context->device->nic, EINVAL, "ibv_rereg_mr: flags is 0");
 	if (changes_pd && (!pd || pd->context != &context->ibv))
 		return sn_refuse(&context->device->nic, EINVAL,
 				 "ibv_rereg_mr: pd is NULL, or of another context");
 	/* The core's PD is used, because the MR's parent domain may have been deallocated. */
 	changed->pd = changes_pd ? sn_pd_of(pd) : mr->core.pd;
 
-	int err = sn_mr_change(&mr->core, changed);
+	int err = sn_mr_change(&mr->core, changed, flags & IBV_REREG_MR_CHANGE_TRANSLATION);
 
 	if (err)
 		return err;
+	mr->abi.ibv.lkey = mr->core.lkey;
+	mr->abi.ibv.rkey = mr->core.rkey;
 	/* An object must follow its PD in the context's list, and the new PD may be newer. */
 	sn_list_remove(&mr->object.node);
 	sn_list_append(&context->objects, &mr->object.node);
@@ -114,6 +129,7 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 	struct sn_mr changed = {
 		.pd = mr->core.pd,
+		.kind = mr->core.kind,
 		.addr = moves ? addr : mr->core.addr,
 		.len_bytes = moves ? len_bytes : mr->core.len_bytes,
 		.iova = moves ? (uintptr_t)addr : mr->core.iova,
@@ -124,11 +140,11 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	if (moves)
 		undo_fork_protection(addr, len_bytes);
 	/* A zero-based MR does not store the iova that it was registered with. */
-	if (mr->core.access & IBV_ACCESS_ZERO_BASED)
+	if (mr->core.access & IBV_ACCESS_ZERO_BASED && !mr->core.iova)
 		changed.iova = (uintptr_t)changed.addr;
-	/* ConnectX pins again only for another range, or if the pages must become writable. */
+	/* The pages are pinned again only for another range, or if they must become writable. */
 	if (!moves && !(changed.access & IBV_ACCESS_ON_DEMAND) &&
-	    !(changed.access & ~mr->core.access & IBV_ACCESS_LOCAL_WRITE))
+	    sn_access_is_writable(changed.access) <= sn_access_is_writable(mr->core.access))
 		changed.pin = mr->core.pin;
 	changed.populated = changed.pin;
 	prepare_pinning(ibv->context, &changed);
@@ -136,7 +152,9 @@ int sn_verbs_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *ad
 	int err = sn_call_enter(ibv->context, SN_CALL_REREG_MR);
 
 	if (!err)
-		err = reregister_mr(mr, flags & IBV_REREG_MR_CHANGE_PD, pd, &changed);
+		err = sn_object_check_handle(ibv->context, &mr->object, SN_CALL_REREG_MR);
+	if (!err)
+		err = reregister_mr(mr, flags, pd, &changed);
 	sn_device_leave(device);
 	return sn_fail_with(err);
 }
@@ -146,19 +164,18 @@ static int prefetch_sge(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, boo
 			const struct ibv_sge *sge)
 {
 	struct sn_device *device = sn_device_of(pd->context);
-	struct sn_mr pages;
+	bool for_writing = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+	uintptr_t addr;
 
 	sn_device_enter(device);
 
-	int err = sn_mr_plan_prefetch(sn_pd_of(pd), sge,
-				      advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, &pages);
+	int err = sn_mr_plan_prefetch(sn_pd_of(pd), sge, for_writing, &addr);
 
 	sn_device_leave(device);
 	/* The NIC already reaches every page that is present, so NO_FAULT has nothing to do. */
 	if (err || advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return err;
-	sn_mr_populate(&pages);
-	if (pages.populated || !must_succeed)
+	if (device->nic.memory->populate(addr, sge->length, for_writing) || !must_succeed)
 		return 0;
 	sn_device_enter(device);
 	sn_log_warn(&device->nic, "ibv_advise_mr: the %u bytes at %#" PRIx64 " are not all mapped",

@@ -54,7 +54,7 @@ void sn_check_count_pinned(struct sn_check *check, int64_t change_bytes, const c
 
 /* How many objects of each kind a NIC has. */
 struct sn_object_counts {
-	uint32_t counts[8];
+	uint32_t counts[9];
 };
 
 /* Count the objects of @nic. The caller holds the device's lock. */
@@ -127,35 +127,23 @@ void sn_check_before_store(struct sn_check *check, const uint8_t *addr, size_t l
 /* Stop tracking the send buffers of @qp, and report nothing. */
 void sn_check_forget_sends(struct sn_qp *qp);
 
-/* In pages.c: */
-
-/* Count the pages of @mr as pinned, and warn if @verb would exceed RLIMIT_MEMLOCK on hardware. */
-void sn_check_registered(const struct sn_mr *mr, const char *verb);
-
-/* Stop counting the pages of @mr as pinned. */
-void sn_check_deregistered(const struct sn_mr *mr);
+/* In keys.c: */
 
 /* Warn if @key is the lkey of @mr although the access @needs_rkey, or the other way round. */
 void sn_check_key(const struct sn_mr *mr, uint32_t key, bool needs_rkey);
 
 /* In hazards.c: */
 
-/*
- * Count the change from @old_capacity in the memory that hardware would pin for @cq. Warn if @verb
- * would exceed RLIMIT_MEMLOCK, or if @cq is now too small for its queues.
- */
-void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb);
+/* Warn if @cq is now too small for its queues. */
+void sn_check_cq_resized(const struct sn_cq *cq);
 
-/*
- * Add the sizes @asked to what the CQs of @qp must hold, and count its queues as pinned. Warn if
- * that would exceed RLIMIT_MEMLOCK.
- */
+/* Add the sizes @asked to what the CQs of @qp must hold. */
 void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked);
 
 /* Warn if a CQ of @qp has fewer entries than the queues that it serves. */
 void sn_check_qp_left_reset(const struct sn_qp *qp);
 
-/* Take the queues of @qp out of what its CQs must hold, and out of the pinned memory. */
+/* Take the queues of @qp out of what its CQs must hold. */
 void sn_check_qp_destroyed(struct sn_qp *qp);
 
 /* Warn about @subject if @wr overlaps one of the latest 1,024 receives that are still in @wq. */

@@ -7,10 +7,6 @@
 #include "softnic/check/check.h"
 
 enum {
-	/* The smallest sizes that these entries have on ConnectX. */
-	CQE_BYTES = 64,
-	SEND_WQE_BYTES = 64,
-	RECEIVE_WQE_BYTES = 16,
 	/* A new receive is compared with this many earlier ones. */
 	MAX_COMPARED = 1024,
 };
@@ -47,16 +43,9 @@ static void check_cq_capacity(const struct sn_cq *cq)
 			      cq->capacity, needed);
 }
 
-void sn_check_cq_resized(struct sn_cq *cq, uint32_t old_capacity, const char *verb)
+void sn_check_cq_resized(const struct sn_cq *cq)
 {
-	sn_check_count_pinned(cq->nic->check, ((int64_t)cq->capacity - old_capacity) * CQE_BYTES,
-			      verb);
 	check_cq_capacity(cq);
-}
-
-static int64_t queue_bytes(const struct sn_qp *qp)
-{
-	return (int64_t)qp->sq.depth * SEND_WQE_BYTES + (int64_t)qp->rq.depth * RECEIVE_WQE_BYTES;
 }
 
 /*
@@ -70,7 +59,6 @@ void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 	qp->recv_cq->asked_by_qps += qp->rq.asked;
 	if (qp->srq)
 		qp->recv_cq->asked_by_srq = sn_max(qp->recv_cq->asked_by_srq, qp->srq->wq.asked);
-	sn_check_count_pinned(qp->nic->check, queue_bytes(qp), "ibv_create_qp");
 }
 
 /* The CQs are not checked at creation, because middleware creates QPs only to probe limits. */
@@ -86,7 +74,6 @@ void sn_check_qp_destroyed(struct sn_qp *qp)
 	qp->recv_cq->asked_by_qps -= qp->rq.asked;
 	if (qp->srq && qp->srq->qp_count == 1)
 		qp->recv_cq->asked_by_srq = 0;
-	sn_check_count_pinned(qp->nic->check, -queue_bytes(qp), "ibv_destroy_qp");
 }
 
 /*
@@ -146,16 +133,16 @@ struct sn_object_counts sn_check_count_objects(const struct sn_nic *nic)
 {
 	return (struct sn_object_counts){ { nic->qps.count, nic->cq_count, nic->srq_count,
 					    nic->mr_count, nic->mw_count, nic->ah_count,
-					    nic->pd_count, nic->cm.ids.count } };
+					    nic->pd_count, nic->cm.ids.count, nic->dm_count } };
 }
 
 void sn_check_leaks(struct sn_check *check, const struct sn_object_counts *before,
 		    const struct sn_object_counts *after, const char *when)
 {
-	static const char *const kinds[SN_ARRAY_SIZE(before->counts)] = { "QP", "CQ",	     "SRQ",
-									  "MR", "MW",	     "AH",
-									  "PD", "rdma_cm id" };
-	char list[SN_ARRAY_SIZE(kinds) * 32] = "";
+	static const char *const kinds[SN_ARRAY_SIZE(before->counts)] = {
+		"QP", "CQ", "SRQ", "MR", "MW", "AH", "PD", "rdma_cm id", "device memory buffer"
+	};
+	char list[SN_ARRAY_SIZE(kinds) * 40] = "";
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(kinds); i++) {
 		uint32_t count = before->counts[i] - after->counts[i];

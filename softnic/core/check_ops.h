@@ -64,15 +64,13 @@ struct sn_check_ops {
 	/* The NIC is about to store @len_bytes at @addr. */
 	void (*before_store)(struct sn_check *check, const uint8_t *addr, size_t len_bytes);
 
-	/* @verb has registered @mr. */
-	void (*registered)(const struct sn_mr *mr, const char *verb);
-	/* @mr is being deregistered. */
-	void (*deregistered)(const struct sn_mr *mr);
+	/* What hardware would pin has changed by @change_bytes. If it has grown, @verb did that. */
+	void (*count_pinned)(struct sn_check *check, int64_t change_bytes, const char *verb);
 	/* @mr has accepted @key, in a place that needs its rkey or else its lkey. */
 	void (*key)(const struct sn_mr *mr, uint32_t key, bool needs_rkey);
 
-	/* @verb has created, resized or destroyed @cq, which had room for @old_capacity entries. */
-	void (*cq_resized)(struct sn_cq *cq, uint32_t old_capacity, const char *verb);
+	/* @cq has been resized. */
+	void (*cq_resized)(const struct sn_cq *cq);
 	/* @qp has been created by a program that asked for the sizes @asked. */
 	void (*qp_created)(struct sn_qp *qp, const struct ibv_qp_cap *asked);
 	/* @qp has gone to INIT. */

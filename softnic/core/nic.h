@@ -32,6 +32,7 @@
 #include "wire/icrc.h"
 
 struct sn_injection;
+struct sn_memlock;
 struct sn_nic;
 struct sn_totals_list;
 struct sn_work_request;
@@ -113,6 +114,8 @@ struct sn_memory_ops {
 	void (*prepare)(void);
 	/* Fault the pages in. Returns false if they could not be pinned. Needs no lock. */
 	bool (*populate)(uintptr_t addr, size_t len_bytes, bool for_writing);
+	/* Return whether a shared, writable mapping of a disk file is among them. Needs no lock. */
+	bool (*maps_disk_file)(uintptr_t addr, size_t len_bytes);
 	/* Pin the pages that are at @addr now, until unpin(). Returns NULL without memory. */
 	struct sn_pin *(*pin)(uintptr_t addr, size_t len_bytes);
 	void (*unpin)(struct sn_pin *pin);
@@ -131,6 +134,7 @@ struct sn_nic {
 	struct sn_check *check;		      /* NULL without --check */
 	const struct sn_check_ops *check_ops; /* set together with @check */
 	const struct sn_totals_list *totals;  /* NULL without --summary and --require-rdma */
+	struct sn_memlock *memlock;	      /* NULL without --memlock */
 	struct sn_subject subject;
 	uint32_t qpn_block; /* the top bits of every QP number; see qpn.h */
 	uint64_t seed;	    /* for random choices that must be repeatable */
@@ -169,6 +173,9 @@ struct sn_nic {
 	struct sn_map ah_numbers;      /* the same AHs, by number */
 	uint32_t next_ahn;
 	uint32_t srq_count;
+	uint32_t dm_count;
+	uint64_t dm_bytes;	 /* the device memory that is allocated */
+	uint32_t doorbell_count; /* the queues that count as pinned */
 	uint32_t mcast_count;
 	struct sn_list mcast_groups; /* the multicast groups that have a QP attached */
 

@@ -85,6 +85,7 @@ enum {
 	.max_message_bytes = 1 << 30,           \
 	.max_rdma_bytes = 1 << 30,              \
 	.max_mr_bytes = UINT64_MAX,             \
+	.max_dm_bytes = 128 << 10,              \
 	.comp_vectors = 4,                      \
 	.min_ack_timeout = 14
 
@@ -112,7 +113,7 @@ const struct sn_profile sn_default_profile = {
 	CA_TRAITS,
 	ROCE_PORT(SN_GIDS_PLAIN),
 	ROCE_LIMITS,
-	.features = CONNECTX | SN_CAN_RESIZE_SRQ | SN_CAN_FLUSH,
+	.features = CONNECTX | SN_CAN_RESIZE_SRQ | SN_CAN_FLUSH | SN_CAN_PAGE_ANY_QP,
 	.max_srq_wr = 1 << 15,
 	.max_inline_bytes = 1024,
 };

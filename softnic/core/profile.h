@@ -29,12 +29,13 @@ enum sn_rounding {
 enum sn_feature {
 	SN_CAN_READ = 1 << 0,
 	SN_CAN_WRITE = 1 << 1,
-	SN_CAN_PAGE = 1 << 2,	/* on-demand paging */
-	SN_CAN_FLUSH = 1 << 16, /* flush and atomic write */
+	SN_CAN_PAGE = 1 << 2, /* on-demand paging */
 	SN_CAN_REREGISTER = 1 << 3,
 	SN_CAN_RESIZE_CQ = 1 << 4,
 	SN_CAN_RESIZE_SRQ = 1 << 5,
 	SN_CAN_TIMESTAMP = 1 << 6,
+	SN_CAN_FLUSH = 1 << 7,	     /* flush and atomic write */
+	SN_CAN_PAGE_ANY_QP = 1 << 8, /* on-demand paging also for UC, and for UD's receives */
 };
 
 /* The transports that a device may have. A device has at most one for each QP type. */
@@ -98,6 +99,7 @@ struct sn_profile {
 	uint32_t max_message_bytes;
 	uint32_t max_rdma_bytes;
 	uint64_t max_mr_bytes;
+	uint32_t max_dm_bytes;
 	uint32_t comp_vectors;
 	/* Like hardware, the NIC treats a shorter local ACK timeout as this one. */
 	uint8_t min_ack_timeout;

@@ -192,6 +192,10 @@ static int start_device(struct sn_device *device, const struct sn_device_config 
 				       .min_timeout_ns = settings->min_timeout_ns,
 				       .gids = &device->port.gids,
 				       .subject.log = &device->log };
+	if (settings->has_memlock) {
+		shared->memlock.limit_bytes = settings->memlock_bytes;
+		device->nic.memlock = &shared->memlock;
+	}
 	if (settings->check)
 		sn_check_init(&device->check, &device->nic, report_finding);
 	device->lease = (struct sn_lease){

@@ -12,6 +12,7 @@
 #include <pthread.h>
 
 #include "softnic/check/check.h"
+#include "softnic/core/objects/memlock.h"
 #include "softnic/core/objects/totals.h"
 #include "softnic/core/snapshot.h"
 #include "softnic/device/config.h"
@@ -27,6 +28,7 @@
 struct sn_process_state {
 	struct sn_lease_set leases;
 	struct sn_log_drops log_drops;
+	struct sn_memlock memlock;
 	struct sn_totals_list totals;
 	pid_t counted_pid; /* the process that was last counted in @totals */
 };

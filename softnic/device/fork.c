@@ -120,6 +120,10 @@ static void isolate_in_child(struct sn_device *device)
 	device->nic.link = &no_link;
 	device->nic.nak_reasons = NULL;
 	device->nic.totals = NULL;
+	/* The kernel starts a child with no pinned pages. */
+	if (device->nic.memlock)
+		device->nic.memlock->pinned_bytes = 0;
+	device->nic.memlock = NULL;
 	/* A child may destroy its copies in any order, and a finding would fail the whole run. */
 	device->nic.check = NULL;
 	abandoned[device->config->index].io = device->udp.io;

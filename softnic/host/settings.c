@@ -209,7 +209,7 @@ static const char *parse_summary(struct sn_settings *settings, const char *value
 	return parse_flag(&settings->summary, value);
 }
 
-static const char *parse_require_rdma(struct sn_settings *settings, const char *value)
+static const char *parse_size(uint64_t *bytes, const char *value)
 {
 	char *unit;
 
@@ -222,8 +222,19 @@ static const char *parse_require_rdma(struct sn_settings *settings, const char *
 
 	if (value[0] < '0' || value[0] > '9' || errno || index < 0 || count > UINT64_MAX >> shift)
 		return "a whole number of bytes, which K, M, G or T may follow, as in 1M";
-	settings->required_bytes = count << shift;
+	*bytes = count << shift;
 	return NULL;
+}
+
+static const char *parse_require_rdma(struct sn_settings *settings, const char *value)
+{
+	return parse_size(&settings->required_bytes, value);
+}
+
+static const char *parse_memlock(struct sn_settings *settings, const char *value)
+{
+	settings->has_memlock = strcmp(value, "unlimited") != 0;
+	return settings->has_memlock ? parse_size(&settings->memlock_bytes, value) : NULL;
 }
 
 static const char *parse_quiet(struct sn_settings *settings, const char *value)
@@ -269,6 +280,8 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "grh-required", "SOFTNIC_GRH_REQUIRED", NULL,
 	  "make connectx5-ib need a GRH on every path, as a virtual function does",
 	  parse_grh_required, 0 },
+	{ "memlock", "SOFTNIC_MEMLOCK", "SIZE",
+	  "refuse to pin more, as ulimit -l does on hardware, as in 8M", parse_memlock, 0 },
 	{ "middleware", "SOFTNIC_MIDDLEWARE", "NAME",
 	  "have MPI use the device, by ucx or by libfabric's provider verbs or softnic",
 	  parse_middleware, 0 },

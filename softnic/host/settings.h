@@ -58,6 +58,8 @@ struct sn_settings {
 	bool check;
 	bool summary;
 	uint64_t required_bytes;
+	bool has_memlock;
+	uint64_t memlock_bytes;
 	uint64_t min_timeout_ns;
 	bool quiet;
 	bool verbose;
@@ -80,7 +82,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 20
+	SN_OPTION_COUNT = 21
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

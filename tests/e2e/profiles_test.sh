@@ -91,7 +91,8 @@ describes() {
 	run info softnic run --profile "$1" -- ibv_devinfo -v
 	for pattern in "${@:2}"; do expect_match "^\s*$pattern" info.out; done
 }
-add_test devinfo/connectx5 describes connectx5 'vendor_id:\s+0x2534e' 'max_srq_wr:\s+32767'
+add_test devinfo/connectx5 describes connectx5 'vendor_id:\s+0x2534e' 'max_srq_wr:\s+32767' \
+	'maximum available device memory:\s+131072'
 add_test devinfo/efa describes efa 'vendor_id:\s+0x1d0f' 'vendor_part_id:\s+61346' \
 	'transport:\s+unspecified' 'max_msg_sz:\s+0x22e0' 'gid_tbl_len:\s+1$' 'atomic_cap:\s+ATOMIC_NONE'
 

@@ -1,4 +1,5 @@
 /* Feeds mutated copies of real packets, with a valid ICRC, to busy QPs of each type. */
+#include "softnic/core/objects/operation.h"
 #include "tests/fuzz/input.h"
 #include "tests/harness/sim/expect.h"
 
@@ -11,16 +12,27 @@ enum {
 static void post_some(struct sim_end *end, struct input *input)
 {
 	static const enum ibv_wr_opcode opcodes[] = {
-		IBV_WR_SEND,	      IBV_WR_SEND_WITH_IMM,	  IBV_WR_RDMA_WRITE,
-		IBV_WR_RDMA_READ,     IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_ATOMIC_FETCH_AND_ADD,
-		IBV_WR_SEND_WITH_INV, IBV_WR_ATOMIC_CMP_AND_SWP,
+		IBV_WR_SEND,
+		IBV_WR_SEND_WITH_IMM,
+		IBV_WR_RDMA_WRITE,
+		IBV_WR_RDMA_READ,
+		IBV_WR_RDMA_WRITE_WITH_IMM,
+		IBV_WR_ATOMIC_FETCH_AND_ADD,
+		IBV_WR_SEND_WITH_INV,
+		IBV_WR_ATOMIC_CMP_AND_SWP,
+		SN_IBV_WR_FLUSH,
+		SN_IBV_WR_ATOMIC_WRITE,
 	};
 	enum ibv_wr_opcode opcode = opcodes[take_byte(input) % SN_ARRAY_SIZE(opcodes)];
 	uint32_t len_bytes = take_byte(input);
 	struct ibv_sge sge = sge_at(end->peer, 0, MEMORY_BYTES);
+	union sn_flush_operand flush = { .len_bytes = len_bytes * 128,
+					 .type = len_bytes % 4,
+					 .level = len_bytes / 4 % 2 };
 
 	try_post_receive(end->peer, &sge, 1);
-	try_post(end, opcode, .len_bytes = len_bytes < 128 ? len_bytes : len_bytes * 32);
+	try_post(end, opcode, .len_bytes = len_bytes < 128 ? len_bytes : len_bytes * 32,
+		 .swap = flush.word);
 }
 
 static void forge(struct sim *sim, struct input *input)
@@ -49,6 +61,10 @@ static struct sim *start(uint8_t kind)
 	for_each_row(node, sim->nodes)
 		node->log.verbosity = SN_VERBOSE;
 	sim_use_pair(sim, .type = types[nth], .memory_bytes = MEMORY_BYTES);
+	if (types[nth] == IBV_QPT_RC) {
+		sim_reregister(sim->b, SIM_ALL_ACCESS | SN_IBV_ACCESS_FLUSH_GLOBAL);
+		sim->b->qp.attr.qp_access_flags |= SN_IBV_ACCESS_FLUSH;
+	}
 	return sim;
 }
 

@@ -2,6 +2,7 @@
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/names.h"
+#include "softnic/core/objects/operation.h"
 #include "softnic/netem/match.h"
 #include "tests/harness/sim/expect.h"
 
@@ -135,6 +136,40 @@ static void a_remote_status_comes_by_a_nak_that_fails_the_responder(void **state
 			assert_int_equal(count_events(sim->b), 1);
 		}
 	}
+}
+
+static void an_access_error_fails_the_receive_of_a_short_write(void **state)
+{
+	struct sim *sim = *state;
+
+	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_REM_ACCESS_ERR, "nth=1");
+	post_receive(sim->b, 0, 0);
+	post(sim->a, IBV_WR_RDMA_WRITE_WITH_IMM, .len_bytes = 8);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
+	assert_received(sim->b, IBV_WC_LOC_ACCESS_ERR);
+	assert_int_equal(count_events(sim->b), 0);
+	assert_logged(sim, "injected by a rule of the requester");
+}
+
+static void a_rule_can_name_flush_and_atomic_write(void **state)
+{
+	struct sim *sim = *state;
+	union sn_flush_operand flush = { .type = SN_FLUSH_GLOBAL };
+
+	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_REM_ACCESS_ERR, "opcode=flush");
+	post(sim->a, SN_IBV_WR_ATOMIC_WRITE, .swap = 1);
+	post(sim->a, SN_IBV_WR_FLUSH, .swap = flush.word);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_SUCCESS);
+	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
+	assert_logged(sim, "(flush of", "is injected by --fault");
+	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_RETRY_EXC_ERR, "opcode=atomic-write");
+	post(sim->a, SN_IBV_WR_ATOMIC_WRITE, .swap = 1);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+	assert_untouched(sim->b);
+	assert_logged(sim, "(atomic write of 8 bytes)");
 }
 
 static void a_remote_status_of_a_send_fails_the_peers_receive(void **state)
@@ -488,6 +523,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TRANSPORT_TEST(a_status_without_a_nak_fails_rc_and_leaves_the_peer_alone),
 		TRANSPORT_TEST(a_remote_status_comes_by_a_nak_that_fails_the_responder),
+		TRANSPORT_TEST(an_access_error_fails_the_receive_of_a_short_write),
+		TRANSPORT_TEST(a_rule_can_name_flush_and_atomic_write),
 		TRANSPORT_TEST(a_remote_status_of_a_send_fails_the_peers_receive),
 		SIM_TEST(a_request_with_an_injected_nak_is_resent_after_a_loss),
 		SIM_TEST(uc_and_ud_enter_sqe_and_can_resume),

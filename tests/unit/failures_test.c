@@ -59,6 +59,30 @@ static void assert_denied(struct sim *sim, const struct one_sided *row, uint32_t
 	assert_logged(sim, "IBV_WC_REM_ACCESS_ERR", "remote-access NAK", cause);
 }
 
+static void a_bad_rkey_fails_the_receive_of_a_write_with_immediate_data(void **state)
+{
+	struct sim *sim = *state;
+
+	post_receive(sim->b, 0, 0);
+	post_receive(sim->b, 0, 0);
+	assert_fails(sim, IBV_WC_REM_ACCESS_ERR, IBV_WR_RDMA_WRITE_WITH_IMM, .len_bytes = 16,
+		     .rkey = sim->b->mr.rkey ^ 1);
+	assert_received(sim->b, IBV_WC_LOC_ACCESS_ERR);
+	assert_received(sim->b, IBV_WC_WR_FLUSH_ERR);
+	assert_int_equal(sim->b->events[IBV_EVENT_QP_ACCESS_ERR], 0);
+	assert_untouched(sim->b);
+	assert_logged(sim, "a WRITE with immediate data cannot be stored: rkey");
+
+	/* The first packet of a longer WRITE does not show that it will use a receive. */
+	sim_connect(sim->a, sim->b);
+	post_receive(sim->b, 0, 0);
+	assert_fails(sim, IBV_WC_REM_ACCESS_ERR, IBV_WR_RDMA_WRITE_WITH_IMM, .len_bytes = 5000,
+		     .rkey = sim->b->mr.rkey ^ 1);
+	assert_received(sim->b, IBV_WC_WR_FLUSH_ERR);
+	assert_peer_refused(sim, IBV_EVENT_QP_ACCESS_ERR);
+	assert_logged(sim, "remote-access NAK");
+}
+
 static void remote_access_needs_the_right_key(void **state)
 {
 	struct sim *sim = *state;
@@ -410,6 +434,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TRANSPORT_TEST(remote_access_needs_the_right_key),
+		TRANSPORT_TEST(a_bad_rkey_fails_the_receive_of_a_write_with_immediate_data),
 		TRANSPORT_TEST(remote_access_stays_within_the_mr),
 		TRANSPORT_TEST(remote_access_needs_the_mrs_flag),
 		TRANSPORT_TEST(remote_access_needs_the_qps_flag),

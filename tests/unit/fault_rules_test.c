@@ -88,6 +88,8 @@ static void an_opcode_names_its_packets_and_no_others(NO_STATE)
 		{ "drop,opcode=send", SN_UD | SN_OP_SEND_ONLY, SN_PACKET_CLASS_CM_REQ },
 		{ "drop,opcode=read", SN_OP_READ_REQUEST, SN_OP_READ_RESPONSE_ONLY },
 		{ "drop,opcode=read-response", SN_OP_READ_RESPONSE_MIDDLE, SN_OP_READ_REQUEST },
+		{ "drop,opcode=flush", SN_OP_FLUSH, SN_OP_READ_REQUEST },
+		{ "drop,opcode=atomic-write", SN_OP_ATOMIC_WRITE, SN_OP_WRITE_ONLY },
 		{ "drop,opcode=atomic", SN_OP_FETCH_ADD, SN_OP_ATOMIC_ACK },
 		{ "drop,opcode=write-last", SN_UC | SN_OP_WRITE_LAST, SN_OP_WRITE_LAST_IMM },
 		{ "drop,opcode=RC_WRITE_LAST", SN_OP_WRITE_LAST, SN_UC | SN_OP_WRITE_LAST },

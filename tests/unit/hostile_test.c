@@ -270,6 +270,8 @@ static void an_answer_of_the_wrong_kind_is_a_bad_response(void **state)
 		{ IBV_WR_ATOMIC_FETCH_AND_ADD, { SN_OP_READ_RESPONSE_ONLY, .payload_bytes = 8 } },
 		{ IBV_WR_ATOMIC_FETCH_AND_ADD, { SN_OP_ATOMIC_ACK, .syndrome = SN_AETH_RNR } },
 		{ IBV_WR_SEND, { SN_OP_ACK, .syndrome = SN_AETH_NAK | 9 } },
+		{ SN_IBV_WR_ATOMIC_WRITE, { SN_OP_READ_RESPONSE_ONLY, .payload_bytes = 8 } },
+		{ SN_IBV_WR_ATOMIC_WRITE, { .opcode = SN_OP_ATOMIC_ACK } },
 	};
 	struct sim *sim = *state;
 
@@ -310,6 +312,10 @@ static struct sn_packet draw_packet(uint64_t *seed, const struct sim_end *to,
 	packet.dma_bytes = random_percent(seed, 5) ? random_next(seed) : random_pick(seed, lengths);
 	packet.swap_add = random_next(seed);
 	packet.syndrome = random_pick(seed, syndromes);
+	if (!is_response && random_percent(seed, 10))
+		packet.opcode = random_percent(seed, 50) ? SN_OP_FLUSH : SN_OP_ATOMIC_WRITE;
+	packet.flush_type = random_below(seed, 5);
+	packet.flush_level = random_below(seed, 3);
 	if (sn_packet_flags(&packet) & SN_HAS_PAYLOAD)
 		packet.payload_bytes = random_percent(seed, 50) ? sn_min(packet.dma_bytes, 256)
 								: random_pick(seed, lengths);
@@ -346,6 +352,8 @@ static void fuzz(struct sim *sim)
 	struct sn_mr exposed = b->mr;
 
 	exposed.len_bytes = EXPOSED_BYTES;
+	exposed.access |= SN_IBV_ACCESS_FLUSH_GLOBAL;
+	b->attr.qp_access_flags |= SN_IBV_ACCESS_FLUSH;
 	assert_int_equal(sn_mr_init(&exposed), 0);
 	sim_reregister(b, IBV_ACCESS_LOCAL_WRITE);
 	b->node->log.verbosity = sim->a->node->log.verbosity = SN_VERBOSE;

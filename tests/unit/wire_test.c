@@ -84,6 +84,8 @@ static void whatever_parses_encodes_back_to_itself(NO_STATE)
 		bytes[8] &= 0x80;
 		if (sn_opcodes[bytes[0]].flags & SN_HAS_DETH && len_bytes > 16)
 			bytes[16] = 0;
+		if (sn_opcodes[bytes[0]].flags & SN_HAS_FETH)
+			sn_put32(bytes + SN_BTH_BYTES, bytes[15] & 0x3f);
 		if (!sn_packet_parse(&packet, bytes, len_bytes)) {
 			parsed++;
 			assert_int_equal(sn_packet_bytes(&packet), len_bytes);

@@ -273,7 +273,7 @@ static void fail_on_one_device_and_succeed_on_another(void *arg)
 	struct fixture first = open_nth(0), second = open_nth(1);
 
 	(void)arg;
-	assert_null(ibv_reg_dmabuf_mr(first.pd, 0, BUFFER_BYTES, 0, STDIN_FILENO, FULL_ACCESS));
+	exhaust_device_memory(&first);
 	end_open(&second.a, second.pd, NULL);
 	fixture_close(&first);
 	fixture_close(&second);

@@ -4,6 +4,7 @@
  */
 #include <rdma/rdma_verbs.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/harness/verbs/cm.h"
@@ -120,6 +121,21 @@ static void domains_fail(void **state)
 	must(ibv_dealloc_pd(returns_null(ENOMEM, ibv_alloc_parent_domain, context, &attr)));
 	returns_errno(EBUSY, ibv_dealloc_td, td);
 	returns_errno(EBUSY, ibv_dealloc_pd, pd);
+}
+
+static void device_memory_and_dmabufs_fail(void **state)
+{
+	struct fixture *fixture = *state;
+	struct ibv_alloc_dm_attr attr = { .length = KIB };
+	struct ibv_dm *dm = returns_null(ENOMEM, ibv_alloc_dm, fixture->context, &attr);
+	struct ibv_mr *mr =
+		returns_null(ENOMEM, ibv_reg_dm_mr, fixture->pd, dm, 0, KIB, IBV_ACCESS_ZERO_BASED);
+	int fd = memfd_create("dmabuf", 0);
+
+	must(ibv_dereg_mr(mr) || ftruncate(fd, KIB));
+	returns_errno(EBUSY, ibv_free_dm, dm);
+	mr = returns_null(ENOMEM, ibv_reg_dmabuf_mr, fixture->pd, 0, KIB, 0, fd, 0);
+	must(ibv_dereg_mr(mr) || close(fd));
 }
 
 static void regions_and_windows_fail(void **state)
@@ -394,6 +410,7 @@ int main(void)
 		DEVICE_TEST(calls_inside_libibverbs_do_not_count),
 		DEVICE_TEST(domains_fail),
 		DEVICE_TEST(regions_and_windows_fail),
+		DEVICE_TEST(device_memory_and_dmabufs_fail),
 		DEVICE_TEST(completion_queues_fail),
 		DEVICE_TEST(shared_receive_queues_fail),
 		DEVICE_TEST(datagram_objects_fail),

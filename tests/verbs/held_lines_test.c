@@ -74,7 +74,7 @@ static void each_topic_keeps_its_line_until_its_own_success(void **state)
 					 .recv_cq = fixture->a.cq,
 					 .cap.max_inline_data = MIB };
 
-	assert_null(ibv_alloc_dm(fixture->context, &(struct ibv_alloc_dm_attr){ 0 }));
+	exhaust_device_memory(fixture);
 	assert_null(ibv_create_cq_ex(
 		fixture->context,
 		&(struct ibv_cq_init_attr_ex){ .cqe = 1, .wc_flags = IBV_WC_EX_WITH_CVLAN }));
@@ -91,7 +91,7 @@ static void probes_that_end_in_a_fallback_get_no_line(void **state)
 {
 	struct fixture *fixture = *state;
 
-	assert_null(ibv_alloc_dm(fixture->context, &(struct ibv_alloc_dm_attr){ 0 }));
+	exhaust_device_memory(fixture);
 	assert_null(ibv_open_xrcd(fixture->context, &(struct ibv_xrcd_init_attr){ 0 }));
 	assert_null(ibv_create_cq_ex(
 		fixture->context,

@@ -123,6 +123,8 @@ static void reregistration_moves_an_mr_or_changes_nothing(void **state)
 				      IBV_ACCESS_REMOTE_WRITE),
 			 IBV_REREG_MR_ERR_CMD);
 	expect_explanation("ibv_rereg_mr: remote write");
+	assert_int_equal(ibv_rereg_mr(mr, 0, NULL, NULL, 0, 0), IBV_REREG_MR_ERR_CMD);
+	expect_explanation("flags is 0");
 	write_from_a(fixture, elsewhere, mr->rkey, IBV_WC_SUCCESS);
 	assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, ibv_alloc_pd(fixture->context),
 				      NULL, 0, 0),

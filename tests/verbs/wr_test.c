@@ -141,9 +141,6 @@ static void what_the_device_lacks_is_logged_at_the_end(void **state)
 	expect_lacking(fixture, ibv_create_qp_ex(fixture->context, &attr), "lacks XRC");
 	expect_lacking(fixture, ibv_open_xrcd(fixture->context, &(struct ibv_xrcd_init_attr){ 0 }),
 		       "no XRC");
-	expect_lacking(fixture, ibv_alloc_dm(fixture->context, &(struct ibv_alloc_dm_attr){ 0 }),
-		       "no memory of its own");
-	expect_lacking(fixture, ibv_reg_dmabuf_mr(fixture->pd, 0, 1, 0, 0, 0), "ibv_reg_dmabuf_mr");
 	assert_null(ibv_import_device(fixture->context->cmd_fd));
 	assert_int_equal(errno, EOPNOTSUPP);
 }

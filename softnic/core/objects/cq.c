@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "softnic/core/objects/memlock.h"
 #include "softnic/core/objects/sizes.h"
 
 /* It is added to the QP number of a stale entry, which a later QP of that number must not purge. */
@@ -66,13 +67,16 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_even
 			      .capacity = sn_size_cq(nic->profile, entries) };
 	cq->index_mask = sn_round_up_pow2(cq->capacity) - 1;
 	cq->entries = calloc(cq->index_mask + 1, sizeof(*cq->entries));
-	if (!cq->entries) {
+	err = cq->entries
+		      ? sn_memlock_charge_queue(nic, &cq->pinned_bytes,
+						sn_mlx5_cq_bytes(cq->capacity), "ibv_create_cq")
+		      : sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
+	if (err) {
 		nic->cq_count--;
-		return sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
+		free(cq->entries);
+		return err;
 	}
 	sn_log_drop_held(nic->subject.log, SN_TOPIC_CQ, 0);
-	if (nic->check)
-		nic->check_ops->cq_resized(cq, 0, "ibv_create_cq");
 	return 0;
 }
 
@@ -83,12 +87,7 @@ int sn_cq_free(struct sn_cq *cq)
 				 "ibv_destroy_cq: %u work queues still complete to this CQ; "
 				 "destroy their QPs first",
 				 cq->user_count);
-
-	uint32_t old_capacity = cq->capacity;
-
-	cq->capacity = cq->asked_by_srq = 0;
-	if (cq->nic->check)
-		cq->nic->check_ops->cq_resized(cq, old_capacity, "ibv_destroy_cq");
+	sn_memlock_release_queue(cq->nic, &cq->pinned_bytes);
 	cq->nic->cq_count--;
 	drop_index(cq);
 	free(cq->entries);
@@ -109,12 +108,18 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completions",
 				 entries, sn_cq_count(cq));
 
-	uint32_t capacity = sn_size_cq(cq->nic->profile, entries), old_capacity = cq->capacity;
+	uint32_t capacity = sn_size_cq(cq->nic->profile, entries);
 	struct sn_cqe *resized = calloc(sn_round_up_pow2(capacity), sizeof(*resized));
 
 	if (!resized)
 		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d entries",
 				 entries);
+	err = sn_memlock_charge_queue(cq->nic, &cq->pinned_bytes, sn_mlx5_cq_bytes(capacity),
+				      "ibv_resize_cq");
+	if (err) {
+		free(resized);
+		return err;
+	}
 	close_holes(cq);
 	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
 		resized[i] = *cqe_at(cq, i);
@@ -124,7 +129,7 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	cq->index_mask = sn_round_up_pow2(capacity) - 1;
 	cq->head = 0;
 	if (cq->nic->check)
-		cq->nic->check_ops->cq_resized(cq, old_capacity, "ibv_resize_cq");
+		cq->nic->check_ops->cq_resized(cq);
 	return 0;
 }
 

@@ -62,6 +62,7 @@ struct sn_cq {
 	/* --check keeps here the depths of the queues that use this CQ. */
 	uint64_t asked_by_qps;
 	uint32_t asked_by_srq;
+	uint64_t pinned_bytes; /* kept by memlock.h */
 };
 
 /*

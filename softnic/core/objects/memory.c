@@ -150,6 +150,12 @@ static SN_COLD bool explain_dma_failure(const struct sn_mr *mr, const struct sn_
 				"10 s",
 	};
 
+	if (mr->kind == SN_MR_DMABUF)
+		return sn_because(why,
+				  "the " RANGE_FORMAT ", in the dma-buf of %s %#x, are no longer "
+				  "in its file, which was truncated",
+				  (uint64_t)access->len_bytes, access->va, key_kind(access),
+				  access->key);
 	if (!mr->pin)
 		return sn_because(why,
 				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, are not "

@@ -4,84 +4,25 @@
 #include <inttypes.h>
 
 #include "softnic/core/objects/injection.h"
-#include "softnic/core/objects/names.h"
+#include "softnic/core/objects/memlock.h"
+#include "softnic/core/objects/mr_rules.h"
 
 enum {
-	NEEDS_LOCAL_WRITE = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
-	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | NEEDS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
-		       IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
-		       IBV_ACCESS_HUGETLB | SN_IBV_ACCESS_FLUSH | IBV_ACCESS_OPTIONAL_RANGE,
 	/* Fewer than one index in four is taken, so all these draws fail once in 2^64 times. */
 	KEY_DRAWS = 32,
 };
 
-static unsigned int lacking_access(const struct sn_profile *profile)
-{
-	return (sn_profile_can(profile, SN_CAN_READ) ? 0 : IBV_ACCESS_REMOTE_READ) |
-	       (sn_profile_can(profile, SN_CAN_WRITE) ? 0 : IBV_ACCESS_REMOTE_WRITE) |
-	       (sn_profile_can(profile, SN_CAN_PAGE) ? 0 : IBV_ACCESS_ON_DEMAND) |
-	       (sn_profile_can(profile, SN_CAN_FLUSH) ? 0 : SN_IBV_ACCESS_FLUSH) |
-	       (profile->max_read_depth ? 0 : IBV_ACCESS_REMOTE_ATOMIC) |
-	       (profile->max_mw ? 0 : IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED);
-}
-
-static int check_access(const struct sn_mr *mr, const char *verb)
-{
-	struct sn_nic *nic = mr->pd->nic;
-
-	if (mr->access & ~KNOWN_ACCESS)
-		return sn_refuse(nic, EINVAL, "%s: access has the unknown flags %#x", verb,
-				 mr->access & ~KNOWN_ACCESS);
-	if (mr->access & NEEDS_LOCAL_WRITE && !(mr->access & IBV_ACCESS_LOCAL_WRITE))
-		return sn_refuse(nic, EINVAL,
-				 "%s: remote write and remote atomic access also need "
-				 "IBV_ACCESS_LOCAL_WRITE",
-				 verb);
-
-	unsigned int lacking = mr->access & lacking_access(nic->profile);
-
-	if (lacking)
-		return sn_refuse(nic, EOPNOTSUPP, "%s: the device lacks %s", verb,
-				 sn_access_name(lacking & -lacking));
-	return 0;
-}
-
-/* This fails where hardware's registration fails. */
 void sn_mr_populate(struct sn_mr *mr)
 {
-	if (!mr->populated && !(mr->access & IBV_ACCESS_ON_DEMAND))
-		mr->populated = mr->pd->nic->memory->populate((uintptr_t)mr->addr, mr->len_bytes,
-							      mr->access & IBV_ACCESS_LOCAL_WRITE);
-}
+	const struct sn_memory_ops *memory = mr->pd->nic->memory;
+	bool for_writing = sn_access_is_writable(mr->access);
 
-static int check_range(struct sn_mr *mr, const char *verb)
-{
-	struct sn_nic *nic = mr->pd->nic;
-	uintptr_t addr = (uintptr_t)mr->addr;
-	size_t page_bytes = nic->memory->page_bytes();
-
-	if (!mr->len_bytes)
-		return sn_refuse(nic, EINVAL, "%s: the length is 0", verb);
-	if (mr->len_bytes > UINTPTR_MAX - addr || mr->len_bytes - 1 > UINT64_MAX - mr->iova)
-		return sn_refuse(nic, EINVAL, "%s: %" PRIu64 " bytes run past the last address",
-				 verb, mr->len_bytes);
-	if (mr->len_bytes > nic->profile->max_mr_bytes)
-		return sn_refuse(nic, EINVAL,
-				 "%s: the length is %" PRIu64 "; max_mr_size is %" PRIu64, verb,
-				 mr->len_bytes, nic->profile->max_mr_bytes);
-	if (addr % page_bytes != mr->iova % page_bytes)
-		return sn_refuse(nic, EINVAL,
-				 "%s: iova %#" PRIx64 " and address %p must have the same "
-				 "offset in their page",
-				 verb, mr->iova, mr->addr);
-	sn_mr_populate(mr);
-	if (!mr->populated && !(mr->access & IBV_ACCESS_ON_DEMAND))
-		return sn_refuse(nic, EFAULT,
-				 "%s: the %" PRIu64 " bytes at %p are not all mapped "
-				 "and %s",
-				 verb, mr->len_bytes, mr->addr,
-				 mr->access & IBV_ACCESS_LOCAL_WRITE ? "writable" : "readable");
-	return 0;
+	if (mr->populated || !sn_mr_needs_pin(mr))
+		return;
+	mr->maps_disk_file =
+		for_writing && memory->maps_disk_file((uintptr_t)mr->addr, mr->len_bytes);
+	mr->populated = !mr->maps_disk_file &&
+			memory->populate((uintptr_t)mr->addr, mr->len_bytes, for_writing);
 }
 
 int sn_mr_draw_key(struct sn_mr *mr, uint32_t *key)
@@ -101,29 +42,61 @@ int sn_mr_draw_key(struct sn_mr *mr, uint32_t *key)
 	return ENOMEM;
 }
 
-static int validate_mr(struct sn_mr *mr, const char *verb)
+static uint64_t pinned_bytes(const struct sn_mr *mr)
 {
-	int err = check_access(mr, verb);
-
-	if (!err)
-		err = check_range(mr, verb);
-	if (!err && mr->access & IBV_ACCESS_ZERO_BASED)
-		mr->iova = 0;
-	return err;
+	return sn_mr_page_count(mr) * mr->pd->nic->memory->page_bytes();
 }
 
+static int create_pin(struct sn_mr *mr, const char *verb)
+{
+	struct sn_nic *nic = mr->pd->nic;
+
+	sn_mr_populate(mr);
+	if (mr->maps_disk_file)
+		return sn_refuse(
+			nic, EFAULT,
+			"%s: the %" PRIu64
+			" bytes at %p include a shared, writable mapping of a file on a disk, "
+			"which Linux 6.5 and later do not pin. Put the file on tmpfs, or register "
+			"it without write access or with IBV_ACCESS_ON_DEMAND",
+			verb, mr->len_bytes, mr->addr);
+	if (!mr->populated)
+		return sn_refuse(nic, EFAULT,
+				 "%s: the %" PRIu64 " bytes at %p are not all mapped and %s", verb,
+				 mr->len_bytes, mr->addr,
+				 sn_access_is_writable(mr->access) ? "writable" : "readable");
+	mr->pin = nic->memory->pin((uintptr_t)mr->addr, mr->len_bytes);
+	return mr->pin ? 0 : sn_refuse(nic, ENOMEM, "%s: out of memory", verb);
+}
+
+/* As in the kernel, the limit is checked before the pages are. */
 static int pin_pages(struct sn_mr *mr, const char *verb)
 {
 	struct sn_nic *nic = mr->pd->nic;
 
 	nic->memory->prepare();
-	if (mr->pin || mr->access & IBV_ACCESS_ON_DEMAND)
+	if (mr->pin || !sn_mr_needs_pin(mr))
 		return 0;
-	mr->pin = nic->memory->pin((uintptr_t)mr->addr, mr->len_bytes);
-	return mr->pin ? 0 : sn_refuse(nic, ENOMEM, "%s: out of memory", verb);
+
+	int err = sn_memlock_charge(nic, pinned_bytes(mr), verb);
+
+	if (err)
+		return err;
+	err = create_pin(mr, verb);
+	if (err)
+		sn_memlock_release(nic, pinned_bytes(mr));
+	return err;
 }
 
-static void join_pd(struct sn_mr *mr, const char *verb)
+static void unpin_pages(struct sn_mr *mr)
+{
+	if (!mr->pin)
+		return;
+	mr->pd->nic->memory->unpin(mr->pin);
+	sn_memlock_release(mr->pd->nic, pinned_bytes(mr));
+}
+
+static void join_pd(struct sn_mr *mr)
 {
 	/* An MR may end at 2^64, which a range cannot. */
 	uint64_t start = sn_min(mr->iova, UINT64_MAX - 1);
@@ -132,34 +105,51 @@ static void join_pd(struct sn_mr *mr, const char *verb)
 		(struct sn_range){ start, start + sn_min(mr->len_bytes, UINT64_MAX - start) };
 	sn_intervals_add(&mr->pd->mrs, &mr->in_pd);
 	mr->pd->mr_count++;
-	if (mr->pd->nic->check)
-		mr->pd->nic->check_ops->registered(mr, verb);
 }
 
 static void leave_pd(struct sn_mr *mr)
 {
 	sn_intervals_remove(&mr->pd->mrs, &mr->in_pd);
 	mr->pd->mr_count--;
-	if (mr->pd->nic->check)
-		mr->pd->nic->check_ops->deregistered(mr);
 }
 
-/* Under --check the two keys differ, so that it can see which of them a program has used. */
+static void forget_keys(struct sn_nic *nic, uint32_t lkey, uint32_t rkey)
+{
+	sn_map_remove(&nic->keys, lkey >> SN_KEY_INDEX_SHIFT);
+	sn_map_remove(&nic->keys, rkey >> SN_KEY_INDEX_SHIFT);
+}
+
+/*
+ * Give @mr new keys in place of those that it has. Under --check the two differ, so that it can see
+ * which of them a program has used. After a failure, @mr is unchanged.
+ */
 static int draw_keys(struct sn_mr *mr)
 {
-	int err = sn_mr_draw_key(mr, &mr->lkey);
+	struct sn_nic *nic = mr->pd->nic;
+	uint32_t lkey = 0;
+	int err = sn_mr_draw_key(mr, &lkey);
+	uint32_t rkey = lkey;
 
-	mr->rkey = mr->lkey;
-	if (!err && mr->pd->nic->check)
-		err = sn_mr_draw_key(mr, &mr->rkey);
-	return err ? sn_refuse(mr->pd->nic, err, "ibv_reg_mr: out of memory") : 0;
+	if (!err && nic->check)
+		err = sn_mr_draw_key(mr, &rkey);
+	if (err) {
+		forget_keys(nic, lkey, rkey);
+		return err;
+	}
+	forget_keys(nic, mr->lkey, mr->rkey);
+	mr->lkey = lkey;
+	mr->rkey = rkey;
+	return 0;
 }
 
 int sn_mr_init(struct sn_mr *mr)
 {
-	const char *verb = "ibv_reg_mr";
+	static const char *const verbs[] = { [SN_MR_PROCESS_MEMORY] = "ibv_reg_mr",
+					     [SN_MR_DEVICE_MEMORY] = "ibv_reg_dm_mr",
+					     [SN_MR_DMABUF] = "ibv_reg_dmabuf_mr" };
+	const char *verb = verbs[mr->kind];
 	struct sn_nic *nic = mr->pd->nic;
-	int err = validate_mr(mr, verb);
+	int err = sn_mr_validate(mr, verb);
 
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->mr_count, nic->profile->max_mr, "MR");
@@ -169,10 +159,10 @@ int sn_mr_init(struct sn_mr *mr)
 	mr->lkey = mr->rkey = 0;
 	mr->pin = NULL;
 	mr->was_found_stale = false;
-	join_pd(mr, verb);
+	join_pd(mr);
 	err = pin_pages(mr, verb);
-	if (!err)
-		err = draw_keys(mr);
+	if (!err && draw_keys(mr))
+		err = sn_refuse(nic, ENOMEM, "%s: out of memory", verb);
 	if (err)
 		sn_mr_free(mr);
 	else
@@ -188,32 +178,39 @@ static int refuse_bound(const struct sn_mr *mr, const char *verb)
 			 verb, mr->mw_count, mr->lkey);
 }
 
-int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed)
+int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed, bool moves)
 {
 	const char *verb = "ibv_rereg_mr";
 	int err = sn_nic_require(mr->pd->nic, SN_CAN_REREGISTER, verb, "cannot change an MR");
 
 	if (!err)
-		err = mr->mw_count ? refuse_bound(mr, verb) : validate_mr(changed, verb);
+		err = mr->mw_count ? refuse_bound(mr, verb)
+				   : sn_mr_validate_change(mr, changed, moves);
 	if (!err)
 		err = pin_pages(changed, verb);
 	if (err)
 		return err;
+
+	bool is_replaced = sn_mr_is_replaced(mr, changed, moves);
+
 	changed->lkey = mr->lkey;
 	changed->rkey = mr->rkey;
 	changed->was_found_stale = mr->was_found_stale && changed->pin == mr->pin;
-	if (mr->pin && mr->pin != changed->pin)
-		mr->pd->nic->memory->unpin(mr->pin);
+	if (mr->pin != changed->pin)
+		unpin_pages(mr);
 	leave_pd(mr);
 	*mr = *changed;
-	join_pd(mr, verb);
+	join_pd(mr);
+	/* Without the memory for new keys, the old ones serve. */
+	if (is_replaced)
+		draw_keys(mr);
 	return 0;
 }
 
 #define PREFETCH "ibv_advise_mr: lkey %#x"
 
 int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_writing,
-			struct sn_mr *pages)
+			uintptr_t *addr)
 {
 	struct sn_nic *nic = pd->nic;
 	const struct sn_mr *mr = sn_key_holder(nic, sge->lkey);
@@ -231,10 +228,7 @@ int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_wr
 	if (!sn_mr_covers(mr, sge->addr, sge->length))
 		return sn_refuse(nic, EFAULT, PREFETCH " does not cover the %u bytes at %#" PRIx64,
 				 sge->lkey, sge->length, sge->addr);
-	*pages = (struct sn_mr){ .pd = pd,
-				 .addr = sn_mr_at(mr, sge->addr),
-				 .len_bytes = sge->length,
-				 .access = for_writing ? IBV_ACCESS_LOCAL_WRITE : 0 };
+	*addr = (uintptr_t)sn_mr_at(mr, sge->addr);
 	return 0;
 }
 
@@ -245,10 +239,8 @@ int sn_mr_free(struct sn_mr *mr)
 	if (mr->mw_count)
 		return refuse_bound(mr, "ibv_dereg_mr");
 
-	sn_map_remove(&nic->keys, mr->lkey >> SN_KEY_INDEX_SHIFT);
-	sn_map_remove(&nic->keys, mr->rkey >> SN_KEY_INDEX_SHIFT);
-	if (mr->pin)
-		nic->memory->unpin(mr->pin);
+	forget_keys(nic, mr->lkey, mr->rkey);
+	unpin_pages(mr);
 	leave_pd(mr);
 	nic->mr_count--;
 	return 0;

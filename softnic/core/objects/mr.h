@@ -9,18 +9,28 @@ enum {
 	SN_KEY_INDEX_SHIFT = 8
 };
 
+/* Where an MR's bytes are. Behind all but the first kind is a mapping that the program cannot see.
+ */
+enum sn_mr_kind {
+	SN_MR_PROCESS_MEMORY,
+	SN_MR_DEVICE_MEMORY,
+	SN_MR_DMABUF
+};
+
 struct sn_mr {
 	struct sn_pd *pd;
 	uint8_t *addr;
 	uint64_t len_bytes;
 	uint64_t iova; /* the address that work requests use for @addr */
 	unsigned int access;
-	bool populated; /* sn_mr_populate() has succeeded */
-	bool is_mw;	/* this is the @view of a struct sn_mw */
+	bool populated;	     /* sn_mr_populate() has succeeded */
+	bool maps_disk_file; /* that is why it has failed */
+	uint8_t kind;	     /* enum sn_mr_kind */
+	bool is_mw;	     /* this is the @view of a struct sn_mw */
 	uint32_t lkey;
 	uint32_t rkey; /* differs from @lkey only under --check, and either works for both uses */
 	uint32_t mw_count;    /* the MWs that are bound to it */
-	struct sn_pin *pin;   /* NULL with IBV_ACCESS_ON_DEMAND, and in an MW */
+	struct sn_pin *pin;   /* NULL unless sn_mr_needs_pin(), and in an MW */
 	bool was_found_stale; /* its use after an unmapping has been explained */
 	struct sn_interval in_pd;
 };
@@ -53,6 +63,18 @@ static inline uint8_t *sn_mr_at(const struct sn_mr *mr, uint64_t va)
 	return (uint8_t *)((uintptr_t)mr->addr + (va - mr->iova));
 }
 
+/* Return whether hardware would pin pages of the process for @mr. */
+static inline bool sn_mr_needs_pin(const struct sn_mr *mr)
+{
+	return mr->kind == SN_MR_PROCESS_MEMORY && !(mr->access & IBV_ACCESS_ON_DEMAND);
+}
+
+/* Return whether the kernel pins pages for writing if an MR has @access. An MW may grant writes. */
+static inline bool sn_access_is_writable(unsigned int access)
+{
+	return access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+}
+
 /*
  * Fault in the pages of @mr, as pinning would, and set @mr->populated if that succeeds. It needs no
  * lock, because it takes seconds for a large region. sn_mr_init() calls it again unless it has
@@ -61,9 +83,9 @@ static inline uint8_t *sn_mr_at(const struct sn_mr *mr, uint64_t va)
 void sn_mr_populate(struct sn_mr *mr);
 
 /*
- * Register @mr, in which the caller has set the PD, the range, the iova and the access flags, and
- * give it its keys. Returns 0, EFAULT if the range is not mapped for that access, or EINVAL,
- * EOPNOTSUPP or ENOMEM.
+ * Register @mr, in which the caller has set the PD, the kind, the range, the iova and the access
+ * flags, and give it its keys. Returns 0, EFAULT if the range is not mapped for that access, or
+ * EINVAL, EOPNOTSUPP, ENOMEM or EPERM.
  */
 int sn_mr_init(struct sn_mr *mr);
 
@@ -71,18 +93,19 @@ int sn_mr_init(struct sn_mr *mr);
 int sn_mr_free(struct sn_mr *mr);
 
 /*
- * Give @mr the PD, range and access flags of @changed. It keeps its keys. It also keeps its pages
- * if @changed has the same @pin; if that is NULL, it gets the pages that are now at the address.
- * Returns 0, or an errno with @mr unchanged.
+ * Give @mr the PD, range and access flags of @changed. It keeps its keys, unless the
+ * profile's driver would replace it. It keeps its pages if @changed has the same @pin; if that is
+ * NULL, it gets the pages that are now at the address.
+ * @moves says that the program has given a range. Returns 0, or an errno with @mr unchanged.
  */
-int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed);
+int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed, bool moves);
 
 /*
- * Check one SGE of ibv_advise_mr() on @pd. Returns 0 and fills @pages, which the caller passes to
- * sn_mr_populate(), or returns an errno.
+ * Check one SGE of ibv_advise_mr() on @pd. Returns 0 and sets *@addr to where its bytes are, or
+ * returns an errno.
  */
 int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_writing,
-			struct sn_mr *pages);
+			uintptr_t *addr);
 
 /*
  * Set *@key to a random key that is free, and enter @mr under it. Returns 0, or ENOMEM, which the

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/memlock.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/sizes.h"
 #include "softnic/core/qpn.h"
@@ -80,6 +81,7 @@ static void free_queues(struct sn_qp *qp)
 {
 	if (qp->transport_state)
 		qp->transport->free(qp);
+	sn_memlock_release_queue(qp->nic, &qp->pinned_bytes);
 	sn_wq_free(&qp->sq);
 	sn_wq_free(&qp->rq);
 }
@@ -122,6 +124,10 @@ int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params)
 	sn_list_init(&qp->sending_node);
 	sn_list_init(&qp->responding_node);
 	sn_list_init(&qp->overrun_node);
+	err = sn_memlock_charge_queue(nic, &qp->pinned_bytes, sn_mlx5_qp_bytes(params),
+				      "ibv_create_qp");
+	if (err)
+		return err;
 	if (alloc_sq(qp) || alloc_rq(qp) || qp->transport->init(qp) ||
 	    sn_timers_reserve(&nic->timers, nic->qps.count + 1) ||
 	    sn_map_put(&nic->qps, qp->qpn, qp)) {

@@ -61,6 +61,7 @@ struct sn_qp {
 	struct sn_list sending_node;	/* in its peer's @sending list */
 	struct sn_list responding_node; /* in the NIC's @responding list */
 	struct sn_list overrun_node;	/* in the NIC's @overrun list */
+	uint64_t pinned_bytes;		/* kept by memlock.h */
 };
 
 struct sn_qp_params {

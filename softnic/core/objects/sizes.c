@@ -81,12 +81,18 @@ static uint32_t mlx5_header_bytes(const struct sn_qp_params *params)
 		       : PLAIN_HEADER_BYTES;
 }
 
-static int round_mlx5_sends(struct sn_nic *nic, uint32_t header_bytes, struct ibv_qp_cap *cap)
+static uint32_t mlx5_entry_bytes(uint32_t header_bytes, const struct ibv_qp_cap *cap)
 {
 	uint32_t inline_bytes =
 		cap->max_inline_data ? INLINE_HEADER_BYTES + cap->max_inline_data : 0;
-	uint32_t entry_bytes = align(
-		header_bytes + sn_max(cap->max_send_sge * SGE_BYTES, inline_bytes), BLOCK_BYTES);
+
+	return align(header_bytes + sn_max(cap->max_send_sge * SGE_BYTES, inline_bytes),
+		     BLOCK_BYTES);
+}
+
+static int round_mlx5_sends(struct sn_nic *nic, uint32_t header_bytes, struct ibv_qp_cap *cap)
+{
+	uint32_t entry_bytes = mlx5_entry_bytes(header_bytes, cap);
 	uint32_t queue_bytes = depth_for(cap->max_send_wr * entry_bytes);
 	uint32_t max_queue_bytes = nic->profile->max_send_wr * BLOCK_BYTES;
 
@@ -184,4 +190,30 @@ uint32_t sn_size_srq(const struct sn_profile *profile, uint32_t asked)
 {
 	return profile->rounding == SN_ROUND_MLX5 ? sn_round_up_pow2(asked + 1) - 1
 						  : sn_round_up_pow2(asked);
+}
+
+uint64_t sn_mlx5_qp_bytes(const struct sn_qp_params *params)
+{
+	const struct ibv_qp_cap *cap = &params->cap;
+	uint64_t send_bytes =
+		depth_for(cap->max_send_wr * mlx5_entry_bytes(mlx5_header_bytes(params), cap));
+
+	if (params->srq)
+		return send_bytes;
+	return send_bytes + (uint64_t)depth_for(cap->max_recv_wr) *
+				    sn_round_up_pow2(sn_max(cap->max_recv_sge, 1)) * SGE_BYTES;
+}
+
+uint64_t sn_mlx5_cq_bytes(uint32_t capacity)
+{
+	return (uint64_t)sn_round_up_pow2(capacity) * BLOCK_BYTES;
+}
+
+/* libmlx5 doubles an SRQ if the device allows that, and each entry begins with a link of 16 bytes.
+ */
+uint64_t sn_mlx5_srq_bytes(const struct sn_profile *profile, uint32_t asked, uint32_t max_sge)
+{
+	uint32_t entries = 2 * asked < profile->max_srq_wr ? 2 * asked + 1 : asked + 1;
+
+	return (uint64_t)sn_round_up_pow2(entries) * sn_round_up_pow2(max_sge + 1) * SGE_BYTES;
 }

@@ -16,4 +16,12 @@ uint32_t sn_size_srq(const struct sn_profile *profile, uint32_t asked);
 /* Return how many SGEs each receive of an SRQ may have, if the program asks for @asked. */
 uint32_t sn_size_srq_sges(const struct sn_profile *profile, uint32_t asked);
 
+/*
+ * Return the bytes of the buffer that libmlx5 would allocate for a QP with the valid @params, for a
+ * CQ of @capacity entries, and for an SRQ of @asked receives with @max_sge SGEs each.
+ */
+uint64_t sn_mlx5_qp_bytes(const struct sn_qp_params *params);
+uint64_t sn_mlx5_cq_bytes(uint32_t capacity);
+uint64_t sn_mlx5_srq_bytes(const struct sn_profile *profile, uint32_t asked, uint32_t max_sge);
+
 #endif

@@ -5,19 +5,28 @@
 #include <string.h>
 
 #include "softnic/core/objects/full_queue.h"
+#include "softnic/core/objects/memlock.h"
 #include "softnic/core/objects/sizes.h"
 
 #define RECV_WR "ibv_post_srq_recv: wr_id %" PRIu64
 
-static int alloc_queue(struct sn_nic *nic, struct sn_wq *wq, uint32_t depth, uint32_t max_sge,
+static int alloc_queue(struct sn_srq *srq, struct sn_wq *wq, uint32_t depth, uint32_t max_sge,
 		       const char *verb)
 {
+	struct sn_nic *nic = srq->pd->nic;
+
 	if (!depth || depth > nic->profile->max_srq_wr)
 		return sn_refuse(nic, EINVAL, "%s: max_wr is %u; the device allows 1 to %u", verb,
 				 depth, nic->profile->max_srq_wr);
 	if (sn_wq_init(wq, sn_size_srq(nic->profile, depth), max_sge, sn_recv_wqe_bytes(max_sge)))
 		return sn_refuse(nic, ENOMEM, "%s: no memory for %u receives", verb, depth);
-	return 0;
+
+	int err = sn_memlock_charge_queue(nic, &srq->pinned_bytes,
+					  sn_mlx5_srq_bytes(nic->profile, depth, max_sge), verb);
+
+	if (err)
+		sn_wq_free(wq);
+	return err;
 }
 
 int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr *attr,
@@ -37,12 +46,13 @@ int sn_srq_init(struct sn_srq *srq, struct sn_pd *pd, const struct ibv_srq_attr 
 				 attr->max_sge, nic->profile->max_recv_sge);
 	*srq = (struct sn_srq){ .pd = pd, .event_ops = event_ops };
 
-	int err = alloc_queue(nic, &srq->wq, attr->max_wr,
+	int err = alloc_queue(srq, &srq->wq, attr->max_wr,
 			      sn_size_srq_sges(nic->profile, attr->max_sge), "ibv_create_srq");
 
 	if (!err)
 		err = sn_nic_count_object(nic, &nic->srq_count, nic->profile->max_srq, "SRQ");
 	if (err) {
+		sn_memlock_release_queue(nic, &srq->pinned_bytes);
 		sn_wq_free(&srq->wq);
 		return err;
 	}
@@ -59,6 +69,7 @@ int sn_srq_free(struct sn_srq *srq)
 				 "ibv_destroy_srq: %u QPs still use this SRQ; destroy them first",
 				 srq->qp_count);
 	sn_full_srq_unwatch(srq);
+	sn_memlock_release_queue(srq->pd->nic, &srq->pinned_bytes);
 	sn_wq_free(&srq->wq);
 	srq->pd->srq_count--;
 	srq->pd->nic->srq_count--;
@@ -74,7 +85,7 @@ static int resize_queue(struct sn_srq *srq, uint32_t depth)
 				 "ibv_modify_srq: max_wr is %u, but %u receives are outstanding",
 				 depth, wq->posted - wq->freed);
 
-	int err = alloc_queue(srq->pd->nic, &resized, depth, wq->max_sge, "ibv_modify_srq");
+	int err = alloc_queue(srq, &resized, depth, wq->max_sge, "ibv_modify_srq");
 
 	if (err)
 		return err;

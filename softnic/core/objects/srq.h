@@ -16,6 +16,7 @@ struct sn_srq {
 	struct sn_wq wq;
 	uint32_t limit; /* 0 while the limit event is not armed */
 	uint32_t qp_count;
+	uint64_t pinned_bytes; /* kept by memlock.h */
 };
 
 /*

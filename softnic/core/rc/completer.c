@@ -63,7 +63,7 @@ static bool check_rd_atomic_response(const struct sn_qp *qp, const struct sn_sen
 	unsigned int asked = sn_opcodes[sn_operations[wqe->opcode].only].flags;
 	unsigned int due = asked & SN_IS_ATOMIC ? SN_IS_ATOMIC : SN_IS_READ;
 
-	if (!(sn_packet_flags(packet) & due))
+	if (!(asked & SN_IS_RD_ATOMIC) || !(sn_packet_flags(packet) & due))
 		return sn_because(why, "the peer answered it with %s",
 				  sn_opcodes[packet->opcode].name);
 	if (packet->syndrome & SN_AETH_KIND_MASK)

@@ -7,6 +7,7 @@
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/multicast.h"
+#include "softnic/core/objects/paging.h"
 
 /* On RoCE, ConnectX reports the kind of packet in wc.sl, and UCX relies on that. */
 enum {
@@ -135,7 +136,9 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 				"it holds %" PRIu64 " bytes and needs %u: 40 for the GRH, then the "
 				"datagram's %u",
 				wqe->len_bytes, wc.byte_len, packet->payload_bytes);
-	else if ((wc.wc_flags & IBV_WC_GRH &&
+	else if ((sn_qp_lacks_paging(qp, true) &&
+		  !sn_paging_check_sges(qp, wqe->sges, wc.byte_len, &why)) ||
+		 (wc.wc_flags & IBV_WC_GRH &&
 		  !sn_memory_scatter(sn_qp_receive_pd(qp), header, grh, &why)) ||
 		 !sn_memory_scatter(sn_qp_receive_pd(qp), data, packet->payload, &why))
 		sn_fail_receive(qp, IBV_WC_LOC_PROT_ERR, "a datagram cannot be stored: %s",

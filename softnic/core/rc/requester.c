@@ -8,6 +8,7 @@
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/objects/paging.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
 #include "softnic/core/rc/diagnosis.h"
@@ -77,6 +78,15 @@ static void check_wqe_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
 }
 
+static SN_COLD void check_wqe_paging(struct sn_qp *qp, struct sn_send_wqe *wqe)
+{
+	struct sn_why why;
+
+	if (!wqe->status && !(wqe->send_flags & IBV_SEND_INLINE) &&
+	    !sn_paging_check_sges(qp, wqe->sges, wqe->len_bytes, &why))
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
+}
+
 /* A status that needs a NAK is not set yet, because its request must leave. */
 static SN_COLD void apply_fault_rules(struct sn_qp *qp, struct sn_send_wqe *wqe)
 {
@@ -100,6 +110,8 @@ void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 		copy_destination(qp, wqe, posting);
 	if (sn_qp_is_sending(qp))
 		check_wqe_length(qp, wqe, len_bytes);
+	if (sn_qp_lacks_paging(qp, false) && sn_qp_is_sending(qp))
+		check_wqe_paging(qp, wqe);
 	sn_qp_commit_send_wqe(qp, wqe, posting);
 	if (!sn_qp_is_sending(qp)) {
 		sn_flush_sends(qp);

@@ -7,6 +7,7 @@
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
+#include "softnic/core/objects/paging.h"
 #include "softnic/core/rc/rd_atomic.h"
 #include "softnic/core/rc/rejection.h"
 #include "softnic/core/rc/request_checks.h"
@@ -62,7 +63,9 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 			   wqe->len_bytes, sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ",
 			   end_bytes);
 		sn_reject_with_receive(qp, packet, IBV_WC_LOC_LEN_ERR, &why);
-	} else if (!sn_memory_scatter(sn_qp_receive_pd(qp), span, packet->payload, &why)) {
+	} else if ((sn_qp_lacks_paging(qp, true) &&
+		    !sn_paging_check_sges(qp, wqe->sges, end_bytes, &why)) ||
+		   !sn_memory_scatter(sn_qp_receive_pd(qp), span, packet->payload, &why)) {
 		sn_reject_with_receive(qp, packet, IBV_WC_LOC_PROT_ERR, &why);
 	} else {
 		finish_packet(qp, packet);
@@ -99,7 +102,9 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 				   .in = packet->payload };
 	struct sn_why why;
 
-	if (sn_memory_access(qp->pd, &store, &why))
+	if ((!sn_qp_lacks_paging(qp, true) || !store.len_bytes ||
+	     sn_paging_check_key(qp, store.key, &why)) &&
+	    sn_memory_access(qp->pd, &store, &why))
 		finish_packet(qp, packet);
 	else if (flags & SN_HAS_IMM && qp->transport->is_reliable)
 		sn_reject_with_receive(qp, packet, IBV_WC_LOC_ACCESS_ERR, &why);

@@ -21,6 +21,7 @@ static void create_qp(struct endpoint *endpoint, struct endpoint_config config)
 		.recv_cq = endpoint->receives.cq,
 		.depth = config.depth,
 		.max_sge = side->max_sge,
+		.send_ops = config.send_ops,
 		.inline_bytes = config.wants_inline ? FIRST_INLINE_PROBE_BYTES : 0,
 	};
 	struct ibv_qp *qp;
@@ -36,12 +37,12 @@ static enum ibv_mtu mtu_code(uint32_t mtu_bytes)
 	return IBV_MTU_256 + __builtin_ctz(mtu_bytes / 256);
 }
 
-static void move_to_rts(struct endpoint *endpoint, uint32_t psn)
+static void move_to_rts(struct endpoint *endpoint, uint32_t psn, unsigned int more_access)
 {
 	const struct side *side = endpoint->side;
 	struct ibv_qp_attr attr = qp_default_attr();
 
-	attr.qp_access_flags = side->access & ~IBV_ACCESS_LOCAL_WRITE;
+	attr.qp_access_flags = (side->access & ~IBV_ACCESS_LOCAL_WRITE) | more_access;
 	attr.ah_attr = side_path_to_peer(side);
 	attr.path_mtu = mtu_code(endpoint->mtu_bytes);
 	attr.dest_qp_num = endpoint->peer_qpn;
@@ -72,7 +73,7 @@ struct endpoint *endpoint_open(const struct side *side, struct endpoint_config c
 	queue_open(&endpoint->receives, side, config.depth, "a receive completion");
 	create_qp(endpoint, config);
 	endpoint->peer_qpn = oob_swap(&side->oob, endpoint->qp->qp_num);
-	move_to_rts(endpoint, choose_psn(endpoint, config));
+	move_to_rts(endpoint, choose_psn(endpoint, config), config.more_access);
 	oob_barrier(&side->oob);
 	return endpoint;
 }

@@ -18,6 +18,8 @@ struct endpoint_config {
 	uint32_t first_psn; /* 0 for one that follows from the seed and the QP number */
 	bool datagram;	    /* UD, not RC */
 	bool wants_inline;
+	uint64_t send_ops;	  /* with any, the QP has the ibv_wr_*() calls */
+	unsigned int more_access; /* what the QP allows beyond the side's rights */
 };
 
 struct endpoint {

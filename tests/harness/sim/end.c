@@ -4,6 +4,8 @@
 
 #include "softnic/core/objects/multicast.h"
 
+#include "softnic/core/objects/operation.h"
+
 enum {
 	GUARD_BYTES = 2 * SN_MAX_MTU_BYTES,
 	GUARD_VALUE = 0xa5,
@@ -232,8 +234,7 @@ static void set_target(struct ibv_send_wr *wr, const struct sim_end *end,
 	if (end->qp.type == IBV_QPT_UD) {
 		wr->wr.ud.remote_qpn = end->peer->qp.qpn;
 		wr->wr.ud.remote_qkey = work->rkey ?: SIM_QKEY;
-	} else if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
-		   wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+	} else if (sn_operation_is_atomic(wr->opcode) || sn_operation_is_placement(wr->opcode)) {
 		wr->wr.atomic.remote_addr = mr->iova + work->remote_at;
 		wr->wr.atomic.rkey = work->rkey ?: mr->rkey;
 		wr->wr.atomic.compare_add = work->compare_add;
@@ -276,7 +277,7 @@ int sim_post(struct sim_end *end, struct sim_work work)
 		wr.send_flags |= IBV_SEND_SIGNALED;
 	set_target(&wr, end, &work);
 
-	int err = end->node->profile.has_efadv
+	int err = end->node->profile.has_efadv || sn_operation_is_placement(work.opcode)
 			  ? post_built(end, &wr, work.qkey ?: SIM_QKEY)
 			  : sn_qp_post_send(&end->qp, &wr, end->ah.pd ? &end->ah : NULL);
 

@@ -107,10 +107,10 @@ struct sim_work {
 	uint64_t local_at, remote_at;
 	unsigned int flags;
 	bool unsignaled;
-	uint64_t compare_add, swap;
-	uint32_t rkey;	      /* or the Q_Key; 0 for the right one */
-	uint32_t qkey;	      /* on EFA */
-	struct ibv_sge *sges; /* in place of @local_at and @len_bytes */
+	uint64_t compare_add, swap; /* @swap is also the operand of a flush or an atomic write */
+	uint32_t rkey;		    /* or the Q_Key; 0 for the right one */
+	uint32_t qkey;		    /* on EFA */
+	struct ibv_sge *sges;	    /* in place of @local_at and @len_bytes */
 	int sge_count;
 };
 

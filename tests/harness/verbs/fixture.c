@@ -191,3 +191,12 @@ enum ibv_qp_state end_state(const struct end *end)
 	assert_int_equal(ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &init_attr), 0);
 	return attr.qp_state;
 }
+
+void exhaust_device_memory(struct fixture *fixture)
+{
+	struct ibv_alloc_dm_attr attr = { .length = (size_t)100 * KIB };
+
+	assert_non_null(ibv_alloc_dm(fixture->context, &attr));
+	assert_null(ibv_alloc_dm(fixture->context, &attr));
+	assert_int_equal(errno, ENOMEM);
+}

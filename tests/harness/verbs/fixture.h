@@ -127,6 +127,9 @@ void end_connect(struct end *end, struct address peer);
 /* Connect @a and @b to each other. Both must be in INIT, and they may be on different devices. */
 void end_connect_both(struct end *a, struct end *b);
 
+/* Allocate device memory on @fixture until that fails, which softnic explains by a held line. */
+void exhaust_device_memory(struct fixture *fixture);
+
 /* Return the state that ibv_query_qp() reports for @end's QP. */
 enum ibv_qp_state end_state(const struct end *end);
 
