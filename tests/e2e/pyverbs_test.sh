@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# rdma-core's own test suite. What skips needs XRC, raw packets, device memory or the like.
+# rdma-core's own test suite. What skips needs XRC, raw packets, a GPU or the like.
 
 # The tests that must pass with rdma-core 44. Other releases have other tests, and only a count.
 PINNED=$SRCDIR/tests/e2e/pyverbs_44.txt
