@@ -22,6 +22,7 @@ libwire_la_SOURCES = \
 	wire/batch.c wire/batch.h \
 	wire/bytes.h \
 	wire/cm.c wire/cm.h \
+	wire/encap.c wire/encap.h \
 	wire/frame.c wire/frame.h \
 	wire/icrc.c wire/icrc.h \
 	wire/ip.c wire/ip.h \
@@ -58,6 +59,7 @@ libnic_la_SOURCES = \
 	softnic/core/efa/srd.h \
 	softnic/core/gids.c softnic/core/gids.h \
 	softnic/core/loss.h \
+	softnic/core/newer_verbs.h \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \
 	softnic/core/objects/completion.c softnic/core/objects/completion.h \
@@ -69,21 +71,27 @@ libnic_la_SOURCES = \
 	softnic/core/objects/hints.h \
 	softnic/core/objects/injection.c softnic/core/objects/injection.h \
 	softnic/core/objects/memory.c softnic/core/objects/memory.h \
+	softnic/core/objects/memlock.c softnic/core/objects/memlock.h \
 	softnic/core/objects/mr.c softnic/core/objects/mr.h \
+	softnic/core/objects/mr_rules.c softnic/core/objects/mr_rules.h \
 	softnic/core/objects/multicast.c softnic/core/objects/multicast.h \
 	softnic/core/objects/mw.c softnic/core/objects/mw.h \
 	softnic/core/objects/names.c softnic/core/objects/names.h \
 	softnic/core/objects/operation.c softnic/core/objects/operation.h \
+	softnic/core/objects/paging.c softnic/core/objects/paging.h \
 	softnic/core/objects/pd.c softnic/core/objects/pd.h \
+	softnic/core/objects/post_mlx5.c softnic/core/objects/post_mlx5.h \
 	softnic/core/objects/post_recv.c \
 	softnic/core/objects/post_send.c \
 	softnic/core/objects/qp.c softnic/core/objects/qp.h \
 	softnic/core/objects/qp_modify.c \
+	softnic/core/objects/route.c softnic/core/objects/route.h \
 	softnic/core/objects/sizes.c softnic/core/objects/sizes.h \
 	softnic/core/objects/srq.c softnic/core/objects/srq.h \
 	softnic/core/objects/transport.h \
 	softnic/core/objects/wq.c softnic/core/objects/wq.h \
 	softnic/core/port/congestion.c softnic/core/port/congestion.h \
+	softnic/core/port/filter.c softnic/core/port/filter.h \
 	softnic/core/port/link.h \
 	softnic/core/port/liveness.c softnic/core/port/liveness.h \
 	softnic/core/port/nak_reasons.c softnic/core/port/nak_reasons.h \
@@ -99,6 +107,9 @@ libnic_la_SOURCES = \
 	softnic/core/rc/diagnosis.c softnic/core/rc/diagnosis.h \
 	softnic/core/rc/ops.c \
 	softnic/core/rc/requester.c softnic/core/rc/requester.h \
+	softnic/core/rc/rd_atomic.c softnic/core/rc/rd_atomic.h \
+	softnic/core/rc/rejection.c softnic/core/rc/rejection.h \
+	softnic/core/rc/request_checks.c softnic/core/rc/request_checks.h \
 	softnic/core/rc/responder.c softnic/core/rc/responder.h \
 	softnic/core/rc/responses.c softnic/core/rc/responses.h \
 	softnic/core/rc/retry.c softnic/core/rc/retry.h \
@@ -134,8 +145,11 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/context.c verbs_provider/context.h \
 	verbs_provider/cq.c \
 	verbs_provider/cq_cursor.c verbs_provider/cq_cursor.h \
+	verbs_provider/handles.c verbs_provider/handles.h \
 	verbs_provider/lost_device.c verbs_provider/lost_device.h \
 	verbs_provider/ops.c verbs_provider/ops.h \
+	verbs_provider/device_memory.c \
+	verbs_provider/dmabuf.c \
 	verbs_provider/domain.c \
 	verbs_provider/efa.c verbs_provider/efa.h \
 	verbs_provider/entry.c verbs_provider/entry.h \
@@ -147,7 +161,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/private_abi.c verbs_provider/private_abi.h \
 	verbs_provider/qp.c \
 	verbs_provider/query.c \
-	verbs_provider/region.c \
+	verbs_provider/region.c verbs_provider/region.h \
 	verbs_provider/renumber.c verbs_provider/renumber.h \
 	verbs_provider/resources.c verbs_provider/resources.h \
 	verbs_provider/self_test.c verbs_provider/self_test.h \
@@ -155,6 +169,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/sysfs.c verbs_provider/sysfs.h \
 	verbs_provider/sysfs_state.c verbs_provider/sysfs_state.h \
 	verbs_provider/wr.c verbs_provider/wr.h \
+	verbs_provider/ucma/af_ib.c verbs_provider/ucma/af_ib.h \
 	verbs_provider/ucma/channel.c verbs_provider/ucma/channel.h \
 	verbs_provider/ucma/command.c verbs_provider/ucma/command.h \
 	verbs_provider/ucma/convert.c verbs_provider/ucma/convert.h \

@@ -67,7 +67,7 @@ static struct ibv_device_attr device_attr_of(const struct sn_profile *profile, u
 		.max_mcast_qp_attach = (int)profile->max_mcast_qps,
 		.max_total_mcast_qp_attach =
 			(int)(profile->max_mcast_groups * profile->max_mcast_qps),
-		.max_pkeys = 1,
+		.max_pkeys = sn_profile_pkey_count(profile),
 		.local_ca_ack_delay = profile->min_ack_timeout,
 		.phys_port_cnt = 1,
 	};
@@ -97,11 +97,23 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 		full_attr.odp_caps =
 			(struct ibv_odp_caps){ IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
 					       { ODP_RC, ODP_UC, ODP_MESSAGES } };
+	if (sn_profile_can(profile, SN_CAN_PAGE) && !sn_profile_can(profile, SN_CAN_PAGE_ANY_QP)) {
+		full_attr.odp_caps.per_transport_caps.uc_odp_caps = 0;
+		full_attr.odp_caps.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
+	}
+	full_attr.max_dm_size = profile->max_dm_bytes;
 	if (sn_profile_can(profile, SN_CAN_TIMESTAMP)) {
 		full_attr.completion_timestamp_mask = UINT64_MAX;
 		full_attr.hca_core_clock = CLOCK_KHZ;
 	}
 	full_attr.device_cap_flags_ex = full_attr.orig_attr.device_cap_flags;
+	if (sn_profile_can(profile, SN_CAN_FLUSH)) {
+		full_attr.device_cap_flags_ex |= SN_IBV_DEVICE_FLUSH_GLOBAL |
+						 SN_IBV_DEVICE_FLUSH_PERSISTENT |
+						 SN_IBV_DEVICE_ATOMIC_WRITE;
+		full_attr.odp_caps.per_transport_caps.rc_odp_caps |=
+			SN_IBV_ODP_SUPPORT_FLUSH | SN_IBV_ODP_SUPPORT_ATOMIC_WRITE;
+	}
 	/* The program's struct may be older or newer than ours. */
 	memset(attr, 0, attr_bytes);
 	memcpy(attr, &full_attr, sn_min(attr_bytes, sizeof(full_attr)));
@@ -110,12 +122,22 @@ int sn_verbs_query_device_ex(struct ibv_context *context,
 
 int sn_verbs_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
+	struct sn_device *device = sn_device_of(context);
 	int err = sn_call_check_unlocked(context, SN_CALL_QUERY_RT_VALUES);
 
 	if (err)
 		return err;
-	if (!sn_profile_can(sn_device_of(context)->nic.profile, SN_CAN_TIMESTAMP))
+	if (!sn_profile_can(device->nic.profile, SN_CAN_TIMESTAMP))
 		return sn_fail_with(EOPNOTSUPP);
+	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK &&
+	    sn_profile_follows_mlx5(device->nic.profile)) {
+		sn_device_enter(device);
+		sn_log_warn(&device->nic,
+			    "ibv_query_rt_values_ex: comp_mask, %#x, has unknown flags",
+			    values->comp_mask);
+		sn_device_leave(device);
+		return sn_fail_with(EINVAL);
+	}
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
 	/* As on ConnectX, all the ticks are in tv_nsec. */
 	if (values->comp_mask)
@@ -142,14 +164,17 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 		.max_msg_sz = nic->profile->max_message_bytes,
 		.bad_pkey_cntr = nic->counters.bad_pkey,
 		.qkey_viol_cntr = nic->counters.bad_qkey,
-		.pkey_tbl_len = 1,
+		.pkey_tbl_len = sn_profile_pkey_count(nic->profile),
+		.lid = sn_gids_lid(nic->gids),
+		.sm_lid = sn_profile_is_ib(nic->profile) ? SN_SM_LID : 0,
 		.lmc = traits->lmc,
 		.max_vl_num = ONE_VL,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
 		.phys_state = is_down ? PHYS_DISABLED : PHYS_LINK_UP,
 		.link_layer = traits->link_layer,
-		.flags = traits->flags,
+		.flags = traits->flags |
+			 (nic->gids->port.is_grh_required ? IBV_QPF_GRH_REQUIRED : 0),
 	};
 
 	if (!err && port != 1)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "wire/bytes.h"
+#include "wire/encap.h"
 
 /* These are the bit fields in bytes 1, 4 and 8 of the BTH. */
 enum {
@@ -13,6 +14,13 @@ enum {
 	BTH_FECN = 0x80,
 	BTH_BECN = 0x40,
 	BTH_ACK_REQUEST = 0x80,
+};
+
+/* These are the bit fields in the last byte of the FETH. */
+enum {
+	FETH_TYPE_MASK = 0x0f,
+	FETH_LEVEL_SHIFT = 4,
+	FETH_LEVEL_MASK = 0x03,
 };
 
 static void parse_bth(struct sn_packet *packet, const uint8_t *at)
@@ -27,6 +35,7 @@ static void parse_bth(struct sn_packet *packet, const uint8_t *at)
 		.dest_qpn = sn_get24(at + 5),
 		.ack_request = at[8] & BTH_ACK_REQUEST,
 		.psn = sn_get24(at + 9),
+		.encap = at[8] & SN_ENCAP_MASK,
 	};
 }
 
@@ -43,6 +52,11 @@ static void parse_extensions(struct sn_packet *packet, const uint8_t *at)
 		packet->chunk = (struct sn_chunk_header){ sn_get64(at), at[8], at[9],
 							  sn_get16(at + 10), sn_get32(at + 12) };
 		at += SN_CHUNK_BYTES;
+	}
+	if (flags & SN_HAS_FETH) {
+		packet->flush_type = at[3] & FETH_TYPE_MASK;
+		packet->flush_level = at[3] >> FETH_LEVEL_SHIFT & FETH_LEVEL_MASK;
+		at += SN_FETH_BYTES;
 	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		packet->va = sn_get64(at);
@@ -115,6 +129,11 @@ static void encode_extensions(uint8_t *at, const struct sn_packet *packet)
 		sn_put32(at + 12, packet->chunk.message_bytes);
 		at += SN_CHUNK_BYTES;
 	}
+	if (flags & SN_HAS_FETH) {
+		sn_put32(at, (packet->flush_level & FETH_LEVEL_MASK) << FETH_LEVEL_SHIFT |
+				     (packet->flush_type & FETH_TYPE_MASK));
+		at += SN_FETH_BYTES;
+	}
 	if (flags & (SN_HAS_RETH | SN_HAS_ATOMIC_ETH)) {
 		sn_put64(at, packet->va);
 		sn_put32(at + 8, packet->rkey);
@@ -151,7 +170,7 @@ uint8_t *sn_packet_encode(uint8_t *out, const struct sn_packet *packet)
 	sn_put16(out + 2, packet->pkey);
 	out[4] = packet->fecn * BTH_FECN | packet->becn * BTH_BECN;
 	sn_put24(out + 5, packet->dest_qpn);
-	out[8] = packet->ack_request * BTH_ACK_REQUEST;
+	out[8] = packet->ack_request * BTH_ACK_REQUEST | packet->encap;
 	sn_put24(out + 9, packet->psn);
 	encode_extensions(out + SN_BTH_BYTES, packet);
 	/* The ICRC follows the pad, so there is always room to clear four bytes. */

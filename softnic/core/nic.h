@@ -32,6 +32,7 @@
 #include "wire/icrc.h"
 
 struct sn_injection;
+struct sn_memlock;
 struct sn_nic;
 struct sn_totals_list;
 struct sn_work_request;
@@ -85,6 +86,9 @@ struct sn_nic_ops {
 	/* Fill in @injection if a fault rule makes @request fail. May be NULL. */
 	void (*match_work_request)(struct sn_nic *nic, const struct sn_work_request *request,
 				   struct sn_injection *injection);
+	/* Return whether the calling thread has CAP_NET_RAW. May be NULL, which means that it has.
+	 */
+	bool (*has_net_raw)(void);
 	/* Send every pending packet now, without waiting for the call to end. May be NULL. */
 	void (*flush)(struct sn_nic *nic);
 	/*
@@ -110,6 +114,8 @@ struct sn_memory_ops {
 	void (*prepare)(void);
 	/* Fault the pages in. Returns false if they could not be pinned. Needs no lock. */
 	bool (*populate)(uintptr_t addr, size_t len_bytes, bool for_writing);
+	/* Return whether a shared, writable mapping of a disk file is among them. Needs no lock. */
+	bool (*maps_disk_file)(uintptr_t addr, size_t len_bytes);
 	/* Pin the pages that are at @addr now, until unpin(). Returns NULL without memory. */
 	struct sn_pin *(*pin)(uintptr_t addr, size_t len_bytes);
 	void (*unpin)(struct sn_pin *pin);
@@ -128,9 +134,13 @@ struct sn_nic {
 	struct sn_check *check;		      /* NULL without --check */
 	const struct sn_check_ops *check_ops; /* set together with @check */
 	const struct sn_totals_list *totals;  /* NULL without --summary and --require-rdma */
+	struct sn_memlock *memlock;	      /* NULL without --memlock */
 	struct sn_subject subject;
-	uint32_t qpn_block;	 /* the top bits of every QP number; see qpn.h */
-	uint64_t seed;		 /* for random choices that must be repeatable */
+	uint32_t qpn_block; /* the top bits of every QP number; see qpn.h */
+	uint64_t seed;	    /* for random choices that must be repeatable */
+	/* If it is set, EFA's transports reorder @efa_reorder_ppm of every million requests. */
+	bool has_efa_reorder;
+	uint32_t efa_reorder_ppm;
 	uint64_t min_timeout_ns; /* how long a peer on another host may be silent */
 	uint64_t now_ns;
 
@@ -163,6 +173,9 @@ struct sn_nic {
 	struct sn_map ah_numbers;      /* the same AHs, by number */
 	uint32_t next_ahn;
 	uint32_t srq_count;
+	uint32_t dm_count;
+	uint64_t dm_bytes;	 /* the device memory that is allocated */
+	uint32_t doorbell_count; /* the queues that count as pinned */
 	uint32_t mcast_count;
 	struct sn_list mcast_groups; /* the multicast groups that have a QP attached */
 

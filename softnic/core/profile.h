@@ -9,6 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "softnic/core/gids.h"
+#include "softnic/core/newer_verbs.h"
+
 /* These size arrays, so no profile may exceed them. */
 enum {
 	SN_MAX_SGE = 30,
@@ -31,6 +34,8 @@ enum sn_feature {
 	SN_CAN_RESIZE_CQ = 1 << 4,
 	SN_CAN_RESIZE_SRQ = 1 << 5,
 	SN_CAN_TIMESTAMP = 1 << 6,
+	SN_CAN_FLUSH = 1 << 7,	     /* flush and atomic write */
+	SN_CAN_PAGE_ANY_QP = 1 << 8, /* on-demand paging also for UC, and for UD's receives */
 };
 
 /* The transports that a device may have. A device has at most one for each QP type. */
@@ -50,6 +55,7 @@ struct sn_port_traits {
 	uint8_t lmc;
 	uint32_t cap_flags;	/* IBV_PORT_* */
 	uint32_t gid_table_len; /* at most SN_MAX_GIDS */
+	enum sn_gid_layout gid_layout;
 	enum ibv_mtu fixed_mtu; /* the active MTU, or 0 if that follows the interface's MTU */
 };
 
@@ -93,6 +99,7 @@ struct sn_profile {
 	uint32_t max_message_bytes;
 	uint32_t max_rdma_bytes;
 	uint64_t max_mr_bytes;
+	uint32_t max_dm_bytes;
 	uint32_t comp_vectors;
 	/* Like hardware, the NIC treats a shorter local ACK timeout as this one. */
 	uint8_t min_ack_timeout;
@@ -106,10 +113,34 @@ extern const char sn_profile_names[];
 /* Return the profile called @name, or NULL if there is none. */
 const struct sn_profile *sn_profile_find(const char *name);
 
+/* Return whether the link layer of @profile is InfiniBand. */
+static inline bool sn_profile_is_ib(const struct sn_profile *profile)
+{
+	return profile->port.link_layer == IBV_LINK_LAYER_INFINIBAND;
+}
+
+/* Return how many entries the P_Key table of a device of @profile has. */
+static inline unsigned int sn_profile_pkey_count(const struct sn_profile *profile)
+{
+	return sn_profile_is_ib(profile) ? SN_MAX_PKEYS : 1;
+}
+
 /* Return whether a device of @profile has @feature. */
 static inline bool sn_profile_can(const struct sn_profile *profile, enum sn_feature feature)
 {
 	return profile->features & feature;
+}
+
+/* Return whether a device of @profile accepts and refuses calls as mlx5's library and driver do. */
+static inline bool sn_profile_follows_mlx5(const struct sn_profile *profile)
+{
+	return profile->rounding == SN_ROUND_MLX5;
+}
+
+/* Return whether a device of @profile accepts and refuses calls as EFA's library and driver do. */
+static inline bool sn_profile_follows_efa(const struct sn_profile *profile)
+{
+	return profile->rounding == SN_ROUND_EFA;
 }
 
 /* Return whether a device of @profile has the transport @id. */

@@ -10,7 +10,9 @@
 
 enum {
 	DEFAULT_TIMEOUT_S = 5,
-	MAX_TIMEOUT_S = 86400
+	MAX_TIMEOUT_S = 86400,
+	MAX_REORDER_PERCENT = 50,
+	PPM_PER_PERCENT = 10000
 };
 
 /* Return the index of @word in the NULL-terminated @words, or -1. */
@@ -96,6 +98,23 @@ static const char *parse_profile(struct sn_settings *settings, const char *value
 	return settings->profile ? NULL : sn_profile_names;
 }
 
+static const char *parse_pkeys(struct sn_settings *settings, const char *value)
+{
+	memset(settings->pkeys, 0, sizeof(settings->pkeys));
+	for (unsigned int i = 0; i < SN_MAX_PKEYS; i++) {
+		char *end;
+		unsigned long pkey = strtoul(value, &end, 16);
+
+		if (pkey > UINT16_MAX || pkey % SN_PKEY_FULL_MEMBER == 0 || (*end && *end != ','))
+			break;
+		settings->pkeys[i] = pkey;
+		if (!*end)
+			return NULL;
+		value = end + 1;
+	}
+	return "up to 16 hexadecimal P_Keys other than 0 and 0x8000, as in 0x7fff,0x8001";
+}
+
 static const char *parse_middleware(struct sn_settings *settings, const char *value)
 {
 	int choice =
@@ -127,16 +146,41 @@ static const char *parse_seed(struct sn_settings *settings, const char *value)
 	return NULL;
 }
 
-/* The number is read in the C locale, whichever locale the program has set. */
-static const char *parse_min_timeout(struct sn_settings *settings, const char *value)
+/*
+ * Return the number in @value, which @unit may follow, or -1 if there is none. It is read in the C
+ * locale, whichever locale the program has set.
+ */
+static double parse_decimal(const char *value, const char *unit)
 {
 	locale_t c_locale = newlocale(LC_NUMERIC_MASK, "C", NULL);
-	char *end = NULL;
-	double seconds = c_locale ? strtod_l(value, &end, c_locale) : -1;
+	char *end;
 
-	if (c_locale)
-		freelocale(c_locale);
-	if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_S) || end == value || *end)
+	if (!c_locale)
+		return -1;
+
+	double number = strtod_l(value, &end, c_locale);
+
+	freelocale(c_locale);
+	return end == value || (*end && strcmp(end, unit) != 0) ? -1 : number;
+}
+
+/* A request is reordered only if a later one is not, so a share above a half would reorder less. */
+static const char *parse_efa_reorder(struct sn_settings *settings, const char *value)
+{
+	double percent = parse_decimal(value, "%");
+
+	if (!(percent >= 0 && percent <= MAX_REORDER_PERCENT))
+		return "a percentage from 0 to 50, as in 12.5%";
+	settings->has_efa_reorder = true;
+	settings->efa_reorder_ppm = (uint32_t)(percent * PPM_PER_PERCENT);
+	return NULL;
+}
+
+static const char *parse_min_timeout(struct sn_settings *settings, const char *value)
+{
+	double seconds = parse_decimal(value, "");
+
+	if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_S))
 		return "a number of seconds from 0 to 86400, as in 30 or 0.5";
 	settings->min_timeout_ns = (uint64_t)(seconds * SN_SECOND_NS);
 	return NULL;
@@ -155,12 +199,17 @@ static const char *parse_check(struct sn_settings *settings, const char *value)
 	return parse_flag(&settings->check, value);
 }
 
+static const char *parse_grh_required(struct sn_settings *settings, const char *value)
+{
+	return parse_flag(&settings->is_grh_required, value);
+}
+
 static const char *parse_summary(struct sn_settings *settings, const char *value)
 {
 	return parse_flag(&settings->summary, value);
 }
 
-static const char *parse_require_rdma(struct sn_settings *settings, const char *value)
+static const char *parse_size(uint64_t *bytes, const char *value)
 {
 	char *unit;
 
@@ -173,8 +222,19 @@ static const char *parse_require_rdma(struct sn_settings *settings, const char *
 
 	if (value[0] < '0' || value[0] > '9' || errno || index < 0 || count > UINT64_MAX >> shift)
 		return "a whole number of bytes, which K, M, G or T may follow, as in 1M";
-	settings->required_bytes = count << shift;
+	*bytes = count << shift;
 	return NULL;
+}
+
+static const char *parse_require_rdma(struct sn_settings *settings, const char *value)
+{
+	return parse_size(&settings->required_bytes, value);
+}
+
+static const char *parse_memlock(struct sn_settings *settings, const char *value)
+{
+	settings->has_memlock = strcmp(value, "unlimited") != 0;
+	return settings->has_memlock ? parse_size(&settings->memlock_bytes, value) : NULL;
 }
 
 static const char *parse_quiet(struct sn_settings *settings, const char *value)
@@ -213,14 +273,24 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link, 0 },
 	{ "pcap", "SOFTNIC_PCAP", "FILE", "capture every packet of the command and its children",
 	  parse_pcap, 0 },
-	{ "profile", "SOFTNIC_PROFILE", "NAME", "the device to imitate: default, connectx5 or efa",
-	  parse_profile, 0 },
+	{ "profile", "SOFTNIC_PROFILE", "NAME",
+	  "the device to imitate: default, connectx5, connectx5-ib or efa", parse_profile, 0 },
+	{ "pkeys", "SOFTNIC_PKEYS", "KEY[,KEY]...",
+	  "the P_Key table of connectx5-ib (0xffff,0x7fff,0x8001)", parse_pkeys, 0 },
+	{ "grh-required", "SOFTNIC_GRH_REQUIRED", NULL,
+	  "make connectx5-ib need a GRH on every path, as a virtual function does",
+	  parse_grh_required, 0 },
+	{ "memlock", "SOFTNIC_MEMLOCK", "SIZE",
+	  "refuse to pin more, as ulimit -l does on hardware, as in 8M", parse_memlock, 0 },
 	{ "middleware", "SOFTNIC_MIDDLEWARE", "NAME",
 	  "have MPI use the device, by ucx or by libfabric's provider verbs or softnic",
 	  parse_middleware, 0 },
 	{ "fault", "SOFTNIC_FAULT", "RULE",
 	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault, ';' },
 	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)", parse_seed,
+	  0 },
+	{ "efa-reorder", "SOFTNIC_EFA_REORDER", "PERCENT",
+	  "share of EFA's requests that are reordered (12.5 on SRD, 0.01 on UD)", parse_efa_reorder,
 	  0 },
 	{ "check", "SOFTNIC_CHECK", NULL,
 	  "also catch misuse that hardware lets pass; exit with 123 on a finding", parse_check, 0 },
@@ -280,6 +350,10 @@ bool sn_settings_load(struct sn_settings *settings, enum sn_settings_reader read
 					   sn_options[i].variable, value, wanted);
 	}
 	settings->faults_given_ns = read_fault_stamp(settings->faults);
+	if (valid && (settings->pkeys[0] || settings->is_grh_required) &&
+	    !sn_profile_is_ib(sn_settings_profile(settings)))
+		return sn_because(why, "--%s is for InfiniBand; add --profile connectx5-ib",
+				  settings->pkeys[0] ? "pkeys" : "grh-required");
 	if (valid && settings->devices && settings->netdev_count &&
 	    settings->devices != settings->netdev_count)
 		return sn_because(
@@ -288,4 +362,17 @@ bool sn_settings_load(struct sn_settings *settings, enum sn_settings_reader read
 			"and names %u; leave --devices out",
 			settings->devices, settings->netdev_count);
 	return valid;
+}
+
+struct sn_port_config sn_settings_port_config(const struct sn_settings *settings)
+{
+	static const uint16_t ib_pkeys[SN_MAX_PKEYS] = { SN_DEFAULT_PKEY, 0x7fff, 0x8001 };
+	const struct sn_profile *profile = sn_settings_profile(settings);
+	struct sn_port_config port = { .gid_layout = profile->port.gid_layout,
+				       .is_grh_required = settings->is_grh_required };
+
+	if (sn_profile_is_ib(profile))
+		memcpy(port.pkeys, settings->pkeys[0] ? settings->pkeys : ib_pkeys,
+		       sizeof(port.pkeys));
+	return port;
 }

@@ -79,7 +79,8 @@ add_unportable rc efa 'Operation not supported' 'no QPs of type 2 \(RC\), only U
 add_unportable srq efa 'Operation not supported' 'has no SRQs'
 add_unportable four_sges efa 'Invalid argument' 'max_send_sge is 4; .* limit is 2'
 add_unportable unsignaled efa 'Invalid argument' 'every request needs IBV_SEND_SIGNALED'
-add_unportable order efa 'Out of order' 'overtakes wr_id [0-9]+, as the device keeps no order' --verbose
+add_unportable order efa 'Out of order' 'overtakes wr_id [0-9]+, as the device keeps no order' \
+	--verbose --efa-reorder 25%
 add_unportable bind_address efa 'No such device' 'has no rdma_cm'
 add_unportable remote_read efa-no-rdma 'Operation not supported' 'lacks IBV_ACCESS_REMOTE_READ'
 
@@ -90,7 +91,8 @@ describes() {
 	run info softnic run --profile "$1" -- ibv_devinfo -v
 	for pattern in "${@:2}"; do expect_match "^\s*$pattern" info.out; done
 }
-add_test devinfo/connectx5 describes connectx5 'vendor_id:\s+0x2534e' 'max_srq_wr:\s+32767'
+add_test devinfo/connectx5 describes connectx5 'vendor_id:\s+0x2534e' 'max_srq_wr:\s+32767' \
+	'maximum available device memory:\s+131072'
 add_test devinfo/efa describes efa 'vendor_id:\s+0x1d0f' 'vendor_part_id:\s+61346' \
 	'transport:\s+unspecified' 'max_msg_sz:\s+0x22e0' 'gid_tbl_len:\s+1$' 'atomic_cap:\s+ATOMIC_NONE'
 
@@ -133,8 +135,26 @@ efa_and_roce_do_not_mix() {
 }
 add_test efa/mixed efa_and_roce_do_not_mix
 
+# EFA's driver gives the kernel no interface, so programs do not try rdma_cm on its address.
+efa_has_no_netdev() {
+	need rdma
+	run link softnic run --profile efa -- rdma link show
+	expect_match '^link softnic0/1 ' link.out
+	expect_count 0 netdev link.out
+	run sysfs softnic run --profile efa -- ls /sys/class/infiniband/softnic0/device/
+	expect_match '^vendor$' sysfs.out
+	expect_count 0 '^net$' sysfs.out
+}
+add_test efa/no-netdev efa_has_no_netdev
+
+a_share_above_a_half_is_refused() {
+	run_to_status 125 run softnic run --profile efa --efa-reorder 51 -- true
+	expect_explanation run "it must be a percentage from 0 to 50"
+}
+add_test efa/bad-reorder a_share_above_a_half_is_refused
+
 an_unknown_one_is_refused() {
 	run_to_status 125 run softnic run --profile connectx9 -- true
-	expect_explanation run "connectx9'; it must be default, connectx5, efa, efa-no-write or"
+	expect_explanation run "connectx9'; it must be default, connectx5, connectx5-ib, efa, efa-no-write or"
 }
 add_test unknown an_unknown_one_is_refused

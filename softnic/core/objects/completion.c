@@ -98,6 +98,10 @@ void sn_complete_send(struct sn_qp *qp)
 				      .opcode = sn_operations[wqe->opcode].wc_opcode,
 				      .byte_len = wqe->len_bytes } };
 
+	/* Programs that take this flag for the mark of a receive fail on ConnectX. */
+	if ((wqe->opcode == IBV_WR_SEND_WITH_IMM || wqe->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) &&
+	    sn_profile_follows_mlx5(qp->nic->profile))
+		cqe.wc.wc_flags = IBV_WC_WITH_IMM;
 	push_cqe(qp, &qp->sq, &cqe, false);
 }
 
@@ -112,6 +116,12 @@ void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicit
 	struct sn_cqe cqe = { .wc = *wc };
 
 	cqe.wc.wr_id = sn_oldest_receive(qp)->wr_id;
+	/* Only a connected QP has these bits. */
+	if (sn_encap_is_ib(qp->route.encap)) {
+		cqe.wc.slid = qp->attr.ah_attr.dlid;
+		cqe.wc.sl = qp->route.encap & SN_ENCAP_SL_MASK;
+		cqe.wc.pkey_index = qp->attr.pkey_index;
+	}
 	push_cqe(qp, &qp->rq, &cqe, solicited);
 }
 

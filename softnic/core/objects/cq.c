@@ -4,7 +4,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "softnic/core/objects/memlock.h"
 #include "softnic/core/objects/sizes.h"
+
+/* It is added to the QP number of a stale entry, which a later QP of that number must not purge. */
+enum {
+	STALE_QPN = 1 << 24
+};
 
 static struct sn_cqe *cqe_at(const struct sn_cq *cq, uint32_t nth)
 {
@@ -61,13 +67,16 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_even
 			      .capacity = sn_size_cq(nic->profile, entries) };
 	cq->index_mask = sn_round_up_pow2(cq->capacity) - 1;
 	cq->entries = calloc(cq->index_mask + 1, sizeof(*cq->entries));
-	if (!cq->entries) {
+	err = cq->entries
+		      ? sn_memlock_charge_queue(nic, &cq->pinned_bytes,
+						sn_mlx5_cq_bytes(cq->capacity), "ibv_create_cq")
+		      : sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
+	if (err) {
 		nic->cq_count--;
-		return sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
+		free(cq->entries);
+		return err;
 	}
 	sn_log_drop_held(nic->subject.log, SN_TOPIC_CQ, 0);
-	if (nic->check)
-		nic->check_ops->cq_resized(cq, 0, "ibv_create_cq");
 	return 0;
 }
 
@@ -78,12 +87,7 @@ int sn_cq_free(struct sn_cq *cq)
 				 "ibv_destroy_cq: %u work queues still complete to this CQ; "
 				 "destroy their QPs first",
 				 cq->user_count);
-
-	uint32_t old_capacity = cq->capacity;
-
-	cq->capacity = cq->asked_by_srq = 0;
-	if (cq->nic->check)
-		cq->nic->check_ops->cq_resized(cq, old_capacity, "ibv_destroy_cq");
+	sn_memlock_release_queue(cq->nic, &cq->pinned_bytes);
 	cq->nic->cq_count--;
 	drop_index(cq);
 	free(cq->entries);
@@ -104,12 +108,18 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completions",
 				 entries, sn_cq_count(cq));
 
-	uint32_t capacity = sn_size_cq(cq->nic->profile, entries), old_capacity = cq->capacity;
+	uint32_t capacity = sn_size_cq(cq->nic->profile, entries);
 	struct sn_cqe *resized = calloc(sn_round_up_pow2(capacity), sizeof(*resized));
 
 	if (!resized)
 		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d entries",
 				 entries);
+	err = sn_memlock_charge_queue(cq->nic, &cq->pinned_bytes, sn_mlx5_cq_bytes(capacity),
+				      "ibv_resize_cq");
+	if (err) {
+		free(resized);
+		return err;
+	}
 	close_holes(cq);
 	for (uint32_t i = 0; i < sn_cq_count(cq); i++)
 		resized[i] = *cqe_at(cq, i);
@@ -119,7 +129,7 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 	cq->index_mask = sn_round_up_pow2(capacity) - 1;
 	cq->head = 0;
 	if (cq->nic->check)
-		cq->nic->check_ops->cq_resized(cq, old_capacity, "ibv_resize_cq");
+		cq->nic->check_ops->cq_resized(cq);
 	return 0;
 }
 
@@ -139,7 +149,7 @@ static SN_COLD void poll_indexed(struct sn_cq *cq, uint32_t count, struct ibv_wc
 	}
 }
 
-int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+static inline int poll_completions(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 {
 	uint32_t count = sn_cq_count(cq);
 	uint32_t taken = max > 0 ? sn_min(count, max) : 0;
@@ -162,6 +172,59 @@ int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
 	if (taken && cq->nic->check)
 		cq->nic->check_ops->polled(cq->nic->check, wcs, taken);
 	return (int)taken;
+}
+
+/*
+ * Poll as EFA's library does. A careful program polls through the errors until the CQ is empty, so
+ * the explanation is held until then. CQs have no number, and lie over 16 bytes apart.
+ */
+static SN_COLD int poll_with_stale(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+{
+	uint32_t key = (uintptr_t)cq >> 4, count = sn_cq_count(cq);
+	uint32_t wanted = max > 0 ? sn_min(count, max) : 0, valid = 0;
+
+	if (!count) {
+		cq->has_stale = false;
+		sn_log_drop_held(cq->nic->subject.log, SN_TOPIC_STALE_CQE, key);
+	}
+	if (cq->indexed)
+		close_holes(cq);
+	while (valid < wanted && cqe_at(cq, valid)->wq != &cq->stale_wq)
+		valid++;
+
+	int taken = poll_completions(cq, (int)valid, wcs);
+
+	if (valid == wanted)
+		return taken;
+	if (!taken)
+		sn_log_hold(cq->nic->subject.log, SN_TOPIC_STALE_CQE, key,
+			    "polling a CQ gave EINVAL: wr_id %" PRIu64
+			    " was of QP %#08x, which is destroyed. This device leaves such "
+			    "completions in the CQ; poll them before ibv_destroy_qp, or go on "
+			    "polling after the error",
+			    cqe_at(cq, 0)->wc.wr_id, cqe_at(cq, 0)->wc.qp_num - STALE_QPN);
+	cq->head++;
+	set_count(cq, sn_cq_count(cq) - 1);
+	return taken ? taken : -EINVAL;
+}
+
+int sn_cq_poll(struct sn_cq *cq, int max, struct ibv_wc *wcs)
+{
+	return sn_cq_has_stale(cq) ? poll_with_stale(cq, max, wcs) : poll_completions(cq, max, wcs);
+}
+
+void sn_cq_orphan(struct sn_cq *cq, uint32_t qpn)
+{
+	close_holes(cq);
+	for (uint32_t i = 0; i < sn_cq_count(cq); i++) {
+		struct sn_cqe *cqe = cqe_at(cq, i);
+
+		if (cqe->wc.qp_num != qpn)
+			continue;
+		cqe->wc.qp_num += STALE_QPN;
+		cqe->wq = &cq->stale_wq;
+		cq->has_stale = true;
+	}
 }
 
 void sn_cq_arm(struct sn_cq *cq, bool solicited_only)

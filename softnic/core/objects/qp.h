@@ -51,7 +51,8 @@ struct sn_qp {
 	struct sn_cq *recv_cq;
 
 	/*
-	 * These are set from RTR on. A datagram QP has no route, and its peer is the NIC's
+	 * These are set from RTR on. A datagram QP's route has only a P_Key, and its peer is the
+	 * NIC's
 	 * @datagram_peer.
 	 */
 	struct sn_route route;
@@ -64,6 +65,7 @@ struct sn_qp {
 	struct sn_list sending_node;	/* in its peer's @sending list */
 	struct sn_list responding_node; /* in the NIC's @responding list */
 	struct sn_list overrun_node;	/* in the NIC's @overrun list */
+	uint64_t pinned_bytes;		/* kept by memlock.h */
 };
 
 struct sn_qp_params {
@@ -85,8 +87,8 @@ struct sn_qp_params {
 int sn_qp_init(struct sn_qp *qp, const struct sn_qp_params *params);
 
 /*
- * Destroy @qp, and remove its completions from its CQs. Returns 0, or EBUSY while it is attached to
- * a multicast group.
+ * Destroy @qp, and remove its completions from its CQs, or on EFA leave them there as stale
+ * entries. Returns 0, or EBUSY while it is attached to a multicast group.
  */
 int sn_qp_free(struct sn_qp *qp);
 
@@ -110,8 +112,9 @@ struct sn_posting {
 	const struct sn_ah *ah;
 	uint32_t qpn;
 	uint32_t qkey;
-	bool is_built;	      /* it comes from the ibv_wr_*() calls */
-	bool may_bind_type_1; /* it comes from ibv_bind_mw() */
+	bool is_built;		   /* it comes from the ibv_wr_*() calls */
+	bool may_bind_type_1;	   /* it comes from ibv_bind_mw() */
+	enum ibv_wc_status status; /* the failure that it must complete with, or 0 */
 };
 
 /*

@@ -8,6 +8,7 @@
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/objects/paging.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
 #include "softnic/core/rc/diagnosis.h"
@@ -59,6 +60,7 @@ static void copy_destination(const struct sn_qp *qp, struct sn_send_wqe *wqe,
 			     const struct sn_posting *posting)
 {
 	wqe->datagram.route = posting->ah->route;
+	wqe->datagram.route.pkey = qp->route.pkey;
 	wqe->datagram.qpn = posting->qpn & SN_24_BITS;
 	wqe->datagram.qkey = posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
 }
@@ -74,6 +76,15 @@ static void check_wqe_length(struct sn_qp *qp, struct sn_send_wqe *wqe, uint64_t
 				 datagram ? "the port's MTU" : "max_msg_sz", limit_bytes);
 	else if (sn_operation_is_atomic(wqe->opcode) && len_bytes != SN_ATOMIC_BYTES)
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_LEN_ERR, "an atomic's SGEs must hold 8 bytes");
+}
+
+static SN_COLD void check_wqe_paging(struct sn_qp *qp, struct sn_send_wqe *wqe)
+{
+	struct sn_why why;
+
+	if (!wqe->status && !(wqe->send_flags & IBV_SEND_INLINE) &&
+	    !sn_paging_check_sges(qp, wqe->sges, wqe->len_bytes, &why))
+		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
 }
 
 /* A status that needs a NAK is not set yet, because its request must leave. */
@@ -99,6 +110,8 @@ void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 		copy_destination(qp, wqe, posting);
 	if (sn_qp_is_sending(qp))
 		check_wqe_length(qp, wqe, len_bytes);
+	if (sn_qp_lacks_paging(qp, false) && sn_qp_is_sending(qp))
+		check_wqe_paging(qp, wqe);
 	sn_qp_commit_send_wqe(qp, wqe, posting);
 	if (!sn_qp_is_sending(qp)) {
 		sn_flush_sends(qp);
@@ -210,6 +223,15 @@ static void plan_rd_atomic(const struct sn_qp *qp, const struct sn_send_wqe *wqe
 	packet->compare = wqe->remote.compare;
 	packet->ack_request = true;
 	next->cost_bytes = packet->dma_bytes + next->seqs * SN_PACKET_COST_BYTES;
+	if (wqe->opcode == SN_IBV_WR_FLUSH) {
+		union sn_flush_operand flush = { .word = wqe->remote.swap_add };
+
+		packet->dma_bytes = flush.len_bytes;
+		packet->flush_type = flush.type;
+		packet->flush_level = flush.level;
+	} else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE) {
+		packet->payload_bytes = SN_ATOMIC_BYTES;
+	}
 }
 
 static void plan_data(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
@@ -296,6 +318,8 @@ static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_p
 	qp->link_full_since_ns = 0;
 	if (wqe->send_flags & IBV_SEND_INLINE) {
 		memcpy(out.payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
+	} else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE) {
+		memcpy(out.payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
 	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
 		return false;

@@ -64,15 +64,15 @@ struct sn_requester {
 };
 
 /*
- * A responder resource holds one READ or atomic request. It is kept after the response has left, so
- * that a duplicate of the request is not executed again.
+ * A responder resource holds one READ, atomic, flush or atomic write. It is kept after the response
+ * has left, so that a duplicate of the request is not executed again.
  */
 struct sn_resp_resource {
 	uint32_t first_psn;
 	uint32_t packets;
 	uint32_t msn;
-	bool atomic;
-	bool answered; /* the whole response has been sent at least once */
+	uint8_t opcode; /* of the request */
+	bool answered;	/* the whole response has been sent at least once */
 	/* The other fields describe the part of the response that has yet to be sent. */
 	bool is_pending;
 	bool begun;
@@ -124,6 +124,13 @@ static inline struct sn_requester *sn_requester_of(const struct sn_qp *qp)
 static inline struct sn_responder *sn_responder_of(const struct sn_qp *qp)
 {
 	return &((struct sn_rc_state *)qp->transport_state)->responder;
+}
+
+/* Give up the message that has begun at @resp. The next message reuses its receive. */
+static inline void sn_responder_abandon_message(struct sn_responder *resp)
+{
+	resp->message = 0;
+	resp->received_bytes = 0;
 }
 
 #endif
