@@ -5,11 +5,14 @@
 #include <string.h>
 
 #include "wire/packet.h"
+#include "wire/rxe_flush.h"
 
 enum {
 	LRH_BYTES = 8,
 	IPV4_ID_AT = 4,
 	MAX_IP_BYTES = 60,
+	FLUSH_HEADER_BYTES = SN_BTH_BYTES + SN_FETH_BYTES + SN_RETH_BYTES,
+	FLUSH_BYTES = FLUSH_HEADER_BYTES + SN_ICRC_BYTES,
 	/*
 	 * A packet up to this size is copied behind its headers, so that one CRC call covers both.
 	 */
@@ -88,6 +91,11 @@ bool sn_icrc_verify(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, 
 	       !icrc_mismatch(ip_udp, packet, len_bytes);
 }
 
+static bool is_flush(const uint8_t *packet, size_t len_bytes)
+{
+	return len_bytes == FLUSH_BYTES && packet[0] == SN_OP_FLUSH;
+}
+
 bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes)
 {
 	uint8_t masked[LRH_BYTES + MAX_IP_BYTES + SN_UDP_BYTES + SMALL_BYTES];
@@ -96,8 +104,13 @@ bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t le
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES || headers_bytes > MAX_IP_BYTES + SN_UDP_BYTES)
 		return false;
 	memcpy(masked + LRH_BYTES, ip, headers_bytes);
-	return mask_and_compute_icrc(masked, masked + LRH_BYTES + headers_bytes, packet,
-				     len_bytes) == stored_icrc(packet, len_bytes);
+
+	uint32_t icrc = mask_and_compute_icrc(masked, masked + LRH_BYTES + headers_bytes, packet,
+					      len_bytes);
+	uint32_t found = stored_icrc(packet, len_bytes);
+
+	return found == icrc || (is_flush(packet, len_bytes) &&
+				 found == crc32_gzip_refl(icrc, packet, FLUSH_HEADER_BYTES));
 }
 
 static uint32_t poly_multiply(uint32_t a, uint32_t b)
@@ -127,8 +140,8 @@ static uint32_t rewind_factor(size_t bits)
  * that follow. This carries the mismatch back to the position of the ID. If only the ID was wrong,
  * the result fits in the ID's 16 bits.
  */
-bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
-		     const uint8_t *packet, size_t len_bytes)
+static bool recover_ip_id(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
+			  const uint8_t *packet, size_t len_bytes)
 {
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
 		return false;
@@ -147,4 +160,35 @@ bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 		return false;
 	ip_udp->ip_id ^= __builtin_bswap16((uint16_t)error);
 	return true;
+}
+
+void sn_icrc_convert_flush_for_rxe(uint8_t *packet)
+{
+	uint32_t icrc = htole32(
+		crc32_gzip_refl(stored_icrc(packet, FLUSH_BYTES), packet, FLUSH_HEADER_BYTES));
+
+	memcpy(packet + FLUSH_HEADER_BYTES, &icrc, sizeof(icrc));
+}
+
+/* Run the CRC backwards over the repeated headers, which leaves the right ICRC if it is
+ * Soft-RoCE's. */
+static bool recover_rxe_flush(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
+			      const uint8_t *packet)
+{
+	uint32_t carried =
+		stored_icrc(packet, FLUSH_BYTES) ^ crc32_gzip_refl(0, packet, FLUSH_HEADER_BYTES);
+	uint32_t icrc =
+		htole32(poly_multiply(carried, rewind_factor((size_t)8 * FLUSH_HEADER_BYTES)));
+	uint8_t corrected[FLUSH_BYTES];
+
+	memcpy(corrected, packet, FLUSH_HEADER_BYTES);
+	memcpy(corrected + FLUSH_HEADER_BYTES, &icrc, sizeof(icrc));
+	return recover_ip_id(cache, ip_udp, corrected, FLUSH_BYTES);
+}
+
+bool sn_icrc_recover(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
+		     const uint8_t *packet, size_t len_bytes)
+{
+	return recover_ip_id(cache, ip_udp, packet, len_bytes) ||
+	       (is_flush(packet, len_bytes) && recover_rxe_flush(cache, ip_udp, packet));
 }

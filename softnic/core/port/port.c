@@ -3,6 +3,7 @@
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/port/filter.h"
+#include "wire/rxe_flush.h"
 
 bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_packet *packet,
 		   struct sn_outgoing *out)
@@ -26,9 +27,8 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 	return true;
 }
 
-void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
+static inline void send_sealed(struct sn_nic *nic, struct sn_outgoing *out)
 {
-	sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
 	nic->counters.sent_packets++;
 	nic->counters.sent_bytes += out->tap_record.len_bytes;
 	if (out->is_lost)
@@ -36,6 +36,19 @@ void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 	if (nic->ops->tap)
 		nic->ops->tap(nic, &out->tap_record);
 	nic->link->commit(nic->link);
+}
+
+void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
+{
+	sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
+	send_sealed(nic, out);
+}
+
+void sn_port_finish_flush_for_rxe(struct sn_nic *nic, struct sn_outgoing *out)
+{
+	sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
+	sn_icrc_convert_flush_for_rxe(out->bytes);
+	send_sealed(nic, out);
 }
 
 static bool qp_accepts(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,

@@ -27,6 +27,9 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 /* Add the ICRC to the packet @out from sn_port_begin(), and hand the packet to the link. */
 void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out);
 
+/* Do what sn_port_finish() does for the FLUSH @out, with the ICRC of wire/rxe_flush.h. */
+void sn_port_finish_flush_for_rxe(struct sn_nic *nic, struct sn_outgoing *out);
+
 struct sn_qp;
 
 /*

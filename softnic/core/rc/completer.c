@@ -101,6 +101,10 @@ static void receive_rd_atomic_response(struct sn_qp *qp, const struct sn_packet 
 		if (req->acked_seq < req->next_seq &&
 		    nth + 1 == sn_requester_rd_atomic_end(qp, wqe, nth))
 			req->rd_atomics--;
+		if (wqe->opcode == SN_IBV_WR_FLUSH) {
+			req->flush_icrc_is_known |= !req->flush_icrc_changed;
+			req->flush_icrc_changed = false;
+		}
 		advance_acked_seq(qp, req->acked_seq + 1);
 	}
 }

@@ -302,6 +302,22 @@ static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 }
 
 /*
+ * Return whether the flush that leaves now gets Soft-RoCE's ICRC. Nothing else tells which kind a
+ * peer on another host is, so each resend tries the other ICRC until one is known to work.
+ */
+static SN_COLD bool choose_rxe_icrc(struct sn_qp *qp)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+	bool is_oldest_resent = req->next_seq == req->acked_seq && req->next_seq < req->sent_seq;
+
+	if (is_oldest_resent && !req->flush_icrc_is_known && !qp->route.is_on_host) {
+		req->flushes_for_rxe = !req->flushes_for_rxe;
+		req->flush_icrc_changed = true;
+	}
+	return req->flushes_for_rxe;
+}
+
+/*
  * Build @next on the link, with its payload, and send it. Returns false if the link is full, or if
  * the payload cannot be read, which marks @wqe as failed.
  */
@@ -324,7 +340,10 @@ static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_p
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
 		return false;
 	}
-	sn_port_finish(qp->nic, &out);
+	if (wqe->opcode == SN_IBV_WR_FLUSH && choose_rxe_icrc(qp))
+		sn_port_finish_flush_for_rxe(qp->nic, &out);
+	else
+		sn_port_finish(qp->nic, &out);
 	return true;
 }
 

@@ -39,6 +39,11 @@ struct sn_requester {
 	bool ack_unrequested; /* the last packet that was sent did not request an ACK */
 	uint32_t overloads;   /* kept for sn_liveness_take_overload() */
 
+	/* Which ICRC the peer wants in a FLUSH; see wire/rxe_flush.h. */
+	bool flushes_for_rxe;
+	bool flush_icrc_changed;  /* the oldest flush has left with both */
+	bool flush_icrc_is_known; /* a flush that left with only one has been answered */
+
 	/* The pending WQE that a rule has hit, or NULL. The later ones will be flushed. */
 	const struct sn_send_wqe *injected_wqe;
 	struct sn_injection injection; /* what the rule asks for */
