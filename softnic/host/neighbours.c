@@ -85,6 +85,9 @@ static int find_next_hop(int fd, const struct sn_route *route, struct sn_next_ho
 
 	for (struct rtattr *at = RTM_RTA(message.bytes + NLMSG_HDRLEN); RTA_OK(at, left_bytes);
 	     at = RTA_NEXT(at, left_bytes)) {
+		if (at->rta_type ==
+		    RTA_VIA) /* The router has an address of the other IP version. */
+			return EAFNOSUPPORT;
 		if (at->rta_type != RTA_GATEWAY)
 			continue;
 		hop->is_router = true;
@@ -108,21 +111,32 @@ static bool is_resolved(int fd, unsigned int ifindex, const struct in6_addr *add
 	return err ? err != ENOENT : body.ndm_state & RESOLVED_STATES;
 }
 
-/* Returns whether the datagram was accepted, so that the kernel is now asking. */
+/* Call bind() or connect() with @addr and @port. Returns whether it has succeeded. */
+static bool use_address(typeof(bind) *call, int fd, const struct in6_addr *addr, uint16_t port,
+			unsigned int ifindex)
+{
+	struct sockaddr_in6 ipv6 = { AF_INET6, htons(port), 0, *addr, ifindex };
+	struct sockaddr_in ipv4 = { .sin_family = AF_INET,
+				    .sin_port = htons(port),
+				    .sin_addr.s_addr = addr->s6_addr32[3] };
+
+	return sn_addr_is_ipv4(addr) ? !call(fd, (struct sockaddr *)&ipv4, sizeof(ipv4))
+				     : !call(fd, (struct sockaddr *)&ipv6, sizeof(ipv6));
+}
+
+/*
+ * Returns whether the datagram was accepted, so that the kernel is now asking. It has the source
+ * address of @route, because a routing rule may choose the next hop by that.
+ */
 static bool send_empty_datagram(const struct sn_route *route)
 {
-	bool is_ipv4 = sn_addr_is_ipv4(&route->dst);
-	struct sockaddr_in6 ipv6 = { AF_INET6, htons(DISCARD_PORT), 0, route->dst, route->ifindex };
-	struct sockaddr_in ipv4 = { .sin_family = AF_INET,
-				    .sin_port = htons(DISCARD_PORT),
-				    .sin_addr.s_addr = route->dst.s6_addr32[3] };
 	int fd = sn_fd_keep(socket(family_of(&route->dst), SOCK_DGRAM | SOCK_CLOEXEC, 0));
 	bool is_sent = fd >= 0 &&
 		       !setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &route->ifindex,
 				   sizeof(route->ifindex)) &&
-		       !sendto(fd, "", 0, MSG_DONTWAIT,
-			       is_ipv4 ? (struct sockaddr *)&ipv4 : (struct sockaddr *)&ipv6,
-			       is_ipv4 ? sizeof(ipv4) : sizeof(ipv6));
+		       use_address(bind, fd, &route->src, 0, route->ifindex) &&
+		       use_address(connect, fd, &route->dst, DISCARD_PORT, route->ifindex) &&
+		       !send(fd, "", 0, MSG_DONTWAIT);
 
 	sn_close(&fd);
 	return is_sent;

@@ -62,8 +62,14 @@ static bool has_disk_type(const char *line)
  */
 static bool is_on_disk(const struct sn_mapping *mapping)
 {
+	/* The latest minor number that had no mount. It spares most calls the reading of mountinfo.
+	 */
+	static _Atomic unsigned int unmounted_minor;
+
 	if (mapping->device_major)
 		return true;
+	if (mapping->device_minor == unmounted_minor)
+		return false;
 
 	struct line_reader reader = { .fd = sn_syscall(SYS_openat, AT_FDCWD,
 						       "/proc/thread-self/mountinfo",
@@ -77,6 +83,8 @@ static bool is_on_disk(const struct sn_mapping *mapping)
 	while (!is_found && read_line(&reader))
 		is_found = is_mount_of(reader.line, device);
 	sn_syscall(SYS_close, reader.fd);
+	if (!is_found)
+		unmounted_minor = mapping->device_minor;
 	return is_found && has_disk_type(reader.line);
 }
 

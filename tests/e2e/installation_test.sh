@@ -96,7 +96,7 @@ completes() {
 	touch some.pcap
 	offers "--help --version $(subcommands | xargs)" ''
 	offers 'decode demo' de
-	offers '--pcap --port --profile' run --p
+	offers '--pcap --pkeys --port --profile' run --p
 	offers '--packets --port' decode some.pcap --p
 	offers '--help --json' status -
 	offers 'auto sockets uring' run --quiet --io ''

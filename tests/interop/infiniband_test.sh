@@ -168,6 +168,15 @@ arp_fails() {
 }
 add_test roce/arp connectx_on_veth arp_fails
 
+# A rule for the source address makes the peer the router for that address.
+arp_asks_for_the_router() {
+	ip rule add from 198.51.100.1 table 100
+	ip route add 198.51.100.99 via 198.51.100.2 table 100
+	run bugs softnic run "${OPTIONS[@]}" -- address-bugs absent-peer
+	expect_equal "the outcome" "$(<bugs.out)" Success
+}
+add_test roce/arp/source-routing connectx_on_veth arp_asks_for_the_router
+
 # The rails are joined by a router, and ibv_ud_pingpong has a hop_limit of 1.
 across_rails() {
 	softnic on h2 ibv_ud_pingpong -d softnic1 -g 3 >/dev/null 2>&1 &

@@ -55,7 +55,7 @@ static void each_side_gets_the_agreed_attributes(void **state)
 		{ server.max_dest_rd_atomic, 0 },
 		{ client.max_dest_rd_atomic, 3 },
 		{ server.max_rd_atomic, 3 },
-		{ client.qp_access_flags, SIM_REMOTE },
+		{ client.qp_access_flags, SIM_REMOTE | SN_IBV_ACCESS_FLUSH },
 		{ server.qp_access_flags, IBV_ACCESS_REMOTE_WRITE },
 		{ client.retry_cnt, 7 },
 		{ server.retry_cnt, 7 },

@@ -19,6 +19,9 @@ void sn_cm_set_ib_peer(struct sn_cm_id *id, const struct in6_addr *gid)
 
 	if (!sn_gids_are_ib(id->nic->gids) || !sn_addr_of_port_gid(gid, &addr))
 		return;
+	/* Another host must not aim the QP at a port of this host. */
+	if (!id->route.is_on_host && sn_is_host_address(id->nic->gids, &addr))
+		return;
 	id->path = sn_ib_path_to(id->nic->gids, &addr);
 	id->path.grh.traffic_class = id->route.tos;
 }
