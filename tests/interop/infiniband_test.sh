@@ -168,12 +168,14 @@ arp_fails() {
 }
 add_test roce/arp connectx_on_veth arp_fails
 
-# A rule for the source address makes the peer the router for that address.
+# A rule for the source address makes the peer the router for that address. So the QP reaches RTS,
+# and only its SEND fails.
 arp_asks_for_the_router() {
 	ip rule add from 198.51.100.1 table 100
 	ip route add 198.51.100.99 via 198.51.100.2 table 100
 	run bugs softnic run "${OPTIONS[@]}" -- address-bugs absent-peer
-	expect_equal "the outcome" "$(<bugs.out)" Success
+	expect_equal "the outcome" "$(<bugs.out)" 'transport retry counter exceeded'
+	expect_explanation bugs 'at 198.51.100.99 did not acknowledge'
 }
 add_test roce/arp/source-routing connectx_on_veth arp_asks_for_the_router
 
