@@ -40,7 +40,7 @@ static bool parse_query(const char *path, struct query *query)
 /* Correct programs read one index after another, up to the table's end or the first failure. */
 static bool continues_scan(const struct sn_device *device, long index)
 {
-	return index > 0 && index <= SN_MAX_GIDS && device->queried_gid_mask >> (index - 1) & 1;
+	return index > 0 && index <= SN_MAX_GID_INDEXES && device->was_gid_queried[index - 1];
 }
 
 static void explain_gid(struct sn_device *device, long index)
@@ -63,7 +63,7 @@ static void explain_gid(struct sn_device *device, long index)
 	else
 		sn_log_warn(nic, "ibv_query_gid: index is %ld; " GIDS_IN_USE, index, last_used);
 	if (is_in_table)
-		device->queried_gid_mask |= UINT64_C(1) << index;
+		device->was_gid_queried[index] = true;
 }
 
 static void explain_query(struct sn_device *device, const void *arg)

@@ -281,7 +281,7 @@ static const struct attribute abi_version = { .text = "6" };
 
 enum {
 	MAX_FOLDERS = 32,
-	MAX_NODES = SN_MAX_DEVICES * (SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GIDS +
+	MAX_NODES = SN_MAX_DEVICES * (SN_ARRAY_SIZE(attributes) + 3 * (size_t)SN_MAX_GID_INDEXES +
 				      SN_MAX_PKEYS + MAX_FOLDERS)
 };
 

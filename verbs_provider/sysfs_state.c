@@ -17,7 +17,7 @@ struct saved_state {
 	bool is_port_down[SN_MAX_DEVICES];
 	bool is_removed[SN_MAX_DEVICES];
 	uint64_t next_outage_ns; /* when a rule next takes a device away or gives it back */
-	struct sn_gid gids[SN_MAX_DEVICES][SN_MAX_GIDS];
+	struct sn_gid gids[SN_MAX_DEVICES][SN_MAX_GID_INDEXES];
 	struct sn_host_counters counters;
 };
 
@@ -79,7 +79,7 @@ static void read_ports(struct saved_state *state)
 		state->is_port_down[i] = sn_device_is_port_down(&sn_config.devices[i]);
 		if (!is_loaded)
 			sn_interfaces_copy_table(&sn_config.devices[i], &tables[i]);
-		for (unsigned int index = 0; index < SN_MAX_GIDS; index++)
+		for (unsigned int index = 0; index < SN_MAX_GID_INDEXES; index++)
 			state->gids[i][index] = sn_gids_listed_entry(&tables[i], index);
 	}
 }

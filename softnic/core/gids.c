@@ -44,7 +44,7 @@ unsigned int sn_gids_entry_count(const struct sn_gid_table *table)
 	unsigned int count = sn_max(table->count, 2);
 
 	if (table->port.gid_layout == SN_GIDS_CONNECTX)
-		return sn_min(2 * count, SN_MAX_GIDS);
+		return 2 * count;
 	return sn_gids_are_ib(table) ? 1 : count;
 }
 

@@ -9,6 +9,7 @@
 
 enum {
 	SN_MAX_GIDS = 64,
+	SN_MAX_GID_INDEXES = 2 * SN_MAX_GIDS, /* ConnectX shows each GID at two indexes */
 	SN_IB_GIDS = 8,
 	SN_MAX_PKEYS = 16,
 	SN_MAX_HOST_ADDRS = 1024,

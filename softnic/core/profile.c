@@ -25,12 +25,12 @@ enum {
 	.transports = 1 << SN_RC_TRANSPORT | 1 << SN_UC_TRANSPORT | 1 << SN_UD_TRANSPORT,    \
 	.has_rdma_cm = true
 
-#define ROCE_PORT(layout)                                \
+#define ROCE_PORT(layout, len)                           \
 	.protocol = "roce",                              \
 	.port = { .link_layer = IBV_LINK_LAYER_ETHERNET, \
 		  .flags = IBV_QPF_GRH_REQUIRED,         \
 		  .cap_flags = IBV_PORT_IP_BASED_GIDS,   \
-		  .gid_table_len = SN_MAX_GIDS,          \
+		  .gid_table_len = (len),                \
 		  .gid_layout = (layout) }
 
 #define IB_PORT                                                               \
@@ -111,7 +111,7 @@ const struct sn_profile sn_default_profile = {
 	"default",
 	OUR_IDS,
 	CA_TRAITS,
-	ROCE_PORT(SN_GIDS_PLAIN),
+	ROCE_PORT(SN_GIDS_PLAIN, SN_MAX_GIDS),
 	ROCE_LIMITS,
 	.features = CONNECTX | SN_CAN_RESIZE_SRQ | SN_CAN_FLUSH | SN_CAN_PAGE_ANY_QP,
 	.max_srq_wr = 1 << 15,
@@ -119,7 +119,7 @@ const struct sn_profile sn_default_profile = {
 };
 
 static const struct sn_profile other_profiles[] = {
-	{ "connectx5", CONNECTX5, ROCE_PORT(SN_GIDS_CONNECTX) },
+	{ "connectx5", CONNECTX5, ROCE_PORT(SN_GIDS_CONNECTX, SN_MAX_GID_INDEXES) },
 	{ "connectx5-ib", CONNECTX5, IB_PORT },
 	{ "efa", EFA_TRAITS(0xefa2), EFA_LIMITS, .features = RDMA, .max_rdma_bytes = 1 << 30 },
 	{ "efa-no-write", EFA_TRAITS(0xefa1), EFA_LIMITS, .features = SN_CAN_READ,

@@ -54,7 +54,7 @@ struct sn_port_traits {
 	uint8_t flags;	    /* IBV_QPF_* */
 	uint8_t lmc;
 	uint32_t cap_flags;	/* IBV_PORT_* */
-	uint32_t gid_table_len; /* at most SN_MAX_GIDS */
+	uint32_t gid_table_len; /* at most SN_MAX_GID_INDEXES */
 	enum sn_gid_layout gid_layout;
 	enum ibv_mtu fixed_mtu; /* the active MTU, or 0 if that follows the interface's MTU */
 };

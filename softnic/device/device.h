@@ -58,8 +58,8 @@ struct sn_device {
 	unsigned int reference_count; /* under SN_LOCK_DEVICE_TABLE */
 	_Atomic pid_t background_tid; /* 0 unless the background thread runs */
 	_Atomic bool is_port_down;
-	uint32_t ended_outages;	   /* the count of outage.h that the device has followed */
-	uint64_t queried_gid_mask; /* a bit for each GID index that the program has read */
+	uint32_t ended_outages; /* the count of outage.h that the device has followed */
+	bool was_gid_queried[SN_MAX_GID_INDEXES]; /* the program has read the GID at that index */
 	/* It is a forked child's copy, without links or a thread. Objects can only be destroyed. */
 	bool inherited;
 	bool shows_timestamps; /* a CQ has timestamps, so every post must read the clock */

@@ -99,7 +99,7 @@ static void report_changed_gids(struct sn_device *device, const struct in6_addr 
 {
 	const struct sn_gid_table *gids = &device->port.gids;
 
-	for (int i = 0; i < SN_MAX_GIDS; i++) {
+	for (int i = 0; i < SN_MAX_GID_INDEXES; i++) {
 		struct in6_addr gid = sn_gids_entry(gids, i).addr;
 
 		if (sn_addr_equal(&before[i], &gid))
@@ -114,14 +114,14 @@ static void report_changed_gids(struct sn_device *device, const struct in6_addr 
 static void reload_interfaces(struct sn_device *device)
 {
 	struct sn_device_port *port = &device->port;
-	struct in6_addr old_gids[SN_MAX_GIDS], old_addrs[SN_MAX_GIDS];
+	struct in6_addr old_gids[SN_MAX_GID_INDEXES], old_addrs[SN_MAX_GIDS];
 	uint16_t old_lid = sn_gids_lid(&port->gids);
 
 	port->must_reload = !sn_interfaces_reload(device->config->process, port->query_fd);
-	for (int i = 0; i < SN_MAX_GIDS; i++) {
+	for (int i = 0; i < SN_MAX_GID_INDEXES; i++)
 		old_gids[i] = sn_gids_entry(&port->gids, i).addr;
+	for (int i = 0; i < SN_MAX_GIDS; i++)
 		old_addrs[i] = port->gids.gids[i].addr;
-	}
 	sn_interfaces_copy_table(device->config, &port->gids);
 	for (int i = 0; i < SN_MAX_GIDS; i++)
 		port->has_new_gids |= !sn_addr_equal(&old_addrs[i], &port->gids.gids[i].addr);

@@ -160,6 +160,31 @@ different_types() {
 }
 add_test roce/different-types connectx_on_veth different_types
 
+# rping_between SERVER-ADDRESS CLIENT-ADDRESS
+rping_between() {
+	need rping
+	start server softnic run "${OPTIONS[@]}" -- stdbuf -oL rping -s -d -V -C 3 -a "$1"
+	wait_until grep -q '^rdma_listen' server.out
+	SERVER_ADDRESS=$1 start_client rping -c -v -V -C 3 -I "$2" -a
+	finish_pair
+	expect_count 3 '^ping data' client.out
+}
+
+# add_addresses COUNT: give the hosts more addresses, from 198.51.100.101 and 198.51.100.201 on.
+add_addresses() {
+	seq -f 'address add 198.51.100.%g/24 dev veth0' 101 $((100 + $1)) | ip -batch -
+	# shellcheck disable=SC2154 # from lib.sh
+	seq -f 'address add 198.51.100.%g/24 dev veth0' 201 $((200 + $1)) | "${enter_peer[@]}" ip -batch -
+}
+
+many_addresses() {
+	add_addresses 50
+	rping_between 198.51.100.150 198.51.100.250
+	run info softnic run "${OPTIONS[@]}" -- ibv_devinfo -v
+	expect_match 'GID\[103\]:\s+::ffff:198.51.100.150, RoCE v2' info.out
+}
+add_test roce/many-addresses connectx_on_veth many_addresses
+
 # No host has the address that the case absent-peer gives as its dgid.
 arp_fails() {
 	run bugs softnic run "${OPTIONS[@]}" -- address-bugs absent-peer

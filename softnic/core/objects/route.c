@@ -45,7 +45,7 @@ static int check_sgid_index(const struct sn_gid_table *table, unsigned int index
 			   sn_gids_listed_count(table) - 1);
 	if (table->port.gid_layout == SN_GIDS_PLAIN)
 		return EINVAL;
-	return index < (sn_gids_are_ib(table) ? SN_IB_GIDS : SN_MAX_GIDS) ? ENODATA : EINVAL;
+	return index < (sn_gids_are_ib(table) ? SN_IB_GIDS : SN_MAX_GID_INDEXES) ? ENODATA : EINVAL;
 }
 
 static bool check_route_addresses(const struct sn_route *route, struct sn_why *why)
