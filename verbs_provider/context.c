@@ -209,6 +209,14 @@ void sn_verbs_free_context(struct ibv_context *ibv)
 	sn_abi_free_context(ibv);
 }
 
+int sn_object_resume(struct ibv_context *ibv, enum sn_call call)
+{
+	struct sn_context *context = sn_context_of(ibv);
+	int err = sn_context_refuse_if_lost(context, call);
+
+	return err ? err : sn_handles_reserve(&context->handles);
+}
+
 void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call)
 {
 	void *allocation = calloc(1, size);
@@ -216,10 +224,10 @@ void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call)
 	if (!allocation)
 		return NULL;
 
-	int err = sn_call_enter(ibv, call);
+	int err = sn_call_enter_device(sn_device_of(ibv), call);
 
 	if (!err)
-		err = sn_handles_reserve(&sn_context_of(ibv)->handles);
+		err = sn_object_resume(ibv, call);
 	return err ? sn_object_finish(ibv, allocation, NULL, NULL, err) : allocation;
 }
 

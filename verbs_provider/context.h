@@ -92,6 +92,12 @@ static inline struct sn_device *sn_device_of(struct ibv_context *ibv)
 void *sn_object_begin(struct ibv_context *ibv, size_t size, enum sn_call call);
 
 /*
+ * Go on with the @call that sn_object_begin() began, after the lock has been released and taken
+ * again. Returns 0, or an errno for sn_object_finish(), such as EIO if the device is now lost.
+ */
+int sn_object_resume(struct ibv_context *ibv, enum sn_call call);
+
+/*
  * End what sn_object_begin() began, and release the device's lock. If @err is 0, add @object to the
  * context, and return @allocation, which starts with the public struct. Otherwise free @allocation,
  * set errno to @err, and return NULL.

@@ -131,20 +131,19 @@ static int destroy_ah(struct sn_object *object)
 
 struct ibv_ah *sn_verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	int err = sn_device_resolve_path(sn_device_of(pd->context), attr, true);
-
-	if (err) {
-		errno = err;
-		return NULL;
-	}
-
 	struct sn_verbs_ah *ah = sn_object_begin(pd->context, sizeof(*ah), SN_CALL_CREATE_AH);
 
 	if (!ah)
 		return NULL;
+
+	int err = sn_device_resolve_path(sn_device_of(pd->context), attr, true);
+
+	if (!err)
+		err = sn_object_resume(pd->context, SN_CALL_CREATE_AH);
+	if (!err)
+		err = sn_ah_init(&ah->core, sn_pd_of(pd), attr);
 	ah->object.public_handle = &ah->ibv.handle;
-	return sn_object_finish(pd->context, ah, &ah->object, destroy_ah,
-				sn_ah_init(&ah->core, sn_pd_of(pd), attr));
+	return sn_object_finish(pd->context, ah, &ah->object, destroy_ah, err);
 }
 
 int sn_verbs_destroy_ah(struct ibv_ah *ah)

@@ -231,29 +231,43 @@ int sn_verbs_destroy_qp(struct ibv_qp *ibv)
 	return 0;
 }
 
-/* After a fatal error, mlx5 pretends that these moves succeed, so that programs can clean up. */
-static bool is_cleanup_after_fatal_error(struct ibv_qp *qp, const struct ibv_qp_attr *attr,
-					 int mask)
+static bool is_cleanup(const struct ibv_qp_attr *attr, int mask)
 {
-	return sn_context_of(qp->context)->loss == SN_LOSS_FATAL && mask & IBV_QP_STATE &&
+	return mask & IBV_QP_STATE &&
 	       (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);
+}
+
+/* After a fatal error, mlx5 pretends that a move to ERR or RESET succeeds. */
+static int refuse_modify_if_lost(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	struct sn_context *context = sn_context_of(qp->context);
+
+	if (context->loss == SN_LOSS_FATAL && is_cleanup(attr, mask))
+		return 0;
+	return sn_context_refuse_if_lost(context, SN_CALL_MODIFY_QP);
+}
+
+/* The device may be lost during the wait for ARP. */
+static int resolve_qp_path(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	int err = sn_device_resolve_path(sn_device_of(qp->context), &attr->ah_attr, false);
+
+	return err ? err : refuse_modify_if_lost(qp, attr, mask);
 }
 
 int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct sn_device *device = sn_device_of(qp->context);
 
-	if (mask & IBV_QP_STATE &&
-	    (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET))
+	if (is_cleanup(attr, mask))
 		sn_device_receive_arrived(device);
 
-	int err = mask & IBV_QP_AV ? sn_device_resolve_path(device, &attr->ah_attr, false) : 0;
+	int err = sn_call_enter_device(device, SN_CALL_MODIFY_QP);
 
-	if (err)
-		return sn_fail_with(err);
-	err = sn_call_enter_device(device, SN_CALL_MODIFY_QP);
-	if (!err && !is_cleanup_after_fatal_error(qp, attr, mask))
-		err = sn_context_refuse_if_lost(sn_context_of(qp->context), SN_CALL_MODIFY_QP);
+	if (!err)
+		err = refuse_modify_if_lost(qp, attr, mask);
+	if (!err && mask & IBV_QP_AV)
+		err = resolve_qp_path(qp, attr, mask);
 	if (!err)
 		err = sn_qp_modify(SN_CORE(qp, qp), attr, mask);
 	sn_device_leave(device);

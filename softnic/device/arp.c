@@ -17,12 +17,8 @@ static bool find_route_to_resolve(struct sn_device *device, const struct ibv_ah_
 {
 	struct sn_why why;
 
-	sn_device_enter(device);
-
-	int err = sn_route_resolve(route, device->nic.gids, attr, &why);
-
-	sn_device_leave(device);
-	return !err && !route->is_on_host && !sn_addr_is_multicast(&route->dst) &&
+	return !sn_route_resolve(route, device->nic.gids, attr, &why) && !route->is_on_host &&
+	       !sn_addr_is_multicast(&route->dst) &&
 	       route->encap != (SN_ENCAP_ROCE_V1 | SN_ENCAP_PORT_GIDS);
 }
 
@@ -69,15 +65,17 @@ int sn_device_resolve_path(struct sn_device *device, const struct ibv_ah_attr *a
 		return 0;
 
 	int saved_errno = errno;
+
+	sn_device_leave(device);
+
 	int err = sn_neighbour_resolve(&route, ARP_TIMEOUT_MS, &hop);
 
-	errno = saved_errno;
 	sn_device_enter(device);
+	errno = saved_errno;
 	if (err)
-		err = explain_failure(nic, is_for_ah ? "ibv_create_ah" : "ibv_modify_qp", &route,
-				      &hop, err);
-	else if (is_connectx && is_for_ah && hop.is_router)
+		return explain_failure(nic, is_for_ah ? "ibv_create_ah" : "ibv_modify_qp", &route,
+				       &hop, err);
+	if (is_connectx && is_for_ah && hop.is_router)
 		check_router(nic, attr, &route);
-	sn_device_leave(device);
-	return err;
+	return 0;
 }

@@ -6,7 +6,8 @@
 
 /*
  * Wait until the destination of @attr, which is for an AH if @is_for_ah and otherwise for a QP, has
- * answered ARP. The caller holds no lock, and other calls on @device go on during the wait.
+ * answered ARP. The caller holds the lock of @device. It is released during the wait, so whatever
+ * the caller has checked under it may have changed.
  *
  * Returns 0, or after an explanation the errno that the profile's driver gives. It returns 0 at
  * once if the profile resolves no addresses, if the destination is on this host, or if @attr is

@@ -193,6 +193,21 @@ arp_fails() {
 }
 add_test roce/arp connectx_on_veth arp_fails
 
+# fails_before_arp CASE RULE OUTCOME: the rule decides the outcome, and the kernel asks nobody.
+fails_before_arp() {
+	run bugs softnic run "${OPTIONS[@]}" -- address-bugs "$1" "softnic fault $2 >/dev/null"
+	expect_equal "the outcome" "$(<bugs.out)" "$3"
+	expect_match ' fails with E[A-Z]+: .* injected by ' bugs.err
+	may_explain bugs
+	expect_equal "the neighbour's entry" "$(ip neighbour show 198.51.100.99)" ''
+}
+for case in absent-peer absent-ah; do
+	add_test "roce/arp/failed-call/$case" connectx_on_veth fails_before_arp $case \
+		fail,verb=setup,errno=ENOMEM 'Cannot allocate memory'
+	add_test "roce/arp/lost-device/$case" connectx_on_veth fails_before_arp $case \
+		device-fatal 'Input/output error'
+done
+
 # A rule for the source address makes the peer the router for that address. So the QP reaches RTS,
 # and only its SEND fails.
 arp_asks_for_the_router() {

@@ -1,6 +1,8 @@
 /*
  * address-bugs CASE: programs that address their peer in a way that works on one kind of port only.
- * Each connects two RC QPs and sends one message. It prints "ok", or how it failed.
+ * Each connects two RC QPs and sends one message. It prints "ok", or how it failed. With a second
+ * argument, the program runs that shell command just before it sets its first path. The case
+ * absent-ah only creates an AH.
  */
 #include <errno.h>
 #include <netinet/in.h>
@@ -19,6 +21,7 @@ enum {
 
 static struct ibv_context *context;
 static struct ibv_port_attr port;
+static const char *command_before_path;
 
 static _Noreturn void end_with(const char *outcome)
 {
@@ -87,6 +90,22 @@ static struct ibv_ah_attr choose_path(const char *bug, bool is_sender)
 	return path;
 }
 
+static void run_command_once(void)
+{
+	/* NOLINTNEXTLINE(cert-env33-c): the test gives the command. */
+	if (command_before_path && system(command_before_path))
+		test_fail("%s has failed", command_before_path);
+	command_before_path = NULL;
+}
+
+static _Noreturn void create_ah_to_absent_host(struct ibv_pd *pd)
+{
+	struct ibv_ah_attr path = path_to_absent_host();
+
+	run_command_once();
+	end_with(ibv_create_ah(pd, &path) ? "ok" : strerror(errno));
+}
+
 static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, struct ibv_ah_attr path)
 {
 	struct ibv_qp_attr attr = qp_default_attr();
@@ -98,6 +117,7 @@ static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, struct ibv_
 	attr.retry_cnt = 0;
 	qp_move_to(qp, IBV_QPS_INIT, attr);
 	attr.qp_state = IBV_QPS_RTR;
+	run_command_once();
 
 	int err = ibv_modify_qp(qp, &attr,
 				IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
@@ -115,12 +135,17 @@ int main(int argc, char **argv)
 			   *bad_send;
 	struct ibv_recv_wr receive = { 0 }, *bad_receive;
 
-	if (argc != 2)
-		test_fail("usage: address-bugs CASE");
+	if (argc != 2 && argc != 3)
+		test_fail("usage: address-bugs CASE [COMMAND]");
+	command_before_path = argv[2];
 	context = open_device(NULL);
 	must_succeed("ibv_query_port", ibv_query_port(context, DEVICE_PORT, &port));
 
 	struct ibv_pd *pd = ibv_alloc_pd(context);
+
+	if (!strcmp(argv[1], "absent-ah"))
+		create_ah_to_absent_host(pd);
+
 	struct qp_config config = { .type = IBV_QPT_RC,
 				    .send_cq = ibv_create_cq(context, 1, NULL, NULL, 0),
 				    .recv_cq = ibv_create_cq(context, 1, NULL, NULL, 0),
