@@ -185,6 +185,15 @@ many_addresses() {
 }
 add_test roce/many-addresses connectx_on_veth many_addresses
 
+# On InfiniBand, neither address is the one that its port's LID comes from.
+second_addresses() {
+	OPTIONS+=(--profile connectx5-ib "$@")
+	add_addresses 1
+	rping_between 198.51.100.101 198.51.100.201
+}
+add_test second-addresses/lid on_veth second_addresses
+add_test second-addresses/grh on_veth second_addresses --grh-required
+
 # No host has the address that the case absent-peer gives as its dgid.
 arp_fails() {
 	run bugs softnic run "${OPTIONS[@]}" -- address-bugs absent-peer

@@ -1,4 +1,5 @@
 /* Messages to QP1 that are forged or malformed. */
+#include "softnic/core/objects/route.h"
 #include "tests/harness/sim/cm.h"
 
 static void a_malformed_mad_is_counted_and_dropped(void **state)
@@ -83,6 +84,67 @@ static void another_host_cannot_pass_for_loopback(void **state)
 	assert_int_equal(fabric->sent[SN_CM_REJ], 2);
 }
 
+/* Return a new InfiniBand fabric, in which the client's request waits for its answer. */
+static struct cm_fabric *with_ib_request(void **state)
+{
+	struct cm_fabric *fabric = cm_restart(state);
+
+	for_each_row(node, fabric->sim->nodes)
+		node->gids.port.gid_layout = SN_GIDS_INFINIBAND;
+	cm_bring_to(fabric, SN_CM_REQ_SENT);
+	return fabric;
+}
+
+static const struct in6_addr *address_of(const struct cm_fabric *fabric, unsigned int node)
+{
+	return &fabric->sim->nodes[node].gids.gids[SIM_IPV4].addr;
+}
+
+static void assert_qp_would_send_to(const struct cm_id *id, unsigned int node)
+{
+	struct ibv_qp_attr attr;
+	struct sn_route route;
+	struct sn_why why;
+	unsigned int mask;
+
+	assert_int_equal(sn_cm_qp_attr(&id->core, IBV_QPS_RTR, &attr, &mask), 0);
+	assert_int_equal(sn_route_resolve(&route, id->core.nic->gids, &attr.ah_attr, &why), 0);
+	assert_string_equal(sn_addr_text(&route.dst).text,
+			    sn_addr_text(address_of(id->fabric, node)).text);
+}
+
+/* The request names the port of each host in turn: its sender's, its receiver's and a third. */
+static void the_path_of_a_request_leads_to_its_sender(void **state)
+{
+	for (unsigned int named = 0; named < 3; named++) {
+		struct cm_fabric *fabric = with_ib_request(state);
+		struct sn_cm_message request = fabric->last[SN_CM_REQ];
+
+		request.local_id++;
+		request.local_gid = sn_port_gid(address_of(fabric, named));
+		cm_inject(fabric, 0, 1, &request);
+		assert_event(fabric->server, CONNECT_REQUEST, 0);
+		assert_qp_would_send_to(fabric->server, 0);
+	}
+}
+
+static void the_path_of_a_reply_leads_to_its_sender(void **state)
+{
+	for (unsigned int named = 0; named < 3; named++) {
+		struct cm_fabric *fabric = with_ib_request(state);
+
+		fabric->to_lose[SN_CM_REP] = 1;
+		cm_accept(fabric);
+
+		struct sn_cm_message reply = fabric->last[SN_CM_REP];
+
+		reply.guid = sn_port_guid(address_of(fabric, named));
+		cm_inject(fabric, 1, 0, &reply);
+		assert_event(fabric->client, CONNECT_RESPONSE, 0);
+		assert_qp_would_send_to(fabric->client, 1);
+	}
+}
+
 static void only_the_peer_can_end_a_connection(void **state)
 {
 	struct cm_fabric *fabric = *state;
@@ -149,6 +211,8 @@ int main(void)
 		CM_TEST(a_malformed_mad_is_counted_and_dropped),
 		CM_TEST(a_faulty_request_is_rejected_with_its_reason),
 		CM_TEST(another_host_cannot_pass_for_loopback),
+		CM_TEST(the_path_of_a_request_leads_to_its_sender),
+		CM_TEST(the_path_of_a_reply_leads_to_its_sender),
 		CM_TEST(only_the_peer_can_end_a_connection),
 		CM_TEST(a_request_from_an_ended_connection_is_stale),
 		CM_TEST(random_mads_leave_a_connection_alone),

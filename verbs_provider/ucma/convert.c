@@ -73,6 +73,7 @@ struct ib_uverbs_ah_attr sn_ucma_write_path(const struct ibv_ah_attr *path)
 						 .hop_limit = path->grh.hop_limit,
 						 .traffic_class = path->grh.traffic_class },
 					.dlid = path->dlid,
+					.src_path_bits = path->src_path_bits,
 					.is_global = path->is_global,
 					.port_num = path->port_num };
 

@@ -32,7 +32,10 @@ int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 		    const struct in6_addr *dst, uint8_t tos, struct ibv_ah_attr *path,
 		    struct sn_route *route, struct sn_why *why);
 
-/* On InfiniBand, make the path of @id lead to the port that has @gid, if any has. */
+/*
+ * On InfiniBand, make the path of @id lead to the port that has @gid, if both that port and the
+ * peer of @id are on this host.
+ */
 void sn_cm_set_ib_peer(struct sn_cm_id *id, const struct in6_addr *gid);
 
 /* Give @message to the link once, for QP1 at the end of @route. The link may drop it. */

@@ -19,25 +19,28 @@ void sn_cm_set_ib_peer(struct sn_cm_id *id, const struct in6_addr *gid)
 
 	if (!sn_gids_are_ib(id->nic->gids) || !sn_addr_of_port_gid(gid, &addr))
 		return;
-	/* Another host must not aim the QP at a port of this host. */
-	if (!id->route.is_on_host && sn_is_host_address(id->nic->gids, &addr))
+	/* Nothing shows that a GID is its sender's, so another host could aim the QP anywhere. */
+	if (!id->route.is_on_host || !sn_is_host_address(id->nic->gids, &addr))
 		return;
 	id->path = sn_ib_path_to(id->nic->gids, &addr);
 	id->path.grh.traffic_class = id->route.tos;
 }
 
 /*
- * A port's LID and GID come from its first address. For another address of another port, this path
- * serves only until the peer's REQ or REP names its port.
+ * A port's LID and GID come from its first address. For another address of another port of this
+ * host, the path serves only until the peer's REQ or REP names its port. A path to another host
+ * stays between the two addresses of the CM's messages.
  */
-static int find_ib_path(const struct sn_gid_table *gids, struct sn_route *route,
-			struct ibv_ah_attr *path, struct sn_why *why)
+static int find_ib_path(const struct sn_gid_table *gids, const struct sn_gid *source,
+			struct sn_route *route, struct ibv_ah_attr *path, struct sn_why *why)
 {
 	const struct in6_addr *port_addr =
 		sn_gids_own(gids, &route->dst) ? &gids->gids[0].addr : &route->dst;
 
 	route->encap = SN_ENCAP_IB;
 	*path = sn_ib_path_to(gids, port_addr);
+	if (!route->is_on_host)
+		path->src_path_bits = sn_ib_path_bits_of(gids, source);
 	if (sn_addr_is_ipv4(port_addr) || sn_addr_is_multicast(port_addr))
 		return 0;
 	sn_why_set(why, "%s is an IPv6 address, and LIDs are derived from IPv4 addresses",
@@ -64,7 +67,7 @@ int sn_cm_find_path(const struct sn_gid_table *gids, const struct in6_addr *src,
 				      .port_num = 1 };
 	memcpy(path->grh.dgid.raw, dst, sizeof(*dst));
 	if (!err && sn_gids_are_ib(gids))
-		err = find_ib_path(gids, route, path, why);
+		err = find_ib_path(gids, source, route, path, why);
 	path->grh.traffic_class = route->tos = tos;
 	return err;
 }

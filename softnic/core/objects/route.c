@@ -8,6 +8,11 @@ enum {
 	ROCE_V1_TTL = 1
 };
 
+/* InfiniBand has seven path bits. With the eighth, the others are a place in the GID table. */
+enum {
+	PATH_BITS_NAME_SOURCE = 0x80
+};
+
 static bool check_port_and_grh(const struct sn_gid_table *table, const struct ibv_ah_attr *attr,
 			       struct sn_why *why)
 {
@@ -194,10 +199,27 @@ static bool find_ib_destination(const struct sn_gid_table *table, const struct i
 			  attr->dlid, sn_addr_text(&dgid).text, sn_lid_of_addr(dst));
 }
 
+uint8_t sn_ib_path_bits_of(const struct sn_gid_table *table, const struct sn_gid *source)
+{
+	return sn_addr_equal(&source->addr, &table->gids[0].addr)
+		       ? 0
+		       : PATH_BITS_NAME_SOURCE | (source - table->gids);
+}
+
+/* Hardware ignores the path bits when the LMC is 0, so bits that name no source are no error. */
+static const struct sn_gid *source_of_path_bits(const struct sn_gid_table *table, uint8_t bits)
+{
+	unsigned int slot = bits ^ PATH_BITS_NAME_SOURCE;
+	bool is_named = sn_gids_is_used(table, slot) && sn_addr_is_ipv4(&table->gids[slot].addr) &&
+			!sn_addr_is_loopback(&table->gids[slot].addr);
+
+	return &table->gids[is_named ? slot : 0];
+}
+
 static void resolve_ib_route(struct sn_route *route, const struct sn_gid_table *table,
 			     const struct ibv_ah_attr *attr, struct sn_why *why)
 {
-	const struct sn_gid *source = &table->gids[0];
+	const struct sn_gid *source = source_of_path_bits(table, attr->src_path_bits);
 	struct in6_addr dst;
 
 	if (!find_ib_destination(table, attr, &dst, why) ||

@@ -31,6 +31,12 @@ int sn_route_to_ip(struct sn_route *route, const struct sn_gid_table *table,
  */
 struct ibv_ah_attr sn_ib_path_to(const struct sn_gid_table *table, const struct in6_addr *dst);
 
+/*
+ * Return the src_path_bits with which an InfiniBand path leaves from @source, an entry of @table.
+ * They are 0 for the port's first address.
+ */
+uint8_t sn_ib_path_bits_of(const struct sn_gid_table *table, const struct sn_gid *source);
+
 /* Warn about @subject if the InfiniBand port at the end of @route has the LID of our port. */
 void sn_route_check_lids(const struct sn_subject *subject, const struct sn_route *route);
 

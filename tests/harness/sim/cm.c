@@ -249,5 +249,6 @@ void cm_inject(struct cm_fabric *fabric, unsigned int from, unsigned int to,
 
 	sn_cm_encode(mad, message);
 	packet.payload = mad;
+	packet.encap = sn_gids_are_ib(&fabric->sim->nodes[from].gids) ? SN_ENCAP_IB : 0;
 	cm_inject_packet(fabric, from, to, &packet);
 }
