@@ -155,7 +155,7 @@ static void an_access_error_fails_the_receive_of_a_short_write(void **state)
 static void a_rule_can_name_flush_and_atomic_write(void **state)
 {
 	struct sim *sim = *state;
-	union sn_flush_operand flush = { .type = SN_FLUSH_GLOBAL };
+	union sn_flush_operand flush = { .len_bytes = 300, .type = SN_FLUSH_GLOBAL };
 
 	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_REM_ACCESS_ERR, "opcode=flush");
 	post(sim->a, SN_IBV_WR_ATOMIC_WRITE, .swap = 1);
@@ -163,7 +163,13 @@ static void a_rule_can_name_flush_and_atomic_write(void **state)
 	sim_run_until_idle(sim);
 	assert_completed(sim->a, IBV_WC_SUCCESS);
 	assert_completed(sim->a, IBV_WC_REM_ACCESS_ERR);
-	assert_logged(sim, "(flush of", "is injected by --fault");
+	assert_logged(sim, "(flush of 300 bytes)", "is injected by --fault");
+	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_RETRY_EXC_ERR, "opcode=flush");
+	flush.level = SN_FLUSH_MR;
+	post(sim->a, SN_IBV_WR_FLUSH, .swap = flush.word);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+	assert_logged(sim, "(flush of a whole MR)");
 	use_rule(sim, IBV_QPT_RC, 0, IBV_WC_RETRY_EXC_ERR, "opcode=atomic-write");
 	post(sim->a, SN_IBV_WR_ATOMIC_WRITE, .swap = 1);
 	sim_run_until_idle(sim);

@@ -99,9 +99,21 @@ static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe
 	return hint_for_silence(qp, room);
 }
 
-#define WQE_FAILS "wr_id %" PRIu64 " (%s of %u bytes) fails with %s, which flushes all after it"
-#define WQE_FAILURE(wqe)                                                   \
-	(wqe)->wr_id, sn_operations[(wqe)->opcode].name, (wqe)->len_bytes, \
+/* A flush moves no data, so its length is in its operand. */
+static struct sn_why extent_text(const struct sn_send_wqe *wqe)
+{
+	union sn_flush_operand flush = { .word = wqe->remote.swap_add };
+	bool is_flush = wqe->opcode == SN_IBV_WR_FLUSH;
+	struct sn_why extent = { "a whole MR" };
+
+	if (!is_flush || flush.level != SN_FLUSH_MR)
+		sn_why_set(&extent, "%u bytes", is_flush ? flush.len_bytes : wqe->len_bytes);
+	return extent;
+}
+
+#define WQE_FAILS "wr_id %" PRIu64 " (%s of %.16s) fails with %s, which flushes all after it"
+#define WQE_FAILURE(wqe)                                                        \
+	(wqe)->wr_id, sn_operations[(wqe)->opcode].name, extent_text(wqe).text, \
 		sn_status_name((wqe)->status)
 
 void sn_explain_injected_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const char *source)
