@@ -15,6 +15,7 @@ add_bug() { add_test "bug/$1" address_bug "$@"; }
 RETRIES='transport retry counter exceeded'
 add_bug lid-zero "$RETRIES" "dlid is 0, which no port has.* this port's is 0x4001" --profile connectx5-ib
 add_bug fixed-lid "$RETRIES" "dlid is 0x1, which is the subnet manager's" --profile connectx5-ib
+# This program makes no call that a correct one could not make, so it gets no explanation.
 add_bug roce-gids-only 'no GID' '' --profile connectx5-ib
 add_bug no-grh 'Invalid argument' 'is_global is 0, .* IBV_QPF_GRH_REQUIRED' --profile connectx5-ib --grh-required
 add_bug first-pkey "$RETRIES" 'both QPs have the P_Key 0x7fff, a limited member' \
