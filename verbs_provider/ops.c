@@ -25,6 +25,7 @@ const struct sn_driver sn_driver = {
 		OP(alloc_pd),
 		OP(dealloc_pd),
 		OP(reg_mr),
+		OP(reg_mr_ex),
 		OP(dereg_mr),
 		OP(create_ah),
 		OP(destroy_ah),

@@ -177,6 +177,9 @@ SN_OP(reg_dm_mr);
 /* Register an MR of any descriptor that can be mapped. The program may then close that. */
 SN_OP(reg_dmabuf_mr);
 
+/* Do what reg_mr or reg_dmabuf_mr does, whichever the attributes describe. */
+SN_OP(reg_mr_ex);
+
 #undef SN_OP
 
 #endif

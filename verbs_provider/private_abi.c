@@ -146,6 +146,16 @@ static void call_reg_dmabuf_mr(struct ibv_context *context)
 	reg(&(struct ibv_pd){ .context = context }, 0, 0, 0, -1, 0);
 }
 
+/* With IBV_ACCESS_ON_DEMAND, libibverbs leaves its fork protection alone. */
+static void call_reg_mr_ex(struct ibv_context *context)
+{
+	sn_abi_reg_mr_ex *reg = libibverbs_symbol("ibv_reg_mr_ex");
+
+	if (reg)
+		reg(&(struct ibv_pd){ .context = context },
+		    &(struct sn_abi_mr_attr){ .access = IBV_ACCESS_ON_DEMAND });
+}
+
 #define OP_NAME_AND_OFFSET(op) #op, offsetof(struct sn_verbs_ops, op)
 #define IN_PUBLIC(op, field)                                                         \
 	{                                                                            \
@@ -175,6 +185,7 @@ static const struct locator {
 	  .optional = true },
 	{ OP_NAME_AND_OFFSET(create_cq_ex), .call = call_create_cq_ex },
 	{ OP_NAME_AND_OFFSET(reg_dmabuf_mr), .call = call_reg_dmabuf_mr },
+	{ OP_NAME_AND_OFFSET(reg_mr_ex), .call = call_reg_mr_ex, .optional = true },
 	IN_EXTENDED(query_device_ex),
 	IN_EXTENDED(query_rt_values),
 	IN_EXTENDED(alloc_td),

@@ -21,6 +21,28 @@ struct sn_abi_mr {
 	int access;
 };
 
+/* The start of struct ibv_mr_init_attr, which came with ibv_reg_mr_ex() in release 59. */
+struct sn_abi_mr_attr {
+	size_t len_bytes;
+	int access;
+	uint64_t comp_mask; /* which of the later members are set */
+	uint64_t iova;
+	void *addr;
+	int fd;
+	uint64_t fd_offset;
+	void *dma_handle;
+};
+
+enum {
+	SN_ABI_MR_HAS_IOVA = 1 << 0,
+	SN_ABI_MR_HAS_ADDR = 1 << 1,
+	SN_ABI_MR_HAS_FD = 1 << 2,
+	SN_ABI_MR_HAS_FD_OFFSET = 1 << 3,
+};
+
+/* The type of ibv_reg_mr_ex(). */
+typedef struct ibv_mr *sn_abi_reg_mr_ex(struct ibv_pd *pd, struct sn_abi_mr_attr *attr);
+
 union sn_abi_qp {
 	struct ibv_qp ibv;
 	struct ibv_qp_ex ex; /* every release has its members up to wr_abort; later ones need
@@ -46,6 +68,7 @@ struct sn_verbs_ops {
 					      struct ibv_parent_domain_init_attr *attr);
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t len_bytes, uint64_t iova,
 				 int access);
+	sn_abi_reg_mr_ex *reg_mr_ex;
 	int (*dereg_mr)(struct ibv_mr *mr);
 	int (*rereg_mr)(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr,
 			size_t len_bytes, int access);

@@ -89,6 +89,37 @@ struct ibv_mr *sn_verbs_reg_mr(struct ibv_pd *pd, void *addr, size_t len_bytes, 
 				sn_region_init(mr, pd, &region));
 }
 
+static struct ibv_mr *refuse_mr_mask(struct ibv_pd *pd, uint64_t mask, int err, const char *rule)
+{
+	struct sn_device *device = sn_device_of(pd->context);
+
+	sn_device_enter(device);
+	sn_log_warn(&device->nic, "ibv_reg_mr_ex: comp_mask is %#" PRIx64 "; %s", mask, rule);
+	sn_device_leave(device);
+	errno = err;
+	return NULL;
+}
+
+struct ibv_mr *sn_verbs_reg_mr_ex(struct ibv_pd *pd, struct sn_abi_mr_attr *attr)
+{
+	const uint64_t of_dmabuf = SN_ABI_MR_HAS_FD | SN_ABI_MR_HAS_FD_OFFSET | SN_ABI_MR_HAS_IOVA;
+	uint64_t mask = attr->comp_mask;
+
+	if (mask & ~(of_dmabuf | SN_ABI_MR_HAS_ADDR))
+		return refuse_mr_mask(pd, mask, EOPNOTSUPP,
+				      "the device has no DMA handles, and knows no later flag");
+	if (mask == of_dmabuf)
+		return sn_verbs_reg_dmabuf_mr(pd, attr->fd_offset, attr->len_bytes, attr->iova,
+					      attr->fd, attr->access);
+	if ((mask & ~SN_ABI_MR_HAS_IOVA) != SN_ABI_MR_HAS_ADDR)
+		return refuse_mr_mask(pd, mask, EINVAL,
+				      "it needs either IBV_REG_MR_MASK_ADDR, or IBV_REG_MR_MASK_FD "
+				      "with both FD_OFFSET and IOVA");
+	return sn_verbs_reg_mr(pd, attr->addr, attr->len_bytes,
+			       mask & SN_ABI_MR_HAS_IOVA ? attr->iova : (uintptr_t)attr->addr,
+			       attr->access);
+}
+
 int sn_verbs_dereg_mr(struct ibv_mr *mr)
 {
 	return sn_object_destroy(mr->context, &((struct sn_verbs_mr *)mr)->object,

@@ -61,7 +61,7 @@ static void require(bool condition)
 /* clang-format off */
 #define OPERATIONS(X) \
 	X(free_context) X(query_device_ex) X(query_port) X(async_event) X(alloc_pd) X(dealloc_pd) \
-	X(reg_mr) X(rereg_mr) X(reg_dmabuf_mr) X(dereg_mr) X(create_ah) X(destroy_ah) \
+	X(reg_mr) X(reg_mr_ex) X(rereg_mr) X(reg_dmabuf_mr) X(dereg_mr) X(create_ah) X(destroy_ah) \
 	X(create_cq) X(create_cq_ex) X(resize_cq) X(cq_event) X(destroy_cq) \
 	X(create_srq) X(modify_srq) X(query_srq) X(destroy_srq) \
 	X(create_qp) X(modify_qp) X(query_qp) X(query_qp_data_in_order) X(destroy_qp) \
@@ -168,6 +168,22 @@ static void check_mr(struct ibv_pd *pd)
 	EXPECT(reg_dmabuf_mr, WORD(pd), WORD(ADDRESS), LENGTH, IOVA, 9, access);
 }
 
+/* Only release 59 and later have this verb. */
+static void check_extended_mr(struct ibv_pd *pd)
+{
+	struct sn_abi_mr_attr attr = { LENGTH, .comp_mask = SN_ABI_MR_HAS_ADDR, .addr = ADDRESS };
+
+	if (!dlsym(library, "ibv_reg_mr_ex"))
+		return;
+
+	sn_abi_reg_mr_ex *reg = begin_step("ibv_reg_mr_ex");
+	struct ibv_mr *mr = next_object(sizeof(struct sn_abi_mr));
+
+	require(reg(pd, &attr) == mr);
+	EXPECT(reg_mr_ex, WORD(pd), ANY);
+	require(mr->addr == ADDRESS && mr->length == LENGTH);
+}
+
 static void check_ah(struct ibv_pd *pd)
 {
 	struct ibv_ah_attr attr = { .port_num = 1 };
@@ -262,6 +278,7 @@ static void check_objects(struct ibv_context *context)
 	EXPECT(alloc_pd, WORD(context));
 	require(pd->context == context);
 	check_mr(pd);
+	check_extended_mr(pd);
 	check_ah(pd);
 	check_cq(context);
 	check_extended_cq(context);

@@ -6,10 +6,12 @@
 source "$SRCDIR/tests/harness/shell/conda.sh"
 
 OLDEST_RELEASE=53
+FIRST_WITH_REG_MR_EX=59
 
 prepare() {
 	command -v micromamba >/dev/null || return 0
 	fetch "rdma-core-$OLDEST_RELEASE" "rdma-core=$OLDEST_RELEASE"
+	fetch "rdma-core-$FIRST_WITH_REG_MR_EX" "rdma-core=$FIRST_WITH_REG_MR_EX"
 	fetch rdma-core-newest rdma-core
 	fetch libfabric-newest libfabric
 }
@@ -108,6 +110,21 @@ for release in system "$OLDEST_RELEASE" newest; do
 	add_test "$release/pingpong/extended" with_release "$release" ping_pong -N -t -o -P
 	add_test "$release/rping/loopback" with_release "$release" rping_pair
 	add_test "$release/rping/containers" with_release "$release" in_containers rping_pair
+done
+
+# reg_mr_ex NAME: the program is built with that release's headers. From release 64 on, libibverbs
+# has a fallback for this verb, which would give no explanations.
+reg_mr_ex() {
+	need cc
+	cc -o program -D_GNU_SOURCE -DHAS_REG_MR_EX -I "$SRCDIR" -I "$CONDA_CACHE/rdma-core-$1/include" \
+		"$SRCDIR"/tests/{interop/reg_mr_ex,harness/verbs/{cq,deadline,device,qp},harness/client_server/report}.c \
+		-L release/lib -libverbs "-Wl,-rpath,$PWD/release/lib"
+	run program softnic run -- ./program
+	expect_match 'ibv_reg_mr_ex: comp_mask is 0; it needs either' program.err
+	may_explain program
+}
+for release in "$FIRST_WITH_REG_MR_EX" newest; do
+	add_test "$release/reg-mr-ex" with_release "$release" reg_mr_ex "$release"
 done
 
 # with_new_abi COMMAND...: the release's libibverbs gets the private ABI 99, which nobody knows.
