@@ -266,7 +266,7 @@ int sn_verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 	if (!err)
 		err = refuse_modify_if_lost(qp, attr, mask);
-	if (!err && mask & IBV_QP_AV)
+	if (!err && mask & IBV_QP_AV && !sn_qp_is_datagram(SN_CORE(qp, qp)))
 		err = resolve_qp_path(qp, attr, mask);
 	if (!err)
 		err = sn_qp_modify(SN_CORE(qp, qp), attr, mask);
@@ -329,7 +329,8 @@ int sn_verbs_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode
 
 static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid,
 				   enum sn_call call,
-				   int (*change)(struct sn_qp *qp, const struct in6_addr *addr))
+				   int (*change)(struct sn_qp *qp, const struct in6_addr *addr,
+						 uint16_t lid))
 {
 	struct sn_device *device = sn_device_of(qp->context);
 	struct in6_addr addr;
@@ -338,10 +339,8 @@ static int change_mcast_attachment(struct ibv_qp *qp, const union ibv_gid *gid, 
 
 	int err = sn_call_enter(qp->context, call);
 
-	if (!err && call == SN_CALL_ATTACH_MCAST)
-		err = sn_multicast_check_lid(SN_CORE(qp, qp), lid);
 	if (!err)
-		err = change(SN_CORE(qp, qp), &addr);
+		err = change(SN_CORE(qp, qp), &addr, lid);
 	sn_device_leave(device);
 	return sn_fail_with(err);
 }

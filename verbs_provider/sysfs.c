@@ -182,6 +182,17 @@ static int show_counter_in_words(char *text, const struct sn_device_config *devi
 	return show_in_units(text, device, index, 4);
 }
 
+/* RC answers a message that finds no receive with an RNR NAK, and UC and UD drop it. */
+static int show_out_of_buffer(char *text, const struct sn_device_config *device, size_t index)
+{
+	struct sn_counters sum;
+	int err = sn_sysfs_counters(device, &sum);
+
+	(void)index;
+	sprintf(text, "%" PRIu64 "\n", sum.rnr_naks_sent + sum.no_receive);
+	return err;
+}
+
 #define INDEX_OF(counter) (offsetof(struct sn_counters, counter) / sizeof(uint64_t))
 #define COUNTS(counter) .show = show_counter, .index = INDEX_OF(counter)
 #define HW_COUNTER(name) { PORT "/hw_counters/" #name, COUNTS(name) },
@@ -197,6 +208,7 @@ enum shape {
 enum device_kind {
 	ANY_DEVICE,
 	NOT_EFA,
+	ONLY_MLX5,
 	ONLY_EFA
 };
 
@@ -268,6 +280,16 @@ static const struct attribute {
 	{ PORT "/counters/port_xmit_constraint_errors", .text = "0" },
 	{ PORT "/counters/symbol_error", .text = "0" },
 	{ PORT "/counters/VL15_dropped", .text = "0" },
+
+	/* These have mlx5's names. Its out_of_sequence is among softnic's own counters. */
+	{ DEVICE "/hw_rev", .text = "0", .on = ONLY_MLX5 },
+	{ PORT "/counters/port_xmit_wait", .text = "0", .on = ONLY_MLX5 },
+	{ PORT "/hw_counters/duplicate_request", COUNTS(duplicate_requests), .on = ONLY_MLX5 },
+	{ PORT "/hw_counters/implied_nak_seq_err", COUNTS(response_gaps), .on = ONLY_MLX5 },
+	{ PORT "/hw_counters/local_ack_timeout_err", COUNTS(timeouts), .on = ONLY_MLX5 },
+	{ PORT "/hw_counters/out_of_buffer", .show = show_out_of_buffer, .on = ONLY_MLX5 },
+	{ PORT "/hw_counters/packet_seq_err", COUNTS(sequence_naks_seen), .on = ONLY_MLX5 },
+	{ PORT "/hw_counters/rnr_nak_retry_err", COUNTS(rnr_naks_seen), .on = ONLY_MLX5 },
 
 	{ UVERBS "/" SN_UVERBS_PREFIX NAME "/abi_version", .text = "1" },
 	{ UVERBS "/" SN_UVERBS_PREFIX NAME "/dev", .text = "1:3" }, /* the node is /dev/null */
@@ -373,6 +395,8 @@ static const struct sn_profile *current_profile(void)
 
 static bool has_attribute(const struct attribute *attribute)
 {
+	if (attribute->on == ONLY_MLX5)
+		return sn_profile_follows_mlx5(current_profile());
 	if (attribute->on == NOT_EFA)
 		return current_profile()->port.link_layer != IBV_LINK_LAYER_UNSPECIFIED;
 	return attribute->on == ANY_DEVICE || current_profile()->has_efadv;

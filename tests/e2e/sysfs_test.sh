@@ -118,6 +118,27 @@ counters_add_up() {
 }
 add_test counters/add-up counters_add_up
 
+mlx5_names() {
+	local names
+	need_namespaces
+	need ibv_rc_pingpong
+	OPTIONS+=(--profile connectx5)
+	hold_device
+	CLIENT_OPTIONS+=(--fault drop=3% --fault duplicate=10%)
+	pair ibv_rc_pingpong -g 3 -n 30 -s 8192
+	run rnr softnic demo "${OPTIONS[@]}" rnr
+	for names in packet_seq_err:sequence_naks_seen duplicate_request:duplicate_requests \
+		out_of_buffer:rnr_naks_sent rnr_nak_retry_err:rnr_naks_seen; do
+		expect_counted "hw_counters/${names%:*}" 1
+		expect_output "$(counter "hw_counters/${names#*:}")" cat "$PORT_SYSFS/hw_counters/${names%:*}"
+	done
+	expect_output "$(counter hw_counters/timeouts)" cat "$PORT_SYSFS/hw_counters/local_ack_timeout_err"
+	expect_output "$(counter hw_counters/response_gaps)" cat "$PORT_SYSFS/hw_counters/implied_nak_seq_err"
+	expect_output $'0\n0' cat $DEVICE/hw_rev "$PORT_SYSFS/counters/port_xmit_wait"
+	may_explain rnr
+}
+add_test counters/mlx5-names mlx5_names
+
 counters_are_live() {
 	local before
 	need_namespaces

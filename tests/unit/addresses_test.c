@@ -1,4 +1,4 @@
-/* InfiniBand's LIDs and P_Keys, ConnectX's GID types, and mlx5's rules for ibv_modify_qp(). */
+/* InfiniBand's LIDs and P_Keys, ConnectX's GID types, and mlx5's rules for attributes. */
 #include <endian.h>
 
 #include "softnic/core/objects/multicast.h"
@@ -249,10 +249,24 @@ static void a_distant_peer_needs_a_grh_and_may_collide(void **state)
 static void multicast_needs_a_multicast_lid(void **state)
 {
 	struct sim *sim = with_ib(state, IBV_QPT_UD);
+	struct in6_addr group = { .s6_addr = { 0xff, 0x12, [15] = 1 } };
 
-	assert_int_equal(sn_multicast_check_lid(&sim->a->qp, 0xc001), 0);
-	assert_int_equal(sn_multicast_check_lid(&sim->a->qp, 0), EINVAL);
+	assert_int_equal(sn_multicast_attach(&sim->a->qp, &group, 0xc001), 0);
+	assert_int_equal(sn_multicast_attach(&sim->a->qp, &group, 0), EINVAL);
 	assert_logged(sim, "a multicast LID is from 0xc000");
+	assert_int_equal(sn_multicast_detach(&sim->a->qp, &group, 0xc001), 0);
+}
+
+static void a_detach_needs_the_lid_of_the_attach(void **state)
+{
+	struct sim *sim = with_gids(state, IBV_QPT_UD, 3, 3);
+	struct in6_addr group = sn_addr_from_ipv4((uint8_t[]){ 239, 1, 2, 3 });
+
+	assert_int_equal(sn_multicast_attach(&sim->a->qp, &group, 0xc001), 0);
+	assert_int_equal(sn_multicast_detach(&sim->a->qp, &group, 0), EINVAL);
+	assert_logged(sim, "lid is 0, but the QP was attached with 0xc001");
+	assert_int_equal(sn_multicast_attach(&sim->a->qp, &group, 0), 0);
+	assert_int_equal(sn_multicast_detach(&sim->a->qp, &group, 0), 0);
 }
 
 static void each_gid_type_has_its_own_grh(void **state)
@@ -313,6 +327,78 @@ static void mlx5_has_no_sqd_and_cuts_wide_values(void **state)
 	assert_logged(sim, "has no SQD state");
 }
 
+static int move_to_rtr(struct sim_end *end, unsigned int more_mask)
+{
+	struct ibv_qp_attr attr = end->attr;
+
+	sim_bring_to(end, IBV_QPS_INIT);
+	attr.qp_state = IBV_QPS_RTR;
+	return sn_qp_modify(&end->qp, &attr,
+			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				    IBV_QP_RQ_PSN | more_mask);
+}
+
+static void mlx5_refuses_an_unknown_static_rate(void **state)
+{
+	static const struct {
+		uint8_t rate;
+		int err;
+	} rows[] = { { 1, EINVAL }, { 2, 0 }, { 23, 0 }, { 24, EINVAL }, { 255, EINVAL } };
+	struct sim *sim = with_gids(state, IBV_QPT_UC, 3, 3);
+	struct sn_ah ah;
+
+	for_each_row(row, rows) {
+		sim->a->attr.ah_attr.static_rate = row->rate;
+		assert_int_equal(move_to_rtr(sim->a, 0), row->err);
+		assert_int_equal(sn_ah_init(&ah, &sim->a->pd, &sim->a->attr.ah_attr), row->err);
+		if (row->err)
+			assert_logged(sim, "ibv_create_ah: ah_attr.static_rate is");
+		else
+			sn_ah_free(&ah);
+	}
+}
+
+static void on_infiniband_only_a_qp_has_its_rate_checked(void **state)
+{
+	struct sim *sim = with_ib(state, IBV_QPT_UC);
+	struct sn_ah ah;
+
+	sim->a->attr.ah_attr.static_rate = 1;
+	assert_int_equal(sn_ah_init(&ah, &sim->a->pd, &sim->a->attr.ah_attr), 0);
+	sn_ah_free(&ah);
+	assert_int_equal(move_to_rtr(sim->a, 0), EINVAL);
+	assert_logged(sim, "ibv_modify_qp: ah_attr.static_rate is 1");
+}
+
+static void an_alternate_path_on_roce_gives_einval(void **state)
+{
+	struct sim *sim = with_gids(state, IBV_QPT_UC, 3, 3);
+
+	assert_int_equal(move_to_rtr(sim->a, IBV_QP_ALT_PATH), EINVAL);
+	assert_logged(sim, "no alternate paths");
+}
+
+static void a_qp_type_that_was_left_unset_gives_einval(void **state)
+{
+	struct sim *sim = with_gids(state, IBV_QPT_UC, 3, 3);
+	struct sn_qp qp;
+
+	assert_int_equal(sn_qp_init(&qp, &(struct sn_qp_params){ .pd = &sim->a->pd }), EINVAL);
+	assert_logged(sim, "qp_type is 0, which is no type");
+}
+
+static void mlx5_ignores_unknown_bits_in_the_mask_of_an_srq(void **state)
+{
+	struct sim *sim = with_gids(state, IBV_QPT_UC, 3, 3);
+	struct ibv_srq_attr attr = { .max_wr = 7, .max_sge = 1, .srq_limit = 2 };
+	struct sn_srq srq;
+
+	assert_int_equal(sn_srq_init(&srq, &sim->a->pd, &attr, NULL), 0);
+	assert_int_equal(sn_srq_modify(&srq, &attr, IBV_SRQ_LIMIT | 1 << 5), 0);
+	assert_int_equal(sn_srq_query(&srq).srq_limit, 2);
+	assert_int_equal(sn_srq_free(&srq), 0);
+}
+
 static bool has_privilege;
 
 static bool has_net_raw(void)
@@ -356,6 +442,12 @@ int main(void)
 		SIM_TEST(the_hop_limit_of_an_ah_is_the_ttl),
 		SIM_TEST(an_empty_source_gid_gives_enodata),
 		SIM_TEST(mlx5_has_no_sqd_and_cuts_wide_values),
+		SIM_TEST(a_detach_needs_the_lid_of_the_attach),
+		SIM_TEST(mlx5_refuses_an_unknown_static_rate),
+		SIM_TEST(on_infiniband_only_a_qp_has_its_rate_checked),
+		SIM_TEST(an_alternate_path_on_roce_gives_einval),
+		SIM_TEST(a_qp_type_that_was_left_unset_gives_einval),
+		SIM_TEST(mlx5_ignores_unknown_bits_in_the_mask_of_an_srq),
 		SIM_TEST(a_qkey_with_the_top_bit_needs_privilege),
 	};
 

@@ -13,7 +13,7 @@ static int attach(struct sim_end *end, uint8_t number)
 {
 	struct in6_addr group = group_number(number);
 
-	return sn_multicast_attach(&end->qp, &group);
+	return sn_multicast_attach(&end->qp, &group, 0);
 }
 
 static struct sim_end *add_member(struct sim *sim, unsigned int node, uint8_t number)
@@ -80,12 +80,12 @@ static void the_host_leaves_with_the_last_qp(void **state)
 
 	post_receive(first, 0, KIB);
 	post_receive(last, 0, KIB);
-	assert_int_equal(sn_multicast_detach(&first->qp, &group), 0);
+	assert_int_equal(sn_multicast_detach(&first->qp, &group, 0), 0);
 	send_to_group_1(add_member(sim, 0, 1), SN_MULTICAST_QPN);
 	assert_no_completion(first);
 	assert_received(last, IBV_WC_SUCCESS);
 	assert_int_equal(last->node->memberships, 1);
-	assert_int_equal(sn_multicast_detach(&last->qp, &group), 0);
+	assert_int_equal(sn_multicast_detach(&last->qp, &group, 0), 0);
 	assert_int_equal(last->node->memberships, 0);
 }
 
@@ -127,7 +127,7 @@ static void mistakes_are_refused_in_words(void **state)
 	struct in6_addr group = group_number(1);
 
 	assert_int_equal(attach(sim->a, 1), EINVAL);
-	assert_int_equal(sn_multicast_attach(&member->qp, &in6addr_loopback), EINVAL);
+	assert_int_equal(sn_multicast_attach(&member->qp, &in6addr_loopback, 0), EINVAL);
 	assert_int_equal(sn_qp_free(&member->qp), EBUSY);
 	assert_logged(sim, "multicast needs UD", "::1 is not a multicast",
 		      "attached to 1 multicast");
@@ -137,7 +137,7 @@ static void mistakes_are_refused_in_words(void **state)
 	member->node->profile.max_mcast_qps = 1;
 	assert_int_equal(attach(member, 3), ENOMEM);
 	assert_int_equal(attach(other, 1), ENOMEM);
-	assert_int_equal(sn_multicast_detach(&other->qp, &group), EINVAL);
+	assert_int_equal(sn_multicast_detach(&other->qp, &group, 0), EINVAL);
 	assert_logged(sim, "cannot join", "2 multicast groups", "has 1 QPs", "is not attached");
 }
 

@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The last value of enum ibv_rate that Linux 6.12 knows, and which older headers lack. */
+enum {
+	RATE_800_GBPS = 23
+};
+
 static struct sn_shared_ah *find_shared(const struct sn_pd *pd, const struct in6_addr *addr)
 {
 	struct sn_addr_entry *entry = sn_addr_map_get(&pd->nic->shared_ahs, addr, (uintptr_t)pd);
@@ -57,6 +62,17 @@ static int count_ah(struct sn_ah *ah, struct sn_pd *pd)
 	return sn_refuse(nic, ENOMEM, "ibv_create_ah: out of memory");
 }
 
+bool sn_check_mlx5_rate(const struct ibv_ah_attr *attr, struct sn_why *why)
+{
+	if (attr->static_rate == IBV_RATE_MAX ||
+	    (attr->static_rate >= IBV_RATE_2_5_GBPS && attr->static_rate <= RATE_800_GBPS))
+		return true;
+	return sn_because(why,
+			  "ah_attr.static_rate is %u, which is no rate that the driver knows; 0 "
+			  "means the port's rate",
+			  attr->static_rate);
+}
+
 int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *attr)
 {
 	struct sn_nic *nic = pd->nic;
@@ -70,6 +86,9 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 
 	if (err)
 		return sn_refuse(nic, err, "ibv_create_ah: %s", why.text);
+	/* On InfiniBand, mlx5's library makes an AH without the kernel, and takes any rate. */
+	if (nic->gids->port.gid_layout == SN_GIDS_CONNECTX && !sn_check_mlx5_rate(attr, &why))
+		return sn_refuse(nic, EINVAL, "ibv_create_ah: %s", why.text);
 	if (!nic->profile->max_mcast_groups && sn_addr_is_multicast(&ah->route.dst))
 		return sn_refuse(nic, EINVAL, "ibv_create_ah: the device has no multicast");
 	err = count_ah(ah, pd);

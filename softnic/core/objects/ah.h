@@ -38,4 +38,7 @@ void sn_ah_free(struct sn_ah *ah);
 /* Return the number of the shared AH that @pd has for @addr, or SN_UNKNOWN_AHN. */
 uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr);
 
+/* Return whether mlx5's driver takes the static_rate of @attr, or else set @why. */
+bool sn_check_mlx5_rate(const struct ibv_ah_attr *attr, struct sn_why *why);
+
 #endif

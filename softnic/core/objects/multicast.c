@@ -26,39 +26,34 @@ static struct sn_mcast_group *find_by_gid(struct sn_nic *nic, const struct in6_a
 	return sn_multicast_find(nic, &addr);
 }
 
-int sn_multicast_check_lid(struct sn_qp *qp, uint16_t lid)
-{
-	if (!sn_gids_are_ib(qp->nic->gids) || sn_lid_is_multicast(lid))
-		return 0;
-	return sn_refuse(qp, EINVAL,
-			 "ibv_attach_mcast: lid is %#x; a multicast LID is from 0xc000 to 0xfffe",
-			 lid);
-}
-
 /* Return the index of @qp in @group, or @group->qp_count if it is not attached. */
 static uint32_t member_index(const struct sn_mcast_group *group, const struct sn_qp *qp)
 {
 	uint32_t index = 0;
 
-	while (index < group->qp_count && group->qps[index] != qp)
+	while (index < group->qp_count && group->members[index].qp != qp)
 		index++;
 	return index;
 }
 
-static int add_member(struct sn_mcast_group *group, struct sn_qp *qp)
+static int add_member(struct sn_mcast_group *group, struct sn_qp *qp, uint16_t lid)
 {
-	if (member_index(group, qp) < group->qp_count)
+	uint32_t index = member_index(group, qp);
+
+	if (index < group->qp_count) {
+		group->members[index].has_several_lids |= lid != group->members[index].lid;
 		return 0;
+	}
 	if (group->qp_count == qp->nic->profile->max_mcast_qps)
 		return sn_refuse(qp, ENOMEM,
 				 "ibv_attach_mcast: the group %s has %u QPs, the device's limit",
 				 sn_addr_text(&group->addr).text, group->qp_count);
-	group->qps[group->qp_count++] = qp;
+	group->members[group->qp_count++] = (struct sn_mcast_member){ .qp = qp, .lid = lid };
 	qp->mcast_count++;
 	return 0;
 }
 
-static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid)
+static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid, uint16_t lid)
 {
 	struct sn_nic *nic = qp->nic;
 	struct in6_addr addr = ip_group_of(nic, gid);
@@ -69,7 +64,7 @@ static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid)
 		return err;
 
 	struct sn_mcast_group *group =
-		calloc(1, sizeof(*group) + nic->profile->max_mcast_qps * sizeof(struct sn_qp *));
+		calloc(1, sizeof(*group) + nic->profile->max_mcast_qps * sizeof(*group->members));
 	int handle = group ? nic->ops->join_mcast(nic, &addr) : -ENOMEM;
 
 	if (handle < 0) {
@@ -83,11 +78,16 @@ static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid)
 	group->handle = handle;
 	sn_list_init(&group->node);
 	sn_list_append(&nic->mcast_groups, &group->node);
-	return add_member(group, qp);
+	return add_member(group, qp, lid);
 }
 
-int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr)
+int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr, uint16_t lid)
 {
+	if (sn_gids_are_ib(qp->nic->gids) && !sn_lid_is_multicast(lid))
+		return sn_refuse(
+			qp, EINVAL,
+			"ibv_attach_mcast: lid is %#x; a multicast LID is from 0xc000 to 0xfffe",
+			lid);
 	if (qp->type != IBV_QPT_UD)
 		return sn_refuse(qp, EINVAL, "ibv_attach_mcast: the QP is %s; multicast needs UD",
 				 sn_qp_type_name(qp->type));
@@ -98,7 +98,7 @@ int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr)
 
 	struct sn_mcast_group *group = find_by_gid(qp->nic, addr);
 
-	return group ? add_member(group, qp) : create_mcast_group(qp, addr);
+	return group ? add_member(group, qp, lid) : create_mcast_group(qp, addr, lid);
 }
 
 /* Detach @qp, and free @group with its last QP. Returns false if @qp was not attached. */
@@ -109,7 +109,7 @@ static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 
 	if (index == group->qp_count)
 		return false;
-	group->qps[index] = group->qps[--group->qp_count];
+	group->members[index] = group->members[--group->qp_count];
 	qp->mcast_count--;
 	if (!group->qp_count) {
 		sn_list_remove(&group->node);
@@ -120,10 +120,27 @@ static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 	return true;
 }
 
-int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr)
+/* Linux finds an attachment by its GID and its LID, on RoCE too. */
+static int check_detach_lid(const struct sn_mcast_group *group, struct sn_qp *qp, uint16_t lid)
+{
+	uint32_t index = member_index(group, qp);
+	const struct sn_mcast_member *member = &group->members[index];
+
+	if (!sn_profile_follows_mlx5(qp->nic->profile) || index == group->qp_count ||
+	    member->lid == lid || member->has_several_lids)
+		return 0;
+	return sn_refuse(qp, EINVAL,
+			 "ibv_detach_mcast: lid is %#x, but the QP was attached with %#x", lid,
+			 member->lid);
+}
+
+int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr, uint16_t lid)
 {
 	struct sn_mcast_group *group = find_by_gid(qp->nic, addr);
+	int err = group ? check_detach_lid(group, qp, lid) : 0;
 
+	if (err)
+		return err;
 	if (group && remove_member(group, qp))
 		return 0;
 	/*

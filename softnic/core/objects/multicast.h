@@ -4,6 +4,12 @@
 
 #include "softnic/core/objects/qp.h"
 
+struct sn_mcast_member {
+	struct sn_qp *qp;
+	uint16_t lid;	       /* that of the first attachment */
+	bool has_several_lids; /* it has been attached again with another one */
+};
+
 /* A multicast group exists for as long as a QP is attached to it. */
 struct sn_mcast_group {
 	struct sn_list node;
@@ -11,7 +17,7 @@ struct sn_mcast_group {
 	struct in6_addr addr; /* the IP group that carries its packets */
 	int handle;	      /* from the NIC's join_mcast */
 	uint32_t qp_count;
-	struct sn_qp *qps[]; /* room for the profile's max_mcast_qps */
+	struct sn_mcast_member members[]; /* room for the profile's max_mcast_qps */
 };
 
 /* Return the group with the IP address @addr of @nic, or NULL if no QP is attached to it. */
@@ -19,16 +25,16 @@ struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_ad
 
 /*
  * Attach @qp to the multicast group @addr; attaching it again changes nothing. Returns 0, EINVAL if
- * the QP is not UD or @addr is not multicast, or another errno if the group cannot be joined or is
- * full.
+ * the QP is not UD, if @addr is not multicast or if on InfiniBand @lid is not, or another errno if
+ * the group cannot be joined or is full.
  */
-int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr);
+int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr, uint16_t lid);
 
-/* Return 0 if @qp may be attached to a group with @lid, or else EINVAL. RoCE takes any LID. */
-int sn_multicast_check_lid(struct sn_qp *qp, uint16_t lid);
-
-/* Detach @qp from the multicast group @addr. Returns 0, or EINVAL if it is not attached. */
-int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr);
+/*
+ * Detach @qp from the multicast group @addr. Returns 0, or EINVAL if it is not attached. A ConnectX
+ * profile also gives EINVAL if it was attached with another LID than @lid.
+ */
+int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr, uint16_t lid);
 
 /* Detach @qp from every multicast group. */
 void sn_multicast_detach_all(struct sn_qp *qp);

@@ -26,8 +26,19 @@ static struct sn_why list_qp_types(const struct sn_profile *profile)
 	return list;
 }
 
+static bool is_type_known_to_linux(enum ibv_qp_type type)
+{
+	return (type >= IBV_QPT_RC && type <= IBV_QPT_UD) ||
+	       (type >= IBV_QPT_RAW_PACKET && type <= IBV_QPT_XRC_RECV) || type == IBV_QPT_DRIVER;
+}
+
 static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 {
+	if (sn_profile_follows_mlx5(nic->profile) && !is_type_known_to_linux(params->type))
+		return sn_refuse(nic, EINVAL,
+				 "ibv_create_qp: qp_type is %d, which is no type; set it to "
+				 "IBV_QPT_RC, IBV_QPT_UC or IBV_QPT_UD",
+				 params->type);
 	if (!sn_transport_for_type(nic->profile, params->type)) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_QP_TYPE, 0,
 			    "ibv_create_qp: the device has no QPs of type %d (%s), only %s",

@@ -136,8 +136,11 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 		return sn_refuse(qp, EINVAL,
 				 "ibv_modify_qp: the send queue is still draining; wait for "
 				 "IBV_EVENT_SQ_DRAINED, or until sq_draining is 0");
+	/* Linux allows an alternate path only on InfiniBand. */
 	if (mask & IBV_QP_ALT_PATH)
-		return sn_refuse(qp, EOPNOTSUPP,
+		return sn_refuse(qp,
+				 qp->nic->gids->port.gid_layout == SN_GIDS_CONNECTX ? EINVAL
+										    : EOPNOTSUPP,
 				 "ibv_modify_qp: the device has no alternate paths");
 	return 0;
 }
@@ -226,6 +229,8 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 
 	if (err)
 		return sn_refuse(qp, err, "ibv_modify_qp: %s", why.text);
+	if (sn_profile_follows_mlx5(qp->nic->profile) && !sn_check_mlx5_rate(path, &why))
+		return sn_refuse(qp, EINVAL, "ibv_modify_qp: %s", why.text);
 	if (sn_addr_is_multicast(&route.dst))
 		return sn_refuse(qp, EINVAL,
 				 "ibv_modify_qp: dgid %s is a multicast address, which only UD "

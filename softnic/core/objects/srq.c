@@ -104,7 +104,7 @@ int sn_srq_modify(struct sn_srq *srq, const struct ibv_srq_attr *attr, unsigned 
 	uint32_t depth = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->wq.depth;
 	uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 
-	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
+	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) && !sn_profile_follows_mlx5(nic->profile))
 		return sn_refuse(nic, EINVAL, "ibv_modify_srq: the mask, %#x, has unknown flags",
 				 mask);
 	if (mask & IBV_SRQ_MAX_WR && !sn_profile_can(nic->profile, SN_CAN_RESIZE_SRQ))

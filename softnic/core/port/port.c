@@ -99,7 +99,7 @@ static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_in
 		return;
 	}
 	for (uint32_t i = 0; i < group->qp_count; i++) {
-		struct sn_qp *qp = group->qps[i];
+		struct sn_qp *qp = group->members[i].qp;
 		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&
 				  sn_is_host_address(nic->gids, &ip_udp->src);
 
