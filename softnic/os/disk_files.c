@@ -95,6 +95,8 @@ bool sn_pages_map_disk_file(uintptr_t addr, size_t len_bytes)
 	struct sn_maps maps;
 	bool is_found = false;
 
+	if (sn_pages_are_private(rest))
+		return false;
 	sn_maps_open(&maps);
 	while (!is_found && rest.start < rest.end && sn_maps_find_sharing(&maps, rest, &mapping) &&
 	       mapping.range.start < rest.end) {

@@ -167,6 +167,13 @@ static bool probe_mapping(struct sn_range pages, struct sn_mapping *mapping)
 	return err == ENOMEM || err == EINVAL;
 }
 
+bool sn_pages_are_private(struct sn_range pages)
+{
+	struct sn_mapping mapping;
+
+	return probe_mapping(pages, &mapping) && !mapping.is_shared;
+}
+
 /* Describe the part of @pages that lies in the same mapping as their first page. */
 static bool probe_first_mapping(struct sn_range pages, struct sn_mapping *mapping)
 {

@@ -50,6 +50,12 @@ bool sn_maps_find_sharing(struct sn_maps *maps, struct sn_range pages, struct sn
 void sn_maps_close(struct sn_maps *maps);
 
 /*
+ * Return true if @pages lie in one private mapping. This opens no file, so it is much faster than
+ * sn_maps_open(). A result of false proves nothing.
+ */
+bool sn_pages_are_private(struct sn_range pages);
+
+/*
  * Open /proc/self/mem, whose offsets are addresses and which ignores the protection of private
  * pages. Returns a descriptor for SYS_pread64, SYS_pwrite64 and SYS_close, or -errno.
  */

@@ -95,6 +95,20 @@ nothing_is_written() {
 }
 add_test nothing-is-written nothing_is_written
 
+# Opening that file would take longer than all the rest of ibv_reg_mr.
+private_memory_needs_no_maps() {
+	need_namespaces
+	need strace ibv_rc_pingpong
+	start_server ibv_rc_pingpong -g 0 -n 1
+	run client strace -f -o calls -e trace=openat softnic run "${OPTIONS[@]}" -- \
+		ibv_rc_pingpong -g 0 -n 1 127.0.0.1
+	finish server
+	expect_match '^1 iters' client.out
+	expect_match libibverbs calls
+	expect_count 0 thread-self/maps calls
+}
+add_test registration-opens-no-maps private_memory_needs_no_maps
+
 # Each side of a ping-pong sends 50 messages of one packet and 1 KiB, and acknowledges some.
 counters_add_up() {
 	local round sent

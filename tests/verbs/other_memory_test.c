@@ -157,13 +157,14 @@ static void register_file_in(struct ibv_pd *pd, const char *folder)
 
 	must(unlink(path) || fstatfs(fd, &system));
 	map_pages(pages + FILE_BYTES, FILE_BYTES, MAP_SHARED | MAP_FIXED, fd);
+	for (size_t at = 0; at < len_bytes; at += FILE_BYTES) {
+		struct ibv_mr *mr = ibv_reg_mr(pd, pages + at, len_bytes - at, FULL_ACCESS);
 
-	struct ibv_mr *mr = ibv_reg_mr(pd, pages, len_bytes, FULL_ACCESS);
-
-	if (system.f_type == TMPFS_MAGIC)
-		assert_true(mr && !ibv_dereg_mr(mr));
-	else
-		expect_refusal(mr, EFAULT, "a file on a disk");
+		if (system.f_type == TMPFS_MAGIC)
+			assert_true(mr && !ibv_dereg_mr(mr));
+		else
+			expect_refusal(mr, EFAULT, "a file on a disk");
+	}
 	must(ibv_dereg_mr(register_memory(pd, pages, FILE_BYTES, FULL_ACCESS)));
 	must(ibv_dereg_mr(register_memory(pd, pages, len_bytes, IBV_ACCESS_REMOTE_READ)));
 	must(ibv_dereg_mr(
