@@ -202,6 +202,14 @@ arp_fails() {
 }
 add_test roce/arp connectx_on_veth arp_fails
 
+# Linux resolves a path only for a connected QP.
+ud_needs_no_arp() {
+	run bugs softnic run "${OPTIONS[@]}" -- address-bugs path-for-ud
+	expect_equal "the outcome" "$(<bugs.out)" 'Invalid argument'
+	expect_explanation bugs 'the mask for UD must not have'
+}
+add_test roce/arp/ud connectx_on_veth ud_needs_no_arp
+
 # fails_before_arp CASE RULE OUTCOME: the rule decides the outcome, and the kernel asks nobody.
 fails_before_arp() {
 	run bugs softnic run "${OPTIONS[@]}" -- address-bugs "$1" "softnic fault $2 >/dev/null"

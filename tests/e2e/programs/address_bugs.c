@@ -2,7 +2,7 @@
  * address-bugs CASE: programs that address their peer in a way that works on one kind of port only.
  * Each connects two RC QPs and sends one message. It prints "ok", or how it failed. With a second
  * argument, the program runs that shell command just before it sets its first path. The case
- * absent-ah only creates an AH.
+ * absent-ah only creates an AH, and path-for-ud treats UD QPs as if they were RC.
  */
 #include <errno.h>
 #include <netinet/in.h>
@@ -83,7 +83,7 @@ static struct ibv_ah_attr choose_path(const char *bug, bool is_sender)
 		path.is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	else if (!strcmp(bug, "first-ipv4-gid"))
 		path = path_by(is_sender ? is_ipv4_v2 : is_ipv4);
-	else if (!strcmp(bug, "absent-peer"))
+	else if (!strcmp(bug, "absent-peer") || !strcmp(bug, "path-for-ud"))
 		path = path_to_absent_host();
 	else if (strcmp(bug, "first-pkey") != 0)
 		test_fail("there is no case %s", bug);
@@ -146,7 +146,8 @@ int main(int argc, char **argv)
 	if (!strcmp(argv[1], "absent-ah"))
 		create_ah_to_absent_host(pd);
 
-	struct qp_config config = { .type = IBV_QPT_RC,
+	struct qp_config config = { .type = !strcmp(argv[1], "path-for-ud") ? IBV_QPT_UD
+									    : IBV_QPT_RC,
 				    .send_cq = ibv_create_cq(context, 1, NULL, NULL, 0),
 				    .recv_cq = ibv_create_cq(context, 1, NULL, NULL, 0),
 				    .depth = 1 };
