@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HASH_PRIME UINT64_C(0x100000001b3)
+
 enum {
 	UNLIMITED_LINES = 10,
 	UNLIMITED_LINES_VERBOSE = 100,
@@ -21,14 +23,40 @@ struct held_line {
 	char text[];
 };
 
-static uint64_t count_format_use(struct sn_log *log, const char *format)
+static uint64_t mix(uint64_t hash, uint64_t value)
 {
-	size_t at = (uintptr_t)format % SN_LOG_SITES;
+	return (hash ^ value) * HASH_PRIME;
+}
+
+/*
+ * Return a number other than 0 for the kind of the line @text, which was made from @format. One
+ * format may report many causes, so the words count too, except those with a number or an address.
+ */
+static uint64_t kind_of_line(const char *format, const char *text)
+{
+	uint64_t kind = (uintptr_t)format, with_word = kind;
+	bool is_value = false;
+
+	for (; *text; text++) {
+		if (*text == ' ') {
+			kind = with_word = is_value ? kind : with_word;
+			is_value = false;
+		} else {
+			with_word = mix(with_word, (uint8_t)*text);
+			is_value |= (*text >= '0' && *text <= '9') || *text == ':';
+		}
+	}
+	return (is_value ? kind : with_word) ?: 1;
+}
+
+static uint64_t count_line(struct sn_log *log, uint64_t kind)
+{
+	size_t at = kind % SN_LOG_SITES;
 
 	for (int tries = 1; tries < SN_LOG_SITES; tries++, at = (at + 1) % SN_LOG_SITES)
-		if (!log->sites[at].format || log->sites[at].format == format)
+		if (!log->sites[at].kind || log->sites[at].kind == kind)
 			break;
-	log->sites[at].format = format;
+	log->sites[at].kind = kind;
 	return ++log->sites[at].count;
 }
 
@@ -44,10 +72,10 @@ static uint64_t unlimited_lines(const struct sn_log *log)
 	return log->verbosity == SN_VERBOSE ? UNLIMITED_LINES_VERBOSE : UNLIMITED_LINES;
 }
 
-/* Count a line of @format. Returns its number, or 0 if the rate limit hides it. */
-static uint64_t rate_limit_line(struct sn_log *log, const char *format)
+/* Count the line @text of @format. Returns its number, or 0 if the rate limit hides it. */
+static uint64_t rate_limit_line(struct sn_log *log, const char *format, const char *text)
 {
-	uint64_t count = count_format_use(log, format);
+	uint64_t count = count_line(log, kind_of_line(format, text));
 
 	return count < unlimited_lines(log) || is_power_of_ten(count) ? count : 0;
 }
@@ -74,17 +102,18 @@ static void print_line(const struct sn_subject *subject, uint64_t count, const c
 void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
 		const char *format, va_list args)
 {
-	uint64_t count =
-		subject->log->verbosity < level ? 0 : rate_limit_line(subject->log, format);
-
-	if (!count)
+	if (subject->log->verbosity < level)
 		return;
 
 	char cause[SN_LINE_BYTES];
 	int saved_errno = errno;
 
 	vsnprintf(cause, sizeof(cause), format, args);
-	print_line(subject, count, outcome, cause);
+
+	uint64_t count = rate_limit_line(subject->log, format, cause);
+
+	if (count)
+		print_line(subject, count, outcome, cause);
 	errno = saved_errno;
 }
 
@@ -198,7 +227,7 @@ static void print_held(struct sn_log *log, struct held_line *line)
 	if (!line || !line->format || has_progressed(line))
 		return;
 
-	uint64_t count = rate_limit_line(log, line->format);
+	uint64_t count = rate_limit_line(log, line->format, line->text);
 
 	line->format = NULL;
 	if (count)

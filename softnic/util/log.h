@@ -1,7 +1,8 @@
 /*
  * The log, which explains each failure in one line. A program's mistake is logged with
  * sn_log_warn(). An event that a correct program can also cause is logged with sn_log_verbose(),
- * and shows only under --verbose. Each format string has its own rate limit.
+ * and shows only under --verbose. Each kind of line has its own rate limit. Two lines are of one
+ * kind if they have the same format string, and differ only in their numbers and addresses.
  *
  * Each device has one log. The caller of every function that uses a log holds that device's lock.
  */
@@ -66,7 +67,7 @@ struct sn_log {
 	struct sn_log_drops *drops;    /* shared with the process's other devices, or NULL */
 	struct sn_map held[SN_TOPICS]; /* by object */
 	struct {
-		const char *format;
+		uint64_t kind; /* 0 if the entry is free */
 		uint64_t count;
 	} sites[SN_LOG_SITES];
 };
@@ -96,14 +97,14 @@ struct sn_why {
 #define sn_because(why, ...) (sn_why_set(why, __VA_ARGS__), false)
 
 /*
- * Log a line about @subject, if the verbosity is at least @level and the rate limit of @format
+ * Log a line about @subject, if the verbosity is at least @level and the rate limit of its kind
  * allows it. errno is preserved.
  */
 void sn_log_at(const struct sn_subject *subject, enum sn_verbosity level, const char *format, ...)
 	SN_PRINTF(3);
 
 /*
- * Log a line about @subject, if the verbosity is at least @level and the rate limit of @format
+ * Log a line about @subject, if the verbosity is at least @level and the rate limit of its kind
  * allows it. Unless @outcome is NULL, it is printed in front of the sentence. errno is preserved.
  */
 void sn_vlog_at(const struct sn_subject *subject, enum sn_verbosity level, const char *outcome,
