@@ -119,7 +119,8 @@ static struct dec_record make_record(const struct reader *reader, const struct s
 		record.icrc = sn_get32(segment->bytes + segment->len_bytes - SN_ICRC_BYTES);
 	/* The real length is unknown, so use one that sn_packet_parse() accepts. */
 	if (record.size_unknown)
-		record.len_bytes = record.captured_bytes = header_bytes + 4 + SN_ICRC_BYTES;
+		record.len_bytes = record.captured_bytes =
+			header_bytes + 4 + sn_bth_trailer_bytes(record.headers) + SN_ICRC_BYTES;
 	record.captured_bytes = sn_min(record.captured_bytes, segment->captured_bytes);
 	return record;
 }

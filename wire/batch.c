@@ -78,7 +78,8 @@ static void split_by_first_packet(struct sn_batch *batch)
 {
 	const struct sn_udp *udp = batch->udp;
 	const struct sn_opcode_info *info = &sn_opcodes[udp->payload[0]];
-	size_t framing_bytes = info->header_bytes + SN_ICRC_BYTES;
+	size_t framing_bytes =
+		info->header_bytes + sn_bth_trailer_bytes(udp->payload) + SN_ICRC_BYTES;
 	size_t stated_bytes = SIZE_MAX;
 
 	if (!info->name || udp->len_bytes < framing_bytes + MIN_PACKET_BYTES)

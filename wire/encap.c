@@ -20,6 +20,12 @@ enum {
 	MGID_PREFIX = 0xff12,
 	IPV4_SIGNATURE = 0x401b,
 	IPV6_SIGNATURE = 0x601b,
+	/* For RDMA_PS_UDP, rdma_cm replaces the last byte of those signatures. */
+	UDP_IPV4_SIGNATURE = 0x4001,
+	UDP_IPV6_SIGNATURE = 0x6001,
+	/* A subnet administrator has assigned the GID, which may have any scope. */
+	ASSIGNED_SIGNATURE = 0xa01b,
+	MGID_SCOPE_MASK = 0x000f,
 	NEXT_HEADER_BTH = 0x1b,
 };
 
@@ -74,25 +80,73 @@ bool sn_addr_of_port_gid(const struct in6_addr *gid, struct in6_addr *addr)
 	return true;
 }
 
-struct in6_addr sn_mgid_of_ip(const struct in6_addr *group, uint16_t pkey)
+struct in6_addr sn_mgid_of_ip(const struct in6_addr *group, uint16_t pkey, bool is_udp)
 {
 	bool is_ipv4 = sn_addr_is_ipv4(group);
 	struct in6_addr mgid = is_ipv4 ? in6addr_any : *group;
 
+	if ((sn_get16(group->s6_addr) | MGID_SCOPE_MASK) == (MGID_PREFIX | MGID_SCOPE_MASK) &&
+	    sn_get16(group->s6_addr + 2) == ASSIGNED_SIGNATURE)
+		return *group;
 	sn_put16(mgid.s6_addr, MGID_PREFIX);
-	sn_put16(mgid.s6_addr + 2, is_ipv4 ? IPV4_SIGNATURE : IPV6_SIGNATURE);
+	if (is_udp)
+		sn_put16(mgid.s6_addr + 2, is_ipv4 ? UDP_IPV4_SIGNATURE : UDP_IPV6_SIGNATURE);
+	else
+		sn_put16(mgid.s6_addr + 2, is_ipv4 ? IPV4_SIGNATURE : IPV6_SIGNATURE);
 	sn_put16(mgid.s6_addr + 4, pkey | SN_PKEY_FULL_MEMBER);
 	if (is_ipv4)
 		sn_put32(mgid.s6_addr + IPV4_AT, ipv4_of(group) & IPV4_GROUP_MASK);
 	return mgid;
 }
 
+struct in6_addr sn_assigned_mgid(uint16_t pkey, const struct in6_addr *port, uint32_t owner,
+				 uint16_t number)
+{
+	struct in6_addr mgid;
+
+	sn_put16(mgid.s6_addr, MGID_PREFIX);
+	sn_put16(mgid.s6_addr + 2, ASSIGNED_SIGNATURE);
+	sn_put16(mgid.s6_addr + 4, pkey | SN_PKEY_FULL_MEMBER);
+	sn_put32(mgid.s6_addr + 6, ipv4_of(port));
+	sn_put32(mgid.s6_addr + 10, owner);
+	sn_put16(mgid.s6_addr + 14, number);
+	return mgid;
+}
+
 struct in6_addr sn_addr_of_mgid(const struct in6_addr *mgid)
 {
-	if (sn_get16(mgid->s6_addr + 2) == IPV4_SIGNATURE)
+	uint16_t signature = sn_get16(mgid->s6_addr + 2);
+
+	if (signature == IPV4_SIGNATURE || signature == UDP_IPV4_SIGNATURE)
 		return addr_of_ipv4(IPV4_GROUP_PREFIX | (ipv4_of(mgid) & IPV4_GROUP_MASK));
 	return addr_of_ipv4(IPV4_LOCAL_GROUP_PREFIX |
 			    crc32_gzip_refl(0, mgid->s6_addr, sizeof(*mgid)) >> 8);
+}
+
+static size_t trailer_offset(const struct sn_packet *packet)
+{
+	return (packet->payload_bytes + 3) & ~3U;
+}
+
+void sn_group_name_encode(uint8_t *payload, const struct sn_packet *packet,
+			  const struct sn_group_name *name)
+{
+	uint8_t *trailer = payload + trailer_offset(packet);
+
+	memcpy(trailer, &name->mgid, sizeof(name->mgid));
+	sn_put32(trailer + sizeof(name->mgid), (uint32_t)name->mlid << 16);
+}
+
+struct sn_group_name sn_group_name_of(const struct sn_packet *packet, const struct in6_addr *dst)
+{
+	const uint8_t *trailer = packet->payload + trailer_offset(packet);
+	struct sn_group_name name = { .mgid = *dst };
+
+	if (sn_packet_names_group(packet)) {
+		memcpy(&name.mgid, trailer, sizeof(name.mgid));
+		name.mlid = sn_get16(trailer + sizeof(name.mgid));
+	}
+	return name;
 }
 
 void sn_ib_grh_encode(uint8_t *out, const struct sn_ip_udp_info *header, size_t packet_bytes)

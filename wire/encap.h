@@ -7,6 +7,7 @@
 #define WIRE_ENCAP_H
 
 #include "wire/ip.h"
+#include "wire/packet.h"
 
 /* The low six bits of byte 8 of the BTH. They are all 0 in a plain RoCEv2 packet. */
 enum {
@@ -30,6 +31,28 @@ enum {
 	SN_LID_PREFIX_BITS = 17,
 	SN_PKEY_FULL_MEMBER = 0x8000,
 };
+
+/*
+ * The group that a multicast datagram is for. Many groups share an IPv4 group, so a datagram that
+ * is not plain RoCEv2 has a trailer after its pad: the MGID, the MLID and two bytes of zeros.
+ */
+struct sn_group_name {
+	struct in6_addr mgid;
+	uint16_t mlid; /* It means nothing on RoCE. */
+};
+
+/* Return whether @packet has the trailer that names its multicast group. */
+static inline bool sn_packet_names_group(const struct sn_packet *packet)
+{
+	return sn_trailer_bytes(packet->opcode, packet->dest_qpn, packet->encap);
+}
+
+/* Write @name as the trailer of the encoded @packet, whose payload is at @payload. */
+void sn_group_name_encode(uint8_t *payload, const struct sn_packet *packet,
+			  const struct sn_group_name *name);
+
+/* Return the group of the whole, parsed @packet, which was sent to the IP group @dst. */
+struct sn_group_name sn_group_name_of(const struct sn_packet *packet, const struct in6_addr *dst);
 
 /* Return whether a packet with the bits @encap stands for an InfiniBand packet. */
 static inline bool sn_encap_is_ib(uint8_t encap)
@@ -80,10 +103,20 @@ static inline struct in6_addr sn_port_gid(const struct in6_addr *addr)
 /* Set *@addr to the IPv4 address whose sn_port_gid() is @gid. Returns false if there is none. */
 bool sn_addr_of_port_gid(const struct in6_addr *gid, struct in6_addr *addr);
 
-/* Return the multicast GID that rdma_cm gives the IP group @group in the partition of @pkey. */
-struct in6_addr sn_mgid_of_ip(const struct in6_addr *group, uint16_t pkey);
+/*
+ * Return the multicast GID that rdma_cm gives the IP group @group in the partition of @pkey. Ids of
+ * RDMA_PS_UDP, for which @is_udp is true, have other groups than IPoIB.
+ */
+struct in6_addr sn_mgid_of_ip(const struct in6_addr *group, uint16_t pkey, bool is_udp);
 
-/* Return the IPv4 group that carries the packets of InfiniBand's multicast GID @mgid. */
+/*
+ * Return a multicast GID of the kind that a subnet administrator assigns, in the partition of
+ * @pkey. It differs for each IPv4 address @port, each @owner and each @number.
+ */
+struct in6_addr sn_assigned_mgid(uint16_t pkey, const struct in6_addr *port, uint32_t owner,
+				 uint16_t number);
+
+/* Return the IPv4 group that carries the packets of the multicast GID @mgid. */
 struct in6_addr sn_addr_of_mgid(const struct in6_addr *mgid);
 
 /*

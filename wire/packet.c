@@ -83,6 +83,11 @@ static void parse_extensions(struct sn_packet *packet, const uint8_t *at)
 		packet->rkey = sn_get32(at);
 }
 
+size_t sn_bth_trailer_bytes(const uint8_t *bth)
+{
+	return sn_trailer_bytes(bth[0], sn_get24(bth + SN_DEST_QPN_AT), bth[8] & SN_ENCAP_MASK);
+}
+
 const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes)
 {
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
@@ -90,7 +95,9 @@ const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size
 	parse_bth(packet, bytes);
 
 	const struct sn_opcode_info *info = &sn_opcodes[packet->opcode];
-	size_t framing_bytes = info->header_bytes + (bytes[1] >> BTH_PAD_SHIFT & 3) + SN_ICRC_BYTES;
+	size_t framing_bytes = info->header_bytes + (bytes[1] >> BTH_PAD_SHIFT & 3) +
+			       sn_trailer_bytes(packet->opcode, packet->dest_qpn, packet->encap) +
+			       SN_ICRC_BYTES;
 	size_t extra_bytes = info->flags & SN_HAS_CHUNK ? SN_SRD_EXTRA_BYTES : 0;
 
 	if (bytes[1] & BTH_VERSION_MASK)

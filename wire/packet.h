@@ -17,7 +17,8 @@ enum {
 	SN_MAX_MTU_BYTES = 4096,
 	/* The longest headers in front of a payload are those of WRITE_ONLY_IMM. */
 	SN_MAX_OVERHEAD_BYTES = SN_BTH_BYTES + SN_RETH_BYTES + SN_IMM_BYTES + SN_ICRC_BYTES,
-	SN_MAX_PACKET_BYTES = SN_MAX_MTU_BYTES + SN_MAX_OVERHEAD_BYTES,
+	SN_GROUP_TRAILER_BYTES = 20, /* see sn_trailer_bytes() */
+	SN_MAX_PACKET_BYTES = SN_MAX_MTU_BYTES + SN_MAX_OVERHEAD_BYTES + SN_GROUP_TRAILER_BYTES,
 	/*
 	 * An SRD fragment is this much shorter than the MTU, to leave room for its longer headers.
 	 */
@@ -116,11 +117,25 @@ static inline uint32_t sn_fragment_offset(const struct sn_packet *packet)
 	return packet->chunk.fragment * packet->chunk.fragment_bytes;
 }
 
+/*
+ * Return how many bytes lie between the pad and the ICRC of a packet with these fields of the BTH.
+ * A multicast datagram that is not plain RoCEv2 names its group there, as wire/encap.h describes.
+ */
+static inline size_t sn_trailer_bytes(uint8_t opcode, uint32_t dest_qpn, uint8_t encap)
+{
+	return encap && dest_qpn == SN_24_BITS && (opcode & SN_SERVICE_MASK) == SN_UD
+		       ? SN_GROUP_TRAILER_BYTES
+		       : 0;
+}
+
+/* Return sn_trailer_bytes() for the packet whose SN_BTH_BYTES of BTH are at @bth. */
+size_t sn_bth_trailer_bytes(const uint8_t *bth);
+
 /* Return the length of @packet on the wire, from the start of the BTH to the end of the ICRC. */
 static inline size_t sn_packet_bytes(const struct sn_packet *packet)
 {
 	return sn_opcodes[packet->opcode].header_bytes + ((packet->payload_bytes + 3) & ~3U) +
-	       SN_ICRC_BYTES;
+	       sn_trailer_bytes(packet->opcode, packet->dest_qpn, packet->encap) + SN_ICRC_BYTES;
 }
 
 /*

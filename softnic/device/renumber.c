@@ -47,6 +47,10 @@ void sn_device_renumber(struct sn_device *device, struct sn_fd_move *move)
 	sn_fd_renumber(move, &device->lease.set->fd_store_fd);
 	sn_udp_renumber(&device->udp, move);
 	sn_wakeup_renumber(device, move);
-	sn_list_for_each(node, &device->nic.mcast_groups)
-		sn_fd_renumber(move, &sn_mcast_group_at(node)->handle);
+	sn_list_for_each(node, &device->nic.mcast_groups) {
+		struct sn_mcast_group *group = sn_mcast_group_at(node);
+
+		for (uint32_t i = 0; i < group->carrier_count; i++)
+			sn_fd_renumber(move, &group->carriers[i].handle);
+	}
 }

@@ -80,7 +80,32 @@ multicast() {
 	receiver=$!
 	while kill -0 $receiver 2>/dev/null; do mckey -m 239.1.2.3 -b "$SERVER" -C 5 -s >client.txt; done
 	wait $receiver
-	expect_match 'joined dgid: ff12:401b:ffff::f01:203 mlid 0xc203' server.txt
+	expect_match 'joined dgid: ff12:4001:ffff::f01:203 mlid 0xc203' server.txt
+}
+
+# The receiver makes a new group, and the sender joins that by its GID.
+assigned_multicast() {
+	local receiver mgid
+	stdbuf -oL mckey -m 0.0.0.0 -b "$SERVER" -C 5 >server.txt &
+	receiver=$!
+	wait_until grep -q 'joined dgid: ff12:a01b:' server.txt
+	mgid=$(awk '/joined dgid/ { print $4 }' server.txt)
+	mckey -M "$mgid" -b "$SERVER" -C 5 -s >client.txt
+	wait $receiver
+}
+
+# Only the server's port requires a GRH, and then only the client's.
+one_end_requires_a_grh() {
+	local strict
+	for strict in 1 0; do
+		SOFTNIC_GRH_REQUIRED=$strict serve cm rping -s -C 3 -V
+		SOFTNIC_GRH_REQUIRED=$((!strict)) rping -c -C 3 -V -v -a "$SERVER" >client.txt
+		wait $!
+		expect_count 3 '^ping data' client.txt
+		SOFTNIC_GRH_REQUIRED=$strict serve cm udaddy
+		SOFTNIC_GRH_REQUIRED=$((!strict)) udaddy -s "$SERVER" >client.txt
+		wait $!
+	done
 }
 
 port_is_listed() {
@@ -130,6 +155,21 @@ for place in one-host lab; do
 	done
 done
 add_test one-host/multicast on_ib one-host multicast
+add_test one-host/assigned-multicast on_ib one-host assigned_multicast
+add_test virtual-function/one-end on_ib one-host one_end_requires_a_grh
+
+# The trailer that names the group is no part of the payload, even where the capture has cut it off.
+multicast_is_decoded() {
+	local name
+	need mckey editcap
+	run send softnic run --profile connectx5-ib --pcap whole.pcap -- mckey -m 239.1.2.3 -b 127.0.0.1 -s -C 1 -S 4096
+	editcap -s 128 whole.pcap cut.pcap
+	for name in whole cut; do
+		run $name softnic decode --json $name.pcap
+		expect_match 'SEND_WITH_IMM, 1 packet, 4,096 bytes' $name.out
+	done
+}
+add_test multicast-capture multicast_is_decoded
 add_test virtual-function/rdma-cm on_ib lab rdma_cm_by_ip --grh-required --pkeys=0x7fff,0x8001
 add_test virtual-function/ucx on_ib lab ucx --grh-required --pkeys=0x7fff,0x8001
 

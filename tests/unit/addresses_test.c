@@ -1,4 +1,5 @@
 /* InfiniBand's LIDs and P_Keys, ConnectX's GID types, and mlx5's rules for attributes. */
+#include <arpa/inet.h>
 #include <endian.h>
 
 #include "softnic/core/objects/multicast.h"
@@ -97,7 +98,8 @@ static void a_receive_reports_the_lid_the_service_level_and_the_pkey(void **stat
 	for_each_row(type, types) {
 		struct sim *sim = with_ib(state, *type);
 
-		sim->a->attr.ah_attr.sl = sim->b->attr.ah_attr.sl = 11;
+		sim->a->attr.ah_attr.sl = 11;
+		sim->b->attr.ah_attr.sl = 4;
 		sim->a->attr.pkey_index = sim->b->attr.pkey_index = OTHER_PARTITION;
 		send_one(sim);
 
@@ -213,6 +215,29 @@ static void a_limited_member_talks_only_to_a_full_one(void **state)
 	}
 }
 
+/* Both QPs are on one port, so the dlid is the port's own LID, as it is after a collision. */
+static void a_known_mismatch_gets_no_guess_at_a_collision(void **state)
+{
+	static struct sn_nak_reasons reasons;
+	struct sim *sim = with_ib(state, IBV_QPT_RC);
+	struct sim_end *local = sim_add_end(sim, .node = 0, .type = IBV_QPT_RC);
+
+	sim->a->node->nic.nak_reasons = &reasons;
+	sim->a->attr.ah_attr.dlid = LID_A;
+	sim->a->attr.dest_qp_num = local->qp.qpn;
+	local->attr = sim->a->attr;
+	local->attr.dest_qp_num = sim->a->qp.qpn;
+	local->attr.pkey_index = OTHER_PARTITION;
+	send_one(sim);
+	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+	assert_logged(sim, "Its process says: the QP is in RESET", "their LIDs collide");
+	sim_bring_to(local, IBV_QPS_RTS);
+	send_one(sim);
+	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+	assert_null(strstr(sim->log_text, "collide"));
+	assert_logged(sim, "Its process says: its P_Key is 0xffff");
+}
+
 static void a_port_that_requires_a_grh_drops_a_packet_without_one(void **state)
 {
 	struct sim *sim = with_ib(state, IBV_QPT_UD);
@@ -255,6 +280,143 @@ static void multicast_needs_a_multicast_lid(void **state)
 	assert_int_equal(sn_multicast_attach(&sim->a->qp, &group, 0), EINVAL);
 	assert_logged(sim, "a multicast LID is from 0xc000");
 	assert_int_equal(sn_multicast_detach(&sim->a->qp, &group, 0xc001), 0);
+}
+
+static struct in6_addr gid_of(const char *text)
+{
+	struct in6_addr gid;
+
+	assert_int_equal(inet_pton(AF_INET6, text, &gid), 1);
+	return gid;
+}
+
+static struct ibv_ah_attr path_to_group(const char *mgid, uint16_t mlid, uint8_t sgid_index)
+{
+	struct ibv_ah_attr path = {
+		.grh.sgid_index = sgid_index, .dlid = mlid, .is_global = 1, .port_num = 1
+	};
+
+	assert_int_equal(inet_pton(AF_INET6, mgid, &path.grh.dgid), 1);
+	return path;
+}
+
+/* Bring both ends up, and attach b, with one receive, to the group @mgid. */
+static void attach_b(struct sim *sim, const char *mgid, uint16_t mlid)
+{
+	struct in6_addr gid = gid_of(mgid);
+
+	sim_bring_to(sim->a, IBV_QPS_RTS);
+	sim_bring_to(sim->b, IBV_QPS_RTS);
+	assert_int_equal(sn_multicast_attach(&sim->b->qp, &gid, mlid), 0);
+	post_receive(sim->b, 0, SN_GRH_BYTES + SN_MAX_MTU_BYTES);
+}
+
+static void send_to_group(struct sim *sim, struct ibv_ah_attr path, uint32_t len_bytes)
+{
+	struct ibv_sge sge = sge_at(sim->a, 0, len_bytes);
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_SEND_WITH_IMM,
+				  .wr.ud = { NULL, SN_MULTICAST_QPN, SIM_QKEY } };
+	struct sn_ah ah;
+
+	assert_int_equal(sn_ah_init(&ah, &sim->a->pd, &path), 0);
+	assert_int_equal(sn_qp_post_send(&sim->a->qp, &wr, &ah), 0);
+	sim_run_until_idle(sim);
+	sn_ah_free(&ah);
+}
+
+static void assert_received_from_group(struct sim *sim, const char *mgid, uint32_t len_bytes)
+{
+	const struct ibv_grh *grh = (const void *)sim->b->memory;
+	struct in6_addr gid = gid_of(mgid);
+
+	assert_int_equal(assert_received(sim->b, IBV_WC_SUCCESS).byte_len,
+			 SN_GRH_BYTES + len_bytes);
+	assert_memory_equal(&grh->dgid, &gid, sizeof(gid));
+	assert_copied(sim->b, SN_GRH_BYTES, sim->a, 0, len_bytes);
+}
+
+static void groups_that_share_an_ip_group_stay_apart(void **state)
+{
+	static const char *const mgids[] = {
+		"ff12:401b:ffff::77",	  "ff12:401b:8001::77",	     "ff15:401b:ffff::77",
+		"ff12:401b:ffff::1:0:77", "ff12:401b:ffff::1000:77", "ff12:401b:ffff:1::77",
+		"ff12:4001:ffff::77",
+	};
+	struct sim *sim = with_ib(state, IBV_QPT_UD);
+
+	for_each_row(attached, mgids) {
+		struct in6_addr gid = gid_of(*attached);
+
+		attach_b(sim, *attached, 0xc001);
+		for_each_row(other, mgids)
+			if (other != attached)
+				send_to_group(sim, path_to_group(*other, 0xc001, 0), 100);
+		assert_no_completion(sim->b);
+		send_to_group(sim, path_to_group(*attached, 0xc001, 0), 101);
+		assert_received_from_group(sim, *attached, 101);
+		assert_int_equal(sn_multicast_detach(&sim->b->qp, &gid, 0xc001), 0);
+	}
+}
+
+static void a_qp_in_two_groups_of_one_ip_group_tells_them_apart(void **state)
+{
+	struct sim *sim = with_ib(state, IBV_QPT_UD);
+	const struct ibv_grh *grh = (const void *)sim->b->memory;
+	struct in6_addr second = gid_of("ff12:401b:ffff:2::1");
+
+	attach_b(sim, "ff12:401b:ffff:1::1", 0xc001);
+	assert_int_equal(sn_multicast_attach(&sim->b->qp, &second, 0xc002), 0);
+	send_to_group(sim, path_to_group("ff12:401b:ffff:2::1", 0xc002, 0), SN_MAX_MTU_BYTES);
+	assert_received_from_group(sim, "ff12:401b:ffff:2::1", SN_MAX_MTU_BYTES);
+	assert_int_equal(be16toh(grh->paylen), SN_BTH_BYTES + SN_DETH_BYTES + SN_IMM_BYTES +
+						       SN_MAX_MTU_BYTES + SN_ICRC_BYTES);
+	sn_multicast_detach_all(&sim->b->qp);
+}
+
+static void another_mlid_reaches_nobody(void **state)
+{
+	struct sim *sim = with_ib(state, IBV_QPT_UD);
+
+	attach_b(sim, "ff12::1", 0xc001);
+	send_to_group(sim, path_to_group("ff12::1", 0xc002, 0), 100);
+	assert_no_completion(sim->b);
+	assert_logged(sim, "ff12::1: its dlid is 0xc002, and ibv_attach_mcast had the lid 0xc001");
+	sn_multicast_detach_all(&sim->b->qp);
+}
+
+static void connectx_reaches_an_ipv6_group_from_all_but_rocev2_over_ipv4(void **state)
+{
+	static const uint8_t indexes[] = { 0, 1, 2, 4, 5 };
+	struct sn_gid ipv6 = ((struct sim *)*state)->nodes[0].gids.gids[SIM_IPV6];
+	struct sim *sim = with_gids(state, IBV_QPT_UD, 3, 3);
+	struct ibv_ah_attr from_ipv4 = path_to_group("ff0e::1234", 0, 3);
+	struct sn_ah ah;
+
+	sim->a->node->gids.gids[2] = ipv6;
+	for_each_row(index, indexes) {
+		attach_b(sim, "ff0e::1234", 0);
+		send_to_group(sim, path_to_group("ff0e::1234", 0, *index), 100);
+		assert_received_from_group(sim, "ff0e::1234", 100);
+		sn_multicast_detach_all(&sim->b->qp);
+		assert_int_equal(sim->b->node->memberships, 0);
+	}
+	assert_int_equal(sn_ah_init(&ah, &sim->a->pd, &from_ipv4), EINVAL);
+	assert_logged(sim, "use the link-local GID, which is sgid_index 1");
+}
+
+static void each_cause_has_its_own_rate_limit(void **state)
+{
+	struct sim *sim = with_gids(state, IBV_QPT_UD, 3, 3);
+	struct ibv_ah_attr path = sim->a->attr.ah_attr;
+	struct sn_ah ah;
+
+	for (path.grh.sgid_index = 10; path.grh.sgid_index < 30; path.grh.sgid_index++)
+		assert_int_equal(sn_ah_init(&ah, &sim->a->pd, &path), ENODATA);
+	path.is_global = 0;
+	assert_int_equal(sn_ah_init(&ah, &sim->a->pd, &path), EINVAL);
+	assert_logged(sim, "[10 of this kind", "ah_attr.is_global is 0");
 }
 
 static void a_detach_needs_the_lid_of_the_attach(void **state)
@@ -433,10 +595,16 @@ int main(void)
 		SIM_TEST(a_responder_with_a_wrong_dlid_takes_nothing),
 		SIM_TEST(the_dgid_must_belong_to_the_dlid),
 		SIM_TEST(a_limited_member_talks_only_to_a_full_one),
+		SIM_TEST(a_known_mismatch_gets_no_guess_at_a_collision),
 		SIM_TEST(a_port_that_requires_a_grh_drops_a_packet_without_one),
 		SIM_TEST(infiniband_and_roce_do_not_mix),
 		SIM_TEST(a_distant_peer_needs_a_grh_and_may_collide),
 		SIM_TEST(multicast_needs_a_multicast_lid),
+		SIM_TEST(groups_that_share_an_ip_group_stay_apart),
+		SIM_TEST(a_qp_in_two_groups_of_one_ip_group_tells_them_apart),
+		SIM_TEST(another_mlid_reaches_nobody),
+		SIM_TEST(connectx_reaches_an_ipv6_group_from_all_but_rocev2_over_ipv4),
+		SIM_TEST(each_cause_has_its_own_rate_limit),
 		SIM_TEST(each_gid_type_has_its_own_grh),
 		SIM_TEST(ends_of_different_gid_types_do_not_connect),
 		SIM_TEST(the_hop_limit_of_an_ah_is_the_ttl),

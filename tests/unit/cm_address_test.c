@@ -165,6 +165,125 @@ static void wrong_addresses_are_explained(void **state)
 	cm_resolve(id, "127.0.0.1", CM_PORT);
 }
 
+static struct cm_fabric *with_infiniband(void **state)
+{
+	struct cm_fabric *fabric = cm_restart(state);
+
+	for_each_row(node, fabric->sim->nodes)
+		node->gids.port.gid_layout = SN_GIDS_INFINIBAND;
+	return fabric;
+}
+
+static void a_refusal_on_infiniband_names_its_other_causes(void **state)
+{
+	static const struct {
+		enum sn_gid_layout client, server;
+		const char *at_server, *at_client;
+	} rows[] = {
+		{ SN_GIDS_INFINIBAND, SN_GIDS_INFINIBAND, "both are limited members",
+		  "none of its --pkeys can talk to our P_Key, 0x7fff, a limited member" },
+		{ SN_GIDS_INFINIBAND, SN_GIDS_PLAIN, "only one end has",
+		  "or the listener lacks the profile connectx5-ib" },
+		{ SN_GIDS_PLAIN, SN_GIDS_INFINIBAND, "only one end has",
+		  "or the listener has the profile connectx5-ib" },
+	};
+
+	for_each_row(row, rows) {
+		struct cm_fabric *fabric = cm_restart(state);
+
+		for (int i = 0; i < 2; i++)
+			fabric->sim->nodes[i].gids.port = (struct sn_port_config){
+				.gid_layout = i ? row->server : row->client, .pkeys = { 0x7fff }
+			};
+		cm_prepare(fabric, SN_SPACE_TCP);
+		cm_connect(fabric);
+		assert_event(fabric->client, REJECTED, SN_REJ_NO_SERVICE);
+		assert_logged(fabric->sim, row->at_server);
+		assert_held(fabric, 0, row->at_client);
+	}
+}
+
+static void both_paths_have_a_grh_if_either_port_requires_one(void **state)
+{
+	static const enum sn_port_space spaces[] = { SN_SPACE_TCP, SN_SPACE_UDP };
+
+	for_each_row(space, spaces) {
+		/* Node 2 is neither the client nor the server. */
+		for (unsigned int strict = 0; strict < 3; strict++) {
+			struct cm_fabric *fabric = with_infiniband(state);
+
+			fabric->sim->nodes[strict].gids.port.is_grh_required = true;
+			cm_prepare(fabric, *space);
+			cm_connect(fabric);
+			assert_event(fabric->server, CONNECT_REQUEST, 0);
+			cm_accept(fabric);
+			if (*space == SN_SPACE_TCP)
+				assert_event(fabric->client, CONNECT_RESPONSE, 0);
+			else
+				assert_event(fabric->client, ESTABLISHED, 0);
+			assert_int_equal(fabric->client->core.path.is_global, strict < 2);
+			assert_int_equal(fabric->server->core.path.is_global, strict < 2);
+		}
+	}
+}
+
+static struct cm_id *bound_id(struct cm_fabric *fabric, enum sn_port_space space)
+{
+	struct cm_id *id = cm_id_new(fabric, 1, space);
+
+	assert_int_equal(cm_bind(id, "192.0.2.2", 0), 0);
+	return id;
+}
+
+static struct sn_addr_text mgid_of_join(struct cm_id *id, const char *group)
+{
+	struct sn_cm_address address = cm_address(group, 0);
+	struct ibv_ah_attr path;
+	struct in6_addr mgid;
+
+	assert_int_equal(sn_cm_find_mcast_path(&id->core, &address, &path), 0);
+	assert_true(sn_lid_is_multicast(path.dlid));
+	memcpy(&mgid, &path.grh.dgid, sizeof(mgid));
+	return sn_addr_text(&mgid);
+}
+
+static void each_port_space_has_its_own_mgids(void **state)
+{
+	struct cm_fabric *fabric = with_infiniband(state);
+	struct cm_id *udp = bound_id(fabric, SN_SPACE_UDP),
+		     *ipoib = bound_id(fabric, SN_SPACE_IPOIB);
+
+	assert_string_equal(mgid_of_join(udp, "239.1.2.3").text, "ff12:4001:ffff::f01:203");
+	assert_string_equal(mgid_of_join(ipoib, "239.1.2.3").text, "ff12:401b:ffff::f01:203");
+	assert_string_equal(mgid_of_join(udp, "ff0e::5").text, "ff12:6001:ffff::5");
+	assert_string_equal(mgid_of_join(ipoib, "ff0e::5").text, "ff12:601b:ffff::5");
+	udp->core.is_ib_space = true;
+	assert_string_equal(mgid_of_join(udp, "239.1.2.3").text, "ff12:401b:ffff::f01:203");
+}
+
+static void a_join_of_the_zero_address_makes_a_new_group(void **state)
+{
+	struct cm_fabric *fabric = with_infiniband(state);
+	struct cm_id *id = bound_id(fabric, SN_SPACE_UDP), *other = bound_id(fabric, SN_SPACE_UDP);
+	struct sn_addr_text mgid = mgid_of_join(id, "0.0.0.0");
+
+	assert_contains(mgid.text, "ff12:a01b:ffff:");
+	assert_string_not_equal(mgid_of_join(id, "::").text, mgid.text);
+	assert_string_not_equal(mgid_of_join(other, "::").text, mgid.text);
+	assert_string_equal(mgid_of_join(other, mgid.text).text, mgid.text);
+}
+
+static void a_gid_is_no_ipv6_address(void **state)
+{
+	struct cm_fabric *fabric = with_infiniband(state);
+	struct cm_id *id = cm_id_new(fabric, 1, SN_SPACE_TCP);
+	struct sn_cm_address none = { 0 }, gid = cm_address("fe80::253:4eff:c000:202", CM_PORT);
+
+	assert_int_equal(sn_cm_resolve_address(&id->core, &none, &gid, 0), 0);
+	assert_event(id, ADDR_ERROR, -EHOSTUNREACH);
+	assert_logged(fabric->sim, "is a port's GID", "AF_IB, or use the address 192.0.2.2");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -175,6 +294,11 @@ int main(void)
 		CM_TEST(a_stuck_lock_fails_the_bind),
 		CM_TEST(a_request_finds_only_its_listener),
 		CM_TEST(wrong_addresses_are_explained),
+		CM_TEST(a_refusal_on_infiniband_names_its_other_causes),
+		CM_TEST(both_paths_have_a_grh_if_either_port_requires_one),
+		CM_TEST(each_port_space_has_its_own_mgids),
+		CM_TEST(a_join_of_the_zero_address_makes_a_new_group),
+		CM_TEST(a_gid_is_no_ipv6_address),
 	};
 
 	return cmocka_run_group_tests_name("cm_address", tests, NULL, NULL);

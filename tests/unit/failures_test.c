@@ -150,6 +150,17 @@ static void an_unaligned_atomic_is_invalid(void **state)
 	assert_logged(sim, "not 8-byte aligned");
 }
 
+static void an_atomic_on_unaligned_memory_is_explained_by_its_own_address(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->b->mr.iova = 0x1004;
+	assert_fails(sim, IBV_WC_REM_ACCESS_ERR, IBV_WR_ATOMIC_FETCH_AND_ADD, .len_bytes = 8,
+		     .remote_at = 4, .compare_add = 1);
+	assert_peer_refused(sim, IBV_EVENT_QP_ACCESS_ERR);
+	assert_logged(sim, "the atomic's target, 0x1008, is not 8-byte aligned", "4 bytes past");
+}
+
 static void reads_beyond_the_responders_depth_are_invalid(void **state)
 {
 	struct sim *sim = *state;
@@ -439,6 +450,7 @@ int main(void)
 		TRANSPORT_TEST(remote_access_needs_the_mrs_flag),
 		TRANSPORT_TEST(remote_access_needs_the_qps_flag),
 		TRANSPORT_TEST(an_unaligned_atomic_is_invalid),
+		TRANSPORT_TEST(an_atomic_on_unaligned_memory_is_explained_by_its_own_address),
 		TRANSPORT_TEST(reads_beyond_the_responders_depth_are_invalid),
 		TRANSPORT_TEST(unequal_mtus_fail_only_large_messages),
 		TRANSPORT_TEST(a_path_mtu_above_the_links_loses_large_messages),

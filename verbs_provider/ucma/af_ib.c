@@ -110,7 +110,8 @@ int sn_ucma_convert_to_ip_command(struct sn_ucma_command *command)
 {
 	switch (command->header.cmd) {
 	case RDMA_USER_CM_CMD_CREATE_ID:
-		if (command->create.ps == SPACE_IB)
+		command->is_ib_space = command->create.ps == SPACE_IB;
+		if (command->is_ib_space)
 			command->create.ps =
 				command->create.qp_type == IBV_QPT_UD ? SN_SPACE_UDP : SN_SPACE_TCP;
 		return 0;

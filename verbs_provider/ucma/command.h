@@ -55,6 +55,7 @@ struct sn_ucma_command {
 	uint32_t *handle; /* the id's handle in the union above; NULL if the command has none */
 	uint32_t kernel_events_reported; /* the kernel id's count, for a destroy or a migrate */
 	unsigned int device_index; /* the device that sn_ucma_prepare_devices() chose for the id */
+	bool is_ib_space; /* it creates an id of RDMA_PS_IB, which is kept in another port space */
 	uint64_t ib_service; /* an AF_IB address's service ID without its port; 0 for an IP address
 			      */
 	struct sn_caller caller; /* zeroed unless the process has rules for calls */

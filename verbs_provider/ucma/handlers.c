@@ -47,6 +47,7 @@ static int create_id(struct sn_ucma_command *command)
 	if (!command->id)
 		return errno;
 	command->id->uid = command->create.uid;
+	command->id->core.is_ib_space = command->is_ib_space;
 	sn_ucma_create_kernel_id(command);
 	return write_response_u32(command, command->create.response, command->id->handle);
 }

@@ -93,6 +93,7 @@ struct sn_cm_id {
 	const struct sn_cm_id_ops *ops;
 	struct sn_record *record;
 	enum sn_port_space space;
+	bool is_ib_space; /* the program asked for RDMA_PS_IB; the owner sets this */
 	enum sn_cm_state state;
 
 	/* Options of rdma_set_option(). The owner sets the TOS and the ACK timeout directly. */
@@ -111,6 +112,7 @@ struct sn_cm_id {
 	bool was_on_device;
 	struct ibv_ah_attr path;
 	struct sn_route route;
+	uint16_t assigned_mgid_count; /* how many new InfiniBand groups its joins have made */
 
 	/* The communication IDs of both sides, and the QP attributes that they have agreed on. */
 	uint32_t local_id;

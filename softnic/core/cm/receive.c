@@ -9,7 +9,8 @@ struct rx_message {
 	struct sn_cm_message message;
 	struct ibv_ah_attr path;
 	struct sn_route route;
-	bool is_ib; /* an InfiniBand port has sent it */
+	bool is_ib;	/* an InfiniBand port has sent it */
+	bool needs_grh; /* that port requires a GRH */
 };
 
 /* Answer @rx with a message of @kind that is built from @rx alone, and needs no id. */
@@ -40,6 +41,14 @@ static void record_peer_qp(struct sn_cm_id *id, const struct sn_cm_message *mess
 	id->qp.max_rd_atomic = message->responder_resources;
 	id->qp.max_dest_rd_atomic = message->initiator_depth;
 	id->qp.rnr_retry = message->rnr_retry_count;
+}
+
+static void add_grh_if_needed(struct sn_cm_id *id, const struct rx_message *rx)
+{
+	if (!rx->needs_grh)
+		return;
+	id->path.is_global = 1;
+	id->path.grh.hop_limit = SN_DEFAULT_TTL;
 }
 
 static void record_request_path(struct sn_cm_id *id, const struct rx_message *rx)
@@ -139,6 +148,7 @@ static void handle_new_request(struct sn_cm_id *listener, const struct rx_messag
 		return;
 	record_peer_qp(id, request);
 	record_request_path(id, rx);
+	add_grh_if_needed(id, rx);
 	sn_cm_set_state(id, SN_CM_REQ_RECEIVED);
 	id->ops->event(id, SN_CM_EVENT_CONNECT_REQUEST, 0, request);
 }
@@ -204,6 +214,7 @@ static void handle_rep(struct sn_cm_id *id, const struct rx_message *rx)
 		struct in6_addr port_gid = sn_gid_of_guid(reply->guid);
 
 		sn_cm_set_ib_peer(id, &port_gid);
+		add_grh_if_needed(id, rx);
 		record_peer_qp(id, reply);
 		sn_cm_set_state(id, SN_CM_REP_RECEIVED);
 		drop_no_listener_line(id);
@@ -217,15 +228,34 @@ static void handle_rep(struct sn_cm_id *id, const struct rx_message *rx)
 	}
 }
 
+/* A listener on another link layer or in another partition gives the same answer as none. */
+static struct sn_why other_causes_of_refusal(const struct sn_cm_id *id, const struct rx_message *rx)
+{
+	struct sn_why others = { "" };
+
+	if (sn_gids_are_ib(id->nic->gids))
+		sn_why_set(
+			&others,
+			", or the listener lacks the profile connectx5-ib, or none of its --pkeys "
+			"can talk to our P_Key, %#06x%s",
+			sn_cm_pkey(id),
+			sn_cm_pkey(id) & SN_PKEY_FULL_MEMBER ? "" : ", a limited member");
+	else if (rx->is_ib)
+		sn_why_set(&others, ", or the listener has the profile connectx5-ib, which cannot "
+				    "talk to another link layer");
+	return others;
+}
+
 /*
  * Hold back a line that says that nobody listens at @peer. A correct client may retry until its
  * server is up, so the line is printed only when the device ends, or once requests have been
  * refused for SN_CM_WARNING_NS.
  */
-static void explain_no_listener(struct sn_cm_id *id, const char *peer)
+static void explain_no_listener(struct sn_cm_id *id, const struct rx_message *rx, const char *peer)
 {
 	struct sn_nic *nic = id->nic;
 	struct sn_cm *cm = &nic->cm;
+	struct sn_why others = other_causes_of_refusal(id, rx);
 
 	if (!cm->refused_since_ns)
 		cm->refused_since_ns = nic->now_ns;
@@ -233,22 +263,24 @@ static void explain_no_listener(struct sn_cm_id *id, const char *peer)
 	cm->last_refused.port = id->dst.port;
 	cm->last_refused.family = id->dst.family;
 	sn_log_hold(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id),
-		    "rdma_connect was refused: no rdma_cm id of that port space listens at %s "
-		    "(every peer needs the same --port)%s",
-		    peer, id->route.is_on_host ? sn_nic_other_user_hint(nic).text : "");
+		    "rdma_connect was refused: %sno rdma_cm id of that port space listens at %s "
+		    "(every peer needs the same --port)%s%s",
+		    others.text[0] ? "either " : "", peer, others.text,
+		    id->route.is_on_host ? sn_nic_other_user_hint(nic).text : "");
 	if (nic->now_ns - cm->refused_since_ns >= SN_CM_WARNING_NS) {
 		sn_log_release_one(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id));
 		cm->refused_since_ns = 0;
 	}
 }
 
-static void explain_rejection(struct sn_cm_id *id, const struct sn_cm_message *rejection)
+static void explain_rejection(struct sn_cm_id *id, const struct rx_message *rx)
 {
+	const struct sn_cm_message *rejection = &rx->message;
 	bool datagram = rejection->kind == SN_CM_SIDR_REP;
 	struct sn_cm_address_text peer = sn_cm_address_text(&id->dst);
 
 	if (rejection->reason == (datagram ? SN_SIDR_NO_SERVICE : SN_REJ_NO_SERVICE))
-		explain_no_listener(id, peer.text);
+		explain_no_listener(id, rx, peer.text);
 	else if (rejection->reason == (datagram ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
 		sn_log_warn(id->nic, "rdma_cm: %s rejected the connection, for lack of resources",
 			    peer.text);
@@ -268,13 +300,15 @@ static void explain_rejection(struct sn_cm_id *id, const struct sn_cm_message *r
 			    peer.text, (unsigned int)rejection->reason);
 }
 
-static void handle_sidr_rep(struct sn_cm_id *id, const struct sn_cm_message *reply)
+static void handle_sidr_rep(struct sn_cm_id *id, const struct rx_message *rx)
 {
+	const struct sn_cm_message *reply = &rx->message;
+
 	if (id->state != SN_CM_REQ_SENT)
 		return;
 	sn_cm_set_state(id, SN_CM_CLOSED);
 	if (reply->reason) {
-		explain_rejection(id, reply);
+		explain_rejection(id, rx);
 		id->ops->event(id, SN_CM_EVENT_UNREACHABLE, (int)reply->reason, reply);
 	} else if (reply->qkey != id->qp.qkey) {
 		sn_log_warn(id->nic, "rdma_cm: %s has the Q_Key %#x, and this id has %#x",
@@ -282,16 +316,19 @@ static void handle_sidr_rep(struct sn_cm_id *id, const struct sn_cm_message *rep
 			    id->qp.qkey);
 		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_ERROR, -EINVAL);
 	} else {
+		add_grh_if_needed(id, rx);
 		drop_no_listener_line(id);
 		id->ops->event(id, SN_CM_EVENT_ESTABLISHED, 0, reply);
 	}
 }
 
-static void handle_rej(struct sn_cm_id *id, const struct sn_cm_message *rejection)
+static void handle_rej(struct sn_cm_id *id, const struct rx_message *rx)
 {
+	const struct sn_cm_message *rejection = &rx->message;
+
 	if (id->state >= SN_CM_DREQ_RECEIVED)
 		return;
-	explain_rejection(id, rejection);
+	explain_rejection(id, rx);
 	sn_cm_set_state(id, SN_CM_CLOSED);
 	id->ops->event(id, SN_CM_EVENT_REJECTED, (int)rejection->reason, rejection);
 }
@@ -321,11 +358,11 @@ static void handle_peer_message(struct sn_cm_id *id, const struct rx_message *rx
 	if (sn_cm_is_request(message)) {
 		handle_duplicate_request(id, rx);
 	} else if (message->kind == SN_CM_SIDR_REP) {
-		handle_sidr_rep(id, message);
+		handle_sidr_rep(id, rx);
 	} else if (message->kind == SN_CM_REP) {
 		handle_rep(id, rx);
 	} else if (message->kind == SN_CM_REJ) {
-		handle_rej(id, message);
+		handle_rej(id, rx);
 	} else if (message->kind == SN_CM_DREQ) {
 		handle_dreq(id, rx);
 	} else if (message->kind == SN_CM_RTU) {
@@ -415,7 +452,9 @@ static void handle_unowned_address(struct rx_message *rx, const struct sn_ip_udp
 void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 		   const struct sn_packet *packet)
 {
-	struct rx_message rx = { .nic = nic, .is_ib = sn_encap_is_ib(packet->encap) };
+	struct rx_message rx = { .nic = nic,
+				 .is_ib = sn_encap_is_ib(packet->encap),
+				 .needs_grh = sn_encap_kind(packet->encap) == SN_ENCAP_IB_GRH };
 	const char *parse_error = sn_cm_parse(&rx.message, packet);
 	struct sn_why why;
 

@@ -37,7 +37,8 @@ static int find_ib_path(const struct sn_gid_table *gids, const struct sn_gid *so
 	const struct in6_addr *port_addr =
 		sn_gids_own(gids, &route->dst) ? &gids->gids[0].addr : &route->dst;
 
-	route->encap = SN_ENCAP_IB;
+	/* No subnet administrator tells the peer that we require a GRH, so our messages do. */
+	route->encap = gids->port.is_grh_required ? SN_ENCAP_IB_GRH : SN_ENCAP_IB;
 	*path = sn_ib_path_to(gids, port_addr);
 	if (!route->is_on_host)
 		path->src_path_bits = sn_ib_path_bits_of(gids, source);
@@ -207,6 +208,19 @@ void sn_cm_continue_address_query(struct sn_cm_id *id)
 	}
 }
 
+/* A port's link-local GID looks like an IPv6 address, but no interface has it. */
+static void explain_port_gid(const struct sn_gid_table *gids, const struct in6_addr *dst,
+			     struct sn_why *why)
+{
+	struct in6_addr addr;
+
+	if (sn_addr_of_port_gid(dst, &addr))
+		sn_why_set(why, "%s is a port's GID, and not an IP address; %suse the address %s",
+			   sn_addr_text(dst).text,
+			   sn_gids_are_ib(gids) ? "give it in a sockaddr_ib of AF_IB, or " : "",
+			   sn_addr_text(&addr).text);
+}
+
 static void resolve_and_raise_event(struct sn_cm_id *id, struct sn_cm_address dst)
 {
 	struct in6_addr src = id->src.ip;
@@ -218,6 +232,7 @@ static void resolve_and_raise_event(struct sn_cm_id *id, struct sn_cm_address ds
 	int err = find_path_of_id(id, &src, &dst, &why);
 
 	if (err) {
+		explain_port_gid(id->nic->gids, &dst.ip, &why);
 		sn_log_warn(id->nic, "rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR: %s",
 			    why.text);
 		sn_cm_raise_event(id, SN_CM_EVENT_ADDR_ERROR, -err);
@@ -268,12 +283,27 @@ int sn_cm_resolve_route(struct sn_cm_id *id)
 	return 0;
 }
 
-/* An address of the family AF_IB is the multicast GID itself. */
-static struct ibv_ah_attr ib_path_to_group(const struct sn_cm_id *id,
-					   const struct sn_cm_address *group)
+/* For these addresses, Linux asks the subnet administrator for a new group. */
+static bool asks_for_new_group(const struct sn_cm_id *id, const struct sn_cm_address *group)
 {
-	struct in6_addr mgid =
-		group->family == AF_IB ? group->ip : sn_mgid_of_ip(&group->ip, sn_cm_pkey(id));
+	return sn_gids_are_ib(id->nic->gids) &&
+	       (sn_addr_is_unspecified(&group->ip) || sn_addr_is_loopback(&group->ip));
+}
+
+static struct in6_addr choose_mgid(struct sn_cm_id *id, const struct sn_cm_address *group)
+{
+	if (asks_for_new_group(id, group))
+		return sn_assigned_mgid(sn_cm_pkey(id), &id->nic->gids->gids[0].addr, id->local_id,
+					id->assigned_mgid_count++);
+	if (group->family == AF_IB)
+		return group->ip;
+	return sn_mgid_of_ip(&group->ip, sn_cm_pkey(id),
+			     id->space == SN_SPACE_UDP && !id->is_ib_space);
+}
+
+static struct ibv_ah_attr ib_path_to_group(struct sn_cm_id *id, const struct sn_cm_address *group)
+{
+	struct in6_addr mgid = choose_mgid(id, group);
 	struct in6_addr addr = sn_addr_of_mgid(&mgid);
 	struct ibv_ah_attr path = { .grh = { .hop_limit = 1, .traffic_class = id->tos },
 				    .dlid = sn_lid_of_addr(&addr),
@@ -299,7 +329,7 @@ int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group
 	if (!sn_cm_is_datagram(id))
 		return sn_refuse(id->nic, EINVAL,
 				 "rdma_join_multicast: the id must be of RDMA_PS_UDP");
-	if (!sn_addr_is_multicast(&group->ip))
+	if (!sn_addr_is_multicast(&group->ip) && !asks_for_new_group(id, group))
 		return sn_refuse(id->nic, EINVAL,
 				 "rdma_join_multicast: %s is not a multicast address",
 				 sn_addr_text(&group->ip).text);

@@ -103,6 +103,8 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 		ah->route.ttl = sn_max(attr->grh.hop_limit, 1);
 	if (ah->shared)
 		ah->shared->user_count++;
+	memcpy(&ah->group.mgid, attr->grh.dgid.raw, sizeof(ah->group.mgid));
+	ah->group.mlid = attr->dlid;
 	ah->pd = pd;
 	pd->ah_count++;
 	return 0;

@@ -23,6 +23,7 @@ struct sn_shared_ah {
 struct sn_ah {
 	struct sn_pd *pd;
 	struct sn_route route;
+	struct sn_group_name group;  /* if the route leads to a multicast group */
 	struct sn_shared_ah *shared; /* NULL unless the profile shares AHs */
 };
 

@@ -119,7 +119,6 @@ void sn_complete_receive(struct sn_qp *qp, const struct ibv_wc *wc, bool solicit
 	/* Only a connected QP has these bits. */
 	if (sn_encap_is_ib(qp->route.encap)) {
 		cqe.wc.slid = qp->attr.ah_attr.dlid;
-		cqe.wc.sl = qp->route.encap & SN_ENCAP_SL_MASK;
 		cqe.wc.pkey_index = qp->attr.pkey_index;
 	}
 	push_cqe(qp, &qp->rq, &cqe, solicited);

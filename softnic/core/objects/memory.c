@@ -210,7 +210,12 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 	uint8_t *addr = sn_mr_at(holder, access->va);
 
 	if (access->op >= SN_MEMORY_ATOMIC_STORE && (uintptr_t)addr % SN_ATOMIC_BYTES)
-		return sn_because(why, "the atomic's target, %p, is not 8-byte aligned", addr);
+		return sn_because(
+			why,
+			"the atomic's target, %#" PRIx64
+			", is not 8-byte aligned in the MR's memory, where it lies %u bytes past a "
+			"multiple of 8; register the MR at an aligned address or offset",
+			access->va, (unsigned int)((uintptr_t)addr % SN_ATOMIC_BYTES));
 	if (access->op == SN_MEMORY_CHECK)
 		return true;
 

@@ -6,24 +6,32 @@
 
 #include "softnic/core/objects/names.h"
 
-struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr)
+struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *gid)
 {
 	sn_list_for_each(node, &nic->mcast_groups)
-		if (sn_addr_equal(&sn_mcast_group_at(node)->addr, addr))
+		if (sn_addr_equal(&sn_mcast_group_at(node)->gid, gid))
 			return sn_mcast_group_at(node);
 	return NULL;
 }
 
-static struct in6_addr ip_group_of(const struct sn_nic *nic, const struct in6_addr *gid)
+bool sn_multicast_is_carrier(struct sn_nic *nic, const struct in6_addr *addr)
 {
-	return sn_gids_are_ib(nic->gids) ? sn_addr_of_mgid(gid) : *gid;
+	sn_list_for_each(node, &nic->mcast_groups) {
+		const struct sn_mcast_group *group = sn_mcast_group_at(node);
+
+		for (uint32_t i = 0; i < group->carrier_count; i++)
+			if (sn_addr_equal(&group->carriers[i].addr, addr))
+				return true;
+	}
+	return false;
 }
 
-static struct sn_mcast_group *find_by_gid(struct sn_nic *nic, const struct in6_addr *gid)
+bool sn_multicast_has_lid(const struct sn_mcast_group *group, uint16_t lid)
 {
-	struct in6_addr addr = ip_group_of(nic, gid);
-
-	return sn_multicast_find(nic, &addr);
+	for (uint32_t i = 0; i < group->qp_count; i++)
+		if (group->members[i].lid == lid || group->members[i].has_several_lids)
+			return true;
+	return false;
 }
 
 /* Return the index of @qp in @group, or @group->qp_count if it is not attached. */
@@ -47,16 +55,45 @@ static int add_member(struct sn_mcast_group *group, struct sn_qp *qp, uint16_t l
 	if (group->qp_count == qp->nic->profile->max_mcast_qps)
 		return sn_refuse(qp, ENOMEM,
 				 "ibv_attach_mcast: the group %s has %u QPs, the device's limit",
-				 sn_addr_text(&group->addr).text, group->qp_count);
+				 sn_addr_text(&group->gid).text, group->qp_count);
 	group->members[group->qp_count++] = (struct sn_mcast_member){ .qp = qp, .lid = lid };
 	qp->mcast_count++;
 	return 0;
 }
 
+static int join_carrier(struct sn_mcast_group *group, struct sn_qp *qp, struct in6_addr addr)
+{
+	int handle = qp->nic->ops->join_mcast(qp->nic, &addr);
+
+	if (handle < 0)
+		return sn_refuse(qp, -handle, "ibv_attach_mcast: the host cannot join %s: %s",
+				 sn_addr_text(&addr).text, strerror(-handle));
+	group->carriers[group->carrier_count++] = (struct sn_mcast_carrier){ addr, handle };
+	return 0;
+}
+
+static int join_carriers(struct sn_mcast_group *group, struct sn_qp *qp)
+{
+	enum sn_gid_layout layout = qp->nic->gids->port.gid_layout;
+	int err = layout == SN_GIDS_INFINIBAND ? 0 : join_carrier(group, qp, group->gid);
+
+	if (err || layout == SN_GIDS_PLAIN ||
+	    (layout == SN_GIDS_CONNECTX && sn_addr_is_ipv4(&group->gid)))
+		return err;
+	return join_carrier(group, qp, sn_addr_of_mgid(&group->gid));
+}
+
+static void free_mcast_group(struct sn_nic *nic, struct sn_mcast_group *group)
+{
+	nic->mcast_count--;
+	for (uint32_t i = 0; i < group->carrier_count; i++)
+		nic->ops->leave_mcast(nic, group->carriers[i].handle);
+	free(group);
+}
+
 static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid, uint16_t lid)
 {
 	struct sn_nic *nic = qp->nic;
-	struct in6_addr addr = ip_group_of(nic, gid);
 	int err = sn_nic_count_object(nic, &nic->mcast_count, nic->profile->max_mcast_groups,
 				      "multicast group");
 
@@ -65,17 +102,17 @@ static int create_mcast_group(struct sn_qp *qp, const struct in6_addr *gid, uint
 
 	struct sn_mcast_group *group =
 		calloc(1, sizeof(*group) + nic->profile->max_mcast_qps * sizeof(*group->members));
-	int handle = group ? nic->ops->join_mcast(nic, &addr) : -ENOMEM;
 
-	if (handle < 0) {
+	if (!group) {
 		nic->mcast_count--;
-		free(group);
-		return sn_refuse(qp, -handle, "ibv_attach_mcast: the host cannot join %s: %s",
-				 sn_addr_text(&addr).text, strerror(-handle));
+		return sn_refuse(qp, ENOMEM, "ibv_attach_mcast: out of memory");
 	}
 	group->gid = *gid;
-	group->addr = addr;
-	group->handle = handle;
+	err = join_carriers(group, qp);
+	if (err) {
+		free_mcast_group(nic, group);
+		return err;
+	}
 	sn_list_init(&group->node);
 	sn_list_append(&nic->mcast_groups, &group->node);
 	return add_member(group, qp, lid);
@@ -96,7 +133,7 @@ int sn_multicast_attach(struct sn_qp *qp, const struct in6_addr *addr, uint16_t 
 				 "ibv_attach_mcast: the GID %s is not a multicast address",
 				 sn_addr_text(addr).text);
 
-	struct sn_mcast_group *group = find_by_gid(qp->nic, addr);
+	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
 
 	return group ? add_member(group, qp, lid) : create_mcast_group(qp, addr, lid);
 }
@@ -113,9 +150,7 @@ static bool remove_member(struct sn_mcast_group *group, struct sn_qp *qp)
 	qp->mcast_count--;
 	if (!group->qp_count) {
 		sn_list_remove(&group->node);
-		nic->mcast_count--;
-		nic->ops->leave_mcast(nic, group->handle);
-		free(group);
+		free_mcast_group(nic, group);
 	}
 	return true;
 }
@@ -136,7 +171,7 @@ static int check_detach_lid(const struct sn_mcast_group *group, struct sn_qp *qp
 
 int sn_multicast_detach(struct sn_qp *qp, const struct in6_addr *addr, uint16_t lid)
 {
-	struct sn_mcast_group *group = find_by_gid(qp->nic, addr);
+	struct sn_mcast_group *group = sn_multicast_find(qp->nic, addr);
 	int err = group ? check_detach_lid(group, qp, lid) : 0;
 
 	if (err)

@@ -10,18 +10,35 @@ struct sn_mcast_member {
 	bool has_several_lids; /* it has been attached again with another one */
 };
 
+/* An IP group in which the packets of a multicast group travel. Other groups may share it. */
+struct sn_mcast_carrier {
+	struct in6_addr addr;
+	int handle; /* from the NIC's join_mcast */
+};
+
+/* Under connectx5, an IPv6 group's packets travel in IPv6 or in IPv4, as their source GID does. */
+enum {
+	SN_MAX_CARRIERS = 2
+};
+
 /* A multicast group exists for as long as a QP is attached to it. */
 struct sn_mcast_group {
 	struct sn_list node;
-	struct in6_addr gid;  /* as the program names the group */
-	struct in6_addr addr; /* the IP group that carries its packets */
-	int handle;	      /* from the NIC's join_mcast */
+	struct in6_addr gid; /* as the program names the group */
+	uint32_t carrier_count;
+	struct sn_mcast_carrier carriers[SN_MAX_CARRIERS];
 	uint32_t qp_count;
 	struct sn_mcast_member members[]; /* room for the profile's max_mcast_qps */
 };
 
-/* Return the group with the IP address @addr of @nic, or NULL if no QP is attached to it. */
-struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *addr);
+/* Return the group of @nic that has @gid, or NULL if no QP is attached to it. */
+struct sn_mcast_group *sn_multicast_find(struct sn_nic *nic, const struct in6_addr *gid);
+
+/* Return whether the IP group @addr carries the packets of any group of @nic. */
+bool sn_multicast_is_carrier(struct sn_nic *nic, const struct in6_addr *addr);
+
+/* Return whether a QP was attached to @group with @lid. */
+bool sn_multicast_has_lid(const struct sn_mcast_group *group, uint16_t lid);
 
 /*
  * Attach @qp to the multicast group @addr; attaching it again changes nothing. Returns 0, EINVAL if

@@ -235,7 +235,7 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 		return sn_refuse(qp, EINVAL,
 				 "ibv_modify_qp: dgid %s is a multicast address, which only UD "
 				 "can send to",
-				 sn_addr_text(&route.dst).text);
+				 sn_addr_text((const struct in6_addr *)path->grh.dgid.raw).text);
 
 	struct sn_peer *peer = sn_peer_get(qp->nic, &route, dest_qpn);
 

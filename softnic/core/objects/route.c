@@ -58,10 +58,11 @@ static bool check_route_addresses(const struct sn_route *route, struct sn_why *w
 	if (sn_addr_is_unspecified(&route->dst))
 		return sn_because(why, "ah_attr.grh.dgid is zero; it must be the peer's GID");
 	if (sn_addr_is_ipv4(&route->src) != sn_addr_is_ipv4(&route->dst))
-		return sn_because(why,
-				  "the source GID, %s, and dgid, %s, are of different IP versions; "
-				  "choose another sgid_index",
-				  sn_addr_text(&route->src).text, sn_addr_text(&route->dst).text);
+		return sn_because(
+			why,
+			"the source GID, %s, and dgid, %s, are of different IP versions; "
+			"choose another sgid_index, or for rdma_cm another source address",
+			sn_addr_text(&route->src).text, sn_addr_text(&route->dst).text);
 	return true;
 }
 
@@ -92,10 +93,11 @@ static bool check_reachable(const struct sn_gid_table *table, const struct sn_ro
 				  "softnic run --netdev INTERFACE, or --netdev auto",
 				  sn_addr_text(&route->dst).text);
 	if (sn_addr_is_loopback(&route->src))
-		return sn_because(why,
-				  "%s is on another host, which the source GID, %s, cannot reach; "
-				  "choose another sgid_index",
-				  sn_addr_text(&route->dst).text, sn_addr_text(&route->src).text);
+		return sn_because(
+			why,
+			"%s is on another host, which the source GID, %s, cannot reach; "
+			"choose another sgid_index, or for rdma_cm another source address",
+			sn_addr_text(&route->dst).text, sn_addr_text(&route->src).text);
 	return true;
 }
 
@@ -125,11 +127,6 @@ static struct in6_addr dgid_of(const struct ibv_ah_attr *attr)
 	return dgid;
 }
 
-static bool is_ipv4_group(const struct in6_addr *addr)
-{
-	return sn_addr_is_ipv4(addr) && sn_addr_is_multicast(addr);
-}
-
 /* ConnectX's first two GIDs are link-local. Their packets travel between the IPv4 addresses. */
 static int resolve_roce_route(struct sn_route *route, const struct sn_gid_table *table,
 			      const struct ibv_ah_attr *attr, struct sn_why *why)
@@ -139,8 +136,19 @@ static int resolve_roce_route(struct sn_route *route, const struct sn_gid_table 
 	bool is_from_port_gid = sn_addr_of_port_gid(&sgid, &source.addr);
 	bool is_to_port_gid = sn_addr_of_port_gid(&dgid, &dst);
 
+	if (table->port.gid_layout == SN_GIDS_CONNECTX && IN6_IS_ADDR_MULTICAST(&dgid) &&
+	    sn_addr_is_ipv4(&source.addr)) {
+		if (!is_from_port_gid && !source.is_roce_v1) {
+			sn_why_set(why,
+				   "RoCEv2 cannot send from the IPv4 GID %s to the IPv6 group %s; "
+				   "use the link-local GID, which is sgid_index 1",
+				   sn_addr_text(&sgid).text, sn_addr_text(&dgid).text);
+			return EINVAL;
+		}
+		dst = sn_addr_of_mgid(&dgid);
+	}
 	if (is_from_port_gid != is_to_port_gid && !sn_addr_is_unspecified(&dgid) &&
-	    !is_ipv4_group(&dgid)) {
+	    !sn_addr_is_multicast(&dgid)) {
 		sn_why_set(why,
 			   "of the source GID, %s, and dgid, %s, only one is ConnectX's link-local "
 			   "GID 0 or 1; under connectx5, use index 3 at both ends",

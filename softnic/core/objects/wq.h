@@ -41,6 +41,7 @@ struct sn_send_wqe {
 			struct sn_route route;
 			uint32_t qpn;
 			uint32_t qkey;
+			struct sn_group_name group;
 		} datagram;
 		struct sn_bind bind;
 	};

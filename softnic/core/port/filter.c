@@ -94,7 +94,11 @@ static bool drop_packet(struct sn_nic *nic, enum sn_verbosity level,
 			const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet,
 			const struct sn_why *why)
 {
-	if (!(sn_packet_flags(packet) & SN_IS_RESPONSE))
+	bool is_request = !(sn_packet_flags(packet) & SN_IS_RESPONSE);
+
+	if (is_request && level == SN_NORMAL)
+		sn_nak_reason_publish_mismatch(nic, packet->dest_qpn, packet->psn, why);
+	else if (is_request)
 		sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, why);
 	sn_log_at(&nic->subject, level, "dropped %s from %s to QP %#08x: %s",
 		  sn_opcodes[packet->opcode].name, sn_addr_text(&ip_udp->src).text,

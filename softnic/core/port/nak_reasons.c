@@ -4,7 +4,13 @@
 
 #include "softnic/core/nic.h"
 
-void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const struct sn_why *why)
+/* This bit of a reason's @about lies above the PSN. */
+enum {
+	IS_MISMATCH = SN_24_BITS + 1
+};
+
+static void publish_reason(struct sn_nic *nic, uint32_t qpn, uint32_t psn_and_flag,
+			   const struct sn_why *why)
 {
 	if (!nic->nak_reasons)
 		return;
@@ -17,7 +23,23 @@ void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const
 	reason->about = 0;
 	for (int i = 0; i < SN_NAK_REASON_WORDS; i++)
 		atomic_store_explicit(&reason->words[i], words[i], memory_order_release);
-	reason->about = (uint64_t)qpn << 32 | psn;
+	reason->about = (uint64_t)qpn << 32 | psn_and_flag;
+}
+
+void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn, const struct sn_why *why)
+{
+	publish_reason(nic, qpn, psn & SN_24_BITS, why);
+}
+
+void sn_nak_reason_publish_mismatch(struct sn_nic *nic, uint32_t qpn, uint32_t psn,
+				    const struct sn_why *why)
+{
+	publish_reason(nic, qpn, psn | IS_MISMATCH, why);
+}
+
+static const struct sn_nak_reason *reason_of(const struct sn_nic *nic, uint32_t qpn)
+{
+	return &nic->nak_reasons->of[sn_qpn_block(qpn)][qpn % SN_NAK_REASONS_PER_BLOCK];
 }
 
 bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
@@ -26,8 +48,7 @@ bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, 
 	if (!nic->nak_reasons || !route->is_on_host)
 		return false;
 
-	const struct sn_nak_reason *reason =
-		&nic->nak_reasons->of[sn_qpn_block(qpn)][qpn % SN_NAK_REASONS_PER_BLOCK];
+	const struct sn_nak_reason *reason = reason_of(nic, qpn);
 	uint64_t about = reason->about, words[SN_NAK_REASON_WORDS];
 
 	if (!about || about >> 32 != qpn || ((about - psn) & SN_24_BITS) >= count)
@@ -38,4 +59,9 @@ bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, 
 		return false;
 	sn_why_set(why, "%.*s", (int)sizeof(words) - 1, (const char *)words);
 	return true;
+}
+
+bool sn_nak_reason_is_mismatch(const struct sn_nic *nic, uint32_t qpn)
+{
+	return reason_of(nic, qpn)->about & IS_MISMATCH;
 }

@@ -40,11 +40,21 @@ void sn_nak_reason_publish(struct sn_nic *nic, uint32_t qpn, uint32_t psn,
 			   const struct sn_why *why);
 
 /*
+ * Do as sn_nak_reason_publish() does, for a packet whose addresses or P_Key do not fit those of the
+ * QP. Such a reason is the whole cause, so the requester need not guess at others.
+ */
+void sn_nak_reason_publish_mismatch(struct sn_nic *nic, uint32_t qpn, uint32_t psn,
+				    const struct sn_why *why);
+
+/*
  * Look for a reason that the QP @qpn, at the end of @route, has published for one of the @count
  * PSNs from @psn on. Returns true with the reason in @why, or false if there is none or the peer is
  * on another host.
  */
 bool sn_nak_reason_find(const struct sn_nic *nic, const struct sn_route *route, uint32_t qpn,
 			uint32_t psn, uint32_t count, struct sn_why *why);
+
+/* Return whether the reason that sn_nak_reason_find() has just found for @qpn is a mismatch. */
+bool sn_nak_reason_is_mismatch(const struct sn_nic *nic, uint32_t qpn);
 
 #endif

@@ -80,15 +80,14 @@ bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	return qp ? qp_accepts(qp, ip_udp, packet, why) : sn_because(why, "no such QP exists");
 }
 
-static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
-				   const struct sn_packet *packet)
+/* Return the group that gets @packet, or NULL. A drop that shows a mistake is explained. */
+static const struct sn_mcast_group *find_mcast_group(struct sn_nic *nic,
+						     const struct sn_ip_udp_info *ip_udp,
+						     const struct sn_packet *packet)
 {
-	struct sn_mcast_group *group = sn_multicast_find(nic, &ip_udp->dst);
-	struct sn_why why;
-
 	/* The socket gets the packets of every multicast group that any device has joined. */
-	if (!group)
-		return;
+	if (!sn_multicast_is_carrier(nic, &ip_udp->dst))
+		return NULL;
 	if (packet->dest_qpn != SN_MULTICAST_QPN) {
 		nic->counters.stray++;
 		sn_log_warn(nic,
@@ -96,8 +95,33 @@ static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_in
 			    "and multicast needs 0xffffff",
 			    sn_addr_text(&ip_udp->src).text, sn_addr_text(&ip_udp->dst).text,
 			    packet->dest_qpn);
-		return;
+		return NULL;
 	}
+
+	struct sn_group_name name = sn_group_name_of(packet, &ip_udp->dst);
+	const struct sn_mcast_group *group = sn_multicast_find(nic, &name.mgid);
+
+	if (!group || !sn_encap_is_ib(packet->encap) || !sn_gids_are_ib(nic->gids) ||
+	    sn_multicast_has_lid(group, name.mlid))
+		return group;
+	nic->counters.stray++;
+	sn_log_warn(nic,
+		    "dropped a datagram from %s to the group %s: its dlid is %#x, and "
+		    "ibv_attach_mcast had the lid %#x; InfiniBand switches by LID, so use the "
+		    "group's MLID for both",
+		    sn_addr_text(&ip_udp->src).text, sn_addr_text(&name.mgid).text, name.mlid,
+		    group->members[0].lid);
+	return NULL;
+}
+
+static void deliver_to_mcast_group(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+				   const struct sn_packet *packet)
+{
+	const struct sn_mcast_group *group = find_mcast_group(nic, ip_udp, packet);
+	struct sn_why why;
+
+	if (!group)
+		return;
 	for (uint32_t i = 0; i < group->qp_count; i++) {
 		struct sn_qp *qp = group->members[i].qp;
 		bool is_blocked = qp->blocks_own_multicast && packet->src_qpn == qp->qpn &&

@@ -6,7 +6,6 @@
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/memory.h"
-#include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/paging.h"
 
 /* On RoCE, ConnectX reports the kind of packet in wc.sl, and UCX relies on that. */
@@ -68,15 +67,11 @@ static void complete_datagram(struct sn_qp *qp, const struct ibv_wc *wc,
 	sn_complete_receive(qp, wc, packet->solicited);
 }
 
-/* Return the GID of a packet's destination, which is @dst, on a port with a link-local GID. */
-static struct in6_addr destination_gid(struct sn_nic *nic, const struct in6_addr *dst)
+/* A GRH has the length that the packet would have on hardware. */
+static size_t bytes_without_trailer(const struct sn_packet *packet)
 {
-	if (!sn_addr_is_multicast(dst))
-		return sn_port_gid(dst);
-
-	const struct sn_mcast_group *group = sn_multicast_find(nic, dst);
-
-	return group ? group->gid : *dst;
+	return sn_packet_bytes(packet) -
+	       (sn_packet_names_group(packet) ? SN_GROUP_TRAILER_BYTES : 0);
 }
 
 /* Set @grh and the addresses in @wc for a @packet that is not plain RoCEv2. */
@@ -85,6 +80,7 @@ static void describe_encapsulated(const struct sn_qp *qp, struct sn_ip_udp_info 
 {
 	unsigned int kind = sn_encap_kind(packet->encap);
 	bool is_ib = sn_encap_is_ib(packet->encap);
+	bool has_port_gids = is_ib || packet->encap & SN_ENCAP_PORT_GIDS;
 
 	if (is_ib) {
 		wc->slid = sn_lid_of_addr(&header.src);
@@ -93,16 +89,18 @@ static void describe_encapsulated(const struct sn_qp *qp, struct sn_ip_udp_info 
 	} else {
 		wc->sl = kind == SN_ENCAP_ROCE_V1 ? SL_ROCE_V1 : SL_IPV6;
 	}
-	if (is_ib || packet->encap & SN_ENCAP_PORT_GIDS) {
+	if (has_port_gids)
 		header.src = sn_port_gid(&header.src);
-		header.dst = destination_gid(qp->nic, &header.dst);
-	}
+	if (sn_addr_is_multicast(&header.dst))
+		header.dst = sn_group_name_of(packet, &header.dst).mgid;
+	else if (has_port_gids)
+		header.dst = sn_port_gid(&header.dst);
 	if (kind == SN_ENCAP_IB)
 		wc->wc_flags &= ~IBV_WC_GRH;
 	else if (kind == SN_ENCAP_ROCE_V2)
-		sn_grh_encode(grh, &header, sn_packet_bytes(packet));
+		sn_grh_encode(grh, &header, bytes_without_trailer(packet));
 	else
-		sn_ib_grh_encode(grh, &header, sn_packet_bytes(packet));
+		sn_ib_grh_encode(grh, &header, bytes_without_trailer(packet));
 }
 
 void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
@@ -128,7 +126,7 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	if (packet->encap && qp->nic->gids->port.gid_layout != SN_GIDS_PLAIN)
 		describe_encapsulated(qp, *ip_udp, packet, &wc, grh);
 	else
-		sn_grh_encode(grh, ip_udp, sn_packet_bytes(packet));
+		sn_grh_encode(grh, ip_udp, bytes_without_trailer(packet));
 	/* Without a GRH the data still starts at byte 40, and the bytes before it are not written.
 	 */
 	if (wc.byte_len > wqe->len_bytes)

@@ -77,6 +77,19 @@ static const char *hint_for_silence(struct sn_qp *qp, struct sn_why *room)
 	return room->text;
 }
 
+static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
+{
+	const struct sn_requester *req = sn_requester_of(qp);
+	struct sn_why reason;
+
+	if (!sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num,
+				req->acked_seq & SN_24_BITS, req->sent_seq - req->acked_seq,
+				&reason))
+		return false;
+	sn_why_set(why, "Its process says: %s", reason.text);
+	return true;
+}
+
 /* Return a sentence on the likely mistake behind @wqe->status, or NULL. It may use @room. */
 static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 				 struct sn_why *room)
@@ -93,6 +106,8 @@ static const char *hint_for_send(struct sn_qp *qp, const struct sn_send_wqe *wqe
 	    (is_rejected || is_unanswered || wqe->status == IBV_WC_RNR_RETRY_EXC_ERR))
 		return OWN_NUMBER_HINT;
 	if (!is_unanswered || qp->route.is_dead_end)
+		return NULL;
+	if (quote_peer(qp, room) && sn_nak_reason_is_mismatch(qp->nic, qp->attr.dest_qp_num))
 		return NULL;
 	if (!sn_requester_of(qp)->ever_answered && sn_filter_guess_cause(qp, room))
 		return room->text;
@@ -146,19 +161,6 @@ static struct sn_why cause_of_absence(const struct sn_qp *qp)
 			"is wrong, or it is on another host and both sides need --netdev%s",
 			sn_nic_other_user_hint(qp->nic).text);
 	return why;
-}
-
-static bool quote_peer(struct sn_qp *qp, struct sn_why *why)
-{
-	const struct sn_requester *req = sn_requester_of(qp);
-	struct sn_why reason;
-
-	if (!sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num,
-				req->acked_seq & SN_24_BITS, req->sent_seq - req->acked_seq,
-				&reason))
-		return false;
-	sn_why_set(why, "Its process says: %s", reason.text);
-	return true;
 }
 
 static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)

@@ -61,6 +61,7 @@ static void copy_destination(const struct sn_qp *qp, struct sn_send_wqe *wqe,
 {
 	wqe->datagram.route = posting->ah->route;
 	wqe->datagram.route.pkey = qp->route.pkey;
+	wqe->datagram.group = posting->ah->group;
 	wqe->datagram.qpn = posting->qpn & SN_24_BITS;
 	wqe->datagram.qkey = posting->qkey & SN_CONTROLLED_QKEY ? qp->attr.qkey : posting->qkey;
 }
@@ -332,6 +333,8 @@ static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_p
 		return false;
 	}
 	qp->link_full_since_ns = 0;
+	if (sn_packet_names_group(&next->packet))
+		sn_group_name_encode(out.payload, &next->packet, &wqe->datagram.group);
 	if (wqe->send_flags & IBV_SEND_INLINE) {
 		memcpy(out.payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
 	} else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE) {

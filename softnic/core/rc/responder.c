@@ -26,7 +26,9 @@ static void finish_packet(struct sn_qp *qp, const struct sn_packet *packet)
 			     .byte_len = resp->received_bytes + packet->payload_bytes,
 			     .imm_data = htobe32(packet->imm),
 			     .wc_flags = flags & SN_HAS_IMM ? IBV_WC_WITH_IMM : 0,
-			     .src_qp = qp->attr.dest_qp_num };
+			     .src_qp = qp->attr.dest_qp_num,
+			     .sl = sn_encap_is_ib(packet->encap) ? packet->encap & SN_ENCAP_SL_MASK
+								 : 0 };
 
 	resp->expected_psn = sn_psn_add(packet->psn, 1);
 	resp->message = flags & SN_IS_LAST ? 0 : flags & (SN_IS_SEND | SN_IS_WRITE);
