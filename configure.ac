@@ -36,7 +36,6 @@ AC_DEFUN([SN_OPTIONAL], [
 	AM_CONDITIONAL([HAVE_$1], [test $has_part = 1])])
 left_out=
 SN_OPTIONAL([FABRIC], [libfabric], [>= 1.17], [the libfabric provider])
-SN_OPTIONAL([EFA], [libefa], [], [EFA support in the libfabric provider])
 SN_OPTIONAL([URING], [liburing], [>= 2.3], [the io_uring back end])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -61,7 +61,7 @@ static void check_profile(const struct sn_lesson *lesson, const struct sn_profil
 		sn_cli_die("the lesson %s needs %s, which the profile %s lacks; use --profile "
 			   "default or connectx5",
 			   lesson->name, missing, profile->name);
-	missing = lesson->needs_fabric_provider ? sn_cli_missing_fabric_part(profile) : NULL;
+	missing = lesson->needs_fabric_provider ? sn_cli_missing_fabric_part() : NULL;
 	if (missing)
 		sn_cli_die("the lesson %s cannot run: %s", lesson->name, missing);
 }

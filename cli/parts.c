@@ -7,21 +7,18 @@
 #include "config.h"
 #include "softnic/os/report.h"
 
-const char *sn_cli_missing_fabric_part(const struct sn_profile *profile)
+const char *sn_cli_missing_fabric_part(void)
 {
 	if (!SN_HAS_LIBFABRIC)
 		return "this softnic was built without its libfabric provider; install the headers "
 		       "of "
 		       "libfabric 1.17 or later, and build it again";
-	if (!SN_HAS_LIBEFA && profile->has_efadv)
-		return "this softnic was built without libefa, which its libfabric provider needs "
-		       "for an EFA profile; install rdma-core's libefa, and build it again";
 	return NULL;
 }
 
 void sn_cli_check_parts(const struct sn_settings *settings)
 {
-	const char *missing = sn_cli_missing_fabric_part(sn_settings_profile(settings));
+	const char *missing = sn_cli_missing_fabric_part();
 	const char *provider = getenv("FI_PROVIDER");
 
 	if (!SN_HAS_LIBURING && settings->io == SN_IO_URING)

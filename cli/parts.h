@@ -4,11 +4,8 @@
 
 #include "softnic/host/settings.h"
 
-/*
- * Return a sentence that says which part of the libfabric provider this build lacks under
- * @profile, and how to get it. Returns NULL if the provider works there.
- */
-const char *sn_cli_missing_fabric_part(const struct sn_profile *profile);
+/* Return a sentence that says how to get the libfabric provider, or NULL if this build has it. */
+const char *sn_cli_missing_fabric_part(void);
 
 /*
  * End the command if an option in @settings needs a part that this build lacks. If only

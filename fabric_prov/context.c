@@ -2,6 +2,7 @@
 #include <rdma/fi_collective.h>
 
 #include "fabric_prov/calls/calls.h"
+#include "fabric_prov/connect.h"
 #include "fabric_prov/context.h"
 
 #define DEFAULT_MIN_MULTI_RECV 64
@@ -33,10 +34,8 @@ void sf_ctx_init(struct sf_ctx *ctx, struct sf_ep *ep, size_t fclass, struct fi_
 	};
 	ctx->ep = ep;
 	ctx->min_multi_recv = DEFAULT_MIN_MULTI_RECV;
-	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++) {
-		sf_list_init(&ctx->posted[i]);
-		sf_list_init(&ctx->unexpected[i]);
-	}
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->match_queues); i++)
+		sf_match_queue_init(&ctx->match_queues[i]);
 	sf_list_init(&ctx->claimed);
 }
 
@@ -138,13 +137,23 @@ static int bind_av(struct sf_ep *ep, struct sf_av *av)
 	return 0;
 }
 
+static int bind_eq(struct sf_ep *ep, struct sf_eq *eq)
+{
+	if (eq == ep->eq)
+		return 0;
+	if (ep->eq)
+		return sf_warn_error(FI_EINVAL, "the endpoint already has an event queue");
+	ep->eq = eq;
+	eq->refcount++;
+	return 0;
+}
+
 static int bind_object(struct sf_ctx *ctx, struct fid *other, uint64_t flags)
 {
 	if (other->fclass == FI_CLASS_AV)
 		return bind_av(ctx->ep, (struct sf_av *)other);
-	/* A connectionless endpoint has no events to report. */
 	if (other->fclass == FI_CLASS_EQ)
-		return 0;
+		return bind_eq(ctx->ep, (struct sf_eq *)other);
 	if (ctx->fid.fid.fclass == FI_CLASS_SEP)
 		return sf_warn_error(FI_EINVAL,
 				     "a scalable endpoint's CQs and counters go to its contexts");
@@ -183,8 +192,9 @@ void sf_ctx_unbind(struct sf_ctx *ctx)
 	}
 }
 
-static int enable_context(struct sf_ctx *ctx)
+int sf_ctx_enable(struct sf_ctx *ctx)
 {
+	struct sf_ep *ep = ctx->ep;
 	bool reports = ctx->tx.cq || ctx->rx.cq || ctx->fid.fid.fclass != FI_CLASS_EP;
 
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++)
@@ -192,8 +202,12 @@ static int enable_context(struct sf_ctx *ctx)
 	if (!reports)
 		return sf_warn_error(FI_ENOCQ, "the endpoint has neither a CQ nor a counter");
 	/* Contexts are exempt, because programs enable them before they bind the endpoint's AV. */
-	if (!ctx->ep->av && ctx == &ctx->ep->self)
+	if (!ep->av && !ep->cm && ctx == &ep->self)
 		return sf_warn_error(FI_ENOAV, "the endpoint has no address vector");
+	if (!ep->eq && ep->domain->eq)
+		bind_eq(ep, ep->domain->eq);
+	if (!ep->eq && ep->cm)
+		return sf_warn_error(FI_ENOEQ, "the endpoint has no event queue");
 	ctx->enabled = true;
 	return 0;
 }
@@ -220,7 +234,7 @@ int sf_ctx_control(struct fid *fid, int command, void *arg)
 
 	sf_lock(ctx->ep->domain);
 	if (command == FI_ENABLE)
-		result = enable_context(ctx);
+		result = sf_ctx_enable(ctx);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		result = arg ? access_op_flags(ctx, arg, command == FI_SETOPSFLAG) : -FI_EINVAL;
 	sf_unlock(ctx->ep->domain);

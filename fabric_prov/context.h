@@ -2,13 +2,10 @@
 #ifndef FABRIC_PROV_CONTEXT_H
 #define FABRIC_PROV_CONTEXT_H
 
-#include <rdma/fi_cm.h>
-
 #include "fabric_prov/protocol/endpoint.h"
 
-/* The tables of operations that endpoints and contexts share. endpoint.c defines them. */
+/* The table of operations that endpoints and contexts share. endpoint.c defines it. */
 extern struct fi_ops_ep sf_ep_ops;
-extern struct fi_ops_cm sf_cm_ops;
 
 /* Initialize the zeroed @ctx as a part of @ep, with the FI_CLASS_* @fclass and the table @ops. */
 void sf_ctx_init(struct sf_ctx *ctx, struct sf_ep *ep, size_t fclass, struct fi_ops *ops);
@@ -29,14 +26,20 @@ int sf_ctx_set_rx(struct sf_ctx *ctx, const struct fi_rx_attr *attr);
 void sf_ctx_unbind(struct sf_ctx *ctx);
 
 /*
- * Implement fi_ep_bind(): bind the AV, CQ or counter @other to the context @fid. An event queue is
- * accepted and ignored. Takes the domain's lock. Returns 0, -FI_EBADFLAGS or -FI_EINVAL.
+ * Implement fi_ep_bind(): bind the AV, CQ, counter or event queue @other to the context @fid.
+ * Takes the domain's lock. Returns 0, -FI_EBADFLAGS or -FI_EINVAL.
  */
 int sf_ctx_bind(struct fid *fid, struct fid *other, uint64_t flags);
 
 /*
+ * Enable @ctx, unless it is. The caller holds the domain's lock. Returns 0, or -FI_ENOCQ, -FI_ENOAV
+ * or -FI_ENOEQ if a binding is missing.
+ */
+int sf_ctx_enable(struct sf_ctx *ctx);
+
+/*
  * Implement fi_control() for FI_ENABLE, FI_GETOPSFLAG and FI_SETOPSFLAG. Takes the domain's lock.
- * Returns 0, -FI_ENOCQ or -FI_ENOAV if a binding is missing, -FI_EINVAL for an invalid @arg, or
+ * Returns 0, the error of sf_ctx_enable(), -FI_EINVAL for an invalid @arg, or
  * -FI_ENOSYS for another command.
  */
 int sf_ctx_control(struct fid *fid, int command, void *arg);

@@ -90,17 +90,20 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void 
 }
 
 /* The size of @to depends on the program's API version, so only the fields that it has are set. */
-static void copy_error_entry(const struct sf_completion *from, struct fi_cq_err_entry *to,
-			     uint32_t api)
+static void copy_error_entry(struct sf_cq *cq, struct fi_cq_err_entry *to)
 {
+	const struct sf_completion *from = sf_cq_first(cq);
+	bool has_size = cq->domain->fabric->fid.api_version >= FI_VERSION(1, 5);
+	size_t len = from->err == SF_UNKNOWN_SOURCE
+			     ? sf_name_export(&from->sender, cq->domain->addr_format, &cq->err_data)
+			     : 0;
+
 	memcpy(to, &from->entry, sizeof(from->entry));
 	to->olen = from->overflow_bytes;
 	to->err = sf_err_to_errno(from->err);
 	to->prov_errno = from->err;
-	if (api < FI_VERSION(1, 5) || !to->err_data_size)
-		to->err_data = NULL;
-	else
-		to->err_data_size = 0;
+	sf_give_err_data(&to->err_data, has_size ? &to->err_data_size : &len, has_size,
+			 &cq->err_data, len);
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
@@ -112,7 +115,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uin
 	bool found = cq->count && sf_cq_first(cq)->err;
 
 	if (found) {
-		copy_error_entry(sf_cq_first(cq), error, cq->domain->fabric->fid.api_version);
+		copy_error_entry(cq, error);
 		consume_entry(cq);
 	}
 	sf_unlock(cq->domain);
@@ -136,14 +139,14 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *d
 	return sf_copy_text(sf_err_text(prov_errno), buf, len);
 }
 
-/*
- * Prepare for the program to block on the CQ's descriptor, and make the progress thread take over
- * at once. Returns -FI_EAGAIN if the CQ can be read now.
- */
-static int arm_wait_fd(struct sf_cq *cq)
+/* The progress thread takes over at once, because the program is about to block. */
+int sf_cq_trywait(struct fid *fid)
 {
+	struct sf_cq *cq = (struct sf_cq *)fid;
 	eventfd_t wakes;
 
+	if (cq->fd < 0)
+		return sf_warn_error(FI_EINVAL, "fi_trywait takes only queues with FI_WAIT_FD");
 	sf_lock(cq->domain);
 
 	bool readable = is_readable(cq);
@@ -159,33 +162,11 @@ static int arm_wait_fd(struct sf_cq *cq)
 	return readable ? -FI_EAGAIN : 0;
 }
 
-int sf_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
-{
-	int error = 0;
-
-	for (int i = 0; i < count && !error; i++) {
-		if (fids[i]->fclass != FI_CLASS_CQ || ((struct sf_cq *)fids[i])->fd < 0)
-			return sf_warn_error(FI_EINVAL,
-					     "fi_trywait takes only CQs with FI_WAIT_FD");
-		error = arm_wait_fd((struct sf_cq *)fids[i]);
-	}
-	return error;
-}
-
 static int cq_control(struct fid *fid, int command, void *arg)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
-	if (command == FI_GETWAITOBJ)
-		*(enum fi_wait_obj *)arg = cq->wait_obj;
-	else if (command != FI_GETWAIT)
-		return -FI_ENOSYS;
-	else if (cq->fd < 0)
-		return sf_warn_error(FI_ENODATA,
-				     "only a CQ opened with FI_WAIT_FD has a wait object");
-	else
-		*(int *)arg = cq->fd;
-	return 0;
+	return sf_report_wait_object(command, arg, cq->wait_obj, cq->fd);
 }
 
 static int close_cq(struct fid *fid)

@@ -1,8 +1,10 @@
 /* Opening and closing a domain, which owns a verbs context, a PD and a progress thread. */
 #include "fabric_prov/calls/calls.h"
-#include "fabric_prov/common/limits.h"
+#include "fabric_prov/common/worker.h"
 #include "fabric_prov/objects.h"
+#include "fabric_prov/open_objects.h"
 #include "fabric_prov/protocol/progress.h"
+#include "fabric_prov/protocol/protocol.h"
 
 void sf_domain_add_object(struct sf_domain *domain)
 {
@@ -15,7 +17,7 @@ int sf_domain_remove_object(struct sf_domain *domain, const unsigned *refcount, 
 {
 	sf_lock(domain);
 
-	unsigned count = *refcount;
+	unsigned count = domain->is_inherited ? 0 : *refcount;
 
 	domain->refcount -= !count;
 	sf_unlock(domain);
@@ -33,23 +35,56 @@ static void destroy_domain(struct sf_domain *domain)
 		ibv_close_device(domain->verbs);
 	pthread_cond_destroy(&domain->changed);
 	pthread_mutex_destroy(&domain->lock);
+	free(domain->device);
 	free(domain);
+}
+
+/* Only the links that FI_EP_MSG endpoints have shared are left. */
+static void close_links(struct sf_domain *domain)
+{
+	sf_lock(domain);
+	while (!sf_list_empty(&domain->links))
+		sf_endpoints_free(SF_CONTAINER_OF(domain->links.next, struct sf_link, node));
+	sf_workers_await(domain, &domain->worker_count);
+	sf_unlock(domain);
 }
 
 static int close_domain(struct fid *fid)
 {
 	struct sf_domain *domain = (struct sf_domain *)fid;
 
+	if (domain->is_inherited) {
+		domain->fabric->refcount--;
+		return 0;
+	}
 	if (domain->refcount)
 		return sf_warn_error(FI_EBUSY, "%u objects of the domain are still open",
 				     domain->refcount);
+	sf_open_objects_remove(&domain->node);
 	sf_progress_stop(domain);
+	close_links(domain);
+	sf_eq_unbind(domain->eq, fid);
 	domain->fabric->refcount--;
 	destroy_domain(domain);
 	return 0;
 }
 
-static struct fi_ops fid_ops = SF_FID_OPS(close_domain, SF_ENOSYS, SF_ENOSYS);
+static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct sf_domain *domain = (struct sf_domain *)fid;
+
+	if (flags)
+		return sf_warn_error(FI_ENOSYS, "memory cannot be registered asynchronously");
+	if (!other || other->fclass != FI_CLASS_EQ || domain->eq)
+		return sf_warn_error(FI_EINVAL, "a domain binds only one event queue");
+	sf_lock(domain);
+	domain->eq = (struct sf_eq *)other;
+	domain->eq->refcount++;
+	sf_unlock(domain);
+	return 0;
+}
+
+static struct fi_ops fid_ops = SF_FID_OPS(close_domain, bind_domain, SF_ENOSYS);
 
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(domain_ops),
@@ -67,27 +102,33 @@ static struct fi_ops_domain domain_ops = {
 };
 
 /*
- * Return the device called @name, or the first device if @name is NULL. Returns NULL if none fits.
+ * Before Linux 5.12, a fork may leave pinned pages to the child, and the device would then read or
+ * write those. RDMAV_FORK_SAFE=1 has libibverbs keep such pages out of the child.
  */
-static const struct sf_device *find_device(const char *name)
+static bool is_fork_safe(void)
 {
-	size_t count;
-	const struct sf_device *devices = sf_devices(&count);
-
-	for (size_t i = 0; i < count; i++)
-		if (!name || !strcmp(name, devices[i].name))
-			return &devices[i];
-	return NULL;
+	if (ibv_is_fork_initialized() != IBV_FORK_DISABLED)
+		return true;
+	sf_warn("large transfers are copied, because a fork is not safe for registered memory on "
+		"this "
+		"kernel; RDMAV_FORK_SAFE=1 allows RDMA");
+	return false;
 }
 
-static int open_resources(struct sf_domain *domain)
+static int open_resources(struct sf_domain *domain, const char *name)
 {
+	domain->device = malloc(sizeof(*domain->device));
+	if (!domain->device)
+		return -FI_ENOMEM;
+	if (!sf_device_find(name, domain->device))
+		return sf_warn_error(FI_EINVAL, "domain_attr names no usable device");
 	domain->verbs = sf_device_open(domain->device);
 	domain->pd = domain->verbs ? ibv_alloc_pd(domain->verbs) : NULL;
 	domain->channel = domain->pd ? ibv_create_comp_channel(domain->verbs) : NULL;
 	if (!domain->channel)
 		return sf_warn_error(FI_ENODEV, "cannot use %s: %s", domain->device->name,
 				     strerror(errno));
+	domain->can_pin_buffers = is_fork_safe();
 	return sf_progress_start(domain);
 }
 
@@ -95,10 +136,9 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		   void *context)
 {
 	const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
-	const struct sf_device *device = attr ? find_device(attr->name) : NULL;
 
-	if (!device)
-		return sf_warn_error(FI_EINVAL, "domain_attr names no usable device");
+	if (!attr)
+		return sf_warn_error(FI_EINVAL, "domain_attr is NULL");
 
 	struct sf_domain *domain = malloc(sizeof(*domain));
 
@@ -107,23 +147,29 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	*domain = (struct sf_domain){
 		.fid = { { FI_CLASS_DOMAIN, context, &fid_ops }, &domain_ops, &sf_mr_ops },
 		.fabric = (struct sf_fabric *)fabric,
-		.device = device,
+		.addr_format = info->addr_format,
+		.tclass = attr->tclass,
 		.av_type = attr->av_type,
 		.virtual_addresses = attr->mr_mode & (SF_MR_BASIC | FI_MR_VIRT_ADDR),
 		.provider_keys = attr->mr_mode & (SF_MR_BASIC | FI_MR_PROV_KEY),
+		.regions_stay_mapped = attr->mr_mode & (SF_MR_BASIC | FI_MR_ALLOCATED),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	sf_list_init(&domain->endpoints);
-	sf_list_init(&domain->ahs);
+	sf_list_init(&domain->links);
+	sf_list_init(&domain->pinned_regions);
+	sf_list_init(&domain->odp_cache);
+	sf_list_init(&domain->jobs);
 	sf_cond_init(&domain->changed);
 
-	int error = open_resources(domain);
+	int error = open_resources(domain, attr->name);
 
 	if (error) {
 		destroy_domain(domain);
 		return error;
 	}
 	domain->fabric->refcount++;
+	sf_open_objects_add_domain(domain);
 	*out = &domain->fid;
 	return 0;
 }

@@ -1,24 +1,14 @@
 /* Opening and closing endpoints and their contexts, and their options. */
-#include <unistd.h>
-
+#include "fabric_prov/connect.h"
 #include "fabric_prov/context.h"
 #include "fabric_prov/info.h"
 #include "fabric_prov/objects.h"
-#include "fabric_prov/protocol/progress.h"
-#include "fabric_prov/protocol/protocol.h"
+
+#define MAX_DSCP 63
 
 static bool is_scalable(const struct sf_ep *ep)
 {
 	return ep->self.fid.fid.fclass == FI_CLASS_SEP;
-}
-
-static void destroy_endpoint(struct sf_ep *ep)
-{
-	if (ep->name_fd >= 0)
-		close(ep->name_fd);
-	if (ep->link)
-		sf_link_close(ep->link);
-	free(ep);
 }
 
 /* Mark @ctx as closed, cancel its receives, and send what its peers are still waiting for. */
@@ -28,7 +18,7 @@ static void shut_down_context(struct sf_ctx *ctx)
 	sf_target_flush_delayed_dones(ctx);
 	sf_ctx_unbind(ctx);
 	sf_match_drop_receives(ctx, SF_CANCELED);
-	sf_inject_flush_send(ctx);
+	sf_inject_flush_send(ctx->ep);
 }
 
 static int close_endpoint(struct fid *fid)
@@ -36,18 +26,25 @@ static int close_endpoint(struct fid *fid)
 	struct sf_ep *ep = (struct sf_ep *)fid;
 	struct sf_domain *domain = ep->domain;
 
+	if (domain->is_inherited) {
+		if (ep->eq)
+			ep->eq->refcount--;
+		return 0;
+	}
 	for (size_t i = 0; is_scalable(ep) && i < ep->tx_count + ep->rx_count; i++)
 		if (ep->tx[i].is_open)
 			return sf_warn_error(FI_EBUSY,
 					     "a context of the scalable endpoint is still open");
 	sf_lock(domain);
 	shut_down_context(&ep->self);
-	sf_peers_close(ep);
-	sf_list_remove(&ep->node);
+	sf_peers_disconnect(ep);
+	sf_eq_unbind(ep->eq, fid);
 	if (ep->av)
 		ep->av->refcount--;
+	ep->eq = NULL;
+	ep->av = NULL;
+	sf_ep_release(ep);
 	domain->refcount--;
-	destroy_endpoint(ep);
 	sf_unlock(domain);
 	return 0;
 }
@@ -57,6 +54,8 @@ static int close_context(struct fid *fid)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
+	if (ctx->ep->domain->is_inherited)
+		return 0;
 	sf_lock(ctx->ep->domain);
 	shut_down_context(ctx);
 	sf_peers_drain_context(ctx);
@@ -123,7 +122,9 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 static int ep_getopt(fid_t fid, int level, int name, void *value, size_t *len)
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
-		return -FI_ENOPROTOOPT;
+		return ((struct sf_ctx *)fid)->ep->cm
+			       ? sf_getopt_cm_data_size(fid, level, name, value, len)
+			       : -FI_ENOPROTOOPT;
 	return sf_copy_out(value, len, &((struct sf_ctx *)fid)->min_multi_recv, sizeof(size_t))
 		       ? 0
 		       : -FI_ETOOSMALL;
@@ -177,26 +178,6 @@ struct fi_ops_ep sf_ep_ops = {
 	.tx_size_left = tx_size_left,
 };
 
-static int ep_getname(fid_t fid, void *addr, size_t *len)
-{
-	const struct sf_name *name = &((struct sf_ctx *)fid)->ep->link->name;
-
-	return sf_copy_out(addr, len, name, sizeof(*name)) ? 0 : -FI_ETOOSMALL;
-}
-
-struct fi_ops_cm sf_cm_ops = {
-	.size = sizeof(sf_cm_ops),
-	.setname = SF_ENOSYS,
-	.getname = ep_getname,
-	.getpeer = SF_ENOSYS,
-	.connect = SF_ENOSYS,
-	.listen = SF_ENOSYS,
-	.accept = SF_ENOSYS,
-	.reject = SF_ENOSYS,
-	.shutdown = SF_ENOSYS,
-	.join = SF_ENOSYS,
-};
-
 /* A scalable endpoint's contexts follow it in memory, with the transmit contexts first. */
 static struct sf_ep *allocate_endpoint(const struct fi_ep_attr *attr, bool scalable)
 {
@@ -206,13 +187,14 @@ static struct sf_ep *allocate_endpoint(const struct fi_ep_attr *attr, bool scala
 
 	if (!ep)
 		return NULL;
-	ep->name_fd = -1;
+	ep->lookup_socket = SF_NO_WATCH;
 	ep->tx_count = scalable ? tx_count : 1;
 	ep->rx_count = scalable ? rx_count : 1;
 	ep->tx = scalable ? (struct sf_ctx *)(ep + 1) : &ep->self;
 	ep->rx = scalable ? ep->tx + tx_count : &ep->self;
 	sf_list_init(&ep->peers);
-	sf_list_init(&ep->stalled);
+	sf_hash_init(&ep->peers_by_service);
+	sf_list_init(&ep->lookups);
 	sf_ctx_init(&ep->self, ep, scalable ? FI_CLASS_SEP : FI_CLASS_EP, &endpoint_fid_ops);
 	ep->self.is_open = true;
 	for (size_t i = 0; i < extra; i++)
@@ -228,6 +210,10 @@ static int apply_attributes(struct sf_ep *ep, const struct fi_info *info)
 	if (info->rx_attr)
 		ep->rx_attr = *info->rx_attr;
 	ep->caps = sf_caps_with_modifiers(info->caps);
+	if (ep->cm)
+		ep->caps &= ~(FI_DIRECTED_RECV | FI_SOURCE);
+	if (!(ep->caps & FI_SOURCE))
+		ep->caps &= ~FI_SOURCE_ERR;
 	ep->has_cq_data = !info->domain_attr || info->domain_attr->cq_data_size;
 	if (info->ep_attr->type == FI_EP_DGRAM && info->mode & FI_MSG_PREFIX)
 		ep->prefix_bytes = SF_PREFIX_BYTES;
@@ -259,29 +245,42 @@ static int set_size_limits(struct sf_ep *ep)
 	return 0;
 }
 
-/* If the source address in @info is a service address, answer name lookups there. */
-static int listen_for_lookups(struct sf_ep *ep, const struct fi_info *info)
+static int create_connection(struct sf_ep *ep, const struct fi_info *info)
 {
-	struct sf_name service_addr = { 0 };
+	struct sf_domain *domain = ep->domain;
 
-	if (info->src_addr && info->src_addrlen == sizeof(service_addr))
-		memcpy(&service_addr, info->src_addr, sizeof(service_addr));
-	if (service_addr.qpn || !service_addr.port)
-		return 0;
-	ep->name_fd = sf_name_listen(&service_addr, ep->domain->device);
-	return ep->name_fd < 0 ? ep->name_fd : sf_progress_add_fd(ep->domain, ep->name_fd);
+	ep->cm = malloc(sizeof(*ep->cm));
+	if (!ep->cm)
+		return -FI_ENOMEM;
+	*ep->cm = (struct sf_cm){ .ep = ep,
+				  .addr_format = sf_connected_format(info),
+				  .id = ++domain->next_endpoint_id ?: ++domain->next_endpoint_id,
+				  .socket = SF_NO_WATCH };
+	return 0;
+}
+
+static int open_link(struct sf_ep *ep, const struct sf_link_ops *link)
+{
+	uint32_t tclass = ep->tx_attr.tclass ?: ep->domain->tclass;
+
+	if (fi_tc_dscp_get(tclass) > MAX_DSCP)
+		return sf_warn_error(FI_EINVAL, "tclass has the DSCP %u, above the maximum of %d",
+				     fi_tc_dscp_get(tclass), MAX_DSCP);
+	return sf_ep_open_link(ep, link, tclass);
 }
 
 static int init_endpoint(struct sf_ep *ep, const struct fi_info *info,
 			 const struct sf_link_ops *link)
 {
-	int error = apply_attributes(ep, info);
+	int error = info->ep_attr->type == FI_EP_MSG ? create_connection(ep, info) : 0;
 
 	if (!error)
-		error = sf_ep_open_link(ep, link);
+		error = apply_attributes(ep, info);
+	if (!error)
+		error = open_link(ep, link);
 	if (!error)
 		error = set_size_limits(ep);
-	return error ?: listen_for_lookups(ep, info);
+	return error ?: sf_ep_init_address(ep, info);
 }
 
 static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, bool scalable,
@@ -291,7 +290,7 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 	const struct sf_link_ops *link =
 		attr ? sf_link_select_ops(domain->device, attr->type) : NULL;
 
-	if (!link || (scalable && !link->reliable))
+	if (!link || (scalable && attr->type != FI_EP_RDM))
 		return sf_warn_error(FI_EINVAL,
 				     "ep_attr->type names no such endpoint of this device");
 	if (attr->tx_ctx_cnt > SF_MAX_CONTEXTS || attr->rx_ctx_cnt > SF_MAX_CONTEXTS)
@@ -309,10 +308,10 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 
 	int error = init_endpoint(ep, info, link);
 
+	sf_list_append(&domain->endpoints, &ep->node);
 	if (error) {
-		destroy_endpoint(ep);
+		sf_ep_release(ep);
 	} else {
-		sf_list_append(&domain->endpoints, &ep->node);
 		domain->refcount++;
 		sf_domain_wake_thread(domain);
 		*out = &ep->self.fid;

@@ -1,98 +1,109 @@
 /*
- * Event queues. The provider has no asynchronous events of its own, so a queue holds only what the
- * program writes to it.
+ * Event queues: the entry points behind fi_eq_open(), fi_eq_read() and related calls. An error
+ * event keeps its position among the other events.
  */
+#include <poll.h>
+#include <unistd.h>
+
+#include "fabric_prov/common/eq_events.h"
+#include "fabric_prov/common/watch.h"
 #include "fabric_prov/objects.h"
 
-struct event {
-	struct sf_list node;
-	uint32_t kind;
-	size_t len;
-	char bytes[];
-};
-
-struct eq {
-	struct fid_eq fid;
-	struct sf_fabric *fabric;
-	bool writable, can_wait;
-	/* The lock guards the list of events. */
-	pthread_mutex_t lock;
-	pthread_cond_t written;
-	struct sf_list events;
-};
-
-/*
- * Copy the oldest event to @buf, and remove it unless @flags has FI_PEEK. Returns its length,
- * -FI_ETOOSMALL or -FI_EAGAIN.
- */
-static ssize_t copy_first_event(struct eq *eq, uint32_t *kind, void *buf, size_t len,
-				uint64_t flags)
+/* Return the oldest event, or NULL. An empty queue first serves its passive endpoints. */
+static struct sf_eq_event *first_event(struct sf_eq *eq)
 {
-	sf_list_for_each(struct event, event, &eq->events, node) {
-		if (len < event->len)
-			return -FI_ETOOSMALL;
-		*kind = event->kind;
-		sf_copy_out(buf, &len, event->bytes, event->len);
-		if (!(flags & FI_PEEK)) {
-			sf_list_remove(&event->node);
-			free(event);
-		}
-		return len;
-	}
-	return -FI_EAGAIN;
+	if (sf_list_empty(&eq->events))
+		sf_watches_serve(eq->epoll_fd);
+	return sf_list_empty(&eq->events)
+		       ? NULL
+		       : SF_CONTAINER_OF(eq->events.next, struct sf_eq_event, node);
 }
 
-static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len, int timeout_ms,
-			uint64_t flags)
+/* A buffer that holds a connection event's entry but not all its data gets the start of the data.
+ */
+static ssize_t copy_event(struct sf_eq *eq, uint32_t *kind, void *buf, size_t len, uint64_t flags)
 {
-	struct eq *eq = (struct eq *)fid;
-	uint64_t until_ns = sf_deadline_ns(timeout_ms);
+	struct sf_eq_event *event = first_event(eq);
 
-	if (timeout_ms && !eq->can_wait)
-		return sf_warn_error(FI_EINVAL,
-				     "an event queue opened with FI_WAIT_NONE cannot block");
+	if (!event)
+		return eq->has_overrun ? -FI_EOVERRUN : -FI_EAGAIN;
+	if (event->error)
+		return -FI_EAVAIL;
+	if (len < (event->source ? sizeof(struct fi_eq_cm_entry) : event->len))
+		return -FI_ETOOSMALL;
+	len = MIN(len, event->len);
+	*kind = event->kind;
+	sf_copy_out(buf, &len, event->bytes, len);
+	if (!(flags & FI_PEEK))
+		sf_eq_remove(eq, event);
+	return len;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len, uint64_t flags)
+{
+	struct sf_eq *eq = (struct sf_eq *)fid;
+
 	pthread_mutex_lock(&eq->lock);
-	while (timeout_ms && sf_list_empty(&eq->events) &&
-	       sf_cond_wait(&eq->written, &eq->lock, until_ns))
-		continue;
 
-	ssize_t result = copy_first_event(eq, kind, buf, len, flags);
+	ssize_t result = copy_event(eq, kind, buf, len, flags);
 
 	pthread_mutex_unlock(&eq->lock);
 	return result;
 }
 
-static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len, uint64_t flags)
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len, int timeout_ms,
+			uint64_t flags)
 {
-	return eq_sread(fid, kind, buf, len, 0, flags);
+	struct sf_eq *eq = (struct sf_eq *)fid;
+	uint64_t until_ns = sf_deadline_ns(timeout_ms);
+	ssize_t result;
+
+	if (timeout_ms && eq->wait_obj == FI_WAIT_NONE)
+		return sf_warn_error(FI_EINVAL,
+				     "an event queue opened with FI_WAIT_NONE cannot block");
+	while ((result = eq_read(fid, kind, buf, len, flags)) == -FI_EAGAIN &&
+	       sf_now_ns() < until_ns)
+		poll(&(struct pollfd){ eq->epoll_fd, POLLIN, 0 }, 1, sf_ms_until(until_ns));
+	return result;
 }
 
 static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uint64_t flags)
 {
-	return -FI_EAGAIN;
+	struct sf_eq *eq = (struct sf_eq *)fid;
+
+	pthread_mutex_lock(&eq->lock);
+
+	struct sf_eq_event *event = first_event(eq);
+	bool found = event && event->error;
+
+	if (found) {
+		error->fid = event->source;
+		error->context = event->source->context;
+		error->data = 0;
+		error->err = event->error;
+		error->prov_errno = event->err;
+		memcpy(eq->err_data, event->bytes, event->len);
+		sf_give_err_data(&error->err_data, &error->err_data_size,
+				 eq->fabric->fid.api_version >= FI_VERSION(1, 5), eq->err_data,
+				 event->len);
+	}
+	if (found && !(flags & FI_PEEK))
+		sf_eq_remove(eq, event);
+	pthread_mutex_unlock(&eq->lock);
+	return found ? (ssize_t)sizeof(*error) : -FI_EAGAIN;
 }
 
 static ssize_t eq_write(struct fid_eq *fid, uint32_t kind, const void *buf, size_t len,
 			uint64_t flags)
 {
-	struct eq *eq = (struct eq *)fid;
+	struct sf_eq *eq = (struct sf_eq *)fid;
 
-	if (!eq->writable || len > INT32_MAX)
+	if (!eq->is_writable || len > INT32_MAX)
 		return sf_warn_error(FI_EINVAL,
 				     "the event queue lacks FI_WRITE, or the event is too long");
-
-	struct event *event = malloc(sizeof(*event) + len);
-
-	if (!event)
-		return -FI_ENOMEM;
-	event->kind = kind;
-	event->len = len;
-	sf_copy_out(event->bytes, &event->len, buf, len);
-	pthread_mutex_lock(&eq->lock);
-	sf_list_append(&eq->events, &event->node);
-	pthread_cond_broadcast(&eq->written);
-	pthread_mutex_unlock(&eq->lock);
-	return len;
+	return sf_eq_add(eq, &(struct sf_eq_event){ .kind = kind }, NULL, 0, buf, len)
+		       ? (ssize_t)len
+		       : -FI_ENOMEM;
 }
 
 static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *data, char *buf,
@@ -101,19 +112,51 @@ static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *d
 	return sf_copy_text(sf_err_text(prov_errno), buf, len);
 }
 
+int sf_eq_trywait(struct fid *fid)
+{
+	struct sf_eq *eq = (struct sf_eq *)fid;
+
+	if (eq->wait_obj != FI_WAIT_FD)
+		return sf_warn_error(FI_EINVAL, "fi_trywait takes only queues with FI_WAIT_FD");
+	pthread_mutex_lock(&eq->lock);
+
+	bool is_readable = first_event(eq) || eq->has_overrun;
+
+	pthread_mutex_unlock(&eq->lock);
+	return is_readable ? -FI_EAGAIN : 0;
+}
+
+static int eq_control(struct fid *fid, int command, void *arg)
+{
+	struct sf_eq *eq = (struct sf_eq *)fid;
+
+	return sf_report_wait_object(command, arg, eq->wait_obj, eq->epoll_fd);
+}
+
+static void destroy_eq(struct sf_eq *eq)
+{
+	if (eq->event_fd >= 0)
+		close(eq->event_fd);
+	if (eq->epoll_fd >= 0)
+		close(eq->epoll_fd);
+	free(eq);
+}
+
 static int close_eq(struct fid *fid)
 {
-	struct eq *eq = (struct eq *)fid;
+	struct sf_eq *eq = (struct sf_eq *)fid;
 
-	sf_list_for_each(struct event, event, &eq->events, node)
+	if (eq->refcount)
+		return sf_warn_error(FI_EBUSY, "the event queue is still bound %u times",
+				     eq->refcount);
+	sf_list_for_each(struct sf_eq_event, event, &eq->events, node)
 		free(event);
 	eq->fabric->refcount--;
-	pthread_cond_destroy(&eq->written);
-	free(eq);
+	destroy_eq(eq);
 	return 0;
 }
 
-static struct fi_ops fid_ops = SF_FID_OPS(close_eq, SF_ENOSYS, SF_ENOSYS);
+static struct fi_ops fid_ops = SF_FID_OPS(close_eq, SF_ENOSYS, eq_control);
 
 static struct fi_ops_eq eq_ops = {
 	.size = sizeof(eq_ops),
@@ -127,22 +170,31 @@ static struct fi_ops_eq eq_ops = {
 int sf_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **out,
 	       void *context)
 {
-	if (!attr || (attr->wait_obj != FI_WAIT_NONE && attr->wait_obj != FI_WAIT_UNSPEC))
-		return sf_warn_error(FI_ENOSYS,
-				     "an event queue takes FI_WAIT_NONE or FI_WAIT_UNSPEC");
+	if (!attr || (attr->wait_obj != FI_WAIT_NONE && attr->wait_obj != FI_WAIT_UNSPEC &&
+		      attr->wait_obj != FI_WAIT_FD))
+		return sf_warn_error(
+			FI_ENOSYS,
+			"an event queue takes FI_WAIT_NONE, FI_WAIT_UNSPEC or FI_WAIT_FD");
 
-	struct eq *eq = malloc(sizeof(*eq));
+	struct sf_eq *eq = malloc(sizeof(*eq));
 
 	if (!eq)
 		return -FI_ENOMEM;
-	*eq = (struct eq){
+	*eq = (struct sf_eq){
 		.fid = { { FI_CLASS_EQ, context, &fid_ops }, &eq_ops },
 		.fabric = (struct sf_fabric *)fabric,
-		.writable = attr->flags & FI_WRITE,
-		.can_wait = attr->wait_obj != FI_WAIT_NONE,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.is_writable = attr->flags & FI_WRITE,
+		.wait_obj = attr->wait_obj,
+		.event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
 	};
-	sf_cond_init(&eq->written);
+	if (eq->event_fd < 0 || eq->epoll_fd < 0 ||
+	    epoll_ctl(eq->epoll_fd, EPOLL_CTL_ADD, eq->event_fd,
+		      &(struct epoll_event){ .events = EPOLLIN })) {
+		destroy_eq(eq);
+		return sf_warn_error(FI_EMFILE, "cannot make the event queue's descriptors");
+	}
 	sf_list_init(&eq->events);
 	eq->fabric->refcount++;
 	*out = &eq->fid;

@@ -9,7 +9,7 @@
 #define TX_ONLY (FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX)
 #define RX_ONLY                                                                          \
 	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
-	 FI_SOURCE | FI_RMA_EVENT)
+	 FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
 
 /* Alternating bits describe 64 fields of one bit each, which allows any ignore mask. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
@@ -18,12 +18,11 @@
  * Log why a hint fails, and evaluate to false. The level is info, as in libfabric's own providers,
  * because it is normal for a program to probe with hints that fail.
  */
-#define reject_hint(format, ...)                                                            \
-	({                                                                                  \
-		sf_log(FI_LOG_INFO, "%s %s: hint " format, supported->domain_attr->name,    \
-		       supported->ep_attr->type == FI_EP_RDM ? "FI_EP_RDM" : "FI_EP_DGRAM", \
-		       __VA_ARGS__);                                                        \
-		false;                                                                      \
+#define reject_hint(format, ...)                                                           \
+	({                                                                                 \
+		sf_log(FI_LOG_INFO, "%s %s: hint " format, supported->domain_attr->name,   \
+		       sf_tostr(&supported->ep_attr->type, FI_TYPE_EP_TYPE), __VA_ARGS__); \
+		false;                                                                     \
 	})
 
 static bool is_at_most(const struct fi_info *supported, const char *field, size_t hint,
@@ -113,6 +112,7 @@ static bool domain_attr_matches(const struct fi_info *hints, const struct fi_inf
 	       CHECK(is_at_most, domain_attr->cntr_cnt) &&
 	       CHECK(is_at_most, domain_attr->mr_iov_limit) &&
 	       CHECK(is_at_most, domain_attr->mr_cnt) &&
+	       CHECK(is_at_most, domain_attr->max_err_data) &&
 	       CHECK(is_at_most, domain_attr->auth_key_size);
 }
 
@@ -120,7 +120,10 @@ bool sf_hints_match(const struct fi_info *hints, const struct fi_info *supported
 {
 	return (!hints->ep_attr || ep_attr_matches(hints, supported)) &&
 	       CHECK(is_subset, caps, FI_TYPE_CAPS) &&
-	       CHECK(is_equal, addr_format, FI_TYPE_ADDR_FORMAT) &&
+	       (!(hints->caps & FI_SOURCE_ERR) || hints->caps & FI_SOURCE ||
+		reject_hint("caps has %s without FI_SOURCE", "FI_SOURCE_ERR")) &&
+	       (hints->addr_format == FI_SOCKADDR ||
+		CHECK(is_equal, addr_format, FI_TYPE_ADDR_FORMAT)) &&
 	       (!hints->tx_attr || tx_attr_matches(hints, supported)) &&
 	       (!hints->rx_attr || rx_attr_matches(hints, supported)) &&
 	       (!hints->domain_attr || domain_attr_matches(hints, supported)) &&
@@ -138,12 +141,17 @@ uint64_t sf_caps_with_modifiers(uint64_t caps)
 	return caps;
 }
 
-/* The provider needs no mode bit, but honours the two fixed modes of the API before 1.5. */
+/*
+ * The provider needs no mode bit, but honours the two fixed modes of the API before 1.5. A program
+ * that offers FI_MR_ALLOCATED lets its regions stay pinned, and is then asked for descriptors too.
+ */
 static int choose_mr_mode(uint32_t version, int requested)
 {
 	if (requested == SF_MR_BASIC || requested == SF_MR_SCALABLE)
 		return requested;
-	return version < FI_VERSION(1, 5) ? SF_MR_SCALABLE : 0;
+	if (version < FI_VERSION(1, 5))
+		return SF_MR_SCALABLE;
+	return requested & FI_MR_ALLOCATED ? requested & (FI_MR_ALLOCATED | FI_MR_LOCAL) : 0;
 }
 
 /* HINT gives the value of a hint, or 0. APPLY_HINT stores it in info, or @fallback if it is 0. */
@@ -155,6 +163,7 @@ static void apply_to_queues(const struct fi_info *hints, struct fi_info *info)
 	info->tx_attr->caps = info->caps & ~(RX_ONLY | SF_COMM_CAPS);
 	info->rx_attr->caps = info->caps & ~(TX_ONLY | SF_COMM_CAPS);
 	info->tx_attr->mode = info->rx_attr->mode = info->mode;
+	APPLY_HINT(tx_attr, tclass, HINT(domain_attr, tclass));
 	APPLY_HINT(tx_attr, op_flags, 0);
 	APPLY_HINT(rx_attr, op_flags, 0);
 	APPLY_HINT(tx_attr, size, SF_DEFAULT_TX_SIZE);
@@ -170,6 +179,7 @@ static void apply_to_domain(uint32_t version, const struct fi_info *hints, struc
 	APPLY_HINT(domain_attr, control_progress, FI_PROGRESS_AUTO);
 	APPLY_HINT(domain_attr, data_progress, FI_PROGRESS_AUTO);
 	APPLY_HINT(domain_attr, resource_mgmt, FI_RM_ENABLED);
+	APPLY_HINT(domain_attr, tclass, FI_TC_UNSPEC);
 	APPLY_HINT(domain_attr, av_type, FI_AV_UNSPEC);
 	info->domain_attr->mr_mode = choose_mr_mode(version, HINT(domain_attr, mr_mode));
 	if (sf_settings.strict_hints && hints && !HINT(domain_attr, cq_data_size) &&
@@ -181,6 +191,9 @@ void sf_hints_apply(uint32_t version, const struct fi_info *hints, struct fi_inf
 {
 	uint64_t requested = hints ? hints->caps : 0;
 
+	/* This capability turns successes into errors, so it is never granted unasked. */
+	if (!(requested & FI_SOURCE_ERR))
+		info->caps &= ~FI_SOURCE_ERR;
 	if (requested)
 		info->caps &= sf_caps_with_modifiers(requested) | HINT(tx_attr, caps) |
 			      HINT(rx_attr, caps) | SF_COMM_CAPS;

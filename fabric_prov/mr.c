@@ -1,5 +1,5 @@
 /* Memory regions: the entry points behind fi_mr_reg(), fi_mr_bind() and related calls. */
-#include "fabric_prov/common/mr_map.h"
+#include "fabric_prov/common/mr_cache.h"
 #include "fabric_prov/objects.h"
 #include "fabric_prov/protocol/progress.h"
 
@@ -19,12 +19,15 @@ static int close_mr(struct fid *fid)
 	struct sf_mr *mr = (struct sf_mr *)fid;
 	struct sf_domain *domain = mr->domain;
 
+	if (domain->is_inherited)
+		return 0;
 	sf_lock(domain);
 
 	bool unused = sf_progress_until(domain, is_unused, mr, DRAIN_MS);
 
 	if (unused) {
 		sf_mr_map_remove(mr);
+		sf_mr_cache_forget(mr);
 		if (mr->write_cntr)
 			mr->write_cntr->refcount--;
 		free(mr);
@@ -75,7 +78,7 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 	if (!mr)
 		return -FI_ENOMEM;
 	*mr = (struct sf_mr){
-		.fid = { { FI_CLASS_MR, context, &fid_ops }, mr, key },
+		.fid = { { FI_CLASS_MR, context, &fid_ops }, NULL, key },
 		.domain = domain,
 		.memory = (char *)buf,
 		.start = domain->virtual_addresses ? (uintptr_t)buf : 0,

@@ -20,7 +20,7 @@ int sf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 
 /*
  * Implement fi_eq_open(). Returns 0, -FI_ENOSYS if @attr is NULL or names an unsupported wait
- * object, or -FI_ENOMEM.
+ * object, -FI_EMFILE or -FI_ENOMEM.
  */
 int sf_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **out,
 	       void *context);
@@ -40,11 +40,21 @@ int sf_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	       void *context);
 
 /*
- * Implement fi_trywait(): arm the descriptors of the CQs in @fids. Returns 0 if the program may
- * block on them, -FI_EAGAIN if a CQ can be read now, or -FI_EINVAL if an object is not a CQ with
- * FI_WAIT_FD.
+ * Implement fi_trywait() for one CQ or event queue. Returns 0 if the program may block on its
+ * descriptor, -FI_EAGAIN if it can be read now, or -FI_EINVAL if it lacks FI_WAIT_FD.
  */
-int sf_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
+int sf_cq_trywait(struct fid *fid);
+int sf_eq_trywait(struct fid *fid);
+
+/* Implement fi_fabric(). Returns 0 or -FI_ENOMEM. */
+int sf_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context);
+
+/*
+ * Implement fi_passive_ep(). Returns 0, -FI_EINVAL if @info names no usable device or has an
+ * invalid address, or the negative error of the call that failed.
+ */
+int sf_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **out,
+		    void *context);
 
 /*
  * Implement fi_cntr_open(). Returns 0, -FI_EINVAL for invalid attributes, -FI_ENOSYS for an

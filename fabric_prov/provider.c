@@ -1,4 +1,4 @@
-/* The provider's entry point, its settings, and opening a fabric. */
+/* The provider's entry point and its settings. */
 #include "fabric_prov/info.h"
 #include "fabric_prov/objects.h"
 
@@ -8,40 +8,6 @@
  * minor version of API 2.
  */
 #define NEWEST_API FI_VERSION(2, UINT16_MAX)
-
-static int close_fabric(struct fid *fid)
-{
-	struct sf_fabric *fabric = (struct sf_fabric *)fid;
-
-	if (fabric->refcount)
-		return sf_warn_error(FI_EBUSY, "the fabric still has a domain or an event queue");
-	free(fabric);
-	return 0;
-}
-
-static struct fi_ops fid_ops = SF_FID_OPS(close_fabric, SF_ENOSYS, SF_ENOSYS);
-
-static struct fi_ops_fabric fabric_ops = {
-	.size = sizeof(fabric_ops),
-	.domain = sf_domain_open,
-	.passive_ep = SF_ENOSYS,
-	.eq_open = sf_eq_open,
-	.wait_open = SF_ENOSYS,
-	.trywait = sf_trywait,
-	.domain2 = SF_ENOSYS,
-};
-
-static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context)
-{
-	struct sf_fabric *fabric = calloc(1, sizeof(*fabric));
-
-	if (!fabric)
-		return -FI_ENOMEM;
-	fabric->fid.fid = (struct fid){ FI_CLASS_FABRIC, context, &fid_ops };
-	fabric->fid.ops = &fabric_ops;
-	*out = &fabric->fid;
-	return 0;
-}
 
 static void read_setting(const char *name, enum fi_param_type type, void *value, const char *help)
 {
@@ -66,21 +32,35 @@ struct fi_provider *fi_prov_ini(void)
 		return NULL;
 	sf_provider.getinfo = sf_getinfo;
 	sf_provider.cleanup = allow_registering_again;
-	sf_provider.fabric = open_fabric;
+	sf_provider.fabric = sf_fabric_open;
 	sf_provider.fi_version = MIN(fi_version(), NEWEST_API);
 	read_setting("device", FI_PARAM_STRING, &sf_settings.device,
-		     "The only verbs device to offer (default: all that have an active port)");
+		     "The only verbs device to offer, or DEVICE:PORT (default: every active port)");
+	read_setting("fabric", FI_PARAM_STRING, &sf_settings.fabric,
+		     "One fabric name for all ports, which says that they reach each other "
+		     "(default: a name for each network)");
 	read_setting("gid_index", FI_PARAM_INT, &sf_settings.gid_index,
-		     "The GID to use (default: the first of RoCEv2 and IPv4, or else 0)");
+		     "The GID to use (default: the first of RoCEv2 that is IPv4, or else routable "
+		     "IPv6, or else link-local; or else 0)");
+	read_setting("pkey", FI_PARAM_INT, &sf_settings.pkey,
+		     "The InfiniBand partition to use (default: that of the first full member)");
+	read_setting("service_level", FI_PARAM_INT, &sf_settings.service_level,
+		     "The service level, from 0 to 15 (default: the top three bits of the DSCP in "
+		     "tclass)");
+	read_setting(
+		"traffic_class", FI_PARAM_INT, &sf_settings.traffic_class,
+		"The GRH's traffic class, from 0 to 255 (default: four times the DSCP in tclass)");
 	read_setting("strict_hints", FI_PARAM_BOOL, &sf_settings.strict_hints,
 		     "Turn remote CQ data off unless the hints ask for it or for FI_RMA_EVENT, "
 		     "and refuse to wait on a counter without a wait object (default: no)");
 	read_setting("connect_timeout", FI_PARAM_INT, &sf_settings.connect_timeout_s,
 		     "Seconds to wait for a peer's first answer (default: 20)");
+	read_setting("peer_timeout", FI_PARAM_INT, &sf_settings.peer_timeout_s,
+		     "Seconds to try to connect again before a peer fails (default: 30)");
 	read_setting("rdma", FI_PARAM_BOOL, &sf_settings.rdma,
 		     "Move large transfers by RDMA read, not by copies and sends (default: yes)");
 	read_setting("mr_cache", FI_PARAM_BOOL, &sf_settings.mr_cache,
-		     "Cache the registrations of large buffers, if the device has on-demand paging "
-		     "(default: yes)");
+		     "Register large buffers with on-demand paging, and cache those registrations "
+		     "(default: no)");
 	return &sf_provider;
 }

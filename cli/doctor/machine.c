@@ -144,9 +144,9 @@ static void check_gso(const struct sn_probe_report *report)
 			"or later, outside any sandbox that lacks UDP_SEGMENT");
 }
 
-static void check_fabric_provider(const struct sn_settings *settings)
+static void check_fabric_provider(void)
 {
-	const char *missing = sn_cli_missing_fabric_part(sn_settings_profile(settings));
+	const char *missing = sn_cli_missing_fabric_part();
 
 	if (missing)
 		sn_doctor_print_check(SN_HEALTH_WARN, "libfabric", "%s", missing);
@@ -177,7 +177,7 @@ bool sn_doctor_check_machine(const struct sn_settings *settings)
 	check_port(sn_settings_port(settings));
 	check_buffers(&result.report);
 	check_gso(&result.report);
-	check_fabric_provider(settings);
+	check_fabric_provider();
 	check_lab();
 	return true;
 }

@@ -1,5 +1,6 @@
 /* Validates a data transfer call, and turns it into an operation of the protocol. */
 #include "fabric_prov/calls/post.h"
+#include "fabric_prov/protocol/cm.h"
 #include "fabric_prov/protocol/progress.h"
 
 #define TX_FLAGS                                                                     \
@@ -20,10 +21,13 @@ static int check_call(struct sf_ctx *ctx, struct sf_queue *queue, struct sf_call
 	struct sf_ep *ep = ctx->ep;
 	uint64_t unknown = call->flags & ~(known_flags | IGNORED_FLAGS);
 
-	if (!ctx->enabled || !ep->av)
+	if (ep->domain->is_inherited)
+		return sf_warn_error(FI_EOPBADSTATE,
+				     "the endpoint belongs to the parent of this process");
+	if (!ctx->enabled || (!ep->av && !ep->cm))
 		return sf_warn_error(FI_EOPBADSTATE, "the endpoint is not enabled");
-	if (ep->has_failed)
-		return sf_warn_error(FI_EIO, "the endpoint's verbs CQ has failed");
+	if (ep->link->has_stopped)
+		return sf_warn_error(FI_EIO, "the endpoint's device or verbs CQ has failed");
 	if (!queue->size || call->kind & ~ep->caps)
 		return sf_warn_error(FI_EOPNOTSUPP, "the context lacks this side, or one of [%s]",
 				     sf_tostr(&call->kind, FI_TYPE_CAPS));
@@ -89,6 +93,11 @@ static int check_transmit(const struct sf_ctx *ctx, const struct sf_call *call, 
 
 static int find_peer(struct sf_ep *ep, fi_addr_t addr, struct sf_peer **peer)
 {
+	if (ep->cm) {
+		*peer = ep->cm->peer;
+		return *peer ? 0 : sf_warn_error(FI_ENOTCONN, "the endpoint is not connected");
+	}
+
 	const struct sf_name *name = sf_av_lookup(ep->av, addr);
 
 	if (!name)
@@ -115,8 +124,14 @@ static void init_op(struct sf_op *op, struct sf_ctx *ctx, const struct sf_call *
 	op->tag = call->tag;
 	op->ignore = call->ignore;
 	op->len = payload_bytes(ctx->ep, call);
-	for (size_t i = 0; i < call->count; i++)
+
+	bool uses_descs = call->desc && op->len > ctx->ep->eager_bytes &&
+			  ctx->ep->domain->regions_stay_mapped;
+
+	for (size_t i = 0; i < call->count; i++) {
 		op->iov[i] = call->iov[i];
+		op->descs[i] = uses_descs ? call->desc[i] : NULL;
+	}
 	if (call->count && ctx->ep->prefix_bytes) {
 		op->iov[0].iov_base = (char *)op->iov[0].iov_base + ctx->ep->prefix_bytes;
 		op->iov[0].iov_len -= ctx->ep->prefix_bytes;
@@ -126,7 +141,7 @@ static void init_op(struct sf_op *op, struct sf_ctx *ctx, const struct sf_call *
 /* Fill in the fields of a send, RMA or atomic, and copy its operands or injected data. */
 static void init_request(struct sf_op *op, const struct sf_call *call)
 {
-	int rx_bits = op->ctx->ep->av->rx_ctx_bits;
+	int rx_bits = op->ctx->ep->cm ? 0 : op->ctx->ep->av->rx_ctx_bits;
 	size_t left = op->len;
 
 	op->type = call->kind & FI_SEND	    ? SF_MESSAGE
@@ -246,6 +261,9 @@ static ssize_t post_receive(struct sf_ctx *ctx, struct sf_call *call)
 		ctx->rx.used--;
 		free(op);
 	}
+	/* After the end of a connection, only the messages that have arrived can be received. */
+	if (ctx->ep->cm && ctx->ep->cm->state == SF_CM_ENDED)
+		sf_match_drop_receives(ctx, SF_CANCELED);
 	return error;
 }
 

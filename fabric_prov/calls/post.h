@@ -17,6 +17,7 @@ struct sf_call {
 	uint64_t kind; /* These are the completion's flags, such as FI_TAGGED | FI_SEND. */
 	uint64_t flags;
 	const struct iovec *iov; /* For an atomic, these vectors receive the results. */
+	void **desc;		 /* It has a descriptor for each vector, or is NULL. */
 	size_t count;
 	fi_addr_t addr;
 	void *context;

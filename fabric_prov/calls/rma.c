@@ -8,6 +8,7 @@ static ssize_t post_rma(struct fid_ep *ep, uint64_t direction, const struct fi_m
 	struct sf_call call = { .kind = FI_RMA | direction,
 				.flags = flags,
 				.iov = msg->msg_iov,
+				.desc = msg->desc,
 				.count = msg->iov_count,
 				.addr = msg->addr,
 				.context = msg->context,
@@ -20,27 +21,27 @@ static ssize_t post_rma(struct fid_ep *ep, uint64_t direction, const struct fi_m
 
 /* Post an RMA on one remote vector, which takes the length of the local vectors. */
 static ssize_t post_rma_single(struct fid_ep *ep, uint64_t direction, const struct iovec *iov,
-			       size_t count, fi_addr_t peer, uint64_t addr, uint64_t key,
-			       uint64_t data, void *context, uint64_t flags)
+			       void **desc, size_t count, fi_addr_t peer, uint64_t addr,
+			       uint64_t key, uint64_t data, void *context, uint64_t flags)
 {
 	struct fi_rma_iov target = { addr, SIZE_MAX, key };
 
 	return post_rma(ep, direction,
-			&(struct fi_msg_rma){ iov, NULL, count, peer, &target, 1, context, data },
+			&(struct fi_msg_rma){ iov, desc, count, peer, &target, 1, context, data },
 			flags);
 }
 
 static ssize_t rma_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t peer,
 			uint64_t addr, uint64_t key, void *context)
 {
-	return post_rma_single(ep, FI_READ, SF_SINGLE_IOV(buf, len), 1, peer, addr, key, 0, context,
-			       SF_USE_OP_FLAGS);
+	return post_rma_single(ep, FI_READ, SF_SINGLE_IOV(buf, len), &desc, 1, peer, addr, key, 0,
+			       context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t rma_readv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			 fi_addr_t peer, uint64_t addr, uint64_t key, void *context)
 {
-	return post_rma_single(ep, FI_READ, iov, count, peer, addr, key, 0, context,
+	return post_rma_single(ep, FI_READ, iov, desc, count, peer, addr, key, 0, context,
 			       SF_USE_OP_FLAGS);
 }
 
@@ -52,14 +53,14 @@ static ssize_t rma_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint
 static ssize_t rma_write(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t peer,
 			 uint64_t addr, uint64_t key, void *context)
 {
-	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), 1, peer, addr, key, 0,
+	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), &desc, 1, peer, addr, key, 0,
 			       context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			  fi_addr_t peer, uint64_t addr, uint64_t key, void *context)
 {
-	return post_rma_single(ep, FI_WRITE, iov, count, peer, addr, key, 0, context,
+	return post_rma_single(ep, FI_WRITE, iov, desc, count, peer, addr, key, 0, context,
 			       SF_USE_OP_FLAGS);
 }
 
@@ -71,23 +72,23 @@ static ssize_t rma_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uin
 static ssize_t rma_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t peer,
 			  uint64_t addr, uint64_t key)
 {
-	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), 1, peer, addr, key, 0, NULL,
-			       SF_INJECT_FLAGS);
+	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), NULL, 1, peer, addr, key, 0,
+			       NULL, SF_INJECT_FLAGS);
 }
 
 static ssize_t rma_writedata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			     uint64_t data, fi_addr_t peer, uint64_t addr, uint64_t key,
 			     void *context)
 {
-	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), 1, peer, addr, key, data,
-			       context, SF_USE_OP_FLAGS | FI_REMOTE_CQ_DATA);
+	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), &desc, 1, peer, addr, key,
+			       data, context, SF_USE_OP_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t peer, uint64_t addr, uint64_t key)
 {
-	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), 1, peer, addr, key, data,
-			       NULL, SF_INJECT_FLAGS | FI_REMOTE_CQ_DATA);
+	return post_rma_single(ep, FI_WRITE, SF_SINGLE_IOV(buf, len), NULL, 1, peer, addr, key,
+			       data, NULL, SF_INJECT_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 struct fi_ops_rma sf_rma_ops = {

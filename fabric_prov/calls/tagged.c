@@ -2,13 +2,14 @@
 #include "fabric_prov/calls/calls.h"
 #include "fabric_prov/calls/post.h"
 
-static ssize_t post_tagged_receive(struct fid_ep *ep, const struct iovec *iov, size_t count,
-				   fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
-				   uint64_t flags)
+static ssize_t post_tagged_receive(struct fid_ep *ep, const struct iovec *iov, void **desc,
+				   size_t count, fi_addr_t addr, uint64_t tag, uint64_t ignore,
+				   void *context, uint64_t flags)
 {
 	struct sf_call call = { .kind = FI_TAGGED | FI_RECV,
 				.flags = flags,
 				.iov = iov,
+				.desc = desc,
 				.count = count,
 				.addr = addr,
 				.context = context,
@@ -18,13 +19,14 @@ static ssize_t post_tagged_receive(struct fid_ep *ep, const struct iovec *iov, s
 	return sf_post_receive(ep, &call);
 }
 
-static ssize_t post_tagged_send(struct fid_ep *ep, const struct iovec *iov, size_t count,
-				fi_addr_t addr, uint64_t tag, uint64_t data, void *context,
-				uint64_t flags)
+static ssize_t post_tagged_send(struct fid_ep *ep, const struct iovec *iov, void **desc,
+				size_t count, fi_addr_t addr, uint64_t tag, uint64_t data,
+				void *context, uint64_t flags)
 {
 	struct sf_call call = { .kind = FI_TAGGED | FI_SEND,
 				.flags = flags,
 				.iov = iov,
+				.desc = desc,
 				.count = count,
 				.addr = addr,
 				.context = context,
@@ -37,59 +39,60 @@ static ssize_t post_tagged_send(struct fid_ep *ep, const struct iovec *iov, size
 static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 			   uint64_t tag, uint64_t ignore, void *context)
 {
-	return post_tagged_receive(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, ignore, context,
-				   SF_USE_OP_FLAGS);
+	return post_tagged_receive(ep, SF_SINGLE_IOV(buf, len), &desc, 1, addr, tag, ignore,
+				   context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context)
 {
-	return post_tagged_receive(ep, iov, count, addr, tag, ignore, context, SF_USE_OP_FLAGS);
+	return post_tagged_receive(ep, iov, desc, count, addr, tag, ignore, context,
+				   SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return post_tagged_receive(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag,
+	return post_tagged_receive(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, msg->tag,
 				   msg->ignore, msg->context, flags);
 }
 
 static ssize_t tagged_send(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			   fi_addr_t addr, uint64_t tag, void *context)
 {
-	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, 0, context,
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), &desc, 1, addr, tag, 0, context,
 				SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t addr, uint64_t tag, void *context)
 {
-	return post_tagged_send(ep, iov, count, addr, tag, 0, context, SF_USE_OP_FLAGS);
+	return post_tagged_send(ep, iov, desc, count, addr, tag, 0, context, SF_USE_OP_FLAGS);
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return post_tagged_send(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->data,
-				msg->context, flags);
+	return post_tagged_send(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, msg->tag,
+				msg->data, msg->context, flags);
 }
 
 static ssize_t tagged_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
 			     uint64_t tag)
 {
-	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, 0, NULL,
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), NULL, 1, addr, tag, 0, NULL,
 				SF_INJECT_FLAGS);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			       uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
 {
-	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, data, context,
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), &desc, 1, addr, tag, data, context,
 				SF_USE_OP_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 				 fi_addr_t addr, uint64_t tag)
 {
-	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), 1, addr, tag, data, NULL,
+	return post_tagged_send(ep, SF_SINGLE_IOV(buf, len), NULL, 1, addr, tag, data, NULL,
 				SF_INJECT_FLAGS | FI_REMOTE_CQ_DATA);
 }
 

@@ -7,11 +7,16 @@ static size_t index_of(const struct sf_av *av, fi_addr_t addr)
 	return addr & (UINT64_MAX >> av->rx_ctx_bits);
 }
 
+static bool is_in_use(const struct sf_name *slot)
+{
+	return slot->qpn || slot->port;
+}
+
 const struct sf_name *sf_av_lookup(const struct sf_av *av, fi_addr_t addr)
 {
 	size_t index = index_of(av, addr);
 
-	return index < av->count && av->names[index].qpn ? &av->names[index] : NULL;
+	return index < av->count && is_in_use(&av->names[index]) ? &av->names[index] : NULL;
 }
 
 fi_addr_t sf_av_find(const struct sf_av *av, const struct sf_name *name)
@@ -24,7 +29,7 @@ fi_addr_t sf_av_find(const struct sf_av *av, const struct sf_name *name)
 
 int sf_av_add(struct sf_av *av, const struct sf_name *name, fi_addr_t *addr)
 {
-	while (av->first_free < av->count && av->names[av->first_free].qpn)
+	while (av->first_free < av->count && is_in_use(&av->names[av->first_free]))
 		av->first_free++;
 	if (av->first_free == av->capacity) {
 		size_t capacity = MAX(2 * av->capacity, 16);
@@ -42,12 +47,9 @@ int sf_av_add(struct sf_av *av, const struct sf_name *name, fi_addr_t *addr)
 	return 0;
 }
 
-bool sf_av_remove(struct sf_av *av, fi_addr_t addr)
+void sf_av_remove(struct sf_av *av, fi_addr_t addr)
 {
-	if (!sf_av_lookup(av, addr))
-		return false;
-	av->names[index_of(av, addr)].qpn = 0;
+	av->names[index_of(av, addr)] = (struct sf_name){ 0 };
 	av->first_free = MIN(av->first_free, index_of(av, addr));
 	av->generation++;
-	return true;
 }

@@ -1,6 +1,7 @@
 /*
  * The table of names in an address vector. An fi_addr_t is an index into it, for FI_AV_MAP as well
- * as for FI_AV_TABLE. The caller of each function holds the domain's lock.
+ * as for FI_AV_TABLE. A domain of socket addresses has service addresses in place of names. The
+ * caller of each function holds the domain's lock.
  */
 #ifndef FABRIC_PROV_COMMON_AV_TABLE_H
 #define FABRIC_PROV_COMMON_AV_TABLE_H
@@ -12,7 +13,7 @@ struct sf_av {
 	struct sf_domain *domain;
 	unsigned refcount;     /* It counts the bound endpoints. */
 	int rx_ctx_bits;       /* This many top bits of an address select a receive context. */
-	struct sf_name *names; /* A qpn of 0 marks a free slot. */
+	struct sf_name *names; /* A slot with neither qpn nor port is free. */
 	size_t count, capacity, first_free;
 	uint64_t generation; /* It grows with every insertion and removal. */
 };
@@ -27,12 +28,12 @@ const struct sf_name *sf_av_lookup(const struct sf_av *av, fi_addr_t addr);
 fi_addr_t sf_av_find(const struct sf_av *av, const struct sf_name *name);
 
 /*
- * Add @name, whose qpn must not be 0, at the lowest free index of @av, and store that index in
+ * Add @name, which has a qpn or a port, at the lowest free index of @av, and store that index in
  * @addr. Returns 0 or -FI_ENOMEM.
  */
 int sf_av_add(struct sf_av *av, const struct sf_name *name, fi_addr_t *addr);
 
-/* Remove the name at @addr. Returns false if @addr is not in @av. */
-bool sf_av_remove(struct sf_av *av, fi_addr_t addr);
+/* Remove the name at @addr, which must be in @av. */
+void sf_av_remove(struct sf_av *av, fi_addr_t addr);
 
 #endif

@@ -1,6 +1,7 @@
-/* The provider's global state, the clock, and copying to and from vectors. */
+/* The provider's global state, the clock, threads, and copying to and from vectors. */
 #include "fabric_prov/common/base.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <time.h>
@@ -8,7 +9,12 @@
 struct fi_provider sf_provider = { .version = FI_VERSION(0, 1), .name = "softnic" };
 
 struct sf_settings sf_settings = {
-	.gid_index = -1, .connect_timeout_s = 20, .rdma = true, .mr_cache = true
+	.gid_index = -1,
+	.service_level = -1,
+	.traffic_class = -1,
+	.connect_timeout_s = 20,
+	.peer_timeout_s = 30,
+	.rdma = true,
 };
 
 ssize_t sf_enosys(void)
@@ -53,6 +59,29 @@ uint64_t sf_deadline_ns(int timeout_ms)
 	return timeout_ms < 0 ? INT64_MAX : sf_now_ns() + timeout_ms * SF_NS_PER_MS;
 }
 
+int sf_ms_until(uint64_t until_ns)
+{
+	uint64_t now_ns = sf_now_ns();
+
+	return now_ns < until_ns ? MIN(howmany(until_ns - now_ns, SF_NS_PER_MS), INT32_MAX) : 0;
+}
+
+/* SIGSEGV and SIGBUS stay unblocked, because only the thread that causes one can handle it. */
+int sf_start_thread(pthread_t *thread, void *(*function)(void *), void *arg)
+{
+	sigset_t blocked, before;
+
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+
+	int error = pthread_create(thread, NULL, function, arg);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
+
 bool sf_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t until_ns)
 {
 	struct timespec until = { until_ns / (1000 * SF_NS_PER_MS),
@@ -86,6 +115,32 @@ bool sf_copy_out(void *to, size_t *to_bytes, const void *from, size_t size)
 		memcpy(to, from, len);
 	*to_bytes = size;
 	return len == size;
+}
+
+void sf_give_err_data(void **err_data, size_t *err_data_bytes, bool may_have_buffer, void *bytes,
+		      size_t len)
+{
+	if (may_have_buffer && *err_data_bytes && *err_data) {
+		*err_data_bytes = MIN(*err_data_bytes, len);
+		memcpy(*err_data, bytes, *err_data_bytes);
+	} else {
+		*err_data = len ? bytes : NULL;
+		*err_data_bytes = len;
+	}
+}
+
+int sf_report_wait_object(int command, void *arg, enum fi_wait_obj wait_obj, int fd)
+{
+	if (command == FI_GETWAITOBJ)
+		*(enum fi_wait_obj *)arg = wait_obj;
+	else if (command != FI_GETWAIT)
+		return -FI_ENOSYS;
+	else if (wait_obj != FI_WAIT_FD)
+		return sf_warn_error(FI_ENODATA,
+				     "only a queue opened with FI_WAIT_FD has a wait object");
+	else
+		*(int *)arg = fd;
+	return 0;
 }
 
 size_t sf_iov_bytes(const struct iovec *iov, size_t count)

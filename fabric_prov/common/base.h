@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_eq.h>
 #include <rdma/fi_errno.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
@@ -24,10 +25,11 @@ extern struct fi_provider sf_provider;
 
 /* The FI_SOFTNIC_* variables. They are read once, when libfabric loads the provider. */
 extern struct sf_settings {
-	char *device;
-	int gid_index; /* -1 lets the provider choose. */
+	char *device, *fabric;
+	int gid_index, service_level, traffic_class; /* -1 lets the provider choose. */
+	int pkey;				     /* 0 lets the provider choose. */
 	int strict_hints;
-	int connect_timeout_s;
+	int connect_timeout_s, peer_timeout_s;
 	int rdma;
 	int mr_cache;
 } sf_settings;
@@ -36,6 +38,12 @@ extern struct sf_settings {
 static inline uint64_t sf_connect_timeout_ns(void)
 {
 	return MAX(sf_settings.connect_timeout_s, 0) * (1000 * SF_NS_PER_MS);
+}
+
+/* Return FI_SOFTNIC_PEER_TIMEOUT in nanoseconds. A negative setting counts as 0. */
+static inline uint64_t sf_peer_timeout_ns(void)
+{
+	return MAX(sf_settings.peer_timeout_s, 0) * (1000 * SF_NS_PER_MS);
 }
 
 /* Write one line to libfabric's log, which FI_LOG_LEVEL filters. */
@@ -82,6 +90,15 @@ uint64_t sf_now_ns(void);
 /* Return the time that lies @timeout_ms from now. A negative timeout never expires. */
 uint64_t sf_deadline_ns(int timeout_ms);
 
+/* Return the milliseconds that are left until @until_ns, rounded up, as a timeout for poll(). */
+int sf_ms_until(uint64_t until_ns);
+
+/*
+ * Start a thread that calls @function(@arg), and that leaves signals to the program's own threads.
+ * Returns 0 or an errno.
+ */
+int sf_start_thread(pthread_t *thread, void *(*function)(void *), void *arg);
+
 /* Initialize @cond so that its timed waits use the clock of sf_now_ns(). */
 void sf_cond_init(pthread_cond_t *cond);
 
@@ -105,6 +122,18 @@ const char *sf_copy_text(const char *text, char *buf, size_t len);
  * and set *@to_bytes to @size. Returns false if the copy is incomplete.
  */
 bool sf_copy_out(void *to, size_t *to_bytes, const void *from, size_t size);
+
+/*
+ * Give a reader of an error entry the @len bytes at @bytes, through the entry's fields @err_data
+ * and
+ * @err_data_bytes. They are copied if @may_have_buffer is set and the reader has passed a buffer,
+ * and otherwise they must stay valid until the next read.
+ */
+void sf_give_err_data(void **err_data, size_t *err_data_bytes, bool may_have_buffer, void *bytes,
+		      size_t len);
+
+/* Implement fi_control() for a queue that has @wait_obj, and with FI_WAIT_FD the descriptor @fd. */
+int sf_report_wait_object(int command, void *arg, enum fi_wait_obj wait_obj, int fd);
 
 /* Return the total length of the vectors. An overflow gives SIZE_MAX, which fails every limit. */
 size_t sf_iov_bytes(const struct iovec *iov, size_t count);

@@ -12,6 +12,7 @@ struct sf_completion {
 	fi_addr_t source;
 	size_t overflow_bytes; /* This many bytes did not fit the receive buffer. */
 	enum sf_err err;
+	struct sf_name sender; /* It is valid only with SF_UNKNOWN_SOURCE. */
 };
 
 struct sf_cq {
@@ -24,6 +25,7 @@ struct sf_cq {
 	enum fi_wait_obj wait_obj;
 	int fd; /* This is the eventfd for FI_WAIT_FD, or -1. */
 	bool fd_armed, signaled, overrun;
+	union sf_address err_data; /* A reader without a buffer of its own gets this one. */
 
 	/*
 	 * A remote write with CQ data consumes no receive, so nothing else bounds the number of its

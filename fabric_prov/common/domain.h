@@ -12,38 +12,48 @@
 #include <sys/eventfd.h>
 
 #include "fabric_prov/common/err.h"
-#include "fabric_prov/common/mr_cache.h"
 #include "fabric_prov/common/name.h"
 
 struct sf_fabric {
 	struct fid_fabric fid;
-	atomic_uint refcount; /* It counts the open domains and event queues. */
+	struct sf_list node;  /* It is in the list of open fabrics. */
+	atomic_uint refcount; /* It counts the open domains, event queues and passive endpoints. */
+	char name[SF_NETWORK_NAME_BYTES];
 };
 
 struct sf_domain {
 	struct fid_domain fid;
+	struct sf_list node; /* It is in the list of open domains. */
 	struct sf_fabric *fabric;
-	const struct sf_device *device;
+	struct sf_device *device;
 	struct ibv_context *verbs;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	enum fi_av_type av_type;
-	bool virtual_addresses; /* Peers name memory by address, not by offset. */
-	bool provider_keys;	/* The provider chooses the keys of regions. */
+	uint32_t addr_format, tclass;
+	bool virtual_addresses;	  /* Peers name memory by address, not by offset. */
+	bool provider_keys;	  /* The provider chooses the keys of regions. */
+	bool regions_stay_mapped; /* The program has agreed to FI_MR_ALLOCATED. */
+	bool can_pin_buffers;	  /* A fork cannot take pinned pages away from this process. */
+	bool is_inherited;	  /* This is a forked child, and the domain is its parent's. */
 
 	pthread_mutex_t lock;
-	unsigned refcount;	  /* It counts the domain's open objects. */
-	bool has_lost_device;	  /* The device has had a fatal error, or has been removed. */
-	struct sf_list endpoints; /* Each of these has an open link. */
-	struct sf_list ahs;	  /* All links share these address handles. */
-	void *regions;		  /* This is the root of a tsearch() tree, ordered by key. */
-	struct sf_mr_cache_entry mr_cache[SF_MR_CACHE_ENTRIES];
-	uint64_t mr_cache_uses; /* It orders the cache's entries by their last use. */
+	unsigned refcount;    /* It counts the domain's open objects. */
+	bool has_lost_device; /* The device has had a fatal error, or has been removed. */
+	struct sf_eq *eq;     /* Endpoints without an event queue of their own use this one. */
+	struct sf_list endpoints, links;
+	uint32_t next_endpoint_id;
+	void *regions; /* This is the root of a tsearch() tree, ordered by key. */
+	struct sf_list pinned_regions, odp_cache; /* Both hold struct sf_registration. */
+	struct sf_list jobs;			  /* These wait for a worker thread. */
+	unsigned worker_count;
 
 	/* The rest is the state of the progress thread, and of the threads that wait for it. */
 	pthread_t thread;
 	pthread_cond_t changed; /* It is broadcast after progress if there are waiters. */
-	int wake_fd, epoll_fd;
+	int wake_fd;
+	int epoll_fd; /* It watches the sockets of the endpoints. */
+	bool has_sockets;
 	atomic_uint waiters;
 	atomic_bool polled;	/* The program has polled since the thread last checked. */
 	atomic_bool timers_due; /* The program's next poll must run the timers. */

@@ -22,6 +22,17 @@ static const struct {
 	[SF_BAD_PACKET] = { FI_EIO, "the peer sent a packet that breaks the protocol" },
 	[SF_NO_MEMORY] = { FI_ENOMEM, "the provider ran out of memory" },
 	[SF_DEVICE_ERROR] = { FI_EIO, "a verbs request failed; FI_LOG_LEVEL=warn says how" },
+	[SF_INTERRUPTED] = { FI_EIO, "the QP failed before the request was complete" },
+	[SF_BAD_VERSION] = { FI_ENOPROTOOPT,
+			     "the peer speaks another version of the provider's protocol; run the "
+			     "same release of softnic at both ends" },
+	[SF_REFUSED] = { FI_ECONNREFUSED,
+			 "the peer rejected the connection, or nothing listens at its address" },
+	[SF_UNKNOWN_SOURCE] = { FI_EADDRNOTAVAIL, "the data has arrived, and its sender is not in "
+						  "the address vector" },
+	[SF_SECOND_ADDRESS] = { FI_EADDRINUSE, "the peer is already known by another socket "
+					       "address; use the one from its fi_getname" },
+	[SF_SOCKET_ERROR] = { FI_EIO, "a call on the TCP socket for connection requests failed" },
 };
 
 int sf_err_to_errno(enum sf_err err)

@@ -20,6 +20,12 @@ enum sf_err {
 	SF_BAD_PACKET,
 	SF_NO_MEMORY,
 	SF_DEVICE_ERROR,
+	SF_INTERRUPTED, /* The link could not finish a work request, but may recover. */
+	SF_BAD_VERSION,
+	SF_REFUSED,
+	SF_UNKNOWN_SOURCE,
+	SF_SECOND_ADDRESS,
+	SF_SOCKET_ERROR,
 	SF_ERR_COUNT
 };
 

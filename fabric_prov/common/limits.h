@@ -5,7 +5,7 @@
 #include "fabric_prov/common/base.h"
 
 /* The version of the wire format, which covers the links' headers and the protocol's packets. */
-#define SF_PROTOCOL_VERSION 2
+#define SF_PROTOCOL_VERSION 3
 
 #define SF_DEFAULT_TX_SIZE 4096
 #define SF_DEFAULT_RX_SIZE 65536
@@ -18,6 +18,7 @@
 #define SF_ATOMIC_BYTES 2048
 #define SF_MAX_MESSAGE_BYTES ((size_t)1 << 40)
 #define SF_PREFIX_BYTES 40
+#define SF_CM_DATA_BYTES 256
 
 /* Programs still pass FI_MR_BASIC and FI_MR_SCALABLE, but libfabric 2 warns about those names. */
 #define SF_MR_BASIC (1 << 0)

@@ -1,94 +1,165 @@
 /*
- * The MR cache. It holds only MRs with on-demand paging, because they follow changes to the
- * mapping. A cached MR with pinned pages would still refer to the old pages after munmap().
+ * A pinned MR still refers to the old pages after munmap(). It is therefore kept only for a region
+ * of a program that has promised, by FI_MR_ALLOCATED, to leave the pages in place. An MR with
+ * on-demand paging follows changes to the mapping, and can be kept for any buffer.
  */
-#include "fabric_prov/common/domain.h"
+#include "fabric_prov/common/mr_cache.h"
 
-static bool entry_covers(const struct sf_mr_cache_entry *entry, const char *addr, size_t len,
-			 int access)
+#define ODP_CACHE_ENTRIES 64
+
+static bool covers(const struct sf_registration *registration, const struct iovec *iov, int access)
 {
-	if (!entry->mr || entry->access != access)
-		return false;
+	const struct ibv_mr *mr = registration->mr;
+	size_t offset = (uintptr_t)iov->iov_base - (uintptr_t)mr->addr;
 
-	size_t offset = (uintptr_t)addr - (uintptr_t)entry->mr->addr;
-
-	return offset <= entry->mr->length && len <= entry->mr->length - offset;
+	return !(access & ~registration->access) && offset <= mr->length &&
+	       iov->iov_len <= mr->length - offset;
 }
 
-static void clear_entry(struct sf_mr_cache_entry *entry)
+/* Return a registration with one reference, or NULL. */
+static struct sf_registration *register_memory(struct sf_domain *domain, void *addr, size_t len,
+					       int access)
 {
-	if (entry->mr)
-		sf_warn_if(ibv_dereg_mr(entry->mr), "deregister a cached buffer");
-	entry->mr = NULL;
+	struct sf_registration *registration = malloc(sizeof(*registration));
+
+	if (!registration)
+		return NULL;
+	*registration = (struct sf_registration){ .mr = ibv_reg_mr(domain->pd, addr, len, access),
+						  .access = access,
+						  .refcount = 1 };
+	if (registration->mr)
+		return registration;
+	sf_log(FI_LOG_INFO, "cannot register %zu bytes, which will be copied: %s", len,
+	       strerror(errno));
+	free(registration);
+	return NULL;
 }
 
-/* Replace the MR of @entry with a new one. Returns false, with @entry free, on failure. */
-static bool register_entry(struct sf_mr_cache_entry *entry, struct ibv_pd *pd, void *addr,
-			   size_t len, int access)
+void sf_mr_cache_put(struct sf_registration *registration)
 {
-	clear_entry(entry);
-	entry->access = access;
-	entry->mr = ibv_reg_mr(pd, addr, len, access | IBV_ACCESS_ON_DEMAND);
-	if (!entry->mr)
-		return false;
-
-	/*
-	 * Prefetching saves the first transfer a fault on each page. It does no harm if it fails.
-	 */
-	struct ibv_sge pages = { (uintptr_t)addr, MIN(len, INT32_MAX), entry->mr->lkey };
-
-	ibv_advise_mr(pd,
-		      access & IBV_ACCESS_LOCAL_WRITE ? IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE
-						      : IBV_ADVISE_MR_ADVICE_PREFETCH,
-		      IBV_ADVISE_MR_FLAG_FLUSH, &pages, 1);
-	return true;
+	if (--registration->refcount)
+		return;
+	sf_warn_if(ibv_dereg_mr(registration->mr), "deregister a buffer");
+	free(registration);
 }
 
-/*
- * Return an entry that covers the range, and evict the least recently used idle entry if none does.
- * Returns NULL if all entries are in use or the registration fails.
- */
-static struct sf_mr_cache_entry *find_or_register(struct sf_domain *domain, void *addr, size_t len,
-						  int access)
+static void evict(struct sf_registration *registration)
 {
-	struct sf_mr_cache_entry *oldest = NULL;
+	if (registration->region)
+		registration->region->registration = NULL;
+	sf_list_remove(&registration->node);
+	sf_mr_cache_put(registration);
+}
 
-	for (size_t i = 0; i < SF_MR_CACHE_ENTRIES; i++) {
-		struct sf_mr_cache_entry *entry = &domain->mr_cache[i];
+/* The region is registered at its first large transfer, because many regions never have one. */
+static struct sf_registration *pin_region(struct sf_mr *region)
+{
+	struct sf_domain *domain = region->domain;
+	int access =
+		(region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE) ? IBV_ACCESS_LOCAL_WRITE
+									: 0) |
+		(region->access & (FI_SEND | FI_WRITE | FI_REMOTE_READ) ? IBV_ACCESS_REMOTE_READ
+									: 0);
 
-		if (entry_covers(entry, addr, len, access))
-			return entry;
-		if (!entry->refcount && (!oldest || entry->last_use < oldest->last_use))
-			oldest = entry;
+	if (region->registration || region->cannot_be_pinned)
+		return region->registration;
+	region->registration = register_memory(domain, region->memory, region->len_bytes, access);
+	region->cannot_be_pinned = !region->registration;
+	if (region->registration) {
+		region->registration->region = region;
+		sf_list_append(&domain->pinned_regions, &region->registration->node);
 	}
-	return oldest && register_entry(oldest, domain->pd, addr, len, access) ? oldest : NULL;
+	return region->registration;
 }
 
-struct ibv_mr *sf_mr_cache_get(struct sf_domain *domain, void *addr, size_t len, int access)
+/* Prefetching saves the first transfer a fault on each page, and finds a range that is not valid.
+ */
+static bool prefetch(struct sf_domain *domain, const struct sf_registration *registration)
 {
-	bool uses_cache = sf_settings.mr_cache && domain->device->has_odp_read;
-	struct sf_mr_cache_entry *entry =
-		uses_cache ? find_or_register(domain, addr, len, access) : NULL;
+	const struct ibv_mr *mr = registration->mr;
+	struct ibv_sge pages = { (uintptr_t)mr->addr, MIN(mr->length, INT32_MAX), mr->lkey };
+	int error = ibv_advise_mr(domain->pd,
+				  registration->access & IBV_ACCESS_LOCAL_WRITE
+					  ? IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE
+					  : IBV_ADVISE_MR_ADVICE_PREFETCH,
+				  IBV_ADVISE_MR_FLAG_FLUSH, &pages, 1);
 
-	if (!entry)
-		return ibv_reg_mr(domain->pd, addr, len, access);
-	entry->refcount++;
-	entry->last_use = ++domain->mr_cache_uses;
-	return entry->mr;
+	return error == EOPNOTSUPP || !sf_warn_if(error, "prefetch a buffer");
 }
 
-void sf_mr_cache_put(struct sf_domain *domain, struct ibv_mr *mr)
+/* Return the cache's MR for @iov, which becomes its most recently used one. Returns NULL if not. */
+static struct sf_registration *cache_on_demand(struct sf_domain *domain, const struct iovec *iov,
+					       int access)
 {
-	for (size_t i = 0; i < SF_MR_CACHE_ENTRIES; i++)
-		if (domain->mr_cache[i].mr == mr) {
-			domain->mr_cache[i].refcount--;
-			return;
+	struct sf_list *cache = &domain->odp_cache;
+	size_t count = 0;
+
+	sf_list_for_each(struct sf_registration, cached, cache, node) {
+		count++;
+		if (!covers(cached, iov, access))
+			continue;
+		sf_list_remove(&cached->node);
+		sf_list_append(cache, &cached->node);
+		return cached;
+	}
+	if (count == ODP_CACHE_ENTRIES)
+		evict(SF_CONTAINER_OF(cache->next, struct sf_registration, node));
+
+	struct sf_registration *added =
+		register_memory(domain, iov->iov_base, iov->iov_len, access | IBV_ACCESS_ON_DEMAND);
+
+	if (!added)
+		return NULL;
+	if (!prefetch(domain, added)) {
+		sf_mr_cache_put(added);
+		return NULL;
+	}
+	sf_list_append(cache, &added->node);
+	return added;
+}
+
+struct sf_registration *sf_mr_cache_get(struct sf_domain *domain, const struct iovec *iov,
+					int access, struct sf_mr *region, bool may_pin)
+{
+	struct sf_registration *kept = NULL;
+
+	if (region && domain->regions_stay_mapped && domain->can_pin_buffers)
+		kept = pin_region(region);
+	if (kept && !covers(kept, iov, access))
+		kept = NULL;
+	if (!kept && sf_settings.mr_cache && domain->device->has_odp_read)
+		kept = cache_on_demand(domain, iov, access);
+	if (kept) {
+		kept->refcount++;
+		return kept;
+	}
+	return may_pin && domain->can_pin_buffers
+		       ? register_memory(domain, iov->iov_base, iov->iov_len, access)
+		       : NULL;
+}
+
+void sf_mr_cache_forget(struct sf_mr *region)
+{
+	if (region->registration)
+		evict(region->registration);
+}
+
+bool sf_mr_cache_trim(struct sf_domain *domain)
+{
+	bool has_unpinned = false;
+
+	sf_list_for_each(struct sf_registration, registration, &domain->pinned_regions, node)
+		if (registration->refcount == 1) {
+			/* Pinning it again would take the memory that the caller needs. */
+			registration->region->cannot_be_pinned = true;
+			evict(registration);
+			has_unpinned = true;
 		}
-	sf_warn_if(ibv_dereg_mr(mr), "deregister a buffer");
+	return has_unpinned;
 }
 
 void sf_mr_cache_close(struct sf_domain *domain)
 {
-	for (size_t i = 0; i < SF_MR_CACHE_ENTRIES; i++)
-		clear_entry(&domain->mr_cache[i]);
+	sf_list_for_each(struct sf_registration, registration, &domain->odp_cache, node)
+		evict(registration);
 }

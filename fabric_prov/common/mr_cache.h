@@ -1,35 +1,40 @@
-/* Verbs MRs for the program's buffers during an RDMA read, and each domain's cache of them. */
+/*
+ * Verbs MRs for the program's buffers during an RDMA read. Registering takes longer than copying
+ * all but the largest buffers, so an MR is kept for later transfers wherever that is safe. The
+ * caller of each function holds the domain's lock.
+ */
 #ifndef FABRIC_PROV_COMMON_MR_CACHE_H
 #define FABRIC_PROV_COMMON_MR_CACHE_H
 
-#include "fabric_prov/common/device.h"
+#include "fabric_prov/common/mr_map.h"
 
-#define SF_MR_CACHE_ENTRIES 64
-
-struct sf_domain;
-
-/* An MR with on-demand paging that stays registered between transfers. */
-struct sf_mr_cache_entry {
-	struct ibv_mr *mr; /* NULL marks a free entry. */
+/* A verbs MR, which is deregistered with its last reference. */
+struct sf_registration {
+	struct ibv_mr *mr;
 	int access;
 	unsigned refcount;
-	uint64_t last_use;
+	struct sf_list node;  /* The domain's pinned_regions or odp_cache holds one reference. */
+	struct sf_mr *region; /* This region is what the MR covers, or it is NULL. */
 };
 
 /*
- * Return an MR with the IBV_ACCESS_* flags @access that covers at least the @len bytes at @addr.
- * The MR comes from the cache if possible, and is otherwise registered for this use alone.
+ * Return a reference to an MR with the IBV_ACCESS_* flags @access that covers at least @iov.
  *
- * The caller holds the domain's lock, and releases the MR with sf_mr_cache_put(). Returns NULL if
- * the registration fails.
+ * The MR is that of @region, if that is not NULL, covers @iov and can stay registered. Otherwise
+ * it comes from the cache of MRs with on-demand paging, if the user has turned that on. Otherwise,
+ * if @may_pin is set, it is registered for this use alone. Returns NULL if none of these works.
  */
-struct ibv_mr *sf_mr_cache_get(struct sf_domain *domain, void *addr, size_t len, int access);
+struct sf_registration *sf_mr_cache_get(struct sf_domain *domain, const struct iovec *iov,
+					int access, struct sf_mr *region, bool may_pin);
 
-/*
- * Release @mr, which sf_mr_cache_get() returned. An MR that is not in the cache is deregistered.
- * The caller holds the domain's lock.
- */
-void sf_mr_cache_put(struct sf_domain *domain, struct ibv_mr *mr);
+/* Drop a reference to @registration. */
+void sf_mr_cache_put(struct sf_registration *registration);
+
+/* Stop keeping the MR of @region, if it has one. Transfers that use the MR can still finish. */
+void sf_mr_cache_forget(struct sf_mr *region);
+
+/* Unpin the regions of @domain that no transfer uses. Returns whether there were any. */
+bool sf_mr_cache_trim(struct sf_domain *domain);
 
 /* Deregister every cached MR of @domain. No transfer or thread may still use the domain. */
 void sf_mr_cache_close(struct sf_domain *domain);

@@ -25,6 +25,7 @@ int sf_mr_map_insert(struct sf_mr *mr)
 		return -FI_ENOMEM;
 	if (*slot != mr)
 		return sf_warn_error(FI_ENOKEY, "key 0x%" PRIx64 " is in use", mr->fid.key);
+	mr->fid.mem_desc = (void *)(uintptr_t)(mr->fid.key + 1);
 	domain->refcount++;
 	return 0;
 }
@@ -35,16 +36,27 @@ void sf_mr_map_remove(struct sf_mr *mr)
 	mr->domain->refcount--;
 }
 
+static struct sf_mr *find_region(struct sf_domain *domain, uint64_t key)
+{
+	struct sf_mr **found =
+		tfind(&(struct fid_mr){ .key = key }, &domain->regions, compare_keys);
+
+	return found ? *found : NULL;
+}
+
+struct sf_mr *sf_mr_of_descriptor(struct sf_domain *domain, const void *desc)
+{
+	return desc ? find_region(domain, (uintptr_t)desc - 1) : NULL;
+}
+
 enum sf_err sf_mr_resolve(struct sf_domain *domain, const struct sf_segment *segment,
 			  uint64_t access, struct sf_mr **out, struct iovec *iov)
 {
-	struct sf_mr **found =
-		tfind(&(struct fid_mr){ .key = segment->key }, &domain->regions, compare_keys);
+	struct sf_mr *mr = find_region(domain, segment->key);
 
-	if (!found)
+	if (!mr)
 		return SF_BAD_KEY;
 
-	struct sf_mr *mr = *found;
 	uint64_t offset = segment->addr - mr->start;
 
 	if (access & ~mr->access)

@@ -16,6 +16,8 @@ struct sf_mr {
 	uint64_t start; /* Peers name the first byte by this address. */
 	uint64_t len_bytes, access;
 	struct sf_cntr *write_cntr;
+	struct sf_registration *registration; /* The MR cache keeps this for the whole region. */
+	bool cannot_be_pinned;
 };
 
 /* A range of remote memory. Packets carry this structure as it is. */
@@ -26,13 +28,20 @@ struct sf_segment {
 /*
  * Add @mr to its domain's map, and count it among the domain's open objects.
  *
- * The region gets a random key if the provider chooses the domain's keys, or if it allows no remote
- * access and its key is in use. Returns 0, -FI_ENOKEY if the key is in use, or -FI_ENOMEM.
+ * The region gets its descriptor. It gets a random key if the provider chooses the domain's keys,
+ * or if it allows no remote access and its key is in use. Returns 0, -FI_ENOKEY if the key is in
+ * use, or -FI_ENOMEM.
  */
 int sf_mr_map_insert(struct sf_mr *mr);
 
 /* Remove @mr, which must be in the map, and stop counting it among the domain's open objects. */
 void sf_mr_map_remove(struct sf_mr *mr);
+
+/*
+ * Return the open region of @domain whose descriptor is @desc, or NULL if there is none. A
+ * descriptor is no pointer, so any value is safe.
+ */
+struct sf_mr *sf_mr_of_descriptor(struct sf_domain *domain, const void *desc);
 
 /*
  * Check that a peer may access @segment with the FI_REMOTE_* flags @access. On success, store the

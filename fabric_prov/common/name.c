@@ -1,28 +1,22 @@
-/* Formatting and parsing endpoint names, and both sides of the UDP service that looks them up. */
 #include "fabric_prov/common/name.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
-#include <poll.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#define QUERY_INTERVAL_MS 50
+#include "fabric_prov/common/hash.h"
 
-/* A query is as long as its response, so the service cannot be used to amplify traffic. */
-struct lookup_message {
-	char kind[8];
-	struct sf_name name;
-};
-
-static const struct lookup_message query = { .kind = "sfname?" }, response = { .kind = "sfname=" };
 static const uint8_t v4_prefix[12] = { [10] = 0xff, 0xff };
 
-union address {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
+uint64_t sf_name_key(const struct sf_name *name)
+{
+	uint64_t words[sizeof(*name) / sizeof(uint64_t)], key = 0;
+
+	memcpy(words, name, sizeof(words));
+	for (size_t i = 0; i < SF_ARRAY_SIZE(words); i++)
+		key = sf_hash_combine(key, words[i]);
+	return key;
+}
 
 const char *sf_name_text(const struct sf_name *name, char text[SF_NAME_TEXT_BYTES])
 {
@@ -31,31 +25,47 @@ const char *sf_name_text(const struct sf_name *name, char text[SF_NAME_TEXT_BYTE
 	inet_ntop(AF_INET6, name->gid, gid, sizeof(gid));
 	if (name->qpn)
 		snprintf(text, SF_NAME_TEXT_BYTES, "softnic://[%s]/%u/0x%x/0x%x", gid, name->lid,
-			 name->qpn, name->qkey);
+			 (unsigned)name->qpn, name->qkey);
 	else
 		snprintf(text, SF_NAME_TEXT_BYTES, "softnic://[%s]:%u", gid, name->port);
 	return text;
 }
 
-static void name_from_sockaddr(struct sf_name *service_addr, const union address *address,
-			       bool with_host)
+void sf_name_set_v4(struct sf_name *service_addr, in_addr_t ip)
 {
-	bool v4 = address->any.sa_family == AF_INET;
-
-	*service_addr = (struct sf_name){ .port = ntohs(v4 ? address->v4.sin_port
-							   : address->v6.sin6_port) };
-	if (with_host && v4) {
-		memcpy(service_addr->gid, v4_prefix, sizeof(v4_prefix));
-		memcpy(service_addr->gid + sizeof(v4_prefix), &address->v4.sin_addr, 4);
-	} else if (with_host) {
-		memcpy(service_addr->gid, &address->v6.sin6_addr, sizeof(service_addr->gid));
-	}
+	ip = htonl(ip);
+	memcpy(service_addr->gid, v4_prefix, sizeof(v4_prefix));
+	memcpy(service_addr->gid + sizeof(v4_prefix), &ip, sizeof(ip));
 }
 
-int sf_name_parse(const char *node, const char *service, uint64_t flags,
+bool sf_name_has_host(const struct sf_name *service_addr)
+{
+	size_t offset = sf_name_is_v4(service_addr) ? sizeof(v4_prefix) : 0;
+
+	return memcmp(service_addr->gid + offset, &in6addr_any, sizeof(in6addr_any) - offset) != 0;
+}
+
+bool sf_name_from_sockaddr(struct sf_name *service_addr, const struct sockaddr *address)
+{
+	const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+
+	*service_addr = (struct sf_name){ 0 };
+	if (address->sa_family == AF_INET) {
+		service_addr->port = ntohs(v4->sin_port);
+		sf_name_set_v4(service_addr, ntohl(v4->sin_addr.s_addr));
+	} else if (address->sa_family == AF_INET6) {
+		service_addr->port = ntohs(v6->sin6_port);
+		memcpy(service_addr->gid, &v6->sin6_addr, sizeof(service_addr->gid));
+	}
+	return address->sa_family == AF_INET || address->sa_family == AF_INET6;
+}
+
+int sf_name_parse(const char *node, const char *service, uint64_t flags, int family,
 		  struct sf_name *service_addr)
 {
-	struct addrinfo hints = { .ai_socktype = SOCK_DGRAM,
+	struct addrinfo hints = { .ai_family = family,
+				  .ai_socktype = SOCK_DGRAM,
 				  .ai_flags = flags & FI_NUMERICHOST ? AI_NUMERICHOST : 0 };
 	struct addrinfo *list;
 	int error = getaddrinfo(node, service, &hints, &list);
@@ -70,125 +80,76 @@ int sf_name_parse(const char *node, const char *service, uint64_t flags,
 	for (const struct addrinfo *at = list->ai_next; at; at = at->ai_next)
 		if (at->ai_family == AF_INET && best->ai_family != AF_INET)
 			best = at;
-	name_from_sockaddr(service_addr, (const union address *)best->ai_addr, node);
+	sf_name_from_sockaddr(service_addr, best->ai_addr);
+	if (!node)
+		memset(service_addr->gid, 0, sizeof(service_addr->gid));
 	freeaddrinfo(list);
 	return 0;
 }
 
-/* Convert a service address to a socket address. Without a host, it gets the IPv4 @default_ip. */
-static union address sockaddr_from_name(const struct sf_name *service_addr, in_addr_t default_ip)
+struct sf_name sf_name_service(const struct sf_name *name)
 {
-	union address address = { .v4 = { .sin_family = AF_INET,
-					  .sin_port = htons(service_addr->port),
-					  .sin_addr = { htonl(default_ip) } } };
+	struct sf_name service_addr = { .port = name->port };
 
-	if (!memcmp(service_addr->gid, v4_prefix, sizeof(v4_prefix))) {
-		memcpy(&address.v4.sin_addr, service_addr->gid + sizeof(v4_prefix), 4);
-	} else if (memcmp(service_addr->gid, &in6addr_any, sizeof(service_addr->gid)) != 0) {
-		address.v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
-						    .sin6_port = htons(service_addr->port) };
-		memcpy(&address.v6.sin6_addr, service_addr->gid, sizeof(service_addr->gid));
+	memcpy(service_addr.gid, name->gid, sizeof(name->gid));
+	if (name->port && name->id)
+		sf_name_set_v4(&service_addr, name->id);
+	return service_addr;
+}
+
+size_t sf_name_import(struct sf_name *name, uint32_t format, const void *bytes, size_t len)
+{
+	union sf_address address = { 0 };
+	size_t size = sizeof(address.name);
+
+	*name = address.name;
+	if (sf_is_sockaddr_format(format)) {
+		memcpy(&address, bytes, MIN(len, sizeof(address.any.sa_family)));
+		size = address.any.sa_family == AF_INET6 ? sizeof(address.v6) : sizeof(address.v4);
 	}
-	return address;
-}
-
-/*
- * Open a UDP socket, and bind it to @address if @listens is set. A socket for queries stays
- * unconnected, because a host with several addresses may respond from another one.
- */
-static int open_socket(const union address *address, bool listens)
-{
-	int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (fd >= 0 && (!listens || !bind(fd, &address->any, sizeof(*address))))
-		return fd;
-
-	char text[SF_NAME_TEXT_BYTES];
-	struct sf_name service_addr;
-	int error = errno;
-
-	name_from_sockaddr(&service_addr, address, true);
-	if (fd >= 0)
-		close(fd);
-	return sf_warn_error(error, "cannot %s %s: %s", listens ? "listen at" : "reach",
-			     sf_name_text(&service_addr, text), strerror(error));
-}
-
-/*
- * Send one query, and store the name in @name if a response arrives in time. Returns 0, or a
- * positive errno if another query would not help.
- */
-static int query_once(int fd, const union address *address, struct sf_name *name)
-{
-	struct pollfd readable = { .fd = fd, .events = POLLIN };
-	struct lookup_message reply;
-
-	if (sendto(fd, &query, sizeof(query), 0, &address->any, sizeof(*address)) < 0 &&
-	    errno != EAGAIN && errno != ENOBUFS && errno != EINTR)
-		return errno;
-	if (poll(&readable, 1, QUERY_INTERVAL_MS) <= 0)
+	if (len < size ||
+	    (sf_family_of_format(format) && sf_family_of_format(format) != address.any.sa_family))
 		return 0;
-	if (recv(fd, &reply, sizeof(reply), 0) == sizeof(reply) &&
-	    !memcmp(reply.kind, response.kind, sizeof(reply.kind)) && reply.name.qpn)
-		*name = reply.name;
-	else
-		/* Something else listens there, so do not query it in a tight loop. */
-		poll(NULL, 0, QUERY_INTERVAL_MS);
-	return 0;
+	memcpy(&address, bytes, size);
+	if (sf_is_sockaddr_format(format))
+		return sf_name_from_sockaddr(name, &address.any) ? size : 0;
+	*name = address.name;
+	return size;
 }
 
-int sf_name_resolve(struct sf_name *name)
+size_t sf_name_export(const struct sf_name *name, uint32_t format, union sf_address *address)
 {
-	uint64_t until_ns = sf_now_ns() + sf_connect_timeout_ns();
-	char text[SF_NAME_TEXT_BYTES];
+	struct sf_name service_addr = sf_name_service(name);
 
-	if (name->qpn)
-		return 0;
-	if (!name->port)
-		return sf_warn_error(FI_EADDRNOTAVAIL, "%s names neither an endpoint nor a service",
-				     sf_name_text(name, text));
-
-	union address address = sockaddr_from_name(name, INADDR_LOOPBACK);
-	int fd = open_socket(&address, false), error;
-
-	if (fd < 0)
-		return fd;
-	do
-		error = query_once(fd, &address, name);
-	while (!error && !name->qpn && sf_now_ns() < until_ns);
-	close(fd);
-	if (error)
-		return sf_warn_error(error, "cannot reach %s: %s", sf_name_text(name, text),
-				     strerror(error));
-	return name->qpn ? 0
-			 : sf_warn_error(FI_EADDRNOTAVAIL, "no endpoint answers at %s",
-					 sf_name_text(name, text));
-}
-
-int sf_name_listen(const struct sf_name *service_addr, const struct sf_device *device)
-{
-	/* Another host cannot use a loopback GID, so by default the name is not offered to one. */
-	bool is_local = !memcmp(device->gid.raw, v4_prefix, sizeof(v4_prefix)) &&
-			device->gid.raw[sizeof(v4_prefix)] == IN_LOOPBACKNET;
-	union address address =
-		sockaddr_from_name(service_addr, is_local ? INADDR_LOOPBACK : INADDR_ANY);
-
-	return open_socket(&address, true);
-}
-
-void sf_name_answer(int fd, const struct sf_name *name)
-{
-	struct lookup_message lookup, reply = response;
-
-	reply.name = *name;
-	for (int i = 0; i < 64; i++) {
-		union address from;
-		socklen_t from_len = sizeof(from);
-		ssize_t len = recvfrom(fd, &lookup, sizeof(lookup), 0, &from.any, &from_len);
-
-		if (len < 0)
-			return;
-		if (len == sizeof(lookup) && !memcmp(lookup.kind, query.kind, sizeof(lookup.kind)))
-			sendto(fd, &reply, sizeof(reply), 0, &from.any, from_len);
+	address->name = *name;
+	if (!sf_is_sockaddr_format(format))
+		return sizeof(address->name);
+	if (format == FI_SOCKADDR_IN || (format == FI_SOCKADDR && sf_name_is_v4(&service_addr))) {
+		address->v4 = (struct sockaddr_in){ .sin_family = AF_INET,
+						    .sin_port = htons(service_addr.port) };
+		memcpy(&address->v4.sin_addr, service_addr.gid + sizeof(v4_prefix),
+		       sizeof(address->v4.sin_addr));
+		return sizeof(address->v4);
 	}
+	address->v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+					     .sin6_port = htons(service_addr.port) };
+	memcpy(&address->v6.sin6_addr, service_addr.gid, sizeof(service_addr.gid));
+	return sizeof(address->v6);
+}
+
+int sf_name_copy_out(const struct sf_name *name, uint32_t format, void *to, size_t *len)
+{
+	union sf_address address;
+
+	return sf_copy_out(to, len, &address, sf_name_export(name, format, &address))
+		       ? 0
+		       : -FI_ETOOSMALL;
+}
+
+int sf_name_duplicate(const struct sf_name *name, uint32_t format, void **addr, size_t *len)
+{
+	free(*addr);
+	*len = sizeof(union sf_address);
+	*addr = malloc(*len);
+	return *addr ? sf_name_copy_out(name, format, *addr, len) : -FI_ENOMEM;
 }

@@ -2,13 +2,24 @@
 #include "fabric_prov/link/ud.h"
 
 #define MAGIC (0x53464400 | SF_PROTOCOL_VERSION)
+#define RECEIVES 128
+/* A receive has room for the largest MTU, because a longer datagram would put the QP in error. */
+#define MAX_MTU_BYTES 4096
+
+static void send_completed(struct sf_link *link, struct sf_wr *wr, const struct ibv_wc *wc)
+{
+	sf_ud_tx_completed((struct sf_ud *)link, wc);
+	if (wc->status)
+		sf_warn("the send of a datagram failed: %s", ibv_wc_status_str(wc->status));
+	link->callbacks->tx_completed(sf_tx_entry_of(wr), wc->status ? SF_DEVICE_ERROR : SF_OK);
+}
 
 static int dgram_send(struct sf_link *link, struct sf_link_peer *peer, struct sf_tx_entry *entry,
 		      size_t len)
 {
-	struct sf_ud *ud = (struct sf_ud *)link;
-
-	return sf_ud_prepare_send(ud, peer, entry, len, false) ?: ud->post(ud, entry);
+	entry->wr.completed = send_completed;
+	sf_ud_prepare_send((struct sf_ud *)link, entry, len, false);
+	return sf_ud_post((struct sf_ud *)link, entry);
 }
 
 static size_t packet_bytes(const struct sf_device *device, size_t max_header_bytes)
@@ -30,17 +41,23 @@ static int dgram_open(struct sf_link *link)
 
 	ud->magic = MAGIC;
 	ud->deliver = dgram_deliver;
-	return sf_ud_open(ud);
+	return sf_ud_open(ud, RECEIVES, MAX_MTU_BYTES - sizeof(struct sf_ud_header));
 }
 
-static bool dgram_run_timers(struct sf_link *link, uint64_t now_ns)
+static void dgram_host_resolved(struct sf_link *link, struct sf_link_peer *peer, int error)
 {
-	return false;
+	if (error)
+		link->callbacks->failed(peer, error == ETIMEDOUT ? SF_NO_ANSWER : SF_DEVICE_ERROR);
+	else
+		link->callbacks->connected(peer, 1);
 }
 
 static void dgram_connect(struct sf_link *link, struct sf_link_peer *peer)
 {
-	link->callbacks->connected(peer, 1);
+	int error = sf_link_resolve_host(link, peer);
+
+	if (error != -FI_EINPROGRESS)
+		dgram_host_resolved(link, peer, -error);
 }
 
 /* There is nothing to abort, because a datagram completes without any answer from the peer. */
@@ -49,7 +66,7 @@ static void dgram_abort(struct sf_link *link, struct sf_link_peer *peer, bool no
 }
 
 static void dgram_disconnect(struct sf_link *link, struct sf_link_peer *peer,
-			     uint32_t received_count)
+			     struct sf_final_counts counts)
 {
 	link->callbacks->failed(peer, SF_CANCELED);
 }
@@ -62,10 +79,12 @@ const struct sf_link_ops sf_dgram_link = {
 	.open = dgram_open,
 	.stop = sf_ud_stop,
 	.close = sf_ud_close,
-	.run_timers = dgram_run_timers,
+	.run_timers = sf_ud_run_timers,
+	.host_resolved = dgram_host_resolved,
+	.qp_event = sf_ud_handle_event,
 	.connect = dgram_connect,
 	.abort = dgram_abort,
 	.disconnect = dgram_disconnect,
-	.release_peer = sf_link_put_ah,
+	.release_peer = sf_link_put_host,
 	.send = dgram_send,
 };

@@ -14,6 +14,8 @@ int sf_pool_open(struct sf_pool *pool, struct ibv_pd *pd, size_t count, size_t b
 	pool->memory = memory == MAP_FAILED ? NULL : memory;
 	if (!pool->memory)
 		return -FI_ENOMEM;
+	/* On an old kernel, a fork would leave the pinned pages to the child. */
+	madvise(memory, len, MADV_DONTFORK);
 	pool->mr = ibv_reg_mr(pd, memory, len, IBV_ACCESS_LOCAL_WRITE);
 	if (!pool->mr)
 		return sf_warn_errno("register buffers (see ulimit -l)");

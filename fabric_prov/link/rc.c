@@ -1,8 +1,15 @@
 /* The RC link's SRQ and data path. rc_qp.c creates and connects the QPs. */
 #include "fabric_prov/link/rc.h"
 
+#include "fabric_prov/common/presence.h"
+
 #define MAGIC (0x53465200 | SF_PROTOCOL_VERSION)
 #define PAYLOAD_BYTES 16384
+#define HELLO_RECEIVES (SF_LINK_RECEIVES - SF_RC_RECEIVES)
+/* This leaves room for the hellos of other versions, which must be recognized. */
+#define MAX_HELLO_BYTES 176
+/* Registering and deregistering pin each page, and take two commands to the device. */
+#define MIN_PIN_BYTES (256 << 10)
 
 static size_t packet_bytes(const struct sf_device *device, size_t max_header_bytes)
 {
@@ -22,7 +29,7 @@ static int post_receive(struct sf_link *link, struct sf_wr *receive)
 
 /*
  * The immediate data gives the sender's index in rc->peers. A failed receive is ignored here: it
- * puts its QP in the error state, so the next send or probe fails the peer.
+ * puts its QP in the error state, which an async event reports.
  */
 static void receive_completed(struct sf_link *link, struct sf_wr *receive, const struct ibv_wc *wc)
 {
@@ -44,7 +51,8 @@ static int rc_open(struct sf_link *link)
 	struct sf_rc *rc = (struct sf_rc *)link;
 	const struct sf_device *device = link->domain->device;
 	struct ibv_srq_init_attr attr = {
-		.attr = { .max_wr = MIN(SF_LINK_RECEIVES, device->attr.max_srq_wr), .max_sge = 1 }
+		.srq_context = link,
+		.attr = { .max_wr = MIN(SF_RC_RECEIVES, device->attr.max_srq_wr), .max_sge = 1 }
 	};
 	size_t count = attr.attr.max_wr;
 
@@ -53,6 +61,7 @@ static int rc_open(struct sf_link *link)
 	rc->handshake.ud.deliver = sf_handshake_receive;
 	if (sf_settings.rdma && device->attr.max_qp_init_rd_atom)
 		link->max_read_bytes = MIN(device->port_attr.max_msg_sz, 1U << 30);
+	rc->handshake.read_group = !!link->max_read_bytes;
 	rc->srq = ibv_create_srq(link->domain->pd, &attr);
 	if (!rc->srq)
 		return sf_warn_errno("create an SRQ");
@@ -64,7 +73,11 @@ static int rc_open(struct sf_link *link)
 			(struct sf_wr){ receive_completed, sf_pool_buffer(&rc->receives, i) };
 		error = post_receive(link, &rc->receive_wrs[i]);
 	}
-	return error ?: sf_ud_open(&rc->handshake.ud);
+	if (!error)
+		error = sf_ud_open(&rc->handshake.ud, HELLO_RECEIVES, MAX_HELLO_BYTES);
+	if (!error)
+		link->presence_fd = sf_presence_announce(&link->name);
+	return error;
 }
 
 static void rc_close(struct sf_link *link)
@@ -82,7 +95,7 @@ static int rc_send(struct sf_link *link, struct sf_link_peer *base, struct sf_tx
 		   size_t len)
 {
 	struct sf_rc_peer *peer = (struct sf_rc_peer *)base;
-	struct ibv_sge sge = sf_pool_sge(&link->sends, entry->wr.buffer, len);
+	struct ibv_sge sge = sf_tx_entry_sge(link, entry, len);
 	struct ibv_send_wr *bad, wr = {
 		.wr_id = (uintptr_t)&entry->wr,
 		.sg_list = &sge,
@@ -92,6 +105,7 @@ static int rc_send(struct sf_link *link, struct sf_link_peer *base, struct sf_tx
 		.imm_data = htobe32(peer->remote_index),
 	};
 
+	entry->wr.completed = sf_handshake_tx_completed;
 	return ibv_post_send(peer->qp, &wr, &bad);
 }
 
@@ -107,13 +121,16 @@ static int rc_read(struct sf_link *link, struct sf_link_peer *base, struct sf_tx
 		.wr.rdma = { addr, rkey },
 	};
 
+	entry->wr.completed = sf_handshake_tx_completed;
 	return ibv_post_send(((struct sf_rc_peer *)base)->qp, &wr, &bad);
 }
 
 const struct sf_link_ops sf_rc_link = {
 	.link_bytes = sizeof(struct sf_rc),
 	.peer_bytes = sizeof(struct sf_rc_peer),
+	.min_pin_bytes = MIN_PIN_BYTES,
 	.packet_bytes = packet_bytes,
+	.qp_event = sf_rc_handle_event,
 	.open = rc_open,
 	.close = rc_close,
 	.run_timers = sf_handshake_run_timers,

@@ -9,12 +9,13 @@
 bool sf_is_unsent_inject(const struct sf_op *op)
 {
 	return op->flags & SF_NO_COMPLETION && op->type == SF_MESSAGE &&
-	       op->step == SF_SEND_REQUEST && !sf_list_empty(&op->wait_node) && !op->ctx->is_open;
+	       op->step == SF_SEND_REQUEST && !sf_list_empty(&op->wait_node) &&
+	       (!op->ctx->is_open || op->ctx->ep->is_draining);
 }
 
-void sf_inject_flush_send(struct sf_ctx *ctx)
+void sf_inject_flush_send(struct sf_ep *ep)
 {
-	sf_list_for_each(struct sf_peer, peer, &ctx->ep->peers, node) {
+	sf_list_for_each(struct sf_peer, peer, &ep->peers, node) {
 		sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
 			if (sf_is_unsent_inject(op))
 				sf_op_enqueue(op, SF_SEND_INJECT_FLUSH);
@@ -23,26 +24,23 @@ void sf_inject_flush_send(struct sf_ctx *ctx)
 }
 
 /*
- * Replace the unexpected message @rndv, at the same position in its list, with an eager message
- * that holds the data at @header. Returns false if the packet does not fit @rndv.
+ * Give the unexpected message @rndv an eager form that holds the data at @header. Returns false if
+ * the packet does not fit @rndv.
  */
-static bool fill_unexpected(struct sf_buffered_pkt *rndv, const struct sf_header *header,
-			    size_t len)
+static bool fill_unexpected(struct sf_buffered_pkt *rndv, const struct sf_header *header)
 {
-	if (header->len != rndv->header.len || rndv->header.read_count)
+	if (header->len != rndv->header.len || rndv->header.read_count || rndv->header.rma_count ||
+	    rndv->flushed)
 		return false;
-
-	struct sf_buffered_pkt *eager = sf_buffered_pkt_new(rndv->peer, header, len);
-
-	if (!eager)
+	rndv->flushed = malloc(sizeof(*header) + header->len);
+	if (!rndv->flushed) {
+		sf_peer_fail(rndv->peer, SF_NO_MEMORY);
 		return true;
-	eager->claim_context = rndv->claim_context;
-	eager->header.flags = (rndv->header.flags & ~SF_RENDEZVOUS) | SF_USED_NO_CREDIT;
-	eager->header.tag = rndv->header.tag;
-	eager->header.cq_data = rndv->header.cq_data;
-	sf_list_append(&rndv->node, &eager->node);
-	sf_buffered_pkt_free(rndv);
-	sf_peer_send_done(eager->peer, header->sender_id, SF_OK);
+	}
+	*rndv->flushed = rndv->header;
+	rndv->flushed->flags = (rndv->header.flags & ~SF_RENDEZVOUS) | SF_USED_NO_CREDIT;
+	memcpy(sf_payload(rndv->flushed), sf_payload(header), header->len);
+	sf_peer_send_done(rndv->peer, header->sender_id, SF_OK);
 	return true;
 }
 
@@ -57,13 +55,11 @@ static bool fill_receive(struct sf_op *op, const struct sf_header *header)
 }
 
 /* By now the message may have been matched, may still be unexpected, or may have completed. */
-bool sf_inject_flush_receive(struct sf_peer *peer, const struct sf_header *header, size_t len)
+bool sf_inject_flush_receive(struct sf_peer *peer, const struct sf_header *header)
 {
-	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-		if (op->role == SF_RECEIVER && op->remote_id == header->sender_id)
-			return fill_receive(op, header);
-	sf_list_for_each(struct sf_buffered_pkt, pkt, &peer->unexpected_rndv, rndv_node)
-		if (pkt->header.sender_id == header->sender_id)
-			return fill_unexpected(pkt, header, len);
+	sf_hash_for_each(struct sf_op, op, &peer->receives_by_remote_id, header->sender_id,
+			 remote_node) return fill_receive(op, header);
+	sf_hash_for_each(struct sf_buffered_pkt, pkt, &peer->unexpected_rndv, header->sender_id,
+			 rndv_node) return fill_unexpected(pkt, header);
 	return true;
 }

@@ -1,11 +1,14 @@
 /* Matching messages with receives. Both are considered in the order in which they arrived. */
 #include "fabric_prov/protocol/protocol.h"
 
-static bool matches(const struct sf_op *op, const struct sf_peer *peer,
-		    const struct sf_header *header)
+static struct sf_match_queue *queue_of(const struct sf_op *op)
 {
-	return (!op->peer || op->peer == peer) &&
-	       (!(op->kind & FI_TAGGED) || !((op->tag ^ header->tag) & ~op->ignore));
+	return &op->ctx->match_queues[!!(op->kind & FI_TAGGED)];
+}
+
+static const struct sf_header *header_of(const struct sf_buffered_pkt *msg)
+{
+	return msg->flushed ?: &msg->header;
 }
 
 /*
@@ -61,6 +64,7 @@ static struct sf_op *split_multi_recv(struct sf_op *buffer, size_t len)
 	child->flags = buffer->flags;
 	child->context = buffer->context;
 	child->parent = buffer;
+	child->descs[0] = buffer->descs[0];
 	child->len = MIN(len, buffer->len - buffer->transferred_bytes);
 	child->iov[0] = (struct iovec){ (char *)buffer->iov[0].iov_base + buffer->transferred_bytes,
 					child->len };
@@ -71,7 +75,7 @@ static struct sf_op *split_multi_recv(struct sf_op *buffer, size_t len)
 
 static void unpost_receive(struct sf_op *op)
 {
-	sf_list_remove(&op->node);
+	sf_match_queue_unpost(queue_of(op), op);
 	if (op->peer)
 		op->peer->directed_count--;
 }
@@ -100,13 +104,14 @@ static bool consume_receive(struct sf_op *op, struct sf_peer *peer, const struct
 void sf_match_message(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_header *header,
 		      size_t len)
 {
-	bool tagged = header->flags & SF_TAGGED, reliable = ctx->ep->link->ops->reliable;
+	struct sf_match_queue *queue = &ctx->match_queues[!!(header->flags & SF_TAGGED)];
+	struct sf_op *op = sf_match_queue_find_receive(queue, peer, header);
+	bool reliable = ctx->ep->link->ops->reliable;
 
-	sf_list_for_each(struct sf_op, op, &ctx->posted[tagged], node)
-		if (matches(op, peer, header)) {
-			consume_receive(op, peer, header);
-			return;
-		}
+	if (op) {
+		consume_receive(op, peer, header);
+		return;
+	}
 	/* Datagrams have no credit to slow their sender, so they are dropped beyond this limit. */
 	if (!reliable && ctx->ep->datagram_bytes >= SF_CREDIT_BYTES)
 		return;
@@ -118,8 +123,8 @@ void sf_match_message(struct sf_ctx *ctx, struct sf_peer *peer, const struct sf_
 	if (!reliable)
 		ctx->ep->datagram_bytes += sf_credit_cost(header->len);
 	if (header->flags & SF_RENDEZVOUS)
-		sf_list_append(&peer->unexpected_rndv, &msg->rndv_node);
-	sf_list_append(&ctx->unexpected[tagged], &msg->node);
+		sf_hash_add(&peer->unexpected_rndv, &msg->rndv_node, header->sender_id);
+	sf_match_queue_add_message(queue, msg);
 }
 
 static void free_unexpected(struct sf_buffered_pkt *msg)
@@ -141,30 +146,29 @@ static void complete_peek_or_discard(struct sf_op *op, struct sf_buffered_pkt *m
 	sf_op_try_complete(op);
 	if (!discards)
 		return;
-	if (msg->header.flags & SF_RENDEZVOUS)
+	if (header_of(msg)->flags & SF_RENDEZVOUS)
 		sf_peer_send_done(msg->peer, msg->header.sender_id, SF_OK);
 	else
-		return_credit(msg->peer, &msg->header);
+		return_credit(msg->peer, header_of(msg));
 	free_unexpected(msg);
 }
 
 static void peek_unexpected(struct sf_op *op)
 {
-	struct sf_ctx *ctx = op->ctx;
+	struct sf_buffered_pkt *msg = sf_match_queue_find_message(queue_of(op), op);
 
-	sf_list_for_each(struct sf_buffered_pkt, msg, &ctx->unexpected[true], node) {
-		if (!matches(op, msg->peer, &msg->header))
-			continue;
-		if (op->flags & FI_CLAIM) {
-			msg->claim_context = op->context;
-			sf_list_remove(&msg->node);
-			sf_list_append(&ctx->claimed, &msg->node);
-		}
-		complete_peek_or_discard(op, msg);
+	if (!msg) {
+		op->len = 0;
+		sf_op_end(op, SF_NO_MESSAGE);
 		return;
 	}
-	op->len = 0;
-	sf_op_end(op, SF_NO_MESSAGE);
+	if (op->flags & (FI_CLAIM | FI_DISCARD))
+		sf_match_queue_remove_message(queue_of(op), msg);
+	if (op->flags & FI_CLAIM) {
+		msg->claim_context = op->context;
+		sf_list_append(&op->ctx->claimed, &msg->node);
+	}
+	complete_peek_or_discard(op, msg);
 }
 
 static int receive_claimed(struct sf_op *op)
@@ -175,7 +179,7 @@ static int receive_claimed(struct sf_op *op)
 		if (op->flags & FI_DISCARD) {
 			complete_peek_or_discard(op, msg);
 		} else {
-			deliver_message(op, msg->peer, &msg->header);
+			deliver_message(op, msg->peer, header_of(msg));
 			free_unexpected(msg);
 		}
 		return 0;
@@ -185,7 +189,9 @@ static int receive_claimed(struct sf_op *op)
 
 int sf_match_receive(struct sf_op *op)
 {
-	bool tagged = op->kind & FI_TAGGED;
+	struct sf_match_queue *queue = queue_of(op);
+	struct sf_buffered_pkt *msg;
+	bool is_posted = true;
 
 	if (op->flags & FI_PEEK) {
 		peek_unexpected(op);
@@ -193,18 +199,14 @@ int sf_match_receive(struct sf_op *op)
 	}
 	if (op->flags & FI_CLAIM)
 		return receive_claimed(op);
-	sf_list_append(&op->ctx->posted[tagged], &op->node);
+	if (!sf_match_queue_post(queue, op))
+		return -FI_ENOMEM;
 	if (op->peer)
 		op->peer->directed_count++;
-	sf_list_for_each(struct sf_buffered_pkt, msg, &op->ctx->unexpected[tagged], node) {
-		if (!matches(op, msg->peer, &msg->header))
-			continue;
-
-		bool stays_posted = consume_receive(op, msg->peer, &msg->header);
-
+	while (is_posted && (msg = sf_match_queue_find_message(queue, op))) {
+		sf_match_queue_remove_message(queue, msg);
+		is_posted = consume_receive(op, msg->peer, header_of(msg));
 		free_unexpected(msg);
-		if (!stays_posted)
-			break;
 	}
 	return 0;
 }
@@ -224,8 +226,8 @@ static void cancel_receive(struct sf_op *op, enum sf_err err)
 
 void sf_match_cancel(struct sf_ctx *ctx, void *context)
 {
-	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
-		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->match_queues); i++)
+		sf_list_for_each(struct sf_op, op, &ctx->match_queues[i].posted, node)
 			if (op->context == context) {
 				cancel_receive(op, SF_CANCELED);
 				return;
@@ -234,24 +236,27 @@ void sf_match_cancel(struct sf_ctx *ctx, void *context)
 
 void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer)
 {
-	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
-		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->match_queues); i++)
+		sf_list_for_each(struct sf_op, op, &ctx->match_queues[i].posted, node)
 			if (op->peer == peer)
 				cancel_receive(op, peer->err);
 }
 
 void sf_match_drop_receives(struct sf_ctx *ctx, enum sf_err err)
 {
-	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->posted); i++)
-		sf_list_for_each(struct sf_op, op, &ctx->posted[i], node)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->match_queues); i++)
+		sf_list_for_each(struct sf_op, op, &ctx->match_queues[i].posted, node)
 			cancel_receive(op, err);
 }
 
 void sf_match_drop_messages(struct sf_ctx *ctx)
 {
-	struct sf_list *lists[] = { &ctx->unexpected[0], &ctx->unexpected[1], &ctx->claimed };
-
-	for (size_t i = 0; i < SF_ARRAY_SIZE(lists); i++)
-		sf_list_for_each(struct sf_buffered_pkt, msg, lists[i], node)
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->match_queues); i++)
+		sf_list_for_each(struct sf_buffered_pkt, msg, &ctx->match_queues[i].unexpected,
+				 node) {
+			sf_match_queue_remove_message(&ctx->match_queues[i], msg);
 			sf_buffered_pkt_free(msg);
+		}
+	sf_list_for_each(struct sf_buffered_pkt, msg, &ctx->claimed, node)
+		sf_buffered_pkt_free(msg);
 }

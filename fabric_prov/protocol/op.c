@@ -3,10 +3,9 @@
 
 struct sf_op *sf_op_new(enum sf_role role, size_t count, size_t segment_count, size_t byte_count)
 {
-	size_t region_count = role == SF_TARGET ? count : 0;
-	struct sf_op *op = malloc(sizeof(*op) + count * sizeof(struct iovec) +
-				  region_count * sizeof(struct sf_mr *) +
-				  segment_count * sizeof(struct sf_segment) + byte_count);
+	struct sf_op *op =
+		malloc(sizeof(*op) + count * sizeof(struct iovec) + count * sizeof(struct sf_mr *) +
+		       segment_count * sizeof(struct sf_segment) + byte_count);
 
 	if (!op)
 		return NULL;
@@ -15,49 +14,71 @@ struct sf_op *sf_op_new(enum sf_role role, size_t count, size_t segment_count, s
 			      .segment_count = segment_count,
 			      .byte_count = byte_count };
 	op->regions = (struct sf_mr **)(op->iov + count);
-	op->segments = (struct sf_segment *)(op->regions + region_count);
+	op->segments = (struct sf_segment *)(op->regions + count);
 	op->bytes = (char *)(op->segments + segment_count);
 	sf_list_init(&op->node);
 	sf_list_init(&op->wait_node);
 	return op;
 }
 
-static void deregister_buffers(struct sf_op *op)
+void sf_op_deregister(struct sf_op *op)
 {
-	if (!op->local_mrs)
+	if (!op->registrations)
 		return;
 	for (size_t i = 0; i < op->count; i++)
-		if (op->local_mrs[i])
-			sf_mr_cache_put(op->peer->ep->domain, op->local_mrs[i]);
-	free(op->local_mrs);
-	op->local_mrs = NULL;
+		if (op->registrations[i])
+			sf_mr_cache_put(op->registrations[i]);
+	free(op->registrations);
+	op->registrations = NULL;
 }
 
-bool sf_op_register(struct sf_op *op, int access)
+bool sf_op_register(struct sf_op *op, int access, bool may_pin)
 {
 	struct sf_ep *ep = op->peer->ep;
 	size_t left = op->len;
 
-	/* Registering a vector of less than a page costs more than copying it. */
-	if (!ep->link->max_read_bytes || !op->count || op->len / op->count < 4096)
+	/* An RDMA read of less than a page costs more than copying it. */
+	if (!op->peer->link_peer->can_read || !op->count || op->len / op->count < 4096)
 		return false;
-	op->local_mrs = calloc(op->count, sizeof(struct ibv_mr *));
-	for (size_t i = 0; op->local_mrs && i < op->count; i++) {
-		size_t len = MIN(left, op->iov[i].iov_len);
+	may_pin &= op->len / op->count >= ep->link->ops->min_pin_bytes;
+	op->registrations = calloc(op->count, sizeof(struct sf_registration *));
+	for (size_t i = 0; op->registrations && i < op->count; i++) {
+		struct iovec iov = { op->iov[i].iov_base, MIN(left, op->iov[i].iov_len) };
+		struct sf_mr *region = op->role == SF_TARGET
+					       ? op->regions[i]
+					       : sf_mr_of_descriptor(ep->domain, op->descs[i]);
 
-		left -= len;
-		op->local_mrs[i] =
-			len ? sf_mr_cache_get(ep->domain, op->iov[i].iov_base, len, access) : NULL;
-		if (len && !op->local_mrs[i])
-			deregister_buffers(op);
+		if (!iov.iov_len)
+			continue;
+		left -= iov.iov_len;
+		op->registrations[i] = sf_mr_cache_get(ep->domain, &iov, access, region, may_pin);
+		if (!op->registrations[i])
+			sf_op_deregister(op);
 	}
-	return op->local_mrs;
+	return op->registrations;
 }
 
 void sf_op_await_reply(struct sf_op *op)
 {
-	op->id = ++op->peer->next_id;
-	sf_list_append(&op->peer->waiting, &op->wait_node);
+	struct sf_peer *peer = op->peer;
+
+	op->id = ++peer->next_id ?: ++peer->next_id;
+	sf_list_append(&peer->waiting, &op->wait_node);
+	sf_hash_add(&peer->waiting_by_id, &op->hash_node, op->id);
+	if (op->role == SF_RECEIVER)
+		sf_hash_add(&peer->receives_by_remote_id, &op->remote_node, op->remote_id);
+}
+
+/* A delayed DONE uses wait_node as well, but has no id. */
+void sf_op_stop_waiting(struct sf_op *op)
+{
+	if (sf_list_empty(&op->wait_node))
+		return;
+	sf_list_remove(&op->wait_node);
+	if (op->id)
+		sf_hash_remove(&op->peer->waiting_by_id, &op->hash_node);
+	if (op->role == SF_RECEIVER)
+		sf_hash_remove(&op->peer->receives_by_remote_id, &op->remote_node);
 }
 
 static struct sf_completion completion_of(const struct sf_op *op)
@@ -86,7 +107,7 @@ static void complete_transmit(struct sf_op *op)
 			      : op->kind & FI_READ ? SF_ON_READ
 						   : SF_ON_WRITE;
 
-	ctx->tx.used--;
+	--*(op->has_left_queue ? &ctx->unmatched_sends : &ctx->tx.used);
 	sf_tx_queue_of(op)->started -= op->is_started;
 	sf_tx_queue_of(op)->rndv_writes -= op->is_rndv_write;
 	if (ctx->tx.cq && (op->err || is_reported(op, &ctx->tx)))
@@ -108,12 +129,19 @@ static bool release_parent(struct sf_op *op)
 	return true;
 }
 
-static void add_to_receive_cq(struct sf_op *op, struct sf_completion *completion)
+static void add_to_receive_cq(struct sf_op *op, const struct sf_completion *completion)
 {
-	if (op->peer && op->ctx->ep->caps & FI_SOURCE)
-		completion->source = sf_peer_address(op->peer);
+	struct sf_completion reported = *completion;
+	uint64_t caps = op->peer ? op->ctx->ep->caps : 0;
+
+	if (caps & FI_SOURCE)
+		reported.source = sf_peer_address(op->peer);
+	if (caps & FI_SOURCE_ERR && reported.source == FI_ADDR_NOTAVAIL && !reported.err) {
+		reported.err = SF_UNKNOWN_SOURCE;
+		reported.sender = op->peer->link_peer->name;
+	}
 	if (op->ctx->rx.cq)
-		sf_cq_add(op->ctx->rx.cq, completion);
+		sf_cq_add(op->ctx->rx.cq, &reported);
 }
 
 static void complete_receive(struct sf_op *op)
@@ -157,7 +185,7 @@ void sf_op_try_complete(struct sf_op *op)
 {
 	if (op->inflight_count || !sf_list_empty(&op->node) || !sf_list_empty(&op->wait_node))
 		return;
-	deregister_buffers(op);
+	sf_op_deregister(op);
 	if (op->role == SF_INITIATOR)
 		complete_transmit(op);
 	else if (op->role == SF_RECEIVER)
@@ -174,6 +202,6 @@ void sf_op_end(struct sf_op *op, enum sf_err err)
 {
 	op->err = op->err ?: err;
 	sf_list_remove(&op->node);
-	sf_list_remove(&op->wait_node);
+	sf_op_stop_waiting(op);
 	sf_op_try_complete(op);
 }

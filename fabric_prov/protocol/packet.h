@@ -1,22 +1,6 @@
 /*
  * The protocol's packets. Each has a header, then its segments, and then data, all in the byte
- * order of the hosts. The exchanges are:
- *
- *   Transfer         The initiator sends                    The peer answers with
- *   eager message    MESSAGE with data                      DONE, only if SF_WANTS_DONE is set
- *   eager write      WRITE with data                        DONE
- *   rendezvous       MESSAGE or WRITE with SF_RENDEZVOUS    the receiver's steps below
- *   small read       READ                                   DATA
- *   large read       READ                                   RTS, which starts a rendezvous
- *   atomic           ATOMIC with operands                   DATA if SF_WANTS_DATA is set, or DONE
- *   flush on close   INJECT_FLUSH with data                 DONE
- *
- * A rendezvous starts with a request to send: an RTS packet, or a request with SF_RENDEZVOUS. It
- * carries no data, but may list read segments, which the sender has registered. The receiver reads
- * those by RDMA. If there are none, or if it cannot read them, it sends CTS (clear to send) and
- * gets the bytes in DATA packets. In both cases the receiver ends the rendezvous with DONE.
- *
- * A target that rejects a request answers with a DONE that carries the error.
+ * order of the hosts. docs/libfabric-protocol.md specifies them, and shows the exchanges.
  */
 #ifndef FABRIC_PROV_PROTOCOL_PACKET_H
 #define FABRIC_PROV_PROTOCOL_PACKET_H
@@ -47,6 +31,7 @@ enum {
 	SF_WANTS_DATA = 16, /* The request is a read, or an atomic that returns the old values. */
 	/* This flag is never sent. It marks an unexpected message that INJECT_FLUSH has filled. */
 	SF_USED_NO_CREDIT = 32,
+	SF_WANTS_SEGMENTS = 64, /* This CTS would rather be answered with RTS than with DATA. */
 };
 
 struct sf_header {
@@ -74,7 +59,7 @@ struct sf_header {
 /* Return the credit that an eager message of @len bytes uses, including a fixed overhead. */
 static inline size_t sf_credit_cost(size_t len)
 {
-	return len + 128;
+	return len + 256;
 }
 
 /* Return the header->rma_count segments that an RMA or atomic request accesses at the target. */

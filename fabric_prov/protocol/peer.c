@@ -1,11 +1,11 @@
-/* Creating peers, handling their completions and failures, probing them and freeing them. */
+/* Creating peers, handling their failures, probing them and freeing them. */
 #include "fabric_prov/protocol/protocol.h"
 
 #define CHECK_INTERVAL_NS (500 * SF_NS_PER_MS)
 /* An idle peer that is not in the AV is probed once in this many checks. */
 #define IDLE_PROBE_CHECKS 4
 
-static struct sf_peer *create_peer(struct sf_ep *ep, const struct sf_name *name)
+struct sf_peer *sf_peer_new(struct sf_ep *ep, const struct sf_name *name)
 {
 	struct sf_peer *peer = calloc(1, sizeof(*peer) + ep->tx_count * sizeof(struct sf_tx_queue) +
 						 ep->link->ops->peer_bytes);
@@ -15,13 +15,16 @@ static struct sf_peer *create_peer(struct sf_ep *ep, const struct sf_name *name)
 	peer->ep = ep;
 	peer->link_peer = (struct sf_link_peer *)(peer->tx_queues + ep->tx_count);
 	peer->credit_bytes = SF_CREDIT_BYTES;
-	sf_list_init(&peer->stall_node);
+	sf_list_init(&peer->lookup_node);
 	sf_list_init(&peer->replies);
 	sf_list_init(&peer->waiting);
 	sf_list_init(&peer->inflight);
 	sf_list_init(&peer->delayed_dones);
 	sf_list_init(&peer->out_of_order);
-	sf_list_init(&peer->unexpected_rndv);
+	sf_list_init(&peer->resends);
+	sf_hash_init(&peer->waiting_by_id);
+	sf_hash_init(&peer->receives_by_remote_id);
+	sf_hash_init(&peer->unexpected_rndv);
 	for (size_t i = 0; i < ep->tx_count; i++)
 		sf_list_init(&peer->tx_queues[i].requests);
 	sf_list_append(&ep->peers, &peer->node);
@@ -29,142 +32,98 @@ static struct sf_peer *create_peer(struct sf_ep *ep, const struct sf_name *name)
 	return peer;
 }
 
-struct sf_peer *sf_peer_get(struct sf_ep *ep, const struct sf_name *name)
+static void fail_queued_ops(struct sf_peer *peer, enum sf_err err)
 {
-	struct sf_link_peer *found = sf_link_find_peer(ep->link, name);
-
-	return found ? found->context : create_peer(ep, name);
-}
-
-fi_addr_t sf_peer_address(struct sf_peer *peer)
-{
-	const struct sf_av *av = peer->ep->av;
-
-	if (!av)
-		return FI_ADDR_NOTAVAIL;
-	if (peer->av_generation == av->generation)
-		return peer->addr;
-
-	const struct sf_name *name = sf_av_lookup(av, peer->addr);
-
-	if (!name || !sf_name_equal(name, &peer->link_peer->name))
-		peer->addr = sf_av_find(av, &peer->link_peer->name);
-	peer->av_generation = av->generation;
-	return peer->addr;
-}
-
-static void fail_queued_ops(struct sf_list *queue, enum sf_err err)
-{
-	sf_list_for_each(struct sf_op, op, queue, node)
+	sf_list_remove(&peer->lookup_node);
+	for (size_t i = 0; i < peer->ep->tx_count; i++)
+		sf_list_for_each(struct sf_op, op, &peer->tx_queues[i].requests, node)
+			sf_op_end(op, err);
+	sf_list_for_each(struct sf_op, op, &peer->replies, node)
 		sf_op_end(op, err);
+	sf_domain_notify_waiters(peer->ep->domain);
+}
+
+/* If both sides close at once, the hello that this side has already sent serves as the answer. */
+static bool must_notify(const struct sf_peer *peer)
+{
+	if (peer->err == SF_PEER_CLOSED)
+		return !peer->ep->closing;
+	return peer->err != SF_PEER_LOST && peer->err != SF_NO_ANSWER;
 }
 
 void sf_peer_fail(struct sf_peer *peer, enum sf_err err)
 {
-	struct sf_link *link = peer->ep->link;
+	struct sf_ep *ep = peer->ep;
 	char text[SF_NAME_TEXT_BYTES];
 
 	if (peer->err)
 		return;
-	if (!peer->ep->closing && err != SF_PEER_CLOSED)
+	if (!ep->closing && err != SF_PEER_CLOSED)
 		sf_warn("%s: %s", sf_name_text(&peer->link_peer->name, text), sf_err_text(err));
 	peer->err = err;
-	link->ops->abort(link, peer->link_peer,
-			 err != SF_PEER_LOST && err != SF_PEER_CLOSED && err != SF_NO_ANSWER);
+	ep->link->ops->abort(ep->link, peer->link_peer, must_notify(peer));
 	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
 		sf_op_end(op, err);
 	sf_list_for_each(struct sf_op, op, &peer->delayed_dones, wait_node)
 		sf_op_end(op, err);
-	for (size_t i = 0; i < peer->ep->tx_count; i++)
-		fail_queued_ops(&peer->tx_queues[i].requests, err);
-	fail_queued_ops(&peer->replies, err);
-	sf_domain_notify_waiters(peer->ep->domain);
+	sf_peer_drop_resends(peer);
+	fail_queued_ops(peer, err);
+	/* The timers end a connection, because the caller may be using a posted receive. */
+	if (ep->cm)
+		sf_domain_wake_thread(ep->domain);
 }
 
-/*
- * Return whether the peer counted this packet as received when it closed. The send can fail even
- * then, if the peer destroyed its QP before the device's acknowledgement got through.
- */
-static bool was_confirmed(const struct sf_peer *peer, const struct sf_inflight *inflight)
+void sf_peer_unreachable(struct sf_peer *peer, enum sf_err err)
 {
-	return peer->has_closed && inflight->is_packet &&
-	       (int32_t)(peer->confirmed_seq - inflight->seq) > 0;
-}
-
-/* Free the tx_entry of @inflight, pass any error to its operation, and try to complete that. */
-static void retire_inflight(struct sf_peer *peer, struct sf_inflight *inflight)
-{
-	struct sf_op *op = inflight->op;
-
-	/* If the peer has answered the operation, the packet has arrived despite any error. */
-	bool answered = inflight->is_packet && op->id && sf_list_empty(&op->wait_node);
-
-	if (inflight->err && !op->err && !answered && !was_confirmed(peer, inflight))
-		op->err = peer->err ?: inflight->err;
-	sf_list_remove(&inflight->node);
-	peer->inflight_count--;
-	sf_link_free_tx_entry(peer->ep->link, &inflight->entry);
-	op->inflight_count--;
-	sf_op_try_complete(op);
-}
-
-void sf_peer_tx_completed(struct sf_tx_entry *entry, enum sf_err err)
-{
-	struct sf_inflight *inflight = sf_inflight_of(entry);
-	struct sf_peer *peer = inflight->peer;
-
-	if (err && peer->ep->link->ops->reliable)
+	if (peer->ep->link->ops->reliable || peer->ep->closing || err == SF_BAD_VERSION) {
 		sf_peer_fail(peer, err);
-	inflight->is_done = true;
-	inflight->err = err;
-	/*
-	 * Entries are freed in the order of their posting, so that SF_LINK_PEER_TX_ENTRIES also
-	 * limits how far one packet can overtake another.
-	 */
-	while (peer->inflight_count) {
-		struct sf_inflight *oldest =
-			SF_CONTAINER_OF(peer->inflight.next, struct sf_inflight, node);
-
-		if (!oldest->is_done)
-			break;
-		retire_inflight(peer, oldest);
+		return;
 	}
-	/* Peers that found no free tx_entry get one before this peer does. */
-	sf_peers_resume(peer->ep);
-	sf_peer_transmit(peer);
+	peer->connect_started = false;
+	fail_queued_ops(peer, err);
+}
+
+/* A device may report the peer's hello before packets that it has acknowledged earlier. */
+void sf_peer_finish_closing(struct sf_peer *peer)
+{
+	if (peer->has_closed &&
+	    (peer->ep->closing || (int32_t)(peer->receive_seq - peer->final_counts.delivered) >= 0))
+		sf_peer_fail(peer, SF_PEER_CLOSED);
 }
 
 void sf_peer_free(struct sf_peer *peer)
 {
 	sf_link_remove_peer(peer->ep->link, peer->link_peer);
-	sf_list_for_each(struct sf_inflight, inflight, &peer->inflight, node)
-		retire_inflight(peer, inflight);
+	sf_peer_drop_inflight(peer);
 	sf_list_for_each(struct sf_buffered_pkt, pkt, &peer->out_of_order, node)
 		sf_buffered_pkt_free(pkt);
+	sf_peer_forget_service(peer);
+	sf_list_remove(&peer->lookup_node);
 	sf_list_remove(&peer->node);
-	sf_list_remove(&peer->stall_node);
 	free(peer);
 }
 
-void sf_ep_fail(struct sf_ep *ep)
+static void end_all_operations(struct sf_ep *ep)
 {
-	struct sf_link *link = ep->link;
-
-	ep->has_failed = true;
-	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
-		sf_peer_fail(peer, SF_DEVICE_ERROR);
-	/* The QPs go first, because the device must not touch the buffers of an ended operation. */
-	link->ops->stop(link);
 	sf_list_for_each(struct sf_peer, peer, &ep->peers, node) {
-		link->ops->release_peer(link, peer->link_peer);
-		sf_list_for_each(struct sf_inflight, inflight, &peer->inflight, node) {
-			if (!inflight->is_done)
-				inflight->err = SF_DEVICE_ERROR;
-			retire_inflight(peer, inflight);
-		}
+		ep->link->ops->release_peer(ep->link, peer->link_peer);
+		sf_peer_fail(peer, SF_DEVICE_ERROR);
+		sf_peer_drop_inflight(peer);
 	}
 	for (size_t i = 0; i < ep->rx_count; i++)
 		sf_match_drop_receives(&ep->rx[i], SF_DEVICE_ERROR);
+	/* A connection reports its own end. */
+	if (!ep->cm)
+		sf_eq_add_error(ep->eq, &ep->self.fid.fid, SF_DEVICE_ERROR, 0, NULL, 0);
+}
+
+/* The QPs go first, because the device must not touch the buffers of an ended operation. */
+void sf_endpoints_fail(struct sf_link *link)
+{
+	link->ops->stop(link);
+	sf_list_for_each(struct sf_ep, ep, &link->domain->endpoints, node)
+		if (ep->link == link)
+			end_all_operations(ep);
 }
 
 static bool is_in_av(struct sf_peer *peer)
@@ -178,7 +137,7 @@ static bool is_in_av(struct sf_peer *peer)
  */
 static void probe_if_needed(struct sf_peer *peer)
 {
-	if (peer->is_connected && !peer->inflight_count &&
+	if (peer->is_connected && !peer->inflight_count && !peer->resend_count &&
 	    (peer->directed_count || !sf_list_empty(&peer->waiting) ||
 	     (!(peer->ep->check_count % IDLE_PROBE_CHECKS) && !is_in_av(peer))))
 		sf_peer_send_credit(peer);
@@ -196,14 +155,23 @@ static void clean_up_failed_peer(struct sf_peer *peer)
 		sf_match_fail_directed(&peer->ep->rx[i], peer);
 }
 
+bool sf_peer_has_requests(const struct sf_peer *peer)
+{
+	for (size_t i = 0; i < peer->ep->tx_count; i++)
+		if (!sf_list_empty(&peer->tx_queues[i].requests))
+			return true;
+	return false;
+}
+
 /*
  * Return whether anything still refers to @peer. A failed peer stays while it is in the AV, so that
  * the next call to its address fails at once.
  */
 static bool is_needed(struct sf_peer *peer)
 {
-	return peer->link_peer->is_active || peer->inflight_count || peer->directed_count ||
-	       peer->buffered_count || !sf_list_empty(&peer->stall_node) || is_in_av(peer);
+	return peer->ep->cm || peer->link_peer->is_active || peer->inflight_count ||
+	       peer->directed_count || peer->buffered_count || sf_peer_has_requests(peer) ||
+	       is_in_av(peer);
 }
 
 void sf_peers_run_timers(struct sf_ep *ep, uint64_t now_ns)

@@ -7,12 +7,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "fabric_prov/protocol/protocol.h"
+#include "fabric_prov/protocol/cm.h"
 
 /* The thread checks this often whether the program still polls. */
 #define POLL_CHECK_MS 2
@@ -20,51 +18,69 @@
 /* A blocking call polls for this long before it sleeps. */
 #define SPIN_NS 100000
 
-/* Poll each link once, and return the number of completions. A failed CQ counts as one. */
-static size_t poll_endpoints(struct sf_domain *domain)
+/* Poll each link once, and return the number of completions. A failed link counts as one. */
+static size_t poll_links(struct sf_domain *domain)
 {
 	size_t count = 0;
 
-	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
-		int completions = ep->has_failed ? 0 : sf_link_poll(ep->link);
+	sf_list_for_each(struct sf_link, link, &domain->links, node) {
+		if (link->has_stopped)
+			continue;
+
+		int completions = sf_link_poll(link);
 
 		/* A lost device flushes nothing, so the CQ fails once it is empty. */
-		if (!completions && domain->has_lost_device && !ep->has_failed)
-			completions = -1;
-		if (completions < 0)
-			sf_ep_fail(ep);
-		else if (completions)
-			sf_peers_resume(ep);
-		count += completions < 0 ? 1 : completions;
+		if (completions < 0 || (!completions && domain->has_lost_device)) {
+			sf_endpoints_fail(link);
+			completions = 1;
+		}
+		count += completions;
 	}
 	return count;
 }
 
+/* Returns whether @ep has a timer that must be checked again within milliseconds. */
+static bool run_endpoint_timers(struct sf_ep *ep, uint64_t now_ns)
+{
+	if (ep->is_closed) {
+		sf_ep_free_if_idle(ep);
+		return false;
+	}
+	if (ep->cm)
+		sf_cm_run_timers(ep->cm, now_ns);
+	if (ep->link->has_stopped)
+		return false;
+	sf_peers_run_timers(ep, now_ns);
+	return sf_ep_run_lookups(ep, now_ns);
+}
+
 /*
- * Answer name lookups, and run the timers of all peers and links. Returns whether a link has a
- * timer pending, which must then be checked again within milliseconds.
+ * Serve the sockets, and run the timers of all links and endpoints. Returns whether a timer is
+ * pending that must be checked again within milliseconds.
  */
 static bool run_timers(struct sf_domain *domain)
 {
-	uint64_t now_ns = sf_now_ns();
 	bool has_short_timer = false;
 
 	domain->timers_due = false;
-	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node) {
-		if (ep->name_fd >= 0)
-			sf_name_answer(ep->name_fd, &ep->link->name);
-		if (ep->has_failed)
-			continue;
-		sf_peers_run_timers(ep, now_ns);
-		has_short_timer |= sf_link_run_timers(ep->link, now_ns);
-	}
+	if (domain->has_sockets)
+		sf_watches_serve(domain->epoll_fd);
+
+	uint64_t now_ns = sf_now_ns();
+
+	sf_list_for_each(struct sf_link, link, &domain->links, node)
+		has_short_timer |= !link->has_stopped && sf_link_run_timers(link, now_ns);
+	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node)
+		has_short_timer |= run_endpoint_timers(ep, now_ns);
 	return has_short_timer;
 }
 
 void sf_progress(struct sf_domain *domain)
 {
+	if (domain->is_inherited)
+		return;
 	atomic_store_explicit(&domain->polled, true, memory_order_relaxed);
-	if (poll_endpoints(domain))
+	if (poll_links(domain))
 		sf_domain_notify_waiters(domain);
 	if (atomic_load_explicit(&domain->timers_due, memory_order_relaxed))
 		run_timers(domain);
@@ -82,9 +98,8 @@ static int arm_cqs(struct sf_domain *domain)
 
 	while (!ibv_get_cq_event(domain->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
-	sf_list_for_each(struct sf_ep, ep, &domain->endpoints, node)
-		if (!ep->has_failed &&
-		    (!ep->link->cq->channel || ibv_req_notify_cq(ep->link->cq, 0)))
+	sf_list_for_each(struct sf_link, link, &domain->links, node)
+		if (!link->has_stopped && (!link->cq->channel || ibv_req_notify_cq(link->cq, 0)))
 			sleep_ms = 1;
 	return sleep_ms;
 }
@@ -95,10 +110,10 @@ static int progress_in_background(struct sf_domain *domain)
 	int sleep_ms = 0;
 
 	sf_lock(domain);
-	if (!poll_endpoints(domain)) {
+	if (!poll_links(domain)) {
 		sleep_ms = arm_cqs(domain);
 		/* A completion that arrived just before the CQs were armed gives no event. */
-		if (poll_endpoints(domain))
+		if (poll_links(domain))
 			sleep_ms = 0;
 	}
 	if (run_timers(domain))
@@ -108,80 +123,78 @@ static int progress_in_background(struct sf_domain *domain)
 	return sleep_ms;
 }
 
-/* Read and acknowledge the async events. Returns false if the device is lost. */
-static bool read_async_events(struct sf_domain *domain)
+/*
+ * Handle the async events. Returns false if the device is lost. The caller holds the lock, because
+ * destroying an object waits until its events have been acknowledged.
+ */
+static bool handle_async_events(struct sf_domain *domain)
 {
 	struct ibv_async_event event;
 
 	while (!ibv_get_async_event(domain->verbs, &event)) {
+		/* The handler may destroy the event's QP. */
 		ibv_ack_async_event(&event);
 		if (event.event_type == IBV_EVENT_DEVICE_FATAL)
 			return false;
+		sf_link_handle_event(domain, &event);
 	}
 	return errno == EAGAIN || errno == EINTR;
 }
 
-static void lose_device(struct sf_domain *domain)
+/* Returns false if the device is lost. */
+static bool read_async_fd(struct sf_domain *domain)
 {
-	sf_warn("%s has had a fatal error or was removed; close the domain, and open it again",
-		domain->device->name);
-	/* The channel of a removed device is always ready, and would keep the thread awake. */
-	epoll_ctl(domain->epoll_fd, EPOLL_CTL_DEL, domain->channel->fd, NULL);
 	sf_lock(domain);
-	domain->has_lost_device = true;
+
+	bool works = handle_async_events(domain);
+
+	domain->has_lost_device = !works;
 	sf_unlock(domain);
+	if (!works)
+		sf_warn("%s has had a fatal error or was removed; close the domain, and open it "
+			"again",
+			domain->device->name);
+	return works;
 }
 
 static void *progress_thread(void *arg)
 {
+	enum {
+		WAKE,
+		ASYNC,
+		CHANNEL,
+		SOCKETS,
+		FD_COUNT
+	};
 	struct sf_domain *domain = arg;
-	struct pollfd fds[] = { { domain->wake_fd, POLLIN, 0 },
-				{ domain->verbs->async_fd, POLLIN, 0 },
-				{ domain->epoll_fd, POLLIN, 0 } };
+	struct pollfd fds[FD_COUNT] = { { domain->wake_fd, POLLIN, 0 },
+					{ domain->verbs->async_fd, POLLIN, 0 },
+					{ domain->channel->fd, POLLIN, 0 },
+					{ domain->epoll_fd, POLLIN, 0 } };
 	eventfd_t wakes;
 
 	pthread_setname_np(pthread_self(), "softnic-fi");
 	while (!domain->stopping) {
 		if (atomic_exchange(&domain->polled, false) && !domain->waiters) {
 			domain->timers_due = true;
-			poll(fds, 2, POLL_CHECK_MS);
+			poll(fds, CHANNEL, POLL_CHECK_MS);
 		} else {
-			poll(fds, 3, progress_in_background(domain));
+			poll(fds, FD_COUNT, progress_in_background(domain));
 		}
-		if (fds[0].revents)
+		if (fds[WAKE].revents)
 			eventfd_read(domain->wake_fd, &wakes);
-		if (fds[1].revents && !read_async_events(domain)) {
-			lose_device(domain);
-			fds[1].fd = -1;
-		}
+		/* The descriptors of a removed device are always ready. */
+		if (fds[ASYNC].revents && !read_async_fd(domain))
+			fds[ASYNC].fd = fds[CHANNEL].fd = -1;
 	}
 	return NULL;
 }
 
-int sf_progress_add_fd(struct sf_domain *domain, int fd)
+int sf_progress_watch(struct sf_domain *domain, struct sf_watch *watch, uint32_t events,
+		      void (*on_ready)(struct sf_watch *watch))
 {
-	struct epoll_event event = { .events = EPOLLIN };
-
-	return epoll_ctl(domain->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
-}
-
-/*
- * Start the thread with signals blocked, so that the program's own threads receive them. SIGSEGV
- * and SIGBUS stay unblocked, because only the thread that causes one can handle it.
- */
-static int start_thread(struct sf_domain *domain)
-{
-	sigset_t blocked, before;
-
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
-	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-
-	int error = pthread_create(&domain->thread, NULL, progress_thread, domain);
-
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return -error;
+	domain->has_sockets = true;
+	return sf_watch_start(watch, domain->epoll_fd, events, on_ready);
 }
 
 static void close_descriptors(struct sf_domain *domain)
@@ -207,7 +220,7 @@ int sf_progress_start(struct sf_domain *domain)
 	    make_nonblocking(domain->verbs->async_fd))
 		error = -errno;
 	else
-		error = sf_progress_add_fd(domain, fd) ?: start_thread(domain);
+		error = -sf_start_thread(&domain->thread, progress_thread, domain);
 	if (!error)
 		return 0;
 	close_descriptors(domain);
@@ -226,6 +239,8 @@ bool sf_progress_until(struct sf_domain *domain, bool (*ready)(void *), void *ar
 {
 	if (ready(arg))
 		return true;
+	if (domain->is_inherited)
+		return false;
 
 	uint64_t until_ns = sf_deadline_ns(timeout_ms),
 		 spin_ns = MIN(until_ns, sf_now_ns() + SPIN_NS);

@@ -5,6 +5,7 @@
 #define FABRIC_PROV_PROTOCOL_PROGRESS_H
 
 #include "fabric_prov/common/domain.h"
+#include "fabric_prov/common/watch.h"
 
 /*
  * Create the progress thread of @domain and its descriptors. domain->channel must exist. Returns 0,
@@ -18,10 +19,11 @@ int sf_progress_start(struct sf_domain *domain);
 void sf_progress_stop(struct sf_domain *domain);
 
 /*
- * Make the progress thread wake when @fd becomes readable, until @fd is closed. Needs no lock.
- * Returns 0 or a negative errno.
+ * Have progress call @on_ready when the socket of @watch has @events. The caller holds the domain's
+ * lock, and so does that call. Returns 0 or a negative errno.
  */
-int sf_progress_add_fd(struct sf_domain *domain, int fd);
+int sf_progress_watch(struct sf_domain *domain, struct sf_watch *watch, uint32_t events,
+		      void (*on_ready)(struct sf_watch *watch));
 
 /*
  * Poll each link of @domain once, and run the timers if they are due. This counts as polling by the

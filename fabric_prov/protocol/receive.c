@@ -8,9 +8,9 @@
 /*
  * How far a packet may be ahead of the next expected one. The sender has at most
  * SF_LINK_PEER_TX_ENTRIES in flight, but a device may acknowledge a packet before it reports the
- * packet to the receiver, so the limit has a margin.
+ * packet to the receiver, and EFA may report all other receives first.
  */
-#define MAX_REORDER_PACKETS (4 * SF_LINK_PEER_TX_ENTRIES)
+#define MAX_REORDER_PACKETS (4 * SF_LINK_RECEIVES)
 
 struct sf_buffered_pkt *sf_buffered_pkt_new(struct sf_peer *peer, const struct sf_header *header,
 					    size_t len)
@@ -23,7 +23,8 @@ struct sf_buffered_pkt *sf_buffered_pkt_new(struct sf_peer *peer, const struct s
 	}
 	pkt->peer = peer;
 	pkt->claim_context = NULL;
-	sf_list_init(&pkt->rndv_node);
+	pkt->flushed = NULL;
+	sf_list_init(&pkt->rndv_node.list);
 	peer->buffered_count++;
 	memcpy((char *)pkt + offsetof(struct sf_buffered_pkt, header), header, len);
 	return pkt;
@@ -33,7 +34,9 @@ void sf_buffered_pkt_free(struct sf_buffered_pkt *pkt)
 {
 	pkt->peer->buffered_count--;
 	sf_list_remove(&pkt->node);
-	sf_list_remove(&pkt->rndv_node);
+	if (!sf_list_empty(&pkt->rndv_node.list))
+		sf_hash_remove(&pkt->peer->unexpected_rndv, &pkt->rndv_node);
+	free(pkt->flushed);
 	free(pkt);
 }
 
@@ -49,14 +52,17 @@ static bool prepare_rdma_read(struct sf_op *op, const struct sf_header *header)
 	if (!op->read_segments)
 		return false;
 	memcpy(op->read_segments, sf_read_segments(header), len);
-	return sf_op_register(op, IBV_ACCESS_LOCAL_WRITE);
+	return sf_op_register(op, IBV_ACCESS_LOCAL_WRITE, true);
 }
 
 void sf_rndv_receive(struct sf_op *op, const struct sf_header *header)
 {
+	sf_op_stop_waiting(op);
 	op->remote_id = header->sender_id;
 	op->is_sink = op->must_send_done = true;
-	sf_list_remove(&op->wait_node);
+	op->wants_segments = header->type == SF_MESSAGE && !header->read_count &&
+			     op->peer->link_peer->can_read &&
+			     op->len >= op->peer->ep->link->ops->min_pin_bytes;
 	if (!op->len) {
 		sf_op_try_complete(op);
 	} else if (prepare_rdma_read(op, header)) {
@@ -74,7 +80,7 @@ static bool handle_data(struct sf_op *op, const struct sf_header *header)
 	sf_iov_scatter(op->iov, op->count, op->transferred_bytes, sf_payload(header), header->len);
 	op->transferred_bytes += header->len;
 	if (op->transferred_bytes == op->len) {
-		sf_list_remove(&op->wait_node);
+		sf_op_stop_waiting(op);
 		sf_op_try_complete(op);
 	}
 	return true;
@@ -87,14 +93,19 @@ static bool handle_cts(struct sf_op *op, const struct sf_header *header)
 		return false;
 	op->len = header->len;
 	op->remote_id = header->sender_id;
-	sf_op_submit(op, SF_SEND_DATA);
+
+	bool offers_segments = header->flags & SF_WANTS_SEGMENTS && !op->registrations &&
+			       sf_op_register(op, IBV_ACCESS_REMOTE_READ, true);
+
+	sf_op_submit(op, offers_segments ? SF_SEND_RTS : SF_SEND_DATA);
 	return true;
 }
 
 static bool handle_rts(struct sf_op *op, const struct sf_header *header)
 {
-	if (op->role != SF_INITIATOR || op->type != SF_READ || op->must_send_done ||
-	    op->transferred_bytes || header->len != op->len)
+	bool is_new_read = op->role == SF_INITIATOR && op->type == SF_READ && !op->must_send_done;
+
+	if (!(is_new_read || op->wants_segments) || op->transferred_bytes || header->len != op->len)
 		return false;
 	sf_rndv_receive(op, header);
 	return true;
@@ -102,9 +113,7 @@ static bool handle_rts(struct sf_op *op, const struct sf_header *header)
 
 static struct sf_op *find_waiting(struct sf_peer *peer, uint32_t id)
 {
-	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
-		if (op->id == id)
-			return op;
+	sf_hash_for_each(struct sf_op, op, &peer->waiting_by_id, id, hash_node) return op;
 	return NULL;
 }
 
@@ -204,6 +213,8 @@ static bool is_valid_packet(const struct sf_header *header, size_t len)
 	    header->len > SF_MAX_MESSAGE_BYTES || header->flags & SF_USED_NO_CREDIT ||
 	    len != sf_header_bytes(header) + data_bytes(header))
 		return false;
+	if (header->type == SF_MESSAGE && !(header->flags & SF_TAGGED) && header->tag)
+		return false;
 	if (header->read_count &&
 	    !segments_add_up_to(sf_read_segments(header), header->read_count, header->len))
 		return false;
@@ -223,18 +234,18 @@ static bool handle_packet(struct sf_peer *peer, const struct sf_header *header, 
 	if (header->type <= SF_ATOMIC)
 		return handle_request(peer, header, len);
 	if (header->type == SF_INJECT_FLUSH)
-		return sf_inject_flush_receive(peer, header, len);
+		return sf_inject_flush_receive(peer, header);
 	return header->type == SF_CREDIT || handle_reply(peer, header);
 }
 
-/* Insert a copy of the packet into the peer's sorted list. Returns false for a duplicate. */
-static bool buffer_out_of_order(struct sf_peer *peer, const struct sf_header *header, size_t len)
+/* Insert a copy of the packet into the peer's sorted list, unless it is a duplicate. */
+static void buffer_out_of_order(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
 	struct sf_list *before = &peer->out_of_order;
 
 	sf_list_for_each(struct sf_buffered_pkt, other, &peer->out_of_order, node) {
 		if (other->header.seq == header->seq)
-			return false;
+			return;
 		if ((int32_t)(other->header.seq - header->seq) > 0) {
 			before = &other->node;
 			break;
@@ -245,7 +256,6 @@ static bool buffer_out_of_order(struct sf_peer *peer, const struct sf_header *he
 
 	if (pkt)
 		sf_list_append(before, &pkt->node);
-	return true;
 }
 
 /* Handle the buffered packets that have become next in sequence. */
@@ -268,10 +278,17 @@ static bool handle_out_of_order(struct sf_peer *peer)
 /* Handle or buffer a packet of a reliable link. Returns false if it violates the protocol. */
 static bool receive_reliable(struct sf_peer *peer, const struct sf_header *header, size_t len)
 {
-	if (!is_valid_packet(header, len) || header->seq - peer->receive_seq >= MAX_REORDER_PACKETS)
+	if (!is_valid_packet(header, len))
 		return false;
-	if (header->seq != peer->receive_seq)
-		return buffer_out_of_order(peer, header, len);
+
+	int32_t ahead = (int32_t)(header->seq - peer->receive_seq);
+
+	/* After an outage, the peer sends again each packet whose acknowledgement it has not seen.
+	 */
+	if (ahead > 0 && ahead < MAX_REORDER_PACKETS)
+		buffer_out_of_order(peer, header, len);
+	if (ahead)
+		return ahead < MAX_REORDER_PACKETS;
 	return handle_packet(peer, header, len) && handle_out_of_order(peer);
 }
 
@@ -287,6 +304,7 @@ void sf_peer_receive(struct sf_link_peer *link_peer, const void *packet, size_t 
 		    !(header->flags & SF_RENDEZVOUS))
 			sf_match_message(peer->ep->rx, peer, header, len);
 	} else if (receive_reliable(peer, header, len)) {
+		sf_peer_finish_closing(peer);
 		sf_peer_transmit(peer);
 	} else {
 		sf_peer_fail(peer, SF_BAD_PACKET);

@@ -13,19 +13,27 @@ static void add_rma_segments(struct sf_header *header, const struct sf_op *op)
 
 /*
  * Register the buffers of a large transfer, and list them in @header for the peer to read by RDMA.
- * If none are listed, the peer sends CTS.
+ * If none are listed, the peer sends CTS. A message pins nothing before it has been matched,
+ * because any number of messages may wait for that.
  */
 static void add_read_segments(struct sf_header *header, struct sf_op *op)
 {
 	struct sf_segment *segments = (struct sf_segment *)sf_read_segments(header);
+	bool may_pin = header->type != SF_MESSAGE;
+	size_t left = op->len;
 
-	if (op->len <= op->peer->ep->eager_bytes || !sf_op_register(op, IBV_ACCESS_REMOTE_READ))
+	if (!op->registrations && (op->len <= op->peer->ep->eager_bytes ||
+				   !sf_op_register(op, IBV_ACCESS_REMOTE_READ, may_pin)))
 		return;
-	for (size_t i = 0; i < op->count; i++)
-		if (op->local_mrs[i])
+	for (size_t i = 0; i < op->count; i++) {
+		size_t len = MIN(left, op->iov[i].iov_len);
+
+		left -= len;
+		if (len)
 			segments[header->read_count++] =
-				(struct sf_segment){ (uintptr_t)op->iov[i].iov_base,
-						     op->iov[i].iov_len, op->local_mrs[i]->rkey };
+				(struct sf_segment){ (uintptr_t)op->iov[i].iov_base, len,
+						     op->registrations[i]->mr->rkey };
+	}
 }
 
 static bool is_large_write(const struct sf_op *op)
@@ -108,10 +116,12 @@ static size_t fill_packet(struct sf_header *header, struct sf_op *op)
 	case SF_SEND_RTS:
 		header->type = SF_RTS;
 		add_read_segments(header, op);
-		sf_op_await_reply(op);
+		if (!op->id)
+			sf_op_await_reply(op);
 		return 0;
 	case SF_SEND_CTS:
 		header->type = SF_CTS;
+		header->flags = op->wants_segments ? SF_WANTS_SEGMENTS : 0;
 		return 0;
 	default:
 		header->type = op->step == SF_SEND_DONE ? SF_DONE : SF_CREDIT;
@@ -120,14 +130,38 @@ static size_t fill_packet(struct sf_header *header, struct sf_op *op)
 	}
 }
 
-static int post_packet(struct sf_op *op, struct sf_inflight *inflight)
+/* Return an upper bound on the length of the next packet of @op, or 0 if it has a read to post. */
+static size_t next_packet_bytes(const struct sf_op *op)
+{
+	size_t eager_bytes = op->peer->ep->eager_bytes,
+	       list_bytes = op->count * sizeof(struct sf_segment);
+	size_t len = sizeof(struct sf_header);
+
+	switch (op->step) {
+	case SF_RDMA_READ:
+		return 0;
+	case SF_SEND_REQUEST:
+		len += op->segment_count * sizeof(struct sf_segment);
+		if (op->type == SF_ATOMIC || op->type == SF_READ)
+			return len + op->byte_count;
+		return len + (op->len <= eager_bytes ? op->len : list_bytes);
+	case SF_SEND_DATA:
+	case SF_SEND_INJECT_FLUSH:
+		return len + MIN(op->len - op->transferred_bytes, eager_bytes);
+	case SF_SEND_RTS:
+		return len + list_bytes;
+	default:
+		return len;
+	}
+}
+
+static void build_packet(struct sf_op *op, struct sf_inflight *inflight)
 {
 	struct sf_peer *peer = op->peer;
-	struct sf_link *link = peer->ep->link;
-	struct sf_header *header = sf_link_packet(link, &inflight->entry);
+	struct sf_header *header = sf_link_packet(peer->ep->link, &inflight->entry);
 
-	inflight->seq = peer->send_seq++;
-	*header = (struct sf_header){ .seq = inflight->seq,
+	inflight->work.seq = peer->send_seq++;
+	*header = (struct sf_header){ .seq = inflight->work.seq,
 				      .credit_bytes = peer->credit_return_bytes,
 				      .receiver_id = op->remote_id,
 				      .len = op->len };
@@ -137,12 +171,12 @@ static int post_packet(struct sf_op *op, struct sf_inflight *inflight)
 	size_t len = fill_packet(header, op);
 
 	header->sender_id = op->id;
-	return link->ops->send(link, peer->link_peer, &inflight->entry,
-			       sf_header_bytes(header) + len);
+	inflight->work.packet_bytes = sf_header_bytes(header) + len;
 }
 
-/* Post an RDMA read of the next bytes that lie within one local vector and one remote segment. */
-static int post_read(struct sf_op *op, struct sf_inflight *inflight)
+/* Describe an RDMA read of the next bytes that lie within one local vector and one remote segment.
+ */
+static void build_read(struct sf_op *op, struct sf_work *work)
 {
 	struct sf_link *link = op->peer->ep->link;
 	const struct sf_segment *remote = op->read_segments;
@@ -155,41 +189,42 @@ static int post_read(struct sf_op *op, struct sf_inflight *inflight)
 
 	size_t contiguous = MIN(op->iov[i].iov_len - local_offset, remote->len - remote_offset),
 	       limit = MIN(op->len - op->transferred_bytes, link->max_read_bytes);
-	struct ibv_sge local = { (uintptr_t)op->iov[i].iov_base + local_offset,
-				 MIN(contiguous, limit), op->local_mrs[i]->lkey };
 
-	op->transferred_bytes += local.length;
-	return link->ops->read(link, op->peer->link_peer, &inflight->entry, &local,
-			       remote->addr + remote_offset, remote->key);
+	work->local = (struct ibv_sge){ (uintptr_t)op->iov[i].iov_base + local_offset,
+					MIN(contiguous, limit), op->registrations[i]->mr->lkey };
+	work->remote_addr = remote->addr + remote_offset;
+	work->rkey = remote->key;
+	op->transferred_bytes += work->local.length;
 }
 
-/* Post one send or read for @op, and take @op out of its queue if it has no more to post. */
-static void post_next_step(struct sf_op *op, struct sf_inflight *inflight)
+/*
+ * Post one send or read for @op, and take @op out of its queue if it has no more to post. Returns
+ * false if it gets no tx_entry.
+ */
+static bool post_next_step(struct sf_op *op)
 {
 	struct sf_peer *peer = op->peer;
+	struct sf_tx_entry *entry =
+		sf_link_alloc_tx_entry(peer->ep->link, peer->link_peer, next_packet_bytes(op));
 	bool reads = op->step == SF_RDMA_READ;
-	int error = reads ? post_read(op, inflight) : post_packet(op, inflight);
 
-	if (error) {
-		sf_warn("the device refused a work request: %s", strerror(error));
-		sf_link_free_tx_entry(peer->ep->link, &inflight->entry);
-		if (peer->ep->link->ops->reliable)
-			sf_peer_fail(peer, SF_DEVICE_ERROR);
-		else
-			sf_op_end(op, SF_DEVICE_ERROR);
-		return;
-	}
-	inflight->peer = peer;
-	inflight->op = op;
-	inflight->is_packet = !reads;
-	inflight->is_done = false;
-	sf_list_append(&peer->inflight, &inflight->node);
-	peer->inflight_count++;
+	if (!entry)
+		return false;
+
+	struct sf_inflight *inflight = sf_inflight_of(entry);
+
+	inflight->work = (struct sf_work){ .op = op, .order = peer->work_count++ };
+	if (reads)
+		build_read(op, &inflight->work);
+	else
+		build_packet(op, inflight);
 	op->inflight_count++;
 	if (!(reads || op->step == SF_SEND_DATA) || op->transferred_bytes == op->len)
 		sf_list_remove(&op->node);
 	if (sf_is_unsent_inject(op))
 		sf_op_enqueue(op, SF_SEND_INJECT_FLUSH);
+	sf_inflight_post(peer, inflight);
+	return true;
 }
 
 /*
@@ -224,40 +259,29 @@ static struct sf_op *next_op(struct sf_peer *peer)
 	return op;
 }
 
-void sf_peer_transmit(struct sf_peer *peer)
+/*
+ * Post one send or read to @peer. Returns false if none can be posted. New work waits until all
+ * resends have got through, which keeps each packet within the peer's window of sequence numbers.
+ */
+static bool transmit_once(struct sf_peer *peer)
 {
-	struct sf_op *op;
+	if (peer->resend_count)
+		return !sf_list_empty(&peer->resends) && sf_peer_resend_oldest(peer);
 
-	while (peer->is_connected && !peer->err && peer->inflight_count < SF_LINK_PEER_TX_ENTRIES &&
-	       (op = next_op(peer))) {
-		if (op->step == SF_SEND_REQUEST && op->rx_index >= peer->rx_count) {
-			sf_op_end(op, SF_BAD_CONTEXT);
-			continue;
-		}
+	struct sf_op *op = next_op(peer);
 
-		struct sf_tx_entry *entry = sf_link_alloc_tx_entry(
-			peer->ep->link, peer->inflight_count ? SF_LINK_RESERVED_TX_ENTRIES
-							     : SF_LINK_CONTROL_TX_ENTRIES);
-
-		if (!entry) {
-			/* A peer with entries in flight resumes when one of them completes. */
-			if (!peer->inflight_count && sf_list_empty(&peer->stall_node))
-				sf_list_append(&peer->ep->stalled, &peer->stall_node);
-			return;
-		}
-		post_next_step(op, sf_inflight_of(entry));
+	if (op && op->step == SF_SEND_REQUEST && op->rx_index >= peer->rx_count) {
+		sf_op_end(op, SF_BAD_CONTEXT);
+		return true;
 	}
+	return op && post_next_step(op);
 }
 
-void sf_peers_resume(struct sf_ep *ep)
+void sf_peer_transmit(struct sf_peer *peer)
 {
-	while (!sf_list_empty(&ep->stalled) && ep->link->free_count > SF_LINK_CONTROL_TX_ENTRIES) {
-		struct sf_peer *peer =
-			SF_CONTAINER_OF(ep->stalled.next, struct sf_peer, stall_node);
-
-		sf_list_remove(&peer->stall_node);
-		sf_peer_transmit(peer);
-	}
+	while (peer->is_connected && !peer->err && peer->inflight_count < SF_LINK_PEER_TX_ENTRIES &&
+	       transmit_once(peer))
+		continue;
 }
 
 void sf_op_enqueue(struct sf_op *op, enum sf_step step)
@@ -276,10 +300,7 @@ void sf_op_submit(struct sf_op *op, enum sf_step step)
 		return;
 	}
 	sf_op_enqueue(op, step);
-	if (!peer->connect_started) {
-		peer->connect_started = true;
-		peer->ep->link->ops->connect(peer->ep->link, peer->link_peer);
-	}
+	sf_peer_connect(peer);
 	sf_peer_transmit(peer);
 }
 

@@ -258,7 +258,7 @@ add_test failure failure
 
 profiles() {
 	local name
-	need_part libfabric libefa
+	need_part libfabric
 	for name in "${LESSONS[@]}"; do
 		run "$name" softnic demo --quiet --profile connectx5 "$name"
 		[[ $name != fabric-cq-data ]] || continue

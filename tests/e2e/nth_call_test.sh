@@ -53,7 +53,7 @@ provider_setup() { # THE_LINKS_OWN_CALL
 		ibv_alloc_pd ibv_create_{comp_channel,cq,qp,ah} ibv_reg_mr ibv_modify_qp "$1"
 }
 add_test provider/rc provider_setup ibv_create_srq
-add_test provider/srd with_part libefa on_srd provider_setup efadv_query_device
+add_test provider/srd on_srd provider_setup efadv_query_device
 
 provider_with_failed_cq() {
 	sweep_provider fabric-nth-call rdm after poll_cq --doubling

@@ -8,8 +8,8 @@ is_listed() {
 	need_part libfabric
 	need fi_info
 	run info softnic run -- fi_info -p softnic
-	expect_count 2 '^provider: ' info.out
-	expect_count 2 '^provider: softnic$' info.out
+	expect_count 3 '^provider: ' info.out
+	expect_count 3 '^provider: softnic$' info.out
 }
 add_test info is_listed
 
@@ -18,8 +18,8 @@ says_why_a_hint_fails() {
 	need fi_info
 	run_to_status 61 info env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -c FI_MULTICAST
 	expect_match 'softnic0 FI_EP_RDM: hint caps has \[FI_MULTICAST\] ' info.err
-	run_to_status 61 type env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -t FI_EP_MSG
-	expect_match 'hint ep_attr->type is FI_EP_MSG, which is not' type.err
+	run_to_status 61 type env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -t FI_EP_DGRAM -c FI_RMA
+	expect_match 'FI_EP_RDM: hint ep_attr->type is FI_EP_DGRAM, which is not' type.err
 	run_to_status 61 other env FI_LOG_LEVEL=info FI_SOFTNIC_DEVICE=none softnic run -- fi_info -p softnic
 	expect_match 'softnic0 is not FI_SOFTNIC_DEVICE' other.err
 }
@@ -35,6 +35,8 @@ add_test path keeps_other_providers
 
 add_test pingpong/rdm/loopback pingpong rdm 6m
 add_test pingpong/rdm/veth on_veth pingpong rdm 6m
+add_test pingpong/msg/loopback pingpong msg 6m
+add_test pingpong/msg/veth on_veth pingpong msg 6m
 add_test pingpong/dgram/loopback pingpong dgram 3k
 add_test pingpong/dgram/veth on_veth pingpong dgram 768
 
@@ -51,6 +53,7 @@ add_test open-mpi/one-host mpi_on_one_host
 add_test open-mpi/netpipe netpipe
 add_test open-mpi/four-hosts mpi_on_four_hosts
 
-add_test efa/pingpong/rdm with_part libefa on_profile efa pingpong rdm 6m
-add_test efa/pingpong/dgram with_part libefa on_profile efa pingpong dgram 3k
-add_test efa/open-mpi with_part libefa on_profile efa mpi_on_one_host
+add_test efa/pingpong/rdm on_profile efa pingpong rdm 6m
+add_test efa/pingpong/msg on_profile efa pingpong msg 6m
+add_test efa/pingpong/dgram on_profile efa pingpong dgram 3k
+add_test efa/open-mpi on_profile efa mpi_on_one_host

@@ -86,17 +86,20 @@ void open_side(struct side *side)
 	side->rx = open_cq(side);
 	ok(fi_cntr_open(side->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_UNSPEC },
 			&side->remote_writes, NULL));
+	ok(fi_cntr_open(side->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_UNSPEC },
+			&side->sends, NULL));
 	ok(fi_endpoint(side->domain, side->info, &side->ep, NULL));
 	ok(fi_ep_bind(side->ep, &side->av->fid, 0));
 	ok(fi_ep_bind(side->ep, &side->tx->fid, FI_TRANSMIT | side->bind_flags));
 	ok(fi_ep_bind(side->ep, &side->rx->fid, FI_RECV));
 	ok(fi_ep_bind(side->ep, &side->remote_writes->fid, FI_REMOTE_WRITE));
+	ok(fi_ep_bind(side->ep, &side->sends->fid, FI_SEND));
 	ok(fi_enable(side->ep));
 }
 
 void close_side(struct side *side)
 {
-	void *objects[] = { side->ep, side->mr, side->remote_writes, side->tx,
+	void *objects[] = { side->ep, side->mr, side->remote_writes, side->sends, side->tx,
 			    side->rx, side->av, side->domain,	     side->fabric };
 
 	for (size_t i = 0; i < COUNT(objects); i++)

@@ -49,7 +49,7 @@ struct side {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *tx, *rx;
-	struct fid_cntr *remote_writes;
+	struct fid_cntr *remote_writes, *sends;
 	struct fid_ep *ep;
 	struct fid_mr *mr; /* It covers bytes, under KEY. */
 	uint64_t bind_flags;
@@ -84,7 +84,7 @@ int get_info(struct fi_info **info);
 /* Open the fabric, domain, AV and MR of @side, from side->info if it is set or else the hints. */
 void open_domain(struct side *side);
 
-/* Open the domain of @side, and an enabled endpoint with two CQs and a counter of remote writes. */
+/* Open the domain of @side, and an enabled endpoint with two CQs and two counters. */
 void open_side(struct side *side);
 
 /* Open a and b, and insert each in the other's AV, at the address PEER. */

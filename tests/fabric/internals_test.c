@@ -103,9 +103,9 @@ static void invent_credit(struct sf_header *header, size_t *len, struct sf_peer 
 	header->credit_bytes = SF_CREDIT_BYTES;
 }
 
-static void repeat_an_out_of_order_seq(struct sf_header *header, size_t *len, struct sf_peer *peer)
+static void skip_many_packets(struct sf_header *header, size_t *len, struct sf_peer *peer)
 {
-	header->seq = 5;
+	header->seq += 100000;
 }
 
 static void name_a_missing_context(struct sf_header *header, size_t *len, struct sf_peer *peer)
@@ -120,7 +120,7 @@ static void a_peer_that_breaks_the_protocol_is_disconnected_and_notified(void **
 		int messages;
 	} rows[] = { { ignore_credit, 260 },
 		     { invent_credit, 1 },
-		     { repeat_an_out_of_order_seq, 2 },
+		     { skip_many_packets, 1 },
 		     { name_a_missing_context, 1 } };
 
 	for (size_t i = 0; i < COUNT(rows); i++) {
@@ -285,30 +285,6 @@ static void datagram_peers_of_one_host_share_an_address_handle(void **state)
 	await_resources(0, 0);
 }
 
-static size_t cached_registrations(const struct side *side)
-{
-	size_t count = 0;
-
-	sf_lock(provider_ep(side)->domain);
-	for (size_t i = 0; i < SF_MR_CACHE_ENTRIES; i++)
-		count += provider_ep(side)->domain->mr_cache[i].mr != NULL;
-	sf_unlock(provider_ep(side)->domain);
-	return count;
-}
-
-static void the_mr_cache_is_used_only_with_on_demand_paging(void **state)
-{
-	open_both_sides();
-	transfer_message(BUFFER_BYTES);
-	transfer_message(BUFFER_BYTES / 2);
-
-	bool uses_cache = provider_ep(&a)->link->max_read_bytes &&
-			  provider_ep(&a)->domain->device->has_odp_read;
-
-	assert_int_equal(cached_registrations(&a), uses_cache);
-	assert_int_equal(cached_registrations(&b), uses_cache);
-}
-
 static void an_endpoint_fits_the_usual_limit_of_locked_memory(void **state)
 {
 	registered_bytes = 0;
@@ -372,7 +348,6 @@ int main(int argc, char **argv)
 		fixture_test(slow_send_fails_after_the_peer_has_freed_the_connection),
 		fixture_test(a_new_connect_request_does_not_reuse_an_old_connection),
 		fixture_test(datagram_peers_of_one_host_share_an_address_handle),
-		fixture_test(the_mr_cache_is_used_only_with_on_demand_paging),
 		fixture_test(an_endpoint_fits_the_usual_limit_of_locked_memory),
 		fixture_test(a_device_without_completion_events_is_polled),
 	};

@@ -44,22 +44,34 @@ static void a_size_changed_after_getinfo_follows_the_same_rule(void **state)
 	assert_int_equal(fi_endpoint(a.domain, a.info, &ep, NULL), -FI_EINVAL);
 }
 
-/* A large send stays in its queue until it is matched. The first sends also have no connection. */
+/*
+ * A fence keeps the sends in their queue until the first one is matched. That one has given its
+ * place up, because its request has arrived.
+ */
 static void only_a_full_queue_returns_eagain(void **state)
 {
 	hints->tx_attr->size = hints->rx_attr->size = 300;
 	open_both_sides();
+	ok(fi_tsend(a.ep, a.bytes, 20000, NULL, PEER, 0, &a));
+	transfer_message(1);
 	for (int left = 300; left; left--) {
 		assert_int_equal(fi_tx_size_left(a.ep), left);
 		assert_int_equal(fi_rx_size_left(a.ep), left);
-		ok(fi_send(a.ep, a.bytes, 20000, NULL, PEER, NULL));
+		ok(fi_sendmsg(a.ep,
+			      &(struct fi_msg){ &(struct iovec){ a.bytes, 20000 }, NULL, 1, PEER,
+						NULL, 0 },
+			      FI_FENCE));
 		ok(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
 	}
 	assert_int_equal(fi_send(a.ep, NULL, 0, NULL, PEER, NULL), -FI_EAGAIN);
 	assert_int_equal(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL), -FI_EAGAIN);
-	ok(fi_recv(b.ep, b.bytes, 20000, NULL, FI_ADDR_UNSPEC, NULL));
-	expect_completion(a.tx);
-	assert_int_equal(fi_tx_size_left(a.ep), 1);
+	ok(fi_trecv(b.ep, b.bytes, 20000, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+	assert_ptr_equal(expect_completion(a.tx).op_context, &a);
+	for (int left = 1; left <= 300; left++) {
+		ok(fi_recv(b.ep, b.bytes, 20000, NULL, FI_ADDR_UNSPEC, NULL));
+		expect_completion(a.tx);
+		assert_in_range(fi_tx_size_left(a.ep), left, left < 300 ? left + 1 : left);
+	}
 }
 
 static void split_into_iov(struct iovec *iov, size_t count, unsigned char *bytes, size_t len)

@@ -91,8 +91,7 @@ static void messages_beyond_the_credit_wait_at_the_sender_in_order(void **state)
 	for (int i = 0; i < MESSAGES; i++)
 		ok(fi_tinject(a.ep, a.bytes + i, BYTES, PEER, i));
 	wait_until_delivered();
-	assert_in_range(a.info->tx_attr->size - fi_tx_size_left(a.ep), MESSAGES - MOST_BUFFERED,
-			MESSAGES);
+	assert_in_range(fi_cntr_read(a.sends), 1, MOST_BUFFERED);
 	for (int i = 0; i < MESSAGES; i++) {
 		ok(fi_trecv(b.ep, b.bytes, BYTES, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX, NULL));
 		assert_int_equal(expect_completion(b.rx).tag, i);

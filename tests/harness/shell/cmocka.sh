@@ -72,9 +72,7 @@ done
 
 # A sample of what tests/interop/profiles_test.sh runs in full.
 fabric_on() { # PROFILE PROGRAM
-	local part=libfabric
-	[[ $1 != efa* ]] || part=libefa
-	[[ ! $programs ]] || PREFIX=fabric add_test "$2/$1" with_part "$part" \
+	[[ ! $programs ]] || PREFIX=fabric add_test "$2/$1" \
 		cmocka softnic run --profile "$1" -- "$STAGE/build/tests/fabric/$2_test" '!slow*'
 }
 fabric_on efa internals

@@ -57,7 +57,7 @@ need() {
 	done
 }
 
-# has_part LIBRARY: succeed unless configure has left out the part for libfabric, libefa or liburing.
+# has_part LIBRARY: succeed unless configure has left out the part for libfabric or liburing.
 has_part() {
 	grep -qx "#define SN_HAS_${1^^} 1" "$BUILD/config.h"
 }
