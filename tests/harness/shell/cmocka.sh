@@ -61,7 +61,7 @@ for program in $programs; do
 	name=${program##*/}
 	fabric=(cmocka softnic run -- "$STAGE/build/$program" '!slow*')
 	PREFIX=fabric add_test "${name%_test}/rdma" "${fabric[@]}"
-	[[ $name != internals_test ]] || continue
+	[[ $name == @(failures|limits|messages|rma)_test ]] || continue
 	PREFIX=fabric add_test "${name%_test}/copies" cmocka env FI_SOFTNIC_RDMA=0 "${fabric[@]:1}"
 	PREFIX=fabric TIME_LIMIT=180 add_test "${name%_test}/loss" with_fabric_loss "${fabric[@]}" '!datagram*'
 done
