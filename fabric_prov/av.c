@@ -100,6 +100,8 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count, uint64_
 	struct sf_av *av = (struct sf_av *)fid;
 	int error = 0;
 
+	if (sf_domain_check_owner(av->domain))
+		return -FI_EOPBADSTATE;
 	if (flags)
 		return sf_warn_error(FI_EBADFLAGS, "a removal takes no flags");
 	sf_lock(av->domain);

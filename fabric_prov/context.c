@@ -232,6 +232,8 @@ int sf_ctx_control(struct fid *fid, int command, void *arg)
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 	int result = -FI_ENOSYS;
 
+	if (sf_domain_check_owner(ctx->ep->domain))
+		return -FI_EOPBADSTATE;
 	sf_lock(ctx->ep->domain);
 	if (command == FI_ENABLE)
 		result = sf_ctx_enable(ctx);

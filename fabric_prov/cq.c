@@ -26,6 +26,8 @@ static ssize_t copy_entries(struct sf_cq *cq, char *buf, size_t count, fi_addr_t
 {
 	size_t copied = 0;
 
+	if (sf_domain_check_owner(cq->domain))
+		return -FI_EOPBADSTATE;
 	if (!cq->count)
 		return cq->overrun ? -FI_EOVERRUN : -FI_EAGAIN;
 	if (sf_cq_first(cq)->err)
@@ -110,6 +112,8 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uin
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
+	if (sf_domain_check_owner(cq->domain))
+		return -FI_EOPBADSTATE;
 	sf_lock(cq->domain);
 
 	bool found = cq->count && sf_cq_first(cq)->err;
@@ -126,6 +130,8 @@ static int cq_signal(struct fid_cq *fid)
 {
 	struct sf_cq *cq = (struct sf_cq *)fid;
 
+	if (sf_domain_check_owner(cq->domain))
+		return -FI_EOPBADSTATE;
 	sf_lock(cq->domain);
 	cq->signaled = true;
 	sf_cq_wake(cq);
@@ -147,6 +153,8 @@ int sf_cq_trywait(struct fid *fid)
 
 	if (cq->fd < 0)
 		return sf_warn_error(FI_EINVAL, "fi_trywait takes only queues with FI_WAIT_FD");
+	if (sf_domain_check_owner(cq->domain))
+		return -FI_EOPBADSTATE;
 	sf_lock(cq->domain);
 
 	bool readable = is_readable(cq);

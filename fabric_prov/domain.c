@@ -53,10 +53,8 @@ static int close_domain(struct fid *fid)
 {
 	struct sf_domain *domain = (struct sf_domain *)fid;
 
-	if (domain->is_inherited) {
-		domain->fabric->refcount--;
+	if (domain->is_inherited)
 		return 0;
-	}
 	if (domain->refcount)
 		return sf_warn_error(FI_EBUSY, "%u objects of the domain are still open",
 				     domain->refcount);
@@ -110,8 +108,7 @@ static bool is_fork_safe(void)
 	if (ibv_is_fork_initialized() != IBV_FORK_DISABLED)
 		return true;
 	sf_warn("large transfers are copied, because a fork is not safe for registered memory on "
-		"this "
-		"kernel; RDMAV_FORK_SAFE=1 allows RDMA");
+		"this kernel; RDMAV_FORK_SAFE=1 allows RDMA");
 	return false;
 }
 

@@ -26,11 +26,8 @@ static int close_endpoint(struct fid *fid)
 	struct sf_ep *ep = (struct sf_ep *)fid;
 	struct sf_domain *domain = ep->domain;
 
-	if (domain->is_inherited) {
-		if (ep->eq)
-			ep->eq->refcount--;
+	if (domain->is_inherited)
 		return 0;
-	}
 	for (size_t i = 0; is_scalable(ep) && i < ep->tx_count + ep->rx_count; i++)
 		if (ep->tx[i].is_open)
 			return sf_warn_error(FI_EBUSY,
@@ -113,6 +110,8 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 {
 	struct sf_ctx *ctx = (struct sf_ctx *)fid;
 
+	if (sf_domain_check_owner(ctx->ep->domain))
+		return -FI_EOPBADSTATE;
 	sf_lock(ctx->ep->domain);
 	sf_match_cancel(ctx, context);
 	sf_unlock(ctx->ep->domain);
@@ -290,6 +289,8 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 	const struct sf_link_ops *link =
 		attr ? sf_link_select_ops(domain->device, attr->type) : NULL;
 
+	if (sf_domain_check_owner(domain))
+		return -FI_EOPBADSTATE;
 	if (!link || (scalable && attr->type != FI_EP_RDM))
 		return sf_warn_error(FI_EINVAL,
 				     "ep_attr->type names no such endpoint of this device");

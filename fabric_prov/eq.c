@@ -43,6 +43,8 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len
 {
 	struct sf_eq *eq = (struct sf_eq *)fid;
 
+	if (sf_eq_check_owner(eq))
+		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&eq->lock);
 
 	ssize_t result = copy_event(eq, kind, buf, len, flags);
@@ -71,6 +73,8 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 {
 	struct sf_eq *eq = (struct sf_eq *)fid;
 
+	if (sf_eq_check_owner(eq))
+		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&eq->lock);
 
 	struct sf_eq_event *event = first_event(eq);
@@ -98,6 +102,8 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t kind, const void *buf, size
 {
 	struct sf_eq *eq = (struct sf_eq *)fid;
 
+	if (sf_eq_check_owner(eq))
+		return -FI_EOPBADSTATE;
 	if (!eq->is_writable || len > INT32_MAX)
 		return sf_warn_error(FI_EINVAL,
 				     "the event queue lacks FI_WRITE, or the event is too long");
@@ -116,6 +122,8 @@ int sf_eq_trywait(struct fid *fid)
 {
 	struct sf_eq *eq = (struct sf_eq *)fid;
 
+	if (sf_eq_check_owner(eq))
+		return -FI_EOPBADSTATE;
 	if (eq->wait_obj != FI_WAIT_FD)
 		return sf_warn_error(FI_EINVAL, "fi_trywait takes only queues with FI_WAIT_FD");
 	pthread_mutex_lock(&eq->lock);
@@ -146,6 +154,8 @@ static int close_eq(struct fid *fid)
 {
 	struct sf_eq *eq = (struct sf_eq *)fid;
 
+	if (sf_eq_is_inherited(eq))
+		return 0;
 	if (eq->refcount)
 		return sf_warn_error(FI_EBUSY, "the event queue is still bound %u times",
 				     eq->refcount);
@@ -183,6 +193,7 @@ int sf_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq
 	*eq = (struct sf_eq){
 		.fid = { { FI_CLASS_EQ, context, &fid_ops }, &eq_ops },
 		.fabric = (struct sf_fabric *)fabric,
+		.pid = getpid(),
 		.is_writable = attr->flags & FI_WRITE,
 		.wait_obj = attr->wait_obj,
 		.event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),

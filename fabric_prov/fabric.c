@@ -9,6 +9,8 @@ static int close_fabric(struct fid *fid)
 {
 	struct sf_fabric *fabric = (struct sf_fabric *)fid;
 
+	if (fabric->is_inherited)
+		return 0;
 	if (fabric->refcount)
 		return sf_warn_error(
 			FI_EBUSY,

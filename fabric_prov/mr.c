@@ -41,6 +41,8 @@ static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 	struct sf_mr *mr = (struct sf_mr *)fid;
 	struct sf_cntr *cntr = (struct sf_cntr *)other;
 
+	if (!other)
+		return sf_warn_error(FI_EINVAL, "the object to bind is NULL");
 	/* Every endpoint of the domain can already use the region. */
 	if (other->fclass == FI_CLASS_EP || other->fclass == FI_CLASS_SEP)
 		return 0;
@@ -67,6 +69,8 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 {
 	struct sf_domain *domain = (struct sf_domain *)fid;
 
+	if (sf_domain_check_owner(domain))
+		return -FI_EOPBADSTATE;
 	if (flags & ~FI_RMA_EVENT)
 		return sf_warn_error(FI_EBADFLAGS, "a region takes no flag but FI_RMA_EVENT");
 	if (offset || len > UINTPTR_MAX - (uintptr_t)buf)

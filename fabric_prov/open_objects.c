@@ -17,7 +17,7 @@ static void unlock_lists(void)
  * The child shares the parent's verbs contexts, so closing an endpoint there, as an exit handler
  * may, would destroy the parent's QPs. It also lacks the thread that may have held a domain's lock.
  */
-static void disown_domains(void)
+static void disown_objects(void)
 {
 	sf_list_for_each(struct sf_domain, domain, &domains, node) {
 		pthread_mutex_init(&domain->lock, NULL);
@@ -25,12 +25,16 @@ static void disown_domains(void)
 		domain->waiters = 0;
 		sf_list_remove(&domain->node);
 	}
+	sf_list_for_each(struct sf_fabric, fabric, &fabrics, node) {
+		fabric->is_inherited = true;
+		sf_list_remove(&fabric->node);
+	}
 	unlock_lists();
 }
 
 static void add_fork_handlers(void)
 {
-	sf_warn_if(pthread_atfork(lock_lists, unlock_lists, disown_domains), "prepare for a fork");
+	sf_warn_if(pthread_atfork(lock_lists, unlock_lists, disown_objects), "prepare for a fork");
 }
 
 static void add_node(struct sf_list *list, struct sf_list *node)

@@ -7,7 +7,7 @@
 
 #include "fabric_prov/common/domain.h"
 
-/* Add @fabric to the open ones. */
+/* Add @fabric to the open ones. In a forked child, it then has is_inherited set. */
 void sf_open_objects_add_fabric(struct sf_fabric *fabric);
 
 /* Add @domain to the open ones. In a forked child, it then has is_inherited set. */

@@ -171,6 +171,8 @@ static int passive_listen(struct fid_pep *fid)
 
 	if (!passive->eq)
 		return sf_warn_error(FI_ENOEQ, "the passive endpoint has no event queue");
+	if (sf_eq_check_owner(passive->eq))
+		return -FI_EOPBADSTATE;
 
 	int error = bind_if_unbound(passive);
 
@@ -223,6 +225,12 @@ static int close_passive(struct fid *fid)
 {
 	struct sf_passive *passive = (struct sf_passive *)fid;
 
+	/* The child's copy of the socket would keep the port after the parent has closed its own.
+	 */
+	if (passive->eq && sf_eq_is_inherited(passive->eq)) {
+		close(passive->handle.socket.fd);
+		return 0;
+	}
 	sf_handle_remove(&passive->handle);
 	if (passive->eq) {
 		pthread_mutex_lock(&passive->eq->lock);

@@ -18,6 +18,7 @@ struct sf_fabric {
 	struct fid_fabric fid;
 	struct sf_list node;  /* It is in the list of open fabrics. */
 	atomic_uint refcount; /* It counts the open domains, event queues and passive endpoints. */
+	bool is_inherited;    /* This is a forked child, and the fabric is its parent's. */
 	char name[SF_NETWORK_NAME_BYTES];
 };
 
@@ -59,6 +60,15 @@ struct sf_domain {
 	atomic_bool timers_due; /* The program's next poll must run the timers. */
 	atomic_bool stopping;
 };
+
+/* Return 0, or -FI_EOPBADSTATE in a forked child of the domain's process. Needs no lock. */
+static inline int sf_domain_check_owner(const struct sf_domain *domain)
+{
+	return domain->is_inherited
+		       ? sf_warn_error(FI_EOPBADSTATE,
+				       "the domain belongs to the parent of this process")
+		       : 0;
+}
 
 /* Take the domain's lock, which is not recursive. */
 static inline void sf_lock(struct sf_domain *domain)

@@ -6,6 +6,7 @@
 #define FABRIC_PROV_COMMON_EQ_EVENTS_H
 
 #include <rdma/fi_eq.h>
+#include <unistd.h>
 
 #include "fabric_prov/common/domain.h"
 #include "fabric_prov/common/limits.h"
@@ -24,6 +25,7 @@ struct sf_eq {
 	struct fid_eq fid;
 	struct sf_fabric *fabric;
 	atomic_uint refcount; /* It counts the objects that are bound to the queue. */
+	pid_t pid;	      /* This process has opened the queue. */
 	bool is_writable;
 	enum fi_wait_obj wait_obj;
 	int event_fd; /* This eventfd is readable while there is an event. */
@@ -37,6 +39,24 @@ struct sf_eq {
 	bool has_overrun;
 	char err_data[SF_CM_DATA_BYTES]; /* A reader without a buffer of its own gets this one. */
 };
+
+/*
+ * Return whether this process is a forked child of the one that has opened @eq. The two then share
+ * the queue's descriptors and sockets, which the child must leave alone. Needs no lock.
+ */
+static inline bool sf_eq_is_inherited(const struct sf_eq *eq)
+{
+	return eq->pid != getpid();
+}
+
+/* Return 0, or -FI_EOPBADSTATE if @eq is inherited. Needs no lock. */
+static inline int sf_eq_check_owner(const struct sf_eq *eq)
+{
+	return sf_eq_is_inherited(eq)
+		       ? sf_warn_error(FI_EOPBADSTATE,
+				       "the event queue belongs to the parent of this process")
+		       : 0;
+}
 
 /*
  * Append a copy of @event to @eq, with the @head_bytes at @head and then the @len bytes at @data.

@@ -7,13 +7,17 @@
 
 #define ODP_CACHE_ENTRIES 64
 
+static bool contains(const void *memory, size_t len, const struct iovec *iov)
+{
+	size_t offset = (uintptr_t)iov->iov_base - (uintptr_t)memory;
+
+	return offset <= len && iov->iov_len <= len - offset;
+}
+
 static bool covers(const struct sf_registration *registration, const struct iovec *iov, int access)
 {
-	const struct ibv_mr *mr = registration->mr;
-	size_t offset = (uintptr_t)iov->iov_base - (uintptr_t)mr->addr;
-
-	return !(access & ~registration->access) && offset <= mr->length &&
-	       iov->iov_len <= mr->length - offset;
+	return !(access & ~registration->access) &&
+	       contains(registration->mr->addr, registration->mr->length, iov);
 }
 
 /* Return a registration with one reference, or NULL. */
@@ -52,7 +56,8 @@ static void evict(struct sf_registration *registration)
 }
 
 /* The region is registered at its first large transfer, because many regions never have one. */
-static struct sf_registration *pin_region(struct sf_mr *region)
+static struct sf_registration *pin_region(struct sf_mr *region, const struct iovec *iov,
+					  int needed_access)
 {
 	struct sf_domain *domain = region->domain;
 	int access =
@@ -61,6 +66,8 @@ static struct sf_registration *pin_region(struct sf_mr *region)
 		(region->access & (FI_SEND | FI_WRITE | FI_REMOTE_READ) ? IBV_ACCESS_REMOTE_READ
 									: 0);
 
+	if (needed_access & ~access || !contains(region->memory, region->len_bytes, iov))
+		return NULL;
 	if (region->registration || region->cannot_be_pinned)
 		return region->registration;
 	region->registration = register_memory(domain, region->memory, region->len_bytes, access);
@@ -124,9 +131,7 @@ struct sf_registration *sf_mr_cache_get(struct sf_domain *domain, const struct i
 	struct sf_registration *kept = NULL;
 
 	if (region && domain->regions_stay_mapped && domain->can_pin_buffers)
-		kept = pin_region(region);
-	if (kept && !covers(kept, iov, access))
-		kept = NULL;
+		kept = pin_region(region, iov, access);
 	if (!kept && sf_settings.mr_cache && domain->device->has_odp_read)
 		kept = cache_on_demand(domain, iov, access);
 	if (kept) {

@@ -77,6 +77,7 @@ fabric_on() { # PROFILE PROGRAM
 }
 fabric_on efa internals
 fabric_on efa limits
+fabric_on efa memory
 fabric_on efa messages
 fabric_on efa-no-rdma rma
 fabric_on connectx5 messages
