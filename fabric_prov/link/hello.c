@@ -30,7 +30,8 @@ static bool stays_missing(struct sf_connection *connection)
 
 	connection->missing_ns = connection->missing_ns ?: now_ns;
 	return connection->local.state == SF_DISCONNECTING ||
-	       now_ns >= connection->missing_ns + MISSING_TIMEOUT_NS;
+	       (now_ns >= connection->missing_ns + MISSING_TIMEOUT_NS &&
+		sf_presence_of(&connection->peer.name) != SF_PRESENT);
 }
 
 static void hello_completed(struct sf_link *link, struct sf_wr *wr, const struct ibv_wc *wc)

@@ -22,6 +22,7 @@ struct sf_rc {
 	struct sf_wr receive_wrs[SF_RC_RECEIVES];
 	struct sf_rc_peer **peers; /* Each peer with a QP has a slot, and free slots are NULL. */
 	size_t peer_count, first_free;
+	bool reports_last_wqe; /* The device has sent IBV_EVENT_QP_LAST_WQE_REACHED. */
 };
 
 /* The steps that create, connect and destroy a peer's QP. rc_qp.c defines them. */

@@ -12,8 +12,12 @@
 /* Soft-RoCE treats 7 as unlimited, and would then never give up on a dead peer. */
 #define RETRIES 6
 #define RNR_RETRY_INFINITE 7
-/* Soft-RoCE of older kernels never sends IBV_EVENT_QP_LAST_WQE_REACHED. */
-#define LAST_WQE_TIMEOUT_NS (200 * SF_NS_PER_MS)
+/*
+ * Soft-RoCE of older kernels never sends IBV_EVENT_QP_LAST_WQE_REACHED, so the wait for that event
+ * is short until the device has sent one.
+ */
+#define FIRST_LAST_WQE_TIMEOUT_NS (200 * SF_NS_PER_MS)
+#define LAST_WQE_TIMEOUT_NS (5000 * SF_NS_PER_MS)
 
 /* The move of a QP to RTS. If its peer gives the QP up meanwhile, the job destroys it. */
 struct sf_rc_job {
@@ -203,7 +207,9 @@ static void flush_peer_qp(struct sf_link *link, struct sf_connection *connection
 	sf_warn_if(ibv_modify_qp(peer->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 				 IBV_QP_STATE),
 		   "flush an RC QP");
-	peer->flushed_ns = sf_now_ns() + LAST_WQE_TIMEOUT_NS;
+	peer->flushed_ns = sf_now_ns() + (((struct sf_rc *)link)->reports_last_wqe
+						  ? LAST_WQE_TIMEOUT_NS
+						  : FIRST_LAST_WQE_TIMEOUT_NS);
 }
 
 static bool is_peer_qp_flushed(const struct sf_connection *connection, uint64_t now_ns)
@@ -219,8 +225,10 @@ void sf_rc_handle_event(struct sf_link *link, struct ibv_qp *qp, enum ibv_event_
 		sf_ud_handle_event(link, qp, type);
 	if (!peer)
 		return;
-	if (type == IBV_EVENT_QP_LAST_WQE_REACHED)
+	if (type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+		((struct sf_rc *)link)->reports_last_wqe = true;
 		peer->flushed_ns = sf_now_ns();
+	}
 	sf_handshake_interrupt(link, &peer->connection.peer, false);
 }
 

@@ -6,11 +6,13 @@
  */
 #include "fabric_prov/link/host.h"
 
-/* Even for the first entries of its peers, a host takes at most this many eighths of a pool. */
-#define HOST_EIGHTHS 6
-/* Hellos may take more, and data leaves them a share of the pool, so that a link can always
- * connect. */
-#define HOST_EIGHTHS_WITH_HELLOS 7
+/*
+ * Even for the first entries of its peers, a host takes at most this many entries for each one that
+ * it leaves, so that a second dead host leaves some as well.
+ */
+#define HOST_RATIO 3
+/* Hellos may take more, and data leaves some entries to them, so that a link can always connect. */
+#define HOST_RATIO_WITH_HELLOS 7
 #define HELLO_ENTRIES 16
 
 static int create_pool(struct sf_link *link, enum sf_tx_size size, size_t count,
@@ -57,7 +59,8 @@ static bool may_take_entry(const struct sf_link *link, const struct sf_link_peer
 
 	if (by_peer)
 		return by_peer + by_host + reserve < pool->free_count;
-	return by_host < pool->buffers.count * HOST_EIGHTHS / 8 && pool->free_count > reserve;
+	return pool->free_count > reserve &&
+	       by_host <= HOST_RATIO * (pool->free_count - reserve - 1);
 }
 
 /* Take the entry that was freed last, because its buffer is likely to be in the CPU's cache. */
@@ -103,9 +106,9 @@ struct sf_tx_entry *sf_link_alloc_tx_entry(struct sf_link *link, struct sf_link_
 
 struct sf_tx_entry *sf_link_alloc_hello_entry(struct sf_link *link, struct sf_link_peer *peer)
 {
-	bool is_allowed = link->tx_pools[SF_TX_SMALL].free_count &&
-			  peer->host->shares[SF_TX_SMALL].held_entries <
-				  SF_LINK_SMALL_TX_ENTRIES * HOST_EIGHTHS_WITH_HELLOS / 8;
+	size_t free_count = link->tx_pools[SF_TX_SMALL].free_count;
+	bool is_allowed = free_count && peer->host->shares[SF_TX_SMALL].held_entries <=
+						HOST_RATIO_WITH_HELLOS * (free_count - 1);
 
 	return is_allowed ? take_entry(link, peer, SF_TX_SMALL) : NULL;
 }
