@@ -1,8 +1,8 @@
 /* Opening and closing a domain, which owns a verbs context, a PD and a progress thread. */
 #include "fabric_prov/calls/calls.h"
+#include "fabric_prov/common/open_objects.h"
 #include "fabric_prov/common/worker.h"
 #include "fabric_prov/objects.h"
-#include "fabric_prov/open_objects.h"
 #include "fabric_prov/protocol/progress.h"
 #include "fabric_prov/protocol/protocol.h"
 

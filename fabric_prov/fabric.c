@@ -1,9 +1,9 @@
 /* Opening and closing a fabric. */
 #include <stdio.h>
 
+#include "fabric_prov/common/open_objects.h"
 #include "fabric_prov/handles.h"
 #include "fabric_prov/objects.h"
-#include "fabric_prov/open_objects.h"
 
 static int close_fabric(struct fid *fid)
 {

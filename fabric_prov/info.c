@@ -2,10 +2,10 @@
 #include "fabric_prov/info.h"
 
 #include "fabric_prov/common/network.h"
+#include "fabric_prov/common/open_objects.h"
 #include "fabric_prov/common/sockets.h"
 #include "fabric_prov/describe.h"
 #include "fabric_prov/link/link.h"
-#include "fabric_prov/open_objects.h"
 
 /*
  * libfabric's core sets this private flag when ofi_rxm or ofi_rxd looks for a provider to run on.
@@ -15,8 +15,6 @@
 
 /* This is FI_RESCAN, which the headers of libfabric 1 lack. */
 #define RESCAN_QUERY (1ULL << 35)
-
-#define MAX_SERVICE_LEVEL 15
 
 struct query {
 	uint32_t version, addr_format;
@@ -209,17 +207,6 @@ static int list_entries(const struct query *query, struct sf_device *devices, in
 	return list ? 0 : -FI_ENODATA;
 }
 
-static int check_settings(void)
-{
-	if (sf_settings.service_level > MAX_SERVICE_LEVEL ||
-	    sf_settings.traffic_class > UINT8_MAX || sf_settings.pkey < 0 ||
-	    sf_settings.pkey > UINT16_MAX)
-		return sf_warn_error(FI_ENODATA,
-				     "FI_SOFTNIC_SERVICE_LEVEL is at most 15, "
-				     "FI_SOFTNIC_TRAFFIC_CLASS 255, and FI_SOFTNIC_PKEY 0xffff");
-	return 0;
-}
-
 int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 	       const struct fi_info *hints, struct fi_info **info)
 {
@@ -228,7 +215,7 @@ int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 			       .hints = hints };
 	struct sf_device *devices;
 
-	if (flags & LAYERING_QUERY || check_settings())
+	if (flags & LAYERING_QUERY)
 		return -FI_ENODATA;
 	/* Intel MPI lists the providers with the version 0. */
 	if (version && version < FI_VERSION(1, 3))

@@ -98,10 +98,12 @@ static bool probe_port(struct ibv_context *context, struct sf_device *device)
 {
 	const char *only = sf_settings.device;
 
-	snprintf(device->name, sizeof(device->name), device->port == 1 ? "%s" : "%s:%u",
-		 device->verbs_name, device->port);
+	snprintf(device->name, sizeof(device->name), "%s:%u", device->verbs_name, device->port);
 	if (only && strcmp(only, device->name) != 0 && strcmp(only, device->verbs_name) != 0)
 		return false;
+	/* The first port has the name of its device. */
+	if (device->port == 1)
+		device->name[strlen(device->verbs_name)] = '\0';
 	if (sf_warn_if(ibv_query_port(context, device->port, &device->port_attr), "query a port"))
 		return false;
 	if (device->port_attr.state == IBV_PORT_ACTIVE)

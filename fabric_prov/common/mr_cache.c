@@ -5,6 +5,8 @@
  */
 #include "fabric_prov/common/mr_cache.h"
 
+#include "fabric_prov/common/open_objects.h"
+
 #define ODP_CACHE_ENTRIES 64
 
 static bool contains(const void *memory, size_t len, const struct iovec *iov)
@@ -149,7 +151,7 @@ void sf_mr_cache_forget(struct sf_mr *region)
 		evict(region->registration);
 }
 
-bool sf_mr_cache_trim(struct sf_domain *domain)
+static bool unpin_idle_regions(struct sf_domain *domain)
 {
 	bool has_unpinned = false;
 
@@ -161,6 +163,14 @@ bool sf_mr_cache_trim(struct sf_domain *domain)
 			has_unpinned = true;
 		}
 	return has_unpinned;
+}
+
+/* The limit on pinned memory is the process's, and MPI libraries open several domains. */
+bool sf_mr_cache_trim(struct sf_domain *domain)
+{
+	bool has_unpinned = unpin_idle_regions(domain);
+
+	return sf_visit_other_domains(domain, unpin_idle_regions) || has_unpinned;
 }
 
 void sf_mr_cache_close(struct sf_domain *domain)

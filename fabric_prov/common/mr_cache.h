@@ -33,7 +33,10 @@ void sf_mr_cache_put(struct sf_registration *registration);
 /* Stop keeping the MR of @region, if it has one. Transfers that use the MR can still finish. */
 void sf_mr_cache_forget(struct sf_mr *region);
 
-/* Unpin the regions of @domain that no transfer uses. Returns whether there were any. */
+/*
+ * Unpin the regions that no transfer uses, in @domain and in the process's other domains. Returns
+ * whether there were any.
+ */
 bool sf_mr_cache_trim(struct sf_domain *domain);
 
 /* Deregister every cached MR of @domain. No transfer or thread may still use the domain. */

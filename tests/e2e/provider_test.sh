@@ -3,6 +3,8 @@
 
 # shellcheck source=tests/harness/shell/provider.sh
 source "$SRCDIR/tests/harness/shell/provider.sh"
+# shellcheck source=tests/harness/shell/lab.sh
+source "$SRCDIR/tests/harness/shell/lab.sh"
 
 is_listed() {
 	need_part libfabric
@@ -57,3 +59,73 @@ add_test efa/pingpong/rdm on_profile efa pingpong rdm 6m
 add_test efa/pingpong/msg on_profile efa pingpong msg 6m
 add_test efa/pingpong/dgram on_profile efa pingpong dgram 3k
 add_test efa/open-mpi on_profile efa mpi_on_one_host
+
+add_test traits/infiniband fabric_cases traits 'ib_*' --profile connectx5-ib
+add_test traits/limited-pkey fabric_cases traits 'limited_*' --profile connectx5-ib --pkeys 0x7fff,0x8001
+add_test traits/devices fabric_cases traits 'devices_*' --devices 2
+add_test traits/efa fabric_cases traits 'efa_*' --profile efa
+add_test memlock/regions fabric_cases memlock 'regions_*' --profile connectx5 --memlock 8M
+
+# with_settings VARIABLE=VALUE... -- COMMAND...: each variable has the prefix FI_SOFTNIC_.
+with_settings() {
+	while [[ $1 != -- ]]; do
+		export "FI_SOFTNIC_$1"
+		shift
+	done
+	"${@:2}"
+}
+add_test traits/settings with_settings PKEY=0x8001 SERVICE_LEVEL=9 TRAFFIC_CLASS=106 FABRIC=spine DEVICE= -- \
+	fabric_cases traits 'settings_*' --profile connectx5-ib
+add_test traits/port with_settings DEVICE=softnic0:1 -- fabric_cases traits 'port_*' --devices 2
+add_test traits/on-demand-paging with_settings MR_CACHE=1 -- fabric_cases traits 'odp_*' --profile connectx5
+
+refuses_bad_settings() {
+	local setting
+	need_part libfabric
+	need fi_info
+	export FI_LOG_LEVEL=warn FI_PROVIDER=softnic
+	for setting in SERVICE_LEVEL={16,low} TRAFFIC_CLASS=-2 PKEY=0x18001; do
+		run_to_status 61 "$setting" env "FI_SOFTNIC_$setting" softnic run -- fi_info
+		expect_match "FI_SOFTNIC_${setting%=*} is '${setting#*=}', which is no number from 0 to " "$setting.err"
+	done
+	run_to_status 61 absent env FI_SOFTNIC_PKEY=0x8002 softnic run --profile connectx5-ib -- fi_info
+	expect_match 'softnic0 has no P_Key of the partition in FI_SOFTNIC_PKEY' absent.err
+}
+add_test bad-settings refuses_bad_settings
+
+# with_addresses ADDRESS0 ADDRESS1 COMMAND...: this host has both ends of a veth pair, veth0 and
+# veth1, and each has only that address.
+with_addresses() {
+	need_namespaces
+	ip -batch - <<-END
+		link add veth0 type veth peer name veth1
+		address add $1 dev veth0
+		address add $2 dev veth1
+		link set veth0 up
+		link set veth1 up
+	END
+	wait_until has_carrier
+	"${@:3}"
+}
+add_test traits/ipv6-only with_addresses '2001:db8::1/64 nodad' '2001:db8::2/64 nodad' \
+	fabric_cases traits 'ipv6_*' --profile connectx5 --netdev veth0
+add_test traits/subnets with_addresses 198.51.100.1/24 203.0.113.1/24 \
+	fabric_cases traits 'subnets_*' --netdev veth0,veth1
+
+routed_rails_are_one_fabric() {
+	need_part libfabric
+	need fi_info
+	in_lab 1 2 fi_info -p softnic -t FI_EP_RDM
+	expect_count 2 'domain: softnic[01]$' lab.out
+	expect_count 2 'fabric: 198\.18\.0\.0/24$' lab.out
+}
+add_test traits/routed-rails routed_rails_are_one_fabric
+
+needs_no_libefa() {
+	need_part libfabric
+	need readelf
+	readelf --wide --dynamic --dyn-syms "$STAGE"/build/lib/softnic/libsoftnic-fi.so >elf.out
+	expect_match 'NEEDED.*libibverbs' elf.out
+	expect_count 0 'libefa|efadv_' elf.out
+}
+add_test no-libefa needs_no_libefa

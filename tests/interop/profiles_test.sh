@@ -10,12 +10,13 @@ prepare() {
 	! command -v micromamba >/dev/null || fetch ucx-newest ucx
 }
 
-# Run the tests as an owner of hardware does.
+# whole_suite OPTION...: run the tests as an owner of hardware does, with the usual ulimit -l.
 whole_suite() {
 	local programs=("$STAGE"/build/tests/fabric/*_test)
 	need fi_info
 	((${#programs[@]})) || skip "cmocka was not found by configure"
-	run suite softnic run -- "$SRCDIR/tests/fabric/on-device" "$STAGE/build/lib/softnic" "${programs[@]}"
+	run suite softnic run --memlock 8M "$@" -- \
+		"$SRCDIR/tests/fabric/on-device" "$STAGE/build/lib/softnic" "${programs[@]}"
 	expect_match "^All ${#programs[@]} programs passed" suite.out
 	may_explain suite
 }
@@ -34,12 +35,19 @@ TIME_LIMIT=180 add_test default/suite whole_suite
 for profile in connectx5 efa efa-no-write efa-no-rdma; do
 	TIME_LIMIT=180 add_test "$profile/suite" on_profile "$profile" whole_suite
 	add_test "$profile/pingpong/rdm" on_profile "$profile" on_veth pingpong rdm 6m
+	add_test "$profile/pingpong/msg" on_profile "$profile" on_veth pingpong msg 6m
 	add_test "$profile/pingpong/dgram" on_profile "$profile" pingpong dgram 3k
 	add_test "$profile/open-mpi/one-host" on_profile "$profile" mpi_on_one_host
 	add_test "$profile/open-mpi/netpipe" on_profile "$profile" netpipe
 	add_test "$profile/open-mpi/four-hosts" on_profile "$profile" mpi_on_four_hosts
 done
 TIME_LIMIT=180 add_test connectx5-ib/suite on_profile connectx5-ib whole_suite
+TIME_LIMIT=180 add_test connectx5-ib/grh-required/suite on_profile connectx5-ib whole_suite --grh-required
+TIME_LIMIT=180 add_test connectx5-ib/limited-pkey/suite on_profile connectx5-ib whole_suite --pkeys 0x7fff,0x8001
+add_test connectx5-ib/pingpong/msg on_profile connectx5-ib pingpong msg 6m
+for profile in connectx5 efa; do
+	add_test "$profile/256-peers" fabric_cases memlock 'two_*' --profile "$profile" --memlock 8M
+done
 for profile in efa efa-no-rdma; do
 	TIME_LIMIT=300 add_test "$profile/loss" on_profile "$profile" with_fabric_loss lossy_suite
 done

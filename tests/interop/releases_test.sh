@@ -232,6 +232,6 @@ newest_libfabric() {
 	expect_match 'PASSED .* [1-9][0-9]* test' suite.err
 	may_explain suite
 }
-for program in failures internals limits messages rma; do
+for program in failures internals limits memory messages rma; do
 	add_test "libfabric/$program" newest_libfabric "$program"
 done

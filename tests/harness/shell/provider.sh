@@ -91,3 +91,14 @@ with_fabric_loss() {
 	nft list table inet loss >rules.out
 	expect_match 'counter packets [1-9]' rules.out
 }
+
+# fabric_cases PROGRAM PATTERN OPTION...: run the cases of tests/fabric/PROGRAM that match PATTERN,
+# under these options of softnic run. The output goes to cases.out.
+fabric_cases() {
+	need_part libfabric
+	[[ -x $STAGE/build/tests/fabric/$1 ]] || skip "cmocka was not found by configure"
+	run cases softnic run "${@:3}" -- "$STAGE/build/tests/fabric/$1" "$2"
+	expect_match 'PASSED .* [1-9][0-9]* test' cases.err
+	# The cases of memlock find the limit by passing it.
+	[[ $1 != memlock ]] || may_explain cases
+}

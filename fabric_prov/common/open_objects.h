@@ -1,9 +1,9 @@
 /*
  * The fabrics and domains that the process has open, which fi_getinfo() reports and which a fork
- * must not share. These functions take a lock of their own, and no other.
+ * must not share. These functions take a lock of their own.
  */
-#ifndef FABRIC_PROV_OPEN_OBJECTS_H
-#define FABRIC_PROV_OPEN_OBJECTS_H
+#ifndef FABRIC_PROV_COMMON_OPEN_OBJECTS_H
+#define FABRIC_PROV_COMMON_OPEN_OBJECTS_H
 
 #include "fabric_prov/common/domain.h"
 
@@ -26,5 +26,12 @@ struct fid_fabric *sf_open_fabric_of(const struct sf_device *device,
 /* Return the open domain of @device, in the same way. */
 struct fid_domain *sf_open_domain_of(const struct sf_device *device,
 				     const struct fid_domain *wanted);
+
+/*
+ * Call @visit for each open domain but @own, with that domain's lock held. The caller holds the
+ * lock of @own, so a domain that stays locked for 100 ms is left out. Returns whether any call has
+ * returned true.
+ */
+bool sf_visit_other_domains(const struct sf_domain *own, bool (*visit)(struct sf_domain *domain));
 
 #endif

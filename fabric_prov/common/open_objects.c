@@ -1,4 +1,6 @@
-#include "fabric_prov/open_objects.h"
+#include "fabric_prov/common/open_objects.h"
+
+#define VISIT_TIMEOUT_MS 100
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sf_list fabrics = { &fabrics, &fabrics }, domains = { &domains, &domains };
@@ -90,4 +92,31 @@ struct fid_domain *sf_open_domain_of(const struct sf_device *device,
 			found = &domain->fid;
 	unlock_lists();
 	return found;
+}
+
+/* The thread that holds the lock may itself wait for the lists, so the wait must end. */
+static bool lock_in_time(struct sf_domain *domain)
+{
+	uint64_t until_ns = sf_deadline_ns(VISIT_TIMEOUT_MS);
+
+	while (pthread_mutex_trylock(&domain->lock)) {
+		if (sf_now_ns() >= until_ns)
+			return false;
+		sched_yield();
+	}
+	return true;
+}
+
+bool sf_visit_other_domains(const struct sf_domain *own, bool (*visit)(struct sf_domain *domain))
+{
+	bool result = false;
+
+	lock_lists();
+	sf_list_for_each(struct sf_domain, domain, &domains, node)
+		if (domain != own && lock_in_time(domain)) {
+			result |= visit(domain);
+			sf_unlock(domain);
+		}
+	unlock_lists();
+	return result;
 }
