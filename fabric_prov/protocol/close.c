@@ -43,12 +43,22 @@ static bool are_peers_closed(void *arg)
 	return true;
 }
 
+static bool has_queued_injects(const struct sf_peer *peer)
+{
+	for (size_t i = 0; i < peer->ep->tx_count; i++)
+		sf_list_for_each(struct sf_op, op, &peer->tx_queues[i].requests, node)
+			if (op->flags & SF_NO_COMPLETION)
+				return true;
+	return false;
+}
+
 /* Return whether a peer is cut off from packets that the program may count as sent. */
 static bool is_in_outage(const struct sf_ep *ep)
 {
 	sf_list_for_each(struct sf_peer, peer, &ep->peers, node)
 		if (has_unconfirmed_work(peer) ||
-		    (peer->was_interrupted && !peer->is_connected && !is_drained(peer)))
+		    (!peer->is_connected &&
+		     (peer->was_interrupted ? !is_drained(peer) : has_queued_injects(peer))))
 			return true;
 	return false;
 }

@@ -1,5 +1,5 @@
 /*
- * usage: fabric-nth-call rdm|dgram nth|after VERBS [--doubling] [--may-leak]
+ * usage: fabric-nth-call rdm|msg|dgram nth|after VERBS [--doubling] [--may-leak]
  *
  * For N = 1, 2 and so on, set the rule fail,verb=VERBS,nth=N, or after=N-1, and run a child that
  * opens two endpoints of our libfabric provider, moves checked data and closes everything. Any call
@@ -35,6 +35,7 @@ enum {
 struct side {
 	struct fid_domain *domain;
 	struct fid_av *av;
+	struct fid_eq *eq;
 	struct fid_cq *tx, *rx;
 	struct fid_ep *ep;
 	fi_addr_t peer;
@@ -42,7 +43,8 @@ struct side {
 };
 
 static struct {
-	bool is_datagram, fails_later_calls, doubles, may_leak;
+	enum fi_ep_type type;
+	bool fails_later_calls, doubles, may_leak;
 	const char *verbs;
 } options;
 
@@ -72,10 +74,12 @@ static int get_info(struct fi_info **info)
 	struct fi_info *hints = fi_allocinfo();
 
 	hints->fabric_attr->prov_name = strdup("softnic");
-	hints->ep_attr->type = options.is_datagram ? FI_EP_DGRAM : FI_EP_RDM;
-	hints->caps = options.is_datagram ? FI_MSG : FI_MSG | FI_DIRECTED_RECV;
+	hints->ep_attr->type = options.type;
+	hints->addr_format = options.type == FI_EP_MSG ? FI_SOCKADDR_IN : FI_FORMAT_UNSPEC;
+	hints->caps = options.type == FI_EP_RDM ? FI_MSG | FI_DIRECTED_RECV : FI_MSG;
 
-	int error = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
+	const char *node = options.type == FI_EP_MSG ? "127.0.0.1" : NULL;
+	int error = fi_getinfo(FI_VERSION(1, 17), node, NULL, node ? FI_SOURCE : 0, hints, info);
 
 	fi_freeinfo(hints);
 	return error;
@@ -86,13 +90,14 @@ static int get_info(struct fi_info **info)
 static bool open_side(struct side *side, struct fid_fabric *fabric, struct fi_info *info)
 {
 	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_UNSPEC };
+	bool is_msg = options.type == FI_EP_MSG;
 
 	return !fi_domain(fabric, info, &side->domain, NULL) &&
-	       !fi_av_open(side->domain, &(struct fi_av_attr){ 0 }, &side->av, NULL) &&
+	       (is_msg || !fi_av_open(side->domain, &(struct fi_av_attr){ 0 }, &side->av, NULL)) &&
 	       !fi_cq_open(side->domain, &cq_attr, &side->tx, NULL) &&
 	       !fi_cq_open(side->domain, &cq_attr, &side->rx, NULL) &&
 	       !fi_endpoint(side->domain, info, &side->ep, NULL) &&
-	       !fi_ep_bind(side->ep, &side->av->fid, 0) &&
+	       !fi_ep_bind(side->ep, is_msg ? &side->eq->fid : &side->av->fid, 0) &&
 	       !fi_ep_bind(side->ep, &side->tx->fid, FI_TRANSMIT) &&
 	       !fi_ep_bind(side->ep, &side->rx->fid, FI_RECV) && !fi_enable(side->ep);
 }
@@ -110,6 +115,7 @@ static void close_side(struct side *side)
 	close_object(side->rx);
 	close_object(side->av);
 	close_object(side->domain);
+	close_object(side->eq);
 	/* LeakSanitizer would take these pointers for owners. */
 	memset(side, 0, sizeof(*side));
 }
@@ -121,6 +127,58 @@ static bool insert_peer(struct side *side, const struct side *peer)
 
 	return !fi_getname(&peer->ep->fid, name, &len) &&
 	       fi_av_insert(side->av, name, 1, &side->peer, 0, NULL) == 1;
+}
+
+/* The info of an FI_CONNREQ is stored in @info. */
+static bool await_event(struct side *side, uint32_t wanted, struct fi_info **info)
+{
+	struct fi_eq_cm_entry entry;
+	struct fi_eq_err_entry error = { 0 };
+	uint32_t event;
+	ssize_t len_bytes = fi_eq_sread(side->eq, &event, &entry, sizeof(entry), -1, 0);
+
+	if (len_bytes < 0 &&
+	    (len_bytes != -FI_EAVAIL || fi_eq_readerr(side->eq, &error, 0) < 0 || !error.err))
+		errx(1, "fi_eq_sread returned %zd, and no error entry explains it", len_bytes);
+	if (len_bytes < 0)
+		return false;
+	if (event != wanted)
+		errx(1, "the event is %u, not %u", event, wanted);
+	if (info)
+		*info = entry.info;
+	return true;
+}
+
+static bool connect_sides(struct side *a, struct side *b, struct fid_fabric *fabric,
+			  struct fi_info *info)
+{
+	struct fi_eq_attr eq_attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fi_info *request = NULL;
+	struct fid_pep *listener = NULL;
+	char name[FI_NAME_MAX];
+	size_t len = sizeof(name);
+	bool is_connected = !fi_eq_open(fabric, &eq_attr, &a->eq, NULL) &&
+			    !fi_eq_open(fabric, &eq_attr, &b->eq, NULL) &&
+			    !fi_passive_ep(fabric, info, &listener, NULL) &&
+			    !fi_pep_bind(listener, &b->eq->fid, 0) && !fi_listen(listener) &&
+			    !fi_getname(&listener->fid, name, &len) && open_side(a, fabric, info) &&
+			    !fi_connect(a->ep, name, NULL, 0) &&
+			    await_event(b, FI_CONNREQ, &request) && open_side(b, fabric, request) &&
+			    !fi_accept(b->ep, NULL, 0) && await_event(a, FI_CONNECTED, NULL) &&
+			    await_event(b, FI_CONNECTED, NULL);
+
+	fi_freeinfo(request);
+	close_object(listener);
+	return is_connected;
+}
+
+static bool open_sides(struct side *a, struct side *b, struct fid_fabric *fabric,
+		       struct fi_info *info)
+{
+	if (options.type == FI_EP_MSG)
+		return connect_sides(a, b, fabric, info);
+	return open_side(a, fabric, info) && open_side(b, fabric, info) && insert_peer(a, b) &&
+	       insert_peer(b, a);
 }
 
 static bool await_completion(struct fid_cq *cq)
@@ -153,11 +211,10 @@ static bool use_provider(void)
 	static struct side a, b;
 	struct fi_info *info = NULL;
 	struct fid_fabric *fabric = NULL;
-	bool has_succeeded = !get_info(&info) && !fi_fabric(info->fabric_attr, &fabric, NULL) &&
-			     open_side(&a, fabric, info) && open_side(&b, fabric, info) &&
-			     insert_peer(&a, &b) && insert_peer(&b, &a) &&
-			     transfer(&a, &b, SMALL_BYTES) &&
-			     transfer(&b, &a, options.is_datagram ? SMALL_BYTES + 1 : LARGE_BYTES);
+	bool has_succeeded =
+		!get_info(&info) && !fi_fabric(info->fabric_attr, &fabric, NULL) &&
+		open_sides(&a, &b, fabric, info) && transfer(&a, &b, SMALL_BYTES) &&
+		transfer(&b, &a, options.type == FI_EP_DGRAM ? SMALL_BYTES + 1 : LARGE_BYTES);
 
 	close_side(&a);
 	close_side(&b);
@@ -251,8 +308,10 @@ static bool fail_nth_call(unsigned int n)
 static void parse_options(int argc, char **argv)
 {
 	if (argc < 4)
-		errx(2, "usage: rdm|dgram nth|after VERBS [--doubling] [--may-leak]");
-	options.is_datagram = !strcmp(argv[1], "dgram");
+		errx(2, "usage: rdm|msg|dgram nth|after VERBS [--doubling] [--may-leak]");
+	options.type = !strcmp(argv[1], "dgram") ? FI_EP_DGRAM
+		       : !strcmp(argv[1], "msg") ? FI_EP_MSG
+						 : FI_EP_RDM;
 	options.fails_later_calls = !strcmp(argv[2], "after");
 	options.verbs = argv[3];
 	for (int i = 4; i < argc; i++) {

@@ -1,11 +1,13 @@
 /*
  * An MPI job that checks every word it receives. Rank 0 prints a line for each kind of traffic.
- * --all-windows adds locks, and the windows that MPI allocates.
+ * --all-windows adds locks, and the windows that MPI allocates. --repeat-until FILE repeats the
+ * transfers until that file exists.
  */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The largest message is far above any eager limit. */
 enum {
@@ -148,12 +150,25 @@ static void shared_window(void)
 	MPI_Comm_free(&host);
 }
 
+static const char *stop_path;
+
+static void repeats(void)
+{
+	for (int stops = 0; !stops; MPI_Bcast(&stops, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
+		stops = !access(stop_path, F_OK);
+		point_to_point();
+		collectives();
+		one_sided();
+	}
+}
+
 static void check(const char *name, void (*traffic)(void))
 {
 	traffic();
 	MPI_Barrier(MPI_COMM_WORLD);
 	if (!rank)
 		printf("%s: ok on %d ranks\n", name, rank_count);
+	fflush(stdout);
 }
 
 int main(int argc, char **argv)
@@ -177,6 +192,10 @@ int main(int argc, char **argv)
 	if (argc > 1 && !strcmp(argv[1], "--all-windows")) {
 		check("locks", locks);
 		check("shared-window", shared_window);
+	}
+	if (argc > 2 && !strcmp(argv[1], "--repeat-until")) {
+		stop_path = argv[2];
+		check("repeats", repeats);
 	}
 	return MPI_Finalize();
 }
