@@ -20,10 +20,8 @@ int sf_bind_stream(struct sf_watch *watch, uint32_t format, const void *addr, si
 
 	if (error)
 		return error;
-	if (!addr && sf_family_of_format(format))
-		sf_socket_default_host(&local, sf_family_of_format(format), device);
 
-	int fd = sf_socket_bind(SOCK_STREAM, &local, device);
+	int fd = sf_socket_bind(SOCK_STREAM, sf_family_of_format(format), &local, device);
 
 	if (fd < 0)
 		return fd;
@@ -52,8 +50,6 @@ static int init_connectionless_address(struct sf_ep *ep, const struct fi_info *i
 		return -FI_EINVAL;
 	if (info->src_addr && !sf_is_sockaddr_format(format))
 		sf_name_import(&local, format, info->src_addr, info->src_addrlen);
-	if (!info->src_addr && sf_family_of_format(format))
-		sf_socket_default_host(&local, sf_family_of_format(format), ep->domain->device);
 	if (!sf_is_sockaddr_format(format) && (local.qpn || !local.port))
 		return 0;
 	return sf_ep_listen_for_lookups(ep, &local);
@@ -151,8 +147,32 @@ static int shut_down(struct sf_cm *cm, const struct cm_call *call)
 	return 0;
 }
 
+static int set_connectionless_name(struct sf_ep *ep, const void *addr, size_t len)
+{
+	struct sf_name local;
+
+	if (!sf_is_sockaddr_format(ep->domain->addr_format))
+		return sf_warn_error(FI_ENOSYS, "only a socket address can be set");
+
+	int error = import_address(&local, ep->domain->addr_format, addr, len);
+
+	if (error)
+		return error;
+	sf_lock(ep->domain);
+	if (ep->self.enabled || !sf_list_empty(&ep->peers) || ep->domain->is_inherited)
+		error = sf_warn_error(FI_EOPBADSTATE, "the endpoint is already in use");
+	else
+		error = sf_ep_listen_for_lookups(ep, &local);
+	sf_unlock(ep->domain);
+	return error;
+}
+
 static int ep_setname(fid_t fid, void *addr, size_t len)
 {
+	struct sf_ep *ep = ((struct sf_ctx *)fid)->ep;
+
+	if (!ep->cm)
+		return set_connectionless_name(ep, addr, len);
 	return call_in_states(fid, 1U << SF_CM_IDLE, set_name,
 			      &(struct cm_call){ .addr = addr, .len = len });
 }

@@ -53,6 +53,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len
 	return result;
 }
 
+/* A signal ends the wait, with -FI_EAGAIN. */
 static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len, int timeout_ms,
 			uint64_t flags)
 {
@@ -65,7 +66,8 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buf, size_t le
 				     "an event queue opened with FI_WAIT_NONE cannot block");
 	while ((result = eq_read(fid, kind, buf, len, flags)) == -FI_EAGAIN &&
 	       sf_now_ns() < until_ns)
-		poll(&(struct pollfd){ eq->epoll_fd, POLLIN, 0 }, 1, sf_ms_until(until_ns));
+		if (poll(&(struct pollfd){ eq->epoll_fd, POLLIN, 0 }, 1, sf_ms_until(until_ns)) < 0)
+			break;
 	return result;
 }
 
@@ -81,15 +83,18 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 	bool found = event && event->error;
 
 	if (found) {
+		/* Before API version 1.5, the entry ends before err_data_size. */
+		bool has_size = eq->fabric->fid.api_version >= FI_VERSION(1, 5);
+
 		error->fid = event->source;
 		error->context = event->source->context;
 		error->data = 0;
 		error->err = event->error;
 		error->prov_errno = event->err;
 		memcpy(eq->err_data, event->bytes, event->len);
-		sf_give_err_data(&error->err_data, &error->err_data_size,
-				 eq->fabric->fid.api_version >= FI_VERSION(1, 5), eq->err_data,
-				 event->len);
+		sf_give_err_data(&error->err_data,
+				 has_size ? &error->err_data_size : &(size_t){ 0 }, has_size,
+				 eq->err_data, event->len);
 	}
 	if (found && !(flags & FI_PEEK))
 		sf_eq_remove(eq, event);

@@ -1,7 +1,31 @@
 #include "fabric_prov/handles.h"
 
+#include <unistd.h>
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sf_list handles = { &handles, &handles };
+
+struct sf_handle sf_handle_make(struct fid *fid, struct sf_fabric *fabric)
+{
+	return (struct sf_handle){
+		.fid = fid, .fabric = fabric, .socket = SF_NO_WATCH, .owner = getpid()
+	};
+}
+
+bool sf_handle_is_inherited(const struct sf_handle *handle)
+{
+	return handle->owner != getpid();
+}
+
+/* A child shares the epoll set with its parent, and so must not remove the socket from it. */
+void sf_handle_close_socket(struct sf_handle *handle)
+{
+	if (sf_handle_is_inherited(handle))
+		handle->socket.epoll_fd = -1;
+	else if (handle->socket.fd >= 0)
+		shutdown(handle->socket.fd, SHUT_RDWR);
+	sf_watch_close(&handle->socket);
+}
 
 void sf_handle_add(struct sf_handle *handle)
 {
@@ -34,7 +58,7 @@ static struct sf_handle *find_handle(const struct fid *fid, size_t fclass)
 
 void sf_request_free(struct sf_request *request)
 {
-	sf_watch_close(&request->handle.socket);
+	sf_handle_close_socket(&request->handle);
 	free(request);
 }
 
@@ -55,8 +79,7 @@ struct sf_request *sf_request_new(struct sf_fabric *fabric, int fd)
 	if (!request)
 		return NULL;
 	request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &fid_ops };
-	request->handle =
-		(struct sf_handle){ .fid = &request->fid, .fabric = fabric, .socket = SF_NO_WATCH };
+	request->handle = sf_handle_make(&request->fid, fabric);
 	request->handle.socket.fd = fd;
 	return request;
 }

@@ -13,7 +13,20 @@ struct sf_handle {
 	struct fid *fid;
 	struct sf_fabric *fabric;
 	struct sf_watch socket;
+	pid_t owner; /* This process has opened the object. */
 };
+
+/* Return a handle without a socket for the object @fid of @fabric. */
+struct sf_handle sf_handle_make(struct fid *fid, struct sf_fabric *fabric);
+
+/* Return whether @handle belongs to the parent of this process. */
+bool sf_handle_is_inherited(const struct sf_handle *handle);
+
+/*
+ * Close the socket of @handle, if it has one. Peers see the end even if a forked child still has
+ * the socket, and see nothing if the caller is such a child.
+ */
+void sf_handle_close_socket(struct sf_handle *handle);
 
 /* A connection request. Its node is first in its passive endpoint's list of unread requests. */
 struct sf_request {

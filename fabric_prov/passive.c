@@ -216,9 +216,24 @@ static int passive_control(struct fid *fid, int command, void *arg)
 
 static void destroy_passive(struct sf_passive *passive)
 {
-	sf_watch_close(&passive->handle.socket);
+	sf_handle_close_socket(&passive->handle);
 	fi_freeinfo(passive->info);
 	free(passive);
+}
+
+static void unbind_eq(struct sf_passive *passive)
+{
+	/* A child leaves the queue alone, because its descriptors also serve the parent. */
+	if (sf_handle_is_inherited(&passive->handle)) {
+		passive->eq->refcount--;
+		return;
+	}
+	pthread_mutex_lock(&passive->eq->lock);
+	sf_watch_stop(&passive->handle.socket);
+	while (passive->unread_count)
+		drop_oldest_unread(passive);
+	pthread_mutex_unlock(&passive->eq->lock);
+	sf_eq_unbind(passive->eq, &passive->fid.fid);
 }
 
 static int close_passive(struct fid *fid)
@@ -232,14 +247,8 @@ static int close_passive(struct fid *fid)
 		return 0;
 	}
 	sf_handle_remove(&passive->handle);
-	if (passive->eq) {
-		pthread_mutex_lock(&passive->eq->lock);
-		sf_watch_stop(&passive->handle.socket);
-		while (passive->unread_count)
-			drop_oldest_unread(passive);
-		pthread_mutex_unlock(&passive->eq->lock);
-	}
-	sf_eq_unbind(passive->eq, fid);
+	if (passive->eq)
+		unbind_eq(passive);
 	passive->handle.fabric->refcount--;
 	destroy_passive(passive);
 	return 0;
@@ -292,9 +301,7 @@ int sf_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_
 	if (!passive)
 		return -FI_ENOMEM;
 	passive->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &fid_ops }, &ep_ops, &cm_ops };
-	passive->handle = (struct sf_handle){ .fid = &passive->fid.fid,
-					      .fabric = (struct sf_fabric *)fabric,
-					      .socket = SF_NO_WATCH };
+	passive->handle = sf_handle_make(&passive->fid.fid, (struct sf_fabric *)fabric);
 	passive->backlog = SOMAXCONN;
 	sf_list_init(&passive->unread);
 

@@ -238,14 +238,15 @@ static ssize_t post_receive(struct sf_ctx *ctx, struct sf_call *call)
 	bool directed = ctx->ep->caps & FI_DIRECTED_RECV && call->addr != FI_ADDR_UNSPEC &&
 			(call->flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM;
 	struct sf_peer *peer = NULL;
-	int error = check_receive(ctx, call)
-			    ?: directed ? find_peer(ctx->ep, call->addr, &peer)
-					: 0;
+	int error = check_receive(ctx, call);
 
+	/* Progress comes first, because it may replace the peer that an address leads to. */
+	if (!error && call->flags & FI_PEEK)
+		sf_progress(ctx->ep->domain);
+	if (!error && directed)
+		error = find_peer(ctx->ep, call->addr, &peer);
 	if (error)
 		return error;
-	if (call->flags & FI_PEEK)
-		sf_progress(ctx->ep->domain);
 	if (is_full(ctx, &ctx->rx))
 		return -FI_EAGAIN;
 

@@ -120,7 +120,8 @@ bool sf_copy_out(void *to, size_t *to_bytes, const void *from, size_t size)
 void sf_give_err_data(void **err_data, size_t *err_data_bytes, bool may_have_buffer, void *bytes,
 		      size_t len)
 {
-	if (may_have_buffer && *err_data_bytes && *err_data) {
+	/* An entry that the program uses again still points to the buffer of the provider. */
+	if (may_have_buffer && *err_data_bytes && *err_data && *err_data != bytes) {
 		*err_data_bytes = MIN(*err_data_bytes, len);
 		memcpy(*err_data, bytes, *err_data_bytes);
 	} else {

@@ -7,11 +7,9 @@ static const char magic[4] = { 'S', 'F', 'C', 'M' };
 int sf_cm_message_init(struct sf_cm_message *message, enum sf_cm_kind kind,
 		       const struct sf_name *sender, const void *data, size_t len)
 {
-	if (len > SF_CM_DATA_BYTES || (len && !data))
-		return sf_warn_error(FI_EINVAL,
-				     "the connection data is NULL, or its %zu bytes are more than "
-				     "FI_OPT_CM_DATA_SIZE, %d",
-				     len, SF_CM_DATA_BYTES);
+	if (len && !data)
+		return sf_warn_error(FI_EINVAL, "the connection data is NULL");
+	len = MIN(len, SF_CM_DATA_BYTES);
 	*message = (struct sf_cm_message){ .version = SF_PROTOCOL_VERSION,
 					   .kind = kind,
 					   .data_bytes = len };

@@ -31,7 +31,8 @@ struct sf_cm_reader {
 
 /*
  * Fill in @message, from the endpoint @sender, which may be NULL, and with the @len bytes at @data.
- * Returns 0, or -FI_EINVAL if that is more than SF_CM_DATA_BYTES.
+ * As fi_cm(3) requires, bytes beyond SF_CM_DATA_BYTES are dropped. Returns 0, or -FI_EINVAL if
+ * @data is NULL and @len is not 0.
  */
 int sf_cm_message_init(struct sf_cm_message *message, enum sf_cm_kind kind,
 		       const struct sf_name *sender, const void *data, size_t len);

@@ -30,8 +30,6 @@ static const struct {
 			 "the peer rejected the connection, or nothing listens at its address" },
 	[SF_UNKNOWN_SOURCE] = { FI_EADDRNOTAVAIL, "the data has arrived, and its sender is not in "
 						  "the address vector" },
-	[SF_SECOND_ADDRESS] = { FI_EADDRINUSE, "the peer is already known by another socket "
-					       "address; use the one from its fi_getname" },
 	[SF_SOCKET_ERROR] = { FI_EIO, "a call on the TCP socket for connection requests failed" },
 };
 

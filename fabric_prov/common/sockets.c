@@ -17,7 +17,8 @@ void sf_socket_default_host(struct sf_name *service_addr, int family,
 		       sizeof(service_addr->gid));
 }
 
-int sf_socket_bind(int type, const struct sf_name *service_addr, const struct sf_device *device)
+int sf_socket_bind(int type, int family, const struct sf_name *service_addr,
+		   const struct sf_device *device)
 {
 	const struct in6_addr *ip = &device->network.ip;
 	struct sf_name local = *service_addr;
@@ -25,7 +26,10 @@ int sf_socket_bind(int type, const struct sf_name *service_addr, const struct sf
 	union sf_address address;
 
 	if (IN6_IS_ADDR_UNSPECIFIED((struct in6_addr *)local.gid))
-		sf_socket_default_host(&local, IN6_IS_ADDR_V4MAPPED(ip) ? AF_INET : AF_INET6,
+		sf_socket_default_host(&local,
+				       family
+					       ?: IN6_IS_ADDR_V4MAPPED(ip) ? AF_INET
+									   : AF_INET6,
 				       device);
 
 	size_t len = sf_name_export(&local, FI_SOCKADDR, &address);
@@ -64,4 +68,21 @@ size_t sf_socket_destination(const struct sf_name *service_addr, union sf_addres
 	if (!sf_name_has_host(&remote))
 		sf_name_set_v4(&remote, INADDR_LOOPBACK);
 	return sf_name_export(&remote, FI_SOCKADDR, address);
+}
+
+/* An IPv6 socket takes an IPv4 address only in its mapped form. */
+int sf_socket_connect(int fd, const struct sf_name *service_addr)
+{
+	union sf_address to;
+	size_t len = sf_socket_destination(service_addr, &to);
+	int family = AF_UNSPEC;
+	struct sf_name remote;
+
+	getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){ sizeof(family) });
+	sf_name_from_sockaddr(&remote, &to.any);
+	if (family == AF_INET6 && !sf_name_has_host(service_addr) && !sf_name_is_v4(service_addr))
+		memcpy(remote.gid, &in6addr_loopback, sizeof(remote.gid));
+	if (family == AF_INET6)
+		len = sf_name_export(&remote, FI_SOCKADDR_IN6, &to);
+	return connect(fd, &to.any, len) && errno != EINPROGRESS ? -errno : 0;
 }

@@ -16,10 +16,11 @@ void sf_socket_default_host(struct sf_name *service_addr, int family,
 
 /*
  * Open a non-blocking socket of the SOCK_* @type, and bind it to @service_addr. An IP address of
- * all zeros means the default host, in the family of @device. Returns the socket, or a negative
- * errno.
+ * all zeros means the default host, in @family, or for AF_UNSPEC in that of @device. Returns the
+ * socket, or a negative errno.
  */
-int sf_socket_bind(int type, const struct sf_name *service_addr, const struct sf_device *device);
+int sf_socket_bind(int type, int family, const struct sf_name *service_addr,
+		   const struct sf_device *device);
 
 /* Return the service address at which peers reach the bound socket @fd of @device. */
 struct sf_name sf_socket_name(int fd, const struct sf_device *device);
@@ -29,5 +30,8 @@ struct sf_name sf_socket_name(int fd, const struct sf_device *device);
  * this host. Returns its length.
  */
 size_t sf_socket_destination(const struct sf_name *service_addr, union sf_address *address);
+
+/* Start to connect the TCP socket @fd to @service_addr. Returns 0 or a negative errno. */
+int sf_socket_connect(int fd, const struct sf_name *service_addr);
 
 #endif

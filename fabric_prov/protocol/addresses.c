@@ -3,7 +3,11 @@
  *
  * A socket address does not contain a name. Its peer gets the name from a lookup, or from the
  * first hello or datagram that it sends, since each name contains its endpoint's socket address.
+ * If a lookup gives the name of another peer, the two are merged. Several addresses of a host can
+ * therefore lead to one peer.
  */
+#include <unistd.h>
+
 #include "fabric_prov/common/lookup.h"
 #include "fabric_prov/common/sockets.h"
 #include "fabric_prov/protocol/progress.h"
@@ -11,26 +15,62 @@
 
 #define MAX_RESPONSES 64
 
+/* A socket address that leads to a peer. */
+struct sf_service {
+	struct sf_name addr;
+	struct sf_peer *peer;
+	struct sf_list node; /* It is in the peer's services. */
+	struct sf_hash_node hash_node;
+};
+
 static bool uses_socket_addresses(const struct sf_ep *ep)
 {
 	return !ep->cm && sf_is_sockaddr_format(ep->domain->addr_format);
 }
 
-static struct sf_peer *find_by_service(struct sf_ep *ep, const struct sf_name *service_addr)
+static struct sf_service *find_service(struct sf_ep *ep, const struct sf_name *addr)
 {
-	uint64_t key = sf_name_key(service_addr);
+	uint64_t key = sf_name_key(addr);
 
-	sf_hash_for_each(
-		struct sf_peer, peer, &ep->peers_by_service, key,
-		service_node) if (sf_name_equal(&peer->service_addr, service_addr)) return peer;
+	sf_hash_for_each(struct sf_service, service, &ep->peers_by_service, key,
+			 hash_node) if (sf_name_equal(&service->addr, addr)) return service;
 	return NULL;
 }
 
-void sf_peer_forget_service(struct sf_peer *peer)
+static struct sf_peer *find_by_service(struct sf_ep *ep, const struct sf_name *addr)
 {
-	if (peer->service_addr.port)
-		sf_hash_remove(&peer->ep->peers_by_service, &peer->service_node);
-	peer->service_addr.port = 0;
+	struct sf_service *service = find_service(ep, addr);
+
+	return service ? service->peer : NULL;
+}
+
+static void free_service(struct sf_service *service)
+{
+	sf_hash_remove(&service->peer->ep->peers_by_service, &service->hash_node);
+	sf_list_remove(&service->node);
+	free(service);
+}
+
+void sf_peer_forget_services(struct sf_peer *peer)
+{
+	sf_list_for_each(struct sf_service, service, &peer->services, node)
+		free_service(service);
+}
+
+static void move_services(struct sf_peer *from, struct sf_peer *to)
+{
+	sf_list_for_each(struct sf_service, service, &from->services, node) {
+		sf_list_remove(&service->node);
+		sf_list_append(&to->services, &service->node);
+		service->peer = to;
+	}
+	from->av_generation = to->av_generation = 0;
+}
+
+static void move_receives(struct sf_peer *from, struct sf_peer *to)
+{
+	for (size_t i = 0; from->directed_count && i < from->ep->rx_count; i++)
+		sf_match_redirect(&from->ep->rx[i], from, to);
 }
 
 static bool awaits_name(const struct sf_peer *peer)
@@ -52,86 +92,9 @@ static void give_name(struct sf_peer *peer, const struct sf_name *name)
 {
 	sf_list_remove(&peer->lookup_node);
 	sf_link_rename_peer(peer->ep->link, peer->link_peer, name);
+	peer->av_generation = 0;
 	if (peer->connect_started)
 		connect_link(peer);
-}
-
-static struct sf_peer *get_by_service(struct sf_ep *ep, const struct sf_name *name)
-{
-	struct sf_name service_addr = sf_name_service(name);
-	struct sf_peer *known = find_by_service(ep, &service_addr);
-
-	if (known && !name->qpn)
-		return known;
-	if (awaits_name(known)) {
-		give_name(known, name);
-		return known;
-	}
-	/* Another endpoint has the address now, so the old one has closed. */
-	if (known) {
-		sf_peer_forget_service(known);
-		if (ep->link->ops->reliable)
-			ep->link->ops->interrupt(ep->link, known->link_peer, true);
-	}
-
-	struct sf_peer *peer = sf_peer_new(ep, name);
-
-	if (peer) {
-		peer->service_addr = service_addr;
-		sf_hash_add(&ep->peers_by_service, &peer->service_node, sf_name_key(&service_addr));
-	}
-	return peer;
-}
-
-struct sf_peer *sf_peer_get(struct sf_ep *ep, const struct sf_name *name)
-{
-	struct sf_link_peer *found = name->qpn ? sf_link_find_peer(ep->link, name) : NULL;
-
-	if (found)
-		return found->context;
-	return name->port && uses_socket_addresses(ep) ? get_by_service(ep, name)
-						       : sf_peer_new(ep, name);
-}
-
-fi_addr_t sf_peer_address(struct sf_peer *peer)
-{
-	const struct sf_av *av = peer->ep->av;
-	const struct sf_name *own =
-		uses_socket_addresses(peer->ep) ? &peer->service_addr : &peer->link_peer->name;
-
-	if (!av || (!own->qpn && !own->port))
-		return FI_ADDR_NOTAVAIL;
-	if (peer->av_generation == av->generation)
-		return peer->addr;
-
-	const struct sf_name *name = sf_av_lookup(av, peer->addr);
-
-	if (!name || !sf_name_equal(name, own))
-		peer->addr = sf_av_find(av, own);
-	peer->av_generation = av->generation;
-	return peer->addr;
-}
-
-/* Nothing shows whether a datagram peer is alive, so its name is looked up again. */
-static void forget_name(struct sf_peer *peer)
-{
-	if (peer->inflight_count || sf_peer_has_requests(peer))
-		return;
-	peer->ep->link->ops->release_peer(peer->ep->link, peer->link_peer);
-	sf_link_rename_peer(peer->ep->link, peer->link_peer, &peer->service_addr);
-	peer->connect_started = peer->is_connected = false;
-}
-
-void sf_peers_address_removed(struct sf_av *av, const struct sf_name *name)
-{
-	sf_list_for_each(struct sf_ep, ep, &av->domain->endpoints, node) {
-		struct sf_peer *peer = ep->av == av ? find_by_service(ep, name) : NULL;
-
-		if (peer && peer->err)
-			sf_peer_forget_service(peer);
-		else if (peer && !ep->link->ops->reliable)
-			forget_name(peer);
-	}
 }
 
 static void send_lookup(struct sf_peer *peer, uint64_t now_ns)
@@ -140,32 +103,185 @@ static void send_lookup(struct sf_peer *peer, uint64_t now_ns)
 	sf_lookup_send(peer->ep->lookup_socket.fd, &peer->link_peer->name);
 }
 
+/* Look up the name of @peer, or give the lookup that is running the whole timeout again. */
+static void start_lookup(struct sf_peer *peer)
+{
+	uint64_t now_ns = sf_now_ns();
+
+	peer->lookup_deadline_ns = now_ns + sf_connect_timeout_ns();
+	if (!sf_list_empty(&peer->lookup_node))
+		return;
+	sf_list_append(&peer->ep->lookups, &peer->lookup_node);
+	send_lookup(peer, now_ns);
+	sf_domain_wake_thread(peer->ep->domain);
+}
+
+/* Create a peer that has @name, and to which @addr leads. Returns NULL if memory runs out. */
+static struct sf_peer *create_with_service(struct sf_ep *ep, const struct sf_name *name,
+					   const struct sf_name *addr)
+{
+	struct sf_service *service = malloc(sizeof(*service));
+	struct sf_peer *peer = service ? sf_peer_new(ep, name) : NULL;
+
+	if (!peer) {
+		free(service);
+		return NULL;
+	}
+	*service = (struct sf_service){ .addr = *addr, .peer = peer };
+	sf_list_append(&peer->services, &service->node);
+	sf_hash_add(&ep->peers_by_service, &service->hash_node, sf_name_key(addr));
+	return peer;
+}
+
+/*
+ * The endpoint @name has the address of @old now, so @old has ended. Directed receives then wait
+ * for the new endpoint, unless a connection has broken and they may have lost their messages.
+ */
+static struct sf_peer *replace_peer(struct sf_peer *old, const struct sf_name *name)
+{
+	struct sf_link *link = old->ep->link;
+	struct sf_peer *peer = sf_peer_new(old->ep, name);
+
+	if (!peer)
+		return NULL;
+	move_services(old, peer);
+	if (!link->ops->reliable || old->has_closed || !(old->is_connected || old->was_interrupted))
+		move_receives(old, peer);
+	if (link->ops->reliable)
+		link->ops->interrupt(link, old->link_peer, true);
+	return peer;
+}
+
+/* A directed receive needs the lookup too, because the sender may name another of its addresses. */
+static struct sf_peer *get_by_service(struct sf_ep *ep, const struct sf_name *addr)
+{
+	struct sf_peer *peer = find_by_service(ep, addr) ?: create_with_service(ep, addr, addr);
+
+	if (awaits_name(peer) && !peer->connect_started)
+		start_lookup(peer);
+	return peer;
+}
+
+static struct sf_peer *get_for_new_sender(struct sf_ep *ep, const struct sf_name *name)
+{
+	struct sf_name addr = sf_name_service(name);
+	struct sf_peer *known = find_by_service(ep, &addr);
+
+	if (!known)
+		return create_with_service(ep, name, &addr);
+	if (!awaits_name(known))
+		return replace_peer(known, name);
+	give_name(known, name);
+	return known;
+}
+
+struct sf_peer *sf_peer_get(struct sf_ep *ep, const struct sf_name *name)
+{
+	struct sf_link_peer *found = name->qpn ? sf_link_find_peer(ep->link, name) : NULL;
+
+	if (found)
+		return found->context;
+	if (!name->port || !uses_socket_addresses(ep))
+		return sf_peer_new(ep, name);
+	return name->qpn ? get_for_new_sender(ep, name) : get_by_service(ep, name);
+}
+
+/* Return whether the AV has @name, and if so store its address in peer->addr. */
+static bool find_in_av(struct sf_peer *peer, const struct sf_name *name)
+{
+	const struct sf_name *last = sf_av_lookup(peer->ep->av, peer->addr);
+	fi_addr_t addr =
+		last && sf_name_equal(last, name) ? peer->addr : sf_av_find(peer->ep->av, name);
+
+	if (addr != FI_ADDR_NOTAVAIL)
+		peer->addr = addr;
+	return addr != FI_ADDR_NOTAVAIL;
+}
+
+/* The address that the peer gives itself comes before the others that lead to it. */
+static bool find_service_in_av(struct sf_peer *peer)
+{
+	struct sf_name own = sf_name_service(&peer->link_peer->name);
+
+	if (own.port && find_in_av(peer, &own))
+		return true;
+	sf_list_for_each(struct sf_service, service, &peer->services, node)
+		if (!sf_name_equal(&service->addr, &own) && find_in_av(peer, &service->addr))
+			return true;
+	return false;
+}
+
+fi_addr_t sf_peer_address(struct sf_peer *peer)
+{
+	const struct sf_av *av = peer->ep->av;
+
+	if (!av)
+		return FI_ADDR_NOTAVAIL;
+	if (peer->av_generation != av->generation &&
+	    !(uses_socket_addresses(peer->ep) ? find_service_in_av(peer)
+					      : find_in_av(peer, &peer->link_peer->name)))
+		peer->addr = FI_ADDR_NOTAVAIL;
+	peer->av_generation = av->generation;
+	return peer->addr;
+}
+
+bool sf_peer_is_in_av(struct sf_peer *peer)
+{
+	return !(uses_socket_addresses(peer->ep) && sf_list_empty(&peer->services)) &&
+	       sf_peer_address(peer) != FI_ADDR_NOTAVAIL;
+}
+
+void sf_peers_address_removed(struct sf_av *av, const struct sf_name *name)
+{
+	sf_list_for_each(struct sf_ep, ep, &av->domain->endpoints, node) {
+		struct sf_service *service = ep->av == av ? find_service(ep, name) : NULL;
+
+		if (service && !awaits_name(service->peer))
+			free_service(service);
+	}
+}
+
 void sf_peer_connect(struct sf_peer *peer)
 {
 	if (peer->connect_started)
 		return;
 	peer->connect_started = true;
-	if (peer->link_peer->name.qpn) {
+	if (peer->link_peer->name.qpn)
 		connect_link(peer);
-		return;
-	}
+	else
+		start_lookup(peer);
+}
 
-	uint64_t now_ns = sf_now_ns();
-
-	peer->lookup_deadline_ns = now_ns + sf_connect_timeout_ns();
-	sf_list_append(&peer->ep->lookups, &peer->lookup_node);
-	send_lookup(peer, now_ns);
-	sf_domain_wake_thread(peer->ep->domain);
+/* A directed receive may wait for any length of time, so only a send fails at the deadline. */
+static void end_lookup(struct sf_peer *peer)
+{
+	sf_list_remove(&peer->lookup_node);
+	if (peer->connect_started)
+		sf_peer_unreachable(peer, SF_NO_ANSWER);
 }
 
 bool sf_ep_run_lookups(struct sf_ep *ep, uint64_t now_ns)
 {
 	sf_list_for_each(struct sf_peer, peer, &ep->lookups, lookup_node)
 		if (now_ns >= peer->lookup_deadline_ns)
-			sf_peer_unreachable(peer, SF_NO_ANSWER);
+			end_lookup(peer);
 		else if (now_ns >= peer->next_lookup_ns)
 			send_lookup(peer, now_ns);
 	return !sf_list_empty(&ep->lookups);
+}
+
+/* @from has no name, so none of its operations has started. It is freed. */
+static void merge_peers(struct sf_peer *from, struct sf_peer *to)
+{
+	move_services(from, to);
+	move_receives(from, to);
+	for (size_t i = 0; i < from->ep->tx_count; i++)
+		sf_list_for_each(struct sf_op, op, &from->tx_queues[i].requests, node) {
+			sf_list_remove(&op->node);
+			op->peer = to;
+			sf_op_submit(op, op->step);
+		}
+	sf_peer_free(from);
 }
 
 static void handle_response(struct sf_ep *ep, const struct sf_name *service_addr,
@@ -177,7 +293,7 @@ static void handle_response(struct sf_ep *ep, const struct sf_name *service_addr
 	if (!awaits_name(peer) || ep->closing)
 		return;
 	if (known)
-		sf_peer_fail(peer, ((struct sf_peer *)known->context)->err ?: SF_SECOND_ADDRESS);
+		merge_peers(peer, known->context);
 	else
 		give_name(peer, name);
 }
@@ -193,35 +309,44 @@ static void read_lookup_socket(struct sf_watch *watch)
 		handle_response(ep, &service_addr, &name);
 }
 
-/* Put the address of the endpoint's socket into its name. */
-static int publish_socket_address(struct sf_ep *ep)
+/* Put the address of the socket @fd into the endpoint's name. */
+static int publish_socket_address(struct sf_ep *ep, int fd)
 {
-	struct sf_name bound = sf_socket_name(ep->lookup_socket.fd, ep->domain->device);
+	struct sf_name bound = sf_socket_name(fd, ep->domain->device);
 	struct sf_name *name = &ep->link->name;
+	bool is_v4 = sf_name_is_v4(&bound);
 	union sf_address address;
 
-	name->port = bound.port;
-	sf_name_export(&bound, FI_SOCKADDR, &address);
-	if (sf_name_is_v4(&bound))
-		name->id = ntohl(address.v4.sin_addr.s_addr);
-	else if (memcmp(bound.gid, name->gid, sizeof(name->gid)) != 0)
+	if (!is_v4 && memcmp(bound.gid, name->gid, sizeof(name->gid)) != 0)
 		return sf_warn_error(
 			FI_EADDRNOTAVAIL,
 			"the IPv6 address of a connectionless endpoint must be its GID");
+	sf_name_export(&bound, FI_SOCKADDR, &address);
+	name->port = bound.port;
+	name->id = is_v4 ? ntohl(address.v4.sin_addr.s_addr) : 0;
 	return 0;
 }
 
 int sf_ep_listen_for_lookups(struct sf_ep *ep, const struct sf_name *service_addr)
 {
-	int fd = sf_socket_bind(SOCK_DGRAM, service_addr, ep->domain->device);
+	struct sf_name own = sf_name_service(&ep->link->name);
+
+	if (own.port && sf_name_equal(&own, service_addr))
+		return 0;
+
+	int fd = sf_socket_bind(SOCK_DGRAM, sf_family_of_format(ep->domain->addr_format),
+				service_addr, ep->domain->device);
 
 	if (fd < 0)
 		return fd;
+
+	int error = uses_socket_addresses(ep) ? publish_socket_address(ep, fd) : 0;
+
+	if (error) {
+		close(fd);
+		return error;
+	}
+	sf_watch_close(&ep->lookup_socket);
 	ep->lookup_socket.fd = fd;
-
-	int error = uses_socket_addresses(ep) ? publish_socket_address(ep) : 0;
-
-	return error
-		       ?: sf_progress_watch(ep->domain, &ep->lookup_socket, EPOLLIN,
-					    read_lookup_socket);
+	return sf_progress_watch(ep->domain, &ep->lookup_socket, EPOLLIN, read_lookup_socket);
 }

@@ -3,6 +3,8 @@
 #include "fabric_prov/common/sockets.h"
 #include "fabric_prov/protocol/progress.h"
 
+#define FLUSH_MS 500
+
 static struct fid *fid_of(const struct sf_cm *cm)
 {
 	return &cm->ep->self.fid.fid;
@@ -117,7 +119,6 @@ int sf_cm_connect(struct sf_cm *cm, const struct sf_name *service_addr, const vo
 		  size_t len)
 {
 	struct sf_name name = own_name(cm);
-	union sf_address to;
 	int error = sf_cm_message_init(&cm->request, SF_CM_REQUEST, &name, data, len);
 
 	if (error)
@@ -125,11 +126,8 @@ int sf_cm_connect(struct sf_cm *cm, const struct sf_name *service_addr, const vo
 	cm->state = SF_CM_REQUESTING;
 	cm->remote = *service_addr;
 	cm->deadline_ns = sf_now_ns() + sf_connect_timeout_ns();
-	if (connect(cm->socket.fd, &to.any, sf_socket_destination(service_addr, &to)) &&
-	    errno != EINPROGRESS)
-		error = -errno;
-	else
-		error = sf_progress_watch(cm->ep->domain, &cm->socket, EPOLLOUT, send_request);
+	error = sf_socket_connect(cm->socket.fd, service_addr)
+			?: sf_progress_watch(cm->ep->domain, &cm->socket, EPOLLOUT, send_request);
 	if (error)
 		fail_for_socket_error(cm, -error);
 	return 0;
@@ -167,9 +165,19 @@ static void report_shutdown(struct sf_cm *cm)
 	sf_eq_add_cm(cm->ep->eq, FI_SHUTDOWN, fid_of(cm), NULL, NULL, 0);
 }
 
+static bool has_nothing_in_flight(void *arg)
+{
+	const struct sf_cm *cm = arg;
+
+	return !cm->peer || !cm->peer->inflight_count;
+}
+
+/* fi_cm(3) wants the completions of the canceled operations to be written before the call returns.
+ */
 void sf_cm_shut_down(struct sf_cm *cm)
 {
 	sf_peers_disconnect(cm->ep);
+	sf_progress_until(cm->ep->domain, has_nothing_in_flight, cm, FLUSH_MS);
 	if (cm->state != SF_CM_ENDED)
 		report_shutdown(cm);
 }

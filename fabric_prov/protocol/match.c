@@ -187,11 +187,22 @@ static int receive_claimed(struct sf_op *op)
 	return sf_warn_error(FI_EINVAL, "no message was claimed with context %p", op->context);
 }
 
+/* Give the posted receive @op the unexpected messages that it matches. @op may be freed. */
+static void match_unexpected(struct sf_match_queue *queue, struct sf_op *op)
+{
+	struct sf_buffered_pkt *msg;
+	bool is_posted = true;
+
+	while (is_posted && (msg = sf_match_queue_find_message(queue, op))) {
+		sf_match_queue_remove_message(queue, msg);
+		is_posted = consume_receive(op, msg->peer, header_of(msg));
+		free_unexpected(msg);
+	}
+}
+
 int sf_match_receive(struct sf_op *op)
 {
 	struct sf_match_queue *queue = queue_of(op);
-	struct sf_buffered_pkt *msg;
-	bool is_posted = true;
 
 	if (op->flags & FI_PEEK) {
 		peek_unexpected(op);
@@ -203,11 +214,7 @@ int sf_match_receive(struct sf_op *op)
 		return -FI_ENOMEM;
 	if (op->peer)
 		op->peer->directed_count++;
-	while (is_posted && (msg = sf_match_queue_find_message(queue, op))) {
-		sf_match_queue_remove_message(queue, msg);
-		is_posted = consume_receive(op, msg->peer, header_of(msg));
-		free_unexpected(msg);
-	}
+	match_unexpected(queue, op);
 	return 0;
 }
 
@@ -240,6 +247,19 @@ void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer)
 		sf_list_for_each(struct sf_op, op, &ctx->match_queues[i].posted, node)
 			if (op->peer == peer)
 				cancel_receive(op, peer->err);
+}
+
+void sf_match_redirect(struct sf_ctx *ctx, struct sf_peer *from, struct sf_peer *to)
+{
+	for (size_t i = 0; i < SF_ARRAY_SIZE(ctx->match_queues); i++)
+		sf_list_for_each(struct sf_op, op, &ctx->match_queues[i].posted, node) {
+			if (op->peer != from)
+				continue;
+			from->directed_count--;
+			to->directed_count++;
+			sf_match_queue_redirect(&ctx->match_queues[i], op, to);
+			match_unexpected(&ctx->match_queues[i], op);
+		}
 }
 
 void sf_match_drop_receives(struct sf_ctx *ctx, enum sf_err err)

@@ -83,6 +83,13 @@ void sf_match_queue_unpost(struct sf_match_queue *queue, struct sf_op *op)
 	free(op->pattern);
 }
 
+void sf_match_queue_redirect(struct sf_match_queue *queue, struct sf_op *op, struct sf_peer *peer)
+{
+	sf_hash_remove(&queue->posted_by_key, &op->hash_node);
+	op->peer = peer;
+	sf_hash_add(&queue->posted_by_key, &op->hash_node, key_of(pattern_of(op), peer, op->tag));
+}
+
 static struct sf_op *find_receive_of_pattern(struct sf_match_queue *queue,
 					     const struct sf_posted_pattern *posted,
 					     const struct sf_peer *peer, uint64_t tag)

@@ -50,6 +50,9 @@ bool sf_match_queue_post(struct sf_match_queue *queue, struct sf_op *op);
 /* Remove the posted receive @op. */
 void sf_match_queue_unpost(struct sf_match_queue *queue, struct sf_op *op);
 
+/* Let the posted, directed receive @op match @peer instead. It keeps its place in the order. */
+void sf_match_queue_redirect(struct sf_match_queue *queue, struct sf_op *op, struct sf_peer *peer);
+
 /* Return the oldest posted receive that the message at @header from @peer matches, or NULL. */
 struct sf_op *sf_match_queue_find_receive(struct sf_match_queue *queue, const struct sf_peer *peer,
 					  const struct sf_header *header);

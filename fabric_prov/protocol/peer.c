@@ -15,6 +15,7 @@ struct sf_peer *sf_peer_new(struct sf_ep *ep, const struct sf_name *name)
 	peer->ep = ep;
 	peer->link_peer = (struct sf_link_peer *)(peer->tx_queues + ep->tx_count);
 	peer->credit_bytes = SF_CREDIT_BYTES;
+	sf_list_init(&peer->services);
 	sf_list_init(&peer->lookup_node);
 	sf_list_init(&peer->replies);
 	sf_list_init(&peer->waiting);
@@ -62,6 +63,9 @@ void sf_peer_fail(struct sf_peer *peer, enum sf_err err)
 		sf_warn("%s: %s", sf_name_text(&peer->link_peer->name, text), sf_err_text(err));
 	peer->err = err;
 	ep->link->ops->abort(ep->link, peer->link_peer, must_notify(peer));
+	/* What fi_shutdown() ends has been canceled, whatever the peer answers. */
+	if (ep->closing)
+		err = SF_CANCELED;
 	sf_list_for_each(struct sf_op, op, &peer->waiting, wait_node)
 		sf_op_end(op, err);
 	sf_list_for_each(struct sf_op, op, &peer->delayed_dones, wait_node)
@@ -97,7 +101,7 @@ void sf_peer_free(struct sf_peer *peer)
 	sf_peer_drop_inflight(peer);
 	sf_list_for_each(struct sf_buffered_pkt, pkt, &peer->out_of_order, node)
 		sf_buffered_pkt_free(pkt);
-	sf_peer_forget_service(peer);
+	sf_peer_forget_services(peer);
 	sf_list_remove(&peer->lookup_node);
 	sf_list_remove(&peer->node);
 	free(peer);
@@ -126,11 +130,6 @@ void sf_endpoints_fail(struct sf_link *link)
 			end_all_operations(ep);
 }
 
-static bool is_in_av(struct sf_peer *peer)
-{
-	return sf_peer_address(peer) != FI_ADDR_NOTAVAIL;
-}
-
 /*
  * Send a packet to an idle peer that an operation depends on, or that is not in the AV. The link
  * notices that a peer has died only while a packet to it is in flight.
@@ -139,7 +138,7 @@ static void probe_if_needed(struct sf_peer *peer)
 {
 	if (peer->is_connected && !peer->inflight_count && !peer->resend_count &&
 	    (peer->directed_count || !sf_list_empty(&peer->waiting) ||
-	     (!(peer->ep->check_count % IDLE_PROBE_CHECKS) && !is_in_av(peer))))
+	     (!(peer->ep->check_count % IDLE_PROBE_CHECKS) && !sf_peer_is_in_av(peer))))
 		sf_peer_send_credit(peer);
 }
 
@@ -171,7 +170,7 @@ static bool is_needed(struct sf_peer *peer)
 {
 	return peer->ep->cm || peer->link_peer->is_active || peer->inflight_count ||
 	       peer->directed_count || peer->buffered_count || sf_peer_has_requests(peer) ||
-	       is_in_av(peer);
+	       sf_peer_is_in_av(peer);
 }
 
 void sf_peers_run_timers(struct sf_ep *ep, uint64_t now_ns)

@@ -147,8 +147,7 @@ struct sf_peer {
 
 	/* These serve a domain of socket addresses. The link's name is the same until it is known.
 	 */
-	struct sf_name service_addr; /* Its port is 0 if no address leads to the peer. */
-	struct sf_hash_node service_node;
+	struct sf_list services; /* These socket addresses lead to the peer. */
 	struct sf_list lookup_node;
 	uint64_t next_lookup_ns, lookup_deadline_ns;
 
@@ -256,15 +255,15 @@ struct sf_peer *sf_peer_get(struct sf_ep *ep, const struct sf_name *name);
 void sf_peer_connect(struct sf_peer *peer);
 
 /* Let no service address lead to @peer any more. */
-void sf_peer_forget_service(struct sf_peer *peer);
+void sf_peer_forget_services(struct sf_peer *peer);
 
 /* @name has been removed from @av. If it is inserted again, a new endpoint may have that address.
  */
 void sf_peers_address_removed(struct sf_av *av, const struct sf_name *name);
 
 /*
- * Answer lookups of @ep at @service_addr. In a domain of socket addresses, that becomes the
- * endpoint's address. Returns 0 or a negative errno.
+ * Answer lookups of @ep at @service_addr, in place of any earlier address. In a domain of socket
+ * addresses, that becomes the endpoint's address. Returns 0 or a negative errno.
  */
 int sf_ep_listen_for_lookups(struct sf_ep *ep, const struct sf_name *service_addr);
 
@@ -273,6 +272,9 @@ bool sf_ep_run_lookups(struct sf_ep *ep, uint64_t now_ns);
 
 /* Return the address of @peer in its endpoint's AV, or FI_ADDR_NOTAVAIL if it is not in the AV. */
 fi_addr_t sf_peer_address(struct sf_peer *peer);
+
+/* Return whether an entry of the AV leads to @peer, and not to an endpoint that has replaced it. */
+bool sf_peer_is_in_av(struct sf_peer *peer);
 
 /* peer.c */
 
@@ -466,6 +468,10 @@ void sf_match_cancel(struct sf_ctx *ctx, void *context);
 
 /* End the posted receives of @ctx that only the failed @peer could match, with the peer's error. */
 void sf_match_fail_directed(struct sf_ctx *ctx, const struct sf_peer *peer);
+
+/* Direct the posted receives of @ctx for @from at @to, and match them with its unexpected messages.
+ */
+void sf_match_redirect(struct sf_ctx *ctx, struct sf_peer *from, struct sf_peer *to);
 
 /* End all posted receives of @ctx with @err. */
 void sf_match_drop_receives(struct sf_ctx *ctx, enum sf_err err);

@@ -75,6 +75,7 @@ fabric_on() { # PROFILE PROGRAM
 	[[ ! $programs ]] || PREFIX=fabric add_test "$2/$1" \
 		cmocka softnic run --profile "$1" -- "$STAGE/build/tests/fabric/$2_test" '!slow*'
 }
+fabric_on efa connected
 fabric_on efa internals
 fabric_on efa limits
 fabric_on efa memory
