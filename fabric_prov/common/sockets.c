@@ -56,7 +56,12 @@ struct sf_name sf_socket_name(int fd, const struct sf_device *device)
 
 	getsockname(fd, &address.any, &(socklen_t){ sizeof(address) });
 	sf_name_from_sockaddr(&service_addr, &address.any);
-	if (!sf_name_has_host(&service_addr))
+	if (sf_name_has_host(&service_addr))
+		return service_addr;
+	/* An IPv4 socket cannot be reached at the address of a port that has only IPv6. */
+	if (sf_name_is_v4(&service_addr) && !IN6_IS_ADDR_V4MAPPED(&device->network.ip))
+		sf_name_set_v4(&service_addr, INADDR_LOOPBACK);
+	else
 		memcpy(service_addr.gid, &device->network.ip, sizeof(service_addr.gid));
 	return service_addr;
 }

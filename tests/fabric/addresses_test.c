@@ -285,6 +285,20 @@ static void an_address_can_be_set_until_the_endpoint_is_enabled(void **state)
 	transfer_message(1);
 }
 
+/* The family of FI_SOCKADDR is that of the port, which need not have an IPv4 address. */
+static void the_default_address_works_in_any_family(void **state)
+{
+	static const uint32_t formats[] = { FI_SOCKADDR, FI_SOCKADDR_IN };
+
+	for (size_t i = 0; i < COUNT(formats); i++) {
+		hints->addr_format = formats[i];
+		open_both_sides();
+		transfer_message(1);
+		close_side(&a);
+		close_side(&b);
+	}
+}
+
 static void an_invalid_address_fails_alone(void **state)
 {
 	struct sockaddr_in addresses[] = { address_of(INADDR_LOOPBACK, 0),
@@ -390,6 +404,7 @@ int main(int argc, char **argv)
 		both_tests(a_peer_is_reached_under_several_addresses),
 		both_tests(a_directed_receive_may_be_the_first_use_of_a_second_address),
 		both_tests(an_address_can_be_set_until_the_endpoint_is_enabled),
+		both_tests(the_default_address_works_in_any_family),
 		both_tests(an_invalid_address_fails_alone),
 		both_tests(a_source_error_has_the_socket_address),
 		both_tests(a_source_error_has_the_name),
