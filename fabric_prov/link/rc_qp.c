@@ -104,6 +104,14 @@ static int create_peer_qp(struct sf_link *link, struct sf_connection *connection
 	return errno ? sf_warn_errno("initialize an RC QP") : 0;
 }
 
+static bool has_failed(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr;
+
+	return !ibv_query_qp(qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){ 0 }) &&
+	       attr.qp_state == IBV_QPS_ERR;
+}
+
 static int move_qp_to_rts(struct sf_job *base)
 {
 	struct sf_rc_job *job = (struct sf_rc_job *)base;
@@ -118,7 +126,8 @@ static int move_qp_to_rts(struct sf_job *base)
 				      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
 					      IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 					      IBV_QP_MAX_QP_RD_ATOMIC);
-	return sf_warn_if(error, "connect an RC QP");
+	/* A QP that has failed meanwhile gives EINVAL, but a new QP is worth trying. */
+	return sf_warn_if(error, "connect an RC QP") && has_failed(job->qp) ? EAGAIN : error;
 }
 
 static void move_to_rts_completed(struct sf_job *base, int error)

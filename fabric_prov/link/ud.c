@@ -5,6 +5,16 @@
 #define VERSION_MASK 0xffU
 #define FLUSH_TIMEOUT_NS (5000 * SF_NS_PER_MS)
 
+/* EFA gives no event for a QP in the error state. It refuses posts, and may have none to flush. */
+static void check_qp_state(struct sf_ud *ud)
+{
+	struct ibv_qp_attr attr;
+
+	if (ibv_query_qp(ud->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){ 0 }) ||
+	    attr.qp_state != IBV_QPS_RTS)
+		sf_ud_fail(ud);
+}
+
 static int post_receive(struct sf_link *link, struct sf_wr *receive)
 {
 	struct sf_ud *ud = (struct sf_ud *)link;
@@ -15,8 +25,15 @@ static int post_receive(struct sf_link *link, struct sf_wr *receive)
 	if (ud->failed_ns)
 		return -FI_EAGAIN;
 	errno = ibv_post_recv(ud->qp, &wr, &bad);
-	ud->posted_count += !errno;
-	return errno ? sf_warn_errno("post a receive for datagrams") : 0;
+	if (!errno) {
+		ud->posted_count++;
+		return 0;
+	}
+
+	int error = sf_warn_errno("post a receive for datagrams");
+
+	check_qp_state(ud);
+	return error;
 }
 
 /* A receive that is directed at such a sender then fails, and the log names the cause. */
@@ -136,11 +153,7 @@ bool sf_ud_run_timers(struct sf_link *link, uint64_t now_ns)
 /* The event may be older than the QP's last reset. */
 void sf_ud_handle_event(struct sf_link *link, struct ibv_qp *qp, enum ibv_event_type type)
 {
-	struct ibv_qp_attr attr;
-
-	if (ibv_query_qp(qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){ 0 }) ||
-	    attr.qp_state != IBV_QPS_RTS)
-		sf_ud_fail((struct sf_ud *)link);
+	check_qp_state((struct sf_ud *)link);
 }
 
 static int ud_post_send(struct sf_ud *ud, struct sf_tx_entry *entry)

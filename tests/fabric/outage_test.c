@@ -140,6 +140,26 @@ EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 	return REAL(ibv_destroy_qp)(qp);
 }
 
+static atomic_bool fails_before_rtr;
+
+EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	if (mask & IBV_QP_AV && atomic_exchange(&fails_before_rtr, false))
+		REAL(ibv_modify_qp)
+	(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+	return REAL(ibv_modify_qp)(qp, attr, mask);
+}
+
+/* The device refuses the move with EINVAL, before any event has been read. SRD has no such move. */
+static void a_qp_that_fails_during_the_first_connection_is_replaced(void **state)
+{
+	open_both_sides();
+	fails_before_rtr = true;
+	transfer_message(100);
+	assert_int_equal(atomic_exchange(&fails_before_rtr, false),
+			 link_of(&a)->domain->device->has_srd);
+}
+
 static void raise_event(const struct side *side, struct ibv_async_event event)
 {
 	faked_event = event;
@@ -197,6 +217,32 @@ static void slow_recovery_of_a_local_peer_is_waited_for(void **state)
 	ok(fi_recv(b.ep, b.bytes, BUFFER_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
 	expect_completion(b.rx);
 	expect_bytes(100);
+}
+
+/* No receive is left to be flushed, so on EFA only a refused post shows b that its QP has failed.
+ */
+static void slow_failure_of_a_qp_without_receives_is_noticed(void **state)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	struct fi_cq_tagged_entry entry;
+	int sent = 0;
+
+	open_both_sides();
+	transfer_message(1);
+	sf_lock(link_of(&b)->domain);
+	while (!fi_tsend(a.ep, NULL, 0, NULL, PEER, sent++, NULL) && sent <= SF_LINK_RECEIVES &&
+	       fi_cq_sread(a.tx, &entry, 1, NULL, 200) == 1)
+		continue;
+
+	int error = ibv_modify_qp(qp_of(&b, false), &attr, IBV_QP_STATE);
+
+	sf_unlock(link_of(&b)->domain);
+	ok(error);
+	expect_completion(a.tx);
+	for (int i = 0; i < sent; i++) {
+		ok(fi_trecv(b.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX, NULL));
+		assert_int_equal(expect_completion(b.rx).tag, i);
+	}
 }
 
 static bool are_datagram_receives_posted(const struct side *side)
@@ -312,7 +358,9 @@ int main(int argc, char **argv)
 		fixture_test(slow_transfers_happen_once_and_in_order_for_many_seeds),
 		fixture_test(slow_qp_is_destroyed_only_after_its_last_wqe),
 		fixture_test(slow_recovery_of_a_local_peer_is_waited_for),
+		fixture_test(slow_failure_of_a_qp_without_receives_is_noticed),
 		fixture_test(slow_reconnections_lose_no_receive),
+		fixture_test(a_qp_that_fails_during_the_first_connection_is_replaced),
 		fixture_test(a_cq_error_ends_every_operation_of_its_endpoint),
 		fixture_test(a_closing_hello_that_overtakes_packets_loses_no_message),
 	};
