@@ -111,6 +111,8 @@ add_test traits/ipv6-only with_addresses '2001:db8::1/64 nodad' '2001:db8::2/64 
 	fabric_cases traits 'ipv6_*' --profile connectx5 --netdev veth0
 add_test addresses/ipv6-only with_addresses '2001:db8::1/64 nodad' '2001:db8::2/64 nodad' \
 	fabric_cases addresses_test '*default_address*' --profile connectx5 --netdev veth0
+add_test connected/ipv6-on-ipv4-port with_addresses 198.51.100.1/24 203.0.113.1/24 \
+	fabric_cases connected_test '*ipv6_wildcard*' --netdev veth0
 add_test traits/subnets with_addresses 198.51.100.1/24 203.0.113.1/24 \
 	fabric_cases traits 'subnets_*' --netdev veth0,veth1
 

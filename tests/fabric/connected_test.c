@@ -572,6 +572,15 @@ static void endpoints_connect_over_ipv6(void **state)
 	transfer_message(100);
 }
 
+/* On a port that has an IPv4 address, the listener's name is the mapped form of that. */
+static void an_ipv6_wildcard_listener_is_reached_at_its_name(void **state)
+{
+	hints->addr_format = FI_SOCKADDR_IN6;
+	server.v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6 };
+	open_connection();
+	expect_peer_is_name(a.ep, b.ep, sizeof(server.v6));
+}
+
 static void an_ipv6_endpoint_reaches_a_mapped_ipv4_address(void **state)
 {
 	open_queues(&b, &b_eq);
@@ -875,6 +884,7 @@ int main(int argc, char **argv)
 		connected_test(closing_in_a_transfer_spares_other_connections),
 		connected_test(each_end_knows_both_addresses),
 		connected_test(endpoints_connect_over_ipv6),
+		connected_test(an_ipv6_wildcard_listener_is_reached_at_its_name),
 		connected_test(an_ipv6_endpoint_reaches_a_mapped_ipv4_address),
 		connected_test(an_event_queue_has_a_descriptor),
 		connected_test(an_endpoint_uses_the_event_queue_of_its_domain),
