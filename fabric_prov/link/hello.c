@@ -51,15 +51,22 @@ static void hello_completed(struct sf_link *link, struct sf_wr *wr, const struct
 		sf_handshake_send_hello(link, connection);
 }
 
+/* The timer asks for the address handle again, together with the next hello. */
+static void handle_unresolved_host(struct sf_link *link, struct sf_connection *connection,
+				   int error)
+{
+	connection->hello_pending = false;
+	if (connection->local.state < SF_DISCONNECTING)
+		sf_handshake_may_retry(link, connection, error);
+}
+
 void sf_handshake_host_resolved(struct sf_link *link, struct sf_link_peer *peer, int error)
 {
 	struct sf_connection *connection = (struct sf_connection *)peer;
-	bool was_pending = connection->hello_pending;
 
-	connection->hello_pending = false;
-	if (error && connection->local.state < SF_DISCONNECTING)
-		sf_handshake_may_retry(link, connection, error);
-	else if (!error && was_pending)
+	if (error)
+		handle_unresolved_host(link, connection, error);
+	else if (connection->hello_pending)
 		sf_handshake_send_hello(link, connection);
 }
 
@@ -104,7 +111,7 @@ void sf_handshake_send_hello(struct sf_link *link, struct sf_connection *connect
 	else if (error == -FI_EINPROGRESS)
 		connection->hello_pending = true;
 	else
-		sf_handshake_host_resolved(link, peer, -error);
+		handle_unresolved_host(link, connection, -error);
 }
 
 /*

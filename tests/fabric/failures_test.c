@@ -267,5 +267,7 @@ int main(int argc, char **argv)
 	if (argc > 1 && !strcmp(argv[1], "longest-timeout"))
 		return connect_with_longest_timeout();
 	setenv("FI_SOFTNIC_CONNECT_TIMEOUT", "2", false);
+	/* A stopped peer looks like an outage to fi_close(), which waits this long for its end. */
+	setenv("FI_SOFTNIC_PEER_TIMEOUT", "5", false);
 	return fixture_run(tests, COUNT(tests), argv + 1);
 }

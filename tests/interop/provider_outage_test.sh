@@ -110,9 +110,10 @@ done
 
 # every_device_has_sent BYTES: succeed if each device of the three hosts has sent that much.
 every_device_has_sent() {
-	local host words
+	local host device words
 	for host in h1 h2 h3; do
-		for words in $(softnic on $host cat '/sys/class/infiniband/softnic[01]/ports/1/counters/port_xmit_data'); do
+		for device in softnic0 softnic1; do
+			words=$(softnic on $host cat /sys/class/infiniband/$device/ports/1/counters/port_xmit_data)
 			((words * 4 >= $1)) || return 1
 		done
 	done
