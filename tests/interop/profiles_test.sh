@@ -11,14 +11,20 @@ prepare() {
 }
 
 # whole_suite OPTION...: run the tests as an owner of hardware does, with the usual ulimit -l.
+# The programs spend most of their time waiting out time limits, so they run side by side.
 whole_suite() {
-	local programs=("$STAGE"/build/tests/fabric/*_test)
+	local programs=("$STAGE"/build/tests/fabric/*_test) program
 	need fi_info
 	((${#programs[@]})) || skip "cmocka was not found by configure"
-	run suite softnic run --memlock 8M "$@" -- \
-		"$SRCDIR/tests/fabric/on-device" "$STAGE/build/lib/softnic" "${programs[@]}"
-	expect_match "^All ${#programs[@]} programs passed" suite.out
-	may_explain suite
+	for program in "${programs[@]}"; do
+		start "${program##*/}" softnic run --memlock 8M "$@" -- \
+			"$SRCDIR/tests/fabric/on-device" "$STAGE/build/lib/softnic" "$program"
+	done
+	for program in "${programs[@]##*/}"; do
+		finish "$program"
+		expect_match '^All 1 programs passed' "$program.out"
+		may_explain "$program"
+	done
 }
 
 # The datagram cases are left out, because nothing resends a lost datagram.
