@@ -240,12 +240,6 @@ static int close_passive(struct fid *fid)
 {
 	struct sf_passive *passive = (struct sf_passive *)fid;
 
-	/* The child's copy of the socket would keep the port after the parent has closed its own.
-	 */
-	if (passive->eq && sf_eq_is_inherited(passive->eq)) {
-		close(passive->handle.socket.fd);
-		return 0;
-	}
 	sf_handle_remove(&passive->handle);
 	if (passive->eq)
 		unbind_eq(passive);
