@@ -128,6 +128,10 @@ static void a_peer_that_breaks_the_protocol_is_disconnected_and_notified(void **
 		ok(fi_tsend(b.ep, b.bytes, BUFFER_BYTES, NULL, PEER, 0, NULL));
 		ok(fi_tsend(a.ep, a.bytes, BUFFER_BYTES, NULL, PEER, 0, NULL));
 		transfer_message(1);
+		/* Credit that b returned later would look invented to a, which would fail first. */
+		ok(fi_recv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+		ok(fi_inject(b.ep, NULL, 0, PEER));
+		expect_completion(a.rx);
 		corrupt_sends(&a, rows[i].how);
 		for (int sent = 0; sent < rows[i].messages; sent++)
 			ok(fi_inject(a.ep, a.bytes, 4096, PEER));
