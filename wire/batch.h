@@ -19,7 +19,7 @@ enum sn_icrc_verdict {
 
 /* An iterator over the packets of one datagram. */
 struct sn_batch {
-	const struct sn_udp *udp;
+	const struct sn_frame *frame;
 	struct sn_icrc_cache cache;
 	size_t segment_bytes;
 	size_t next_at;
@@ -35,15 +35,16 @@ struct sn_segment {
 	size_t len_bytes;
 	size_t captured_bytes;
 	enum sn_icrc_verdict icrc;
+	const struct sn_frame *frame; /* the frame that holds the packet */
 };
 
 /*
- * Find the length of the packets in @udp, and prepare to iterate over them.
+ * Find the length of the packets in @frame, and prepare to iterate over them.
  *
- * @batch must be zeroed before its first use, and may then be reopened for each datagram. @udp and
- * its frame must stay valid during the iteration.
+ * @batch must be zeroed before its first use, and may then be reopened for each datagram. @frame
+ * and its bytes must stay valid during the iteration.
  */
-void sn_batch_open(struct sn_batch *batch, const struct sn_udp *udp);
+void sn_batch_open(struct sn_batch *batch, const struct sn_frame *frame);
 
 /*
  * Describe the next packet of @batch in @segment, with the verdict on its ICRC. Returns false after
@@ -60,7 +61,7 @@ static inline bool sn_is_mtu(size_t bytes)
 /* Return whether the datagram that @batch was opened on holds more than one packet. */
 static inline bool sn_batch_has_many(const struct sn_batch *batch)
 {
-	return batch->size_unknown || batch->segment_bytes < batch->udp->len_bytes;
+	return batch->size_unknown || batch->segment_bytes < batch->frame->len_bytes;
 }
 
 #endif

@@ -25,6 +25,8 @@ enum {
 	GRE_CHECKSUM = 0x80,
 	GRE_KEY = 0x20,
 	GRE_SEQUENCE = 0x10,
+	OPCODE_PAUSE = 0x0001,
+	OPCODE_PFC = 0x0101,
 };
 
 static const struct link {
@@ -42,7 +44,7 @@ static const struct link {
 struct walk {
 	const uint8_t *at;
 	size_t left_bytes;
-	struct sn_udp *udp;
+	struct sn_frame *frame;
 	enum sn_frame_kind kind;
 	enum sn_frame_kind kind_if_udp;
 };
@@ -65,8 +67,8 @@ static const uint8_t *consume_link_header(struct walk *walk, size_t len_bytes)
 	const uint8_t *header = consume_header(walk, len_bytes);
 
 	if (header)
-		walk->udp->capture_point =
-			crc32_gzip_refl(walk->udp->capture_point, header, len_bytes);
+		walk->frame->capture_point =
+			crc32_gzip_refl(walk->frame->capture_point, header, len_bytes);
 	return header;
 }
 
@@ -82,7 +84,29 @@ static uint32_t dissect_ethernet(struct walk *walk)
 {
 	const uint8_t *header = consume_link_header(walk, ETH_HLEN);
 
-	return header ? ether_type(header + 2 * ETH_ALEN) : END;
+	if (!header)
+		return END;
+	memcpy(walk->frame->dst_mac, header, ETH_ALEN);
+	memcpy(walk->frame->src_mac, header + ETH_ALEN, ETH_ALEN);
+	walk->frame->has_src_mac = walk->frame->has_dst_mac = true;
+	return ether_type(header + 2 * ETH_ALEN);
+}
+
+static uint32_t dissect_mac_control(struct walk *walk)
+{
+	const uint8_t *header = consume_header(walk, 4);
+	struct sn_pause *pause = &walk->frame->pause;
+
+	if (!header || (sn_get16(header) != OPCODE_PAUSE && sn_get16(header) != OPCODE_PFC))
+		return END;
+	pause->is_pfc = sn_get16(header) == OPCODE_PFC;
+	if (pause->is_pfc && !consume_header(walk, 2 * SN_PRIORITIES))
+		return END;
+	pause->priorities = pause->is_pfc ? header[3] : 0xff;
+	for (int i = 0; i < SN_PRIORITIES; i++)
+		pause->quanta[i] = sn_get16(pause->is_pfc ? header + 4 + 2 * i : header + 2);
+	walk->kind = SN_FRAME_PAUSE;
+	return END;
 }
 
 static uint32_t dissect_vlan(struct walk *walk)
@@ -91,7 +115,8 @@ static uint32_t dissect_vlan(struct walk *walk)
 
 	if (!tag)
 		return END;
-	walk->udp->vlan = sn_get16(tag) & 0xfff;
+	walk->frame->vlan = sn_get16(tag) & 0xfff;
+	walk->frame->vlan_priority = tag[0] >> 5;
 	return ether_type(tag + 2);
 }
 
@@ -104,23 +129,23 @@ static uint32_t dissect_ipv4(struct walk *walk)
 		return END;
 	if (sn_get16(ip + 6) & IP_MF)
 		walk->kind_if_udp = SN_FRAME_FRAGMENT;
-	walk->udp->ip = ip;
-	walk->udp->ip_udp = (struct sn_ip_udp_info){ .src = sn_addr_from_ipv4(ip + 12),
-						     .dst = sn_addr_from_ipv4(ip + 16),
-						     .ip_id = sn_get16(ip + 4),
-						     .tos = ip[1],
-						     .ttl = ip[8] };
+	walk->frame->ip = ip;
+	walk->frame->ip_udp = (struct sn_ip_udp_info){ .src = sn_addr_from_ipv4(ip + 12),
+						       .dst = sn_addr_from_ipv4(ip + 16),
+						       .ip_id = sn_get16(ip + 4),
+						       .tos = ip[1],
+						       .ttl = ip[8] };
 	return IP_PAYLOAD + ip[9];
 }
 
 static uint32_t dissect_ipv6(struct walk *walk)
 {
 	const uint8_t *ip = consume_header(walk, SN_IPV6_BYTES);
-	struct sn_ip_udp_info *ip_udp = &walk->udp->ip_udp;
+	struct sn_ip_udp_info *ip_udp = &walk->frame->ip_udp;
 
 	if (!ip || ip[0] >> 4 != 6)
 		return END;
-	walk->udp->ip = ip;
+	walk->frame->ip = ip;
 	*ip_udp = (struct sn_ip_udp_info){ .tos = (uint8_t)(sn_get16(ip) >> 4), .ttl = ip[7] };
 	memcpy(&ip_udp->src, ip + 8, 16);
 	memcpy(&ip_udp->dst, ip + 24, 16);
@@ -171,19 +196,20 @@ static uint32_t dissect_erspan_3(struct walk *walk)
 static uint32_t dissect_udp(struct walk *walk)
 {
 	const uint8_t *header = consume_header(walk, SN_UDP_BYTES);
-	struct sn_udp *udp = walk->udp;
+	struct sn_frame *frame = walk->frame;
 
 	if (!header || sn_get16(header + 4) < SN_UDP_BYTES)
 		return END;
 	if (sn_get16(header + 2) == VXLAN_PORT && walk->left_bytes >= 8 &&
 	    sn_get32(walk->at) == 0x08000000)
 		return consume_header(walk, 8) ? ETHERNET : END;
-	udp->ip_udp.src_port = sn_get16(header);
-	udp->ip_udp.dst_port = sn_get16(header + 2);
-	udp->payload = walk->at;
-	udp->len_bytes = sn_get16(header + 4) - SN_UDP_BYTES;
-	udp->captured_bytes = walk->left_bytes < udp->len_bytes ? walk->left_bytes : udp->len_bytes;
-	udp->capture_point += udp->ip_udp.ttl;
+	frame->ip_udp.src_port = sn_get16(header);
+	frame->ip_udp.dst_port = sn_get16(header + 2);
+	frame->payload = walk->at;
+	frame->len_bytes = sn_get16(header + 4) - SN_UDP_BYTES;
+	frame->captured_bytes =
+		walk->left_bytes < frame->len_bytes ? walk->left_bytes : frame->len_bytes;
+	frame->capture_point += frame->ip_udp.ttl;
 	walk->kind = walk->kind_if_udp;
 	return END;
 }
@@ -219,8 +245,7 @@ static uint32_t dissect_layer(struct walk *walk, uint32_t layer)
 	case IP_PAYLOAD + IPPROTO_UDP:
 		return dissect_udp(walk);
 	case ETH_P_PAUSE:
-		walk->kind = SN_FRAME_PAUSE;
-		return END;
+		return dissect_mac_control(walk);
 	case ROCE_V1:
 		walk->kind = SN_FRAME_ROCE_V1;
 		return END;
@@ -242,18 +267,23 @@ bool sn_frame_knows_link(int link_type)
 	return find_link(link_type);
 }
 
-enum sn_frame_kind sn_frame_dissect(struct sn_udp *udp, int link_type, const uint8_t *frame,
+enum sn_frame_kind sn_frame_dissect(struct sn_frame *frame, int link_type, const uint8_t *bytes,
 				    size_t captured_bytes)
 {
-	struct walk walk = { frame, captured_bytes, udp, SN_FRAME_OTHER, SN_FRAME_UDP };
+	struct walk walk = { bytes, captured_bytes, frame, SN_FRAME_OTHER, SN_FRAME_UDP };
 	const struct link *link = find_link(link_type);
 
-	*udp = (struct sn_udp){ .vlan = SN_NO_VLAN };
+	*frame = (struct sn_frame){ .vlan = SN_NO_VLAN };
 	if (!link || !consume_link_header(&walk, link->header_bytes))
 		return walk.kind;
+	if ((link_type == DLT_LINUX_SLL && bytes[5] == ETH_ALEN) ||
+	    (link_type == DLT_LINUX_SLL2 && bytes[11] == ETH_ALEN)) {
+		memcpy(frame->src_mac, bytes + (link_type == DLT_LINUX_SLL ? 6 : 12), ETH_ALEN);
+		frame->has_src_mac = true;
+	}
 
 	uint32_t layer =
-		link->first_layer ? link->first_layer : ether_type(frame + link->ether_type_at);
+		link->first_layer ? link->first_layer : ether_type(bytes + link->ether_type_at);
 
 	for (int depth = 0; layer != END && depth < MAX_LAYERS; depth++)
 		layer = dissect_layer(&walk, layer);

@@ -14,7 +14,7 @@
 static inline const uint8_t *payload_of_frame(struct sn_ip_udp_info *ip_udp, size_t *packet_bytes,
 					      const uint8_t *frame, size_t frame_bytes)
 {
-	struct sn_udp udp;
+	struct sn_frame udp;
 
 	if (sn_frame_dissect(&udp, DLT_EN10MB, frame, frame_bytes) != SN_FRAME_UDP ||
 	    udp.captured_bytes < udp.len_bytes)

@@ -86,7 +86,7 @@ SCENARIOS = [
     ("an unanswered REQ", [REQ, 4000, REQ, 4000, REQ], ["no_answer"], "REQ was sent 3 times", 0),
     ("a lost RTU", [REQ, REP, 4000, REP], ["cm_repeat"], "REP was sent twice", 0),
     ("a QP number used again", [S(1), OK(1), S(0x400000), OK(0x400000)], [], "2 connections", 2),
-    ("pauses, fragments and ICMP", [S(1), ethernet(bytes(46), 0x8808), S(2, flags=0x2000),
+    ("pauses, fragments and ICMP", [S(1), ethernet(b"\0\1" + bytes(44), 0x8808), S(2, flags=0x2000),
      ethernet(ipv4(B, A, 1, b"\3\3" + bytes(6) + S(3)[14:]))], [], "1 pause frame.*1 datagram.*1 ICMP", 0),
 ]
 
