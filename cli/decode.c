@@ -1,10 +1,12 @@
 /* The command line of softnic decode. The analyser itself is in decode/. */
+#include <arpa/inet.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
 #include "decode/decode.h"
+#include "wire/ip.h"
 #include "wire/packet.h"
 
 static const char usage[] =
@@ -15,6 +17,13 @@ static const char usage[] =
 	"\n"
 	"    --qp N            only the connections of this QP, as 0x1a or 26; may be repeated\n"
 	"    --connection N    only the connection that the summary calls #N; may be repeated\n"
+	"    --host ADDRESS    only the connections of this host; may be repeated\n"
+	"    --from TIME       only what happens from this time on, in seconds since the first\n"
+	"                      frame, or with a unit as in 1.5ms\n"
+	"    --to TIME         only what happens up to this time\n"
+	"    --problem KIND    only the problems of this kind, or of the severity error or "
+	"warning,\n"
+	"                      and their connections; may be repeated\n"
 	"    --all             fold nothing of a long story\n"
 	"    --packets         show every packet too\n"
 	"    --json            print it as JSON\n"
@@ -24,6 +33,10 @@ static const char usage[] =
 static const struct option long_options[] = {
 	{ "qp", required_argument, NULL, 'q' },
 	{ "connection", required_argument, NULL, 'c' },
+	{ "host", required_argument, NULL, 'H' },
+	{ "from", required_argument, NULL, 'f' },
+	{ "to", required_argument, NULL, 't' },
+	{ "problem", required_argument, NULL, 'k' },
 	{ "all", no_argument, NULL, 'a' },
 	{ "packets", no_argument, NULL, 'p' },
 	{ "json", no_argument, NULL, 'j' },
@@ -56,6 +69,57 @@ static void add_filter(uint32_t *filters, uint32_t *count, uint32_t value)
 	filters[(*count)++] = value;
 }
 
+static void add_host(struct dec_options *options, const char *text)
+{
+	if (options->host_count == DEC_MAX_FILTERS)
+		sn_cli_die("--host may be given %d times at most", DEC_MAX_FILTERS);
+
+	struct in6_addr *addr = &options->hosts[options->host_count++];
+	struct in_addr ipv4;
+
+	if (inet_pton(AF_INET, text, &ipv4) == 1)
+		*addr = sn_addr_from_ipv4(&ipv4);
+	else if (inet_pton(AF_INET6, text, addr) != 1)
+		sn_cli_die(
+			"--host is '%.100s'; it must be an IPv4 address, an IPv6 address or a GID",
+			text);
+}
+
+static int64_t parse_time_ns(const char *option, const char *text)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = { { "", 1e9 },   { "ns", 1 },  { "us", 1e3 },  { "µs", 1e3 },
+		      { "ms", 1e6 }, { "s", 1e9 }, { "min", 60e9 } };
+	size_t digits = strspn(text, "0123456789.");
+	char *end;
+	double value = strtod(text, &end);
+
+	for (size_t i = 0; digits && end == text + digits && i < SN_ARRAY_SIZE(units); i++)
+		if (!strcmp(end, units[i].name) && value * units[i].ns < 1e18)
+			return (int64_t)(value * units[i].ns + 0.5);
+	sn_cli_die("--%s is '%.100s'; it must be a time since the first frame: seconds as in 0.25, "
+		   "or a number with one of the units ns, us, ms, s and min, as in 250ms",
+		   option, text);
+}
+
+static uint64_t parse_problem(const char *text)
+{
+	char valid[800] = "";
+	const char *name;
+
+	for (unsigned int bit = 0; (name = dec_problem_filter_name(bit)); bit++) {
+		size_t len_bytes = strlen(valid);
+
+		if (!strcmp(text, name))
+			return UINT64_C(1) << bit;
+		snprintf(valid + len_bytes, sizeof(valid) - len_bytes, "%s%s", bit ? ", " : "",
+			 name);
+	}
+	sn_cli_die("--problem is '%.100s'; it must be one of %s", text, valid);
+}
+
 static void apply_option(struct dec_options *options, int letter, const char *argument)
 {
 	switch (letter) {
@@ -66,6 +130,20 @@ static void apply_option(struct dec_options *options, int letter, const char *ar
 	case 'c':
 		add_filter(options->numbers, &options->number_count,
 			   parse_number("connection", optarg, 1, DEC_MAX_FLOWS));
+		break;
+	case 'H':
+		add_host(options, optarg);
+		break;
+	case 'f':
+		options->from_ns = parse_time_ns("from", optarg);
+		options->has_from = true;
+		break;
+	case 't':
+		options->to_ns = parse_time_ns("to", optarg);
+		options->has_to = true;
+		break;
+	case 'k':
+		options->problems |= parse_problem(optarg);
 		break;
 	case 'u':
 		options->port = parse_number("port", optarg, 1, UINT16_MAX);
@@ -109,6 +187,8 @@ static struct dec_options parse_arguments(int argc, char **argv)
 	if (argc - optind != 1)
 		sn_cli_die("softnic decode takes one capture file, or - for standard input; see "
 			   "softnic decode --help");
+	if (options.has_from && options.has_to && options.from_ns > options.to_ns)
+		sn_cli_die("--from is later than --to; a time with no unit is in seconds");
 	if (options.json && options.html_path && !strcmp(options.html_path, "-"))
 		sn_cli_die("--json and --html - would both write to standard output");
 	if (options.html_path)

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "decode/congestion.h"
+#include "decode/filter.h"
 #include "decode/flows.h"
-#include "decode/problem.h"
+#include "decode/percentiles.h"
 #include "decode/progress.h"
 
 enum {
@@ -67,17 +69,12 @@ int64_t dec_packet_time_ns(struct dec_analysis *analysis, uint32_t index)
 	return ((const struct dec_record *)dec_spool_read(&analysis->records, index))->time_ns;
 }
 
-static bool is_filtered(const struct dec_analysis *analysis)
-{
-	return analysis->options->qpn_count || analysis->options->number_count;
-}
-
 bool dec_packet_next(struct dec_analysis *analysis, struct dec_packet *packet)
 {
 	for (uint32_t index = packet->index + 1; index < analysis->records.count; index++) {
 		dec_packet_load(analysis, index, packet);
 		if (packet->record.repeats % analysis->multiplicity == 0 &&
-		    (packet->connection ? packet->connection->selected : !is_filtered(analysis)))
+		    dec_filter_passes(analysis, packet))
 			return true;
 	}
 	return false;
@@ -95,22 +92,6 @@ uint32_t dec_cm_load(struct dec_analysis *analysis, const struct dec_packet *pac
 	return cm_record->captured_bytes;
 }
 
-static bool is_among(uint32_t value, const uint32_t *values, uint32_t count)
-{
-	for (uint32_t i = 0; i < count; i++)
-		if (values[i] == value)
-			return true;
-	return false;
-}
-
-static bool matches_filter(const struct dec_options *options,
-			   const struct dec_connection *connection)
-{
-	return is_among(connection->number, options->numbers, options->number_count) ||
-	       is_among(connection->sides[0].qpn, options->qpns, options->qpn_count) ||
-	       is_among(connection->sides[1].qpn, options->qpns, options->qpn_count);
-}
-
 static int by_first_packet(const void *a, const void *b)
 {
 	uint32_t first = (*(struct dec_connection *const *)a)->first_packet;
@@ -119,7 +100,7 @@ static int by_first_packet(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-static void number_and_select(struct dec_analysis *analysis)
+static void number_connections(struct dec_analysis *analysis)
 {
 	size_t item_bytes = sizeof(struct dec_connection *);
 	uint32_t count = analysis->connection_count;
@@ -127,20 +108,11 @@ static void number_and_select(struct dec_analysis *analysis)
 	analysis->selected =
 		memcpy(dec_alloc(count, item_bytes), analysis->connections, count * item_bytes);
 	qsort(analysis->selected, count, item_bytes, by_first_packet);
+	analysis->selected_count = count;
 	for (uint32_t i = 0; i < count; i++) {
-		struct dec_connection *connection = analysis->selected[i];
-
-		connection->number = i + 1;
-		connection->selected =
-			!is_filtered(analysis) || matches_filter(analysis->options, connection);
-		if (connection->selected)
-			analysis->selected[analysis->selected_count++] = connection;
+		analysis->selected[i]->number = i + 1;
+		analysis->selected[i]->selected = true;
 	}
-	if (is_filtered(analysis) && !analysis->selected_count)
-		dec_fatal(
-			"no connection of the capture's %u matches; without --qp and --connection "
-			"they are listed",
-			count);
 }
 
 void dec_analyse(struct dec_analysis *analysis, const struct dec_options *options)
@@ -151,12 +123,19 @@ void dec_analyse(struct dec_analysis *analysis, const struct dec_options *option
 	dec_spool_init(&analysis->problems, sizeof(struct dec_problem), 2 * MIB);
 	analysis->flows = dec_alloc(DEC_MAX_FLOWS, sizeof(struct dec_flow *));
 	analysis->connections = dec_alloc(DEC_MAX_FLOWS, sizeof(struct dec_connection *));
+	dec_congestion_init(analysis);
+	dec_percentiles_init(analysis);
 
 	dec_read_capture(analysis);
 	dec_index_free(analysis);
 	dec_pair_flows(analysis);
-	number_and_select(analysis);
+	number_connections(analysis);
+	dec_diagnose_congestion(analysis);
+	dec_filter_connections(analysis);
 	dec_replay_connections(analysis);
+	dec_percentiles_end(analysis);
+	dec_raise_congestion_problems(analysis);
+	dec_filter_report(analysis);
 	dec_progress_end();
 }
 
@@ -169,6 +148,7 @@ void dec_analysis_free(struct dec_analysis *analysis)
 	free(analysis->flows);
 	free(analysis->connections);
 	free(analysis->selected);
+	dec_congestion_free(analysis);
 	dec_spool_free(&analysis->records);
 	dec_spool_free(&analysis->cm_records);
 	dec_spool_free(&analysis->problems);

@@ -5,6 +5,7 @@
  *   pairing.c  pairs the flows into connections, using the evidence of the whole capture.
  *   replay.c   replays each connection, and finds its operations and problems.
  *
+ * congestion.c reads the packets once more before the replay, and filter.c chooses what is shown.
  * text.c, json.c and html.c then write the report. Throughout the decoder, a packet is identified
  * by its index in the spool of records. Any function that allocates memory or uses a spool may call
  * dec_fatal().
@@ -26,6 +27,7 @@
 enum {
 	/* Two PSNs that are further apart than this do not belong to one connection. */
 	DEC_FAR_PSNS = 1 << 16,
+	DEC_PERCENTILES = 4,
 	/* A record keeps this many bytes, which is enough for the longest transport headers. */
 	DEC_KEPT_BYTES =
 		SN_BTH_BYTES + SN_DETH_BYTES + SN_CHUNK_BYTES + SN_RETH_BYTES + SN_IMM_BYTES,
@@ -134,6 +136,10 @@ struct dec_flow {
 	uint32_t mtu_bytes;
 	uint32_t read_psns; /* the most PSNs that any of its READs may take */
 	struct dec_psn_range requests, responses;
+	/* These are of its first frame. A MAC address that the frame lacks is all zeros. */
+	uint8_t src_mac[SN_MAC_BYTES], dst_mac[SN_MAC_BYTES];
+	bool has_vlan;
+	uint8_t vlan_priority;
 };
 
 /* One QP of a connection. Apart from @packets, the totals cover what it did as the requester. */
@@ -150,6 +156,8 @@ struct dec_side {
 	uint64_t latency_count;
 	int64_t min_latency_ns, max_latency_ns;
 	double total_latency_ns;
+	int64_t percentiles_ns[DEC_PERCENTILES];
+	uint64_t marked, cnps; /* among all packets that it sent */
 };
 
 /* The evidence on which the two sides of a connection were paired. */
@@ -179,7 +187,7 @@ struct dec_connection {
 	enum dec_transport transport;
 	enum dec_pairing pairing;
 	enum dec_handshake cm_state;
-	bool selected;	    /* It matches --qp or --connection, or neither is given. */
+	bool selected;	    /* It passes the filters. */
 	uint32_t mtu_bytes; /* or 0 if it is unknown */
 	uint32_t problems;
 	int64_t start_ns, end_ns;
@@ -227,6 +235,12 @@ struct dec_analysis {
 	struct dec_counts counts;
 	uint32_t multiplicity; /* how many times the capture shows each packet */
 
+	struct dec_congestion *congestion;
+	/* filter.c sets these members. */
+	bool hides_unconnected, applies_window;
+	uint32_t hidden_problems;
+
+	struct dec_spool latencies;
 	struct dec_spool records, cm_records, problems;
 	struct dec_flow **flows;
 	struct dec_connection **connections; /* all connections, by index */

@@ -143,10 +143,33 @@ static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 		"The message or its answer was lost, or the peer was slow to answer.",
 	[DEC_PROBLEM_REORDER] = "The packets take more than one path or queue: a bond, or ECMP or "
 				"adaptive routing by packet. The receiver takes it for loss.",
-	[DEC_PROBLEM_ECN] = "A switch's queue passed its ECN threshold: more is sent to one port "
-			    "than it can carry.",
-	[DEC_PROBLEM_CNP] = "The CNP's sender got packets with ECN marks, and congestion control "
-			    "now cuts the QP's rate.",
+	[DEC_PROBLEM_ECN] =
+		"The receiver sends no CNPs: DCQCN is off for this priority, or the NIC lacks it, "
+		"as "
+		"Soft-RoCE does. Or CNPs travel in a class of their own, which was dropped or not "
+		"mirrored. On ConnectX, np_cnp_sent in hw_counters tells which.",
+	[DEC_PROBLEM_CNP] =
+		"DCQCN is off at the sender for this priority, or the CNPs are lost after the "
+		"capture "
+		"point. On ConnectX, see rp_cnp_handled and rp_cnp_ignored in hw_counters. If the "
+		"capture is from behind the congested port, the sender may instead slow down too "
+		"little.",
+	[DEC_PROBLEM_PAUSE] =
+		"The sender of the pause frames cannot empty its buffer. A NIC waits for its PCIe "
+		"bus "
+		"or its host. A switch passes on a pause from further along the path, so follow "
+		"the "
+		"ports' pause counters to its origin. A PFC watchdog limits the harm.",
+	[DEC_PROBLEM_INCAST] =
+		"Several hosts together send more to one host than its link, or a link before it, "
+		"carries. Stagger or limit the senders. If they do not slow down, check that DCQCN "
+		"is "
+		"on for this priority at both ends.",
+	[DEC_PROBLEM_DSCP] =
+		"A switch or a policer on the path remarks the packets, the route moved to a port "
+		"that "
+		"does not trust the DSCP, or the QP's traffic class was changed. The new class may "
+		"have neither PFC nor ECN.",
 };
 
 static const char *srd_cause(const struct dec_problem *problem)

@@ -2,6 +2,7 @@
 #ifndef DECODE_DECODE_H
 #define DECODE_DECODE_H
 
+#include <netinet/in.h>
 #include <stdio.h>
 
 #include "wire/base.h"
@@ -9,7 +10,7 @@
 enum {
 	/* The analyser tracks at most this many flows, and at most as many connections. */
 	DEC_MAX_FLOWS = 1 << 16,
-	/* --qp and --connection may each be given this many times. */
+	/* --qp, --connection and --host may each be given this many times. */
 	DEC_MAX_FILTERS = 64,
 };
 
@@ -28,9 +29,18 @@ struct dec_options {
 	/* If either list has entries, only the connections that match an entry are reported. */
 	uint32_t qpns[DEC_MAX_FILTERS], qpn_count;
 	uint32_t numbers[DEC_MAX_FILTERS], number_count;
+	/* If this list has entries, a connection must also have one of these addresses. */
+	struct in6_addr hosts[DEC_MAX_FILTERS];
+	uint32_t host_count;
+	bool has_from, has_to;
+	int64_t from_ns, to_ns; /* since the first frame */
+	uint64_t problems;	/* bits for the names of dec_problem_filter_name(), or 0 for all */
 
 	dec_fatal_handler *on_fatal;
 };
+
+/* Return the value of --problem that sets @bit of dec_options.problems, or NULL past the last. */
+const char *dec_problem_filter_name(unsigned int bit);
 
 /*
  * Analyse the capture at @options->path, and write the reports that @options asks for.

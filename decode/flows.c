@@ -208,6 +208,16 @@ static struct dec_key key_of(const struct dec_packet *packet, const struct sn_ip
 	return key;
 }
 
+static void note_link_header(struct dec_flow *flow, const struct sn_frame *frame)
+{
+	if (frame->has_src_mac)
+		memcpy(flow->src_mac, frame->src_mac, SN_MAC_BYTES);
+	if (frame->has_dst_mac)
+		memcpy(flow->dst_mac, frame->dst_mac, SN_MAC_BYTES);
+	flow->has_vlan = frame->vlan != SN_NO_VLAN;
+	flow->vlan_priority = frame->vlan_priority;
+}
+
 bool dec_classify_packet(struct dec_analysis *analysis, struct dec_packet *packet,
 			 const struct sn_segment *segment)
 {
@@ -220,7 +230,8 @@ bool dec_classify_packet(struct dec_analysis *analysis, struct dec_packet *packe
 	if (!flow)
 		return false;
 	packet->record.flow = flow->index;
-	flow->packets++;
+	if (!flow->packets++)
+		note_link_header(flow, segment->frame);
 	analysis->counts.intact_packets += intact;
 	if (packet->parse_error || (!intact && flow->intact_packets))
 		return true;

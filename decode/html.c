@@ -110,7 +110,7 @@ void dec_write_html(const char *path, struct dec_analysis *analysis)
 {
 	if (analysis->counts.packets > MAX_PACKETS)
 		dec_fatal("a page holds %s packets, and these are %s; choose some with "
-			  "--connection or --qp, or with editcap -r",
+			  "--connection, --qp, --host, --from or --to",
 			  dec_number(MAX_PACKETS).text, dec_number(analysis->counts.packets).text);
 
 	FILE *out = strcmp(path, "-") ? fopen(path, "we") : stdout;

@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <jansson.h>
 
-#include "decode/problem.h"
+#include "decode/json_congestion.h"
+#include "decode/percentiles.h"
 
 enum {
 	VERSION = 1
@@ -94,7 +95,19 @@ static json_t *capture_json(const struct dec_analysis *analysis)
 	return object;
 }
 
-static json_t *side_json(const struct dec_side *side)
+static json_t *latency_json(const struct dec_side *side)
+{
+	json_t *object = json_object();
+
+	set_number(object, "min", side->min_latency_ns);
+	set_number(object, "mean", (int64_t)(side->total_latency_ns / (double)side->latency_count));
+	set_number(object, "max", side->max_latency_ns);
+	for (int nth = 0; nth < DEC_PERCENTILES; nth++)
+		set_number(object, dec_percentiles[nth].json_key, side->percentiles_ns[nth]);
+	return object;
+}
+
+static json_t *side_json(const struct dec_side *side, const struct dec_side *peer)
 {
 	json_t *object = json_object(), *verbs = json_object();
 
@@ -108,13 +121,10 @@ static json_t *side_json(const struct dec_side *side)
 			set_number(verbs, dec_verb_name(verb), side->verbs[verb]);
 	set_member(object, "operations", verbs);
 	set_number(object, "bytes", side->bytes);
-	set_member(object, "latency_ns",
-		   !side->latency_count
-			   ? json_null()
-			   : json_pack("{sIsIsI}", "min", (json_int_t)side->min_latency_ns, "mean",
-				       (json_int_t)(side->total_latency_ns /
-						    (double)side->latency_count),
-				       "max", (json_int_t)side->max_latency_ns));
+	set_member(object, "latency_ns", side->latency_count ? latency_json(side) : json_null());
+	set_number(object, "marked_packets", side->marked);
+	set_number(object, "cnps_sent", side->cnps);
+	set_number(object, "cnps_received", peer->cnps);
 	return object;
 }
 
@@ -135,8 +145,9 @@ static void put_connections(struct writer *writer)
 		set_number(object, "end_ns", connection->end_ns);
 		set_number(object, "problems", connection->problems);
 		set_member(object, "ends",
-			   json_pack("[oo]", side_json(&connection->sides[0]),
-				     side_json(&connection->sides[1])));
+			   json_pack("[oo]",
+				     side_json(&connection->sides[0], &connection->sides[1]),
+				     side_json(&connection->sides[1], &connection->sides[0])));
 		put_element(writer, object);
 	}
 }
@@ -164,14 +175,21 @@ static void put_problems(struct writer *writer)
 		struct dec_problem problem = dec_problem_get(analysis, i);
 		struct dec_strbuf buf = { 0 };
 
-		dec_packet_load(analysis, problem.packet, &packet);
+		if (problem.packet != DEC_NONE)
+			dec_packet_load(analysis, problem.packet, &packet);
 		dec_describe_problem(&buf, analysis, &problem);
 
-		json_t *object = event_json(&packet);
+		json_t *object = problem.packet != DEC_NONE
+					 ? event_json(&packet)
+					 : dec_pause_event_json(analysis, &problem);
 
 		set_text(object, "kind", dec_problem_name(problem.kind));
 		set_text(object, "severity", dec_problem_is_error(&problem) ? "error" : "warning");
-		set_number(object, "psn", problem.psn);
+		set_if(object, "psn", problem.packet != DEC_NONE, problem.psn);
+		set_number(object, "end_ns",
+			   dec_problem_time_ns(analysis, &problem) +
+				   dec_max_ns(problem.lasted_ns, 0));
+		set_member(object, "connections", dec_problem_connections_json(analysis, &problem));
 		set_number(object, "times", problem.times);
 		set_number(object, "resent_packets", problem.resent);
 		set_if(object, "wait_ns", problem.wait_ns > 0, problem.wait_ns);
@@ -179,6 +197,26 @@ static void put_problems(struct writer *writer)
 		set_text(object, "text", buf.text);
 		set_text(object, "cause", dec_likely_cause(analysis, &problem));
 		put_element(writer, object);
+	}
+}
+
+static void put_pauses(struct writer *writer)
+{
+	for (uint32_t i = 0; i < writer->analysis->congestion->pause_runs.count; i++) {
+		json_t *object = dec_pause_json(writer->analysis, i);
+
+		if (object)
+			put_element(writer, object);
+	}
+}
+
+static void put_stalls(struct writer *writer)
+{
+	for (uint32_t i = 0; i < writer->analysis->congestion->stalls.count; i++) {
+		json_t *object = dec_stall_json(writer->analysis, i);
+
+		if (object)
+			put_element(writer, object);
 	}
 }
 
@@ -407,6 +445,8 @@ void dec_write_json(FILE *out, struct dec_analysis *analysis, bool packets)
 	dump_and_free(out, capture_json(analysis));
 	put_array(&writer, "connections", put_connections);
 	put_array(&writer, "problems", put_problems);
+	put_array(&writer, "pauses", put_pauses);
+	put_array(&writer, "stalls", put_stalls);
 	put_array(&writer, "cm", put_cm_messages);
 	put_array(&writer, "operations", put_operations);
 	if (packets)

@@ -1,5 +1,6 @@
 /* Notes on the capture as a whole: what it holds besides RoCE, and what it cannot show. */
-#include "decode/describe.h"
+#include "decode/congestion.h"
+#include "decode/filter.h"
 
 static const struct note {
 	size_t counter; /* an offset in struct dec_counts */
@@ -12,8 +13,6 @@ static const struct note {
 	}
 	NOTE(other_frames, "frame", "of other traffic: left out"),
 	NOTE(roce_v1_frames, "frame", "of RoCEv1: not decoded"),
-	NOTE(pauses, "pause frame",
-	     "(PFC or Ethernet): a receiver or a switch ran short of buffers"),
 	NOTE(fragments, "datagram",
 	     "to the RoCE port in IP fragments, which a NIC drops: the path MTU is too large"),
 	NOTE(unreachables, "ICMP message",
@@ -50,7 +49,8 @@ static void describe_ending(struct dec_strbuf *buf, const struct dec_analysis *a
 		dec_append(buf, "The file cannot be read from frame %s on.", frame.text);
 }
 
-bool dec_describe_note(struct dec_strbuf *buf, const struct dec_analysis *analysis, int nth)
+static bool describe_capture_note(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+				  int nth)
 {
 	int counted = SN_ARRAY_SIZE(notes);
 	unsigned int port = analysis->counts.other_port;
@@ -59,6 +59,9 @@ bool dec_describe_note(struct dec_strbuf *buf, const struct dec_analysis *analys
 		uint64_t count =
 			*(const uint64_t *)((const char *)&analysis->counts + notes[nth].counter);
 
+		/* Pause frames are not RoCE, but they are not left out either. */
+		if (notes[nth].counter == offsetof(struct dec_counts, other_frames))
+			count -= analysis->counts.pauses;
 		if (count)
 			dec_append(buf, "%s %s.", dec_count(count, notes[nth].noun).text,
 				   notes[nth].remark);
@@ -68,4 +71,15 @@ bool dec_describe_note(struct dec_strbuf *buf, const struct dec_analysis *analys
 		describe_ending(buf, analysis);
 	}
 	return nth <= counted + 1;
+}
+
+bool dec_describe_note(struct dec_strbuf *buf, const struct dec_analysis *analysis, int nth)
+{
+	if (nth > DEC_CONGESTION_NOTES)
+		return describe_capture_note(buf, analysis, nth - DEC_CONGESTION_NOTES - 1);
+	if (nth)
+		dec_describe_congestion_note(buf, analysis, nth - 1);
+	else
+		dec_describe_filter_note(buf, analysis);
+	return true;
 }

@@ -1,5 +1,7 @@
 #include "decode/problem.h"
 
+#include "decode/congestion.h"
+
 enum {
 	MAX_RETRIES = 7
 };
@@ -25,8 +27,11 @@ static const struct {
 	[DEC_PROBLEM_CM_REPEAT] = { "cm_repeat", "CM message repeated" },
 	[DEC_PROBLEM_REORDER] = { "reorder", "Reordering" },
 	[DEC_PROBLEM_DUPLICATE] = { "duplicate", "Duplicate" },
-	[DEC_PROBLEM_ECN] = { "ecn", "Congestion mark" },
-	[DEC_PROBLEM_CNP] = { "cnp", "Congestion notification" },
+	[DEC_PROBLEM_ECN] = { "ecn", "Marks that no CNP answers" },
+	[DEC_PROBLEM_CNP] = { "cnp", "CNPs that the sender ignores" },
+	[DEC_PROBLEM_PAUSE] = { "pause", "Paused by flow control" },
+	[DEC_PROBLEM_INCAST] = { "incast", "Incast" },
+	[DEC_PROBLEM_DSCP] = { "dscp", "Flow left its traffic class" },
 };
 
 const char *dec_problem_name(enum dec_problem_kind kind)
@@ -247,8 +252,6 @@ static const char *single_packet_text(enum dec_problem_kind kind)
 	switch (kind) {
 	case DEC_PROBLEM_BAD_ICRC:
 		return "has a wrong ICRC";
-	case DEC_PROBLEM_ECN:
-		return "is marked for congestion";
 	case DEC_PROBLEM_DUPLICATE:
 		return "comes twice in a row";
 	default:
@@ -256,7 +259,7 @@ static const char *single_packet_text(enum dec_problem_kind kind)
 	}
 }
 
-/* Describe a malformed packet, a wrong ICRC, a congestion signal, a duplicate or a reordering. */
+/* Describe a malformed packet, a wrong ICRC, a duplicate or a reordering. */
 static void describe_single_packet(struct dec_strbuf *buf, const struct dec_problem *problem,
 				   const struct dec_packet *packet)
 {
@@ -265,8 +268,6 @@ static void describe_single_packet(struct dec_strbuf *buf, const struct dec_prob
 	if (problem->kind == DEC_PROBLEM_MALFORMED)
 		dec_append(buf, "a packet of %s is invalid: %s",
 			   dec_count(packet->record.len_bytes, "byte").text, packet->parse_error);
-	else if (problem->kind == DEC_PROBLEM_CNP)
-		dec_append(buf, "a CNP tells QP 0x%x to slow down", packet->parsed.dest_qpn);
 	else if (problem->detail == DEC_SYSTEMATIC)
 		dec_append(buf, "no packet to QP 0x%x has a right ICRC", packet->parsed.dest_qpn);
 	else
@@ -281,6 +282,10 @@ void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 {
 	struct dec_packet packet;
 
+	if (problem->detail == DEC_OF_CONGESTION) {
+		dec_describe_finding(buf, analysis, dec_finding_of(analysis, problem));
+		return;
+	}
 	dec_packet_load(analysis, problem->packet, &packet);
 	switch (problem->kind) {
 	case DEC_PROBLEM_REJECTED:

@@ -19,6 +19,8 @@ enum dec_problem_kind {
 	DEC_PROBLEM_VIOLATION,
 	DEC_PROBLEM_MALFORMED,
 	/* A reliable connection recovers from the kinds below. */
+	DEC_PROBLEM_PAUSE,
+	DEC_PROBLEM_INCAST,
 	DEC_PROBLEM_BAD_ICRC,
 	DEC_PROBLEM_LOSS,
 	DEC_PROBLEM_RESPONSE_LOSS,
@@ -30,6 +32,7 @@ enum dec_problem_kind {
 	DEC_PROBLEM_DUPLICATE,
 	DEC_PROBLEM_ECN,
 	DEC_PROBLEM_CNP,
+	DEC_PROBLEM_DSCP,
 	DEC_PROBLEM_KINDS
 };
 
@@ -46,6 +49,8 @@ enum dec_detail {
 	DEC_SYSTEMATIC,
 	/* The problem occurred on SRD. For a refused request, @value is EFA's code. */
 	DEC_OF_SRD,
+	/* The problem reports the finding of congestion.h whose index is @value. */
+	DEC_OF_CONGESTION,
 	/* The peer does not answer now, but it did earlier. */
 	DEC_ANSWERED_BEFORE,
 	/*
@@ -64,7 +69,7 @@ struct dec_problem {
 	uint8_t kind;
 	uint8_t detail;
 	bool recovered;
-	uint32_t packet; /* the packet at which the problem first shows */
+	uint32_t packet; /* the packet at which it first shows, or DEC_NONE for a pause */
 	uint32_t about;	 /* the request that a NAK refuses, or DEC_NONE */
 	uint32_t psn;
 	uint32_t times;

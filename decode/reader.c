@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "decode/congestion.h"
 #include "decode/copies.h"
 #include "decode/flows.h"
 #include "decode/progress.h"
@@ -35,10 +36,12 @@ static void read_frame(struct reader *reader, const struct dec_frame *frame)
 
 	if (time_ns > analysis->end_ns)
 		analysis->end_ns = time_ns;
-	dec_unpack_frame(&reader->unpacker, frame);
+	if (dec_unpack_frame(&reader->unpacker, frame) == SN_FRAME_PAUSE)
+		dec_pauses_add(analysis, &reader->unpacker.frame, counts->frames, time_ns);
 	while (dec_unpack_next(&reader->unpacker, &packet, &segment)) {
 		packet.record.time_ns = time_ns;
 		packet.record.frame = counts->frames;
+		dec_dscp_compare_copies(analysis->congestion, &segment);
 		if (dec_copies_add(&reader->copies, &packet, &segment.ip_udp,
 				   segment.frame->capture_point))
 			counts->copies++;
@@ -83,6 +86,6 @@ void dec_read_capture(struct dec_analysis *analysis)
 	sigaction(SIGINT, &before, NULL);
 	dec_input_close(&reader.input);
 	dec_copies_end(&reader.copies, analysis);
-	if (!analysis->records.count)
+	if (!analysis->records.count && !dec_has_only_pauses(analysis))
 		dec_refuse_without_roce(&reader.unpacker, &reader.input);
 }

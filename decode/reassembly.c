@@ -1,4 +1,5 @@
 /* Reassembles request packets, in the order of their PSNs, into operations. */
+#include "decode/percentiles.h"
 #include "decode/stream.h"
 
 static uint32_t packets_for(uint32_t bytes, uint32_t mtu_bytes)
@@ -61,6 +62,7 @@ void dec_store_operation(struct dec_stream *stream, const struct dec_operation *
 	if (latency_ns > side->max_latency_ns)
 		side->max_latency_ns = latency_ns;
 	side->total_latency_ns += (double)latency_ns;
+	dec_percentiles_add(stream->analysis, stream->connection, side, latency_ns);
 }
 
 static void finish_operation(struct dec_stream *stream)

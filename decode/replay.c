@@ -1,12 +1,11 @@
 /* Replays the selected packets, and passes each one to the code for its transport. */
-#include <netinet/ip.h>
 #include <stdlib.h>
 
 #include "decode/flows.h"
 #include "decode/progress.h"
 #include "decode/stream.h"
 
-/* A pause of this length ends an ongoing problem, such as a run of congestion marks. */
+/* A pause of this length ends an ongoing problem, such as a run of malformed packets. */
 #define ONGOING_GAP_NS ((int64_t)SN_SECOND_NS)
 
 static struct dec_stream *new_stream(struct dec_analysis *analysis,
@@ -98,16 +97,6 @@ static bool check_integrity(struct dec_stream *stream, const struct dec_packet *
 	return !packet->parse_error;
 }
 
-static void check_congestion(struct dec_stream *stream, const struct dec_packet *packet)
-{
-	if (packet->parsed.opcode == SN_OP_CNP)
-		dec_raise_or_repeat(stream, DEC_ONGOING_CNP, packet, DEC_PROBLEM_CNP,
-				    DEC_NO_DETAIL);
-	else if (IPTOS_ECN(packet->record.tos) == IPTOS_ECN_CE || packet->parsed.fecn)
-		dec_raise_or_repeat(stream, DEC_ONGOING_ECN, packet, DEC_PROBLEM_ECN,
-				    DEC_NO_DETAIL);
-}
-
 static void replay_transport(struct dec_stream *own, const struct dec_packet *packet)
 {
 	bool responds = packet->flags & SN_IS_RESPONSE;
@@ -131,7 +120,6 @@ static void replay_packet(struct dec_stream *stream, const struct dec_packet *pa
 {
 	if (!check_integrity(stream, packet))
 		return;
-	check_congestion(stream, packet);
 	if (!packet->connection || packet->parsed.opcode == SN_OP_CNP)
 		return;
 	if (packet->record.cm_index != DEC_NONE) {

@@ -95,8 +95,6 @@ struct dec_responses {
 
 /* The problems for which later packets of the same side count as repeats, not as new problems. */
 enum dec_ongoing {
-	DEC_ONGOING_ECN,
-	DEC_ONGOING_CNP,
 	DEC_ONGOING_ICRC,
 	DEC_ONGOING_MALFORMED,
 	DEC_ONGOING_VIOLATION,

@@ -1,12 +1,14 @@
 /* Writes the report as text: first a summary, and then the timeline of events. */
 #include <inttypes.h>
 
-#include "decode/problem.h"
+#include "decode/congestion.h"
+#include "decode/percentiles.h"
 #include "decode/timeline.h"
 #include "decode/wrap.h"
 
 enum {
 	RATE_FROM_BYTES = 1 << 20,
+	PERCENTILES_FROM_OPERATIONS = 10,
 	/* These limit the summary. --all lifts the limit on connections. */
 	SHOWN_CONNECTIONS = 16,
 	SHOWN_EXAMPLES = 3,
@@ -34,9 +36,11 @@ static void put_heading(FILE *out, const struct dec_analysis *analysis)
 		dec_describe_name(&buf, analysis);
 		dec_append(&buf, ": ");
 	}
-	fprintf(out, "%s%s in %s, %s, %s\n", buf.text,
-		dec_count(analysis->counts.packets, "RoCEv2 packet").text,
-		dec_duration(analysis->last_ns - analysis->first_ns).text,
+	dec_append(&buf, "%s", dec_count(analysis->counts.packets, "RoCEv2 packet").text);
+	if (analysis->counts.packets)
+		dec_append(&buf, " in %s",
+			   dec_duration(analysis->last_ns - analysis->first_ns).text);
+	fprintf(out, "%s, %s, %s\n", buf.text,
 		dec_count(analysis->selected_count, "connection").text,
 		problems ? dec_count(problems, "problem").text : "no problems");
 	for (int nth = 0; buf.len_bytes = 0, dec_describe_note(&buf, analysis, nth); nth++)
@@ -82,6 +86,26 @@ static void put_side_totals(FILE *out, int indent, const struct dec_connection *
 	fputc('\n', out);
 }
 
+/* Write the percentiles and the congestion signals of one side, on a line below its totals. */
+static void put_side_details(FILE *out, int indent, const struct dec_connection *connection,
+			     int which)
+{
+	const struct dec_side *side = &connection->sides[which], *peer = &connection->sides[!which];
+	struct dec_strbuf buf = { 0 };
+
+	if (side->latency_count >= PERCENTILES_FROM_OPERATIONS)
+		for (int nth = 0; nth < DEC_PERCENTILES; nth++)
+			dec_append(&buf, "%s%s %s", nth ? ", " : "latency ",
+				   dec_percentiles[nth].name,
+				   dec_duration(side->percentiles_ns[nth]).text);
+	if (side->marked || peer->cnps)
+		dec_append(&buf, "%s%s marked, %s received", buf.len_bytes ? "; " : "",
+			   dec_count(side->marked, "packet").text,
+			   dec_count(peer->cnps, "CNP").text);
+	if (buf.len_bytes)
+		fprintf(out, "%*s%s %s\n", indent, "", which ? "<-" : "->", buf.text);
+}
+
 static void put_connection(FILE *out, const struct dec_connection *connection)
 {
 	const struct dec_side *sides = connection->sides;
@@ -102,8 +126,10 @@ static void put_connection(FILE *out, const struct dec_connection *connection)
 	if (connection->problems)
 		fprintf(out, ", %s", dec_count(connection->problems, "problem").text);
 	fputc('\n', out);
-	put_side_totals(out, indent, connection, 0);
-	put_side_totals(out, indent, connection, 1);
+	for (int which = 0; which < 2; which++) {
+		put_side_totals(out, indent, connection, which);
+		put_side_details(out, indent, connection, which);
+	}
 }
 
 /* If not all connections can be shown, those with problems are preferred. */
@@ -135,25 +161,36 @@ static void put_connections(FILE *out, const struct dec_analysis *analysis)
 			hidden_with_problems ? dec_number(hidden_with_problems).text : "none");
 }
 
+/* A pause and an incast name their connections themselves. */
+static void put_example(FILE *out, struct dec_analysis *analysis, const struct dec_problem *problem)
+{
+	struct dec_strbuf buf = { 0 };
+	struct dec_packet packet = { 0 };
+
+	if (problem->packet != DEC_NONE && problem->kind != DEC_PROBLEM_INCAST)
+		dec_packet_load(analysis, problem->packet, &packet);
+	if (packet.connection)
+		dec_append(&buf, "#%u, ", packet.connection->number);
+	dec_append(&buf, "frame %" PRIu64 ": ", dec_problem_frame(analysis, problem));
+	dec_describe_problem(&buf, analysis, problem);
+	if (dec_finding_of(analysis, problem))
+		put_wrapped(out, 6, buf.text);
+	else
+		fprintf(out, "      %s\n", buf.text);
+}
+
 static void put_group(FILE *out, struct dec_analysis *analysis, const struct group *group)
 {
 	const struct dec_problem *first = &group->examples[0];
 	struct dec_strbuf buf = { 0 };
-	struct dec_packet packet;
 
 	fprintf(out, "  %s: %s", dec_problem_is_error(first) ? "error" : "warning",
 		dec_problem_title(first->kind));
 	if (group->count > 1)
 		fprintf(out, ", %s", dec_times(group->count).text);
 	fputc('\n', out);
-	for (uint64_t i = 0; i < sn_min(group->count, SHOWN_EXAMPLES); i++, buf.len_bytes = 0) {
-		dec_packet_load(analysis, group->examples[i].packet, &packet);
-		dec_describe_problem(&buf, analysis, &group->examples[i]);
-		fputs("      ", out);
-		if (packet.connection)
-			fprintf(out, "#%u, ", packet.connection->number);
-		fprintf(out, "frame %" PRIu64 ": %s\n", packet.record.frame, buf.text);
-	}
+	for (uint64_t i = 0; i < sn_min(group->count, SHOWN_EXAMPLES); i++)
+		put_example(out, analysis, &group->examples[i]);
 	if (group->count > SHOWN_EXAMPLES)
 		fputs("      ...\n", out);
 	dec_append(&buf, "Likely cause: %s", group->cause);

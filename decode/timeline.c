@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "decode/problem.h"
+#include "decode/congestion.h"
 
 /*
  * A folded timeline shows its first and last events, and the first problems with their operations.
@@ -116,27 +116,39 @@ static void put_packet(struct timeline *timeline, const struct dec_packet *packe
 	put_line(timeline, packet, buf.text);
 }
 
-static void put_packet_problems(struct timeline *timeline, const struct dec_packet *packet)
+static void put_problem(struct timeline *timeline, const struct dec_problem *problem)
+{
+	struct dec_analysis *analysis = timeline->analysis;
+
+	if (!show_next_event(timeline, dec_problem_is_error(problem) ? &timeline->errors_left
+								     : &timeline->problems_left)) {
+		timeline->folded.problems++;
+		return;
+	}
+
+	struct dec_strbuf buf = { 0 };
+	struct dec_packet packet = { .record = { .time_ns = dec_problem_time_ns(analysis, problem),
+						 .frame = dec_problem_frame(analysis, problem) } };
+
+	if (problem->packet != DEC_NONE)
+		dec_packet_load(analysis, problem->packet, &packet);
+	dec_append(&buf, "! %s: ", dec_problem_title(problem->kind));
+	dec_describe_problem(&buf, analysis, problem);
+	put_line(timeline, &packet, buf.text);
+}
+
+/* Write the problems of the packets below the index @end, and the pauses that begin by @time_ns. */
+static void put_problems_before(struct timeline *timeline, uint32_t end, int64_t time_ns)
 {
 	struct dec_analysis *analysis = timeline->analysis;
 
 	for (; timeline->next_problem < analysis->problems.count; timeline->next_problem++) {
 		struct dec_problem problem = dec_problem_get(analysis, timeline->next_problem);
 
-		if (problem.packet != packet->index)
+		if (problem.packet == DEC_NONE ? dec_problem_time_ns(analysis, &problem) > time_ns
+					       : problem.packet >= end)
 			return;
-		if (!show_next_event(timeline, dec_problem_is_error(&problem)
-						       ? &timeline->errors_left
-						       : &timeline->problems_left)) {
-			timeline->folded.problems++;
-			continue;
-		}
-
-		struct dec_strbuf buf = { 0 };
-
-		dec_append(&buf, "! %s: ", dec_problem_title(problem.kind));
-		dec_describe_problem(&buf, analysis, &problem);
-		put_line(timeline, packet, buf.text);
+		put_problem(timeline, &problem);
 	}
 }
 
@@ -158,14 +170,15 @@ void dec_put_timeline(FILE *out, struct dec_analysis *analysis)
 		return;
 	fprintf(out, "\nStory\n%12s  %*s\n", "seconds", timeline.frame_columns, "frame");
 	dec_for_each_packet(packet, analysis) {
+		put_problems_before(&timeline, packet.index, packet.record.time_ns - 1);
 		if (packet.record.op.outcome)
 			put_operation(&timeline, &packet);
 		if (packet.record.cm_index != DEC_NONE)
 			put_cm_message(&timeline, &packet);
 		if (analysis->options->packets)
 			put_packet(&timeline, &packet);
-		put_packet_problems(&timeline, &packet);
 	}
+	put_problems_before(&timeline, DEC_NONE, INT64_MAX);
 	end_fold(&timeline);
 	if (timeline.has_folded)
 		fputs("\n--all shows every event, and --qp or --connection one connection's.\n",

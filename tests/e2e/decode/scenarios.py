@@ -71,7 +71,7 @@ SCENARIOS = [
     ("rq_psn behind", [S(9), NAK(7), S(9), 67, S(9)], ["psn_mismatch"], "0x9, and the responder expects 0x7", 0),
     ("rq_psn ahead", [S(1), OK(6), 67, S(1), OK(6), 67, S(1), OK(6)], ["psn_mismatch"], "expects 0x7", 0),
     ("congestion", [S(1, tos=3), S(2, tos=2), S(3, tos=3), roce(B, A, 0x10, CNP, 0, payload=bytes(16)), OK(3)],
-     ["ecn", "cnp"], "marked for congestion (twice", 3),
+     [], "2 congestion marks and 1 CNP", 3),
     ("no FIRST", [S(1), request(SEND_LAST, 2), OK(2)], ["violation"], "continues no message", 2),
     ("no LAST", [request(SEND_FIRST, 1), S(2), OK(2)], ["violation"], "before the last one has ended", 2),
     ("a short FIRST", [request(SEND_FIRST, 1, 100)], ["violation"], "must fill an MTU", 0),

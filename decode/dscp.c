@@ -1,0 +1,122 @@
+/* Finds the flows whose DSCP changes, and the packets that were captured with two DSCPs. */
+#include <netinet/ip.h>
+#include <string.h>
+
+#include "decode/congestion.h"
+
+enum {
+	SIGHTING_BITS = 16
+};
+
+/* A recent packet, by a hash of the fields that no router changes. */
+struct dec_sighting {
+	uint32_t hash;
+	uint8_t dscp;
+};
+
+static uint64_t hash_words(uint64_t hash, const void *bytes, size_t len_bytes)
+{
+	for (size_t at = 0; at < len_bytes; at += sizeof(uint32_t)) {
+		uint32_t word;
+
+		memcpy(&word, (const char *)bytes + at, sizeof(word));
+		hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	}
+	return hash;
+}
+
+static uint32_t *remarked_count(struct dec_congestion *congestion, uint8_t one, uint8_t other)
+{
+	return &congestion->remarked[sn_min(one, other)][sn_max(one, other)];
+}
+
+void dec_dscp_compare_copies(struct dec_congestion *congestion, const struct sn_segment *segment)
+{
+	const struct sn_ip_udp_info *ip = &segment->ip_udp;
+	uint8_t dscp = ip->tos >> 2;
+
+	/* All CNPs to one QP look alike. */
+	if (segment->captured_bytes < SN_BTH_BYTES || segment->bytes[0] == SN_OP_CNP)
+		return;
+	if (!congestion->sightings)
+		congestion->sightings = dec_alloc(1 << SIGHTING_BITS, sizeof(struct dec_sighting));
+
+	uint64_t hash =
+		hash_words((uint64_t)ip->ip_id << 16 | ip->src_port, &ip->src, sizeof(ip->src));
+
+	hash = hash_words(hash, &ip->dst, sizeof(ip->dst));
+	hash = hash_words(hash + segment->frame->vlan, segment->bytes, SN_BTH_BYTES);
+
+	struct dec_sighting *sighting = &congestion->sightings[hash >> (64 - SIGHTING_BITS)];
+	uint32_t check = (uint32_t)(hash >> 16) | 1;
+
+	if (sighting->hash == check && sighting->dscp != dscp)
+		++*remarked_count(congestion, sighting->dscp, dscp);
+	*sighting = (struct dec_sighting){ check, dscp };
+}
+
+/*
+ * A NIC may give ACKs and READ responses a class of their own. A datagram takes its class from its
+ * address handle, so the datagrams of one QP may differ.
+ */
+void dec_dscp_check(struct dec_sender *sender, const struct dec_packet *packet)
+{
+	struct dec_dscp_state *state = &sender->dscps[!!(packet->flags & SN_IS_RESPONSE)];
+	uint8_t tos = packet->record.tos, dscp = tos >> 2;
+
+	if (!dec_packet_is_data(packet) || packet->flags & SN_HAS_DETH)
+		return;
+	if (!state->packets++) {
+		state->first_tos = tos;
+		state->last_dscp = dscp;
+	}
+	if (dscp != state->last_dscp && !state->changes++) {
+		state->first_change = packet->index;
+		state->changed_tos = tos;
+	}
+	if (dscp != state->first_tos >> 2) {
+		state->changed_packets++;
+		state->last_changed_ns = packet->record.time_ns;
+	}
+	state->last_dscp = dscp;
+}
+
+/*
+ * If packets are remarked between two capture points, the DSCP seems to change wherever one point
+ * missed a packet. Many packets then show with both DSCPs. After a real change, only the few that
+ * were resent across it may.
+ */
+static void judge_flow(struct dec_analysis *analysis, const struct dec_dscp_state *state,
+		       struct dec_connection *connection, int side)
+{
+	struct dec_congestion *congestion = analysis->congestion;
+	uint8_t before = state->first_tos >> 2, after = state->changed_tos >> 2;
+	uint32_t rarer = sn_min(state->changed_packets, state->packets - state->changed_packets);
+	uint32_t seen_with_both = *remarked_count(congestion, before, after);
+
+	if (2 * (uint64_t)seen_with_both >= rarer)
+		return;
+
+	struct dec_finding finding = {
+		DEC_PROBLEM_DSCP, dec_packet_time_ns(analysis, state->first_change),
+		state->last_changed_ns,
+		.dscp = { before, after,
+			  IPTOS_ECN(state->first_tos) && !IPTOS_ECN(state->changed_tos),
+			  state->changes, state->changed_packets }
+	};
+
+	congestion->changed[sn_min(before, after)] |= UINT64_C(1) << sn_max(before, after);
+	dec_member_add(congestion, &(struct dec_member){ connection, state->first_change, side });
+	dec_finding_add(congestion, &finding);
+}
+
+void dec_dscp_judge(struct dec_analysis *analysis)
+{
+	for (uint32_t i = 0; i < 2 * analysis->connection_count; i++) {
+		const struct dec_dscp_state *states = analysis->congestion->senders[i].dscps;
+		const struct dec_dscp_state *state = states[0].changes ? &states[0] : &states[1];
+
+		if (state->changes)
+			judge_flow(analysis, state, analysis->connections[i / 2], (int)(i % 2));
+	}
+}
