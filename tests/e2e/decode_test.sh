@@ -20,6 +20,9 @@ add_test healthy-in-part check references healthy_in_part
 for name in problems pairing identical_connections batches filters folding hostile_text refusals; do
 	add_test "${name/_/-}" check scenarios "$name"
 done
+for name in pauses marks dscp percentiles filters; do
+	add_test "congestion/$name" check congestion "$name"
+done
 
 # This test belongs to the unit suite, which CI runs under ASan and UBSan too.
 PREFIX=unit/decode add_test fuzz check fuzz 1 200
