@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "decode/flows.h"
 #include "decode/progress.h"
 
 enum {
@@ -130,9 +131,14 @@ const struct dec_member *dec_members_of(const struct dec_analysis *analysis,
 	return finding->members ? &members[finding->first_member] : NULL;
 }
 
-static void check_congestion(struct dec_congestion *congestion, const struct dec_packet *packet)
+static void check_congestion(struct dec_analysis *analysis, const struct dec_packet *packet)
 {
+	struct dec_congestion *congestion = analysis->congestion;
+
 	if (!packet->connection || packet->parse_error || packet->record.cm_index != DEC_NONE)
+		return;
+	if (packet->record.icrc_verdict == SN_ICRC_WRONG &&
+	    !dec_flow_has_no_right_icrc(analysis, packet->flow))
 		return;
 
 	struct dec_sender *senders = &congestion->senders[2 * (size_t)packet->connection->index];
@@ -155,7 +161,7 @@ void dec_diagnose_congestion(struct dec_analysis *analysis)
 	dec_for_each_packet(packet, analysis) {
 		dec_progress("checking packet", packet.index,
 			     100ULL * packet.index / analysis->records.count);
-		check_congestion(congestion, &packet);
+		check_congestion(analysis, &packet);
 	}
 	dec_stalls_end(analysis);
 	dec_pauses_judge(congestion);

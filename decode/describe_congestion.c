@@ -199,9 +199,12 @@ static void note_marks(struct dec_strbuf *buf, const struct dec_congestion *cong
 {
 	if (!congestion->other_marks && !congestion->other_cnps)
 		return;
-	dec_append(buf, "%s and %s: a queue passed its ECN threshold",
-		   dec_count(congestion->other_marks, "congestion mark").text,
-		   dec_count(congestion->other_cnps, "CNP").text);
+	if (congestion->other_marks)
+		dec_append(buf, "%s%s", dec_count(congestion->other_marks, "congestion mark").text,
+			   congestion->other_cnps ? " and " : "");
+	if (congestion->other_cnps)
+		dec_append(buf, "%s", dec_count(congestion->other_cnps, "CNP").text);
+	dec_append(buf, ": a queue passed its ECN threshold");
 	if (congestion->slowed_senders)
 		dec_append(buf, ", and %s slowed down as asked.",
 			   dec_count(congestion->slowed_senders, "QP").text);
