@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -DSN_PKGLIBDIR='"$(pkglibdir)"' \
 	$(IBVERBS_CFLAGS) $(RDMACM_CFLAGS) $(ISAL_CFLAGS) $(PCAP_CFLAGS) \
-	$(URING_CFLAGS) $(NL_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
+	$(URING_CFLAGS) $(NL_CFLAGS) $(JANSSON_CFLAGS) $(ZSTD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)
 
 # The build tree has the layout of an installation: bin/softnic, and the rest in lib/softnic.

@@ -11,7 +11,7 @@
 
 static const char usage[] =
 	"softnic decode [OPTION]... FILE\n"
-	"    tell the story of a RoCEv2 capture: its connections, operations and problems\n"
+	"    tell the story of an RDMA capture: its connections, operations and problems\n"
 	"\n"
 	"FILE is pcap or pcapng, and - is standard input.\n"
 	"\n"

@@ -24,7 +24,7 @@ static const struct subcommand {
 	  "set the fault rules of running and later programs; none clears them, and no RULE lists "
 	  "them" },
 	{ "decode", sn_cli_decode, "[DECODE-OPTION]... FILE",
-	  "tell the story of a RoCEv2 capture; softnic decode --help lists its options" },
+	  "tell the story of an RDMA capture; softnic decode --help lists its options" },
 	{ "status", sn_cli_status, "[--json] [PID]...",
 	  "show the live processes and their queue pairs, and why they are stuck" },
 	{ "doctor", sn_cli_doctor, "[OPTION]... [PROGRAM]",

@@ -33,6 +33,13 @@ enum {
 		SN_BTH_BYTES + SN_DETH_BYTES + SN_CHUNK_BYTES + SN_RETH_BYTES + SN_IMM_BYTES,
 };
 
+enum dec_network {
+	DEC_ROCE_V2,
+	DEC_ROCE_V1,
+	DEC_INFINIBAND,
+	DEC_NETWORKS
+};
+
 enum dec_transport {
 	DEC_TRANSPORT_UNKNOWN,
 	DEC_TRANSPORT_RC,
@@ -77,6 +84,17 @@ struct dec_operation {
 	bool has_problem : 1;  /* A problem refers to this operation. */
 };
 
+/* What a packet of InfiniBand or RoCEv1 has in place of the headers of IP and UDP. */
+struct dec_native {
+	uint8_t lrh[SN_LRH_BYTES];
+	uint32_t flow_label : 20;
+	uint32_t network : 2; /* enum dec_network */
+	uint32_t has_grh : 1; /* The record's @tos and @ttl are its traffic class and hop limit. */
+	uint32_t vcrc_verdict : 2; /* enum sn_icrc_verdict */
+	uint16_t grh_payload_bytes;
+	uint16_t vcrc;
+};
+
 /* What the spool stores for one packet. */
 struct dec_record {
 	int64_t time_ns;   /* since the first frame */
@@ -97,7 +115,8 @@ struct dec_record {
 	bool size_unknown;
 	bool resent;
 	uint8_t headers[DEC_KEPT_BYTES];
-	struct dec_operation op; /* valid only if op.outcome is not DEC_NO_OPERATION */
+	struct dec_native native; /* all 0 for RoCEv2 */
+	struct dec_operation op;  /* valid only if op.outcome is not DEC_NO_OPERATION */
 };
 
 /* A CM message, with the connection that it belongs to. */
@@ -211,7 +230,10 @@ struct dec_packet {
 
 /* Counts of what the capture holds, including other traffic, and of what it lacks. */
 struct dec_counts {
-	uint64_t frames, other_frames, cut_frames, roce_v1_frames;
+	uint64_t frames, other_frames, cut_frames;
+	uint64_t by_network[DEC_NETWORKS]; /* the frames that hold each */
+	uint64_t mads;			   /* management datagrams, apart from those of the CM */
+	uint64_t wrong_vcrcs;
 	uint64_t pauses, fragments, unreachables;
 	uint64_t batches, cut_batches;
 	uint64_t copies;

@@ -6,6 +6,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "decode/native.h"
+
 struct dec_str dec_number(uint64_t value)
 {
 	struct dec_str str;
@@ -289,6 +291,7 @@ void dec_describe_packet(struct dec_strbuf *buf, const struct dec_packet *packet
 	if (packet->record.cm_index == DEC_NONE)
 		describe_operands(buf, packet);
 	describe_answer(buf, packet);
+	dec_describe_mad(buf, packet);
 	dec_append(buf, "%s%s%s%s%s", parsed->ack_request ? ", AckReq" : "",
 		   parsed->solicited ? ", solicited" : "",
 		   IPTOS_ECN(packet->record.tos) == IPTOS_ECN_CE ? ", ECN mark" : "",

@@ -1,5 +1,6 @@
 /* Turns pauses, stalls and the findings about congestion into text. */
 #include "decode/congestion.h"
+#include "decode/native.h"
 
 enum {
 	NAMED_CONNECTIONS = 4
@@ -65,7 +66,7 @@ static void describe_assumption(struct dec_strbuf *buf, const struct dec_pause_r
 /* Append the host of @side, and its QP if that is known. */
 static void describe_end(struct dec_strbuf *buf, const struct dec_side *side)
 {
-	dec_append(buf, "%s", sn_addr_text(&side->addr).text);
+	dec_append(buf, "%s", dec_addr_text(&side->addr).text);
 	if (side->qpn != DEC_NONE)
 		dec_append(buf, " QP 0x%x", side->qpn);
 }
@@ -111,7 +112,7 @@ static void describe_incast(struct dec_strbuf *buf, const struct dec_finding *fi
 {
 	dec_append(buf, "%s congest the path to %s for %s, with %s and %s: ",
 		   dec_count(finding->marks.hosts, "host").text,
-		   sn_addr_text(&members->connection->sides[!members->side].addr).text,
+		   dec_addr_text(&members->connection->sides[!members->side].addr).text,
 		   dec_duration(finding->end_ns - finding->start_ns).text,
 		   dec_count(finding->marks.marks, "mark").text,
 		   dec_count(finding->marks.cnps, "CNP").text);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "decode/native.h"
+
 enum {
 	MIN_MTU_BYTES = 256,
 	/* This many wrong ICRCs in a flow, with no right one, are not caused by chance. */
@@ -197,7 +199,7 @@ static struct dec_key key_of(const struct dec_packet *packet, const struct sn_ip
 			       0 };
 
 	if (packet->record.len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES ||
-	    packet->parsed.dest_qpn == SN_CM_QPN ||
+	    packet->parsed.dest_qpn == SN_CM_QPN || dec_record_is_mad(&packet->record) ||
 	    (packet->flags & SN_HAS_DETH && !packet->has_headers)) {
 		key.space = DEC_KEY_NO_CONNECTION;
 		key.number = 0;

@@ -1,102 +1,201 @@
 #include "decode/input.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <pcap/pcap.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "decode/erf.h"
 #include "decode/fatal.h"
+#include "decode/pcapng.h"
 #include "wire/frame.h"
 
-enum {
-	MAGIC_BYTES = 4
+/* Formats that are refused by name. @expander is the command that makes one readable. */
+static const struct other_format {
+	const char *magic, *name, *expander;
+} other_formats[] = {
+	{ "\xfd\x37\x7a\x58", "xz", "xz -dc" },
+	{ "\x04\x22\x4d\x18", "lz4", "lz4 -dc" },
+	{ "BZh", "bzip2", "bzip2 -dc" },
+	{ "PK\x03\x04", "zip", "unzip -p" },
+	{ "\x1f\x8b", "gzip", "gzip -dc" },
+	{ "\x28\xb5\x2f\xfd", "zstd", "zstd -dc" },
+	{ "snoop", "snoop", NULL },
+	{ "GMBU", "Network Monitor", NULL },
+	{ "XCP", "NetXray", NULL },
+	{ "TRSNIFF", "Sniffer", NULL },
 };
 
-static void refuse_compressed(struct dec_input *input)
+bool dec_input_fail(struct dec_input *input, const char *why)
 {
-	static const struct {
-		const char *magic, *format;
-	} formats[] = { { "\x1f\x8b", "gzip" },
-			{ "\x28\xb5\x2f\xfd", "zstd" },
-			{ "\xfd\x37\x7a\x58", "xz" },
-			{ "\x04\x22\x4d\x18", "lz4" },
-			{ "BZh", "bzip2" } };
-	char magic[MAGIC_BYTES] = { 0 };
-	size_t len_bytes = fread(magic, 1, sizeof(magic), input->file);
-
-	if (ferror(input->file))
-		dec_fatal("cannot read %s: %m", input->name);
-	if (!len_bytes)
-		dec_fatal("%s is empty", input->name);
-	for (size_t i = 0; i < SN_ARRAY_SIZE(formats); i++)
-		if (!memcmp(magic, formats[i].magic, strlen(formats[i].magic)))
-			dec_fatal("%s is compressed; use %s -dc FILE | softnic decode -",
-				  input->name, formats[i].format);
-	while (len_bytes)
-		ungetc((unsigned char)magic[--len_bytes], input->file);
+	snprintf(input->error, sizeof(input->error), "%s", why);
+	return false;
 }
 
-static void check_link(struct dec_input *input)
+/* Record why the stream of @input gave fewer bytes than were asked for. */
+static bool stop_reading(struct dec_input *input)
 {
-	int type = pcap_datalink(input->pcap);
-	const char *name = pcap_datalink_val_to_name(type);
+	if (ferror(input->file))
+		return dec_input_fail(input, input->decompressor.error ? input->decompressor.error
+								       : strerror(errno));
+	input->ends_mid_packet = true;
+	return false;
+}
 
-	if (type == DLT_INFINIBAND || type == DLT_ERF)
-		dec_fatal("%s has link type %s; softnic decodes RoCEv2, which is UDP over IP",
-			  input->name,
-			  type == DLT_ERF ? "ERF, in which ibdump keeps native InfiniBand"
-					  : "INFINIBAND, which is native InfiniBand");
-	if (!sn_frame_knows_link(type))
-		dec_fatal(
-			"%s has link type %d (%s); softnic reads Ethernet, Linux cooked and raw IP",
-			input->name, type, name ? name : "unknown");
-	input->link_name = name;
+bool dec_input_read(struct dec_input *input, void *to, size_t len_bytes)
+{
+	return fread(to, 1, len_bytes, input->file) == len_bytes || stop_reading(input);
+}
+
+bool dec_input_at_end(struct dec_input *input)
+{
+	if (ungetc(getc(input->file), input->file) != EOF)
+		return false;
+	if (ferror(input->file))
+		stop_reading(input);
+	return true;
+}
+
+static bool next_from_libpcap(struct dec_input *input, struct dec_frame *frame)
+{
+	struct pcap_pkthdr *header;
+	const uint8_t *bytes;
+	int status = pcap_next_ex(input->pcap, &header, &bytes);
+
+	if (status == PCAP_ERROR && (feof(input->file) || ferror(input->file)))
+		return stop_reading(input);
+	if (status != 1)
+		return status == PCAP_ERROR && dec_input_fail(input, pcap_geterr(input->pcap));
+	*frame = (struct dec_frame){ .bytes = bytes,
+				     .captured_bytes = header->caplen,
+				     .time_ns = (uint32_t)header->ts.tv_sec * SN_SECOND_NS +
+						(uint64_t)header->ts.tv_usec % SN_SECOND_NS,
+				     .link_type = pcap_datalink(input->pcap) };
+	return true;
+}
+
+static bool knows_link(int type)
+{
+	return type == DLT_ERF || sn_frame_knows_link(type);
+}
+
+static void open_with_libpcap(struct dec_input *input)
+{
+	char error[PCAP_ERRBUF_SIZE];
+
+	input->next = next_from_libpcap;
+	input->pcap = pcap_fopen_offline_with_tstamp_precision(input->file,
+							       PCAP_TSTAMP_PRECISION_NANO, error);
+	if (!input->pcap && input->decompressor.format)
+		dec_fatal("%s is compressed with %s, but holds no readable pcap, pcapng or ERF "
+			  "file: %s",
+			  input->name, input->decompressor.format, error);
+	if (!input->pcap)
+		dec_fatal("%s is not a readable pcap or pcapng file: %s", input->name, error);
+
+	int type = pcap_datalink(input->pcap);
+
+	input->link_name = pcap_datalink_val_to_name(type);
+	if (!knows_link(type))
+		dec_fatal("%s has link type %d (%s); softnic reads Ethernet, InfiniBand, ERF, "
+			  "Linux cooked and raw IP",
+			  input->name, type, input->link_name ? input->link_name : "unknown");
+}
+
+static void refuse_other_format(const struct dec_input *input, const uint8_t *start)
+{
+	for (size_t i = 0; i < SN_ARRAY_SIZE(other_formats); i++) {
+		const struct other_format *format = &other_formats[i];
+
+		if (memcmp(start, format->magic, strlen(format->magic)) != 0)
+			continue;
+		if (format->expander)
+			dec_fatal(
+				"%s holds data compressed with %s; use %s FILE | softnic decode -",
+				input->name, format->name, format->expander);
+		dec_fatal("%s is a %s capture; convert it with editcap -F pcapng", input->name,
+			  format->name);
+	}
+}
+
+/* Every variant of pcap has a magic number that begins with 0xa1b2, in either byte order. */
+static bool is_pcap(const uint8_t *start)
+{
+	return !memcmp(start, "\xa1\xb2", 2) || !memcmp(start + 2, "\xb2\xa1", 2);
+}
+
+static void choose_format(struct dec_input *input)
+{
+	uint8_t start[DEC_ERF_HEADER_BYTES] = { 0 };
+	size_t len_bytes = fread(start, 1, sizeof(start), input->file);
+
+	if (ferror(input->file) && !stop_reading(input))
+		dec_fatal("cannot read %s: %s", input->name, input->error);
+	if (!len_bytes && input->decompressor.is_truncated)
+		dec_fatal("%s ends within its first block of %s data", input->name,
+			  input->decompressor.format);
+	if (!len_bytes)
+		dec_fatal("%s is empty", input->name);
+	refuse_other_format(input, start);
+	while (len_bytes)
+		ungetc(start[--len_bytes], input->file);
+	if (!memcmp(start, "\n\r\r\n", 4)) {
+		input->pcapng = dec_pcapng_new();
+		input->next = dec_pcapng_next;
+	} else if (!is_pcap(start) && dec_erf_is_header(start)) {
+		input->next = dec_erf_next;
+	} else {
+		open_with_libpcap(input);
+		return;
+	}
+	input->buffer = dec_alloc(1, DEC_INPUT_BUFFER_BYTES);
 }
 
 void dec_input_open(struct dec_input *input, const char *path)
 {
 	bool is_stdin = !strcmp(path, "-");
-	char error[PCAP_ERRBUF_SIZE];
+	int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+			  : open(path, O_RDONLY | O_CLOEXEC);
 	struct stat status;
 
 	*input = (struct dec_input){ .name = is_stdin ? "standard input" : path };
-	input->file = is_stdin ? stdin : fopen(path, "rbe");
-	if (!input->file || fstat(fileno(input->file), &status))
+	if (fd < 0 || fstat(fd, &status))
 		dec_fatal("cannot open %s: %m", input->name);
 	if (S_ISREG(status.st_mode))
 		input->file_bytes = status.st_size;
-	refuse_compressed(input);
-	input->pcap = pcap_fopen_offline_with_tstamp_precision(input->file,
-							       PCAP_TSTAMP_PRECISION_NANO, error);
-	if (!input->pcap)
-		dec_fatal("%s is not a readable pcap or pcapng file: %s", input->name, error);
-	check_link(input);
+	input->file = dec_decompress(&input->decompressor, fd);
+	choose_format(input);
 }
 
 bool dec_input_next(struct dec_input *input, struct dec_frame *frame)
 {
-	struct pcap_pkthdr *header;
-	int status = pcap_next_ex(input->pcap, &header, &frame->bytes);
-
-	if (status == PCAP_ERROR && feof(input->file))
-		input->ends_mid_packet = true;
-	else if (status == PCAP_ERROR)
-		snprintf(input->error, sizeof(input->error), "%s", pcap_geterr(input->pcap));
-	if (status != 1)
+	if (!input->next(input, frame)) {
+		input->ends_mid_packet |= input->decompressor.is_truncated && !input->error[0];
 		return false;
-	frame->captured_bytes = header->caplen;
-	frame->time_ns = (uint32_t)header->ts.tv_sec * SN_SECOND_NS +
-			 (uint64_t)header->ts.tv_usec % SN_SECOND_NS;
-	frame->link_type = pcap_datalink(input->pcap);
-	frame->interface = 0;
+	}
+	if (!input->link_name && knows_link(frame->link_type))
+		input->link_name = pcap_datalink_val_to_name(frame->link_type);
+	if (frame->link_type == DLT_ERF)
+		dec_erf_unwrap(frame);
 	return true;
 }
 
 int dec_input_percent(const struct dec_input *input)
 {
-	return input->file_bytes ? (int)(ftello(input->file) * 100 / input->file_bytes) : -1;
+	return input->file_bytes
+		       ? (int)sn_min(input->decompressor.read_bytes * 100 / input->file_bytes, 100)
+		       : -1;
 }
 
 void dec_input_close(struct dec_input *input)
 {
-	pcap_close(input->pcap);
+	if (input->pcap)
+		pcap_close(input->pcap);
+	else
+		fclose(input->file);
+	free(input->pcapng);
+	free(input->buffer);
 }

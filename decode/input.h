@@ -5,7 +5,11 @@
 
 #include <stdio.h>
 
-#include "wire/base.h"
+#include "decode/decompress.h"
+
+enum {
+	DEC_INPUT_BUFFER_BYTES = 1 << 20
+};
 
 struct dec_frame {
 	const uint8_t *bytes; /* valid until the next call on the same input */
@@ -23,13 +27,18 @@ struct dec_input {
 	bool ends_mid_packet;
 	char error[300]; /* why reading stopped early, or empty */
 
-	/* The remaining members are private. */
+	/* The remaining members are for the readers of the formats. */
+	struct dec_decompressor decompressor;
 	FILE *file;
+	bool (*next)(struct dec_input *input, struct dec_frame *frame);
 	struct pcap *pcap;
+	struct dec_pcapng *pcapng;
+	uint8_t *buffer; /* DEC_INPUT_BUFFER_BYTES for a block or a record, unless libpcap reads */
 };
 
 /*
- * Open the capture at @path, or standard input if @path is "-". @path must outlive @input.
+ * Open the capture at @path, or standard input if @path is "-". @path must outlive @input,
+ * which must not move until it is closed.
  *
  * Calls dec_fatal() if the file cannot be read or is not a capture.
  */
@@ -46,5 +55,16 @@ int dec_input_percent(const struct dec_input *input);
 
 /* Close @input. Its public members stay valid. */
 void dec_input_close(struct dec_input *input);
+
+/* The functions below are for the readers of the formats. */
+
+/* Read exactly @len_bytes into @to. Returns false, and records why, if there are fewer. */
+bool dec_input_read(struct dec_input *input, void *to, size_t len_bytes);
+
+/* Return whether no further byte can be read from @input. */
+bool dec_input_at_end(struct dec_input *input);
+
+/* Store @why as the error of @input, and return false. */
+bool dec_input_fail(struct dec_input *input, const char *why);
 
 #endif

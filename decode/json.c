@@ -6,7 +6,10 @@
 #include <jansson.h>
 
 #include "decode/json_congestion.h"
+#include "decode/native.h"
 #include "decode/percentiles.h"
+#include "decode/problem.h"
+#include "wire/bytes.h"
 
 enum {
 	VERSION = 1
@@ -73,6 +76,7 @@ static json_t *capture_json(const struct dec_analysis *analysis)
 	dec_describe_name(&buf, analysis);
 	set_text(object, "file", buf.text);
 	set_text(object, "link_type", analysis->link_name);
+	set_text(object, "network", dec_network_name(analysis));
 	set_member(object, "epoch",
 		   json_sprintf("%" PRIu64 ".%09" PRIu64, analysis->epoch_ns / SN_SECOND_NS,
 				analysis->epoch_ns % SN_SECOND_NS));
@@ -111,7 +115,7 @@ static json_t *side_json(const struct dec_side *side, const struct dec_side *pee
 {
 	json_t *object = json_object(), *verbs = json_object();
 
-	set_text(object, "address", sn_addr_text(&side->addr).text);
+	set_text(object, "address", dec_addr_text(&side->addr).text);
 	set_if(object, "qpn", side->qpn != DEC_NONE, side->qpn);
 	set_if(object, "port", side->port != DEC_NONE, side->port);
 	set_number(object, "packets", side->packets);
@@ -368,14 +372,43 @@ static void put_operations(struct writer *writer)
 	}
 }
 
+static void set_lrh_and_grh(json_t *object, const struct dec_record *record)
+{
+	const struct dec_native *native = &record->native;
+
+	if (native->network == DEC_INFINIBAND) {
+		set_number(object, "vl", native->lrh[0] >> 4);
+		set_number(object, "link_version", native->lrh[0] & 15);
+		set_number(object, "sl", native->lrh[1] >> 4);
+		set_number(object, "lnh", native->lrh[1] & 3);
+		set_number(object, "dlid", sn_get16(native->lrh + 2));
+		set_number(object, "packet_words", sn_get16(native->lrh + 4) & 0x7ff);
+		set_number(object, "slid", sn_get16(native->lrh + 6));
+	}
+	if (native->has_grh) {
+		set_number(object, "traffic_class", record->tos);
+		set_number(object, "flow_label", native->flow_label);
+		set_number(object, "grh_payload_bytes", native->grh_payload_bytes);
+		set_number(object, "hop_limit", record->ttl);
+	}
+	if (native->vcrc_verdict != SN_ICRC_UNSEEN) {
+		set_number(object, "vcrc", native->vcrc);
+		set_member(object, "vcrc_ok", json_boolean(native->vcrc_verdict == SN_ICRC_RIGHT));
+	}
+}
+
 static void set_ip_udp(json_t *object, const struct dec_packet *packet)
 {
 	const struct dec_record *record = &packet->record;
 
 	if (record->vlan != SN_NO_VLAN)
 		set_number(object, "vlan", record->vlan);
-	set_text(object, "src", sn_addr_text(&packet->flow->key.src).text);
-	set_text(object, "dst", sn_addr_text(&packet->flow->key.dst).text);
+	set_text(object, "src", dec_addr_text(&packet->flow->key.src).text);
+	set_text(object, "dst", dec_addr_text(&packet->flow->key.dst).text);
+	if (record->native.network != DEC_ROCE_V2) {
+		set_lrh_and_grh(object, record);
+		return;
+	}
 	set_number(object, "dscp", record->tos >> 2);
 	set_number(object, "ecn", record->tos & 3);
 	set_number(object, "ttl", record->ttl);

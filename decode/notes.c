@@ -12,7 +12,11 @@ static const struct note {
 		offsetof(struct dec_counts, counter), noun, remark \
 	}
 	NOTE(other_frames, "frame", "of other traffic: left out"),
-	NOTE(roce_v1_frames, "frame", "of RoCEv1: not decoded"),
+	NOTE(mads, "management datagram",
+	     "of the subnet manager, the SA or another agent: listed by --packets"),
+	NOTE(wrong_vcrcs, "packet",
+	     "with a wrong VCRC: the link damaged that, or the capture tool does not keep the "
+	     "VCRC"),
 	NOTE(fragments, "datagram",
 	     "to the RoCE port in IP fragments, which a NIC drops: the path MTU is too large"),
 	NOTE(unreachables, "ICMP message",

@@ -376,7 +376,7 @@ function showSummary() {
   const { capture, connections, problems } = report;
   document.title = `${capture.file} - softnic decode`;
   byId("file").textContent = capture.file;
-  byId("summary").textContent = [count(capture.packets, "RoCEv2 packet"),
+  byId("summary").textContent = [count(capture.packets, `${capture.network} packet`),
     count(connections.length, "connection"),
     problems.length ? count(problems.length, "problem") : "no problems"].join(", ");
   byId("notes").append(...capture.notes.map((/** @type {string} */ note) => element("li", "", note)));

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "decode/congestion.h"
+#include "decode/native.h"
 #include "decode/percentiles.h"
+#include "decode/problem.h"
 #include "decode/timeline.h"
 #include "decode/wrap.h"
 
@@ -31,12 +33,14 @@ static void put_heading(FILE *out, const struct dec_analysis *analysis)
 {
 	struct dec_strbuf buf = { 0 };
 	uint32_t problems = analysis->problems.count;
+	struct dec_strbuf noun = { 0 };
 
+	dec_append(&noun, "%s packet", dec_network_name(analysis));
 	if (!analysis->options->omit_name) {
 		dec_describe_name(&buf, analysis);
 		dec_append(&buf, ": ");
 	}
-	dec_append(&buf, "%s", dec_count(analysis->counts.packets, "RoCEv2 packet").text);
+	dec_append(&buf, "%s", dec_count(analysis->counts.packets, noun.text).text);
 	if (analysis->counts.packets)
 		dec_append(&buf, " in %s",
 			   dec_duration(analysis->last_ns - analysis->first_ns).text);
@@ -50,7 +54,7 @@ static void put_heading(FILE *out, const struct dec_analysis *analysis)
 
 static void put_end(FILE *out, const struct dec_side *side)
 {
-	fputs(sn_addr_text(&side->addr).text, out);
+	fputs(dec_addr_text(&side->addr).text, out);
 	if (side->port != DEC_NONE)
 		fprintf(out, " port %u", side->port);
 	if (side->qpn != DEC_NONE)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "decode/describe.h"
+#include "decode/native.h"
 #include "decode/progress.h"
 #include "wire/bytes.h"
 
@@ -29,6 +30,8 @@ static struct dec_record make_record(const struct dec_unpacker *unpacker,
 
 	memcpy(record.headers, segment->bytes,
 	       sn_min(sn_max(header_bytes, SN_BTH_BYTES), segment->captured_bytes));
+	if (!sn_frame_is_udp(segment->frame))
+		dec_native_fill(unpacker->analysis, &record, segment);
 	if (segment->icrc != SN_ICRC_UNSEEN)
 		record.icrc = sn_get32(segment->bytes + segment->len_bytes - SN_ICRC_BYTES);
 	/* The real length is unknown, so use one that sn_packet_parse() accepts. */
@@ -79,16 +82,18 @@ enum sn_frame_kind dec_unpack_frame(struct dec_unpacker *unpacker, const struct 
 						   frame->captured_bytes);
 	bool to_our_port = unpacker->frame.ip_udp.dst_port == unpacker->analysis->options->port;
 
-	unpacker->has_packets = kind == SN_FRAME_UDP && to_our_port;
+	unpacker->has_packets = (kind == SN_FRAME_UDP && to_our_port) || kind == SN_FRAME_ROCE_V1 ||
+				kind == SN_FRAME_INFINIBAND;
 	if (unpacker->has_packets) {
+		counts->by_network[dec_network_of(&unpacker->frame)]++;
 		open_packets(unpacker);
 		return kind;
 	}
+	dec_protocols_add(&unpacker->protocols, unpacker->frame.protocol);
 	if (kind == SN_FRAME_UDP)
 		probe_for_roce(unpacker, &unpacker->frame);
 	counts->other_frames++;
 	counts->cut_frames += kind == SN_FRAME_CUT;
-	counts->roce_v1_frames += kind == SN_FRAME_ROCE_V1;
 	counts->pauses += kind == SN_FRAME_PAUSE;
 	counts->fragments += kind == SN_FRAME_FRAGMENT && to_our_port;
 	counts->unreachables += kind == SN_FRAME_UNREACHABLE && to_our_port;
@@ -111,6 +116,7 @@ void dec_refuse_without_roce(const struct dec_unpacker *unpacker, const struct d
 	const struct dec_counts *counts = &analysis->counts;
 	const char *name = input->name;
 	unsigned int port = analysis->options->port;
+	struct dec_strbuf held = { 0 };
 
 	dec_progress_end();
 	if (input->error[0])
@@ -122,10 +128,6 @@ void dec_refuse_without_roce(const struct dec_unpacker *unpacker, const struct d
 	if (counts->other_port)
 		dec_fatal("%s has no RoCE on UDP port %u, but has some on port %u; add --port %u",
 			  name, port, counts->other_port, counts->other_port);
-	if (counts->roce_v1_frames)
-		dec_fatal("%s holds RoCEv1 (EtherType 0x8915), and softnic decodes only RoCEv2; a "
-			  "GID index of type RoCE v2 selects that",
-			  name);
 	if (counts->fragments)
 		dec_fatal("%s has only IP fragments for UDP port %u, and RoCE allows none: the "
 			  "path MTU is too large for a link",
@@ -134,8 +136,10 @@ void dec_refuse_without_roce(const struct dec_unpacker *unpacker, const struct d
 		dec_fatal("the snap length of %s cuts its packets before RoCE's headers; capture "
 			  "with -s 128 or more",
 			  name);
-	dec_fatal("%s has %s, and none to UDP port %u. If RoCE uses another port, give --port. A "
+	dec_describe_protocols(&held, &unpacker->protocols);
+	dec_fatal("%s has %s, and none to UDP port %u or of InfiniBand or RoCEv1. It holds %s. If "
+		  "RoCE uses another port, give --port. A "
 		  "NIC's RDMA traffic bypasses its network interface: capture on the RDMA device, "
 		  "as with tcpdump -i mlx5_0, or with softnic run --pcap",
-		  name, dec_count(counts->frames, "frame").text, port);
+		  name, dec_count(counts->frames, "frame").text, port, held.text);
 }

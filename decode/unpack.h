@@ -4,6 +4,7 @@
 
 #include "decode/analysis.h"
 #include "decode/input.h"
+#include "decode/protocols.h"
 
 /* Start it zeroed, apart from @analysis. It holds one frame at a time, from any input. */
 struct dec_unpacker {
@@ -14,6 +15,7 @@ struct dec_unpacker {
 	struct sn_batch batch;
 	bool has_packets;
 	uint32_t probes;
+	struct dec_protocols protocols; /* those of the frames that hold no RoCE */
 };
 
 /*

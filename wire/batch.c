@@ -110,6 +110,12 @@ void sn_batch_open(struct sn_batch *batch, const struct sn_frame *frame)
 	*batch = (struct sn_batch){ .frame = frame,
 				    .cache = batch->cache,
 				    .segment_bytes = frame->len_bytes };
+	/* Only UDP has batches. */
+	if (!sn_frame_is_udp(frame)) {
+		batch->verified = whole && sn_icrc_verify_native(frame->lrh, frame->ip,
+								 frame->payload, frame->len_bytes);
+		return;
+	}
 	batch->verified =
 		whole && sn_icrc_verify_captured(frame->ip, frame->payload, frame->len_bytes);
 	if (!batch->verified && frame->captured_bytes >= SN_BTH_BYTES && !find_boundary(batch) &&

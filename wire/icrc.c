@@ -10,7 +10,8 @@
 enum {
 	LRH_BYTES = 8,
 	IPV4_ID_AT = 4,
-	MAX_IP_BYTES = 60,
+	/* This is room for IPv4 options, or for IPv6 extension headers. */
+	MAX_IP_BYTES = 512,
 	FLUSH_HEADER_BYTES = SN_BTH_BYTES + SN_FETH_BYTES + SN_RETH_BYTES,
 	FLUSH_BYTES = FLUSH_HEADER_BYTES + SN_ICRC_BYTES,
 	/*
@@ -111,6 +112,35 @@ bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t le
 
 	return found == icrc || (is_flush(packet, len_bytes) &&
 				 found == crc32_gzip_refl(icrc, packet, FLUSH_HEADER_BYTES));
+}
+
+bool sn_icrc_verify_native(const uint8_t *lrh, const uint8_t *grh, const uint8_t *packet,
+			   size_t len_bytes)
+{
+	uint8_t masked[LRH_BYTES + SN_GRH_BYTES + SN_BTH_BYTES];
+	uint8_t *bth = masked + LRH_BYTES + (grh ? SN_GRH_BYTES : 0);
+
+	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
+		return false;
+	if (grh) {
+		uint8_t *copy = memcpy(masked + LRH_BYTES, grh, SN_GRH_BYTES);
+
+		/* A router replaces the whole LRH, and may change the same fields as in IPv6. */
+		memset(masked, 0xff, LRH_BYTES);
+		copy[0] |= 0x0f;
+		copy[1] = copy[2] = copy[3] = copy[7] = 0xff;
+	} else {
+		memcpy(masked, lrh, LRH_BYTES);
+		masked[0] |= 0xf0; /* the virtual lane */
+	}
+	memcpy(bth, packet, SN_BTH_BYTES);
+	bth[4] = 0xff;
+
+	uint32_t crc = crc32_gzip_refl(0, masked, bth + SN_BTH_BYTES - masked);
+
+	return stored_icrc(packet, len_bytes) ==
+	       crc32_gzip_refl(crc, packet + SN_BTH_BYTES,
+			       len_bytes - SN_BTH_BYTES - SN_ICRC_BYTES);
 }
 
 static uint32_t poly_multiply(uint32_t a, uint32_t b)

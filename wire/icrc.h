@@ -29,9 +29,16 @@ bool sn_icrc_verify(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, 
 /*
  * Return whether the ICRC of a captured @packet is right for its real IP and UDP headers, which lie
  * in the same buffer from @ip up to @packet. Returns false if the packet is shorter than a BTH and
- * an ICRC, or if those headers are longer than 68 bytes.
+ * an ICRC, or if those headers are longer than 520 bytes.
  */
 bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes);
+
+/*
+ * Return whether the ICRC of an InfiniBand or RoCEv1 @packet is right. @grh is NULL if the packet
+ * has none, and only then is @lrh read.
+ */
+bool sn_icrc_verify_native(const uint8_t *lrh, const uint8_t *grh, const uint8_t *packet,
+			   size_t len_bytes);
 
 /*
  * Verify the ICRC of @packet without knowing its IPv4 ID, which a UDP socket does not report.

@@ -23,6 +23,11 @@ done
 for name in pauses marks dscp percentiles filters; do
 	add_test "congestion/$name" check congestion "$name"
 done
+for name in compressed containers tunnels native; do
+	add_test "formats/$name" check formats "$name"
+done
+add_test tshark/tunnels with tshark check formats tunnels_agree_with_tshark
+add_test tshark/native with tshark check formats native_agrees_with_tshark
 
 # This test belongs to the unit suite, which CI runs under ASan and UBSan too.
 PREFIX=unit/decode add_test fuzz check fuzz 1 200
