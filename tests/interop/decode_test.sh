@@ -12,3 +12,6 @@ in_chromium() {
 for name in ladder every_packet hostile_text long_capture; do
 	TIME_LIMIT=180 add_test "page/${name//_/-}" in_chromium "$name"
 done
+
+TIME_LIMIT=180 add_test congestion/random-traffic check congestion random_traffic 150
+TIME_LIMIT=180 add_test congestion/many-flows check congestion many_flows

@@ -1,11 +1,13 @@
 """Pauses, marks, CNPs, DSCPs, percentiles and filters."""
 import math
 import random
+import resource
 import struct
+import subprocess
 from collections.abc import Callable, Iterable
 
 from helpers import (A, ACK, B, CNP, RNR, SEND, SEND_FIRST, SEND_LAST, SEND_MIDDLE, WRITE, decode, expect_equal,
-                     expect_members, kinds, main, pcap, request, response, reth, roce, run, text, timed)
+                     expect_members, kinds, main, pcap, pcap_parts, request, response, reth, roce, run, text, timed)
 
 Frames = list[tuple[int, bytes]]
 SWITCH, C = "02:00:00:00:00:0a", "198.51.100.4"
@@ -210,6 +212,50 @@ def filters() -> None:
                             ("--problem storm", "pause, incast"), ("--problem=", "error, warning")]:
         done = run(data, *options.split())
         assert done.returncode == 125 and phrase in done.stderr.decode(), (options, done)
+
+
+def random_traffic(rounds: str) -> None:
+    """Whatever the pauses, marks and times, the report is consistent and a window only hides problems."""
+    for seed in range(int(rounds)):
+        chance, frames = random.Random(seed), []
+        for nth in range(chance.randrange(5)):
+            times = interrupted(chance.choice((0, 3000, 30000)), chance.randrange(20)) + list(range(31000, 31400, 5))
+            frames += flow(times, f"198.51.100.{10 + nth}", qpn=0x20 + nth, pcp=chance.choice((None, 0, 3)),
+                           tos=lambda _: chance.choice((106, 106, 107, 3)), cnp=lambda _: chance.random() < 0.1)
+        for _ in range(4):
+            start = chance.randrange(300)
+            frames += storm(start, start + chance.choice((1, 3000, 30000)), 500, priority=chance.choice((None, 0, 3)),
+                            quanta=chance.choice((0, 1, 0xFFFF)), sender=chance.choice((SWITCH, mac_of(B))))
+        frames.sort(key=lambda each: each[0])
+        data = pcap((10**15 + micros + chance.choice([0] * 60 + [-10**7, 10**14]), frame) for micros, frame in frames)
+        whole, window = decode(data), decode(data, "--to", f"{chance.randrange(32000)}us")
+        assert all(each in whole["problems"] for each in window["problems"]), seed
+        for report in (whole, window):
+            numbers = {each["number"] for each in report["connections"]}
+            assert all(numbers.issuperset(each["connections"]) for each in report["problems"] + report["pauses"]), seed
+            assert all(each["start_ns"] <= each["end_ns"] for each in report["pauses"] + report["stalls"]), seed
+        expect_equal(seed, text(data, "--all").count(" ! "), len(whole["problems"]))
+
+
+def many_flows() -> None:
+    """As many QPs as the decoder follows are marked and then stalled, and the memory stays bounded."""
+    def frames() -> Iterable[tuple[int, bytes]]:
+        for turn, opcode in enumerate((SEND, SEND, SEND, SEND_FIRST, SEND_LAST)):
+            if opcode == SEND_LAST:
+                yield from storm(140000, 2140000, 10)
+            for nth in range(32768):
+                micros = turn * 35000 + nth + 2000000 * (opcode == SEND_LAST)
+                host, psn = f"10.0.{nth >> 8}.{nth & 255}", nth * 256 + turn
+                yield micros, roce(host, B, nth + 2, opcode, psn, payload=bytes(256), tos=26 << 2 | CE)
+                yield micros, roce(B, host, nth + 2, ACK, psn, b"\x1f\0\0\0")
+
+    with open("many.pcap", "wb") as file:
+        file.writelines(pcap_parts(frames()))
+    done = subprocess.run(["softnic", "decode", "many.pcap"], capture_output=True, check=True, text=True, timeout=120)
+    told = " ".join(done.stdout.split())
+    assert "32,768 hosts congest" in told and "and 32,764 more; the pause" in told, told
+    peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    assert peak_kib < 200 * 1024, peak_kib
 
 
 def example(path: str) -> None:
