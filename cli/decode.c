@@ -6,7 +6,7 @@
 
 #include "cli/cli.h"
 #include "decode/decode.h"
-#include "wire/ip.h"
+#include "wire/frame.h"
 #include "wire/packet.h"
 
 static const char usage[] =
@@ -17,7 +17,8 @@ static const char usage[] =
 	"\n"
 	"    --qp N            only the connections of this QP, as 0x1a or 26; may be repeated\n"
 	"    --connection N    only the connection that the summary calls #N; may be repeated\n"
-	"    --host ADDRESS    only the connections of this host; may be repeated\n"
+	"    --host ADDRESS    only the connections of this IP address, GID or LID; may be "
+	"repeated\n"
 	"    --from TIME       only what happens from this time on, in seconds since the first\n"
 	"                      frame, or with a unit as in 1.5ms\n"
 	"    --to TIME         only what happens up to this time\n"
@@ -69,20 +70,34 @@ static void add_filter(uint32_t *filters, uint32_t *count, uint32_t value)
 	filters[(*count)++] = value;
 }
 
+/* Return the LID in @text, as in "4", "0x4" or the report's "LID 4", or 0 if it is none. */
+static uint16_t parse_lid(const char *text)
+{
+	const char *digits = strncmp(text, "LID ", 4) ? text : text + 4;
+	char *end;
+	unsigned long value = strtoul(digits, &end, strncasecmp(digits, "0x", 2) ? 10 : 16);
+
+	return digits[0] >= '0' && digits[0] <= '9' && !*end && value <= UINT16_MAX ? value : 0;
+}
+
 static void add_host(struct dec_options *options, const char *text)
 {
 	if (options->host_count == DEC_MAX_FILTERS)
 		sn_cli_die("--host may be given %d times at most", DEC_MAX_FILTERS);
 
 	struct in6_addr *addr = &options->hosts[options->host_count++];
+	uint16_t lid = parse_lid(text);
 	struct in_addr ipv4;
 
 	if (inet_pton(AF_INET, text, &ipv4) == 1)
 		*addr = sn_addr_from_ipv4(&ipv4);
+	else if (lid)
+		*addr = sn_lid_as_addr(lid);
 	else if (inet_pton(AF_INET6, text, addr) != 1)
-		sn_cli_die(
-			"--host is '%.100s'; it must be an IPv4 address, an IPv6 address or a GID",
-			text);
+		sn_cli_die("--host is '%.100s'; it must be an IPv4 address, an IPv6 address, a "
+			   "GID, or a "
+			   "LID from 1 to 65535",
+			   text);
 }
 
 static int64_t parse_time_ns(const char *option, const char *text)

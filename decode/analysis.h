@@ -159,6 +159,7 @@ struct dec_flow {
 	uint8_t src_mac[SN_MAC_BYTES], dst_mac[SN_MAC_BYTES];
 	bool has_vlan;
 	uint8_t vlan_priority;
+	uint16_t slid, dlid; /* 0 unless it is native InfiniBand */
 };
 
 /* One QP of a connection. Apart from @packets, the totals cover what it did as the requester. */

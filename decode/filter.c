@@ -41,12 +41,24 @@ static bool matches_hosts(const struct dec_options *options, const struct in6_ad
 	return !options->host_count;
 }
 
+/* A flow with a GRH is known by its GIDs, but its LIDs name the same ports. */
+static bool matches_lids(const struct dec_options *options, const struct dec_flow *flow)
+{
+	if (!flow || !flow->slid)
+		return false;
+
+	struct in6_addr src = sn_lid_as_addr(flow->slid), dst = sn_lid_as_addr(flow->dlid);
+
+	return matches_hosts(options, &src, &dst);
+}
+
 static bool matches_connection(const struct dec_options *options,
 			       const struct dec_connection *connection)
 {
 	const struct dec_side *sides = connection->sides;
 
-	return matches_hosts(options, &sides[0].addr, &sides[1].addr) &&
+	return (matches_hosts(options, &sides[0].addr, &sides[1].addr) ||
+		matches_lids(options, sides[0].flow) || matches_lids(options, sides[1].flow)) &&
 	       (!names_connections(options) ||
 		is_among(connection->number, options->numbers, options->number_count) ||
 		is_among(sides[0].qpn, options->qpns, options->qpn_count) ||
@@ -99,7 +111,8 @@ bool dec_filter_passes(const struct dec_analysis *analysis, const struct dec_pac
 	if (packet->connection)
 		return packet->connection->selected;
 	return !analysis->hides_unconnected &&
-	       matches_hosts(analysis->options, &key->src, &key->dst);
+	       (matches_hosts(analysis->options, &key->src, &key->dst) ||
+		matches_lids(analysis->options, packet->flow));
 }
 
 static bool shows_problem(struct dec_analysis *analysis, const struct dec_problem *problem)

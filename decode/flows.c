@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "decode/native.h"
+#include "wire/bytes.h"
 
 enum {
 	MIN_MTU_BYTES = 256,
@@ -216,6 +217,10 @@ static void note_link_header(struct dec_flow *flow, const struct sn_frame *frame
 		memcpy(flow->src_mac, frame->src_mac, SN_MAC_BYTES);
 	if (frame->has_dst_mac)
 		memcpy(flow->dst_mac, frame->dst_mac, SN_MAC_BYTES);
+	if (frame->lrh) {
+		flow->dlid = sn_get16(frame->lrh + 2);
+		flow->slid = sn_get16(frame->lrh + 6);
+	}
 	flow->has_vlan = frame->vlan != SN_NO_VLAN;
 	flow->vlan_priority = frame->vlan_priority;
 }

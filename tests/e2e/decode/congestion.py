@@ -205,7 +205,19 @@ def filters() -> None:
     expect_equal("a window", (report["pauses"], report["stalls"]), ([], []))
     assert "The filters hide 2 problems" in " ".join(report["capture"]["notes"])
 
-    for options, phrase in [("--host node7", "an IPv4 address"), ("--host 192.0.2.1", "without --host"),
+    def native(slid: int, grh: bytes = b"") -> tuple[int, bytes]:
+        """An ERF record of an InfiniBand SEND to LID 9."""
+        body = grh + request(SEND, 1, qpn=slid + 0x20)[42:]
+        packet = struct.pack(">BBHHH", 0, 3 if grh else 2, 9, 2 + len(body) // 4, slid) + body + bytes(2)
+        return slid, struct.pack(">QBBHHH", 0, 21, 4, 16 + len(packet), 0, len(packet)) + packet
+
+    grh = struct.pack(">IHBB", 6 << 28, 24, 0x1B, 1) + b"".join(b"\xfe\x80" + bytes(13) + bytes([n]) for n in (1, 2))
+    infiniband = pcap([native(4), native(16), native(5, grh)], link=197)
+    for host, numbers in [("4", [1]), ("0x10", [2]), ("LID 16", [2]), ("5", [3]), ("fe80::1", [3]), ("9", [1, 2, 3])]:
+        expect_equal(host, [each["number"] for each in decode(infiniband, "--host", host)["connections"]], numbers)
+
+    for options, phrase in [("--host 65536", "a LID from 1 to 65535"),
+                            ("--host node7", "an IPv4 address"), ("--host 192.0.2.1", "without --host"),
                             ("--from 5parsecs", "ns, us, ms, s and min"), ("--to -1", "since the first frame"),
                             ("--to 1.2.3", "since the first frame"), ("--to 99999999999999", "since the first frame"),
                             ("--from 2 --to 1", "later than --to"), ("--from 5", "the capture ends 30 ms"),
