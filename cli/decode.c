@@ -10,10 +10,11 @@
 #include "wire/packet.h"
 
 static const char usage[] =
-	"softnic decode [OPTION]... FILE\n"
+	"softnic decode [OPTION]... FILE...\n"
 	"    tell the story of an RDMA capture: its connections, operations and problems\n"
 	"\n"
 	"FILE is pcap or pcapng, and - is standard input.\n"
+	"Several files, each from another host or mirror port, give one story.\n"
 	"\n"
 	"    --qp N            only the connections of this QP, as 0x1a or 26; may be repeated\n"
 	"    --connection N    only the connection that the summary calls #N; may be repeated\n"
@@ -199,16 +200,18 @@ static struct dec_options parse_arguments(int argc, char **argv)
 
 	for (int letter; (letter = getopt_long(argc, argv, ":h", long_options, NULL)) != -1;)
 		apply_option(&options, letter, argv[optind - 1]);
-	if (argc - optind != 1)
-		sn_cli_die("softnic decode takes one capture file, or - for standard input; see "
-			   "softnic decode --help");
-	if (options.has_from && options.has_to && options.from_ns > options.to_ns)
-		sn_cli_die("--from is later than --to; a time with no unit is in seconds");
+	if (argc - optind < 1 || argc - optind > DEC_MAX_POINTS)
+		sn_cli_die(
+			"softnic decode takes 1 to %d capture files, or - for standard input; see "
+			"softnic decode --help",
+			DEC_MAX_POINTS);
 	if (options.json && options.html_path && !strcmp(options.html_path, "-"))
 		sn_cli_die("--json and --html - would both write to standard output");
 	if (options.html_path)
 		check_html_path(options.html_path);
 	options.path = argv[optind];
+	options.more_paths = argv + optind + 1;
+	options.more_path_count = argc - optind - 1;
 	return options;
 }
 

@@ -6,6 +6,7 @@
 #include "decode/congestion.h"
 #include "decode/filter.h"
 #include "decode/flows.h"
+#include "decode/paths.h"
 #include "decode/percentiles.h"
 #include "decode/progress.h"
 
@@ -69,12 +70,22 @@ int64_t dec_packet_time_ns(struct dec_analysis *analysis, uint32_t index)
 	return ((const struct dec_record *)dec_spool_read(&analysis->records, index))->time_ns;
 }
 
+int64_t dec_latency_ns(struct dec_analysis *analysis, const struct dec_operation *op,
+		       uint32_t index)
+{
+	const struct dec_record *answer = dec_spool_read(&analysis->records, op->answer);
+	int64_t answer_ns = answer->time_ns + answer->transit_ns;
+
+	if (op->outcome == DEC_COMPLETED && answer_ns < dec_packet_time_ns(analysis, op->tail))
+		return -1;
+	return dec_max_ns(answer_ns - dec_packet_time_ns(analysis, index), -1);
+}
+
 bool dec_packet_next(struct dec_analysis *analysis, struct dec_packet *packet)
 {
 	for (uint32_t index = packet->index + 1; index < analysis->records.count; index++) {
 		dec_packet_load(analysis, index, packet);
-		if (packet->record.repeats % analysis->multiplicity == 0 &&
-		    dec_filter_passes(analysis, packet))
+		if (!packet->record.is_copy && dec_filter_passes(analysis, packet))
 			return true;
 	}
 	return false;
@@ -117,7 +128,7 @@ static void number_connections(struct dec_analysis *analysis)
 
 void dec_analyse(struct dec_analysis *analysis, const struct dec_options *options)
 {
-	*analysis = (struct dec_analysis){ .options = options, .multiplicity = 1 };
+	*analysis = (struct dec_analysis){ .options = options };
 	dec_spool_init(&analysis->records, sizeof(struct dec_record), 24 * MIB);
 	dec_spool_init(&analysis->cm_records, sizeof(struct dec_cm_record), 2 * MIB);
 	dec_spool_init(&analysis->problems, sizeof(struct dec_problem), 2 * MIB);
@@ -145,6 +156,9 @@ void dec_analysis_free(struct dec_analysis *analysis)
 		free(analysis->flows[i]);
 	for (uint32_t i = 0; i < analysis->connection_count; i++)
 		free(analysis->connections[i]);
+	dec_paths_free(analysis);
+	free(analysis->hops);
+	free(analysis->latest_sendings);
 	free(analysis->flows);
 	free(analysis->connections);
 	free(analysis->selected);

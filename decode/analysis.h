@@ -1,7 +1,8 @@
 /*
  * Everything that the decoder knows about a capture. It learns this in three steps:
  *
- *   reader.c   stores each packet's headers in a spool, and flows.c sorts the packets into flows.
+ *   reader.c   reads the files, merge.c stores the headers of each packet once in a spool, and
+ *              flows.c sorts the packets into flows.
  *   pairing.c  pairs the flows into connections, using the evidence of the whole capture.
  *   replay.c   replays each connection, and finds its operations and problems.
  *
@@ -23,6 +24,12 @@
 
 /* The value of an index, a QP number or a port that is absent or unknown. */
 #define DEC_NONE UINT32_MAX
+
+/* No requester times out this soon. */
+#define DEC_DUPLICATE_NS (100 * (int64_t)SN_US_NS)
+
+/* Disorder in a capture, or an unknown offset between its clocks, is expected to be below this. */
+#define DEC_DISORDER_NS (10 * (int64_t)SN_MS_NS)
 
 enum {
 	/* Two PSNs that are further apart than this do not belong to one connection. */
@@ -110,10 +117,19 @@ struct dec_record {
 	uint8_t tos;
 	uint8_t ttl;
 	uint8_t icrc_verdict; /* enum sn_icrc_verdict */
-	uint8_t repeats;      /* how often the same packet was captured shortly before */
+	/* An earlier packet that looks the same, though this may be a second sending; or DEC_NONE.
+	 */
+	uint32_t original;
+	uint32_t points;	    /* a bit for each capture point that saw the packet */
+	uint32_t transit_ns;	    /* from the first of these to the last */
+	uint8_t point;		    /* the first, which gives the packet its frame and its time */
+	uint8_t slow_from, slow_to; /* the two between which it took longest */
+	bool has_copy : 1;	    /* It was captured more than once. */
+	bool is_copy : 1;	    /* The replay found that it is only a copy of @original. */
+	bool was_intact : 1;	    /* Its ICRC was still right at an earlier point. */
 	/* The packet begins a batch that the snap length cut, so its length is unknown. */
-	bool size_unknown;
-	bool resent;
+	bool size_unknown : 1;
+	bool resent : 1;
 	uint8_t headers[DEC_KEPT_BYTES];
 	struct dec_native native; /* all 0 for RoCEv2 */
 	struct dec_operation op;  /* valid only if op.outcome is not DEC_NO_OPERATION */
@@ -207,8 +223,9 @@ struct dec_connection {
 	enum dec_transport transport;
 	enum dec_pairing pairing;
 	enum dec_handshake cm_state;
-	bool selected;	    /* It passes the filters. */
-	uint32_t mtu_bytes; /* or 0 if it is unknown */
+	bool has_skewed_clocks; /* Its two directions have different clocks. */
+	bool selected;		/* It passes the filters. */
+	uint32_t mtu_bytes;	/* or 0 if it is unknown */
 	uint32_t problems;
 	int64_t start_ns, end_ns;
 	struct dec_side sides[2]; /* Side 0 began the connection. */
@@ -238,14 +255,39 @@ struct dec_counts {
 	uint64_t pauses, fragments, unreachables;
 	uint64_t batches, cut_batches;
 	uint64_t copies;
-	uint64_t untracked; /* packets that were skipped because a table was full */
+	uint64_t local_copies; /* those of @copies that one capture point shows again */
+	uint64_t untracked;    /* packets that were skipped because a table was full */
 	uint64_t intact_packets;
 	uint16_t other_port; /* another UDP port that carries RoCE, or 0 */
 	/* The remaining members count only the selected connections. */
 	uint64_t packets, cut_packets, cut_headers, unsupported_packets;
 	uint64_t missed; /* packets that were acknowledged but not captured */
 	uint64_t duplicate_responses;
+	uint64_t late; /* RC requests that came after a later one, with no NAK and only once */
+	uint64_t missing_on_uc, late_on_uc;
+	uint64_t early_answers; /* operations whose answer is stamped before their request */
 	uint64_t operations, cm_messages;
+};
+
+/* What ties the clock of a capture point to that of its reference. */
+enum dec_clock {
+	DEC_CLOCK_OWN, /* The point is its own reference. */
+	DEC_CLOCK_TWO_WAY,
+	DEC_CLOCK_ONE_WAY,
+};
+
+/* A capture point, which is one interface of one file. */
+struct dec_point {
+	uint32_t file; /* from 0 */
+	uint32_t interface;
+	uint64_t frames;
+	uint64_t missed; /* delivered requests that only other points saw */
+	/* Its earliest and latest frame, by its own clock, since the first frame that was read. */
+	int64_t first_ns, last_ns;
+	enum dec_clock clock;
+	uint32_t reference;
+	double offset_ns, error_ns; /* how far its clock is ahead at @first_ns, give or take */
+	double drift;		    /* the nanoseconds that it gains in a nanosecond */
 };
 
 struct dec_analysis {
@@ -256,7 +298,15 @@ struct dec_analysis {
 	char read_error[300];	   /* why reading stopped early, or empty */
 	bool ends_mid_packet;
 	struct dec_counts counts;
-	uint32_t multiplicity; /* how many times the capture shows each packet */
+	uint32_t damaged_file;	/* the file of @read_error or @ends_mid_packet */
+	uint64_t intact_frames; /* how many frames that file has before the damage */
+
+	struct dec_point points[DEC_MAX_POINTS];
+	uint32_t point_count;
+	int64_t shift_ns; /* from the first frame that was read to @epoch_ns */
+	struct dec_paths *paths;
+	struct dec_hop *hops;	   /* see points.h */
+	uint32_t *latest_sendings; /* the table of trace.c */
 
 	struct dec_congestion *congestion;
 	/* filter.c sets these members. */
@@ -295,6 +345,14 @@ void dec_packet_load(struct dec_analysis *analysis, uint32_t index, struct dec_p
 int64_t dec_packet_time_ns(struct dec_analysis *analysis, uint32_t index);
 
 /*
+ * Return the latency of @op, which is answered and whose earliest packet is at @index. With several
+ * capture points, it is that at the point nearest to the requester. Returns -1 if the answer is
+ * stamped before the request.
+ */
+int64_t dec_latency_ns(struct dec_analysis *analysis, const struct dec_operation *op,
+		       uint32_t index);
+
+/*
  * Advance @packet to the next packet that is selected and is not a copy.
  *
  * Start with @packet->index set to DEC_NONE. Returns false after the last packet.
@@ -323,6 +381,18 @@ uint32_t dec_cm_load(struct dec_analysis *analysis, const struct dec_packet *pac
 static inline bool dec_cm_has_port(const struct sn_cm_message *message)
 {
 	return message->service_id >> 24 == 1;
+}
+
+/* Return the lesser of @a and @b. Unlike sn_min(), it takes negative times. */
+static inline int64_t dec_min_ns(int64_t a, int64_t b)
+{
+	return a < b ? a : b;
+}
+
+/* Return the greater of @a and @b. Unlike sn_max(), it takes negative times. */
+static inline int64_t dec_max_ns(int64_t a, int64_t b)
+{
+	return a > b ? a : b;
 }
 
 /* Return whether the snap length cut off any part of @packet. */

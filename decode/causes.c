@@ -78,9 +78,9 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 
 static const char *loss_cause(const struct dec_problem *problem)
 {
-	if (problem->detail == DEC_UNRELIABLE)
-		return "The network dropped them, and the receiver then drops their whole message "
-		       "without a word; or the capture missed them.";
+	if (problem->place.fate && problem->detail != DEC_CORRUPTED)
+		return "A drop on that part of the way: a full queue without PFC, a full socket "
+		       "buffer, a filter, or a bad link. Look at the discard counters there.";
 	if (problem->detail == DEC_CORRUPTED)
 		return "The packet was damaged on its way.";
 	if (problem->detail == DEC_NO_DETAIL)
@@ -104,16 +104,19 @@ static const char *duplicate_cause(struct dec_analysis *analysis, const struct d
 	dec_packet_load(analysis, problem->packet, &packet);
 	switch (packet.parsed.opcode & SN_SERVICE_MASK) {
 	case SN_RC:
-		return "The network or the capture repeated it. " EARLY_RESENDING
+		return "Its sender sent it twice, for it is not a mere copy. " EARLY_RESENDING
 		       " The responder executes it only once.";
 	case SN_UC:
-		return "The network or the capture repeated it. UC then executes a message of one "
+		return "Its sender sent it twice, for it is not a mere copy. UC then executes a "
+		       "message of one "
 		       "packet twice, and may drop a longer one.";
 	case SN_UD:
-		return "The network or the capture repeated it. UD does not notice: a second copy "
+		return "Its sender sent it twice, for it is not a mere copy. UD does not notice: a "
+		       "second copy "
 		       "that arrives is delivered too, and uses up a receive.";
 	default:
-		return "The network or the capture repeated it. The receiver takes it only once.";
+		return "Its sender sent it twice, for it is not a mere copy. The receiver takes it "
+		       "only once.";
 	}
 }
 

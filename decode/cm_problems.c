@@ -22,10 +22,16 @@ static void note_repeat(struct dec_stream *stream, const struct dec_packet *pack
 	stream->cm_problem =
 		dec_problem_raise(analysis, packet, DEC_PROBLEM_CM_REPEAT, DEC_NO_DETAIL);
 
+	const struct dec_stream *peer = stream->connection->sides[!packet->side].stream;
 	struct dec_problem *problem = dec_problem_at(analysis, stream->cm_problem);
 
 	problem->value = stream->cm_kind;
 	problem->wait_ns = packet->record.time_ns - stream->cm_ns;
+	problem->place = dec_trace_packet(analysis, stream->cm_packet, problem->wait_ns);
+	if (problem->place.fate || !peer || peer->cm_packet < stream->cm_packet)
+		return;
+	problem->place = dec_trace_packet(analysis, peer->cm_packet, problem->wait_ns);
+	problem->place_is_of_answer = true;
 }
 
 static bool wants_answer(const struct sn_cm_message *message)
@@ -48,6 +54,7 @@ void dec_replay_cm(struct dec_stream *stream, const struct dec_packet *packet)
 	}
 	stream->cm_kind = message.kind;
 	stream->cm_ns = packet->record.time_ns;
+	stream->cm_packet = packet->index;
 	stream->cm_problem = DEC_NONE;
 	if (message.kind == SN_CM_REJ || (message.kind == SN_CM_SIDR_REP && message.reason))
 		note_rejection(analysis, packet, &message, captured_bytes);

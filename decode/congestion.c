@@ -110,17 +110,20 @@ int64_t dec_problem_time_ns(struct dec_analysis *analysis, const struct dec_prob
 					   : dec_packet_time_ns(analysis, problem->packet);
 }
 
-uint64_t dec_problem_frame(struct dec_analysis *analysis, const struct dec_problem *problem)
+struct dec_record dec_problem_record(struct dec_analysis *analysis,
+				     const struct dec_problem *problem)
 {
-	struct dec_packet packet;
+	if (problem->packet != DEC_NONE)
+		return *(const struct dec_record *)dec_spool_read(&analysis->records,
+								  problem->packet);
 
-	if (problem->packet == DEC_NONE) {
-		uint32_t run = dec_finding_of(analysis, problem)->pause.first_run;
+	const struct dec_finding *finding = dec_finding_of(analysis, problem);
+	struct dec_pause_run run =
+		dec_pause_run_get(analysis->congestion, finding->pause.first_run);
 
-		return dec_pause_run_get(analysis->congestion, run).frame;
-	}
-	dec_packet_load(analysis, problem->packet, &packet);
-	return packet.record.frame;
+	return (struct dec_record){ .time_ns = finding->start_ns,
+				    .frame = run.frame,
+				    .point = run.point };
 }
 
 const struct dec_member *dec_members_of(const struct dec_analysis *analysis,

@@ -41,6 +41,7 @@ struct dec_pause_run {
 	uint32_t pauser;  /* a number for the pair of @sender and @priority */
 	uint16_t quanta;  /* the longest pause that a frame asks for */
 	uint8_t priority; /* or DEC_WHOLE_LINK */
+	uint8_t point;	  /* the capture point of the first frame */
 	bool resumed;
 	struct dec_mac sender;
 	/* Its stalls are these elements of dec_congestion.pause_stalls. */
@@ -154,7 +155,7 @@ struct dec_congestion {
 
 	/* dscp.c counts the packets that were captured with two DSCPs, by the lower and the higher.
 	 */
-	struct dec_sighting *sightings;
+	struct dec_dscp_sighting *sightings;
 	uint32_t remarked[DEC_DSCPS][DEC_DSCPS];
 	uint64_t changed[DEC_DSCPS]; /* the same pairs as bits, set if a finding names the pair */
 
@@ -197,18 +198,6 @@ static inline int dec_compare(int64_t a, int64_t b)
 	return (a > b) - (a < b);
 }
 
-/* Unlike sn_min() and sn_max(), these take negative times, as of a frame stamped before the first.
- */
-static inline int64_t dec_min_ns(int64_t a, int64_t b)
-{
-	return a < b ? a : b;
-}
-
-static inline int64_t dec_max_ns(int64_t a, int64_t b)
-{
-	return a > b ? a : b;
-}
-
 /* Add @member to the finding that the next call of dec_finding_add() stores. */
 void dec_member_add(struct dec_congestion *congestion, const struct dec_member *member);
 
@@ -222,8 +211,12 @@ const struct dec_finding *dec_finding_of(const struct dec_analysis *analysis,
 /* Return the time at which @problem, which need not have a packet, first shows. */
 int64_t dec_problem_time_ns(struct dec_analysis *analysis, const struct dec_problem *problem);
 
-/* Return the number of the frame at which @problem, which need not have a packet, first shows. */
-uint64_t dec_problem_frame(struct dec_analysis *analysis, const struct dec_problem *problem);
+/*
+ * Return the record at which @problem first shows. If it has no packet, only the time, the frame
+ * and the point are set.
+ */
+struct dec_record dec_problem_record(struct dec_analysis *analysis,
+				     const struct dec_problem *problem);
 
 /* Return the array of the @finding->members connections that @finding concerns. */
 const struct dec_member *dec_members_of(const struct dec_analysis *analysis,
@@ -236,9 +229,9 @@ static inline bool dec_packet_is_data(const struct dec_packet *packet)
 	       (!(packet->flags & SN_IS_RESPONSE) || packet->parsed.payload_bytes);
 }
 
-/* Record the pause frame @frame, which has the frame number @number, while the capture is read. */
-void dec_pauses_add(struct dec_analysis *analysis, const struct sn_frame *frame, uint64_t number,
-		    int64_t time_ns);
+/* Record the pause frame @frame, whose time, frame number and point are in @record. */
+void dec_pauses_add(struct dec_analysis *analysis, const struct sn_frame *frame,
+		    const struct dec_record *record);
 
 /*
  * Return whether a capture without RoCE packets is worth a report: it has pause frames, and no sign

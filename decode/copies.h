@@ -1,48 +1,67 @@
 /*
- * Detects packets that a capture shows more than once, as tcpdump -i any does on a bridge or a
- * bond.
+ * Decides which sightings are of one sending. Two sightings with the same invariant fields are, if
  *
- * A copy from another capture point has another link header or TTL. If those are equal too, a copy
- * looks like a packet that was really sent twice. Such repeats count as copies only if at least 80%
- * of all packets are repeated in the same way.
+ *   - their sender counts its IP IDs, so that a second sending would have had another ID; or
+ *   - they differ in their point, their link header or their TTL; or
+ *   - their point shows most packets of these two hosts that often, and that far apart.
+ *
+ * Any other repeat gets a record that names its original. repeats.c judges those during the replay,
+ * when it is known whether a NAK asked for them.
  */
 #ifndef DECODE_COPIES_H
 #define DECODE_COPIES_H
 
-#include "decode/analysis.h"
+#include "decode/paths.h"
 
 enum {
-	DEC_MAX_MULTIPLICITY = 4
+	DEC_SENDING_PLACES = 7
+};
+
+struct dec_sighting;
+
+/* A recent sending. */
+struct dec_sending {
+	uint64_t hash;
+	int64_t time_ns, last_ns; /* of its first sighting, and at the last point that it reached */
+	uint32_t older;		  /* the number of the next sending in its hash bucket, or 0 */
+	uint32_t packet;	  /* the index of its record, or DEC_NONE */
+	uint32_t icrc;		  /* or 0 if no right one was captured */
+	uint32_t naks;		  /* During the survey: the NAKs of its hosts before it. */
+	uint32_t ack_number;	  /* During the survey: its number among its path's ACKs, or 0. */
+	uint16_t places[DEC_SENDING_PLACES];
+	uint8_t sightings;
+	uint8_t first_point, last_point;
 };
 
 struct dec_copies {
-	struct dec_bucket *buckets; /* a hash table of the entries in @recent */
-	/* a ring of the latest packets that were not repeats */
-	struct dec_original *recent;
-	uint64_t originals;
-	uint32_t naks;
-	/* Entry n counts the originals that were quickly repeated at least n times. */
-	uint64_t quick_repeats[DEC_MAX_MULTIPLICITY];
-	/* Entry n counts the packets that are copies if the capture shows each packet n times. */
-	uint64_t copy_counts[DEC_MAX_MULTIPLICITY + 1];
+	struct dec_analysis *analysis;
+	struct dec_sending *recent; /* a ring, by the sendings' numbers, which count from 1 */
+	uint32_t *buckets;	    /* the number of the newest sending in each */
+	uint32_t count;
 };
 
-/* Allocate the empty tables of @copies. dec_copies_end() frees them. */
-void dec_copies_init(struct dec_copies *copies);
+/* Allocate the empty tables of @copies. dec_copies_free() frees them. */
+void dec_copies_init(struct dec_copies *copies, struct dec_analysis *analysis);
+
+/* Free the tables of @copies. */
+void dec_copies_free(struct dec_copies *copies);
+
+/* Count @sighting, which is of @packet, in its path. Call this for all before any is matched. */
+void dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sighting,
+		       const struct dec_packet *packet);
+
+/* Forget the sendings of the survey, and keep what it has counted. */
+void dec_copies_end_survey(struct dec_copies *copies);
 
 /*
- * Compare @packet with the recent packets, and remember it if it is new.
+ * Return the sending of @sighting, whose time must be corrected. @whole_path is its path at
+ * DEC_ALL_POINTS.
  *
- * Returns true if the packet was already captured at another @capture_point, so that the caller
- * should drop it. Otherwise returns false, and sets @packet->record.repeats if it is a repeat.
+ * A new sending has one sighting, and the caller sets its packet. In that case @original is set to
+ * the record of the last sending that looked the same, or to DEC_NONE. The pointer is valid until
+ * the next call.
  */
-bool dec_copies_add(struct dec_copies *copies, struct dec_packet *packet,
-		    const struct sn_ip_udp_info *ip_udp, uint32_t capture_point);
-
-/*
- * Decide how many times the capture shows each packet at one capture point, store that and the
- * number of copies in @analysis, and free the tables of @copies.
- */
-void dec_copies_end(struct dec_copies *copies, struct dec_analysis *analysis);
+struct dec_sending *dec_copies_match(struct dec_copies *copies, const struct dec_sighting *sighting,
+				     const struct dec_path *whole_path, uint32_t *original);
 
 #endif

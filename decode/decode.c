@@ -1,6 +1,6 @@
 #include "decode/decode.h"
 
-#include "decode/describe.h"
+#include "decode/points.h"
 
 void dec_decode(FILE *out, const struct dec_options *options)
 {
@@ -17,7 +17,10 @@ void dec_decode(FILE *out, const struct dec_options *options)
 	if (fflush(out) || ferror(out))
 		dec_fatal("cannot write the output: %m");
 	if (analysis.read_error[0])
-		dec_fatal("the capture cannot be read past frame %s: %s",
-			  dec_number(analysis.counts.frames).text, analysis.read_error);
+		dec_fatal("%s cannot be read past frame %s: %s",
+			  options->more_path_count
+				  ? dec_file_name(&analysis, analysis.damaged_file).text
+				  : "the capture",
+			  dec_number(analysis.intact_frames).text, analysis.read_error);
 	dec_analysis_free(&analysis);
 }

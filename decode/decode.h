@@ -12,17 +12,21 @@ enum {
 	DEC_MAX_FLOWS = 1 << 16,
 	/* --qp, --connection and --host may each be given this many times. */
 	DEC_MAX_FILTERS = 64,
+	/* At most this many files are read, and as many capture points are told apart. */
+	DEC_MAX_POINTS = 32,
 };
 
 /* A function that reports an error, given as for printf(). It must not return. */
 typedef void dec_fatal_handler(const char *format, ...);
 
 struct dec_options {
-	const char *path; /* the capture file, or "-" for standard input */
-	uint16_t port;	  /* RoCE's UDP port */
-	bool all;	  /* list every connection and event, however many there are */
-	bool packets;	  /* list every packet too */
-	bool omit_name;	  /* leave the file's name out of the text's heading */
+	const char *path;	 /* the capture file, or "-" for standard input */
+	char *const *more_paths; /* the files of other capture points */
+	uint32_t more_path_count;
+	uint16_t port;	/* RoCE's UDP port */
+	bool all;	/* list every connection and event, however many there are */
+	bool packets;	/* list every packet too */
+	bool omit_name; /* leave the file's name out of the text's heading */
 	bool json;
 	const char *html_path; /* where to write the web page: a file, "-" for stdout, or NULL */
 

@@ -63,9 +63,8 @@ void dec_append(struct dec_strbuf *buf, const char *format, ...)
 	va_end(args);
 }
 
-void dec_describe_name(struct dec_strbuf *buf, const struct dec_analysis *analysis)
+void dec_describe_path(struct dec_strbuf *buf, const char *path)
 {
-	const char *path = analysis->options->path;
 	size_t len_bytes = strlen(path), kept_bytes = sn_min(len_bytes, sizeof(buf->text) / 5);
 	const char *name = strcmp(path, "-") ? path + len_bytes - kept_bytes : "standard input";
 	json_t *if_utf8 = json_string(name);
@@ -81,6 +80,20 @@ void dec_describe_name(struct dec_strbuf *buf, const struct dec_analysis *analys
 			dec_append(buf, "%c", *at);
 	}
 	json_decref(if_utf8);
+}
+
+void dec_describe_name(struct dec_strbuf *buf, const struct dec_analysis *analysis)
+{
+	uint32_t others = analysis->options->more_path_count;
+
+	dec_describe_path(buf, analysis->options->path);
+	if (!others)
+		return;
+	dec_append(buf, " and ");
+	if (others == 1)
+		dec_describe_path(buf, analysis->options->more_paths[0]);
+	else
+		dec_append(buf, "%u other files", others);
 }
 
 const char *dec_verb_name(enum dec_verb verb)
@@ -139,14 +152,14 @@ void dec_operation_view_load(struct dec_operation_view *view, struct dec_analysi
 {
 	view->op = packet->record.op;
 	view->answered = view->op.answer != DEC_NONE;
-	view->latency_ns = 0;
+	view->latency_ns = -1;
 	dec_packet_load(analysis, view->op.head, &view->head);
 	dec_packet_load(analysis, view->op.tail, &view->tail);
 	if (!view->answered)
 		return;
 	dec_packet_load(analysis, view->op.answer, &view->answer);
-	if (view->answer.record.time_ns > packet->record.time_ns)
-		view->latency_ns = view->answer.record.time_ns - packet->record.time_ns;
+	if (!packet->connection->has_skewed_clocks)
+		view->latency_ns = dec_latency_ns(analysis, &view->op, packet->index);
 }
 
 static void describe_target(struct dec_strbuf *buf, const struct dec_packet *packet)
@@ -201,11 +214,12 @@ static void describe_outcome(struct dec_strbuf *buf, const struct dec_operation_
 			   is_rd_atomic ? "answered" : "acknowledged");
 	if (!view->answered)
 		return;
-	dec_append(buf, ", %s after %s",
+	dec_append(buf, ", %s",
 		   view->op.outcome == DEC_REFUSED ? "refused"
 		   : is_rd_atomic		   ? "answered"
-						   : "acknowledged",
-		   dec_duration(view->latency_ns).text);
+						   : "acknowledged");
+	if (view->latency_ns >= 0)
+		dec_append(buf, " after %s", dec_duration(view->latency_ns).text);
 	if (view->op.verb <= DEC_VERB_READ || !(answer->flags & SN_HAS_ATOMIC_ACK_ETH) ||
 	    !answer->has_headers)
 		return;

@@ -31,9 +31,12 @@ struct dec_strbuf {
 void dec_append(struct dec_strbuf *buf, const char *format, ...) SN_PRINTF(2);
 
 /*
- * Append the capture's path to @buf, or the last 240 bytes of a longer one. Control characters are
+ * Append @path to @buf, or the last 240 bytes of a longer one. Control characters are
  * escaped, and so are all non-ASCII bytes of a path that is not valid UTF-8.
  */
+void dec_describe_path(struct dec_strbuf *buf, const char *path);
+
+/* Append the capture's path to @buf, and say if there are more files. */
 void dec_describe_name(struct dec_strbuf *buf, const struct dec_analysis *analysis);
 
 /* Return the name of @verb, such as "SEND_WITH_IMM". */
@@ -58,8 +61,8 @@ enum dec_verb dec_verb_of(const struct dec_packet *packet);
 struct dec_operation_view {
 	struct dec_operation op;
 	struct dec_packet head, tail, answer;
-	bool answered; /* @answer and @latency_ns are valid. */
-	int64_t latency_ns;
+	bool answered;	    /* @answer is valid. */
+	int64_t latency_ns; /* or -1 if it is unanswered, or if the clocks give no figure */
 };
 
 /* Fill in @view for the operation that is stored in the record of @packet, which must have one. */

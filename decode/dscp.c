@@ -9,7 +9,7 @@ enum {
 };
 
 /* A recent packet, by a hash of the fields that no router changes. */
-struct dec_sighting {
+struct dec_dscp_sighting {
 	uint32_t hash;
 	uint8_t dscp;
 };
@@ -39,7 +39,8 @@ void dec_dscp_compare_copies(struct dec_congestion *congestion, const struct sn_
 	if (segment->captured_bytes < SN_BTH_BYTES || segment->bytes[0] == SN_OP_CNP)
 		return;
 	if (!congestion->sightings)
-		congestion->sightings = dec_alloc(1 << SIGHTING_BITS, sizeof(struct dec_sighting));
+		congestion->sightings =
+			dec_alloc(1 << SIGHTING_BITS, sizeof(struct dec_dscp_sighting));
 
 	uint64_t hash =
 		hash_words((uint64_t)ip->ip_id << 16 | ip->src_port, &ip->src, sizeof(ip->src));
@@ -47,12 +48,12 @@ void dec_dscp_compare_copies(struct dec_congestion *congestion, const struct sn_
 	hash = hash_words(hash, &ip->dst, sizeof(ip->dst));
 	hash = hash_words(hash + segment->frame->vlan, segment->bytes, SN_BTH_BYTES);
 
-	struct dec_sighting *sighting = &congestion->sightings[hash >> (64 - SIGHTING_BITS)];
+	struct dec_dscp_sighting *sighting = &congestion->sightings[hash >> (64 - SIGHTING_BITS)];
 	uint32_t check = (uint32_t)(hash >> 16) | 1;
 
 	if (sighting->hash == check && sighting->dscp != dscp)
 		++*remarked_count(congestion, sighting->dscp, dscp);
-	*sighting = (struct dec_sighting){ check, dscp };
+	*sighting = (struct dec_dscp_sighting){ check, dscp };
 }
 
 /*

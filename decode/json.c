@@ -8,7 +8,7 @@
 #include "decode/json_congestion.h"
 #include "decode/native.h"
 #include "decode/percentiles.h"
-#include "decode/problem.h"
+#include "decode/points.h"
 #include "wire/bytes.h"
 
 enum {
@@ -67,6 +67,33 @@ static void put_element(struct writer *writer, json_t *object)
 	dump_and_free(writer->out, object);
 }
 
+static json_t *points_json(const struct dec_analysis *analysis)
+{
+	static const char *const clocks[] = { "own", "two_way", "one_way" };
+	json_t *array = json_array();
+
+	for (uint32_t i = 0; i < analysis->point_count; i++) {
+		const struct dec_point *point = &analysis->points[i];
+		json_t *object = json_object();
+		struct dec_strbuf buf = { 0 };
+
+		dec_describe_point(&buf, analysis, i);
+		set_text(object, "name", buf.text);
+		set_text(object, "file", dec_file_name(analysis, point->file).text);
+		set_number(object, "interface", point->interface);
+		set_number(object, "frames", point->frames);
+		set_number(object, "missed_packets", point->missed);
+		set_text(object, "clock", clocks[point->clock]);
+		set_number(object, "clock_reference", point->reference);
+		set_number(object, "clock_offset_ns", dec_whole_ns(point->offset_ns));
+		set_if(object, "clock_error_ns", point->clock == DEC_CLOCK_TWO_WAY,
+		       dec_whole_ns(point->error_ns));
+		set_number(object, "clock_drift_ppb", (int64_t)(point->drift * 1e9));
+		json_array_append_new(array, object);
+	}
+	return array;
+}
+
 static json_t *capture_json(const struct dec_analysis *analysis)
 {
 	const struct dec_counts *counts = &analysis->counts;
@@ -92,6 +119,10 @@ static json_t *capture_json(const struct dec_analysis *analysis)
 	set_number(object, "packets", counts->packets);
 	set_number(object, "cut_packets", counts->cut_packets);
 	set_number(object, "missed_packets", counts->missed);
+	set_number(object, "late_packets", counts->late + counts->late_on_uc);
+	set_number(object, "missing_uc_packets", counts->missing_on_uc);
+	set_number(object, "early_answers", counts->early_answers);
+	set_member(object, "points", points_json(analysis));
 	for (int nth = 0; buf.len_bytes = 0, dec_describe_note(&buf, analysis, nth); nth++)
 		if (buf.len_bytes)
 			json_array_append_new(notes, json_string(buf.text));
@@ -157,12 +188,17 @@ static void put_connections(struct writer *writer)
 }
 
 /* Create an object with the members that every event has. */
-static json_t *event_json(const struct dec_packet *packet)
+static json_t *event_json(const struct dec_analysis *analysis, const struct dec_packet *packet)
 {
 	json_t *object = json_object();
 
-	set_number(object, "packet", packet->index + 1LL);
+	set_if(object, "packet", packet->index != DEC_NONE, packet->index + 1LL);
 	set_number(object, "frame", packet->record.frame);
+	if (analysis->point_count > 1) {
+		set_text(object, "file",
+			 dec_file_name(analysis, analysis->points[packet->record.point].file).text);
+		set_number(object, "point", packet->record.point);
+	}
 	set_number(object, "time_ns", packet->record.time_ns);
 	set_if(object, "connection", packet->connection,
 	       packet->connection ? packet->connection->number : 0);
@@ -170,22 +206,34 @@ static json_t *event_json(const struct dec_packet *packet)
 	return object;
 }
 
+static json_t *place_json(const struct dec_place *place)
+{
+	static const char *const fates[] = { NULL,	"lost",	   "lost",     "lost",
+					     "damaged", "delayed", "reordered" };
+	json_t *object = json_object();
+
+	set_text(object, "fate", fates[place->fate]);
+	set_if(object, "after_point", dec_place_has_from(place), place->from);
+	set_if(object, "before_point", dec_place_has_to(place), place->to);
+	return object;
+}
+
 static void put_problems(struct writer *writer)
 {
 	struct dec_analysis *analysis = writer->analysis;
-	struct dec_packet packet;
 
 	for (uint32_t i = 0; i < analysis->problems.count; i++) {
 		struct dec_problem problem = dec_problem_get(analysis, i);
 		struct dec_strbuf buf = { 0 };
 
+		struct dec_packet packet = { .index = DEC_NONE,
+					     .record = dec_problem_record(analysis, &problem) };
+
 		if (problem.packet != DEC_NONE)
 			dec_packet_load(analysis, problem.packet, &packet);
 		dec_describe_problem(&buf, analysis, &problem);
 
-		json_t *object = problem.packet != DEC_NONE
-					 ? event_json(&packet)
-					 : dec_pause_event_json(analysis, &problem);
+		json_t *object = event_json(analysis, &packet);
 
 		set_text(object, "kind", dec_problem_name(problem.kind));
 		set_text(object, "severity", dec_problem_is_error(&problem) ? "error" : "warning");
@@ -197,6 +245,8 @@ static void put_problems(struct writer *writer)
 		set_number(object, "times", problem.times);
 		set_number(object, "resent_packets", problem.resent);
 		set_if(object, "wait_ns", problem.wait_ns > 0, problem.wait_ns);
+		if (problem.place.fate)
+			set_member(object, "place", place_json(&problem.place));
 		set_text(object, "title", dec_problem_title(problem.kind));
 		set_text(object, "text", buf.text);
 		set_text(object, "cause", dec_likely_cause(analysis, &problem));
@@ -283,7 +333,7 @@ static void put_cm_messages(struct writer *writer)
 			continue;
 
 		uint32_t captured_bytes = dec_cm_load(writer->analysis, &packet, &message);
-		json_t *object = event_json(&packet);
+		json_t *object = event_json(writer->analysis, &packet);
 		struct dec_strbuf buf = { 0 };
 
 		set_text(object, "message", sn_cm_kind_name(message.kind));
@@ -340,7 +390,7 @@ static json_t *operation_json(struct dec_analysis *analysis, const struct dec_pa
 {
 	static const char *const outcomes[] = { NULL, "sent", "completed", "refused",
 						"unanswered" };
-	json_t *object = event_json(packet);
+	json_t *object = event_json(analysis, packet);
 	struct dec_strbuf buf = { 0 };
 	struct dec_operation_view view;
 
@@ -353,7 +403,7 @@ static json_t *operation_json(struct dec_analysis *analysis, const struct dec_pa
 	set_member(object, "partial", json_boolean(view.op.partial || view.op.size_unknown));
 	set_text(object, "outcome", outcomes[view.op.outcome]);
 	set_if(object, "answer_packet", view.answered, view.op.answer + 1LL);
-	set_if(object, "latency_ns", view.answered, view.latency_ns);
+	set_if(object, "latency_ns", view.latency_ns >= 0, view.latency_ns);
 	set_headers(object, &view.head,
 		    SN_HAS_DETH | SN_HAS_FETH | SN_HAS_RETH | SN_HAS_ATOMIC_ETH);
 	set_headers(object, &view.tail, SN_HAS_IMM | SN_HAS_IETH);
@@ -432,9 +482,9 @@ static void set_bth(json_t *object, const struct dec_packet *packet)
 	set_number(object, "psn", parsed->psn);
 }
 
-static json_t *packet_json(const struct dec_packet *packet)
+static json_t *packet_json(const struct dec_analysis *analysis, const struct dec_packet *packet)
 {
-	json_t *object = event_json(packet);
+	json_t *object = event_json(analysis, packet);
 	struct dec_strbuf buf = { 0 };
 
 	set_ip_udp(object, packet);
@@ -450,6 +500,10 @@ static json_t *packet_json(const struct dec_packet *packet)
 		set_member(object, "icrc_ok",
 			   json_boolean(packet->record.icrc_verdict == SN_ICRC_RIGHT));
 	}
+	if (analysis->point_count > 1) {
+		set_number(object, "points", packet->record.points);
+		set_number(object, "transit_ns", packet->record.transit_ns);
+	}
 	set_member(object, "resent", json_boolean(packet->record.resent));
 	dec_describe_packet(&buf, packet);
 	set_text(object, "text", buf.text);
@@ -459,7 +513,7 @@ static json_t *packet_json(const struct dec_packet *packet)
 static void put_packets(struct writer *writer)
 {
 	dec_for_each_packet(packet, writer->analysis)
-		put_element(writer, packet_json(&packet));
+		put_element(writer, packet_json(writer->analysis, &packet));
 }
 
 static void put_array(struct writer *writer, const char *key, void (*put)(struct writer *))

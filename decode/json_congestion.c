@@ -53,14 +53,6 @@ json_t *dec_stall_json(const struct dec_analysis *analysis, uint32_t index)
 		(json_int_t)stall->end_ns, "cause", causes[stall->cause], "text", buf.text));
 }
 
-json_t *dec_pause_event_json(struct dec_analysis *analysis, const struct dec_problem *problem)
-{
-	return dec_check_alloc(json_pack(
-		"{sn sI sI sn sn}", "packet", "frame",
-		(json_int_t)dec_problem_frame(analysis, problem), "time_ns",
-		(json_int_t)dec_problem_time_ns(analysis, problem), "connection", "from"));
-}
-
 json_t *dec_problem_connections_json(struct dec_analysis *analysis,
 				     const struct dec_problem *problem)
 {

@@ -12,9 +12,6 @@ json_t *dec_pause_json(struct dec_analysis *analysis, uint32_t index);
 /* Return the element of "stalls" for the stall at @index, or NULL if the filters hide it. */
 json_t *dec_stall_json(const struct dec_analysis *analysis, uint32_t index);
 
-/* Return the members that every event has for @problem, which begins at a pause frame. */
-json_t *dec_pause_event_json(struct dec_analysis *analysis, const struct dec_problem *problem);
-
 /* Return the array of the numbers of the selected connections that @problem concerns. */
 json_t *dec_problem_connections_json(struct dec_analysis *analysis,
 				     const struct dec_problem *problem);

@@ -1,6 +1,7 @@
 /* Notes on the capture as a whole: what it holds besides RoCE, and what it cannot show. */
 #include "decode/congestion.h"
 #include "decode/filter.h"
+#include "decode/points.h"
 
 static const struct note {
 	size_t counter; /* an offset in struct dec_counts */
@@ -22,9 +23,9 @@ static const struct note {
 	NOTE(unreachables, "ICMP message",
 	     "of an unreachable RoCE port: the host has no RDMA device there, or a firewall "
 	     "refuses"),
-	NOTE(copies, "repeat",
-	     "of packets that the capture saw more than once, or on a path that duplicates "
-	     "nearly all: left out"),
+	NOTE(local_copies, "repeat",
+	     "of packets, with no sign of a second sending: left out as copies, which either the "
+	     "capture or the network made"),
 	NOTE(batches, "frame", "with a GSO or GRO batch: split into packets"),
 	NOTE(cut_batches, "frame",
 	     "with a batch that the snap length cut: later packets are hidden, and sizes "
@@ -35,6 +36,19 @@ static const struct note {
 	     "more"),
 	NOTE(missed, "packet",
 	     "delivered but not captured: the capture missed that, not the network"),
+	NOTE(late, "packet",
+	     "out of order, with no NAK and sent only once: either the receiver accepted the "
+	     "reordering, as with adaptive routing, or only the capture is out of order"),
+	NOTE(missing_on_uc, "packet",
+	     "missing on UC, which has no NAK to prove a loss: either the network dropped that, "
+	     "and "
+	     "the receiver then drops the whole message, or the capture missed it"),
+	NOTE(late_on_uc, "packet",
+	     "out of order on UC: either the network reordered that, and the receiver then drops "
+	     "messages, or only the capture is out of order"),
+	NOTE(early_answers, "answer",
+	     "stamped before the request: either the two directions have different clocks or the "
+	     "capture is out of order, so no latency is given there"),
 	NOTE(duplicate_responses, "duplicate",
 	     "of an ACK or another response, with no request resent: the network or the capture "
 	     "repeats packets, and a requester ignores these"),
@@ -45,12 +59,15 @@ static const struct note {
 
 static void describe_ending(struct dec_strbuf *buf, const struct dec_analysis *analysis)
 {
-	struct dec_str frame = dec_number(analysis->counts.frames + 1);
+	struct dec_str frame = dec_number(analysis->intact_frames + 1);
+	struct dec_str file = { "The file" };
 
+	if (analysis->options->more_path_count)
+		file = dec_file_name(analysis, analysis->damaged_file);
 	if (analysis->ends_mid_packet)
-		dec_append(buf, "The file ends in the middle of frame %s.", frame.text);
+		dec_append(buf, "%s ends in the middle of frame %s.", file.text, frame.text);
 	else if (analysis->read_error[0])
-		dec_append(buf, "The file cannot be read from frame %s on.", frame.text);
+		dec_append(buf, "%s cannot be read from frame %s on.", file.text, frame.text);
 }
 
 static bool describe_capture_note(struct dec_strbuf *buf, const struct dec_analysis *analysis,
@@ -59,6 +76,11 @@ static bool describe_capture_note(struct dec_strbuf *buf, const struct dec_analy
 	int counted = SN_ARRAY_SIZE(notes);
 	unsigned int port = analysis->counts.other_port;
 
+	if (nth < dec_point_note_count(analysis)) {
+		dec_describe_point_note(buf, analysis, nth);
+		return true;
+	}
+	nth -= dec_point_note_count(analysis);
 	if (nth < counted) {
 		uint64_t count =
 			*(const uint64_t *)((const char *)&analysis->counts + notes[nth].counter);

@@ -125,27 +125,46 @@ static bool is_complete(const struct dec_request *request)
 {
 	return request->answer != DEC_NONE && !request->refused &&
 	       (!dec_request_is_rd_atomic(request) ||
-		(request->span_known && request->got >= request->span));
+		(request->span_known && request->got + request->strays >= request->span));
 }
 
 static bool is_unanswerable(const struct dec_stream *stream)
 {
 	const struct dec_outstanding *outstanding = &stream->outstanding;
-	const struct dec_side *sides = stream->connection->sides;
-	const struct dec_flow *back = sides[stream->side == sides].flow;
+	const struct dec_flow *back = dec_response_flow(stream);
 
 	return (!back || !back->responses.any) &&
 	       outstanding->items[outstanding->first].packet + MAX_UNANSWERABLE_AGE <
 		       outstanding->items[outstanding->end - 1].packet;
 }
 
-void dec_outstanding_retire(struct dec_stream *stream)
+/* The start of the capture counts as a gap, because an earlier request may still come. */
+static bool waits_for_gap(const struct dec_stream *stream, const struct dec_request *request,
+			  int64_t now_ns)
+{
+	return (!stream->reassembly.begun || request->seq > stream->reassembly.next) &&
+	       llabs(now_ns - request->sent_ns) < DEC_DISORDER_NS;
+}
+
+void dec_outstanding_retire(struct dec_stream *stream, int64_t now_ns)
 {
 	struct dec_outstanding *outstanding = &stream->outstanding;
+	bool reliable = stream->connection->transport != DEC_TRANSPORT_UC;
 
-	while (outstanding->first < outstanding->end &&
-	       (is_complete(&outstanding->items[outstanding->first]) || is_unanswerable(stream)))
+	while (outstanding->first < outstanding->end) {
+		const struct dec_request *oldest = &outstanding->items[outstanding->first];
+		bool done = !reliable || is_complete(oldest);
+
+		if (!(done && !waits_for_gap(stream, oldest, now_ns)) && !is_unanswerable(stream))
+			return;
 		retire_oldest(stream);
+	}
+}
+
+bool dec_outstanding_lacks(struct dec_stream *stream, int64_t seq)
+{
+	return (!stream->reassembly.begun || seq >= stream->reassembly.next) &&
+	       !dec_outstanding_find(&stream->outstanding, seq);
 }
 
 void dec_outstanding_end(struct dec_stream *stream)

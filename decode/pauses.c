@@ -30,7 +30,7 @@ struct pause_frame {
 	int64_t time_ns;
 	uint64_t number;
 	struct dec_mac sender;
-	uint8_t priority;
+	uint8_t priority, point;
 	uint16_t quanta;
 };
 
@@ -45,11 +45,12 @@ struct pauser {
 	uint32_t run; /* its latest run, or DEC_NONE */
 };
 
-void dec_pauses_add(struct dec_analysis *analysis, const struct sn_frame *frame, uint64_t number,
-		    int64_t time_ns)
+void dec_pauses_add(struct dec_analysis *analysis, const struct sn_frame *frame,
+		    const struct dec_record *record)
 {
 	struct dec_spool *frames = &analysis->congestion->pause_frames;
-	struct pause_frame pause = { time_ns, number, .sender.known = frame->has_src_mac };
+	struct pause_frame pause = { record->time_ns, record->frame, .point = record->point,
+				     .sender.known = frame->has_src_mac };
 
 	if (!frames->pages)
 		dec_spool_init(frames, sizeof(pause), CACHE_BYTES);
@@ -168,6 +169,7 @@ static void add_to_runs(struct dec_spool *runs, struct pauser *pauser, uint32_t 
 						       .last_frame_ns = frame->time_ns,
 						       .end_ns = frame->time_ns,
 						       .frame = frame->number,
+						       .point = frame->point,
 						       .frames = 1,
 						       .pauser = slot,
 						       .quanta = frame->quanta,

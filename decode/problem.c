@@ -1,6 +1,7 @@
 #include "decode/problem.h"
 
 #include "decode/congestion.h"
+#include "decode/points.h"
 
 enum {
 	MAX_RETRIES = 7
@@ -110,14 +111,37 @@ static const char *place_of_loss(const struct dec_problem *problem)
 	}
 }
 
-static void describe_loss(struct dec_strbuf *buf, const struct dec_problem *problem)
+static void describe_fate(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			  const struct dec_problem *problem)
 {
-	if (problem->detail == DEC_UNRELIABLE) {
-		dec_append(buf, "%s missing from PSN 0x%x on, and UC resends nothing",
-			   dec_count(problem->value, "packet").text, problem->psn);
+	if (problem->place.fate) {
+		dec_describe_place(buf, analysis, &problem->place);
 		return;
 	}
-	dec_append(buf, "PSN 0x%x %s", problem->psn, place_of_loss(problem));
+	dec_append(buf, "%s", place_of_loss(problem));
+	if (problem->detail == DEC_BEFORE_CAPTURE && analysis->counts.missed)
+		dec_append(buf, ", or after it if the capture missed it");
+}
+
+/* Append what else the capture says about the second sending @packet. */
+static void describe_evidence(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			      const struct dec_problem *problem, const struct dec_packet *packet)
+{
+	if (problem->place.fate) {
+		dec_append(buf, "; the %s ", problem->place_is_of_answer ? "answer" : "first");
+		dec_describe_place(buf, analysis, &problem->place);
+	} else if (packet->record.original != DEC_NONE && problem->wait_ns < DEC_DISORDER_NS) {
+		dec_append(buf, "; or else the second is a copy, for nothing tells the two apart");
+	}
+}
+
+static void describe_loss(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			  const struct dec_problem *problem)
+{
+	dec_append(buf, "PSN 0x%x ", problem->psn);
+	describe_fate(buf, analysis, problem);
+	if (!problem->value && problem->detail == DEC_BEFORE_CAPTURE)
+		dec_append(buf, ", or else the capture missed it and an ACK was lost");
 	if (problem->value)
 		dec_append(buf, ", and a sequence NAK asks for it");
 	describe_resending(buf, problem);
@@ -239,10 +263,12 @@ static void describe_rejection(struct dec_strbuf *buf, const struct dec_problem 
 			   dec_rejection_name(problem->expected, problem->value));
 }
 
-static void describe_response_loss(struct dec_strbuf *buf, const struct dec_problem *problem)
+static void describe_response_loss(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+				   const struct dec_problem *problem)
 {
-	dec_append(buf, "the response with PSN 0x%x %s; asked for again after ", problem->psn,
-		   place_of_loss(problem));
+	dec_append(buf, "the response with PSN 0x%x ", problem->psn);
+	describe_fate(buf, analysis, problem);
+	dec_append(buf, "; asked for again after ");
 	describe_wait(buf, problem);
 	describe_repeats(buf, problem);
 }
@@ -252,14 +278,12 @@ static const char *single_packet_text(enum dec_problem_kind kind)
 	switch (kind) {
 	case DEC_PROBLEM_BAD_ICRC:
 		return "has a wrong ICRC";
-	case DEC_PROBLEM_DUPLICATE:
-		return "comes twice in a row";
 	default:
-		return "comes after a later packet";
+		return "is sent twice in a row";
 	}
 }
 
-/* Describe a malformed packet, a wrong ICRC, a duplicate or a reordering. */
+/* Describe a malformed packet, a wrong ICRC or a duplicate. */
 static void describe_single_packet(struct dec_strbuf *buf, const struct dec_problem *problem,
 				   const struct dec_packet *packet)
 {
@@ -304,6 +328,7 @@ void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 	case DEC_PROBLEM_TIMEOUT:
 	case DEC_PROBLEM_CM_REPEAT:
 		describe_timeout(buf, problem, &packet);
+		describe_evidence(buf, analysis, problem, &packet);
 		break;
 	case DEC_PROBLEM_RNR:
 	case DEC_PROBLEM_RNR_STUCK:
@@ -313,14 +338,21 @@ void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 		describe_violation(buf, problem, &packet);
 		break;
 	case DEC_PROBLEM_LOSS:
-		describe_loss(buf, problem);
+		describe_loss(buf, analysis, problem);
 		break;
 	case DEC_PROBLEM_RESPONSE_LOSS:
-		describe_response_loss(buf, problem);
+		describe_response_loss(buf, analysis, problem);
 		break;
 	case DEC_PROBLEM_ACK_LOSS:
 		dec_append(buf, "PSN 0x%x was acknowledged, yet sent again after ", problem->psn);
 		describe_wait(buf, problem);
+		describe_resending(buf, problem);
+		describe_evidence(buf, analysis, problem, &packet);
+		break;
+	case DEC_PROBLEM_REORDER:
+		dec_append(buf, "PSN 0x%x ", problem->psn);
+		describe_fate(buf, analysis, problem);
+		dec_append(buf, ", and a sequence NAK follows");
 		describe_resending(buf, problem);
 		break;
 	default:

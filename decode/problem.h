@@ -44,7 +44,6 @@ enum dec_detail {
 	DEC_AFTER_CAPTURE,
 	DEC_CORRUPTED,
 	DEC_LATE,
-	DEC_UNRELIABLE,
 	/* No packet of the flow has a right ICRC. */
 	DEC_SYSTEMATIC,
 	/* The problem occurred on SRD. For a refused request, @value is EFA's code. */
@@ -65,12 +64,43 @@ enum dec_detail {
 	DEC_RESERVED_SYNDROME,
 };
 
+enum dec_fate {
+	DEC_FATE_UNKNOWN,
+	DEC_FATE_LOST_BEFORE,
+	DEC_FATE_LOST_AFTER,
+	DEC_FATE_LOST_BETWEEN,
+	DEC_FATE_DAMAGED,
+	DEC_FATE_DELAYED,
+	DEC_FATE_REORDERED,
+};
+
+/* What happened to a packet after the capture point @from and before the point @to. */
+struct dec_place {
+	uint8_t fate;
+	uint8_t from, to;
+	uint32_t transit_ns; /* of a delayed packet */
+};
+
+/* Return whether @place->from is valid. */
+static inline bool dec_place_has_from(const struct dec_place *place)
+{
+	return place->fate != DEC_FATE_LOST_BEFORE;
+}
+
+/* Return whether @place->to is valid. */
+static inline bool dec_place_has_to(const struct dec_place *place)
+{
+	return place->fate != DEC_FATE_LOST_AFTER;
+}
+
 struct dec_problem {
 	uint8_t kind;
 	uint8_t detail;
 	bool recovered;
-	uint32_t packet; /* the packet at which it first shows, or DEC_NONE for a pause */
-	uint32_t about;	 /* the request that a NAK refuses, or DEC_NONE */
+	bool place_is_of_answer;
+	struct dec_place place; /* known only if there are several capture points */
+	uint32_t packet;	/* the packet at which it first shows, or DEC_NONE for a pause */
+	uint32_t about;		/* the request that a NAK refuses, or DEC_NONE */
 	uint32_t psn;
 	uint32_t times;
 	uint32_t resent;
@@ -113,7 +143,7 @@ const char *dec_problem_title(enum dec_problem_kind kind);
 /* Return true if an operation or a connection failed, and false if it only lost time. */
 static inline bool dec_problem_is_error(const struct dec_problem *problem)
 {
-	return problem->kind <= DEC_PROBLEM_MALFORMED || problem->detail == DEC_UNRELIABLE;
+	return problem->kind <= DEC_PROBLEM_MALFORMED;
 }
 
 /* Append to @buf what the capture shows of @problem, without its title or its cause. */

@@ -52,11 +52,14 @@ void dec_store_operation(struct dec_stream *stream, const struct dec_operation *
 	if (op->outcome != DEC_COMPLETED || op->partial)
 		return;
 
-	int64_t latency_ns = dec_packet_time_ns(stream->analysis, op->answer) -
-			     dec_packet_time_ns(stream->analysis, earliest_packet);
+	int64_t latency_ns = dec_latency_ns(stream->analysis, op, earliest_packet);
 
-	if (latency_ns < 0)
-		latency_ns = 0;
+	stream->path->answers++;
+	if (latency_ns < 0) {
+		stream->path->early_answers++;
+		stream->analysis->counts.early_answers++;
+		return;
+	}
 	if (!side->latency_count++ || latency_ns < side->min_latency_ns)
 		side->min_latency_ns = latency_ns;
 	if (latency_ns > side->max_latency_ns)
@@ -110,6 +113,11 @@ static void begin_operation(struct dec_stream *stream, const struct dec_request 
 		reassembly->end = request->seq + packets_for(request->bytes, mtu_bytes);
 }
 
+static uint32_t responses_of(const struct dec_request *request)
+{
+	return sn_min(request->got + request->strays, request->span);
+}
+
 static void add_to_operation(struct dec_stream *stream, const struct dec_request *request)
 {
 	struct dec_reassembly *reassembly = &stream->reassembly;
@@ -118,7 +126,7 @@ static void add_to_operation(struct dec_stream *stream, const struct dec_request
 	reassembly->earliest_packet = sn_min(reassembly->earliest_packet, request->packet);
 	op->tail = request->packet;
 	op->verb = request->verb;
-	op->packets += request->flags & SN_IS_READ ? request->got : 1;
+	op->packets += request->flags & SN_IS_READ ? responses_of(request) : 1;
 	op->resent += request->resent;
 	op->has_problem |= request->has_problem;
 	op->size_unknown |= !request->size_known;
@@ -150,13 +158,17 @@ void dec_reassembly_add(struct dec_stream *stream, const struct dec_request *req
 	int64_t gap = reassembly->begun && request->seq > reassembly->next
 			      ? request->seq - reassembly->next
 			      : 0;
-	uint32_t missed_responses =
-		delivered && dec_request_is_rd_atomic(request) && request->got < request->span
-			? request->span - request->got
-			: 0;
+	uint32_t missed_responses = delivered && dec_request_is_rd_atomic(request)
+					    ? request->span - responses_of(request)
+					    : 0;
 
 	if (delivered)
 		stream->analysis->counts.missed += gap + missed_responses;
+	if (delivered && !request->resent)
+		dec_count_missing_sightings(stream->analysis, request->packet);
+	if (stream->connection->transport == DEC_TRANSPORT_UC &&
+	    !stream->analysis->counts.cut_batches)
+		stream->analysis->counts.missing_on_uc += gap;
 	if (continues_operation(reassembly, request)) {
 		reassembly->op.partial |= gap > 0;
 	} else {

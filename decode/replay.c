@@ -8,6 +8,11 @@
 /* A pause of this length ends an ongoing problem, such as a run of malformed packets. */
 #define ONGOING_GAP_NS ((int64_t)SN_SECOND_NS)
 
+enum {
+	/* Disorder in a capture makes at most one answer in so many early. */
+	EARLY_ANSWER_SHARE = 16
+};
+
 static struct dec_stream *new_stream(struct dec_analysis *analysis,
 				     struct dec_connection *connection, struct dec_side *side)
 {
@@ -18,7 +23,15 @@ static struct dec_stream *new_stream(struct dec_analysis *analysis,
 				       .side = side,
 				       .last_answer = DEC_NONE,
 				       .open_problem = DEC_NONE,
+				       .go_back_packet = DEC_NONE,
+				       .disorder_packet = DEC_NONE,
+				       .first_answer = DEC_NONE,
+				       .cm_packet = DEC_NONE,
 				       .cm_problem = DEC_NONE };
+	if (connection)
+		stream->path = dec_path_get(analysis, &side->addr,
+					    &connection->sides[side == connection->sides].addr,
+					    DEC_ALL_POINTS);
 	for (int which = 0; which < DEC_ONGOING_COUNT; which++)
 		stream->ongoing[which] = DEC_NONE;
 	return stream;
@@ -146,6 +159,40 @@ static void end_streams(struct dec_connection *connection)
 	}
 }
 
+/* If @packet is only a copy, mark it so that all later steps skip it, and return true. */
+static bool leave_out_copy(struct dec_analysis *analysis, const struct dec_packet *packet)
+{
+	bool responds = packet->flags & SN_IS_RESPONSE;
+
+	if (packet->record.original == DEC_NONE || !packet->connection ||
+	    !dec_repeat_is_copy(stream_of(analysis, packet, packet->side ^ responds), packet))
+		return false;
+
+	struct dec_record *record = dec_spool_modify(&analysis->records, packet->index);
+
+	record->is_copy = true;
+	analysis->counts.copies++;
+	analysis->counts.local_copies++;
+	return true;
+}
+
+/*
+ * If many answers between two hosts are stamped before their requests, the two directions have
+ * different clocks. Every latency between those hosts is then wrong, also the positive ones.
+ */
+static void check_clocks(struct dec_analysis *analysis, struct dec_connection *connection)
+{
+	struct dec_side *sides = connection->sides;
+	const struct dec_path *out =
+		dec_path_get(analysis, &sides[0].addr, &sides[1].addr, DEC_ALL_POINTS);
+	const struct dec_path *back = dec_path_back(analysis, out);
+
+	connection->has_skewed_clocks = out->early_answers * EARLY_ANSWER_SHARE > out->answers ||
+					back->early_answers * EARLY_ANSWER_SHARE > back->answers;
+	if (connection->has_skewed_clocks)
+		sides[0].latency_count = sides[1].latency_count = 0;
+}
+
 void dec_replay_connections(struct dec_analysis *analysis)
 {
 	struct dec_stream *unconnected = new_stream(analysis, NULL, NULL);
@@ -153,12 +200,17 @@ void dec_replay_connections(struct dec_analysis *analysis)
 	dec_for_each_packet(packet, analysis) {
 		dec_progress("following packet", packet.index,
 			     100ULL * packet.index / analysis->records.count);
+		if (leave_out_copy(analysis, &packet))
+			continue;
 		count_packet(analysis, &packet);
 		replay_packet(packet.connection ? stream_of(analysis, &packet, packet.side)
 						: unconnected,
 			      &packet);
+		dec_remember_sending(analysis, &packet);
 	}
 	for (uint32_t i = 0; i < analysis->selected_count; i++)
 		end_streams(analysis->selected[i]);
+	for (uint32_t i = 0; i < analysis->selected_count; i++)
+		check_clocks(analysis, analysis->selected[i]);
 	free(unconnected);
 }

@@ -139,6 +139,10 @@ void dec_responses_track_order(struct dec_stream *stream, const struct dec_packe
 	bool late = !count_suspected_response(stream, packet, seq) &&
 		    is_late(stream, packet->parsed.psn, seq);
 
+	if (seq > responses->end && is_awaited(stream, responses->end)) {
+		stream->disorder_packet = packet->index;
+		stream->disorder_psn = responses->end & SN_24_BITS;
+	}
 	dec_missing_remove(stream, packet->parsed.psn, true);
 	responses->jumped = !late && seq != responses->end;
 	if (late) {

@@ -30,12 +30,22 @@ struct chunk {
 	struct message *message; /* NULL once the chunk is answered */
 	int64_t sent_ns;
 	uint32_t packet, bytes, packets;
-	uint32_t problem; /* or DEC_NONE */
+	uint32_t problem;	/* or DEC_NONE */
+	struct dec_place place; /* what happened to the first of its packets that did not arrive */
+	bool place_is_of_answer;
 	uint8_t fragments;
 	bool used;
 };
 
+/* The responses to a chunk that the capture shows before any of its requests. */
+struct early_answer {
+	uint64_t seq;
+	uint64_t arrived; /* a bit for each fragment, or 0 in a free entry */
+	uint32_t packet;
+};
+
 struct dec_srd_state {
+	struct early_answer early_answers[SN_SRD_SLOTS];
 	struct chunk chunks[SN_SRD_SLOTS];
 	struct message messages[MESSAGES];
 };
@@ -195,7 +205,12 @@ static void note_new_round(struct dec_stream *stream, struct chunk *chunk,
 	else if (!chunk->message)
 		kind = DEC_PROBLEM_ACK_LOSS;
 	chunk->problem = dec_problem_raise(analysis, packet, kind, DEC_OF_SRD);
-	dec_problem_at(analysis, chunk->problem)->wait_ns = packet->record.time_ns - chunk->sent_ns;
+
+	struct dec_problem *problem = dec_problem_at(analysis, chunk->problem);
+
+	problem->wait_ns = packet->record.time_ns - chunk->sent_ns;
+	problem->place = chunk->place;
+	problem->place_is_of_answer = chunk->place_is_of_answer;
 	if (chunk->message)
 		chunk->message->op.has_problem = true;
 }
@@ -220,6 +235,36 @@ static void count_fragment(struct chunk *chunk, const struct dec_packet *packet)
 		chunk->packets++;
 	}
 	chunk->arrived |= fragment_bit(packet);
+}
+
+static void note_early_answer(struct dec_stream *stream, const struct dec_packet *packet)
+{
+	uint64_t seq = packet->parsed.chunk.seq;
+	struct early_answer *early = &stream->srd->early_answers[seq % SN_SRD_SLOTS];
+
+	if (early->seq != seq)
+		*early = (struct early_answer){ .seq = seq };
+	early->arrived |= fragment_bit(packet);
+	early->packet = packet->index;
+}
+
+/* Complete @chunk, whose request @packet has just come, if it was answered before. */
+static void use_early_answer(struct dec_stream *stream, struct chunk *chunk,
+			     const struct dec_packet *packet)
+{
+	const struct early_answer *early = &stream->srd->early_answers[chunk->seq % SN_SRD_SLOTS];
+
+	if (!chunk->message || !early->arrived || early->seq != chunk->seq)
+		return;
+	if (packet->flags & SN_IS_READ) {
+		int fresh = __builtin_popcountll(early->arrived & ~chunk->arrived);
+
+		chunk->message->op.packets += fresh;
+		chunk->packets += fresh;
+		chunk->arrived |= early->arrived;
+	}
+	if (is_whole(chunk))
+		close_chunk(stream, chunk, early->packet);
 }
 
 static void handle_srd_request(struct dec_stream *stream, struct chunk *chunk,
@@ -247,6 +292,7 @@ static void handle_srd_request(struct dec_stream *stream, struct chunk *chunk,
 		count_fragment(chunk, packet);
 	if (!reliable && chunk->message && is_whole(chunk))
 		close_chunk(stream, chunk, DEC_NONE);
+	use_early_answer(stream, chunk, packet);
 }
 
 /*
@@ -296,6 +342,9 @@ static void handle_srd_refusal(struct dec_stream *stream, struct chunk *chunk,
 static void handle_srd_response(struct dec_stream *stream, struct chunk *chunk,
 				const struct dec_packet *packet)
 {
+	if ((!chunk->used || packet->parsed.chunk.seq > chunk->seq) &&
+	    (packet->flags & SN_IS_READ || !packet->parsed.syndrome))
+		note_early_answer(stream, packet);
 	if (!chunk->message || chunk->seq != packet->parsed.chunk.seq)
 		return;
 	if (packet->flags & SN_IS_READ) {
@@ -330,6 +379,10 @@ void dec_replay_srd(struct dec_stream *stream, const struct dec_packet *packet)
 		handle_srd_response(stream, chunk, packet);
 	else
 		handle_srd_request(stream, chunk, packet);
+	if (chunk->seq == packet->parsed.chunk.seq && !chunk->place.fate) {
+		chunk->place = dec_trace_packet(analysis, packet->index, 0);
+		chunk->place_is_of_answer = packet->flags & SN_IS_RESPONSE;
+	}
 }
 
 void dec_replay_srd_end(struct dec_stream *stream)

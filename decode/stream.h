@@ -7,10 +7,8 @@
 #ifndef DECODE_STREAM_H
 #define DECODE_STREAM_H
 
-#include "decode/problem.h"
-
-/* No requester times out this soon, so a packet that repeats within this time is a duplicate. */
-#define DEC_DUPLICATE_NS (100 * (int64_t)SN_US_NS)
+#include "decode/paths.h"
+#include "decode/points.h"
 
 /* A request packet that has not yet become part of an operation. */
 struct dec_request {
@@ -20,6 +18,7 @@ struct dec_request {
 	uint32_t answer; /* the packet that acknowledged or refused it, or DEC_NONE */
 	uint32_t span;	 /* how many PSNs it takes */
 	uint32_t got;	 /* how many of its responses have arrived in order */
+	uint32_t strays; /* how many have come out of order, before it was resent */
 	uint32_t resent;
 	uint32_t bytes;
 	uint32_t flags; /* the opcode's enum sn_op_flag bits */
@@ -58,7 +57,7 @@ struct dec_opcode_sequence {
 /* A PSN that did not reach its receiver when it was expected. */
 struct dec_missing_psn {
 	uint32_t psn;
-	uint32_t problem; /* the problem that the late packet raised, or DEC_NONE */
+	uint32_t problem; /* the problem that a NAK for the late packet raised, or DEC_NONE */
 	uint8_t reason;	  /* an enum dec_detail, which is DEC_NO_DETAIL in a free entry */
 	bool of_response;
 };
@@ -106,6 +105,7 @@ struct dec_stream {
 	/* NULL in the stream of packets that have no connection */
 	struct dec_connection *connection;
 	struct dec_side *side;
+	struct dec_path *path; /* of its requests, at DEC_ALL_POINTS */
 	struct dec_outstanding outstanding;
 	struct dec_reassembly reassembly;
 	struct dec_opcode_sequence sequence;
@@ -116,8 +116,22 @@ struct dec_stream {
 
 	/* reliable.c keeps these members. unreliable.c uses a few of them in the same way. */
 	bool begun, resending, nak_pending;
-	bool was_late;	  /* The previous request came out of order. */
-	int64_t late_end; /* the end of that request */
+	/* The latest requests, if they filled a gap one after another. @count may be 0. */
+	struct {
+		int64_t seq, end, wait_ns;
+		uint32_t packet;
+		uint32_t count, noted; /* @noted of them are in dec_counts.late. */
+	} late;
+	/* These describe the latest time that the requester went back. */
+	uint32_t go_back_packet; /* or DEC_NONE */
+	int64_t go_back_seq, go_back_ns;
+	int64_t resent_ns; /* when a request was last resent */
+	/* The latest READ or atomic response that was out of order, and the first PSN concerned. */
+	uint32_t disorder_packet, disorder_psn;
+	bool has_early_answers; /* An answer has come before its request. */
+	/* The latest answer that came before any request, or DEC_NONE. */
+	uint32_t first_answer, first_answer_psn;
+	bool unsent_psn_answered;
 	/* The first seq, the end of all requests, and the end of those that are acknowledged. */
 	int64_t base, next, acked;
 	int64_t last_seq, last_end, last_ns; /* These describe the previous request. */
@@ -136,6 +150,7 @@ struct dec_stream {
 	/* cm_problems.c keeps these members about the last CM message that this side sent. */
 	enum sn_cm_kind cm_kind;
 	int64_t cm_ns;
+	uint32_t cm_packet; /* or DEC_NONE */
 	uint32_t cm_problem;
 };
 
@@ -186,9 +201,25 @@ void dec_outstanding_acknowledge(struct dec_stream *stream, int64_t end, uint32_
 
 /*
  * Pass the oldest outstanding requests to reassembly, for as long as they are complete or have
- * waited too long in a capture that holds no responses for them.
+ * waited too long in a capture that holds no responses for them. Those after a gap wait for the
+ * missing packets until DEC_DISORDER_NS have passed at @now_ns.
  */
-void dec_outstanding_retire(struct dec_stream *stream);
+void dec_outstanding_retire(struct dec_stream *stream, int64_t now_ns);
+
+/* Return whether no request at @seq has been captured, and one can still take its place. */
+bool dec_outstanding_lacks(struct dec_stream *stream, int64_t seq);
+
+/*
+ * Return whether @packet, whose record names an original, is only a copy of that. @stream is the
+ * requester's.
+ */
+bool dec_repeat_is_copy(struct dec_stream *stream, const struct dec_packet *packet);
+
+/* Return the flow of the responses of @stream, or NULL. */
+static inline struct dec_flow *dec_response_flow(const struct dec_stream *stream)
+{
+	return stream->connection->sides[stream->side == stream->connection->sides].flow;
+}
 
 /* Pass all outstanding requests to reassembly and free their array, at the end of the capture. */
 void dec_outstanding_end(struct dec_stream *stream);
@@ -282,9 +313,7 @@ void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *p
  */
 void dec_reliable_end(struct dec_stream *stream);
 
-/*
- * Replay the UC or UD @packet in its sender's @stream, and raise any loss, duplicate or reordering.
- */
+/* Replay the UC or UD @packet in its sender's @stream, and raise a problem if it is sent twice. */
 void dec_unreliable_request(struct dec_stream *stream, const struct dec_packet *packet);
 
 /*

@@ -4,7 +4,7 @@
 #include "decode/congestion.h"
 #include "decode/native.h"
 #include "decode/percentiles.h"
-#include "decode/problem.h"
+#include "decode/points.h"
 #include "decode/timeline.h"
 #include "decode/wrap.h"
 
@@ -169,13 +169,15 @@ static void put_connections(FILE *out, const struct dec_analysis *analysis)
 static void put_example(FILE *out, struct dec_analysis *analysis, const struct dec_problem *problem)
 {
 	struct dec_strbuf buf = { 0 };
+	struct dec_record first = dec_problem_record(analysis, problem);
 	struct dec_packet packet = { 0 };
 
 	if (problem->packet != DEC_NONE && problem->kind != DEC_PROBLEM_INCAST)
 		dec_packet_load(analysis, problem->packet, &packet);
 	if (packet.connection)
 		dec_append(&buf, "#%u, ", packet.connection->number);
-	dec_append(&buf, "frame %" PRIu64 ": ", dec_problem_frame(analysis, problem));
+	dec_describe_frame(&buf, analysis, &first);
+	dec_append(&buf, ": ");
 	dec_describe_problem(&buf, analysis, problem);
 	if (dec_finding_of(analysis, problem))
 		put_wrapped(out, 6, buf.text);

@@ -1,8 +1,10 @@
 #include "decode/timeline.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "decode/congestion.h"
+#include "decode/points.h"
 
 /*
  * A folded timeline shows its first and last events, and the first problems with their operations.
@@ -19,6 +21,7 @@ enum {
 struct timeline {
 	FILE *out;
 	struct dec_analysis *analysis;
+	int file_columns; /* or 0 if there is only one file */
 	int frame_columns, number_columns;
 	uint64_t events, next_event;
 	uint32_t next_problem;
@@ -55,8 +58,13 @@ static void put_line(struct timeline *timeline, const struct dec_packet *packet,
 	end_fold(timeline);
 	if (packet->connection)
 		snprintf(number, sizeof(number), "#%u", packet->connection->number);
-	fprintf(timeline->out, "%12.6f  %*" PRIu64 "  %*s %s %s\n",
-		(double)packet->record.time_ns / SN_SECOND_NS, timeline->frame_columns,
+	fprintf(timeline->out, "%12.6f  ", (double)packet->record.time_ns / SN_SECOND_NS);
+	if (timeline->file_columns)
+		fprintf(timeline->out, "%-*s", timeline->file_columns,
+			dec_file_name(timeline->analysis,
+				      timeline->analysis->points[packet->record.point].file)
+				.text);
+	fprintf(timeline->out, "%*" PRIu64 "  %*s %s %s\n", timeline->frame_columns,
 		packet->record.frame, timeline->number_columns, number,
 		!packet->connection ? "  "
 		: packet->side	    ? "<-"
@@ -127,8 +135,7 @@ static void put_problem(struct timeline *timeline, const struct dec_problem *pro
 	}
 
 	struct dec_strbuf buf = { 0 };
-	struct dec_packet packet = { .record = { .time_ns = dec_problem_time_ns(analysis, problem),
-						 .frame = dec_problem_frame(analysis, problem) } };
+	struct dec_packet packet = { .record = dec_problem_record(analysis, problem) };
 
 	if (problem->packet != DEC_NONE)
 		dec_packet_load(analysis, problem->packet, &packet);
@@ -152,11 +159,21 @@ static void put_problems_before(struct timeline *timeline, uint32_t end, int64_t
 	}
 }
 
+static int file_columns(const struct dec_analysis *analysis)
+{
+	size_t longest = strlen("file");
+
+	for (uint32_t file = 0; file < dec_file_count(analysis->options); file++)
+		longest = sn_max(longest, strlen(dec_file_name(analysis, file).text));
+	return analysis->options->more_path_count ? (int)longest + 1 : 0;
+}
+
 void dec_put_timeline(FILE *out, struct dec_analysis *analysis)
 {
 	struct timeline timeline = {
 		.out = out,
 		.analysis = analysis,
+		.file_columns = file_columns(analysis),
 		.frame_columns = snprintf(NULL, 0, "%5" PRIu64, analysis->counts.frames),
 		.number_columns = snprintf(NULL, 0, "#%u", analysis->connection_count),
 		.events = analysis->counts.operations + analysis->counts.cm_messages +
@@ -168,7 +185,8 @@ void dec_put_timeline(FILE *out, struct dec_analysis *analysis)
 
 	if (!timeline.events && !analysis->options->packets)
 		return;
-	fprintf(out, "\nStory\n%12s  %*s\n", "seconds", timeline.frame_columns, "frame");
+	fprintf(out, "\nStory\n%12s  %-*s%*s\n", "seconds", timeline.file_columns,
+		timeline.file_columns ? "file" : "", timeline.frame_columns, "frame");
 	dec_for_each_packet(packet, analysis) {
 		put_problems_before(&timeline, packet.index, packet.record.time_ns - 1);
 		if (packet.record.op.outcome)

@@ -1,0 +1,172 @@
+/* Merges the sightings of all capture points into one record for each sending. */
+#include <netinet/ip.h>
+#include <stdlib.h>
+
+#include "decode/congestion.h"
+#include "decode/flows.h"
+#include "decode/points.h"
+#include "decode/progress.h"
+#include "decode/sightings.h"
+
+/* The next sighting of each point, with its time corrected. */
+struct heads {
+	struct dec_sighting sightings[DEC_MAX_POINTS];
+	uint32_t points; /* a bit for each point that has one */
+};
+
+static void load_head(struct dec_sightings *sightings, struct heads *heads, uint32_t point,
+		      uint32_t index)
+{
+	struct dec_sighting *head = &heads->sightings[point];
+
+	heads->points &= ~(1U << point);
+	if (index == DEC_NONE)
+		return;
+	heads->points |= 1U << point;
+	*head = *(const struct dec_sighting *)dec_spool_read(&sightings->spool, index);
+	head->record.time_ns = dec_point_time_ns(sightings->analysis, point, head->record.time_ns);
+}
+
+static const struct dec_sighting *earliest_head(const struct heads *heads)
+{
+	const struct dec_sighting *earliest = NULL;
+
+	for (uint32_t left = heads->points; left; left &= left - 1) {
+		const struct dec_sighting *head = &heads->sightings[__builtin_ctz(left)];
+
+		if (!earliest || head->record.time_ns < earliest->record.time_ns)
+			earliest = head;
+	}
+	return earliest;
+}
+
+/* Return the index of the new record, or DEC_NONE if there is no room for its flow. */
+static uint32_t append_record(struct dec_sightings *sightings, const struct dec_sighting *sighting,
+			      uint32_t original)
+{
+	struct dec_analysis *analysis = sightings->analysis;
+	struct dec_packet packet = { .record = sighting->record };
+	struct sn_segment segment;
+	struct sn_frame frame;
+
+	packet.record.original = original;
+	packet.record.points = 1U << packet.record.point;
+	dec_packet_parse(&packet);
+	dec_sighting_unpack(sightings, sighting, &frame, &segment);
+	if (dec_classify_packet(analysis, &packet, &segment))
+		return dec_spool_append(&analysis->records, &packet.record);
+	analysis->counts.untracked++;
+	return DEC_NONE;
+}
+
+static void count_hop(struct dec_hop *hop, const struct dec_record *record, int64_t took_ns)
+{
+	if (!hop->packets++ || took_ns < hop->min_ns)
+		hop->min_ns = took_ns;
+	hop->total_ns += (double)took_ns;
+	if (took_ns < hop->max_ns)
+		return;
+	hop->max_ns = took_ns;
+	hop->slowest = *record;
+}
+
+/* Record that the sending of @record has reached another point. */
+static void add_point(struct dec_analysis *analysis, struct dec_record *record,
+		      struct dec_sending *sending, const struct dec_sighting *sighting)
+{
+	const struct dec_record *seen = &sighting->record;
+	int64_t took_ns = dec_max_ns(seen->time_ns - sending->last_ns, 0);
+
+	/* A point at which most ICRCs are wrong says nothing about a single packet. */
+	if (seen->icrc_verdict == SN_ICRC_WRONG && record->icrc_verdict == SN_ICRC_RIGHT &&
+	    sighting->path->damaged_sightings <= sighting->path->sightings / 2) {
+		record->icrc_verdict = SN_ICRC_WRONG;
+		record->was_intact = true;
+		return;
+	}
+	if (seen->icrc_verdict == SN_ICRC_RIGHT && record->icrc_verdict == SN_ICRC_WRONG) {
+		record->icrc_verdict = SN_ICRC_RIGHT;
+		record->icrc = seen->icrc;
+	}
+	/* A switch between the two points may have marked the packet. */
+	if (IPTOS_ECN(seen->tos) == IPTOS_ECN_CE)
+		record->tos |= IPTOS_ECN_CE;
+	count_hop(dec_hop_between(analysis, sending->last_point, seen->point), record, took_ns);
+	if (took_ns >= record->transit_ns) {
+		record->slow_from = sending->last_point;
+		record->slow_to = seen->point;
+	}
+	record->transit_ns = sn_min(record->transit_ns + took_ns, UINT32_MAX);
+	record->points |= 1U << seen->point;
+	sending->last_point = seen->point;
+	sending->last_ns = seen->time_ns;
+}
+
+static void add_copy(struct dec_analysis *analysis, struct dec_path *path,
+		     struct dec_sending *sending, const struct dec_sighting *sighting)
+{
+	uint32_t point = sighting->record.point;
+	int64_t lag_ns = llabs(sighting->record.time_ns - sending->time_ns);
+
+	analysis->counts.copies++;
+	path->copies++;
+	if (sending->packet == DEC_NONE)
+		return;
+
+	struct dec_record *record = dec_spool_modify(&analysis->records, sending->packet);
+
+	record->has_copy = true;
+	if (record->points & 1U << point) {
+		if (point == sending->first_point)
+			path->max_copy_lag_ns = sn_max(path->max_copy_lag_ns, lag_ns);
+		analysis->counts.local_copies++;
+		return;
+	}
+	path->passages[point].packets++;
+	path->passages[point].later_packets++;
+	path->passages[point].total_lag_ns += (double)lag_ns + 1;
+	add_point(analysis, record, sending, sighting);
+}
+
+static void merge_sighting(struct dec_sightings *sightings, const struct dec_sighting *sighting)
+{
+	struct dec_analysis *analysis = sightings->analysis;
+	const struct dec_path_key *key = &sighting->path->key;
+	struct dec_path *path = dec_path_get(analysis, &key->src, &key->dst, DEC_ALL_POINTS);
+	uint32_t original;
+
+	if (analysis->point_count > 1 && !path->passages)
+		path->passages = dec_alloc(analysis->point_count, sizeof(*path->passages));
+
+	struct dec_sending *sending =
+		dec_copies_match(&sightings->copies, sighting, path, &original);
+
+	if (sending->sightings > 1) {
+		add_copy(analysis, path, sending, sighting);
+		return;
+	}
+	path->sendings++;
+	if (path->passages)
+		path->passages[sighting->record.point].packets++;
+	sending->packet = append_record(sightings, sighting, original);
+}
+
+void dec_merge_sightings(struct dec_sightings *sightings)
+{
+	struct heads heads = { 0 };
+	uint32_t merged = 0;
+
+	dec_copies_end_survey(&sightings->copies);
+	for (uint32_t point = 0; point < sightings->analysis->point_count; point++)
+		load_head(sightings, &heads, point, sightings->first[point]);
+	for (const struct dec_sighting *head; (head = earliest_head(&heads)); merged++) {
+		dec_progress("sorting packet", merged, 100ULL * merged / sightings->spool.count);
+		if (head->path)
+			merge_sighting(sightings, head);
+		else
+			dec_pauses_add(sightings->analysis,
+				       dec_spool_read(&sightings->framings, head->framing),
+				       &head->record);
+		load_head(sightings, &heads, head->record.point, head->next);
+	}
+}

@@ -1,0 +1,203 @@
+/* The names and the clocks of the capture points, and the notes on them. */
+#include "decode/points.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* A frame's time since 1970 has only 32 bits of seconds. */
+#define MAX_TIME_NS (INT64_C(4294967296) * (int64_t)SN_SECOND_NS)
+
+enum {
+	/* A hop delayed a packet if it took over 1 ms, and this many times as long as the fastest.
+	 */
+	DELAY_FACTOR = 10
+};
+
+struct dec_hop *dec_hop_between(struct dec_analysis *analysis, uint32_t from, uint32_t to)
+{
+	if (!analysis->hops)
+		analysis->hops =
+			dec_alloc((size_t)DEC_MAX_POINTS * DEC_MAX_POINTS, sizeof(struct dec_hop));
+	return &analysis->hops[from * DEC_MAX_POINTS + to];
+}
+
+int64_t dec_whole_ns(double ns)
+{
+	if (fabs(ns) < (double)MAX_TIME_NS)
+		return (int64_t)ns;
+	return ns > 0 ? MAX_TIME_NS : -MAX_TIME_NS;
+}
+
+int64_t dec_point_time_ns(const struct dec_analysis *analysis, uint32_t point, int64_t time_ns)
+{
+	const struct dec_point *at = &analysis->points[point];
+	double ahead_ns = at->offset_ns + at->drift * (double)(time_ns - at->first_ns);
+	int64_t read_epoch_ns = analysis->epoch_ns - analysis->shift_ns;
+	int64_t unix_ns = read_epoch_ns + time_ns - dec_whole_ns(ahead_ns);
+
+	return dec_max_ns(dec_min_ns(unix_ns, MAX_TIME_NS), 0) - analysis->epoch_ns;
+}
+
+void dec_points_align(struct dec_analysis *analysis)
+{
+	int64_t shift_ns = 0;
+
+	/* The times of a single point count from its first frame, as Wireshark's do. */
+	for (uint32_t i = 0; analysis->point_count > 1 && i < analysis->point_count; i++)
+		shift_ns = dec_min_ns(shift_ns,
+				      dec_point_time_ns(analysis, i, analysis->points[i].first_ns));
+	analysis->shift_ns = shift_ns;
+	analysis->epoch_ns += shift_ns;
+	for (uint32_t i = 0; i < analysis->point_count; i++)
+		analysis->end_ns =
+			dec_max_ns(analysis->end_ns,
+				   dec_point_time_ns(analysis, i, analysis->points[i].last_ns));
+}
+
+static const char *without_folder(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+struct dec_str dec_file_name(const struct dec_analysis *analysis, uint32_t file)
+{
+	const struct dec_options *options = analysis->options;
+	const char *path = dec_file_path(options, file), *name = without_folder(path);
+	struct dec_strbuf buf;
+	struct dec_str str;
+
+	for (uint32_t other = 0; other < dec_file_count(options); other++)
+		if (other != file && !strcmp(without_folder(dec_file_path(options, other)), name))
+			name = path;
+	buf.len_bytes = buf.text[0] = 0;
+	dec_describe_path(&buf, name);
+
+	const char *kept = buf.text + buf.len_bytes - sn_min(buf.len_bytes, sizeof(str.text) - 1);
+
+	/* Do not begin within a UTF-8 character. */
+	while ((*kept & 0xc0) == 0x80)
+		kept++;
+	memcpy(str.text, kept, strlen(kept) + 1);
+	return str;
+}
+
+void dec_describe_point(struct dec_strbuf *buf, const struct dec_analysis *analysis, uint32_t point)
+{
+	const struct dec_point *at = &analysis->points[point];
+	bool shares_file = (point && at[-1].file == at->file) ||
+			   (point + 1 < analysis->point_count && at[1].file == at->file);
+
+	if (shares_file)
+		dec_append(buf, "interface %u", at->interface);
+	if (!shares_file || dec_file_count(analysis->options) > 1)
+		dec_append(buf, "%s%s", shares_file ? " of " : "",
+			   dec_file_name(analysis, at->file).text);
+}
+
+void dec_describe_frame(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			const struct dec_record *record)
+{
+	dec_append(buf, "frame %" PRIu64, record->frame);
+	if (dec_file_count(analysis->options) > 1)
+		dec_append(buf, " of %s",
+			   dec_file_name(analysis, analysis->points[record->point].file).text);
+}
+
+static struct dec_str magnitude(double ns)
+{
+	return dec_duration(dec_whole_ns(fabs(ns)));
+}
+
+static bool shares_packets(const struct dec_analysis *analysis, uint32_t point)
+{
+	for (uint32_t i = 0; i < analysis->point_count; i++)
+		if (i != point &&
+		    analysis->points[i].reference == analysis->points[point].reference)
+			return true;
+	return false;
+}
+
+static void describe_clock(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			   uint32_t index)
+{
+	const struct dec_point *point = &analysis->points[index];
+	bool is_one_file = dec_file_count(analysis->options) == 1;
+
+	if (point->clock == DEC_CLOCK_OWN) {
+		if (is_one_file || !index || shares_packets(analysis, index))
+			return;
+		dec_append(buf, "No other point saw the packets of ");
+		dec_describe_point(buf, analysis, index);
+		dec_append(buf, ", so its clock is taken as it is.");
+		return;
+	}
+	if (is_one_file && point->offset_ns == 0 && point->drift == 0)
+		return;
+	dec_append(buf, "The clock of ");
+	dec_describe_point(buf, analysis, index);
+	if (point->offset_ns == 0)
+		dec_append(buf, " agrees with that of ");
+	else
+		dec_append(buf, " is %s %s that of ", magnitude(point->offset_ns).text,
+			   point->offset_ns > 0 ? "ahead of" : "behind");
+	dec_describe_point(buf, analysis, point->reference);
+	if (point->clock == DEC_CLOCK_TWO_WAY)
+		dec_append(buf, ", to within %s", magnitude(point->error_ns).text);
+	else
+		dec_append(buf, ", give or take the travel time, because packets in only one "
+				"direction bound it");
+	if (point->drift != 0)
+		dec_append(buf, ", and %s %.3g ppm", point->drift > 0 ? "gains" : "loses",
+			   fabs(point->drift) * 1e6);
+	dec_append(buf, point->offset_ns == 0 && point->drift == 0 ? "." : ": corrected.");
+}
+
+static void describe_missed(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			    uint32_t index)
+{
+	if (!analysis->points[index].missed)
+		return;
+	dec_append(buf, "%s delivered, and seen elsewhere but not at ",
+		   dec_count(analysis->points[index].missed, "request packet").text);
+	dec_describe_point(buf, analysis, index);
+	dec_append(buf, ": the capture there missed that, or is not on every packet's way.");
+}
+
+static void describe_delay(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			   uint32_t from, uint32_t to)
+{
+	const struct dec_hop *hop =
+		analysis->hops ? &analysis->hops[from * DEC_MAX_POINTS + to] : NULL;
+
+	if (!hop || hop->max_ns < (int64_t)SN_MS_NS || hop->max_ns / DELAY_FACTOR < hop->min_ns)
+		return;
+	dec_append(buf, "Packets were delayed between ");
+	dec_describe_point(buf, analysis, from);
+	dec_append(buf, " and ");
+	dec_describe_point(buf, analysis, to);
+	dec_append(buf, ": ");
+	dec_describe_frame(buf, analysis, &hop->slowest);
+	dec_append(buf, " took %s, the fastest took %s, and the mean is %s.",
+		   dec_duration(hop->max_ns).text, dec_duration(hop->min_ns).text,
+		   magnitude(hop->total_ns / hop->packets).text);
+}
+
+int dec_point_note_count(const struct dec_analysis *analysis)
+{
+	return (int)(analysis->point_count * (analysis->point_count + 2));
+}
+
+void dec_describe_point_note(struct dec_strbuf *buf, const struct dec_analysis *analysis, int nth)
+{
+	uint32_t row = nth / analysis->point_count, point = nth % analysis->point_count;
+
+	if (row == 0)
+		describe_clock(buf, analysis, point);
+	else if (row == 1)
+		describe_missed(buf, analysis, point);
+	else
+		describe_delay(buf, analysis, row - 2, point);
+}

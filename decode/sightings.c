@@ -1,0 +1,156 @@
+#include "decode/sightings.h"
+
+#include <isa-l/crc64.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	MIB = 1 << 20,
+	KNOWN_FRAMINGS = 1 << 12,
+	MAD_PACKET_BYTES = DEC_KEPT_BYTES + SN_MAD_BYTES,
+	CONGESTION_BITS_AT = 4,
+};
+
+struct dec_known_framing {
+	uint64_t hash;
+	uint32_t index;
+	struct dec_path *path; /* NULL in a free entry */
+};
+
+void dec_sightings_init(struct dec_sightings *sightings, struct dec_analysis *analysis)
+{
+	*sightings = (struct dec_sightings){
+		.analysis = analysis,
+		.known_framings = dec_alloc(KNOWN_FRAMINGS, sizeof(struct dec_known_framing))
+	};
+	dec_spool_init(&sightings->spool, sizeof(struct dec_sighting), 32 * MIB);
+	dec_spool_init(&sightings->framings, sizeof(struct sn_frame), 4 * MIB);
+	dec_spool_init(&sightings->mads, MAD_PACKET_BYTES, 2 * MIB);
+	for (int point = 0; point < DEC_MAX_POINTS; point++)
+		sightings->first[point] = sightings->last[point] = DEC_NONE;
+	dec_copies_init(&sightings->copies, analysis);
+}
+
+void dec_sightings_free(struct dec_sightings *sightings)
+{
+	dec_spool_free(&sightings->spool);
+	dec_spool_free(&sightings->framings);
+	dec_spool_free(&sightings->mads);
+	free(sightings->known_framings);
+	dec_copies_free(&sightings->copies);
+}
+
+/* Two files may have different snap lengths, so nothing after the BTH is part of the hash. */
+static uint64_t hash_invariants(const struct dec_record *record, const struct sn_segment *segment)
+{
+	struct {
+		struct in6_addr src, dst;
+		uint32_t ip_id;
+		uint8_t bth[SN_BTH_BYTES];
+	} invariants = { segment->ip_udp.src, segment->ip_udp.dst, record->ip_id, { 0 } };
+
+	memcpy(invariants.bth, record->headers, SN_BTH_BYTES);
+	invariants.bth[CONGESTION_BITS_AT] = 0;
+	return crc64_ecma_refl(0, (const uint8_t *)&invariants, sizeof(invariants));
+}
+
+/* Most packets share their outer headers with many others, so those are stored once. */
+static const struct dec_known_framing *store_framing(struct dec_sightings *sightings,
+						     const struct sn_frame *frame, uint32_t point)
+{
+	struct sn_frame framing;
+
+	memcpy(&framing, frame, sizeof(framing));
+	framing.ip = framing.payload = NULL;
+	framing.len_bytes = framing.captured_bytes = 0;
+	framing.ip_udp.ip_id = framing.ip_udp.src_port = framing.ip_udp.tos = 0;
+
+	uint64_t hash = crc64_ecma_refl(point, (const uint8_t *)&framing, sizeof(framing));
+	struct dec_known_framing *known = &sightings->known_framings[hash % KNOWN_FRAMINGS];
+
+	if (!known->path || known->hash != hash)
+		*known = (struct dec_known_framing){
+			hash, dec_spool_append(&sightings->framings, &framing),
+			dec_path_get(sightings->analysis, &frame->ip_udp.src, &frame->ip_udp.dst,
+				     point)
+		};
+	return known;
+}
+
+static uint32_t store_mad(struct dec_sightings *sightings, const struct sn_segment *segment)
+{
+	uint8_t bytes[MAD_PACKET_BYTES] = { 0 };
+
+	memcpy(bytes, segment->bytes, sn_min(segment->captured_bytes, sizeof(bytes)));
+	return dec_spool_append(&sightings->mads, bytes);
+}
+
+static void append_sighting(struct dec_sightings *sightings, const struct dec_sighting *sighting)
+{
+	uint32_t point = sighting->record.point;
+	uint32_t index = dec_spool_append(&sightings->spool, sighting);
+
+	if (sightings->last[point] == DEC_NONE) {
+		sightings->first[point] = index;
+	} else {
+		struct dec_sighting *last =
+			dec_spool_modify(&sightings->spool, sightings->last[point]);
+
+		last->next = index;
+	}
+	sightings->last[point] = index;
+}
+
+void dec_sightings_add(struct dec_sightings *sightings, const struct dec_packet *packet,
+		       const struct sn_segment *segment, uint32_t interface)
+{
+	uint32_t point = packet->record.point;
+	const struct dec_known_framing *framing = store_framing(sightings, segment->frame, point);
+	uint32_t place = segment->frame->capture_point + 257 * point + 8209 * interface;
+	struct dec_sighting sighting = {
+		.record = packet->record,
+		.hash = hash_invariants(&packet->record, segment),
+		.path = framing->path,
+		.framing = framing->index,
+		.mad = packet->parsed.dest_qpn == SN_CM_QPN ? store_mad(sightings, segment)
+							    : DEC_NONE,
+		.next = DEC_NONE,
+		.place = place + (place >> 16),
+	};
+
+	dec_copies_survey(&sightings->copies, &sighting, packet);
+	append_sighting(sightings, &sighting);
+}
+
+void dec_sightings_add_pause(struct dec_sightings *sightings, const struct dec_record *record,
+			     const struct sn_frame *frame)
+{
+	append_sighting(sightings,
+			&(struct dec_sighting){
+				.record = *record,
+				.framing = store_framing(sightings, frame, record->point)->index,
+				.mad = DEC_NONE,
+				.next = DEC_NONE });
+}
+
+void dec_sighting_unpack(struct dec_sightings *sightings, const struct dec_sighting *sighting,
+			 struct sn_frame *frame, struct sn_segment *segment)
+{
+	const struct dec_record *record = &sighting->record;
+	bool has_mad = sighting->mad != DEC_NONE;
+
+	*frame = *(const struct sn_frame *)dec_spool_read(&sightings->framings, sighting->framing);
+	frame->ip_udp.ip_id = record->ip_id;
+	frame->ip_udp.src_port = record->src_port;
+	frame->ip_udp.tos = record->tos;
+	*segment = (struct sn_segment){
+		.ip_udp = frame->ip_udp,
+		.bytes =
+			has_mad ? dec_spool_read(&sightings->mads, sighting->mad) : record->headers,
+		.len_bytes = record->len_bytes,
+		.captured_bytes =
+			sn_min(record->captured_bytes, has_mad ? MAD_PACKET_BYTES : SN_BTH_BYTES),
+		.icrc = record->icrc_verdict,
+		.frame = frame,
+	};
+}
