@@ -205,6 +205,8 @@ static struct dec_options parse_arguments(int argc, char **argv)
 			"softnic decode takes 1 to %d capture files, or - for standard input; see "
 			"softnic decode --help",
 			DEC_MAX_POINTS);
+	if (options.has_from && options.has_to && options.from_ns > options.to_ns)
+		sn_cli_die("--from is later than --to; a time with no unit is in seconds");
 	if (options.json && options.html_path && !strcmp(options.html_path, "-"))
 		sn_cli_die("--json and --html - would both write to standard output");
 	if (options.html_path)

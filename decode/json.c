@@ -194,7 +194,7 @@ static json_t *event_json(const struct dec_analysis *analysis, const struct dec_
 
 	set_if(object, "packet", packet->index != DEC_NONE, packet->index + 1LL);
 	set_number(object, "frame", packet->record.frame);
-	if (analysis->point_count > 1) {
+	if (analysis->options->more_path_count) {
 		set_text(object, "file",
 			 dec_file_name(analysis, analysis->points[packet->record.point].file).text);
 		set_number(object, "point", packet->record.point);

@@ -61,7 +61,7 @@ static const struct dec_known_framing *store_framing(struct dec_sightings *sight
 	struct sn_frame framing;
 
 	memcpy(&framing, frame, sizeof(framing));
-	framing.ip = framing.payload = NULL;
+	framing.ip = framing.lrh = framing.payload = NULL;
 	framing.len_bytes = framing.captured_bytes = 0;
 	framing.ip_udp.ip_id = framing.ip_udp.src_port = framing.ip_udp.tos = 0;
 
@@ -143,6 +143,8 @@ void dec_sighting_unpack(struct dec_sightings *sightings, const struct dec_sight
 	frame->ip_udp.ip_id = record->ip_id;
 	frame->ip_udp.src_port = record->src_port;
 	frame->ip_udp.tos = record->tos;
+	if (record->native.network == DEC_INFINIBAND)
+		frame->lrh = record->native.lrh;
 	*segment = (struct sn_segment){
 		.ip_udp = frame->ip_udp,
 		.bytes =

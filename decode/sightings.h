@@ -50,8 +50,8 @@ void dec_sightings_add_pause(struct dec_sightings *sightings, const struct dec_r
 
 /*
  * Rebuild the @frame and the @segment of @sighting for dec_classify_packet(). The pointers of
- * @frame are NULL. The bytes of @segment are only its headers, unless it is a packet to QP1, and
- * are valid until the next call.
+ * @frame are NULL, except for the LRH. The bytes of @segment are only its headers, unless it is a
+ * packet to QP1, and are valid until the next call.
  */
 void dec_sighting_unpack(struct dec_sightings *sightings, const struct dec_sighting *sighting,
 			 struct sn_frame *frame, struct sn_segment *segment);

@@ -1,0 +1,251 @@
+"""No verdict without evidence, and one story from several capture points."""
+import os
+import random
+import struct
+import subprocess
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from helpers import *
+from scenarios import NAK, OK, REP, REQ, D, R, S
+
+US, MS = 1000, 1000000
+Frames = list[tuple[int, bytes]]  # Each has its time in nanoseconds.
+
+
+class Sending(NamedTuple):
+    time_ns: int
+    host: int
+    lost: bool
+    frame: bytes
+    delay_ns: int = 0
+
+    @property
+    def key(self) -> tuple[int, int]:
+        """The QP that it goes to, and its PSN."""
+        return int.from_bytes(self.frame[47:50], "big"), int.from_bytes(self.frame[51:54], "big")
+
+
+def seen_at(host: int, sendings: list[Sending], offset_ns: int = 0) -> Frames:
+    """What a capture at @host shows. Packets take 4 µs to the other host, and are lost on the way."""
+    return sorted(((10**18 + each.time_ns + offset_ns + (each.host != host) * (4 * US + each.delay_ns), each.frame)
+                   for each in sendings if each.host == host or not each.lost), key=lambda each: each[0])
+
+
+def by_time(frames: Iterable[tuple[int, bytes]]) -> Frames:
+    return sorted(frames, key=lambda each: each[0])
+
+
+def save(name: str, frames: Frames, snap: int = 65535) -> str:
+    with open(name, "wb") as out:
+        out.write(struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, snap, ETHERNET))
+        for time_ns, frame in frames:
+            out.write(struct.pack("<4I", *divmod(time_ns, 10**9), min(len(frame), snap), len(frame)) + frame[:snap])
+    return name
+
+
+def decode_all(*names: str) -> dict:
+    return decode(names[-1], *names[:-1])
+
+
+def routed(frame: bytes) -> bytes:
+    """The frame one hop later, with other MAC addresses and a lower TTL."""
+    return b"\2" * 12 + frame[12:22] + bytes([frame[22] - 1]) + frame[23:]
+
+
+# ---- Made-up exchanges ----
+
+def with_ip_ids(steps: list) -> list:
+    """Give each frame an IP ID of its own."""
+    return [step[:14] + seal(step[14:18] + struct.pack(">H", 1000 + i) + step[20:]) if isinstance(step, bytes) else step
+            for i, step in enumerate(steps)]
+
+
+def one_point():
+    twice = with_ip_ids([S(1), OK(1), S(2), OK(2)])
+    for name, steps, wanted, phrase, resent in [
+        ("accepted disorder", [S(2), S(1), S(5), S(3), S(4), OK(5)], [], "3 packets out of order", 0),
+        ("a late packet after its ACK", [S(1), S(3), OK(3), S(2)], [], "1 packet out of order", 0),
+        ("a gap filled once, much later", [S(1), S(3), 70, S(2), OK(3)], [], "either the receiver accepted", 0),
+        ("a gap filled, and the rest resent", [S(1), S(4), 70, S(2), S(3), S(4), OK(4)], ["loss"],
+         "or else the capture missed it", 3),
+        ("a copy", [S(1), S(2), S(3), S(2), OK(3)], [], "either the capture or the network made", 0),
+        ("a late copy with its IP ID", [*twice, 67, twice[2]], [], "1 repeat", 0),
+        ("a second sending with another", with_ip_ids([S(1), OK(1), 1, S(1), OK(1)]), ["ack_loss"], "", 1),
+        ("a quick one that a NAK asks for", [S(1), S(2), NAK(1), S(1), S(2), OK(2)], ["loss"], "", 2),
+        ("a quick one that an RNR NAK asks for", [S(1), NAK(1, RNR), S(1), OK(1)], ["rnr"], "", 1),
+        ("one that may be a copy", [S(1), S(2), 3, S(2), OK(2)], ["timeout"], "or else the second is a copy", 1),
+        ("a resending out of order", with_ip_ids([S(1), S(2), S(3), 67, S(2), S(1), S(3), OK(3)]), ["timeout"], "", 3),
+        ("a copy of a CM message", [REQ, 3, REQ, REP, S(1), OK(1), S(2), OK(2)], [], "1 repeat", 0),
+        ("a late copy on UC", [*(request(UC | SEND, psn) for psn in (1, 2, 3)), 67, request(UC | SEND, 1)], [],
+         "1 repeat", 0),
+    ]:
+        report = decode(pcap(timed(steps)))
+        expect_equal(name, kinds(report), wanted)
+        expect_equal(name, sum(end["resent_packets"] for end in report["connections"][0]["ends"]), resent)
+        expect_members(name, report["capture"], missed_packets=0)
+        said = " ".join(report["capture"]["notes"] + [each["text"] for each in report["problems"]])
+        assert phrase in said, (name, said)
+
+
+def early_answers():
+    report = decode(pcap(timed([OK(1), D(2), S(1), R(2), OK(3), S(3), S(4), OK(4)])))
+    expect_equal("the problems", kinds(report), [])
+    expect_equal("the operations", [(each["outcome"], each["partial"], each["latency_ns"]) for each in report["operations"]],
+                 [("completed", False, None)] * 4)
+    expect_members("the requester", report["connections"][0]["ends"][0], latency_ns=None)
+    assert "different clocks" in report["capture"]["notes"][0], report["capture"]
+
+
+def exchange(steps: list, lost: Iterable[int] = (), delays: dict[int, int] | None = None) -> list[Sending]:
+    """Healthy traffic and then @steps. @lost and @delays name frames of @steps by their number, from 0."""
+    start = [each for psn in range(-20, 0) for each in (S(psn), OK(psn))]
+    return [Sending(micros * US - 10**18, frame[29] != 2, i in lost, frame, (delays or {}).get(i, 0))
+            for i, (micros, frame) in enumerate(timed(with_ip_ids(start + steps)), -len(start))]
+
+
+TROUBLES = [
+    (exchange([S(0), S(1), NAK(0), S(0), S(1), OK(1)], [0]), "loss", "lost", 0, "was lost between a.pcap and b.pcap"),
+    (exchange([S(0), 67, S(0), OK(0)], [0]), "timeout", "lost", 0, "the first was lost between a.pcap and b.pcap"),
+    (exchange([S(0), OK(0), 67, S(0), OK(0)], [1]), "ack_loss", "lost", 1, "answer was lost between b.pcap and a.pcap"),
+    (exchange([R(0), R(1), D(0), D(1), R(0), R(1), D(0), D(1)], [2]), "response_loss", "lost", 1,
+     "was lost between b.pcap and a.pcap"),
+    (exchange([S(0), 67, S(0), OK(0)], delays={0: 66 * MS}), "timeout", "delayed", 0,
+     "delayed between a.pcap and b.pcap, and took 66 ms"),
+    (exchange([S(0), S(1), NAK(0), S(0), S(1), OK(1)], delays={0: 12 * US}), "reorder", "reordered", 0,
+     "was reordered between a.pcap and b.pcap"),
+]
+
+
+def two_points():
+    for sendings, kind, fate, after, phrase in TROUBLES:
+        for offset_ns in (0, 3 * MS, -3600 * 1000 * MS):
+            names = save("a.pcap", seen_at(0, sendings)), save("b.pcap", seen_at(1, sendings, offset_ns))
+            report = decode_all(*names)
+            expect_equal(phrase, kinds(report), [kind])
+            problem = report["problems"][0]
+            expect_equal(phrase, problem["place"], dict(fate=fate, after_point=after, before_point=1 - after))
+            assert phrase in problem["text"], problem
+            expect_members(phrase, report["capture"], packets=len(sendings))
+            expect_members(phrase, report["capture"]["points"][1], clock="two_way", clock_offset_ns=offset_ns,
+                           clock_error_ns=4 * US)
+            expect_members(phrase, report["operations"][0], file="a.pcap", frame=1, time_ns=0, latency_ns=14 * US)
+        assert f"frame {problem['frame']} of {problem['file']}: " in text(names[1], names[0])
+
+
+def three_points():
+    sendings = TROUBLES[0][0]
+    middle = by_time((time_ns + (2 if frame[29] == 2 else -2) * US - MS, frame) for time_ns, frame in seen_at(0, sendings))
+    names = save("b.pcap", seen_at(1, sendings, MS)), save("a.pcap", seen_at(0, sendings)), save("switch.pcap", middle)
+    assert "was lost between switch.pcap and b.pcap" in decode_all(*names)["problems"][0]["text"]
+
+
+def clocks():
+    sendings = exchange([each for psn in range(100) for each in (10, S(psn), OK(psn))])
+    save("a.pcap", seen_at(0, sendings))
+    save("b.pcap", [(time_ns + (time_ns - 10**18) // 10000, frame) for time_ns, frame in seen_at(1, sendings, 3 * MS)])
+    report = decode_all("a.pcap", "b.pcap")
+    assert 95000 < report["capture"]["points"][1]["clock_drift_ppb"] < 105000, report["capture"]
+    expect_members("with drift", report["capture"], early_answers=0, packets=len(sendings))
+    save("b.pcap", seen_at(1, [each for each in sendings if not each.host], 3 * MS))
+    capture = decode_all("a.pcap", "b.pcap")["capture"]
+    expect_members("one direction", capture["points"][1], clock="one_way", clock_error_ns=None)
+    assert "3 ms ahead" in capture["notes"][0] and "only one direction" in capture["notes"][0], capture
+
+
+def mergecap():
+    for sendings, kind, _, _, phrase in TROUBLES[:4]:
+        for offset_ns in (3 * MS, -3 * MS):
+            names = save("a.pcap", seen_at(0, sendings)), save("b.pcap", seen_at(1, sendings, offset_ns))
+            for options in ("-I none", "-F pcap"):
+                subprocess.run(["mergecap", *options.split(), "-w", "merged", *names], check=True)
+                report = decode("merged")
+                expect_equal((phrase, options, offset_ns), kinds(report), [kind])
+                expect_members(phrase, report["capture"], packets=len(sendings))
+                if options == "-I none":
+                    wanted = phrase.replace("a.pcap", "interface 0").replace("b.pcap", "interface 1")
+                    assert wanted in report["problems"][0]["text"], report["problems"]
+
+
+# ---- The property test ----
+
+def simulate(seed: int, loss_percent: int) -> list[Sending]:
+    program = os.path.join(os.environ["STAGE"], "build/tests/harness/programs/sim-traffic")
+    lines = subprocess.check_output([program, str(seed), str(loss_percent)], text=True).splitlines()
+    return [Sending(int(time_ns), int(host), lost == "1", bytes.fromhex(frame))
+            for time_ns, host, lost, frame in map(str.split, lines)]
+
+
+def spoil(rng: random.Random, frames: Frames) -> Frames:
+    """Do to @frames some of what a bad capture does."""
+    if rng.random() < 0.4:
+        share, change = rng.choice((0.05, 0.5, 1)), rng.choice((routed, bytes))
+        frames = by_time(frames + [(time_ns + rng.randrange(3 * US), change(frame))
+                                   for time_ns, frame in frames if rng.random() < share])
+    if rng.random() < 0.4:
+        share = rng.choice((0.02, 0.15))
+        frames = [each for each in frames if rng.random() > share]
+    if rng.random() < 0.4:
+        most_ns = rng.choice((2, 20)) * US
+        frames = by_time((time_ns + rng.randrange(most_ns), frame) for time_ns, frame in frames)
+    if rng.random() < 0.3:
+        frames = frames[rng.randrange(len(frames) // 4 + 1):len(frames) - rng.randrange(len(frames) // 4 + 1)]
+    return frames
+
+
+def spoilt_captures(rng: random.Random, sendings: list[Sending]) -> list[str]:
+    layout = rng.choice(("one point", "a clock for each direction", "two files", "merged"))
+    offset_ns = rng.choice((0, 30 * US, 3 * MS)) * rng.choice((1, -1))
+    first, second = seen_at(0, sendings), seen_at(1, sendings, offset_ns)
+    if layout == "two files":
+        points = [spoil(rng, first), spoil(rng, second)]
+    elif layout == "merged":
+        points = [by_time(spoil(rng, first) + spoil(rng, second))]
+    elif layout == "one point":
+        points = [spoil(rng, first)]
+    else:
+        points = [spoil(rng, by_time((time_ns + offset_ns * (frame[29] == 1), frame) for time_ns, frame in first))]
+    return [save(f"{layout} {i}.pcap", frames, rng.choice((128, 65535, 65535))) for i, frames in enumerate(points)]
+
+
+def expect_only_true_problems(what: str, report: dict, sendings: list[Sending]) -> None:
+    """A problem needs a lost packet on its connection, and a loss that is stated as certain needs that very one."""
+    lost = {each.key for each in sendings if each.lost}
+    for problem in report["problems"]:
+        ends = report["connections"][problem["connection"] - 1]["ends"]
+        qpns = {end["qpn"] for end in ends} | {1}
+        assert problem["kind"] in ("loss", "response_loss", "timeout", "ack_loss", "reorder", "cm_repeat", "no_answer"), (
+            what, problem)
+        assert any(qpn in qpns or None in qpns for qpn, _ in lost), (what, problem)
+        if problem["kind"] == "loss" and "or else" not in problem["text"]:
+            assert any((qpn, problem["psn"]) in lost for qpn in qpns), (what, problem)
+
+
+def expect_losses_found(what: str, report: dict, sendings: list[Sending]) -> None:
+    """Each RC connection that lost a request has a problem, and each PSN that a NAK asks for is named by one."""
+    troubled = {end["qpn"] for each in report["connections"] if each["problems"] for end in each["ends"]}
+    for each in sendings:
+        if each.lost and (each.frame[42] <= READ or each.frame[42] in (FETCH_ADD - 1, FETCH_ADD)):
+            assert each.key[0] in troubled, (what, each.key)
+        if not each.lost and each.frame[42] == ACK and each.frame[54] == SEQUENCE_NAK:
+            assert each.key[1] in {problem["psn"] for problem in report["problems"]}, (what, each.key)
+
+
+def damaged_captures(first_seed, count):
+    for seed in range(int(first_seed), int(first_seed) + int(count)):
+        rng = random.Random(seed)
+        healthy, lossy = simulate(seed, 0), simulate(seed, rng.choice((1, 3)))
+        for _ in range(2):
+            names = spoilt_captures(rng, healthy)
+            expect_equal(f"seed {seed}, healthy, {names}", decode_all(*names)["problems"], [])
+        names = spoilt_captures(rng, lossy)
+        expect_only_true_problems(f"seed {seed}, lossy, {names}", decode_all(*names), lossy)
+        names = save("a.pcap", seen_at(0, lossy)), save("b.pcap", seen_at(1, lossy, rng.choice((3 * MS, -3 * MS))))
+        for chosen in ([rng.choice(names)], names):
+            report = decode_all(*chosen)
+            expect_only_true_problems(f"seed {seed}, intact, {chosen}", report, lossy)
+            expect_losses_found(f"seed {seed}, intact, {chosen}", report, lossy)
+
+
+if __name__ == "__main__":
+    main(globals())
