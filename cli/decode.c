@@ -13,7 +13,7 @@ static const char usage[] =
 	"softnic decode [OPTION]... FILE...\n"
 	"    tell the story of an RDMA capture: its connections, operations and problems\n"
 	"\n"
-	"FILE is pcap or pcapng, and - is standard input.\n"
+	"FILE is pcap, pcapng or ERF, plain or in gzip or zstd, and - is standard input.\n"
 	"Several files, each from another host or mirror port, give one story.\n"
 	"\n"
 	"    --qp N            only the connections of this QP, as 0x1a or 26; may be repeated\n"

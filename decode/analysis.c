@@ -9,6 +9,7 @@
 #include "decode/paths.h"
 #include "decode/percentiles.h"
 #include "decode/progress.h"
+#include "decode/tenants.h"
 
 enum {
 	SERVICE_RD = 0x40,
@@ -138,8 +139,10 @@ void dec_analyse(struct dec_analysis *analysis, const struct dec_options *option
 	dec_percentiles_init(analysis);
 
 	dec_read_capture(analysis);
+	dec_tenants_end(analysis);
 	dec_index_free(analysis);
 	dec_pair_flows(analysis);
+	dec_split_restarts(analysis);
 	number_connections(analysis);
 	dec_diagnose_congestion(analysis);
 	dec_filter_connections(analysis);

@@ -148,6 +148,7 @@ struct dec_key {
 	struct in6_addr src, dst;
 	uint32_t space; /* an enum dec_key_space, which says what the two numbers mean */
 	uint32_t number, src_number;
+	uint32_t tenant; /* the label of a tenant that is kept apart, or 0; see tenants.h */
 };
 
 /* The lowest and the highest of a set of PSNs. */
@@ -171,6 +172,10 @@ struct dec_flow {
 	uint32_t mtu_bytes;
 	uint32_t read_psns; /* the most PSNs that any of its READs may take */
 	struct dec_psn_range requests, responses;
+	uint32_t label, other_label; /* of its first packet, and another that it has had; or 0 */
+	uint32_t first_own_packet, last_packet; /* @first_packet may be a CM message. */
+	int64_t last_ns;
+	struct dec_flow *successor; /* for restarts.c */
 	/* These are of its first frame. A MAC address that the frame lacks is all zeros. */
 	uint8_t src_mac[SN_MAC_BYTES], dst_mac[SN_MAC_BYTES];
 	bool has_vlan;
@@ -221,6 +226,7 @@ struct dec_connection {
 	uint32_t number; /* from 1, in the order of the connections' first packets */
 	uint32_t first_packet;
 	enum dec_transport transport;
+	uint32_t label; /* its tenant's, or 0 if the capture shows no other tenant */
 	enum dec_pairing pairing;
 	enum dec_handshake cm_state;
 	bool has_skewed_clocks; /* Its two directions have different clocks. */
@@ -319,7 +325,9 @@ struct dec_analysis {
 	struct dec_connection **connections; /* all connections, by index */
 	struct dec_connection **selected;    /* the selected connections, by number */
 	uint32_t flow_count, connection_count, selected_count;
-	void *index; /* the tsearch() tree of flows.c */
+	bool has_tenants; /* Some flows are kept apart by their labels. */
+	bool may_restart; /* dec_may_restart() was true of some packet. */
+	void *index;	  /* the tsearch() tree of flows.c */
 	/* These totals over all streams bound the memory that the replay uses. */
 	size_t outstanding_capacity, srd_streams;
 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "decode/sightings.h"
+#include "decode/tenants.h"
 
 enum {
 	RECENT = 1 << 17,
@@ -83,6 +84,7 @@ static struct dec_sending *add_sending(struct dec_copies *copies, uint64_t hash,
 					 .older = copies->buckets[hash % BUCKETS],
 					 .packet = DEC_NONE,
 					 .icrc = right_icrc(sighting),
+					 .label = sighting->label,
 					 .places = { sighting->place },
 					 .sightings = 1,
 					 .first_point = sighting->record.point,
@@ -271,6 +273,9 @@ struct dec_sending *dec_copies_match(struct dec_copies *copies, const struct dec
 		decide_multiplicity(copies->analysis, sighting->path);
 	*original = DEC_NONE;
 	for (struct dec_sending *sending; (sending = next_alike(copies, &search));) {
+		if (dec_labels_are_apart(copies->analysis, &whole_path->key.src,
+					 &whole_path->key.dst, sending->label, sighting->label))
+			continue;
 		if (is_copy_of(sending, sighting, whole_path)) {
 			if (sending->sightings < DEC_SENDING_PLACES)
 				sending->places[sending->sightings] = sighting->place;

@@ -26,6 +26,7 @@ struct dec_sending {
 	uint32_t older;		  /* the number of the next sending in its hash bucket, or 0 */
 	uint32_t packet;	  /* the index of its record, or DEC_NONE */
 	uint32_t icrc;		  /* or 0 if no right one was captured */
+	uint32_t label;		  /* of its first sighting */
 	uint32_t naks;		  /* During the survey: the NAKs of its hosts before it. */
 	uint32_t ack_number;	  /* During the survey: its number among its path's ACKs, or 0. */
 	uint16_t places[DEC_SENDING_PLACES];

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "decode/native.h"
+#include "decode/tenants.h"
 #include "wire/bytes.h"
 
 enum {
@@ -89,6 +90,8 @@ void dec_connection_attach(struct dec_connection *connection, int side, struct d
 	flow->connection = connection;
 	flow->side = side;
 	connection->sides[side].flow = flow;
+	if (!connection->label)
+		connection->label = flow->label;
 	connection->sides[!side].qpn = flow->key.number;
 	if (flow->key.space == DEC_KEY_DATAGRAM)
 		connection->sides[side].qpn = flow->key.src_number;
@@ -176,9 +179,10 @@ static void update_flow(struct dec_flow *flow, const struct dec_packet *packet)
 static void connect_datagrams(struct dec_analysis *analysis, struct dec_flow *flow)
 {
 	const struct dec_key *key = &flow->key;
-	struct dec_key back = { key->dst, key->src, DEC_KEY_DATAGRAM, key->src_number,
-				key->number };
-	struct dec_key resolved = { key->src, key->dst, DEC_KEY_RESOLVED, key->number, 0 };
+	struct dec_key back = { key->dst,	 key->src,    DEC_KEY_DATAGRAM,
+				key->src_number, key->number, key->tenant };
+	struct dec_key resolved = { key->src,	 key->dst, DEC_KEY_RESOLVED,
+				    key->number, 0,	   key->tenant };
 	struct dec_flow *peer = dec_index_find(analysis, &back);
 	struct dec_connection *connection = dec_index_find(analysis, &resolved);
 
@@ -196,8 +200,9 @@ static void connect_datagrams(struct dec_analysis *analysis, struct dec_flow *fl
 
 static struct dec_key key_of(const struct dec_packet *packet, const struct sn_ip_udp_info *ip_udp)
 {
-	struct dec_key key = { ip_udp->src, ip_udp->dst, DEC_KEY_CONNECTED, packet->parsed.dest_qpn,
-			       0 };
+	struct dec_key key = {
+		ip_udp->src, ip_udp->dst, DEC_KEY_CONNECTED, packet->parsed.dest_qpn, 0, 0
+	};
 
 	if (packet->record.len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES ||
 	    packet->parsed.dest_qpn == SN_CM_QPN || dec_record_is_mad(&packet->record) ||
@@ -230,15 +235,20 @@ bool dec_classify_packet(struct dec_analysis *analysis, struct dec_packet *packe
 {
 	bool intact = packet->record.icrc_verdict != SN_ICRC_WRONG;
 	struct dec_key key = key_of(packet, &segment->ip_udp);
-	struct dec_flow *flow = dec_index_find(analysis, &key);
+	struct dec_flow *flow = dec_tenant_find_flow(analysis, &key, packet, segment->frame);
 
 	if (!flow || (intact && !packet->parse_error && starts_new_flow(flow, packet)))
 		flow = dec_flow_new(analysis, &key);
 	if (!flow)
 		return false;
 	packet->record.flow = flow->index;
-	if (!flow->packets++)
+	if (!flow->packets++) {
 		note_link_header(flow, segment->frame);
+		dec_tenant_begin_flow(analysis, flow, segment->frame);
+	}
+	analysis->may_restart |= dec_may_restart(flow, packet);
+	flow->last_packet = analysis->records.count;
+	flow->last_ns = packet->record.time_ns;
 	analysis->counts.intact_packets += intact;
 	if (packet->parse_error || (!intact && flow->intact_packets))
 		return true;

@@ -14,6 +14,7 @@ enum dec_key_space {
 	DEC_KEY_NO_CONNECTION, /* the flow of CM messages and of packets that name no QP */
 	DEC_KEY_CM_ID,	       /* a connection, by the source host's communication ID */
 	DEC_KEY_RESOLVED,      /* a connection, by the QP that a SIDR_REP named */
+	DEC_KEY_TENANT,	       /* what tenants.c knows about two hosts */
 };
 
 /*
@@ -71,5 +72,11 @@ void dec_connection_attach(struct dec_connection *connection, int side, struct d
  */
 void dec_classify_cm(struct dec_analysis *analysis, struct dec_packet *packet,
 		     const struct sn_segment *segment);
+
+/* Return whether @packet, the next of @flow, goes back to the flow's first PSN after a pause. */
+bool dec_may_restart(const struct dec_flow *flow, const struct dec_packet *packet);
+
+/* Split each paired connection wherever its QPs begin again with the same numbers and PSNs. */
+void dec_split_restarts(struct dec_analysis *analysis);
 
 #endif

@@ -11,6 +11,7 @@ enum {
 struct cm_context {
 	struct dec_analysis *analysis;
 	const struct sn_ip_udp_info *ip_udp;
+	const struct dec_flow *flow; /* that of the message */
 	struct sn_cm_message message;
 	uint32_t bytes; /* how much of the MAD was captured */
 	struct dec_connection *connection;
@@ -27,10 +28,13 @@ static struct dec_key id_key(const struct cm_context *ctx, bool local)
 	bool sidr = ctx->message.kind >= SN_CM_SIDR_REQ;
 
 	if (local)
-		return (struct dec_key){ ip_udp->src, ip_udp->dst, DEC_KEY_CM_ID,
-					 ctx->message.local_id, sidr };
-	return (struct dec_key){ ip_udp->dst, ip_udp->src, DEC_KEY_CM_ID, ctx->message.remote_id,
-				 sidr };
+		return (struct dec_key){
+			ip_udp->src,	       ip_udp->dst, DEC_KEY_CM_ID,
+			ctx->message.local_id, sidr,	    ctx->flow->key.tenant
+		};
+	return (struct dec_key){ ip_udp->dst,	ip_udp->src,
+				 DEC_KEY_CM_ID, ctx->message.remote_id,
+				 sidr,		ctx->flow->key.tenant };
 }
 
 /*
@@ -83,6 +87,7 @@ static void make_connection(struct cm_context *ctx)
 	ctx->connection = dec_connection_new(ctx->analysis, addrs[ctx->side], addrs[!ctx->side]);
 	if (!ctx->connection)
 		return;
+	ctx->connection->label = ctx->flow->label;
 	if (has_remote_id(&ctx->message))
 		index_id(ctx, false);
 	if (kind != SN_CM_SIDR_REP)
@@ -93,8 +98,10 @@ static void make_connection(struct cm_context *ctx)
 static void learn_qp(struct cm_context *ctx)
 {
 	struct dec_connection *connection = ctx->connection;
-	struct dec_key key = { ctx->ip_udp->dst, ctx->ip_udp->src, DEC_KEY_CONNECTED,
-			       ctx->message.qpn, 0 };
+	struct dec_key key = {
+		ctx->ip_udp->dst,     ctx->ip_udp->src, DEC_KEY_CONNECTED, ctx->message.qpn, 0,
+		ctx->flow->key.tenant
+	};
 
 	if (!dec_cm_has(&ctx->message, ctx->bytes, qpn) || connection->sides[!ctx->side].flow)
 		return;
@@ -131,8 +138,10 @@ static void learn_request(struct cm_context *ctx)
 /* If the capture began after the connection did, only a DREQ links the IDs to a QP. */
 static void learn_dreq(struct cm_context *ctx)
 {
-	struct dec_key key = { ctx->ip_udp->src, ctx->ip_udp->dst, DEC_KEY_CONNECTED,
-			       ctx->message.qpn, 0 };
+	struct dec_key key = {
+		ctx->ip_udp->src,     ctx->ip_udp->dst, DEC_KEY_CONNECTED, ctx->message.qpn, 0,
+		ctx->flow->key.tenant
+	};
 
 	if (!dec_cm_has(&ctx->message, ctx->bytes, qpn) || ctx->connection->sides[ctx->side].flow)
 		return;
@@ -148,8 +157,10 @@ static void learn_dreq(struct cm_context *ctx)
 
 static void learn_sidr_rep(struct cm_context *ctx)
 {
-	struct dec_key key = { ctx->ip_udp->dst, ctx->ip_udp->src, DEC_KEY_RESOLVED,
-			       ctx->message.qpn, 0 };
+	struct dec_key key = {
+		ctx->ip_udp->dst,     ctx->ip_udp->src, DEC_KEY_RESOLVED, ctx->message.qpn, 0,
+		ctx->flow->key.tenant
+	};
 
 	ctx->connection->transport = DEC_TRANSPORT_UD;
 	if (ctx->message.reason || !dec_cm_has(&ctx->message, ctx->bytes, qpn) ||
@@ -193,7 +204,9 @@ void dec_classify_cm(struct dec_analysis *analysis, struct dec_packet *packet,
 		     const struct sn_segment *segment)
 {
 	size_t header_bytes = sn_opcodes[packet->parsed.opcode].header_bytes;
-	struct cm_context ctx = { .analysis = analysis, .ip_udp = &segment->ip_udp };
+	struct cm_context ctx = { .analysis = analysis,
+				  .ip_udp = &segment->ip_udp,
+				  .flow = analysis->flows[packet->record.flow] };
 	struct sn_packet parsed = packet->parsed;
 	struct dec_cm_record cm_record = { 0 };
 

@@ -9,6 +9,7 @@
 #include "decode/native.h"
 #include "decode/percentiles.h"
 #include "decode/points.h"
+#include "decode/tenants.h"
 #include "wire/bytes.h"
 
 enum {
@@ -173,6 +174,8 @@ static void put_connections(struct writer *writer)
 
 		set_number(object, "number", connection->number);
 		set_text(object, "transport", dec_transport_name(connection->transport));
+		set_text(object, "tenant",
+			 connection->label ? dec_label_name(connection->label).text : NULL);
 		set_text(object, "paired_by", pairings[connection->pairing]);
 		set_text(object, "cm_state", dec_handshake_name(connection->cm_state));
 		set_if(object, "mtu_bytes", connection->mtu_bytes, connection->mtu_bytes);

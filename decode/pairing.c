@@ -56,9 +56,9 @@ struct pairing {
 	int64_t steps_left;
 };
 
-static uint64_t hash_hosts(const struct in6_addr *from, const struct in6_addr *to)
+static uint64_t hash_hosts(const struct in6_addr *from, const struct in6_addr *to, uint32_t label)
 {
-	uint64_t hash = 0;
+	uint64_t hash = (uint64_t)label << 32;
 
 	for (int i = 0; i < 8; i++)
 		hash = (hash ^ (i < 4 ? from : to)->s6_addr32[i % 4]) * 0x100000001b3 + 1;
@@ -422,7 +422,8 @@ static void complete_connection(struct dec_analysis *analysis, struct dec_flow *
 		flow->connection->mtu_bytes = flow->mtu_bytes;
 }
 
-void dec_pair_flows(struct dec_analysis *analysis)
+/* Pair what is still unpaired. With @by_label, only flows of the same tenant can pair. */
+static void pair_flows(struct dec_analysis *analysis, bool by_label)
 {
 	struct pairing pairing = { analysis,
 				   dec_alloc(analysis->flow_count, sizeof(struct flow_state)),
@@ -430,11 +431,12 @@ void dec_pair_flows(struct dec_analysis *analysis)
 
 	for (uint32_t i = 0; i < analysis->flow_count; i++) {
 		const struct dec_flow *flow = analysis->flows[i];
+		uint32_t label = by_label ? flow->label : 0;
 
 		pairing.states[i].matches = DEC_NONE;
 		if (needs_connection(analysis, flow) && is_unpaired(flow)) {
-			pairing.states[i].out = hash_hosts(&flow->key.src, &flow->key.dst);
-			pairing.states[i].back = hash_hosts(&flow->key.dst, &flow->key.src);
+			pairing.states[i].out = hash_hosts(&flow->key.src, &flow->key.dst, label);
+			pairing.states[i].back = hash_hosts(&flow->key.dst, &flow->key.src, label);
 		}
 	}
 	find_matches(&pairing, true);
@@ -443,8 +445,16 @@ void dec_pair_flows(struct dec_analysis *analysis)
 		score_matches(&pairing);
 	pair_best_matches(&pairing);
 	pair_leftovers(&pairing);
-	for (uint32_t i = 0; i < analysis->flow_count; i++)
-		complete_connection(analysis, analysis->flows[i]);
 	free(pairing.states);
 	free(pairing.matches);
+}
+
+void dec_pair_flows(struct dec_analysis *analysis)
+{
+	pair_flows(analysis, true);
+	/* The two directions of a routed connection may have different VLANs or VNIs. */
+	if (analysis->has_tenants)
+		pair_flows(analysis, false);
+	for (uint32_t i = 0; i < analysis->flow_count; i++)
+		complete_connection(analysis, analysis->flows[i]);
 }

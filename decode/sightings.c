@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "decode/tenants.h"
+
 enum {
 	MIB = 1 << 20,
 	KNOWN_FRAMINGS = 1 << 12,
@@ -115,6 +117,7 @@ void dec_sightings_add(struct dec_sightings *sightings, const struct dec_packet 
 		.mad = packet->parsed.dest_qpn == SN_CM_QPN ? store_mad(sightings, segment)
 							    : DEC_NONE,
 		.next = DEC_NONE,
+		.label = dec_label_of(segment->frame),
 		.place = place + (place >> 16),
 	};
 

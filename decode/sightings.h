@@ -17,6 +17,7 @@ struct dec_sighting {
 	uint32_t framing;	  /* an index into dec_sightings.framings */
 	uint32_t mad;		  /* an index into dec_sightings.mads, or DEC_NONE */
 	uint32_t next;		  /* the next sighting at the same point, or DEC_NONE */
+	uint32_t label;		  /* see tenants.h */
 	uint16_t place;		  /* a hash of its point, its link headers and its TTL */
 };
 

@@ -5,6 +5,7 @@
 #include "decode/native.h"
 #include "decode/percentiles.h"
 #include "decode/points.h"
+#include "decode/tenants.h"
 #include "decode/timeline.h"
 #include "decode/wrap.h"
 
@@ -120,6 +121,8 @@ static void put_connection(FILE *out, const struct dec_connection *connection)
 	put_end(out, &sides[0]);
 	fputs(!sides[1].packets ? " -> " : !sides[0].packets ? " <- " : " <-> ", out);
 	put_end(out, &sides[1]);
+	if (connection->label)
+		fprintf(out, ", %s", dec_label_name(connection->label).text);
 	if (connection->mtu_bytes)
 		fprintf(out, ", MTU %u", connection->mtu_bytes);
 	fprintf(out, ", %s", dec_count(sides[0].packets + sides[1].packets, "packet").text);

@@ -23,7 +23,7 @@ done
 for name in pauses marks dscp percentiles filters; do
 	add_test "congestion/$name" check congestion "$name"
 done
-for name in compressed containers tunnels native; do
+for name in compressed containers tunnels native tenants reruns; do
 	add_test "formats/$name" check formats "$name"
 done
 add_test tshark/tunnels with tshark check formats tunnels_agree_with_tshark

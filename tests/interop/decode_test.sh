@@ -15,3 +15,4 @@ done
 
 TIME_LIMIT=180 add_test congestion/random-traffic check congestion random_traffic 150
 TIME_LIMIT=180 add_test congestion/many-flows check congestion many_flows
+TIME_LIMIT=180 add_test formats/endless check formats endless

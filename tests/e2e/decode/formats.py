@@ -1,5 +1,6 @@
 """The file formats, link types and tunnels that the decoder reads."""
 import gzip
+import resource
 from typing import Callable, Iterable
 
 from helpers import *
@@ -11,7 +12,7 @@ RPING = read(next(path for path in CAPTURES if path.endswith("/cm-rping.pcap")))
 
 
 def story(capture: bytes | str) -> list[dict]:
-    return events_of(decode(capture), ("frame", "packet", "answer_packet", "vni", "vlan"))
+    return events_of(decode(capture), ("frame", "packet", "answer_packet"))
 
 
 def each(wrap: Callable[[bytes], bytes], frames: Frames = RPING) -> Frames:
@@ -266,6 +267,84 @@ def native_agrees_with_tshark(*paths):
         print(len(packets), "packets agree")
 
 
+def ack(psn: int, msn: int, ip_id: int = 0) -> bytes:
+    return roce(B, A, 0x10, ACK, psn, struct.pack(">I", 31 << 24 | msn), ip_id=ip_id)
+
+
+def job(first_id: int = 1000, first_psn: int = 0, va: int = 0x1000) -> list[bytes]:
+    """Ten WRITEs, each with its ACK."""
+    return [frame for i in range(10) for frame in (
+        request(WRITE, first_psn + i, headers=reth(8, va), ip_id=first_id + i), ack(first_psn + i, i + 1, first_id + i))]
+
+
+def vlan(number: int) -> Callable[[bytes], bytes]:
+    return tag(f"8100 {number:04x}")
+
+
+def vni(number: int) -> Callable[[bytes], bytes]:
+    return in_udp(4789, f"08000000 {number:06x}00")
+
+
+def routed(frame: bytes) -> bytes:
+    return vlan(20)(frame[:6] + b"\2" * 6 + frame[12:22] + b"\x3f" + frame[23:])
+
+
+def expect_healthy(name: str, steps: Iterable[bytes | int], tenants: list[str | None], operations: int) -> None:
+    report = decode(pcap(timed(steps)))
+    expect_equal(name, ([each["tenant"] for each in report["connections"]], kinds(report)), (tenants, []))
+    expect_equal(name, [each["outcome"] for each in report["operations"]], ["completed"] * operations)
+
+
+def tenants():
+    def mix(*streams: Iterable[bytes]) -> list[bytes]:
+        return [frame for frames in zip(*streams) for frame in frames]
+
+    def by_direction(out: Callable, back: Callable, frames: list[bytes]) -> list[bytes]:
+        return [(back if i % 2 else out)(frame) for i, frame in enumerate(frames)]
+
+    first, rping = job(), [frame for _, frame in RPING]
+    for name, other in {"other IP IDs": job(30000), "near IP IDs": job(1100), "other PSNs": job(1000, 20000),
+                        "other addresses in memory": job(va=0x2000)}.items():
+        expect_healthy(name, mix(map(vni(1), first), map(vni(2), other)), ["VNI 1", "VNI 2"], 20)
+        expect_healthy(name, mix(map(vlan(1), first), map(vlan(2), other)), ["VLAN 1", "VLAN 2"], 20)
+    expect_healthy("the same bytes", mix(*(map(vni(i), first) for i in (1, 2, 3))), ["VNI 1", "VNI 2", "VNI 3"], 30)
+    expect_healthy("with the CM", mix(map(vni(1), rping), map(vni(2), rping)), ["VNI 1", "VNI 2"], 12)
+    expect_healthy("an ACK comes first", [vni(1)(first[0]), vni(2)(ack(0xFFFFFF, 0))] +
+                   mix(map(vni(2), job(30000)), map(vni(1), first[1:])) + [vni(2)(job(30000)[-1])], ["VNI 1", "VNI 2"], 20)
+    assert "QP 0x20, VNI 2, " in text(pcap(timed(mix(map(vni(1), first), map(vni(2), job(30000))))))
+    for name, second in {"tagged": vlan(5), "routed": routed, "tunnelled": vni(5)}.items():
+        twice = mix(first, map(second, first))
+        expect_healthy(name, twice, [None], 10)
+        expect_healthy(f"{name}, and missed at one point", twice[1:8] + twice[9:], [None], 10)
+    expect_healthy("a VLAN for each direction", by_direction(vlan(1), vlan(2), first), [None], 10)
+    expect_healthy("a VNI for each direction", by_direction(vni(1), vni(2), first), ["VNI 1"], 10)
+
+
+def reruns():
+    expect_healthy("three runs", job() + [60000] + job(2000) + [500] + job(3000), [None] * 3, 30)
+    constant = [frame[:14] + seal(frame[14:18] + bytes(2) + frame[20:]) for frame in job()]
+    expect_healthy("a constant IP ID", constant + [500] + constant + [60000] + constant, [None] * 3, 30)
+    expect_healthy("one other request", job()[:2] + [60000] + job(2000, va=0x2000)[:2], [None] * 2, 2)
+    # The responder has the requests already, so it answers with its latest MSN.
+    resent = [frame if i % 2 == 0 else ack(9, 10, 2000 + i) for i, frame in enumerate(job(2000))]
+    for name, steps in {"all ACKs lost": job() + [69000] + resent, "all requests lost": job()[::2] + [69000] + job(2000)}.items():
+        report = decode(pcap(timed(steps)))
+        expect_equal(name, [each["ends"][0]["resent_packets"] for each in report["connections"]], [10])
+
+
+def endless():
+    """4 GiB of a block that is not known, and 30 million empty frames, expand in little memory."""
+    mib = 1 << 20
+    run_of_zeros = (128 << 13 | 2).to_bytes(3, "little") + b"\0"
+    zeros = b"\x28\xb5\x2f\xfd\0" + bytes([15 << 3]) + run_of_zeros * 32760 + b"\1\0\0"
+    for capture, complete in [(zstd(mixed_pcapng() + struct.pack(">II", 0xBAD, 0xFFFFFFFC)) + zeros, False),
+                              (gzip.compress(pcap(RPING)) + gzip.compress(bytes(16 * mib)) * 30, True)]:
+        expect_members("the capture", decode(capture)["capture"], packets=len(RPING), complete=complete)
+    peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(peak_kib, "KiB")
+    assert peak_kib < 100 * 1024
+
+
 def write_seeds(folder):
     """A small capture of each format, for the fuzzer."""
     few = RPING[:5]
@@ -273,6 +352,8 @@ def write_seeds(folder):
              b"".join(record for _, record in erf(each(infiniband, few), 21)),
              pcap(timed([infiniband(subn_get(1)), infiniband(request(SEND, 1), True)]), INFINIBAND),
              pcap(timed([ethernet(b"\1\1\0\x08" + b"\xff" * 42, 0x8808), request(SEND, 1)]))]
+    seeds += [pcap(timed(job()[:4] + [500] + job(2000)[:4])),
+              pcap(timed(wrap(frame) for frame in job()[:3] for wrap in (vni(1), vni(2), vlan(1), routed)))]
     seeds += [pcap(timed([wrap(request(SEND, 1)), wrap(response(ACK, 1))])) for wrap in TUNNELS.values()]
     for i, seed in enumerate(seeds):
         open(os.path.join(folder, f"seed-{i}"), "wb").write(seed)
