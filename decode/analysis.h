@@ -97,7 +97,8 @@ struct dec_native {
 	uint32_t flow_label : 20;
 	uint32_t network : 2; /* enum dec_network */
 	uint32_t has_grh : 1; /* The record's @tos and @ttl are its traffic class and hop limit. */
-	uint32_t vcrc_verdict : 2; /* enum sn_icrc_verdict */
+	uint32_t class_low_bits : 2; /* of the traffic class; @tos lacks them, as they are no ECN */
+	uint32_t vcrc_verdict : 2;   /* enum sn_icrc_verdict */
 	uint16_t grh_payload_bytes;
 	uint16_t vcrc;
 };

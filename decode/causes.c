@@ -128,7 +128,7 @@ static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 	[DEC_PROBLEM_RNR_STUCK] = "No receive is posted. Unless the capture ended first, the "
 				  "requester used up rnr_retry and got IBV_WC_RNR_RETRY_EXC_ERR. "
 				  "Post receives before the peer can send.",
-	[DEC_PROBLEM_VIOLATION] = "A fault in the sender's RoCE implementation, or two QPs that "
+	[DEC_PROBLEM_VIOLATION] = "A fault in the sender's RDMA implementation, or two QPs that "
 				  "send to the same one.",
 	[DEC_PROBLEM_MALFORMED] = "Something else than RoCE uses this UDP port, or the sender's "
 				  "RoCE implementation is at fault.",
@@ -197,8 +197,40 @@ static const char *srd_cause(const struct dec_problem *problem)
 	       "chunk after four round trips, or 5 ms at least.";
 }
 
+/* Return the cause of @problem if it lies in a network that has no UDP and no sockets, or NULL. */
+static const char *native_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
+{
+	enum dec_problem_kind kind = problem->kind;
+	bool is_drop = (kind == DEC_PROBLEM_LOSS || kind == DEC_PROBLEM_RESPONSE_LOSS) &&
+		       problem->detail != DEC_LATE && problem->detail != DEC_CORRUPTED;
+
+	if (kind != DEC_PROBLEM_MALFORMED && kind != DEC_PROBLEM_NO_ANSWER && !is_drop)
+		return NULL;
+
+	const struct dec_record *record = dec_spool_read(&analysis->records, problem->packet);
+
+	if (record->native.network == DEC_ROCE_V2)
+		return NULL;
+	if (kind == DEC_PROBLEM_MALFORMED)
+		return "A fault in the sender or in the capture tool.";
+	if (record->native.network == DEC_ROCE_V1)
+		return is_drop ? NULL
+			       : "The peer's QP is gone or not ready, the peer has no RoCEv1 GID, "
+				 "or a router lies between the hosts, which RoCEv1 cannot cross.";
+	if (is_drop)
+		return "InfiniBand drops no packet for lack of buffers. A link damaged it, a "
+		       "switch discarded it after its lifetime, or the route changed. Look at the "
+		       "ports' error counters with perfquery.";
+	return "The peer's QP is gone or not ready, its port is down, or the LID or the P_Key is "
+	       "wrong.";
+}
+
 const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
 {
+	const char *native = native_cause(analysis, problem);
+
+	if (native)
+		return native;
 	switch (problem->detail) {
 	case DEC_OF_SRD:
 		return srd_cause(problem);

@@ -439,7 +439,7 @@ static void set_lrh_and_grh(json_t *object, const struct dec_record *record)
 		set_number(object, "slid", sn_get16(native->lrh + 6));
 	}
 	if (native->has_grh) {
-		set_number(object, "traffic_class", record->tos);
+		set_number(object, "traffic_class", record->tos | native->class_low_bits);
 		set_number(object, "flow_label", native->flow_label);
 		set_number(object, "grh_payload_bytes", native->grh_payload_bytes);
 		set_number(object, "hop_limit", record->ttl);

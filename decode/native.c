@@ -86,6 +86,8 @@ void dec_native_fill(struct dec_analysis *analysis, struct dec_record *record,
 		memcpy(native->lrh, frame->lrh, SN_LRH_BYTES);
 	if (frame->ip) {
 		native->has_grh = true;
+		native->class_low_bits = record->tos & 3;
+		record->tos &= ~3;
 		native->flow_label = sn_get32(frame->ip) & 0xfffff;
 		native->grh_payload_bytes = sn_get16(frame->ip + 4);
 	}

@@ -193,7 +193,7 @@ def with_icrc(masked_headers: bytes, packet: bytes) -> bytes:
 def global_packet(frame: bytes) -> bytes:
     """The packet of a RoCEv2 frame, behind a GRH."""
     length, gids = struct.pack(">HB", len(frame) - 42, 0x1B), gid(frame[26:30]) + gid(frame[30:34])
-    return (b"\x66\x81\x23\x45" + length + b"\x07" + gids +
+    return (b"\x66\xb1\x23\x45" + length + b"\x07" + gids +
             with_icrc(b"\xff" * 8 + b"\x6f\xff\xff\xff" + length + b"\xff" + gids, frame[42:]))
 
 
@@ -242,6 +242,9 @@ def native():
     report = decode_frames(good, infiniband(request(SEND, 2))[:-2] + bytes(2), damage(infiniband(request(SEND, 3))[:-2]))
     expect_equal("the CRCs", [(each["icrc_ok"], each.get("vcrc_ok")) for each in report["packets"]],
                  [(True, True), (True, False), (False, None)])
+    lost = decode_frames(*map(infiniband, (request(SEND, 1), request(SEND, 3), response(ACK, 2, SEQUENCE_NAK),
+                                           request(SEND, 2), request(SEND, 3), response(ACK, 3))))
+    expect_equal("a loss", [(each["kind"], "perfquery" in each["cause"]) for each in lost["problems"]], [("loss", True)])
     multicast = bytearray(roce(A, B, 0xFFFFFF, UD_SEND, 1, bytes(8), bytes(32)))
     multicast[50] = 0x20
     expect_members("reserved bits", decode_frames(infiniband(bytes(multicast), True))["packets"][0], payload_bytes=32)
