@@ -171,7 +171,6 @@ void dec_diagnose_congestion(struct dec_analysis *analysis)
 	dec_marks_judge(analysis);
 	dec_dscp_judge(analysis);
 	free(congestion->senders);
-	free(congestion->sightings);
 }
 
 /* Return how often @finding recurred: in runs of pauses, marks, CNPs or changes of the DSCP. */

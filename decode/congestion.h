@@ -155,7 +155,6 @@ struct dec_congestion {
 
 	/* dscp.c counts the packets that were captured with two DSCPs, by the lower and the higher.
 	 */
-	struct dec_dscp_sighting *sightings;
 	uint32_t remarked[DEC_DSCPS][DEC_DSCPS];
 	uint64_t changed[DEC_DSCPS]; /* the same pairs as bits, set if a finding names the pair */
 
@@ -278,8 +277,9 @@ void dec_marks_check(struct dec_congestion *congestion, struct dec_sender *sende
 /* Make the findings about incasts, unanswered marks and ignored CNPs, after the last packet. */
 void dec_marks_judge(struct dec_analysis *analysis);
 
-/* Notice if @segment was captured before with another DSCP. Call this for copies too. */
-void dec_dscp_compare_copies(struct dec_congestion *congestion, const struct sn_segment *segment);
+/* Notice if the packet of @first was captured again, as @copy, with another DSCP. */
+void dec_dscp_compare_copy(struct dec_congestion *congestion, const struct dec_record *first,
+			   const struct dec_record *copy);
 
 /* Follow the DSCP of @packet, which @sender sent. */
 void dec_dscp_check(struct dec_sender *sender, const struct dec_packet *packet);

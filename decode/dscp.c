@@ -1,59 +1,18 @@
 /* Finds the flows whose DSCP changes, and the packets that were captured with two DSCPs. */
 #include <netinet/ip.h>
-#include <string.h>
 
 #include "decode/congestion.h"
-
-enum {
-	SIGHTING_BITS = 16
-};
-
-/* A recent packet, by a hash of the fields that no router changes. */
-struct dec_dscp_sighting {
-	uint32_t hash;
-	uint8_t dscp;
-};
-
-static uint64_t hash_words(uint64_t hash, const void *bytes, size_t len_bytes)
-{
-	for (size_t at = 0; at < len_bytes; at += sizeof(uint32_t)) {
-		uint32_t word;
-
-		memcpy(&word, (const char *)bytes + at, sizeof(word));
-		hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	}
-	return hash;
-}
 
 static uint32_t *remarked_count(struct dec_congestion *congestion, uint8_t one, uint8_t other)
 {
 	return &congestion->remarked[sn_min(one, other)][sn_max(one, other)];
 }
 
-void dec_dscp_compare_copies(struct dec_congestion *congestion, const struct sn_segment *segment)
+void dec_dscp_compare_copy(struct dec_congestion *congestion, const struct dec_record *first,
+			   const struct dec_record *copy)
 {
-	const struct sn_ip_udp_info *ip = &segment->ip_udp;
-	uint8_t dscp = ip->tos >> 2;
-
-	/* All CNPs to one QP look alike. */
-	if (segment->captured_bytes < SN_BTH_BYTES || segment->bytes[0] == SN_OP_CNP)
-		return;
-	if (!congestion->sightings)
-		congestion->sightings =
-			dec_alloc(1 << SIGHTING_BITS, sizeof(struct dec_dscp_sighting));
-
-	uint64_t hash =
-		hash_words((uint64_t)ip->ip_id << 16 | ip->src_port, &ip->src, sizeof(ip->src));
-
-	hash = hash_words(hash, &ip->dst, sizeof(ip->dst));
-	hash = hash_words(hash + segment->frame->vlan, segment->bytes, SN_BTH_BYTES);
-
-	struct dec_dscp_sighting *sighting = &congestion->sightings[hash >> (64 - SIGHTING_BITS)];
-	uint32_t check = (uint32_t)(hash >> 16) | 1;
-
-	if (sighting->hash == check && sighting->dscp != dscp)
-		++*remarked_count(congestion, sighting->dscp, dscp);
-	*sighting = (struct dec_dscp_sighting){ check, dscp };
+	if (first->tos >> 2 != copy->tos >> 2)
+		++*remarked_count(congestion, first->tos >> 2, copy->tos >> 2);
 }
 
 /*
@@ -84,8 +43,7 @@ void dec_dscp_check(struct dec_sender *sender, const struct dec_packet *packet)
 
 /*
  * If packets are remarked between two capture points, the DSCP seems to change wherever one point
- * missed a packet. Many packets then show with both DSCPs. After a real change, only the few that
- * were resent across it may.
+ * missed a packet. Many packets then show with both DSCPs.
  */
 static void judge_flow(struct dec_analysis *analysis, const struct dec_dscp_state *state,
 		       struct dec_connection *connection, int side)

@@ -194,9 +194,14 @@ static void judge_sender(struct dec_congestion *congestion, const struct dec_epi
 static int compare_hosts(const struct dec_episode *first, const struct dec_episode *second,
 			 bool target)
 {
-	return memcmp(&first->sender.connection->sides[first->sender.side ^ target].addr,
-		      &second->sender.connection->sides[second->sender.side ^ target].addr,
-		      sizeof(struct in6_addr));
+	const struct dec_connection *one = first->sender.connection,
+				    *other = second->sender.connection;
+
+	/* Two tenants may use one address for different hosts. */
+	if (one->label != other->label)
+		return dec_compare(one->label, other->label);
+	return memcmp(&one->sides[first->sender.side ^ target].addr,
+		      &other->sides[second->sender.side ^ target].addr, sizeof(struct in6_addr));
 }
 
 static int by_target_and_start(const void *a, const void *b)

@@ -116,6 +116,7 @@ static void add_copy(struct dec_analysis *analysis, struct dec_path *path,
 	struct dec_record *record = dec_spool_modify(&analysis->records, sending->packet);
 
 	record->has_copy = true;
+	dec_dscp_compare_copy(analysis->congestion, record, &sighting->record);
 	if (record->points & 1U << point) {
 		if (point == sending->first_point)
 			path->max_copy_lag_ns = sn_max(path->max_copy_lag_ns, lag_ns);

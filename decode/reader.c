@@ -73,7 +73,6 @@ static void read_frame(struct reader *reader, const struct dec_frame *frame)
 		packet.record.time_ns = time_ns;
 		packet.record.frame = reader->frames;
 		packet.record.point = index;
-		dec_dscp_compare_copies(analysis->congestion, &segment);
 		dec_sightings_add(&reader->sightings, &packet, &segment, frame->interface);
 	}
 }

@@ -6,8 +6,9 @@ import struct
 import subprocess
 from collections.abc import Callable, Iterable
 
-from helpers import (A, ACK, B, CNP, RNR, SEND, SEND_FIRST, SEND_LAST, SEND_MIDDLE, WRITE, decode, expect_equal,
-                     expect_members, kinds, main, pcap, pcap_parts, request, response, reth, roce, run, text, timed)
+from helpers import (A, ACK, B, CNP, RNR, SEND, SEND_FIRST, SEND_LAST, SEND_MIDDLE, WRITE, decode, ethernet,
+                     expect_equal, expect_members, ipv4, kinds, main, pcap, pcap_parts, request, response, reth,
+                     roce, run, text, timed, udp)
 
 Frames = list[tuple[int, bytes]]
 SWITCH, C = "02:00:00:00:00:0a", "198.51.100.4"
@@ -150,6 +151,10 @@ def marks() -> None:
     expect_members("one of its QPs", *decode(data, "--qp", "0x22")["problems"], text=report["problems"][0]["text"],
                    connection=3, connections=[3])
     expect_story("three QPs of one host", capture(*(sender(nth, 0) for nth in range(3))), [])
+    for vnis, wanted in (((1, 1, 2, 2), []), ((1, 2, 2, 2), ["incast"])):
+        tunnelled = [(micros, ethernet(ipv4(A, C, 17, udp(4789, struct.pack(">II", 8 << 24, vni << 8) + frame))))
+                     for nth, vni in enumerate(vnis) for micros, frame in sender(nth, nth)]
+        expect_story(f"senders in the VNIs {vnis}", capture(tunnelled), wanted)
     expect_story("three hosts in turn", capture(*(sender(nth, nth, nth * 600) for nth in range(3))), [])
 
 
@@ -162,6 +167,12 @@ def dscp() -> None:
     after = [(micros + 3, link(frame, SWITCH, mac_of(B))) for micros, frame in flow(times, acks=False, tos=lambda nth: ECT)]
     expect_story("two points", capture(before, after), [], "40 packets seen both with DSCP 26 and with DSCP 0")
     expect_story("two points, one with a gap", capture(before[:20] + before[26:], after), [], "34 packets seen both")
+    for name, frames in (("before.pcap", before[:20] + before[26:]), ("after.pcap", after)):
+        with open(name, "wb") as file:
+            file.write(capture(frames))
+    report = decode("after.pcap", "before.pcap")
+    expect_equal("a file from each point", kinds(report), [])
+    assert "34 packets seen both" in " ".join(report["capture"]["notes"]), report["capture"]
 
 
 def percentiles() -> None:
