@@ -148,10 +148,12 @@ static bool detect_format(struct dec_decompressor *decompressor)
 static ssize_t read_expanded(void *cookie, char *out, size_t room_bytes)
 {
 	struct dec_decompressor *decompressor = cookie;
+
+	if (!decompressor->expansion->expand && !detect_format(decompressor))
+		return -1;
+
 	struct dec_expansion *state = decompressor->expansion;
 
-	if (!state->expand && !detect_format(decompressor))
-		return -1;
 	while (!decompressor->error) {
 		size_t from = state->at, len_bytes = state->expand(decompressor, out, room_bytes);
 
