@@ -1,7 +1,7 @@
 /*
- * Writes the report as one web page: page.html, with page.css, page.js and the JSON inserted. The
- * JSON is compressed with gzip and encoded in base64. That keeps the file small, and no byte of a
- * capture can ever be read as markup.
+ * Writes the report as one web page: page/page.html, with the style sheet, the scripts and the
+ * JSON inserted. The JSON is compressed with gzip and encoded in base64. That keeps the file small,
+ * and no byte of a capture can ever be read as markup.
  */
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
@@ -101,7 +101,7 @@ static void put_page(FILE *out, struct dec_analysis *analysis)
 	fputs((const char *)dec_page_css, out);
 	at = put_until(out, at, "/* data */");
 	put_data(out, analysis);
-	at = put_until(out, at, "/* page.js */");
+	at = put_until(out, at, "/* scripts */");
 	fputs((const char *)dec_page_js, out);
 	fputs(at, out);
 }

@@ -1,4 +1,4 @@
-/* The contents of page.html, page.css and page.js as strings, which decode.am generates. */
+/* The files of decode/page as strings, which decode.am generates. The scripts are joined. */
 #ifndef DECODE_PAGE_H
 #define DECODE_PAGE_H
 

@@ -9,7 +9,7 @@ in_chromium() {
 	check page "$1"
 }
 
-for name in ladder every_packet hostile_text long_capture; do
+for name in overview ladder every_packet hostile_text long_capture; do
 	TIME_LIMIT=180 add_test "page/${name//_/-}" in_chromium "$name"
 done
 
