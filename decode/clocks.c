@@ -233,13 +233,14 @@ static void estimate_drift(struct estimator *estimator, struct link link)
 	struct link first = { link.items, part }, last = { link.items + link.count - part, part };
 	struct range whole = range_of(estimator, link);
 	struct range early = range_of(estimator, first), late = range_of(estimator, last);
-	double between_ns = (double)(last.items[part / 2].a_ns - first.items[part / 2].a_ns);
+	int64_t between_ns = last.items[part / 2].a_ns - first.items[part / 2].a_ns;
 
 	if (whole.low_ns <= whole.high_ns || !early.is_two_way || !late.is_two_way ||
 	    between_ns <= 0)
 		return;
 
-	double drift = (late.low_ns + late.high_ns - early.low_ns - early.high_ns) / 2 / between_ns;
+	double drift = (late.low_ns + late.high_ns - early.low_ns - early.high_ns) / 2 /
+		       (double)between_ns;
 
 	if (fabs(drift) < MAX_DRIFT)
 		b->drift = drift;

@@ -17,6 +17,7 @@ enum {
 	SLOW_PATTERN_PACKETS = 64,
 };
 
+#define INSTANT_NS (5 * (int64_t)SN_US_NS)
 #define QUICK_NS ((int64_t)SN_MS_NS)
 #define SAME_FIELDS_NS ((int64_t)SN_SECOND_NS)
 #define SAME_IP_ID_NS (10 * SAME_FIELDS_NS)
@@ -95,15 +96,41 @@ static struct dec_sending *add_sending(struct dec_copies *copies, uint64_t hash,
 
 /* ---- The survey ---- */
 
+static int lag_class(int64_t age_ns)
+{
+	return 63 - __builtin_clzll(age_ns | 1);
+}
+
+static void add_to_range(struct dec_repeated_range *range, uint32_t number)
+{
+	if (!range->count++ || number < range->first)
+		range->first = number;
+	range->last = sn_max(range->last, number);
+}
+
 static void count_first_repeat(struct dec_repeat_counts *counts, const struct dec_sending *sending,
 			       int64_t age_ns)
 {
-	counts->lags[63 - __builtin_clzll(age_ns | 1)]++;
-	if (!sending->ack_number || age_ns > DEC_DISORDER_NS)
+	counts->lags[lag_class(age_ns)]++;
+	if (sending->ack_number && age_ns < DEC_DISORDER_NS)
+		add_to_range(&counts->repeated_acks, sending->ack_number);
+}
+
+static void count_by_spacing(struct dec_repeat_counts *counts, struct dec_sending *sending,
+			     int64_t time_ns)
+{
+	int64_t spacing_ns = llabs(time_ns - sending->last_ns);
+
+	sending->last_ns = time_ns;
+	if (spacing_ns < DEC_DUPLICATE_NS || spacing_ns > DEC_DISORDER_NS)
 		return;
-	if (!counts->repeated_acks++ || sending->ack_number < counts->first_repeated_ack)
-		counts->first_repeated_ack = sending->ack_number;
-	counts->last_repeated_ack = sn_max(counts->last_repeated_ack, sending->ack_number);
+	if (sending->was_slowly_repeated) {
+		counts->further_slow_repeats++;
+		return;
+	}
+	sending->was_slowly_repeated = true;
+	counts->slow_lags[lag_class(spacing_ns)]++;
+	add_to_range(&counts->slowly_repeated, sending->number);
 }
 
 static void count_repeat(struct dec_repeat_counts *counts, struct dec_sending *sending,
@@ -119,8 +146,8 @@ static void count_repeat(struct dec_repeat_counts *counts, struct dec_sending *s
 	counts->repeated[sending->sightings++]++;
 }
 
-void dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sighting,
-		       const struct dec_packet *packet)
+uint32_t dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sighting,
+			   uint32_t index, const struct dec_packet *packet)
 {
 	struct dec_path *path = sighting->path;
 	uint64_t hash = sighting->hash + sighting->place;
@@ -128,7 +155,10 @@ void dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sig
 	struct dec_sending *sending = next_alike(copies, &search);
 	int64_t age_ns = sending ? llabs(sighting->record.time_ns - sending->time_ns) : INT64_MAX;
 	bool nak = packet->flags & SN_HAS_AETH && packet->parsed.syndrome >= SN_AETH_RNR;
+	uint32_t twin = sending ? sending->packet : DEC_NONE;
 
+	path->has_several_places |= path->sightings && path->place != sighting->place;
+	path->place = sighting->place;
 	if (!path->sightings++ || packet->record.ip_id < path->min_ip_id)
 		path->min_ip_id = packet->record.ip_id;
 	path->max_ip_id = sn_max(path->max_ip_id, packet->record.ip_id);
@@ -138,17 +168,24 @@ void dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sig
 	path->counts.last_was_repeat = age_ns < SAME_FIELDS_NS;
 	if (path->counts.last_was_repeat) {
 		count_repeat(&path->counts, sending, age_ns);
-		return;
+		/* A responder may rightly send one ACK or CNP many times in a row. */
+		path->counts.instant_repeats += age_ns < INSTANT_NS &&
+						packet->parsed.opcode != SN_OP_ACK &&
+						packet->parsed.opcode != SN_OP_CNP;
+		count_by_spacing(&path->counts, sending, sighting->record.time_ns);
+		return twin;
 	}
 	if (nak) {
 		path->counts.naks++;
 		dec_path_back(copies->analysis, path)->counts.naks++;
 	}
-	path->counts.repeated[0]++;
 	sending = add_sending(copies, hash, sighting);
+	sending->packet = index;
+	sending->number = ++path->counts.repeated[0];
 	sending->naks = path->counts.naks;
 	if (packet->parsed.opcode == SN_OP_ACK && !nak)
 		sending->ack_number = ++path->counts.acks;
+	return twin;
 }
 
 /* ---- What the survey shows ---- */
@@ -160,14 +197,19 @@ static bool counts_ip_ids(const struct dec_path *path)
 	       (path->min_ip_id || path->max_ip_id >= MAX_BATCH_IP_ID);
 }
 
-static int64_t usual_lag_ns(const struct dec_repeat_counts *counts)
+static int usual_class(const uint32_t *lags)
 {
 	int usual = 0;
 
 	for (int lag = 1; lag < DEC_LAG_CLASSES; lag++)
-		if (counts->lags[lag] > counts->lags[usual])
+		if (lags[lag] > lags[usual])
 			usual = lag;
-	return INT64_C(1) << usual;
+	return usual;
+}
+
+static int64_t usual_lag_ns(const struct dec_repeat_counts *counts)
+{
+	return INT64_C(1) << usual_class(counts->lags);
 }
 
 /* Return whether 80% of the packets show @times times within 1 ms. One packet is no evidence. */
@@ -188,6 +230,15 @@ static bool most_repeat_alike(const struct dec_repeat_counts *counts, int times)
 	       counts->repeated[times] <= counts->repeated[times - 1] / 4;
 }
 
+/* A single run of repeats that leaves out some packets may be a requester that goes back. */
+static bool may_be_one_resending(const struct dec_repeat_counts *out,
+				 const struct dec_repeat_counts *back)
+{
+	return out->runs < 2 && back->runs < 2 &&
+	       out->repeated_acks.count + back->repeated_acks.count < 2 &&
+	       (out->repeated[1] < out->repeated[0] || back->repeated[1] < back->repeated[0]);
+}
+
 static bool both_directions_repeat(const struct dec_repeat_counts *out,
 				   const struct dec_repeat_counts *back, int times)
 {
@@ -196,12 +247,14 @@ static bool both_directions_repeat(const struct dec_repeat_counts *out,
 	if (usual_lag_ns(out) > DEC_DISORDER_NS &&
 	    (repeated < SLOW_PATTERN_PACKETS || !back->repeated[0]))
 		return false;
-	/* A single run of repeats that leaves out some packets may be a requester going back. */
-	if (out->runs < 2 && back->runs < 2 && out->repeated_acks + back->repeated_acks < 2 &&
-	    repeated < (uint64_t)out->repeated[0] + back->repeated[0])
-		return false;
-	return repeated >= PATTERN_PACKETS && most_repeat_alike(out, times) &&
-	       most_repeat_alike(back, times);
+	return repeated >= PATTERN_PACKETS && !may_be_one_resending(out, back) &&
+	       most_repeat_alike(out, times) && most_repeat_alike(back, times);
+}
+
+/* Return whether over half of the packets from the first to the last of @range are repeated. */
+static bool is_dense(const struct dec_repeated_range *range)
+{
+	return range->count > (range->last - range->first) / 2;
 }
 
 /*
@@ -210,8 +263,20 @@ static bool both_directions_repeat(const struct dec_repeat_counts *out,
  */
 static bool acks_repeat(const struct dec_repeat_counts *counts)
 {
-	return counts->repeated_acks >= PATTERN_PACKETS &&
-	       counts->repeated_acks > (counts->last_repeated_ack - counts->first_repeated_ack) / 2;
+	return counts->repeated_acks.count >= PATTERN_PACKETS && is_dense(&counts->repeated_acks);
+}
+
+/* Return whether, for some time, most packets come again just once and after the same time. */
+static bool has_second_clock(const struct dec_repeat_counts *counts)
+{
+	const struct dec_repeated_range *range = &counts->slowly_repeated;
+	int usual = usual_class(counts->slow_lags);
+
+	return range->count >= PATTERN_PACKETS / 2 && is_dense(range) &&
+	       counts->further_slow_repeats <= range->count / 4 &&
+	       counts->slow_lags[usual] +
+			       sn_max(counts->slow_lags[usual - 1], counts->slow_lags[usual + 1]) >=
+		       range->count - range->count / 8;
 }
 
 static void decide_multiplicity(struct dec_analysis *analysis, struct dec_path *path)
@@ -220,6 +285,8 @@ static void decide_multiplicity(struct dec_analysis *analysis, struct dec_path *
 	const struct dec_repeat_counts *back = &dec_path_back(analysis, path)->counts;
 
 	path->usual_lag_ns = usual_lag_ns(out);
+	if (has_second_clock(out) && has_second_clock(back) && !may_be_one_resending(out, back))
+		path->clock_lag_ns = INT64_C(1) << usual_class(out->slow_lags);
 	path->multiplicity = acks_repeat(out) || acks_repeat(back) ? 2 : 1;
 	for (int times = 2; times <= DEC_MAX_MULTIPLICITY; times++)
 		if (nearly_all_repeat(out, back, times) || both_directions_repeat(out, back, times))
@@ -237,11 +304,15 @@ static int sightings_at(const struct dec_sending *sending, uint16_t place)
 	return count;
 }
 
+static bool is_about(int64_t age_ns, int64_t lag_ns)
+{
+	return age_ns >= lag_ns / 2 && age_ns < 4 * lag_ns;
+}
+
 static bool is_usual_lag(const struct dec_path *path, int64_t age_ns)
 {
-	if (path->usual_lag_ns < QUICK_NS / 2)
-		return age_ns < 2 * QUICK_NS;
-	return age_ns >= path->usual_lag_ns / 2 && age_ns < 4 * path->usual_lag_ns;
+	return path->usual_lag_ns < QUICK_NS / 2 ? age_ns < 2 * QUICK_NS
+						 : is_about(age_ns, path->usual_lag_ns);
 }
 
 static bool is_copy_of(const struct dec_sending *sending, const struct dec_sighting *sighting,
@@ -256,7 +327,8 @@ static bool is_copy_of(const struct dec_sending *sending, const struct dec_sight
 	    (sighting->record.ip_id || path->zero_ip_ids <= path->sightings / MAX_BATCH_IP_ID))
 		return age_ns < SAME_IP_ID_NS;
 	if (sightings_here)
-		return sightings_here < path->multiplicity && is_usual_lag(path, age_ns);
+		return is_about(age_ns, path->clock_lag_ns) ||
+		       (sightings_here < path->multiplicity && is_usual_lag(path, age_ns));
 	/* A packet cannot reach an earlier point long after a later one. */
 	if (age_ns > QUICK_NS && whole_path->passages &&
 	    dec_path_passes_before(whole_path, sighting->record.point, sending->first_point))
@@ -267,11 +339,19 @@ static bool is_copy_of(const struct dec_sending *sending, const struct dec_sight
 struct dec_sending *dec_copies_match(struct dec_copies *copies, const struct dec_sighting *sighting,
 				     const struct dec_path *whole_path, uint32_t *original)
 {
-	struct search search = begin_search(copies, sighting->hash, sighting);
-
+	*original = DEC_NONE;
+	/* This saves the cache misses of a search for nearly every packet of an ordinary capture.
+	 */
+	if (copies->analysis->point_count == 1 && !sighting->path->has_several_places &&
+	    !sighting->has_twin) {
+		copies->unique.sightings = 1;
+		return &copies->unique;
+	}
 	if (!sighting->path->multiplicity)
 		decide_multiplicity(copies->analysis, sighting->path);
-	*original = DEC_NONE;
+
+	struct search search = begin_search(copies, sighting->hash, sighting);
+
 	for (struct dec_sending *sending; (sending = next_alike(copies, &search));) {
 		if (dec_labels_are_apart(copies->analysis, &whole_path->key.src,
 					 &whole_path->key.dst, sending->label, sighting->label))

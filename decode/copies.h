@@ -3,7 +3,7 @@
  *
  *   - their sender counts its IP IDs, so that a second sending would have had another ID; or
  *   - they differ in their point, their link header or their TTL; or
- *   - their point shows most packets of these two hosts that often, and that far apart.
+ *   - their point shows most packets of these two hosts that often, or that far apart.
  *
  * Any other repeat gets a record that names its original. repeats.c judges those during the replay,
  * when it is known whether a NAK asked for them.
@@ -14,7 +14,7 @@
 #include "decode/paths.h"
 
 enum {
-	DEC_SENDING_PLACES = 7
+	DEC_SENDING_PLACES = 6
 };
 
 struct dec_sighting;
@@ -24,13 +24,15 @@ struct dec_sending {
 	uint64_t hash;
 	int64_t time_ns, last_ns; /* of its first sighting, and at the last point that it reached */
 	uint32_t older;		  /* the number of the next sending in its hash bucket, or 0 */
-	uint32_t packet;	  /* the index of its record, or DEC_NONE */
+	uint32_t packet;	  /* its record or DEC_NONE; in the survey, its sighting */
+	uint32_t number;	  /* During the survey: its number in its path. */
 	uint32_t icrc;		  /* or 0 if no right one was captured */
 	uint32_t label;		  /* of its first sighting */
 	uint32_t naks;		  /* During the survey: the NAKs of its hosts before it. */
 	uint32_t ack_number;	  /* During the survey: its number among its path's ACKs, or 0. */
 	uint16_t places[DEC_SENDING_PLACES];
 	uint8_t sightings;
+	bool was_slowly_repeated;
 	uint8_t first_point, last_point;
 };
 
@@ -39,6 +41,7 @@ struct dec_copies {
 	struct dec_sending *recent; /* a ring, by the sendings' numbers, which count from 1 */
 	uint32_t *buckets;	    /* the number of the newest sending in each */
 	uint32_t count;
+	struct dec_sending unique; /* the latest sending that needs no place in @recent */
 };
 
 /* Allocate the empty tables of @copies. dec_copies_free() frees them. */
@@ -47,9 +50,12 @@ void dec_copies_init(struct dec_copies *copies, struct dec_analysis *analysis);
 /* Free the tables of @copies. */
 void dec_copies_free(struct dec_copies *copies);
 
-/* Count @sighting, which is of @packet, in its path. Call this for all before any is matched. */
-void dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sighting,
-		       const struct dec_packet *packet);
+/*
+ * Count @sighting, which is of @packet and will be stored at @index, in its path. Call this for all
+ * sightings before any is matched. Returns the index of an earlier twin, or DEC_NONE.
+ */
+uint32_t dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sighting,
+			   uint32_t index, const struct dec_packet *packet);
 
 /* Forget the sendings of the survey, and keep what it has counted. */
 void dec_copies_end_survey(struct dec_copies *copies);

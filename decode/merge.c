@@ -121,6 +121,7 @@ static void add_copy(struct dec_analysis *analysis, struct dec_path *path,
 		if (point == sending->first_point)
 			path->max_copy_lag_ns = sn_max(path->max_copy_lag_ns, lag_ns);
 		analysis->counts.local_copies++;
+		path->has_local_copies = true;
 		return;
 	}
 	path->passages[point].packets++;
@@ -136,6 +137,7 @@ static void merge_sighting(struct dec_sightings *sightings, const struct dec_sig
 	struct dec_path *path = dec_path_get(analysis, &key->src, &key->dst, DEC_ALL_POINTS);
 	uint32_t original;
 
+	path->has_local_copies |= sighting->path->counts.instant_repeats > 0;
 	if (analysis->point_count > 1 && !path->passages)
 		path->passages = dec_alloc(analysis->point_count, sizeof(*path->passages));
 

@@ -11,6 +11,12 @@ enum {
 	DEC_LAG_CLASSES = 31,
 };
 
+/* The packets of some kind that were repeated. Packets of that kind are numbered from 1. */
+struct dec_repeated_range {
+	uint32_t count;
+	uint32_t first, last;
+};
+
 /* How often one capture point shows a packet again, with the same link header and TTL. */
 struct dec_repeat_counts {
 	/* Entry n counts the packets that were repeated at least n times, so entry 0 counts all. */
@@ -19,12 +25,15 @@ struct dec_repeat_counts {
 	uint32_t quickly_repeated[DEC_MAX_MULTIPLICITY];
 	/* Entry n counts the first repeats that came after 2^n ns, and before twice that time. */
 	uint32_t lags[DEC_LAG_CLASSES];
-	uint32_t naks;
-	uint32_t runs; /* how often a repeat has followed a new packet */
+	uint32_t naks, acks;
+	struct dec_repeated_range repeated_acks;
+	/* A repeat is slow if it comes at least DEC_DUPLICATE_NS after the previous sighting. */
+	struct dec_repeated_range slowly_repeated;
+	uint32_t slow_lags[DEC_LAG_CLASSES];
+	uint32_t further_slow_repeats;
+	uint32_t instant_repeats; /* too soon for anything to have asked for them */
+	uint32_t runs;		  /* how often a repeat has followed a new packet */
 	bool last_was_repeat;
-	/* The distinct ACKs, those that were repeated, and the numbers of the first and the last.
-	 */
-	uint32_t acks, repeated_acks, first_repeated_ack, last_repeated_ack;
 };
 
 /* When the packets of a path pass one capture point. */
@@ -44,13 +53,18 @@ struct dec_path {
 	/* These members describe a path at one point. */
 	struct dec_repeat_counts counts;
 	uint16_t min_ip_id, max_ip_id;
+	uint16_t place; /* of its latest sighting */
+	bool has_several_places;
 	uint32_t sightings, damaged_sightings, zero_ip_ids;
 	/* How many times the point shows each packet, or 0 until copies.c has decided that. */
 	uint8_t multiplicity;
 	int64_t usual_lag_ns; /* from a packet to its repeat, rounded down to a power of two */
+	/* The same for slow repeats if they come from a second clock, and otherwise 0. */
+	int64_t clock_lag_ns;
 
 	/* These members describe a path at DEC_ALL_POINTS. */
 	uint32_t sendings, copies;
+	bool has_local_copies;	      /* A point shows some of its packets more than once. */
 	int64_t max_copy_lag_ns;      /* the latest that one point has shown a packet again */
 	struct dec_passage *passages; /* by point, or NULL if the capture has only one */
 	uint64_t answers, early_answers;

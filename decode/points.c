@@ -66,13 +66,12 @@ struct dec_str dec_file_name(const struct dec_analysis *analysis, uint32_t file)
 {
 	const struct dec_options *options = analysis->options;
 	const char *path = dec_file_path(options, file), *name = without_folder(path);
-	struct dec_strbuf buf;
+	struct dec_strbuf buf = { 0 };
 	struct dec_str str;
 
 	for (uint32_t other = 0; other < dec_file_count(options); other++)
 		if (other != file && !strcmp(without_folder(dec_file_path(options, other)), name))
 			name = path;
-	buf.len_bytes = buf.text[0] = 0;
 	dec_describe_path(&buf, name);
 
 	const char *kept = buf.text + buf.len_bytes - sn_min(buf.len_bytes, sizeof(str.text) - 1);

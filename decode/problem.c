@@ -123,6 +123,13 @@ static void describe_fate(struct dec_strbuf *buf, const struct dec_analysis *ana
 		dec_append(buf, ", or after it if the capture missed it");
 }
 
+static void describe_doubt(struct dec_strbuf *buf, const struct dec_problem *problem,
+			   const struct dec_packet *packet)
+{
+	if (packet->record.original != DEC_NONE && problem->wait_ns < DEC_DISORDER_NS)
+		dec_append(buf, "; or else the second is a copy, for nothing tells the two apart");
+}
+
 /* Append what else the capture says about the second sending @packet. */
 static void describe_evidence(struct dec_strbuf *buf, const struct dec_analysis *analysis,
 			      const struct dec_problem *problem, const struct dec_packet *packet)
@@ -130,8 +137,8 @@ static void describe_evidence(struct dec_strbuf *buf, const struct dec_analysis 
 	if (problem->place.fate) {
 		dec_append(buf, "; the %s ", problem->place_is_of_answer ? "answer" : "first");
 		dec_describe_place(buf, analysis, &problem->place);
-	} else if (packet->record.original != DEC_NONE && problem->wait_ns < DEC_DISORDER_NS) {
-		dec_append(buf, "; or else the second is a copy, for nothing tells the two apart");
+	} else {
+		describe_doubt(buf, problem, packet);
 	}
 }
 
@@ -139,9 +146,11 @@ static void describe_loss(struct dec_strbuf *buf, const struct dec_analysis *ana
 			  const struct dec_problem *problem)
 {
 	dec_append(buf, "PSN 0x%x ", problem->psn);
-	describe_fate(buf, analysis, problem);
 	if (!problem->value && problem->detail == DEC_BEFORE_CAPTURE)
-		dec_append(buf, ", or else the capture missed it and an ACK was lost");
+		dec_append(buf, "%s, or else the capture missed it and an ACK was lost",
+			   place_of_loss(problem));
+	else
+		describe_fate(buf, analysis, problem);
 	if (problem->value)
 		dec_append(buf, ", and a sequence NAK asks for it");
 	describe_resending(buf, problem);
@@ -342,6 +351,8 @@ void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 		break;
 	case DEC_PROBLEM_RESPONSE_LOSS:
 		describe_response_loss(buf, analysis, problem);
+		if (!problem->place.fate)
+			describe_doubt(buf, problem, &packet);
 		break;
 	case DEC_PROBLEM_ACK_LOSS:
 		dec_append(buf, "PSN 0x%x was acknowledged, yet sent again after ", problem->psn);

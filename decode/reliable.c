@@ -176,7 +176,8 @@ static void handle_go_back(struct dec_stream *stream, const struct dec_packet *p
 		 * The NAK asks for a PSN before the requester's first, so the starting PSNs differ.
 		 */
 		if (is_unacknowledged(stream) && problem->kind == DEC_PROBLEM_LOSS &&
-		    seq == stream->base && seq_of(stream, problem->psn) < seq)
+		    seq == stream->base && seq_of(stream, problem->psn) < seq &&
+		    sn_psn_diff(problem->psn, (uint32_t)packet->flow->requests.low) < 0)
 			note_mismatch(stream, packet, problem->psn);
 	} else if (same && problem->kind != DEC_PROBLEM_RNR) {
 		dec_problem_repeat(stream->analysis, stream->open_problem, packet);
@@ -462,6 +463,9 @@ static void handle_rd_atomic_response(struct dec_stream *stream, const struct de
 	stream->may_go_back |= packet->flags & SN_IS_READ && seq != stream->last_seq;
 	if (!request || !dec_request_is_rd_atomic(request) ||
 	    (request->span_known && seq >= request->seq + request->span))
+		return;
+	/* The first response of a request that is not captured yet is no part of this READ. */
+	if (seq > request->seq && packet->flags & SN_IS_FIRST && !request->resent)
 		return;
 	if (!request->span_known) {
 		request->span = sn_max(request->span, seq + 1 - request->seq);

@@ -8,9 +8,29 @@
 /* SRD resends after 5 ms at the earliest. */
 #define SRD_TIMER_NS (4 * (int64_t)SN_MS_NS)
 
+enum {
+	LOOKAHEAD_PACKETS = 64
+};
+
 static bool is_after(uint32_t packet, uint32_t other)
 {
 	return packet != DEC_NONE && packet > other;
+}
+
+/* Return whether the next request of the same flow, if one comes soon, is a repeat too. */
+static bool begins_run(struct dec_analysis *analysis, const struct dec_packet *packet)
+{
+	uint32_t end = sn_min(packet->index + LOOKAHEAD_PACKETS, analysis->records.count);
+
+	for (uint32_t index = packet->index + 1; index < end; index++) {
+		const struct dec_record *next = dec_spool_read(&analysis->records, index);
+
+		if (next->flow == packet->record.flow &&
+		    !(sn_opcodes[next->headers[0]].flags & SN_IS_RESPONSE))
+			return next->original > packet->record.original &&
+			       next->original < packet->index;
+	}
+	return false;
 }
 
 static bool was_asked_for(struct dec_stream *stream, const struct dec_packet *packet)
@@ -25,10 +45,19 @@ static bool was_asked_for(struct dec_stream *stream, const struct dec_packet *pa
 		return true;
 	if (!(packet->flags & SN_IS_RD_ATOMIC))
 		return false;
-	/* A requester asks again for a response as soon as a later one comes. */
-	return (stream->nak_pending && after_nak < 0) ||
-	       (is_after(stream->disorder_packet, original) &&
-		sn_psn_diff(psn, stream->disorder_psn) >= 0);
+	if (stream->nak_pending && after_nak < 0)
+		return true;
+	/*
+	 * A requester asks again for a response as soon as a later one comes. In a capture that has
+	 * copies, a gap and a copy explain the same packets.
+	 */
+	if (stream->path->has_local_copies)
+		return false;
+	if (is_after(stream->disorder_packet, original) &&
+	    (psn == stream->disorder_psn || dec_missing_find(stream, psn, true)))
+		return true;
+	/* The response may have been lost after the capture point. */
+	return is_after(stream->last_answer, original) && begins_run(stream->analysis, packet);
 }
 
 bool dec_repeat_is_copy(struct dec_stream *stream, const struct dec_packet *packet)

@@ -120,8 +120,14 @@ void dec_sightings_add(struct dec_sightings *sightings, const struct dec_packet 
 		.label = dec_label_of(segment->frame),
 		.place = place + (place >> 16),
 	};
+	uint32_t twin =
+		dec_copies_survey(&sightings->copies, &sighting, sightings->spool.count, packet);
 
-	dec_copies_survey(&sightings->copies, &sighting, packet);
+	if (twin != DEC_NONE) {
+		struct dec_sighting *earlier = dec_spool_modify(&sightings->spool, twin);
+
+		earlier->has_twin = sighting.has_twin = true;
+	}
 	append_sighting(sightings, &sighting);
 }
 

@@ -19,6 +19,7 @@ struct dec_sighting {
 	uint32_t next;		  /* the next sighting at the same point, or DEC_NONE */
 	uint32_t label;		  /* see tenants.h */
 	uint16_t place;		  /* a hash of its point, its link headers and its TTL */
+	bool has_twin;		  /* Another sighting at the same place looks the same. */
 };
 
 struct dec_sightings {

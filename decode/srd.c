@@ -29,6 +29,7 @@ struct chunk {
 	uint64_t arrived, round;
 	struct message *message; /* NULL once the chunk is answered */
 	int64_t sent_ns;
+	int64_t idle_ns; /* the longest time between two of its requests in this transmission */
 	uint32_t packet, bytes, packets;
 	uint32_t problem;	/* or DEC_NONE */
 	struct dec_place place; /* what happened to the first of its packets that did not arrive */
@@ -194,8 +195,10 @@ static void note_new_round(struct dec_stream *stream, struct chunk *chunk,
 	struct dec_analysis *analysis = stream->analysis;
 	bool reads = packet->flags & SN_IS_READ;
 	enum dec_problem_kind kind = DEC_PROBLEM_TIMEOUT;
+	int64_t wait_ns = chunk->idle_ns;
 
 	chunk->round = 0;
+	chunk->idle_ns = 0;
 	if (chunk->problem != DEC_NONE) {
 		dec_problem_repeat(analysis, chunk->problem, packet);
 		return;
@@ -208,7 +211,7 @@ static void note_new_round(struct dec_stream *stream, struct chunk *chunk,
 
 	struct dec_problem *problem = dec_problem_at(analysis, chunk->problem);
 
-	problem->wait_ns = packet->record.time_ns - chunk->sent_ns;
+	problem->wait_ns = wait_ns;
 	problem->place = chunk->place;
 	problem->place_is_of_answer = chunk->place_is_of_answer;
 	if (chunk->message)
@@ -276,8 +279,12 @@ static void handle_srd_request(struct dec_stream *stream, struct chunk *chunk,
 		open_chunk(stream, chunk, packet);
 	if (packet->parsed.chunk.seq < chunk->seq)
 		return;
+	/* A resending may begin with fragments whose first sending was not captured. */
+	if (chunk->round)
+		chunk->idle_ns =
+			dec_max_ns(chunk->idle_ns, packet->record.time_ns - chunk->sent_ns);
 	if (chunk->round & fragment_bit(packet) &&
-	    (!reliable || packet->record.time_ns - chunk->sent_ns < DEC_DUPLICATE_NS)) {
+	    (!reliable || (chunk->idle_ns < DEC_DUPLICATE_NS && chunk->problem == DEC_NONE))) {
 		dec_problem_raise(stream->analysis, packet, DEC_PROBLEM_DUPLICATE, DEC_NO_DETAIL);
 		return;
 	}

@@ -6,12 +6,13 @@ enum {
 	REMEMBERED_SENDINGS = 1 << 18
 };
 
+/* A slot holds two indexes, each plus 1: of the latest sending, and of the one before it. */
 static uint32_t *slot_of(struct dec_analysis *analysis, const struct dec_flow *flow, uint32_t psn,
 			 bool of_response)
 {
 	uint32_t start = (2 * flow->index + of_response) * 0x9e3779b1U >> 14;
 
-	return &analysis->latest_sendings[(start + psn) % REMEMBERED_SENDINGS];
+	return &analysis->latest_sendings[2 * (size_t)((start + psn) % REMEMBERED_SENDINGS)];
 }
 
 void dec_remember_sending(struct dec_analysis *analysis, const struct dec_packet *packet)
@@ -20,23 +21,33 @@ void dec_remember_sending(struct dec_analysis *analysis, const struct dec_packet
 	    packet->parsed.opcode == SN_OP_CNP)
 		return;
 	if (!analysis->latest_sendings)
-		analysis->latest_sendings = dec_alloc(REMEMBERED_SENDINGS, sizeof(uint32_t));
-	*slot_of(analysis, packet->flow, packet->parsed.psn, packet->flags & SN_IS_RESPONSE) =
-		packet->index + 1;
+		analysis->latest_sendings = dec_alloc(REMEMBERED_SENDINGS, 2 * sizeof(uint32_t));
+
+	uint32_t *slot =
+		slot_of(analysis, packet->flow, packet->parsed.psn, packet->flags & SN_IS_RESPONSE);
+
+	slot[1] = slot[0];
+	slot[0] = packet->index + 1;
+}
+
+static uint32_t nth_latest_sending(struct dec_analysis *analysis, const struct dec_flow *flow,
+				   uint32_t psn, bool of_response, int nth)
+{
+	struct dec_packet packet;
+
+	if (!analysis->latest_sendings || !flow || !slot_of(analysis, flow, psn, of_response)[nth])
+		return DEC_NONE;
+	dec_packet_load(analysis, slot_of(analysis, flow, psn, of_response)[nth] - 1, &packet);
+	return packet.flow == flow && packet.parsed.psn == psn &&
+			       !!(packet.flags & SN_IS_RESPONSE) == of_response
+		       ? packet.index
+		       : DEC_NONE;
 }
 
 uint32_t dec_latest_sending(struct dec_analysis *analysis, const struct dec_flow *flow,
 			    uint32_t psn, bool of_response)
 {
-	struct dec_packet packet;
-
-	if (!analysis->latest_sendings || !flow || !*slot_of(analysis, flow, psn, of_response))
-		return DEC_NONE;
-	dec_packet_load(analysis, *slot_of(analysis, flow, psn, of_response) - 1, &packet);
-	return packet.flow == flow && packet.parsed.psn == psn &&
-			       !!(packet.flags & SN_IS_RESPONSE) == of_response
-		       ? packet.index
-		       : DEC_NONE;
+	return nth_latest_sending(analysis, flow, psn, of_response, 0);
 }
 
 static bool was_capturing(const struct dec_analysis *analysis, uint32_t point, int64_t time_ns)
@@ -146,6 +157,7 @@ struct dec_place dec_trace_loss(struct dec_analysis *analysis, const struct dec_
 	uint32_t index = dec_latest_sending(analysis, flow, psn, of_response);
 	uint32_t before = dec_latest_sending(analysis, flow, (psn - 1) & SN_24_BITS, of_response);
 	uint32_t after = dec_latest_sending(analysis, flow, sn_psn_add(psn, 1), of_response);
+	uint32_t previous = nth_latest_sending(analysis, flow, psn, of_response, 1);
 	struct dec_packet packet;
 
 	if (index == DEC_NONE)
@@ -153,6 +165,12 @@ struct dec_place dec_trace_loss(struct dec_analysis *analysis, const struct dec_
 
 	struct dec_place place = dec_trace_packet(analysis, index, 0);
 
+	/* The receiver may have asked before it read a sending that closely follows the lost one.
+	 */
+	if (!place.fate && previous != DEC_NONE &&
+	    dec_packet_time_ns(analysis, index) - dec_packet_time_ns(analysis, previous) <
+		    DEC_DUPLICATE_NS)
+		place = dec_trace_packet(analysis, previous, 0);
 	if (!place.fate)
 		place = trace_overtaking(analysis, index, after);
 	if (!place.fate)

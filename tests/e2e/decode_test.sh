@@ -32,10 +32,12 @@ add_test tshark/native with tshark check formats native_agrees_with_tshark
 for name in one_point early_answers two_points three_points clocks; do
 	add_test "evidence/${name/_/-}" check evidence "$name"
 done
+add_test evidence/damaged-captures check evidence damaged_captures 1 30
 add_test evidence/mergecap with mergecap check evidence mergecap
 
 # This test belongs to the unit suite, which CI runs under ASan and UBSan too.
 PREFIX=unit/decode add_test fuzz check fuzz 1 200
+PREFIX=unit/decode add_test fuzz-several-files check evidence mutants 1 30
 
 every_opcode_agrees_with_tshark() {
 	need tshark

@@ -15,4 +15,5 @@ done
 
 TIME_LIMIT=180 add_test congestion/random-traffic check congestion random_traffic 150
 TIME_LIMIT=180 add_test congestion/many-flows check congestion many_flows
+TIME_LIMIT=180 add_test evidence/damaged-captures check evidence damaged_captures 31 500
 TIME_LIMIT=180 add_test formats/endless check formats endless

@@ -1,4 +1,6 @@
 """No verdict without evidence, and one story from several capture points."""
+import collections
+import json
 import os
 import random
 import struct
@@ -6,8 +8,9 @@ import subprocess
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from fuzz import MODES, SRD, mutate_frame
 from helpers import *
-from scenarios import NAK, OK, REP, REQ, D, R, S
+from scenarios import NAK, OK, REP, REQ, SCENARIOS, D, R, S
 
 US, MS = 1000, 1000000
 Frames = list[tuple[int, bytes]]  # Each has its time in nanoseconds.
@@ -167,6 +170,23 @@ def mergecap():
                     assert wanted in report["problems"][0]["text"], report["problems"]
 
 
+def mutants(first_seed, count):
+    """Files that share mutated packets, at any times, give a report or one message."""
+    for seed in range(int(first_seed), int(first_seed) + int(count)):
+        rng = random.Random(seed)
+        steps = [step for scenario in rng.sample(SCENARIOS, 4) for step in scenario[1]] + SRD
+        frames = [(micros * US, mutate_frame(rng, frame) if rng.random() < 0.1 else frame) for micros, frame in timed(steps)]
+        names = []
+        for i in range(rng.choice((2, 3, 32))):
+            offset_ns, spread_ns = rng.choice((0, 3 * MS, -10**18, 3 * 10**18)), rng.choice((1, 1, 10**5, 10**12, 4 * 10**18))
+            names.append(save(f"{i}.pcap", [((time_ns + offset_ns + rng.randrange(spread_ns)) % (2**32 * 10**9), frame)
+                                            for time_ns, frame in frames if rng.random() < 0.8], rng.choice((70, 9000))))
+        done = run(names[-1], *MODES[seed % len(MODES)], *names[:-1])
+        assert (done.returncode, done.stderr.count(b"\n")) in ((0, 0), (125, 1)), (seed, done.stderr.decode())
+        if not done.returncode and "--json" in MODES[seed % len(MODES)]:
+            expect_equal(seed, len(json.loads(done.stdout)["capture"]["points"]), len(names))
+
+
 # ---- The property test ----
 
 def simulate(seed: int, loss_percent: int) -> list[Sending]:
@@ -211,24 +231,38 @@ def spoilt_captures(rng: random.Random, sendings: list[Sending]) -> list[str]:
 def expect_only_true_problems(what: str, report: dict, sendings: list[Sending]) -> None:
     """A problem needs a lost packet on its connection, and a loss that is stated as certain needs that very one."""
     lost = {each.key for each in sendings if each.lost}
+    sent = collections.Counter(each.key for each in sendings)
     for problem in report["problems"]:
         ends = report["connections"][problem["connection"] - 1]["ends"]
         qpns = {end["qpn"] for end in ends} | {1}
-        assert problem["kind"] in ("loss", "response_loss", "timeout", "ack_loss", "reorder", "cm_repeat", "no_answer"), (
-            what, problem)
+        assert problem["kind"] in ("loss", "response_loss", "timeout", "ack_loss", "reorder", "cm_repeat", "no_answer",
+                                   "duplicate"), (what, problem)
+        if problem["kind"] == "duplicate":
+            assert any(sent[qpn, problem["psn"]] > 1 for qpn in qpns), (what, problem)
         assert any(qpn in qpns or None in qpns for qpn, _ in lost), (what, problem)
         if problem["kind"] == "loss" and "or else" not in problem["text"]:
             assert any((qpn, problem["psn"]) in lost for qpn in qpns), (what, problem)
 
 
-def expect_losses_found(what: str, report: dict, sendings: list[Sending]) -> None:
-    """Each RC connection that lost a request has a problem, and each PSN that a NAK asks for is named by one."""
+def expect_losses_found(what: str, report: dict, sendings: list[Sending], hosts: list[int]) -> None:
+    """A capture at @hosts proves the loss of each RC request that they sent, and of each that a NAK asks for."""
     troubled = {end["qpn"] for each in report["connections"] if each["problems"] for end in each["ends"]}
     for each in sendings:
-        if each.lost and (each.frame[42] <= READ or each.frame[42] in (FETCH_ADD - 1, FETCH_ADD)):
+        is_request = each.frame[42] <= READ or each.frame[42] in (FETCH_ADD - 1, FETCH_ADD)
+        if each.lost and is_request and each.host in hosts:
             assert each.key[0] in troubled, (what, each.key)
         if not each.lost and each.frame[42] == ACK and each.frame[54] == SEQUENCE_NAK:
             assert each.key[1] in {problem["psn"] for problem in report["problems"]}, (what, each.key)
+
+
+def expect_right_places(what: str, report: dict) -> None:
+    """The simulated network loses packets only between the two hosts, whose files are in their order."""
+    for problem in report["problems"]:
+        if problem["kind"] == "loss":
+            asker = report["connections"][problem["connection"] - 1]["ends"][problem["from"]]
+            receiver = int(asker["address"].endswith(".2"))
+            assert problem["place"]["after_point"] == 1 - receiver, (what, problem)
+            assert problem["place"]["before_point"] in (receiver, None), (what, problem)
 
 
 def damaged_captures(first_seed, count):
@@ -241,10 +275,11 @@ def damaged_captures(first_seed, count):
         names = spoilt_captures(rng, lossy)
         expect_only_true_problems(f"seed {seed}, lossy, {names}", decode_all(*names), lossy)
         names = save("a.pcap", seen_at(0, lossy)), save("b.pcap", seen_at(1, lossy, rng.choice((3 * MS, -3 * MS))))
-        for chosen in ([rng.choice(names)], names):
-            report = decode_all(*chosen)
-            expect_only_true_problems(f"seed {seed}, intact, {chosen}", report, lossy)
-            expect_losses_found(f"seed {seed}, intact, {chosen}", report, lossy)
+        for hosts in ([rng.randrange(2)], [0, 1]):
+            report = decode_all(*(names[host] for host in hosts))
+            expect_only_true_problems(f"seed {seed}, intact, at {hosts}", report, lossy)
+            expect_losses_found(f"seed {seed}, intact, at {hosts}", report, lossy, hosts)
+        expect_right_places(f"seed {seed}", report)
 
 
 if __name__ == "__main__":

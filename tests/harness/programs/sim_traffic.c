@@ -137,6 +137,7 @@ static void run_mix(struct sim *sim, uint32_t loss_percent)
 	tap.loss_percent = loss_percent;
 	run_work(sim, types, 1 + random_below(&sim->seed, MAX_PAIRS));
 	cm_disconnect(fabric->client);
+	cm_disconnect(fabric->server);
 	sim_run_until_idle(sim);
 	cm_fabric_free(fabric);
 }
