@@ -15,6 +15,7 @@ enum {
 	/* So many packets must be repeated to show a pattern, and more if they are far apart. */
 	PATTERN_PACKETS = 8,
 	SLOW_PATTERN_PACKETS = 64,
+	NEIGHBOUR_DISTANCE = 2,
 };
 
 #define INSTANT_NS (5 * (int64_t)SN_US_NS)
@@ -103,6 +104,7 @@ static int lag_class(int64_t age_ns)
 
 static void add_to_range(struct dec_repeated_range *range, uint32_t number)
 {
+	range->neighbours += range->count && number - range->last - 1 < NEIGHBOUR_DISTANCE;
 	if (!range->count++ || number < range->first)
 		range->first = number;
 	range->last = sn_max(range->last, number);
@@ -263,20 +265,32 @@ static bool is_dense(const struct dec_repeated_range *range)
  */
 static bool acks_repeat(const struct dec_repeat_counts *counts)
 {
-	return counts->repeated_acks.count >= PATTERN_PACKETS && is_dense(&counts->repeated_acks);
+	const struct dec_repeated_range *acks = &counts->repeated_acks;
+
+	return acks->neighbours >= PATTERN_PACKETS / 2 && acks->neighbours > acks->count / 2;
 }
 
-/* Return whether, for some time, most packets come again just once and after the same time. */
-static bool has_second_clock(const struct dec_repeat_counts *counts)
+/* Return whether packets come again just once, and nearly all after the same time. */
+static bool has_steady_lag(const struct dec_repeat_counts *counts)
 {
-	const struct dec_repeated_range *range = &counts->slowly_repeated;
+	uint32_t count = counts->slowly_repeated.count;
 	int usual = usual_class(counts->slow_lags);
 
-	return range->count >= PATTERN_PACKETS / 2 && is_dense(range) &&
-	       counts->further_slow_repeats <= range->count / 4 &&
+	return count >= PATTERN_PACKETS / 2 && counts->further_slow_repeats <= count / 4 &&
 	       counts->slow_lags[usual] +
 			       sn_max(counts->slow_lags[usual - 1], counts->slow_lags[usual + 1]) >=
-		       range->count - range->count / 8;
+		       count - count / 8;
+}
+
+/* Return whether the slow repeats of two hosts are those of a capture with another clock. */
+static bool has_second_clock(const struct dec_repeat_counts *out,
+			     const struct dec_repeat_counts *back)
+{
+	if (!has_steady_lag(out) || !has_steady_lag(back))
+		return false;
+	return acks_repeat(out) || acks_repeat(back) ||
+	       (is_dense(&out->slowly_repeated) && is_dense(&back->slowly_repeated) &&
+		!may_be_one_resending(out, back));
 }
 
 static void decide_multiplicity(struct dec_analysis *analysis, struct dec_path *path)
@@ -285,7 +299,7 @@ static void decide_multiplicity(struct dec_analysis *analysis, struct dec_path *
 	const struct dec_repeat_counts *back = &dec_path_back(analysis, path)->counts;
 
 	path->usual_lag_ns = usual_lag_ns(out);
-	if (has_second_clock(out) && has_second_clock(back) && !may_be_one_resending(out, back))
+	if (has_second_clock(out, back))
 		path->clock_lag_ns = INT64_C(1) << usual_class(out->slow_lags);
 	path->multiplicity = acks_repeat(out) || acks_repeat(back) ? 2 : 1;
 	for (int times = 2; times <= DEC_MAX_MULTIPLICITY; times++)

@@ -15,6 +15,7 @@ enum {
 struct dec_repeated_range {
 	uint32_t count;
 	uint32_t first, last;
+	uint32_t neighbours; /* those that closely follow the one that was repeated before */
 };
 
 /* How often one capture point shows a packet again, with the same link header and TTL. */
