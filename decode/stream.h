@@ -114,7 +114,7 @@ struct dec_stream {
 	struct dec_missing_psn missing_psns[DEC_MISSING_PSNS];
 	uint32_t missing_count;
 
-	/* reliable.c keeps these members. unreliable.c uses a few of them in the same way. */
+	/* reliable*.c keep these members. unreliable.c uses a few of them in the same way. */
 	bool begun, resending, nak_pending;
 	/* The latest requests, if they filled a gap one after another. @count may be 0. */
 	struct {
