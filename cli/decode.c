@@ -189,8 +189,9 @@ static void apply_option(struct dec_options *options, int letter, const char *ar
 
 static void check_html_path(const char *path)
 {
-	if (strcmp(path, "-") != 0 && sn_cli_classify_file(path) == SN_HOLDS_CAPTURE)
-		sn_cli_die("--html would overwrite %s, which is a capture; give the page's name",
+	if (strcmp(path, "-") != 0 && dec_may_be_capture(path))
+		sn_cli_die("--html would overwrite %s, which looks like a capture; give the page's "
+			   "name",
 			   path);
 }
 

@@ -56,4 +56,7 @@ const char *dec_problem_filter_name(unsigned int bit);
  */
 void dec_decode(FILE *out, const struct dec_options *options);
 
+/* Return whether @path is a regular file that begins like a capture, or like a compressed one. */
+bool dec_may_be_capture(const char *path);
+
 #endif

@@ -122,6 +122,12 @@ static ssize_t fill_buffer(struct dec_expansion *state)
 	return len_bytes;
 }
 
+bool dec_is_zstd(const uint8_t *start)
+{
+	/* pzstd begins with a skippable frame. */
+	return !memcmp(start, "\x28\xb5\x2f\xfd", 4) || !memcmp(start, "\x50\x2a\x4d\x18", 4);
+}
+
 /* Choose the format by the file's first bytes. Returns false if they cannot be read. */
 static bool detect_format(struct dec_decompressor *decompressor)
 {
@@ -134,9 +140,7 @@ static bool detect_format(struct dec_decompressor *decompressor)
 	if (!memcmp(state->in, "\x1f\x8b", 2)) {
 		decompressor->format = "gzip";
 		state->expand = expand_gzip;
-	} else if (!memcmp(state->in, "\x28\xb5\x2f\xfd", 4) ||
-		   /* pzstd begins with a skippable frame. */
-		   !memcmp(state->in, "\x50\x2a\x4d\x18", 4)) {
+	} else if (dec_is_zstd(state->in)) {
 		decompressor->format = "zstd";
 		state->expand = expand_zstd;
 		state->zstd = dec_check_alloc(ZSTD_createDCtx());

@@ -20,4 +20,7 @@ struct dec_decompressor {
  */
 FILE *dec_decompress(struct dec_decompressor *decompressor, int fd);
 
+/* Return whether the four bytes at @start begin a zstd file. */
+bool dec_is_zstd(const uint8_t *start);
+
 #endif

@@ -61,6 +61,11 @@ void dec_append(struct dec_strbuf *buf, const char *format, ...)
 	buf->len_bytes += sn_min(vsnprintf(buf->text + buf->len_bytes, room_bytes, format, args),
 				 room_bytes - 1);
 	va_end(args);
+	if (buf->len_bytes < sizeof(buf->text) - 1)
+		return;
+	/* A full buffer must not end within a UTF-8 character, because JSON cannot hold that. */
+	for (size_t at = buf->len_bytes; at && buf->text[at - 1] & 0x80; at--)
+		buf->text[at - 1] = '.';
 }
 
 void dec_describe_path(struct dec_strbuf *buf, const char *path)

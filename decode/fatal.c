@@ -19,6 +19,10 @@ void dec_fatal(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(sentence, sizeof(sentence), format, args);
 	va_end(args);
+	/* A file's name may have C1 control characters, which drive a terminal as ESC does. */
+	for (unsigned char *at = (unsigned char *)sentence; *at; at++)
+		if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
+			at[0] = at[1] = '?';
 	fatal_handler("%s", sentence);
 	__builtin_unreachable();
 }

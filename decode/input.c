@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "decode/decode.h"
 #include "decode/erf.h"
 #include "decode/fatal.h"
 #include "decode/pcapng.h"
@@ -105,26 +106,52 @@ static void open_with_libpcap(struct dec_input *input)
 			  input->name, type, input->link_name ? input->link_name : "unknown");
 }
 
+static const struct other_format *find_other_format(const uint8_t *start)
+{
+	for (size_t i = 0; i < SN_ARRAY_SIZE(other_formats); i++)
+		if (!memcmp(start, other_formats[i].magic, strlen(other_formats[i].magic)))
+			return &other_formats[i];
+	return NULL;
+}
+
 static void refuse_other_format(const struct dec_input *input, const uint8_t *start)
 {
-	for (size_t i = 0; i < SN_ARRAY_SIZE(other_formats); i++) {
-		const struct other_format *format = &other_formats[i];
+	const struct other_format *format = find_other_format(start);
 
-		if (memcmp(start, format->magic, strlen(format->magic)) != 0)
-			continue;
-		if (format->expander)
-			dec_fatal(
-				"%s holds data compressed with %s; use %s FILE | softnic decode -",
-				input->name, format->name, format->expander);
-		dec_fatal("%s is a %s capture; convert it with editcap -F pcapng", input->name,
-			  format->name);
-	}
+	if (!format)
+		return;
+	if (format->expander)
+		dec_fatal("%s holds data compressed with %s; use %s FILE | softnic decode -",
+			  input->name, format->name, format->expander);
+	dec_fatal("%s is a %s capture; convert it with editcap -F pcapng", input->name,
+		  format->name);
 }
 
 /* Every variant of pcap has a magic number that begins with 0xa1b2, in either byte order. */
 static bool is_pcap(const uint8_t *start)
 {
 	return !memcmp(start, "\xa1\xb2", 2) || !memcmp(start + 2, "\xb2\xa1", 2);
+}
+
+static bool is_pcapng(const uint8_t *start)
+{
+	return !memcmp(start, "\n\r\r\n", 4);
+}
+
+bool dec_may_be_capture(const char *path)
+{
+	uint8_t start[DEC_ERF_HEADER_BYTES] = { 0 };
+	struct stat status;
+	FILE *file = !stat(path, &status) && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+
+	if (!file)
+		return false;
+
+	bool has_bytes = fread(start, 1, sizeof(start), file) > 0;
+
+	fclose(file);
+	return has_bytes && (is_pcap(start) || is_pcapng(start) || dec_erf_is_header(start) ||
+			     dec_is_zstd(start) || find_other_format(start));
 }
 
 static void choose_format(struct dec_input *input)
@@ -142,7 +169,7 @@ static void choose_format(struct dec_input *input)
 	refuse_other_format(input, start);
 	while (len_bytes)
 		ungetc(start[--len_bytes], input->file);
-	if (!memcmp(start, "\n\r\r\n", 4)) {
+	if (is_pcapng(start)) {
 		input->pcapng = dec_pcapng_new();
 		input->next = dec_pcapng_next;
 	} else if (!is_pcap(start) && dec_erf_is_header(start)) {

@@ -74,12 +74,19 @@ struct dec_str dec_file_name(const struct dec_analysis *analysis, uint32_t file)
 			name = path;
 	dec_describe_path(&buf, name);
 
-	const char *kept = buf.text + buf.len_bytes - sn_min(buf.len_bytes, sizeof(str.text) - 1);
+	if (buf.len_bytes < sizeof(str.text)) {
+		memcpy(str.text, buf.text, buf.len_bytes + 1);
+		return str;
+	}
+
+	/* Two long names may end alike, so a shortened one begins with the file's number. */
+	size_t used_bytes = snprintf(str.text, sizeof(str.text), "[%u]...", file + 1);
+	const char *kept = buf.text + buf.len_bytes - (sizeof(str.text) - 1 - used_bytes);
 
 	/* Do not begin within a UTF-8 character. */
 	while ((*kept & 0xc0) == 0x80)
 		kept++;
-	memcpy(str.text, kept, strlen(kept) + 1);
+	memcpy(str.text + used_bytes, kept, strlen(kept) + 1);
 	return str;
 }
 

@@ -42,7 +42,10 @@ static inline const char *dec_file_path(const struct dec_options *options, uint3
 	return file ? options->more_paths[file - 1] : options->path;
 }
 
-/* Return the name of @file as text. It has its folder only if another file has the same name. */
+/*
+ * Return the name of @file as text. It has its folder only if another file has the same name. Of a
+ * long name, only the file's number and the end are kept.
+ */
 struct dec_str dec_file_name(const struct dec_analysis *analysis, uint32_t file);
 
 /* Append the name of @point, which is that of its file, its interface or both, to @buf. */

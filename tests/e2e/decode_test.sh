@@ -17,13 +17,13 @@ add_test tshark/references with tshark check references tshark
 add_test editcap with editcap check references editcap
 add_test framings check references framings
 add_test healthy-in-part check references healthy_in_part
-for name in problems pairing identical_connections batches filters folding hostile_text refusals; do
+for name in problems pairing identical_connections batches filters folding hostile_text long_names refusals; do
 	add_test "${name/_/-}" check scenarios "$name"
 done
 for name in pauses marks dscp percentiles filters; do
 	add_test "congestion/$name" check congestion "$name"
 done
-for name in compressed containers tunnels native tenants reruns; do
+for name in compressed containers overwriting tunnels native tenants reruns; do
 	add_test "formats/$name" check formats "$name"
 done
 add_test tshark/tunnels with tshark check formats tunnels_agree_with_tshark

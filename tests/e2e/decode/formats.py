@@ -106,6 +106,19 @@ def containers():
         assert phrase in refusal(capture), (phrase, refusal(capture))
 
 
+def overwriting():
+    """With several files, forgetting the page's name makes the first capture the value of --html."""
+    plain = pcap(RPING)
+    for data in (gzip.compress(plain), zstd(plain), b"\x50\x2a\x4d\x18" + bytes(4) + zstd(plain), mixed_pcapng(),
+                 b"".join(record for _, record in erf(RPING, 2)), b"BZh9" + plain):
+        open("first", "wb").write(data)
+        done = run(plain, "--html", "first")
+        assert done.returncode == 125 and b"would overwrite first" in done.stderr, (data[:20], done)
+        expect_equal("the capture", open("first", "rb").read(), data)
+    for _ in range(2):
+        text(plain, "--html", "page.html")
+
+
 def outer(protocol: int, body: bytes) -> bytes:
     return ethernet(ipv4("192.0.2.1", "192.0.2.2", protocol, body))
 

@@ -175,6 +175,21 @@ def hostile_text():
     assert output.startswith(r"a\x1b[2J\x0a\xc2\x9b\xff.pcap: 1 RoCEv2 packet"), output
     assert r'private data "say \x22hi\x22\x1b[2J\x0a\xff to the terminal"' in output, output
     expect_members("the JSON", decode(os.fsdecode(name))["capture"], file=output.split(":")[0])
+    assert b"cannot open ??2J" in run(os.fsdecode(b"\xc2\x9b2J")).stderr
+
+
+def long_names():
+    def decode_as(*names):
+        for name in names:
+            os.makedirs(os.path.dirname(name) or b".", exist_ok=True)
+            open(name, "wb").write(pcap(timed([S(1), OK(1)])))
+        return decode(os.fsdecode(names[1]), os.fsdecode(names[0]))["capture"]
+
+    points = decode_as(b"a/" + b"x" * 70 + b"/roce.pcap", b"b/" + b"x" * 70 + b"/roce.pcap")["points"]
+    expect_equal("names that end alike", [each["name"] for each in points],
+                 [f"[{number}]...{'x' * 47}/roce.pcap" for number in (1, 2)])
+    name = decode_as(b"\1" * 240, ("x" + "é" * 119).encode())["file"]
+    assert name.startswith(r"\x01" * 240 + " and x"), name
 
 
 def refusals():
