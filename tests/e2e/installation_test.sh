@@ -97,7 +97,7 @@ completes() {
 	offers "--help --version $(subcommands | xargs)" ''
 	offers 'decode demo' de
 	offers '--pcap --pkeys --port --profile' run --p
-	offers '--packets --port' decode some.pcap --p
+	offers '--packets --port --problem' decode some.pcap --p
 	offers '--help --json' status -
 	offers 'auto sockets uring' run --quiet --io ''
 	offers 'auto udp' env --link =
