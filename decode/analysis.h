@@ -262,8 +262,9 @@ struct dec_counts {
 	uint64_t pauses, fragments, unreachables;
 	uint64_t batches, cut_batches;
 	uint64_t copies;
-	uint64_t local_copies; /* those of @copies that one capture point shows again */
-	uint64_t untracked;    /* packets that were skipped because a table was full */
+	uint64_t local_copies;	  /* those of @copies that one capture point shows again */
+	uint64_t doubtful_copies; /* those of them that may be second sendings */
+	uint64_t untracked;	  /* packets that were skipped because a table was full */
 	uint64_t intact_packets;
 	uint16_t other_port; /* another UDP port that carries RoCE, or 0 */
 	/* The remaining members count only the selected connections. */

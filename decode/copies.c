@@ -119,7 +119,7 @@ static void count_first_repeat(struct dec_repeat_counts *counts, const struct de
 }
 
 static void count_by_spacing(struct dec_repeat_counts *counts, struct dec_sending *sending,
-			     int64_t time_ns)
+			     int64_t time_ns, bool is_request)
 {
 	int64_t spacing_ns = llabs(time_ns - sending->last_ns);
 
@@ -131,6 +131,7 @@ static void count_by_spacing(struct dec_repeat_counts *counts, struct dec_sendin
 		return;
 	}
 	sending->was_slowly_repeated = true;
+	counts->slow_requests += is_request;
 	counts->slow_lags[lag_class(spacing_ns)]++;
 	add_to_range(&counts->slowly_repeated, sending->number);
 }
@@ -174,7 +175,9 @@ uint32_t dec_copies_survey(struct dec_copies *copies, const struct dec_sighting 
 		path->counts.instant_repeats += age_ns < INSTANT_NS &&
 						packet->parsed.opcode != SN_OP_ACK &&
 						packet->parsed.opcode != SN_OP_CNP;
-		count_by_spacing(&path->counts, sending, sighting->record.time_ns);
+		count_by_spacing(&path->counts, sending, sighting->record.time_ns,
+				 !(packet->flags & SN_IS_RESPONSE) &&
+					 packet->parsed.opcode != SN_OP_CNP);
 		return twin;
 	}
 	if (nak) {
@@ -293,13 +296,28 @@ static bool has_second_clock(const struct dec_repeat_counts *out,
 		!may_be_one_resending(out, back));
 }
 
+/*
+ * Return whether both hosts repeat requests after the same steady time, with no NAK. Two captures
+ * that overlap in part look like that, and so do two hosts whose timers expire together.
+ */
+static bool may_have_second_clock(const struct dec_repeat_counts *out,
+				  const struct dec_repeat_counts *back)
+{
+	/* On loopback, a path is its own way back. */
+	return out != back && has_steady_lag(out) && has_steady_lag(back) && !out->naks &&
+	       !back->naks &&
+	       sn_min(out->slow_requests, back->slow_requests) >= PATTERN_PACKETS / 2 &&
+	       abs(usual_class(out->slow_lags) - usual_class(back->slow_lags)) <= 1;
+}
+
 static void decide_multiplicity(struct dec_analysis *analysis, struct dec_path *path)
 {
 	const struct dec_repeat_counts *out = &path->counts;
 	const struct dec_repeat_counts *back = &dec_path_back(analysis, path)->counts;
 
 	path->usual_lag_ns = usual_lag_ns(out);
-	if (has_second_clock(out, back))
+	path->clock_is_doubtful = !has_second_clock(out, back) && may_have_second_clock(out, back);
+	if (has_second_clock(out, back) || path->clock_is_doubtful)
 		path->clock_lag_ns = INT64_C(1) << usual_class(out->slow_lags);
 	path->multiplicity = acks_repeat(out) || acks_repeat(back) ? 2 : 1;
 	for (int times = 2; times <= DEC_MAX_MULTIPLICITY; times++)
@@ -350,6 +368,15 @@ static bool is_copy_of(const struct dec_sending *sending, const struct dec_sight
 	return age_ns < SAME_FIELDS_NS;
 }
 
+static bool is_doubtful_copy(const struct dec_sending *sending, const struct dec_sighting *sighting)
+{
+	const struct dec_path *path = sighting->path;
+
+	return path->clock_is_doubtful && !counts_ip_ids(path) &&
+	       sightings_at(sending, sighting->place) &&
+	       is_about(llabs(sighting->record.time_ns - sending->time_ns), path->clock_lag_ns);
+}
+
 struct dec_sending *dec_copies_match(struct dec_copies *copies, const struct dec_sighting *sighting,
 				     const struct dec_path *whole_path, uint32_t *original)
 {
@@ -371,6 +398,8 @@ struct dec_sending *dec_copies_match(struct dec_copies *copies, const struct dec
 					 &whole_path->key.dst, sending->label, sighting->label))
 			continue;
 		if (is_copy_of(sending, sighting, whole_path)) {
+			copies->analysis->counts.doubtful_copies +=
+				is_doubtful_copy(sending, sighting);
 			if (sending->sightings < DEC_SENDING_PLACES)
 				sending->places[sending->sightings] = sighting->place;
 			sending->sightings += sending->sightings < UINT8_MAX;

@@ -26,6 +26,9 @@ static const struct note {
 	NOTE(local_copies, "repeat",
 	     "of packets, with no sign of a second sending: left out as copies, which either the "
 	     "capture or the network made"),
+	NOTE(doubtful_copies, "repeat",
+	     "among them, from both hosts after the same time: either the file merges two clocks, "
+	     "or both hosts timed out together and resent"),
 	NOTE(batches, "frame", "with a GSO or GRO batch: split into packets"),
 	NOTE(cut_batches, "frame",
 	     "with a batch that the snap length cut: later packets are hidden, and sizes "

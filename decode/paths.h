@@ -32,6 +32,7 @@ struct dec_repeat_counts {
 	struct dec_repeated_range slowly_repeated;
 	uint32_t slow_lags[DEC_LAG_CLASSES];
 	uint32_t further_slow_repeats;
+	uint32_t slow_requests;	  /* the slow repeats that are requests */
 	uint32_t instant_repeats; /* too soon for anything to have asked for them */
 	uint32_t runs;		  /* how often a repeat has followed a new packet */
 	bool last_was_repeat;
@@ -62,6 +63,7 @@ struct dec_path {
 	int64_t usual_lag_ns; /* from a packet to its repeat, rounded down to a power of two */
 	/* The same for slow repeats if they come from a second clock, and otherwise 0. */
 	int64_t clock_lag_ns;
+	bool clock_is_doubtful; /* Both hosts may instead have resent at once. */
 
 	/* These members describe a path at DEC_ALL_POINTS. */
 	uint32_t sendings, copies;

@@ -91,6 +91,29 @@ def one_point():
         assert phrase in said, (name, said)
 
 
+def two_readings():
+    """Two merged clocks that overlap in part look like two hosts that time out together."""
+    def both_ways(psns):
+        return [frame for psn in psns for frame in (S(psn), roce(B, A, 0x10, SEND, 500 + psn, payload=bytes(8)))]
+
+    first, end = both_ways(range(1, 25)), [OK(24), roce(A, B, 0x20, ACK, 524, b"\x1f\0\0\0")]
+    again = both_ways(range(17, 25))
+    report = decode(pcap(timed([*first, 3, *again, *end])))
+    expect_equal("the problems", kinds(report), [])
+    assert any(note.startswith("16 repeats among them") and "timed out together" in note
+               for note in report["capture"]["notes"]), report["capture"]
+    for name, steps, wanted in [("with IP IDs", with_ip_ids([*first, 3, *again, *end]), 2),
+                                ("after a long timer", [*first, 67, *again, *end], 2),
+                                ("from one host", [*first, 3, *again[::2], *end], 1)]:
+        report = decode(pcap(timed(steps)))
+        expect_equal(name, kinds(report), ["timeout"] * wanted)
+        expect_equal(name, report["capture"]["notes"], [])
+    alone = [roce(A, A, 0x20, SEND, psn, payload=bytes(8)) for psn in range(24)]
+    expect_equal("on loopback", kinds(decode(pcap(timed([*alone, 3, *alone[16:]])))), ["timeout"])
+    for seed in (931, 1511, 1641):
+        damaged_captures(seed, 1)
+
+
 def early_answers():
     report = decode(pcap(timed([OK(1), D(2), S(1), R(2), OK(3), S(3), S(4), OK(4)])))
     expect_equal("the problems", kinds(report), [])
