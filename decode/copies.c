@@ -244,6 +244,17 @@ static bool may_be_one_resending(const struct dec_repeat_counts *out,
 	       (out->repeated[1] < out->repeated[0] || back->repeated[1] < back->repeated[0]);
 }
 
+/*
+ * On loopback one path holds both directions, and its requests outnumber its ACKs. If it has NAKs
+ * and few of its ACKs repeat, then only the requests' direction repeats.
+ */
+static bool repeats_only_requests(const struct dec_repeat_counts *out,
+				  const struct dec_repeat_counts *back)
+{
+	return out == back && out->naks && usual_lag_ns(out) < DEC_DISORDER_NS &&
+	       2 * (uint64_t)out->repeated_acks.count < out->acks;
+}
+
 static bool both_directions_repeat(const struct dec_repeat_counts *out,
 				   const struct dec_repeat_counts *back, int times)
 {
@@ -251,6 +262,8 @@ static bool both_directions_repeat(const struct dec_repeat_counts *out,
 
 	if (usual_lag_ns(out) > DEC_DISORDER_NS &&
 	    (repeated < SLOW_PATTERN_PACKETS || !back->repeated[0]))
+		return false;
+	if (repeats_only_requests(out, back))
 		return false;
 	return repeated >= PATTERN_PACKETS && !may_be_one_resending(out, back) &&
 	       most_repeat_alike(out, times) && most_repeat_alike(back, times);
@@ -293,7 +306,7 @@ static bool has_second_clock(const struct dec_repeat_counts *out,
 		return false;
 	return acks_repeat(out) || acks_repeat(back) ||
 	       (is_dense(&out->slowly_repeated) && is_dense(&back->slowly_repeated) &&
-		!may_be_one_resending(out, back));
+		!may_be_one_resending(out, back) && !repeats_only_requests(out, back));
 }
 
 /*

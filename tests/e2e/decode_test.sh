@@ -29,7 +29,7 @@ done
 add_test tshark/tunnels with tshark check formats tunnels_agree_with_tshark
 add_test tshark/native with tshark check formats native_agrees_with_tshark
 
-for name in one_point two_readings early_answers two_points three_points clocks; do
+for name in one_point two_readings loopback early_answers two_points three_points clocks; do
 	add_test "evidence/${name/_/-}" check evidence "$name"
 done
 add_test evidence/damaged-captures check evidence damaged_captures 1 30

@@ -114,6 +114,18 @@ def two_readings():
         damaged_captures(seed, 1)
 
 
+def loopback():
+    """Most packets are sent twice, and are no copies, because the ACKs between them come once."""
+    def burst(first):
+        sends = [roce(A, A, 0x20, SEND, psn, payload=bytes(8)) for psn in range(first, first + 10)]
+        return [sends[0], sends[2], sends[1], *sends[3:], roce(A, A, 0x10, ACK, first + 1, b"\x60\0\0\0"),
+                *sends[1:], roce(A, A, 0x10, ACK, first + 9, b"\x1f\0\0\0")]
+
+    report = decode(pcap(timed(frame for first in range(0, 40, 10) for frame in burst(first))))
+    expect_equal("the problems", kinds(report), ["reorder"] * 4)
+    expect_members("the capture", report["capture"], copies=0)
+
+
 def early_answers():
     report = decode(pcap(timed([OK(1), D(2), S(1), R(2), OK(3), S(3), S(4), OK(4)])))
     expect_equal("the problems", kinds(report), [])
