@@ -158,6 +158,18 @@ static int choose_mr_mode(uint32_t version, int requested)
 #define HINT(attr, field) (hints && hints->attr ? hints->attr->field : 0)
 #define APPLY_HINT(attr, field, fallback) (info->attr->field = HINT(attr, field) ?: (fallback))
 
+/*
+ * MPI asks for tagged, directed receives. It puts no limit on them, posts one for each synchronous
+ * send too, and repeats a refused call for ever.
+ */
+static size_t default_rx_size(const struct fi_info *hints)
+{
+	const uint64_t mpi_caps = FI_TAGGED | FI_DIRECTED_RECV;
+
+	return hints && (hints->caps & mpi_caps) == mpi_caps ? SF_MAX_QUEUE_SIZE
+							     : SF_DEFAULT_RX_SIZE;
+}
+
 static void apply_to_queues(const struct fi_info *hints, struct fi_info *info)
 {
 	info->tx_attr->caps = info->caps & ~(RX_ONLY | SF_COMM_CAPS);
@@ -167,7 +179,7 @@ static void apply_to_queues(const struct fi_info *hints, struct fi_info *info)
 	APPLY_HINT(tx_attr, op_flags, 0);
 	APPLY_HINT(rx_attr, op_flags, 0);
 	APPLY_HINT(tx_attr, size, SF_DEFAULT_TX_SIZE);
-	APPLY_HINT(rx_attr, size, SF_DEFAULT_RX_SIZE);
+	APPLY_HINT(rx_attr, size, default_rx_size(hints));
 	APPLY_HINT(tx_attr, iov_limit, SF_DEFAULT_IOV);
 	APPLY_HINT(rx_attr, iov_limit, SF_DEFAULT_IOV);
 	APPLY_HINT(tx_attr, rma_iov_limit, MIN(info->tx_attr->rma_iov_limit, SF_DEFAULT_IOV));

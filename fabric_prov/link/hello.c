@@ -121,8 +121,11 @@ void sf_handshake_send_hello(struct sf_link *link, struct sf_connection *connect
 static bool is_drained(struct sf_link *link, struct sf_connection *connection, uint64_t now_ns)
 {
 	const struct sf_handshake_ops *ops = sf_handshake_ops_of(link);
+	/* SRD may hold the sends to a peer that has ended for seconds, and its failure need not
+	 * wait. */
+	bool awaits_sends = !connection->is_gone || connection->local.state == SF_CLOSED;
 
-	if (link->callbacks->has_tx_entries(&connection->peer) ||
+	if ((awaits_sends && link->callbacks->has_tx_entries(&connection->peer)) ||
 	    (ops->is_flushed && !ops->is_flushed(connection, now_ns)))
 		return false;
 	connection->drain_mark = connection->drain_mark ?: sf_link_cq_mark(link);

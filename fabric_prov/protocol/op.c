@@ -163,17 +163,26 @@ static void complete_receive(struct sf_op *op)
 		sf_cntr_increment(ctx->cntrs[SF_ON_RECV], completion.err);
 }
 
+void sf_op_release_regions(struct sf_op *op)
+{
+	bool writes = op->kind & FI_REMOTE_WRITE;
+
+	sf_op_deregister(op);
+	for (size_t i = 0; i < op->count; i++) {
+		op->regions[i]->refcount--;
+		if (writes && (!i || op->regions[i] != op->regions[i - 1]))
+			sf_cntr_increment(op->regions[i]->write_cntr, op->err);
+	}
+	op->count = 0;
+}
+
 static void complete_target(struct sf_op *op)
 {
 	struct sf_ctx *ctx = op->ctx;
 	struct sf_completion completion = completion_of(op);
 	bool writes = op->kind & FI_REMOTE_WRITE;
 
-	for (size_t i = 0; i < op->count; i++) {
-		op->regions[i]->refcount--;
-		if (writes && (!i || op->regions[i] != op->regions[i - 1]))
-			sf_cntr_increment(op->regions[i]->write_cntr, op->err);
-	}
+	sf_op_release_regions(op);
 	if (!op->err && op->kind & FI_REMOTE_CQ_DATA)
 		add_to_receive_cq(op, &completion);
 	if (ctx->ep->caps & FI_RMA_EVENT)

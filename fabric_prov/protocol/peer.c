@@ -44,6 +44,20 @@ static void fail_queued_ops(struct sf_peer *peer, enum sf_err err)
 	sf_domain_notify_waiters(peer->ep->domain);
 }
 
+/* SRD cannot cancel work in flight, which must not keep the program from closing its regions. */
+static void release_regions_in_flight(struct sf_peer *peer)
+{
+	sf_list_for_each(struct sf_inflight, inflight, &peer->inflight, node) {
+		struct sf_op *op = inflight->work.op;
+
+		if (op->role != SF_TARGET)
+			continue;
+		if (!inflight->work.packet_bytes)
+			op->err = op->err ?: peer->err;
+		sf_op_release_regions(op);
+	}
+}
+
 /* If both sides close at once, the hello that this side has already sent serves as the answer. */
 static bool must_notify(const struct sf_peer *peer)
 {
@@ -72,6 +86,7 @@ void sf_peer_fail(struct sf_peer *peer, enum sf_err err)
 		sf_op_end(op, err);
 	sf_peer_drop_resends(peer);
 	fail_queued_ops(peer, err);
+	release_regions_in_flight(peer);
 	/* The timers end a connection, because the caller may be using a posted receive. */
 	if (ep->cm)
 		sf_domain_wake_thread(ep->domain);

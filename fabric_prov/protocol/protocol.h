@@ -234,6 +234,10 @@ bool sf_op_register(struct sf_op *op, int access, bool may_pin);
 /* Undo sf_op_register(), if it has succeeded. */
 void sf_op_deregister(struct sf_op *op);
 
+/* End the access of @op, which has the role SF_TARGET, to its regions. A second call does nothing.
+ */
+void sf_op_release_regions(struct sf_op *op);
+
 /* link_callbacks.c */
 
 /*

@@ -1,18 +1,20 @@
 /*
- * usage: mpi-unmatched COUNT
+ * usage: mpi-unmatched COUNT [--synchronous]
  *
  * Rank 0 starts COUNT sends and enters a barrier. Rank 1 receives them only after the barrier, the
  * last first, and checks each.
  */
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static void start_sends(int count, int *values, MPI_Request *requests)
+static void start_sends(int count, int *values, MPI_Request *requests, bool is_synchronous)
 {
 	for (int i = 0; i < count; i++) {
 		values[i] = ~i;
-		MPI_Isend(&values[i], 1, MPI_INT, 1, i, MPI_COMM_WORLD, &requests[i]);
+		(is_synchronous ? MPI_Issend : MPI_Isend)(&values[i], 1, MPI_INT, 1, i,
+							  MPI_COMM_WORLD, &requests[i]);
 	}
 }
 
@@ -30,10 +32,10 @@ static void receive_in_reverse(int count, int *values)
 
 int main(int argc, char **argv)
 {
-	int count = argc == 2 ? (int)strtol(argv[1], NULL, 10) : 0, rank;
+	int count = argc >= 2 ? (int)strtol(argv[1], NULL, 10) : 0, rank;
 
 	if (count <= 0) {
-		fprintf(stderr, "usage: mpi-unmatched COUNT\n");
+		fprintf(stderr, "usage: mpi-unmatched COUNT [--synchronous]\n");
 		return 2;
 	}
 
@@ -43,7 +45,7 @@ int main(int argc, char **argv)
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	if (rank == 0)
-		start_sends(count, values, requests);
+		start_sends(count, values, requests, argc > 2);
 	MPI_Barrier(MPI_COMM_WORLD);
 	if (rank == 0)
 		MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
