@@ -199,6 +199,8 @@ struct dec_side {
 	int64_t min_latency_ns, max_latency_ns;
 	double total_latency_ns;
 	int64_t percentiles_ns[DEC_PERCENTILES];
+	/* The last PSNs, if the capture shows their answers and the requester never got them. */
+	uint32_t first_unanswered_psn, unanswered_psns;
 	uint64_t marked, cnps; /* among all packets that it sent */
 };
 

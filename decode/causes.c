@@ -67,6 +67,12 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 	if (packet.record.cm_index != DEC_NONE)
 		return "The peer has no RDMA device at that address, a firewall drops RoCE's UDP "
 		       "port, or the program there never accepts.";
+	if (problem->detail == DEC_ANSWER_LOST)
+		return "The requests arrive, but the way back drops the answers: a filter, a "
+		       "missing "
+		       "route or a broken link, or the responder has a wrong QP number or GID for "
+		       "the requester. After retry_cnt tries the requester gets "
+		       "IBV_WC_RETRY_EXC_ERR, although the responder executed the request.";
 	if (problem->detail == DEC_ANSWERED_BEFORE)
 		return "The peer answered before, so its QP was destroyed or failed, its process "
 		       "ended, or the path broke or drops packets this large. After retry_cnt "
@@ -204,6 +210,8 @@ static const char *native_cause(struct dec_analysis *analysis, const struct dec_
 	bool is_drop = (kind == DEC_PROBLEM_LOSS || kind == DEC_PROBLEM_RESPONSE_LOSS) &&
 		       problem->detail != DEC_LATE && problem->detail != DEC_CORRUPTED;
 
+	if (problem->detail == DEC_ANSWER_LOST)
+		return NULL;
 	if (kind != DEC_PROBLEM_MALFORMED && kind != DEC_PROBLEM_NO_ANSWER && !is_drop)
 		return NULL;
 

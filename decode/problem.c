@@ -3,10 +3,6 @@
 #include "decode/congestion.h"
 #include "decode/points.h"
 
-enum {
-	MAX_RETRIES = 7
-};
-
 static const struct {
 	const char *name, *title;
 } kinds[DEC_PROBLEM_KINDS] = {
@@ -192,9 +188,12 @@ static void describe_timeout(struct dec_strbuf *buf, const struct dec_problem *p
 		describe_resending(buf, problem);
 	if (problem->kind != DEC_PROBLEM_NO_ANSWER)
 		return;
-	dec_append(buf, "; never answered");
+	if (problem->detail == DEC_ANSWER_LOST)
+		dec_append(buf, "; answered, but the requester never got the answer");
+	else
+		dec_append(buf, "; never answered");
 	if (packet->record.cm_index == DEC_NONE && problem->detail != DEC_OF_SRD &&
-	    problem->times <= MAX_RETRIES)
+	    problem->times <= DEC_MAX_RETRIES)
 		dec_append(buf, ", which fits retry_cnt %u", problem->times);
 }
 
@@ -208,7 +207,7 @@ static void describe_rnr(struct dec_strbuf *buf, const struct dec_problem *probl
 		dec_append(buf, "; accepted after %s", dec_duration(problem->lasted_ns).text);
 	else
 		dec_append(buf, "; not accepted in the capture");
-	if (problem->kind == DEC_PROBLEM_RNR_STUCK && problem->times <= MAX_RETRIES)
+	if (problem->kind == DEC_PROBLEM_RNR_STUCK && problem->times <= DEC_MAX_RETRIES)
 		dec_append(buf, ", which fits rnr_retry %u", problem->times - 1);
 }
 

@@ -7,6 +7,11 @@
 
 #include "decode/describe.h"
 
+enum {
+	/* the highest value of a QP's retry_cnt and rnr_retry */
+	DEC_MAX_RETRIES = 7
+};
+
 /* The most serious kind comes first. The summary lists problems in this order. */
 enum dec_problem_kind {
 	DEC_PROBLEM_REJECTED,
@@ -52,6 +57,8 @@ enum dec_detail {
 	DEC_OF_CONGESTION,
 	/* The peer does not answer now, but it did earlier. */
 	DEC_ANSWERED_BEFORE,
+	/* The peer answered, but the requester went on resending to the end. */
+	DEC_ANSWER_LOST,
 	/*
 	 * These name a violation. @value is the number in the packet, and @expected the right one.
 	 */

@@ -1,6 +1,11 @@
 /* Keeps the open problem of an RC stream, which both its requests and its answers work on. */
 #include "decode/reliable.h"
 
+enum {
+	/* Fewer resendings of an answered request may be chance losses just before the end. */
+	DEAD_PATH_RESENDINGS = 3
+};
+
 struct dec_problem *dec_open_problem(struct dec_stream *stream)
 {
 	return stream->open_problem == DEC_NONE
@@ -68,11 +73,51 @@ void dec_trace_open_loss(struct dec_stream *stream, const struct dec_flow *flow,
 		problem->kind = DEC_PROBLEM_REORDER;
 }
 
+/*
+ * Return whether the requester repeats an answered request to the end: until the capture stops, or
+ * until it has used up the most retries that a QP can have.
+ */
+static bool resends_to_the_end(const struct dec_stream *stream, const struct dec_problem *problem)
+{
+	int64_t silence_ns = stream->analysis->end_ns - stream->last_ns;
+
+	return stream->answered_go_backs >= DEAD_PATH_RESENDINGS &&
+	       stream->next == stream->next_at_problem &&
+	       problem->psn == (stream->go_back_seq & SN_24_BITS) &&
+	       (problem->kind == DEC_PROBLEM_ACK_LOSS || problem->kind == DEC_PROBLEM_TIMEOUT ||
+		problem->kind == DEC_PROBLEM_LOSS || problem->kind == DEC_PROBLEM_RESPONSE_LOSS) &&
+	       (problem->times >= DEC_MAX_RETRIES ||
+		silence_ns / 2 <= problem->lasted_ns / problem->times);
+}
+
+/* Make the open problem an error, unless the last response got past the place of the loss. */
+static void report_dead_return_path(struct dec_stream *stream)
+{
+	struct dec_analysis *analysis = stream->analysis;
+	struct dec_place place = dec_trace_packet(analysis, stream->last_answer, 0);
+	const struct dec_record *last = dec_spool_read(&analysis->records, stream->last_response);
+	struct dec_problem *problem = dec_open_problem(stream);
+
+	if (place.fate && last->points & 1U << place.to)
+		return;
+	problem->kind = DEC_PROBLEM_NO_ANSWER;
+	problem->detail = DEC_ANSWER_LOST;
+	problem->recovered = false;
+	problem->place = place;
+	problem->place_is_of_answer = true;
+	stream->side->first_unanswered_psn = problem->psn;
+	stream->side->unanswered_psns = stream->next - stream->go_back_seq;
+}
+
 /* A capture of one direction has no answers. There, new PSNs are the only sign of recovery. */
 void dec_reliable_end(struct dec_stream *stream)
 {
 	struct dec_problem *problem = dec_open_problem(stream);
 
+	if (problem && resends_to_the_end(stream, problem)) {
+		report_dead_return_path(stream);
+		return;
+	}
 	if (!problem || problem->recovered)
 		return;
 	if (problem->kind == DEC_PROBLEM_RNR)

@@ -195,6 +195,7 @@ void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *p
 	int64_t seq = dec_seq_of(stream, psn);
 	bool nak = packet->parsed.opcode == SN_OP_ACK && packet->parsed.syndrome >= SN_AETH_RNR;
 
+	stream->last_response = packet->index;
 	dec_responses_count_duplicate(stream, packet, seq);
 	if (answers_unsent_psn(stream, packet, seq)) {
 		/* A responder that takes every request for a duplicate repeats its last ACK. */

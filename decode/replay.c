@@ -210,6 +210,7 @@ void dec_replay_connections(struct dec_analysis *analysis)
 	}
 	for (uint32_t i = 0; i < analysis->selected_count; i++)
 		end_streams(analysis->selected[i]);
+	dec_revoke_lost_answers(analysis);
 	for (uint32_t i = 0; i < analysis->selected_count; i++)
 		check_clocks(analysis, analysis->selected[i]);
 	free(unconnected);

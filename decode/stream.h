@@ -139,7 +139,10 @@ struct dec_stream {
 	bool may_go_back;
 	int64_t nak_ns;
 	uint32_t nak_psn;
-	uint32_t last_answer;	 /* or DEC_NONE */
+	uint32_t last_answer;	/* or DEC_NONE */
+	uint32_t last_response; /* Unlike @last_answer, it need not acknowledge anything new. */
+	/* How many times in a row the requester went back to @go_back_seq after its answer. */
+	uint32_t answered_go_backs;
 	uint32_t open_problem;	 /* the latest problem that causes resending, or DEC_NONE */
 	int64_t next_at_problem; /* @next when that problem last showed */
 
@@ -243,6 +246,12 @@ void dec_store_operation(struct dec_stream *stream, const struct dec_operation *
 			 uint32_t earliest_packet);
 
 /*
+ * Mark as unanswered the stored operations whose answers never reached their requester, as
+ * dec_side.unanswered_psns says, and take them out of the latencies. All streams must have ended.
+ */
+void dec_revoke_lost_answers(struct dec_analysis *analysis);
+
+/*
  * Raise a violation if the request @packet breaks the order of FIRST, MIDDLE and LAST, contradicts
  * the length in its WRITE's RETH, or is a misaligned atomic.
  *
@@ -308,8 +317,8 @@ void dec_reliable_request(struct dec_stream *stream, const struct dec_packet *pa
 void dec_reliable_response(struct dec_stream *stream, const struct dec_packet *packet);
 
 /*
- * At the end of the capture, turn an RNR NAK or a timeout from which @stream never recovered into
- * an error.
+ * At the end of the capture, turn an RNR NAK, a timeout or a lost answer from which @stream never
+ * recovered into an error.
  */
 void dec_reliable_end(struct dec_stream *stream);
 

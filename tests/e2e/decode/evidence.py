@@ -178,6 +178,31 @@ def three_points():
     assert "was lost between switch.pcap and b.pcap" in decode_all(*names)["problems"][0]["text"]
 
 
+def both_hosts(sendings: list[Sending]) -> tuple[str, str]:
+    return save("a.pcap", seen_at(0, sendings)), save("b.pcap", seen_at(1, sendings))
+
+
+def dead_return_path():
+    """Every point tells of the same error, whether or not it sees the answers."""
+    for tries in ([S(0), S(1), OK(0), OK(1)], [R(0), R(1), D(0), D(1)]):
+        a, b = both_hosts(exchange([*tries, 67] * 5, [i for i in range(20) if i % 4 > 1]))
+        for names in ([a], [b], [a, b]):
+            report = decode_all(*names)
+            expect_equal(names, kinds(report), ["no_answer"])
+            problem = report["problems"][0]
+            assert "was sent 5 times" in problem["text"], problem
+            expect_equal(names, "never got the answer" in problem["text"], b in names)
+            expect_equal(names, [each["outcome"] for each in report["operations"]], ["completed"] * 20 + ["unanswered"] * 2)
+            expect_members(names, report["connections"][0]["ends"][0]["latency_ns"],
+                           max=(14 if a in names else 6) * US, p99_9=(14 if a in names else 6) * US)
+        expect_equal("the place", problem["place"], dict(fate="lost", after_point=1, before_point=0))
+    tries = [S(0), OK(0), 67] * 5
+    expect_equal("the last ACK arrives", kinds(decode_all(*both_hosts(exchange(tries, [1, 3, 5, 7])))), ["ack_loss"])
+    for name, steps in [("the requester goes on", [*tries, S(1), OK(1)]), ("two resendings", tries[:9]),
+                        ("it stops with retries left", [*tries, 500, ethernet(bytes(60))])]:
+        expect_equal(name, kinds(decode(pcap(timed(steps)))), ["ack_loss"])
+
+
 def clocks():
     sendings = exchange([each for psn in range(100) for each in (10, S(psn), OK(psn))])
     save("a.pcap", seen_at(0, sendings))
