@@ -20,7 +20,7 @@ static json_t *points_json(const struct dec_analysis *analysis)
 		dec_set_text(object, "file", dec_file_name(analysis, point->file).text);
 		dec_set_number(object, "interface", point->interface);
 		dec_set_number(object, "frames", point->frames);
-		dec_set_number(object, "missed_packets", point->missed);
+		dec_set_number(object, "missed_packets", point->unseen);
 		dec_set_text(object, "clock", clocks[point->clock]);
 		dec_set_number(object, "clock_reference", point->reference);
 		dec_set_number(object, "clock_offset_ns", dec_whole_ns(point->offset_ns));

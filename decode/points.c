@@ -191,9 +191,26 @@ static void describe_delay(struct dec_strbuf *buf, const struct dec_analysis *an
 		   magnitude(hop->total_ns / hop->packets).text);
 }
 
+static void describe_vanished(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+			      uint32_t from, uint32_t to)
+{
+	uint64_t count = analysis->hops ? analysis->hops[from * DEC_MAX_POINTS + to].vanished : 0;
+
+	if (!count)
+		return;
+	dec_append(buf, "%s of UC or UD seen at ", dec_count(count, "packet").text);
+	dec_describe_point(buf, analysis, from);
+	dec_append(buf, " but not at ");
+	dec_describe_point(buf, analysis, to);
+	dec_append(buf,
+		   ": either the network dropped that between the two, and the receiver then "
+		   "loses the whole message, or the capture there missed it or was not running. "
+		   "UC and UD have no NAK that could tell which.");
+}
+
 int dec_point_note_count(const struct dec_analysis *analysis)
 {
-	return (int)(analysis->point_count * (analysis->point_count + 2));
+	return (int)(analysis->point_count * (2 * analysis->point_count + 2));
 }
 
 void dec_describe_point_note(struct dec_strbuf *buf, const struct dec_analysis *analysis, int nth)
@@ -204,6 +221,8 @@ void dec_describe_point_note(struct dec_strbuf *buf, const struct dec_analysis *
 		describe_clock(buf, analysis, point);
 	else if (row == 1)
 		describe_missed(buf, analysis, point);
+	else if (row % 2 == 0)
+		describe_vanished(buf, analysis, row / 2 - 1, point);
 	else
-		describe_delay(buf, analysis, row - 2, point);
+		describe_delay(buf, analysis, row / 2 - 1, point);
 }

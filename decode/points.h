@@ -10,6 +10,7 @@ struct dec_hop {
 	struct dec_record slowest;
 	int64_t min_ns, max_ns;
 	double total_ns;
+	uint64_t vanished; /* packets of UC and UD that the second point lacks */
 };
 
 /* Return the hop from the point @from to the point @to. */
@@ -87,6 +88,9 @@ struct dec_place dec_trace_loss(struct dec_analysis *analysis, const struct dec_
 
 /* Count the packet at @index, which was delivered, as missed by the points that lack it. */
 void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index);
+
+/* Count the UC or UD @packet for the hop, if any, at whose second point it is missing. */
+void dec_count_vanished(struct dec_analysis *analysis, const struct dec_packet *packet);
 
 /* Append @place, whose fate must be known, to @buf, as in "was lost between a.pcap and b.pcap". */
 void dec_describe_place(struct dec_strbuf *buf, const struct dec_analysis *analysis,

@@ -76,6 +76,8 @@ static void count_packet(struct dec_analysis *analysis, const struct dec_packet 
 	analysis->last_ns = time_ns;
 	analysis->counts.cut_packets += dec_packet_is_cut(packet);
 	analysis->counts.cut_headers += !packet->has_headers && dec_packet_is_cut(packet);
+	for (uint32_t point = 0; point < analysis->point_count; point++)
+		analysis->points[point].unseen += !(packet->record.points & 1U << point);
 	if (!connection)
 		return;
 	if (!connection->sides[0].packets && !connection->sides[1].packets)

@@ -69,7 +69,10 @@ static uint32_t last_point(const struct dec_path *path, uint32_t points)
 	return last;
 }
 
-/* Return the next point after @from that should have seen @record and did not, or DEC_NONE. */
+/*
+ * Return the next point after @from on @path, or DEC_NONE. Unless @record is NULL, only the points
+ * that were capturing at its time count.
+ */
 static uint32_t next_point(const struct dec_analysis *analysis, const struct dec_path *path,
 			   const struct dec_record *record, uint32_t from)
 {
@@ -77,7 +80,7 @@ static uint32_t next_point(const struct dec_analysis *analysis, const struct dec
 
 	for (uint32_t point = 0; point < analysis->point_count; point++)
 		if (dec_path_passes_before(path, from, point) &&
-		    was_capturing(analysis, point, record->time_ns) &&
+		    (!record || was_capturing(analysis, point, record->time_ns)) &&
 		    (next == DEC_NONE || dec_path_passes_before(path, point, next)))
 			next = point;
 	return next;
@@ -202,6 +205,35 @@ void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index)
 		     path->passages[packet.record.point].later_packets) &&
 		    was_capturing(analysis, point, packet.record.time_ns))
 			analysis->points[point].missed++;
+}
+
+/* Packets in one direction do not prove the order of two points whose clocks differ. */
+static uint32_t point_of_unknown_order(const struct dec_analysis *analysis,
+				       const struct dec_path *path, uint32_t points, uint32_t from)
+{
+	for (uint32_t point = 0; point < analysis->point_count; point++)
+		if (!(points & 1U << point) && dec_path_passes_before(path, point, from) &&
+		    (analysis->points[point].clock == DEC_CLOCK_ONE_WAY ||
+		     analysis->points[from].clock == DEC_CLOCK_ONE_WAY))
+			return point;
+	return DEC_NONE;
+}
+
+void dec_count_vanished(struct dec_analysis *analysis, const struct dec_packet *packet)
+{
+	const struct dec_path *path =
+		analysis->point_count < 2 ? NULL : dec_path_of(analysis, packet);
+
+	if (!path || !path->passages)
+		return;
+
+	uint32_t from = last_point(path, packet->record.points);
+	uint32_t to = next_point(analysis, path, NULL, from);
+
+	if (to == DEC_NONE)
+		to = point_of_unknown_order(analysis, path, packet->record.points, from);
+	if (to != DEC_NONE)
+		dec_hop_between(analysis, from, to)->vanished++;
 }
 
 void dec_describe_place(struct dec_strbuf *buf, const struct dec_analysis *analysis,

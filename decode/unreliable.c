@@ -55,6 +55,7 @@ static void replay_uc(struct dec_stream *stream, const struct dec_packet *packet
 
 void dec_unreliable_request(struct dec_stream *stream, const struct dec_packet *packet)
 {
+	dec_count_vanished(stream->analysis, packet);
 	if (packet->flags & SN_HAS_DETH)
 		replay_datagram(stream, packet);
 	else

@@ -203,6 +203,21 @@ def dead_return_path():
         expect_equal(name, kinds(decode(pcap(timed(steps)))), ["ack_loss"])
 
 
+def unreliable_loss():
+    """The first and the last packet count too, although they lie outside the second file's times."""
+    for opcode, headers in ((UC | SEND, b""), (UD_SEND, bytes(7) + b"\x10")):
+        steps = with_ip_ids([request(opcode, psn, headers=headers) for psn in range(20)])
+        sendings = [Sending(i * 10 * US, 0, i in (0, 7, 19), frame) for i, frame in enumerate(steps)]
+        for offset_ns, order in ((0, 1), (0, -1), (3 * MS, 1), (3 * MS, -1)):
+            names = save("a.pcap", seen_at(0, sendings)), save("b.pcap", seen_at(1, sendings, offset_ns))
+            report = decode_all(*names[::order])
+            expect_equal("the problems", kinds(report), [])
+            expect_equal("missed", [each["missed_packets"] for each in report["capture"]["points"]], [0, 3][::order])
+            assert any(note.startswith("3 packets of UC or UD seen at a.pcap but not at b.pcap: either the network")
+                       and "or the capture" in note for note in report["capture"]["notes"]), report["capture"]
+        assert "UC or UD" not in text(*both_hosts([each._replace(lost=False) for each in sendings]))
+
+
 def clocks():
     sendings = exchange([each for psn in range(100) for each in (10, S(psn), OK(psn))])
     save("a.pcap", seen_at(0, sendings))
