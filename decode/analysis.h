@@ -291,9 +291,10 @@ struct dec_point {
 	uint32_t file; /* from 0 */
 	uint32_t interface;
 	uint64_t frames;
-	uint64_t unseen; /* the selected packets that only other points saw */
-	uint64_t missed; /* those of them that are delivered requests, and that it should have seen
-			  */
+	bool has_packets; /* Some of its frames are RoCE or InfiniBand. */
+	uint64_t unseen;  /* the selected packets that only other points saw */
+	uint64_t missed;  /* those of them that are delivered requests, and that it should have seen
+			   */
 	/* Its earliest and latest frame, by its own clock, since the first frame that was read. */
 	int64_t first_ns, last_ns;
 	enum dec_clock clock;

@@ -73,6 +73,11 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 		       "route or a broken link, or the responder has a wrong QP number or GID for "
 		       "the requester. After retry_cnt tries the requester gets "
 		       "IBV_WC_RETRY_EXC_ERR, although the responder executed the request.";
+	if (problem->place_is_of_resendings)
+		return "That part of the way drops the requests: a filter, a missing route, a "
+		       "broken "
+		       "link, or an MTU that is too small for them. After retry_cnt tries the "
+		       "requester gets IBV_WC_RETRY_EXC_ERR.";
 	if (problem->detail == DEC_ANSWERED_BEFORE)
 		return "The peer answered before, so its QP was destroyed or failed, its process "
 		       "ended, or the path broke or drops packets this large. After retry_cnt "
@@ -210,7 +215,7 @@ static const char *native_cause(struct dec_analysis *analysis, const struct dec_
 	bool is_drop = (kind == DEC_PROBLEM_LOSS || kind == DEC_PROBLEM_RESPONSE_LOSS) &&
 		       problem->detail != DEC_LATE && problem->detail != DEC_CORRUPTED;
 
-	if (problem->detail == DEC_ANSWER_LOST)
+	if (problem->detail == DEC_ANSWER_LOST || problem->place_is_of_resendings)
 		return NULL;
 	if (kind != DEC_PROBLEM_MALFORMED && kind != DEC_PROBLEM_NO_ANSWER && !is_drop)
 		return NULL;

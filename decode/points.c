@@ -126,6 +126,34 @@ static bool shares_packets(const struct dec_analysis *analysis, uint32_t point)
 	return false;
 }
 
+/* Return whether @point is the first one that has packets. */
+static bool is_first_with_packets(const struct dec_analysis *analysis, uint32_t point)
+{
+	for (uint32_t i = 0; i < point; i++)
+		if (analysis->points[i].has_packets)
+			return false;
+	return analysis->points[point].has_packets;
+}
+
+/* Of the points of a file that has no packets, the first one gets the note. */
+static void describe_empty_file(struct dec_strbuf *buf, const struct dec_analysis *analysis,
+				uint32_t point)
+{
+	uint32_t file = analysis->points[point].file;
+
+	if (dec_file_count(analysis->options) == 1)
+		return;
+	for (uint32_t i = 0; i < analysis->point_count; i++)
+		if (analysis->points[i].file == file &&
+		    (i < point || analysis->points[i].has_packets))
+			return;
+	dec_append(
+		buf,
+		"%s has no RoCE packet: either none reached that point, or the capture was taken "
+		"on another interface, with another filter or at another time.",
+		dec_file_name(analysis, file).text);
+}
+
 static void describe_clock(struct dec_strbuf *buf, const struct dec_analysis *analysis,
 			   uint32_t index)
 {
@@ -133,7 +161,8 @@ static void describe_clock(struct dec_strbuf *buf, const struct dec_analysis *an
 	bool is_one_file = dec_file_count(analysis->options) == 1;
 
 	if (point->clock == DEC_CLOCK_OWN) {
-		if (is_one_file || !index || shares_packets(analysis, index))
+		if (is_one_file || is_first_with_packets(analysis, index) ||
+		    shares_packets(analysis, index))
 			return;
 		dec_append(buf, "No other point saw the packets of ");
 		dec_describe_point(buf, analysis, index);
@@ -217,7 +246,9 @@ void dec_describe_point_note(struct dec_strbuf *buf, const struct dec_analysis *
 {
 	uint32_t row = nth / analysis->point_count, point = nth % analysis->point_count;
 
-	if (row == 0)
+	if (row == 0 && !analysis->points[point].has_packets)
+		describe_empty_file(buf, analysis, point);
+	else if (row == 0)
 		describe_clock(buf, analysis, point);
 	else if (row == 1)
 		describe_missed(buf, analysis, point);

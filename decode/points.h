@@ -2,6 +2,7 @@
 #ifndef DECODE_POINTS_H
 #define DECODE_POINTS_H
 
+#include "decode/paths.h"
 #include "decode/problem.h"
 
 /* The packets that one point saw next after another. */
@@ -85,6 +86,16 @@ struct dec_place dec_trace_packet(struct dec_analysis *analysis, uint32_t index,
  */
 struct dec_place dec_trace_loss(struct dec_analysis *analysis, const struct dec_flow *flow,
 				uint32_t psn, bool of_response);
+
+/*
+ * Return where the packets of @path vanish if only @points see them. The next point counts even if
+ * its file ends earlier, because a point behind a black hole may have nothing more to capture.
+ */
+struct dec_place dec_trace_black_hole(const struct dec_analysis *analysis,
+				      const struct dec_path *path, uint32_t points);
+
+/* Return whether the file of @point has frames from before and from after @time_ns. */
+bool dec_point_was_capturing(const struct dec_analysis *analysis, uint32_t point, int64_t time_ns);
 
 /* Count the packet at @index, which was delivered, as missed by the points that lack it. */
 void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index);

@@ -130,7 +130,12 @@ static void describe_doubt(struct dec_strbuf *buf, const struct dec_problem *pro
 static void describe_evidence(struct dec_strbuf *buf, const struct dec_analysis *analysis,
 			      const struct dec_problem *problem, const struct dec_packet *packet)
 {
-	if (problem->place.fate) {
+	if (problem->place_is_of_resendings) {
+		dec_append(buf, "; every resending ");
+		dec_describe_place(buf, analysis, &problem->place);
+		if (!dec_point_was_capturing(analysis, problem->place.to, packet->record.time_ns))
+			dec_append(buf, ", unless the capture there was not running");
+	} else if (problem->place.fate) {
 		dec_append(buf, "; the %s ", problem->place_is_of_answer ? "answer" : "first");
 		dec_describe_place(buf, analysis, &problem->place);
 	} else {

@@ -105,9 +105,10 @@ struct dec_problem {
 	uint8_t detail;
 	bool recovered;
 	bool place_is_of_answer;
-	struct dec_place place; /* known only if there are several capture points */
-	uint32_t packet;	/* the packet at which it first shows, or DEC_NONE for a pause */
-	uint32_t about;		/* the request that a NAK refuses, or DEC_NONE */
+	bool place_is_of_resendings; /* None of them got past @place. */
+	struct dec_place place;	     /* known only if there are several capture points */
+	uint32_t packet; /* the packet at which it first shows, or DEC_NONE for a pause */
+	uint32_t about;	 /* the request that a NAK refuses, or DEC_NONE */
 	uint32_t psn;
 	uint32_t times;
 	uint32_t resent;

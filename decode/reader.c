@@ -73,6 +73,7 @@ static void read_frame(struct reader *reader, const struct dec_frame *frame)
 		packet.record.time_ns = time_ns;
 		packet.record.frame = reader->frames;
 		packet.record.point = index;
+		point->has_packets = true;
 		dec_sightings_add(&reader->sightings, &packet, &segment, frame->interface);
 	}
 }
@@ -122,6 +123,9 @@ static void read_file(struct reader *reader)
 	read_frames(reader);
 	sigaction(SIGINT, &before, NULL);
 	dec_input_close(&reader->input);
+	/* A file with no frames is a capture point too. */
+	if (!reader->frames)
+		find_point(reader, 0, 0);
 	if (!analysis->link_name)
 		analysis->link_name = reader->input.link_name;
 	note_damage(reader);

@@ -109,6 +109,18 @@ static void report_dead_return_path(struct dec_stream *stream)
 	stream->side->unanswered_psns = stream->next - stream->go_back_seq;
 }
 
+static void report_no_answer(struct dec_stream *stream, struct dec_problem *problem)
+{
+	struct dec_place place =
+		dec_trace_black_hole(stream->analysis, stream->path, stream->go_back_points);
+
+	problem->kind = DEC_PROBLEM_NO_ANSWER;
+	if (!place.fate)
+		return;
+	problem->place = place;
+	problem->place_is_of_resendings = true;
+}
+
 /* A capture of one direction has no answers. There, new PSNs are the only sign of recovery. */
 void dec_reliable_end(struct dec_stream *stream)
 {
@@ -125,5 +137,5 @@ void dec_reliable_end(struct dec_stream *stream)
 	if (problem->kind == DEC_PROBLEM_TIMEOUT && stream->next == stream->next_at_problem &&
 	    (problem->times > 1 ||
 	     (stream->analysis->end_ns - stream->last_ns) / 2 > problem->wait_ns))
-		problem->kind = DEC_PROBLEM_NO_ANSWER;
+		report_no_answer(stream, problem);
 }

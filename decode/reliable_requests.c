@@ -79,7 +79,8 @@ static void handle_go_back(struct dec_stream *stream, const struct dec_packet *p
 	bool same = problem && problem->psn == packet->parsed.psn;
 
 	if (seq != stream->go_back_seq || stream->nak_pending)
-		stream->answered_go_backs = 0;
+		stream->answered_go_backs = stream->go_back_points = 0;
+	stream->go_back_points |= packet->record.points;
 	stream->answered_go_backs += !stream->nak_pending && was_acknowledged(stream, packet, seq);
 	stream->go_back_packet = packet->index;
 	stream->go_back_seq = seq;
@@ -134,6 +135,7 @@ static void reclassify_as_loss(struct dec_stream *stream, const struct dec_packe
 	stream->side->resent += stream->late.count;
 	analysis->counts.late -= stream->late.noted;
 	stream->answered_go_backs = 0;
+	stream->go_back_points = first.record.points;
 	stream->go_back_packet = stream->late.packet;
 	stream->go_back_seq = stream->late.seq;
 	stream->go_back_ns = first.record.time_ns;

@@ -143,6 +143,7 @@ struct dec_stream {
 	uint32_t last_response; /* Unlike @last_answer, it need not acknowledge anything new. */
 	/* How many times in a row the requester went back to @go_back_seq after its answer. */
 	uint32_t answered_go_backs;
+	uint32_t go_back_points; /* a bit for each point that saw @go_back_seq resent */
 	uint32_t open_problem;	 /* the latest problem that causes resending, or DEC_NONE */
 	int64_t next_at_problem; /* @next when that problem last showed */
 

@@ -50,7 +50,7 @@ uint32_t dec_latest_sending(struct dec_analysis *analysis, const struct dec_flow
 	return nth_latest_sending(analysis, flow, psn, of_response, 0);
 }
 
-static bool was_capturing(const struct dec_analysis *analysis, uint32_t point, int64_t time_ns)
+bool dec_point_was_capturing(const struct dec_analysis *analysis, uint32_t point, int64_t time_ns)
 {
 	const struct dec_point *at = &analysis->points[point];
 
@@ -80,7 +80,7 @@ static uint32_t next_point(const struct dec_analysis *analysis, const struct dec
 
 	for (uint32_t point = 0; point < analysis->point_count; point++)
 		if (dec_path_passes_before(path, from, point) &&
-		    (!record || was_capturing(analysis, point, record->time_ns)) &&
+		    (!record || dec_point_was_capturing(analysis, point, record->time_ns)) &&
 		    (next == DEC_NONE || dec_path_passes_before(path, point, next)))
 			next = point;
 	return next;
@@ -188,6 +188,19 @@ struct dec_place dec_trace_loss(struct dec_analysis *analysis, const struct dec_
 				   .from = last_point(path, packet.record.points) };
 }
 
+struct dec_place dec_trace_black_hole(const struct dec_analysis *analysis,
+				      const struct dec_path *path, uint32_t points)
+{
+	if (!path->passages || !points)
+		return (struct dec_place){ 0 };
+
+	uint32_t from = last_point(path, points), to = next_point(analysis, path, NULL, from);
+
+	if (to == DEC_NONE)
+		return (struct dec_place){ 0 };
+	return (struct dec_place){ DEC_FATE_LOST_BETWEEN, from, to, 0 };
+}
+
 void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index)
 {
 	struct dec_packet packet;
@@ -203,7 +216,7 @@ void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index)
 		if (!(packet.record.points & 1U << point) && path->passages[point].packets &&
 		    (path->passages[point].later_packets ||
 		     path->passages[packet.record.point].later_packets) &&
-		    was_capturing(analysis, point, packet.record.time_ns))
+		    dec_point_was_capturing(analysis, point, packet.record.time_ns))
 			analysis->points[point].missed++;
 }
 

@@ -218,6 +218,25 @@ def unreliable_loss():
         assert "UC or UD" not in text(*both_hosts([each._replace(lost=False) for each in sendings]))
 
 
+def black_hole():
+    tries = [S(0), 67] * 4
+    problem, = decode_all(*both_hosts(exchange(tries, range(4))))["problems"]
+    expect_members("no sending arrives", problem, kind="no_answer", place=dict(fate="lost", after_point=0, before_point=1))
+    assert "every resending was lost between a.pcap and b.pcap, unless the capture" in problem["text"], problem
+    assert "drops the requests" in problem["cause"] and "QP" not in problem["cause"], problem
+    for lost in ([], [3]):
+        problem, = decode_all(*both_hosts(exchange(tries, lost)))["problems"]
+        expect_members("the peer is silent", problem, kind="no_answer", place=None)
+        assert "its QP was destroyed" in problem["cause"], problem
+    for frames in ([], [(10**18, ethernet(bytes(60)))]):
+        for order in (1, -1):
+            capture = decode_all(*("a.pcap", save("none.pcap", frames))[::order])["capture"]
+            expect_equal("the points", [(each["name"], each["missed_packets"]) for each in capture["points"]],
+                         [("a.pcap", 0), ("none.pcap", 44)][::order])
+            assert capture["notes"][0].startswith("none.pcap has no RoCE packet: either"), capture
+            assert not any("clock" in note for note in capture["notes"]), capture
+
+
 def clocks():
     sendings = exchange([each for psn in range(100) for each in (10, S(psn), OK(psn))])
     save("a.pcap", seen_at(0, sendings))
