@@ -117,11 +117,20 @@ static struct dec_str magnitude(double ns)
 	return dec_duration(dec_whole_ns(fabs(ns)));
 }
 
-static bool shares_packets(const struct dec_analysis *analysis, uint32_t point)
+static bool shares_clock(const struct dec_analysis *analysis, uint32_t point)
 {
 	for (uint32_t i = 0; i < analysis->point_count; i++)
 		if (i != point &&
 		    analysis->points[i].reference == analysis->points[point].reference)
+			return true;
+	return false;
+}
+
+static bool shares_packets(const struct dec_analysis *analysis, uint32_t point)
+{
+	for (uint32_t i = 0; analysis->hops && i < analysis->point_count; i++)
+		if (analysis->hops[i * DEC_MAX_POINTS + point].packets ||
+		    analysis->hops[point * DEC_MAX_POINTS + i].packets)
 			return true;
 	return false;
 }
@@ -162,9 +171,12 @@ static void describe_clock(struct dec_strbuf *buf, const struct dec_analysis *an
 
 	if (point->clock == DEC_CLOCK_OWN) {
 		if (is_one_file || is_first_with_packets(analysis, index) ||
-		    shares_packets(analysis, index))
+		    shares_clock(analysis, index))
 			return;
-		dec_append(buf, "No other point saw the packets of ");
+		dec_append(buf,
+			   shares_packets(analysis, index)
+				   ? "Too few packets that were sent only once are shared with "
+				   : "No other point saw the packets of ");
 		dec_describe_point(buf, analysis, index);
 		dec_append(buf, ", so its clock is taken as it is.");
 		return;

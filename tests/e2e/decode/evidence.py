@@ -237,6 +237,16 @@ def black_hole():
             assert not any("clock" in note for note in capture["notes"]), capture
 
 
+def only_resendings():
+    """The sendings look alike, so they give no offset, but both points did see them."""
+    a, b = both_hosts([Sending(i * 67 * MS, 0, False, S(1)) for i in range(5)])
+    capture = decode_all(a, b)["capture"]
+    expect_members("the capture", capture, packets=5)
+    expect_equal("the note", capture["notes"][0],
+                 "Too few packets that were sent only once are shared with b.pcap, so its clock is taken as it is.")
+    assert "No other point saw the packets of c.pcap" in text(save("c.pcap", [(10**18, S(1, qpn=0x30))]), a)
+
+
 def clocks():
     sendings = exchange([each for psn in range(100) for each in (10, S(psn), OK(psn))])
     save("a.pcap", seen_at(0, sendings))
