@@ -130,6 +130,7 @@ struct dec_record {
 	bool was_intact : 1;	    /* Its ICRC was still right at an earlier point. */
 	/* The packet begins a batch that the snap length cut, so its length is unknown. */
 	bool size_unknown : 1;
+	bool is_later_in_batch : 1;
 	bool resent : 1;
 	uint8_t headers[DEC_KEPT_BYTES];
 	struct dec_native native; /* all 0 for RoCEv2 */
@@ -194,6 +195,7 @@ struct dec_side {
 	uint64_t packets;
 	uint64_t resent;
 	uint64_t bytes;
+	bool size_unknown; /* @bytes is only a lower bound. */
 	uint64_t verbs[DEC_VERB_COUNT];
 	uint64_t latency_count;
 	int64_t min_latency_ns, max_latency_ns;

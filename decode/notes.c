@@ -32,11 +32,11 @@ static const struct note {
 	NOTE(batches, "frame", "with a GSO or GRO batch: split into packets"),
 	NOTE(cut_batches, "frame",
 	     "with a batch that the snap length cut: later packets are hidden, and sizes "
-	     "uncertain"),
+	     "uncertain; capture whole frames with -s 0"),
 	NOTE(cut_packets, "packet", "cut by the snap length: ICRC not checked"),
 	NOTE(cut_headers, "packet",
 	     "cut within the RoCE headers: a NAK would look like an ACK; capture with -s 128 or "
-	     "more"),
+	     "more, and 256 in a tunnel"),
 	NOTE(missed, "packet",
 	     "delivered but not captured: the capture missed that, not the network"),
 	NOTE(late, "packet",

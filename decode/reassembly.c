@@ -60,6 +60,7 @@ void dec_store_operation(struct dec_stream *stream, const struct dec_operation *
 	stream->analysis->counts.operations++;
 	side->verbs[op->verb]++;
 	side->bytes += op->bytes;
+	side->size_unknown |= op->size_unknown;
 	if (op->outcome != DEC_COMPLETED || op->partial)
 		return;
 
@@ -232,6 +233,8 @@ void dec_reassembly_add(struct dec_stream *stream, const struct dec_request *req
 	if (stream->connection->transport == DEC_TRANSPORT_UC &&
 	    !stream->analysis->counts.cut_batches)
 		stream->analysis->counts.missing_on_uc += gap;
+	/* A cut batch may hide whole messages. */
+	stream->side->size_unknown |= gap && stream->analysis->counts.cut_batches;
 	if (continues_operation(reassembly, request)) {
 		reassembly->op.partial |= gap > 0;
 	} else {

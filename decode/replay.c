@@ -75,7 +75,9 @@ static void count_packet(struct dec_analysis *analysis, const struct dec_packet 
 		analysis->first_ns = time_ns;
 	analysis->last_ns = time_ns;
 	analysis->counts.cut_packets += dec_packet_is_cut(packet);
-	analysis->counts.cut_headers += !packet->has_headers && dec_packet_is_cut(packet);
+	/* A cut batch has a note of its own, because only capturing it whole helps. */
+	analysis->counts.cut_headers += !packet->has_headers && dec_packet_is_cut(packet) &&
+					!packet->record.is_later_in_batch;
 	for (uint32_t point = 0; point < analysis->point_count; point++)
 		analysis->points[point].unseen += !(packet->record.points & 1U << point);
 	if (!connection)

@@ -75,8 +75,8 @@ static void put_side_totals(FILE *out, int indent, const struct dec_connection *
 				   dec_verb_name(verb));
 	if (!buf.len_bytes)
 		return;
-	fprintf(out, "%*s%s %s%s", indent, "", which ? "<-" : "->", buf.text,
-		dec_count(side->bytes, "byte").text);
+	fprintf(out, "%*s%s %s%s%s", indent, "", which ? "<-" : "->", buf.text,
+		side->size_unknown ? "at least " : "", dec_count(side->bytes, "byte").text);
 	if (side->bytes >= RATE_FROM_BYTES && duration_ns > 0)
 		fprintf(out, " at %.3g Gb/s", 8.0 * (double)side->bytes / (double)duration_ns);
 	if (side->resent)

@@ -24,7 +24,9 @@ static struct dec_record make_record(const struct dec_unpacker *unpacker,
 				     .tos = segment->ip_udp.tos,
 				     .ttl = segment->ip_udp.ttl,
 				     .icrc_verdict = segment->icrc,
-				     .size_unknown = unpacker->batch.size_unknown };
+				     .size_unknown = unpacker->batch.size_unknown,
+				     .is_later_in_batch =
+					     segment->bytes != unpacker->frame.payload };
 	size_t header_bytes =
 		segment->captured_bytes ? sn_opcodes[segment->bytes[0]].header_bytes : 0;
 

@@ -143,6 +143,13 @@ def batches():
         frames = [damage(part) if i == bad else part for i, part in enumerate(parts)]
         report = decode(pcap(timed([batch(*frames)])), "--packets")
         expect_equal("the ICRCs", [packet["icrc_ok"] for packet in report["packets"]], [i != bad for i in range(3)])
+    assert "1 SEND, 520 bytes" in text(pcap(timed([batch(*parts), OK(2)])))
+    cut = text(pcap(timed([batch(*parts), OK(2)]), snap=128))
+    assert "1 SEND, at least 0 bytes" in cut and "-s 0" in cut, cut
+    reads = batch(*(request(READ, i, headers=reth(8), ip_id=i) for i in range(4)))
+    for snap, is_too_short in ((128, False), (60, True)):
+        notes = " ".join(decode(pcap(timed([reads]), snap=snap))["capture"]["notes"])
+        expect_equal(notes, ("-s 0" in notes, "-s 128" in notes), (True, is_too_short))
 
 
 def filters():
