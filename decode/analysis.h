@@ -276,6 +276,7 @@ struct dec_counts {
 	uint64_t missed; /* packets that were acknowledged but not captured */
 	uint64_t duplicate_responses;
 	uint64_t late; /* RC requests that came after a later one, with no NAK and only once */
+	uint64_t one_way_connections; /* RC connections of which only one side has packets */
 	uint64_t missing_on_uc, late_on_uc;
 	uint64_t early_answers; /* operations whose answer is stamped before their request */
 	uint64_t operations, cm_messages;
@@ -398,6 +399,13 @@ uint32_t dec_cm_load(struct dec_analysis *analysis, const struct dec_packet *pac
 static inline bool dec_cm_has_port(const struct sn_cm_message *message)
 {
 	return message->service_id >> 24 == 1;
+}
+
+/* Return whether @connection is of RC, and the capture has the packets of only one side. */
+static inline bool dec_lacks_a_direction(const struct dec_connection *connection)
+{
+	return connection->transport == DEC_TRANSPORT_RC &&
+	       !connection->sides[0].packets != !connection->sides[1].packets;
 }
 
 /* Return the lesser of @a and @b. Unlike sn_min(), it takes negative times. */

@@ -186,6 +186,18 @@ static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 		"have neither PFC nor ECN.",
 };
 
+static const char *timeout_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
+{
+	struct dec_packet packet;
+
+	dec_packet_load(analysis, problem->packet, &packet);
+	if (!dec_lacks_a_direction(packet.connection))
+		return default_causes[DEC_PROBLEM_TIMEOUT];
+	return "The capture has no packet from the responder, so it does not show whether a NAK, "
+	       "an "
+	       "RNR NAK or a timeout made the requester resend. Capture both directions.";
+}
+
 static const char *srd_cause(const struct dec_problem *problem)
 {
 	static const char *const refusals[] = {
@@ -271,6 +283,8 @@ const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_pro
 	case DEC_PROBLEM_LOSS:
 	case DEC_PROBLEM_RESPONSE_LOSS:
 		return loss_cause(problem);
+	case DEC_PROBLEM_TIMEOUT:
+		return timeout_cause(analysis, problem);
 	case DEC_PROBLEM_DUPLICATE:
 		return duplicate_cause(analysis, problem);
 	default:

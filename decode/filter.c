@@ -86,8 +86,9 @@ void dec_filter_connections(struct dec_analysis *analysis)
 	compact_selection(analysis);
 	analysis->hides_unconnected = names_connections(options);
 	if ((names_connections(options) || options->host_count) && !analysis->selected_count)
-		dec_fatal("no connection of the capture's %u matches; without %s they are listed",
-			  analysis->connection_count,
+		dec_fatal("no connection matches the filters; the capture has %s, which you can "
+			  "list by leaving out %s",
+			  dec_count(analysis->connection_count, "connection").text,
 			  !options->host_count	       ? "--qp and --connection"
 			  : names_connections(options) ? "--host, --qp and --connection"
 						       : "--host");

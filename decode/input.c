@@ -60,6 +60,14 @@ bool dec_input_at_end(struct dec_input *input)
 	return true;
 }
 
+/* The header of an appended file reads as an empty frame whose time is the magic number. */
+static bool is_file_header(const struct pcap_pkthdr *header)
+{
+	uint32_t seconds = (uint32_t)header->ts.tv_sec;
+
+	return !header->len && (seconds == 0xa1b2c3d4 || seconds == 0xa1b23c4d);
+}
+
 static bool next_from_libpcap(struct dec_input *input, struct dec_frame *frame)
 {
 	struct pcap_pkthdr *header;
@@ -70,6 +78,9 @@ static bool next_from_libpcap(struct dec_input *input, struct dec_frame *frame)
 		return stop_reading(input);
 	if (status != 1)
 		return status == PCAP_ERROR && dec_input_fail(input, pcap_geterr(input->pcap));
+	if (is_file_header(header))
+		return dec_input_fail(input, "another pcap file begins there; join files with "
+					     "mergecap, not with cat");
 	*frame = (struct dec_frame){ .bytes = bytes,
 				     .captured_bytes = header->caplen,
 				     .time_ns = (uint32_t)header->ts.tv_sec * SN_SECOND_NS +

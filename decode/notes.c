@@ -55,6 +55,9 @@ static const struct note {
 	NOTE(duplicate_responses, "duplicate",
 	     "of an ACK or another response, with no request resent: the network or the capture "
 	     "repeats packets, and a requester ignores these"),
+	NOTE(one_way_connections, "RC connection",
+	     "with packets in one direction only: either the capture lacks the other direction, "
+	     "and any ACKs and NAKs in it, or nothing came that way"),
 	NOTE(unsupported_packets, "packet",
 	     "of XRC, RD or a vendor's opcode: listed, but not followed"),
 	NOTE(untracked, "packet", "past the limit on QPs: not followed; filter the capture first"),
@@ -70,7 +73,8 @@ static void describe_ending(struct dec_strbuf *buf, const struct dec_analysis *a
 	if (analysis->ends_mid_packet)
 		dec_append(buf, "%s ends in the middle of frame %s.", file.text, frame.text);
 	else if (analysis->read_error[0])
-		dec_append(buf, "%s cannot be read from frame %s on.", file.text, frame.text);
+		dec_append(buf, "%s cannot be read from frame %s on: %s.", file.text, frame.text,
+			   analysis->read_error);
 }
 
 static bool describe_capture_note(struct dec_strbuf *buf, const struct dec_analysis *analysis,

@@ -215,7 +215,10 @@ void dec_replay_connections(struct dec_analysis *analysis)
 	for (uint32_t i = 0; i < analysis->selected_count; i++)
 		end_streams(analysis->selected[i]);
 	dec_revoke_lost_answers(analysis);
-	for (uint32_t i = 0; i < analysis->selected_count; i++)
+	for (uint32_t i = 0; i < analysis->selected_count; i++) {
 		check_clocks(analysis, analysis->selected[i]);
+		analysis->counts.one_way_connections +=
+			dec_lacks_a_direction(analysis->selected[i]);
+	}
 	free(unconnected);
 }

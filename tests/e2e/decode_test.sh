@@ -32,7 +32,7 @@ add_test tshark/native with tshark check formats native_agrees_with_tshark
 for name in one_point two_readings loopback early_answers two_points three_points clocks; do
 	add_test "evidence/${name/_/-}" check evidence "$name"
 done
-for name in dead_return_path unreliable_loss black_hole only_resendings; do
+for name in dead_return_path unreliable_loss black_hole only_resendings gaps_explained; do
 	add_test "evidence/${name//_/-}" check evidence "$name"
 done
 add_test evidence/damaged-captures check evidence damaged_captures 1 30

@@ -228,7 +228,7 @@ def filters() -> None:
         expect_equal(host, [each["number"] for each in decode(infiniband, "--host", host)["connections"]], numbers)
 
     for options, phrase in [("--host 65536", "a LID from 1 to 65535"),
-                            ("--host node7", "an IPv4 address"), ("--host 192.0.2.1", "without --host"),
+                            ("--host node7", "an IPv4 address"), ("--host 192.0.2.1", "by leaving out --host"),
                             ("--from 5parsecs", "ns, us, ms, s and min"), ("--to -1", "since the first frame"),
                             ("--to 1.2.3", "since the first frame"), ("--to 99999999999999", "since the first frame"),
                             ("--from 2 --to 1", "later than --to"), ("--from 5", "the capture ends 30 ms"),

@@ -247,6 +247,20 @@ def only_resendings():
     assert "No other point saw the packets of c.pcap" in text(save("c.pcap", [(10**18, S(1, qpn=0x30))]), a)
 
 
+def gaps_explained():
+    steps = [S(1), S(2), 7, S(2), S(3)]
+    for answers in ([], [OK(3)]):
+        report = decode(pcap(timed(steps + answers)))
+        expect_equal("the problems", kinds(report), ["timeout"])
+        expect_equal("no NAK could tell", "no NAK could tell" in report["problems"][0]["cause"], bool(answers))
+        expect_equal("the note", "1 RC connection with packets in one direction only" in str(report["capture"]["notes"]),
+                     not answers)
+    good = pcap(timed([S(1), OK(1)]))
+    for tail, reason in ((good, "another pcap file begins there"), (b"\xff" * 40, "length")):
+        note, = json.loads(run(good + tail, "--json").stdout)["capture"]["notes"]
+        assert note.startswith("The file cannot be read from frame 3 on: ") and reason in note, note
+
+
 def clocks():
     sendings = exchange([each for psn in range(100) for each in (10, S(psn), OK(psn))])
     save("a.pcap", seen_at(0, sendings))

@@ -71,7 +71,9 @@ def answer_key():
         expect_members(name, report["connections"][0], transport=key.get("transport", "RC"))
         expect_equal(name, [end["address"] for end in report["connections"][0]["ends"]],
                      ["2001:db8::2", "2001:db8::3"] if "ipv6" in name else [A, B])
-        expect_members(name, report["capture"], notes=[], complete=True)
+        expect_members(name, report["capture"], complete=True)
+        expect_equal(name, [note.split(":")[0] for note in report["capture"]["notes"]],
+                     ["1 RC connection with packets in one direction only"] * (name == "rc-retry-exceeded"))
         expect_equal(name, [message["message"] for message in report["cm"]], key.get("cm", []))
         expect_equal(name, len(report["operations"]), len(key["operations"]))
         for found, (verb, packets, size, outcome, *more) in zip(report["operations"], key["operations"]):

@@ -217,7 +217,7 @@ def refusals():
         (pcap(timed([S(1, port=5000)])), [], "add --port 5000"),
         (pcap(timed([S(1, port=5000, size=900)]), snap=96), [], "add --port 5000"),
         (pcap(timed([S(1)]), snap=48), [], "snap length"),
-        (good, ["--qp", "5"], "no connection"),
+        (good, ["--qp", "5"], "no connection matches the filters; the capture has 1 connection,"),
         (good, ["--qp", "-1"], "it must be a number"),
         (good, ["--port", "65536"], "from 1 to 65535"),
         (good, ["--jsno"], "does not take --jsno"),
