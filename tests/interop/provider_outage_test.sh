@@ -108,6 +108,36 @@ for profile in default connectx5 efa; do
 	add_test "$profile/unplugged-peer" "${on[@]}" unplugged_peer $device_timeout_ms
 done
 
+# While the server is stopped, the client's probe stays in flight.
+kill_stopped_server() {
+	local pingpong=(fi_pingpong -p softnic -e msg -S 65536 -I 100000000) server client
+	softnic on h2 "${pingpong[@]}" >server.log 2>&1 &
+	server=$!
+	wait_until host_listens h2 47592
+	"${pingpong[@]}" h2 >client.log 2>&1 &
+	client=$!
+	wait_until has_sent_packets
+	kill -STOP $server
+	sleep 3
+	kill -KILL $server
+	! wait $client
+}
+
+has_sent_packets() {
+	(($(</sys/class/infiniband/softnic0/ports/1/counters/port_xmit_packets) > 1000))
+}
+
+# The end of the connection is reported before the device gives that send up.
+killed_remote_peer() {
+	need_part libfabric
+	need fi_pingpong
+	in_lab 2 1 --profile=efa kill_stopped_server
+	may_explain lab
+	expect_match 'cq_readerr: ' client.log
+	expect_count 0 IBV_WC_RESP_TIMEOUT_ERR client.log
+}
+add_test efa/msg/killed-remote-peer killed_remote_peer
+
 # every_device_has_sent BYTES: succeed if each device of the three hosts has sent that much.
 every_device_has_sent() {
 	local host device words
