@@ -215,6 +215,10 @@ static bool make_problem(struct dec_analysis *analysis, uint32_t index, struct n
 	}
 	if (problem.packet != DEC_NONE) {
 		dec_packet_load(analysis, problem.packet, &packet);
+		/* The replay has left copies out since the finding. An original comes earlier. */
+		while (packet.record.is_copy)
+			dec_packet_load(analysis, packet.record.original, &packet);
+		problem.packet = packet.index;
 		problem.psn = packet.parsed.psn;
 		time_ns = packet.record.time_ns;
 	}
