@@ -29,6 +29,8 @@ struct sn_ip_udp_info {
 	uint16_t ip_id;
 	uint8_t tos;
 	uint8_t ttl;
+	/* The packet travels in shared memory, and the bytes of its ICRC have no meaning. */
+	bool lacks_icrc;
 };
 
 struct sn_addr_text {

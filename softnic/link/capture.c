@@ -118,6 +118,11 @@ static int append_packet(struct sn_capture *capture, const struct sn_tap_record 
 		if (sn_icrc_verify(tap_record->ip_udp, bytes, tap_record->len_bytes))
 			sn_icrc_seal(&ip_udp, resealed, tap_record->len_bytes);
 	}
+	if (ip_udp.lacks_icrc && tap_record->len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES &&
+	    tap_record->len_bytes <= sizeof(resealed)) {
+		bytes = memmove(resealed, bytes, tap_record->len_bytes);
+		sn_icrc_seal(&ip_udp, resealed, tap_record->len_bytes);
+	}
 	gettimeofday(&now, NULL);
 	return sn_pcap_append(capture->file, now, &ip_udp, bytes, tap_record->len_bytes);
 }

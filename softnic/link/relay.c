@@ -110,6 +110,7 @@ static uint8_t *reserve_in_message(struct sn_relay_link *relay, const struct sn_
 {
 	ip_udp->src_port = ip_udp->dst_port = relay->lease->port;
 	ip_udp->ip_id = 0;
+	ip_udp->lacks_icrc = false;
 	relay->is_reserved = true;
 	relay->route = *route;
 	relay->packet = *packet;

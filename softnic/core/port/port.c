@@ -1,5 +1,7 @@
 #include "softnic/core/port/port.h"
 
+#include <string.h>
+
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
 #include "softnic/core/port/filter.h"
@@ -40,7 +42,8 @@ static inline void send_sealed(struct sn_nic *nic, struct sn_outgoing *out)
 
 void sn_port_finish(struct sn_nic *nic, struct sn_outgoing *out)
 {
-	sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
+	if (!out->ip_udp.lacks_icrc)
+		sn_icrc_seal(&out->ip_udp, out->bytes, out->tap_record.len_bytes);
 	send_sealed(nic, out);
 }
 
@@ -232,7 +235,8 @@ void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const ui
 {
 	struct sn_packet packet;
 	const char *flaw = sn_packet_parse(&packet, bytes, len_bytes);
-	bool intact = !flaw && sn_icrc_recover(&nic->icrc_cache, ip_udp, bytes, len_bytes);
+	bool intact = !flaw && (ip_udp->lacks_icrc ||
+				sn_icrc_recover(&nic->icrc_cache, ip_udp, bytes, len_bytes));
 	struct sn_qp *qp = intact ? sn_map_get(&nic->qps, packet.dest_qpn) : NULL;
 
 	nic->counters.received_packets++;
@@ -257,4 +261,18 @@ void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const ui
 						is_own(nic, ip_udp, sender_qpn(qp, &packet)));
 		dispatch_packet(nic, qp, ip_udp, &packet);
 	}
+}
+
+void sn_port_intercept(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
+		       size_t len_bytes)
+{
+	uint8_t sealed[SN_MAX_PACKET_BYTES];
+
+	if (ip_udp->lacks_icrc && len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES &&
+	    len_bytes <= sizeof(sealed)) {
+		ip_udp->lacks_icrc = false;
+		bytes = memcpy(sealed, bytes, len_bytes);
+		sn_icrc_seal(ip_udp, sealed, len_bytes);
+	}
+	nic->link->intercept(nic->link, ip_udp, bytes, len_bytes);
 }

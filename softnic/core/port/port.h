@@ -46,12 +46,16 @@ bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		     size_t len_bytes);
 
+/* Pass a packet to the link's intercept operation, with an ICRC that a fault can make wrong. */
+SN_COLD void sn_port_intercept(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp,
+			       const uint8_t *bytes, size_t len_bytes);
+
 /* Pass a packet that has arrived on a link to sn_port_receive(), by way of any fault rules. */
 static inline void sn_link_hand_in(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp,
 				   const uint8_t *bytes, size_t len_bytes)
 {
 	if (nic->link->intercept)
-		nic->link->intercept(nic->link, ip_udp, bytes, len_bytes);
+		sn_port_intercept(nic, ip_udp, bytes, len_bytes);
 	else
 		sn_port_receive(nic, ip_udp, bytes, len_bytes);
 }

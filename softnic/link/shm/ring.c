@@ -5,10 +5,11 @@
 /*
  * A batch begins with a 64-bit header, which has the tag in its upper 48 bits and the batch's
  * length in the lower 16. Entries follow, each of which begins with a 32-bit word. Either the word
- * is a length, and a packet of that length follows. Or it is NEW_ROUTE with a TOS, and the source
- * and destination addresses of the later packets follow.
+ * is a length, perhaps with LACKS_ICRC, and a packet of that length follows. Or it is NEW_ROUTE
+ * with a TOS, and the source and destination addresses of the later packets follow.
  */
 #define NEW_ROUTE 0x80000000U
+#define LACKS_ICRC 0x40000000U
 
 enum {
 	HEADER_BYTES = sizeof(uint64_t),
@@ -102,7 +103,7 @@ uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *r
 		at = mempcpy(at, &route->src, ADDRESS_BYTES);
 		at = mempcpy(at, &route->dst, ADDRESS_BYTES);
 	}
-	return put_word(at, len_bytes);
+	return put_word(at, len_bytes | (writer->lacks_icrc ? LACKS_ICRC : 0));
 }
 
 void sn_ring_commit(struct sn_ring_writer *writer)
@@ -139,7 +140,8 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 	for (uint32_t at = HEADER_BYTES; at + WORD_BYTES <= batch_bytes;) {
 		uint32_t word = atomic_load_explicit((const _Atomic uint32_t *)(batch + at),
 						     memory_order_relaxed);
-		uint32_t len_bytes = word & NEW_ROUTE ? ROUTE_BYTES - WORD_BYTES : word;
+		uint32_t len_bytes =
+			word & NEW_ROUTE ? ROUTE_BYTES - WORD_BYTES : word & ~LACKS_ICRC;
 
 		at += WORD_BYTES;
 		if (len_bytes > batch_bytes - at || len_bytes % WORD_BYTES)
@@ -152,6 +154,7 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 		} else {
 			struct sn_ip_udp_info ip_udp = reader->ip_udp;
 
+			ip_udp.lacks_icrc = word & LACKS_ICRC;
 			sink->receive(sink, &ip_udp, batch + at, len_bytes);
 		}
 		at += len_bytes;

@@ -54,6 +54,7 @@ struct sn_ring_writer {
 	const struct sn_route *reserved_route; /* The reserved packet's route, if it differs. */
 	uint32_t staged_bytes;
 	uint32_t reserved_bytes;
+	bool lacks_icrc; /* The caller sets this for the packet that it reserves next. */
 	/*
 	 * Small batches are built here, because each store to the cache line that the reader polls
 	 * costs a cache miss.

@@ -111,6 +111,9 @@ static uint8_t *shm_reserve(struct sn_link *link, const struct sn_route *route,
 	if (!path->tx_ring)
 		return shm->udp->reserve(shm->udp, route, packet, ip_udp);
 	ip_udp->src_port = ip_udp->dst_port = shm->lease->port;
+	/* Only an injected fault can damage a packet in a ring. */
+	ip_udp->lacks_icrc = !shm->nic->link->intercept;
+	path->tx_ring->writer.lacks_icrc = ip_udp->lacks_icrc;
 	return sn_ring_reserve(&path->tx_ring->writer, route, sn_packet_bytes(packet));
 }
 
