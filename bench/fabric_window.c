@@ -13,8 +13,9 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "bench/clock.h"
 
 enum {
 	WINDOW = 64,
@@ -35,14 +36,6 @@ static void check(ssize_t result, const char *call)
 {
 	if (result < 0)
 		errx(1, "%s: %s", call, fi_strerror(-result));
-}
-
-static double now_s(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
 static void open_endpoint(int fd)

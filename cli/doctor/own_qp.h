@@ -55,10 +55,11 @@ static inline struct own_device open_own_device(struct ibv_device *listed)
 }
 
 /*
- * Return a new RC QP of @device in RTS that is its own peer, and accepts WRITEs. Each of its queues
- * holds one request. A failure ends the program.
+ * Move the new RC QP @qp to RTS, with the QP @peer_qpn of the same @device as its peer. It accepts
+ * WRITEs. A failure ends the program.
  */
-static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
+static inline void connect_qp_to(const struct own_device *device, struct ibv_qp *qp,
+				 uint32_t peer_qpn)
 {
 	static const struct {
 		enum ibv_qp_state state;
@@ -70,11 +71,6 @@ static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
 		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 				       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
 	};
-	struct ibv_qp_init_attr init = { .send_cq = device->cq,
-					 .recv_cq = device->cq,
-					 .cap = { 1, 1, 1, 1, 0 },
-					 .qp_type = IBV_QPT_RC };
-	struct ibv_qp *qp = must(ibv_create_qp(device->pd, &init), "ibv_create_qp");
 	struct ibv_qp_attr attr = { .port_num = 1,
 				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 				    .ah_attr = { .grh.dgid = device->gid,
@@ -82,7 +78,7 @@ static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
 						 .is_global = 1,
 						 .port_num = 1 },
 				    .path_mtu = device->mtu,
-				    .dest_qp_num = qp->qp_num,
+				    .dest_qp_num = peer_qpn,
 				    .timeout = 14,
 				    .retry_cnt = 7 };
 
@@ -91,6 +87,21 @@ static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
 		if (ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask))
 			err(1, "ibv_modify_qp");
 	}
+}
+
+/*
+ * Return a new RC QP of @device in RTS that is its own peer, and accepts WRITEs. Each of its queues
+ * holds one request. A failure ends the program.
+ */
+static inline struct ibv_qp *connect_own_qp(const struct own_device *device)
+{
+	struct ibv_qp_init_attr init = { .send_cq = device->cq,
+					 .recv_cq = device->cq,
+					 .cap = { 1, 1, 1, 1, 0 },
+					 .qp_type = IBV_QPT_RC };
+	struct ibv_qp *qp = must(ibv_create_qp(device->pd, &init), "ibv_create_qp");
+
+	connect_qp_to(device, qp, qp->qp_num);
 	return qp;
 }
 
