@@ -65,6 +65,11 @@ struct sn_nic_ops {
 	uint32_t (*random)(struct sn_nic *nic);
 	/* Observe a packet that is sent or received. May be NULL. */
 	void (*tap)(struct sn_nic *nic, const struct sn_tap_record *tap_record);
+	/*
+	 * Finish recording the sent packets that tap() has seen. If this is not NULL, a link calls
+	 * it before a receiver can see any of them.
+	 */
+	void (*flush_tap)(struct sn_nic *nic);
 	/* Return whether a device on this host holds @qpn_block. May be NULL. */
 	bool (*is_block_held)(struct sn_nic *nic, uint32_t qpn_block);
 	/*

@@ -123,6 +123,22 @@ static void a_full_ring_refuses_until_it_is_read(void **state)
 	assert_true(write_next(ring_pair, true));
 }
 
+static void a_hiding_writer_shows_packets_only_when_it_flushes(void **state)
+{
+	struct ring_pair *ring_pair = *state;
+
+	ring_pair->writer.hides_until_flush = true;
+	for (int round = 0; round < 200; round++) {
+		for (int i = 0; i < round % 20; i++) {
+			assert_true(write_next(ring_pair, true));
+			assert_false(sn_ring_has_batch(&ring_pair->reader));
+		}
+		sn_ring_flush(&ring_pair->writer);
+		sn_ring_read(&ring_pair->reader, RING_BYTES, &ring_pair->sink);
+		assert_int_equal(ring_pair->read, ring_pair->written);
+	}
+}
+
 static void read_every_byte(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
 			    const uint8_t *bytes, size_t len_bytes)
 {
@@ -170,6 +186,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RING_TEST(packets_arrive_whole_and_in_order_as_the_ring_wraps),
 		RING_TEST(a_full_ring_refuses_until_it_is_read),
+		RING_TEST(a_hiding_writer_shows_packets_only_when_it_flushes),
 		RING_TEST(scribbles_take_neither_end_out_of_the_ring),
 	};
 

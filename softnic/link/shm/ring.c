@@ -46,18 +46,26 @@ static bool has_room(struct sn_ring_writer *writer, uint32_t batch_bytes)
 	return end - writer->known_read_bytes <= writer->map.size_bytes;
 }
 
-/*
- * Write the batch's header. The release order makes the batch visible to whoever sees the header.
- */
+/* The release order makes the batch at @position visible to whoever sees its header. */
+static void write_header(const struct sn_ring_map *map, uint64_t position, uint32_t batch_bytes)
+{
+	atomic_store_explicit((_Atomic uint64_t *)batch_at(map, position),
+			      tag_at(map, position) | batch_bytes, memory_order_release);
+}
+
+/* The reader takes the batches in order, so one missing header also hides all later batches. */
 static void publish_batch(struct sn_ring_writer *writer, uint32_t batch_bytes)
 {
-	atomic_store_explicit((_Atomic uint64_t *)batch_at(&writer->map, writer->written_bytes),
-			      tag_at(&writer->map, writer->written_bytes) | batch_bytes,
-			      memory_order_release);
+	if (writer->hides_until_flush && !writer->hidden_batch_bytes) {
+		writer->hidden_position = writer->written_bytes;
+		writer->hidden_batch_bytes = batch_bytes;
+	} else {
+		write_header(&writer->map, writer->written_bytes, batch_bytes);
+	}
 	writer->written_bytes += round_up_to_lines(batch_bytes);
 }
 
-void sn_ring_flush(struct sn_ring_writer *writer)
+static void publish_stage(struct sn_ring_writer *writer)
 {
 	uint8_t *batch = batch_at(&writer->map, writer->written_bytes);
 
@@ -69,6 +77,15 @@ void sn_ring_flush(struct sn_ring_writer *writer)
 	       SN_RING_LINE_BYTES - HEADER_BYTES);
 	publish_batch(writer, writer->staged_bytes);
 	writer->staged_bytes = 0;
+}
+
+void sn_ring_flush(struct sn_ring_writer *writer)
+{
+	publish_stage(writer);
+	if (writer->hidden_batch_bytes) {
+		write_header(&writer->map, writer->hidden_position, writer->hidden_batch_bytes);
+		writer->hidden_batch_bytes = 0;
+	}
 }
 
 static uint8_t *put_word(uint8_t *at, uint32_t word)
@@ -85,7 +102,7 @@ uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *r
 	uint32_t entry_bytes = (same_route ? 0 : ROUTE_BYTES) + WORD_BYTES + len_bytes;
 
 	if (writer->staged_bytes + entry_bytes > SN_RING_STAGE_BYTES)
-		sn_ring_flush(writer);
+		publish_stage(writer);
 
 	uint32_t start = sn_max(writer->staged_bytes, HEADER_BYTES);
 

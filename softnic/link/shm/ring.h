@@ -54,7 +54,10 @@ struct sn_ring_writer {
 	const struct sn_route *reserved_route; /* The reserved packet's route, if it differs. */
 	uint32_t staged_bytes;
 	uint32_t reserved_bytes;
-	bool lacks_icrc; /* The caller sets this for the packet that it reserves next. */
+	bool lacks_icrc;	/* The caller sets this for the packet that it reserves next. */
+	bool hides_until_flush; /* If the caller sets this, only sn_ring_flush() shows packets. */
+	uint32_t hidden_batch_bytes; /* The length of the batch that lacks its header, or 0. */
+	uint64_t hidden_position;
 	/*
 	 * Small batches are built here, because each store to the cache line that the reader polls
 	 * costs a cache miss.

@@ -34,6 +34,7 @@ static int open_tx_ring(struct sn_shm *shm, struct sn_shm_path *path, struct sn_
 		if (tx_ring->writer.map.ring)
 			continue;
 		*tx_ring = (struct sn_shm_tx_ring){ .peer = peer };
+		tx_ring->writer.hides_until_flush = shm->nic->ops->flush_tap;
 		tx_ring->writer.map.size_bytes =
 			i < SN_SHM_LARGE_RINGS ? SN_SHM_LARGE_RING_BYTES : SN_SHM_SMALL_RING_BYTES;
 
@@ -148,6 +149,8 @@ static void shm_commit(struct sn_link *link)
 
 void sn_shm_flush(struct sn_shm *shm)
 {
+	if (shm->nic->ops->flush_tap)
+		shm->nic->ops->flush_tap(shm->nic);
 	for (uint32_t left = shm->unflushed; left; left &= left - 1)
 		sn_ring_flush(&shm->tx_rings[__builtin_ctz(left)].writer);
 	/*

@@ -96,6 +96,8 @@ void sn_udp_flush(struct sn_udp *udp)
 {
 	bool may_wait = true;
 
+	if (udp->nic->ops->flush_tap)
+		udp->nic->ops->flush_tap(udp->nic);
 	count_in_backlog(udp);
 	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
 	(void)VALGRIND_MAKE_MEM_DEFINED(udp->tx_buffer, udp->tx_bytes);
