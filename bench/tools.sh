@@ -37,7 +37,8 @@ start_server() { # COMMAND...
 }
 
 run_alone() { # COMMAND...
-	timeout 120 "$@" >"$SCRATCH/client.log" 2>&1 || die "$* failed: $(<"$SCRATCH/client.log")"
+	timeout 120 "$@" >"$SCRATCH/client.log" 2>&1 ||
+		die "$* failed: $(head -n 40 "$SCRATCH/client.log")"
 }
 
 run_client() { # COMMAND...
