@@ -140,8 +140,12 @@ static void start_log(const char *path)
 	make_absolute("SOFTNIC_LOG", path);
 }
 
-static void start_capture(const char *path, bool is_new)
+static void start_capture(const struct sn_settings *settings, bool is_new)
 {
+	const struct sn_pcap_options options = { .truncate = is_new,
+						 .snap_bytes = settings->snap_bytes,
+						 .limit_bytes = settings->pcap_limit_bytes };
+	const char *path = settings->pcap;
 	char error[SN_PCAP_ERROR_BYTES];
 
 	if (!strcmp(path, "-"))
@@ -151,10 +155,15 @@ static void start_capture(const char *path, bool is_new)
 		sn_cli_die("--pcap: %s exists and is no capture; remove it, or name another file",
 			   path);
 
-	struct sn_pcap_file *file = sn_pcap_open(path, is_new, error);
+	struct sn_pcap_file *file = sn_pcap_open(path, &options, error);
 
 	if (!file)
 		sn_cli_die("--pcap: cannot write %s", error);
+	if (sn_pcap_is_full(file) && sn_settings_verbosity(settings) != SN_QUIET)
+		sn_report(settings->log,
+			  "--pcap: %s has already reached --pcap-limit, so this command is not "
+			  "captured",
+			  path);
 	sn_pcap_close(file);
 	make_absolute("SOFTNIC_PCAP", path);
 }
@@ -175,6 +184,10 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 	const struct sn_settings *settings = sn_cli_load_settings();
 	struct sn_why why;
 
+	if (!settings->pcap[0] && (settings->snap_bytes || settings->pcap_limit_bytes))
+		sn_cli_die("%s is for a capture; add --pcap FILE",
+			   settings->snap_bytes ? "--snaplen (SOFTNIC_SNAPLEN)"
+						: "--pcap-limit (SOFTNIC_PCAP_LIMIT)");
 	/* Without --netdev, the program may yet bring loopback up, or enter another namespace. */
 	if (settings->netdev_count &&
 	    (!sn_addresses_load(gids, settings, &why) ||
@@ -187,7 +200,7 @@ const struct sn_settings *sn_cli_prepare_environment(bool pcap_is_new)
 	if (settings->log[0])
 		start_log(settings->log);
 	if (settings->pcap[0])
-		start_capture(settings->pcap, pcap_is_new);
+		start_capture(settings, pcap_is_new);
 	warn_of_middleware_on_efa(settings);
 	return settings;
 }

@@ -48,14 +48,31 @@ struct sn_addr_text sn_addr_text(const struct in6_addr *addr)
 	return out;
 }
 
-/* Return the Internet checksum of @bytes, starting from the partial sum @sum. */
-static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t len_bytes)
+static uint16_t fold_sum(uint64_t sum)
 {
-	for (size_t i = 0; i < len_bytes; i++)
-		sum += i % 2 ? bytes[i] : bytes[i] << 8;
 	while (sum >> 16)
 		sum = (sum & 0xffff) + (sum >> 16);
-	return (uint16_t)~sum;
+	return sum;
+}
+
+/*
+ * Return the Internet checksum of @bytes, starting from the partial sum @sum. The sum of 16-bit
+ * words is the same in either byte order but for a swap, so most are added as they lie in memory,
+ * eight at a time. A lane cannot overflow within 512 KiB.
+ */
+static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t len_bytes)
+{
+	uint32_t __attribute__((vector_size(16))) words, lanes = { 0 };
+	size_t at = 0;
+
+	for (; at + sizeof(words) <= len_bytes; at += sizeof(words)) {
+		memcpy(&words, bytes + at, sizeof(words));
+		lanes += (words & 0xffff) + (words >> 16);
+	}
+	sum += ntohs(fold_sum((uint64_t)lanes[0] + lanes[1] + lanes[2] + lanes[3]));
+	for (; at < len_bytes; at++)
+		sum += at % 2 ? bytes[at] : bytes[at] << 8;
+	return (uint16_t)~fold_sum(sum);
 }
 
 static size_t encode_ipv4(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t udp_bytes)
@@ -122,8 +139,8 @@ static void encode_mac(uint8_t *out, const struct in6_addr *addr)
 	memcpy(out + 2, addr->s6_addr + MAPPED_AT, 4);
 }
 
-size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
-		       size_t packet_bytes)
+void sn_frame_encode_headers(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes,
+			     bool has_packet)
 {
 	bool ipv4 = sn_addr_is_ipv4(&ip_udp->dst);
 	uint8_t *ip = out + SN_ETHERNET_BYTES;
@@ -135,7 +152,6 @@ size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const 
 	sn_put16(ip - 2, ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
 	if (ipv4)
 		fill_ipv4_checksum(ip);
-	memcpy(payload, packet, packet_bytes);
 
 	/*
 	 * In both IP versions the addresses end the header, so they directly precede the UDP
@@ -143,8 +159,17 @@ size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const 
 	 */
 	size_t addr_bytes = ipv4 ? 8 : 32;
 	uint16_t sum = checksum(IPPROTO_UDP + udp_bytes, payload - SN_UDP_BYTES - addr_bytes,
-				addr_bytes + udp_bytes);
+				addr_bytes + (has_packet ? udp_bytes : 0));
 
+	if (!has_packet)
+		sum = ~sum;
 	sn_put16(payload - 2, sum ? sum : 0xffff);
-	return payload + packet_bytes - out;
+}
+
+size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
+		       size_t packet_bytes)
+{
+	memcpy(out + sn_framing_bytes(ip_udp), packet, packet_bytes);
+	sn_frame_encode_headers(out, ip_udp, packet_bytes, true);
+	return sn_framing_bytes(ip_udp) + packet_bytes;
 }

@@ -76,6 +76,21 @@ size_t sn_ip_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t pa
  */
 void sn_grh_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes);
 
+/* Return the length of the Ethernet, IP and UDP headers that @ip_udp describes. */
+static inline size_t sn_framing_bytes(const struct sn_ip_udp_info *ip_udp)
+{
+	return SN_ETHERNET_BYTES + (sn_addr_is_ipv4(&ip_udp->dst) ? SN_IPV4_BYTES : SN_IPV6_BYTES) +
+	       SN_UDP_BYTES;
+}
+
+/*
+ * Write the sn_framing_bytes() of headers for a packet of @packet_bytes to @out. With @has_packet,
+ * the whole packet already follows them. Otherwise the UDP checksum covers only the pseudo-header,
+ * as in a frame that is captured before a NIC completes the checksum.
+ */
+void sn_frame_encode_headers(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes,
+			     bool has_packet);
+
 /*
  * Write @packet to @out as an Ethernet frame with valid IP and UDP checksums.
  *

@@ -38,6 +38,11 @@ static void tap_packet(struct sn_nic *nic, const struct sn_tap_record *tap_recor
 		sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
 }
 
+static void flush_tap(struct sn_nic *nic)
+{
+	sn_capture_flush(&sn_device_of_nic(nic)->capture, nic);
+}
+
 static bool is_block_held(struct sn_nic *nic, uint32_t qpn_block)
 {
 	return sn_lease_is_block_held(&sn_device_of_nic(nic)->lease, qpn_block);
@@ -139,13 +144,15 @@ void sn_device_free(struct sn_device *device)
 
 static int connect_device(struct sn_device *device, struct sn_why *why)
 {
-	const char *pcap_path = device->config->process->settings.pcap;
+	const struct sn_settings *settings = &device->config->process->settings;
 
 	sn_capture_forget_earlier_holder(&device->lease, device->nic.gids);
-	if (pcap_path[0] && !sn_capture_open(&device->capture, pcap_path, &device->lease, why))
-		return EIO;
-	if (pcap_path[0])
+	if (settings->pcap[0]) {
+		if (!sn_capture_open(&device->capture, settings, &device->lease, why))
+			return EIO;
 		device->nic_ops.tap = tap_packet;
+		device->nic_ops.flush_tap = flush_tap;
+	}
 	device->nic.qpn_block = device->lease.qpn_block;
 	sn_udp_init(&device->udp, &device->nic, &device->lease);
 	device->nic.cm.registry = &device->lease.host_shm->registry;
@@ -155,7 +162,7 @@ static int connect_device(struct sn_device *device, struct sn_why *why)
 	device->nic.cm.guid = device->config->guid;
 	sn_shm_init(&device->shm, &device->nic, &device->lease, &device->udp.link);
 	device->udp.shm = &device->shm;
-	sn_shm_open(&device->shm, device->config->process->settings.link == SN_LINK_AUTO);
+	sn_shm_open(&device->shm, settings->link == SN_LINK_AUTO);
 	sn_relay_link_init(&device->relay, device->shm.key ? &device->shm.link : &device->udp.link,
 			   &device->udp);
 	device->nic.link = &device->relay.link;

@@ -7,10 +7,12 @@
 #include <string.h>
 
 #include "softnic/os/environment.h"
+#include "wire/pcap_file.h"
 
 enum {
 	DEFAULT_TIMEOUT_S = 5,
 	MAX_TIMEOUT_S = 86400,
+	MAX_SNAP_BYTES = 262144, /* as in tcpdump */
 	MAX_REORDER_PERCENT = 50,
 	PPM_PER_PERCENT = 10000
 };
@@ -262,6 +264,30 @@ static const char *parse_pcap(struct sn_settings *settings, const char *value)
 	return parse_path(settings->pcap, value);
 }
 
+static const char *parse_snaplen(struct sn_settings *settings, const char *value)
+{
+	char *end;
+	long count = strtol(value, &end, 10);
+
+	if (end == value || *end || (count && count < SN_PCAP_MIN_SNAP_BYTES) ||
+	    count > MAX_SNAP_BYTES)
+		return "a number of bytes from 128, which the headers need, to 262144, or 0 for "
+		       "whole packets";
+	settings->snap_bytes = count;
+	return NULL;
+}
+
+static const char *parse_pcap_limit(struct sn_settings *settings, const char *value)
+{
+	uint64_t limit_bytes;
+
+	if (parse_size(&limit_bytes, value) || limit_bytes < SN_PCAP_MIN_LIMIT_BYTES)
+		return "a whole number of bytes, which K, M, G or T may follow, and at least 8K, "
+		       "as in 100M";
+	settings->pcap_limit_bytes = limit_bytes;
+	return NULL;
+}
+
 const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "devices", "SOFTNIC_DEVICES", "N",
 	  "the number of devices, from softnic0 on (1; at most 8)", parse_devices, 0 },
@@ -273,6 +299,10 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	{ "link", "SOFTNIC_LINK", "auto|udp", "link between processes of one host", parse_link, 0 },
 	{ "pcap", "SOFTNIC_PCAP", "FILE", "capture every packet of the command and its children",
 	  parse_pcap, 0 },
+	{ "snaplen", "SOFTNIC_SNAPLEN", "N",
+	  "capture only the first N bytes of each packet (at least 128)", parse_snaplen, 0 },
+	{ "pcap-limit", "SOFTNIC_PCAP_LIMIT", "SIZE",
+	  "stop capturing when the file reaches SIZE, as in 100M", parse_pcap_limit, 0 },
 	{ "profile", "SOFTNIC_PROFILE", "NAME",
 	  "the device to imitate: default, connectx5, connectx5-ib or efa", parse_profile, 0 },
 	{ "pkeys", "SOFTNIC_PKEYS", "KEY[,KEY]...",

@@ -65,6 +65,8 @@ struct sn_settings {
 	bool verbose;
 	char log[PATH_MAX];
 	char pcap[PATH_MAX];
+	uint32_t snap_bytes;
+	uint64_t pcap_limit_bytes;
 	char findings[PATH_MAX];   /* It has no option; `softnic run --check` sets it. */
 	char totals[PATH_MAX];	   /* It has no option; --summary and --require-rdma set it. */
 	struct sn_run_key run_key; /* It has no option; `softnic run` sets it. */
@@ -82,7 +84,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 21
+	SN_OPTION_COUNT = 23
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

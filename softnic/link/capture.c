@@ -1,6 +1,9 @@
 #include "softnic/link/capture.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 
 void sn_capture_forget_earlier_holder(const struct sn_lease *lease, const struct sn_gid_table *gids)
 {
@@ -10,12 +13,31 @@ void sn_capture_forget_earlier_holder(const struct sn_lease *lease, const struct
 	sn_lab_captures_unmap(lab);
 }
 
-bool sn_capture_open(struct sn_capture *capture, const char *path, const struct sn_lease *lease,
-		     struct sn_why *why)
+/* Return the size that the file may reach, or 0. A write at RLIMIT_FSIZE would raise SIGXFSZ. */
+static uint64_t choose_limit_bytes(const struct sn_settings *settings)
 {
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+	    (settings->pcap_limit_bytes && settings->pcap_limit_bytes <= limit.rlim_cur))
+		return settings->pcap_limit_bytes;
+	return sn_max(limit.rlim_cur, 1);
+}
+
+bool sn_capture_open(struct sn_capture *capture, const struct sn_settings *settings,
+		     const struct sn_lease *lease, struct sn_why *why)
+{
+	const struct sn_pcap_options options = { .snap_bytes = settings->snap_bytes,
+						 .limit_bytes = choose_limit_bytes(settings) };
 	char error[SN_PCAP_ERROR_BYTES];
 
-	*capture = (struct sn_capture){ .file = sn_pcap_open(path, false, error), .lease = lease };
+	*capture = (struct sn_capture){
+		.file = sn_pcap_open(settings->pcap, &options, error),
+		.lease = lease,
+		.limit_bytes = options.limit_bytes,
+		.limit_name = options.limit_bytes == settings->pcap_limit_bytes ? "--pcap-limit"
+										: "ulimit -f",
+	};
 	if (!capture->file)
 		return sn_because(why, "--pcap: %s", error);
 	sn_pcap_set_fd(capture->file, sn_fd_keep(sn_pcap_fd(capture->file)));
@@ -101,30 +123,57 @@ static void announce_sender(struct sn_capture *capture, const struct sn_tap_reco
 				   sn_pcap_identity(capture->file));
 }
 
-static int append_packet(struct sn_capture *capture, const struct sn_tap_record *tap_record)
+/* Returns whether the file's batch has room for another packet. */
+static bool add_packet(struct sn_capture *capture, const struct sn_tap_record *tap_record)
 {
 	const struct sn_lease *lease = capture->lease;
 	struct sn_ip_udp_info ip_udp = *tap_record->ip_udp;
-	const uint8_t *bytes = tap_record->bytes;
-	uint8_t resealed[SN_MAX_PACKET_BYTES];
 	struct timeval now;
 
 	/*
 	 * Wireshark recognises RoCE by its port, so show the named port in place of a private one.
+	 * The ICRC covers the ports, so a right one is computed again, and a wrong one stays.
 	 */
-	if (lease->port != lease->named_port && tap_record->len_bytes <= sizeof(resealed)) {
+	if (lease->port != lease->named_port && tap_record->len_bytes <= SN_MAX_PACKET_BYTES) {
+		if (!ip_udp.lacks_icrc &&
+		    sn_pcap_keeps_icrc(capture->file, &ip_udp, tap_record->len_bytes))
+			ip_udp.lacks_icrc =
+				sn_icrc_verify(&ip_udp, tap_record->bytes, tap_record->len_bytes);
 		ip_udp.src_port = ip_udp.dst_port = lease->named_port;
-		bytes = memcpy(resealed, bytes, tap_record->len_bytes);
-		if (sn_icrc_verify(tap_record->ip_udp, bytes, tap_record->len_bytes))
-			sn_icrc_seal(&ip_udp, resealed, tap_record->len_bytes);
-	}
-	if (ip_udp.lacks_icrc && tap_record->len_bytes >= SN_BTH_BYTES + SN_ICRC_BYTES &&
-	    tap_record->len_bytes <= sizeof(resealed)) {
-		bytes = memmove(resealed, bytes, tap_record->len_bytes);
-		sn_icrc_seal(&ip_udp, resealed, tap_record->len_bytes);
 	}
 	gettimeofday(&now, NULL);
-	return sn_pcap_append(capture->file, now, &ip_udp, bytes, tap_record->len_bytes);
+	return sn_pcap_add(capture->file, now, &ip_udp, tap_record->bytes, tap_record->len_bytes);
+}
+
+void sn_capture_flush(struct sn_capture *capture, struct sn_nic *nic)
+{
+	if (!capture->file)
+		return;
+
+	switch (sn_pcap_flush(capture->file)) {
+	case SN_PCAP_WRITTEN:
+		return;
+	case SN_PCAP_GREW_LARGE:
+		sn_log_warn(
+			nic,
+			"--pcap: the capture has passed %" PRIu64 " GiB and may fill the disk; "
+			"bound it with --pcap-limit, or keep only the headers with --snaplen %d",
+			SN_PCAP_LARGE_BYTES >> 30, SN_PCAP_MIN_SNAP_BYTES);
+		return;
+	case SN_PCAP_REACHED_LIMIT:
+		sn_log_warn(nic,
+			    "--pcap: the capture ends here, and the program goes on: %s allows "
+			    "the file %" PRIu64 " bytes",
+			    capture->limit_name, capture->limit_bytes);
+		break;
+	case SN_PCAP_WAS_FULL:
+		break;
+	case SN_PCAP_FAILED:
+		sn_log_warn(nic, "--pcap: the capture ends here, and the program goes on: %s",
+			    strerror(errno));
+		break;
+	}
+	sn_capture_close(capture);
 }
 
 void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
@@ -135,12 +184,7 @@ void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
 		return;
 	if (tap_record->sent)
 		announce_sender(capture, tap_record);
-
-	int err = append_packet(capture, tap_record);
-
-	if (err) {
-		sn_log_warn(nic, "--pcap: the capture ends here, and the program goes on: %s",
-			    strerror(err));
-		sn_capture_close(capture);
-	}
+	/* A received packet is about to take effect, in memory that the program may be watching. */
+	if (!add_packet(capture, tap_record) || !tap_record->sent)
+		sn_capture_flush(capture, nic);
 }

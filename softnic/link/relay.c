@@ -264,6 +264,9 @@ static SN_COLD void commit_message(struct sn_relay_link *relay)
 	if ((is_resent || can_relay_data(relay, relay->message.to_block)) &&
 	    send_through_daemon(relay, !is_cm && !is_ack(packet)))
 		return;
+	/* No link will flush the record of this packet. */
+	if (relay->nic->ops->flush_tap)
+		relay->nic->ops->flush_tap(relay->nic);
 	relay->nic->counters.ring_overflows++;
 	sn_log_at(
 		&relay->nic->subject, is_resent ? SN_VERBOSE : SN_NORMAL,

@@ -79,6 +79,37 @@ survives_a_kill() {
 }
 add_test survives-kill survives_a_kill
 
+# A sender on shared memory writes many packets at once, and the receiver must not see them earlier.
+requests_precede_their_acks() {
+	need tshark
+	OPTIONS+=(--pcap order.pcap --snaplen 128 --link "$1")
+	perftest ib_write_bw 100 -s 65536 -m 4096
+	packets order.pcap '!_ws.malformed && !(_ws.expert.severity >= warning)' \
+		infiniband.bth.{opcode,psn} frame.cap_len >psns
+	expect_equal "the requests, the early ACKs and the longest frame" "$(awk '
+		$1 != 17 && !sent[$2]++ { requests++ }
+		$1 == 17 && !sent[$2] { early++ }
+		$3 > longest { longest = $3 }
+		END { print requests, early + 0, longest }' psns)" '1600 0 128'
+}
+add_test order/shm requests_precede_their_acks auto
+add_test order/udp requests_precede_their_acks udp
+
+stops_at_the_limit() {
+	OPTIONS+=(--pcap limited.pcap --pcap-limit 100K)
+	compare -s 64K --only send,write,read
+	cat server.err client.err >both
+	may_explain server client
+	expect_count 1 '^softnic:' both
+	expect_match 'the capture ends here.*--pcap-limit allows the file 102400 bytes' both
+	is_larger_than limited.pcap $((95 << 10)) || fail "the capture ends too early"
+	! is_larger_than limited.pcap $((100 << 10)) || fail "the capture is over its limit"
+	run icrc check-icrc limited.pcap
+	run later env SOFTNIC_PCAP=limited.pcap softnic run --pcap-limit 100K true
+	expect_explanation later 'limited.pcap has already reached --pcap-limit'
+}
+add_test limit stops_at_the_limit
+
 has_captured_the_marker() {
 	echo end-of-test >/dev/udp/198.51.100.2/9
 	grep -q end-of-test raw.pcap

@@ -46,7 +46,6 @@ a_capture_fills_the_disk() {
 	expect_explanation client '--pcap: the capture ends here.*No space left'
 	run decode softnic decode disk/full.pcap
 	expect_match 'WRITE' decode.out
-	may_explain decode
 }
 add_test full-disk/pcap a_capture_fills_the_disk
 

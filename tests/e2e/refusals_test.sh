@@ -33,6 +33,13 @@ io|--io epoll|--io is 'epoll'; it must be auto, uring or sockets
 link|--link tcp|--link is 'tcp'; it must be
 pcap-folder|--pcap missing/a.pcap|--pcap: cannot write .*missing/a.pcap
 pcap-stdout|--pcap -|--pcap needs a file
+snaplen-too-short|--pcap a.pcap --snaplen 127|--snaplen is '127'; it must be a number of bytes from 128, which the headers need
+snaplen-negative|--pcap a.pcap --snaplen -200|--snaplen is '-200'
+snaplen-not-a-number|--pcap a.pcap --snaplen 200x|--snaplen is '200x'
+snaplen-alone|--snaplen 128|--snaplen .* is for a capture; add --pcap FILE
+pcap-limit-too-small|--pcap a.pcap --pcap-limit 100|--pcap-limit is '100'; it must be .*at least 8K
+pcap-limit-unit|--pcap a.pcap --pcap-limit 1MB|--pcap-limit is '1MB'
+pcap-limit-alone|--pcap-limit 1M|--pcap-limit .* is for a capture; add --pcap FILE
 log-folder|--log missing/a.log|--log: cannot write missing/a.log
 unknown|--frobnicate|does not take --frobnicate
 TABLE

@@ -270,8 +270,9 @@ static void a_runt_has_no_valid_icrc(NO_STATE)
 
 static struct sn_pcap_file *open_capture(const char *path, bool truncate)
 {
+	const struct sn_pcap_options options = { .truncate = truncate };
 	char error[SN_PCAP_ERROR_BYTES];
-	struct sn_pcap_file *file = sn_pcap_open(path, truncate, error);
+	struct sn_pcap_file *file = sn_pcap_open(path, &options, error);
 
 	require(file, "%s", error);
 	return file;
@@ -303,10 +304,11 @@ static void two_writers_share_a_capture_that_is_always_whole(NO_STATE)
 	random_fill(&seed, packet, sizeof(packet));
 	for (int i = 0; i < (int)SN_ARRAY_SIZE(lengths); i++) {
 		struct sn_ip_udp_info ip_udp = ip_udp_for(i % 2);
+		struct sn_pcap_file *file = i % 2 ? first : second;
 
-		assert_int_equal(sn_pcap_append(i % 2 ? first : second, (struct timeval){ 7, i },
-						&ip_udp, packet, lengths[i]),
-				 0);
+		assert_true(
+			sn_pcap_add(file, (struct timeval){ 7, i }, &ip_udp, packet, lengths[i]));
+		assert_int_equal(sn_pcap_flush(file), SN_PCAP_WRITTEN);
 	}
 
 	/* The writers have not closed the file, as after a crash. */
@@ -332,17 +334,18 @@ static void two_writers_share_a_capture_that_is_always_whole(NO_STATE)
 
 static void a_file_that_cannot_be_a_capture_is_refused(NO_STATE)
 {
+	static const struct sn_pcap_options options;
 	static const char text[] = "This is some other file, and longer than a header.";
 	char path[32], error[SN_PCAP_ERROR_BYTES];
 	int fd = temporary_file(path);
 
 	assert_int_equal(write(fd, text, sizeof(text)), sizeof(text));
-	assert_null(sn_pcap_open(path, false, error));
+	assert_null(sn_pcap_open(path, &options, error));
 	assert_contains(error, path);
 	assert_int_equal(lseek(fd, 0, SEEK_END), sizeof(text));
-	assert_null(sn_pcap_open("/dev/null", false, error));
+	assert_null(sn_pcap_open("/dev/null", &options, error));
 	assert_contains(error, "not a regular file");
-	assert_null(sn_pcap_open("/dev/null/out.pcap", false, error));
+	assert_null(sn_pcap_open("/dev/null/out.pcap", &options, error));
 	assert_contains(error, strerror(ENOTDIR));
 	close(fd);
 }
