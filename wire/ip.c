@@ -55,21 +55,34 @@ static uint16_t fold_sum(uint64_t sum)
 	return sum;
 }
 
+/* Add the eight bytes at @bytes to @sum, in one's complement. */
+static uint64_t add_words(uint64_t sum, const uint8_t *bytes)
+{
+	uint64_t words;
+
+	memcpy(&words, bytes, sizeof(words));
+	sum += words;
+	return sum + (sum < words);
+}
+
 /*
  * Return the Internet checksum of @bytes, starting from the partial sum @sum. The sum of 16-bit
  * words is the same in either byte order but for a swap, so most are added as they lie in memory,
- * eight at a time. A lane cannot overflow within 512 KiB.
+ * in four sums that the processor can work on at once.
  */
 static uint16_t checksum(uint32_t sum, const uint8_t *bytes, size_t len_bytes)
 {
-	uint32_t __attribute__((vector_size(16))) words, lanes = { 0 };
+	uint64_t lanes[4] = { 0 };
 	size_t at = 0;
 
-	for (; at + sizeof(words) <= len_bytes; at += sizeof(words)) {
-		memcpy(&words, bytes + at, sizeof(words));
-		lanes += (words & 0xffff) + (words >> 16);
+	for (; at + sizeof(lanes) <= len_bytes; at += sizeof(lanes)) {
+		lanes[0] = add_words(lanes[0], bytes + at);
+		lanes[1] = add_words(lanes[1], bytes + at + 8);
+		lanes[2] = add_words(lanes[2], bytes + at + 16);
+		lanes[3] = add_words(lanes[3], bytes + at + 24);
 	}
-	sum += ntohs(fold_sum((uint64_t)lanes[0] + lanes[1] + lanes[2] + lanes[3]));
+	for (int i = 0; i < 4; i++)
+		sum += ntohs(fold_sum(lanes[i]));
 	for (; at < len_bytes; at++)
 		sum += at % 2 ? bytes[at] : bytes[at] << 8;
 	return (uint16_t)~fold_sum(sum);

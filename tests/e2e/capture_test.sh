@@ -110,6 +110,34 @@ stops_at_the_limit() {
 }
 add_test limit stops_at_the_limit
 
+# The limit counts in units of 1,024 bytes, and the daemon's shared memory must fit it too.
+stops_at_the_limit_on_file_sizes() {
+	run header softnic run --pcap large.pcap true
+	truncate -s $((64 << 20)) large.pcap
+	ulimit -f $((64 << 10 | 16))
+	SOFTNIC_PCAP=$PWD/large.pcap compare -s 64K --only send
+	cat server.err client.err >both
+	may_explain server client
+	expect_count 1 '^softnic:.*the capture ends here.*ulimit -f allows the file 67125248 bytes' both
+}
+add_test ulimit stops_at_the_limit_on_file_sizes
+
+# print_story FILE: the story without its first line, and without what differs between two runs.
+print_story() {
+	softnic decode "$1" | sed -E '1d; /cut by the snap length: ICRC not checked/d; s/0x[0-9a-f]+/N/g
+		s/[0-9.]+ (ns|us|ms|s)\b/TIME/g; s/^ *[0-9]+\.[0-9]+//; s/ +/ /g'
+}
+
+headers_tell_the_same_story() {
+	run whole softnic demo read --pcap whole.pcap
+	run cut softnic demo read --pcap cut.pcap --snaplen 128
+	expect_match 'packets cut by the snap length: ICRC not checked' <(softnic decode cut.pcap)
+	print_story cut.pcap >story
+	expect_match READ story
+	expect_equal "the story" "$(<story)" "$(print_story whole.pcap)"
+}
+add_test snaplen-story headers_tell_the_same_story
+
 has_captured_the_marker() {
 	echo end-of-test >/dev/udp/198.51.100.2/9
 	grep -q end-of-test raw.pcap

@@ -173,6 +173,16 @@ outputs_in() {
 add_test outputs/run outputs_in /run
 add_test outputs/dev-shm outputs_in /dev/shm
 
+hosts_share_the_limit_of_a_capture() {
+	need ibv_rc_pingpong
+	in_lab 2 1 --log=x.log --pcap=x.pcap --snaplen=128 --pcap-limit=8K ping_pong h2 softnic0 softnic0
+	expect_count 1 'the capture ends here.*--pcap-limit allows the file 8192 bytes' x.log
+	(($(stat -c %s x.pcap) <= 8192)) || fail "the capture is over its limit"
+	run story softnic decode x.pcap
+	expect_match 'cut by the snap length' story.out
+}
+add_test outputs/pcap-limit hosts_share_the_limit_of_a_capture
+
 outputs_that_would_be_lost() {
 	need_lab
 	mount -t tmpfs -o mode=755 none /run
