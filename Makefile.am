@@ -130,7 +130,7 @@ libnic_la_SOURCES = \
 	softnic/util/util.h \
 	softnic/util/dma_copy.c softnic/util/dma_copy.h
 
-libreport_la_SOURCES = softnic/os/report.c softnic/os/report.h
+libreport_la_SOURCES = softnic/os/report.c softnic/os/report.h softnic/os/write_signals.h
 
 MODULE_LDFLAGS = -module -avoid-version -Wl,-z,defs -Wl,-z,nodelete
 

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "softnic/os/write_signals.h"
+
 void sn_capture_forget_earlier_holder(const struct sn_lease *lease, const struct sn_gid_table *gids)
 {
 	struct sn_lab_captures *lab = sn_lab_captures_map();
@@ -13,7 +15,7 @@ void sn_capture_forget_earlier_holder(const struct sn_lease *lease, const struct
 	sn_lab_captures_unmap(lab);
 }
 
-/* Return the size that the file may reach, or 0. A write at RLIMIT_FSIZE would raise SIGXFSZ. */
+/* Return the size that the file may reach, or 0. The file must end within RLIMIT_FSIZE too. */
 static uint64_t choose_limit_bytes(const struct sn_settings *settings)
 {
 	struct rlimit limit;
@@ -35,8 +37,7 @@ bool sn_capture_open(struct sn_capture *capture, const struct sn_settings *setti
 		.file = sn_pcap_open(settings->pcap, &options, error),
 		.lease = lease,
 		.limit_bytes = options.limit_bytes,
-		.limit_name = options.limit_bytes == settings->pcap_limit_bytes ? "--pcap-limit"
-										: "ulimit -f",
+		.is_limited_by_ulimit = options.limit_bytes != settings->pcap_limit_bytes,
 	};
 	if (!capture->file)
 		return sn_because(why, "--pcap: %s", error);
@@ -145,12 +146,29 @@ static bool add_packet(struct sn_capture *capture, const struct sn_tap_record *t
 	return sn_pcap_add(capture->file, now, &ip_udp, tap_record->bytes, tap_record->len_bytes);
 }
 
+/* A writer that loses the race for the file's last bytes may write at RLIMIT_FSIZE. */
+static enum sn_pcap_result write_batch(struct sn_capture *capture)
+{
+	struct sn_write_signals signals;
+
+	if (!capture->is_limited_by_ulimit)
+		return sn_pcap_flush(capture->file);
+	sn_write_signals_block(&signals);
+
+	enum sn_pcap_result result = sn_pcap_flush(capture->file);
+	int err = result == SN_PCAP_FAILED ? errno : 0;
+
+	sn_write_signals_restore(&signals, err);
+	errno = err;
+	return err == EFBIG ? SN_PCAP_WAS_FULL : result;
+}
+
 void sn_capture_flush(struct sn_capture *capture, struct sn_nic *nic)
 {
 	if (!capture->file)
 		return;
 
-	switch (sn_pcap_flush(capture->file)) {
+	switch (write_batch(capture)) {
 	case SN_PCAP_WRITTEN:
 		return;
 	case SN_PCAP_GREW_LARGE:
@@ -164,7 +182,8 @@ void sn_capture_flush(struct sn_capture *capture, struct sn_nic *nic)
 		sn_log_warn(nic,
 			    "--pcap: the capture ends here, and the program goes on: %s allows "
 			    "the file %" PRIu64 " bytes",
-			    capture->limit_name, capture->limit_bytes);
+			    capture->is_limited_by_ulimit ? "ulimit -f" : "--pcap-limit",
+			    capture->limit_bytes);
 		break;
 	case SN_PCAP_WAS_FULL:
 		break;

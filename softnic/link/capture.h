@@ -19,8 +19,8 @@ struct sn_capture {
 	struct sn_pcap_file *file;
 	const struct sn_lease *lease;
 	uint64_t limit_bytes;
-	const char *limit_name;	       /* what has set @limit_bytes */
-	struct sn_lab_captures *lab;   /* NULL outside a lab */
+	bool is_limited_by_ulimit;   /* RLIMIT_FSIZE has set @limit_bytes, and not --pcap-limit. */
+	struct sn_lab_captures *lab; /* NULL outside a lab */
 	struct in6_addr announced_src; /* the last source address of which @lab has been told */
 	bool sent_to_self;	       /* The device has sent a packet to one of its own QPs. */
 	/* The daemon built the packet that is being received, so no sender has recorded it. */

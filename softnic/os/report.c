@@ -2,39 +2,27 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "softnic/os/write_signals.h"
+
 enum {
 	SENTENCE_BYTES = 1500
 };
 
-/*
- * Write without raising the SIGPIPE of a pipe that nobody reads, or the SIGXFSZ of a file at its
- * limit. Either would end the program. Returns whether the write succeeded.
- */
+/* Returns whether the write succeeded. */
 static bool write_without_signal(int fd, const char *bytes, size_t len_bytes)
 {
-	sigset_t signals, mask_before, pending_before;
+	struct sn_write_signals signals;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGPIPE);
-	sigaddset(&signals, SIGXFSZ);
-	pthread_sigmask(SIG_BLOCK, &signals, &mask_before);
-	sigpending(&pending_before);
+	sn_write_signals_block(&signals);
 
 	int err = write(fd, bytes, len_bytes) < 0 ? errno : 0;
-	int raised = err == EPIPE ? SIGPIPE : SIGXFSZ;
 
-	if ((err == EPIPE || err == EFBIG) && !sigismember(&pending_before, raised)) {
-		sigemptyset(&signals);
-		sigaddset(&signals, raised);
-		sigtimedwait(&signals, NULL, &(struct timespec){ 0 });
-	}
-	pthread_sigmask(SIG_SETMASK, &mask_before, NULL);
+	sn_write_signals_restore(&signals, err);
 	return !err;
 }
 

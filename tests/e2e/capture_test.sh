@@ -125,7 +125,7 @@ add_test ulimit stops_at_the_limit_on_file_sizes
 # print_story FILE: the story without its first line, and without what differs between two runs.
 print_story() {
 	softnic decode "$1" | sed -E '1d; /cut by the snap length: ICRC not checked/d; s/0x[0-9a-f]+/N/g
-		s/[0-9.]+ (ns|us|ms|s)\b/TIME/g; s/^ *[0-9]+\.[0-9]+//; s/ +/ /g'
+		s/[0-9.]+ (ns|µs|ms|s)\b/TIME/g; s/^ *[0-9]+\.[0-9]+//; s/ +/ /g'
 }
 
 headers_tell_the_same_story() {

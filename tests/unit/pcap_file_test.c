@@ -200,9 +200,9 @@ static void racing_writers_keep_the_limit_and_one_reports_it(NO_STATE)
 {
 	for (int round = 0; round < 10; round++) {
 		const uint64_t limit_bytes = (1 << 20) + round * 10000;
-		int start[2], status, reports = 0;
+		int start[2] = { -1, -1 }, status, reports = 0;
 
-		assert_int_equal(ftruncate(fd, 0) || pipe(start), 0);
+		require(!ftruncate(fd, 0) && !pipe(start), "%m");
 		for (int i = 0; i < 3; i++) {
 			struct sn_pcap_file *file = open_capture(
 				(struct sn_pcap_options){ .limit_bytes = limit_bytes });
