@@ -19,7 +19,7 @@ libwire_la_CFLAGS = $(DATA_PATH_CFLAGS)
 libwire_la_LIBADD = $(ISAL_LIBS) $(PCAP_LIBS)
 libwire_la_SOURCES = \
 	wire/base.h \
-	wire/batch.c wire/batch.h \
+	wire/batch.c wire/burst.c wire/batch.h wire/burst.h \
 	wire/bytes.h \
 	wire/cm.c wire/cm.h \
 	wire/encap.c wire/encap.h \

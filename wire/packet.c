@@ -88,7 +88,8 @@ size_t sn_bth_trailer_bytes(const uint8_t *bth)
 	return sn_trailer_bytes(bth[0], sn_get24(bth + SN_DEST_QPN_AT), bth[8] & SN_ENCAP_MASK);
 }
 
-const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes)
+const char *sn_packet_parse_up_to(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes,
+				  size_t max_payload_bytes)
 {
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
 		return "it is shorter than a BTH and an ICRC";
@@ -108,7 +109,7 @@ const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size
 		return "its length is not a multiple of 4";
 	if (len_bytes < framing_bytes)
 		return "it is shorter than the headers and pad that it announces";
-	if (len_bytes - framing_bytes + extra_bytes > SN_MAX_MTU_BYTES)
+	if (len_bytes - framing_bytes + extra_bytes > max_payload_bytes)
 		return "its payload is longer than any MTU";
 	if (!(info->flags & SN_HAS_PAYLOAD) && len_bytes != info->header_bytes + 4U)
 		return "it has a payload, which its opcode does not allow";
@@ -117,6 +118,11 @@ const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size
 	packet->payload = bytes + info->header_bytes;
 	packet->payload_bytes = len_bytes - framing_bytes;
 	return NULL;
+}
+
+const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes)
+{
+	return sn_packet_parse_up_to(packet, bytes, len_bytes, SN_MAX_MTU_BYTES);
 }
 
 static void encode_extensions(uint8_t *at, const struct sn_packet *packet)

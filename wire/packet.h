@@ -95,6 +95,7 @@ struct sn_packet {
 	uint8_t flush_type;
 	uint8_t flush_level;
 
+	uint16_t burst_mtu_bytes; /* 0 unless this stands for several packets; see wire/burst.h */
 	const uint8_t *payload;
 	uint32_t payload_bytes; /* without the pad */
 };
@@ -146,6 +147,10 @@ static inline size_t sn_packet_bytes(const struct sn_packet *packet)
  * packet is shorter than a BTH and an ICRC.
  */
 const char *sn_packet_parse(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes);
+
+/* Do what sn_packet_parse() does, but allow a payload of up to @max_payload_bytes. */
+const char *sn_packet_parse_up_to(struct sn_packet *packet, const uint8_t *bytes, size_t len_bytes,
+				  size_t max_payload_bytes);
 
 /*
  * Write the headers and the pad of @packet to @out, which has room for sn_packet_bytes().

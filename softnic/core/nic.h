@@ -194,7 +194,8 @@ struct sn_nic {
 	struct sn_timers timers;
 	struct sn_pending_acks pending_acks; /* the owner may set its @records */
 	bool is_urgent;			     /* packets must leave even if the link is full */
-	bool has_local_posts; /* a send to this host was posted since the last transmit */
+	bool has_local_posts;  /* a send to this host was posted since the last transmit */
+	bool has_remote_posts; /* and one to another host */
 	struct sn_icrc_cache icrc_cache;
 	struct sn_cm cm;
 };

@@ -78,13 +78,35 @@ void sn_device_enter_to_post(struct sn_device *device)
 		device->nic.now_ns = sn_clock_ns();
 }
 
+/*
+ * In poll mode the NIC's time is at most a tick old, and the coarse clock covers a process that
+ * was stopped meanwhile. That is exact enough for RC within a host, where no timeout counts without
+ * a heartbeat. Injected delays and SRD's short timers need the exact time.
+ */
+static void set_time_of_post(struct sn_device *device)
+{
+	struct sn_policy *policy = &device->progress.policy;
+	struct sn_nic *nic = &device->nic;
+
+	if (!policy->is_poll_mode || nic->has_remote_posts || !device->shm.key || device->faults ||
+	    sn_profile_follows_efa(nic->profile)) {
+		nic->now_ns = sn_clock_ns();
+		return;
+	}
+
+	uint64_t coarse_ns = sn_coarse_clock_ns();
+
+	nic->now_ns = sn_max(nic->now_ns, coarse_ns);
+	sn_policy_on_untimed_post(policy);
+}
+
 void sn_device_leave_posted(struct sn_device *device)
 {
 	struct sn_policy *policy = &device->progress.policy;
 	struct sn_nic *nic = &device->nic;
 
 	if (sn_nic_has_requests(nic)) {
-		nic->now_ns = sn_clock_ns();
+		set_time_of_post(device);
 		/* By shared memory, a request is visible to its peer when the post returns. */
 		if ((device->shm.key && nic->has_local_posts) ||
 		    !sn_policy_batch_post(policy, nic->now_ns))

@@ -275,11 +275,17 @@ bool sn_policy_begin_poll(struct sn_policy *policy, bool cq_is_empty)
 void sn_policy_on_poller_receive(struct sn_policy *policy, uint64_t now_ns)
 {
 	/* The program may have yielded by itself since its last empty poll, as MPI does. */
-	if (load_ns(&policy->last_empty_poll_ns) &&
+	if (load_ns(&policy->last_empty_poll_ns) && !policy->poller.has_untimed_post &&
 	    detect_preemption(policy, load_ns(&policy->last_call_ns), now_ns))
 		policy->poller.round_polls = 0;
 	policy->poller.last_receive_ns = now_ns;
 	policy->poller.polls_since_receive = 0;
+	policy->poller.has_untimed_post = false;
+}
+
+void sn_policy_on_untimed_post(struct sn_policy *policy)
+{
+	policy->poller.has_untimed_post = true;
 }
 
 /* Middleware polls several CQs in turn, and is idle only if all of them were empty. */
@@ -299,6 +305,14 @@ static bool poller_may_spin(const struct sn_policy *policy, uint64_t now_ns)
 {
 	return policy->is_poll_mode && is_recent(policy->last_packet_ns, IDLE_NS, now_ns) &&
 	       !is_recent(load_ns(&policy->last_preemption_ns), NO_SPIN_NS, now_ns);
+}
+
+bool sn_policy_poller_spins(const struct sn_policy *policy, const void *cq, bool has_shm,
+			    uint64_t now_ns)
+{
+	return cq == policy->poller.round_first_cq && policy->poller.round_polls &&
+	       poller_may_spin(policy, now_ns) &&
+	       !sn_policy_pollers_read_socket(policy, has_shm, now_ns);
 }
 
 bool sn_policy_end_poll(struct sn_policy *policy, const void *cq, bool got_completions,
@@ -400,6 +414,28 @@ struct sn_sleep_plan sn_policy_begin_sleep(struct sn_policy *policy, uint64_t ti
 		.watches_socket = !policy->is_poll_mode || !socket_is_busy,
 		.yields_core = !timeout_ns && !is_recent(policy->last_packet_ns, IDLE_NS, now_ns),
 	};
+}
+
+/* The sender of a stream of small WRITEs takes more than this for each. */
+#define LINGER_PER_PACKET_NS 64
+#define MAX_LINGER_NS (2 * SN_US_NS)
+
+enum {
+	SMALL_PACKET_BYTES = 256
+};
+
+/*
+ * A thread that reads each WRITE as it comes takes the ring's cache line from the sender each time,
+ * and gives it an ACK for each to process. If it stays behind a little, the sender is much faster.
+ */
+uint64_t sn_policy_linger_ns(const struct sn_policy *policy, uint64_t one_sided_packets,
+			     uint64_t received_bytes, uint64_t now_ns)
+{
+	if (one_sided_packets < 2 || received_bytes > one_sided_packets * SMALL_PACKET_BYTES ||
+	    policy->is_poll_mode || !thread_may_spin(policy, now_ns) ||
+	    sn_policy_pollers_read_socket(policy, true, now_ns))
+		return 0;
+	return sn_min(one_sided_packets * LINGER_PER_PACKET_NS, MAX_LINGER_NS);
 }
 
 enum sn_housekeeping sn_policy_begin_housekeeping(struct sn_policy *policy, uint64_t now_ns)

@@ -47,6 +47,7 @@ struct sn_policy {
 		/* A round of empty polls ends when its first CQ is polled again. */
 		const void *round_first_cq;
 		unsigned int round_polls;
+		bool has_untimed_post; /* since the last receive */
 	} poller;
 
 	/* A poller that yields its core writes these without the lock. */
@@ -120,6 +121,9 @@ bool sn_policy_batch_post(struct sn_policy *policy, uint64_t now_ns);
 /* Record the end of a post that had requests to send, whether or not they were batched. */
 void sn_policy_end_post(struct sn_policy *policy, uint64_t now_ns);
 
+/* Record a post that has not read the exact time, so that the next poll sees no gap before it. */
+void sn_policy_on_untimed_post(struct sn_policy *policy);
+
 /* Return whether any batched post waits to be sent. */
 bool sn_policy_has_batch(const struct sn_policy *policy);
 
@@ -139,6 +143,13 @@ bool sn_policy_begin_poll(struct sn_policy *policy, bool cq_is_empty);
 
 /* Record that a poller is about to receive packets. */
 void sn_policy_on_poller_receive(struct sn_policy *policy, uint64_t now_ns);
+
+/*
+ * Return whether a poller that has found neither a packet nor a completion watches the
+ * shared-memory rings for a moment before it returns. It does if all its other CQs were empty too.
+ */
+bool sn_policy_poller_spins(const struct sn_policy *policy, const void *cq, bool has_shm,
+			    uint64_t now_ns);
 
 /*
  * Record the result of a poll. @cq only tells one CQ from another, and is never read. Returns true
@@ -201,6 +212,13 @@ bool sn_policy_hold_for_reply(struct sn_policy *policy, const struct sn_thread_p
  */
 void sn_policy_end_pass(struct sn_policy *policy, const struct sn_thread_pass *pass,
 			uint64_t one_sided_packets, bool holds_acks);
+
+/*
+ * Return how long the background thread stays away from the rings after a pass that received
+ * @received_bytes, with @one_sided_packets among them.
+ */
+uint64_t sn_policy_linger_ns(const struct sn_policy *policy, uint64_t one_sided_packets,
+			     uint64_t received_bytes, uint64_t now_ns);
 
 /* Return whether the housekeeping is due. If it is, the next one is due a second from now. */
 enum sn_housekeeping sn_policy_begin_housekeeping(struct sn_policy *policy, uint64_t now_ns);

@@ -4,6 +4,10 @@
 #include "softnic/device/fork.h"
 #include "softnic/os/clock.h"
 
+enum {
+	SPIN_LOOKS = 512 /* at one ring each, which takes about 300 ns in all */
+};
+
 static void yield_core(struct sn_policy *policy)
 {
 	uint64_t start_ns = sn_clock_ns();
@@ -27,6 +31,20 @@ static bool poll_links(struct sn_device *device, const struct sn_cq *cq)
 	return got_packets;
 }
 
+/* An empty poll that may spin waits here, and so sees a packet the moment that it arrives. */
+static bool spin_on_rings(struct sn_device *device, const struct sn_cq *cq)
+{
+	for (int looks = 0; looks < SPIN_LOOKS && !device->lock_waiters;
+	     looks += device->shm.rx_ring_count + 1) {
+		if (!sn_shm_has_batch(&device->shm))
+			continue;
+		sn_progress_receive(device, false);
+		sn_progress_transmit(device, sn_cq_count(cq));
+		return true;
+	}
+	return false;
+}
+
 /* Sets *@yields if the caller should yield its core. */
 static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs,
 		     bool *yields)
@@ -40,6 +58,11 @@ static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct
 	sn_progress_lock_untimed(device);
 
 	bool got_packets = sn_policy_begin_poll(policy, !sn_cq_count(cq)) && poll_links(device, cq);
+
+	if (!got_packets && !sn_cq_count(cq) &&
+	    sn_policy_poller_spins(policy, cq, device->shm.key, device->nic.now_ns))
+		got_packets = spin_on_rings(device, cq);
+
 	int taken = sn_cq_poll(cq, max, wcs);
 
 	*yields = sn_policy_end_poll(policy, cq, taken, got_packets, device->nic.now_ns);

@@ -52,6 +52,15 @@ static void close_dead_device(struct sn_device *device)
 	sn_capture_close(&device->capture);
 }
 
+static void linger(const struct sn_device *device, uint64_t duration_ns)
+{
+	if (!duration_ns)
+		return;
+	for (uint64_t until_ns = sn_clock_ns() + duration_ns;
+	     !device->lock_waiters && sn_clock_ns() < until_ns;)
+		continue;
+}
+
 /* One pass over the NIC's work: receive, run the timers and transmit. */
 static void move_packets(struct sn_device *device)
 {
@@ -60,6 +69,8 @@ static void move_packets(struct sn_device *device)
 	struct sn_thread_pass pass =
 		sn_policy_begin_pass(policy, sn_nic_holds_acks(nic), nic->now_ns);
 	uint64_t one_sided_before = nic->one_sided_packets;
+	uint64_t bytes_before = nic->counters.received_bytes,
+		 sent_before = nic->counters.sent_bytes;
 	struct sn_io_events events = device->udp.io->collect(device->udp.io, &device->udp.sink);
 
 	if (events.datagrams)
@@ -81,6 +92,10 @@ static void move_packets(struct sn_device *device)
 
 	sn_progress_transmit(device, hold_acks);
 	sn_policy_end_pass(policy, &pass, one_sided, sn_nic_holds_acks(nic));
+	linger(device, sn_policy_linger_ns(policy, one_sided,
+					   nic->counters.received_bytes - bytes_before +
+						   nic->counters.sent_bytes - sent_before,
+					   nic->now_ns));
 }
 
 static void explain_hangs(struct sn_device *device)

@@ -18,7 +18,7 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 	if (device->inherited)
 		return;
 	sn_nic_transmit(&device->nic, hold_acks && may_hold);
-	if (device->shm.unflushed) {
+	if (device->shm.unflushed_count) {
 		sn_shm_flush(&device->shm);
 		sn_policy_on_shm_traffic(policy, device->nic.now_ns);
 	}

@@ -185,7 +185,8 @@ static uint8_t *relay_reserve(struct sn_link *link, const struct sn_route *route
 				 : relay->inner->reserve(relay->inner, route, packet, ip_udp);
 
 	if (!bytes)
-		return reserve_when_full(relay, route, packet, ip_udp);
+		return packet->burst_mtu_bytes ? NULL
+					       : reserve_when_full(relay, route, packet, ip_udp);
 	relay->peers[qpn_block].full_since_ns = 0;
 	return bytes;
 }
@@ -293,9 +294,19 @@ static uint32_t relay_buffer_bytes_to(struct sn_link *link, const struct sn_rout
 	return sn_link_buffer_bytes_to(relay_of(link)->inner, route, qpn_block);
 }
 
+static uint32_t relay_burst_bytes_to(struct sn_link *link, const struct sn_route *route,
+				     uint32_t qpn_block)
+{
+	struct sn_link *inner = relay_of(link)->inner;
+
+	return inner->burst_bytes_to(inner, route, qpn_block);
+}
+
 void sn_relay_link_init(struct sn_relay_link *relay, struct sn_link *inner, struct sn_udp *udp)
 {
 	relay->link = (struct sn_link){ .reserve = relay_reserve,
+					.burst_bytes_to =
+						inner->burst_bytes_to ? relay_burst_bytes_to : NULL,
 					.commit = relay_commit,
 					.buffer_bytes = inner->buffer_bytes,
 					.buffer_bytes_to = relay_buffer_bytes_to };

@@ -21,6 +21,12 @@ static inline uint64_t sn_clock_ns(void)
 	return sn_read_clock_ns(CLOCK_MONOTONIC);
 }
 
+/* Return a time that is up to one kernel tick before sn_clock_ns(), and much cheaper to read. */
+static inline uint64_t sn_coarse_clock_ns(void)
+{
+	return sn_read_clock_ns(CLOCK_MONOTONIC_COARSE);
+}
+
 /* Convert @ns to a struct timespec. */
 static inline struct timespec sn_timespec(uint64_t ns)
 {

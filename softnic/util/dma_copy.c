@@ -5,7 +5,8 @@
 
 enum {
 	WORD_BYTES = sizeof(uint64_t),
-	BLOCK_BYTES = 32 /* the widest vector */
+	BLOCK_BYTES = 32, /* the widest vector */
+	LINE_BYTES = 64
 };
 
 /* The width of the largest aligned word that starts at @addr and fits in @len_bytes. */
@@ -120,6 +121,31 @@ void sn_dma_copy_from(void *to, const void *from, size_t len_bytes)
 		at += load_word(target + at, source + at, len_bytes - at);
 }
 
+/*
+ * Store whole cache lines at the aligned address @to, with the widest stores that keep the order,
+ * and return how many bytes that were. Intel and AMD promise that a processor with AVX stores 16
+ * aligned bytes at once, and promise nothing about the parts of a wider store.
+ */
+static size_t store_lines(uint8_t *to, const uint8_t *from, size_t len_bytes)
+{
+#ifdef __x86_64__
+	typedef uint64_t vector __attribute__((vector_size(16), may_alias));
+	typedef vector unaligned_vector __attribute__((aligned(1)));
+
+	if (!__builtin_cpu_supports("avx"))
+		return 0;
+	len_bytes -= len_bytes % LINE_BYTES;
+	atomic_signal_fence(memory_order_seq_cst);
+#pragma GCC unroll 8
+	for (size_t at = 0; at < len_bytes; at += sizeof(vector))
+		*(volatile vector *)(to + at) = *(const unaligned_vector *)(from + at);
+	return len_bytes;
+#else
+	(void)to, (void)from, (void)len_bytes;
+	return 0;
+#endif
+}
+
 void sn_dma_copy_to(void *to, const void *from, size_t len_bytes)
 {
 	const uint8_t *source = from;
@@ -128,6 +154,11 @@ void sn_dma_copy_to(void *to, const void *from, size_t len_bytes)
 
 	while (at < len_bytes && (uintptr_t)(target + at) % WORD_BYTES)
 		at += store_word(target + at, source + at, len_bytes - at);
+	if (len_bytes - at > 2 * (size_t)LINE_BYTES) {
+		for (; (uintptr_t)(target + at) % LINE_BYTES; at += WORD_BYTES)
+			STORE_WORD(uint64_t, target + at, source + at);
+		at += store_lines(target + at, source + at, len_bytes - at);
+	}
 
 	size_t word_count = (len_bytes - at) / WORD_BYTES;
 

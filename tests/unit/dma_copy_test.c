@@ -26,9 +26,9 @@ struct placement {
 	uint32_t at, len_bytes;
 };
 
-static const struct placement placements[] = { { 0, 2 },  { 2, 2 },   { 4, 4 },	 { 8, 8 },
-					       { 1, 7 },  { 2, 12 },  { 3, 28 }, { 0, 15 },
-					       { 6, 70 }, { 5, 170 }, { 0, 192 } };
+static const struct placement placements[] = { { 0, 2 },  { 2, 2 },   { 4, 4 },	  { 8, 8 },
+					       { 1, 7 },  { 2, 12 },  { 3, 28 },  { 0, 15 },
+					       { 6, 70 }, { 5, 170 }, { 0, 192 }, { 3, 250 } };
 
 /* Each aligned word within the placement must be of one value in @bytes, which starts at it. */
 static void expect_whole_words(const uint8_t *bytes, struct placement placement)

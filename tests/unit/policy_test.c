@@ -345,6 +345,20 @@ static void the_thread_spins_after_a_packet_for_a_passive_program(void **state)
 	assert_int_not_equal(sleep_ns(model), 0);
 }
 
+static void the_thread_stays_a_little_behind_a_stream_of_small_writes(void **state)
+{
+	struct model *model = *state;
+	struct sn_policy *policy = &model->policy;
+
+	pass_after(model, 30 * MS, 2);
+	assert_int_equal(sn_policy_linger_ns(policy, 1, 40, model->now_ns), 0);
+	assert_int_equal(sn_policy_linger_ns(policy, 2, 80, model->now_ns), 128);
+	assert_int_equal(sn_policy_linger_ns(policy, 2, 8 * KIB, model->now_ns), 0);
+	assert_int_equal(sn_policy_linger_ns(policy, 100, 4000, model->now_ns), 2 * US);
+	end_call(model);
+	assert_int_equal(sn_policy_linger_ns(policy, 2, 80, model->now_ns), 0);
+}
+
 static void the_thread_does_not_spin_on_a_single_core(void **state)
 {
 	struct model *model = *state;
@@ -558,6 +572,42 @@ static void a_packet_starts_the_round_again(void **state)
 	assert_true(poll_empty_round(model));
 }
 
+static bool spins_on(const struct model *model, unsigned int cq)
+{
+	return sn_policy_poller_spins(&model->policy, &cqs[cq], true, model->now_ns);
+}
+
+static void a_poller_watches_the_rings_only_after_a_round_of_empty_cqs(void **state)
+{
+	struct model *model = *state;
+
+	enter_poll_mode(model);
+	poll_cq(model, 0, true);
+	assert_false(spins_on(model, 0));
+	poll_cq(model, 0, false);
+	assert_false(spins_on(model, 1));
+	poll_cq(model, 1, false);
+	assert_true(spins_on(model, 0));
+	assert_false(sn_policy_poller_spins(&model->policy, &cqs[0], false, model->now_ns));
+	model->now_ns += 25 * US;
+	assert_false(spins_on(model, 0));
+}
+
+static void the_time_before_an_untimed_post_is_no_preemption(void **state)
+{
+	struct model *model = *state;
+
+	enter_poll_mode(model);
+	poll_empty(model);
+	sn_policy_on_untimed_post(&model->policy);
+	model->now_ns += 200 * US;
+	poll_empty(model);
+	assert_int_equal(sleep_ns(model), MS);
+	model->now_ns += 200 * US;
+	poll_empty(model);
+	assert_int_equal(sleep_ns(model), 4 * MS);
+}
+
 static void a_program_that_yields_by_itself_is_not_made_to_yield_again(void **state)
 {
 	struct model *model = *state;
@@ -760,6 +810,7 @@ int main(void)
 		POLICY_TEST(pollers_read_the_socket_only_while_it_is_busy_or_the_only_link),
 		POLICY_TEST(no_packet_that_a_poller_will_read_wakes_the_thread),
 		POLICY_TEST(the_thread_spins_after_a_packet_for_a_passive_program),
+		POLICY_TEST(the_thread_stays_a_little_behind_a_stream_of_small_writes),
 		POLICY_TEST(the_thread_does_not_spin_on_a_single_core),
 		POLICY_TEST(a_spinning_thread_yields_after_25_us_without_a_packet),
 		POLICY_TEST(a_thread_that_spins_on_shared_memory_seldom_polls_its_descriptors),
@@ -780,6 +831,8 @@ int main(void)
 		POLICY_TEST(a_poller_yields_once_for_each_round_of_empty_cqs),
 		POLICY_TEST(a_packet_starts_the_round_again),
 		POLICY_TEST(a_program_that_yields_by_itself_is_not_made_to_yield_again),
+		POLICY_TEST(a_poller_watches_the_rings_only_after_a_round_of_empty_cqs),
+		POLICY_TEST(the_time_before_an_untimed_post_is_no_preemption),
 		POLICY_TEST(in_poll_mode_a_poller_spins_for_25_us_after_a_packet),
 		POLICY_TEST(no_poller_spins_for_200_us_after_one_was_preempted),
 		SEEDED_TEST(every_delay_is_bounded_and_an_idle_device_wakes_once_a_second),

@@ -5,7 +5,8 @@
 enum {
 	RING_BYTES = 256 << 10,
 	STEPS = 20000,
-	MAX_WORDS = SN_MAX_PACKET_BYTES / 4
+	MAX_WORDS = SN_MAX_PACKET_BYTES / 4,
+	MAX_BURST_BYTES = SN_MAX_BURST_PAYLOAD_BYTES + SN_MAX_OVERHEAD_BYTES
 };
 
 struct ring_pair {
@@ -18,8 +19,8 @@ struct ring_pair {
 
 struct expected_packet {
 	struct sn_route route;
-	uint32_t len_bytes;
-	uint8_t bytes[SN_MAX_PACKET_BYTES];
+	struct sn_ring_entry entry;
+	uint8_t bytes[MAX_BURST_BYTES];
 };
 
 static void packet_of_number(struct expected_packet *packet, uint64_t number)
@@ -29,19 +30,28 @@ static void packet_of_number(struct expected_packet *packet, uint64_t number)
 	packet->route = (struct sn_route){ .tos = random_below(&route_seed, 2) };
 	packet->route.src.s6_addr[15] = random_below(&route_seed, 2);
 	packet->route.dst.s6_addr[0] = random_below(&route_seed, 2);
-	packet->len_bytes =
-		4 * (1 + random_below(&seed, random_percent(&seed, 70) ? 40 : MAX_WORDS));
-	random_fill(&seed, packet->bytes, packet->len_bytes);
+	packet->entry = (struct sn_ring_entry){
+		.len_bytes =
+			4 * (1 + random_below(&seed, random_percent(&seed, 70) ? 40 : MAX_WORDS)),
+		.lacks_icrc = random_percent(&seed, 50)
+	};
+	if (random_percent(&seed, 2)) {
+		packet->entry.len_bytes = MAX_BURST_BYTES - 4 * random_below(&seed, 3);
+		packet->entry.burst_mtu_bytes = 256 << random_below(&seed, 5);
+	}
+	random_fill(&seed, packet->bytes, packet->entry.len_bytes);
 }
 
 static void compare_packet(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
-			   const uint8_t *bytes, size_t len_bytes)
+			   const uint8_t *bytes, size_t len_bytes, uint32_t burst_mtu_bytes)
 {
 	struct ring_pair *ring_pair = sn_container_of(sink, struct ring_pair, sink);
 	struct expected_packet packet;
 
 	packet_of_number(&packet, ring_pair->read++);
-	assert_int_equal(len_bytes, packet.len_bytes);
+	assert_int_equal(len_bytes, packet.entry.len_bytes);
+	assert_int_equal(burst_mtu_bytes, packet.entry.burst_mtu_bytes);
+	assert_int_equal(ip_udp->lacks_icrc, packet.entry.lacks_icrc);
 	assert_true(!memcmp(bytes, packet.bytes, len_bytes));
 	assert_int_equal(ip_udp->tos, packet.route.tos);
 	assert_true(sn_addr_equal(&ip_udp->src, &packet.route.src));
@@ -54,10 +64,10 @@ static bool write_next(struct ring_pair *ring_pair, bool commits)
 
 	packet_of_number(&packet, ring_pair->written + !commits * 1000);
 
-	uint8_t *at = sn_ring_reserve(&ring_pair->writer, &packet.route, packet.len_bytes);
+	uint8_t *at = sn_ring_reserve(&ring_pair->writer, &packet.route, packet.entry);
 
 	if (at)
-		memcpy(at, packet.bytes, packet.len_bytes);
+		memcpy(at, packet.bytes, packet.entry.len_bytes);
 	if (at && commits) {
 		sn_ring_commit(&ring_pair->writer);
 		ring_pair->written++;
@@ -68,13 +78,15 @@ static bool write_next(struct ring_pair *ring_pair, bool commits)
 static int set_up(void **state)
 {
 	static struct ring_pair ring_pair;
+	static struct sn_ring_long_stage long_stage;
 	struct sn_ring *ring =
 		aligned_alloc(_Alignof(struct sn_ring), sn_ring_footprint(RING_BYTES));
 
 	require(ring, "no memory");
 	memset(ring, 0, sn_ring_footprint(RING_BYTES));
 	ring_pair = (struct ring_pair){ .sink = { compare_packet },
-					.writer.map = { ring, 77, RING_BYTES },
+					.writer = { .map = { ring, 77, RING_BYTES },
+						    .long_stage = &long_stage },
 					.reader.map = { ring, 77, RING_BYTES } };
 	*state = &ring_pair;
 	return 0;
@@ -115,8 +127,8 @@ static void a_full_ring_refuses_until_it_is_read(void **state)
 	for (int i = 0; i < STEPS && write_next(ring_pair, true); i++)
 		;
 	sn_ring_flush(&ring_pair->writer);
-	assert_in_range(ring_pair->writer.written_bytes, RING_BYTES - SN_RING_MAX_BATCH_BYTES,
-			RING_BYTES);
+	assert_in_range(ring_pair->writer.written_bytes,
+			RING_BYTES - sn_ring_max_batch_bytes(RING_BYTES), RING_BYTES);
 	assert_false(write_next(ring_pair, true));
 	sn_ring_read(&ring_pair->reader, RING_BYTES, &ring_pair->sink);
 	assert_int_equal(ring_pair->read, ring_pair->written);
@@ -140,8 +152,9 @@ static void a_hiding_writer_shows_packets_only_when_it_flushes(void **state)
 }
 
 static void read_every_byte(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
-			    const uint8_t *bytes, size_t len_bytes)
+			    const uint8_t *bytes, size_t len_bytes, uint32_t burst_mtu_bytes)
 {
+	(void)burst_mtu_bytes;
 	struct ring_pair *ring_pair = sn_container_of(sink, struct ring_pair, sink);
 	const struct sn_ring *ring = ring_pair->reader.map.ring;
 

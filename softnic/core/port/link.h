@@ -22,6 +22,14 @@ struct sn_link {
 	 */
 	uint8_t *(*reserve)(struct sn_link *link, const struct sn_route *route,
 			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp);
+	/*
+	 * Return the longest payload that one burst (wire/burst.h) to the device that holds
+	 * @qpn_block on @route may have, or 0 if none may be sent now. If this operation is NULL,
+	 * the link takes no bursts. Otherwise reserve() takes them, but may refuse one for any
+	 * reason.
+	 */
+	uint32_t (*burst_bytes_to)(struct sn_link *link, const struct sn_route *route,
+				   uint32_t qpn_block);
 	/* Send the packet that was last reserved. Without this call it is forgotten. */
 	void (*commit)(struct sn_link *link);
 	/*

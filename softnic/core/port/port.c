@@ -26,13 +26,16 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 						  .len_bytes = sn_packet_bytes(packet),
 						  .sent = true,
 						  .peer_qpn = packet->dest_qpn };
+	out->packets = packet->burst_mtu_bytes ? sn_burst_packets(packet) : 1;
+	out->wire_bytes =
+		packet->burst_mtu_bytes ? sn_burst_wire_bytes(packet) : out->tap_record.len_bytes;
 	return true;
 }
 
 static inline void send_sealed(struct sn_nic *nic, struct sn_outgoing *out)
 {
-	nic->counters.sent_packets++;
-	nic->counters.sent_bytes += out->tap_record.len_bytes;
+	nic->counters.sent_packets += out->packets;
+	nic->counters.sent_bytes += out->wire_bytes;
 	if (out->is_lost)
 		return;
 	if (nic->ops->tap)
@@ -230,6 +233,23 @@ static bool is_own(const struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp
 	return sn_qpn_block(qpn) == nic->qpn_block && sn_is_host_address(nic->gids, &ip_udp->src);
 }
 
+static void accept_packet(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
+			  const struct sn_packet *packet)
+{
+	if (nic->check)
+		nic->check_ops->arrival(nic->check, packet,
+					is_own(nic, ip_udp, sender_qpn(qp, packet)));
+	dispatch_packet(nic, qp, ip_udp, packet);
+}
+
+static SN_COLD void drop_malformed(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+				   size_t len_bytes, const char *flaw)
+{
+	nic->counters.malformed++;
+	sn_log_verbose(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
+		       sn_addr_text(&ip_udp->src).text, flaw);
+}
+
 void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,
 		     size_t len_bytes)
 {
@@ -248,18 +268,13 @@ void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const ui
 					   .len_bytes = len_bytes,
 					   .peer_qpn = intact ? sender_qpn(qp, &packet) : 0 });
 	if (flaw) {
-		nic->counters.malformed++;
-		sn_log_verbose(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
-			       sn_addr_text(&ip_udp->src).text, flaw);
+		drop_malformed(nic, ip_udp, len_bytes, flaw);
 	} else if (!intact) {
 		nic->counters.bad_icrc++;
 		sn_log_verbose(nic, "dropped a packet of %zu bytes from %s: its ICRC is wrong",
 			       len_bytes, sn_addr_text(&ip_udp->src).text);
 	} else {
-		if (nic->check)
-			nic->check_ops->arrival(nic->check, &packet,
-						is_own(nic, ip_udp, sender_qpn(qp, &packet)));
-		dispatch_packet(nic, qp, ip_udp, &packet);
+		accept_packet(nic, qp, ip_udp, &packet);
 	}
 }
 
@@ -275,4 +290,43 @@ void sn_port_intercept(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const 
 		sn_icrc_seal(ip_udp, sealed, len_bytes);
 	}
 	nic->link->intercept(nic->link, ip_udp, bytes, len_bytes);
+}
+
+/* A capture and the fault rules need the bytes of each packet. */
+static SN_COLD void hand_in_encoded(struct sn_nic *nic, struct sn_ip_udp_info ip_udp,
+				    const struct sn_packet *packet)
+{
+	uint8_t bytes[SN_MAX_PACKET_BYTES];
+	size_t len_bytes = sn_packet_bytes(packet);
+
+	memcpy(sn_packet_encode(bytes, packet), packet->payload, packet->payload_bytes);
+	memset(bytes + len_bytes - SN_ICRC_BYTES, 0, SN_ICRC_BYTES);
+	ip_udp.lacks_icrc = true;
+	sn_link_hand_in(nic, &ip_udp, bytes, len_bytes);
+}
+
+void sn_link_hand_in_burst(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+			   const uint8_t *bytes, size_t len_bytes, uint32_t mtu_bytes)
+{
+	struct sn_packet burst, packet;
+	const char *flaw = sn_burst_parse(&burst, bytes, len_bytes, mtu_bytes);
+
+	if (flaw) {
+		drop_malformed(nic, ip_udp, len_bytes, flaw);
+		return;
+	}
+
+	struct sn_qp *qp = sn_map_get(&nic->qps, burst.dest_qpn);
+
+	for (uint32_t offset_bytes = 0; offset_bytes < burst.payload_bytes;
+	     offset_bytes += mtu_bytes) {
+		sn_burst_packet_at(&burst, offset_bytes, &packet);
+		if (nic->ops->tap || nic->link->intercept) {
+			hand_in_encoded(nic, *ip_udp, &packet);
+			continue;
+		}
+		nic->counters.received_packets++;
+		nic->counters.received_bytes += sn_packet_bytes(&packet);
+		accept_packet(nic, qp, ip_udp, &packet);
+	}
 }

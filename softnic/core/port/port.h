@@ -6,6 +6,7 @@
 #define SOFTNIC_CORE_PORT_PORT_H
 
 #include "softnic/core/nic.h"
+#include "wire/burst.h"
 
 /* A packet that is being built in the link's buffer. */
 struct sn_outgoing {
@@ -13,8 +14,22 @@ struct sn_outgoing {
 	struct sn_ip_udp_info ip_udp;
 	uint8_t *bytes;
 	uint8_t *payload;
+	uint32_t packets; /* more than 1 for a burst */
+	uint32_t wire_bytes;
 	bool is_lost; /* its route is a dead end */
 };
+
+/*
+ * Return how many packets of @mtu_bytes may now travel @route to the QP @dest_qpn as one burst.
+ * Below 2 there is no burst, as when a capture or a fault has to see each packet.
+ */
+static inline uint32_t sn_port_burst_packets(struct sn_nic *nic, const struct sn_route *route,
+					     uint32_t dest_qpn, uint32_t mtu_bytes)
+{
+	if (!nic->link->burst_bytes_to || nic->ops->tap)
+		return 0;
+	return nic->link->burst_bytes_to(nic->link, route, sn_qpn_block(dest_qpn)) / mtu_bytes;
+}
 
 /*
  * Reserve room on the link for @packet, which travels @route, and write its headers there. Returns
@@ -59,5 +74,12 @@ static inline void sn_link_hand_in(struct sn_nic *nic, struct sn_ip_udp_info *ip
 	else
 		sn_port_receive(nic, ip_udp, bytes, len_bytes);
 }
+
+/*
+ * Do what sn_link_hand_in() would do with each packet of the burst at @bytes, which may hold
+ * anything. Its packets have @mtu_bytes.
+ */
+void sn_link_hand_in_burst(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+			   const uint8_t *bytes, size_t len_bytes, uint32_t mtu_bytes);
 
 #endif

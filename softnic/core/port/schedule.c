@@ -46,7 +46,7 @@ static void transmit_once(struct sn_nic *nic, bool hold_acks)
 
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 {
-	nic->has_local_posts = false;
+	nic->has_local_posts = nic->has_remote_posts = false;
 	/*
 	 * A QP that fails late in a round makes room in cwnd for other QPs. Those have no timer
 	 * running, so they must be served now.

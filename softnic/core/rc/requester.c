@@ -124,6 +124,7 @@ void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	req->posted_seq += wqe->packets;
 	qp->nic->has_local_posts |= route_of(qp, wqe)->is_on_host;
+	qp->nic->has_remote_posts |= !route_of(qp, wqe)->is_on_host;
 	sn_requester_wake(qp);
 }
 
@@ -235,25 +236,28 @@ static void plan_rd_atomic(const struct sn_qp *qp, const struct sn_send_wqe *wqe
 	}
 }
 
+/* Plan @packets of a SEND or a WRITE, from its @nth on. More than one make a burst. */
 static void plan_data(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth,
-		      struct next_packet *next)
+		      uint32_t packets, struct next_packet *next)
 {
 	const struct sn_operation *operation = &sn_operations[wqe->opcode];
 	struct sn_packet *packet = &next->packet;
-	bool last = nth + 1 == wqe->packets;
+	bool last = nth + packets == wqe->packets;
 
 	if (last)
 		packet->opcode = nth ? operation->last : operation->only;
 	else
 		packet->opcode = nth ? operation->middle : operation->first;
-	packet->payload_bytes = sn_min(qp->mtu_bytes, wqe->len_bytes - next->offset_bytes);
+	packet->payload_bytes =
+		sn_min(packets * qp->mtu_bytes, wqe->len_bytes - next->offset_bytes);
+	packet->burst_mtu_bytes = packets > 1 ? qp->mtu_bytes : 0;
 	packet->dma_bytes = wqe->len_bytes;
 	packet->imm = wqe->imm;
 	packet->ack_request = last;
 	packet->solicited = last && wqe->send_flags & IBV_SEND_SOLICITED &&
 			    sn_packet_flags(packet) & (SN_IS_SEND | SN_HAS_IMM);
-	next->seqs = 1;
-	next->cost_bytes = packet->payload_bytes + SN_PACKET_COST_BYTES;
+	next->seqs = packets;
+	next->cost_bytes = packet->payload_bytes + packets * SN_PACKET_COST_BYTES;
 }
 
 /*
@@ -271,7 +275,7 @@ static SN_COLD void provoke_nak(struct sn_packet *packet, enum ibv_wc_status sta
 }
 
 static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
-			uint32_t quantum_bytes, struct next_packet *next)
+			uint32_t quantum_bytes, uint32_t data_packets, struct next_packet *next)
 {
 	uint32_t nth = sn_requester_of(qp)->next_seq - wqe->first_seq;
 	struct sn_packet *packet = &next->packet;
@@ -284,7 +288,7 @@ static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	if (sn_operations[wqe->opcode].is_rd_atomic)
 		plan_rd_atomic(qp, wqe, nth, next);
 	else
-		plan_data(qp, wqe, nth, next);
+		plan_data(qp, wqe, nth, data_packets, next);
 	if (wqe == sn_requester_of(qp)->injected_wqe)
 		provoke_nak(packet, sn_requester_of(qp)->injection.status);
 	next->ends_wqe = nth + next->seqs == wqe->packets;
@@ -318,16 +322,78 @@ static SN_COLD bool choose_rxe_icrc(struct sn_qp *qp)
 	return req->flushes_for_rxe;
 }
 
-/*
- * Build @next on the link, with its payload, and send it. Returns false if the link is full, or if
- * the payload cannot be read, which marks @wqe as failed.
+/* Wait at the front of the round robin, so that smaller requests cannot keep taking the room. */
+static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
+{
+	sn_list_remove(&qp->sending_node);
+	sn_list_prepend(&qp->peer->sending, &qp->sending_node);
+	qp->peer->wanted_bytes = cost_bytes;
+}
+
+/* Fill in the payload of @next at @payload. Returns false, with the cause in @why, if that fails.
  */
-static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_packet *next)
+static bool gather_payload(struct sn_qp *qp, const struct sn_send_wqe *wqe,
+			   const struct next_packet *next, uint8_t *payload, struct sn_why *why)
 {
 	struct sn_span span = { wqe->sges, next->offset_bytes, next->packet.payload_bytes };
+
+	if (wqe->send_flags & IBV_SEND_INLINE)
+		memcpy(payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
+	else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE)
+		memcpy(payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
+	else
+		return sn_memory_gather(qp->pd, span, payload, why);
+	return true;
+}
+
+/*
+ * Send the next packets of @wqe as one burst, and describe it in @next. It ends where single
+ * packets would end the quantum. Returns false if it has sent nothing. Single packets then find a
+ * full link or a bad SGE in their usual way.
+ */
+static bool send_burst(struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t quantum_bytes,
+		       struct next_packet *next)
+{
+	const struct sn_requester *req = sn_requester_of(qp);
+	uint32_t left = wqe->first_seq + wqe->packets - req->next_seq;
+
+	if (left < 2 || sn_operations[wqe->opcode].is_rd_atomic || req->next_seq < req->sent_seq ||
+	    wqe == req->injected_wqe)
+		return false;
+
+	uint32_t cost_bytes = qp->mtu_bytes + SN_PACKET_COST_BYTES;
+	uint32_t wanted = sn_min(left, (quantum_bytes + cost_bytes - 1) / cost_bytes);
+	uint32_t allowed =
+		sn_port_burst_packets(qp->nic, &qp->route, qp->attr.dest_qp_num, qp->mtu_bytes);
 	struct sn_outgoing out;
 	struct sn_why why;
 
+	if (wanted < 2 || allowed < 2)
+		return false;
+	plan_packet(qp, wqe, quantum_bytes, sn_min(wanted, allowed), next);
+	if (!sn_port_begin(qp->nic, &qp->route, &next->packet, &out) ||
+	    !gather_payload(qp, wqe, next, out.payload, &why))
+		return false;
+	qp->link_full_since_ns = 0;
+	sn_port_finish(qp->nic, &out);
+	return true;
+}
+
+/*
+ * Send the next packet of @wqe, and describe it in @next. Returns false if cwnd or the link has no
+ * room, or if the payload cannot be read, which marks @wqe as failed.
+ */
+static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, uint32_t quantum_bytes,
+			struct next_packet *next)
+{
+	struct sn_outgoing out;
+	struct sn_why why;
+
+	plan_packet(qp, wqe, quantum_bytes, 1, next);
+	if (next->seqs > 1 && !sn_peer_fits(qp->peer, next->cost_bytes)) {
+		wait_for_room(qp, next->cost_bytes);
+		return false;
+	}
 	if (!sn_port_begin(qp->nic, route_of(qp, wqe), &next->packet, &out)) {
 		sn_schedule_link_retry(qp);
 		return false;
@@ -335,11 +401,7 @@ static bool send_packet(struct sn_qp *qp, struct sn_send_wqe *wqe, struct next_p
 	qp->link_full_since_ns = 0;
 	if (sn_packet_names_group(&next->packet))
 		sn_group_name_encode(out.payload, &next->packet, &wqe->datagram.group);
-	if (wqe->send_flags & IBV_SEND_INLINE) {
-		memcpy(out.payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
-	} else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE) {
-		memcpy(out.payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
-	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {
+	if (!gather_payload(qp, wqe, next, out.payload, &why)) {
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "%s", why.text);
 		return false;
 	}
@@ -379,14 +441,6 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 		req->timed_seq = req->next_seq;
 	}
 	sn_retry_on_send(qp);
-}
-
-/* Wait at the front of the round robin, so that smaller requests cannot keep taking the room. */
-static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
-{
-	sn_list_remove(&qp->sending_node);
-	sn_list_prepend(&qp->peer->sending, &qp->sending_node);
-	qp->peer->wanted_bytes = cost_bytes;
 }
 
 static bool bind_or_invalidate_mw(struct sn_qp *qp, const struct sn_send_wqe *wqe,
@@ -430,12 +484,8 @@ static void send_packets(struct sn_qp *qp, uint32_t quantum_bytes)
 			break;
 		if (!wqe->packets)
 			continue;
-		plan_packet(qp, wqe, quantum_bytes, &next);
-		if (next.seqs > 1 && !sn_peer_fits(qp->peer, next.cost_bytes)) {
-			wait_for_room(qp, next.cost_bytes);
-			break;
-		}
-		if (!send_packet(qp, wqe, &next))
+		if (!send_burst(qp, wqe, quantum_bytes, &next) &&
+		    !send_packet(qp, wqe, quantum_bytes, &next))
 			break;
 		record_sent_packet(qp, wqe, &next);
 		if (next.cost_bytes >= quantum_bytes) {

@@ -5,11 +5,11 @@
 #include "softnic/core/port/schedule.h"
 
 /*
- * Another vendor's requester may ask for a gigabyte in one READ, so a response leaves in bursts.
- * One burst covers all that our own requester can have outstanding.
+ * Another vendor's requester may ask for a gigabyte in one READ, so one transmit sends only part of
+ * a response. That part covers all that our own requester can have outstanding.
  */
 enum {
-	BURST_PACKETS = 64 * SN_MAX_READ_DEPTH
+	PACKETS_PER_TRANSMIT = 64 * SN_MAX_READ_DEPTH
 };
 
 void sn_responses_schedule(struct sn_qp *qp)
@@ -85,17 +85,20 @@ enum outcome {
 	UNREADABLE
 };
 
+/* Send up to @packets of the response of @resource. More than one make a burst. */
 static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *resource,
-				  struct sn_why *why)
+				  uint32_t packets, struct sn_why *why)
 {
-	bool last = resource->left_bytes <= qp->mtu_bytes;
+	uint32_t payload_bytes = sn_min(resource->left_bytes, packets * qp->mtu_bytes);
+	bool last = payload_bytes == resource->left_bytes;
 	struct sn_packet packet = { .opcode = response_opcode(resource, last),
 				    .dest_qpn = qp->attr.dest_qp_num,
 				    .psn = resource->psn,
 				    .syndrome = SN_ACK_NO_CREDITS,
 				    .msn = resource->msn,
 				    .original = resource->original,
-				    .payload_bytes = sn_min(resource->left_bytes, qp->mtu_bytes) };
+				    .burst_mtu_bytes = packets > 1 ? qp->mtu_bytes : 0,
+				    .payload_bytes = payload_bytes };
 	struct sn_outgoing out;
 
 	if (!sn_port_begin(qp->nic, &qp->route, &packet, &out))
@@ -112,7 +115,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 
 	if (sn_memory_access(qp->pd, &load, why))
 		sn_port_finish(qp->nic, &out);
-	else if (resource->answered)
+	else if (resource->answered && packets == 1)
 		last = true; /* the response to a duplicate ends without an error */
 	else
 		return UNREADABLE;
@@ -122,11 +125,33 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 		sn_responder_of(qp)->pending_resources--;
 	} else {
 		resource->begun = true;
-		resource->psn = sn_psn_add(resource->psn, 1);
+		resource->psn = sn_psn_add(resource->psn, packets);
 		resource->va += packet.payload_bytes;
 		resource->left_bytes -= packet.payload_bytes;
 	}
 	return SENT;
+}
+
+/*
+ * Send the next packet of @resource, or a burst of them, and take them from *@budget. If a burst
+ * fails, a single packet finds the full link or the bad address in the usual way.
+ */
+static enum outcome continue_response(struct sn_qp *qp, struct sn_resp_resource *resource,
+				      uint32_t *budget, struct sn_why *why)
+{
+	if (resource->left_bytes > qp->mtu_bytes) {
+		uint32_t wanted = sn_min(sn_qp_packets(qp, resource->left_bytes), *budget);
+		uint32_t allowed = sn_port_burst_packets(qp->nic, &qp->route, qp->attr.dest_qp_num,
+							 qp->mtu_bytes);
+		uint32_t packets = sn_min(wanted, allowed);
+
+		if (packets > 1 && send_response(qp, resource, packets, why) == SENT) {
+			*budget -= packets;
+			return SENT;
+		}
+	}
+	--*budget;
+	return send_response(qp, resource, 1, why);
 }
 
 /*
@@ -137,12 +162,13 @@ static enum outcome send_rd_atomic_responses(struct sn_qp *qp, struct sn_resp_re
 					     struct sn_why *why)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
-	int budget = BURST_PACKETS;
+	uint32_t budget = PACKETS_PER_TRANSMIT;
 
 	for (int i = 0; resp->pending_resources && i < SN_MAX_READ_DEPTH; i++) {
 		*stopped = &resp->resources[(resp->resource_count + i) % SN_MAX_READ_DEPTH];
 		while ((*stopped)->is_pending) {
-			enum outcome outcome = budget-- ? send_response(qp, *stopped, why) : LATER;
+			enum outcome outcome =
+				budget ? continue_response(qp, *stopped, &budget, why) : LATER;
 
 			if (outcome != SENT)
 				return outcome;

@@ -83,7 +83,8 @@ void sn_shm_wake(struct sn_shm *shm, uint32_t qpn_block)
  */
 static struct sn_ring *map_ring(int fd, uint64_t size_bytes)
 {
-	if (size_bytes != SN_SHM_LARGE_RING_BYTES && size_bytes != SN_SHM_SMALL_RING_BYTES)
+	if (size_bytes < SN_SHM_MIN_RING_BYTES || size_bytes > SN_SHM_MAX_RING_BYTES ||
+	    size_bytes & (size_bytes - 1))
 		return NULL;
 
 	int seals = fcntl(fd, F_GET_SEALS);

@@ -5,8 +5,9 @@
 /*
  * A batch begins with a 64-bit header, which has the tag in its upper 48 bits and the batch's
  * length in the lower 16. Entries follow, each of which begins with a 32-bit word. Either the word
- * is a length, perhaps with LACKS_ICRC, and a packet of that length follows. Or it is NEW_ROUTE
- * with a TOS, and the source and destination addresses of the later packets follow.
+ * describes a packet, which follows: it has the length in its lower half, and above that the MTU if
+ * the packet is a burst, and perhaps LACKS_ICRC. Or it is NEW_ROUTE with a TOS and a TTL, and the
+ * source and destination addresses of the later packets follow.
  */
 #define NEW_ROUTE 0x80000000U
 #define LACKS_ICRC 0x40000000U
@@ -14,6 +15,9 @@
 enum {
 	HEADER_BYTES = sizeof(uint64_t),
 	LENGTH_BITS = 16,
+	MIN_STRING_BYTES = 2048, /* A shorter copy does not repay a string instruction's start. */
+	PREFETCH_BYTES = 4 * SN_RING_LINE_BYTES,
+	MTU_MASK = 2 * SN_MAX_MTU_BYTES - 1,
 	WORD_BYTES = sizeof(uint32_t),
 	ADDRESS_BYTES = sizeof(struct in6_addr),
 	ROUTE_BYTES = WORD_BYTES + 2 * ADDRESS_BYTES,
@@ -65,18 +69,58 @@ static void publish_batch(struct sn_ring_writer *writer, uint32_t batch_bytes)
 	writer->written_bytes += round_up_to_lines(batch_bytes);
 }
 
-static void publish_stage(struct sn_ring_writer *writer)
+/*
+ * Fetch a cache line that the writer will soon store to, so that the fence after that store need
+ * not wait for it. x86 compilers emit PREFETCHW only on request, although older processors just
+ * ignore it.
+ */
+static void prefetch_for_writing(const uint8_t *line)
+{
+#ifdef __x86_64__
+	__asm__("prefetchw %0" : : "m"(*line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
+/*
+ * Copy whole cache lines. An x86 string instruction takes each line without first fetching it from
+ * the reader's cache, which is three times as fast if the two cores share no cache. memcpy() avoids
+ * that instruction on many processors.
+ */
+static void copy_lines(uint8_t *to, const uint8_t *from, size_t len_bytes)
+{
+#ifdef __x86_64__
+	if (len_bytes >= MIN_STRING_BYTES) {
+		size_t words = len_bytes / sizeof(uint64_t);
+
+		__asm__ volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
+		return;
+	}
+#endif
+	memcpy(to, from, len_bytes);
+}
+
+/* Copy the batch that was built at @stage to the ring. The line that the reader polls comes last.
+ */
+static void write_batch(struct sn_ring_writer *writer, const uint8_t *stage, uint32_t batch_bytes)
 {
 	uint8_t *batch = batch_at(&writer->map, writer->written_bytes);
 
+	if (batch_bytes > SN_RING_LINE_BYTES)
+		copy_lines(batch + SN_RING_LINE_BYTES, stage + SN_RING_LINE_BYTES,
+			   round_up_to_lines(batch_bytes) - SN_RING_LINE_BYTES);
+	memcpy(batch + HEADER_BYTES, stage + HEADER_BYTES, SN_RING_LINE_BYTES - HEADER_BYTES);
+	publish_batch(writer, batch_bytes);
+}
+
+static void publish_stage(struct sn_ring_writer *writer)
+{
 	if (!writer->staged_bytes)
 		return;
-	for (uint32_t at = SN_RING_LINE_BYTES; at < writer->staged_bytes; at += SN_RING_LINE_BYTES)
-		memcpy(batch + at, writer->stage + at, SN_RING_LINE_BYTES);
-	memcpy(batch + HEADER_BYTES, writer->stage + HEADER_BYTES,
-	       SN_RING_LINE_BYTES - HEADER_BYTES);
-	publish_batch(writer, writer->staged_bytes);
+	write_batch(writer, writer->stage, writer->staged_bytes);
 	writer->staged_bytes = 0;
+	prefetch_for_writing(batch_at(&writer->map, writer->written_bytes + PREFETCH_BYTES));
 }
 
 void sn_ring_flush(struct sn_ring_writer *writer)
@@ -94,12 +138,12 @@ static uint8_t *put_word(uint8_t *at, uint32_t word)
 }
 
 uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *route,
-			 uint32_t len_bytes)
+			 struct sn_ring_entry entry)
 {
 	bool same_route = sn_addr_equal(&route->src, &writer->route.src) &&
 			  sn_addr_equal(&route->dst, &writer->route.dst) &&
 			  route->tos == writer->route.tos && route->ttl == writer->route.ttl;
-	uint32_t entry_bytes = (same_route ? 0 : ROUTE_BYTES) + WORD_BYTES + len_bytes;
+	uint32_t entry_bytes = (same_route ? 0 : ROUTE_BYTES) + WORD_BYTES + entry.len_bytes;
 
 	if (writer->staged_bytes + entry_bytes > SN_RING_STAGE_BYTES)
 		publish_stage(writer);
@@ -111,16 +155,17 @@ uint8_t *sn_ring_reserve(struct sn_ring_writer *writer, const struct sn_route *r
 	if (!has_room(writer, writer->reserved_bytes))
 		return NULL;
 
-	uint8_t *at = start + (writer->reserved_bytes <= SN_RING_STAGE_BYTES
-				       ? writer->stage
-				       : batch_at(&writer->map, writer->written_bytes));
+	uint8_t *at =
+		start + (writer->reserved_bytes <= SN_RING_STAGE_BYTES ? writer->stage
+								       : writer->long_stage->bytes);
 
 	if (!same_route) {
 		at = put_word(at, NEW_ROUTE | sn_route_ttl(route) << 8 | route->tos);
 		at = mempcpy(at, &route->src, ADDRESS_BYTES);
 		at = mempcpy(at, &route->dst, ADDRESS_BYTES);
 	}
-	return put_word(at, len_bytes | (writer->lacks_icrc ? LACKS_ICRC : 0));
+	return put_word(at, entry.len_bytes | (uint32_t)entry.burst_mtu_bytes << LENGTH_BITS |
+				    (entry.lacks_icrc ? LACKS_ICRC : 0));
 }
 
 void sn_ring_commit(struct sn_ring_writer *writer)
@@ -130,7 +175,7 @@ void sn_ring_commit(struct sn_ring_writer *writer)
 	if (writer->reserved_bytes <= SN_RING_STAGE_BYTES)
 		writer->staged_bytes = writer->reserved_bytes;
 	else
-		publish_batch(writer, writer->reserved_bytes);
+		write_batch(writer, writer->long_stage->bytes, writer->reserved_bytes);
 }
 
 /* Return the length of the next batch, or 0 if the writer has not published it yet. */
@@ -141,7 +186,7 @@ static uint32_t next_batch_bytes(const struct sn_ring_reader *reader)
 				     memory_order_acquire);
 	uint64_t len_bytes = header - tag_at(&reader->map, reader->read_bytes);
 
-	return len_bytes <= SN_RING_MAX_BATCH_BYTES ? len_bytes : 0;
+	return len_bytes <= sn_ring_max_batch_bytes(reader->map.size_bytes) ? len_bytes : 0;
 }
 
 bool sn_ring_has_batch(const struct sn_ring_reader *reader)
@@ -158,7 +203,7 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 		uint32_t word = atomic_load_explicit((const _Atomic uint32_t *)(batch + at),
 						     memory_order_relaxed);
 		uint32_t len_bytes =
-			word & NEW_ROUTE ? ROUTE_BYTES - WORD_BYTES : word & ~LACKS_ICRC;
+			word & NEW_ROUTE ? ROUTE_BYTES - WORD_BYTES : word & UINT16_MAX;
 
 		at += WORD_BYTES;
 		if (len_bytes > batch_bytes - at || len_bytes % WORD_BYTES)
@@ -172,7 +217,8 @@ static void read_batch(struct sn_ring_reader *reader, uint32_t batch_bytes,
 			struct sn_ip_udp_info ip_udp = reader->ip_udp;
 
 			ip_udp.lacks_icrc = word & LACKS_ICRC;
-			sink->receive(sink, &ip_udp, batch + at, len_bytes);
+			sink->receive(sink, &ip_udp, batch + at, len_bytes,
+				      word >> LENGTH_BITS & MTU_MASK);
 		}
 		at += len_bytes;
 	}

@@ -7,16 +7,29 @@
 
 #define RING_SETUP_TIMEOUT_NS (50 * SN_MS_NS)
 
-static uint32_t tx_ring_bit(const struct sn_shm *shm, const struct sn_shm_tx_ring *tx_ring)
+/*
+ * Return the size of the tx ring at @index. A large ring streams faster, but many large rings no
+ * longer fit in the caches. The smaller sizes also bound the memory of a large job.
+ */
+static uint32_t ring_bytes_at(uint32_t index)
 {
-	return 1U << (tx_ring - shm->tx_rings);
+	if (index < 2)
+		return SN_SHM_MAX_RING_BYTES;
+	if (index < 16)
+		return SN_SHM_MAX_RING_BYTES / 4;
+	return index < 64 ? SN_SHM_MAX_RING_BYTES / 8 : SN_SHM_MIN_RING_BYTES;
 }
 
 void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 {
 	munmap(tx_ring->writer.map.ring, sn_ring_footprint(tx_ring->writer.map.size_bytes));
 	tx_ring->writer.map.ring = NULL;
-	shm->unflushed &= ~tx_ring_bit(shm, tx_ring);
+	for (uint32_t i = 0; tx_ring->is_unflushed; i++) {
+		if (&shm->tx_rings[shm->unflushed[i]] != tx_ring)
+			continue;
+		shm->unflushed[i] = shm->unflushed[--shm->unflushed_count];
+		tx_ring->is_unflushed = false;
+	}
 	shm->paths[tx_ring->peer.qpn_block].tx_ring = NULL;
 }
 
@@ -26,17 +39,18 @@ void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
  */
 static int open_tx_ring(struct sn_shm *shm, struct sn_shm_path *path, struct sn_shm_peer peer)
 {
-	for (int i = 0; i < SN_SHM_MAX_TX_RINGS; i++) {
+	for (uint32_t i = 0; i < SN_QPN_BLOCKS; i++) {
 		struct sn_shm_tx_ring *tx_ring = &shm->tx_rings[i];
 
 		if (tx_ring->writer.map.ring && !sn_shm_is_peer_sharing(shm, tx_ring->peer))
 			sn_shm_drop_tx_ring(shm, tx_ring);
 		if (tx_ring->writer.map.ring)
 			continue;
-		*tx_ring = (struct sn_shm_tx_ring){ .peer = peer };
+		*tx_ring = (struct sn_shm_tx_ring){ .writer.long_stage = &shm->long_stage,
+						    .peer = peer };
 		tx_ring->writer.hides_until_flush = shm->nic->ops->flush_tap;
-		tx_ring->writer.map.size_bytes =
-			i < SN_SHM_LARGE_RINGS ? SN_SHM_LARGE_RING_BYTES : SN_SHM_SMALL_RING_BYTES;
+		tx_ring->writer.map.size_bytes = ring_bytes_at(i);
+		shm->tx_ring_limit = sn_max(shm->tx_ring_limit, i + 1);
 
 		int err = sn_shm_set_up_ring(shm, tx_ring);
 
@@ -100,6 +114,19 @@ static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_rou
 		       : NULL;
 }
 
+static uint32_t burst_bytes_on(const struct sn_shm_path *path)
+{
+	return path && path->tx_ring ? sn_ring_burst_bytes(path->tx_ring->writer.map.size_bytes)
+				     : 0;
+}
+
+static uint32_t shm_burst_bytes_to(struct sn_link *link, const struct sn_route *route,
+				   uint32_t qpn_block)
+{
+	return burst_bytes_on(
+		path_to(sn_container_of(link, struct sn_shm, link), route, qpn_block));
+}
+
 static uint8_t *shm_reserve(struct sn_link *link, const struct sn_route *route,
 			    const struct sn_packet *packet, struct sn_ip_udp_info *ip_udp)
 {
@@ -109,13 +136,19 @@ static uint8_t *shm_reserve(struct sn_link *link, const struct sn_route *route,
 	if (!path)
 		return NULL;
 	shm->reserved_tx_ring = path->tx_ring;
+	if (packet->burst_mtu_bytes && packet->payload_bytes > burst_bytes_on(path))
+		return NULL;
 	if (!path->tx_ring)
 		return shm->udp->reserve(shm->udp, route, packet, ip_udp);
 	ip_udp->src_port = ip_udp->dst_port = shm->lease->port;
 	/* Only an injected fault can damage a packet in a ring. */
 	ip_udp->lacks_icrc = !shm->nic->link->intercept;
-	path->tx_ring->writer.lacks_icrc = ip_udp->lacks_icrc;
-	return sn_ring_reserve(&path->tx_ring->writer, route, sn_packet_bytes(packet));
+	shm->reserved_packets = packet->burst_mtu_bytes ? sn_burst_packets(packet) : 1;
+
+	struct sn_ring_entry entry = { sn_packet_bytes(packet), packet->burst_mtu_bytes,
+				       ip_udp->lacks_icrc };
+
+	return sn_ring_reserve(&path->tx_ring->writer, route, entry);
 }
 
 /*
@@ -143,23 +176,30 @@ static void shm_commit(struct sn_link *link)
 		return;
 	}
 	sn_ring_commit(&tx_ring->writer);
-	shm->unflushed |= tx_ring_bit(shm, tx_ring);
-	shm->nic->counters.shared_packets++;
+	if (!tx_ring->is_unflushed)
+		shm->unflushed[shm->unflushed_count++] = tx_ring - shm->tx_rings;
+	tx_ring->is_unflushed = true;
+	shm->nic->counters.shared_packets += shm->reserved_packets;
 }
 
 void sn_shm_flush(struct sn_shm *shm)
 {
 	if (shm->nic->ops->flush_tap)
 		shm->nic->ops->flush_tap(shm->nic);
-	for (uint32_t left = shm->unflushed; left; left &= left - 1)
-		sn_ring_flush(&shm->tx_rings[__builtin_ctz(left)].writer);
+	for (uint32_t i = 0; i < shm->unflushed_count; i++)
+		sn_ring_flush(&shm->tx_rings[shm->unflushed[i]].writer);
 	/*
 	 * A receiver requests a wakeup and then checks its rings, with a fence in between. So
 	 * either it sees these packets, or this sender sees its request.
 	 */
 	atomic_thread_fence(memory_order_seq_cst);
-	for (; shm->unflushed; shm->unflushed &= shm->unflushed - 1)
-		wake_receiver(shm, &shm->tx_rings[__builtin_ctz(shm->unflushed)]);
+	while (shm->unflushed_count) {
+		struct sn_shm_tx_ring *tx_ring =
+			&shm->tx_rings[shm->unflushed[--shm->unflushed_count]];
+
+		tx_ring->is_unflushed = false;
+		wake_receiver(shm, tx_ring);
+	}
 }
 
 /* Limit cwnd to half of a ring, which leaves the other half to responses and datagrams. */
@@ -170,13 +210,14 @@ static uint32_t shm_buffer_bytes_to(struct sn_link *link, const struct sn_route 
 	const struct sn_shm_path *path = path_to(shm, route, qpn_block);
 
 	if (!path)
-		return SN_SHM_SMALL_RING_BYTES / 2;
+		return ring_bytes_at(shm->tx_ring_limit) / 2;
 	return path->tx_ring ? path->tx_ring->writer.map.size_bytes / 2 : link->buffer_bytes;
 }
 
 void sn_shm_init_sending(struct sn_shm *shm)
 {
 	shm->link = (struct sn_link){ .reserve = shm_reserve,
+				      .burst_bytes_to = shm_burst_bytes_to,
 				      .commit = shm_commit,
 				      .buffer_bytes_to = shm_buffer_bytes_to,
 				      .buffer_bytes = shm->udp->buffer_bytes };

@@ -11,9 +11,14 @@ enum {
 };
 
 static void shm_receive_packet(struct sn_ring_sink *sink, struct sn_ip_udp_info *ip_udp,
-			       const uint8_t *bytes, size_t len_bytes)
+			       const uint8_t *bytes, size_t len_bytes, uint32_t burst_mtu_bytes)
 {
-	sn_link_hand_in(sn_container_of(sink, struct sn_shm, sink)->nic, ip_udp, bytes, len_bytes);
+	struct sn_nic *nic = sn_container_of(sink, struct sn_shm, sink)->nic;
+
+	if (burst_mtu_bytes)
+		sn_link_hand_in_burst(nic, ip_udp, bytes, len_bytes, burst_mtu_bytes);
+	else
+		sn_link_hand_in(nic, ip_udp, bytes, len_bytes);
 }
 
 void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *lease,
@@ -36,7 +41,7 @@ static void drop_rx_ring(struct sn_shm *shm, struct sn_shm_rx_ring *rx_ring)
 /* This may run in a forked child, so it leaves the host's shared memory for the daemon to clear. */
 void sn_shm_close(struct sn_shm *shm)
 {
-	for (int i = 0; i < SN_SHM_MAX_TX_RINGS; i++)
+	for (uint32_t i = 0; i < shm->tx_ring_limit; i++)
 		if (shm->tx_rings[i].writer.map.ring)
 			sn_shm_drop_tx_ring(shm, &shm->tx_rings[i]);
 	while (shm->rx_ring_count)
@@ -55,6 +60,14 @@ static unsigned int read_rings(struct sn_shm *shm, uint32_t limit_bytes)
 	return batches;
 }
 
+bool sn_shm_has_batch(const struct sn_shm *shm)
+{
+	for (uint32_t i = 0; i < shm->rx_ring_count; i++)
+		if (sn_ring_has_batch(&shm->rx_rings[i].reader))
+			return true;
+	return false;
+}
+
 unsigned int sn_shm_receive(struct sn_shm *shm)
 {
 	return read_rings(shm, QUANTUM_BYTES);
@@ -69,7 +82,7 @@ void sn_shm_drain(struct sn_shm *shm)
 	 */
 	if (sn_lease_own_block(shm->lease)->sleep_number)
 		sn_shm_request_wakeup(shm, true);
-	read_rings(shm, SN_SHM_LARGE_RING_BYTES);
+	read_rings(shm, SN_SHM_MAX_RING_BYTES);
 }
 
 bool sn_shm_request_wakeup(struct sn_shm *shm, bool wanted)
@@ -79,16 +92,15 @@ bool sn_shm_request_wakeup(struct sn_shm *shm, bool wanted)
 	/* Senders read this cache line constantly, so write to it only when the value changes. */
 	if (wanted || *sleep_number)
 		*sleep_number = wanted ? ++shm->sleep_count << 1 | 1 : 0;
+	if (!wanted)
+		return true;
 	atomic_thread_fence(memory_order_seq_cst);
-	for (uint32_t i = 0; wanted && i < shm->rx_ring_count; i++)
-		if (sn_ring_has_batch(&shm->rx_rings[i].reader))
-			return false;
-	return true;
+	return !sn_shm_has_batch(shm);
 }
 
 void sn_shm_drop_stale_rings(struct sn_shm *shm)
 {
-	for (int i = 0; i < SN_SHM_MAX_TX_RINGS; i++)
+	for (uint32_t i = 0; i < shm->tx_ring_limit; i++)
 		if (shm->tx_rings[i].writer.map.ring &&
 		    !sn_shm_is_peer_sharing(shm, shm->tx_rings[i].peer))
 			sn_shm_drop_tx_ring(shm, &shm->tx_rings[i]);

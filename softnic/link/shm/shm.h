@@ -15,16 +15,9 @@
 #include "softnic/host/lease.h"
 #include "softnic/link/shm/ring.h"
 
-/*
- * A large ring streams faster, but many large rings no longer fit in the caches, so only the first
- * two are large. Peers beyond SN_SHM_MAX_TX_RINGS are reached by UDP, which bounds the memory of a
- * large job.
- */
 enum {
-	SN_SHM_LARGE_RING_BYTES = 1 << 20,
-	SN_SHM_SMALL_RING_BYTES = 256 << 10,
-	SN_SHM_LARGE_RINGS = 2,
-	SN_SHM_MAX_TX_RINGS = 32
+	SN_SHM_MAX_RING_BYTES = 1 << 20,
+	SN_SHM_MIN_RING_BYTES = 32 << 10
 };
 
 /*
@@ -39,6 +32,7 @@ struct sn_shm_tx_ring {
 	struct sn_ring_writer writer; /* Its ring is NULL while this tx ring is unused. */
 	struct sn_shm_peer peer;
 	uint32_t woken_sleep_number; /* The peer's sleep number when it was last sent a wakeup. */
+	bool is_unflushed;
 };
 
 struct sn_shm_rx_ring {
@@ -66,12 +60,19 @@ struct sn_shm {
 		/* Since when a full control socket has put the choice off, or 0. */
 		uint64_t busy_since_ns;
 	} paths[SN_QPN_BLOCKS];
-	struct sn_shm_tx_ring tx_rings[SN_SHM_MAX_TX_RINGS];
 	uint32_t sleep_count;
-	uint32_t unflushed; /* It has a bit for each tx ring with packets to flush. */
 
 	/* The ring of the reserved packet, or NULL if the UDP link has that packet. */
 	struct sn_shm_tx_ring *reserved_tx_ring;
+	uint32_t reserved_packets; /* It is more than 1 for a burst. */
+
+	/* The indexes of the tx rings that have packets to flush. */
+	uint32_t unflushed_count;
+	uint16_t unflushed[SN_QPN_BLOCKS];
+
+	struct sn_ring_long_stage long_stage;
+	uint32_t tx_ring_limit; /* No tx ring from this index on has ever been used. */
+	struct sn_shm_tx_ring tx_rings[SN_QPN_BLOCKS];
 
 	uint32_t rx_ring_count;
 	struct sn_shm_rx_ring rx_rings[SN_QPN_BLOCKS];
@@ -95,6 +96,9 @@ void sn_shm_close(struct sn_shm *shm);
 
 /* Make every committed packet visible to its receiver, and wake the receivers that are asleep. */
 void sn_shm_flush(struct sn_shm *shm);
+
+/* Return whether any rx ring has packets. */
+bool sn_shm_has_batch(const struct sn_shm *shm);
 
 /* Give the NIC up to about 32 KiB of packets from each rx ring. Returns the number of batches. */
 unsigned int sn_shm_receive(struct sn_shm *shm);

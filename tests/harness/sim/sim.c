@@ -20,6 +20,7 @@ struct sim_packet {
 	uint64_t at_ns;
 	struct sn_ip_udp_info ip_udp;
 	size_t len_bytes;
+	uint32_t burst_mtu_bytes;
 	uint8_t bytes[];
 };
 
@@ -88,7 +89,20 @@ static uint8_t *reserve(struct sn_link *link, const struct sn_route *route,
 	node->reserved = must_alloc(sizeof(struct sim_packet) + sn_packet_bytes(packet));
 	node->reserved->ip_udp = *ip_udp;
 	node->reserved->len_bytes = sn_packet_bytes(packet);
+	node->reserved->burst_mtu_bytes = packet->burst_mtu_bytes;
+	ip_udp->lacks_icrc = packet->burst_mtu_bytes;
+	assert_true(!packet->burst_mtu_bytes || packet->payload_bytes <= node->sim->burst_bytes);
 	return node->reserved->bytes;
+}
+
+static uint32_t burst_bytes_to(struct sn_link *link, const struct sn_route *route,
+			       uint32_t qpn_block)
+{
+	struct sim_node *node = sn_container_of(link, struct sim_node, link);
+
+	(void)route;
+	(void)qpn_block;
+	return node->link_room == SN_NEVER ? node->sim->burst_bytes : 0;
 }
 
 static void record_packet(struct sim_node *from, const struct sn_packet *packet)
@@ -161,17 +175,10 @@ static uint32_t host_of(const struct sim_node *from, const struct in6_addr *addr
 	return sn_addr_is_loopback(address) ? from - from->sim->nodes : address->s6_addr[15] - 1;
 }
 
-static void commit(struct sn_link *link)
+/* Let @queued, which holds @packet, travel from @from to its receivers, unless it is lost. */
+static void deliver(struct sim_node *from, struct sim_packet *queued, struct sn_packet packet)
 {
-	struct sim_node *from = sn_container_of(link, struct sim_node, link);
-	struct sim_packet *queued = from->reserved;
 	struct sim *sim = from->sim;
-	struct sn_packet packet;
-
-	assert_null(sn_packet_parse(&packet, queued->bytes, queued->len_bytes));
-	from->link_taken++;
-	record_packet(from, &packet);
-
 	uint32_t to = sn_qpn_block(packet.dest_qpn) - FIRST_QPN_BLOCK;
 	unsigned int copies = 1;
 
@@ -194,6 +201,43 @@ static void commit(struct sn_link *link)
 		enqueue(&sim->nodes[to], queued);
 	if (random_percent(&sim->seed, sim->faults.duplicate))
 		enqueue(&sim->nodes[to], queued);
+}
+
+static void commit_burst(struct sim_node *from, struct sim_packet *queued)
+{
+	struct sim_packet *single = must_alloc(sizeof(*single) + SN_MAX_PACKET_BYTES);
+	struct sn_packet burst, packet;
+
+	assert_null(
+		sn_burst_parse(&burst, queued->bytes, queued->len_bytes, queued->burst_mtu_bytes));
+	from->sim->sent_bursts++;
+	for (uint32_t at = 0; at < burst.payload_bytes; at += burst.burst_mtu_bytes) {
+		sn_burst_packet_at(&burst, at, &packet);
+		record_packet(from, &packet);
+		*single = (struct sim_packet){ .ip_udp = queued->ip_udp };
+		single->len_bytes = sim_forge(single->bytes, &single->ip_udp, &packet);
+		if (!from->sim->delivers_bursts)
+			deliver(from, single, packet);
+	}
+	if (from->sim->delivers_bursts)
+		deliver(from, queued, packet);
+	free(single);
+}
+
+static void commit(struct sn_link *link)
+{
+	struct sim_node *from = sn_container_of(link, struct sim_node, link);
+	struct sim_packet *queued = from->reserved;
+	struct sn_packet packet;
+
+	from->link_taken++;
+	if (queued->burst_mtu_bytes) {
+		commit_burst(from, queued);
+		return;
+	}
+	assert_null(sn_packet_parse(&packet, queued->bytes, queued->len_bytes));
+	record_packet(from, &packet);
+	deliver(from, queued, packet);
 }
 
 /* A ticket is the time of the request. */
@@ -252,8 +296,10 @@ static void init_node(struct sim *sim, unsigned int index)
 	gids[SIM_LOOPBACK].addr = sn_addr_from_ipv4((uint8_t[]){ 127, 0, 0, 1 });
 	node->log.verbosity = SN_NORMAL;
 	node->log.print = append_to_log;
-	node->link =
-		(struct sn_link){ .reserve = reserve, .commit = commit, .buffer_bytes = 8 * MIB };
+	node->link = (struct sn_link){ .reserve = reserve,
+				       .burst_bytes_to = burst_bytes_to,
+				       .commit = commit,
+				       .buffer_bytes = 8 * MIB };
 	node->link_room = node->flush_at_ns = SN_NEVER;
 	sn_list_init(&node->rx_buffers);
 	node->nic = (struct sn_nic){ .ops = &ops,
@@ -277,6 +323,7 @@ struct sim *sim_new(uint64_t seed)
 	sim->service_ns = SN_US_NS;
 	sim->batch_packets = 64;
 	sim->max_packet_bytes = SN_MAX_PACKET_BYTES;
+	sim->burst_bytes = SN_MAX_BURST_PAYLOAD_BYTES;
 	for (unsigned int i = 0; i < SIM_NODES; i++)
 		init_node(sim, i);
 	return sim;
@@ -364,7 +411,12 @@ static void receive_batch(struct sim_node *node)
 		node->rx_buffers.next = queued->node.next;
 		node->rx_buffers.next->prev = &node->rx_buffers;
 		node->rx_queued_bytes -= queued->len_bytes + SN_PACKET_COST_BYTES;
-		sn_port_receive(&node->nic, &queued->ip_udp, queued->bytes, queued->len_bytes);
+		if (queued->burst_mtu_bytes)
+			sn_link_hand_in_burst(&node->nic, &queued->ip_udp, queued->bytes,
+					      queued->len_bytes, queued->burst_mtu_bytes);
+		else
+			sn_port_receive(&node->nic, &queued->ip_udp, queued->bytes,
+					queued->len_bytes);
 		free(queued);
 	}
 	if (count)

@@ -78,6 +78,9 @@ struct sim {
 	uint64_t service_ns;	/* what a receiver spends on a packet */
 	uint32_t batch_packets; /* how many it reads before it transmits */
 	size_t max_packet_bytes;
+	uint32_t burst_bytes; /* the longest payload of a burst that a link takes, or 0 for none */
+	bool delivers_bursts; /* a burst arrives, or is lost, as a whole, and not as its packets */
+	uint64_t sent_bursts;
 	struct sim_faults faults;
 	struct {
 		int opcode, psn;
