@@ -81,6 +81,7 @@ libnic_la_SOURCES = \
 	softnic/core/objects/names.c softnic/core/objects/names.h \
 	softnic/core/objects/operation.c softnic/core/objects/operation.h \
 	softnic/core/objects/paging.c softnic/core/objects/paging.h \
+	softnic/core/objects/payload.c softnic/core/objects/payload.h \
 	softnic/core/objects/pd.c softnic/core/objects/pd.h \
 	softnic/core/objects/post_mlx5.c softnic/core/objects/post_mlx5.h \
 	softnic/core/objects/post_recv.c \

@@ -11,6 +11,7 @@ enum wakeup_source {
 	EVENT_FD,
 	DAEMON,
 	CONTROL,
+	RING_SETUP,
 	STATUS,
 	INTERFACES,
 	WAKEUP_SOURCES
@@ -80,6 +81,8 @@ void sn_wakeup_dispatch(struct sn_device *device)
 			eventfd_read(device->progress.event_fd, &count);
 		else if (events[i].data.u32 == CONTROL)
 			sn_shm_read_control(&device->shm);
+		else if (events[i].data.u32 == RING_SETUP)
+			sn_shm_accept_rings(&device->shm);
 		else if (events[i].data.u32 == STATUS)
 			sn_status_send_snapshots(device);
 		else if (events[i].data.u32 == INTERFACES)
@@ -92,7 +95,7 @@ void sn_wakeup_dispatch(struct sn_device *device)
 int sn_wakeup_open(struct sn_device *device, struct sn_why *why)
 {
 	struct sn_progress *progress = &device->progress;
-	int control_fd = device->shm.control_fd;
+	int control_fd = device->shm.control_fd, setup_fd = device->shm.setup_fd;
 
 	progress->wakeup_fd = sn_fd_keep(epoll_create1(EPOLL_CLOEXEC));
 	progress->event_fd = sn_fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -101,6 +104,7 @@ int sn_wakeup_open(struct sn_device *device, struct sn_why *why)
 	    !add_to_epoll(progress, device->lease.daemon_fd, DAEMON) &&
 	    !add_to_epoll(progress, device->port.netlink_fd, INTERFACES) &&
 	    (device->status_fd < 0 || !add_to_epoll(progress, device->status_fd, STATUS)) &&
+	    (setup_fd < 0 || !add_to_epoll(progress, setup_fd, RING_SETUP)) &&
 	    (control_fd < 0 || !add_to_epoll(progress, control_fd, CONTROL)))
 		return 0;
 
@@ -120,6 +124,7 @@ void sn_wakeup_renumber(struct sn_device *device, struct sn_fd_move *move)
 	sn_fd_renumber(move, &device->port.netlink_fd);
 	sn_fd_renumber(move, &device->port.query_fd);
 	sn_fd_renumber(move, &device->shm.control_fd);
+	sn_fd_renumber(move, &device->shm.setup_fd);
 	/* An entry lasts as long as its file, but this one is later removed by its number. */
 	if (sn_fd_renumber(move, &device->lease.daemon_fd) &&
 	    !add_to_epoll(progress, move->to, DAEMON))

@@ -135,17 +135,13 @@ int sn_relay_receive(int fd, struct sn_relay *relay)
 		       : EPIPE;
 }
 
-int sn_message_send_to(int fd, const struct sn_unix_name *to, const void *message, size_t len_bytes,
+int sn_message_send(int fd, const void *message, size_t len_bytes,
 		       const int *fds, int fd_count)
 {
 	union fd_space space = { .bytes = { 0 } };
 	struct iovec data = { (void *)message, len_bytes };
 	struct msghdr header = { .msg_iov = &data, .msg_iovlen = 1 };
 
-	if (to) {
-		header.msg_name = (void *)&to->addr;
-		header.msg_namelen = to->len;
-	}
 	if (fd_count) {
 		header.msg_control = &space;
 		header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));

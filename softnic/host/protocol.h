@@ -173,22 +173,10 @@ bool sn_find_other_daemon(uint32_t uid, uint16_t port, uint32_t *other_uid);
 uint32_t sn_count_seccomp_filters(void);
 
 /*
- * Send @message on the Unix socket @fd to the address @to, which is NULL if the socket is
- * connected. Attach the @fd_count descriptors at @fds, at most SN_LEASE_FDS. It neither waits nor
- * raises SIGPIPE. Returns 0 or an errno.
+ * Send @message on the connected Unix socket @fd, with the @fd_count descriptors at @fds, at most
+ * SN_LEASE_FDS. It neither waits nor raises SIGPIPE. Returns 0 or an errno.
  */
-int sn_message_send_to(int fd, const struct sn_unix_name *to, const void *message, size_t len_bytes,
-		       const int *fds, int fd_count);
-
-/*
- * Send @message and the @fd_count descriptors at @fds on the connected Unix socket @fd, without
- * waiting. Returns 0 or an errno.
- */
-static inline int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds,
-				  int fd_count)
-{
-	return sn_message_send_to(fd, NULL, message, len_bytes, fds, fd_count);
-}
+int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count);
 
 /*
  * Receive a message of up to @len_bytes from the Unix socket @fd, with recvmsg()'s @flags. Each of

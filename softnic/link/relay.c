@@ -140,8 +140,7 @@ static bool should_stop_waiting(struct sn_relay_link *relay, const struct sn_pac
 
 	if (can_relay_data(relay, qpn_block))
 		return relay->nic->is_urgent || packet->opcode == SN_OP_ATOMIC_ACK ||
-		       ((is_overdue || sn_shm_is_setup_pending(relay->udp->shm, qpn_block)) &&
-			has_room_for_data(relay));
+		       (is_overdue && has_room_for_data(relay));
 	/*
 	 * The packet cannot be relayed. An unreliable one is dropped after the timeout. So is one
 	 * to a device that has gone, whose ring or socket only a daemon would free.

@@ -32,6 +32,57 @@ static void data_starts_after_40_bytes(void **state)
 	assert_int_equal(sim_count(sim, SIM_ANY), SN_ARRAY_SIZE(lengths));
 }
 
+/* Datagram i has 100 bytes of the value i, and one buffer serves them all. */
+static void send_from_one_buffer_to_a_full_link(struct sim *sim)
+{
+	enum {
+		COUNT = 300,
+		WAITING = 20,
+		ROOM_BYTES = 140
+	};
+	unsigned int received = 0;
+	struct ibv_wc wc;
+
+	sim_use_pair(sim, .type = IBV_QPT_UD, .depth = 32);
+	sim->a->node->nic.has_efa_reorder = true;
+	for (unsigned int i = 0; i < COUNT + WAITING; i++) {
+		if (i < COUNT) {
+			memset(sim->a->memory, (int)i, 100);
+			post_receive(sim->b, (uint64_t)i * ROOM_BYTES, ROOM_BYTES);
+			post(sim->a, IBV_WR_SEND, .len_bytes = 100);
+		}
+		if (i < WAITING)
+			continue;
+		sim->a->node->link_room = 1;
+		for (int steps = 0; steps < 100 && !sn_cq_count(&sim->a->send_cq); steps++) {
+			sim_transmit(sim->a->node);
+			if (!sn_cq_count(&sim->a->send_cq))
+				sim_step(sim, SN_NEVER);
+		}
+		assert_int_equal(sn_cq_poll(&sim->a->send_cq, 1, &wc), 1);
+		sim->a->node->link_room = 0;
+		sim_run_for(sim, 100 * SN_US_NS);
+		for (; sn_cq_poll(&sim->b->recv_cq, 1, &wc) == 1; received++)
+			assert_int_equal(sim->b->memory[received * ROOM_BYTES + 139],
+					 received % 256);
+	}
+	assert_int_equal(received, COUNT);
+}
+
+static void a_datagram_that_has_to_wait_keeps_the_bytes_of_its_post(void **state)
+{
+	send_from_one_buffer_to_a_full_link(*state);
+}
+
+static void so_does_a_datagram_of_efa(NO_STATE)
+{
+	struct sim *sim = sim_new(1);
+
+	sim_use_profile(sim, "efa");
+	send_from_one_buffer_to_a_full_link(sim);
+	sim_free(sim);
+}
+
 static void a_receive_without_room_for_the_grh_fails(void **state)
 {
 	struct sim *sim = with_ud(state);
@@ -230,6 +281,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SIM_TEST(data_starts_after_40_bytes),
+		SIM_TEST(a_datagram_that_has_to_wait_keeps_the_bytes_of_its_post),
+		PLAIN_TEST(so_does_a_datagram_of_efa),
 		SIM_TEST(a_receive_without_room_for_the_grh_fails),
 		SIM_TEST(immediate_data_arrives_and_the_grh_may_have_its_own_sge),
 		SIM_TEST(over_ipv4_the_header_fills_bytes_20_to_39),

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "softnic/core/efa/path.h"
-#include "softnic/core/objects/memory.h"
+#include "softnic/core/objects/payload.h"
 #include "softnic/core/objects/operation.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
@@ -88,8 +88,7 @@ static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 {
 	const struct sn_send_wqe *wqe = chunk->request->wqe;
 	struct sn_packet packet = packet_for(qp, chunk);
-	struct sn_span span = { wqe->sges, chunk->offset_bytes + sn_fragment_offset(&packet),
-				packet.payload_bytes };
+	uint32_t offset_bytes = chunk->offset_bytes + sn_fragment_offset(&packet);
 	struct sn_outgoing out;
 	struct sn_why why;
 
@@ -98,9 +97,7 @@ static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 		return false;
 	}
 	qp->link_full_since_ns = 0;
-	if (wqe->send_flags & IBV_SEND_INLINE) {
-		memcpy(out.payload, (const uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
-	} else if (!sn_memory_gather(qp->pd, span, out.payload, &why)) {
+	if (!sn_payload_read(qp, wqe, offset_bytes, packet.payload_bytes, out.payload, &why)) {
 		sn_srd_fail_locally(qp, chunk->request, SN_SRD_BAD_LKEY, why.text);
 		return false;
 	}

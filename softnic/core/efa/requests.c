@@ -5,6 +5,7 @@
 #include "softnic/core/efa/diagnosis.h"
 #include "softnic/core/efa/path.h"
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/objects/payload.h"
 #include "softnic/core/objects/drain.h"
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/operation.h"
@@ -264,6 +265,8 @@ void sn_srd_post(struct sn_qp *qp, const struct sn_posting *posting)
 		sn_srd_fail_locally(qp, request, SN_SRD_INTERNAL_ERROR, "out of memory");
 		return;
 	}
+	if (!qp->transport->is_reliable)
+		sn_payload_copy_early(qp, request->wqe, request - srd->requests);
 	qp->nic->has_local_posts |= path->route.is_on_host;
 	request->path = path;
 	request->qkey = posting->qkey;

@@ -235,6 +235,7 @@ uint64_t sn_qp_fill_send_wqe(struct sn_qp *qp, struct sn_send_wqe *wqe,
 	else
 		copy_sges(qp, posting->verb, wqe, wr);
 	wqe->wr_id = wr->wr_id;
+	wqe->early_copy = NULL;
 	wqe->opcode = wr->opcode;
 	wqe->send_flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
 	wqe->status = posting->status;

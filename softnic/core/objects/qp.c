@@ -2,6 +2,7 @@
 #include "softnic/core/objects/qp.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -94,6 +95,8 @@ static void free_queues(struct sn_qp *qp)
 		qp->transport->free(qp);
 	sn_memlock_release_queue(qp->nic, &qp->pinned_bytes);
 	sn_wq_free(&qp->sq);
+	free(qp->early_copies);
+	qp->early_copies = NULL;
 	sn_wq_free(&qp->rq);
 }
 

@@ -31,6 +31,7 @@ struct sn_qp {
 	struct sn_nic *nic;
 	const struct sn_transport_ops *transport;
 	void *transport_state; /* only the transport knows its type */
+	uint8_t *early_copies; /* the slots of sn_payload_copy_early(), or NULL */
 	struct sn_pd *pd;
 	struct sn_event_ops *event_ops;
 	uint32_t qpn;

@@ -5,10 +5,10 @@
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/drain.h"
 #include "softnic/core/objects/injection.h"
-#include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/operation.h"
 #include "softnic/core/objects/paging.h"
+#include "softnic/core/objects/payload.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
 #include "softnic/core/rc/diagnosis.h"
@@ -101,6 +101,15 @@ static SN_COLD void apply_fault_rules(struct sn_qp *qp, struct sn_send_wqe *wqe)
 		wqe->status = req->injection.status;
 }
 
+/* The slots start over whenever no send waits, so that few of them are ever touched. */
+static void copy_datagram(struct sn_qp *qp, struct sn_send_wqe *wqe)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+
+	req->copy_slot = sn_wq_pending(&qp->sq) == 1 ? 0 : (req->copy_slot + 1) % qp->sq.depth;
+	sn_payload_copy_early(qp, wqe, req->copy_slot);
+}
+
 void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 {
 	struct sn_requester *req = sn_requester_of(qp);
@@ -120,6 +129,8 @@ void sn_requester_post(struct sn_qp *qp, const struct sn_posting *posting)
 	}
 	if (qp->nic->has_faults && !wqe->status && !req->injected_wqe)
 		apply_fault_rules(qp, wqe);
+	if (sn_qp_is_datagram(qp))
+		copy_datagram(qp, wqe);
 	wqe->first_seq = req->posted_seq;
 	wqe->packets = sn_operations[wqe->opcode].is_local ? 0 : sn_qp_packets(qp, wqe->len_bytes);
 	req->posted_seq += wqe->packets;
@@ -335,14 +346,9 @@ static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
 static bool gather_payload(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 			   const struct next_packet *next, uint8_t *payload, struct sn_why *why)
 {
-	struct sn_span span = { wqe->sges, next->offset_bytes, next->packet.payload_bytes };
-
-	if (wqe->send_flags & IBV_SEND_INLINE)
-		memcpy(payload, (uint8_t *)wqe->sges + span.offset_bytes, span.len_bytes);
-	else if (wqe->opcode == SN_IBV_WR_ATOMIC_WRITE)
-		memcpy(payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
-	else
-		return sn_memory_gather(qp->pd, span, payload, why);
+	if (wqe->opcode != SN_IBV_WR_ATOMIC_WRITE)
+		return sn_payload_read(qp, wqe, next->offset_bytes, next->packet.payload_bytes, payload, why);
+	memcpy(payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
 	return true;
 }
 

@@ -25,6 +25,7 @@ struct sn_requester {
 	uint64_t posted_seq; /* the first packet of the next WQE to be posted */
 	uint32_t next_index; /* the send queue's index of the WQE that holds @next_seq */
 	uint32_t rd_atomics; /* the READ and atomic requests from @acked_seq to @next_seq */
+	uint32_t copy_slot; /* on UD, the last slot that sn_payload_copy_early() was given */
 	uint32_t inflight_bytes; /* this QP's part of what is in flight to its peer */
 
 	uint8_t retries_left;

@@ -1,6 +1,7 @@
-/* The control socket, through which a device receives its peers' rings and is woken from sleep. */
+/* The two sockets through which a device receives its peers' rings and is woken from sleep. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,10 +11,12 @@
 #include "softnic/link/shm/shm.h"
 
 enum {
-	MAX_MESSAGES_PER_READ = 2 * SN_QPN_BLOCKS
+	MAX_MESSAGES_PER_READ = 2 * SN_QPN_BLOCKS,
+	SETUP_TRIES = 16,
+	SETUP_WAIT_MS = 1
 };
 
-/* The message that carries a new ring's descriptor. The only other message, a wakeup, is empty. */
+/* The message that carries a new ring's descriptor. */
 struct ring_setup {
 	struct sn_shm_peer sender;
 	/* The receiver's, which shows that the sender can read the host's shared memory. */
@@ -23,11 +26,11 @@ struct ring_setup {
 };
 
 /* The name contains the random key, so that no other program can bind it beforehand. */
-static struct sn_unix_name control_name(struct sn_shm_peer peer)
+static struct sn_unix_name socket_name(const char *kind, struct sn_shm_peer peer)
 {
 	char name[48];
 
-	snprintf(name, sizeof(name), "softnic.control.%u.%08x", peer.qpn_block, peer.key);
+	snprintf(name, sizeof(name), "softnic.%s.%u.%08x", kind, peer.qpn_block, peer.key);
 	return sn_abstract_name(name);
 }
 
@@ -38,7 +41,7 @@ static uint64_t random_64_bits(struct sn_nic *nic)
 
 static int open_control_socket(struct sn_shm *shm, struct sn_shm_peer self)
 {
-	struct sn_unix_name name = control_name(self);
+	struct sn_unix_name name = socket_name("control", self);
 
 	shm->control_fd = sn_fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (shm->control_fd < 0 || bind(shm->control_fd, (struct sockaddr *)&name.addr, name.len))
@@ -47,14 +50,28 @@ static int open_control_socket(struct sn_shm *shm, struct sn_shm_peer self)
 	return 0;
 }
 
+static int open_setup_socket(struct sn_shm *shm, struct sn_shm_peer self)
+{
+	struct sn_unix_name name = socket_name("setup", self);
+
+	shm->setup_fd = sn_fd_keep(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+	if (shm->setup_fd < 0 || bind(shm->setup_fd, (struct sockaddr *)&name.addr, name.len) ||
+	    listen(shm->setup_fd, SOMAXCONN))
+		return errno;
+	return 0;
+}
+
 void sn_shm_open(struct sn_shm *shm, bool uses_rings)
 {
 	struct sn_shm_peer self = { shm->lease->qpn_block, shm->nic->ops->random(shm->nic) | 1 };
 	int err = open_control_socket(shm, self);
 
+	if (!err && uses_rings)
+		err = open_setup_socket(shm, self);
 	if (err) {
 		sn_log_verbose(shm->nic, "shared memory is off, so UDP is used: %s", strerror(err));
 		sn_close(&shm->control_fd);
+		sn_close(&shm->setup_fd);
 		return;
 	}
 	sn_lease_block(shm->lease, self.qpn_block)->control_key = self.key;
@@ -64,7 +81,7 @@ void sn_shm_open(struct sn_shm *shm, bool uses_rings)
 
 bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd)
 {
-	struct sn_unix_name name = control_name(peer);
+	struct sn_unix_name name = socket_name("control", peer);
 
 	return !sendto(from_fd, "", 0, MSG_DONTWAIT, (struct sockaddr *)&name.addr, name.len);
 }
@@ -99,6 +116,24 @@ static struct sn_ring *map_ring(int fd, uint64_t size_bytes)
 	return ring == MAP_FAILED ? NULL : ring;
 }
 
+/* Returns 0 or an errno. A peer that accepts before the message is there refuses it with EPIPE. */
+static int pass_ring(struct sn_shm_peer peer, const struct ring_setup *ring_setup, int ring_fd)
+{
+	struct sn_unix_name name = socket_name("setup", peer);
+	int err = EPIPE;
+
+	for (int i = 0; i < SETUP_TRIES && (err == EPIPE || err == ECONNRESET); i++) {
+		int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+		if (fd < 0 || connect(fd, (struct sockaddr *)&name.addr, name.len))
+			err = errno;
+		else
+			err = sn_message_send(fd, ring_setup, sizeof(*ring_setup), &ring_fd, 1);
+		sn_close(&fd);
+	}
+	return err;
+}
+
 int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 {
 	/* Any program can bind the name of a device that has gone, and would then get the ring. */
@@ -106,7 +141,6 @@ int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 		return ESRCH;
 
 	struct sn_ring_map *map = &tx_ring->writer.map;
-	struct sn_unix_name name = control_name(tx_ring->peer);
 	struct ring_setup ring_setup = {
 		.sender = { shm->lease->qpn_block, shm->key },
 		.secret = sn_lease_block(shm->lease, tx_ring->peer.qpn_block)->control_secret,
@@ -118,9 +152,7 @@ int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring)
 	map->salt = ring_setup.salt;
 	map->ring = fd < 0 ? NULL : map_ring(fd, map->size_bytes);
 
-	int err = map->ring ? sn_message_send_to(shm->control_fd, &name, &ring_setup,
-						 sizeof(ring_setup), &fd, 1)
-			    : errno;
+	int err = map->ring ? pass_ring(tx_ring->peer, &ring_setup, fd) : errno;
 
 	sn_close(&fd);
 	if (err && map->ring)
@@ -161,19 +193,49 @@ static void accept_ring(struct sn_shm *shm, const struct ring_setup *ring_setup,
 	};
 }
 
+/*
+ * The sender writes right after it has connected, but may lose its core in between. After the
+ * shutdown its message has either arrived or will be refused, and then it connects again.
+ */
+static void read_ring_setup(struct sn_shm *shm, int connection_fd)
+{
+	struct pollfd readable = { connection_fd, POLLIN, 0 };
+	struct ring_setup ring_setup;
+	int fd;
+
+	if (sn_peer_uid(connection_fd) == geteuid())
+		poll(&readable, 1, SETUP_WAIT_MS);
+	shutdown(connection_fd, SHUT_RD);
+
+	ssize_t len = sn_message_receive(connection_fd, &ring_setup, sizeof(ring_setup), &fd, 1, MSG_DONTWAIT);
+
+	if (len == sizeof(ring_setup) && ring_setup.secret == sn_lease_own_block(shm->lease)->control_secret)
+		accept_ring(shm, &ring_setup, fd);
+	sn_close(&fd);
+}
+
+void sn_shm_accept_rings(struct sn_shm *shm)
+{
+	struct pollfd pending = { shm->setup_fd, POLLIN, 0 };
+
+	/* Without a free descriptor, accept4() fails even if no connection waits. */
+	for (int i = 0; shm->setup_fd >= 0 && i < MAX_MESSAGES_PER_READ && poll(&pending, 1, 0) > 0; i++) {
+		int fd = accept4(shm->setup_fd, NULL, NULL, SOCK_CLOEXEC);
+
+		if (fd < 0) {
+			stop_sharing(shm);
+			sn_close(&shm->setup_fd);
+			return;
+		}
+		read_ring_setup(shm, fd);
+		close(fd);
+	}
+}
+
 void sn_shm_read_control(struct sn_shm *shm)
 {
-	for (int i = 0; shm->control_fd >= 0 && i < MAX_MESSAGES_PER_READ; i++) {
-		struct ring_setup ring_setup;
-		int fd;
-		ssize_t len = sn_message_receive(shm->control_fd, &ring_setup, sizeof(ring_setup),
-						 &fd, 1, MSG_DONTWAIT);
+	char byte;
 
-		if (len == sizeof(ring_setup) &&
-		    ring_setup.secret == sn_lease_own_block(shm->lease)->control_secret)
-			accept_ring(shm, &ring_setup, fd);
-		sn_close(&fd);
-		if (len < 0)
-			return;
-	}
+	for (int i = 0; i < MAX_MESSAGES_PER_READ && recv(shm->control_fd, &byte, 1, MSG_DONTWAIT) >= 0; i++)
+		continue;
 }

@@ -5,8 +5,6 @@
 
 #include "softnic/link/shm/shm.h"
 
-#define RING_SETUP_TIMEOUT_NS (50 * SN_MS_NS)
-
 /*
  * Return the size of the tx ring at @index. A large ring streams faster, but many large rings no
  * longer fit in the caches. The smaller sizes also bound the memory of a large job.
@@ -60,28 +58,14 @@ static int open_tx_ring(struct sn_shm *shm, struct sn_shm_path *path, struct sn_
 	return EUSERS;
 }
 
-bool sn_shm_is_setup_pending(const struct sn_shm *shm, uint32_t qpn_block)
-{
-	uint64_t since_ns = shm->paths[qpn_block].busy_since_ns;
-
-	return since_ns && shm->nic->now_ns - since_ns < RING_SETUP_TIMEOUT_NS;
-}
-
-/*
- * Decide whether @peer is reached by a ring or by UDP. Returns false, with @path still undecided,
- * if the peer's control socket is full and the setup should be tried again.
- */
-static bool choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_shm_peer peer)
+/* Decide whether @peer is reached by a ring or by UDP. */
+static void choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_shm_peer peer)
 {
 	if (path->tx_ring)
 		sn_shm_drop_tx_ring(shm, path->tx_ring);
 
 	int err = peer.key ? open_tx_ring(shm, path, peer) : 0;
 
-	if (err == EAGAIN && !path->busy_since_ns)
-		path->busy_since_ns = shm->nic->now_ns;
-	if (err == EAGAIN && sn_shm_is_setup_pending(shm, peer.qpn_block))
-		return false;
 	if (err)
 		sn_log_verbose(
 			shm->nic,
@@ -89,12 +73,10 @@ static bool choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_
 			"used: %s",
 			peer.qpn_block << SN_QPN_BLOCK_SHIFT, strerror(err));
 	path->key = peer.key;
-	path->busy_since_ns = 0;
-	return true;
 }
 
 /*
- * Return the path to the holder of @qpn_block, or NULL while it is undecided. The path is chosen
+ * Return the path to the holder of @qpn_block. The path is chosen
  * once for each holder, so that the packets to it stay in order.
  */
 static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_route *route,
@@ -109,14 +91,14 @@ static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_rou
 	uint32_t key = atomic_load_explicit(&sn_lease_block(shm->lease, qpn_block)->ring_key,
 					    memory_order_acquire);
 
-	return path->key == key || choose_path(shm, path, (struct sn_shm_peer){ qpn_block, key })
-		       ? path
-		       : NULL;
+	if (path->key != key)
+		choose_path(shm, path, (struct sn_shm_peer){ qpn_block, key });
+	return path;
 }
 
 static uint32_t burst_bytes_on(const struct sn_shm_path *path)
 {
-	return path && path->tx_ring ? sn_ring_burst_bytes(path->tx_ring->writer.map.size_bytes)
+	return path->tx_ring ? sn_ring_burst_bytes(path->tx_ring->writer.map.size_bytes)
 				     : 0;
 }
 
@@ -133,8 +115,6 @@ static uint8_t *shm_reserve(struct sn_link *link, const struct sn_route *route,
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	const struct sn_shm_path *path = path_to(shm, route, sn_qpn_block(packet->dest_qpn));
 
-	if (!path)
-		return NULL;
 	shm->reserved_tx_ring = path->tx_ring;
 	if (packet->burst_mtu_bytes && packet->payload_bytes > burst_bytes_on(path))
 		return NULL;
@@ -209,8 +189,6 @@ static uint32_t shm_buffer_bytes_to(struct sn_link *link, const struct sn_route 
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	const struct sn_shm_path *path = path_to(shm, route, qpn_block);
 
-	if (!path)
-		return ring_bytes_at(shm->tx_ring_limit) / 2;
 	return path->tx_ring ? path->tx_ring->writer.map.size_bytes / 2 : link->buffer_bytes;
 }
 

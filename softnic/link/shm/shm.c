@@ -27,7 +27,7 @@ void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *
 	shm->nic = nic;
 	shm->lease = lease;
 	shm->udp = udp;
-	shm->control_fd = -1;
+	shm->control_fd = shm->setup_fd = -1;
 	shm->sink.receive = shm_receive_packet;
 	sn_shm_init_sending(shm);
 }
@@ -47,8 +47,10 @@ void sn_shm_close(struct sn_shm *shm)
 	while (shm->rx_ring_count)
 		drop_rx_ring(shm, &shm->rx_rings[0]);
 	shm->key = 0;
-	if (shm->nic)
+	if (shm->nic) {
 		sn_close(&shm->control_fd);
+		sn_close(&shm->setup_fd);
+	}
 }
 
 static unsigned int read_rings(struct sn_shm *shm, uint32_t limit_bytes)
@@ -75,13 +77,7 @@ unsigned int sn_shm_receive(struct sn_shm *shm)
 
 void sn_shm_drain(struct sn_shm *shm)
 {
-	sn_shm_read_control(shm);
-	/*
-	 * That may have consumed a wakeup that was meant for the sleeping background thread. A new
-	 * sleep number makes the senders send another.
-	 */
-	if (sn_lease_own_block(shm->lease)->sleep_number)
-		sn_shm_request_wakeup(shm, true);
+	sn_shm_accept_rings(shm);
 	read_rings(shm, SN_SHM_MAX_RING_BYTES);
 }
 

@@ -3,10 +3,12 @@
  * to, and an rx ring from each device that sends to it. It makes no difference whether the two are
  * in one process. A packet that has no ring goes on to the UDP link.
  *
- * Each device has a control socket, which is a Unix datagram socket. A sender creates a ring in a
- * sealed memfd, and passes it to the receiver's control socket in a ring setup message, together
- * with a secret from the host's shared memory. When the host's shared memory says that the receiver
- * is asleep, the sender also sends a wakeup to that socket.
+ * A sender creates a ring in a sealed memfd. It connects to the receiver's setup socket, and passes
+ * the ring together with a secret from the host's shared memory. The connection waits in the listen
+ * queue, which has room for all peers, so a receiver that is off its core holds up no sender.
+ *
+ * When the host's shared memory says that the receiver is asleep, the sender also sends a wakeup to
+ * the receiver's control socket, which is a Unix datagram socket.
  */
 #ifndef SOFTNIC_LINK_SHM_SHM_H
 #define SOFTNIC_LINK_SHM_SHM_H
@@ -51,14 +53,13 @@ struct sn_shm {
 	struct sn_nic *nic;
 	const struct sn_lease *lease;
 	int control_fd; /* It is -1 if the socket could not be opened. */
+	int setup_fd; /* It is -1 if this device accepts no rings. */
 	uint32_t key;	/* This device's ring key, or 0 if it does not use rings. */
 
 	/* How the holder of each QPN block is reached. */
 	struct sn_shm_path {
 		uint32_t key; /* The ring key of the holder that the path was chosen for. */
 		struct sn_shm_tx_ring *tx_ring; /* It is NULL for UDP. */
-		/* Since when a full control socket has put the choice off, or 0. */
-		uint64_t busy_since_ns;
 	} paths[SN_QPN_BLOCKS];
 	uint32_t sleep_count;
 
@@ -91,7 +92,7 @@ void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *
  */
 void sn_shm_open(struct sn_shm *shm, bool uses_rings);
 
-/* Unmap every ring and close the control socket. @shm may be zeroed, or closed already. */
+/* Unmap every ring and close the sockets. @shm may be zeroed, or closed already. */
 void sn_shm_close(struct sn_shm *shm);
 
 /* Make every committed packet visible to its receiver, and wake the receivers that are asleep. */
@@ -109,8 +110,11 @@ unsigned int sn_shm_receive(struct sn_shm *shm);
  */
 void sn_shm_drain(struct sn_shm *shm);
 
-/* Read the control socket without waiting. This accepts new rings and discards wakeups. */
+/* Discard the wakeups that the control socket holds. */
 void sn_shm_read_control(struct sn_shm *shm);
+
+/* Map the new rings that wait at the setup socket. */
+void sn_shm_accept_rings(struct sn_shm *shm);
 
 /*
  * Tell senders whether a wakeup is @wanted after their next packet. Returns false if one is wanted
@@ -120,12 +124,6 @@ bool sn_shm_request_wakeup(struct sn_shm *shm, bool wanted);
 
 /* Wake the background thread of the device that holds @qpn_block, which may be this device. */
 void sn_shm_wake(struct sn_shm *shm, uint32_t qpn_block);
-
-/*
- * Return whether the ring to the holder of @qpn_block is waiting to be set up, because the holder's
- * control socket was full. After 50 ms the link gives up and uses UDP.
- */
-bool sn_shm_is_setup_pending(const struct sn_shm *shm, uint32_t qpn_block);
 
 /*
  * Unmap the rings of peers that have gone or stopped using rings. An rx ring stays until it is
@@ -143,8 +141,7 @@ void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);
 
 /*
  * Create and map the memory of @tx_ring, whose peer and size are set, and send it to the peer.
- * Returns 0 or an errno: EAGAIN if the peer's control socket is full, and ESRCH if the peer has
- * gone.
+ * Returns 0 or an errno, which is ESRCH if the peer has gone.
  */
 int sn_shm_set_up_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);
 
