@@ -64,6 +64,8 @@ static void install_tap(struct sim *sim)
 	for_each_row(node, sim->nodes) {
 		node->link.reserve = reserve;
 		node->link.commit = commit;
+		/* A capture holds packets with ICRCs, and no bursts. */
+		node->link.burst_bytes_to = NULL;
 		node->ip_id = random_next(&sim->seed);
 	}
 }
