@@ -42,6 +42,9 @@ done
 # with_realtime_privilege COMMAND...: programs may use real-time priorities.
 with_realtime_privilege() {
 	chrt --fifo 99 true || skip "real-time priorities are refused"
+	# Two such programs at once would take both cores of a small machine from each other's NIC.
+	exec {turn}<"$STAGE/build/tests/verbs/realtime_test"
+	flock "$turn"
 	((EUID)) || as_user=("${as_user[@]/caps=-all/caps=-all,+sys_nice}")
 	"$@"
 }
