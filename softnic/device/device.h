@@ -50,6 +50,7 @@ struct sn_device_client {
 struct sn_device {
 	pthread_mutex_t lock;
 	_Atomic unsigned int lock_waiters;
+	_Atomic uint32_t lock_acquisitions;
 	struct sn_call_guard guard; /* of the thread that holds the lock */
 	/* The thread whose fork() holds the lock. Other fork handlers may call verbs on it. */
 	_Atomic pthread_t forking_thread;

@@ -8,17 +8,54 @@ static bool is_forking(const struct sn_device *device)
 	return device->forking_thread && pthread_equal(device->forking_thread, pthread_self());
 }
 
+/* A thread looks at a busy lock this often, and sleeps on it after this long. */
+#define LOOK_GAP_NS 400
+#define MAX_SPIN_NS (50 * SN_US_NS)
+
+static uint32_t acquisitions_of(const struct sn_device *device)
+{
+	return atomic_load_explicit(&device->lock_acquisitions, memory_order_relaxed);
+}
+
+/*
+ * Try to get the lock without sleeping. A thread that makes one call after another keeps the lock
+ * until it pauses, because each change of hands moves the NIC's state to another core's cache.
+ */
+static bool spin_for_lock(struct sn_device *device)
+{
+	uint64_t look_ns = sn_clock_ns(), until_ns = look_ns + MAX_SPIN_NS;
+
+	while (look_ns < until_ns) {
+		uint32_t before = acquisitions_of(device);
+		uint64_t next_look_ns = look_ns + LOOK_GAP_NS;
+
+		while (look_ns < next_look_ns)
+			look_ns = sn_clock_ns();
+		if (acquisitions_of(device) == before && !pthread_mutex_trylock(&device->lock))
+			return true;
+	}
+	return false;
+}
+
+/* The background thread never spins, because it may have taken the core of the lock's holder. */
+static void wait_for_lock(struct sn_device *device)
+{
+	/* A spinning poller would always win the lock back, so ask it to wait. */
+	device->lock_waiters++;
+	if (pthread_equal(pthread_self(), device->progress.thread) || !spin_for_lock(device))
+		pthread_mutex_lock(&device->lock);
+	device->lock_waiters--;
+}
+
 void sn_progress_lock_untimed(struct sn_device *device)
 {
 	if (!is_forking(device)) {
 		struct sn_call_guard guard = sn_call_guard_begin();
 
-		if (pthread_mutex_trylock(&device->lock)) {
-			/* A spinning poller would always win the lock back, so ask it to wait. */
-			device->lock_waiters++;
-			pthread_mutex_lock(&device->lock);
-			device->lock_waiters--;
-		}
+		if (pthread_mutex_trylock(&device->lock))
+			wait_for_lock(device);
+		atomic_store_explicit(&device->lock_acquisitions, acquisitions_of(device) + 1,
+				      memory_order_relaxed);
 		device->guard = guard;
 		if (*device->port.host_generation != device->port.generation)
 			sn_device_follow_controls(device);
