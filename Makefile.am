@@ -60,7 +60,7 @@ libnic_la_SOURCES = \
 	softnic/core/efa/rules.c softnic/core/efa/rules.h \
 	softnic/core/efa/srd.h \
 	softnic/core/gids.c softnic/core/gids.h \
-	softnic/core/loss.h \
+	softnic/core/loss.h softnic/core/network.h \
 	softnic/core/newer_verbs.h \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \

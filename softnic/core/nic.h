@@ -19,6 +19,7 @@
 #include "softnic/core/cm/cm.h"
 #include "softnic/core/counters.h"
 #include "softnic/core/loss.h"
+#include "softnic/core/network.h"
 #include "softnic/core/port/link.h"
 #include "softnic/core/port/nak_reasons.h"
 #include "softnic/core/port/peer.h"
@@ -147,6 +148,7 @@ struct sn_nic {
 	bool has_efa_reorder;
 	uint32_t efa_reorder_ppm;
 	uint64_t min_timeout_ns; /* how long a peer on another host may be silent */
+	struct sn_network_traits network;
 	uint64_t now_ns;
 
 	/* netem/ sets these. */

@@ -11,7 +11,7 @@
 
 /* Raise the version with any change to these structs. It must stay the first field. */
 enum {
-	SN_SNAPSHOT_VERSION = 4
+	SN_SNAPSHOT_VERSION = 5
 };
 
 /*
@@ -68,6 +68,7 @@ struct sn_qp_status {
 	bool ever_answered;
 	bool waits_for_receive; /* the peer has sent an RNR NAK */
 	bool has_sent_nak;
+	uint64_t rate_bps; /* the rate to which DCQCN limits the QP, or 0 at line rate */
 
 	uint64_t oldest_wr_id; /* of the oldest pending send */
 	struct sn_wq_status sq, rq;

@@ -266,6 +266,11 @@ static uint32_t faults_buffer_bytes_to(struct sn_link *link, const struct sn_rou
 	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, qpn_block);
 }
 
+static uint64_t faults_ready_at_ns(struct sn_link *link)
+{
+	return sn_link_ready_at_ns(faults_of(link)->inner);
+}
+
 void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct sn_faults_ops *ops,
 		    uint64_t opened_ns)
 {
@@ -281,6 +286,8 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct s
 				      .outage_change_ns = SN_NEVER,
 				      .packet_limit = SN_NEVER,
 				      .next_state_fault_ns = SN_NEVER };
+	if (faults->inner->ready_at_ns)
+		faults->link.ready_at_ns = faults_ready_at_ns;
 	nic->link = &faults->link;
 	sn_flow_table_init(&faults->flows, nic);
 	sn_held_queue_init(&faults->held[SN_OUTBOUND]);

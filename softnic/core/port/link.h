@@ -43,7 +43,20 @@ struct sn_link {
 	/* Return the buffer size of the device that holds @qpn_block on @route. May be NULL. */
 	uint32_t (*buffer_bytes_to)(struct sn_link *link, const struct sn_route *route,
 				    uint32_t qpn_block);
+	/*
+	 * Return the time before which the port takes no further packet, because it is sending at
+	 * its rate or is paused, or else 0. May be NULL. The scheduler waits for that time, but
+	 * reserve() must take a packet all the same: CNPs, CM messages and the last packets of a QP
+	 * or a process do not wait.
+	 */
+	uint64_t (*ready_at_ns)(struct sn_link *link);
 };
+
+/* Return the time before which the port of @link takes no further packet, or 0. */
+static inline uint64_t sn_link_ready_at_ns(struct sn_link *link)
+{
+	return link->ready_at_ns ? link->ready_at_ns(link) : 0;
+}
 
 /* Return how many bytes the device that holds @qpn_block at the end of @route can buffer. */
 static inline uint32_t sn_link_buffer_bytes_to(struct sn_link *link, const struct sn_route *route,
