@@ -37,12 +37,15 @@ static bool spin_for_lock(struct sn_device *device)
 	return false;
 }
 
-/* The background thread never spins, because it may have taken the core of the lock's holder. */
+/*
+ * Only the program's threads spin, and only for each other. The background thread has usually taken
+ * its core from one of them, and the spinning would keep it off the other cores.
+ */
 static void wait_for_lock(struct sn_device *device)
 {
 	/* A spinning poller would always win the lock back, so ask it to wait. */
 	device->lock_waiters++;
-	if (pthread_equal(pthread_self(), device->progress.thread) || !spin_for_lock(device))
+	if (device->progress.thread_wants_lock || !spin_for_lock(device))
 		pthread_mutex_lock(&device->lock);
 	device->lock_waiters--;
 }

@@ -18,6 +18,7 @@ struct sn_progress {
 	pthread_t thread;
 	int wakeup_fd; /* an epoll set of @event_fd and the Unix sockets */
 	int event_fd;  /* Other threads of the process write to it to wake the background thread. */
+	_Atomic bool thread_wants_lock; /* The background thread holds the lock, or waits for it. */
 	bool stopping;
 	bool must_pause;    /* A descriptor is about to get another number. */
 	bool is_paused;	    /* The thread uses no descriptor, as it has paused or ended. */

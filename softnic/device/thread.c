@@ -27,6 +27,7 @@ static bool sleep_unlocked(struct sn_device *device)
 	progress->wake_ns = timeout_ns ? now_ns + timeout_ns : 0;
 	if (plan.polls_fds)
 		io->arm(io, plan.watches_socket);
+	atomic_store_explicit(&progress->thread_wants_lock, false, memory_order_relaxed);
 	sn_progress_unlock(device);
 
 	bool has_descriptors = !plan.polls_fds || io->sleep(io, timeout_ns);
@@ -34,6 +35,7 @@ static bool sleep_unlocked(struct sn_device *device)
 	/* A thread that spins would always win the lock back from one that waits for it. */
 	if (plan.yields_core || (!timeout_ns && device->lock_waiters))
 		sched_yield();
+	atomic_store_explicit(&progress->thread_wants_lock, true, memory_order_relaxed);
 	sn_progress_lock(device);
 	progress->wake_ns = 0;
 	return has_descriptors;
