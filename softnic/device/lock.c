@@ -25,12 +25,10 @@ static bool spin_for_lock(struct sn_device *device)
 {
 	uint64_t look_ns = sn_clock_ns(), until_ns = look_ns + MAX_SPIN_NS;
 
-	while (look_ns < until_ns) {
+	for (uint64_t looks = 0; looks < MAX_SPIN_NS / LOOK_GAP_NS && look_ns < until_ns; looks++) {
 		uint32_t before = acquisitions_of(device);
-		uint64_t next_look_ns = look_ns + LOOK_GAP_NS;
 
-		while (look_ns < next_look_ns)
-			look_ns = sn_clock_ns();
+		look_ns = sn_spin_ns(look_ns, LOOK_GAP_NS);
 		if (acquisitions_of(device) == before && !pthread_mutex_trylock(&device->lock))
 			return true;
 	}

@@ -54,13 +54,11 @@ static void close_dead_device(struct sn_device *device)
 	sn_capture_close(&device->capture);
 }
 
+/* The thread keeps the lock meanwhile, so it does not linger while another thread waits. */
 static void linger(const struct sn_device *device, uint64_t duration_ns)
 {
-	if (!duration_ns)
-		return;
-	for (uint64_t until_ns = sn_clock_ns() + duration_ns;
-	     !device->lock_waiters && sn_clock_ns() < until_ns;)
-		continue;
+	if (duration_ns && !device->lock_waiters)
+		sn_spin_ns(sn_clock_ns(), duration_ns);
 }
 
 /* One pass over the NIC's work: receive, run the timers and transmit. */

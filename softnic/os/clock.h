@@ -27,6 +27,21 @@ static inline uint64_t sn_coarse_clock_ns(void)
 	return sn_read_clock_ns(CLOCK_MONOTONIC_COARSE);
 }
 
+/*
+ * Spin for @duration_ns from @start_ns on, and return the time. This also ends if the clock stands
+ * still, as it may under libfaketime.
+ */
+static inline uint64_t sn_spin_ns(uint64_t start_ns, uint64_t duration_ns)
+{
+	const uint64_t fastest_read_ns = 8;
+	uint64_t now_ns = start_ns;
+
+	for (uint64_t least_ns = 0; least_ns < duration_ns && now_ns < start_ns + duration_ns;
+	     least_ns += fastest_read_ns)
+		now_ns = sn_clock_ns();
+	return now_ns;
+}
+
 /* Convert @ns to a struct timespec. */
 static inline struct timespec sn_timespec(uint64_t ns)
 {
