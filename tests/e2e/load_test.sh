@@ -4,9 +4,10 @@
 # shellcheck source=tests/harness/shell/load.sh
 source "$SRCDIR/tests/harness/shell/load.sh"
 
-for type in rc uc; do
-	add_test_per_link "all-to-all/$type" with_small_buffers all_to_all 40 $type
-done
+add_test_per_io all-to-all/rc with_small_buffers all_to_all 40 rc
+add_test all-to-all/rc/shm with_io shm with_small_buffers all_to_all_by_rings 40
+add_test all-to-all/stopped-receiver with_io shm all_to_all_by_rings 36 first
+add_test_per_link all-to-all/uc with_small_buffers all_to_all 40 uc
 add_test_per_link disconnects/killed with_small_buffers disconnects 2000 KILL 137
 add_test disconnects/destroyed with_small_buffers disconnects 2000 USR1 0
 

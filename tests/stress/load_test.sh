@@ -11,6 +11,17 @@ for job in '64 rc' '128 rc' '128 ud' '100 uc'; do
 	done
 done
 
+# The kernel lets a user have only as many descriptors in transit as a process may have open.
+rings_within_the_usual_file_limit() {
+	ulimit -Sn 1024
+	OPTIONS+=(--verbose --log job.log)
+	all_to_all 80 "$1" first
+	expect_count 0 'so UDP is used' job.log
+}
+for type in rc ud; do
+	TIME_LIMIT=200 add_test "all-to-all/rings/$type" with_io shm rings_within_the_usual_file_limit $type
+done
+
 has_daemon() {
 	[[ $(daemons) ]]
 }

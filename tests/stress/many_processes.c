@@ -3,6 +3,8 @@
  * its neighbour and to the first process, and READs the data back.
  * many-processes COUNT full: the processes only open the device, one by one, and one more process
  * must then be refused.
+ * many-processes COUNT in-turn: one after another, the processes send a datagram to a stopped
+ * process and end. It must get them all when it continues.
  */
 #include <pthread.h>
 #include <sys/wait.h>
@@ -12,7 +14,7 @@
 #include "tests/stress/process_pair.h"
 
 enum {
-	MAX_RANKS = 1024,
+	MAX_RANKS = 2048,
 	MESSAGE_BYTES = 4 * KIB,
 	JOB_SECONDS = 150
 };
@@ -21,6 +23,7 @@ static struct job {
 	pthread_barrier_t barrier; /* for the ranks and their parent */
 	unsigned int count;
 	_Atomic unsigned int opened;
+	struct address receiver;
 	struct rank {
 		struct address to_next, from_previous, to_hub, at_hub;
 	} ranks[MAX_RANKS];
@@ -167,13 +170,59 @@ static void open_up_to_the_limit(void)
 	}
 }
 
+static void stop_and_then_receive(void *arg)
+{
+	struct fixture fixture;
+
+	(void)arg;
+	alarm(JOB_SECONDS);
+	fixture_open(&fixture);
+	end_open(&fixture.a, fixture.pd,
+		 &(struct end_options){ .type = IBV_QPT_UD, .depth = job->count });
+	job->receiver = end_address(&fixture.a);
+	end_connect(&fixture.a, job->receiver);
+	for (unsigned int i = 0; i < job->count; i++)
+		post_recv(&fixture.a, MESSAGE_BYTES);
+	raise(SIGSTOP);
+	for (unsigned int i = 0; i < job->count; i++)
+		sleep_until_completion(&fixture.a);
+}
+
+static void send_one_datagram(void *arg)
+{
+	struct fixture fixture;
+
+	(void)arg;
+	fixture_open(&fixture);
+	end_open(&fixture.a, fixture.pd, &(struct end_options){ .type = IBV_QPT_UD });
+	end_connect(&fixture.a, job->receiver);
+
+	struct ibv_ah_attr route = end_route(&fixture.a, job->receiver.gid);
+
+	post_datagram(&fixture.a, ibv_create_ah(fixture.pd, &route), job->receiver.qpn, 64);
+	expect_completion(&fixture.a, IBV_WC_SUCCESS);
+}
+
+static void send_in_turn(void)
+{
+	pid_t receiver = child_start(stop_and_then_receive, NULL);
+
+	assert_true(WIFSTOPPED(child_wait(receiver)));
+	for (unsigned int i = 0; i < job->count; i++)
+		child_run(send_one_datagram, NULL);
+	assert_int_equal(kill(receiver, SIGCONT), 0);
+	assert_int_equal(child_wait(receiver), 0);
+}
+
 int main(int argc, char **argv)
 {
 	struct process_pair *pair = process_pair_create();
 
 	require(argc >= 2, "give the number of processes");
 	create_job(strtoul(argv[1], NULL, 10));
-	if (argc > 2)
+	if (argc > 2 && !strcmp(argv[2], "in-turn"))
+		send_in_turn();
+	else if (argc > 2)
 		open_up_to_the_limit();
 	else
 		exchange_among_all();

@@ -37,6 +37,14 @@ TIME_LIMIT=200 add_test_per_link many-processes/50 many_processes 50
 TIME_LIMIT=200 add_test_per_link many-processes/256 many_processes 256
 TIME_LIMIT=200 add_test many-processes/limit with_io sockets many_processes 1019 full
 
+# senders_in_turn COUNT FILES: with the usual limit on open files, the last senders get no ring.
+senders_in_turn() {
+	ulimit -Sn "$2"
+	many_processes "$1" in-turn
+}
+TIME_LIMIT=200 add_test many-processes/in-turn/rings with_io shm senders_in_turn 1100 4096
+TIME_LIMIT=200 add_test many-processes/in-turn/few-files with_io shm senders_in_turn 1030 1024
+
 exhaustion() {
 	alone exhaustion "$1"
 	expect_count 2 '^the (server|client) failed at [1-9][0-9]* steps' program.out

@@ -1,7 +1,10 @@
 /* The shared-memory link, against peers that end, stop or misbehave. */
+#include <glob.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "tests/harness/verbs/work.h"
@@ -128,12 +131,67 @@ static void a_stopped_peer_does_not_hold_datagrams_up_for_ever(void **state)
 	child_wait(child);
 }
 
+/* Give the device's control socket the smallest buffer, which a few unread wakeups fill. */
+static void shrink_control_socket(void)
+{
+	glob_t paths;
+	unsigned int found = 0;
+
+	assert_int_equal(glob("/proc/self/fd/*", 0, NULL, &paths), 0);
+	for (size_t i = 0; i < paths.gl_pathc; i++) {
+		int fd = (int)strtol(strrchr(paths.gl_pathv[i], '/') + 1, NULL, 10);
+		struct sockaddr_un name = { 0 };
+
+		if (!getsockname(fd, (struct sockaddr *)&name, &(socklen_t){ sizeof(name) - 1 }) &&
+		    strstr(name.sun_path + 1, "softnic.control."))
+			found += !setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 0 }, sizeof(int));
+	}
+	globfree(&paths);
+	assert_int_equal(found, 1);
+}
+
+/* With the usual buffer it takes about 280 stopped peers. A missed wakeup costs up to a second. */
+static void stopped_peers_do_not_keep_another_from_being_woken(void **state)
+{
+	struct fixture *fixture = *state;
+	struct address peer;
+	pid_t children[12];
+
+	shrink_control_socket();
+	for_each_row(child, children) {
+		*child = connect_to_child(fixture, IBV_QPT_UC, &peer);
+		sleep_ms(1);
+		kill(*child, SIGSTOP);
+		assert_true(WIFSTOPPED(child_wait(*child)));
+		post_remote(&fixture->a, IBV_WR_RDMA_WRITE, peer, 64);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
+		end_close(&fixture->a);
+	}
+
+	pid_t running = connect_to_child(fixture, IBV_QPT_RC, &peer);
+	time_t start_s = time(NULL);
+
+	for (int i = 0; i < 20; i++) {
+		sleep_ms(1);
+		post_remote(&fixture->a, IBV_WR_RDMA_READ, peer, 64);
+		expect_completion(&fixture->a, IBV_WC_SUCCESS);
+	}
+	assert_in_range(time(NULL) - start_s, 0, 10);
+	kill(running, SIGKILL);
+	child_wait(running);
+	for_each_row(child, children) {
+		kill(*child, SIGKILL);
+		child_wait(*child);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		DEVICE_TEST(a_scribbled_ring_ends_each_request_and_harms_no_memory),
 		DEVICE_TEST(the_rings_of_a_killed_peer_are_let_go),
 		DEVICE_TEST(a_stopped_peer_does_not_hold_datagrams_up_for_ever),
+		DEVICE_TEST(stopped_peers_do_not_keep_another_from_being_woken),
 	};
 
 	setenv("SOFTNIC_LINK", "auto", true);

@@ -54,7 +54,8 @@ static int open_setup_socket(struct sn_shm *shm, struct sn_shm_peer self)
 {
 	struct sn_unix_name name = socket_name("setup", self);
 
-	shm->setup_fd = sn_fd_keep(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+	shm->setup_fd =
+		sn_fd_keep(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 	if (shm->setup_fd < 0 || bind(shm->setup_fd, (struct sockaddr *)&name.addr, name.len) ||
 	    listen(shm->setup_fd, SOMAXCONN))
 		return errno;
@@ -79,11 +80,31 @@ void sn_shm_open(struct sn_shm *shm, bool uses_rings)
 		sn_lease_block(shm->lease, self.qpn_block)->ring_key = shm->key = self.key;
 }
 
+/* Returns 0 or an errno. */
+static int send_empty_datagram(int fd, const struct sn_unix_name *to)
+{
+	return sendto(fd, "", 0, MSG_DONTWAIT, (const struct sockaddr *)&to->addr, to->len) ? errno
+											    : 0;
+}
+
 bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd)
 {
 	struct sn_unix_name name = socket_name("control", peer);
+	int err = send_empty_datagram(from_fd, &name);
 
-	return !sendto(from_fd, "", 0, MSG_DONTWAIT, (struct sockaddr *)&name.addr, name.len);
+	if (err != EAGAIN)
+		return !err;
+
+	/*
+	 * Unread wakeups count against their sender's buffer, so many stopped peers can fill that
+	 * of
+	 * @from_fd. If a new socket finds no room either, the peer has wakeups to read already.
+	 */
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	err = fd < 0 ? errno : send_empty_datagram(fd, &name);
+	sn_close(&fd);
+	return !err || err == EAGAIN;
 }
 
 void sn_shm_wake(struct sn_shm *shm, uint32_t qpn_block)
@@ -175,10 +196,8 @@ static void stop_sharing(struct sn_shm *shm)
 
 static void accept_ring(struct sn_shm *shm, const struct ring_setup *ring_setup, int fd)
 {
-	sn_shm_drop_stale_rings(shm);
-
 	struct sn_ring *ring =
-		shm->rx_ring_count < SN_QPN_BLOCKS ? map_ring(fd, ring_setup->size_bytes) : NULL;
+		sn_shm_make_room_for_rx_ring(shm) ? map_ring(fd, ring_setup->size_bytes) : NULL;
 
 	if (!ring) {
 		stop_sharing(shm);
@@ -207,9 +226,11 @@ static void read_ring_setup(struct sn_shm *shm, int connection_fd)
 		poll(&readable, 1, SETUP_WAIT_MS);
 	shutdown(connection_fd, SHUT_RD);
 
-	ssize_t len = sn_message_receive(connection_fd, &ring_setup, sizeof(ring_setup), &fd, 1, MSG_DONTWAIT);
+	ssize_t len = sn_message_receive(connection_fd, &ring_setup, sizeof(ring_setup), &fd, 1,
+					 MSG_DONTWAIT);
 
-	if (len == sizeof(ring_setup) && ring_setup.secret == sn_lease_own_block(shm->lease)->control_secret)
+	if (len == sizeof(ring_setup) &&
+	    ring_setup.secret == sn_lease_own_block(shm->lease)->control_secret)
 		accept_ring(shm, &ring_setup, fd);
 	sn_close(&fd);
 }
@@ -219,7 +240,8 @@ void sn_shm_accept_rings(struct sn_shm *shm)
 	struct pollfd pending = { shm->setup_fd, POLLIN, 0 };
 
 	/* Without a free descriptor, accept4() fails even if no connection waits. */
-	for (int i = 0; shm->setup_fd >= 0 && i < MAX_MESSAGES_PER_READ && poll(&pending, 1, 0) > 0; i++) {
+	for (int i = 0; shm->setup_fd >= 0 && i < MAX_MESSAGES_PER_READ && poll(&pending, 1, 0) > 0;
+	     i++) {
 		int fd = accept4(shm->setup_fd, NULL, NULL, SOCK_CLOEXEC);
 
 		if (fd < 0) {
@@ -236,6 +258,7 @@ void sn_shm_read_control(struct sn_shm *shm)
 {
 	char byte;
 
-	for (int i = 0; i < MAX_MESSAGES_PER_READ && recv(shm->control_fd, &byte, 1, MSG_DONTWAIT) >= 0; i++)
+	for (int i = 0;
+	     i < MAX_MESSAGES_PER_READ && recv(shm->control_fd, &byte, 1, MSG_DONTWAIT) >= 0; i++)
 		continue;
 }

@@ -5,6 +5,10 @@
 
 #include "softnic/link/shm/shm.h"
 
+/* While the kernel takes no ring, a device tries this often, and packets wait this long. */
+#define SETUP_RETRY_NS SN_MS_NS
+#define SETUP_TIMEOUT_NS (500 * SN_MS_NS)
+
 /*
  * Return the size of the tx ring at @index. A large ring streams faster, but many large rings no
  * longer fit in the caches. The smaller sizes also bound the memory of a large job.
@@ -58,14 +62,33 @@ static int open_tx_ring(struct sn_shm *shm, struct sn_shm_path *path, struct sn_
 	return EUSERS;
 }
 
-/* Decide whether @peer is reached by a ring or by UDP. */
-static void choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_shm_peer peer)
+static bool has_setup_timed_out(const struct sn_shm *shm)
+{
+	return shm->setup_timeout_ns && shm->nic->now_ns >= shm->setup_timeout_ns;
+}
+
+/*
+ * Decide whether @peer is reached by a ring or by UDP. Returns false if that must be tried again.
+ *
+ * A user may have only RLIMIT_NOFILE descriptors in transit, which 33 processes that all connect to
+ * each other can exceed. That passes as soon as the receivers have run.
+ */
+static SN_COLD bool choose_path(struct sn_shm *shm, struct sn_shm_path *path,
+				struct sn_shm_peer peer)
 {
 	if (path->tx_ring)
 		sn_shm_drop_tx_ring(shm, path->tx_ring);
+	if (peer.key && shm->nic->now_ns < shm->setup_retry_ns)
+		return false;
 
 	int err = peer.key ? open_tx_ring(shm, path, peer) : 0;
 
+	if (err == ETOOMANYREFS && !has_setup_timed_out(shm)) {
+		shm->setup_retry_ns = shm->nic->now_ns + SETUP_RETRY_NS;
+		return false;
+	}
+	if (path->tx_ring)
+		shm->setup_timeout_ns = 0;
 	if (err)
 		sn_log_verbose(
 			shm->nic,
@@ -73,10 +96,11 @@ static void choose_path(struct sn_shm *shm, struct sn_shm_path *path, struct sn_
 			"used: %s",
 			peer.qpn_block << SN_QPN_BLOCK_SHIFT, strerror(err));
 	path->key = peer.key;
+	return true;
 }
 
 /*
- * Return the path to the holder of @qpn_block. The path is chosen
+ * Return the path to the holder of @qpn_block, or NULL while it is undecided. The path is chosen
  * once for each holder, so that the packets to it stay in order.
  */
 static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_route *route,
@@ -91,14 +115,14 @@ static const struct sn_shm_path *path_to(struct sn_shm *shm, const struct sn_rou
 	uint32_t key = atomic_load_explicit(&sn_lease_block(shm->lease, qpn_block)->ring_key,
 					    memory_order_acquire);
 
-	if (path->key != key)
-		choose_path(shm, path, (struct sn_shm_peer){ qpn_block, key });
+	if (path->key != key && !choose_path(shm, path, (struct sn_shm_peer){ qpn_block, key }))
+		return NULL;
 	return path;
 }
 
 static uint32_t burst_bytes_on(const struct sn_shm_path *path)
 {
-	return path->tx_ring ? sn_ring_burst_bytes(path->tx_ring->writer.map.size_bytes)
+	return path && path->tx_ring ? sn_ring_burst_bytes(path->tx_ring->writer.map.size_bytes)
 				     : 0;
 }
 
@@ -115,6 +139,11 @@ static uint8_t *shm_reserve(struct sn_link *link, const struct sn_route *route,
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	const struct sn_shm_path *path = path_to(shm, route, sn_qpn_block(packet->dest_qpn));
 
+	if (!path) {
+		if (!shm->setup_timeout_ns)
+			shm->setup_timeout_ns = shm->nic->now_ns + SETUP_TIMEOUT_NS;
+		return NULL;
+	}
 	shm->reserved_tx_ring = path->tx_ring;
 	if (packet->burst_mtu_bytes && packet->payload_bytes > burst_bytes_on(path))
 		return NULL;
@@ -189,6 +218,8 @@ static uint32_t shm_buffer_bytes_to(struct sn_link *link, const struct sn_route 
 	struct sn_shm *shm = sn_container_of(link, struct sn_shm, link);
 	const struct sn_shm_path *path = path_to(shm, route, qpn_block);
 
+	if (!path)
+		return SN_SHM_MIN_RING_BYTES / 2;
 	return path->tx_ring ? path->tx_ring->writer.map.size_bytes / 2 : link->buffer_bytes;
 }
 

@@ -105,3 +105,12 @@ void sn_shm_drop_stale_rings(struct sn_shm *shm)
 		    !sn_ring_has_batch(&shm->rx_rings[i].reader))
 			drop_rx_ring(shm, &shm->rx_rings[i]);
 }
+
+bool sn_shm_make_room_for_rx_ring(struct sn_shm *shm)
+{
+	/* While this device was stopped, any number of senders may have left a ring and ended. */
+	if (shm->rx_ring_count == SN_QPN_BLOCKS)
+		read_rings(shm, SN_SHM_MAX_RING_BYTES);
+	sn_shm_drop_stale_rings(shm);
+	return shm->rx_ring_count < SN_QPN_BLOCKS;
+}

@@ -53,7 +53,7 @@ struct sn_shm {
 	struct sn_nic *nic;
 	const struct sn_lease *lease;
 	int control_fd; /* It is -1 if the socket could not be opened. */
-	int setup_fd; /* It is -1 if this device accepts no rings. */
+	int setup_fd;	/* It is -1 if this device accepts no rings. */
 	uint32_t key;	/* This device's ring key, or 0 if it does not use rings. */
 
 	/* How the holder of each QPN block is reached. */
@@ -61,6 +61,9 @@ struct sn_shm {
 		uint32_t key; /* The ring key of the holder that the path was chosen for. */
 		struct sn_shm_tx_ring *tx_ring; /* It is NULL for UDP. */
 	} paths[SN_QPN_BLOCKS];
+	uint64_t setup_retry_ns;   /* No ring is set up before this time. */
+	uint64_t setup_timeout_ns; /* Packets wait for a ring until then. It is 0 if none has had
+				      to. */
 	uint32_t sleep_count;
 
 	/* The ring of the reserved packet, or NULL if the UDP link has that packet. */
@@ -88,7 +91,8 @@ void sn_shm_init(struct sn_shm *shm, struct sn_nic *nic, const struct sn_lease *
 
 /*
  * Open the control socket, through which other devices can wake this one. With @uses_rings, also
- * send and accept rings. If the socket cannot be opened, the device goes on with UDP alone.
+ * open the setup socket, and send and accept rings. If a socket cannot be opened, the device goes
+ * on with UDP alone.
  */
 void sn_shm_open(struct sn_shm *shm, bool uses_rings);
 
@@ -113,7 +117,7 @@ void sn_shm_drain(struct sn_shm *shm);
 /* Discard the wakeups that the control socket holds. */
 void sn_shm_read_control(struct sn_shm *shm);
 
-/* Map the new rings that wait at the setup socket. */
+/* Map the new rings that wait at the setup socket. This may give packets to the NIC. */
 void sn_shm_accept_rings(struct sn_shm *shm);
 
 /*
@@ -135,6 +139,9 @@ void sn_shm_drop_stale_rings(struct sn_shm *shm);
 
 /* Fill in the operations of @shm->link. @shm->udp must be set. */
 void sn_shm_init_sending(struct sn_shm *shm);
+
+/* Return whether another rx ring fits. To make room, this may give packets to the NIC. */
+bool sn_shm_make_room_for_rx_ring(struct sn_shm *shm);
 
 /* Unmap @tx_ring, which must be mapped, and mark it unused. Its unflushed packets are lost. */
 void sn_shm_drop_tx_ring(struct sn_shm *shm, struct sn_shm_tx_ring *tx_ring);

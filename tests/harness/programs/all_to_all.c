@@ -1,7 +1,8 @@
 /*
- * all-to-all COUNT rc|uc|ud [PID]: that many processes send to each other at one moment. RC has the
- * shortest timeout and no retry, and each process ends as soon as it has all its completions.
- * The process PID is stopped just before the first message is sent.
+ * all-to-all COUNT rc|uc|ud [PID|first]: that many processes send to each other at one moment. RC
+ * has the shortest timeout and no retry, and each process ends as soon as it has all its
+ * completions. The process PID is stopped just before the first message is sent. With "first", the
+ * job's first process is stopped then, until all the others have posted their messages.
  */
 #include <pthread.h>
 #include <signal.h>
@@ -25,7 +26,9 @@ enum {
 static struct job {
 	pthread_barrier_t barrier;
 	unsigned int count;
-	pid_t pid_to_stop; /* or 0 */
+	pid_t pid_to_stop;	  /* or 0 */
+	_Atomic bool awaits_stop; /* of the first process */
+	_Atomic unsigned int posted_ranks;
 	enum ibv_qp_type type;
 	struct address addresses[MAX_RANKS][MAX_RANKS]; /* by the QP's rank, then its peer's */
 } * job;
@@ -88,12 +91,26 @@ static void run_rank(void *arg)
 	if (!rank && job->pid_to_stop)
 		assert_int_equal(kill(job->pid_to_stop, SIGSTOP), 0);
 	pthread_barrier_wait(&job->barrier);
+	if (!rank && job->awaits_stop)
+		raise(SIGSTOP);
+	while (job->awaits_stop)
+		sleep_ms(1);
 	for (unsigned int i = 0; i < MESSAGES * count; i++)
 		post_datagram(&ends[i % count], ah, job->addresses[i % count][rank].qpn, len_bytes);
+	job->posted_ranks++;
 	await_completions(ibv_cq_ex_to_cq(cq), 2 * MESSAGES * count);
 	for (unsigned int peer = 0; peer < count; peer++)
 		expect_filled(ends[peer].buffer + BUFFER_BYTES / 2 + (is_ud ? GRH_BYTES : 0),
 			      len_bytes, peer + 1);
+}
+
+static void resume_when_others_have_posted(pid_t first_pid)
+{
+	deadline_set_default(JOB_SECONDS * 1000);
+	assert_true(WIFSTOPPED(child_wait(first_pid)));
+	job->awaits_stop = false;
+	await(job->posted_ranks == job->count - 1, "a post waits for the stopped process");
+	assert_int_equal(kill(first_pid, SIGCONT), 0);
 }
 
 int main(int argc, char **argv)
@@ -105,7 +122,8 @@ int main(int argc, char **argv)
 	require(argc == 3 || argc == 4, "give the number of processes, and rc, uc or ud");
 	job = map_shared(sizeof(*job));
 	job->count = strtoul(argv[1], NULL, 10);
-	job->pid_to_stop = argc == 4 ? (pid_t)strtol(argv[3], NULL, 10) : 0;
+	job->awaits_stop = argc == 4 && !strcmp(argv[3], "first");
+	job->pid_to_stop = argc == 4 && !job->awaits_stop ? (pid_t)strtol(argv[3], NULL, 10) : 0;
 	job->type = !strcmp(argv[2], "rc")   ? IBV_QPT_RC
 		    : !strcmp(argv[2], "uc") ? IBV_QPT_UC
 					     : IBV_QPT_UD;
@@ -113,8 +131,13 @@ int main(int argc, char **argv)
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_barrier_init(&job->barrier, &shared, job->count);
-	for (uintptr_t rank = 0; rank < job->count; rank++)
+
+	pid_t first_pid = child_start(run_rank, NULL);
+
+	for (uintptr_t rank = 1; rank < job->count; rank++)
 		child_start(run_rank, (void *)rank);
+	if (job->awaits_stop)
+		resume_when_others_have_posted(first_pid);
 	/* If one process fails, the others die with this one. */
 	while (wait(&status) > 0)
 		require(!status, "a process ended with the status %#x", status);

@@ -11,6 +11,14 @@ all_to_all() {
 	expect_match "^$1 processes got every message" job.out
 }
 
+# all_to_all_by_rings COUNT [first]: as all_to_all on RC, and every packet must go through a ring.
+all_to_all_by_rings() {
+	ulimit -Sn 4096 # With less, an ACK may go through the daemon while its ring waits.
+	OPTIONS+=(--verbose --log job.log)
+	all_to_all "$1" rc "${@:2}"
+	expect_count "$1" 'counters:.* sent_packets=([0-9]+) .*shared_packets=\1( |$)' job.log
+}
+
 # disconnects COUNT SIGNAL STATUS: the server ends by SIGNAL while its client is stopped.
 disconnects() {
 	start server softnic run "${OPTIONS[@]}" -- connections server "$1" "$SERVER_ADDRESS"
