@@ -29,6 +29,17 @@ for middleware in ucx verbs softnic; do
 	add_test "intel-mpi/$middleware" with_conda_mpi intel-mpi over "$middleware"
 done
 
+# UCX reuses the buffer of a connection request as soon as the peer's own request arrives. With more
+# ranks than cores the datagram may still be waiting then, and UCX aborts if it has the new bytes.
+ucx_with_many_ranks() {
+	need mpirun mpi-check
+	make_peer
+	run job softnic run --middleware ucx --require-rdma 30M -- \
+		mpirun -n 32 mpi-check --all-to-all </dev/null
+	expect_equal "the job's output" "$(cat job.out job.err)" 'all-to-all: ok on 32 ranks'
+}
+TIME_LIMIT=200 add_test system/ucx-with-32-ranks ucx_with_many_ranks
+
 # with_flags PROGRAM FLAG...: Open MPI aborts if a variable contradicts one of these flags.
 with_flags() {
 	need mpirun "$1"

@@ -1,7 +1,8 @@
 /*
  * An MPI job that checks every word it receives. Rank 0 prints a line for each kind of traffic.
  * --all-windows adds locks, and the windows that MPI allocates. --repeat-until FILE repeats the
- * transfers until that file exists.
+ * transfers until that file exists. --all-to-all makes only that exchange, so that all connections
+ * are set up at the same moment.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -12,8 +13,8 @@
 /* The largest message is far above any eager limit. */
 enum {
 	MAX_WORDS = 1 << 18,
-	MAX_RANKS = 16,
-	SHARE_WORDS = MAX_WORDS / MAX_RANKS,
+	MAX_RANKS = 32,
+	SHARE_WORDS = MAX_WORDS / 16,
 	INCREMENTS = 10
 };
 
@@ -51,18 +52,23 @@ static void point_to_point(void)
 	}
 }
 
+static void all_to_all(void)
+{
+	int words = rank_count * SHARE_WORDS > MAX_WORDS ? MAX_WORDS / rank_count : SHARE_WORDS;
+
+	MPI_Alltoall(sent, words, MPI_UNSIGNED, received, words, MPI_UNSIGNED, MPI_COMM_WORLD);
+	for (int from = 0; from < rank_count; from++)
+		expect_from("all-to-all", &received[(size_t)from * words], from, rank * words,
+			    words);
+}
+
 static void collectives(void)
 {
 	MPI_Bcast(rank ? received : sent, MAX_WORDS, MPI_UNSIGNED, 0, MPI_COMM_WORLD);
 	if (rank)
 		expect_from("broadcast", received, 0, 0, MAX_WORDS);
 
-	MPI_Alltoall(sent, SHARE_WORDS, MPI_UNSIGNED, received, SHARE_WORDS, MPI_UNSIGNED,
-		     MPI_COMM_WORLD);
-	for (int from = 0; from < rank_count; from++)
-		expect_from("all-to-all", &received[from * SHARE_WORDS], from, rank * SHARE_WORDS,
-			    SHARE_WORDS);
-
+	all_to_all();
 	MPI_Allreduce(sent, received, SHARE_WORDS, MPI_UNSIGNED, MPI_SUM, MPI_COMM_WORLD);
 	for (int at = 0; at < SHARE_WORDS; at++) {
 		unsigned int sum = 0;
@@ -185,6 +191,10 @@ int main(int argc, char **argv)
 	for (int at = 0; at < MAX_WORDS; at++)
 		sent[at] = word_of(rank, at);
 
+	if (argc > 1 && !strcmp(argv[1], "--all-to-all")) {
+		check("all-to-all", all_to_all);
+		return MPI_Finalize();
+	}
 	check("point-to-point", point_to_point);
 	check("collectives", collectives);
 	check("one-sided", one_sided);
