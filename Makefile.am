@@ -28,6 +28,7 @@ libwire_la_SOURCES = \
 	wire/ip.c wire/ip.h \
 	wire/opcode.c wire/opcode.h \
 	wire/packet.c wire/packet.h \
+	wire/pause.c wire/pause.h \
 	wire/pcap_file.c wire/pcap_file.h \
 	wire/pcap_record.c wire/pcap_record.h \
 	wire/rxe_flush.h \

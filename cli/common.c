@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "softnic/netem/network_spec.h"
 #include "softnic/netem/rule.h"
 #include "softnic/os/report.h"
 
@@ -84,11 +85,13 @@ void sn_cli_setenv(const char *variable, const char *value)
 const struct sn_settings *sn_cli_load_settings(void)
 {
 	static struct sn_settings settings;
+	struct sn_network_spec network;
 	struct sn_fault_rules rules;
 	struct sn_why why;
 
 	if (!sn_settings_load(&settings, SN_FOR_COMMAND, &why) ||
-	    !sn_fault_rules_load(&rules, settings.faults, &why))
+	    !sn_fault_rules_load(&rules, settings.faults, &why) ||
+	    !sn_network_spec_load(&network, settings.network, &why))
 		sn_cli_die("%s", why.text);
 	return &settings;
 }

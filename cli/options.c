@@ -6,6 +6,7 @@
 
 #include "cli/cli.h"
 #include "cli/lab/variables.h"
+#include "softnic/netem/network_spec.h"
 #include "softnic/netem/rule.h"
 #include "softnic/os/clock.h"
 
@@ -52,6 +53,16 @@ static void add_value(const struct sn_option *option, const char *value)
 	free(all);
 }
 
+/* The parts of several options make one SPEC, so only their sum can be checked. */
+static void check_network(void)
+{
+	struct sn_network_spec spec;
+	struct sn_why why;
+
+	if (!sn_network_spec_parse(&spec, getenv("SOFTNIC_NETWORK") ?: "", &why))
+		sn_cli_die("--network: %s", why.text);
+}
+
 /* A requirement that nobody checks would look as if it were met. */
 static bool lacks_totals(const struct sn_option *option, const char *subcommand)
 {
@@ -82,7 +93,8 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 {
 	struct option known[SN_OPTION_COUNT + 3] = { { "help", no_argument, NULL, 'h' } };
 	struct sn_cli_arguments arguments = { 0 };
-	bool has_devices_option = false, is_given[SN_OPTION_COUNT] = { false };
+	bool has_devices_option = false, has_network_option = false,
+	     is_given[SN_OPTION_COUNT] = { false };
 	bool is_lab = !strcmp(argv[0], "lab");
 	int found;
 
@@ -118,12 +130,15 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 		is_given[found - FIRST_OPTION] = true;
 		arguments.has_pcap_option |= !strcmp(option->name, "pcap");
 		arguments.has_netdev_option |= !strcmp(option->name, "netdev");
+		has_network_option |= !strcmp(option->name, "network");
 		has_devices_option |= !strcmp(option->name, "devices");
 		/* The interfaces give the number of devices, in place of one that was inherited. */
 		if (!strcmp(option->name, "netdev") && !has_devices_option &&
 		    getenv("SOFTNIC_DEVICES"))
 			sn_cli_setenv("SOFTNIC_DEVICES", "");
 	}
+	if (has_network_option)
+		check_network();
 	check_totals_variables(argv[0]);
 	if (!is_lab && !arguments.has_netdev_option)
 		sn_lab_choose_rails();

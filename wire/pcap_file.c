@@ -159,6 +159,20 @@ bool sn_pcap_add(struct sn_pcap_file *file, struct timeval when,
 	return file->batch_bytes <= BATCH_BYTES;
 }
 
+bool sn_pcap_add_frame(struct sn_pcap_file *file, struct timeval when, const uint8_t *frame,
+		       size_t len_bytes)
+{
+	const struct sn_pcap_record record = { .seconds = when.tv_sec,
+					       .microseconds = when.tv_usec,
+					       .captured_bytes = len_bytes,
+					       .frame_bytes = len_bytes };
+
+	memcpy(file->batch + file->batch_bytes, &record, RECORD_HEADER_BYTES);
+	memcpy(file->batch + file->batch_bytes + RECORD_HEADER_BYTES, frame, len_bytes);
+	file->batch_bytes += RECORD_HEADER_BYTES + len_bytes;
+	return file->batch_bytes <= BATCH_BYTES;
+}
+
 /* Return the length of the collected records that the limit allows if they are put at @start. */
 static size_t allowed_bytes(const struct sn_pcap_file *file, uint64_t start)
 {

@@ -62,6 +62,10 @@ bool sn_pcap_keeps_icrc(const struct sn_pcap_file *file, const struct sn_ip_udp_
 bool sn_pcap_add(struct sn_pcap_file *file, struct timeval when,
 		 const struct sn_ip_udp_info *ip_udp, const uint8_t *packet, size_t len_bytes);
 
+/* Do what sn_pcap_add() does for a whole Ethernet frame of at most SN_PCAP_MIN_SNAP_BYTES. */
+bool sn_pcap_add_frame(struct sn_pcap_file *file, struct timeval when, const uint8_t *frame,
+		       size_t len_bytes);
+
 /* Append the collected records to the file, as far as its limit allows, and forget them. */
 enum sn_pcap_result sn_pcap_flush(struct sn_pcap_file *file);
 

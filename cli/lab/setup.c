@@ -14,6 +14,7 @@
 #include "cli/lab/sysfs.h"
 #include "cli/lab/variables.h"
 #include "softnic/host/lab_captures.h"
+#include "softnic/host/lab_file.h"
 
 /*
  * Labs side by side share /tmp, where programs name files after their PID. So each lab counts its
@@ -46,14 +47,16 @@ static void set_up_host(unsigned int host)
 	sn_lab_start_sysfs(host);
 }
 
-/* Even without --pcap, a command in the lab may start a capture that spans hosts. */
-static void create_table_of_captures(void)
+/* Even without --pcap or --network, a command in the lab may give those options itself. */
+static void create_shared_tables(void)
 {
 	int err = sn_lab_captures_create();
 
+	if (!err)
+		err = sn_lab_file_create(SN_LAB_PORTS_FILE, SN_LAB_PORTS_BYTES);
 	if (err)
-		sn_cli_die("cannot make the lab's table of captures: %s%s", strerror(err),
-			   err == EFBIG ? "; raise ulimit -f" : "");
+		sn_cli_die("cannot make the lab's table of captures or of ports: %s%s",
+			   strerror(err), err == EFBIG ? "; raise ulimit -f" : "");
 }
 
 static bool names_file(const char *path)
@@ -100,7 +103,7 @@ void sn_lab_set_up(const struct sn_lab *lab, bool pcap_is_new)
 	randomize_pids();
 	mount_shared_with_outputs(lab);
 	sn_lab_publish(lab);
-	create_table_of_captures();
+	create_shared_tables();
 	sn_lab_create_network(lab);
 	sn_cli_prepare_environment(pcap_is_new);
 	sn_lab_set_variables(lab);

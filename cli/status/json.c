@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/lab/layout.h"
+#include "cli/status/network.h"
 #include "cli/status/print.h"
 #include "softnic/core/objects/names.h"
 
@@ -64,14 +65,16 @@ static json_t *transport_to_json(const struct sn_qp_status *qp)
 static json_t *qp_to_json(struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 {
 	struct sn_reasons reasons;
+	uint64_t rate_bps = sn_status_qp_rate_bps(ctx->sample, qp);
 
 	sn_reasons_of_qp(&reasons, ctx, qp);
-	return json_pack("{si ss ss ss so so so so sb so}", "qpn", qp->qpn, "type", qp->type_name,
-			 "state", sn_state_name(qp->state), "activity",
+	return json_pack("{si ss ss ss so so so so sb so so}", "qpn", qp->qpn, "type",
+			 qp->type_name, "state", sn_state_name(qp->state), "activity",
 			 sn_activity_name(&reasons, ctx->sample, qp), "peer", peer_to_json(ctx, qp),
 			 "transport", transport_to_json(qp), "sends",
 			 queue_to_json(&qp->sq, &qp->send_cq), "receives",
-			 queue_to_json(&qp->rq, &qp->recv_cq), "has_srq", qp->has_srq, "reasons",
+			 queue_to_json(&qp->rq, &qp->recv_cq), "has_srq", qp->has_srq, "rate_bps",
+			 rate_bps ? json_integer((json_int_t)rate_bps) : json_null(), "reasons",
 			 reasons_to_json(&reasons));
 }
 
@@ -118,12 +121,13 @@ static json_t *snapshot_to_json(const struct sn_samples *samples, const struct s
 	for (uint32_t i = 0; i < now->cm_id_count; i++)
 		json_array_append_new(ids, cm_id_to_json(sample, &sn_snapshot_cm_ids(now)[i]));
 	sn_map_free(&ctx.explained_cqs);
-	return json_pack("{ss si ss sb sb sI s{si si si si} so so so}", "profile", now->profile,
+	return json_pack("{ss si ss sb sb sI s{si si si si} so so so so}", "profile", now->profile,
 			 "port", now->named_port, "io", now->io, "shared_memory",
 			 now->shares_memory, "polling", sn_sample_is_polling(sample),
 			 "since_last_call_ms", idle_ms, "objects", "cqs", now->cq_count, "srqs",
-			 now->srq_count, "mrs", now->mr_count, "pds", now->pd_count, "counters",
-			 counters_to_json(&now->counters), "cm_ids", ids, "qps", qps);
+			 now->srq_count, "mrs", now->mr_count, "pds", now->pd_count, "network",
+			 now->network.rate_bps ? json_string(now->network.spec) : json_null(),
+			 "counters", counters_to_json(&now->counters), "cm_ids", ids, "qps", qps);
 }
 
 static json_t *sample_to_json(const struct sn_samples *samples, const struct sn_sample *sample)
@@ -151,8 +155,9 @@ void sn_status_print_json(const struct sn_samples *samples, const bool *is_wante
 			json_array_append_new(processes,
 					      sample_to_json(samples, &samples->items[i]));
 
-	json_t *all = json_pack("{si si so}", "version", JSON_VERSION, "interval_ms",
-				SN_SAMPLE_INTERVAL_MS, "processes", processes);
+	json_t *all = json_pack("{si si so so}", "version", JSON_VERSION, "interval_ms",
+				SN_SAMPLE_INTERVAL_MS, "processes", processes, "switches",
+				sn_status_switches_to_json(samples, is_wanted));
 
 	if (json_dumpf(all, stdout, JSON_INDENT(2)))
 		sn_cli_die("cannot write the status: %m");

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "cli/status/network.h"
 #include "cli/status/print.h"
 #include "decode/wrap.h"
 #include "softnic/core/cm/address.h"
@@ -46,6 +47,15 @@ static void print_psns(const struct sn_qp_status *qp)
 	putchar('\n');
 }
 
+static void print_rate(const struct sn_sample *sample, const struct sn_qp_status *qp)
+{
+	uint64_t rate_bps = sn_status_qp_rate_bps(sample, qp);
+
+	if (rate_bps)
+		printf("    %-10s%.1f Mb/s, %s\n", "rate", (double)rate_bps / 1e6,
+		       qp->rate_bps ? "limited by DCQCN" : "the line rate");
+}
+
 static void print_qp(struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 {
 	const struct sn_sample *peer = sn_samples_find_peer(ctx->samples, ctx->sample, qp);
@@ -63,6 +73,8 @@ static void print_qp(struct sn_reason_ctx *ctx, const struct sn_qp_status *qp)
 	print_queue(qp->has_srq ? "SRQ" : "receives", &qp->rq, &qp->recv_cq);
 	if (qp->has_psns && qp->state >= IBV_QPS_RTR)
 		print_psns(qp);
+	if (qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS)
+		print_rate(ctx->sample, qp);
 	print_reasons(4, &reasons);
 }
 
@@ -106,6 +118,8 @@ static void print_device(const struct sn_sample *sample)
 	printf("  %-10s%s, profile %s, port %u, %sUDP through %s\n", "device", sample->device_name,
 	       now->profile, now->named_port, now->shares_memory ? "shared memory and " : "",
 	       now->io);
+	if (now->network.rate_bps)
+		printf("  %-10s%s\n", "network", now->network.spec);
 	printf("  %-10sQPs %u, CQs %u, SRQs %u, MRs %u, PDs %u\n", "objects", now->qp_count,
 	       now->cq_count, now->srq_count, now->mr_count, now->pd_count);
 	print_counters(&now->counters);
@@ -142,6 +156,7 @@ void sn_status_print_text(const struct sn_samples *samples, const bool *is_wante
 			putchar('\n');
 		print_sample(samples, &samples->items[i]);
 	}
+	sn_status_print_switches(samples, is_wanted);
 	if (!printed)
 		printf("None of your processes in this %s has a softnic device open.\n",
 		       samples->lab.host_count ? "lab" : "network namespace");

@@ -11,7 +11,7 @@
 
 /* Raise the version with any change to these structs. It must stay the first field. */
 enum {
-	SN_SNAPSHOT_VERSION = 5
+	SN_SNAPSHOT_VERSION = 6
 };
 
 /*
@@ -90,6 +90,33 @@ struct sn_mr_status {
 _Static_assert(sizeof(struct sn_cm_id_status) % _Alignof(struct sn_mr_status) == 0,
 	       "the MRs that follow the ids must be aligned");
 
+enum {
+	SN_MAX_STATUS_PORTS = 64
+};
+
+/* One port of the switch of --network. Its bytes include Ethernet's framing. */
+struct sn_port_status {
+	struct in6_addr addr;
+	bool is_return_path; /* it carries the second direction within the device at @addr */
+	bool is_link_paused;
+	/* The queue to the device. */
+	uint64_t queue_bytes, max_queue_bytes;
+	uint64_t packets, delivered_bytes;
+	uint64_t drops, marks, pauses;
+	/* The link from the device. */
+	uint64_t link_bytes, link_pauses, link_paused_ns;
+};
+
+/* The switch of --network. Without that option it is zeroed. */
+struct sn_network_status {
+	char spec[128];
+	uint64_t rate_bps;
+	bool is_lab_wide;
+	uint32_t port_count;
+	/* The device's own port, and then those that have had traffic. */
+	struct sn_port_status ports[SN_MAX_STATUS_PORTS];
+};
+
 struct sn_process_status {
 	uint32_t version;
 	uint32_t qp_count;
@@ -114,6 +141,7 @@ struct sn_process_status {
 	uint64_t last_call_ns;
 	uint64_t last_empty_poll_ns; /* 0 if the last poll found completions */
 	struct sn_counters counters;
+	struct sn_network_status network;
 	struct sn_qp_status qps[];
 };
 

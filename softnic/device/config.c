@@ -8,6 +8,7 @@
 bool sn_process_config_load(struct sn_process_config *config, struct sn_why *why)
 {
 	if (!sn_settings_load(&config->settings, SN_FOR_DEVICE, why) ||
+	    !sn_network_spec_load(&config->network, config->settings.network, why) ||
 	    !sn_process_rules_load(config, why) || !sn_interfaces_load(config, why))
 		return false;
 	config->device_count = sn_settings_device_count(&config->settings);

@@ -3,6 +3,7 @@
 #define SOFTNIC_DEVICE_CONFIG_H
 
 #include "softnic/host/settings.h"
+#include "softnic/netem/network_spec.h"
 
 struct sn_device_config {
 	const struct sn_process_config *process;
@@ -15,6 +16,7 @@ struct sn_device_config {
 
 struct sn_process_config {
 	struct sn_settings settings;
+	struct sn_network_spec network; /* Its rate is 0 without --network. */
 	/* The caller of sn_process_config_load() sets these two. */
 	char daemon_path[PATH_MAX];
 	uint64_t started_ns; /* when the program was executed */

@@ -31,11 +31,13 @@ static uint32_t get_random_bits(struct sn_nic *nic)
 	return bits;
 }
 
-/* With faults, netem captures each sent packet itself, after the faults have changed it. */
+/* With faults or a switch, netem captures each sent packet itself, after it has changed it. */
 static void tap_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
-	if (!tap_record->sent || !sn_device_of_nic(nic)->faults)
-		sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
+	struct sn_device *device = sn_device_of_nic(nic);
+
+	if (!tap_record->sent || (!device->faults && !device->switch_link))
+		sn_capture_record(&device->capture, nic, tap_record);
 }
 
 static void flush_tap(struct sn_nic *nic)
@@ -123,6 +125,7 @@ static void report_finding(struct sn_nic *nic)
 void sn_device_disconnect(struct sn_device *device)
 {
 	device->nic.pending_acks = (struct sn_pending_acks){ 0 };
+	sn_device_network_close(device);
 	sn_shm_close(&device->shm);
 	sn_udp_close(&device->udp);
 	sn_capture_close(&device->capture);
@@ -136,6 +139,8 @@ void sn_device_free(struct sn_device *device)
 {
 	if (device->faults)
 		sn_faults_free(device->faults);
+	if (device->network.link.nic)
+		sn_switch_link_free(&device->network.link);
 	if (device->check.nic)
 		sn_check_free(&device->check);
 	sn_nic_free(&device->nic);
@@ -166,6 +171,7 @@ static int connect_device(struct sn_device *device, struct sn_why *why)
 	sn_relay_link_init(&device->relay, device->shm.key ? &device->shm.link : &device->udp.link,
 			   &device->udp);
 	device->nic.link = &device->relay.link;
+	sn_device_network_open(device);
 	sn_nic_init(&device->nic);
 	sn_status_listen(device);
 	sn_device_port_start(device);

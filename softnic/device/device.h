@@ -16,6 +16,7 @@
 #include "softnic/core/objects/totals.h"
 #include "softnic/core/snapshot.h"
 #include "softnic/device/config.h"
+#include "softnic/device/network.h"
 #include "softnic/device/port.h"
 #include "softnic/device/progress.h"
 #include "softnic/host/settings.h"
@@ -84,8 +85,9 @@ struct sn_device {
 		uint32_t uid;
 	} other_user;
 
-	struct sn_list clients;	  /* of struct sn_device_client */
-	struct sn_faults *faults; /* NULL unless there are rules, or the port is down */
+	struct sn_list clients;		    /* of struct sn_device_client */
+	struct sn_faults *faults;	    /* NULL unless there are rules, or the port is down */
+	struct sn_switch_link *switch_link; /* NULL without --network */
 	struct sn_nic_ops nic_ops;
 	struct sn_nic nic;
 	struct sn_check check; /* in use if the NIC points to it */
@@ -97,6 +99,7 @@ struct sn_device {
 	struct sn_shm shm;
 	struct sn_udp udp;
 	struct sn_relay_link relay;
+	struct sn_device_network network;
 };
 
 /*

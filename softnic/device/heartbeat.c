@@ -171,6 +171,8 @@ bool sn_heartbeat_give(struct sn_device *device)
 
 	bool has_daemon = read_relayed(device, relayed_bytes);
 
+	if (device->switch_link)
+		sn_device_network_excuse_responses(device);
 	if (has_daemon && !daemon_has_more)
 		self->heartbeat = ticket;
 	return has_daemon;

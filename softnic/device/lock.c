@@ -119,7 +119,7 @@ void sn_device_enter_to_post(struct sn_device *device)
 /*
  * In poll mode the NIC's time is at most a tick old, and the coarse clock covers a process that
  * was stopped meanwhile. That is exact enough for RC within a host, where no timeout counts without
- * a heartbeat. Injected delays and SRD's short timers need the exact time.
+ * a heartbeat. Injected delays, the switch and SRD's short timers need the exact time.
  */
 static void set_time_of_post(struct sn_device *device)
 {
@@ -127,7 +127,7 @@ static void set_time_of_post(struct sn_device *device)
 	struct sn_nic *nic = &device->nic;
 
 	if (!policy->is_poll_mode || nic->has_remote_posts || !device->shm.key || device->faults ||
-	    sn_profile_follows_efa(nic->profile)) {
+	    device->switch_link || sn_profile_follows_efa(nic->profile)) {
 		nic->now_ns = sn_clock_ns();
 		return;
 	}

@@ -39,9 +39,11 @@ static void raise_port_event(struct sn_nic *nic, enum ibv_event_type type)
 	raise_event(device, type);
 }
 
+/* The switch comes after the faults, and captures the packet if there is one. */
 static void capture_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
-	sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
+	if (!sn_device_of_nic(nic)->switch_link)
+		sn_capture_record(&sn_device_of_nic(nic)->capture, nic, tap_record);
 }
 
 static void count_hit(struct sn_nic *nic, const struct sn_fault_rule *rule)
@@ -125,6 +127,8 @@ static void reload_interfaces(struct sn_device *device)
 	sn_interfaces_copy_table(device->config, &port->gids);
 	for (int i = 0; i < SN_MAX_GIDS; i++)
 		port->has_new_gids |= !sn_addr_equal(&old_addrs[i], &port->gids.gids[i].addr);
+	if (device->switch_link)
+		sn_switch_link_follow_gids(device->switch_link);
 	report_changed_gids(device, old_gids);
 	if (sn_gids_lid(&port->gids) != old_lid)
 		raise_event(device, IBV_EVENT_LID_CHANGE);

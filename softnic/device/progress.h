@@ -68,8 +68,8 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks);
 bool sn_progress_receive(struct sn_device *device, bool from_socket);
 
 /*
- * Return when the next timer of the NIC or of its injected faults is due, or SN_NEVER. The caller
- * holds the device's lock.
+ * Return when the next timer of the NIC, of its injected faults or of the switch is due, or
+ * SN_NEVER. The caller holds the device's lock.
  */
 uint64_t sn_progress_deadline_ns(const struct sn_device *device);
 

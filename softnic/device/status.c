@@ -44,6 +44,8 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	status->device_count = device->config->process->device_count;
 	status->fault_rules = device->faults ? device->faults->rules.count : 0;
 	sn_process_rules_describe_own(&status->own_rules);
+	if (device->switch_link)
+		sn_device_network_describe(device, &status->network);
 	status->blocked_destroys = device->blocked_destroys;
 	status->last_call_ns = device->progress.policy.last_call_ns;
 	status->last_empty_poll_ns = device->progress.policy.last_empty_poll_ns;

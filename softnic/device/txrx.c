@@ -8,6 +8,14 @@ enum {
 	MAX_READS_BEFORE_TIMERS = 64
 };
 
+/* Return whether an ACK that the NIC has sent may not have left, as a fault or the switch holds it.
+ */
+static bool may_hold_sent_ack(const struct sn_device *device)
+{
+	return (device->faults && sn_held_first(&device->faults->held[SN_OUTBOUND])) ||
+	       (device->switch_link && device->switch_link->held_acks);
+}
+
 void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 {
 	struct sn_policy *policy = &device->progress.policy;
@@ -17,7 +25,11 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 	sn_policy_on_transmit(policy);
 	if (device->inherited)
 		return;
+	if (device->switch_link)
+		sn_switch_link_release(device->switch_link);
 	sn_nic_transmit(&device->nic, hold_acks && may_hold);
+	if (device->switch_link)
+		sn_switch_link_end_transmit(device->switch_link);
 	if (device->shm.unflushed_count) {
 		sn_shm_flush(&device->shm);
 		sn_policy_on_shm_traffic(policy, device->nic.now_ns);
@@ -27,9 +39,7 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 		device->nic.now_ns = sn_clock_ns();
 		sn_policy_on_udp_traffic(policy, device->nic.now_ns);
 	}
-	/* An ACK that a fault delays has not left yet. */
-	if (device->nic.pending_acks.in_use &&
-	    !(device->faults && sn_held_first(&device->faults->held[SN_OUTBOUND])))
+	if (device->nic.pending_acks.in_use && !may_hold_sent_ack(device))
 		sn_pending_acks_release(&device->nic);
 }
 
@@ -37,6 +47,8 @@ uint64_t sn_progress_deadline_ns(const struct sn_device *device)
 {
 	uint64_t deadline_ns = sn_nic_deadline_ns(&device->nic);
 
+	if (device->switch_link)
+		deadline_ns = sn_min(deadline_ns, sn_switch_link_deadline_ns(device->switch_link));
 	return device->faults ? sn_min(deadline_ns, sn_faults_deadline_ns(device->faults))
 			      : deadline_ns;
 }
@@ -82,6 +94,10 @@ void sn_progress_flush(struct sn_device *device)
 		sn_faults_flush(device->faults);
 		sn_progress_transmit(device, false);
 	}
+	if (device->switch_link) {
+		sn_switch_link_flush(device->switch_link);
+		sn_progress_transmit(device, false);
+	}
 	device->nic.is_urgent = false;
 }
 
@@ -90,5 +106,7 @@ void sn_progress_end(struct sn_device *device)
 	sn_policy_on_exit(&device->progress.policy);
 	if (device->faults)
 		sn_faults_stop_holding(device->faults);
+	if (device->switch_link)
+		device->switch_link->holds_nothing = true;
 	sn_progress_flush(device);
 }

@@ -22,7 +22,8 @@
 #include "softnic/util/util.h"
 
 enum {
-	SN_DELAY_COUNTERS = 1024
+	SN_DELAY_COUNTERS = 1024,
+	SN_HOST_PORTS_BYTES = 48 << 10
 };
 
 /*
@@ -95,6 +96,8 @@ struct sn_host_shm {
 	struct sn_block_state blocks[SN_QPN_BLOCKS];
 	struct sn_registry registry;
 	struct sn_nak_reasons nak_reasons;
+	/* The ports of --network, as netem/switch_table.h lays them out. */
+	_Alignas(64) uint8_t switch_ports[SN_HOST_PORTS_BYTES];
 };
 
 /*

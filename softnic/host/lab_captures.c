@@ -1,16 +1,11 @@
 #include "softnic/host/lab_captures.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "softnic/core/qpn.h"
-#include "softnic/host/names.h"
+#include "softnic/host/lab_file.h"
 #include "softnic/util/random.h"
 
 #define CAPTURES_FILE SN_LAB_FOLDER "/captures"
@@ -36,38 +31,14 @@ struct sn_lab_captures {
 	_Atomic uint64_t multicasts[RECENT_PACKETS];
 };
 
-/* A program of the lab may become another user before it opens a device. */
 int sn_lab_captures_create(void)
 {
-	struct rlimit limit;
-
-	/* ftruncate() would raise SIGXFSZ. */
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(struct sn_lab_captures))
-		return EFBIG;
-
-	int fd = open(CAPTURES_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
-
-	if (fd < 0)
-		return errno;
-
-	int err = fchmod(fd, 0666) || ftruncate(fd, sizeof(struct sn_lab_captures)) ? errno : 0;
-
-	close(fd);
-	return err;
+	return sn_lab_file_create(CAPTURES_FILE, sizeof(struct sn_lab_captures));
 }
 
 struct sn_lab_captures *sn_lab_captures_map(void)
 {
-	int fd = open(CAPTURES_FILE, O_RDWR | O_CLOEXEC);
-	void *captures = MAP_FAILED;
-	struct stat file;
-
-	if (fd < 0)
-		return NULL;
-	if (!fstat(fd, &file) && file.st_size == sizeof(struct sn_lab_captures))
-		captures = mmap(NULL, file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	close(fd);
-	return captures == MAP_FAILED ? NULL : captures;
+	return sn_lab_file_map(CAPTURES_FILE, sizeof(struct sn_lab_captures));
 }
 
 void sn_lab_captures_unmap(struct sn_lab_captures *captures)

@@ -134,6 +134,12 @@ static const char *parse_fault(struct sn_settings *settings, const char *value)
 	return NULL;
 }
 
+static const char *parse_network(struct sn_settings *settings, const char *value)
+{
+	settings->network = value;
+	return NULL;
+}
+
 static const char *parse_seed(struct sn_settings *settings, const char *value)
 {
 	char *end;
@@ -317,6 +323,9 @@ const struct sn_option sn_options[SN_OPTION_COUNT] = {
 	  parse_middleware, 0 },
 	{ "fault", "SOFTNIC_FAULT", "RULE",
 	  "inject faults, as in drop=2% or delay=2ms; may be repeated", parse_fault, ';' },
+	{ "network", "SOFTNIC_NETWORK", "SPEC",
+	  "put a switch between the devices, as in rate=100M,delay=1ms,ecn,pfc", parse_network,
+	  ',' },
 	{ "seed", "SOFTNIC_SEED", "N", "seed of what happens at random on the wire (0)", parse_seed,
 	  0 },
 	{ "efa-reorder", "SOFTNIC_EFA_REORDER", "PERCENT",

@@ -52,6 +52,8 @@ struct sn_settings {
 	/* The text that netem/rule.h parses, or NULL. It is valid until setenv(). */
 	const char *faults;
 	uint64_t faults_given_ns; /* When --fault gave @faults, or 0 if it did not. */
+	/* The text that netem/network_spec.h parses, or NULL. It is valid until setenv(). */
+	const char *network;
 	uint64_t seed;
 	bool has_efa_reorder;
 	uint32_t efa_reorder_ppm; /* the share of --efa-reorder, in parts per million */
@@ -84,7 +86,7 @@ struct sn_option {
 };
 
 enum {
-	SN_OPTION_COUNT = 23
+	SN_OPTION_COUNT = 24
 };
 
 extern const struct sn_option sn_options[SN_OPTION_COUNT];

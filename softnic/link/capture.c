@@ -207,3 +207,17 @@ void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
 	if (!add_packet(capture, tap_record) || !tap_record->sent)
 		sn_capture_flush(capture, nic);
 }
+
+void sn_capture_record_pause(struct sn_capture *capture, struct sn_nic *nic,
+			     const struct sn_pfc_frame *frame)
+{
+	uint8_t bytes[SN_PFC_FRAME_BYTES];
+	struct timeval now;
+
+	if (!capture->file)
+		return;
+	sn_pfc_frame_encode(bytes, frame);
+	gettimeofday(&now, NULL);
+	if (!sn_pcap_add_frame(capture->file, now, bytes, sizeof(bytes)))
+		sn_capture_flush(capture, nic);
+}

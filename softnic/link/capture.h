@@ -12,6 +12,7 @@
 #include "softnic/host/lab_captures.h"
 #include "softnic/host/lease.h"
 #include "softnic/host/settings.h"
+#include "wire/pause.h"
 #include "wire/pcap_file.h"
 
 /* One device's capture. The device's lock guards it. A zeroed capture records nothing. */
@@ -50,6 +51,10 @@ void sn_capture_close(struct sn_capture *capture);
  */
 void sn_capture_record(struct sn_capture *capture, struct sn_nic *nic,
 		       const struct sn_tap_record *tap_record);
+
+/* Record @frame, which the switch sends to @nic. It may reach the file only with a flush. */
+void sn_capture_record_pause(struct sn_capture *capture, struct sn_nic *nic,
+			     const struct sn_pfc_frame *frame);
 
 /*
  * Write the recorded packets to the file. If the write fails or the file reaches its limit, this

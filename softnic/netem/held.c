@@ -71,6 +71,14 @@ struct sn_held *sn_held_add(struct sn_held_queue *queue, const struct sn_packet 
 	return held;
 }
 
+void sn_held_transfer(struct sn_held_queue *from, struct sn_held_queue *to, struct sn_held *held)
+{
+	from->total_bytes -= allocation_bytes(&held->packet);
+	to->total_bytes += allocation_bytes(&held->packet);
+	sn_list_remove(&held->node);
+	sn_list_append(&to->packets, &held->node);
+}
+
 void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held)
 {
 	if (held->back_pointer)

@@ -1,4 +1,5 @@
-/* A queue of copies of the packets that a fault delays or changes, ordered by when they are due. */
+/* A queue of copies of the packets that a fault or the switch holds, ordered by when they are due.
+ */
 #ifndef SOFTNIC_NETEM_HELD_H
 #define SOFTNIC_NETEM_HELD_H
 
@@ -13,6 +14,7 @@ struct sn_held {
 	struct sn_held **back_pointer;
 	unsigned int copies;
 	bool corrupt;
+	bool is_flush_for_rxe; /* It needs the ICRC of wire/rxe_flush.h. */
 	uint64_t rand;
 	struct sn_route route; /* set only for an outbound packet */
 	struct sn_ip_udp_info ip_udp;
@@ -46,6 +48,9 @@ struct sn_held *sn_held_add(struct sn_held_queue *queue, const struct sn_packet 
 
 /* Make @held due at @due_ns. It then follows every packet in @queue that is due by that time. */
 void sn_held_move(struct sn_held_queue *queue, struct sn_held *held, uint64_t due_ns);
+
+/* Move @held from the queue @from to the end of the queue @to. */
+void sn_held_transfer(struct sn_held_queue *from, struct sn_held_queue *to, struct sn_held *held);
 
 /* Remove @held from @queue, and free it. */
 void sn_held_remove(struct sn_held_queue *queue, struct sn_held *held);

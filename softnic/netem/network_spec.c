@@ -237,6 +237,15 @@ bool sn_network_spec_parse(struct sn_network_spec *spec, const char *text, struc
 	return check_consistency(spec, why);
 }
 
+bool sn_network_spec_load(struct sn_network_spec *spec, const char *text, struct sn_why *why)
+{
+	struct sn_why cause;
+
+	*spec = (struct sn_network_spec){ 0 };
+	return !text || sn_network_spec_parse(spec, text, &cause) ||
+	       sn_because(why, "SOFTNIC_NETWORK: %s", cause.text);
+}
+
 static struct sn_network_text time_text(uint64_t time_ns)
 {
 	struct sn_network_text time;

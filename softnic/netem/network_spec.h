@@ -33,6 +33,12 @@ struct sn_network_text {
  */
 bool sn_network_spec_parse(struct sn_network_spec *spec, const char *text, struct sn_why *why);
 
+/*
+ * Parse @text, the value of SOFTNIC_NETWORK, into @spec. If @text is NULL, @spec is zeroed, which
+ * stands for no switch. Returns false with the cause in @why.
+ */
+bool sn_network_spec_load(struct sn_network_spec *spec, const char *text, struct sn_why *why);
+
 /* Return @spec with all its parts, in a form that sn_network_spec_parse() accepts. */
 struct sn_network_text sn_network_spec_text(const struct sn_network_spec *spec);
 

@@ -6,7 +6,7 @@ nobody_is_there() {
 	run text softnic status
 	expect_match '^None of your processes' text.out
 	run json softnic status --json
-	expect_equal "the JSON" "$(tr -d ' \n' <json.out)" '{"version":1,"interval_ms":250,"processes":[]}'
+	expect_equal "the JSON" "$(tr -d ' \n' <json.out)" '{"version":1,"interval_ms":250,"processes":[],"switches":[]}'
 	run_to_status 125 pid softnic status 1
 	expect_explanation pid 'no process 1 of yours'
 	run_to_status 125 word softnic status --jsno

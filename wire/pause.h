@@ -1,0 +1,26 @@
+/* Builds the pause frames of priority flow control (PFC, IEEE 802.1Qbb). */
+#ifndef WIRE_PAUSE_H
+#define WIRE_PAUSE_H
+
+#include "wire/ip.h"
+
+enum {
+	SN_PFC_FRAME_BYTES = 60,
+	SN_QUANTUM_BYTES = 64, /* A quantum is the time that this many bytes take on the link. */
+	SN_MAX_QUANTA = 0xffff
+};
+
+/* A frame from a switch, which pauses or resumes one priority of the device at its port. */
+struct sn_pfc_frame {
+	struct in6_addr paused; /* an address of that device */
+	uint8_t priority;	/* from 0 to 7 */
+	uint16_t quanta;	/* 0 ends the pause */
+};
+
+/*
+ * Write the SN_PFC_FRAME_BYTES of @frame to @out. Its source is the switch's port, whose MAC
+ * address is 02:01 and the last four bytes of the paused address.
+ */
+void sn_pfc_frame_encode(uint8_t *out, const struct sn_pfc_frame *frame);
+
+#endif
