@@ -1,5 +1,9 @@
-/* Feeds mutated copies of real packets, with a valid ICRC, to busy QPs of each type. */
+/*
+ * Feeds mutated copies of real packets, with a valid ICRC, to busy QPs of each type. Some are
+ * stretched to bursts, as a ring would deliver them.
+ */
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/port/port.h"
 #include "tests/fuzz/input.h"
 #include "tests/harness/sim/expect.h"
 
@@ -50,6 +54,32 @@ static void forge(struct sim *sim, struct input *input)
 	sim_inject_bytes(to->node, ip_udp, bytes, len_bytes);
 }
 
+/* The payload ends at or near a multiple of the MTU, which is usually that of the QP. */
+static void forge_burst(struct sim *sim, struct input *input)
+{
+	static uint8_t bytes[2 * SN_MAX_BURST_PAYLOAD_BYTES];
+	const struct sim_record *seen = &sim->records[take_byte(input) % sim->record_count];
+	struct sim_end *to = seen->from == sim->a->node ? sim->b : sim->a;
+	struct sn_ip_udp_info ip_udp = sim_ip_udp_to(to);
+	struct sn_packet burst = seen->packet;
+	uint8_t mtu_choice = take_byte(input), packets = 1 + take_byte(input) % 9;
+	uint32_t mtu_bytes = mtu_choice < 128 ? to->qp.mtu_bytes : (mtu_choice - 128U) * 64;
+
+	burst.payload = NULL;
+	burst.payload_bytes = packets * sn_min(mtu_bytes, SN_MAX_MTU_BYTES) + take_byte(input) % 8;
+	if (take_byte(input) & 1)
+		burst.dma_bytes = burst.payload_bytes;
+
+	/* A copy of the exact size lets ASan see a read past the end. */
+	size_t len_bytes = sim_forge(bytes, &ip_udp, &burst);
+	uint8_t *copy = memcpy(must_alloc(len_bytes), bytes, len_bytes);
+
+	take_changes(input, copy, sn_min(len_bytes, HEADER_BYTES));
+	ip_udp.lacks_icrc = true;
+	sn_link_hand_in_burst(&to->node->nic, &ip_udp, copy, len_bytes, mtu_bytes);
+	free(copy);
+}
+
 static struct sim *start(uint8_t kind)
 {
 	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
@@ -57,6 +87,7 @@ static struct sim *start(uint8_t kind)
 	struct sim *sim = sim_new(1);
 	size_t nth = kind % SN_ARRAY_SIZE(types);
 
+	sim->delivers_bursts = kind & 0x80;
 	sim_use_profile(sim, nth < 3 ? "default" : "efa");
 	for_each_row(node, sim->nodes)
 		node->log.verbosity = SN_VERBOSE;
@@ -79,6 +110,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len_bytes)
 
 		if (choice % 4 == 0 || !sim->record_count)
 			post_some(choice & 4 ? sim->a : sim->b, &input);
+		else if (choice % 8 == 7)
+			forge_burst(sim, &input);
 		else
 			forge(sim, &input);
 		sim->faults.drop = choice & 8 ? 100 : 0;
