@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "softnic/os/valgrind.h"
 #include "softnic/os/write_signals.h"
 
 void sn_capture_forget_earlier_holder(const struct sn_lease *lease, const struct sn_gid_table *gids)
@@ -131,6 +132,8 @@ static bool add_packet(struct sn_capture *capture, const struct sn_tap_record *t
 	struct sn_ip_udp_info ip_udp = *tap_record->ip_udp;
 	struct timeval now;
 
+	/* A program may send bytes that it never set, and on hardware memcheck says nothing. */
+	(void)VALGRIND_MAKE_MEM_DEFINED(tap_record->bytes, tap_record->len_bytes);
 	/*
 	 * Wireshark recognises RoCE by its port, so show the named port in place of a private one.
 	 * The ICRC covers the ports, so a right one is computed again, and a wrong one stays.

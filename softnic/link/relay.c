@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "softnic/os/valgrind.h"
+
 /* How long data waits for room at its receiver before it goes through the daemon. */
 #define ROOM_TIMEOUT_NS SN_SECOND_NS
 
@@ -215,6 +217,8 @@ static bool send_through_daemon(struct sn_relay_link *relay, bool is_data)
 	/* The packets that were committed to the other links must reach the receiver first. */
 	sn_shm_flush(relay->udp->shm);
 	sn_udp_flush(relay->udp);
+	/* The program need not have set the bytes that it sends. */
+	(void)VALGRIND_MAKE_MEM_DEFINED(message->packet, message->len_bytes);
 	message->ifindex = SN_LOOPBACK_IFINDEX;
 	/* The lowest bit keeps the number from ever being 0. */
 	message->number = ++self->relay_count << 1 | 1;

@@ -21,9 +21,11 @@ sanitized() {
 	expect_no_report
 }
 
+# under_memcheck [OPTION]...
 # rdma-core and libnl keep lists that look possibly lost, and so would they on hardware.
 under_memcheck() {
 	need valgrind
+	OPTIONS+=("$@")
 	printf '{\n%s\nMemcheck:Leak\nmatch-leak-kinds: possible\nfun:*alloc\nobj:*/%s*\n}\n' \
 		cm librdmacm verbs libibverbs nl libnl >theirs.supp
 	ROUNDS=20 transfer valgrind -q --error-exitcode=9 --leak-check=full \
@@ -43,4 +45,5 @@ for compiler in gcc clang; do
 	TIME_LIMIT=120 add_test_per_link "tsan/$compiler" sanitized "$compiler" thread
 done
 TIME_LIMIT=120 add_test_per_link memcheck under_memcheck
+TIME_LIMIT=120 add_test memcheck/capture with_io shm under_memcheck --pcap all.pcap
 TIME_LIMIT=120 add_test_per_link gdb under_gdb
