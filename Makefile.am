@@ -95,6 +95,9 @@ libnic_la_SOURCES = \
 	softnic/core/objects/transport.h \
 	softnic/core/objects/wq.c softnic/core/objects/wq.h \
 	softnic/core/port/congestion.c softnic/core/port/congestion.h \
+	softnic/core/port/dcqcn.c softnic/core/port/dcqcn.h \
+	softnic/core/port/ecn.c softnic/core/port/ecn.h softnic/core/port/ecn_state.h \
+	softnic/core/port/pacing.c softnic/core/port/pacing.h \
 	softnic/core/port/filter.c softnic/core/port/filter.h \
 	softnic/core/port/link.h \
 	softnic/core/port/liveness.c softnic/core/port/liveness.h \

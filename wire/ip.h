@@ -17,6 +17,13 @@ enum {
 	SN_DEFAULT_TTL = 64,
 };
 
+/* The ECN field, which is the low two bits of the TOS byte or of IPv6's traffic class. */
+enum {
+	SN_ECN_MASK = 3,
+	SN_ECN_ECT0 = 2,
+	SN_ECN_CE = 3,
+};
+
 /*
  * The IP and UDP header fields of one packet. An IPv4 address is IPv4-mapped, as in a GID. The
  * ports and the ID are in host byte order.
@@ -41,6 +48,12 @@ struct sn_addr_text {
 static inline bool sn_addr_is_ipv4(const struct in6_addr *addr)
 {
 	return IN6_IS_ADDR_V4MAPPED(addr);
+}
+
+/* Return @tos with ECT(0) if it has any ECN bit, because only a switch may set CE. */
+static inline uint8_t sn_tos_for_sending(uint8_t tos)
+{
+	return tos & SN_ECN_MASK ? (tos & ~SN_ECN_MASK) | SN_ECN_ECT0 : tos;
 }
 
 /* Return whether @a and @b are the same address. */

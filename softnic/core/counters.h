@@ -36,6 +36,10 @@
 	X(failed_completions)   \
 	X(flushed)              \
 	X(queue_full)           \
+	X(np_ecn_marked_roce_packets) \
+	X(np_cnp_sent) \
+	X(rp_cnp_handled) \
+	X(rp_cnp_ignored) \
 	X(injected_drops)       \
 	X(injected_duplicates)  \
 	X(injected_reorders)    \

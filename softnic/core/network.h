@@ -13,6 +13,18 @@ enum sn_cc {
 	SN_CC_NONE     /* nothing but go-back-N */
 };
 
+/* Return whether a CNP makes DCQCN cut a QP's rate under @cc. */
+static inline bool sn_cc_has_dcqcn(enum sn_cc cc)
+{
+	return cc == SN_CC_DEFAULT || cc == SN_CC_DCQCN;
+}
+
+/* Return whether RC has a congestion window, loss probes and the stall rule under @cc. */
+static inline bool sn_cc_has_window(enum sn_cc cc)
+{
+	return cc == SN_CC_DEFAULT || cc == SN_CC_WINDOW;
+}
+
 /* Without --network, every field is 0. */
 struct sn_network_traits {
 	enum sn_cc cc;

@@ -53,6 +53,15 @@ int sn_nic_require(struct sn_nic *nic, enum sn_feature feature, const char *verb
 	return sn_refuse(nic, EOPNOTSUPP, "%s: the device %s", verb, lack);
 }
 
+/* InfiniBand and RoCEv1 have no ECN field, and the receiver sees all eight bits in the GRH. */
+void sn_nic_set_ecn_field(const struct sn_nic *nic, struct sn_route *route)
+{
+	if (sn_encap_kind(route->encap) == SN_ENCAP_ROCE_V2)
+		route->tos = sn_tos_for_sending(route->tos);
+	if (nic->network.wants_ect && sn_nic_has_ecn(nic, route->encap))
+		route->tos |= SN_ECN_ECT0;
+}
+
 struct sn_why sn_nic_other_user_hint(struct sn_nic *nic)
 {
 	struct sn_why hint = { "" };

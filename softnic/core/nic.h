@@ -20,6 +20,7 @@
 #include "softnic/core/counters.h"
 #include "softnic/core/loss.h"
 #include "softnic/core/network.h"
+#include "softnic/core/port/ecn_state.h"
 #include "softnic/core/port/link.h"
 #include "softnic/core/port/nak_reasons.h"
 #include "softnic/core/port/peer.h"
@@ -30,6 +31,7 @@
 #include "softnic/util/dma.h"
 #include "softnic/util/log.h"
 #include "softnic/util/timers.h"
+#include "wire/encap.h"
 #include "wire/icrc.h"
 
 struct sn_injection;
@@ -195,12 +197,16 @@ struct sn_nic {
 	struct sn_addr_map flows;     /* what the NIC's own responder knows of each remote QP */
 	struct sn_list flow_list;     /* the same entries, the longest idle first */
 	struct sn_timers timers;
+	uint64_t port_wait_ns; /* when the port is free for the packets that wait for it, or 0 */
+	uint32_t round;	       /* counts the rounds in which a port with a rate serves its QPs */
+	uint64_t late_ns;      /* the sum of the times by which the owner has missed deadlines */
 	struct sn_pending_acks pending_acks; /* the owner may set its @records */
 	bool is_urgent;			     /* packets must leave even if the link is full */
 	bool has_local_posts;  /* a send to this host was posted since the last transmit */
 	bool has_remote_posts; /* and one to another host */
 	struct sn_icrc_cache icrc_cache;
 	struct sn_cm cm;
+	uint64_t next_datagram_cnp_ns[SN_ECN_DATAGRAM_SENDERS]; /* by a hash of the sender */
 };
 
 /* Initialize @nic, which is zeroed apart from the fields that its owner sets. */
@@ -245,6 +251,21 @@ bool sn_nic_is_path_down(struct sn_nic *nic, const struct sn_route *route);
  * It is empty unless a port is down, or an injected fault may be the cause.
  */
 struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route);
+
+/* Return the line rate of the port of @nic. */
+static inline uint64_t sn_nic_line_bps(const struct sn_nic *nic)
+{
+	return nic->network.rate_bps ?: SN_PORT_RATE_BPS;
+}
+
+/* Return whether the packets of @nic that have the bits @encap use ECN, which only RoCEv2 does. */
+static inline bool sn_nic_has_ecn(const struct sn_nic *nic, uint8_t encap)
+{
+	return sn_encap_kind(encap) == SN_ENCAP_ROCE_V2 && !sn_profile_follows_efa(nic->profile);
+}
+
+/* Give @route, whose TOS is the program's traffic class, the ECN field that @nic sends with. */
+void sn_nic_set_ecn_field(const struct sn_nic *nic, struct sn_route *route);
 
 /* Return @mtu in bytes. */
 static inline uint32_t sn_mtu_bytes(enum ibv_mtu mtu)

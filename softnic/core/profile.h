@@ -18,6 +18,9 @@ enum {
 	SN_MAX_READ_DEPTH = 16
 };
 
+/* The rate that the port of every profile reports, which is that of 4X EDR. */
+#define SN_PORT_RATE_BPS UINT64_C(100000000000)
+
 /* The vendor's library whose arithmetic rounds up the queue sizes that a program asks for. */
 enum sn_rounding {
 	SN_ROUND_PLAIN,

@@ -4,6 +4,7 @@
 
 #include "softnic/core/objects/mr.h"
 #include "softnic/core/objects/names.h"
+#include "softnic/core/port/pacing.h"
 
 static struct sn_cq_status cq_status(const struct sn_cq *cq, sn_describe_channel *describe_channel)
 {
@@ -63,6 +64,7 @@ static void describe_qp(struct sn_qp_status *status, const struct sn_qp *qp,
 	status->addr = qp->route.src;
 	status->peer_addr = qp->route.dst;
 	status->is_abandoned = qp->is_abandoned;
+	status->rate_bps = sn_pacing_rate_bps(qp);
 	qp->transport->describe(qp, status);
 	status->sq = wq_status(&qp->sq);
 	status->rq = rq_status(qp);

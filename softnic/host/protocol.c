@@ -104,7 +104,7 @@ void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn
 					      .dst = route->dst,
 					      .src_port = port,
 					      .dst_port = port,
-					      .tos = route->tos,
+					      .tos = sn_tos_for_sending(route->tos),
 					      .ttl = sn_route_ttl(route) },
 				  .ifindex = SN_LOOPBACK_IFINDEX,
 				  .len_bytes = sn_packet_bytes(packet),

@@ -137,6 +137,8 @@ static bool should_stop_waiting(struct sn_relay_link *relay, const struct sn_pac
 {
 	if (is_ack(packet) && relay->lease->daemon_fd >= 0)
 		return true;
+	if (packet->opcode == SN_OP_CNP)
+		return false;
 
 	bool is_overdue = has_room_timed_out(relay, qpn_block);
 

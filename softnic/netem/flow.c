@@ -115,6 +115,14 @@ struct sn_packet_ctx sn_flow_classify(struct sn_flow_table *flows, enum sn_direc
 					    .peer = direction == SN_INBOUND ? &ip_udp->src
 									    : &ip_udp->dst,
 					    .packet_class = sn_packet_class_of(packet) };
+
+	/* A CNP has no PSN of its own, and must not change the numbers of other packets. */
+	if (packet->opcode == SN_OP_CNP) {
+		packet_ctx.identity = sn_mix(sn_mix(packet_ctx.flow->nth_qp, 2 * SN_DIRECTIONS + direction),
+					     packet_ctx.flow->cnp_counts[direction]++);
+		return packet_ctx;
+	}
+
 	bool is_response = sn_packet_flags(packet) & SN_IS_RESPONSE;
 	bool has_our_psn = is_response == (direction == SN_INBOUND);
 	struct sn_sequence *sequence = &packet_ctx.flow->sequences[direction][is_response];

@@ -39,6 +39,7 @@ struct sn_flow {
 	uint32_t nth_qp; /* the position in the order of creation, from 1; 0 if @qpn is 0 */
 	bool must_fail;	 /* the QP is about to fail, and its packets are dropped */
 	struct sn_sequence sequences[SN_DIRECTIONS][2];
+	uint64_t cnp_counts[SN_DIRECTIONS];
 	struct sn_held *reordered[SN_DIRECTIONS]; /* waits for the next packet to overtake it */
 	struct sn_rule_state rules[SN_MAX_FAULT_RULES];
 };

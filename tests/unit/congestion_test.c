@@ -102,6 +102,29 @@ static void a_huge_acknowledgement_does_not_wrap_cwnd(NO_STATE)
 	assert_int_equal(path.cwnd, MAX_CWND);
 }
 
+static void fit_three_times(struct sn_congestion *path, uint64_t rtt_ns, bool was_idle)
+{
+	for (int i = 0; i < 3; i++)
+		sn_congestion_fit_path(path, rtt_ns, was_idle);
+}
+
+static void only_a_long_path_raises_the_largest_cwnd(NO_STATE)
+{
+	struct sn_congestion path = sn_congestion_start(MIN_CWND, FIRST_CWND, MAX_CWND);
+
+	fit_three_times(&path, 900000, true);
+	fit_three_times(&path, 10000000, false);
+	sn_congestion_fit_path(&path, 10000000, true);
+	assert_int_equal(path.max_cwnd, MAX_CWND);
+	fit_three_times(&path, 2000000, false);
+	assert_int_equal(path.max_cwnd, 8 * MAX_CWND);
+	fit_three_times(&path, 10000000, false);
+	sn_congestion_grow(&path, UINT32_MAX, PACKET_BYTES);
+	assert_int_equal(path.cwnd, 8 * MAX_CWND);
+	sn_congestion_fit_path(&path, 900000, false);
+	assert_int_equal(path.cwnd, MAX_CWND);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -113,6 +136,7 @@ int main(void)
 		PLAIN_TEST(the_first_rtt_sample_counts_in_full_and_later_ones_by_an_eighth),
 		PLAIN_TEST(cwnd_is_in_use_from_its_half_and_has_room_until_it_is_full),
 		PLAIN_TEST(a_huge_acknowledgement_does_not_wrap_cwnd),
+		PLAIN_TEST(only_a_long_path_raises_the_largest_cwnd),
 	};
 
 	return cmocka_run_group_tests_name("congestion", tests, NULL, NULL);

@@ -132,7 +132,7 @@ static void strays_are_counted_and_dropped(void **state)
 		{ COUNTER(stray), WRITE(SN_RC, .dest_qpn = SN_24_BITS) },
 		{ COUNTER(stray), WRITE(SN_UC) },
 		{ COUNTER(stray), { .opcode = SN_UD | SN_OP_SEND_ONLY } },
-		{ COUNTER(stray), { .opcode = SN_OP_CNP, .payload_bytes = 16 } },
+		{ COUNTER(rp_cnp_ignored), { .opcode = SN_OP_CNP, .dest_qpn = SN_24_BITS, .payload_bytes = 16 } },
 		{ COUNTER(malformed), { .opcode = SN_OP_SEND_ONLY, .payload_bytes = 4097 } },
 		{ COUNTER(malformed), { .opcode = SN_OP_READ_REQUEST, .payload_bytes = 4 } },
 		{ COUNTER(stale_responses), { .opcode = SN_OP_ACK } },

@@ -362,6 +362,32 @@ static void each_operation_takes_effect_once_and_in_order(NO_STATE)
 	sim_for_seeds(200, run_flows);
 }
 
+static void run_congested_flows(struct sim *sim)
+{
+	static const char *const networks[] = { NULL, "rate=40G,pfc,cc=none",
+						"rate=40G,pfc,cc=dcqcn",
+						"rate=1G,delay=1ms,pfc,cc=dcqcn",
+						"rate=1G,delay=1ms,ecn,cc=window" };
+	const char *network = networks[random_below(&sim->seed, SN_ARRAY_SIZE(networks))];
+
+	if (network)
+		sim_use_network(sim, network);
+	else if (random_percent(&sim->seed, 50))
+		sim->latency_ns = 600 * SN_US_NS;
+	/* Without loss probes, heavy loss would use up the retries, as it does on hardware. */
+	for_each_row(node, sim->nodes) {
+		node->nic.network.wants_ect = true;
+		node->nic.min_timeout_ns = 10 * SN_SECOND_NS;
+	}
+	sim->mark_percent = random_below(&sim->seed, 30);
+	run_flows(sim);
+}
+
+static void congestion_changes_nothing_but_the_timing(NO_STATE)
+{
+	sim_for_seeds(40, run_congested_flows);
+}
+
 enum {
 	UC_MESSAGES = 40,
 	UC_SLOT_BYTES = 5 * KIB
@@ -408,6 +434,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SEEDED_TEST(each_operation_takes_effect_once_and_in_order),
+		SEEDED_TEST(congestion_changes_nothing_but_the_timing),
 		SEEDED_TEST(uc_delivers_a_message_whole_or_not_at_all),
 	};
 

@@ -24,9 +24,11 @@ void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
 	/* No receiver checks QP1's PSN, so ours tells a capture which device sent the message. */
 	struct sn_packet packet = sn_cm_packet(nic->qpn_block << SN_QPN_BLOCK_SHIFT |
 					       nic->cm.next_psn++ % SN_QPNS_PER_BLOCK);
+	struct sn_route sent_route = *route;
 	struct sn_outgoing out;
 
-	if (!sn_port_begin(nic, route, &packet, &out))
+	sent_route.tos = sn_tos_for_sending(route->tos);
+	if (!sn_port_begin(nic, &sent_route, &packet, &out))
 		return;
 	sn_cm_encode(out.payload, message);
 	sn_port_finish(nic, &out);

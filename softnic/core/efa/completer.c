@@ -8,9 +8,12 @@
 static void chunk_succeeded(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 {
 	struct sn_srd_path *path = chunk->request->path;
+	uint64_t rtt_ns = qp->nic->now_ns - chunk->begun_ns;
 
-	if (chunk->tries == 1)
-		sn_congestion_sample_rtt(&path->congestion, qp->nic->now_ns - chunk->begun_ns);
+	if (chunk->tries == 1) {
+		sn_congestion_sample_rtt(&path->congestion, rtt_ns);
+		sn_congestion_fit_path(&path->congestion, rtt_ns, chunk->began_when_idle);
+	}
 	sn_congestion_grow(&path->congestion, sn_srd_chunk_cost(chunk), qp->mtu_bytes);
 	if (path->rnr_delay_ns)
 		sn_srd_drop_held_rnr(qp, path);

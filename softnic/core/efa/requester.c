@@ -109,23 +109,36 @@ static bool send_fragment(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	return true;
 }
 
+/* What is sent because the QP or the process ends does not wait for the port. */
+static bool takes_turns(const struct sn_qp *qp)
+{
+	return sn_port_has_rate(qp->nic) && !sn_srd_of(qp)->is_flushing_delayed;
+}
+
+/* Send what is left of the chunk in @slot. Returns false if @path must stop sending for now. */
 static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int slot)
 {
 	struct sn_srd_chunk *chunk = &path->slots[slot];
 	uint64_t wait_ns = sn_congestion_round_trips_ns(&path->congestion, 4, MIN_RESEND_NS);
 
-	while (chunk->unsent)
+	while (chunk->unsent) {
 		if (!send_fragment(qp, chunk))
 			return false;
+		if (!takes_turns(qp))
+			continue;
+		sn_srd_wake_path(qp, path);
+		if (chunk->unsent)
+			return false;
+	}
 	path->sending_slots &= ~(1U << slot);
 	if (!qp->transport->is_reliable) {
 		sn_srd_close_chunk(qp, chunk, SN_SRD_OK);
-		return true;
+		return !takes_turns(qp);
 	}
-	chunk->resend_at_ns = qp->nic->now_ns + sn_min(wait_ns << chunk->tries, MAX_RESEND_NS);
+	chunk->resend_at_ns = qp->nic->now_ns + sn_min(wait_ns << chunk->tries, MAX_RESEND_NS) + qp->nic->network.max_rtt_ns;
 	chunk->tries = sn_min(chunk->tries + 1, MAX_DOUBLINGS);
 	fire_by(qp, chunk->resend_at_ns);
-	return true;
+	return !takes_turns(qp);
 }
 
 /* Slots are used in rotation, so that a datagram's late fragments seldom meet the next one's. */
@@ -154,6 +167,7 @@ static void open_chunk(struct sn_qp *qp, struct sn_srd_request *request, uint32_
 		.fragments = fragments,
 		.first_fragment = sn_random_next(&rand) % fragments,
 		.unsent = fragments,
+		.began_when_idle = !path->open_slots,
 		.begun_ns = qp->nic->now_ns,
 	};
 	path->open_slots |= 1U << slot;
@@ -247,6 +261,7 @@ static void transmit_on_path(struct sn_qp *qp, struct sn_srd_path *path)
 void sn_srd_transmit(struct sn_qp *qp)
 {
 	struct sn_list *ready = &sn_srd_of(qp)->ready_paths;
+	uint64_t sent_before = qp->nic->counters.sent_packets;
 
 	while (!sn_list_is_empty(ready)) {
 		struct sn_srd_path *path =
@@ -254,6 +269,8 @@ void sn_srd_transmit(struct sn_qp *qp)
 
 		sn_list_remove(&path->ready_node);
 		transmit_on_path(qp, path);
+		if (takes_turns(qp) && qp->nic->counters.sent_packets != sent_before)
+			return;
 	}
 }
 

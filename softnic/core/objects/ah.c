@@ -97,6 +97,7 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 	if (ah->route.is_dead_end)
 		sn_log_warn(nic, "ibv_create_ah: every datagram of this AH will be lost: %s",
 			    why.text);
+	sn_nic_set_ecn_field(nic, &ah->route);
 	sn_route_check_lids(&nic->subject, &ah->route);
 	/* Linux cannot send a TTL of 0, and 1 gets just as far. */
 	if (nic->gids->port.gid_layout == SN_GIDS_CONNECTX && !ah->route.ttl)

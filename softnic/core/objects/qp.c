@@ -214,6 +214,8 @@ void sn_qp_reset(struct sn_qp *qp)
 	sn_wq_clear(&qp->sq);
 	sn_wq_clear(&qp->rq);
 	qp->transport->reset(qp);
+	free(qp->ecn.destinations);
+	qp->ecn = (struct sn_ecn_state){ 0 };
 	qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET, .cap = qp->attr.cap };
 }
 

@@ -67,6 +67,9 @@ struct sn_qp {
 	struct sn_list responding_node; /* in the NIC's @responding list */
 	struct sn_list overrun_node;	/* in the NIC's @overrun list */
 	uint64_t pinned_bytes;		/* kept by memlock.h */
+	/* The NIC's @round in which the QP last had a turn for a request, and for a response. */
+	uint32_t request_round, response_round;
+	struct sn_ecn_state ecn;
 };
 
 struct sn_qp_params {

@@ -237,6 +237,8 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 				 "can send to",
 				 sn_addr_text((const struct in6_addr *)path->grh.dgid.raw).text);
 
+	sn_nic_set_ecn_field(qp->nic, &route);
+
 	struct sn_peer *peer = sn_peer_get(qp->nic, &route, dest_qpn);
 
 	if (!peer)

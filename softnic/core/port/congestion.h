@@ -18,6 +18,9 @@ struct sn_congestion {
 	uint32_t ssthresh; /* below this, cwnd doubles in each round trip */
 	uint32_t min_cwnd;
 	uint32_t max_cwnd;
+	uint32_t short_max_cwnd; /* what @max_cwnd is unless the path is long */
+	uint32_t long_samples;	 /* how many round trips in a row have shown a long path */
+	uint64_t long_rtt_ns;	 /* the shortest of those */
 	uint64_t rtt_ns;      /* smoothed; 0 before the first sample */
 	uint64_t next_cut_ns; /* a loss before this time does not cut cwnd again */
 };
@@ -45,6 +48,15 @@ void sn_congestion_cut(struct sn_congestion *congestion, uint64_t now_ns, uint64
 
 /* Add one measured round trip to the smoothed RTT. It must not be that of a resent packet. */
 void sn_congestion_sample_rtt(struct sn_congestion *congestion, uint64_t rtt_ns);
+
+/*
+ * Judge the path's length by a measured round trip, and raise or lower max_cwnd to suit it.
+ * @was_idle says that little else was in flight, so that our own queue did not cause the delay.
+ */
+void sn_congestion_fit_path(struct sn_congestion *congestion, uint64_t rtt_ns, bool was_idle);
+
+/* Return the round trip of the path without queues if the path is long, and otherwise 0. */
+uint64_t sn_congestion_long_rtt_ns(const struct sn_congestion *congestion);
 
 /* Return the time that @round_trips take, or @min_ns if that is longer. */
 uint64_t sn_congestion_round_trips_ns(const struct sn_congestion *congestion,

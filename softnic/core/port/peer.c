@@ -10,7 +10,9 @@ enum {
 	MIN_CWND = 4 * FULL_PACKET,
 	FIRST_CWND = 128 << 10,
 	/* With more in flight than this, the data only falls out of the CPU's caches. */
-	MAX_CWND = 1 << 20,
+	MAX_CWND = 4 * SN_MAX_QUANTUM_BYTES,
+	/* Without a window, this keeps a QP's unacknowledged PSNs within half of their space. */
+	UNLIMITED_CWND = 1 << 30,
 };
 
 #define LOSSY_FOR_NS (10 * SN_SECOND_NS)
@@ -21,8 +23,11 @@ static void init_peer(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_
 	/* The last quantum may exceed cwnd by a quarter. */
 	uint32_t fits = buffer_bytes / 5 * 4;
 
-	*peer = (struct sn_peer){ .nic = nic };
-	peer->congestion = sn_congestion_start(MIN_CWND, FIRST_CWND, sn_min(fits, MAX_CWND));
+	*peer = (struct sn_peer){ .nic = nic, .has_window = sn_cc_has_window(nic->network.cc) };
+	if (peer->has_window)
+		peer->congestion = sn_congestion_start(MIN_CWND, FIRST_CWND, sn_min(fits, MAX_CWND));
+	else
+		peer->congestion = sn_congestion_start(UNLIMITED_CWND, UNLIMITED_CWND, UNLIMITED_CWND);
 	sn_list_init(&peer->sending);
 	sn_list_init(&peer->ready_node);
 }
@@ -98,7 +103,7 @@ void sn_peer_mark_lossy(struct sn_peer *peer)
 
 uint64_t sn_peer_probe_delay_ns(const struct sn_peer *peer)
 {
-	if (peer->nic->now_ns >= peer->lossy_until_ns)
+	if (peer->nic->now_ns >= peer->lossy_until_ns || !peer->has_window)
 		return SN_NEVER;
-	return sn_congestion_round_trips_ns(&peer->congestion, 3, MIN_PROBE_DELAY_NS);
+	return sn_congestion_round_trips_ns(&peer->congestion, 3, MIN_PROBE_DELAY_NS + peer->nic->network.max_rtt_ns);
 }

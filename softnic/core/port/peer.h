@@ -14,6 +14,10 @@
 
 struct sn_nic;
 
+enum {
+	SN_MAX_QUANTUM_BYTES = 256 << 10
+};
+
 struct sn_peer {
 	struct sn_nic *nic;
 	struct in6_addr addr;
@@ -24,6 +28,7 @@ struct sn_peer {
 	struct sn_list sending;	   /* the QPs that wait to send a quantum */
 	struct sn_list ready_node; /* in the NIC's @ready_peers */
 
+	bool has_window; /* otherwise cwnd is too large to matter, and never changes */
 	struct sn_congestion congestion;
 	uint32_t wanted_bytes;	 /* the room that the first waiting QP needs for a READ, or 0 */
 	uint64_t lossy_until_ns; /* until then, QPs send loss probes */
@@ -62,7 +67,7 @@ uint64_t sn_peer_probe_delay_ns(const struct sn_peer *peer);
 /* Return the quantum: how much one QP may send before the next QP is served. */
 static inline uint32_t sn_peer_quantum_bytes(const struct sn_peer *peer)
 {
-	return peer->congestion.cwnd / 4;
+	return sn_min(peer->congestion.cwnd / 4, SN_MAX_QUANTUM_BYTES);
 }
 
 /*

@@ -4,6 +4,7 @@
 
 #include "softnic/core/objects/multicast.h"
 #include "softnic/core/objects/names.h"
+#include "softnic/core/port/ecn.h"
 #include "softnic/core/port/filter.h"
 #include "wire/rxe_flush.h"
 
@@ -13,7 +14,8 @@ bool sn_port_begin(struct sn_nic *nic, const struct sn_route *route, struct sn_p
 	packet->pkey = sn_route_pkey(route);
 	packet->encap = route->encap;
 	out->is_lost = route->is_dead_end;
-	packet->migrated = true; /* as for any QP that has no alternate path */
+	/* A QP without an alternate path sets MigReq, but ConnectX leaves it clear in a CNP. */
+	packet->migrated = packet->opcode != SN_OP_CNP;
 	out->ip_udp = (struct sn_ip_udp_info){
 		.src = route->src, .dst = route->dst, .tos = route->tos, .ttl = sn_route_ttl(route)
 	};
@@ -193,7 +195,9 @@ static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
 
 	if (!sn_filter_admits(nic, qp, ip_udp, packet))
 		return;
-	if (qp && !is_own_destination(qp, &ip_udp->dst)) {
+	if (packet->opcode == SN_OP_CNP) {
+		sn_ecn_receive_cnp(nic, qp, ip_udp);
+	} else if (qp && !is_own_destination(qp, &ip_udp->dst)) {
 		drop_misaddressed(nic, ip_udp, packet);
 	} else if (qp &&
 		   qp->transport->has_chunk_header != !!(sn_packet_flags(packet) & SN_HAS_CHUNK)) {
@@ -214,6 +218,8 @@ static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
 			       sn_opcodes[packet->opcode].name, sn_addr_text(&ip_udp->src).text,
 			       packet->dest_qpn, why.text);
 	} else {
+		if ((ip_udp->tos & SN_ECN_MASK) == SN_ECN_CE)
+			sn_ecn_receive_mark(qp, ip_udp, packet);
 		qp->transport->receive(qp, ip_udp, packet);
 	}
 }

@@ -19,6 +19,18 @@ struct sn_outgoing {
 	bool is_lost; /* its route is a dead end */
 };
 
+/* Return whether the port of @nic has a rate, so that a QP may send only one packet in its turn. */
+static inline bool sn_port_has_rate(const struct sn_nic *nic)
+{
+	return nic->link->ready_at_ns;
+}
+
+/* Return whether the port of @nic is still sending or is paused. */
+static inline bool sn_port_is_busy(const struct sn_nic *nic)
+{
+	return sn_link_ready_at_ns(nic->link) > nic->now_ns;
+}
+
 /*
  * Return how many packets of @mtu_bytes may now travel @route to the QP @dest_qpn as one burst.
  * Below 2 there is no burst, as when a capture or a fault has to see each packet.

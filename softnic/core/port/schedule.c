@@ -1,14 +1,27 @@
 #include "softnic/core/port/schedule.h"
 
 #include "softnic/core/objects/qp.h"
+#include "softnic/core/port/ecn.h"
+#include "softnic/core/port/port.h"
 
 #define MAX_LINK_RETRY_NS (16 * SN_MS_NS)
 
+/* An ending process may send this many packets of requests ahead of its port's rate. */
+enum {
+	URGENT_PACKETS = 64
+};
+
+/* Return the QP of @peer whose turn it is, or NULL if none waits or cwnd has no room. */
+static struct sn_qp *next_sender(const struct sn_peer *peer)
+{
+	if (!sn_peer_has_room(peer) || sn_list_is_empty(&peer->sending))
+		return NULL;
+	return sn_container_of(peer->sending.next, struct sn_qp, sending_node);
+}
+
 static void transmit_to_peer(struct sn_peer *peer)
 {
-	while (sn_peer_has_room(peer) && !sn_list_is_empty(&peer->sending)) {
-		struct sn_qp *qp = sn_container_of(peer->sending.next, struct sn_qp, sending_node);
-
+	for (struct sn_qp *qp; (qp = next_sender(peer));) {
 		sn_list_remove(&qp->sending_node);
 		qp->transport->send_requests(qp);
 	}
@@ -44,9 +57,84 @@ static void transmit_once(struct sn_nic *nic, bool hold_acks)
 	fail_overrun_qps(nic);
 }
 
+/* Give the first QP with a response its turn. Returns false if it has had one in this round. */
+static bool serve_next_responder(struct sn_nic *nic)
+{
+	if (sn_list_is_empty(&nic->responding))
+		return false;
+
+	struct sn_qp *qp = sn_container_of(nic->responding.next, struct sn_qp, responding_node);
+
+	if (qp->response_round == nic->round)
+		return false;
+	qp->response_round = nic->round;
+	qp->transport->send_responses(qp, false);
+	return true;
+}
+
+/*
+ * Give the first QP of the first peer its turn. Returns false if it has had one in this round. A
+ * peer stays first until each of its QPs has had a turn, so that all QPs get equal shares.
+ */
+static bool serve_next_requester(struct sn_nic *nic)
+{
+	if (sn_list_is_empty(&nic->ready_peers))
+		return false;
+
+	struct sn_peer *peer = sn_container_of(nic->ready_peers.next, struct sn_peer, ready_node);
+	struct sn_qp *qp = next_sender(peer);
+
+	if (qp && qp->request_round == nic->round)
+		return false;
+	if (qp) {
+		qp->request_round = nic->round;
+		sn_list_remove(&qp->sending_node);
+		qp->transport->send_requests(qp);
+		qp = next_sender(peer);
+	}
+	if (!qp || qp->request_round == nic->round) {
+		sn_list_remove(&peer->ready_node);
+		sn_peer_wake(peer);
+	}
+	return true;
+}
+
+static bool has_packets(const struct sn_nic *nic)
+{
+	return !sn_list_is_empty(&nic->ready_peers) || !sn_list_is_empty(&nic->responding);
+}
+
+/* Transmit on a port that has a rate. In each round, a QP may send one request and one response. */
+static SN_COLD void transmit_at_rate(struct sn_nic *nic)
+{
+	if (nic->is_urgent)
+		sn_list_for_each(node, &nic->responding) {
+			struct sn_qp *qp = sn_container_of(node, struct sn_qp, responding_node);
+
+			qp->transport->send_responses(qp, false);
+		}
+
+	uint64_t urgent_until = nic->counters.sent_packets + (nic->is_urgent ? URGENT_PACKETS : 0);
+
+	fail_overrun_qps(nic);
+	while (has_packets(nic) &&
+	       (nic->counters.sent_packets < urgent_until || !sn_port_is_busy(nic))) {
+		if (!serve_next_responder(nic) && !serve_next_requester(nic))
+			nic->round++;
+		fail_overrun_qps(nic);
+	}
+	if (has_packets(nic))
+		nic->port_wait_ns = sn_max(sn_link_ready_at_ns(nic->link), nic->now_ns + 1);
+}
+
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks)
 {
 	nic->has_local_posts = nic->has_remote_posts = false;
+	nic->port_wait_ns = 0;
+	if (sn_port_has_rate(nic)) {
+		transmit_at_rate(nic);
+		return;
+	}
 	/*
 	 * A QP that fails late in a round makes room in cwnd for other QPs. Those have no timer
 	 * running, so they must be served now.
@@ -89,8 +177,11 @@ void sn_schedule_link_retry(struct sn_qp *qp)
 
 void sn_nic_run_timers(struct sn_nic *nic)
 {
+	uint64_t deadline_ns = sn_nic_deadline_ns(nic);
 	struct sn_timer *timer;
 
+	if (deadline_ns < nic->now_ns)
+		nic->late_ns += nic->now_ns - deadline_ns;
 	/*
 	 * A QP has one timer for all its waits, and its transport finds out which of them are over.
 	 * No transport sets a timer in the past, so this loop ends.
@@ -98,6 +189,8 @@ void sn_nic_run_timers(struct sn_nic *nic)
 	while ((timer = sn_timers_take_due(&nic->timers, nic->now_ns))) {
 		struct sn_qp *qp = sn_container_of(timer, struct sn_qp, timer);
 
+		if (qp->ecn.owes_cnp)
+			sn_ecn_send_owed_cnp(qp);
 		qp->transport->on_timer(qp);
 	}
 	sn_cm_run_timers(nic);

@@ -2,6 +2,8 @@
  * The scheduler decides which QP sends next, and runs the timers. A QP with requests waits in its
  * peer's round robin, and one with responses in the NIC's @responding list. An idle QP is in no
  * list and costs nothing here.
+ *
+ * A port that has a rate, as under --network, serves its QPs packet by packet while it is free.
  */
 #ifndef SOFTNIC_CORE_PORT_SCHEDULE_H
 #define SOFTNIC_CORE_PORT_SCHEDULE_H
@@ -37,10 +39,12 @@ void sn_schedule_link_retry(struct sn_qp *qp);
 /* Run the timers of QPs and rdma_cm ids that are due. Call sn_nic_transmit() afterwards. */
 void sn_nic_run_timers(struct sn_nic *nic);
 
-/* Return the time at which the next timer is due, or SN_NEVER. */
+/* Return the time at which the next timer is due or the port takes a waiting packet, or SN_NEVER. */
 static inline uint64_t sn_nic_deadline_ns(const struct sn_nic *nic)
 {
-	return sn_min(sn_timers_next_ns(&nic->timers), sn_timers_next_ns(&nic->cm.timers));
+	uint64_t timer_ns = sn_min(sn_timers_next_ns(&nic->timers), sn_timers_next_ns(&nic->cm.timers));
+
+	return nic->port_wait_ns ? sn_min(timer_ns, nic->port_wait_ns) : timer_ns;
 }
 
 /* Return whether the next transmit has requests to send, or a QP to fail after a CQ overrun. */
@@ -49,10 +53,10 @@ static inline bool sn_nic_has_requests(const struct sn_nic *nic)
 	return !sn_list_is_empty(&nic->ready_peers) || !sn_list_is_empty(&nic->overrun);
 }
 
-/* Return whether a QP has a response that waits for the next transmit. */
+/* Return whether a QP has a response that waits for the next transmit, and not for the port. */
 static inline bool sn_nic_holds_acks(const struct sn_nic *nic)
 {
-	return !sn_list_is_empty(&nic->responding);
+	return !sn_list_is_empty(&nic->responding) && !nic->port_wait_ns;
 }
 
 #endif

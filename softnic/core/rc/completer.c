@@ -98,9 +98,10 @@ static void receive_rd_atomic_response(struct sn_qp *qp, const struct sn_packet 
 		sn_set_wqe_error(qp, wqe, IBV_WC_LOC_PROT_ERR, "its result cannot be stored: %s",
 				 why.text);
 	} else {
-		if (req->acked_seq < req->next_seq &&
-		    nth + 1 == sn_requester_rd_atomic_end(qp, wqe, nth))
-			req->rd_atomics--;
+		if (req->acked_seq + 1 == req->rd_atomic_ends[req->oldest_rd_atomic]) {
+			req->oldest_rd_atomic = (req->oldest_rd_atomic + 1) % SN_MAX_READ_DEPTH;
+			req->rd_atomics -= req->acked_seq < req->next_seq;
+		}
 		if (wqe->opcode == SN_IBV_WR_FLUSH) {
 			req->flush_icrc_is_known |= !req->flush_icrc_changed;
 			req->flush_icrc_changed = false;

@@ -9,6 +9,8 @@
 #include "softnic/core/objects/operation.h"
 #include "softnic/core/objects/paging.h"
 #include "softnic/core/objects/payload.h"
+#include "softnic/core/port/ecn.h"
+#include "softnic/core/port/pacing.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
 #include "softnic/core/rc/diagnosis.h"
@@ -16,7 +18,9 @@
 
 enum {
 	MIN_READ_PIECE_BYTES = 64 << 10,
-	MAX_READ_PIECE_PACKETS = 64
+	SHORT_READ_PIECE_PACKETS = 64,
+	/* Without a window, a long message requests an ACK after this many packets. */
+	ACK_REQUEST_PACKETS = 16
 };
 
 void sn_requester_start(struct sn_qp *qp, uint64_t first_seq)
@@ -25,6 +29,7 @@ void sn_requester_start(struct sn_qp *qp, uint64_t first_seq)
 						      .next_seq = first_seq,
 						      .sent_seq = first_seq,
 						      .posted_seq = first_seq,
+.requested_seq = first_seq,
 						      .next_index = qp->sq.posted,
 						      .retries_left = qp->attr.retry_cnt,
 						      .rnr_retries_left = qp->attr.rnr_retry };
@@ -175,7 +180,7 @@ void sn_requester_go_back(struct sn_qp *qp)
 {
 	struct sn_requester *req = sn_requester_of(qp);
 
-	req->next_seq = req->acked_seq;
+	req->next_seq = req->requested_seq = req->acked_seq;
 	req->next_index = qp->sq.completed;
 	req->rd_atomics = 0;
 	req->stalled = req->ack_unrequested = false;
@@ -185,18 +190,37 @@ void sn_requester_go_back(struct sn_qp *qp)
 }
 
 /*
- * Nothing paces a READ's response, so a long READ is requested in pieces that each count against
- * cwnd. The boundaries must not depend on cwnd, because the responder accepts a repeated request
- * only within one that it has seen. They may depend on max_cwnd. Each boundary costs an extra UDP
- * send, because the packets on both sides of it are longer than the rest.
+ * A long READ is requested in pieces that each count against cwnd. Each boundary costs an extra UDP
+ * send, because the packets on both sides of it are longer than the rest. Each piece also counts
+ * against max_rd_atomic, so on a long path the pieces grow with cwnd.
  */
-uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
-				    uint32_t nth)
+static uint32_t read_piece_packets(const struct sn_qp *qp)
 {
-	uint32_t piece_bytes = sn_max(qp->peer->congestion.max_cwnd / 4, MIN_READ_PIECE_BYTES);
-	uint32_t piece = sn_min(piece_bytes / qp->mtu_bytes, MAX_READ_PIECE_PACKETS);
+	const struct sn_congestion *congestion = &qp->peer->congestion;
+	uint32_t piece_bytes = sn_max(congestion->short_max_cwnd / 4, MIN_READ_PIECE_BYTES);
+	uint32_t packets = sn_min(piece_bytes / qp->mtu_bytes, SHORT_READ_PIECE_PACKETS);
 
-	return sn_min((nth / piece + 1) * piece, wqe->packets);
+	if (qp->peer->has_window && congestion->cwnd <= congestion->short_max_cwnd)
+		return packets;
+	return sn_min(sn_max(congestion->cwnd / 4 / qp->mtu_bytes, packets),
+		      SN_MAX_READ_PIECE_PACKETS);
+}
+
+static uint64_t *next_rd_atomic_end(const struct sn_qp *qp)
+{
+	struct sn_requester *req = sn_requester_of(qp);
+
+	return &req->rd_atomic_ends[(req->oldest_rd_atomic + req->rd_atomics) % SN_MAX_READ_DEPTH];
+}
+
+/* Return how many response packets the next request asks for, which begins at packet @nth of @wqe. */
+static uint32_t rd_atomic_packets(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth)
+{
+	const struct sn_requester *req = sn_requester_of(qp);
+
+	if (req->next_seq < req->sent_seq)
+		return *next_rd_atomic_end(qp) - req->next_seq;
+	return sn_min(read_piece_packets(qp), wqe->packets - nth);
 }
 
 /* Return whether the next packet of @wqe may leave, apart from the limits of cwnd and the link. */
@@ -228,7 +252,7 @@ static void plan_rd_atomic(const struct sn_qp *qp, const struct sn_send_wqe *wqe
 {
 	struct sn_packet *packet = &next->packet;
 
-	next->seqs = sn_requester_rd_atomic_end(qp, wqe, nth) - nth;
+	next->seqs = rd_atomic_packets(qp, wqe, nth);
 	packet->opcode = sn_operations[wqe->opcode].only;
 	packet->va += next->offset_bytes;
 	packet->dma_bytes = sn_min(next->seqs * qp->mtu_bytes, wqe->len_bytes - next->offset_bytes);
@@ -304,7 +328,11 @@ static void plan_packet(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 		provoke_nak(packet, sn_requester_of(qp)->injection.status);
 	next->ends_wqe = nth + next->seqs == wqe->packets;
 	/* Only an ACK makes room in cwnd, so the last packet of a quantum requests one. */
-	packet->ack_request |= next->cost_bytes >= quantum_bytes;
+	if (qp->peer->has_window)
+		packet->ack_request |= next->cost_bytes >= quantum_bytes;
+	else
+		packet->ack_request |= sn_requester_of(qp)->next_seq + next->seqs >=
+				       sn_requester_of(qp)->requested_seq + ACK_REQUEST_PACKETS;
 
 	if (qp->transport->is_reliable)
 		return;
@@ -431,21 +459,31 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	req->next_seq += next->seqs;
 	req->sent_seq = sn_max(req->sent_seq, req->next_seq);
 	req->next_index += next->ends_wqe;
+	sn_pacing_charge(qp, next->packet.burst_mtu_bytes ? next->seqs : 1, next->packet.payload_bytes);
 
 	if (!qp->transport->is_reliable) {
 		req->acked_seq = req->next_seq;
+		if (sn_qp_is_datagram(qp) && wqe->datagram.route.tos & SN_ECN_MASK &&
+		    sn_nic_has_ecn(qp->nic, wqe->datagram.route.encap))
+			sn_ecn_add_destination(qp, &wqe->datagram.route.dst);
 		if (next->ends_wqe)
 			sn_complete_send(qp);
 		return;
 	}
-	req->rd_atomics += sn_operations[wqe->opcode].is_rd_atomic;
-	req->ack_unrequested = !next->packet.ack_request;
-	req->inflight_bytes += next->cost_bytes;
-	qp->peer->congestion.inflight_bytes += next->cost_bytes;
+	if (sn_operations[wqe->opcode].is_rd_atomic) {
+		*next_rd_atomic_end(qp) = req->next_seq;
+		req->rd_atomics++;
+	}
+	if (next->packet.ack_request)
+		req->requested_seq = req->next_seq;
+	req->ack_unrequested = !next->packet.ack_request && qp->peer->has_window;
 	if (next->packet.ack_request && !resent && !req->timed_since_ns) {
 		req->timed_since_ns = qp->nic->now_ns;
 		req->timed_seq = req->next_seq;
+		req->timed_when_idle = qp->peer->congestion.inflight_bytes <= sn_peer_quantum_bytes(qp->peer);
 	}
+	req->inflight_bytes += next->cost_bytes;
+	qp->peer->congestion.inflight_bytes += next->cost_bytes;
 	sn_retry_on_send(qp);
 }
 
@@ -507,8 +545,11 @@ static void send_packets(struct sn_qp *qp, uint32_t quantum_bytes)
 
 void sn_requester_send_quantum(struct sn_qp *qp)
 {
+	uint32_t quantum_bytes = sn_port_has_rate(qp->nic) ? 0 : sn_peer_quantum_bytes(qp->peer);
+
 	qp->peer->wanted_bytes = 0;
-	send_packets(qp, sn_peer_quantum_bytes(qp->peer));
+	if (sn_pacing_admits(qp, SN_PACED_REQUESTS, &quantum_bytes))
+		send_packets(qp, quantum_bytes);
 }
 
 void sn_requester_request_missing_ack(struct sn_qp *qp)

@@ -25,7 +25,7 @@ void sn_requester_wake(struct sn_qp *qp);
 
 /*
  * Send up to one quantum of packets, and schedule @qp again if it used the whole quantum. It stops
- * sooner if the link is full or a WQE has to wait.
+ * sooner if the link is full, or if a WQE has to wait. A port's rate or DCQCN shortens the quantum.
  */
 void sn_requester_send_quantum(struct sn_qp *qp);
 
@@ -41,13 +41,6 @@ void sn_requester_go_back(struct sn_qp *qp);
 
 /* Give up the share of its peer's cwnd that @qp holds. */
 void sn_requester_release(struct sn_qp *qp);
-
-/*
- * Return the index of the first packet of @wqe after the READ or atomic request that covers packet
- * @nth. A long READ is split into several requests.
- */
-uint32_t sn_requester_rd_atomic_end(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
-				    uint32_t nth);
 
 /*
  * Complete the oldest send of @qp if it is marked as failed, and flush the rest. An RC QP then

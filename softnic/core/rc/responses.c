@@ -1,15 +1,17 @@
 #include "softnic/core/rc/responses.h"
 
 #include "softnic/core/objects/memory.h"
+#include "softnic/core/port/pacing.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
 
 /*
  * Another vendor's requester may ask for a gigabyte in one READ, so one transmit sends only part of
- * a response. That part covers all that our own requester can have outstanding.
+ * a response. That part covers all that our own requester can have outstanding on a short path, and in an urgent transmit on any path.
  */
 enum {
-	PACKETS_PER_TRANSMIT = 64 * SN_MAX_READ_DEPTH
+	PACKETS_PER_TRANSMIT = 64 * SN_MAX_READ_DEPTH,
+	URGENT_PACKETS = SN_MAX_READ_PIECE_PACKETS * SN_MAX_READ_DEPTH
 };
 
 void sn_responses_schedule(struct sn_qp *qp)
@@ -81,7 +83,9 @@ static uint8_t response_opcode(const struct sn_resp_resource *resource, bool las
 
 enum outcome {
 	SENT,
-	LATER,
+	LATER, /* the link is full, or this transmit has sent enough */
+	NEXT_TURN, /* the port has a rate, and the QP has sent its packet */
+	PACED, /* the QP's timer has been set for DCQCN */
 	UNREADABLE
 };
 
@@ -119,6 +123,7 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 		last = true; /* the response to a duplicate ends without an error */
 	else
 		return UNREADABLE;
+	sn_pacing_charge(qp, packets, payload_bytes);
 	if (last) {
 		resource->is_pending = false;
 		resource->answered = true;
@@ -139,8 +144,12 @@ static enum outcome send_response(struct sn_qp *qp, struct sn_resp_resource *res
 static enum outcome continue_response(struct sn_qp *qp, struct sn_resp_resource *resource,
 				      uint32_t *budget, struct sn_why *why)
 {
-	if (resource->left_bytes > qp->mtu_bytes) {
-		uint32_t wanted = sn_min(sn_qp_packets(qp, resource->left_bytes), *budget);
+	uint32_t allowed_bytes = resource->left_bytes;
+
+	if (!qp->nic->is_urgent && !sn_pacing_admits(qp, SN_PACED_RESPONSES, &allowed_bytes))
+		return PACED;
+	if (allowed_bytes > qp->mtu_bytes) {
+		uint32_t wanted = sn_min(sn_qp_packets(qp, allowed_bytes), *budget);
 		uint32_t allowed = sn_port_burst_packets(qp->nic, &qp->route, qp->attr.dest_qp_num,
 							 qp->mtu_bytes);
 		uint32_t packets = sn_min(wanted, allowed);
@@ -154,15 +163,23 @@ static enum outcome continue_response(struct sn_qp *qp, struct sn_resp_resource 
 	return send_response(qp, resource, 1, why);
 }
 
+static bool takes_turns(const struct sn_nic *nic)
+{
+	return sn_port_has_rate(nic) && !nic->is_urgent;
+}
+
 /*
- * Send the pending responses, oldest first. Unless the result is SENT, *@stopped is the resource
+ * Send the pending responses, oldest first. If the result is UNREADABLE, *@stopped is the resource
  * that could not continue.
  */
 static enum outcome send_rd_atomic_responses(struct sn_qp *qp, struct sn_resp_resource **stopped,
 					     struct sn_why *why)
 {
 	struct sn_responder *resp = sn_responder_of(qp);
-	uint32_t budget = PACKETS_PER_TRANSMIT;
+	uint32_t budget = qp->nic->is_urgent ? URGENT_PACKETS : PACKETS_PER_TRANSMIT;
+
+	if (takes_turns(qp->nic))
+		budget = 1;
 
 	for (int i = 0; resp->pending_resources && i < SN_MAX_READ_DEPTH; i++) {
 		*stopped = &resp->resources[(resp->resource_count + i) % SN_MAX_READ_DEPTH];
@@ -172,6 +189,8 @@ static enum outcome send_rd_atomic_responses(struct sn_qp *qp, struct sn_resp_re
 
 			if (outcome != SENT)
 				return outcome;
+			if (takes_turns(qp->nic))
+				return NEXT_TURN;
 		}
 	}
 	return SENT;
@@ -201,6 +220,12 @@ void sn_responses_send(struct sn_qp *qp)
 {
 	struct sn_resp_resource *stopped = NULL;
 	struct sn_why why;
+
+	if (takes_turns(qp->nic) && sn_port_is_busy(qp->nic)) {
+		sn_responses_schedule(qp);
+		return;
+	}
+
 	enum outcome outcome = send_rd_atomic_responses(qp, &stopped, &why);
 
 	if (outcome == UNREADABLE) {
@@ -210,10 +235,12 @@ void sn_responses_send(struct sn_qp *qp)
 		send_ack(qp);
 		report_fatal_nak(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
 		sn_qp_enter_error(qp);
-	} else if (outcome == LATER || (sn_responder_of(qp)->ack_pending && !send_ack(qp))) {
+	} else if (outcome == LATER || (outcome == SENT && sn_responder_of(qp)->ack_pending && !send_ack(qp))) {
 		sn_schedule_link_retry(qp);
 	}
 	sn_list_remove(&qp->responding_node);
+	if (outcome == NEXT_TURN)
+		sn_responses_schedule(qp);
 }
 
 void sn_responses_send_urgently(struct sn_qp *qp)

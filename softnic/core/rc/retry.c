@@ -1,6 +1,7 @@
 #include "softnic/core/rc/retry.h"
 
 #include "softnic/core/objects/completion.h"
+#include "softnic/core/port/pacing.h"
 #include "softnic/core/rc/diagnosis.h"
 #include "softnic/core/rc/requester.h"
 
@@ -36,23 +37,41 @@ static void stop_waits(struct sn_requester *req)
 	req->timeout_at_ns = req->probe_at_ns = req->stall_at_ns = req->liveness_at_ns = 0;
 }
 
-/* The waits begin when a packet leaves, so a QP cannot time out while it waits to be scheduled. */
+static uint64_t stall_delay_ns(const struct sn_qp *qp)
+{
+	if (!qp->peer->has_window)
+		return SN_NEVER;
+	return STALL_NS + 2 * sn_congestion_long_rtt_ns(&qp->peer->congestion);
+}
+
+static uint64_t add_slack(uint64_t delay_ns, uint64_t slack_ns)
+{
+	return delay_ns == SN_NEVER ? SN_NEVER : delay_ns + slack_ns;
+}
+
+/*
+ * The waits begin when a packet leaves, so a QP cannot time out while it waits to be scheduled.
+ * Without a window a turn need not end with a request for an ACK, so they begin with such a request.
+ */
 void sn_retry_on_send(struct sn_qp *qp)
 {
 	struct sn_requester *req = sn_requester_of(qp);
 
-	if (req->stall_at_ns)
+	if (req->stall_at_ns || (!qp->peer->has_window && req->requested_seq <= req->acked_seq))
 		return;
+
+	uint64_t slack_ns = sn_pacing_response_slack_ns(qp, req->rd_atomics);
+
 	if (!req->probe_delay_ns)
 		req->probe_delay_ns = sn_peer_probe_delay_ns(qp->peer);
 	if (!req->timeout_at_ns)
-		req->timeout_at_ns = deadline_after(qp, sn_requester_timeout_ns(qp));
+		req->timeout_at_ns = deadline_after(qp, add_slack(sn_requester_timeout_ns(qp), slack_ns));
 	if (!req->silence.since_ns)
 		req->silence.since_ns = qp->nic->now_ns;
 	if (!req->liveness_at_ns && qp->route.is_on_host)
-		req->liveness_at_ns = deadline_after(qp, LIVENESS_STEP_NS);
+		req->liveness_at_ns = deadline_after(qp, LIVENESS_STEP_NS + slack_ns);
 	req->probe_at_ns = deadline_after(qp, req->probe_delay_ns);
-	req->stall_at_ns = deadline_after(qp, STALL_NS);
+	req->stall_at_ns = deadline_after(qp, add_slack(stall_delay_ns(qp), slack_ns));
 	arm_timer(qp);
 }
 
@@ -63,8 +82,10 @@ void sn_retry_on_progress(struct sn_qp *qp)
 	if (req->timed_out)
 		sn_peer_mark_lossy(qp->peer);
 	if (req->timed_since_ns && req->acked_seq >= req->timed_seq) {
-		sn_congestion_sample_rtt(&qp->peer->congestion,
-					 qp->nic->now_ns - req->timed_since_ns);
+		uint64_t rtt_ns = qp->nic->now_ns - req->timed_since_ns;
+
+		sn_congestion_sample_rtt(&qp->peer->congestion, rtt_ns);
+		sn_congestion_fit_path(&qp->peer->congestion, rtt_ns, req->timed_when_idle);
 		req->timed_since_ns = 0;
 	}
 	if (req->rnr_since_ns)

@@ -13,6 +13,11 @@
 #include "softnic/core/objects/qp.h"
 #include "softnic/core/port/liveness.h"
 
+/* The most packets that the requester asks for in one READ request. */
+enum {
+	SN_MAX_READ_PIECE_PACKETS = 1024
+};
+
 /*
  * The requester numbers its packets with a 64-bit sequence whose low 24 bits are the PSN, so no
  * comparison has to allow for wrapping. A READ takes one number for each packet of its response.
@@ -23,6 +28,7 @@ struct sn_requester {
 	uint64_t next_seq;   /* the next packet to send; it is behind @sent_seq during a resend */
 	uint64_t sent_seq;   /* the first packet that has never been sent */
 	uint64_t posted_seq; /* the first packet of the next WQE to be posted */
+	uint64_t requested_seq; /* the packet after the last one that requested an ACK */
 	uint32_t next_index; /* the send queue's index of the WQE that holds @next_seq */
 	uint32_t rd_atomics; /* the READ and atomic requests from @acked_seq to @next_seq */
 	uint32_t copy_slot; /* on UD, the last slot that sn_payload_copy_early() was given */
@@ -37,7 +43,8 @@ struct sn_requester {
 	bool ever_answered;
 	bool other_psn_seen;  /* a response has come for a PSN that was not outstanding */
 	uint32_t other_psn;   /* the PSN that the sender of that response expects */
-	bool ack_unrequested; /* the last packet that was sent did not request an ACK */
+	bool ack_unrequested; /* the last packet holds part of cwnd, and requested no ACK */
+	bool timed_when_idle; /* little else was in flight at @timed_since_ns */
 	uint32_t overloads;   /* kept for sn_liveness_take_overload() */
 
 	/* Which ICRC the peer wants in a FLUSH; see wire/rxe_flush.h. */
@@ -67,6 +74,13 @@ struct sn_requester {
 	uint64_t rnr_since_ns; /* when endless RNR retries began; SN_NEVER once that is explained */
 	uint64_t timed_since_ns; /* when the round trip that is being measured began */
 	uint64_t timed_seq;	 /* that round trip ends when @acked_seq reaches this */
+
+	/*
+	 * A ring of the sequence numbers at which the unanswered READ and atomic requests end. A
+	 * resend must keep them, because a responder accepts it only within a request that it has seen.
+	 */
+	uint32_t oldest_rd_atomic;
+	uint64_t rd_atomic_ends[SN_MAX_READ_DEPTH];
 };
 
 /*

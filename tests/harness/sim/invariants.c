@@ -49,7 +49,8 @@ static void check_efa_qp(const struct sn_qp *qp)
 {
 	if (sn_qp_is_sending(qp))
 		assert_true(qp->timer.index || !sn_wq_pending(&qp->sq) ||
-			    sn_qp_state(qp) == IBV_QPS_SQD);
+			    sn_qp_state(qp) == IBV_QPS_SQD ||
+			    (qp->nic->port_wait_ns && !sn_list_is_empty(&qp->sending_node)));
 }
 
 static void check_roce_qp(const struct sn_qp *qp)
@@ -93,8 +94,10 @@ static void check_peer(const struct sn_peer *peer)
 	assert_int_equal(peer->congestion.inflight_bytes, inflight_bytes);
 	assert_int_equal(peer->qp_count, users);
 	assert_in_range(peer->congestion.cwnd, 1, peer->congestion.max_cwnd);
-	/* No QP may wait to send while its peer has room. */
-	assert_true(sn_list_is_empty(&peer->sending) || !sn_peer_has_room(peer));
+	/* No QP may wait to send while its peer has room, unless it is scheduled for a busy port.
+	 */
+	assert_true(sn_list_is_empty(&peer->sending) || !sn_peer_has_room(peer) ||
+		    (peer->nic->port_wait_ns && !sn_list_is_empty(&peer->ready_node)));
 }
 
 void sim_check_invariants(const struct sim_node *node)
@@ -108,4 +111,6 @@ void sim_check_invariants(const struct sim_node *node)
 		if (nic->peers.slots[i].value)
 			check_peer(nic->peers.slots[i].value);
 	assert_true(sn_list_is_empty(&nic->overrun));
+	if (nic->port_wait_ns)
+		assert_int_equal(nic->port_wait_ns, sn_link_ready_at_ns(nic->link));
 }

@@ -105,6 +105,11 @@ static uint32_t burst_bytes_to(struct sn_link *link, const struct sn_route *rout
 	return node->link_room == SN_NEVER ? node->sim->burst_bytes : 0;
 }
 
+static uint64_t ready_at_ns(struct sn_link *link)
+{
+	return sn_switch_ready_at_ns(&sn_container_of(link, struct sim_node, link)->sender);
+}
+
 static void record_packet(struct sim_node *from, const struct sn_packet *packet)
 {
 	struct sim *sim = from->sim;
@@ -118,7 +123,8 @@ static void record_packet(struct sim_node *from, const struct sn_packet *packet)
 		free(sim->records);
 		sim->records = grown;
 	}
-	sim->records[count] = (struct sim_record){ *packet, from, sim->now_ns };
+	sim->records[count] =
+		(struct sim_record){ *packet, from, sim->now_ns, from->reserved->ip_udp.tos };
 	sim->records[count].packet.payload = NULL;
 }
 
@@ -159,7 +165,7 @@ static void enqueue(struct sim_node *to, const struct sim_packet *sent)
 	struct sn_list *later = &to->rx_buffers;
 
 	memcpy(queued, sent, sizeof(*sent) + sent->len_bytes);
-	queued->at_ns = sim->now_ns + sim->latency_ns;
+	queued->at_ns = sent->at_ns ?: sim->now_ns + sim->latency_ns;
 	if (random_percent(&sim->seed, sim->faults.reorder))
 		queued->at_ns += random_below(&sim->seed, sim->latency_ns << sim->seed % 8);
 	while (later->prev != &to->rx_buffers && packet_at(later->prev)->at_ns > queued->at_ns)
@@ -173,6 +179,27 @@ static void enqueue(struct sim_node *to, const struct sim_packet *sent)
 static uint32_t host_of(const struct sim_node *from, const struct in6_addr *address)
 {
 	return sn_addr_is_loopback(address) ? from - from->sim->nodes : address->s6_addr[15] - 1;
+}
+
+/* Mark @queued, and set its time of arrival at the node @to. Returns false if it is dropped. */
+static bool cross_network(struct sim_node *from, uint32_t to, struct sim_packet *queued,
+			  const struct sn_packet *packet)
+{
+	struct sim *sim = from->sim;
+	struct sn_switch_packet frame = { .frame_bytes = sn_framing_bytes(&queued->ip_udp) +
+							 queued->len_bytes,
+					  .is_ect = queued->ip_udp.tos & SN_ECN_MASK,
+					  .is_cnp = packet->opcode == SN_OP_CNP };
+	struct sn_switch_verdict verdict = { 0 };
+
+	if (sim->ports)
+		verdict = sn_switch_send(&sim->network, &from->sender, &sim->ports[to], &frame,
+					 sim->now_ns);
+	if (verdict.is_marked ||
+	    (frame.is_ect && sim->mark_percent && random_percent(&sim->seed, sim->mark_percent)))
+		queued->ip_udp.tos |= SN_ECN_CE;
+	queued->at_ns = verdict.arrival_ns;
+	return !verdict.is_dropped;
 }
 
 /* Let @queued, which holds @packet, travel from @from to its receivers, unless it is lost. */
@@ -194,7 +221,7 @@ static void deliver(struct sim_node *from, struct sim_packet *queued, struct sn_
 		copies = sim->cm_filter->count_copies(sim->cm_filter, &packet);
 	}
 	if (to >= SIM_NODES || !sn_is_host_address(&sim->nodes[to].gids, &queued->ip_udp.dst) ||
-	    is_lost(sim, &packet))
+	    !cross_network(from, to, queued, &packet) || is_lost(sim, &packet))
 		return;
 	queued->ip_udp.ip_id = 0; /* as on a UDP socket, the receiver must work it out */
 	while (copies--)
@@ -347,6 +374,7 @@ void sim_free(struct sim *sim)
 		free(node->reserved);
 	}
 	free(sim->records);
+	free(sim->ports);
 	free(sim);
 }
 
@@ -358,6 +386,25 @@ void sim_use_profile(struct sim *sim, const char *name)
 	for_each_row(node, sim->nodes) {
 		node->profile = *profile;
 		node->nic.seed = sim->seed;
+	}
+}
+
+void sim_use_network(struct sim *sim, const char *text)
+{
+	size_t ports_bytes = SIM_NODES * sizeof(*sim->ports);
+	struct sn_why why;
+
+	require(sn_network_spec_parse(&sim->network, text, &why), "%s", why.text);
+	sim->ports = aligned_alloc(_Alignof(struct sn_switch_port), ports_bytes);
+	assert_non_null(sim->ports);
+	memset(sim->ports, 0, ports_bytes);
+	sim->service_ns = 0;
+	for_each_row(node, sim->nodes) {
+		node->sender = (struct sn_switch_sender){ .port = &sim->ports[node - sim->nodes],
+							  .seed = random_next(&sim->seed) };
+		node->link.ready_at_ns = ready_at_ns;
+		node->link.burst_bytes_to = NULL;
+		node->nic.network = sn_network_spec_traits(&sim->network);
 	}
 }
 

@@ -8,6 +8,7 @@
 
 #include "softnic/core/objects/mr.h"
 #include "softnic/core/objects/qp.h"
+#include "softnic/netem/switch.h"
 #include "tests/harness/test.h"
 
 enum {
@@ -36,6 +37,7 @@ struct sim_node {
 	int join_error; /* what the host answers to a join */
 	bool registry_is_locked;
 	bool has_ended;
+	struct sn_switch_sender sender; /* used after sim_use_network() */
 
 	/* The link takes this many packets in each call into the NIC; SN_NEVER is any number. */
 	uint64_t link_room;
@@ -52,6 +54,7 @@ struct sim_record {
 	struct sn_packet packet;
 	const struct sim_node *from;
 	uint64_t at_ns;
+	uint8_t tos;
 };
 
 /* The chance of each fault for each packet, in percent. */
@@ -82,12 +85,16 @@ struct sim {
 	bool delivers_bursts; /* a burst arrives, or is lost, as a whole, and not as its packets */
 	uint64_t sent_bursts;
 	struct sim_faults faults;
+	uint32_t mark_percent; /* the chance that a packet with ECT arrives with CE */
 	struct {
 		int opcode, psn;
 		uint64_t count;
 	} drops[4];
 	unsigned int drop_count;
 	struct sim_cm_filter *cm_filter;
+
+	struct sn_network_spec network;
+	struct sn_switch_port *ports; /* one for each node, or NULL without a switch */
 
 	struct sim_record *records;
 	size_t record_count;
@@ -104,6 +111,12 @@ void sim_free(struct sim *sim);
 
 /* Give every node the profile called @name. No end may exist yet. */
 void sim_use_profile(struct sim *sim, const char *name);
+
+/*
+ * Connect the nodes by the switch that @text describes, as --network does. Its delay replaces
+ * @sim->latency_ns, and receivers take no time. Call this before any QP connects.
+ */
+void sim_use_network(struct sim *sim, const char *text);
 
 /* Set the size of every node's receive buffer. Call this before any QP connects. */
 void sim_set_buffers(struct sim *sim, uint32_t buffer_bytes);
