@@ -50,7 +50,8 @@ all_to_all() {
 
 mpi_row() { # TITLE LINK RANKS BYTES EXCHANGES
 	[[ -x $SCRATCH/all-to-all ]] || mpicc -O2 -o "$SCRATCH/all-to-all" "$SOURCE/all_to_all.c"
-	table "$2" "$3 MPI ranks, $(link_name "$2"); Open MPI over TCP"
+	# The cores move during a long job, so the rows of 64 ranks use every pair.
+	table "$(if (($3 < 64)); then echo "$2"; else echo any; fi)" "$3 MPI ranks, $(link_name "$2"); Open MPI over TCP"
 	row "$1" all_to_all "${@:2}" versus all_to_all tcp "${@:3}"
 }
 
