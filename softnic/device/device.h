@@ -50,7 +50,9 @@ struct sn_device_client {
 /* @lock guards every object of the NIC, and every member here that is not atomic. */
 struct sn_device {
 	pthread_mutex_t lock;
-	_Atomic unsigned int lock_waiters;
+	_Atomic unsigned int lock_waiters;  /* Every poller with an empty CQ makes way for these. */
+	_Atomic unsigned int lock_spinners; /* It makes way for these only while @is_idle. */
+	_Atomic bool is_idle; /* The last poll found nothing, and nothing was posted since. */
 	_Atomic uint32_t lock_acquisitions;
 	struct sn_call_guard guard; /* of the thread that holds the lock */
 	/* The thread whose fork() holds the lock. Other fork handlers may call verbs on it. */

@@ -145,7 +145,7 @@ static void after_fork_in_child(void)
 		struct sn_device *device = open.items[i];
 
 		isolate_in_child(device);
-		device->lock_waiters = 0;
+		device->lock_waiters = device->lock_spinners = 0;
 		device->forking_thread = 0;
 		if (are_locked)
 			sn_progress_unlock(device);

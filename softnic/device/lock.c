@@ -8,9 +8,12 @@ static bool is_forking(const struct sn_device *device)
 	return device->forking_thread && pthread_equal(device->forking_thread, pthread_self());
 }
 
-/* A thread looks at a busy lock this often, and sleeps on it after this long. */
-#define LOOK_GAP_NS 400
-#define MAX_SPIN_NS (50 * SN_US_NS)
+/* Each look at a busy lock costs its holder a cache miss, so the gap between two looks doubles. */
+#define MIN_LOOK_GAP_NS 400
+#define MAX_LOOK_GAP_NS (4 * SN_US_NS)
+
+/* A holder that has work may keep the lock from a waiting thread for this long. */
+#define TURN_NS (50 * SN_US_NS)
 
 static uint32_t acquisitions_of(const struct sn_device *device)
 {
@@ -23,12 +26,14 @@ static uint32_t acquisitions_of(const struct sn_device *device)
  */
 static bool spin_for_lock(struct sn_device *device)
 {
-	uint64_t look_ns = sn_clock_ns(), until_ns = look_ns + MAX_SPIN_NS;
+	uint64_t look_ns = sn_clock_ns(), until_ns = look_ns + TURN_NS, gap_ns = MIN_LOOK_GAP_NS;
 
-	for (uint64_t looks = 0; looks < MAX_SPIN_NS / LOOK_GAP_NS && look_ns < until_ns; looks++) {
+	/* The sum of the gaps ends the loop if the program has frozen the clock. */
+	for (uint64_t spun_ns = 0; spun_ns < TURN_NS && look_ns < until_ns; spun_ns += gap_ns) {
 		uint32_t before = acquisitions_of(device);
 
-		look_ns = sn_spin_ns(look_ns, LOOK_GAP_NS);
+		look_ns = sn_spin_ns(look_ns, gap_ns);
+		gap_ns = sn_min(2 * gap_ns, MAX_LOOK_GAP_NS);
 		if (acquisitions_of(device) == before && !pthread_mutex_trylock(&device->lock))
 			return true;
 	}
@@ -41,9 +46,20 @@ static bool spin_for_lock(struct sn_device *device)
  */
 static void wait_for_lock(struct sn_device *device)
 {
-	/* A spinning poller would always win the lock back, so ask it to wait. */
+	bool spins = !device->progress.thread_wants_lock;
+
+	if (spins) {
+		device->lock_spinners++;
+
+		bool has_lock = spin_for_lock(device);
+
+		device->lock_spinners--;
+		if (has_lock)
+			return;
+	}
+	/* A poller would always win the lock back, so ask it to wait even if it has work. */
 	device->lock_waiters++;
-	if (device->progress.thread_wants_lock || !spin_for_lock(device))
+	if (!spins || !spin_for_lock(device))
 		pthread_mutex_lock(&device->lock);
 	device->lock_waiters--;
 }
@@ -144,6 +160,7 @@ void sn_device_leave_posted(struct sn_device *device)
 	struct sn_nic *nic = &device->nic;
 
 	if (sn_nic_has_requests(nic)) {
+		atomic_store_explicit(&device->is_idle, false, memory_order_relaxed);
 		set_time_of_post(device);
 		/* By shared memory, a request is visible to its peer when the post returns. */
 		if ((device->shm.key && nic->has_local_posts) ||

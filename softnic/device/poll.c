@@ -31,10 +31,15 @@ static bool poll_links(struct sn_device *device, const struct sn_cq *cq)
 	return got_packets;
 }
 
+static bool must_make_way(const struct sn_device *device)
+{
+	return device->lock_waiters || (device->lock_spinners && device->is_idle);
+}
+
 /* An empty poll that may spin waits here, and so sees a packet the moment that it arrives. */
 static bool spin_on_rings(struct sn_device *device, const struct sn_cq *cq)
 {
-	for (int looks = 0; looks < SPIN_LOOKS && !device->lock_waiters;
+	for (int looks = 0; looks < SPIN_LOOKS && !must_make_way(device);
 	     looks += device->shm.rx_ring_count + 1) {
 		if (!sn_shm_has_batch(&device->shm))
 			continue;
@@ -52,7 +57,7 @@ static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct
 	struct sn_policy *policy = &device->progress.policy;
 
 	/* A poller that spins would always win the lock back from a thread that waits for it. */
-	*yields = !sn_cq_count(cq) && !cq->overrun && device->lock_waiters && !sn_cq_has_stale(cq);
+	*yields = !sn_cq_count(cq) && !cq->overrun && must_make_way(device) && !sn_cq_has_stale(cq);
 	if (*yields)
 		return 0;
 	sn_progress_lock_untimed(device);
@@ -65,6 +70,7 @@ static int poll_once(struct sn_device *device, struct sn_cq *cq, int max, struct
 
 	int taken = sn_cq_poll(cq, max, wcs);
 
+	atomic_store_explicit(&device->is_idle, !taken && !got_packets, memory_order_relaxed);
 	*yields = sn_policy_end_poll(policy, cq, taken, got_packets, device->nic.now_ns);
 	sn_progress_end_verb(device);
 	return taken;
