@@ -178,7 +178,8 @@ static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 		"Several hosts together send more to one host than its link, or a link before it, "
 		"carries. Stagger or limit the senders. If they do not slow down, check that DCQCN "
 		"is "
-		"on for this priority at both ends.",
+		"on for this priority at both ends. Without marks, a bad cable or a slow NIC at "
+		"that host can look the same.",
 	[DEC_PROBLEM_DSCP] =
 		"A switch or a policer on the path remarks the packets, the route moved to a port "
 		"that "

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "decode/flows.h"
+#include "decode/incast.h"
 #include "decode/progress.h"
 
 enum {
@@ -149,7 +150,8 @@ static void check_congestion(struct dec_analysis *analysis, const struct dec_pac
 	dec_marks_check(congestion, senders, packet);
 	if (packet->parsed.opcode == SN_OP_CNP)
 		return;
-	dec_stalls_check(congestion, &senders[packet->side], packet);
+	dec_incast_check(congestion, senders, packet,
+			 dec_stalls_check(congestion, &senders[packet->side], packet));
 	dec_dscp_check(&senders[packet->side], packet);
 }
 
@@ -169,11 +171,13 @@ void dec_diagnose_congestion(struct dec_analysis *analysis)
 	dec_stalls_end(analysis);
 	dec_pauses_judge(congestion);
 	dec_marks_judge(analysis);
+	dec_incast_judge(analysis);
 	dec_dscp_judge(analysis);
 	free(congestion->senders);
 }
 
-/* Return how often @finding recurred: in runs of pauses, marks, CNPs or changes of the DSCP. */
+/* Return how often @finding recurred: in runs of pauses, marks, CNPs, setbacks or changes of DSCP.
+ */
 static uint32_t count_occurrences(const struct dec_finding *finding)
 {
 	switch (finding->kind) {
@@ -184,7 +188,8 @@ static uint32_t count_occurrences(const struct dec_finding *finding)
 	case DEC_PROBLEM_CNP:
 		return finding->marks.cnps;
 	default:
-		return sn_max(finding->marks.marks, finding->marks.cnps);
+		return sn_max(finding->marks.marks, finding->marks.cnps) + finding->marks.naks +
+		       finding->marks.stalls;
 	}
 }
 

@@ -5,7 +5,8 @@
  *
  *   pauses.c  groups pause frames into runs.
  *   stalls.c  finds the senders that those runs stalled.
- *   marks.c   judges ECN marks and CNPs, and finds incasts.
+ *   marks.c   judges ECN marks and CNPs.
+ *   incast.c  finds the hosts that congest the path to one host.
  *   dscp.c    finds the flows whose DSCP changes.
  */
 #ifndef DECODE_CONGESTION_H
@@ -90,6 +91,7 @@ struct dec_finding {
 		} pause;
 		struct {
 			uint64_t marks, cnps;
+			uint64_t naks, stalls;		 /* of an incast without marks */
 			uint32_t hosts;			 /* that send to the target of an incast */
 			uint32_t fell, held, unanswered; /* counts of senders */
 			double before_gbps, during_gbps;
@@ -114,6 +116,7 @@ struct dec_episode {
 	struct dec_member sender;
 	int64_t start_ns, end_ns;
 	uint32_t marks, cnps;
+	uint32_t naks, stalls; /* An episode of setbacks has these in place of marks and CNPs. */
 	uint32_t marks_then_answer; /* how often the receiver sent a packet after new marks */
 	bool has_new_mark;
 	uint32_t first_cnp;
@@ -141,6 +144,7 @@ struct dec_sender {
 	struct dec_rate overall, window, last_window, since_cnp;
 	struct dec_episode episode; /* open if it has a mark or a CNP */
 
+	struct dec_episode setbacks; /* of incast.c */
 	struct dec_dscp_state dscps[2];
 };
 
@@ -148,7 +152,8 @@ struct dec_congestion {
 	struct dec_spool pause_frames, pause_runs;
 	struct dec_list long_runs;	      /* of stalls.c */
 	struct dec_list pause_stalls, stalls; /* ordered by run, and by time */
-	struct dec_list episodes;
+	struct dec_list episodes, setbacks;
+	uint64_t setback_count;
 	struct dec_list findings, members;
 	struct dec_sender *senders; /* two for each connection, during the pass */
 	bool overflowed;	    /* A list was full, so some verdicts are missing. */
@@ -257,8 +262,8 @@ double dec_pause_max_gbps(const struct dec_pause_run *run);
 /* Prepare to find stalls, once the pause runs are known. */
 void dec_stalls_begin(struct dec_congestion *congestion);
 
-/* Record a stall if @packet of @sender ends a silence that a pause explains. */
-void dec_stalls_check(struct dec_congestion *congestion, struct dec_sender *sender,
+/* Record a stall if @packet of @sender ends a silence that a pause explains, and return true. */
+bool dec_stalls_check(struct dec_congestion *congestion, struct dec_sender *sender,
 		      const struct dec_packet *packet);
 
 /* Record the stalls that last to the end of the capture, and give each pause run its stalls. */

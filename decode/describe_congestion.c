@@ -107,15 +107,29 @@ static void describe_pause(struct dec_strbuf *buf, const struct dec_analysis *an
 	describe_assumption(buf, &run);
 }
 
+/* Append what shows the incast of @finding to @buf. */
+static void describe_evidence(struct dec_strbuf *buf, const struct dec_finding *finding)
+{
+	if (!finding->marks.naks && !finding->marks.stalls)
+		dec_append(buf, "%s and %s", dec_count(finding->marks.marks, "mark").text,
+			   dec_count(finding->marks.cnps, "CNP").text);
+	if (finding->marks.naks)
+		dec_append(buf, "%s for lost packets%s", dec_count(finding->marks.naks, "NAK").text,
+			   finding->marks.stalls ? " and " : "");
+	if (finding->marks.stalls)
+		dec_append(buf, "%s by pause frames",
+			   dec_count(finding->marks.stalls, "stall").text);
+}
+
 static void describe_incast(struct dec_strbuf *buf, const struct dec_finding *finding,
 			    const struct dec_member *members)
 {
-	dec_append(buf, "%s congest the path to %s for %s, with %s and %s: ",
+	dec_append(buf, "%s congest the path to %s for %s, with ",
 		   dec_count(finding->marks.hosts, "host").text,
 		   dec_addr_text(&members->connection->sides[!members->side].addr).text,
-		   dec_duration(finding->end_ns - finding->start_ns).text,
-		   dec_count(finding->marks.marks, "mark").text,
-		   dec_count(finding->marks.cnps, "CNP").text);
+		   dec_duration(finding->end_ns - finding->start_ns).text);
+	describe_evidence(buf, finding);
+	dec_append(buf, ": ");
 	describe_senders(buf, members, finding->members);
 	if (finding->marks.fell)
 		dec_append(buf, "; %s slowed down", dec_count(finding->marks.fell, "QP").text);

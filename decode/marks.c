@@ -4,9 +4,8 @@
  */
 #include <netinet/ip.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "decode/congestion.h"
+#include "decode/incast.h"
 
 enum {
 	/* A sender with fewer marks and CNPs than this is part of no verdict. */
@@ -17,7 +16,6 @@ enum {
 	WINDOW_PACKETS = 64,
 	/* The rate before the first CNP must have lasted for this many intervals between CNPs. */
 	QUIET_INTERVALS = 4,
-	INCAST_HOSTS = 3,
 };
 
 /* A rate that stays above this share of the earlier rate has not fallen. */
@@ -73,15 +71,10 @@ static struct dec_episode *extend_episode(struct dec_congestion *congestion,
 					  const struct dec_packet *packet)
 {
 	struct dec_episode *episode = &sender->episode;
-	int64_t time_ns = packet->record.time_ns;
 
-	if (time_ns - episode->end_ns >= DEC_EPISODE_GAP_NS)
+	if (packet->record.time_ns - episode->end_ns >= DEC_EPISODE_GAP_NS)
 		end_episode(congestion, episode);
-	if (!episode->sender.connection) {
-		episode->sender = (struct dec_member){ packet->connection, packet->index, side };
-		episode->start_ns = episode->end_ns = time_ns;
-	}
-	episode->end_ns = dec_max_ns(episode->end_ns, time_ns);
+	dec_episode_extend(episode, side, packet);
 	return episode;
 }
 
@@ -190,89 +183,15 @@ static void judge_sender(struct dec_congestion *congestion, const struct dec_epi
 	dec_finding_add(congestion, &finding);
 }
 
-/* Compare the hosts that send the data of two episodes, or if @target is set, that receive it. */
-static int compare_hosts(const struct dec_episode *first, const struct dec_episode *second,
-			 bool target)
-{
-	const struct dec_connection *one = first->sender.connection,
-				    *other = second->sender.connection;
-
-	/* Two tenants may use one address for different hosts. */
-	if (one->label != other->label)
-		return dec_compare(one->label, other->label);
-	return memcmp(&one->sides[first->sender.side ^ target].addr,
-		      &other->sides[second->sender.side ^ target].addr, sizeof(struct in6_addr));
-}
-
-static int by_target_and_start(const void *a, const void *b)
-{
-	const struct dec_episode *first = a, *second = b;
-	int order = compare_hosts(first, second, true);
-
-	if (!order)
-		order = dec_compare(first->start_ns, second->start_ns);
-	return order ? order : dec_compare(first->sender.packet, second->sender.packet);
-}
-
-static int by_source(const void *a, const void *b)
-{
-	return compare_hosts(a, b, false);
-}
-
-/* Return how many of the @count sorted @episodes share the first one's target and overlap in turn.
- */
-static uint32_t count_overlapping(const struct dec_episode *episodes, uint32_t count)
-{
-	int64_t end_ns = episodes->end_ns;
-
-	for (uint32_t i = 1; i < count; i++) {
-		if (compare_hosts(episodes, &episodes[i], true) || episodes[i].start_ns > end_ns)
-			return i;
-		end_ns = dec_max_ns(end_ns, episodes[i].end_ns);
-	}
-	return count;
-}
-
-/* Return whether INCAST_HOSTS hosts are congested at one time. @episodes are sorted by start. */
-static bool is_incast(const struct dec_episode *episodes, uint32_t count)
-{
-	const struct dec_episode *ongoing[INCAST_HOSTS - 1] = { 0 };
-
-	for (const struct dec_episode *next = episodes; next < episodes + count; next++) {
-		const struct dec_episode **slot = NULL;
-
-		for (size_t i = 0; i < SN_ARRAY_SIZE(ongoing); i++) {
-			if (ongoing[i] && !compare_hosts(ongoing[i], next, false)) {
-				slot = &ongoing[i];
-				break;
-			}
-			if (!ongoing[i] || ongoing[i]->end_ns < next->start_ns)
-				slot = &ongoing[i];
-		}
-		if (!slot)
-			return true;
-		if (!*slot || (*slot)->end_ns < next->end_ns)
-			*slot = next;
-	}
-	return false;
-}
-
 static void add_incast(struct dec_congestion *congestion, struct dec_episode *episodes,
 		       uint32_t count)
 {
-	struct dec_finding finding = { DEC_PROBLEM_INCAST, episodes->start_ns, episodes->end_ns,
-				       .marks = { 0 } };
+	struct dec_finding finding = dec_incast_begin(congestion, episodes, count);
 
-	qsort(episodes, count, sizeof(*episodes), by_source);
 	for (const struct dec_episode *each = episodes; each < episodes + count; each++) {
-		finding.end_ns = dec_max_ns(finding.end_ns, each->end_ns);
-		finding.marks.marks += each->marks;
-		finding.marks.cnps += each->cnps;
-		finding.marks.hosts += each == episodes || by_source(each - 1, each);
 		finding.marks.fell += rate_trend(each) == DEC_RATE_FELL;
 		finding.marks.held += rate_trend(each) == DEC_RATE_HELD;
 		finding.marks.unanswered += is_unanswered(each);
-		dec_member_add(congestion, &each->sender);
 	}
 	dec_finding_add(congestion, &finding);
 }
@@ -285,12 +204,12 @@ void dec_marks_judge(struct dec_analysis *analysis)
 	for (uint32_t i = 0; i < 2 * analysis->connection_count; i++)
 		if (congestion->senders[i].episode.sender.connection)
 			end_episode(congestion, &congestion->senders[i].episode);
-	dec_list_sort(list, sizeof(struct dec_episode), by_target_and_start);
+	dec_episodes_sort(list);
 	for (uint32_t first = 0, count; first < list->count; first += count) {
 		struct dec_episode *episodes = (struct dec_episode *)list->items + first;
 
-		count = count_overlapping(episodes, list->count - first);
-		if (is_incast(episodes, count)) {
+		count = dec_episodes_count_overlapping(episodes, list->count - first);
+		if (dec_is_incast(episodes, count)) {
 			add_incast(congestion, episodes, count);
 			continue;
 		}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "decode/congestion.h"
+#include "wire/pause.h"
 
 enum {
 	/* A shorter pause is flow control at work, and no stall. */
@@ -65,6 +66,8 @@ static bool applies_to(const struct dec_pause_run *run, const struct silence *si
 	const struct dec_flow *flow = silence->flow;
 	bool is_to_pauser = is_pauser(run, flow->dst_mac);
 
+	if (sn_pfc_is_for_other_device(run->sender.bytes, flow->src_mac))
+		return false;
 	if (!is_to_pauser && (is_pauser(run, flow->src_mac) || !silence->sender->sent_data))
 		return false;
 	return run->priority == DEC_WHOLE_LINK ||
@@ -145,24 +148,28 @@ static bool blame_pause(struct dec_congestion *congestion, const struct silence 
 	return true;
 }
 
-void dec_stalls_check(struct dec_congestion *congestion, struct dec_sender *sender,
+bool dec_stalls_check(struct dec_congestion *congestion, struct dec_sender *sender,
 		      const struct dec_packet *packet)
 {
 	if (!congestion->long_runs.count)
-		return;
+		return false;
 
 	int64_t time_ns = packet->record.time_ns;
 	int64_t gap_ns = sender->packets ? dec_max_ns(time_ns - sender->last_ns, 0) : 0;
 	struct silence silence = { sender, packet->flow, sender->last_ns, time_ns, false };
 
 	sender->sent_data |= dec_packet_is_data(packet);
+
+	bool is_stall = gap_ns >= MIN_STALL_NS && blame_pause(congestion, &silence);
+
 	/* The usual gap is a moving average, which stalls do not enter. */
-	if (gap_ns < MIN_STALL_NS || !blame_pause(congestion, &silence))
+	if (!is_stall)
 		sender->usual_gap_ns += (gap_ns - sender->usual_gap_ns) /
 					(int64_t)sn_min(sn_max(sender->packets, 1), 16);
 	sender->last_ns = sender->packets++ ? dec_max_ns(time_ns, sender->last_ns) : time_ns;
 	sender->dscp = packet->record.tos >> 2;
 	sender->is_mid_message = dec_packet_is_data(packet) && !(packet->flags & SN_IS_LAST);
+	return is_stall;
 }
 
 static int compare_senders(const struct dec_stall *first, const struct dec_stall *second)

@@ -11,6 +11,9 @@
 #include "wire/cm.h"
 #include "wire/rxe_flush.h"
 
+/* A capture does not give the rate, so its reader needs to see a long pause renewed. */
+#define MAX_RENEWAL_NS (100 * SN_MS_NS)
+
 static struct sn_switch_link *switch_link_of(struct sn_link *link)
 {
 	return sn_container_of(link, struct sn_switch_link, link);
@@ -102,9 +105,10 @@ static void retry_stalled_packets(struct sn_switch_link *link)
 
 static void tap_pause(struct sn_switch_link *link, uint16_t quanta)
 {
+	uint64_t half_ns = sn_network_time_ns(link->spec, SN_MAX_QUANTA * SN_QUANTUM_BYTES / 2);
+
 	link->pause.quanta = quanta;
-	link->pause_renewal_ns =
-		link->nic->now_ns + sn_network_time_ns(link->spec, quanta * SN_QUANTUM_BYTES / 2);
+	link->pause_renewal_ns = link->nic->now_ns + sn_min(half_ns, MAX_RENEWAL_NS);
 	link->tap->pause(link->nic, &link->pause);
 }
 

@@ -96,12 +96,13 @@ completes() {
 	touch some.pcap
 	offers "--help --version $(subcommands | xargs)" ''
 	offers 'decode demo' de
-	offers '--pcap --pkeys --port --profile' run --p
+	offers '--pcap --pcap-limit --pkeys --port --profile' run --p
 	offers '--packets --port --problem' decode some.pcap --p
 	offers '--help --json' status -
 	offers 'auto sockets uring' run --quiet --io ''
 	offers 'auto udp' env --link =
 	offers udp env --link = u
+	offers ecn,pfc lab --network ecn,p
 	offers lo doctor --netdev lo
 	offers 'efa efa-no-rdma efa-no-write' demo --profile e
 	offers '--link --list' demo --li

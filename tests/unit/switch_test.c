@@ -1,6 +1,8 @@
 /* The model of the switch and the parser of --network, in virtual time. */
 #include "softnic/netem/switch.h"
 
+#include "softnic/netem/lateness.h"
+#include "softnic/netem/switch_table.h"
 #include "tests/harness/test.h"
 
 #define START_NS SN_SECOND_NS
@@ -213,6 +215,81 @@ static void a_late_sender_catches_up_without_a_queue(NO_STATE)
 	assert_int_equal(send_to(1, TARGET, &data, START_NS).queue_bytes, WIRE_BYTES);
 }
 
+static void only_a_sender_that_waited_makes_up_for_lateness(NO_STATE)
+{
+	const uint64_t now_ns = START_NS + 3 * SN_MS_NS;
+	struct sn_lateness lateness = { 0 };
+
+	assert_int_equal(sn_lateness_of_packet(&lateness, START_NS, START_NS, now_ns), 0);
+	sn_lateness_on_refusal(&lateness);
+	/* A packet that does not wait for the link, and a transmit before the timer, change
+	 * nothing. */
+	assert_int_equal(sn_lateness_of_packet(&lateness, START_NS, START_NS, START_NS - 1), 0);
+	sn_lateness_end_transmit(&lateness, START_NS, START_NS, true, now_ns);
+	assert_int_equal(sn_lateness_of_packet(&lateness, START_NS, START_NS, now_ns),
+			 3 * SN_MS_NS);
+	assert_int_equal(sn_lateness_of_packet(&lateness, 0, 0, now_ns), SN_MAX_LATE_NS);
+	sn_lateness_end_transmit(&lateness, START_NS, START_NS, false, now_ns);
+	assert_int_equal(sn_lateness_of_packet(&lateness, START_NS, START_NS, now_ns), 0);
+}
+
+/* Return the verdict on a sender that always has packets, and gets a core once in @step_ns. */
+static unsigned int judge_sender(uint64_t step_ns)
+{
+	struct sn_lateness lateness = { .period_start_ns = START_NS };
+	unsigned int lost_percent = 0;
+
+	for (uint64_t now_ns = START_NS; now_ns < 3 * START_NS && !lost_percent;
+	     now_ns += step_ns) {
+		sn_lateness_of_packet(&lateness, now_ns - step_ns, now_ns - step_ns, now_ns);
+		sn_lateness_on_refusal(&lateness);
+		lost_percent =
+			sn_lateness_end_transmit(&lateness, now_ns + 1, now_ns + 1, false, now_ns);
+	}
+	return lost_percent;
+}
+
+static void lost_time_is_reported_but_a_stop_is_not(NO_STATE)
+{
+	assert_int_equal(judge_sender(SN_MAX_LATE_NS), 0);
+	assert_int_equal(judge_sender(50 * SN_MS_NS), 60);
+	assert_int_equal(judge_sender(SN_SECOND_NS), 0);
+}
+
+static struct in6_addr address(uint8_t first, uint8_t last)
+{
+	return sn_addr_from_ipv4((uint8_t[]){ first, 0, 0, last });
+}
+
+static void all_addresses_of_a_device_lead_to_its_port(NO_STATE)
+{
+	static _Alignas(64) uint8_t memory[16 * KIB];
+	static struct sn_gid_table gids = { .count = 3, .netdev_index = 2 };
+	struct sn_switch_table table = sn_switch_table_at(memory, sizeof(memory));
+
+	gids.gids[0].addr = address(10, 1);
+	gids.gids[1].addr = address(10, 2);
+	gids.gids[2].addr = address(127, 1);
+
+	struct sn_switch_entry *device = sn_switch_table_join(&table, &gids);
+
+	assert_ptr_equal(sn_switch_table_port(&table, &gids.gids[0].addr), &device->port);
+	assert_ptr_equal(sn_switch_table_port(&table, &gids.gids[1].addr), &device->port);
+	assert_ptr_not_equal(sn_switch_table_port(&table, &gids.gids[2].addr), &device->port);
+	assert_ptr_not_equal(sn_switch_table_return_path(&table, device), &device->port);
+	assert_true(sn_switch_table_sends_first(&table, device, 9, 5));
+	assert_false(sn_switch_table_sends_first(&table, device, 5, 9));
+	assert_true(sn_switch_table_sends_first(&table, device, 9, 5));
+	/* A full table still gives each address one port. */
+	for (uint8_t last = 0; last < 2 * table.capacity; last++) {
+		struct in6_addr addr = address(11, last);
+
+		assert_ptr_equal(sn_switch_table_port(&table, &addr),
+				 sn_switch_table_port(&table, &addr));
+	}
+	assert_ptr_equal(sn_switch_table_port(&table, &gids.gids[1].addr), &device->port);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -225,6 +302,9 @@ int main(void)
 		cmocka_unit_test(pfc_loses_nothing_and_keeps_the_port_busy),
 		cmocka_unit_test(a_pause_holds_back_all_traffic_but_cnps),
 		cmocka_unit_test(a_late_sender_catches_up_without_a_queue),
+		cmocka_unit_test(only_a_sender_that_waited_makes_up_for_lateness),
+		cmocka_unit_test(lost_time_is_reported_but_a_stop_is_not),
+		cmocka_unit_test(all_addresses_of_a_device_lead_to_its_port),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -281,6 +281,30 @@ def many_flows() -> None:
     assert peak_kib < 200 * 1024, peak_kib
 
 
+def incast_without_marks() -> None:
+    def lossy(src: str, dst: str, qpn: int, naks: int = 4) -> Frames:
+        return flow(range(0, 400, 10), src, dst, qpn) + [
+            (55 + 80 * nth, roce(dst, src, qpn + 0x100, ACK, (qpn << 17) + 5 + 8 * nth, b"\x60\0\0\0", tos=26 << 2))
+            for nth in range(naks)]
+
+    def paused(src: str, qpn: int) -> Frames:
+        return flow([nth * 10 + (nth + 2) // 8 * 5000 for nth in range(48)], src, B, qpn)
+
+    def incasts(*parts: Frames) -> list[str]:
+        return [each["text"] for each in decode(capture(*parts))["problems"] if each["kind"] == "incast"]
+
+    hosts = [f"198.51.100.{nth}" for nth in (11, 12, 13)]
+    to_b, to_c = ([lossy(src, dst, qpn + nth) for nth, src in enumerate(hosts)] for dst, qpn in ((B, 0x20), (C, 0x30)))
+    [told] = incasts(*to_b)
+    assert f"3 hosts congest the path to {B}" in told and "12 NAKs for lost packets" in told, told
+    expect_equal("two hosts", incasts(*to_b[:2]), [])
+    expect_equal("few losses", incasts(*to_b[:2], lossy(hosts[2], B, 0x22, 3)), [])
+    expect_equal("losses everywhere", incasts(*to_b, *to_c), [])
+    frames = [frame for start in range(55, 30000, 5080) for frame in ((start, pause()), (start + 4990, pause(quanta=0)))]
+    [told] = incasts(frames, *(paused(src, 0x20 + nth) for nth, src in enumerate(hosts)))
+    assert "18 stalls by pause frames" in told, told
+
+
 def example(path: str) -> None:
     """Write the capture that docs/capturing.md works through."""
     stalled = [nth * 100 + (80000 if nth > 201 else 0) for nth in range(400)]

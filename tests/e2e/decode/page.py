@@ -253,6 +253,13 @@ def check_folding(page: Page) -> None:
     expect_equal("the packet's fold", page.texts(".fold[aria-selected=true] .frame"), ["14"])
 
 
+def has_lanes(capture: str, *lanes: str) -> None:
+    """The page of a capture file shows something in each of these lanes."""
+    with Page(capture) as page:
+        shown = page.evaluate("lanes.filter((lane) => lane.shown.length).map((lane) => lane.id)")
+    assert set(lanes) <= set(shown), shown
+
+
 def overview():
     write_fabric("fabric.pcap")
     with Page("fabric.pcap", (1280, 800)) as page:
