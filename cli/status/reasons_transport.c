@@ -97,6 +97,20 @@ static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct 
 			   qp->ever_answered ? "it answered before" : "it never answered");
 }
 
+/* Return whether the queues, the pauses and the delay of --network are enough to hold @qp up. */
+static bool may_wait_for_switch(const struct sn_reason_ctx *ctx, const struct sn_qp_status *qp,
+				const struct peer_view *peer)
+{
+	const struct sn_process_status *now = ctx->sample->now;
+	int32_t ahead =
+		peer->qp && qp->has_psns ? sn_psn_diff(peer->qp->expected_psn, qp->unacked_psn) : 0;
+	struct sn_why why;
+
+	return now->network.rate_bps && !now->is_port_down && !now->fault_source[0] &&
+	       qp->state == IBV_QPS_RTS && peer->qp && is_peer_healthy(qp, peer, &why) &&
+	       ahead >= 0 && (uint32_t)ahead <= qp->unacked_packets;
+}
+
 static void explain_pending_send(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
 				 const struct sn_qp_status *qp, const struct peer_view *peer)
 {
@@ -109,6 +123,12 @@ static void explain_pending_send(struct sn_reasons *reasons, const struct sn_rea
 			       peer->qp && peer->qp->rq.unpolled
 				       ? ", whose program has not polled the last ones either"
 				       : "");
+	} else if (may_wait_for_switch(ctx, qp, peer)) {
+		sn_reasons_add(reasons, SN_WAITS, "in_network",
+			       "wr_id %" PRIu64
+			       " waits for the switch of --network, which may queue, "
+			       "delay, pause or drop its packets",
+			       qp->oldest_wr_id);
 	} else if (qp->unacked_packets) {
 		find_cause_of_silence(ctx, qp, peer, &why);
 		sn_reasons_add(reasons, SN_STUCK, "peer_silent",

@@ -28,8 +28,11 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 	if (device->switch_link)
 		sn_switch_link_release(device->switch_link);
 	sn_nic_transmit(&device->nic, hold_acks && may_hold);
-	if (device->switch_link)
+	if (device->switch_link) {
+		/* At a high rate, the link has been idle for much of the transmit. */
+		device->nic.now_ns = sn_clock_ns();
 		sn_switch_link_end_transmit(device->switch_link);
+	}
 	if (device->shm.unflushed_count) {
 		sn_shm_flush(&device->shm);
 		sn_policy_on_shm_traffic(policy, device->nic.now_ns);

@@ -33,7 +33,7 @@ unsigned int sn_lateness_end_transmit(struct sn_lateness *lateness, uint64_t rea
 	uint64_t period_ns = now_ns - sn_min(lateness->period_start_ns, now_ns);
 
 	/* The NIC has run out of packets or of window before it had made up for all of the time. */
-	if (lateness->is_catching_up)
+	if (lateness->is_catching_up && !lateness->is_waiting)
 		count_loss(lateness, idle_ns, now_ns);
 	lateness->is_catching_up = false;
 	if (ready_ns <= now_ns && !has_due_timer)

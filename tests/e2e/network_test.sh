@@ -81,7 +81,8 @@ each_packet_is_captured_once() {
 add_test_per_link capture with_network rate=1G,ecn each_packet_is_captured_once
 
 has_sent() {
-	softnic status --json >status.json
+	# shellcheck disable=SC2154 # from lib.sh
+	"${as_user[@]}" softnic status --json >status.json
 	[[ $(jq '[.switches[0].ports[]?.packets] | length == 2 and min > 0' status.json) == true ]]
 }
 
