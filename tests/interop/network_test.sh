@@ -10,7 +10,7 @@ source "$SRCDIR/tests/harness/shell/network.sh"
 source "$SRCDIR/tests/harness/shell/decode.sh"
 
 # send_to_h1 ARG...: h2 to h5 each run ib_write_bw with ARG, and status.json then has the switch.
-# Each sender waits for its server's first answer, so stopping the servers makes all start together.
+# A sender waits for its server, so stopping the servers makes all start together.
 send_to_h1() {
 	local host tool=(ib_write_bw -F -N -u 18 --report_gbits "$@") servers=() clients=() pid
 	ibv_asyncwatch >/dev/null &
@@ -101,6 +101,7 @@ depth_limits_a_long_path() {
 add_test delay/depth-4 with_network rate=100M,delay=5ms depth_limits_a_long_path 4 13.2
 add_test delay/depth-128 with_network rate=100M,delay=5ms depth_limits_a_long_path 128 99
 
+# mckey destroys its QP as soon as it has posted its datagrams, which still wait for the link.
 multicast_arrives() {
 	local mckey=(softnic run "${OPTIONS[@]}" -- mckey -m 239.1.2.3 -C 20 -b 127.0.0.1)
 	need mckey
@@ -109,7 +110,7 @@ multicast_arrives() {
 	finish receiver
 	expect_match '^data transfers complete' receiver.out
 }
-add_test multicast with_network delay=1ms multicast_arrives
+TIME_LIMIT=30 add_test multicast with_network delay=1ms multicast_arrives
 
 on_efa() {
 	OPTIONS+=(--profile efa)

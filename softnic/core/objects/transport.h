@@ -45,7 +45,8 @@ struct sn_transport_ops {
 	void (*post_send)(struct sn_qp *qp, const struct sn_posting *posting);
 	/*
 	 * Send requests. The scheduler has just taken @qp from its peer's @sending list, and the QP
-	 * joins that list again if it wants to send more. If the port has a rate, it sends one packet.
+	 * joins that list again if it wants to send more. If the port has a rate, it sends one
+	 * packet.
 	 */
 	void (*send_requests)(struct sn_qp *qp);
 	/* Process a packet that sn_port_is_for() has accepted for @qp. */
@@ -53,7 +54,8 @@ struct sn_transport_ops {
 			const struct sn_packet *packet);
 	/*
 	 * Send the pending responses of @qp, and take it off the NIC's @responding list. With
-	 * @may_hold_ack, a lone ACK may stay pending. If the port has a rate, it sends one packet, and joins the list again if it has more. Needed only if QPs join that list.
+	 * @may_hold_ack, a lone ACK may stay pending. If the port has a rate, it sends one packet,
+	 * and joins the list again if it has more. Needed only if QPs join that list.
 	 */
 	void (*send_responses)(struct sn_qp *qp, bool may_hold_ack);
 	/* Return whether a response is pending. Needed only by users of port/pending_acks.h. */
@@ -89,7 +91,7 @@ struct sn_transport_ops {
 	void (*reset)(struct sn_qp *qp);
 	/* Return whether a send has begun and has not completed. The QP is in SQD. */
 	bool (*has_begun_send)(const struct sn_qp *qp);
-	/* Optional. Send now the requests that were delayed only to be reordered. */
+	/* Optional. Send now the requests that wait only to be reordered, or for the rate. */
 	void (*flush_delayed)(struct sn_qp *qp);
 	/* Optional. Make the next transmit try again what found the link full. */
 	void (*retry_full_link)(struct sn_qp *qp);

@@ -173,10 +173,15 @@ const struct sn_transport_ops sn_uc_ops = {
 	.qp_type = IBV_QPT_UC,
 	.service = SN_UC,
 	.receive = uc_receive,
+	.flush_delayed = sn_requester_send_last_packets,
 	.leave_peer = sn_requester_stop,
 };
 
 const struct sn_transport_ops sn_ud_ops = {
-	SHARED_OPS,	     .qp_type = IBV_QPT_UD,	     .service = SN_UD,
-	.is_datagram = true, .receive = sn_datagram_receive,
+	SHARED_OPS,
+	.qp_type = IBV_QPT_UD,
+	.service = SN_UD,
+	.is_datagram = true,
+	.receive = sn_datagram_receive,
+	.flush_delayed = sn_requester_send_last_packets,
 };

@@ -29,7 +29,7 @@ void sn_requester_start(struct sn_qp *qp, uint64_t first_seq)
 						      .next_seq = first_seq,
 						      .sent_seq = first_seq,
 						      .posted_seq = first_seq,
-.requested_seq = first_seq,
+						      .requested_seq = first_seq,
 						      .next_index = qp->sq.posted,
 						      .retries_left = qp->attr.retry_cnt,
 						      .rnr_retries_left = qp->attr.rnr_retry };
@@ -213,8 +213,10 @@ static uint64_t *next_rd_atomic_end(const struct sn_qp *qp)
 	return &req->rd_atomic_ends[(req->oldest_rd_atomic + req->rd_atomics) % SN_MAX_READ_DEPTH];
 }
 
-/* Return how many response packets the next request asks for, which begins at packet @nth of @wqe. */
-static uint32_t rd_atomic_packets(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t nth)
+/* Return how many response packets the next request asks for, which begins at packet @nth of @wqe.
+ */
+static uint32_t rd_atomic_packets(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
+				  uint32_t nth)
 {
 	const struct sn_requester *req = sn_requester_of(qp);
 
@@ -375,7 +377,8 @@ static bool gather_payload(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 			   const struct next_packet *next, uint8_t *payload, struct sn_why *why)
 {
 	if (wqe->opcode != SN_IBV_WR_ATOMIC_WRITE)
-		return sn_payload_read(qp, wqe, next->offset_bytes, next->packet.payload_bytes, payload, why);
+		return sn_payload_read(qp, wqe, next->offset_bytes, next->packet.payload_bytes,
+				       payload, why);
 	memcpy(payload, &wqe->remote.swap_add, SN_ATOMIC_BYTES);
 	return true;
 }
@@ -459,7 +462,8 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	req->next_seq += next->seqs;
 	req->sent_seq = sn_max(req->sent_seq, req->next_seq);
 	req->next_index += next->ends_wqe;
-	sn_pacing_charge(qp, next->packet.burst_mtu_bytes ? next->seqs : 1, next->packet.payload_bytes);
+	sn_pacing_charge(qp, next->packet.burst_mtu_bytes ? next->seqs : 1,
+			 next->packet.payload_bytes);
 
 	if (!qp->transport->is_reliable) {
 		req->acked_seq = req->next_seq;
@@ -480,7 +484,8 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	if (next->packet.ack_request && !resent && !req->timed_since_ns) {
 		req->timed_since_ns = qp->nic->now_ns;
 		req->timed_seq = req->next_seq;
-		req->timed_when_idle = qp->peer->congestion.inflight_bytes <= sn_peer_quantum_bytes(qp->peer);
+		req->timed_when_idle =
+			qp->peer->congestion.inflight_bytes <= sn_peer_quantum_bytes(qp->peer);
 	}
 	req->inflight_bytes += next->cost_bytes;
 	qp->peer->congestion.inflight_bytes += next->cost_bytes;
@@ -550,6 +555,14 @@ void sn_requester_send_quantum(struct sn_qp *qp)
 	qp->peer->wanted_bytes = 0;
 	if (sn_pacing_admits(qp, SN_PACED_REQUESTS, &quantum_bytes))
 		send_packets(qp, quantum_bytes);
+}
+
+void sn_requester_send_last_packets(struct sn_qp *qp)
+{
+	const uint32_t most_bytes = 256 << 10;
+
+	if (sn_port_has_rate(qp->nic) && sn_qp_state(qp) == IBV_QPS_RTS)
+		send_packets(qp, most_bytes);
 }
 
 void sn_requester_request_missing_ack(struct sn_qp *qp)

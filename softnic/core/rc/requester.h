@@ -30,6 +30,12 @@ void sn_requester_wake(struct sn_qp *qp);
 void sn_requester_send_quantum(struct sn_qp *qp);
 
 /*
+ * Send up to 256 KiB that the UC or UD @qp has posted ahead of its port's rate, because the QP is
+ * about to end. At hardware's rate they would have left, and programs such as mckey rely on that.
+ */
+void sn_requester_send_last_packets(struct sn_qp *qp);
+
+/*
  * Send one more packet, which requests an ACK, if the last packet did not request one. That happens
  * when a full link cuts a quantum short. The packet needs no room in cwnd, because without an ACK
  * there might never be room again.
