@@ -66,15 +66,19 @@ static void check_profile(const struct sn_lesson *lesson, const struct sn_profil
 		sn_cli_die("the lesson %s cannot run: %s", lesson->name, missing);
 }
 
-static void add_second_device(const struct sn_lesson *lesson, const struct sn_settings *settings)
+static void add_devices(const struct sn_lesson *lesson, const struct sn_settings *settings)
 {
-	if (!lesson->needs_two_devices || sn_settings_device_count(settings) > 1)
+	char count[16];
+
+	if (sn_settings_device_count(settings) >= lesson->devices)
 		return;
 	if (settings->netdev_count)
-		sn_cli_die("the lesson %s needs two devices; give --netdev two interfaces, or in a "
-			   "lab give --devices 2",
-			   lesson->name);
-	sn_cli_setenv("SOFTNIC_DEVICES", "2");
+		sn_cli_die("the lesson %s needs %u devices; give --netdev that many interfaces, or "
+			   "in a "
+			   "lab give --devices %u",
+			   lesson->name, lesson->devices, lesson->devices);
+	snprintf(count, sizeof(count), "%u", lesson->devices);
+	sn_cli_setenv("SOFTNIC_DEVICES", count);
 }
 
 /* The lesson inherits the descriptor, and no file is left behind however it ends. */
@@ -89,15 +93,15 @@ static void capture_to_memory(void)
 	sn_cli_setenv("SOFTNIC_PCAP", path);
 }
 
-/* The user's rules, "none" included, replace the lesson's. */
-static void choose_faults(const struct sn_lesson *lesson)
+/* Give @option the lesson's @value, which may be NULL, unless the user has set its @variable. */
+static void apply_lesson_option(const char *option, const char *variable, const char *value)
 {
-	const char *rules = getenv("SOFTNIC_FAULT");
+	const char *given = getenv(variable);
 
-	if (!lesson->faults || (rules && rules[0]))
+	if (!value || (given && given[0]))
 		return;
-	sn_cli_setenv("SOFTNIC_FAULT", lesson->faults);
-	printf("With --fault '%s'\n", lesson->faults);
+	sn_cli_setenv(variable, value);
+	printf("With --%s '%s'\n", option, value);
 }
 
 /* Returns the status, as waitpid() gives it. */
@@ -121,7 +125,8 @@ static int run_program(char *program, const struct sn_profile *profile)
 	return status;
 }
 
-static void show_packets(const char *path, uint16_t port)
+/* A lesson on congestion sends many thousands of packets, so it gets only @summary. */
+static void show_packets(const char *path, uint16_t port, bool summary)
 {
 	struct stat status;
 
@@ -132,8 +137,9 @@ static void show_packets(const char *path, uint16_t port)
 	puts("\nOn the wire:\n");
 	dec_decode(stdout, &(struct dec_options){ .path = path,
 						  .port = port ? port : SN_ROCE_PORT,
-						  .all = true,
-						  .packets = true,
+						  .all = !summary,
+						  .packets = !summary,
+						  .omit_story = summary,
 						  .omit_name = true,
 						  .on_fatal = sn_cli_die });
 }
@@ -171,11 +177,12 @@ static void run_lesson(const struct sn_lesson *lesson, const struct sn_settings 
 	snprintf(name, sizeof(name), "lesson-%s", lesson->name);
 	program = sn_cli_private_file(name);
 	printf("Lesson %s: %s\n", lesson->name, lesson->summary);
-	choose_faults(lesson);
+	apply_lesson_option("fault", "SOFTNIC_FAULT", lesson->faults);
+	apply_lesson_option("network", "SOFTNIC_NETWORK", lesson->network);
 	putchar('\n');
 	status = run_program(program, sn_settings_profile(settings));
 	/* Show the packets even after a failure, because they tell its cause. */
-	show_packets(settings->pcap, settings->port);
+	show_packets(settings->pcap, settings->port, lesson->network);
 	fflush(stdout);
 	if (WIFSIGNALED(status))
 		sn_cli_die("the lesson %s failed: %s", lesson->name, strsignal(WTERMSIG(status)));
@@ -198,7 +205,7 @@ int sn_cli_demo(int argc, char **argv)
 	if (!has_pcap_option)
 		capture_to_memory();
 	check_profile(lesson, sn_settings_profile(sn_cli_load_settings()));
-	add_second_device(lesson, sn_cli_load_settings());
+	add_devices(lesson, sn_cli_load_settings());
 	run_lesson(lesson, sn_cli_prepare_environment(true), has_pcap_option);
 	return 0;
 }

@@ -19,9 +19,10 @@ struct sn_lesson {
 	const char *source; /* its file in examples/ */
 	const char *summary;
 	enum sn_lesson_need need;
-	bool needs_two_devices;
+	unsigned int devices; /* how many it needs, or 0 for one */
 	bool needs_fabric_provider;
 	const char *faults; /* the fault rules that it demonstrates, or NULL */
+	const char *network; /* its SPEC for --network, or NULL */
 };
 
 /* Return the lesson @name, or NULL if there is none. If @name is NULL, return the first lesson. */

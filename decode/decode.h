@@ -23,10 +23,11 @@ struct dec_options {
 	const char *path;	 /* the capture file, or "-" for standard input */
 	char *const *more_paths; /* the files of other capture points */
 	uint32_t more_path_count;
-	uint16_t port;	/* RoCE's UDP port */
-	bool all;	/* list every connection and event, however many there are */
-	bool packets;	/* list every packet too */
-	bool omit_name; /* leave the file's name out of the text's heading */
+	uint16_t port;	 /* RoCE's UDP port */
+	bool all;	 /* list every connection and event, however many there are */
+	bool packets;	 /* list every packet too */
+	bool omit_name;	 /* leave the file's name out of the text's heading */
+	bool omit_story; /* end the text after the problems */
 	bool json;
 	const char *html_path; /* where to write the web page: a file, "-" for stdout, or NULL */
 

@@ -183,7 +183,7 @@ void dec_put_timeline(FILE *out, struct dec_analysis *analysis)
 		.problem_ops_left = SHOWN_PROBLEMS,
 	};
 
-	if (!timeline.events && !analysis->options->packets)
+	if (analysis->options->omit_story || (!timeline.events && !analysis->options->packets))
 		return;
 	fprintf(out, "\nStory\n%12s  %-*s%*s\n", "seconds", timeline.file_columns,
 		timeline.file_columns ? "file" : "", timeline.frame_columns, "frame");

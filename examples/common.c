@@ -25,7 +25,7 @@ static uint8_t parse_gid_index(const char *text)
 struct options start_lesson(int argc, char **argv)
 {
 	const char *slash = strrchr(argv[0], '/');
-	struct options options = { 0 };
+	struct options options = { .queue_depth = QUEUE_DEPTH };
 
 	program = slash ? slash + 1 : argv[0];
 	setvbuf(stdout, NULL, _IOLBF, 0); /* so that lines on stderr keep their place in a pipe */
@@ -58,6 +58,8 @@ struct ibv_context *open_device(struct options options)
 	       strcmp(ibv_get_device_name(*device), options.device) != 0)
 		device++;
 	require(*device, "no RDMA device has that name; ibv_devices lists them");
+	for (unsigned int i = 0; i < options.device_offset; i++)
+		require(*++device, "more devices are needed; see the command at the top of the source");
 	context = ibv_open_device(*device);
 	require(context, "cannot open the device");
 	ibv_free_device_list(devices);
@@ -69,8 +71,8 @@ void open_side(struct side *side, struct options options, enum ibv_qp_type type)
 	static uint32_t sides;
 	struct ibv_qp_init_attr attr = {
 		.qp_type = type,
-		.cap.max_send_wr = QUEUE_DEPTH,
-		.cap.max_recv_wr = QUEUE_DEPTH,
+		.cap.max_send_wr = options.queue_depth,
+		.cap.max_recv_wr = options.queue_depth,
 		.cap.max_send_sge = MAX_SGES,
 		.cap.max_recv_sge = MAX_SGES,
 	};
@@ -84,7 +86,7 @@ void open_side(struct side *side, struct options options, enum ibv_qp_type type)
 	require(side->pd, "cannot allocate a protection domain");
 	side->mr = ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, IBV_ACCESS_LOCAL_WRITE);
 	require(side->mr, "cannot register memory");
-	side->cq = ibv_create_cq(side->context, 2 * QUEUE_DEPTH, NULL, NULL, 0);
+	side->cq = ibv_create_cq(side->context, 2 * options.queue_depth, NULL, NULL, 0);
 	require(side->cq, "cannot create a completion queue");
 	attr.send_cq = attr.recv_cq = side->cq;
 	side->qp = ibv_create_qp(side->pd, &attr);
@@ -143,14 +145,19 @@ void make_ready_to_send(struct side *side)
 	require(!ibv_modify_qp(side->qp, &rts, mask), "cannot move the QP to RTS");
 }
 
-void open_connection(struct side *a, struct side *b, struct options options)
+void connect_sides(struct side *a, struct side *b)
 {
-	open_side(a, options, IBV_QPT_RC);
-	open_side(b, options, IBV_QPT_RC);
 	make_ready_to_receive(a, b);
 	make_ready_to_receive(b, a);
 	make_ready_to_send(a);
 	make_ready_to_send(b);
+}
+
+void open_connection(struct side *a, struct side *b, struct options options)
+{
+	open_side(a, options, IBV_QPT_RC);
+	open_side(b, options, IBV_QPT_RC);
+	connect_sides(a, b);
 }
 
 enum ibv_qp_state state_of(struct ibv_qp *qp)

@@ -25,6 +25,8 @@ enum {
 struct options {
 	const char *device; /* NULL for the first */
 	uint8_t gid_index;
+	unsigned int device_offset; /* how far after that device the one to open is listed */
+	int queue_depth; /* of the send queue, the receive queue and each half of the CQ */
 };
 
 /* One end of a connection. */
@@ -70,6 +72,9 @@ void make_ready_to_receive(struct side *side, const struct side *peer);
 
 /* Takes an RC QP from RTR to RTS. */
 void make_ready_to_send(struct side *side);
+
+/* Takes the RC QPs of two sides from RESET to RTS. */
+void connect_sides(struct side *a, struct side *b);
 
 /* Opens two sides, and takes their RC QPs to RTS. */
 void open_connection(struct side *a, struct side *b, struct options options);

@@ -219,11 +219,14 @@ under_check() {
 }
 add_test under-check under_check
 
+# The lessons on congestion take seconds, so tests/interop/congestion_lessons_test.sh runs them.
+ALL_LESSONS=("${LESSONS[@]:0:${#LESSONS[@]}-1}" incast pfc-victim dcqcn fabric-cq-data)
+
 list() {
-	expect_equal "the lessons" "$(lessons | xargs)" "${LESSONS[*]}"
+	expect_equal "the lessons" "$(lessons | xargs)" "${ALL_LESSONS[*]}"
 	expect_equal "the tutorial's lessons" \
 		"$(sed -n 's/^## [0-9]*\. .\([a-z-]*\).*/\1/p' "$(checkout)/docs/tutorial.md" | xargs)" \
-		"${LESSONS[*]}"
+		"${ALL_LESSONS[*]}"
 	run_to_status 125 unknown softnic demo ../softnic-daemon
 	expect_explanation unknown "there is no lesson '../softnic-daemon'"
 	expect_equal "the list that follows" "$(sed 1d unknown.err)" "$(softnic demo --list)"
@@ -309,7 +312,7 @@ installed_sources() {
 	source=$(sed -n 's/^The source: //p' demo.out)
 	expect_equal "the source" "$source" "$(pwd -P)/moved/lib/softnic/examples/ud.c"
 	cp -R "${source%/*}" mine
-	for name in "${LESSONS[@]//-/_}"; do
+	for name in "${ALL_LESSONS[@]//-/_}"; do
 		(cd mine && sed -n 's/^ \* Build: //p' "$name.c" | sh -e && [[ -x $name ]])
 	done
 	run mine softnic run -- mine/sge_lists

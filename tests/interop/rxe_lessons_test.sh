@@ -14,9 +14,10 @@ on_rxe() {
 	rxe-guest --timeout 240 -- env "FI_PROVIDER_PATH=$folder" sh -c \
 		'for lesson; do "$lesson" -d rxe0 -g 1 && echo "passed: $lesson"; done' sh \
 		"$folder"/lesson-* >rxe.out
-	# The guest has one device, which is enough for all lessons but one.
-	expect_count $(($(softnic demo --list | wc -l) - 1)) '^passed: ' rxe.out
+	# The guest has one device, which is enough for all lessons but four.
+	expect_count $(($(softnic demo --list | wc -l) - 4)) '^passed: ' rxe.out
 	expect_match '^lesson-failover: two devices are needed' rxe.out
+	expect_count 3 '^lesson-(incast|pfc-victim|dcqcn): more devices are needed' rxe.out
 	expect_match 'nothing was lost' rxe.out
 }
 TIME_LIMIT=300 add_test lessons on_rxe
