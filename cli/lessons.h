@@ -21,7 +21,7 @@ struct sn_lesson {
 	enum sn_lesson_need need;
 	unsigned int devices; /* how many it needs, or 0 for one */
 	bool needs_fabric_provider;
-	const char *faults; /* the fault rules that it demonstrates, or NULL */
+	const char *faults;  /* the fault rules that it demonstrates, or NULL */
 	const char *network; /* its SPEC for --network, or NULL */
 };
 

@@ -59,7 +59,8 @@ struct ibv_context *open_device(struct options options)
 		device++;
 	require(*device, "no RDMA device has that name; ibv_devices lists them");
 	for (unsigned int i = 0; i < options.device_offset; i++)
-		require(*++device, "more devices are needed; see the command at the top of the source");
+		require(*++device,
+			"more devices are needed; see the command at the top of the source");
 	context = ibv_open_device(*device);
 	require(context, "cannot open the device");
 	ibv_free_device_list(devices);

@@ -33,7 +33,8 @@ void open_flows(struct flow *flows, int count, struct options options)
 
 static void post_write(struct flow *flow)
 {
-	struct ibv_sge sge = { (uintptr_t)flow->sender.buffer, BUFFER_BYTES, flow->sender.mr->lkey };
+	struct ibv_sge sge = { (uintptr_t)flow->sender.buffer, BUFFER_BYTES,
+			       flow->sender.mr->lkey };
 	struct ibv_send_wr *refused, wr = {
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,

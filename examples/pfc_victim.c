@@ -2,8 +2,8 @@
  * PFC's victim flow. With priority flow control (PFC), a switch whose buffer fills does not drop
  * packets. It tells the senders to pause.
  *
- * A pause stops a host's whole link, and not one connection. Here B, C, D and E all send to A. B also
- * sends to F, whose port is idle, but that flow waits during each of B's pauses too.
+ * A pause stops a host's whole link, and not one connection. Here B, C, D and E all send to A. B
+ * also sends to F, whose port is idle, but that flow waits during each of B's pauses too.
  *
  * Build: cc -o pfc_victim pfc_victim.c flows.c common.c -libverbs
  * Run:   softnic run --devices 6 --network rate=100M,pfc,cc=none -- ./pfc_victim

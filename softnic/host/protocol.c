@@ -135,8 +135,7 @@ int sn_relay_receive(int fd, struct sn_relay *relay)
 		       : EPIPE;
 }
 
-int sn_message_send(int fd, const void *message, size_t len_bytes,
-		       const int *fds, int fd_count)
+int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count)
 {
 	union fd_space space = { .bytes = { 0 } };
 	struct iovec data = { (void *)message, len_bytes };

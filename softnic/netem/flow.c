@@ -118,8 +118,9 @@ struct sn_packet_ctx sn_flow_classify(struct sn_flow_table *flows, enum sn_direc
 
 	/* A CNP has no PSN of its own, and must not change the numbers of other packets. */
 	if (packet->opcode == SN_OP_CNP) {
-		packet_ctx.identity = sn_mix(sn_mix(packet_ctx.flow->nth_qp, 2 * SN_DIRECTIONS + direction),
-					     packet_ctx.flow->cnp_counts[direction]++);
+		packet_ctx.identity =
+			sn_mix(sn_mix(packet_ctx.flow->nth_qp, 2 * SN_DIRECTIONS + direction),
+			       packet_ctx.flow->cnp_counts[direction]++);
 		return packet_ctx;
 	}
 

@@ -35,7 +35,7 @@ struct sn_srd_chunk {
 	uint8_t first_fragment; /* the fragments leave in rotation, starting with this one */
 	uint8_t unsent;		/* how many fragments have yet to leave in this try */
 	uint8_t tries;
-	bool began_when_idle; /* no other chunk of its path was open */
+	bool began_when_idle;	 /* no other chunk of its path was open */
 	uint64_t read_fragments; /* a bit for each fragment of a READ response that has arrived */
 	uint64_t begun_ns;
 	uint64_t resend_at_ns;

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "softnic/core/efa/path.h"
-#include "softnic/core/objects/payload.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/objects/payload.h"
 #include "softnic/core/port/port.h"
 #include "softnic/core/port/schedule.h"
 #include "softnic/util/random.h"
@@ -135,7 +135,8 @@ static bool send_chunk(struct sn_qp *qp, struct sn_srd_path *path, unsigned int 
 		sn_srd_close_chunk(qp, chunk, SN_SRD_OK);
 		return !takes_turns(qp);
 	}
-	chunk->resend_at_ns = qp->nic->now_ns + sn_min(wait_ns << chunk->tries, MAX_RESEND_NS) + qp->nic->network.max_rtt_ns;
+	chunk->resend_at_ns = qp->nic->now_ns + sn_min(wait_ns << chunk->tries, MAX_RESEND_NS) +
+			      qp->nic->network.max_rtt_ns;
 	chunk->tries = sn_min(chunk->tries + 1, MAX_DOUBLINGS);
 	fire_by(qp, chunk->resend_at_ns);
 	return !takes_turns(qp);

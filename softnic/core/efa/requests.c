@@ -5,10 +5,10 @@
 #include "softnic/core/efa/diagnosis.h"
 #include "softnic/core/efa/path.h"
 #include "softnic/core/objects/completion.h"
-#include "softnic/core/objects/payload.h"
 #include "softnic/core/objects/drain.h"
 #include "softnic/core/objects/injection.h"
 #include "softnic/core/objects/operation.h"
+#include "softnic/core/objects/payload.h"
 #include "softnic/util/random.h"
 
 enum {

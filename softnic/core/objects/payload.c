@@ -26,10 +26,12 @@ void sn_payload_copy_early(struct sn_qp *qp, struct sn_send_wqe *wqe, uint32_t s
 bool sn_payload_read(const struct sn_qp *qp, const struct sn_send_wqe *wqe, uint32_t offset_bytes,
 		     uint32_t len_bytes, uint8_t *to, struct sn_why *why)
 {
-	const uint8_t *copy = wqe->send_flags & IBV_SEND_INLINE ? (const uint8_t *)wqe->sges : wqe->early_copy;
+	const uint8_t *copy =
+		wqe->send_flags & IBV_SEND_INLINE ? (const uint8_t *)wqe->sges : wqe->early_copy;
 
 	if (!copy)
-		return sn_memory_gather(qp->pd, (struct sn_span){ wqe->sges, offset_bytes, len_bytes }, to, why);
+		return sn_memory_gather(
+			qp->pd, (struct sn_span){ wqe->sges, offset_bytes, len_bytes }, to, why);
 	memcpy(to, copy + offset_bytes, len_bytes);
 	return true;
 }

@@ -9,8 +9,9 @@
  * @slot. That is below the send queue's depth, and no other pending WQE may have it.
  *
  * Hardware reads a datagram within microseconds of its post, and UCX counts on that: it reuses the
- * buffer of a connection request as soon as the peer's own request arrives. Here a datagram may wait much
- * longer, for a receiver that is off its core. If the copy fails, the payload is read when it leaves.
+ * buffer of a connection request as soon as the peer's own request arrives. Here a datagram may
+ * wait much longer, for a receiver that is off its core. If the copy fails, the payload is read
+ * when it leaves.
  */
 void sn_payload_copy_early(struct sn_qp *qp, struct sn_send_wqe *wqe, uint32_t slot);
 

@@ -2,8 +2,8 @@
 #include "softnic/core/objects/qp.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "softnic/core/objects/completion.h"

@@ -28,8 +28,8 @@ struct sn_send_wqe {
 	enum ibv_wc_status status;
 	uint32_t len_bytes;
 	uint32_t imm;
-	uint32_t packets;   /* on RC, UC and UD, how many sequence numbers it takes */
-	uint64_t first_seq; /* the first of those */
+	uint32_t packets;	   /* on RC, UC and UD, how many sequence numbers it takes */
+	uint64_t first_seq;	   /* the first of those */
 	const uint8_t *early_copy; /* see sn_payload_copy_early(); NULL if there is none */
 	union {
 		struct {

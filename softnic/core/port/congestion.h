@@ -21,8 +21,8 @@ struct sn_congestion {
 	uint32_t short_max_cwnd; /* what @max_cwnd is unless the path is long */
 	uint32_t long_samples;	 /* how many round trips in a row have shown a long path */
 	uint64_t long_rtt_ns;	 /* the shortest of those */
-	uint64_t rtt_ns;      /* smoothed; 0 before the first sample */
-	uint64_t next_cut_ns; /* a loss before this time does not cut cwnd again */
+	uint64_t rtt_ns;	 /* smoothed; 0 before the first sample */
+	uint64_t next_cut_ns;	 /* a loss before this time does not cut cwnd again */
 };
 
 /*

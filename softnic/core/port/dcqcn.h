@@ -17,11 +17,11 @@ struct sn_dcqcn {
 	uint64_t rate_bps;   /* the paper's current rate, or 0 at line rate */
 	uint64_t target_bps; /* the rate that fast recovery approaches */
 	uint64_t line_bps;
-	double alpha;	       /* the estimate of congestion, from 0 to 1 */
-	uint64_t cut_ns;       /* when the rate was last cut */
-	uint64_t timer_at_ns;  /* when alpha next decays and the rate next rises */
-	uint32_t timer_stage;  /* how often the timer has expired since the last cut */
-	uint32_t byte_stage;   /* and how often the byte counter has */
+	double alpha;	      /* the estimate of congestion, from 0 to 1 */
+	uint64_t cut_ns;      /* when the rate was last cut */
+	uint64_t timer_at_ns; /* when alpha next decays and the rate next rises */
+	uint32_t timer_stage; /* how often the timer has expired since the last cut */
+	uint32_t byte_stage;  /* and how often the byte counter has */
 	uint64_t counted_bytes;
 
 	uint64_t updated_ns;

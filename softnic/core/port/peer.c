@@ -25,9 +25,11 @@ static void init_peer(struct sn_peer *peer, struct sn_nic *nic, uint32_t buffer_
 
 	*peer = (struct sn_peer){ .nic = nic, .has_window = sn_cc_has_window(nic->network.cc) };
 	if (peer->has_window)
-		peer->congestion = sn_congestion_start(MIN_CWND, FIRST_CWND, sn_min(fits, MAX_CWND));
+		peer->congestion =
+			sn_congestion_start(MIN_CWND, FIRST_CWND, sn_min(fits, MAX_CWND));
 	else
-		peer->congestion = sn_congestion_start(UNLIMITED_CWND, UNLIMITED_CWND, UNLIMITED_CWND);
+		peer->congestion =
+			sn_congestion_start(UNLIMITED_CWND, UNLIMITED_CWND, UNLIMITED_CWND);
 	sn_list_init(&peer->sending);
 	sn_list_init(&peer->ready_node);
 }
@@ -105,5 +107,6 @@ uint64_t sn_peer_probe_delay_ns(const struct sn_peer *peer)
 {
 	if (peer->nic->now_ns >= peer->lossy_until_ns || !peer->has_window)
 		return SN_NEVER;
-	return sn_congestion_round_trips_ns(&peer->congestion, 3, MIN_PROBE_DELAY_NS + peer->nic->network.max_rtt_ns);
+	return sn_congestion_round_trips_ns(&peer->congestion, 3,
+					    MIN_PROBE_DELAY_NS + peer->nic->network.max_rtt_ns);
 }

@@ -7,7 +7,8 @@
 
 /*
  * Another vendor's requester may ask for a gigabyte in one READ, so one transmit sends only part of
- * a response. That part covers all that our own requester can have outstanding on a short path, and in an urgent transmit on any path.
+ * a response. That part covers all that our own requester can have outstanding on a short path, and
+ * in an urgent transmit on any path.
  */
 enum {
 	PACKETS_PER_TRANSMIT = 64 * SN_MAX_READ_DEPTH,
@@ -83,9 +84,9 @@ static uint8_t response_opcode(const struct sn_resp_resource *resource, bool las
 
 enum outcome {
 	SENT,
-	LATER, /* the link is full, or this transmit has sent enough */
+	LATER,	   /* the link is full, or this transmit has sent enough */
 	NEXT_TURN, /* the port has a rate, and the QP has sent its packet */
-	PACED, /* the QP's timer has been set for DCQCN */
+	PACED,	   /* the QP's timer has been set for DCQCN */
 	UNREADABLE
 };
 
@@ -235,7 +236,8 @@ void sn_responses_send(struct sn_qp *qp)
 		send_ack(qp);
 		report_fatal_nak(qp, SN_OP_READ_REQUEST, SN_NAK_ACCESS, &why);
 		sn_qp_enter_error(qp);
-	} else if (outcome == LATER || (outcome == SENT && sn_responder_of(qp)->ack_pending && !send_ack(qp))) {
+	} else if (outcome == LATER ||
+		   (outcome == SENT && sn_responder_of(qp)->ack_pending && !send_ack(qp))) {
 		sn_schedule_link_retry(qp);
 	}
 	sn_list_remove(&qp->responding_node);

@@ -51,7 +51,8 @@ static uint64_t add_slack(uint64_t delay_ns, uint64_t slack_ns)
 
 /*
  * The waits begin when a packet leaves, so a QP cannot time out while it waits to be scheduled.
- * Without a window a turn need not end with a request for an ACK, so they begin with such a request.
+ * Without a window a turn need not end with a request for an ACK, so they begin with such a
+ * request.
  */
 void sn_retry_on_send(struct sn_qp *qp)
 {
@@ -65,7 +66,8 @@ void sn_retry_on_send(struct sn_qp *qp)
 	if (!req->probe_delay_ns)
 		req->probe_delay_ns = sn_peer_probe_delay_ns(qp->peer);
 	if (!req->timeout_at_ns)
-		req->timeout_at_ns = deadline_after(qp, add_slack(sn_requester_timeout_ns(qp), slack_ns));
+		req->timeout_at_ns =
+			deadline_after(qp, add_slack(sn_requester_timeout_ns(qp), slack_ns));
 	if (!req->silence.since_ns)
 		req->silence.since_ns = qp->nic->now_ns;
 	if (!req->liveness_at_ns && qp->route.is_on_host)

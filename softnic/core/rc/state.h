@@ -28,10 +28,10 @@ struct sn_requester {
 	uint64_t next_seq;   /* the next packet to send; it is behind @sent_seq during a resend */
 	uint64_t sent_seq;   /* the first packet that has never been sent */
 	uint64_t posted_seq; /* the first packet of the next WQE to be posted */
-	uint64_t requested_seq; /* the packet after the last one that requested an ACK */
-	uint32_t next_index; /* the send queue's index of the WQE that holds @next_seq */
-	uint32_t rd_atomics; /* the READ and atomic requests from @acked_seq to @next_seq */
-	uint32_t copy_slot; /* on UD, the last slot that sn_payload_copy_early() was given */
+	uint64_t requested_seq;	 /* the packet after the last one that requested an ACK */
+	uint32_t next_index;	 /* the send queue's index of the WQE that holds @next_seq */
+	uint32_t rd_atomics;	 /* the READ and atomic requests from @acked_seq to @next_seq */
+	uint32_t copy_slot;	 /* on UD, the last slot that sn_payload_copy_early() was given */
 	uint32_t inflight_bytes; /* this QP's part of what is in flight to its peer */
 
 	uint8_t retries_left;
@@ -77,7 +77,8 @@ struct sn_requester {
 
 	/*
 	 * A ring of the sequence numbers at which the unanswered READ and atomic requests end. A
-	 * resend must keep them, because a responder accepts it only within a request that it has seen.
+	 * resend must keep them, because a responder accepts it only within a request that it has
+	 * seen.
 	 */
 	uint32_t oldest_rd_atomic;
 	uint64_t rd_atomic_ends[SN_MAX_READ_DEPTH];
