@@ -85,7 +85,10 @@ static bool qp_accepts(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_u
 bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet, struct sn_why *why)
 {
-	return qp ? qp_accepts(qp, ip_udp, packet, why) : sn_because(why, "no such QP exists");
+	if (qp)
+		return qp_accepts(qp, ip_udp, packet, why);
+	sn_why_set(why, "no such QP exists");
+	return false;
 }
 
 /* Return the group that gets @packet, or NULL. A drop that shows a mistake is explained. */
