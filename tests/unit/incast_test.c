@@ -14,7 +14,6 @@
 
 enum {
 	SENDERS = 4,
-	MAX_STREAMS = 16,
 	/* The payload that 40 Gb/s carry in packets of 1024 and of 4096 bytes. */
 	FULL_1024_MBPS = 37020,
 	FULL_4096_MBPS = 39200,
@@ -64,36 +63,33 @@ static void fill_incast(struct sim_stream *streams, size_t count, enum ibv_mtu m
 			(struct sim_stream){ .from = 1 + i % SENDERS, .mtu = mtu, .depth = 32 };
 }
 
-static void converge(struct sim *sim, size_t count, uint64_t percent, uint64_t max_queue_bytes)
-{
-	struct sim_stream streams[MAX_STREAMS];
-
-	sim_use_network(sim, WITH_DCQCN);
-	fill_incast(streams, count, IBV_MTU_1024);
-	/* The first sender has the port to itself at first. */
-	sim_run_streams(sim, streams, 1, SN_MS_NS);
-	sim_run_streams(sim, streams, count, 8 * SN_MS_NS);
-	sim->ports[0].max_queue_bytes = sim->ports[0].pauses = 0;
-	sim_run_streams(sim, streams, count, 20 * SN_MS_NS);
-
-	print_figure("total, Mb/s", total_mbps(streams, count));
-	print_figure("longest queue, bytes", sim->ports[0].max_queue_bytes);
-	assert_equal_shares(streams, count, percent);
-	assert_in_range(total_mbps(streams, count), FULL_1024_MBPS * 95 / 100,
-			FULL_1024_MBPS * 101 / 100);
-	assert_in_range(sim->ports[0].max_queue_bytes, 5 * KIB, max_queue_bytes);
-	assert_int_equal(sim->ports[0].pauses, 0);
-	assert_nothing_resent(sim);
-}
-
+/* The first stream has the port to itself for 1 ms. The figures are those of the last 20 ms. */
 static void converge_four(struct sim *sim)
 {
-	converge(sim, SENDERS, 20, 200 * KIB);
+	struct sim_stream streams[SENDERS];
+
+	sim_use_network(sim, WITH_DCQCN);
+	fill_incast(streams, SENDERS, IBV_MTU_1024);
+	sim_run_streams(sim, streams, 1, SN_MS_NS);
+	sim_run_streams(sim, streams, SENDERS, 8 * SN_MS_NS);
+	sim->ports[0].max_queue_bytes = sim->ports[0].pauses = 0;
+	sim_run_streams(sim, streams, SENDERS, 20 * SN_MS_NS);
+
+	print_figure("total, Mb/s", total_mbps(streams, SENDERS));
+	print_figure("longest queue, bytes", sim->ports[0].max_queue_bytes);
+	assert_equal_shares(streams, SENDERS, 20);
+	assert_in_range(total_mbps(streams, SENDERS), FULL_1024_MBPS * 95 / 100,
+			FULL_1024_MBPS * 101 / 100);
+	assert_in_range(sim->ports[0].max_queue_bytes, 5 * KIB, 200 * KIB);
+	assert_int_equal(sim->ports[0].pauses, 0);
+	assert_nothing_resent(sim);
 }
 
 static void four_senders_get_equal_shares_and_a_short_queue(void **state)
 {
 	(void)state;
+	/* The marks are random, so a few other seeds leave a share or the victim outside these
+	 * bounds. */
 	sim_for_seeds(1, converge_four);
 }
 
@@ -243,6 +239,23 @@ static void queue_depth_decides_throughput_on_a_long_path(void **state)
 	}
 }
 
+static void srd_learns_the_length_of_a_long_path(void **state)
+{
+	struct sim *sim = sim_new(1);
+	struct sim_stream stream = { .to = 1, .type = IBV_QPT_DRIVER, .depth = 4 };
+
+	(void)state;
+	sim_use_profile(sim, "efa");
+	sim->latency_ns = 5 * SN_MS_NS;
+	sim->service_ns = 0;
+	sim_run_streams(sim, &stream, 1, 605 * SN_MS_NS);
+	stream.end->counters->resent_packets = 0;
+	sim_run_streams(sim, &stream, 1, 100 * SN_MS_NS);
+	assert_int_equal(stream.completed, 10 * stream.depth);
+	assert_int_equal(stream.end->counters->resent_packets, 0);
+	sim_free(sim);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -253,6 +266,7 @@ int main(void)
 		cmocka_unit_test(queues_and_pauses_cause_no_timeout),
 		cmocka_unit_test(go_back_n_alone_does_not_back_off),
 		cmocka_unit_test(queue_depth_decides_throughput_on_a_long_path),
+		cmocka_unit_test(srd_learns_the_length_of_a_long_path),
 	};
 
 	return cmocka_run_group_tests_name("incast", tests, NULL, NULL);
