@@ -71,7 +71,7 @@ add_test_everywhere exit-after-recv/kill with_network delay=200us exit_after_rec
 
 each_packet_is_captured_once() {
 	OPTIONS+=(--pcap all.pcap)
-	CLIENT_OPTIONS+=(--fault duplicate,opcode=send,nth=2)
+	CLIENT_OPTIONS+=(--fault 'duplicate,opcode=send,nth=2')
 	pair ibv_rc_pingpong -g 0 -n 2 -s 4096 -m 1024 -e
 	run icrc check-icrc all.pcap
 	need tshark

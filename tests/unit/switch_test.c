@@ -281,7 +281,7 @@ static void all_addresses_of_a_device_lead_to_its_port(NO_STATE)
 	assert_false(sn_switch_table_sends_first(&table, device, 5, 9));
 	assert_true(sn_switch_table_sends_first(&table, device, 9, 5));
 	/* A full table still gives each address one port. */
-	for (uint8_t last = 0; last < 2 * table.capacity; last++) {
+	for (uint32_t last = 0; last < 2 * table.capacity; last++) {
 		struct in6_addr addr = address(11, last);
 
 		assert_ptr_equal(sn_switch_table_port(&table, &addr),
