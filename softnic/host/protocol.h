@@ -27,7 +27,7 @@
  * first member of a hello and of each answer.
  */
 enum {
-	SN_PROTOCOL_VERSION = 10
+	SN_PROTOCOL_VERSION = 11
 };
 
 #define SN_FD_STORE_SUFFIX ".fds"

@@ -85,10 +85,7 @@ static bool qp_accepts(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_u
 bool sn_port_is_for(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		    const struct sn_packet *packet, struct sn_why *why)
 {
-	if (qp)
-		return qp_accepts(qp, ip_udp, packet, why);
-	sn_why_set(why, "no such QP exists");
-	return false;
+	return qp ? qp_accepts(qp, ip_udp, packet, why) : sn_because(why, "no such QP exists");
 }
 
 /* Return the group that gets @packet, or NULL. A drop that shows a mistake is explained. */
@@ -220,7 +217,7 @@ static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
 		sn_log_verbose(nic, "dropped %s from %s to QP %#08x: %s",
 			       sn_opcodes[packet->opcode].name, sn_addr_text(&ip_udp->src).text,
 			       packet->dest_qpn, why.text);
-	} else {
+	} else if (qp) {
 		if ((ip_udp->tos & SN_ECN_MASK) == SN_ECN_CE)
 			sn_ecn_receive_mark(qp, ip_udp, packet);
 		qp->transport->receive(qp, ip_udp, packet);
