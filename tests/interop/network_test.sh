@@ -74,7 +74,7 @@ pfc_loses_nothing() {
 TIME_LIMIT=180 add_test incast/pfc pfc_loses_nothing
 
 a_small_buffer_causes_go_back_n() {
-	incast rate=20M,buffer=32K,cc=none -n 30 -u 14
+	incast rate=20M,buffer=32K,cc=none -D 4 -f 0 -s 16384 -t 4 -Q 1 -u 14
 	expect_within "the drops" "$(at_h1 drops)" 100 1e9
 	expect_within "the longest queue" "$(at_h1 max_queue_bytes)" $((28 << 10)) $((32 << 10))
 	expect_match 'NAKs for lost packets' decode.out
