@@ -6,9 +6,13 @@
 #include "softnic/core/port/schedule.h"
 #include "softnic/netem/match.h"
 #include "softnic/netem/state_faults.h"
+#include "softnic/netem/switch.h"
 
 /* How long a reordered packet waits for a later packet of its QP to overtake it. */
 #define REORDER_TIMEOUT_NS SN_MS_NS
+
+/* A sender whose packets are delayed makes up for this much lateness of its threads. */
+#define CATCH_UP_NS (4 * SN_MS_NS)
 
 static struct sn_faults *faults_of(struct sn_link *link)
 {
@@ -159,6 +163,24 @@ static void release_reordered(struct sn_faults *faults, const struct sn_packet_c
 	sn_held_move(&faults->held[packet_ctx->direction], held, due_ns);
 }
 
+static uint64_t time_at_port_ns(const struct sn_nic *nic, uint64_t wire_bytes)
+{
+	return 8 * wire_bytes * SN_SECOND_NS / nic->network.rate_bps;
+}
+
+/* The link sees a delayed packet only later, so it cannot hold the NIC to its rate meanwhile. */
+static void pace_delayed_packet(struct sn_faults *faults, const struct sn_fault_packet *original)
+{
+	const struct sn_nic *nic = faults->nic;
+	uint64_t wire_bytes = sn_framing_bytes(&original->ip_udp) +
+			      sn_packet_bytes(&original->packet) + SN_ETHERNET_OVERHEAD_BYTES;
+
+	faults->was_last_delayed = true;
+	faults->sending_until_ns =
+		sn_max(faults->sending_until_ns, nic->now_ns - sn_min(CATCH_UP_NS, nic->now_ns)) +
+		time_at_port_ns(nic, wire_bytes);
+}
+
 static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *packet_ctx,
 			const struct sn_fault_effects *effects,
 			const struct sn_fault_packet *original)
@@ -178,6 +200,9 @@ static void hold_packet(struct sn_faults *faults, const struct sn_packet_ctx *pa
 	held->copies += sn_effects_include(effects, SN_FAULT_DUPLICATE);
 	held->corrupt = sn_effects_include(effects, SN_FAULT_CORRUPT);
 	held->rand = effects->rand;
+	if (effects->delay_ns && packet_ctx->direction == SN_OUTBOUND &&
+	    faults->nic->network.rate_bps)
+		pace_delayed_packet(faults, original);
 	release_reordered(faults, packet_ctx, due_ns);
 	if (reorders) {
 		held->back_pointer = &packet_ctx->flow->reordered[packet_ctx->direction];
@@ -243,6 +268,7 @@ static void faults_commit(struct sn_link *link)
 	const struct sn_fault_packet *original = &faults->reserved;
 
 	sn_state_faults_count_packet(faults);
+	faults->was_last_delayed = false;
 	if (apply_rules(faults, SN_OUTBOUND, original))
 		send_reserved(faults, &original->ip_udp, &original->packet, original->bytes);
 	release_due_packets(faults, SN_OUTBOUND);
@@ -266,9 +292,21 @@ static uint32_t faults_buffer_bytes_to(struct sn_link *link, const struct sn_rou
 	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, qpn_block);
 }
 
+/*
+ * While packets are delayed, the link carries earlier ones, and would go idle if the NIC waited for
+ * it. The NIC then waits only for a pause or a backlog that its own pace cannot have caused.
+ */
 static uint64_t faults_ready_at_ns(struct sn_link *link)
 {
-	return sn_link_ready_at_ns(faults_of(link)->inner);
+	const struct sn_faults *faults = faults_of(link);
+	uint64_t ready_ns = sn_link_ready_at_ns(faults->inner);
+
+	if (!faults->was_last_delayed)
+		return ready_ns;
+
+	uint64_t backlog_ns = 2 * (CATCH_UP_NS + time_at_port_ns(faults->nic, SN_MAX_PACKET_BYTES));
+
+	return sn_max(faults->sending_until_ns, ready_ns - sn_min(backlog_ns, ready_ns));
 }
 
 void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct sn_faults_ops *ops,

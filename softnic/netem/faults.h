@@ -53,6 +53,10 @@ struct sn_faults {
 	uint64_t link_full_until_ns;
 	bool holds_nothing; /* every held packet counts as due */
 
+	/* Under --network, a delayed packet takes its time at the port before it is delayed. */
+	bool was_last_delayed;
+	uint64_t sending_until_ns;
+
 	/* A bit for each rule that has met a work request that can, or cannot, have its status. */
 	uint32_t fit_rules, unfit_rules;
 

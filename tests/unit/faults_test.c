@@ -468,6 +468,23 @@ static void rc_gives_right_data_under_every_fault(NO_STATE)
 	sim_for_seeds(50, survive_every_fault);
 }
 
+/* The WRITE takes 905 ms on the link, and the ACK for the other direction must not wait for it. */
+static void a_delayed_sender_keeps_to_the_rate_of_its_port(void **state)
+{
+	struct sim *sim = *state;
+
+	sim_use_network(sim, "rate=10M,cc=none");
+	inject_into(sim, IBV_QPT_RC, "delay=30ms");
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = MIB);
+	run_for(sim, 100 * SN_MS_NS);
+	post(sim->b, IBV_WR_RDMA_WRITE, .len_bytes = 0);
+	run_for(sim, 80 * SN_MS_NS);
+	assert_all_completed(sim->b);
+	run_for(sim, 800 * SN_MS_NS);
+	assert_all_completed(sim->a);
+	assert_int_equal(sim->a->counters->resent_packets + sim->b->counters->resent_packets, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -489,6 +506,7 @@ int main(void)
 		FAULT_TEST(a_seed_picks_the_same_packets_whatever_the_numbers_and_timing),
 		FAULT_TEST(a_chance_holds_over_many_packets),
 		SEEDED_TEST(rc_gives_right_data_under_every_fault),
+		FAULT_TEST(a_delayed_sender_keeps_to_the_rate_of_its_port),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
