@@ -364,10 +364,12 @@ static void each_operation_takes_effect_once_and_in_order(NO_STATE)
 
 static void run_congested_flows(struct sim *sim)
 {
-	static const char *const networks[] = { NULL, "rate=40G,pfc,cc=none",
+	static const char *const networks[] = { NULL,
+						"rate=40G,pfc,cc=none",
 						"rate=40G,pfc,cc=dcqcn",
 						"rate=1G,delay=1ms,pfc,cc=dcqcn",
-						"rate=1G,delay=1ms,ecn,cc=window" };
+						"rate=1G,delay=1ms,ecn,cc=window",
+						"rate=10M,buffer=16K,pfc,cc=dcqcn" };
 	const char *network = networks[random_below(&sim->seed, SN_ARRAY_SIZE(networks))];
 
 	if (network)

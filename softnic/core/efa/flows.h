@@ -11,8 +11,9 @@
 struct sn_srd_slot {
 	uint64_t seq; /* the sequence number of the slot's newest chunk */
 	uint64_t heard_ns;
-	uint64_t arrived; /* a bit for each fragment that has arrived */
-	uint8_t *message; /* collects a SEND of several fragments until it is whole */
+	uint64_t responding_until_ns; /* when a port that has a rate has sent the READ response */
+	uint64_t arrived;	      /* a bit for each fragment that has arrived */
+	uint8_t *message;	      /* collects a SEND of several fragments until it is whole */
 	uint32_t psn;
 	bool is_done; /* the chunk has been acknowledged with @outcome */
 	enum sn_srd_outcome outcome;

@@ -295,6 +295,8 @@ static void receive_fragment(const struct arrival *in, struct sn_srd_slot *slot)
 		outcome = store_write(in);
 	else if (!outcome && is_fragmented && !keep_fragment(in, slot))
 		return;
+	if (flags & SN_IS_READ)
+		slot->responding_until_ns = sn_link_ready_at_ns(in->nic->link);
 	if (!outcome && flags & SN_IS_READ && !slot->arrived)
 		add_to_totals(in);
 	slot->arrived |= UINT64_C(1) << packet->chunk.fragment;
@@ -362,10 +364,13 @@ void sn_srd_receive_request(struct sn_nic *nic, struct sn_qp *qp,
 	bool is_new =
 		is_current && !slot->is_done && !(slot->arrived >> packet->chunk.fragment & 1);
 
+	/* A second response would only lengthen the wait that has caused the resend. */
+	bool needs_response = is_read && slot->responding_until_ns <= nic->now_ns;
+
 	nic->counters.duplicate_requests += !is_new;
 	if (is_current && slot->is_done)
 		acknowledge(&in, slot->outcome);
-	else if (is_new || (is_current && is_read))
+	else if (is_new || (is_current && needs_response))
 		receive_fragment(&in, slot);
 }
 

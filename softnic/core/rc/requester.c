@@ -225,6 +225,30 @@ static uint32_t rd_atomic_packets(const struct sn_qp *qp, const struct sn_send_w
 	return sn_min(read_piece_packets(qp), wqe->packets - nth);
 }
 
+/*
+ * Any request but a READ makes the responder send its pending READ responses at once, and its link
+ * then carries nothing else until those are through. Return whether that could take longer than the
+ * round trip that the timeouts of other QPs allow for. The path is full then, so a wait costs
+ * little.
+ */
+static SN_COLD bool would_flood_responder(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
+{
+	const struct sn_requester *req = sn_requester_of(qp);
+	const struct sn_network_traits *network = &qp->nic->network;
+	uint32_t newest = (req->oldest_rd_atomic + req->rd_atomics - 1) % SN_MAX_READ_DEPTH;
+	uint64_t inflight_bytes = qp->peer->congestion.inflight_bytes;
+
+	return wqe->opcode != IBV_WR_RDMA_READ &&
+	       req->rd_atomic_ends[newest] - req->acked_seq > req->rd_atomics &&
+	       8 * inflight_bytes * SN_SECOND_NS / network->rate_bps > network->max_rtt_ns;
+}
+
+static bool waits_for_rd_atomics(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
+{
+	return wqe->send_flags & IBV_SEND_FENCE ||
+	       (qp->nic->network.rate_bps && would_flood_responder(qp, wqe));
+}
+
 /* Return whether the next packet of @wqe may leave, apart from the limits of cwnd and the link. */
 static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 {
@@ -233,7 +257,7 @@ static bool may_send(const struct sn_qp *qp, const struct sn_send_wqe *wqe)
 	if (wqe->status || req->rnr_until_ns || (req->stalled && !req->ack_unrequested) ||
 	    sn_requester_holds_back(qp, wqe))
 		return false;
-	if (wqe->send_flags & IBV_SEND_FENCE && req->next_seq == wqe->first_seq && req->rd_atomics)
+	if (req->rd_atomics && req->next_seq == wqe->first_seq && waits_for_rd_atomics(qp, wqe))
 		return false;
 	/* ConnectX takes a read depth of 0 as 1. */
 	return !sn_operations[wqe->opcode].is_rd_atomic ||
@@ -476,7 +500,8 @@ static void record_sent_packet(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 	}
 	if (sn_operations[wqe->opcode].is_rd_atomic) {
 		*next_rd_atomic_end(qp) = req->next_seq;
-		req->rd_atomics++;
+		if (!req->rd_atomics++)
+			sn_retry_on_first_rd_atomic(qp);
 	}
 	if (next->packet.ack_request)
 		req->requested_seq = req->next_seq;

@@ -77,6 +77,16 @@ void sn_retry_on_send(struct sn_qp *qp)
 	arm_timer(qp);
 }
 
+/*
+ * Its response may take the place of the ACK for earlier requests, and the peer's DCQCN may hold
+ * that back for longer than their waits allow. The waits therefore begin again.
+ */
+void sn_retry_on_first_rd_atomic(struct sn_qp *qp)
+{
+	if (qp->nic->network.cc == SN_CC_DCQCN)
+		stop_waits(sn_requester_of(qp));
+}
+
 void sn_retry_on_progress(struct sn_qp *qp)
 {
 	struct sn_requester *req = sn_requester_of(qp);

@@ -13,6 +13,9 @@
  */
 void sn_retry_on_send(struct sn_qp *qp);
 
+/* Call this before sn_retry_on_send() for a READ or an atomic, if no other is outstanding. */
+void sn_retry_on_first_rd_atomic(struct sn_qp *qp);
+
 /* Restore the retry counts of @qp and restart its waits, because acked_seq has advanced. */
 void sn_retry_on_progress(struct sn_qp *qp);
 
