@@ -108,15 +108,18 @@ for profile in default connectx5 efa; do
 	add_test "$profile/unplugged-peer" "${on[@]}" unplugged_peer $device_timeout_ms
 done
 
-# While the server is stopped, the client's probe stays in flight.
+# While the server is stopped, the client's probe stays in flight. SRD cannot cancel a send, so the
+# server first acknowledges the client's last message, and the client is left waiting for a reply.
 kill_stopped_server() {
-	local pingpong=(fi_pingpong -p softnic -e msg -S 65536 -I 100000000) server client
+	local pingpong=(fi_pingpong -p softnic -e msg -S 64 -I 100000000) server client
 	softnic on h2 "${pingpong[@]}" >server.log 2>&1 &
 	server=$!
 	wait_until host_listens h2 47592
 	"${pingpong[@]}" h2 >client.log 2>&1 &
 	client=$!
 	wait_until has_sent_packets
+	softnic fault --host h2 drop,opcode=request
+	sleep 0.5
 	kill -STOP $server
 	sleep 3
 	kill -KILL $server

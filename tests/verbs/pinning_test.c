@@ -501,7 +501,7 @@ static void glibc_realloc_takes_the_pages_along(void **state)
 static void *trim_the_heap(void *fixture)
 {
 	const size_t block_bytes = 100 * KIB;
-	void *blocks[64];
+	void *blocks[32]; /* The main heap must stay within the 8 MB that valgrind gives it. */
 
 	/* Registration allocates too, and must not come to lie above the blocks. */
 	struct ibv_mr *mr = register_filled(fixture, blocks, sizeof(blocks));
@@ -509,9 +509,9 @@ static void *trim_the_heap(void *fixture)
 	mallopt(M_TRIM_THRESHOLD, 128 * KIB);
 	for_each_row(block, blocks)
 		*block = malloc(block_bytes);
-	memset(blocks[60], OLD_BYTE, block_bytes);
+	memset(blocks[28], OLD_BYTE, block_bytes);
 	assert_int_equal(
-		ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, blocks[60], block_bytes, 0),
+		ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, blocks[28], block_bytes, 0),
 		0);
 	for_each_row(block, blocks)
 		free(*block);
