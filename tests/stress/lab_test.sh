@@ -7,15 +7,19 @@ source "$SRCDIR/tests/harness/shell/lab.sh"
 HOSTS=4
 KILLS=50
 
-# Traffic on both rails, a process that detaches itself, and a file in each private place.
+two_servers_listen() {
+	(($(softnic status | grep -c 'rdma_cm id *LISTENING') == 2))
+}
+
+# Traffic on both rails, a process that detaches itself, and a file in each private place. There is
+# no TCP, because the kernel keeps a namespace until its connections have timed out.
 busy_lab() {
 	softnic on h4 'touch /dev/shm/file; setsid sleep 600 &'
-	softnic on h2 ibv_rc_pingpong -g 0 -e -n 100000000 -d softnic0 &
-	softnic on h3 'ibv_rc_pingpong -g 0 -e -n 100000000 -d softnic1; true' &
-	wait_until host_listens h2 18515
-	wait_until host_listens h3 18515
-	ibv_rc_pingpong -g 0 -e -n 100000000 -d softnic0 h2 &
-	softnic on h4 ibv_rc_pingpong -g 0 -e -n 100000000 -d softnic1 h3-1 &
+	softnic on h2 rping -s -a h2 &
+	softnic on h3 'rping -s -a h3-1; true' &
+	wait_until two_servers_listen
+	rping -c -a h2 &
+	softnic on h4 rping -c -a h3-1 &
 	echo busy
 	wait
 }
@@ -64,13 +68,13 @@ kill_lab() {
 	kill -KILL "${PIDS[$1]}"
 	finish "$1" 137
 	wait_until has_only_processes "${before[*]}"
-	may_explain "$1" # ibv_rc_pingpong's receives overlap
+	may_explain "$1" # A program may see its peer die first.
 }
 
 random_kills() {
 	local round begin_us span_us mounts
 	need_lab
-	need ibv_rc_pingpong
+	need rping
 	mount -t tmpfs none /dev/shm
 	mount -t tmpfs none /run
 	mkdir -m 777 tmp
