@@ -49,9 +49,13 @@ static bool should_mark(const struct sn_network_spec *spec, struct sn_switch_sen
 		return false;
 	if (queue_bytes > spec->ecn_max_bytes)
 		return true;
-	return sn_random_next(&sender->seed) % MILLION *
-		       (spec->ecn_max_bytes - spec->ecn_min_bytes) <
-	       spec->ecn_max_ppm * (queue_bytes - spec->ecn_min_bytes);
+
+	/* A sender's chances add up to its next mark, so that luck gives none a larger share. */
+	uint64_t chance_ppm = spec->ecn_max_ppm * (queue_bytes - spec->ecn_min_bytes) /
+			      (spec->ecn_max_bytes - spec->ecn_min_bytes);
+
+	sender->chances_ppm = sender->chances_ppm % MILLION + chance_ppm;
+	return sender->chances_ppm >= MILLION;
 }
 
 /*

@@ -40,10 +40,10 @@ struct sn_switch_port {
 	_Atomic uint64_t pauses; /* how often this queue has paused a sender's link */
 };
 
-/* One NIC that sends into the switch. It is private, and only @port and @seed start non-zero. */
+/* One NIC that sends into the switch. It is private, and @sending_until_ns starts at 0. */
 struct sn_switch_sender {
 	struct sn_switch_port *port; /* of its own device */
-	uint64_t seed;		     /* for the marks */
+	uint64_t chances_ppm;	     /* the sum of its chances of a mark; may start anywhere */
 	uint64_t sending_until_ns;   /* when the link has carried its last packet */
 };
 

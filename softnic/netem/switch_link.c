@@ -342,7 +342,7 @@ void sn_switch_link_init(struct sn_switch_link *link)
 	sn_held_queue_init(&link->stalled);
 	sn_switch_link_follow_gids(link);
 	/* Devices that have the same --seed must not have their packets marked in step. */
-	link->sender.seed = sn_random_next(&(uint64_t){ nic->seed }) ^ link->device->key;
+	link->sender.chances_ppm = sn_random_next(&(uint64_t){ nic->seed }) ^ link->device->key;
 }
 
 void sn_switch_link_free(struct sn_switch_link *link)

@@ -88,8 +88,6 @@ static void converge_four(struct sim *sim)
 static void four_senders_get_equal_shares_and_a_short_queue(void **state)
 {
 	(void)state;
-	/* The marks are random, so a few other seeds leave a share or the victim outside these
-	 * bounds. */
 	sim_for_seeds(1, converge_four);
 }
 

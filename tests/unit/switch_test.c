@@ -30,7 +30,7 @@ static void set_up(const char *text)
 	require(sn_network_spec_parse(&spec, text, &why), "%s: %s", text, why.text);
 	memset(ports, 0, sizeof(ports));
 	for (int i = 0; i < SENDERS; i++)
-		senders[i] = (struct sn_switch_sender){ .port = &ports[i], .seed = i };
+		senders[i] = (struct sn_switch_sender){ .port = &ports[i], .chances_ppm = i };
 }
 
 static struct sn_switch_verdict send_to(int from, int to, const struct sn_switch_packet *packet,
@@ -163,8 +163,8 @@ static uint64_t count_marks(uint64_t queue_bytes, const struct sn_switch_packet 
 static void marks_become_likelier_between_the_thresholds(NO_STATE)
 {
 	assert_int_equal(count_marks(20000, &data), 0);
-	assert_in_range(count_marks(45000, &data), 900, 1100);
-	assert_in_range(count_marks(120000, &data), 3850, 4150);
+	assert_int_equal(count_marks(45000, &data), 1000);
+	assert_int_equal(count_marks(120000, &data), 4000);
 	assert_int_equal(count_marks(120001, &data), 10000);
 	assert_int_equal(count_marks(120001, &(struct sn_switch_packet){ .frame_bytes = 100 }), 0);
 }

@@ -401,7 +401,7 @@ void sim_use_network(struct sim *sim, const char *text)
 	sim->service_ns = 0;
 	for_each_row(node, sim->nodes) {
 		node->sender = (struct sn_switch_sender){ .port = &sim->ports[node - sim->nodes],
-							  .seed = random_next(&sim->seed) };
+							  .chances_ppm = random_next(&sim->seed) };
 		node->link.ready_at_ns = ready_at_ns;
 		node->link.burst_bytes_to = NULL;
 		node->nic.network = sn_network_spec_traits(&sim->network);
