@@ -93,9 +93,10 @@ static void describe_pause(struct dec_strbuf *buf, const struct dec_analysis *an
 		dec_describe_pause_run(buf, &run);
 	} else {
 		describe_pauser(buf, &run);
-		dec_append(buf, " %s, for %s of %s, with %s", dec_times(finding->pause.runs).text,
+		dec_append(buf, " for %s of %s, in %s with %s",
 			   dec_duration(finding->pause.paused_ns).text,
 			   dec_duration(finding->end_ns - finding->start_ns).text,
+			   dec_count(finding->pause.runs, "pause").text,
 			   dec_count(finding->pause.frames, "frame").text);
 	}
 	if (finding->members) {

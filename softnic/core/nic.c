@@ -116,15 +116,14 @@ struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route
 	else if (at_peer == SN_PEER_HAS_RULES)
 		sn_why_set(&hint, ". softnic fault has rules on the peer's host, so this failure "
 				  "may be injected");
-	else if (nic->switch_drops)
+	else if (sn_link_switch_drops(nic->link, route))
 		sn_why_set(&hint,
 			   ". The switch of --network has dropped %" PRIu64
-			   " of this device's packets, so congestion may be the cause",
-			   nic->switch_drops);
+			   " packets at the ports of the two ends, so congestion may be the cause",
+			   sn_link_switch_drops(nic->link, route));
 	else if (nic->network.rate_bps)
 		sn_why_set(&hint,
-			   ". Under --network a round trip may take %" PRIu64
-			   " ms, and the switch may drop responses",
-			   (nic->network.max_rtt_ns + SN_MS_NS - 1) / SN_MS_NS);
+			   ". The switch of --network has dropped no packet, but a response may "
+			   "wait there for longer than the timeout");
 	return hint;
 }

@@ -156,7 +156,6 @@ struct sn_nic {
 	/* netem/ sets these. */
 	bool has_faults;	  /* the device has fault rules */
 	uint64_t injected_losses; /* the packets that its present rules have dropped or corrupted */
-	uint64_t switch_drops;	  /* its packets that the switch of --network has dropped */
 	bool is_port_down;
 	const char *port_down_source; /* what injected the port's last going down, or NULL */
 	/* The option or the command that last injected faults, for messages, or NULL. */

@@ -16,6 +16,21 @@ static bool may_hold_sent_ack(const struct sn_device *device)
 	       (device->switch_link && device->switch_link->held_acks);
 }
 
+static inline void flush_links(struct sn_device *device)
+{
+	struct sn_policy *policy = &device->progress.policy;
+
+	if (device->shm.unflushed_count) {
+		sn_shm_flush(&device->shm);
+		sn_policy_on_shm_traffic(policy, device->nic.now_ns);
+	}
+	if (device->udp.batch_count) {
+		sn_udp_flush(&device->udp);
+		device->nic.now_ns = sn_clock_ns();
+		sn_policy_on_udp_traffic(policy, device->nic.now_ns);
+	}
+}
+
 void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 {
 	struct sn_policy *policy = &device->progress.policy;
@@ -33,15 +48,7 @@ void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 		device->nic.now_ns = sn_clock_ns();
 		sn_switch_link_end_transmit(device->switch_link);
 	}
-	if (device->shm.unflushed_count) {
-		sn_shm_flush(&device->shm);
-		sn_policy_on_shm_traffic(policy, device->nic.now_ns);
-	}
-	if (device->udp.batch_count) {
-		sn_udp_flush(&device->udp);
-		device->nic.now_ns = sn_clock_ns();
-		sn_policy_on_udp_traffic(policy, device->nic.now_ns);
-	}
+	flush_links(device);
 	if (device->nic.pending_acks.in_use && !may_hold_sent_ack(device))
 		sn_pending_acks_release(&device->nic);
 }
@@ -88,6 +95,22 @@ bool sn_progress_receive(struct sn_device *device, bool from_socket)
 	return got_packets;
 }
 
+/*
+ * The switch may hold far more than a receiver can take at once, and nobody would resend a UC or UD
+ * packet. All but its last packets therefore leave at about the link's rate.
+ */
+static void drain_switch(struct sn_device *device)
+{
+	uint64_t wait_ns;
+
+	while (!device->inherited &&
+	       (wait_ns = sn_switch_link_release_early(device->switch_link))) {
+		flush_links(device);
+		nanosleep(&(struct timespec){ .tv_nsec = (long)wait_ns }, NULL);
+		device->nic.now_ns = sn_clock_ns();
+	}
+}
+
 void sn_progress_flush(struct sn_device *device)
 {
 	device->nic.is_urgent = true;
@@ -98,6 +121,7 @@ void sn_progress_flush(struct sn_device *device)
 		sn_progress_transmit(device, false);
 	}
 	if (device->switch_link) {
+		drain_switch(device);
 		sn_switch_link_flush(device->switch_link);
 		sn_progress_transmit(device, false);
 	}
@@ -109,7 +133,9 @@ void sn_progress_end(struct sn_device *device)
 	sn_policy_on_exit(&device->progress.policy);
 	if (device->faults)
 		sn_faults_stop_holding(device->faults);
-	if (device->switch_link)
-		device->switch_link->holds_nothing = true;
 	sn_progress_flush(device);
+	if (device->switch_link) {
+		device->switch_link->holds_nothing = true;
+		sn_progress_flush(device);
+	}
 }

@@ -292,6 +292,11 @@ static uint32_t faults_buffer_bytes_to(struct sn_link *link, const struct sn_rou
 	return sn_link_buffer_bytes_to(faults_of(link)->inner, route, qpn_block);
 }
 
+static uint64_t faults_switch_drops(struct sn_link *link, const struct sn_route *route)
+{
+	return sn_link_switch_drops(faults_of(link)->inner, route);
+}
+
 /*
  * While packets are delayed, the link carries earlier ones, and would go idle if the NIC waited for
  * it. The NIC then waits only for a pause or a backlog that its own pace cannot have caused.
@@ -316,7 +321,8 @@ void sn_faults_init(struct sn_faults *faults, struct sn_nic *nic, const struct s
 						.commit = faults_commit,
 						.intercept = faults_intercept,
 						.buffer_bytes = nic->link->buffer_bytes,
-						.buffer_bytes_to = faults_buffer_bytes_to },
+						.buffer_bytes_to = faults_buffer_bytes_to,
+						.switch_drops = faults_switch_drops },
 				      .inner = nic->link,
 				      .nic = nic,
 				      .ops = ops,

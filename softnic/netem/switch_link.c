@@ -14,6 +14,10 @@
 /* A capture does not give the rate, so its reader needs to see a long pause renewed. */
 #define MAX_RENEWAL_NS (100 * SN_MS_NS)
 
+/* Packets that leave before they are due go in steps that any socket's buffer can take. */
+#define EARLY_STEP_BYTES UINT64_C(65536)
+#define EARLY_RATE_BPS UINT64_C(200000000)
+
 static struct sn_switch_link *switch_link_of(struct sn_link *link)
 {
 	return sn_container_of(link, struct sn_switch_link, link);
@@ -294,7 +298,6 @@ static void switch_link_commit(struct sn_link *outer)
 		hold_packet(link, verdict.arrival_ns);
 		return;
 	}
-	link->nic->switch_drops++;
 	sn_log_verbose(link->nic,
 		       "--network: the port to %s has %" PRIu64 " bytes queued, and drops %s with "
 		       "PSN %#x to QP %#08x",
@@ -320,6 +323,17 @@ static uint32_t switch_link_buffer_bytes_to(struct sn_link *outer, const struct 
 	return sn_link_buffer_bytes_to(switch_link_of(outer)->inner, route, qpn_block);
 }
 
+static uint64_t switch_link_drops(struct sn_link *outer, const struct sn_route *route)
+{
+	struct sn_switch_link *link = switch_link_of(outer);
+	bool is_own = route->is_on_host && sn_gids_own(link->nic->gids, &route->dst);
+
+	return link->device->port.drops +
+	       (is_own ? sn_switch_table_return_path(&link->table, link->device)
+		       : sn_switch_table_port(&link->table, &route->dst))
+		       ->drops;
+}
+
 void sn_switch_link_follow_gids(struct sn_switch_link *link)
 {
 	link->device = sn_switch_table_join(&link->table, link->nic->gids);
@@ -334,7 +348,8 @@ void sn_switch_link_init(struct sn_switch_link *link)
 				       .commit = switch_link_commit,
 				       .buffer_bytes = nic->link->buffer_bytes,
 				       .buffer_bytes_to = switch_link_buffer_bytes_to,
-				       .ready_at_ns = switch_link_ready_at_ns };
+				       .ready_at_ns = switch_link_ready_at_ns,
+				       .switch_drops = switch_link_drops };
 	link->inner = nic->link;
 	nic->link = &link->link;
 	nic->network = sn_network_spec_traits(link->spec);
@@ -379,6 +394,18 @@ void sn_switch_link_end_transmit(struct sn_switch_link *link)
 		"--network: this machine cannot keep up with %g Mb/s, and left the link idle for "
 		"%u%% of the time although packets were waiting; lower the rate for true results",
 		(double)link->spec->rate_bps / 1e6, lost_percent);
+}
+
+uint64_t sn_switch_link_release_early(struct sn_switch_link *link)
+{
+	size_t total_bytes = link->held.total_bytes;
+
+	if (total_bytes <= EARLY_STEP_BYTES)
+		return 0;
+	retry_stalled_packets(link);
+	while (link->held.total_bytes > total_bytes - EARLY_STEP_BYTES)
+		release_packet(link, &link->held, sn_held_first(&link->held));
+	return 8 * EARLY_STEP_BYTES * SN_SECOND_NS / sn_max(link->spec->rate_bps, EARLY_RATE_BPS);
 }
 
 void sn_switch_link_flush(struct sn_switch_link *link)

@@ -83,6 +83,12 @@ SN_COLD void sn_switch_link_release(struct sn_switch_link *link);
 SN_COLD void sn_switch_link_end_transmit(struct sn_switch_link *link);
 
 /*
+ * Pass the next 64 KiB of held packets to the inner link, whether they are due or not, and return
+ * how long their receivers need for them. Does nothing and returns 0 if no more than that is held.
+ */
+uint64_t sn_switch_link_release_early(struct sn_switch_link *link);
+
+/*
  * Pass the held packets to the inner link now, whether they are due or not, as far as it has room.
  * Call it when the process may be about to end, because a packet in a real switch would still
  * arrive.

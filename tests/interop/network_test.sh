@@ -112,6 +112,14 @@ multicast_arrives() {
 }
 TIME_LIMIT=30 add_test multicast with_network delay=1ms multicast_arrives
 
+# The 16 MB in the switch take 0.65 s at the link's rate. Lateness can leave fewer of them there,
+# but only by delaying the client for most of the second of delay.
+exit_after_send() {
+	pair exit-after-send
+	expect_within "the exit's duration in us" $((${EPOCHREALTIME/./} - $(<client.out))) 200000 1e9
+}
+add_test exit-after-send with_network rate=200M,delay=1s exit_after_send
+
 on_efa() {
 	OPTIONS+=(--profile efa)
 	perftest ib_send_bw 200 -c SRD -s 4096 -x 0 -N --report_gbits

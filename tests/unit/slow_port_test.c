@@ -96,9 +96,55 @@ static void srd_sends_no_second_response_while_the_first_waits(NO_STATE)
 	sim_free(sim);
 }
 
+static void a_lossy_incast_uses_up_no_qps_retries(NO_STATE)
+{
+	static const struct {
+		const char *network;
+		enum ibv_wr_opcode opcode;
+	} rows[] = { { "ecn", IBV_WR_RDMA_WRITE },
+		     { "cc=none", IBV_WR_RDMA_READ },
+		     { "rate=10M,buffer=8K", IBV_WR_RDMA_WRITE } };
+
+	for_each_row(row, rows) {
+		struct sim *sim = sim_new(1);
+		struct sim_stream streams[40] = { 0 };
+
+		sim_use_network(sim, row->network);
+		for (unsigned int i = 0; i < SN_ARRAY_SIZE(streams); i++) {
+			streams[i].opcode = row->opcode;
+			*(row->opcode == IBV_WR_RDMA_READ ? &streams[i].to : &streams[i].from) =
+				1 + i % 4;
+		}
+		sim_run_streams(sim, streams, SN_ARRAY_SIZE(streams), 3 * SN_SECOND_NS);
+		assert_true(sim->ports[0].drops > 0);
+		sim_free(sim);
+	}
+}
+
+static void a_loss_in_the_switch_still_ends_a_qp_that_has_no_retries(NO_STATE)
+{
+	struct sim *sim = sim_new(1);
+	struct sim_stream others[] = { { .from = 2, .to = 1 }, { .from = 3, .to = 1 } };
+
+	sim_use_network(sim, "buffer=8K,cc=none");
+	sim_use_pair(sim, .memory_bytes = MIB);
+	sim->a->attr.retry_cnt = 0;
+	sim->a->attr.path_mtu = sim->b->attr.path_mtu = IBV_MTU_4096;
+	sim_connect(sim->a, sim->b);
+	sim_run_streams(sim, others, SN_ARRAY_SIZE(others), 10 * SN_MS_NS);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = MIB);
+	sim_transmit(sim->a->node);
+	sim_run_streams(sim, others, SN_ARRAY_SIZE(others), 500 * SN_MS_NS);
+	assert_int_equal(sim->a->qp.attr.qp_state, IBV_QPS_ERR);
+	assert_contains(sim->log_text, "so congestion may be the cause");
+	sim_free(sim);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_lossy_incast_uses_up_no_qps_retries),
+		cmocka_unit_test(a_loss_in_the_switch_still_ends_a_qp_that_has_no_retries),
 		cmocka_unit_test(a_write_after_a_long_read_starves_no_other_qp),
 		cmocka_unit_test(a_write_follows_a_read_at_once_while_the_path_has_room),
 		cmocka_unit_test(a_write_before_a_paced_read_does_not_time_out),

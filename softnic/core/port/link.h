@@ -50,7 +50,19 @@ struct sn_link {
 	 * or a process do not wait.
 	 */
 	uint64_t (*ready_at_ns)(struct sn_link *link);
+	/*
+	 * Return how many packets the switch of --network has dropped at the ports of the two ends
+	 * of
+	 * @route, whoever sent them. May be NULL.
+	 */
+	uint64_t (*switch_drops)(struct sn_link *link, const struct sn_route *route);
 };
+
+/* Return how many packets the switch has dropped at the ports of the two ends of @route. */
+static inline uint64_t sn_link_switch_drops(struct sn_link *link, const struct sn_route *route)
+{
+	return link->switch_drops ? link->switch_drops(link, route) : 0;
+}
 
 /* Return the time before which the port of @link takes no further packet, or 0. */
 static inline uint64_t sn_link_ready_at_ns(struct sn_link *link)

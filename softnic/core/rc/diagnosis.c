@@ -184,7 +184,10 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	if (quote_peer(qp, why))
 		return why->text;
 	if (sn_requester_of(qp)->ever_answered)
-		return "It answered before, so it was destroyed, failed or became unreachable";
+		return nic->network.rate_bps ? "It answered before, so it was destroyed, failed or "
+					       "became unreachable, or the way is congested"
+					     : "It answered before, so it was destroyed, failed or "
+					       "became unreachable";
 	if (sn_requester_of(qp)->other_psn_seen) {
 		sn_why_set(why, "It expects PSN %#x: its rq_psn must be this QP's sq_psn",
 			   sn_requester_of(qp)->other_psn);

@@ -11,6 +11,11 @@
 /* A liveness check takes three steps of this length, which fit within the shortest timeout. */
 #define LIVENESS_STEP_NS (20 * SN_MS_NS)
 
+/* The rate that a program's timeout is taken to suit, and the limit of scaling it to a lower one.
+ */
+#define HARDWARE_RATE_BPS UINT64_C(40000000000)
+#define MAX_RETRY_INTERVAL_NS (10 * SN_SECOND_NS)
+
 static uint64_t deadline_after(const struct sn_qp *qp, uint64_t delay_ns)
 {
 	return delay_ns == SN_NEVER ? SN_NEVER : qp->nic->now_ns + delay_ns;
@@ -122,18 +127,41 @@ static void resend_from_oldest(struct sn_qp *qp)
 }
 
 /*
- * Resend, and spend a retry unless this host's own queues were at fault. Returns false, without a
- * resend, if no retry is left.
+ * Return whether the switch of --network is dropping packets, and a retry was spent only recently.
+ *
+ * Congestion at a low rate lasts longer than at hardware's, but the timeout is the same. Retries
+ * are therefore spent only as often as timeouts would pass if they were scaled with the rate.
+ */
+static bool is_same_congestion(struct sn_qp *qp)
+{
+	struct sn_silence *silence = &sn_requester_of(qp)->silence;
+	uint64_t rate_bps = qp->nic->network.rate_bps, seen = silence->switch_drops;
+
+	silence->switch_drops = sn_link_switch_drops(qp->nic->link, &qp->route);
+	if (silence->switch_drops == seen || !silence->retry_spent_ns)
+		return false;
+
+	uint64_t timeout_ns = sn_min(sn_requester_timeout_ns(qp), MAX_RETRY_INTERVAL_NS);
+
+	return qp->nic->now_ns - silence->retry_spent_ns <
+	       sn_min(timeout_ns * (HARDWARE_RATE_BPS / rate_bps), MAX_RETRY_INTERVAL_NS);
+}
+
+/*
+ * Resend, and spend a retry unless this host's own queues or its slow switch were at fault. Returns
+ * false, without a resend, if no retry is left.
  */
 static bool spend_retry(struct sn_qp *qp)
 {
 	struct sn_requester *req = sn_requester_of(qp);
 
 	if (!sn_liveness_take_overload(qp->nic, &qp->route, qp->qpn, qp->attr.dest_qp_num,
-				       &req->overloads)) {
+				       &req->overloads) &&
+	    !is_same_congestion(qp)) {
 		if (!req->retries_left)
 			return false;
 		req->retries_left--;
+		req->silence.retry_spent_ns = qp->nic->now_ns;
 	}
 	resend_from_oldest(qp);
 	return true;

@@ -60,6 +60,8 @@ struct sn_requester {
 	struct sn_silence {
 		uint64_t since_ns;
 		uint32_t timeouts;
+		uint64_t retry_spent_ns; /* when a retry was last spent, or 0 */
+		uint64_t switch_drops;	 /* sn_link_switch_drops() at the last resend */
 		bool is_overdue; /* the timeout has passed, but a peer on this host is behind */
 		struct sn_liveness liveness;
 	} silence;

@@ -105,7 +105,7 @@ def pauses() -> None:
     expect_equal("short pauses", [(each["end_ns"] - each["start_ns"], each["resumed"]) for each in report["pauses"]],
                  [(40000, True)] * 3)
     report = expect_story("no RoCE", capture(storm(0, 60000), storm(160000, 220000)), ["pause"],
-                          "twice, for 120 ms of 220 ms", "no QP")
+                          "for 120 ms of 220 ms, in 2 pauses", "no QP")
     expect_equal("two storms", [each["frames"] for each in report["pauses"]], [300, 300])
     expect_story("rare frames", capture(storm(0, 2000000, 100000)), [], "20 pause frames")
 

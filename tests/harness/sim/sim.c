@@ -105,6 +105,18 @@ static uint32_t burst_bytes_to(struct sn_link *link, const struct sn_route *rout
 	return node->link_room == SN_NEVER ? node->sim->burst_bytes : 0;
 }
 
+/* This counts the drops of all ports, and not only those of the two ends. */
+static uint64_t switch_drops(struct sn_link *link, const struct sn_route *route)
+{
+	const struct sim *sim = sn_container_of(link, struct sim_node, link)->sim;
+	uint64_t drops = 0;
+
+	(void)route;
+	for (size_t i = 0; i < SIM_NODES; i++)
+		drops += sim->ports[i].drops;
+	return drops;
+}
+
 static uint64_t ready_at_ns(struct sn_link *link)
 {
 	return sn_switch_ready_at_ns(&sn_container_of(link, struct sim_node, link)->sender);
@@ -403,6 +415,7 @@ void sim_use_network(struct sim *sim, const char *text)
 		node->sender = (struct sn_switch_sender){ .port = &sim->ports[node - sim->nodes],
 							  .chances_ppm = random_next(&sim->seed) };
 		node->link.ready_at_ns = ready_at_ns;
+		node->link.switch_drops = switch_drops;
 		node->link.burst_bytes_to = NULL;
 		node->nic.network = sn_network_spec_traits(&sim->network);
 	}
