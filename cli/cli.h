@@ -48,8 +48,11 @@ int sn_cli_status(int argc, char **argv);
 /* Run `softnic doctor`, whose arguments start with "doctor". Returns the exit status. */
 int sn_cli_doctor(int argc, char **argv);
 
-/* Print the subcommands and the options to @out. */
-void sn_cli_usage(FILE *out);
+/* Return whether @argument is --help or -h. */
+bool sn_cli_is_help_option(const char *argument);
+
+/* Print the help of @subcommand, from its row in main.c, to standard output, and exit with 0. */
+_Noreturn void sn_cli_exit_with_help(const char *subcommand);
 
 /* Print one line on standard error, and exit with SN_EXIT_OURS. */
 _Noreturn void sn_cli_die(const char *format, ...) SN_PRINTF(1);
@@ -108,6 +111,9 @@ struct sn_cli_arguments {
  * ends the command, and so does --help.
  */
 struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv);
+
+/* Return whether @option reports on a command that has ended, which only run and lab can do. */
+bool sn_cli_option_needs_command(const struct sn_option *option);
 
 /* Set the variables that load the preload and the libfabric provider. A failure ends the command.
  */

@@ -63,11 +63,16 @@ static void check_network(void)
 		sn_cli_die("--network: %s", why.text);
 }
 
+bool sn_cli_option_needs_command(const struct sn_option *option)
+{
+	return !strcmp(option->name, "summary") || !strcmp(option->name, "require-rdma");
+}
+
 /* A requirement that nobody checks would look as if it were met. */
 static bool lacks_totals(const struct sn_option *option, const char *subcommand)
 {
-	return (!strcmp(option->name, "summary") || !strcmp(option->name, "require-rdma")) &&
-	       strcmp(subcommand, "run") != 0 && strcmp(subcommand, "lab") != 0;
+	return sn_cli_option_needs_command(option) && strcmp(subcommand, "run") != 0 &&
+	       strcmp(subcommand, "lab") != 0;
 }
 
 static _Noreturn void refuse_totals(const char *subcommand, const char *dashes, const char *name)
@@ -107,15 +112,13 @@ struct sn_cli_arguments sn_cli_parse_options(int argc, char **argv)
 	/* Options end at the first operand, because the arguments after it are the program's. */
 	for (int at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
 	     at = optind) {
-		if (found == 'h') {
-			sn_cli_usage(stdout);
-			exit(0);
-		}
+		if (found == 'h')
+			sn_cli_exit_with_help(argv[0]);
 		if (found == ':')
-			sn_cli_die("%s needs a value; see softnic --help", argv[at]);
+			sn_cli_die("%s needs a value; see softnic %s --help", argv[at], argv[0]);
 		if (found == '?')
-			sn_cli_die("softnic %s does not take %s; see softnic --help", argv[0],
-				   argv[at]);
+			sn_cli_die("softnic %s does not take %s; see softnic %s --help", argv[0],
+				   argv[at], argv[0]);
 		if (found == HOSTS_OPTION) {
 			arguments.hosts = optarg;
 			continue;

@@ -74,10 +74,9 @@ static struct target parse_fault_options(int argc, char **argv)
 
 	sn_lab_find(&target.lab);
 	while ((found = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
-		if (found == 'h') {
-			sn_cli_usage(stdout);
-			exit(0);
-		}
+		if (found == 'h')
+			sn_cli_exit_with_help("fault");
+
 		unsigned int bit = found == 'H' ? 1 : 2;
 
 		if ((found != 'H' && found != 'p') || seen & bit)

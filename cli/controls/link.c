@@ -69,10 +69,9 @@ int sn_cli_link(int argc, char **argv)
 	static struct sn_control_change change;
 	struct sn_lab lab;
 
-	if (argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))) {
-		sn_cli_usage(stdout);
-		return 0;
-	}
+	for (int i = 1; i < argc; i++)
+		if (sn_cli_is_help_option(argv[i]))
+			sn_cli_exit_with_help("link");
 	if (argc != 3 || (strcmp(argv[2], "down") != 0 && strcmp(argv[2], "up") != 0))
 		sn_cli_die("the form is " FORM);
 	sn_lab_find(&lab);

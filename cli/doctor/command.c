@@ -23,13 +23,21 @@ bool sn_doctor_print_check(enum sn_health health, const char *check, const char 
 	return health != SN_HEALTH_FAIL;
 }
 
+bool sn_doctor_uses_option(const struct sn_option *option)
+{
+	static const char *const names[] = { "devices", "netdev", "port", "io", "link" };
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(names); i++)
+		if (!strcmp(option->name, names[i]))
+			return true;
+	return false;
+}
+
 /* Fault rules and profiles do not concern the machine, and --quiet would hide the causes. */
 static void unset_unrelated_options(void)
 {
 	for (const struct sn_option *o = sn_options; o < sn_options + SN_OPTION_COUNT; o++)
-		if (strcmp(o->name, "netdev") != 0 && strcmp(o->name, "devices") != 0 &&
-		    strcmp(o->name, "port") != 0 && strcmp(o->name, "io") != 0 &&
-		    strcmp(o->name, "link") != 0)
+		if (!sn_doctor_uses_option(o))
 			unsetenv(o->variable);
 }
 

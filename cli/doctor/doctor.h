@@ -45,4 +45,7 @@ struct sn_probe_result sn_doctor_run_probe(const char *variable, const char *val
 /* Start a lab of two hosts, and wait for its end. Returns false, with the @cause, if it fails. */
 bool sn_doctor_try_lab(char cause[SN_LINE_BYTES]);
 
+/* Return whether @option changes what softnic doctor checks. It ignores the other options. */
+bool sn_doctor_uses_option(const struct sn_option *option);
+
 #endif

@@ -35,10 +35,8 @@ static int parse_ssh_options(int argc, char **argv)
 	for (int at = 1;
 	     (found = getopt_long(argc, argv, "+:hnqtTxXYaA4o:p:i:l:", known, NULL)) != -1;
 	     at = optind) {
-		if (found == 'h') {
-			sn_cli_usage(stdout);
-			exit(0);
-		}
+		if (found == 'h')
+			sn_cli_exit_with_help("on");
 		if (found == ':')
 			sn_cli_die("%s needs a value", argv[at]);
 		if (found == '?')
@@ -70,15 +68,14 @@ int sn_cli_on(int argc, char **argv)
 
 	if (host_at == argc)
 		sn_cli_die("softnic on needs a host, as in: softnic on h2 ibv_devinfo");
-	if (!sn_lab_find(&lab))
-		sn_cli_die("softnic on works only inside a lab; start one with: softnic lab "
-			   "--hosts 2");
 
-	unsigned int host = parse_destination(&lab, argv[host_at]);
 	/* ssh takes options after the host too. */
 	int command_at = host_at + parse_ssh_options(argc - host_at, argv + host_at);
 
-	sn_lab_enter_host(host);
+	if (!sn_lab_find(&lab))
+		sn_cli_die("softnic on works only inside a lab; start one with: softnic lab "
+			   "--hosts 2");
+	sn_lab_enter_host(parse_destination(&lab, argv[host_at]));
 	sn_lab_restore_variables();
 	sn_cli_add_libraries();
 	sn_cli_set_middleware(sn_cli_load_settings()->middleware);

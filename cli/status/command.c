@@ -17,10 +17,8 @@ static bool parse_status_options(int argc, char **argv)
 	int found;
 
 	while ((found = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
-		if (found == 'h') {
-			sn_cli_usage(stdout);
-			exit(0);
-		}
+		if (found == 'h')
+			sn_cli_exit_with_help("status");
 		if (found != 'j')
 			sn_cli_die("softnic status takes only --json and PIDs");
 		as_json = true;

@@ -60,13 +60,63 @@ add_test arguments arguments_are_the_programs
 
 help_and_version() {
 	run help softnic --help
-	expect_match '^softnic run \[OPTION\]' help.out
+	expect_match '^    run +run a program' help.out
+	softnic help | cmp - help.out
+	softnic -h | cmp - help.out
 	run version softnic --version
 	expect_match '^softnic [0-9]+\.[0-9]+' version.out
 	run_to_status 125 bare softnic
 	cmp help.out bare.err
 }
 add_test help help_and_version
+
+every_subcommand_has_help() {
+	local name names
+	names=$(softnic --help | grep -oP '^    \K[a-z]+')
+	expect_match '^run env lab on link fault status decode doctor demo' <(xargs <<<"$names")
+	for name in $names; do
+		run "$name" softnic "$name" --help
+		expect_count 0 '' "$name.err"
+		expect_match "softnic $name " <(head -n 1 "$name.out")
+		softnic "$name" -h | cmp - "$name.out"
+		softnic help "$name" | cmp - "$name.out"
+		[[ $name != decode ]] || continue
+		expect_match "^    .*softnic $name" <(grep -A 1 '^Example' "$name.out")
+		expect_count 0 '.{81}' "$name.out"
+	done
+	run_to_status 125 unknown softnic help frobnicate
+	expect_explanation unknown "no subcommand 'frobnicate'"
+}
+add_test help/every-subcommand every_subcommand_has_help
+
+options_in_help() {
+	softnic "$1" --help | grep -oP '^    --\K[a-z-]+' | sort
+}
+
+# differs_from_run SUBCOMMAND WANTED: the options that it lacks (<) and adds (>).
+differs_from_run() {
+	expect_equal "the options of $1" \
+		"$({ diff <(options_in_help run) <(options_in_help "$1") || true; } | grep '^[<>]' | xargs)" "$2"
+}
+
+help_lists_only_own_options() {
+	expect_equal "the options of link" "$(options_in_help link)" ''
+	expect_equal "the options of fault" "$(options_in_help fault | xargs)" 'host pid'
+	expect_equal "the options of status" "$(options_in_help status)" json
+	expect_equal "the options of doctor" "$(options_in_help doctor | xargs)" 'devices io link netdev port'
+	differs_from_run env '< require-rdma < summary'
+	differs_from_run lab '> hosts < netdev'
+	differs_from_run demo '> list < require-rdma < summary'
+}
+add_test help/own-options help_lists_only_own_options
+
+help_after_the_command_is_the_commands() {
+	run program softnic run printf '<%s>' --help -h
+	expect_equal "the output of run" "$(<program.out)" '<--help><-h>'
+	run lab softnic lab softnic on h2 printf %s, --help -h
+	expect_equal "the output of lab and on" "$(<lab.out)" '--help,-h,'
+}
+add_test help/after-command help_after_the_command_is_the_commands
 
 # env_from FOLDER: with softnic, and its log, in that folder.
 env_from() {

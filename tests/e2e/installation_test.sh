@@ -44,7 +44,7 @@ page_has() {
 }
 
 subcommands() {
-	softnic --help | grep -oP '^softnic \K[a-z]+(?= [-[A-Z])' | sort -u
+	softnic --help | grep -oP '^    \K[a-z]+' | sort -u
 }
 
 options_of() {
@@ -94,7 +94,10 @@ offers() {
 
 completes() {
 	touch some.pcap
-	offers "--help --version $(subcommands | xargs)" ''
+	offers "$({ subcommands; printf '%s\n' --help --version help; } | sort | xargs)" ''
+	offers 'decode demo' help de
+	offers '--help --host --pid' fault -
+	offers all fault --host ''
 	offers 'decode demo' de
 	offers '--pcap --pcap-limit --pkeys --port --profile' run --p
 	offers '--packets --port --problem' decode some.pcap --p
