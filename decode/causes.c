@@ -6,6 +6,8 @@
 	"A sender may also resend early, to probe for loss: softnic does after a few round " \
 	"trips, on a path that has lost packets."
 
+#define RETRIES_RUN_OUT "After retry_cnt retries the requester gets IBV_WC_RETRY_EXC_ERR."
+
 static const char *rejection_cause(const struct dec_problem *problem)
 {
 	bool sidr = problem->expected == SN_CM_SIDR_REP;
@@ -68,23 +70,25 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 		return "The peer has no RDMA device at that address, a firewall drops RoCE's UDP "
 		       "port, or the program there never accepts.";
 	if (problem->detail == DEC_ANSWER_LOST)
-		return "The requests arrive, but the way back drops the answers: a filter, a "
-		       "missing "
-		       "route or a broken link, or the responder has a wrong QP number or GID for "
-		       "the requester. After retry_cnt tries the requester gets "
-		       "IBV_WC_RETRY_EXC_ERR, although the responder executed the request.";
+		return "The requests arrive, but their answers do not. Congestion, a filter, a "
+		       "missing route or a broken link drops them on the way back, or the "
+		       "responder has a "
+		       "wrong QP number or GID for the requester. After retry_cnt retries the "
+		       "requester gets IBV_WC_RETRY_EXC_ERR, although the responder executed the "
+		       "request.";
 	if (problem->place_is_of_resendings)
-		return "That part of the way drops the requests: a filter, a missing route, a "
-		       "broken "
-		       "link, or an MTU that is too small for them. After retry_cnt tries the "
-		       "requester gets IBV_WC_RETRY_EXC_ERR.";
+		return "That part of the path drops the requests. The reason may be congestion, a "
+		       "filter, a "
+		       "missing route, a broken link, or an MTU that is too small for "
+		       "them. " RETRIES_RUN_OUT;
 	if (problem->detail == DEC_ANSWERED_BEFORE)
-		return "The peer answered before, so its QP was destroyed or failed, its process "
-		       "ended, or the path broke or drops packets this large. After retry_cnt "
-		       "tries the requester gets IBV_WC_RETRY_EXC_ERR.";
-	return "The peer's QP is not in RTR or is gone, a QP number or GID is wrong on either "
-	       "side, or the path drops the packets or their answers (firewall, MTU). After "
-	       "retry_cnt tries the requester gets IBV_WC_RETRY_EXC_ERR.";
+		return "The peer answered before, so since then its QP was destroyed or has "
+		       "failed, "
+		       "its process has ended, or the path has broken, is congested or drops "
+		       "packets of this size. " RETRIES_RUN_OUT;
+	return "The peer's QP is gone or is not yet in RTR, a QP number or a GID is wrong on "
+	       "either side, or the path drops the packets or their answers because of a firewall, "
+	       "an MTU or congestion. " RETRIES_RUN_OUT;
 }
 
 static const char *loss_cause(const struct dec_problem *problem)

@@ -150,7 +150,7 @@ static void check_congestion(struct dec_analysis *analysis, const struct dec_pac
 	dec_marks_check(congestion, senders, packet);
 	if (packet->parsed.opcode == SN_OP_CNP)
 		return;
-	dec_incast_check(congestion, senders, packet,
+	dec_incast_check(analysis, senders, packet,
 			 dec_stalls_check(congestion, &senders[packet->side], packet));
 	dec_dscp_check(&senders[packet->side], packet);
 }
@@ -189,7 +189,7 @@ static uint32_t count_occurrences(const struct dec_finding *finding)
 		return finding->marks.cnps;
 	default:
 		return sn_max(finding->marks.marks, finding->marks.cnps) + finding->marks.naks +
-		       finding->marks.stalls;
+		       finding->marks.rereads + finding->marks.stalls;
 	}
 }
 

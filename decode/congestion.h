@@ -91,7 +91,7 @@ struct dec_finding {
 		} pause;
 		struct {
 			uint64_t marks, cnps;
-			uint64_t naks, stalls;		 /* of an incast without marks */
+			uint64_t naks, rereads, stalls;	 /* of an incast without marks */
 			uint32_t hosts;			 /* that send to the target of an incast */
 			uint32_t fell, held, unanswered; /* counts of senders */
 			double before_gbps, during_gbps;
@@ -116,7 +116,8 @@ struct dec_episode {
 	struct dec_member sender;
 	int64_t start_ns, end_ns;
 	uint32_t marks, cnps;
-	uint32_t naks, stalls; /* An episode of setbacks has these in place of marks and CNPs. */
+	/* An episode of setbacks has these in place of marks and CNPs. */
+	uint32_t naks, rereads, stalls;
 	uint32_t marks_then_answer; /* how often the receiver sent a packet after new marks */
 	bool has_new_mark;
 	uint32_t first_cnp;
@@ -136,6 +137,7 @@ struct dec_dscp_state {
 struct dec_sender {
 	/* stalls.c keeps these members. */
 	uint32_t packets;
+	uint32_t prompt_restarts; /* how often in a row it went on as soon as a pause was lifted */
 	int64_t last_ns, usual_gap_ns;
 	uint8_t dscp;
 	bool is_mid_message, sent_data;
@@ -144,7 +146,12 @@ struct dec_sender {
 	struct dec_rate overall, window, last_window, since_cnp;
 	struct dec_episode episode; /* open if it has a mark or a CNP */
 
-	struct dec_episode setbacks; /* of incast.c */
+	/* incast.c keeps these members. */
+	struct dec_episode setbacks;
+	uint32_t highest_response_psn; /* among its READ responses, if @has_responded */
+	uint32_t reread_psn;	       /* the highest PSN that it had sent when a READ went back */
+	bool has_responded, is_reread;
+
 	struct dec_dscp_state dscps[2];
 };
 

@@ -111,15 +111,24 @@ static void describe_pause(struct dec_strbuf *buf, const struct dec_analysis *an
 /* Append what shows the incast of @finding to @buf. */
 static void describe_evidence(struct dec_strbuf *buf, const struct dec_finding *finding)
 {
-	if (!finding->marks.naks && !finding->marks.stalls)
+	const struct {
+		uint64_t count;
+		const char *noun, *rest;
+	} setbacks[] = { { finding->marks.naks, "NAK", "for lost packets" },
+			 { finding->marks.rereads, "repeated READ", "for lost or late responses" },
+			 { finding->marks.stalls, "stall", "by pause frames" } };
+	const char *separator = "";
+
+	for (size_t i = 0; i < SN_ARRAY_SIZE(setbacks); i++) {
+		if (!setbacks[i].count)
+			continue;
+		dec_append(buf, "%s%s %s", separator,
+			   dec_count(setbacks[i].count, setbacks[i].noun).text, setbacks[i].rest);
+		separator = " and ";
+	}
+	if (!*separator)
 		dec_append(buf, "%s and %s", dec_count(finding->marks.marks, "mark").text,
 			   dec_count(finding->marks.cnps, "CNP").text);
-	if (finding->marks.naks)
-		dec_append(buf, "%s for lost packets%s", dec_count(finding->marks.naks, "NAK").text,
-			   finding->marks.stalls ? " and " : "");
-	if (finding->marks.stalls)
-		dec_append(buf, "%s by pause frames",
-			   dec_count(finding->marks.stalls, "stall").text);
 }
 
 static void describe_incast(struct dec_strbuf *buf, const struct dec_finding *finding,
@@ -203,7 +212,7 @@ static void note_pauses(struct dec_strbuf *buf, const struct dec_analysis *analy
 		   dec_count(analysis->counts.pauses, "pause frame").text);
 	if (!congestion->harmless_runs)
 		return;
-	dec_append(buf, " %s stalled no QP of the capture%s",
+	dec_append(buf, " For %s, the capture does not show that a QP stalled%s",
 		   dec_count(congestion->harmless_runs, "pause").text,
 		   congestion->harmless_runs > 1 ? ". In the longest, " : ": ");
 	dec_describe_pause_run(buf, &congestion->longest_harmless);

@@ -5,7 +5,8 @@
 
 enum {
 	INCAST_HOSTS = 3,
-	/* A sender with fewer NAKs and stalls than this is part of no verdict. */
+	/* A host with fewer setbacks than this, over all its QPs to one target, is part of no
+	 * verdict. */
 	MIN_SETBACKS = 4,
 };
 
@@ -90,6 +91,7 @@ struct dec_finding dec_incast_begin(struct dec_congestion *congestion, struct de
 		finding.marks.marks += each->marks;
 		finding.marks.cnps += each->cnps;
 		finding.marks.naks += each->naks;
+		finding.marks.rereads += each->rereads;
 		finding.marks.stalls += each->stalls;
 		finding.marks.hosts += each == episodes || by_source(each - 1, each);
 		dec_member_add(congestion, &each->sender);
@@ -97,9 +99,14 @@ struct dec_finding dec_incast_begin(struct dec_congestion *congestion, struct de
 	return finding;
 }
 
+static uint32_t count_setbacks(const struct dec_episode *episode)
+{
+	return episode->naks + episode->rereads + episode->stalls;
+}
+
 static void end_setbacks(struct dec_congestion *congestion, struct dec_episode *episode)
 {
-	if (episode->naks + episode->stalls >= MIN_SETBACKS)
+	if (count_setbacks(episode))
 		dec_list_append(congestion, &congestion->setbacks, episode, sizeof(*episode));
 	*episode = (struct dec_episode){ 0 };
 }
@@ -129,11 +136,51 @@ void dec_episode_extend(struct dec_episode *episode, int side, const struct dec_
 	episode->end_ns = dec_max_ns(episode->end_ns, time_ns);
 }
 
-void dec_incast_check(struct dec_congestion *congestion, struct dec_sender *senders,
+/* Notice if the READ request in @packet asks for data that @responder has already sent. */
+static void check_read_request(struct dec_sender *responder, const struct dec_packet *packet)
+{
+	if (!responder->has_responded ||
+	    sn_psn_diff(packet->parsed.psn, responder->highest_response_psn) > 0)
+		return;
+	responder->is_reread = true;
+	responder->reread_psn = responder->highest_response_psn;
+}
+
+/*
+ * Return whether the READ response in @packet proves that a READ went back. No NAK reports a lost
+ * response, and disorder in the capture can put a request behind its responses. The proof is
+ * therefore that @responder sends one PSN twice, and that the second is no mere copy.
+ */
+static bool confirms_reread(struct dec_analysis *analysis, struct dec_sender *responder,
+			    const struct dec_packet *packet)
+{
+	uint32_t psn = packet->parsed.psn, original = packet->record.original;
+
+	if (!responder->has_responded || sn_psn_diff(psn, responder->highest_response_psn) > 0)
+		responder->highest_response_psn = psn;
+	responder->has_responded = true;
+	if (!responder->is_reread || psn != responder->reread_psn)
+		return false;
+	if (original != DEC_NONE &&
+	    packet->record.time_ns - dec_packet_time_ns(analysis, original) < DEC_DUPLICATE_NS)
+		return false;
+	responder->is_reread = false;
+	return true;
+}
+
+void dec_incast_check(struct dec_analysis *analysis, struct dec_sender *senders,
 		      const struct dec_packet *packet, bool ends_stall)
 {
+	struct dec_congestion *congestion = analysis->congestion;
+	bool is_rc = packet->connection->transport == DEC_TRANSPORT_RC;
+	bool is_response = packet->flags & SN_IS_RESPONSE;
 	int side = packet->side;
 
+	if (is_rc && !is_response && packet->flags & SN_IS_READ)
+		check_read_request(&senders[!side], packet);
+	if (is_rc && is_response && dec_packet_is_data(packet) &&
+	    confirms_reread(analysis, &senders[side], packet))
+		extend_setbacks(congestion, &senders[side], side, packet)->rereads++;
 	if (packet->parsed.opcode == SN_OP_ACK && packet->parsed.syndrome == SN_NAK_SEQUENCE)
 		extend_setbacks(congestion, &senders[!side], !side, packet)->naks++;
 	else if (ends_stall && dec_packet_is_data(packet))
@@ -168,7 +215,7 @@ static uint64_t count_setbacks_at_target(const struct dec_episode *episodes, uin
 	uint32_t i = 0;
 
 	for (; i < count && !compare_hosts(episodes, &episodes[i], true); i++)
-		setbacks += episodes[i].naks + episodes[i].stalls;
+		setbacks += count_setbacks(&episodes[i]);
 	*same_target = i;
 	return setbacks;
 }
@@ -191,6 +238,61 @@ static void judge_target(struct dec_analysis *analysis, struct dec_episode *epis
 	}
 }
 
+static int by_hosts_and_start(const void *a, const void *b)
+{
+	int order = compare_hosts(a, b, true);
+
+	if (!order)
+		order = by_source(a, b);
+	return order ? order : by_target_and_start(a, b);
+}
+
+/*
+ * Return how many of the @count sorted @episodes join the first one: they have its two hosts, and
+ * leave no long gap. Sets *@end_ns to the end of them all.
+ */
+static uint32_t count_host_episodes(const struct dec_episode *episodes, uint32_t count,
+				    int64_t *end_ns)
+{
+	*end_ns = episodes->end_ns;
+	for (uint32_t i = 1; i < count; i++) {
+		if (compare_hosts(episodes, &episodes[i], true) ||
+		    by_source(episodes, &episodes[i]) ||
+		    episodes[i].start_ns - *end_ns >= DEC_EPISODE_GAP_NS)
+			return i;
+		*end_ns = dec_max_ns(*end_ns, episodes[i].end_ns);
+	}
+	return count;
+}
+
+/*
+ * A host with many QPs has few setbacks on each. Keep the episodes in @list whose host has enough
+ * setbacks over all its QPs, and make each last as long as the setbacks of its host do.
+ */
+static void keep_congested_hosts(struct dec_list *list)
+{
+	struct dec_episode *episodes = list->items;
+	uint32_t kept = 0;
+
+	dec_list_sort(list, sizeof(*episodes), by_hosts_and_start);
+	for (uint32_t first = 0, count; first < list->count; first += count) {
+		int64_t start_ns = episodes[first].start_ns, end_ns;
+		uint64_t setbacks = 0;
+
+		count = count_host_episodes(episodes + first, list->count - first, &end_ns);
+		for (uint32_t i = first; i < first + count; i++) {
+			setbacks += count_setbacks(&episodes[i]);
+			episodes[i].start_ns = start_ns;
+			episodes[i].end_ns = end_ns;
+		}
+		if (setbacks < MIN_SETBACKS)
+			continue;
+		memmove(episodes + kept, episodes + first, count * sizeof(*episodes));
+		kept += count;
+	}
+	list->count = kept;
+}
+
 void dec_incast_judge(struct dec_analysis *analysis)
 {
 	struct dec_congestion *congestion = analysis->congestion;
@@ -198,6 +300,7 @@ void dec_incast_judge(struct dec_analysis *analysis)
 
 	for (uint32_t i = 0; i < 2 * analysis->connection_count; i++)
 		end_setbacks(congestion, &congestion->senders[i].setbacks);
+	keep_congested_hosts(list);
 	dec_episodes_sort(list);
 	for (uint32_t first = 0, count; first < list->count; first += count) {
 		struct dec_episode *episodes = (struct dec_episode *)list->items + first;

@@ -1,7 +1,8 @@
 /*
  * Finds incasts: three or more hosts that are congested on their way to one host at the same time.
  * marks.c supplies the episodes of marks and CNPs. A fabric that marks nothing shows congestion
- * only as setbacks, which are NAKs for lost packets and stalls by pause frames.
+ * only as setbacks, which are NAKs for lost packets, READs that are answered again, and stalls by
+ * pause frames.
  */
 #ifndef DECODE_INCAST_H
 #define DECODE_INCAST_H
@@ -29,10 +30,10 @@ struct dec_finding dec_incast_begin(struct dec_congestion *congestion, struct de
 				    uint32_t count);
 
 /*
- * Count the setback that @packet shows, if any. @senders are its connection's two, and @ends_stall
- * says whether a pause has stalled its sender until now.
+ * Count the setback that @packet shows, if any. @senders are the two sides of its connection, and
+ * @ends_stall says whether a pause has stalled its sender until now.
  */
-void dec_incast_check(struct dec_congestion *congestion, struct dec_sender *senders,
+void dec_incast_check(struct dec_analysis *analysis, struct dec_sender *senders,
 		      const struct dec_packet *packet, bool ends_stall);
 
 /* Make the findings about the incasts that only setbacks show, after dec_marks_judge(). */

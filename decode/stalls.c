@@ -11,6 +11,12 @@ enum {
 	/* A sender between two messages must be silent for this many of its usual gaps. */
 	UNUSUAL_GAPS = 8,
 	MIN_PACKETS = 4,
+	/*
+	 * A sender restarts promptly if it sends within 1 / PROMPT_SHARE of a pause's length after
+	 * the resume frame. That is no chance if it happens PROMPT_RESTARTS times in a row.
+	 */
+	PROMPT_SHARE = 32,
+	PROMPT_RESTARTS = 3,
 	/* A silence is compared with this many runs before its start, and as many after it. */
 	NEARBY_RUNS = 32,
 };
@@ -23,7 +29,7 @@ struct long_run {
 
 /* A time in which a sender sent nothing. */
 struct silence {
-	const struct dec_sender *sender;
+	struct dec_sender *sender;
 	const struct dec_flow *flow;
 	int64_t start_ns, end_ns;
 	bool ends_with_capture;
@@ -75,13 +81,10 @@ static bool applies_to(const struct dec_pause_run *run, const struct silence *si
 	       (!flow->vlan_priority && run->priority == silence->sender->dscp >> 3);
 }
 
-/* Return how much of @silence the pause @run explains, or 0 if the sender may just have been idle.
- */
-static int64_t explained_ns(const struct dec_pause_run *run, const struct silence *silence)
+/* Return for how much of @silence the pause @run forbade sending, or 0 if the two do not match. */
+static int64_t paused_ns(const struct dec_pause_run *run, const struct silence *silence)
 {
-	const struct dec_sender *sender = silence->sender;
 	int64_t run_ns = run->end_ns - run->start_ns;
-	int64_t silent_ns = silence->end_ns - silence->start_ns;
 	int64_t overlap_ns = dec_min_ns(run->end_ns, silence->end_ns) -
 			     dec_max_ns(run->start_ns, silence->start_ns);
 
@@ -90,15 +93,32 @@ static int64_t explained_ns(const struct dec_pause_run *run, const struct silenc
 	    silence->end_ns < run->last_frame_ns || !applies_to(run, silence))
 		return 0;
 	/* It must have been sending until the pause began. */
-	if (run->start_ns - silence->start_ns > overlap_ns / 4)
-		return 0;
-	if (sender->is_mid_message && !silence->ends_with_capture)
-		return overlap_ns;
-	if (sender->packets < MIN_PACKETS || silent_ns / UNUSUAL_GAPS < sender->usual_gap_ns)
-		return 0;
+	return run->start_ns - silence->start_ns <= overlap_ns / 4 ? overlap_ns : 0;
+}
+
+static bool restarts_promptly(const struct dec_pause_run *run, const struct silence *silence)
+{
+	return run->resumed && !silence->ends_with_capture && silence->end_ns >= run->end_ns &&
+	       silence->end_ns - run->end_ns <= (run->end_ns - run->start_ns) / PROMPT_SHARE;
+}
+
+/* Return whether the sender had a packet to send while @run paused it for @overlap_ns. */
+static bool was_waiting(const struct dec_pause_run *run, const struct silence *silence,
+			int64_t overlap_ns)
+{
+	const struct dec_sender *sender = silence->sender;
+	bool is_unusual =
+		sender->packets >= MIN_PACKETS &&
+		(silence->end_ns - silence->start_ns) / UNUSUAL_GAPS >= sender->usual_gap_ns;
+
 	if (silence->ends_with_capture)
-		return sender->is_mid_message ? overlap_ns : 0;
-	return silence->end_ns - run->end_ns <= overlap_ns / 4 ? overlap_ns : 0;
+		return sender->is_mid_message && is_unusual;
+	if (sender->is_mid_message)
+		return true;
+	/* A sender that is paused after nearly every packet has no usual gap to compare with. */
+	if (sender->prompt_restarts + 1 >= PROMPT_RESTARTS && restarts_promptly(run, silence))
+		return true;
+	return is_unusual && silence->end_ns - run->end_ns <= overlap_ns / 4;
 }
 
 static uint32_t first_run_from(const struct dec_list *list, int64_t time_ns)
@@ -123,16 +143,24 @@ static bool blame_pause(struct dec_congestion *congestion, const struct silence 
 	const struct long_run *runs = congestion->long_runs.items, *best = NULL;
 	uint32_t middle = first_run_from(&congestion->long_runs, silence->start_ns);
 	uint32_t end = sn_min(middle + NEARBY_RUNS, congestion->long_runs.count);
+	bool was_paused = false, was_prompt = false;
 	int64_t best_ns = 0;
 
 	for (uint32_t i = middle - sn_min(middle, NEARBY_RUNS); i < end; i++) {
-		int64_t overlap_ns = explained_ns(&runs[i].run, silence);
+		int64_t overlap_ns = paused_ns(&runs[i].run, silence);
 
-		if (overlap_ns > best_ns) {
+		if (!overlap_ns)
+			continue;
+		was_paused = true;
+		was_prompt |= restarts_promptly(&runs[i].run, silence);
+		if (overlap_ns > best_ns && was_waiting(&runs[i].run, silence, overlap_ns)) {
 			best_ns = overlap_ns;
 			best = &runs[i];
 		}
 	}
+	if (was_paused)
+		silence->sender->prompt_restarts =
+			was_prompt ? silence->sender->prompt_restarts + 1 : 0;
 	if (!best)
 		return false;
 
@@ -199,7 +227,7 @@ void dec_stalls_end(struct dec_analysis *analysis)
 	struct dec_congestion *congestion = analysis->congestion;
 
 	for (uint32_t i = 0; i < 2 * analysis->connection_count; i++) {
-		const struct dec_sender *sender = &congestion->senders[i];
+		struct dec_sender *sender = &congestion->senders[i];
 		struct silence silence = { sender, analysis->connections[i / 2]->sides[i % 2].flow,
 					   sender->last_ns, analysis->end_ns, true };
 

@@ -20,7 +20,7 @@ add_test healthy-in-part check references healthy_in_part
 for name in problems pairing identical_connections batches filters folding hostile_text long_names refusals; do
 	add_test "${name/_/-}" check scenarios "$name"
 done
-for name in pauses marks incast_without_marks dscp percentiles filters; do
+for name in pauses marks incast_without_marks incast_of_reads incast_of_datagrams dscp percentiles filters; do
 	add_test "congestion/${name//_/-}" check congestion "$name"
 done
 for name in compressed containers overwriting tunnels native tenants reruns; do

@@ -6,12 +6,13 @@ import struct
 import subprocess
 from collections.abc import Callable, Iterable
 
-from helpers import (A, ACK, B, CNP, RNR, SEND, SEND_FIRST, SEND_LAST, SEND_MIDDLE, WRITE, decode, ethernet,
-                     expect_equal, expect_members, ipv4, kinds, main, pcap, pcap_parts, request, response, reth,
-                     roce, run, text, timed, udp)
+from helpers import (A, ACK, B, CNP, DATA, READ, RNR, SEND, SEND_FIRST, SEND_LAST, SEND_MIDDLE, UD_SEND, WRITE,
+                     decode, ethernet, expect_equal, expect_members, ipv4, kinds, main, pcap, pcap_parts, request,
+                     response, reth, roce, run, text, timed, udp)
 
 Frames = list[tuple[int, bytes]]
 SWITCH, C = "02:00:00:00:00:0a", "198.51.100.4"
+SENDERS = [f"198.51.100.{nth}" for nth in (11, 12, 13)]
 MS = 10**6
 ECT, CE = 2, 3
 
@@ -101,7 +102,8 @@ def pauses() -> None:
         expect_equal(what, [each["connections"] for each in report["pauses"]], [[1] * stalls])
 
     short = [(start + delay, pause(quanta=quanta)) for start in (100, 300, 500) for delay, quanta in ((0, 999), (40, 0))]
-    report = expect_story("short pauses", capture(flow(range(0, 800, 10)), short), [], "3 pauses stalled no QP")
+    report = expect_story("short pauses", capture(flow(range(0, 800, 10)), short), [],
+                          "For 3 pauses, the capture does not show that a QP stalled")
     expect_equal("short pauses", [(each["end_ns"] - each["start_ns"], each["resumed"]) for each in report["pauses"]],
                  [(40000, True)] * 3)
     report = expect_story("no RoCE", capture(storm(0, 60000), storm(160000, 220000)), ["pause"],
@@ -281,6 +283,10 @@ def many_flows() -> None:
     assert peak_kib < 200 * 1024, peak_kib
 
 
+def incasts(*parts: Frames) -> list[str]:
+    return [each["text"] for each in decode(capture(*parts))["problems"] if each["kind"] == "incast"]
+
+
 def incast_without_marks() -> None:
     def lossy(src: str, dst: str, qpn: int, naks: int = 4) -> Frames:
         return flow(range(0, 400, 10), src, dst, qpn) + [
@@ -290,19 +296,58 @@ def incast_without_marks() -> None:
     def paused(src: str, qpn: int) -> Frames:
         return flow([nth * 10 + (nth + 2) // 8 * 5000 for nth in range(48)], src, B, qpn)
 
-    def incasts(*parts: Frames) -> list[str]:
-        return [each["text"] for each in decode(capture(*parts))["problems"] if each["kind"] == "incast"]
-
-    hosts = [f"198.51.100.{nth}" for nth in (11, 12, 13)]
-    to_b, to_c = ([lossy(src, dst, qpn + nth) for nth, src in enumerate(hosts)] for dst, qpn in ((B, 0x20), (C, 0x30)))
+    to_b, to_c = ([lossy(src, dst, qpn + nth) for nth, src in enumerate(SENDERS)] for dst, qpn in ((B, 0x20), (C, 0x30)))
     [told] = incasts(*to_b)
     assert f"3 hosts congest the path to {B}" in told and "12 NAKs for lost packets" in told, told
     expect_equal("two hosts", incasts(*to_b[:2]), [])
-    expect_equal("few losses", incasts(*to_b[:2], lossy(hosts[2], B, 0x22, 3)), [])
+    expect_equal("few losses", incasts(*to_b[:2], lossy(SENDERS[2], B, 0x22, 3)), [])
     expect_equal("losses everywhere", incasts(*to_b, *to_c), [])
     frames = [frame for start in range(55, 30000, 5080) for frame in ((start, pause()), (start + 4990, pause(quanta=0)))]
-    [told] = incasts(frames, *(paused(src, 0x20 + nth) for nth, src in enumerate(hosts)))
+    [told] = incasts(frames, *(paused(src, 0x20 + nth) for nth, src in enumerate(SENDERS)))
     assert "18 stalls by pause frames" in told, told
+
+    def one_loss_on_each_qp(qps: int, step: int) -> list[Frames]:
+        return [[(micros + qp * step + nth, frame) for micros, frame in lossy(src, B, 0x20 + 8 * nth + qp, 1)]
+                for nth, src in enumerate(SENDERS) for qp in range(qps)]
+
+    [told] = incasts(*one_loss_on_each_qp(4, 1000))
+    assert "3 hosts congest" in told and "12 NAKs for lost packets" in told, told
+    expect_equal("few losses on many QPs", incasts(*one_loss_on_each_qp(3, 1000)), [])
+    expect_equal("rare losses on many QPs", incasts(*one_loss_on_each_qp(4, 2000000)), [])
+
+
+def incast_of_reads() -> None:
+    def reads(requests: list[int], responses: list[int], psns: Iterable[int] = range(4)) -> list[Frames]:
+        """B reads from three hosts, and each READ shows at these microseconds after its start."""
+        return [[(psn * 30000 + micros + nth, frame) for psn in psns for times, frame in (
+                    (requests, roce(B, src, 0x20 + nth, READ, (nth << 17) + psn, reth(8))),
+                    (responses, roce(src, B, 0x120 + nth, DATA, (nth << 17) + psn, b"\x1f\0\0\0", bytes(8))))
+                 for micros in times] for nth, src in enumerate(SENDERS)]
+
+    [told] = incasts(*reads([0, 20000], [10, 20010]))
+    assert f"3 hosts congest the path to {B}" in told and "12 repeated READs" in told, told
+    expect_equal("two hosts", incasts(*reads([0, 20000], [10, 20010])[:2]), [])
+    expect_equal("few losses", incasts(*reads([0, 20000], [10, 20010], range(3))), [])
+    expect_story("copies", capture(*reads([0, 20], [10, 30])), [])
+    expect_story("responses that are stamped early", capture(*reads([30], [0])), [])
+    again = [0, 3000, 6000, 9000, 12000]
+    [problem] = decode(capture(reads(again, [micros + 10 for micros in again], [0])[0]))["problems"]
+    assert problem["kind"] == "no_answer" and "Congestion" in problem["cause"], problem
+
+
+def incast_of_datagrams() -> None:
+    def paused(delays: list[int]) -> Frames:
+        """Three hosts are paused after each datagram, and send the next this long after the resume frame."""
+        starts = range(0, 10000 * len(delays), 10000)
+        return [(start + delay, pause(quanta=quanta)) for start in starts for delay, quanta in ((10, 0xFFFF), (9000, 0))
+                ] + [(micros + nth, roce(src, B, 0x20, UD_SEND, psn, struct.pack(">II", 1, 0x30), bytes(8), tos=26 << 2))
+                     for nth, src in enumerate(SENDERS)
+                     for psn, micros in enumerate([0] + [start + 9000 + delay for start, delay in zip(starts, delays)])]
+
+    expect_story("senders that wait for the resume frame", capture(paused([5] * 6)), ["pause", "incast"],
+                 f"3 hosts congest the path to {B}", "12 stalls by pause frames")
+    expect_story("senders with a pace of their own", capture(paused([990] * 6)), [], "does not show that a QP stalled")
+    expect_story("coincidences", capture(paused([5, 5, 990] * 3)), [])
 
 
 def example(path: str) -> None:
