@@ -3,31 +3,31 @@
 
 # shellcheck source=tests/harness/shell/lab.sh
 source "$SRCDIR/tests/harness/shell/lab.sh"
+# shellcheck source=tests/harness/shell/manual.sh
+source "$SRCDIR/tests/harness/shell/manual.sh"
 
-# run_from_manual HEADING: run the first script under that heading of docs/lab.md.
-run_from_manual() {
+# run_lab_block: run a block that makes a lab and injects a fault there.
+run_lab_block() {
 	need_lab
-	print_from_manual lab.md "$1" >script
-	expect_match 'softnic lab' script
-	run manual sh -e script
-	may_explain manual
+	run_block
+	may_explain block
 }
 
 the_failover_test() {
 	cp "$STAGE/build/lib/softnic/lesson-failover" failover
-	run_from_manual 'A failover test'
+	run_lab_block
 	expect_equal "the rails" "$(sed -n 's/.*the data takes rail //p' sender.log | xargs)" '0. 1. 0.'
-	expect_match '^Receiver: all [0-9]+ blocks are right' manual.out
-	expect_match "RETRY_EXC_ERR.* injected: softnic link has taken the peer's port down" manual.err
+	expect_match '^Receiver: all [0-9]+ blocks are right' block.out
+	expect_match "RETRY_EXC_ERR.* injected: softnic link has taken the peer's port down" block.err
 }
-add_test manual/failover the_failover_test
+add_block_test manual/failover docs/lab.md './failover receive' the_failover_test
 
 the_partition_test() {
 	need rping
-	run_from_manual 'A partition test'
-	expect_match '^h3 +[1-9][0-9]*  all +drop,dir=in,peer=198.18.0.1$' manual.out
+	run_lab_block
+	expect_match '^h3 +[1-9][0-9]*  all +drop,dir=in,peer=198.18.0.1$' block.out
 }
-add_test manual/partition the_partition_test
+add_block_test manual/partition docs/lab.md 'rping -s' the_partition_test
 
 # reaches ADDRESS [SECONDS]: succeed if TCP reaches that host, which then refuses the connection.
 reaches() {

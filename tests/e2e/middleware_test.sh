@@ -60,15 +60,6 @@ add_middleware ucx/tag_bw $((50 * 65536)) ucx tag_bw 65536
 add_middleware ucx/put $((50 * 65536)) ucx ucp_put_bw 65536
 add_middleware ucx/get $((50 * 65536)) ucx ucp_get 65536
 
-# A stand-in for ssh. The peer runs one command, under its own name and with a bare environment.
-start_remote_shell() {
-	mkfifo -m 666 remote-command
-	printf '#!/bin/sh\nshift\necho "$*" >%q\nexec sleep 60\n' "$PWD/remote-command" >remote-shell
-	chmod a+rx remote-shell
-	enter_peer+=(unshare --uts sh -c 'hostname peer && exec "$@"' -)
-	on_peer start remote env -i "PATH=$PATH" "HOME=$HOME" "TMPDIR=$TMPDIR" sh remote-command
-}
-
 mpi() {
 	local hosts=(--host "localhost:4") prefix=()
 	need mpirun mpi-check

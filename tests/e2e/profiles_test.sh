@@ -3,6 +3,8 @@
 
 # shellcheck source=tests/harness/shell/efa.sh
 source "$SRCDIR/tests/harness/shell/efa.sh"
+# shellcheck source=tests/harness/shell/manual.sh
+source "$SRCDIR/tests/harness/shell/manual.sh"
 # shellcheck source=tests/harness/shell/mpirun.sh
 source "$SRCDIR/tests/harness/shell/mpirun.sh"
 
@@ -23,14 +25,14 @@ add_test aws/rdm/no-rdma with_profile efa-no-rdma aws_pingpong rdm 6m
 add_test aws/dgram/loopback with_profile efa aws_pingpong dgram 8k
 add_test aws/dgram/veth with_profile efa on_veth aws_pingpong dgram 8k
 
-# The command of docs/profiles.md, which gets efa-direct from libfabric 2.1 on.
+# The manual's commands get efa-direct from libfabric 2.1 on.
 aws_first_fabric() {
 	need fi_pingpong
-	export FI_EFA_ENABLE_SHM_TRANSFER=0
-	TCP_PORT=47592 pair fi_pingpong -p efa -e rdm -c
-	expect_match '^4k +10 +=10 ' client.out
+	sleep_until_listening 47592
+	run_block
+	expect_count 2 '^4k +10 +=10 ' block.out
 }
-add_test aws/rdm/first-fabric with_profile efa aws_first_fabric
+add_block_test aws/rdm/first-fabric docs/profiles.md 'fi_pingpong -p efa' aws_first_fabric
 
 # The provider reads large messages only when it is told to.
 with_aws_reads() {

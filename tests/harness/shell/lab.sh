@@ -37,16 +37,6 @@ in_lab() {
 	run lab softnic lab "${options[@]}" -- ./script
 }
 
-# print_from_manual PAGE HEADING: print the first script under that heading of docs/PAGE.
-print_from_manual() {
-	local checkout
-	checkout=$(sed -n 's/^abs_top_srcdir = //p' "$BUILD/Makefile")
-	awk -v heading="^#+ $2\$" '$0 ~ heading { found = 1 }
-		found && /^```$/ { exit }
-		code
-		found && /^```sh/ { code = 1 }' "$checkout/docs/$1"
-}
-
 # in_batch_jobs COMMAND...: COMMAND has the variables of a job on another node, of each batch system.
 in_batch_jobs() {
 	echo 'node7 1' >nodes
@@ -90,9 +80,13 @@ mpi_across_rails() {
 	done
 }
 
-# Options for Open MPI without --middleware. A radix of 1 has h2 launch h3, as in a large job.
+# A radix of 1 has h2 launch h3, as in a large job.
 # shellcheck disable=SC2034 # for the tests
-OPEN_MPI_ON_THREE_HOSTS=(env OMPI_MCA_routed_radix=1 PRTE_MCA_rml_base_radix=1 mpirun --host 'h1,h2,h3')
+OPEN_MPI_LAUNCH_TREE=(OMPI_MCA_routed_radix=1 PRTE_MCA_rml_base_radix=1)
+
+# Options for Open MPI without --middleware.
+# shellcheck disable=SC2034
+OPEN_MPI_ON_THREE_HOSTS=(env "${OPEN_MPI_LAUNCH_TREE[@]}" mpirun --host 'h1,h2,h3')
 # shellcheck disable=SC2034
 OPEN_MPI_OVER_UCX=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca osc ucx
 	-x UCX_FENCE_MODE=weak -x UCX_WARN_UNUSED_ENV_VARS=n)
