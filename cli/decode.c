@@ -11,26 +11,34 @@
 
 static const char usage[] =
 	"softnic decode [OPTION]... FILE...\n"
-	"    tell the story of an RDMA capture: its connections, operations and problems\n"
 	"\n"
-	"FILE is pcap, pcapng or ERF, plain or in gzip or zstd, and - is standard input.\n"
-	"Several files, each from another host or mirror port, give one story.\n"
+	"Report the connections, operations and problems in a capture of RoCE or\n"
+	"InfiniBand traffic.\n"
 	"\n"
-	"    --qp N            only the connections of this QP, as 0x1a or 26; may be repeated\n"
-	"    --connection N    only the connection that the summary calls #N; may be repeated\n"
-	"    --host ADDRESS    only the connections of this IP address, GID or LID; may be "
-	"repeated\n"
-	"    --from TIME       only what happens from this time on, in seconds since the first\n"
-	"                      frame, or with a unit as in 1.5ms\n"
-	"    --to TIME         only what happens up to this time\n"
-	"    --problem KIND    only the problems of this kind, or of the severity error or "
-	"warning,\n"
-	"                      and their connections; may be repeated\n"
-	"    --all             fold nothing of a long story\n"
-	"    --packets         show every packet too\n"
-	"    --json            print it as JSON\n"
-	"    --html FILE       write it as one web page, with a ladder diagram of each connection\n"
-	"    --port N          RoCE's UDP port (4791)\n";
+	"FILE is a pcap, pcapng or ERF file, which may be compressed with gzip or zstd.\n"
+	"The name - reads standard input. Files from several hosts or mirror ports are\n"
+	"combined into one report.\n"
+	"\n"
+	"Filters:\n"
+	"    --qp N            show only the connections of this QP, as in 0x1a or 26\n"
+	"    --connection N    show only the connection that the report calls #N\n"
+	"    --host ADDRESS    show only the connections of this IP address, GID or LID\n"
+	"    --problem KIND    show only the problems of this kind, such as loss, and\n"
+	"                      their connections; KIND may also be error or warning\n"
+	"    --from TIME       show only what happens from this time on\n"
+	"    --to TIME         show only what happens up to this time\n"
+	"\n"
+	"All filters but --from and --to may be repeated. TIME counts from the first\n"
+	"frame, in seconds or with a unit, as in 1.5ms.\n"
+	"\n"
+	"Options:\n"
+	"    --all             show every connection and event, even in a long capture\n"
+	"    --packets         show every packet too; this implies --all\n"
+	"    --json            print the report as JSON\n"
+	"    --html FILE       write the report to FILE as one web page, with charts and\n"
+	"                      a ladder diagram of each connection\n"
+	"    --port N          the UDP port that carries RoCE (default: 4791)\n"
+	"    --help            print this help\n";
 
 static const struct option long_options[] = {
 	{ "qp", required_argument, NULL, 'q' },
@@ -96,8 +104,7 @@ static void add_host(struct dec_options *options, const char *text)
 		*addr = sn_lid_as_addr(lid);
 	else if (inet_pton(AF_INET6, text, addr) != 1)
 		sn_cli_die("--host is '%.100s'; it must be an IPv4 address, an IPv6 address, a "
-			   "GID, or a "
-			   "LID from 1 to 65535",
+			   "GID, or a LID from 1 to 65535",
 			   text);
 }
 
@@ -190,8 +197,8 @@ static void apply_option(struct dec_options *options, int letter, const char *ar
 static void check_html_path(const char *path)
 {
 	if (strcmp(path, "-") != 0 && dec_may_be_capture(path))
-		sn_cli_die("--html would overwrite %s, which looks like a capture; give the page's "
-			   "name",
+		sn_cli_die("--html would overwrite %s, which looks like a capture; give --html the "
+			   "name of the page to write",
 			   path);
 }
 

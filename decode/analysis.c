@@ -45,7 +45,7 @@ void dec_packet_parse(struct dec_packet *packet)
 	packet->has_headers = record->captured_bytes >= info->header_bytes;
 	packet->is_unsupported = is_unsupported(packet);
 	if (packet->is_unsupported)
-		packet->parse_error = "its opcode is not one of ours";
+		packet->parse_error = "the decoder does not know its opcode";
 	packet->flags = packet->parse_error ? 0 : info->flags;
 }
 

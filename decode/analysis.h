@@ -420,6 +420,13 @@ static inline int64_t dec_max_ns(int64_t a, int64_t b)
 	return a > b ? a : b;
 }
 
+/* Return whether @packet is a request or a response whose PSN can be trusted. */
+static inline bool dec_packet_has_valid_psn(const struct dec_packet *packet)
+{
+	return !packet->parse_error && packet->parsed.opcode != SN_OP_CNP &&
+	       (packet->record.icrc_verdict != SN_ICRC_WRONG || !packet->flow->intact_packets);
+}
+
 /* Return whether the snap length cut off any part of @packet. */
 static inline bool dec_packet_is_cut(const struct dec_packet *packet)
 {

@@ -2,9 +2,15 @@
 #include "decode/problem.h"
 #include "wire/srd.h"
 
-#define EARLY_RESENDING                                                                      \
-	"A sender may also resend early, to probe for loss: softnic does after a few round " \
+#define EARLY_RESENDING                                                                        \
+	"A sender may also resend early to probe for loss. softnic does so after a few round " \
 	"trips, on a path that has lost packets."
+
+#define DROP_REASONS                                                                              \
+	"Look there for a full queue without PFC, a full socket buffer, a filter or a bad link, " \
+	"and read the discard counters."
+
+#define SENT_TWICE "The second packet is not a mere copy, so the sender sent it twice. "
 
 #define RETRIES_RUN_OUT "After retry_cnt retries the requester gets IBV_WC_RETRY_EXC_ERR."
 
@@ -16,13 +22,13 @@ static const char *rejection_cause(const struct dec_problem *problem)
 		return "Nothing listens on that port and address. Start the server first, and "
 		       "check the port and the address that it binds.";
 	if (problem->value == (sidr ? SN_SIDR_REJECTED : SN_REJ_CONSUMER))
-		return "The program called rdma_reject(), or destroyed its id or ended before it "
-		       "accepted. The private data may say why.";
+		return "The program called rdma_reject(), or destroyed its rdma_cm_id or ended "
+		       "before it accepted. The private data may say why.";
 	if (problem->value == (sidr ? SN_SIDR_NO_QP : SN_REJ_NO_RESOURCES))
-		return "The peer is out of memory, QPs or connection ids.";
+		return "The peer is out of memory, QPs or connection IDs.";
 	if (!sidr && problem->value == SN_REJ_TIMEOUT)
-		return "One side stopped waiting: the other took too long to accept, or the id was "
-		       "destroyed while it connected.";
+		return "One side stopped waiting. Its peer took too long to accept, or its "
+		       "rdma_cm_id was destroyed while it was connecting.";
 	if (!sidr && problem->value == SN_REJ_STALE)
 		return "The peer still has a connection with this QP number, from before a "
 		       "restart. Connecting again works.";
@@ -42,11 +48,12 @@ static const char *nak_cause(struct dec_analysis *analysis, const struct dec_pro
 		dec_packet_load(analysis, problem->about, &request);
 	if (problem->kind == DEC_PROBLEM_OPERATIONAL && request.flags & SN_IS_SEND)
 		return "The posted receive is bad: its L_Key is wrong or its MR is not writable. "
-		       "Soft-RoCE also answers so when the message is longer than the receive "
+		       "Soft-RoCE also sends this NAK when the message is longer than the receive "
 		       "buffer.";
 	if (problem->kind == DEC_PROBLEM_OPERATIONAL)
-		return "The responder failed by itself: a bad receive, an overrun CQ, or memory "
-		       "that it could not reach. See its completions and async events.";
+		return "The error lies with the responder: it had a bad receive, an overrun CQ, or "
+		       "memory that it could not reach. Look at its completions and asynchronous "
+		       "events.";
 	if (request.flags & SN_IS_SEND)
 		return "The message is longer than the posted receive, or the two QPs have "
 		       "different path MTUs.";
@@ -72,20 +79,17 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 	if (problem->detail == DEC_ANSWER_LOST)
 		return "The requests arrive, but their answers do not. Congestion, a filter, a "
 		       "missing route or a broken link drops them on the way back, or the "
-		       "responder has a "
-		       "wrong QP number or GID for the requester. After retry_cnt retries the "
-		       "requester gets IBV_WC_RETRY_EXC_ERR, although the responder executed the "
-		       "request.";
+		       "responder has a wrong QP number or GID for the requester. After retry_cnt "
+		       "retries the requester gets IBV_WC_RETRY_EXC_ERR, although the responder "
+		       "executed the request.";
 	if (problem->place_is_of_resendings)
 		return "That part of the path drops the requests. The reason may be congestion, a "
-		       "filter, a "
-		       "missing route, a broken link, or an MTU that is too small for "
+		       "filter, a missing route, a broken link, or an MTU that is too small for "
 		       "them. " RETRIES_RUN_OUT;
 	if (problem->detail == DEC_ANSWERED_BEFORE)
 		return "The peer answered before, so since then its QP was destroyed or has "
-		       "failed, "
-		       "its process has ended, or the path has broken, is congested or drops "
-		       "packets of this size. " RETRIES_RUN_OUT;
+		       "failed, its process has ended, or the path has broken, is congested or "
+		       "drops packets of this size. " RETRIES_RUN_OUT;
 	return "The peer's QP is gone or is not yet in RTR, a QP number or a GID is wrong on "
 	       "either side, or the path drops the packets or their answers because of a firewall, "
 	       "an MTU or congestion. " RETRIES_RUN_OUT;
@@ -94,22 +98,19 @@ static const char *no_answer_cause(struct dec_analysis *analysis, const struct d
 static const char *loss_cause(const struct dec_problem *problem)
 {
 	if (problem->place.fate && problem->detail != DEC_CORRUPTED)
-		return "A drop on that part of the way: a full queue without PFC, a full socket "
-		       "buffer, a filter, or a bad link. Look at the discard counters there.";
+		return "That part of the path dropped the packet. " DROP_REASONS;
 	if (problem->detail == DEC_CORRUPTED)
 		return "The packet was damaged on its way.";
 	if (problem->detail == DEC_NO_DETAIL)
-		return "A drop on the way: a full queue without PFC, a full socket buffer, a "
-		       "filter, or a bad link. Look at the discard counters.";
+		return "The packet was dropped on its path. " DROP_REASONS;
 	if (problem->detail == DEC_BEFORE_CAPTURE)
-		return "A drop between the packet's sender and the capture point: a full queue "
-		       "without PFC, a filter, or a bad link. Look at the discard counters there.";
+		return "The packet was dropped between its sender and the capture point. Look "
+		       "there for a full queue without PFC, a filter or a bad link, and read the "
+		       "discard counters.";
 	if (problem->kind == DEC_PROBLEM_RESPONSE_LOSS)
-		return "A drop between the capture point and the requester, or the response was "
-		       "still on its way. " EARLY_RESENDING;
-	return "A drop between the capture point and the packet's receiver: a full queue without "
-	       "PFC, a full socket buffer, a filter, or a bad link. Look at the discard counters "
-	       "there.";
+		return "The response was dropped between the capture point and the requester, or "
+		       "it was still on its way. " EARLY_RESENDING;
+	return "The packet was dropped between the capture point and its receiver. " DROP_REASONS;
 }
 
 static const char *duplicate_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
@@ -119,19 +120,15 @@ static const char *duplicate_cause(struct dec_analysis *analysis, const struct d
 	dec_packet_load(analysis, problem->packet, &packet);
 	switch (packet.parsed.opcode & SN_SERVICE_MASK) {
 	case SN_RC:
-		return "Its sender sent it twice, for it is not a mere copy. " EARLY_RESENDING
-		       " The responder executes it only once.";
+		return SENT_TWICE EARLY_RESENDING " The responder executes it only once.";
 	case SN_UC:
-		return "Its sender sent it twice, for it is not a mere copy. UC then executes a "
-		       "message of one "
-		       "packet twice, and may drop a longer one.";
+		return SENT_TWICE "UC then executes a message of one packet twice, and may drop a "
+				  "longer one.";
 	case SN_UD:
-		return "Its sender sent it twice, for it is not a mere copy. UD does not notice: a "
-		       "second copy "
-		       "that arrives is delivered too, and uses up a receive.";
+		return SENT_TWICE "UD does not notice a duplicate, so the second packet is "
+				  "delivered too and uses up a receive.";
 	default:
-		return "Its sender sent it twice, for it is not a mere copy. The receiver takes it "
-		       "only once.";
+		return SENT_TWICE "The receiver accepts it only once.";
 	}
 }
 
@@ -143,52 +140,46 @@ static const char *const default_causes[DEC_PROBLEM_KINDS] = {
 	[DEC_PROBLEM_RNR_STUCK] = "No receive is posted. Unless the capture ended first, the "
 				  "requester used up rnr_retry and got IBV_WC_RNR_RETRY_EXC_ERR. "
 				  "Post receives before the peer can send.",
-	[DEC_PROBLEM_VIOLATION] = "A fault in the sender's RDMA implementation, or two QPs that "
-				  "send to the same one.",
-	[DEC_PROBLEM_MALFORMED] = "Something else than RoCE uses this UDP port, or the sender's "
+	[DEC_PROBLEM_VIOLATION] =
+		"The sender's RDMA implementation is at fault, or two QPs send to the same QP.",
+	[DEC_PROBLEM_MALFORMED] = "Something other than RoCE uses this UDP port, or the sender's "
 				  "RoCE implementation is at fault.",
 	[DEC_PROBLEM_BAD_ICRC] = "The packet was damaged before the capture point, by a link, a "
 				 "switch or the sender's memory. Its receiver drops it.",
 	[DEC_PROBLEM_TIMEOUT] =
-		"The last packets of a burst or their ACK were lost, so that no NAK could tell; or "
-		"the responder was slow, or not yet in RTR. " EARLY_RESENDING,
+		"The last packets of a burst or their ACK were lost, so that no NAK could tell the "
+		"requester. Or the responder was slow, or was not yet in RTR. " EARLY_RESENDING,
 	[DEC_PROBLEM_ACK_LOSS] =
 		"The ACK was lost after the capture point, or came too late for the requester's "
-		"timeout; or the network repeated the request. " EARLY_RESENDING,
-	[DEC_PROBLEM_RNR] = "The receive was posted late. Post receives earlier or post more; a "
-			    "lower min_rnr_timer shortens the stall.",
+		"timeout. The network may instead have repeated the request. " EARLY_RESENDING,
+	[DEC_PROBLEM_RNR] = "The receive was posted late. Post receives earlier, or post more of "
+			    "them. A lower min_rnr_timer shortens the stall.",
 	[DEC_PROBLEM_CM_REPEAT] =
 		"The message or its answer was lost, or the peer was slow to answer.",
-	[DEC_PROBLEM_REORDER] = "The packets take more than one path or queue: a bond, or ECMP or "
-				"adaptive routing by packet. The receiver takes it for loss.",
-	[DEC_PROBLEM_ECN] =
-		"The receiver sends no CNPs: DCQCN is off for this priority, or the NIC lacks it, "
-		"as "
-		"Soft-RoCE does. Or CNPs travel in a class of their own, which was dropped or not "
-		"mirrored. On ConnectX, np_cnp_sent in hw_counters tells which.",
-	[DEC_PROBLEM_CNP] =
-		"DCQCN is off at the sender for this priority, or the CNPs are lost after the "
-		"capture "
-		"point. On ConnectX, see rp_cnp_handled and rp_cnp_ignored in hw_counters. If the "
-		"capture is from behind the congested port, the sender may instead slow down too "
-		"little.",
+	[DEC_PROBLEM_REORDER] = "The packets take more than one path or queue, as they do with a "
+				"bond, or with ECMP or adaptive routing that decides for each "
+				"packet. The receiver mistakes the reordering for a loss.",
+	[DEC_PROBLEM_ECN] = "Either the receiver sends no CNPs, because DCQCN is off for this "
+			    "priority or because the NIC lacks it, as Soft-RoCE does. Or the CNPs "
+			    "travel in a traffic class of their own, which was dropped or not "
+			    "mirrored. On ConnectX, np_cnp_sent in hw_counters tells which.",
+	[DEC_PROBLEM_CNP] = "DCQCN is off at the sender for this priority, or the CNPs are lost "
+			    "after the capture point. On ConnectX, see rp_cnp_handled and "
+			    "rp_cnp_ignored in hw_counters. If the capture point lies after the "
+			    "congested port, the sender may be slowing down, but too little.",
 	[DEC_PROBLEM_PAUSE] =
-		"The sender of the pause frames cannot empty its buffer. A NIC waits for its PCIe "
-		"bus "
-		"or its host. A switch passes on a pause from further along the path, so follow "
-		"the "
-		"ports' pause counters to its origin. A PFC watchdog limits the harm.",
+		"The sender of the pause frames cannot empty its buffer. If it is a NIC, it is "
+		"waiting for its PCIe bus or its host. If it is a switch, one of its ports is "
+		"congested or is itself paused, so follow the ports' pause counters to the origin. "
+		"A PFC watchdog limits the harm.",
 	[DEC_PROBLEM_INCAST] =
-		"Several hosts together send more to one host than its link, or a link before it, "
-		"carries. Stagger or limit the senders. If they do not slow down, check that DCQCN "
-		"is "
-		"on for this priority at both ends. Without marks, a bad cable or a slow NIC at "
-		"that host can look the same.",
-	[DEC_PROBLEM_DSCP] =
-		"A switch or a policer on the path remarks the packets, the route moved to a port "
-		"that "
-		"does not trust the DSCP, or the QP's traffic class was changed. The new class may "
-		"have neither PFC nor ECN.",
+		"Together, several hosts send more to one host than the path to that host can "
+		"carry. Stagger or limit the senders. If they do not slow down, check that DCQCN "
+		"is on for this priority at both ends. In a capture without marks, a bad cable or "
+		"a slow NIC at the receiving host can look the same.",
+	[DEC_PROBLEM_DSCP] = "A switch or a policer on the path remarks the packets, the route "
+			     "moved to a port that does not trust the DSCP, or the QP's traffic "
+			     "class was changed. The new class may have neither PFC nor ECN.",
 };
 
 static const char *timeout_cause(struct dec_analysis *analysis, const struct dec_problem *problem)
@@ -199,8 +190,7 @@ static const char *timeout_cause(struct dec_analysis *analysis, const struct dec
 	if (!dec_lacks_a_direction(packet.connection))
 		return default_causes[DEC_PROBLEM_TIMEOUT];
 	return "The capture has no packet from the responder, so it does not show whether a NAK, "
-	       "an "
-	       "RNR NAK or a timeout made the requester resend. Capture both directions.";
+	       "an RNR NAK or a timeout made the requester resend. Capture both directions.";
 }
 
 static const char *srd_cause(const struct dec_problem *problem)
@@ -216,7 +206,7 @@ static const char *srd_cause(const struct dec_problem *problem)
 	if (problem->about != DEC_NONE)
 		return problem->value < SN_ARRAY_SIZE(refusals) && refusals[problem->value]
 			       ? refusals[problem->value]
-			       : "The responder failed by itself.";
+			       : "The responder had an error of its own.";
 	if (problem->kind == DEC_PROBLEM_RNR || problem->kind == DEC_PROBLEM_RNR_STUCK)
 		return "No receive was posted in time. Post receives earlier, or post more.";
 	if (problem->kind == DEC_PROBLEM_NO_ANSWER)
@@ -242,15 +232,15 @@ static const char *native_cause(struct dec_analysis *analysis, const struct dec_
 	if (record->native.network == DEC_ROCE_V2)
 		return NULL;
 	if (kind == DEC_PROBLEM_MALFORMED)
-		return "A fault in the sender or in the capture tool.";
+		return "The sender or the capture tool is at fault.";
 	if (record->native.network == DEC_ROCE_V1)
 		return is_drop ? NULL
 			       : "The peer's QP is gone or not ready, the peer has no RoCEv1 GID, "
 				 "or a router lies between the hosts, which RoCEv1 cannot cross.";
 	if (is_drop)
-		return "InfiniBand drops no packet for lack of buffers. A link damaged it, a "
-		       "switch discarded it after its lifetime, or the route changed. Look at the "
-		       "ports' error counters with perfquery.";
+		return "InfiniBand drops no packet for lack of buffers. A link damaged the packet, "
+		       "a switch discarded it after its lifetime, or the route changed. Look at "
+		       "the ports' error counters with perfquery.";
 	return "The peer's QP is gone or not ready, its port is down, or the LID or the P_Key is "
 	       "wrong.";
 }
@@ -268,8 +258,8 @@ const char *dec_likely_cause(struct dec_analysis *analysis, const struct dec_pro
 		return default_causes[DEC_PROBLEM_REORDER];
 	case DEC_SYSTEMATIC:
 		return "Something rewrites the headers that the ICRC covers (NAT, an anonymiser), "
-		       "the capture is from before the NIC fills it in, or the sender computes it "
-		       "wrongly.";
+		       "the capture was taken before the NIC filled in the ICRC, or the sender "
+		       "computes the ICRC wrongly.";
 	case DEC_OTHER_MTU:
 		return "The two QPs have different path MTUs.";
 	case DEC_MISALIGNED:

@@ -176,8 +176,7 @@ void dec_diagnose_congestion(struct dec_analysis *analysis)
 	free(congestion->senders);
 }
 
-/* Return how often @finding recurred: in runs of pauses, marks, CNPs, setbacks or changes of DSCP.
- */
+/* Return how many runs of pauses, marks, CNPs, setbacks or changes of DSCP @finding covers. */
 static uint32_t count_occurrences(const struct dec_finding *finding)
 {
 	switch (finding->kind) {

@@ -304,8 +304,9 @@ void dec_describe_packet(struct dec_strbuf *buf, const struct dec_packet *packet
 	else if (has_payload)
 		dec_append(buf, ", %s", dec_count(parsed->payload_bytes, "byte").text);
 	if (packet->flags & SN_HAS_RETH && !(packet->flags & SN_IS_FLUSH) && packet->has_headers)
-		dec_append(buf, has_payload ? " of %s" : ", for %s bytes",
-			   dec_number(parsed->dma_bytes).text);
+		dec_append(buf, has_payload ? " of %s" : ", for %s",
+			   has_payload ? dec_number(parsed->dma_bytes).text
+				       : dec_count(parsed->dma_bytes, "byte").text);
 	describe_target(buf, packet);
 	if (packet->record.cm_index == DEC_NONE)
 		describe_operands(buf, packet);

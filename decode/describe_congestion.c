@@ -55,12 +55,11 @@ static void describe_assumption(struct dec_strbuf *buf, const struct dec_pause_r
 {
 	if (dec_pause_max_gbps(run) > 0)
 		dec_append(buf,
-			   "; the pause is taken as unbroken, which a frame every %s ensures up to "
-			   "a link rate of %s",
+			   "; with a frame every %s, the pause is unbroken up to a link rate of %s",
 			   dec_duration(dec_pause_interval_ns(run)).text,
 			   rate_text(dec_pause_max_gbps(run)).text);
 	else if (run->resumed)
-		dec_append(buf, "; the pause is taken to last until its resume frame");
+		dec_append(buf, "; the pause is assumed to last until its resume frame");
 }
 
 /* Append the host of @side, and its QP if that is known. */
@@ -156,7 +155,7 @@ static void describe_dscp(struct dec_strbuf *buf, const struct dec_finding *find
 	dec_append(buf, " goes from %u to %u, for %s", finding->dscp.before, finding->dscp.after,
 		   dec_count(finding->dscp.packets, "packet").text);
 	if (finding->dscp.changes > 1)
-		dec_append(buf, ", and changes %s in all", dec_times(finding->dscp.changes).text);
+		dec_append(buf, ", and changes %s in total", dec_times(finding->dscp.changes).text);
 	if (finding->dscp.loses_ecn)
 		dec_append(buf, "; the ECN field is cleared too");
 }
@@ -185,7 +184,9 @@ void dec_describe_finding(struct dec_strbuf *buf, const struct dec_analysis *ana
 			   dec_count(finding->marks.marks, "marked packet").text, lasted.text);
 	} else {
 		describe_end(buf, &sides[members->side]);
-		dec_append(buf, " gets %s in %s, and sends at %s before them and at %s meanwhile",
+		dec_append(buf,
+			   " gets %s in %s; it sends at %s before the first one, and at %s while "
+			   "they arrive",
 			   dec_count(finding->marks.cnps, "CNP").text, lasted.text,
 			   rate_text(finding->marks.before_gbps).text,
 			   rate_text(finding->marks.during_gbps).text);
@@ -214,7 +215,7 @@ static void note_pauses(struct dec_strbuf *buf, const struct dec_analysis *analy
 		return;
 	dec_append(buf, " For %s, the capture does not show that a QP stalled%s",
 		   dec_count(congestion->harmless_runs, "pause").text,
-		   congestion->harmless_runs > 1 ? ". In the longest, " : ": ");
+		   congestion->harmless_runs > 1 ? ". In the longest pause, " : ": ");
 	dec_describe_pause_run(buf, &congestion->longest_harmless);
 	describe_assumption(buf, &congestion->longest_harmless);
 	dec_append(buf, ".");
@@ -271,7 +272,6 @@ void dec_describe_congestion_note(struct dec_strbuf *buf, const struct dec_analy
 	else if (nth == 2)
 		note_remarking(buf, analysis->congestion);
 	else if (analysis->congestion->overflowed)
-		dec_append(buf,
-			   "There are too many pauses, stalls or congested QPs to follow them all: "
-			   "split the capture with editcap.");
+		dec_append(buf, "There are too many pauses, stalls or congested QPs to analyse "
+				"them all. Split the capture with editcap.");
 }

@@ -210,7 +210,7 @@ void dec_describe_filter_note(struct dec_strbuf *buf, const struct dec_analysis 
 	if (analysis->options->has_from || analysis->options->has_to)
 		dec_append(buf,
 			   "Only a part of the capture's %s is shown, but the totals of each "
-			   "connection cover all of it.",
+			   "connection cover the whole capture.",
 			   dec_duration(analysis->end_ns).text);
 	if (analysis->hidden_problems)
 		dec_append(buf, "%sThe filters hide %s.", buf->len_bytes ? " " : "",

@@ -109,7 +109,8 @@ static void put_page(FILE *out, struct dec_analysis *analysis)
 void dec_write_html(const char *path, struct dec_analysis *analysis)
 {
 	if (analysis->counts.packets > MAX_PACKETS)
-		dec_fatal("a page holds %s packets, and these are %s; choose some with "
+		dec_fatal("a page holds at most %s packets, and the selection has %s; choose fewer "
+			  "with "
 			  "--connection, --qp, --host, --from or --to",
 			  dec_number(MAX_PACKETS).text, dec_number(analysis->counts.packets).text);
 

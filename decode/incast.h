@@ -15,8 +15,7 @@ void dec_episode_extend(struct dec_episode *episode, int side, const struct dec_
 /* Sort the episodes in @list by the host that receives their data, and then by their start. */
 void dec_episodes_sort(struct dec_list *list);
 
-/* Return how many of the @count sorted @episodes have the first one's target, and overlap in turn.
- */
+/* Return how many of the @count sorted @episodes share the first's target and overlap in turn. */
 uint32_t dec_episodes_count_overlapping(const struct dec_episode *episodes, uint32_t count);
 
 /* Return whether the @count overlapping @episodes have enough hosts at one time for an incast. */

@@ -14,53 +14,57 @@ static const struct note {
 	}
 	NOTE(other_frames, "frame", "of other traffic: left out"),
 	NOTE(mads, "management datagram",
-	     "of the subnet manager, the SA or another agent: listed by --packets"),
+	     "of the subnet manager, the SA or another agent. Only --packets lists such datagrams"),
 	NOTE(wrong_vcrcs, "packet",
-	     "with a wrong VCRC: the link damaged that, or the capture tool does not keep the "
-	     "VCRC"),
+	     "with a wrong VCRC: either the link damages packets, or the capture tool does not "
+	     "keep the VCRC"),
 	NOTE(fragments, "datagram",
-	     "to the RoCE port in IP fragments, which a NIC drops: the path MTU is too large"),
+	     "to the RoCE port in IP fragments. A NIC drops fragments, so the QP's path MTU is too "
+	     "large for a link on the path"),
 	NOTE(unreachables, "ICMP message",
-	     "of an unreachable RoCE port: the host has no RDMA device there, or a firewall "
-	     "refuses"),
+	     "about an unreachable RoCE port: either the host has no RDMA device at that address, "
+	     "or a firewall rejects the traffic"),
 	NOTE(local_copies, "repeat",
-	     "of packets, with no sign of a second sending: left out as copies, which either the "
-	     "capture or the network made"),
+	     "of a packet, with no sign that its sender sent it again. Such a repeat is left out "
+	     "as a copy, which either the capture or the network made"),
 	NOTE(doubtful_copies, "repeat",
-	     "among them, from both hosts after the same time: either the file merges two clocks, "
-	     "or both hosts timed out together and resent"),
-	NOTE(batches, "frame", "with a GSO or GRO batch: split into packets"),
+	     "among them came after the same delay from both hosts: either the file merges "
+	     "captures with two clocks, or both hosts timed out together and resent"),
+	NOTE(batches, "frame", "with a GSO or GRO batch, which is split into packets"),
 	NOTE(cut_batches, "frame",
-	     "with a batch that the snap length cut: later packets are hidden, and sizes "
-	     "uncertain; capture whole frames with -s 0"),
+	     "with a batch that the snap length cut. The cut hides the later packets of a batch "
+	     "and makes sizes uncertain, so capture whole frames with -s 0"),
 	NOTE(cut_packets, "packet", "cut by the snap length: ICRC not checked"),
 	NOTE(cut_headers, "packet",
-	     "cut within the RoCE headers: a NAK would look like an ACK; capture with -s 128 or "
-	     "more, and 256 in a tunnel"),
+	     "cut within the RoCE headers, so that a NAK would look like an ACK. Capture with -s "
+	     "128 or more, or with -s 256 in a tunnel"),
 	NOTE(missed, "packet",
-	     "delivered but not captured: the capture missed that, not the network"),
+	     "delivered but not captured. That is a gap in the capture, and not a loss in the "
+	     "network"),
 	NOTE(late, "packet",
 	     "out of order, with no NAK and sent only once: either the receiver accepted the "
 	     "reordering, as with adaptive routing, or only the capture is out of order"),
 	NOTE(missing_on_uc, "packet",
-	     "missing on UC, which has no NAK to prove a loss: either the network dropped that, "
-	     "and "
-	     "the receiver then drops the whole message, or the capture missed it"),
+	     "missing on UC, which has no NAK to prove a loss: either the network dropped packets, "
+	     "or the capture missed them. After a real loss, the receiver drops the whole message"),
 	NOTE(late_on_uc, "packet",
-	     "out of order on UC: either the network reordered that, and the receiver then drops "
-	     "messages, or only the capture is out of order"),
+	     "out of order on UC: either the network reordered packets, or only the capture is out "
+	     "of order. After real reordering, the receiver drops messages"),
 	NOTE(early_answers, "answer",
 	     "stamped before the request: either the two directions have different clocks or the "
-	     "capture is out of order, so no latency is given there"),
+	     "capture is out of order. No latency is given for the operations concerned"),
 	NOTE(duplicate_responses, "duplicate",
-	     "of an ACK or another response, with no request resent: the network or the capture "
-	     "repeats packets, and a requester ignores these"),
+	     "of an ACK or another response, although no request was resent. The network or the "
+	     "capture repeats packets. A requester ignores a duplicate response"),
 	NOTE(one_way_connections, "RC connection",
-	     "with packets in one direction only: either the capture lacks the other direction, "
-	     "and any ACKs and NAKs in it, or nothing came that way"),
+	     "with packets in one direction only: either the capture lacks the other direction "
+	     "with its ACKs and NAKs, or the peer sent nothing"),
 	NOTE(unsupported_packets, "packet",
-	     "of XRC, RD or a vendor's opcode: listed, but not followed"),
-	NOTE(untracked, "packet", "past the limit on QPs: not followed; filter the capture first"),
+	     "of XRC or RD, or with a vendor's opcode. --packets lists such packets, but they are "
+	     "not analysed"),
+	NOTE(untracked, "packet",
+	     "past the limit on QPs, and so not analysed. Split or filter the capture before you "
+	     "decode it"),
 };
 
 static void describe_ending(struct dec_strbuf *buf, const struct dec_analysis *analysis)
@@ -99,7 +103,9 @@ static bool describe_capture_note(struct dec_strbuf *buf, const struct dec_analy
 			dec_append(buf, "%s %s.", dec_count(count, notes[nth].noun).text,
 				   notes[nth].remark);
 	} else if (nth == counted && port) {
-		dec_append(buf, "UDP port %u has RoCE too: --port %u shows it.", port, port);
+		dec_append(buf,
+			   "UDP port %u carries RoCE too. Use --port %u to decode that traffic.",
+			   port, port);
 	} else if (nth == counted + 1) {
 		describe_ending(buf, analysis);
 	}

@@ -220,8 +220,7 @@ static void score_matches(struct pairing *pairing)
 
 		struct flow_state *flow_state = &pairing->states[packet.flow->index];
 
-		if (!flow_state->count || packet.parse_error || packet.parsed.opcode == SN_OP_CNP ||
-		    (packet.record.icrc_verdict == SN_ICRC_WRONG && packet.flow->intact_packets))
+		if (!flow_state->count || !dec_packet_has_valid_psn(&packet))
 			continue;
 		if (!(packet.flags & SN_IS_RESPONSE))
 			dec_psn_range_add(&flow_state->sent, packet.parsed.psn);

@@ -173,12 +173,12 @@ static void describe_clock(struct dec_strbuf *buf, const struct dec_analysis *an
 		if (is_one_file || is_first_with_packets(analysis, index) ||
 		    shares_clock(analysis, index))
 			return;
-		dec_append(buf,
-			   shares_packets(analysis, index)
-				   ? "Too few packets that were sent only once are shared with "
-				   : "No other point saw the packets of ");
+		dec_append(buf, shares_packets(analysis, index)
+					? "Apart from resent packets, the other points share too "
+					  "few packets with "
+					: "No other point saw the packets of ");
 		dec_describe_point(buf, analysis, index);
-		dec_append(buf, ", so its clock is taken as it is.");
+		dec_append(buf, ", so its clock is not corrected.");
 		return;
 	}
 	if (is_one_file && point->offset_ns == 0 && point->drift == 0)
@@ -194,8 +194,8 @@ static void describe_clock(struct dec_strbuf *buf, const struct dec_analysis *an
 	if (point->clock == DEC_CLOCK_TWO_WAY)
 		dec_append(buf, ", to within %s", magnitude(point->error_ns).text);
 	else
-		dec_append(buf, ", give or take the travel time, because packets in only one "
-				"direction bound it");
+		dec_append(buf, ", give or take the travel time, because the two share packets of "
+				"only one direction");
 	if (point->drift != 0)
 		dec_append(buf, ", and %s %.3g ppm", point->drift > 0 ? "gains" : "loses",
 			   fabs(point->drift) * 1e6);
@@ -210,7 +210,8 @@ static void describe_missed(struct dec_strbuf *buf, const struct dec_analysis *a
 	dec_append(buf, "%s delivered, and seen elsewhere but not at ",
 		   dec_count(analysis->points[index].missed, "request packet").text);
 	dec_describe_point(buf, analysis, index);
-	dec_append(buf, ": the capture there missed that, or is not on every packet's way.");
+	dec_append(buf, ": either the capture there misses packets, or some packets take a path "
+			"that does not pass it.");
 }
 
 static void describe_delay(struct dec_strbuf *buf, const struct dec_analysis *analysis,
@@ -243,10 +244,10 @@ static void describe_vanished(struct dec_strbuf *buf, const struct dec_analysis 
 	dec_describe_point(buf, analysis, from);
 	dec_append(buf, " but not at ");
 	dec_describe_point(buf, analysis, to);
-	dec_append(buf,
-		   ": either the network dropped that between the two, and the receiver then "
-		   "loses the whole message, or the capture there missed it or was not running. "
-		   "UC and UD have no NAK that could tell which.");
+	dec_append(buf, ": either the network dropped packets between the two points, or the "
+			"capture at the second point missed them or was not running. UC and UD "
+			"have no NAK that could tell "
+			"which. After a real loss, the receiver loses the whole message.");
 }
 
 int dec_point_note_count(const struct dec_analysis *analysis)

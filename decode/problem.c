@@ -123,7 +123,8 @@ static void describe_doubt(struct dec_strbuf *buf, const struct dec_problem *pro
 			   const struct dec_packet *packet)
 {
 	if (packet->record.original != DEC_NONE && problem->wait_ns < DEC_DISORDER_NS)
-		dec_append(buf, "; or else the second is a copy, for nothing tells the two apart");
+		dec_append(buf,
+			   "; or else the second is a copy, because nothing tells the two apart");
 }
 
 /* Append what else the capture says about the second sending @packet. */
@@ -228,7 +229,7 @@ static void describe_refusal(struct dec_strbuf *buf, struct dec_analysis *analys
 	dec_append(buf, " for PSN 0x%x", problem->psn);
 	if (problem->about != DEC_NONE) {
 		dec_packet_load(analysis, problem->about, &request);
-		dec_append(buf, ", a ");
+		dec_append(buf, dec_verb_of(&request) == DEC_VERB_ATOMIC_WRITE ? ", an " : ", a ");
 		dec_describe_request(buf, &request);
 	}
 	if (problem->detail == DEC_OF_SRD)
@@ -244,19 +245,20 @@ static void describe_violation(struct dec_strbuf *buf, const struct dec_problem 
 {
 	dec_append(buf, "%s with PSN 0x%x ", dec_opcode_name(packet).text, problem->psn);
 	if (problem->detail == DEC_NO_FIRST)
-		dec_append(buf, "continues no message of its kind");
+		dec_append(buf, "is not preceded by the FIRST packet of its message");
 	else if (problem->detail == DEC_NO_LAST)
-		dec_append(buf, "begins a message before the last one has ended");
+		dec_append(buf, "begins a message before the previous one has ended");
 	else if (problem->detail == DEC_NOT_AN_MTU)
-		dec_append(buf, "has %u bytes, and must fill an MTU", problem->value);
+		dec_append(buf, "has %s, but must fill an MTU",
+			   dec_count(problem->value, "byte").text);
 	else if (problem->detail == DEC_OTHER_MTU)
-		dec_append(buf, "has %u bytes, and the connection's MTU is %u", problem->value,
-			   problem->expected);
+		dec_append(buf, "has %s, but the connection's MTU is %u",
+			   dec_count(problem->value, "byte").text, problem->expected);
 	else if (problem->detail == DEC_WRONG_LENGTH)
-		dec_append(buf, "brings its WRITE to %u bytes, and the RETH says %u",
-			   problem->value, problem->expected);
+		dec_append(buf, "brings its WRITE to %s, but the RETH says %u",
+			   dec_count(problem->value, "byte").text, problem->expected);
 	else if (problem->detail == DEC_MISALIGNED)
-		dec_append(buf, "has an address that is no multiple of 8");
+		dec_append(buf, "has an address that is not a multiple of 8");
 	else
 		dec_append(buf, "has the reserved syndrome 0x%02x", problem->value);
 	describe_repeats(buf, problem);
@@ -286,16 +288,6 @@ static void describe_response_loss(struct dec_strbuf *buf, const struct dec_anal
 	describe_repeats(buf, problem);
 }
 
-static const char *single_packet_text(enum dec_problem_kind kind)
-{
-	switch (kind) {
-	case DEC_PROBLEM_BAD_ICRC:
-		return "has a wrong ICRC";
-	default:
-		return "is sent twice in a row";
-	}
-}
-
 /* Describe a malformed packet, a wrong ICRC or a duplicate. */
 static void describe_single_packet(struct dec_strbuf *buf, const struct dec_problem *problem,
 				   const struct dec_packet *packet)
@@ -309,7 +301,8 @@ static void describe_single_packet(struct dec_strbuf *buf, const struct dec_prob
 		dec_append(buf, "no packet to QP 0x%x has a right ICRC", packet->parsed.dest_qpn);
 	else
 		dec_append(buf, "%s with PSN 0x%x %s", name.text, problem->psn,
-			   single_packet_text(problem->kind));
+			   problem->kind == DEC_PROBLEM_BAD_ICRC ? "has a wrong ICRC"
+								 : "is sent twice in a row");
 	describe_repeats(buf, problem);
 	describe_resending(buf, problem);
 }
@@ -334,7 +327,7 @@ void dec_describe_problem(struct dec_strbuf *buf, struct dec_analysis *analysis,
 		describe_refusal(buf, analysis, problem, &packet);
 		break;
 	case DEC_PROBLEM_PSN_MISMATCH:
-		dec_append(buf, "the requester sends PSN 0x%x, and the responder expects 0x%x",
+		dec_append(buf, "the requester sends PSN 0x%x, but the responder expects 0x%x",
 			   problem->value, problem->expected);
 		break;
 	case DEC_PROBLEM_NO_ANSWER:

@@ -170,9 +170,8 @@ void dec_split_restarts(struct dec_analysis *analysis)
 		dec_packet_load(analysis, i, &packet);
 		/* A connection that the CM made ends with the CM, and another begins with it. */
 		if (!packet.connection || packet.connection->cm_state ||
-		    packet.flow->key.space != DEC_KEY_CONNECTED || packet.parse_error ||
-		    packet.parsed.opcode == SN_OP_CNP ||
-		    (packet.record.icrc_verdict == SN_ICRC_WRONG && packet.flow->intact_packets))
+		    packet.flow->key.space != DEC_KEY_CONNECTED ||
+		    !dec_packet_has_valid_psn(&packet))
 			continue;
 
 		struct history *history = &histories[packet.connection->index];

@@ -46,7 +46,8 @@ static const char *scratch_folder(void)
 
 static _Noreturn void fail_scratch_file(void)
 {
-	dec_fatal("a capture this long needs a scratch file, which fails in %s: %m; set TMPDIR to "
+	dec_fatal("a capture this long needs a scratch file, which cannot be used in %s: %m; set "
+		  "TMPDIR to "
 		  "another folder",
 		  scratch_folder());
 }

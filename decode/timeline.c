@@ -199,6 +199,7 @@ void dec_put_timeline(FILE *out, struct dec_analysis *analysis)
 	put_problems_before(&timeline, DEC_NONE, INT64_MAX);
 	end_fold(&timeline);
 	if (timeline.has_folded)
-		fputs("\n--all shows every event, and --qp or --connection one connection's.\n",
+		fputs("\n--all shows every event. --qp and --connection show the events of one "
+		      "connection.\n",
 		      out);
 }

@@ -139,9 +139,9 @@ void dec_refuse_without_roce(const struct dec_unpacker *unpacker, const struct d
 			  "with -s 128 or more",
 			  name);
 	dec_describe_protocols(&held, &unpacker->protocols);
-	dec_fatal("%s has %s, and none to UDP port %u or of InfiniBand or RoCEv1. It holds %s. If "
-		  "RoCE uses another port, give --port. A "
-		  "NIC's RDMA traffic bypasses its network interface: capture on the RDMA device, "
-		  "as with tcpdump -i mlx5_0, or with softnic run --pcap",
+	dec_fatal("%s has %s, but no RoCE on UDP port %u, no RoCEv1 and no InfiniBand. It holds "
+		  "%s. If RoCE uses another port, give --port. A NIC's RDMA traffic bypasses its "
+		  "network interface, so capture on the RDMA device, as with tcpdump -i mlx5_0. "
+		  "For softnic's traffic, use softnic run --pcap",
 		  name, dec_count(counts->frames, "frame").text, port, held.text);
 }

@@ -14,19 +14,19 @@ function explainSyndrome(syndrome, packet) {
     return "ACK: this PSN and all before it have arrived. " +
       (value === 31 ? "It gives no credit count." : `Its credit code is ${value}.`);
   if (syndrome < 64)
-    return `RNR NAK: no receive is posted. Send this PSN again after the wait of code ${value}.`;
-  return ["Sequence NAK: a later PSN came first. Go back to this one.",
+    return `RNR NAK: no receive is posted. The requester must resend after the wait of timer code ${value}.`;
+  return ["Sequence NAK: a later PSN arrived first, so the requester must resend from this one.",
     "NAK: the request is invalid.", "NAK: the R_Key does not allow this access.",
-    "NAK: the responder failed by itself."][syndrome - 96] ?? "A reserved value.";
+    "NAK: the responder had an error of its own."][syndrome - 96] ?? "A reserved value.";
 }
 
 /** @param {number} opcode @param {Item} packet @returns {string} */
 function explainOpcode(opcode, packet) {
   const name = packet.name;
-  if (name === "CNP") return "Congestion notification: the QP is to slow down.";
-  if (name.includes("FIRST")) return "The transport, the operation, and that a message begins.";
-  if (name.includes("MIDDLE")) return "The transport, the operation, and that more follows.";
-  if (name.includes("LAST")) return "The transport, the operation, and that the message ends.";
+  if (name === "CNP") return "Congestion notification: the QP that receives it must slow down.";
+  if (name.includes("FIRST")) return "The transport and the operation. This packet begins a message.";
+  if (name.includes("MIDDLE")) return "The transport and the operation. More packets of the message follow.";
+  if (name.includes("LAST")) return "The transport and the operation. This packet ends a message.";
   return opcode >= 0xc0 ? "A manufacturer's opcode." : "The transport and the operation.";
 }
 
@@ -52,7 +52,7 @@ const HEADERS = [
     ["becn", "BECN", "Congestion in the other direction. A CNP sets it."],
   ]],
   ["DETH, the datagram header", [
-    ["qkey", "Q_Key", "Must be the receiving QP's, or the datagram is dropped.", hex],
+    ["qkey", "Q_Key", "The receiver drops the datagram unless its QP has this Q_Key.", hex],
     ["src_qpn", "Source QP", "Where an answer goes.", hex],
   ]],
   ["Chunk header, of softnic's EFA", [
@@ -80,8 +80,8 @@ const HEADERS = [
   ["Payload and CRC", [
     ["imm", "Immediate", "Goes to the receiver's completion, and uses up a receive.", hex],
     ["invalidate_rkey", "Invalidate", "The receiver revokes this R_Key.", hex],
-    ["payload_bytes", "Payload", "Bytes of data. The page holds none of them."],
-    ["icrc", "ICRC", "A CRC of all that no switch or router changes.", hex],
+    ["payload_bytes", "Payload", "The number of data bytes. The page does not hold the data."],
+    ["icrc", "ICRC", "A CRC of every field that no switch or router changes.", hex],
     ["icrc_ok", "ICRC is right", "The receiver drops a packet whose ICRC is wrong."],
   ]],
   ["Addresses", [
@@ -91,7 +91,7 @@ const HEADERS = [
   ]],
   ["IP and UDP", [
     ["dscp", "DSCP", "Picks the switch's queue, and so whether PFC protects the packet."],
-    ["ecn", "ECN", "1 or 2: a switch may mark it. 3: a congested switch has."],
+    ["ecn", "ECN", "With 1 or 2, a switch may mark the packet. 3 means that a congested switch has marked it."],
     ["ttl", "TTL", "Hops left."],
     ["src_port", "Source port", "Only spreads connections over the network's paths."],
   ]],
@@ -126,10 +126,10 @@ const CM_FIELDS = [
   ["service_id", "Service ID", "With rdma_cm, the port space and then 16 bits of port."],
   ["qpn", "QP", "The sender's QP; in a DREQ, the receiver's.", hex],
   ["starting_psn", "Starting PSN", "Linux expects the peer's requests to start here.", hex],
-  ["qkey", "Q_Key", "For datagrams to that QP.", hex],
-  ["mtu_code", "Path MTU", "The most payload in a packet.", (code) => String(128 << code)],
-  ["initiator_depth", "Initiator depth", "READs and atomics that the sender has in flight."],
-  ["responder_resources", "Responder resources", "Those that it takes from its peer."],
+  ["qkey", "Q_Key", "The Q_Key that datagrams to that QP must carry.", hex],
+  ["mtu_code", "Path MTU", "The largest payload of a packet, in bytes.", (code) => String(128 << code)],
+  ["initiator_depth", "Initiator depth", "READs and atomics that the sender may have in flight."],
+  ["responder_resources", "Responder resources", "READs and atomics that the peer may have in flight."],
   ["ack_timeout", "ACK timeout", "4.096 µs times 2 to this power. In a REP, the ACK delay."],
   ["retry_count", "Retry count", "Resendings before IBV_WC_RETRY_EXC_ERR."],
   ["rnr_retry_count", "RNR retry count", "Tries after an RNR NAK. 7 is for ever."],

@@ -243,7 +243,8 @@ def only_resendings():
     capture = decode_all(a, b)["capture"]
     expect_members("the capture", capture, packets=5)
     expect_equal("the note", capture["notes"][0],
-                 "Too few packets that were sent only once are shared with b.pcap, so its clock is taken as it is.")
+                 "Apart from resent packets, the other points share too few packets with b.pcap, so its clock is "
+                 "not corrected.")
     assert "No other point saw the packets of c.pcap" in text(save("c.pcap", [(10**18, S(1, qpn=0x30))]), a)
 
 
