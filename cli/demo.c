@@ -48,6 +48,10 @@ static const struct sn_lesson *choose_lesson(const char *name)
 
 	if (lesson)
 		return lesson;
+	if (sn_lesson_is_number(name))
+		sn_cli_die("there is no lesson %.100s; the lessons are numbered from 1 to %u, and "
+			   "softnic demo --list shows them",
+			   name, sn_lesson_count());
 	sn_report("", "there is no lesson '%.100s'; these are the lessons:", name);
 	sn_lessons_list(stderr);
 	exit(SN_EXIT_OURS);
@@ -125,7 +129,7 @@ static int run_program(char *program, const struct sn_profile *profile)
 	return status;
 }
 
-/* A lesson on congestion sends many thousands of packets, so it gets only @summary. */
+/* Print the capture at @path: every packet, or with @summary only its connections and problems. */
 static void show_packets(const char *path, uint16_t port, bool summary)
 {
 	struct stat status;
@@ -145,11 +149,11 @@ static void show_packets(const char *path, uint16_t port, bool summary)
 }
 
 /* A packager may have left the sources out. */
-static void print_source_path(const struct sn_lesson *lesson, const char *folder)
+static void print_source_path(const char *source, const char *folder)
 {
 	char path[PATH_MAX], real[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/examples/%s", folder, lesson->source);
+	snprintf(path, sizeof(path), "%s/examples/%s", folder, source);
 	if (realpath(path, real))
 		printf("The source: %s\n", real);
 }
@@ -160,7 +164,9 @@ static void print_next_steps(const struct sn_lesson *lesson, const char *folder,
 	const struct sn_lesson *next = sn_lesson_next(lesson);
 
 	putchar('\n');
-	print_source_path(lesson, folder);
+	print_source_path(lesson->source, folder);
+	if (lesson->second_source)
+		print_source_path(lesson->second_source, folder);
 	if (!has_pcap_option)
 		printf("For Wireshark: softnic demo %s --pcap %s.pcap\n", lesson->name,
 		       lesson->name);
@@ -176,13 +182,13 @@ static void run_lesson(const struct sn_lesson *lesson, const struct sn_settings 
 
 	snprintf(name, sizeof(name), "lesson-%s", lesson->name);
 	program = sn_cli_private_file(name);
-	printf("Lesson %s: %s\n", lesson->name, lesson->summary);
+	printf("Lesson %u, %s: %s\n", sn_lesson_number(lesson), lesson->name, lesson->summary);
 	apply_lesson_option("fault", "SOFTNIC_FAULT", lesson->faults);
 	apply_lesson_option("network", "SOFTNIC_NETWORK", lesson->network);
 	putchar('\n');
 	status = run_program(program, sn_settings_profile(settings));
 	/* Show the packets even after a failure, because they tell its cause. */
-	show_packets(settings->pcap, settings->port, lesson->network);
+	show_packets(settings->pcap, settings->port, lesson->sends_many_packets);
 	fflush(stdout);
 	if (WIFSIGNALED(status))
 		sn_cli_die("the lesson %s failed: %s", lesson->name, strsignal(WTERMSIG(status)));

@@ -21,11 +21,26 @@ struct sn_lesson {
 	enum sn_lesson_need need;
 	unsigned int devices; /* how many it needs, or 0 for one */
 	bool needs_fabric_provider;
-	const char *faults;  /* the fault rules that it demonstrates, or NULL */
-	const char *network; /* its SPEC for --network, or NULL */
+	bool sends_many_packets;   /* so many that the demo prints only a summary of them */
+	const char *second_source; /* its other file if it is two programs, or NULL */
+	const char *faults;	   /* the fault rules that it demonstrates, or NULL */
+	const char *network;	   /* its SPEC for --network, or NULL */
 };
 
-/* Return the lesson @name, or NULL if there is none. If @name is NULL, return the first lesson. */
+/* Return how many lessons there are. */
+unsigned int sn_lesson_count(void);
+
+/* Return the place of @lesson in the course, counted from 1. */
+unsigned int sn_lesson_number(const struct sn_lesson *lesson);
+
+/* Return whether @text is made of digits, so that it stands for a lesson's number and not a name.
+ */
+bool sn_lesson_is_number(const char *text);
+
+/*
+ * Return the lesson whose name or number is @name, or NULL if there is none. If @name is NULL,
+ * return the first lesson.
+ */
 const struct sn_lesson *sn_lesson_find(const char *name);
 
 /* Return the lesson after @lesson, or NULL after the last. */
@@ -35,7 +50,7 @@ const struct sn_lesson *sn_lesson_next(const struct sn_lesson *lesson);
 const char *sn_lesson_missing_need(const struct sn_lesson *lesson,
 				   const struct sn_profile *profile);
 
-/* Print a line for each lesson to @out, with its name and its summary. */
+/* Print a line for each lesson to @out, with its number, its name and its summary. */
 void sn_lessons_list(FILE *out);
 
 #endif

@@ -1,5 +1,7 @@
 #include "common.h"
 
+#include <netinet/in.h>
+#include <poll.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -67,9 +69,45 @@ struct ibv_context *open_device(struct options options)
 	return context;
 }
 
-void open_side(struct side *side, struct options options, enum ibv_qp_type type)
+struct sockaddr_storage address_of_device(struct options options)
+{
+	struct ibv_context *context = open_device(options);
+	struct sockaddr_storage address = { 0 };
+	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6 };
+	struct sockaddr_in v4 = { .sin_family = AF_INET };
+	struct ibv_gid_entry entry;
+
+	require(!ibv_query_gid_ex(context, PORT, options.gid_index, &entry, 0),
+		"the device has no GID at that index; ibv_devinfo -v lists them");
+	require(!ibv_close_device(context), "cannot close the device");
+	memcpy(&v6.sin6_addr, entry.gid.raw, sizeof(v6.sin6_addr));
+	memcpy(&v4.sin_addr, entry.gid.raw + 12, sizeof(v4.sin_addr));
+	v6.sin6_scope_id = entry.ndev_ifindex;
+	if (IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr))
+		memcpy(&address, &v4, sizeof(v4));
+	else
+		memcpy(&address, &v6, sizeof(v6));
+	return address;
+}
+
+void open_side_without_queues(struct side *side, struct options options)
 {
 	static uint32_t sides;
+
+	*side = (struct side){ .context = open_device(options), .gid_index = options.gid_index };
+	side->first_psn = 0x100 * ++sides; /* easy to follow; real programs pick it at random */
+	side->rnr_retry = 7;
+	require(!ibv_query_gid(side->context, PORT, side->gid_index, &side->gid) &&
+			side->gid.global.interface_id,
+		"the device has no GID at that index; ibv_devinfo -v lists them");
+	side->pd = ibv_alloc_pd(side->context);
+	require(side->pd, "cannot allocate a protection domain");
+	side->mr = ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, IBV_ACCESS_LOCAL_WRITE);
+	require(side->mr, "cannot register memory");
+}
+
+void open_side(struct side *side, struct options options, enum ibv_qp_type type)
+{
 	struct ibv_qp_init_attr attr = {
 		.qp_type = type,
 		.cap.max_send_wr = options.queue_depth,
@@ -78,15 +116,7 @@ void open_side(struct side *side, struct options options, enum ibv_qp_type type)
 		.cap.max_recv_sge = MAX_SGES,
 	};
 
-	*side = (struct side){ .context = open_device(options), .gid_index = options.gid_index };
-	side->first_psn = 0x100 * ++sides; /* easy to follow; real programs pick it at random */
-	require(!ibv_query_gid(side->context, PORT, side->gid_index, &side->gid) &&
-			side->gid.global.interface_id,
-		"the device has no GID at that index; ibv_devinfo -v lists them");
-	side->pd = ibv_alloc_pd(side->context);
-	require(side->pd, "cannot allocate a protection domain");
-	side->mr = ibv_reg_mr(side->pd, side->buffer, BUFFER_BYTES, IBV_ACCESS_LOCAL_WRITE);
-	require(side->mr, "cannot register memory");
+	open_side_without_queues(side, options);
 	side->cq = ibv_create_cq(side->context, 2 * options.queue_depth, NULL, NULL, 0);
 	require(side->cq, "cannot create a completion queue");
 	attr.send_cq = attr.recv_cq = side->cq;
@@ -94,11 +124,18 @@ void open_side(struct side *side, struct options options, enum ibv_qp_type type)
 	require(side->qp, "cannot create a queue pair");
 }
 
+void close_side_without_queues(struct side *side)
+{
+	require(!ibv_dereg_mr(side->mr) && !ibv_dealloc_pd(side->pd) &&
+			!ibv_close_device(side->context),
+		"cannot release the device");
+}
+
 void close_side(struct side *side)
 {
-	require(!ibv_destroy_qp(side->qp) && !ibv_destroy_cq(side->cq) && !ibv_dereg_mr(side->mr) &&
-			!ibv_dealloc_pd(side->pd) && !ibv_close_device(side->context),
-		"cannot release the device");
+	require(!ibv_destroy_qp(side->qp) && !ibv_destroy_cq(side->cq),
+		"cannot destroy the queues");
+	close_side_without_queues(side);
 }
 
 void make_ready_to_receive(struct side *side, const struct side *peer)
@@ -137,7 +174,7 @@ void make_ready_to_send(struct side *side)
 		.sq_psn = side->first_psn,
 		.timeout = 16, /* 4.096 us * 2^16, or 268 ms */
 		.retry_cnt = 7,
-		.rnr_retry = 7,
+		.rnr_retry = side->rnr_retry,
 		.max_rd_atomic = QUEUE_DEPTH,
 	};
 	int mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
@@ -184,4 +221,43 @@ struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status)
 		 ibv_wc_status_str(wc.status), ibv_wc_status_str(status));
 	require(wc.status == status, message);
 	return wc;
+}
+
+bool is_readable(int fd, int timeout_ms)
+{
+	struct pollfd waiter = { .fd = fd, .events = POLLIN };
+
+	return poll(&waiter, 1, timeout_ms) == 1;
+}
+
+uint64_t *number_at(struct side *side, uint64_t index)
+{
+	return (uint64_t *)side->buffer + index;
+}
+
+void post_number_receive(struct side *side, uint64_t index)
+{
+	struct ibv_sge sge = { (uintptr_t)number_at(side, index), sizeof(uint64_t),
+			       side->mr->lkey };
+	struct ibv_recv_wr wr = { .wr_id = index, .sg_list = &sge, .num_sge = 1 }, *refused;
+
+	require(!ibv_post_recv(side->qp, &wr, &refused), "cannot post a receive");
+}
+
+void send_number(struct side *side, uint64_t number, unsigned int flags)
+{
+	uint64_t *source = number_at(side, BUFFER_BYTES / sizeof(number) - 1);
+	struct ibv_sge sge = { (uintptr_t)source, sizeof(number), side->mr->lkey };
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_SIGNALED | flags,
+		.sg_list = &sge,
+		.num_sge = 1,
+	};
+	struct ibv_send_wr *refused;
+
+	*source = number;
+	require(!ibv_post_send(side->qp, &wr, &refused), "cannot post a send");
+	require(await_completion(side->cq, IBV_WC_SUCCESS).opcode == IBV_WC_SEND,
+		"a message arrived while we waited for a send");
 }

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 enum {
 	PORT = 1,
@@ -39,6 +40,7 @@ struct side {
 	uint32_t first_psn; /* of the packets that it sends */
 	union ibv_gid gid;
 	uint8_t gid_index;
+	uint8_t rnr_retry; /* 7, unless the lesson changes it before the QP goes to RTS */
 	_Alignas(8) char buffer[BUFFER_BYTES];
 };
 
@@ -60,6 +62,15 @@ double now_ms(void);
 
 /* Opens the device that @options names, or else the first one. Exits on failure. */
 struct ibv_context *open_device(struct options options);
+
+/* Returns the IP address that the chosen GID holds, with port 0. Exits on failure. */
+struct sockaddr_storage address_of_device(struct options options);
+
+/* Opens the device and creates the side's PD and MR, for a lesson that makes its own CQ and QP. */
+void open_side_without_queues(struct side *side, struct options options);
+
+/* Destroys the side's MR and PD, and closes its device. The lesson has destroyed its queues. */
+void close_side_without_queues(struct side *side);
 
 /* Opens the device and creates the side's objects. Its QP is in RESET, and its buffer is zeroed. */
 void open_side(struct side *side, struct options options, enum ibv_qp_type type);
@@ -84,5 +95,19 @@ enum ibv_qp_state state_of(struct ibv_qp *qp);
 
 /* Waits for the next completion on @cq, and returns it. Exits unless it has @status. */
 struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status);
+
+/* Waits at most @timeout_ms for @fd to have something to read, and returns whether it has. */
+bool is_readable(int fd, int timeout_ms);
+
+/* Some lessons use a side's buffer as an array of numbers. Returns the address of element @index.
+ */
+uint64_t *number_at(struct side *side, uint64_t index);
+
+/* Posts a receive for element @index of that array, with @index as its wr_id. */
+void post_number_receive(struct side *side, uint64_t index);
+
+/* Sends @number from the array's last element, with the send flags @flags, and waits until that
+ * completes. */
+void send_number(struct side *side, uint64_t number, unsigned int flags);
 
 #endif

@@ -44,8 +44,7 @@ int main(int argc, char **argv)
 		snprintf(label, sizeof(label), "Incast, until %.1f s", i * INTERVAL_MS / 1e3);
 		run_flows(flows, FLOWS, INTERVAL_MS, label);
 	}
-	printf("B's link had room for %.0f Mb/s to F, and that flow got %.0f.\n",
-	       link_mbps - flows[0].mbps, flows[VICTIM].mbps);
+	print_share_of_link(flows, FLOWS, &flows[VICTIM], link_mbps);
 	close_flows(flows, FLOWS);
 	return EXIT_SUCCESS;
 }

@@ -22,7 +22,6 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
-#include <poll.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <unistd.h>
@@ -65,17 +64,12 @@ static uint8_t expected_byte(uint32_t number, size_t at)
 	return number * 7 + at;
 }
 
-static bool is_readable(int fd)
-{
-	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) > 0;
-}
-
 /* Takes the next event, if there is one. Its private data is cut down to *@first_byte. */
 static bool take_event(struct host *host, struct rdma_cm_event *copy, uint8_t *first_byte)
 {
 	struct rdma_cm_event *event;
 
-	if (!is_readable(host->channel->fd) || rdma_get_cm_event(host->channel, &event))
+	if (!is_readable(host->channel->fd, 0) || rdma_get_cm_event(host->channel, &event))
 		return false;
 	*copy = *event;
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
@@ -251,7 +245,7 @@ static void handle_port_event(struct rail *rail)
 {
 	struct ibv_async_event event;
 
-	if (!rail->context || !is_readable(rail->context->async_fd) ||
+	if (!rail->context || !is_readable(rail->context->async_fd, 0) ||
 	    ibv_get_async_event(rail->context, &event))
 		return;
 	ibv_ack_async_event(&event);

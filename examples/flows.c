@@ -82,6 +82,18 @@ double run_flows(struct flow *flows, int count, double duration_ms, const char *
 	return total_mbps;
 }
 
+void print_share_of_link(const struct flow *flows, int count, const struct flow *chosen,
+			 double link_mbps)
+{
+	double room_mbps = link_mbps;
+
+	for (const struct flow *flow = flows; flow < flows + count; flow++)
+		if (flow != chosen && flow->from == chosen->from)
+			room_mbps -= flow->mbps;
+	printf("%c's link had room for %.0f Mb/s to %c, and that flow got %.0f.\n", chosen->from,
+	       room_mbps, chosen->to, chosen->mbps);
+}
+
 void close_flows(struct flow *flows, int count)
 {
 	for (struct flow *flow = flows; flow < flows + count; flow++) {

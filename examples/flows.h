@@ -27,6 +27,13 @@ void open_flows(struct flow *flows, int count, struct options options);
  */
 double run_flows(struct flow *flows, int count, double duration_ms, const char *label);
 
+/*
+ * Prints the goodput of @chosen in the last interval, and how much of its sender's link, which
+ * carries @link_mbps, that sender's other @flows left free.
+ */
+void print_share_of_link(const struct flow *flows, int count, const struct flow *chosen,
+			 double link_mbps);
+
 /* Waits for the last WRITEs, checks the data that has arrived, and closes the connections. */
 void close_flows(struct flow *flows, int count);
 

@@ -33,8 +33,7 @@ int main(int argc, char **argv)
 		flows[i].is_running = true;
 	run_flows(flows, FLOWS, 400, "An incast into A begins");
 	run_flows(flows, FLOWS, 600, "It goes on");
-	printf("B's link had room for %.0f Mb/s to F, and that flow got %.0f.\n",
-	       link_mbps - flows[0].mbps, flows[VICTIM].mbps);
+	print_share_of_link(flows, FLOWS, &flows[VICTIM], link_mbps);
 	close_flows(flows, FLOWS);
 	return EXIT_SUCCESS;
 }

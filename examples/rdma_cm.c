@@ -1,8 +1,8 @@
 /*
- * Connecting by rdma_cm. So far the two ends swapped QP numbers, PSNs and GIDs by other means. The
- * connection manager does that from an IP address and a port, in packets of its own, and moves the
- * QPs through their states. An id is its socket. Most calls only start a step, and an event ends
- * it.
+ * Connecting by rdma_cm, step by step. The connection manager exchanges QP numbers and PSNs in
+ * packets of its own, given an IP address and a port, and moves the QPs through their states. An id
+ * is its socket. client.c and server.c use calls that wait. Here each id has an event channel, so
+ * most calls only start a step, and an event ends it.
  *
  * Build: cc -o rdma_cm rdma_cm.c common.c -lrdmacm -libverbs
  * Run:   softnic run -- ./rdma_cm [-d DEVICE] [-g GID_INDEX]
@@ -10,7 +10,6 @@
 #include "common.h"
 
 #include <netdb.h>
-#include <poll.h>
 #include <rdma/rdma_cma.h>
 
 #define GREETING "client v1"
@@ -26,35 +25,12 @@ struct end {
 	char buffer[sizeof(MESSAGE)];
 };
 
-/* A real client is given the server's name. We take the IP address that the chosen GID holds. */
-static struct sockaddr_storage address_of_device(struct options options)
-{
-	struct ibv_context *context = open_device(options);
-	struct sockaddr_storage address = { 0 };
-	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6 };
-	struct sockaddr_in v4 = { .sin_family = AF_INET };
-	struct ibv_gid_entry entry;
-
-	require(!ibv_query_gid_ex(context, PORT, options.gid_index, &entry, 0),
-		"the device has no GID at that index; ibv_devinfo -v lists them");
-	require(!ibv_close_device(context), "cannot close the device");
-	memcpy(&v6.sin6_addr, entry.gid.raw, sizeof(v6.sin6_addr));
-	memcpy(&v4.sin_addr, entry.gid.raw + 12, sizeof(v4.sin_addr));
-	v6.sin6_scope_id = entry.ndev_ifindex;
-	if (IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr))
-		memcpy(&address, &v4, sizeof(v4));
-	else
-		memcpy(&address, &v6, sizeof(v6));
-	return address;
-}
-
 /* The caller must acknowledge the event, or rdma_destroy_id() would wait for ever. */
 static struct rdma_cm_event *await_event(struct end *end, enum rdma_cm_event_type type)
 {
-	struct pollfd waiter = { .fd = end->channel->fd, .events = POLLIN };
 	struct rdma_cm_event *event;
 
-	require(poll(&waiter, 1, TIMEOUT_MS) == 1, "no event came");
+	require(is_readable(end->channel->fd, TIMEOUT_MS), "no event came");
 	require(!rdma_get_cm_event(end->channel, &event), "cannot read an event");
 	printf("%s: %s\n", end->name, rdma_event_str(event->event));
 	require(event->event == type, "that is not the event that should come");

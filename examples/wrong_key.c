@@ -11,8 +11,6 @@
  */
 #include "common.h"
 
-#include <poll.h>
-
 enum {
 	TEXT_BYTES = 16,
 	EVENT_WAIT_MS = 200,
@@ -50,10 +48,9 @@ static void expect(struct side *side, uint64_t id, enum ibv_wc_status status)
 /* The target has no request that could fail. It may get an asynchronous event; devices differ. */
 static void show_event(struct side *side)
 {
-	struct pollfd waiter = { .fd = side->context->async_fd, .events = POLLIN };
 	struct ibv_async_event event;
 
-	if (poll(&waiter, 1, EVENT_WAIT_MS) != 1) {
+	if (!is_readable(side->context->async_fd, EVENT_WAIT_MS)) {
 		puts("Target: this device raised no event.");
 		return;
 	}

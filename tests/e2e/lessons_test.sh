@@ -2,7 +2,7 @@
 # softnic demo: each lesson's outcome and packets, the samples, and the installed sources.
 
 lessons() {
-	softnic demo --list | cut -d' ' -f1
+	softnic demo --list | awk '{ print $2 }'
 }
 
 checkout() {
@@ -49,6 +49,12 @@ wire_send_recv() {
 	expect_no_problem
 }
 
+wire_client_server() {
+	expect_facts '[.cm[].text | split(":")[0]] | unique' '["CM DREP","CM DREQ","CM REP","CM REQ","CM RTU"]'
+	expect_facts '[.operations[].bytes]' '[5,5,13,13,7,7]'
+	grep -qa 'REMOTE MEMORY' "$capture" || fail "the reply is not on the wire"
+}
+
 wire_sge_lists() {
 	expect_packets RC_SEND_ONLY
 	grep -qa 'PUT:scatter and gather:END' "$capture" || fail "the pieces were not joined"
@@ -70,6 +76,16 @@ wire_atomics() {
 	expect_no_problem
 }
 
+# Neither of the two sends that are refused leaves.
+wire_inline_signaling() {
+	expect_packets RC_SEND_ONLY{,,,,,,,,,,,}
+	expect_facts '[.operations[].bytes] | unique' '[8]'
+}
+
+wire_comp_channel() {
+	expect_facts "[.packets[] | select($FIRST_SENDINGS) | .solicited == true] | [length, indices(true)]" '[9,[5]]'
+}
+
 wire_ud() {
 	expect_facts '[.packets[] | [.name, .from, .payload_bytes]]' \
 		'[["UD_SEND_ONLY",0,13],["UD_SEND_ONLY",1,11]]'
@@ -80,6 +96,17 @@ wire_rnr() {
 	expect_facts "[.packets[] | select($NAK == 54).connection] | [.[0], map(select(. == 2))]" \
 		'[1,[2,2,2]]'
 	expect_facts '[.operations[].outcome == "completed"]' '[true,false]'
+}
+
+# The messages with immediate data return the credits. A syndrome below 32 is an ACK.
+wire_credits() {
+	expect_packets RC_SEND_ONLY{,,,,_IMM,,,_IMM,,,_IMM,_IMM}
+	expect_facts "[.packets[] | select($NAK >= 32)]" '[]'
+}
+
+wire_srq() {
+	expect_facts '[.operations[].connection]' '[1,2,3,2,2,2]'
+	expect_facts "[.packets[] | select($NAK >= 32)]" '[]'
 }
 
 # Syndrome 96 is a sequence NAK.
@@ -100,6 +127,12 @@ wire_rdma_cm() {
 	expect_facts '[.cm[].text | split(":")[0]]' '["CM REQ","CM REP","CM RTU","CM DREQ","CM DREP"]'
 	expect_facts '[.operations[] | .verb, .bytes]' '["SEND",22]'
 	expect_no_problem
+}
+
+# There are 220 round trips, and seven runs of 128 WRITEs. Two of the counts include a warm-up.
+wire_measuring() {
+	expect_facts '[.operations[] | [.verb, .bytes, .outcome]] | group_by(.) | map(.[0] + [length] | join(" "))' \
+		'["SEND 8 completed 440","WRITE 64 completed 256","WRITE 512 completed 256","WRITE 4096 completed 384"]'
 }
 
 # Rail 0 is connected twice, and rail 1 once.
@@ -131,6 +164,12 @@ says_send_recv() {
 	expect_match 'one completion, for wr_id 2' demo.out
 }
 
+says_client_server() {
+	expect_match '^Client: sent "remote memory", and got "REMOTE MEMORY"' demo.out
+	expect_count 3 '^Server: got ' demo.out
+	expect_match '^Server: the client has disconnected' demo.out
+}
+
 says_sge_lists() {
 	expect_match 'got 26 bytes, as "PUT:scatter" " and gather:END"' demo.out
 }
@@ -147,6 +186,21 @@ says_atomics() {
 	expect_match 'the next ticket is 9, and client 2 has the lock' demo.out
 }
 
+says_inline_signaling() {
+	may_explain demo
+	expect_count 2 '^softnic:' demo.err
+	expect_match '^softnic: .* 33 inline bytes' demo.err
+	expect_match '^softnic: .* full of 4 unsignaled requests' demo.err
+	expect_count 2 'the completion of send [48] frees 4 slots' demo.out
+	expect_match '4 unsignaled sends have all arrived, but the next gets ENOMEM' demo.out
+}
+
+says_comp_channel() {
+	expect_equal "the completions and events" "$(awk '/^(Not a|A)rmed/ { print $(NF - 1) ":" $NF }' demo.out | xargs)" \
+		'1:0 3:1 1:0 1:1'
+	expect_match '^Receiver: waited [0-9]+ ms for 3 messages' demo.out
+}
+
 says_ud() {
 	expect_match 'byte_len is 53, .* At offset 40: "Who is there\?"' demo.out
 	expect_match 'an IPv4 header, from 127.0.0.1' demo.out
@@ -155,6 +209,16 @@ says_ud() {
 says_rnr() {
 	expect_explanation demo 'IBV_WC_RNR_RETRY_EXC_ERR.* no receive was posted .* in 3 tries'
 	expect_match 'posts a receive at last, and gets "anyone home\?"' demo.out
+}
+
+says_credits() {
+	expect_count 3 'has 0 credits left' demo.out
+	expect_match 'all 8 messages found a receive, and all 4 credits are back' demo.out
+}
+
+says_srq() {
+	expect_equal "the senders" "$(sed -n 's/.* from client \(.\),.*/\1/p' demo.out | xargs)" '0 1 2 1 1 1'
+	expect_count 2 'got the event "SRQ limit reached"' demo.out
 }
 
 says_loss() {
@@ -176,6 +240,14 @@ says_rdma_cm() {
 	expect_count 2 'RDMA_CM_EVENT_DISCONNECTED' demo.out
 }
 
+says_measuring() {
+	expect_match '^least [0-9.]+ us, median [0-9.]+ us, 99th percentile [0-9.]+ us' demo.out
+	expect_count 3 '^ +(64|512|4096)( +[0-9.]+){2}$' demo.out
+	expect_match 'all data is right' demo.out
+	expect_match 'not those of RDMA hardware' demo.out
+	expect_count 0 '^Story$' demo.out
+}
+
 says_failover() {
 	may_explain demo
 	expect_count 2 '^softnic: softnic0: --fault: the port ' demo.err
@@ -193,13 +265,14 @@ lesson() {
 	local capture=demo.pcap
 	need jq
 	run demo softnic demo "$1" --pcap $capture "${@:2}"
-	expect_match '^[0-9]+ RoCEv2 packets in ' demo.out
+	expect_match '^[0-9,]+ RoCEv2 packets in ' demo.out
 	"says_${1//-/_}"
 	"wire_${1//-/_}"
 }
 
-LESSONS=(first-exchange qp-states send-recv sge-lists write-imm read atomics ud rnr loss wrong-key
-	rdma-cm failover fabric-cq-data)
+LESSONS=(first-exchange qp-states send-recv client-server sge-lists write-imm read atomics
+	inline-signaling comp-channel ud rnr credits srq loss wrong-key rdma-cm measuring failover
+	fabric-cq-data)
 for name in "${LESSONS[@]:0:${#LESSONS[@]}-1}"; do add_test "$name" lesson "$name"; done
 add_test fabric-cq-data with_part libfabric lesson fabric-cq-data
 
@@ -224,9 +297,9 @@ ALL_LESSONS=("${LESSONS[@]:0:${#LESSONS[@]}-1}" incast pfc-victim dcqcn fabric-c
 
 list() {
 	expect_equal "the lessons" "$(lessons | xargs)" "${ALL_LESSONS[*]}"
-	expect_equal "the tutorial's lessons" \
-		"$(sed -n 's/^## [0-9]*\. .\([a-z-]*\).*/\1/p' "$(checkout)/docs/tutorial.md" | xargs)" \
-		"${ALL_LESSONS[*]}"
+	expect_equal "the tutorial's numbers and lessons" \
+		"$(sed -n 's/^## \([0-9]*\)\. .\([a-z-]*\).*/\1 \2/p' "$(checkout)/docs/tutorial.md")" \
+		"$(softnic demo --list | awk '{ print $1, $2 }')"
 	run_to_status 125 unknown softnic demo ../softnic-daemon
 	expect_explanation unknown "there is no lesson '../softnic-daemon'"
 	expect_equal "the list that follows" "$(sed 1d unknown.err)" "$(softnic demo --list)"
@@ -234,6 +307,39 @@ list() {
 	expect_explanation two 'one lesson at a time'
 }
 add_test list list
+
+by_number() {
+	local number count=${#ALL_LESSONS[@]}
+	expect_equal "the numbers" "$(softnic demo --list | awk '{ print $1 }')" "$(seq "$count")"
+	run demo softnic demo 3
+	expect_match '^Lesson 3, send-recv: ' demo.out
+	says_send_recv
+	run_to_status 125 last softnic demo --profile connectx5-ib $((count - 1))
+	expect_explanation last 'the lesson dcqcn needs RoCE'
+	for number in 0 $((count + 1)) 4294967299 18446744073709551619; do
+		run_to_status 125 "wrong-$number" softnic demo "$number"
+		expect_explanation "wrong-$number" "no lesson $number; the lessons are numbered from 1 to $count,"
+	done
+	run_to_status 125 mixed softnic demo 3x
+	expect_explanation mixed "there is no lesson '3x'"
+}
+add_test by-number by_number
+
+# The two programs as a student runs them: each under its own softnic run, on the default port.
+two_terminals() {
+	local folder=$STAGE/build/lib/softnic
+	run_to_status 1 early softnic run "${OPTIONS[@]}" -- "$folder/client" "$SERVER_ADDRESS"
+	expect_match '^client: cannot connect: Connection refused' early.err
+	may_explain early
+	start server softnic run "${OPTIONS[@]}" -- "$folder/server"
+	wait_until grep -q 'listening on port 7471' server.out
+	start_client "$folder/client"
+	finish_pair
+	expect_count 3 '^Client: sent "[a-z ]+", and got "[A-Z ]+"' client.out
+	expect_count 3 '^Server: got ' server.out
+}
+add_test two-terminals/loopback two_terminals
+add_test two-terminals/veth on_veth two_terminals
 
 nothing_lost() {
 	run bare softnic run -- "$STAGE/build/lib/softnic/lesson-loss"
@@ -288,12 +394,13 @@ choice_of_device() {
 add_test choice-of-device choice_of_device
 
 samples() {
-	local folder name capture count
+	local folder name capture count sampled
 	need jq
 	folder=$(checkout)/pcap_samples
-	expect_equal "the number of samples" "$(find "$folder" -name '*.pcap' | wc -l)" ${#LESSONS[@]}
-	expect_count ${#LESSONS[@]} '\.pcap\)' "$folder/README.md"
-	for name in "${LESSONS[@]}"; do
+	read -ra sampled <<<"${LESSONS[*]/measuring/}" # whose capture has megabytes
+	expect_equal "the number of samples" "$(find "$folder" -name '*.pcap' | wc -l)" ${#sampled[@]}
+	expect_count ${#sampled[@]} '\.pcap\)' "$folder/README.md"
+	for name in "${sampled[@]}"; do
 		capture=$folder/$name.pcap
 		"wire_${name//-/_}"
 		count=$(packets "$capture" .icrc_ok | wc -w)
@@ -311,11 +418,19 @@ installed_sources() {
 	run demo moved/bin/softnic demo ud
 	source=$(sed -n 's/^The source: //p' demo.out)
 	expect_equal "the source" "$source" "$(pwd -P)/moved/lib/softnic/examples/ud.c"
+	run both moved/bin/softnic demo client-server
+	expect_count 2 '^The source: .*/(server|client)\.c$' both.out
 	cp -R "${source%/*}" mine
+	# These two need no other file.
+	mkdir alone
+	cp mine/{server,client}.c alone
+	(cd alone && sed -n 's/^ \* Build: //p' server.c client.c | sh -e && mv server client ../mine)
 	for name in "${ALL_LESSONS[@]//-/_}"; do
 		(cd mine && sed -n 's/^ \* Build: //p' "$name.c" | sh -e && [[ -x $name ]])
 	done
 	run mine softnic run -- mine/sge_lists
 	expect_match 'got 26 bytes' mine.out
+	run pair softnic run -- mine/client_server
+	expect_match 'got "GOODBYE"' pair.out
 }
 add_test installed-sources installed_sources
