@@ -20,5 +20,6 @@ on_rxe() {
 	expect_count 3 '^lesson-(incast|pfc-victim|dcqcn): more devices are needed' rxe.out
 	expect_match 'nothing was lost' rxe.out
 	expect_match 'got "GOODBYE"' rxe.out
+	expect_match 'this device frees unsignaled slots by itself' rxe.out
 }
 TIME_LIMIT=300 add_test lessons on_rxe
