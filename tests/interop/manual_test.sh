@@ -277,6 +277,7 @@ running_a_lesson() {
 	run_block
 	may_explain block
 	expect_match 'first-exchange' block.out
+	expect_match '^Lesson 3, send-recv' block.out
 	expect_count 2 '^Receiver: posts a receive at last' block.out
 	expect_decoded rnr.pcap 'any(.name == "RC_SEND_ONLY" and .resent)' true
 }
@@ -296,3 +297,26 @@ changing_a_lesson() {
 	expect_match '^Receiver: posts a receive at last' rxe.out
 }
 TIME_LIMIT=300 add_block_test tutorial/build docs/tutorial.md 'cc -o rnr' changing_a_lesson
+
+# expect_client_and_server HOST: the block's client reached HOST, and both programs came to their end.
+expect_client_and_server() {
+	expect_match "^Client: connected to $1" block.out
+	expect_match '^Client: sent "goodbye", and got "GOODBYE"' block.out
+	expect_match '^Server: the client has disconnected' block.out
+}
+
+building_client_and_server() {
+	need cc
+	cp "$(checkout)"/examples/{server,client}.c .
+	run_block
+	expect_client_and_server 127.0.0.1
+}
+add_block_test tutorial/client-server docs/tutorial.md 'cc -o server' building_client_and_server
+
+client_and_server_in_a_lab() {
+	need_lab
+	cp "$STAGE"/build/lib/softnic/{server,client} .
+	run_block
+	expect_client_and_server h2
+}
+add_block_test tutorial/lab docs/tutorial.md './client h2' client_and_server_in_a_lab
