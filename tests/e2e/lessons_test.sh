@@ -1,12 +1,11 @@
 # shellcheck shell=bash
 # softnic demo: each lesson's outcome and packets, the samples, and the installed sources.
 
+# shellcheck source=tests/harness/shell/manual.sh
+source "$SRCDIR/tests/harness/shell/manual.sh"
+
 lessons() {
 	softnic demo --list | awk '{ print $2 }'
-}
-
-checkout() {
-	sed -n 's/^abs_top_srcdir = //p' "$BUILD/Makefile"
 }
 
 # packets FILE [CONDITION]: the opcodes of those that meet a condition of jq's, on one line.

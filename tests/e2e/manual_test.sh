@@ -90,5 +90,7 @@ every_status_counts() {
 	expect_match "the status of 'a command in the background' is 4" background.err
 	run_to_status 1 missing run-block block.sh 3 4 5
 	expect_match 'no command had the status 5' missing.err
+	printf '%s\n' '(exit 6) &' 'wait $!' '(exit 7) &' wait >waits.sh
+	run waits run-block waits.sh 6 7
 }
 add_test statuses every_status_counts
