@@ -152,8 +152,9 @@ static void start_capture(const struct sn_settings *settings, bool is_new)
 		sn_cli_die("--pcap needs a file, because standard output is the program's");
 	/* If the user forgets the file's name, the program's name is taken for it. */
 	if (sn_cli_classify_file(path) == SN_HOLDS_OTHER_DATA)
-		sn_cli_die("--pcap: %s exists and is no capture; remove it, or name another file",
-			   path);
+		sn_cli_die(
+			"--pcap: %s exists and is not a capture; remove it, or name another file",
+			path);
 
 	struct sn_pcap_file *file = sn_pcap_open(path, &options, error);
 

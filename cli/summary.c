@@ -43,7 +43,8 @@ void sn_summary_begin(struct sn_summary *summary, const struct sn_settings *sett
 	/* An enclosing run may have ended, and then has no file. */
 	sn_totals_map(&enclosing, file->enclosing_path, &why);
 	if (enclosing.count == SN_MAX_NESTED_TOTALS)
-		refuse_to_begin(summary, option, "at most 8 runs with totals can be nested");
+		refuse_to_begin(summary, option,
+				"at most 8 runs with --summary or --require-rdma can be nested");
 	if (snprintf(paths, sizeof(paths), "%s%s%s", file->path, file->enclosing_path[0] ? ":" : "",
 		     file->enclosing_path) >= (int)sizeof(paths))
 		refuse_to_begin(summary, option,
@@ -81,7 +82,7 @@ static struct count_text count_text(uint64_t count, const char *noun, const char
 	struct count_text result;
 
 	snprintf(result.text, sizeof(result.text), "%" PRIu64 " %s%s", count, noun,
-		 count == 1 ? "" : plural_ending);
+		 sn_plural(count, "", plural_ending));
 	return result;
 }
 
@@ -114,7 +115,7 @@ static void explain_shortfall(const struct sums *sums, uint64_t required_bytes)
 		  " %s required; %s opened a device. MPI and libfabric may prefer shared memory or "
 		  "TCP; see --middleware",
 		  count_text(sums->moved_bytes, "byte", "s").text, required_bytes,
-		  required_bytes == 1 ? "is" : "are",
+		  sn_plural(required_bytes, "is", "are"),
 		  processes ? count_text(processes, "process", "es").text : "no process");
 }
 

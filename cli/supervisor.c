@@ -171,7 +171,7 @@ static bool end_check(struct sn_run_file *file)
 		return true;
 	sn_report_finding(file->enclosing_path);
 	sn_report("", "--check had findings in %ld process%s; look for " SN_FINDING_MARKER " %s%s",
-		  findings, findings > 1 ? "es" : "", log && log[0] ? "in " : "above",
+		  findings, sn_plural(findings, "", "es"), log && log[0] ? "in " : "above",
 		  log ? log : "");
 	return false;
 }

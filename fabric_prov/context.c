@@ -92,11 +92,12 @@ static int bind_cq(struct sf_ctx *ctx, struct sf_cq *cq, uint64_t flags)
 	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
 	    flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION))
 		return sf_warn_error(FI_EBADFLAGS,
-				     "a CQ is bound for FI_TRANSMIT, FI_RECV or both");
+				     "a CQ must be bound for FI_TRANSMIT, FI_RECV or both");
 	if (cq->domain != ctx->ep->domain || (flags & FI_TRANSMIT && ctx->tx.cq) ||
 	    (flags & FI_RECV && ctx->rx.cq))
-		return sf_warn_error(FI_EINVAL,
-				     "the CQ is of another domain, or that side has one");
+		return sf_warn_error(
+			FI_EINVAL,
+			"the CQ belongs to another domain, or that direction already has a CQ");
 	if (flags & FI_TRANSMIT)
 		attach_cq(&ctx->tx, cq, flags);
 	if (flags & FI_RECV)
@@ -113,10 +114,11 @@ static int bind_cntr(struct sf_ctx *ctx, struct sf_cntr *cntr, uint64_t flags)
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++)
 		unbound |= ctx->cntrs[i] ? 0 : events[i];
 	if (cntr->domain != ctx->ep->domain || flags & ~unbound)
-		return sf_warn_error(FI_EINVAL,
-				     "the counter is of another domain, or flags 0x%" PRIx64
-				     " are unknown or have one",
-				     flags & ~unbound);
+		return sf_warn_error(
+			FI_EINVAL,
+			"the counter belongs to another domain, or the flags 0x%" PRIx64
+			" are unknown or already have a counter",
+			flags & ~unbound);
 	for (size_t i = 0; i < SF_EVENT_COUNT; i++)
 		if (flags & events[i]) {
 			ctx->cntrs[i] = cntr;
@@ -130,8 +132,8 @@ static int bind_av(struct sf_ep *ep, struct sf_av *av)
 	if (av == ep->av)
 		return 0;
 	if (av->domain != ep->domain || ep->av)
-		return sf_warn_error(FI_EINVAL,
-				     "the address vector is of another domain, or a second one");
+		return sf_warn_error(FI_EINVAL, "the address vector belongs to another domain, or "
+						"the endpoint already has one");
 	ep->av = av;
 	av->refcount++;
 	return 0;
@@ -155,13 +157,15 @@ static int bind_object(struct sf_ctx *ctx, struct fid *other, uint64_t flags)
 	if (other->fclass == FI_CLASS_EQ)
 		return bind_eq(ctx->ep, (struct sf_eq *)other);
 	if (ctx->fid.fid.fclass == FI_CLASS_SEP)
-		return sf_warn_error(FI_EINVAL,
-				     "a scalable endpoint's CQs and counters go to its contexts");
+		return sf_warn_error(
+			FI_EINVAL,
+			"a scalable endpoint's CQs and counters must be bound to its contexts");
 	if (other->fclass == FI_CLASS_CQ)
 		return bind_cq(ctx, (struct sf_cq *)other, flags);
 	if (other->fclass == FI_CLASS_CNTR)
 		return bind_cntr(ctx, (struct sf_cntr *)other, flags);
-	return sf_warn_error(FI_EINVAL, "an endpoint binds no object of class %zu", other->fclass);
+	return sf_warn_error(FI_EINVAL, "an endpoint cannot be bound to an object of class %zu",
+			     other->fclass);
 }
 
 int sf_ctx_bind(struct fid *fid, struct fid *other, uint64_t flags)

@@ -21,7 +21,9 @@ int sf_domain_remove_object(struct sf_domain *domain, const unsigned *refcount, 
 
 	domain->refcount -= !count;
 	sf_unlock(domain);
-	return count ? sf_warn_error(FI_EBUSY, "the %s is still bound %u times", what, count) : 0;
+	return count ? sf_warn_error(FI_EBUSY, "the %s is still bound %u time%s", what, count,
+				     sf_plural_s(count))
+		     : 0;
 }
 
 static void destroy_domain(struct sf_domain *domain)
@@ -56,8 +58,9 @@ static int close_domain(struct fid *fid)
 	if (domain->is_inherited)
 		return 0;
 	if (domain->refcount)
-		return sf_warn_error(FI_EBUSY, "%u objects of the domain are still open",
-				     domain->refcount);
+		return sf_warn_error(FI_EBUSY, "%u %s still open", domain->refcount,
+				     sf_plural(domain->refcount, "object of the domain is",
+					       "objects of the domain are"));
 	sf_open_objects_remove(&domain->node);
 	sf_progress_stop(domain);
 	close_links(domain);

@@ -292,8 +292,8 @@ static int open_endpoint(struct sf_domain *domain, const struct fi_info *info, b
 	if (sf_domain_check_owner(domain))
 		return -FI_EOPBADSTATE;
 	if (!link || (scalable && attr->type != FI_EP_RDM))
-		return sf_warn_error(FI_EINVAL,
-				     "ep_attr->type names no such endpoint of this device");
+		return sf_warn_error(
+			FI_EINVAL, "ep_attr->type is not an endpoint type that this device offers");
 	if (attr->tx_ctx_cnt > SF_MAX_CONTEXTS || attr->rx_ctx_cnt > SF_MAX_CONTEXTS)
 		return sf_warn_error(
 			FI_EINVAL, "an endpoint has at most %d contexts each way, and none shared",

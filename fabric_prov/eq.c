@@ -162,8 +162,8 @@ static int close_eq(struct fid *fid)
 	if (sf_eq_is_inherited(eq))
 		return 0;
 	if (eq->refcount)
-		return sf_warn_error(FI_EBUSY, "the event queue is still bound %u times",
-				     eq->refcount);
+		return sf_warn_error(FI_EBUSY, "the event queue is still bound %u time%s",
+				     eq->refcount, sf_plural_s(eq->refcount));
 	sf_list_for_each(struct sf_eq_event, event, &eq->events, node)
 		free(event);
 	eq->fabric->refcount--;

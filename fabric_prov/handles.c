@@ -104,7 +104,7 @@ int sf_request_reject(struct fid *fid, const void *data, size_t len)
 	if (!handle)
 		return sf_warn_error(
 			FI_EINVAL,
-			"the handle is no connection request, or an endpoint has taken it");
+			"the handle is not a connection request, or an endpoint has taken it");
 
 	int error = sf_cm_message_init(&answer, SF_CM_REJECT, NULL, data, len);
 

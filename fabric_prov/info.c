@@ -28,8 +28,9 @@ static int copy_hinted_name(const struct query *query, struct sf_name *name, con
 {
 	if (!addr || sf_name_import(name, query->addr_format, addr, len))
 		return 0;
-	return sf_warn_error(FI_ENODATA, "hint %s, of %zu bytes, is no address of the format %s",
-			     field, len, sf_tostr(&query->addr_format, FI_TYPE_ADDR_FORMAT));
+	return sf_warn_error(
+		FI_ENODATA, "hint %s, of %zu byte%s, is not an address of the format %s", field,
+		len, sf_plural_s(len), sf_tostr(&query->addr_format, FI_TYPE_ADDR_FORMAT));
 }
 
 /*
@@ -224,7 +225,7 @@ int sf_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	int count = sf_devices(flags & RESCAN_QUERY, &devices);
 
 	if (!count && sf_settings.device)
-		sf_warn("FI_SOFTNIC_DEVICE is '%s', which is no usable verbs device",
+		sf_warn("FI_SOFTNIC_DEVICE is '%s', which is not a usable verbs device",
 			sf_settings.device);
 	else if (!count)
 		sf_warn("there is no usable verbs device; `softnic run` gives a program one");

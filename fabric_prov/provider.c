@@ -49,7 +49,7 @@ static void read_number(const char *name, int *value, int max, const char *help)
 
 	if (*end || number < 0 || number > max)
 		snprintf(complaint, sizeof(complaint),
-			 "%s is '%.32s', which is no number from 0 to %d", variable, text, max);
+			 "%s is '%.32s', which is not a number from 0 to %d", variable, text, max);
 	else
 		*value = number;
 }

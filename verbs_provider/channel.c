@@ -213,11 +213,12 @@ static bool explain_hang(struct sn_nic *nic, struct channel *channel)
 		return true;
 	channel->explained_ns = oldest_ns;
 	sn_log_warn(nic,
-		    "ibv_get_cq_event will not return: no CQ of its channel is armed, and %u "
-		    "completions are unpolled, the oldest for %" PRIu64
-		    " s. Call ibv_req_notify_cq at "
-		    "first and after each event, and then poll until the CQ is empty",
-		    unpolled, (nic->now_ns - oldest_ns) / SN_SECOND_NS);
+		    "ibv_get_cq_event will not return: no CQ of its channel is armed, and %u %s "
+		    "unpolled, the oldest for %" PRIu64
+		    " s. Call ibv_req_notify_cq at first and after each event, and then poll until "
+		    "the CQ is empty",
+		    unpolled, sn_plural(unpolled, "completion is", "completions are"),
+		    (nic->now_ns - oldest_ns) / SN_SECOND_NS);
 	return true;
 }
 

@@ -38,8 +38,9 @@ static int init_cq(struct sn_verbs_cq *cq, struct sn_context *context, int entri
 	struct sn_event_pipe *pipe = channel ? sn_channel_pipe(context, channel) : NULL;
 
 	if (channel && !pipe)
-		return sn_refuse(nic, EINVAL,
-				 "ibv_create_cq: the channel is another context's, or was closed");
+		return sn_refuse(
+			nic, EINVAL,
+			"ibv_create_cq: the channel belongs to another context, or was closed");
 	if (vector < 0 || vector >= context->ibv.num_comp_vectors)
 		return sn_refuse(nic, EINVAL,
 				 "ibv_create_cq: comp_vector is %d; the device has 0 to %d", vector,
@@ -98,7 +99,7 @@ static int validate_cq_attr_ex(struct ibv_context *context, const struct ibv_cq_
 	    (!parent || parent->context != context || !sn_parent_domain_of(parent)))
 		return sn_refuse(
 			nic, EINVAL,
-			"ibv_create_cq_ex: parent_domain is no parent domain of this context");
+			"ibv_create_cq_ex: parent_domain is not a parent domain of this context");
 	if (attr->wc_flags & SN_CURSOR_FIELDS & ~(uint64_t)IBV_WC_STANDARD_FLAGS &&
 	    !sn_profile_can(nic->profile, SN_CAN_TIMESTAMP)) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_CQ, 0,

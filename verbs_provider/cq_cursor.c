@@ -146,8 +146,8 @@ void sn_cq_explain_unrequested(struct sn_verbs_cq *cq, const char *reader, const
 
 	sn_device_enter(device);
 	sn_log_warn(&device->nic,
-		    "%s would crash on hardware, which has a reader only for the fields that the "
-		    "CQ was created with; add %s to its wc_flags",
+		    "%s would crash on hardware, which can read only the fields that the CQ was "
+		    "created with; add %s to its wc_flags",
 		    reader, flag);
 	sn_device_leave(device);
 }

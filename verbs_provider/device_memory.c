@@ -30,7 +30,10 @@ static bool dm_covers(const struct sn_verbs_dm *dm, uint64_t offset, size_t len_
 }
 
 #define OUTSIDE \
-	"%s: the %zu bytes at offset %" PRIu64 " are not within the device memory's %zu bytes"
+	"%s: the %zu byte%s at offset %" PRIu64 " %s not within the device memory's %zu byte%s"
+#define OUTSIDE_ARGS(verb, dm, offset, len)                                                \
+	verb, len, sn_plural_s(len), offset, sn_plural(len, "is", "are"), (dm)->len_bytes, \
+		sn_plural_s((dm)->len_bytes)
 
 /* Only a mistake takes the device's lock, as a copy is on the data path. */
 static int check_copy(const struct sn_verbs_dm *dm, uint64_t offset, size_t len_bytes,
@@ -48,7 +51,7 @@ static int check_copy(const struct sn_verbs_dm *dm, uint64_t offset, size_t len_
 			    " and the length %zu; both must be multiples of 4",
 			    verb, offset, len_bytes);
 	else
-		sn_log_warn(&device->nic, OUTSIDE, verb, len_bytes, offset, dm->len_bytes);
+		sn_log_warn(&device->nic, OUTSIDE, OUTSIDE_ARGS(verb, dm, offset, len_bytes));
 	sn_device_leave(device);
 	return is_inside ? EINVAL : EFAULT;
 }
@@ -100,8 +103,9 @@ static int validate_allocation(struct sn_nic *nic, const struct ibv_alloc_dm_att
 	if (nic->dm_bytes + whole_blocks(attr->length) > max_bytes) {
 		sn_log_hold(nic->subject.log, SN_TOPIC_MR, 0,
 			    "ibv_alloc_dm: the length is %zu, and %" PRIu64
-			    " of the device's %u bytes are in use",
-			    attr->length, nic->dm_bytes, max_bytes);
+			    " of the device's %u bytes %s in use",
+			    attr->length, nic->dm_bytes, max_bytes,
+			    sn_plural(nic->dm_bytes, "is", "are"));
 		return ENOMEM;
 	}
 	return 0;
@@ -136,10 +140,11 @@ static int destroy_dm(struct sn_object *object)
 	struct sn_nic *nic = &sn_device_of(dm->ibv.context)->nic;
 
 	if (object->needed_by)
-		return sn_refuse(
-			nic, EBUSY,
-			"ibv_free_dm: %u MRs still use this device memory; deregister them first",
-			object->needed_by);
+		return sn_refuse(nic, EBUSY,
+				 "ibv_free_dm: %u %s this device memory; deregister %s first",
+				 object->needed_by,
+				 sn_plural(object->needed_by, "MR still uses", "MRs still use"),
+				 sn_plural(object->needed_by, "it", "them"));
 	nic->dm_count--;
 	nic->dm_bytes -= whole_blocks(dm->len_bytes);
 	free(dm->bytes);
@@ -168,8 +173,8 @@ static int init_dm_region(struct sn_verbs_mr *mr, struct ibv_pd *pd, struct sn_v
 	if (!dm || dm->ibv.context != pd->context)
 		return sn_refuse(nic, EINVAL, "ibv_reg_dm_mr: dm is NULL, or of another context");
 	if (!dm_covers(dm, offset, len_bytes))
-		return sn_refuse(nic, EINVAL, OUTSIDE, "ibv_reg_dm_mr", len_bytes, offset,
-				 dm->len_bytes);
+		return sn_refuse(nic, EINVAL, OUTSIDE,
+				 OUTSIDE_ARGS("ibv_reg_dm_mr", dm, offset, len_bytes));
 	mr->object.needs[0] = &dm->object;
 	return sn_region_init(mr, pd,
 			      &(struct sn_mr){ .pd = sn_pd_of(pd),

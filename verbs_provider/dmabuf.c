@@ -29,9 +29,11 @@ static bool check_range(const struct sn_mr *region, const struct stat *file, uin
 		return sn_because(why, "the length is 0");
 	if (offset > size_bytes || region->len_bytes > size_bytes - offset)
 		return sn_because(why,
-				  "the %" PRIu64 " bytes at offset %" PRIu64
-				  " are not within the descriptor's %" PRIu64 " bytes",
-				  region->len_bytes, offset, size_bytes);
+				  "the %" PRIu64 " byte%s at offset %" PRIu64
+				  " %s not within the descriptor's %" PRIu64 " byte%s",
+				  region->len_bytes, sn_plural_s(region->len_bytes), offset,
+				  sn_plural(region->len_bytes, "is", "are"), size_bytes,
+				  sn_plural_s(size_bytes));
 	if (offset % getpagesize() != region->iova % getpagesize())
 		return sn_because(why,
 				  "iova %#" PRIx64 " and offset %#" PRIx64

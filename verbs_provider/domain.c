@@ -19,8 +19,9 @@ static int destroy_pd(struct sn_object *object)
 	bool is_parent = sn_parent_domain_of(&pd->ibv);
 
 	if (object->needed_by)
-		return sn_refuse(pd->core->nic, EBUSY, "ibv_dealloc_pd: it still has %u %s",
-				 object->needed_by, is_parent ? "queues" : "parent domains");
+		return sn_refuse(pd->core->nic, EBUSY, "ibv_dealloc_pd: it still has %u %s%s",
+				 object->needed_by, is_parent ? "queue" : "parent domain",
+				 sn_plural_s(object->needed_by));
 	return is_parent ? 0 : sn_pd_free(pd->core);
 }
 
@@ -48,8 +49,8 @@ static int destroy_td(struct sn_object *object)
 
 	if (object->needed_by)
 		return sn_refuse(&sn_device_of(td->context)->nic, EBUSY,
-				 "ibv_dealloc_td: it still has %u parent domains",
-				 object->needed_by);
+				 "ibv_dealloc_td: it still has %u parent domain%s",
+				 object->needed_by, sn_plural_s(object->needed_by));
 	return 0;
 }
 
@@ -93,8 +94,8 @@ static int init_parent_domain(struct sn_verbs_pd *parent, struct ibv_context *co
 		known |= IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | ALLOW_CC_UNPROTECTED_ALLOC;
 	if (!attr->pd || attr->pd->context != context || (attr->td && attr->td->context != context))
 		return sn_refuse(nic, EINVAL,
-				 "ibv_alloc_parent_domain: it needs a pd, and pd and td must be of "
-				 "its context");
+				 "ibv_alloc_parent_domain: it needs a pd, and pd and td must "
+				 "belong to the same context as the call");
 	if (attr->comp_mask & ~known)
 		return sn_refuse(
 			nic, unknown_mask_errno(nic),

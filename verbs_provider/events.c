@@ -87,8 +87,8 @@ void sn_event_source_await_acks(struct sn_event_source *source, const char *verb
 	if (unacked <= 0)
 		return;
 	sn_device_enter(device);
-	sn_log_warn(&device->nic, "%s waits for %s: %d of the events that were read still need it",
-		    verb, ack_verb, unacked);
+	sn_log_warn(&device->nic, "%s waits for %s: %d of the events that were read still %s it",
+		    verb, ack_verb, unacked, sn_plural(unacked, "needs", "need"));
 	device->blocked_destroys++;
 	sn_device_leave(device);
 	await_acks(source, NULL);

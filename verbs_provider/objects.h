@@ -102,10 +102,11 @@ static inline int sn_refuse_if_inherited(struct sn_device *device, const char *v
 {
 	if (!device->inherited)
 		return 0;
-	return sn_refuse(&device->nic, EIO,
-			 "%s: the %s belongs to the parent of this forked process; open the "
-			 "device after fork(), and use librdmacm, which opens it too, only then",
-			 verb, kind);
+	return sn_refuse(
+		&device->nic, EIO,
+		"%s: the %s belongs to the parent of this forked process; open the device after "
+		"fork(), and do not call librdmacm before fork(), because that opens it too",
+		verb, kind);
 }
 
 /* Convert the program's pointer to a verbs object, which may be NULL, to the core's object. */

@@ -74,8 +74,9 @@ static int init_qp(struct sn_verbs_qp *qp, struct ibv_pd *pd, struct ibv_qp_init
 
 	if (is_of_other_context(attr->send_cq, pd) || is_of_other_context(attr->recv_cq, pd) ||
 	    (attr->srq && attr->srq->context != pd->context))
-		return sn_refuse(&context->device->nic, EINVAL,
-				 "ibv_create_qp: its queues must be of the same context as its PD");
+		return sn_refuse(
+			&context->device->nic, EINVAL,
+			"ibv_create_qp: its queues must belong to the same context as its PD");
 
 	int err = check_handles(pd, attr);
 

@@ -107,7 +107,7 @@ struct ibv_mr *sn_verbs_reg_mr_ex(struct ibv_pd *pd, struct sn_abi_mr_attr *attr
 
 	if (mask & ~(of_dmabuf | SN_ABI_MR_HAS_ADDR))
 		return refuse_mr_mask(pd, mask, EOPNOTSUPP,
-				      "the device has no DMA handles, and knows no later flag");
+				      "the device has no DMA handles, and supports no newer flag");
 	if (mask == of_dmabuf)
 		return sn_verbs_reg_dmabuf_mr(pd, attr->fd_offset, attr->len_bytes, attr->iova,
 					      attr->fd, attr->access);
@@ -209,8 +209,9 @@ static int prefetch_sge(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, boo
 	if (device->nic.memory->populate(addr, sge->length, for_writing) || !must_succeed)
 		return 0;
 	sn_device_enter(device);
-	sn_log_warn(&device->nic, "ibv_advise_mr: the %u bytes at %#" PRIx64 " are not all mapped",
-		    sge->length, (uint64_t)sge->addr);
+	sn_log_warn(&device->nic, "ibv_advise_mr: the %u byte%s at %#" PRIx64 " %s mapped",
+		    sge->length, sn_plural_s(sge->length), (uint64_t)sge->addr,
+		    sn_plural(sge->length, "is not", "are not all"));
 	sn_device_leave(device);
 	return EFAULT;
 }

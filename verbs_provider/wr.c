@@ -199,7 +199,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 {
 	if (!sn_qp_is_datagram(&qp_of(ex)->core))
 		fail_batch(qp_of(ex)->batch, EINVAL,
-			   "ibv_wr_set_ud_addr is only for UD QPs, and SRD ones");
+			   "ibv_wr_set_ud_addr is only for UD and SRD QPs");
 
 	struct staged_wr *staged = current_wr(qp_of(ex)->batch);
 

@@ -27,7 +27,7 @@ static unsigned int parse_device(const char *name)
 			return index;
 	}
 	sn_cli_die("there is no device '%.100s'; devices are named softnic0 to softnic7, and in a "
-		   "lab also as in h2:softnic0",
+		   "lab a host may come first, as in h2:softnic0",
 		   name);
 }
 

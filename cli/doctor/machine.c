@@ -94,8 +94,8 @@ static void check_io_uring(void)
 	else
 		sn_doctor_print_check(
 			SN_HEALTH_WARN, "io_uring",
-			"plain sockets take its place; to have it, allow it in the container's "
-			"seccomp profile and in kernel.io_uring_disabled. With %s",
+			"plain sockets take its place; to use io_uring, allow it in the "
+			"container's seccomp profile and in kernel.io_uring_disabled. With %s",
 			result.cause);
 }
 
@@ -111,10 +111,10 @@ static void check_port(unsigned int port)
 		sn_doctor_print_check(SN_HEALTH_OK, "port", "the device can have UDP port %u",
 				      port);
 	else
-		sn_doctor_print_check(
-			SN_HEALTH_WARN, "port",
-			"a private port serves this host, but --netdev cannot work: %s",
-			result.cause);
+		sn_doctor_print_check(SN_HEALTH_WARN, "port",
+				      "programs on this host can talk through a private port, but "
+				      "--netdev cannot work: %s",
+				      result.cause);
 }
 
 static void check_buffers(const struct sn_probe_report *report)

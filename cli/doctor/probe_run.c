@@ -57,7 +57,7 @@ static void find_cause(char cause[SN_LINE_BYTES], int stderr_fd, int status)
 			 "the probe did not end in %d s; try again when the machine is less busy",
 			 SN_PROBE_SECONDS);
 	else
-		snprintf(cause, SN_LINE_BYTES, "the probe ended without a word (%s)",
+		snprintf(cause, SN_LINE_BYTES, "the probe ended without a result (%s)",
 			 WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
 }
 

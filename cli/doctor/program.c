@@ -68,12 +68,12 @@ static bool check_privilege(const struct sn_executable *file)
 	const char *privilege = privilege_of(file->path, &takes_effect);
 
 	if (privilege && takes_effect)
-		return fail("%s %s, so it ignores LD_PRELOAD; run a copy made with cp, for softnic "
-			    "needs no privilege",
+		return fail("%s %s, so it ignores LD_PRELOAD; run a copy made with cp, since "
+			    "softnic needs no privilege",
 			    file->path, privilege);
 	if (privilege)
-		return warn("%s %s. That has no effect here, but where it has, LD_PRELOAD is "
-			    "ignored; run a copy made with cp",
+		return warn("%s %s. That has no effect here, but on a system where it takes "
+			    "effect, LD_PRELOAD is ignored; run a copy made with cp",
 			    file->path, privilege);
 	if (!file->is_readable)
 		return warn("%s cannot be read, so it may be static; ask its owner", file->path);
@@ -87,12 +87,13 @@ static bool check_binary(const struct sn_executable *file)
 	if (fault)
 		return fail("%s %s", file->path, fault);
 	if (!file->is_native)
-		return fail("%s is for another architecture than this softnic; build both for one",
+		return fail("%s is for another architecture than this softnic; build both for the "
+			    "same one",
 			    file->path);
 	if (file->linker[0] && strcmp(basename(file->linker), sn_own_linker_name()) != 0)
-		return fail(
-			"%s is for another C library (%s) than this softnic; build both for one",
-			file->path, file->linker);
+		return fail("%s is for another C library (%s) than this softnic; build both for "
+			    "the same one",
+			    file->path, file->linker);
 	return check_privilege(file);
 }
 
@@ -104,9 +105,9 @@ bool sn_doctor_check_program(const char *name)
 		struct sn_executable file = { 0 };
 
 		if (!sn_cli_find_program(name, file.path))
-			return fail(
-				"'%.300s' is no executable file%s; install it, or give its path",
-				name, strchr(name, '/') ? "" : " on PATH");
+			return fail("'%.300s' is not an executable file%s; install it, or give its "
+				    "path",
+				    name, strchr(name, '/') ? "" : " on PATH");
 		sn_executable_read(&file);
 		if (!file.is_readable)
 			return check_privilege(&file);

@@ -100,8 +100,9 @@ static _Noreturn void refuse_host(const struct sn_lab *lab, const char *name)
 			   name, rail, host, host, hosts.text);
 	host = find_host_before_hyphen(lab, name);
 	if (host)
-		sn_cli_die("'%.100s' names no rail of h%u, whose last is %s; the lab's %s", name,
-			   host, sn_lab_port_name(host, lab->device_count - 1).text, hosts.text);
+		sn_cli_die("'%.100s' names no rail of h%u, whose last rail is %s; the lab's %s",
+			   name, host, sn_lab_port_name(host, lab->device_count - 1).text,
+			   hosts.text);
 	sn_cli_die("this lab has no host '%.100s'; its %s", name, hosts.text);
 }
 

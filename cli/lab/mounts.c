@@ -140,7 +140,8 @@ static void write_hosts_file(const struct sn_lab *lab)
 	size_t size = 0;
 
 	if (!old)
-		sn_cli_die("a lab puts its names in place of /etc/hosts, and cannot read that: %m");
+		sn_cli_die("a lab adds its host names to a copy of /etc/hosts, but cannot read "
+			   "that file: %m");
 	for (unsigned int host = 1; host <= lab->host_count; host++) {
 		fprintf(file, "%s %s %s\n", sn_lab_address(host, 0).text,
 			sn_lab_host_name(host).text, sn_lab_port_name(host, 0).text);

@@ -38,14 +38,14 @@ void sn_lab_die_refused(const char *step)
 {
 	const char *error = strerror(errno);
 
-	sn_report("",
-		  "a lab needs user namespaces, and this system does not let it %s: %s. %s"
-		  "On Ubuntu 24.04, run: sudo sysctl -w "
-		  "kernel.apparmor_restrict_unprivileged_userns=0. "
-		  "Give docker run: --security-opt seccomp=unconfined --security-opt "
-		  "apparmor=unconfined --security-opt systempaths=unconfined. "
-		  "softnic run --devices N gives one host several devices, and needs no namespace",
-		  step, error, find_sysctl_cure());
+	sn_report(
+		"",
+		"a lab needs user namespaces, and this system does not let it %s: %s. %sOn Ubuntu "
+		"24.04, run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0. In "
+		"Docker, give docker run: --security-opt seccomp=unconfined --security-opt "
+		"apparmor=unconfined --security-opt systempaths=unconfined. softnic run --devices "
+		"N gives one host several devices, and needs no namespace",
+		step, error, find_sysctl_cure());
 	exit(SN_EXIT_OURS);
 }
 

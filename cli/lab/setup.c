@@ -80,8 +80,8 @@ static void create_output(const char *option, const char *path)
 static void check_output_is_visible(const char *option, const char *path)
 {
 	if (names_file(path) && access(path, F_OK))
-		sn_cli_die("%s: a lab has its own folder in place of that of %s; name a file "
-			   "elsewhere",
+		sn_cli_die("%s: the lab cannot see %s, because a lab has its own folder in that "
+			   "place; name a file elsewhere",
 			   option, path);
 }
 

@@ -108,13 +108,14 @@ static void print_port(const struct sn_samples *samples, const struct sn_sample 
 		printf(" on %s", sn_lab_host_name(host).text);
 	puts(port->is_return_path ? ", return path" : "");
 	printf("    %-10s%.1f Mb/s, %" PRIu64 " bytes queued (at most %" PRIu64 "), %" PRIu64
-	       " drops, %" PRIu64 " marks, %" PRIu64 " pauses\n",
+	       " drop%s, %" PRIu64 " mark%s, %" PRIu64 " pause%s\n",
 	       "queue", (double)rates.to_device_bps / 1e6, port->queue_bytes, port->max_queue_bytes,
-	       port->drops, port->marks, port->pauses);
+	       port->drops, sn_plural_s(port->drops), port->marks, sn_plural_s(port->marks),
+	       port->pauses, sn_plural_s(port->pauses));
 	printf("    %-10s%.1f Mb/s", "sender", (double)rates.from_device_bps / 1e6);
 	if (port->link_pauses)
-		printf(", paused for %u%% of the time, and %" PRIu64 " times in all",
-		       rates.paused_percent, port->link_pauses);
+		printf(", paused for %u%% of the time, and %" PRIu64 " time%s in all",
+		       rates.paused_percent, port->link_pauses, sn_plural_s(port->link_pauses));
 	putchar('\n');
 }
 

@@ -48,7 +48,8 @@ void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sa
 			       "descriptors or memory");
 	if (sample->state == SN_SAMPLE_OTHER_VERSION)
 		sn_reasons_add(reasons, SN_WAITS, "other_version",
-			       "it runs another version of softnic, whose status can tell more");
+			       "it runs another version of softnic, so use that version's softnic "
+			       "status to see more");
 	if (sample->now && sample->now->loss)
 		sn_reasons_add(reasons, SN_STUCK, "device_lost",
 			       "its device %s, which was injected by %s",
@@ -57,10 +58,10 @@ void sn_reasons_of_device(struct sn_reasons *reasons, const struct sn_sample *sa
 		sn_reasons_add(reasons, SN_STUCK, "port_down", "%s",
 			       sn_explain_port_down(sample->now, "its").text);
 	if (sample->now && sample->now->blocked_destroys)
-		sn_reasons_add(
-			reasons, SN_STUCK, "events_unacknowledged",
-			"a call that destroys a CQ, a QP or an SRQ waits for events that were "
-			"read: call ibv_ack_cq_events or ibv_ack_async_event for each");
+		sn_reasons_add(reasons, SN_STUCK, "events_unacknowledged",
+			       "a call that destroys a CQ, a QP or an SRQ waits until the events "
+			       "that were read are acknowledged: call ibv_ack_cq_events or "
+			       "ibv_ack_async_event for each");
 }
 
 static bool is_cm_state_unchanged(const struct sn_sample *sample, const struct sn_cm_id_status *id)
@@ -107,14 +108,16 @@ static void explain_unsignaled(struct sn_reasons *reasons, const struct sn_qp_st
 	if (sq->unsignaled == sq->depth)
 		sn_reasons_add(
 			reasons, SN_STUCK, "only_unsignaled",
-			"the send queue is full of %u unsignaled requests, and only polling a "
+			"the send queue is full of %u unsignaled request%s, and only polling a "
 			"completion frees a slot: set IBV_SEND_SIGNALED on one in every %u",
-			sq->depth, sq->depth);
+			sq->depth, sn_plural_s(sq->depth), sq->depth);
 	else if (sq->unsignaled == sq->posted || !qp->rq.pending)
 		sn_reasons_add(reasons, SN_WAITS, "only_unsignaled",
-			       "its last %u sends are done, but were unsignaled, so no completion "
-			       "will come for them: set IBV_SEND_SIGNALED on the last",
-			       sq->unsignaled);
+			       "its last %u %s unsignaled, so no completion will come: set "
+			       "IBV_SEND_SIGNALED on the last send",
+			       sq->unsignaled,
+			       sn_plural(sq->unsignaled, "send is done, but was",
+					 "sends are done, but were"));
 }
 
 static void explain_unpolled(struct sn_reasons *reasons, const struct sn_sample *sample,
@@ -123,25 +126,26 @@ static void explain_unpolled(struct sn_reasons *reasons, const struct sn_sample 
 	uint64_t age_ms = (sample->now->now_ns - cq->oldest_at_ns) / SN_MS_NS;
 	char held[96];
 
-	snprintf(held, sizeof(held), "its %s holds %u completions, the oldest for %" PRIu64 " ms",
-		 which, cq->count, age_ms);
+	snprintf(held, sizeof(held), "its %s holds %u completion%s, the oldest for %" PRIu64 " ms",
+		 which, cq->count, sn_plural_s(cq->count), age_ms);
 	if (sn_sample_is_polling(sample))
 		sn_reasons_add(reasons, SN_STUCK, "completions_unpolled",
 			       "%s, while the program polls another CQ", held);
 	else if (!cq->has_channel || cq->has_unread_event)
 		sn_reasons_add(reasons, SN_STUCK, "completions_unpolled",
 			       "%s, and the program does not poll it%s", held,
-			       cq->has_channel ? ", nor read the event in its channel" : "");
+			       cq->has_channel ? " or read the event in its channel" : "");
 	else if (cq->arming == SN_CQ_UNARMED)
 		sn_reasons_add(reasons, SN_STUCK, "cq_not_armed",
-			       "%s, and is not armed, so ibv_get_cq_event sleeps on: call "
+			       "%s, and is not armed, so ibv_get_cq_event keeps sleeping: call "
 			       "ibv_req_notify_cq at first and after each event, and then poll",
 			       held);
 	else
 		sn_reasons_add(reasons, SN_STUCK, "cq_armed_late",
-			       "%s. They came before it was armed%s, and so raise no event: poll "
-			       "until it is empty after each ibv_req_notify_cq",
-			       held, cq->arming == SN_CQ_ARMED ? "" : ", or are not solicited");
+			       "%s. Completions that came before it was armed%s raise no event: "
+			       "poll until it is empty after each ibv_req_notify_cq",
+			       held,
+			       cq->arming == SN_CQ_ARMED ? "" : ", or that are not solicited,");
 }
 
 static bool is_first_mention(struct sn_reason_ctx *ctx, const struct sn_cq_status *cq)
@@ -167,11 +171,10 @@ static void explain_cq(struct sn_reasons *reasons, struct sn_reason_ctx *ctx,
 	if (!(cq->overrun || has_old_completion || would_miss_event) || !is_first_mention(ctx, cq))
 		return;
 	if (cq->overrun)
-		sn_reasons_add(
-			reasons, SN_STUCK, "cq_overrun",
-			"its %s, of %u entries, has overrun and is unusable: poll sooner, or "
-			"make it as large as its queues",
-			which, cq->capacity);
+		sn_reasons_add(reasons, SN_STUCK, "cq_overrun",
+			       "its %s, of %u %s, has overrun and is unusable: poll sooner, or "
+			       "make it as large as its queues",
+			       which, cq->capacity, sn_plural(cq->capacity, "entry", "entries"));
 	else if (has_old_completion)
 		explain_unpolled(reasons, sample, cq, which);
 	else

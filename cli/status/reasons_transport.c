@@ -134,11 +134,11 @@ static void explain_pending_send(struct sn_reasons *reasons, const struct sn_rea
 		sn_reasons_add(reasons, SN_STUCK, "peer_silent",
 			       "wr_id %" PRIu64 " waits for %s to acknowledge it%s: %s",
 			       qp->oldest_wr_id, peer->name,
-			       qp->never_times_out ? ", for ever since timeout is 0" : "",
+			       qp->never_times_out ? " (for ever, since timeout is 0)" : "",
 			       why.text);
 	} else {
 		sn_reasons_add(reasons, SN_STUCK, "send_held",
-			       "wr_id %" PRIu64 " has not left, as %s", qp->oldest_wr_id,
+			       "wr_id %" PRIu64 " has not been sent, as %s", qp->oldest_wr_id,
 			       qp->state == IBV_QPS_SQD ? "the QP is in SQD"
 							: "its receiver takes no packets");
 	}
@@ -150,11 +150,10 @@ static void explain_pending_receive(struct sn_reasons *reasons, const struct sn_
 	struct sn_why why;
 
 	if (!is_peer_healthy(qp, peer, &why))
-		sn_reasons_add(
-			reasons, SN_STUCK, "peer_absent",
-			"it waits for a message from %s, but %s. Nothing tells that to a side "
-			"that only receives",
-			peer->name, why.text);
+		sn_reasons_add(reasons, SN_STUCK, "peer_absent",
+			       "it waits for a message from %s, but %s. A QP that only receives "
+			       "gets no error for that",
+			       peer->name, why.text);
 	else if (peer->qp && !peer->qp->sq.pending)
 		sn_reasons_add(reasons, SN_WAITS, "no_message",
 			       "it waits for a message, and %s has nothing to send%s", peer->name,

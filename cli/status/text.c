@@ -42,8 +42,8 @@ static void print_psns(const struct sn_qp_status *qp)
 		printf(", expects 0x%06x", qp->expected_psn);
 	printf("; %" PRIu64 " sent", qp->sent_packets);
 	if (qp->is_reliable)
-		printf(", %u unacknowledged, %u retries left", qp->unacked_packets,
-		       qp->retries_left);
+		printf(", %u unacknowledged, %u %s left", qp->unacked_packets, qp->retries_left,
+		       sn_plural(qp->retries_left, "retry", "retries"));
 	putchar('\n');
 }
 

@@ -69,8 +69,8 @@ static ssize_t post_atomic(struct fid_ep *ep, uint64_t family, const struct fi_m
 	if (len == SIZE_MAX || msg->rma_iov_count > SF_MAX_IOV)
 		return sf_warn_error(FI_EINVAL, "an atomic has more vectors than the limit");
 	if (len > SF_ATOMIC_BYTES)
-		return sf_warn_error(FI_EMSGSIZE, "an atomic of %zu bytes, and the most is %d", len,
-				     SF_ATOMIC_BYTES);
+		return sf_warn_error(FI_EMSGSIZE, "the atomic has %zu bytes, and the limit is %d",
+				     len, SF_ATOMIC_BYTES);
 	if ((lists > 0 && !gather_operands(operands, values, size, len, limit)) ||
 	    (lists > 1 && !gather_operands(operands + len, compares, size, len, limit)))
 		return sf_warn_error(FI_EINVAL,

@@ -29,15 +29,17 @@ static int check_call(struct sf_ctx *ctx, struct sf_queue *queue, struct sf_call
 	if (ep->link->has_stopped)
 		return sf_warn_error(FI_EIO, "the endpoint's device or verbs CQ has failed");
 	if (!queue->size || call->kind & ~ep->caps)
-		return sf_warn_error(FI_EOPNOTSUPP, "the context lacks this side, or one of [%s]",
+		return sf_warn_error(FI_EOPNOTSUPP,
+				     "the context has no queue for this direction, or lacks one of "
+				     "the capabilities [%s]",
 				     sf_tostr(&call->kind, FI_TYPE_CAPS));
 	if (unknown)
 		return sf_warn_error(FI_EBADFLAGS,
 				     "the flags [%s] (0x%" PRIx64 ") are not supported here",
 				     sf_tostr(&unknown, FI_TYPE_OP_FLAGS), unknown);
 	if (call->count > queue->iov_limit)
-		return sf_warn_error(FI_EINVAL, "%zu vectors, and iov_limit is %zu", call->count,
-				     queue->iov_limit);
+		return sf_warn_error(FI_EINVAL, "the call has %zu vector%s, and iov_limit is %zu",
+				     call->count, sf_plural_s(call->count), queue->iov_limit);
 	if (call->count && !call->iov)
 		return sf_warn_error(FI_EINVAL, "the vectors are NULL");
 	if (ep->prefix_bytes && !(call->flags & (FI_PEEK | FI_DISCARD)) &&
@@ -55,13 +57,15 @@ static int check_targets(const struct sf_ctx *ctx, const struct sf_call *call, s
 	size_t remote_bytes = 0;
 
 	if (!call->target_count || call->target_count > ctx->rma_iov_limit)
-		return sf_warn_error(FI_EINVAL, "%zu remote vectors, and rma_iov_limit is %zu",
-				     call->target_count, ctx->rma_iov_limit);
+		return sf_warn_error(
+			FI_EINVAL, "the call has %zu remote vector%s, and rma_iov_limit is %zu",
+			call->target_count, sf_plural_s(call->target_count), ctx->rma_iov_limit);
 	for (size_t i = 0; i < call->target_count; i++)
 		remote_bytes += MIN(call->targets[i].len, len);
 	if (remote_bytes < len)
-		return sf_warn_error(FI_EINVAL, "the remote vectors hold %zu bytes of %zu",
-				     remote_bytes, len);
+		return sf_warn_error(FI_EINVAL,
+				     "the remote vectors hold %zu byte%s, and the local ones %zu",
+				     remote_bytes, sf_plural_s(remote_bytes), len);
 	return 0;
 }
 
@@ -79,15 +83,18 @@ static int check_transmit(const struct sf_ctx *ctx, const struct sf_call *call, 
 	const struct sf_ep *ep = ctx->ep;
 
 	if (len > ep->max_message_bytes)
-		return sf_warn_error(FI_EMSGSIZE, "%zu bytes, and max_msg_size is %zu", len,
-				     ep->max_message_bytes);
+		return sf_warn_error(FI_EMSGSIZE,
+				     "the call has %zu byte%s, and max_msg_size is %zu", len,
+				     sf_plural_s(len), ep->max_message_bytes);
 	if (needs_inject_copy(call) && len > ep->inject_bytes)
-		return sf_warn_error(FI_EMSGSIZE, "%zu bytes, and inject_size is %zu", len,
-				     ep->inject_bytes);
+		return sf_warn_error(FI_EMSGSIZE, "the call has %zu byte%s, and inject_size is %zu",
+				     len, sf_plural_s(len), ep->inject_bytes);
 	if (call->flags & FI_REMOTE_CQ_DATA && !ep->has_cq_data)
-		return sf_warn_error(FI_EINVAL, "remote CQ data, and cq_data_size is 0");
+		return sf_warn_error(FI_EINVAL,
+				     "the call has remote CQ data, but cq_data_size is 0");
 	if (call->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE) && !ep->link->ops->reliable)
-		return sf_warn_error(FI_EBADFLAGS, "nothing confirms a datagram's delivery");
+		return sf_warn_error(FI_EBADFLAGS, "a datagram endpoint supports neither "
+						   "FI_DELIVERY_COMPLETE nor FI_MATCH_COMPLETE");
 	return call->kind & FI_SEND ? 0 : check_targets(ctx, call, len);
 }
 
@@ -227,7 +234,8 @@ static int check_receive(struct sf_ctx *ctx, struct sf_call *call)
 		return sf_warn_error(FI_EINVAL, "FI_MULTI_RECV takes one vector, and no prefix");
 	if ((call->flags & PEEK_FLAGS) == FI_DISCARD || (call->flags & FI_CLAIM && !call->context))
 		return sf_warn_error(
-			FI_EINVAL, "FI_DISCARD needs FI_PEEK or FI_CLAIM, and FI_CLAIM a context");
+			FI_EINVAL,
+			"FI_DISCARD needs FI_PEEK or FI_CLAIM, and FI_CLAIM needs a context");
 	if (call->flags & (FI_PEEK | FI_DISCARD))
 		call->count = 0;
 	return 0;

@@ -64,6 +64,18 @@ int sf_warn_errno(const char *what);
 /* Log "cannot @what" if @error, which a verb has returned, is not 0. Returns @error. */
 int sf_warn_if(int error, const char *what);
 
+/* Return the words @one if @count is 1, and otherwise @many, for a message that gives @count. */
+static inline const char *sf_plural(uint64_t count, const char *one, const char *many)
+{
+	return count == 1 ? one : many;
+}
+
+/* Return the ending of a regular noun that follows @count, as in "%u byte%s". */
+static inline const char *sf_plural_s(uint64_t count)
+{
+	return sf_plural(count, "", "s");
+}
+
 #define SF_TOSTR_BYTES 512
 
 /* Format the value at @pointer as fi_tostr() does. The text is valid in the enclosing block. */

@@ -149,7 +149,7 @@ static bool is_selected(const char *name)
 
 	if (!only || (strlen(name) == strcspn(only, ":") && !strncmp(only, name, strlen(name))))
 		return true;
-	sf_log(FI_LOG_INFO, "%s is not FI_SOFTNIC_DEVICE, %s", name, only);
+	sf_log(FI_LOG_INFO, "%s is left out, because FI_SOFTNIC_DEVICE is %s", name, only);
 	return false;
 }
 

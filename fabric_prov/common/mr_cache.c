@@ -35,8 +35,8 @@ static struct sf_registration *register_memory(struct sf_domain *domain, void *a
 						  .refcount = 1 };
 	if (registration->mr)
 		return registration;
-	sf_log(FI_LOG_INFO, "cannot register %zu bytes, which will be copied: %s", len,
-	       strerror(errno));
+	sf_log(FI_LOG_INFO, "cannot register %zu byte%s, which will be copied: %s", len,
+	       sf_plural_s(len), strerror(errno));
 	free(registration);
 	return NULL;
 }

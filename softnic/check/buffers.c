@@ -122,10 +122,10 @@ static void untrack_send(struct sn_check *check, struct tracked_send *send)
 }
 
 #define CHANGED_FORMAT \
-	"the buffer at %#" PRIx64 " changed while wr_id %" PRIu64 " (%s of %u bytes) was "
+	"the buffer at %#" PRIx64 " changed while wr_id %" PRIu64 " (%s of %u byte%s) was "
 #define SEND_ARGS(send)                                                                  \
 	(uint64_t)(send)->sges->addr, (send)->wr_id, sn_operations[(send)->opcode].name, \
-		(send)->len_bytes
+		(send)->len_bytes, sn_plural_s((send)->len_bytes)
 
 /* Compare the buffer of @send with its checksum. Returns false if it has reported a change. */
 static bool verify_buffer(struct sn_check *check, const struct tracked_send *send)

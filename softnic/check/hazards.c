@@ -38,9 +38,10 @@ static void check_cq_capacity(const struct sn_cq *cq)
 
 	if (needed > cq->capacity && !cq->ignores_overrun)
 		sn_check_warn(cq->nic->check, &cq->nic->subject, SN_WARN_CQ_TOO_SMALL,
-			      "a CQ of %u entries serves queues of %" PRIu64 " requests. It "
-			      "overruns if more complete at once, as they all do when a QP fails",
-			      cq->capacity, needed);
+			      "a CQ of %u %s serves queues of %" PRIu64
+			      " requests. It overruns if more complete at once, as they all do "
+			      "when a QP fails",
+			      cq->capacity, sn_plural(cq->capacity, "entry", "entries"), needed);
 }
 
 void sn_check_cq_resized(const struct sn_cq *cq)
@@ -122,10 +123,13 @@ void sn_check_receive(struct sn_check *check, const struct sn_subject *subject,
 
 		if (sge)
 			sn_check_warn(check, subject, SN_WARN_RECEIVES_OVERLAP,
-				      "receive wr_id %" PRIu64 " has %u bytes at %#" PRIx64 " that "
-				      "overlap wr_id %" PRIu64 ", which is still posted, so one "
-				      "message may overwrite another before it is read",
-				      wr->wr_id, sge->length, (uint64_t)sge->addr, wqe->wr_id);
+				      "receive wr_id %" PRIu64 " has %u byte%s at %#" PRIx64
+				      " that %s wr_id %" PRIu64
+				      ", which is still posted, so one message may overwrite "
+				      "another before it is read",
+				      wr->wr_id, sge->length, sn_plural_s(sge->length),
+				      (uint64_t)sge->addr,
+				      sn_plural(sge->length, "overlaps", "overlap"), wqe->wr_id);
 	}
 }
 
@@ -149,7 +153,7 @@ void sn_check_leaks(struct sn_check *check, const struct sn_object_counts *befor
 
 		if (count)
 			snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%u %s%s",
-				 list[0] ? ", " : "", count, kinds[i], count > 1 ? "s" : "");
+				 list[0] ? ", " : "", count, kinds[i], sn_plural_s(count));
 	}
 	if (list[0])
 		sn_check_warn(check, &check->nic->subject, SN_WARN_OBJECTS_LEFT,

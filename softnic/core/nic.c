@@ -40,8 +40,8 @@ int sn_nic_count_object(struct sn_nic *nic, uint32_t *count, uint32_t limit, con
 	if (!limit)
 		return sn_refuse(nic, EOPNOTSUPP, "the device has no %ss", kind);
 	if (*count >= limit)
-		return sn_refuse(nic, ENOMEM, "this device has %u %ss, which is its limit", limit,
-				 kind);
+		return sn_refuse(nic, ENOMEM, "this device has %u %s%s, which is its limit", limit,
+				 kind, sn_plural_s(limit));
 	++*count;
 	return 0;
 }
@@ -108,8 +108,9 @@ struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route
 	else if (nic->injected_losses)
 		sn_why_set(&hint,
 			   ". %s has cost this device %" PRIu64
-			   " packets, so this failure is probably injected",
-			   nic->fault_source, nic->injected_losses);
+			   " packet%s, so this failure is probably injected",
+			   nic->fault_source, nic->injected_losses,
+			   sn_plural_s(nic->injected_losses));
 	/* The peer usually has the same rules, and its losses are not counted here. */
 	else if (nic->has_faults)
 		sn_why_set(&hint, ". %s is on, so this failure may be injected", nic->fault_source);
@@ -119,8 +120,9 @@ struct sn_why sn_nic_fault_hint(struct sn_nic *nic, const struct sn_route *route
 	else if (sn_link_switch_drops(nic->link, route))
 		sn_why_set(&hint,
 			   ". The switch of --network has dropped %" PRIu64
-			   " packets at the ports of the two ends, so congestion may be the cause",
-			   sn_link_switch_drops(nic->link, route));
+			   " packet%s at the ports of the two ends, so congestion may be the cause",
+			   sn_link_switch_drops(nic->link, route),
+			   sn_plural_s(sn_link_switch_drops(nic->link, route)));
 	else if (nic->network.rate_bps)
 		sn_why_set(&hint,
 			   ". The switch of --network has dropped no packet, but a response may "

@@ -98,12 +98,11 @@ static void explain_bind_failure(uint16_t port, int err, struct sn_why *why)
 	if (err == EADDRINUSE)
 		sn_why_set(why,
 			   "UDP port %u is taken, by another program, another user or version of "
-			   "softnic, or Soft-RoCE (`ss -ulpn` shows which); free it, or give every "
-			   "peer the same other --port",
+			   "softnic, or Soft-RoCE (`ss -ulpn` shows which); free it, or choose "
+			   "another --port for every peer",
 			   port);
 	else
-		sn_why_set(why,
-			   "cannot bind UDP port %u: %s; give every peer the same other --port",
+		sn_why_set(why, "cannot bind UDP port %u: %s; choose another --port for every peer",
 			   port, strerror(err));
 }
 

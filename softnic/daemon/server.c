@@ -121,8 +121,8 @@ static int grant_new_block(struct sn_server *server, const struct sn_hello *hell
 	if (hello->needs_named_port && reuseport->port != server->named_port) {
 		sn_why_set(&reply->why,
 			   "UDP port %u was taken when your other softnic programs started, so "
-			   "they are on a private one; free it and let them end, or give every "
-			   "peer the same other --port",
+			   "they are on a private one; free the port and let those programs end, "
+			   "or choose another --port for every peer",
 			   server->named_port);
 		return EADDRINUSE;
 	}

@@ -118,7 +118,7 @@ static void report_finding(struct sn_nic *nic)
 
 	if (err)
 		sn_log_at(&nic->subject, SN_QUIET,
-			  "softnic run cannot be told of that, through %s: %s", path,
+			  "cannot pass this finding to softnic run through %s: %s", path,
 			  strerror(err));
 }
 

@@ -15,8 +15,8 @@ void sn_device_join_totals(struct sn_device *device, struct sn_process_state *sh
 	if (is_new_process && !shared->totals.count && !sn_totals_map(&shared->totals, paths, &why))
 		sn_log_warn(
 			&device->nic,
-			"--summary and --require-rdma miss this process, which %s; their command "
-			"has ended, or its TMPDIR must be a folder that this process can reach",
+			"--summary and --require-rdma miss this process, which %s; either their "
+			"command has ended, or this process cannot reach that command's TMPDIR",
 			why.text);
 	if (!shared->totals.count)
 		return;

@@ -183,10 +183,10 @@ void sn_capture_flush(struct sn_capture *capture, struct sn_nic *nic)
 		return;
 	case SN_PCAP_REACHED_LIMIT:
 		sn_log_warn(nic,
-			    "--pcap: the capture ends here, and the program goes on: %s allows "
-			    "the file %" PRIu64 " bytes",
+			    "--pcap: the capture ends here, and the program goes on: %s allows the "
+			    "file %" PRIu64 " byte%s",
 			    capture->is_limited_by_ulimit ? "ulimit -f" : "--pcap-limit",
-			    capture->limit_bytes);
+			    capture->limit_bytes, sn_plural_s(capture->limit_bytes));
 		break;
 	case SN_PCAP_WAS_FULL:
 		break;

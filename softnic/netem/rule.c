@@ -66,14 +66,14 @@ static const char *parse_nth(struct sn_fault_rule *rule, char *value)
 static const char *parse_after(struct sn_fault_rule *rule, char *value)
 {
 	if (!read_length(&rule->after, value))
-		return "a rule whose after is a count, or " TIME ", as in after=100 or after=2s";
+		return "a rule whose after= is a count, or " TIME ", as in after=100 or after=2s";
 	return NULL;
 }
 
 static const char *parse_for(struct sn_fault_rule *rule, char *value)
 {
 	if (!read_length(&rule->span, value) || !(rule->span.count || rule->span.ns))
-		return "a rule whose for is above 0: a count, or " TIME ", as in for=10 or for=1s";
+		return "a rule whose for= is above 0: a count, or " TIME ", as in for=10 or for=1s";
 	return NULL;
 }
 
@@ -183,8 +183,8 @@ enum {
 };
 
 #define PACKET_FORM "a rule without verb, errno and status, which belong to the action fail"
-#define STATE_FORM(name)                                                              \
-	name " with no more than after=N|TIME, for=TIME and device=NAME, as in " name \
+#define STATE_FORM(name)                                                                \
+	name " with no filters but after=N|TIME, for=TIME and device=NAME, as in " name \
 	     ",after=2s,for=1s"
 
 static const struct {
@@ -202,11 +202,11 @@ static const struct {
 	{ "DEVICE_FATAL", STATE_FILTERS, STATE_FORM("device-fatal") },
 	{ "DEVICE_REMOVAL", STATE_FILTERS, STATE_FORM("device-removal") },
 	{ "FAIL", COUNTING_FILTERS | 1 << VERB | 1 << ERRNO,
-	  "fail with verb=NAME and no more than errno, nth, after, for, chance and device, as in "
+	  "fail with verb=NAME and no filters but errno, nth, after, for, chance and device, as in "
 	  "fail,verb=reg_mr,nth=3,errno=ENOMEM; or fail with status=NAME, as in "
 	  "fail,status=REM_ACCESS_ERR,nth=5" },
 	{ "FAIL", QP_FILTERS | 1 << STATUS,
-	  "fail with status=NAME and no more than opcode, nth, after, for, chance, qp, peer and "
+	  "fail with status=NAME and no filters but opcode, nth, after, for, chance, qp, peer and "
 	  "device, as in fail,status=REM_ACCESS_ERR,nth=5" },
 };
 
@@ -279,9 +279,9 @@ static const char *validate_rule(const struct rule_parser *parser)
 	    (rule->action == SN_FAULT_FAIL_CALL && !(parser->given & 1U << VERB)))
 		return actions[rule->action].form;
 	if (rule->action == SN_FAULT_QP_ERROR && parser->given & 1U << FOR)
-		return "qp-error without for, as only the program takes a QP out of ERR";
+		return "qp-error without for=, as only the program takes a QP out of ERR";
 	if (parser->given & 1U << NTH && parser->given & LIMITS)
-		return "a rule that has nth, or after and for, but not both";
+		return "a rule that does not combine nth= with after= or for=";
 	return NULL;
 }
 

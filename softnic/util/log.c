@@ -91,8 +91,8 @@ static void print_line(const struct sn_subject *subject, uint64_t count, const c
 	if (log->profile)
 		snprintf(profile, sizeof(profile), " [profile %s]", log->profile);
 	if (count >= unlimited_lines(log))
-		snprintf(repeats, sizeof(repeats), " [%" PRIu64 " of this kind; most go unsaid]",
-			 count);
+		snprintf(repeats, sizeof(repeats),
+			 " [%" PRIu64 " of this kind; most are not printed]", count);
 	snprintf(line, sizeof(line), "%s%s%s%s%s%s%s%s", who, outcome ? outcome : "",
 		 outcome ? ": " : "", cause, subject->remark ? ". " : "",
 		 subject->remark ? subject->remark : "", profile, repeats);

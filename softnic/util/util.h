@@ -23,4 +23,16 @@ static inline void sn_raise_to(atomic_uint *maximum, unsigned int value)
 		atomic_compare_exchange_weak(maximum, &seen, value);
 }
 
+/* Return the words @one if @count is 1, and otherwise @many, for a message that gives @count. */
+static inline const char *sn_plural(uint64_t count, const char *one, const char *many)
+{
+	return count == 1 ? one : many;
+}
+
+/* Return the ending of a regular noun that follows @count, as in "%u byte%s". */
+static inline const char *sn_plural_s(uint64_t count)
+{
+	return sn_plural(count, "", "s");
+}
+
 #endif

@@ -43,7 +43,7 @@ finds|mapped_and_registered_again|memory-unmapped|unmapped by mmap with MAP_FIXE
 warns|lkey_as_rkey|key-mixup|a peer used 0x.*, which is the lkey of the MR
 warns|rkey_as_lkey|key-mixup|a work request used 0x.*, which is the rkey of the MR
 warns|changed_after_an_unsignaled_write|unsignaled-reuse|RDMA WRITE of 64 bytes
-warns|receives_overlap|receives-overlap|has 1 bytes at 0x
+warns|receives_overlap|receives-overlap|has 1 byte at 0x
 warns|cq_too_small|cq-too-small|a CQ of 127 entries serves queues of 200 requests
 warns|above_memlock|memlock|ibv_reg_mr: hardware would now pin [67][0-9][0-9] KiB.* is 512 KiB
 warns|left_at_exit|objects-left|by the program's exit: 2 QPs, 2 CQs, 2 MRs, 1 PD$

@@ -22,7 +22,7 @@ add_test status/127 cannot_run 127 ./missing 'No such file'
 keeps_what_is_no_capture() {
 	echo precious >program
 	run_to_status 125 forgetful softnic run --pcap ./program argument
-	expect_explanation forgetful 'exists and is no capture'
+	expect_explanation forgetful 'exists and is not a capture'
 	expect_equal "the file" "$(<program)" precious
 }
 add_test pcap-keeps-other-files keeps_what_is_no_capture

@@ -129,7 +129,7 @@ rules_are_set_listed_and_cleared() {
 	expect_lines steps 'write: lost' 'write: success' 'write: success' 'write: success' \
 		'No fault rules are set.'
 	expect_rows list '1 all drop,peer=127.0.0.2,opcode=write' '0 all delay=1us, nth=9'
-	expect_explanation steps 'softnic fault has cost this device 1 packets, .* injected'
+	expect_explanation steps 'softnic fault has cost this device 1 packet, .* injected'
 }
 add_test_per_link rules rules_are_set_listed_and_cleared
 

@@ -133,8 +133,8 @@ add_test gvisor/new as_kernel 4.19.0-gvisor '#1 SMP' verdict FAIL kernel gVisor
 ## The program
 
 add_test program/dynamic verdict ok program '/sh is dynamically linked' sh -c 'exit 3'
-add_test program/missing verdict FAIL program "'no\?such' is no executable file on PATH" $'no\nsuch'
-add_test program/folder verdict FAIL program "'/' is no executable file;" /
+add_test program/missing verdict FAIL program "'no\?such' is not an executable file on PATH" $'no\nsuch'
+add_test program/folder verdict FAIL program "'/' is not an executable file;" /
 
 # built CC-OPTION COMMAND...
 built() {
@@ -229,7 +229,7 @@ script() {
 add_test script/env script '#! /usr/bin/env -S A=1 bash -e' ok '/bash is dynamically linked'
 add_test script/bare script '' ok '/bin/sh is dynamically linked'
 add_test script/static built -static script '#!./program -x' FAIL 'program is statically linked'
-add_test script/dos script '#!/bin/sh\r' FAIL "'/bin/sh\?' is no executable"
+add_test script/dos script '#!/bin/sh\r' FAIL "'/bin/sh\?' is not an executable"
 add_test script/circular script '#!./script' FAIL 'interpret one another'
 
 # privileged warn|FAIL PATTERN COMMAND...: the verdict must be what the dynamic linker then does.

@@ -92,7 +92,7 @@ mistakes_are_refused() {
 	refusal 'no softnic2; the devices are softnic0 to softnic1' link h2:softnic2 down
 	refusal 'h1 .* h2' fault --host h3 drop
 	refusal 'h1 .* h2' fault drop,peer=h3
-	refusal 'no rail of h2, whose last is h2-1; .* h1 .* h2$' fault drop,peer=h2-2
+	refusal 'no rail of h2, whose last rail is h2-1; .* h1 .* h2$' fault drop,peer=h2-2
 	refusal 'softnic1 of h2, .* write h2; .* h1 .* h2$' link h2-1:softnic0 down
 	refusal 'softnic0 of h1, .* write h1; ' fault --host 198.18.0.1 drop
 	refusal 'no softnic2' fault drop,device=softnic2

@@ -188,7 +188,7 @@ outputs_that_would_be_lost() {
 	mount -t tmpfs -o mode=755 none /run
 	mkdir -m 777 /run/netns
 	run_to_status 125 hidden softnic lab --log /run/netns/x.log true
-	expect_explanation hidden '--log: a lab has its own folder in place of that of /run/netns/x.log'
+	expect_explanation hidden '--log: the lab cannot see /run/netns/x.log, because a lab has its own folder'
 	mount -o remount,ro /run
 	run_to_status 125 denied softnic lab --pcap /run/x.pcap true
 	expect_explanation denied '--pcap: cannot write /run/x.pcap'
@@ -381,7 +381,7 @@ wrong_arguments_inside() {
 	for host in h0 h4 h02 h4-0 switch ''; do
 		refused "no host '$host'; its hosts are h1 to h3" on "$host" true
 	done
-	refused "'h2-1' names no rail of h2, whose last is h2-0; .* h1 to h3$" on h2-1 true
+	refused "'h2-1' names no rail of h2, whose last rail is h2-0; .* h1 to h3$" on h2-1 true
 	refused 'does not take -L' on -L 1:h2:1 h2 true
 	cd /dev/shm || exit
 	refused 'each host has its own /dev/shm' lab true

@@ -23,7 +23,7 @@ says_why_a_hint_fails() {
 	run_to_status 61 type env FI_LOG_LEVEL=info softnic run -- fi_info -p softnic -t FI_EP_DGRAM -c FI_RMA
 	expect_match 'FI_EP_RDM: hint ep_attr->type is FI_EP_DGRAM, which is not' type.err
 	run_to_status 61 other env FI_LOG_LEVEL=info FI_SOFTNIC_DEVICE=none softnic run -- fi_info -p softnic
-	expect_match 'softnic0 is not FI_SOFTNIC_DEVICE' other.err
+	expect_match 'softnic0 is left out, because FI_SOFTNIC_DEVICE is' other.err
 }
 add_test rejected-hint says_why_a_hint_fails
 
@@ -86,7 +86,7 @@ refuses_bad_settings() {
 	export FI_LOG_LEVEL=warn FI_PROVIDER=softnic
 	for setting in SERVICE_LEVEL={16,low} TRAFFIC_CLASS=-2 PKEY=0x18001; do
 		run_to_status 61 "$setting" env "FI_SOFTNIC_$setting" softnic run -- fi_info
-		expect_match "FI_SOFTNIC_${setting%=*} is '${setting#*=}', which is no number from 0 to " "$setting.err"
+		expect_match "FI_SOFTNIC_${setting%=*} is '${setting#*=}', which is not a number from 0 to " "$setting.err"
 	done
 	run_to_status 61 absent env FI_SOFTNIC_PKEY=0x8002 softnic run --profile connectx5-ib -- fi_info
 	expect_match 'softnic0 has no P_Key of the partition in FI_SOFTNIC_PKEY' absent.err

@@ -193,7 +193,7 @@ nests_eight_runs() {
 	run eight "${runs[@]}" ibv_devinfo
 	expect_count 8 '^softnic: summary: 1 process, ' eight.err
 	run_to_status 125 nine "${runs[@]}" softnic run --summary -- true
-	expect_count 1 '^softnic: --summary: at most 8 runs with totals can be nested' nine.err
+	expect_count 1 '^softnic: --summary: at most 8 runs with --summary or --require-rdma can be nested' nine.err
 	may_explain eight nine
 }
 add_test nested/limit nests_eight_runs

@@ -546,7 +546,7 @@ static void a_qp_type_that_was_left_unset_gives_einval(void **state)
 	struct sn_qp qp;
 
 	assert_int_equal(sn_qp_init(&qp, &(struct sn_qp_params){ .pd = &sim->a->pd }), EINVAL);
-	assert_logged(sim, "qp_type is 0, which is no type");
+	assert_logged(sim, "qp_type is 0, which is not a QP type");
 }
 
 static void mlx5_ignores_unknown_bits_in_the_mask_of_an_srq(void **state)

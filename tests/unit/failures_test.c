@@ -292,6 +292,31 @@ static void the_third_stall_of_655_ms_is_explained(void **state)
 	}
 }
 
+static void one_byte_and_one_timeout_are_in_the_singular(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->a->attr.retry_cnt = 0;
+	sim_connect(sim->a, sim->b);
+	sim_set_state(sim->b, IBV_QPS_ERR);
+	post(sim->a, IBV_WR_RDMA_WRITE, .len_bytes = 1);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_RETRY_EXC_ERR);
+	assert_logged(sim, "of 1 byte) fails", "in 1 try of");
+}
+
+static void one_rnr_nak_is_in_the_singular(void **state)
+{
+	struct sim *sim = *state;
+
+	sim->a->attr.rnr_retry = 0;
+	sim_connect(sim->a, sim->b);
+	post(sim->a, IBV_WR_SEND, .len_bytes = 2);
+	sim_run_until_idle(sim);
+	assert_completed(sim->a, IBV_WC_RNR_RETRY_EXC_ERR);
+	assert_logged(sim, "of 2 bytes) fails", "in 1 try;");
+}
+
 static void a_wrong_first_psn_exhausts_the_retries(void **state)
 {
 	struct sim *sim = *state;
@@ -458,6 +483,8 @@ int main(void)
 		TRANSPORT_TEST(a_program_that_gives_up_on_a_missing_receive_is_told_at_its_end),
 		TRANSPORT_TEST(a_missing_receive_is_still_told_after_another_qp_has_found_one),
 		TRANSPORT_TEST(the_third_stall_of_655_ms_is_explained),
+		TRANSPORT_TEST(one_byte_and_one_timeout_are_in_the_singular),
+		TRANSPORT_TEST(one_rnr_nak_is_in_the_singular),
 		TRANSPORT_TEST(a_wrong_first_psn_exhausts_the_retries),
 		TRANSPORT_TEST(a_send_longer_than_its_receive_fails_both),
 		TRANSPORT_TEST(a_receive_that_is_not_writable_fails_both),

@@ -138,7 +138,7 @@ static void mistakes_are_refused_in_words(void **state)
 	assert_int_equal(attach(member, 3), ENOMEM);
 	assert_int_equal(attach(other, 1), ENOMEM);
 	assert_int_equal(sn_multicast_detach(&other->qp, &group, 0), EINVAL);
-	assert_logged(sim, "cannot join", "2 multicast groups", "has 1 QPs", "is not attached");
+	assert_logged(sim, "cannot join", "2 multicast groups", "has 1 QP,", "is not attached");
 }
 
 int main(void)

@@ -73,7 +73,7 @@ static void a_window_opens_what_its_mr_does_not(void **state)
 		assert_all_completed(sim->a);
 		assert_copied(sim->a, 8192, sim->a, 0, WINDOW_BYTES);
 		assert_int_equal(sn_mr_free(&sim->b->mr), EBUSY);
-		assert_logged(sim, "1 memory windows are still bound");
+		assert_logged(sim, "1 memory window is still bound");
 		sn_mw_free(&mw);
 	}
 }
@@ -93,7 +93,7 @@ static void binding_type_1_again_ends_the_old_key(void **state)
 	post(sim->b, IBV_WR_LOCAL_INV, .rkey = mw.view.rkey);
 	sim_run_until_idle(sim);
 	assert_completed(sim->b, IBV_WC_MW_BIND_ERR);
-	assert_logged(sim, "not of an MW of type 2");
+	assert_logged(sim, "does not belong to an MW of type 2");
 	sn_mw_free(&mw);
 }
 

@@ -173,7 +173,7 @@ static void each_mr_counts_its_whole_pages(NO_STATE)
 	struct sn_mr unmapped = region_of(sim, NULL, 1, 0);
 
 	assert_int_equal(sn_mr_init(&unmapped), EFAULT);
-	assert_logged(sim, "not all mapped");
+	assert_logged(sim, "the 1 byte at", "is not mapped");
 	sn_mr_free(&second);
 	assert_int_equal(sn_mr_init(&third), 0);
 	sn_mr_free(&first);

@@ -10,9 +10,9 @@ static void an_object_in_use_cannot_be_freed(void **state)
 
 	sim_use_pair(sim, .type = IBV_QPT_UD);
 	assert_int_equal(sn_pd_free(&sim->a->pd), EBUSY);
-	assert_logged(sim, "1 MRs, 1 QPs and 1 AHs");
+	assert_logged(sim, "1 MR, 1 QP and 1 AH, besides 0 SRQs");
 	assert_int_equal(sn_cq_free(&sim->a->recv_cq), EBUSY);
-	assert_logged(sim, "destroy their QPs first");
+	assert_logged(sim, "1 work queue still completes", "destroy its QP first");
 }
 
 static void the_devices_limits_are_enforced(void **state)
@@ -36,7 +36,7 @@ static void the_devices_limits_are_enforced(void **state)
 	assert_int_equal(sn_cq_init(&cq, a->pd.nic, 1, NULL), ENOMEM);
 	assert_int_equal(sn_ah_init(&ah, &a->pd, &a->attr.ah_attr), ENOMEM);
 	assert_int_equal(sn_qp_init(&qp, &params), ENOMEM);
-	assert_logged(sim, "1 PDs", "1 MRs", "2 CQs", "1 AHs", "1 QPs", "which is its limit");
+	assert_logged(sim, "1 PD,", "1 MR,", "2 CQs,", "1 AH,", "1 QP,", "which is its limit");
 }
 
 static void each_mr_has_one_key_and_keys_follow_no_order(void **state)
@@ -167,7 +167,7 @@ static void quiet_says_nothing_and_verbose_says_all(void **state)
 	post_receive(sim->a, 0, 0);
 	sim_set_state(sim->a, IBV_QPS_ERR);
 	snprintf(subject, sizeof(subject), "QP 0x%06x: ", sim->a->qp.qpn);
-	assert_logged(sim, subject, "1 receives end in IBV_WC_WR_FLUSH_ERR");
+	assert_logged(sim, subject, "1 receive ends in IBV_WC_WR_FLUSH_ERR");
 }
 
 int main(void)

@@ -185,7 +185,7 @@ static void a_lost_ack_repeats_no_message_even_if_the_qp_is_gone(void **state)
 	assert_int_equal(sim_count(sim, SEND), 2);
 	assert_no_completion(sim->b);
 	sn_log_release_held(&sim->b->node->log);
-	assert_logged(sim, "RESET discarded 1 receives");
+	assert_logged(sim, "RESET discarded 1 receive,");
 }
 
 static void a_lost_ack_is_repeated_when_the_process_ends(void **state)
@@ -337,12 +337,12 @@ static void a_silent_peer_times_out_and_holds_up_no_other(void **state)
 	sim_run_for(sim, 2 * SN_SECOND_NS);
 	for (int i = 0; i < 100; i++)
 		assert_int_equal(poll_one(&a->send_cq).vendor_err, SN_SRD_UNREACHABLE);
-	assert_logged(sim, "IBV_WC_RESP_TIMEOUT_ERR", "It never has");
+	assert_logged(sim, "IBV_WC_RESP_TIMEOUT_ERR", "It never answered");
 
 	sim->faults.drop = 100;
 	post(a, IBV_WR_SEND);
 	expect_end(sim, IBV_WC_RESP_TIMEOUT_ERR, SN_SRD_UNRESPONSIVE);
-	assert_logged(sim, "It did before");
+	assert_logged(sim, "It answered before");
 }
 
 static void sqd_finishes_what_has_begun_and_err_flushes_the_rest(void **state)

@@ -184,7 +184,7 @@ static void mistakes_are_refused_in_words(void **state)
 	assert_int_equal(sn_qp_post_recv(&sim->b->qp, &(struct ibv_recv_wr){ 0 }), EINVAL);
 	assert_int_equal(sn_srq_free(srq), EBUSY);
 	assert_logged(sim, "max_sge is 31", "has 31 SGEs", "use ibv_post_srq_recv",
-		      "1 QPs still use");
+		      "1 QP still uses this SRQ; destroy it first");
 }
 
 int main(void)

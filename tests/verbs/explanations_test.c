@@ -46,8 +46,8 @@ static void objects_of_two_contexts_do_not_mix(void **state)
 					 .recv_cq = other.a.cq };
 
 	expect_null(ibv_create_cq(fixture->context, 1, NULL, channel, 0), EINVAL,
-		    "another context's");
-	expect_null(ibv_create_qp(fixture->pd, &attr), EINVAL, "of the same context");
+		    "belongs to another context");
+	expect_null(ibv_create_qp(fixture->pd, &attr), EINVAL, "belong to the same context");
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
 	fixture_close(&other);
 }

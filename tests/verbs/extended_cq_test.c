@@ -119,7 +119,7 @@ static void mistakes_are_refused_in_words(void **state)
 			 EINVAL);
 	expect_explanation("ibv_start_poll");
 	assert_null(ibv_create_cq_ex(fixture->context, &attr));
-	expect_explanation("no parent domain");
+	expect_explanation("not a parent domain");
 	attr = (struct ibv_cq_init_attr_ex){ .cqe = 1, .wc_flags = IBV_WC_EX_WITH_CVLAN };
 	assert_null(ibv_create_cq_ex(fixture->context, &attr));
 	assert_int_equal(errno, EOPNOTSUPP);

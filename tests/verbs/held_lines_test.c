@@ -239,7 +239,7 @@ discarded_receives_are_explained_unless_they_are_posted_again_or_not_needed(void
 		end_close(*end);
 	expect_silence();
 	fixture_close(fixture);
-	assert_contains(expect_explanation("from INIT to RESET discarded 1 receives"), who);
+	assert_contains(expect_explanation("from INIT to RESET discarded 1 receive,"), who);
 }
 
 int main(void)

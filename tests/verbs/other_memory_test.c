@@ -48,7 +48,7 @@ static void a_peer_reaches_device_memory_by_its_offset(void **state)
 	assert_int_equal(ibv_memcpy_from_dm(&word, dm, 72, 8), 0);
 	assert_int_equal(word, 42);
 	assert_int_equal(ibv_free_dm(dm), EBUSY);
-	expect_explanation("1 MRs still use");
+	expect_explanation("1 MR still uses");
 	assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
 			 IBV_REREG_MR_ERR_CMD);
 	expect_explanation("cannot change");

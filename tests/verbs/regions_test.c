@@ -165,7 +165,7 @@ static void only_a_prefetch_faults_on_demand_pages_in(void **state)
 	assert_memory_equal(present, ((uint8_t[]){ 0, 1 }), 2);
 	munmap(pages + 2 * page, page);
 	assert_int_equal(prefetch(mr, 2 * page), EFAULT);
-	expect_explanation("not all mapped");
+	expect_explanation("is not mapped");
 	assert_int_equal(prefetch(mr, 3 * page), EFAULT);
 	expect_explanation("does not cover");
 	assert_int_equal(prefetch(ibv_reg_mr(fixture->pd, pages, 1, FULL_ACCESS), 0), EINVAL);
@@ -207,12 +207,12 @@ static void a_parent_domain_stands_for_its_pd(void **state)
 	end_connect(&fixture->b, end_address(&fixture->a));
 	write_from_a(fixture, fixture->a.buffer + KIB, fixture->a.mr->rkey, IBV_WC_SUCCESS);
 	assert_int_equal(ibv_dealloc_pd(parent), EBUSY);
-	expect_explanation("1 queues");
+	expect_explanation("has 1 queue");
 	end_close(&fixture->a);
 	end_close(&fixture->b);
 	assert_int_equal(ibv_dealloc_pd(fixture->pd), EBUSY);
 	assert_int_equal(ibv_dealloc_td(td), EBUSY);
-	assert_int_equal(claim_all_explanations("1 parent domains"), 2);
+	assert_int_equal(claim_all_explanations("has 1 parent domain"), 2);
 	assert_int_equal(ibv_dealloc_pd(parent), 0);
 	assert_int_equal(ibv_dealloc_td(td), 0);
 	assert_int_equal(ibv_dealloc_pd(fixture->pd), 0);

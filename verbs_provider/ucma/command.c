@@ -172,8 +172,8 @@ static void explain_unacknowledged(const struct sn_ucma_command *command, uint64
 	if (unacked > 0 && sn_settings_verbosity(settings) != SN_QUIET)
 		sn_report(settings->log,
 			  "rdma_destroy_id waits for rdma_ack_cm_event: %d of the id's events that "
-			  "were read still need it",
-			  unacked);
+			  "were read still %s it",
+			  unacked, sn_plural(unacked, "needs", "need"));
 }
 
 /* Run @command, and wait for an event if it must. This releases the channels' lock. */

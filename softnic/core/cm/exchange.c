@@ -176,15 +176,14 @@ static void fail_after_last_retry(struct sn_cm_id *id)
 	bool was_disconnecting = id->state == SN_CM_DREQ_SENT;
 
 	/* A peer that has ended cannot answer a DREQ, so only --verbose shows that case. */
-	sn_log_at(
-		&id->nic->subject, was_disconnecting ? SN_VERBOSE : SN_NORMAL,
-		"rdma_cm: %s did not answer our %s in %u tries of %" PRIu64
-		" ms. Its host must run "
-		"RoCE, or softnic with --netdev, on the same UDP port, and its program must accept "
-		"or reject%s",
-		sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
-		id->max_retries + 1, sn_timeout_ns(id->timeout) / SN_MS_NS,
-		sn_nic_fault_hint(id->nic, &id->route).text);
+	sn_log_at(&id->nic->subject, was_disconnecting ? SN_VERBOSE : SN_NORMAL,
+		  "rdma_cm: %s did not answer our %s in %u %s of %" PRIu64
+		  " ms. Its host must run RoCE, or softnic with --netdev, on the same UDP port, "
+		  "and its program must accept or reject%s",
+		  sn_cm_address_text(&id->dst).text, sn_cm_kind_name(id->sent.kind),
+		  id->max_retries + 1, sn_plural(id->max_retries + 1, "try", "tries"),
+		  sn_timeout_ns(id->timeout) / SN_MS_NS,
+		  sn_nic_fault_hint(id->nic, &id->route).text);
 	sn_cm_set_state(id, was_disconnecting ? SN_CM_TIMEWAIT : SN_CM_CLOSED);
 	if (was_disconnecting)
 		sn_cm_report_disconnect(id, -ETIMEDOUT);

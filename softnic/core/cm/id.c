@@ -131,7 +131,7 @@ static int refuse_accept_or_reject(const struct sn_cm_id *id, const char *call)
 {
 	if (id->state != SN_CM_CLOSED || id->sent.kind)
 		return sn_cm_refuse_state(id, call);
-	sn_log_verbose(id->nic, "%s: %s has taken its request back", call,
+	sn_log_verbose(id->nic, "%s: %s has withdrawn its request", call,
 		       sn_cm_address_text(&id->dst).text);
 	return EINVAL;
 }
@@ -162,8 +162,8 @@ static void fill_qp_fields(struct sn_cm_id *id, struct sn_cm_message *conn_param
 	set_local_qpn(id, conn_param->qpn);
 	if (!conn_param->qpn && !sn_cm_is_datagram(id))
 		sn_log_warn(id->nic,
-			    "rdma_cm: the peer is told of QP 0, so its requests will fail; "
-			    "call rdma_create_qp first, or set conn_param.qp_num");
+			    "rdma_cm: the peer is given the QP number 0, so its requests will "
+			    "fail; call rdma_create_qp first, or set conn_param.qp_num");
 	id->qp.max_dest_rd_atomic = conn_param->responder_resources;
 	id->qp.max_rd_atomic = conn_param->initiator_depth;
 }

@@ -468,7 +468,7 @@ void sn_cm_receive(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 	} else if (sn_cm_find_path(nic->gids, &ip_udp->dst, &ip_udp->src, 0, &rx.path, &rx.route,
 				   &why)) {
 		nic->counters.stray++;
-		sn_log_warn(nic, "dropped a %s from %s, as there is no way back: %s",
+		sn_log_warn(nic, "dropped a %s from %s, as no answer could reach it: %s",
 			    sn_cm_kind_name(rx.message.kind), sn_addr_text(&ip_udp->src).text,
 			    why.text);
 	} else {

@@ -324,8 +324,8 @@ int sn_cm_find_mcast_path(struct sn_cm_id *id, const struct sn_cm_address *group
 	if (!id->on_device || (id->state != SN_CM_BOUND && id->state != SN_CM_ADDR_RESOLVED))
 		return sn_refuse(
 			id->nic, EINVAL,
-			"rdma_join_multicast: first bind the id to one of the host's addresses, "
-			"or resolve the group's, and no route");
+			"rdma_join_multicast: first bind the id to one of the host's addresses, or "
+			"resolve the group's address, and do not call rdma_resolve_route");
 	if (!sn_cm_is_datagram(id))
 		return sn_refuse(id->nic, EINVAL,
 				 "rdma_join_multicast: the id must be of RDMA_PS_UDP");

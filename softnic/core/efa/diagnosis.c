@@ -14,17 +14,17 @@ static struct sn_why failure_text(const struct sn_srd_request *request, enum sn_
 {
 	struct sn_why text;
 
-	sn_why_set(&text, "wr_id %" PRIu64 " (%s of %u bytes) fails with %s", request->wqe->wr_id,
+	sn_why_set(&text, "wr_id %" PRIu64 " (%s of %u byte%s) fails with %s", request->wqe->wr_id,
 		   sn_operations[request->wqe->opcode].name, request->wqe->len_bytes,
-		   sn_status_name(sn_srd_wc_status(outcome)));
+		   sn_plural_s(request->wqe->len_bytes), sn_status_name(sn_srd_wc_status(outcome)));
 	return text;
 }
 
 void sn_srd_explain_local_error(struct sn_qp *qp, const struct sn_srd_request *request,
 				enum sn_srd_outcome outcome, const char *cause)
 {
-	sn_log_warn(qp, "%s, which flushes all the others: %s", failure_text(request, outcome).text,
-		    cause);
+	sn_log_warn(qp, "%s, which flushes all other requests: %s",
+		    failure_text(request, outcome).text, cause);
 }
 
 void sn_srd_explain_injected_error(struct sn_qp *qp, const struct sn_srd_request *request,
@@ -66,7 +66,7 @@ void sn_srd_explain_ended_peer(struct sn_qp *qp, const struct sn_srd_request *re
 {
 	const struct sn_srd_path *path = request->path;
 
-	sn_log_warn(qp, "%s, as do all to " PEER ": %s%s",
+	sn_log_warn(qp, "%s, as do all requests to " PEER ": %s%s",
 		    failure_text(request, SN_SRD_BAD_QPN).text, PEER_OF(path),
 		    path->ever_answered ? "its process has ended"
 					: "no process on this host and port has that QP",
@@ -78,13 +78,13 @@ void sn_srd_explain_timeout(struct sn_qp *qp, const struct sn_srd_request *reque
 {
 	const struct sn_srd_path *path = request->path;
 
-	sn_log_warn(qp, "%s, as do all to " PEER ": it did not answer in %" PRIu64 " s. %s%s",
-		    failure_text(request, outcome).text, PEER_OF(path), timeout_ns / SN_SECOND_NS,
-		    path->ever_answered
-			    ? "It did before, so it has ended or become unreachable"
-			    : "It never has: check its GID, its QP number and that it has "
-			      "this profile",
-		    sn_nic_fault_hint(qp->nic, &path->route).text);
+	sn_log_warn(
+		qp, "%s, as do all requests to " PEER ": it did not answer in %" PRIu64 " s. %s%s",
+		failure_text(request, outcome).text, PEER_OF(path), timeout_ns / SN_SECOND_NS,
+		path->ever_answered ? "It answered before, so it has ended or become unreachable"
+				    : "It never answered: check its GID, its QP number and that it "
+				      "has this profile",
+		sn_nic_fault_hint(qp->nic, &path->route).text);
 }
 
 /* Return the key of the held line about a missing receive. EFA's QP numbers have 16 bits. */
@@ -103,9 +103,9 @@ void sn_srd_hold_rnr_wait(struct sn_qp *qp, const struct sn_srd_request *request
 void sn_srd_hold_rnr_failure(struct sn_qp *qp, const struct sn_srd_request *request)
 {
 	sn_log_hold(qp->subject.log, SN_TOPIC_RNR, rnr_key(qp, request->path),
-		    "QP %#08x: %s: no receive was posted on " PEER " in %u tries", qp->qpn,
+		    "QP %#08x: %s: no receive was posted on " PEER " in %u %s", qp->qpn,
 		    failure_text(request, SN_SRD_RNR).text, PEER_OF(request->path),
-		    request->rnr_count);
+		    request->rnr_count, sn_plural(request->rnr_count, "try", "tries"));
 }
 
 void sn_srd_drop_held_rnr(struct sn_qp *qp, const struct sn_srd_path *path)

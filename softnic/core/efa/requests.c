@@ -169,7 +169,9 @@ static bool check_length(const struct sn_qp *qp, const struct sn_send_wqe *wqe, 
 		       sn_because(why, "the limit is max_rdma_size, %u bytes",
 				  profile->max_rdma_bytes);
 	return wqe->len_bytes <= profile->max_message_bytes ||
-	       sn_because(why, "the limit is max_msg_sz, %u bytes, as the device cuts no SEND up",
+	       sn_because(why,
+			  "the limit is max_msg_sz, %u bytes, as the device does not split a SEND "
+			  "into packets",
 			  profile->max_message_bytes);
 }
 

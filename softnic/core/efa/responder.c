@@ -189,9 +189,9 @@ static enum sn_srd_outcome fill_receive(const struct arrival *in, const uint8_t 
 
 	*len_bytes += span.offset_bytes;
 	if (*len_bytes > wqe->len_bytes) {
-		sn_why_set(&why, "the receive holds %" PRIu64 " bytes and needs %u%s",
-			   wqe->len_bytes, *len_bytes,
-			   is_reliable(in) ? "" : ", since a datagram starts after 40");
+		sn_why_set(&why, "the receive holds %" PRIu64 " byte%s and needs %u%s",
+			   wqe->len_bytes, sn_plural_s(wqe->len_bytes), *len_bytes,
+			   is_reliable(in) ? "" : ", since a datagram starts at offset 40");
 		sn_fail_receive(in->qp, IBV_WC_LOC_LEN_ERR, "%s", why.text);
 		return publish_nak_reason(in, SN_SRD_RECEIVE_TOO_SHORT, &why);
 	}

@@ -68,7 +68,7 @@ bool sn_check_mlx5_rate(const struct ibv_ah_attr *attr, struct sn_why *why)
 	    (attr->static_rate >= IBV_RATE_2_5_GBPS && attr->static_rate <= RATE_800_GBPS))
 		return true;
 	return sn_because(why,
-			  "ah_attr.static_rate is %u, which is no rate that the driver knows; 0 "
+			  "ah_attr.static_rate is %u, which is not a rate that the driver knows; 0 "
 			  "means the port's rate",
 			  attr->static_rate);
 }

@@ -146,7 +146,7 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		return;
 	snprintf(outcome, sizeof(outcome),
-		 "receive wr_id %" PRIu64 " fails with %s, which flushes all after it",
+		 "receive wr_id %" PRIu64 " fails with %s, which flushes all later requests",
 		 sn_oldest_receive(qp)->wr_id, sn_status_name(status));
 	va_start(args, format);
 	sn_vlog_at(&qp->subject, SN_NORMAL, outcome, format, args);
@@ -158,18 +158,20 @@ void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *fo
 static void flush_queue(struct sn_qp *qp, struct sn_wq *wq, const char *kind)
 {
 	if (sn_wq_pending(wq) && !qp->is_abandoned)
-		sn_log_verbose(qp, "%u %s end in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
-			       sn_wq_pending(wq), kind, sn_state_name(sn_qp_state(qp)));
+		sn_log_verbose(qp, "%u %s%s %s in IBV_WC_WR_FLUSH_ERR, because the QP is in %s",
+			       sn_wq_pending(wq), kind, sn_plural_s(sn_wq_pending(wq)),
+			       sn_plural(sn_wq_pending(wq), "ends", "end"),
+			       sn_state_name(sn_qp_state(qp)));
 	while (sn_wq_pending(wq))
 		push_failure(qp, wq, IBV_WC_WR_FLUSH_ERR);
 }
 
 void sn_flush_sends(struct sn_qp *qp)
 {
-	flush_queue(qp, &qp->sq, "sends");
+	flush_queue(qp, &qp->sq, "send");
 }
 
 void sn_flush_receives(struct sn_qp *qp)
 {
-	flush_queue(qp, &qp->rq, "receives");
+	flush_queue(qp, &qp->rq, "receive");
 }

@@ -67,10 +67,10 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_even
 			      .capacity = sn_size_cq(nic->profile, entries) };
 	cq->index_mask = sn_round_up_pow2(cq->capacity) - 1;
 	cq->entries = calloc(cq->index_mask + 1, sizeof(*cq->entries));
-	err = cq->entries
-		      ? sn_memlock_charge_queue(nic, &cq->pinned_bytes,
-						sn_mlx5_cq_bytes(cq->capacity), "ibv_create_cq")
-		      : sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d entries", entries);
+	err = cq->entries ? sn_memlock_charge_queue(nic, &cq->pinned_bytes,
+						    sn_mlx5_cq_bytes(cq->capacity), "ibv_create_cq")
+			  : sn_refuse(nic, ENOMEM, "ibv_create_cq: no memory for %d %s", entries,
+				      sn_plural(entries, "entry", "entries"));
 	if (err) {
 		nic->cq_count--;
 		free(cq->entries);
@@ -83,10 +83,11 @@ int sn_cq_init(struct sn_cq *cq, struct sn_nic *nic, int entries, struct sn_even
 int sn_cq_free(struct sn_cq *cq)
 {
 	if (cq->user_count)
-		return sn_refuse(cq->nic, EBUSY,
-				 "ibv_destroy_cq: %u work queues still complete to this CQ; "
-				 "destroy their QPs first",
-				 cq->user_count);
+		return sn_refuse(
+			cq->nic, EBUSY, "ibv_destroy_cq: %u work %s to this CQ; destroy %s first",
+			cq->user_count,
+			sn_plural(cq->user_count, "queue still completes", "queues still complete"),
+			sn_plural(cq->user_count, "its QP", "their QPs"));
 	sn_memlock_release_queue(cq->nic, &cq->pinned_bytes);
 	cq->nic->cq_count--;
 	drop_index(cq);
@@ -105,15 +106,15 @@ int sn_cq_resize(struct sn_cq *cq, int entries)
 		return err;
 	if ((uint32_t)entries < sn_cq_count(cq))
 		return sn_refuse(cq->nic, EINVAL,
-				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completions",
-				 entries, sn_cq_count(cq));
+				 "ibv_resize_cq: cqe is %d, but the CQ holds %u completion%s",
+				 entries, sn_cq_count(cq), sn_plural_s(sn_cq_count(cq)));
 
 	uint32_t capacity = sn_size_cq(cq->nic->profile, entries);
 	struct sn_cqe *resized = calloc(sn_round_up_pow2(capacity), sizeof(*resized));
 
 	if (!resized)
-		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d entries",
-				 entries);
+		return sn_refuse(cq->nic, ENOMEM, "ibv_resize_cq: no memory for %d %s", entries,
+				 sn_plural(entries, "entry", "entries"));
 	err = sn_memlock_charge_queue(cq->nic, &cq->pinned_bytes, sn_mlx5_cq_bytes(capacity),
 				      "ibv_resize_cq");
 	if (err) {
@@ -199,7 +200,7 @@ static SN_COLD int poll_with_stale(struct sn_cq *cq, int max, struct ibv_wc *wcs
 	if (!taken)
 		sn_log_hold(cq->nic->subject.log, SN_TOPIC_STALE_CQE, key,
 			    "polling a CQ gave EINVAL: wr_id %" PRIu64
-			    " was of QP %#08x, which is destroyed. This device leaves such "
+			    " belongs to QP %#08x, which is destroyed. This device leaves such "
 			    "completions in the CQ; poll them before ibv_destroy_qp, or go on "
 			    "polling after the error",
 			    cqe_at(cq, 0)->wc.wr_id, cqe_at(cq, 0)->wc.qp_num - STALE_QPN);
@@ -236,10 +237,11 @@ static void report_overrun(struct sn_cq *cq, const struct ibv_wc *wc)
 {
 	cq->overrun = true;
 	sn_log_warn(cq->nic,
-		    "IBV_EVENT_CQ_ERR: a CQ of %u entries was full when wr_id %" PRIu64
+		    "IBV_EVENT_CQ_ERR: a CQ of %u %s was full when wr_id %" PRIu64
 		    " of QP %#08x completed, and is now unusable; poll sooner, or make it as large "
 		    "as the queues that use it",
-		    cq->capacity, wc->wr_id, wc->qp_num);
+		    cq->capacity, sn_plural(cq->capacity, "entry", "entries"), wc->wr_id,
+		    wc->qp_num);
 	cq->event_ops->async_event(cq->event_ops, IBV_EVENT_CQ_ERR);
 }
 

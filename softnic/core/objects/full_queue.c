@@ -6,7 +6,7 @@
 #define REQUEST "%s: wr_id %" PRIu64
 #define SIZE_LEFT_AT_0 \
 	": the QP was created with cap.%s 0, so it has no %s queue; set that in ibv_qp_init_attr"
-#define SQ_IS_FULL REQUEST ": the send queue is full, with %u requests not yet polled"
+#define SQ_IS_FULL REQUEST ": the send queue is full, with %u request%s not yet polled"
 #define RECEIVES_ARE_FULL \
 	REQUEST ": the %s is full: %s is %u, with %u waiting for a message and %u not yet polled"
 
@@ -56,24 +56,25 @@ int sn_refuse_full_sq(struct sn_qp *qp, const char *verb, uint64_t wr_id)
 				 "send");
 	if (qp->is_abandoned)
 		return sn_refuse(qp, ENOMEM,
-				 SQ_IS_FULL " and will stay so: the QP was lost with its device, "
+				 SQ_IS_FULL ", and will stay so: the QP was lost with its device, "
 					    "which was injected by %s",
-				 verb, wr_id, unpolled, qp->nic->loss_source);
+				 verb, wr_id, unpolled, sn_plural_s(unpolled),
+				 qp->nic->loss_source);
 	if (sn_qp_state(qp) == IBV_QPS_RTS && !sn_qp_count_signaled(qp, 1))
 		return sn_refuse(qp, ENOMEM,
 				 REQUEST
-				 ": the send queue is full of %u unsignaled requests and will "
-				 "stay so; a slot is freed only when its own or a later "
-				 "completion is polled, so signal at least one request in every %u",
-				 verb, wr_id, unpolled, sq->depth);
+				 ": the send queue is full of %u unsignaled request%s and will "
+				 "stay so; a slot is freed only when its own or a later completion "
+				 "is polled, so signal at least one request in every %u",
+				 verb, wr_id, unpolled, sn_plural_s(unpolled), sq->depth);
 	if (!is_full_for_first_time(sq)) {
-		sn_log_verbose(qp, SQ_IS_FULL, verb, wr_id, unpolled);
+		sn_log_verbose(qp, SQ_IS_FULL, verb, wr_id, unpolled, sn_plural_s(unpolled));
 		return ENOMEM;
 	}
 	sn_log_hold(qp->subject.log, SN_TOPIC_SQ_FULL, qp->qpn,
 		    "QP %#08x: " SQ_IS_FULL "; only ibv_poll_cq frees their slots, so poll and "
 		    "post again, or raise max_send_wr, which is %u",
-		    qp->qpn, verb, wr_id, unpolled, sq->depth);
+		    qp->qpn, verb, wr_id, unpolled, sn_plural_s(unpolled), sq->depth);
 	sn_log_watch(qp->subject.log, SN_TOPIC_SQ_FULL, qp->qpn, count_send_calls, qp);
 	return ENOMEM;
 }

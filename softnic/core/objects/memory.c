@@ -14,7 +14,8 @@ enum {
 		 SN_IBV_ACCESS_FLUSH
 };
 
-#define RANGE_FORMAT "%" PRIu64 " bytes at %#" PRIx64
+#define RANGE_FORMAT "%" PRIu64 " byte%s at %#" PRIx64
+#define RANGE_ARGS(len_bytes, va) (uint64_t)(len_bytes), sn_plural_s(len_bytes), (va)
 
 static const char *key_kind(const struct sn_access *access)
 {
@@ -62,8 +63,8 @@ static SN_COLD bool explain_unknown_key(const struct sn_pd *pd, const struct sn_
 	return sn_because(why,
 			  "%s %#x, for " RANGE_FORMAT ", is wrong or was deregistered; the nearest "
 			  "MR is " RANGE_FORMAT " with %s %#x",
-			  key_kind(access), access->key, (uint64_t)access->len_bytes, access->va,
-			  nearest->len_bytes, nearest->iova, key_kind(access),
+			  key_kind(access), access->key, RANGE_ARGS(access->len_bytes, access->va),
+			  RANGE_ARGS(nearest->len_bytes, nearest->iova), key_kind(access),
 			  key_for(nearest, access));
 }
 
@@ -97,10 +98,12 @@ static inline __attribute__((always_inline)) bool check_access(const struct sn_m
 				  sn_access_name(lacking & -lacking));
 	if (!sn_mr_covers(mr, access->va, access->len_bytes))
 		return sn_because(why,
-				  "the " RANGE_FORMAT " are not within the %s of %s %#x, which is "
-				  "the " RANGE_FORMAT,
-				  (uint64_t)access->len_bytes, access->va, holder_kind(mr),
-				  key_kind(access), access->key, mr->len_bytes, mr->iova);
+				  "the " RANGE_FORMAT
+				  " %s not within the %s of %s %#x, which is the " RANGE_FORMAT,
+				  RANGE_ARGS(access->len_bytes, access->va),
+				  sn_plural(access->len_bytes, "is", "are"), holder_kind(mr),
+				  key_kind(access), access->key,
+				  RANGE_ARGS(mr->len_bytes, mr->iova));
 	return true;
 }
 
@@ -139,34 +142,33 @@ static SN_COLD bool explain_dma_failure(const struct sn_mr *mr, const struct sn_
 					enum sn_dma_result result, struct sn_why *why)
 {
 	static const char *const causes[] = {
-		[SN_DMA_FAULTED] = "were unmapped or protected in a way that softnic cannot see, "
-				   "such as dlclose, ftruncate or a system call in assembly",
-		[SN_DMA_NOT_PRESERVED] =
-			"were unmapped, and softnic lacked the memory, a descriptor or "
-			"/proc to keep them",
-		[SN_DMA_PROTECTED] = "were protected by mprotect, and this system refuses the way "
-				     "past that, /proc/self/mem",
-		[SN_DMA_BUSY] = "had to wait for a call such as munmap, which has not returned in "
-				"10 s",
+		[SN_DMA_FAULTED] = "unmapped or protected in a way that softnic cannot see, such "
+				   "as dlclose, ftruncate or a system call in assembly",
+		[SN_DMA_NOT_PRESERVED] = "unmapped, and softnic lacked the memory, a descriptor or "
+					 "/proc to keep them",
+		[SN_DMA_PROTECTED] = "protected by mprotect, and this system does not let softnic "
+				     "use /proc/self/mem to get past that",
+		[SN_DMA_BUSY] = "held up by a call such as munmap, which has not returned in 10 s",
 	};
 
 	if (mr->kind == SN_MR_DMABUF)
-		return sn_because(why,
-				  "the " RANGE_FORMAT ", in the dma-buf of %s %#x, are no longer "
-				  "in its file, which was truncated",
-				  (uint64_t)access->len_bytes, access->va, key_kind(access),
-				  access->key);
+		return sn_because(
+			why,
+			"the " RANGE_FORMAT
+			", in the dma-buf of %s %#x, %s no longer in its file, which was truncated",
+			RANGE_ARGS(access->len_bytes, access->va), key_kind(access), access->key,
+			sn_plural(access->len_bytes, "is", "are"));
 	if (!mr->pin)
 		return sn_because(why,
-				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, are not "
-				  "mapped, or not for this access",
-				  (uint64_t)access->len_bytes, access->va, key_kind(access),
-				  access->key);
+				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, %s not "
+						      "mapped, or not mapped for this access",
+				  RANGE_ARGS(access->len_bytes, access->va), key_kind(access),
+				  access->key, sn_plural(access->len_bytes, "is", "are"));
 	return sn_because(why,
-			  "the " RANGE_FORMAT ", still registered with %s %#x, %s; hardware would "
-			  "use the old pages",
-			  (uint64_t)access->len_bytes, access->va, key_kind(access), access->key,
-			  causes[result]);
+			  "the " RANGE_FORMAT
+			  ", still registered with %s %#x, %s %s; hardware would use the old pages",
+			  RANGE_ARGS(access->len_bytes, access->va), key_kind(access), access->key,
+			  sn_plural(access->len_bytes, "was", "were"), causes[result]);
 }
 
 #define STALE_MR                                                                               \
@@ -187,7 +189,7 @@ static SN_COLD void explain_stale_mr(struct sn_mr *mr, const struct sn_access *a
 	mr->was_found_stale = true;
 	snprintf(sentence, sizeof(sentence), STALE_MR,
 		 access->right & REMOTE ? "a peer used" : "a work request used",
-		 (uint64_t)access->len_bytes, access->va, key_kind(access), key_for(mr, access),
+		 RANGE_ARGS(access->len_bytes, access->va), key_kind(access), key_for(mr, access),
 		 dma->unmapped_by ? "by " : "or protected",
 		 dma->unmapped_by ? dma->unmapped_by : "");
 	if (nic->check)
@@ -213,9 +215,10 @@ bool sn_memory_access(const struct sn_pd *pd, const struct sn_access *access, st
 		return sn_because(
 			why,
 			"the atomic's target, %#" PRIx64
-			", is not 8-byte aligned in the MR's memory, where it lies %u bytes past a "
-			"multiple of 8; register the MR at an aligned address or offset",
-			access->va, (unsigned int)((uintptr_t)addr % SN_ATOMIC_BYTES));
+			", is not 8-byte aligned in the MR's memory, where it lies %u byte%s past "
+			"a multiple of 8; register the MR at an aligned address or offset",
+			access->va, (unsigned int)((uintptr_t)addr % SN_ATOMIC_BYTES),
+			sn_plural_s((unsigned int)((uintptr_t)addr % SN_ATOMIC_BYTES)));
 	if (access->op == SN_MEMORY_CHECK)
 		return true;
 
@@ -267,8 +270,8 @@ static bool access_sges(const struct sn_pd *pd, struct sn_span span, struct sn_a
 		if (!sn_memory_access(pd, &access, why)) {
 			struct sn_why cause = *why;
 
-			return sn_because(why, "in SGE %td, of %u bytes, %s", sge - span.sges,
-					  sge->length, cause.text);
+			return sn_because(why, "in SGE %td, of %u byte%s, %s", sge - span.sges,
+					  sge->length, sn_plural_s(sge->length), cause.text);
 		}
 		if (access.op == SN_MEMORY_LOAD)
 			access.out = (uint8_t *)access.out + access.len_bytes;

@@ -53,17 +53,17 @@ static int create_pin(struct sn_mr *mr, const char *verb)
 
 	sn_mr_populate(mr);
 	if (mr->maps_disk_file)
-		return sn_refuse(
-			nic, EFAULT,
-			"%s: the %" PRIu64
-			" bytes at %p include a shared, writable mapping of a file on a disk, "
-			"which Linux 6.5 and later do not pin. Put the file on tmpfs, or register "
-			"it without write access or with IBV_ACCESS_ON_DEMAND",
-			verb, mr->len_bytes, mr->addr);
-	if (!mr->populated)
 		return sn_refuse(nic, EFAULT,
-				 "%s: the %" PRIu64 " bytes at %p are not all mapped and %s", verb,
-				 mr->len_bytes, mr->addr,
+				 "%s: the %" PRIu64
+				 " byte%s at %p %s a shared, writable mapping of a file on a disk, "
+				 "which Linux 6.5 and later do not pin. Put the file on tmpfs, or "
+				 "register it without write access or with IBV_ACCESS_ON_DEMAND",
+				 verb, mr->len_bytes, sn_plural_s(mr->len_bytes), mr->addr,
+				 sn_plural(mr->len_bytes, "lies in", "include"));
+	if (!mr->populated)
+		return sn_refuse(nic, EFAULT, "%s: the %" PRIu64 " byte%s at %p %s mapped and %s",
+				 verb, mr->len_bytes, sn_plural_s(mr->len_bytes), mr->addr,
+				 sn_plural(mr->len_bytes, "is not", "are not all"),
 				 sn_access_is_writable(mr->access) ? "writable" : "readable");
 	mr->pin = nic->memory->pin((uintptr_t)mr->addr, mr->len_bytes);
 	return mr->pin ? 0 : sn_refuse(nic, ENOMEM, "%s: out of memory", verb);
@@ -173,9 +173,10 @@ int sn_mr_init(struct sn_mr *mr)
 static int refuse_bound(const struct sn_mr *mr, const char *verb)
 {
 	return sn_refuse(mr->pd->nic, EBUSY,
-			 "%s: %u memory windows are still bound to the MR of lkey %#x; invalidate "
-			 "or deallocate them first",
-			 verb, mr->mw_count, mr->lkey);
+			 "%s: %u memory %s still bound to the MR of lkey %#x; invalidate or "
+			 "deallocate %s first",
+			 verb, mr->mw_count, sn_plural(mr->mw_count, "window is", "windows are"),
+			 mr->lkey, sn_plural(mr->mw_count, "it", "them"));
 }
 
 int sn_mr_change(struct sn_mr *mr, struct sn_mr *changed, bool moves)
@@ -216,18 +217,18 @@ int sn_mr_plan_prefetch(struct sn_pd *pd, const struct ibv_sge *sge, bool for_wr
 	const struct sn_mr *mr = sn_key_holder(nic, sge->lkey);
 
 	if (!sn_mr_has_key(mr, sge->lkey))
-		return sn_refuse(nic, ENOENT, PREFETCH " is no MR's", sge->lkey);
+		return sn_refuse(nic, ENOENT, PREFETCH " belongs to no MR", sge->lkey);
 	if (nic->check)
 		nic->check_ops->key(mr, sge->lkey, false);
 	if (mr->pd != pd)
-		return sn_refuse(nic, EPERM, PREFETCH " is of another PD", sge->lkey);
+		return sn_refuse(nic, EPERM, PREFETCH " belongs to another PD", sge->lkey);
 	if (!(mr->access & IBV_ACCESS_ON_DEMAND))
 		return sn_refuse(nic, EINVAL, PREFETCH " lacks IBV_ACCESS_ON_DEMAND", sge->lkey);
 	if (for_writing && !(mr->access & IBV_ACCESS_LOCAL_WRITE))
 		return sn_refuse(nic, EPERM, PREFETCH " lacks IBV_ACCESS_LOCAL_WRITE", sge->lkey);
 	if (!sn_mr_covers(mr, sge->addr, sge->length))
-		return sn_refuse(nic, EFAULT, PREFETCH " does not cover the %u bytes at %#" PRIx64,
-				 sge->lkey, sge->length, sge->addr);
+		return sn_refuse(nic, EFAULT, PREFETCH " does not cover the %u byte%s at %#" PRIx64,
+				 sge->lkey, sge->length, sn_plural_s(sge->length), sge->addr);
 	*addr = (uintptr_t)sn_mr_at(mr, sge->addr);
 	return 0;
 }

@@ -86,8 +86,8 @@ static int check_range(const struct sn_mr *mr, const char *verb)
 		return sn_refuse(nic, EINVAL, "%s: the length is 0", verb);
 	if (addr > last_end || mr->len_bytes > last_end - addr ||
 	    mr->len_bytes - 1 > UINT64_MAX - mr->iova)
-		return sn_refuse(nic, EINVAL, "%s: %" PRIu64 " bytes run past the last address",
-				 verb, mr->len_bytes);
+		return sn_refuse(nic, EINVAL, "%s: %" PRIu64 " %s past the last address", verb,
+				 mr->len_bytes, sn_plural(mr->len_bytes, "byte runs", "bytes run"));
 	if (mr->len_bytes > nic->profile->max_mr_bytes)
 		return sn_refuse(nic, EINVAL,
 				 "%s: the length is %" PRIu64 "; max_mr_size is %" PRIu64, verb,

@@ -54,8 +54,9 @@ static int add_member(struct sn_mcast_group *group, struct sn_qp *qp, uint16_t l
 	}
 	if (group->qp_count == qp->nic->profile->max_mcast_qps)
 		return sn_refuse(qp, ENOMEM,
-				 "ibv_attach_mcast: the group %s has %u QPs, the device's limit",
-				 sn_addr_text(&group->gid).text, group->qp_count);
+				 "ibv_attach_mcast: the group %s has %u QP%s, the device's limit",
+				 sn_addr_text(&group->gid).text, group->qp_count,
+				 sn_plural_s(group->qp_count));
 	group->members[group->qp_count++] = (struct sn_mcast_member){ .qp = qp, .lid = lid };
 	qp->mcast_count++;
 	return 0;

@@ -58,9 +58,9 @@ static bool check_mw(const struct sn_mw *mw, const struct sn_pd *pd, const struc
 		     struct sn_why *why)
 {
 	if (!mw)
-		return sn_because(why,
-				  "the MW of rkey %#x was deallocated, or is of another device",
-				  bind->mw_key);
+		return sn_because(
+			why, "the MW of rkey %#x was deallocated, or belongs to another device",
+			bind->mw_key);
 	if (mw->view.pd != pd)
 		return sn_because(why, "the MW is in another PD than the QP");
 	if (mw->type == IBV_MW_TYPE_1 && bind->access & IBV_ACCESS_ZERO_BASED)
@@ -78,7 +78,8 @@ static bool check_region(const struct sn_mr *mr, const struct sn_pd *pd, const s
 {
 	if (!sn_mr_has_key(mr, bind->mr_lkey))
 		return sn_because(
-			why, "bind_info.mr is NULL, or was deregistered, or is of another device");
+			why,
+			"bind_info.mr is NULL, or was deregistered, or belongs to another device");
 	if (mr->pd != pd)
 		return sn_because(why, "the MR is in another PD than the QP");
 	if (!(mr->access & IBV_ACCESS_MW_BIND))
@@ -90,9 +91,12 @@ static bool check_region(const struct sn_mr *mr, const struct sn_pd *pd, const s
 				       "IBV_ACCESS_LOCAL_WRITE");
 	if (!sn_mr_covers(mr, bind->va, bind->len_bytes))
 		return sn_because(why,
-				  "the %" PRIu64 " bytes at %#" PRIx64 " are not within the MR, "
-				  "which is the %" PRIu64 " bytes at %#" PRIx64,
-				  bind->len_bytes, bind->va, mr->len_bytes, mr->iova);
+				  "the %" PRIu64 " byte%s at %#" PRIx64
+				  " %s not within the MR, which is the %" PRIu64
+				  " byte%s at %#" PRIx64,
+				  bind->len_bytes, sn_plural_s(bind->len_bytes), bind->va,
+				  sn_plural(bind->len_bytes, "is", "are"), mr->len_bytes,
+				  sn_plural_s(mr->len_bytes), mr->iova);
 	return true;
 }
 
@@ -145,8 +149,8 @@ bool sn_mw_may_invalidate(const struct sn_pd *pd, uint32_t qpn, uint32_t key, st
 
 	if (!mw || mw->type != IBV_MW_TYPE_2)
 		return sn_because(why,
-				  "rkey %#x is not of an MW of type 2, and nothing else can be "
-				  "invalidated",
+				  "rkey %#x does not belong to an MW of type 2, and nothing else "
+				  "can be invalidated",
 				  key);
 	if (mw->view.pd != pd)
 		return sn_because(why, "the MW of rkey %#x is in another PD than the QP", key);

@@ -22,8 +22,8 @@ int sn_qp_post_recv(struct sn_qp *qp, const struct ibv_recv_wr *wr)
 				 RECV_WR ": the QP is in ERR, where this device takes no request",
 				 wr->wr_id);
 	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
-		return sn_refuse(qp, EINVAL, RECV_WR " has %d SGEs; this QP was created for %u",
-				 wr->wr_id, wr->num_sge, qp->rq.max_sge);
+		return sn_refuse(qp, EINVAL, RECV_WR " has %d SGE%s; this QP was created for %u",
+				 wr->wr_id, wr->num_sge, sn_plural_s(wr->num_sge), qp->rq.max_sge);
 	if (sn_wq_is_full(&qp->rq))
 		return sn_refuse_full_rq(qp, wr->wr_id);
 	if (qp->nic->check)

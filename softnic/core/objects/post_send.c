@@ -45,9 +45,10 @@ static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_sen
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
 		return sn_refuse(qp, qp->transport->too_large_errno,
-				 SEND_WR " has %" PRIu64 " inline bytes; this QP's "
-					 "max_inline_data is %u",
-				 verb, wr->wr_id, len_bytes, qp->attr.cap.max_inline_data);
+				 SEND_WR " has %" PRIu64
+					 " inline byte%s; this QP's max_inline_data is %u",
+				 verb, wr->wr_id, len_bytes, sn_plural_s(len_bytes),
+				 qp->attr.cap.max_inline_data);
 	return 0;
 }
 
@@ -142,8 +143,8 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 		return err;
 	if (has_too_many_sges(qp, wr))
 		return sn_refuse(qp, qp->transport->too_large_errno,
-				 SEND_WR " has %d SGEs; this QP was created for %u", verb,
-				 wr->wr_id, wr->num_sge, qp->sq.max_sge);
+				 SEND_WR " has %d SGE%s; this QP was created for %u", verb,
+				 wr->wr_id, wr->num_sge, sn_plural_s(wr->num_sge), qp->sq.max_sge);
 	if (sn_qp_is_datagram(qp) && has_operation && (err = check_destination(qp, posting)))
 		return err;
 	if (wr->opcode == IBV_WR_BIND_MW && has_operation && (err = check_bind(qp, posting)))

@@ -37,7 +37,7 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 {
 	if (sn_profile_follows_mlx5(nic->profile) && !is_type_known_to_linux(params->type))
 		return sn_refuse(nic, EINVAL,
-				 "ibv_create_qp: qp_type is %d, which is no type; set it to "
+				 "ibv_create_qp: qp_type is %d, which is not a QP type; set it to "
 				 "IBV_QPT_RC, IBV_QPT_UC or IBV_QPT_UD",
 				 params->type);
 	if (!sn_transport_for_type(nic->profile, params->type)) {
@@ -51,8 +51,8 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 		return sn_refuse(nic, EINVAL, "ibv_create_qp: %s is NULL",
 				 params->send_cq ? "recv_cq" : "send_cq");
 	if (nic->qps.count >= nic->profile->max_qp)
-		return sn_refuse(nic, ENOMEM, "this device has %u QPs, which is its limit",
-				 nic->qps.count);
+		return sn_refuse(nic, ENOMEM, "this device has %u QP%s, which is its limit",
+				 nic->qps.count, sn_plural_s(nic->qps.count));
 	return 0;
 }
 
@@ -223,9 +223,9 @@ int sn_qp_free(struct sn_qp *qp)
 {
 	if (qp->mcast_count)
 		return sn_refuse(qp, EBUSY,
-				 "ibv_destroy_qp: it is still attached to %u multicast groups; "
+				 "ibv_destroy_qp: it is still attached to %u multicast group%s; "
 				 "call ibv_detach_mcast or rdma_leave_multicast first",
-				 qp->mcast_count);
+				 qp->mcast_count, sn_plural_s(qp->mcast_count));
 	/* Some programs reset a QP only in order to destroy it. */
 	if (sn_qp_state(qp) == IBV_QPS_RESET)
 		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);

@@ -112,7 +112,7 @@ static int check_mask(struct sn_qp *qp, enum ibv_qp_state to, unsigned int mask)
 			mask & ~KNOWN_TO_LINUX);
 	if (!masks)
 		return sn_refuse(qp, EINVAL,
-				 "ibv_modify_qp: a QP cannot go from %s to %s; the way is RESET, "
+				 "ibv_modify_qp: a QP cannot go from %s to %s; the order is RESET, "
 				 "INIT, RTR, RTS",
 				 from_name, sn_state_name(to));
 
@@ -292,17 +292,17 @@ static void explain_reset(struct sn_qp *qp)
 		sn_log_drop_held(qp->subject.log, SN_TOPIC_RESET, qp->qpn);
 	if (sends)
 		sn_log_at(&qp->subject, is_in_err ? SN_VERBOSE : SN_NORMAL,
-			  "ibv_modify_qp: going from %s to RESET discards %u signaled sends that "
-			  "were not polled, and no completion will come for them; poll them first, "
-			  "after a move to ERR if they should be flushed",
-			  from, sends);
+			  "ibv_modify_qp: going from %s to RESET discards %u signaled %s not "
+			  "polled, and no completion will come. Poll every signaled send first; to "
+			  "have pending sends flushed, move to ERR before you poll",
+			  from, sends, sn_plural(sends, "send that was", "sends that were"));
 	if (receives && !is_in_err)
-		sn_log_hold(
-			qp->subject.log, SN_TOPIC_RESET, qp->qpn,
-			"QP %#08x: ibv_modify_qp: going from %s to RESET discarded %u receives, "
-			"with no completion; post them again after RESET, or move to ERR to have "
-			"them flushed",
-			qp->qpn, from, receives);
+		sn_log_hold(qp->subject.log, SN_TOPIC_RESET, qp->qpn,
+			    "QP %#08x: ibv_modify_qp: going from %s to RESET discarded %u "
+			    "receive%s, with no completion; post %s again after RESET, or move to "
+			    "ERR to have %s flushed",
+			    qp->qpn, from, receives, sn_plural_s(receives),
+			    sn_plural(receives, "it", "them"), sn_plural(receives, "it", "them"));
 }
 
 static void enter_state(struct sn_qp *qp, enum ibv_qp_state to, bool notify_drained)

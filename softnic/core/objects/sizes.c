@@ -100,9 +100,10 @@ static int round_mlx5_sends(struct sn_nic *nic, uint32_t header_bytes, struct ib
 	if (queue_bytes > max_queue_bytes) {
 		sn_log_hold(
 			nic->subject.log, SN_TOPIC_QP_SIZE, 0,
-			"ibv_create_qp: cap.max_send_wr is %u; with %u SGEs and %u inline bytes "
-			"an entry takes %u bytes, and the device's limit is %u of those",
-			cap->max_send_wr, cap->max_send_sge, cap->max_inline_data, entry_bytes,
+			"ibv_create_qp: cap.max_send_wr is %u; with %u SGE%s and %u inline byte%s "
+			"an entry takes %u bytes, and the device's limit is %u such entries",
+			cap->max_send_wr, cap->max_send_sge, sn_plural_s(cap->max_send_sge),
+			cap->max_inline_data, sn_plural_s(cap->max_inline_data), entry_bytes,
 			max_queue_bytes / entry_bytes);
 		return EINVAL;
 	}
@@ -134,9 +135,10 @@ static int round_as_efa(struct sn_nic *nic, struct ibv_qp_cap *cap)
 
 	if (cap->max_recv_wr > max_recv_wr)
 		return sn_refuse(nic, EINVAL,
-				 "ibv_create_qp: cap.max_recv_wr is %u; with %u SGEs the device's "
+				 "ibv_create_qp: cap.max_recv_wr is %u; with %u SGE%s the device's "
 				 "limit is %u",
-				 cap->max_recv_wr, cap->max_recv_sge, max_recv_wr);
+				 cap->max_recv_wr, cap->max_recv_sge,
+				 sn_plural_s(cap->max_recv_sge), max_recv_wr);
 	cap->max_send_wr = sn_round_up_pow2(cap->max_send_wr);
 	cap->max_recv_wr = depth_for(cap->max_recv_wr * cap->max_recv_sge) / cap->max_recv_sge;
 	return 0;

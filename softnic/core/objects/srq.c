@@ -19,7 +19,8 @@ static int alloc_queue(struct sn_srq *srq, struct sn_wq *wq, uint32_t depth, uin
 		return sn_refuse(nic, EINVAL, "%s: max_wr is %u; the device allows 1 to %u", verb,
 				 depth, nic->profile->max_srq_wr);
 	if (sn_wq_init(wq, sn_size_srq(nic->profile, depth), max_sge, sn_recv_wqe_bytes(max_sge)))
-		return sn_refuse(nic, ENOMEM, "%s: no memory for %u receives", verb, depth);
+		return sn_refuse(nic, ENOMEM, "%s: no memory for %u receive%s", verb, depth,
+				 sn_plural_s(depth));
 
 	int err = sn_memlock_charge_queue(nic, &srq->pinned_bytes,
 					  sn_mlx5_srq_bytes(nic->profile, depth, max_sge), verb);
@@ -66,8 +67,9 @@ int sn_srq_free(struct sn_srq *srq)
 {
 	if (srq->qp_count)
 		return sn_refuse(srq->pd->nic, EBUSY,
-				 "ibv_destroy_srq: %u QPs still use this SRQ; destroy them first",
-				 srq->qp_count);
+				 "ibv_destroy_srq: %u %s this SRQ; destroy %s first", srq->qp_count,
+				 sn_plural(srq->qp_count, "QP still uses", "QPs still use"),
+				 sn_plural(srq->qp_count, "it", "them"));
 	sn_full_srq_unwatch(srq);
 	sn_memlock_release_queue(srq->pd->nic, &srq->pinned_bytes);
 	sn_wq_free(&srq->wq);
@@ -82,8 +84,9 @@ static int resize_queue(struct sn_srq *srq, uint32_t depth)
 
 	if (depth < wq->posted - wq->freed)
 		return sn_refuse(srq->pd->nic, EINVAL,
-				 "ibv_modify_srq: max_wr is %u, but %u receives are outstanding",
-				 depth, wq->posted - wq->freed);
+				 "ibv_modify_srq: max_wr is %u, but %u %s outstanding", depth,
+				 wq->posted - wq->freed,
+				 sn_plural(wq->posted - wq->freed, "receive is", "receives are"));
 
 	int err = alloc_queue(srq, &resized, depth, wq->max_sge, "ibv_modify_srq");
 
@@ -129,8 +132,8 @@ int sn_srq_post(struct sn_srq *srq, const struct ibv_recv_wr *wr)
 {
 	if ((uint32_t)wr->num_sge > srq->wq.max_sge)
 		return sn_refuse(srq->pd->nic, EINVAL,
-				 RECV_WR " has %d SGEs; this SRQ was created for %u", wr->wr_id,
-				 wr->num_sge, srq->wq.max_sge);
+				 RECV_WR " has %d SGE%s; this SRQ was created for %u", wr->wr_id,
+				 wr->num_sge, sn_plural_s(wr->num_sge), srq->wq.max_sge);
 	if (sn_wq_is_full(&srq->wq))
 		return sn_refuse_full_srq(srq, wr->wr_id);
 	if (srq->pd->nic->check)

@@ -77,12 +77,11 @@ static bool check_pkey(const struct sn_qp *qp, uint16_t pkey, struct sn_why *why
 	if (pkey == SN_PKEY_FULL_MEMBER)
 		return sn_because(why, "the sender's pkey_index is an empty entry");
 	if (pkey == own)
-		return sn_because(
-			why,
-			"both QPs have the P_Key %#06x, a limited member, and two of "
-			"those cannot talk; use ibv_query_pkey to find an index whose key "
-			"has the bit 0x8000",
-			pkey);
+		return sn_because(why,
+				  "both QPs have the P_Key %#06x, a limited member, and two "
+				  "limited members cannot talk; use ibv_query_pkey to find an "
+				  "index whose key has the bit 0x8000",
+				  pkey);
 	return sn_because(
 		why,
 		"its P_Key is %#06x, and the receiver's, at index %u, is %#06x of another "

@@ -252,8 +252,8 @@ static SN_COLD void drop_malformed(struct sn_nic *nic, const struct sn_ip_udp_in
 				   size_t len_bytes, const char *flaw)
 {
 	nic->counters.malformed++;
-	sn_log_verbose(nic, "dropped %zu bytes from %s as malformed: %s", len_bytes,
-		       sn_addr_text(&ip_udp->src).text, flaw);
+	sn_log_verbose(nic, "dropped %zu byte%s from %s as malformed: %s", len_bytes,
+		       sn_plural_s(len_bytes), sn_addr_text(&ip_udp->src).text, flaw);
 }
 
 void sn_port_receive(struct sn_nic *nic, struct sn_ip_udp_info *ip_udp, const uint8_t *bytes,

@@ -71,9 +71,10 @@ static bool check_rd_atomic_response(const struct sn_qp *qp, const struct sn_sen
 				  sn_opcodes[packet->opcode].name, packet->syndrome);
 	if (due == SN_IS_READ && packet->payload_bytes != due_bytes)
 		return sn_because(why,
-				  "a response has %u bytes where %u were due; the peer's path MTU "
+				  "a response has %u byte%s where %u %s due; the peer's path MTU "
 				  "may differ from this QP's, %u",
-				  packet->payload_bytes, due_bytes, qp->mtu_bytes);
+				  packet->payload_bytes, sn_plural_s(packet->payload_bytes),
+				  due_bytes, sn_plural(due_bytes, "was", "were"), qp->mtu_bytes);
 	return true;
 }
 
@@ -170,8 +171,8 @@ static void handle_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 				 peer_qpn, wqe->remote.va, wqe->remote.rkey, cause.text);
 	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
 		sn_set_wqe_error(qp, wqe, IBV_WC_REM_INV_REQ_ERR,
-				 "QP %#08x calls it invalid: %s. This QP's path MTU is %u and its "
-				 "max_rd_atomic %u",
+				 "QP %#08x refused it as invalid: %s. This QP's path MTU is %u and "
+				 "its max_rd_atomic %u",
 				 peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
 	else if (nak->syndrome == SN_NAK_OPERATIONAL)
 		sn_set_wqe_error(qp, wqe, IBV_WC_REM_OP_ERR, "QP %#08x could not carry it out: %s",

@@ -131,9 +131,10 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 	 */
 	if (wc.byte_len > wqe->len_bytes)
 		sn_fail_receive(qp, IBV_WC_LOC_LEN_ERR,
-				"it holds %" PRIu64 " bytes and needs %u: 40 for the GRH, then the "
-				"datagram's %u",
-				wqe->len_bytes, wc.byte_len, packet->payload_bytes);
+				"it holds %" PRIu64
+				" byte%s and needs %u: 40 for the GRH, then the datagram's %u",
+				wqe->len_bytes, sn_plural_s(wqe->len_bytes), wc.byte_len,
+				packet->payload_bytes);
 	else if ((sn_qp_lacks_paging(qp, true) &&
 		  !sn_paging_check_sges(qp, wqe->sges, wc.byte_len, &why)) ||
 		 (wc.wc_flags & IBV_WC_GRH &&

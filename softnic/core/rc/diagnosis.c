@@ -119,14 +119,15 @@ static struct sn_why extent_text(const struct sn_send_wqe *wqe)
 {
 	union sn_flush_operand flush = { .word = wqe->remote.swap_add };
 	bool is_flush = wqe->opcode == SN_IBV_WR_FLUSH;
+	uint32_t len_bytes = is_flush ? flush.len_bytes : wqe->len_bytes;
 	struct sn_why extent = { "a whole MR" };
 
 	if (!is_flush || flush.level != SN_FLUSH_MR)
-		sn_why_set(&extent, "%u bytes", is_flush ? flush.len_bytes : wqe->len_bytes);
+		sn_why_set(&extent, "%u byte%s", len_bytes, sn_plural_s(len_bytes));
 	return extent;
 }
 
-#define WQE_FAILS "wr_id %" PRIu64 " (%s of %.16s) fails with %s, which flushes all after it"
+#define WQE_FAILS "wr_id %" PRIu64 " (%s of %.16s) fails with %s, which flushes all later requests"
 #define WQE_FAILURE(wqe)                                                        \
 	(wqe)->wr_id, sn_operations[(wqe)->opcode].name, extent_text(wqe).text, \
 		sn_status_name((wqe)->status)
@@ -185,7 +186,7 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 		return why->text;
 	if (sn_requester_of(qp)->ever_answered)
 		return nic->network.rate_bps ? "It answered before, so it was destroyed, failed or "
-					       "became unreachable, or the way is congested"
+					       "became unreachable, or the network is congested"
 					     : "It answered before, so it was destroyed, failed or "
 					       "became unreachable";
 	if (sn_requester_of(qp)->other_psn_seen) {
@@ -196,7 +197,9 @@ static const char *likely_cause_of_silence(struct sn_qp *qp, struct sn_why *why)
 	sn_why_set(why,
 		   "It never answered: check that it is in RTR, %sand that each side has the "
 		   "other's QP number and %s. With --verbose the peer says why it drops packets",
-		   qp->route.is_on_host ? "" : "that its UDP port is ours and open, ",
+		   qp->route.is_on_host
+			   ? ""
+			   : "that it uses the same UDP port, that no firewall blocks that port, ",
 		   sn_gids_are_ib(nic->gids) ? "LID" : "GID");
 	return why->text;
 }
@@ -221,15 +224,17 @@ void sn_explain_timeouts(struct sn_qp *qp)
 
 	if (explain_dead_end(qp))
 		return;
-	sn_explain_wqe_error(qp, sn_oldest_send(qp),
-			     "QP %#08x at %s did not acknowledge PSN %#" PRIx64
-			     " in %u tries of %" PRIu64 " ms. %s%s",
-			     qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
-			     req->acked_seq & SN_24_BITS,
-			     (unsigned int)sn_max(req->silence.timeouts, qp->attr.retry_cnt + 1),
-			     sn_requester_timeout_ns(qp) / SN_MS_NS,
-			     likely_cause_of_silence(qp, &why),
-			     sn_nic_fault_hint(qp->nic, &qp->route).text);
+	sn_explain_wqe_error(
+		qp, sn_oldest_send(qp),
+		"QP %#08x at %s did not acknowledge PSN %#" PRIx64 " in %u %s of %" PRIu64
+		" ms. %s%s",
+		qp->attr.dest_qp_num, sn_addr_text(&qp->route.dst).text,
+		req->acked_seq & SN_24_BITS,
+		(unsigned int)sn_max(req->silence.timeouts, qp->attr.retry_cnt + 1),
+		sn_plural((unsigned int)sn_max(req->silence.timeouts, qp->attr.retry_cnt + 1),
+			  "try", "tries"),
+		sn_requester_timeout_ns(qp) / SN_MS_NS, likely_cause_of_silence(qp, &why),
+		sn_nic_fault_hint(qp->nic, &qp->route).text);
 }
 
 void sn_explain_ended_peer(struct sn_qp *qp)
@@ -255,16 +260,18 @@ void sn_explain_lost_packet(struct sn_qp *qp)
 
 void sn_explain_late_peer(struct sn_qp *qp)
 {
-	sn_log_verbose(qp, "the process of QP %#08x is stopped or behind, so it gets more time",
+	sn_log_verbose(qp,
+		       "the process of QP %#08x is stopped or slow, so softnic waits longer for it",
 		       qp->attr.dest_qp_num);
 }
 
 void sn_explain_rnr_retries(struct sn_qp *qp)
 {
 	sn_explain_wqe_error(qp, sn_oldest_send(qp),
-			     "no receive was posted on QP %#08x in %u tries; post receives before "
-			     "the peer can send, or raise rnr_retry",
-			     qp->attr.dest_qp_num, qp->attr.rnr_retry + 1);
+			     "no receive was posted on QP %#08x in %u %s; post receives before the "
+			     "peer can send, or raise rnr_retry",
+			     qp->attr.dest_qp_num, qp->attr.rnr_retry + 1,
+			     sn_plural(qp->attr.rnr_retry + 1, "try", "tries"));
 }
 
 static void explain_endless_rnr(struct sn_qp *qp)
@@ -301,11 +308,11 @@ static void explain_longest_rnr_timer(struct sn_qp *qp)
 	    req->long_rnr_count == LONG_RNRS_TO_EXPLAIN ||
 	    ++req->long_rnr_count < LONG_RNRS_TO_EXPLAIN)
 		return;
-	sn_log_warn(
-		qp,
-		"%d messages have each stalled for 655 ms, as no receive was posted on QP %#08x "
-		"and its min_rnr_timer is 0, the longest; post receives sooner, or set it to 12",
-		LONG_RNRS_TO_EXPLAIN, qp->attr.dest_qp_num);
+	sn_log_warn(qp,
+		    "%d messages have each stalled for 655 ms, as no receive was posted on QP "
+		    "%#08x and its min_rnr_timer is 0, the longest delay; post receives sooner, or "
+		    "set min_rnr_timer to 12",
+		    LONG_RNRS_TO_EXPLAIN, qp->attr.dest_qp_num);
 }
 
 void sn_explain_rnr_wait(struct sn_qp *qp, unsigned int timer_code)

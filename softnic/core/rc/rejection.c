@@ -9,10 +9,11 @@
 static void drop_uc_message(struct sn_qp *qp, const struct sn_packet *packet, const char *cause)
 {
 	sn_responder_abandon_message(sn_responder_of(qp));
-	sn_log_warn(qp,
-		    "dropped the message of %s from QP %#08x, whose sender UC does not tell: %s%s",
-		    sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
-		    sn_unset_opcode_hint(packet));
+	sn_log_warn(
+		qp,
+		"dropped the message of %s from QP %#08x, and UC does not tell the sender: %s%s",
+		sn_opcodes[packet->opcode].name, qp->attr.dest_qp_num, cause,
+		sn_unset_opcode_hint(packet));
 }
 
 void sn_reject_request(struct sn_qp *qp, const struct sn_packet *packet, uint8_t nak,

@@ -24,11 +24,11 @@ static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet,
 
 	if (packet->payload_bytes > qp->mtu_bytes ||
 	    (!(flags & SN_IS_LAST) && packet->payload_bytes != qp->mtu_bytes))
-		return sn_because(
-			why,
-			"it has %u bytes and the responder's path MTU is %u; both QPs must have "
-			"the same path_mtu",
-			packet->payload_bytes, qp->mtu_bytes);
+		return sn_because(why,
+				  "it has %u byte%s and the responder's path MTU is %u; both QPs "
+				  "must have the same path_mtu",
+				  packet->payload_bytes, sn_plural_s(packet->payload_bytes),
+				  qp->mtu_bytes);
 	if (!(flags & SN_IS_FIRST) && !packet->payload_bytes)
 		return sn_because(why, "it is empty");
 	if (flags & (SN_IS_WRITE | SN_IS_READ) && flags & SN_HAS_RETH &&
@@ -43,8 +43,9 @@ static bool check_length(const struct sn_qp *qp, const struct sn_packet *packet,
 
 		if (flags & SN_IS_LAST ? packet->payload_bytes != left_bytes
 				       : packet->payload_bytes >= left_bytes)
-			return sn_because(why, "it has %u bytes where its RETH leaves %u",
-					  packet->payload_bytes, left_bytes);
+			return sn_because(why, "it has %u byte%s where its RETH leaves %u",
+					  packet->payload_bytes, sn_plural_s(packet->payload_bytes),
+					  left_bytes);
 	}
 	return true;
 }
@@ -73,8 +74,10 @@ static SN_COLD bool check_placement(const struct sn_qp *qp, const struct sn_pack
 			packet->flush_type, packet->flush_level);
 	if (!is_flush &&
 	    (packet->payload_bytes != SN_ATOMIC_BYTES || packet->dma_bytes != SN_ATOMIC_BYTES))
-		return sn_because(why, "it has %u bytes and its RETH says %u, where both must be 8",
-				  packet->payload_bytes, packet->dma_bytes);
+		return sn_because(why,
+				  "it has %u byte%s and its RETH says %u, where both must be 8",
+				  packet->payload_bytes, sn_plural_s(packet->payload_bytes),
+				  packet->dma_bytes);
 	return !lacking ||
 	       sn_because(why, "qp_access_flags lacks %s", sn_access_name(lacking & -lacking));
 }

@@ -61,9 +61,9 @@ static void execute_send(struct sn_qp *qp, const struct sn_packet *packet)
 	struct sn_why why;
 
 	if (end_bytes > sn_min(wqe->len_bytes, qp->nic->profile->max_message_bytes)) {
-		sn_why_set(&why, "it holds %" PRIu64 " bytes, and the SEND has %s%" PRIu64,
-			   wqe->len_bytes, sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ",
-			   end_bytes);
+		sn_why_set(&why, "it holds %" PRIu64 " byte%s, and the SEND has %s%" PRIu64,
+			   wqe->len_bytes, sn_plural_s(wqe->len_bytes),
+			   sn_packet_flags(packet) & SN_IS_LAST ? "" : "more than ", end_bytes);
 		sn_reject_with_receive(qp, packet, IBV_WC_LOC_LEN_ERR, &why);
 	} else if ((sn_qp_lacks_paging(qp, true) &&
 		    !sn_paging_check_sges(qp, wqe->sges, end_bytes, &why)) ||
@@ -151,7 +151,8 @@ static void publish_dest_qpn(struct sn_qp *qp, const struct sn_packet *packet)
 
 	if (!qp->route.is_on_host || !sn_responder_of(qp)->established || !packet->ack_request)
 		return;
-	sn_why_set(&why, "it carried the request out, and answers to its dest_qp_num, %#08x%s",
+	sn_why_set(&why,
+		   "it carried the request out, and sends its answers to its dest_qp_num, %#08x%s",
 		   qp->attr.dest_qp_num,
 		   qp->attr.dest_qp_num == qp->qpn ? ", which is its own number" : "");
 	sn_nak_reason_publish(qp->nic, qp->qpn, packet->psn, &why);

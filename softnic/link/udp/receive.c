@@ -29,11 +29,11 @@ void sn_udp_count_overflows(struct sn_udp *udp)
 		 * A loss only slows RC down, and a correct program may cause one, so warn only if
 		 * other traffic has arrived.
 		 */
-		sn_log_at(
-			&udp->nic->subject, udp->has_unchecked_non_rc ? SN_NORMAL : SN_VERBOSE,
-			"the socket buffer of %u KiB overflowed, and %u packets or batches were "
-			"lost. RC sends them again, and UC and UD do not; raise net.core.rmem_max",
-			udp->link.buffer_bytes >> 10, drops);
+		sn_log_at(&udp->nic->subject, udp->has_unchecked_non_rc ? SN_NORMAL : SN_VERBOSE,
+			  "the socket buffer of %u KiB overflowed, and %u %s lost. RC sends lost "
+			  "packets again, and UC and UD do not; raise net.core.rmem_max",
+			  udp->link.buffer_bytes >> 10, drops,
+			  sn_plural(drops, "packet or batch was", "packets or batches were"));
 	}
 	udp->unchecked_bytes = 0;
 	udp->has_unchecked_non_rc = false;
