@@ -255,6 +255,7 @@ include softnic/softnic.am
 include cli/cli.am
 include decode/decode.am
 include examples/examples.am
+include exercises/exercises.am
 include fabric_prov/fabric.am
 include packaging.am
 include tests/tests.am

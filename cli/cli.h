@@ -33,6 +33,9 @@ int sn_cli_on(int argc, char **argv);
 /* Run `softnic demo`, whose arguments start with "demo". Returns the exit status. */
 int sn_cli_demo(int argc, char **argv);
 
+/* Run `softnic exercise`, whose arguments start with "exercise". Returns the exit status. */
+int sn_cli_exercise(int argc, char **argv);
+
 /* Run `softnic decode`, whose arguments start with "decode". Returns the exit status. */
 int sn_cli_decode(int argc, char **argv);
 

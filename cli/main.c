@@ -65,6 +65,22 @@ static const struct sn_help_item doctor_statuses[] = {
 	{ 0 }
 };
 
+static const struct sn_help_item exercise_options[] = {
+	{ "--list", "list the exercises" },
+	{ "--check", "check your work, and say what is wrong" },
+	{ "--solution", "print a solution" },
+	{ "--keep", "with --check, keep the program and its capture" },
+	{ "--time-limit SEC", "with --check, stop each run after SEC seconds (default: 10)" },
+	{ 0 }
+};
+
+static const struct sn_help_item exercise_statuses[] = {
+	{ "0", "the command succeeded; with --check, your work passes" },
+	{ "1", "your work does not pass" },
+	{ "125", "softnic itself failed, refused its arguments, or found no compiler" },
+	{ 0 }
+};
+
 static const struct sn_subcommand subcommands[] = {
 	{
 		.name = "run",
@@ -192,6 +208,22 @@ static const struct sn_subcommand subcommands[] = {
 		.uses_option = needs_no_command,
 		.examples = "softnic demo --list\n"
 			    "softnic demo read --pcap read.pcap",
+	},
+	{
+		.name = "exercise",
+		.run = sn_cli_exercise,
+		.summary = "start an exercise in RDMA programming, or check your solution",
+		.arguments = "[--list] | NAME [--check | --solution]",
+		.description =
+			"Copy the skeleton of the exercise NAME, with its task, into the current "
+			"folder. No file is overwritten. Without NAME, list the exercises.\n"
+			"A check builds your program with $CC, or else with cc. It runs the "
+			"program "
+			"three times, and judges it by its results and its packets.",
+		.own_options = exercise_options,
+		.examples = "softnic exercise echo\n"
+			    "softnic exercise echo --check",
+		.exit_statuses = exercise_statuses,
 	},
 };
 
