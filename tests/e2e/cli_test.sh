@@ -73,7 +73,7 @@ add_test help help_and_version
 every_subcommand_has_help() {
 	local name names
 	names=$(softnic --help | grep -oP '^    \K[a-z]+')
-	expect_match '^run env lab on link fault status decode doctor demo' <(xargs <<<"$names")
+	expect_match '^run env lab on link fault status decode doctor demo exercise' <(xargs <<<"$names")
 	for name in $names; do
 		run "$name" softnic "$name" --help
 		expect_count 0 '' "$name.err"

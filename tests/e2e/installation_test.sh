@@ -102,6 +102,8 @@ completes() {
 	offers '--pcap --pcap-limit --pkeys --port --profile' run --p
 	offers '--packets --port --problem' decode some.pcap --p
 	offers '--help --json' status -
+	offers echo exercise ec
+	offers --solution exercise echo --s
 	offers 'auto sockets uring' run --quiet --io ''
 	offers 'auto udp' env --link =
 	offers udp env --link = u

@@ -161,7 +161,7 @@ static SN_COLD bool explain_dma_failure(const struct sn_mr *mr, const struct sn_
 	if (!mr->pin)
 		return sn_because(why,
 				  "the " RANGE_FORMAT ", in the on-demand MR of %s %#x, %s not "
-						      "mapped, or not mapped for this access",
+				  "mapped, or not mapped for this access",
 				  RANGE_ARGS(access->len_bytes, access->va), key_kind(access),
 				  access->key, sn_plural(access->len_bytes, "is", "are"));
 	return sn_because(why,
