@@ -75,7 +75,7 @@ wrong_entries_are_found() {
 		"the entry 'echo' names 2 blocks of README.md" "the entry 'output' names 0 blocks of docs/a.md" \
 		"the entry 'one' names 0 blocks of docs/b.md" 'the block at README.md:4 has no entry' \
 		'the block at docs/a.md:5 has no entry')"
-	expect_equal "the indented block" "$(print_block docs/a.md three)" 'echo three'
+	expect_equal "the indented block" "$(print_block docs/a.md 'three$')" 'echo three'
 }
 add_test wrong-entries wrong_entries_are_found
 

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # softnic exercise: each solution passes, and each skeleton and typical mistake gets its hint.
 
+# shellcheck source=tests/harness/shell/manual.sh
+source "$SRCDIR/tests/harness/shell/manual.sh"
+
 STRICT='-Wall -Wextra -Wshadow -Werror'
 
 # check STATUS NAME EXERCISE [OPTION]...: run a check, which must leave its TMPDIR empty.
@@ -42,13 +45,11 @@ for exercise in "${EXERCISES[@]}"; do
 done
 
 every_exercise_is_tested_and_documented() {
-	local exercise source
-	# shellcheck disable=SC2016 # a variable of make
-	source=$(make -s -C "$BUILD" -o Makefile --eval 'source: ; @echo "$(abs_top_srcdir)"' source)
+	local exercise
 	run list softnic exercise --list
 	expect_equal "the exercises" "$(cut -d ' ' -f 1 list.out | xargs)" "${EXERCISES[*]}"
 	for exercise in "${EXERCISES[@]}"; do
-		expect_match "^\| \`$exercise\` " "$source/docs/exercises.md"
+		expect_match "^\| \`$exercise\` " "$(checkout)/docs/exercises.md"
 	done
 }
 add_test list every_exercise_is_tested_and_documented

@@ -183,6 +183,24 @@ one_device_for_each_interface() {
 }
 add_block_test devices/interfaces docs/devices.md eth0,eth1 one_device_for_each_interface
 
+## exercises.md
+
+starting_an_exercise() {
+	run_block
+	expect_equal "the files" "$(echo ./*.[ch])" './common.h ./echo.c ./echo.h'
+	expect_match 'softnic exercise echo --check' block.out
+}
+add_block_test exercises/start docs/exercises.md 'exercise echo$' starting_an_exercise
+
+printing_a_solution() {
+	need cc
+	run_block
+	cp block.out echo.c
+	run check softnic exercise echo --check
+	expect_match '^echo\.c passes' check.out
+}
+add_block_test exercises/solution docs/exercises.md --solution printing_a_solution
+
 ## faults.md
 
 first_faults() {

@@ -2,7 +2,8 @@
 # The manual's command blocks, which are the scripts that README.md and docs/*.md fence as sh.
 #
 # PAGE and TEXT name a block. PAGE is a path in the checkout, and TEXT is a piece of a line that
-# only this block of the page has. e2e/manual/blocks fails unless each block has an entry:
+# only this block of the page has. A final $ stands for the end of the line. e2e/manual/blocks fails
+# unless each block has an entry:
 #
 #	add_block_test NAME PAGE TEXT COMMAND...   a test, which finds the block in block.sh
 #	block_is_run PAGE TEXT                     other tests of the file, or a step of CI, run it
@@ -17,6 +18,7 @@ checkout() {
 # LINE is the number of the opening fence. A fence in a list is indented, and so is its script.
 # shellcheck disable=SC2016 # for awk
 READ_BLOCKS='
+	BEGIN { text = ENVIRON["TEXT"]; sub(/\$$/, "\n", text) }
 	opened && /^ *```$/ { block(opened, script); opened = 0 }
 	opened { script = script substr($0, indent) "\n" }
 	/^ *```(sh|bash|shell)$/ { opened = FNR; indent = index($0, "`"); script = "" }'
@@ -24,13 +26,13 @@ READ_BLOCKS='
 # list_blocks FILE [TEXT]: print FILE:LINE for each block of FILE, or for those that hold TEXT.
 list_blocks() {
 	TEXT=${2-$'\n'} awk "$READ_BLOCKS"'
-		function block(line, script) { if (index(script, ENVIRON["TEXT"])) print FILENAME ":" line }' "$1"
+		function block(line, script) { if (index(script, text)) print FILENAME ":" line }' "$1"
 }
 
 # print_block FILE TEXT: print the block of FILE that holds TEXT, and fail unless there is just one.
 print_block() {
 	TEXT=$2 awk "$READ_BLOCKS"'
-		function block(line, script) { if (index(script, ENVIRON["TEXT"]) && !found++) printf "%s", script }
+		function block(line, script) { if (index(script, text) && !found++) printf "%s", script }
 		END { exit found != 1 }' "$1" && return
 	echo "$1 does not have exactly one block with '$2'" >&2
 	return 1
