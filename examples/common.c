@@ -114,6 +114,7 @@ void open_side(struct side *side, struct options options, enum ibv_qp_type type)
 		.cap.max_recv_wr = options.queue_depth,
 		.cap.max_send_sge = MAX_SGES,
 		.cap.max_recv_sge = MAX_SGES,
+		.cap.max_inline_data = options.inline_bytes,
 	};
 
 	open_side_without_queues(side, options);
@@ -207,6 +208,19 @@ enum ibv_qp_state state_of(struct ibv_qp *qp)
 	return attr.qp_state;
 }
 
+void post_signaled_send(struct ibv_qp *qp, struct ibv_sge sge, unsigned int flags)
+{
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_SIGNALED | flags,
+		.sg_list = &sge,
+		.num_sge = 1,
+	};
+	struct ibv_send_wr *refused;
+
+	require(!ibv_post_send(qp, &wr, &refused), "cannot post a send");
+}
+
 struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status)
 {
 	double deadline_ms = now_ms() + TIMEOUT_MS;
@@ -248,16 +262,9 @@ void send_number(struct side *side, uint64_t number, unsigned int flags)
 {
 	uint64_t *source = number_at(side, BUFFER_BYTES / sizeof(number) - 1);
 	struct ibv_sge sge = { (uintptr_t)source, sizeof(number), side->mr->lkey };
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED | flags,
-		.sg_list = &sge,
-		.num_sge = 1,
-	};
-	struct ibv_send_wr *refused;
 
 	*source = number;
-	require(!ibv_post_send(side->qp, &wr, &refused), "cannot post a send");
+	post_signaled_send(side->qp, sge, flags);
 	require(await_completion(side->cq, IBV_WC_SUCCESS).opcode == IBV_WC_SEND,
 		"a message arrived while we waited for a send");
 }

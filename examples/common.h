@@ -27,7 +27,8 @@ struct options {
 	const char *device; /* NULL for the first */
 	uint8_t gid_index;
 	unsigned int device_offset; /* how far after that device the one to open is listed */
-	int queue_depth; /* of the send queue, the receive queue and each half of the CQ */
+	int queue_depth;       /* of the send queue, the receive queue and each half of the CQ */
+	uint32_t inline_bytes; /* the most that a request may carry with IBV_SEND_INLINE */
 };
 
 /* One end of a connection. */
@@ -93,21 +94,22 @@ void open_connection(struct side *a, struct side *b, struct options options);
 /* Returns the state that ibv_query_qp() reports for @qp. */
 enum ibv_qp_state state_of(struct ibv_qp *qp);
 
+/* Posts a SEND of @sge, with IBV_SEND_SIGNALED and @flags. send_recv.c explains the request. */
+void post_signaled_send(struct ibv_qp *qp, struct ibv_sge sge, unsigned int flags);
+
 /* Waits for the next completion on @cq, and returns it. Exits unless it has @status. */
 struct ibv_wc await_completion(struct ibv_cq *cq, enum ibv_wc_status status);
 
 /* Waits at most @timeout_ms for @fd to have something to read, and returns whether it has. */
 bool is_readable(int fd, int timeout_ms);
 
-/* Some lessons use a side's buffer as an array of numbers. Returns the address of element @index.
- */
+/* Returns the address of element @index, for a lesson whose buffer is an array of numbers. */
 uint64_t *number_at(struct side *side, uint64_t index);
 
 /* Posts a receive for element @index of that array, with @index as its wr_id. */
 void post_number_receive(struct side *side, uint64_t index);
 
-/* Sends @number from the array's last element, with the send flags @flags, and waits until that
- * completes. */
+/* Sends @number from the array's last element, with @flags, and waits for the completion. */
 void send_number(struct side *side, uint64_t number, unsigned int flags);
 
 #endif

@@ -88,8 +88,7 @@ static struct ibv_wc sleep_until_completion(struct ibv_cq *cq)
 	return wc;
 }
 
-/* Sends @messages with @flags, and checks that they give as many completions, and @events events.
- */
+/* Sends @messages with @flags. Each must give a completion, and all together @events events. */
 static void count_events(struct side *sender, struct side *receiver, const char *label,
 			 int messages, unsigned int flags, int events)
 {

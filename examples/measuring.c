@@ -38,15 +38,8 @@ static void post_number(struct side *side, uint64_t index)
 {
 	struct ibv_sge sge = { (uintptr_t)number_at(side, index), sizeof(uint64_t),
 			       side->mr->lkey };
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-		.sg_list = &sge,
-		.num_sge = 1,
-	};
-	struct ibv_send_wr *refused;
 
-	require(!ibv_post_send(side->qp, &wr, &refused), "cannot post a send");
+	post_signaled_send(side->qp, sge, 0);
 }
 
 /* Waits for a message. Returns how many completions it took from the CQ, the message's included. */

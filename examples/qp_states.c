@@ -108,16 +108,9 @@ static void post_receive(struct side *side, uint64_t id)
 static void send_message(struct side *side)
 {
 	struct ibv_sge sge = { (uintptr_t)side->buffer, sizeof(MESSAGE), side->mr->lkey };
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-		.sg_list = &sge,
-		.num_sge = 1,
-	};
-	struct ibv_send_wr *refused;
 
 	memcpy(side->buffer, MESSAGE, sizeof(MESSAGE));
-	require(!ibv_post_send(side->qp, &wr, &refused), "cannot post a send");
+	post_signaled_send(side->qp, sge, 0);
 	await_completion(side->cq, IBV_WC_SUCCESS);
 }
 

@@ -125,16 +125,9 @@ static void accept_request(struct end *server)
 static void send_message(struct end *client, struct end *server)
 {
 	struct ibv_sge sge = { (uintptr_t)client->buffer, sizeof(MESSAGE), client->mr->lkey };
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-		.sg_list = &sge,
-		.num_sge = 1,
-	};
-	struct ibv_send_wr *refused;
 
 	memcpy(client->buffer, MESSAGE, sizeof(MESSAGE));
-	require(!ibv_post_send(client->id->qp, &wr, &refused), "cannot post a send");
+	post_signaled_send(client->id->qp, sge, 0);
 	await_completion(client->cq, IBV_WC_SUCCESS);
 	await_completion(server->cq, IBV_WC_SUCCESS);
 	require(!strcmp(server->buffer, MESSAGE), "the message is wrong");

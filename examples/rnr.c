@@ -37,13 +37,6 @@ static void to_rts(struct side *side, uint8_t rnr_retry)
 static void send_too_early(struct side *sender, struct side *receiver, uint8_t rnr_retry)
 {
 	struct ibv_sge sge = { (uintptr_t)sender->buffer, sizeof(MESSAGE), sender->mr->lkey };
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-		.sg_list = &sge,
-		.num_sge = 1,
-	};
-	struct ibv_send_wr *refused;
 
 	make_ready_to_receive(sender, receiver);
 	make_ready_to_receive(receiver, sender);
@@ -51,7 +44,7 @@ static void send_too_early(struct side *sender, struct side *receiver, uint8_t r
 	to_rts(receiver, rnr_retry);
 	printf("Sender: sends with rnr_retry %u. No receive is posted.\n", rnr_retry);
 	memcpy(sender->buffer, MESSAGE, sizeof(MESSAGE));
-	require(!ibv_post_send(sender->qp, &wr, &refused), "cannot post a send");
+	post_signaled_send(sender->qp, sge, 0);
 }
 
 static void receive_late(struct side *sender, struct side *receiver)

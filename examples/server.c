@@ -120,8 +120,8 @@ static void answer_requests(struct rdma_cm_id *id, struct ibv_mr *mr)
 		printf("Server: got \"%.*s\".\n", (int)wc.byte_len, memory.request);
 		for (uint32_t i = 0; i < wc.byte_len; i++)
 			memory.reply[i] = toupper((unsigned char)memory.request[i]);
-		post_receive(id,
-			     mr); /* first, because the next request may follow the reply at once */
+		/* The receive comes first, because the next request may come at once. */
+		post_receive(id, mr);
 		post_reply(id, mr, wc.byte_len);
 		if (!await_completion(id, id->send_cq, &wc))
 			break;
