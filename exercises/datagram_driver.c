@@ -38,7 +38,8 @@ static void inspect_send(const struct ibv_send_wr *wr)
 	require(wr->wr.ud.remote_qpn == client_qp_num,
 		"remote_qpn is not the QP that sent this datagram; that QP's number is in the "
 		"completion's src_qp");
-	require(wr->wr.ud.remote_qkey == DATAGRAM_QKEY,
+	/* A Q_Key with its highest bit set stands for the Q_Key of the sending QP. */
+	require(wr->wr.ud.remote_qkey == DATAGRAM_QKEY || wr->wr.ud.remote_qkey >> 31,
 		"remote_qkey is not DATAGRAM_QKEY, so the client would drop the reply");
 }
 

@@ -4,6 +4,10 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+enum {
+	INLINE_BYTES = 256,
+};
+
 struct driver_counts driver_counts;
 void (*driver_before_send)(const struct ibv_send_wr *wr);
 
@@ -43,12 +47,21 @@ struct options driver_start(int argc, char **argv)
 	static const int fatal_signals[] = { SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM };
 	const struct sigaction action = { .sa_handler = report_signal, .sa_flags = SA_RESETHAND };
 	const char *seed = getenv("SOFTNIC_SEED");
+	struct options options = start_lesson(argc, argv);
 
 	random_state[0] = seed ? strtoul(seed, NULL, 0) : 0;
 	for (size_t i = 0; i < sizeof(fatal_signals) / sizeof(fatal_signals[0]); i++)
 		sigaction(fatal_signals[i], &action, NULL);
 	on_exit(report_exit, NULL);
-	return start_lesson(argc, argv);
+	options.inline_bytes = INLINE_BYTES;
+	return options;
+}
+
+/* The function of libibverbs would return NULL for the driver's QPs, and its caller would crash. */
+struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
+{
+	(void)qp;
+	give_up("this QP was not created for the ibv_wr_*() calls; post with ibv_post_send()");
 }
 
 static int watch_post_send(struct ibv_qp *qp, struct ibv_send_wr *list,

@@ -67,8 +67,7 @@ void driver_post_receive(struct side *side, size_t offset, uint32_t len_bytes);
 /* Posts @wr, signaled, with the first @len_bytes of the buffer of @side as its one SGE. */
 void driver_post_send(struct side *side, struct ibv_send_wr wr, uint32_t len_bytes);
 
-/* Waits until a send and a receive of @side have completed, and returns the receive's completion.
- */
+/* Waits for a send and a receive of @side to complete, and returns the receive's completion. */
 struct ibv_wc driver_await_reply(struct side *side);
 
 #endif

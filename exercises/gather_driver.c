@@ -14,6 +14,8 @@ static void inspect_send(const struct ibv_send_wr *wr)
 {
 	require(!driver_counts.sends && !wr->next,
 		"each request is a message of its own; post one request with several SGEs");
+	require(!(wr->send_flags & IBV_SEND_INLINE),
+		"IBV_SEND_INLINE copies the pieces into the send queue; let the NIC read them");
 	for (int i = 0; i < wr->num_sge; i++)
 		require(!wr->sg_list[i].length ||
 				wr->sg_list[i].addr - (uintptr_t)regions < sizeof(regions),

@@ -14,26 +14,13 @@ static const uint64_t rival_id = UINT64_C(7) << 32; /* A 32-bit variable takes t
 static _Alignas(8) _Atomic uint64_t word;
 static unsigned int rival_requests; /* for how many more requests the rival keeps the lock */
 static bool rival_holds;
+static bool was_read_as_free, rival_has_overtaken; /* in this call of lock_acquire() */
 
 static void expect_rival_undisturbed(void)
 {
 	require(!rival_holds || word == rival_id,
 		"the word was changed while another client held the lock; compare_add is the value "
 		"that the word must have, and swap is its new value");
-}
-
-static void play_rival(const struct ibv_send_wr *wr)
-{
-	(void)wr;
-	expect_rival_undisturbed();
-	DRIVER_EXPECT(driver_counts.sends < MAX_REQUESTS,
-		      "the function still tries after %d requests; a compare-and-swap returns the "
-		      "word's old value, so it has swapped if that equals compare_add",
-		      MAX_REQUESTS);
-	if (rival_holds && !rival_requests--) {
-		rival_holds = false;
-		word = LOCK_FREE;
-	}
 }
 
 static void give_lock_to_rival(unsigned int requests)
@@ -43,8 +30,28 @@ static void give_lock_to_rival(unsigned int requests)
 	word = rival_id;
 }
 
+static void play_rival(const struct ibv_send_wr *wr)
+{
+	expect_rival_undisturbed();
+	DRIVER_EXPECT(driver_counts.sends < MAX_REQUESTS,
+		      "the function still tries after %d requests; a compare-and-swap returns the "
+		      "word's old value, so it has swapped if that equals compare_add",
+		      MAX_REQUESTS);
+	if (rival_holds && !rival_requests--) {
+		rival_holds = false;
+		word = LOCK_FREE;
+	}
+	/* A READ that finds the lock free does not reserve it, so the rival gets in first, once. */
+	if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP && was_read_as_free && !rival_has_overtaken) {
+		rival_has_overtaken = true;
+		give_lock_to_rival(1);
+	}
+	was_read_as_free = wr->opcode == IBV_WR_RDMA_READ && word == LOCK_FREE;
+}
+
 static void acquire_and_release(struct side *client, const struct lock *lock, int round)
 {
+	was_read_as_free = rival_has_overtaken = false;
 	if (round % 3 != 1)
 		give_lock_to_rival(driver_random(1, 4));
 	driver_begin_call("lock_acquire(), in round %d", round);
@@ -84,8 +91,7 @@ int main(int argc, char **argv)
 	struct lock lock;
 
 	open_connection(&client, &server, driver_start(argc, argv));
-	/* A WRITE is allowed here, so that the check of the packets can say what is wrong with it.
-	 */
+	/* The MR allows a WRITE, so that the check of the packets can explain that mistake. */
 	mr = driver_register(&server, (void *)&word, sizeof(word),
 			     IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_REMOTE_READ |
 				     IBV_ACCESS_REMOTE_WRITE);

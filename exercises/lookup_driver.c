@@ -54,8 +54,7 @@ static void ask_for_key(struct side *client, const struct table *table, uint64_t
 		"the key is absent, so the result must be -1; compare each bucket's key");
 	require(!bucket->key || len_bytes != -1,
 		"the key is in the table, but was not found; wait for each READ to complete, and "
-		"go "
-		"on to the next bucket if a bucket holds another key");
+		"go on to the next bucket if a bucket holds another key");
 	require(!bucket->key || (len_bytes == (int)bucket->value_bytes &&
 				 !memcmp(value, value_of(bucket), len_bytes)),
 		"the value is wrong; find the bucket with the same key, and READ value_bytes bytes "

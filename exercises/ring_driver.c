@@ -19,15 +19,20 @@ static bool is_full(void)
 
 static void inspect_send(const struct ibv_send_wr *wr)
 {
+	uint32_t slot = produced % RING_SLOTS;
+
 	if (wr->opcode != IBV_WR_RDMA_WRITE_WITH_IMM)
 		return;
 	require(!is_full(), "the ring is full, so this WRITE would overwrite a message that the "
 			    "consumer has not taken; READ ring.consumed, and return false");
 	require(notifications++ == produced, "a message must be one WRITE with immediate data");
-	DRIVER_EXPECT(ntohl(wr->imm_data) == produced % RING_SLOTS,
+	DRIVER_EXPECT(ntohl(wr->imm_data) == slot,
 		      "the immediate data is %u in network byte order, but the slot's number is "
-		      "%u; use htonl()",
-		      ntohl(wr->imm_data), produced % RING_SLOTS);
+		      "%u; %s",
+		      ntohl(wr->imm_data), slot,
+		      wr->imm_data == slot ? "use htonl()"
+					   : "count the messages in producer->produced, and send "
+					     "that count modulo RING_SLOTS");
 }
 
 static void put_message(struct producer *producer)
@@ -39,8 +44,9 @@ static void put_message(struct producer *producer)
 	driver_fill(message, len_bytes);
 	driver_begin_call("ring_put(), for message %u", produced);
 	was_put = ring_put(producer, message, len_bytes);
-	require(was_put || is_full(), "the function returned false, but the ring has room; READ "
-				      "ring.consumed again before you give up");
+	require(was_put || is_full(),
+		"the function returned false, but the ring has room; READ ring.consumed again "
+		"before you give up, and use all RING_SLOTS slots");
 	require(notifications == produced + was_put,
 		"the function must return true exactly if it posted a WRITE with immediate data");
 	driver_end_call();
@@ -98,7 +104,8 @@ int main(int argc, char **argv)
 		while (!is_full())
 			put_message(&producer);
 		put_message(&producer);
-		for (uint32_t count = driver_random(3, RING_SLOTS); count; count--)
+		/* The first round frees only one slot, which the producer must then use. */
+		for (uint32_t count = round ? driver_random(3, RING_SLOTS) : 1; count; count--)
 			get_message(&consumer);
 	}
 	driver_deregister(mr);

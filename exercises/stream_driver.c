@@ -22,6 +22,9 @@ static void receive_stream(struct side *writer, struct side *peer, unsigned int 
 	driver_begin_call("stream_write(), for %u blocks", blocks);
 	stream_write(writer, &(struct stream){ source_mr, blocks, driver_remote_addr(target),
 					       target_mr->rkey });
+	DRIVER_EXPECT(driver_counts.sends >= blocks,
+		      "the number of requests is %u, not %u; post one WRITE for each block",
+		      driver_counts.sends, blocks);
 	/* One more is allowed, for a partial batch at the end. */
 	DRIVER_EXPECT(driver_counts.signaled_sends <= blocks / MAX_SIGNALED_SHARE + 1,
 		      "%u of %u requests were signaled; signal at most a quarter, because one "

@@ -56,6 +56,13 @@ static bool means_the_same(const char *given, const char *right)
 	return !strcasecmp(without_status_prefix(given), without_status_prefix(right));
 }
 
+static bool is_number(const char *text)
+{
+	unsigned long long number;
+
+	return parse_number(text, &number);
+}
+
 bool sn_check_answers(const struct sn_exercise *exercise)
 {
 	bool are_all_right = true;
@@ -70,7 +77,11 @@ bool sn_check_answers(const struct sn_exercise *exercise)
 		}
 		are_all_right = false;
 		printf("FAIL  %s\n", question->name);
-		if (given.text[0])
+		if (given.text[0] && is_number(right.text) && !is_number(given.text))
+			printf("      \"%.100s\" is not a number. Write only the number, as in 26 "
+			       "or 0x1a.\n",
+			       given.text);
+		else if (given.text[0])
 			printf("      %.100s is wrong. %s\n", given.text, question->hint);
 		else
 			printf("      The answer is not written yet. Put it behind \"%s:\" in "

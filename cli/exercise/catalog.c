@@ -12,9 +12,9 @@ static const struct sn_question capture_questions[] = {
 	{ "wrong", "The client recovered from the first NAK. Find the request that it did not "
 		   "recover from, and give the PSN of that request's first packet." },
 	{ "status", "The kind of the NAK decides the status, and the decoder names it under "
-		    "Problems." },
+		    "Problems. Write only that name, which starts with IBV_WC_." },
 	{ "cause", "Compare the refused request with those that succeeded. Which of its fields "
-		   "differs?" },
+		   "differs? Write only one of the four words." },
 	{ "address", "Count the records before the refused one. Where is the oldest record?" },
 	{ 0 }
 };

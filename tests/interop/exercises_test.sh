@@ -88,6 +88,7 @@ wrong echo/no-wait '/^\tawait_completion/d' 'before it had polled the completion
 
 wrong gather/one-key 's/pieces\[i\].mr->lkey/pieces[0].mr->lkey/' 'softnic: .*lkey' 'protection error'
 wrong gather/start-of-mr 's/pieces\[i\].data/pieces[i].mr->addr/' 'does not start where its MR'
+wrong gather/inline 's/IBV_SEND_SIGNALED/& | IBV_SEND_INLINE/' 'IBV_SEND_INLINE copies the pieces'
 wrong gather/empty-sge '/len_bytes == 0/,+1d' '^ok +the plain run' '^FAIL +the run with --check' \
 	'\(empty-sge\)'
 
@@ -98,6 +99,14 @@ wrong datagram/leak '/ibv_destroy_ah/d' 'softnic: .*(AH|address handle)'
 
 wrong stream/all-signaled 's/wr.wr_id % BATCH == 0/true/' '101 of 101 requests were signaled'
 wrong stream/overflow '/posted - completed ==/,+1d' 'softnic: .*send queue is full'
+wrong stream/one-write 's/^void stream_write.*/&{\
+	struct ibv_sge sge = { (uintptr_t)stream->source->addr, stream->source->length, stream->source->lkey };\
+	struct ibv_send_wr *refused, wr = { .sg_list = \&sge, .num_sge = 1, .send_flags = IBV_SEND_SIGNALED };\
+	wr.wr.rdma.remote_addr = stream->remote_addr;\
+	wr.wr.rdma.rkey = stream->rkey;\
+	if (!ibv_post_send(side->qp, \&wr, \&refused)) await_completion(side->cq, IBV_WC_SUCCESS);\
+	}\
+	void unused(struct side *side, const struct stream *stream)/' 'requests is 1, not 101'
 wrong stream/no-wait '/while \(completed </,+1d' 'before it had polled the completion'
 
 wrong lookup/no-probing 's/if \(bucket.key == key\)/if (true)/' 'the value is wrong'
@@ -113,11 +122,23 @@ add_test lookup/send fails_by_packets lookup 's/^\tmemcpy\(to, .*/&\
 	'does not allow: SEND' 'use only IBV_WR_RDMA_READ'
 
 wrong ring/byte-order 's/(htonl|ntohl)//' 'use htonl'
+wrong ring/no-count '/produced\+\+/d' 'count the messages in producer->produced'
+wrong ring/spare-slot 's/^\t\tif \(seems_full\(producer\)/& || producer->produced - producer->consumed == 7/' \
+	'use all RING_SLOTS slots'
 wrong ring/overrun 's/== RING_SLOTS;/> RING_SLOTS;/' 'would overwrite a message' 'message 8'
 wrong ring/no-new-receive '/ibv_post_recv/d' 'uses up a receive'
 wrong ring/no-immediate 's/_WRITE_WITH_IMM/_WRITE/' 'does not allow: RDMA WRITE without immediate'
 
 wrong lock/result-ignored 's/return held == expected/return true/' 'test all 64 bits of its result'
+# Before each compare-and-swap that would take the lock, this waits until a READ finds it free.
+READ_FIRST='s/^\tuint64_t held;/&\
+	struct ibv_send_wr read = wr;\
+	read.opcode = IBV_WR_RDMA_READ;\
+	read.wr.rdma.rkey = lock->rkey;\
+	for (held = !expected; held; held = *number_at(side, 0))\
+		if (!ibv_post_send(side->qp, \&read, \&refused)) await_completion(side->cq, IBV_WC_SUCCESS);/'
+wrong lock/trusts-a-read "$READ_FIRST; s/return held == expected/return !expected || held == expected/" \
+	'returned while another client held the lock'
 wrong lock/operands 's/compare_add = expected/compare_add = wanted/; s/swap = wanted/swap = expected/' \
 	'compare_add is the value that the word must have'
 # It reads the word and then writes it. Its results are right, because no rival comes in between.
@@ -133,6 +154,10 @@ add_test lock/no-atomics fails_by_packets lock 's/IBV_WR_ATOMIC_CMP_AND_SWP/IBV_
 wrong capture/blames-the-loss 's/^wrong: .*/wrong: 0x102/' '^FAIL +wrong' 'recovered from the first NAK'
 wrong capture/blames-the-key 's/^cause: .*/cause: key/' '^ok +status' 'Which of its fields differs'
 
+wrong capture/more-than-a-number 's/^lost: /&PSN /' '"PSN0x102" is not a number'
+
+wrong echo/wr-calls 's/^\tstruct ibv_wc wc =/ibv_wr_start(ibv_qp_to_qp_ex(side->qp)); &/' \
+	'not created for the ibv_wr_'
 wrong echo/exits 's/^\tstruct ibv_wc wc =/exit(0); &/' 'called exit\(0\)'
 
 waits_for_ever() {
@@ -140,6 +165,18 @@ waits_for_ever() {
 	gets_hint gather '/IBV_SEND_SIGNALED/d' 'stopped after 4 s' 'lacks IBV_SEND_SIGNALED'
 }
 add_test gather/unsignaled waits_for_ever
+
+## Other right answers
+
+# is_accepted EXERCISE SCRIPT: the edited solution passes.
+is_accepted() {
+	need cc
+	edit_solution "$1" "$2"
+	check 0 check "$1"
+}
+add_test stream/inline is_accepted stream 's/^\s*require\(!ibv_post_send/wr.send_flags |= IBV_SEND_INLINE; &/'
+add_test datagram/own-qkey is_accepted datagram 's/= DATAGRAM_QKEY/= 0x80000000/'
+add_test lock/reads-first is_accepted lock "$READ_FIRST"
 
 ## The capture
 
