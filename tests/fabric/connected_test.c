@@ -1,4 +1,4 @@
-/* FI_EP_MSG endpoints, passive endpoints and event queues. a connects, and b listens. */
+/* FI_EP_MSG endpoints and their event queues. a connects, and b listens. */
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -7,180 +7,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fabric_prov/common/cm_message.h"
-#include "tests/fabric/fixture.h"
-
-#define connected_test(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+#include "tests/fabric/connection.h"
 
 enum {
-	DATA_BYTES = 256,
 	MANY = 100
 };
 
 static const size_t data_lengths[] = { 0, 1, DATA_BYTES, DATA_BYTES + 1 };
-
-static struct fid_eq *a_eq, *b_eq;
-static struct fid_pep *pep;
-static union sf_address server;
-
-/* These hold the last event that expect_event() has read. */
-static _Alignas(void *) char event_bytes[sizeof(struct fi_eq_cm_entry) + 2 * DATA_BYTES];
-static struct fi_eq_cm_entry *const event = (void *)event_bytes;
-
-static struct sockaddr_in loopback(void)
-{
-	return (struct sockaddr_in){ .sin_family = AF_INET,
-				     .sin_addr = { htonl(INADDR_LOOPBACK) } };
-}
-
-static int setup(void **state)
-{
-	fixture_setup(state);
-	hints->ep_attr->type = FI_EP_MSG;
-	hints->addr_format = FI_SOCKADDR_IN;
-	server.v4 = loopback();
-	return 0;
-}
-
-/* Close the object that the pointer at @pointer names, if it is open, and clear the pointer. */
-#define close_object(pointer) (close_fid(*(pointer)), *(pointer) = NULL)
-
-static void close_fid(void *fid)
-{
-	if (fid)
-		ok(fi_close(fid));
-}
-
-/* An event queue may be bound to the domain, and so closes between that and the fabric. */
-static void close_with_eq(struct side *side, struct fid_eq **eq)
-{
-	struct fid_fabric *fabric = side->fabric;
-
-	side->fabric = NULL;
-	close_side(side);
-	close_object(eq);
-	close_fid(fabric);
-}
-
-static int teardown(void **state)
-{
-	close_object(&pep);
-	close_with_eq(&a, &a_eq);
-	close_with_eq(&b, &b_eq);
-	return fixture_teardown(state);
-}
-
-static void open_queues(struct side *side, struct fid_eq **eq)
-{
-	open_domain(side);
-	side->tx = open_cq(side);
-	side->rx = open_cq(side);
-	ok(fi_eq_open(side->fabric, &(struct fi_eq_attr){ .wait_obj = FI_WAIT_FD }, eq, NULL));
-}
-
-/* Listen at the address in server, and store there the port that the provider has chosen. */
-static void start_listening(void)
-{
-	size_t len = sizeof(server);
-
-	ok(fi_passive_ep(b.fabric, b.info, &pep, NULL));
-	ok(fi_setname(&pep->fid, &server, len));
-	ok(fi_pep_bind(pep, &b_eq->fid, 0));
-	ok(fi_listen(pep));
-	ok(fi_getname(&pep->fid, &server, &len));
-}
-
-static void open_client_and_server(void)
-{
-	open_queues(&a, &a_eq);
-	open_queues(&b, &b_eq);
-	start_listening();
-}
-
-static struct fid_ep *open_endpoint(struct side *side, struct fi_info *info, struct fid_eq *eq)
-{
-	struct fid_ep *ep = NULL;
-
-	ok(fi_endpoint(side->domain, info, &ep, side));
-	ok(fi_ep_bind(ep, &side->tx->fid, FI_TRANSMIT));
-	ok(fi_ep_bind(ep, &side->rx->fid, FI_RECV));
-	if (eq)
-		ok(fi_ep_bind(ep, &eq->fid, 0));
-	return ep;
-}
-
-/* Read the next event, which must be @kind for @source. Returns the length of its data. */
-static size_t expect_event(struct fid_eq *eq, uint32_t kind, const void *source)
-{
-	struct fi_eq_err_entry error = { 0 };
-	uint32_t found;
-	ssize_t len = fi_eq_sread(eq, &found, event, sizeof(event_bytes), TIMEOUT_MS, 0);
-
-	if (len == -FI_EAVAIL && fi_eq_readerr(eq, &error, 0) > 0)
-		fail_msg("%s", fi_eq_strerror(eq, error.prov_errno, NULL, NULL, 0));
-	assert_in_range(len, sizeof(*event), sizeof(event_bytes));
-	assert_int_equal(found, kind);
-	if (source)
-		assert_ptr_equal(event->fid, source);
-	return len - sizeof(*event);
-}
-
-static ssize_t wait_for_event(struct fid_eq *eq, int timeout_ms)
-{
-	uint32_t kind;
-
-	return fi_eq_sread(eq, &kind, event, sizeof(event_bytes), timeout_ms, 0);
-}
-
-/* Check that the connection of a.ep fails with @code and with @words in its text, and close it. */
-static struct fi_eq_err_entry expect_failure(int code, const char *words)
-{
-	struct fi_eq_err_entry error = { 0 };
-
-	assert_int_equal(wait_for_event(a_eq, TIMEOUT_MS), -FI_EAVAIL);
-	assert_int_equal(fi_eq_readerr(a_eq, &error, 0), sizeof(error));
-	assert_int_equal(error.err, code);
-	assert_ptr_equal(error.fid, a.ep);
-	assert_ptr_equal(error.context, &a);
-	assert_non_null(strstr(fi_eq_strerror(a_eq, error.prov_errno, NULL, NULL, 0), words));
-	close_object(&a.ep);
-	return error;
-}
-
-static void start_connecting(size_t len)
-{
-	a.ep = a.ep ?: open_endpoint(&a, a.info, a_eq);
-	ok(fi_connect(a.ep, &server, a.bytes, len));
-}
-
-/* Open b.ep for the request in the last event, and accept it with @len bytes of data. */
-static void accept_request(size_t len)
-{
-	b.ep = open_endpoint(&b, event->info, b_eq);
-	fi_freeinfo(event->info);
-	ok(fi_accept(b.ep, a.bytes + 1, len));
-}
-
-static void reject_request(size_t len)
-{
-	ok(fi_reject(pep, event->info->handle, a.bytes + 1, len));
-	fi_freeinfo(event->info);
-}
-
-static void connect_sides(void)
-{
-	start_connecting(0);
-	expect_event(b_eq, FI_CONNREQ, pep);
-	accept_request(0);
-	expect_event(a_eq, FI_CONNECTED, a.ep);
-	expect_event(b_eq, FI_CONNECTED, b.ep);
-}
-
-static void open_connection(void)
-{
-	open_client_and_server();
-	connect_sides();
-}
 
 static void connect_and_accept_carry_data_and_truncate_it(void **state)
 {
@@ -218,17 +51,6 @@ static void a_rejection_carries_data_and_truncates_it(void **state)
 		assert_int_equal(error.err_data_size, MIN(data_lengths[i], DATA_BYTES));
 		assert_memory_equal(error.err_data, a.bytes + 1, error.err_data_size);
 	}
-}
-
-/* Have b reject a request with @len bytes of data, and read the error into @error. */
-static void read_rejection(size_t len, struct fi_eq_err_entry *error)
-{
-	start_connecting(0);
-	expect_event(b_eq, FI_CONNREQ, pep);
-	reject_request(len);
-	assert_int_equal(wait_for_event(a_eq, TIMEOUT_MS), -FI_EAVAIL);
-	assert_true(fi_eq_readerr(a_eq, error, 0) > 0);
-	close_object(&a.ep);
 }
 
 static void error_data_suits_the_buffer_and_the_api_version(void **state)
@@ -400,7 +222,7 @@ static void a_shutdown_cancels_operations_before_it_returns(void **state)
 /* This is the child process. It connects to @port, sends one message and is killed. */
 static int run_killed_client(const char *port)
 {
-	setup(NULL);
+	connected_setup(NULL);
 	server.v4.sin_port = strtol(port, NULL, 10);
 	open_queues(&a, &a_eq);
 	start_connecting(0);
@@ -605,19 +427,6 @@ static void an_ipv6_endpoint_reaches_a_mapped_ipv4_address(void **state)
 	transfer_message(100);
 }
 
-/* Wait as a program with its own event loop does, until @eq has an event. */
-static void wait_on_descriptor(struct side *side, struct fid_eq *eq)
-{
-	struct pollfd readable = { .events = POLLIN };
-	struct fid *fid = &eq->fid;
-
-	ok(fi_control(fid, FI_GETWAIT, &readable.fd));
-	for (int i = 0; i < 10 && !fi_trywait(side->fabric, &fid, 1); i++)
-		assert_int_equal(poll(&readable, 1, TIMEOUT_MS), 1);
-	assert_int_equal(fi_trywait(side->fabric, &fid, 1), -FI_EAGAIN);
-	assert_int_equal(poll(&readable, 1, 0), 1);
-}
-
 static void an_event_queue_has_a_descriptor(void **state)
 {
 	struct pollfd readable = { .events = POLLIN };
@@ -670,199 +479,6 @@ static void a_signal_ends_the_wait_for_an_event(void **state)
 	assert_true(time(NULL) - start < 9);
 }
 
-/* Return a TCP socket that has sent the first @len bytes of @message to the passive endpoint. */
-static int send_raw(const void *message, size_t len)
-{
-	int fd = socket(AF_INET, SOCK_STREAM, 0);
-
-	ok(connect(fd, &server.any, sizeof(server.v4)));
-	assert_int_equal(write(fd, message, len), len);
-	return fd;
-}
-
-/* Serve the passive endpoint until @fd is readable, and check that it reports nothing. */
-static void serve_until_readable(int fd)
-{
-	for (int ms = 0; ms < TIMEOUT_MS && !poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0); ms++)
-		assert_int_equal(wait_for_event(b_eq, 1), -FI_EAGAIN);
-}
-
-static void expect_closed(int fd)
-{
-	char byte;
-
-	serve_until_readable(fd);
-
-	ssize_t len = recv(fd, &byte, 1, MSG_DONTWAIT);
-
-	assert_true(!len || (len < 0 && errno == ECONNRESET));
-	close(fd);
-}
-
-static const struct sf_cm_message raw_request = { .magic = { 'S', 'F', 'C', 'M' },
-						  .version = SF_PROTOCOL_VERSION,
-						  .sender.qpn = 1,
-						  .data_bytes = 3 };
-
-static void closing_a_passive_endpoint_refuses_unread_requests(void **state)
-{
-	open_client_and_server();
-
-	int partial = send_raw(&raw_request, 10);
-
-	start_connecting(0);
-	wait_on_descriptor(&b, b_eq);
-	close_object(&pep);
-	expect_failure(FI_ECONNREFUSED, "rejected");
-	expect_closed(partial);
-}
-
-static void a_request_outlives_its_passive_endpoint_until_the_fabric_closes(void **state)
-{
-	open_client_and_server();
-	start_connecting(0);
-	expect_event(b_eq, FI_CONNREQ, pep);
-	close_object(&pep);
-	accept_request(0);
-	expect_event(a_eq, FI_CONNECTED, a.ep);
-	close_object(&a.ep);
-	close_object(&b.ep);
-
-	/* A server can listen again at once on a port that has had connections. */
-	start_listening();
-	start_connecting(0);
-	expect_event(b_eq, FI_CONNREQ, pep);
-	fi_freeinfo(event->info);
-	close_object(&pep);
-	close_with_eq(&b, &b_eq);
-	expect_failure(FI_ECONNREFUSED, "rejected");
-}
-
-static void a_forked_child_neither_ends_nor_prolongs_listening(void **state)
-{
-	int status = -1;
-
-	open_client_and_server();
-
-	pid_t pid = fork();
-
-	if (!pid)
-		_exit(fi_close(&pep->fid) != 0);
-	assert_int_equal(waitpid(pid, &status, 0), pid);
-	ok(status);
-	read_rejection(0, &(struct fi_eq_err_entry){ 0 });
-
-	pid = fork();
-	if (!pid)
-		_exit(poll(NULL, 0, TIMEOUT_MS));
-	assert_true(pid > 0);
-	close_object(&pep);
-	start_connecting(0);
-	expect_failure(FI_ECONNREFUSED, "nothing listens");
-	ok(kill(pid, SIGKILL));
-	assert_int_equal(waitpid(pid, NULL, 0), pid);
-}
-
-static void a_stale_handle_is_refused(void **state)
-{
-	struct fid_ep *ep;
-
-	open_client_and_server();
-	start_connecting(0);
-	expect_event(b_eq, FI_CONNREQ, pep);
-
-	struct fi_info *info = event->info;
-
-	b.ep = open_endpoint(&b, info, b_eq);
-	assert_int_equal(fi_endpoint(b.domain, info, &ep, NULL), -FI_EINVAL);
-	assert_int_equal(fi_reject(pep, info->handle, NULL, 0), -FI_EINVAL);
-	assert_int_equal(fi_reject(pep, &pep->fid, NULL, 0), -FI_EINVAL);
-	fi_freeinfo(info);
-	close_object(&b.ep);
-	expect_failure(FI_ECONNREFUSED, "rejected");
-}
-
-static void a_listener_drops_what_is_no_request(void **state)
-{
-	struct sf_cm_message bad[] = { raw_request, raw_request, raw_request, raw_request };
-
-	open_client_and_server();
-	bad[0].magic[0] = 'X';
-	bad[1].kind = SF_CM_ACCEPT;
-	bad[2].data_bytes = DATA_BYTES + 1;
-	bad[3].sender.qpn = 0;
-	for (size_t i = 0; i < COUNT(bad); i++)
-		expect_closed(send_raw(&bad[i], sizeof(bad[i])));
-	expect_closed(send_raw(a.bytes, 5000));
-	close(send_raw(&raw_request, 10));
-	connect_sides();
-}
-
-static void a_partial_request_delays_no_other(void **state)
-{
-	size_t rest = sizeof(raw_request) - 3;
-
-	open_client_and_server();
-
-	int fd = send_raw(&raw_request, 3);
-
-	connect_sides();
-	assert_int_equal(write(fd, (const char *)&raw_request + 3, rest), rest);
-	assert_int_equal(expect_event(b_eq, FI_CONNREQ, pep), raw_request.data_bytes);
-	reject_request(0);
-	close(fd);
-}
-
-static void a_listener_tells_another_version_its_own(void **state)
-{
-	struct sf_cm_message message = raw_request;
-
-	open_client_and_server();
-	message.version++;
-
-	int fd = send_raw(&message, 8);
-
-	serve_until_readable(fd);
-	assert_int_equal(recv(fd, &message, sizeof(message), MSG_DONTWAIT), sizeof(message));
-	assert_int_equal(message.kind, SF_CM_REJECT);
-	assert_int_equal(message.version, SF_PROTOCOL_VERSION);
-	expect_closed(fd);
-}
-
-/* Answer the request of a.ep from @listener with @len bytes of @answer, and end the stream. */
-static void answer_raw(int listener, const void *answer, size_t len)
-{
-	struct sf_cm_message request;
-
-	start_connecting(0);
-
-	int fd = accept(listener, NULL, NULL);
-
-	assert_int_equal(recv(fd, &request, sizeof(request), MSG_WAITALL), sizeof(request));
-	assert_int_equal(write(fd, answer, len), len);
-	close(fd);
-}
-
-static void a_client_explains_a_bad_answer(void **state)
-{
-	struct sf_cm_message answer = raw_request;
-	int listener = socket(AF_INET, SOCK_STREAM, 0);
-
-	open_queues(&a, &a_eq);
-	ok(bind(listener, &server.any, sizeof(server.v4)));
-	ok(listen(listener, 1));
-	ok(getsockname(listener, &server.any, &(socklen_t){ sizeof(server) }));
-	answer.kind = SF_CM_ACCEPT;
-	answer_raw(listener, &answer, 20);
-	expect_failure(FI_ECONNREFUSED, "rejected");
-	answer_raw(listener, a.bytes, 20);
-	expect_failure(FI_EIO, "breaks the protocol");
-	answer.version++;
-	answer_raw(listener, &answer, 8);
-	expect_failure(FI_ENOPROTOOPT, "another version");
-	close(listener);
-}
-
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -889,18 +505,9 @@ int main(int argc, char **argv)
 		connected_test(an_event_queue_has_a_descriptor),
 		connected_test(an_endpoint_uses_the_event_queue_of_its_domain),
 		connected_test(a_signal_ends_the_wait_for_an_event),
-		connected_test(closing_a_passive_endpoint_refuses_unread_requests),
-		connected_test(a_request_outlives_its_passive_endpoint_until_the_fabric_closes),
-		connected_test(a_forked_child_neither_ends_nor_prolongs_listening),
-		connected_test(a_stale_handle_is_refused),
-		connected_test(a_listener_drops_what_is_no_request),
-		connected_test(a_partial_request_delays_no_other),
-		connected_test(a_listener_tells_another_version_its_own),
-		connected_test(a_client_explains_a_bad_answer),
 	};
 
 	if (argc > 2 && !strcmp(argv[1], "killed-client"))
 		return run_killed_client(argv[2]);
-	setenv("FI_SOFTNIC_CONNECT_TIMEOUT", "3", false);
-	return fixture_run(tests, COUNT(tests), argv + 1);
+	return connected_run(tests, COUNT(tests), argv + 1);
 }

@@ -84,5 +84,6 @@ fabric_on efa limits
 fabric_on efa memory
 fabric_on efa messages
 fabric_on efa outage
+fabric_on efa passive
 fabric_on efa-no-rdma rma
 fabric_on connectx5 messages
