@@ -151,7 +151,8 @@ void end_to_rtr(struct end *end, struct address peer)
 	qp_move_to(end->qp, IBV_QPS_RTR, attr);
 }
 
-void end_to_rts(struct end *end)
+/* Move @end from RTR to RTS. */
+static void end_to_rts(struct end *end)
 {
 	struct ibv_qp_attr attr = qp_default_attr();
 

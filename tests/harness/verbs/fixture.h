@@ -39,7 +39,7 @@ struct end {
 	struct ibv_mr *mr;
 	uint8_t *buffer;
 	int gid_index;
-	/* Set this before end_to_rts() for the shortest timeout and a retry_cnt of 0. */
+	/* Set this before end_connect() for the shortest timeout and a retry_cnt of 0. */
 	bool has_no_retry;
 };
 
@@ -117,9 +117,6 @@ struct ibv_ah_attr end_route(const struct end *end, union ibv_gid to);
 
 /* Move @end from INIT to RTR, with @peer as its destination. A UD end ignores @peer. */
 void end_to_rtr(struct end *end, struct address peer);
-
-/* Move @end from RTR to RTS. */
-void end_to_rts(struct end *end);
 
 /* Move @end from INIT to RTS, with @peer as its destination. A UD end ignores @peer. */
 void end_connect(struct end *end, struct address peer);
