@@ -185,6 +185,7 @@ libsoftnic_verbs_la_SOURCES = \
 	verbs_provider/ucma/handlers.c \
 	verbs_provider/ucma/id.c \
 	verbs_provider/ucma/kernel_id.c \
+	verbs_provider/ucma/private_id.c verbs_provider/ucma/private_id.h \
 	verbs_provider/ucma/ucma.h
 
 PRELOAD_MAP = $(srcdir)/verbs_provider/preload/preload.map

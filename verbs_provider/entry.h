@@ -65,6 +65,12 @@ static inline uint32_t sn_netlink_index(unsigned int index, uint32_t ended_outag
 	       (ended_outages * SN_MAX_DEVICES + index) % SN_NETLINK_INDEXES;
 }
 
+/* The codes of a port's physical state. */
+enum {
+	SN_PHYS_DISABLED = 3,
+	SN_PHYS_LINK_UP = 5
+};
+
 enum {
 	SN_TEXT_BYTES = 64
 };

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <link.h>
 #include <pthread.h>
-#include <rdma/rdma_cma.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,13 +48,6 @@ struct device_ops {
 	void *import_context;
 	struct device *(*alloc_device)(struct sysfs_device *sysfs);
 	void (*uninit_device)(struct device *device);
-};
-
-struct cm_id {
-	struct rdma_cm_id public;
-	void *device_and_connect_data[2];
-	size_t connect_bytes;
-	atomic_int events_acknowledged;
 };
 
 /* The source of these ABIs was read. Any other needs the self-test, which checks the signatures. */
@@ -529,12 +521,4 @@ bool sn_abi_has_fork_protection(void)
 
 	pthread_once(&once, probe_fork_protection);
 	return has_fork_protection;
-}
-
-int sn_abi_cm_unacked_events(uint64_t uid, uint32_t reported)
-{
-	struct cm_id *id = (struct cm_id *)(uintptr_t)uid;
-
-	/* librdmacm itself acknowledges the event that a synchronous id holds. */
-	return (int)reported - id->events_acknowledged - !!id->public.event;
 }

@@ -173,10 +173,4 @@ void sn_abi_free_context(struct ibv_context *context);
  */
 bool sn_abi_has_fork_protection(void);
 
-/*
- * Return how many of the @reported events of a librdmacm id the program has not acknowledged. @uid
- * is the address of that id, which must still be allocated.
- */
-int sn_abi_cm_unacked_events(uint64_t uid, uint32_t reported);
-
 #endif

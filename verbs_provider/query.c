@@ -6,14 +6,13 @@
 #include "config.h"
 #include "softnic/os/clock.h"
 #include "verbs_provider/context.h"
+#include "verbs_provider/entry.h"
 
-/* The codes of 4 lanes at 25 Gb/s, of one virtual lane, and of a link that is down or up. */
+/* The codes of 4 lanes at 25 Gb/s, and of one virtual lane. */
 enum {
 	WIDTH_4X = 2,
 	SPEED_EDR = 32,
-	ONE_VL = 1,
-	PHYS_DISABLED = 3,
-	PHYS_LINK_UP = 5
+	ONE_VL = 1
 };
 
 /* The device's clock is CLOCK_MONOTONIC, and a tick is a nanosecond. */
@@ -171,7 +170,7 @@ int sn_verbs_query_port(struct ibv_context *context, uint8_t port, struct ibv_po
 		.max_vl_num = ONE_VL,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
-		.phys_state = is_down ? PHYS_DISABLED : PHYS_LINK_UP,
+		.phys_state = is_down ? SN_PHYS_DISABLED : SN_PHYS_LINK_UP,
 		.link_layer = traits->link_layer,
 		.flags = traits->flags |
 			 (nic->gids->port.is_grh_required ? IBV_QPF_GRH_REQUIRED : 0),

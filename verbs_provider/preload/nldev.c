@@ -19,8 +19,6 @@ enum {
 	DATAGRAM_BYTES = 4096,
 	PORT_DOWN = 1,
 	PORT_ACTIVE = 4,
-	PHYS_DISABLED = 3,
-	PHYS_LINK_UP = 5,
 	UVERBS_ABI = 1,
 	CM_ABI = 4
 };
@@ -189,7 +187,7 @@ static int describe_port(struct exchange *exchange, unsigned int index)
 		return EINVAL;
 	PUT(&message, ATTR_PORT_INDEX, uint32_t, 1);
 	PUT(&message, ATTR_PORT_STATE, uint8_t, is_down ? PORT_DOWN : PORT_ACTIVE);
-	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, is_down ? PHYS_DISABLED : PHYS_LINK_UP);
+	PUT(&message, ATTR_PORT_PHYS_STATE, uint8_t, is_down ? SN_PHYS_DISABLED : SN_PHYS_LINK_UP);
 	if (sn_tree()->devices[index].sm_lid) {
 		PUT(&message, ATTR_SUBNET_PREFIX, uint64_t, UINT64_C(0xfe80) << 48);
 		PUT(&message, ATTR_LID, uint32_t, sn_tree()->devices[index].lid);

@@ -11,6 +11,7 @@
 #include "verbs_provider/call_check.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/ucma/af_ib.h"
+#include "verbs_provider/ucma/private_id.h"
 #include "verbs_provider/ucma/ucma.h"
 
 /* Another thread may be about to acknowledge an event, so the explanation waits this long. */
@@ -166,8 +167,8 @@ static void explain_unacknowledged(const struct sn_ucma_command *command, uint64
 	uint32_t reported = *(const uint32_t *)(uintptr_t)command->destroy.response;
 	int unacked = 0;
 
-	for (int ms = 0;
-	     ms < ACK_WAIT_MS && (unacked = sn_abi_cm_unacked_events(uid, reported)) > 0; ms++)
+	for (int ms = 0; ms < ACK_WAIT_MS && (unacked = sn_ucma_unacked_events(uid, reported)) > 0;
+	     ms++)
 		poll(NULL, 0, 1);
 	if (unacked > 0 && sn_settings_verbosity(settings) != SN_QUIET)
 		sn_report(settings->log,
