@@ -1,6 +1,7 @@
 /* Atomics. Each form of the call becomes one sf_call, with its operands in one buffer. */
 #include "fabric_prov/calls/calls.h"
 #include "fabric_prov/calls/post.h"
+#include "fabric_prov/protocol/atomic_ops.h"
 
 /* A list of arrays whose elements have the call's datatype. */
 struct arrays {

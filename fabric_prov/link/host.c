@@ -58,8 +58,9 @@ static struct sf_host *find_or_create_host(struct sf_link *link, const struct sf
 
 	uint64_t key = sf_name_key(&port);
 
-	sf_hash_for_each(struct sf_host, known, &link->hosts, key,
-			 hash_node) if (sf_name_equal(&known->port, &port)) return known;
+	sf_hash_for_each(struct sf_host, known, &link->hosts, key, hash_node)
+		if (sf_name_equal(&known->port, &port))
+			return known;
 
 	struct sf_host *host = malloc(sizeof(*host));
 

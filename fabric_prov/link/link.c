@@ -46,8 +46,9 @@ struct sf_link_peer *sf_link_find_peer(struct sf_link *link, const struct sf_nam
 {
 	uint64_t key = sf_name_key(name);
 
-	sf_hash_for_each(struct sf_link_peer, peer, &link->peers, key,
-			 hash_node) if (sf_name_equal(&peer->name, name)) return peer;
+	sf_hash_for_each(struct sf_link_peer, peer, &link->peers, key, hash_node)
+		if (sf_name_equal(&peer->name, name))
+			return peer;
 	return NULL;
 }
 

@@ -5,6 +5,26 @@
 #define VERSION_MASK 0xffU
 #define FLUSH_TIMEOUT_NS (5000 * SF_NS_PER_MS)
 
+static int set_qp_state(struct sf_ud *ud, enum ibv_qp_state state)
+{
+	return sf_warn_if(
+		ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE),
+		"recover the QP for datagrams");
+}
+
+/*
+ * Note that the QP has failed, so that sf_ud_run_timers() resets it. After an error in a send, the
+ * QP is only in SQE, and its receives would never be flushed.
+ */
+static void fail_qp(struct sf_ud *ud)
+{
+	if (ud->failed_ns || !ud->qp)
+		return;
+	ud->failed_ns = sf_now_ns();
+	set_qp_state(ud, IBV_QPS_ERR);
+	sf_domain_wake_thread(ud->link.domain);
+}
+
 /* EFA gives no event for a QP in the error state. It refuses posts, and may have none to flush. */
 static void check_qp_state(struct sf_ud *ud)
 {
@@ -12,7 +32,7 @@ static void check_qp_state(struct sf_ud *ud)
 
 	if (ibv_query_qp(ud->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){ 0 }) ||
 	    attr.qp_state != IBV_QPS_RTS)
-		sf_ud_fail(ud);
+		fail_qp(ud);
 }
 
 static int post_receive(struct sf_link *link, struct sf_wr *receive)
@@ -56,7 +76,7 @@ static void receive_completed(struct sf_link *link, struct sf_wr *receive, const
 		if (!ud->failed_ns)
 			sf_warn("the receive of a datagram failed: %s",
 				ibv_wc_status_str(wc->status));
-		sf_ud_fail(ud);
+		fail_qp(ud);
 	} else if (wc->byte_len >= overhead && header->sender.qpn == wc->src_qp) {
 		if (header->magic == ud->magic)
 			ud->deliver(ud, header, wc->byte_len - overhead);
@@ -112,23 +132,6 @@ int sf_ud_start(struct sf_ud *ud, size_t receive_count, size_t receive_bytes)
 		error = post_receive(link, &ud->receive_wrs[i]);
 	}
 	return error;
-}
-
-static int set_qp_state(struct sf_ud *ud, enum ibv_qp_state state)
-{
-	return sf_warn_if(
-		ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE),
-		"recover the QP for datagrams");
-}
-
-/* After an error in a send, the QP is only in SQE, and its receives would never be flushed. */
-void sf_ud_fail(struct sf_ud *ud)
-{
-	if (ud->failed_ns || !ud->qp)
-		return;
-	ud->failed_ns = sf_now_ns();
-	set_qp_state(ud, IBV_QPS_ERR);
-	sf_domain_wake_thread(ud->link.domain);
 }
 
 /* The QP keeps its number, and so the endpoint keeps its name. */
@@ -228,5 +231,5 @@ void sf_ud_tx_completed(struct sf_ud *ud, const struct ibv_wc *wc)
 	if (wc->status == IBV_WC_WR_FLUSH_ERR || wc->status == IBV_WC_LOC_LEN_ERR ||
 	    wc->status == IBV_WC_LOC_QP_OP_ERR || wc->status == IBV_WC_LOC_PROT_ERR ||
 	    wc->status == IBV_WC_FATAL_ERR)
-		sf_ud_fail(ud);
+		fail_qp(ud);
 }

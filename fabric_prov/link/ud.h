@@ -52,9 +52,6 @@ int sf_ud_open(struct sf_ud *ud, size_t receive_count, size_t payload_bytes);
  */
 int sf_ud_start(struct sf_ud *ud, size_t receive_count, size_t receive_bytes);
 
-/* Note that the QP has failed, so that sf_ud_run_timers() resets it. */
-void sf_ud_fail(struct sf_ud *ud);
-
 /* Reset the QP if it has failed and has been flushed. Returns whether it still awaits that. */
 bool sf_ud_run_timers(struct sf_link *link, uint64_t now_ns);
 

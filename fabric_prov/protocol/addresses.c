@@ -32,8 +32,9 @@ static struct sf_service *find_service(struct sf_ep *ep, const struct sf_name *a
 {
 	uint64_t key = sf_name_key(addr);
 
-	sf_hash_for_each(struct sf_service, service, &ep->peers_by_service, key,
-			 hash_node) if (sf_name_equal(&service->addr, addr)) return service;
+	sf_hash_for_each(struct sf_service, service, &ep->peers_by_service, key, hash_node)
+		if (sf_name_equal(&service->addr, addr))
+			return service;
 	return NULL;
 }
 

@@ -1,10 +1,9 @@
-/*
- * The arithmetic of each atomic operation on each datatype. The operations are atomic because the
- * target holds its domain's lock.
- */
-#include <complex.h>
+#include "fabric_prov/protocol/atomic_ops.h"
 
-#include "fabric_prov/protocol/protocol.h"
+#include <complex.h>
+#include <rdma/fi_atomic.h>
+
+#include "fabric_prov/common/base.h"
 
 #define BIT(op) (1U << (op))
 #define COMPLEX_OPS                                                               \

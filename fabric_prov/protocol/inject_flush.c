@@ -58,8 +58,10 @@ static bool fill_receive(struct sf_op *op, const struct sf_header *header)
 bool sf_inject_flush_receive(struct sf_peer *peer, const struct sf_header *header)
 {
 	sf_hash_for_each(struct sf_op, op, &peer->receives_by_remote_id, header->sender_id,
-			 remote_node) return fill_receive(op, header);
+			 remote_node)
+		return fill_receive(op, header);
 	sf_hash_for_each(struct sf_buffered_pkt, pkt, &peer->unexpected_rndv, header->sender_id,
-			 rndv_node) return fill_unexpected(pkt, header);
+			 rndv_node)
+		return fill_unexpected(pkt, header);
 	return true;
 }

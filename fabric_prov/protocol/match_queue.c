@@ -96,8 +96,9 @@ static struct sf_op *find_receive_of_pattern(struct sf_match_queue *queue,
 {
 	uint64_t key = key_of(posted->pattern, peer, tag);
 
-	sf_hash_for_each(struct sf_op, op, &queue->posted_by_key, key,
-			 hash_node) if (op->pattern == posted && matches(op, peer, tag)) return op;
+	sf_hash_for_each(struct sf_op, op, &queue->posted_by_key, key, hash_node)
+		if (op->pattern == posted && matches(op, peer, tag))
+			return op;
 	return NULL;
 }
 
@@ -173,7 +174,9 @@ static struct sf_buffered_pkt *find_message_by_index(struct sf_match_queue *queu
 
 	queue->indexes[i].last_use = ++queue->clock;
 	sf_hash_for_each(struct sf_buffered_pkt, msg, &queue->indexes[i].messages, key,
-			 index_nodes[i]) if (matches(op, msg->peer, msg->header.tag)) return msg;
+			 index_nodes[i])
+		if (matches(op, msg->peer, msg->header.tag))
+			return msg;
 	return NULL;
 }
 

@@ -526,26 +526,4 @@ void sf_target_send_delayed_done(struct sf_cq *cq);
 /* Send every DONE that is delayed for @ctx, which is closing. */
 void sf_target_flush_delayed_dones(struct sf_ctx *ctx);
 
-/* atomic_ops.c */
-
-/*
- * Return the size of one element of the fi_datatype @datatype, or 0 if the fi_op @op is not defined
- * for it or either value is unknown. Needs no lock.
- */
-size_t sf_atomic_size(unsigned datatype, unsigned op);
-
-/*
- * Return how many arrays a request with the fi_op @op carries: 0 for FI_ATOMIC_READ, 2 for a
- * comparing operation, and otherwise 1. Needs no lock.
- */
-size_t sf_atomic_operands(unsigned op);
-
-/*
- * Apply @op to each element in the @len bytes at @values. @operands holds @len bytes of operands,
- * followed for a comparing operation by @len bytes to compare. sf_atomic_size() must accept
- * @datatype and @op, and its result must divide @len. The buffers need no alignment.
- */
-void sf_atomic_apply(unsigned datatype, unsigned op, char *values, const char *operands,
-		     size_t len);
-
 #endif

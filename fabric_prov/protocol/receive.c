@@ -3,6 +3,7 @@
  *
  * Each handle_* function returns false if the packet violates the protocol.
  */
+#include "fabric_prov/protocol/atomic_ops.h"
 #include "fabric_prov/protocol/protocol.h"
 
 /*
@@ -113,7 +114,8 @@ static bool handle_rts(struct sf_op *op, const struct sf_header *header)
 
 static struct sf_op *find_waiting(struct sf_peer *peer, uint32_t id)
 {
-	sf_hash_for_each(struct sf_op, op, &peer->waiting_by_id, id, hash_node) return op;
+	sf_hash_for_each(struct sf_op, op, &peer->waiting_by_id, id, hash_node)
+		return op;
 	return NULL;
 }
 

@@ -2,6 +2,7 @@
  * The target side of RMA and atomics. The provider checks keys itself, so a bad key fails only one
  * operation. A check by the device would break the connection.
  */
+#include "fabric_prov/protocol/atomic_ops.h"
 #include "fabric_prov/protocol/protocol.h"
 
 static uint64_t access_of(const struct sf_header *header)
