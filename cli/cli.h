@@ -78,6 +78,12 @@ pid_t sn_cli_fork(const char *purpose);
 /* Return @memory, the result of an allocation, or end the command if it is NULL. */
 void *sn_cli_check_alloc(void *memory) __attribute__((returns_nonnull));
 
+/* Return the text that printf() would print, which the caller frees. A failure ends the command. */
+char *sn_cli_format(const char *format, ...) SN_PRINTF(1) __attribute__((returns_nonnull));
+
+/* Set @path to the real path of the softnic command itself. A failure ends the command. */
+void sn_cli_find_own_file(char path[PATH_MAX]);
+
 /* Set the environment variable @variable to @value. A failure ends the command. */
 void sn_cli_setenv(const char *variable, const char *value);
 

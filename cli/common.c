@@ -76,6 +76,25 @@ void *sn_cli_check_alloc(void *memory)
 	return memory;
 }
 
+char *sn_cli_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+
+	int len = vasprintf(&text, format, args);
+
+	va_end(args);
+	return sn_cli_check_alloc(len < 0 ? NULL : text);
+}
+
+void sn_cli_find_own_file(char path[PATH_MAX])
+{
+	if (!realpath("/proc/self/exe", path))
+		sn_cli_die("cannot find this program's own file: %m");
+}
+
 void sn_cli_setenv(const char *variable, const char *value)
 {
 	if (setenv(variable, value, true))

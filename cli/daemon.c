@@ -40,10 +40,9 @@ static bool register_run(const struct sn_daemon_address *address, uint64_t secre
 /* If this fails, the program meets the same failure when it opens the device, and explains it. */
 static void start_own_daemon(const struct sn_settings *settings, uint64_t secret, pid_t pid)
 {
-	char *preload = sn_cli_private_file(SN_PRELOAD_FILE), *program;
+	char *preload = sn_cli_private_file(SN_PRELOAD_FILE);
+	char *program = sn_cli_format("%s/" SN_DAEMON_FILE, dirname(preload));
 
-	if (asprintf(&program, "%s/" SN_DAEMON_FILE, dirname(preload)) < 0)
-		sn_cli_die("out of memory");
 	register_run(&(struct sn_daemon_address){ sn_outer_uid(geteuid()),
 						  sn_settings_port(settings), program },
 		     secret, pid);

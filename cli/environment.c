@@ -16,15 +16,6 @@
 #include "softnic/os/report.h"
 #include "wire/pcap_file.h"
 
-static char *join_strings(const char *first, const char *between, const char *second)
-{
-	char *text;
-
-	if (asprintf(&text, "%s%s%s", first, between, second) < 0)
-		sn_cli_die("out of memory");
-	return text;
-}
-
 static void setenv_and_free(const char *variable, char *value)
 {
 	sn_cli_setenv(variable, value);
@@ -35,15 +26,14 @@ char *sn_cli_private_file(const char *name)
 {
 	static char self[PATH_MAX], beside[PATH_MAX + sizeof("/lib/softnic")];
 
-	if (!realpath("/proc/self/exe", self))
-		sn_cli_die("cannot find this program's own file: %m");
+	sn_cli_find_own_file(self);
 	snprintf(beside, sizeof(beside), "%s/lib/softnic", dirname(dirname(self)));
 
 	/* The first folder is right for the build tree, and for an installation that was moved. */
 	const char *folders[] = { beside, SN_PKGLIBDIR };
 
 	for (size_t i = 0; i < SN_ARRAY_SIZE(folders); i++) {
-		char *path = join_strings(folders[i], "/", name);
+		char *path = sn_cli_format("%s/%s", folders[i], name);
 
 		if (!access(path, R_OK))
 			return path;
@@ -62,8 +52,8 @@ static void add_to_list(const char *variable, const char *separators, const char
 	for (const char *at = list; at && (at = strstr(at, item)); at++)
 		if ((at == list || strchr(separators, at[-1])) && strchr(separators, at[len]))
 			return;
-	setenv_and_free(variable, list && list[0] ? join_strings(list, ":", item)
-						  : join_strings(item, "", ""));
+	setenv_and_free(variable, list && list[0] ? sn_cli_format("%s:%s", list, item)
+						  : sn_cli_format("%s", item));
 }
 
 static void add_preload(void)
@@ -126,7 +116,7 @@ static void make_absolute(const char *variable, const char *path)
 
 	if (!folder)
 		sn_cli_die("cannot find the current folder: %m");
-	setenv_and_free(variable, join_strings(folder, "/", path));
+	setenv_and_free(variable, sn_cli_format("%s/%s", folder, path));
 	free(folder);
 }
 

@@ -1,4 +1,4 @@
-/* The table of subcommands, with the text of each one's --help. */
+/* main(), which picks a subcommand from a table that also has the text of each one's --help. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -61,13 +61,11 @@ static bool was_changed[VARIABLE_COUNT], was_record_changed;
 static bool is_recorded(const char *record, const char *name)
 {
 	const char *value = getenv(name);
-	char *entry;
 
 	if (!record || !value)
 		return false;
-	if (asprintf(&entry, "%s=%s ", name, value) < 0)
-		sn_cli_die("out of memory");
 
+	char *entry = sn_cli_format("%s=%s ", name, value);
 	bool is_found = strstr(record, entry);
 
 	free(entry);
@@ -90,10 +88,8 @@ static void remove_recorded_variables(void)
 static void set_and_record(const char *name, const char *value)
 {
 	const char *record = getenv(RECORD_VARIABLE);
-	char *longer;
+	char *longer = sn_cli_format("%s%s=%s ", record ? record : "", name, value);
 
-	if (asprintf(&longer, "%s%s=%s ", record ? record : "", name, value) < 0)
-		sn_cli_die("out of memory");
 	sn_cli_setenv(name, value);
 	sn_cli_setenv(RECORD_VARIABLE, longer);
 	was_record_changed = true;

@@ -44,10 +44,8 @@ static void set_value(const struct sn_option *option, const char *value)
 /* The values on one command line add up, and together replace any that were inherited. */
 static void add_value(const struct sn_option *option, const char *value)
 {
-	char *all;
+	char *all = sn_cli_format("%s%c%s", getenv(option->variable), option->separator, value);
 
-	if (asprintf(&all, "%s%c%s", getenv(option->variable), option->separator, value) < 0)
-		sn_cli_die("out of memory");
 	set_value(option, value);
 	set_value(option, all);
 	free(all);

@@ -64,7 +64,7 @@ static void check_answer(int err, unsigned int port)
 }
 
 /* The rules for one process need the daemon while that process runs. */
-static pid_t choose_keeper(const struct sn_control_change *change)
+static pid_t process_that_needs_daemon(const struct sn_control_change *change)
 {
 	return change->rules.process.pid ? (pid_t)change->rules.process.pid : getpid();
 }
@@ -77,7 +77,7 @@ void sn_host_change_controls(const struct sn_lab *lab, const struct sn_control_c
 
 	/* The default port's daemon comes first, because one that starts meanwhile copies from it.
 	 */
-	sn_cli_keep_daemon(&defaults, choose_keeper(change));
+	sn_cli_keep_daemon(&defaults, process_that_needs_daemon(change));
 	check_answer(sn_controls_request(SN_ROCE_PORT, key, change), SN_ROCE_PORT);
 	list_other_ports(&ports, key);
 	for (unsigned int port = 1; port <= UINT16_MAX; port++) {

@@ -48,7 +48,8 @@ static void set_port(const struct cable_end *port, bool is_up)
 }
 
 /* An interface that the user has set down has no carrier to wait for. */
-static bool has_settled(const struct cable_end *port, const struct cable_end *nic, bool is_plugged)
+static bool has_carrier_followed(const struct cable_end *port, const struct cable_end *nic,
+				 bool is_plugged)
 {
 	if (!is_plugged)
 		return !has_flag(nic, IFF_RUNNING);
@@ -63,8 +64,8 @@ void sn_lab_set_cable(unsigned int host, unsigned int rail, bool is_plugged)
 
 	set_port(&port, is_plugged);
 	/* The wait also ends if another command has reversed this one in the meantime. */
-	for (int pauses = 0;
-	     !has_settled(&port, &nic, is_plugged) && has_flag(&port, IFF_UP) == is_plugged;
+	for (int pauses = 0; !has_carrier_followed(&port, &nic, is_plugged) &&
+			     has_flag(&port, IFF_UP) == is_plugged;
 	     pauses++) {
 		if (pauses == MAX_PAUSES)
 			sn_cli_die("the carrier of %s on %s did not follow its cable",

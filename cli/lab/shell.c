@@ -249,13 +249,10 @@ void sn_lab_run_shell(char **words)
 	if (!words[0])
 		exec_shell(NULL);
 
-	char *line = join_words(words), *with_exec;
+	char *line = join_words(words);
 	const char *program = find_only_program(line);
 
-	if (program) {
-		int len = asprintf(&with_exec, "%.*sexec %s", (int)(program - line), line, program);
-
-		exec_shell(sn_cli_check_alloc(len < 0 ? NULL : with_exec));
-	}
+	if (program)
+		exec_shell(sn_cli_format("%.*sexec %s", (int)(program - line), line, program));
 	supervise_shell(line);
 }

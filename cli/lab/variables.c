@@ -69,8 +69,7 @@ static void create_remote_shell(void)
 {
 	char self[PATH_MAX];
 
-	if (!realpath("/proc/self/exe", self))
-		sn_cli_die("cannot find this program's own file: %m");
+	sn_cli_find_own_file(self);
 	sn_lab_create_link(PROGRAM_LINK, self);
 	sn_lab_create_file(SN_LAB_REMOTE_SHELL, 0755,
 			   "#!/bin/sh\nexec " PROGRAM_LINK " on \"$@\"\n");

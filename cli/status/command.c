@@ -54,10 +54,8 @@ int sn_cli_status(int argc, char **argv)
 {
 	bool as_json = parse_status_options(argc, argv);
 	struct sn_samples samples = sn_samples_collect();
-	bool *is_wanted = calloc(samples.count + 1, sizeof(*is_wanted));
+	bool *is_wanted = sn_cli_check_alloc(calloc(samples.count + 1, sizeof(*is_wanted)));
 
-	if (!is_wanted)
-		sn_cli_die("out of memory");
 	if (samples.only_host)
 		sn_report("",
 			  "this status shows only h%u, because this process lacks the lab's "

@@ -70,11 +70,18 @@ static bool is_peer_healthy(const struct sn_qp_status *qp, const struct peer_vie
 	return true;
 }
 
-static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct sn_qp_status *qp,
-				  const struct peer_view *peer, struct sn_why *why)
+/* Return false if @peer expects neither an unacknowledged packet of @qp nor its next one. */
+static bool is_expected_psn_plausible(const struct sn_qp_status *qp, const struct peer_view *peer)
 {
 	int32_t ahead =
 		peer->qp && qp->has_psns ? sn_psn_diff(peer->qp->expected_psn, qp->unacked_psn) : 0;
+
+	return ahead >= 0 && (uint32_t)ahead <= qp->unacked_packets;
+}
+
+static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct sn_qp_status *qp,
+				  const struct peer_view *peer, struct sn_why *why)
+{
 	const char *fault_source = ctx->sample->now->fault_source;
 
 	if (!fault_source[0] && peer->qp && peer->sample->now)
@@ -83,7 +90,7 @@ static void find_cause_of_silence(const struct sn_reason_ctx *ctx, const struct 
 		*why = sn_explain_port_down(ctx->sample->now, "this device's");
 	else if (!is_peer_healthy(qp, peer, why))
 		return;
-	else if (ahead < 0 || (uint32_t)ahead > qp->unacked_packets)
+	else if (!is_expected_psn_plausible(qp, peer))
 		sn_why_set(why, "it expects PSN %#x, so its rq_psn is not this QP's sq_psn",
 			   peer->qp->expected_psn);
 	else if (fault_source[0])
@@ -102,13 +109,11 @@ static bool may_wait_for_switch(const struct sn_reason_ctx *ctx, const struct sn
 				const struct peer_view *peer)
 {
 	const struct sn_process_status *now = ctx->sample->now;
-	int32_t ahead =
-		peer->qp && qp->has_psns ? sn_psn_diff(peer->qp->expected_psn, qp->unacked_psn) : 0;
 	struct sn_why why;
 
 	return now->network.rate_bps && !now->is_port_down && !now->fault_source[0] &&
 	       qp->state == IBV_QPS_RTS && peer->qp && is_peer_healthy(qp, peer, &why) &&
-	       ahead >= 0 && (uint32_t)ahead <= qp->unacked_packets;
+	       is_expected_psn_plausible(qp, peer);
 }
 
 static void explain_pending_send(struct sn_reasons *reasons, const struct sn_reason_ctx *ctx,
