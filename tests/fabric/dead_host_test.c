@@ -2,14 +2,9 @@
  * A host that does not answer delays no other peer. The tests stand in for the verbs that wait for
  * ARP, and hold such a call until other transfers have completed. No packet goes to a dead host.
  */
-#include <dlfcn.h>
 #include <unistd.h>
 
-#include "fabric_prov/protocol/protocol.h"
-#include "tests/fabric/fixture.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-#define REAL(name) ((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
+#include "tests/fabric/internals.h"
 
 enum {
 	DEAD_HOSTS = 2,
@@ -48,7 +43,7 @@ static bool times_out(const struct ibv_context *verbs, enum call call)
 EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	if (attr->grh.dgid.raw[0] != DEAD_PREFIX && !times_out(pd->context, CREATE_AH))
-		return REAL(ibv_create_ah)(pd, attr);
+		return REAL_1_1(ibv_create_ah)(pd, attr);
 	wait_for_arp();
 	return NULL;
 }
@@ -57,12 +52,7 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask
 {
 	if (mask & IBV_QP_AV && times_out(qp->context, MOVE_TO_RTR))
 		return wait_for_arp();
-	return REAL(ibv_modify_qp)(qp, attr, mask);
-}
-
-static struct sf_link *link_of(const struct side *side)
-{
-	return ((struct sf_ep *)side->ep)->link;
+	return REAL_1_1(ibv_modify_qp)(qp, attr, mask);
 }
 
 static void await_held_calls(unsigned count)

@@ -2,14 +2,9 @@
  * Tests of what no libfabric call can cause or observe: peers that break the protocol, and the
  * resources that an endpoint holds. They use the provider's structures, but run on any device.
  */
-#include <dlfcn.h>
 #include <unistd.h>
 
-#include "fabric_prov/protocol/protocol.h"
-#include "tests/fabric/fixture.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-#define REAL(name) ((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
+#include "tests/fabric/internals.h"
 
 static _Atomic size_t registered_bytes, ah_count;
 static bool lacks_cq_events;
@@ -17,7 +12,7 @@ static uint32_t faked_api;
 
 EXPORTED uint32_t fi_version(void)
 {
-	return faked_api ?: ((typeof(fi_version) *)dlsym(RTLD_NEXT, "fi_version"))();
+	return faked_api ?: REAL(fi_version)();
 }
 
 static struct fi_provider *our_provider;
@@ -26,33 +21,33 @@ EXPORTED int fi_param_get(struct fi_provider *provider, const char *name, void *
 {
 	if (provider && !strcmp(provider->name, "softnic"))
 		our_provider = provider;
-	return ((typeof(fi_param_get) *)dlsym(RTLD_NEXT, "fi_param_get"))(provider, name, value);
+	return REAL(fi_param_get)(provider, name, value);
 }
 
 #undef ibv_reg_mr
 EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
 	registered_bytes += length;
-	return REAL(ibv_reg_mr)(pd, addr, length, access);
+	return REAL_1_1(ibv_reg_mr)(pd, addr, length, access);
 }
 
 EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	ah_count++;
-	return REAL(ibv_create_ah)(pd, attr);
+	return REAL_1_1(ibv_create_ah)(pd, attr);
 }
 
 EXPORTED int ibv_destroy_ah(struct ibv_ah *ah)
 {
 	ah_count--;
-	return REAL(ibv_destroy_ah)(ah);
+	return REAL_1_1(ibv_destroy_ah)(ah);
 }
 
 EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 				      struct ibv_comp_channel *channel, int comp_vector)
 {
 	if (!channel || !lacks_cq_events)
-		return REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
+		return REAL_1_1(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
 	errno = EOPNOTSUPP;
 	return NULL;
 }

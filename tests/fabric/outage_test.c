@@ -2,30 +2,21 @@
  * QPs and CQs fail. The tests reach the provider's QPs through its structures, and
  * stand in for the verbs that report events, so they run on any device.
  */
-#include <dlfcn.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include "tests/harness/random.h"
 /* The fixture comes later, because its a and b would be shadowed by parameters above. */
 #include "fabric_prov/link/rc.h"
-#include "fabric_prov/protocol/protocol.h"
-#include "tests/fabric/fixture.h"
+#include "tests/fabric/internals.h"
 #include "tests/fabric/stream.h"
 
-#define EXPORTED __attribute__((visibility("default")))
-#define REAL(name) ((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
 #define await(condition)                                                \
 	do {                                                            \
 		for (int ms = 0; ms < TIMEOUT_MS && !(condition); ms++) \
 			usleep(1000);                                   \
 		assert_true(condition);                                 \
 	} while (0)
-
-static struct sf_link *link_of(const struct side *side)
-{
-	return ((struct sf_ep *)side->ep)->link;
-}
 
 /* Return the QP that carries the messages of @side, or its hellos. The caller holds the lock. */
 static struct ibv_qp *qp_of(const struct side *side, bool is_for_hellos)
@@ -92,7 +83,7 @@ static atomic_bool has_withheld_event, has_seen_last_wqe;
 EXPORTED int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 {
 	struct sf_domain *domain = event_domain;
-	int ready = ((typeof(poll) *)dlsym(RTLD_NEXT, "poll"))(fds, count, domain ? 0 : timeout_ms);
+	int ready = REAL(poll)(fds, count, domain ? 0 : timeout_ms);
 
 	for (nfds_t i = 0; domain && ready >= 0 && i < count; i++)
 		if (pthread_equal(pthread_self(), domain->thread) &&
@@ -114,14 +105,14 @@ EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_e
 		return 0;
 	}
 
-	int result = REAL(ibv_get_async_event)(context, event);
+	int result = REAL_1_1(ibv_get_async_event)(context, event);
 
 	if (result || event->event_type != IBV_EVENT_QP_LAST_WQE_REACHED)
 		return result;
 	has_seen_last_wqe = true;
 	if (event->element.qp != watched_qp)
 		return 0;
-	REAL(ibv_ack_async_event)(event);
+	REAL_1_1(ibv_ack_async_event)(event);
 	has_withheld_event = true;
 	errno = EAGAIN;
 	return -1;
@@ -130,14 +121,14 @@ EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_e
 EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
 {
 	if (!has_faked_event)
-		REAL(ibv_ack_async_event)(event);
+		REAL_1_1(ibv_ack_async_event)(event);
 }
 
 EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	if (qp == watched_qp)
 		watched_qp = NULL;
-	return REAL(ibv_destroy_qp)(qp);
+	return REAL_1_1(ibv_destroy_qp)(qp);
 }
 
 static atomic_bool fails_before_rtr;
@@ -145,9 +136,9 @@ static atomic_bool fails_before_rtr;
 EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	if (mask & IBV_QP_AV && atomic_exchange(&fails_before_rtr, false))
-		REAL(ibv_modify_qp)
+		REAL_1_1(ibv_modify_qp)
 	(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
-	return REAL(ibv_modify_qp)(qp, attr, mask);
+	return REAL_1_1(ibv_modify_qp)(qp, attr, mask);
 }
 
 /* The device refuses the move with EINVAL, before any event has been read. SRD has no such move. */

@@ -44,11 +44,6 @@ int spy_setup(void **state)
 	return fixture_setup(state);
 }
 
-struct sf_link *link_of(const struct side *side)
-{
-	return ((struct sf_ep *)side->ep)->link;
-}
-
 static const struct sf_link_ops *real_ops;
 
 static int count_read(struct sf_link *link, struct sf_link_peer *peer, struct sf_tx_entry *entry,

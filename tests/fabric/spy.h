@@ -5,13 +5,7 @@
 #ifndef TESTS_FABRIC_SPY_H
 #define TESTS_FABRIC_SPY_H
 
-#include <dlfcn.h>
-
-#include "fabric_prov/protocol/protocol.h"
-#include "tests/fabric/fixture.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-#define REAL(name) ((typeof(name) *)dlsym(RTLD_NEXT, #name))
+#include "tests/fabric/internals.h"
 
 #define spy_test(name) cmocka_unit_test_setup_teardown(name, spy_setup, fixture_teardown)
 
@@ -23,9 +17,6 @@ extern struct spy {
 
 /* Clear the spy, and call fixture_setup(). Returns 0. */
 int spy_setup(void **state);
-
-/* Return the link of the open endpoint of @side. */
-struct sf_link *link_of(const struct side *side);
 
 /* Count the RDMA reads of a and b, which must be open, and start every count from 0. */
 void spy_start(void);
