@@ -33,7 +33,7 @@ enum {
 	MAX_BLOCKS = TIMEOUT_MS / BLOCK_INTERVAL_MS,
 	BLOCKS_AFTER_RETURN = 2,
 	RESOLVE_TIMEOUT_MS = 1000,
-	ACK_TIMEOUT = 13, /* 4.096 us * 2^13, or 34 ms for each of 8 tries */
+	ACK_TIMEOUT = 14, /* 4.096 us * 2^14, or 67 ms for each of 8 tries */
 };
 
 struct block {

@@ -113,11 +113,11 @@ static void explain_unsignaled(struct sn_reasons *reasons, const struct sn_qp_st
 			sq->depth, sn_plural_s(sq->depth), sq->depth);
 	else if (sq->unsignaled == sq->posted || !qp->rq.pending)
 		sn_reasons_add(reasons, SN_WAITS, "only_unsignaled",
-			       "its last %u %s unsignaled, so no completion will come: set "
+			       "it ends with %u %s unsignaled, so no completion will come: set "
 			       "IBV_SEND_SIGNALED on the last send",
 			       sq->unsignaled,
-			       sn_plural(sq->unsignaled, "send is done, but was",
-					 "sends are done, but were"));
+			       sn_plural(sq->unsignaled, "send that is done but was",
+					 "sends that are done but were"));
 }
 
 static void explain_unpolled(struct sn_reasons *reasons, const struct sn_sample *sample,

@@ -26,6 +26,26 @@ static void a_connection_carries_data_and_ends(void **state)
 	expect_cm_event(cm->server_channel, TIMEWAIT_EXIT, 0);
 }
 
+static void zeroed_parameters_allow_no_read(void **state)
+{
+	struct cm_fixture *cm = *state;
+	struct rdma_conn_param zeroed = { .retry_count = 7 };
+
+	cm_fixture_prepare(cm);
+	attach_end(cm->client, &cm->a);
+	must(rdma_connect(cm->client, &zeroed));
+	cm_fixture_get_request(cm);
+	attach_end(cm->server, &cm->b);
+	must(rdma_accept(cm->server, NULL));
+	expect_cm_event(cm->client_channel, ESTABLISHED, 0);
+	expect_cm_event(cm->server_channel, ESTABLISHED, 0);
+	post_remote(&cm->a, IBV_WR_RDMA_READ, end_address(&cm->b), KIB);
+	expect_completion(&cm->a, IBV_WC_REM_INV_REQ_ERR);
+	/* Both ends explain it. */
+	expect_explanation("set initiator_depth and responder_resources to at least 1");
+	expect_explanation("set initiator_depth and responder_resources to at least 1");
+}
+
 static void the_last_message_is_acknowledged_despite_a_disconnect(void **state)
 {
 	struct cm_fixture *cm = *state;
@@ -438,6 +458,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CM_TEST(a_connection_carries_data_and_ends),
+		CM_TEST(zeroed_parameters_allow_no_read),
 		CM_TEST(the_last_message_is_acknowledged_despite_a_disconnect),
 		CM_TEST(synchronous_ids_wait_in_each_call),
 		CM_TEST(a_wildcard_has_no_device_and_takes_both_families),

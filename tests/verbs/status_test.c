@@ -225,7 +225,8 @@ static void what_is_wrong_with_queues_and_events_is_named(void **state)
 	json_t *process = read_status();
 
 	expect_reason(qp_of(process, full), "stuck", "only_unsignaled", "full of 4 unsignaled");
-	expect_reason(qp_of(process, unsignaled), "waits", "only_unsignaled", "its last 3 sends");
+	expect_reason(qp_of(process, unsignaled), "waits", "only_unsignaled",
+		      "it ends with 3 sends");
 	expect_reason(qp_of(process, &unpolled[1]), "stuck", "completions_unpolled", "holds 1 ");
 	expect_reason(qp_of(process, &unarmed[1]), "stuck", "cq_not_armed", "ibv_req_notify_cq");
 	expect_reason(qp_of(process, &late[1]), "stuck", "cq_armed_late", "before it was armed");

@@ -264,7 +264,7 @@ static void explain_no_listener(struct sn_cm_id *id, const struct rx_message *rx
 	cm->last_refused.family = id->dst.family;
 	sn_log_hold(nic->subject.log, SN_TOPIC_CM_CONNECT, peer_key(id),
 		    "rdma_connect was refused: %sno rdma_cm id of that port space listens at %s "
-		    "(every peer needs the same --port)%s%s",
+		    "(start the server first, and with the same softnic options)%s%s",
 		    others.text[0] ? "either " : "", peer, others.text,
 		    id->route.is_on_host ? sn_nic_other_user_hint(nic).text : "");
 	if (nic->now_ns - cm->refused_since_ns >= SN_CM_WARNING_NS) {

@@ -270,8 +270,12 @@ static bool access_sges(const struct sn_pd *pd, struct sn_span span, struct sn_a
 		if (!sn_memory_access(pd, &access, why)) {
 			struct sn_why cause = *why;
 
-			return sn_because(why, "in SGE %td, of %u byte%s, %s", sge - span.sges,
-					  sge->length, sn_plural_s(sge->length), cause.text);
+			return sn_because(why, "in SGE %td, of %u byte%s, %s%s", sge - span.sges,
+					  sge->length, sn_plural_s(sge->length),
+					  access.len_bytes < sge->length
+						  ? "of which this packet takes a part, "
+						  : "",
+					  cause.text);
 		}
 		if (access.op == SN_MEMORY_LOAD)
 			access.out = (uint8_t *)access.out + access.len_bytes;

@@ -48,8 +48,11 @@ static int check_params(struct sn_nic *nic, const struct sn_qp_params *params)
 		return EOPNOTSUPP;
 	}
 	if (!params->send_cq || !params->recv_cq)
-		return sn_refuse(nic, EINVAL, "ibv_create_qp: %s is NULL",
-				 params->send_cq ? "recv_cq" : "send_cq");
+		return sn_refuse(nic, EINVAL,
+				 "ibv_create_qp: %s is NULL; create a CQ for it. rdma_create_qp "
+				 "does that only if cap.%s is above 0",
+				 params->send_cq ? "recv_cq" : "send_cq",
+				 params->send_cq ? "max_recv_wr" : "max_send_wr");
 	if (nic->qps.count >= nic->profile->max_qp)
 		return sn_refuse(nic, ENOMEM, "this device has %u QP%s, which is its limit",
 				 nic->qps.count, sn_plural_s(nic->qps.count));

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "softnic/core/cm/cm.h"
 #include "softnic/core/objects/memory.h"
 #include "softnic/core/objects/mw.h"
 #include "softnic/core/objects/names.h"
@@ -90,6 +91,13 @@ static bool check_operation(const struct sn_qp *qp, const struct sn_packet *pack
 
 	if (flags & SN_IS_WRITE && !(allowed & IBV_ACCESS_REMOTE_WRITE))
 		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_WRITE");
+	/* rdma_cm derives these rights and the limit from what both ends have asked for. */
+	if (flags & SN_IS_RD_ATOMIC && !qp->attr.max_dest_rd_atomic &&
+	    sn_cm_has_id_for(qp->nic, qp->qpn))
+		return sn_because(
+			why, "the connection allows no READ or atomic; set initiator_depth and "
+			     "responder_resources to at least 1 in the rdma_conn_param of both "
+			     "rdma_connect and rdma_accept");
 	if (flags & SN_IS_READ && !(allowed & IBV_ACCESS_REMOTE_READ))
 		return sn_because(why, "qp_access_flags lacks IBV_ACCESS_REMOTE_READ");
 	if (flags & SN_IS_ATOMIC && !(allowed & IBV_ACCESS_REMOTE_ATOMIC))
