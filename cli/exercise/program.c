@@ -27,8 +27,7 @@ static void run_compiler(struct sn_process_result *result, char *const *argument
 {
 	char *argv[MAX_ARGUMENTS] = { "/bin/sh", "-c", NULL, "sh" };
 
-	if (asprintf(&argv[2], "%s \"$@\" -libverbs", compiler()) < 0)
-		sn_cli_die("out of memory");
+	argv[2] = sn_cli_format("%s \"$@\" -libverbs", compiler());
 	for (int i = 0; arguments[i]; i++)
 		argv[4 + i] = arguments[i];
 	sn_process_run(result, argv, ".", BUILD_LIMIT_S);
