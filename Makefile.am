@@ -126,6 +126,7 @@ libnic_la_SOURCES = \
 	softnic/util/log.c softnic/util/log.h \
 	softnic/os/owner.c softnic/os/owner.h \
 	softnic/link/shm/ring.c softnic/link/shm/ring.h \
+	softnic/util/addr_key.h \
 	softnic/util/addr_map.c softnic/util/addr_map.h \
 	softnic/util/dma.h \
 	softnic/util/list.h \

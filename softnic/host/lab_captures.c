@@ -1,12 +1,11 @@
 #include "softnic/host/lab_captures.h"
 
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "softnic/core/qpn.h"
 #include "softnic/host/lab_file.h"
-#include "softnic/util/random.h"
+#include "softnic/util/addr_key.h"
 
 #define CAPTURES_FILE SN_LAB_FOLDER "/captures"
 
@@ -47,17 +46,6 @@ void sn_lab_captures_unmap(struct sn_lab_captures *captures)
 		munmap(captures, sizeof(*captures));
 }
 
-/* Return a hash of @addr and @number that is never 0. */
-static uint64_t make_key(const struct in6_addr *addr, uint64_t number)
-{
-	uint64_t words[3] = { [2] = number }, key = 0;
-
-	memcpy(words, addr, sizeof(*addr));
-	for (int i = 0; i < 3; i++)
-		key = sn_random_next(&(uint64_t){ key ^ words[i] });
-	return key ? key : 1;
-}
-
 /* A row fills from its start. With @adds, a missing @key takes the first free entry. */
 static struct sender *find_sender(struct sender *row, uint64_t key, bool adds)
 {
@@ -84,8 +72,9 @@ void sn_lab_captures_add_sender(struct sn_lab_captures *captures, const struct i
 {
 	if (!captures)
 		return;
-	set_identity(find_sender(captures->senders[qpn_block], make_key(src, 0), true), identity);
-	set_identity(find_sender(captures->senders[ANY_BLOCK], make_key(src, identity), true),
+	set_identity(find_sender(captures->senders[qpn_block], sn_addr_key(src, 0), true),
+		     identity);
+	set_identity(find_sender(captures->senders[ANY_BLOCK], sn_addr_key(src, identity), true),
 		     identity);
 }
 
@@ -94,7 +83,7 @@ void sn_lab_captures_forget_senders(struct sn_lab_captures *captures,
 {
 	for (unsigned int i = 0; captures && i < gids->count; i++)
 		set_identity(find_sender(captures->senders[qpn_block],
-					 make_key(&gids->gids[i].addr, 0), false),
+					 sn_addr_key(&gids->gids[i].addr, 0), false),
 			     0);
 }
 
@@ -106,7 +95,7 @@ bool sn_lab_captures_has_sender(struct sn_lab_captures *captures, const struct i
 
 	const struct sender *sender =
 		find_sender(captures->senders[src_qpn ? sn_qpn_block(src_qpn) : ANY_BLOCK],
-			    make_key(src, src_qpn ? 0 : identity), false);
+			    sn_addr_key(src, src_qpn ? 0 : identity), false);
 
 	return sender && sender->identity == identity;
 }
@@ -115,8 +104,8 @@ bool sn_lab_captures_has_sender(struct sn_lab_captures *captures, const struct i
 static _Atomic uint64_t *ack_entry(struct sn_lab_captures *captures, const struct in6_addr *src,
 				   const struct sn_packet *ack, uint64_t *key)
 {
-	*key = make_key(src, (uint64_t)ack->dest_qpn << 32 | ack->psn);
-	return &captures->daemon_acks[(make_key(src, 0) + ack->dest_qpn) % RECENT_PACKETS];
+	*key = sn_addr_key(src, (uint64_t)ack->dest_qpn << 32 | ack->psn);
+	return &captures->daemon_acks[(sn_addr_key(src, 0) + ack->dest_qpn) % RECENT_PACKETS];
 }
 
 void sn_lab_captures_add_daemon_ack(struct sn_lab_captures *captures, const struct in6_addr *src,
@@ -149,7 +138,7 @@ bool sn_lab_captures_take_daemon_ack(struct sn_lab_captures *captures, const str
 bool sn_lab_captures_claim_multicast(struct sn_lab_captures *captures, const struct in6_addr *src,
 				     const struct sn_packet *packet, uint64_t identity)
 {
-	uint64_t key = make_key(src, identity ^ (uint64_t)packet->src_qpn << 40) + packet->psn;
+	uint64_t key = sn_addr_key(src, identity ^ (uint64_t)packet->src_qpn << 40) + packet->psn;
 
 	return !captures ||
 	       atomic_exchange(&captures->multicasts[key % RECENT_PACKETS], key) != key;

@@ -20,4 +20,10 @@ bool sn_read_count(uint64_t *count, const char *text);
 /* Parse @text as a time of up to a day, with its unit, into *@ns. Returns false if it is none. */
 bool sn_read_time(uint64_t *ns, const char *text);
 
+/* Return @c as a capital if it is an ASCII letter. toupper() would depend on the locale. */
+static inline char sn_ascii_upper(char c)
+{
+	return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
+}
+
 #endif

@@ -137,10 +137,8 @@ static bool parse_part(struct sn_network_spec *spec, unsigned int *given, const 
 	char capitals[MAX_PART_BYTES] = "", *value = capitals;
 	int shown = (int)sn_min(len, MAX_PART_BYTES);
 
-	/* toupper() would depend on the locale. */
 	for (size_t i = 0; i < len && len < sizeof(capitals); i++)
-		capitals[i] =
-			(char)(text[i] >= 'a' && text[i] <= 'z' ? text[i] - 'a' + 'A' : text[i]);
+		capitals[i] = sn_ascii_upper(text[i]);
 	strsep(&value, "=");
 	for (enum part part = 0; part < PARTS; part++) {
 		if (strcmp(capitals, parts[part].name) != 0)

@@ -308,15 +308,12 @@ static const char *parse_rule(struct sn_fault_rule *rule, char *text)
 	return wanted ? wanted : validate_rule(&parser);
 }
 
-/*
- * Copy @from in capitals, and with underscores for hyphens, as the opcode table spells its names.
- * toupper() is not used, because it depends on the locale.
+/* Copy @from in capitals, and with underscores for hyphens, as the opcode table spells its names.
  */
 static void normalize_text(char *to, const char *from)
 {
 	for (; *from; from++)
-		*to++ = (char)(*from == '-' ? '_'
-					    : *from - (*from >= 'a' && *from <= 'z') * ('a' - 'A'));
+		*to++ = (char)(*from == '-' ? '_' : sn_ascii_upper(*from));
 	*to = '\0';
 }
 

@@ -110,11 +110,6 @@ void sn_state_faults_mark_qp(struct sn_faults *faults, struct sn_flow *flow)
 	schedule_run(faults, faults->nic->now_ns);
 }
 
-static bool is_running(const struct sn_qp *qp)
-{
-	return qp && sn_qp_state(qp) >= IBV_QPS_RTR && sn_qp_state(qp) != IBV_QPS_ERR;
-}
-
 static void mark_running_qps(struct sn_faults *faults, const struct sn_fault_rule *rule)
 {
 	const struct sn_map *qps = &faults->nic->qps;
@@ -122,7 +117,7 @@ static void mark_running_qps(struct sn_faults *faults, const struct sn_fault_rul
 	for (uint32_t i = 0; i < qps->capacity; i++) {
 		const struct sn_qp *qp = qps->slots[i].value;
 
-		if (!is_running(qp))
+		if (!qp || !sn_qp_is_receiving(qp))
 			continue;
 
 		struct sn_flow *flow = sn_flow_of_qp(&faults->flows, qp);
@@ -149,7 +144,7 @@ static void fail_marked_qps(struct sn_faults *faults)
 
 		struct sn_qp *qp = sn_map_get(qps, flow->qpn);
 
-		if (is_running(qp)) {
+		if (qp && sn_qp_is_receiving(qp)) {
 			faults->nic->counters.injected_qp_errors++;
 			sn_log_warn(qp,
 				    "%s: IBV_EVENT_QP_FATAL is injected, and flushes both queues",

@@ -1,9 +1,7 @@
 #include "softnic/netem/switch_table.h"
 
-#include <string.h>
-
 #include "softnic/core/qpn.h"
-#include "softnic/util/random.h"
+#include "softnic/util/addr_key.h"
 
 struct sn_switch_table sn_switch_table_at(void *memory, size_t len_bytes)
 {
@@ -12,21 +10,10 @@ struct sn_switch_table sn_switch_table_at(void *memory, size_t len_bytes)
 	return (struct sn_switch_table){ memory, entries_bytes / sizeof(struct sn_switch_entry) };
 }
 
-/* Return a hash of @addr and @number that is never 0. */
-static uint64_t hash_address(const struct in6_addr *addr, uint64_t number)
-{
-	uint64_t words[3] = { [2] = number }, key = 0;
-
-	memcpy(words, addr, sizeof(*addr));
-	for (size_t i = 0; i < SN_ARRAY_SIZE(words); i++)
-		key = sn_random_next(&(uint64_t){ key ^ words[i] });
-	return key ? key : 1;
-}
-
 static struct sn_switch_entry *find_or_add_entry(const struct sn_switch_table *table,
 						 const struct in6_addr *addr, bool is_return_path)
 {
-	uint64_t key = hash_address(addr, is_return_path);
+	uint64_t key = sn_addr_key(addr, is_return_path);
 	uint32_t first = key % table->capacity;
 
 	for (uint32_t i = 0; i < table->capacity; i++) {
@@ -82,7 +69,7 @@ bool sn_switch_table_sends_first(const struct sn_switch_table *table,
 {
 	uint32_t pair = sn_min(from_block, to_block) * SN_QPN_BLOCKS + sn_max(from_block, to_block);
 	_Atomic uint32_t *record =
-		&table->memory->first_senders[hash_address(&device->addr, pair) % SN_SWITCH_PAIRS];
+		&table->memory->first_senders[sn_addr_key(&device->addr, pair) % SN_SWITCH_PAIRS];
 	uint32_t claim = pair << 1 | (from_block < to_block), found = *record;
 
 	while (found >> 1 != pair)

@@ -96,17 +96,6 @@ static enum sn_srd_outcome check_qp(const struct arrival *in)
 	return SN_SRD_OK;
 }
 
-/* Return an access that checks the range in the RETH, which is the whole chunk. */
-static struct sn_access chunk_access(const struct arrival *in, unsigned int right)
-{
-	return (struct sn_access){ .op = SN_MEMORY_CHECK,
-				   .right = right,
-				   .key = in->packet->rkey,
-				   .qpn = in->qp->qpn,
-				   .va = in->packet->va,
-				   .len_bytes = in->packet->dma_bytes };
-}
-
 static enum sn_srd_outcome try_access(const struct arrival *in, const struct sn_access *access)
 {
 	struct sn_why why;
@@ -120,7 +109,7 @@ static enum sn_srd_outcome try_access(const struct arrival *in, const struct sn_
 static enum sn_srd_outcome send_read_response(const struct arrival *in, bool is_duplicate)
 {
 	const struct sn_packet *request = in->packet;
-	struct sn_access load = chunk_access(in, IBV_ACCESS_REMOTE_READ);
+	struct sn_access load = sn_reth_check(in->qp->qpn, in->packet, IBV_ACCESS_REMOTE_READ);
 	struct sn_why why;
 
 	load.is_duplicate = is_duplicate;
@@ -153,7 +142,7 @@ static enum sn_srd_outcome send_read_response(const struct arrival *in, bool is_
 
 static enum sn_srd_outcome store_write(const struct arrival *in)
 {
-	struct sn_access store = chunk_access(in, IBV_ACCESS_REMOTE_WRITE);
+	struct sn_access store = sn_reth_check(in->qp->qpn, in->packet, IBV_ACCESS_REMOTE_WRITE);
 	enum sn_srd_outcome outcome = try_access(in, &store);
 
 	store.op = SN_MEMORY_STORE;

@@ -6,6 +6,7 @@
 #define SOFTNIC_CORE_OBJECTS_MEMORY_H
 
 #include "softnic/core/objects/pd.h"
+#include "wire/packet.h"
 
 enum sn_memory_op {
 	SN_MEMORY_CHECK, /* checks the key and the range, and touches nothing */
@@ -72,5 +73,20 @@ bool sn_memory_gather(const struct sn_pd *pd, struct sn_span from, void *to, str
  */
 bool sn_memory_scatter(const struct sn_pd *pd, struct sn_span to, const void *from,
 		       struct sn_why *why);
+
+/*
+ * Return the access that checks the whole range of the RETH of @packet for @right, so that a
+ * request that runs past its MR touches nothing. @qpn is the QP that has received @packet.
+ */
+static inline struct sn_access sn_reth_check(uint32_t qpn, const struct sn_packet *packet,
+					     unsigned int right)
+{
+	return (struct sn_access){ .op = SN_MEMORY_CHECK,
+				   .qpn = qpn,
+				   .right = right,
+				   .key = packet->rkey,
+				   .va = packet->va,
+				   .len_bytes = packet->dma_bytes };
+}
 
 #endif

@@ -189,6 +189,12 @@ static inline bool sn_qp_is_sending(const struct sn_qp *qp)
 	return sn_qp_state(qp) == IBV_QPS_RTS || sn_qp_state(qp) == IBV_QPS_SQD;
 }
 
+/* Return whether @qp accepts packets, which it does from RTR on unless it is in ERR. */
+static inline bool sn_qp_is_receiving(const struct sn_qp *qp)
+{
+	return sn_qp_state(qp) >= IBV_QPS_RTR && sn_qp_state(qp) != IBV_QPS_ERR;
+}
+
 /* Return whether each send of @qp names its own peer. */
 static inline bool sn_qp_is_datagram(const struct sn_qp *qp)
 {

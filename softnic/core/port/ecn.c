@@ -35,14 +35,9 @@ static uint64_t end_of_interval_ns(const struct sn_nic *nic)
 	return nic->now_ns + sn_dcqcn_cnp_interval_ns(sn_nic_line_bps(nic));
 }
 
-static bool is_active(const struct sn_qp *qp)
-{
-	return sn_qp_state(qp) >= IBV_QPS_RTR && sn_qp_state(qp) != IBV_QPS_ERR;
-}
-
 void sn_ecn_send_owed_cnp(struct sn_qp *qp)
 {
-	if (!is_active(qp))
+	if (!sn_qp_is_receiving(qp))
 		return;
 	if (qp->nic->now_ns < qp->ecn.next_cnp_ns) {
 		sn_timer_fire_by(&qp->nic->timers, &qp->timer, qp->ecn.next_cnp_ns);
@@ -140,7 +135,7 @@ static bool slow_down(struct sn_qp *qp)
 
 void sn_ecn_receive_cnp(struct sn_nic *nic, struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp)
 {
-	if (qp && is_active(qp) && is_from_peer(qp, ip_udp) && slow_down(qp))
+	if (qp && sn_qp_is_receiving(qp) && is_from_peer(qp, ip_udp) && slow_down(qp))
 		nic->counters.rp_cnp_handled++;
 	else
 		nic->counters.rp_cnp_ignored++;

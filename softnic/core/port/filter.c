@@ -5,11 +5,6 @@ static bool is_roce_v1(uint8_t encap)
 	return sn_encap_kind(encap) == SN_ENCAP_ROCE_V1;
 }
 
-static bool is_receiving(const struct sn_qp *qp)
-{
-	return qp && sn_qp_state(qp) >= IBV_QPS_RTR && sn_qp_state(qp) != IBV_QPS_ERR;
-}
-
 static bool check_link_layer(const struct sn_gid_table *gids, const struct sn_packet *packet,
 			     struct sn_why *why)
 {
@@ -111,7 +106,7 @@ static bool filter_by_pkey(struct sn_nic *nic, const struct sn_qp *qp,
 	struct sn_why why;
 
 	if (sn_gids_are_ib(nic->gids)) {
-		if (!is_receiving(qp) || check_pkey(qp, packet->pkey, &why))
+		if (!qp || !sn_qp_is_receiving(qp) || check_pkey(qp, packet->pkey, &why))
 			return true;
 		drop_packet(nic, SN_NORMAL, ip_udp, packet, &why);
 	} else {
@@ -128,7 +123,7 @@ static bool filter_by_pkey(struct sn_nic *nic, const struct sn_qp *qp,
 bool sn_filter_check(struct sn_nic *nic, const struct sn_qp *qp,
 		     const struct sn_ip_udp_info *ip_udp, const struct sn_packet *packet)
 {
-	bool is_connected = is_receiving(qp) && !sn_qp_is_datagram(qp);
+	bool is_connected = qp && sn_qp_is_receiving(qp) && !sn_qp_is_datagram(qp);
 	bool is_ib = sn_gids_are_ib(nic->gids);
 	struct sn_why why;
 

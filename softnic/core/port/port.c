@@ -62,7 +62,7 @@ void sn_port_finish_flush_for_rxe(struct sn_nic *nic, struct sn_outgoing *out)
 static bool qp_accepts(const struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		       const struct sn_packet *packet, struct sn_why *why)
 {
-	if (sn_qp_state(qp) < IBV_QPS_RTR || sn_qp_state(qp) == IBV_QPS_ERR)
+	if (!sn_qp_is_receiving(qp))
 		return qp->is_abandoned
 			       ? sn_because(why,
 					    "the QP was lost with its device, which was injected "

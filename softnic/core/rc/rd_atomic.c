@@ -56,7 +56,7 @@ static void execute_atomic(struct sn_qp *qp, const struct sn_packet *packet)
 
 static void execute_read(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_access check = sn_reth_check(qp, packet, IBV_ACCESS_REMOTE_READ);
+	struct sn_access check = sn_reth_check(qp->qpn, packet, IBV_ACCESS_REMOTE_READ);
 
 	if (sn_access_or_reject(qp, packet, &check))
 		add_resource(qp, packet, sn_qp_packets(qp, packet->dma_bytes));
@@ -64,7 +64,7 @@ static void execute_read(struct sn_qp *qp, const struct sn_packet *packet)
 
 static void execute_atomic_write(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_access store = sn_reth_check(qp, packet, IBV_ACCESS_REMOTE_WRITE);
+	struct sn_access store = sn_reth_check(qp->qpn, packet, IBV_ACCESS_REMOTE_WRITE);
 
 	store.op = SN_MEMORY_ATOMIC_STORE;
 	store.in = packet->payload;
@@ -75,7 +75,7 @@ static void execute_atomic_write(struct sn_qp *qp, const struct sn_packet *packe
 /* Every earlier request has already been stored in memory, so only the rights are checked. */
 static void execute_flush(struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_access check = sn_reth_check(qp, packet, sn_flush_rights(packet));
+	struct sn_access check = sn_reth_check(qp->qpn, packet, sn_flush_rights(packet));
 	struct sn_why why;
 
 	if (sn_memory_check_flush(qp->pd, check, packet->flush_level == SN_FLUSH_MR, &why))
@@ -98,7 +98,7 @@ void sn_rd_atomic_execute(struct sn_qp *qp, const struct sn_packet *packet)
 
 static bool may_read_again(const struct sn_qp *qp, const struct sn_packet *packet)
 {
-	struct sn_access check = sn_reth_check(qp, packet, IBV_ACCESS_REMOTE_READ);
+	struct sn_access check = sn_reth_check(qp->qpn, packet, IBV_ACCESS_REMOTE_READ);
 	struct sn_why why;
 
 	return qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_READ &&

@@ -33,19 +33,4 @@ bool sn_claim_receive_or_reject(struct sn_qp *qp, const struct sn_packet *packet
 bool sn_access_or_reject(struct sn_qp *qp, const struct sn_packet *packet,
 			 const struct sn_access *access);
 
-/*
- * Return the access that checks the whole range of the RETH of @packet for @right, so that a
- * request that runs past its MR touches nothing.
- */
-static inline struct sn_access sn_reth_check(const struct sn_qp *qp, const struct sn_packet *packet,
-					     unsigned int right)
-{
-	return (struct sn_access){ .op = SN_MEMORY_CHECK,
-				   .qpn = qp->qpn,
-				   .right = right,
-				   .key = packet->rkey,
-				   .va = packet->va,
-				   .len_bytes = packet->dma_bytes };
-}
-
 #endif

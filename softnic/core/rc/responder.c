@@ -86,7 +86,7 @@ static void execute_write(struct sn_qp *qp, const struct sn_packet *packet)
 	if (flags & SN_HAS_IMM && !sn_claim_receive_or_reject(qp, packet))
 		return;
 	if (flags & SN_IS_FIRST) {
-		struct sn_access check = sn_reth_check(qp, packet, IBV_ACCESS_REMOTE_WRITE);
+		struct sn_access check = sn_reth_check(qp->qpn, packet, IBV_ACCESS_REMOTE_WRITE);
 
 		if (!(flags & SN_IS_LAST) && !sn_access_or_reject(qp, packet, &check))
 			return;
