@@ -178,11 +178,3 @@ void sn_frame_encode_headers(uint8_t *out, const struct sn_ip_udp_info *ip_udp, 
 		sum = ~sum;
 	sn_put16(payload - 2, sum ? sum : 0xffff);
 }
-
-size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
-		       size_t packet_bytes)
-{
-	memcpy(out + sn_framing_bytes(ip_udp), packet, packet_bytes);
-	sn_frame_encode_headers(out, ip_udp, packet_bytes, true);
-	return sn_framing_bytes(ip_udp) + packet_bytes;
-}

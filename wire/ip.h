@@ -99,18 +99,10 @@ static inline size_t sn_framing_bytes(const struct sn_ip_udp_info *ip_udp)
 /*
  * Write the sn_framing_bytes() of headers for a packet of @packet_bytes to @out. With @has_packet,
  * the whole packet already follows them. Otherwise the UDP checksum covers only the pseudo-header,
- * as in a frame that is captured before a NIC completes the checksum.
+ * as in a frame that is captured before a NIC completes the checksum. The MAC addresses are derived
+ * from the IP addresses.
  */
 void sn_frame_encode_headers(uint8_t *out, const struct sn_ip_udp_info *ip_udp, size_t packet_bytes,
 			     bool has_packet);
-
-/*
- * Write @packet to @out as an Ethernet frame with valid IP and UDP checksums.
- *
- * The MAC addresses are derived from the IP addresses. @out must have room for @packet_bytes +
- * SN_MAX_FRAMING_BYTES. Returns the length of the frame.
- */
-size_t sn_frame_encode(uint8_t *out, const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
-		       size_t packet_bytes);
 
 #endif

@@ -25,7 +25,7 @@ void sn_pfc_frame_encode(uint8_t *out, const struct sn_pfc_frame *frame);
 
 /*
  * Return whether @pauser_mac is the source of such a frame, and @sender_mac is the address that
- * sn_frame_encode() gives a device other than the one that the frame pauses.
+ * sn_frame_encode_headers() gives a device other than the one that the frame pauses.
  */
 bool sn_pfc_is_for_other_device(const uint8_t *pauser_mac, const uint8_t *sender_mac);
 

@@ -15,11 +15,29 @@ static bool is_own_access(const struct sn_check *check)
 	return check->is_reading_buffer;
 }
 
+/*
+ * If @wc has failed, overwrite the fields that hardware leaves undefined with a fixed pattern. This
+ * does nothing under a profile whose device fills those fields.
+ */
+static void poison_failed_wc(const struct sn_nic *nic, struct ibv_wc *wc)
+{
+	struct ibv_wc defined = *wc;
+
+	/* EFA's library fills every field of a failed completion, and EFA's software reads them. */
+	if (!wc->status || nic->profile->fills_failed_wcs)
+		return;
+	memset(wc, POISON_BYTE, sizeof(*wc));
+	wc->wr_id = defined.wr_id;
+	wc->status = defined.status;
+	wc->qp_num = defined.qp_num;
+	wc->vendor_err = defined.vendor_err;
+}
+
 static const struct sn_check_ops check_ops = {
 	.is_own_access = is_own_access,
 	.find = sn_check_find,
 	.warn = sn_check_warn,
-	.poison = sn_check_poison,
+	.poison = poison_failed_wc,
 	.send_posted = sn_check_send_posted,
 	.send_ended = sn_check_send_ended,
 	.forget_sends = sn_check_forget_sends,
@@ -99,18 +117,4 @@ void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
 	va_start(args, format);
 	sn_vlog_at(subject, SN_NORMAL, markers[warning], format, args);
 	va_end(args);
-}
-
-void sn_check_poison(const struct sn_nic *nic, struct ibv_wc *wc)
-{
-	struct ibv_wc defined = *wc;
-
-	/* EFA's library fills every field of a failed completion, and EFA's software reads them. */
-	if (!wc->status || nic->profile->fills_failed_wcs)
-		return;
-	memset(wc, POISON_BYTE, sizeof(*wc));
-	wc->wr_id = defined.wr_id;
-	wc->status = defined.status;
-	wc->qp_num = defined.qp_num;
-	wc->vendor_err = defined.vendor_err;
 }

@@ -85,12 +85,6 @@ void sn_check_find(struct sn_check *check, const struct sn_subject *subject, con
 void sn_check_warn(struct sn_check *check, const struct sn_subject *subject,
 		   enum sn_warning warning, const char *format, ...) SN_PRINTF(4);
 
-/*
- * If @wc has failed, overwrite the fields that hardware leaves undefined with a fixed pattern. This
- * does nothing under a profile whose device fills those fields.
- */
-void sn_check_poison(const struct sn_nic *nic, struct ibv_wc *wc);
-
 /* In buffers.c: */
 
 /*

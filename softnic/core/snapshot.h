@@ -11,7 +11,7 @@
 
 /* Raise the version with any change to these structs. It must stay the first field. */
 enum {
-	SN_SNAPSHOT_VERSION = 6
+	SN_SNAPSHOT_VERSION = 7
 };
 
 /*
@@ -134,7 +134,6 @@ struct sn_process_status {
 				    */
 	char fault_source[16];	   /* what has set the device's rules, or empty if it has none */
 	uint32_t device_count;	   /* of the process, whether they are open or not */
-	uint32_t fault_rules;	   /* how many rules apply to the device */
 	struct sn_rule_list own_rules; /* those of SOFTNIC_FAULT, unless they were replaced */
 	uint32_t blocked_destroys;     /* calls that wait for events to be acknowledged */
 	uint64_t now_ns;

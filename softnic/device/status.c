@@ -42,7 +42,6 @@ static void describe_device(struct sn_process_status *status, const struct sn_de
 	status->shares_memory = device->shm.key;
 	status->is_port_down = device->nic.is_port_down;
 	status->device_count = device->config->process->device_count;
-	status->fault_rules = device->faults ? device->faults->rules.count : 0;
 	sn_process_rules_describe_own(&status->own_rules);
 	if (device->switch_link)
 		sn_device_network_describe(device, &status->network);

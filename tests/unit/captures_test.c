@@ -1,8 +1,8 @@
 /* Packets that Soft-RoCE sent, as an independent check of the wire format. */
 #include <pcap/pcap.h>
 
+#include "tests/harness/frame.h"
 #include "tests/harness/test.h"
-#include "tests/unit/frame.h"
 #include "wire/cm.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/harness/frame.h"
 #include "tests/harness/test.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
@@ -150,7 +151,7 @@ static void a_file_that_libpcap_wrote_can_be_appended_to(NO_STATE)
 	uint8_t frame[FRAMING_BYTES + 100];
 
 	require(dumper, "%s", pcap_geterr(format));
-	sn_frame_encode(frame, &ip_udp, packet, 100);
+	frame_of_packet(frame, &ip_udp, packet, 100);
 	sn_icrc_seal(&ip_udp, frame + FRAMING_BYTES, 100);
 	pcap_dump((u_char *)dumper,
 		  &(struct pcap_pkthdr){ .caplen = sizeof(frame), .len = sizeof(frame) }, frame);

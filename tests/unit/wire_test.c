@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/harness/frame.h"
 #include "tests/harness/test.h"
-#include "tests/unit/frame.h"
 #include "wire/bytes.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
@@ -204,7 +204,7 @@ static void frames_have_valid_checksums_and_parse_back(NO_STATE)
 
 		random_fill(&seed, packet, len_bytes);
 
-		size_t frame_bytes = sn_frame_encode(frame, &ip_udp, packet, len_bytes);
+		size_t frame_bytes = frame_of_packet(frame, &ip_udp, packet, len_bytes);
 		const uint8_t *udp = ip + (ipv4 ? SN_IPV4_BYTES : SN_IPV6_BYTES);
 		uint64_t pseudo =
 			IPPROTO_UDP + udp_bytes + (ipv4 ? sum_of(ip + 12, 8) : sum_of(ip + 8, 32));
@@ -222,7 +222,7 @@ static void a_cut_frame_has_no_packet(NO_STATE)
 
 	for (int ipv4 = 0; ipv4 < 2; ipv4++) {
 		struct sn_ip_udp_info ip_udp = ip_udp_for(ipv4);
-		size_t whole_bytes = sn_frame_encode(frame, &ip_udp, packet, sizeof(packet));
+		size_t whole_bytes = frame_of_packet(frame, &ip_udp, packet, sizeof(packet));
 
 		for (size_t len_bytes = 1, found_bytes; len_bytes < whole_bytes; len_bytes++) {
 			uint8_t *cut = memcpy(must_alloc(len_bytes), frame, len_bytes);
@@ -251,7 +251,7 @@ static void a_frame_that_is_not_whole_udp_has_no_packet(NO_STATE)
 
 	for_each_row(row, rows) {
 		struct sn_ip_udp_info ip_udp = ip_udp_for(row->ipv4);
-		size_t len_bytes = sn_frame_encode(frame, &ip_udp, packet, sizeof(packet));
+		size_t len_bytes = frame_of_packet(frame, &ip_udp, packet, sizeof(packet));
 
 		frame[row->at] = row->value;
 		assert_null(payload_of_frame(&ip_udp, &len_bytes, frame, len_bytes));

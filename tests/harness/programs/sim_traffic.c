@@ -5,6 +5,7 @@
  * nanoseconds, the sending host, 1 if the network lost the packet or else 0, and the frame in hex.
  * The seed chooses between SRD and a mix of RC, UC, UD and the CM, and whether IP IDs count.
  */
+#include "tests/harness/frame.h"
 #include "tests/harness/sim/cm.h"
 
 enum {
@@ -45,7 +46,7 @@ static void commit(struct sn_link *link)
 	struct sim *sim = node->sim;
 	bool lost = random_percent(&sim->seed, tap.loss_percent);
 	uint8_t frame[SN_MAX_PACKET_BYTES + SN_MAX_FRAMING_BYTES];
-	size_t len_bytes = sn_frame_encode(frame, &tap.ip_udp, tap.bytes, tap.len_bytes);
+	size_t len_bytes = frame_of_packet(frame, &tap.ip_udp, tap.bytes, tap.len_bytes);
 
 	printf("%" PRIu64 " %td %d ", sim->now_ns, node - sim->nodes, lost);
 	for (size_t i = 0; i < len_bytes; i++) {
