@@ -1,6 +1,6 @@
 /*
- * The daemon's event loop. It answers hellos, grants leases, and reclaims the lease of a device
- * whose connection has closed. A client is a connection that holds a lease.
+ * The daemon's event loop. It accepts connections, passes their messages on, and decides when the
+ * daemon exits. A client is a connection that holds a lease.
  */
 #ifndef SOFTNIC_DAEMON_SERVER_H
 #define SOFTNIC_DAEMON_SERVER_H
@@ -16,6 +16,13 @@
  */
 enum {
 	SN_SERVER_SOCKETS = 3 + 3 * SN_QPN_BLOCKS
+};
+
+/* The indexes of the listening socket and the daemon's own UDP socket in the poll set. */
+enum {
+	SN_LISTENER_AT,
+	SN_UDP_SOCKET_AT,
+	SN_FIRST_CLIENT_AT
 };
 
 /* What a descriptor in the poll set is. */
@@ -49,6 +56,27 @@ struct sn_server {
 	struct sn_runs runs;
 	struct sn_lasting_state lasting; /* It counts only while there is no shared memory. */
 };
+
+/* Return the host's shared memory, or NULL while the port is closed. */
+static inline struct sn_host_shm *sn_server_host_shm(const struct sn_server *server)
+{
+	return server->reuseport.socket_count ? server->reuseport.host_shm : NULL;
+}
+
+/* Return the state that outlasts the port, which is in the shared memory while there is one. */
+static inline struct sn_lasting_state *sn_server_lasting_state(struct sn_server *server)
+{
+	return sn_server_host_shm(server) ? &sn_server_host_shm(server)->lasting : &server->lasting;
+}
+
+/* Add @fd to the poll set, which must have room for it. */
+static inline void sn_server_add_polled(struct sn_server *server, int fd,
+					struct sn_polled_role role)
+{
+	server->roles[server->polled_count] = role;
+	server->polled[server->polled_count++] = (struct pollfd){ fd, POLLIN, 0 };
+	server->kind_counts[role.kind]++;
+}
 
 /*
  * Set up the zeroed @server to accept connections on @listener_fd, for the UDP port @named_port.
