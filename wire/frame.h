@@ -8,8 +8,10 @@ enum sn_frame_kind {
 	SN_FRAME_OTHER,
 	SN_FRAME_CUT,	/* The frame ends within its headers. */
 	SN_FRAME_PAUSE, /* a PFC or Ethernet pause frame */
-	/* For these two kinds, the payload runs from the BTH to the ICRC, and the addresses are
-	 * GIDs. */
+	/*
+	 * For these two kinds, the payload runs from the BTH to the ICRC, and the addresses are
+	 * GIDs.
+	 */
 	SN_FRAME_ROCE_V1,
 	SN_FRAME_INFINIBAND,
 	/* For the kinds below, sn_frame_dissect() describes a UDP datagram. */

@@ -200,8 +200,10 @@ void sn_icrc_convert_flush_for_rxe(uint8_t *packet)
 	memcpy(packet + FLUSH_HEADER_BYTES, &icrc, sizeof(icrc));
 }
 
-/* Run the CRC backwards over the repeated headers, which leaves the right ICRC if it is
- * Soft-RoCE's. */
+/*
+ * Run the CRC backwards over the repeated headers, which leaves the right ICRC if it is
+ * Soft-RoCE's.
+ */
 static bool recover_rxe_flush(struct sn_icrc_cache *cache, struct sn_ip_udp_info *ip_udp,
 			      const uint8_t *packet)
 {

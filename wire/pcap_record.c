@@ -11,7 +11,8 @@
 
 enum {
 	HEADER_BYTES = sizeof(struct sn_pcap_record),
-	/* A record is recognised by its header and its frame, up to the IP header's length field.
+	/*
+	 * A record is recognised by its header and its frame, up to the IP header's length field.
 	 */
 	SIGNATURE_BYTES = HEADER_BYTES + SN_ETHERNET_BYTES + 6,
 	WINDOW_BYTES = SN_PCAP_MAX_RECORD_BYTES + SIGNATURE_BYTES

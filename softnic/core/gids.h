@@ -54,7 +54,8 @@ struct sn_gid_table {
 	uint32_t active_mtu_bytes;
 	/* 127.0.0.1, 127.0.0.2 and so on are separate devices, as --devices makes them. */
 	bool has_loopback_devices;
-	/* The program sees the GIDs of loopback in spite of --netdev: see sn_gids_listed_entry().
+	/*
+	 * The program sees the GIDs of loopback in spite of --netdev: see sn_gids_listed_entry().
 	 */
 	bool lists_loopback;
 	/* The addresses of this host that are not among the GIDs. */

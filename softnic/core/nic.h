@@ -94,7 +94,8 @@ struct sn_nic_ops {
 	/* Fill in @injection if a fault rule makes @request fail. May be NULL. */
 	void (*match_work_request)(struct sn_nic *nic, const struct sn_work_request *request,
 				   struct sn_injection *injection);
-	/* Return whether the calling thread has CAP_NET_RAW. May be NULL, which means that it has.
+	/*
+	 * Return whether the calling thread has CAP_NET_RAW. May be NULL, which means that it has.
 	 */
 	bool (*has_net_raw)(void);
 	/* Send every pending packet now, without waiting for the call to end. May be NULL. */

@@ -15,8 +15,10 @@ struct sn_device_network {
 /* With --network, put the switch in front of the links of @device, which has no faults yet. */
 void sn_device_network_open(struct sn_device *device);
 
-/* Take the switch away, without using the heap. The packets that are held stay until the device is
- * freed. */
+/*
+ * Take the switch away, without using the heap. The packets that are held stay until the device is
+ * freed.
+ */
 void sn_device_network_close(struct sn_device *device);
 
 /*

@@ -35,7 +35,8 @@ int sn_device_port_open(struct sn_device *device, struct sn_why *why);
 /* Start to follow the host's controls. @device has its lease and its links. */
 void sn_device_port_start(struct sn_device *device);
 
-/* Stop watching the interfaces and the controls. This needs no lock, and is safe in a forked child.
+/*
+ * Stop watching the interfaces and the controls. This needs no lock, and is safe in a forked child.
  */
 void sn_device_port_close(struct sn_device_port *port);
 

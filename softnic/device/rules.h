@@ -42,7 +42,8 @@ void sn_process_rules_announce(void);
  */
 bool sn_process_rules_copy_if_new(uint64_t *version, struct sn_fault_rules *rules);
 
-/* Copy the rules of SOFTNIC_FAULT and their hits to @list. Its text is empty if they are replaced.
+/*
+ * Copy the rules of SOFTNIC_FAULT and their hits to @list. Its text is empty if they are replaced.
  */
 void sn_process_rules_describe_own(struct sn_rule_list *list);
 
@@ -65,8 +66,10 @@ enum sn_loss sn_process_rules_take_missed_loss(unsigned int index);
 /* Count a hit of @rule, for `softnic fault` to list. */
 void sn_process_rules_count_hit(struct sn_controls *controls, const struct sn_fault_rule *rule);
 
-/* Return whether @subject, a call or a work request, passes those filters of @rule that describe
- * it. */
+/*
+ * Return whether @subject, a call or a work request, passes those filters of @rule that describe
+ * it.
+ */
 typedef bool sn_rule_filter(const struct sn_fault_rule *rule, const void *subject);
 
 /*

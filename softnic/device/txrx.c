@@ -8,7 +8,8 @@ enum {
 	MAX_READS_BEFORE_TIMERS = 64
 };
 
-/* Return whether an ACK that the NIC has sent may not have left, as a fault or the switch holds it.
+/*
+ * Return whether an ACK that the NIC has sent may not have left, as a fault or the switch holds it.
  */
 static bool may_hold_sent_ack(const struct sn_device *device)
 {

@@ -33,7 +33,8 @@ struct sn_controls {
 	/* How often each device's cable was pulled or plugged. It is odd while the cable is out. */
 	_Atomic uint32_t cable_changes[SN_MAX_DEVICES];
 	struct sn_live_rules lists[SN_LIVE_RULE_LISTS];
-	/* The latest replaced lists that lose a device, for a process that was stopped meanwhile.
+	/*
+	 * The latest replaced lists that lose a device, for a process that was stopped meanwhile.
 	 */
 	struct sn_live_rules replaced[SN_REPLACED_RULE_LISTS];
 	uint32_t replaced_count;

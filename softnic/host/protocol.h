@@ -47,8 +47,10 @@ enum sn_purpose {
 	SN_FOR_CONTROL_CHANGE, /* Apply the struct sn_control_change that is the message's body. */
 };
 
-/* The start of a client's first message. The members that struct sn_lease also has mean the same
- * there. */
+/*
+ * The start of a client's first message. The members that struct sn_lease also has mean the same
+ * there.
+ */
 struct sn_hello {
 	uint32_t version;
 	uint32_t purpose;

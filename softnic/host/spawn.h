@@ -1,4 +1,5 @@
-/* Starting the host daemon or another process from inside a program, without the program noticing.
+/*
+ * Starting the host daemon or another process from inside a program, without the program noticing.
  */
 #ifndef SOFTNIC_HOST_SPAWN_H
 #define SOFTNIC_HOST_SPAWN_H

@@ -86,7 +86,8 @@ static bool is_recorded_by_local_sender(const struct sn_capture *capture,
 	return false;
 }
 
-/* Return whether the sender or another receiver has written the received @tap_record to the file.
+/*
+ * Return whether the sender or another receiver has written the received @tap_record to the file.
  */
 static bool is_recorded_by_another(const struct sn_capture *capture, const struct sn_nic *nic,
 				   const struct sn_tap_record *tap_record)

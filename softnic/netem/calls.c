@@ -171,7 +171,8 @@ static struct function function_at(unsigned int index)
 
 enum sn_call sn_call_of_function(const char *name)
 {
-	/* An inline function of the headers calls a function whose name has an underscore in front.
+	/*
+	 * An inline function of the headers calls a function whose name has an underscore in front.
 	 */
 	name += strspn(name, "_");
 	for (unsigned int i = 0; i < FUNCTIONS; i++)

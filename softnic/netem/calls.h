@@ -89,7 +89,8 @@ enum sn_call_counting {
 	SN_COUNT_ALWAYS,
 	/* Not when libibverbs or librdmacm makes it for its own purposes, inside another call. */
 	SN_COUNT_UNLESS_NESTED,
-	/* softnic sees only a step that other code takes too, so the function must be its caller.
+	/*
+	 * softnic sees only a step that other code takes too, so the function must be its caller.
 	 */
 	SN_COUNT_IF_ON_STACK
 };

@@ -1,4 +1,5 @@
-/* A queue of copies of the packets that a fault or the switch holds, ordered by when they are due.
+/*
+ * A queue of copies of the packets that a fault or the switch holds, ordered by when they are due.
  */
 #ifndef SOFTNIC_NETEM_HELD_H
 #define SOFTNIC_NETEM_HELD_H

@@ -308,7 +308,8 @@ static const char *parse_rule(struct sn_fault_rule *rule, char *text)
 	return wanted ? wanted : validate_rule(&parser);
 }
 
-/* Copy @from in capitals, and with underscores for hyphens, as the opcode table spells its names.
+/*
+ * Copy @from in capitals, and with underscores for hyphens, as the opcode table spells its names.
  */
 static void normalize_text(char *to, const char *from)
 {

@@ -60,7 +60,8 @@ struct sn_switch_verdict {
 	bool is_marked;
 	uint64_t arrival_ns;  /* when the receiver has all of it; it may be past if it was late */
 	uint64_t queue_bytes; /* what it found in the queue */
-	/* It has caused an XOFF for the sender's link, whose XON is at the port's @paused_until_ns.
+	/*
+	 * It has caused an XOFF for the sender's link, whose XON is at the port's @paused_until_ns.
 	 */
 	bool starts_pause;
 };

@@ -158,7 +158,8 @@ static uint8_t *switch_link_reserve(struct sn_link *outer, const struct sn_route
 	return link->bytes;
 }
 
-/* Return whether the reserved packet, which stays within its device, goes in the second direction.
+/*
+ * Return whether the reserved packet, which stays within its device, goes in the second direction.
  */
 static bool takes_return_path(struct sn_switch_link *link)
 {

@@ -147,7 +147,8 @@ static bool has_cause_for(const struct sn_work_request *request, enum ibv_wc_sta
 	case IBV_WC_REM_ACCESS_ERR:
 		return !request->is_empty;
 	case IBV_WC_REM_INV_REQ_ERR:
-		/* A SEND's receive is too short. On RC, the peer's QP may also forbid an operation.
+		/*
+		 * A SEND's receive is too short. On RC, the peer's QP may also forbid an operation.
 		 */
 		return request->kind == SN_WR_SEND ? !request->is_empty : !is_srd;
 	case IBV_WC_REM_OP_ERR:

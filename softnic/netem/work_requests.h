@@ -1,4 +1,5 @@
-/* The rules that fail work requests: the values of status= and opcode=, and what such a rule hits.
+/*
+ * The rules that fail work requests: the values of status= and opcode=, and what such a rule hits.
  */
 #ifndef SOFTNIC_NETEM_WORK_REQUESTS_H
 #define SOFTNIC_NETEM_WORK_REQUESTS_H

@@ -62,7 +62,8 @@ static bool has_disk_type(const char *line)
  */
 static bool is_on_disk(const struct sn_mapping *mapping)
 {
-	/* The latest minor number that had no mount. It spares most calls the reading of mountinfo.
+	/*
+	 * The latest minor number that had no mount. It spares most calls the reading of mountinfo.
 	 */
 	static _Atomic unsigned int unmounted_minor;
 

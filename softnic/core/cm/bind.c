@@ -139,7 +139,8 @@ static int refuse_address(struct sn_nic *nic, const struct sn_cm_address *addres
 	sn_cm_describe_unowned(ip, &why);
 	if (address->port)
 		return sn_refuse(nic, ENODEV, "%s: %s", call, why.text);
-	/* Middleware binds to each of the host's addresses with port 0, to see which have a device.
+	/*
+	 * Middleware binds to each of the host's addresses with port 0, to see which have a device.
 	 */
 	sn_log_hold(nic->subject.log, SN_TOPIC_CM_DEVICE, 0, "%s: %s", call, why.text);
 	return ENODEV;

@@ -10,8 +10,10 @@ static void chunk_succeeded(struct sn_qp *qp, struct sn_srd_chunk *chunk)
 	struct sn_srd_path *path = chunk->request->path;
 	uint64_t rtt_ns = qp->nic->now_ns - chunk->begun_ns;
 
-	/* On a path that is longer than the first wait, every chunk is resent until an RTT is
-	 * known. */
+	/*
+	 * On a path that is longer than the first wait, every chunk is resent until an RTT is
+	 * known.
+	 */
 	if (chunk->tries == 1 || !path->congestion.rtt_ns) {
 		sn_congestion_sample_rtt(&path->congestion, rtt_ns);
 		sn_congestion_fit_path(&path->congestion, rtt_ns, chunk->began_when_idle);

@@ -50,8 +50,10 @@ bool sn_srd_is_busy(const struct sn_qp *qp);
 /* Schedule every path of @qp that has requests for the next transmit. */
 void sn_srd_wake(struct sn_qp *qp);
 
-/* Send on each scheduled path of @qp all that its slots, its cwnd and the link allow. If the port
- * has a rate, send one packet, and schedule @qp again. */
+/*
+ * Send on each scheduled path of @qp all that its slots, its cwnd and the link allow. If the port
+ * has a rate, send one packet, and schedule @qp again.
+ */
 void sn_srd_transmit(struct sn_qp *qp);
 
 /*

@@ -46,7 +46,8 @@ struct sn_injection sn_injection_for_receive(struct sn_qp *qp, const struct sn_p
 					     const struct in6_addr *peer)
 {
 	bool is_send = sn_packet_flags(packet) & SN_IS_SEND;
-	/* No packet of a longer message is empty. A datagram needs room for a GRH, which EFA skips.
+	/*
+	 * No packet of a longer message is empty. A datagram needs room for a GRH, which EFA skips.
 	 */
 	bool has_grh_room = qp->type == IBV_QPT_UD;
 	bool stores_bytes =
@@ -64,7 +65,8 @@ struct sn_injection sn_injection_for_receive(struct sn_qp *qp, const struct sn_p
 
 void sn_inject_receive_failure(struct sn_qp *qp, struct sn_injection injection)
 {
-	/* A flush tells no cause, so hardware reports the QP's failure by an event. EFA has none.
+	/*
+	 * A flush tells no cause, so hardware reports the QP's failure by an event. EFA has none.
 	 */
 	if (injection.status == IBV_WC_WR_FLUSH_ERR && !qp->transport->has_chunk_header)
 		sn_qp_raise(qp, IBV_EVENT_QP_FATAL);

@@ -20,7 +20,8 @@ enum sn_memory_op {
 
 struct sn_access {
 	enum sn_memory_op op;
-	/* The IBV_ACCESS_* flags that it needs. @key is an rkey if they are remote, else an lkey.
+	/*
+	 * The IBV_ACCESS_* flags that it needs. @key is an rkey if they are remote, else an lkey.
 	 */
 	unsigned int right;
 	uint32_t key;

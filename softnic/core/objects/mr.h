@@ -9,7 +9,8 @@ enum {
 	SN_KEY_INDEX_SHIFT = 8
 };
 
-/* Where an MR's bytes are. Behind all but the first kind is a mapping that the program cannot see.
+/*
+ * Where an MR's bytes are. Behind all but the first kind is a mapping that the program cannot see.
  */
 enum sn_mr_kind {
 	SN_MR_PROCESS_MEMORY,

@@ -39,7 +39,8 @@ static inline bool sn_operation_is_atomic(enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-/* Return whether @opcode is a flush or an atomic write. These have no SGE, and an empty response.
+/*
+ * Return whether @opcode is a flush or an atomic write. These have no SGE, and an empty response.
  */
 static inline bool sn_operation_is_placement(enum ibv_wr_opcode opcode)
 {

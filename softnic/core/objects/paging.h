@@ -7,7 +7,8 @@
 
 #include "softnic/core/objects/qp.h"
 
-/* Return whether @qp cannot use an on-demand MR for storing bytes if @stores, or else for sending.
+/*
+ * Return whether @qp cannot use an on-demand MR for storing bytes if @stores, or else for sending.
  */
 static inline bool sn_qp_lacks_paging(const struct sn_qp *qp, bool stores)
 {
@@ -15,7 +16,8 @@ static inline bool sn_qp_lacks_paging(const struct sn_qp *qp, bool stores)
 	       !sn_profile_can(qp->nic->profile, SN_CAN_PAGE_ANY_QP);
 }
 
-/* Return false, with the cause in @why, if @key is that of an on-demand MR, which @qp cannot use.
+/*
+ * Return false, with the cause in @why, if @key is that of an on-demand MR, which @qp cannot use.
  */
 bool sn_paging_check_key(const struct sn_qp *qp, uint32_t key, struct sn_why *why);
 

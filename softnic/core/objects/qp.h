@@ -52,9 +52,8 @@ struct sn_qp {
 	struct sn_cq *recv_cq;
 
 	/*
-	 * These are set from RTR on. A datagram QP's route has only a P_Key, and its peer is the
-	 * NIC's
-	 * @datagram_peer.
+	 * These are set from RTR on. A datagram QP's route has only a P_Key, and its peer is
+	 * the NIC's @datagram_peer.
 	 */
 	struct sn_route route;
 	struct sn_peer *peer;

@@ -211,7 +211,8 @@ uint64_t sn_mlx5_cq_bytes(uint32_t capacity)
 	return (uint64_t)sn_round_up_pow2(capacity) * BLOCK_BYTES;
 }
 
-/* libmlx5 doubles an SRQ if the device allows that, and each entry begins with a link of 16 bytes.
+/*
+ * libmlx5 doubles an SRQ if the device allows that, and each entry begins with a link of 16 bytes.
  */
 uint64_t sn_mlx5_srq_bytes(const struct sn_profile *profile, uint32_t asked, uint32_t max_sge)
 {

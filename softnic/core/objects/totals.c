@@ -53,7 +53,8 @@ static bool is_counted_by_responder(const struct sn_qp *qp, enum sn_total_verb v
 	return verb == SN_TOTAL_SEND || (verb == SN_TOTAL_WRITE && qp->type != IBV_QPT_DRIVER);
 }
 
-/* @is_left_to_peer says that the QP @peer_qpn counts the operation, if it belongs to the command.
+/*
+ * @is_left_to_peer says that the QP @peer_qpn counts the operation, if it belongs to the command.
  */
 static void add_operation(const struct sn_nic *nic, enum sn_total_verb verb, uint32_t len_bytes,
 			  uint32_t peer_qpn, bool is_left_to_peer)

@@ -43,7 +43,8 @@ enum {
 };
 
 struct sn_totals {
-	/* A total is the sum of the rows. Devices use different rows, to share fewer cache lines.
+	/*
+	 * A total is the sum of the rows. Devices use different rows, to share fewer cache lines.
 	 */
 	struct {
 		_Alignas(64) _Atomic uint64_t values[SN_TOTAL_COUNT];

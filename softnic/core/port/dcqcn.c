@@ -111,8 +111,10 @@ void sn_dcqcn_on_cnp(struct sn_dcqcn *dcqcn, uint64_t line_bps, uint64_t now_ns)
 		};
 	else if (now_ns < dcqcn->cut_ns + scale_time_ns(MIN_CUT_INTERVAL_NS, line_bps))
 		return;
-	/* As on ConnectX by default, cuts with no increase between them keep the first one's
-	 * target. */
+	/*
+	 * As on ConnectX by default, cuts with no increase between them keep the first one's
+	 * target.
+	 */
 	if (!dcqcn->target_bps || dcqcn->timer_stage || dcqcn->byte_stage)
 		dcqcn->target_bps = dcqcn->rate_bps;
 	dcqcn->rate_bps = sn_max((uint64_t)((double)dcqcn->rate_bps * (1 - dcqcn->alpha / 2)),

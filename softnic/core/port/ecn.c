@@ -48,7 +48,8 @@ void sn_ecn_send_owed_cnp(struct sn_qp *qp)
 	send_cnp(qp->nic, qp->route, qp->attr.dest_qp_num);
 }
 
-/* A UD QP has many senders, so the NIC keeps their intervals. Those whose hashes collide share one.
+/*
+ * A UD QP has many senders, so the NIC keeps their intervals. Those whose hashes collide share one.
  */
 static void answer_marked_datagram(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 				   const struct sn_packet *packet)

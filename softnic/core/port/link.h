@@ -52,8 +52,7 @@ struct sn_link {
 	uint64_t (*ready_at_ns)(struct sn_link *link);
 	/*
 	 * Return how many packets the switch of --network has dropped at the ports of the two ends
-	 * of
-	 * @route, whoever sent them. May be NULL.
+	 * of @route, whoever sent them. May be NULL.
 	 */
 	uint64_t (*switch_drops)(struct sn_link *link, const struct sn_route *route);
 };

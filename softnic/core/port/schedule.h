@@ -39,7 +39,8 @@ void sn_schedule_link_retry(struct sn_qp *qp);
 /* Run the timers of QPs and rdma_cm ids that are due. Call sn_nic_transmit() afterwards. */
 void sn_nic_run_timers(struct sn_nic *nic);
 
-/* Return the time at which the next timer is due or the port takes a waiting packet, or SN_NEVER.
+/*
+ * Return the time at which the next timer is due or the port takes a waiting packet, or SN_NEVER.
  */
 static inline uint64_t sn_nic_deadline_ns(const struct sn_nic *nic)
 {

@@ -161,7 +161,8 @@ static void handle_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 	uint32_t peer_qpn = qp->attr.dest_qp_num;
 	struct sn_why cause = cause_of_nak(qp, nak);
 
-	/* An injected failure is explained as it completes. Another vendor's NAK may have any code.
+	/*
+	 * An injected failure is explained as it completes. Another vendor's NAK may have any code.
 	 */
 	if (wqe == sn_requester_of(qp)->injected_wqe)
 		wqe->status = sn_requester_of(qp)->injection.status;

@@ -127,7 +127,8 @@ void sn_datagram_receive(struct sn_qp *qp, const struct sn_ip_udp_info *ip_udp,
 		describe_encapsulated(qp, *ip_udp, packet, &wc, grh);
 	else
 		sn_grh_encode(grh, ip_udp, bytes_without_trailer(packet));
-	/* Without a GRH the data still starts at byte 40, and the bytes before it are not written.
+	/*
+	 * Without a GRH the data still starts at byte 40, and the bytes before it are not written.
 	 */
 	if (wc.byte_len > wqe->len_bytes)
 		sn_fail_receive(qp, IBV_WC_LOC_LEN_ERR,

@@ -213,7 +213,8 @@ static uint64_t *next_rd_atomic_end(const struct sn_qp *qp)
 	return &req->rd_atomic_ends[(req->oldest_rd_atomic + req->rd_atomics) % SN_MAX_READ_DEPTH];
 }
 
-/* Return how many response packets the next request asks for, which begins at packet @nth of @wqe.
+/*
+ * Return how many response packets the next request asks for, which begins at packet @nth of @wqe.
  */
 static uint32_t rd_atomic_packets(const struct sn_qp *qp, const struct sn_send_wqe *wqe,
 				  uint32_t nth)
@@ -395,7 +396,8 @@ static void wait_for_room(struct sn_qp *qp, uint32_t cost_bytes)
 	qp->peer->wanted_bytes = cost_bytes;
 }
 
-/* Fill in the payload of @next at @payload. Returns false, with the cause in @why, if that fails.
+/*
+ * Fill in the payload of @next at @payload. Returns false, with the cause in @why, if that fails.
  */
 static bool gather_payload(struct sn_qp *qp, const struct sn_send_wqe *wqe,
 			   const struct next_packet *next, uint8_t *payload, struct sn_why *why)

@@ -11,7 +11,8 @@
 /* A liveness check takes three steps of this length, which fit within the shortest timeout. */
 #define LIVENESS_STEP_NS (20 * SN_MS_NS)
 
-/* The rate that a program's timeout is taken to suit, and the limit of scaling it to a lower one.
+/*
+ * The rate that a program's timeout is taken to suit, and the limit of scaling it to a lower one.
  */
 #define HARDWARE_RATE_BPS UINT64_C(40000000000)
 #define MAX_RETRY_INTERVAL_NS (10 * SN_SECOND_NS)

@@ -97,8 +97,7 @@ bool sn_shm_send_wakeup(struct sn_shm_peer peer, int from_fd)
 
 	/*
 	 * Unread wakeups count against their sender's buffer, so many stopped peers can fill that
-	 * of
-	 * @from_fd. If a new socket finds no room either, the peer has wakeups to read already.
+	 * of @from_fd. If a new socket finds no room either, the peer has wakeups to read already.
 	 */
 	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 

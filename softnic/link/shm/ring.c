@@ -101,7 +101,8 @@ static void copy_lines(uint8_t *to, const uint8_t *from, size_t len_bytes)
 	memcpy(to, from, len_bytes);
 }
 
-/* Copy the batch that was built at @stage to the ring. The line that the reader polls comes last.
+/*
+ * Copy the batch that was built at @stage to the ring. The line that the reader polls comes last.
  */
 static void write_batch(struct sn_ring_writer *writer, const uint8_t *stage, uint32_t batch_bytes)
 {
