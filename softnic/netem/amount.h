@@ -1,4 +1,7 @@
-/* The numbers and times in a rule. The text is in capitals, and has no blanks at its ends. */
+/*
+ * The numbers and times in a fault rule or in the value of --network. The text is in capitals, and
+ * has no blanks at its ends.
+ */
 #ifndef SOFTNIC_NETEM_AMOUNT_H
 #define SOFTNIC_NETEM_AMOUNT_H
 
