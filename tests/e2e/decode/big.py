@@ -45,7 +45,7 @@ def million():
         expect_equal("the WRITEs", sum(b'"outcome":"completed"' in line for line in out), 10**6 // 2 - 49)
     expect_bounded_memory()
     done = run("big.pcap", "--html", "big.html")
-    assert done.returncode == 125 and b"a page holds 250,000 packets" in done.stderr, done
+    assert done.returncode == 125 and b"a page holds at most 250,000 packets" in done.stderr, done
     os.environ["TMPDIR"] = "absent"
     done = run("big.pcap")
     assert done.returncode == 125 and b"set TMPDIR" in done.stderr, done

@@ -278,7 +278,7 @@ def many_flows() -> None:
         file.writelines(pcap_parts(frames()))
     done = subprocess.run(["softnic", "decode", "many.pcap"], capture_output=True, check=True, text=True, timeout=120)
     told = " ".join(done.stdout.split())
-    assert "32,768 hosts congest" in told and "and 32,764 more; the pause" in told, told
+    assert "32,768 hosts congest" in told and "and 32,764 more; with a frame" in told, told
     peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     assert peak_kib < 200 * 1024, peak_kib
 
