@@ -15,12 +15,11 @@ enum {
 			   IBV_QP_RNR_RETRY
 };
 
-int sn_efa_validate_modify(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+int sn_efa_validate_modify(struct sn_qp *qp, unsigned int mask)
 {
 	if (mask & ~KNOWN_ATTRIBUTES)
 		return sn_refuse(qp, EOPNOTSUPP, "ibv_modify_qp: the device's QPs have no %s",
 				 sn_attr_mask_names(mask & ~KNOWN_ATTRIBUTES).text);
-	(void)attr;
 	return 0;
 }
 

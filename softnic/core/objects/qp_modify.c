@@ -332,8 +332,7 @@ static void set_pkey(struct sn_qp *qp)
 static int apply_attributes(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : sn_qp_state(qp);
-	int err =
-		qp->transport->validate_modify ? qp->transport->validate_modify(qp, attr, mask) : 0;
+	int err = qp->transport->validate_modify ? qp->transport->validate_modify(qp, mask) : 0;
 
 	if (!err)
 		err = check_mask(qp, to, mask);

@@ -75,8 +75,8 @@ struct sn_transport_ops {
 	int (*init)(struct sn_qp *qp);
 	/* Free @qp->transport_state. The QP is in RESET. */
 	void (*free)(struct sn_qp *qp);
-	/* Optional. Apply the transport's own rules to ibv_modify_qp(). Returns 0 or an errno. */
-	int (*validate_modify)(struct sn_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+	/* Optional. Check the @mask of ibv_modify_qp(). Returns 0 or an errno. */
+	int (*validate_modify)(struct sn_qp *qp, unsigned int mask);
 	/* Optional. Start the responder of @qp, which is entering RTR and has its attributes. */
 	void (*enter_rtr)(struct sn_qp *qp);
 	/* Start or resume the requester of @qp, which is entering RTS and has its old state. */

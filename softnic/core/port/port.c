@@ -155,15 +155,22 @@ static bool has_sent_fatal_nak(const struct sn_qp *qp)
 	return qp && qp->transport->has_sent_fatal_nak && qp->transport->has_sent_fatal_nak(qp);
 }
 
+/* Count @packet as stray, and give @why to this program and to a requester on this host. */
+static SN_COLD void drop_with_warning(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
+				      const struct sn_packet *packet, const struct sn_why *why)
+{
+	nic->counters.stray++;
+	sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, why);
+	sn_log_warn(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
+		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why->text);
+}
+
 static void drop_other_wire_format(struct sn_nic *nic, const struct sn_ip_udp_info *ip_udp,
 				   const struct sn_packet *packet)
 {
 	struct sn_why why = { "only one end has an EFA profile, and EFA and RoCE cannot talk" };
 
-	nic->counters.stray++;
-	sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
-	sn_log_warn(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
-		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
+	drop_with_warning(nic, ip_udp, packet, &why);
 }
 
 /* Return whether the device accepts a packet that was sent to @dst and names @qp. */
@@ -179,12 +186,9 @@ static SN_COLD void drop_misaddressed(struct sn_nic *nic, const struct sn_ip_udp
 {
 	struct sn_why why;
 
-	nic->counters.stray++;
 	sn_why_set(&why, "it was sent to %s, which the QP's device does not own; that has %s",
 		   sn_addr_text(&ip_udp->dst).text, sn_addr_text(&nic->gids->gids[0].addr).text);
-	sn_nak_reason_publish(nic, packet->dest_qpn, packet->psn, &why);
-	sn_log_warn(nic, "dropped %s from %s to QP %#08x: %s", sn_opcodes[packet->opcode].name,
-		    sn_addr_text(&ip_udp->src).text, packet->dest_qpn, why.text);
+	drop_with_warning(nic, ip_udp, packet, &why);
 }
 
 static void dispatch_packet(struct sn_nic *nic, struct sn_qp *qp,
