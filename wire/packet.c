@@ -210,7 +210,8 @@ uint64_t sn_rnr_timer_ns(unsigned int code)
 	const uint64_t unit_ns = 10000;
 
 	/*
-	 * From code 1 on, the waits are 1, 2, 3, 4, 6, 8, 12, 16 and so on units. Code 0 means 32.
+	 * From code 1 on, the waits are 1, 2, 3, 4, 6, 8, 12, 16 and so on units. Code 0 gives the
+	 * longest wait, as if it were code 32.
 	 */
 	if (code == 1)
 		return unit_ns;

@@ -130,8 +130,7 @@ struct sn_process_status {
 	bool is_port_down;
 	uint8_t loss;		   /* enum sn_loss */
 	char loss_source[16];	   /* what has injected the present loss or the last, or empty */
-	char port_down_source[16]; /* what has injected that, or empty if the interface is the cause
-				    */
+	char port_down_source[16]; /* what has injected @is_port_down, or empty */
 	char fault_source[16];	   /* what has set the device's rules, or empty if it has none */
 	uint32_t device_count;	   /* of the process, whether they are open or not */
 	struct sn_rule_list own_rules; /* those of SOFTNIC_FAULT, unless they were replaced */

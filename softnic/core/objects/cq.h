@@ -96,7 +96,10 @@ void sn_cq_arm(struct sn_cq *cq, bool solicited_only);
 /* Add @cqe to @cq, and raise no event. Returns false if it is lost because the CQ has overrun. */
 bool sn_cq_push_silently(struct sn_cq *cq, const struct sn_cqe *cqe);
 
-/* Raise the completion event if @cq is armed for a completion that is @solicited, or is not. */
+/*
+ * Raise the completion event and disarm @cq if it is armed for every completion, or if it is armed
+ * for solicited completions and @solicited is set.
+ */
 void sn_cq_notify(struct sn_cq *cq, bool solicited);
 
 /*

@@ -25,7 +25,7 @@ struct sn_mr {
 	uint64_t iova; /* the address that work requests use for @addr */
 	unsigned int access;
 	bool populated;	     /* sn_mr_populate() has succeeded */
-	bool maps_disk_file; /* that is why it has failed */
+	bool maps_disk_file; /* sn_mr_populate() has failed because the range maps a disk file */
 	uint8_t kind;	     /* enum sn_mr_kind */
 	bool is_mw;	     /* this is the @view of a struct sn_mw */
 	uint32_t lkey;

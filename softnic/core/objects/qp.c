@@ -200,7 +200,7 @@ void sn_qp_reset(struct sn_qp *qp)
 	if (qp->transport->flush_delayed)
 		qp->transport->flush_delayed(qp);
 	stop_transport(qp);
-	/* Stopping may have set the timer to wait for room on the link, which only ERR can do. */
+	/* Stopping may have set the timer for a full link, but a QP in RESET must not wait. */
 	sn_timer_stop(&qp->nic->timers, &qp->timer);
 	if (qp->peer)
 		sn_peer_put(qp->peer);

@@ -108,9 +108,9 @@ bool sn_liveness_monitor_step(struct sn_nic *nic, struct sn_liveness_monitor *mo
 			      const struct sn_route *route, uint32_t peer_qpn);
 
 /*
- * Return whether this process, or a peer on this host, has been stopped or behind for more than 2
- * s. The caller then restarts its timeouts. While it waits for the peer, it must call this function
- * and sn_liveness_monitor_step() at least twice a second.
+ * Return whether this process, or a peer on this host, has been stopped or behind for more than
+ * two seconds. The caller then restarts its timeouts. While it waits for the peer, it must call
+ * this function and sn_liveness_monitor_step() at least twice a second.
  */
 bool sn_liveness_monitor_was_paused(const struct sn_nic *nic, struct sn_liveness_monitor *monitor,
 				    const struct sn_route *route);

@@ -24,8 +24,8 @@ struct sn_qp;
 void sn_nic_transmit(struct sn_nic *nic, bool hold_acks);
 
 /*
- * Send SRD's last ACKs and the requests that were delayed only to be reordered, because the process
- * is ending. The next transmit also tries again what found the link full.
+ * Send SRD's last ACKs and the requests that wait only to be reordered or for the port's rate,
+ * because the process is ending. The next transmit also tries again what found the link full.
  */
 void sn_nic_flush_delayed(struct sn_nic *nic);
 

@@ -127,12 +127,11 @@ static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
 		       "is too low";
 	if (flags & SN_IS_FLUSH)
 		return "its device has no flush, its qp_access_flags lack IBV_ACCESS_FLUSH_GLOBAL "
-		       "or "
-		       "IBV_ACCESS_FLUSH_PERSISTENT, or its max_dest_rd_atomic is too low";
+		       "or IBV_ACCESS_FLUSH_PERSISTENT, or its max_dest_rd_atomic is too low";
 	if (flags & SN_IS_ATOMIC_WRITE)
 		return "its device has no atomic write, the address is unaligned, its "
-		       "qp_access_flags lack "
-		       "IBV_ACCESS_REMOTE_WRITE, or its max_dest_rd_atomic is too low";
+		       "qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its max_dest_rd_atomic "
+		       "is too low";
 	return "the address is unaligned, its qp_access_flags lack IBV_ACCESS_REMOTE_ATOMIC, or "
 	       "its max_dest_rd_atomic is too low";
 }

@@ -31,9 +31,9 @@ void sn_responses_fatal_nak(struct sn_qp *qp, uint8_t opcode, uint32_t psn, uint
 void sn_responses_schedule(struct sn_qp *qp);
 
 /*
- * Send the pending responses of @qp, up to one burst. A port with a rate takes one packet, and only
- * if it is free. If any remain, they are scheduled again, at once or by the QP's timer. The QP
- * enters ERR if the memory of a READ can no longer be read.
+ * Send the pending responses of @qp, up to the limit of one transmit. A port with a rate takes one
+ * packet, and only if it is free. If any remain, they are scheduled again, at once or by the QP's
+ * timer. The QP enters ERR if the memory of a READ can no longer be read.
  */
 void sn_responses_send(struct sn_qp *qp);
 

@@ -11,10 +11,9 @@
 /* A liveness check takes three steps of this length, which fit within the shortest timeout. */
 #define LIVENESS_STEP_NS (20 * SN_MS_NS)
 
-/*
- * The rate that a program's timeout is taken to suit, and the limit of scaling it to a lower one.
- */
+/* A program's timeout is assumed to be chosen for this rate. */
 #define HARDWARE_RATE_BPS UINT64_C(40000000000)
+/* A timeout that is scaled to a lower rate is never longer than this. */
 #define MAX_RETRY_INTERVAL_NS (10 * SN_SECOND_NS)
 
 static uint64_t deadline_after(const struct sn_qp *qp, uint64_t delay_ns)
@@ -84,8 +83,8 @@ void sn_retry_on_send(struct sn_qp *qp)
 }
 
 /*
- * Its response may take the place of the ACK for earlier requests, and the peer's DCQCN may hold
- * that back for longer than their waits allow. The waits therefore begin again.
+ * The response to a READ or an atomic may take the place of the ACK for earlier requests. The
+ * peer's DCQCN may hold that response back for longer than their waits allow, so the waits restart.
  */
 void sn_retry_on_first_rd_atomic(struct sn_qp *qp)
 {
