@@ -109,7 +109,7 @@ static int by_first_packet(const void *a, const void *b)
 	uint32_t first = (*(struct dec_connection *const *)a)->first_packet;
 	uint32_t second = (*(struct dec_connection *const *)b)->first_packet;
 
-	return (first > second) - (first < second);
+	return dec_compare(first, second);
 }
 
 static void number_connections(struct dec_analysis *analysis)

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "softnic/check/check.h"
+#include "softnic/util/intervals.h"
 
 enum {
 	/* A new receive is compared with this many earlier ones. */
@@ -94,7 +95,8 @@ static bool share_bytes(const struct sn_nic *nic, const struct ibv_sge *a, const
 		a_start = (uintptr_t)sn_mr_at(a_mr, a->addr);
 		b_start = (uintptr_t)sn_mr_at(b_mr, b->addr);
 	}
-	return sn_max(a_start, b_start) < sn_min(a_start + a->length, b_start + b->length);
+	return sn_ranges_overlap((struct sn_range){ a_start, a_start + a->length },
+				 (struct sn_range){ b_start, b_start + b->length });
 }
 
 static const struct ibv_sge *find_overlap(const struct sn_nic *nic, const struct sn_recv_wqe *wqe,

@@ -232,8 +232,7 @@ static void forward_teardown_mads(struct sn_forwarder *forwarder, const struct s
 	const struct sn_teardown_mads *teardown_mads = sn_record_teardown(record);
 	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
 
-	for (size_t i = 0; i < sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages));
-	     i++) {
+	for (size_t i = 0; i < sn_teardown_mad_count(teardown_mads); i++) {
 		struct sn_parsed_mad mad = { 0 };
 
 		sn_relay_build(forwarder->reuseport->port, &record->route, &header,

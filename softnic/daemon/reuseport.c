@@ -134,7 +134,7 @@ int sn_reuseport_create(struct sn_reuseport *reuseport, uint16_t port, bool may_
 	return err;
 }
 
-bool sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd)
+void sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd)
 {
 	int from_start = 0;
 
@@ -148,12 +148,10 @@ bool sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd)
 	for (int fd; reuseport->host_shm && reuseport->socket_count < SN_QPN_BLOCKS &&
 		     (fd = peek_stored_fd(fd_store_fd)) >= 0;)
 		reuseport->sockets[reuseport->socket_count++] = fd;
-	if (!reuseport->socket_count) {
+	if (reuseport->socket_count)
+		reuseport->port = sn_socket_port(reuseport->sockets[0]);
+	else
 		sn_reuseport_close(reuseport);
-		return false;
-	}
-	reuseport->port = sn_socket_port(reuseport->sockets[0]);
-	return true;
 }
 
 /* Replace the group's BPF program with one for the blocks that are held now. */

@@ -41,9 +41,9 @@ int sn_reuseport_create(struct sn_reuseport *reuseport, uint16_t port, bool may_
 
 /*
  * Take over the group in @fd_store_fd, which is the fd store of a dead daemon. @reuseport owns that
- * descriptor from now on. Returns false, with the descriptor closed, if it holds no group.
+ * descriptor from now on. If the store holds no group, @reuseport is left closed.
  */
-bool sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd);
+void sn_reuseport_adopt(struct sn_reuseport *reuseport, int fd_store_fd);
 
 /* Close the daemon's descriptors of a created or adopted group, and unmap the shared memory. */
 void sn_reuseport_close(struct sn_reuseport *reuseport);

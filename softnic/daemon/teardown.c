@@ -72,8 +72,7 @@ static void send_teardown_mads(const struct sn_reuseport *reuseport, const struc
 	struct sn_packet header = sn_cm_packet(SN_DAEMON_PSN);
 	struct sn_relay packet;
 
-	for (size_t i = 0; i < sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages));
-	     i++) {
+	for (size_t i = 0; i < sn_teardown_mad_count(teardown_mads); i++) {
 		sn_relay_build(reuseport->port, route, &header, teardown_mads->messages[i],
 			       &packet);
 		sn_teardown_send(reuseport, route, &packet);
@@ -82,7 +81,7 @@ static void send_teardown_mads(const struct sn_reuseport *reuseport, const struc
 
 static bool ends_in_dreq(const struct sn_teardown_mads *teardown_mads)
 {
-	size_t last = sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages)) - 1;
+	size_t last = sn_teardown_mad_count(teardown_mads) - 1;
 
 	return sn_get16(teardown_mads->messages[last] + SN_MAD_KIND_AT) == SN_CM_DREQ;
 }

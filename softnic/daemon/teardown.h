@@ -61,4 +61,10 @@ uint64_t sn_teardown_send_due(struct sn_teardown *teardown);
 /* Forget every connection without sending more. Call this before the sockets close. */
 void sn_teardown_clear(struct sn_teardown *teardown);
 
+/* The number of messages in @teardown_mads. It is bounded, because another process wrote it. */
+static inline size_t sn_teardown_mad_count(const struct sn_teardown_mads *teardown_mads)
+{
+	return sn_min(teardown_mads->count, SN_ARRAY_SIZE(teardown_mads->messages));
+}
+
 #endif

@@ -319,8 +319,7 @@ static void check_leaks_at_exit(struct sn_device *device)
 	struct sn_object_counts counts = sn_check_count_objects(&device->nic);
 
 	sn_list_for_each(node, &device->clients)
-		sn_device_check_events(device, sn_container_of(node, struct sn_device_client, node),
-				       when);
+		sn_device_check_events(device, sn_device_client_at(node), when);
 	sn_check_leaks(&device->check, &counts, &(struct sn_object_counts){ 0 }, when);
 }
 

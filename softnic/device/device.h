@@ -143,6 +143,12 @@ static inline struct sn_device *sn_device_of_nic(struct sn_nic *nic)
 	return sn_container_of(nic, struct sn_device, nic);
 }
 
+/* The client whose @node is in a device's list of clients. */
+static inline struct sn_device_client *sn_device_client_at(struct sn_list *node)
+{
+	return sn_container_of(node, struct sn_device_client, node);
+}
+
 /*
  * Take the lock of @device before a call into its NIC, set the NIC's time, and send any batched
  * posts. A thread that needs several devices enters them in the order of their indexes.

@@ -62,6 +62,11 @@ bool sn_heartbeat_is_requested(const struct sn_device *device)
 	       sn_lease_own_block(&device->lease)->heartbeat_requests;
 }
 
+static bool is_socket_readable(const struct sn_udp *udp)
+{
+	return poll(&(struct pollfd){ udp->fd, POLLIN, 0 }, 1, 0) > 0;
+}
+
 /*
  * Receive every datagram that the socket holds now. Senders may keep it from ever being empty, so
  * this also stops once it has read more than the socket can hold.
@@ -78,7 +83,7 @@ static void drain_socket(struct sn_device *device)
 				 udp->read_cost_bytes < end_bytes;
 	     round++) {
 		/* io_uring moves datagrams to its own queue during a system call, so ask first. */
-		has_more = poll(&(struct pollfd){ udp->fd, POLLIN, 0 }, 1, 0) > 0;
+		has_more = is_socket_readable(udp);
 		udp->io->collect(udp->io, &udp->sink);
 		if (has_more)
 			sn_udp_receive(udp);
@@ -121,8 +126,8 @@ static void receive_pending_acks(struct sn_device *device, uint32_t qpn_block)
 		/*
 		 * The ACK may overtake a READ's response, and the resend must then cost no retry.
 		 */
-		sn_lease_own_block(&device->lease)
-			->delayed_responses[ack.dest_qpn % SN_DELAY_COUNTERS]++;
+		sn_host_shm_count_delayed_response(sn_lease_own_block(&device->lease),
+						   ack.dest_qpn);
 		sn_relay_build(device->lease.port, &route, &ack, NULL, &relay);
 		receive_relayed_packet(device, &relay);
 	}
@@ -181,7 +186,7 @@ bool sn_heartbeat_give(struct sn_device *device)
 /* io_uring moves a datagram from the socket to its own queue, so the socket is asked first. */
 static bool has_unread_datagrams(const struct sn_udp *udp)
 {
-	return poll(&(struct pollfd){ udp->fd, POLLIN, 0 }, 1, 0) > 0 ||
+	return is_socket_readable(udp) ||
 	       (udp->io->owns_socket && udp->io->has_completions(udp->io));
 }
 

@@ -8,12 +8,12 @@ static bool is_forking(const struct sn_device *device)
 	return device->forking_thread && pthread_equal(device->forking_thread, pthread_self());
 }
 
-/* Each look at a busy lock costs its holder a cache miss, so the gap between two looks doubles. */
-#define MIN_LOOK_GAP_NS 400
-#define MAX_LOOK_GAP_NS (4 * SN_US_NS)
+/* Each test of a busy lock costs its holder a cache miss, so the gap between two tests doubles. */
+#define MIN_TEST_GAP_NS 400
+#define MAX_TEST_GAP_NS (4 * SN_US_NS)
 
 /* A holder that has work may keep the lock from a waiting thread for this long. */
-#define TURN_NS (50 * SN_US_NS)
+#define QUANTUM_NS (50 * SN_US_NS)
 
 static uint32_t acquisitions_of(const struct sn_device *device)
 {
@@ -26,14 +26,14 @@ static uint32_t acquisitions_of(const struct sn_device *device)
  */
 static bool spin_for_lock(struct sn_device *device)
 {
-	uint64_t look_ns = sn_clock_ns(), until_ns = look_ns + TURN_NS, gap_ns = MIN_LOOK_GAP_NS;
+	uint64_t test_ns = sn_clock_ns(), until_ns = test_ns + QUANTUM_NS, gap_ns = MIN_TEST_GAP_NS;
 
 	/* The sum of the gaps ends the loop if the program has frozen the clock. */
-	for (uint64_t spun_ns = 0; spun_ns < TURN_NS && look_ns < until_ns; spun_ns += gap_ns) {
+	for (uint64_t spun_ns = 0; spun_ns < QUANTUM_NS && test_ns < until_ns; spun_ns += gap_ns) {
 		uint32_t before = acquisitions_of(device);
 
-		look_ns = sn_spin_ns(look_ns, gap_ns);
-		gap_ns = sn_min(2 * gap_ns, MAX_LOOK_GAP_NS);
+		test_ns = sn_spin_ns(test_ns, gap_ns);
+		gap_ns = sn_min(2 * gap_ns, MAX_TEST_GAP_NS);
 		if (acquisitions_of(device) == before && !pthread_mutex_trylock(&device->lock))
 			return true;
 	}

@@ -22,8 +22,7 @@ static void lose_device(struct sn_device *device, enum sn_loss loss)
 	sn_progress_transmit(device, false);
 	nic->loss = loss;
 	sn_list_for_each(node, &device->clients) {
-		struct sn_device_client *client =
-			sn_container_of(node, struct sn_device_client, node);
+		struct sn_device_client *client = sn_device_client_at(node);
 
 		client->lose_device(client, loss);
 	}

@@ -66,8 +66,8 @@ static void excuse_responses(struct sn_device *device, const struct sn_held_queu
 		uint32_t qpn = held->packet.dest_qpn;
 
 		if (held->route.is_on_host && sn_packet_flags(&held->packet) & SN_IS_RESPONSE)
-			sn_lease_block(&device->lease, sn_qpn_block(qpn))
-				->delayed_responses[qpn % SN_DELAY_COUNTERS]++;
+			sn_host_shm_count_delayed_response(
+				sn_lease_block(&device->lease, sn_qpn_block(qpn)), qpn);
 	}
 }
 

@@ -1,7 +1,10 @@
 /* The rules of the progress policy. Each constant stands above the rule that it belongs to. */
 #include "softnic/device/policy.h"
 
-/* A program that called this recently counts as active, as the thread may have taken its core. */
+/*
+ * A program counts as active for this long after a call, because the background thread may have
+ * taken its core.
+ */
 #define ACTIVE_NS (100 * SN_US_NS)
 
 /* A thread that spins, and has seen no packet for this long, yields its core. */
@@ -82,7 +85,7 @@ static bool is_oversubscribed(const struct sn_policy *policy, uint64_t now_ns)
 
 /* Choosing between interrupt mode and poll mode. */
 
-/* A program that called this recently is between two calls, as no wakeup takes so little time. */
+/* For this long after a call a program is between two calls, because no wakeup is so quick. */
 #define BETWEEN_CALLS_NS (3 * SN_US_NS)
 
 /* What events add to the interrupt score. A pass that finds the program polling subtracts 1. */
@@ -429,9 +432,9 @@ enum {
  * and gives it an ACK for each to process. If it stays behind a little, the sender is much faster.
  */
 uint64_t sn_policy_linger_ns(const struct sn_policy *policy, uint64_t one_sided_packets,
-			     uint64_t received_bytes, uint64_t now_ns)
+			     uint64_t moved_bytes, uint64_t now_ns)
 {
-	if (one_sided_packets < 2 || received_bytes > one_sided_packets * SMALL_PACKET_BYTES ||
+	if (one_sided_packets < 2 || moved_bytes > one_sided_packets * SMALL_PACKET_BYTES ||
 	    policy->is_poll_mode || !thread_may_spin(policy, now_ns) ||
 	    sn_policy_pollers_read_socket(policy, true, now_ns))
 		return 0;

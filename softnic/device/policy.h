@@ -215,10 +215,10 @@ void sn_policy_end_pass(struct sn_policy *policy, const struct sn_thread_pass *p
 
 /*
  * Return how long the background thread stays away from the rings after a pass that received
- * @received_bytes, with @one_sided_packets among them.
+ * @one_sided_packets, and that received and sent @moved_bytes in all.
  */
 uint64_t sn_policy_linger_ns(const struct sn_policy *policy, uint64_t one_sided_packets,
-			     uint64_t received_bytes, uint64_t now_ns);
+			     uint64_t moved_bytes, uint64_t now_ns);
 
 /* Return whether the housekeeping is due. If it is, the next one is due a second from now. */
 enum sn_housekeeping sn_policy_begin_housekeeping(struct sn_policy *policy, uint64_t now_ns);

@@ -5,7 +5,8 @@
 #include "softnic/os/clock.h"
 
 enum {
-	SPIN_LOOKS = 512 /* at one ring each, which takes about 300 ns in all */
+	/* A spinning poller checks a ring this many times in all, which takes about 300 ns. */
+	SPIN_RING_CHECKS = 512
 };
 
 static void yield_core(struct sn_policy *policy)
@@ -39,8 +40,8 @@ static bool must_make_way(const struct sn_device *device)
 /* An empty poll that may spin waits here, and so sees a packet the moment that it arrives. */
 static bool spin_on_rings(struct sn_device *device, const struct sn_cq *cq)
 {
-	for (int looks = 0; looks < SPIN_LOOKS && !must_make_way(device);
-	     looks += device->shm.rx_ring_count + 1) {
+	for (int checks = 0; checks < SPIN_RING_CHECKS && !must_make_way(device);
+	     checks += device->shm.rx_ring_count + 1) {
 		if (!sn_shm_has_batch(&device->shm))
 			continue;
 		sn_progress_receive(device, false);

@@ -22,8 +22,7 @@ enum {
 static void raise_event(struct sn_device *device, enum ibv_event_type type)
 {
 	sn_list_for_each(node, &device->clients) {
-		struct sn_device_client *client =
-			sn_container_of(node, struct sn_device_client, node);
+		struct sn_device_client *client = sn_device_client_at(node);
 
 		client->port_event(client, type);
 	}

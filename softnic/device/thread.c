@@ -101,8 +101,7 @@ static void move_packets(struct sn_device *device)
 static void explain_hangs(struct sn_device *device)
 {
 	sn_list_for_each(node, &device->clients) {
-		struct sn_device_client *client =
-			sn_container_of(node, struct sn_device_client, node);
+		struct sn_device_client *client = sn_device_client_at(node);
 
 		client->explain_hangs(client);
 	}

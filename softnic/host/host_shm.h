@@ -111,6 +111,13 @@ static inline void sn_host_shm_mark_relay_read(struct sn_block_state *sender, ui
 		sender->relays_read[qpn_block] = number;
 }
 
+/* Count a delay of a response to the QP @qpn, which belongs to the holder of @requester. */
+static inline void sn_host_shm_count_delayed_response(struct sn_block_state *requester,
+						      uint32_t qpn)
+{
+	requester->delayed_responses[qpn % SN_DELAY_COUNTERS]++;
+}
+
 /*
  * Create a memfd of @len_bytes that is sealed against shrinking, so that no process can make
  * another's mapping fault. @name shows only in /proc. Returns the descriptor, or -1 with errno set,

@@ -161,8 +161,8 @@ static SN_COLD uint8_t *reserve_when_full(struct sn_relay_link *relay, const str
 
 	/* Count the delay, so that the requester does not mistake it for a loss. */
 	if (sn_packet_flags(packet) & SN_IS_RESPONSE)
-		sn_lease_block(relay->lease, qpn_block)
-			->delayed_responses[packet->dest_qpn % SN_DELAY_COUNTERS]++;
+		sn_host_shm_count_delayed_response(sn_lease_block(relay->lease, qpn_block),
+						   packet->dest_qpn);
 	return should_stop_waiting(relay, packet, qpn_block)
 		       ? reserve_in_message(relay, route, packet, ip_udp)
 		       : NULL;

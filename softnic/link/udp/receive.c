@@ -47,7 +47,7 @@ static void udp_receive_packet(struct sn_udp *udp, struct sn_ip_udp_info ip_udp,
 	/* A CM message such as a DREQ must not overtake the packets in the rings. */
 	if (len_bytes == SN_CM_PACKET_BYTES && sn_get24(bytes + SN_DEST_QPN_AT) == SN_CM_QPN)
 		sn_shm_drain(udp->shm);
-	else if (len_bytes && (bytes[0] & SN_SERVICE_MASK) != SN_RC)
+	else if ((bytes[0] & SN_SERVICE_MASK) != SN_RC)
 		udp->has_unchecked_non_rc = true;
 	sn_link_hand_in(udp->nic, &ip_udp, bytes, len_bytes);
 	udp->read_cost_bytes += cost_bytes;
