@@ -416,7 +416,7 @@ static const char *absolute_path_of(const struct dl_phdr_info *info)
 
 	ssize_t len = readlink(link, path, sizeof(path) - 1);
 
-	path[sn_max(len, 0)] = '\0';
+	path[len < 0 ? 0 : len] = '\0';
 	return len > 0 ? path : info->dlpi_name;
 }
 

@@ -71,7 +71,7 @@ static bool try_library(const char *library, int abi, char cause[CAUSE_BYTES])
 	int err = output_fd < 0 ? errno : run_test(library, abi, output_fd);
 	ssize_t len = output_fd < 0 ? 0 : pread(output_fd, cause, CAUSE_BYTES - 1, 0);
 
-	cause[sn_max(len, 0)] = '\0';
+	cause[len < 0 ? 0 : len] = '\0';
 	cause[strcspn(cause, "\n")] = '\0';
 	if (err)
 		snprintf(cause, CAUSE_BYTES, "cannot run " SN_SELF_TEST_FILE ": %s", strerror(err));

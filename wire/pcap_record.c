@@ -8,6 +8,7 @@
 
 #include "wire/base.h"
 #include "wire/bytes.h"
+#include "wire/pause.h"
 
 enum {
 	HEADER_BYTES = sizeof(struct sn_pcap_record),
@@ -23,16 +24,19 @@ static bool parse_record(struct sn_pcap_record *record, const uint8_t *bytes)
 {
 	const uint8_t *ip = bytes + HEADER_BYTES + SN_ETHERNET_BYTES;
 	uint16_t ether_type = sn_get16(ip - 2);
+	uint32_t frame_bytes;
 
-	if (ether_type != ETHERTYPE_IP && ether_type != ETHERTYPE_IPV6)
+	if (ether_type == ETHERTYPE_IP)
+		frame_bytes = SN_ETHERNET_BYTES + sn_get16(ip + 2);
+	else if (ether_type == ETHERTYPE_IPV6)
+		frame_bytes = SN_ETHERNET_BYTES + SN_IPV6_BYTES + sn_get16(ip + 4);
+	else if (ether_type == ETH_P_PAUSE)
+		frame_bytes = SN_PFC_FRAME_BYTES;
+	else
 		return false;
 	memcpy(record, bytes, HEADER_BYTES);
-
-	uint32_t ip_bytes =
-		ether_type == ETHERTYPE_IP ? sn_get16(ip + 2) : SN_IPV6_BYTES + sn_get16(ip + 4);
-
 	return record->microseconds < 1000000 && record->captured_bytes <= record->frame_bytes &&
-	       record->frame_bytes == SN_ETHERNET_BYTES + ip_bytes;
+	       record->frame_bytes == frame_bytes;
 }
 
 /*

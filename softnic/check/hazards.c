@@ -35,7 +35,7 @@ void sn_check_count_pinned(struct sn_check *check, int64_t change_bytes, const c
 
 static void check_cq_capacity(const struct sn_cq *cq)
 {
-	uint64_t needed = cq->asked_by_qps + cq->asked_by_srq;
+	uint64_t needed = cq->asked_by_qps + (cq->largest_srq ? cq->largest_srq->wq.asked : 0);
 
 	if (needed > cq->capacity && !cq->ignores_overrun)
 		sn_check_warn(cq->nic->check, &cq->nic->subject, SN_WARN_CQ_TOO_SMALL,
@@ -50,6 +50,15 @@ void sn_check_cq_resized(const struct sn_cq *cq)
 	check_cq_capacity(cq);
 }
 
+static void count_srq(struct sn_cq *cq, const struct sn_srq *srq)
+{
+	if (!cq->largest_srq || srq->wq.asked > cq->largest_srq->wq.asked) {
+		cq->largest_srq = srq;
+		cq->largest_srq_qps = 0;
+	}
+	cq->largest_srq_qps += srq == cq->largest_srq;
+}
+
 /*
  * The requested sizes count, because a program rarely fills the queue that the device rounded up.
  */
@@ -60,7 +69,7 @@ void sn_check_qp_created(struct sn_qp *qp, const struct ibv_qp_cap *asked)
 	qp->send_cq->asked_by_qps += qp->sq.asked;
 	qp->recv_cq->asked_by_qps += qp->rq.asked;
 	if (qp->srq)
-		qp->recv_cq->asked_by_srq = sn_max(qp->recv_cq->asked_by_srq, qp->srq->wq.asked);
+		count_srq(qp->recv_cq, qp->srq);
 }
 
 /* The CQs are not checked at creation, because middleware creates QPs only to probe limits. */
@@ -74,8 +83,8 @@ void sn_check_qp_destroyed(struct sn_qp *qp)
 {
 	qp->send_cq->asked_by_qps -= qp->sq.asked;
 	qp->recv_cq->asked_by_qps -= qp->rq.asked;
-	if (qp->srq && qp->srq->qp_count == 1)
-		qp->recv_cq->asked_by_srq = 0;
+	if (qp->srq && qp->srq == qp->recv_cq->largest_srq && !--qp->recv_cq->largest_srq_qps)
+		qp->recv_cq->largest_srq = NULL;
 }
 
 /*

@@ -45,6 +45,7 @@ warns|rkey_as_lkey|key-mixup|a work request used 0x.*, which is the rkey of the 
 warns|changed_after_an_unsignaled_write|unsignaled-reuse|RDMA WRITE of 64 bytes
 warns|receives_overlap|receives-overlap|has 1 byte at 0x
 warns|cq_too_small|cq-too-small|a CQ of 127 entries serves queues of 200 requests
+warns|cq_too_small_for_an_srq|cq-too-small|a CQ of 31 entries serves queues of 1003 requests
 warns|above_memlock|memlock|ibv_reg_mr: hardware would now pin [67][0-9][0-9] KiB.* is 512 KiB
 warns|left_at_exit|objects-left|by the program's exit: 2 QPs, 2 CQs, 2 MRs, 1 PD$
 warns|left_at_close|objects-left|by ibv_close_device: 1 QP, 1 CQ, 1 MR, 1 PD$
@@ -55,7 +56,8 @@ warns|loopback|loopback|rdma_bind_addr: 127.0.0.1 works here
 TABLE
 
 for case in changed_after_the_{poll,reply} changed_by_a_read_before_a_fence stale_but_unused \
-	locked_and_protected mapped_again_on_demand receives_adjoin probes_with_a_small_cq within_memlock; do
+	locked_and_protected mapped_again_on_demand receives_adjoin probes_with_a_small_cq within_memlock \
+	cq_outlives_an_srq; do
 	add_test "silent/$case" misuse 0 "$case"
 done
 

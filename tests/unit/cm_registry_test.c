@@ -139,6 +139,18 @@ static void a_qp_has_an_id_from_the_request_until_that_is_destroyed(void **state
 	assert_false(sn_cm_has_id_for(nic, qpn));
 }
 
+static void two_interfaces_may_each_bind_one_link_local_address(void **state)
+{
+	struct sn_registry *registry = *state;
+	struct sn_record *record = sn_registry_claim(registry, FIRST_ID);
+	struct sn_binding binding = { cm_address("fe80::1", 0).ip, SN_SPACE_TCP, 7, .ifindex = 2 };
+
+	sn_registry_bind(registry, record, &binding, 0);
+	assert_true(sn_record_conflicts(record, &binding, 0));
+	binding.ifindex = 3;
+	assert_false(sn_record_conflicts(record, &binding, 0));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -146,6 +158,7 @@ int main(void)
 		REGISTRY_TEST(a_walk_goes_on_when_its_record_moves_to_another_port),
 		REGISTRY_TEST(a_record_that_a_kill_left_off_its_list_is_listed_again),
 		REGISTRY_TEST(a_list_that_was_overwritten_with_a_loop_still_ends),
+		REGISTRY_TEST(two_interfaces_may_each_bind_one_link_local_address),
 		CM_TEST(a_qp_has_an_id_from_the_request_until_that_is_destroyed),
 	};
 

@@ -1,4 +1,5 @@
 /* A capture file's batches, snap length and limit, and what it does after a write was cut short. */
+#include <linux/if_ether.h>
 #include <pcap/pcap.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -6,8 +7,10 @@
 
 #include "tests/harness/frame.h"
 #include "tests/harness/test.h"
+#include "wire/bytes.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
+#include "wire/pause.h"
 #include "wire/pcap_file.h"
 #include "wire/pcap_record.h"
 
@@ -79,6 +82,8 @@ static int read_records(void)
 		size_t len_bytes = (frame[16] << 8 | frame[17]) - SN_IPV4_BYTES - SN_UDP_BYTES;
 
 		records[count++] = *header;
+		if (sn_get16(frame + 12) == ETH_P_PAUSE)
+			continue;
 		assert_in_range(len_bytes, SN_BTH_BYTES + SN_ICRC_BYTES, sizeof(expected));
 		sn_icrc_seal(&ip_udp, memcpy(expected, packet, len_bytes), len_bytes);
 		if (header->caplen > FRAMING_BYTES)
@@ -251,6 +256,35 @@ static void the_next_writer_mends_a_record_that_was_cut_short(NO_STATE)
 	}
 }
 
+static void so_it_does_among_pause_frames(NO_STATE)
+{
+	const size_t record_bytes = sizeof(struct sn_pcap_record) + SN_PFC_FRAME_BYTES;
+	uint8_t frame[SN_PFC_FRAME_BYTES];
+
+	sn_pfc_frame_encode(frame, &(struct sn_pfc_frame){ .quanta = 1 });
+	for (size_t left_bytes = 1; left_bytes < record_bytes; left_bytes++) {
+		struct sn_pcap_file *killed =
+			open_capture((struct sn_pcap_options){ .truncate = true });
+		struct sn_pcap_file *survivor = open_capture((struct sn_pcap_options){ 0 });
+
+		add_packet(killed,
+			   4096 - FILE_HEADER_BYTES - OVERHEAD_BYTES - record_bytes - left_bytes);
+		for (int i = 0; i < 2; i++)
+			sn_pcap_add_frame(killed, (struct timeval){ 0 }, frame, sizeof(frame));
+		sn_pcap_flush(killed);
+		assert_int_equal(ftruncate(fd, 4096), 0);
+		write_packet(survivor, 20);
+		write_packet(survivor, 24);
+
+		int count = read_records();
+
+		assert_in_range(count, 4, 5);
+		assert_int_equal(records[count - 1].caplen, FRAMING_BYTES + 24);
+		sn_pcap_close(killed);
+		sn_pcap_close(survivor);
+	}
+}
+
 static void one_writer_reports_a_large_file(NO_STATE)
 {
 	struct sn_pcap_file *file = open_capture((struct sn_pcap_options){ 0 });
@@ -275,6 +309,7 @@ int main(void)
 		FILE_TEST(no_short_packet_follows_one_that_the_limit_left_out),
 		FILE_TEST(racing_writers_keep_the_limit_and_one_reports_it),
 		FILE_TEST(the_next_writer_mends_a_record_that_was_cut_short),
+		FILE_TEST(so_it_does_among_pause_frames),
 		FILE_TEST(one_writer_reports_a_large_file),
 	};
 

@@ -56,6 +56,7 @@ static void record_request_path(struct sn_cm_id *id, const struct rx_message *rx
 	const struct sn_cm_message *request = &rx->message;
 	sa_family_t family = request->ip_version == 4 ? AF_INET : AF_INET6;
 	uint32_t scope_id = IN6_IS_ADDR_LINKLOCAL(&request->dst_ip) ? rx->route.ifindex : 0;
+	int pkey_index = sn_port_find_pkey(&id->nic->gids->port, request->pkey);
 
 	id->src = (struct sn_cm_address){ family, request->service_id, scope_id, request->dst_ip };
 	id->dst = (struct sn_cm_address){ family, request->src_port, scope_id, request->src_ip };
@@ -63,7 +64,7 @@ static void record_request_path(struct sn_cm_id *id, const struct rx_message *rx
 	id->path = rx->path;
 	id->route = rx->route;
 	id->transaction = request->transaction;
-	id->qp.pkey_index = sn_max(sn_port_find_pkey(&id->nic->gids->port, request->pkey), 0);
+	id->qp.pkey_index = pkey_index < 0 ? 0 : pkey_index;
 	if (request->kind != SN_CM_REQ)
 		return;
 	id->path.grh.traffic_class = id->route.tos = request->traffic_class;

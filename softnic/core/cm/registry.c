@@ -160,6 +160,12 @@ static bool same_family(const struct in6_addr *a, const struct in6_addr *b)
 	return sn_addr_is_ipv4(a) == sn_addr_is_ipv4(b);
 }
 
+/* Several interfaces may have the same link-local address. */
+static bool are_on_two_links(const struct sn_binding *a, const struct sn_binding *b)
+{
+	return a->ifindex && b->ifindex && a->ifindex != b->ifindex;
+}
+
 bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding *binding,
 			 unsigned int flags)
 {
@@ -173,7 +179,8 @@ bool sn_record_conflicts(const struct sn_record *other, const struct sn_binding 
 	if (flags & other_flags & SN_RECORD_AFONLY && !same_family(other_ip, &binding->ip))
 		return false;
 	return sn_addr_is_unspecified(other_ip) || sn_addr_is_unspecified(&binding->ip) ||
-	       sn_addr_equal(other_ip, &binding->ip);
+	       (sn_addr_equal(other_ip, &binding->ip) &&
+		!are_on_two_links(&other->binding, binding));
 }
 
 static bool listens_for(const struct sn_record *record, const struct sn_cm_message *request)

@@ -61,7 +61,8 @@ struct sn_cq {
 	struct sn_wq stale_wq;	    /* the @wq of the entries whose QP is destroyed */
 	/* --check keeps here the depths of the queues that use this CQ. */
 	uint64_t asked_by_qps;
-	uint32_t asked_by_srq;
+	const struct sn_srq *largest_srq; /* NULL unless a QP receives from it into this CQ */
+	uint32_t largest_srq_qps;
 	uint64_t pinned_bytes; /* kept by memlock.h */
 };
 

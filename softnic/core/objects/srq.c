@@ -96,6 +96,7 @@ static int resize_queue(struct sn_srq *srq, uint32_t depth)
 		memcpy(sn_wq_at(&resized, i), sn_wq_at(wq, i), wq->slot_bytes);
 	sn_wq_free(wq);
 	wq->slots = resized.slots;
+	wq->asked = depth;
 	wq->depth = resized.depth;
 	wq->index_mask = resized.index_mask;
 	return 0;

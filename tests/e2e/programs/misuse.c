@@ -284,6 +284,46 @@ static void cq_too_small(void)
 	end_open(a, fixture.pd, &(struct end_options){ .depth = 100, .cq_entries = 100 });
 }
 
+static struct ibv_qp *create_small_qp(struct ibv_cq *cq, struct ibv_srq *srq)
+{
+	return ibv_create_qp(fixture.pd, &(struct ibv_qp_init_attr){ .send_cq = cq,
+								     .recv_cq = cq,
+								     .srq = srq,
+								     .qp_type = IBV_QPT_RC,
+								     .cap = { 1, 1, 1, 1, 0 } });
+}
+
+/* A small CQ has served a large SRQ. Unless @keeps_srq, that QP is gone before another starts. */
+static void use_cq_after_an_srq(bool keeps_srq)
+{
+	struct ibv_srq *srq =
+		ibv_create_srq(fixture.pd, &(struct ibv_srq_init_attr){ .attr = { 1000, 1, 0 } });
+	struct ibv_cq *small = ibv_create_cq(fixture.context, 16, NULL, NULL, 0);
+	struct ibv_cq *large = ibv_create_cq(fixture.context, 2000, NULL, NULL, 0);
+	struct ibv_qp *first = create_small_qp(small, srq), *other = create_small_qp(large, srq);
+	struct ibv_qp *next = create_small_qp(small, NULL);
+
+	assert_true(keeps_srq || !ibv_destroy_qp(first));
+	assert_int_equal(
+		ibv_modify_qp(next,
+			      &(struct ibv_qp_attr){ .qp_state = IBV_QPS_INIT, .port_num = 1 },
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+		0);
+	assert_true(!keeps_srq || !ibv_destroy_qp(first));
+	assert_false(ibv_destroy_qp(next) || ibv_destroy_qp(other) || ibv_destroy_srq(srq) ||
+		     ibv_destroy_cq(small) || ibv_destroy_cq(large));
+}
+
+static void cq_too_small_for_an_srq(void)
+{
+	use_cq_after_an_srq(true);
+}
+
+static void cq_outlives_an_srq(void)
+{
+	use_cq_after_an_srq(false);
+}
+
 static void probes_with_a_small_cq(void)
 {
 	a->cq = ibv_create_cq(fixture.context, 1, NULL, NULL, 0);
@@ -439,6 +479,8 @@ static const struct {
 	CASE(receives_overlap),
 	CASE(receives_adjoin),
 	CASE(cq_too_small),
+	CASE(cq_too_small_for_an_srq),
+	CASE(cq_outlives_an_srq),
 	CASE(probes_with_a_small_cq),
 	CASE(above_memlock),
 	CASE(within_memlock),
