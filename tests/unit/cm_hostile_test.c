@@ -33,6 +33,21 @@ static void a_malformed_mad_is_counted_and_dropped(void **state)
 	assert_int_equal(fabric->sim->record_count, 1);
 }
 
+static void on_roce_a_request_with_an_unknown_pkey_gets_index_0(void **state)
+{
+	struct cm_fabric *fabric = *state;
+
+	cm_bring_to(fabric, SN_CM_REQ_SENT);
+
+	struct sn_cm_message request = fabric->last[SN_CM_REQ];
+
+	request.local_id++;
+	request.pkey = 0x8123;
+	cm_inject(fabric, 0, 1, &request);
+	assert_event(fabric->server, CONNECT_REQUEST, 0);
+	assert_int_equal(fabric->server->core.qp.pkey_index, 0);
+}
+
 static void a_faulty_request_is_rejected_with_its_reason(void **state)
 {
 #define FIELD(name) offsetof(struct sn_cm_message, name)
@@ -209,6 +224,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CM_TEST(a_malformed_mad_is_counted_and_dropped),
+		CM_TEST(on_roce_a_request_with_an_unknown_pkey_gets_index_0),
 		CM_TEST(a_faulty_request_is_rejected_with_its_reason),
 		CM_TEST(another_host_cannot_pass_for_loopback),
 		CM_TEST(the_path_of_a_request_leads_to_its_sender),
