@@ -9,7 +9,6 @@
 #include "wire/bytes.h"
 
 enum {
-	MIN_MTU_BYTES = 256,
 	/* This many wrong ICRCs in a flow, with no right one, are not caused by chance. */
 	SYSTEMATIC_PACKETS = 8,
 };
@@ -172,7 +171,7 @@ static void update_flow(struct dec_flow *flow, const struct dec_packet *packet)
 	dec_psn_range_add(&flow->requests, parsed->psn);
 	flow->has_rd_atomic |= !!(packet->flags & SN_IS_RD_ATOMIC);
 	if (packet->flags & SN_IS_READ)
-		flow->read_psns = sn_max(flow->read_psns, parsed->dma_bytes / MIN_MTU_BYTES);
+		flow->read_psns = sn_max(flow->read_psns, parsed->dma_bytes / SN_MIN_MTU_BYTES);
 }
 
 /* Give a flow of datagrams its connection. A datagram names both QPs, so no search is needed. */

@@ -31,9 +31,10 @@ struct dec_request dec_request_from(const struct dec_stream *stream,
 		request.size_known = true;
 	}
 	if (request.flags & SN_IS_READ && request.flags & SN_HAS_RETH &&
-	    (mtu_bytes || request.bytes <= 256)) {
+	    (mtu_bytes || request.bytes <= SN_MIN_MTU_BYTES)) {
 		request.span =
-			sn_min(packets_for(request.bytes, sn_max(mtu_bytes, 256)), SN_24_BITS / 2);
+			sn_min(packets_for(request.bytes, sn_max(mtu_bytes, SN_MIN_MTU_BYTES)),
+			       SN_24_BITS / 2);
 		request.span_known = true;
 	}
 	return request;

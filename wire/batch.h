@@ -52,12 +52,6 @@ void sn_batch_open(struct sn_batch *batch, const struct sn_frame *frame);
  */
 bool sn_batch_next(struct sn_batch *batch, struct sn_segment *segment);
 
-/* Return whether @bytes is an InfiniBand MTU: 256, 512, 1024, 2048 or 4096. */
-static inline bool sn_is_mtu(size_t bytes)
-{
-	return bytes >= 256 && bytes <= 4096 && !(bytes & (bytes - 1));
-}
-
 /* Return whether the datagram that @batch was opened on holds more than one packet. */
 static inline bool sn_batch_has_many(const struct sn_batch *batch)
 {

@@ -1,9 +1,5 @@
 #include "wire/burst.h"
 
-enum {
-	MIN_MTU_BYTES = 256
-};
-
 /* Return the operation, without its service, of one packet of a burst that has @opcode. */
 static uint8_t operation_in_burst(uint8_t opcode, bool is_first, bool is_last)
 {
@@ -51,8 +47,7 @@ const char *sn_burst_parse(struct sn_packet *burst, const uint8_t *bytes, size_t
 	if ((service != SN_RC && service != SN_UC) ||
 	    !(sn_packet_flags(burst) & (SN_IS_SEND | SN_IS_WRITE | SN_IS_READ)))
 		return "it is a burst, which its opcode does not allow";
-	if (mtu_bytes < MIN_MTU_BYTES || mtu_bytes > SN_MAX_MTU_BYTES ||
-	    mtu_bytes & (mtu_bytes - 1) || burst->payload_bytes <= mtu_bytes)
+	if (!sn_is_mtu(mtu_bytes) || burst->payload_bytes <= mtu_bytes)
 		return "it is a burst whose MTU does not fit";
 	burst->burst_mtu_bytes = mtu_bytes;
 	return NULL;

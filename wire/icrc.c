@@ -4,11 +4,11 @@
 #include <isa-l/crc.h>
 #include <string.h>
 
+#include "wire/frame.h"
 #include "wire/packet.h"
 #include "wire/rxe_flush.h"
 
 enum {
-	LRH_BYTES = 8,
 	IPV4_ID_AT = 4,
 	/* This is room for IPv4 options, or for IPv6 extension headers. */
 	MAX_IP_BYTES = 512,
@@ -27,16 +27,16 @@ enum {
 
 /*
  * Set the variant fields to all ones, and compute the ICRC. @masked holds the IP and UDP headers
- * from offset LRH_BYTES up to @bth, and has room for SMALL_BYTES at @bth.
+ * from offset SN_LRH_BYTES up to @bth, and has room for SMALL_BYTES at @bth.
  */
 static inline uint32_t mask_and_compute_icrc(uint8_t *masked, uint8_t *bth, const uint8_t *packet,
 					     size_t len_bytes)
 {
 	size_t covered_bytes = len_bytes - SN_ICRC_BYTES;
 	size_t copied_bytes = covered_bytes <= SMALL_BYTES ? covered_bytes : SN_BTH_BYTES;
-	uint8_t *ip = masked + LRH_BYTES;
+	uint8_t *ip = masked + SN_LRH_BYTES;
 
-	memset(masked, 0xff, LRH_BYTES);
+	memset(masked, 0xff, SN_LRH_BYTES);
 	if (ip[0] >> 4 == 4) {
 		ip[1] = ip[8] = ip[10] = ip[11] = 0xff; /* TOS, TTL, checksum */
 	} else {
@@ -57,8 +57,8 @@ static inline uint32_t mask_and_compute_icrc(uint8_t *masked, uint8_t *bth, cons
 static uint32_t compute_icrc(const struct sn_ip_udp_info *ip_udp, const uint8_t *packet,
 			     size_t len_bytes)
 {
-	uint8_t masked[LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
-	uint8_t *ip = masked + LRH_BYTES;
+	uint8_t masked[SN_LRH_BYTES + SN_IPV6_BYTES + SN_UDP_BYTES + SMALL_BYTES];
+	uint8_t *ip = masked + SN_LRH_BYTES;
 
 	return mask_and_compute_icrc(masked, ip + sn_ip_encode(ip, ip_udp, len_bytes), packet,
 				     len_bytes);
@@ -99,14 +99,14 @@ static bool is_flush(const uint8_t *packet, size_t len_bytes)
 
 bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t len_bytes)
 {
-	uint8_t masked[LRH_BYTES + MAX_IP_BYTES + SN_UDP_BYTES + SMALL_BYTES];
+	uint8_t masked[SN_LRH_BYTES + MAX_IP_BYTES + SN_UDP_BYTES + SMALL_BYTES];
 	size_t headers_bytes = packet - ip;
 
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES || headers_bytes > MAX_IP_BYTES + SN_UDP_BYTES)
 		return false;
-	memcpy(masked + LRH_BYTES, ip, headers_bytes);
+	memcpy(masked + SN_LRH_BYTES, ip, headers_bytes);
 
-	uint32_t icrc = mask_and_compute_icrc(masked, masked + LRH_BYTES + headers_bytes, packet,
+	uint32_t icrc = mask_and_compute_icrc(masked, masked + SN_LRH_BYTES + headers_bytes, packet,
 					      len_bytes);
 	uint32_t found = stored_icrc(packet, len_bytes);
 
@@ -117,20 +117,20 @@ bool sn_icrc_verify_captured(const uint8_t *ip, const uint8_t *packet, size_t le
 bool sn_icrc_verify_native(const uint8_t *lrh, const uint8_t *grh, const uint8_t *packet,
 			   size_t len_bytes)
 {
-	uint8_t masked[LRH_BYTES + SN_GRH_BYTES + SN_BTH_BYTES];
-	uint8_t *bth = masked + LRH_BYTES + (grh ? SN_GRH_BYTES : 0);
+	uint8_t masked[SN_LRH_BYTES + SN_GRH_BYTES + SN_BTH_BYTES];
+	uint8_t *bth = masked + SN_LRH_BYTES + (grh ? SN_GRH_BYTES : 0);
 
 	if (len_bytes < SN_BTH_BYTES + SN_ICRC_BYTES)
 		return false;
 	if (grh) {
-		uint8_t *copy = memcpy(masked + LRH_BYTES, grh, SN_GRH_BYTES);
+		uint8_t *copy = memcpy(masked + SN_LRH_BYTES, grh, SN_GRH_BYTES);
 
 		/* A router replaces the whole LRH, and may change the same fields as in IPv6. */
-		memset(masked, 0xff, LRH_BYTES);
+		memset(masked, 0xff, SN_LRH_BYTES);
 		copy[0] |= 0x0f;
 		copy[1] = copy[2] = copy[3] = copy[7] = 0xff;
 	} else {
-		memcpy(masked, lrh, LRH_BYTES);
+		memcpy(masked, lrh, SN_LRH_BYTES);
 		masked[0] |= 0xf0; /* the virtual lane */
 	}
 	memcpy(bth, packet, SN_BTH_BYTES);

@@ -14,6 +14,7 @@
 enum {
 	SN_ROCE_PORT = 4791,
 	SN_ICRC_BYTES = 4,
+	SN_MIN_MTU_BYTES = 256,
 	SN_MAX_MTU_BYTES = 4096,
 	/* The longest headers in front of a payload are those of WRITE_ONLY_IMM. */
 	SN_MAX_OVERHEAD_BYTES = SN_BTH_BYTES + SN_RETH_BYTES + SN_IMM_BYTES + SN_ICRC_BYTES,
@@ -182,6 +183,12 @@ static inline uint32_t sn_psn_add(uint32_t psn, uint32_t count)
 static inline int32_t sn_psn_diff(uint32_t a, uint32_t b)
 {
 	return (int32_t)((a - b) << 8) >> 8;
+}
+
+/* Return whether @bytes is an InfiniBand MTU: 256, 512, 1024, 2048 or 4096. */
+static inline bool sn_is_mtu(size_t bytes)
+{
+	return bytes >= SN_MIN_MTU_BYTES && bytes <= SN_MAX_MTU_BYTES && !(bytes & (bytes - 1));
 }
 
 #endif

@@ -14,7 +14,6 @@
 
 enum {
 	ANY_INTERFACE = 0,
-	MIN_MTU_BYTES = 256,
 	HEADERS_BYTES = SN_IPV6_BYTES + SN_UDP_BYTES + SN_MAX_OVERHEAD_BYTES
 };
 
@@ -99,7 +98,7 @@ static void describe_interface(struct sn_gid_table *table, const struct sn_inter
 {
 	memcpy(table->ifname, interface->name, sizeof(table->ifname));
 	table->active_mtu_bytes = SN_MAX_MTU_BYTES;
-	while (table->active_mtu_bytes > MIN_MTU_BYTES &&
+	while (table->active_mtu_bytes > SN_MIN_MTU_BYTES &&
 	       table->active_mtu_bytes + HEADERS_BYTES > interface->mtu_bytes)
 		table->active_mtu_bytes /= 2;
 }
@@ -201,9 +200,9 @@ static bool choose_netdev(const struct sn_interface_list *list, char *name, stru
 
 static bool check_mtu(const struct sn_interface *interface, struct sn_why *why)
 {
-	return interface->mtu_bytes >= MIN_MTU_BYTES + HEADERS_BYTES ||
+	return interface->mtu_bytes >= SN_MIN_MTU_BYTES + HEADERS_BYTES ||
 	       sn_because(why, "the MTU of %s is %u; raise it to at least %d", interface->name,
-			  interface->mtu_bytes, MIN_MTU_BYTES + HEADERS_BYTES);
+			  interface->mtu_bytes, SN_MIN_MTU_BYTES + HEADERS_BYTES);
 }
 
 static bool explain_missing_interface(const struct sn_interface_list *list, const char *name,

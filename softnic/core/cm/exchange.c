@@ -34,13 +34,22 @@ void sn_cm_send(struct sn_nic *nic, const struct sn_route *route,
 	sn_port_finish(nic, &out);
 }
 
+void sn_cm_set_header(const struct sn_cm_id *id, struct sn_cm_message *message,
+		      enum sn_cm_kind kind)
+{
+	message->kind = kind;
+	message->transaction = id->transaction;
+	message->local_id = id->local_id;
+	message->remote_id = id->remote_id;
+	message->service_id = sn_cm_service_id(id->space, id->src.port);
+}
+
 struct sn_cm_message sn_cm_new_message(const struct sn_cm_id *id, enum sn_cm_kind kind)
 {
-	return (struct sn_cm_message){ .kind = kind,
-				       .transaction = id->transaction,
-				       .local_id = id->local_id,
-				       .remote_id = id->remote_id,
-				       .service_id = sn_cm_service_id(id->space, id->src.port) };
+	struct sn_cm_message message = { 0 };
+
+	sn_cm_set_header(id, &message, kind);
+	return message;
 }
 
 static struct sn_cm_message new_rejection(const struct sn_cm_id *id)

@@ -51,6 +51,10 @@ void sn_cm_send_and_flush(struct sn_cm_id *id, const struct sn_cm_message *messa
 /* Return a message of @kind with the communication IDs, transaction and service ID of @id. */
 struct sn_cm_message sn_cm_new_message(const struct sn_cm_id *id, enum sn_cm_kind kind);
 
+/* Set the @kind of @message and the IDs that it takes from @id. Its other fields do not change. */
+void sn_cm_set_header(const struct sn_cm_id *id, struct sn_cm_message *message,
+		      enum sn_cm_kind kind);
+
 /*
  * Put @id in @state, stop any resending, and store the teardown MADs of that state in the registry.
  * SN_CM_TIMEWAIT also starts the timer that ends it.

@@ -144,11 +144,7 @@ static int fill_message_header(const struct sn_cm_id *id, struct sn_cm_message *
 		return sn_refuse(id->nic, EINVAL, "%s: private_data_len is %u; a %s holds %u", call,
 				 conn_param->private_bytes, sn_cm_kind_name(kind),
 				 sn_cm_private_limit(kind));
-	conn_param->kind = kind;
-	conn_param->transaction = id->transaction;
-	conn_param->local_id = id->local_id;
-	conn_param->remote_id = id->remote_id;
-	conn_param->service_id = sn_cm_service_id(id->space, id->src.port);
+	sn_cm_set_header(id, conn_param, kind);
 	return 0;
 }
 

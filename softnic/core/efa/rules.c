@@ -7,8 +7,6 @@
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 
-#define SEND_WR "%s: wr_id %" PRIu64
-
 enum {
 	KNOWN_ATTRIBUTES = IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY |
 			   IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN |
@@ -30,20 +28,21 @@ static int check_rdma(struct sn_qp *qp, const struct sn_posting *posting)
 
 	if (!posting->is_built)
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR
+				 SN_SEND_WR
 				 " is an %s; on this device that needs the ibv_wr_* calls%s",
 				 verb, wr->wr_id, sn_operation_name(wr->opcode),
 				 wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
 	if (!(qp->send_ops >> wr->opcode & 1))
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR " is an %s, which the QP's send_ops_flags do not name",
+				 SN_SEND_WR " is an %s, which the QP's send_ops_flags do not name",
 				 verb, wr->wr_id, sn_operation_name(wr->opcode));
 	if (wr->send_flags & IBV_SEND_INLINE)
-		return sn_refuse(qp, EINVAL, SEND_WR ": only a SEND can be inline on this device",
-				 verb, wr->wr_id);
+		return sn_refuse(qp, EINVAL,
+				 SN_SEND_WR ": only a SEND can be inline on this device", verb,
+				 wr->wr_id);
 	if ((uint32_t)wr->num_sge > qp->nic->profile->max_rdma_sge)
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR " has %d SGEs; the device's limit for RDMA is %u", verb,
+				 SN_SEND_WR " has %d SGEs; the device's limit for RDMA is %u", verb,
 				 wr->wr_id, wr->num_sge, qp->nic->profile->max_rdma_sge);
 	return 0;
 }
@@ -55,17 +54,18 @@ int sn_efa_validate_send(struct sn_qp *qp, const struct sn_posting *posting)
 
 	if (sn_qp_state(qp) == IBV_QPS_ERR)
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR ": the QP is in ERR, where this device takes no request",
+				 SN_SEND_WR
+				 ": the QP is in ERR, where this device takes no request",
 				 verb, wr->wr_id);
 	if (!(wr->send_flags & IBV_SEND_SIGNALED) && !qp->signal_all)
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR " is unsignaled; on this device every request needs "
-					 "IBV_SEND_SIGNALED, or the QP sq_sig_all",
+				 SN_SEND_WR " is unsignaled; on this device every request needs "
+					    "IBV_SEND_SIGNALED, or the QP sq_sig_all",
 				 verb, wr->wr_id);
 	if (wr->send_flags & (IBV_SEND_FENCE | IBV_SEND_SOLICITED))
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR ": the device has neither IBV_SEND_FENCE nor "
-					 "IBV_SEND_SOLICITED",
+				 SN_SEND_WR ": the device has neither IBV_SEND_FENCE nor "
+					    "IBV_SEND_SOLICITED",
 				 verb, wr->wr_id);
 	return sn_operation_is_rdma(wr->opcode) ? check_rdma(qp, posting) : 0;
 }

@@ -62,7 +62,7 @@ static int count_ah(struct sn_ah *ah, struct sn_pd *pd)
 	return sn_refuse(nic, ENOMEM, "ibv_create_ah: out of memory");
 }
 
-bool sn_check_mlx5_rate(const struct ibv_ah_attr *attr, struct sn_why *why)
+bool sn_mlx5_validate_rate(const struct ibv_ah_attr *attr, struct sn_why *why)
 {
 	if (attr->static_rate == IBV_RATE_MAX ||
 	    (attr->static_rate >= IBV_RATE_2_5_GBPS && attr->static_rate <= RATE_800_GBPS))
@@ -87,7 +87,7 @@ int sn_ah_init(struct sn_ah *ah, struct sn_pd *pd, const struct ibv_ah_attr *att
 	if (err)
 		return sn_refuse(nic, err, "ibv_create_ah: %s", why.text);
 	/* On InfiniBand, mlx5's library makes an AH without the kernel, and takes any rate. */
-	if (nic->gids->port.gid_layout == SN_GIDS_CONNECTX && !sn_check_mlx5_rate(attr, &why))
+	if (nic->gids->port.gid_layout == SN_GIDS_CONNECTX && !sn_mlx5_validate_rate(attr, &why))
 		return sn_refuse(nic, EINVAL, "ibv_create_ah: %s", why.text);
 	if (!nic->profile->max_mcast_groups && sn_addr_is_multicast(&ah->route.dst))
 		return sn_refuse(nic, EINVAL, "ibv_create_ah: the device has no multicast");

@@ -40,6 +40,6 @@ void sn_ah_free(struct sn_ah *ah);
 uint16_t sn_ah_number(const struct sn_pd *pd, const struct in6_addr *addr);
 
 /* Return whether mlx5's driver takes the static_rate of @attr, or else set @why. */
-bool sn_check_mlx5_rate(const struct ibv_ah_attr *attr, struct sn_why *why);
+bool sn_mlx5_validate_rate(const struct ibv_ah_attr *attr, struct sn_why *why);
 
 #endif

@@ -6,10 +6,6 @@
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 
-enum {
-	OUTCOME_BYTES = 160
-};
-
 void sn_qp_begin_destroy(struct sn_qp *qp)
 {
 	qp->is_being_destroyed = true;
@@ -140,7 +136,7 @@ void sn_complete_failed_send(struct sn_qp *qp)
 
 void sn_fail_receive(struct sn_qp *qp, enum ibv_wc_status status, const char *format, ...)
 {
-	char outcome[OUTCOME_BYTES];
+	char outcome[SN_OUTCOME_BYTES];
 	va_list args;
 
 	if (sn_qp_state(qp) == IBV_QPS_ERR)

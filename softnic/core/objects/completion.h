@@ -4,6 +4,11 @@
 
 #include "softnic/core/objects/qp.h"
 
+enum {
+	/* The room for the text that says which work request fails, and with which status. */
+	SN_OUTCOME_BYTES = 160
+};
+
 /* Return the oldest send of @qp that has not completed. There must be one. */
 static inline struct sn_send_wqe *sn_oldest_send(const struct sn_qp *qp)
 {

@@ -3,8 +3,12 @@
 #define SOFTNIC_CORE_OBJECTS_NAMES_H
 
 #include <infiniband/verbs.h>
+#include <inttypes.h>
 
 #include "softnic/util/log.h"
+
+/* The format that begins a message about a send request. It takes the verb and the wr_id. */
+#define SN_SEND_WR "%s: wr_id %" PRIu64
 
 /* Return the name of @state, such as "RTS". */
 const char *sn_state_name(enum ibv_qp_state state);

@@ -8,7 +8,6 @@
 #include "softnic/core/objects/names.h"
 #include "softnic/core/objects/operation.h"
 
-#define SEND_WR "%s: wr_id %" PRIu64
 #define MAX_MW_BYTES (UINT64_C(1) << 31)
 
 int sn_mlx5_validate_bind(struct sn_qp *qp, const struct sn_posting *posting)
@@ -19,11 +18,12 @@ int sn_mlx5_validate_bind(struct sn_qp *qp, const struct sn_posting *posting)
 
 	if (posting->may_bind_type_1 && access & IBV_ACCESS_ZERO_BASED)
 		return sn_refuse(qp, EINVAL,
-				 SEND_WR ": neither an MW of type 1 nor its MR can be zero-based",
+				 SN_SEND_WR
+				 ": neither an MW of type 1 nor its MR can be zero-based",
 				 posting->verb, posting->wr->wr_id);
 	if (info->length > MAX_MW_BYTES)
 		return sn_refuse(qp, EOPNOTSUPP,
-				 SEND_WR " binds %" PRIu64 " bytes; the device's limit is 2 GiB",
+				 SN_SEND_WR " binds %" PRIu64 " bytes; the device's limit is 2 GiB",
 				 posting->verb, posting->wr->wr_id, info->length);
 	return 0;
 }
@@ -43,7 +43,8 @@ static SN_COLD void add_malformed_send(struct sn_qp *qp, const struct sn_posting
 			   sn_operation_name(wr->opcode), sn_qp_type_name(qp->type),
 			   wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
 	if (sn_qp_is_sending(qp))
-		sn_log_warn(qp, SEND_WR " is posted, and will fail with IBV_WC_LOC_QP_OP_ERR: %s",
+		sn_log_warn(qp,
+			    SN_SEND_WR " is posted, and will fail with IBV_WC_LOC_QP_OP_ERR: %s",
 			    posting->verb, wr->wr_id, why.text);
 	qp->transport->post_send(qp, &(struct sn_posting){ .verb = posting->verb,
 							   .wr = &empty,

@@ -11,8 +11,6 @@
 #include "softnic/core/objects/post_mlx5.h"
 #include "softnic/util/dma_copy.h"
 
-#define SEND_WR "%s: wr_id %" PRIu64
-
 enum {
 	KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE
 };
@@ -41,12 +39,12 @@ static int check_inline(struct sn_qp *qp, const char *verb, const struct ibv_sen
 	uint64_t len_bytes = total_bytes(wr->sg_list, wr->num_sge);
 
 	if (!follows_mlx5(qp) && sn_operations[wr->opcode].is_rd_atomic)
-		return sn_refuse(qp, EINVAL, SEND_WR ": %s cannot be inline", verb, wr->wr_id,
+		return sn_refuse(qp, EINVAL, SN_SEND_WR ": %s cannot be inline", verb, wr->wr_id,
 				 sn_operations[wr->opcode].name);
 	if (len_bytes > qp->attr.cap.max_inline_data)
 		return sn_refuse(qp, qp->transport->too_large_errno,
-				 SEND_WR " has %" PRIu64
-					 " inline byte%s; this QP's max_inline_data is %u",
+				 SN_SEND_WR " has %" PRIu64
+					    " inline byte%s; this QP's max_inline_data is %u",
 				 verb, wr->wr_id, len_bytes, sn_plural_s(len_bytes),
 				 qp->attr.cap.max_inline_data);
 	return 0;
@@ -58,15 +56,15 @@ static int check_destination(struct sn_qp *qp, const struct sn_posting *posting)
 	uint64_t wr_id = posting->wr->wr_id;
 
 	if (!posting->ah)
-		return sn_refuse(qp, EINVAL, SEND_WR " has no wr.ud.ah", verb, wr_id);
+		return sn_refuse(qp, EINVAL, SN_SEND_WR " has no wr.ud.ah", verb, wr_id);
 	/* Neither vendor's library checks the PD, and mlx5's WQE does not even name it. */
 	if (posting->ah->pd != qp->pd && !follows_mlx5(qp) && !follows_efa(qp))
-		return sn_refuse(qp, EINVAL, SEND_WR ": its AH is in another PD than the QP", verb,
-				 wr_id);
+		return sn_refuse(qp, EINVAL, SN_SEND_WR ": its AH is in another PD than the QP",
+				 verb, wr_id);
 	/* Hardware ignores the high bits, so the datagram leaves all the same. */
 	if (sn_is_swapped_qpn(posting->qpn))
-		sn_log_warn(qp, SEND_WR " will not reach its QP: remote_qpn " SN_SWAPPED_QPN, verb,
-			    wr_id, posting->qpn, bswap_32(posting->qpn));
+		sn_log_warn(qp, SN_SEND_WR " will not reach its QP: remote_qpn " SN_SWAPPED_QPN,
+			    verb, wr_id, posting->qpn, bswap_32(posting->qpn));
 	return 0;
 }
 
@@ -75,12 +73,12 @@ static int check_bind(struct sn_qp *qp, const struct sn_posting *posting)
 	const struct ibv_send_wr *wr = posting->wr;
 
 	if (!wr->bind_mw.mw)
-		return sn_refuse(qp, EINVAL, SEND_WR " has no bind_mw.mw", posting->verb,
+		return sn_refuse(qp, EINVAL, SN_SEND_WR " has no bind_mw.mw", posting->verb,
 				 wr->wr_id);
 	if (follows_mlx5(qp))
 		return sn_mlx5_validate_bind(qp, posting);
 	if (wr->bind_mw.mw->type == IBV_MW_TYPE_1 && !posting->may_bind_type_1)
-		return sn_refuse(qp, EINVAL, SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
+		return sn_refuse(qp, EINVAL, SN_SEND_WR ": an MW of type 1 is bound by ibv_bind_mw",
 				 posting->verb, wr->wr_id);
 	return 0;
 }
@@ -99,18 +97,19 @@ static SN_COLD int check_placement(struct sn_qp *qp, const struct sn_posting *po
 	union sn_flush_operand flush = { .word = wr->wr.atomic.swap };
 
 	if (!sn_profile_can(qp->nic->profile, SN_CAN_FLUSH))
-		return sn_refuse(qp, EINVAL, SEND_WR ": the device has no %s", verb, wr->wr_id,
+		return sn_refuse(qp, EINVAL, SN_SEND_WR ": the device has no %s", verb, wr->wr_id,
 				 name);
 	if (!posting->is_built)
-		return sn_refuse(qp, EINVAL, SEND_WR ": only the ibv_wr calls can post the %s",
+		return sn_refuse(qp, EINVAL, SN_SEND_WR ": only the ibv_wr calls can post the %s",
 				 verb, wr->wr_id, name);
 	if (wr->opcode != SN_IBV_WR_FLUSH)
 		return 0;
 	if (!sn_flush_is_valid(flush.type, flush.level))
 		return sn_refuse(
 			qp, EINVAL,
-			SEND_WR " has the type %#x and the level %u. A flush is IBV_FLUSH_GLOBAL, "
-				"IBV_FLUSH_PERSISTENT or both, for IBV_FLUSH_RANGE or IBV_FLUSH_MR",
+			SN_SEND_WR
+			" has the type %#x and the level %u. A flush is IBV_FLUSH_GLOBAL, "
+			"IBV_FLUSH_PERSISTENT or both, for IBV_FLUSH_RANGE or IBV_FLUSH_MR",
 			verb, wr->wr_id, flush.type, flush.level);
 	return 0;
 }
@@ -124,16 +123,17 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 	/* Before RTS, mlx5's ibv_post_send() allows -1 SGEs, so that every request has too many. */
 	if (sn_qp_state(qp) < IBV_QPS_RTS)
 		return sn_refuse(qp, follows_mlx5(qp) && !posting->is_built ? ENOMEM : EINVAL,
-				 SEND_WR ": the QP is in %s; sending needs RTS", verb, wr->wr_id,
+				 SN_SEND_WR ": the QP is in %s; sending needs RTS", verb, wr->wr_id,
 				 sn_state_name(sn_qp_state(qp)));
 	if (!has_operation && !(follows_mlx5(qp) && sn_mlx5_posts_opcode(wr->opcode)))
-		return sn_refuse(qp, EINVAL, SEND_WR " has opcode %d (%s), which %s QPs lack%s",
+		return sn_refuse(qp, EINVAL, SN_SEND_WR " has opcode %d (%s), which %s QPs lack%s",
 				 verb, wr->wr_id, wr->opcode, sn_operation_name(wr->opcode),
 				 sn_qp_type_name(qp->type),
 				 wr->opcode ? "" : ". " SN_UNSET_OPCODE_HINT);
 	if (wr->send_flags & ~KNOWN_FLAGS && !follows_mlx5(qp))
-		return sn_refuse(qp, EINVAL, SEND_WR " has send_flags %#x, which the device lacks",
-				 verb, wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
+		return sn_refuse(qp, EINVAL,
+				 SN_SEND_WR " has send_flags %#x, which the device lacks", verb,
+				 wr->wr_id, wr->send_flags & ~KNOWN_FLAGS);
 
 	int err = qp->transport->validate_send ? qp->transport->validate_send(qp, posting) : 0;
 
@@ -143,7 +143,7 @@ int sn_qp_validate_send(struct sn_qp *qp, const struct sn_posting *posting, uint
 		return err;
 	if (has_too_many_sges(qp, wr))
 		return sn_refuse(qp, qp->transport->too_large_errno,
-				 SEND_WR " has %d SGE%s; this QP was created for %u", verb,
+				 SN_SEND_WR " has %d SGE%s; this QP was created for %u", verb,
 				 wr->wr_id, wr->num_sge, sn_plural_s(wr->num_sge), qp->sq.max_sge);
 	if (sn_qp_is_datagram(qp) && has_operation && (err = check_destination(qp, posting)))
 		return err;
@@ -164,9 +164,9 @@ static void copy_inline(struct sn_send_wqe *wqe, const struct ibv_send_wr *wr)
 	}
 }
 
-#define EMPTY_SGE                                                                            \
-	SEND_WR ": SGE %d has length 0. That is empty here, but not portable: some devices " \
-		"read it as 2 GiB"
+#define EMPTY_SGE                                                                               \
+	SN_SEND_WR ": SGE %d has length 0. That is empty here, but not portable: some devices " \
+		   "read it as 2 GiB"
 
 static void explain_empty_sge(struct sn_qp *qp, const char *verb, const struct ibv_send_wr *wr,
 			      int index)

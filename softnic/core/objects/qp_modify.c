@@ -229,7 +229,7 @@ static int set_path(struct sn_qp *qp, const struct ibv_ah_attr *path, uint32_t d
 
 	if (err)
 		return sn_refuse(qp, err, "ibv_modify_qp: %s", why.text);
-	if (sn_profile_follows_mlx5(qp->nic->profile) && !sn_check_mlx5_rate(path, &why))
+	if (sn_profile_follows_mlx5(qp->nic->profile) && !sn_mlx5_validate_rate(path, &why))
 		return sn_refuse(qp, EINVAL, "ibv_modify_qp: %s", why.text);
 	if (sn_addr_is_multicast(&route.dst))
 		return sn_refuse(qp, EINVAL,

@@ -12,7 +12,6 @@
 #include "softnic/core/rc/requester.h"
 
 enum {
-	OUTCOME_BYTES = 160,
 	/* rdma_cm sets the longest RNR timer, and a correct program may run into it once. */
 	LONG_RNRS_TO_EXPLAIN = 3
 };
@@ -140,7 +139,7 @@ void sn_explain_injected_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, 
 void sn_explain_wqe_error(struct sn_qp *qp, const struct sn_send_wqe *wqe, const char *format, ...)
 {
 	struct sn_subject subject = qp->subject;
-	char outcome[OUTCOME_BYTES];
+	char outcome[SN_OUTCOME_BYTES];
 	struct sn_why hint;
 	va_list args;
 
