@@ -63,6 +63,7 @@ libnic_la_SOURCES = \
 	softnic/core/gids.c softnic/core/gids.h \
 	softnic/core/loss.h softnic/core/network.h \
 	softnic/core/newer_verbs.h \
+	softnic/core/fault_hints.c \
 	softnic/core/nic.c softnic/core/nic.h \
 	softnic/core/objects/ah.c softnic/core/objects/ah.h \
 	softnic/core/objects/completion.c softnic/core/objects/completion.h \

@@ -243,6 +243,9 @@ static inline bool sn_nic_is_block_held(struct sn_nic *nic, uint32_t qpn_block)
  */
 struct sn_why sn_nic_other_user_hint(struct sn_nic *nic);
 
+/* Return the fault that is known of the peer at the end of @route, or SN_PEER_FAULT_UNKNOWN. */
+enum sn_peer_fault sn_nic_find_peer_fault(struct sn_nic *nic, const struct sn_route *route);
+
 /* Return whether this port, or that of the peer at the end of @route, is known to be down. */
 bool sn_nic_is_path_down(struct sn_nic *nic, const struct sn_route *route);
 

@@ -1,7 +1,5 @@
 #include "softnic/core/rc/completer.h"
 
-#include <inttypes.h>
-
 #include "softnic/core/objects/completion.h"
 #include "softnic/core/objects/drain.h"
 #include "softnic/core/objects/injection.h"
@@ -111,76 +109,33 @@ static void receive_rd_atomic_response(struct sn_qp *qp, const struct sn_packet 
 	}
 }
 
-static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
+static enum ibv_wc_status status_of_nak(const struct sn_packet *nak)
 {
-	unsigned int flags = sn_opcodes[sn_operations[wqe->opcode].only].flags;
-
-	if (flags & SN_HAS_IETH)
-		return "it cannot invalidate that rkey, its receive is too small, or its path MTU "
-		       "differs";
-	if (flags & SN_IS_SEND)
-		return "its receive is too small, or its path MTU differs";
-	if (flags & SN_IS_WRITE)
-		return "its qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its path MTU differs";
-	if (flags & SN_IS_READ)
-		return "its qp_access_flags lack IBV_ACCESS_REMOTE_READ, or its max_dest_rd_atomic "
-		       "is too low";
-	if (flags & SN_IS_FLUSH)
-		return "its device has no flush, its qp_access_flags lack IBV_ACCESS_FLUSH_GLOBAL "
-		       "or IBV_ACCESS_FLUSH_PERSISTENT, or its max_dest_rd_atomic is too low";
-	if (flags & SN_IS_ATOMIC_WRITE)
-		return "its device has no atomic write, the address is unaligned, its "
-		       "qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its max_dest_rd_atomic "
-		       "is too low";
-	return "the address is unaligned, its qp_access_flags lack IBV_ACCESS_REMOTE_ATOMIC, or "
-	       "its max_dest_rd_atomic is too low";
-}
-
-/* Return the reason that a peer on this host has published, or else the likely reasons. */
-static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
-{
-	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
-	struct sn_why why;
-
-	if (sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
-		return why;
-	if (nak->syndrome == SN_NAK_ACCESS)
-		sn_why_set(&why, "the key is wrong or stale, or its MR or MW lacks that range or "
-				 "access flag");
-	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
-		sn_why_set(&why, "%s", likely_invalid_part(wqe));
-	else
-		sn_why_set(&why, "most often its receive has a bad SGE");
-	return why;
+	switch (nak->syndrome) {
+	case SN_NAK_ACCESS:
+		return IBV_WC_REM_ACCESS_ERR;
+	case SN_NAK_INVALID_REQUEST:
+		return IBV_WC_REM_INV_REQ_ERR;
+	case SN_NAK_OPERATIONAL:
+		return IBV_WC_REM_OP_ERR;
+	default:
+		return IBV_WC_BAD_RESP_ERR;
+	}
 }
 
 static void handle_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
 {
 	struct sn_send_wqe *wqe = sn_oldest_send(qp);
-	uint32_t peer_qpn = qp->attr.dest_qp_num;
-	struct sn_why cause = cause_of_nak(qp, nak);
 
 	/*
 	 * An injected failure is explained as it completes. Another vendor's NAK may have any code.
 	 */
-	if (wqe == sn_requester_of(qp)->injected_wqe)
+	if (wqe == sn_requester_of(qp)->injected_wqe) {
 		wqe->status = sn_requester_of(qp)->injection.status;
-	else if (nak->syndrome == SN_NAK_ACCESS)
-		sn_set_wqe_error(qp, wqe, IBV_WC_REM_ACCESS_ERR,
-				 "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s",
-				 peer_qpn, wqe->remote.va, wqe->remote.rkey, cause.text);
-	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
-		sn_set_wqe_error(qp, wqe, IBV_WC_REM_INV_REQ_ERR,
-				 "QP %#08x refused it as invalid: %s. This QP's path MTU is %u and "
-				 "its max_rd_atomic %u",
-				 peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
-	else if (nak->syndrome == SN_NAK_OPERATIONAL)
-		sn_set_wqe_error(qp, wqe, IBV_WC_REM_OP_ERR, "QP %#08x could not carry it out: %s",
-				 peer_qpn, cause.text);
-	else
-		sn_set_wqe_error(qp, wqe, IBV_WC_BAD_RESP_ERR,
-				 "QP %#08x sent the reserved syndrome %#x", peer_qpn,
-				 nak->syndrome);
+	} else {
+		wqe->status = status_of_nak(nak);
+		sn_explain_fatal_nak(qp, nak);
+	}
 	sn_complete_wqe_error(qp);
 }
 

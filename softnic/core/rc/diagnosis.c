@@ -321,3 +321,70 @@ void sn_explain_rnr_wait(struct sn_qp *qp, unsigned int timer_code)
 	if (qp->attr.rnr_retry == SN_RNR_RETRY_FOREVER)
 		explain_endless_rnr(qp);
 }
+
+static const char *likely_invalid_part(const struct sn_send_wqe *wqe)
+{
+	unsigned int flags = sn_opcodes[sn_operations[wqe->opcode].only].flags;
+
+	if (flags & SN_HAS_IETH)
+		return "it cannot invalidate that rkey, its receive is too small, or its path MTU "
+		       "differs";
+	if (flags & SN_IS_SEND)
+		return "its receive is too small, or its path MTU differs";
+	if (flags & SN_IS_WRITE)
+		return "its qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its path MTU differs";
+	if (flags & SN_IS_READ)
+		return "its qp_access_flags lack IBV_ACCESS_REMOTE_READ, or its max_dest_rd_atomic "
+		       "is too low";
+	if (flags & SN_IS_FLUSH)
+		return "its device has no flush, its qp_access_flags lack IBV_ACCESS_FLUSH_GLOBAL "
+		       "or IBV_ACCESS_FLUSH_PERSISTENT, or its max_dest_rd_atomic is too low";
+	if (flags & SN_IS_ATOMIC_WRITE)
+		return "its device has no atomic write, the address is unaligned, its "
+		       "qp_access_flags lack IBV_ACCESS_REMOTE_WRITE, or its max_dest_rd_atomic "
+		       "is too low";
+	return "the address is unaligned, its qp_access_flags lack IBV_ACCESS_REMOTE_ATOMIC, or "
+	       "its max_dest_rd_atomic is too low";
+}
+
+/* Return the reason that a peer on this host has published, or else the likely reasons. */
+static struct sn_why cause_of_nak(struct sn_qp *qp, const struct sn_packet *nak)
+{
+	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	struct sn_why why;
+
+	if (sn_nak_reason_find(qp->nic, &qp->route, qp->attr.dest_qp_num, nak->psn, 1, &why))
+		return why;
+	if (nak->syndrome == SN_NAK_ACCESS)
+		sn_why_set(&why, "the key is wrong or stale, or its MR or MW lacks that range or "
+				 "access flag");
+	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
+		sn_why_set(&why, "%s", likely_invalid_part(wqe));
+	else
+		sn_why_set(&why, "most often its receive has a bad SGE");
+	return why;
+}
+
+void sn_explain_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak)
+{
+	const struct sn_send_wqe *wqe = sn_oldest_send(qp);
+	uint32_t peer_qpn = qp->attr.dest_qp_num;
+	struct sn_why cause = cause_of_nak(qp, nak);
+
+	if (nak->syndrome == SN_NAK_ACCESS)
+		sn_explain_wqe_error(qp, wqe,
+				     "QP %#08x refused address %#" PRIx64 " with rkey %#x: %s",
+				     peer_qpn, wqe->remote.va, wqe->remote.rkey, cause.text);
+	else if (nak->syndrome == SN_NAK_INVALID_REQUEST)
+		sn_explain_wqe_error(
+			qp, wqe,
+			"QP %#08x refused it as invalid: %s. This QP's path MTU is %u and "
+			"its max_rd_atomic %u",
+			peer_qpn, cause.text, qp->mtu_bytes, qp->attr.max_rd_atomic);
+	else if (nak->syndrome == SN_NAK_OPERATIONAL)
+		sn_explain_wqe_error(qp, wqe, "QP %#08x could not carry it out: %s", peer_qpn,
+				     cause.text);
+	else
+		sn_explain_wqe_error(qp, wqe, "QP %#08x sent the reserved syndrome %#x", peer_qpn,
+				     nak->syndrome);
+}

@@ -36,6 +36,9 @@ void sn_explain_lost_packet(struct sn_qp *qp);
 /* Explain that the oldest send, which is marked as failed, has used up its RNR retries. */
 void sn_explain_rnr_retries(struct sn_qp *qp);
 
+/* Explain that the oldest send, which is marked as failed, was refused by @nak. */
+void sn_explain_fatal_nak(struct sn_qp *qp, const struct sn_packet *nak);
+
 /* Say under --verbose that the timeout waits for a peer on this host that is behind. */
 void sn_explain_late_peer(struct sn_qp *qp);
 
