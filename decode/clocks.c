@@ -10,7 +10,7 @@
 #include <sys/param.h>
 
 #include "decode/points.h"
-#include "decode/sightings.h"
+#include "decode/tap_records.h"
 
 enum {
 	/* A longer capture is sampled by hash, so that all points keep the same packets. */
@@ -96,18 +96,18 @@ static int by_value(const void *a, const void *b)
 	return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-static uint32_t take_samples(struct dec_sightings *sightings, struct sample *samples)
+static uint32_t take_samples(struct dec_tap_records *tap_records, struct sample *samples)
 {
-	uint32_t one_in = sightings->spool.count / SAMPLES + 1, count = 0;
+	uint32_t one_in = tap_records->spool.count / SAMPLES + 1, count = 0;
 
-	for (uint32_t i = 0; i < sightings->spool.count && count < MAX_SAMPLES; i++) {
-		const struct dec_sighting *sighting = dec_spool_read(&sightings->spool, i);
+	for (uint32_t i = 0; i < tap_records->spool.count && count < MAX_SAMPLES; i++) {
+		const struct dec_tap_record *tap_record = dec_spool_read(&tap_records->spool, i);
 
-		if (sighting->path && sighting->hash % one_in == 0)
+		if (tap_record->path && tap_record->hash % one_in == 0)
 			samples[count++] =
-				(struct sample){ sighting->hash, sighting->record.time_ns,
-						 sighting->path, sighting->record.point,
-						 sighting->record.ttl };
+				(struct sample){ tap_record->hash, tap_record->record.time_ns,
+						 tap_record->path, tap_record->record.point,
+						 tap_record->record.ttl };
 	}
 	qsort(samples, count, sizeof(*samples), by_hash_and_point);
 	return count;
@@ -325,15 +325,15 @@ static void set_clocks(struct estimator *estimator)
 	}
 }
 
-void dec_estimate_clocks(struct dec_sightings *sightings)
+void dec_estimate_clocks(struct dec_tap_records *tap_records)
 {
-	if (sightings->analysis->point_count < 2)
+	if (tap_records->analysis->point_count < 2)
 		return;
 
 	struct sample *samples = dec_alloc(MAX_SAMPLES, sizeof(*samples));
-	uint32_t count = take_samples(sightings, samples);
+	uint32_t count = take_samples(tap_records, samples);
 	struct estimator estimator = {
-		.analysis = sightings->analysis,
+		.analysis = tap_records->analysis,
 		.differences = dec_alloc(2 * count + 1, sizeof(struct difference)),
 		.links = dec_alloc(2 * count + 1, sizeof(struct link)),
 		.scratch = dec_alloc(2 * count + 1, sizeof(double)),

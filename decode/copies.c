@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "decode/sightings.h"
+#include "decode/tap_records.h"
 #include "decode/tenants.h"
 
 enum {
@@ -42,9 +42,9 @@ void dec_copies_end_survey(struct dec_copies *copies)
 	dec_copies_init(copies, copies->analysis);
 }
 
-static uint32_t right_icrc(const struct dec_sighting *sighting)
+static uint32_t right_icrc(const struct dec_tap_record *tap_record)
 {
-	return sighting->record.icrc_verdict == SN_ICRC_RIGHT ? sighting->record.icrc : 0;
+	return tap_record->record.icrc_verdict == SN_ICRC_RIGHT ? tap_record->record.icrc : 0;
 }
 
 struct search {
@@ -55,9 +55,9 @@ struct search {
 };
 
 static struct search begin_search(const struct dec_copies *copies, uint64_t hash,
-				  const struct dec_sighting *sighting)
+				  const struct dec_tap_record *tap_record)
 {
-	return (struct search){ hash, right_icrc(sighting), copies->buckets[hash % BUCKETS], 0 };
+	return (struct search){ hash, right_icrc(tap_record), copies->buckets[hash % BUCKETS], 0 };
 }
 
 /* Return the next older sending that has the same invariant fields, or NULL. */
@@ -76,21 +76,21 @@ static struct dec_sending *next_alike(const struct dec_copies *copies, struct se
 }
 
 static struct dec_sending *add_sending(struct dec_copies *copies, uint64_t hash,
-				       const struct dec_sighting *sighting)
+				       const struct dec_tap_record *tap_record)
 {
 	struct dec_sending *sending = &copies->recent[++copies->count % RECENT];
 
 	*sending = (struct dec_sending){ .hash = hash,
-					 .time_ns = sighting->record.time_ns,
-					 .last_ns = sighting->record.time_ns,
+					 .time_ns = tap_record->record.time_ns,
+					 .last_ns = tap_record->record.time_ns,
 					 .older = copies->buckets[hash % BUCKETS],
 					 .packet = DEC_NONE,
-					 .icrc = right_icrc(sighting),
-					 .label = sighting->label,
-					 .places = { sighting->place },
-					 .sightings = 1,
-					 .first_point = sighting->record.point,
-					 .last_point = sighting->record.point };
+					 .icrc = right_icrc(tap_record),
+					 .label = tap_record->label,
+					 .places = { tap_record->place },
+					 .tap_records = 1,
+					 .first_point = tap_record->record.point,
+					 .last_point = tap_record->record.point };
 	copies->buckets[hash % BUCKETS] = copies->count;
 	return sending;
 }
@@ -139,34 +139,34 @@ static void count_by_spacing(struct dec_repeat_counts *counts, struct dec_sendin
 static void count_repeat(struct dec_repeat_counts *counts, struct dec_sending *sending,
 			 int64_t age_ns)
 {
-	if (sending->sightings > DEC_MAX_MULTIPLICITY)
+	if (sending->tap_records > DEC_MAX_MULTIPLICITY)
 		return;
-	if (sending->sightings == 1)
+	if (sending->tap_records == 1)
 		count_first_repeat(counts, sending, age_ns);
-	if (sending->sightings < DEC_MAX_MULTIPLICITY && age_ns < QUICK_NS &&
+	if (sending->tap_records < DEC_MAX_MULTIPLICITY && age_ns < QUICK_NS &&
 	    sending->naks == counts->naks)
-		counts->quickly_repeated[sending->sightings]++;
-	counts->repeated[sending->sightings++]++;
+		counts->quickly_repeated[sending->tap_records]++;
+	counts->repeated[sending->tap_records++]++;
 }
 
-uint32_t dec_copies_survey(struct dec_copies *copies, const struct dec_sighting *sighting,
+uint32_t dec_copies_survey(struct dec_copies *copies, const struct dec_tap_record *tap_record,
 			   uint32_t index, const struct dec_packet *packet)
 {
-	struct dec_path *path = sighting->path;
-	uint64_t hash = sighting->hash + sighting->place;
-	struct search search = begin_search(copies, hash, sighting);
+	struct dec_path *path = tap_record->path;
+	uint64_t hash = tap_record->hash + tap_record->place;
+	struct search search = begin_search(copies, hash, tap_record);
 	struct dec_sending *sending = next_alike(copies, &search);
-	int64_t age_ns = sending ? llabs(sighting->record.time_ns - sending->time_ns) : INT64_MAX;
+	int64_t age_ns = sending ? llabs(tap_record->record.time_ns - sending->time_ns) : INT64_MAX;
 	bool nak = packet->flags & SN_HAS_AETH && packet->parsed.syndrome >= SN_AETH_RNR;
-	uint32_t twin = sending ? sending->packet : DEC_NONE;
+	uint32_t identical = sending ? sending->packet : DEC_NONE;
 
-	path->has_several_places |= path->sightings && path->place != sighting->place;
-	path->place = sighting->place;
-	if (!path->sightings++ || packet->record.ip_id < path->min_ip_id)
+	path->has_several_places |= path->tap_records && path->place != tap_record->place;
+	path->place = tap_record->place;
+	if (!path->tap_records++ || packet->record.ip_id < path->min_ip_id)
 		path->min_ip_id = packet->record.ip_id;
 	path->max_ip_id = sn_max(path->max_ip_id, packet->record.ip_id);
 	path->zero_ip_ids += !packet->record.ip_id;
-	path->damaged_sightings += packet->record.icrc_verdict == SN_ICRC_WRONG;
+	path->damaged_tap_records += packet->record.icrc_verdict == SN_ICRC_WRONG;
 	path->counts.runs += age_ns < SAME_FIELDS_NS && !path->counts.last_was_repeat;
 	path->counts.last_was_repeat = age_ns < SAME_FIELDS_NS;
 	if (path->counts.last_was_repeat) {
@@ -175,22 +175,22 @@ uint32_t dec_copies_survey(struct dec_copies *copies, const struct dec_sighting 
 		path->counts.instant_repeats += age_ns < INSTANT_NS &&
 						packet->parsed.opcode != SN_OP_ACK &&
 						packet->parsed.opcode != SN_OP_CNP;
-		count_by_spacing(&path->counts, sending, sighting->record.time_ns,
+		count_by_spacing(&path->counts, sending, tap_record->record.time_ns,
 				 !(packet->flags & SN_IS_RESPONSE) &&
 					 packet->parsed.opcode != SN_OP_CNP);
-		return twin;
+		return identical;
 	}
 	if (nak) {
 		path->counts.naks++;
 		dec_path_back(copies->analysis, path)->counts.naks++;
 	}
-	sending = add_sending(copies, hash, sighting);
+	sending = add_sending(copies, hash, tap_record);
 	sending->packet = index;
 	sending->number = ++path->counts.repeated[0];
 	sending->naks = path->counts.naks;
 	if (packet->parsed.opcode == SN_OP_ACK && !nak)
 		sending->ack_number = ++path->counts.acks;
-	return twin;
+	return identical;
 }
 
 /* ---- What the survey shows ---- */
@@ -340,11 +340,11 @@ static void decide_multiplicity(struct dec_analysis *analysis, struct dec_path *
 
 /* ---- Matching ---- */
 
-static int sightings_at(const struct dec_sending *sending, uint16_t place)
+static int tap_records_at(const struct dec_sending *sending, uint16_t place)
 {
 	int count = 0;
 
-	for (size_t i = 0; i < sn_min(sending->sightings, DEC_SENDING_PLACES); i++)
+	for (size_t i = 0; i < sn_min(sending->tap_records, DEC_SENDING_PLACES); i++)
 		count += sending->places[i] == place;
 	return count;
 }
@@ -360,66 +360,68 @@ static bool is_usual_lag(const struct dec_path *path, int64_t age_ns)
 						 : is_about(age_ns, path->usual_lag_ns);
 }
 
-static bool is_copy_of(const struct dec_sending *sending, const struct dec_sighting *sighting,
+static bool is_copy_of(const struct dec_sending *sending, const struct dec_tap_record *tap_record,
 		       const struct dec_path *whole_path)
 {
-	const struct dec_path *path = sighting->path;
-	int64_t age_ns = llabs(sighting->record.time_ns - sending->time_ns);
-	int sightings_here = sightings_at(sending, sighting->place);
+	const struct dec_path *path = tap_record->path;
+	int64_t age_ns = llabs(tap_record->record.time_ns - sending->time_ns);
+	int tap_records_here = tap_records_at(sending, tap_record->place);
 
 	/* A counter passes 0 too, but a host may also have a device that always sends 0. */
 	if (counts_ip_ids(path) &&
-	    (sighting->record.ip_id || path->zero_ip_ids <= path->sightings / MAX_BATCH_IP_ID))
+	    (tap_record->record.ip_id || path->zero_ip_ids <= path->tap_records / MAX_BATCH_IP_ID))
 		return age_ns < SAME_IP_ID_NS;
-	if (sightings_here)
+	if (tap_records_here)
 		return is_about(age_ns, path->clock_lag_ns) ||
-		       (sightings_here < path->multiplicity && is_usual_lag(path, age_ns));
+		       (tap_records_here < path->multiplicity && is_usual_lag(path, age_ns));
 	/* A packet cannot reach an earlier point long after a later one. */
 	if (age_ns > QUICK_NS && whole_path->passages &&
-	    dec_path_passes_before(whole_path, sighting->record.point, sending->first_point))
+	    dec_path_passes_before(whole_path, tap_record->record.point, sending->first_point))
 		return false;
 	return age_ns < SAME_FIELDS_NS;
 }
 
-static bool is_doubtful_copy(const struct dec_sending *sending, const struct dec_sighting *sighting)
+static bool is_doubtful_copy(const struct dec_sending *sending,
+			     const struct dec_tap_record *tap_record)
 {
-	const struct dec_path *path = sighting->path;
+	const struct dec_path *path = tap_record->path;
 
 	return path->clock_is_doubtful && !counts_ip_ids(path) &&
-	       sightings_at(sending, sighting->place) &&
-	       is_about(llabs(sighting->record.time_ns - sending->time_ns), path->clock_lag_ns);
+	       tap_records_at(sending, tap_record->place) &&
+	       is_about(llabs(tap_record->record.time_ns - sending->time_ns), path->clock_lag_ns);
 }
 
-struct dec_sending *dec_copies_match(struct dec_copies *copies, const struct dec_sighting *sighting,
+struct dec_sending *dec_copies_match(struct dec_copies *copies,
+				     const struct dec_tap_record *tap_record,
 				     const struct dec_path *whole_path, uint32_t *original)
 {
 	*original = DEC_NONE;
 	/* This saves the cache misses of a search for nearly every packet of an ordinary capture.
 	 */
-	if (copies->analysis->point_count == 1 && !sighting->path->has_several_places &&
-	    !sighting->has_twin) {
-		copies->unique.sightings = 1;
+	if (copies->analysis->point_count == 1 && !tap_record->path->has_several_places &&
+	    !tap_record->has_identical) {
+		copies->unique.tap_records = 1;
 		return &copies->unique;
 	}
-	if (!sighting->path->multiplicity)
-		decide_multiplicity(copies->analysis, sighting->path);
+	if (!tap_record->path->multiplicity)
+		decide_multiplicity(copies->analysis, tap_record->path);
 
-	struct search search = begin_search(copies, sighting->hash, sighting);
+	struct search search = begin_search(copies, tap_record->hash, tap_record);
 
 	for (struct dec_sending *sending; (sending = next_alike(copies, &search));) {
 		if (dec_labels_are_apart(copies->analysis, &whole_path->key.src,
-					 &whole_path->key.dst, sending->label, sighting->label))
+					 &whole_path->key.dst, sending->label, tap_record->label))
 			continue;
-		if (is_copy_of(sending, sighting, whole_path)) {
+		if (is_copy_of(sending, tap_record, whole_path)) {
 			copies->analysis->counts.doubtful_copies +=
-				is_doubtful_copy(sending, sighting);
-			if (sending->sightings < DEC_SENDING_PLACES)
-				sending->places[sending->sightings] = sighting->place;
-			sending->sightings += sending->sightings < UINT8_MAX;
+				is_doubtful_copy(sending, tap_record);
+			if (sending->tap_records < DEC_SENDING_PLACES)
+				sending->places[sending->tap_records] = tap_record->place;
+			sending->tap_records += sending->tap_records < UINT8_MAX;
 			return sending;
 		}
 		if (*original == DEC_NONE)
 			*original = sending->packet;
 	}
-	return add_sending(copies, sighting->hash, sighting);
+	return add_sending(copies, tap_record->hash, tap_record);
 }

@@ -28,7 +28,7 @@ struct dec_repeat_counts {
 	uint32_t lags[DEC_LAG_CLASSES];
 	uint32_t naks, acks;
 	struct dec_repeated_range repeated_acks;
-	/* A repeat is slow if it comes at least DEC_DUPLICATE_NS after the previous sighting. */
+	/* A repeat is slow if it comes at least DEC_DUPLICATE_NS after the previous tap record. */
 	struct dec_repeated_range slowly_repeated;
 	uint32_t slow_lags[DEC_LAG_CLASSES];
 	uint32_t further_slow_repeats;
@@ -42,7 +42,7 @@ struct dec_repeat_counts {
 struct dec_passage {
 	uint32_t packets;
 	uint32_t later_packets; /* those that another point had seen before */
-	double total_lag_ns;	/* the sum of their times since that first sighting */
+	double total_lag_ns;	/* the sum of their times since that first tap record */
 };
 
 struct dec_path {
@@ -55,9 +55,9 @@ struct dec_path {
 	/* These members describe a path at one point. */
 	struct dec_repeat_counts counts;
 	uint16_t min_ip_id, max_ip_id;
-	uint16_t place; /* of its latest sighting */
+	uint16_t place; /* of its latest tap record */
 	bool has_several_places;
-	uint32_t sightings, damaged_sightings, zero_ip_ids;
+	uint32_t tap_records, damaged_tap_records, zero_ip_ids;
 	/* How many times the point shows each packet, or 0 until copies.c has decided that. */
 	uint8_t multiplicity;
 	int64_t usual_lag_ns; /* from a packet to its repeat, rounded down to a power of two */

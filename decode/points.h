@@ -98,7 +98,7 @@ struct dec_place dec_trace_black_hole(const struct dec_analysis *analysis,
 bool dec_point_was_capturing(const struct dec_analysis *analysis, uint32_t point, int64_t time_ns);
 
 /* Count the packet at @index, which was delivered, as missed by the points that lack it. */
-void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index);
+void dec_count_missing_tap_records(struct dec_analysis *analysis, uint32_t index);
 
 /* Count the UC or UD @packet for the hop, if any, at whose second point it is missing. */
 void dec_count_vanished(struct dec_analysis *analysis, const struct dec_packet *packet);

@@ -5,14 +5,14 @@
 #include "decode/congestion.h"
 #include "decode/points.h"
 #include "decode/progress.h"
-#include "decode/sightings.h"
+#include "decode/tap_records.h"
 #include "decode/unpack.h"
 
 struct reader {
 	struct dec_analysis *analysis;
 	struct dec_input input;
 	struct dec_unpacker unpacker;
-	struct dec_sightings sightings;
+	struct dec_tap_records tap_records;
 	uint32_t file;
 	uint32_t first_point; /* of that file */
 	uint64_t frames;      /* in that file so far */
@@ -64,17 +64,17 @@ static void read_frame(struct reader *reader, const struct dec_frame *frame)
 	point->first_ns = dec_min_ns(point->first_ns, time_ns);
 	point->last_ns = dec_max_ns(point->last_ns, time_ns);
 	if (dec_unpack_frame(&reader->unpacker, frame) == SN_FRAME_PAUSE)
-		dec_sightings_add_pause(&reader->sightings,
-					&(struct dec_record){ .time_ns = time_ns,
-							      .frame = reader->frames,
-							      .point = index },
-					&reader->unpacker.frame);
+		dec_tap_records_add_pause(&reader->tap_records,
+					  &(struct dec_record){ .time_ns = time_ns,
+								.frame = reader->frames,
+								.point = index },
+					  &reader->unpacker.frame);
 	while (dec_unpack_next(&reader->unpacker, &packet, &segment)) {
 		packet.record.time_ns = time_ns;
 		packet.record.frame = reader->frames;
 		packet.record.point = index;
 		point->has_packets = true;
-		dec_sightings_add(&reader->sightings, &packet, &segment, frame->interface);
+		dec_tap_records_add(&reader->tap_records, &packet, &segment, frame->interface);
 	}
 }
 
@@ -135,13 +135,13 @@ void dec_read_capture(struct dec_analysis *analysis)
 {
 	struct reader reader = { .analysis = analysis, .unpacker.analysis = analysis };
 
-	dec_sightings_init(&reader.sightings, analysis);
+	dec_tap_records_init(&reader.tap_records, analysis);
 	for (; reader.file < dec_file_count(analysis->options); reader.file++)
 		read_file(&reader);
-	dec_estimate_clocks(&reader.sightings);
+	dec_estimate_clocks(&reader.tap_records);
 	dec_points_align(analysis);
-	dec_merge_sightings(&reader.sightings);
-	dec_sightings_free(&reader.sightings);
+	dec_merge_tap_records(&reader.tap_records);
+	dec_tap_records_free(&reader.tap_records);
 	if (analysis->records.count || dec_has_only_pauses(analysis))
 		return;
 	if (analysis->options->more_path_count && !reader.input.error[0])

@@ -230,7 +230,7 @@ void dec_reassembly_add(struct dec_stream *stream, const struct dec_request *req
 	if (delivered)
 		stream->analysis->counts.missed += gap + missed_responses;
 	if (delivered && !request->resent)
-		dec_count_missing_sightings(stream->analysis, request->packet);
+		dec_count_missing_tap_records(stream->analysis, request->packet);
 	if (stream->connection->transport == DEC_TRANSPORT_UC &&
 	    !stream->analysis->counts.cut_batches)
 		stream->analysis->counts.missing_on_uc += gap;

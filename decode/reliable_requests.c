@@ -198,7 +198,7 @@ static struct dec_request *fill_gap(struct dec_stream *stream, const struct dec_
 						  : dec_outstanding_find(&stream->outstanding, seq);
 }
 
-/* Handle the first sighting of a request that fills a gap, and that no NAK has asked for. */
+/* Handle the first appearance of a request that fills a gap, and that no NAK has asked for. */
 static void handle_late_request(struct dec_stream *stream, const struct dec_packet *packet,
 				int64_t seq)
 {

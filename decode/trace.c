@@ -201,7 +201,7 @@ struct dec_place dec_trace_black_hole(const struct dec_analysis *analysis,
 	return (struct dec_place){ DEC_FATE_LOST_BETWEEN, from, to, 0 };
 }
 
-void dec_count_missing_sightings(struct dec_analysis *analysis, uint32_t index)
+void dec_count_missing_tap_records(struct dec_analysis *analysis, uint32_t index)
 {
 	struct dec_packet packet;
 
