@@ -10,10 +10,10 @@
 #include "decode/percentiles.h"
 #include "decode/progress.h"
 #include "decode/tenants.h"
+#include "wire/srd.h"
 
 enum {
 	SERVICE_RD = 0x40,
-	SLOT_BITS = 5,
 	MIB = 1 << 20,
 };
 
@@ -27,7 +27,7 @@ static bool is_unsupported(const struct dec_packet *packet)
 	if (sn_opcodes[opcode].flags & SN_HAS_CHUNK)
 		return packet->parse_error ||
 		       (packet->has_headers &&
-			(parsed->chunk.seq >> SLOT_BITS & SN_24_BITS) != parsed->psn);
+			(parsed->chunk.seq / SN_SRD_SLOTS & SN_24_BITS) != parsed->psn);
 	return !sn_opcodes[opcode].name &&
 	       (opcode >= 0x80 || (opcode & SN_SERVICE_MASK) == SERVICE_RD);
 }

@@ -472,4 +472,10 @@ void dec_write_json(FILE *out, struct dec_analysis *analysis, bool packets);
  */
 void dec_write_html(const char *path, struct dec_analysis *analysis);
 
+/*
+ * Return -1, 0 or 1 if @a is below, equal to or above @b. They may be of any arithmetic type, and
+ * each is evaluated twice.
+ */
+#define dec_compare(a, b) (((a) > (b)) - ((a) < (b)))
+
 #endif

@@ -65,22 +65,20 @@ struct estimator {
 	double max_ahead_ns[DEC_MAX_POINTS][DEC_MAX_POINTS];
 };
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int by_hash_and_point(const void *first, const void *second)
 {
 	const struct sample *a = first, *b = second;
 
 	if (a->hash != b->hash)
-		return COMPARE(a->hash, b->hash);
-	return a->point != b->point ? a->point - b->point : COMPARE(a->time_ns, b->time_ns);
+		return dec_compare(a->hash, b->hash);
+	return a->point != b->point ? a->point - b->point : dec_compare(a->time_ns, b->time_ns);
 }
 
 static int compare_links(const struct difference *a, const struct difference *b)
 {
 	if (a->a != b->a)
 		return a->a - b->a;
-	return a->b != b->b ? a->b - b->b : COMPARE(a->hosts, b->hosts);
+	return a->b != b->b ? a->b - b->b : dec_compare(a->hosts, b->hosts);
 }
 
 static int by_link_and_time(const void *first, const void *second)
@@ -88,12 +86,12 @@ static int by_link_and_time(const void *first, const void *second)
 	const struct difference *a = first, *b = second;
 	int order = compare_links(a, b);
 
-	return order ? order : COMPARE(a->a_ns, b->a_ns);
+	return order ? order : dec_compare(a->a_ns, b->a_ns);
 }
 
 static int by_value(const void *a, const void *b)
 {
-	return COMPARE(*(const double *)a, *(const double *)b);
+	return dec_compare(*(const double *)a, *(const double *)b);
 }
 
 static uint32_t take_samples(struct dec_tap_records *tap_records, struct sample *samples)

@@ -2,14 +2,12 @@
 #include "decode/congestion.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "decode/flows.h"
 #include "decode/incast.h"
 #include "decode/progress.h"
 
 enum {
-	MAX_LIST_BYTES = 8 << 20,
 	PROBLEM_CACHE_BYTES = 2 << 20,
 };
 
@@ -31,30 +29,9 @@ void dec_congestion_free(struct dec_analysis *analysis)
 	free(congestion);
 }
 
-void *dec_list_append(struct dec_congestion *congestion, struct dec_list *list, const void *item,
-		      size_t item_bytes)
-{
-	if (list->count == MAX_LIST_BYTES / item_bytes) {
-		congestion->overflowed = true;
-		return NULL;
-	}
-	if (list->count == list->capacity) {
-		list->capacity = sn_min(2 * list->capacity + 16, MAX_LIST_BYTES / item_bytes);
-		list->items = dec_check_alloc(realloc(list->items, list->capacity * item_bytes));
-	}
-	return memcpy((char *)list->items + list->count++ * item_bytes, item, item_bytes);
-}
-
-void dec_list_sort(struct dec_list *list, size_t item_bytes,
-		   int (*compare)(const void *, const void *))
-{
-	if (list->count)
-		qsort(list->items, list->count, item_bytes, compare);
-}
-
 void dec_member_add(struct dec_congestion *congestion, const struct dec_member *member)
 {
-	dec_list_append(congestion, &congestion->members, member, sizeof(*member));
+	dec_list_append(&congestion->members, member, sizeof(*member), &congestion->overflowed);
 }
 
 static int by_number_and_packet(const void *a, const void *b)
@@ -93,7 +70,8 @@ void dec_finding_add(struct dec_congestion *congestion, const struct dec_finding
 		count ? findings[count - 1].first_member + findings[count - 1].members : 0;
 	stored.members = remove_repeated_members(&congestion->members, stored.first_member);
 	if ((!stored.members && stored.kind != DEC_PROBLEM_PAUSE) ||
-	    !dec_list_append(congestion, &congestion->findings, &stored, sizeof(stored)))
+	    !dec_list_append(&congestion->findings, &stored, sizeof(stored),
+			     &congestion->overflowed))
 		congestion->members.count = stored.first_member;
 }
 

@@ -12,6 +12,7 @@
 #ifndef DECODE_CONGESTION_H
 #define DECODE_CONGESTION_H
 
+#include "decode/list.h"
 #include "decode/problem.h"
 
 /* After a time this long without a pause frame, a mark or a CNP, the next one is a new event. */
@@ -21,12 +22,6 @@ enum {
 	/* The priority of an Ethernet pause, which stops all priorities. */
 	DEC_WHOLE_LINK = SN_PRIORITIES,
 	DEC_DSCPS = 64,
-};
-
-/* An array that grows up to a limit. A zeroed one is empty. */
-struct dec_list {
-	void *items;
-	uint32_t count, capacity;
 };
 
 struct dec_mac {
@@ -191,23 +186,6 @@ void dec_diagnose_congestion(struct dec_analysis *analysis);
  * connection, and complete the list of stalls.
  */
 void dec_raise_congestion_problems(struct dec_analysis *analysis);
-
-/*
- * Append a copy of the @item_bytes at @item to @list, and return the copy, which is valid until the
- * next append. Returns NULL, and sets @congestion->overflowed, if the list has reached 8 MiB.
- */
-void *dec_list_append(struct dec_congestion *congestion, struct dec_list *list, const void *item,
-		      size_t item_bytes);
-
-/* Sort the items of @list, which may be empty, as qsort() does. */
-void dec_list_sort(struct dec_list *list, size_t item_bytes,
-		   int (*compare)(const void *, const void *));
-
-/* Return -1, 0 or 1 if @a is below, equal to or above @b. */
-static inline int dec_compare(int64_t a, int64_t b)
-{
-	return (a > b) - (a < b);
-}
 
 /* Add @member to the finding that the next call of dec_finding_add() stores. */
 void dec_member_add(struct dec_congestion *congestion, const struct dec_member *member);

@@ -318,3 +318,12 @@ void dec_describe_packet(struct dec_strbuf *buf, const struct dec_packet *packet
 		   packet->record.resent ? ", resent" : "",
 		   packet->record.icrc_verdict == SN_ICRC_WRONG ? ", wrong ICRC" : "");
 }
+
+void dec_describe_side(struct dec_strbuf *buf, const struct dec_side *side, uint32_t port)
+{
+	dec_append(buf, "%s", dec_addr_text(&side->addr).text);
+	if (port != DEC_NONE)
+		dec_append(buf, " port %u", port);
+	if (side->qpn != DEC_NONE)
+		dec_append(buf, " QP 0x%x", side->qpn);
+}

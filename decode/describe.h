@@ -97,4 +97,7 @@ uint32_t dec_private_bytes(const struct sn_cm_message *message);
  */
 bool dec_describe_note(struct dec_strbuf *buf, const struct dec_analysis *analysis, int nth);
 
+/* Append the address of @side, then @port unless it is DEC_NONE, then the QP if it is known. */
+void dec_describe_side(struct dec_strbuf *buf, const struct dec_side *side, uint32_t port);
+
 #endif

@@ -63,19 +63,12 @@ static void describe_assumption(struct dec_strbuf *buf, const struct dec_pause_r
 }
 
 /* Append the host of @side, and its QP if that is known. */
-static void describe_end(struct dec_strbuf *buf, const struct dec_side *side)
-{
-	dec_append(buf, "%s", dec_addr_text(&side->addr).text);
-	if (side->qpn != DEC_NONE)
-		dec_append(buf, " QP 0x%x", side->qpn);
-}
-
 static void describe_senders(struct dec_strbuf *buf, const struct dec_member *members,
 			     uint32_t count)
 {
 	for (uint32_t i = 0; i < sn_min(count, NAMED_CONNECTIONS); i++) {
 		dec_append(buf, "%s#%u (", i ? ", " : "", members[i].connection->number);
-		describe_end(buf, &members[i].connection->sides[members[i].side]);
+		dec_describe_side(buf, &members[i].connection->sides[members[i].side], DEC_NONE);
 		dec_append(buf, ")");
 	}
 	if (count > NAMED_CONNECTIONS)
@@ -176,14 +169,14 @@ void dec_describe_finding(struct dec_strbuf *buf, const struct dec_analysis *ana
 		describe_incast(buf, finding, members);
 	} else if (finding->kind == DEC_PROBLEM_DSCP) {
 		dec_append(buf, "the DSCP of ");
-		describe_end(buf, &sides[members->side]);
+		dec_describe_side(buf, &sides[members->side], DEC_NONE);
 		describe_dscp(buf, finding);
 	} else if (finding->kind == DEC_PROBLEM_ECN) {
-		describe_end(buf, &sides[!members->side]);
+		dec_describe_side(buf, &sides[!members->side], DEC_NONE);
 		dec_append(buf, " gets %s in %s, and sends other packets but no CNP",
 			   dec_count(finding->marks.marks, "marked packet").text, lasted.text);
 	} else {
-		describe_end(buf, &sides[members->side]);
+		dec_describe_side(buf, &sides[members->side], DEC_NONE);
 		dec_append(buf,
 			   " gets %s in %s; it sends at %s before the first one, and at %s while "
 			   "they arrive",

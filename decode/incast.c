@@ -107,7 +107,8 @@ static uint32_t count_setbacks(const struct dec_episode *episode)
 static void end_setbacks(struct dec_congestion *congestion, struct dec_episode *episode)
 {
 	if (count_setbacks(episode))
-		dec_list_append(congestion, &congestion->setbacks, episode, sizeof(*episode));
+		dec_list_append(&congestion->setbacks, episode, sizeof(*episode),
+				&congestion->overflowed);
 	*episode = (struct dec_episode){ 0 };
 }
 

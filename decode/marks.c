@@ -60,7 +60,8 @@ static void count_as_note(struct dec_congestion *congestion, const struct dec_ep
 static void end_episode(struct dec_congestion *congestion, struct dec_episode *episode)
 {
 	if (episode->marks + episode->cnps < MIN_SIGNALS ||
-	    !dec_list_append(congestion, &congestion->episodes, episode, sizeof(*episode)))
+	    !dec_list_append(&congestion->episodes, episode, sizeof(*episode),
+			     &congestion->overflowed))
 		count_as_note(congestion, episode);
 	*episode = (struct dec_episode){ 0 };
 }

@@ -251,10 +251,10 @@ static int by_cost(const void *first, const void *second)
 	const struct match *a = *(struct match *const *)first, *b = *(struct match *const *)second;
 
 	if (a->cost != b->cost)
-		return a->cost < b->cost ? -1 : 1;
+		return dec_compare(a->cost, b->cost);
 	if (a->flows[0] != b->flows[0])
-		return a->flows[0] < b->flows[0] ? -1 : 1;
-	return (a->flows[1] > b->flows[1]) - (a->flows[1] < b->flows[1]);
+		return dec_compare(a->flows[0], b->flows[0]);
+	return dec_compare(a->flows[1], b->flows[1]);
 }
 
 /* Create a connection for @flow. The requester becomes side 0. */

@@ -287,7 +287,7 @@ void dec_pauses_judge(struct dec_congestion *congestion)
 		struct harmful_run harmful = { run.pauser, i };
 
 		if (run.stalls || is_storm(&run))
-			dec_list_append(congestion, &list, &harmful, sizeof(harmful));
+			dec_list_append(&list, &harmful, sizeof(harmful), &congestion->overflowed);
 		else
 			count_harmless(congestion, &run);
 	}

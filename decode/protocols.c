@@ -72,8 +72,8 @@ static int by_frames(const void *first, const void *second)
 	const struct dec_protocol_count *a = first, *b = second;
 
 	if (a->frames != b->frames)
-		return a->frames > b->frames ? -1 : 1;
-	return (a->protocol > b->protocol) - (a->protocol < b->protocol);
+		return dec_compare(b->frames, a->frames);
+	return dec_compare(a->protocol, b->protocol);
 }
 
 void dec_describe_protocols(struct dec_strbuf *buf, const struct dec_protocols *protocols)

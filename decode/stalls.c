@@ -49,7 +49,8 @@ void dec_stalls_begin(struct dec_congestion *congestion)
 		struct long_run entry = { dec_pause_run_get(congestion, i), i };
 
 		if (entry.run.end_ns - entry.run.start_ns >= MIN_STALL_NS)
-			dec_list_append(congestion, &congestion->long_runs, &entry, sizeof(entry));
+			dec_list_append(&congestion->long_runs, &entry, sizeof(entry),
+					&congestion->overflowed);
 	}
 	dec_list_sort(&congestion->long_runs, sizeof(struct long_run), by_run_start);
 }
@@ -171,8 +172,8 @@ static bool blame_pause(struct dec_congestion *congestion, const struct silence 
 				   .side = silence->flow->side,
 				   .cause = DEC_STALL_PAUSE };
 
-	dec_list_append(congestion, &congestion->pause_stalls, &stall, sizeof(stall));
-	dec_list_append(congestion, &congestion->stalls, &stall, sizeof(stall));
+	dec_list_append(&congestion->pause_stalls, &stall, sizeof(stall), &congestion->overflowed);
+	dec_list_append(&congestion->stalls, &stall, sizeof(stall), &congestion->overflowed);
 	return true;
 }
 
@@ -269,8 +270,8 @@ void dec_stalls_add_problem(struct dec_analysis *analysis, const struct dec_prob
 
 	if (packet.connection && packet.record.cm_index == DEC_NONE &&
 	    stall.end_ns > stall.start_ns)
-		dec_list_append(analysis->congestion, &analysis->congestion->stalls, &stall,
-				sizeof(stall));
+		dec_list_append(&analysis->congestion->stalls, &stall, sizeof(stall),
+				&analysis->congestion->overflowed);
 }
 
 void dec_stalls_sort(struct dec_congestion *congestion)

@@ -55,11 +55,10 @@ static void put_heading(FILE *out, const struct dec_analysis *analysis)
 
 static void put_end(FILE *out, const struct dec_side *side)
 {
-	fputs(dec_addr_text(&side->addr).text, out);
-	if (side->port != DEC_NONE)
-		fprintf(out, " port %u", side->port);
-	if (side->qpn != DEC_NONE)
-		fprintf(out, " QP 0x%x", side->qpn);
+	struct dec_strbuf buf = { 0 };
+
+	dec_describe_side(&buf, side, side->port);
+	fputs(buf.text, out);
 }
 
 static void put_side_totals(FILE *out, int indent, const struct dec_connection *connection,
