@@ -23,8 +23,8 @@ struct dec_tap_record;
 /* A recent sending. */
 struct dec_sending {
 	uint64_t hash;
-	int64_t time_ns,
-		last_ns;     /* of its first tap record, and at the last point that it reached */
+	int64_t time_ns;     /* of its first tap record */
+	int64_t last_ns;     /* at the last point that it reached */
 	uint32_t older;	     /* the number of the next sending in its hash bucket, or 0 */
 	uint32_t packet;     /* its record or DEC_NONE; in the survey, its tap record */
 	uint32_t number;     /* During the survey: its number in its path. */
