@@ -68,25 +68,56 @@ static void add_address(struct nl_object *object, void *arg)
 	list->addresses[list->address_count++] = address;
 }
 
-static bool read_through(struct sn_interface_list *list, struct nl_sock *socket)
+/* Return the errno for @result, which is 0 or a negative error code of libnl. */
+static int errno_of_libnl(int result)
+{
+	switch (-result) {
+	case NLE_SUCCESS:
+		return 0;
+	case NLE_NOMEM:
+		return ENOMEM;
+	case NLE_PERM:
+		return EPERM;
+	case NLE_NOACCESS:
+		return EACCES;
+	case NLE_BAD_SOCK:
+		return EBADF;
+	case NLE_INVAL:
+		return EINVAL;
+	case NLE_OPNOTSUPP:
+		return EOPNOTSUPP;
+	case NLE_AF_NOSUPPORT:
+		return EAFNOSUPPORT;
+	case NLE_BUSY:
+		return EBUSY;
+	case NLE_AGAIN:
+	case NLE_DUMP_INTR:
+		return EAGAIN;
+	default:
+		return EIO;
+	}
+}
+
+/* Returns 0 or an errno. */
+static int read_through(struct sn_interface_list *list, struct nl_sock *socket)
 {
 	struct nl_cache *links = NULL, *addresses = NULL;
+	int err = errno_of_libnl(rtnl_link_alloc_cache(socket, AF_UNSPEC, &links));
 
-	if (!rtnl_link_alloc_cache(socket, AF_UNSPEC, &links) &&
-	    !rtnl_addr_alloc_cache(socket, &addresses)) {
+	if (!err)
+		err = errno_of_libnl(rtnl_addr_alloc_cache(socket, &addresses));
+	if (!err) {
 		list->interfaces = calloc(nl_cache_nitems(links) + 1, sizeof(*list->interfaces));
 		list->addresses = calloc(nl_cache_nitems(addresses) + 1, sizeof(*list->addresses));
+		err = list->interfaces && list->addresses ? 0 : ENOMEM;
 	}
-
-	bool is_read = list->interfaces && list->addresses;
-
-	if (is_read) {
+	if (!err) {
 		nl_cache_foreach(links, add_interface, list);
 		nl_cache_foreach(addresses, add_address, list);
 	}
 	nl_cache_free(addresses);
 	nl_cache_free(links);
-	return is_read;
+	return err;
 }
 
 /* libnl closes the descriptor that it is given, so it gets a copy. */
@@ -94,26 +125,28 @@ bool sn_interface_list_read(struct sn_interface_list *list, int query_fd)
 {
 	int fd = query_fd < 0 ? sn_netlink_open(0) : sn_fd_keep_copy(query_fd);
 	struct nl_sock *socket = fd < 0 ? NULL : nl_socket_alloc();
-	bool has_socket = socket && !nl_socket_set_fd(socket, NETLINK_ROUTE, fd);
-
-	*list = (struct sn_interface_list){ 0 };
-	/* A query that failed may have left a part of its answer. */
-	if (has_socket)
-		sn_netlink_drain(fd);
-
-	bool is_read = has_socket && read_through(list, socket);
 	int err = fd < 0 ? errno : ENOMEM;
 
-	if (has_socket)
+	if (socket)
+		err = errno_of_libnl(nl_socket_set_fd(socket, NETLINK_ROUTE, fd));
+
+	bool has_socket = socket && !err;
+
+	*list = (struct sn_interface_list){ 0 };
+	if (has_socket) {
+		/* A query that failed may have left a part of its answer. */
+		sn_netlink_drain(fd);
+		err = read_through(list, socket);
 		sn_fd_let_go(fd);
-	else
+	} else {
 		sn_close(&fd);
+	}
 	nl_socket_free(socket);
-	if (!is_read) {
+	if (err) {
 		sn_interface_list_free(list);
 		errno = err;
 	}
-	return is_read;
+	return !err;
 }
 
 void sn_interface_list_free(struct sn_interface_list *list)
