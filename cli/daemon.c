@@ -9,6 +9,7 @@
 #include "cli/cli.h"
 #include "softnic/host/connect.h"
 #include "softnic/host/names.h"
+#include "softnic/os/credentials.h"
 #include "softnic/os/descriptors.h"
 
 enum {

@@ -13,6 +13,7 @@
 #include "softnic/host/names.h"
 #include "softnic/host/protocol.h"
 #include "softnic/host/spawn.h"
+#include "softnic/os/credentials.h"
 #include "softnic/os/report.h"
 #include "wire/pcap_file.h"
 

@@ -7,6 +7,7 @@
 
 #include "softnic/os/descriptors.h"
 #include "softnic/os/owner.h"
+#include "softnic/os/threads.h"
 #include "verbs_provider/objects.h"
 
 /* A hang is reported only after this time, as another thread may be about to poll or to arm. */

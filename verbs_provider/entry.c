@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "softnic/device/exit.h"
 #include "softnic/os/at_fork.h"
 #include "softnic/os/environment.h"
 #include "softnic/os/guard.h"

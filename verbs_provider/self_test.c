@@ -9,6 +9,7 @@
 
 #include "softnic/host/protocol.h"
 #include "softnic/host/spawn.h"
+#include "softnic/os/credentials.h"
 #include "softnic/os/environment.h"
 #include "softnic/os/libc_state.h"
 #include "verbs_provider/entry.h"

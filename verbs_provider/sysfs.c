@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "config.h"
+#include "softnic/device/port_query.h"
 #include "verbs_provider/lost_device.h"
 #include "verbs_provider/ops.h"
 #include "verbs_provider/port_tables.h"

@@ -2,6 +2,7 @@
 
 #include "softnic/device/interfaces.h"
 #include "softnic/device/outage.h"
+#include "softnic/device/port_query.h"
 #include "softnic/device/rules.h"
 #include "softnic/host/addresses.h"
 #include "softnic/host/host_counters.h"

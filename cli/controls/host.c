@@ -10,6 +10,7 @@
 #include "cli/lab/sysfs.h"
 #include "cli/status/sample.h"
 #include "softnic/host/lab_marks.h"
+#include "softnic/os/credentials.h"
 
 /* A bit for each UDP port. */
 struct port_set {

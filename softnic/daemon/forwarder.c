@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "softnic/host/lab_captures.h"
+#include "softnic/host/relay_packet.h"
 #include "softnic/link/udp/cmsg.h"
 #include "softnic/link/udp/io.h"
 #include "softnic/os/clock.h"

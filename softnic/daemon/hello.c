@@ -9,6 +9,7 @@
 #include "softnic/host/membership.h"
 #include "softnic/host/sysfs_export.h"
 #include "softnic/os/clock.h"
+#include "softnic/os/credentials.h"
 
 /*
  * Return whether @fd is an fd store of this user's daemons, which only a client can have. It must

@@ -8,6 +8,7 @@
 #include "softnic/host/membership.h"
 #include "softnic/host/protocol.h"
 #include "softnic/host/udp_socket.h"
+#include "softnic/os/credentials.h"
 
 enum {
 	DRAIN_LIMIT = 1 << 16,

@@ -8,6 +8,7 @@
 #include "softnic/daemon/leases.h"
 #include "softnic/host/sysfs_export.h"
 #include "softnic/os/clock.h"
+#include "softnic/os/credentials.h"
 
 /* How long the daemon keeps an idle port, and how long it stays after its last event. */
 #define LINGER_NS SN_SECOND_NS

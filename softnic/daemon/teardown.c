@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "softnic/core/cm/exchange.h"
+#include "softnic/host/relay_packet.h"
 #include "softnic/host/udp_socket.h"
 #include "softnic/link/udp/cmsg.h"
 #include "softnic/os/clock.h"

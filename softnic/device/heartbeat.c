@@ -6,6 +6,7 @@
 
 #include "softnic/core/objects/qp.h"
 #include "softnic/device/device.h"
+#include "softnic/host/relay_packet.h"
 #include "softnic/os/clock.h"
 
 #define ARRIVAL_STEP_NS (10 * SN_US_NS)

@@ -5,6 +5,7 @@
 
 #include "softnic/device/device.h"
 #include "softnic/host/lab_file.h"
+#include "softnic/os/mapped_file.h"
 
 static void capture_packet(struct sn_nic *nic, const struct sn_tap_record *tap_record)
 {
@@ -23,7 +24,7 @@ static struct sn_switch_table map_switch_table(struct sn_device *device)
 	struct sn_host_shm *host_shm = device->lease.host_shm;
 
 	if (device->config->netdev_index)
-		network->lab_ports = sn_lab_file_map(SN_LAB_PORTS_FILE, SN_LAB_PORTS_BYTES);
+		network->lab_ports = sn_file_map(SN_LAB_PORTS_FILE, SN_LAB_PORTS_BYTES);
 	return network->lab_ports
 		       ? sn_switch_table_at(network->lab_ports, SN_LAB_PORTS_BYTES)
 		       : sn_switch_table_at(host_shm->switch_ports, sizeof(host_shm->switch_ports));

@@ -91,7 +91,7 @@ void sn_progress_end(struct sn_device *device);
  */
 int sn_progress_poll(struct sn_device *device, struct sn_cq *cq, int max, struct ibv_wc *wcs);
 
-/* thread.c and start.c: the background thread. */
+/* thread.c, start.c and priority.c: the background thread. */
 
 /*
  * Start the background thread, and wait until it has opened its I/O back end. The caller must not

@@ -1,63 +1,15 @@
-/* Starting and stopping a device's background thread, and making sure that it gets a core. */
+/* Starting and stopping a device's background thread. */
 #include <config.h> /* With quotes, this would name the header in this folder. */
 #include <errno.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "softnic/device/device.h"
 #include "softnic/device/table.h"
 #include "softnic/os/scheduling.h"
-
-/*
- * Since Linux 6.12 a thread that asks for short slices takes the core at once when it wakes.
- * Without that, a packet waits milliseconds behind a program that spins. Older kernels ignore it.
- */
-static void ask_for_short_slices(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime_ns, deadline_ns, period_ns;
-	} attr = { 0 };
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime_ns = 100 * SN_US_NS;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
-void sn_progress_update_priority(bool of_all_threads)
-{
-	int highest = of_all_threads ? sn_highest_other_priority() : sn_thread_priority(getpid());
-
-	if (!highest || highest < sn_thread_priority(0))
-		return;
-	/* The privilege may allow no higher priority, and then only another core helps. */
-	sn_thread_raise_priority(0);
-	sn_thread_unpin(0);
-}
-
-void sn_progress_before_realtime(void)
-{
-	sn_device_table_begin_read();
-
-	struct sn_open_devices open = sn_device_table_list();
-
-	for (unsigned int i = 0; i < open.count; i++) {
-		pid_t tid = open.items[i]->background_tid;
-
-		/* Without the privilege, the program's own call is about to fail too. */
-		if (tid && sn_is_own_thread(tid) && sn_thread_raise_priority(tid))
-			sn_thread_unpin(tid);
-	}
-	sn_device_table_end_read();
-}
+#include "softnic/os/threads.h"
 
 static unsigned int count_background_threads(void)
 {
@@ -128,7 +80,7 @@ static void *background_thread_main(void *arg)
 	const struct sn_lease *lease = &device->lease;
 
 	pthread_setname_np(pthread_self(), "softnic");
-	ask_for_short_slices();
+	sn_thread_ask_for_short_slices();
 	device->background_tid = gettid();
 	sn_progress_update_priority(true);
 	sn_progress_lock(device);

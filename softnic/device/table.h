@@ -33,6 +33,9 @@ struct sn_open_devices {
  */
 struct sn_open_devices sn_device_table_list(void);
 
+/* Return the device @index, or NULL if it is not open. It stays valid as long as a listed one. */
+struct sn_device *sn_device_table_at(unsigned int index);
+
 /*
  * Keep every open device from being freed until sn_device_table_end_read(). This takes no lock, and
  * is safe in a signal handler.
@@ -44,32 +47,5 @@ void sn_device_table_end_read(void);
 
 /* Empty the table in a forked child, which may then open devices of its own. */
 void sn_device_table_reset_in_child(void);
-
-/*
- * Whether the port of the device of @config is down, because its interface has no carrier or by an
- * injected fault. The device need not be open. This needs no lock, and keeps errno.
- */
-bool sn_device_is_port_down(const struct sn_device_config *config);
-
-/*
- * Return the GID @index of the device of @config, which is all zeros if it is not in use. The
- * device need not be open. This needs no lock, and keeps errno.
- */
-struct sn_gid sn_device_gid(const struct sn_device_config *config, unsigned int index);
-
-/*
- * Call sn_device_finish() on each open device, because the process is ending. This waits at most
- * 200 ms for each lock, and skips whatever it cannot lock.
- */
-void sn_devices_on_exit(void);
-
-/*
- * Call sn_device_flush() on each open device before an exec, which may yet fail. This waits at most
- * 200 ms for each lock, keeps errno, and is safe in a child of vfork().
- */
-void sn_devices_before_exec(void);
-
-/* Join the background threads, at the very end of the process. No verb may follow. */
-void sn_devices_end_threads(void);
 
 #endif

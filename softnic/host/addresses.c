@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "softnic/host/netlink.h"
+#include "softnic/host/sockaddr.h"
 #include "wire/packet.h"
 
 enum {
@@ -312,18 +313,8 @@ bool sn_addresses_check_usable(const struct sn_gid_table *tables, unsigned int c
 int sn_find_source_address(const struct in6_addr *dst, uint32_t scope_id, struct in6_addr *src)
 {
 	bool is_ipv4 = sn_addr_is_ipv4(dst);
-	union {
-		struct sockaddr any;
-		struct sockaddr_in ipv4;
-		struct sockaddr_in6 ipv6;
-	} name = { .ipv6 = { AF_INET6, htons(SN_ROCE_PORT), 0, *dst, scope_id } };
-	socklen_t len = sizeof(name);
-
-	if (is_ipv4)
-		name.ipv4 = (struct sockaddr_in){ .sin_family = AF_INET,
-						  .sin_port = htons(SN_ROCE_PORT),
-						  .sin_addr.s_addr = dst->s6_addr32[3] };
-
+	union sn_sockaddr name;
+	socklen_t len = sn_sockaddr_set(&name, dst, SN_ROCE_PORT, scope_id);
 	int fd = socket(name.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	int err = fd < 0 || connect(fd, &name.any, len) || getsockname(fd, &name.any, &len) ? errno
 											    : 0;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "softnic/host/spawn.h"
+#include "softnic/os/credentials.h"
 #include "softnic/os/descriptors.h"
 
 enum {

@@ -4,15 +4,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
+
+#include "softnic/os/mapped_file.h"
 
 int sn_shared_file_create(const char *name, size_t len_bytes)
 {
-	struct rlimit limit;
-
-	/* Going past this limit would raise SIGXFSZ. */
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < len_bytes) {
+	if (sn_exceeds_file_size_limit(len_bytes)) {
 		errno = EFBIG;
 		return -1;
 	}

@@ -5,6 +5,7 @@
 
 #include "softnic/core/qpn.h"
 #include "softnic/host/lab_file.h"
+#include "softnic/os/mapped_file.h"
 #include "softnic/util/addr_key.h"
 
 #define CAPTURES_FILE SN_LAB_FOLDER "/captures"
@@ -37,7 +38,7 @@ int sn_lab_captures_create(void)
 
 struct sn_lab_captures *sn_lab_captures_map(void)
 {
-	return sn_lab_file_map(CAPTURES_FILE, sizeof(struct sn_lab_captures));
+	return sn_file_map(CAPTURES_FILE, sizeof(struct sn_lab_captures));
 }
 
 void sn_lab_captures_unmap(struct sn_lab_captures *captures)

@@ -17,7 +17,4 @@ enum {
 /* Create the file @path with @len_bytes, for every user. Returns 0 or an errno. */
 int sn_lab_file_create(const char *path, size_t len_bytes);
 
-/* Map the file @path, which must have @len_bytes. Returns NULL outside a lab. */
-void *sn_lab_file_map(const char *path, size_t len_bytes);
-
 #endif

@@ -7,6 +7,7 @@
 
 #include "softnic/host/connect.h"
 #include "softnic/os/clock.h"
+#include "softnic/os/credentials.h"
 
 /*
  * How long to wait for a lease or for the registry's lock. Only a stopped process, be it the daemon

@@ -1,9 +1,11 @@
 #include "softnic/host/membership.h"
 
 #include <errno.h>
-#include <linux/filter.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "softnic/host/sockaddr.h"
+#include "softnic/host/udp_socket.h"
 
 static int add_membership(int fd, const struct in6_addr *group, unsigned int ifindex)
 {
@@ -23,16 +25,13 @@ static int add_membership(int fd, const struct in6_addr *group, unsigned int ifi
  */
 static int bind_discarding(int fd, const struct in6_addr *group, uint16_t port)
 {
-	struct sock_filter keep_nothing = BPF_STMT(BPF_RET | BPF_K, 0);
-	struct sock_fprog filter = { .len = 1, .filter = &keep_nothing };
-	struct sockaddr_in name = { .sin_family = AF_INET,
-				    .sin_port = htons(port),
-				    .sin_addr.s_addr = group->s6_addr32[3] };
+	union sn_sockaddr name;
+	socklen_t len = sn_sockaddr_set(&name, group, port, 0);
 	int on = 1;
 
-	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) ||
+	return sn_socket_discard_all(fd) ||
 	       setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)) ||
-	       bind(fd, (struct sockaddr *)&name, sizeof(name));
+	       bind(fd, &name.any, len);
 }
 
 int sn_membership_open(const struct in6_addr *group, uint16_t port, unsigned int netdev_index)

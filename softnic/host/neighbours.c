@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "softnic/host/netlink.h"
+#include "softnic/host/sockaddr.h"
 #include "softnic/os/clock.h"
 #include "softnic/os/descriptors.h"
 #include "softnic/util/util.h"
@@ -115,13 +116,10 @@ static bool is_resolved(int fd, unsigned int ifindex, const struct in6_addr *add
 static bool use_address(typeof(bind) *call, int fd, const struct in6_addr *addr, uint16_t port,
 			unsigned int ifindex)
 {
-	struct sockaddr_in6 ipv6 = { AF_INET6, htons(port), 0, *addr, ifindex };
-	struct sockaddr_in ipv4 = { .sin_family = AF_INET,
-				    .sin_port = htons(port),
-				    .sin_addr.s_addr = addr->s6_addr32[3] };
+	union sn_sockaddr name;
+	socklen_t len = sn_sockaddr_set(&name, addr, port, ifindex);
 
-	return sn_addr_is_ipv4(addr) ? !call(fd, (struct sockaddr *)&ipv4, sizeof(ipv4))
-				     : !call(fd, (struct sockaddr *)&ipv6, sizeof(ipv6));
+	return !call(fd, &name.any, len);
 }
 
 /*

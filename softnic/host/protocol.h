@@ -13,11 +13,10 @@
 #define SOFTNIC_HOST_PROTOCOL_H
 
 #include <stddef.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "softnic/core/gids.h"
 #include "softnic/host/run_key.h"
+#include "softnic/host/unix_socket.h"
 #include "softnic/os/descriptors.h"
 #include "softnic/util/log.h"
 #include "wire/cm.h"
@@ -87,6 +86,8 @@ enum {
 	SN_LEASE_FDS
 };
 
+_Static_assert((int)SN_LEASE_FDS <= SN_MAX_MESSAGE_FDS, "a lease must fit in one message");
+
 struct sn_hello_reply {
 	uint32_t version;
 	int32_t error; /* 0, or an errno that @why explains */
@@ -127,27 +128,10 @@ static inline size_t sn_relay_bytes(const struct sn_relay *relay)
 }
 
 /*
- * Fill @out with a packet that is sent on behalf of another device. It has the headers of @packet,
- * the addresses of @route, @port as both UDP ports, and a valid ICRC. @payload is NULL for an ACK,
- * or else the first SN_TEARDOWN_MAD_BYTES of a MAD whose other bytes are zeros.
- */
-void sn_relay_build(uint16_t port, const struct sn_route *route, const struct sn_packet *packet,
-		    const uint8_t *payload, struct sn_relay *out);
-
-/*
  * Read one packet from the connection @fd into @relay, without waiting. Returns 0, EAGAIN if none
  * is waiting, or EPIPE if the connection has ended or the message is malformed.
  */
 int sn_relay_receive(int fd, struct sn_relay *relay);
-
-/* The address of a Unix socket, with its length. */
-struct sn_unix_name {
-	struct sockaddr_un addr;
-	socklen_t len;
-};
-
-/* Return the address of the name @text in the abstract namespace. A long name is truncated. */
-struct sn_unix_name sn_abstract_name(const char *text);
 
 /*
  * Return the address of the daemon of user @uid and UDP port @port. @suffix is "" for its listening
@@ -157,37 +141,9 @@ struct sn_unix_name sn_abstract_name(const char *text);
 struct sn_unix_name sn_daemon_name(uint32_t uid, uint16_t port, const char *suffix);
 
 /*
- * Return the ID that @uid has outside the caller's user namespace, or @uid if it has no mapping.
- * Under `unshare -r` every user is 0 inside, so only the outer ID tells users apart.
- */
-uint32_t sn_outer_uid(uid_t uid);
-
-/* Return the user who created the other end of the Unix socket @fd, or -1 on failure. */
-uid_t sn_peer_uid(int fd);
-
-/*
  * Return whether a user other than @uid has a device open on @port. If so, *@other_uid is that
  * user.
  */
 bool sn_find_other_daemon(uint32_t uid, uint16_t port, uint32_t *other_uid);
-
-/* Return how many seccomp filters the calling thread runs under, or 0 if /proc does not tell. */
-uint32_t sn_count_seccomp_filters(void);
-
-/*
- * Send @message on the connected Unix socket @fd, with the @fd_count descriptors at @fds, at most
- * SN_LEASE_FDS. It neither waits nor raises SIGPIPE. Returns 0 or an errno.
- */
-int sn_message_send(int fd, const void *message, size_t len_bytes, const int *fds, int fd_count);
-
-/*
- * Receive a message of up to @len_bytes from the Unix socket @fd, with recvmsg()'s @flags. Each of
- * the @fd_count elements of @fds is set to an attached descriptor or to -1, even on failure, and
- * any further descriptors are closed.
- *
- * Returns the message's length, 0 if the connection has ended, or -1 with errno set.
- */
-ssize_t sn_message_receive(int fd, void *message, size_t len_bytes, int *fds, int fd_count,
-			   int flags);
 
 #endif

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "softnic/host/names.h"
+#include "softnic/os/credentials.h"
 #include "softnic/os/descriptors.h"
 
 /* Under `unshare -r`, a process outside that namespace knows this user by another ID. */
@@ -39,45 +39,40 @@ static bool parse_name(struct sn_status_socket *found, const char *name)
 	return true;
 }
 
+struct socket_list {
+	struct sn_status_socket *items;
+	size_t count;
+};
+
 /* Returns 0 or ENOMEM. */
-static int add_if_ours(struct sn_status_socket **sockets, size_t *count, const char *name)
+static int add_if_ours(const char *name, void *arg)
 {
+	struct socket_list *list = arg;
 	struct sn_status_socket found;
 
 	if (!parse_name(&found, name))
 		return 0;
 	/* A connection that is not yet accepted is listed under its listener's name. */
-	for (size_t i = 0; i < *count; i++)
-		if (!strcmp((*sockets)[i].name.addr.sun_path + 1, found.name.addr.sun_path + 1))
+	for (size_t i = 0; i < list->count; i++)
+		if (!strcmp(list->items[i].name.addr.sun_path + 1, found.name.addr.sun_path + 1))
 			return 0;
 
-	struct sn_status_socket *grown = reallocarray(*sockets, *count + 1, sizeof(found));
+	struct sn_status_socket *grown = reallocarray(list->items, list->count + 1, sizeof(found));
 
 	if (!grown)
 		return ENOMEM;
-	grown[(*count)++] = found;
-	*sockets = grown;
+	grown[list->count++] = found;
+	list->items = grown;
 	return 0;
 }
 
 int sn_status_find_sockets(struct sn_status_socket **sockets, size_t *count)
 {
-	FILE *table = fopen("/proc/net/unix", "re");
-	char line[512];
-	int err = 0;
+	struct socket_list list = { 0 };
+	int err = sn_for_each_abstract_name(SN_STATUS_PREFIX ".", add_if_ours, &list);
 
-	*sockets = NULL;
-	*count = 0;
-	if (!table)
-		return errno;
-	while (!err && fgets(line, sizeof(line), table)) {
-		const char *at = strstr(line, " @" SN_STATUS_PREFIX ".");
-
-		line[strcspn(line, "\n")] = '\0';
-		if (at)
-			err = add_if_ours(sockets, count, at + strlen(" @"));
-	}
-	fclose(table);
+	*sockets = list.items;
+	*count = list.count;
 	return err;
 }
 

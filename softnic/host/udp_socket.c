@@ -157,12 +157,18 @@ int sn_socket_filter_interface(int fd, unsigned int netdev_index)
 	return attach_program(fd, SO_ATTACH_FILTER, code, SN_ARRAY_SIZE(code));
 }
 
-int sn_socket_open_on_interface(unsigned int netdev_index)
+int sn_socket_discard_all(int fd)
 {
 	struct sock_filter keep_nothing = BPF_STMT(BPF_RET | BPF_K, 0);
+
+	return attach_program(fd, SO_ATTACH_FILTER, &keep_nothing, 1);
+}
+
+int sn_socket_open_on_interface(unsigned int netdev_index)
+{
 	int fd = sn_socket_open(0, true);
 
-	if (fd >= 0 && (attach_program(fd, SO_ATTACH_FILTER, &keep_nothing, 1) ||
+	if (fd >= 0 && (sn_socket_discard_all(fd) ||
 			set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)netdev_index))) {
 		close(fd);
 		return -1;

@@ -1,5 +1,5 @@
 /*
- * The UDP sockets of the devices, and the two classic BPF programs that decide which packets reach
+ * The UDP sockets of the devices, and the classic BPF programs that decide which packets reach
  * each socket.
  */
 #ifndef SOFTNIC_HOST_UDP_SOCKET_H
@@ -42,5 +42,8 @@ int sn_socket_steer(int fd, const uint32_t socket_of[SN_QPN_BLOCKS]);
  * drop. Returns 0 or an errno.
  */
 int sn_socket_filter_interface(int fd, unsigned int netdev_index);
+
+/* Make the socket @fd discard every datagram. Returns 0, or an errno that is also in errno. */
+int sn_socket_discard_all(int fd);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * softnic runs inside another program's process. These functions keep it from disturbing that
- * program's errno, thread cancellation and standard descriptors, and inspect the program's threads.
+ * program's errno, thread cancellation and standard descriptors.
  */
 #ifndef SOFTNIC_OS_LIBC_STATE_H
 #define SOFTNIC_OS_LIBC_STATE_H
@@ -45,17 +45,5 @@ unsigned int sn_stdio_fds_reserve(void);
 
 /* Close the descriptors in @reserved_fds, which sn_stdio_fds_reserve() returned. */
 void sn_stdio_fds_release(unsigned int reserved_fds);
-
-/*
- * Return how many threads still run after the process's main thread has ended. Returns -1 if the
- * main thread still runs, or if /proc does not tell.
- */
-int sn_count_threads_after_main(void);
-
-/*
- * Return whether a thread of this process is blocked in read() on @fd. Returns false if /proc does
- * not tell.
- */
-bool sn_is_being_read(int fd);
 
 #endif

@@ -69,3 +69,19 @@ void sn_thread_unpin(pid_t tid)
 	memset(&all, 0xff, sizeof(all));
 	sched_setaffinity(tid, sizeof(all), &all);
 }
+
+void sn_thread_ask_for_short_slices(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attr = { 0 };
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime_ns = 100 * SN_US_NS;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}

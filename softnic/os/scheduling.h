@@ -46,4 +46,12 @@ bool sn_thread_raise_priority(pid_t tid);
 /* Let the thread @tid, or the caller if @tid is 0, run on every core of its cpuset. */
 void sn_thread_unpin(pid_t tid);
 
+/*
+ * Ask for short time slices for the calling thread, unless its policy is not SCHED_OTHER.
+ *
+ * Since Linux 6.12 a thread that asks for short slices takes the core at once when it wakes.
+ * Without that, a packet waits milliseconds behind a program that spins. Older kernels ignore it.
+ */
+void sn_thread_ask_for_short_slices(void);
+
 #endif

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "softnic/daemon/server.h"
+#include "softnic/os/credentials.h"
 #include "tests/fuzz/input.h"
 #include "wire/icrc.h"
 

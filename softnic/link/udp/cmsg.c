@@ -26,15 +26,11 @@ static void set_addresses(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
 	bool ipv4 = sn_addr_is_ipv4(&route->dst);
 	int tos = route->tos, ttl = route->ttl;
 
+	header->msg_namelen = sn_sockaddr_set(&tx_msghdr->to, &route->dst, port, route->ifindex);
 	if (ipv4) {
 		struct in_pktinfo from = { .ipi_ifindex = route->ifindex,
 					   .ipi_spec_dst.s_addr = route->src.s6_addr32[3] };
 
-		tx_msghdr->to.ipv4 =
-			(struct sockaddr_in){ .sin_family = AF_INET,
-					      .sin_port = htons(port),
-					      .sin_addr.s_addr = route->dst.s6_addr32[3] };
-		header->msg_namelen = sizeof(tx_msghdr->to.ipv4);
 		/*
 		 * Naming the source costs a single message a route lookup, so leave it out from
 		 * 127.0.0.1 to itself, where the kernel has no other choice.
@@ -46,11 +42,6 @@ static void set_addresses(struct msghdr *header, struct sn_tx_msghdr *tx_msghdr,
 		struct in6_pktinfo from = { .ipi6_addr = route->src,
 					    .ipi6_ifindex = route->ifindex };
 
-		tx_msghdr->to.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
-							    .sin6_port = htons(port),
-							    .sin6_addr = route->dst,
-							    .sin6_scope_id = route->ifindex };
-		header->msg_namelen = sizeof(tx_msghdr->to.ipv6);
 		add_cmsg(header, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
 	}
 	if (tos)

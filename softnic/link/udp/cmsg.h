@@ -8,14 +8,12 @@
 #include <sys/socket.h>
 
 #include "softnic/core/gids.h"
+#include "softnic/host/sockaddr.h"
 
 /* The storage that the struct msghdr of one outgoing datagram points to. */
 struct sn_tx_msghdr {
 	struct iovec data;
-	union {
-		struct sockaddr_in ipv4;
-		struct sockaddr_in6 ipv6;
-	} to;
+	union sn_sockaddr to;
 	_Alignas(struct cmsghdr) uint8_t control[120];
 };
 
