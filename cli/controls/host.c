@@ -17,24 +17,33 @@ struct port_set {
 	uint8_t bits[(UINT16_MAX + 1) / 8];
 };
 
+struct port_search {
+	struct port_set *ports;
+	const char *prefix; /* what precedes the port in the name of a daemon's socket */
+};
+
+static int add_port(const char *name, void *arg)
+{
+	struct port_search *search = arg;
+	uint16_t port = strtoul(name + strlen(search->prefix), NULL, 10);
+
+	search->ports->bits[port / 8] |= 1 << port % 8;
+	return 0;
+}
+
 static void add_ports_of_user(struct port_set *ports, uint32_t uid)
 {
 	struct sn_unix_name name = sn_daemon_name(uid, 0, "");
-	char *prefix = name.addr.sun_path, line[512];
-	FILE *table = fopen("/proc/net/unix", "re");
+	char *prefix = name.addr.sun_path + 1;
 
-	if (!table)
-		sn_cli_die("cannot read /proc/net/unix, which lists the daemons' sockets: %m");
-	/* The table shows an abstract name with an @, and the name ends with the port. */
-	prefix[0] = '@';
-	prefix[strlen(prefix) - 1] = '\0';
-	while (fgets(line, sizeof(line), table)) {
-		char *at = strstr(line, prefix);
-		uint16_t port = at ? strtoul(at + strlen(prefix), NULL, 10) : 0;
+	strrchr(prefix, '.')[1] = '\0';
 
-		ports->bits[port / 8] |= 1 << port % 8;
-	}
-	fclose(table);
+	int err =
+		sn_for_each_abstract_name(prefix, add_port, &(struct port_search){ ports, prefix });
+
+	if (err)
+		sn_cli_die("cannot read /proc/net/unix, which lists the daemons' sockets: %s",
+			   strerror(err));
 }
 
 /* List the ports other than the default one for which a daemon runs. */

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "softnic/os/mapped_file.h"
+#include "softnic/os/write_signals.h"
 
 int sn_shared_file_create(const char *name, size_t len_bytes)
 {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "softnic/os/mapped_file.h"
+#include "softnic/os/write_signals.h"
 
 /* A program of the lab may become another user before it opens a device. */
 int sn_lab_file_create(const char *path, size_t len_bytes)

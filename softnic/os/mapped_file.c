@@ -3,16 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-bool sn_exceeds_file_size_limit(size_t len_bytes)
-{
-	struct rlimit limit;
-
-	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < len_bytes;
-}
 
 void *sn_file_map(const char *path, size_t len_bytes)
 {

@@ -2,11 +2,7 @@
 #ifndef SOFTNIC_OS_MAPPED_FILE_H
 #define SOFTNIC_OS_MAPPED_FILE_H
 
-#include <stdbool.h>
 #include <stddef.h>
-
-/* Return whether growing a file to @len_bytes would pass RLIMIT_FSIZE, and so raise SIGXFSZ. */
-bool sn_exceeds_file_size_limit(size_t len_bytes);
 
 /*
  * Map the file @path as shared, for reading and writing. Returns NULL with errno set on failure.

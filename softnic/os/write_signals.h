@@ -7,6 +7,16 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
+/* Return whether a file of @len_bytes, even a memfd, would pass RLIMIT_FSIZE and raise SIGXFSZ. */
+static inline bool sn_exceeds_file_size_limit(size_t len_bytes)
+{
+	struct rlimit limit;
+
+	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < len_bytes;
+}
 
 struct sn_write_signals {
 	sigset_t mask_before;

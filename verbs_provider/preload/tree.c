@@ -7,10 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "softnic/os/write_signals.h"
 
 enum {
 	FILE_BYTES = 4096, /* the size that sysfs reports for every file */
@@ -212,14 +213,6 @@ static int check_open_flags(const struct sn_node *node, int flags)
 	return writes ? EACCES : 0;
 }
 
-/* A write beyond RLIMIT_FSIZE raises SIGXFSZ, even a write to a memfd. */
-static bool exceeds_file_size_limit(size_t len_bytes)
-{
-	struct rlimit limit;
-
-	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < len_bytes;
-}
-
 static int open_as_pipe(const char *text, int flags)
 {
 	int ends[2];
@@ -267,7 +260,7 @@ int sn_node_open(const struct sn_node *node, int flags)
 		err = sn_tree()->show(node, text);
 	if (err)
 		return sn_fail(err);
-	if (exceeds_file_size_limit(strlen(text)))
+	if (sn_exceeds_file_size_limit(strlen(text)))
 		return open_as_pipe(text, flags);
 	return open_as_memfd(node, text, flags);
 }
