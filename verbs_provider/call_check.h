@@ -48,7 +48,7 @@ SN_COLD int sn_call_lock_and_check_poll(struct sn_device *device, enum sn_call c
  */
 static inline int sn_call_check_poll(struct sn_device *device, enum sn_call call)
 {
-	bool may_fail = *device->port.host_generation != device->port.generation ||
+	bool may_fail = sn_device_port_is_outdated(&device->port) ||
 			sn_process_rules_have(SN_FAULT_FAIL_CALL);
 
 	return may_fail ? sn_call_lock_and_check_poll(device, call) : 0;

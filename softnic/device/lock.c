@@ -74,7 +74,7 @@ void sn_progress_lock_untimed(struct sn_device *device)
 		atomic_store_explicit(&device->lock_acquisitions, acquisitions_of(device) + 1,
 				      memory_order_relaxed);
 		device->guard = guard;
-		if (*device->port.host_generation != device->port.generation)
+		if (sn_device_port_is_outdated(&device->port))
 			sn_device_follow_controls(device);
 	}
 }

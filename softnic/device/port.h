@@ -43,6 +43,12 @@ void sn_device_port_close(struct sn_device_port *port);
 /* Apply any change of the host's interfaces that the kernel has announced, and raise its events. */
 void sn_device_follow_interfaces(struct sn_device *device);
 
+/* Return whether the host's controls have changed since @port read them. This needs no lock. */
+static inline bool sn_device_port_is_outdated(const struct sn_device_port *port)
+{
+	return *port->host_generation != port->generation;
+}
+
 /* Apply the cable's state and the rules of the host's controls, and raise their events. */
 SN_COLD void sn_device_follow_controls(struct sn_device *device);
 

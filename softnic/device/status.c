@@ -78,15 +78,21 @@ void sn_status_send_snapshots(struct sn_device *device)
 	unsigned int reserved_fds = sn_stdio_fds_reserve();
 	int fd;
 
-	/* `softnic link` takes the answer to mean that the port has followed its change. */
-	sn_device_follow_interfaces(device);
 	for (int i = 0;
 	     i <= SOMAXCONN && (fd = accept4(device->status_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;
 	     i++) {
 		uid_t uid = sn_peer_uid(fd);
 
-		if ((uid == geteuid() || uid == device->status_uid) && !has_reader_closed(fd))
+		if ((uid == geteuid() || uid == device->status_uid) && !has_reader_closed(fd)) {
+			/*
+			 * `softnic link` and `softnic fault` take the answer to mean that the port
+			 * has followed their change, which may be later than the previous answer.
+			 */
+			if (sn_device_port_is_outdated(&device->port))
+				sn_device_follow_controls(device);
+			sn_device_follow_interfaces(device);
 			send_snapshot(device, fd);
+		}
 		close(fd);
 	}
 	sn_stdio_fds_release(reserved_fds);
