@@ -35,8 +35,9 @@ static inline void flush_links(struct sn_device *device)
 void sn_progress_transmit(struct sn_device *device, bool hold_acks)
 {
 	struct sn_policy *policy = &device->progress.policy;
-	/* Only the daemon can send a held ACK if the process is killed. */
-	bool may_hold = sn_policy_may_hold_acks(policy) && device->lease.daemon_fd >= 0;
+	/* Only the daemon can send a held ACK if the process is killed, and it applies no fault. */
+	bool may_hold =
+		sn_policy_may_hold_acks(policy) && device->lease.daemon_fd >= 0 && !device->faults;
 
 	sn_policy_on_transmit(policy);
 	if (device->inherited)

@@ -265,7 +265,6 @@ static void read_add_and_send_then_stop(void *arg)
 		expect_completion(end, IBV_WC_SUCCESS);
 }
 
-/* This test comes first, because a child inherits the options once its parent has read them. */
 static void responses_outlive_their_sender_though_the_link_is_full(NO_STATE)
 {
 	*shared_state = (struct shared_state){ 0 };
@@ -280,10 +279,48 @@ static void responses_outlive_their_sender_though_the_link_is_full(NO_STATE)
 	assert_int_equal(child_wait(requester), 0);
 }
 
+static void see_a_message_whose_ack_is_dropped_and_end(void *arg)
+{
+	setenv("SOFTNIC_FAULT", "drop,opcode=ack", true);
+	await(shared_state->parent_is_connected, "the requester has no QP");
+	see_every_message_and_end(arg);
+}
+
+static void send_and_time_out(void *arg)
+{
+	struct fixture fixture;
+
+	(void)arg;
+	fixture_open(&fixture);
+	end_open(&ends[0], fixture.pd, NULL);
+	shared_state->parent[0] = end_address(&ends[0]);
+	shared_state->parent_is_connected = true;
+	await(shared_state->child_is_polling, "the responder does not poll");
+	end_connect(&ends[0], shared_state->child[0]);
+	/* The responder holds its ACK back only after its thread has seen that it polls. */
+	sleep_ms(10 * WARM_UP_MS);
+	post_send(&ends[0], sizeof(uint64_t), 0);
+	expect_completion(&ends[0], IBV_WC_RETRY_EXC_ERR);
+	expect_explanation("RETRY_EXC_ERR");
+}
+
+static void an_ack_obeys_the_fault_rules_though_its_sender_is_killed(NO_STATE)
+{
+	*shared_state = (struct shared_state){ .qp_count = 1, .ending = BY_KILL };
+
+	pid_t responder = child_start(see_a_message_whose_ack_is_dropped_and_end, NULL);
+	pid_t requester = child_start(send_and_time_out, NULL);
+
+	assert_int_equal(child_wait(responder), SIGKILL);
+	assert_int_equal(child_wait(requester), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		/* These come first, as a child inherits the options that its parent has read. */
 		NO_DEVICE_TEST(responses_outlive_their_sender_though_the_link_is_full),
+		NO_DEVICE_TEST(an_ack_obeys_the_fault_rules_though_its_sender_is_killed),
 		DEVICE_TEST(a_burst_arrives_though_exec_follows_it),
 		DEVICE_TEST(traffic_goes_on_after_a_failed_exec),
 		DEVICE_TEST(sends_on_many_qps_succeed_though_their_receiver_is_killed),
