@@ -145,8 +145,6 @@ static void answer_hello(struct sf_link *link, struct sf_connection *connection)
 	if (completes) {
 		local->state = SF_ESTABLISHED;
 		sf_list_remove(&connection->timer_node);
-		connection->peer.can_read =
-			local->read_group && local->read_group == remote->read_group;
 	}
 	if (completes && !connection->was_established) {
 		connection->was_established = true;
@@ -210,6 +208,9 @@ static void handle_connect(struct sf_link *link, struct sf_connection *connectio
 	bool is_first = connection->remote.state == SF_NEW;
 
 	connection->remote = *remote;
+	/* The peer's first packet may overtake its last hello, so this cannot wait for that hello.
+	 */
+	connection->peer.can_read = local->read_group && local->read_group == remote->read_group;
 	if (is_first)
 		start_accepting(link, connection);
 	else if (local->state != SF_CONNECTING)
