@@ -1,8 +1,9 @@
 /*
- * all-to-all COUNT rc|uc|ud [PID|first]: that many processes send to each other at one moment. RC
- * has the shortest timeout and no retry, and each process ends as soon as it has all its
- * completions. The process PID is stopped just before the first message is sent. With "first", the
- * job's first process is stopped then, until all the others have posted their messages.
+ * all-to-all [--end-together] COUNT rc|uc|ud [PID|first]: that many processes send to each other at
+ * one moment. RC has the shortest timeout and no retry. Each process ends as soon as it has all its
+ * completions, or with --end-together once every process has sent its last packet. The process PID
+ * is stopped just before the first message is sent. With "first", the job's first process is
+ * stopped then, until all the others have posted their messages.
  */
 #include <pthread.h>
 #include <signal.h>
@@ -26,6 +27,7 @@ enum {
 static struct job {
 	pthread_barrier_t barrier;
 	unsigned int count;
+	bool ends_together;
 	pid_t pid_to_stop;	  /* or 0 */
 	_Atomic bool awaits_stop; /* of the first process */
 	_Atomic unsigned int posted_ranks;
@@ -57,6 +59,21 @@ static void await_completions(struct ibv_cq *cq, unsigned int count)
 			expect_silence();
 		assert_int_equal(wc.status, IBV_WC_SUCCESS);
 	}
+}
+
+/*
+ * A requester may read an ACK from shared memory before that ACK has left, and could then end
+ * before it is sent. The query waits for the device's thread, and the poll sends any held ACK.
+ */
+static void await_last_packets_of_all(struct ibv_cq *cq)
+{
+	struct ibv_qp_init_attr init_attr;
+	struct ibv_qp_attr attr;
+	struct ibv_wc wc;
+
+	assert_int_equal(ibv_query_qp(ends[0].qp, &attr, IBV_QP_STATE, &init_attr), 0);
+	assert_int_equal(ibv_poll_cq(cq, 1, &wc), 0);
+	pthread_barrier_wait(&job->barrier);
 }
 
 static void run_rank(void *arg)
@@ -102,6 +119,8 @@ static void run_rank(void *arg)
 	for (unsigned int peer = 0; peer < count; peer++)
 		expect_filled(ends[peer].buffer + BUFFER_BYTES / 2 + (is_ud ? GRH_BYTES : 0),
 			      len_bytes, peer + 1);
+	if (job->ends_together)
+		await_last_packets_of_all(ibv_cq_ex_to_cq(cq));
 }
 
 static void resume_when_others_have_posted(pid_t first_pid)
@@ -119,8 +138,11 @@ int main(int argc, char **argv)
 	int status;
 
 	abort_on_failure();
-	require(argc == 3 || argc == 4, "give the number of processes, and rc, uc or ud");
 	job = map_shared(sizeof(*job));
+	job->ends_together = argc > 1 && !strcmp(argv[1], "--end-together");
+	argc -= job->ends_together;
+	argv += job->ends_together;
+	require(argc == 3 || argc == 4, "give the number of processes, and rc, uc or ud");
 	job->count = strtoul(argv[1], NULL, 10);
 	job->awaits_stop = argc == 4 && !strcmp(argv[3], "first");
 	job->pid_to_stop = argc == 4 && !job->awaits_stop ? (pid_t)strtol(argv[3], NULL, 10) : 0;

@@ -12,10 +12,12 @@ all_to_all() {
 }
 
 # all_to_all_by_rings COUNT [first]: as all_to_all on RC, and every packet must go through a ring.
+# The processes end together, because a process that has ended has no ring.
 all_to_all_by_rings() {
 	ulimit -Sn 4096 # With less, an ACK may go through the daemon while its ring waits.
-	OPTIONS+=(--verbose --log job.log)
-	all_to_all "$1" rc "${@:2}"
+	run job softnic run "${OPTIONS[@]}" --verbose --log job.log -- \
+		all-to-all --end-together "$1" rc "${@:2}"
+	expect_match "^$1 processes got every message" job.out
 	expect_count "$1" 'counters:.* sent_packets=([0-9]+) .*shared_packets=\1( |$)' job.log
 }
 
