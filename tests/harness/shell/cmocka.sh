@@ -87,3 +87,9 @@ fabric_on efa outage
 fabric_on efa passive
 fabric_on efa-no-rdma rma
 fabric_on connectx5 messages
+
+# The first large message is read by RDMA, whichever hello it overtakes.
+for nth in ${programs:+1 2 3 4}; do
+	PREFIX=fabric add_test "memory/late-hello/$nth" cmocka softnic run --profile efa \
+		--fault "delay=20ms,nth=$nth" -- "$STAGE/build/tests/fabric/memory_test" '*mapped_anew'
+done
