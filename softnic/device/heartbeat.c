@@ -11,6 +11,7 @@
 
 #define ARRIVAL_STEP_NS (10 * SN_US_NS)
 #define ARRIVAL_TIMEOUT_NS (100 * SN_MS_NS)
+#define MIN_ARRIVAL_STEPS 1000
 
 uint64_t sn_device_request_heartbeat(struct sn_nic *nic, uint32_t qpn_block)
 {
@@ -184,11 +185,20 @@ bool sn_heartbeat_give(struct sn_device *device)
 	return has_daemon;
 }
 
-/* io_uring moves a datagram from the socket to its own queue, so the socket is asked first. */
+static bool has_backlog(const struct sn_backlog *backlog)
+{
+	return sn_backlog_sent_bytes(backlog) != backlog->read_bytes;
+}
+
+/*
+ * io_uring moves a datagram from the socket to its own queue, so the socket is asked first. For a
+ * moment the datagram is in neither, and only the backlog shows it.
+ */
 static bool has_unread_datagrams(const struct sn_udp *udp)
 {
 	return is_socket_readable(udp) ||
-	       (udp->io->owns_socket && udp->io->has_completions(udp->io));
+	       (udp->io->owns_socket && (udp->io->has_completions(udp->io) ||
+					 has_backlog(&sn_lease_own_block(udp->lease)->backlog)));
 }
 
 static void await_own_heartbeat(struct sn_device *device)
@@ -199,7 +209,10 @@ static void await_own_heartbeat(struct sn_device *device)
 	uint64_t until_ns = device->nic.now_ns + ARRIVAL_TIMEOUT_NS;
 
 	sn_progress_wake_thread(&device->progress);
-	while (self->heartbeat < ticket && device->nic.now_ns < until_ns) {
+	/* The steps are counted too, as the time may pass while the whole process is stopped. */
+	for (int steps = 0; self->heartbeat < ticket &&
+			    (device->nic.now_ns < until_ns || steps < MIN_ARRIVAL_STEPS);
+	     steps++) {
 		sn_progress_unlock(device);
 		nanosleep(&step, NULL);
 		sn_progress_lock(device);
@@ -225,6 +238,6 @@ void sn_heartbeat_expire_backlog(struct sn_device *device)
 	struct sn_backlog *backlog = &sn_lease_own_block(&device->lease)->backlog;
 
 	sn_backlog_expire(backlog, &device->progress.last_backlog);
-	if (sn_backlog_sent_bytes(backlog) != backlog->read_bytes)
+	if (has_backlog(backlog))
 		drain_socket(device);
 }

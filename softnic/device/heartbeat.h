@@ -41,7 +41,7 @@ bool sn_heartbeat_give(struct sn_device *device);
 
 /*
  * Have @device receive the packets that have reached it. Hardware would have answered them already,
- * so a QP must not stop before this. It may wait up to 100 ms for the background thread. The caller
+ * so a QP must not stop before this. It may wait about 100 ms for the background thread. The caller
  * holds no device's lock.
  */
 void sn_device_receive_arrived(struct sn_device *device);
