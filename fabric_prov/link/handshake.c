@@ -15,6 +15,8 @@
 #include "fabric_prov/common/presence.h"
 
 #define DISCONNECT_TIMEOUT_NS (100 * SF_NS_PER_MS)
+/* Where a device confirms each hello, an answer that comes after the QP has gone is an error. */
+#define ACKED_DISCONNECT_TIMEOUT_NS (500 * SF_NS_PER_MS)
 
 void sf_handshake_init(struct sf_handshake *handshake, const struct sf_handshake_ops *ops)
 {
@@ -282,7 +284,9 @@ void sf_handshake_disconnect(struct sf_link *link, struct sf_link_peer *peer,
 	}
 	connection->local.state = SF_DISCONNECTING;
 	connection->local.counts = counts;
-	connection->deadline_ns = sf_now_ns() + DISCONNECT_TIMEOUT_NS;
+	connection->deadline_ns =
+		sf_now_ns() + (sf_handshake_ops_of(link)->acks_hellos ? ACKED_DISCONNECT_TIMEOUT_NS
+								      : DISCONNECT_TIMEOUT_NS);
 	sf_handshake_start_timer(link, connection);
 	sf_handshake_send_hello(link, connection);
 }

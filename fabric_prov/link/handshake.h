@@ -133,10 +133,10 @@ void sf_handshake_connect(struct sf_link *link, struct sf_link_peer *peer);
 void sf_handshake_abort(struct sf_link *link, struct sf_link_peer *peer, bool notifies_peer);
 
 /*
- * Tell @peer that this endpoint is closing, with @counts. The callback
- * disconnected or failed reports the answer, or the lack of one for 100 ms; there is no timeout
- * once the device has confirmed the hello. A peer that never started to connect fails at once, with
- * SF_CANCELED.
+ * Tell @peer that this endpoint is closing, with @counts. The callback disconnected or failed
+ * reports the answer, or the lack of one for 100 ms. If the device confirms hellos, it has 500 ms
+ * to confirm this one, and there is no timeout once it has. A peer that never started to connect
+ * fails at once, with SF_CANCELED.
  */
 void sf_handshake_disconnect(struct sf_link *link, struct sf_link_peer *peer,
 			     struct sf_final_counts counts);

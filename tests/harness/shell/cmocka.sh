@@ -93,3 +93,11 @@ for nth in ${programs:+1 2 3 4}; do
 	PREFIX=fabric add_test "memory/late-hello/$nth" cmocka softnic run --profile efa \
 		--fault "delay=20ms,nth=$nth" -- "$STAGE/build/tests/fabric/memory_test" '*mapped_anew'
 done
+
+# An endpoint that closes must keep its QP until the peer's late answer has arrived.
+late_closing_hello() {
+	cmocka softnic run --profile efa --fault delay=150ms,opcode=send -- \
+		"$STAGE/build/tests/fabric/memory_test" 'unmatched*'
+	expect_count 0 REM_INV_RD_REQ_ERR cmocka.err
+}
+[[ ! $programs ]] || PREFIX=fabric add_test memory/late-closing-hello late_closing_hello
