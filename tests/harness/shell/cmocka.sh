@@ -96,7 +96,7 @@ done
 
 # An endpoint that closes must keep its QP until the peer's late answer has arrived.
 late_closing_hello() {
-	cmocka softnic run --profile efa --fault delay=150ms,opcode=send -- \
+	cmocka softnic run --profile efa --fault delay=170ms,opcode=send -- \
 		"$STAGE/build/tests/fabric/memory_test" 'unmatched*'
 	expect_count 0 REM_INV_RD_REQ_ERR cmocka.err
 }
