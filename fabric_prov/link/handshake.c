@@ -210,8 +210,7 @@ static void handle_connect(struct sf_link *link, struct sf_connection *connectio
 	bool is_first = connection->remote.state == SF_NEW;
 
 	connection->remote = *remote;
-	/* The peer's first packet may overtake its last hello, so this cannot wait for that hello.
-	 */
+	/* The peer's first packet may overtake its last hello, so this cannot wait for it. */
 	connection->peer.can_read = local->read_group && local->read_group == remote->read_group;
 	if (is_first)
 		start_accepting(link, connection);

@@ -67,11 +67,9 @@ static void await_completions(struct ibv_cq *cq, unsigned int count)
  */
 static void await_last_packets_of_all(struct ibv_cq *cq)
 {
-	struct ibv_qp_init_attr init_attr;
-	struct ibv_qp_attr attr;
 	struct ibv_wc wc;
 
-	assert_int_equal(ibv_query_qp(ends[0].qp, &attr, IBV_QP_STATE, &init_attr), 0);
+	assert_int_equal(end_state(&ends[0]), IBV_QPS_RTS);
 	assert_int_equal(ibv_poll_cq(cq, 1, &wc), 0);
 	pthread_barrier_wait(&job->barrier);
 }

@@ -4,20 +4,21 @@
 # shellcheck source=tests/harness/shell/hosts.sh
 source "$SRCDIR/tests/harness/shell/hosts.sh"
 
-# all_to_all COUNT rc|uc|ud: COUNT processes send to each other at once, and each must get every
-# message.
+# all_to_all [--end-together] COUNT rc|uc|ud: COUNT processes send to each other at once, and each
+# must get every message.
 all_to_all() {
+	local count=$1
+	[[ $1 != --end-together ]] || count=$2
 	run job softnic run "${OPTIONS[@]}" -- all-to-all "$@"
-	expect_match "^$1 processes got every message" job.out
+	expect_match "^$count processes got every message" job.out
 }
 
 # all_to_all_by_rings COUNT [first]: as all_to_all on RC, and every packet must go through a ring.
 # The processes end together, because a process that has ended has no ring.
 all_to_all_by_rings() {
 	ulimit -Sn 4096 # With less, an ACK may go through the daemon while its ring waits.
-	run job softnic run "${OPTIONS[@]}" --verbose --log job.log -- \
-		all-to-all --end-together "$1" rc "${@:2}"
-	expect_match "^$1 processes got every message" job.out
+	OPTIONS+=(--verbose --log job.log)
+	all_to_all --end-together "$1" rc "${@:2}"
 	expect_count "$1" 'counters:.* sent_packets=([0-9]+) .*shared_packets=\1( |$)' job.log
 }
 
